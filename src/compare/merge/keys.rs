@@ -1,0 +1,52 @@
+//! The merge keys of Kubernetes' built-in lists. A field's name means the same list in every kind.
+
+use serde_json::Value;
+
+#[derive(Clone, Copy)]
+pub enum ListKey {
+    /// A list of scalars.
+    Set,
+    Field(&'static str),
+    /// The second field tells apart items that share the first, if a patch gives it.
+    Pair(&'static str, &'static str),
+}
+
+impl ListKey {
+    pub fn of(parent: &str, field: &str) -> Option<Self> {
+        Some(match (parent, field) {
+            (_, "containers" | "initContainers" | "ephemeralContainers" | "env" | "volumes")
+            | ("spec", "imagePullSecrets" | "resourceClaims" | "schedulingGates" | "drivers" | "variables")
+            | ("spec" | "webhooks", "matchConditions")
+            | ("", "secrets" | "webhooks") => Self::Field("name"),
+            (_, "volumeMounts") => Self::Field("mountPath"),
+            (_, "volumeDevices") => Self::Field("devicePath"),
+            (_, "hostAliases" | "podIPs" | "hostIPs") => Self::Field("ip"),
+            (_, "topologySpreadConstraints") => Self::Pair("topologyKey", "whenUnsatisfiable"),
+            ("containers" | "initContainers" | "ephemeralContainers", "ports") => {
+                Self::Pair("containerPort", "protocol")
+            }
+            ("spec", "ports") => Self::Pair("port", "protocol"),
+            ("status", "conditions" | "addresses") => Self::Field("type"),
+            ("metadata", "ownerReferences") => Self::Field("uid"),
+            ("metadata", "finalizers") | ("spec", "podCIDRs") => Self::Set,
+            _ => return None,
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Set => "value",
+            Self::Field(name) | Self::Pair(name, _) => name,
+        }
+    }
+
+    /// What an item answers to, the most exact last. An item without its key answers to nothing.
+    pub fn identities(self, item: &Value) -> Vec<String> {
+        let first = if matches!(self, Self::Set) { Some(item) } else { item.get(self.name()) };
+        let both = match self {
+            Self::Pair(_, second) => first.zip(item.get(second)).map(|(first, second)| format!("{first} {second}")),
+            _ => None,
+        };
+        first.map(Value::to_string).into_iter().chain(both).collect()
+    }
+}

@@ -1,0 +1,223 @@
+//! The Pod Security Standards, with Kyverno's exclusions.
+
+mod checks;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Difference, Wanted};
+use crate::object::{FieldPath, Step, glob, json};
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Privileged,
+    Baseline,
+    Restricted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub enum Control {
+    HostProcess,
+    #[serde(rename = "Host Namespaces")]
+    HostNamespaces,
+    #[serde(rename = "Privileged Containers")]
+    PrivilegedContainers,
+    Capabilities,
+    #[serde(rename = "HostPath Volumes")]
+    HostPathVolumes,
+    #[serde(rename = "Host Ports")]
+    HostPorts,
+    AppArmor,
+    #[serde(rename = "SELinux")]
+    SeLinux,
+    #[serde(rename = "/proc Mount Type")]
+    ProcMountType,
+    Seccomp,
+    Sysctls,
+    #[serde(rename = "Volume Types")]
+    VolumeTypes,
+    #[serde(rename = "Privilege Escalation")]
+    PrivilegeEscalation,
+    #[serde(rename = "Running as Non-root")]
+    RunningAsNonRoot,
+    #[serde(rename = "Running as Non-root user")]
+    RunningAsNonRootUser,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Exclusion {
+    pub control_name: Control,
+    /// With images it lifts what their containers do; without, what the Pod does as a whole.
+    #[serde(default)]
+    pub images: Vec<String>,
+    #[serde(default)]
+    pub restricted_field: String,
+    #[serde(default)]
+    pub values: Vec<String>,
+}
+
+/// One check that a Pod fails.
+#[derive(Debug)]
+pub struct Breach<'a> {
+    control: Option<Control>,
+    reason: &'static str,
+    faults: Vec<Fault<'a>>,
+}
+
+#[derive(Debug)]
+struct Fault<'a> {
+    path: FieldPath,
+    wanted: &'static str,
+    found: Found,
+    /// The image of the container at fault, if it is not the Pod.
+    image: Option<&'a str>,
+}
+
+#[derive(Debug)]
+enum Found {
+    Nothing,
+    /// The field must not be there at all.
+    Field,
+    Value(Value),
+}
+
+/// The checks of `level`, in their form of Kubernetes 1.`minor`, that a Pod or Pod template fails.
+pub fn breaches(pod: &Value, level: Level, minor: u32) -> Vec<Breach<'_>> {
+    checks::run(pod, level, minor)
+}
+
+pub fn lift(breaches: &mut Vec<Breach>, exclusions: &[Exclusion]) {
+    breaches.retain_mut(|Breach { control, faults, .. }| {
+        faults.retain(|fault| !exclusions.iter().any(|e| Some(e.control_name) == *control && e.covers(fault)));
+        !faults.is_empty()
+    });
+}
+
+impl Exclusion {
+    fn covers(&self, fault: &Fault) -> bool {
+        let is_in_scope = fault.image.map_or(self.images.is_empty(), |image| glob::any_matches(&self.images, image));
+        let is_field = self.restricted_field.is_empty() || self.restricted_field == starred(&fault.field(&[]));
+        let is_excused =
+            |value: &Value| self.values.is_empty() || glob::any_matches(&self.values, &json::printed(value));
+        is_in_scope
+            && is_field
+            && match &fault.found {
+                Found::Value(Value::Array(values)) => values.iter().all(is_excused),
+                Found::Value(value) => is_excused(value),
+                Found::Nothing | Found::Field => true,
+            }
+    }
+}
+
+/// Each run of digits as `*`.
+fn starred(field: &str) -> String {
+    let mut starred: Vec<char> = field.chars().map(|c| if c.is_ascii_digit() { '*' } else { c }).collect();
+    starred.dedup_by(|next, previous| *next == '*' && *previous == '*');
+    starred.into_iter().collect()
+}
+
+impl Fault<'_> {
+    /// The path as Kubernetes writes it, for a Pod template at `template`.
+    fn field(&self, template: &[&str]) -> String {
+        let mut field = template.join(".");
+        for step in self.path.steps() {
+            field += &match step {
+                Step::Item { index, .. } => format!("[{index}]"),
+                Step::Key(key) if key.contains('/') => format!("[{key}]"),
+                Step::Key(key) if field.is_empty() => key.clone(),
+                Step::Key(key) => format!(".{key}"),
+            };
+        }
+        field
+    }
+}
+
+impl Breach<'_> {
+    /// Kyverno's words.
+    pub fn message(&self, template: &[&str]) -> String {
+        let describe = |fault: &Fault| match &fault.found {
+            Found::Nothing => format!("{}: Required value", fault.field(template)),
+            Found::Field => format!("{}: Forbidden", fault.field(template)),
+            Found::Value(value) => {
+                format!("{} is forbidden, forbidden values found: {}", fault.field(template), json::printed(value))
+            }
+        };
+        let faults: Vec<_> = self.faults.iter().map(describe).collect();
+        format!("(Forbidden reason: {}, field error list: [{}])", self.reason, faults.join(", "))
+    }
+
+    pub fn differences(&self, pod: &Value, template: &[&str]) -> impl Iterator<Item = Difference> {
+        self.faults.iter().map(move |fault| {
+            let found = match &fault.found {
+                Found::Nothing => None,
+                Found::Field => pod.pointer(&fault.path.pointer()),
+                Found::Value(value) => Some(value),
+            };
+            Difference::new(FieldPath::of(template).join(&fault.path), Wanted::Described(fault.wanted.into()), found)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::object::yaml::parse;
+
+    const LATEST: u32 = u32::MAX;
+
+    fn reasons(spec: &str, level: Level, minor: u32, exclusions: &str) -> Vec<&'static str> {
+        let pod = parse(&format!("{{spec: {spec}}}")).unwrap();
+        let mut found = breaches(&pod, level, minor);
+        lift(&mut found, &Vec::deserialize(parse(exclusions).unwrap()).unwrap());
+        found.iter().map(|breach| breach.reason).collect()
+    }
+
+    #[test]
+    fn each_baseline_check() {
+        let cases = [
+            ("{hostIPC: true}", "host namespaces"),
+            ("{volumes: [{hostPath: {path: /}}]}", "hostPath volumes"),
+            ("{securityContext: {sysctls: [{name: kernel.msgmax}]}}", "forbidden sysctls"),
+            ("{securityContext: {seLinuxOptions: {role: r}}}", "seLinuxOptions"),
+            ("{securityContext: {appArmorProfile: {type: Unconfined}}}", "forbidden AppArmor profile"),
+            ("{securityContext: {seccompProfile: {type: Unconfined}}}", "seccompProfile"),
+            ("{securityContext: {windowsOptions: {hostProcess: true}}}", "hostProcess"),
+            ("{initContainers: [{ports: [{hostPort: 1}]}]}", "hostPort"),
+            ("{containers: [{livenessProbe: {tcpSocket: {host: h}}}]}", "probe or lifecycle host"),
+            ("{containers: [{securityContext: {procMount: Unmasked}}]}", "procMount"),
+            ("{containers: [{securityContext: {capabilities: {add: [CHOWN, BPF]}}}]}", "non-default capabilities"),
+            ("{ephemeralContainers: [{securityContext: {privileged: true}}]}", "privileged"),
+        ];
+        for (spec, reason) in cases {
+            assert_eq!(reasons(spec, Level::Baseline, LATEST, "[]"), [reason]);
+            assert!(reasons(spec, Level::Privileged, LATEST, "[]").is_empty());
+        }
+    }
+
+    #[test]
+    fn versions_choose_the_form_of_a_check() {
+        let sysctl = "{securityContext: {sysctls: [{name: net.ipv4.tcp_fin_timeout}]}}";
+        assert_eq!(reasons(sysctl, Level::Baseline, 28, "[]"), ["forbidden sysctls"]);
+        assert!(reasons(sysctl, Level::Baseline, 29, "[]").is_empty());
+        let windows = "{os: {name: windows}, containers: [{}]}";
+        assert_eq!(reasons(windows, Level::Restricted, 25, "[]"), ["runAsNonRoot != true"]);
+        assert_eq!(reasons(windows, Level::Restricted, 24, "[]").len(), 4);
+    }
+
+    #[test]
+    fn an_exclusion_lifts_only_what_it_names() {
+        let spec = "{containers: [{image: 'net:1', securityContext: {capabilities: {add: [NET_ADMIN, NET_RAW]}}}]}";
+        let field = "restrictedField: 'spec.containers[*].securityContext.capabilities.add'";
+        for (exclusion, lifted) in [
+            ("images: ['net:*']".to_owned(), true),
+            ("images: [other]".to_owned(), false),
+            (format!("images: ['*'], {field}, values: ['NET_*']"), true),
+            (format!("images: ['*'], {field}, values: [NET_RAW]"), false),
+        ] {
+            let exclusions = format!("[{{controlName: Capabilities, {exclusion}}}]");
+            assert_eq!(reasons(spec, Level::Baseline, LATEST, &exclusions).is_empty(), lifted, "{exclusion}");
+        }
+    }
+}

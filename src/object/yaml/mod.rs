@@ -1,0 +1,147 @@
+//! YAML in and out, read as `kubectl` reads it. JSON is a subset.
+
+mod locate;
+mod write;
+
+use serde_json::Value;
+use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
+
+pub use self::write::write;
+use super::{FieldPath, MAX_DEPTH, json};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct SyntaxError {
+    pub line: usize,
+    pub message: String,
+}
+
+/// What a key that appears twice in one map means.
+#[derive(Clone, Copy)]
+pub enum Repeats {
+    /// As for `kubectl`.
+    LastWins,
+    /// For policies, where the lost entry may be a check.
+    Refused,
+}
+
+/// One document of a stream, not yet parsed.
+#[derive(Clone, Copy, Debug)]
+pub struct Document<'a> {
+    pub text: &'a str,
+    /// Where `text` starts in the stream, counting from 1.
+    pub first_line: usize,
+}
+
+/// Cuts a stream at its `---` lines, which end a document wherever they stand.
+pub fn split(stream: &str) -> Vec<Document<'_>> {
+    let (mut documents, mut rest) = (Vec::new(), stream);
+    let (mut first_line, mut length, mut after_directive) = (1, 0, false);
+    for (line, number) in stream.split_inclusive('\n').zip(1..) {
+        let is_marker =
+            line.strip_prefix("---").is_some_and(|tail| tail.chars().next().is_none_or(char::is_whitespace));
+        if is_marker && !after_directive {
+            let (text, tail) = rest.split_at(length);
+            documents.push(Document { text, first_line });
+            (rest, first_line, length) = (tail, number, 0);
+        }
+        after_directive = line.starts_with('%');
+        length += line.len();
+    }
+    documents.push(Document { text: rest, first_line });
+    documents
+}
+
+impl Document<'_> {
+    /// An empty document is null.
+    pub fn parse(&self, repeats: Repeats) -> Result<Value, SyntaxError> {
+        // Aliases keep their default limits, so the size of the text bounds the work.
+        let options = serde_saphyr::options! {
+            budget: serde_saphyr::budget! {
+                max_depth: MAX_DEPTH,
+                flow_nesting_limit: MAX_DEPTH,
+                max_events: usize::MAX,
+                max_nodes: usize::MAX,
+                max_total_scalar_bytes: self.text.len().max(64 << 20),
+                enforce_alias_anchor_ratio: false,
+            },
+            duplicate_keys: match repeats {
+                Repeats::LastWins => DuplicateKeyPolicy::LastWins,
+                Repeats::Refused => DuplicateKeyPolicy::Error,
+            },
+            legacy_octal_numbers: true,
+            non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+            emit_comments: false,
+            with_snippet: false,
+        };
+        let mut value =
+            serde_saphyr::from_str_with_options(self.text, options).map_err(|error| self.explain(&error))?;
+        settle_numbers(&mut value);
+        Ok(value)
+    }
+
+    fn explain(&self, error: &serde_saphyr::Error) -> SyntaxError {
+        let line = error.location().map_or(0, |location| location.line().saturating_sub(1) as usize);
+        let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        // The parser counts lines from the start of this document, not of the file.
+        let mut message = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause).to_owned();
+        if self.text.lines().nth(line).is_some_and(|line| line.contains(": {{") || line.contains("- {{")) {
+            message += "; a value that starts with `{{` needs quotes";
+        }
+        SyntaxError { line: self.first_line + line, message }
+    }
+
+    /// The line of the field at `path`, or of the nearest one above it.
+    pub fn line_of(&self, path: &FieldPath) -> usize {
+        self.first_line + locate::line_of(self.text, path) - 1
+    }
+}
+
+/// Parses a text that is one document.
+pub fn parse(text: &str) -> Result<Value, SyntaxError> {
+    Document { text, first_line: 1 }.parse(Repeats::LastWins)
+}
+
+/// `1.0` and `1e3` reach the API server as integers.
+fn settle_numbers(value: &mut Value) {
+    match value {
+        Value::Number(number) if number.is_f64() => *value = number.as_f64().map_or(Value::Null, json::number),
+        Value::Array(items) => items.iter_mut().for_each(settle_numbers),
+        Value::Object(map) => map.values_mut().for_each(settle_numbers),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn scalars_read_as_for_kubectl() {
+        let value = parse("{mode: 0644, flag: yes, whole: 1.0, tag: '1.0', day: 2030-01-31, a: 1, a: 2}").unwrap();
+        assert_eq!(value, json!({"mode": 420, "flag": true, "whole": 1, "tag": "1.0", "day": "2030-01-31", "a": 2}));
+    }
+
+    #[test]
+    fn documents_know_their_lines() {
+        let stream =
+            "# comment\r\n---\r\n---\r\na:\r\n  - x\r\n  - b: 1\r\n    c: |\r\n      ---\r\n--- # last\r\nd: [\r\n";
+        let documents = split(stream);
+        let parsed: Vec<_> = documents.iter().map(|document| document.parse(Repeats::LastWins).ok()).collect();
+        assert_eq!(
+            parsed,
+            [Some(json!(null)), Some(json!(null)), Some(json!({"a": ["x", {"b": 1, "c": "---\n"}]})), None]
+        );
+        assert_eq!(documents[2].line_of(&FieldPath::of(&["a"]).index(1).key("c")), 7);
+        assert_eq!(documents[2].line_of(&FieldPath::of(&["a"]).index(1).key("missing")), 6);
+        assert_eq!(documents[3].parse(Repeats::LastWins).unwrap_err().line, 10);
+    }
+
+    #[test]
+    fn an_alias_bomb_is_refused() {
+        let levels = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1));
+        assert!(parse(&format!("a0: &a0 x\n{}", levels.collect::<String>())).is_err());
+    }
+}
