@@ -1,0 +1,118 @@
+//! Preconditions, deny conditions and the lists that loops run over.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::Skipped;
+use super::context::unless_faulty;
+use super::scope::{Binding, Scope};
+use crate::compare::operator::Operator;
+use crate::compare::{Difference, Wanted};
+use crate::expr::Error;
+use crate::expr::jmespath::Variables;
+use crate::expr::variables::query_failed;
+use crate::object::FieldPath;
+use crate::policy::{Condition, Conditions, Loop};
+
+/// `any` goes first, and both stop as soon as the answer is known.
+pub fn hold(conditions: &Conditions, scope: &Scope) -> Result<bool, Error> {
+    if let Some(any) = &conditions.any
+        && first_that_is(true, any, scope)?.is_none()
+    {
+        return Ok(false);
+    }
+    Ok(first_that_is(false, &conditions.all, scope)?.is_none())
+}
+
+fn first_that_is<'c>(wanted: bool, conditions: &'c [Condition], scope: &Scope) -> Result<Option<&'c Condition>, Error> {
+    for condition in conditions {
+        let (key, value) = operands(condition, scope)?;
+        scope.runtime().spend(Operator::cost(&key, &value))?;
+        if condition.operator.holds(&key, &value) == wanted {
+            return Ok(Some(condition));
+        }
+    }
+    Ok(None)
+}
+
+fn operands<'a>(condition: &'a Condition, scope: &'a Scope) -> Result<(Cow<'a, Value>, Cow<'a, Value>), Error> {
+    let key =
+        condition.key.render(scope).map_err(|error| error.during("failed to substitute variables in condition key"))?;
+    let value = condition
+        .value
+        .render(scope)
+        .map_err(|error| error.during("failed to substitute variables in condition value"))?;
+    Ok((key, value))
+}
+
+/// Why preconditions keep a rule from running, if they do.
+pub fn unmet(preconditions: &Conditions, scope: &Scope) -> Result<Option<Skipped>, Error> {
+    if hold(preconditions, scope).map_err(|error| error.during("failed to evaluate preconditions"))? {
+        return Ok(None);
+    }
+    let any = preconditions.any.as_deref().unwrap_or_default();
+    let is_any_unmet = preconditions.any.is_some() && first_that_is(true, any, scope)?.is_none();
+    let culprits = if is_any_unmet {
+        any.iter().collect()
+    } else {
+        Vec::from_iter(first_that_is(false, &preconditions.all, scope)?)
+    };
+    Ok(Some(Skipped::Preconditions(messages(&culprits, scope)?.join("; "))))
+}
+
+/// The messages of the conditions that made a block true, and what each found.
+pub fn explain(conditions: &Conditions, scope: &Scope) -> Result<(Vec<String>, Vec<Difference>), Error> {
+    let any = first_that_is(true, conditions.any.as_deref().unwrap_or_default(), scope)?;
+    let held: Vec<_> = any.into_iter().chain(&conditions.all).collect();
+    let difference = |condition: &&Condition| {
+        let (key, value) = operands(condition, scope)?;
+        let found = condition.operator.culprits(&key, &value);
+        Ok(Difference {
+            path: FieldPath::ROOT,
+            wanted: Wanted::Not(condition.operator, value.into_owned()),
+            found: Some(found),
+        })
+    };
+    Ok((messages(&held, scope)?, held.iter().map(difference).collect::<Result<_, Error>>()?))
+}
+
+fn messages(conditions: &[&Condition], scope: &Scope) -> Result<Vec<String>, Error> {
+    let rendered = conditions
+        .iter()
+        .map(|condition| unless_faulty(condition.message.render(scope)))
+        .collect::<Result<Vec<_>, _>>()?;
+    Ok(rendered.into_iter().flatten().filter(|message| !message.is_empty()).collect())
+}
+
+/// The elements of a loop that are not null, with their positions, in the loop's order. Anything but a list is
+/// one element.
+pub fn elements<'a, B>(each: &'a Loop<B>, scope: &'a Scope) -> Result<Vec<(usize, Cow<'a, Value>)>, Error> {
+    let items = each.list.evaluate(scope)?.into_items().unwrap_or_else(|single| vec![single]);
+    scope.runtime().spend(items.len())?;
+    let present = items.into_iter().enumerate().filter(|(_, item)| !item.is_null());
+    let mut elements = present
+        .map(|(index, item)| Ok((index, item.into_json(scope.runtime())?)))
+        .collect::<Result<Vec<_>, Error>>()?;
+    if each.is_descending {
+        elements.reverse();
+    }
+    Ok(elements)
+}
+
+pub fn list_failed<B>(each: &Loop<B>, error: Error) -> Error {
+    query_failed(error).during(format!("failed to evaluate list {}", each.list.source()))
+}
+
+/// Runs `body` with one element and the loop's context, if the loop's preconditions hold for it.
+pub fn with_element<B, T>(
+    each: &Loop<B>,
+    (index, value): (usize, &Value),
+    scope: &Scope,
+    body: impl FnOnce(&Scope) -> Result<T, Error>,
+) -> Result<Option<T>, Error> {
+    let inner = scope.child(Binding::Element { value, index }, &each.guard.context);
+    let is_wanted =
+        hold(&each.guard.preconditions, &inner).map_err(|error| error.during("failed to evaluate preconditions"))?;
+    is_wanted.then(|| body(&inner)).transpose()
+}

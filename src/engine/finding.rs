@@ -1,0 +1,170 @@
+//! What one rule made of one request. A rule that passes builds no message until someone asks for it.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::compare::{Difference, Disclosure};
+use crate::policy::{Policy, Rule};
+
+#[derive(Debug)]
+pub struct Finding<'p> {
+    pub policy: &'p Policy,
+    pub rule: &'p Rule,
+    pub verdict: Verdict,
+    /// Whether a failure denies the request, and under `failurePolicy: Fail` an error too.
+    pub enforces: bool,
+    pub writes: Vec<Write>,
+    /// The rule's `reportProperties`.
+    pub properties: Vec<(String, String)>,
+    pub took: Duration,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Pass(Passed),
+    Fail(Failure),
+    Skip(Skipped),
+    Error(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Pass,
+    Fail,
+    /// A failure of a policy that is not scored.
+    Warn,
+    Error,
+    Skip,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Passed {
+    Check,
+    Alternative(usize),
+    EveryElement,
+    PodSecurity,
+    /// With the message.
+    Mutated(String),
+    /// A ConfigurationPolicy made these differences good.
+    Repaired(Vec<Difference>),
+    Triggered,
+    Planned,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Failure {
+    /// In Kyverno's words. An assertion has one for each mismatch, and any other check has one.
+    pub messages: Vec<String>,
+    pub differences: Vec<Difference>,
+    pub disclosure: Disclosure,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Skipped {
+    /// With the messages of the conditions.
+    Preconditions(String),
+    Anchor,
+    Exceptions(Vec<String>),
+    ExistingViolation,
+    Unchanged,
+}
+
+/// An object as a generate or mutate-existing rule wants it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    pub change: Change,
+    pub object: Value,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    Generate,
+    /// Through this subresource, unless it is empty.
+    Update {
+        api_version: String,
+        kind: String,
+        subresource: String,
+    },
+    /// A target that is as wanted already.
+    None,
+}
+
+impl Status {
+    pub const ALL: [Self; 5] = [Self::Pass, Self::Fail, Self::Warn, Self::Error, Self::Skip];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Fail => "fail",
+            Self::Warn => "warn",
+            Self::Error => "error",
+            Self::Skip => "skip",
+        }
+    }
+}
+
+impl Verdict {
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Pass(_) => Status::Pass,
+            Self::Fail(_) => Status::Fail,
+            Self::Skip(_) => Status::Skip,
+            Self::Error(_) => Status::Error,
+        }
+    }
+}
+
+impl Finding<'_> {
+    /// The status in reports and metrics.
+    pub fn status(&self) -> Status {
+        match self.verdict.status() {
+            Status::Fail if self.policy.report.unscored => Status::Warn,
+            status => status,
+        }
+    }
+
+    pub fn message(&self) -> String {
+        let rule = &self.rule.name;
+        match &self.verdict {
+            Verdict::Pass(Passed::Check) => format!("validation rule '{rule}' passed."),
+            Verdict::Pass(Passed::Alternative(index)) => {
+                format!("validation rule '{rule}' anyPattern[{index}] passed.")
+            }
+            Verdict::Pass(Passed::EveryElement) => "rule passed".into(),
+            Verdict::Pass(Passed::PodSecurity) => format!("Validation rule '{rule}' passed."),
+            Verdict::Pass(Passed::Repaired(_)) => "patched into compliance".into(),
+            Verdict::Pass(Passed::Triggered | Passed::Planned) => String::new(),
+            Verdict::Pass(Passed::Mutated(message)) | Verdict::Error(message) => message.clone(),
+            Verdict::Fail(failure) => failure.messages.join("; "),
+            Verdict::Skip(Skipped::Preconditions(why)) if why.is_empty() => "preconditions not met".into(),
+            Verdict::Skip(Skipped::Preconditions(why)) => format!("preconditions not met; {why}"),
+            Verdict::Skip(Skipped::Anchor) => "conditional anchor mismatch: the pattern does not apply".into(),
+            // Kyverno has no space here, and people's tests compare the text.
+            Verdict::Skip(Skipped::Exceptions(keys)) => {
+                format!("rule is skipped due to policy exceptions{}", keys.join(", "))
+            }
+            Verdict::Skip(Skipped::ExistingViolation) => {
+                "skipping the rule evaluation as pre-existing violations are allowed".into()
+            }
+            Verdict::Skip(Skipped::Unchanged) => "no patches applied".into(),
+        }
+    }
+
+    /// A line for each difference, with only the values that may be shown.
+    pub fn reasons(&self) -> Vec<String> {
+        let (differences, disclosure) = match &self.verdict {
+            Verdict::Fail(failure) => (&failure.differences, failure.disclosure),
+            Verdict::Pass(Passed::Repaired(differences)) => (differences, Disclosure::All),
+            _ => return Vec::new(),
+        };
+        let mut lines: Vec<String> = Vec::new();
+        for line in differences.iter().map(|difference| difference.describe(disclosure)) {
+            if !lines.contains(&line) {
+                lines.push(line);
+            }
+        }
+        lines
+    }
+}

@@ -1,0 +1,9 @@
+//! Expressions, compiled once and evaluated over borrowed JSON.
+
+pub mod assertion;
+pub mod jmespath;
+pub mod regexp;
+mod runtime;
+pub mod variables;
+
+pub use self::runtime::{Error, Runtime};

@@ -1,0 +1,223 @@
+//! `{{ }}` variables in a policy's strings.
+//!
+//! Only what the policy itself writes is a variable. Text from a request or a lookup is never scanned again.
+
+mod scan;
+mod template;
+#[cfg(test)]
+pub mod tests;
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use self::scan::Piece;
+pub use self::template::Template;
+use super::Error;
+use super::jmespath::{Query, Variables};
+use crate::object::{FieldError, FieldPath, MAX_DEPTH, Step, json};
+
+/// Where in a policy something is being compiled.
+#[derive(Clone)]
+pub struct Site<'a> {
+    /// The field that holds the string or template.
+    pub field: FieldPath,
+    /// The way down from there.
+    below: FieldPath,
+    /// An expression for what the template is laid over, which gives `{{ @ }}` its meaning.
+    subject: Option<&'a str>,
+    /// Has the last word on each variable.
+    vet: &'a dyn Fn(&Query, &FieldPath) -> Result<(), FieldError>,
+}
+
+impl<'a> Site<'a> {
+    pub fn new(field: FieldPath, vet: &'a dyn Fn(&Query, &FieldPath) -> Result<(), FieldError>) -> Self {
+        Self { field, below: FieldPath::ROOT, subject: None, vet }
+    }
+
+    pub fn over(self, subject: &'a str) -> Self {
+        Self { subject: Some(subject), ..self }
+    }
+
+    fn at(&self, below: FieldPath) -> Self {
+        Self { below, ..self.clone() }
+    }
+
+    fn error(&self, message: impl std::fmt::Display) -> FieldError {
+        FieldError::new(&self.field.join(&self.below), message)
+    }
+
+    fn query(&self, source: &str) -> Result<Query, FieldError> {
+        Query::compile(source).map_err(|error| self.error(format!("bad JMESPath `{source}`: {error}")))
+    }
+
+    /// The expression for the subject's value at this place.
+    fn here(&self) -> Option<String> {
+        let step = |step: &Step| match step {
+            Step::Key(key) => format!(".{}", Value::from(crate::compare::Anchor::split(key).1)),
+            Step::Item { index, .. } => format!("[{index}]"),
+        };
+        Some(format!("{}{}", self.subject?, self.below.steps().iter().map(step).collect::<String>()))
+    }
+}
+
+/// A string with variables in it.
+#[derive(Debug)]
+pub struct Text(Vec<Part>);
+
+#[derive(Debug)]
+enum Part {
+    Literal(String),
+    Variable(Variable),
+}
+
+impl Text {
+    pub fn compile(written: &str, site: &Site) -> Result<Self, FieldError> {
+        Self::from_pieces(&scan::pieces(written).map_err(|error| site.error(error))?, site)
+    }
+
+    fn from_pieces(pieces: &[Piece], site: &Site) -> Result<Self, FieldError> {
+        let part = |piece: &Piece| match piece {
+            Piece::Literal(text) => Ok(Part::Literal(text.clone())),
+            Piece::Variable(inner) => Variable::compile(inner, site).map(Part::Variable),
+        };
+        pieces.iter().map(part).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// The string, if it has no variables.
+    pub fn fixed(&self) -> Option<&str> {
+        match self.0.as_slice() {
+            [] => Some(""),
+            [Part::Literal(text)] => Some(text),
+            _ => None,
+        }
+    }
+
+    /// Strings go in bare, and other values as JSON.
+    pub fn render(&self, variables: &dyn Variables) -> Result<String, Error> {
+        self.render_with(variables, |text, value| *text += value)
+    }
+
+    /// Lets `append` put each variable's value after the text so far.
+    pub fn render_with(&self, variables: &dyn Variables, append: impl Fn(&mut String, &str)) -> Result<String, Error> {
+        let mut text = String::new();
+        for part in &self.0 {
+            match part {
+                Part::Literal(literal) => text += literal,
+                Part::Variable(variable) => {
+                    let value = variable.evaluate(variables)?;
+                    variables.runtime().spend_on(&value)?;
+                    append(&mut text, &json::text(&value));
+                }
+            }
+        }
+        Ok(text)
+    }
+
+    /// A string that is one variable and nothing else takes the type of its value.
+    pub fn value<'a>(&'a self, variables: &'a dyn Variables) -> Result<Cow<'a, Value>, Error> {
+        match self.0.as_slice() {
+            [Part::Variable(only)] => only.evaluate(variables),
+            _ => self.render(variables).map(|text| Cow::Owned(text.into())),
+        }
+    }
+}
+
+/// A JMESPath expression whose own text may hold variables.
+#[derive(Debug)]
+pub struct Expression {
+    pub written: String,
+    form: Form,
+}
+
+#[derive(Debug)]
+enum Form {
+    Fixed(Query),
+    /// Compiled each time, once the variables are filled in.
+    Built(Text),
+}
+
+impl Expression {
+    pub fn compile(written: &str, site: &Site) -> Result<Self, FieldError> {
+        let text = Text::compile(written, site)?;
+        let form = text
+            .fixed()
+            .map(|source| site.query(source))
+            .map_or(Ok(Form::Built(text)), |query| query.map(Form::Fixed))?;
+        Ok(Self { written: written.into(), form })
+    }
+
+    /// Fills in its variables and hands the query to `run`. `None` if they give something other than text.
+    pub fn with_query<T>(&self, variables: &dyn Variables, run: impl FnOnce(&Query) -> T) -> Result<Option<T>, Error> {
+        match &self.form {
+            Form::Fixed(query) => Ok(Some(run(query))),
+            Form::Built(text) => {
+                text.value(variables)?.as_str().map(|source| Ok(run(&built(source, variables)?))).transpose()
+            }
+        }
+    }
+}
+
+fn built(source: &str, variables: &dyn Variables) -> Result<Query, Error> {
+    variables.runtime().spend(source.len())?;
+    Query::compile(source)
+        .map_err(|error| Error::invalid(format!("bad JMESPath once its variables are filled in: {error}")))
+}
+
+#[derive(Debug)]
+struct Variable {
+    form: Form,
+    /// The same for a DELETE, if that differs.
+    on_deletion: Option<Query>,
+    /// What an error says first.
+    failure: String,
+}
+
+fn for_deletion(source: &str) -> String {
+    source.replace("request.object", "request.oldObject")
+}
+
+impl Variable {
+    fn compile(inner: &[Piece], site: &Site) -> Result<Self, FieldError> {
+        let written = scan::written(inner);
+        let failure =
+            format!("failed to resolve {} at path {}", written.trim(), site.below.slashed().trim_end_matches('/'));
+        if !matches!(inner, [] | [Piece::Literal(_)]) {
+            return Ok(Self { form: Form::Built(Text::from_pieces(inner, site)?), on_deletion: None, failure });
+        }
+        let source = site.here().filter(|_| written.trim() == "@").unwrap_or_else(|| written.trim().into());
+        let query = site.query(&source)?;
+        (site.vet)(&query, &site.field.join(&site.below))?;
+        let on_deletion =
+            Some(for_deletion(&source)).filter(|other| *other != source).map(|other| site.query(&other)).transpose()?;
+        Ok(Self { form: Form::Fixed(query), on_deletion, failure })
+    }
+
+    fn evaluate<'a>(&'a self, variables: &'a dyn Variables) -> Result<Cow<'a, Value>, Error> {
+        let runtime = variables.runtime();
+        let found = match &self.form {
+            Form::Fixed(query) => {
+                let query = self.on_deletion.as_ref().filter(|_| variables.is_deletion()).unwrap_or(query);
+                query.evaluate(variables).and_then(|value| value.into_json(runtime))
+            }
+            Form::Built(text) => text.render(variables).and_then(|source| {
+                let source = if variables.is_deletion() { for_deletion(&source) } else { source };
+                built(&source, variables)?.evaluate(variables)?.into_owned(runtime).map(Cow::Owned)
+            }),
+        };
+        found.map_err(|error| query_failed(error).during(&self.failure))
+    }
+}
+
+/// Kyverno's words for a missing key.
+pub fn query_failed(error: Error) -> Error {
+    if matches!(error, Error::NotFound(_)) { error.during("JMESPath query failed") } else { error }
+}
+
+/// Keeps values that rules build from growing deeper than values that they read.
+pub fn within_depth(value: Value) -> Result<Value, Error> {
+    if json::depth(&value) > MAX_DEPTH {
+        return Err(Error::invalid(format!("the value is nested more than {MAX_DEPTH} levels deep")));
+    }
+    Ok(value)
+}

@@ -1,0 +1,100 @@
+use serde_json::json;
+
+use super::*;
+use crate::expr::Runtime;
+use crate::expr::jmespath::{Mention, Val};
+use crate::facts::Facts;
+use crate::object::yaml::parse;
+
+/// The keys of one document as variables.
+pub struct Plain<'a>(pub Value, pub Runtime<'a>);
+
+impl Variables for Plain<'_> {
+    fn prepare(&self, _: &Mention) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn get(&self, name: &str) -> Option<Val<'_>> {
+        self.0.get(name).map(Val::Ref)
+    }
+
+    fn member(&self, _: &str, _: &str) -> Option<&Value> {
+        None
+    }
+
+    fn all(&self) -> Value {
+        self.0.clone()
+    }
+
+    fn is_deletion(&self) -> bool {
+        self.0["deleting"] == true
+    }
+
+    fn runtime(&self) -> &Runtime<'_> {
+        &self.1
+    }
+}
+
+fn site() -> Site<'static> {
+    Site::new(FieldPath::ROOT, &|_, _| Ok(())).over("m")
+}
+
+fn rendered(template: &Template, variables: Value) -> Result<Value, String> {
+    let facts = Facts::at(jiff::Timestamp::UNIX_EPOCH);
+    template.render_owned(&Plain(variables, Runtime::new(&facts, ["", ""]))).map_err(|error| error.to_string())
+}
+
+fn render(written: Value) -> Result<Value, String> {
+    let variables = json!({"n": 1, "k": "a", "m": {"a": [true]}, "none": null, "typed": "{{ n }}"});
+    rendered(&Template::compile(&written, &site()).unwrap(), variables)
+}
+
+#[test]
+fn substitution() {
+    let cases = [
+        (json!("{{ m.a }}"), json!([true])),
+        (json!("{{none}}"), json!(null)),
+        (json!("{{k}}{{n}} {{ m }} {{ none }}"), json!(r#"a1 {"a":[true]} null"#)),
+        (json!("{{ m.{{ k }} }}"), json!([true])),
+        (json!("{{ {x: '{{ k }}'} }}"), json!({"x": "a"})),
+        (json!(r"\{{ n }} {{- n }} { {{ n }} }"), json!("{{ n }} 1 { 1 }")),
+        (json!(r"\{{ .{{ k }} }}"), json!("{{ .a }}")),
+        (json!({"{{ k }}": ["{{ n }}"]}), json!({"a": [1]})),
+        (json!({"+(a)": ["is {{@}}"]}), json!({"+(a)": ["is true"]})),
+    ];
+    for (written, wanted) in cases {
+        assert_eq!(render(written), Ok(wanted));
+    }
+}
+
+#[test]
+fn a_value_is_never_scanned_for_variables() {
+    assert_eq!(render(json!("say {{ typed }}")), Ok(json!("say {{ n }}")));
+}
+
+#[test]
+fn a_missing_key_is_reported_with_its_place() {
+    assert_eq!(
+        render(json!({"spec": ["{{ m.b }}"]})).unwrap_err(),
+        r#"failed to resolve m.b at path /spec/0: JMESPath query failed: Unknown key "b" in path"#
+    );
+}
+
+#[test]
+fn a_deletion_reads_the_old_object() {
+    let template = Template::compile(&json!("{{ request.object.a }}"), &site()).unwrap();
+    assert_eq!(
+        rendered(&template, json!({"deleting": true, "request": {"object": null, "oldObject": {"a": 1}}})),
+        Ok(json!(1))
+    );
+}
+
+#[test]
+fn values_cannot_change_the_structure_of_yaml_text() {
+    let text = "- path: /a/{{ n }}\n  bare: {{ digits }}\n  quoted: '{{ n }}'\n  text: \"{{ sly }}\"\n  map: {{ m }}";
+    let sly = "x\"\n- op: remove";
+    let variables = json!({"n": 1, "digits": "80", "sly": sly, "m": {"a": "b"}});
+    let mut wanted = parse("[{path: /a/1, bare: 80, quoted: '1', map: {a: b}}]").unwrap();
+    wanted[0]["text"] = sly.into();
+    assert_eq!(rendered(&Template::compile_yaml(text, &site()).unwrap(), variables), Ok(wanted));
+}

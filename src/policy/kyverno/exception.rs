@@ -1,0 +1,81 @@
+//! PolicyException: named rules do not apply to some requests.
+
+use jiff::civil::{Date, DateTime};
+use jiff::tz::Offset;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use super::compiler::Compiler;
+use super::spec::{ExceptedRules, ExceptionSpec};
+use super::validate::check_exclusions;
+use crate::compare::pod_security::{Exclusion, Level};
+use crate::object::decode::decode;
+use crate::object::duration::Duration;
+use crate::object::{FieldError, FieldPath, Fields, glob};
+use crate::policy::{Conditions, Envelope, Filters, Policy, Rule, each, refuse_if};
+
+#[derive(Debug)]
+pub struct Exception {
+    /// `namespace/name`.
+    pub key: String,
+    rules: Vec<ExceptedRules>,
+    pub matches: Filters,
+    pub conditions: Conditions,
+    /// If there are any, it lifts these and not the whole of a `podSecurity` rule.
+    pub pod_security: Vec<Exclusion>,
+    /// From its `cleanup.kyverno.io/ttl` label. It stops counting then, whether or not it is deleted in time.
+    pub expires: Option<Timestamp>,
+}
+
+impl Exception {
+    pub fn compile(document: &Value) -> Result<Self, FieldError> {
+        let Envelope::<ExceptionSpec> { metadata, spec, .. } = decode(document, &FieldPath::ROOT)?;
+        let (at, compiler) = (FieldPath::of(&["spec"]), Compiler::for_exception(spec.background != Some(false)));
+        refuse_if(spec.exceptions.is_empty(), &at, "`exceptions` is required")?;
+        each(&spec.exceptions, &at.key("exceptions"), |it, at| {
+            refuse_if(
+                it.policy_name.is_empty() || it.rule_names.is_empty(),
+                at,
+                "`policyName` and `ruleNames` are required",
+            )
+        })?;
+        refuse_if(
+            spec.matches.any.is_empty() && spec.matches.all.is_empty(),
+            &at.key("match"),
+            "`any` or `all` is required",
+        )?;
+        check_exclusions(&spec.pod_security, Level::Restricted, &at.key("podSecurity"))?;
+        let mut conditions = compiler.conditions(&spec.conditions, &at.key("conditions"))?;
+        conditions.any.take_if(|any| any.is_empty());
+        Ok(Self {
+            key: if metadata.namespace.is_empty() {
+                metadata.name
+            } else {
+                format!("{}/{}", metadata.namespace, metadata.name)
+            },
+            matches: compiler.filters(&spec.matches, &at.key("match"), false)?,
+            rules: spec.exceptions,
+            conditions,
+            pod_security: spec.pod_security,
+            expires: expiry(document),
+        })
+    }
+
+    pub fn names(&self, policy: &Policy, rule: &Rule) -> bool {
+        self.rules.iter().any(|it| it.policy_name == policy.key && glob::any_matches(&it.rule_names, &rule.name))
+    }
+}
+
+/// The label is a moment in UTC, a day, or a duration from the object's creation.
+fn expiry(object: &Value) -> Option<Timestamp> {
+    let ttl = object.labels().get("cleanup.kyverno.io/ttl")?.as_str()?;
+    if let Ok(moment) = DateTime::strptime("%Y-%m-%dT%H%M%SZ", ttl).or_else(|_| ttl.parse::<Date>().map(DateTime::from))
+    {
+        return Offset::UTC.to_timestamp(moment).ok();
+    }
+    let (days, rest) = ttl.split_once('d').unwrap_or(("0", ttl));
+    let rest = if rest.is_empty() { 0 } else { Duration::parse(rest)?.0 };
+    let lifetime =
+        SignedDuration::from_hours(24 * i64::from(days.parse::<u32>().ok()?)) + SignedDuration::from_nanos(rest);
+    object.text(&["metadata", "creationTimestamp"]).parse::<Timestamp>().ok()?.checked_add(lifetime).ok()
+}

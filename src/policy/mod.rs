@@ -1,0 +1,173 @@
+//! Each dialect's documents, and their compilation into the rules that the engine runs.
+//!
+//! Whatever can be refused is refused here, with its place in the document.
+
+pub mod configuration;
+pub mod kyverno;
+mod rule;
+mod selection;
+mod set;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+pub use self::kyverno::exception::Exception;
+pub use self::rule::*;
+pub use self::selection::{Filter, Filters, Operation, Subject};
+pub use self::set::{Phase, PolicySet};
+use crate::object::kinds::Gvk;
+use crate::object::{FieldError, FieldPath, Fields, closest};
+
+#[derive(Debug)]
+pub struct Policy {
+    pub name: String,
+    /// The namespace that it is confined to.
+    pub namespace: Option<String>,
+    /// `name`, or `namespace/name`.
+    pub key: String,
+    /// Differs between two versions of a policy that may behave differently.
+    pub digest: u64,
+    pub rules: Vec<Rule>,
+    pub admission: bool,
+    pub background: bool,
+    /// Stop after the first rule that passes or fails.
+    pub applies_one_rule: bool,
+    pub emits_warnings: bool,
+    pub webhook: Webhook,
+    pub report: Report,
+}
+
+/// How the API server is to call lintel for a policy.
+#[derive(Debug, Default)]
+pub struct Webhook {
+    pub failure_policy: FailurePolicy,
+    pub timeout_seconds: Option<i64>,
+    /// CEL conditions that the API server evaluates. A policy that has some gets a webhook of its own.
+    pub match_conditions: Vec<Value>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub enum FailurePolicy {
+    Ignore,
+    #[default]
+    Fail,
+}
+
+/// What a report says about a policy's results.
+#[derive(Debug, Default)]
+pub struct Report {
+    pub category: String,
+    pub severity: String,
+    /// Failures count as warnings.
+    pub unscored: bool,
+}
+
+pub enum Document {
+    Policy(Policy),
+    Exception(Exception),
+}
+
+/// Kinds that hold policy, and that lintel cannot run.
+const UNSUPPORTED: [&str; 18] = [
+    "CleanupPolicy",
+    "ClusterCleanupPolicy",
+    "ValidatingPolicy",
+    "MutatingPolicy",
+    "GeneratingPolicy",
+    "DeletingPolicy",
+    "ImageValidatingPolicy",
+    "NamespacedValidatingPolicy",
+    "NamespacedMutatingPolicy",
+    "NamespacedGeneratingPolicy",
+    "NamespacedDeletingPolicy",
+    "NamespacedImageValidatingPolicy",
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding",
+    "MutatingAdmissionPolicy",
+    "MutatingAdmissionPolicyBinding",
+    "Policy",
+    "PolicyException",
+];
+const SUPPORTED: [(&str, &[&str]); 4] = [
+    ("ClusterPolicy", &["kyverno.io/v1", "kyverno.io/v2beta1"]),
+    ("Policy", &["kyverno.io/v1", "kyverno.io/v2beta1"]),
+    ("PolicyException", &["kyverno.io/v2", "kyverno.io/v2beta1", "kyverno.io/v2alpha1"]),
+    ("ConfigurationPolicy", &["policy.open-cluster-management.io/v1"]),
+];
+
+/// `None` for a document that is not meant as a policy. A near miss is an error, not something to pass over.
+pub fn compile(document: &Value) -> Result<Option<Document>, FieldError> {
+    let (api_version, kind) = (document.api_version(), document.kind());
+    let versions = SUPPORTED.iter().find(|(known, _)| *known == kind).map_or(&[][..], |(_, versions)| versions);
+    if versions.contains(&api_version) {
+        return Ok(Some(match kind {
+            "PolicyException" => Document::Exception(Exception::compile(document)?),
+            "ConfigurationPolicy" => Document::Policy(configuration::compile(document)?),
+            _ => Document::Policy(kyverno::compile(document)?),
+        }));
+    }
+    let (group, at) = (Gvk::of(document).group, FieldPath::of(&["kind"]));
+    let kinds = SUPPORTED.map(|(kind, _)| kind);
+    let is_policy_group =
+        ["kyverno.io", "policies.kyverno.io", "admissionregistration.k8s.io", "policy.open-cluster-management.io"]
+            .contains(&group);
+    if closest(api_version, versions.iter().copied()).is_some() && group != "policies.kyverno.io"
+        || api_version.is_empty() && !versions.is_empty()
+    {
+        Err(FieldError::unknown(&FieldPath::of(&["apiVersion"]), "apiVersion", api_version, versions))
+    } else if is_policy_group && UNSUPPORTED.contains(&kind) {
+        Err(unsupported(&at, &format!("{kind} of {group}")))
+    } else if is_policy_group && (kind.is_empty() || closest(kind, kinds).is_some()) {
+        Err(FieldError::unknown(&at, "kind", kind, &kinds))
+    } else {
+        Ok(None)
+    }
+}
+
+fn digest(document: &Value) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (document.at(&["spec"]), document.at(&["metadata", "annotations"])).hash(&mut hasher);
+    hasher.finish()
+}
+
+fn unsupported(at: &FieldPath, what: &str) -> FieldError {
+    FieldError::new(at, format!("lintel does not support {what}"))
+        .help("leave this policy out, or run it with its own engine")
+}
+
+/// Fails with `message` at `at` if `is_wrong`.
+fn refuse_if(is_wrong: bool, at: &FieldPath, message: &str) -> Result<(), FieldError> {
+    if is_wrong { Err(FieldError::new(at, message)) } else { Ok(()) }
+}
+
+/// Compiles each item of the list at `at`.
+fn each<'a, S, T>(
+    specs: &'a [S],
+    at: &FieldPath,
+    compile: impl Fn(&'a S, &FieldPath) -> Result<T, FieldError>,
+) -> Result<Vec<T>, FieldError> {
+    specs.iter().enumerate().map(|(index, spec)| compile(spec, &at.index(index))).collect()
+}
+
+/// What every policy document has around its `spec`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Envelope<S> {
+    #[serde(rename = "apiVersion")]
+    _api_version: String,
+    #[serde(rename = "kind")]
+    _kind: String,
+    metadata: Metadata,
+    spec: S,
+    #[serde(rename = "status")]
+    _status: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    name: String,
+    #[serde(default)]
+    namespace: String,
+}

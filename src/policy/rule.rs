@@ -1,0 +1,248 @@
+//! Compiled rules. They cannot be malformed, and hold nothing that depends on a request.
+
+use serde::Deserialize;
+
+use super::Filters;
+use super::configuration::Configuration;
+use crate::compare::operator::Operator;
+use crate::compare::pattern::Pattern;
+use crate::compare::pod_security::{Exclusion, Level};
+use crate::expr::assertion::Assertion;
+use crate::expr::jmespath::Query;
+use crate::expr::variables::{Expression, Template, Text};
+use crate::object::selector::Selector;
+
+#[derive(Debug)]
+pub struct Rule {
+    pub name: String,
+    pub matches: Filters,
+    pub excludes: Filters,
+    pub guard: Guard,
+    pub body: Body,
+    /// Where `images` come from, by kind, in place of the container lists.
+    pub image_extractors: Vec<(String, ImageExtractor)>,
+    /// Whether some variable holds what lintel looked up with its own rights.
+    pub has_lookups: bool,
+    pub reads_old_object: bool,
+    /// lintel's own writes do not trigger it.
+    pub skips_own_writes: bool,
+    /// Extra properties for its results in a report.
+    pub report_properties: Vec<(String, Text)>,
+}
+
+#[derive(Debug)]
+pub enum Body {
+    Validate(Validation),
+    Mutate(Patch),
+    MutateExisting(MutateExisting),
+    Generate(Generation),
+    Configure(Configuration),
+}
+
+impl Body {
+    /// Kyverno's word, for metrics.
+    pub fn rule_type(&self) -> &'static str {
+        match self {
+            Self::Validate(_) => "validate",
+            Self::Configure(configuration) if !configuration.repairs() => "validate",
+            Self::Mutate(_) | Self::MutateExisting(_) | Self::Configure(_) => "mutate",
+            Self::Generate(_) => "generate",
+        }
+    }
+}
+
+/// The variables that a rule, a loop or a target brings, and the conditions for going on.
+#[derive(Debug, Default)]
+pub struct Guard {
+    pub context: Vec<ContextEntry>,
+    pub preconditions: Conditions,
+}
+
+#[derive(Debug, Default)]
+pub struct Conditions {
+    /// If there is a list, one must hold. So an empty one never does.
+    pub any: Option<Vec<Condition>>,
+    pub all: Vec<Condition>,
+}
+
+#[derive(Debug)]
+pub struct Condition {
+    pub key: Template,
+    pub operator: Operator,
+    pub value: Template,
+    pub message: Text,
+}
+
+#[derive(Debug)]
+pub struct ContextEntry {
+    pub name: String,
+    pub source: Source,
+    /// `jmesPath`.
+    pub then: Option<Expression>,
+    pub default: Option<Template>,
+}
+
+#[derive(Debug)]
+pub enum Source {
+    /// Without a value, `then` reads the other variables.
+    Variable(Option<Template>),
+    ConfigMap {
+        namespace: Text,
+        name: Text,
+    },
+    Api {
+        path: Text,
+        body: Option<Template>,
+    },
+    Service {
+        url: Text,
+        body: Option<Template>,
+        headers: Vec<(String, Text)>,
+        ca_bundle: Text,
+    },
+    Global(Text),
+    /// Only a test's values can answer for it.
+    ImageRegistry,
+}
+
+#[derive(Debug)]
+pub struct ImageExtractor {
+    /// The key under `images`.
+    pub name: String,
+    /// Keys, and `*` for every item, down to the map that holds the image.
+    pub path: Vec<String>,
+    /// The field of that map that names the image. Without one, its JSON pointer does.
+    pub key: String,
+    pub value: String,
+    pub then: Option<Query>,
+}
+
+/// One entry of a `foreach`.
+#[derive(Debug)]
+pub struct Loop<B> {
+    pub list: Query,
+    pub guard: Guard,
+    pub body: B,
+    /// Whether patterns apply to the element. By default they do if it is a map.
+    pub element_scope: Option<bool>,
+    pub is_descending: bool,
+}
+
+#[derive(Debug)]
+pub struct Validation {
+    pub check: Check,
+    pub message: Text,
+    pub action: Action,
+    /// The first that applies to the namespace wins over `action`.
+    pub overrides: Vec<Override>,
+    pub allows_existing_violations: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub enum Action {
+    #[default]
+    #[serde(alias = "audit")]
+    Audit,
+    #[serde(alias = "enforce")]
+    Enforce,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Override {
+    pub action: Action,
+    #[serde(default)]
+    pub namespaces: Vec<String>,
+    pub namespace_selector: Option<Selector>,
+}
+
+#[derive(Debug)]
+pub enum Check {
+    Pattern(Shape),
+    AnyPattern(Vec<Shape>),
+    Deny(Conditions),
+    ForEach(Vec<Loop<Check>>),
+    PodSecurity(PodSecurity),
+    Assert(Assertion),
+}
+
+#[derive(Debug)]
+pub enum Shape {
+    Fixed(Pattern),
+    /// Compiled for each request, once its variables are filled in.
+    Variable(Template),
+}
+
+#[derive(Debug)]
+pub struct PodSecurity {
+    pub level: Level,
+    pub minor_version: u32,
+    /// `level:version`, as written.
+    pub label: String,
+    pub exclusions: Vec<Exclusion>,
+}
+
+#[derive(Debug)]
+pub enum Patch {
+    Merge(Template),
+    Json(Template),
+    ForEach(Vec<Loop<Patch>>),
+}
+
+#[derive(Debug)]
+pub struct MutateExisting {
+    pub targets: Vec<Target>,
+    pub patch: Patch,
+    pub runs_on_policy_update: bool,
+}
+
+#[derive(Debug)]
+pub struct Target {
+    pub address: Address,
+    pub selector: Option<Template>,
+    pub guard: Guard,
+}
+
+/// An object's id, with variables.
+#[derive(Debug)]
+pub struct Address {
+    pub api_version: Text,
+    pub kind: Text,
+    pub namespace: Text,
+    pub name: Text,
+}
+
+#[derive(Debug)]
+pub struct Generation {
+    pub outputs: Outputs,
+    pub synchronizes: bool,
+    pub covers_existing: bool,
+    pub uses_server_side_apply: bool,
+}
+
+#[derive(Debug)]
+pub enum Outputs {
+    One(Output),
+    ForEach(Vec<Loop<Output>>),
+}
+
+#[derive(Debug)]
+pub struct Output {
+    pub address: Address,
+    pub content: Content,
+}
+
+#[derive(Debug)]
+pub enum Content {
+    Data(Template),
+    Clone {
+        namespace: Text,
+        name: Text,
+    },
+    /// Each kind is `apiVersion/Kind`.
+    CloneList {
+        namespace: Text,
+        kinds: Vec<Text>,
+        selector: Option<Template>,
+    },
+}
