@@ -1,0 +1,93 @@
+//! The command line: one subcommand a file or folder. Data goes to standard output, all else to standard error.
+
+mod apply;
+mod jp;
+mod offline;
+mod serve;
+mod terminal;
+mod test;
+
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::STACK_SIZE;
+
+/// Admits, corrects and generates Kubernetes objects by policy.
+#[derive(Parser)]
+#[command(name = "lintel", version, max_term_width = 110)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the admission webhook and its workers
+    Serve(Box<serve::Arguments>),
+    /// Apply policies to manifests, or to what is in a cluster
+    Apply(Box<apply::Arguments>),
+    /// Check that policies give the results that test files expect
+    Test(test::Arguments),
+    /// Try JMESPath expressions
+    #[command(subcommand)]
+    Jp(jp::Command),
+    /// Print a completion script for a shell
+    #[command(alias = "completions")]
+    Completion { shell: clap_complete::Shell },
+}
+
+/// Runs the command that the process was started with.
+pub fn run() -> ExitCode {
+    let command = Arguments::parse().command;
+    let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(|| dispatch(command));
+    let outcome = thread
+        .map_err(anyhow::Error::from)
+        .and_then(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+    outcome.unwrap_or_else(|error| {
+        // A reader such as `head` has seen enough.
+        if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
+            terminal::complain("error", format_args!("{error:#}"));
+        }
+        ExitCode::FAILURE
+    })
+}
+
+fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+    // The server reads a few policy files, and should not keep a thread for each core of its node to do that.
+    let threads = if matches!(command, Command::Serve(_)) { 1 } else { 0 };
+    rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_SIZE).build_global()?;
+    match command {
+        Command::Serve(arguments) => runtime()?.block_on(serve::run(*arguments)).map(|()| ExitCode::SUCCESS),
+        Command::Apply(arguments) => apply::run(&arguments),
+        Command::Test(arguments) => test::run(&arguments),
+        Command::Jp(command) => jp::run(command).map(|()| ExitCode::SUCCESS),
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "lintel", &mut script);
+            Ok(io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)?)
+        }
+    }
+}
+
+fn runtime() -> io::Result<tokio::runtime::Runtime> {
+    /// More threads than this add memory, and no throughput that an API server could use.
+    const MOST_THREADS: usize = 8;
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_stack_size(STACK_SIZE)
+        .enable_all()
+        .build()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_are_consistent() {
+        Arguments::command().debug_assert();
+    }
+}

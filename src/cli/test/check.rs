@@ -1,0 +1,231 @@
+//! One expectation against what happened.
+
+use serde_json::Value;
+use similar::TextDiff;
+
+use super::file::Expectation;
+use crate::cli::offline::{Judgement, in_a_namespace};
+use crate::compare::diff;
+use crate::engine::{Change, Finding, Status};
+use crate::object::{FieldError, FieldPath, Fields, ObjectId, yaml};
+use crate::policy::{Phase, Policy, PolicySet};
+
+pub struct Row {
+    pub policy: String,
+    pub rule: String,
+    pub resource: String,
+    pub is_ok: bool,
+    pub reason: String,
+    /// A status, or `excluded` where the rule gave none.
+    pub actual: &'static str,
+    pub message: String,
+    /// From the wanted object to the one that came out.
+    pub diff: String,
+}
+
+struct Checker<'a> {
+    expectation: &'a Expectation,
+    /// The objects that patching or generating must give, if the expectation names a file of them.
+    wanted: Option<&'a [Value]>,
+    policies: Vec<&'a Policy>,
+}
+
+pub fn rows(
+    expectation: &Expectation,
+    wanted: Option<&[Value]>,
+    set: &PolicySet,
+    judgements: &[Judgement],
+) -> Vec<Row> {
+    let named =
+        |key: &dyn Fn(&Policy) -> bool| set.policies().iter().map(|it| &**it).filter(|it| key(it)).collect::<Vec<_>>();
+    let exact = Some(named(&|it| it.key == expectation.policy)).filter(|found| !found.is_empty());
+    let policies = exact.unwrap_or_else(|| named(&|it| expectation.policy.rsplit('/').next() == Some(&it.name)));
+    let (checker, names) = (Checker { expectation, wanted, policies }, expectation.names());
+
+    let rules: Vec<_> =
+        checker.policies.iter().flat_map(|policy| &policy.rules).map(|rule| rule.name.as_str()).collect();
+    if checker.policies.is_empty() {
+        let known: Vec<_> = set.policies().iter().map(|policy| policy.name.as_str()).collect();
+        return vec![checker.not_found(&names.join(","), "policy", &expectation.policy, &known)];
+    }
+    if !rules.iter().any(|rule| checker.is_about(rule)) {
+        return vec![checker.not_found(&names.join(","), "rule", &expectation.rule, &rules)];
+    }
+    let everything = || checker.rows_of(&Vec::from_iter(judgements), "");
+    let (mut rows, mut has_known_name) = (Vec::new(), false);
+    for name in &names {
+        let is_named =
+            |object: &Value| name == object.name() || *name == format!("{}/{}", object.namespace(), object.name());
+        let subjects: Vec<_> = judgements.iter().filter(|judgement| is_named(&judgement.object)).collect();
+        // A test may name what a rule writes, in place of its trigger.
+        let found = if subjects.is_empty() {
+            checker.rows_of_writes(judgements, &is_named)
+        } else {
+            checker.rows_of(&subjects, name)
+        };
+        has_known_name |= !found.is_empty();
+        if found.is_empty() {
+            rows.push(checker.not_found(
+                name,
+                "resource",
+                name,
+                &Vec::from_iter(judgements.iter().map(|it| it.object.name())),
+            ));
+        }
+        rows.extend(found);
+    }
+    if !has_known_name {
+        rows.extend(everything());
+    }
+    rows
+}
+
+impl Checker<'_> {
+    fn is_about(&self, rule: &str) -> bool {
+        let copy = |prefix: &str| format!("{prefix}{}", self.expectation.rule).chars().take(63).eq(rule.chars());
+        self.expectation.rule.is_empty() || ["", "autogen-", "autogen-cronjob-"].into_iter().any(copy)
+    }
+
+    fn findings<'j>(&self, judgement: &'j Judgement) -> impl Iterator<Item = &'j Finding<'j>> {
+        let is_ours = |finding: &&Finding| {
+            self.policies.iter().any(|policy| std::ptr::eq(*policy, finding.policy))
+                && self.is_about(&finding.rule.name)
+        };
+        judgement.findings.iter().filter(is_ours)
+    }
+
+    /// Objects of several kinds may share a name. Those of the expected kind that have a result count, or else
+    /// those of any kind that have one.
+    fn rows_of(&self, subjects: &[&Judgement], name: &str) -> Vec<Row> {
+        let judged: Vec<_> = subjects.iter().filter(|it| self.findings(it).next().is_some()).collect();
+        let is_of_kind = |it: &Judgement| self.expectation.kind.rsplit('/').next() == Some(it.object.kind());
+        let is_narrowed = !name.is_empty() && judged.iter().any(|it| is_of_kind(it));
+        let mut rows = Vec::new();
+        for judgement in judged.into_iter().filter(|it| !is_narrowed || is_of_kind(it)) {
+            self.findings(judgement).for_each(|finding| rows.extend(self.rows_of_finding(judgement, finding)));
+        }
+        if rows.is_empty() {
+            rows.extend(subjects.iter().map(|it| self.row(&it.object, None, String::new())));
+        }
+        rows
+    }
+
+    fn rows_of_finding(&self, judgement: &Judgement, finding: &Finding) -> Vec<Row> {
+        let own = self.row(&judgement.object, Some(finding.status()), finding.message());
+        let stage = judgement.stages.iter().find(|(policy, _)| std::ptr::eq(*policy, finding.policy));
+        match (finding.rule.phase(), stage) {
+            (Phase::Mutate, Some((_, patched))) => vec![self.compared(own, patched, finding.status() == Status::Pass)],
+            (Phase::Background, _) if finding.status() != Status::Error => {
+                // One trigger may make several objects, each with an expectation and a file of its own.
+                let is_listed =
+                    |object: &Value| self.wanted.is_some_and(|wanted| counterpart(wanted, object).is_some());
+                let has_listed = finding.writes.iter().any(|write| is_listed(&write.object));
+                let writes = finding.writes.iter().filter(|write| !has_listed || is_listed(&write.object));
+                let mut rows: Vec<_> = writes.map(|write| self.row_of_write(finding, write)).collect();
+                if rows.is_empty() && finding.status() == Status::Pass && self.wanted.is_some() {
+                    return vec![Row { is_ok: false, reason: "Nothing was generated".into(), ..own }];
+                }
+                rows.extend((rows.is_empty() || finding.rule.body.rule_type() == "mutate").then_some(own));
+                rows
+            }
+            _ => vec![own],
+        }
+    }
+
+    fn rows_of_writes(&self, judgements: &[Judgement], is_named: &dyn Fn(&Value) -> bool) -> Vec<Row> {
+        let writes = judgements
+            .iter()
+            .flat_map(|it| self.findings(it))
+            .flat_map(|finding| finding.writes.iter().map(move |write| (finding, write)));
+        writes
+            .filter(|(_, write)| is_named(&write.object))
+            .map(|(finding, write)| self.row_of_write(finding, write))
+            .collect()
+    }
+
+    fn row_of_write(&self, finding: &Finding, write: &crate::engine::Write) -> Row {
+        let status = if write.change == Change::None { Status::Skip } else { Status::Pass };
+        self.compared(self.row(&write.object, Some(status), finding.message()), &write.object, status == Status::Pass)
+    }
+
+    /// No result is as good as a skip.
+    fn row(&self, object: &Value, status: Option<Status>, message: String) -> Row {
+        let (Expectation { policy, rule, result, .. }, actual) =
+            (self.expectation, status.map_or("excluded", Status::name));
+        let is_ok = status.unwrap_or(Status::Skip) == *result;
+        let reason = match status {
+            _ if !is_ok => format!(
+                "Want {}, got {}",
+                result.name(),
+                status.map_or("no result: the rule does not apply", Status::name)
+            ),
+            None => "Excluded".into(),
+            Some(_) => "Ok".into(),
+        };
+        let resource = format!("{}/{}/{}/{}", object.api_version(), object.kind(), object.namespace(), object.name());
+        Row {
+            policy: policy.clone(),
+            rule: rule.clone(),
+            resource,
+            is_ok,
+            reason,
+            actual,
+            message,
+            diff: String::new(),
+        }
+    }
+
+    fn not_found(&self, resource: &str, what: &str, name: &str, known: &[&str]) -> Row {
+        let reason = format!("Not found: {}", FieldError::unknown(&FieldPath::ROOT, what, name, known));
+        Row { resource: resource.into(), is_ok: false, reason, ..self.row(&Value::Null, None, String::new()) }
+    }
+
+    /// Fails a row whose object is not the wanted one. One that was changed must be in the file.
+    fn compared(&self, row: Row, found: &Value, was_changed: bool) -> Row {
+        let Some(wanted) = self.wanted.filter(|_| row.is_ok) else { return row };
+        match counterpart(wanted, found).map(|wanted| (essence(wanted), essence(&in_a_namespace(found.clone())))) {
+            Some((wanted, found)) if !diff(&wanted, &found).is_empty() => {
+                let diff = TextDiff::from_lines(yaml::write(&wanted), yaml::write(&found))
+                    .unified_diff()
+                    .header("wanted", "got")
+                    .to_string();
+                Row { is_ok: false, reason: "Resource diff".into(), diff, ..row }
+            }
+            None if was_changed => Row {
+                is_ok: false,
+                reason: format!("Not found: the expected file has no {}", ObjectId::of(found)),
+                ..row
+            },
+            _ => row,
+        }
+    }
+}
+
+fn counterpart<'a>(wanted: &'a [Value], found: &Value) -> Option<&'a Value> {
+    let id = ObjectId {
+        namespace: Some(found.namespace()).filter(|it| !it.is_empty()).unwrap_or("default").into(),
+        ..ObjectId::of(found)
+    };
+    wanted.iter().find(|wanted| ObjectId::of(wanted) == id)
+}
+
+/// Without what is empty, and without the labels that mark a generated object.
+fn essence(object: &Value) -> Value {
+    fn prune(value: &mut Value) -> bool {
+        match value {
+            Value::Object(map) => map.retain(|_, value| prune(value)),
+            Value::Array(items) => items.retain_mut(prune),
+            _ => {}
+        }
+        !(value.is_null()
+            || value.as_object().is_some_and(|map| map.is_empty())
+            || value.as_array().is_some_and(Vec::is_empty))
+    }
+    let mut object = object.clone();
+    let is_mark = |key: &str, value: &Value| {
+        key.starts_with("generate.kyverno.io/") || key == "app.kubernetes.io/managed-by" && value == "kyverno"
+    };
+    object.map_mut(&["metadata", "labels"]).retain(|key, value| !is_mark(key, value));
+    prune(&mut object);
+    object
+}

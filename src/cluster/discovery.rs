@@ -1,0 +1,133 @@
+//! Which kinds the API server serves.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwap;
+use http::Method;
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use super::{Cluster, Error};
+use crate::object::Fields;
+use crate::object::kinds::{Gvk, KindSelector};
+
+/// One answer for all groups, in which a group that is down is marked stale and holds up no other.
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+/// How soon a kind that is not known may cause another look.
+const SHORTEST_REST: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resource {
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+    pub plural: String,
+    pub namespaced: bool,
+    pub can_list: bool,
+    pub subresources: Vec<String>,
+}
+
+impl Resource {
+    pub fn gvk(&self) -> Gvk<'_> {
+        Gvk { group: &self.group, version: &self.version, kind: &self.kind }
+    }
+}
+
+/// Every served version of every kind, the preferred ones first.
+#[derive(Debug, Default, PartialEq)]
+pub struct Catalog(pub Vec<Resource>);
+
+impl Catalog {
+    /// Without a version, any group and version will do.
+    pub fn find(&self, gvk: Gvk) -> Option<&Resource> {
+        self.0.iter().find(|it| it.gvk() == gvk || gvk.version.is_empty() && it.kind == gvk.kind)
+    }
+
+    pub fn by_plural(&self, group: &str, version: &str, plural: &str) -> Option<&Resource> {
+        self.0.iter().find(|it| it.plural == plural && it.group == group && it.version == version)
+    }
+
+    pub fn selected<'a>(&'a self, selector: &'a KindSelector) -> impl Iterator<Item = &'a Resource> {
+        self.0.iter().filter(|it| selector.names_kind(it.gvk()))
+    }
+
+    fn add(&mut self, list: &Value, before: &Self) {
+        for (group, version) in list
+            .list(&["items"])
+            .iter()
+            .flat_map(|group| group.list(&["versions"]).iter().map(move |it| (group.name(), it)))
+        {
+            let name = version.text(&["version"]);
+            // Forgetting the kinds of a group that is down would take their policies out of the webhooks.
+            if version.text(&["freshness"]) == "Stale" {
+                self.0.extend(before.0.iter().filter(|it| it.group == group && it.version == name).cloned());
+                continue;
+            }
+            self.0.extend(version.list(&["resources"]).iter().map(|resource| Resource {
+                group: group.into(),
+                version: name.into(),
+                kind: resource.text(&["responseKind", "kind"]).into(),
+                plural: resource.text(&["resource"]).into(),
+                namespaced: resource.text(&["scope"]) == "Namespaced",
+                can_list: resource.list(&["verbs"]).iter().any(|verb| verb == "list"),
+                subresources:
+                    resource.list(&["subresources"]).iter().map(|it| it.text(&["subresource"]).into()).collect(),
+            }));
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Discovery {
+    catalog: ArcSwap<Catalog>,
+    /// When the last look began. The lock lets callers share one.
+    looked: Mutex<Option<Instant>>,
+}
+
+impl Cluster {
+    /// What was last seen.
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.discovery.catalog.load_full()
+    }
+
+    /// What is served now.
+    pub async fn discover(&self) -> Result<Arc<Catalog>, Error> {
+        let asked = Instant::now();
+        let mut looked = self.discovery.looked.lock().await;
+        if looked.is_none_or(|began| began < asked) {
+            tokio::time::sleep(looked.map_or(Duration::ZERO, |began| SHORTEST_REST.saturating_sub(began.elapsed())))
+                .await;
+            let (began, mut catalog) = (Instant::now(), Catalog::default());
+            for root in ["/api", "/apis"] {
+                let list = self.call(Method::GET, root, AGGREGATED, None, usize::MAX).await;
+                catalog.add(
+                    &list.map_err(|error| {
+                        Error::Other(format!("discovery failed (it needs Kubernetes 1.30): {error}"))
+                    })?,
+                    &self.catalog(),
+                );
+            }
+            self.discovery.catalog.store(catalog.into());
+            *looked = Some(began);
+        }
+        Ok(self.catalog())
+    }
+
+    pub async fn resource(&self, gvk: Gvk<'_>) -> Result<Resource, Error> {
+        self.resource_by(|catalog| catalog.find(gvk))
+            .await?
+            .ok_or_else(|| Error::UnknownKind(format!("{} {}", gvk.api_version(), gvk.kind)))
+    }
+
+    /// Looks again if `find` finds nothing, as the kind may be new.
+    pub async fn resource_by(
+        &self,
+        find: impl for<'c> Fn(&'c Catalog) -> Option<&'c Resource>,
+    ) -> Result<Option<Resource>, Error> {
+        match find(&self.catalog()) {
+            Some(known) => Ok(Some(known.clone())),
+            None => Ok(find(&*self.discover().await?).cloned()),
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Answers what rules need, and runs them again until they need nothing.
+
+mod global;
+mod mirror;
+mod roles;
+mod service;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream};
+use http::Method;
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+use self::global::Globals;
+use self::mirror::{Keep, Mirrors, Selection};
+pub use self::service::Outbound;
+use super::api::JSON;
+use super::{Cluster, Error};
+use crate::facts::{Answer, Facts, LARGEST_ANSWER, Lookup, Need};
+use crate::object::kinds::Gvk;
+use crate::object::{Fields, ObjectId};
+use crate::telemetry::Metrics;
+
+const LOOKUPS_AT_ONCE: usize = 8;
+const MOST_LOOKUPS: usize = 1_000;
+
+pub struct Resolver {
+    cluster: Option<Arc<Cluster>>,
+    mirrors: Mirrors,
+    globals: Globals,
+    outbound: Outbound,
+    metrics: Arc<Metrics>,
+    /// Bounds the evaluations that have a thread to themselves.
+    slow_lanes: Semaphore,
+}
+
+impl Resolver {
+    pub fn new(cluster: Option<Arc<Cluster>>, outbound: Outbound, metrics: Arc<Metrics>) -> Self {
+        let slow_lanes = Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from));
+        Self { cluster, mirrors: Mirrors::default(), globals: Globals::default(), outbound, metrics, slow_lanes }
+    }
+
+    /// The facts for work that began at `start` and must be answered within `timeout`.
+    pub fn facts(start: Instant, timeout: Duration) -> Facts {
+        let mut facts = Facts::at(Timestamp::now());
+        facts.deadline = Some(start + timeout.mul_f64(0.9));
+        facts
+    }
+
+    /// Runs `evaluate` until it has what it needs. It always ends: what cannot be had in time becomes a failed
+    /// lookup, and a rule that starts after the deadline an error.
+    pub async fn settle<T>(&self, facts: &mut Facts, mut evaluate: impl FnMut(&Facts) -> Result<T, Need>) -> T {
+        // Lookups give up early enough for the rules that wanted them, and the others, to still be run.
+        let patience = facts.deadline.map(|deadline| deadline - deadline.saturating_duration_since(Instant::now()) / 8);
+        let mut made = 0;
+        loop {
+            let need = match self.run(facts.patient, facts.deadline, || evaluate(facts)).await {
+                Ok(done) => return done,
+                Err(need) => need,
+            };
+            facts.patient |= need.time;
+            let numbered = need.lookups.into_iter().zip(made..);
+            let answers = stream::iter(numbered)
+                .map(|(lookup, number)| async move { (self.answer_by(&lookup, number, patience).await, lookup) });
+            for (answer, lookup) in answers.buffer_unordered(LOOKUPS_AT_ONCE).collect::<Vec<_>>().await {
+                facts.learn(lookup, answer);
+                made += 1;
+            }
+        }
+    }
+
+    /// Runs quick work where it is, and slow work where it holds up no other request.
+    pub async fn run<T>(&self, is_slow: bool, deadline: Option<Instant>, work: impl FnOnce() -> T) -> T {
+        if !is_slow {
+            return work();
+        }
+        let _lane = before(deadline, self.slow_lanes.acquire()).await;
+        tokio::task::block_in_place(work)
+    }
+
+    async fn answer_by(&self, lookup: &Lookup, number: usize, deadline: Option<Instant>) -> Answer {
+        if number >= MOST_LOOKUPS {
+            return Err(format!("the request needs more than {MOST_LOOKUPS} lookups"));
+        }
+        let started = Instant::now();
+        let answer = before(deadline, self.answer(lookup))
+            .await
+            .unwrap_or_else(|| Err("there was no answer before the request's deadline".into()));
+        let labels = [lookup.kind(), if answer.is_ok() { "ok" } else { "error" }];
+        self.metrics.lookup_seconds.with_label_values(&labels).observe(started.elapsed().as_secs_f64());
+        answer
+    }
+
+    pub async fn answer(&self, lookup: &Lookup) -> Answer {
+        let answer = match (lookup, &self.cluster) {
+            (Lookup::Host(host), _) => service::addresses(host, 0)
+                .await
+                .map(|found| Value::from_iter(found.iter().map(|it| it.ip().to_string())).into()),
+            (Lookup::Service(call), _) => self.outbound.call(call).await.map(Arc::new),
+            (_, None) => Err(Error::other("lintel has joined no cluster; start it with --kubeconfig or --in-cluster")),
+            (Lookup::Object(id), Some(cluster)) => self.object(cluster, id).await,
+            (Lookup::NamespaceLabels(name), Some(cluster)) => self.namespace_labels(cluster, name).await,
+            (Lookup::List { api_version, kind, namespace }, Some(cluster)) => {
+                list(cluster, Gvk::new(api_version, kind), namespace).await
+            }
+            (Lookup::Api { path, body }, Some(cluster)) => api(cluster, path, body.clone()).await.map(Arc::new),
+            (Lookup::Global(name), Some(cluster)) => self.global(cluster, name).await,
+            (Lookup::Roles { user, groups }, Some(cluster)) => {
+                roles::of(&self.mirrors, cluster, user, groups).await.map(Arc::new)
+            }
+        };
+        answer.map_err(|error| error.to_string())
+    }
+
+    /// Each ConfigMap that is read gets a watch of its own. Other objects are read live.
+    async fn object(&self, cluster: &Arc<Cluster>, id: &ObjectId) -> Result<Arc<Value>, Error> {
+        let is_watched =
+            id.kind == "ConfigMap" && id.api_version == "v1" && !id.namespace.is_empty() && !id.name.is_empty();
+        let selection = Selection { id: id.clone(), keep: Keep::Everything };
+        if let Some(cached) = self.mirrors.running(&selection).and_then(|mirror| mirror.get(&id.namespace, &id.name)) {
+            return Ok(cached);
+        }
+        let found = cluster.get(id).await?;
+        // Only what exists is watched, so names that a requester makes up start nothing.
+        if is_watched && found.is_some() {
+            self.mirrors.start(cluster, selection);
+        }
+        Ok(found.unwrap_or_default().into())
+    }
+
+    async fn namespace_labels(&self, cluster: &Arc<Cluster>, name: &str) -> Result<Arc<Value>, Error> {
+        let all = Selection { id: ObjectId::new("v1", "Namespace", "", ""), keep: Keep::Labels };
+        if let Some(cached) = self.mirrors.start(cluster, all).and_then(|mirror| mirror.get("", name)) {
+            return Ok(cached);
+        }
+        let found = cluster.get(&ObjectId::new("v1", "Namespace", "", name)).await?;
+        Ok(found.ok_or_else(|| Error::Other(format!("Namespace {name} does not exist")))?.labels().clone().into())
+    }
+}
+
+async fn before<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Option<T> {
+    match deadline {
+        Some(deadline) => tokio::time::timeout_at(deadline.into(), work).await.ok(),
+        None => Some(work.await),
+    }
+}
+
+async fn api(cluster: &Cluster, path: &str, body: Option<String>) -> Result<Value, Error> {
+    let method = if body.is_some() { Method::POST } else { Method::GET };
+    cluster
+        .call(
+            method,
+            &format!("/{}", path.trim_start_matches('/')),
+            JSON,
+            body.map(|body| (JSON, body)),
+            LARGEST_ANSWER,
+        )
+        .await
+}
+
+async fn list(cluster: &Cluster, gvk: Gvk<'_>, namespace: &str) -> Result<Arc<Value>, Error> {
+    let (mut items, mut bytes) = (Vec::new(), 0);
+    let take = |page: Vec<Value>| {
+        bytes += page.iter().map(|item| item.to_string().len()).sum::<usize>();
+        items.extend(page);
+        if bytes > LARGEST_ANSWER {
+            Err(Error::Other(format!("the list is over the limit of {LARGEST_ANSWER} bytes; name a namespace")))
+        } else {
+            Ok(())
+        }
+    };
+    cluster.list(&cluster.resource(gvk).await?, namespace, take).await?;
+    Ok(Value::Array(items).into())
+}

@@ -1,0 +1,48 @@
+//! The roles that bindings give a user.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::mirror::{Contents, Keep, Mirrors, Selection};
+use crate::cluster::{Cluster, Error};
+use crate::object::{Fields, ObjectId};
+
+/// As in Kyverno, a binding in any namespace counts, whichever namespace the request is for.
+pub async fn of(mirrors: &Mirrors, cluster: &Arc<Cluster>, user: &str, groups: &[String]) -> Result<Value, Error> {
+    let (mut roles, mut cluster_roles) = (BTreeSet::new(), BTreeSet::new());
+    for kind in ["RoleBinding", "ClusterRoleBinding"] {
+        let selection =
+            Selection { id: ObjectId::new("rbac.authorization.k8s.io/v1", kind, "", ""), keep: Keep::Binding };
+        let collect = |bindings: &Contents| {
+            for ((namespace, _), binding) in bindings.items.iter().filter(|(_, binding)| binds(binding, user, groups)) {
+                match binding.text(&["roleRef", "name"]) {
+                    name if binding.text(&["roleRef", "kind"]) == "Role" => roles.insert(format!("{namespace}:{name}")),
+                    name => cluster_roles.insert(name.to_owned()),
+                };
+            }
+        };
+        mirrors.read(cluster, selection, collect).await?;
+    }
+    Ok(json!({"roles": roles, "clusterRoles": cluster_roles}))
+}
+
+pub fn essentials(binding: &Value) -> Value {
+    let subjects = |is_wanted: fn(&str) -> bool| {
+        let name = |subject: &Value| match (subject.kind(), subject.text(&["namespace"])) {
+            ("ServiceAccount", "") => {
+                format!("system:serviceaccount:{}:{}", binding.namespace(), subject.text(&["name"]))
+            }
+            ("ServiceAccount", namespace) => format!("system:serviceaccount:{namespace}:{}", subject.text(&["name"])),
+            _ => subject.text(&["name"]).into(),
+        };
+        binding.list(&["subjects"]).iter().filter(|subject| is_wanted(subject.kind())).map(name).collect::<Value>()
+    };
+    json!({"roleRef": binding.at(&["roleRef"]), "users": subjects(|kind| kind != "Group"), "groups": subjects(|kind| kind == "Group")})
+}
+
+fn binds(binding: &Value, user: &str, groups: &[String]) -> bool {
+    binding.list(&["users"]).iter().any(|bound| bound == user)
+        || binding.list(&["groups"]).iter().any(|bound| groups.iter().any(|group| bound == group))
+}

@@ -1,0 +1,131 @@
+//! Calls to services other than the API server. They carry no credential of lintel's, and follow no redirect.
+
+use std::convert::Infallible;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use http::{Method, Uri, header};
+use http_body_util::{BodyExt, Limited};
+use hyper_rustls::HttpsConnectorBuilder;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+use ipnet::IpNet;
+use rustls::crypto::ring::default_provider;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+use serde_json::Value;
+
+use crate::cluster::Error;
+use crate::cluster::api::JSON;
+use crate::facts::{LARGEST_ANSWER, ServiceCall};
+use crate::object::json;
+
+/// Where policies may send calls.
+#[derive(Clone, Debug, Default)]
+pub struct Outbound {
+    /// If there are any, only these. They also lift the built-in block.
+    pub allowed: Vec<IpNet>,
+    pub blocked: Vec<IpNet>,
+}
+
+impl Outbound {
+    fn permits(&self, address: IpAddr) -> bool {
+        let address = address.to_canonical();
+        let is_in = |networks: &[IpNet]| networks.iter().any(|network| network.contains(&address));
+        !is_in(&self.blocked)
+            && if self.allowed.is_empty() { !is_local_or_metadata(address) } else { is_in(&self.allowed) }
+    }
+
+    pub async fn call(&self, call: &ServiceCall) -> Result<Value, Error> {
+        let url: Uri = call.url.parse().map_err(Error::other)?;
+        let host = url.host().ok_or_else(|| Error::other("the URL has no host"))?.trim_matches(['[', ']']);
+        let is_plain = url.scheme_str() == Some("http");
+        let addresses = addresses(host, url.port_u16().unwrap_or(if is_plain { 80 } else { 443 })).await?;
+        if let Some(address) = addresses.iter().find(|address| !self.permits(address.ip())) {
+            return Err(Error::Other(format!(
+                "calls to {} are blocked; see --allow-calls-to and --block-calls-to",
+                address.ip()
+            )));
+        }
+        // The connection goes to the addresses that were checked, whatever the name resolves to by then.
+        let resolver =
+            tower::service_fn(move |_| std::future::ready(Ok::<_, Infallible>(addresses.clone().into_iter())));
+        let mut tcp = HttpConnector::new_with_resolver(resolver);
+        tcp.enforce_http(false);
+        let tls = match call.ca_bundle.as_str() {
+            "" if !is_plain => {
+                HttpsConnectorBuilder::new().with_provider_and_native_roots(default_provider()).map_err(Error::other)?
+            }
+            pem => HttpsConnectorBuilder::new().with_tls_config(trusting(pem)?),
+        };
+        let client =
+            Client::builder(TokioExecutor::new()).build(tls.https_or_http().enable_http1().wrap_connector(tcp));
+
+        let mut request =
+            http::Request::builder().method(if call.body.is_some() { Method::POST } else { Method::GET }).uri(&url);
+        if !call.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case(header::CONTENT_TYPE.as_str())) {
+            request = request.header(header::CONTENT_TYPE, JSON);
+        }
+        let request = call.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let response = client
+            .request(request.body(call.body.clone().unwrap_or_default()).map_err(Error::other)?)
+            .await
+            .map_err(Error::other)?;
+        if !response.status().is_success() {
+            return Err(Error::Other(format!("{host} answered {}", response.status())));
+        }
+        let body = Limited::new(response.into_body(), LARGEST_ANSWER).collect().await;
+        let body = body.map_err(|cause| {
+            Error::Other(format!("cannot read an answer of at most {LARGEST_ANSWER} bytes: {cause}"))
+        })?;
+        json::parse(&body.to_bytes()).map_err(|error| Error::Other(format!("the answer is not usable JSON: {error}")))
+    }
+}
+
+pub async fn addresses(host: &str, port: u16) -> Result<Vec<SocketAddr>, Error> {
+    let found = tokio::net::lookup_host((host, port)).await;
+    Ok(found.map_err(|error| Error::Other(format!("cannot resolve {host}: {error}")))?.collect())
+}
+
+fn trusting(pem: &str) -> Result<ClientConfig, Error> {
+    let mut roots = RootCertStore::empty();
+    for certificate in CertificateDer::pem_slice_iter(pem.as_bytes()) {
+        roots.add(certificate.map_err(Error::other)?).map_err(Error::other)?;
+    }
+    let builder = ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions();
+    Ok(builder.map_err(Error::other)?.with_root_certificates(roots).with_no_client_auth())
+}
+
+/// This host, and where clouds hand out their credentials.
+fn is_local_or_metadata(address: IpAddr) -> bool {
+    const ALIBABA: Ipv4Addr = Ipv4Addr::new(100, 100, 100, 200);
+    const AWS: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
+    const GOOGLE: Ipv6Addr = Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254);
+    address.is_loopback()
+        || address.is_unspecified()
+        || match address {
+            IpAddr::V4(address) => address.is_link_local() || address == ALIBABA,
+            IpAddr::V6(address) => address.is_unicast_link_local() || address == AWS || address == GOOGLE,
+        }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn which_addresses_may_be_called() {
+        let permits = |allowed: &[&str], blocked: &[&str], address: &str| {
+            let networks = |list: &[&str]| list.iter().map(|network| network.parse().unwrap()).collect();
+            Outbound { allowed: networks(allowed), blocked: networks(blocked) }.permits(address.parse().unwrap())
+        };
+        for address in ["127.0.0.2", "::1", "0.0.0.0", "169.254.169.254", "::ffff:169.254.169.254", "fd00:ec2::254"] {
+            assert!(!permits(&[], &[], address), "{address}");
+        }
+        assert!(permits(&[], &[], "10.0.0.1"));
+        assert!(permits(&["127.0.0.0/8"], &[], "127.0.0.1"));
+        assert!(!permits(&["127.0.0.0/8"], &[], "10.0.0.1"));
+        assert!(!permits(&["10.0.0.0/8"], &["10.0.0.0/24"], "10.0.0.1"));
+    }
+}

@@ -1,0 +1,67 @@
+//! The API server: discovery, reads, writes and watches of objects as JSON, and lookups for rules.
+
+mod api;
+mod discovery;
+mod install;
+pub mod lookups;
+pub mod update_request;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use serde_json::json;
+
+pub use self::api::{Error, FIELD_MANAGER};
+use self::discovery::Discovery;
+pub use self::discovery::{Catalog, Resource};
+use crate::object::Fields;
+use crate::telemetry::Metrics;
+
+pub struct Cluster {
+    client: Client,
+    discovery: Discovery,
+    metrics: Arc<Metrics>,
+    /// Who the API server takes lintel for.
+    pub username: String,
+}
+
+/// How to find the cluster.
+pub enum Access<'a> {
+    /// Without a file, the one that `kubectl` would use.
+    Kubeconfig {
+        file: Option<&'a Path>,
+        context: Option<String>,
+    },
+    InCluster,
+}
+
+impl Cluster {
+    pub async fn join(access: Access<'_>, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
+        let config = match access {
+            Access::InCluster => Config::incluster().context("cannot find the cluster from inside a Pod")?,
+            Access::Kubeconfig { file, context } => {
+                let kubeconfig = file.map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
+                Config::from_custom_kubeconfig(
+                    kubeconfig,
+                    &KubeConfigOptions { context, ..KubeConfigOptions::default() },
+                )
+                .await?
+            }
+        };
+        let address = config.cluster_url.clone();
+        let mut cluster = Self {
+            client: Client::try_from(config)?,
+            discovery: Discovery::default(),
+            metrics,
+            username: String::new(),
+        };
+        let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
+        let review =
+            cluster.create(&review).await.with_context(|| format!("cannot use the API server at {address}"))?;
+        cluster.username = review.text(&["status", "userInfo", "username"]).into();
+        Ok(cluster)
+    }
+}

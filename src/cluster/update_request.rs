@@ -1,0 +1,213 @@
+//! Work that a request leaves behind, stored as Kyverno's UpdateRequest before the reply so that a crash loses none.
+
+use ring::digest;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Cluster, Error};
+use crate::engine::Request;
+use crate::object::kinds::Gvk;
+use crate::object::{Fields, ObjectId};
+use crate::policy::{Body, Operation, Policy, Rule};
+
+pub const KIND: Gvk = Gvk { group: "kyverno.io", version: "v2", kind: "UpdateRequest" };
+/// Holds the requests that a later one has bumped from the `spec`, as JSON.
+const EARLIER: &str = "lintel.dev/earlier-requests";
+const MOST_CONFLICTS: usize = 10;
+
+/// One admitted request, and the rules that it triggered.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub rules: Vec<String>,
+    /// The AdmissionRequest, with no more of its objects than cannot be read from the cluster.
+    pub request: Value,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct UpdateRequest {
+    pub policy: String,
+    pub generates: bool,
+    /// For a subresource, its parent.
+    pub trigger: ObjectId,
+    pub trigger_uid: String,
+    /// The latest last. A later request may still be refused by another webhook, so it cannot replace an earlier one.
+    pub changes: Vec<Change>,
+}
+
+impl UpdateRequest {
+    pub fn new(policy: &Policy, rules: &[&Rule], request: &Request, written: &Value) -> Self {
+        let namespace = if request.is_namespace() { "" } else { request.namespace() };
+        let keeps_old = request.operation == Operation::Delete || rules.iter().any(|rule| rule.reads_old_object);
+        let mut stored: Value = written
+            .entries(&[])
+            .filter(|(key, _)| !matches!(key.as_str(), "object" | "oldObject" | "options"))
+            .map(|(k, v)| (k, v.clone()))
+            .collect();
+        let old_version = json!({"metadata": {"resourceVersion": request.old_object.resource_version()}});
+        let objects = [
+            ("object", (!request.subresource.is_empty()).then(|| without_secrets(request.object))),
+            (
+                "oldObject",
+                (!request.old_object.is_null())
+                    .then(|| if keeps_old { without_secrets(request.old_object) } else { old_version }),
+            ),
+        ];
+        stored.map_mut(&[]).extend(objects.into_iter().filter_map(|(key, object)| Some((key.into(), object?))));
+        Self {
+            policy: policy.key.clone(),
+            generates: rules.iter().any(|rule| matches!(rule.body, Body::Generate(_))),
+            trigger: ObjectId::new(&request.kind.api_version(), request.kind.kind, namespace, request.name()),
+            trigger_uid: request.subject().uid().into(),
+            changes: vec![Change { rules: rules.iter().map(|rule| rule.name.clone()).collect(), request: stored }],
+        }
+    }
+
+    pub fn read(object: &Value) -> Self {
+        let (spec, listed) = (object.at(&["spec"]), object.list(&["spec", "ruleContext"]));
+        let trigger = listed.first().map_or(spec.at(&["resource"]), |first| first.at(&["trigger"]));
+        let rules =
+            listed.iter().chain(listed.is_empty().then_some(spec)).map(|it| it.text(&["rule"]).to_owned()).collect();
+        let mut changes: Vec<Change> =
+            serde_json::from_str(object.text(&["metadata", "annotations", EARLIER])).unwrap_or_default();
+        changes
+            .push(Change { rules, request: spec.at(&["context", "admissionRequestInfo", "admissionRequest"]).clone() });
+        Self {
+            policy: spec.text(&["policy"]).into(),
+            generates: spec.text(&["requestType"]) == "generate",
+            trigger: ObjectId::deserialize(trigger).unwrap_or_default(),
+            trigger_uid: trigger.text(&["uid"]).into(),
+            changes,
+        }
+    }
+
+    /// One for each policy and trigger. An `exec` and the like have no UID, so each such request has its own.
+    fn name(&self) -> String {
+        let request_uid = self.changes.last().map_or("", |change| change.request.text(&["uid"]));
+        let trigger = if self.trigger_uid.is_empty() { request_uid } else { &self.trigger_uid };
+        let hash = hex::encode(digest::digest(&digest::SHA256, format!("{}\n{trigger}", self.policy).as_bytes()));
+        format!("ur-{hash:.24}")
+    }
+
+    /// Of several earlier requests of one sort, the first is enough: once it shows, the live object is read.
+    fn bump(mut self, stored: Self) -> Self {
+        let sort = |change: &Change| {
+            (change.rules.clone(), ["operation", "subResource"].map(|key| change.request.text(&[key]).to_owned()))
+        };
+        let mut earlier: Vec<Change> = Vec::new();
+        for change in stored.changes {
+            if !earlier.iter().any(|kept| sort(kept) == sort(&change)) {
+                earlier.push(change);
+            }
+        }
+        self.changes.splice(..0, earlier);
+        Self { generates: self.generates || stored.generates, ..self }
+    }
+
+    fn object(&self, id: &ObjectId, resource_version: &str) -> Value {
+        let Some((Change { rules, request }, earlier)) = self.changes.split_last() else { return Value::Null };
+        let mut trigger = json!(self.trigger);
+        trigger.map_mut(&[]).insert("uid".into(), self.trigger_uid.as_str().into());
+        let label = if self.generates {
+            "generate.kyverno.io/policy-name"
+        } else {
+            "mutate.updaterequest.kyverno.io/policy-name"
+        };
+        let contexts: Vec<_> =
+            rules.iter().map(|rule| json!({"rule": rule, "trigger": trigger, "deleteDownstream": false})).collect();
+        json!({
+            "apiVersion": id.api_version,
+            "kind": id.kind,
+            "metadata": {
+                "name": id.name,
+                "namespace": id.namespace,
+                "resourceVersion": resource_version,
+                "labels": {label: self.policy.rsplit('/').next()},
+                "annotations": (!earlier.is_empty()).then(|| json!({EARLIER: json!(earlier).to_string()})),
+            },
+            "spec": {
+                "requestType": if self.generates { "generate" } else { "mutate" },
+                "policy": self.policy,
+                "rule": rules.first(),
+                "ruleContext": contexts,
+                "resource": trigger,
+                "deleteDownstream": false,
+                "context": {
+                    "userInfo": {"userInfo": request.at(&["userInfo"])},
+                    "admissionRequestInfo": {"operation": request.at(&["operation"]), "admissionRequest": request},
+                },
+            },
+        })
+    }
+
+    pub async fn store(&self, cluster: &Cluster, namespace: &str) -> Result<(), Error> {
+        let id = id(namespace, &self.name());
+        let mut written = cluster.create(&self.object(&id, "")).await;
+        for _ in 0..MOST_CONFLICTS {
+            if !written.as_ref().is_err_and(|error| error.has_code(409) || error.has_code(404)) {
+                break;
+            }
+            written = match cluster.get(&id).await? {
+                Some(stored) => {
+                    cluster
+                        .replace(&id, &self.clone().bump(Self::read(&stored)).object(&id, stored.resource_version()))
+                        .await
+                }
+                None => cluster.create(&self.object(&id, "")).await,
+            };
+        }
+        written.map(drop)
+    }
+}
+
+pub fn id(namespace: &str, name: &str) -> ObjectId {
+    ObjectId::new(&KIND.api_version(), KIND.kind, namespace, name)
+}
+
+fn without_secrets(object: &Value) -> Value {
+    let mut object = object.clone();
+    object.remove_at(&["metadata"], "managedFields");
+    if object.is_secret() {
+        object.map_mut(&[]).retain(|key, _| !matches!(key.as_str(), "data" | "stringData"));
+        object.remove_at(&["metadata", "annotations"], "kubectl.kubernetes.io/last-applied-configuration");
+    }
+    object
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::tests::policy_set;
+
+    fn update_request(operation: &str, old_version: &str) -> UpdateRequest {
+        let set = policy_set(
+            "{name: r, match: {resources: {kinds: [Secret]}}, generate: {apiVersion: v1, kind: Secret, name: s}}",
+        );
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "data": {"k": "c2VjcmV0"}, "metadata": {
+            "name": "a", "namespace": "n", "uid": "u", "resourceVersion": old_version,
+            "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "c2VjcmV0"},
+        }});
+        let written = json!({"uid": old_version, "operation": operation, "object": secret, "oldObject": secret});
+        let policy = &set.policies()[0];
+        UpdateRequest::new(policy, &[&policy.rules[0]], &Request::new(&written).unwrap(), &written)
+    }
+
+    #[test]
+    fn it_holds_no_secret_data() {
+        let stored = update_request("DELETE", "1").object(&id("lintel", "ur"), "").to_string();
+        assert!(stored.contains(r#""name":"a""#) && !stored.contains("c2VjcmV0"), "{stored}");
+    }
+
+    #[test]
+    fn a_bump_keeps_the_first_request_of_each_sort_and_the_latest() {
+        let mut stored = update_request("CREATE", "1");
+        for version in ["2", "3", "4", "5"] {
+            let next = update_request("UPDATE", version);
+            assert_eq!(next.name(), stored.name());
+            stored = UpdateRequest::read(&next.bump(stored).object(&id("lintel", "ur"), ""));
+        }
+        assert_eq!(
+            stored.changes.iter().map(|change| change.request.text(&["uid"])).collect::<Vec<_>>(),
+            ["1", "2", "5"]
+        );
+    }
+}

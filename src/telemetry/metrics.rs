@@ -1,0 +1,221 @@
+//! Prometheus metrics: Kyverno's under Kyverno's names, so that its dashboards work, and lintel's own.
+//!
+//! No label grows with the number of objects. That is why there is no `resource_namespace`.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{PoisonError, RwLock};
+use std::time::Duration;
+
+use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
+use prometheus::{GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
+
+use crate::engine::{Finding, Request};
+use crate::policy::{Operation, Phase, Policy, PolicySet};
+
+const POLICY: [&str; 5] =
+    ["policy_name", "policy_namespace", "policy_type", "policy_validation_mode", "policy_background_mode"];
+const RESOURCE: [&str; 2] = ["resource_kind", "resource_request_operation"];
+const RESULT: [&str; 5] = ["rule_name", "rule_type", "rule_result", "rule_execution_cause", "dry_run"];
+const REVIEW: [&str; 2] = ["request_allowed", "request_webhook"];
+/// Kyverno's, after three for the time that lintel takes.
+const BUCKETS: [f64; 18] =
+    [0.0001, 0.0005, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 15.0, 20.0, 25.0, 30.0];
+/// Whoever can reach the webhook chooses the kind. Past this many, new ones count as `other`.
+const MOST_KINDS: usize = 512;
+
+#[derive(Clone, Copy)]
+pub enum Change {
+    Created,
+    Updated,
+    Deleted,
+}
+
+pub struct Metrics {
+    registry: Registry,
+    kinds: RwLock<HashSet<String>>,
+    results: IntCounterVec,
+    rule_seconds: HistogramVec,
+    rules: IntGaugeVec,
+    policy_changes: IntCounterVec,
+    reviews: IntCounterVec,
+    review_seconds: HistogramVec,
+    pub refusals: IntCounterVec,
+    pub reloads: IntCounterVec,
+    pub queries: IntCounterVec,
+    pub lookup_seconds: HistogramVec,
+    pub reconciles: IntCounterVec,
+    pub requeues: IntCounterVec,
+    pub drops: IntCounterVec,
+    pub queue_depth: IntGaugeVec,
+    pub writes: IntCounterVec,
+    pub certificate_expiry: GaugeVec,
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: M) -> prometheus::Result<M> {
+            registry.register(Box::new(metric.clone())).map(|()| metric)
+        }
+        let registry = Registry::new();
+        let counter = |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(Opts::new(name, help), labels)?);
+        let gauge = |name, help, labels: &[&str]| add(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?);
+        let histogram = |name, help, labels: &[&str]| {
+            add(&registry, HistogramVec::new(HistogramOpts::new(name, help).buckets(BUCKETS.into()), labels)?)
+        };
+        let (result, review) = ([&POLICY[..], &RESOURCE, &RESULT].concat(), [RESOURCE, REVIEW].concat());
+        gauge("kyverno_info", "The version of lintel.", &["version"])?
+            .with_label_values(&[env!("CARGO_PKG_VERSION")])
+            .set(1);
+        let expiry = Opts::new("lintel_certificate_expiry_timestamp_seconds", "When a certificate in use runs out.");
+        Ok(Self {
+            results: counter("kyverno_policy_results_total", "Results of rules.", &result)?,
+            rule_seconds: histogram("kyverno_policy_execution_duration_seconds", "Time that a rule took.", &result)?,
+            rules: gauge(
+                "kyverno_policy_rule_info_total",
+                "1 for each rule in force.",
+                &[&POLICY[..], &["rule_name", "rule_type", "status_ready"]].concat(),
+            )?,
+            policy_changes: counter(
+                "kyverno_policy_changes_total",
+                "Policies that came, changed or went.",
+                &[&POLICY[..], &["policy_change_type"]].concat(),
+            )?,
+            reviews: counter("kyverno_admission_requests_total", "Admission reviews answered.", &review)?,
+            review_seconds: histogram(
+                "kyverno_admission_review_duration_seconds",
+                "Time from a review to its answer.",
+                &review,
+            )?,
+            refusals: counter("lintel_requests_refused_total", "Requests that were not judged.", &["reason"])?,
+            reloads: counter("lintel_reloads_total", "Attempts to take up changed files.", &["what", "result"])?,
+            queries: counter(
+                "kyverno_client_queries_total",
+                "Calls to the API server.",
+                &["operation", "client_type"],
+            )?,
+            lookup_seconds: histogram(
+                "lintel_lookup_duration_seconds",
+                "Time that a rule waited for a lookup.",
+                &["lookup", "result"],
+            )?,
+            reconciles: counter("kyverno_controller_reconcile_total", "Runs of a controller.", &["controller_name"])?,
+            requeues: counter(
+                "kyverno_controller_requeue_total",
+                "Runs that failed and will be tried again.",
+                &["controller_name"],
+            )?,
+            drops: counter("kyverno_controller_drop_total", "Work that was given up.", &["controller_name"])?,
+            queue_depth: gauge(
+                "lintel_queue_depth",
+                "Keys that are queued, waiting or being worked on.",
+                &["controller_name"],
+            )?,
+            writes: counter(
+                "lintel_background_writes_total",
+                "Objects that rules created or updated.",
+                &["policy_name", "policy_namespace", "verb"],
+            )?,
+            certificate_expiry: add(&registry, GaugeVec::new(expiry, &["certificate"])?)?,
+            kinds: RwLock::default(),
+            registry,
+        })
+    }
+
+    pub fn render(&self) -> prometheus::Result<String> {
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+
+    pub fn count_findings(&self, findings: &[Finding], request: &Request) {
+        let [kind, operation] = self.resource_labels(request);
+        for finding @ Finding { policy, rule, .. } in findings {
+            let [name, namespace, scope, _, background] = policy_labels(policy);
+            let mode = if finding.enforces && rule.phase() == Phase::Validate { "enforce" } else { "audit" };
+            let (result, dry_run) = (finding.status().name(), flag(request.is_dry_run()));
+            let labels = [
+                name,
+                namespace,
+                scope,
+                mode,
+                background,
+                kind,
+                operation,
+                &rule.name,
+                rule.body.rule_type(),
+                result,
+                "admission_request",
+                dry_run,
+            ];
+            self.results.with_label_values(&labels).inc();
+            self.rule_seconds.with_label_values(&labels).observe(finding.took.as_secs_f64());
+        }
+    }
+
+    pub fn count_review(&self, request: &Request, phase: Phase, is_allowed: bool, took: Duration) {
+        let [kind, operation] = self.resource_labels(request);
+        let webhook =
+            if phase == Phase::Mutate { "MutatingWebhookConfiguration" } else { "ValidatingWebhookConfiguration" };
+        let labels = [kind, operation, flag(is_allowed), webhook];
+        self.reviews.with_label_values(&labels).inc();
+        self.review_seconds.with_label_values(&labels).observe(took.as_secs_f64());
+    }
+
+    pub fn count_change(&self, policy: &Policy, change: Change) {
+        let change = match change {
+            Change::Created => "created",
+            Change::Updated => "updated",
+            Change::Deleted => "deleted",
+        };
+        self.policy_changes.with_label_values(&[&policy_labels(policy)[..], &[change]].concat()).inc();
+    }
+
+    /// Lists the rules in force, and drops the results of those that are gone.
+    pub fn describe(&self, set: &PolicySet) {
+        let mut current = HashSet::new();
+        self.rules.reset();
+        for (policy, rule) in
+            set.policies().iter().flat_map(|policy| policy.rules.iter().map(move |rule| (policy, rule)))
+        {
+            let labels @ [name, namespace, ..] = policy_labels(policy);
+            self.rules.with_label_values(&[&labels[..], &[&rule.name, rule.body.rule_type(), "true"]].concat()).set(1);
+            current.insert([name, namespace, &rule.name]);
+        }
+        forget_other_rules(&self.results, &current);
+        forget_other_rules(&self.rule_seconds, &current);
+    }
+
+    fn resource_labels<'a>(&self, request: &Request<'a>) -> [&'a str; 2] {
+        let kind = request.kind.kind;
+        let is_known = self.kinds.read().unwrap_or_else(PoisonError::into_inner).contains(kind) || {
+            let mut kinds = self.kinds.write().unwrap_or_else(PoisonError::into_inner);
+            kinds.len() < MOST_KINDS && kind.len() <= 63 && (kinds.insert(kind.into()) || kinds.contains(kind))
+        };
+        let operation = match request.operation {
+            Operation::Connect => "connect",
+            Operation::Create => "create",
+            Operation::Delete => "delete",
+            Operation::Update => "update",
+        };
+        [if is_known { kind } else { "other" }, operation]
+    }
+}
+
+fn flag(is_set: bool) -> &'static str {
+    if is_set { "true" } else { "false" }
+}
+
+fn policy_labels(policy: &Policy) -> [&str; 5] {
+    let (namespace, scope) =
+        policy.key.split_once('/').map_or(("-", "cluster"), |(namespace, _)| (namespace, "namespaced"));
+    [&policy.name, namespace, scope, if policy.enforces() { "enforce" } else { "audit" }, flag(policy.background)]
+}
+
+fn forget_other_rules<B: MetricVecBuilder>(metric: &MetricVec<B>, current: &HashSet<[&str; 3]>) {
+    for series in metric.collect().iter().flat_map(|family| family.get_metric()) {
+        let labels: HashMap<_, _> = series.get_label().iter().map(|pair| (pair.name(), pair.value())).collect();
+        let rule =
+            ["policy_name", "policy_namespace", "rule_name"].map(|name| labels.get(name).copied().unwrap_or_default());
+        if !current.contains(&rule) {
+            let _already_gone = metric.remove(&labels);
+        }
+    }
+}

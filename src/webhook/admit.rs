@@ -1,0 +1,252 @@
+//! The way of one review, from its body to its reply.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::review::{self, Reply, Unreadable};
+use super::{Webhook, denial};
+use crate::cluster::lookups::Resolver;
+use crate::cluster::update_request::UpdateRequest;
+use crate::compare::{diff, to_patch};
+use crate::engine::{Engine, Finding, Outcome, Request, Verdict};
+use crate::facts::{Facts, Lookup};
+use crate::object::kinds::{self, Gvk};
+use crate::object::{Fields, ObjectId};
+use crate::policy::{FailurePolicy, Operation, Phase, Policy, PolicySet};
+
+/// A longer review is parsed and judged where it holds up no other.
+const LARGE_BODY: usize = 256 << 10;
+
+/// Which policies a path stands for. Each registered webhook has its own, so that no policy runs twice.
+#[derive(Clone)]
+pub struct Route {
+    pub phase: Phase,
+    /// `None` for the bare paths, which run every policy.
+    pub failure_policy: Option<FailurePolicy>,
+    /// The one policy of a webhook with match conditions.
+    pub only: Option<String>,
+}
+
+impl Route {
+    fn runs(&self, policy: &Policy) -> bool {
+        policy.admission
+            && match (&self.only, self.failure_policy) {
+                (Some(key), _) => policy.key == *key,
+                (None, Some(wanted)) => {
+                    policy.webhook.failure_policy == wanted && policy.webhook.match_conditions.is_empty()
+                }
+                (None, None) => true,
+            }
+    }
+}
+
+/// All that a review needs, owned, so that Audit rules can go on with it after the reply.
+struct Admission {
+    webhook: Arc<Webhook>,
+    set: Arc<PolicySet>,
+    route: Route,
+    written: Value,
+    /// The kind of a subresource's parent.
+    parent: Option<String>,
+}
+
+impl Webhook {
+    /// The body of the reply, or why the request is no review.
+    pub async fn admit(
+        self: &Arc<Self>,
+        route: Route,
+        body: &[u8],
+        arrived: Instant,
+        timeout: Duration,
+    ) -> Result<Vec<u8>, String> {
+        let mut facts = Resolver::facts(arrived, timeout);
+        facts.patient = body.len() > LARGE_BODY;
+        let written = match self.resolver.run(facts.patient, facts.deadline, || review::parse(body)).await {
+            Ok(written) => written,
+            Err(Unreadable::Malformed(why)) => return Err(why),
+            Err(Unreadable::TooDeep { uid }) => {
+                self.metrics.refusals.with_label_values(&["too_deep"]).inc();
+                return Reply::too_deep().body(&uid).map_err(|error| error.to_string());
+            }
+        };
+        let set = self.policies.borrow().clone();
+        let admission = Admission { webhook: self.clone(), set, parent: self.parent_kind(&written), route, written };
+        let request = admission.request().ok_or("the request has no operation")?;
+        let reply = match admission.route.phase {
+            Phase::Mutate => admission.mutate(&request, &mut facts).await,
+            _ => admission.validate(&request, &mut facts).await,
+        };
+        let body = reply.body(admission.written.text(&["uid"])).map_err(|error| error.to_string());
+        self.metrics.count_review(&request, admission.route.phase, reply.denial.is_none(), arrived.elapsed());
+        if reply.denial.is_none() && admission.has_audits(&request) {
+            facts.deadline = Resolver::facts(Instant::now(), timeout).deadline;
+            // A large object is not held on to, as nothing counts its bytes once the reply is out.
+            match self.after_reply.clone().try_acquire_owned().ok().filter(|_| !facts.patient) {
+                Some(permit) => drop(tokio::spawn(async move { (admission.audit(facts).await, permit) })),
+                None => admission.audit(facts).await,
+            }
+        }
+        body
+    }
+
+    fn parent_kind(&self, written: &Value) -> Option<String> {
+        if written.text(&["subResource"]).is_empty() {
+            return None;
+        }
+        let [group, version, plural] = ["group", "version", "resource"].map(|part| written.text(&["resource", part]));
+        let served = self
+            .cluster
+            .as_ref()
+            .and_then(|(cluster, _)| Some(cluster.catalog().by_plural(group, version, plural)?.kind.clone()));
+        served.or_else(|| {
+            Some(kinds::built_in().find(|known| known.group == group && known.plural() == plural)?.kind.into())
+        })
+    }
+}
+
+impl Admission {
+    fn request(&self) -> Option<Request<'_>> {
+        let mut request = Request::new(&self.written)?;
+        if let Some(kind) = &self.parent {
+            request.kind = Gvk {
+                group: self.written.text(&["resource", "group"]),
+                version: self.written.text(&["resource", "version"]),
+                kind,
+            };
+        }
+        // Anyone can claim the field manager, and an operator may share lintel's credentials, so it takes both.
+        request.is_own = self.webhook.cluster.as_ref().is_some_and(|(cluster, _)| {
+            request.username() == cluster.username
+                && self.written.text(&["options", "fieldManager"]) == crate::cluster::FIELD_MANAGER
+        });
+        Some(request)
+    }
+
+    async fn run(
+        &self,
+        phase: Phase,
+        request: &Request<'_>,
+        facts: &mut Facts,
+        is_wanted: impl Fn(&Policy) -> bool,
+    ) -> Outcome<'_> {
+        let is_wanted = |policy: &Policy| self.route.runs(policy) && is_wanted(policy);
+        let evaluate = |facts: &Facts| Engine { set: &self.set, facts, plans: false }.run(phase, request, is_wanted);
+        let outcome = self.webhook.resolver.settle(facts, evaluate).await;
+        self.webhook.metrics.count_findings(&outcome.findings, request);
+        outcome.findings.iter().for_each(|finding| log(finding, request));
+        outcome
+    }
+
+    async fn mutate(&self, request: &Request<'_>, facts: &mut Facts) -> Reply {
+        if request.operation == Operation::Delete {
+            return Reply::default();
+        }
+        let Outcome { findings, patched } = self.run(Phase::Mutate, request, facts, |_| true).await;
+        let differences = patched.map(|patched| diff(request.object, &patched)).unwrap_or_default();
+        Reply { patch: (!differences.is_empty()).then(|| to_patch(&differences)), ..denial::reply(&findings, request) }
+    }
+
+    async fn validate(&self, request: &Request<'_>, facts: &mut Facts) -> Reply {
+        let mut reply =
+            denial::reply(&self.run(Phase::Validate, request, facts, Policy::shapes_reply).await.findings, request);
+        if reply.denial.is_some() || request.is_dry_run() {
+            return reply;
+        }
+        let mut triggered = self.run(Phase::Background, request, facts, |_| true).await.findings;
+        // A rule in error is queued too: its lookup may work by the time a worker tries it.
+        triggered.retain(|finding| !matches!(finding.verdict, Verdict::Skip(_)));
+        let by_policy = triggered.chunk_by(|left, right| std::ptr::eq(left.policy, right.policy));
+        for (policy, cause) in
+            futures::future::join_all(by_policy.map(|findings| self.hand_over(findings, request, facts)))
+                .await
+                .into_iter()
+                .flatten()
+        {
+            let message =
+                format!("policy {}: lintel could not store the work that this request calls for: {cause}", policy.name);
+            tracing::error!(policy = policy.key, %cause, "cannot store an UpdateRequest");
+            match policy.webhook.failure_policy {
+                FailurePolicy::Fail => reply.denial = Some(message + "; try again"),
+                FailurePolicy::Ignore => reply.warnings.push(message),
+            }
+        }
+        reply
+    }
+
+    /// Stores the work of one policy. Gives the policy and the cause if that fails.
+    async fn hand_over<'p>(
+        &'p self,
+        findings: &[Finding<'p>],
+        request: &Request<'_>,
+        facts: &Facts,
+    ) -> Option<(&'p Policy, String)> {
+        let policy = findings.first()?.policy;
+        let rules: Vec<_> = findings.iter().map(|finding| finding.rule).collect();
+        let Some((cluster, namespace)) = &self.webhook.cluster else {
+            self.log_plan(policy, request).await;
+            return None;
+        };
+        let work = UpdateRequest::new(policy, &rules, request, &self.written);
+        match tokio::time::timeout_at(facts.deadline?.into(), work.store(cluster, namespace)).await {
+            Ok(stored) => stored.err().map(|error| (policy, error.to_string())),
+            Err(_) => Some((policy, "the API server did not answer in time".into())),
+        }
+    }
+
+    /// Without a cluster there is nothing to write to, and the source of a clone is taken to exist.
+    async fn log_plan(&self, policy: &Policy, request: &Request<'_>) {
+        let mut facts = Facts::at(jiff::Timestamp::now());
+        (facts.offline, facts.patient) = (true, true);
+        let plan = || loop {
+            match (Engine { set: &self.set, facts: &facts, plans: true }).run(Phase::Background, request, |it| std::ptr::eq(it, policy)) {
+                Ok(outcome) => return outcome.findings,
+                Err(need) => need.lookups.into_iter().for_each(|lookup| {
+                    let answer = match &lookup {
+                        Lookup::Object(ObjectId { api_version, kind, namespace, name }) => {
+                            Ok(json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}}).into())
+                        }
+                        _ => Err("lintel has joined no cluster".into()),
+                    };
+                    facts.learn(lookup, answer);
+                }),
+            }
+        };
+        for finding in self.webhook.resolver.run(true, None, plan).await {
+            log(&finding, request);
+            for write in &finding.writes {
+                let verb = if write.change == crate::engine::Change::Generate { "generate" } else { "update" };
+                tracing::info!(policy = policy.key, rule = finding.rule.name, object = %ObjectId::of(&write.object), "would {verb}, but no cluster is joined");
+            }
+        }
+    }
+
+    fn has_audits(&self, request: &Request) -> bool {
+        let mut candidates = self.set.candidates(Phase::Validate, request.kind.kind);
+        self.route.phase == Phase::Validate
+            && candidates.any(|(policy, _)| self.route.runs(policy) && !policy.shapes_reply())
+    }
+
+    async fn audit(self, mut facts: Facts) {
+        if let Some(request) = self.request() {
+            self.run(Phase::Validate, &request, &mut facts, |policy| !policy.shapes_reply()).await;
+        }
+    }
+}
+
+fn log(finding: &Finding, request: &Request) {
+    let (policy, rule, operation) = (&finding.policy.key, &finding.rule.name, request.operation.name());
+    let object = || ObjectId::new("", request.kind.kind, request.namespace(), request.name());
+    match &finding.verdict {
+        Verdict::Error(error) => {
+            tracing::error!(policy, rule, operation, object = %object(), error, "a rule could not be evaluated")
+        }
+        Verdict::Fail(_) => {
+            tracing::info!(policy, rule, operation, object = %object(), enforced = finding.enforces, reason = finding.message(), "a rule failed");
+        }
+        _ => {
+            tracing::debug!(policy, rule, operation, object = %object(), result = finding.status().name(), "a rule ran")
+        }
+    }
+}

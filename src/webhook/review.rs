@@ -1,0 +1,154 @@
+//! AdmissionReviews in and out.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::object::json::{self, ParseError};
+use crate::object::{Fields, MAX_DEPTH};
+
+const API_VERSION: &str = "admission.k8s.io/v1";
+const KIND: &str = "AdmissionReview";
+/// Past this in all, the API server cuts every warning to 256 characters.
+const WARNING_BUDGET: usize = 4096;
+const LONGEST_WARNING: usize = 1024;
+
+pub enum Unreadable {
+    Malformed(String),
+    /// Legal for the API server, so it gets a denial: an HTTP error would admit it under `failurePolicy: Ignore`.
+    TooDeep {
+        uid: String,
+    },
+}
+
+/// The `request` of a review.
+pub fn parse(body: &[u8]) -> Result<Value, Unreadable> {
+    let malformed =
+        |why: &dyn std::fmt::Display| Unreadable::Malformed(format!("the body must be an {API_VERSION} {KIND}: {why}"));
+    let mut review = json::parse(body).map_err(|error| match error {
+        ParseError::TooDeep => uid_of(body).map_or_else(|error| malformed(&error), |uid| Unreadable::TooDeep { uid }),
+        ParseError::Malformed(error) => malformed(&error),
+    })?;
+    if review.api_version() != API_VERSION || review.kind() != KIND {
+        return Err(malformed(&"its `apiVersion` or `kind` is another"));
+    }
+    let request = review.remove_at(&[], "request").unwrap_or_default();
+    let has = |key| request.at(&[key]).is_object();
+    match request.text(&["operation"]) {
+        _ if request.text(&["uid"]).is_empty() => Err(malformed(&"`request.uid` is missing")),
+        "CREATE" | "UPDATE" | "CONNECT" if !has("object") => Err(malformed(&"`request.object` is missing")),
+        "DELETE" if !has("oldObject") => Err(malformed(&"`request.oldObject` is missing")),
+        _ if [request.at(&["kind"]), request.at(&["object"]), request.at(&["oldObject"])]
+            .iter()
+            .all(|it| it.kind().is_empty()) =>
+        {
+            Err(malformed(&"`request.kind` is missing"))
+        }
+        "CREATE" | "UPDATE" | "CONNECT" | "DELETE" => Ok(request),
+        _ => Err(malformed(&"`request.operation` must be CREATE, UPDATE, DELETE or CONNECT")),
+    }
+}
+
+/// serde_json skips the other fields without recursion, however deep they go.
+fn uid_of(body: &[u8]) -> serde_json::Result<String> {
+    #[derive(Deserialize)]
+    struct Review {
+        request: Request,
+    }
+    #[derive(Deserialize)]
+    struct Request {
+        uid: String,
+    }
+    serde_json::from_slice::<Review>(body).map(|review| review.request.uid)
+}
+
+#[derive(Default)]
+pub struct Reply {
+    pub denial: Option<String>,
+    pub warnings: Vec<String>,
+    pub patch: Option<Value>,
+}
+
+impl Reply {
+    pub fn too_deep() -> Self {
+        let denial =
+            format!("lintel cannot judge an object that is nested more than {MAX_DEPTH} levels deep; flatten it");
+        Self { denial: Some(denial), ..Self::default() }
+    }
+
+    pub fn body(&self, uid: &str) -> serde_json::Result<Vec<u8>> {
+        let patch = self
+            .patch
+            .as_ref()
+            .filter(|_| self.denial.is_none())
+            .map(|patch| BASE64_STANDARD.encode(patch.to_string()));
+        let response = Response {
+            uid,
+            allowed: self.denial.is_none(),
+            status: self.denial.as_deref().map(|message| Status { status: "Failure", message }),
+            warnings: deliverable(&self.warnings),
+            patch_type: patch.is_some().then_some("JSONPatch"),
+            patch,
+        };
+        serde_json::to_vec(&Review { api_version: API_VERSION, kind: KIND, response })
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Review<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    response: Response<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Status<'a> {
+    status: &'a str,
+    message: &'a str,
+}
+
+/// The API server silently drops a warning with a control character in it, and those over its budget.
+fn deliverable(warnings: &[String]) -> Vec<String> {
+    const KEPT_FOR_THE_COUNT: usize = 40;
+    let (mut kept, mut room) = (Vec::new(), WARNING_BUDGET - KEPT_FOR_THE_COUNT);
+    for warning in warnings {
+        let line: String =
+            warning.trim().chars().map(|c| if c.is_control() { ' ' } else { c }).take(LONGEST_WARNING).collect();
+        let Some(left) = room.checked_sub(line.chars().count()) else {
+            kept.push(format!("and {} more warnings", warnings.len() - kept.len()));
+            break;
+        };
+        room = left;
+        kept.push(line);
+    }
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn warnings_fit_what_the_api_server_delivers() {
+        let kept = deliverable(&vec![format!("two\nlines {}", "x".repeat(90)); 100]);
+        assert!(kept[0].starts_with("two lines x"));
+        assert_eq!(kept.last().unwrap(), "and 60 more warnings");
+        assert!(kept.concat().len() <= WARNING_BUDGET);
+    }
+}

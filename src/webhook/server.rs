@@ -1,0 +1,141 @@
+//! The two listeners: reviews over TLS, and metrics and probes over plain HTTP.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum_server::Handle;
+use axum_server::accept::NoDelayAcceptor;
+use axum_server::tls_rustls::RustlsConfig;
+use http::{StatusCode, Uri, header};
+use hyper_util::rt::TokioTimer;
+use tower::ServiceBuilder;
+use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::timeout::TimeoutLayer;
+use tower_http::trace::TraceLayer;
+
+use super::Webhook;
+use super::admit::Route;
+use super::body::{Held, Refusal, Room};
+use crate::object::duration;
+use crate::policy::{FailurePolicy, Phase};
+use crate::telemetry::Metrics;
+
+/// The API server's default, and the most that it allows.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// Longer than the API server keeps an idle connection, so that it is never the one to find it closed.
+const IDLE: Duration = Duration::from_secs(120);
+
+/// Whether `/readyz` says yes.
+pub type Readiness = Arc<AtomicBool>;
+
+pub async fn serve_reviews(
+    listener: TcpListener,
+    tls: RustlsConfig,
+    webhook: Arc<Webhook>,
+    ready: Readiness,
+    handle: Handle<SocketAddr>,
+) -> io::Result<()> {
+    let mut routes = Router::new();
+    for phase in [Phase::Validate, Phase::Mutate] {
+        for failure_policy in [None, Some(FailurePolicy::Fail), Some(FailurePolicy::Ignore)] {
+            let path = path(phase, failure_policy);
+            let handler = post(move |state, request| review(state, phase, failure_policy, request));
+            routes = routes.route(&format!("{path}/finegrained/{{*policy}}"), handler.clone()).route(&path, handler);
+        }
+    }
+    let layers = ServiceBuilder::new()
+        .layer(TraceLayer::new_for_http())
+        .layer(CatchPanicLayer::new())
+        .layer(TimeoutLayer::with_status_code(StatusCode::REQUEST_TIMEOUT, LONGEST_TIMEOUT))
+        .layer(middleware::from_fn_with_state((Room::new(), webhook.metrics.clone()), limit_body));
+    let routes = routes.route_layer(layers).with_state(webhook).merge(probes(ready));
+    let mut server = axum_server::from_tcp_rustls(listener, tls)?
+        .map(|tls| tls.acceptor(NoDelayAcceptor::new()))
+        .first_request_timeout(IDLE)
+        .handle(handle);
+    server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(IDLE);
+    server.serve(routes.into_make_service()).await
+}
+
+pub async fn serve_metrics(listener: TcpListener, metrics: Arc<Metrics>, ready: Readiness) -> io::Result<()> {
+    let render = async move || match metrics.render() {
+        Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    };
+    axum_server::from_tcp(listener)?.serve(probes(ready).route("/metrics", get(render)).into_make_service()).await
+}
+
+pub fn path(phase: Phase, failure_policy: Option<FailurePolicy>) -> String {
+    let suffix = match failure_policy {
+        None => "",
+        Some(FailurePolicy::Fail) => "/fail",
+        Some(FailurePolicy::Ignore) => "/ignore",
+    };
+    format!("/{}{suffix}", if phase == Phase::Mutate { "mutate" } else { "validate" })
+}
+
+fn probes(ready: Readiness) -> Router {
+    let readiness = async move || {
+        if ready.load(Ordering::Relaxed) {
+            (StatusCode::OK, "ok\n")
+        } else {
+            (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
+        }
+    };
+    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readiness))
+}
+
+/// A body that has been read, and when it began to arrive.
+#[derive(Clone)]
+struct Arrival(Arc<Held>, Instant);
+
+async fn limit_body(State((room, metrics)): State<(Room, Arc<Metrics>)>, request: Request, next: Next) -> Response {
+    let (arrived, (mut head, body)) = (Instant::now(), request.into_parts());
+    match room.read(&head.headers, body).await {
+        Ok(held) => {
+            head.extensions.insert(Arrival(held.into(), arrived));
+            next.run(Request::from_parts(head, axum::body::Body::empty())).await
+        }
+        Err(refusal) => refuse(refusal, &metrics),
+    }
+}
+
+async fn review(
+    State(webhook): State<Arc<Webhook>>,
+    phase: Phase,
+    failure_policy: Option<FailurePolicy>,
+    request: Request,
+) -> Response {
+    let (head, _) = request.into_parts();
+    let Some(Arrival(body, arrived)) = head.extensions.get() else {
+        return StatusCode::INTERNAL_SERVER_ERROR.into_response();
+    };
+    let only = head.uri.path().split_once("/finegrained/").map(|(_, key)| key.to_owned());
+    match webhook.admit(Route { phase, failure_policy, only }, &body.bytes, *arrived, timeout(&head.uri)).await {
+        Ok(reply) => ([(header::CONTENT_TYPE, "application/json")], reply).into_response(),
+        Err(why) => refuse(Refusal::malformed(why), &webhook.metrics),
+    }
+}
+
+/// How long the API server will wait, which it sends as `?timeout=10s`.
+fn timeout(uri: &Uri) -> Duration {
+    let written = uri.query().and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("timeout=")));
+    let nanoseconds =
+        written.and_then(duration::Duration::parse).and_then(|it| u64::try_from(it.0).ok()).filter(|it| *it > 0);
+    nanoseconds.map_or(DEFAULT_TIMEOUT, Duration::from_nanos).min(LONGEST_TIMEOUT)
+}
+
+fn refuse(Refusal { status, reason, message }: Refusal, metrics: &Metrics) -> Response {
+    metrics.refusals.with_label_values(&[reason]).inc();
+    tracing::warn!(status = status.as_u16(), reason = message, "refused a request");
+    (status, message + "\n").into_response()
+}
