@@ -202,6 +202,7 @@ fn order(key: &Value, value: &Value) -> Option<Ordering> {
     let number = |side: &Value| side.as_f64().or_else(|| side.as_str()?.parse().ok());
     let version = |side: &Value| semver::Version::parse(side.as_str()?).ok();
     (durations(key, value).or_else(|| quantities(key, value)))
+        .or_else(|| durations(&number(key)?.into(), value))
         .or_else(|| number(key)?.partial_cmp(&number(value)?))
         .or_else(|| Some(version(key)?.cmp_precedence(&version(value)?)))
 }
@@ -247,6 +248,7 @@ mod tests {
             - [1Gi, GreaterThan, 5, false]
             - [100m, LessThan, 1, false]
             - ['10', GreaterThanOrEquals, 9, true]
+            - ['30', LessThan, 1h, true]
             - [1.10.0, LessThanOrEquals, 1.9.0, false]
             - [90, DurationGreaterThan, 1m, true]
             - ['*', AnyIn, [a], true]

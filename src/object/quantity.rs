@@ -43,7 +43,10 @@ impl Quantity {
             (_, Some(place)) => (digits.checked_mul(1 << (10 * place))?, 0, Notation::Binary),
             _ => (digits, suffix.strip_prefix(['e', 'E'])?.parse::<i16>().ok()?.into(), Notation::Exponent),
         };
-        Some(Self { digits, exponent: exponent - i32::try_from(fraction.len()).ok()?, notation }.rounded())
+        let parsed = Self { digits, exponent: exponent - i32::try_from(fraction.len()).ok()?, notation }.rounded();
+        // Kubernetes holds a binary fraction at its finest scale, which shows in a quotient.
+        let finest = parsed.digits_at(FINEST).filter(|_| notation == Notation::Binary && !fraction.is_empty());
+        Some(finest.map_or(parsed, |digits| Self { digits, exponent: FINEST, notation }))
     }
 
     pub fn from_f64(number: f64) -> Option<Self> {

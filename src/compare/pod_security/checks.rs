@@ -82,7 +82,8 @@ pub fn run(object: &Value, level: Level, minor: u32) -> Vec<Breach<'_>> {
     let pod = Pod::new(object, minor);
     let breach = |(_, control, reason, check): (Level, Option<Control>, &'static str, Check)| {
         let faults = check(&pod);
-        let is_plural = control == Some(Control::AppArmor) && faults.len() > 1;
+        let is_plural = control == Some(Control::AppArmor)
+            && faults.iter().any(|fault| Some(&fault.found) != faults.first().map(|first| &first.found));
         let reason = if is_plural { "forbidden AppArmor profiles" } else { reason };
         (!faults.is_empty()).then_some(Breach { control, reason, faults })
     };
@@ -175,7 +176,8 @@ fn is_confined(profile: &Value) -> bool {
 fn privilege_escalation<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
     let keys = [CONTEXT, "allowPrivilegeEscalation"];
     let fault = |part: &Part<'a>| match part.value.at(&keys) {
-        Value::Null => Some(part.fault(&keys, "false", Found::Nothing)),
+        Value::Null if part.value.at(&[CONTEXT]).is_null() => Some(part.fault(&keys, "false", Found::Nothing)),
+        Value::Null => Some(part.fault(&keys, "false", Found::Unset)),
         _ => part.forbid(&keys, "false", |value| value != false),
     };
     pod.linux_containers().iter().filter_map(fault).collect()
@@ -317,6 +319,5 @@ fn sysctls<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
 }
 
 fn host_process<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    let parts = pod.containers.iter().chain([&pod.spec]);
-    parts.filter_map(|part| part.forbid_true(&[CONTEXT, "windowsOptions", "hostProcess"])).collect()
+    pod.contexts().filter_map(|part| part.forbid_true(&[CONTEXT, "windowsOptions", "hostProcess"])).collect()
 }

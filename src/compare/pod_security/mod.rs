@@ -75,9 +75,11 @@ struct Fault<'a> {
     image: Option<&'a str>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 enum Found {
     Nothing,
+    /// Nothing, in a security context that is there. Kyverno words it as the value `nil`.
+    Unset,
     /// The field must not be there at all.
     Field,
     Value(Value),
@@ -90,22 +92,37 @@ pub fn breaches(pod: &Value, level: Level, minor: u32) -> Vec<Breach<'_>> {
 
 pub fn lift(breaches: &mut Vec<Breach>, exclusions: &[Exclusion]) {
     breaches.retain_mut(|Breach { control, faults, .. }| {
-        faults.retain(|fault| !exclusions.iter().any(|e| Some(e.control_name) == *control && e.covers(fault)));
+        for exclusion in exclusions.iter().filter(|exclusion| Some(exclusion.control_name) == *control) {
+            // Kyverno tries a Pod-level exclusion on a Pod with one blank container, and so also excuses one
+            // container that has not set the field itself. Policies for single-container Pods rely on that.
+            let is_blank =
+                |fault: &Fault| fault.found == Found::Nothing && fault.path.pointer().starts_with("/spec/containers/");
+            let blank = faults
+                .iter()
+                .position(|fault| exclusion.images.is_empty() && is_blank(fault) && exclusion.excuses(fault));
+            if let Some(at) = blank {
+                faults.remove(at);
+            }
+            faults.retain(|fault| !(exclusion.reaches(fault) && exclusion.excuses(fault)));
+        }
         !faults.is_empty()
     });
 }
 
 impl Exclusion {
-    fn covers(&self, fault: &Fault) -> bool {
-        let is_in_scope = fault.image.map_or(self.images.is_empty(), |image| glob::any_matches(&self.images, image));
+    fn reaches(&self, fault: &Fault) -> bool {
+        fault.image.map_or(self.images.is_empty(), |image| glob::any_matches(&self.images, image))
+    }
+
+    fn excuses(&self, fault: &Fault) -> bool {
         let is_field = self.restricted_field.is_empty() || self.restricted_field == starred(&fault.field(&[]));
         let is_excused =
             |value: &Value| self.values.is_empty() || glob::any_matches(&self.values, &json::printed(value));
-        is_in_scope
-            && is_field
+        is_field
             && match &fault.found {
                 Found::Value(Value::Array(values)) => values.iter().all(is_excused),
                 Found::Value(value) => is_excused(value),
+                Found::Unset => is_excused(&"nil".into()),
                 Found::Nothing | Found::Field => true,
             }
     }
@@ -139,6 +156,7 @@ impl Breach<'_> {
     pub fn message(&self, template: &[&str]) -> String {
         let describe = |fault: &Fault| match &fault.found {
             Found::Nothing => format!("{}: Required value", fault.field(template)),
+            Found::Unset => format!("{} is forbidden, forbidden values found: nil", fault.field(template)),
             Found::Field => format!("{}: Forbidden", fault.field(template)),
             Found::Value(value) => {
                 format!("{} is forbidden, forbidden values found: {}", fault.field(template), json::printed(value))
@@ -151,7 +169,7 @@ impl Breach<'_> {
     pub fn differences(&self, pod: &Value, template: &[&str]) -> impl Iterator<Item = Difference> {
         self.faults.iter().map(move |fault| {
             let found = match &fault.found {
-                Found::Nothing => None,
+                Found::Nothing | Found::Unset => None,
                 Found::Field => pod.pointer(&fault.path.pointer()),
                 Found::Value(value) => Some(value),
             };
@@ -204,6 +222,21 @@ mod tests {
         let windows = "{os: {name: windows}, containers: [{}]}";
         assert_eq!(reasons(windows, Level::Restricted, 25, "[]"), ["runAsNonRoot != true"]);
         assert_eq!(reasons(windows, Level::Restricted, 24, "[]").len(), 4);
+    }
+
+    #[test]
+    fn a_pod_level_exclusion_excuses_one_container_that_sets_nothing() {
+        let lifts = |containers: &str| {
+            let found = reasons(
+                &format!("{{containers: {containers}}}"),
+                Level::Restricted,
+                LATEST,
+                "[{controlName: Seccomp}]",
+            );
+            !found.contains(&"seccompProfile")
+        };
+        assert!(lifts("[{}]"));
+        assert!(!lifts("[{}, {}]") && !lifts("[{securityContext: {seccompProfile: {type: Unconfined}}}]"));
     }
 
     #[test]

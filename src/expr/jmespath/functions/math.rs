@@ -149,7 +149,10 @@ fn sum<'a>(mut call: Call<'_, 'a>) -> Returned<'a> {
 fn average<'a>(mut call: Call<'_, 'a>) -> Returned<'a> {
     let items = call.list(0)?;
     let total: Option<f64> = items.iter().map(|item| item.json()?.as_f64()).sum();
-    made(json::number(total.ok_or_else(|| Error::invalid("the list must hold only numbers"))? / items.len() as f64))
+    let total = total
+        .filter(|_| !items.is_empty())
+        .ok_or_else(|| Error::invalid("the list must hold numbers, and at least one"))?;
+    made(json::number(total / items.len() as f64))
 }
 
 fn round<'a>(call: Call<'_, 'a>) -> Returned<'a> {

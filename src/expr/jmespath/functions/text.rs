@@ -23,7 +23,8 @@ pub const ALL: &[Function] = &[
     }),
     function("join(string, array) string", "Strings with a separator between them.", join),
     function("path_canonicalize(string) string", "A path without `.`, `..` or `//`.", |call| {
-        made(clean_path(call.text(0)?))
+        let path = call.text(0)?;
+        made(if path.is_empty() { String::new() } else { clean_path(path) })
     }),
     function("pattern_match(string, string|number) boolean", "Whether the wildcard matches the text.", |call| {
         made(glob::matches(call.text(0)?, &call.text_or_number(1)?))

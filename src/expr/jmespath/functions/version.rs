@@ -37,6 +37,8 @@ fn satisfies(version: &Version, sign: &str, bound: &str) -> Option<bool> {
     };
     match sign {
         "" | "=" | "==" => Some(!is_below && !is_above),
+        // Kyverno's library expands this to "below and above", which nothing is.
+        "!" | "!=" if span(bound).is_some() => Some(false),
         "!" | "!=" => Some(is_below || is_above),
         "<" => Some(is_below),
         "<=" => Some(!is_above),

@@ -1,0 +1,15 @@
+//! The built binary, as its users meet it. One crate, to keep linking short.
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    reason = "a test fails by panicking"
+)]
+
+mod apply;
+mod cluster;
+mod layout;
+mod serve;
+mod support;
+mod test_and_jp;

@@ -1,0 +1,133 @@
+//! Running lintel and the programs around it.
+
+mod control_plane;
+mod server;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+pub use self::control_plane::ControlPlane;
+pub use self::server::{Server, review};
+
+pub const LINTEL: &str = env!("CARGO_BIN_EXE_lintel");
+/// Generous, as it only bounds how long a failure takes.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// A path in the repository.
+pub fn project(path: &str) -> String {
+    format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.code, 0, "{}\n{}", self.stdout, self.stderr);
+        self.stdout
+    }
+
+    /// Standard error, of a run that must have failed.
+    #[track_caller]
+    pub fn refused(self) -> String {
+        assert_ne!(self.code, 0, "{}\n{}", self.stdout, self.stderr);
+        self.stderr
+    }
+}
+
+pub fn run(command: &mut Command, stdin: &str) -> Ran {
+    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let mut child = spawned.unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let (mut pipe, stdin) = (child.stdin.take().unwrap(), stdin.to_owned());
+    std::thread::spawn(move || pipe.write_all(stdin.as_bytes()));
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Ran { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+/// A program that `scripts/tools` finds or installs.
+pub fn tool(program: &str) -> Command {
+    let path = run(Command::new(project("scripts/tools")).arg(program), "").ok();
+    let mut command = Command::new(program);
+    command.env("PATH", path.trim());
+    command
+}
+
+#[track_caller]
+pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = attempt() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
+}
+
+pub fn yaml(text: &str) -> serde_json::Value {
+    serde_saphyr::from_str(text).unwrap()
+}
+
+/// A ClusterPolicy with one rule, named `r`, for one kind.
+pub fn policy(name: &str, settings: &str, kind: &str, rule: &str) -> String {
+    let rules = format!("[{{name: r, match: {{any: [{{resources: {{kinds: [{kind}]}}}}]}}, {rule}}}]");
+    format!(
+        "---\napiVersion: kyverno.io/v1\nkind: ClusterPolicy\nmetadata: {{name: {name}}}\nspec: {{rules: {rules}, {settings}}}\n"
+    )
+}
+
+/// A scratch folder that commands run in.
+pub struct Folder(TempDir);
+
+impl Folder {
+    pub fn with(files: &[(&str, &str)]) -> Self {
+        let folder = Self(TempDir::new().unwrap());
+        files.iter().for_each(|(name, text)| folder.write(name, text));
+        folder
+    }
+
+    pub fn root(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), text).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Runs lintel with arguments that are split at spaces. `EXAMPLES` stands for the project's examples.
+    pub fn lintel(&self, arguments: &str, stdin: &str) -> Ran {
+        run(&mut self.command(arguments), stdin)
+    }
+
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(LINTEL);
+        command
+            .current_dir(self.root())
+            .args(arguments.split_whitespace().map(|word| word.replace("EXAMPLES", &project("examples"))));
+        command
+    }
+}
