@@ -65,3 +65,9 @@ impl Cluster {
         Ok(cluster)
     }
 }
+
+/// The one that kube uses, so that the binary holds no second.
+#[allow(deprecated, reason = "rustls marks ring for its lack of post-quantum key exchange")]
+pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}

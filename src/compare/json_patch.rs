@@ -35,7 +35,10 @@ impl Operation {
         let path = tokens(&self.path)?;
         let missing = |pointer: &str| format!("{pointer} does not exist");
         let value = match self.op {
-            Verb::Remove => return Ok(drop(take(object, &path))),
+            Verb::Remove => {
+                take(object, &path);
+                return Ok(());
+            }
             Verb::Test if json::equal(find(object, &path).unwrap_or(&mut Value::Null), &self.value) => return Ok(()),
             Verb::Test => return Err(format!("testing value {} failed", self.path)),
             Verb::Add | Verb::Replace => self.value,

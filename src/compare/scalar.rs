@@ -9,6 +9,8 @@ use crate::object::duration::Duration;
 use crate::object::quantity::Quantity;
 use crate::object::{glob, json};
 
+type OrderTest = fn(Ordering) -> bool;
+
 #[derive(Debug)]
 pub struct Scalar {
     pub written: Value,
@@ -20,7 +22,7 @@ pub struct Scalar {
 pub enum Term {
     Equal(Operand),
     NotEqual(Operand),
-    Ordered(fn(Ordering) -> bool, Operand),
+    Ordered(OrderTest, Operand),
     Within(Operand, Operand),
     Outside(Operand, Operand),
 }
@@ -58,7 +60,7 @@ impl Scalar {
 impl Term {
     fn parse(text: &str) -> Self {
         let text = text.trim_matches(' ');
-        let orderings: [(&str, fn(Ordering) -> bool); 4] =
+        let orderings: [(_, OrderTest); 4] =
             [(">=", Ordering::is_ge), ("<=", Ordering::is_le), (">", Ordering::is_gt), ("<", Ordering::is_lt)];
         // A lone `!` or `<` is that character.
         let after = |sign: &str| text.strip_prefix(sign).filter(|_| text.len() > 1).map(Operand::new);
@@ -79,7 +81,7 @@ impl Term {
     }
 
     pub fn holds(&self, found: &Value) -> bool {
-        let is = |test: fn(Ordering) -> bool, operand: &Operand| operand.order_of(found).is_some_and(test);
+        let is = |test: OrderTest, operand: &Operand| operand.order_of(found).is_some_and(test);
         match self {
             Self::Equal(operand) => operand.equals(found) == Some(true),
             Self::NotEqual(operand) => operand.equals(found) == Some(false),

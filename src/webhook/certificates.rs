@@ -89,7 +89,7 @@ impl Pair {
     /// With `client_ca`, only callers that hold a certificate from it get an answer.
     pub fn server_config(&self, client_ca: Option<&str>) -> anyhow::Result<Arc<ServerConfig>> {
         let certificates = |pem: &str| CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = crate::cluster::crypto_provider();
         let verifier = match client_ca {
             Some(pem) => {
                 let mut roots = RootCertStore::empty();

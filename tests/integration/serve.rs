@@ -188,6 +188,7 @@ fn a_stop_finishes_the_request_in_flight() {
     let server = Server::start(&folder, "");
     let mut roots = rustls::RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(folder.path("certs/ca.crt")).unwrap()).unwrap();
+    #[allow(deprecated, reason = "ring is the provider that lintel is built with")]
     let config = rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
     let config =
         config.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();

@@ -41,7 +41,10 @@ pub async fn join(arguments: &Arguments, set: &PolicySet, world: &mut World) -> 
     };
     let mut objects = Vec::new();
     for resource in resources.values().filter(|it| it.can_list && is_in_scope(it.namespaced)) {
-        let keep = |page: Vec<Value>| Ok(objects.extend(page.into_iter().filter(is_named)));
+        let keep = |page: Vec<Value>| {
+            objects.extend(page.into_iter().filter(is_named));
+            Ok(())
+        };
         cluster
             .list(resource, &arguments.namespace, keep)
             .await

@@ -70,7 +70,7 @@ fn for_people(
     }
     write!(out, "\n{}\n\n{}", suite.file.display(), terminal::table(&cells(rows, arguments), colours))?;
     for (row, id) in
-        rows.iter().zip(1..).filter(|(row, _)| !row.is_ok && !(row.message.is_empty() && row.diff.is_empty()))
+        rows.iter().zip(1..).filter(|(row, _)| !(row.is_ok || row.message.is_empty() && row.diff.is_empty()))
     {
         writeln!(out, "\n{id}: {}", plain(if row.diff.is_empty() { &row.message } else { &row.resource }))?;
         row.diff.lines().try_for_each(|line| writeln!(out, "{}", colours.diff_line(line)))?;

@@ -10,14 +10,13 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use ipnet::IpNet;
-use rustls::crypto::ring::default_provider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use serde_json::Value;
 
-use crate::cluster::Error;
 use crate::cluster::api::JSON;
+use crate::cluster::{Error, crypto_provider};
 use crate::facts::{LARGEST_ANSWER, ServiceCall};
 use crate::object::json;
 
@@ -55,7 +54,7 @@ impl Outbound {
         tcp.enforce_http(false);
         let tls = match call.ca_bundle.as_str() {
             "" if !is_plain => {
-                HttpsConnectorBuilder::new().with_provider_and_native_roots(default_provider()).map_err(Error::other)?
+                HttpsConnectorBuilder::new().with_provider_and_native_roots(crypto_provider()).map_err(Error::other)?
             }
             pem => HttpsConnectorBuilder::new().with_tls_config(trusting(pem)?),
         };
@@ -93,7 +92,7 @@ fn trusting(pem: &str) -> Result<ClientConfig, Error> {
     for certificate in CertificateDer::pem_slice_iter(pem.as_bytes()) {
         roots.add(certificate.map_err(Error::other)?).map_err(Error::other)?;
     }
-    let builder = ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions();
+    let builder = ClientConfig::builder_with_provider(crypto_provider()).with_safe_default_protocol_versions();
     Ok(builder.map_err(Error::other)?.with_root_certificates(roots).with_no_client_auth())
 }
 

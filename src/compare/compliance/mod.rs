@@ -18,6 +18,7 @@ use crate::object::{FieldPath, Fields, NULL, json};
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[expect(clippy::enum_variant_names, reason = "these are the words that users write")]
 pub enum Compliance {
     #[serde(rename = "musthave", alias = "Musthave", alias = "MustHave")]
     MustHave,

@@ -68,7 +68,7 @@ pub struct Text(Vec<Part>);
 #[derive(Debug)]
 enum Part {
     Literal(String),
-    Variable(Variable),
+    Variable(Box<Variable>),
 }
 
 impl Text {
@@ -79,7 +79,7 @@ impl Text {
     fn from_pieces(pieces: &[Piece], site: &Site) -> Result<Self, FieldError> {
         let part = |piece: &Piece| match piece {
             Piece::Literal(text) => Ok(Part::Literal(text.clone())),
-            Piece::Variable(inner) => Variable::compile(inner, site).map(Part::Variable),
+            Piece::Variable(inner) => Variable::compile(inner, site).map(|variable| Part::Variable(variable.into())),
         };
         pieces.iter().map(part).collect::<Result<_, _>>().map(Self)
     }
