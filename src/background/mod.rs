@@ -1,63 +1,66 @@
-//! Work that happens after the reply: one queue, a pool of workers, and a reconciler for each sort of key.
+//! Work that no request waits for. Every replica admits, and the one that holds the Lease does all of this.
 
+mod pool;
 mod queue;
 mod update_requests;
+pub mod upkeep;
 mod writes;
 
 use std::sync::Arc;
-use std::time::Duration;
 
+use serde_json::Value;
 use tokio::sync::watch;
-use tokio::task::JoinSet;
 
-use self::queue::{Next, Queue};
-use self::update_requests::UpdateRequests;
+use self::upkeep::{Upkeep, replicas};
 use crate::cluster::Cluster;
+use crate::cluster::election::Election;
+use crate::cluster::installation::Installation;
 use crate::cluster::lookups::Resolver;
-use crate::policy::PolicySet;
+use crate::cluster::policies::Snapshot;
+use crate::cluster::settings::Settings;
 use crate::telemetry::Metrics;
 
-const CONTROLLER: &str = "update-requests";
-/// Further keys wait in the API server until there is room.
-const QUEUE_CAPACITY: usize = 20_000;
-/// How long a stop waits for the keys that workers hold. What is cut short is still stored.
-const LAST_CALL: Duration = Duration::from_secs(10);
-
 /// What every reconciler works with.
+#[derive(Clone)]
 pub struct Context {
     pub cluster: Arc<Cluster>,
+    pub installation: Installation,
     pub resolver: Arc<Resolver>,
-    pub policies: watch::Receiver<Arc<PolicySet>>,
+    pub policies: watch::Receiver<Arc<Snapshot>>,
+    pub settings: watch::Receiver<Arc<Settings>>,
     pub metrics: Arc<Metrics>,
-    /// Where UpdateRequests are stored.
-    pub namespace: String,
 }
 
-/// Runs until `stop` completes, and then lets the workers finish the keys that they hold.
-pub async fn run(context: Context, workers: usize, stop: impl Future<Output = ()>) {
-    let queue = Arc::new(Queue::new(QUEUE_CAPACITY, context.metrics.queue_depth.with_label_values(&[CONTROLLER])));
-    let reconciler = Arc::new(UpdateRequests::new(context));
-    let mut pool = JoinSet::new();
-    for _ in 0..workers {
-        pool.spawn(work(queue.clone(), reconciler.clone()));
-    }
+/// Does the leader's work. It never returns, and dropping it stops the work: whatever is cut short is still stored.
+pub async fn lead(upkeep: Upkeep, workers: usize) {
+    tokio::join!(pool::run(upkeep.context.clone(), workers), upkeep.run());
+}
+
+/// Takes part as one of several replicas until `stop` completes, leading whenever it holds the Lease.
+pub async fn stand(upkeep: Upkeep, workers: usize, identity: &str, owner: &Value, stop: impl Future<Output = ()>) {
+    let Context { cluster, installation, metrics, .. } = &upkeep.context;
+    let election = Election { cluster, lease: installation.lease(""), identity, owner };
+    let (is_leader, mut leads) = watch::channel(false);
+    let terms = async {
+        while leads.wait_for(|leads| *leads).await.is_ok() {
+            tracing::info!("leading");
+            metrics.leader.set(1);
+            tokio::select! {
+                () = lead(upkeep.clone(), workers) => {}
+                _ = leads.wait_for(|leads| !*leads) => tracing::warn!("lost the Lease"),
+            }
+            metrics.leader.set(0);
+        }
+    };
     tokio::select! {
-        () = reconciler.feed(&queue) => {}
+        () = terms => {}
+        () = election.run(&is_leader) => {}
+        () = replicas::announce(upkeep.context.clone(), identity, owner) => {}
         () = stop => {}
     }
-    queue.close();
-    let _cut_short = tokio::time::timeout(LAST_CALL, pool.join_all()).await;
-}
-
-async fn work(queue: Arc<Queue<String>>, reconciler: Arc<UpdateRequests>) {
-    let metrics = &reconciler.context.metrics;
-    while let Some(name) = queue.take().await {
-        metrics.reconciles.with_label_values(&[CONTROLLER]).inc();
-        let next = reconciler.reconcile(&name).await.unwrap_or_else(|error| {
-            tracing::warn!(update_request = name, %error, "background work failed and will be tried again");
-            metrics.requeues.with_label_values(&[CONTROLLER]).inc();
-            Next::Retry
-        });
-        queue.finish(name, next);
+    if let Err(error) =
+        election.resign().await.and(cluster.delete(&replicas::lease(installation, identity), Value::Null).await)
+    {
+        tracing::warn!(%error, "cannot give up the Leases; they run out by themselves");
     }
 }

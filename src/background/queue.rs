@@ -35,7 +35,6 @@ struct State<K> {
     entries: HashMap<K, Entry>,
     turns: BTreeMap<Turn, K>,
     counter: u64,
-    is_closed: bool,
 }
 
 #[derive(Default)]
@@ -59,7 +58,7 @@ impl<K: Clone + Eq + Hash> State<K> {
 
 impl<K: Clone + Eq + Hash> Queue<K> {
     pub fn new(capacity: usize, depth: IntGauge) -> Self {
-        let state = State { entries: HashMap::new(), turns: BTreeMap::new(), counter: 0, is_closed: false };
+        let state = State { entries: HashMap::new(), turns: BTreeMap::new(), counter: 0 };
         Self { state: Mutex::new(state), changed: Notify::new(), capacity, depth }
     }
 
@@ -96,27 +95,25 @@ impl<K: Clone + Eq + Hash> Queue<K> {
         true
     }
 
-    /// The next key that is due, which must be handed back to [`Self::finish`]. `None` once the queue is closed.
-    pub async fn take(&self) -> Option<K> {
+    /// The next key that is due, which must be handed back to [`Self::finish`].
+    pub async fn take(&self) -> K {
         loop {
             let changed = self.changed.notified();
-            let due = {
-                let mut state = self.state();
-                match state.turns.first_key_value().map(|((due, _), _)| *due) {
-                    _ if state.is_closed => return None,
-                    Some(due) if due <= Instant::now() => {
-                        let (_, key) = state.turns.pop_first()?;
-                        state.entries.get_mut(&key)?.turn = None;
-                        return Some(key);
-                    }
-                    due => due,
-                }
-            };
-            match due {
-                Some(due) => drop(tokio::time::timeout_at(due, changed).await),
-                None => changed.await,
+            match self.try_take() {
+                Ok(key) => return key,
+                Err(Some(due)) => drop(tokio::time::timeout_at(due, changed).await),
+                Err(None) => changed.await,
             }
         }
+    }
+
+    /// If no key is due, it gives when the next one is.
+    fn try_take(&self) -> Result<K, Option<Instant>> {
+        let mut state = self.state();
+        let first = state.turns.first_entry().ok_or(None)?;
+        let key = if first.key().0 <= Instant::now() { first.remove() } else { return Err(Some(first.key().0)) };
+        state.entries.entry(key.clone()).or_default().turn = None;
+        Ok(key)
     }
 
     pub fn finish(&self, key: K, next: Next) {
@@ -137,11 +134,11 @@ impl<K: Clone + Eq + Hash> Queue<K> {
         }
         self.announce(&state);
     }
+}
 
-    pub fn close(&self) {
-        let mut state = self.state();
-        state.is_closed = true;
-        self.announce(&state);
+impl<K> Drop for Queue<K> {
+    fn drop(&mut self) {
+        self.depth.set(0);
     }
 }
 
@@ -161,12 +158,12 @@ mod tests {
         for key in ['a', 'b', 'a'] {
             queue.add(key).await;
         }
-        assert_eq!(queue.take().await, Some('a'));
+        assert_eq!(queue.take().await, 'a');
         queue.add('a').await;
-        assert_eq!(queue.take().await, Some('b'));
+        assert_eq!(queue.take().await, 'b');
         assert_eq!(queue.take().now_or_never(), None);
         queue.finish('a', Next::Done);
-        assert_eq!(queue.take().await, Some('a'));
+        assert_eq!(queue.take().await, 'a');
     }
 
     #[tokio::test(start_paused = true)]
@@ -175,13 +172,13 @@ mod tests {
         queue.add('a').await;
         for _ in 0..12 {
             let before = Instant::now();
-            let key = queue.take().await.unwrap();
+            let key = queue.take().await;
             waits.push(before.elapsed());
             queue.finish(key, Next::Retry);
         }
         assert_eq!((waits[1], waits[2], waits[11]), (FIRST_RETRY, FIRST_RETRY * 2, LONGEST_RETRY));
         queue.add('a').await;
-        assert_eq!(queue.take().now_or_never(), Some(Some('a')));
+        assert_eq!(queue.take().now_or_never(), Some('a'));
     }
 
     #[tokio::test(start_paused = true)]
@@ -189,9 +186,7 @@ mod tests {
         let queue = queue(1);
         queue.add('a').await;
         assert_eq!(queue.add('b').now_or_never(), None);
-        queue.finish(queue.take().await.unwrap(), Next::Done);
+        queue.finish(queue.take().await, Next::Done);
         assert_eq!(queue.add('b').now_or_never(), Some(()));
-        queue.close();
-        assert_eq!(queue.take().await, None);
     }
 }

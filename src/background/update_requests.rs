@@ -13,9 +13,8 @@ use kube::runtime::watcher::Event;
 use serde_json::{Value, json};
 
 use super::queue::{Next, Queue};
-use super::{CONTROLLER, Context, writes};
+use super::{Context, writes};
 use crate::cluster::Error;
-use crate::cluster::lookups::Resolver;
 use crate::cluster::update_request::{self, Change, UpdateRequest};
 use crate::engine::{Engine, Outcome, Request, Verdict};
 use crate::facts::Facts;
@@ -23,6 +22,7 @@ use crate::object::kinds::Gvk;
 use crate::object::{Fields, ObjectId};
 use crate::policy::{Phase, Policy, PolicySet};
 
+pub const CONTROLLER: &str = "update-requests";
 /// Together they outlast the minute that the API server gives a request.
 const WAITS: [Duration; 5] = [
     Duration::from_millis(50),
@@ -63,7 +63,7 @@ impl UpdateRequests {
     }
 
     async fn follow(&self, queue: &Queue<String>) -> Result<(), Error> {
-        let Context { cluster, namespace, .. } = &self.context;
+        let (cluster, namespace) = (&self.context.cluster, &self.context.installation.namespace);
         let (mut events, mut seen) =
             (pin!(cluster.watch(&cluster.resource(update_request::KIND).await?, namespace, "")), HashMap::new());
         while let Some(event) = events.next().await {
@@ -82,12 +82,14 @@ impl UpdateRequests {
     }
 
     pub async fn reconcile(&self, name: &str) -> Result<Next, Error> {
-        let (cluster, id) = (&self.context.cluster, update_request::id(&self.context.namespace, name));
+        let (cluster, id) = (&self.context.cluster, update_request::id(&self.context.installation.namespace, name));
         let Some(stored) = cluster.get(&id).await? else { return Ok(self.forget(name)) };
-        let (work, set) = (UpdateRequest::read(&stored), self.context.policies.borrow().clone());
+        let (work, set) = (UpdateRequest::read(&stored), self.context.policies.borrow().set.clone());
         let is_complete = match set.find(&work.policy) {
+            Some(policy) if policy.is_broken => Err(Error::other("the policy does not compile")),
             Some(policy) => self.carry_out(&work, policy, &set).await,
-            None => Ok(true),
+            // Another replica may have heard of a new policy sooner.
+            None => Ok(false),
         };
         match is_complete {
             Ok(true) => {}
@@ -95,7 +97,7 @@ impl UpdateRequests {
                 if let Some(wait) = self.next_wait(name, version(&stored)) {
                     return Ok(Next::After(wait));
                 }
-                tracing::info!(policy = work.policy, trigger = %work.trigger, "an admitted change was never stored, so nothing is done for it");
+                tracing::info!(policy = work.policy, trigger = %work.trigger, "the change was never stored, or its policy is gone");
                 self.context.metrics.drops.with_label_values(&[CONTROLLER]).inc();
             }
             Err(error) => {
@@ -165,7 +167,9 @@ impl UpdateRequests {
             engine.run_policy(policy, rules, &request, &mut outcome).map(|()| outcome.findings)
         };
         let mut failures = Vec::new();
-        for finding in self.context.resolver.settle(&mut Resolver::facts(Instant::now(), PLANNING_TIME), plan).await {
+        for finding in
+            self.context.resolver.settle(&mut self.context.resolver.facts(Instant::now(), PLANNING_TIME), plan).await
+        {
             let mut causes =
                 Vec::from_iter(if let Verdict::Error(cause) = &finding.verdict { Some(cause.clone()) } else { None });
             for write in &finding.writes {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::object::{FieldError, FieldPath, yaml};
 
 /// Prints as `FILE:LINE: MESSAGE`, which editors and CI logs turn into a link.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(String);
 

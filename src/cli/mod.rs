@@ -3,6 +3,7 @@
 mod apply;
 mod jp;
 mod offline;
+mod recover;
 mod serve;
 mod terminal;
 mod test;
@@ -33,6 +34,8 @@ enum Command {
     /// Try JMESPath expressions
     #[command(subcommand)]
     Jp(jp::Command),
+    /// Unlock a cluster: pause lintel and remove its webhooks
+    Recover(recover::Arguments),
     /// Print a completion script for a shell
     #[command(alias = "completions")]
     Completion { shell: clap_complete::Shell },
@@ -60,6 +63,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
     rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_SIZE).build_global()?;
     match command {
         Command::Serve(arguments) => runtime()?.block_on(serve::run(*arguments)).map(|()| ExitCode::SUCCESS),
+        Command::Recover(arguments) => runtime()?.block_on(recover::run(arguments)).map(|()| ExitCode::SUCCESS),
         Command::Apply(arguments) => apply::run(&arguments),
         Command::Test(arguments) => test::run(&arguments),
         Command::Jp(command) => jp::run(command).map(|()| ExitCode::SUCCESS),

@@ -78,6 +78,12 @@ impl Progress {
         Self(bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar())))
     }
 
+    /// What was counted as one step has turned out to be this many.
+    pub fn split_step(&self, steps: usize) {
+        self.0.inc_length(steps as u64);
+        self.0.dec_length(1);
+    }
+
     pub fn advance(&self) {
         if self.0.is_hidden() && self.0.elapsed() > Duration::from_millis(500) && io::stderr().is_terminal() {
             self.0.set_draw_target(ProgressDrawTarget::stderr());

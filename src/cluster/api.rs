@@ -170,6 +170,12 @@ impl Cluster {
         self.write(Method::POST, resource.collection(object.namespace())?, "", JSON, object).await
     }
 
+    /// A dry run.
+    pub async fn try_to_create(&self, object: &Value) -> Result<(), Error> {
+        let resource = self.resource(Gvk::of(object)).await?;
+        self.write(Method::POST, resource.collection(object.namespace())?, "&dryRun=All", JSON, object).await.map(drop)
+    }
+
     /// Fails with 409 unless the object has the stored `resourceVersion`.
     pub async fn replace(&self, id: &ObjectId, object: &Value) -> Result<Value, Error> {
         self.write(Method::PUT, self.path_of(id).await?, "", JSON, object).await

@@ -48,7 +48,7 @@ impl Catalog {
         self.0.iter().find(|it| it.plural == plural && it.group == group && it.version == version)
     }
 
-    pub fn selected<'a>(&'a self, selector: &'a KindSelector) -> impl Iterator<Item = &'a Resource> {
+    pub fn selected<'a>(&'a self, selector: &KindSelector) -> impl Iterator<Item = &'a Resource> {
         self.0.iter().filter(|it| selector.names_kind(it.gvk()))
     }
 

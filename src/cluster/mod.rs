@@ -1,9 +1,17 @@
 //! The API server: discovery, reads, writes and watches of objects as JSON, and lookups for rules.
 
 mod api;
+#[cfg(test)]
+mod crds;
 mod discovery;
-mod install;
+pub mod election;
+pub mod events;
+pub mod follow;
+pub mod installation;
 pub mod lookups;
+pub mod policies;
+mod prepare;
+pub mod settings;
 pub mod update_request;
 
 use std::path::Path;

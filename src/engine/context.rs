@@ -99,7 +99,9 @@ fn looked_up(entry: &ContextEntry, scope: &Scope) -> Result<Arc<Value>, Error> {
             look_up(Lookup::Api { path, body: body(data)? }).cloned()
         }
         Source::Service { url: address, body: data, headers, ca_bundle } => {
-            scope.confine("", "a service")?;
+            if !scope.facts().policies_may_call {
+                scope.confine("", "a service")?;
+            }
             let headers = headers
                 .iter()
                 .map(|(key, value)| Ok((key.clone(), value.render(scope)?)))

@@ -12,7 +12,10 @@ use crate::policy::{Body, Check, Exception, Rule};
 /// As in Kyverno, an error in one voids them all, so a broken exception lifts nothing.
 pub fn applying<'e>(all: &'e [Arc<Exception>], scope: &Scope) -> Result<Vec<&'e Exception>, Error> {
     let (mut applying, facts) = (Vec::new(), scope.facts());
-    let is_current = |exception: &Exception| exception.expires.is_none_or(|expiry| facts.now < expiry);
+    let is_current = |exception: &Exception| {
+        exception.expires.is_none_or(|expiry| facts.now < expiry)
+            && exception.confined_to.as_ref().is_none_or(|own| own == scope.request.namespace())
+    };
     for exception in all.iter().filter(|it| it.names(scope.run.policy, scope.run.rule) && is_current(it)) {
         let applies = matching::holds(&exception.matches, Role::Exception, &scope.request, facts)
             .and_then(|matches| Ok(matches && conditions::hold(&exception.conditions, scope)?));

@@ -54,7 +54,8 @@ fn extract(
     }
     let reference =
         extractor.then.as_ref().map(|query| query.search(written, runtime)?.into_owned(runtime)).transpose()?;
-    let image = Image::parse(reference.as_ref().unwrap_or(written).text(&[]));
+    let image =
+        Image::parse(reference.as_ref().unwrap_or(written).text(&[]), runtime.facts.default_registry.as_deref());
     let image = image.ok_or_else(|| Error::invalid(format!("invalid image at {pointer}")))?;
     let key = if extractor.key.is_empty() { &pointer } else { here.text(&[&extractor.key]) };
     found.insert(key.into(), image.describe(&pointer));

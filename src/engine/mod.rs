@@ -165,6 +165,7 @@ impl<'p> Engine<'p, '_> {
         }
         match &rule.body {
             Body::Validate(validation) => validate::run(validation, &exceptions, effects.enforces, &scope),
+            Body::Broken(cause) => Err(Error::invalid(cause)),
             Body::Mutate(patch) => mutate::run(patch, &scope, effects),
             Body::Configure(configuration) => configure::run(configuration, &scope, effects),
             Body::Generate(_) | Body::MutateExisting(_) if !self.plans => Ok(Some(Verdict::Pass(Passed::Triggered))),

@@ -96,6 +96,10 @@ pub struct Facts {
     /// For files judged without a cluster. Context entries that would be fetched are then left undefined.
     pub offline: bool,
     pub stand_ins: StandIns,
+    /// In place of the usual one. If it is empty, images without a registry keep none.
+    pub default_registry: Option<Arc<str>>,
+    /// Whether a namespaced Policy may call a service.
+    pub policies_may_call: bool,
     seed: OnceLock<Option<[u8; 32]>>,
     known: HashMap<Lookup, Answer>,
 }
@@ -108,6 +112,8 @@ impl Facts {
             deadline: None,
             offline: false,
             stand_ins: StandIns::default(),
+            default_registry: None,
+            policies_may_call: false,
             seed: OnceLock::new(),
             known: HashMap::new(),
         }

@@ -17,7 +17,7 @@ pub struct Image<'a> {
 }
 
 impl<'a> Image<'a> {
-    pub fn parse(text: &'a str) -> Option<Self> {
+    pub fn parse(text: &'a str, default_registry: Option<&'a str>) -> Option<Self> {
         static GRAMMAR: LazyLock<Option<Regex>> = LazyLock::new(|| {
             let part = "[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*";
             let (tag, digest) = (r"[\w][\w.-]{0,127}", "[A-Za-z][A-Za-z0-9_+.-]*:[0-9a-fA-F]{32,}");
@@ -25,8 +25,10 @@ impl<'a> Image<'a> {
         });
         let is_host =
             |first: &str| first == "localhost" || first.contains(|c: char| ".:".contains(c) || c.is_uppercase());
-        let (registry, rest) =
-            text.split_once('/').filter(|(first, _)| is_host(first)).unwrap_or((DEFAULT_REGISTRY, text));
+        let (registry, rest) = text
+            .split_once('/')
+            .filter(|(first, _)| is_host(first))
+            .unwrap_or((default_registry.unwrap_or(DEFAULT_REGISTRY), text));
         if !registry.chars().all(|c| c.is_ascii_alphanumeric() || ".-:[]".contains(c)) {
             return None;
         }
@@ -35,9 +37,13 @@ impl<'a> Image<'a> {
         Some(Self { registry, path, tag: if tag.is_empty() && digest.is_empty() { "latest" } else { tag }, digest })
     }
 
+    fn repository(&self) -> String {
+        [self.registry, self.path].join("/").trim_start_matches('/').into()
+    }
+
     pub fn reference(&self) -> String {
-        let Self { registry, path, tag, digest } = self;
-        if digest.is_empty() { format!("{registry}/{path}:{tag}") } else { format!("{registry}/{path}@{digest}") }
+        let (repository, Self { tag, digest, .. }) = (self.repository(), self);
+        if digest.is_empty() { format!("{repository}:{tag}") } else { format!("{repository}@{digest}") }
     }
 
     /// The fields of one entry of the `images` variable.
@@ -50,7 +56,7 @@ impl<'a> Image<'a> {
             "tag": tag,
             "digest": digest,
             "reference": self.reference(),
-            "referenceWithTag": format!("{registry}/{path}:{tag}"),
+            "referenceWithTag": format!("{}:{tag}", self.repository()),
             "jsonPointer": pointer,
         });
         fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| value != ""));
@@ -64,7 +70,7 @@ mod tests {
 
     #[test]
     fn the_first_segment_is_a_registry_only_if_it_looks_like_a_host() {
-        let reference = |text: &str| Image::parse(text).map(|image| image.reference());
+        let reference = |text: &str| Image::parse(text, None).map(|image| image.reference());
         let digest = format!("sha256:{}", "a".repeat(64));
         assert_eq!(reference("team/app"), Some(format!("{DEFAULT_REGISTRY}/team/app:latest")));
         assert_eq!(reference("localhost/app:1"), Some("localhost/app:1".into()));

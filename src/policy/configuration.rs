@@ -159,6 +159,8 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
         },
         name: metadata.name,
         namespace: None,
+        uid: document.uid().into(),
+        is_broken: false,
         digest: super::digest(document),
         rules: configurations
             .into_iter()

@@ -27,6 +27,10 @@ pub struct Policy {
     pub namespace: Option<String>,
     /// `name`, or `namespace/name`.
     pub key: String,
+    /// Empty for a policy from a file.
+    pub uid: String,
+    /// It stands in for a stored policy that does not compile.
+    pub is_broken: bool,
     /// Differs between two versions of a policy that may behave differently.
     pub digest: u64,
     pub rules: Vec<Rule>,
@@ -126,7 +130,7 @@ pub fn compile(document: &Value) -> Result<Option<Document>, FieldError> {
     }
 }
 
-fn digest(document: &Value) -> u64 {
+pub fn digest(document: &Value) -> u64 {
     let mut hasher = DefaultHasher::new();
     (document.at(&["spec"]), document.at(&["metadata", "annotations"])).hash(&mut hasher);
     hasher.finish()

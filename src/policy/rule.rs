@@ -37,13 +37,34 @@ pub enum Body {
     MutateExisting(MutateExisting),
     Generate(Generation),
     Configure(Configuration),
+    /// Always this error.
+    Broken(String),
 }
 
 impl Body {
+    /// What the rule asks for that the server does not do.
+    pub fn limit(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Generate(it) if it.covers_existing => {
+                "`generateExisting` is not supported: the rule runs only for new requests"
+            }
+            Self::Generate(it) if it.synchronizes => {
+                "`synchronize` acts only when the trigger changes: nothing is watched or deleted"
+            }
+            Self::MutateExisting(it) if it.runs_on_policy_update => {
+                "`mutateExistingOnPolicyUpdate` is not supported: the rule runs only for new requests"
+            }
+            Self::Configure(_) => {
+                "a ConfigurationPolicy acts only at admission: stored objects are not checked, created or deleted"
+            }
+            _ => return None,
+        })
+    }
+
     /// Kyverno's word, for metrics.
     pub fn rule_type(&self) -> &'static str {
         match self {
-            Self::Validate(_) => "validate",
+            Self::Validate(_) | Self::Broken(_) => "validate",
             Self::Configure(configuration) if !configuration.repairs() => "validate",
             Self::Mutate(_) | Self::MutateExisting(_) | Self::Configure(_) => "mutate",
             Self::Generate(_) => "generate",

@@ -20,7 +20,7 @@ impl Rule {
         match &self.body {
             Body::Mutate(_) => Phase::Mutate,
             Body::Configure(configuration) if configuration.repairs() => Phase::Mutate,
-            Body::Validate(_) | Body::Configure(_) => Phase::Validate,
+            Body::Validate(_) | Body::Configure(_) | Body::Broken(_) => Phase::Validate,
             Body::MutateExisting(_) | Body::Generate(_) => Phase::Background,
         }
     }
@@ -31,7 +31,7 @@ impl Rule {
             Body::Validate(it) => {
                 it.action == Action::Enforce || it.overrides.iter().any(|it| it.action == Action::Enforce)
             }
-            Body::Mutate(_) => true,
+            Body::Mutate(_) | Body::Broken(_) => true,
             Body::Configure(configuration) => configuration.denies(),
             Body::Generate(_) | Body::MutateExisting(_) => false,
         }

@@ -7,7 +7,9 @@ use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
 use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
-use prometheus::{GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
+use prometheus::{
+    GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+};
 
 use crate::engine::{Finding, Request};
 use crate::policy::{Operation, Phase, Policy, PolicySet};
@@ -49,6 +51,9 @@ pub struct Metrics {
     pub queue_depth: IntGaugeVec,
     pub writes: IntCounterVec,
     pub certificate_expiry: GaugeVec,
+    pub watch_failures: IntCounterVec,
+    pub paused: IntGaugeVec,
+    pub leader: IntGauge,
 }
 
 impl Metrics {
@@ -116,13 +121,18 @@ impl Metrics {
                 &["policy_name", "policy_namespace", "verb"],
             )?,
             certificate_expiry: add(&registry, GaugeVec::new(expiry, &["certificate"])?)?,
+            watch_failures: counter("lintel_watch_failures_total", "Watches that had to start again.", &["kind"])?,
+            paused: gauge("lintel_paused", "1 while the switch for a bad day is set.", &["mode"])?,
+            leader: add(&registry, IntGauge::new("lintel_leader", "1 on the replica that reconciles.")?)?,
             kinds: RwLock::default(),
             registry,
         })
     }
 
     pub fn render(&self) -> prometheus::Result<String> {
-        TextEncoder::new().encode_to_string(&self.registry.gather())
+        let text = TextEncoder::new().encode_to_string(&self.registry.gather())?;
+        // Prometheus' linter rejects a gauge that is named like a counter, and the name is Kyverno's.
+        Ok(text.replacen("_rule_info_total gauge\n", "_rule_info_total untyped\n", 1))
     }
 
     pub fn count_findings(&self, findings: &[Finding], request: &Request) {
@@ -176,8 +186,16 @@ impl Metrics {
             set.policies().iter().flat_map(|policy| policy.rules.iter().map(move |rule| (policy, rule)))
         {
             let labels @ [name, namespace, ..] = policy_labels(policy);
-            self.rules.with_label_values(&[&labels[..], &[&rule.name, rule.body.rule_type(), "true"]].concat()).set(1);
+            self.rules
+                .with_label_values(
+                    &[&labels[..], &[&rule.name, rule.body.rule_type(), flag(!policy.is_broken)]].concat(),
+                )
+                .set(1);
             current.insert([name, namespace, &rule.name]);
+        }
+        // One that would only have audited has no rule that stands in for it.
+        for policy in set.policies().iter().filter(|policy| policy.is_broken && policy.rules.is_empty()) {
+            self.rules.with_label_values(&[&policy_labels(policy)[..], &["", "validate", "false"]].concat()).set(1);
         }
         forget_other_rules(&self.results, &current);
         forget_other_rules(&self.rule_seconds, &current);

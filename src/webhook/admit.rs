@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::review::{self, Reply, Unreadable};
-use super::{Webhook, denial};
-use crate::cluster::lookups::Resolver;
+use super::{Home, Webhook, denial, vet};
+use crate::cluster::events::Occasion;
+use crate::cluster::settings::Settings;
 use crate::cluster::update_request::UpdateRequest;
 use crate::compare::{diff, to_patch};
 use crate::engine::{Engine, Finding, Outcome, Request, Verdict};
@@ -19,33 +20,26 @@ use crate::policy::{FailurePolicy, Operation, Phase, Policy, PolicySet};
 /// A longer review is parsed and judged where it holds up no other.
 const LARGE_BODY: usize = 256 << 10;
 
-/// Which policies a path stands for. Each registered webhook has its own, so that no policy runs twice.
-#[derive(Clone)]
+/// What a path stands for. Each registered webhook has its own, so that no policy runs twice.
 pub struct Route {
-    pub phase: Phase,
-    /// `None` for the bare paths, which run every policy.
-    pub failure_policy: Option<FailurePolicy>,
+    pub duty: Duty,
     /// The one policy of a webhook with match conditions.
     pub only: Option<String>,
 }
 
-impl Route {
-    fn runs(&self, policy: &Policy) -> bool {
-        policy.admission
-            && match (&self.only, self.failure_policy) {
-                (Some(key), _) => policy.key == *key,
-                (None, Some(wanted)) => {
-                    policy.webhook.failure_policy == wanted && policy.webhook.match_conditions.is_empty()
-                }
-                (None, None) => true,
-            }
-    }
+#[derive(Clone, Copy)]
+pub enum Duty {
+    /// Runs the policies with this failure policy, or all.
+    Judge(Phase, Option<FailurePolicy>),
+    VetPolicy,
+    Protect,
 }
 
 /// All that a review needs, owned, so that Audit rules can go on with it after the reply.
 struct Admission {
     webhook: Arc<Webhook>,
     set: Arc<PolicySet>,
+    settings: Arc<Settings>,
     route: Route,
     written: Value,
     /// The kind of a subresource's parent.
@@ -61,7 +55,7 @@ impl Webhook {
         arrived: Instant,
         timeout: Duration,
     ) -> Result<Vec<u8>, String> {
-        let mut facts = Resolver::facts(arrived, timeout);
+        let mut facts = self.resolver.facts(arrived, timeout);
         facts.patient = body.len() > LARGE_BODY;
         let written = match self.resolver.run(facts.patient, facts.deadline, || review::parse(body)).await {
             Ok(written) => written,
@@ -71,17 +65,31 @@ impl Webhook {
                 return Reply::too_deep().body(&uid).map_err(|error| error.to_string());
             }
         };
-        let set = self.policies.borrow().clone();
-        let admission = Admission { webhook: self.clone(), set, parent: self.parent_kind(&written), route, written };
-        let request = admission.request().ok_or("the request has no operation")?;
-        let reply = match admission.route.phase {
+        let (set, settings) = (self.policies.borrow().set.clone(), self.settings.borrow().clone());
+        let admission =
+            Admission { webhook: self.clone(), set, settings, parent: self.parent_kind(&written), route, written };
+        let (request, uid) =
+            (admission.request().ok_or("the request has no operation")?, admission.written.text(&["uid"]));
+        let answer = |reply: &Reply| reply.body(uid).map_err(|error| error.to_string());
+        let phase = match (admission.route.duty, &self.home) {
+            (Duty::Judge(phase, _), _) if !admission.is_left_alone(&request, &mut facts).await => phase,
+            (Duty::Judge(..), _) => return answer(&Reply::default()),
+            (Duty::VetPolicy, Some(home)) => {
+                return answer(&vet::vet(&request, &home.cluster, &admission.settings).await);
+            }
+            (Duty::Protect, Some(home)) => {
+                return answer(&admission.unless_paused(vet::protect(&request, &home.cluster)));
+            }
+            (_, None) => return Err("this route needs a cluster".into()),
+        };
+        let reply = match phase {
             Phase::Mutate => admission.mutate(&request, &mut facts).await,
             _ => admission.validate(&request, &mut facts).await,
         };
-        let body = reply.body(admission.written.text(&["uid"])).map_err(|error| error.to_string());
-        self.metrics.count_review(&request, admission.route.phase, reply.denial.is_none(), arrived.elapsed());
-        if reply.denial.is_none() && admission.has_audits(&request) {
-            facts.deadline = Resolver::facts(Instant::now(), timeout).deadline;
+        let body = answer(&reply);
+        self.metrics.count_review(&request, phase, reply.denial.is_none(), arrived.elapsed());
+        if reply.denial.is_none() && phase == Phase::Validate && admission.has_audits(&request) {
+            facts.deadline = self.resolver.facts(Instant::now(), timeout).deadline;
             // A large object is not held on to, as nothing counts its bytes once the reply is out.
             match self.after_reply.clone().try_acquire_owned().ok().filter(|_| !facts.patient) {
                 Some(permit) => drop(tokio::spawn(async move { (admission.audit(facts).await, permit) })),
@@ -97,9 +105,9 @@ impl Webhook {
         }
         let [group, version, plural] = ["group", "version", "resource"].map(|part| written.text(&["resource", part]));
         let served = self
-            .cluster
+            .home
             .as_ref()
-            .and_then(|(cluster, _)| Some(cluster.catalog().by_plural(group, version, plural)?.kind.clone()));
+            .and_then(|home| Some(home.cluster.catalog().by_plural(group, version, plural)?.kind.clone()));
         served.or_else(|| {
             Some(kinds::built_in().find(|known| known.group == group && known.plural() == plural)?.kind.into())
         })
@@ -117,11 +125,54 @@ impl Admission {
             };
         }
         // Anyone can claim the field manager, and an operator may share lintel's credentials, so it takes both.
-        request.is_own = self.webhook.cluster.as_ref().is_some_and(|(cluster, _)| {
+        request.is_own = self.webhook.home.as_ref().is_some_and(|Home { cluster, .. }| {
             request.username() == cluster.username
                 && self.written.text(&["options", "fieldManager"]) == crate::cluster::FIELD_MANAGER
         });
         Some(request)
+    }
+
+    fn runs(&self, policy: &Policy) -> bool {
+        policy.admission
+            && match (&self.route.only, self.route.duty) {
+                (Some(key), _) => policy.key == *key,
+                (None, Duty::Judge(_, Some(wanted))) => {
+                    self.settings.failure_policy(policy) == wanted && policy.webhook.match_conditions.is_empty()
+                }
+                (None, _) => true,
+            }
+    }
+
+    /// Whether the settings keep this object or this user from all policies. If roles cannot be read, none counts.
+    async fn is_left_alone(&self, request: &Request<'_>, facts: &mut Facts) -> bool {
+        if self.settings.filters_out(request) {
+            return true;
+        }
+        let lookup =
+            || Lookup::Roles { user: request.username().into(), groups: request.groups().map(str::to_owned).collect() };
+        let roles = match self.settings.excludes_by_role() {
+            true => self.webhook.resolver.settle(facts, |facts| facts.get(lookup()).cloned()).await.ok(),
+            false => None,
+        };
+        self.settings.excludes_user(request, roles.as_deref().unwrap_or(&Value::Null))
+    }
+
+    fn unless_paused(&self, reply: Reply) -> Reply {
+        if self.settings.pause.is_some() { reply.paused() } else { reply }
+    }
+
+    /// The reply that findings call for, which is also told as events.
+    fn reply(&self, findings: &[Finding], request: &Request, patch: Option<Value>) -> Reply {
+        let reply = self.unless_paused(Reply { patch, ..denial::reply(findings, request, &self.settings) });
+        if let Some(home) = &self.webhook.home {
+            home.events.record(
+                findings,
+                request,
+                if reply.denial.is_some() { Occasion::Denied } else { Occasion::Admitted },
+                &self.settings,
+            );
+        }
+        reply
     }
 
     async fn run(
@@ -131,7 +182,7 @@ impl Admission {
         facts: &mut Facts,
         is_wanted: impl Fn(&Policy) -> bool,
     ) -> Outcome<'_> {
-        let is_wanted = |policy: &Policy| self.route.runs(policy) && is_wanted(policy);
+        let is_wanted = |policy: &Policy| self.runs(policy) && is_wanted(policy);
         let evaluate = |facts: &Facts| Engine { set: &self.set, facts, plans: false }.run(phase, request, is_wanted);
         let outcome = self.webhook.resolver.settle(facts, evaluate).await;
         self.webhook.metrics.count_findings(&outcome.findings, request);
@@ -145,12 +196,12 @@ impl Admission {
         }
         let Outcome { findings, patched } = self.run(Phase::Mutate, request, facts, |_| true).await;
         let differences = patched.map(|patched| diff(request.object, &patched)).unwrap_or_default();
-        Reply { patch: (!differences.is_empty()).then(|| to_patch(&differences)), ..denial::reply(&findings, request) }
+        self.reply(&findings, request, (!differences.is_empty()).then(|| to_patch(&differences)))
     }
 
     async fn validate(&self, request: &Request<'_>, facts: &mut Facts) -> Reply {
         let mut reply =
-            denial::reply(&self.run(Phase::Validate, request, facts, Policy::shapes_reply).await.findings, request);
+            self.reply(&self.run(Phase::Validate, request, facts, Policy::shapes_reply).await.findings, request, None);
         if reply.denial.is_some() || request.is_dry_run() {
             return reply;
         }
@@ -167,7 +218,7 @@ impl Admission {
             let message =
                 format!("policy {}: lintel could not store the work that this request calls for: {cause}", policy.name);
             tracing::error!(policy = policy.key, %cause, "cannot store an UpdateRequest");
-            match policy.webhook.failure_policy {
+            match self.settings.failure_policy(policy) {
                 FailurePolicy::Fail => reply.denial = Some(message + "; try again"),
                 FailurePolicy::Ignore => reply.warnings.push(message),
             }
@@ -184,7 +235,7 @@ impl Admission {
     ) -> Option<(&'p Policy, String)> {
         let policy = findings.first()?.policy;
         let rules: Vec<_> = findings.iter().map(|finding| finding.rule).collect();
-        let Some((cluster, namespace)) = &self.webhook.cluster else {
+        let Some(Home { cluster, namespace, .. }) = &self.webhook.home else {
             self.log_plan(policy, request).await;
             return None;
         };
@@ -224,13 +275,17 @@ impl Admission {
 
     fn has_audits(&self, request: &Request) -> bool {
         let mut candidates = self.set.candidates(Phase::Validate, request.kind.kind);
-        self.route.phase == Phase::Validate
-            && candidates.any(|(policy, _)| self.route.runs(policy) && !policy.shapes_reply())
+        candidates.any(|(policy, _)| self.runs(policy) && !policy.shapes_reply())
     }
 
     async fn audit(self, mut facts: Facts) {
         if let Some(request) = self.request() {
-            self.run(Phase::Validate, &request, &mut facts, |policy| !policy.shapes_reply()).await;
+            let findings =
+                self.run(Phase::Validate, &request, &mut facts, |policy| !policy.shapes_reply()).await.findings;
+            self.webhook
+                .home
+                .iter()
+                .for_each(|home| home.events.record(&findings, &request, Occasion::Admitted, &self.settings));
         }
     }
 }

@@ -15,7 +15,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::{RootCertStore, ServerConfig};
-use x509_parser::prelude::{FromDer, X509Certificate};
+use x509_parser::prelude::{FromDer, ParsedExtension, X509Certificate, X509Extension};
 
 pub const FILES: [&str; 3] = ["tls.crt", "tls.key", "ca.crt"];
 /// How lintel knows a certificate for its own, which it may replace.
@@ -79,6 +79,19 @@ impl Pair {
             .ok()
         };
         verify().is_some()
+    }
+
+    /// Whether it names the key of the first certificate of `authority` as the one that signed it.
+    pub fn is_issued_by(&self, authority: &str) -> bool {
+        let key_id = |pem: &str, is_own: bool| {
+            let id = |extension: &X509Extension| match extension.parsed_extension() {
+                ParsedExtension::SubjectKeyIdentifier(id) if is_own => Some(id.0.to_vec()),
+                ParsedExtension::AuthorityKeyIdentifier(it) if !is_own => Some(it.key_identifier.as_ref()?.0.to_vec()),
+                _ => None,
+            };
+            inspect(pem, |certificate| certificate.extensions().iter().find_map(id)).flatten()
+        };
+        key_id(&self.certificate, false).is_some_and(|id| Some(id) == key_id(authority, true))
     }
 
     fn is_ours(&self) -> bool {

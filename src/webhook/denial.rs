@@ -3,12 +3,13 @@
 use serde_json::Value;
 
 use super::review::Reply;
+use crate::cluster::settings::Settings;
 use crate::engine::{Finding, Passed, Request, Verdict};
 use crate::object::{Fields, yaml};
 use crate::policy::{Body, FailurePolicy, Phase};
 
-pub fn reply(findings: &[Finding], request: &Request) -> Reply {
-    let (blocking, others): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| blocks(finding));
+pub fn reply(findings: &[Finding], request: &Request, settings: &Settings) -> Reply {
+    let (blocking, others): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| blocks(finding, settings));
     let denial = blocking.first().map(|first| match first.rule.phase() {
         Phase::Mutate => {
             let (policy, rule) = (&first.policy.name, &first.rule.name);
@@ -17,6 +18,7 @@ pub fn reply(findings: &[Finding], request: &Request) -> Reply {
                 first.message()
             )
         }
+        _ if settings.features.is_in_kyvernos_place => blocked(&blocking, request),
         _ => blocked(&blocking, request) + &violations(&blocking),
     });
     // A denial says all there is to say.
@@ -25,10 +27,10 @@ pub fn reply(findings: &[Finding], request: &Request) -> Reply {
 }
 
 /// Each rule is judged by its own action.
-fn blocks(finding: &Finding) -> bool {
+fn blocks(finding: &Finding, settings: &Settings) -> bool {
     match finding.verdict {
         Verdict::Fail(_) => finding.enforces,
-        Verdict::Error(_) => finding.enforces && finding.policy.webhook.failure_policy == FailurePolicy::Fail,
+        Verdict::Error(_) => finding.enforces && settings.failure_policy(finding.policy) == FailurePolicy::Fail,
         Verdict::Pass(_) | Verdict::Skip(_) => false,
     }
 }

@@ -6,37 +6,57 @@ pub mod certificates;
 mod denial;
 pub mod registration;
 mod review;
+mod rights;
 pub mod server;
+mod vet;
 
 use std::sync::Arc;
 
 use tokio::sync::{Semaphore, watch};
 
 use crate::cluster::Cluster;
+use crate::cluster::events::Recorder;
 use crate::cluster::lookups::Resolver;
-use crate::policy::PolicySet;
+use crate::cluster::policies::Snapshot;
+use crate::cluster::settings::Settings;
 use crate::telemetry::Metrics;
 
 /// How many Audit evaluations may still be running after their replies. Beyond that they run before the reply.
 const MOST_AFTER_REPLY: u32 = 64;
 
+/// The cluster that lintel has joined.
+pub struct Home {
+    pub cluster: Arc<Cluster>,
+    /// Where UpdateRequests are stored.
+    pub namespace: String,
+    pub events: Recorder,
+}
+
 pub struct Webhook {
-    policies: watch::Receiver<Arc<PolicySet>>,
+    policies: watch::Receiver<Arc<Snapshot>>,
+    settings: watch::Receiver<Arc<Settings>>,
     resolver: Arc<Resolver>,
-    /// With the namespace that holds UpdateRequests.
-    cluster: Option<(Arc<Cluster>, String)>,
+    home: Option<Home>,
     metrics: Arc<Metrics>,
     after_reply: Arc<Semaphore>,
 }
 
 impl Webhook {
     pub fn new(
-        policies: watch::Receiver<Arc<PolicySet>>,
+        policies: watch::Receiver<Arc<Snapshot>>,
+        settings: watch::Receiver<Arc<Settings>>,
         resolver: Arc<Resolver>,
-        cluster: Option<(Arc<Cluster>, String)>,
+        home: Option<Home>,
         metrics: Arc<Metrics>,
     ) -> Self {
-        Self { policies, resolver, cluster, metrics, after_reply: Semaphore::new(MOST_AFTER_REPLY as usize).into() }
+        Self {
+            policies,
+            settings,
+            resolver,
+            home,
+            metrics,
+            after_reply: Semaphore::new(MOST_AFTER_REPLY as usize).into(),
+        }
     }
 
     /// Waits for the work that replies have left behind.

@@ -76,6 +76,13 @@ impl Reply {
         Self { denial: Some(denial), ..Self::default() }
     }
 
+    /// The same, but only as a warning.
+    pub fn paused(mut self) -> Self {
+        let said = self.denial.take().map(|denial| denial.split_whitespace().collect::<Vec<_>>().join(" "));
+        self.warnings.extend(said.map(|denial| format!("lintel is paused, or it would have denied this: {denial}")));
+        Self { patch: None, ..self }
+    }
+
     pub fn body(&self, uid: &str) -> serde_json::Result<Vec<u8>> {
         let patch = self
             .patch

@@ -22,12 +22,14 @@ use tower_http::timeout::TimeoutLayer;
 use tower_http::trace::TraceLayer;
 
 use super::Webhook;
-use super::admit::Route;
+use super::admit::{Duty, Route};
 use super::body::{Held, Refusal, Room};
 use crate::object::duration;
 use crate::policy::{FailurePolicy, Phase};
 use crate::telemetry::Metrics;
 
+pub const POLICY_PATH: &str = "/policyvalidate";
+pub const PROTECT_PATH: &str = "/protect";
 /// The API server's default, and the most that it allows.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -44,11 +46,13 @@ pub async fn serve_reviews(
     ready: Readiness,
     handle: Handle<SocketAddr>,
 ) -> io::Result<()> {
-    let mut routes = Router::new();
+    let handler = |duty| post(move |state, request| review(state, duty, request));
+    let mut routes =
+        Router::new().route(POLICY_PATH, handler(Duty::VetPolicy)).route(PROTECT_PATH, handler(Duty::Protect));
     for phase in [Phase::Validate, Phase::Mutate] {
         for failure_policy in [None, Some(FailurePolicy::Fail), Some(FailurePolicy::Ignore)] {
             let path = path(phase, failure_policy);
-            let handler = post(move |state, request| review(state, phase, failure_policy, request));
+            let handler = handler(Duty::Judge(phase, failure_policy));
             routes = routes.route(&format!("{path}/finegrained/{{*policy}}"), handler.clone()).route(&path, handler);
         }
     }
@@ -109,18 +113,13 @@ async fn limit_body(State((room, metrics)): State<(Room, Arc<Metrics>)>, request
     }
 }
 
-async fn review(
-    State(webhook): State<Arc<Webhook>>,
-    phase: Phase,
-    failure_policy: Option<FailurePolicy>,
-    request: Request,
-) -> Response {
+async fn review(State(webhook): State<Arc<Webhook>>, duty: Duty, request: Request) -> Response {
     let (head, _) = request.into_parts();
     let Some(Arrival(body, arrived)) = head.extensions.get() else {
         return StatusCode::INTERNAL_SERVER_ERROR.into_response();
     };
     let only = head.uri.path().split_once("/finegrained/").map(|(_, key)| key.to_owned());
-    match webhook.admit(Route { phase, failure_policy, only }, &body.bytes, *arrived, timeout(&head.uri)).await {
+    match webhook.admit(Route { duty, only }, &body.bytes, *arrived, timeout(&head.uri)).await {
         Ok(reply) => ([(header::CONTENT_TYPE, "application/json")], reply).into_response(),
         Err(why) => refuse(Refusal::malformed(why), &webhook.metrics),
     }

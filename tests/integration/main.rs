@@ -8,8 +8,12 @@
 )]
 
 mod apply;
+mod availability;
+mod chart;
 mod cluster;
 mod layout;
+mod monitoring;
 mod serve;
+mod stored_policies;
 mod support;
 mod test_and_jp;

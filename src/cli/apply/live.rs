@@ -50,7 +50,9 @@ pub async fn join(arguments: &Arguments, set: &PolicySet, world: &mut World) -> 
             .await
             .with_context(|| format!("cannot list {}", resource.plural))?;
     }
-    world.cluster =
-        Some((Resolver::new(Some(cluster), Outbound::default(), metrics), tokio::runtime::Handle::current()));
+    world.cluster = Some((
+        Resolver::new(Some(cluster), Outbound::default(), tokio::sync::watch::channel(Arc::default()).1, metrics),
+        tokio::runtime::Handle::current(),
+    ));
     Ok(objects)
 }

@@ -10,10 +10,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::bail;
+use rayon::prelude::*;
+use serde_json::{Value, json};
 
 use super::offline::{self, Judge, Judgement, User, Values, World};
 use super::terminal::{Colours, Progress, complain};
-use crate::bundle::{self, Bundle, STDIN};
+use crate::bundle::{self, Documents, Item, STDIN};
 use crate::engine::{Finding, Status, Verdict};
 use crate::object::{Fields, yaml};
 use crate::policy::PolicySet;
@@ -154,21 +156,17 @@ impl Row<'_> {
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     arguments.unsupported.refuse()?;
-    let manifests = if arguments.cluster { Bundle::default() } else { read_manifests(arguments)? };
+    let manifests = if arguments.cluster { Documents::default() } else { read_manifests(arguments)? };
     let set = read_policies(arguments, &manifests)?;
     let (mut values, user) = (Values::read(arguments.values_file.as_ref())?, User::read(arguments.userinfo.as_ref())?);
     values.global_values.extend(arguments.set.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
     let targets = offline::objects(bundle::read_objects(&arguments.target_resource)?);
     let mut world = World { namespace_labels: values.namespace_labels(), objects: targets, cluster: None };
     let runtime = arguments.cluster.then(super::runtime).transpose()?;
-    let objects = match &runtime {
-        Some(runtime) => runtime.block_on(live::join(arguments, &set, &mut world))?,
-        None => offline::objects(manifests),
-    };
+    let live = runtime.as_ref().map(|runtime| runtime.block_on(live::join(arguments, &set, &mut world))).transpose()?;
+    let judgements =
+        judge(arguments, &Judge { set: &set, values: &values, user: &user, world: &world }, &manifests, live)?;
 
-    let progress = Progress::new(objects.len(), "objects");
-    let judgements = Judge { set: &set, values: &values, user: &user, world: &world }.all(objects, Some(&progress));
-    drop(progress);
     let rows = rows(&judgements, arguments.audit_warn);
     print(arguments, &set, &judgements, &rows)?;
 
@@ -182,22 +180,57 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     })
 }
 
-fn read_manifests(arguments: &Arguments) -> anyhow::Result<Bundle> {
+/// Each object is let go once it is judged, unless the output needs it.
+fn judge<'a>(
+    arguments: &Arguments,
+    judge: &Judge<'a>,
+    manifests: &Documents,
+    live: Option<Vec<Value>>,
+) -> anyhow::Result<Vec<Judgement<'a>>> {
+    let progress = Progress::new(live.as_ref().map_or(manifests.count(), Vec::len), "objects");
+    let one = |object| {
+        let mut judgement = judge.one(object);
+        if judgement.stages.is_empty() && arguments.output.is_none() && !arguments.stdin {
+            judgement.object = outline(&judgement.object);
+        }
+        progress.advance();
+        judgement
+    };
+    if let Some(objects) = live {
+        return Ok(objects.into_par_iter().map(one).collect());
+    }
+    let judged = manifests.objects(|items| {
+        progress.split_step(items.len());
+        items.into_par_iter().map(|item| one(offline::in_a_namespace(item.value))).collect()
+    })?;
+    drop(progress);
+    judged.warnings.iter().for_each(|warning| complain("warning", warning));
+    if judged.items.is_empty() {
+        complain("warning", format_args!("there is no object in {:?}", arguments.resource));
+    }
+    Ok(judged.items)
+}
+
+/// As much of an object as a result names.
+fn outline(object: &Value) -> Value {
+    let metadata = json!({"name": object.name(), "namespace": object.namespace(), "uid": object.uid()});
+    json!({"apiVersion": object.api_version(), "kind": object.kind(), "metadata": metadata})
+}
+
+fn read_manifests(arguments: &Arguments) -> anyhow::Result<Documents> {
     if [&arguments.policies, &arguments.resource].iter().all(|paths| paths.iter().any(|path| path.as_os_str() == STDIN))
     {
         bail!("policies and manifests cannot both come from standard input");
     }
-    let manifests = bundle::read_objects(&arguments.resource)?;
-    if manifests.items.is_empty() {
-        complain("warning", format_args!("there is no object in {:?}", arguments.resource));
-    }
-    Ok(manifests)
+    Ok(Documents::read(&arguments.resource)?)
 }
 
-fn read_policies(arguments: &Arguments, manifests: &Bundle) -> anyhow::Result<PolicySet> {
+fn read_policies(arguments: &Arguments, manifests: &Documents) -> anyhow::Result<PolicySet> {
     let mut policies = bundle::read_policies(&[&arguments.policies[..], &arguments.exception].concat())?;
     if arguments.exceptions_with_resources {
-        policies.add(manifests.items.iter().filter(|item| item.value.kind() == "PolicyException"))?;
+        let exceptions =
+            |items: Vec<Item>| items.into_iter().filter(|it| it.value.kind() == "PolicyException").collect();
+        policies.add(&manifests.objects(exceptions)?.items)?;
     }
     policies.warnings.iter().for_each(|warning| complain("warning", warning));
     if policies.policies.is_empty() {

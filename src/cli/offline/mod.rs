@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 
 pub use self::values::{User, Values};
 pub use self::world::World;
-use super::terminal::Progress;
 use crate::bundle::{Bundle, Item};
 use crate::engine::{Engine, Finding, Outcome, Request};
 use crate::facts::{Facts, StandIns};
@@ -50,15 +49,11 @@ pub fn in_a_namespace(mut object: Value) -> Value {
 }
 
 impl<'a> Judge<'a> {
-    pub fn all(&self, objects: Vec<Value>, progress: Option<&Progress>) -> Vec<Judgement<'a>> {
-        objects
-            .into_par_iter()
-            .map(|object| self.one(object))
-            .inspect(|_| progress.into_iter().for_each(Progress::advance))
-            .collect()
+    pub fn all(&self, objects: Vec<Value>) -> Vec<Judgement<'a>> {
+        objects.into_par_iter().map(|object| self.one(object)).collect()
     }
 
-    fn one(&self, object: Value) -> Judgement<'a> {
+    pub fn one(&self, object: Value) -> Judgement<'a> {
         let (mut findings, mut stages) = (Vec::new(), Vec::<(&Policy, Value)>::new());
         let (mut facts, mut plain) = (self.world.facts(), self.written_request(object, &mut StandIns::default()));
         let object = plain.at(&["object"]);

@@ -2,19 +2,20 @@
 
 use std::net::SocketAddr;
 use std::num::NonZeroU8;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use http::Uri;
 use ipnet::IpNet;
 
 use crate::cluster::Access;
+use crate::cluster::installation::Installation;
 use crate::cluster::lookups::Outbound;
-use crate::webhook::registration::Registration;
+use crate::cluster::settings::Features;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("cluster").args(["kubeconfig", "in_cluster"]))]
 pub struct Arguments {
-    /// Policy files or folders, reloaded when they change [default: with no cluster, the embedded ones]
+    /// Policy files or folders, reloaded when they change [default: the cluster's, or with none the embedded ones]
     #[arg(long, env = "LINTEL_POLICIES", value_name = "PATH", value_delimiter = ',')]
     pub policies: Vec<PathBuf>,
 
@@ -26,9 +27,14 @@ pub struct Arguments {
     #[arg(long, env = "LINTEL_METRICS_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8000")]
     pub metrics_listen: SocketAddr,
 
-    /// The folder of tls.crt, tls.key and ca.crt: made if absent, reloaded when they change
-    #[arg(long, env = "LINTEL_CERT_DIR", value_name = "DIR", default_value = "certs")]
-    pub cert_dir: PathBuf,
+    /// The folder of tls.crt, tls.key and ca.crt: made if absent, reloaded when they change [default: certs, or
+    /// behind the chart's Service a Secret of lintel's own]
+    #[arg(long, env = "LINTEL_CERT_DIR", value_name = "DIR")]
+    pub cert_dir: Option<PathBuf>,
+
+    /// Serve the certificate of this Secret, which someone else keeps current
+    #[arg(long, env = "LINTEL_CERT_SECRET", value_name = "NAME", requires = "cluster", conflicts_with = "cert_dir")]
+    pub cert_secret: Option<String>,
 
     /// Answer only callers with a certificate from this CA
     #[arg(long, env = "LINTEL_CLIENT_CA", value_name = "FILE")]
@@ -42,13 +48,60 @@ pub struct Arguments {
     #[arg(long, env = "LINTEL_IN_CLUSTER")]
     in_cluster: bool,
 
-    /// Have the API server call this address, until lintel stops
+    /// Have the API server call this address, until lintel stops [default: the chart's Service]
     #[arg(long, env = "LINTEL_WEBHOOK_URL", value_name = "URL", requires = "cluster", value_parser = https_url)]
     pub webhook_url: Option<Uri>,
 
-    /// Where UpdateRequests are stored. No policy applies there
-    #[arg(long, env = "LINTEL_NAMESPACE", value_name = "NAME", default_value = "lintel")]
-    pub namespace: String,
+    /// Where its Lease, certificates, settings and UpdateRequests live. No policy applies there [default: the
+    /// Pod's, else lintel]
+    #[arg(long, env = "LINTEL_NAMESPACE", value_name = "NAME")]
+    namespace: Option<String>,
+
+    /// The Helm release, which its objects are named after
+    #[arg(long, env = "LINTEL_RELEASE", value_name = "NAME", default_value = "lintel")]
+    release: String,
+
+    /// The port of the chart's Service
+    #[arg(long, env = "LINTEL_SERVICE_PORT", value_name = "PORT", default_value_t = 443)]
+    pub service_port: u16,
+
+    /// How long to go on answering after SIGTERM, while the Service stops sending requests
+    #[arg(long, env = "LINTEL_SHUTDOWN_DELAY", value_name = "SECONDS", default_value_t = 0)]
+    pub shutdown_delay: u64,
+
+    /// Honour the stored PolicyExceptions of this namespace, or of all for *
+    #[arg(long, env = "LINTEL_EXCEPTION_NAMESPACE", value_name = "NAME")]
+    exception_namespace: Option<String>,
+
+    /// Let a stored PolicyException lift rules only in its own namespace
+    #[arg(long, env = "LINTEL_CONFINE_EXCEPTIONS")]
+    confine_exceptions: bool,
+
+    /// Treat every policy as failurePolicy: Ignore
+    #[arg(long, env = "LINTEL_FORCE_FAILURE_POLICY_IGNORE")]
+    force_failure_policy_ignore: bool,
+
+    /// Let only lintel change or delete what it generated
+    #[arg(long, env = "LINTEL_PROTECT_MANAGED_RESOURCES")]
+    protect_managed_resources: bool,
+
+    /// Record no events with these reasons
+    #[arg(
+        long,
+        env = "LINTEL_OMIT_EVENTS",
+        value_name = "REASON",
+        value_delimiter = ',',
+        default_value = "PolicyApplied,PolicySkipped"
+    )]
+    omit_events: Vec<String>,
+
+    /// Use Kyverno's label on the webhook configurations, and its denials without lintel's additions
+    #[arg(long, env = "LINTEL_IN_KYVERNOS_PLACE")]
+    in_kyvernos_place: bool,
+
+    /// Let a namespaced Policy use `apiCall.service`
+    #[arg(long, env = "LINTEL_ALLOW_POLICY_CALLS")]
+    allow_policy_calls: bool,
 
     /// The size of the worker pool
     #[arg(long, env = "LINTEL_WORKERS", value_name = "COUNT", default_value = "8")]
@@ -83,12 +136,28 @@ impl Arguments {
         self.policies.is_empty() && self.access().is_none()
     }
 
-    pub fn registration(&self) -> Option<Registration> {
-        Some(Registration {
-            release: "lintel".into(),
-            namespace: self.namespace.clone(),
-            url: self.webhook_url.as_ref()?.to_string(),
-        })
+    pub fn cert_dir(&self) -> &Path {
+        self.cert_dir.as_deref().unwrap_or(Path::new("certs"))
+    }
+
+    pub fn installation(&self) -> Installation {
+        let pods = || kube::Config::incluster().ok().filter(|_| self.in_cluster).map(|config| config.default_namespace);
+        Installation {
+            release: self.release.clone(),
+            namespace: self.namespace.clone().or_else(pods).unwrap_or_else(|| "lintel".into()),
+        }
+    }
+
+    pub fn features(&self) -> Features {
+        Features {
+            is_in_kyvernos_place: self.in_kyvernos_place,
+            forces_ignore: self.force_failure_policy_ignore,
+            protects_generated: self.protect_managed_resources,
+            exception_namespace: self.exception_namespace.clone().filter(|name| !name.is_empty()),
+            confines_exceptions: self.confine_exceptions,
+            lets_policies_call: self.allow_policy_calls,
+            omitted_events: self.omit_events.clone(),
+        }
     }
 
     pub fn outbound(&self) -> Outbound {

@@ -1,7 +1,9 @@
-//! `lintel serve`.
+//! `lintel serve`: start in order, run until a signal, and stop without dropping a request.
 
 mod arguments;
 mod files;
+mod sources;
+mod tls;
 
 use std::io::Write;
 use std::net::{SocketAddr, TcpListener};
@@ -11,111 +13,183 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use axum_server::Handle;
+use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 
 pub use self::arguments::Arguments;
-use self::files::{PolicyFiles, TlsFiles};
-use crate::background;
+use self::tls::Tls;
+use crate::background::upkeep::Upkeep;
+use crate::background::{self, Context};
 use crate::cluster::Cluster;
+use crate::cluster::events::Recorder;
 use crate::cluster::lookups::Resolver;
-use crate::policy::PolicySet;
 use crate::telemetry::{self, Metrics};
-use crate::webhook::Webhook;
-use crate::webhook::registration::Registration;
+use crate::webhook::registration::{self, Endpoint};
 use crate::webhook::server::{self, Readiness};
+use crate::webhook::{Home, Webhook};
 
 /// The longest that the API server waits for a webhook.
 const DRAIN: Duration = Duration::from_secs(30);
-/// How soon a new CRD is covered, and an edit to the webhook configurations undone.
-const REREGISTER: Duration = Duration::from_secs(10);
+/// How long stopping waits for an API server that may be away.
+const FAREWELL: Duration = Duration::from_secs(5);
+
+/// A server that is answering.
+struct Running {
+    address: SocketAddr,
+    webhook: Arc<Webhook>,
+    handle: Handle<SocketAddr>,
+    serving: tokio::task::JoinHandle<std::io::Result<()>>,
+    /// With a cluster: the leader's work, and the reference to the chart that owns what it makes.
+    upkeep: Option<(Upkeep, Value)>,
+}
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     telemetry::start_logging(&arguments.log).context("--log is not a level such as `info` or `debug`")?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let (metrics, ready) = (Arc::new(Metrics::new()?), Readiness::default());
-    let policy_files = PolicyFiles::load(&arguments, metrics.clone())?;
-    let (reviews, probes) =
-        (listen(arguments.listen, "--listen")?, listen(arguments.metrics_listen, "--metrics-listen")?);
-    let (address, metrics_address) = (reviews.local_addr()?, probes.local_addr()?);
-    let tls_files = TlsFiles::load(&arguments, metrics.clone())?;
+    let mut signalled = std::pin::pin!(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    });
+    let (metrics, ready, identity) = (Arc::new(Metrics::new()?), Readiness::default(), identity());
+    let probes = listen(arguments.metrics_listen, "--metrics-listen")?;
+    let metrics_address = probes.local_addr()?;
+    tokio::spawn(server::serve_metrics(probes, metrics.clone(), ready.clone()));
+    let Running { address, webhook, handle, serving, upkeep } = tokio::select! {
+        running = start(&arguments, &identity, &metrics, &ready) => running?,
+        () = &mut signalled => return Ok(()),
+    };
+
+    let announce = || {
+        ready.store(true, Ordering::Relaxed);
+        tracing::info!(listen = %address, metrics = %metrics_address, "ready");
+    };
+    let stop = async {
+        signalled.await;
+        tracing::info!("stopping");
+        ready.store(false, Ordering::Relaxed);
+    };
+    let (workers, mut outcome) = (arguments.workers.get().into(), Ok(()));
+    match upkeep {
+        None => {
+            announce();
+            if arguments.uses_default_policies() {
+                writeln!(std::io::stdout(), "{}", invitation(address, &arguments))?;
+            }
+            stop.await;
+        }
+        Some((upkeep, _)) if arguments.webhook_url.is_some() => outcome = alone(upkeep, workers, announce, stop).await,
+        Some((upkeep, owner)) => {
+            announce();
+            // It goes on answering, with current policies, until the Service has stopped sending it requests.
+            let delayed = async {
+                stop.await;
+                tokio::time::sleep(Duration::from_secs(arguments.shutdown_delay)).await;
+            };
+            background::stand(upkeep, workers, &identity, &owner, delayed).await;
+        }
+    }
+    handle.graceful_shutdown(Some(DRAIN));
+    serving.await??;
+    webhook.finish().await;
+    outcome
+}
+
+/// Nothing is answered until the policies, the settings and the certificate are all in hand.
+async fn start(
+    arguments: &Arguments,
+    identity: &str,
+    metrics: &Arc<Metrics>,
+    ready: &Readiness,
+) -> anyhow::Result<Running> {
+    let (installation, from_files) = (arguments.installation(), sources::policies_from_files(arguments, metrics)?);
+    let reviews = listen(arguments.listen, "--listen")?;
+    let address = reviews.local_addr()?;
     let cluster = match arguments.access() {
         Some(access) => Some(Arc::new(Cluster::join(access, metrics.clone()).await?)),
         None => None,
     };
-    let registration = arguments.registration();
-    if let Some((cluster, _)) = cluster.as_ref().zip(registration.as_ref()) {
-        cluster
-            .prepare(&arguments.namespace)
+    let owner = match &cluster {
+        Some(cluster) if arguments.webhook_url.is_none() => installation.owner(cluster).await?.with_context(|| {
+            format!(
+                "the chart is not installed as release {}; install it, or run outside the cluster with --webhook-url",
+                installation.release
+            )
+        })?,
+        Some(cluster) => cluster
+            .prepare(&installation.namespace)
             .await
-            .context("cannot make lintel's namespace and the UpdateRequest CRD")?;
-    }
+            .map(|()| Value::Null)
+            .context("cannot make lintel's namespace and the UpdateRequest CRD")?,
+        None => Value::Null,
+    };
+    let settings = sources::settings(arguments, cluster.as_ref(), metrics).await;
+    let has_stored_policies = from_files.is_none();
+    let policies = match (from_files, &cluster) {
+        (Some(policies), _) => policies,
+        (None, cluster) => {
+            sources::stored_policies(cluster.as_ref().context("there are no policies")?, &settings, metrics).await
+        }
+    };
+    let tls = Tls::start(arguments, cluster.as_ref(), &owner, metrics).await?;
 
-    let (policies, ca_bundle) = (policy_files.subscribe(), tls_files.subscribe());
-    let resolver = Arc::new(Resolver::new(cluster.clone(), arguments.outbound(), metrics.clone()));
-    let home = cluster.clone().map(|cluster| (cluster, arguments.namespace.clone()));
-    let webhook = Arc::new(Webhook::new(policies.clone(), resolver.clone(), home.clone(), metrics.clone()));
-    let handle = Handle::new();
-    let serving = tokio::spawn(server::serve_reviews(
-        reviews,
-        tls_files.config(),
-        webhook.clone(),
-        ready.clone(),
-        handle.clone(),
-    ));
-    tokio::spawn(server::serve_metrics(probes, metrics.clone(), ready.clone()));
-    tokio::spawn(policy_files.follow());
-    tokio::spawn(tls_files.follow());
-    let (stop_workers, stopped) = oneshot::channel::<()>();
-    let workers = home.map(|(cluster, namespace)| {
-        let context = background::Context { cluster, resolver, policies: policies.clone(), metrics, namespace };
-        tokio::spawn(background::run(context, arguments.workers.get().into(), async {
-            stopped.await.unwrap_or_default()
-        }))
+    let resolver = Arc::new(Resolver::new(cluster.clone(), arguments.outbound(), settings.clone(), metrics.clone()));
+    let home = cluster.clone().map(|cluster| Home {
+        events: Recorder::start(cluster.clone(), &installation.release, identity),
+        cluster,
+        namespace: installation.namespace.clone(),
     });
+    let webhook = Arc::new(Webhook::new(policies.clone(), settings.clone(), resolver.clone(), home, metrics.clone()));
+    let handle = Handle::new();
+    let serving =
+        tokio::spawn(server::serve_reviews(reviews, tls.config, webhook.clone(), ready.clone(), handle.clone()));
+    let upkeep = cluster.map(|cluster| Upkeep {
+        context: Context { cluster, installation, resolver, policies, settings, metrics: metrics.clone() },
+        endpoint: arguments
+            .webhook_url
+            .as_ref()
+            .map_or(Endpoint::Service(arguments.service_port), |url| Endpoint::Url(url.to_string())),
+        ca_bundle: tls.ca_bundle,
+        renews_certificates: tls.is_own_secret,
+        has_stored_policies,
+        registered: watch::Sender::new(false).into(),
+    });
+    Ok(Running { address, webhook, handle, serving, upkeep: upkeep.map(|upkeep| (upkeep, owner)) })
+}
 
-    let registered = cluster.as_deref().zip(registration.as_ref());
-    let running = async {
-        if let Some((cluster, registration)) = registered {
-            register(cluster, registration, &policies, &ca_bundle).await.context("cannot register the webhooks")?;
-        }
-        ready.store(true, Ordering::Relaxed);
-        tracing::info!(listen = %address, metrics = %metrics_address, cluster = cluster.is_some(), "ready");
-        if arguments.uses_default_policies() {
-            writeln!(std::io::stdout(), "{}", invitation(address, &arguments))?;
-        }
-        match registered {
-            Some((cluster, registration)) => {
-                stay_registered(cluster, registration, policies.clone(), ca_bundle.clone()).await
-            }
-            None => std::future::pending().await,
+/// Outside the cluster there is one process. It always leads, and takes its webhooks with it when it goes.
+async fn alone(
+    upkeep: Upkeep,
+    workers: usize,
+    announce: impl FnOnce(),
+    stop: impl Future<Output = ()>,
+) -> anyhow::Result<()> {
+    let (Context { cluster, installation, metrics, .. }, mut registered) =
+        (upkeep.context.clone(), upkeep.registered.subscribe());
+    metrics.leader.set(1);
+    let announcing = async {
+        if registered.wait_for(|is_registered| *is_registered).await.is_ok() {
+            announce();
         }
     };
-    let outcome: anyhow::Result<()> = tokio::select! {
-        outcome = running => outcome,
-        _ = terminate.recv() => Ok(()),
-        _ = interrupt.recv() => Ok(()),
-    };
-
-    tracing::info!("stopping");
-    ready.store(false, Ordering::Relaxed);
-    // First, so that the API server stops calling before there is nobody to answer.
-    let unregistered = match registered {
-        Some((cluster, registration)) => registration.unregister(cluster).await,
-        None => Ok(()),
-    };
-    handle.graceful_shutdown(Some(DRAIN));
-    serving.await??;
-    webhook.finish().await;
-    drop(stop_workers);
-    if let Some(workers) = workers {
-        workers.await?;
+    tokio::select! {
+        _ = async { tokio::join!(background::lead(upkeep, workers), announcing) } => {}
+        () = stop => {}
     }
-    outcome.and(
-        unregistered.context(
-            "cannot remove the webhook configurations; delete those labelled app.kubernetes.io/managed-by=lintel",
-        ),
-    )
+    let removed = tokio::time::timeout(FAREWELL, registration::unregister(&installation, &cluster)).await;
+    removed
+        .map_err(anyhow::Error::from)
+        .and_then(|removed| Ok(removed?))
+        .context("cannot remove the webhook configurations; run `lintel recover`")
+}
+
+/// The Pod's name, and something to tell this run from the last.
+fn identity() -> String {
+    let host =
+        std::env::var("HOSTNAME").unwrap_or_default().to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    format!("{host:.60}-{:08x}", fastrand::u32(..)).trim_start_matches('-').into()
 }
 
 fn listen(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
@@ -125,42 +199,12 @@ fn listen(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
     Ok(listener)
 }
 
-type Policies = watch::Receiver<Arc<PolicySet>>;
-
-async fn register(
-    cluster: &Cluster,
-    registration: &Registration,
-    policies: &Policies,
-    ca_bundle: &watch::Receiver<String>,
-) -> anyhow::Result<()> {
-    let (set, ca_bundle) = (policies.borrow().clone(), ca_bundle.borrow().clone());
-    Ok(registration.register(cluster, &set, &ca_bundle).await?)
-}
-
-async fn stay_registered(
-    cluster: &Cluster,
-    registration: &Registration,
-    mut policies: Policies,
-    mut ca_bundle: watch::Receiver<String>,
-) -> anyhow::Result<()> {
-    loop {
-        tokio::select! {
-            Ok(()) = policies.changed() => {}
-            Ok(()) = ca_bundle.changed() => {}
-            () = tokio::time::sleep(REREGISTER) => {}
-        }
-        if let Err(error) = register(cluster, registration, &policies, &ca_bundle).await {
-            tracing::error!(%error, "cannot update the webhook configurations; trying again");
-        }
-    }
-}
-
 /// A command that shows the embedded policies at work.
 fn invitation(mut address: SocketAddr, arguments: &Arguments) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
     }
-    let review = serde_json::json!({
+    let review = json!({
         "apiVersion": "admission.k8s.io/v1",
         "kind": "AdmissionReview",
         "request": {"uid": "1", "operation": "CREATE", "object": {
@@ -170,7 +214,7 @@ fn invitation(mut address: SocketAddr, arguments: &Arguments) -> String {
             "spec": {"containers": [{"name": "app", "image": "app:1", "securityContext": {"privileged": true}}]},
         }},
     });
-    let ca = arguments.cert_dir.join("ca.crt").display().to_string().replace('\'', r"'\''");
+    let ca = arguments.cert_dir().join("ca.crt").display().to_string().replace('\'', r"'\''");
     format!(
         "\nSee a privileged Pod denied:\n\ncurl -s --cacert '{ca}' https://{address}/validate -H 'Content-Type: application/json' -d '{review}'\n"
     )

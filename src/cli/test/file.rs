@@ -119,8 +119,8 @@ impl Test {
             objects: read(&mut self.target_resources.iter().chain(sources))?,
             cluster: None,
         };
-        let judgements = Judge { set: &set, values: &values, user: &user, world: &world }
-            .all(read(&mut self.resources.iter())?, None);
+        let judgements =
+            Judge { set: &set, values: &values, user: &user, world: &world }.all(read(&mut self.resources.iter())?);
         let mut rows = Vec::new();
         for expectation in &self.results {
             let files = expectation

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::mirror::{Contents, Keep, Selection};
+use super::mirror::{Keep, Selection};
 use super::{Resolver, api};
+use crate::cluster::follow::Contents;
 use crate::cluster::{Cluster, Error};
 use crate::expr::Runtime;
 use crate::expr::jmespath::Query;

@@ -1,18 +1,15 @@
 //! Shared watches that start when a rule first needs them, keep only what it reads, and stop when unused.
 
-use std::collections::{BTreeMap, HashMap};
-use std::pin::pin;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use futures::StreamExt;
-use kube::runtime::watcher::Event;
 use serde_json::Value;
 use tokio::sync::watch;
 
+use crate::cluster::follow::{Contents, State};
 use crate::cluster::{Cluster, Error};
-use crate::object::kinds::Gvk;
 use crate::object::{Fields, ObjectId};
 
 /// Past this many, further objects are read live.
@@ -46,18 +43,7 @@ impl Keep {
     }
 }
 
-/// By namespace and name.
-pub type Items = BTreeMap<(String, String), Arc<Value>>;
-
-/// `None` until the first list is in. A watch that fails holds nothing, so that stale data is never served.
-type State = Option<Result<Contents, String>>;
-
-pub struct Contents {
-    pub items: Items,
-    /// Goes up with each change.
-    pub revision: u64,
-}
-
+/// A watch that fails holds nothing, so that stale data is never served.
 pub struct Mirror {
     state: watch::Sender<State>,
     was_used: AtomicBool,
@@ -110,7 +96,7 @@ impl Mirrors {
         };
         tokio::select! {
             () = idle => {}
-            Err(error) = mirror.follow(&cluster, &selection) => {
+            error = cluster.copy_into(&mirror.state, &selection.id, |object| selection.keep.of(object)) => {
                 tracing::warn!(kind = selection.id.kind, %error, "a watch for lookups failed; it restarts when next needed");
                 mirror.state.send_replace(Some(Err(error.to_string())));
                 tokio::time::sleep(REST_AFTER_FAILURE).await;
@@ -124,35 +110,5 @@ impl Mirror {
     /// `None` is no proof of absence: the object may be newer than the watch.
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<Value>> {
         self.state.borrow().as_ref()?.as_ref().ok()?.items.get(&(namespace.into(), name.into())).cloned()
-    }
-
-    async fn follow(&self, cluster: &Cluster, Selection { id, keep }: &Selection) -> Result<(), Error> {
-        static REVISIONS: AtomicU64 = AtomicU64::new(0);
-        let resource = cluster.resource(Gvk::new(&id.api_version, &id.kind)).await?;
-        let (mut events, mut listed) = (pin!(cluster.watch(&resource, &id.namespace, &id.name)), Items::new());
-        let key = |object: &Value| (object.namespace().to_owned(), object.name().to_owned());
-        while let Some(event) = events.next().await {
-            let revision = REVISIONS.fetch_add(1, Ordering::Relaxed);
-            let change = |edit: &mut dyn FnMut(&mut Items)| {
-                self.state.send_modify(|state| {
-                    if let Some(Ok(contents)) = state {
-                        edit(&mut contents.items);
-                        contents.revision = revision;
-                    }
-                });
-            };
-            match event? {
-                Event::Init => listed.clear(),
-                Event::InitApply(object) => drop(listed.insert(key(&object), keep.of(object))),
-                Event::InitDone => {
-                    drop(self.state.send_replace(Some(Ok(Contents { items: std::mem::take(&mut listed), revision }))))
-                }
-                Event::Apply(mut object) => {
-                    change(&mut |items| drop(items.insert(key(&object), keep.of(object.take()))))
-                }
-                Event::Delete(object) => change(&mut |items| drop(items.remove(&key(&object)))),
-            }
-        }
-        Err(Error::other("the watch ended"))
     }
 }

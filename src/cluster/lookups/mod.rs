@@ -12,12 +12,13 @@ use futures::{StreamExt, stream};
 use http::Method;
 use jiff::Timestamp;
 use serde_json::Value;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 
 use self::global::Globals;
 use self::mirror::{Keep, Mirrors, Selection};
 pub use self::service::Outbound;
 use super::api::JSON;
+use super::settings::Settings;
 use super::{Cluster, Error};
 use crate::facts::{Answer, Facts, LARGEST_ANSWER, Lookup, Need};
 use crate::object::kinds::Gvk;
@@ -32,20 +33,36 @@ pub struct Resolver {
     mirrors: Mirrors,
     globals: Globals,
     outbound: Outbound,
+    settings: watch::Receiver<Arc<Settings>>,
     metrics: Arc<Metrics>,
     /// Bounds the evaluations that have a thread to themselves.
     slow_lanes: Semaphore,
 }
 
 impl Resolver {
-    pub fn new(cluster: Option<Arc<Cluster>>, outbound: Outbound, metrics: Arc<Metrics>) -> Self {
+    pub fn new(
+        cluster: Option<Arc<Cluster>>,
+        outbound: Outbound,
+        settings: watch::Receiver<Arc<Settings>>,
+        metrics: Arc<Metrics>,
+    ) -> Self {
         let slow_lanes = Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from));
-        Self { cluster, mirrors: Mirrors::default(), globals: Globals::default(), outbound, metrics, slow_lanes }
+        Self {
+            cluster,
+            mirrors: Mirrors::default(),
+            globals: Globals::default(),
+            outbound,
+            settings,
+            metrics,
+            slow_lanes,
+        }
     }
 
     /// The facts for work that began at `start` and must be answered within `timeout`.
-    pub fn facts(start: Instant, timeout: Duration) -> Facts {
-        let mut facts = Facts::at(Timestamp::now());
+    pub fn facts(&self, start: Instant, timeout: Duration) -> Facts {
+        let (mut facts, settings) = (Facts::at(Timestamp::now()), self.settings.borrow());
+        facts.default_registry.clone_from(&settings.default_registry);
+        facts.policies_may_call = settings.features.lets_policies_call;
         facts.deadline = Some(start + timeout.mul_f64(0.9));
         facts
     }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::mirror::{Contents, Keep, Mirrors, Selection};
+use super::mirror::{Keep, Mirrors, Selection};
+use crate::cluster::follow::Contents;
 use crate::cluster::{Cluster, Error};
 use crate::object::{Fields, ObjectId};
 

@@ -93,6 +93,11 @@ impl Text {
         }
     }
 
+    /// The string with `filler` for every variable.
+    pub fn sketch(&self, filler: &str) -> String {
+        self.0.iter().map(|part| if let Part::Literal(text) = part { text } else { filler }).collect()
+    }
+
     /// Strings go in bare, and other values as JSON.
     pub fn render(&self, variables: &dyn Variables) -> Result<String, Error> {
         self.render_with(variables, |text, value| *text += value)

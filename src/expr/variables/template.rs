@@ -101,16 +101,13 @@ impl Template {
 
     /// The value with `filler` for every variable, to check its shape when the policy loads.
     pub fn sketch(&self, filler: &str) -> Value {
-        let text = |text: &Text| {
-            let part =
-                |part: &super::Part| if let super::Part::Literal(text) = part { text.clone() } else { filler.into() };
-            text.0.iter().map(part).collect::<String>()
-        };
         match self {
             Self::Fixed(value) => value.clone(),
-            Self::Text(leaf) | Self::Unquoted(leaf) => text(leaf).into(),
+            Self::Text(leaf) | Self::Unquoted(leaf) => leaf.sketch(filler).into(),
             Self::List(items) => items.iter().map(|item| item.sketch(filler)).collect(),
-            Self::Map(entries) => entries.iter().map(|(key, value)| (text(key), value.sketch(filler))).collect(),
+            Self::Map(entries) => {
+                entries.iter().map(|(key, value)| (key.sketch(filler), value.sketch(filler))).collect()
+            }
         }
     }
 

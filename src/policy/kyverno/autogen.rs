@@ -49,12 +49,12 @@ pub fn copies(rules: &[Value], controllers: Vec<&str>) -> Vec<(usize, Value)> {
 }
 
 /// The `resources` of each filter of a `match` or `exclude`.
-fn filters<'a>(rule: &'a Value, block: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
+pub fn filters<'a>(rule: &'a Value, block: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
     let block = rule.at(&[block]);
     block.list(&["any"]).iter().chain(block.list(&["all"])).chain([block]).map(|filter| filter.at(&["resources"]))
 }
 
-fn kinds(resources: &Value) -> impl Iterator<Item = &str> {
+pub fn kinds(resources: &Value) -> impl Iterator<Item = &str> {
     resources.list(&["kinds"]).iter().filter_map(Value::as_str)
 }
 

@@ -44,6 +44,10 @@ impl<'a> Compiler<'a> {
         self.runs_in_background
     }
 
+    pub fn is_for_rule(&self) -> bool {
+        self.entries.is_some()
+    }
+
     pub fn is_in_loop(&self) -> bool {
         self.is_in_loop
     }

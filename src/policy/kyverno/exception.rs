@@ -25,6 +25,8 @@ pub struct Exception {
     pub pod_security: Vec<Exclusion>,
     /// From its `cleanup.kyverno.io/ttl` label. It stops counting then, whether or not it is deleted in time.
     pub expires: Option<Timestamp>,
+    /// The one namespace in which it counts, if the operator wants that.
+    pub confined_to: Option<String>,
 }
 
 impl Exception {
@@ -58,6 +60,7 @@ impl Exception {
             conditions,
             pod_security: spec.pod_security,
             expires: expiry(document),
+            confined_to: None,
         })
     }
 

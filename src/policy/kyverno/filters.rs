@@ -77,7 +77,7 @@ impl Compiler<'_> {
             refuse_if(!role.contains(':'), at, "write a role as `namespace:name`")
         })?;
         let filter = Filter {
-            kinds: each(&resources.kinds, &here.key("kinds"), |kind, at| kind_selector(kind, at))?,
+            kinds: each(&resources.kinds, &here.key("kinds"), |kind, at| kind_selector(kind, self.is_for_rule(), at))?,
             operations: resources.operations.clone(),
             names: resources.names.iter().chain([&resources.name]).filter(|name| !name.is_empty()).cloned().collect(),
             namespaces: resources.namespaces.clone(),
@@ -110,12 +110,13 @@ impl Compiler<'_> {
     }
 }
 
-fn kind_selector(written: &str, at: &FieldPath) -> Result<KindSelector, FieldError> {
+/// A slip in an exception lets nothing through, so it is not held to known spellings.
+fn kind_selector(written: &str, is_strict: bool, at: &FieldPath) -> Result<KindSelector, FieldError> {
     let selector = KindSelector::parse(written).filter(|_| !written.contains("{{")).ok_or_else(|| {
         FieldError::new(at, format!("`{written}` is not a kind"))
             .help("write Kind, group/version/Kind or Kind/subresource")
     })?;
-    check_kind(&selector, at).map(|()| selector)
+    if is_strict { check_kind(&selector, at).map(|()| selector) } else { Ok(selector) }
 }
 
 /// Refuses a built-in kind in the wrong case or in the plural, which would match nothing.

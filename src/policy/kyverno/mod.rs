@@ -1,23 +1,27 @@
 //! `kyverno.io` policies into rules.
 
 pub mod autogen;
+mod broken;
 mod compiler;
 mod conditions;
 mod context;
 pub mod exception;
 mod filters;
 mod generate;
+mod global;
 mod mutate;
 mod references;
-mod spec;
+pub mod spec;
 #[cfg(test)]
 mod tests;
 mod validate;
 
 use serde_json::{Value, json};
 
+pub use self::broken::broken;
 use self::compiler::Compiler;
 pub use self::filters::check_kind;
+pub use self::global::check_global_entry;
 use self::spec::{ApplyRules, PolicySpec, RuleSpec};
 pub use self::validate::check_labels;
 use super::{Body, Envelope, Operation, Policy, Report, Rule, Webhook, each, refuse_if, unsupported};
@@ -68,6 +72,8 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
             .map_or_else(|| metadata.name.clone(), |namespace| format!("{namespace}/{}", metadata.name)),
         name: metadata.name,
         namespace,
+        uid: document.uid().into(),
+        is_broken: false,
         digest: super::digest(document),
         rules,
         admission: spec.admission != Some(false),
@@ -157,6 +163,17 @@ fn compile_rule(
     }
     if !spec.cel_preconditions.is_empty() {
         return Err(unsupported(&at.key("celPreconditions"), "CEL (`celPreconditions`)"));
+    }
+    if let Some(entry) = spec
+        .context
+        .iter()
+        .find(|it| it.name.contains(['-', '.', ' ']) && !written.at(&["validate", "assert"]).is_null())
+    {
+        let message = format!(
+            "context entry name {} is invalid, it must be a single word when the validation rule uses `assert`",
+            entry.name
+        );
+        return Err(FieldError::new(at, message));
     }
     let compiler = Compiler::for_rule(written, policy, namespace);
     let (body, operations): (_, &[_]) = match (&spec.validate, &spec.mutate, &spec.generate) {

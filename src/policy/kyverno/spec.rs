@@ -263,6 +263,33 @@ documents! {
         pub selector: Option<Value>,
     }
 
+    pub struct GlobalSpec {
+        pub kubernetes_resource: Option<WatchSpec>,
+        pub api_call: Option<PollSpec>,
+        pub projections: Vec<ProjectionSpec>,
+    }
+
+    pub struct WatchSpec {
+        pub group: String,
+        pub version: String,
+        pub resource: String,
+        pub namespace: String,
+    }
+
+    pub struct PollSpec {
+        pub url_path: String,
+        pub service: Option<ServiceSpec>,
+        pub method: Method,
+        pub data: Vec<Pair<Value>>,
+        pub refresh_interval: Option<String>,
+        pub retry_limit: i64,
+    }
+
+    pub struct ProjectionSpec {
+        pub name: String,
+        pub jmes_path: String,
+    }
+
     pub struct ExceptionSpec {
         pub exceptions: Vec<ExceptedRules>,
         #[serde(rename = "match")]

@@ -53,7 +53,7 @@ fn faults_of_a_rule() {
         ("{exclude: {any: [{clusterRoles: [admin]}]}}", "set `spec.background: false`"),
         ("{exclude: {any: [{resources: {kinds: [Pod]}}]}}", "excludes all"),
         ("{mutate: {patchStrategicMerge: {}}}", "exactly one of `validate`"),
-        ("{validate: {pattern: {}}}", "exactly one of `pattern`"),
+        ("{validate: {pattern: {}}}", "only one of pattern"),
         ("{validate: {deny: null, pattern: {+(a): 1}}}", "belongs in a `mutate` rule"),
         ("{validate: {deny: null, pattern: {metadata: {labels: {a: true}}}}}", "put it in quotes"),
         ("{validate: {deny: null, pattern: {a: '$(./../b)'}}}", "refers to no string"),

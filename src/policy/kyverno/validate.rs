@@ -35,6 +35,7 @@ impl Compiler<'_> {
         if let Some(tree) = spec.assert.as_ref().filter(|tree| tree.entries(&[]).next().is_some()) {
             checks.push(Check::Assert(Assertion::compile(tree, &at.key("assert"))?));
         }
+        refuse_if(checks.len() > 1, at, "only one of pattern, anyPattern, deny, foreach, cel can be specified")?;
         check_overrides(&spec.failure_action_overrides, &at.key("failureActionOverrides"))?;
         // Where the rule has an action of its own, the policy's overrides can only relax it.
         let inherited = policy.validation_failure_action_overrides.iter();

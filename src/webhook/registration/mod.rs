@@ -2,103 +2,217 @@
 
 mod rules;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use self::rules::Rules;
 use super::server;
+use crate::cluster::installation::{Installation, blank};
+use crate::cluster::settings::{Pause, Settings};
 use crate::cluster::{Catalog, Cluster, Error};
-use crate::object::ObjectId;
+use crate::object::{Fields, ObjectId, json};
 use crate::policy::{FailurePolicy, Phase, Policy, PolicySet};
 
 const DEFAULT_TIMEOUT_SECONDS: i64 = 10;
+/// Managed clouds add terms on these labels to every webhook, and put them back if they are removed.
+const CLOUD_LABELS: [&str; 2] = ["kubernetes.azure.com/managedby", "control-plane"];
 
-pub struct Registration {
-    /// What the configurations and webhooks are named after.
-    pub release: String,
-    /// lintel's own. Like the system's, it is left out, so that a broken policy cannot block its own repair.
-    pub namespace: String,
-    pub url: String,
+/// How the API server reaches lintel.
+#[derive(Clone)]
+pub enum Endpoint {
+    Url(String),
+    /// A port of the chart's Service.
+    Service(u16),
 }
 
-impl Registration {
-    fn id(&self, phase: Phase) -> ObjectId {
-        let (kind, word) = if phase == Phase::Mutate { ("Mutating", "mutating") } else { ("Validating", "validating") };
-        let name = format!("{}-resource-{word}-webhook-cfg", self.release);
-        ObjectId::new("admissionregistration.k8s.io/v1", &format!("{kind}WebhookConfiguration"), "", &name)
-    }
+/// Everything that the configurations follow from.
+pub struct Wanted<'a> {
+    pub installation: &'a Installation,
+    pub endpoint: &'a Endpoint,
+    pub set: &'a PolicySet,
+    pub settings: &'a Settings,
+    pub catalog: &'a Catalog,
+    pub ca_bundle: &'a str,
+    /// An owner reference, or null.
+    pub owner: &'a Value,
+    /// Whether policies come from the cluster, and so are judged when they are applied.
+    pub vets_policies: bool,
+}
 
-    pub fn configurations(&self, set: &PolicySet, catalog: &Catalog, ca_bundle: &str) -> [Value; 2] {
-        [Phase::Mutate, Phase::Validate].map(|phase| {
-            let mut groups = BTreeMap::<_, Vec<&Policy>>::new();
-            for policy in set.policies().iter().filter(|policy| policy.admission) {
-                let own = (!policy.webhook.match_conditions.is_empty()).then_some(policy.key.as_str());
-                groups.entry((own, policy.webhook.failure_policy)).or_default().push(policy);
-            }
-            let webhook =
-                |(&group, policies): (_, &Vec<&Policy>)| self.webhook(phase, group, policies, catalog, ca_bundle);
-            let id = self.id(phase);
-            json!({
-                "apiVersion": id.api_version,
-                "kind": id.kind,
-                "metadata": {"name": id.name, "labels": {"app.kubernetes.io/managed-by": "lintel"}},
-                "webhooks": Vec::from_iter(groups.iter().filter_map(webhook)),
-            })
-        })
-    }
-
-    /// `None` if the policies have no rule for it.
-    fn webhook(
-        &self,
-        phase: Phase,
-        (own, failure_policy): (Option<&str>, FailurePolicy),
-        policies: &[&Policy],
-        catalog: &Catalog,
-        ca_bundle: &str,
-    ) -> Option<Value> {
-        let rules = Some(Rules::of(policies, phase, catalog).listed()).filter(|rules| !rules.is_empty())?;
-        let mut path = server::path(phase, Some(failure_policy));
-        let (verb, mode) = path.trim_start_matches('/').split_once('/')?;
-        let mut name = format!("{verb}.{}.svc-{mode}", self.release);
-        if let Some(key) = own {
-            name += &format!("-finegrained-{}", key.replace('/', "-"));
-            path += &format!("/finegrained/{key}");
+impl Wanted<'_> {
+    fn configurations(&self) -> Vec<Value> {
+        let (installation, features) = (self.installation, &self.settings.features);
+        let mut validating = self.resource_webhooks(Phase::Validate);
+        validating.extend(features.protects_generated.then(|| self.protection()));
+        let mut all = vec![
+            (installation.webhooks("resource", true), self.resource_webhooks(Phase::Mutate)),
+            (installation.webhooks("resource", false), validating),
+        ];
+        all.extend(self.vets_policies.then(|| (installation.webhooks("policy", false), vec![self.vetting()])));
+        if features.is_in_kyvernos_place {
+            // Tools look for these names. lintel has nothing for them to do.
+            all.extend(["policy", "verify"].map(|purpose| (installation.webhooks(purpose, true), Vec::new())));
         }
-        let timeouts = policies.iter().filter_map(|policy| policy.webhook.timeout_seconds);
+        let configuration = |(id, webhooks): (ObjectId, Vec<Value>)| {
+            let mut object = blank(&id, self.owner);
+            let metadata =
+                json!({"labels": self.settings.webhook_labels, "annotations": self.settings.webhook_annotations});
+            json::overlay(&mut object, &json!({"metadata": metadata, "webhooks": webhooks}));
+            // Only here: a departing Kyverno deletes whatever carries this label.
+            object.map_mut(&["metadata", "labels"]).extend(
+                features.is_in_kyvernos_place.then(|| ("webhook.kyverno.io/managed-by".into(), "kyverno".into())),
+            );
+            object
+        };
+        all.into_iter().filter(|_| self.settings.pause != Some(Pause::Off)).map(configuration).collect()
+    }
+
+    fn webhook(&self, name: &str, path: &str, failure_policy: FailurePolicy, rest: Value) -> Value {
+        let Installation { release, namespace } = self.installation;
+        let (name, suffix) = name.split_once(' ').unwrap_or((name, ""));
         let mut webhook = json!({
-            "name": name,
-            "clientConfig": {"url": format!("{}{path}", self.url.trim_end_matches('/')), "caBundle": BASE64_STANDARD.encode(ca_bundle)},
-            "rules": rules,
-            "failurePolicy": format!("{failure_policy:?}"),
+            "name": format!("{name}.{release}.svc{suffix}"),
+            "clientConfig": match self.endpoint {
+                Endpoint::Url(url) => json!({"url": format!("{}{path}", url.trim_end_matches('/'))}),
+                Endpoint::Service(port) => json!({"service": {"namespace": namespace, "name": self.installation.service(), "port": port, "path": path}}),
+            },
+            "failurePolicy": format!("{:?}", self.settings.failure_policy_or(failure_policy)),
             "matchPolicy": "Equivalent",
-            "matchConditions": Vec::from_iter(policies.iter().flat_map(|policy| &policy.webhook.match_conditions)),
-            "namespaceSelector": {"matchExpressions": [
-                {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system", self.namespace]},
-            ]},
             "sideEffects": "NoneOnDryRun",
-            "timeoutSeconds": timeouts.fold(DEFAULT_TIMEOUT_SECONDS, i64::max),
+            "timeoutSeconds": DEFAULT_TIMEOUT_SECONDS,
             "admissionReviewVersions": ["v1"],
         });
-        if phase == Phase::Mutate {
-            webhook.as_object_mut()?.insert("reinvocationPolicy".into(), "IfNeeded".into());
-        }
-        Some(webhook)
+        webhook.map_mut(&["clientConfig"]).insert("caBundle".into(), BASE64_STANDARD.encode(self.ca_bundle).into());
+        json::overlay(&mut webhook, &rest);
+        webhook
     }
 
-    /// Brings the configurations in line with the policies and the kinds that are served now.
-    pub async fn register(&self, cluster: &Cluster, set: &PolicySet, ca_bundle: &str) -> Result<(), Error> {
-        for configuration in self.configurations(set, &*cluster.discover().await?, ca_bundle) {
-            cluster.apply(&configuration).await?;
+    /// lintel's own namespace is always left out, so that no policy can block its repair. So is the system's,
+    /// unless the operator has written a selector.
+    fn namespace_selector(&self) -> Value {
+        let not_in = |name: &str| json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [name]});
+        let mut selector = self
+            .settings
+            .selectors
+            .get("namespaceSelector")
+            .cloned()
+            .unwrap_or_else(|| json!({"matchExpressions": [not_in("kube-system")]}));
+        let (mut terms, own) = (selector.list(&["matchExpressions"]).to_vec(), not_in(&self.installation.namespace));
+        terms.extend((!terms.contains(&own)).then_some(own));
+        selector.map_mut(&[]).insert("matchExpressions".into(), terms.into());
+        selector
+    }
+
+    /// One for each failure policy, and one for each policy with match conditions.
+    fn resource_webhooks(&self, phase: Phase) -> Vec<Value> {
+        let mut groups = BTreeMap::<_, Vec<&Policy>>::new();
+        for policy in self.set.policies().iter().filter(|policy| policy.admission) {
+            let own = (!policy.webhook.match_conditions.is_empty()).then_some(policy.key.as_str());
+            groups.entry((own, self.settings.failure_policy(policy))).or_default().push(policy);
+        }
+        let webhook = |((own, failure_policy), policies): ((Option<&str>, _), Vec<&Policy>)| {
+            let rules = Some(Rules::of(&policies, phase, self.catalog).listed()).filter(|rules| !rules.is_empty())?;
+            let path = server::path(phase, Some(failure_policy))
+                + &own.map(|key| format!("/finegrained/{key}")).unwrap_or_default();
+            let name = path.trim_start_matches('/').replacen('/', " -", 1).replace('/', "-");
+            let mut rest = json!({
+                "rules": rules,
+                "matchConditions": policies.first().filter(|_| own.is_some()).map_or(&self.settings.match_conditions, |it| &it.webhook.match_conditions),
+                "namespaceSelector": self.namespace_selector(),
+                "objectSelector": self.settings.selectors.get("objectSelector"),
+                "timeoutSeconds": policies.iter().filter_map(|it| it.webhook.timeout_seconds).fold(DEFAULT_TIMEOUT_SECONDS, i64::max),
+            });
+            rest.map_mut(&[])
+                .extend((phase == Phase::Mutate).then(|| ("reinvocationPolicy".into(), "IfNeeded".into())));
+            Some(self.webhook(&name, &path, failure_policy, rest))
+        };
+        groups.into_iter().filter_map(webhook).collect()
+    }
+
+    /// DELETE is left out, so a policy can be removed even while lintel is down.
+    fn vetting(&self) -> Value {
+        let resources = ["clusterpolicies", "globalcontextentries", "policies", "policyexceptions"];
+        let rule = json!({"apiGroups": ["kyverno.io"], "apiVersions": ["*"], "resources": resources, "operations": ["CREATE", "UPDATE"]});
+        self.webhook("validate-policy", server::POLICY_PATH, FailurePolicy::Fail, json!({"rules": [rule]}))
+    }
+
+    fn protection(&self) -> Value {
+        let rest = json!({
+            "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": ["DELETE", "UPDATE"]}],
+            "namespaceSelector": self.namespace_selector(),
+            "objectSelector": {"matchLabels": {"app.kubernetes.io/managed-by": "kyverno"}},
+        });
+        self.webhook("protect", server::PROTECT_PATH, FailurePolicy::Fail, rest)
+    }
+}
+
+/// Writes the configurations, and only when they differ from what it last wrote.
+#[derive(Default)]
+pub struct Registrar {
+    /// By name: what was sent, and the `resourceVersion` that came of it. Defaults, and whatever else the API
+    /// server made of it, then never look like an edit.
+    written: HashMap<String, (Value, String)>,
+}
+
+impl Registrar {
+    /// `stored` holds at least the configurations of this installation.
+    pub async fn register(&mut self, wanted: &Wanted<'_>, stored: &[&Value], cluster: &Cluster) -> Result<(), Error> {
+        let configurations = wanted.configurations();
+        for id in wanted.installation.all_webhooks() {
+            let found = stored.iter().find(|it| ObjectId::of(it) == id);
+            match configurations.iter().find(|it| it.name() == id.name) {
+                None if found.is_some() => cluster.delete(&id, Value::Null).await?,
+                Some(wanted) if !found.is_some_and(|found| self.is_as_written(wanted, found)) => {
+                    self.write(&id, wanted, cluster).await?
+                }
+                _ => {}
+            }
         }
         Ok(())
     }
 
-    pub async fn unregister(&self, cluster: &Cluster) -> Result<(), Error> {
-        for phase in [Phase::Mutate, Phase::Validate] {
-            cluster.delete(&self.id(phase), Value::Null).await?;
-        }
+    fn is_as_written(&self, wanted: &Value, found: &Value) -> bool {
+        self.written
+            .get(wanted.name())
+            .is_some_and(|(sent, version)| sent == wanted && version == found.resource_version())
+    }
+
+    async fn write(&mut self, id: &ObjectId, wanted: &Value, cluster: &Cluster) -> Result<(), Error> {
+        // The watch may be behind, even on lintel's own last write.
+        let stored = match cluster.get(id).await? {
+            Some(found) if self.is_as_written(wanted, &found) => found,
+            Some(found) => cluster.replace(id, &over(wanted, &found)).await?,
+            None => cluster.create(wanted).await?,
+        };
+        self.written.insert(id.name.clone(), (wanted.clone(), stored.resource_version().into()));
         Ok(())
     }
+}
+
+/// `wanted`, keeping the labels and annotations of others, and the selectors that a cloud has injected.
+fn over(wanted: &Value, found: &Value) -> Value {
+    let mut merged = found.clone();
+    json::overlay(&mut merged, wanted);
+    for webhook in merged.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
+        let keys = ["namespaceSelector", "matchExpressions"];
+        let before = found
+            .list(&["webhooks"])
+            .iter()
+            .filter(|it| it.get("name") == webhook.get("name"))
+            .flat_map(|it| it.list(&keys));
+        let injected =
+            before.filter(|term| CLOUD_LABELS.contains(&term.text(&["key"])) && !webhook.list(&keys).contains(term));
+        let terms: Value = webhook.list(&keys).iter().chain(injected).cloned().collect();
+        webhook.map_mut(&["namespaceSelector"]).insert("matchExpressions".into(), terms);
+    }
+    merged
+}
+
+pub async fn unregister(installation: &Installation, cluster: &Cluster) -> Result<(), Error> {
+    for id in installation.all_webhooks() {
+        cluster.delete(&id, Value::Null).await?;
+    }
+    Ok(())
 }

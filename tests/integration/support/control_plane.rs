@@ -4,9 +4,9 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::{Folder, Ran, project, run, tool};
+use super::{Folder, Ran, eventually, project, run, tool};
 
-pub struct ControlPlane(Folder);
+pub struct ControlPlane(pub Folder);
 
 impl ControlPlane {
     pub fn start() -> Self {
@@ -25,7 +25,7 @@ impl ControlPlane {
 
     /// The flags that have lintel join this cluster and be called by it, on a port that is free now.
     pub fn flags(&self) -> String {
-        let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let address = super::free_address();
         format!("--kubeconfig {} --listen {address} --webhook-url https://{address}", self.kubeconfig())
     }
 
@@ -45,6 +45,25 @@ impl ControlPlane {
 
     pub fn apply(&self, manifests: &str) -> Ran {
         self.kubectl_with("apply -f -", &format!("---\n{manifests}"))
+    }
+
+    /// Applies policies, and waits until they are in force.
+    pub fn enact(&self, policies: &str) {
+        self.apply(policies).ok();
+        self.kubectl("wait --for=condition=Ready --timeout=90s clusterpolicies,policies --all --all-namespaces").ok();
+    }
+
+    /// The names of some objects.
+    pub fn names(&self, what: &str) -> Vec<String> {
+        let listed = self.kubectl(&format!("get {what} --no-headers -o custom-columns=:.metadata.name")).ok();
+        listed.split_whitespace().map(str::to_owned).collect()
+    }
+
+    /// Waits until a part of an object is as wanted. An absent object is null.
+    #[track_caller]
+    pub fn awaits(&self, what: &str, pointer: &str, wanted: Value) {
+        let found = || self.get(what).and_then(|object| object.pointer(pointer).cloned()).unwrap_or_default();
+        eventually(&format!("{what} to have {wanted} at {pointer:?}"), || (found() == wanted).then_some(()));
     }
 
     pub fn get(&self, what: &str) -> Option<Value> {

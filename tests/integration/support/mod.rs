@@ -1,6 +1,7 @@
 //! Running lintel and the programs around it.
 
 mod control_plane;
+mod installed;
 mod server;
 
 use std::io::Write;
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 pub use self::control_plane::ControlPlane;
+pub use self::installed::{Installed, helm};
 pub use self::server::{Server, review};
 
 pub const LINTEL: &str = env!("CARGO_BIN_EXE_lintel");
@@ -129,5 +131,58 @@ impl Folder {
             .current_dir(self.root())
             .args(arguments.split_whitespace().map(|word| word.replace("EXAMPLES", &project("examples"))));
         command
+    }
+}
+
+pub fn free_address() -> std::net::SocketAddr {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
+}
+
+pub fn fetch(url: &str) -> Ran {
+    run(tool("curl").args(["-sS", "--fail", url]), "")
+}
+
+/// The sum of the series of a metric that have all of `labels`, each written as `name="value"`.
+pub fn sum_of(metrics: &str, name: &str, labels: &[&str]) -> f64 {
+    let is_meant =
+        |line: &&str| line.split(['{', ' ']).next() == Some(name) && labels.iter().all(|it| line.contains(it));
+    metrics.lines().filter(is_meant).map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}
+
+/// Runs `step` over and over while `work` runs, and gives how often that was.
+pub fn meanwhile(step: impl Fn() + Sync, work: impl FnOnce()) -> usize {
+    let (running, stopped) = std::sync::mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        let step = &step;
+        let is_running = move || stopped.try_recv() == Err(std::sync::mpsc::TryRecvError::Empty);
+        let steps = scope.spawn(move || std::iter::from_fn(|| is_running().then(step)).count());
+        // Moved here, so that a panic of `work` stops the steps too.
+        let running = running;
+        work();
+        drop(running);
+        steps.join().unwrap()
+    })
+}
+
+/// A policy, and a request that it denies and one that it admits.
+pub struct TeamRule;
+
+impl TeamRule {
+    pub const DENIED: &str = "create configmap nameless --dry-run=server";
+    pub const ADMITTED: &str = "create configmap team-a --dry-run=server";
+
+    pub fn policy() -> String {
+        policy(
+            "teams",
+            "",
+            "ConfigMap",
+            "validate: {failureAction: Enforce, pattern: {metadata: {name: team-* | kube-*}}}",
+        )
+    }
+
+    #[track_caller]
+    pub fn assert_in_force(cluster: &ControlPlane) {
+        assert_has(&cluster.kubectl(Self::DENIED).refused(), &["was blocked due to the following policies"]);
+        cluster.kubectl(Self::ADMITTED).ok();
     }
 }

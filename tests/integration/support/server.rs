@@ -5,7 +5,7 @@ use std::process::{Child, Command};
 
 use serde_json::{Value, json};
 
-use super::{Folder, eventually, run, tool, yaml};
+use super::{Folder, eventually, fetch, run, sum_of, tool, yaml};
 
 pub struct Server<'a> {
     folder: &'a Folder,
@@ -67,13 +67,8 @@ impl<'a> Server<'a> {
         serde_json::from_str::<Value>(&body).unwrap()["response"].take()
     }
 
-    /// The sum of the series of a metric that have all of `labels`, each written as `name="value"`.
     pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
-        let text = run(tool("curl").args(["-sS", &format!("http://{}/metrics", self.metrics_address)]), "").ok();
-        let series = text
-            .lines()
-            .filter(|line| line.starts_with(&format!("{name}{{")) && labels.iter().all(|label| line.contains(label)));
-        series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        sum_of(&fetch(&format!("http://{}/metrics", self.metrics_address)).ok(), name, labels)
     }
 
     pub fn terminate(&self) {

@@ -19,7 +19,8 @@ pub const ALL: &[Function] = &[
         made(call.text(0)?.to_lowercase() == call.text(1)?.to_lowercase())
     }),
     function("image_normalize(string) string", "An image with its registry and tag filled in.", |call| {
-        made(Image::parse(call.text(0)?).ok_or_else(|| call.wrong(0, "an image reference"))?.reference())
+        let image = Image::parse(call.text(0)?, call.runtime().facts.default_registry.as_deref());
+        made(image.ok_or_else(|| call.wrong(0, "an image reference"))?.reference())
     }),
     function("join(string, array) string", "Strings with a separator between them.", join),
     function("path_canonicalize(string) string", "A path without `.`, `..` or `//`.", |call| {

@@ -1,0 +1,116 @@
+{{- $values := .Values }}
+{{- $features := $values.features -}}
+apiVersion: apps/v1
+kind: Deployment
+{{ include "lintel.metadata" (list . (ternary "-admission-controller" "" $values.inKyvernosPlace)) }}
+spec:
+  replicas: {{ $values.replicas }}
+  strategy:
+    type: RollingUpdate
+    {{- /* On the host's network a new Pod needs a node of its own, and there may be none to spare. */}}
+    rollingUpdate: {maxSurge: 1, maxUnavailable: {{ ternary 1 0 $values.hostNetwork }}}
+  selector:
+    matchLabels: {{- include "lintel.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- merge (include "lintel.labels" . | fromYaml) $values.podLabels | toYaml | nindent 8 }}
+      {{- with $values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "lintel.serviceAccount" . | quote }}
+      enableServiceLinks: false
+      {{- /* A review may take 30 seconds. */}}
+      terminationGracePeriodSeconds: {{ add $values.shutdownDelaySeconds 35 }}
+      {{- if $values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      {{- $settings := pick $values "priorityClassName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
+      {{- $settings = merge $settings (dict "securityContext" $values.podSecurityContext "imagePullSecrets" $values.image.pullSecrets "volumes" $values.extraVolumes) }}
+      {{- range $field, $setting := $settings }}
+      {{- with $setting }}
+      {{ $field }}: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      {{- if not $values.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: {{- include "lintel.selector" $ | nindent 14 }}
+        {{- end }}
+      {{- end }}
+      containers:
+        - name: lintel
+          image: "{{ $values.image.repository }}:{{ $values.image.tag | default .Chart.AppVersion }}"
+          imagePullPolicy: {{ $values.image.pullPolicy }}
+          args:
+            - serve
+            - --in-cluster
+            - --release={{ .Release.Name }}
+            - --namespace={{ .Release.Namespace }}
+            - --listen={{ $values.listenAddress }}:{{ $values.ports.webhook }}
+            - --metrics-listen={{ $values.listenAddress }}:{{ $values.ports.metrics }}
+            - --service-port={{ $values.service.port }}
+            - --shutdown-delay={{ $values.shutdownDelaySeconds }}
+            - --workers={{ $values.workers }}
+            - --log={{ $values.logLevel }}
+            - --omit-events={{ join "," $features.omitEvents.eventTypes }}
+            {{- if $features.policyExceptions.enabled }}
+            - --exception-namespace={{ required "features.policyExceptions.namespace must name a namespace, or be *" $features.policyExceptions.namespace }}
+            {{- end }}
+            {{- with include "lintel.foreignSecret" . }}
+            - --cert-secret={{ . }}
+            {{- end }}
+            {{- range $values.serviceCalls.allow }}
+            - --allow-calls-to={{ . }}
+            {{- end }}
+            {{- range $values.serviceCalls.block }}
+            - --block-calls-to={{ . }}
+            {{- end }}
+            {{- range $flag, $isSet := dict
+              "allow-policy-calls" $values.serviceCalls.fromPolicies
+              "confine-exceptions" $features.policyExceptions.confine
+              "force-failure-policy-ignore" $features.forceFailurePolicyIgnore.enabled
+              "in-kyvernos-place" $values.inKyvernosPlace
+              "protect-managed-resources" $features.protectManagedResources.enabled
+            }}
+            {{- if $isSet }}
+            - --{{ $flag }}
+            {{- end }}
+            {{- end }}
+            {{- range $values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - {name: https, containerPort: {{ $values.ports.webhook }}, protocol: TCP}
+            - {name: metrics, containerPort: {{ $values.ports.metrics }}, protocol: TCP}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources: {{- toYaml $values.resources | nindent 12 }}
+          securityContext: {{- toYaml $values.securityContext | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          {{- with $values.extraVolumeMounts }}
+          volumeMounts: {{- toYaml . | nindent 12 }}
+          {{- end }}
+{{- if $values.podDisruptionBudget.enabled }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "lintel.metadata" (list . "") }}
+spec:
+  maxUnavailable: {{ $values.podDisruptionBudget.maxUnavailable }}
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "lintel.selector" . | nindent 6 }}
+{{- end }}

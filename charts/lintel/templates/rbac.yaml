@@ -1,0 +1,108 @@
+{{- $release := .Release.Name -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "lintel.serviceAccount" . | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "lintel.labels" . | nindent 4 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "lintel.metadata" (list . "") }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [kyverno.io], resources: [updaterequests], verbs: [get, list, watch, create, update, delete]}
+  - {apiGroups: [kyverno.io], resources: [updaterequests/status], verbs: [patch]}
+  {{- with include "lintel.foreignSecret" . }}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote . }}], verbs: [list, watch]}
+  {{- else }}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $release }}-tls], verbs: [get, list, watch, update]}
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "lintel.metadata" (list . "") }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $release }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "lintel.serviceAccount" . | quote }}, namespace: {{ quote .Release.Namespace }}}
+---
+# It also owns the webhook configurations, Leases and certificates that lintel makes, so they go when it does.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "{{ $release }}:webhook"
+  labels: {{- include "lintel.origin" . | nindent 4 }}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [get, list, watch, create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames:
+      {{- range list "resource-mutating" "resource-validating" "policy-mutating" "policy-validating" "verify-mutating" }}
+      - {{ $release }}-{{ . }}-webhook-cfg
+      {{- end }}
+    verbs: [update, delete]
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: ["{{ $release }}:webhook"], verbs: [get]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings, rolebindings], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps, namespaces], verbs: [get, list, watch]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  - apiGroups: [kyverno.io]
+    resources: [clusterpolicies, policies, policyexceptions, globalcontextentries]
+    verbs: [get, list, watch]
+  - {apiGroups: [kyverno.io], resources: [clusterpolicies/status, policies/status], verbs: [patch]}
+---
+{{ include "lintel.binding" (list . "webhook" (print $release ":webhook")) }}
+{{- with .Values.rbac.writable }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "{{ $release }}:writable"
+  labels: {{- include "lintel.origin" $ | nindent 4 }}
+rules:
+  {{- range . }}
+  - {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [get, list, watch, create, update, patch, delete]}
+  {{- end }}
+---
+{{ include "lintel.binding" (list $ "writable" (print $release ":writable")) }}
+{{- end }}
+{{- if .Values.rbac.view }}
+---
+{{ include "lintel.binding" (list . "view" "view") }}
+{{- end }}
+{{- range list "admission" "background" "reports" "cleanup" }}
+---
+# Kyverno has an account for each of these. lintel's one account holds what is granted to any, by either scheme of labels.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "{{ $release }}:{{ . }}-controller"
+  labels: {{- include "lintel.origin" $ | nindent 4 }}
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels: {rbac.kyverno.io/aggregate-to-{{ . }}-controller: "true"}
+    - matchLabels: {{- merge (dict "app.kubernetes.io/component" (print . "-controller")) (include "lintel.selector" $ | fromYaml) | toYaml | nindent 8 }}
+---
+{{ include "lintel.binding" (list $ (print . "-controller") (print $release ":" . "-controller")) }}
+{{- end }}
+{{- if .Values.rbac.userRoles }}
+{{- range $role, $verbs := dict "view" "get, list, watch" "admin" "get, list, watch, create, update, patch, delete" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "{{ $release }}:rbac:{{ $role }}:policies"
+  labels:
+    {{- include "lintel.origin" $ | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
+rules:
+  - {apiGroups: [kyverno.io], resources: [clusterpolicies, policies], verbs: [{{ $verbs }}]}
+  - {apiGroups: [kyverno.io], resources: [updaterequests], verbs: [get, list, watch]}
+{{- end }}
+{{- end }}

@@ -1,0 +1,182 @@
+image:
+  # No image is published: build the Dockerfile, push it, and name it here.
+  repository: lintel
+  # A tag, or TAG@sha256:DIGEST. Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Every replica admits. One of them, the holder of a Lease, reconciles.
+replicas: 2
+
+# There is no CPU limit: throttling a webhook slows every write in the cluster.
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 512Mi}
+
+# error, warn, info or debug.
+logLevel: info
+# The size of the pool that does generate and mutate-existing work.
+workers: 8
+# How long a Pod goes on answering after SIGTERM, while the Service stops sending it requests.
+shutdownDelaySeconds: 5
+
+# Keep the exact text of Kyverno's denials, and its label on the webhook configurations. See values-kyverno.yaml.
+inKyvernosPlace: false
+
+# The settings ConfigMap, with Kyverno's names. Changes take effect without a restart.
+config:
+  # [kind,namespace,name] of requests that no policy sees. The release's own objects are always among them.
+  resourceFilters:
+    - "[*/*,kube-system,*]"
+    - "[*/*,kube-public,*]"
+    - "[*/*,kube-node-lease,*]"
+    - "[Event,*,*]"
+    - "[Node,*,*]"
+    - "[Node/?*,*,*]"
+    - "[APIService,*,*]"
+    - "[APIService/?*,*,*]"
+    - "[TokenReview,*,*]"
+    - "[SubjectAccessReview,*,*]"
+    - "[SelfSubjectAccessReview,*,*]"
+    - "[SelfSubjectReview,*,*]"
+    - "[Binding,*,*]"
+    - "[Pod/binding,*,*]"
+    - "[ReplicaSet,*,*]"
+    - "[ReplicaSet/?*,*,*]"
+  # Filters to add to that list, and to take from it.
+  resourceFiltersInclude: []
+  resourceFiltersExclude: []
+  # Namespaces to add a filter for, and namespaces whose filters are taken from the list.
+  resourceFiltersIncludeNamespaces: []
+  resourceFiltersExcludeNamespaces: []
+  # Requesters that no policy sees. Wildcards work, and "!name" brings one back.
+  excludeGroups: ["system:nodes"]
+  excludeUsernames: []
+  excludeRoles: []
+  excludeClusterRoles: []
+  # namespaceSelector and objectSelector of the webhooks. The release's namespace is always left out too.
+  webhooks:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
+  # CEL conditions that the API server checks before it calls: a list of {name, expression}.
+  matchConditions: []
+  # For the webhook configurations. This one stops AKS from editing their selectors.
+  webhookAnnotations: {admissions.enforcer/disabled: "true"}
+  webhookLabels: {}
+  # The registry of images that name none, in the `images` variable. Empty means the one that runtimes assume.
+  defaultRegistry: ""
+  enableDefaultRegistryMutation: true
+  # Record PolicyApplied events. They must also be taken out of features.omitEvents.
+  generateSuccessEvents: false
+
+# These have Kyverno's names too.
+features:
+  policyExceptions:
+    enabled: false
+    # The namespace whose PolicyExceptions count, or "*". Whoever can write there can lift any rule.
+    namespace: ""
+    # Let each exception lift rules only in its own namespace.
+    confine: false
+  # Treat every policy as failurePolicy: Ignore.
+  forceFailurePolicyIgnore:
+    enabled: false
+  # Let only lintel change or delete what it generated.
+  protectManagedResources:
+    enabled: false
+  omitEvents:
+    eventTypes: [PolicyApplied, PolicySkipped]
+
+# Where `apiCall.service` may go. Loopback and cloud metadata addresses are blocked unless they are allowed here.
+serviceCalls:
+  # CIDRs. If there are any, nothing else can be reached.
+  allow: []
+  block: []
+  # Let namespaced Policies make such calls.
+  fromPolicies: false
+
+# By default lintel keeps a CA and a certificate of its own in a Secret, and renews both.
+certificates:
+  # A Secret that you keep current instead: tls.crt for RELEASE-svc.NAMESPACE.svc, tls.key and ca.crt.
+  secretName: ""
+  certManager:
+    enabled: false
+    # {name, kind, group} of an issuer that fills in ca.crt. Empty makes a CA for this release.
+    issuerRef: {}
+
+serviceAccount:
+  # Empty means the release's name.
+  name: ""
+  annotations: {}
+
+# Further rights come from ClusterRoles with a label such as rbac.kyverno.io/aggregate-to-background-controller: "true".
+rbac:
+  # Bind the built-in `view` role, for lookups. It reads no Secrets.
+  view: true
+  # What generate and mutate-existing rules may write. These are Kyverno's defaults.
+  writable:
+    - {apiGroups: [""], resources: [configmaps, limitranges, resourcequotas]}
+    - {apiGroups: [networking.k8s.io], resources: [ingressclasses, ingresses, networkpolicies]}
+    - {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings, roles]}
+    - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates]}
+  # Let holders of the built-in `admin` role manage the Policies of their namespace, and holders of `view` read them.
+  userRoles: true
+
+# For control planes that cannot reach the Pod network. The two ports must then be free on each node.
+hostNetwork: false
+# Use "[::]" in an IPv6 cluster.
+listenAddress: 0.0.0.0
+ports:
+  webhook: 9443
+  metrics: 8000
+service:
+  port: 443
+  metricsPort: 8000
+
+priorityClassName: ""
+nodeSelector: {kubernetes.io/os: linux}
+tolerations: []
+affinity: {}
+# Empty spreads the replicas over nodes and zones where it can.
+topologySpreadConstraints: []
+podLabels: {}
+podAnnotations: {}
+# On OpenShift, set runAsUser and runAsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+# For --client-ca or --cert-dir, say.
+extraArgs: []
+extraVolumes: []
+extraVolumeMounts: []
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+networkPolicy:
+  enabled: false
+  # Peers that may reach each port. Empty means any.
+  webhookFrom: []
+  metricsFrom: []
+
+# These two need the Prometheus operator's CRDs.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}

@@ -1,0 +1,181 @@
+//! Kyverno's events about policies and the objects that they judge. They are a courtesy: under load they are dropped.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use super::Cluster;
+use super::election::micro_time;
+use super::settings::Settings;
+use crate::engine::{Finding, Passed, Request, Skipped, Verdict};
+use crate::object::Fields;
+use crate::policy::{Phase, Policy};
+
+const BACKLOG: usize = 1_000;
+/// At most 50 a second, so that a flood of denials does not become a flood of writes.
+const SPACING: Duration = Duration::from_millis(20);
+const LONGEST_NOTE: usize = 1024;
+
+pub struct Recorder {
+    cluster: Arc<Cluster>,
+    backlog: mpsc::Sender<Value>,
+    release: String,
+    instance: String,
+}
+
+/// Where the findings come from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occasion {
+    Denied,
+    Admitted,
+}
+
+struct Event<'a> {
+    reason: &'static str,
+    action: &'static str,
+    regarding: &'a Value,
+    related: Option<&'a Value>,
+    note: String,
+}
+
+impl Recorder {
+    pub fn start(cluster: Arc<Cluster>, release: &str, instance: &str) -> Self {
+        let ((backlog, mut events), writer) = (mpsc::channel::<Value>(BACKLOG), cluster.clone());
+        tokio::spawn(async move {
+            while let Some(event) = events.recv().await {
+                if let Err(error) = writer.create(&event).await {
+                    tracing::debug!(%error, "cannot record an event");
+                    writer.metrics.drops.with_label_values(&["events"]).inc();
+                }
+                tokio::time::sleep(SPACING).await;
+            }
+        });
+        Self { cluster, backlog, release: release.into(), instance: instance.into() }
+    }
+
+    pub fn record(&self, findings: &[Finding], request: &Request, occasion: Occasion, settings: &Settings) {
+        let is_noteworthy =
+            |finding: &Finding| settings.reports_success || !matches!(finding.verdict, Verdict::Pass(_));
+        // An event about an event would cause the next one.
+        if request.kind.kind == "Event" || !findings.iter().any(is_noteworthy) {
+            return;
+        }
+        let namespace = if request.is_namespace() { "" } else { request.namespace() };
+        let object = reference(
+            &request.kind.api_version(),
+            request.kind.kind,
+            namespace,
+            request.name(),
+            request.subject().uid(),
+        );
+        // Policies from files are nowhere that an event could point to.
+        for findings in findings
+            .chunk_by(|left, right| std::ptr::eq(left.policy, right.policy))
+            .filter(|it| it.iter().all(|it| !it.policy.uid.is_empty()))
+        {
+            let emit = |event: Event| {
+                if !settings.features.omitted_events.iter().any(|reason| reason == event.reason)
+                    && self.backlog.try_send(self.object(&event)).is_err()
+                {
+                    self.cluster.metrics.drops.with_label_values(&["events"]).inc();
+                }
+            };
+            of_policy(findings, &object, occasion, settings.reports_success, &emit);
+        }
+    }
+
+    fn object(&self, Event { reason, action, regarding, related, note }: &Event) -> Value {
+        let namespace = Some(regarding.text(&["namespace"])).filter(|it| !it.is_empty()).unwrap_or("default");
+        json!({
+            "apiVersion": "events.k8s.io/v1",
+            "kind": "Event",
+            "metadata": {"namespace": namespace, "generateName": format!("{}-", self.release)},
+            "eventTime": micro_time(),
+            "reportingController": format!("{}-admission", self.release),
+            "reportingInstance": self.instance,
+            "type": if *reason == "PolicyViolation" { "Warning" } else { "Normal" },
+            "reason": reason,
+            "action": action,
+            "regarding": regarding,
+            "related": related,
+            "note": note.get(..note.floor_char_boundary(LONGEST_NOTE)),
+        })
+    }
+}
+
+fn reference(api_version: &str, kind: &str, namespace: &str, name: &str, uid: &str) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid})
+}
+
+fn policy_reference(policy: &Policy) -> Value {
+    let kind = if policy.namespace.is_some() { "Policy" } else { "ClusterPolicy" };
+    reference("kyverno.io/v1", kind, policy.namespace.as_deref().unwrap_or_default(), &policy.name, &policy.uid)
+}
+
+/// The events for the findings of one policy.
+fn of_policy(findings: &[Finding], object: &Value, occasion: Occasion, reports_success: bool, emit: &dyn Fn(Event)) {
+    let Some(Finding { policy, rule: first_rule, .. }) = findings.first() else { return };
+    let (regarding, related, action) = (&policy_reference(policy), Some(object), "Resource Passed");
+    let path = [object.text(&["namespace"]), object.text(&["name"])].join("/");
+    let (kind, path) = (object.kind(), path.trim_start_matches('/'));
+    for finding in findings {
+        let (rule, status) = (&finding.rule.name, finding.verdict.status().name());
+        match &finding.verdict {
+            Verdict::Fail(_) | Verdict::Error(_) => {
+                let (reason, message) = ("PolicyViolation", finding.message());
+                let (action, blocked) =
+                    if occasion == Occasion::Denied { ("Resource Blocked", " (blocked)") } else { (action, "") };
+                emit(Event {
+                    reason,
+                    action,
+                    regarding,
+                    related,
+                    note: format!("{kind} {path}: [{rule}] {status}{blocked}; {message}"),
+                });
+                if occasion != Occasion::Denied {
+                    emit(Event {
+                        reason,
+                        action,
+                        regarding: object,
+                        related: None,
+                        note: format!("policy {}/{rule} {status}: {message}", policy.name),
+                    });
+                }
+            }
+            Verdict::Skip(Skipped::Exceptions(keys)) => {
+                let (reason, skipped) = ("PolicySkipped", format!("resource {kind}/{path} was skipped from"));
+                emit(Event {
+                    reason,
+                    action,
+                    regarding,
+                    related,
+                    note: format!("{skipped} rule {rule} due to policy exceptions {}", keys.join(", ")),
+                });
+                for (namespace, name) in keys.iter().filter_map(|key| key.split_once('/')) {
+                    let regarding = &reference("kyverno.io/v2", "PolicyException", namespace, name, "");
+                    emit(Event {
+                        reason,
+                        action,
+                        regarding,
+                        related,
+                        note: format!("{skipped} policy rule {}/{rule}", policy.key),
+                    });
+                }
+            }
+            _ => {}
+        }
+    }
+    let has = |is_it: fn(&Verdict) -> bool| findings.iter().any(|finding| is_it(&finding.verdict));
+    let is_success = has(|it| matches!(it, Verdict::Pass(passed) if *passed != Passed::Triggered))
+        && !has(|it| matches!(it, Verdict::Fail(_) | Verdict::Error(_)));
+    if reports_success && is_success && occasion == Occasion::Admitted {
+        let (action, what) = if first_rule.phase() == Phase::Mutate {
+            ("Resource Mutated", " is successfully mutated")
+        } else {
+            (action, ": pass")
+        };
+        emit(Event { reason: "PolicyApplied", action, regarding, related, note: format!("{kind} {path}{what}") });
+    }
+}

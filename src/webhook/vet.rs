@@ -1,0 +1,126 @@
+//! Policies, exceptions and global context entries, judged when they are applied: one that cannot work is refused.
+
+use serde_json::{Value, json};
+
+use super::review::Reply;
+use super::rights;
+use crate::cluster::Cluster;
+use crate::cluster::settings::Settings;
+use crate::engine::Request;
+use crate::object::{FieldError, FieldPath, Fields, Step};
+use crate::policy::kyverno::{self, check_global_entry};
+use crate::policy::{self, Body, Exception, Policy};
+
+pub async fn vet(request: &Request<'_>, cluster: &Cluster, settings: &Settings) -> Reply {
+    let (object, mut warnings) = (request.object, Vec::new());
+    // Labels and finalizers can always be changed, or a policy that has gone bad could not be got rid of.
+    if object.is_null() || !request.old_object.is_null() && policy::digest(request.old_object) == policy::digest(object)
+    {
+        return Reply::default();
+    }
+    let verdict = match object.kind() {
+        "PolicyException" => {
+            warnings.extend(settings.objection_to_exception(request.namespace()).map(str::to_owned));
+            Exception::compile(object).map(drop)
+        }
+        "GlobalContextEntry" => check_global_entry(object),
+        _ => vet_policy(request, cluster, &mut warnings).await,
+    };
+    Reply { denial: verdict.err().map(|fault| worded(&fault, settings)), warnings, patch: None }
+}
+
+async fn vet_policy(request: &Request<'_>, cluster: &Cluster, warnings: &mut Vec<String>) -> Result<(), FieldError> {
+    let policy = kyverno::compile(request.object)?;
+    check_kinds(&policy, cluster).await?;
+    check_match_conditions(&policy, cluster).await?;
+    rights::check(&policy, request, cluster, warnings).await?;
+    warnings.extend(policy.rules.iter().filter_map(|rule| Some(format!("rule {}: {}", rule.name, rule.body.limit()?))));
+    Ok(())
+}
+
+async fn check_kinds(policy: &Policy, cluster: &Cluster) -> Result<(), FieldError> {
+    // The copies for Pod controllers come last, and are not the author's.
+    for (index, rule) in policy.rules.iter().enumerate().filter(|(_, rule)| !rule.name.starts_with("autogen-")) {
+        let at = FieldPath::of(&["spec", "rules"]).index(index).key("match");
+        for selector in rule.matches.kinds() {
+            if policy.background && matches!(rule.body, Body::Validate(_)) && !selector.subresource.is_empty() {
+                return Err(FieldError::new(&at, format!("a background scan cannot cover {selector}"))
+                    .help("set `spec.background: false`"));
+            }
+            let served = cluster.resource_by(|catalog| {
+                catalog.selected(selector).find(|it| {
+                    it.subresources.iter().map(String::as_str).chain([""]).any(|part| selector.matches(it.gvk(), part))
+                })
+            });
+            match served.await.map_err(|error| FieldError::new(&at, error))? {
+                None => return Err(FieldError::new(&at, crate::cluster::Error::UnknownKind(selector.to_string()))),
+                Some(_)
+                    if policy.namespace.is_some() && !cluster.catalog().selected(selector).any(|it| it.namespaced) =>
+                {
+                    return Err(FieldError::new(
+                        &at,
+                        format!("{selector} is cluster-scoped, so a Policy never sees it"),
+                    )
+                    .help("use a ClusterPolicy"));
+                }
+                Some(_) => {}
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The API server is the one to evaluate them, so it is asked. One that it refused would hold up every policy's webhook.
+async fn check_match_conditions(policy: &Policy, cluster: &Cluster) -> Result<(), FieldError> {
+    if policy.webhook.match_conditions.is_empty() {
+        return Ok(());
+    }
+    let trial = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"generateName": "lintel-trial-"},
+        "webhooks": [{
+            "name": "trial.lintel.dev",
+            "clientConfig": {"service": {"namespace": "default", "name": "trial"}},
+            "matchConditions": policy.webhook.match_conditions,
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+        }],
+    });
+    let at = FieldPath::of(&["spec", "webhookConfiguration", "matchConditions"]);
+    cluster.try_to_create(&trial).await.map_err(|error| {
+        FieldError::new(
+            &at,
+            error.to_string().split_once("webhooks[0].").map_or(error.to_string(), |(_, why)| why.into()),
+        )
+    })
+}
+
+/// Kyverno sets a fault in a rule's body apart from the way there, and scripts match its text.
+fn worded(fault: &FieldError, settings: &Settings) -> String {
+    match fault.path.steps().split_at_checked(4) {
+        _ if !settings.features.is_in_kyvernos_place => fault.to_string(),
+        Some((rule @ [.., Step::Key(body)], rest)) if ["validate", "mutate", "generate"].contains(&body.as_str()) => {
+            let [rule, rest] = [rule, rest].map(|steps| FieldPath::from_iter(steps.iter().cloned()));
+            format!("path: {rule}.{rest}.: {}", FieldError { path: FieldPath::ROOT, ..fault.clone() })
+        }
+        _ => format!("path: {fault}"),
+    }
+}
+
+/// Keeps what lintel generated for lintel to change. Kubernetes' own cleanup may still delete it.
+pub fn protect(request: &Request, cluster: &Cluster) -> Reply {
+    const CLEANERS: [&str; 2] = ["namespace-controller", "generic-garbage-collector"];
+    let is_managed = |object: &Value| object.labels().text(&["app.kubernetes.io/managed-by"]) == "kyverno";
+    let is_cleaner = request
+        .username()
+        .strip_prefix("system:serviceaccount:kube-system:")
+        .is_some_and(|name| CLEANERS.contains(&name));
+    let is_refused = [request.object, request.old_object].into_iter().any(is_managed)
+        && request.username() != cluster.username
+        && !is_cleaner;
+    Reply {
+        denial: is_refused.then(|| "A kyverno managed resource can only be modified by kyverno".into()),
+        ..Reply::default()
+    }
+}

@@ -1,0 +1,91 @@
+//! The chart: what it renders, and its life in a cluster.
+
+use serde_json::{Value, json};
+
+use crate::support::{Installed, TeamRule, assert_has, eventually, helm, policy, yaml};
+
+const EVERYTHING: &str = "--set alerts.enabled=true,dashboard.enabled=true,serviceMonitor.enabled=true \
+    --set networkPolicy.enabled=true,certificates.certManager.enabled=true,hostNetwork=true \
+    --set ports.webhook=1443,ports.metrics=1800,service.port=8443,priorityClassName=high,tolerations[0].operator=Exists";
+const WEBHOOKS: &str = "validatingwebhookconfigurations,mutatingwebhookconfigurations";
+
+#[test]
+fn it_renders_the_same_every_time_and_refuses_unknown_values() {
+    let render =
+        |arguments: &str| helm(&format!("template guard charts/lintel -n policy --kube-version 1.34.0 {arguments}"));
+    helm(&format!("lint --strict charts/lintel {EVERYTHING}")).ok();
+    let rendered = render(EVERYTHING).ok();
+    assert_eq!(rendered, render(EVERYTHING).ok());
+
+    let objects: Vec<Value> = rendered.split("\n---\n").map(yaml).collect();
+    let of_kind = |kind: &str| objects.iter().find(|it| it["kind"] == kind).unwrap_or_else(|| panic!("no {kind}"));
+    let pod = &of_kind("Deployment")["spec"]["template"]["spec"];
+    assert_eq!(
+        [&pod["hostNetwork"], &pod["priorityClassName"], &pod["tolerations"]],
+        [&json!(true), &json!("high"), &json!([{"operator": "Exists"}])]
+    );
+    let arguments = ["--release=guard", ":1443", ":1800", "--service-port=8443", "--cert-secret=guard-issued-tls"];
+    assert_has(&pod["containers"][0]["args"].to_string(), &arguments);
+    assert_has(&rendered, &["guard-svc.policy.svc", "[*/*,policy,*]", "[ClusterRole,*,guard:webhook]"]);
+    assert_eq!(of_kind("ServiceMonitor")["spec"]["selector"], of_kind("NetworkPolicy")["spec"]["podSelector"]);
+
+    assert_has(&render("--set replica=3").refused(), &["replica"]);
+    assert_has(&render("--set features.policyExceptions.enabled=true").refused(), &["must name a namespace"]);
+}
+
+#[test]
+fn install_upgrade_and_uninstall_leave_nothing_that_blocks() {
+    let cluster = Installed::with("");
+    let restricted = cluster.kubectl("label namespace lintel pod-security.kubernetes.io/enforce=restricted");
+    assert_eq!((restricted.code, restricted.stderr.as_str()), (0, ""));
+    for (right, answer) in [("get secrets -n default", "no"), ("create pods -n default", "no"), ("list pods -A", "yes")]
+    {
+        let asked = cluster.kubectl(&format!("auth can-i {right} --as system:serviceaccount:lintel:lintel"));
+        assert_eq!(asked.stdout.trim(), answer, "{right}");
+    }
+    cluster.enact(&TeamRule::policy());
+    TeamRule::assert_in_force(&cluster);
+    // Nothing that runs has changed what the chart holds, so a GitOps tool sees no drift.
+    cluster
+        .kubectl_with("diff --server-side --field-manager helm -f -", &cluster.helm("get manifest lintel").ok())
+        .ok();
+
+    cluster.enact(&policy("nothing", "background: false", "'*'", "validate: {failureAction: Enforce, deny: {}}"));
+    cluster.helm("upgrade lintel charts/lintel --reuse-values --set config.resourceFiltersInclude={[ConfigMap\\,*\\,nameless]},replicas=3").ok();
+    eventually("the new settings", || (cluster.kubectl(TeamRule::DENIED).code == 0).then_some(()));
+    cluster.script("restart", "").ok();
+    eventually("a denial", || cluster.kubectl(TeamRule::ADMITTED).stderr.contains("was blocked").then_some(()));
+
+    // The binary is still running, like a Pod that is slow to stop.
+    cluster.helm("uninstall lintel").ok();
+    eventually("the webhooks to go", || cluster.names(WEBHOOKS).is_empty().then_some(()));
+    eventually("the rest to go", || cluster.names("leases,secrets -n lintel").is_empty().then_some(()));
+    cluster.kubectl(TeamRule::ADMITTED).ok();
+    assert_eq!(cluster.names("clusterpolicies"), ["nothing", "teams"]);
+    assert_eq!(cluster.names(WEBHOOKS), [""; 0]);
+}
+
+#[test]
+fn in_kyvernos_place_it_has_kyvernos_names_and_words() {
+    let cluster = Installed::with("--namespace kyverno -f charts/lintel/values-kyverno.yaml");
+    cluster.enact(&TeamRule::policy());
+    let denial = cluster.kubectl(TeamRule::DENIED).refused();
+    assert!(denial.contains("validate.kyverno.svc-fail") && !denial.contains("what to change"), "{denial}");
+    let labelled = cluster.names(&format!("{WEBHOOKS} -l webhook.kyverno.io/managed-by=kyverno"));
+    assert!(labelled.contains(&"kyverno-resource-validating-webhook-cfg".into()), "{labelled:?}");
+
+    let schemes = [
+        ("secrets", "rbac.kyverno.io/aggregate-to-cleanup-controller=true"),
+        (
+            "nodes",
+            "app.kubernetes.io/component=background-controller app.kubernetes.io/instance=kyverno app.kubernetes.io/part-of=kyverno",
+        ),
+    ];
+    for (resource, labels) in schemes {
+        cluster.kubectl(&format!("create clusterrole {resource} --verb delete --resource {resource}")).ok();
+        cluster.kubectl(&format!("label clusterrole {resource} {labels}")).ok();
+        let question =
+            format!("auth can-i delete {resource} --as system:serviceaccount:kyverno:kyverno-admission-controller");
+        eventually("the right to be aggregated", || (cluster.kubectl(&question).code == 0).then_some(()));
+    }
+}

@@ -1,0 +1,102 @@
+//! Policies that are applied with kubectl, and what they look up.
+
+use serde_json::{Value, json};
+
+use crate::support::{Installed, TeamRule, assert_has, eventually, policy, yaml};
+
+const VALIDATING: &str = "validatingwebhookconfiguration lintel-resource-validating-webhook-cfg";
+
+#[test]
+fn a_policys_life_from_refused_to_in_force_to_deleted() {
+    let cluster = Installed::with("");
+    let misspelled = TeamRule::policy().replace("pattern:", "patern:");
+    assert_has(&cluster.apply(&misspelled).refused(), &["spec.rules[0].validate", "patern", "pattern"]);
+    assert_has(
+        &cluster.apply(&TeamRule::policy().replace("ConfigMap", "Widget")).refused(),
+        &["spec.rules[0].match", "Widget"],
+    );
+
+    cluster.enact(&TeamRule::policy());
+    TeamRule::assert_in_force(&cluster);
+    let stored = cluster.get("clusterpolicy teams").unwrap();
+    assert_eq!(
+        (&stored["spec"]["rules"], &stored["metadata"]["generation"]),
+        (&yaml(&TeamRule::policy())["spec"]["rules"], &json!(1))
+    );
+    cluster.kubectl(&format!("{} -n kube-system", TeamRule::DENIED)).ok();
+    eventually("an event", || {
+        cluster.kubectl("events --for clusterpolicy/teams").ok().contains("(blocked)").then_some(())
+    });
+
+    // An edit is undone, but for what a cloud has injected.
+    let injected = json!({"key": "control-plane", "operator": "DoesNotExist"});
+    let edit = json!([
+        {"op": "replace", "path": "/webhooks/0/rules/0/resources", "value": ["secrets"]},
+        {"op": "add", "path": "/webhooks/0/namespaceSelector/matchExpressions/-", "value": injected},
+    ]);
+    cluster.kubectl(&format!("patch {VALIDATING} --type json -p {edit}")).ok();
+    cluster.awaits(VALIDATING, "/webhooks/0/rules/0/resources", json!(["configmaps"]));
+    cluster.awaits(VALIDATING, "/webhooks/0/namespaceSelector/matchExpressions/2", injected);
+
+    cluster.kubectl("delete clusterpolicy teams").ok();
+    cluster.awaits(VALIDATING, "/webhooks", Value::Null);
+    cluster.kubectl(TeamRule::DENIED).ok();
+
+    // One that was stored while nothing checked it is no silent pass, and takes no other down.
+    cluster.crash("lintel");
+    cluster.kubectl("delete validatingwebhookconfiguration lintel-policy-validating-webhook-cfg").ok();
+    let other = policy("other", "", "Service", "validate: {pattern: {kind: Service}}");
+    eventually("it to be stored", || (cluster.apply(&(misspelled.clone() + &other)).code == 0).then_some(()));
+    cluster.script("restart", "").ok();
+    cluster.awaits("clusterpolicy teams", "/status/conditions/0/status", json!("False"));
+    cluster.awaits("clusterpolicy other", "/status/conditions/0/status", json!("True"));
+    assert_has(&cluster.kubectl(TeamRule::ADMITTED).refused(), &["patern"]);
+}
+
+#[test]
+fn lookups_and_discovery_follow_the_cluster() {
+    let cluster = Installed::with("");
+    cluster.kubectl("create configmap limits --from-literal=most=1").ok();
+    let definition =
+        "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com},
+        spec: {group: example.com, scope: Namespaced, names: {kind: Widget, plural: widgets},
+            versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}";
+    cluster.apply(definition).ok();
+    cluster.kubectl("wait --for=condition=Established crd/widgets.example.com").ok();
+    let entry = "{apiVersion: kyverno.io/v2, kind: GlobalContextEntry, metadata: {name: accounts},
+        spec: {kubernetesResource: {version: v1, resource: serviceaccounts, namespace: default}}}";
+    cluster.apply(entry).ok();
+    let rule = "context: [
+            {name: limits, configMap: {name: limits, namespace: default}},
+            {name: accounts, globalReference: {name: accounts, jmesPath: length(@)}},
+            {name: home, apiCall: {urlPath: '/api/v1/namespaces/{{request.namespace}}', jmesPath: metadata.name}}],
+        validate: {failureAction: Enforce, message: '{{accounts}} accounts in {{home}}',
+            deny: {conditions: {all: [{key: '{{accounts}}', operator: GreaterThan, value: '{{to_number(limits.data.most)}}'}]}}}";
+    cluster.enact(&policy("few-accounts", "", "Widget", rule));
+
+    let widget = || {
+        cluster.kubectl_with(
+            "create --dry-run=server -f -",
+            "---\n{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}}",
+        )
+    };
+    widget().ok();
+    cluster.kubectl("create serviceaccount second").ok();
+    eventually("the new account to count", || widget().stderr.contains("2 accounts in default").then_some(()));
+    cluster.kubectl(r#"patch configmap limits -p {"data":{"most":"2"}}"#).ok();
+    eventually("the new limit to count", || (widget().code == 0).then_some(()));
+}
+
+#[test]
+fn the_author_of_a_policy_needs_the_rights_that_it_uses() {
+    let cluster = Installed::with("");
+    cluster.kubectl("create role author --verb create,get --resource policies.kyverno.io").ok();
+    cluster.kubectl("create rolebinding author --role author --user ada").ok();
+    let rule = "context: [{name: it, configMap: {name: private, namespace: default}}], validate: {message: '{{it}}', deny: {}}";
+    let peeking = policy("peek", "", "Service", rule).replace("ClusterPolicy", "Policy");
+    let create = || cluster.kubectl_with("create --as ada -f -", &peeking);
+    assert_has(&create().refused(), &["get configmaps in namespace default, which ada may not"]);
+
+    cluster.kubectl("create rolebinding reader --clusterrole view --user ada").ok();
+    eventually("the policy to be admitted", || (create().code == 0).then_some(()));
+}

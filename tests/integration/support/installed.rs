@@ -1,0 +1,74 @@
+//! lintel as its chart installs it, run by `scripts/local-cluster`.
+
+use std::ops::Deref;
+use std::process::Command;
+
+use super::{ControlPlane, Folder, LINTEL, Ran, fetch, project, run, sum_of, tool};
+
+pub struct Installed(ControlPlane);
+
+/// The arguments are split at spaces.
+pub fn helm(arguments: &str) -> Ran {
+    run(tool("helm").current_dir(project(".")).args(arguments.split_whitespace()), "")
+}
+
+impl Installed {
+    pub fn with(helm_arguments: &str) -> Self {
+        let installed = Self(ControlPlane(Folder::with(&[])));
+        installed.script("up", helm_arguments).ok();
+        installed
+    }
+
+    pub fn script(&self, verb: &str, arguments: &str) -> Ran {
+        let mut script = Command::new(project("scripts/local-cluster"));
+        script.env("LINTEL", LINTEL).current_dir(project(".")).arg(verb).arg(self.folder().root());
+        run(script.args(arguments.split_whitespace()), "")
+    }
+
+    pub fn folder(&self) -> &Folder {
+        &self.0.0
+    }
+
+    pub fn helm(&self, arguments: &str) -> Ran {
+        helm(&format!("{arguments} --namespace lintel --kubeconfig {}", self.kubeconfig()))
+    }
+
+    /// Kills a replica, `lintel` or `lintel-N`, and takes it out of the Service as Kubernetes would.
+    pub fn crash(&self, replica: &str) {
+        let pid = self.folder().read(&format!("{replica}.pid"));
+        run(Command::new("sh").arg("-c").arg(format!("kill -KILL {pid}")), "").ok();
+        self.kubectl(&format!("delete endpointslice {replica} -n lintel")).ok();
+    }
+
+    /// The port named `https` or `metrics`.
+    pub fn port(&self, name: &str) -> String {
+        let path =
+            format!(r#"{{.items[0].spec.template.spec.containers[0].ports[?(@.name=="{name}")].containerPort}}"#);
+        self.kubectl(&format!("get deployments -n lintel -o jsonpath={path}")).ok()
+    }
+
+    pub fn metrics_of(&self, replica: u8) -> String {
+        fetch(&format!("http://127.0.0.{replica}:{}/metrics", self.port("metrics"))).ok()
+    }
+
+    pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
+        sum_of(&self.metrics_of(1), name, labels)
+    }
+}
+
+impl Deref for Installed {
+    type Target = ControlPlane;
+
+    fn deref(&self) -> &ControlPlane {
+        &self.0
+    }
+}
+
+impl Drop for Installed {
+    fn drop(&mut self) {
+        self.script("down", "");
+        if std::thread::panicking() {
+            eprintln!("{}", std::fs::read_to_string(self.folder().path("lintel.log")).unwrap_or_default());
+        }
+    }
+}
