@@ -117,7 +117,7 @@ impl Cluster {
     }
 
     /// The path of one object. Its kind may name a subresource, as in `Node/status`.
-    async fn path_of(&self, id: &ObjectId) -> Result<String, Error> {
+    pub(super) async fn path_of(&self, id: &ObjectId) -> Result<String, Error> {
         let (kind, subresource) = id.kind.split_once('/').unwrap_or((&id.kind, ""));
         let resource = self.resource(Gvk::new(&id.api_version, kind)).await?;
         if resource.namespaced && id.namespace.is_empty() {
