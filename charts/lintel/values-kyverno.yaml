@@ -2,4 +2,5 @@
 # Never use it while Kyverno is installed.
 inKyvernosPlace: true
 serviceAccount:
-  name: kyverno-admission-controller
+  # Of Kyverno's four accounts, this is the one that writes, and so the one that bindings and exclusions name.
+  name: kyverno-background-controller

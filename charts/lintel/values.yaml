@@ -70,6 +70,8 @@ config:
   enableDefaultRegistryMutation: true
   # Record PolicyApplied events. They must also be taken out of features.omitEvents.
   generateSuccessEvents: false
+  # The most UpdateRequests that are stored for one policy. Past it, lintel lists the triggers again instead.
+  updateRequestThreshold: 1000
 
 # These have Kyverno's names too.
 features:

@@ -1,12 +1,13 @@
 //! Work that no request waits for. Every replica admits, and the one that holds the Lease does all of this.
 
+mod fights;
 mod pool;
 mod queue;
-mod update_requests;
+mod triggers;
 pub mod upkeep;
-mod writes;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tokio::sync::watch;
@@ -14,10 +15,13 @@ use tokio::sync::watch;
 use self::upkeep::{Upkeep, replicas};
 use crate::cluster::Cluster;
 use crate::cluster::election::Election;
+use crate::cluster::events::{Event, Recorder};
 use crate::cluster::installation::Installation;
 use crate::cluster::lookups::Resolver;
 use crate::cluster::policies::Snapshot;
 use crate::cluster::settings::Settings;
+use crate::facts::Facts;
+use crate::policy::PolicySet;
 use crate::telemetry::Metrics;
 
 /// What every reconciler works with.
@@ -29,6 +33,22 @@ pub struct Context {
     pub policies: watch::Receiver<Arc<Snapshot>>,
     pub settings: watch::Receiver<Arc<Settings>>,
     pub metrics: Arc<Metrics>,
+    pub events: Arc<Recorder>,
+}
+
+impl Context {
+    fn set(&self) -> Arc<PolicySet> {
+        self.policies.borrow().set.clone()
+    }
+
+    /// The facts for one run of a rule that no request waits for.
+    fn facts(&self) -> Facts {
+        self.resolver.facts(Instant::now(), Duration::from_secs(60))
+    }
+
+    fn emit(&self, part: &str, event: &Event) {
+        self.events.emit(part, event, &self.settings.borrow());
+    }
 }
 
 /// Does the leader's work. It never returns, and dropping it stops the work: whatever is cut short is still stored.

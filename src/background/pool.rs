@@ -1,34 +1,56 @@
-//! The workers.
+//! The workers, and the controllers that they work for.
 
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use tokio::task::JoinSet;
 
-use super::Context;
-use super::queue::{Next, Queue};
-use super::update_requests::{CONTROLLER, UpdateRequests};
+use super::queue::{Inbox, Next, Queue};
+use super::{Context, triggers};
+use crate::cluster::Error;
+use crate::telemetry::Metrics;
 
-/// Further keys wait in the API server until there is room.
+/// For each controller. Further keys wait in the API server until there is room.
 const QUEUE_CAPACITY: usize = 20_000;
+
+pub trait Controller: Send + Sync {
+    fn inbox(&self) -> &Inbox;
+
+    /// Puts keys into the inbox as there is news of them. It never returns.
+    fn feed(&self) -> BoxFuture<'_, ()>;
+
+    /// After an error, the key is run again.
+    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>>;
+}
+
+type Controllers = Arc<HashMap<&'static str, Arc<dyn Controller>>>;
 
 /// It never returns. Dropping it stops the workers.
 pub async fn run(context: Context, workers: usize) {
-    let queue = Arc::new(Queue::new(QUEUE_CAPACITY, context.metrics.queue_depth.with_label_values(&[CONTROLLER])));
-    let reconciler = Arc::new(UpdateRequests::new(context));
-    let _pool: JoinSet<_> = (0..workers).map(|_| work(queue.clone(), reconciler.clone())).collect();
-    reconciler.feed(&queue).await;
+    let queue = Queue::new(QUEUE_CAPACITY, context.metrics.queue_depth.clone());
+    let all = triggers::controllers(&context, &queue).await;
+    let controllers: Controllers = Arc::new(all.into_iter().map(|it| (it.inbox().controller, it)).collect());
+
+    let mut tasks: JoinSet<_> =
+        (0..workers).map(|_| work(queue.clone(), controllers.clone(), context.metrics.clone())).collect();
+    tasks.extend(controllers.values().cloned().map(async |controller| controller.feed().await));
+    tasks.join_all().await;
 }
 
-async fn work(queue: Arc<Queue<String>>, reconciler: Arc<UpdateRequests>) {
-    let metrics = &reconciler.context.metrics;
+async fn work(queue: Arc<Queue>, controllers: Controllers, metrics: Arc<Metrics>) {
     loop {
-        let name = queue.take().await;
-        metrics.reconciles.with_label_values(&[CONTROLLER]).inc();
-        let next = reconciler.reconcile(&name).await.unwrap_or_else(|error| {
-            tracing::warn!(update_request = name, %error, "background work failed and will be tried again");
-            metrics.requeues.with_label_values(&[CONTROLLER]).inc();
+        let (name, key) = queue.take().await;
+        let Some(controller) = controllers.get(name) else { continue };
+        metrics.reconciles.with_label_values(&[name]).inc();
+        let outcome = AssertUnwindSafe(controller.reconcile(&key)).catch_unwind().await;
+        let next = outcome.unwrap_or_else(|_| Err(Error::other("a bug in lintel"))).unwrap_or_else(|error| {
+            tracing::warn!(controller = name, key, %error, "background work failed and will be tried again");
+            metrics.requeues.with_label_values(&[name]).inc();
             Next::Retry
         });
-        queue.finish(name, next);
+        queue.finish((name, key), next);
     }
 }

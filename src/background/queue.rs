@@ -1,16 +1,21 @@
-//! A bounded queue of keys. A key is in it once, runs on one worker at a time, and holds no worker while it waits.
+//! The one queue of all controllers. A key is in it once, runs on one worker at a time, and holds no worker while it
+//! waits.
 
 use std::collections::{BTreeMap, HashMap};
-use std::hash::Hash;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use prometheus::IntGauge;
+use prometheus::IntGaugeVec;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use crate::cluster::Locked;
+
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
+
+/// A controller's name, and what it is to work on.
+pub type Key = (&'static str, String);
 
 /// What is to become of a key after its run.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,124 +26,171 @@ pub enum Next {
     Retry,
 }
 
-pub struct Queue<K> {
-    state: Mutex<State<K>>,
-    changed: Notify,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lane {
+    /// Someone is waiting for it.
+    Urgent,
+    /// It runs only when nothing urgent is due.
+    #[default]
+    Bulk,
+}
+
+pub struct Queue {
+    state: Locked<State>,
+    /// Wakes one worker, which wakes the next if there is more to do.
+    work: Notify,
+    room: Notify,
     capacity: usize,
-    depth: IntGauge,
+    depth: IntGaugeVec,
 }
 
 /// When a key is due, and a number that keeps keys which are due together in the order they came.
 type Turn = (Instant, u64);
 
-struct State<K> {
-    entries: HashMap<K, Entry>,
-    turns: BTreeMap<Turn, K>,
+#[derive(Default)]
+struct State {
+    entries: HashMap<Key, Entry>,
+    urgent: BTreeMap<Turn, Key>,
+    bulk: BTreeMap<Turn, Key>,
     counter: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Entry {
+    lane: Lane,
     /// `None` while it runs.
     turn: Option<Turn>,
     is_wanted_again: bool,
     failures: u32,
 }
 
-impl<K: Clone + Eq + Hash> State<K> {
-    fn schedule(&mut self, key: K, delay: Duration) {
+impl State {
+    fn turns(&mut self, lane: Lane) -> &mut BTreeMap<Turn, Key> {
+        if lane == Lane::Urgent { &mut self.urgent } else { &mut self.bulk }
+    }
+
+    fn schedule(&mut self, key: Key, entry: Entry, due: Instant) {
         self.counter += 1;
-        let turn = (Instant::now() + delay, self.counter);
-        if let Some(earlier) = self.entries.entry(key.clone()).or_default().turn.replace(turn) {
-            self.turns.remove(&earlier);
+        let turn = (due, self.counter);
+        if let Some(Entry { lane, turn: Some(earlier), .. }) =
+            self.entries.insert(key.clone(), Entry { turn: Some(turn), ..entry })
+        {
+            self.turns(lane).remove(&earlier);
         }
-        self.turns.insert(turn, key);
-    }
-}
-
-impl<K: Clone + Eq + Hash> Queue<K> {
-    pub fn new(capacity: usize, depth: IntGauge) -> Self {
-        let state = State { entries: HashMap::new(), turns: BTreeMap::new(), counter: 0 };
-        Self { state: Mutex::new(state), changed: Notify::new(), capacity, depth }
-    }
-
-    fn state(&self) -> MutexGuard<'_, State<K>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn announce(&self, state: &State<K>) {
-        self.depth.set(state.entries.len() as i64);
-        self.changed.notify_waiters();
-    }
-
-    /// Asks for a run as soon as may be. Waits while the queue is full of other keys.
-    pub async fn add(&self, key: K) {
-        loop {
-            let changed = self.changed.notified();
-            if self.try_add(&key) {
-                return;
-            }
-            changed.await;
-        }
-    }
-
-    fn try_add(&self, key: &K) -> bool {
-        let mut state = self.state();
-        let is_full = state.entries.len() >= self.capacity;
-        match state.entries.get_mut(key) {
-            None if is_full => return false,
-            Some(running @ Entry { turn: None, .. }) => running.is_wanted_again = true,
-            Some(Entry { turn: Some((due, _)), .. }) if *due <= Instant::now() => {}
-            _ => state.schedule(key.clone(), Duration::ZERO),
-        }
-        self.announce(&state);
-        true
-    }
-
-    /// The next key that is due, which must be handed back to [`Self::finish`].
-    pub async fn take(&self) -> K {
-        loop {
-            let changed = self.changed.notified();
-            match self.try_take() {
-                Ok(key) => return key,
-                Err(Some(due)) => drop(tokio::time::timeout_at(due, changed).await),
-                Err(None) => changed.await,
-            }
-        }
+        self.turns(entry.lane).insert(turn, key);
     }
 
     /// If no key is due, it gives when the next one is.
-    fn try_take(&self) -> Result<K, Option<Instant>> {
-        let mut state = self.state();
-        let first = state.turns.first_entry().ok_or(None)?;
-        let key = if first.key().0 <= Instant::now() { first.remove() } else { return Err(Some(first.key().0)) };
-        state.entries.entry(key.clone()).or_default().turn = None;
-        Ok(key)
-    }
-
-    pub fn finish(&self, key: K, next: Next) {
-        let mut state = self.state();
-        let Entry { is_wanted_again, failures, .. } = state.entries.remove(&key).unwrap_or_default();
-        let (delay, failures) = match next {
-            _ if is_wanted_again => (Some(Duration::ZERO), failures),
-            Next::Done => (None, 0),
-            Next::After(delay) => (Some(delay), 0),
-            Next::Retry => (
-                Some(FIRST_RETRY.saturating_mul(2_u32.saturating_pow(failures)).min(LONGEST_RETRY)),
-                failures.saturating_add(1),
-            ),
+    fn take(&mut self) -> Result<Key, Option<Instant>> {
+        let now = Instant::now();
+        let due = [&mut self.urgent, &mut self.bulk]
+            .into_iter()
+            .find_map(|it| it.first_entry().filter(|it| it.key().0 <= now));
+        let Some(key) = due.map(|first| first.remove()) else {
+            return Err([&self.urgent, &self.bulk].into_iter().filter_map(|it| Some(it.keys().next()?.0)).min());
         };
-        if let Some(delay) = delay {
-            state.entries.insert(key.clone(), Entry { failures, ..Entry::default() });
-            state.schedule(key, delay);
-        }
-        self.announce(&state);
+        self.entries.entry(key.clone()).or_default().turn = None;
+        Ok(key)
     }
 }
 
-impl<K> Drop for Queue<K> {
+impl Queue {
+    pub fn new(capacity: usize, depth: IntGaugeVec) -> Arc<Self> {
+        Self { state: Locked::default(), work: Notify::new(), room: Notify::new(), capacity, depth }.into()
+    }
+
+    pub fn inbox(self: &Arc<Self>, controller: &'static str) -> Inbox {
+        self.depth.with_label_values(&[controller]).set(0);
+        Inbox { queue: self.clone(), controller }
+    }
+
+    /// The next key that is due, which must be handed back to [`Self::finish`].
+    pub async fn take(&self) -> Key {
+        loop {
+            let taken = self.state.lock().take();
+            match taken {
+                Ok(key) => {
+                    self.work.notify_one();
+                    return key;
+                }
+                Err(Some(due)) => drop(tokio::time::timeout_at(due, self.work.notified()).await),
+                Err(None) => self.work.notified().await,
+            }
+        }
+    }
+
+    pub fn finish(&self, key: Key, next: Next) {
+        let mut state = self.state.lock();
+        let Entry { lane, is_wanted_again, failures, .. } = state.entries.remove(&key).unwrap_or_default();
+        let (delay, lane, failures) = match next {
+            _ if is_wanted_again => (Duration::ZERO, lane, failures),
+            Next::After(delay) => (delay, lane, 0),
+            Next::Retry => {
+                let delay = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(failures)).min(LONGEST_RETRY);
+                // What keeps failing must not crowd out what is new.
+                (delay, if failures < 3 { lane } else { Lane::Bulk }, failures.saturating_add(1))
+            }
+            Next::Done => {
+                self.depth.with_label_values(&[key.0]).dec();
+                return self.room.notify_waiters();
+            }
+        };
+        state.schedule(key, Entry { lane, failures, ..Entry::default() }, Instant::now() + delay);
+        self.work.notify_one();
+    }
+}
+
+impl Drop for Queue {
     fn drop(&mut self) {
-        self.depth.set(0);
+        self.depth.reset();
+    }
+}
+
+/// One controller's way into the queue.
+#[derive(Clone)]
+pub struct Inbox {
+    queue: Arc<Queue>,
+    pub controller: &'static str,
+}
+
+impl Inbox {
+    /// Asks for a run as soon as may be. It is for keys that stand for something that is held in memory anyway.
+    pub fn push(&self, key: &str, lane: Lane) {
+        let (mut state, key, now) = (self.queue.state.lock(), (self.controller, key.to_owned()), Instant::now());
+        let known = state.entries.get(&key).copied();
+        let entry = Entry { lane: known.map_or(lane, |known| known.lane.min(lane)), ..known.unwrap_or_default() };
+        match known {
+            Some(Entry { turn: None, .. }) => drop(state.entries.insert(key, Entry { is_wanted_again: true, ..entry })),
+            Some(Entry { turn: Some((due, _)), .. }) => state.schedule(key, entry, due.min(now)),
+            None => {
+                self.queue.depth.with_label_values(&[self.controller]).inc();
+                state.schedule(key, entry, now);
+            }
+        }
+        self.queue.work.notify_one();
+    }
+
+    /// The same for any other key. It waits while the queue is full.
+    pub async fn add(&self, key: &str, lane: Lane) {
+        loop {
+            let room = self.queue.room.notified();
+            if self.depth() < self.queue.capacity {
+                return self.push(key, lane);
+            }
+            room.await;
+        }
+    }
+
+    /// Whether a sweep should wait before it lists another page. It leaves half the room to others.
+    pub fn is_busy(&self) -> bool {
+        const PAGES: usize = 200;
+        let now = Instant::now();
+        let is_behind = self.queue.state.lock().bulk.keys().nth(PAGES).is_some_and(|(due, _)| *due <= now);
+        is_behind || self.depth() >= self.queue.capacity / 2
+    }
+
+    fn depth(&self) -> usize {
+        self.queue.depth.with_label_values(&[self.controller]).get() as usize
     }
 }
 
@@ -148,28 +200,41 @@ mod tests {
 
     use super::*;
 
-    fn queue(capacity: usize) -> Queue<char> {
-        Queue::new(capacity, IntGauge::new("depth", "Keys.").unwrap())
+    fn queue(capacity: usize) -> (Arc<Queue>, Inbox) {
+        let queue = Queue::new(capacity, IntGaugeVec::new(prometheus::opts!("depth", "Keys."), &["name"]).unwrap());
+        (queue.clone(), queue.inbox("test"))
+    }
+
+    fn due(queue: &Queue) -> String {
+        std::iter::from_fn(|| queue.take().now_or_never()).map(|(_, key)| key).collect()
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_key_is_queued_once_and_runs_on_one_worker() {
-        let queue = queue(9);
-        for key in ['a', 'b', 'a'] {
-            queue.add(key).await;
+        let (queue, inbox) = queue(9);
+        ["a", "a", "b"].iter().for_each(|key| inbox.push(key, Lane::Urgent));
+        assert_eq!(due(&queue), "ab");
+        inbox.push("a", Lane::Urgent);
+        assert_eq!(due(&queue), "");
+        queue.finish(("test", "a".into()), Next::Done);
+        assert_eq!(due(&queue), "a");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn urgent_keys_go_first() {
+        let (queue, inbox) = queue(9);
+        for (key, lane) in
+            [("a", Lane::Bulk), ("b", Lane::Bulk), ("c", Lane::Urgent), ("b", Lane::Urgent), ("b", Lane::Bulk)]
+        {
+            inbox.push(key, lane);
         }
-        assert_eq!(queue.take().await, 'a');
-        queue.add('a').await;
-        assert_eq!(queue.take().await, 'b');
-        assert_eq!(queue.take().now_or_never(), None);
-        queue.finish('a', Next::Done);
-        assert_eq!(queue.take().await, 'a');
+        assert_eq!(due(&queue), "cba");
     }
 
     #[tokio::test(start_paused = true)]
     async fn failures_back_off_until_there_is_news() {
-        let (queue, mut waits) = (queue(9), Vec::new());
-        queue.add('a').await;
+        let ((queue, inbox), mut waits) = (queue(9), Vec::new());
+        inbox.push("a", Lane::Urgent);
         for _ in 0..12 {
             let before = Instant::now();
             let key = queue.take().await;
@@ -177,16 +242,16 @@ mod tests {
             queue.finish(key, Next::Retry);
         }
         assert_eq!((waits[1], waits[2], waits[11]), (FIRST_RETRY, FIRST_RETRY * 2, LONGEST_RETRY));
-        queue.add('a').await;
-        assert_eq!(queue.take().now_or_never(), Some('a'));
+        inbox.push("a", Lane::Urgent);
+        assert_eq!(due(&queue), "a");
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_full_queue_makes_new_keys_wait() {
-        let queue = queue(1);
-        queue.add('a').await;
-        assert_eq!(queue.add('b').now_or_never(), None);
+        let (queue, inbox) = queue(1);
+        inbox.add("a", Lane::Urgent).await;
+        assert_eq!(inbox.add("b", Lane::Urgent).now_or_never(), None);
         queue.finish(queue.take().await, Next::Done);
-        assert_eq!(queue.add('b').now_or_never(), Some(()));
+        assert_eq!(inbox.add("b", Lane::Urgent).now_or_never(), Some(()));
     }
 }

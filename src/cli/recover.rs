@@ -47,7 +47,7 @@ pub async fn run(
     let cluster =
         Cluster::join(Access::Kubeconfig { file: kubeconfig.as_deref(), context }, Metrics::new()?.into()).await?;
     let mut traces = 0;
-    for id in installation.all_webhooks().into_iter().chain([installation.pause(), installation.settings()]) {
+    for id in installation.all_webhooks().chain([installation.pause(), installation.settings()]) {
         traces += usize::from(cluster.get(&id).await?.is_some());
     }
     anyhow::ensure!(

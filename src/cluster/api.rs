@@ -2,24 +2,22 @@
 
 use std::time::Duration;
 
-use futures::{Stream, StreamExt};
 use http::{Method, header};
 use http_body_util::{BodyExt, Limited};
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
-use kube::runtime::watcher::{self, Event};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::{Cluster, Resource};
 use crate::facts::LARGEST_ANSWER;
 use crate::object::kinds::Gvk;
-use crate::object::{Fields, ObjectId, json};
+use crate::object::{ObjectId, json};
 
 pub const FIELD_MANAGER: &str = "lintel";
+/// Kyverno's, so that an apply also removes the fields that Kyverno applied and the rule no longer has.
+pub const GENERATE_MANAGER: &str = "kyverno-generate";
 pub const JSON: &str = "application/json";
 /// Longer than the API server lets a request run, so it only ends calls that the network has lost.
 const TIMEOUT: Duration = Duration::from_secs(65);
-const PAGE_SIZE: usize = 100;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -43,13 +41,13 @@ impl Error {
 }
 
 /// Makes any text one segment of a path, or one value of a query.
-fn escaped(text: &str) -> impl std::fmt::Display {
+pub(super) fn escaped(text: &str) -> impl std::fmt::Display {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
     utf8_percent_encode(text, ESCAPED)
 }
 
 impl Resource {
-    fn collection(&self, namespace: &str) -> Result<String, Error> {
+    pub(super) fn collection(&self, namespace: &str) -> Result<String, Error> {
         let root = if self.group.is_empty() { "api" } else { "apis" };
         let scope = if self.namespaced && !namespace.is_empty() {
             format!("namespaces/{}/", segment(namespace)?)
@@ -66,6 +64,15 @@ fn segment(name: &str) -> Result<String, Error> {
         return Err(Error::Other(format!("{name:?} cannot be the name of an object")));
     }
     Ok(escaped(name).to_string())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Put {
+    Create,
+    /// Fails with 409 unless the object has the stored `resourceVersion`.
+    Replace,
+    /// A server-side apply by this manager, which takes over the fields that it sets.
+    Apply(&'static str),
 }
 
 /// What is sent: the media type and the text.
@@ -133,128 +140,59 @@ impl Cluster {
         found.map(Some).or_else(|error| if error.has_code(404) { Ok(None) } else { Err(error) })
     }
 
-    /// Hands `take` the objects of a kind a page at a time, without their managed fields.
-    pub async fn list(
-        &self,
-        resource: &Resource,
-        namespace: &str,
-        mut take: impl FnMut(Vec<Value>) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        let (collection, mut token) = (resource.collection(namespace)?, String::new());
-        loop {
-            let path = format!("{collection}?limit={PAGE_SIZE}&continue={}", escaped(&token));
-            let mut page = self.call(Method::GET, &path, JSON, None, usize::MAX).await?;
-            let Some(Value::Array(items)) = page.remove_at(&[], "items") else { return Ok(()) };
-            take(items.into_iter().map(|item| resource.completed(item)).collect())?;
-            token = page.text(&["metadata", "continue"]).into();
-            if token.is_empty() {
-                return Ok(());
-            }
-        }
-    }
-
-    async fn write(
-        &self,
-        method: Method,
-        path: String,
-        query: &str,
-        media_type: &str,
-        body: &Value,
-    ) -> Result<Value, Error> {
-        let path = format!("{path}?fieldManager={FIELD_MANAGER}{query}");
+    async fn send(&self, method: Method, path: String, media_type: &str, body: &Value) -> Result<Value, Error> {
         self.call(method, &path, JSON, Some((media_type, body.to_string())), LARGEST_ANSWER).await
     }
 
+    /// Gives the object as it is stored, or with `is_trial` as it would be.
+    pub async fn put(&self, how: Put, id: &ObjectId, object: &Value, is_trial: bool) -> Result<Value, Error> {
+        let (method, media_type, manager) = match how {
+            Put::Create => (Method::POST, JSON, FIELD_MANAGER.into()),
+            Put::Replace => (Method::PUT, JSON, FIELD_MANAGER.into()),
+            Put::Apply(manager) => (Method::PATCH, "application/apply-patch+yaml", format!("{manager}&force=true")),
+        };
+        let path = match how {
+            Put::Create => self.resource(Gvk::of(object)).await?.collection(&id.namespace)?,
+            _ => self.path_of(id).await?,
+        };
+        let trial = if is_trial { "&dryRun=All" } else { "" };
+        self.send(method, format!("{path}?fieldManager={manager}{trial}"), media_type, object).await
+    }
+
     pub async fn create(&self, object: &Value) -> Result<Value, Error> {
-        let resource = self.resource(Gvk::of(object)).await?;
-        self.write(Method::POST, resource.collection(object.namespace())?, "", JSON, object).await
+        self.put(Put::Create, &ObjectId::of(object), object, false).await
     }
 
-    /// A dry run.
-    pub async fn try_to_create(&self, object: &Value) -> Result<(), Error> {
-        let resource = self.resource(Gvk::of(object)).await?;
-        self.write(Method::POST, resource.collection(object.namespace())?, "&dryRun=All", JSON, object).await.map(drop)
-    }
-
-    /// Fails with 409 unless the object has the stored `resourceVersion`.
     pub async fn replace(&self, id: &ObjectId, object: &Value) -> Result<Value, Error> {
-        self.write(Method::PUT, self.path_of(id).await?, "", JSON, object).await
+        self.put(Put::Replace, id, object, false).await
     }
 
-    /// A server-side apply that takes over the fields that it sets.
     pub async fn apply(&self, object: &Value) -> Result<Value, Error> {
-        self.write(
-            Method::PATCH,
-            self.path_of(&ObjectId::of(object)).await?,
-            "&force=true",
-            "application/apply-patch+yaml",
-            object,
-        )
-        .await
+        self.put(Put::Apply(FIELD_MANAGER), &ObjectId::of(object), object, false).await
     }
 
     pub async fn merge(&self, id: &ObjectId, patch: &Value) -> Result<Value, Error> {
-        self.write(Method::PATCH, self.path_of(id).await?, "", "application/merge-patch+json", patch).await
+        let path = format!("{}?fieldManager={FIELD_MANAGER}", self.path_of(id).await?);
+        self.send(Method::PATCH, path, "application/merge-patch+json", patch).await
     }
 
     /// `preconditions` may name the `uid` and `resourceVersion` that are meant. An object that is gone already is fine.
     pub async fn delete(&self, id: &ObjectId, preconditions: Value) -> Result<(), Error> {
-        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions});
+        self.delete_with(id, preconditions, Some("Background")).await
+    }
+
+    /// Without a `propagation` policy, the kind's default decides what becomes of the objects that it owns.
+    pub async fn delete_with(
+        &self,
+        id: &ObjectId,
+        preconditions: Value,
+        propagation: Option<&str>,
+    ) -> Result<(), Error> {
+        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions, "propagationPolicy": propagation});
         let deleted = self
             .call(Method::DELETE, &self.path_of(id).await?, JSON, Some((JSON, options.to_string())), LARGEST_ANSWER)
             .await;
         deleted.map(drop).or_else(|error| if error.has_code(404) { Ok(()) } else { Err(error) })
-    }
-
-    /// A list and then every change, of one object if `name` is not empty. After an error it resumes when next polled.
-    pub fn watch(
-        &self,
-        resource: &Resource,
-        namespace: &str,
-        name: &str,
-    ) -> impl Stream<Item = Result<Event<Value>, Error>> + use<> {
-        let kind = ApiResource::from_gvk_with_plural(
-            &GroupVersionKind::gvk(&resource.group, &resource.version, &resource.kind),
-            &resource.plural,
-        );
-        let api = match namespace {
-            _ if namespace.is_empty() || !resource.namespaced => {
-                kube::Api::<DynamicObject>::all_with(self.client.clone(), &kind)
-            }
-            _ => kube::Api::namespaced_with(self.client.clone(), &escaped(namespace).to_string(), &kind),
-        };
-        let mut config = watcher::Config::default().page_size(PAGE_SIZE as u32);
-        if !name.is_empty() {
-            config = config.fields(&format!(
-                "metadata.name={}",
-                name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=")
-            ));
-        }
-        let resource = resource.clone();
-        let json = move |object| {
-            serde_json::to_value::<DynamicObject>(object).map(|object| resource.completed(object)).map_err(Error::other)
-        };
-        watcher::watcher(api, config).map(move |event| {
-            Ok(match event.map_err(|error| Error::Other(error.to_string()))? {
-                Event::Init => Event::Init,
-                Event::InitApply(object) => Event::InitApply(json(object)?),
-                Event::InitDone => Event::InitDone,
-                Event::Apply(object) => Event::Apply(json(object)?),
-                Event::Delete(object) => Event::Delete(json(object)?),
-            })
-        })
-    }
-}
-
-impl Resource {
-    /// The items of a list come without their kind. Their managed fields are often half their size, and unread.
-    fn completed(&self, mut item: Value) -> Value {
-        item.remove_at(&["metadata"], "managedFields");
-        item.map_mut(&[]).extend([
-            ("apiVersion".into(), self.gvk().api_version().into()),
-            ("kind".into(), self.kind.as_str().into()),
-        ]);
-        item
     }
 }
 

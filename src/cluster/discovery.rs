@@ -9,8 +9,8 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::{Cluster, Error};
-use crate::object::Fields;
 use crate::object::kinds::{Gvk, KindSelector};
+use crate::object::{Fields, ObjectId};
 
 /// One answer for all groups, in which a group that is down is marked stale and holds up no other.
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
@@ -32,6 +32,11 @@ impl Resource {
     pub fn gvk(&self) -> Gvk<'_> {
         Gvk { group: &self.group, version: &self.version, kind: &self.kind }
     }
+
+    /// Its objects in one namespace, or in all if that is empty.
+    pub fn scope(&self, namespace: &str) -> ObjectId {
+        ObjectId::new(&self.gvk().api_version(), &self.kind, if self.namespaced { namespace } else { "" }, "")
+    }
 }
 
 /// Every served version of every kind, the preferred ones first.
@@ -50,6 +55,19 @@ impl Catalog {
 
     pub fn selected<'a>(&'a self, selector: &KindSelector) -> impl Iterator<Item = &'a Resource> {
         self.0.iter().filter(|it| selector.names_kind(it.gvk()))
+    }
+
+    /// Each kind that some selectors name and that can be listed, once, in its preferred version.
+    pub fn listable<'a>(&self, selectors: impl Iterator<Item = &'a KindSelector>) -> Vec<Resource> {
+        let mut kinds: Vec<Resource> = Vec::new();
+        for resource in
+            selectors.flat_map(|selector| self.selected(selector).filter(|it| selector.matches(it.gvk(), "")))
+        {
+            if resource.can_list && !kinds.iter().any(|it| it.group == resource.group && it.kind == resource.kind) {
+                kinds.push(resource.clone());
+            }
+        }
+        kinds
     }
 
     fn add(&mut self, list: &Value, before: &Self) {
@@ -118,6 +136,22 @@ impl Cluster {
         self.resource_by(|catalog| catalog.find(gvk))
             .await?
             .ok_or_else(|| Error::UnknownKind(format!("{} {}", gvk.api_version(), gvk.kind)))
+    }
+
+    /// The metadata of the CRD that defines a kind, or null for a kind that is served without one. `None` if the
+    /// kind is going or gone: its objects were then not deleted by anyone's choice.
+    pub async fn definition(&self, gvk: Gvk<'_>) -> Result<Option<Value>, Error> {
+        if gvk.is_built_in() {
+            return Ok(Some(Value::Null));
+        }
+        let Some(resource) = self.resource_by(|catalog| catalog.find(gvk)).await? else { return Ok(None) };
+        let name = format!("{}.{}", resource.plural, resource.group);
+        let id = ObjectId::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", &name);
+        let accept = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+        match self.call(Method::GET, &self.path_of(&id).await?, accept, None, usize::MAX).await {
+            Err(error) if error.has_code(404) => Ok(self.discover().await?.find(gvk).map(|_| Value::Null)),
+            found => Ok(Some(found?).filter(|crd| crd.at(&["metadata", "deletionTimestamp"]).is_null())),
+        }
     }
 
     /// Looks again if `find` finds nothing, as the kind may be new.

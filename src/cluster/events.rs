@@ -32,12 +32,12 @@ pub enum Occasion {
     Admitted,
 }
 
-struct Event<'a> {
-    reason: &'static str,
-    action: &'static str,
-    regarding: &'a Value,
-    related: Option<&'a Value>,
-    note: String,
+pub struct Event<'a> {
+    pub reason: &'static str,
+    pub action: &'static str,
+    pub regarding: &'a Value,
+    pub related: Option<&'a Value>,
+    pub note: String,
 }
 
 impl Recorder {
@@ -75,27 +75,30 @@ impl Recorder {
             .chunk_by(|left, right| std::ptr::eq(left.policy, right.policy))
             .filter(|it| it.iter().all(|it| !it.policy.uid.is_empty()))
         {
-            let emit = |event: Event| {
-                if !settings.features.omitted_events.iter().any(|reason| reason == event.reason)
-                    && self.backlog.try_send(self.object(&event)).is_err()
-                {
-                    self.cluster.metrics.drops.with_label_values(&["events"]).inc();
-                }
-            };
+            let emit = |event: Event| self.emit("admission", &event, settings);
             of_policy(findings, &object, occasion, settings.reports_success, &emit);
         }
     }
 
-    fn object(&self, Event { reason, action, regarding, related, note }: &Event) -> Value {
+    /// `part` is the part of lintel that speaks, as Kyverno names it.
+    pub fn emit(&self, part: &str, event: &Event, settings: &Settings) {
+        let is_wanted = !settings.features.omitted_events.iter().any(|reason| reason == event.reason)
+            && (event.reason != "PolicyApplied" || settings.reports_success);
+        if is_wanted && self.backlog.try_send(self.object(part, event)).is_err() {
+            self.cluster.metrics.drops.with_label_values(&["events"]).inc();
+        }
+    }
+
+    fn object(&self, part: &str, Event { reason, action, regarding, related, note }: &Event) -> Value {
         let namespace = Some(regarding.text(&["namespace"])).filter(|it| !it.is_empty()).unwrap_or("default");
         json!({
             "apiVersion": "events.k8s.io/v1",
             "kind": "Event",
             "metadata": {"namespace": namespace, "generateName": format!("{}-", self.release)},
             "eventTime": micro_time(),
-            "reportingController": format!("{}-admission", self.release),
+            "reportingController": format!("{}-{part}", self.release),
             "reportingInstance": self.instance,
-            "type": if *reason == "PolicyViolation" { "Warning" } else { "Normal" },
+            "type": if matches!(*reason, "PolicyViolation" | "PolicyError") { "Warning" } else { "Normal" },
             "reason": reason,
             "action": action,
             "regarding": regarding,
@@ -109,7 +112,11 @@ fn reference(api_version: &str, kind: &str, namespace: &str, name: &str, uid: &s
     json!({"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid})
 }
 
-fn policy_reference(policy: &Policy) -> Value {
+pub fn reference_to(object: &Value) -> Value {
+    reference(object.api_version(), object.kind(), object.namespace(), object.name(), object.uid())
+}
+
+pub fn policy_reference(policy: &Policy) -> Value {
     let kind = if policy.namespace.is_some() { "Policy" } else { "ClusterPolicy" };
     reference("kyverno.io/v1", kind, policy.namespace.as_deref().unwrap_or_default(), &policy.name, &policy.uid)
 }

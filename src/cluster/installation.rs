@@ -26,6 +26,10 @@ impl Installation {
         self.own("v1", "ConfigMap", "-pause")
     }
 
+    pub fn ledger(&self) -> ObjectId {
+        self.own("v1", "ConfigMap", "-ledger")
+    }
+
     pub fn lease(&self, suffix: &str) -> ObjectId {
         self.own("coordination.k8s.io/v1", "Lease", suffix)
     }
@@ -38,7 +42,6 @@ impl Installation {
         format!("{}-svc", self.release)
     }
 
-    /// `purpose` is `resource`, `policy` or `verify`.
     pub fn webhooks(&self, purpose: &str, is_mutating: bool) -> ObjectId {
         let kind = if is_mutating { "Mutating" } else { "Validating" };
         let name = format!("{}-{purpose}-{}-webhook-cfg", self.release, kind.to_lowercase());
@@ -46,9 +49,11 @@ impl Installation {
     }
 
     /// Every webhook configuration that it may have made.
-    pub fn all_webhooks(&self) -> [ObjectId; 5] {
-        [("resource", true), ("resource", false), ("policy", false), ("policy", true), ("verify", true)]
-            .map(|(purpose, is_mutating)| self.webhooks(purpose, is_mutating))
+    pub fn all_webhooks(&self) -> impl Iterator<Item = ObjectId> {
+        let mutating = ["resource", "policy", "verify"].map(|purpose| self.webhooks(purpose, true));
+        let validating =
+            ["resource", "exception", "global-context", "policy"].map(|purpose| self.webhooks(purpose, false));
+        mutating.into_iter().chain(validating)
     }
 
     /// An owner reference to a ClusterRole of the chart, so that what lintel makes goes when the chart does.

@@ -1,6 +1,7 @@
 //! The API server: discovery, reads, writes and watches of objects as JSON, and lookups for rules.
 
 mod api;
+pub mod backlog;
 #[cfg(test)]
 mod crds;
 mod discovery;
@@ -8,11 +9,14 @@ pub mod election;
 pub mod events;
 pub mod follow;
 pub mod installation;
+pub mod ledger;
+mod listing;
 pub mod lookups;
 pub mod policies;
 mod prepare;
 pub mod settings;
 pub mod update_request;
+pub mod watches;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -22,9 +26,10 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde_json::json;
 
-pub use self::api::{Error, FIELD_MANAGER};
+pub use self::api::{Error, FIELD_MANAGER, GENERATE_MANAGER, Put};
 use self::discovery::Discovery;
 pub use self::discovery::{Catalog, Resource};
+pub use self::listing::Pages;
 use crate::object::Fields;
 use crate::telemetry::Metrics;
 
@@ -72,10 +77,32 @@ impl Cluster {
         cluster.username = review.text(&["status", "userInfo", "username"]).into();
         Ok(cluster)
     }
+
+    /// Whether lintel made an AdmissionRequest. Anyone can claim the field manager, and an operator may share lintel's
+    /// credentials, so it takes both.
+    pub fn is_author_of(&self, request: &serde_json::Value) -> bool {
+        request.text(&["userInfo", "username"]) == self.username
+            && [FIELD_MANAGER, GENERATE_MANAGER].contains(&request.text(&["options", "fieldManager"]))
+    }
 }
 
 /// The one that kube uses, so that the binary holds no second.
 #[allow(deprecated, reason = "rustls marks ring for its lack of post-quantum key exchange")]
 pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
+}
+
+/// A name for any text, the same in every release.
+pub fn short_hash(text: &str) -> String {
+    format!("{:.24}", hex::encode(ring::digest::digest(&ring::digest::SHA256, text.as_bytes())))
+}
+
+/// A mutex for brief work. A panic while it was held does not take its other users down.
+#[derive(Default)]
+pub struct Locked<T>(std::sync::Mutex<T>);
+
+impl<T> Locked<T> {
+    pub fn lock(&self) -> std::sync::MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
 }

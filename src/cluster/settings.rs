@@ -53,6 +53,8 @@ pub struct Settings {
     pub match_conditions: Vec<Value>,
     pub default_registry: Option<Arc<str>>,
     pub reports_success: bool,
+    /// Of stored UpdateRequests, for each policy.
+    pub most_requests: usize,
 }
 
 impl Settings {
@@ -76,8 +78,7 @@ impl Settings {
                 None => faults.push(format!("resourceFilters: [{written}] is ignored, as it names no kind")),
             }
         }
-        let unsupported = ["updateRequestThreshold", "maxContextSize"].into_iter().filter(|key| !text(key).is_empty());
-        faults.extend(unsupported.map(|key| format!("{key} is not supported")));
+        faults.extend((!text("maxContextSize").is_empty()).then(|| "maxContextSize is not supported".into()));
         let registry = Some(text("defaultRegistry")).filter(|it| !it.is_empty());
         let settings = Self {
             features,
@@ -98,6 +99,7 @@ impl Settings {
             default_registry: if text("enableDefaultRegistryMutation") == "false" { Some("") } else { registry }
                 .map(Arc::from),
             reports_success: text("generateSuccessEvents") == "true",
+            most_requests: json::<Option<_>>(config_map, "updateRequestThreshold", &mut faults).unwrap_or(1_000),
         };
         (settings, faults)
     }

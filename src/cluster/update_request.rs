@@ -1,10 +1,9 @@
 //! Work that a request leaves behind, stored as Kyverno's UpdateRequest before the reply so that a crash loses none.
 
-use ring::digest;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Cluster, Error};
+use super::{Cluster, Error, short_hash};
 use crate::engine::Request;
 use crate::object::kinds::Gvk;
 use crate::object::{Fields, ObjectId};
@@ -13,6 +12,8 @@ use crate::policy::{Body, Operation, Policy, Rule};
 pub const KIND: Gvk = Gvk { group: "kyverno.io", version: "v2", kind: "UpdateRequest" };
 /// Holds the requests that a later one has bumped from the `spec`, as JSON.
 const EARLIER: &str = "lintel.dev/earlier-requests";
+/// Holds the policy's key, for watches that see only metadata.
+pub const POLICY: &str = "lintel.dev/policy";
 const MOST_CONFLICTS: usize = 10;
 
 /// One admitted request, and the rules that it triggered.
@@ -40,7 +41,7 @@ impl UpdateRequest {
         let keeps_old = request.operation == Operation::Delete || rules.iter().any(|rule| rule.reads_old_object);
         let mut stored: Value = written
             .entries(&[])
-            .filter(|(key, _)| !matches!(key.as_str(), "object" | "oldObject" | "options"))
+            .filter(|(key, _)| !matches!(key.as_str(), "object" | "oldObject"))
             .map(|(k, v)| (k, v.clone()))
             .collect();
         let old_version = json!({"metadata": {"resourceVersion": request.old_object.resource_version()}});
@@ -81,11 +82,10 @@ impl UpdateRequest {
     }
 
     /// One for each policy and trigger. An `exec` and the like have no UID, so each such request has its own.
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         let request_uid = self.changes.last().map_or("", |change| change.request.text(&["uid"]));
         let trigger = if self.trigger_uid.is_empty() { request_uid } else { &self.trigger_uid };
-        let hash = hex::encode(digest::digest(&digest::SHA256, format!("{}\n{trigger}", self.policy).as_bytes()));
-        format!("ur-{hash:.24}")
+        name_for(&self.policy, trigger)
     }
 
     /// Of several earlier requests of one sort, the first is enough: once it shows, the live object is read.
@@ -112,6 +112,10 @@ impl UpdateRequest {
         } else {
             "mutate.updaterequest.kyverno.io/policy-name"
         };
+        let mut annotations = json!({POLICY: self.policy});
+        annotations
+            .map_mut(&[])
+            .extend((!earlier.is_empty()).then(|| (EARLIER.into(), json!(earlier).to_string().into())));
         let contexts: Vec<_> =
             rules.iter().map(|rule| json!({"rule": rule, "trigger": trigger, "deleteDownstream": false})).collect();
         json!({
@@ -122,7 +126,7 @@ impl UpdateRequest {
                 "namespace": id.namespace,
                 "resourceVersion": resource_version,
                 "labels": {label: self.policy.rsplit('/').next()},
-                "annotations": (!earlier.is_empty()).then(|| json!({EARLIER: json!(earlier).to_string()})),
+                "annotations": annotations,
             },
             "spec": {
                 "requestType": if self.generates { "generate" } else { "mutate" },
@@ -141,22 +145,36 @@ impl UpdateRequest {
 
     pub async fn store(&self, cluster: &Cluster, namespace: &str) -> Result<(), Error> {
         let id = id(namespace, &self.name());
-        let mut written = cluster.create(&self.object(&id, "")).await;
-        for _ in 0..MOST_CONFLICTS {
-            if !written.as_ref().is_err_and(|error| error.has_code(409) || error.has_code(404)) {
-                break;
-            }
-            written = match cluster.get(&id).await? {
-                Some(stored) => {
-                    cluster
-                        .replace(&id, &self.clone().bump(Self::read(&stored)).object(&id, stored.resource_version()))
-                        .await
-                }
-                None => cluster.create(&self.object(&id, "")).await,
-            };
-        }
-        written.map(drop)
+        let bump = |stored: Option<&Value>| match stored {
+            Some(stored) => self.clone().bump(Self::read(stored)).object(&id, stored.resource_version()),
+            None => self.object(&id, ""),
+        };
+        upsert(cluster, &id, bump).await
     }
+}
+
+/// Creates what `make` makes of nothing, or else stores what it makes of the object that is there.
+pub(super) async fn upsert(
+    cluster: &Cluster,
+    id: &ObjectId,
+    mut make: impl FnMut(Option<&Value>) -> Value,
+) -> Result<(), Error> {
+    let mut written = cluster.create(&make(None)).await;
+    for _ in 0..MOST_CONFLICTS {
+        if !written.as_ref().is_err_and(|error| error.has_code(409) || error.has_code(404)) {
+            break;
+        }
+        written = match cluster.get(id).await? {
+            Some(stored) => cluster.replace(id, &make(Some(&stored))).await,
+            None => cluster.create(&make(None)).await,
+        };
+    }
+    written.map(drop)
+}
+
+/// The name of the one request for a policy and a trigger.
+pub fn name_for(policy: &str, trigger: &str) -> String {
+    format!("ur-{}", short_hash(&format!("{policy}\n{trigger}")))
 }
 
 pub fn id(namespace: &str, name: &str) -> ObjectId {

@@ -56,6 +56,9 @@ impl<'a> Request<'a> {
         static STRANGER: LazyLock<Value> = LazyLock::new(|| serde_json::json!({"username": ""}));
         Self {
             operation: Operation::Create,
+            // Nothing is created through a subresource, so a rule for one has no existing violations.
+            kind: if self.subresource.is_empty() { self.kind } else { Gvk::of(self.old_object) },
+            subresource: "",
             object: self.old_object,
             old_object: &NULL,
             user: &STRANGER,

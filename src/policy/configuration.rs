@@ -232,6 +232,7 @@ fn rule(index: usize, configuration: Configuration) -> Option<Rule> {
         image_extractors: Vec::new(),
         has_lookups: false,
         reads_old_object: true,
+        reads_user: false,
         skips_own_writes: true,
         report_properties: Vec::new(),
     })

@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use super::Filters;
 use super::configuration::Configuration;
+use super::{Filter, Filters};
 use crate::compare::operator::Operator;
 use crate::compare::pattern::Pattern;
 use crate::compare::pod_security::{Exclusion, Level};
@@ -24,10 +24,28 @@ pub struct Rule {
     /// Whether some variable holds what lintel looked up with its own rights.
     pub has_lookups: bool,
     pub reads_old_object: bool,
+    /// Whether some variable holds the requester or their roles.
+    pub reads_user: bool,
     /// lintel's own writes do not trigger it.
     pub skips_own_writes: bool,
     /// Extra properties for its results in a report.
     pub report_properties: Vec<(String, Text)>,
+}
+
+impl Rule {
+    /// Whether its variables need more than the stored object can tell.
+    pub fn reads_request(&self) -> bool {
+        self.reads_user || self.reads_old_object
+    }
+
+    /// Whether only the request can tell that an object was a trigger, or what it called for.
+    pub fn needs_request(&self) -> bool {
+        self.reads_request() || self.matches.filters.iter().any(Filter::reads_user)
+    }
+
+    pub fn generation(&self) -> Option<&Generation> {
+        if let Body::Generate(generation) = &self.body { Some(generation) } else { None }
+    }
 }
 
 #[derive(Debug)]
@@ -45,15 +63,6 @@ impl Body {
     /// What the rule asks for that the server does not do.
     pub fn limit(&self) -> Option<&'static str> {
         Some(match self {
-            Self::Generate(it) if it.covers_existing => {
-                "`generateExisting` is not supported: the rule runs only for new requests"
-            }
-            Self::Generate(it) if it.synchronizes => {
-                "`synchronize` acts only when the trigger changes: nothing is watched or deleted"
-            }
-            Self::MutateExisting(it) if it.runs_on_policy_update => {
-                "`mutateExistingOnPolicyUpdate` is not supported: the rule runs only for new requests"
-            }
             Self::Configure(_) => {
                 "a ConfigurationPolicy acts only at admission: stored objects are not checked, created or deleted"
             }
@@ -239,6 +248,41 @@ pub struct Generation {
     pub synchronizes: bool,
     pub covers_existing: bool,
     pub uses_server_side_apply: bool,
+    /// What it made stays when the rule goes.
+    pub orphans: bool,
+    /// What it made goes with its trigger. A rule that lists operations hears of no others.
+    pub follows_deletion: bool,
+    /// Where it writes and what it clones, as written. Objects from before a change of this are no longer its own.
+    pub target: String,
+}
+
+impl Generation {
+    pub fn each_output(&self) -> Vec<&Output> {
+        match &self.outputs {
+            Outputs::One(output) => vec![output],
+            Outputs::ForEach(loops) => loops.iter().map(|each| &each.body).collect(),
+        }
+    }
+}
+
+impl Output {
+    /// The `apiVersion` and `kind` of what it makes, with `*` for a variable.
+    pub fn kinds(&self) -> Vec<(String, String)> {
+        let Content::CloneList { kinds, .. } = &self.content else {
+            return vec![(self.address.api_version.sketch("*"), self.address.kind.sketch("*"))];
+        };
+        let split = |written: String| {
+            written.rsplit_once('/').map_or((String::new(), written.clone()), |it| (it.0.into(), it.1.into()))
+        };
+        kinds.iter().map(|kind| split(kind.sketch("*"))).collect()
+    }
+
+    pub fn source_namespace(&self) -> Option<&Text> {
+        match &self.content {
+            Content::Data(_) => None,
+            Content::Clone { namespace, .. } | Content::CloneList { namespace, .. } => Some(namespace),
+        }
+    }
 }
 
 #[derive(Debug)]

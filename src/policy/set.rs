@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::{Action, Body, Exception, Policy, Rule};
+use crate::expr::variables::Text;
 use crate::object::glob;
 
 /// When a rule runs.
@@ -39,6 +40,16 @@ impl Rule {
 }
 
 impl Policy {
+    /// The one namespace that `written` can stand for, or nothing for any.
+    pub fn namespace_of(&self, written: &Text) -> String {
+        let fixed = Some(written.sketch("*")).filter(|name| !glob::has_wildcard(name));
+        self.namespace.clone().or(fixed).unwrap_or_default()
+    }
+
+    pub fn rule(&self, name: &str) -> Option<&Rule> {
+        self.rules.iter().find(|rule| rule.name == name)
+    }
+
     /// Whether validating with it can change the reply to a request. If not, that can wait until the reply is out.
     pub fn shapes_reply(&self) -> bool {
         self.emits_warnings || self.enforces()

@@ -49,7 +49,9 @@ pub struct Metrics {
     pub requeues: IntCounterVec,
     pub drops: IntCounterVec,
     pub queue_depth: IntGaugeVec,
-    pub writes: IntCounterVec,
+    writes: IntCounterVec,
+    failures: IntCounterVec,
+    pub oldest_request: IntGauge,
     pub certificate_expiry: GaugeVec,
     pub watch_failures: IntCounterVec,
     pub paused: IntGaugeVec,
@@ -117,8 +119,20 @@ impl Metrics {
             )?,
             writes: counter(
                 "lintel_background_writes_total",
-                "Objects that rules created or updated.",
+                "Objects that policies created, updated or deleted.",
                 &["policy_name", "policy_namespace", "verb"],
+            )?,
+            failures: counter(
+                "lintel_background_failures_total",
+                "Runs of a policy that failed.",
+                &["policy_name", "policy_namespace"],
+            )?,
+            oldest_request: add(
+                &registry,
+                IntGauge::new(
+                    "lintel_oldest_update_request_age_seconds",
+                    "How long the oldest UpdateRequest has been stored.",
+                )?,
             )?,
             certificate_expiry: add(&registry, GaugeVec::new(expiry, &["certificate"])?)?,
             watch_failures: counter("lintel_watch_failures_total", "Watches that had to start again.", &["kind"])?,
@@ -167,6 +181,17 @@ impl Metrics {
         let labels = [kind, operation, flag(is_allowed), webhook];
         self.reviews.with_label_values(&labels).inc();
         self.review_seconds.with_label_values(&labels).observe(took.as_secs_f64());
+    }
+
+    /// `policy` is its key.
+    pub fn count_write(&self, policy: &str, verb: &str) {
+        let (namespace, name) = policy.split_once('/').unwrap_or(("-", policy));
+        self.writes.with_label_values(&[name, namespace, verb]).inc();
+    }
+
+    pub fn count_failure(&self, policy: &str) {
+        let (namespace, name) = policy.split_once('/').unwrap_or(("-", policy));
+        self.failures.with_label_values(&[name, namespace]).inc();
     }
 
     pub fn count_change(&self, policy: &Policy, change: Change) {

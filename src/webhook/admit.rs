@@ -124,11 +124,7 @@ impl Admission {
                 kind,
             };
         }
-        // Anyone can claim the field manager, and an operator may share lintel's credentials, so it takes both.
-        request.is_own = self.webhook.home.as_ref().is_some_and(|Home { cluster, .. }| {
-            request.username() == cluster.username
-                && self.written.text(&["options", "fieldManager"]) == crate::cluster::FIELD_MANAGER
-        });
+        request.is_own = self.webhook.home.as_ref().is_some_and(|home| home.cluster.is_author_of(&self.written));
         Some(request)
     }
 
@@ -235,12 +231,17 @@ impl Admission {
     ) -> Option<(&'p Policy, String)> {
         let policy = findings.first()?.policy;
         let rules: Vec<_> = findings.iter().map(|finding| finding.rule).collect();
-        let Some(Home { cluster, namespace, .. }) = &self.webhook.home else {
+        let Some(Home { backlog, .. }) = &self.webhook.home else {
             self.log_plan(policy, request).await;
             return None;
         };
         let work = UpdateRequest::new(policy, &rules, request, &self.written);
-        match tokio::time::timeout_at(facts.deadline?.into(), work.store(cluster, namespace)).await {
+        match tokio::time::timeout_at(
+            facts.deadline?.into(),
+            backlog.add(&work, &rules, request, self.settings.most_requests),
+        )
+        .await
+        {
             Ok(stored) => stored.err().map(|error| (policy, error.to_string())),
             Err(_) => Some((policy, "the API server did not answer in time".into())),
         }

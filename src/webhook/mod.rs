@@ -6,7 +6,6 @@ pub mod certificates;
 mod denial;
 pub mod registration;
 mod review;
-mod rights;
 pub mod server;
 mod vet;
 
@@ -15,6 +14,7 @@ use std::sync::Arc;
 use tokio::sync::{Semaphore, watch};
 
 use crate::cluster::Cluster;
+use crate::cluster::backlog::Backlog;
 use crate::cluster::events::Recorder;
 use crate::cluster::lookups::Resolver;
 use crate::cluster::policies::Snapshot;
@@ -27,9 +27,8 @@ const MOST_AFTER_REPLY: u32 = 64;
 /// The cluster that lintel has joined.
 pub struct Home {
     pub cluster: Arc<Cluster>,
-    /// Where UpdateRequests are stored.
-    pub namespace: String,
-    pub events: Recorder,
+    pub backlog: Backlog,
+    pub events: Arc<Recorder>,
 }
 
 pub struct Webhook {

@@ -47,7 +47,7 @@ fn install_upgrade_and_uninstall_leave_nothing_that_blocks() {
     TeamRule::assert_in_force(&cluster);
     // Nothing that runs has changed what the chart holds, so a GitOps tool sees no drift.
     cluster
-        .kubectl_with("diff --server-side --field-manager helm -f -", &cluster.helm("get manifest lintel").ok())
+        .kubectl_with("diff --server-side --field-manager gitops -f -", &cluster.helm("get manifest lintel").ok())
         .ok();
 
     cluster.enact(&policy("nothing", "background: false", "'*'", "validate: {failureAction: Enforce, deny: {}}"));
@@ -85,7 +85,7 @@ fn in_kyvernos_place_it_has_kyvernos_names_and_words() {
         cluster.kubectl(&format!("create clusterrole {resource} --verb delete --resource {resource}")).ok();
         cluster.kubectl(&format!("label clusterrole {resource} {labels}")).ok();
         let question =
-            format!("auth can-i delete {resource} --as system:serviceaccount:kyverno:kyverno-admission-controller");
+            format!("auth can-i delete {resource} --as system:serviceaccount:kyverno:kyverno-background-controller");
         eventually("the right to be aggregated", || (cluster.kubectl(&question).code == 0).then_some(()));
     }
 }

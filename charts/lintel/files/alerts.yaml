@@ -50,3 +50,8 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The {{ $labels.controller_name }} controller keeps failing. The log says why.
+      - alert: LintelWorkStuck
+        expr: max(lintel_oldest_update_request_age_seconds{job="JOB"}) > 900
+        labels: {severity: warning}
+        annotations:
+          summary: An UpdateRequest has waited for {{ $value | humanizeDuration }}. Its status says why.

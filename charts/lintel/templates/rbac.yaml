@@ -16,6 +16,8 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [kyverno.io], resources: [updaterequests], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [kyverno.io], resources: [updaterequests/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $release }}-ledger], verbs: [patch]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   {{- with include "lintel.foreignSecret" . }}
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote . }}], verbs: [list, watch]}
   {{- else }}
@@ -43,7 +45,7 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames:
-      {{- range list "resource-mutating" "resource-validating" "policy-mutating" "policy-validating" "verify-mutating" }}
+      {{- range list "resource-mutating" "resource-validating" "policy-mutating" "policy-validating" "verify-mutating" "exception-validating" "global-context-validating" }}
       - {{ $release }}-{{ . }}-webhook-cfg
       {{- end }}
     verbs: [update, delete]
@@ -51,7 +53,8 @@ rules:
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings, rolebindings], verbs: [list, watch]}
   - {apiGroups: [""], resources: [configmaps, namespaces], verbs: [get, list, watch]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
-  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
   - apiGroups: [kyverno.io]
     resources: [clusterpolicies, policies, policyexceptions, globalcontextentries]
     verbs: [get, list, watch]
@@ -90,6 +93,16 @@ aggregationRule:
     - matchLabels: {{- merge (dict "app.kubernetes.io/component" (print . "-controller")) (include "lintel.selector" $ | fromYaml) | toYaml | nindent 8 }}
 ---
 {{ include "lintel.binding" (list $ (print . "-controller") (print $release ":" . "-controller")) }}
+{{- $account := print $release "-" . "-controller" }}
+{{- if and $.Values.inKyvernosPlace (ne $account (include "lintel.serviceAccount" $)) }}
+  - {kind: ServiceAccount, name: {{ $account }}, namespace: {{ quote $.Release.Namespace }}}
+---
+# Nothing runs as it, but policies may ask what it may do.
+apiVersion: v1
+kind: ServiceAccount
+{{ include "lintel.metadata" (list $ (print "-" . "-controller")) }}
+automountServiceAccountToken: false
+{{- end }}
 {{- end }}
 {{- if .Values.rbac.userRoles }}
 {{- range $role, $verbs := dict "view" "get, list, watch" "admin" "get, list, watch, create, update, patch, delete" }}

@@ -19,6 +19,7 @@ apiVersion: v1
 kind: ConfigMap
 {{ include "lintel.metadata" (list . "") }}
 data:
+  updateRequestThreshold: {{ int $config.updateRequestThreshold | quote }}
   resourceFilters: |-
     {{- tpl (join "\n" $filters) . | nindent 4 }}
   {{- range $key, $names := pick $config "excludeGroups" "excludeUsernames" "excludeRoles" "excludeClusterRoles" }}

@@ -38,7 +38,9 @@ fn change(Stored { object, fault, .. }: &Stored, pause: Option<Pause>) -> Option
     let before = object.list(&["status", "conditions"]).iter().find(|it| it.text(&["type"]) == "Ready");
     let written = object.list(&["spec", "rules"]);
     let copies = Vec::from_iter(
-        autogen::copies(written, autogen::controllers(object).unwrap_or_default()).into_iter().map(|(_, copy)| copy),
+        autogen::copies(written, autogen::controllers(object).unwrap_or_default())
+            .into_iter()
+            .map(|(_, copy)| with_defaults(copy)),
     );
     // An annotation decides on the copies, and changes no generation.
     let kinds = |rules: &[Value]| {
@@ -63,4 +65,10 @@ fn change(Stored { object, fault, .. }: &Stored, pause: Option<Pause>) -> Option
         "autogen": {"rules": Some(copies).filter(|copies| !copies.is_empty())},
         "rulecount": {"validate": count("validate"), "mutate": count("mutate"), "generate": count("generate"), "verifyimages": count("verifyImages")},
     }))
+}
+
+/// Kyverno's schema fills this into every rule, and tools that read the copies expect it.
+fn with_defaults(mut rule: Value) -> Value {
+    rule.map_mut(&[]).entry("skipBackgroundRequests").or_insert(true.into());
+    rule
 }

@@ -22,6 +22,7 @@ use self::tls::Tls;
 use crate::background::upkeep::Upkeep;
 use crate::background::{self, Context};
 use crate::cluster::Cluster;
+use crate::cluster::backlog::Backlog;
 use crate::cluster::events::Recorder;
 use crate::cluster::lookups::Resolver;
 use crate::telemetry::{self, Metrics};
@@ -136,17 +137,19 @@ async fn start(
     let tls = Tls::start(arguments, cluster.as_ref(), &owner, metrics).await?;
 
     let resolver = Arc::new(Resolver::new(cluster.clone(), arguments.outbound(), settings.clone(), metrics.clone()));
-    let home = cluster.clone().map(|cluster| Home {
-        events: Recorder::start(cluster.clone(), &installation.release, identity),
+    let joined =
+        cluster.map(|cluster| (Arc::new(Recorder::start(cluster.clone(), &installation.release, identity)), cluster));
+    let home = joined.clone().map(|(events, cluster)| Home {
+        backlog: Backlog::start(cluster.clone(), installation.namespace.clone()),
         cluster,
-        namespace: installation.namespace.clone(),
+        events,
     });
     let webhook = Arc::new(Webhook::new(policies.clone(), settings.clone(), resolver.clone(), home, metrics.clone()));
     let handle = Handle::new();
     let serving =
         tokio::spawn(server::serve_reviews(reviews, tls.config, webhook.clone(), ready.clone(), handle.clone()));
-    let upkeep = cluster.map(|cluster| Upkeep {
-        context: Context { cluster, installation, resolver, policies, settings, metrics: metrics.clone() },
+    let upkeep = joined.map(|(events, cluster)| Upkeep {
+        context: Context { cluster, installation, resolver, policies, settings, metrics: metrics.clone(), events },
         endpoint: arguments
             .webhook_url
             .as_ref()

@@ -80,6 +80,10 @@ fn all() -> [Value; 5] {
         AGE,
     ];
     let request = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let mut requests =
+        crd(["UpdateRequest", "updaterequests", "ur", "Namespaced"], &["v2"], &request, &request_columns);
+    requests["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]["default"] =
+        json!({"state": "Pending"});
     [
         crd(["ClusterPolicy", "clusterpolicies", "cpol", "Cluster"], &["v1", "v2beta1"], &policy, &policy_columns),
         crd(["Policy", "policies", "pol", "Namespaced"], &["v1", "v2beta1"], &policy, &policy_columns),
@@ -95,7 +99,7 @@ fn all() -> [Value; 5] {
             &schema_of::<GlobalSpec>(),
             &entry_columns,
         ),
-        crd(["UpdateRequest", "updaterequests", "ur", "Namespaced"], &["v2"], &request, &request_columns),
+        requests,
     ]
 }
 

@@ -12,11 +12,12 @@ const ANNOTATION: &str = "pod-policies.kyverno.io/autogen-controllers";
 /// The controllers that a policy asks for.
 pub fn controllers(policy: &Value) -> Result<Vec<&str>, FieldError> {
     let keys = ["metadata", "annotations", ANNOTATION];
-    let controllers = match policy.text(&keys) {
+    let mut controllers = match policy.text(&keys) {
         "" => POD_CONTROLLERS.to_vec(),
         "none" => Vec::new(),
         listed => listed.split(',').map(str::trim).collect(),
     };
+    controllers.sort_unstable();
     // A custom controller is fine. A word that is no kind would silently turn the copies off.
     match controllers.iter().find(|kind| !kind.contains(char::is_uppercase) || **kind == "None") {
         Some(word) => Err(FieldError::unknown(

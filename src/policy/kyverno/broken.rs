@@ -77,6 +77,7 @@ fn stand_in(rule: &Value, fault: &FieldError) -> Rule {
         image_extractors: Vec::new(),
         has_lookups: false,
         reads_old_object: false,
+        reads_user: false,
         skips_own_writes: false,
         report_properties: Vec::new(),
     }

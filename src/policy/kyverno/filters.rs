@@ -73,9 +73,6 @@ impl Compiler<'_> {
         )?;
         resources.selector.iter().try_for_each(|selector| selector.check(&here.key("selector")))?;
         resources.namespace_selector.iter().try_for_each(|selector| selector.check(&here.key("namespaceSelector")))?;
-        each(&spec.roles, &at.key("roles"), |role, at| {
-            refuse_if(!role.contains(':'), at, "write a role as `namespace:name`")
-        })?;
         let filter = Filter {
             kinds: each(&resources.kinds, &here.key("kinds"), |kind, at| kind_selector(kind, self.is_for_rule(), at))?,
             operations: resources.operations.clone(),
@@ -106,6 +103,9 @@ impl Compiler<'_> {
             );
             return Err(error.help("set `spec.background: false`"));
         }
+        each(&spec.roles, &at.key("roles"), |role, at| {
+            refuse_if(!role.contains(':'), at, "write a role as `namespace:name`")
+        })?;
         Ok(filter)
     }
 }

@@ -1,6 +1,9 @@
 //! `generate`.
 
-use serde_json::json;
+use serde_json::{Value, json};
+
+use super::autogen;
+use crate::object::Fields;
 
 use super::compiler::Compiler;
 use super::filters::check_kind;
@@ -13,6 +16,7 @@ impl Compiler<'_> {
     pub fn generation(
         &self,
         spec: &GenerateSpec,
+        written: &Value,
         policy: &PolicySpec,
         at: &FieldPath,
     ) -> Result<Generation, FieldError> {
@@ -42,6 +46,14 @@ impl Compiler<'_> {
             synchronizes: spec.synchronize,
             covers_existing: spec.generate_existing.unwrap_or(policy.generate_existing),
             uses_server_side_apply: policy.use_server_side_apply,
+            orphans: spec.orphan_downstream_on_policy_delete,
+            follows_deletion: autogen::filters(written, "match")
+                .any(|it| it.list(&["operations"]).is_empty() && it.get("kinds").is_some()),
+            target: json!([
+                [&spec.api_version, &spec.kind, &spec.namespace, &spec.name, &spec.clone.namespace, &spec.clone.name],
+                [json!(spec.clone_list.namespace), json!(spec.clone_list.kinds), json!(spec.clone_list.selector)],
+            ])
+            .to_string(),
         })
     }
 

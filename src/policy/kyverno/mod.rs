@@ -187,9 +187,10 @@ fn compile_rule(
             Body::MutateExisting(compiler.mutate_existing(mutate, policy, &at.key("mutate"))?),
             &[Connect, Create, Update],
         ),
-        (None, None, Some(generate)) => {
-            (Body::Generate(compiler.generation(generate, policy, &at.key("generate"))?), &[Connect, Create, Update])
-        }
+        (None, None, Some(generate)) => (
+            Body::Generate(compiler.generation(generate, written, policy, &at.key("generate"))?),
+            &[Connect, Create, Update],
+        ),
         _ => return Err(FieldError::new(at, "a rule needs exactly one of `validate`, `mutate` and `generate`")),
     };
     let needs_admission = matches!(body, Body::Mutate(_) | Body::Generate(_)) && policy.admission == Some(false);
@@ -204,6 +205,7 @@ fn compile_rule(
         report_properties: spec.report_properties.iter().map(property).collect::<Result<_, _>>()?,
         has_lookups: compiler.has_lookups(),
         reads_old_object: written.to_string().contains("oldObject"),
+        reads_user: compiler.reads_user(),
         skips_own_writes: spec.skip_background_requests != Some(false),
         name: spec.name,
         matches,

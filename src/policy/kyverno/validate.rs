@@ -177,9 +177,10 @@ pub fn check_exclusions(exclusions: &[Exclusion], level: Level, at: &FieldPath) 
             &at.key("controlName"),
             "the baseline level does not have this control",
         )?;
+        let lacking = if it.values.is_empty() { "values" } else { "restrictedField" };
         refuse_if(
             it.restricted_field.is_empty() != it.values.is_empty(),
-            at,
+            &at.key(lacking),
             "`restrictedField` and `values` go together",
         )
     };

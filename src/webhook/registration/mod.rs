@@ -19,6 +19,13 @@ const DEFAULT_TIMEOUT_SECONDS: i64 = 10;
 /// Managed clouds add terms on these labels to every webhook, and put them back if they are removed.
 const CLOUD_LABELS: [&str; 2] = ["kubernetes.azure.com/managedby", "control-plane"];
 
+/// What is judged when it is applied, by the configuration that Kyverno has for it.
+const VETTED: [(&str, &[&str]); 3] = [
+    ("exception", &["policyexceptions"]),
+    ("global-context", &["globalcontextentries"]),
+    ("policy", &["clusterpolicies", "policies"]),
+];
+
 /// How the API server reaches lintel.
 #[derive(Clone)]
 pub enum Endpoint {
@@ -50,7 +57,11 @@ impl Wanted<'_> {
             (installation.webhooks("resource", true), self.resource_webhooks(Phase::Mutate)),
             (installation.webhooks("resource", false), validating),
         ];
-        all.extend(self.vets_policies.then(|| (installation.webhooks("policy", false), vec![self.vetting()])));
+        let (service, vetted) = (installation.service(), VETTED.iter().filter(|_| self.vets_policies));
+        all.extend(vetted.map(|(purpose, resources)| {
+            let name = if *purpose == "policy" { "validate-policy" } else { &service };
+            (installation.webhooks(purpose, false), vec![self.vetting(name, resources)])
+        }));
         if features.is_in_kyvernos_place {
             // Tools look for these names. lintel has nothing for them to do.
             all.extend(["policy", "verify"].map(|purpose| (installation.webhooks(purpose, true), Vec::new())));
@@ -132,10 +143,9 @@ impl Wanted<'_> {
     }
 
     /// DELETE is left out, so a policy can be removed even while lintel is down.
-    fn vetting(&self) -> Value {
-        let resources = ["clusterpolicies", "globalcontextentries", "policies", "policyexceptions"];
+    fn vetting(&self, name: &str, resources: &[&str]) -> Value {
         let rule = json!({"apiGroups": ["kyverno.io"], "apiVersions": ["*"], "resources": resources, "operations": ["CREATE", "UPDATE"]});
-        self.webhook("validate-policy", server::POLICY_PATH, FailurePolicy::Fail, json!({"rules": [rule]}))
+        self.webhook(name, server::POLICY_PATH, FailurePolicy::Fail, json!({"rules": [rule]}))
     }
 
     fn protection(&self) -> Value {

@@ -1,13 +1,16 @@
 //! Policies, exceptions and global context entries, judged when they are applied: one that cannot work is refused.
 
+mod generation;
+mod kyverno_words;
+mod rights;
+
 use serde_json::{Value, json};
 
 use super::review::Reply;
-use super::rights;
-use crate::cluster::Cluster;
 use crate::cluster::settings::Settings;
+use crate::cluster::{Cluster, Put};
 use crate::engine::Request;
-use crate::object::{FieldError, FieldPath, Fields, Step};
+use crate::object::{FieldError, FieldPath, Fields, ObjectId};
 use crate::policy::kyverno::{self, check_global_entry};
 use crate::policy::{self, Body, Exception, Policy};
 
@@ -26,12 +29,18 @@ pub async fn vet(request: &Request<'_>, cluster: &Cluster, settings: &Settings) 
         "GlobalContextEntry" => check_global_entry(object),
         _ => vet_policy(request, cluster, &mut warnings).await,
     };
-    Reply { denial: verdict.err().map(|fault| worded(&fault, settings)), warnings, patch: None }
+    if !settings.features.is_in_kyvernos_place {
+        return Reply { denial: verdict.err().map(|fault| fault.to_string()), warnings, patch: None };
+    }
+    warnings.extend(kyverno_words::deprecations(object.at(&["spec"])));
+    Reply { denial: verdict.err().map(|fault| kyverno_words::refusal(&fault, object)), warnings, patch: None }
 }
 
 async fn vet_policy(request: &Request<'_>, cluster: &Cluster, warnings: &mut Vec<String>) -> Result<(), FieldError> {
     let policy = kyverno::compile(request.object)?;
+    generation::check_edit(request.old_object, request.object, warnings)?;
     check_kinds(&policy, cluster).await?;
+    generation::check_confined(&policy, cluster).await?;
     check_match_conditions(&policy, cluster).await?;
     rights::check(&policy, request, cluster, warnings).await?;
     warnings.extend(policy.rules.iter().filter_map(|rule| Some(format!("rule {}: {}", rule.name, rule.body.limit()?))));
@@ -88,24 +97,12 @@ async fn check_match_conditions(policy: &Policy, cluster: &Cluster) -> Result<()
         }],
     });
     let at = FieldPath::of(&["spec", "webhookConfiguration", "matchConditions"]);
-    cluster.try_to_create(&trial).await.map_err(|error| {
+    cluster.put(Put::Create, &ObjectId::of(&trial), &trial, true).await.map(drop).map_err(|error| {
         FieldError::new(
             &at,
             error.to_string().split_once("webhooks[0].").map_or(error.to_string(), |(_, why)| why.into()),
         )
     })
-}
-
-/// Kyverno sets a fault in a rule's body apart from the way there, and scripts match its text.
-fn worded(fault: &FieldError, settings: &Settings) -> String {
-    match fault.path.steps().split_at_checked(4) {
-        _ if !settings.features.is_in_kyvernos_place => fault.to_string(),
-        Some((rule @ [.., Step::Key(body)], rest)) if ["validate", "mutate", "generate"].contains(&body.as_str()) => {
-            let [rule, rest] = [rule, rest].map(|steps| FieldPath::from_iter(steps.iter().cloned()));
-            format!("path: {rule}.{rest}.: {}", FieldError { path: FieldPath::ROOT, ..fault.clone() })
-        }
-        _ => format!("path: {fault}"),
-    }
 }
 
 /// Keeps what lintel generated for lintel to change. Kubernetes' own cleanup may still delete it.

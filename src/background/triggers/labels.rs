@@ -1,0 +1,109 @@
+//! What Kyverno's labels say of a generated object.
+
+use serde_json::Value;
+
+use crate::cluster::update_request::name_for;
+use crate::object::kinds::Gvk;
+use crate::object::{Fields, ObjectId};
+
+pub const PREFIX: &str = "generate.kyverno.io/";
+
+/// A trigger or a source. Labels give its UID, or if an old Kyverno wrote them, its name.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Origin {
+    pub id: ObjectId,
+    pub uid: String,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Lineage {
+    /// Its key.
+    pub policy: String,
+    pub rule: String,
+    pub trigger: Origin,
+    pub source: Option<Origin>,
+}
+
+impl Lineage {
+    /// `None` for an object that names no policy and rule, or a Policy of another namespace.
+    pub fn of(object: &Value) -> Option<Self> {
+        let label = |name: &str| object.labels().text(&[&format!("{PREFIX}{name}")]);
+        let origin = |role: &str| {
+            let [group, version, kind, namespace, name, uid] =
+                ["group", "version", "kind", "namespace", "name", "uid"].map(|part| label(&format!("{role}-{part}")));
+            Origin {
+                id: ObjectId::new(&Gvk { group, version, kind }.api_version(), kind, namespace, name),
+                uid: uid.into(),
+            }
+        };
+        let (policy, rule) = (Some(label("policy-name")).filter(|it| !it.is_empty())?, label("rule-name"));
+        let (trigger, source) = (origin("trigger"), Some(origin("source")).filter(|it| !it.id.kind.is_empty()));
+        let policy = match label("policy-namespace") {
+            "" => policy.into(),
+            own if own == object.namespace() => format!("{own}/{policy}"),
+            _ => return None,
+        };
+        (!rule.is_empty()).then(|| Self { policy, rule: rule.into(), trigger, source })
+    }
+
+    /// The key of its policy and trigger.
+    pub fn key(&self) -> String {
+        match self.trigger.uid.as_str() {
+            "" => name_for(&self.policy, &self.trigger.id.to_string()),
+            uid => name_for(&self.policy, uid),
+        }
+    }
+
+    pub fn is_of(&self, policy: &str, rule: &str) -> bool {
+        self.policy == policy && self.rule == rule
+    }
+}
+
+impl Origin {
+    pub fn of(object: &Value) -> Self {
+        Self { id: ObjectId::of(object), uid: object.uid().into() }
+    }
+
+    /// An `exec` and the like leave nothing that could be read again.
+    pub fn is_stored(&self) -> bool {
+        !(self.uid.is_empty() && self.id.name.is_empty())
+    }
+}
+
+/// Selects what a rule made.
+pub fn selector(policy: &str, rule: &str) -> String {
+    let (namespace, name) = policy.split_once('/').unwrap_or(("", policy));
+    format!("{PREFIX}policy-name={name},{PREFIX}policy-namespace={namespace},{PREFIX}rule-name={rule}")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn lineage(namespace: &str, labels: &[(&str, &str)]) -> Option<Lineage> {
+        let labels: Value = labels.iter().map(|(name, value)| (format!("{PREFIX}{name}"), *value)).collect();
+        Lineage::of(&json!({"metadata": {"namespace": namespace, "labels": labels}}))
+    }
+
+    #[test]
+    fn a_policy_owns_nothing_outside_its_namespace() {
+        let labels = [("policy-name", "p"), ("policy-namespace", "a"), ("rule-name", "r")];
+        assert_eq!(lineage("a", &labels).unwrap().policy, "a/p");
+        assert_eq!(lineage("b", &labels), None);
+    }
+
+    #[test]
+    fn old_labels_name_their_trigger() {
+        let labels = [
+            ("policy-name", "p"),
+            ("rule-name", "r"),
+            ("trigger-version", "v1"),
+            ("trigger-kind", "Namespace"),
+            ("trigger-name", "a"),
+        ];
+        let Lineage { trigger, source, .. } = lineage("a", &labels).unwrap();
+        assert_eq!((trigger.id, source), (ObjectId::new("v1", "Namespace", "", "a"), None));
+    }
+}

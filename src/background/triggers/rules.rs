@@ -1,0 +1,261 @@
+//! Keeps the ledger of generate rules, and sees to what a rule made when the rule goes or its target changes.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Triggers;
+use super::labels::{self, Lineage, PREFIX};
+use crate::background::pool::Controller;
+use crate::background::queue::{Inbox, Lane, Next};
+use crate::cluster::{Error, Pages, Resource, short_hash};
+use crate::object::kinds::Gvk;
+use crate::object::{Fields, ObjectId};
+use crate::policy::{Generation, Policy, PolicySet, Rule};
+
+/// A rule's entry in the ledger.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Marks {
+    /// The kinds that it has made, each in one namespace or in all.
+    pub scopes: BTreeSet<ObjectId>,
+    /// A hash of where it writes and what it clones.
+    target: String,
+    /// Whether what it made from `data` goes when it does.
+    deletes: bool,
+    /// The UID of the CRD that held its policy. Empty for a policy from a file.
+    definition: String,
+    /// Since when it has synchronized. Every trigger that is newer must have its objects.
+    pub synchronized_since: Option<Timestamp>,
+}
+
+impl Marks {
+    pub fn is_for(&self, generation: &Generation) -> bool {
+        self.target == short_hash(&generation.target)
+    }
+}
+
+pub struct Rules {
+    pub triggers: Arc<Triggers>,
+    pub inbox: Inbox,
+}
+
+pub fn key(policy: &str, rule: &str) -> String {
+    format!("{policy} {rule}")
+}
+
+pub fn policy_id(key: &str) -> ObjectId {
+    let (kind, (namespace, name)) = key.split_once('/').map_or(("ClusterPolicy", ("", key)), |parts| ("Policy", parts));
+    ObjectId::new("kyverno.io/v1", kind, namespace, name)
+}
+
+pub fn generating(set: &PolicySet) -> impl Iterator<Item = (&Policy, &Rule, &Generation)> {
+    set.policies()
+        .iter()
+        .flat_map(|policy| policy.rules.iter().filter_map(|rule| Some((&**policy, rule, rule.generation()?))))
+}
+
+impl Triggers {
+    /// Brings a rule's entry up to date, with an object that is about to be marked, or else with its policy's CRD.
+    pub(super) async fn note_marks(
+        &self,
+        policy: &Policy,
+        rule: &Rule,
+        object: Option<(&Resource, &ObjectId)>,
+    ) -> Result<(), Error> {
+        let (key, cluster) = (key(&policy.key, &rule.name), &self.context.cluster);
+        let Some(generation) = rule.generation() else { return Ok(()) };
+        let (known, target) = (self.ledger.get(&key), short_hash(&generation.target));
+        let covers = |scopes: &BTreeSet<ObjectId>, (resource, id): (&Resource, &ObjectId)| {
+            ["", &id.namespace].iter().any(|namespace| scopes.contains(&resource.scope(namespace)))
+        };
+        if known
+            .as_ref()
+            .zip(object)
+            .is_some_and(|(known, object)| known.target == target && covers(&known.scopes, object))
+        {
+            return Ok(());
+        }
+        let (catalog, mut scopes) = (cluster.catalog(), BTreeSet::new());
+        for output in generation.each_output() {
+            let namespace = policy.namespace_of(&output.address.namespace);
+            let served = output
+                .kinds()
+                .into_iter()
+                .filter_map(|(api_version, kind)| catalog.find(Gvk::new(&api_version, &kind)));
+            scopes.extend(served.map(|resource| resource.scope(&namespace)));
+        }
+        let uncovered = object.filter(|object| !covers(&scopes, *object));
+        scopes.extend(uncovered.map(|(resource, _)| resource.scope(policy.namespace.as_deref().unwrap_or_default())));
+        let definition =
+            if policy.uid.is_empty() { String::new() } else { self.policy_definition(&policy.key).await? };
+        let merged = |known: Option<Marks>| {
+            if known.as_ref().is_some_and(|known| known.target != target) {
+                return Err(Error::other("what the rule made for its old target is still being released"));
+            }
+            let since = known.as_ref().and_then(|known| known.synchronized_since).unwrap_or_else(Timestamp::now);
+            Ok(Some(Marks {
+                scopes: known.into_iter().flat_map(|known| known.scopes).chain(scopes.iter().cloned()).collect(),
+                target: target.clone(),
+                deletes: generation.synchronizes && !generation.orphans,
+                definition: definition.clone(),
+                synchronized_since: generation.synchronizes.then_some(since),
+            }))
+        };
+        self.ledger.update(&key, merged).await
+    }
+
+    /// The UID of the CRD that holds a stored policy, or a word for one that is going or gone.
+    async fn policy_definition(&self, policy: &str) -> Result<String, Error> {
+        let id = policy_id(policy);
+        let definition = self.context.cluster.definition(Gvk::new(&id.api_version, &id.kind)).await?;
+        Ok(definition.as_ref().map_or(NO_DEFINITION, |it| it.uid()).into())
+    }
+}
+
+const NO_DEFINITION: &str = "gone";
+
+impl Controller for Rules {
+    fn inbox(&self) -> &Inbox {
+        &self.inbox
+    }
+
+    fn feed(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            let (mut policies, mut ledger) = (self.triggers.context.policies.clone(), self.triggers.ledger.entries());
+            let mut known = BTreeSet::new();
+            loop {
+                let set = self.triggers.context.set();
+                let current: BTreeSet<_> = generating(&set)
+                    .map(|(it, rule, _)| (key(&it.key, &rule.name), it.uid.clone(), it.digest))
+                    .collect();
+                let keys: BTreeSet<_> = current.iter().map(|(key, ..)| key).collect();
+                let gone = Vec::from_iter(ledger.borrow().keys().filter(|key| !keys.contains(key)).cloned());
+                gone.iter()
+                    .chain(current.difference(&known).map(|(key, ..)| key))
+                    .for_each(|key| self.inbox.push(key, Lane::Urgent));
+                known = current;
+                tokio::select! {
+                    Ok(()) = policies.changed() => {}
+                    Ok(()) = ledger.changed() => {}
+                    else => std::future::pending().await,
+                }
+            }
+        })
+    }
+
+    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
+        Box::pin(async move {
+            let (Triggers { context, ledger, .. }, (policy_key, name)) =
+                (&*self.triggers, key.split_once(' ').unwrap_or_default());
+            let set = context.set();
+            let policy = set.find(policy_key);
+            let rule =
+                policy.and_then(|policy| Some((policy, policy.rule(name).filter(|it| it.generation().is_some())?)));
+            let target = rule.and_then(|(_, rule)| rule.generation()).map(|it| short_hash(&it.target));
+            let Some(marks) = ledger.get(key).filter(|marks| Some(&marks.target) != target.as_ref()) else {
+                if let Some((policy, rule)) = rule {
+                    self.triggers.note_marks(policy, rule, None).await?;
+                }
+                return Ok(Next::Done);
+            };
+            if policy.is_some_and(|policy| policy.is_broken) {
+                return Ok(Next::Done);
+            }
+            let releases = rule.is_some();
+            if (releases || marks.deletes && self.was_removed(policy_key, name, &marks).await?)
+                && self.clear_page(policy_key, name, &marks, releases).await?
+            {
+                return Ok(Next::After(Duration::ZERO));
+            }
+            ledger.update(key, |_| Ok(None)).await.map(|()| Next::After(Duration::ZERO))
+        })
+    }
+}
+
+impl Rules {
+    /// Whether a rule that is no longer in force was taken away by someone's choice.
+    async fn was_removed(&self, policy: &str, rule: &str, marks: &Marks) -> Result<bool, Error> {
+        let context = &self.triggers.context;
+        let is_from_files = context.policies.borrow().digest.is_empty();
+        if is_from_files || marks.definition.is_empty() {
+            return Ok(is_from_files && marks.definition.is_empty());
+        }
+        let stored = match context.cluster.get(&policy_id(policy)).await {
+            Err(Error::UnknownKind(_)) => return Ok(false),
+            stored => stored?.unwrap_or_default(),
+        };
+        if stored.list(&["spec", "rules"]).iter().any(|it| it.text(&["name"]) == rule && it.get("generate").is_some()) {
+            return Err(Error::other("the rule is stored but not loaded yet"));
+        }
+        let definition = self.triggers.policy_definition(policy).await?;
+        Ok(definition == marks.definition && definition != NO_DEFINITION)
+    }
+
+    /// Deletes a page of what a rule made from `data`, or takes the rule's labels off a page of all that it made.
+    /// False if there was none left.
+    async fn clear_page(&self, policy: &str, rule: &str, marks: &Marks, releases: bool) -> Result<bool, Error> {
+        let selector =
+            labels::selector(policy, rule) + &if releases { String::new() } else { format!(",!{PREFIX}source-kind") };
+        let (cluster, mut outcome) = (&self.triggers.context.cluster, Ok(false));
+        for scope in &marks.scopes {
+            let Some(resource) = cluster.resource_by(|it| it.find(Gvk::new(&scope.api_version, &scope.kind))).await?
+            else {
+                continue;
+            };
+            let mut pages = Pages::of(&resource, &scope.namespace).labelled(selector.clone());
+            loop {
+                let page = match pages.next(cluster).await {
+                    // A rule that never synchronized needs no right to list or update. No label could select what a
+                    // rule with a space in its name made, so it made nothing.
+                    Err(error) if error.has_code(400) || error.has_code(403) && marks.synchronized_since.is_none() => {
+                        None
+                    }
+                    page => page?,
+                };
+                let Some(page) = page else { break };
+                let is_due = |it: &Value| {
+                    Lineage::of(it).is_some_and(|it| it.is_of(policy, rule))
+                        && it.at(&["metadata", "deletionTimestamp"]).is_null()
+                };
+                let mut has_cleared = false;
+                for object in page.into_iter().filter(is_due) {
+                    match self.clear(policy, object, releases).await {
+                        Ok(()) => has_cleared = true,
+                        Err(error) if error.has_code(403) && marks.synchronized_since.is_none() => {}
+                        Err(error) => outcome = Err(error),
+                    }
+                }
+                if has_cleared {
+                    return Ok(true);
+                }
+            }
+        }
+        outcome
+    }
+
+    async fn clear(&self, policy: &str, mut object: Value, releases: bool) -> Result<(), Error> {
+        let (context, id) = (&self.triggers.context, ObjectId::of(&object));
+        self.triggers.index.lock().remove(&id);
+        if releases {
+            for label in ["policy-name", "policy-namespace", "rule-name"] {
+                object.remove_at(&["metadata", "labels"], &format!("{PREFIX}{label}"));
+            }
+            context.cluster.replace(&id, &object).await?;
+        } else {
+            context
+                .cluster
+                .delete(&id, json!({"uid": object.uid(), "resourceVersion": object.resource_version()}))
+                .await?;
+        }
+        let verb = if releases { "update" } else { "delete" };
+        tracing::info!(policy, object = %id, verb, "wrote an object");
+        context.metrics.count_write(policy, verb);
+        Ok(())
+    }
+}

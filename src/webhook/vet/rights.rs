@@ -1,0 +1,287 @@
+//! The rights that a policy's lookups and writes use. The author of a namespaced Policy must hold them, as
+//! lintel's are not on loan. A rule whose writes lintel may not make is refused, and of its other lacks the author
+//! is warned.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures::TryFutureExt;
+use serde_json::{Value, json};
+
+use crate::cluster::{Catalog, Cluster, Error};
+use crate::engine::Request;
+use crate::expr::variables::Text;
+use crate::object::kinds::Gvk;
+use crate::object::{FieldError, FieldPath, Fields};
+use crate::policy::{Body, Check, Content, Generation, Guard, Output, Outputs, Patch, Policy, Rule, Source, Target};
+
+/// What a variable stands for here, as it does in RBAC.
+const ANY: &str = "*";
+
+const GRANT: &str = "grant it with a ClusterRole labelled rbac.kyverno.io/aggregate-to-background-controller=true";
+/// A ClusterRole that was applied together with the policy takes a moment to be aggregated.
+const AGGREGATION: Duration = Duration::from_millis(300);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Right {
+    verb: &'static str,
+    group: String,
+    /// With any subresource after a `/`.
+    resource: String,
+    /// Empty for all.
+    namespace: String,
+    purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Purpose {
+    Write,
+    Lookup,
+    /// lintel's own reading of triggers and of what it made, of which the author learns nothing.
+    Upkeep,
+}
+
+impl Right {
+    fn object(&self) -> String {
+        let place = if self.namespace.is_empty() { String::new() } else { format!(" in namespace {}", self.namespace) };
+        [self.resource.as_str(), &self.group].join(".").trim_end_matches('.').to_owned() + &place
+    }
+}
+
+pub async fn check(
+    policy: &Policy,
+    request: &Request<'_>,
+    cluster: &Cluster,
+    warnings: &mut Vec<String>,
+) -> Result<(), FieldError> {
+    let mut asked = BTreeSet::new();
+    for (index, rule) in policy.rules.iter().enumerate() {
+        let at = FieldPath::of(&["spec", "rules"]).index(index);
+        let failed = |error| FieldError::new(&at, format!("cannot check rights: {error}"));
+        let rights =
+            Vec::from_iter(used_by(policy, rule, &cluster.catalog()).into_iter().filter(|it| asked.insert(it.clone())));
+
+        let lent = rights.iter().filter(|it| policy.namespace.is_some() && it.purpose != Purpose::Upkeep);
+        if let Some(right) = lacking(Some(request.user), lent, cluster).await.map_err(failed)?.first() {
+            let message =
+                format!("the rule would {} {}, which {} may not", right.verb, right.object(), request.username());
+            return Err(FieldError::new(&at, message).help("a Policy can do only what its author can"));
+        }
+        let mut lacks = lacking(None, rights.iter().filter(|it| it.resource != ANY), cluster).await.map_err(failed)?;
+        if lacks.iter().any(|it| it.purpose == Purpose::Write) {
+            tokio::time::sleep(AGGREGATION).await;
+            lacks = lacking(None, lacks.into_iter(), cluster).await.map_err(failed)?;
+        }
+        let mut verbs = BTreeMap::<_, Vec<_>>::new();
+        lacks.iter().for_each(|it| verbs.entry((it.purpose != Purpose::Write, it.object())).or_default().push(it.verb));
+        for ((is_minor, object), mut verbs) in verbs {
+            verbs.dedup();
+            let message =
+                format!("{} requires permissions {} for resource {object}", cluster.username, verbs.join(","));
+            if !is_minor {
+                return Err(FieldError::new(&at.key(rule.body.rule_type()), message).help(GRANT));
+            }
+            warnings.push(format!("rule {}: {message}; {GRANT}", rule.name));
+        }
+    }
+    Ok(())
+}
+
+async fn lacking<'r>(
+    user: Option<&Value>,
+    rights: impl Iterator<Item = &'r Right>,
+    cluster: &Cluster,
+) -> Result<Vec<&'r Right>, Error> {
+    let questions: Vec<_> =
+        rights.map(|right| holds(user, right, cluster).map_ok(move |holds| (!holds).then_some(right))).collect();
+    Ok(futures::future::try_join_all(questions).await?.into_iter().flatten().collect())
+}
+
+/// Without a user, it asks about lintel itself.
+async fn holds(
+    user: Option<&Value>,
+    Right { verb, group, resource, namespace, .. }: &Right,
+    cluster: &Cluster,
+) -> Result<bool, Error> {
+    let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+    let attributes =
+        json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource, "namespace": namespace});
+    let mut spec = json!({"resourceAttributes": attributes});
+    let fields = [("user", "username"), ("groups", "groups"), ("uid", "uid"), ("extra", "extra")];
+    spec.map_mut(&[])
+        .extend(user.into_iter().flat_map(|user| fields.map(|(field, key)| (field.into(), user.at(&[key]).clone()))));
+    let kind = if user.is_some() { "SubjectAccessReview" } else { "SelfSubjectAccessReview" };
+    let review = cluster.create(&json!({"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec})).await?;
+    Ok(review.at(&["status", "allowed"]) == true)
+}
+
+fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Right> {
+    let mut survey = Survey { catalog, home: policy.namespace.clone().unwrap_or_default(), rights: BTreeSet::new() };
+    survey.guard(&rule.guard);
+    let mut trigger_verbs: &[_] = &[];
+    match &rule.body {
+        Body::Validate(validation) => survey.check(&validation.check),
+        Body::Mutate(patch) => survey.patch(patch),
+        Body::MutateExisting(mutation) => {
+            trigger_verbs = if mutation.runs_on_policy_update { &["get", "list"] } else { &["get"] };
+            survey.patch(&mutation.patch);
+            for Target { address, guard, .. } in &mutation.targets {
+                let (kind, namespace) = (
+                    (address.api_version.sketch(ANY), address.kind.sketch(ANY)),
+                    policy.namespace_of(&address.namespace),
+                );
+                survey.guard(guard).kind(&["get", "update"], &kind, &namespace, Purpose::Write);
+            }
+        }
+        Body::Generate(generation) => {
+            trigger_verbs =
+                if generation.synchronizes || generation.covers_existing { &["get", "list"] } else { &["get"] };
+            generation.each_output().into_iter().for_each(|output| survey.output(policy, generation, output));
+            if let Outputs::ForEach(loops) = &generation.outputs {
+                loops.iter().fold(&mut survey, |survey, each| survey.guard(&each.guard));
+            }
+        }
+        _ => {}
+    }
+    for trigger in catalog.listable(rule.matches.kinds().filter(|it| !it.kind.contains(ANY))) {
+        survey.add(trigger_verbs, &trigger.group, &trigger.plural, &survey.home.clone(), Purpose::Upkeep);
+    }
+    survey.rights
+}
+
+struct Survey<'a> {
+    catalog: &'a Catalog,
+    /// The namespace of a Policy.
+    home: String,
+    rights: BTreeSet<Right>,
+}
+
+impl Survey<'_> {
+    fn add(&mut self, verbs: &[&'static str], group: &str, resource: &str, namespace: &str, purpose: Purpose) {
+        let known = |part: &str| if part.contains(ANY) { ANY.into() } else { part.to_owned() };
+        let right = |verb: &&'static str| Right {
+            verb,
+            group: known(group),
+            resource: known(resource),
+            namespace: namespace.into(),
+            purpose,
+        };
+        self.rights.extend(verbs.iter().map(right));
+    }
+
+    fn look_up(&mut self, verb: &'static str, group: &str, resource: &str) {
+        self.add(&[verb], group, resource, &self.home.clone(), Purpose::Lookup);
+    }
+
+    fn kind(
+        &mut self,
+        verbs: &[&'static str],
+        (api_version, kind): &(String, String),
+        namespace: &str,
+        purpose: Purpose,
+    ) {
+        let (kind, subresource) = kind.split_once('/').unwrap_or((kind, ""));
+        match self.catalog.find(Gvk::new(api_version, kind)) {
+            Some(found) => {
+                let resource = [found.plural.as_str(), subresource].join("/");
+                self.add(
+                    verbs,
+                    &found.group,
+                    resource.trim_end_matches('/'),
+                    &found.scope(namespace).namespace,
+                    purpose,
+                )
+            }
+            None => self.add(verbs, ANY, ANY, namespace, purpose),
+        }
+    }
+
+    fn output(&mut self, policy: &Policy, generation: &Generation, output: &Output) {
+        let mut verbs = vec!["get", "create"];
+        verbs.extend(["update", "delete", "list"].into_iter().filter(|_| generation.synchronizes));
+        verbs.extend(generation.uses_server_side_apply.then_some("patch"));
+        let namespace = policy.namespace_of(&output.address.namespace);
+        for (api_version, kind) in output.kinds() {
+            let kind = &(api_version, kind.split('/').next().unwrap_or_default().to_owned());
+            self.kind(&verbs, kind, &namespace, Purpose::Write);
+            self.kind(generation.synchronizes.then_some("watch").as_slice(), kind, &namespace, Purpose::Upkeep);
+            if let Some(source) = output.source_namespace() {
+                let verb = if matches!(output.content, Content::Clone { .. }) { "get" } else { "list" };
+                self.kind(&[verb], kind, &policy.namespace_of(source), Purpose::Lookup);
+            }
+        }
+    }
+
+    fn guard(&mut self, guard: &Guard) -> &mut Self {
+        for entry in &guard.context {
+            match &entry.source {
+                Source::ConfigMap { .. } => self.look_up("get", "", "configmaps"),
+                Source::Api { path, body } => self.path(path, body.is_some()),
+                _ => {}
+            }
+        }
+        self
+    }
+
+    /// A variable may hold slashes, so what follows one could be any part of the path.
+    fn path(&mut self, path: &Text, is_post: bool) {
+        let path = path.sketch(ANY);
+        let path = percent_encoding::percent_decode_str(path.split_once('?').map_or(&path, |(path, _)| path))
+            .decode_utf8_lossy();
+        let segments: Vec<_> = path.split('/').filter(|segment| !segment.is_empty()).collect();
+        let (group, rest) = match segments.as_slice() {
+            ["api", version, rest @ ..] if !version.contains(ANY) => ("", rest),
+            ["apis", group, version, rest @ ..] if !version.contains(ANY) => (*group, rest),
+            _ => (ANY, &[ANY][..]),
+        };
+        let (verb, resource) = match rest {
+            ["namespaces", _, resource, rest @ ..] | [resource, rest @ ..] => match rest {
+                [] => ("list", (*resource).to_owned()),
+                [_] => ("get", (*resource).to_owned()),
+                [_, subresource, ..] => ("get", format!("{resource}/{subresource}")),
+            },
+            [] => return,
+        };
+        self.look_up(if is_post { "create" } else { verb }, group, &resource);
+    }
+
+    fn check(&mut self, check: &Check) {
+        if let Check::ForEach(loops) = check {
+            loops.iter().for_each(|each| self.guard(&each.guard).check(&each.body));
+        }
+    }
+
+    fn patch(&mut self, patch: &Patch) {
+        if let Patch::ForEach(loops) = patch {
+            loops.iter().for_each(|each| self.guard(&each.guard).patch(&each.body));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::tests::policy_set;
+
+    #[test]
+    fn a_path_asks_for_the_right_that_it_could_use() {
+        let cases = [
+            ("/api/v1/namespaces/{{ request.namespace }}/secrets", "list  secrets"),
+            ("/apis/apps/v1/namespaces/shop/deployments/web/scale?a=b", "get apps deployments/scale"),
+            ("/api/v1/namespaces/shop/%73ecrets/a", "get  secrets"),
+            ("/api/v1/namespaces/shop/{{ request.name }}", "list  *"),
+            ("{{ request.name }}", "list * *"),
+        ];
+        for (path, wanted) in cases {
+            let each = format!("list: a, context: [{{name: v, apiCall: {{urlPath: '{path}'}}}}], deny: {{}}");
+            let set = policy_set(&format!(
+                "{{name: r, match: {{resources: {{kinds: [Pod]}}}}, validate: {{foreach: [{{{each}}}]}}}}"
+            ));
+            let rights = used_by(&set.policies()[0], &set.policies()[0].rules[0], &Catalog::default());
+            assert_eq!(
+                Vec::from_iter(rights.iter().map(|it| format!("{} {} {}", it.verb, it.group, it.resource))),
+                [wanted]
+            );
+        }
+    }
+}
