@@ -54,6 +54,8 @@ spec:
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
+            default:
+              state: Pending
             type: object
             x-kubernetes-preserve-unknown-fields: true
         required:

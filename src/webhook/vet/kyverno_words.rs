@@ -27,7 +27,7 @@ pub fn refusal(fault: &FieldError, document: &Value) -> String {
 fn exclusion_faults(fault: &FieldError, document: &Value) -> Option<String> {
     let steps = fault.path.steps();
     let start = steps.iter().position(|step| matches!(step, Step::Key(key) if key == "podSecurity"))?;
-    let length = start + steps.iter().skip(start).position(|step| matches!(step, Step::Index(_)))?;
+    let length = start + steps.iter().skip(start).position(|step| !matches!(step, Step::Key(_)))?;
     let list = FieldPath::from_iter(steps.iter().take(length).cloned());
     let worded = |(index, exclusion): (usize, &Value)| {
         let mut alone = document.clone();
