@@ -11,6 +11,7 @@ mod apply;
 mod availability;
 mod chart;
 mod cluster;
+mod generate;
 mod layout;
 mod monitoring;
 mod serve;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Installed, TeamRule, assert_has, eventually, policy, yaml};
+use crate::support::{Installed, TeamRule, WIDGETS, assert_has, eventually, policy, yaml};
 
 const VALIDATING: &str = "validatingwebhookconfiguration lintel-resource-validating-webhook-cfg";
 
@@ -57,11 +57,7 @@ fn a_policys_life_from_refused_to_in_force_to_deleted() {
 fn lookups_and_discovery_follow_the_cluster() {
     let cluster = Installed::with("");
     cluster.kubectl("create configmap limits --from-literal=most=1").ok();
-    let definition =
-        "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com},
-        spec: {group: example.com, scope: Namespaced, names: {kind: Widget, plural: widgets},
-            versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}";
-    cluster.apply(definition).ok();
+    cluster.apply(WIDGETS).ok();
     cluster.kubectl("wait --for=condition=Established crd/widgets.example.com").ok();
     let entry = "{apiVersion: kyverno.io/v2, kind: GlobalContextEntry, metadata: {name: accounts},
         spec: {kubernetesResource: {version: v1, resource: serviceaccounts, namespace: default}}}";

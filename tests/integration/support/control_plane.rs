@@ -19,6 +19,10 @@ impl ControlPlane {
         run(Command::new(project("scripts/control-plane")).arg(verb).arg(self.0.root()), "")
     }
 
+    pub fn outage(&self, seconds: u8) {
+        run(Command::new(project("scripts/control-plane")).arg("outage").arg(self.0.root()).arg(seconds.to_string()), "").ok();
+    }
+
     pub fn kubeconfig(&self) -> String {
         self.0.path("kubeconfig").display().to_string()
     }

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::process::Command;
 
-use super::{ControlPlane, Folder, LINTEL, Ran, fetch, project, run, sum_of, tool};
+use super::{ControlPlane, Folder, LINTEL, Ran, eventually, fetch, policy, project, run, sum_of, tool};
 
 pub struct Installed(ControlPlane);
 
@@ -38,6 +38,30 @@ impl Installed {
         let pid = self.folder().read(&format!("{replica}.pid"));
         run(Command::new("sh").arg("-c").arg(format!("kill -KILL {pid}")), "").ok();
         self.kubectl(&format!("delete endpointslice {replica} -n lintel")).ok();
+    }
+
+    /// Makes changes that lintel hears nothing of, and starts it again.
+    pub fn while_down(&self, change: impl FnOnce()) {
+        self.crash("lintel");
+        self.kubectl("delete validatingwebhookconfigurations,mutatingwebhookconfigurations --all").ok();
+        let probe = policy("probe", "", "Pod", "validate: {deny: {}}");
+        eventually("the webhooks to go", || (self.kubectl_with("create --dry-run=server -f -", &probe).code == 0).then_some(()));
+        change();
+        self.script("restart", "").ok();
+    }
+
+    /// Gives lintel every right to some resources.
+    pub fn grant(&self, resources: &str) {
+        let name = resources.replace(',', "-");
+        self.kubectl(&format!("create clusterrole {name} --verb * --resource {resources}")).ok();
+        self.kubectl(&format!("create clusterrolebinding {name} --clusterrole {name} --serviceaccount lintel:lintel")).ok();
+    }
+
+    /// Waits for an event that holds all of `parts`.
+    #[track_caller]
+    pub fn awaits_event(&self, parts: &[&str]) {
+        let is_it = |line: &str| parts.iter().all(|part| line.contains(part));
+        eventually(&format!("an event with {parts:?}"), || self.kubectl("get events -A").ok().lines().any(is_it).then_some(()));
     }
 
     /// The port named `https` or `metrics`.
