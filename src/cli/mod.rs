@@ -1,6 +1,7 @@
 //! The command line: one subcommand a file or folder. Data goes to standard output, all else to standard error.
 
 mod apply;
+mod dryrun;
 mod jp;
 mod offline;
 mod recover;
@@ -31,6 +32,8 @@ enum Command {
     Apply(Box<apply::Arguments>),
     /// Check that policies give the results that test files expect
     Test(test::Arguments),
+    /// Show what a ConfigurationPolicy would find, and change
+    Dryrun(Box<dryrun::Arguments>),
     /// Try JMESPath expressions
     #[command(subcommand)]
     Jp(jp::Command),
@@ -66,6 +69,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Recover(arguments) => runtime()?.block_on(recover::run(arguments)).map(|()| ExitCode::SUCCESS),
         Command::Apply(arguments) => apply::run(&arguments),
         Command::Test(arguments) => test::run(&arguments),
+        Command::Dryrun(arguments) => dryrun::run(&arguments),
         Command::Jp(command) => jp::run(command).map(|()| ExitCode::SUCCESS),
         Command::Completion { shell } => {
             let mut script = Vec::new();

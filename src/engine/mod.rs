@@ -4,7 +4,7 @@
 //! not known yet comes back as a [`Need`].
 
 mod conditions;
-mod configure;
+pub mod configure;
 mod context;
 mod exceptions;
 mod finding;

@@ -4,6 +4,7 @@ pub mod assertion;
 pub mod jmespath;
 pub mod regexp;
 mod runtime;
+pub mod template;
 pub mod variables;
 
 pub use self::runtime::{Error, Runtime};

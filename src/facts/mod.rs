@@ -18,6 +18,10 @@ use crate::object::ObjectId;
 
 /// The most bytes that one lookup may answer with.
 pub const LARGEST_ANSWER: usize = 10_000_000;
+/// The Secret with the keys to a ConfigurationPolicy's encrypted values.
+pub const KEY_SECRET: &str = "policy-encryption-key";
+/// The failure of a lookup that was to be kept current by a watch, if its kind cannot be watched.
+pub const UNWATCHABLE: &str = "watch not supported on this resource";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Lookup {
@@ -37,6 +41,13 @@ pub enum Lookup {
     Roles { user: String, groups: Vec<String> },
     /// The list of addresses that a host name resolves to.
     Host(String),
+    /// `{plural, namespaced}` for a kind that is served, and null for one that is not.
+    Kind { api_version: String, kind: String },
+    /// What the API server would store if the object were replaced by this JSON. A refusal is an answer too: a
+    /// `Status` with its `code` and `message`.
+    DryRun { id: ObjectId, object: String },
+    /// The Secret [`KEY_SECRET`] of this namespace, or null. It is in the cluster of the policies, not of their objects.
+    EncryptionKey(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -59,6 +70,9 @@ impl Lookup {
             Self::Global(_) => "global",
             Self::Roles { .. } => "roles",
             Self::Host(_) => "host",
+            Self::Kind { .. } => "kind",
+            Self::DryRun { .. } => "dry-run",
+            Self::EncryptionKey(_) => "object",
         }
     }
 }
@@ -100,6 +114,8 @@ pub struct Facts {
     pub default_registry: Option<Arc<str>>,
     /// Whether a namespaced Policy may call a service.
     pub policies_may_call: bool,
+    /// The functions that Go templates may not call.
+    pub denied_functions: Vec<String>,
     seed: OnceLock<Option<[u8; 32]>>,
     known: HashMap<Lookup, Answer>,
 }
@@ -114,6 +130,7 @@ impl Facts {
             stand_ins: StandIns::default(),
             default_registry: None,
             policies_may_call: false,
+            denied_functions: Vec::new(),
             seed: OnceLock::new(),
             known: HashMap::new(),
         }

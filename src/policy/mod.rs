@@ -41,6 +41,8 @@ pub struct Policy {
     pub emits_warnings: bool,
     pub webhook: Webhook,
     pub report: Report,
+    /// The whole of a ConfigurationPolicy. Its `rules` are only its part in admission.
+    pub configuration: Option<std::sync::Arc<configuration::ConfigurationPolicy>>,
 }
 
 /// How the API server is to call lintel for a policy.

@@ -12,6 +12,7 @@ mod availability;
 mod chart;
 mod cluster;
 mod generate;
+mod dryrun;
 mod layout;
 mod monitoring;
 mod serve;

@@ -5,10 +5,11 @@ use std::net::ToSocketAddrs;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::cluster::lookups::Resolver;
-use crate::facts::{Answer, Facts, Lookup, Need};
+use crate::facts::{Answer, Facts, KEY_SECRET, Lookup, Need};
+use crate::object::kinds::{self, Gvk};
 use crate::object::{Fields, ObjectId};
 
 #[derive(Default)]
@@ -60,6 +61,21 @@ impl World {
                 .unwrap_or_default(),
             (Lookup::List { api_version, kind, namespace }, _) => {
                 self.objects.iter().filter(|it| is(it, api_version, kind, namespace)).cloned().collect()
+            }
+            (Lookup::Kind { api_version, kind }, _) => {
+                let group = Gvk::new(api_version, kind).group;
+                match kinds::built_in().find(|it| it.group == group && it.kind == kind) {
+                    Some(known) => json!({"plural": known.plural(), "namespaced": known.namespaced}),
+                    // Any other kind counts as served. Those of its objects that were given without a namespace are
+                    // in `default`.
+                    None => {
+                        let is_elsewhere = |it: &Value| is(it, api_version, kind, "") && it.namespace() != "default";
+                        json!({"plural": kind.to_lowercase(), "namespaced": self.objects.iter().any(is_elsewhere)})
+                    }
+                }
+            }
+            (Lookup::EncryptionKey(namespace), _) => {
+                return self.answer(&Lookup::Object(ObjectId::new("v1", "Secret", namespace, KEY_SECRET)));
             }
             (Lookup::Host(host), _) => {
                 let addresses =

@@ -1,6 +1,7 @@
 //! Answers what rules need, and runs them again until they need nothing.
 
 mod global;
+mod live;
 mod mirror;
 mod roles;
 mod service;
@@ -15,13 +16,13 @@ use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
 
 use self::global::Globals;
+pub use self::live::answer_live;
 use self::mirror::{Keep, Mirrors, Selection};
 pub use self::service::Outbound;
 use super::api::JSON;
 use super::settings::Settings;
 use super::{Cluster, Error};
 use crate::facts::{Answer, Facts, LARGEST_ANSWER, Lookup, Need};
-use crate::object::kinds::Gvk;
 use crate::object::{Fields, ObjectId};
 use crate::telemetry::Metrics;
 
@@ -120,14 +121,12 @@ impl Resolver {
             (_, None) => Err(Error::other("lintel has joined no cluster; start it with --kubeconfig or --in-cluster")),
             (Lookup::Object(id), Some(cluster)) => self.object(cluster, id).await,
             (Lookup::NamespaceLabels(name), Some(cluster)) => self.namespace_labels(cluster, name).await,
-            (Lookup::List { api_version, kind, namespace }, Some(cluster)) => {
-                list(cluster, Gvk::new(api_version, kind), namespace).await
-            }
             (Lookup::Api { path, body }, Some(cluster)) => api(cluster, path, body.clone()).await.map(Arc::new),
             (Lookup::Global(name), Some(cluster)) => self.global(cluster, name).await,
             (Lookup::Roles { user, groups }, Some(cluster)) => {
                 roles::of(&self.mirrors, cluster, user, groups).await.map(Arc::new)
             }
+            (_, Some(cluster)) => return answer_live(cluster, lookup).await,
         };
         answer.map_err(|error| error.to_string())
     }
@@ -176,19 +175,4 @@ async fn api(cluster: &Cluster, path: &str, body: Option<String>) -> Result<Valu
             LARGEST_ANSWER,
         )
         .await
-}
-
-async fn list(cluster: &Cluster, gvk: Gvk<'_>, namespace: &str) -> Result<Arc<Value>, Error> {
-    let (mut items, mut bytes) = (Vec::new(), 0);
-    let take = |page: Vec<Value>| {
-        bytes += page.iter().map(|item| item.to_string().len()).sum::<usize>();
-        items.extend(page);
-        if bytes > LARGEST_ANSWER {
-            Err(Error::Other(format!("the list is over the limit of {LARGEST_ANSWER} bytes; name a namespace")))
-        } else {
-            Ok(())
-        }
-    };
-    cluster.list(&cluster.resource(gvk).await?, namespace, take).await?;
-    Ok(Value::Array(items).into())
 }

@@ -5,6 +5,7 @@ mod merge;
 mod repair;
 #[cfg(test)]
 mod tests;
+mod unified;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
@@ -12,6 +13,7 @@ use serde_json::{Map, Value};
 
 use self::equivalence::Equivalence;
 pub use self::repair::repair;
+pub use self::unified::unified_diff;
 use super::{Difference, Wanted, diff};
 use crate::object::{FieldPath, Fields, NULL, json};
 
@@ -29,7 +31,7 @@ pub enum Compliance {
 }
 
 /// A partial object, and how an object must stand to it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Template {
     pub definition: Value,
     pub compliance: Compliance,
@@ -50,6 +52,7 @@ pub struct Comparison {
 impl Template {
     /// Compares an object that the template names.
     pub fn compare(&self, found: &Value) -> Result<Comparison, String> {
+        self.check_labels()?;
         let mut comparison = Comparison { candidate: found.clone(), ..Comparison::default() };
         for (key, _) in self.compared() {
             let compliance = if key == "metadata" { self.metadata_compliance } else { self.compliance };
@@ -89,7 +92,7 @@ impl Template {
             return Ok(Vec::from_iter((is_named || self.matches(found)).then_some(offence)));
         }
         if self.is_additive() {
-            return Ok(repair::shortfalls(self, found));
+            return self.check_labels().map(|()| repair::shortfalls(self, found));
         }
         let Comparison { candidate, differs, .. } = self.compare(found)?;
         let mut differences = if differs { diff(found, &candidate) } else { Vec::new() };
@@ -100,6 +103,27 @@ impl Template {
     /// Whether complying never takes anything away, so that [`repair`] can bring it about.
     pub fn is_additive(&self) -> bool {
         self.compliance == Compliance::MustHave && self.metadata_compliance == Compliance::MustHave
+    }
+
+    fn check_labels(&self) -> Result<(), String> {
+        for (field, word) in [("annotations", "annotation"), ("labels", "label")] {
+            for (key, value) in self.definition.entries(&["metadata", field]) {
+                let go_type = match value {
+                    Value::Null | Value::String(_) => continue,
+                    Value::Bool(_) => "bool",
+                    Value::Number(number) if number.is_f64() => "float64",
+                    Value::Number(_) => "int64",
+                    Value::Array(_) => "[]interface {}",
+                    Value::Object(_) => "map[string]interface {}",
+                };
+                return Err(format!(
+                    "invalid {word}, error: contains non-string value in the map under key {key:?}: {} is of the type \
+                     {go_type}, expected string",
+                    json::printed(value)
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn compared(&self) -> impl Iterator<Item = (&String, &Value)> {
@@ -159,6 +183,18 @@ impl Template {
         }
         (wanted, live)
     }
+}
+
+/// `object` without what any write changes, so that it can be compared with the answer to a dry run.
+pub fn without_bookkeeping(object: &Value) -> Value {
+    let mut object = object.clone();
+    object.remove_at(&["metadata"], "managedFields");
+    object.remove_at(&["metadata"], "generation");
+    object.remove_at(&["metadata", "annotations"], LAST_APPLIED);
+    if object.entries(&["metadata", "annotations"]).next().is_none() {
+        object.remove_at(&["metadata"], "annotations");
+    }
+    object
 }
 
 fn belongs_to_the_server(object: &Value, key: &str) -> bool {

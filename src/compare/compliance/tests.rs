@@ -65,6 +65,16 @@ fn a_repaired_object_complies() {
     }
 }
 
+#[test]
+fn a_diff_keeps_the_longest_common_block() {
+    let object = |items: &str| json!({"metadata": {"name": "a"}, "z": Vec::from_iter(items.chars())});
+    let diff = unified_diff(&object("abcdefghijkl"), &object("abcdefghiJkl"));
+    let hunk = "@@ -8,9 +8,9 @@\n - e\n - f\n - g\n - h\n - i\n-- j\n+- J\n - k\n - l\n \n";
+    assert_eq!(diff, format!("--- a : existing\n+++ a : updated\n{hunk}"));
+    // The fewest edits would keep `a`, `b` and `c`.
+    assert!(unified_diff(&object("apbqcde"), &object("dearbsc")).contains("-- c\n - d\n - e\n+- a\n"));
+}
+
 /// Cases recorded from the upstream controller, in a file that `OCM_COMPARE_CASES` names.
 #[test]
 #[ignore = "needs a file of upstream cases; see CONTRIBUTING.md"]
@@ -73,7 +83,7 @@ fn recorded_upstream_cases() {
     let cases = json::parse(&file).unwrap();
     let (mut checked, mut wrong) = (0, Vec::new());
     for case in cases.list(&["cases"]) {
-        let Some(outcome) = run_recorded(case) else { continue };
+        let outcome = run_recorded(case);
         checked += 1;
         for (key, wanted) in case.entries(&["expect"]).filter(|(key, wanted)| outcome[*key] != **wanted) {
             wrong.push(format!("{} {key}: wanted {wanted}, got {}", case["id"], outcome[key]));
@@ -83,14 +93,13 @@ fn recorded_upstream_cases() {
     assert!(checked > 0 && wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
-/// `None` for the cases about a controller's status text.
-fn run_recorded(case: &Value) -> Option<Value> {
+fn run_recorded(case: &Value) -> Value {
     let compliance = Compliance::deserialize(&case["complianceType"]).unwrap_or(MustHave);
     let metadata_compliance = Compliance::deserialize(&case["metadataComplianceType"]).unwrap_or(compliance);
     let wanted = Template { definition: case["desired"].clone(), compliance, metadata_compliance };
     let (merged, found) = (&case["merged"], &case["existing"]);
     let mut mode = if case["lenient"] == true { Equivalence::lenient() } else { Equivalence::strict() };
-    Some(match case.text(&["op"]) {
+    match case.text(&["op"]) {
         "mergeMap" | "mergeList" => {
             let wanted = Template { definition: json!({"k": wanted.definition}), ..wanted };
             json!({"merged": wanted.compare_key("k", &json!({"k": found}), compliance, &mut mode).unwrap().0})
@@ -113,7 +122,8 @@ fn run_recorded(case: &Value) -> Option<Value> {
                 "absentKey": absent_key,
             }),
         },
-        "diff" | "message" => return None,
+        "diff" => json!({"diff": unified_diff(found, &case["updated"])}),
+        "message" => crate::engine::configure::tests::fold_recorded(case),
         other => panic!("unknown op {other}"),
-    })
+    }
 }

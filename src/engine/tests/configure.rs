@@ -68,3 +68,27 @@ fn all_else_only_warns() {
         assert!(!run(&set, Phase::Validate, &written).findings[0].reasons().concat().contains("hunter2"));
     }
 }
+
+#[test]
+fn templates_are_rendered_for_the_request_and_secrets_only_warn() {
+    let answer = |_: &Lookup| Ok(json!({"data": {"k": "hunter2"}}).into());
+    let reading = |function: &str| {
+        let fields =
+            format!(r#"{{spec: {{a: '{{{{ .ObjectName }}}}-{{{{ {function} .ObjectNamespace "c" "k" }}}}'}}}}"#);
+        configuration(&template("musthave", &fields), "{}")
+    };
+    let (open, secret, written) = (reading("fromConfigMap"), reading("fromSecret"), create(pod("{}")));
+    assert_eq!(settle(&open, Phase::Mutate, &written, answer).0.patched, Some(pod("{spec: {a: web-hunter2}}")));
+    let warned = settle(&secret, Phase::Mutate, &written, answer).0;
+    assert_eq!(told(&warned), ["fail: Pod shop/web is not as specified"]);
+    assert!(warned.patched.is_none() && !warned.findings[0].enforces && warned.findings[0].reasons().is_empty());
+}
+
+#[test]
+fn raw_text_acts_on_the_kinds_that_it_spells_out() {
+    let raw = "{{ range list `web` `db` }}\n- complianceType: mustnothave\n  objectDefinition:\n    apiVersion: v1\n    \
+               kind: Pod\n    metadata:\n      name: {{ . }}\n{{ end }}";
+    let set = configuration("", &json!({"spec": {"object-templates": null, "object-templates-raw": raw}}).to_string());
+    assert_eq!(denials(&set, &create(pod("{}"))), [true]);
+    assert!(denials(&set, &create(pod("{metadata: {name: other}}"))).is_empty());
+}

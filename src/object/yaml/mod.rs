@@ -6,7 +6,7 @@ mod write;
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
-pub use self::write::write;
+pub use self::write::{write, write_unfolded};
 use super::{FieldPath, MAX_DEPTH, json};
 
 #[derive(Debug, thiserror::Error)]

@@ -10,19 +10,28 @@ use crate::object::json;
 const WIDTH: usize = 80;
 
 pub fn write(value: &Value) -> String {
-    let mut out = Writer::default();
-    out.node(value, 0);
-    out.end_line();
-    out.text
+    Writer::default().document(value)
+}
+
+/// As `yaml.v3` writes it: lists are indented, and no line is folded.
+pub fn write_unfolded(value: &Value) -> String {
+    Writer { is_unfolded: true, ..Writer::default() }.document(value)
 }
 
 #[derive(Default)]
 struct Writer {
     text: String,
     column: usize,
+    is_unfolded: bool,
 }
 
 impl Writer {
+    fn document(mut self, value: &Value) -> String {
+        self.node(value, 0);
+        self.end_line();
+        self.text
+    }
+
     fn put(&mut self, text: &str) {
         self.text.push_str(text);
         self.column += text.chars().count();
@@ -48,7 +57,9 @@ impl Writer {
     fn node(&mut self, value: &Value, indent: usize) {
         match value {
             Value::Object(map) if !map.is_empty() => {
-                for (position, (key, value)) in map.iter().enumerate() {
+                let mut entries = Vec::from_iter(map);
+                entries.sort_by_cached_key(|(key, _)| natural_order(key));
+                for (position, (key, value)) in entries.into_iter().enumerate() {
                     if position > 0 {
                         self.new_line(indent);
                     }
@@ -73,8 +84,9 @@ impl Writer {
     fn entry(&mut self, key: &str, value: &Value, indent: usize) {
         self.string(key, None);
         self.put(":");
-        let inner = if value.as_array().is_some_and(|items| !items.is_empty()) { indent } else { indent + 2 };
-        if inner == indent || value.as_object().is_some_and(|map| !map.is_empty()) {
+        let has_items = value.as_array().is_some_and(|items| !items.is_empty());
+        let inner = if has_items && !self.is_unfolded { indent } else { indent + 2 };
+        if has_items || value.as_object().is_some_and(|map| !map.is_empty()) {
             self.new_line(inner);
         } else {
             self.put(" ");
@@ -100,6 +112,7 @@ impl Writer {
     }
 
     fn folded(&mut self, text: &str, indent: Option<usize>) {
+        let indent = indent.filter(|_| !self.is_unfolded);
         let mut words = text.split(' ').peekable();
         let mut previous = words.next().unwrap_or_default();
         self.put(previous);
@@ -144,6 +157,21 @@ impl Writer {
     }
 }
 
+/// Go sorts keys with signs before numbers before letters, and `a9` before `a10`.
+fn natural_order(key: &str) -> Vec<(u8, u64, usize)> {
+    let mut parts = Vec::new();
+    for c in key.chars() {
+        match (c.to_digit(10).map(u64::from), parts.last_mut()) {
+            (Some(digit), Some((1, number, length))) => {
+                (*number, *length) = (u64::saturating_mul(*number, 10).saturating_add(digit), *length + 1);
+            }
+            (Some(digit), _) => parts.push((1, digit, 1)),
+            (None, _) => parts.push((if c.is_alphabetic() { 2 } else { 0 }, c.into(), 0)),
+        }
+    }
+    parts
+}
+
 fn needs_escape(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}')
 }
@@ -184,6 +212,13 @@ mod tests {
             "word ".repeat(15)
         );
         assert_eq!(write(&value), wanted);
+    }
+
+    #[test]
+    fn keys_are_in_natural_order_and_lists_may_be_indented() {
+        let long = "word ".repeat(20) + "end";
+        let value = json!({"a10": [{"b": long}], "a9": "{{ c }}", "a_": 1});
+        assert_eq!(write_unfolded(&value), format!("a_: 1\na9: '{{{{ c }}}}'\na10:\n  - b: {long}\n"));
     }
 
     #[test]

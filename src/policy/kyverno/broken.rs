@@ -37,6 +37,7 @@ pub fn broken(document: &Value, fault: &FieldError) -> Policy {
             ..Webhook::default()
         },
         report: Report::default(),
+        configuration: None,
     }
 }
 

@@ -76,6 +76,7 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
         is_broken: false,
         digest: super::digest(document),
         rules,
+        configuration: None,
         admission: spec.admission != Some(false),
         background: spec.background != Some(false),
         applies_one_rule: spec.apply_rules == ApplyRules::One,

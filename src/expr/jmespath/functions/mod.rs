@@ -4,7 +4,7 @@
 
 mod collections;
 mod encoding;
-mod go_time;
+pub mod go_time;
 mod math;
 mod network;
 mod random;
