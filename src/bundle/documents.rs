@@ -1,72 +1,69 @@
 //! Documents that are read but not yet parsed. Parsed, an object takes twenty times the room of its text, so a
 //! caller that is done with each one at once need never hold them all.
 
-use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
 
 use rayon::prelude::*;
 use serde_json::Value;
 
-use super::origin::Source;
-use super::{Bundle, Error, Item, Origin, STDIN, files};
+use super::files::{self, Input};
+use super::origin::Piece;
+use super::{Bundle, Error, Item, Origin, STDIN};
 use crate::object::kinds::{Gvk, KindSelector};
-use crate::object::yaml::{self, Repeats};
+use crate::object::yaml::Repeats;
 use crate::object::{FieldError, FieldPath, Fields, json};
 use crate::policy::kyverno::check_kind;
 
 #[derive(Default)]
 pub struct Documents {
-    pieces: Vec<Piece>,
+    documents: Vec<Document>,
     warnings: Vec<Error>,
 }
 
-struct Piece {
-    source: Arc<Source>,
-    bytes: Range<usize>,
-    first_line: usize,
+enum Document {
+    Written(Piece),
+    /// The objects of a kustomization depend on each other, so they are all made at once.
+    Rendered(Box<Item>),
 }
 
 impl Documents {
     pub fn read(paths: &[impl AsRef<Path>]) -> Result<Self, Error> {
-        let mut documents = Self::default();
-        for file in files::files_in(paths)? {
-            if file.file_stem().is_some_and(|stem| stem == "kustomization") {
-                let message = "lintel does not render kustomizations; any files beside this one are read as they are";
-                documents.warnings.push(Error::in_file(&file, message));
-            } else {
-                documents.add(&file.to_string_lossy(), files::text_of(&file)?);
+        let mut all = Self::default();
+        for input in files::inputs(paths)? {
+            match input {
+                Input::File(file) => all.add(&file.to_string_lossy(), files::text_of(&file)?),
+                Input::Kustomization(folder) => {
+                    all.documents.extend(super::render(&folder)?.into_iter().map(|it| Document::Rendered(it.into())));
+                }
+                Input::UnusedComponent(folder) => {
+                    all.warnings.push(Error::in_file(&folder, "passed over a Component that no kustomization uses"));
+                }
             }
         }
-        Ok(documents)
+        Ok(all)
     }
 
     pub fn add(&mut self, name: &str, text: String) {
-        let source = Arc::new(Source { name: if name == STDIN { "standard input".into() } else { name.into() }, text });
-        let stream = source.text.trim_start_matches('\u{FEFF}');
-        let mut end = source.text.len() - stream.len();
-        for yaml::Document { text, first_line } in yaml::split(stream) {
-            end += text.len();
-            self.pieces.push(Piece { source: source.clone(), bytes: end - text.len()..end, first_line });
-        }
+        let name = if name == STDIN { "standard input" } else { name };
+        self.documents.extend(Piece::all(name, text).into_iter().map(Document::Written));
     }
 
     pub fn count(&self) -> usize {
-        self.pieces.len()
+        self.documents.len()
     }
 
     /// On this thread alone, so that a server starts none for it.
     pub fn items(self, repeats: Repeats) -> Result<Bundle, Error> {
-        let items = self.pieces.iter().map(|piece| piece.items(repeats)).collect::<Result<Vec<_>, _>>()?;
+        let items = self.documents.iter().map(|it| it.items(repeats)).collect::<Result<Vec<_>, _>>()?;
         Ok(Bundle { items: items.into_iter().flatten().collect(), warnings: self.warnings })
     }
 
     /// What `take` makes of the Kubernetes objects of each document, on every core and in order. A document with
     /// neither `apiVersion` nor `kind` is none, and is passed over.
     pub fn objects<T: Send>(&self, take: impl Fn(Vec<Item>) -> Vec<T> + Sync) -> Result<Bundle<T>, Error> {
-        let taken = |piece: &Piece| piece.objects().map(|Bundle { items, warnings }| (take(items), warnings));
+        let taken = |it: &Document| it.objects().map(|Bundle { items, warnings }| (take(items), warnings));
         let mut all = Bundle { items: Vec::new(), warnings: self.warnings.clone() };
-        for result in self.pieces.par_iter().map(taken).collect::<Vec<_>>() {
+        for result in self.documents.par_iter().map(taken).collect::<Vec<_>>() {
             let (items, warnings) = result?;
             all.items.extend(items);
             all.warnings.extend(warnings);
@@ -75,15 +72,12 @@ impl Documents {
     }
 }
 
-impl Piece {
+impl Document {
     fn items(&self, repeats: Repeats) -> Result<Vec<Item>, Error> {
-        let Self { source, first_line, .. } = self;
-        let document =
-            yaml::Document { text: source.text.get(self.bytes.clone()).unwrap_or_default(), first_line: *first_line };
-        let value = document.parse(repeats).map_err(|error| source.error(error.line, error.message))?;
-        let mut items = Vec::new();
-        unpack(value, Origin::new(source, *first_line), &mut items);
-        Ok(items)
+        match self {
+            Self::Written(piece) => Ok(unpacked(piece.parse(|document| document.parse(repeats))?)),
+            Self::Rendered(item) => Ok(vec![Item::clone(item)]),
+        }
     }
 
     fn objects(&self) -> Result<Bundle, Error> {
@@ -96,6 +90,13 @@ impl Piece {
         items.iter().try_for_each(|item| check_object(&item.value).map_err(|error| item.origin.explain(&error)))?;
         Ok(Bundle { items, warnings: others.into_iter().map(warning).collect() })
     }
+}
+
+/// The items of a List, at any depth, or else the document itself unless it is empty.
+pub(super) fn unpacked(Item { value, origin }: Item) -> Vec<Item> {
+    let mut items = Vec::new();
+    unpack(value, origin, &mut items);
+    items
 }
 
 fn unpack(mut value: Value, origin: Origin, out: &mut Vec<Item>) {

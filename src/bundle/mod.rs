@@ -1,9 +1,12 @@
-//! Files and folders into objects that know where they came from.
+//! Files, folders and kustomizations into objects that know where they came from.
 
 mod documents;
 mod files;
+mod kustomize;
 mod origin;
 mod policies;
+mod set;
+mod written;
 
 use std::path::Path;
 
@@ -11,10 +14,13 @@ use serde_json::Value;
 
 pub use self::documents::Documents;
 pub use self::files::{Fingerprint, STDIN, text_of};
-pub use self::origin::{Error, Origin};
+pub use self::kustomize::render;
+pub use self::origin::{Error, Origin, Place};
 pub use self::policies::{Policies, read_policies};
+pub use self::written::{Part, Written};
 use crate::object::yaml::Repeats;
 
+#[derive(Clone)]
 pub struct Item {
     pub value: Value,
     pub origin: Origin,

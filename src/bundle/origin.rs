@@ -1,10 +1,16 @@
-//! Where an object was read, so that an error about it can name the line.
+//! Where an object was read, so that an error or a finding about it can name the line.
 
 use std::fmt;
+use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use crate::object::{FieldError, FieldPath, yaml};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Item;
+use crate::object::yaml::{self, Outline, SyntaxError};
+use crate::object::{FieldError, FieldPath, Step};
 
 /// Prints as `FILE:LINE: MESSAGE`, which editors and CI logs turn into a link.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -22,48 +28,113 @@ impl Error {
     }
 }
 
-pub struct Source {
-    pub name: String,
-    pub text: String,
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Place {
+    pub file: String,
+    pub line: usize,
 }
 
-impl Source {
-    pub fn error(&self, line: usize, message: impl fmt::Display) -> Error {
-        Error(format!("{}:{line}: {message}", self.name))
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+struct Source {
+    name: String,
+    text: String,
+}
+
+/// One document of a file, not yet parsed.
+#[derive(Clone)]
+pub struct Piece {
+    source: Arc<Source>,
+    bytes: Range<usize>,
+    first_line: usize,
+}
+
+impl Piece {
+    pub fn all(name: &str, text: String) -> Vec<Self> {
+        Self::all_from(&Place { file: name.into(), line: 1 }, text)
+    }
+
+    /// The documents of a text that starts at `start`.
+    pub fn all_from(start: &Place, text: String) -> Vec<Self> {
+        let source = Arc::new(Source { name: start.file.clone(), text });
+        let stream = source.text.trim_start_matches('\u{FEFF}');
+        let mut end = source.text.len() - stream.len();
+        let piece = |yaml::Document { text, first_line }| {
+            end += text.len();
+            Self { source: source.clone(), bytes: end - text.len()..end, first_line: start.line + first_line - 1 }
+        };
+        yaml::split(stream).into_iter().map(piece).collect()
+    }
+
+    fn text(&self) -> &str {
+        self.source.text.get(self.bytes.clone()).unwrap_or_default()
+    }
+
+    pub fn parse(&self, read: impl Fn(&yaml::Document) -> Result<Value, SyntaxError>) -> Result<Item, Error> {
+        let value = read(&yaml::Document { text: self.text(), first_line: self.first_line })
+            .map_err(|error| Error(format!("{}:{}: {error}", self.source.name, error.line)))?;
+        let document = Arc::new((self.clone(), OnceLock::new()));
+        Ok(Item { value, origin: Origin { document, within: FieldPath::ROOT, edits: Vec::new(), overlay: None } })
     }
 }
 
 #[derive(Clone)]
 pub struct Origin {
-    source: Arc<Source>,
-    /// The first line of its document.
-    first_line: usize,
+    /// Outlined when a line is first asked for.
+    document: Arc<(Piece, OnceLock<Outline>)>,
     /// Its place in that document, if that is a List.
     within: FieldPath,
+    /// What a kustomization laid over parts of it, in order.
+    edits: Vec<(FieldPath, Origin)>,
+    /// The folder of the kustomization that rendered it.
+    overlay: Option<Arc<str>>,
 }
 
 impl Origin {
-    pub fn new(source: &Arc<Source>, first_line: usize) -> Self {
-        Self { source: source.clone(), first_line, within: FieldPath::ROOT }
-    }
-
     pub fn at(&self, path: &FieldPath) -> Self {
         Self { within: self.within.join(path), ..self.clone() }
     }
 
-    pub fn explain(&self, error: &FieldError) -> Error {
-        self.source.error(self.line_of(&error.path), error)
+    /// Records that what stands at `by` was laid over the part at `path`.
+    pub(super) fn edit(&mut self, path: FieldPath, by: Self) {
+        self.edits.push((path, by));
     }
 
-    fn line_of(&self, path: &FieldPath) -> usize {
-        let documents = yaml::split(self.source.text.trim_start_matches('\u{FEFF}'));
-        let document = documents.iter().rfind(|document| document.first_line == self.first_line);
-        document.map_or(self.first_line, |document| document.line_of(&self.within.join(path)))
+    pub(super) fn rendered_by(self, folder: &Arc<str>) -> Self {
+        Self { overlay: Some(folder.clone()), ..self }
+    }
+
+    pub fn overlay(&self) -> Option<&str> {
+        self.overlay.as_deref()
+    }
+
+    pub fn explain(&self, error: &FieldError) -> Error {
+        Error(format!("{}: {error}", self.place_of(&error.path)))
+    }
+
+    /// Where the field at `path` was last written, or else the nearest field above it.
+    pub fn place_of(&self, path: &FieldPath) -> Place {
+        let (own_lack, own) = self.reach(path.steps());
+        let edits = self.edits.iter().rev().filter(|_| !path.is_root());
+        let edited = edits.filter_map(|(above, by)| Some(by.reach(path.below(above)?))).min_by_key(|(lack, _)| *lack);
+        edited.filter(|(lack, _)| *lack == 0 || *lack < own_lack).map_or(own, |(_, place)| place)
+    }
+
+    /// How many of `steps` are not written here, and where the others lead.
+    fn reach(&self, steps: &[Step]) -> (usize, Place) {
+        let (piece, outline) = &*self.document;
+        let reach = outline.get_or_init(|| Outline::of(piece.text())).follow(self.within.steps().iter().chain(steps));
+        let place = Place { file: piece.source.name.clone(), line: piece.first_line + reach.line - 1 };
+        (self.within.steps().len() + steps.len() - reach.steps, place)
     }
 }
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.source.name, self.line_of(&FieldPath::ROOT))
+        self.place_of(&FieldPath::ROOT).fmt(f)
     }
 }

@@ -1,10 +1,11 @@
 //! Documents into a set of policies, with every fault reported at once.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Error, Item};
+use super::{Error, Item, Written};
 use crate::object::kinds::{self, KindSelector};
 use crate::object::yaml::Repeats;
 use crate::object::{FieldError, FieldPath, Fields, closest};
@@ -15,6 +16,7 @@ pub struct Policies {
     pub policies: Vec<Arc<Policy>>,
     pub exceptions: Vec<Arc<Exception>>,
     pub warnings: Vec<Error>,
+    pub written: Written,
 }
 
 pub fn read_policies(paths: &[impl AsRef<Path>]) -> Result<Policies, Error> {
@@ -28,30 +30,61 @@ impl Policies {
     pub fn add<'a>(&mut self, items: impl IntoIterator<Item = &'a Item>) -> Result<(), Error> {
         let (mut errors, mut seen) = (Vec::new(), HashMap::new());
         for Item { value, origin } in items {
+            // kustomize gives every custom kind its `namespace`, and an API server drops that from this one.
+            let mut value = Cow::Borrowed(value);
+            if origin.overlay().is_some() && value.kind() == "ClusterPolicy" {
+                value.to_mut().remove_at(&["metadata"], "namespace");
+            }
+            let value = &*value;
             match policy::compile(value) {
                 Ok(None) => continue,
-                Ok(Some(Document::Exception(exception))) => self.exceptions.push(exception.into()),
+                Ok(Some(Document::Exception(exception))) => {
+                    self.written.keep_exception(&exception, value, Some(origin));
+                    self.exceptions.push(exception.into());
+                }
                 Ok(Some(Document::Policy(policy))) => {
                     let mut doubts: Vec<_> =
                         policy.rules.iter().flat_map(|rule| rule.matches.kinds()).filter_map(doubt).collect();
                     doubts.dedup();
                     self.warnings.extend(doubts.iter().map(|doubt| origin.explain(doubt)));
+                    self.written.keep_policy(&policy, value, Some(origin));
                     self.policies.push(policy.into());
                 }
                 Err(error) => errors.push(origin.explain(&error)),
             }
-            if let Some(first) = seen.insert((value.kind(), value.namespace(), value.name()), origin) {
+            if let Some(first) = seen.insert([value.kind(), value.namespace(), value.name()].map(str::to_owned), origin)
+            {
                 let message = format!("{} {} is also defined at {first}", value.kind(), value.name());
-                errors.push(origin.explain(
-                    &FieldError::new(&FieldPath::of(&["metadata", "name"]), message).help("rename or remove one"),
-                ));
+                let help = match first.overlay().zip(origin.overlay()) {
+                    Some((one, other)) => format!("both {one} and {other} render it, so name only one of them"),
+                    None => "rename or remove one".into(),
+                };
+                errors
+                    .push(origin.explain(&FieldError::new(&FieldPath::of(&["metadata", "name"]), message).help(help)));
             }
         }
         if errors.is_empty() { Ok(()) } else { Err(Error::all(&errors)) }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.policies.is_empty() && self.exceptions.is_empty()
+    }
+
+    /// Adds the policies and exceptions of `other` whose names this lacks.
+    pub fn fall_back_on(&mut self, other: &Self) {
+        let keys: HashSet<_> = self.policies.iter().map(|policy| policy.key.clone()).collect();
+        self.policies.extend(other.policies.iter().filter(|policy| !keys.contains(&policy.key)).cloned());
+        let keys: HashSet<_> = self.exceptions.iter().map(|exception| exception.key.clone()).collect();
+        self.exceptions.extend(other.exceptions.iter().filter(|exception| !keys.contains(&exception.key)).cloned());
+        self.written.fall_back_on(&other.written);
+    }
+
     pub fn into_set(self) -> PolicySet {
-        PolicySet::new(self.policies, self.exceptions)
+        self.into_parts().0
+    }
+
+    pub fn into_parts(self) -> (PolicySet, Written) {
+        (PolicySet::new(self.policies, self.exceptions), self.written)
     }
 }
 

@@ -1,8 +1,12 @@
 //! The command line: one subcommand a file or folder. Data goes to standard output, all else to standard error.
 
 mod apply;
+mod build;
 mod dryrun;
+mod explain;
+mod impact;
 mod jp;
+mod markup;
 mod offline;
 mod recover;
 mod serve;
@@ -34,6 +38,12 @@ enum Command {
     Test(test::Arguments),
     /// Show what a ConfigurationPolicy would find, and change
     Dryrun(Box<dryrun::Arguments>),
+    /// Say why each rule passed, failed or did nothing for an object
+    Explain(Box<explain::Arguments>),
+    /// Show what a change of policies would newly deny, allow, change, generate or delete
+    Impact(Box<impact::Arguments>),
+    /// Render a kustomization
+    Build(build::Arguments),
     /// Try JMESPath expressions
     #[command(subcommand)]
     Jp(jp::Command),
@@ -70,6 +80,9 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Apply(arguments) => apply::run(&arguments),
         Command::Test(arguments) => test::run(&arguments),
         Command::Dryrun(arguments) => dryrun::run(&arguments),
+        Command::Explain(arguments) => explain::run(&arguments).map(|()| ExitCode::SUCCESS),
+        Command::Impact(arguments) => impact::run(&arguments),
+        Command::Build(arguments) => build::run(&arguments).map(|()| ExitCode::SUCCESS),
         Command::Jp(command) => jp::run(command).map(|()| ExitCode::SUCCESS),
         Command::Completion { shell } => {
             let mut script = Vec::new();

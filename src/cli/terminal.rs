@@ -16,18 +16,30 @@ impl Colours {
     }
 
     fn paint(self, colour: AnsiColor, text: impl Display) -> String {
-        let style = if self.0 { colour.on_default() } else { Style::new() };
+        self.styled(colour.on_default(), text)
+    }
+
+    fn styled(self, style: Style, text: impl Display) -> String {
+        let style = if self.0 { style } else { Style::new() };
         format!("{style}{text}{style:#}")
     }
 
     /// Colours a result by its meaning.
     pub fn result(self, word: &str) -> String {
         match word.trim().to_lowercase().as_str() {
-            "pass" => self.paint(AnsiColor::Green, word),
-            "fail" | "failed" | "error" => self.paint(AnsiColor::Red, word),
+            "pass" | "admitted" => self.paint(AnsiColor::Green, word),
+            "fail" | "failed" | "error" | "denied" => self.paint(AnsiColor::Red, word),
             "warn" | "warning" => self.paint(AnsiColor::Yellow, word),
             _ => word.into(),
         }
+    }
+
+    pub fn strong(self, text: &str) -> String {
+        self.styled(Style::new().bold(), text)
+    }
+
+    pub fn faint(self, text: &str) -> String {
+        self.styled(Style::new().dimmed(), text)
     }
 
     pub fn diff_line(self, line: &str) -> String {
@@ -51,6 +63,11 @@ pub fn complain(level: &str, message: impl Display) {
 /// Text from a manifest on one line, unable to move the cursor or change the colour.
 pub fn plain(text: &str) -> String {
     text.trim().chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+/// As in `1 object` and `2 objects`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// The first row is the heading.

@@ -4,12 +4,12 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::object::{MAX_DEPTH, json};
+use crate::object::{FieldPath, MAX_DEPTH, json};
 
 /// How many nulls an `add` may pad a list with, so that an index from a request cannot exhaust memory.
 const MOST_PADDING: usize = 1_000;
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub struct Operation {
     pub op: Verb,
     pub path: String,
@@ -31,6 +31,39 @@ pub enum Verb {
 }
 
 impl Operation {
+    /// As kustomize bends the RFC: nothing missing is made or forgiven, but `replace` may add a field to a map.
+    pub fn apply_strictly(mut self, object: &mut Value) -> Result<(), String> {
+        let path = tokens(&self.path)?;
+        let (last, parents) = path.split_last().ok_or("the path is empty")?;
+        if self.op == Verb::Remove {
+            return take(object, &path).map(drop).ok_or_else(|| format!("{} does not exist", self.path));
+        }
+        match find(object, parents) {
+            Some(Value::Object(_)) if self.op == Verb::Replace => self.op = Verb::Add,
+            // `-1` is the end too, and there an item may repeat another.
+            Some(Value::Array(_)) if last == "-" && self.op != Verb::Replace => self.path += "1",
+            Some(Value::Object(_) | Value::Array(_)) => {}
+            _ => return Err(format!("the map or list above {} does not exist; add it first", self.path)),
+        }
+        self.apply(object)
+    }
+
+    /// Where in `object` it has put a value.
+    pub fn destination(&self, object: &Value) -> Option<FieldPath> {
+        let mut here = object;
+        tokens(&self.path).ok()?.iter().try_fold(FieldPath::ROOT, |path, token| match here {
+            Value::Array(items) => {
+                let index = position(if token == "-" { "-1" } else { token }, items.len())?;
+                here = items.get(index)?;
+                Some(path.item(index, here))
+            }
+            _ => {
+                here = here.get(token)?;
+                Some(path.key(token))
+            }
+        })
+    }
+
     pub fn apply(self, object: &mut Value) -> Result<(), String> {
         let path = tokens(&self.path)?;
         let missing = |pointer: &str| format!("{pointer} does not exist");

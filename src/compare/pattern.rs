@@ -61,14 +61,21 @@ impl Pattern {
 
     /// Stops at the first failure and allocates nothing.
     pub fn check(&self, found: &Value) -> Outcome {
-        Walk { differences: None }.value(self, Some(found), &Trail::Root)
+        Walk::default().value(self, Some(found), &Trail::Root)
     }
 
     /// Every failure, the one that [`Self::check`] stopped at first.
     pub fn differences(&self, found: &Value) -> Vec<Difference> {
-        let mut walk = Walk { differences: Some(Vec::new()) };
+        let mut walk = Walk { differences: Some(Vec::new()), ..Walk::default() };
         walk.value(self, Some(found), &Trail::Root);
         walk.differences.unwrap_or_default()
+    }
+
+    /// The conditional anchors that keep the pattern, or a part of it, from applying.
+    pub fn unmet_anchors(&self, found: &Value) -> Vec<Difference> {
+        let mut walk = Walk { unmet_anchors: Some(Vec::new()), ..Walk::default() };
+        walk.value(self, Some(found), &Trail::Root);
+        walk.unmet_anchors.unwrap_or_default()
     }
 }
 
@@ -113,9 +120,11 @@ fn compile_fields(map: &Map<String, Value>, place: Place) -> Vec<Field> {
     anchored.into_iter().chain(above_anchors.into_iter().rev()).chain(plain).collect()
 }
 
+/// Each list is `None` unless it is asked for.
+#[derive(Default)]
 struct Walk {
-    /// `None` when only the outcome is asked for.
     differences: Option<Vec<Difference>>,
+    unmet_anchors: Option<Vec<Difference>>,
 }
 
 impl Walk {
@@ -124,6 +133,17 @@ impl Walk {
             differences.push(Difference::new(at.path(), wanted(), found));
         }
         Outcome::Fail
+    }
+
+    /// `condition` is what a conditional anchor asks of `found`.
+    fn skip(&mut self, condition: &Pattern, found: Option<&Value>, at: &Trail) -> Outcome {
+        if let Some(unmet) = &mut self.unmet_anchors {
+            let mut inner = Self { differences: Some(Vec::new()), unmet_anchors: Some(Vec::new()) };
+            inner.value(condition, found, at);
+            let mut causes = inner.differences.into_iter().chain(inner.unmet_anchors).flatten();
+            unmet.push(causes.next().unwrap_or_else(|| Difference::new(at.path(), Wanted::Present, found)));
+        }
+        Outcome::Skip
     }
 
     fn wants_more(&self) -> bool {
@@ -224,11 +244,11 @@ impl Walk {
                 },
                 _ => self.value(pattern, found, at),
             },
-            (Some(Anchor::Condition), None) => Outcome::Skip,
+            (Some(Anchor::Condition), None) => self.skip(pattern, None, at),
             (Some(_), None) => Outcome::Pass,
             (Some(Anchor::Condition | Anchor::Global), Some(value)) => match pattern.check(value) {
                 Outcome::Pass => Outcome::Pass,
-                _ => Outcome::Skip,
+                _ => self.skip(pattern, found, at),
             },
             (Some(Anchor::Equality), _) => self.value(pattern, found, at),
             (Some(Anchor::Negation), _) => self.fail(at, found, || Wanted::Absent),

@@ -4,15 +4,15 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::Skipped;
 use super::context::unless_faulty;
 use super::scope::{Binding, Scope};
+use super::{Recorder, Site, Skipped, Topic};
 use crate::compare::operator::Operator;
 use crate::compare::{Difference, Wanted};
 use crate::expr::Error;
 use crate::expr::jmespath::Variables;
 use crate::expr::variables::query_failed;
-use crate::object::FieldPath;
+use crate::object::{FieldPath, Fields, Step};
 use crate::policy::{Condition, Conditions, Loop};
 
 /// `any` goes first, and both stop as soon as the answer is known.
@@ -29,11 +29,38 @@ fn first_that_is<'c>(wanted: bool, conditions: &'c [Condition], scope: &Scope) -
     for condition in conditions {
         let (key, value) = operands(condition, scope)?;
         scope.runtime().spend(Operator::cost(&key, &value))?;
-        if condition.operator.holds(&key, &value) == wanted {
+        let holds = condition.operator.holds(&key, &value);
+        if let Some(recorder) = scope.recorder() {
+            note(recorder, condition, [&key, &value], holds, scope);
+        }
+        if holds == wanted {
             return Ok(Some(condition));
         }
     }
     Ok(None)
+}
+
+fn note(recorder: &Recorder, condition: &Condition, operands: [&Value; 2], holds: bool, scope: &Scope) {
+    let is_under = |key: &str| condition.at.steps().contains(&Step::Key(key.into()));
+    let topic = match () {
+        () if is_under("deny") => Topic::Deny,
+        () if is_under("preconditions") => Topic::Precondition,
+        () => Topic::Condition,
+    };
+    let [key, value] = operands.map(|operand| recorder.show(operand));
+    let element = match (scope.get("element"), scope.get("elementIndex")) {
+        (Some(element), Some(index)) => {
+            let name =
+                element.json().map(|it| it.text(&["name"])).filter(|it| !it.is_empty() && !recorder.is_confidential());
+            format!(
+                ", for element {}",
+                name.map_or_else(|| index.json().map(Value::to_string).unwrap_or_default(), str::to_owned)
+            )
+        }
+        _ => String::new(),
+    };
+    let text = format!("{key} {:?} {value}{element}", condition.operator);
+    recorder.note(topic, Some(holds), Site::Condition(condition.at.clone()), text);
 }
 
 fn operands<'a>(condition: &'a Condition, scope: &'a Scope) -> Result<(Cow<'a, Value>, Cow<'a, Value>), Error> {
@@ -88,7 +115,13 @@ fn messages(conditions: &[&Condition], scope: &Scope) -> Result<Vec<String>, Err
 /// The elements of a loop that are not null, with their positions, in the loop's order. Anything but a list is
 /// one element.
 pub fn elements<'a, B>(each: &'a Loop<B>, scope: &'a Scope) -> Result<Vec<(usize, Cow<'a, Value>)>, Error> {
-    let items = each.list.evaluate(scope)?.into_items().unwrap_or_else(|single| vec![single]);
+    let items = each.list.evaluate(scope).map(|list| list.into_items().unwrap_or_else(|single| vec![single]));
+    if let Some(recorder) = scope.recorder() {
+        let count = items.iter().flatten().filter(|item| !item.is_null()).count();
+        let text = format!("{} has {count} element{}", each.list.source(), if count == 1 { "" } else { "s" });
+        recorder.note(Topic::Loop, None, Site::Rule, text);
+    }
+    let items = items?;
     scope.runtime().spend(items.len())?;
     let present = items.into_iter().enumerate().filter(|(_, item)| !item.is_null());
     let mut elements = present

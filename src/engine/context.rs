@@ -82,7 +82,19 @@ fn queried(
 }
 
 fn looked_up(entry: &ContextEntry, scope: &Scope) -> Result<Arc<Value>, Error> {
-    let look_up = |lookup| scope.run.runtime.look_up(lookup);
+    let look_up = |lookup| {
+        // What a GlobalContextEntry lists cannot be told from here.
+        let may_be_secret = |lookup: &Lookup| match lookup {
+            Lookup::Api { path, .. } => {
+                percent_encoding::percent_decode_str(path).decode_utf8_lossy().contains("/secrets")
+            }
+            _ => matches!(lookup, Lookup::Global(_)),
+        };
+        if let Some(recorder) = scope.recorder().filter(|_| may_be_secret(&lookup)) {
+            recorder.note_secret();
+        }
+        scope.run.runtime.look_up(lookup)
+    };
     let body =
         |body: &Option<Template>| body.as_ref().map(|body| Ok::<_, Error>(body.render(scope)?.to_string())).transpose();
     let reply = match &entry.source {

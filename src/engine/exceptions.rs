@@ -5,20 +5,23 @@ use std::sync::Arc;
 use super::context::unless_faulty;
 use super::matching::{self, Role};
 use super::scope::Scope;
-use super::{Skipped, Verdict, conditions};
+use super::{Site, Skipped, Topic, Verdict, conditions};
 use crate::expr::Error;
 use crate::policy::{Body, Check, Exception, Rule};
 
 /// As in Kyverno, an error in one voids them all, so a broken exception lifts nothing.
 pub fn applying<'e>(all: &'e [Arc<Exception>], scope: &Scope) -> Result<Vec<&'e Exception>, Error> {
-    let (mut applying, facts) = (Vec::new(), scope.facts());
-    let is_current = |exception: &Exception| {
-        exception.expires.is_none_or(|expiry| facts.now < expiry)
-            && exception.confined_to.as_ref().is_none_or(|own| own == scope.request.namespace())
-    };
-    for exception in all.iter().filter(|it| it.names(scope.run.policy, scope.run.rule) && is_current(it)) {
-        let applies = matching::holds(&exception.matches, Role::Exception, &scope.request, facts)
-            .and_then(|matches| Ok(matches && conditions::hold(&exception.conditions, scope)?));
+    let mut applying = Vec::new();
+    for exception in all.iter().filter(|it| it.names(scope.run.policy, scope.run.rule)) {
+        scope.recorder().inspect(|recorder| recorder.try_exception(Some(&exception.key)));
+        let applies = applies(exception, scope).inspect_err(|error| {
+            if let Some(recorder) = scope.recorder() {
+                let cause = if recorder.is_confidential() { String::new() } else { format!(": {error}") };
+                let text = format!("it is in error, so no exception counts{cause}");
+                recorder.note(Topic::Condition, Some(false), Site::Rule, text);
+            }
+        });
+        scope.recorder().inspect(|recorder| recorder.try_exception(None));
         match unless_faulty(applies)? {
             Some(true) => applying.push(&**exception),
             Some(false) => {}
@@ -26,6 +29,21 @@ pub fn applying<'e>(all: &'e [Arc<Exception>], scope: &Scope) -> Result<Vec<&'e 
         }
     }
     Ok(applying)
+}
+
+fn applies(exception: &Exception, scope: &Scope) -> Result<bool, Error> {
+    let refuse = |topic, holds, text: std::fmt::Arguments| {
+        scope.recorder().inspect(|recorder| recorder.note(topic, holds, Site::Rule, text.to_string()));
+        Ok(false)
+    };
+    if let Some(expiry) = exception.expires.filter(|expiry| scope.facts().now >= *expiry) {
+        return refuse(Topic::Expiry, None, format_args!("it ended at {expiry}"));
+    }
+    if let Some(own) = exception.confined_to.as_ref().filter(|own| *own != scope.request.namespace()) {
+        return refuse(Topic::Match, Some(false), format_args!("it counts only in its own namespace, {own}"));
+    }
+    Ok(matching::holds(&exception.matches, Role::Exception, &scope.request, scope.facts())?
+        && conditions::hold(&exception.conditions, scope)?)
 }
 
 /// For a `podSecurity` rule, an exception with exclusions lifts only those.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::compare::{Difference, Disclosure};
-use crate::policy::{Policy, Rule};
+use crate::policy::{FailurePolicy, Policy, Rule};
 
 #[derive(Debug)]
 pub struct Finding<'p> {
@@ -125,6 +125,20 @@ impl Finding<'_> {
         }
     }
 
+    /// Whether it has the request refused, unless the operator's settings override its `failurePolicy`.
+    pub fn denies(&self) -> bool {
+        let counts = match self.verdict {
+            Verdict::Error(_) => self.policy.webhook.failure_policy == FailurePolicy::Fail,
+            _ => matches!(self.verdict, Verdict::Fail(_)),
+        };
+        counts && self.enforces && self.policy.admission
+    }
+
+    /// Whether it is a failure or an error.
+    pub fn is_fault(&self) -> bool {
+        matches!(self.verdict, Verdict::Fail(_) | Verdict::Error(_))
+    }
+
     pub fn message(&self) -> String {
         let rule = &self.rule.name;
         match &self.verdict {
@@ -154,15 +168,20 @@ impl Finding<'_> {
 
     /// A line for each difference, with only the values that may be shown.
     pub fn reasons(&self) -> Vec<String> {
+        self.differences().into_iter().map(|(_, line)| line).collect()
+    }
+
+    /// Each difference with its line of [`Self::reasons`].
+    pub fn differences(&self) -> Vec<(&Difference, String)> {
         let (differences, disclosure) = match &self.verdict {
             Verdict::Fail(failure) => (&failure.differences, failure.disclosure),
             Verdict::Pass(Passed::Repaired(differences)) => (differences, Disclosure::All),
             _ => return Vec::new(),
         };
-        let mut lines: Vec<String> = Vec::new();
-        for line in differences.iter().map(|difference| difference.describe(disclosure)) {
-            if !lines.contains(&line) {
-                lines.push(line);
+        let mut lines: Vec<(_, String)> = Vec::new();
+        for (difference, line) in differences.iter().map(|it| (it, it.describe(disclosure))) {
+            if !lines.iter().any(|(_, earlier)| *earlier == line) {
+                lines.push((difference, line));
             }
         }
         lines

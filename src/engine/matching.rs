@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::Request;
+use super::terms::{self, Term};
+use super::{Request, Site, Topic};
 use crate::expr::Error;
 use crate::facts::{Facts, Lookup};
 use crate::object::selector::{self, Selector};
@@ -21,6 +22,10 @@ pub fn selects(policy: &Policy, rule: &Rule, request: &Request, facts: &Facts) -
     let is_abroad = policy.namespace.as_ref().is_some_and(|own| request.is_namespace() || request.namespace() != own);
     let is_exempt =
         request.is_own && rule.skips_own_writes && !matches!(rule.body, Body::Validate(_) | Body::Mutate(_));
+    if let Some((recorder, own)) = request.recorder.zip(policy.namespace.as_ref()).filter(|_| is_abroad) {
+        let text = format!("a Policy sees only the objects in its own namespace, {own}");
+        recorder.note(Topic::Match, Some(false), Site::Rule, text);
+    }
     Ok(!is_abroad
         && !is_exempt
         && holds(&rule.matches, Role::Match, request, facts)?
@@ -28,29 +33,48 @@ pub fn selects(policy: &Policy, rule: &Rule, request: &Request, facts: &Facts) -
 }
 
 pub fn holds(filters: &Filters, role: Role, request: &Request, facts: &Facts) -> Result<bool, Error> {
-    for filter in &filters.filters {
-        let fits = fits_object(filter, request)
-            && fits_namespace(filter, role, request, facts)?
-            && fits_user(filter, role, request, facts)?;
-        if fits != filters.needs_all {
-            return Ok(fits);
+    for (index, filter) in filters.filters.iter().enumerate() {
+        let unmet = match unmet_by_object(filter, request) {
+            None if !fits_namespace(filter, role, request, facts)? => Some(Term::NamespaceSelector),
+            None => unmet_by_user(filter, role, request, facts)?,
+            unmet => unmet,
+        };
+        if let Some(recorder) = request.recorder {
+            terms::note(recorder, (index, filter, role), unmet, request, facts);
+        }
+        if unmet.is_none() != filters.needs_all {
+            return Ok(unmet.is_none());
         }
     }
     Ok(filters.needs_all && !filters.filters.is_empty())
 }
 
-fn fits_object(filter: &Filter, request: &Request) -> bool {
-    let object = request.subject();
-    let name =
-        || Some(object.name()).filter(|name| !name.is_empty()).unwrap_or(object.text(&["metadata", "generateName"]));
-    let namespace = || if request.is_namespace() { object.name() } else { request.namespace() };
-    (filter.kinds.is_empty() || filter.kinds.iter().any(|kind| kind.matches(request.kind, request.subresource)))
-        && (filter.operations.is_empty() || filter.operations.contains(&request.operation))
-        && (filter.names.is_empty() || glob::any_matches(&filter.names, name()))
-        && (filter.namespaces.is_empty() || glob::any_matches(&filter.namespaces, namespace()))
-        && (filter.annotations.is_empty()
-            || selector::has_all(&filter.annotations, object.at(&["metadata", "annotations"])))
-        && filter.selector.as_ref().is_none_or(|selector| selector.matches(object.labels()))
+pub fn name(object: &Value) -> &str {
+    Some(object.name()).filter(|name| !name.is_empty()).unwrap_or(object.text(&["metadata", "generateName"]))
+}
+
+/// A Namespace counts as being in itself.
+pub fn namespace<'a>(request: &Request<'a>) -> &'a str {
+    if request.is_namespace() { request.subject().name() } else { request.namespace() }
+}
+
+/// The first term that does not hold.
+fn unmet_by_object(filter: &Filter, request: &Request) -> Option<Term> {
+    let (object, Filter { kinds, operations, names, namespaces, annotations, selector, .. }) =
+        (request.subject(), filter);
+    Some(match () {
+        () if !kinds.is_empty() && !kinds.iter().any(|kind| kind.matches(request.kind, request.subresource)) => {
+            Term::Kinds
+        }
+        () if !operations.is_empty() && !operations.contains(&request.operation) => Term::Operations,
+        () if !names.is_empty() && !glob::any_matches(names, name(object)) => Term::Names,
+        () if !namespaces.is_empty() && !glob::any_matches(namespaces, namespace(request)) => Term::Namespaces,
+        () if !annotations.is_empty() && !selector::has_all(annotations, object.at(&["metadata", "annotations"])) => {
+            Term::Annotations
+        }
+        () if selector.as_ref().is_some_and(|selector| !selector.matches(object.labels())) => Term::Selector,
+        () => return None,
+    })
 }
 
 fn fits_namespace(filter: &Filter, role: Role, request: &Request, facts: &Facts) -> Result<bool, Error> {
@@ -71,12 +95,9 @@ pub fn namespace_matches(selector: &Selector, request: &Request, facts: &Facts) 
         .matches(labels.map_err(|error| Error::invalid(format!("failed to read the namespace's labels: {error}")))?))
 }
 
-fn fits_user(filter: &Filter, role: Role, request: &Request, facts: &Facts) -> Result<bool, Error> {
-    if !filter.reads_user() {
-        return Ok(true);
-    }
-    if request.user.is_null() {
-        return Ok(role == Role::Match);
+fn unmet_by_user(filter: &Filter, role: Role, request: &Request, facts: &Facts) -> Result<Option<Term>, Error> {
+    if !filter.reads_user() || request.user.is_null() && role == Role::Match {
+        return Ok(None);
     }
     let is_subject = |subject: &Subject| match subject {
         Subject::User(name) => glob::matches(name, request.username()),
@@ -84,11 +105,16 @@ fn fits_user(filter: &Filter, role: Role, request: &Request, facts: &Facts) -> R
     };
     let has_one = |wanted: &[String], field: &str| -> Result<bool, Error> {
         Ok(wanted.is_empty()
-            || roles(request, facts)?.list(&[field]).iter().any(|held| wanted.iter().any(|name| held == name)))
+            || !request.user.is_null()
+                && roles(request, facts)?.list(&[field]).iter().any(|held| wanted.iter().any(|name| held == name)))
     };
-    Ok((filter.subjects.is_empty() || filter.subjects.iter().any(is_subject))
-        && has_one(&filter.roles, "roles")?
-        && has_one(&filter.cluster_roles, "clusterRoles")?)
+    let is_named = !request.user.is_null() && filter.subjects.iter().any(is_subject);
+    Ok(match () {
+        () if !filter.subjects.is_empty() && !is_named => Some(Term::Subjects),
+        () if !has_one(&filter.roles, "roles")? => Some(Term::Roles),
+        () if !has_one(&filter.cluster_roles, "clusterRoles")? => Some(Term::ClusterRoles),
+        () => None,
+    })
 }
 
 /// `{roles, clusterRoles}` of the requester.

@@ -12,10 +12,12 @@ mod generate;
 mod images;
 mod matching;
 mod mutate;
+mod recorder;
 mod request;
 mod scope;
 mod secrets;
 mod targets;
+mod terms;
 #[cfg(test)]
 pub mod tests;
 mod validate;
@@ -25,10 +27,12 @@ use std::time::Instant;
 use serde_json::Value;
 
 pub use self::finding::{Change, Failure, Finding, Passed, Skipped, Status, Verdict, Write};
+pub use self::recorder::{Note, Recorder, Site, Topic, Trace};
 pub use self::request::Request;
 use self::scope::{Run, Scope};
 use crate::expr::Error;
 use crate::facts::{Facts, Need};
+use crate::object::Fields;
 use crate::policy::{Body, Phase, Policy, PolicySet, Rule};
 
 #[derive(Clone, Copy)]
@@ -48,7 +52,7 @@ pub struct Outcome<'p> {
 
 /// What a rule does beside giving a verdict.
 #[derive(Default)]
-struct Effects {
+pub struct Effects {
     patched: Option<Value>,
     writes: Vec<Write>,
     /// Whether a failure or an error denies the request.
@@ -119,6 +123,9 @@ impl<'p> Engine<'p, '_> {
         rule: &'p Rule,
         request: &Request,
     ) -> Result<Option<(Finding<'p>, Option<Value>)>, Need> {
+        if let Some(recorder) = request.recorder {
+            recorder.begin(policy, rule, request.subject().is_secret());
+        }
         let selected = matching::selects(policy, rule, request, self.facts);
         if selected == Ok(false) {
             return Ok(None);
@@ -137,6 +144,9 @@ impl<'p> Engine<'p, '_> {
             Err(error) => Verdict::Error(error.to_string()),
         };
         let Effects { patched, writes, enforces, properties } = effects;
+        if let Some((recorder, patched)) = request.recorder.zip(patched.as_ref()) {
+            recorder.note_change(request.object, patched);
+        }
         let mut finding = Finding { policy, rule, verdict, enforces, writes, properties, took: started.elapsed() };
         secrets::hide(&mut finding, request);
         Ok(Some((finding, patched)))

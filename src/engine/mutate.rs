@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::scope::Scope;
 use super::{Effects, Judged, Passed, Setbacks, Skipped, Verdict, conditions};
 use crate::compare::json_patch::{Operation, Verb};
-use crate::compare::merge::strategic_merge;
+use crate::compare::merge::{strategic_merge, unmet_anchors};
 use crate::expr::Error;
 use crate::expr::jmespath::Variables;
 use crate::expr::variables::within_depth;
@@ -53,6 +53,9 @@ fn apply(patch: &Patch, object: &mut Value, scope: &Scope) -> Result<(), Error> 
         Patch::Merge(template) => {
             let patch = template.render(scope).map_err(unresolved)?;
             scope.runtime().spend_on(&patch)?;
+            if let Some(recorder) = scope.recorder() {
+                recorder.note_anchors(unmet_anchors(object, &patch));
+            }
             strategic_merge(object, &patch)
                 .map_err(|error| Error::invalid(format!("failed to apply patchStrategicMerge: {error}")))
         }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Recorder;
 use crate::object::kinds::Gvk;
 use crate::object::{Fields, NULL};
 use crate::policy::Operation;
@@ -24,6 +25,8 @@ pub struct Request<'a> {
     pub roles: Option<&'a Value>,
     /// lintel itself is writing.
     pub is_own: bool,
+    /// Takes down why each rule decided as it did.
+    pub recorder: Option<&'a Recorder>,
 }
 
 impl<'a> Request<'a> {
@@ -44,6 +47,7 @@ impl<'a> Request<'a> {
             user: json.at(&["userInfo"]),
             roles: None,
             is_own: false,
+            recorder: None,
         })
     }
 
@@ -63,6 +67,7 @@ impl<'a> Request<'a> {
             old_object: &NULL,
             user: &STRANGER,
             roles: Some(&NULL),
+            recorder: None,
             ..self
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::{Request, context, images, matching};
+use super::{Recorder, Request, Site, Topic, context, images, matching};
 use crate::compare::Disclosure;
 use crate::expr::jmespath::{Mention, Val, Variables};
 use crate::expr::{Error, Runtime};
@@ -83,6 +83,14 @@ impl<'a> Scope<'a> {
         self.run.runtime.facts
     }
 
+    pub fn recorder(&self) -> Option<&'a Recorder> {
+        self.request.recorder.inspect(|recorder| {
+            if self.target().is_some_and(Fields::is_secret) {
+                recorder.note_secret();
+            }
+        })
+    }
+
     pub fn disclosure(&self) -> Disclosure {
         match () {
             () if self.request.subject().is_secret() => Disclosure::Nothing,
@@ -119,6 +127,12 @@ impl<'a> Scope<'a> {
             let value = context::load(entry, self);
             self.visible.set(visible);
             let value = value?;
+            if let Some(recorder) = self.recorder() {
+                let shown = value.as_deref().or(self.run.stand_ins.get(&entry.name)).map(|it| recorder.show(it));
+                let shown =
+                    shown.unwrap_or_else(|| "unknown; give it with --set or --values-file, or use --cluster".into());
+                recorder.note(Topic::Variable, None, Site::Rule, format!("{} is {shown}", entry.name));
+            }
             cell.get_or_init(|| value);
         }
         Ok(cell.get().is_some_and(Option::is_some))

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::context::unless_faulty;
 use super::matching::{self, Role};
 use super::scope::{Run, Scope};
-use super::{Failure, Judged, Passed, Request, Setbacks, Skipped, Verdict, conditions, exceptions};
+use super::{Failure, Judged, Passed, Request, Setbacks, Site, Skipped, Topic, Verdict, conditions, exceptions};
 use crate::compare::pattern::{self, Outcome, Pattern};
 use crate::compare::{Difference, Disclosure, pod_security};
 use crate::expr::Error;
@@ -32,6 +32,10 @@ pub fn is_enforced(validation: &Validation, request: &Request, facts: &Facts) ->
                 .as_ref()
                 .map_or(Ok(true), |selector| matching::namespace_matches(selector, request, facts))?
         {
+            if let Some(recorder) = request.recorder {
+                let text = format!("an override makes it {:?} in namespace {}", it.action, request.namespace());
+                recorder.note(Topic::Action, None, Site::Rule, text);
+            }
             return Ok(it.action == Action::Enforce);
         }
     }
@@ -109,6 +113,9 @@ impl Validator<'_> {
                 move |shape| if let Shape::Fixed(pattern) = shape { Some(pattern) } else { compiled.next() },
             )
         };
+        if let Some(recorder) = scope.recorder() {
+            patterns().for_each(|pattern| recorder.note_anchors(located(pattern.unmet_anchors(found), found, scope)));
+        }
         if let Some(index) = patterns().position(|pattern| pattern.check(found) == Outcome::Pass) {
             return Ok(Verdict::Pass(if are_alternatives { Passed::Alternative(index) } else { Passed::Check }));
         }

@@ -55,6 +55,22 @@ impl FieldPath {
         self.0.split_last().map_or(Self::ROOT, |(_, parent)| Self(parent.to_vec()))
     }
 
+    /// The steps after `above`, if this is at or below it. Items that both have a name go by that.
+    pub fn below(&self, above: &Self) -> Option<&[Step]> {
+        let (head, rest) = self.0.split_at_checked(above.0.len())?;
+        let is_same = |steps| match steps {
+            (&Step::Item { name: Some(ref left), .. }, &Step::Item { name: Some(ref right), .. }) => left == right,
+            (&Step::Item { index: left, .. }, &Step::Item { index: right, .. }) => left == right,
+            (left, right) => left == right,
+        };
+        head.iter().zip(&above.0).all(is_same).then_some(rest)
+    }
+
+    /// What is there in `root`, or null.
+    pub fn within<'a>(&self, root: &'a Value) -> &'a Value {
+        root.pointer(&self.pointer()).unwrap_or(&super::NULL)
+    }
+
     pub fn steps(&self) -> &[Step] {
         &self.0
     }

@@ -97,6 +97,8 @@ pub struct Conditions {
 
 #[derive(Debug)]
 pub struct Condition {
+    /// Its place in its document.
+    pub at: crate::object::FieldPath,
     pub key: Template,
     pub operator: Operator,
     pub value: Template,

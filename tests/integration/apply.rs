@@ -11,8 +11,15 @@ fn it_says_what_failed_and_ends_with_kyvernos_summary() {
     let ran = Folder::with(&[]).lintel("apply EXAMPLES/policies -r EXAMPLES/bad-pod.yaml,EXAMPLES/good-pod.yaml", "");
     let failure = "policy tidy-pods -> resource default/Pod/bad failed:\n\
                    1 - pinned-images validation error: Images need a tag other than latest. rule pinned-images failed at path /spec/containers/0/image/\n    \
-                   spec.containers[app].image: wanted \"*:* & !*:latest\", found \"shop/app:latest\"\n";
-    assert_has(&ran.stdout, &["Applying 12 policy rule(s) to 2 resource(s)...", failure, "    team: unassigned\n"]);
+                   EXAMPLES/bad-pod.yaml:8: spec.containers[app].image: wanted \"*:* & !*:latest\", found \"shop/app:latest\"\n";
+    assert_has(
+        &ran.stdout,
+        &[
+            "Applying 12 policy rule(s) to 2 resource(s)...",
+            &failure.replace("EXAMPLES", &project("examples")),
+            "    team: unassigned\n",
+        ],
+    );
     assert!(
         ran.stdout.ends_with("\npass: 4, fail: 2, warn: 0, error: 0, skip: 0 \n") && !ran.stdout.contains('\u{1b}'),
         "{}",
@@ -91,7 +98,8 @@ fn files_as_people_have_them_give_the_same_result() {
     let read = |path| std::fs::read_to_string(project(path)).unwrap();
     let (policy, pod) = (read("examples/policies/pods.yaml"), read("examples/bad-pod.yaml"));
     let result = |policy: &str, pod: &str| {
-        Folder::with(&[("p/a.yml", policy), ("r/deep/b.yaml", pod)]).lintel("apply p -r r", "").stdout
+        let ran = Folder::with(&[("p/a.yml", policy), ("r/deep/b.yaml", pod)]).lintel("apply p -r r", "");
+        regex::Regex::new(r"b\.yaml:\d+").unwrap().replace_all(&ran.stdout, "b.yaml").into_owned()
     };
     let forms: [fn(&str) -> String; 4] = [
         |text| format!("\u{FEFF}{}", text.replace('\n', "\r\n")),
@@ -125,4 +133,50 @@ fn what_would_go_green_by_mistake_is_an_error() {
     ] {
         assert_has(&Folder::with(&[("p.yaml", &policy)]).lintel("apply p.yaml -r -", &manifest).refused(), &[words]);
     }
+}
+
+/// A Pod in a List that fails twice, one that passes, and one that is skipped, under names that are markup.
+fn reported(format: &str) -> String {
+    let policy = "apiVersion: kyverno.io/v1\nkind: ClusterPolicy\nmetadata: {name: p}\nspec:\n  rules:\n  - name: r\n    \
+                  match: {resources: {kinds: [Pod]}}\n    validate:\n      message: 'Use <b> & [a](b)'\n      \
+                  pattern:\n        spec:\n          (hostname): h\n          containers:\n          - image: good\n";
+    let pods = "kind: PodList\napiVersion: v1\nitems:\n- metadata: {name: skipped}\n  spec: {}\n\
+                - metadata: {name: passes}\n  spec: {hostname: h, containers: []}\n\
+                - metadata: {name: 'a\"<'}\n  spec:\n    hostname: h\n    containers:\n    - {name: x, image: bad}\n    - name: z\n";
+    let folder = Folder::with(&[("p.yaml", policy), ("my pods/#1.yaml", pods)]);
+    let ran = folder.lintel(&format!("apply p.yaml -r . --output-format {format}"), "");
+    assert_eq!(ran.code, 1, "{ran:?}");
+    ran.stdout
+}
+
+#[test]
+fn sarif_has_a_result_for_each_difference_with_both_lines() {
+    let sarif: Value = serde_json::from_str(&reported("sarif")).unwrap();
+    let (run, place) = (&sarif["runs"][0], |it: &Value| {
+        let physical = &it[0]["physicalLocation"];
+        format!("{}:{}", physical["artifactLocation"]["uri"].as_str().unwrap(), physical["region"]["startLine"])
+    });
+    let results = run["results"].as_array().unwrap();
+    let places = Vec::from_iter(results.iter().map(|it| [place(&it["locations"]), place(&it["relatedLocations"])]));
+    assert_eq!(places, [["my%20pods/%231.yaml:12", "p.yaml:14"], ["my%20pods/%231.yaml:13", "p.yaml:14"]]);
+    assert_eq!(
+        results[1]["message"]["text"],
+        "default/Pod/a\"<: Use <b> & [a] (b)\nspec.containers[z].image: wanted \"good\", found nothing"
+    );
+    assert_eq!([&sarif["version"], &results[0]["level"], &results[0]["ruleId"]], ["2.1.0", "error", "p/r"]);
+    assert_eq!(run["tool"]["driver"]["rules"][0]["id"], "p/r");
+}
+
+#[test]
+fn junit_has_a_case_for_each_rule_and_object() {
+    assert_has(
+        &reported("junit"),
+        &[
+            r#"<testsuite name="p" tests="3" failures="1" errors="0" skipped="1">"#,
+            r#"name="default/Pod/passes"/>"#,
+            r#"name="default/Pod/skipped"><skipped message="conditional anchor"#,
+            r#"name="default/Pod/a&quot;&lt;" file="./my pods/#1.yaml" line="8"><failure message="validation error: Use &lt;b&gt; &amp;"#,
+            "#1.yaml:12: spec.containers[x].image: wanted &quot;good&quot;",
+        ],
+    );
 }

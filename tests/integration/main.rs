@@ -9,13 +9,17 @@
 
 mod apply;
 mod availability;
+mod build;
 mod chart;
 mod cluster;
 mod generate;
 mod dryrun;
+mod explain;
+mod impact;
 mod layout;
 mod monitoring;
 mod serve;
 mod stored_policies;
 mod support;
 mod test_and_jp;
+mod walkthrough;

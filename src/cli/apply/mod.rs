@@ -1,10 +1,12 @@
 //! `lintel apply`, with the flags, summary line and exit codes of Kyverno's.
 
-mod live;
+mod junit;
 mod manifests;
 mod report;
+mod sarif;
 mod text;
 
+use std::collections::HashMap;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -13,20 +15,21 @@ use anyhow::bail;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::offline::{self, Judge, Judgement, User, Values, World};
+use super::offline::{self, Flags, Judgement, Surroundings};
 use super::terminal::{Colours, Progress, complain};
-use crate::bundle::{self, Documents, Item, STDIN};
+use crate::bundle::{self, Documents, Item, Origin, Place, Written};
+use crate::compare::Difference;
 use crate::engine::{Finding, Status, Verdict};
-use crate::object::{Fields, yaml};
+use crate::object::{FieldPath, Fields, yaml};
 use crate::policy::PolicySet;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Policy files or folders, or - for standard input
+    /// Policy files, folders or kustomizations, or - for standard input
     #[arg(required = true, value_name = "POLICY")]
     policies: Vec<PathBuf>,
 
-    /// Manifest files or folders, or - for standard input. With --cluster, the names of objects
+    /// Manifest files, folders or kustomizations, or - for standard input. With --cluster, the names of objects
     #[arg(
         short,
         long,
@@ -37,49 +40,16 @@ pub struct Arguments {
     )]
     resource: Vec<PathBuf>,
 
-    /// PolicyException files or folders
-    #[arg(short, long, alias = "exceptions", value_name = "PATH", value_delimiter = ',')]
-    exception: Vec<PathBuf>,
+    #[command(flatten)]
+    surroundings: Flags,
 
     /// Also honour the PolicyExceptions among the manifests
     #[arg(long)]
     exceptions_with_resources: bool,
 
-    /// Objects for mutate-existing rules to change, and for generate rules to clone
-    #[arg(long, alias = "target-resources", value_name = "PATH", value_delimiter = ',')]
-    target_resource: Vec<PathBuf>,
-
-    /// A Values file: variables, lookups and namespace labels
-    #[arg(short = 'f', long, value_name = "FILE")]
-    values_file: Option<PathBuf>,
-
-    /// Give a variable a value
-    #[arg(short, long, value_name = "NAME=VALUE", value_delimiter = ',', value_parser = assignment)]
-    set: Vec<(String, String)>,
-
-    /// A UserInfo file: who is asking
-    #[arg(short, long, value_name = "FILE")]
-    userinfo: Option<PathBuf>,
-
-    /// Judge the objects of the current cluster, and look things up there. Nothing is changed
-    #[arg(short, long)]
-    cluster: bool,
-
-    /// With --cluster, only the objects of this namespace
-    #[arg(short, long, value_name = "NAME", default_value = "", hide_default_value = true)]
-    namespace: String,
-
     /// With --cluster and --namespace, cluster-scoped objects too
     #[arg(long)]
     cluster_wide_resources: bool,
-
-    /// With --cluster, the kubeconfig to use
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-
-    /// With --cluster, the context to use
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
 
     /// Write mutated and generated objects to this .yaml file, or into this folder
     #[arg(short, long, value_name = "PATH")]
@@ -93,7 +63,7 @@ pub struct Arguments {
     #[arg(short, long, conflicts_with_all = ["stdin", "table"])]
     policy_report: bool,
 
-    /// The format of the policy report
+    /// The format of the policy report. With sarif or junit, print that report instead
     #[arg(long, value_name = "FORMAT", default_value = "yaml")]
     output_format: Format,
 
@@ -133,15 +103,14 @@ pub struct Arguments {
 enum Format {
     Yaml,
     Json,
-}
-
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.trim().into(), value.trim().into())).ok_or("write NAME=VALUE")
+    Sarif,
+    Junit,
 }
 
 /// One line of output: a finding, or one message of a finding that has several.
 struct Row<'a> {
     judgement: &'a Judgement<'a>,
+    places: &'a Places,
     finding: &'a Finding<'a>,
     status: Status,
     /// `None` stands for the finding's own.
@@ -152,23 +121,43 @@ impl Row<'_> {
     fn message(&self) -> String {
         self.message.map_or_else(|| self.finding.message(), str::to_owned)
     }
+
+    /// A line for each difference, after its place if the object is from a file.
+    fn reasons(&self) -> Vec<String> {
+        let line = |(difference, reason): (&Difference, String)| match self.places.get(&difference.path) {
+            Some(place) => format!("{place}: {reason}"),
+            None => reason,
+        };
+        let lines: Vec<_> = self.finding.differences().into_iter().map(line).collect();
+        let whole = self.places.get(&FieldPath::ROOT).filter(|_| lines.is_empty()).map(|place| format!("at {place}"));
+        lines.into_iter().chain(whole).collect()
+    }
+}
+
+/// Where an object with faults, and each field that they name, was written.
+type Places = HashMap<FieldPath, Place>;
+
+fn places(judgement: &Judgement, origin: &Origin) -> Places {
+    let faults = judgement.findings.iter().filter(|finding| finding.is_fault());
+    let paths =
+        faults.flat_map(|it| it.differences().into_iter().map(|(it, _)| it.path.clone()).chain([FieldPath::ROOT]));
+    paths.map(|path| (path.clone(), origin.place_of(&path))).collect()
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     arguments.unsupported.refuse()?;
-    let manifests = if arguments.cluster { Documents::default() } else { read_manifests(arguments)? };
-    let set = read_policies(arguments, &manifests)?;
-    let (mut values, user) = (Values::read(arguments.values_file.as_ref())?, User::read(arguments.userinfo.as_ref())?);
-    values.global_values.extend(arguments.set.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
-    let targets = offline::objects(bundle::read_objects(&arguments.target_resource)?);
-    let mut world = World { namespace_labels: values.namespace_labels(), objects: targets, cluster: None };
-    let runtime = arguments.cluster.then(super::runtime).transpose()?;
-    let live = runtime.as_ref().map(|runtime| runtime.block_on(live::join(arguments, &set, &mut world))).transpose()?;
-    let judgements =
-        judge(arguments, &Judge { set: &set, values: &values, user: &user, world: &world }, &manifests, live)?;
+    if matches!(arguments.output_format, Format::Sarif | Format::Junit) && (arguments.stdin || arguments.table) {
+        bail!("a SARIF or JUnit report has standard output to itself; leave out --stdin and --table");
+    }
+    let flags = &arguments.surroundings;
+    offline::refuse_shared_stdin(&[&arguments.policies, &arguments.resource])?;
+    let manifests = if flags.cluster { Documents::default() } else { Documents::read(&arguments.resource)? };
+    let (set, written) = read_policies(arguments, &manifests)?;
+    let surroundings = Surroundings::new(flags)?;
+    let (judgements, places): (Vec<_>, Vec<_>) = judge(arguments, &set, &surroundings, &manifests)?.into_iter().unzip();
 
-    let rows = rows(&judgements, arguments.audit_warn);
-    print(arguments, &set, &judgements, &rows)?;
+    let rows = rows(&judgements, &places, arguments.audit_warn);
+    print(arguments, (&set, &written), &judgements, &rows)?;
 
     let count = |status| rows.iter().filter(|row| row.status == status).count();
     Ok(match () {
@@ -183,25 +172,34 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
 /// Each object is let go once it is judged, unless the output needs it.
 fn judge<'a>(
     arguments: &Arguments,
-    judge: &Judge<'a>,
+    set: &'a PolicySet,
+    surroundings: &'a Surroundings,
     manifests: &Documents,
-    live: Option<Vec<Value>>,
-) -> anyhow::Result<Vec<Judgement<'a>>> {
-    let progress = Progress::new(live.as_ref().map_or(manifests.count(), Vec::len), "objects");
-    let one = |object| {
+) -> anyhow::Result<Vec<(Judgement<'a>, Places)>> {
+    let judge = surroundings.judge(set);
+    let one = |object, origin: Option<Origin>| {
         let mut judgement = judge.one(object);
         if judgement.stages.is_empty() && arguments.output.is_none() && !arguments.stdin {
             judgement.object = outline(&judgement.object);
         }
-        progress.advance();
-        judgement
+        let places = origin.map(|origin| places(&judgement, &origin)).unwrap_or_default();
+        (judgement, places)
     };
-    if let Some(objects) = live {
-        return Ok(objects.into_par_iter().map(one).collect());
+    if let Some(live) = &surroundings.live {
+        let is_named = |object: &Value| {
+            arguments.resource.is_empty() || arguments.resource.iter().any(|name| name.as_os_str() == object.name())
+        };
+        let mut judged = Vec::new();
+        live.each_page(&[set], arguments.cluster_wide_resources, &surroundings.world, |page| {
+            judged.par_extend(page.into_par_iter().filter(is_named).map(|object| one(object, None)));
+        })?;
+        return Ok(judged);
     }
+    let progress = Progress::new(manifests.count(), "objects");
     let judged = manifests.objects(|items| {
         progress.split_step(items.len());
-        items.into_par_iter().map(|item| one(offline::in_a_namespace(item.value))).collect()
+        let judged = items.into_par_iter().map(|item| one(offline::in_a_namespace(item.value), Some(item.origin)));
+        judged.inspect(|_| progress.advance()).collect()
     })?;
     drop(progress);
     judged.warnings.iter().for_each(|warning| complain("warning", warning));
@@ -217,16 +215,8 @@ fn outline(object: &Value) -> Value {
     json!({"apiVersion": object.api_version(), "kind": object.kind(), "metadata": metadata})
 }
 
-fn read_manifests(arguments: &Arguments) -> anyhow::Result<Documents> {
-    if [&arguments.policies, &arguments.resource].iter().all(|paths| paths.iter().any(|path| path.as_os_str() == STDIN))
-    {
-        bail!("policies and manifests cannot both come from standard input");
-    }
-    Ok(Documents::read(&arguments.resource)?)
-}
-
-fn read_policies(arguments: &Arguments, manifests: &Documents) -> anyhow::Result<PolicySet> {
-    let mut policies = bundle::read_policies(&[&arguments.policies[..], &arguments.exception].concat())?;
+fn read_policies(arguments: &Arguments, manifests: &Documents) -> anyhow::Result<(PolicySet, Written)> {
+    let mut policies = bundle::read_policies(&[&arguments.policies[..], &arguments.surroundings.exception].concat())?;
     if arguments.exceptions_with_resources {
         let exceptions =
             |items: Vec<Item>| items.into_iter().filter(|it| it.value.kind() == "PolicyException").collect();
@@ -236,39 +226,51 @@ fn read_policies(arguments: &Arguments, manifests: &Documents) -> anyhow::Result
     if policies.policies.is_empty() {
         bail!("there is no policy in {:?}", arguments.policies);
     }
-    Ok(policies.into_set())
+    Ok(policies.into_parts())
 }
 
-fn rows<'a>(judgements: &'a [Judgement<'a>], audit_warns: bool) -> Vec<Row<'a>> {
+fn rows<'a>(judgements: &'a [Judgement<'a>], places: &'a [Places], audit_warns: bool) -> Vec<Row<'a>> {
     let mut rows = Vec::new();
-    for (judgement, finding) in
-        judgements.iter().flat_map(|judgement| judgement.findings.iter().map(move |it| (judgement, it)))
-    {
+    let findings =
+        |(judgement, places): (&'a Judgement, _)| judgement.findings.iter().map(move |it| (judgement, places, it));
+    for (judgement, places, finding) in judgements.iter().zip(places).flat_map(findings) {
         let status = if finding.status() == Status::Fail && audit_warns && !finding.enforces {
             Status::Warn
         } else {
             finding.status()
         };
         match &finding.verdict {
-            Verdict::Fail(failure) => {
-                rows.extend(failure.messages.iter().map(|it| Row { judgement, finding, status, message: Some(it) }))
-            }
-            _ => rows.push(Row { judgement, finding, status, message: None }),
+            Verdict::Fail(failure) => rows.extend(failure.messages.iter().map(|it| Row {
+                judgement,
+                places,
+                finding,
+                status,
+                message: Some(it),
+            })),
+            _ => rows.push(Row { judgement, places, finding, status, message: None }),
         }
     }
     rows
 }
 
-fn print(arguments: &Arguments, set: &PolicySet, judgements: &[Judgement], rows: &[Row]) -> anyhow::Result<()> {
+fn print(
+    arguments: &Arguments,
+    (set, written): (&PolicySet, &Written),
+    judgements: &[Judgement],
+    rows: &[Row],
+) -> anyhow::Result<()> {
     if let Some(path) = &arguments.output {
         manifests::save(path, judgements)?;
     }
     let mut stdout = BufWriter::new(io::stdout().lock());
-    if arguments.policy_report {
-        match (report::of(rows), arguments.output_format) {
-            (report, Format::Json) => writeln!(stdout, "{report}")?,
-            (report, Format::Yaml) => write!(stdout, "{}", yaml::write(&report))?,
-        }
+    if arguments.output_format == Format::Sarif {
+        writeln!(stdout, "{:#}", sarif::of(rows, written))?;
+    } else if arguments.output_format == Format::Junit {
+        junit::write(&mut stdout, rows)?;
+    } else if arguments.policy_report && arguments.output_format == Format::Json {
+        writeln!(stdout, "{}", report::of(rows))?;
+    } else if arguments.policy_report {
+        write!(stdout, "{}", yaml::write(&report::of(rows)))?;
     } else if arguments.stdin {
         manifests::write_all(&mut stdout, judgements)?;
         text::results(&mut io::stderr().lock(), rows, arguments, Colours::of(&io::stderr(), arguments.remove_color))?;

@@ -37,7 +37,7 @@ pub fn results(out: &mut impl Write, rows: &[Row], arguments: &Arguments, colour
                 )?;
             }
             writeln!(out, "{number} - {} {}", row.finding.rule.name, plain(&row.message()))?;
-            row.finding.reasons().iter().try_for_each(|reason| writeln!(out, "    {}", plain(reason)))?;
+            row.reasons().iter().try_for_each(|reason| writeln!(out, "    {}", plain(reason)))?;
         }
         writeln!(out)?;
     }

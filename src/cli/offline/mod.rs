@@ -1,18 +1,25 @@
-//! Judging objects outside admission, for `apply` and `test`: mutate, then validate, then generate, as a cluster would.
+//! Judging objects outside admission, as a cluster would: mutate, then validate, then generate.
 
+mod live;
+mod surroundings;
 mod values;
 mod world;
+
+use std::path::PathBuf;
 
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
+pub use self::live::Live;
+pub use self::surroundings::{Flags, Surroundings};
 pub use self::values::{User, Values};
 pub use self::world::World;
-use crate::bundle::{Bundle, Item};
-use crate::engine::{Engine, Finding, Outcome, Request};
+use crate::bundle::{Bundle, Item, STDIN};
+use crate::engine::{Engine, Finding, Outcome, Recorder, Request, Trace};
 use crate::facts::{Facts, StandIns};
+use crate::object::kinds::{Gvk, KindSelector, is_cluster_scoped};
 use crate::object::{Fields, json};
-use crate::policy::{Phase, Policy, PolicySet};
+use crate::policy::{Phase, Policy, PolicySet, Rule};
 
 pub struct Judge<'a> {
     pub set: &'a PolicySet,
@@ -41,9 +48,25 @@ pub fn objects(bundle: Bundle) -> Vec<Value> {
     bundle.items.into_iter().map(|Item { value, .. }| in_a_namespace(value)).collect()
 }
 
+/// Standard input can be read only once.
+pub fn refuse_shared_stdin(lists: &[&[PathBuf]]) -> anyhow::Result<()> {
+    let readers = lists.iter().filter(|paths| paths.iter().any(|path| path.as_os_str() == STDIN)).count();
+    anyhow::ensure!(readers < 2, "policies and manifests cannot both come from standard input");
+    Ok(())
+}
+
 pub fn in_a_namespace(mut object: Value) -> Value {
     if object.namespace().is_empty() {
         object.map_mut(&["metadata"]).insert("namespace".into(), "default".into());
+    }
+    object
+}
+
+/// As `kubectl` would send it: in `namespace`, or `default`, unless it names its own or its kind has none.
+pub fn as_sent(mut object: Value, namespace: &str) -> Value {
+    if object.namespace().is_empty() && !is_cluster_scoped(&KindSelector::exactly(Gvk::of(&object))) {
+        let namespace = if namespace.is_empty() { "default" } else { namespace };
+        object.map_mut(&["metadata"]).insert("namespace".into(), namespace.into());
     }
     object
 }
@@ -54,29 +77,69 @@ impl<'a> Judge<'a> {
     }
 
     pub fn one(&self, object: Value) -> Judgement<'a> {
+        self.knowing(object, &mut self.world.facts())
+    }
+
+    /// Two judgements that share their facts see the same clock, random numbers and lookups.
+    pub fn knowing(&self, object: Value, facts: &mut Facts) -> Judgement<'a> {
+        self.request(self.creation(object), facts, None)
+    }
+
+    /// The request that would create an object.
+    pub fn creation(&self, object: Value) -> Value {
+        self.written_request(object, &mut StandIns::default())
+    }
+
+    /// That of the request, unless it is made up and the values name another.
+    pub fn operation_of<'r>(&'r self, request: &'r Value) -> &'r str {
+        let given = self.values.global_values.get("request.operation").and_then(Value::as_str);
+        given.filter(|_| request.get("uid").is_none()).unwrap_or(request.text(&["operation"]))
+    }
+
+    /// With a recorder, and with every rule, even those that are for other kinds.
+    pub fn traced(&self, request: Value) -> (Judgement<'a>, Vec<Trace>) {
+        let mut traces = Vec::new();
+        (self.request(request, &mut self.world.facts(), Some(&mut traces)), traces)
+    }
+
+    /// Without a kind, all the rules of the phase.
+    fn rules(&self, phase: Phase, kind: Option<&str>) -> Vec<(&'a Policy, Vec<&'a Rule>)> {
+        let in_phase = |policy: &'a Policy| (policy, policy.rules.iter().filter(|it| it.phase() == phase).collect());
+        match kind {
+            Some(kind) => self.set.candidates(phase, kind).map(|(policy, rules)| (policy, rules.collect())).collect(),
+            None => self.set.policies().iter().map(|policy| in_phase(policy)).collect(),
+        }
+    }
+
+    fn request(&self, mut plain: Value, facts: &mut Facts, mut traces: Option<&mut Vec<Trace>>) -> Judgement<'a> {
         let (mut findings, mut stages) = (Vec::new(), Vec::<(&Policy, Value)>::new());
-        let (mut facts, mut plain) = (self.world.facts(), self.written_request(object, &mut StandIns::default()));
         let object = plain.at(&["object"]);
-        let (kind, subresource) = self.values.parent_of(object);
+        // One that an API server sent says itself what it is about, and a cluster knows its requester's roles.
+        let captured = plain.get("uid").and_then(|_| Request::new(&plain));
+        let (kind, subresource) =
+            captured.map_or_else(|| self.values.parent_of(object), |it| (it.kind, it.subresource));
+        let has_roles = captured.is_none() || self.world.cluster.is_none();
         for phase in [Phase::Mutate, Phase::Validate, Phase::Background] {
-            for (policy, rules) in self.set.candidates(phase, kind.kind) {
-                let (current, rules) = (stages.last().map_or(object, |(_, object)| object), Vec::from_iter(rules));
+            for (policy, rules) in self.rules(phase, traces.is_none().then_some(kind.kind)) {
+                let current = stages.last().map_or(object, |(_, object)| object);
                 facts.stand_ins = self.values.for_policy(policy, object.name());
-                let own = facts
-                    .stand_ins
-                    .all_rules
-                    .get("request")
-                    .is_some()
+                let own = (captured.is_none() && facts.stand_ins.all_rules.get("request").is_some())
                     .then(|| self.written_request(current.clone(), &mut facts.stand_ins));
                 let request =
                     own.as_ref().map_or_else(|| Request::new(&plain).map(|it| it.with_object(current)), Request::new);
                 let Some(mut request) = request else { continue };
-                (request.kind, request.subresource, request.roles) =
-                    (kind, subresource, Some(own.as_ref().unwrap_or(&plain)));
-                let outcome = self.world.settle(&mut facts, |facts: &Facts| {
+                (request.kind, request.subresource) = (kind, subresource);
+                request.roles = has_roles.then(|| own.as_ref().unwrap_or(&plain));
+                let (outcome, recorder) = self.world.settle(facts, |facts: &Facts| {
                     let (engine, mut outcome) = (Engine { set: self.set, facts, plans: true }, Outcome::default());
-                    engine.run_policy(policy, rules.iter().copied(), &request, &mut outcome).map(|()| outcome)
+                    let (recorder, mut request) = (traces.is_some().then(Recorder::default), request);
+                    request.recorder = recorder.as_ref();
+                    engine.run_policy(policy, rules.iter().copied(), &request, &mut outcome)?;
+                    Ok((outcome, recorder))
                 });
+                if let Some((traces, recorder)) = traces.as_mut().zip(recorder) {
+                    traces.extend(recorder.into_traces());
+                }
                 if phase == Phase::Mutate && !outcome.findings.is_empty() {
                     stages.push((policy, outcome.patched.unwrap_or_else(|| request.subject().clone())));
                 }
@@ -91,7 +154,10 @@ impl<'a> Judge<'a> {
     fn written_request(&self, object: Value, given: &mut StandIns) -> Value {
         let operation =
             Some(given.all_rules.text(&["request", "operation"])).filter(|it| matches!(*it, "UPDATE" | "DELETE"));
-        let mut request = json!({"operation": operation.unwrap_or("CREATE"), "namespace": object.namespace()});
+        // For a Namespace, an API server gives its own name there.
+        let is_namespace = object.kind() == "Namespace" && object.namespace().is_empty();
+        let namespace = if is_namespace { object.name() } else { object.namespace() };
+        let mut request = json!({"operation": operation.unwrap_or("CREATE"), "namespace": namespace});
         let fields = request.map_mut(&[]);
         fields.extend(self.user.fields());
         fields.extend(operation.map(|_| ("oldObject".into(), object.clone())));

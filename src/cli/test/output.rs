@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::{Arguments, Row, Suite};
+use crate::cli::markup::{self, xml};
 use crate::cli::terminal::{self, Colours, plain};
 use crate::object::{Fields, yaml};
 
@@ -79,26 +80,13 @@ fn for_people(
 }
 
 fn markdown(out: &mut impl Write, lines: &[Vec<String>]) -> io::Result<()> {
-    let escaped = |cell: &String| {
-        plain(cell)
-            .chars()
-            .flat_map(|c| "\\|`*_[]<>&~".contains(c).then_some('\\').into_iter().chain([c]))
-            .collect::<String>()
-    };
     for (position, line) in lines.iter().enumerate() {
-        writeln!(out, "| {} |", line.iter().map(escaped).collect::<Vec<_>>().join(" | "))?;
+        writeln!(out, "| {} |", line.iter().map(|cell| markup::markdown(cell)).collect::<Vec<_>>().join(" | "))?;
         if position == 0 {
             writeln!(out, "|{}", "---|".repeat(line.len()))?;
         }
     }
     Ok(())
-}
-
-/// XML cannot hold most control characters, even escaped.
-fn xml(text: &str) -> String {
-    let legal: String =
-        text.chars().filter(|c| *c == '\n' || !(c.is_control() || matches!(c, '\u{FFFE}' | '\u{FFFF}'))).collect();
-    legal.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
 fn junit(out: &mut impl Write, suites: &[Suite]) -> io::Result<()> {

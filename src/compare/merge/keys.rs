@@ -2,6 +2,10 @@
 
 use serde_json::Value;
 
+/// Lists that came after the schema which kustomize carries, so that it replaces them.
+pub const NEWER_THAN_KUSTOMIZE: [&str; 5] =
+    ["resourceClaims", "schedulingGates", "variables", "matchConditions", "hostIPs"];
+
 #[derive(Clone, Copy)]
 pub enum ListKey {
     /// A list of scalars.
@@ -33,7 +37,11 @@ impl ListKey {
         })
     }
 
-    pub fn name(self) -> &'static str {
+    pub fn missing_in(self, field: &str) -> String {
+        format!("an entry of `{field}` has no `{}` to merge by", self.name())
+    }
+
+    fn name(self) -> &'static str {
         match self {
             Self::Set => "value",
             Self::Field(name) | Self::Pair(name, _) => name,

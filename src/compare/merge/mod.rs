@@ -3,11 +3,12 @@
 mod anchors;
 mod keys;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value};
 
 use self::keys::ListKey;
+use super::Difference;
 use crate::object::json;
 use crate::object::kinds::Gvk;
 
@@ -20,13 +21,26 @@ pub fn strategic_merge(object: &mut Value, patch: &Value) -> Result<(), String> 
         return Err(format!("the patch is {}, not a map", json::shape(&patch)));
     }
     // A custom kind's schema is unknown, so all its lists are replaced.
-    let merger = Merger { has_schema: Gvk::of(object).is_built_in() };
+    let merger = Merger { has_schema: Gvk::of(object).is_built_in(), is_kustomize: false };
     *object = merger.value(object.take(), patch, "", "")?.unwrap_or_else(|| Map::new().into());
     Ok(())
 }
 
+/// Applies a patch of a kustomization, which has no anchors. The object is null if the patch deletes it.
+pub fn kustomize_merge(object: &mut Value, patch: Value) -> Result<(), String> {
+    let merger = Merger { has_schema: Gvk::of(object).is_built_in(), is_kustomize: true };
+    *object = merger.value(object.take(), patch, "", "")?.unwrap_or_default();
+    Ok(())
+}
+
+/// The anchors that keep parts of `patch` from applying to `object`, with what each found.
+pub fn unmet_anchors(object: &Value, patch: &Value) -> Vec<Difference> {
+    anchors::unmet(patch, object)
+}
+
 struct Merger {
     has_schema: bool,
+    is_kustomize: bool,
 }
 
 impl Merger {
@@ -35,7 +49,7 @@ impl Merger {
         Ok(match patch {
             Value::Null => None,
             Value::Object(patch) => self.map(found, patch, field)?,
-            Value::Array(patch) => Some(self.list(found, patch, parent, field)?.into()),
+            Value::Array(patch) => self.list(found, patch, parent, field)?.map(Value::Array),
             scalar => Some(scalar),
         })
     }
@@ -55,23 +69,63 @@ impl Merger {
         Ok(Some(merged.into()))
     }
 
-    fn list(&self, found: Value, mut patch: Vec<Value>, parent: &str, field: &str) -> Result<Vec<Value>, String> {
+    fn list(
+        &self,
+        found: Value,
+        mut patch: Vec<Value>,
+        parent: &str,
+        field: &str,
+    ) -> Result<Option<Vec<Value>>, String> {
         let is_directive =
             |entry: &Value| entry.as_object().is_some_and(|map| map.len() == 1 && map.contains_key(DIRECTIVE));
         let directive = patch.iter().position(is_directive).map(|at| patch.remove(at));
         let found = match (directive.as_ref().and_then(|entry| entry.get(DIRECTIVE)?.as_str()), found) {
-            (Some("delete"), _) => return Ok(Vec::new()),
+            (Some("delete"), _) => return Ok((!self.is_kustomize).then(Vec::new)),
             (None | Some("merge"), Value::Array(found)) => found,
             _ => Vec::new(),
         };
         match ListKey::of(parent, field).filter(|_| self.has_schema) {
-            Some(key) => self.keyed_list(found, patch, key, field),
-            None => Ok(patch),
+            Some(_) if self.is_kustomize && keys::NEWER_THAN_KUSTOMIZE.contains(&field) => Ok(Some(patch)),
+            Some(key) if self.is_kustomize => self.patch_first(found, patch, key, field).map(Some),
+            Some(key) => self.keyed_list(found, patch, key, field).map(Some),
+            None => Ok(Some(patch)),
         }
     }
 
-    /// Existing items keep their order. A new one goes where kustomize puts it: after the entry that
-    /// precedes it in the patch, or first.
+    /// The patch's items, and then the untouched ones. Where some item has a second key, such as a port's
+    /// `protocol`, existing items keep their order, and an entry that differs from one only in having that key is lost.
+    fn patch_first(
+        &self,
+        mut found: Vec<Value>,
+        patch: Vec<Value>,
+        key: ListKey,
+        field: &str,
+    ) -> Result<Vec<Value>, String> {
+        let keeps_order = found.iter().chain(&patch).any(|item| key.identities(item).len() > 1);
+        let places = found.iter().enumerate().rev().map(|(at, item)| (key.identities(item), at));
+        let places: HashMap<_, _> = places.collect();
+        let firsts: HashSet<_> = places.keys().filter_map(|identities| identities.first()).collect();
+        let (mut merged, mut seen) = (Vec::new(), HashSet::new());
+        for entry in patch {
+            let identities = key.identities(&entry);
+            let first = identities.first().ok_or_else(|| key.missing_in(field))?;
+            let is_lost = match identities.len() {
+                1 => firsts.contains(first),
+                _ => places.contains_key(std::slice::from_ref(first)),
+            };
+            match places.get(&identities).and_then(|at| found.get_mut(*at)) {
+                _ if !seen.insert(identities) => {}
+                Some(item) if keeps_order => *item = self.value(item.take(), entry, "", field)?.unwrap_or_default(),
+                Some(item) => merged.extend(self.value(item.take(), entry, "", field)?),
+                None if is_lost => {}
+                None => merged.extend(self.value(Value::Null, entry, "", field)?),
+            }
+        }
+        merged.extend(found.into_iter().filter(|item| !item.is_null()));
+        Ok(merged)
+    }
+
+    /// Existing items keep their order. A new one goes after the entry that precedes it in the patch, or first.
     fn keyed_list(
         &self,
         found: Vec<Value>,
@@ -89,9 +143,7 @@ impl Merger {
         let mut ranks: Vec<usize> = (1..=existing).collect();
         let mut rank = 0;
         for entry in patch {
-            let identity = key.identities(&entry).pop();
-            let identity =
-                identity.ok_or_else(|| format!("an entry of `{field}` has no `{}` to merge by", key.name()))?;
+            let identity = key.identities(&entry).pop().ok_or_else(|| key.missing_in(field))?;
             let at = *by_identity.entry(identity).or_insert_with(|| {
                 items.push(Value::Null);
                 ranks.push(rank);

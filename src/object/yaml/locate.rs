@@ -1,67 +1,75 @@
-//! Finds the line of a field. Only errors ask, so parsed values need not carry their positions.
+//! Finds the line of a field. Only errors and failures ask, so parsed values need not carry their positions.
 
 use serde_saphyr::granit_parser::{Event, Parser};
 
-use crate::object::{FieldPath, Step};
+use crate::object::Step;
 
-/// The start of a node, or the end of a map or list.
-enum Token {
-    Leaf(String),
-    Map,
-    List,
-    End,
+/// The shape of a document, and the line of each node. That of a map's entry is the line of its key.
+#[derive(Default)]
+pub struct Outline {
+    line: usize,
+    text: String,
+    fields: Vec<(String, Outline)>,
+    items: Vec<Outline>,
 }
 
-pub fn line_of(text: &str, path: &FieldPath) -> usize {
-    let mut tokens = Parser::new_from_str(text).map_while(Result::ok).filter_map(|(event, span)| {
-        let token = match event {
-            Event::Scalar(text, ..) => Token::Leaf(text.into_owned()),
-            Event::Alias(_) => Token::Leaf(String::new()),
-            Event::MappingStart(..) => Token::Map,
-            Event::SequenceStart(..) => Token::List,
-            Event::MappingEnd | Event::SequenceEnd => Token::End,
-            _ => return None,
-        };
-        Some((token, span.start.line()))
-    });
-    let Some((mut node, mut line)) = tokens.next() else { return 1 };
-    for step in path.steps() {
-        let Some(child) = child(&node, step, &mut tokens) else { break };
-        (node, line) = child;
+/// How far a path leads into a document.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Reach {
+    pub steps: usize,
+    /// Counting from 1.
+    pub line: usize,
+}
+
+impl Outline {
+    /// `text` must have been parsed, which bounds its depth.
+    pub fn of(text: &str) -> Self {
+        let events = Parser::new_from_str(text).map_while(Result::ok);
+        Self::next(&mut events.map(|(event, span)| (event, span.start.line()))).unwrap_or_default()
     }
-    line.max(1)
-}
 
-/// Advances to the child of `node` at `step`. The line of a map's entry is that of its key.
-fn child(node: &Token, step: &Step, tokens: &mut impl Iterator<Item = (Token, usize)>) -> Option<(Token, usize)> {
-    match (node, step) {
-        (Token::Map, Step::Key(wanted)) => loop {
-            let (Token::Leaf(key), line) = tokens.next()? else { return None };
-            let (value, _) = tokens.next()?;
-            if key == *wanted {
-                return Some((value, line));
+    /// `None` at the end of a map or list.
+    fn next<'a>(events: &mut impl Iterator<Item = (Event<'a>, usize)>) -> Option<Self> {
+        loop {
+            let (event, line) = events.next()?;
+            let mut node = Self { line, ..Self::default() };
+            match event {
+                Event::Scalar(text, ..) => node.text = text.into_owned(),
+                Event::Alias(_) => {}
+                Event::SequenceStart(..) => node.items.extend(std::iter::from_fn(|| Self::next(events))),
+                Event::MappingStart(..) => {
+                    while let Some(key) = Self::next(events) {
+                        node.fields.push((key.text, Self { line: key.line, ..Self::next(events)? }));
+                    }
+                }
+                Event::MappingEnd | Event::SequenceEnd => return None,
+                _ => continue,
             }
-            skip(&value, tokens)?;
-        },
-        (Token::List, Step::Item { index, .. }) => {
-            for _ in 0..*index {
-                skip(&tokens.next()?.0, tokens)?;
-            }
-            tokens.next().filter(|(item, _)| !matches!(item, Token::End))
+            return Some(node);
         }
-        _ => None,
     }
-}
 
-fn skip(node: &Token, tokens: &mut impl Iterator<Item = (Token, usize)>) -> Option<()> {
-    let change = |token: &Token| match token {
-        Token::Leaf(_) => 0,
-        Token::Map | Token::List => 1,
-        Token::End => -1,
-    };
-    let mut open = change(node);
-    while open > 0 {
-        open += change(&tokens.next()?.0);
+    pub fn follow<'s>(&self, steps: impl IntoIterator<Item = &'s Step>) -> Reach {
+        let mut here = self;
+        let steps = steps.into_iter().map_while(|step| here.child(step).map(|child| here = child)).count();
+        Reach { steps, line: here.line.max(1) }
     }
-    (open == 0).then_some(())
+
+    fn field(&self, key: &str) -> Option<&Self> {
+        self.fields.iter().rfind(|(written, _)| written == key).map(|(_, value)| value)
+    }
+
+    /// An item goes by its name if it has one, as a patch or a mutation may have moved it.
+    fn child(&self, step: &Step) -> Option<&Self> {
+        match step {
+            Step::Key(key) => self.field(key),
+            Step::Item { index, name: None } => self.items.get(*index),
+            Step::Item { index, name: Some(name) } => {
+                let is_named = |item: &&Self| item.field("name").is_some_and(|written| written.text == *name);
+                let in_place = self.items.get(*index);
+                let is_alias = |item: &&Self| item.field("name").is_none_or(|written| written.text.is_empty());
+                in_place.filter(is_named).or_else(|| self.items.iter().find(is_named)).or(in_place.filter(is_alias))
+            }
+        }
+    }
 }

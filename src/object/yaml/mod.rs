@@ -6,8 +6,9 @@ mod write;
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
+pub use self::locate::Outline;
 pub use self::write::{write, write_unfolded};
-use super::{FieldPath, MAX_DEPTH, json};
+use super::{MAX_DEPTH, json};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -55,6 +56,15 @@ pub fn split(stream: &str) -> Vec<Document<'_>> {
 impl Document<'_> {
     /// An empty document is null.
     pub fn parse(&self, repeats: Repeats) -> Result<Value, SyntaxError> {
+        self.parse_with(repeats, false)
+    }
+
+    /// As kustomize reads objects: `yes`, `no`, `on` and `off` are words.
+    pub fn parse_strictly(&self) -> Result<Value, SyntaxError> {
+        self.parse_with(Repeats::Refused, true)
+    }
+
+    fn parse_with(&self, repeats: Repeats, strict_booleans: bool) -> Result<Value, SyntaxError> {
         // Aliases keep their default limits, so the size of the text bounds the work.
         let options = serde_saphyr::options! {
             budget: serde_saphyr::budget! {
@@ -70,6 +80,7 @@ impl Document<'_> {
                 Repeats::Refused => DuplicateKeyPolicy::Error,
             },
             legacy_octal_numbers: true,
+            strict_booleans: strict_booleans,
             non_finite_float_policy: NonFiniteFloatPolicy::AsString,
             emit_comments: false,
             with_snippet: false,
@@ -89,11 +100,6 @@ impl Document<'_> {
             message += "; a value that starts with `{{` needs quotes";
         }
         SyntaxError { line: self.first_line + line, message }
-    }
-
-    /// The line of the field at `path`, or of the nearest one above it.
-    pub fn line_of(&self, path: &FieldPath) -> usize {
-        self.first_line + locate::line_of(self.text, path) - 1
     }
 }
 
@@ -117,6 +123,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::object::FieldPath;
 
     #[test]
     fn scalars_read_as_for_kubectl() {
@@ -134,8 +141,11 @@ mod tests {
             parsed,
             [Some(json!(null)), Some(json!(null)), Some(json!({"a": ["x", {"b": 1, "c": "---\n"}]})), None]
         );
-        assert_eq!(documents[2].line_of(&FieldPath::of(&["a"]).index(1).key("c")), 7);
-        assert_eq!(documents[2].line_of(&FieldPath::of(&["a"]).index(1).key("missing")), 6);
+        let line_of = |key| {
+            let path = FieldPath::of(&["a"]).index(1).key(key);
+            documents[2].first_line + Outline::of(documents[2].text).follow(path.steps()).line - 1
+        };
+        assert_eq!((line_of("c"), line_of("missing")), (7, 6));
         assert_eq!(documents[3].parse(Repeats::LastWins).unwrap_err().line, 10);
     }
 

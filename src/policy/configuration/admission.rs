@@ -61,6 +61,7 @@ pub fn rules(policy: &Arc<ConfigurationPolicy>) -> Vec<Rule> {
             image_extractors: Vec::new(),
             has_lookups: false,
             reads_old_object: true,
+            reads_user: false,
             skips_own_writes: true,
             report_properties: Vec::new(),
         }

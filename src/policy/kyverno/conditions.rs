@@ -37,6 +37,7 @@ impl Compiler<'_> {
             }
         }
         Ok(Condition {
+            at: at.clone(),
             key: self.template(&spec.key, at.key("key"))?,
             operator,
             value: self.template(&spec.value, at.key("value"))?,

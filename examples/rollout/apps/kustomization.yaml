@@ -1,0 +1,7 @@
+namespace: shop
+resources:
+  - web.yaml
+  - report.yaml
+images:
+  - name: shop/web
+    newTag: "2.1"

@@ -1,0 +1,2 @@
+resources:
+  - pinned-images.yaml

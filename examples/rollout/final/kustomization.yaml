@@ -1,0 +1,3 @@
+resources:
+  - ../enforced
+  - exceptions.yaml

@@ -1,0 +1,70 @@
+//! Exceptions that have expired, or that lift nothing.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::bundle::{Place, Written};
+use crate::cli::offline::Judgement;
+use crate::engine::{Finding, Passed, Skipped, Verdict};
+use crate::policy::{Exception, PolicySet};
+
+#[derive(Serialize)]
+pub struct Stale {
+    pub exception: String,
+    pub expired: bool,
+    pub reason: String,
+    pub at: Option<Place>,
+}
+
+/// The exceptions that applied to an object, and whether each made a difference. `unexcepted` judges it without any.
+pub fn uses<'a>(
+    judgement: &Judgement,
+    set: &PolicySet,
+    unexcepted: impl FnOnce() -> Judgement<'a>,
+) -> Vec<(String, bool)> {
+    let applied = |finding: &Finding| match &finding.verdict {
+        Verdict::Skip(Skipped::Exceptions(keys)) => keys.clone(),
+        // One with exclusions may have lifted a part of a failure, which does not name it.
+        Verdict::Fail(_) => {
+            let partial = set.exceptions.iter().filter(|it| !it.pod_security.is_empty());
+            partial.filter(|it| it.names(finding.policy, finding.rule)).map(|it| it.key.clone()).collect()
+        }
+        _ => Vec::new(),
+    };
+    let excepted: Vec<_> =
+        judgement.findings.iter().map(|it| (it, applied(it))).filter(|(_, keys)| !keys.is_empty()).collect();
+    if excepted.is_empty() {
+        return Vec::new();
+    }
+    let (bare, mut uses) = (unexcepted(), Vec::new());
+    for (finding, keys) in excepted {
+        let without = bare.findings.iter().find(|it| std::ptr::eq(it.rule, finding.rule));
+        let acts = |it: &Finding| {
+            it.is_fault()
+                || !it.writes.is_empty()
+                || matches!(it.verdict, Verdict::Pass(Passed::Mutated(_) | Passed::Repaired(_)))
+        };
+        let lifts = without.is_some_and(|it| acts(it) && it.verdict != finding.verdict);
+        uses.extend(keys.into_iter().filter(|_| lifts || !finding.is_fault()).map(|key| (key, lifts)));
+    }
+    uses
+}
+
+pub fn stale(set: &PolicySet, written: &Written, uses: &HashMap<String, bool>, now: Timestamp) -> Vec<Stale> {
+    let check = |exception: &Exception| {
+        let expiry = exception.expires.filter(|expiry| *expiry <= now);
+        let names_a_rule = set.policies().iter().any(|it| it.rules.iter().any(|rule| exception.names(it, rule)));
+        let reason = match (expiry, uses.get(&exception.key)) {
+            (Some(expiry), _) => format!("it expired at {expiry}"),
+            _ if !names_a_rule => "it names no rule that exists".into(),
+            (_, None) => "it applies to none of the objects".into(),
+            (_, Some(false)) => "the objects that it applies to would pass without it".into(),
+            (_, Some(true)) => return None,
+        };
+        let at = written.exception(&exception.key).place();
+        Some(Stale { exception: exception.key.clone(), expired: expiry.is_some(), reason, at })
+    };
+    set.exceptions.iter().filter_map(|exception| check(exception)).collect()
+}
