@@ -36,7 +36,10 @@ pub async fn run(context: Context, workers: usize) {
 
     let mut tasks: JoinSet<_> =
         (0..workers).map(|_| work(queue.clone(), controllers.clone(), context.metrics.clone())).collect();
-    tasks.extend(controllers.values().cloned().map(async |controller| controller.feed().await));
+    for controller in controllers.values() {
+        let controller = controller.clone();
+        tasks.spawn(async move { controller.feed().await });
+    }
     tasks.join_all().await;
 }
 

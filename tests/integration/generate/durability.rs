@@ -4,7 +4,8 @@ use super::{await_drained, made, making};
 use crate::support::{Installed, eventually, policy};
 
 fn accounts(prefix: &str, count: usize) -> String {
-    let account = |number| format!("---\n{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {prefix}{number:03}}}}}\n");
+    let account =
+        |number| format!("---\n{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {prefix}{number:03}}}}}\n");
     (0..count).map(account).collect()
 }
 
@@ -16,20 +17,25 @@ fn triggers(cluster: &Installed) -> Vec<String> {
 fn a_crash_and_an_outage_lose_no_work_and_a_denied_request_makes_nothing() {
     let cluster = Installed::with("--set workers=1");
     cluster.enact(&policy("each", "", "ServiceAccount", &making("")));
-    let refusing = "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: later},
+    let refusing =
+        "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: later},
         webhooks: [{name: later.example.com, sideEffects: None, admissionReviewVersions: [v1],
             clientConfig: {service: {namespace: default, name: absent}},
             matchConditions: [{name: it, expression: \"object.metadata.name == 'refused'\"}],
             rules: [{apiGroups: [''], apiVersions: [v1], resources: [serviceaccounts], operations: [CREATE]}]}]}";
     cluster.apply(refusing).ok();
-    eventually("the other webhook", || (cluster.kubectl("create serviceaccount refused --dry-run=server").code != 0).then_some(()));
+    eventually("the other webhook", || {
+        (cluster.kubectl("create serviceaccount refused --dry-run=server").code != 0).then_some(())
+    });
     cluster.kubectl("create serviceaccount refused").refused();
     assert_eq!(cluster.names("updaterequests -n lintel").len(), 1);
 
     let burst = |prefix: &str, fault: &dyn Fn()| {
         std::thread::scope(|scope| {
             scope.spawn(|| cluster.kubectl_with("create -f -", &accounts(prefix, 150)));
-            eventually("the burst to begin", || triggers(&cluster).iter().any(|name| name.starts_with(prefix)).then_some(()));
+            eventually("the burst to begin", || {
+                triggers(&cluster).iter().any(|name| name.starts_with(prefix)).then_some(())
+            });
             fault();
         });
     };

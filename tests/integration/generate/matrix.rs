@@ -37,14 +37,19 @@ fn policy(row: &str, columns: &[&str], suffix: &str, value: &str) -> String {
         let parts = match column.trim_start_matches("loose-") {
             "data" => vec![address, json!({"data": {"data": {"v": value}}})],
             "clone" => vec![address, json!({"clone": {"namespace": sources, "name": "single"}})],
-            _ => vec![json!({"cloneList": {"namespace": sources, "kinds": ["v1/ConfigMap"], "selector": {"matchLabels": {"list": format!("a{suffix}")}}}})],
+            _ => vec![
+                json!({"cloneList": {"namespace": sources, "kinds": ["v1/ConfigMap"], "selector": {"matchLabels": {"list": format!("a{suffix}")}}}}),
+            ],
         };
         generate.as_object_mut().unwrap().extend(parts.iter().flat_map(|part| part.as_object().unwrap().clone()));
         let resources = json!({"kinds": ["ServiceAccount"], "selector": {"matchLabels": {"row": row}}});
         json!({"name": column, "match": {"any": [{"resources": resources}]}, "generate": generate})
     };
     let spec = json!({"rules": Value::from_iter(columns.iter().map(rule))});
-    format!("---\n{}\n", json!({"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": row}, "spec": spec}))
+    format!(
+        "---\n{}\n",
+        json!({"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": row}, "spec": spec})
+    )
 }
 
 const FROM_TRIGGER: &str = "{{request.object.metadata.annotations.v}}";
@@ -57,7 +62,10 @@ fn table(cluster: &Installed) -> BTreeMap<&'static str, String> {
     let all = cluster.get("configmaps -A").unwrap();
     let cell = |row: &str, column: &str| {
         let mut objects = all["items"].as_array().unwrap().iter();
-        let Some(found) = objects.find(|it| it["metadata"]["namespace"] == row && it["metadata"]["name"] == column) else { return "-".into() };
+        let Some(found) = objects.find(|it| it["metadata"]["namespace"] == row && it["metadata"]["name"] == column)
+        else {
+            return "-".into();
+        };
         let mark = if found["metadata"]["labels"]["generate.kyverno.io/policy-name"] == row { "" } else { "?" };
         format!("{}{mark}", found["data"]["v"].as_str().unwrap())
     };
@@ -76,7 +84,8 @@ fn await_table(cluster: &Installed, wanted: &BTreeMap<&str, String>) {
 }
 
 fn prepare() -> Installed {
-    let (cluster, each) = (Installed::with(""), |text: &dyn Fn(&str) -> String| ROWS.map(|(row, _)| text(row)).concat());
+    let (cluster, each) =
+        (Installed::with(""), |text: &dyn Fn(&str) -> String| ROWS.map(|(row, _)| text(row)).concat());
     let surroundings = |row: &str| {
         let sources = &format!("{row}-sources");
         [
@@ -87,10 +96,22 @@ fn prepare() -> Installed {
         ]
         .concat()
     };
-    cluster.apply(&(each(&surroundings) + &COLUMNS.map(|name| object("ConfigMap", "existed", name, "data: {v: own}")).concat())).ok();
+    cluster
+        .apply(
+            &(each(&surroundings)
+                + &COLUMNS.map(|name| object("ConfigMap", "existed", name, "data: {v: own}")).concat()),
+        )
+        .ok();
     cluster.enact(&each(&|row| policy(row, &COLUMNS, "", FROM_TRIGGER)));
-    cluster.apply(&each(&|row| object("ServiceAccount", row, "trigger", &format!("  labels: {{row: {row}}}\n  annotations: {{v: '1'}}")))).ok();
-    await_table(&cluster, &ROWS.map(|(row, cells)| (row, if row == "existed" { cells } else { UNTOUCHED }.into())).into());
+    cluster
+        .apply(&each(&|row| {
+            object("ServiceAccount", row, "trigger", &format!("  labels: {{row: {row}}}\n  annotations: {{v: '1'}}"))
+        }))
+        .ok();
+    await_table(
+        &cluster,
+        &ROWS.map(|(row, cells)| (row, if row == "existed" { cells } else { UNTOUCHED }.into())).into(),
+    );
     eventually("the UpdateRequests to go", || cluster.names("updaterequests -n lintel").is_empty().then_some(()));
     cluster
 }

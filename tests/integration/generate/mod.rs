@@ -28,12 +28,17 @@ fn a_lacking_right_is_refused_and_a_missing_source_is_a_failure_that_heals() {
     let clone = "generate: {apiVersion: v1, kind: Secret, name: pull, namespace: '{{request.name}}', synchronize: true,
         clone: {namespace: default, name: pull}}";
     let cloning = policy("pull", "", "Namespace", clone);
-    assert_has(&cluster.apply(&cloning).refused(), &["create,delete,get,list,update for resource secrets", "ClusterRole labelled"]);
+    assert_has(
+        &cluster.apply(&cloning).refused(),
+        &["create,delete,get,list,update for resource secrets", "ClusterRole labelled"],
+    );
     cluster.grant("secrets");
     cluster.enact(&cloning);
 
     cluster.kubectl("create namespace shop").ok();
-    eventually("a failed request", || cluster.kubectl("get updaterequests -n lintel").ok().contains("Failed").then_some(()));
+    eventually("a failed request", || {
+        cluster.kubectl("get updaterequests -n lintel").ok().contains("Failed").then_some(())
+    });
     let status = cluster.get("updaterequests -n lintel").unwrap()["items"][0]["status"].take();
     assert_has(status["message"].as_str().unwrap(), &["Secret default/pull does not exist"]);
     assert!(status["retryCount"].as_u64() > Some(0) && cluster.metric("lintel_background_failures_total", &[]) > 0.0);
@@ -41,7 +46,11 @@ fn a_lacking_right_is_refused_and_a_missing_source_is_a_failure_that_heals() {
     cluster.awaits_event(&["PolicyError", "namespace/shop"]);
 
     let owner = json!([{"apiVersion": "v1", "kind": "ServiceAccount", "name": "default", "uid": cluster.get("sa default").unwrap()["metadata"]["uid"]}]);
-    cluster.apply(&format!("{{apiVersion: v1, kind: Secret, metadata: {{name: pull, ownerReferences: {owner}}}, stringData: {{a: b}}}}")).ok();
+    cluster
+        .apply(&format!(
+            "{{apiVersion: v1, kind: Secret, metadata: {{name: pull, ownerReferences: {owner}}}, stringData: {{a: b}}}}"
+        ))
+        .ok();
     cluster.awaits("secret pull -n shop", "/data", json!({"a": "Yg=="}));
     assert_eq!(cluster.get("secret pull -n shop").unwrap()["metadata"]["ownerReferences"], Value::Null);
     await_drained(&cluster);
@@ -55,14 +64,24 @@ fn existing_triggers_count_only_where_asked_and_what_kyverno_made_is_adopted() {
     }
     let labels = "policy-name=mine policy-namespace= rule-name=r trigger-version=v1 trigger-kind=ServiceAccount trigger-namespace=default trigger-name=kyvernos";
     cluster.kubectl("create configmap kyvernos-made --from-literal=v=stale").ok();
-    cluster.kubectl(&format!("label configmap kyvernos-made generate.kyverno.io/{}", labels.replace(' ', " generate.kyverno.io/"))).ok();
+    cluster
+        .kubectl(&format!(
+            "label configmap kyvernos-made generate.kyverno.io/{}",
+            labels.replace(' ', " generate.kyverno.io/")
+        ))
+        .ok();
     let uid = cluster.get("configmap kyvernos-made").unwrap()["metadata"]["uid"].take();
 
-    let named = |names: &str, settings: &str| policy("mine", "", &format!("ServiceAccount], names: [{names}"), &making(settings));
+    let named = |names: &str, settings: &str| {
+        policy("mine", "", &format!("ServiceAccount], names: [{names}"), &making(settings))
+    };
     cluster.enact(&named("old, kyvernos", "synchronize: true"));
     cluster.awaits("configmap kyvernos-made", "/data/v", json!("right"));
     await_drained(&cluster);
-    assert_eq!((made(&cluster), &cluster.get("configmap kyvernos-made").unwrap()["metadata"]["uid"]), (vec!["kyvernos".into()], &uid));
+    assert_eq!(
+        (made(&cluster), &cluster.get("configmap kyvernos-made").unwrap()["metadata"]["uid"]),
+        (vec!["kyvernos".into()], &uid)
+    );
 
     cluster.enact(&named("old, kyvernos", "synchronize: true, generateExisting: true"));
     cluster.awaits("configmap old-made", "/data/v", json!("right"));
@@ -74,7 +93,10 @@ fn existing_triggers_count_only_where_asked_and_what_kyverno_made_is_adopted() {
     let runs = || cluster.metric("kyverno_controller_reconcile_total", &[r#"controller_name="update-requests""#]);
     eventually("the objects to be checked", || (runs() >= 2.0).then_some(()));
     await_drained(&cluster);
-    assert_eq!((made(&cluster), cluster.metric("lintel_background_writes_total", &[])), (vec!["kyvernos".into(), "old".into()], 0.0));
+    assert_eq!(
+        (made(&cluster), cluster.metric("lintel_background_writes_total", &[])),
+        (vec!["kyvernos".into(), "old".into()], 0.0)
+    );
 }
 
 #[test]
@@ -101,8 +123,11 @@ fn removing_a_crd_deletes_nothing() {
 #[test]
 fn fights_and_loops_are_stopped_with_a_message() {
     let cluster = Installed::with("");
-    let looping = policy("loop", "", "ConfigMap], names: [seed*", &format!("skipBackgroundRequests: false, {}", making("")));
-    cluster.enact(&(policy("fought", "useServerSideApply: true", "ServiceAccount", &making("synchronize: true")) + &looping));
+    let looping =
+        policy("loop", "", "ConfigMap], names: [seed*", &format!("skipBackgroundRequests: false, {}", making("")));
+    cluster.enact(
+        &(policy("fought", "useServerSideApply: true", "ServiceAccount", &making("synchronize: true")) + &looping),
+    );
     cluster.kubectl("create configmap seed").ok();
     cluster.awaits_event(&["PolicyError", "it made ConfigMap default/seed-made itself"]);
 

@@ -20,7 +20,11 @@ impl ControlPlane {
     }
 
     pub fn outage(&self, seconds: u8) {
-        run(Command::new(project("scripts/control-plane")).arg("outage").arg(self.0.root()).arg(seconds.to_string()), "").ok();
+        run(
+            Command::new(project("scripts/control-plane")).arg("outage").arg(self.0.root()).arg(seconds.to_string()),
+            "",
+        )
+        .ok();
     }
 
     pub fn kubeconfig(&self) -> String {

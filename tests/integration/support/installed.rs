@@ -45,7 +45,9 @@ impl Installed {
         self.crash("lintel");
         self.kubectl("delete validatingwebhookconfigurations,mutatingwebhookconfigurations --all").ok();
         let probe = policy("probe", "", "Pod", "validate: {deny: {}}");
-        eventually("the webhooks to go", || (self.kubectl_with("create --dry-run=server -f -", &probe).code == 0).then_some(()));
+        eventually("the webhooks to go", || {
+            (self.kubectl_with("create --dry-run=server -f -", &probe).code == 0).then_some(())
+        });
         change();
         self.script("restart", "").ok();
     }
@@ -54,14 +56,17 @@ impl Installed {
     pub fn grant(&self, resources: &str) {
         let name = resources.replace(',', "-");
         self.kubectl(&format!("create clusterrole {name} --verb * --resource {resources}")).ok();
-        self.kubectl(&format!("create clusterrolebinding {name} --clusterrole {name} --serviceaccount lintel:lintel")).ok();
+        self.kubectl(&format!("create clusterrolebinding {name} --clusterrole {name} --serviceaccount lintel:lintel"))
+            .ok();
     }
 
     /// Waits for an event that holds all of `parts`.
     #[track_caller]
     pub fn awaits_event(&self, parts: &[&str]) {
         let is_it = |line: &str| parts.iter().all(|part| line.contains(part));
-        eventually(&format!("an event with {parts:?}"), || self.kubectl("get events -A").ok().lines().any(is_it).then_some(()));
+        eventually(&format!("an event with {parts:?}"), || {
+            self.kubectl("get events -A").ok().lines().any(is_it).then_some(())
+        });
     }
 
     /// The port named `https` or `metrics`.

@@ -188,7 +188,8 @@ impl TeamRule {
 }
 
 /// The CRD of the namespaced kind `example.com/v1` Widget.
-pub const WIDGETS: &str = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com},
+pub const WIDGETS: &str =
+    "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com},
     spec: {group: example.com, scope: Namespaced, names: {kind: Widget, plural: widgets},
         versions: [{name: v1, served: true, storage: true,
             schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}";
