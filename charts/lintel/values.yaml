@@ -16,7 +16,7 @@ resources:
 
 # error, warn, info or debug.
 logLevel: info
-# The size of the pool that does generate and mutate-existing work.
+# The size of the pool that does all background work.
 workers: 8
 # How long a Pod goes on answering after SIGTERM, while the Service stops sending it requests.
 shutdownDelaySeconds: 5
@@ -72,6 +72,8 @@ config:
   generateSuccessEvents: false
   # The most UpdateRequests that are stored for one policy. Past it, lintel lists the triggers again instead.
   updateRequestThreshold: 1000
+  # Have every policy note its mutations on the objects, as lintel.dev/record-mutations does for one. See rbac.tidiable.
+  recordMutations: false
 
 # These have Kyverno's names too.
 features:
@@ -89,6 +91,39 @@ features:
     enabled: false
   omitEvents:
     eventTypes: [PolicyApplied, PolicySkipped]
+  # Write reports at all, and at most this many a second from each replica.
+  policyReports:
+    enabled: true
+    writesPerSecond: 50
+  # Also report what only a request could tell: mutations, generated objects and policies with background: false.
+  admissionReports:
+    enabled: true
+  backgroundScan:
+    enabled: true
+    backgroundScanInterval: 1h
+    # Scan also what config.resourceFilters keep from admission.
+    skipResourceFilters: true
+  # Delete objects when their cleanup.kyverno.io/ttl label says so.
+  ttlController:
+    enabled: true
+
+# Write reports of openreports.io, not of wgpolicyk8s.io.
+openreports:
+  enabled: false
+
+configurationPolicies:
+  # Where they count, or ["*"]. Whoever can write there acts with lintel's rights. Empty means the release's namespace.
+  namespaces: []
+  # For a policy without the annotation lintel.dev/admission: "off", warn or enforce.
+  admission: warn
+  # A Secret whose key `kubeconfig` names the cluster that holds the policies' objects. Empty means this one.
+  targetKubeconfigSecret: ""
+  # Functions that templates may not call.
+  templateFunctionDenylist: []
+
+# A Job that runs `lintel uninstall` first, so that no ConfigurationPolicy is left with a finalizer.
+uninstallHook:
+  enabled: true
 
 # Where `apiCall.service` may go. Loopback and cloud metadata addresses are blocked unless they are allowed here.
 serviceCalls:
@@ -116,12 +151,16 @@ serviceAccount:
 rbac:
   # Bind the built-in `view` role, for lookups. It reads no Secrets.
   view: true
-  # What generate and mutate-existing rules may write. These are Kyverno's defaults.
+  # What generate and mutate-existing rules and ConfigurationPolicies may write. These are Kyverno's defaults.
   writable:
     - {apiGroups: [""], resources: [configmaps, limitranges, resourcequotas]}
     - {apiGroups: [networking.k8s.io], resources: [ingressclasses, ingresses, networkpolicies]}
     - {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings, roles]}
     - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates]}
+  # What cleanup policies and the ttl label may delete besides. A list of {apiGroups, resources}, as above.
+  deletable: []
+  # What lintel may read and patch besides, to take off a finalizer or a deleted policy's annotation.
+  tidiable: []
   # Let holders of the built-in `admin` role manage the Policies of their namespace, and holders of `view` read them.
   userRoles: true
 

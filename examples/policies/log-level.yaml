@@ -11,10 +11,11 @@ spec:
     include: [team-*]
   object-templates:
     - complianceType: musthave
+      objectSelector:
+        matchLabels:
+          role: settings
       objectDefinition:
         apiVersion: v1
         kind: ConfigMap
-        metadata:
-          name: settings
         data:
           logLevel: info

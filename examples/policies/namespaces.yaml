@@ -17,6 +17,9 @@ spec:
         name: settings
         namespace: "{{ request.object.metadata.name }}"
         data:
+          metadata:
+            labels:
+              role: settings
           data:
             owner: "{{ trim_prefix(request.object.metadata.name, 'team-') }}"
             logLevel: info

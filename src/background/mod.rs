@@ -1,17 +1,24 @@
 //! Work that no request waits for. Every replica admits, and the one that holds the Lease does all of this.
 
+mod cleanup;
+mod configurations;
+mod expiry;
 mod fights;
+mod finalizers;
 mod pool;
 mod queue;
+mod records;
+mod scan;
 mod triggers;
 pub mod upkeep;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
+use self::records::Records;
 use self::upkeep::{Upkeep, replicas};
 use crate::cluster::Cluster;
 use crate::cluster::election::Election;
@@ -19,21 +26,27 @@ use crate::cluster::events::{Event, Recorder};
 use crate::cluster::installation::Installation;
 use crate::cluster::lookups::Resolver;
 use crate::cluster::policies::Snapshot;
+use crate::cluster::reports::Reporter;
 use crate::cluster::settings::Settings;
 use crate::facts::Facts;
-use crate::policy::PolicySet;
+use crate::object::kinds::Gvk;
+use crate::object::{Fields, ObjectId};
+use crate::policy::{Operation, PolicySet};
 use crate::telemetry::Metrics;
 
 /// What every reconciler works with.
 #[derive(Clone)]
 pub struct Context {
     pub cluster: Arc<Cluster>,
+    /// Where the objects of ConfigurationPolicies are.
+    pub target: Arc<Cluster>,
     pub installation: Installation,
     pub resolver: Arc<Resolver>,
     pub policies: watch::Receiver<Arc<Snapshot>>,
     pub settings: watch::Receiver<Arc<Settings>>,
     pub metrics: Arc<Metrics>,
     pub events: Arc<Recorder>,
+    pub reporter: Option<Arc<Reporter>>,
 }
 
 impl Context {
@@ -46,14 +59,41 @@ impl Context {
         self.resolver.facts(Instant::now(), Duration::from_secs(60))
     }
 
+    /// `policy` is its key.
+    fn count_write(&self, policy: &str, verb: &str, object: &ObjectId) {
+        tracing::info!(policy, %object, verb, "wrote an object");
+        self.metrics.count_write(policy, verb);
+    }
+
+    /// While it is, nothing is deleted or enforced.
+    fn is_paused(&self) -> bool {
+        self.settings.borrow().pause.is_some()
+    }
+
     fn emit(&self, part: &str, event: &Event) {
         self.events.emit(part, event, &self.settings.borrow());
     }
 }
 
+/// The request by which nobody would have brought about a stored object.
+fn replay(object: &Value, operation: Operation) -> Value {
+    let Gvk { group, version, kind } = Gvk::of(object);
+    json!({
+        "operation": operation.name(),
+        "kind": {"group": group, "version": version, "kind": kind},
+        "name": object.name(),
+        "namespace": if kind == "Namespace" { object.name() } else { object.namespace() },
+        "dryRun": false,
+        "object": object,
+        "oldObject": (operation == Operation::Update).then_some(object),
+    })
+}
+
 /// Does the leader's work. It never returns, and dropping it stops the work: whatever is cut short is still stored.
 pub async fn lead(upkeep: Upkeep, workers: usize) {
-    tokio::join!(pool::run(upkeep.context.clone(), workers), upkeep.run());
+    let records = Records::open(&upkeep.context).await;
+    let pool = pool::run(upkeep.context.clone(), records.clone(), upkeep.has_stored_policies, workers);
+    tokio::join!(pool, upkeep.run(&records));
 }
 
 /// Takes part as one of several replicas until `stop` completes, leading whenever it holds the Lease.

@@ -9,7 +9,8 @@ use futures::future::BoxFuture;
 use tokio::task::JoinSet;
 
 use super::queue::{Inbox, Next, Queue};
-use super::{Context, triggers};
+use super::records::Records;
+use super::{Context, cleanup, configurations, expiry, finalizers, scan, triggers};
 use crate::cluster::Error;
 use crate::telemetry::Metrics;
 
@@ -29,9 +30,14 @@ pub trait Controller: Send + Sync {
 type Controllers = Arc<HashMap<&'static str, Arc<dyn Controller>>>;
 
 /// It never returns. Dropping it stops the workers.
-pub async fn run(context: Context, workers: usize) {
+pub async fn run(context: Context, records: Arc<Records>, has_stored_policies: bool, workers: usize) {
     let queue = Queue::new(QUEUE_CAPACITY, context.metrics.queue_depth.clone());
-    let all = triggers::controllers(&context, &queue).await;
+    let mut all = triggers::controllers(&context, &queue).await;
+    all.extend([configurations::controller(&context, &queue), records.controller(&queue)]);
+    all.extend([scan::controller(&context, &queue), expiry::controller(&context, &queue)].into_iter().flatten());
+    if has_stored_policies {
+        all.extend([cleanup::controller(&context, &queue), finalizers::controller(&context, &queue)]);
+    }
     let controllers: Controllers = Arc::new(all.into_iter().map(|it| (it.inbox().controller, it)).collect());
 
     let mut tasks: JoinSet<_> =

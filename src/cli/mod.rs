@@ -9,9 +9,11 @@ mod jp;
 mod markup;
 mod offline;
 mod recover;
+mod release;
 mod serve;
 mod terminal;
 mod test;
+mod uninstall;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
@@ -49,6 +51,8 @@ enum Command {
     Jp(jp::Command),
     /// Unlock a cluster: pause lintel and remove its webhooks
     Recover(recover::Arguments),
+    /// Release lintel's finalizers and webhooks, before its chart is removed
+    Uninstall(uninstall::Arguments),
     /// Print a completion script for a shell
     #[command(alias = "completions")]
     Completion { shell: clap_complete::Shell },
@@ -77,6 +81,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(arguments) => runtime()?.block_on(serve::run(*arguments)).map(|()| ExitCode::SUCCESS),
         Command::Recover(arguments) => runtime()?.block_on(recover::run(arguments)).map(|()| ExitCode::SUCCESS),
+        Command::Uninstall(arguments) => runtime()?.block_on(uninstall::run(arguments)).map(|()| ExitCode::SUCCESS),
         Command::Apply(arguments) => apply::run(&arguments),
         Command::Test(arguments) => test::run(&arguments),
         Command::Dryrun(arguments) => dryrun::run(&arguments),

@@ -10,11 +10,13 @@ use serde_json::{Value, json};
 use super::{Cluster, Resource};
 use crate::facts::LARGEST_ANSWER;
 use crate::object::kinds::Gvk;
-use crate::object::{ObjectId, json};
+use crate::object::{Fields, ObjectId, json};
 
 pub const FIELD_MANAGER: &str = "lintel";
 /// Kyverno's, so that an apply also removes the fields that Kyverno applied and the rule no longer has.
 pub const GENERATE_MANAGER: &str = "kyverno-generate";
+/// For writes that only take a mark or a finalizer away. No policy sees them, so they change nothing else.
+pub const TIDY_MANAGER: &str = "lintel-tidy";
 pub const JSON: &str = "application/json";
 /// Longer than the API server lets a request run, so it only ends calls that the network has lost.
 const TIMEOUT: Duration = Duration::from_secs(65);
@@ -137,7 +139,14 @@ impl Cluster {
     /// `None` only if the API server says that the object does not exist.
     pub async fn get(&self, id: &ObjectId) -> Result<Option<Value>, Error> {
         let found = self.call(Method::GET, &self.path_of(id).await?, JSON, None, LARGEST_ANSWER).await;
-        found.map(Some).or_else(|error| if error.has_code(404) { Ok(None) } else { Err(error) })
+        match found {
+            Err(Error::Status { code: 404, message }) if message.ends_with("not found") && message.contains('"') => {
+                Ok(None)
+            }
+            // A path that is no longer served has the same code, and says nothing of the object.
+            Err(Error::Status { code: 404, .. }) => Err(Error::UnknownKind(format!("{} {}", id.api_version, id.kind))),
+            found => found.map(Some),
+        }
     }
 
     async fn send(&self, method: Method, path: String, media_type: &str, body: &Value) -> Result<Value, Error> {
@@ -146,6 +155,15 @@ impl Cluster {
 
     /// Gives the object as it is stored, or with `is_trial` as it would be.
     pub async fn put(&self, how: Put, id: &ObjectId, object: &Value, is_trial: bool) -> Result<Value, Error> {
+        self.put_with(how, id, object, if is_trial { "&dryRun=All" } else { "" }).await
+    }
+
+    /// A field that the kind does not have is refused, not dropped.
+    pub async fn put_strictly(&self, how: Put, id: &ObjectId, object: &Value) -> Result<Value, Error> {
+        self.put_with(how, id, object, "&fieldValidation=Strict").await
+    }
+
+    async fn put_with(&self, how: Put, id: &ObjectId, object: &Value, options: &str) -> Result<Value, Error> {
         let (method, media_type, manager) = match how {
             Put::Create => (Method::POST, JSON, FIELD_MANAGER.into()),
             Put::Replace => (Method::PUT, JSON, FIELD_MANAGER.into()),
@@ -155,8 +173,7 @@ impl Cluster {
             Put::Create => self.resource(Gvk::of(object)).await?.collection(&id.namespace)?,
             _ => self.path_of(id).await?,
         };
-        let trial = if is_trial { "&dryRun=All" } else { "" };
-        self.send(method, format!("{path}?fieldManager={manager}{trial}"), media_type, object).await
+        self.send(method, format!("{path}?fieldManager={manager}{options}"), media_type, object).await
     }
 
     pub async fn create(&self, object: &Value) -> Result<Value, Error> {
@@ -172,7 +189,22 @@ impl Cluster {
     }
 
     pub async fn merge(&self, id: &ObjectId, patch: &Value) -> Result<Value, Error> {
-        let path = format!("{}?fieldManager={FIELD_MANAGER}", self.path_of(id).await?);
+        self.merge_as(FIELD_MANAGER, id, patch).await
+    }
+
+    /// Fails with 409 unless `object` is the stored version.
+    pub async fn merge_status(&self, object: &Value, status: &Value) -> Result<Value, Error> {
+        let id = ObjectId { kind: format!("{}/status", object.kind()), ..ObjectId::of(object) };
+        self.merge(&id, &json!({"metadata": {"resourceVersion": object.resource_version()}, "status": status})).await
+    }
+
+    /// Merges into an object's metadata, unseen by policies.
+    pub async fn tidy(&self, id: &ObjectId, metadata: Value) -> Result<Value, Error> {
+        self.merge_as(TIDY_MANAGER, id, &json!({"metadata": metadata})).await
+    }
+
+    async fn merge_as(&self, manager: &str, id: &ObjectId, patch: &Value) -> Result<Value, Error> {
+        let path = format!("{}?fieldManager={manager}", self.path_of(id).await?);
         self.send(Method::PATCH, path, "application/merge-patch+json", patch).await
     }
 

@@ -11,9 +11,9 @@ use tokio::sync::Mutex;
 
 use super::update_request::{self, POLICY, UpdateRequest};
 use super::watches::{Sighting, Watches};
-use super::{Cluster, Error, Locked, short_hash};
+use super::{Cluster, Error, Locked};
 use crate::engine::Request;
-use crate::object::{Fields, json};
+use crate::object::{Fields, json, short_hash};
 use crate::policy::{Operation, Rule};
 
 /// The annotation that makes an UpdateRequest a catch-up.
@@ -38,7 +38,7 @@ struct Counts {
 }
 
 impl Counts {
-    fn note(&mut self, Sighting { object, is_gone }: &Sighting) {
+    fn note(&mut self, Sighting { object, is_gone, .. }: &Sighting) {
         if let Some(policy) = self.policies.remove(object.name()) {
             let left = self.by_policy.remove(&policy).unwrap_or(1) - 1;
             self.by_policy.extend((left > 0).then_some((policy, left)));

@@ -25,6 +25,7 @@ pub struct Resource {
     pub plural: String,
     pub namespaced: bool,
     pub can_list: bool,
+    pub can_watch: bool,
     pub subresources: Vec<String>,
 }
 
@@ -44,9 +45,10 @@ impl Resource {
 pub struct Catalog(pub Vec<Resource>);
 
 impl Catalog {
-    /// Without a version, any group and version will do.
+    /// Without a version, or with `*` for it, any will do, and so will any group unless one is named.
     pub fn find(&self, gvk: Gvk) -> Option<&Resource> {
-        self.0.iter().find(|it| it.gvk() == gvk || gvk.version.is_empty() && it.kind == gvk.kind)
+        let is_loose = |it: &Resource| matches!(gvk.version, "" | "*") && ["", "*", &it.group].contains(&gvk.group);
+        self.0.iter().find(|it| it.kind == gvk.kind && (it.gvk() == gvk || is_loose(it)))
     }
 
     pub fn by_plural(&self, group: &str, version: &str, plural: &str) -> Option<&Resource> {
@@ -89,6 +91,7 @@ impl Catalog {
                 plural: resource.text(&["resource"]).into(),
                 namespaced: resource.text(&["scope"]) == "Namespaced",
                 can_list: resource.list(&["verbs"]).iter().any(|verb| verb == "list"),
+                can_watch: resource.list(&["verbs"]).iter().any(|verb| verb == "watch"),
                 subresources:
                     resource.list(&["subresources"]).iter().map(|it| it.text(&["subresource"]).into()).collect(),
             }));

@@ -11,7 +11,7 @@ use super::election::micro_time;
 use super::settings::Settings;
 use crate::engine::{Finding, Passed, Request, Skipped, Verdict};
 use crate::object::Fields;
-use crate::policy::{Phase, Policy};
+use crate::policy::{Phase, Policy, configuration};
 
 const BACKLOG: usize = 1_000;
 /// At most 50 a second, so that a flood of denials does not become a flood of writes.
@@ -22,7 +22,7 @@ pub struct Recorder {
     cluster: Arc<Cluster>,
     backlog: mpsc::Sender<Value>,
     release: String,
-    instance: String,
+    pub instance: String,
 }
 
 /// Where the findings come from.
@@ -30,6 +30,7 @@ pub struct Recorder {
 pub enum Occasion {
     Denied,
     Admitted,
+    Scanned,
 }
 
 pub struct Event<'a> {
@@ -62,6 +63,10 @@ impl Recorder {
         if request.kind.kind == "Event" || !findings.iter().any(is_noteworthy) {
             return;
         }
+        // A first scan finds much at once, and must leave room for what is happening now.
+        if occasion == Occasion::Scanned && self.backlog.capacity() < BACKLOG * 9 / 10 {
+            return self.cluster.metrics.drops.with_label_values(&["events"]).inc();
+        }
         let namespace = if request.is_namespace() { "" } else { request.namespace() };
         let object = reference(
             &request.kind.api_version(),
@@ -75,21 +80,32 @@ impl Recorder {
             .chunk_by(|left, right| std::ptr::eq(left.policy, right.policy))
             .filter(|it| it.iter().all(|it| !it.policy.uid.is_empty()))
         {
-            let emit = |event: Event| self.emit("admission", &event, settings);
+            let emit = |event: Event| {
+                self.emit(if occasion == Occasion::Scanned { "scan" } else { "admission" }, &event, settings)
+            };
             of_policy(findings, &object, occasion, settings.reports_success, &emit);
         }
     }
 
     /// `part` is the part of lintel that speaks, as Kyverno names it.
     pub fn emit(&self, part: &str, event: &Event, settings: &Settings) {
+        self.emit_as(part, event, matches!(event.reason, "PolicyViolation" | "PolicyError"), settings);
+    }
+
+    pub fn emit_as(&self, part: &str, event: &Event, is_warning: bool, settings: &Settings) {
         let is_wanted = !settings.features.omitted_events.iter().any(|reason| reason == event.reason)
             && (event.reason != "PolicyApplied" || settings.reports_success);
-        if is_wanted && self.backlog.try_send(self.object(part, event)).is_err() {
+        if is_wanted && self.backlog.try_send(self.object(part, event, is_warning)).is_err() {
             self.cluster.metrics.drops.with_label_values(&["events"]).inc();
         }
     }
 
-    fn object(&self, part: &str, Event { reason, action, regarding, related, note }: &Event) -> Value {
+    fn object(
+        &self,
+        part: &str,
+        Event { reason, action, regarding, related, note }: &Event,
+        is_warning: bool,
+    ) -> Value {
         let namespace = Some(regarding.text(&["namespace"])).filter(|it| !it.is_empty()).unwrap_or("default");
         json!({
             "apiVersion": "events.k8s.io/v1",
@@ -98,7 +114,7 @@ impl Recorder {
             "eventTime": micro_time(),
             "reportingController": format!("{}-{part}", self.release),
             "reportingInstance": self.instance,
-            "type": if matches!(*reason, "PolicyViolation" | "PolicyError") { "Warning" } else { "Normal" },
+            "type": if is_warning { "Warning" } else { "Normal" },
             "reason": reason,
             "action": action,
             "regarding": regarding,
@@ -117,6 +133,9 @@ pub fn reference_to(object: &Value) -> Value {
 }
 
 pub fn policy_reference(policy: &Policy) -> Value {
+    if let Some((namespace, name)) = policy.key.split_once('/').filter(|_| policy.configuration.is_some()) {
+        return reference(configuration::API_VERSION, "ConfigurationPolicy", namespace, name, &policy.uid);
+    }
     let kind = if policy.namespace.is_some() { "Policy" } else { "ClusterPolicy" };
     reference("kyverno.io/v1", kind, policy.namespace.as_deref().unwrap_or_default(), &policy.name, &policy.uid)
 }
@@ -177,7 +196,7 @@ fn of_policy(findings: &[Finding], object: &Value, occasion: Occasion, reports_s
     let has = |is_it: fn(&Verdict) -> bool| findings.iter().any(|finding| is_it(&finding.verdict));
     let is_success = has(|it| matches!(it, Verdict::Pass(passed) if *passed != Passed::Triggered))
         && !has(|it| matches!(it, Verdict::Fail(_) | Verdict::Error(_)));
-    if reports_success && is_success && occasion == Occasion::Admitted {
+    if reports_success && is_success && occasion != Occasion::Denied {
         let (action, what) = if first_rule.phase() == Phase::Mutate {
             ("Resource Mutated", " is successfully mutated")
         } else {

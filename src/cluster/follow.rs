@@ -52,11 +52,16 @@ impl Followed {
 impl Cluster {
     /// Waits for the first list. An empty namespace or name stands for all, and a kind that is not served has no objects.
     pub async fn follow(self: &Arc<Self>, id: ObjectId) -> Followed {
+        self.follow_part(id, Arc::new).await
+    }
+
+    /// The same for what `keep` takes from each object. A change to the rest is no news.
+    pub async fn follow_part(self: &Arc<Self>, id: ObjectId, keep: fn(Value) -> Arc<Value>) -> Followed {
         let (cluster, (state, mut receiver)) = (self.clone(), watch::channel(None));
         tokio::spawn(async move {
             let following = async {
                 loop {
-                    let rest = match cluster.copy_into(&state, &id, Arc::new).await {
+                    let rest = match cluster.copy_into(&state, &id, keep).await {
                         Error::UnknownKind(_) => {
                             state.send_if_modified(|state| {
                                 state
@@ -102,12 +107,14 @@ impl Cluster {
         while let Some(event) = events.next().await {
             let revision = REVISIONS.fetch_add(1, Ordering::Relaxed);
             let set = |key, object: Option<Arc<Value>>| {
-                state.send_modify(|state| {
-                    if let Some(Ok(contents)) = state {
+                state.send_if_modified(|state| match state {
+                    Some(Ok(contents)) if contents.items.get(&key) != object.as_ref() => {
                         contents.items.remove(&key);
                         contents.items.extend(object.map(|object| (key, object)));
                         contents.revision = revision;
+                        true
                     }
+                    _ => false,
                 });
             };
             match event {

@@ -51,9 +51,8 @@ impl Installation {
     /// Every webhook configuration that it may have made.
     pub fn all_webhooks(&self) -> impl Iterator<Item = ObjectId> {
         let mutating = ["resource", "policy", "verify"].map(|purpose| self.webhooks(purpose, true));
-        let validating =
-            ["resource", "exception", "global-context", "policy"].map(|purpose| self.webhooks(purpose, false));
-        mutating.into_iter().chain(validating)
+        let validating = "resource exception global-context policy cleanup ttl finalizer-policy configuration-policy";
+        mutating.into_iter().chain(validating.split(' ').map(|purpose| self.webhooks(purpose, false)))
     }
 
     /// An owner reference to a ClusterRole of the chart, so that what lintel makes goes when the chart does.

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, watch};
 
 use super::installation::blank;
-use super::{Cluster, Error, short_hash};
-use crate::object::{Fields, ObjectId, json};
+use super::{Cluster, Error};
+use crate::object::{Fields, ObjectId, json, short_hash};
 
 /// The entries of one section.
 pub struct Ledger<T> {

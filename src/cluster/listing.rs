@@ -89,15 +89,16 @@ impl Cluster {
         namespace: &str,
         name: &str,
     ) -> impl Stream<Item = Result<Event<Value>, Error>> + use<> {
-        self.watch_as::<DynamicObject>(resource, namespace, name)
+        self.watch_as::<DynamicObject>(resource, namespace, name, "")
     }
 
     pub fn watch_metadata(
         &self,
         resource: &Resource,
         namespace: &str,
+        labels: &str,
     ) -> impl Stream<Item = Result<Event<Value>, Error>> + use<> {
-        self.watch_as::<PartialObjectMeta<DynamicObject>>(resource, namespace, "")
+        self.watch_as::<PartialObjectMeta<DynamicObject>>(resource, namespace, "", labels)
     }
 
     fn watch_as<K>(
@@ -105,6 +106,7 @@ impl Cluster {
         resource: &Resource,
         namespace: &str,
         name: &str,
+        labels: &str,
     ) -> impl Stream<Item = Result<Event<Value>, Error>> + use<K>
     where
         K: kube::Resource<DynamicType = ApiResource, Scope = kube::core::DynamicResourceScope>,
@@ -119,6 +121,7 @@ impl Cluster {
             _ => kube::Api::namespaced_with(self.client.clone(), &escaped(namespace).to_string(), &kind),
         };
         let mut config = watcher::Config::default().page_size(PAGE_SIZE);
+        config.label_selector = (!labels.is_empty()).then(|| labels.into());
         if !name.is_empty() {
             config = config.fields(&format!(
                 "metadata.name={}",

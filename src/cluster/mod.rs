@@ -14,6 +14,8 @@ mod listing;
 pub mod lookups;
 pub mod policies;
 mod prepare;
+pub mod reports;
+pub mod rights;
 pub mod settings;
 pub mod update_request;
 pub mod watches;
@@ -52,7 +54,17 @@ pub enum Access<'a> {
 }
 
 impl Cluster {
+    /// Also learns its `username`, by a request that webhooks see.
     pub async fn join(access: Access<'_>, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
+        let mut cluster = Self::connect(access, metrics).await?;
+        let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
+        let review = cluster.create(&review).await.context("the API server does not say who lintel is")?;
+        cluster.username = review.text(&["status", "userInfo", "username"]).into();
+        Ok(cluster)
+    }
+
+    /// It only reads, so no webhook that is down can stand in its way.
+    pub async fn connect(access: Access<'_>, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
         let config = match access {
             Access::InCluster => Config::incluster().context("cannot find the cluster from inside a Pod")?,
             Access::Kubeconfig { file, context } => {
@@ -65,16 +77,13 @@ impl Cluster {
             }
         };
         let address = config.cluster_url.clone();
-        let mut cluster = Self {
+        let cluster = Self {
             client: Client::try_from(config)?,
             discovery: Discovery::default(),
             metrics,
             username: String::new(),
         };
-        let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
-        let review =
-            cluster.create(&review).await.with_context(|| format!("cannot use the API server at {address}"))?;
-        cluster.username = review.text(&["status", "userInfo", "username"]).into();
+        cluster.discover().await.with_context(|| format!("cannot use the API server at {address}"))?;
         Ok(cluster)
     }
 
@@ -84,17 +93,17 @@ impl Cluster {
         request.text(&["userInfo", "username"]) == self.username
             && [FIELD_MANAGER, GENERATE_MANAGER].contains(&request.text(&["options", "fieldManager"]))
     }
+
+    pub fn is_tidying(&self, request: &serde_json::Value) -> bool {
+        request.text(&["options", "fieldManager"]) == api::TIDY_MANAGER
+            && request.text(&["userInfo", "username"]) == self.username
+    }
 }
 
 /// The one that kube uses, so that the binary holds no second.
 #[allow(deprecated, reason = "rustls marks ring for its lack of post-quantum key exchange")]
 pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
-}
-
-/// A name for any text, the same in every release.
-pub fn short_hash(text: &str) -> String {
-    format!("{:.24}", hex::encode(ring::digest::digest(&ring::digest::SHA256, text.as_bytes())))
 }
 
 /// A mutex for brief work. A panic while it was held does not take its other users down.

@@ -1,17 +1,17 @@
 //! The policies and exceptions that are stored in the cluster, compiled as they change.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use futures::future::OptionFuture;
+use futures::future::{join_all, select_all};
 use ring::digest;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Cluster;
 use super::follow::Followed;
-use super::settings::Settings;
+use super::settings::{Configurations, Features, Settings};
 use crate::object::{FieldError, Fields, ObjectId};
-use crate::policy::{self, Exception, Policy, PolicySet};
+use crate::policy::{self, Exception, Policy, PolicySet, configuration};
 
 /// A stored policy, and why it does not compile, if it does not.
 #[derive(Clone)]
@@ -26,14 +26,16 @@ pub struct Stored {
 pub struct Snapshot {
     pub set: Arc<PolicySet>,
     pub stored: Vec<Stored>,
+    /// The ConfigurationPolicies. Of a status they hold only whether it has a verdict.
+    pub configurations: Vec<Stored>,
     /// The same on every replica that holds the same versions of the same policies.
     pub digest: String,
 }
 
 pub struct Store {
-    cluster_policies: Followed,
-    policies: Followed,
-    exceptions: Option<Followed>,
+    policies: Vec<Followed>,
+    configurations: Vec<Followed>,
+    exceptions: Vec<Followed>,
     /// By UID.
     compiled: HashMap<String, Stored>,
     compiled_exceptions: HashMap<String, (Arc<Value>, Option<Arc<Exception>>)>,
@@ -42,39 +44,43 @@ pub struct Store {
 impl Store {
     /// Waits until everything has been listed, as a replica that knows only part would admit too much.
     pub async fn open(cluster: &Arc<Cluster>, settings: &Settings) -> Self {
-        let all = |api_version, kind, namespace| cluster.follow(ObjectId::new(api_version, kind, namespace, ""));
-        let (cluster_policies, policies) =
-            tokio::join!(all("kyverno.io/v1", "ClusterPolicy", ""), all("kyverno.io/v1", "Policy", ""));
-        let exceptions = match &settings.features.exception_namespace {
-            Some(namespace) => Some(all("kyverno.io/v2", "PolicyException", namespace.trim_matches('*')).await),
-            None => None,
-        };
-        Self { cluster_policies, policies, exceptions, compiled: HashMap::new(), compiled_exceptions: HashMap::new() }
+        let all =
+            |api_version, kind, namespace: &str| ObjectId::new(api_version, kind, namespace.trim_matches('*'), "");
+        let Features { exception_namespace, configurations, .. } = &settings.features;
+        let namespaces = BTreeSet::from_iter(configurations.namespaces.iter().map(String::as_str));
+        let namespaces = if namespaces.contains("*") { ["*"].into() } else { namespaces };
+        let configurations = namespaces.into_iter().map(|namespace| {
+            cluster.follow_part(all(configuration::API_VERSION, "ConfigurationPolicy", namespace), without_status)
+        });
+        let (policies, configurations, exceptions) = tokio::join!(
+            join_all(["ClusterPolicy", "Policy"].map(|kind| cluster.follow(all("kyverno.io/v1", kind, "")))),
+            join_all(configurations),
+            join_all(exception_namespace.iter().map(|it| cluster.follow(all("kyverno.io/v2", "PolicyException", it)))),
+        );
+        Self { policies, configurations, exceptions, compiled: HashMap::new(), compiled_exceptions: HashMap::new() }
     }
 
     pub async fn changed(&mut self) {
-        let exceptions = OptionFuture::from(self.exceptions.as_mut().map(Followed::changed));
-        tokio::select! {
-            () = self.cluster_policies.changed() => {}
-            () = self.policies.changed() => {}
-            Some(()) = exceptions => {}
-        }
+        let all = self.policies.iter_mut().chain(&mut self.configurations).chain(&mut self.exceptions);
+        select_all(all.map(|followed| Box::pin(followed.changed()))).await;
     }
 
-    pub fn snapshot(&mut self, confines_exceptions: bool) -> Snapshot {
-        let objects = [self.cluster_policies.objects(), self.policies.objects()].concat();
-        let compile = |object: Arc<Value>| match self.compiled.remove(object.uid()) {
-            Some(known) if known.policy.digest == policy::digest(&object) => Stored { object, ..known },
-            _ => compile_policy(object),
+    pub fn snapshot(&mut self, features: &Features) -> Snapshot {
+        let mut compile = |object: Arc<Value>| match self.compiled.remove(object.uid()) {
+            Some(known) if Arc::ptr_eq(&known.object, &object) => known,
+            Some(known) if policy::digest(&known.object) == policy::digest(&object) => Stored { object, ..known },
+            _ => compile_policy(object, features),
         };
-        let stored: Vec<_> = objects.into_iter().map(compile).collect();
-        self.compiled = stored.iter().map(|it| (it.object.uid().to_owned(), it.clone())).collect();
+        let [stored, configurations] = [&self.policies, &self.configurations]
+            .map(|followed| Vec::from_iter(followed.iter().flat_map(Followed::objects).map(&mut compile)));
+        let all = || stored.iter().chain(&configurations);
+        self.compiled = all().map(|it| (it.object.uid().to_owned(), it.clone())).collect();
 
         let compile = |object: Arc<Value>| {
             let known = self.compiled_exceptions.remove(object.uid()).filter(|(known, _)| Arc::ptr_eq(known, &object));
             (
                 object.uid().to_owned(),
-                known.unwrap_or_else(|| (object.clone(), compile_exception(&object, confines_exceptions))),
+                known.unwrap_or_else(|| (object.clone(), compile_exception(&object, features.confines_exceptions))),
             )
         };
         let exceptions: Vec<_> = self.exceptions.iter().flat_map(Followed::objects).map(compile).collect();
@@ -85,17 +91,42 @@ impl Store {
             .iter()
             .map(|it| format!("{} {}\n", it.object.uid(), it.object.at(&["metadata", "generation"])))
             .collect();
-        let set = PolicySet::new(stored.iter().map(|it| it.policy.clone()).collect(), in_force).into();
-        Snapshot { set, stored, digest: hex::encode(digest::digest(&digest::SHA256, versions.as_bytes())) }
+        let set = PolicySet::new(all().map(|it| it.policy.clone()).collect(), in_force).into();
+        Snapshot {
+            set,
+            stored,
+            configurations,
+            digest: hex::encode(digest::digest(&digest::SHA256, versions.as_bytes())),
+        }
     }
 }
 
-fn compile_policy(object: Arc<Value>) -> Stored {
-    match policy::kyverno::compile(&object) {
+/// A status can be a megabyte, and every evaluation may change it.
+fn without_status(mut policy: Value) -> Arc<Value> {
+    let has_verdict = !policy.text(&["status", "compliant"]).is_empty();
+    policy.map_mut(&[]).insert("status".into(), json!({"hasVerdict": has_verdict}));
+    policy.remove_at(&["metadata"], "resourceVersion");
+    policy.into()
+}
+
+fn compile_policy(object: Arc<Value>, features: &Features) -> Stored {
+    let compiled = match object.kind() {
+        "ConfigurationPolicy" => {
+            let Configurations { admission, are_remote, .. } = &features.configurations;
+            let mut document = Value::clone(&object);
+            document.map_mut(&["metadata", "annotations"]).entry(configuration::ADMISSION).or_insert(json!(admission));
+            let compiled = configuration::compile_stored(&document);
+            compiled
+                .map(|policy| Policy { admission: policy.admission && !are_remote, ..policy })
+                .map_err(|fault| (configuration::broken(&object, &fault), fault))
+        }
+        _ => policy::kyverno::compile(&object).map_err(|fault| (policy::kyverno::broken(&object, &fault), fault)),
+    };
+    match compiled {
         Ok(policy) => Stored { object, policy: policy.into(), fault: None },
-        Err(fault) => {
+        Err((stand_in, fault)) => {
             tracing::error!(policy = %ObjectId::of(&object), error = %fault, "a stored policy does not compile");
-            Stored { policy: policy::kyverno::broken(&object, &fault).into(), object, fault: Some(fault) }
+            Stored { object, policy: stand_in.into(), fault: Some(fault) }
         }
     }
 }

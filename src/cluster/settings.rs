@@ -11,6 +11,9 @@ use crate::object::kinds::KindSelector;
 use crate::object::{Fields, glob};
 use crate::policy::{FailurePolicy, Policy};
 
+/// The mode of the switch that `lintel uninstall` sets.
+pub const UNINSTALLING: &str = "uninstall";
+
 /// What the flags decide.
 #[derive(Clone, Debug, Default)]
 pub struct Features {
@@ -23,6 +26,38 @@ pub struct Features {
     pub confines_exceptions: bool,
     pub lets_policies_call: bool,
     pub omitted_events: Vec<String>,
+    /// Whether objects go when their `cleanup.kyverno.io/ttl` says so.
+    pub expires: bool,
+    pub configurations: Configurations,
+    pub reports: Reports,
+}
+
+/// For ConfigurationPolicies.
+#[derive(Clone, Debug, Default)]
+pub struct Configurations {
+    /// Where stored ones count. `*` stands for all.
+    pub namespaces: Vec<String>,
+    /// What `lintel.dev/admission` is for a stored one that does not say.
+    pub admission: String,
+    /// Their objects are in another cluster, so they have no part in this one's admission.
+    pub are_remote: bool,
+    pub drops_terminating: bool,
+    pub denied_functions: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Reports {
+    /// Whether there are any.
+    pub are_written: bool,
+    /// Whether what only a request could tell goes into them.
+    pub cover_admission: bool,
+    /// `None` if there is no scan.
+    pub scan_interval: Option<std::time::Duration>,
+    /// Whether a scan obeys `resourceFilters`.
+    pub are_filtered: bool,
+    /// They are of `openreports.io`.
+    pub are_open: bool,
+    pub writes_per_second: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,6 +78,10 @@ impl Pause {
 pub struct Settings {
     pub features: Features,
     pub pause: Option<Pause>,
+    /// It is paused for good, and lets go of its finalizers.
+    pub is_uninstalling: bool,
+    /// Whether every policy notes its mutations on the objects.
+    pub records_mutations: bool,
     filters: Vec<(KindSelector, String, String)>,
     /// Users, groups, roles and cluster roles. A `!` before one brings it back.
     excluded: [Vec<String>; 4],
@@ -90,6 +129,8 @@ impl Settings {
                     Pause::Off
                 }
             }),
+            is_uninstalling: pause.text(&["data", "mode"]) == UNINSTALLING,
+            records_mutations: text("recordMutations") == "true",
             filters,
             excluded: ["excludeUsernames", "excludeGroups", "excludeRoles", "excludeClusterRoles"].map(list),
             selectors: json(config_map, "webhooks", &mut faults),

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Cluster, Error, short_hash};
+use super::{Cluster, Error};
 use crate::engine::Request;
 use crate::object::kinds::Gvk;
-use crate::object::{Fields, ObjectId};
+use crate::object::{Fields, ObjectId, short_hash};
 use crate::policy::{Body, Operation, Policy, Rule};
 
 pub const KIND: Gvk = Gvk { group: "kyverno.io", version: "v2", kind: "UpdateRequest" };

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use kube::runtime::watcher::Event;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
 use super::{Cluster, Error, Locked};
@@ -25,6 +25,8 @@ pub struct Sighting {
     /// Its kind and metadata. Of one that went while no watch ran, only what names it.
     pub object: Value,
     pub is_gone: bool,
+    /// It is of the list that its watch began with.
+    pub is_initial: bool,
 }
 
 #[derive(Clone)]
@@ -39,9 +41,17 @@ type Register = Arc<Locked<HashMap<Box<str>, Seen>>>;
 
 pub struct Watches {
     cluster: Arc<Cluster>,
+    labels: &'static str,
     news: mpsc::Sender<Sighting>,
-    /// Dropping the set ends its watch.
-    running: Locked<HashMap<ObjectId, (Register, JoinSet<()>)>>,
+    running: Locked<HashMap<ObjectId, Running>>,
+}
+
+struct Running {
+    register: Register,
+    /// Whether its last list came. `None` before the first has been tried.
+    works: watch::Receiver<Option<bool>>,
+    /// Dropping the set ends the watch.
+    _task: JoinSet<()>,
 }
 
 /// The versions of one kind's objects are numbers that only grow.
@@ -51,34 +61,67 @@ pub fn version_of(object: &Value) -> u64 {
 
 impl Watches {
     pub fn new(cluster: Arc<Cluster>) -> (Self, mpsc::Receiver<Sighting>) {
+        Self::labelled(cluster, "")
+    }
+
+    /// Only for the objects that a label selector picks. One that leaves the selection counts as gone.
+    pub fn labelled(cluster: Arc<Cluster>, labels: &'static str) -> (Self, mpsc::Receiver<Sighting>) {
         let (news, sightings) = mpsc::channel(16);
-        (Self { cluster, news, running: Locked::default() }, sightings)
+        (Self { cluster, labels, news, running: Locked::default() }, sightings)
     }
 
     /// Runs these watches and no others. Each is a kind and a namespace, or all, with no name.
     pub fn keep_to(&self, scopes: &BTreeSet<ObjectId>) {
-        let mut running = self.running.lock();
-        running.retain(|scope, _| scopes.contains(scope));
-        for scope in scopes {
-            running.entry(scope.clone()).or_insert_with(|| {
-                let (cluster, news, register) = (self.cluster.clone(), self.news.clone(), Register::default());
-                (register.clone(), JoinSet::from_iter([Watch { cluster, scope: scope.clone(), register, news }.run()]))
-            });
-        }
+        self.retain(|scope| scopes.contains(scope));
+        scopes.iter().for_each(|scope| drop(self.start(scope)));
+    }
+
+    pub fn retain(&self, is_wanted: impl Fn(&ObjectId) -> bool) {
+        self.running.lock().retain(|scope, _| is_wanted(scope));
+    }
+
+    /// The namespaces in which a kind is watched. An empty one stands for all.
+    pub fn namespaces_of(&self, kind: &ObjectId) -> Vec<String> {
+        let running = self.running.lock();
+        let own = running.keys().filter(|it| it.kind == kind.kind && it.api_version == kind.api_version);
+        own.map(|scope| scope.namespace.clone()).collect()
+    }
+
+    /// Has a watch run, and waits for its first list. If this gives true, every later change will be told.
+    pub async fn cover(&self, scope: &ObjectId) -> bool {
+        self.start(scope).wait_for(Option::is_some).await.is_ok_and(|works| *works == Some(true))
+    }
+
+    fn start(&self, scope: &ObjectId) -> watch::Receiver<Option<bool>> {
+        let begin = || {
+            let ((told, works), register) = (watch::channel(None), Register::default());
+            let watch = Watch {
+                cluster: self.cluster.clone(),
+                scope: scope.clone(),
+                labels: self.labels,
+                register: register.clone(),
+                news: self.news.clone(),
+                works: told,
+            };
+            Running { register, works, _task: JoinSet::from_iter([watch.run()]) }
+        };
+        self.running.lock().entry(scope.clone()).or_insert_with(begin).works.clone()
     }
 
     /// `None` is no proof of absence: a watch may be behind, or forbidden.
     pub fn seen(&self, uid: &str) -> Option<Seen> {
         let running = self.running.lock();
-        running.values().filter_map(|(register, _)| register.lock().get(uid).cloned()).max_by_key(|seen| seen.version)
+        running.values().filter_map(|it| it.register.lock().get(uid).cloned()).max_by_key(|seen| seen.version)
     }
 }
 
 struct Watch {
     cluster: Arc<Cluster>,
     scope: ObjectId,
+    labels: &'static str,
     register: Register,
     news: mpsc::Sender<Sighting>,
+    works: watch::Sender<Option<bool>>,
 }
 
 impl Watch {
@@ -87,6 +130,7 @@ impl Watch {
         loop {
             let mut listing = None;
             let error = self.follow(&mut listing).await.to_string();
+            self.works.send_replace(Some(listing.is_some()));
             self.cluster.metrics.watch_failures.with_label_values(&[&self.scope.kind]).inc();
             if error != last_error {
                 tracing::warn!(kind = self.scope.kind, error, "a watch failed; listing again until it works");
@@ -103,7 +147,7 @@ impl Watch {
             Ok(resource) => resource,
             Err(error) => return error,
         };
-        let mut events = pin!(self.cluster.watch_metadata(&resource, &self.scope.namespace));
+        let mut events = pin!(self.cluster.watch_metadata(&resource, &self.scope.namespace, self.labels));
         let (mut unlisted, mut began) = (HashSet::new(), Instant::now());
         while let Some(event) = events.next().await {
             match event {
@@ -116,6 +160,7 @@ impl Watch {
                 Ok(Event::Delete(object)) => self.tell(object, true).await,
                 Ok(Event::InitDone) => {
                     *listing = Some(began.elapsed());
+                    self.works.send_replace(Some(true));
                     for uid in std::mem::take(&mut unlisted) {
                         let Some(Seen { namespace, name, .. }) = self.register.lock().get(&uid).cloned() else {
                             continue;
@@ -146,7 +191,8 @@ impl Watch {
                 .is_none_or(|it| it.version != version_of(&object)),
         };
         if is_news {
-            let _nobody_listens = self.news.send(Sighting { object, is_gone }).await;
+            let is_initial = self.works.borrow().is_none();
+            let _nobody_listens = self.news.send(Sighting { object, is_gone, is_initial }).await;
         }
     }
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::compare::{Difference, Disclosure};
+use crate::compare::{Difference, Disclosure, Wanted};
+use crate::object::json;
 use crate::policy::{FailurePolicy, Policy, Rule};
 
 #[derive(Debug)]
@@ -59,13 +60,16 @@ pub struct Failure {
     pub messages: Vec<String>,
     pub differences: Vec<Difference>,
     pub disclosure: Disclosure,
+    /// For a report.
+    pub properties: Vec<(&'static str, String)>,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Skipped {
     /// With the messages of the conditions.
     Preconditions(String),
-    Anchor,
+    /// With the anchors that did not hold, where their values may be shown.
+    Anchor(Vec<Difference>),
     Exceptions(Vec<String>),
     ExistingViolation,
     Unchanged,
@@ -154,7 +158,10 @@ impl Finding<'_> {
             Verdict::Fail(failure) => failure.messages.join("; "),
             Verdict::Skip(Skipped::Preconditions(why)) if why.is_empty() => "preconditions not met".into(),
             Verdict::Skip(Skipped::Preconditions(why)) => format!("preconditions not met; {why}"),
-            Verdict::Skip(Skipped::Anchor) => "conditional anchor mismatch: the pattern does not apply".into(),
+            Verdict::Skip(Skipped::Anchor(unmet)) if unmet.is_empty() => {
+                "conditional anchor mismatch: the pattern does not apply".into()
+            }
+            Verdict::Skip(Skipped::Anchor(unmet)) => Vec::from_iter(unmet.iter().map(anchor_mismatch)).join("; "),
             // Kyverno has no space here, and people's tests compare the text.
             Verdict::Skip(Skipped::Exceptions(keys)) => {
                 format!("rule is skipped due to policy exceptions{}", keys.join(", "))
@@ -186,4 +193,16 @@ impl Finding<'_> {
         }
         lines
     }
+}
+
+fn anchor_mismatch(Difference { path, wanted, found }: &Difference) -> String {
+    let cause = match (wanted, found) {
+        (Wanted::Value(wanted), Some(found)) => {
+            let [found, wanted] = [found, wanted].map(json::printed);
+            format!("resource value '{found:.200}' does not match '{wanted}' at path {}", path.slashed())
+        }
+        (_, None) => "conditional anchor key doesn't exist in the resource".into(),
+        _ => format!("the resource does not match at path {}", path.slashed()),
+    };
+    format!("conditional anchor mismatch: {cause}")
 }

@@ -3,6 +3,7 @@
 //! The webhook, the workers and the command line all come through here. Nothing here does I/O: what is
 //! not known yet comes back as a [`Need`].
 
+pub mod cleanup;
 mod conditions;
 pub mod configure;
 mod context;
@@ -13,6 +14,8 @@ mod images;
 mod matching;
 mod mutate;
 mod recorder;
+pub mod records;
+pub mod report;
 mod request;
 mod scope;
 mod secrets;
@@ -143,7 +146,10 @@ impl<'p> Engine<'p, '_> {
             }
             Err(error) => Verdict::Error(error.to_string()),
         };
-        let Effects { patched, writes, enforces, properties } = effects;
+        let Effects { mut patched, writes, enforces, properties } = effects;
+        if let Some(patched) = patched.as_mut().filter(|_| request.subresource.is_empty()) {
+            records::note(policy, rule, self.facts, request.object, patched);
+        }
         if let Some((recorder, patched)) = request.recorder.zip(patched.as_ref()) {
             recorder.note_change(request.object, patched);
         }
@@ -175,6 +181,7 @@ impl<'p> Engine<'p, '_> {
         }
         match &rule.body {
             Body::Validate(validation) => validate::run(validation, &exceptions, effects.enforces, &scope),
+            Body::Cleanup => Ok(None),
             Body::Broken(cause) => Err(Error::invalid(cause)),
             Body::Mutate(patch) => mutate::run(patch, &scope, effects),
             Body::Configure(configuration) => configure::run(configuration, &scope, effects),

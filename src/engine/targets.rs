@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::scope::{Binding, Scope};
-use super::{Change, Judged, Setbacks, Write, conditions, mutate};
+use super::{Change, Judged, Setbacks, Write, conditions, mutate, records};
 use crate::expr::Error;
 use crate::expr::variables::Template;
 use crate::facts::Lookup;
@@ -29,13 +29,17 @@ pub fn run(mutation: &MutateExisting, scope: &Scope, writes: &mut Vec<Write>) ->
 fn update(patch: &Patch, target: &Target, id: &ObjectId, found: &Value, scope: &Scope) -> Result<Write, Error> {
     let inner = scope.child(Binding::Target(found), &target.guard.context);
     let is_wanted = conditions::unmet(&target.guard.preconditions, &inner)?.is_none();
-    let Some(object) = is_wanted.then(|| mutate::patched(patch, found, false, &inner)).transpose()?.flatten() else {
+    let Some(mut object) = is_wanted.then(|| mutate::patched(patch, found, false, &inner)).transpose()?.flatten()
+    else {
         return Ok(Write { change: Change::None, object: found.clone() });
     };
     if ObjectId::of(&object) != ObjectId::of(found) {
         return Err(Error::invalid(format!("the patch would turn {} into another object", ObjectId::of(found))));
     }
     let (kind, subresource) = id.kind.split_once('/').unwrap_or((&id.kind, ""));
+    if subresource.is_empty() {
+        records::note(scope.run.policy, scope.run.rule, scope.facts(), found, &mut object);
+    }
     Ok(Write {
         change: Change::Update {
             api_version: id.api_version.clone(),

@@ -131,7 +131,9 @@ impl Validator<'_> {
         let places = failed.iter().map(place).collect::<Vec<_>>().join(" ");
         // Of several alternatives, the nearest is the one worth spelling out.
         let Some((_, differences)) = failed.into_iter().min_by_key(|(_, differences)| differences.len()) else {
-            return Ok(Verdict::Skip(Skipped::Anchor));
+            let unmet =
+                patterns().filter(|_| scope.disclosure() == Disclosure::All).flat_map(|it| it.unmet_anchors(found));
+            return Ok(Verdict::Skip(Skipped::Anchor(unmet.take(MOST_DIFFERENCES).collect())));
         };
         let message = match self.validation.message.render(scope) {
             Ok(message) if message.is_empty() => places,
@@ -242,16 +244,23 @@ impl Validator<'_> {
             "Validation rule '{}' failed. It violates PodSecurity {:?}: {details}",
             scope.run.rule.name, standard.label
         );
-        Ok(failure(
-            message,
-            breaches.iter().flat_map(|breach| breach.differences(pod, template)).take(MOST_DIFFERENCES).collect(),
-            scope,
-        ))
+        let differences = breaches.iter().flat_map(|breach| breach.differences(pod, template));
+        Ok(Verdict::Fail(Failure {
+            messages: vec![message],
+            differences: differences.take(MOST_DIFFERENCES).collect(),
+            disclosure: scope.disclosure(),
+            properties: pod_security::properties(&breaches, &standard.label, scope.facts().default_registry.as_deref()),
+        }))
     }
 }
 
 fn failure(message: String, differences: Vec<Difference>, scope: &Scope) -> Verdict {
-    Verdict::Fail(Failure { messages: vec![message], differences, disclosure: scope.disclosure() })
+    Verdict::Fail(Failure {
+        messages: vec![message],
+        differences,
+        disclosure: scope.disclosure(),
+        properties: Vec::new(),
+    })
 }
 
 /// Gives differences within an element their place in the object, if the element is part of it.
@@ -285,6 +294,11 @@ fn assert(assertion: &Assertion, scope: &Scope) -> Result<Verdict, Error> {
     Ok(if messages.is_empty() {
         Verdict::Pass(Passed::Check)
     } else {
-        Verdict::Fail(Failure { messages, differences: Vec::new(), disclosure: scope.disclosure() })
+        Verdict::Fail(Failure {
+            messages,
+            differences: Vec::new(),
+            disclosure: scope.disclosure(),
+            properties: Vec::new(),
+        })
     })
 }

@@ -116,6 +116,8 @@ pub struct Facts {
     pub policies_may_call: bool,
     /// The functions that Go templates may not call.
     pub denied_functions: Vec<String>,
+    /// Whether every policy notes its mutations on the object, and not only those that ask to.
+    pub records_mutations: bool,
     seed: OnceLock<Option<[u8; 32]>>,
     known: HashMap<Lookup, Answer>,
 }
@@ -131,6 +133,7 @@ impl Facts {
             default_registry: None,
             policies_may_call: false,
             denied_functions: Vec::new(),
+            records_mutations: false,
             seed: OnceLock::new(),
             known: HashMap::new(),
         }

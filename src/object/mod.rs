@@ -10,8 +10,10 @@ pub mod kinds;
 mod path;
 pub mod quantity;
 pub mod selector;
+pub mod ttl;
 pub mod yaml;
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::iter::Flatten;
 use std::{fmt, option};
 
@@ -131,6 +133,16 @@ impl fmt::Display for ObjectId {
             namespace => write!(f, "{} {namespace}/{}", self.kind, self.name),
         }
     }
+}
+
+/// Tells two values apart within one process.
+pub fn digest(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+/// A name for any text, the same in every release.
+pub fn short_hash(text: &str) -> String {
+    format!("{:.24}", hex::encode(ring::digest::digest(&ring::digest::SHA256, text.as_bytes())))
 }
 
 /// Removes `.` and `..` segments and doubled slashes, as Go's `path.Clean` does.

@@ -3,12 +3,12 @@
 //! Whatever can be refused is refused here, with its place in the document.
 
 pub mod configuration;
+pub mod finalizer;
 pub mod kyverno;
 mod rule;
+pub mod schedule;
 mod selection;
 mod set;
-
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -18,7 +18,7 @@ pub use self::rule::*;
 pub use self::selection::{Filter, Filters, Operation, Subject};
 pub use self::set::{Phase, PolicySet};
 use crate::object::kinds::Gvk;
-use crate::object::{FieldError, FieldPath, Fields, closest};
+use crate::object::{FieldError, FieldPath, Fields, closest, json};
 
 #[derive(Debug)]
 pub struct Policy {
@@ -68,6 +68,27 @@ pub struct Report {
     pub severity: String,
     /// Failures count as warnings.
     pub unscored: bool,
+    /// Its results go into no report in a cluster.
+    pub is_off: bool,
+    /// It notes its mutations on the objects themselves.
+    pub records_mutations: bool,
+}
+
+const NO_REPORTS: &str = "reports.kyverno.io/disabled";
+
+impl Report {
+    pub fn of(document: &Value) -> Self {
+        let annotation = |key: &str| document.at(&["metadata", "annotations"]).get(key).map(json::printed);
+        let kyvernos = |name: &str| annotation(&format!("policies.kyverno.io/{name}")).unwrap_or_default().into_owned();
+        let is_known = |severity: &String| ["critical", "high", "medium", "low", "info"].contains(&severity.as_str());
+        Self {
+            category: kyvernos("category"),
+            severity: Some(kyvernos("severity")).filter(is_known).unwrap_or_default(),
+            unscored: kyvernos("scored") == "false",
+            is_off: document.labels().get(NO_REPORTS).is_some(),
+            records_mutations: annotation("lintel.dev/record-mutations").is_some_and(|it| it == "true"),
+        }
+    }
 }
 
 pub enum Document {
@@ -133,9 +154,11 @@ pub fn compile(document: &Value) -> Result<Option<Document>, FieldError> {
 }
 
 pub fn digest(document: &Value) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (document.at(&["spec"]), document.at(&["metadata", "annotations"])).hash(&mut hasher);
-    hasher.finish()
+    crate::object::digest((
+        document.at(&["spec"]),
+        document.at(&["metadata", "annotations"]),
+        document.labels().get(NO_REPORTS),
+    ))
 }
 
 fn unsupported(at: &FieldPath, what: &str) -> FieldError {

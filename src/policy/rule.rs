@@ -55,24 +55,17 @@ pub enum Body {
     MutateExisting(MutateExisting),
     Generate(Generation),
     Configure(Configuration),
+    /// What it matches is deleted, if its preconditions hold for that as `target`.
+    Cleanup,
     /// Always this error.
     Broken(String),
 }
 
 impl Body {
-    /// What the rule asks for that the server does not do.
-    pub fn limit(&self) -> Option<&'static str> {
-        Some(match self {
-            Self::Configure(_) => {
-                "a ConfigurationPolicy acts only at admission: stored objects are not checked, created or deleted"
-            }
-            _ => return None,
-        })
-    }
-
     /// Kyverno's word, for metrics.
     pub fn rule_type(&self) -> &'static str {
         match self {
+            Self::Cleanup => "cleanup",
             Self::Validate(_) | Self::Broken(_) => "validate",
             Self::Configure(configuration) if !configuration.repairs() => "validate",
             Self::Mutate(_) | Self::MutateExisting(_) | Self::Configure(_) => "mutate",

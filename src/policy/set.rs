@@ -3,9 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::{Action, Body, Exception, Policy, Rule};
+use super::{Action, Body, Exception, Policy, Rule, Target};
 use crate::expr::variables::Text;
 use crate::object::glob;
+use crate::object::kinds::KindSelector;
 
 /// When a rule runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,7 +23,7 @@ impl Rule {
             Body::Mutate(_) => Phase::Mutate,
             Body::Configure(configuration) if configuration.repairs() => Phase::Mutate,
             Body::Validate(_) | Body::Configure(_) | Body::Broken(_) => Phase::Validate,
-            Body::MutateExisting(_) | Body::Generate(_) => Phase::Background,
+            Body::MutateExisting(_) | Body::Generate(_) | Body::Cleanup => Phase::Background,
         }
     }
 
@@ -34,7 +35,7 @@ impl Rule {
             }
             Body::Mutate(_) | Body::Broken(_) => true,
             Body::Configure(configuration) => configuration.denies(),
-            Body::Generate(_) | Body::MutateExisting(_) => false,
+            Body::Generate(_) | Body::MutateExisting(_) | Body::Cleanup => false,
         }
     }
 }
@@ -44,6 +45,18 @@ impl Policy {
     pub fn namespace_of(&self, written: &Text) -> String {
         let fixed = Some(written.sketch("*")).filter(|name| !glob::has_wildcard(name));
         self.namespace.clone().or(fixed).unwrap_or_default()
+    }
+
+    /// The kinds whose objects it may change. One that a variable names may be any.
+    pub fn mutated_kinds(&self) -> Vec<KindSelector> {
+        let of_rule = |rule: &Rule| match &rule.body {
+            Body::MutateExisting(mutation) => {
+                let kind = |it: &Target| [it.address.api_version.sketch("*"), it.address.kind.sketch("*")].join("/");
+                mutation.targets.iter().filter_map(|target| KindSelector::parse(&kind(target))).collect()
+            }
+            _ => Vec::from_iter(rule.matches.kinds().filter(|_| rule.phase() == Phase::Mutate).cloned()),
+        };
+        self.rules.iter().flat_map(of_rule).collect()
     }
 
     pub fn rule(&self, name: &str) -> Option<&Rule> {

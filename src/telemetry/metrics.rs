@@ -11,6 +11,7 @@ use prometheus::{
     GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
 };
 
+use super::configurations::Configurations;
 use crate::engine::{Finding, Request};
 use crate::policy::{Operation, Phase, Policy, PolicySet};
 
@@ -19,6 +20,8 @@ const POLICY: [&str; 5] =
 const RESOURCE: [&str; 2] = ["resource_kind", "resource_request_operation"];
 const RESULT: [&str; 5] = ["rule_name", "rule_type", "rule_result", "rule_execution_cause", "dry_run"];
 const REVIEW: [&str; 2] = ["request_allowed", "request_webhook"];
+const CLEANUP: [&str; 5] = ["policy_type", "policy_namespace", "policy_name", "resource_kind", "deletion_propagation"];
+const TTL: [&str; 3] = ["resource_group", "resource_version", "resource_resource"];
 /// Kyverno's, after three for the time that lintel takes.
 const BUCKETS: [f64; 18] =
     [0.0001, 0.0005, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 15.0, 20.0, 25.0, 30.0];
@@ -56,13 +59,24 @@ pub struct Metrics {
     pub watch_failures: IntCounterVec,
     pub paused: IntGaugeVec,
     pub leader: IntGauge,
+    pub configurations: Configurations,
+    pub report_writes: IntCounterVec,
+    pub scanned: IntCounterVec,
+    pub cleanup_deletions: IntCounterVec,
+    pub cleanup_errors: IntCounterVec,
+    pub ttl_deletions: IntCounterVec,
+    pub ttl_errors: IntCounterVec,
+    pub records_removed: IntCounterVec,
+    pub finalizers_removed: IntCounterVec,
+    pub orphans: IntGaugeVec,
+}
+
+pub(super) fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: M) -> prometheus::Result<M> {
+    registry.register(Box::new(metric.clone())).map(|()| metric)
 }
 
 impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
-        fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: M) -> prometheus::Result<M> {
-            registry.register(Box::new(metric.clone())).map(|()| metric)
-        }
         let registry = Registry::new();
         let counter = |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(Opts::new(name, help), labels)?);
         let gauge = |name, help, labels: &[&str]| add(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?);
@@ -138,6 +152,48 @@ impl Metrics {
             watch_failures: counter("lintel_watch_failures_total", "Watches that had to start again.", &["kind"])?,
             paused: gauge("lintel_paused", "1 while the switch for a bad day is set.", &["mode"])?,
             leader: add(&registry, IntGauge::new("lintel_leader", "1 on the replica that reconciles.")?)?,
+            configurations: Configurations::new(&registry)?,
+            report_writes: counter("lintel_report_writes_total", "Reports created, updated or deleted.", &["verb"])?,
+            scanned: counter(
+                "lintel_scanned_objects_total",
+                "Stored objects that a scan has judged.",
+                &["resource_kind"],
+            )?,
+            cleanup_deletions: counter(
+                "kyverno_cleanup_controller_deletedobjects_total",
+                "Objects that a schedule deleted.",
+                &CLEANUP,
+            )?,
+            cleanup_errors: counter(
+                "kyverno_cleanup_controller_errors_total",
+                "Objects that a schedule could not judge or delete.",
+                &CLEANUP,
+            )?,
+            ttl_deletions: counter(
+                "kyverno_ttl_controller_deletedobjects_total",
+                "Objects deleted for their label.",
+                &TTL,
+            )?,
+            ttl_errors: counter(
+                "kyverno_ttl_controller_errors_total",
+                "Expired objects that could not be deleted.",
+                &TTL,
+            )?,
+            records_removed: counter(
+                "lintel_mutation_records_removed_total",
+                "Annotations of deleted policies taken off objects.",
+                &["resource_kind"],
+            )?,
+            finalizers_removed: counter(
+                "lintel_finalizers_removed_total",
+                "Finalizers removed, as their owner is gone.",
+                &["policy_name"],
+            )?,
+            orphans: gauge(
+                "lintel_orphaned_objects",
+                "Objects that still have a finalizer whose owner is gone.",
+                &["policy_name"],
+            )?,
             kinds: RwLock::default(),
             registry,
         })
@@ -149,7 +205,8 @@ impl Metrics {
         Ok(text.replacen("_rule_info_total gauge\n", "_rule_info_total untyped\n", 1))
     }
 
-    pub fn count_findings(&self, findings: &[Finding], request: &Request) {
+    /// `cause` is `admission_request` or `background_scan`.
+    pub fn count_findings(&self, findings: &[Finding], request: &Request, cause: &str) {
         let [kind, operation] = self.resource_labels(request);
         for finding @ Finding { policy, rule, .. } in findings {
             let [name, namespace, scope, _, background] = policy_labels(policy);
@@ -166,7 +223,7 @@ impl Metrics {
                 &rule.name,
                 rule.body.rule_type(),
                 result,
-                "admission_request",
+                cause,
                 dry_run,
             ];
             self.results.with_label_values(&labels).inc();
@@ -222,8 +279,9 @@ impl Metrics {
         for policy in set.policies().iter().filter(|policy| policy.is_broken && policy.rules.is_empty()) {
             self.rules.with_label_values(&[&policy_labels(policy)[..], &["", "validate", "false"]].concat()).set(1);
         }
-        forget_other_rules(&self.results, &current);
-        forget_other_rules(&self.rule_seconds, &current);
+        let names = ["policy_name", "policy_namespace", "rule_name"];
+        forget_series(&self.results, names, |rule| !current.contains(&rule));
+        forget_series(&self.rule_seconds, names, |rule| !current.contains(&rule));
     }
 
     fn resource_labels<'a>(&self, request: &Request<'a>) -> [&'a str; 2] {
@@ -252,12 +310,15 @@ fn policy_labels(policy: &Policy) -> [&str; 5] {
     [&policy.name, namespace, scope, if policy.enforces() { "enforce" } else { "audit" }, flag(policy.background)]
 }
 
-fn forget_other_rules<B: MetricVecBuilder>(metric: &MetricVec<B>, current: &HashSet<[&str; 3]>) {
+/// Removes each series for whose values of some labels `is_outdated` holds.
+pub fn forget_series<B: MetricVecBuilder, const N: usize>(
+    metric: &MetricVec<B>,
+    names: [&str; N],
+    is_outdated: impl Fn([&str; N]) -> bool,
+) {
     for series in metric.collect().iter().flat_map(|family| family.get_metric()) {
         let labels: HashMap<_, _> = series.get_label().iter().map(|pair| (pair.name(), pair.value())).collect();
-        let rule =
-            ["policy_name", "policy_namespace", "rule_name"].map(|name| labels.get(name).copied().unwrap_or_default());
-        if !current.contains(&rule) {
+        if is_outdated(names.map(|name| labels.get(name).copied().unwrap_or_default())) {
             let _already_gone = metric.remove(&labels);
         }
     }

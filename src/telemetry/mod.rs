@@ -1,10 +1,11 @@
 //! Logs and metrics.
 
+mod configurations;
 mod metrics;
 
 use tracing_subscriber::EnvFilter;
 
-pub use self::metrics::{Change, Metrics};
+pub use self::metrics::{Change, Metrics, forget_series};
 
 /// One JSON object a line, on standard error. `filter` is a level, or directives such as `info,kube=debug`.
 pub fn start_logging(filter: &str) -> anyhow::Result<()> {

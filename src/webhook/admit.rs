@@ -32,6 +32,7 @@ pub enum Duty {
     /// Runs the policies with this failure policy, or all.
     Judge(Phase, Option<FailurePolicy>),
     VetPolicy,
+    VetTtl,
     Protect,
 }
 
@@ -77,6 +78,7 @@ impl Webhook {
             (Duty::VetPolicy, Some(home)) => {
                 return answer(&vet::vet(&request, &home.cluster, &admission.settings).await);
             }
+            (Duty::VetTtl, _) => return answer(&vet::ttl(request.object)),
             (Duty::Protect, Some(home)) => {
                 return answer(&admission.unless_paused(vet::protect(&request, &home.cluster)));
             }
@@ -141,7 +143,8 @@ impl Admission {
 
     /// Whether the settings keep this object or this user from all policies. If roles cannot be read, none counts.
     async fn is_left_alone(&self, request: &Request<'_>, facts: &mut Facts) -> bool {
-        if self.settings.filters_out(request) {
+        let is_tidying = || self.webhook.home.as_ref().is_some_and(|home| home.cluster.is_tidying(&self.written));
+        if self.settings.filters_out(request) || is_tidying() {
             return true;
         }
         let lookup =
@@ -171,6 +174,17 @@ impl Admission {
         reply
     }
 
+    fn report(&self, phase: Phase, request: &Request, findings: &[Finding], has_run: fn(&Policy) -> bool) {
+        if let Some(reporter) = self.webhook.home.as_ref().and_then(|home| home.reporter.as_ref()) {
+            let ran = self.set.candidates(phase, request.kind.kind).filter(|(it, _)| self.runs(it) && has_run(it));
+            reporter.note_request(
+                request,
+                findings,
+                ran.flat_map(|(policy, rules)| rules.map(move |rule| (policy, rule))),
+            );
+        }
+    }
+
     async fn run(
         &self,
         phase: Phase,
@@ -181,7 +195,7 @@ impl Admission {
         let is_wanted = |policy: &Policy| self.runs(policy) && is_wanted(policy);
         let evaluate = |facts: &Facts| Engine { set: &self.set, facts, plans: false }.run(phase, request, is_wanted);
         let outcome = self.webhook.resolver.settle(facts, evaluate).await;
-        self.webhook.metrics.count_findings(&outcome.findings, request);
+        self.webhook.metrics.count_findings(&outcome.findings, request, "admission_request");
         outcome.findings.iter().for_each(|finding| log(finding, request));
         outcome
     }
@@ -192,15 +206,20 @@ impl Admission {
         }
         let Outcome { findings, patched } = self.run(Phase::Mutate, request, facts, |_| true).await;
         let differences = patched.map(|patched| diff(request.object, &patched)).unwrap_or_default();
-        self.reply(&findings, request, (!differences.is_empty()).then(|| to_patch(&differences)))
+        let reply = self.reply(&findings, request, (!differences.is_empty()).then(|| to_patch(&differences)));
+        if reply.denial.is_none() && self.settings.pause.is_none() {
+            self.report(Phase::Mutate, request, &findings, |_| true);
+        }
+        reply
     }
 
     async fn validate(&self, request: &Request<'_>, facts: &mut Facts) -> Reply {
-        let mut reply =
-            self.reply(&self.run(Phase::Validate, request, facts, Policy::shapes_reply).await.findings, request, None);
+        let findings = self.run(Phase::Validate, request, facts, Policy::shapes_reply).await.findings;
+        let mut reply = self.reply(&findings, request, None);
         if reply.denial.is_some() || request.is_dry_run() {
             return reply;
         }
+        self.report(Phase::Validate, request, &findings, Policy::shapes_reply);
         let mut triggered = self.run(Phase::Background, request, facts, |_| true).await.findings;
         // A rule in error is queued too: its lookup may work by the time a worker tries it.
         triggered.retain(|finding| !matches!(finding.verdict, Verdict::Skip(_)));
@@ -287,6 +306,7 @@ impl Admission {
                 .home
                 .iter()
                 .for_each(|home| home.events.record(&findings, &request, Occasion::Admitted, &self.settings));
+            self.report(Phase::Validate, &request, &findings, |policy| !policy.shapes_reply());
         }
     }
 }

@@ -18,6 +18,7 @@ use crate::cluster::backlog::Backlog;
 use crate::cluster::events::Recorder;
 use crate::cluster::lookups::Resolver;
 use crate::cluster::policies::Snapshot;
+use crate::cluster::reports::Reporter;
 use crate::cluster::settings::Settings;
 use crate::telemetry::Metrics;
 
@@ -29,6 +30,7 @@ pub struct Home {
     pub cluster: Arc<Cluster>,
     pub backlog: Backlog,
     pub events: Arc<Recorder>,
+    pub reporter: Option<Arc<Reporter>>,
 }
 
 pub struct Webhook {

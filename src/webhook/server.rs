@@ -30,6 +30,7 @@ use crate::telemetry::Metrics;
 
 pub const POLICY_PATH: &str = "/policyvalidate";
 pub const PROTECT_PATH: &str = "/protect";
+pub const TTL_PATH: &str = "/verifyttl";
 /// The API server's default, and the most that it allows.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -47,8 +48,10 @@ pub async fn serve_reviews(
     handle: Handle<SocketAddr>,
 ) -> io::Result<()> {
     let handler = |duty| post(move |state, request| review(state, duty, request));
-    let mut routes =
-        Router::new().route(POLICY_PATH, handler(Duty::VetPolicy)).route(PROTECT_PATH, handler(Duty::Protect));
+    let mut routes = Router::new()
+        .route(POLICY_PATH, handler(Duty::VetPolicy))
+        .route(PROTECT_PATH, handler(Duty::Protect))
+        .route(TTL_PATH, handler(Duty::VetTtl));
     for phase in [Phase::Validate, Phase::Mutate] {
         for failure_policy in [None, Some(FailurePolicy::Fail), Some(FailurePolicy::Ignore)] {
             let path = path(phase, failure_policy);

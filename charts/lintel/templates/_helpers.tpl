@@ -51,3 +51,7 @@ subjects:
     name: {{ include "lintel.serviceAccount" $root | quote }}
     namespace: {{ $root.Release.Namespace | quote }}
 {{- end }}
+
+{{- define "lintel.image" -}}
+"{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+{{- end }}

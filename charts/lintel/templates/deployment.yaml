@@ -1,5 +1,12 @@
 {{- $values := .Values }}
-{{- $features := $values.features -}}
+{{- $features := $values.features }}
+{{- $configurations := $values.configurationPolicies }}
+{{- $volumes := $values.extraVolumes }}
+{{- $mounts := $values.extraVolumeMounts }}
+{{- with $configurations.targetKubeconfigSecret }}
+  {{- $volumes = append $volumes (dict "name" "target" "secret" (dict "secretName" .)) }}
+  {{- $mounts = append $mounts (dict "name" "target" "mountPath" "/target" "readOnly" true) }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "lintel.metadata" (list . (ternary "-admission-controller" "" $values.inKyvernosPlace)) }}
@@ -27,7 +34,7 @@ spec:
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
       {{- $settings := pick $values "priorityClassName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
-      {{- $settings = merge $settings (dict "securityContext" $values.podSecurityContext "imagePullSecrets" $values.image.pullSecrets "volumes" $values.extraVolumes) }}
+      {{- $settings = merge $settings (dict "securityContext" $values.podSecurityContext "imagePullSecrets" $values.image.pullSecrets "volumes" $volumes) }}
       {{- range $field, $setting := $settings }}
       {{- with $setting }}
       {{ $field }}: {{- toYaml . | nindent 8 }}
@@ -46,7 +53,7 @@ spec:
       {{- end }}
       containers:
         - name: lintel
-          image: "{{ $values.image.repository }}:{{ $values.image.tag | default .Chart.AppVersion }}"
+          image: {{ include "lintel.image" . }}
           imagePullPolicy: {{ $values.image.pullPolicy }}
           args:
             - serve
@@ -60,6 +67,19 @@ spec:
             - --workers={{ $values.workers }}
             - --log={{ $values.logLevel }}
             - --omit-events={{ join "," $features.omitEvents.eventTypes }}
+            - --report-rate={{ $features.policyReports.writesPerSecond }}
+            - --background-scan-interval={{ $features.backgroundScan.backgroundScanInterval }}
+            {{- /* Unquoted, YAML reads off as false. */}}
+            - --configuration-policy-admission={{ $configurations.admission | default "off" }}
+            {{- range $configurations.namespaces }}
+            - --configuration-policy-namespaces={{ . }}
+            {{- end }}
+            {{- range $configurations.templateFunctionDenylist }}
+            - --template-function-denylist={{ . }}
+            {{- end }}
+            {{- if $configurations.targetKubeconfigSecret }}
+            - --target-kubeconfig=/target/kubeconfig
+            {{- end }}
             {{- if $features.policyExceptions.enabled }}
             - --exception-namespace={{ required "features.policyExceptions.namespace must name a namespace, or be *" $features.policyExceptions.namespace }}
             {{- end }}
@@ -77,6 +97,12 @@ spec:
               "confine-exceptions" $features.policyExceptions.confine
               "force-failure-policy-ignore" $features.forceFailurePolicyIgnore.enabled
               "in-kyvernos-place" $values.inKyvernosPlace
+              "filter-scan" (not $features.backgroundScan.skipResourceFilters)
+              "no-admission-reports" (not $features.admissionReports.enabled)
+              "no-background-scan" (not $features.backgroundScan.enabled)
+              "no-reports" (not $features.policyReports.enabled)
+              "no-ttl" (not $features.ttlController.enabled)
+              "openreports" $values.openreports.enabled
               "protect-managed-resources" $features.protectManagedResources.enabled
             }}
             {{- if $isSet }}
@@ -100,7 +126,7 @@ spec:
           resources: {{- toYaml $values.resources | nindent 12 }}
           securityContext: {{- toYaml $values.securityContext | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
-          {{- with $values.extraVolumeMounts }}
+          {{- with $mounts }}
           volumeMounts: {{- toYaml . | nindent 12 }}
           {{- end }}
 {{- if $values.podDisruptionBudget.enabled }}

@@ -16,7 +16,8 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [kyverno.io], resources: [updaterequests], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [kyverno.io], resources: [updaterequests/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $release }}-ledger], verbs: [patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $release }}-ledger, {{ $release }}-pause], verbs: [patch]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [policy-encryption-key], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   {{- with include "lintel.foreignSecret" . }}
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote . }}], verbs: [list, watch]}
@@ -45,7 +46,7 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames:
-      {{- range list "resource-mutating" "resource-validating" "policy-mutating" "policy-validating" "verify-mutating" "exception-validating" "global-context-validating" }}
+      {{- range list "resource-mutating" "resource-validating" "policy-mutating" "policy-validating" "verify-mutating" "exception-validating" "global-context-validating" "cleanup-validating" "ttl-validating" "finalizer-policy-validating" "configuration-policy-validating" }}
       - {{ $release }}-{{ . }}-webhook-cfg
       {{- end }}
     verbs: [update, delete]
@@ -56,24 +57,38 @@ rules:
   - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
   - apiGroups: [kyverno.io]
-    resources: [clusterpolicies, policies, policyexceptions, globalcontextentries]
+    resources: [clusterpolicies, policies, policyexceptions, globalcontextentries, cleanuppolicies, clustercleanuppolicies]
     verbs: [get, list, watch]
-  - {apiGroups: [kyverno.io], resources: [clusterpolicies/status, policies/status], verbs: [patch]}
+  - apiGroups: [kyverno.io]
+    resources: [clusterpolicies/status, policies/status, cleanuppolicies/status, clustercleanuppolicies/status]
+    verbs: [patch]
+  - {apiGroups: [lintel.dev], resources: [finalizerpolicies], verbs: [list, watch]}
+  - {apiGroups: [lintel.dev], resources: [finalizerpolicies/status], verbs: [patch]}
+  - {apiGroups: [policy.open-cluster-management.io], resources: [configurationpolicies], verbs: [get, list, watch, patch]}
+  - {apiGroups: [policy.open-cluster-management.io], resources: [configurationpolicies/status], verbs: [patch]}
+  - {apiGroups: [wgpolicyk8s.io], resources: [policyreports, clusterpolicyreports], verbs: [get, list, create, update, delete]}
+  - {apiGroups: [openreports.io], resources: [reports, clusterreports], verbs: [get, list, create, update, delete]}
 ---
 {{ include "lintel.binding" (list . "webhook" (print $release ":webhook")) }}
-{{- with .Values.rbac.writable }}
+{{- range $role, $verbs := dict "writable" "create, update, patch, delete" "deletable" "delete" "tidiable" "patch" }}
+{{- with get $.Values.rbac $role }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: "{{ $release }}:writable"
-  labels: {{- include "lintel.origin" $ | nindent 4 }}
+  name: "{{ $release }}:{{ $role }}"
+  labels:
+    {{- include "lintel.origin" $ | nindent 4 }}
+    {{- if eq $role "deletable" }}
+    rbac.kyverno.io/aggregate-to-cleanup-controller: "true"
+    {{- end }}
 rules:
   {{- range . }}
-  - {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [get, list, watch, {{ $verbs }}]}
   {{- end }}
 ---
-{{ include "lintel.binding" (list $ "writable" (print $release ":writable")) }}
+{{ include "lintel.binding" (list $ $role (print $release ":" $role)) }}
+{{- end }}
 {{- end }}
 {{- if .Values.rbac.view }}
 ---
@@ -115,7 +130,8 @@ metadata:
     {{- include "lintel.origin" $ | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
 rules:
-  - {apiGroups: [kyverno.io], resources: [clusterpolicies, policies], verbs: [{{ $verbs }}]}
+  - {apiGroups: [kyverno.io], resources: [clusterpolicies, policies, cleanuppolicies], verbs: [{{ $verbs }}]}
+  - {apiGroups: [wgpolicyk8s.io, openreports.io], resources: [policyreports, reports], verbs: [get, list, watch]}
   - {apiGroups: [kyverno.io], resources: [updaterequests], verbs: [get, list, watch]}
 {{- end }}
 {{- end }}

@@ -28,6 +28,6 @@ data:
   {{- range $key, $value := pick $config "webhooks" "matchConditions" "webhookAnnotations" "webhookLabels" }}
   {{ $key }}: {{ toJson $value | quote }}
   {{- end }}
-  {{- range $key, $value := pick $config "defaultRegistry" "enableDefaultRegistryMutation" "generateSuccessEvents" }}
+  {{- range $key, $value := pick $config "defaultRegistry" "enableDefaultRegistryMutation" "generateSuccessEvents" "recordMutations" }}
   {{ $key }}: {{ quote $value }}
   {{- end }}

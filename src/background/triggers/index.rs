@@ -136,7 +136,7 @@ impl Index {
     }
 
     /// The keys that a sighting concerns. An object with a policy's labels that is not known yet is adopted.
-    pub fn notice(&mut self, Sighting { object, is_gone }: &Sighting) -> Vec<(String, Lane)> {
+    pub fn notice(&mut self, Sighting { object, is_gone, .. }: &Sighting) -> Vec<(String, Lane)> {
         let (uid, id, mut keys) = (object.uid(), ObjectId::of(object), Vec::new());
         let linked = self.links.range((uid.to_owned(), String::new())..).take_while(|(linked, _)| linked == uid);
         for (_, key) in linked {

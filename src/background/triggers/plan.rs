@@ -73,11 +73,11 @@ impl Triggers {
         };
         let mut conflicts = 0;
         loop {
-            let (findings, read) = self.judge(run.set, run.policy, &[run.rule], &run.request, true).await;
+            let (mut findings, read) = self.judge(run.set, run.policy, &[run.rule], &run.request, true).await;
             let (mut ran, mut has_conflict) = (Ran::default(), false);
-            for Finding { verdict, writes, .. } in findings {
-                ran.failures.extend(if let Verdict::Error(cause) = verdict { Some(cause) } else { None });
-                for mut write in writes {
+            for Finding { verdict, writes, .. } in &findings {
+                ran.failures.extend(if let Verdict::Error(cause) = verdict { Some(cause.clone()) } else { None });
+                for mut write in writes.iter().cloned() {
                     let id = ObjectId::of(&write.object);
                     let written = match &write.change {
                         Change::Generate => {
@@ -105,6 +105,10 @@ impl Triggers {
             }
             conflicts += 1;
             if !has_conflict || conflicts == MOST_CONFLICTS {
+                for finding in findings.iter_mut().filter(|_| !ran.failures.is_empty()) {
+                    (finding.verdict, finding.writes) = (Verdict::Error(ran.failures.join("; ")), Vec::new());
+                }
+                self.context.reporter.iter().for_each(|reporter| reporter.note_trigger(&run.request, &findings));
                 let absent = read.into_iter().filter(|(_, found)| found.is_null() && !ran.failures.is_empty());
                 missing.extend(absent.filter_map(|(it, _)| if let Lookup::Object(id) = it { Some(id) } else { None }));
                 return ran;

@@ -73,7 +73,7 @@ impl Triggers {
     pub(super) async fn follow_requests(&self) {
         let (watches, mut sightings) = Watches::new(self.context.cluster.clone());
         watches.keep_to(&[update_request::id(&self.context.installation.namespace, "")].into());
-        while let Some(Sighting { object, is_gone }) = sightings.recv().await {
+        while let Some(Sighting { object, is_gone, .. }) = sightings.recv().await {
             let (name, created) = (object.name(), object.text(&["metadata", "creationTimestamp"]).parse().ok());
             if is_gone {
                 let mut stored = self.stored.lock();
@@ -139,14 +139,14 @@ impl Triggers {
                     || stored.text(&["status", "message"]) != message
                 {
                     let status = json!({"state": "Failed", "message": message, "retryCount": progress.failures, "generatedResources": made});
-                    let _best_effort = self.set_status(&stored, status).await;
+                    let _best_effort = cluster.merge_status(&stored, &status).await;
                 }
                 return Err(Error::Other(format!("policy {} for {}: {error}", work.policy, work.trigger)));
             }
         };
         // A bump since it was read makes this fail, and the newer request gets its own run.
         let removed = async {
-            let last = self.set_status(&stored, status).await?;
+            let last = cluster.merge_status(&stored, &status).await?;
             cluster.delete(&id, json!({"uid": last.uid(), "resourceVersion": last.resource_version()})).await
         };
         match removed.await {
@@ -157,14 +157,6 @@ impl Triggers {
                 Ok(Next::Done)
             }
         }
-    }
-
-    async fn set_status(&self, stored: &Value, status: Value) -> Result<Value, Error> {
-        let id = ObjectId { kind: format!("{}/status", stored.kind()), ..ObjectId::of(stored) };
-        self.context
-            .cluster
-            .merge(&id, &json!({"metadata": {"resourceVersion": stored.resource_version()}, "status": status}))
-            .await
     }
 
     /// Acts on each change that shows. False if one does not yet.

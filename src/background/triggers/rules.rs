@@ -13,9 +13,9 @@ use super::Triggers;
 use super::labels::{self, Lineage, PREFIX};
 use crate::background::pool::Controller;
 use crate::background::queue::{Inbox, Lane, Next};
-use crate::cluster::{Error, Pages, Resource, short_hash};
+use crate::cluster::{Error, Pages, Resource};
 use crate::object::kinds::Gvk;
-use crate::object::{Fields, ObjectId};
+use crate::object::{Fields, ObjectId, short_hash};
 use crate::policy::{Generation, Policy, PolicySet, Rule};
 
 /// A rule's entry in the ledger.
@@ -253,9 +253,7 @@ impl Rules {
                 .delete(&id, json!({"uid": object.uid(), "resourceVersion": object.resource_version()}))
                 .await?;
         }
-        let verb = if releases { "update" } else { "delete" };
-        tracing::info!(policy, object = %id, verb, "wrote an object");
-        context.metrics.count_write(policy, verb);
+        context.count_write(policy, if releases { "update" } else { "delete" }, &id);
         Ok(())
     }
 }

@@ -11,10 +11,10 @@ use serde_json::Value;
 
 use super::labels::{Lineage, Origin};
 use super::requests::{Progress, Version};
-use super::synchronize::replay;
 use super::{Triggers, rules};
 use crate::background::pool::Controller;
 use crate::background::queue::{Inbox, Lane, Next};
+use crate::background::replay;
 use crate::cluster::backlog::{RELIED_ON, last_change};
 use crate::cluster::update_request::name_for;
 use crate::cluster::watches::version_of;

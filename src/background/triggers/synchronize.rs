@@ -12,10 +12,10 @@ use super::labels::{Lineage, Origin};
 use super::plan::Run;
 use super::requests::Progress;
 use crate::background::queue::Next;
+use crate::background::replay;
 use crate::cluster::Error;
 use crate::cluster::watches::version_of;
 use crate::engine::{Request, Skipped, Verdict};
-use crate::object::kinds::Gvk;
 use crate::object::{Fields, ObjectId};
 use crate::policy::{Operation, Policy, PolicySet, Rule};
 
@@ -31,20 +31,6 @@ enum Standing {
     NoLonger,
     /// Only a request could tell, or an exception lifts the rule.
     Unknown,
-}
-
-/// The request by which nobody would have brought about a stored object.
-pub fn replay(object: &Value, operation: Operation) -> Value {
-    let Gvk { group, version, kind } = Gvk::of(object);
-    json!({
-        "operation": operation.name(),
-        "kind": {"group": group, "version": version, "kind": kind},
-        "name": object.name(),
-        "namespace": if kind == "Namespace" { object.name() } else { object.namespace() },
-        "dryRun": false,
-        "object": object,
-        "oldObject": (operation == Operation::Update).then_some(object),
-    })
 }
 
 impl Triggers {

@@ -47,6 +47,12 @@ impl Triggers {
         } else if !resource.namespaced {
             wanted.remove_at(&["metadata"], "namespace");
         }
+        // A variable such as `elementIndex` gives a number, where the API server takes only text.
+        for field in ["labels", "annotations"] {
+            let map = wanted.pointer_mut(&format!("/metadata/{field}")).and_then(Value::as_object_mut);
+            let values = map.into_iter().flat_map(|map| map.values_mut());
+            values.filter(|it| it.is_number() || it.is_boolean()).for_each(|it| *it = it.to_string().into());
+        }
         let id = ObjectId::of(&wanted);
         let found = cluster.get(&id).await?;
         let how = match &found {

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 
 use self::replicas::Replicas;
 use super::Context;
+use super::records::Records;
 use crate::cluster::Error;
 use crate::cluster::follow::Followed;
 use crate::object::ObjectId;
@@ -49,7 +50,7 @@ struct Progress {
 
 impl Upkeep {
     /// It never returns.
-    pub async fn run(mut self) {
+    pub(super) async fn run(mut self, records: &Records) {
         let (cluster, installation) = (self.context.cluster.clone(), &self.context.installation);
         let all = |is_mutating| {
             cluster.follow(ObjectId { name: String::new(), ..installation.webhooks("resource", is_mutating) })
@@ -64,7 +65,7 @@ impl Upkeep {
         };
         loop {
             self.context.metrics.reconciles.with_label_values(&[CONTROLLER]).inc();
-            let rest = self.round(&mut progress).await.unwrap_or_else(|error| {
+            let rest = self.round(&mut progress, records).await.unwrap_or_else(|error| {
                 tracing::error!(%error, "cannot keep the installation in order; trying again");
                 self.context.metrics.requeues.with_label_values(&[CONTROLLER]).inc();
                 RETRY
@@ -83,7 +84,7 @@ impl Upkeep {
     }
 
     /// Gives how long to rest if nothing changes.
-    async fn round(&self, progress: &mut Progress) -> Result<Duration, Error> {
+    async fn round(&self, progress: &mut Progress, records: &Records) -> Result<Duration, Error> {
         let Context { cluster, installation, .. } = &self.context;
         let (snapshot, settings, ca_bundle) = (
             self.context.policies.borrow().clone(),
@@ -110,6 +111,7 @@ impl Upkeep {
             cluster.discover().await?;
             progress.discovered = Some((snapshot.digest.clone(), Instant::now()));
         }
+        let noted = records.note(&snapshot.set).await;
         let (catalog, stored) = (cluster.catalog(), progress.configurations.each_ref().map(Followed::objects).concat());
         let wanted = Wanted {
             installation,
@@ -118,6 +120,7 @@ impl Upkeep {
             settings: &settings,
             catalog: &catalog,
             ca_bundle: &ca_bundle,
+            username: &cluster.username,
             owner: &owner,
             vets_policies: self.has_stored_policies,
         };
@@ -126,6 +129,7 @@ impl Upkeep {
         if progress.trusted.as_ref().is_none_or(|(trusted, _)| *trusted != ca_bundle) {
             progress.trusted = Some((ca_bundle, Instant::now()));
         }
+        noted?;
         if progress.replicas.all_hold(&snapshot.digest, cluster).await? {
             status::write(&snapshot.stored, settings.pause, cluster).await?;
         }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::cluster::policies::Stored;
 use crate::cluster::settings::Pause;
 use crate::cluster::{Cluster, Error};
-use crate::object::{Fields, ObjectId};
+use crate::object::Fields;
 use crate::policy::kyverno::autogen;
 
 /// One policy whose status cannot be written does not hold up the others.
@@ -13,11 +13,7 @@ pub async fn write(policies: &[Stored], pause: Option<Pause>, cluster: &Cluster)
     let mut outcome = Ok(());
     for stored in policies {
         let Some(status) = change(stored, pause) else { continue };
-        let id = ObjectId { kind: format!("{}/status", stored.object.kind()), ..ObjectId::of(&stored.object) };
-        match cluster
-            .merge(&id, &json!({"metadata": {"resourceVersion": stored.object.resource_version()}, "status": status}))
-            .await
-        {
+        match cluster.merge_status(&stored.object, &status).await {
             // It has changed or gone since, and that brings another round.
             Err(error) if !error.has_code(409) && !error.has_code(404) => outcome = Err(error),
             _ => {}

@@ -1,50 +1,31 @@
 //! The results as one `openreports.io` ClusterReport.
 
-use serde_json::{Map, Value, json};
+use jiff::Timestamp;
+use serde_json::{Value, json};
 
 use super::Row;
-use crate::engine::{Skipped, Status, Verdict};
+use crate::engine::report;
 use crate::object::{Fields, ObjectId};
 
 pub fn of(rows: &[Row]) -> Value {
-    let seconds = jiff::Timestamp::now().as_second();
-    let summary = Status::ALL.map(|status| (status.name(), rows.iter().filter(|row| row.status == status).count()));
+    let now = Timestamp::now();
+    let results = Vec::from_iter(rows.iter().map(|row| result(row, now)));
     let mut report = json!({
         "apiVersion": "openreports.io/v1alpha1",
         "kind": "ClusterReport",
         "metadata": {"name": "merged"},
         "source": "",
-        "summary": Value::from_iter(summary),
+        "summary": report::summary(results.iter()),
     });
-    report.map_mut(&[]).insert("results".into(), rows.iter().map(|row| result(row, seconds)).collect());
+    report.map_mut(&[]).insert("results".into(), results.into());
     report
 }
 
-fn result(row: &Row, seconds: i64) -> Value {
-    let (finding, policy, object) = (row.finding, row.finding.policy, &row.judgement.object);
-    let mut properties: Map<_, _> =
-        finding.properties.iter().map(|(key, text)| (key.clone(), text.as_str().into())).collect();
-    properties.insert("process".into(), if policy.background { "background scan" } else { "admission review" }.into());
-    if let Verdict::Skip(Skipped::Exceptions(keys)) = &finding.verdict {
-        let names: Vec<_> = keys.iter().filter_map(|key| key.rsplit('/').next()).collect();
-        properties.insert("exceptions".into(), names.join(",").into());
-    }
-    let own_message = [format!("{}Message", row.status.name()), "message".into()].map(|key| properties.remove(&key));
+fn result(row: &Row, now: Timestamp) -> Value {
+    let object = &row.judgement.object;
     let mut resource = json!(ObjectId::of(object));
     resource.map_mut(&[]).extend((!object.uid().is_empty()).then(|| ("uid".into(), object.uid().into())));
-    let mut result = json!({
-        "source": "kyverno",
-        "policy": policy.key,
-        "rule": finding.rule.name,
-        "result": row.status.name(),
-        "message": own_message.into_iter().flatten().last().unwrap_or_else(|| row.message().into()),
-        "scored": !policy.report.unscored,
-        "category": policy.report.category,
-        "severity": policy.report.severity,
-        "timestamp": {"seconds": seconds, "nanos": 0},
-        "resources": [resource],
-        "properties": properties,
-    });
-    result.map_mut(&[]).retain(|_, value| value != "");
+    let mut result = report::result_as(row.finding, row.status, row.message(), now);
+    result.map_mut(&[]).insert("resources".into(), json!([resource]));
     result
 }

@@ -1,8 +1,9 @@
 //! The flags of `lintel serve`. Each is also an environment variable.
 
 use std::net::SocketAddr;
-use std::num::NonZeroU8;
+use std::num::{NonZeroU8, NonZeroU32};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use http::Uri;
 use ipnet::IpNet;
@@ -10,7 +11,8 @@ use ipnet::IpNet;
 use crate::cluster::Access;
 use crate::cluster::installation::Installation;
 use crate::cluster::lookups::Outbound;
-use crate::cluster::settings::Features;
+use crate::cluster::settings::{Configurations, Features, Reports};
+use crate::object::duration;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("cluster").args(["kubeconfig", "in_cluster"]))]
@@ -103,6 +105,65 @@ pub struct Arguments {
     #[arg(long, env = "LINTEL_ALLOW_POLICY_CALLS")]
     allow_policy_calls: bool,
 
+    /// Honour the stored ConfigurationPolicies of these namespaces, or of all for *. Whoever can write there acts with
+    /// lintel's rights [default: lintel's own]
+    #[arg(long, env = "LINTEL_CONFIGURATION_POLICY_NAMESPACES", value_name = "NAME", value_delimiter = ',')]
+    configuration_policy_namespaces: Vec<String>,
+
+    /// What a stored ConfigurationPolicy does at admission, unless its annotation says otherwise
+    #[arg(long, env = "LINTEL_CONFIGURATION_POLICY_ADMISSION", value_name = "MODE", default_value = "warn", value_parser = ["off", "warn", "enforce"])]
+    configuration_policy_admission: String,
+
+    /// The cluster that holds the objects of ConfigurationPolicies [default: the one that holds the policies]
+    #[arg(
+        long,
+        env = "LINTEL_TARGET_KUBECONFIG",
+        value_name = "FILE",
+        requires = "cluster",
+        conflicts_with = "policies"
+    )]
+    pub target_kubeconfig: Option<PathBuf>,
+
+    /// Whether a namespaceSelector that does not say selects terminating namespaces
+    #[arg(long, env = "LINTEL_DEFAULT_TERMINATING_NAMESPACE_INCLUSION", value_name = "MODE", default_value = "IfMatch", value_parser = ["IfMatch", "Drop"])]
+    default_terminating_namespace_inclusion: String,
+
+    /// Functions that Go templates may not call
+    #[arg(long, env = "LINTEL_TEMPLATE_FUNCTION_DENYLIST", value_name = "NAME", value_delimiter = ',')]
+    template_function_denylist: Vec<String>,
+
+    /// Write no policy reports
+    #[arg(long, env = "LINTEL_NO_REPORTS")]
+    no_reports: bool,
+
+    /// Report only what the scan finds, and not what only a request could tell
+    #[arg(long, env = "LINTEL_NO_ADMISSION_REPORTS")]
+    no_admission_reports: bool,
+
+    /// Do not scan stored objects
+    #[arg(long, env = "LINTEL_NO_BACKGROUND_SCAN")]
+    no_background_scan: bool,
+
+    /// How often everything is scanned again
+    #[arg(long, env = "LINTEL_BACKGROUND_SCAN_INTERVAL", value_name = "DURATION", default_value = "1h", value_parser = interval)]
+    background_scan_interval: Duration,
+
+    /// Have the scan obey resourceFilters
+    #[arg(long, env = "LINTEL_FILTER_SCAN")]
+    filter_scan: bool,
+
+    /// Write reports of openreports.io, not of wgpolicyk8s.io
+    #[arg(long, env = "LINTEL_OPENREPORTS")]
+    openreports: bool,
+
+    /// The most reports that each replica writes in a second
+    #[arg(long, env = "LINTEL_REPORT_RATE", value_name = "COUNT", default_value = "50")]
+    report_rate: NonZeroU32,
+
+    /// Ignore the label cleanup.kyverno.io/ttl
+    #[arg(long, env = "LINTEL_NO_TTL")]
+    no_ttl: bool,
+
     /// The size of the worker pool
     #[arg(long, env = "LINTEL_WORKERS", value_name = "COUNT", default_value = "8")]
     pub workers: NonZeroU8,
@@ -123,6 +184,13 @@ pub struct Arguments {
 fn https_url(text: &str) -> Result<Uri, &'static str> {
     let url = text.parse().ok().filter(|url: &Uri| url.scheme_str() == Some("https") && url.query().is_none());
     url.ok_or("the API server calls only a URL like https://HOST:PORT")
+}
+
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    let nanoseconds = duration::Duration::parse(text).map(|it| it.0).filter(|it| *it >= duration::SECOND);
+    nanoseconds
+        .map(|it| Duration::from_nanos(it.unsigned_abs()))
+        .ok_or("write a duration of a second or more, such as 1h")
 }
 
 impl Arguments {
@@ -149,7 +217,26 @@ impl Arguments {
     }
 
     pub fn features(&self) -> Features {
+        let namespaces = Some(self.configuration_policy_namespaces.clone()).filter(|names| !names.is_empty());
+        // Policies from files are someone's trial, which must not touch the reports of the cluster's.
+        let are_stored = self.policies.is_empty() && self.access().is_some();
         Features {
+            expires: are_stored && !self.no_ttl,
+            configurations: Configurations {
+                namespaces: namespaces.unwrap_or_else(|| vec![self.installation().namespace]),
+                admission: self.configuration_policy_admission.clone(),
+                are_remote: self.target_kubeconfig.is_some(),
+                drops_terminating: self.default_terminating_namespace_inclusion == "Drop",
+                denied_functions: self.template_function_denylist.clone(),
+            },
+            reports: Reports {
+                are_written: are_stored && !self.no_reports,
+                cover_admission: !self.no_admission_reports,
+                scan_interval: (!self.no_background_scan).then_some(self.background_scan_interval),
+                are_filtered: self.filter_scan,
+                are_open: self.openreports,
+                writes_per_second: self.report_rate.get(),
+            },
             is_in_kyvernos_place: self.in_kyvernos_place,
             forces_ignore: self.force_failure_policy_ignore,
             protects_generated: self.protect_managed_resources,

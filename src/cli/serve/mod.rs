@@ -21,10 +21,11 @@ pub use self::arguments::Arguments;
 use self::tls::Tls;
 use crate::background::upkeep::Upkeep;
 use crate::background::{self, Context};
-use crate::cluster::Cluster;
 use crate::cluster::backlog::Backlog;
 use crate::cluster::events::Recorder;
 use crate::cluster::lookups::Resolver;
+use crate::cluster::reports::Reporter;
+use crate::cluster::{Access, Cluster};
 use crate::telemetry::{self, Metrics};
 use crate::webhook::registration::{self, Endpoint};
 use crate::webhook::server::{self, Readiness};
@@ -137,19 +138,39 @@ async fn start(
     let tls = Tls::start(arguments, cluster.as_ref(), &owner, metrics).await?;
 
     let resolver = Arc::new(Resolver::new(cluster.clone(), arguments.outbound(), settings.clone(), metrics.clone()));
-    let joined =
-        cluster.map(|cluster| (Arc::new(Recorder::start(cluster.clone(), &installation.release, identity)), cluster));
-    let home = joined.clone().map(|(events, cluster)| Home {
+    let target = match arguments.target_kubeconfig.as_deref() {
+        Some(file) => {
+            let joined = Cluster::join(Access::Kubeconfig { file: Some(file), context: None }, metrics.clone()).await;
+            Some(Arc::new(joined.context("cannot join the cluster of --target-kubeconfig")?))
+        }
+        None => None,
+    };
+    let joined = cluster.map(|cluster| {
+        let events = Arc::new(Recorder::start(cluster.clone(), &installation.release, identity));
+        (events, Reporter::start(cluster.clone(), policies.clone(), &settings.borrow().features.reports), cluster)
+    });
+    let home = joined.clone().map(|(events, reporter, cluster)| Home {
         backlog: Backlog::start(cluster.clone(), installation.namespace.clone()),
         cluster,
         events,
+        reporter,
     });
     let webhook = Arc::new(Webhook::new(policies.clone(), settings.clone(), resolver.clone(), home, metrics.clone()));
     let handle = Handle::new();
     let serving =
         tokio::spawn(server::serve_reviews(reviews, tls.config, webhook.clone(), ready.clone(), handle.clone()));
-    let upkeep = joined.map(|(events, cluster)| Upkeep {
-        context: Context { cluster, installation, resolver, policies, settings, metrics: metrics.clone(), events },
+    let upkeep = joined.map(|(events, reporter, cluster)| Upkeep {
+        context: Context {
+            target: target.unwrap_or_else(|| cluster.clone()),
+            cluster,
+            installation,
+            resolver,
+            policies,
+            settings,
+            metrics: metrics.clone(),
+            events,
+            reporter,
+        },
         endpoint: arguments
             .webhook_url
             .as_ref()

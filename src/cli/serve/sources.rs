@@ -51,11 +51,7 @@ pub async fn stored_policies(
         (settings.borrow().clone(), metrics.clone(), watch::channel(Arc::default()));
     let mut store = Store::open(cluster, &settings).await;
     let refresh = move |store: &mut Store| {
-        publish(
-            tokio::task::block_in_place(|| store.snapshot(settings.features.confines_exceptions)),
-            &current,
-            &metrics,
-        )
+        publish(tokio::task::block_in_place(|| store.snapshot(&settings.features)), &current, &metrics)
     };
     refresh(&mut store);
     tokio::spawn(async move {
@@ -78,9 +74,6 @@ fn publish(snapshot: Snapshot, current: &watch::Sender<Arc<Snapshot>>, metrics: 
             old => metrics.count_change(policy, if old.is_some() { Change::Updated } else { Change::Created }),
         }
         has_changed = true;
-        for (rule, limit) in policy.rules.iter().filter_map(|rule| Some((rule, rule.body.limit()?))) {
-            tracing::warn!(policy = policy.key, rule = rule.name, "{limit}");
-        }
     }
     gone.values().for_each(|policy| metrics.count_change(policy, Change::Deleted));
     if has_changed || !gone.is_empty() {

@@ -9,11 +9,14 @@ use serde_json::{Value, json};
 
 use self::schema::schema_of;
 use crate::object::{Fields, json, yaml};
+use crate::policy::configuration;
+use crate::policy::finalizer::FinalizerPolicy;
+use crate::policy::kyverno::cleanup::CleanupSpec;
 use crate::policy::kyverno::spec::{ExceptionSpec, GlobalSpec, PolicySpec, RuleSpec};
 
 const AGE: (&str, &str, &str) = ("Age", "date", ".metadata.creationTimestamp");
 
-/// The first of `versions` is the stored one. A column in capitals shows only with `-o wide`.
+/// `plural` has its group after it. The first of `versions` is the stored one. A column in capitals shows only with `-o wide`.
 fn crd(
     [kind, plural, short, scope]: [&str; 4],
     versions: &[&str],
@@ -33,20 +36,22 @@ fn crd(
         json::overlay(&mut version, &if columns.is_empty() { json!({}) } else { rest });
         version
     };
+    let (name, (plural, group)) = (plural, plural.split_once('.').unwrap());
+    let categories = Vec::from_iter(group.ends_with("kyverno.io").then_some("kyverno"));
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.kyverno.io"), "annotations": {"argocd.argoproj.io/sync-options": "Delete=false,Prune=false"}},
+        "metadata": {"name": name, "annotations": {"argocd.argoproj.io/sync-options": "Delete=false,Prune=false"}},
         "spec": {
-            "group": "kyverno.io",
+            "group": group,
             "scope": scope,
-            "names": {"kind": kind, "plural": plural, "singular": kind.to_lowercase(), "shortNames": [short], "categories": ["kyverno"]},
+            "names": {"kind": kind, "plural": plural, "singular": kind.to_lowercase(), "shortNames": Vec::from_iter(short.split_whitespace()), "categories": categories},
             "versions": Value::from_iter(versions.iter().enumerate().map(version)),
         },
     })
 }
 
-fn all() -> [Value; 5] {
+fn kyvernos() -> [Value; 5] {
     let mut policy = schema_of::<PolicySpec>();
     policy["properties"]["rules"]["items"] = schema_of::<RuleSpec>();
     json::overlay(
@@ -81,20 +86,25 @@ fn all() -> [Value; 5] {
     ];
     let request = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let mut requests =
-        crd(["UpdateRequest", "updaterequests", "ur", "Namespaced"], &["v2"], &request, &request_columns);
+        crd(["UpdateRequest", "updaterequests.kyverno.io", "ur", "Namespaced"], &["v2"], &request, &request_columns);
     requests["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]["default"] =
         json!({"state": "Pending"});
     [
-        crd(["ClusterPolicy", "clusterpolicies", "cpol", "Cluster"], &["v1", "v2beta1"], &policy, &policy_columns),
-        crd(["Policy", "policies", "pol", "Namespaced"], &["v1", "v2beta1"], &policy, &policy_columns),
         crd(
-            ["PolicyException", "policyexceptions", "polex", "Namespaced"],
+            ["ClusterPolicy", "clusterpolicies.kyverno.io", "cpol", "Cluster"],
+            &["v1", "v2beta1"],
+            &policy,
+            &policy_columns,
+        ),
+        crd(["Policy", "policies.kyverno.io", "pol", "Namespaced"], &["v1", "v2beta1"], &policy, &policy_columns),
+        crd(
+            ["PolicyException", "policyexceptions.kyverno.io", "polex", "Namespaced"],
             &["v2", "v2beta1"],
             &schema_of::<ExceptionSpec>(),
             &[],
         ),
         crd(
-            ["GlobalContextEntry", "globalcontextentries", "gctxentry", "Cluster"],
+            ["GlobalContextEntry", "globalcontextentries.kyverno.io", "gctxentry", "Cluster"],
             &["v2beta1", "v2", "v2alpha1"],
             &schema_of::<GlobalSpec>(),
             &entry_columns,
@@ -103,9 +113,77 @@ fn all() -> [Value; 5] {
     ]
 }
 
+fn others() -> [Value; 4] {
+    let (cleanup, versions) = (schema_of::<CleanupSpec>(), &["v2", "v2beta1"]);
+    let cleanup_columns =
+        [("Schedule", "string", ".spec.schedule"), ("Last Run", "date", ".status.lastExecutionTime"), AGE];
+    let finalizer_columns = [
+        ("Action", "string", ".spec.remediationAction"),
+        ("Ready", "string", r#".status.conditions[?(@.type == "Ready")].status"#),
+        ("Orphaned", "integer", ".status.orphanedCount"),
+        ("Removed", "integer", ".status.removedCount"),
+        AGE,
+    ];
+    let mut configuration = schema_of::<configuration::spec::Spec>();
+    configuration["properties"]["remediationAction"]["default"] = "inform".into();
+    [
+        crd(
+            ["ClusterCleanupPolicy", "clustercleanuppolicies.kyverno.io", "ccleanpol", "Cluster"],
+            versions,
+            &cleanup,
+            &cleanup_columns,
+        ),
+        crd(
+            ["CleanupPolicy", "cleanuppolicies.kyverno.io", "cleanpol", "Namespaced"],
+            versions,
+            &cleanup,
+            &cleanup_columns,
+        ),
+        crd(
+            ["FinalizerPolicy", "finalizerpolicies.lintel.dev", "finpol", "Cluster"],
+            &["v1alpha1"],
+            &schema_of::<FinalizerPolicy>(),
+            &finalizer_columns,
+        ),
+        crd(
+            ["ConfigurationPolicy", "configurationpolicies.policy.open-cluster-management.io", "", "Namespaced"],
+            &["v1"],
+            &configuration,
+            &[("Compliance state", "string", ".status.compliant")],
+        ),
+    ]
+}
+
+/// They have no spec and no status, and lintel is their only writer.
+fn reports() -> [Value; 4] {
+    let columns = [
+        ("Kind", "string", ".scope.kind"),
+        ("Name", "string", ".scope.name"),
+        ("Pass", "integer", ".summary.pass"),
+        ("Fail", "integer", ".summary.fail"),
+        ("Warn", "integer", ".summary.warn"),
+        ("Error", "integer", ".summary.error"),
+        ("Skip", "integer", ".summary.skip"),
+        AGE,
+    ];
+    let kinds = [
+        (["PolicyReport", "policyreports.wgpolicyk8s.io", "polr", "Namespaced"], "v1alpha2"),
+        (["ClusterPolicyReport", "clusterpolicyreports.wgpolicyk8s.io", "cpolr", "Cluster"], "v1alpha2"),
+        (["Report", "reports.openreports.io", "reps", "Namespaced"], "v1alpha1"),
+        (["ClusterReport", "clusterreports.openreports.io", "creps", "Cluster"], "v1alpha1"),
+    ];
+    kinds.map(|(names, version)| {
+        let mut crd = crd(names, &[version], &Value::Null, &columns);
+        let version = &mut crd["spec"]["versions"][0];
+        version["schema"]["openAPIV3Schema"] = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        version["subresources"] = json!({});
+        crd
+    })
+}
+
 #[test]
 fn the_charts_crds_are_those_of_the_types() {
-    for crd in all() {
+    for crd in kyvernos().into_iter().chain(others()).chain(reports()) {
         let file = format!(
             "{}/charts/lintel/crds/{}.yaml",
             env!("CARGO_MANIFEST_DIR"),

@@ -64,6 +64,8 @@ impl Resolver {
         let (mut facts, settings) = (Facts::at(Timestamp::now()), self.settings.borrow());
         facts.default_registry.clone_from(&settings.default_registry);
         facts.policies_may_call = settings.features.lets_policies_call;
+        facts.denied_functions.clone_from(&settings.features.configurations.denied_functions);
+        facts.records_mutations = settings.records_mutations;
         facts.deadline = Some(start + timeout.mul_f64(0.9));
         facts
     }

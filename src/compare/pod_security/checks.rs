@@ -57,37 +57,38 @@ const SAFE_SYSCTLS: [(&str, u32); 12] = [
 type Check = for<'a> fn(&Pod<'a>) -> Vec<Fault<'a>>;
 
 #[rustfmt::skip]
-const CHECKS: [(Level, Option<Control>, &str, Check); 18] = [
-    (Level::Restricted, Some(Control::PrivilegeEscalation), "allowPrivilegeEscalation != false", privilege_escalation),
-    (Level::Baseline, Some(Control::AppArmor), "forbidden AppArmor profile", app_armor),
-    (Level::Baseline, Some(Control::Capabilities), "non-default capabilities", default_capabilities),
-    (Level::Restricted, Some(Control::Capabilities), "unrestricted capabilities", no_capabilities),
-    (Level::Baseline, Some(Control::HostNamespaces), "host namespaces", host_namespaces),
-    (Level::Baseline, Some(Control::HostPathVolumes), "hostPath volumes", host_paths),
-    (Level::Baseline, Some(Control::HostPorts), "hostPort", host_ports),
-    (Level::Baseline, None, "probe or lifecycle host", probe_hosts),
-    (Level::Baseline, Some(Control::PrivilegedContainers), "privileged", privileged),
-    (Level::Baseline, Some(Control::ProcMountType), "procMount", proc_mount),
-    (Level::Restricted, Some(Control::VolumeTypes), "restricted volume types", volume_types),
-    (Level::Restricted, Some(Control::RunningAsNonRoot), "runAsNonRoot != true", non_root),
-    (Level::Restricted, Some(Control::RunningAsNonRootUser), "runAsUser=0", non_root_user),
-    (Level::Baseline, Some(Control::SeLinux), "seLinuxOptions", se_linux),
-    (Level::Baseline, Some(Control::Seccomp), "seccompProfile", seccomp_not_unconfined),
-    (Level::Restricted, Some(Control::Seccomp), "seccompProfile", seccomp_set),
-    (Level::Baseline, Some(Control::Sysctls), "forbidden sysctls", sysctls),
-    (Level::Baseline, Some(Control::HostProcess), "hostProcess", host_process),
+const CHECKS: [(&str, Level, Option<Control>, &str, Check); 18] = [
+    ("allowPrivilegeEscalation", Level::Restricted, Some(Control::PrivilegeEscalation), "allowPrivilegeEscalation != false", privilege_escalation),
+    ("appArmorProfile", Level::Baseline, Some(Control::AppArmor), "forbidden AppArmor profile", app_armor),
+    ("capabilities_baseline", Level::Baseline, Some(Control::Capabilities), "non-default capabilities", default_capabilities),
+    ("capabilities_restricted", Level::Restricted, Some(Control::Capabilities), "unrestricted capabilities", no_capabilities),
+    ("hostNamespaces", Level::Baseline, Some(Control::HostNamespaces), "host namespaces", host_namespaces),
+    ("hostPathVolumes", Level::Baseline, Some(Control::HostPathVolumes), "hostPath volumes", host_paths),
+    ("hostPorts", Level::Baseline, Some(Control::HostPorts), "hostPort", host_ports),
+    ("hostProbesAndHostLifecycle", Level::Baseline, None, "probe or lifecycle host", probe_hosts),
+    ("privileged", Level::Baseline, Some(Control::PrivilegedContainers), "privileged", privileged),
+    ("procMount", Level::Baseline, Some(Control::ProcMountType), "procMount", proc_mount),
+    ("restrictedVolumes", Level::Restricted, Some(Control::VolumeTypes), "restricted volume types", volume_types),
+    ("runAsNonRoot", Level::Restricted, Some(Control::RunningAsNonRoot), "runAsNonRoot != true", non_root),
+    ("runAsUser", Level::Restricted, Some(Control::RunningAsNonRootUser), "runAsUser=0", non_root_user),
+    ("seLinuxOptions", Level::Baseline, Some(Control::SeLinux), "seLinuxOptions", se_linux),
+    ("seccompProfile_baseline", Level::Baseline, Some(Control::Seccomp), "seccompProfile", seccomp_not_unconfined),
+    ("seccompProfile_restricted", Level::Restricted, Some(Control::Seccomp), "seccompProfile", seccomp_set),
+    ("sysctls", Level::Baseline, Some(Control::Sysctls), "forbidden sysctls", sysctls),
+    ("windowsHostProcess", Level::Baseline, Some(Control::HostProcess), "hostProcess", host_process),
 ];
 
 pub fn run(object: &Value, level: Level, minor: u32) -> Vec<Breach<'_>> {
     let pod = Pod::new(object, minor);
-    let breach = |(_, control, reason, check): (Level, Option<Control>, &'static str, Check)| {
+    let breach = |(id, _, control, reason, check): (&'static str, Level, Option<Control>, &'static str, Check)| {
         let faults = check(&pod);
         let is_plural = control == Some(Control::AppArmor)
             && faults.iter().any(|fault| Some(&fault.found) != faults.first().map(|first| &first.found));
         let reason = if is_plural { "forbidden AppArmor profiles" } else { reason };
-        (!faults.is_empty()).then_some(Breach { control, reason, faults })
+        let images = faults.iter().filter_map(|fault| fault.image).collect();
+        (!faults.is_empty()).then_some(Breach { id, control, reason, images, faults })
     };
-    CHECKS.into_iter().filter(|(least, ..)| *least <= level).filter_map(breach).collect()
+    CHECKS.into_iter().filter(|(_, least, ..)| *least <= level).filter_map(breach).collect()
 }
 
 struct Pod<'a> {

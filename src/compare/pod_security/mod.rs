@@ -2,10 +2,11 @@
 
 mod checks;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Difference, Wanted};
+use crate::object::image::Image;
 use crate::object::{FieldPath, Step, glob, json};
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize)]
@@ -16,7 +17,7 @@ pub enum Level {
     Restricted,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub enum Control {
     HostProcess,
     #[serde(rename = "Host Namespaces")]
@@ -61,6 +62,9 @@ pub struct Exclusion {
 /// One check that a Pod fails.
 #[derive(Debug)]
 pub struct Breach<'a> {
+    id: &'static str,
+    /// Of the containers at fault, lifted or not.
+    images: Vec<&'a str>,
     control: Option<Control>,
     reason: &'static str,
     faults: Vec<Fault<'a>>,
@@ -107,6 +111,23 @@ pub fn lift(breaches: &mut Vec<Breach>, exclusions: &[Exclusion]) {
         }
         !faults.is_empty()
     });
+}
+
+/// What Kyverno's reports say of some breaches. `label` is `level:version`.
+pub fn properties(breaches: &[Breach], label: &str, default_registry: Option<&str>) -> Vec<(&'static str, String)> {
+    let control = |Breach { id, images, control, .. }: &Breach| {
+        let whole = |image: &&str| Image::parse(image, default_registry).map_or(image.to_string(), |it| it.reference());
+        let images = serde_json::json!((!images.is_empty()).then(|| Vec::from_iter(images.iter().map(whole))));
+        let name = control.map_or("".into(), |control| serde_json::json!(control));
+        format!(r#"{{"ID":"{id}","Name":{name},"Images":{images}}}"#)
+    };
+    let (standard, version) = label.split_once(':').unwrap_or((label, ""));
+    vec![
+        ("standard", standard.into()),
+        ("version", version.into()),
+        ("controls", Vec::from_iter(breaches.iter().map(|breach| breach.id)).join(",")),
+        ("controlsJSON", format!("[{}]", Vec::from_iter(breaches.iter().map(control)).join(","))),
+    ]
 }
 
 impl Exclusion {

@@ -44,7 +44,7 @@ pub(in crate::engine) fn run(configuration: &Configuration, scope: &Scope, effec
         Disclosure::All if !door.trace.reads.is_empty() => Disclosure::FoundOnly,
         disclosure => disclosure,
     };
-    Ok(Some(Verdict::Fail(Failure { messages: vec![message], differences, disclosure })))
+    Ok(Some(Verdict::Fail(Failure { messages: vec![message], differences, disclosure, properties: Vec::new() })))
 }
 
 #[derive(Default)]

@@ -9,8 +9,6 @@
 //! A [`Report`] keeps an entry for each [`Part`] of a policy, with the lookups that it made. So a changed object leads
 //! to the few parts that read it, and only those are planned again.
 
-#![cfg_attr(not(test), expect(dead_code, reason = "writes, pruning and watches are for a controller to call"))]
-
 mod admission;
 mod compare;
 mod events;
@@ -29,6 +27,6 @@ pub mod write;
 pub(super) use self::admission::run;
 pub use self::outcome::Trouble;
 pub use self::part::Part;
-pub use self::plan::{Options, Planner};
+pub use self::plan::{Options, Plan, Planner};
 pub use self::report::Report;
 pub use self::status::Update;

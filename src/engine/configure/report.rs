@@ -78,6 +78,14 @@ impl Report {
         parts
     }
 
+    /// The parts that planning all of `parts` comes to. None contains another.
+    pub fn widened(&self, parts: impl IntoIterator<Item = Part>, policy: &ConfigurationPolicy) -> Vec<Part> {
+        let parts = BTreeSet::from_iter(parts.into_iter().map(|part| self.least_around(&part, policy)));
+        let mut parts = Vec::from_iter(parts);
+        parts.dedup_by(|later, earlier| earlier.contains(later));
+        parts
+    }
+
     /// The parts that could not be judged or repaired, each with its message.
     pub fn troubles(&self) -> impl Iterator<Item = (&Part, Trouble, &str)> {
         let outcomes = self.entries.iter().filter_map(|(part, entry)| Some((part, entry.outcome()?)));

@@ -80,3 +80,22 @@ fn the_patch_gives_the_mutated_object_and_mutating_that_changes_nothing() {
         assert_eq!(run(&set, Phase::Mutate, &create(object)).patched, None);
     }
 }
+
+#[test]
+fn a_record_names_each_rule_and_path_under_a_key_of_the_policys_own() {
+    let rules = "{name: a, match: {any: [{resources: {kinds: [Pod]}}]}, mutate: {patchStrategicMerge: {spec: {x: 1}}}},
+        {name: b, match: {any: [{resources: {kinds: [Pod]}}]}, mutate: {patchStrategicMerge: {spec: {z: 2}}}}";
+    let recording = "{kind: Policy, metadata: {namespace: shop, annotations: {lintel.dev/record-mutations: 'true'}}}";
+    let set = set_of(&[overlaid(cluster_policy(rules), recording)]);
+    let patched = run(&set, Phase::Mutate, &create(pod("{spec: {x: 0}}"))).patched.unwrap();
+    let record = r#"{"a":["replace /spec/x"],"b":["add /spec/z"]}"#;
+    assert_eq!(patched["metadata"]["annotations"], json!({"shop.mutations.lintel.dev/p": record}));
+    assert_eq!(run(&set, Phase::Mutate, &create(patched)).patched, None);
+
+    let key = |name: String| {
+        let policy = policy::kyverno::compile(&cluster_policy(rules)).unwrap();
+        crate::engine::records::key(&policy::Policy { key: name, ..policy })
+    };
+    let [long, longer] = [64, 65].map(|length| key("n".repeat(length)));
+    assert!(long != longer && long.len() == "mutations.lintel.dev/".len() + 63, "{long}");
+}

@@ -5,7 +5,7 @@
 
 mod admission;
 mod selection;
-mod spec;
+pub mod spec;
 mod templates;
 
 use std::sync::Arc;
@@ -26,7 +26,10 @@ use crate::object::decode::decode;
 use crate::object::duration::Duration;
 use crate::object::{FieldError, FieldPath, Fields, json};
 
-const ADMISSION: &str = "lintel.dev/admission";
+pub const API_VERSION: &str = "policy.open-cluster-management.io/v1";
+/// Holds a policy back until what it made has been pruned.
+pub const FINALIZER: &str = "policy.open-cluster-management.io/delete-related-objects";
+pub const ADMISSION: &str = "lintel.dev/admission";
 const DISABLE_TEMPLATES: &str = "policy.open-cluster-management.io/disable-templates";
 const ENCRYPTION_IV: &str = "policy.open-cluster-management.io/encryption-iv";
 
@@ -114,23 +117,48 @@ pub fn compile_stored(document: &Value) -> Result<Policy, FieldError> {
         },
         obstacle: obstacle(document, iv.err()).filter(|_| !is_literal),
     });
-    Ok(Policy {
-        key: [&*metadata.namespace, &metadata.name].join(if metadata.namespace.is_empty() { "" } else { "/" }),
-        name: metadata.name,
+    let mut policy = around(configuration, document);
+    policy.admission &= admission != Admission::Off;
+    policy.report.severity = spec.severity.to_lowercase();
+    Ok(policy)
+}
+
+/// Stands in for a stored policy that does not compile. It tells of the fault in its status, and touches nothing.
+pub fn broken(document: &Value, fault: &FieldError) -> Policy {
+    let configuration = ConfigurationPolicy {
+        name: document.name().into(),
+        digest: super::digest(document),
+        enforces: false,
+        enforces_at_admission: false,
+        pruning: Pruning::None,
+        intervals: ByState::<()>::default().map(|()| Interval::Watch),
+        custom_messages: ByState::<()>::default().map(|()| None),
+        namespaces: Err(fault.clone()),
+        templates: Templates::Unreadable(fault.clone()),
+        obstacle: Some(Obstacle { reason: "Invalid spec", message: fault.to_string() }),
+    };
+    Policy { is_broken: true, ..around(configuration.into(), document) }
+}
+
+fn around(configuration: Arc<ConfigurationPolicy>, document: &Value) -> Policy {
+    let (namespace, name) = (document.namespace(), document.name());
+    Policy {
+        key: [namespace, name].join(if namespace.is_empty() { "" } else { "/" }),
+        name: name.into(),
         namespace: None,
         uid: document.uid().into(),
         is_broken: false,
         digest: configuration.digest,
         rules: admission::rules(&configuration),
-        admission: admission != Admission::Off && configuration.obstacle.is_none(),
+        admission: configuration.obstacle.is_none(),
         background: false,
         applies_one_rule: false,
         emits_warnings: true,
         // Drift that gets past is for a controller to repair, so a webhook that is down need not block anyone.
         webhook: Webhook { failure_policy: FailurePolicy::Ignore, ..Webhook::default() },
-        report: Report { severity: spec.severity.to_lowercase(), ..Report::default() },
+        report: Report { is_off: true, ..Report::of(document) },
         configuration: Some(configuration),
-    })
+    }
 }
 
 fn templates_path(document: &Value) -> FieldPath {

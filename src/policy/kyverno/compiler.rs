@@ -22,6 +22,8 @@ pub struct Compiler<'a> {
     entries: Option<Vec<&'a Value>>,
     runs_in_background: bool,
     is_in_loop: bool,
+    /// For what a mutate-existing rule evaluates before it has a target.
+    lacks_target: bool,
     /// Shared with the compilers of its loops.
     reads_user: Rc<Cell<bool>>,
 }
@@ -37,13 +39,25 @@ impl<'a> Compiler<'a> {
             entries: Some(entries),
             runs_in_background: policy.background != Some(false) && !mutates_existing,
             is_in_loop: false,
+            lacks_target: false,
             reads_user: Rc::default(),
         }
     }
 
     /// An exception's conditions see the variables of whichever rule it meets.
     pub fn for_exception(runs_in_background: bool) -> Self {
-        Self { namespace: None, entries: None, runs_in_background, is_in_loop: false, reads_user: Rc::default() }
+        Self {
+            namespace: None,
+            entries: None,
+            runs_in_background,
+            is_in_loop: false,
+            lacks_target: false,
+            reads_user: Rc::default(),
+        }
+    }
+
+    pub fn before_targets(&self, has_targets: bool) -> Self {
+        Self { lacks_target: has_targets, ..self.clone() }
     }
 
     pub fn runs_in_background(&self) -> bool {
@@ -158,6 +172,11 @@ impl<'a> Compiler<'a> {
             return Err(FieldError::new(at, message).help("set `spec.background: false`"));
         }
         let (Some(entries), roots) = (&self.entries, query.roots()) else { return Ok(()) };
+        let is_defined = entries.iter().any(|entry| entry.text(&["name"]) == "target");
+        if self.lacks_target && !is_defined && query.mentions().iter().any(|mention| mention.name == "target") {
+            let error = FieldError::new(at, "invalid variable used: there is no `target` yet");
+            return Err(error.help("move this to the `context` or `preconditions` of an entry of `mutate.targets`"));
+        }
         let known: Vec<&str> = BUILT_IN.into_iter().chain(entries.iter().map(|entry| entry.text(&["name"]))).collect();
         let is_element =
             |root: &str| matches!(root.trim_end_matches(|c: char| c.is_ascii_digit()), "element" | "elementIndex");

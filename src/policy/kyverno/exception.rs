@@ -1,8 +1,6 @@
 //! PolicyException: named rules do not apply to some requests.
 
-use jiff::civil::{Date, DateTime};
-use jiff::tz::Offset;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::compiler::Compiler;
@@ -10,8 +8,7 @@ use super::spec::{ExceptedRules, ExceptionSpec};
 use super::validate::check_exclusions;
 use crate::compare::pod_security::{Exclusion, Level};
 use crate::object::decode::decode;
-use crate::object::duration::Duration;
-use crate::object::{FieldError, FieldPath, Fields, glob};
+use crate::object::{FieldError, FieldPath, glob, ttl};
 use crate::policy::{Conditions, Envelope, Filters, Policy, Rule, each, refuse_if};
 
 #[derive(Debug)]
@@ -25,6 +22,8 @@ pub struct Exception {
     pub pod_security: Vec<Exclusion>,
     /// From its `cleanup.kyverno.io/ttl` label. It stops counting then, whether or not it is deleted in time.
     pub expires: Option<Timestamp>,
+    /// Whether it counts in a scan.
+    pub background: bool,
     /// The one namespace in which it counts, if the operator wants that.
     pub confined_to: Option<String>,
 }
@@ -59,7 +58,8 @@ impl Exception {
             rules: spec.exceptions,
             conditions,
             pod_security: spec.pod_security,
-            expires: expiry(document),
+            expires: ttl::expiry(document),
+            background: spec.background != Some(false),
             confined_to: None,
         })
     }
@@ -67,18 +67,4 @@ impl Exception {
     pub fn names(&self, policy: &Policy, rule: &Rule) -> bool {
         self.rules.iter().any(|it| it.policy_name == policy.key && glob::any_matches(&it.rule_names, &rule.name))
     }
-}
-
-/// The label is a moment in UTC, a day, or a duration from the object's creation.
-fn expiry(object: &Value) -> Option<Timestamp> {
-    let ttl = object.labels().get("cleanup.kyverno.io/ttl")?.as_str()?;
-    if let Ok(moment) = DateTime::strptime("%Y-%m-%dT%H%M%SZ", ttl).or_else(|_| ttl.parse::<Date>().map(DateTime::from))
-    {
-        return Offset::UTC.to_timestamp(moment).ok();
-    }
-    let (days, rest) = ttl.split_once('d').unwrap_or(("0", ttl));
-    let rest = if rest.is_empty() { 0 } else { Duration::parse(rest)?.0 };
-    let lifetime =
-        SignedDuration::from_hours(24 * i64::from(days.parse::<u32>().ok()?)) + SignedDuration::from_nanos(rest);
-    object.text(&["metadata", "creationTimestamp"]).parse::<Timestamp>().ok()?.checked_add(lifetime).ok()
 }

@@ -2,6 +2,7 @@
 
 pub mod autogen;
 mod broken;
+pub mod cleanup;
 mod compiler;
 mod conditions;
 mod context;
@@ -64,8 +65,6 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
         }
     }
 
-    let annotation = |name: &str| document.text(&["metadata", "annotations", &format!("policies.kyverno.io/{name}")]);
-    let severity = Some(annotation("severity")).filter(|it| ["critical", "high", "medium", "low", "info"].contains(it));
     Ok(Policy {
         key: namespace
             .as_ref()
@@ -82,11 +81,7 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
         applies_one_rule: spec.apply_rules == ApplyRules::One,
         emits_warnings: spec.emit_warning,
         webhook: webhook(&spec),
-        report: Report {
-            category: annotation("category").into(),
-            severity: severity.unwrap_or_default().into(),
-            unscored: annotation("scored") == "false",
-        },
+        report: Report::of(document),
     })
 }
 
@@ -182,6 +177,9 @@ fn compile_rule(
             (Body::Validate(compiler.validation(validate, policy, &at.key("validate"))?), &Operation::ALL)
         }
         (None, Some(mutate), None) if mutate.targets.is_empty() => {
+            let (field, message) =
+                ("mutateExistingOnPolicyUpdate", "this needs `targets` to say what is to be mutated");
+            refuse_if(written.at(&["mutate", field]) == true, &at.key("mutate").key(field), message)?;
             (Body::Mutate(compiler.mutation(mutate, &at.key("mutate"))?), &[Create, Update])
         }
         (None, Some(mutate), None) => (
@@ -201,7 +199,11 @@ fn compile_rule(
     let property =
         |(key, text): (&String, &String)| Ok((key.clone(), compiler.text(text, at.key("reportProperties").key(key))?));
     Ok(Rule {
-        guard: compiler.guard(&spec.context, &spec.preconditions, at)?,
+        guard: compiler.before_targets(matches!(body, Body::MutateExisting(_))).guard(
+            &spec.context,
+            &spec.preconditions,
+            at,
+        )?,
         image_extractors: context::image_extractors(&spec.image_extractors, &at.key("imageExtractors"))?,
         report_properties: spec.report_properties.iter().map(property).collect::<Result<_, _>>()?,
         has_lookups: compiler.has_lookups(),

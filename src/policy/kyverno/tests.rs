@@ -53,6 +53,15 @@ fn faults_of_a_rule() {
         ("{exclude: {any: [{clusterRoles: [admin]}]}}", "set `spec.background: false`"),
         ("{exclude: {any: [{resources: {kinds: [Pod]}}]}}", "excludes all"),
         ("{mutate: {patchStrategicMerge: {}}}", "exactly one of `validate`"),
+        (
+            "{validate: null, mutate: {mutateExistingOnPolicyUpdate: true, patchStrategicMerge: {a: b}}}",
+            "needs `targets`",
+        ),
+        (
+            "{validate: null, preconditions: [{key: '{{target.a}}', operator: Equals, value: b}],
+              mutate: {targets: [{apiVersion: v1, kind: Secret}], patchStrategicMerge: {a: b}}}",
+            "there is no `target` yet",
+        ),
         ("{validate: {pattern: {}}}", "only one of pattern"),
         ("{validate: {deny: null, pattern: {+(a): 1}}}", "belongs in a `mutate` rule"),
         ("{validate: {deny: null, pattern: {metadata: {labels: {a: true}}}}}", "put it in quotes"),

@@ -12,7 +12,7 @@ use super::server;
 use crate::cluster::installation::{Installation, blank};
 use crate::cluster::settings::{Pause, Settings};
 use crate::cluster::{Catalog, Cluster, Error};
-use crate::object::{Fields, ObjectId, json};
+use crate::object::{Fields, ObjectId, json, ttl};
 use crate::policy::{FailurePolicy, Phase, Policy, PolicySet};
 
 const DEFAULT_TIMEOUT_SECONDS: i64 = 10;
@@ -20,11 +20,18 @@ const DEFAULT_TIMEOUT_SECONDS: i64 = 10;
 const CLOUD_LABELS: [&str; 2] = ["kubernetes.azure.com/managedby", "control-plane"];
 
 /// What is judged when it is applied, by the configuration that Kyverno has for it.
-const VETTED: [(&str, &[&str]); 3] = [
-    ("exception", &["policyexceptions"]),
-    ("global-context", &["globalcontextentries"]),
-    ("policy", &["clusterpolicies", "policies"]),
+const VETTED: [(&str, &str, &[&str], FailurePolicy); 6] = [
+    ("exception", "kyverno.io", &["policyexceptions"], FailurePolicy::Fail),
+    ("global-context", "kyverno.io", &["globalcontextentries"], FailurePolicy::Fail),
+    ("policy", "kyverno.io", &["clusterpolicies", "policies"], FailurePolicy::Fail),
+    ("cleanup", "kyverno.io", &["cleanuppolicies", "clustercleanuppolicies"], FailurePolicy::Fail),
+    ("finalizer-policy", "lintel.dev", &["finalizerpolicies"], FailurePolicy::Fail),
+    // Its finalizer must be removable while lintel is down, and its status tells of any fault.
+    ("configuration-policy", "policy.open-cluster-management.io", &["configurationpolicies"], FailurePolicy::Ignore),
 ];
+/// lintel's own requests in these groups are its bookkeeping, and it needs some of them in order to start.
+const BOOKKEEPING: [&str; 5] =
+    ["authentication.k8s.io", "authorization.k8s.io", "events.k8s.io", "openreports.io", "wgpolicyk8s.io"];
 
 /// How the API server reaches lintel.
 #[derive(Clone)]
@@ -42,6 +49,8 @@ pub struct Wanted<'a> {
     pub settings: &'a Settings,
     pub catalog: &'a Catalog,
     pub ca_bundle: &'a str,
+    /// Who the API server takes lintel for.
+    pub username: &'a str,
     /// An owner reference, or null.
     pub owner: &'a Value,
     /// Whether policies come from the cluster, and so are judged when they are applied.
@@ -58,10 +67,13 @@ impl Wanted<'_> {
             (installation.webhooks("resource", false), validating),
         ];
         let (service, vetted) = (installation.service(), VETTED.iter().filter(|_| self.vets_policies));
-        all.extend(vetted.map(|(purpose, resources)| {
+        all.extend(vetted.map(|(purpose, group, resources, failure_policy)| {
             let name = if *purpose == "policy" { "validate-policy" } else { &service };
-            (installation.webhooks(purpose, false), vec![self.vetting(name, resources)])
+            (installation.webhooks(purpose, false), vec![self.vetting(name, group, resources, *failure_policy)])
         }));
+        all.extend(
+            (self.vets_policies && features.expires).then(|| (installation.webhooks("ttl", false), vec![self.ttl()])),
+        );
         if features.is_in_kyvernos_place {
             // Tools look for these names. lintel has nothing for them to do.
             all.extend(["policy", "verify"].map(|purpose| (installation.webhooks(purpose, true), Vec::new())));
@@ -128,9 +140,12 @@ impl Wanted<'_> {
             let path = server::path(phase, Some(failure_policy))
                 + &own.map(|key| format!("/finegrained/{key}")).unwrap_or_default();
             let name = path.trim_start_matches('/').replacen('/', " -", 1).replace('/', "-");
+            let conditions = policies.first().filter(|_| own.is_some()).map(|it| &it.webhook.match_conditions);
+            let mut conditions = conditions.unwrap_or(&self.settings.match_conditions).clone();
+            conditions.extend(self.sparing_bookkeeping(&rules));
             let mut rest = json!({
                 "rules": rules,
-                "matchConditions": policies.first().filter(|_| own.is_some()).map_or(&self.settings.match_conditions, |it| &it.webhook.match_conditions),
+                "matchConditions": conditions,
                 "namespaceSelector": self.namespace_selector(),
                 "objectSelector": self.settings.selectors.get("objectSelector"),
                 "timeoutSeconds": policies.iter().filter_map(|it| it.webhook.timeout_seconds).fold(DEFAULT_TIMEOUT_SECONDS, i64::max),
@@ -142,10 +157,31 @@ impl Wanted<'_> {
         groups.into_iter().filter_map(webhook).collect()
     }
 
+    /// A match condition, if `rules` would otherwise have lintel wait for itself.
+    fn sparing_bookkeeping(&self, rules: &[Value]) -> Option<Value> {
+        let mut groups = rules.iter().flat_map(|rule| rule.list(&["apiGroups"])).map(|group| group.text(&[]));
+        let (user, spared) = (json!(self.username), json!(BOOKKEEPING));
+        let expression =
+            format!("!(request.resource.group in {spared} && request.userInfo.?username.orValue('') == {user})");
+        groups
+            .any(|group| group == "*" || BOOKKEEPING.contains(&group))
+            .then(|| json!({"name": "lintel.dev/not-bookkeeping", "expression": expression}))
+    }
+
     /// DELETE is left out, so a policy can be removed even while lintel is down.
-    fn vetting(&self, name: &str, resources: &[&str]) -> Value {
-        let rule = json!({"apiGroups": ["kyverno.io"], "apiVersions": ["*"], "resources": resources, "operations": ["CREATE", "UPDATE"]});
-        self.webhook(name, server::POLICY_PATH, FailurePolicy::Fail, json!({"rules": [rule]}))
+    fn vetting(&self, name: &str, group: &str, resources: &[&str], failure_policy: FailurePolicy) -> Value {
+        let rule = json!({"apiGroups": [group], "apiVersions": ["*"], "resources": resources, "operations": ["CREATE", "UPDATE"]});
+        self.webhook(name, server::POLICY_PATH, failure_policy, json!({"rules": [rule]}))
+    }
+
+    /// It only warns.
+    fn ttl(&self) -> Value {
+        let rest = json!({
+            "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": ["CREATE", "UPDATE"]}],
+            "namespaceSelector": self.namespace_selector(),
+            "objectSelector": {"matchExpressions": [{"key": ttl::LABEL, "operator": "Exists"}]},
+        });
+        self.webhook("verify-ttl", server::TTL_PATH, FailurePolicy::Ignore, rest)
     }
 
     fn protection(&self) -> Value {

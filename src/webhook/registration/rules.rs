@@ -136,6 +136,7 @@ mod tests {
             plural: kind.to_lowercase() + "s",
             namespaced: true,
             can_list: true,
+            can_watch: true,
             subresources: subresources.iter().map(|name| name.to_string()).collect(),
         };
         let catalog =

@@ -3,16 +3,18 @@
 mod generation;
 mod kyverno_words;
 mod rights;
+mod upkeep;
 
 use serde_json::{Value, json};
 
+pub use self::upkeep::ttl;
 use super::review::Reply;
 use crate::cluster::settings::Settings;
 use crate::cluster::{Cluster, Put};
 use crate::engine::Request;
 use crate::object::{FieldError, FieldPath, Fields, ObjectId};
 use crate::policy::kyverno::{self, check_global_entry};
-use crate::policy::{self, Body, Exception, Policy};
+use crate::policy::{self, Body, Exception, Policy, configuration};
 
 pub async fn vet(request: &Request<'_>, cluster: &Cluster, settings: &Settings) -> Reply {
     let (object, mut warnings) = (request.object, Vec::new());
@@ -27,7 +29,13 @@ pub async fn vet(request: &Request<'_>, cluster: &Cluster, settings: &Settings) 
             Exception::compile(object).map(drop)
         }
         "GlobalContextEntry" => check_global_entry(object),
-        _ => vet_policy(request, cluster, &mut warnings).await,
+        "ConfigurationPolicy" => {
+            warnings.extend(upkeep::objection_to_configuration(request.namespace(), settings));
+            configuration::compile_stored(object).map(drop)
+        }
+        "CleanupPolicy" | "ClusterCleanupPolicy" => upkeep::check_cleanup(request, cluster).await,
+        "FinalizerPolicy" => upkeep::check_finalizer_policy(object, cluster, &mut warnings).await,
+        _ => vet_policy(request, cluster, settings, &mut warnings).await,
     };
     if !settings.features.is_in_kyvernos_place {
         return Reply { denial: verdict.err().map(|fault| fault.to_string()), warnings, patch: None };
@@ -36,15 +44,19 @@ pub async fn vet(request: &Request<'_>, cluster: &Cluster, settings: &Settings) 
     Reply { denial: verdict.err().map(|fault| kyverno_words::refusal(&fault, object)), warnings, patch: None }
 }
 
-async fn vet_policy(request: &Request<'_>, cluster: &Cluster, warnings: &mut Vec<String>) -> Result<(), FieldError> {
+async fn vet_policy(
+    request: &Request<'_>,
+    cluster: &Cluster,
+    settings: &Settings,
+    warnings: &mut Vec<String>,
+) -> Result<(), FieldError> {
     let policy = kyverno::compile(request.object)?;
     generation::check_edit(request.old_object, request.object, warnings)?;
     check_kinds(&policy, cluster).await?;
     generation::check_confined(&policy, cluster).await?;
     check_match_conditions(&policy, cluster).await?;
     rights::check(&policy, request, cluster, warnings).await?;
-    warnings.extend(policy.rules.iter().filter_map(|rule| Some(format!("rule {}: {}", rule.name, rule.body.limit()?))));
-    Ok(())
+    upkeep::check_records(&policy, settings, cluster, warnings).await
 }
 
 async fn check_kinds(policy: &Policy, cluster: &Cluster) -> Result<(), FieldError> {

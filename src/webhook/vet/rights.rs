@@ -12,13 +12,12 @@ use crate::cluster::{Catalog, Cluster, Error};
 use crate::engine::Request;
 use crate::expr::variables::Text;
 use crate::object::kinds::Gvk;
-use crate::object::{FieldError, FieldPath, Fields};
+use crate::object::{FieldError, FieldPath};
 use crate::policy::{Body, Check, Content, Generation, Guard, Output, Outputs, Patch, Policy, Rule, Source, Target};
 
 /// What a variable stands for here, as it does in RBAC.
 const ANY: &str = "*";
 
-const GRANT: &str = "grant it with a ClusterRole labelled rbac.kyverno.io/aggregate-to-background-controller=true";
 /// A ClusterRole that was applied together with the policy takes a moment to be aggregated.
 const AGGREGATION: Duration = Duration::from_millis(300);
 
@@ -57,6 +56,8 @@ pub async fn check(
     let mut asked = BTreeSet::new();
     for (index, rule) in policy.rules.iter().enumerate() {
         let at = FieldPath::of(&["spec", "rules"]).index(index);
+        let role = if rule.body.rule_type() == "cleanup" { "cleanup" } else { "background" };
+        let grant = format!("grant it with a ClusterRole labelled rbac.kyverno.io/aggregate-to-{role}-controller=true");
         let failed = |error| FieldError::new(&at, format!("cannot check rights: {error}"));
         let rights =
             Vec::from_iter(used_by(policy, rule, &cluster.catalog()).into_iter().filter(|it| asked.insert(it.clone())));
@@ -79,9 +80,9 @@ pub async fn check(
             let message =
                 format!("{} requires permissions {} for resource {object}", cluster.username, verbs.join(","));
             if !is_minor {
-                return Err(FieldError::new(&at.key(rule.body.rule_type()), message).help(GRANT));
+                return Err(FieldError::new(&at.key(rule.body.rule_type()), message).help(grant));
             }
-            warnings.push(format!("rule {}: {message}; {GRANT}", rule.name));
+            warnings.push(format!("rule {}: {message}; {grant}", rule.name));
         }
     }
     Ok(())
@@ -106,13 +107,7 @@ async fn holds(
     let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
     let attributes =
         json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource, "namespace": namespace});
-    let mut spec = json!({"resourceAttributes": attributes});
-    let fields = [("user", "username"), ("groups", "groups"), ("uid", "uid"), ("extra", "extra")];
-    spec.map_mut(&[])
-        .extend(user.into_iter().flat_map(|user| fields.map(|(field, key)| (field.into(), user.at(&[key]).clone()))));
-    let kind = if user.is_some() { "SubjectAccessReview" } else { "SelfSubjectAccessReview" };
-    let review = cluster.create(&json!({"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec})).await?;
-    Ok(review.at(&["status", "allowed"]) == true)
+    cluster.allows(user, attributes).await
 }
 
 fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Right> {
@@ -139,6 +134,11 @@ fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Right> {
             generation.each_output().into_iter().for_each(|output| survey.output(policy, generation, output));
             if let Outputs::ForEach(loops) = &generation.outputs {
                 loops.iter().fold(&mut survey, |survey, each| survey.guard(&each.guard));
+            }
+        }
+        Body::Cleanup => {
+            for kind in catalog.listable(rule.matches.kinds()) {
+                survey.add(&["delete", "list"], &kind.group, &kind.plural, &survey.home.clone(), Purpose::Write);
             }
         }
         _ => {}

@@ -5,12 +5,12 @@ mod matrix;
 
 use serde_json::{Value, json};
 
-use crate::support::{Installed, WIDGETS, assert_has, eventually, meanwhile, policy};
+use crate::support::{Installed, assert_has, eventually, meanwhile, policy};
 
 /// A rule that gives each trigger a ConfigMap of its name and `-made`, in `default`.
 fn making(settings: &str) -> String {
     let address = "apiVersion: v1, kind: ConfigMap, namespace: default, name: '{{request.object.metadata.name}}-made'";
-    format!("generate: {{{address}, data: {{data: {{v: right}}}}, {settings}}}")
+    format!("generate: {{{address}, data: {{metadata: {{labels: {{number: 1}}}}, data: {{v: right}}}}, {settings}}}")
 }
 
 fn made(cluster: &Installed) -> Vec<String> {
@@ -102,9 +102,7 @@ fn existing_triggers_count_only_where_asked_and_what_kyverno_made_is_adopted() {
 #[test]
 fn removing_a_crd_deletes_nothing() {
     let cluster = Installed::with("");
-    cluster.apply(WIDGETS).ok();
-    cluster.kubectl("wait --for=condition=Established crd/widgets.example.com").ok();
-    cluster.grant("widgets.example.com");
+    cluster.add_widgets();
     cluster.enact(&policy("widgets", "", "Widget", &making("synchronize: true")));
     for name in ["deleted", "vanished"] {
         cluster.apply(&format!("{{apiVersion: example.com/v1, kind: Widget, metadata: {{name: {name}}}}}")).ok();
@@ -147,7 +145,7 @@ fn deletions_and_subresources_trigger_and_targets_are_patched_once() {
     }
     cluster.kubectl("create deployment web --image web --replicas 0").ok();
     let targets = "mutate: {mutateExistingOnPolicyUpdate: true, patchStrategicMerge: {data: {log: '{{target.data.log}}{{mark}}'}},
-        targets: [{apiVersion: v1, kind: ConfigMap, namespace: default, selector: {matchLabels: {picked: 'true'}},
+        targets: [{apiVersion: '*', kind: ConfigMap, namespace: default, selector: {matchLabels: {picked: 'true'}},
             context: [{name: mark, variable: {value: x}}],
             preconditions: {all: [{key: '{{target.metadata.name}}', operator: NotEquals, value: spared}]}}]}";
     let policies = [

@@ -60,6 +60,17 @@ impl Installed {
             .ok();
     }
 
+    pub fn log(&self) -> String {
+        self.folder().read("lintel.log")
+    }
+
+    /// Installs the kind Widget, and gives lintel every right to it.
+    pub fn add_widgets(&self) {
+        self.apply(super::WIDGETS).ok();
+        self.kubectl("wait --for=condition=Established crd/widgets.example.com").ok();
+        self.grant("widgets.example.com");
+    }
+
     /// Waits for an event that holds all of `parts`.
     #[track_caller]
     pub fn awaits_event(&self, parts: &[&str]) {

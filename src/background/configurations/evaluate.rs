@@ -1,0 +1,171 @@
+//! Planning parts of a policy on live reads, and making the writes of the plans.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use super::interests::{Changes, Cover, subject};
+use super::schedule::interval;
+use super::{Configurations, Run};
+use crate::cluster::lookups::answer_live;
+use crate::cluster::watches::version_of;
+use crate::cluster::{Error, Locked, Put};
+use crate::engine::configure::write::{Pending, Refusal, Write};
+use crate::engine::configure::{Part, Plan, Trouble};
+use crate::facts::{Answer, Facts, Lookup, Need, UNWATCHABLE};
+use crate::object::{Fields, ObjectId};
+use crate::policy::configuration::{ConfigurationPolicy, Interval};
+
+const AT_ONCE: usize = 8;
+/// After this, an API group is not asked again in the same evaluation.
+const PATIENCE: Duration = Duration::from_secs(15);
+/// With more facts than this, planning is long enough to hold up a request that shares its thread.
+const FEW_FACTS: usize = 50;
+/// How often a part is planned in one run, if its object keeps changing between the read and the write.
+const MOST_ROUNDS: usize = 3;
+
+/// The reads of one evaluation.
+pub struct Reading<'a> {
+    owner: &'a Configurations,
+    key: &'a str,
+    /// Whether a watch may come to drive the policy, and whether one does now.
+    may_watch: bool,
+    must_watch: bool,
+    silent: Locked<HashSet<String>>,
+    versions: Changes,
+}
+
+impl<'a> Reading<'a> {
+    pub fn new(owner: &'a Configurations, key: &'a str) -> Self {
+        Self { owner, key, may_watch: false, must_watch: false, silent: Locked::default(), versions: Changes::new() }
+    }
+
+    /// Unlike a request, it has no cap on its lookups: a policy may well be about every namespace.
+    pub async fn settle<T>(&mut self, mut plan: impl FnMut(&Facts) -> Result<T, Need>) -> T {
+        let (context, mut known) = (&self.owner.context, 0);
+        let mut facts = context.facts();
+        facts.deadline = None;
+        loop {
+            let need = match context.resolver.run(facts.patient || known > FEW_FACTS, None, || plan(&facts)).await {
+                Ok(planned) => return planned,
+                Err(need) => need,
+            };
+            (facts.patient, known) = (facts.patient || need.time, known + need.lookups.len());
+            let this = &*self;
+            let answers = stream::iter(need.lookups).map(|lookup| async move { (this.answer(&lookup).await, lookup) });
+            for (answer, lookup) in answers.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
+                for found in answer.iter().filter(|_| subject(&lookup).is_some()) {
+                    let objects = found.list(&[]).iter().chain([&**found]).filter(|it| it.is_object());
+                    for object in objects {
+                        let version = self.versions.entry(ObjectId::of(object)).or_insert(u64::MAX);
+                        *version = version_of(object).min(*version);
+                    }
+                }
+                facts.learn(lookup, answer);
+            }
+        }
+    }
+
+    async fn answer(&self, lookup: &Lookup) -> Answer {
+        let (context, subject) = (&self.owner.context, subject(lookup));
+        let group = if let Lookup::DryRun { id, .. } = lookup { Some(id) } else { subject.as_ref() };
+        let group = group.map_or("", |id| &id.api_version);
+        let silence = || Err(format!("the API server did not answer for {group} in {PATIENCE:?}"));
+        if self.silent.lock().contains(group) {
+            return silence();
+        }
+        let read = async {
+            if let Some(subject) = subject.as_ref().filter(|_| self.may_watch)
+                && self.owner.interests.add(self.key, subject).await == Cover::Unwatchable
+                && self.must_watch
+            {
+                return Err(UNWATCHABLE.into());
+            }
+            answer_live(
+                if matches!(lookup, Lookup::EncryptionKey(_)) { &context.cluster } else { &context.target },
+                lookup,
+            )
+            .await
+        };
+        tokio::time::timeout(PATIENCE, read).await.unwrap_or_else(|_| {
+            self.silent.lock().insert(group.into());
+            silence()
+        })
+    }
+}
+
+impl Configurations {
+    pub(super) async fn evaluate(&self, key: &str, run: &mut Run, policy: &ConfigurationPolicy, parts: Vec<Part>) {
+        let (began, mut round) = (Instant::now(), parts.clone());
+        for _ in 0..MOST_ROUNDS {
+            let mut reading = Reading {
+                may_watch: [true, false].iter().any(|state| *policy.intervals.when(*state) == Interval::Watch),
+                must_watch: interval(&run.stored, policy) == Interval::Watch,
+                ..Reading::new(self, key)
+            };
+            let plan = |facts: &Facts| {
+                let mut need = Need::default();
+                let plans = round.iter().map(|part| self.planner(policy, facts).plan(part, &run.report));
+                let plans = Vec::from_iter(plans.filter_map(|plan| plan.map_err(|more| need.add(more)).ok()));
+                need.or(plans)
+            };
+            let mut plans = reading.settle(plan).await;
+            self.carry_out(key, &mut plans).await;
+            plans.into_iter().for_each(|plan| run.report.merge(plan));
+            // What only a later round has read may be news to the parts of an earlier one.
+            if round == parts && parts == [Part::POLICY] {
+                self.interests.discard(key, &reading.versions);
+            }
+            let stale = run.report.troubles().filter(|(_, trouble, _)| *trouble == Trouble::Stale);
+            round = run.report.widened(stale.map(|(part, ..)| part.clone()), policy);
+            if round.is_empty() || began.elapsed() > PATIENCE / 5 {
+                break;
+            }
+        }
+        run.schedule.note_evaluation(&parts, policy, &run.report);
+        run.is_unpublished = true;
+        self.context.metrics.configurations.count_evaluation(&run.loaded.policy, began.elapsed());
+    }
+
+    async fn carry_out(&self, key: &str, plans: &mut [Plan]) {
+        let mut by_template = BTreeMap::<_, Vec<Pending>>::new();
+        for pending in plans.iter_mut().flat_map(Plan::writes) {
+            by_template.entry(pending.template).or_default().push(pending);
+        }
+        for mut writes in by_template.into_values() {
+            while !writes.is_empty() {
+                let some = Vec::from_iter(writes.drain(writes.len().saturating_sub(AT_ONCE)..));
+                let made = Vec::from_iter(some.iter().map(|pending| self.write(key, &pending.id, &pending.write)));
+                let results = futures::future::join_all(made).await;
+                some.into_iter().zip(results).for_each(|(pending, result)| pending.finish(result));
+            }
+        }
+    }
+
+    async fn write(&self, key: &str, id: &ObjectId, write: &Write) -> Result<Value, Refusal> {
+        let target = &self.context.target;
+        let delete = async |uid: &str| target.delete_with(id, json!({"uid": uid}), None).await;
+        let (verb, written) = match write {
+            Write::Create(object) => ("create", target.put_strictly(Put::Create, id, object).await),
+            Write::Update(object) => ("update", target.put_strictly(Put::Replace, id, object).await),
+            Write::Delete { uid } => ("delete", delete(uid).await.map(|()| Value::Null)),
+            Write::Recreate { uid, object } => {
+                delete(uid).await.map_err(|error| Refusal::NotDeleted(error.to_string()))?;
+                let mut created = target.put_strictly(Put::Create, id, object).await;
+                for _ in 1..3 {
+                    if created.as_ref().is_err_and(|error| error.has_code(409)) {
+                        tokio::time::sleep(Duration::from_secs(1)).await;
+                        created = target.put_strictly(Put::Create, id, object).await;
+                    }
+                }
+                ("create", created)
+            }
+        };
+        written.inspect(|_| self.context.count_write(key, verb, id)).map_err(|error| match error {
+            Error::Status { code, message } => Refusal::Status { code, message },
+            other => Refusal::Status { code: 0, message: other.to_string() },
+        })
+    }
+}

@@ -1,0 +1,91 @@
+//! `pruneObjectBehavior`: the finalizer, and deleting what a policy no longer wants.
+
+use futures::future::join_all;
+use serde_json::{Value, json};
+
+use super::{Configurations, Run};
+use crate::background::queue::Next;
+use crate::cluster::Error;
+use crate::engine::configure::related::Removal;
+use crate::object::kinds::Gvk;
+use crate::object::{Fields, ObjectId};
+use crate::policy::configuration::{ConfigurationPolicy, FINALIZER};
+
+const AT_ONCE: usize = 8;
+
+fn is_held(policy: &Value) -> bool {
+    policy.list(&["metadata", "finalizers"]).iter().any(|it| it == FINALIZER)
+}
+
+impl Configurations {
+    /// Puts the finalizer on, or takes it off.
+    pub(super) async fn hold(&self, run: &mut Run, holds: bool) -> Result<(), Error> {
+        if run.loaded.object.is_none() || is_held(&run.stored) == holds {
+            return Ok(());
+        }
+        let Some(stored) = self.read(&run.loaded).await? else { return Ok(()) };
+        let others = stored.list(&["metadata", "finalizers"]).iter().filter(|it| *it != FINALIZER).cloned();
+        let finalizers = Value::from_iter(others.chain(holds.then(|| FINALIZER.into())));
+        let metadata = json!({"resourceVersion": stored.resource_version(), "finalizers": finalizers});
+        run.stored = self.context.cluster.tidy(&ObjectId::of(&stored), metadata).await?;
+        Ok(())
+    }
+
+    pub(super) async fn prune_detached(
+        &self,
+        key: &str,
+        run: &mut Run,
+        policy: &ConfigurationPolicy,
+    ) -> Result<(), Error> {
+        let removals = run.report.detached(policy);
+        let left = self.remove_all(key, run, &removals).await;
+        // One that a finalizer holds has been told to go, and is no longer the policy's concern.
+        left.iter().filter(|(_, failure)| failure.is_none()).for_each(|(id, _)| run.report.release(id));
+        left.into_iter()
+            .find_map(|(id, failure)| Some(Error::Other(format!("cannot prune {id}: {}", failure?))))
+            .map_or(Ok(()), Err)
+    }
+
+    /// For a policy that is being deleted.
+    pub(super) async fn finalize(&self, key: &str, run: &mut Run, policy: &ConfigurationPolicy) -> Result<Next, Error> {
+        // Policies that go with their CRD were not deleted by anyone's choice.
+        if is_held(&run.stored) && self.context.cluster.definition(Gvk::of(&run.stored)).await?.is_some() {
+            let removals = run.report.remains(policy);
+            let left = self.remove_all(key, run, &removals).await;
+            if !left.is_empty() {
+                run.report.note_lingering(&Vec::from_iter(left.iter().map(|(id, _)| id.clone())));
+                self.publish(key, run, policy).await?;
+                return left.into_iter().find_map(|(_, failure)| failure).map_or(Ok(Next::Retry), Err);
+            }
+        }
+        self.hold(run, false).await.map(|()| Next::Done)
+    }
+
+    /// Gives the objects that are still there, each with the failure, if it could not be deleted.
+    async fn remove_all(&self, key: &str, run: &mut Run, removals: &[Removal]) -> Vec<(ObjectId, Option<Error>)> {
+        let mut left = Vec::new();
+        for some in removals.chunks(AT_ONCE) {
+            let results = join_all(Vec::from_iter(some.iter().map(|removal| self.remove(key, removal)))).await;
+            for (Removal { id, .. }, result) in some.iter().zip(results) {
+                match result {
+                    Ok(true) | Err(Error::UnknownKind(_)) => run.report.release(id),
+                    other => left.push((id.clone(), other.err())),
+                }
+            }
+        }
+        left
+    }
+
+    /// Whether the object is gone.
+    async fn remove(&self, key: &str, Removal { id, uid }: &Removal) -> Result<bool, Error> {
+        let target = &self.context.target;
+        let is_meant = |found: &Value| uid.as_ref().is_none_or(|uid| uid == found.uid());
+        let Some(found) = target.get(id).await?.filter(is_meant) else { return Ok(true) };
+        if !found.at(&["metadata", "deletionTimestamp"]).is_null() {
+            return Ok(false);
+        }
+        target.delete_with(id, json!({"uid": found.uid()}), None).await?;
+        self.context.count_write(key, "delete", id);
+        Ok(target.get(id).await?.is_none_or(|now| now.uid() != found.uid()))
+    }
+}

@@ -1,0 +1,141 @@
+//! Taking the finalizers of owners that are gone off one object.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use super::{Finalizers, Sweep};
+use crate::cluster::Error;
+use crate::cluster::events::{Event, reference_to};
+use crate::object::kinds::Gvk;
+use crate::object::{Fields, ObjectId};
+use crate::policy::finalizer::FinalizerPolicy;
+
+const MOST_CONFLICTS: usize = 10;
+
+impl Finalizers {
+    /// An object that fails does not stop the others.
+    pub(super) async fn free_all(
+        &self,
+        stored: &Value,
+        policy: &FinalizerPolicy,
+        objects: Vec<Value>,
+        sweep: &mut Sweep,
+    ) {
+        // That an owner exists may be remembered for a page. That it is gone is asked anew for each object.
+        let mut living = HashSet::new();
+        for object in objects {
+            let id = ObjectId::of(&object);
+            let finalizers = match self.free(policy, object.clone(), &mut living).await {
+                Ok(finalizers) => finalizers,
+                Err(error) => {
+                    sweep.failure.get_or_insert_with(|| format!("{id}: {error}"));
+                    continue;
+                }
+            };
+            let (before, names) = (sweep.orphans.remove(&id), finalizers.join(", "));
+            if finalizers.is_empty() {
+                continue;
+            } else if policy.enforces() {
+                let time = format!("{:.0}", jiff::Timestamp::now());
+                sweep.removed.push_front(json!({"object": id, "finalizers": finalizers, "time": time}));
+                sweep.removed_count += finalizers.len() as u64;
+                self.context
+                    .metrics
+                    .finalizers_removed
+                    .with_label_values(&[stored.name()])
+                    .inc_by(finalizers.len() as u64);
+                self.announce(
+                    stored,
+                    Some(&object),
+                    "FinalizerRemoved",
+                    format!("removed {names} from {id}, as the owner is gone"),
+                );
+                continue;
+            } else if before.as_ref() != Some(&finalizers) {
+                self.announce(
+                    stored,
+                    Some(&object),
+                    "FinalizerOrphaned",
+                    format!("would remove {names} from {id}, as the owner is gone"),
+                );
+            }
+            sweep.listed.insert(id.clone());
+            sweep.orphans.insert(id, finalizers);
+        }
+    }
+
+    /// Gives the finalizers that were removed, or would be.
+    async fn free(
+        &self,
+        policy: &FinalizerPolicy,
+        mut object: Value,
+        living: &mut HashSet<ObjectId>,
+    ) -> Result<Vec<String>, Error> {
+        let (cluster, id) = (&self.context.cluster, ObjectId::of(&object));
+        for _ in 0..MOST_CONFLICTS {
+            if !policy.concerns(&object) {
+                return Ok(Vec::new());
+            }
+            let (mut orphaned, mut kept) = (Vec::new(), Vec::new());
+            for finalizer in object.list(&["metadata", "finalizers"]).iter().map(|it| it.text(&[])) {
+                let is_orphaned = self.are_gone(policy, &id, policy.owners_named(finalizer), living).await?;
+                if is_orphaned { &mut orphaned } else { &mut kept }.push(finalizer.to_owned());
+            }
+            if !policy.enforces() || orphaned.is_empty() && policy.mark_annotation.is_none() {
+                return Ok(orphaned);
+            }
+            // The version keeps whatever another writer has added since.
+            let mut metadata = json!({"resourceVersion": object.resource_version(), "finalizers": kept});
+            metadata
+                .map_mut(&[])
+                .extend(policy.mark_annotation.iter().map(|key| ("annotations".into(), json!({key: "true"}))));
+            match cluster.tidy(&id, metadata).await {
+                Err(error) if error.has_code(409) || error.has_code(404) => {
+                    object = cluster.get(&id).await?.unwrap_or_default()
+                }
+                written => return written.map(|_| orphaned),
+            }
+            if object.is_null() {
+                return Ok(Vec::new());
+            }
+        }
+        Err(Error::other("it keeps changing"))
+    }
+
+    /// False if there are no `names`.
+    async fn are_gone(
+        &self,
+        policy: &FinalizerPolicy,
+        object: &ObjectId,
+        names: Vec<&str>,
+        living: &mut HashSet<ObjectId>,
+    ) -> Result<bool, Error> {
+        let (cluster, kind) = (&self.context.cluster, policy.owner());
+        let gvk = Gvk::new(&kind.api_version, &kind.kind);
+        for name in &names {
+            let owner = ObjectId { name: name.to_string(), ..cluster.resource(gvk).await?.scope(&object.namespace) };
+            if living.contains(&owner) || cluster.get(&owner).await?.is_some() {
+                living.insert(owner);
+                return Ok(false);
+            }
+        }
+        // Owners that go with their CRD were not deleted by anyone's choice.
+        match names.is_empty() || cluster.definition(gvk).await?.is_some() {
+            true => Ok(!names.is_empty()),
+            false => Err(Error::UnknownKind(format!("{} {}", kind.api_version, kind.kind))),
+        }
+    }
+
+    pub(super) fn announce(&self, stored: &Value, object: Option<&Value>, reason: &'static str, note: String) {
+        tracing::info!(policy = stored.name(), reason, "{note}");
+        let (regarding, related) = (&reference_to(stored), object.map(reference_to));
+        let event = Event { reason, action: "Sweep", regarding, related: related.as_ref(), note };
+        self.context.events.emit_as(
+            "finalizers",
+            &event,
+            reason != "FinalizerRemoved",
+            &self.context.settings.borrow(),
+        );
+    }
+}

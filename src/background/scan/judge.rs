@@ -1,0 +1,118 @@
+//! Judging stored objects, and bringing their reports up to date.
+
+use futures::{StreamExt, stream};
+use serde_json::Value;
+
+use super::{Scan, key};
+use crate::background::replay;
+use crate::cluster::Error;
+use crate::cluster::events::Occasion;
+use crate::cluster::reports::Subject;
+use crate::engine::{Engine, Request, report};
+use crate::facts::Facts;
+use crate::object::{Fields, ObjectId, digest};
+use crate::policy::{Operation, Phase, Policy, Rule};
+
+const AT_ONCE: usize = 4;
+
+/// Hashes of an object as it was last judged, and of the results that its report then got.
+#[derive(Clone, Copy)]
+pub struct Judged {
+    look: u64,
+    results: u64,
+}
+
+/// Changes with all of an object but its status, if it has a generation to tell by.
+fn look(object: &Value) -> u64 {
+    match object.at(&["metadata", "generation"]).as_u64() {
+        Some(generation) => digest((generation, object.labels(), object.at(&["metadata", "annotations"]))),
+        None => digest(object.resource_version()),
+    }
+}
+
+impl Scan {
+    pub(super) fn has_judged(&self, object: &Value) -> bool {
+        self.judged.lock().get(&digest(object.uid())).is_some_and(|judged| judged.look == look(object))
+    }
+
+    pub(super) fn forget(&self, object: &Value) {
+        self.judged.lock().remove(&digest(object.uid()));
+    }
+
+    pub(super) async fn scan_one(&self, id: &ObjectId) -> Result<(), Error> {
+        let Some(mut object) = self.context.cluster.get(id).await? else { return Ok(()) };
+        object.remove_at(&["metadata"], "managedFields");
+        self.scan(&object).await
+    }
+
+    /// An object that fails gets a key of its own. So does one that has changed since its page was read, as that page
+    /// may be minutes old.
+    pub(super) async fn scan_all(&self, page: Vec<Value>) {
+        let scan = |object: Value| async move {
+            let is_behind = || {
+                let seen = self.watches.seen(object.uid());
+                seen.is_some_and(|seen| seen.version > crate::cluster::watches::version_of(&object))
+            };
+            if is_behind() || self.scan(&object).await.is_err() || is_behind() {
+                self.changed.lock().insert(key(&ObjectId::of(&object)));
+            }
+        };
+        stream::iter(page).for_each_concurrent(AT_ONCE, scan).await;
+    }
+
+    async fn scan(&self, object: &Value) -> Result<(), Error> {
+        let (context, set, written) = (&self.context, self.set.lock().clone(), replay(object, Operation::Create));
+        let (settings, subject) = (context.settings.borrow().clone(), Subject::of(object));
+        let Some(request) = Request::new(&written).filter(|_| !subject.uid.is_empty()) else { return Ok(()) };
+        let is_filtered = settings.features.reports.are_filtered && settings.filters_out(&request);
+        let is_scanned = |policy: &Policy| !is_filtered && policy.rules.iter().any(|rule| policy.scans_with(rule));
+        let evaluate =
+            |facts: &Facts| Engine { set: &set, facts, plans: false }.run(Phase::Validate, &request, is_scanned);
+        let mut facts = context.facts();
+        let findings = context.resolver.settle(&mut facts, evaluate).await.findings;
+        context.metrics.count_findings(&findings, &request, "background_scan");
+        context.metrics.scanned.with_label_values(&[object.kind()]).inc();
+
+        let fresh = Vec::from_iter(findings.iter().map(|finding| report::result(finding, facts.now)));
+        let gist = fresh.iter().flat_map(|result| result.entries(&[])).filter(|(field, _)| *field != "timestamp");
+        let judged = Judged { look: look(object), results: digest(Vec::from_iter(gist)) };
+        let uid = digest(object.uid());
+        if self.judged.lock().get(&uid).is_none_or(|before| before.results != judged.results) {
+            let is_from_request = |(policy, rule): (&Policy, &Rule)| !policy.scans_with(rule);
+            let stays = |old: &Value| report::rule_of(&context.set(), old, subject.kind()).is_some_and(is_from_request);
+            let before = self.reporter.write(&subject, &fresh, stays).await?;
+            let news =
+                findings.into_iter().zip(&fresh).filter(|(_, new)| !before.iter().any(|old| report::is_same(old, new)));
+            context.events.record(
+                &Vec::from_iter(news.map(|(finding, _)| finding)),
+                &request,
+                Occasion::Scanned,
+                &settings,
+            );
+        }
+        self.judged.lock().insert(uid, judged);
+        // A sweep that began meanwhile may have been here first, with newer policies.
+        if !std::sync::Arc::ptr_eq(&set, &self.set.lock()) {
+            self.changed.lock().insert(key(&subject.id));
+        }
+        Ok(())
+    }
+
+    /// Takes the results of rules that have gone out of some reports. The next round sees to any that fails.
+    pub(super) async fn tidy_all(&self, reports: Vec<Value>) {
+        let tidy = |report: Value| async move {
+            let (subject, set) = (Subject::of_report(&report), self.context.set());
+            let stays = |old: &Value| report::rule_of(&set, old, subject.kind()).is_some();
+            if subject.uid != report.name() || report.list(&["results"]).iter().all(stays) {
+                return;
+            }
+            if let Err(error) = self.reporter.write(&subject, &[], stays).await {
+                tracing::warn!(object = %subject.id, %error, "cannot take old results out of a report");
+                self.context.metrics.drops.with_label_values(&["reports"]).inc();
+            }
+            // If the rule comes back, its result must too.
+            self.judged.lock().remove(&digest(subject.uid.as_str()));
+        };
+        stream::iter(reports).for_each_concurrent(AT_ONCE, tidy).await;
+    }
+}

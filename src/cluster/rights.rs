@@ -1,0 +1,41 @@
+//! Asking the API server what someone may do.
+
+use serde_json::{Value, json};
+
+use super::{Cluster, Error, Resource};
+use crate::object::Fields;
+
+impl Cluster {
+    /// `attributes` are those of a SubjectAccessReview. Without a `user`, it asks about lintel itself.
+    pub async fn allows(&self, user: Option<&Value>, attributes: Value) -> Result<bool, Error> {
+        let mut spec = json!({"resourceAttributes": attributes});
+        let fields = [("user", "username"), ("groups", "groups"), ("uid", "uid"), ("extra", "extra")];
+        let of = |user: &Value| fields.map(|(field, key)| (field.into(), user.at(&[key]).clone()));
+        spec.map_mut(&[]).extend(user.into_iter().flat_map(of));
+        let kind = if user.is_some() { "SubjectAccessReview" } else { "SelfSubjectAccessReview" };
+        let review = self.create(&json!({"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec})).await?;
+        Ok(review.at(&["status", "allowed"]) == true)
+    }
+
+    /// The kinds on which RBAC gives lintel all of `verbs` in every namespace, each in its preferred version.
+    pub async fn kinds_open_to(&self, verbs: &[&str]) -> Result<Vec<Resource>, Error> {
+        // No namespace has this name, so only cluster-wide rules come back.
+        let spec = json!({"namespace": "*"});
+        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectRulesReview", "spec": spec});
+        let (review, mut kinds) = (self.create(&review).await?, Vec::<Resource>::new());
+        for kind in self.catalog().0.iter().filter(|it| it.can_watch) {
+            let grants = |rule: &Value, verb: &str| {
+                let lists = |field, word: &str| rule.list(&[field]).iter().any(|it| it == word || it == "*");
+                rule.list(&["resourceNames"]).is_empty()
+                    && lists("verbs", verb)
+                    && lists("apiGroups", &kind.group)
+                    && lists("resources", &kind.plural)
+            };
+            let is_held = |verb: &&str| review.list(&["status", "resourceRules"]).iter().any(|rule| grants(rule, verb));
+            if verbs.iter().all(is_held) && !kinds.iter().any(|it| it.group == kind.group && it.kind == kind.kind) {
+                kinds.push(kind.clone());
+            }
+        }
+        Ok(kinds)
+    }
+}

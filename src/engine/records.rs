@@ -1,0 +1,43 @@
+//! The annotation in which a policy notes what its rules did to an object.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::compare::{diff, to_patch};
+use crate::facts::Facts;
+use crate::object::{Fields, short_hash};
+use crate::policy::{Policy, Rule};
+
+const DOMAIN: &str = "mutations.lintel.dev";
+const LONGEST_NAME: usize = 63;
+/// For each rule. All the annotations of an object share 256 KiB.
+const MOST_CHANGES: usize = 10;
+const LONGEST_CHANGE: usize = 200;
+
+/// The same in every release. Each namespace has a prefix of its own, as Policies in two of them may share a name.
+pub fn key(policy: &Policy) -> String {
+    let (namespace, name) = policy.key.rsplit_once('/').unwrap_or(("", &policy.key));
+    let prefix = namespace.split('/').chain([DOMAIN]).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(".");
+    match name.len() {
+        ..=LONGEST_NAME => format!("{}/{name}", prefix.to_lowercase()),
+        _ => format!("{}/{name:.50}-{:.12}", prefix.to_lowercase(), short_hash(name)),
+    }
+}
+
+/// Adds to `after` how it differs from `before`, as paths only: a value may be a secret.
+pub fn note(policy: &Policy, rule: &Rule, facts: &Facts, before: &Value, after: &mut Value) {
+    if !(policy.report.records_mutations || facts.records_mutations) {
+        return;
+    }
+    let (key, patch) = (key(policy), to_patch(&diff(before, after)));
+    let mut record: BTreeMap<String, Vec<String>> =
+        serde_json::from_str(before.text(&["metadata", "annotations", key.as_str()])).unwrap_or_default();
+    record.retain(|name, _| policy.rule(name).is_some());
+    let describe = |step: &Value| format!("{} {:.LONGEST_CHANGE$}", step.text(&["op"]), step.text(&["path"]));
+    let mut changes = Vec::from_iter(patch.list(&[]).iter().map(describe));
+    let more = changes.len().saturating_sub(MOST_CHANGES);
+    changes.splice(changes.len() - more.., (more > 0).then(|| format!("and {more} more")));
+    record.insert(rule.name.clone(), changes);
+    after.map_mut(&["metadata", "annotations"]).insert(key, serde_json::json!(record).to_string().into());
+}

@@ -1,0 +1,105 @@
+//! The vetting of what acts on stored objects alone: cleanups, expiry, finalizers and the records of mutations.
+
+use serde_json::{Value, json};
+
+use super::{check_kinds, rights};
+use crate::cluster::settings::Settings;
+use crate::cluster::{Cluster, Resource};
+use crate::engine::Request;
+use crate::object::kinds::Gvk;
+use crate::object::{self, FieldError, FieldPath, Fields, glob};
+use crate::policy::Policy;
+use crate::policy::finalizer::FinalizerPolicy;
+use crate::policy::kyverno::cleanup;
+use crate::webhook::review::Reply;
+
+pub fn ttl(object: &Value) -> Reply {
+    let written = object.labels().get(object::ttl::LABEL).map(|label| label.text(&[]));
+    let is_bad = written.is_some_and(|ttl| object::ttl::parse(ttl, Some(jiff::Timestamp::now())).is_none());
+    let warning = "cleanup.kyverno.io/ttl label value cannot be parsed as any recognizable format (write 4h, 1d, \
+                   2030-01-31 or 2030-01-31T235900Z)";
+    Reply { warnings: Vec::from_iter(is_bad.then(|| warning.into())), ..Reply::default() }
+}
+
+pub fn objection_to_configuration(namespace: &str, settings: &Settings) -> Option<String> {
+    let allowed = &settings.features.configurations.namespaces;
+    (!allowed.iter().any(|it| it == "*" || it == namespace)).then(|| {
+        format!(
+            "lintel runs only the ConfigurationPolicies in {}; see configurationPolicies.namespaces",
+            allowed.join(", ")
+        )
+    })
+}
+
+pub async fn check_cleanup(request: &Request<'_>, cluster: &Cluster) -> Result<(), FieldError> {
+    let policy = cleanup::compile(request.object)?.policy;
+    let checked = async {
+        check_kinds(&policy, cluster).await?;
+        rights::check(&policy, request, cluster, &mut Vec::new()).await
+    };
+    checked.await.map_err(|fault| FieldError { path: FieldPath::of(&["spec", "match"]), ..fault })
+}
+
+/// A kind that is not served yet only warns, so that a policy can be applied before the CRD.
+pub async fn check_finalizer_policy(
+    object: &Value,
+    cluster: &Cluster,
+    warnings: &mut Vec<String>,
+) -> Result<(), FieldError> {
+    let (policy, mut is_namespaced) = (FinalizerPolicy::compile(object)?, Vec::new());
+    let own: &[_] = if policy.enforces() { &["get", "list", "patch"] } else { &["get", "list"] };
+    for (kind, verbs, field) in [(policy.resource(), own, "resource"), (policy.owner(), &["get"], "owner")] {
+        let at = FieldPath::of(&["spec", field]);
+        match cluster.resource(Gvk::new(&kind.api_version, &kind.kind)).await {
+            Err(error) => warnings.push(format!("{at}: {error}")),
+            Ok(resource) => {
+                is_namespaced.push(resource.namespaced);
+                if let Some(lack) = lack(&resource, "", verbs, cluster).await.map_err(|it| FieldError::new(&at, it))? {
+                    return Err(FieldError::new(&at, lack).help("grant it with the chart's rbac.tidiable"));
+                }
+            }
+        }
+    }
+    if is_namespaced == [false, true] {
+        return Err(FieldError::new(
+            &FieldPath::of(&["spec", "owner"]),
+            "an object with no namespace cannot tell where its owner is",
+        ));
+    }
+    Ok(())
+}
+
+/// Warns if lintel could not take a policy's annotation off again.
+pub async fn check_records(
+    policy: &Policy,
+    settings: &Settings,
+    cluster: &Cluster,
+    warnings: &mut Vec<String>,
+) -> Result<(), FieldError> {
+    let kinds = policy.mutated_kinds();
+    let is_recorded = policy.report.records_mutations || settings.records_mutations;
+    for resource in cluster.catalog().listable(kinds.iter().filter(|it| is_recorded && !glob::has_wildcard(&it.kind))) {
+        let lack = lack(&resource, policy.namespace.as_deref().unwrap_or_default(), &["list", "patch"], cluster).await;
+        let lack = lack.map_err(|error| FieldError::new(&FieldPath::ROOT, error))?;
+        warnings.extend(
+            lack.map(|it| format!("{it} to remove this policy's annotation once it is deleted; see rbac.tidiable")),
+        );
+    }
+    Ok(())
+}
+
+async fn lack(
+    resource: &Resource,
+    namespace: &str,
+    verbs: &[&str],
+    cluster: &Cluster,
+) -> Result<Option<String>, String> {
+    let mut lacking = Vec::new();
+    for verb in verbs {
+        let right = json!({"verb": verb, "group": resource.group, "resource": resource.plural, "namespace": namespace});
+        let is_held = cluster.allows(None, right).await.map_err(|error| format!("cannot check rights: {error}"))?;
+        lacking.extend((!is_held).then_some(*verb));
+    }
+    let (user, verbs) = (&cluster.username, lacking.join(","));
+    Ok((!verbs.is_empty()).then(|| format!("{user} requires permissions {verbs} for resource {}", resource.plural)))
+}
