@@ -24,8 +24,13 @@ shutdownDelaySeconds: 5
 # Keep the exact text of Kyverno's denials, and its label on the webhook configurations. See values-kyverno.yaml.
 inKyvernosPlace: false
 
+# Run beside a live Kyverno: judge real requests, allow them all, and only log and count what lintel would do.
+shadow: false
+
 # The settings ConfigMap, with Kyverno's names. Changes take effect without a restart.
 config:
+  # With false, the ConfigMap that is there is left as it is, and the values below are not used.
+  create: true
   # [kind,namespace,name] of requests that no policy sees. The release's own objects are always among them.
   resourceFilters:
     - "[*/*,kube-system,*]"

@@ -92,6 +92,9 @@ fn replay(object: &Value, operation: Operation) -> Value {
 /// Does the leader's work. It never returns, and dropping it stops the work: whatever is cut short is still stored.
 pub async fn lead(upkeep: Upkeep, workers: usize) {
     let records = Records::open(&upkeep.context).await;
+    if upkeep.context.settings.borrow().features.is_shadow {
+        return upkeep.run(&records).await;
+    }
     let pool = pool::run(upkeep.context.clone(), records.clone(), upkeep.has_stored_policies, workers);
     tokio::join!(pool, upkeep.run(&records));
 }

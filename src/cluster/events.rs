@@ -93,7 +93,8 @@ impl Recorder {
     }
 
     pub fn emit_as(&self, part: &str, event: &Event, is_warning: bool, settings: &Settings) {
-        let is_wanted = !settings.features.omitted_events.iter().any(|reason| reason == event.reason)
+        let is_wanted = !settings.features.is_shadow
+            && !settings.features.omitted_events.iter().any(|reason| reason == event.reason)
             && (event.reason != "PolicyApplied" || settings.reports_success);
         if is_wanted && self.backlog.try_send(self.object(part, event, is_warning)).is_err() {
             self.cluster.metrics.drops.with_label_values(&["events"]).inc();

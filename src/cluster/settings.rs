@@ -19,6 +19,8 @@ pub const UNINSTALLING: &str = "uninstall";
 pub struct Features {
     /// Takes Kyverno's label and the exact text of its denials.
     pub is_in_kyvernos_place: bool,
+    /// Judges requests beside another engine: it allows and patches as if it were not there, and does no other work.
+    pub is_shadow: bool,
     pub forces_ignore: bool,
     pub protects_generated: bool,
     /// A namespace, or `*`. Without one, stored exceptions do not count.

@@ -81,6 +81,43 @@ impl UpdateRequest {
         }
     }
 
+    /// A request as Kyverno writes it, which may be about many triggers, as one for each. `None` for one of lintel's.
+    ///
+    /// What it asks to have deleted is left out: the watches on generated objects find that for themselves.
+    pub fn from_kyverno(object: &Value) -> Option<Vec<Self>> {
+        if object.entries(&["metadata", "annotations"]).any(|(key, _)| key.starts_with("lintel.dev/")) {
+            return None;
+        }
+        let (spec, whole) = (object.at(&["spec"]), Self::read(object));
+        let admitted = spec.at(&["context", "admissionRequestInfo", "admissionRequest"]);
+        let listed = spec.list(&["ruleContext"]);
+        let entries = listed.iter().chain(listed.is_empty().then_some(spec));
+        let one = |entry: &Value| {
+            let written = entry.get("trigger").unwrap_or(entry.at(&["resource"]));
+            let trigger = ObjectId::deserialize(written).unwrap_or_default();
+            let Gvk { group, version, kind } = Gvk::new(&trigger.api_version, &trigger.kind);
+            let mut request = json!({
+                "uid": object.uid(),
+                "operation": "CREATE",
+                "kind": {"group": group, "version": version, "kind": kind},
+                "resource": {"group": group, "version": version, "resource": ""},
+                "name": trigger.name,
+                "namespace": trigger.namespace,
+                "userInfo": {},
+            });
+            if admitted.text(&["kind", "kind"]) == kind || !admitted.text(&["subResource"]).is_empty() {
+                request = admitted.clone();
+                for object in request.map_mut(&[]).values_mut().filter(|it| it.get("metadata").is_some()) {
+                    *object = without_secrets(object);
+                }
+            }
+            let changes = vec![Change { rules: vec![entry.text(&["rule"]).into()], request }];
+            Self { trigger, trigger_uid: written.text(&["uid"]).into(), changes, ..whole.clone() }
+        };
+        let is_pending = !matches!(object.text(&["status", "state"]), "Completed" | "Skip");
+        Some(entries.filter(|entry| is_pending && entry.at(&["deleteDownstream"]) != true).map(one).collect())
+    }
+
     /// One for each policy and trigger. An `exec` and the like have no UID, so each such request has its own.
     pub fn name(&self) -> String {
         let request_uid = self.changes.last().map_or("", |change| change.request.text(&["uid"]));

@@ -30,20 +30,33 @@ pub fn parse(bytes: &[u8]) -> Result<Value, ParseError> {
     })
 }
 
+/// The bytes outside of strings.
+fn structure(bytes: &[u8]) -> impl Iterator<Item = u8> {
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    bytes.iter().copied().filter(move |byte| {
+        is_quoted ^= *byte == b'"' && !is_escaped;
+        is_escaped = *byte == b'\\' && !is_escaped;
+        !is_quoted
+    })
+}
+
 fn nesting(bytes: &[u8]) -> usize {
-    let (mut depth, mut deepest, mut quoted) = (0_usize, 0, false);
-    let mut rest = bytes.iter();
-    while let Some(byte) = rest.next() {
-        match byte {
-            b'\\' => drop(rest.next()),
-            b'"' => quoted = !quoted,
-            b'{' | b'[' if !quoted => depth += 1,
-            b'}' | b']' if !quoted => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        deepest = deepest.max(depth);
-    }
-    deepest
+    let step = |depth: &mut usize, byte| {
+        *depth = (*depth + usize::from(matches!(byte, b'{' | b'['))).saturating_sub(matches!(byte, b'}' | b']').into());
+        Some(*depth)
+    };
+    structure(bytes).scan(0, step).max().unwrap_or(0)
+}
+
+/// About how much memory the parsed value will take, which can be a hundred times the text.
+pub fn weight(bytes: &[u8]) -> usize {
+    let weigh = |byte| match byte {
+        b'{' => 640,
+        b'[' => 128,
+        b',' | b':' => 56,
+        _ => 0,
+    };
+    bytes.len() + structure(bytes).map(weigh).sum::<usize>()
 }
 
 pub fn depth(value: &Value) -> usize {

@@ -59,6 +59,8 @@ pub struct Metrics {
     pub watch_failures: IntCounterVec,
     pub paused: IntGaugeVec,
     pub leader: IntGauge,
+    pub unserved_kinds: IntGauge,
+    pub shadow_reviews: IntCounterVec,
     pub configurations: Configurations,
     pub report_writes: IntCounterVec,
     pub scanned: IntCounterVec,
@@ -152,6 +154,15 @@ impl Metrics {
             watch_failures: counter("lintel_watch_failures_total", "Watches that had to start again.", &["kind"])?,
             paused: gauge("lintel_paused", "1 while the switch for a bad day is set.", &["mode"])?,
             leader: add(&registry, IntGauge::new("lintel_leader", "1 on the replica that reconciles.")?)?,
+            unserved_kinds: add(
+                &registry,
+                IntGauge::new("lintel_unserved_kinds", "Kinds that policies name and the cluster lacks.")?,
+            )?,
+            shadow_reviews: counter(
+                "lintel_shadow_reviews_total",
+                "What a shadow would have done with requests.",
+                &["decision"],
+            )?,
             configurations: Configurations::new(&registry)?,
             report_writes: counter("lintel_report_writes_total", "Reports created, updated or deleted.", &["verb"])?,
             scanned: counter(

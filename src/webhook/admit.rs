@@ -3,18 +3,21 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use tokio::sync::SemaphorePermit;
 
-use super::review::{self, Reply, Unreadable};
+use super::body::Refusal;
+use super::review::{self, Limit, Reply, Unreadable};
 use super::{Home, Webhook, denial, vet};
 use crate::cluster::events::Occasion;
+use crate::cluster::lookups::Busy;
 use crate::cluster::settings::Settings;
 use crate::cluster::update_request::UpdateRequest;
 use crate::compare::{diff, to_patch};
 use crate::engine::{Engine, Finding, Outcome, Request, Verdict};
 use crate::facts::{Facts, Lookup};
 use crate::object::kinds::{self, Gvk};
-use crate::object::{Fields, ObjectId};
+use crate::object::{Fields, ObjectId, json};
 use crate::policy::{FailurePolicy, Operation, Phase, Policy, PolicySet};
 
 /// A longer review is parsed and judged where it holds up no other.
@@ -55,42 +58,48 @@ impl Webhook {
         body: &[u8],
         arrived: Instant,
         timeout: Duration,
-    ) -> Result<Vec<u8>, String> {
+    ) -> Result<Vec<u8>, Refusal> {
+        if self.lag.is_too_long() {
+            return Err(Busy.into());
+        }
         let mut facts = self.resolver.facts(arrived, timeout);
         facts.patient = body.len() > LARGE_BODY;
-        let written = match self.resolver.run(facts.patient, facts.deadline, || review::parse(body)).await {
-            Ok(written) => written,
-            Err(Unreadable::Malformed(why)) => return Err(why),
-            Err(Unreadable::TooDeep { uid }) => {
-                self.metrics.refusals.with_label_values(&["too_deep"]).inc();
-                return Reply::too_deep().body(&uid).map_err(|error| error.to_string());
+        let (written, _room) = match self.parse(body, &facts).await? {
+            Ok(parsed) => parsed,
+            Err(Unreadable::Malformed(why)) => return Err(Refusal::malformed(why)),
+            Err(Unreadable::OverLimit { uid, limit }) => {
+                self.metrics.refusals.with_label_values(&[limit.reason()]).inc();
+                return self.encode(Reply::over(limit), &uid);
             }
         };
         let (set, settings) = (self.policies.borrow().set.clone(), self.settings.borrow().clone());
         let admission =
             Admission { webhook: self.clone(), set, settings, parent: self.parent_kind(&written), route, written };
-        let (request, uid) =
-            (admission.request().ok_or("the request has no operation")?, admission.written.text(&["uid"]));
-        let answer = |reply: &Reply| reply.body(uid).map_err(|error| error.to_string());
+        let request = admission.request().ok_or_else(|| Refusal::malformed("the request has no operation".into()))?;
+        let answer = |reply: Reply| self.encode(reply, admission.written.text(&["uid"]));
         let phase = match (admission.route.duty, &self.home) {
             (Duty::Judge(phase, _), _) if !admission.is_left_alone(&request, &mut facts).await => phase,
-            (Duty::Judge(..), _) => return answer(&Reply::default()),
+            (Duty::Judge(..), _) => return answer(Reply::default()),
             (Duty::VetPolicy, Some(home)) => {
-                return answer(&vet::vet(&request, &home.cluster, &admission.settings).await);
+                return answer(vet::vet(&request, &home.cluster, &admission.settings).await);
             }
-            (Duty::VetTtl, _) => return answer(&vet::ttl(request.object)),
+            (Duty::VetTtl, _) => return answer(vet::ttl(request.object)),
             (Duty::Protect, Some(home)) => {
-                return answer(&admission.unless_paused(vet::protect(&request, &home.cluster)));
+                return answer(admission.unless_paused(vet::protect(&request, &home.cluster)));
             }
-            (_, None) => return Err("this route needs a cluster".into()),
+            (_, None) => return Err(Refusal::malformed("this route needs a cluster".into())),
         };
         let reply = match phase {
-            Phase::Mutate => admission.mutate(&request, &mut facts).await,
-            _ => admission.validate(&request, &mut facts).await,
+            Phase::Mutate => admission.mutate(&request, &mut facts).await?,
+            _ => admission.validate(&request, &mut facts).await?,
         };
-        let body = answer(&reply);
-        self.metrics.count_review(&request, phase, reply.denial.is_none(), arrived.elapsed());
-        if reply.denial.is_none() && phase == Phase::Validate && admission.has_audits(&request) {
+        let is_allowed = reply.denial.is_none();
+        if admission.settings.features.is_shadow {
+            self.note_shadow(&reply, &request, arrived.elapsed());
+        }
+        let body = answer(reply);
+        self.metrics.count_review(&request, phase, is_allowed, arrived.elapsed());
+        if is_allowed && phase == Phase::Validate && admission.has_audits(&request) {
             facts.deadline = self.resolver.facts(Instant::now(), timeout).deadline;
             // A large object is not held on to, as nothing counts its bytes once the reply is out.
             match self.after_reply.clone().try_acquire_owned().ok().filter(|_| !facts.patient) {
@@ -99,6 +108,45 @@ impl Webhook {
             }
         }
         body
+    }
+
+    /// A large body gets a thread of its own, and holds room for what it becomes.
+    async fn parse(
+        &self,
+        body: &[u8],
+        facts: &Facts,
+    ) -> Result<Result<(Value, Option<SemaphorePermit<'_>>), Unreadable>, Busy> {
+        if !facts.patient {
+            return Ok(review::parse(body).map(|written| (written, None)));
+        }
+        let _place = self.resolver.join_slow_queue()?;
+        let parse = || match json::weight(body) {
+            weight @ ..=review::HEAVIEST => {
+                let room = self.parsed.try_acquire_many(weight as u32).map_err(|_| Busy)?;
+                Ok(review::parse(body).map(|written| (written, Some(room))))
+            }
+            _ => Ok(Err(review::over(Limit::Weight, body))),
+        };
+        self.resolver.run(true, facts.deadline, parse).await
+    }
+
+    /// Every reply leaves through here, so none of a shadow's can deny, patch or warn.
+    fn encode(&self, reply: Reply, uid: &str) -> Result<Vec<u8>, Refusal> {
+        let reply = if self.settings.borrow().features.is_shadow { Reply::default() } else { reply };
+        reply.body(uid).map_err(|error| Refusal::malformed(error.to_string()))
+    }
+
+    fn note_shadow(&self, reply: &Reply, request: &Request, took: Duration) {
+        let decision = [(reply.denial.is_some(), "deny"), (reply.patch.is_some(), "patch")].into_iter().find(|it| it.0);
+        self.metrics.shadow_reviews.with_label_values(&[decision.map_or("allow", |it| it.1)]).inc();
+        if let Some((_, decision)) = decision {
+            let object = ObjectId::new("", request.kind.kind, request.namespace(), request.name());
+            // Only the paths, as a value may be a secret.
+            let steps = reply.patch.iter().flat_map(|patch| patch.list(&[]));
+            let paths = Vec::from_iter(steps.map(|step| step.text(&["path"]))).join(" ");
+            let (reason, microseconds) = (reply.denial.as_deref(), took.as_micros() as u64);
+            tracing::info!(%object, operation = request.operation.name(), reason, paths, microseconds, "would {decision}");
+        }
     }
 
     fn parent_kind(&self, written: &Value) -> Option<String> {
@@ -191,36 +239,36 @@ impl Admission {
         request: &Request<'_>,
         facts: &mut Facts,
         is_wanted: impl Fn(&Policy) -> bool,
-    ) -> Outcome<'_> {
+    ) -> Result<Outcome<'_>, Busy> {
         let is_wanted = |policy: &Policy| self.runs(policy) && is_wanted(policy);
         let evaluate = |facts: &Facts| Engine { set: &self.set, facts, plans: false }.run(phase, request, is_wanted);
-        let outcome = self.webhook.resolver.settle(facts, evaluate).await;
+        let outcome = self.webhook.resolver.try_settle(facts, evaluate).await?;
         self.webhook.metrics.count_findings(&outcome.findings, request, "admission_request");
         outcome.findings.iter().for_each(|finding| log(finding, request));
-        outcome
+        Ok(outcome)
     }
 
-    async fn mutate(&self, request: &Request<'_>, facts: &mut Facts) -> Reply {
+    async fn mutate(&self, request: &Request<'_>, facts: &mut Facts) -> Result<Reply, Busy> {
         if request.operation == Operation::Delete {
-            return Reply::default();
+            return Ok(Reply::default());
         }
-        let Outcome { findings, patched } = self.run(Phase::Mutate, request, facts, |_| true).await;
+        let Outcome { findings, patched } = self.run(Phase::Mutate, request, facts, |_| true).await?;
         let differences = patched.map(|patched| diff(request.object, &patched)).unwrap_or_default();
         let reply = self.reply(&findings, request, (!differences.is_empty()).then(|| to_patch(&differences)));
         if reply.denial.is_none() && self.settings.pause.is_none() {
             self.report(Phase::Mutate, request, &findings, |_| true);
         }
-        reply
+        Ok(reply)
     }
 
-    async fn validate(&self, request: &Request<'_>, facts: &mut Facts) -> Reply {
-        let findings = self.run(Phase::Validate, request, facts, Policy::shapes_reply).await.findings;
+    async fn validate(&self, request: &Request<'_>, facts: &mut Facts) -> Result<Reply, Busy> {
+        let findings = self.run(Phase::Validate, request, facts, Policy::shapes_reply).await?.findings;
         let mut reply = self.reply(&findings, request, None);
         if reply.denial.is_some() || request.is_dry_run() {
-            return reply;
+            return Ok(reply);
         }
         self.report(Phase::Validate, request, &findings, Policy::shapes_reply);
-        let mut triggered = self.run(Phase::Background, request, facts, |_| true).await.findings;
+        let mut triggered = self.run(Phase::Background, request, facts, |_| true).await?.findings;
         // A rule in error is queued too: its lookup may work by the time a worker tries it.
         triggered.retain(|finding| !matches!(finding.verdict, Verdict::Skip(_)));
         let by_policy = triggered.chunk_by(|left, right| std::ptr::eq(left.policy, right.policy));
@@ -238,7 +286,7 @@ impl Admission {
                 FailurePolicy::Ignore => reply.warnings.push(message),
             }
         }
-        reply
+        Ok(reply)
     }
 
     /// Stores the work of one policy. Gives the policy and the cause if that fails.
@@ -250,6 +298,14 @@ impl Admission {
     ) -> Option<(&'p Policy, String)> {
         let policy = findings.first()?.policy;
         let rules: Vec<_> = findings.iter().map(|finding| finding.rule).collect();
+        if self.settings.features.is_shadow {
+            let trigger = ObjectId::new("", request.kind.kind, request.namespace(), request.name());
+            rules.iter().for_each(
+                |it| tracing::info!(policy = policy.key, rule = it.name, %trigger, "would {}", it.body.rule_type()),
+            );
+            self.webhook.metrics.shadow_reviews.with_label_values(&["queue"]).inc();
+            return None;
+        }
         let Some(Home { backlog, .. }) = &self.webhook.home else {
             self.log_plan(policy, request).await;
             return None;
@@ -276,7 +332,7 @@ impl Admission {
                 Err(need) => need.lookups.into_iter().for_each(|lookup| {
                     let answer = match &lookup {
                         Lookup::Object(ObjectId { api_version, kind, namespace, name }) => {
-                            Ok(json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}}).into())
+                            Ok(serde_json::json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}}).into())
                         }
                         _ => Err("lintel has joined no cluster".into()),
                     };
@@ -300,8 +356,11 @@ impl Admission {
 
     async fn audit(self, mut facts: Facts) {
         if let Some(request) = self.request() {
-            let findings =
-                self.run(Phase::Validate, &request, &mut facts, |policy| !policy.shapes_reply()).await.findings;
+            let Ok(Outcome { findings, .. }) =
+                self.run(Phase::Validate, &request, &mut facts, |it| !it.shapes_reply()).await
+            else {
+                return self.webhook.metrics.drops.with_label_values(&["audit"]).inc();
+            };
             self.webhook
                 .home
                 .iter()

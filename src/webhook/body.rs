@@ -8,6 +8,8 @@ use http::{HeaderMap, StatusCode, header};
 use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::cluster::lookups::Busy;
+
 /// The API server takes 3 MiB, but a review holds two objects and writes `<` as six bytes.
 pub const LARGEST: usize = 32 << 20;
 const IN_FLIGHT: usize = 4 * LARGEST;
@@ -34,6 +36,15 @@ impl Refusal {
     fn busy() -> Self {
         let message = format!("lintel holds its limit of {} MiB of requests; try again", IN_FLIGHT >> 20);
         Self { status: StatusCode::TOO_MANY_REQUESTS, reason: "busy", message }
+    }
+}
+
+impl From<Busy> for Refusal {
+    fn from(Busy: Busy) -> Self {
+        Self {
+            message: "lintel has more work than it can do in time; try again, or give it more CPU".into(),
+            ..Self::busy()
+        }
     }
 }
 

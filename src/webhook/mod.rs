@@ -4,6 +4,7 @@ mod admit;
 mod body;
 pub mod certificates;
 mod denial;
+mod lag;
 pub mod registration;
 mod review;
 pub mod server;
@@ -40,6 +41,9 @@ pub struct Webhook {
     home: Option<Home>,
     metrics: Arc<Metrics>,
     after_reply: Arc<Semaphore>,
+    /// Bytes of memory, for the large requests that are parsed.
+    parsed: Semaphore,
+    lag: lag::Lag,
 }
 
 impl Webhook {
@@ -57,6 +61,8 @@ impl Webhook {
             home,
             metrics,
             after_reply: Semaphore::new(MOST_AFTER_REPLY as usize).into(),
+            parsed: Semaphore::new(review::HEAVIEST),
+            lag: lag::Lag::measure(),
         }
     }
 

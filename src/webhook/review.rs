@@ -13,20 +13,35 @@ const KIND: &str = "AdmissionReview";
 const WARNING_BUDGET: usize = 4096;
 const LONGEST_WARNING: usize = 1024;
 
+/// The most memory that a parsed request may take, and that all large ones may together.
+pub const HEAVIEST: usize = 192 << 20;
+
+#[derive(Clone, Copy)]
+pub enum Limit {
+    Depth,
+    Weight,
+}
+
+impl Limit {
+    /// A label for metrics.
+    pub fn reason(self) -> &'static str {
+        if matches!(self, Self::Depth) { "too_deep" } else { "too_heavy" }
+    }
+}
+
 pub enum Unreadable {
     Malformed(String),
     /// Legal for the API server, so it gets a denial: an HTTP error would admit it under `failurePolicy: Ignore`.
-    TooDeep {
+    OverLimit {
         uid: String,
+        limit: Limit,
     },
 }
 
 /// The `request` of a review.
 pub fn parse(body: &[u8]) -> Result<Value, Unreadable> {
-    let malformed =
-        |why: &dyn std::fmt::Display| Unreadable::Malformed(format!("the body must be an {API_VERSION} {KIND}: {why}"));
     let mut review = json::parse(body).map_err(|error| match error {
-        ParseError::TooDeep => uid_of(body).map_or_else(|error| malformed(&error), |uid| Unreadable::TooDeep { uid }),
+        ParseError::TooDeep => over(Limit::Depth, body),
         ParseError::Malformed(error) => malformed(&error),
     })?;
     if review.api_version() != API_VERSION || review.kind() != KIND {
@@ -47,6 +62,14 @@ pub fn parse(body: &[u8]) -> Result<Value, Unreadable> {
         "CREATE" | "UPDATE" | "CONNECT" | "DELETE" => Ok(request),
         _ => Err(malformed(&"`request.operation` must be CREATE, UPDATE, DELETE or CONNECT")),
     }
+}
+
+fn malformed(why: &dyn std::fmt::Display) -> Unreadable {
+    Unreadable::Malformed(format!("the body must be an {API_VERSION} {KIND}: {why}"))
+}
+
+pub fn over(limit: Limit, body: &[u8]) -> Unreadable {
+    uid_of(body).map_or_else(|error| malformed(&error), |uid| Unreadable::OverLimit { uid, limit })
 }
 
 /// serde_json skips the other fields without recursion, however deep they go.
@@ -70,9 +93,16 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub fn too_deep() -> Self {
-        let denial =
-            format!("lintel cannot judge an object that is nested more than {MAX_DEPTH} levels deep; flatten it");
+    pub fn over(limit: Limit) -> Self {
+        let denial = match limit {
+            Limit::Depth => {
+                format!("lintel cannot judge an object that is nested more than {MAX_DEPTH} levels deep; flatten it")
+            }
+            Limit::Weight => format!(
+                "lintel cannot judge an object whose many parts would take over {} MiB; split it",
+                HEAVIEST >> 20
+            ),
+        };
         Self { denial: Some(denial), ..Self::default() }
     }
 

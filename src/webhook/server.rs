@@ -70,6 +70,7 @@ pub async fn serve_reviews(
         .first_request_timeout(IDLE)
         .handle(handle);
     server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(IDLE);
+    server.http_builder().http2().timer(TokioTimer::new()).keep_alive_interval(IDLE);
     server.serve(routes.into_make_service()).await
 }
 
@@ -124,7 +125,7 @@ async fn review(State(webhook): State<Arc<Webhook>>, duty: Duty, request: Reques
     let only = head.uri.path().split_once("/finegrained/").map(|(_, key)| key.to_owned());
     match webhook.admit(Route { duty, only }, &body.bytes, *arrived, timeout(&head.uri)).await {
         Ok(reply) => ([(header::CONTENT_TYPE, "application/json")], reply).into_response(),
-        Err(why) => refuse(Refusal::malformed(why), &webhook.metrics),
+        Err(refusal) => refuse(refusal, &webhook.metrics),
     }
 }
 
@@ -138,6 +139,9 @@ fn timeout(uri: &Uri) -> Duration {
 
 fn refuse(Refusal { status, reason, message }: Refusal, metrics: &Metrics) -> Response {
     metrics.refusals.with_label_values(&[reason]).inc();
-    tracing::warn!(status = status.as_u16(), reason = message, "refused a request");
+    // In an overload there are thousands a second, and the metric counts them all.
+    if status != StatusCode::TOO_MANY_REQUESTS || metrics.refusals.with_label_values(&[reason]).get() % 1_000 == 1 {
+        tracing::warn!(status = status.as_u16(), reason = message, "refused a request");
+    }
     (status, message + "\n").into_response()
 }

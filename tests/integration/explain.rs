@@ -107,13 +107,14 @@ fn it_shows_generated_objects_and_the_templates_of_configuration_policies() {
         ],
     );
     assert!(!text.contains("aHVudGVyMg"), "{text}");
-    let settings =
-        "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: team-a}, data: {logLevel: debug}}";
-    assert_has(&explain(settings), &["-  logLevel: debug", "+  logLevel: info", "log-level.yaml:20"]);
+    let settings = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: team-a, labels: {role: settings}}, data: {logLevel: debug}}";
+    assert_has(&explain(settings), &["-  logLevel: debug", "+  logLevel: info", "log-level.yaml:21"]);
     let elsewhere = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}";
     assert_has(
         &explain(elsewhere),
-        &[r#"selects other objects: name settings, namespaceSelector {"include":["team-*"]}"#],
+        &[
+            r#"selects other objects: objectSelector {"matchLabels":{"role":"settings"}}, namespaceSelector {"include":["team-*"]}"#,
+        ],
     );
 }
 

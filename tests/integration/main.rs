@@ -16,6 +16,7 @@ mod cluster;
 mod configuration;
 mod dryrun;
 mod explain;
+mod faults;
 mod generate;
 mod impact;
 mod layout;

@@ -7,8 +7,8 @@ use crate::support::{Installed, eventually, policy};
 const OWNED: &str = "validate: {pattern: {metadata: {labels: {owner: '?*'}}}}";
 
 fn report(cluster: &Installed, kinds: &str, name: &str) -> Value {
-    let all = cluster.get(kinds).unwrap()["items"].take();
-    all.as_array().unwrap().iter().find(|it| it["scope"]["name"] == name).cloned().unwrap_or_default()
+    let all = cluster.get(kinds).unwrap_or_default()["items"].take();
+    all.as_array().into_iter().flatten().find(|it| it["scope"]["name"] == name).cloned().unwrap_or_default()
 }
 
 /// Waits until an object's report has just these results, each as `policy=result`. Gives the report.

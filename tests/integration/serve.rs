@@ -65,7 +65,11 @@ fn bad_requests_get_clear_answers() {
     };
     assert_has(&server.post("/mutate", &nested(500)).1, &[r#""allowed":true"#, "JSONPatch"]);
     assert_has(&server.post("/validate/ignore", &nested(9_990)).1, &[r#""uid":"u-1","allowed":false"#, "512 levels"]);
-    assert_eq!(server.metric("lintel_requests_refused_total", &[]), 7.0);
+    let of_maps =
+        |count: usize| good.replace("\"spec\":{", &format!("\"spec\":{{\"many\":[{}0],", r#"{"a":0},"#.repeat(count)));
+    assert_has(&server.post("/validate", &of_maps(100_000)).1, &[r#""allowed":true"#]);
+    assert_has(&server.post("/validate/ignore", &of_maps(3_000_000)).1, &[r#""allowed":false"#, "over 192 MiB"]);
+    assert_eq!(server.metric("lintel_requests_refused_total", &[]), 8.0);
 }
 
 #[test]

@@ -104,6 +104,7 @@ spec:
               "no-ttl" (not $features.ttlController.enabled)
               "openreports" $values.openreports.enabled
               "protect-managed-resources" $features.protectManagedResources.enabled
+              "shadow" $values.shadow
             }}
             {{- if $isSet }}
             - --{{ $flag }}

@@ -71,7 +71,7 @@ rules:
 ---
 {{ include "lintel.binding" (list . "webhook" (print $release ":webhook")) }}
 {{- range $role, $verbs := dict "writable" "create, update, patch, delete" "deletable" "delete" "tidiable" "patch" }}
-{{- with get $.Values.rbac $role }}
+{{- with and (not $.Values.shadow) (get $.Values.rbac $role) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

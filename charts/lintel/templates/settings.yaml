@@ -14,7 +14,8 @@
 {{- range regexFindAll "(?m)^kind: ClusterRole.*\nmetadata:\n  name: .*" (include (print .Template.BasePath "/rbac.yaml") .) -1 }}
   {{- $object := fromYaml . }}
   {{- $filters = append $filters (printf "[%s,*,%s]" $object.kind $object.metadata.name) }}
-{{- end -}}
+{{- end }}
+{{- if $config.create -}}
 apiVersion: v1
 kind: ConfigMap
 {{ include "lintel.metadata" (list . "") }}
@@ -31,3 +32,4 @@ data:
   {{- range $key, $value := pick $config "defaultRegistry" "enableDefaultRegistryMutation" "generateSuccessEvents" "recordMutations" }}
   {{ $key }}: {{ quote $value }}
   {{- end }}
+{{- end }}

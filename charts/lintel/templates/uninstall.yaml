@@ -1,5 +1,5 @@
 {{- $values := .Values }}
-{{- if $values.uninstallHook.enabled -}}
+{{- if and $values.uninstallHook.enabled (not $values.shadow) -}}
 apiVersion: batch/v1
 kind: Job
 {{ include "lintel.metadata" (list . "-uninstall") }}

@@ -98,6 +98,9 @@ impl Triggers {
         }
         let (cluster, id) = (&self.context.cluster, update_request::id(&self.context.installation.namespace, name));
         let Some(stored) = cluster.get(&id).await? else { return Ok(Next::Done) };
+        if let Some(parts) = UpdateRequest::from_kyverno(&stored) {
+            return self.take_over(&stored, parts).await.map(|()| Next::Done);
+        }
         let (work, set) = (UpdateRequest::read(&stored), self.context.set());
         let since = stored.text(&["metadata", "annotations", SINCE]).parse().ok();
         let is_complete = match (set.find(&work.policy), since) {
@@ -157,6 +160,21 @@ impl Triggers {
                 Ok(Next::Done)
             }
         }
+    }
+
+    /// Stores lintel's own requests in place of one that Kyverno left.
+    async fn take_over(&self, left: &Value, parts: Vec<UpdateRequest>) -> Result<(), Error> {
+        let cluster = &self.context.cluster;
+        for mut part in parts.into_iter().filter(|part| !part.trigger.name.is_empty()) {
+            if part.trigger_uid.is_empty() {
+                part.trigger_uid = match cluster.get(&part.trigger).await {
+                    Err(Error::UnknownKind(_)) => continue,
+                    found => found?.unwrap_or_default().uid().into(),
+                };
+            }
+            part.store(cluster, left.namespace()).await?;
+        }
+        cluster.delete(&ObjectId::of(left), json!({"uid": left.uid()})).await
     }
 
     /// Acts on each change that shows. False if one does not yet.

@@ -5,6 +5,7 @@ pub mod certificates;
 pub mod replicas;
 mod status;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,6 +18,7 @@ use super::records::Records;
 use crate::cluster::Error;
 use crate::cluster::follow::Followed;
 use crate::object::ObjectId;
+use crate::policy::PolicySet;
 use crate::webhook::registration::{Endpoint, Registrar, Wanted};
 
 const CONTROLLER: &str = "upkeep";
@@ -46,6 +48,8 @@ struct Progress {
     trusted: Option<(String, Instant)>,
     /// For which policies, and when, discovery last ran.
     discovered: Option<(String, Instant)>,
+    /// Each policy and kind that has been told of as not served.
+    unserved: BTreeSet<(String, String)>,
 }
 
 impl Upkeep {
@@ -62,6 +66,7 @@ impl Upkeep {
             renewal: certificates::Renewal::default(),
             trusted: None,
             discovered: None,
+            unserved: BTreeSet::new(),
         };
         loop {
             self.context.metrics.reconciles.with_label_values(&[CONTROLLER]).inc();
@@ -81,6 +86,21 @@ impl Upkeep {
                 () = tokio::time::sleep(rest) => {}
             }
         }
+    }
+
+    /// A rule whose CRD has gone judges nothing, and must not do so in silence.
+    fn note_unserved(&self, set: &PolicySet, told: &mut BTreeSet<(String, String)>) {
+        let (catalog, mut unserved) = (self.context.cluster.catalog(), BTreeSet::new());
+        for policy in set.policies() {
+            let kinds = policy.rules.iter().flat_map(|rule| rule.matches.kinds());
+            let missing = kinds.filter(|kind| catalog.selected(kind).next().is_none());
+            unserved.extend(missing.map(|kind| (policy.key.clone(), kind.to_string())));
+        }
+        for (policy, kind) in unserved.difference(told) {
+            tracing::warn!(policy, kind, "the kind is not served, so its rules rest until its CRD is installed");
+        }
+        self.context.metrics.unserved_kinds.set(unserved.len() as i64);
+        *told = unserved;
     }
 
     /// Gives how long to rest if nothing changes.
@@ -111,7 +131,8 @@ impl Upkeep {
             cluster.discover().await?;
             progress.discovered = Some((snapshot.digest.clone(), Instant::now()));
         }
-        let noted = records.note(&snapshot.set).await;
+        self.note_unserved(&snapshot.set, &mut progress.unserved);
+        let noted = if settings.features.is_shadow { Ok(()) } else { records.note(&snapshot.set).await };
         let (catalog, stored) = (cluster.catalog(), progress.configurations.each_ref().map(Followed::objects).concat());
         let wanted = Wanted {
             installation,
@@ -130,7 +151,7 @@ impl Upkeep {
             progress.trusted = Some((ca_bundle, Instant::now()));
         }
         noted?;
-        if progress.replicas.all_hold(&snapshot.digest, cluster).await? {
+        if !settings.features.is_shadow && progress.replicas.all_hold(&snapshot.digest, cluster).await? {
             status::write(&snapshot.stored, settings.pause, cluster).await?;
         }
         renewed.map(|()| TICK)

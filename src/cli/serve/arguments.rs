@@ -101,6 +101,10 @@ pub struct Arguments {
     #[arg(long, env = "LINTEL_IN_KYVERNOS_PLACE")]
     in_kyvernos_place: bool,
 
+    /// Only log and count what lintel would do: allow every request, patch none, and write nothing that Kyverno does
+    #[arg(long, env = "LINTEL_SHADOW", conflicts_with = "in_kyvernos_place")]
+    shadow: bool,
+
     /// Let a namespaced Policy use `apiCall.service`
     #[arg(long, env = "LINTEL_ALLOW_POLICY_CALLS")]
     allow_policy_calls: bool,
@@ -219,7 +223,7 @@ impl Arguments {
     pub fn features(&self) -> Features {
         let namespaces = Some(self.configuration_policy_namespaces.clone()).filter(|names| !names.is_empty());
         // Policies from files are someone's trial, which must not touch the reports of the cluster's.
-        let are_stored = self.policies.is_empty() && self.access().is_some();
+        let are_stored = self.policies.is_empty() && self.access().is_some() && !self.shadow;
         Features {
             expires: are_stored && !self.no_ttl,
             configurations: Configurations {
@@ -238,8 +242,9 @@ impl Arguments {
                 writes_per_second: self.report_rate.get(),
             },
             is_in_kyvernos_place: self.in_kyvernos_place,
+            is_shadow: self.shadow,
             forces_ignore: self.force_failure_policy_ignore,
-            protects_generated: self.protect_managed_resources,
+            protects_generated: self.protect_managed_resources && !self.shadow,
             exception_namespace: self.exception_namespace.clone().filter(|name| !name.is_empty()),
             confines_exceptions: self.confine_exceptions,
             lets_policies_call: self.allow_policy_calls,

@@ -6,6 +6,7 @@ mod mirror;
 mod roles;
 mod service;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,7 @@ use futures::{StreamExt, stream};
 use http::Method;
 use jiff::Timestamp;
 use serde_json::Value;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Semaphore, SemaphorePermit, watch};
 
 use self::global::Globals;
 pub use self::live::answer_live;
@@ -28,6 +29,7 @@ use crate::telemetry::Metrics;
 
 const LOOKUPS_AT_ONCE: usize = 8;
 const MOST_LOOKUPS: usize = 1_000;
+const WAITING_PER_LANE: usize = 8;
 
 pub struct Resolver {
     cluster: Option<Arc<Cluster>>,
@@ -38,7 +40,12 @@ pub struct Resolver {
     metrics: Arc<Metrics>,
     /// Bounds the evaluations that have a thread to themselves.
     slow_lanes: Semaphore,
+    /// Bounds the requests that are on such a thread or wait for one.
+    slow_queue: Semaphore,
 }
+
+/// There is more slow work than lintel has room for.
+pub struct Busy;
 
 impl Resolver {
     pub fn new(
@@ -47,7 +54,7 @@ impl Resolver {
         settings: watch::Receiver<Arc<Settings>>,
         metrics: Arc<Metrics>,
     ) -> Self {
-        let slow_lanes = Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from));
+        let lanes = std::thread::available_parallelism().map_or(1, usize::from);
         Self {
             cluster,
             mirrors: Mirrors::default(),
@@ -55,7 +62,8 @@ impl Resolver {
             outbound,
             settings,
             metrics,
-            slow_lanes,
+            slow_lanes: Semaphore::new(lanes),
+            slow_queue: Semaphore::new(lanes * WAITING_PER_LANE),
         }
     }
 
@@ -72,15 +80,40 @@ impl Resolver {
 
     /// Runs `evaluate` until it has what it needs. It always ends: what cannot be had in time becomes a failed
     /// lookup, and a rule that starts after the deadline an error.
-    pub async fn settle<T>(&self, facts: &mut Facts, mut evaluate: impl FnMut(&Facts) -> Result<T, Need>) -> T {
+    pub async fn settle<T>(&self, facts: &mut Facts, evaluate: impl FnMut(&Facts) -> Result<T, Need>) -> T {
+        let Ok(done) = self.settle_if(facts, evaluate, || Ok::<_, Infallible>(())).await;
+        done
+    }
+
+    /// The same for a request, which is better refused at once than kept waiting until it times out.
+    pub async fn try_settle<T>(
+        &self,
+        facts: &mut Facts,
+        evaluate: impl FnMut(&Facts) -> Result<T, Need>,
+    ) -> Result<T, Busy> {
+        self.settle_if(facts, evaluate, || self.join_slow_queue()).await
+    }
+
+    pub fn join_slow_queue(&self) -> Result<SemaphorePermit<'_>, Busy> {
+        self.slow_queue.try_acquire().map_err(|_| Busy)
+    }
+
+    async fn settle_if<T, Place, E>(
+        &self,
+        facts: &mut Facts,
+        mut evaluate: impl FnMut(&Facts) -> Result<T, Need>,
+        queue_up: impl Fn() -> Result<Place, E>,
+    ) -> Result<T, E> {
         // Lookups give up early enough for the rules that wanted them, and the others, to still be run.
         let patience = facts.deadline.map(|deadline| deadline - deadline.saturating_duration_since(Instant::now()) / 8);
         let mut made = 0;
         loop {
+            let place = facts.patient.then(&queue_up).transpose()?;
             let need = match self.run(facts.patient, facts.deadline, || evaluate(facts)).await {
-                Ok(done) => return done,
+                Ok(done) => return Ok(done),
                 Err(need) => need,
             };
+            drop(place);
             facts.patient |= need.time;
             let numbered = need.lookups.into_iter().zip(made..);
             let answers = stream::iter(numbered)
@@ -177,4 +210,23 @@ async fn api(cluster: &Cluster, path: &str, body: Option<String>) -> Result<Valu
             LARGEST_ANSWER,
         )
         .await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn only_slow_requests_are_refused_while_the_queue_for_them_is_full() {
+        let resolver =
+            Resolver::new(None, Outbound::default(), watch::channel(Arc::default()).1, Metrics::new().unwrap().into());
+        let is_served = async |is_slow: bool| {
+            let evaluate = |facts: &Facts| Need { time: is_slow && !facts.patient, ..Need::default() }.or(());
+            resolver.try_settle(&mut Facts::at(Timestamp::now()), evaluate).await.is_ok()
+        };
+        let places = Vec::from_iter(std::iter::from_fn(|| resolver.join_slow_queue().ok()));
+        assert_eq!([is_served(false).await, is_served(true).await], [true, false]);
+        drop(places);
+        assert!(is_served(true).await);
+    }
 }

@@ -16,6 +16,8 @@ use crate::object::{Fields, ObjectId, json, ttl};
 use crate::policy::{FailurePolicy, Phase, Policy, PolicySet};
 
 const DEFAULT_TIMEOUT_SECONDS: i64 = 10;
+/// The most that a shadow which hangs can add to a write.
+const SHADOW_TIMEOUT_SECONDS: i64 = 2;
 /// Managed clouds add terms on these labels to every webhook, and put them back if they are removed.
 const CLOUD_LABELS: [&str; 2] = ["kubernetes.azure.com/managedby", "control-plane"];
 
@@ -66,7 +68,8 @@ impl Wanted<'_> {
             (installation.webhooks("resource", true), self.resource_webhooks(Phase::Mutate)),
             (installation.webhooks("resource", false), validating),
         ];
-        let (service, vetted) = (installation.service(), VETTED.iter().filter(|_| self.vets_policies));
+        let (service, vetted) =
+            (installation.service(), VETTED.iter().filter(|_| self.vets_policies && !features.is_shadow));
         all.extend(vetted.map(|(purpose, group, resources, failure_policy)| {
             let name = if *purpose == "policy" { "validate-policy" } else { &service };
             (installation.webhooks(purpose, false), vec![self.vetting(name, group, resources, *failure_policy)])
@@ -109,6 +112,9 @@ impl Wanted<'_> {
         });
         webhook.map_mut(&["clientConfig"]).insert("caBundle".into(), BASE64_STANDARD.encode(self.ca_bundle).into());
         json::overlay(&mut webhook, &rest);
+        if self.settings.features.is_shadow {
+            json::overlay(&mut webhook, &json!({"failurePolicy": "Ignore", "timeoutSeconds": SHADOW_TIMEOUT_SECONDS}));
+        }
         webhook
     }
 
@@ -142,7 +148,7 @@ impl Wanted<'_> {
             let name = path.trim_start_matches('/').replacen('/', " -", 1).replace('/', "-");
             let conditions = policies.first().filter(|_| own.is_some()).map(|it| &it.webhook.match_conditions);
             let mut conditions = conditions.unwrap_or(&self.settings.match_conditions).clone();
-            conditions.extend(self.sparing_bookkeeping(&rules));
+            conditions.extend(self.way_out(&rules));
             let mut rest = json!({
                 "rules": rules,
                 "matchConditions": conditions,
@@ -157,15 +163,25 @@ impl Wanted<'_> {
         groups.into_iter().filter_map(webhook).collect()
     }
 
-    /// A match condition, if `rules` would otherwise have lintel wait for itself.
-    fn sparing_bookkeeping(&self, rules: &[Value]) -> Option<Value> {
-        let mut groups = rules.iter().flat_map(|rule| rule.list(&["apiGroups"])).map(|group| group.text(&[]));
-        let (user, spared) = (json!(self.username), json!(BOOKKEEPING));
-        let expression =
-            format!("!(request.resource.group in {spared} && request.userInfo.?username.orValue('') == {user})");
-        groups
-            .any(|group| group == "*" || BOOKKEEPING.contains(&group))
-            .then(|| json!({"name": "lintel.dev/not-bookkeeping", "expression": expression}))
+    /// Match conditions, where `rules` would otherwise let a lintel that is down block its own start or removal.
+    fn way_out(&self, rules: &[Value]) -> Vec<Value> {
+        let (user, roles) = (json!(self.username), json!(format!("{}:", self.installation.release)));
+        let is_removal = format!("request.operation == 'DELETE' && request.?name.orValue('').startsWith({roles})");
+        let spared = [
+            ("bookkeeping", &BOOKKEEPING[..], format!("request.userInfo.?username.orValue('') == {user}")),
+            (
+                "uninstall",
+                &["rbac.authorization.k8s.io"],
+                is_removal + " && request.resource.resource.startsWith('cluster')",
+            ),
+        ];
+        let condition = |(name, groups, test): (&str, &[&str], String)| {
+            let mut named = rules.iter().flat_map(|rule| rule.list(&["apiGroups"])).map(|group| group.text(&[]));
+            let expression = format!("!(request.resource.group in {} && {test})", json!(groups));
+            let is_needed = named.any(|group| group == "*" || groups.contains(&group));
+            is_needed.then(|| json!({"name": format!("lintel.dev/not-{name}"), "expression": expression}))
+        };
+        spared.into_iter().filter_map(condition).collect()
     }
 
     /// DELETE is left out, so a policy can be removed even while lintel is down.

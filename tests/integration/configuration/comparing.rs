@@ -146,7 +146,7 @@ fn what_cannot_be_written_says_why_and_heals() {
     let frozen = |value, option| {
         template(
             &format!("musthave, recreateOption: {option}"),
-            &config_map("f", &format!("v: {value}")).replace("data:", "immutable: true, data:"),
+            &config_map("f", &format!("v: {value}")).replace(" data:", " immutable: true, data:"),
         )
     };
     site.declare("frozen", ENFORCE, &[&frozen("a", "None")]);

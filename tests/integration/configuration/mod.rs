@@ -38,7 +38,9 @@ impl Site {
 
     fn declare_with(&self, metadata: &str, spec: &str) {
         let kind = "apiVersion: policy.open-cluster-management.io/v1, kind: ConfigurationPolicy";
-        self.apply(&format!("{{{kind}, metadata: {{namespace: lintel, {metadata}}}, spec: {{{spec}}}}}")).ok();
+        let policy = format!("---\n{{{kind}, metadata: {{namespace: lintel, {metadata}}}, spec: {{{spec}}}}}");
+        // A merge patch would lose the nulls of a template.
+        self.kubectl_with("apply --server-side -f -", &policy).ok();
     }
 
     fn policy(&self, name: &str) -> Value {
@@ -151,7 +153,7 @@ fn a_missing_right_kind_or_api_group_is_told_and_stalls_no_other_policy() {
     );
     assert_has(&site.apply(&policy.to_string()).stderr, &["lintel runs only the ConfigurationPolicies in lintel"]);
     policy["spec"] = json!({"remediationAction": "enforse"});
-    assert_has(&site.apply(&policy.to_string()).refused(), &["spec.remediationAction", "did you mean `enforce`?"]);
+    assert_has(&site.apply(&policy.to_string()).refused(), &["spec.remediationAction", "did you mean `Enforce`?"]);
 }
 
 #[test]

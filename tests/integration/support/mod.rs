@@ -2,6 +2,7 @@
 
 mod control_plane;
 mod installed;
+mod relay;
 mod server;
 
 use std::io::Write;
@@ -13,6 +14,7 @@ use tempfile::TempDir;
 
 pub use self::control_plane::ControlPlane;
 pub use self::installed::{Installed, helm};
+pub use self::relay::{Fault, Relay};
 pub use self::server::{Server, review};
 
 pub const LINTEL: &str = env!("CARGO_BIN_EXE_lintel");

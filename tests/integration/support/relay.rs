@@ -1,0 +1,88 @@
+//! Stands between lintel and a real API server, and misbehaves when told to.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::process::{Child, Stdio};
+use std::sync::{Arc, Mutex};
+
+use serde_json::json;
+
+use super::{ControlPlane, tool};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fault {
+    None,
+    Throttling,
+    /// Every watch is told that its version is too old.
+    Expiring,
+}
+
+pub struct Relay {
+    /// It takes the TLS off, so that requests can be told apart.
+    proxy: Child,
+    address: SocketAddr,
+    state: Arc<Mutex<(Fault, Vec<TcpStream>)>>,
+}
+
+impl Relay {
+    pub fn to(cluster: &ControlPlane) -> Self {
+        let arguments = ["proxy", "--port=0", "--kubeconfig", &cluster.kubeconfig()];
+        let mut proxy = tool("kubectl").args(arguments).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let greeting = BufReader::new(proxy.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+        let upstream: SocketAddr = greeting.rsplit(' ').next().unwrap().parse().unwrap();
+        let (listener, state) =
+            (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Mutex::new((Fault::None, Vec::new()))));
+        let relay = Self { proxy, address: listener.local_addr().unwrap(), state: state.clone() };
+        std::thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let mut state = state.lock().unwrap();
+                state.1.push(client.try_clone().unwrap());
+                let fault = state.0;
+                std::thread::spawn(move || pass_on(client, upstream, fault));
+            }
+        });
+        relay
+    }
+
+    pub fn kubeconfig(&self) -> String {
+        let cluster = json!({"name": "relay", "cluster": {"server": format!("http://{}", self.address)}});
+        json!({"current-context": "relay", "clusters": [cluster], "contexts": [{"name": "relay", "context": {"cluster": "relay"}}]}).to_string()
+    }
+
+    /// It also cuts every open connection.
+    pub fn inject(&self, fault: Fault) {
+        let mut state = self.state.lock().unwrap();
+        state.0 = fault;
+        state.1.drain(..).for_each(|connection| drop(connection.shutdown(Shutdown::Both)));
+    }
+}
+
+fn pass_on(mut client: TcpStream, upstream: SocketAddr, fault: Fault) -> std::io::Result<()> {
+    let (mut requests, mut head) = (BufReader::new(client.try_clone()?), String::new());
+    while !head.ends_with("\r\n\r\n") && requests.read_line(&mut head)? > 0 {}
+    let status = |code: u16, reason| json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": reason});
+    let (code, body) = match fault {
+        Fault::Throttling => (429, status(429, "TooManyRequests")),
+        Fault::Expiring if head.contains("watch=true") => {
+            (200, json!({"type": "ERROR", "object": status(410, "Expired")}))
+        }
+        _ => {
+            let mut server = TcpStream::connect(upstream)?;
+            // One request for each connection, so that none gets past unseen.
+            server.write_all(head.replacen("\r\n", "\r\nConnection: close\r\n", 1).as_bytes())?;
+            let mut to_server = server.try_clone()?;
+            std::thread::spawn(move || std::io::copy(&mut requests, &mut to_server));
+            std::io::copy(&mut server, &mut client)?;
+            return client.shutdown(Shutdown::Both);
+        }
+    };
+    let body = format!("{body}\n");
+    write!(client, "HTTP/1.1 {code} Fault\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())?;
+    client.shutdown(Shutdown::Write)
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        let _already_gone = self.proxy.kill().and_then(|()| self.proxy.wait());
+    }
+}
