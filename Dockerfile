@@ -7,7 +7,7 @@ RUN mkdir src && touch src/lib.rs && echo 'fn main() {}' >src/main.rs \
     && cargo build --release --locked && cargo clean --release --package lintel
 
 COPY policies policies
-COPY charts/lintel/crds charts/lintel/crds
+COPY charts/lintel charts/lintel
 COPY src src
 RUN cargo build --release --locked
 COPY scripts/image-root scripts/

@@ -8,13 +8,13 @@ use futures::future::{BoxFuture, join_all, select_all};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::Context;
 use super::pool::Controller;
 use super::queue::{Inbox, Lane, Next, Queue};
-use super::{Context, replay};
 use crate::cluster::events::{Event, reference_to};
 use crate::cluster::follow::Followed;
 use crate::cluster::{Error, Locked, Pages};
-use crate::engine::{Request, cleanup};
+use crate::engine::{Request, cleanup, replay};
 use crate::facts::Facts;
 use crate::object::{Fields, ObjectId};
 use crate::policy::Operation;

@@ -15,7 +15,7 @@ pub mod upkeep;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::watch;
 
 use self::records::Records;
@@ -29,9 +29,8 @@ use crate::cluster::policies::Snapshot;
 use crate::cluster::reports::Reporter;
 use crate::cluster::settings::Settings;
 use crate::facts::Facts;
-use crate::object::kinds::Gvk;
-use crate::object::{Fields, ObjectId};
-use crate::policy::{Operation, PolicySet};
+use crate::object::ObjectId;
+use crate::policy::PolicySet;
 use crate::telemetry::Metrics;
 
 /// What every reconciler works with.
@@ -73,20 +72,6 @@ impl Context {
     fn emit(&self, part: &str, event: &Event) {
         self.events.emit(part, event, &self.settings.borrow());
     }
-}
-
-/// The request by which nobody would have brought about a stored object.
-fn replay(object: &Value, operation: Operation) -> Value {
-    let Gvk { group, version, kind } = Gvk::of(object);
-    json!({
-        "operation": operation.name(),
-        "kind": {"group": group, "version": version, "kind": kind},
-        "name": object.name(),
-        "namespace": if kind == "Namespace" { object.name() } else { object.namespace() },
-        "dryRun": false,
-        "object": object,
-        "oldObject": (operation == Operation::Update).then_some(object),
-    })
 }
 
 /// Does the leader's work. It never returns, and dropping it stops the work: whatever is cut short is still stored.

@@ -8,6 +8,7 @@ mod impact;
 mod jp;
 mod markup;
 mod offline;
+mod preflight;
 mod recover;
 mod release;
 mod serve;
@@ -49,6 +50,8 @@ enum Command {
     /// Try JMESPath expressions
     #[command(subcommand)]
     Jp(jp::Command),
+    /// Tell whether a cluster that runs Kyverno can switch to lintel
+    Preflight(preflight::Arguments),
     /// Unlock a cluster: pause lintel and remove its webhooks
     Recover(recover::Arguments),
     /// Release lintel's finalizers and webhooks, before its chart is removed
@@ -82,6 +85,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve(arguments) => runtime()?.block_on(serve::run(*arguments)).map(|()| ExitCode::SUCCESS),
         Command::Recover(arguments) => runtime()?.block_on(recover::run(arguments)).map(|()| ExitCode::SUCCESS),
         Command::Uninstall(arguments) => runtime()?.block_on(uninstall::run(arguments)).map(|()| ExitCode::SUCCESS),
+        Command::Preflight(arguments) => runtime()?.block_on(preflight::run(arguments)),
         Command::Apply(arguments) => apply::run(&arguments),
         Command::Test(arguments) => test::run(&arguments),
         Command::Dryrun(arguments) => dryrun::run(&arguments),

@@ -21,6 +21,8 @@ pub const JSON: &str = "application/json";
 /// Longer than the API server lets a request run, so it only ends calls that the network has lost.
 const TIMEOUT: Duration = Duration::from_secs(65);
 
+const WHEN_THROTTLED: [Duration; 3] = [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(2)];
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The API server said no.
@@ -81,7 +83,28 @@ pub enum Put {
 type Payload<'a> = Option<(&'a str, String)>;
 
 impl Cluster {
+    /// A throttled request was not carried out, so it is safe to send again.
     pub(super) async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        accept: &str,
+        payload: Payload<'_>,
+        most_bytes: usize,
+    ) -> Result<Value, Error> {
+        let mut waits = WHEN_THROTTLED.into_iter();
+        loop {
+            let answer = self.call_once(method.clone(), path, accept, payload.clone(), most_bytes).await;
+            if !answer.as_ref().is_err_and(|error| error.has_code(429)) {
+                return answer;
+            }
+            self.metrics.throttled.inc();
+            let Some(wait) = waits.next() else { return answer };
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    async fn call_once(
         &self,
         method: Method,
         path: &str,

@@ -48,10 +48,10 @@ impl Installation {
         ObjectId::new("admissionregistration.k8s.io/v1", &format!("{kind}WebhookConfiguration"), "", &name)
     }
 
-    /// Every webhook configuration that it may have made.
+    /// Every webhook configuration that it may have made, in the order in which it makes them.
     pub fn all_webhooks(&self) -> impl Iterator<Item = ObjectId> {
         let mutating = ["resource", "policy", "verify"].map(|purpose| self.webhooks(purpose, true));
-        let validating = "resource exception global-context policy cleanup ttl finalizer-policy configuration-policy";
+        let validating = "exception global-context policy cleanup ttl finalizer-policy configuration-policy resource";
         mutating.into_iter().chain(validating.split(' ').map(|purpose| self.webhooks(purpose, false)))
     }
 

@@ -65,7 +65,7 @@ impl Cluster {
 
     /// It only reads, so no webhook that is down can stand in its way.
     pub async fn connect(access: Access<'_>, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
-        let config = match access {
+        let mut config = match access {
             Access::InCluster => Config::incluster().context("cannot find the cluster from inside a Pod")?,
             Access::Kubeconfig { file, context } => {
                 let kubeconfig = file.map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
@@ -76,6 +76,8 @@ impl Cluster {
                 .await?
             }
         };
+        // Its retries are silent and go on for minutes, in which an API group that is down would hold a worker.
+        config.default_retry = false;
         let address = config.cluster_url.clone();
         let cluster = Self {
             client: Client::try_from(config)?,

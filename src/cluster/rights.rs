@@ -5,6 +5,15 @@ use serde_json::{Value, json};
 use super::{Cluster, Error, Resource};
 use crate::object::Fields;
 
+/// Whether a rule of RBAC covers every object of a resource.
+pub fn grants(rule: &Value, [verb, group, resource]: [&str; 3]) -> bool {
+    let lists = |field, word: &str| rule.list(&[field]).iter().any(|it| it == word || it == "*");
+    rule.list(&["resourceNames"]).is_empty()
+        && lists("verbs", verb)
+        && lists("apiGroups", group)
+        && lists("resources", resource)
+}
+
 impl Cluster {
     /// `attributes` are those of a SubjectAccessReview. Without a `user`, it asks about lintel itself.
     pub async fn allows(&self, user: Option<&Value>, attributes: Value) -> Result<bool, Error> {
@@ -24,14 +33,12 @@ impl Cluster {
         let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectRulesReview", "spec": spec});
         let (review, mut kinds) = (self.create(&review).await?, Vec::<Resource>::new());
         for kind in self.catalog().0.iter().filter(|it| it.can_watch) {
-            let grants = |rule: &Value, verb: &str| {
-                let lists = |field, word: &str| rule.list(&[field]).iter().any(|it| it == word || it == "*");
-                rule.list(&["resourceNames"]).is_empty()
-                    && lists("verbs", verb)
-                    && lists("apiGroups", &kind.group)
-                    && lists("resources", &kind.plural)
+            let is_held = |verb: &&str| {
+                review
+                    .list(&["status", "resourceRules"])
+                    .iter()
+                    .any(|rule| grants(rule, [verb, &kind.group, &kind.plural]))
             };
-            let is_held = |verb: &&str| review.list(&["status", "resourceRules"]).iter().any(|rule| grants(rule, verb));
             if verbs.iter().all(is_held) && !kinds.iter().any(|it| it.group == kind.group && it.kind == kind.kind) {
                 kinds.push(kind.clone());
             }

@@ -31,7 +31,7 @@ use serde_json::Value;
 
 pub use self::finding::{Change, Failure, Finding, Passed, Skipped, Status, Verdict, Write};
 pub use self::recorder::{Note, Recorder, Site, Topic, Trace};
-pub use self::request::Request;
+pub use self::request::{Request, replay};
 use self::scope::{Run, Scope};
 use crate::expr::Error;
 use crate::facts::{Facts, Need};

@@ -29,6 +29,20 @@ pub struct Request<'a> {
     pub recorder: Option<&'a Recorder>,
 }
 
+/// The request by which nobody would have brought about a stored object.
+pub fn replay(object: &Value, operation: Operation) -> Value {
+    let Gvk { group, version, kind } = Gvk::of(object);
+    serde_json::json!({
+        "operation": operation.name(),
+        "kind": {"group": group, "version": version, "kind": kind},
+        "name": object.name(),
+        "namespace": if kind == "Namespace" { object.name() } else { object.namespace() },
+        "dryRun": false,
+        "object": object,
+        "oldObject": (operation == Operation::Update).then_some(object),
+    })
+}
+
 impl<'a> Request<'a> {
     /// `None` if `json` names no operation.
     pub fn new(json: &'a Value) -> Option<Self> {

@@ -98,6 +98,11 @@ impl PolicySet {
         Self { indexes: phases.map(|phase| (phase, Index::new(&policies, phase))).into(), policies, exceptions }
     }
 
+    /// The same, with only the exceptions that count in a scan.
+    pub fn for_scans(&self) -> Self {
+        Self::new(self.policies.clone(), self.exceptions.iter().filter(|it| it.background).cloned().collect())
+    }
+
     pub fn policies(&self) -> &[Arc<Policy>] {
         &self.policies
     }

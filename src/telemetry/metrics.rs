@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
 use prometheus::{
-    GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+    GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    TextEncoder,
 };
 
 use super::configurations::Configurations;
@@ -47,6 +48,7 @@ pub struct Metrics {
     pub refusals: IntCounterVec,
     pub reloads: IntCounterVec,
     pub queries: IntCounterVec,
+    pub throttled: IntCounter,
     pub lookup_seconds: HistogramVec,
     pub reconciles: IntCounterVec,
     pub requeues: IntCounterVec,
@@ -115,6 +117,10 @@ impl Metrics {
                 "kyverno_client_queries_total",
                 "Calls to the API server.",
                 &["operation", "client_type"],
+            )?,
+            throttled: add(
+                &registry,
+                IntCounter::new("lintel_throttled_calls_total", "Calls that the API server answered with 429.")?,
             )?,
             lookup_seconds: histogram(
                 "lintel_lookup_duration_seconds",

@@ -8,7 +8,7 @@ mod lag;
 pub mod registration;
 mod review;
 pub mod server;
-mod vet;
+pub mod vet;
 
 use std::sync::Arc;
 

@@ -135,7 +135,7 @@ fn a_finalizer_goes_only_when_its_owner_is_known_to_be_gone() {
 
     declare("").ok();
     cluster.apply(WIDGETS).ok();
-    cluster.kubectl("wait --for=condition=Established crd/widgets.example.com").ok();
+    cluster.awaits_crds();
     assert_has(&declare("remediationAction: inform").refused(), &["permissions get for resource widgets"]);
     cluster.grant("widgets.example.com");
     cluster.apply("{apiVersion: example.com/v1, kind: Widget, metadata: {name: alive}}").ok();

@@ -11,7 +11,7 @@ const MAKING: &str = "generate: {apiVersion: v1, kind: ConfigMap, namespace: def
 fn throttling_and_expired_watches_lose_no_change() {
     let cluster = ControlPlane::start();
     cluster.kubectl("create -f charts/lintel/crds").ok();
-    cluster.kubectl("wait --for=condition=Established crds --all").ok();
+    cluster.awaits_crds();
     let relay = Relay::to(&cluster);
     let folder = Folder::with(&[("relayed", &relay.kubeconfig())]);
     let server = Server::start(&folder, &cluster.flags().replace(&cluster.kubeconfig(), "relayed"));
@@ -35,6 +35,7 @@ fn throttling_and_expired_watches_lose_no_change() {
         cluster.awaits("configmap team-a", "/data/v", json!("right"));
         eventually("the policy to go", || (cluster.kubectl(TeamRule::DENIED).code == 0).then_some(()));
     }
+    assert!(server.metric("lintel_throttled_calls_total", &[]) > 0.0);
 }
 
 #[test]

@@ -119,7 +119,7 @@ fn the_report_is_bounded_and_names_stay_text() {
 fn a_cluster_gives_its_policies_objects_and_lookups() {
     let cluster = ControlPlane::start();
     cluster.kubectl("create -f charts/lintel/crds").ok();
-    cluster.kubectl("wait --for=condition=Established crd --all").ok();
+    cluster.awaits_crds();
     let rule = |action| {
         let fields = "context: [{name: banned, configMap: {namespace: default, name: banned}}], validate: {failureAction: ACTION, \
                       deny: {conditions: {all: [{key: '{{ request.object.spec.containers[0].image }}', operator: Equals, \

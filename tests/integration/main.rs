@@ -25,5 +25,6 @@ mod reports;
 mod serve;
 mod stored_policies;
 mod support;
+mod switching;
 mod test_and_jp;
 mod walkthrough;

@@ -58,7 +58,7 @@ fn lookups_and_discovery_follow_the_cluster() {
     let cluster = Installed::with("");
     cluster.kubectl("create configmap limits --from-literal=most=1").ok();
     cluster.apply(WIDGETS).ok();
-    cluster.kubectl("wait --for=condition=Established crd/widgets.example.com").ok();
+    cluster.awaits_crds();
     let entry = "{apiVersion: kyverno.io/v2, kind: GlobalContextEntry, metadata: {name: accounts},
         spec: {kubernetesResource: {version: v1, resource: serviceaccounts, namespace: default}}}";
     cluster.apply(entry).ok();

@@ -4,10 +4,10 @@ use futures::{StreamExt, stream};
 use serde_json::Value;
 
 use super::{Scan, key};
-use crate::background::replay;
 use crate::cluster::Error;
 use crate::cluster::events::Occasion;
 use crate::cluster::reports::Subject;
+use crate::engine::replay;
 use crate::engine::{Engine, Request, report};
 use crate::facts::Facts;
 use crate::object::{Fields, ObjectId, digest};

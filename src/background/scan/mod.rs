@@ -109,8 +109,7 @@ impl Scan {
             if !is_round && seen.as_ref().is_some_and(is_known) {
                 continue;
             }
-            let exceptions = Vec::from_iter(set.exceptions.iter().filter(|it| it.background).cloned());
-            *self.set.lock() = PolicySet::new(set.policies().to_vec(), exceptions).into();
+            *self.set.lock() = set.for_scans().into();
             let is_served = self.reporter.is_served();
             if is_round {
                 self.judged.lock().clear();

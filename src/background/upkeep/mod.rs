@@ -123,29 +123,38 @@ impl Upkeep {
             true => progress.renewal.renew(cluster, installation, &owner, progress.trusted.as_ref()).await,
             false => Ok(()),
         };
-        if progress
-            .discovered
-            .as_ref()
-            .is_none_or(|(digest, when)| *digest != snapshot.digest || when.elapsed() >= TICK)
-        {
-            cluster.discover().await?;
+        let noted = if settings.features.is_shadow { Ok(()) } else { records.note(&snapshot.set).await };
+        // What is known to be served is covered at once. `Ready` waits for a fresh look at the rest.
+        loop {
+            let (catalog, stored) =
+                (cluster.catalog(), progress.configurations.each_ref().map(Followed::objects).concat());
+            let wanted = Wanted {
+                installation,
+                endpoint: &self.endpoint,
+                set: &snapshot.set,
+                settings: &settings,
+                catalog: &catalog,
+                ca_bundle: &ca_bundle,
+                username: &cluster.username,
+                owner: &owner,
+                vets_policies: self.has_stored_policies,
+            };
+            let registered =
+                progress.registrar.register(&wanted, &Vec::from_iter(stored.iter().map(Arc::as_ref)), cluster).await;
+            if progress
+                .discovered
+                .as_ref()
+                .is_some_and(|(digest, when)| *digest == snapshot.digest && when.elapsed() < TICK)
+            {
+                break registered?;
+            }
+            let has_changed = cluster.discover().await? != catalog;
             progress.discovered = Some((snapshot.digest.clone(), Instant::now()));
+            if !has_changed {
+                break registered?;
+            }
         }
         self.note_unserved(&snapshot.set, &mut progress.unserved);
-        let noted = if settings.features.is_shadow { Ok(()) } else { records.note(&snapshot.set).await };
-        let (catalog, stored) = (cluster.catalog(), progress.configurations.each_ref().map(Followed::objects).concat());
-        let wanted = Wanted {
-            installation,
-            endpoint: &self.endpoint,
-            set: &snapshot.set,
-            settings: &settings,
-            catalog: &catalog,
-            ca_bundle: &ca_bundle,
-            username: &cluster.username,
-            owner: &owner,
-            vets_policies: self.has_stored_policies,
-        };
-        progress.registrar.register(&wanted, &Vec::from_iter(stored.iter().map(Arc::as_ref)), cluster).await?;
         self.registered.send_replace(true);
         if progress.trusted.as_ref().is_none_or(|(trusted, _)| *trusted != ca_bundle) {
             progress.trusted = Some((ca_bundle, Instant::now()));

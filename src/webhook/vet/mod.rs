@@ -2,7 +2,7 @@
 
 mod generation;
 mod kyverno_words;
-mod rights;
+pub mod rights;
 mod upkeep;
 
 use serde_json::{Value, json};

@@ -22,13 +22,13 @@ const ANY: &str = "*";
 const AGGREGATION: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Right {
-    verb: &'static str,
-    group: String,
+pub struct Right {
+    pub verb: &'static str,
+    pub group: String,
     /// With any subresource after a `/`.
-    resource: String,
+    pub resource: String,
     /// Empty for all.
-    namespace: String,
+    pub namespace: String,
     purpose: Purpose,
 }
 
@@ -41,7 +41,7 @@ enum Purpose {
 }
 
 impl Right {
-    fn object(&self) -> String {
+    pub fn object(&self) -> String {
         let place = if self.namespace.is_empty() { String::new() } else { format!(" in namespace {}", self.namespace) };
         [self.resource.as_str(), &self.group].join(".").trim_end_matches('.').to_owned() + &place
     }
@@ -110,7 +110,7 @@ async fn holds(
     cluster.allows(user, attributes).await
 }
 
-fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Right> {
+pub fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Right> {
     let mut survey = Survey { catalog, home: policy.namespace.clone().unwrap_or_default(), rights: BTreeSet::new() };
     survey.guard(&rule.guard);
     let mut trigger_verbs: &[_] = &[];

@@ -24,7 +24,7 @@ fn what_a_template_reads_is_followed() {
             .replace("name: v1", "name: v1alpha1"),
     )
     .ok();
-    site.kubectl("wait --for=condition=Established crd/clusterclaims.cluster.open-cluster-management.io").ok();
+    site.awaits_crds();
     site.apply("{apiVersion: cluster.open-cluster-management.io/v1alpha1, kind: ClusterClaim, metadata: {name: id}, spec: {value: blue}}").ok();
     site.awaits("configmap claimed", "/data/id", json!("blue"));
 

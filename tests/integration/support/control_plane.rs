@@ -61,6 +61,13 @@ impl ControlPlane {
         self.kubectl("wait --for=condition=Ready --timeout=90s clusterpolicies,policies --all --all-namespaces").ok();
     }
 
+    /// kubectl's wait fails on a CRD that has no conditions yet.
+    pub fn awaits_crds(&self) {
+        eventually("the CRDs", || {
+            (self.kubectl("wait --for=condition=Established crds --all").code == 0).then_some(())
+        });
+    }
+
     /// The names of some objects.
     pub fn names(&self, what: &str) -> Vec<String> {
         let listed = self.kubectl(&format!("get {what} --no-headers -o custom-columns=:.metadata.name")).ok();

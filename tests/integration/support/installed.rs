@@ -19,6 +19,11 @@ impl Installed {
         installed
     }
 
+    /// A control plane in which lintel is yet to be installed.
+    pub fn bare() -> Self {
+        Self(ControlPlane::start())
+    }
+
     pub fn script(&self, verb: &str, arguments: &str) -> Ran {
         let mut script = Command::new(project("scripts/local-cluster"));
         script.env("LINTEL", LINTEL).current_dir(project(".")).arg(verb).arg(self.folder().root());
@@ -67,7 +72,7 @@ impl Installed {
     /// Installs the kind Widget, and gives lintel every right to it.
     pub fn add_widgets(&self) {
         self.apply(super::WIDGETS).ok();
-        self.kubectl("wait --for=condition=Established crd/widgets.example.com").ok();
+        self.awaits_crds();
         self.grant("widgets.example.com");
     }
 
@@ -84,7 +89,7 @@ impl Installed {
     pub fn port(&self, name: &str) -> String {
         let path =
             format!(r#"{{.items[0].spec.template.spec.containers[0].ports[?(@.name=="{name}")].containerPort}}"#);
-        self.kubectl(&format!("get deployments -n lintel -o jsonpath={path}")).ok()
+        self.kubectl(&format!("get deployments -A -l app.kubernetes.io/name=lintel -o jsonpath={path}")).ok()
     }
 
     pub fn metrics_of(&self, replica: u8) -> String {

@@ -1,0 +1,42 @@
+//! Whether everything that Kyverno has stored compiles.
+
+use super::{Survey, Topic};
+use crate::cluster::settings::Settings;
+use crate::object::{Fields, ObjectId};
+use crate::policy::kyverno::{check_global_entry, cleanup};
+use crate::policy::{self, Document, Policy, PolicySet};
+
+impl Survey {
+    /// Gives the policies and exceptions that would be in force, and the cleanup policies.
+    pub(super) async fn policies(&mut self, settings: &Settings) -> anyhow::Result<(PolicySet, Vec<Policy>)> {
+        let (catalog, mut seen) = (self.cluster.catalog(), Vec::new());
+        let (mut policies, mut exceptions, mut cleanups) = (Vec::new(), Vec::new(), Vec::new());
+        let groups = ["kyverno.io", "policies.kyverno.io"];
+        for kind in catalog.0.iter().filter(|it| groups.contains(&it.group.as_str()) && it.kind != "UpdateRequest") {
+            if seen.contains(&(&kind.group, &kind.kind)) {
+                continue;
+            }
+            seen.push((&kind.group, &kind.kind));
+            for document in self.all(&kind.gvk().api_version(), &kind.kind, "").await? {
+                let compiled = match document.kind() {
+                    "GlobalContextEntry" => check_global_entry(&document),
+                    "CleanupPolicy" | "ClusterCleanupPolicy" => {
+                        cleanup::compile(&document).map(|it| cleanups.push(it.policy))
+                    }
+                    _ => policy::compile(&document).map(|compiled| match compiled {
+                        Some(Document::Policy(policy)) => policies.push(policy.into()),
+                        Some(Document::Exception(exception))
+                            if settings.objection_to_exception(document.namespace()).is_none() =>
+                        {
+                            exceptions.push(exception.into());
+                        }
+                        _ => {}
+                    }),
+                };
+                compiled.unwrap_or_else(|fault| self.note(Topic::Policy, true, ObjectId::of(&document), fault));
+                self.note_accounts(ObjectId::of(&document), &document.at(&["spec"]).to_string());
+            }
+        }
+        Ok((PolicySet::new(policies, exceptions), cleanups))
+    }
+}
