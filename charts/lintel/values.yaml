@@ -6,6 +6,11 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
+# They outlive an uninstall. One that something else has installed, such as Kyverno, is left as it is. Where the chart is
+# rendered without a cluster, as Argo CD does, it cannot tell that: set this to false to keep such CRDs.
+crds:
+  install: true
+
 # Every replica admits. One of them, the holder of a Lease, reconciles.
 replicas: 2
 

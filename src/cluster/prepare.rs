@@ -10,7 +10,8 @@ use crate::object::{ObjectId, yaml};
 impl Cluster {
     /// Makes the namespace and the UpdateRequest CRD. Ones that exist, Kyverno's included, are left as they are.
     pub async fn prepare(&self, namespace: &str) -> Result<(), Error> {
-        let crd = yaml::parse(include_str!("../../charts/lintel/crds/updaterequests.yaml")).map_err(Error::other)?;
+        let crd =
+            yaml::parse(include_str!("../../charts/lintel/files/crds/updaterequests.yaml")).map_err(Error::other)?;
         for object in [json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}), crd] {
             if self.get(&ObjectId::of(&object)).await?.is_none() {
                 self.create(&object)

@@ -63,6 +63,7 @@ fn install_upgrade_and_uninstall_leave_nothing_that_blocks() {
     cluster.kubectl(TeamRule::ADMITTED).ok();
     assert_eq!(cluster.names("clusterpolicies"), ["nothing", "teams"]);
     assert_eq!(cluster.names(WEBHOOKS), [""; 0]);
+    cluster.helm("install lintel charts/lintel").ok();
 }
 
 #[test]

@@ -10,7 +10,7 @@ const MAKING: &str = "generate: {apiVersion: v1, kind: ConfigMap, namespace: def
 #[test]
 fn throttling_and_expired_watches_lose_no_change() {
     let cluster = ControlPlane::start();
-    cluster.kubectl("create -f charts/lintel/crds").ok();
+    cluster.kubectl("create -f charts/lintel/files/crds").ok();
     cluster.awaits_crds();
     let relay = Relay::to(&cluster);
     let folder = Folder::with(&[("relayed", &relay.kubeconfig())]);

@@ -118,7 +118,7 @@ fn the_report_is_bounded_and_names_stay_text() {
 #[test]
 fn a_cluster_gives_its_policies_objects_and_lookups() {
     let cluster = ControlPlane::start();
-    cluster.kubectl("create -f charts/lintel/crds").ok();
+    cluster.kubectl("create -f charts/lintel/files/crds").ok();
     cluster.awaits_crds();
     let rule = |action| {
         let fields = "context: [{name: banned, configMap: {namespace: default, name: banned}}], validate: {failureAction: ACTION, \

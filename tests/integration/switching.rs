@@ -15,7 +15,7 @@ const STATE: &str = "clusterpolicies,policyreports,updaterequests,configmaps -A"
 fn install_kyverno(cluster: &Installed) {
     let folder = cluster.folder();
     let outside = std::env::var("OUTSIDE_CASES").unwrap_or(project("../shared")) + "/corpus/kyverno-crds";
-    let crds = if std::fs::exists(&outside).unwrap() { outside } else { project("charts/lintel/crds") };
+    let crds = if std::fs::exists(&outside).unwrap() { outside } else { project("charts/lintel/files/crds") };
     eprintln!("starting from the CRDs in {crds}");
     let names = ["clusterpolicies", "policies", "updaterequests", "policyreports", "clusterpolicyreports"];
     for file in std::fs::read_dir(crds).unwrap().map(|entry| entry.unwrap().path()) {
@@ -147,6 +147,14 @@ fn the_pages_commands_cross_and_come_back_with_nothing_lost() {
         listed(&cluster, STATE, "resourceVersion"),
         listed(&cluster, "clusterpolicies,policyreports,configmaps -A", "uid"),
     );
+    let kyvernos_crds = || {
+        listed(
+            &cluster,
+            "crd clusterpolicies.kyverno.io updaterequests.kyverno.io policyreports.wgpolicyk8s.io",
+            "generation",
+        )
+    };
+    let schemas = kyvernos_crds();
     shell(&cluster, shadow).ok();
     cluster.script("run", "lintel").ok();
     eventually("the shadow to see requests", || {
@@ -162,6 +170,8 @@ fn the_pages_commands_cross_and_come_back_with_nothing_lost() {
     assert!(!cluster.kubectl("get events -A").ok().contains("Policy"));
     cluster.crash("lintel");
 
+    let hasty = &cross[cross.find("helm upgrade").unwrap()..];
+    assert_has(&shell(&cluster, hasty).refused(), &["this upgrade would delete the CRD"]);
     shell(&cluster, cross).ok();
     cluster.folder().write("lintel.log", "");
     cluster.script("run", "kyverno").ok();
@@ -180,6 +190,7 @@ fn the_pages_commands_cross_and_come_back_with_nothing_lost() {
     cluster.awaits("policyreports", "/items/0/results/0/message", json!("validation rule 'r' passed."));
     eventually("the requests to go", || cluster.names("updaterequests -n kyverno").is_empty().then_some(()));
     // The API server checked each write against the schemas that Kyverno left.
+    assert_eq!(kyvernos_crds(), schemas);
     assert!(!cluster.log().contains("is invalid") && !cluster.log().contains("\"ERROR\""), "{}", cluster.log());
 
     shell(&cluster, &back.replacen('\n', "\nkill $(cat lintel.pid)\n", 1)).ok();

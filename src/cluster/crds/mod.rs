@@ -23,7 +23,7 @@ fn crd(
     spec: &Value,
     columns: &[(&str, &str, &str)],
 ) -> Value {
-    let column = |(name, kind, path): &(&str, &str, &str)| json!({"name": name, "type": kind, "jsonPath": path, "priority": u8::from(*name == name.to_uppercase())});
+    let column = |(name, kind, path): &(&str, &str, &str)| json!({"name": name, "type": kind, "jsonPath": path, "priority": (*name == name.to_uppercase()).then_some(1)});
     let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let version = |(position, name)| {
         let mut version = json!({
@@ -176,16 +176,31 @@ fn reports() -> [Value; 4] {
         let mut crd = crd(names, &[version], &Value::Null, &columns);
         let version = &mut crd["spec"]["versions"][0];
         version["schema"]["openAPIV3Schema"] = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-        version["subresources"] = json!({});
+        version["subresources"] = Value::Null;
         crd
     })
 }
 
+/// The API server drops these, and a GitOps tool would show that as drift.
+fn drop_empty(node: &mut Value) {
+    match node {
+        Value::Array(items) => items.iter_mut().for_each(drop_empty),
+        Value::Object(map) => {
+            map.retain(|key, value| {
+                !(value.is_null() || *value == json!([]) || key == "properties" && *value == json!({}))
+            });
+            map.values_mut().for_each(drop_empty);
+        }
+        _ => {}
+    }
+}
+
 #[test]
 fn the_charts_crds_are_those_of_the_types() {
-    for crd in kyvernos().into_iter().chain(others()).chain(reports()) {
+    for mut crd in kyvernos().into_iter().chain(others()).chain(reports()) {
+        drop_empty(&mut crd);
         let file = format!(
-            "{}/charts/lintel/crds/{}.yaml",
+            "{}/charts/lintel/files/crds/{}.yaml",
             env!("CARGO_MANIFEST_DIR"),
             crd.text(&["spec", "names", "plural"])
         );
