@@ -6,15 +6,17 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Error, Item, Written};
-use crate::object::kinds::{self, KindSelector};
+use crate::object::kinds::{self, Gvk, KindSelector};
 use crate::object::yaml::Repeats;
 use crate::object::{FieldError, FieldPath, Fields, closest};
-use crate::policy::{self, Document, Exception, Policy, PolicySet};
+use crate::policy::cel::native::{self, Binding};
+use crate::policy::{self, Dialect, Document, Exception, Policy, PolicySet};
 
 #[derive(Default)]
 pub struct Policies {
     pub policies: Vec<Arc<Policy>>,
     pub exceptions: Vec<Arc<Exception>>,
+    pub bindings: Vec<Binding>,
     pub warnings: Vec<Error>,
     pub written: Written,
 }
@@ -22,7 +24,16 @@ pub struct Policies {
 pub fn read_policies(paths: &[impl AsRef<Path>]) -> Result<Policies, Error> {
     let bundle = super::read(paths, Repeats::Refused)?;
     let mut policies = Policies { warnings: bundle.warnings, ..Policies::default() };
-    policies.add(&bundle.items).map(|()| policies)
+    policies.add(&bundle.items)?;
+    for Item { value, origin } in bundle.items.iter().filter(|it| it.value.kind().ends_with("AdmissionPolicyBinding")) {
+        let (kind, name) = (value.kind().trim_end_matches("Binding"), value.text(&["spec", "policyName"]));
+        if !policies.policies.iter().any(|policy| policy.kind == kind && policy.name == name) {
+            let doubt =
+                FieldError::new(&FieldPath::of(&["spec", "policyName"]), format!("no file holds the {kind} {name}"));
+            policies.warnings.push(origin.explain(&doubt));
+        }
+    }
+    Ok(policies)
 }
 
 impl Policies {
@@ -38,6 +49,7 @@ impl Policies {
             let value = &*value;
             match policy::compile(value) {
                 Ok(None) => continue,
+                Ok(Some(Document::Binding(binding))) => self.bindings.push(binding),
                 Ok(Some(Document::Exception(exception))) => {
                     self.written.keep_exception(&exception, value, Some(origin));
                     self.exceptions.push(exception.into());
@@ -52,8 +64,8 @@ impl Policies {
                 }
                 Err(error) => errors.push(origin.explain(&error)),
             }
-            if let Some(first) = seen.insert([value.kind(), value.namespace(), value.name()].map(str::to_owned), origin)
-            {
+            let id = [Gvk::of(value).group, value.kind(), value.namespace(), value.name()];
+            if let Some(first) = seen.insert(id.map(str::to_owned), origin) {
                 let message = format!("{} {} is also defined at {first}", value.kind(), value.name());
                 let help = match first.overlay().zip(origin.overlay()) {
                     Some((one, other)) => format!("both {one} and {other} render it, so name only one of them"),
@@ -67,15 +79,18 @@ impl Policies {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.policies.is_empty() && self.exceptions.is_empty()
+        self.policies.is_empty() && self.exceptions.is_empty() && self.bindings.is_empty()
     }
 
-    /// Adds the policies and exceptions of `other` whose names this lacks.
+    /// Adds the policies, exceptions and bindings of `other` whose names this lacks.
     pub fn fall_back_on(&mut self, other: &Self) {
         let keys: HashSet<_> = self.policies.iter().map(|policy| policy.key.clone()).collect();
         self.policies.extend(other.policies.iter().filter(|policy| !keys.contains(&policy.key)).cloned());
         let keys: HashSet<_> = self.exceptions.iter().map(|exception| exception.key.clone()).collect();
         self.exceptions.extend(other.exceptions.iter().filter(|exception| !keys.contains(&exception.key)).cloned());
+        let keys: HashSet<_> = self.bindings.iter().map(|it| (it.policy.clone(), it.name.clone())).collect();
+        self.bindings
+            .extend(other.bindings.iter().filter(|it| !keys.contains(&(it.policy.clone(), it.name.clone()))).cloned());
         self.written.fall_back_on(&other.written);
     }
 
@@ -83,7 +98,15 @@ impl Policies {
         self.into_parts().0
     }
 
-    pub fn into_parts(self) -> (PolicySet, Written) {
+    /// Native policies meet their bindings here, as the two may come from different places.
+    pub fn into_parts(mut self) -> (PolicySet, Written) {
+        let is_bound = |policy: &Policy| self.bindings.iter().any(|binding| binding.policy == policy.key);
+        for policy in self.policies.iter_mut().filter(|it| it.dialect == Dialect::Native && is_bound(it)) {
+            // Each has compiled alone, and nothing in a binding can make its policy fail to.
+            if let Ok(bound) = native::compile(self.written.policy(policy).value, &self.bindings) {
+                *policy = bound.into();
+            }
+        }
         (PolicySet::new(self.policies, self.exceptions), self.written)
     }
 }

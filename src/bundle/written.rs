@@ -50,9 +50,12 @@ impl Written {
         Part::whole(self.exceptions.get(key))
     }
 
-    /// The rule, or the one that it is a copy of, or a ConfigurationPolicy's template.
+    /// The rule, or the one that it is a copy of, or a ConfigurationPolicy's template, or a whole `spec` in CEL.
     pub fn rule(&self, policy: &Policy, rule: &Rule) -> Part<'_> {
         let spec = self.policy(policy).key("spec");
+        if policy.dialect.is_cel() {
+            return spec;
+        }
         if let Some(index) = rule.name.strip_prefix("object-template-").filter(|_| spec.value.get("rules").is_none()) {
             let template = spec.key("object-templates").items().nth(index.parse().unwrap_or_default());
             return template.unwrap_or_else(|| spec.key("object-templates-raw"));

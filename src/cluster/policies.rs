@@ -95,7 +95,7 @@ fn compile_policy(object: Arc<Value>) -> Stored {
         Ok(policy) => Stored { object, policy: policy.into(), fault: None },
         Err(fault) => {
             tracing::error!(policy = %ObjectId::of(&object), error = %fault, "a stored policy does not compile");
-            Stored { policy: policy::kyverno::broken(&object, &fault).into(), object, fault: Some(fault) }
+            Stored { policy: policy::broken(&object, &fault).into(), object, fault: Some(fault) }
         }
     }
 }

@@ -81,20 +81,22 @@ fn queried(
         .ok_or_else(|| Error::invalid(format!("jmespath value must be a string {name} {}: <nil>", then.written)))
 }
 
-fn looked_up(entry: &ContextEntry, scope: &Scope) -> Result<Arc<Value>, Error> {
-    let look_up = |lookup| {
+/// Also tells a recorder if the answer may hold a Secret.
+pub fn look_up<'a>(lookup: Lookup, scope: &Scope<'a>) -> Result<&'a Arc<Value>, Error> {
+    let may_be_secret = || match &lookup {
+        Lookup::Api { path, .. } => percent_decode_str(path).decode_utf8_lossy().contains("/secrets"),
+        Lookup::Object(ObjectId { kind, .. }) | Lookup::List { kind, .. } => kind == "Secret",
         // What a GlobalContextEntry lists cannot be told from here.
-        let may_be_secret = |lookup: &Lookup| match lookup {
-            Lookup::Api { path, .. } => {
-                percent_encoding::percent_decode_str(path).decode_utf8_lossy().contains("/secrets")
-            }
-            _ => matches!(lookup, Lookup::Global(_)),
-        };
-        if let Some(recorder) = scope.recorder().filter(|_| may_be_secret(&lookup)) {
-            recorder.note_secret();
-        }
-        scope.run.runtime.look_up(lookup)
+        _ => matches!(lookup, Lookup::Global(_)),
     };
+    if let Some(recorder) = scope.recorder().filter(|_| may_be_secret()) {
+        recorder.note_secret();
+    }
+    scope.run.runtime.look_up(lookup)
+}
+
+fn looked_up(entry: &ContextEntry, scope: &Scope) -> Result<Arc<Value>, Error> {
+    let look_up = |lookup| look_up(lookup, scope);
     let body =
         |body: &Option<Template>| body.as_ref().map(|body| Ok::<_, Error>(body.render(scope)?.to_string())).transpose();
     let reply = match &entry.source {

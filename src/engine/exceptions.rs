@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::context::unless_faulty;
 use super::matching::{self, Role};
 use super::scope::Scope;
-use super::{Site, Skipped, Topic, Verdict, conditions};
+use super::{Passed, Site, Skipped, Topic, Verdict, conditions};
 use crate::expr::Error;
+use crate::policy::cel::Allowance;
 use crate::policy::{Body, Check, Exception, Rule};
 
 /// As in Kyverno, an error in one voids them all, so a broken exception lifts nothing.
@@ -42,17 +43,31 @@ fn applies(exception: &Exception, scope: &Scope) -> Result<bool, Error> {
     if let Some(own) = exception.confined_to.as_ref().filter(|own| *own != scope.request.namespace()) {
         return refuse(Topic::Match, Some(false), format_args!("it counts only in its own namespace, {own}"));
     }
+    if let Some(allowance) = &exception.allowance {
+        return super::cel::allows(allowance, scope);
+    }
     Ok(matching::holds(&exception.matches, Role::Exception, &scope.request, scope.facts())?
         && conditions::hold(&exception.conditions, scope)?)
 }
 
-/// For a `podSecurity` rule, an exception with exclusions lifts only those.
+/// For a `podSecurity` rule, an exception with exclusions lifts only those. One with images or values leaves
+/// it to a policy that can read them, whatever other exceptions say.
 pub fn lift_whole_rule(exceptions: &[&Exception], rule: &Rule) -> bool {
+    let mut allowances = exceptions.iter().filter_map(|exception| exception.allowance.as_ref());
+    let reads_lists = matches!(rule.body, Body::Validate(_) | Body::Generate(_));
+    if reads_lists && allowances.any(Allowance::has_lists) {
+        return false;
+    }
     let is_pod_security =
         matches!(&rule.body, Body::Validate(validation) if matches!(validation.check, Check::PodSecurity(_)));
     exceptions.iter().any(|exception| !is_pod_security || exception.pod_security.is_empty())
 }
 
 pub fn skip(exceptions: &[&Exception]) -> Verdict {
-    Verdict::Skip(Skipped::Exceptions(exceptions.iter().map(|exception| exception.key.clone()).collect()))
+    let keys = exceptions.iter().map(|exception| exception.key.clone()).collect();
+    let foremost = exceptions.iter().filter_map(|it| it.allowance.as_ref()).rev().max_by_key(|it| it.priority);
+    match foremost.is_some_and(|allowance| allowance.reports_pass) {
+        true => Verdict::Pass(Passed::Excepted(keys)),
+        false => Verdict::Skip(Skipped::Exceptions(keys)),
+    }
 }

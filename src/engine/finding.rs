@@ -15,7 +15,7 @@ pub struct Finding<'p> {
     /// Whether a failure denies the request, and under `failurePolicy: Fail` an error too.
     pub enforces: bool,
     pub writes: Vec<Write>,
-    /// The rule's `reportProperties`.
+    /// The rule's `reportProperties`, or its audit annotations.
     pub properties: Vec<(String, String)>,
     pub took: Duration,
 }
@@ -45,6 +45,13 @@ pub enum Passed {
     Alternative(usize),
     EveryElement,
     PodSecurity,
+    Expressions,
+    /// With the words of a kind that is written in CEL.
+    Said(&'static str),
+    /// Exceptions lifted the rule, and ask for a pass.
+    Excepted(Vec<String>),
+    /// A DeletingPolicy wants the object gone.
+    Deleted,
     /// With the message.
     Mutated(String),
     /// A ConfigurationPolicy made these differences good.
@@ -65,6 +72,8 @@ pub struct Failure {
 pub enum Skipped {
     /// With the messages of the conditions.
     Preconditions(String),
+    /// Conditions in CEL, with the words of the dialect.
+    Conditions(&'static str),
     Anchor,
     Exceptions(Vec<String>),
     ExistingViolation,
@@ -134,6 +143,10 @@ impl Finding<'_> {
         counts && self.enforces && self.policy.admission
     }
 
+    pub fn deletes(&self) -> bool {
+        self.verdict == Verdict::Pass(Passed::Deleted)
+    }
+
     /// Whether it is a failure or an error.
     pub fn is_fault(&self) -> bool {
         matches!(self.verdict, Verdict::Fail(_) | Verdict::Error(_))
@@ -147,7 +160,15 @@ impl Finding<'_> {
                 format!("validation rule '{rule}' anyPattern[{index}] passed.")
             }
             Verdict::Pass(Passed::EveryElement) => "rule passed".into(),
-            Verdict::Pass(Passed::PodSecurity) => format!("Validation rule '{rule}' passed."),
+            Verdict::Pass(Passed::PodSecurity | Passed::Expressions) => format!("Validation rule '{rule}' passed."),
+            Verdict::Pass(Passed::Said(words)) | Verdict::Skip(Skipped::Conditions(words)) => (*words).into(),
+            Verdict::Pass(Passed::Deleted) => "the object is to be deleted".into(),
+            Verdict::Pass(Passed::Excepted(keys)) => {
+                format!("rule is passed due to policy exception: {}", keys.join(", "))
+            }
+            Verdict::Skip(Skipped::Exceptions(keys)) if self.policy.dialect.is_cel() => {
+                format!("rule is skipped due to policy exception: {}", keys.join(", "))
+            }
             Verdict::Pass(Passed::Repaired(_)) => "patched into compliance".into(),
             Verdict::Pass(Passed::Triggered | Passed::Planned) => String::new(),
             Verdict::Pass(Passed::Mutated(message)) | Verdict::Error(message) => message.clone(),

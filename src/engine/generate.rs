@@ -8,22 +8,23 @@ use crate::expr::Error;
 use crate::expr::variables::within_depth;
 use crate::object::kinds::Gvk;
 use crate::object::{Fields, ObjectId, json};
-use crate::policy::{Content, Generation, Output, Outputs};
+use crate::policy::{Content, Exception, Generation, Output, Outputs};
 
-pub fn run(generation: &Generation, scope: &Scope, writes: &mut Vec<Write>) -> Judged {
+pub fn run(generation: &Generation, exceptions: &[&Exception], scope: &Scope, writes: &mut Vec<Write>) -> Judged {
     let mut setbacks = Setbacks::default();
-    let mut keep = |objects: Vec<Value>| {
+    let keep = |writes: &mut Vec<Write>, objects: Vec<Value>| {
         writes.extend(objects.into_iter().map(|object| Write { change: Change::Generate, object }))
     };
     match &generation.outputs {
-        Outputs::One(output) => keep(objects(output, scope)?),
+        Outputs::Cel(program) => return super::cel::generate::run(program, exceptions, scope, Some(writes)),
+        Outputs::One(output) => keep(writes, objects(output, scope)?),
         Outputs::ForEach(loops) => {
             for each in loops {
                 let elements = conditions::elements(each, scope).map_err(|error| conditions::list_failed(each, error));
                 for (index, element) in setbacks.note(elements)?.unwrap_or_default() {
                     let made =
                         conditions::with_element(each, (index, &element), scope, |inner| objects(&each.body, inner));
-                    keep(setbacks.note(made)?.flatten().unwrap_or_default());
+                    keep(writes, setbacks.note(made)?.flatten().unwrap_or_default());
                 }
             }
         }
@@ -83,7 +84,7 @@ fn objects(output: &Output, scope: &Scope) -> Result<Vec<Value>, Error> {
     }
 }
 
-fn clone_of(source: &Value, id: &ObjectId, scope: &Scope) -> Value {
+pub fn clone_of(source: &Value, id: &ObjectId, scope: &Scope) -> Value {
     const SET_BY_THE_SERVER: [&str; 8] = [
         "uid",
         "resourceVersion",
@@ -104,7 +105,7 @@ fn clone_of(source: &Value, id: &ObjectId, scope: &Scope) -> Value {
     addressed(clone, id, scope)
 }
 
-fn addressed(mut object: Value, id: &ObjectId, scope: &Scope) -> Value {
+pub fn addressed(mut object: Value, id: &ObjectId, scope: &Scope) -> Value {
     let (policy, trigger) = (scope.run.policy, scope.request.subject());
     object.map_mut(&[]).extend(
         [("apiVersion", &id.api_version), ("kind", &id.kind)].map(|(key, value)| (key.into(), value.as_str().into())),
@@ -135,6 +136,6 @@ fn label_origin(object: &mut Value, role: &str, Gvk { group, version, kind }: Gv
     }
 }
 
-fn label(object: &mut Value, name: &str, value: &str) {
+pub fn label(object: &mut Value, name: &str, value: &str) {
     object.map_mut(&["metadata", "labels"]).insert(format!("generate.kyverno.io/{name}"), value.into());
 }

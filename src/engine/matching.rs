@@ -23,13 +23,18 @@ pub fn selects(policy: &Policy, rule: &Rule, request: &Request, facts: &Facts) -
     let is_exempt =
         request.is_own && rule.skips_own_writes && !matches!(rule.body, Body::Validate(_) | Body::Mutate(_));
     if let Some((recorder, own)) = request.recorder.zip(policy.namespace.as_ref()).filter(|_| is_abroad) {
-        let text = format!("a Policy sees only the objects in its own namespace, {own}");
+        let text = format!("a {} sees only the objects in its own namespace, {own}", policy.kind);
         recorder.note(Topic::Match, Some(false), Site::Rule, text);
     }
-    Ok(!is_abroad
-        && !is_exempt
-        && holds(&rule.matches, Role::Match, request, facts)?
-        && !holds(&rule.excludes, Role::Exclude, request, facts)?)
+    Ok(match () {
+        // It has no kinds, so only a caller with a payload comes here.
+        () if policy.judges_payloads => true,
+        () if is_abroad || is_exempt => false,
+        () if !rule.constraints.is_empty() => super::cel::constraints::select(&rule.constraints, request, facts)?,
+        () => {
+            holds(&rule.matches, Role::Match, request, facts)? && !holds(&rule.excludes, Role::Exclude, request, facts)?
+        }
+    })
 }
 
 pub fn holds(filters: &Filters, role: Role, request: &Request, facts: &Facts) -> Result<bool, Error> {

@@ -3,6 +3,7 @@
 //! The webhook, the workers and the command line all come through here. Nothing here does I/O: what is
 //! not known yet comes back as a [`Need`].
 
+mod cel;
 mod conditions;
 pub mod configure;
 mod context;
@@ -13,6 +14,7 @@ mod images;
 mod matching;
 mod mutate;
 mod recorder;
+mod reported;
 mod request;
 mod scope;
 mod secrets;
@@ -33,7 +35,7 @@ use self::scope::{Run, Scope};
 use crate::expr::Error;
 use crate::facts::{Facts, Need};
 use crate::object::Fields;
-use crate::policy::{Body, Phase, Policy, PolicySet, Rule};
+use crate::policy::{Body, Generation, MutateExisting, Outputs, Patch, Phase, Policy, PolicySet, Rule};
 
 #[derive(Clone, Copy)]
 pub struct Engine<'p, 'f> {
@@ -139,7 +141,8 @@ impl<'p> Engine<'p, '_> {
             Ok(Some(verdict)) => verdict,
             Err(Error::Need(need)) => return Err(need),
             Err(error) if self.facts.offline && rule.has_lookups => {
-                Verdict::Error(format!("{error} (without a cluster, give what the rule looks up as values)"))
+                let place = if policy.dialect.is_cel() { "in a Context file" } else { "as values" };
+                Verdict::Error(format!("{error} (without a cluster, give what the rule looks up {place})"))
             }
             Err(error) => Verdict::Error(error.to_string()),
         };
@@ -169,17 +172,28 @@ impl<'p> Engine<'p, '_> {
         if let Some(unmet) = conditions::unmet(&rule.guard.preconditions, &scope)? {
             return Ok(Some(Verdict::Skip(unmet)));
         }
+        if let Body::MutateExisting(MutateExisting { patch: patch @ Patch::Cel(program), .. }) = &rule.body {
+            return match self.plans {
+                true => cel::existing::run((patch, program), &self.set.exceptions, &scope, &mut effects.writes),
+                false => Ok(Some(Verdict::Pass(Passed::Triggered))),
+            };
+        }
         let exceptions = exceptions::applying(&self.set.exceptions, &scope)?;
         if exceptions::lift_whole_rule(&exceptions, rule) {
             return Ok(Some(exceptions::skip(&exceptions)));
         }
         match &rule.body {
-            Body::Validate(validation) => validate::run(validation, &exceptions, effects.enforces, &scope),
+            Body::Validate(validation) => validate::run(validation, &exceptions, effects.enforces, &scope)
+                .inspect(|_| effects.properties.append(&mut run.annotations.borrow_mut())),
+            Body::Delete(program) => cel::delete::run(program, &scope),
+            Body::Generate(Generation { outputs: Outputs::Cel(program), .. }) if !self.plans => {
+                cel::generate::run(program, &exceptions, &scope, None)
+            }
             Body::Broken(cause) => Err(Error::invalid(cause)),
             Body::Mutate(patch) => mutate::run(patch, &scope, effects),
             Body::Configure(configuration) => configure::run(configuration, &scope, effects),
             Body::Generate(_) | Body::MutateExisting(_) if !self.plans => Ok(Some(Verdict::Pass(Passed::Triggered))),
-            Body::Generate(generation) => generate::run(generation, &scope, &mut effects.writes),
+            Body::Generate(generation) => generate::run(generation, &exceptions, &scope, &mut effects.writes),
             Body::MutateExisting(mutation) => targets::run(mutation, &scope, &mut effects.writes),
         }
     }

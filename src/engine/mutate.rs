@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::scope::Scope;
-use super::{Effects, Judged, Passed, Setbacks, Skipped, Verdict, conditions};
+use super::{Effects, Judged, Passed, Setbacks, Skipped, Verdict, cel, conditions};
 use crate::compare::json_patch::{Operation, Verb};
 use crate::compare::merge::{strategic_merge, unmet_anchors};
 use crate::expr::Error;
@@ -16,6 +16,9 @@ use crate::policy::{Loop, Patch};
 pub fn run(patch: &Patch, scope: &Scope, effects: &mut Effects) -> Judged {
     if scope.is_deletion() {
         return Ok(None);
+    }
+    if let Patch::Cel(program) = patch {
+        return cel::mutate::run(program, scope, effects);
     }
     let found = scope.request.object;
     effects.patched = patched(patch, found, true, scope)?;
@@ -75,6 +78,10 @@ fn apply(patch: &Patch, object: &mut Value, scope: &Scope) -> Result<(), Error> 
             Ok(())
         }
         Patch::ForEach(loops) => loops.iter().try_for_each(|each| apply_loop(each, object, scope)),
+        Patch::Cel(program) => {
+            *object = cel::mutate::patched(program, object, scope)?.unwrap_or_else(|| object.take());
+            Ok(())
+        }
     }
 }
 

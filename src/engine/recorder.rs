@@ -49,8 +49,9 @@ pub enum Topic {
     Variable,
     Precondition,
     Deny,
-    /// Of an exception.
+    /// Of an exception, or in CEL.
     Condition,
+    Validation,
     Expiry,
     Anchor,
     Loop,
@@ -77,6 +78,7 @@ impl Topic {
             Self::Precondition => "precondition",
             Self::Deny => "deny condition",
             Self::Condition => "condition",
+            Self::Validation => "validation",
             Self::Expiry => "expiry",
             Self::Anchor => "anchor",
             Self::Loop => "foreach",

@@ -1,12 +1,13 @@
 //! A request as rules see it: a view of an AdmissionRequest, in which the object can be swapped without a copy.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Recorder;
-use crate::object::kinds::Gvk;
+use crate::object::kinds::{Gvk, plural_of};
 use crate::object::{Fields, NULL};
 use crate::policy::Operation;
 
@@ -17,6 +18,8 @@ pub struct Request<'a> {
     /// For a subresource, the kind of its parent.
     pub kind: Gvk<'a>,
     pub subresource: &'a str,
+    /// The name of its resource, or empty where that must be told from the kind.
+    pub known_plural: &'a str,
     pub object: &'a Value,
     pub old_object: &'a Value,
     /// `userInfo`. Null where nobody is asking, as in a scan.
@@ -42,6 +45,7 @@ impl<'a> Request<'a> {
             operation: Operation::deserialize(json.at(&["operation"])).ok()?,
             kind,
             subresource: json.text(&["subResource"]),
+            known_plural: json.text(&["resource", "resource"]),
             object,
             old_object,
             user: json.at(&["userInfo"]),
@@ -49,6 +53,28 @@ impl<'a> Request<'a> {
             is_own: false,
             recorder: None,
         })
+    }
+
+    /// The request by which nobody would create `object`.
+    pub fn about(object: &'a Value) -> Self {
+        static WRITTEN: LazyLock<Value> = LazyLock::new(|| serde_json::json!({"operation": Operation::Create.name()}));
+        Self {
+            json: &WRITTEN,
+            operation: Operation::Create,
+            kind: Gvk::of(object),
+            subresource: "",
+            known_plural: "",
+            object,
+            old_object: &NULL,
+            user: &NULL,
+            roles: None,
+            is_own: false,
+            recorder: None,
+        }
+    }
+
+    pub fn plural(&self) -> Cow<'a, str> {
+        if self.known_plural.is_empty() { plural_of(self.kind.kind).into() } else { self.known_plural.into() }
     }
 
     pub fn with_object(self, object: &'a Value) -> Self {

@@ -1,6 +1,6 @@
 //! The variables of a rule: a chain of scopes that borrow from the request and load entries when first used.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
@@ -19,6 +19,8 @@ pub struct Run<'a> {
     pub rule: &'a Rule,
     pub runtime: Runtime<'a>,
     pub stand_ins: Value,
+    /// The audit annotations of a validation that has failed.
+    pub annotations: RefCell<Vec<(String, String)>>,
     /// What stands in for fields of `request`, laid over the real ones.
     request_stand_ins: OnceCell<Value>,
     images: OnceCell<Option<Value>>,
@@ -32,6 +34,7 @@ impl<'a> Run<'a> {
             runtime: Runtime::new(facts, [&policy.key, &rule.name]),
             stand_ins: facts.stand_ins.for_rule(&rule.name),
             request_stand_ins: OnceCell::new(),
+            annotations: RefCell::default(),
             images: OnceCell::new(),
         }
     }
@@ -103,7 +106,9 @@ impl<'a> Scope<'a> {
     pub fn confine(&self, namespace: &str, what: &str) -> Result<(), Error> {
         match &self.run.policy.namespace {
             Some(own) if own != namespace => {
-                Err(Error::invalid(format!("{what} is outside the Policy's namespace {own}; use a ClusterPolicy")))
+                let kind = &self.run.policy.kind;
+                let wider = kind.strip_prefix("Namespaced").unwrap_or("ClusterPolicy");
+                Err(Error::invalid(format!("{what} is outside the {kind}'s namespace {own}; use a {wider}")))
             }
             _ => Ok(()),
         }

@@ -29,7 +29,12 @@ pub fn run(mutation: &MutateExisting, scope: &Scope, writes: &mut Vec<Write>) ->
 fn update(patch: &Patch, target: &Target, id: &ObjectId, found: &Value, scope: &Scope) -> Result<Write, Error> {
     let inner = scope.child(Binding::Target(found), &target.guard.context);
     let is_wanted = conditions::unmet(&target.guard.preconditions, &inner)?.is_none();
-    let Some(object) = is_wanted.then(|| mutate::patched(patch, found, false, &inner)).transpose()?.flatten() else {
+    write(id, found, is_wanted.then(|| mutate::patched(patch, found, false, &inner)).transpose()?.flatten())
+}
+
+/// `patched` is `None` for a target that stays as it is.
+pub fn write(id: &ObjectId, found: &Value, patched: Option<Value>) -> Result<Write, Error> {
+    let Some(object) = patched else {
         return Ok(Write { change: Change::None, object: found.clone() });
     };
     if ObjectId::of(&object) != ObjectId::of(found) {
@@ -58,7 +63,7 @@ pub fn resolve(address: &Address, scope: &Scope) -> Result<ObjectId, Error> {
     Ok(id)
 }
 
-fn is_global(id: &ObjectId) -> bool {
+pub fn is_global(id: &ObjectId) -> bool {
     let kind = id.kind.split_once('/').map_or(id.kind.as_str(), |(kind, _)| kind);
     is_cluster_scoped(&KindSelector::exactly(Gvk::new(&id.api_version, kind)))
 }

@@ -85,6 +85,7 @@ impl Validator<'_> {
             Check::Deny(conditions) => self.deny(conditions, scope).map(Some),
             Check::ForEach(loops) => self.loops(loops, element, scope),
             Check::Assert(assertion) => assert(assertion, scope).map(Some),
+            Check::Cel(program) => super::cel::validate::run(program, self.exceptions, scope).map(Some),
             _ if is_deletion && element.is_none() => Ok(None),
             Check::Pattern(shape) => {
                 self.patterns(std::slice::from_ref(shape), false, element.unwrap_or(object), scope).map(Some)

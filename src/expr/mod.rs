@@ -1,6 +1,7 @@
 //! Expressions, compiled once and evaluated over borrowed JSON.
 
 pub mod assertion;
+pub mod cel;
 pub mod jmespath;
 pub mod regexp;
 mod runtime;

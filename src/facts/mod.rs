@@ -48,6 +48,8 @@ pub enum Lookup {
     DryRun { id: ObjectId, object: String },
     /// The Secret [`KEY_SECRET`] of this namespace, or null. It is in the cluster of the policies, not of their objects.
     EncryptionKey(String),
+    /// What a registry says of an image. Only a test's context can answer.
+    Image(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -70,6 +72,7 @@ impl Lookup {
             Self::Global(_) => "global",
             Self::Roles { .. } => "roles",
             Self::Host(_) => "host",
+            Self::Image(_) => "image",
             Self::Kind { .. } => "kind",
             Self::DryRun { .. } => "dry-run",
             Self::EncryptionKey(_) => "object",

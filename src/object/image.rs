@@ -46,6 +46,19 @@ impl<'a> Image<'a> {
         if digest.is_empty() { format!("{repository}:{tag}") } else { format!("{repository}@{digest}") }
     }
 
+    /// The registry, repository, tag and digest that a client would ask for. A digest wins over a tag.
+    pub fn as_pulled(&self) -> [String; 4] {
+        let Self { registry, path, tag, digest } = *self;
+        let registry = registry.strip_prefix("index.").filter(|it| *it == DEFAULT_REGISTRY).unwrap_or(registry);
+        let (host, folder) = match registry {
+            DEFAULT_REGISTRY if path.contains('/') => ("index.", ""),
+            DEFAULT_REGISTRY => ("index.", "library/"),
+            _ => ("", ""),
+        };
+        let tag = if digest.is_empty() { tag } else { "" };
+        [format!("{host}{registry}"), format!("{folder}{path}"), tag.into(), digest.into()]
+    }
+
     /// The fields of one entry of the `images` variable.
     pub fn describe(&self, pointer: &str) -> Value {
         let Self { registry, path, tag, digest } = self;

@@ -138,14 +138,23 @@ pub struct BuiltIn {
 
 impl BuiltIn {
     pub fn plural(&self) -> String {
-        let singular = self.kind.to_lowercase();
-        match singular.strip_suffix('y') {
-            Some(stem) => format!("{stem}ies"),
-            None if singular == "endpoints" => singular,
-            None if singular.ends_with('s') => singular + "es",
-            None => singular + "s",
-        }
+        plural_of(self.kind)
     }
+}
+
+/// Right for every built-in kind, and the usual choice for a custom one.
+pub fn plural_of(kind: &str) -> String {
+    let singular = kind.to_lowercase();
+    match singular.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u'])) {
+        Some(stem) => format!("{stem}ies"),
+        None if singular == "endpoints" => singular,
+        None if ["s", "x", "ch", "sh"].iter().any(|end| singular.ends_with(end)) => singular + "es",
+        None => singular + "s",
+    }
+}
+
+pub fn by_plural(group: &str, plural: &str) -> Option<BuiltIn> {
+    built_in().find(|known| known.group == group && known.plural() == plural)
 }
 
 pub fn built_in() -> impl Iterator<Item = BuiltIn> {

@@ -88,7 +88,7 @@ impl Quantity {
         Some(Self { digits: self.whole()?.checked_rem(other.whole()?)?, exponent: 0, ..self })
     }
 
-    fn whole(self) -> Option<i128> {
+    pub fn whole(self) -> Option<i128> {
         self.reduced().digits_at(0)
     }
 

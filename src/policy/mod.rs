@@ -2,6 +2,7 @@
 //!
 //! Whatever can be refused is refused here, with its place in the document.
 
+pub mod cel;
 pub mod configuration;
 pub mod kyverno;
 mod rule;
@@ -22,10 +23,15 @@ use crate::object::{FieldError, FieldPath, Fields, closest};
 
 #[derive(Debug)]
 pub struct Policy {
+    /// Of its document.
+    #[allow(dead_code, reason = "only a stored policy is referred to by its version")]
+    pub api_version: String,
+    pub kind: String,
+    pub dialect: Dialect,
     pub name: String,
     /// The namespace that it is confined to.
     pub namespace: Option<String>,
-    /// `name`, or `namespace/name`.
+    /// `name`, or `namespace/name`. In the kinds that are written in CEL, the kind and a colon come before the name.
     pub key: String,
     /// Empty for a policy from a file.
     pub uid: String,
@@ -36,6 +42,8 @@ pub struct Policy {
     pub rules: Vec<Rule>,
     pub admission: bool,
     pub background: bool,
+    /// It is for JSON of any shape, and for no Kubernetes object.
+    pub judges_payloads: bool,
     /// Stop after the first rule that passes or fails.
     pub applies_one_rule: bool,
     pub emits_warnings: bool,
@@ -43,6 +51,31 @@ pub struct Policy {
     pub report: Report,
     /// The whole of a ConfigurationPolicy. Its `rules` are only its part in admission.
     pub configuration: Option<std::sync::Arc<configuration::ConfigurationPolicy>>,
+}
+
+impl Policy {
+    /// `name`, or `namespace/name`, as reports and tests know it.
+    pub fn title(&self) -> String {
+        self.key.replacen(&format!("{}:", self.kind), "", 1)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Dialect {
+    /// `kyverno.io`.
+    Kyverno,
+    Configuration,
+    /// `policies.kyverno.io`.
+    Cel,
+    /// Kubernetes' own admission policies.
+    Native,
+}
+
+impl Dialect {
+    /// Whether a policy is one whole to its author, with no named rules.
+    pub fn is_cel(self) -> bool {
+        matches!(self, Self::Cel | Self::Native)
+    }
 }
 
 /// How the API server is to call lintel for a policy.
@@ -70,29 +103,32 @@ pub struct Report {
     pub unscored: bool,
 }
 
+impl Report {
+    fn of(document: &Value) -> Self {
+        let annotation =
+            |name: &str| document.text(&["metadata", "annotations", &format!("policies.kyverno.io/{name}")]);
+        let severity =
+            Some(annotation("severity")).filter(|it| ["critical", "high", "medium", "low", "info"].contains(it));
+        Self {
+            category: annotation("category").into(),
+            severity: severity.unwrap_or_default().into(),
+            unscored: annotation("scored") == "false",
+        }
+    }
+}
+
 pub enum Document {
     Policy(Policy),
     Exception(Exception),
+    Binding(cel::native::Binding),
 }
 
 /// Kinds that hold policy, and that lintel cannot run.
-const UNSUPPORTED: [&str; 18] = [
+const UNSUPPORTED: [&str; 6] = [
     "CleanupPolicy",
     "ClusterCleanupPolicy",
-    "ValidatingPolicy",
-    "MutatingPolicy",
-    "GeneratingPolicy",
-    "DeletingPolicy",
     "ImageValidatingPolicy",
-    "NamespacedValidatingPolicy",
-    "NamespacedMutatingPolicy",
-    "NamespacedGeneratingPolicy",
-    "NamespacedDeletingPolicy",
     "NamespacedImageValidatingPolicy",
-    "ValidatingAdmissionPolicy",
-    "ValidatingAdmissionPolicyBinding",
-    "MutatingAdmissionPolicy",
-    "MutatingAdmissionPolicyBinding",
     "Policy",
     "PolicyException",
 ];
@@ -102,34 +138,73 @@ const SUPPORTED: [(&str, &[&str]); 4] = [
     ("PolicyException", &["kyverno.io/v2", "kyverno.io/v2beta1", "kyverno.io/v2alpha1"]),
     ("ConfigurationPolicy", &["policy.open-cluster-management.io/v1"]),
 ];
+const CEL_VERSIONS: &[&str] =
+    &["policies.kyverno.io/v1", "policies.kyverno.io/v1beta1", "policies.kyverno.io/v1alpha1"];
+const NATIVE_VERSIONS: &[&str] = &[
+    "admissionregistration.k8s.io/v1",
+    "admissionregistration.k8s.io/v1beta1",
+    "admissionregistration.k8s.io/v1alpha1",
+];
+/// The kinds of `policies.kyverno.io`.
+pub const CEL_KINDS: [&str; 9] = [
+    "ValidatingPolicy",
+    "MutatingPolicy",
+    "GeneratingPolicy",
+    "DeletingPolicy",
+    "NamespacedValidatingPolicy",
+    "NamespacedMutatingPolicy",
+    "NamespacedGeneratingPolicy",
+    "NamespacedDeletingPolicy",
+    "PolicyException",
+];
+pub const NATIVE_KINDS: [&str; 4] = [
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding",
+    "MutatingAdmissionPolicy",
+    "MutatingAdmissionPolicyBinding",
+];
 
 /// `None` for a document that is not meant as a policy. A near miss is an error, not something to pass over.
 pub fn compile(document: &Value) -> Result<Option<Document>, FieldError> {
     let (api_version, kind) = (document.api_version(), document.kind());
-    let versions = SUPPORTED.iter().find(|(known, _)| *known == kind).map_or(&[][..], |(_, versions)| versions);
+    let (group, at) = (Gvk::of(document).group, FieldPath::of(&["kind"]));
+    let versions = match SUPPORTED.iter().find(|(known, _)| *known == kind) {
+        older if CEL_KINDS.contains(&kind) && (older.is_none() || group == cel::GROUP) => CEL_VERSIONS,
+        None if NATIVE_KINDS.contains(&kind) => NATIVE_VERSIONS,
+        older => older.map_or(&[][..], |(_, versions)| versions),
+    };
     if versions.contains(&api_version) {
         return Ok(Some(match kind {
+            "PolicyException" if group == cel::GROUP => Document::Exception(cel::exception(document)?),
+            _ if group == cel::GROUP => Document::Policy(cel::compile(document)?),
+            _ if kind.ends_with("Binding") => Document::Binding(cel::native::Binding::compile(document)?),
+            _ if NATIVE_KINDS.contains(&kind) => Document::Policy(cel::native::compile(document, &[])?),
             "PolicyException" => Document::Exception(Exception::compile(document)?),
             "ConfigurationPolicy" => Document::Policy(configuration::compile(document)?),
             _ => Document::Policy(kyverno::compile(document)?),
         }));
     }
-    let (group, at) = (Gvk::of(document).group, FieldPath::of(&["kind"]));
-    let kinds = SUPPORTED.map(|(kind, _)| kind);
+    let kinds = [&SUPPORTED.map(|(kind, _)| kind)[..], &CEL_KINDS, &NATIVE_KINDS].concat();
     let is_policy_group =
         ["kyverno.io", "policies.kyverno.io", "admissionregistration.k8s.io", "policy.open-cluster-management.io"]
             .contains(&group);
-    if closest(api_version, versions.iter().copied()).is_some() && group != "policies.kyverno.io"
+    if closest(api_version, versions.iter().copied()).is_some()
+        || is_policy_group && [CEL_VERSIONS, NATIVE_VERSIONS].contains(&versions)
         || api_version.is_empty() && !versions.is_empty()
     {
         Err(FieldError::unknown(&FieldPath::of(&["apiVersion"]), "apiVersion", api_version, versions))
     } else if is_policy_group && UNSUPPORTED.contains(&kind) {
         Err(unsupported(&at, &format!("{kind} of {group}")))
-    } else if is_policy_group && (kind.is_empty() || closest(kind, kinds).is_some()) {
+    } else if is_policy_group && (kind.is_empty() || closest(kind, kinds.iter().copied()).is_some()) {
         Err(FieldError::unknown(&at, "kind", kind, &kinds))
     } else {
         Ok(None)
     }
+}
+
+/// What stands in for a stored policy of Kyverno's that does not compile.
+pub fn broken(document: &Value, fault: &FieldError) -> Policy {
+    if Gvk::of(document).group == cel::GROUP { cel::broken(document, fault) } else { kyverno::broken(document, fault) }
 }
 
 pub fn digest(document: &Value) -> u64 {

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::cel::{Checks, Constraints, Deletion, Mutations, Program, Test};
 use super::configuration::Configuration;
 use super::{Filter, Filters};
 use crate::compare::operator::Operator;
@@ -17,6 +18,8 @@ pub struct Rule {
     pub name: String,
     pub matches: Filters,
     pub excludes: Filters,
+    /// If there are any, they decide which requests count, and `matches` only says which kinds may.
+    pub constraints: Vec<Constraints>,
     pub guard: Guard,
     pub body: Body,
     /// Where `images` come from, by kind, in place of the container lists.
@@ -55,17 +58,23 @@ pub enum Body {
     MutateExisting(MutateExisting),
     Generate(Generation),
     Configure(Configuration),
+    Delete(Box<Program<Deletion>>),
     /// Always this error.
     Broken(String),
 }
 
 impl Body {
+    pub fn broken(fault: &crate::object::FieldError) -> Self {
+        Self::Broken(format!("the policy does not compile, so mend or delete it: {fault}"))
+    }
+
     /// What the rule asks for that the server does not do.
     pub fn limit(&self) -> Option<&'static str> {
         Some(match self {
             Self::Configure(_) => {
                 "a ConfigurationPolicy acts only at admission: stored objects are not checked, created or deleted"
             }
+            Self::Delete(_) => "a DeletingPolicy is only evaluated by the command line: nothing is deleted",
             _ => return None,
         })
     }
@@ -77,6 +86,7 @@ impl Body {
             Self::Configure(configuration) if !configuration.repairs() => "validate",
             Self::Mutate(_) | Self::MutateExisting(_) | Self::Configure(_) => "mutate",
             Self::Generate(_) => "generate",
+            Self::Delete(_) => "delete",
         }
     }
 }
@@ -196,6 +206,7 @@ pub enum Check {
     ForEach(Vec<Loop<Check>>),
     PodSecurity(PodSecurity),
     Assert(Assertion),
+    Cel(Box<Program<Checks>>),
 }
 
 #[derive(Debug)]
@@ -219,6 +230,7 @@ pub enum Patch {
     Merge(Template),
     Json(Template),
     ForEach(Vec<Loop<Patch>>),
+    Cel(Box<Program<Mutations>>),
 }
 
 #[derive(Debug)]
@@ -263,6 +275,7 @@ impl Generation {
         match &self.outputs {
             Outputs::One(output) => vec![output],
             Outputs::ForEach(loops) => loops.iter().map(|each| &each.body).collect(),
+            Outputs::Cel(_) => Vec::new(),
         }
     }
 }
@@ -291,6 +304,8 @@ impl Output {
 pub enum Outputs {
     One(Output),
     ForEach(Vec<Loop<Output>>),
+    /// Only evaluation tells what these make.
+    Cel(Box<Program<Vec<Test>>>),
 }
 
 #[derive(Debug)]

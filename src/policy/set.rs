@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::{Action, Body, Exception, Policy, Rule};
+use super::{Action, Body, Dialect, Exception, Policy, Rule};
 use crate::expr::variables::Text;
 use crate::object::glob;
 
@@ -14,6 +14,8 @@ pub enum Phase {
     Validate,
     /// Rules that a request only triggers: generate and mutate-existing.
     Background,
+    /// Rules that run on a schedule, over stored objects.
+    Delete,
 }
 
 impl Rule {
@@ -23,6 +25,7 @@ impl Rule {
             Body::Configure(configuration) if configuration.repairs() => Phase::Mutate,
             Body::Validate(_) | Body::Configure(_) | Body::Broken(_) => Phase::Validate,
             Body::MutateExisting(_) | Body::Generate(_) => Phase::Background,
+            Body::Delete(_) => Phase::Delete,
         }
     }
 
@@ -34,7 +37,7 @@ impl Rule {
             }
             Body::Mutate(_) | Body::Broken(_) => true,
             Body::Configure(configuration) => configuration.denies(),
-            Body::Generate(_) | Body::MutateExisting(_) => false,
+            Body::Generate(_) | Body::MutateExisting(_) | Body::Delete(_) => false,
         }
     }
 }
@@ -78,10 +81,11 @@ struct Index {
 }
 
 impl PolicySet {
-    /// Cluster-wide policies run before namespaced ones, and otherwise in the order given.
+    /// Native policies run after the older kinds, and then the newer. Within each, cluster-wide policies run before
+    /// namespaced ones, and otherwise in the order given.
     pub fn new(mut policies: Vec<Arc<Policy>>, exceptions: Vec<Arc<Exception>>) -> Self {
-        policies.sort_by_key(|policy| policy.key.contains('/'));
-        let phases = [Phase::Mutate, Phase::Validate, Phase::Background];
+        policies.sort_by_key(|it| (it.dialect.is_cel(), it.dialect == Dialect::Cel, it.key.contains('/')));
+        let phases = [Phase::Mutate, Phase::Validate, Phase::Background, Phase::Delete];
         Self { indexes: phases.map(|phase| (phase, Index::new(&policies, phase))).into(), policies, exceptions }
     }
 

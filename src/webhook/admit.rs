@@ -108,9 +108,7 @@ impl Webhook {
             .home
             .as_ref()
             .and_then(|home| Some(home.cluster.catalog().by_plural(group, version, plural)?.kind.clone()));
-        served.or_else(|| {
-            Some(kinds::built_in().find(|known| known.group == group && known.plural() == plural)?.kind.into())
-        })
+        served.or_else(|| Some(kinds::by_plural(group, plural)?.kind.into()))
     }
 }
 
@@ -203,7 +201,7 @@ impl Admission {
         }
         let mut triggered = self.run(Phase::Background, request, facts, |_| true).await.findings;
         // A rule in error is queued too: its lookup may work by the time a worker tries it.
-        triggered.retain(|finding| !matches!(finding.verdict, Verdict::Skip(_)));
+        triggered.retain(|finding| !matches!(finding.verdict, Verdict::Skip(_)) && finding.exceptions().is_empty());
         let by_policy = triggered.chunk_by(|left, right| std::ptr::eq(left.policy, right.policy));
         for (policy, cause) in
             futures::future::join_all(by_policy.map(|findings| self.hand_over(findings, request, facts)))

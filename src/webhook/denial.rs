@@ -10,6 +10,7 @@ use crate::policy::{Body, FailurePolicy, Phase};
 
 pub fn reply(findings: &[Finding], request: &Request, settings: &Settings) -> Reply {
     let (blocking, others): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| blocks(finding, settings));
+    let (in_cel, blocking): (Vec<_>, Vec<_>) = blocking.into_iter().partition(|it| it.policy.dialect.is_cel());
     let denial = blocking.first().map(|first| match first.rule.phase() {
         Phase::Mutate => {
             let (policy, rule) = (&first.policy.name, &first.rule.name);
@@ -21,6 +22,8 @@ pub fn reply(findings: &[Finding], request: &Request, settings: &Settings) -> Re
         _ if settings.features.is_in_kyvernos_place => blocked(&blocking, request),
         _ => blocked(&blocking, request) + &violations(&blocking),
     });
+    let parts: Vec<_> = denial.into_iter().chain(in_cel.into_iter().map(sentence)).collect();
+    let denial = (!parts.is_empty()).then(|| parts.join("; "));
     // A denial says all there is to say.
     let warnings = others.into_iter().filter(|_| denial.is_none()).flat_map(warnings).collect();
     Reply { denial, warnings, patch: None }
@@ -33,6 +36,12 @@ fn blocks(finding: &Finding, settings: &Settings) -> bool {
         Verdict::Error(_) => finding.enforces && settings.failure_policy(finding.policy) == FailurePolicy::Fail,
         Verdict::Pass(_) | Verdict::Skip(_) => false,
     }
+}
+
+/// How the kinds that are written in CEL word a denial or a warning.
+fn sentence(finding: &Finding) -> String {
+    let outcome = if matches!(finding.verdict, Verdict::Error(_)) { "error" } else { "failed" };
+    format!("Policy {} {outcome}: {}", finding.policy.name, finding.message())
 }
 
 fn blocked(findings: &[&Finding], request: &Request) -> String {
@@ -68,6 +77,8 @@ fn warnings(finding: &Finding) -> Vec<String> {
     let heading = || format!("policy {}.{}: {}", finding.policy.name, finding.rule.name, finding.message());
     match &finding.rule.body {
         _ if !is_told => Vec::new(),
+        _ if finding.policy.dialect.is_cel() && finding.is_fault() => vec![sentence(finding)],
+        _ if finding.policy.dialect.is_cel() => Vec::new(),
         Body::Configure(_) if !finding.reasons().is_empty() => {
             finding.reasons().iter().map(|reason| format!("{}: {reason}", heading())).collect()
         }

@@ -36,9 +36,13 @@ pub struct Arguments {
         alias = "resources",
         value_name = "PATH",
         value_delimiter = ',',
-        required_unless_present = "cluster"
+        required_unless_present_any = ["cluster", "json"]
     )]
     resource: Vec<PathBuf>,
+
+    /// Files of JSON, for the policies whose `evaluation.mode` is JSON
+    #[arg(long, value_name = "FILE", value_delimiter = ',', conflicts_with_all = ["resource", "cluster", "stdin", "output"])]
+    json: Vec<PathBuf>,
 
     #[command(flatten)]
     surroundings: Flags,
@@ -185,6 +189,13 @@ fn judge<'a>(
         let places = origin.map(|origin| places(&judgement, &origin)).unwrap_or_default();
         (judgement, places)
     };
+    if !arguments.json.is_empty() {
+        let is_ready = set.policies().iter().any(|policy| policy.judges_payloads);
+        anyhow::ensure!(is_ready, "no policy is for JSON; set `spec.evaluation.mode: JSON` in a ValidatingPolicy");
+        let one =
+            |file: &PathBuf| Ok((judge.payload(&file.to_string_lossy(), &offline::read_payload(file)?), Places::new()));
+        return arguments.json.iter().map(one).collect();
+    }
     if let Some(live) = &surroundings.live {
         let is_named = |object: &Value| {
             arguments.resource.is_empty() || arguments.resource.iter().any(|name| name.as_os_str() == object.name())

@@ -1,9 +1,9 @@
 //! The results as one `openreports.io` ClusterReport.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::Row;
-use crate::engine::{Skipped, Status, Verdict};
+use crate::engine::Status;
 use crate::object::{Fields, ObjectId};
 
 pub fn of(rows: &[Row]) -> Value {
@@ -22,22 +22,16 @@ pub fn of(rows: &[Row]) -> Value {
 
 fn result(row: &Row, seconds: i64) -> Value {
     let (finding, policy, object) = (row.finding, row.finding.policy, &row.judgement.object);
-    let mut properties: Map<_, _> =
-        finding.properties.iter().map(|(key, text)| (key.clone(), text.as_str().into())).collect();
-    properties.insert("process".into(), if policy.background { "background scan" } else { "admission review" }.into());
-    if let Verdict::Skip(Skipped::Exceptions(keys)) = &finding.verdict {
-        let names: Vec<_> = keys.iter().filter_map(|key| key.rsplit('/').next()).collect();
-        properties.insert("exceptions".into(), names.join(",").into());
-    }
+    let mut properties = finding.report_properties();
     let own_message = [format!("{}Message", row.status.name()), "message".into()].map(|key| properties.remove(&key));
     let mut resource = json!(ObjectId::of(object));
     resource.map_mut(&[]).extend((!object.uid().is_empty()).then(|| ("uid".into(), object.uid().into())));
     let mut result = json!({
-        "source": "kyverno",
-        "policy": policy.key,
-        "rule": finding.rule.name,
+        "source": finding.report_source(),
+        "policy": policy.title(),
+        "rule": finding.report_rule(),
         "result": row.status.name(),
-        "message": own_message.into_iter().flatten().last().unwrap_or_else(|| row.message().into()),
+        "message": own_message.into_iter().flatten().last().unwrap_or_else(|| row.message()),
         "scored": !policy.report.unscored,
         "category": policy.report.category,
         "severity": policy.report.severity,

@@ -10,7 +10,10 @@ use crate::engine::Status;
 use crate::object::Fields;
 
 pub fn resource_path(object: &Value) -> String {
-    plain(&format!("{}/{}/{}", object.namespace(), object.kind(), object.name()))
+    match object.kind() {
+        "" => plain(object.name()),
+        kind => plain(&format!("{}/{kind}/{}", object.namespace(), object.name())),
+    }
 }
 
 pub fn results(out: &mut impl Write, rows: &[Row], arguments: &Arguments, colours: Colours) -> io::Result<()> {
@@ -36,7 +39,7 @@ pub fn results(out: &mut impl Write, rows: &[Row], arguments: &Arguments, colour
                     resource_path(&row.judgement.object)
                 )?;
             }
-            writeln!(out, "{number} - {} {}", row.finding.rule.name, plain(&row.message()))?;
+            writeln!(out, "{number} - {} {}", row.finding.report_rule(), plain(&row.message()))?;
             row.reasons().iter().try_for_each(|reason| writeln!(out, "    {}", plain(reason)))?;
         }
         writeln!(out)?;
@@ -51,7 +54,7 @@ fn table(rows: &[Row], has_messages: bool, colours: Colours) -> String {
     let heading = ["ID", "POLICY", "RULE", "RESOURCE", "RESULT", "MESSAGE"].map(str::to_owned);
     let line = |(row, id): (&Row, usize)| {
         let (first, rest) = row.status.name().split_at(1);
-        let (policy, rule) = (row.finding.policy.key.clone(), row.finding.rule.name.clone());
+        let (policy, rule) = (row.finding.policy.title(), row.finding.report_rule().to_owned());
         [id.to_string(), policy, rule, resource_path(&row.judgement.object), first.to_uppercase() + rest, row.message()]
     };
     let lines = [heading].into_iter().chain(rows.iter().zip(1..).map(line));

@@ -99,7 +99,8 @@ impl Account {
             let originals: Vec<_> = policy.rules.iter().map(|rule| written.rule(policy, rule).path).collect();
             for (index, (rule, original)) in policy.rules.iter().zip(&originals).enumerate() {
                 // A rule and its copies for Pod controllers are one to their author. The one for this kind speaks.
-                let mut family = policy.rules.iter().zip(&originals).enumerate().filter(|(_, (_, it))| *it == original);
+                let family = policy.rules.iter().zip(&originals).enumerate();
+                let mut family = family.filter(|(_, (other, it))| *it == original && other.binding() == rule.binding());
                 if is_for_other_kinds(rule) && family.any(|(at, (it, _))| at < index || !is_for_other_kinds(it)) {
                     continue;
                 }
@@ -172,6 +173,9 @@ impl Teller<'_> {
 
     /// Why a rule has no finding, where its steps do not say.
     fn silence(&self, policy: &Policy, rule: &Rule, trace: Option<&Trace>) -> String {
+        if policy.judges_payloads {
+            return "it is for JSON payloads; use `apply --json`".into();
+        }
         let Some(trace) = trace else {
             let cause = if policy.applies_one_rule { "decided, and `applyRules` is One" } else { "is in error" };
             return format!("it was not reached: an earlier rule of the policy {cause}");

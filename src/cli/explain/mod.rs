@@ -72,7 +72,12 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
         };
         let mut account = Account::of(request, origin.as_ref(), &judge, &written, &surroundings);
         let is_named = |name: &str| glob::any_matches(&arguments.only, name);
-        account.rules.retain(|it| arguments.only.is_empty() || is_named(&it.policy) || is_named(&it.rule));
+        account.rules.retain(|it| {
+            arguments.only.is_empty()
+                || is_named(&it.policy)
+                || it.policy.split_once(':').is_some_and(|(_, name)| is_named(name))
+                || is_named(&it.rule)
+        });
         accounts.push(account);
     }
     ensure!(
@@ -115,7 +120,7 @@ fn captured(
     }
     // Rules name a subresource by its parent's kind.
     let [group, version, plural] = ["group", "version", "resource"].map(|part| request.text(&["resource", part]));
-    let built_in = || Some(kinds::built_in().find(|it| it.group == group && it.plural() == plural)?.kind.to_owned());
+    let built_in = || Some(kinds::by_plural(group, plural)?.kind.to_owned());
     let parent = surroundings.live.as_ref().and_then(|live| live.kind_of(group, version, plural)).or_else(built_in);
     let parent = parent.filter(|_| !request.text(&["subResource"]).is_empty());
     let parent = parent.map(|kind| ("kind".into(), json!({"group": group, "version": version, "kind": kind})));

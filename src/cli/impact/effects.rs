@@ -130,7 +130,14 @@ impl Comparison<'_> {
     fn verdicts(&mut self) {
         let (before, after) = (self.before, self.after);
         let was_denied = before.denials().next().is_some();
-        for finding in after.judgement.findings.iter().filter(|finding| finding.is_fault()) {
+        for finding in after.judgement.findings.iter().filter(|finding| finding.deletes()) {
+            if !before.counterpart(finding).is_some_and(Finding::deletes) {
+                self.add_fault(Effect::Deleted, finding);
+            }
+        }
+        // An object that a DeletingPolicy spares is not at fault.
+        let is_spared = |it: &Finding| matches!((&it.rule.body, &it.verdict), (Body::Delete(_), Verdict::Fail(_)));
+        for finding in after.judgement.findings.iter().filter(|finding| finding.is_fault() && !is_spared(finding)) {
             let old = before.counterpart(finding).filter(|old| old.is_fault());
             let consequence = after.consequence(finding);
             if finding.denies() && !old.is_some_and(Finding::denies) {
@@ -145,7 +152,7 @@ impl Comparison<'_> {
         for old in before.denials().filter(|_| after.denials().next().is_none()) {
             let fate = match after.counterpart(old) {
                 Some(new) if new.is_fault() => "still fails, but no longer denies".into(),
-                Some(new) if matches!(new.verdict, Verdict::Skip(_)) => new.message(),
+                Some(new) if matches!(new.verdict, Verdict::Skip(_)) || !new.exceptions().is_empty() => new.message(),
                 Some(_) => "now passes".into(),
                 None if has_rule(after.set, old) => "no longer matches".into(),
                 None => "the rule is gone".into(),
@@ -199,7 +206,7 @@ impl Comparison<'_> {
         for (id, (finding, write)) in old.iter().filter(|(id, _)| !new.contains_key(id)) {
             let (effect, text) = match write.change {
                 engine::Change::Update { .. } => (Effect::Changed, format!("no longer updates {id}")),
-                _ if self.deletes_what_was_made_by(finding) => (Effect::Deleted, id.to_string()),
+                _ if self.deletes_what_was_made_by(finding, write) => (Effect::Deleted, id.to_string()),
                 _ => (Effect::NotGenerated, id.to_string()),
             };
             self.add(effect, finding.policy, format!("{}: {text}", finding.rule.name), &FieldPath::ROOT);
@@ -208,7 +215,16 @@ impl Comparison<'_> {
 
     /// A synchronized object goes when its trigger stops matching. With its rule it goes only if it is no clone,
     /// and not to be orphaned. If the rule now makes another object, or fails to, the old one stays.
-    fn deletes_what_was_made_by(&self, old: &Finding) -> bool {
+    fn deletes_what_was_made_by(&self, old: &Finding, write: &Write) -> bool {
+        if let Some(generation) = old.rule.generation().filter(|_| old.policy.dialect.is_cel()) {
+            // A GeneratingPolicy lets go of nothing: what it no longer makes goes, unless it is in error.
+            let is_clone = write.object.labels().get("generate.kyverno.io/source-kind").is_some();
+            return generation.synchronizes
+                && match has_rule(self.after.set, old) {
+                    true => !self.after.counterpart(old).is_some_and(Finding::is_fault),
+                    false => !is_clone && !generation.orphans,
+                };
+        }
         let generate = self.before.written.rule(old.policy, old.rule).value.at(&["generate"]);
         let is_clone = generate.list(&["foreach"]).iter().chain([generate]).all(|it| it.get("data").is_none());
         generate.at(&["synchronize"]) == true

@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::bundle::{Place, Written};
 use crate::cli::offline::Judgement;
 use crate::engine::{Finding, Passed, Skipped, Verdict};
+use crate::policy::cel::Allowance;
 use crate::policy::{Exception, PolicySet};
 
 #[derive(Serialize)]
@@ -25,7 +26,12 @@ pub fn uses<'a>(
     unexcepted: impl FnOnce() -> Judgement<'a>,
 ) -> Vec<(String, bool)> {
     let applied = |finding: &Finding| match &finding.verdict {
-        Verdict::Skip(Skipped::Exceptions(keys)) => keys.clone(),
+        Verdict::Skip(Skipped::Exceptions(keys)) | Verdict::Pass(Passed::Excepted(keys)) => keys.clone(),
+        // One with images or values is read by the policy, which does not name it either.
+        Verdict::Pass(_) if finding.policy.dialect.is_cel() => {
+            let lists = set.exceptions.iter().filter(|it| it.allowance.as_ref().is_some_and(Allowance::has_lists));
+            lists.filter(|it| it.names(finding.policy, finding.rule)).map(|it| it.key.clone()).collect()
+        }
         // One with exclusions may have lifted a part of a failure, which does not name it.
         Verdict::Fail(_) => {
             let partial = set.exceptions.iter().filter(|it| !it.pod_security.is_empty());
@@ -43,6 +49,7 @@ pub fn uses<'a>(
         let without = bare.findings.iter().find(|it| std::ptr::eq(it.rule, finding.rule));
         let acts = |it: &Finding| {
             it.is_fault()
+                || it.deletes()
                 || !it.writes.is_empty()
                 || matches!(it.verdict, Verdict::Pass(Passed::Mutated(_) | Passed::Repaired(_)))
         };

@@ -87,7 +87,7 @@ impl Live {
                     unserved.insert(selector, &policy.key);
                 }
                 // The first version of a kind is the preferred one.
-                for resource in catalog.selected(selector) {
+                for resource in catalog.selected(selector).filter(|it| is_listed(policy, it)) {
                     resources.entry((&resource.group, &resource.kind)).or_insert(resource);
                 }
             }
@@ -123,14 +123,26 @@ impl Live {
                 stored.written.keep_exception(&exception, &document, None);
                 stored.exceptions.push(exception.into());
             }
+            Ok(Some(Document::Binding(binding))) => stored.bindings.push(binding),
             Ok(None) => {}
             Err(error) => complain("warning", format_args!("{} is left out: {error}", ObjectId::of(&document))),
         };
-        for (group, kind) in POLICY_KINDS {
-            if let Some(resource) = catalog.0.iter().find(|it| it.group == group && it.kind == kind) {
-                self.list(resource, "", |page| page.into_iter().for_each(&mut keep))?;
+        let served = |(group, kind)| catalog.0.iter().find(|it| it.group == group && it.kind == kind);
+        let in_cel = policy::CEL_KINDS.map(|kind| (policy::cel::GROUP, kind));
+        for resource in POLICY_KINDS.into_iter().chain(in_cel).filter_map(served) {
+            self.list(resource, "", |page| page.into_iter().for_each(&mut keep))?;
+        }
+        // Every cluster serves these, and a reader of Kyverno's kinds need not have the right to list them.
+        for resource in
+            policy::NATIVE_KINDS.into_iter().filter_map(|kind| served(("admissionregistration.k8s.io", kind)))
+        {
+            if let Err(error) = self.list(resource, "", |page| page.into_iter().for_each(&mut keep)) {
+                complain("warning", format_args!("{error:#}"));
             }
         }
+        // In a cluster, a native policy does nothing until it is bound.
+        let is_bound = |key: &str| stored.bindings.iter().any(|binding| binding.policy == key);
+        stored.policies.retain(|it| it.dialect != policy::Dialect::Native || is_bound(&it.key));
         Ok(stored)
     }
 
@@ -161,4 +173,10 @@ impl Live {
     pub fn kind_of(&self, group: &str, version: &str, plural: &str) -> Option<String> {
         Some(self.cluster.catalog().by_plural(group, version, plural)?.kind.clone())
     }
+}
+
+/// Constraints name a custom resource by its plural, for which a rule's kinds have only a wildcard.
+fn is_listed(policy: &policy::Policy, resource: &Resource) -> bool {
+    let rules = policy.rules.iter().filter_map(|rule| rule.constraints.first()).flat_map(|it| &it.resource_rules);
+    !policy.dialect.is_cel() || rules.flat_map(|rule| &rule.resources).any(|it| it == "*" || *it == resource.plural)
 }

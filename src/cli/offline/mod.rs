@@ -1,5 +1,6 @@
 //! Judging objects outside admission, as a cluster would: mutate, then validate, then generate.
 
+mod context;
 mod live;
 mod surroundings;
 mod values;
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
+pub use self::context::read_payload;
 pub use self::live::Live;
 pub use self::surroundings::{Flags, Surroundings};
 pub use self::values::{User, Values};
@@ -102,12 +104,24 @@ impl<'a> Judge<'a> {
         (self.request(request, &mut self.world.facts(), Some(&mut traces)), traces)
     }
 
+    /// JSON of any shape, by the policies that are for that. Its results go by `name`.
+    pub fn payload(&self, name: &str, payload: &Value) -> Judgement<'a> {
+        let findings = self.world.settle(&mut self.world.facts(), |facts| {
+            let (engine, mut outcome) = (Engine { set: self.set, facts, plans: true }, Outcome::default());
+            for policy in self.set.policies().iter().filter(|policy| policy.judges_payloads) {
+                engine.run_policy(policy, policy.rules.iter(), &Request::about(payload), &mut outcome)?;
+            }
+            Ok(outcome.findings)
+        });
+        Judgement { object: json!({"metadata": {"name": name}}), findings, stages: Vec::new() }
+    }
+
     /// Without a kind, all the rules of the phase.
     fn rules(&self, phase: Phase, kind: Option<&str>) -> Vec<(&'a Policy, Vec<&'a Rule>)> {
         let in_phase = |policy: &'a Policy| (policy, policy.rules.iter().filter(|it| it.phase() == phase).collect());
         match kind {
             Some(kind) => self.set.candidates(phase, kind).map(|(policy, rules)| (policy, rules.collect())).collect(),
-            None => self.set.policies().iter().map(|policy| in_phase(policy)).collect(),
+            None => self.set.policies().iter().filter(|it| !it.judges_payloads).map(|it| in_phase(it)).collect(),
         }
     }
 
@@ -118,17 +132,25 @@ impl<'a> Judge<'a> {
         let captured = plain.get("uid").and_then(|_| Request::new(&plain));
         let (kind, subresource) =
             captured.map_or_else(|| self.values.parent_of(object), |it| (it.kind, it.subresource));
+        let has_constraints = self.set.policies().iter().any(|policy| policy.dialect.is_cel());
+        let plural = if has_constraints { self.world.plural(kind, facts) } else { String::new() };
         let has_roles = captured.is_none() || self.world.cluster.is_none();
-        for phase in [Phase::Mutate, Phase::Validate, Phase::Background] {
+        for phase in [Phase::Mutate, Phase::Validate, Phase::Background, Phase::Delete] {
             for (policy, rules) in self.rules(phase, traces.is_none().then_some(kind.kind)) {
                 let current = stages.last().map_or(object, |(_, object)| object);
-                facts.stand_ins = self.values.for_policy(policy, object.name());
+                // As in Kyverno, the kinds in CEL see every manifest as created. Only an explanation asks otherwise.
+                let takes_values = !policy.dialect.is_cel() || traces.is_some();
+                facts.stand_ins =
+                    if takes_values { self.values.for_policy(policy, object.name()) } else { StandIns::default() };
                 let own = (captured.is_none() && facts.stand_ins.all_rules.get("request").is_some())
                     .then(|| self.written_request(current.clone(), &mut facts.stand_ins));
                 let request =
                     own.as_ref().map_or_else(|| Request::new(&plain).map(|it| it.with_object(current)), Request::new);
                 let Some(mut request) = request else { continue };
                 (request.kind, request.subresource) = (kind, subresource);
+                if request.known_plural.is_empty() {
+                    request.known_plural = &plural;
+                }
                 request.roles = has_roles.then(|| own.as_ref().unwrap_or(&plain));
                 let (outcome, recorder) = self.world.settle(facts, |facts: &Facts| {
                     let (engine, mut outcome) = (Engine { set: self.set, facts, plans: true }, Outcome::default());

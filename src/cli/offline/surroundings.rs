@@ -20,6 +20,14 @@ pub struct Flags {
     #[arg(long, alias = "target-resources", value_name = "PATH", value_delimiter = ',')]
     target_resource: Vec<PathBuf>,
 
+    /// Objects for the `params` of policies in CEL
+    #[arg(long, alias = "parameter-resources", value_name = "PATH", value_delimiter = ',')]
+    parameter_resource: Vec<PathBuf>,
+
+    /// A Context file: the objects and images that policies in CEL look up
+    #[arg(long, value_name = "FILE")]
+    context_file: Option<PathBuf>,
+
     /// A Values file: variables, lookups and namespace labels
     #[arg(short = 'f', long, value_name = "FILE")]
     values_file: Option<PathBuf>,
@@ -65,8 +73,10 @@ impl Surroundings {
     pub fn new(flags: &Flags) -> anyhow::Result<Self> {
         let (mut values, user) = (Values::read(flags.values_file.as_ref())?, User::read(flags.userinfo.as_ref())?);
         values.global_values.extend(flags.set.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
-        let objects = super::objects(bundle::read_objects(&flags.target_resource)?);
-        let mut world = World { namespace_labels: values.namespace_labels(), objects, ..World::default() };
+        let objects =
+            super::objects(bundle::read_objects(&[&flags.target_resource[..], &flags.parameter_resource].concat())?);
+        let mut world = World::new(&values, objects);
+        flags.context_file.iter().try_for_each(|file| world.learn(file))?;
         let live = flags.cluster.then(|| Live::join(flags, &mut world)).transpose()?;
         Ok(Self { values, user, world, live })
     }
@@ -80,6 +90,7 @@ impl Surroundings {
         for namespace in objects.into_iter().filter(|it| it.kind() == "Namespace") {
             let mut labels = namespace.labels().clone();
             labels.map_mut(&[]).insert("kubernetes.io/metadata.name".into(), namespace.name().into());
+            self.world.namespaces.push(namespace.clone());
             self.world.namespace_labels.entry(namespace.name().into()).or_insert(labels);
         }
     }

@@ -79,7 +79,7 @@ impl Values {
     pub fn for_policy(&self, policy: &Policy, object_name: &str) -> StandIns {
         let mut given = StandIns::default();
         self.global_values.iter().for_each(|(path, value)| set_dotted(&mut given.all_rules, path, value));
-        for values in self.policies.iter().filter(|it| it.name == policy.name || it.name == policy.key) {
+        for values in self.policies.iter().filter(|it| it.name == policy.name || it.name == policy.title()) {
             let own = values.resources.iter().filter(|it| it.name == object_name).flat_map(|it| &it.values);
             own.for_each(|(path, value)| set_dotted(&mut given.all_rules, path, value));
             for rule in &values.rules {
@@ -90,6 +90,13 @@ impl Values {
             }
         }
         given
+    }
+
+    /// Those that are given whole, and then those of which only the labels are.
+    pub fn namespaces(&self) -> Vec<Value> {
+        let labelled =
+            self.namespace_selector.iter().map(|it| json!({"metadata": {"name": it.name, "labels": it.labels}}));
+        self.namespaces.iter().cloned().chain(labelled).collect()
     }
 
     pub fn namespace_labels(&self) -> HashMap<String, Value> {

@@ -5,22 +5,89 @@ use std::net::ToSocketAddrs;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
+use super::Values;
 use crate::cluster::lookups::Resolver;
 use crate::facts::{Answer, Facts, KEY_SECRET, Lookup, Need};
 use crate::object::kinds::{self, Gvk};
+use crate::object::selector::Selector;
 use crate::object::{Fields, ObjectId};
 
 #[derive(Default)]
 pub struct World {
     pub namespace_labels: HashMap<String, Value>,
-    /// The targets of mutate-existing rules, and the sources of clones.
+    /// Of two with one name, the first counts.
+    pub namespaces: Vec<Value>,
+    /// The targets of mutate-existing rules, the sources of clones, parameters, and what expressions look up.
     pub objects: Vec<Value>,
+    /// What a registry would say, each with its `image`.
+    pub images: Vec<Value>,
     pub cluster: Option<(Resolver, tokio::runtime::Handle)>,
 }
 
 impl World {
+    pub fn new(values: &Values, objects: Vec<Value>) -> Self {
+        Self {
+            namespace_labels: values.namespace_labels(),
+            namespaces: values.namespaces(),
+            objects,
+            ..Self::default()
+        }
+    }
+
+    /// The name of a kind's resource. Empty if a cluster does not know it.
+    pub fn plural(&self, gvk: Gvk, facts: &mut Facts) -> String {
+        if gvk.is_built_in() || self.cluster.is_none() {
+            return self.defined_plural(gvk);
+        }
+        let lookup = Lookup::Kind { api_version: gvk.api_version(), kind: gvk.kind.into() };
+        self.settle(facts, |facts| facts.get(lookup.clone()).cloned()).unwrap_or_default().text(&["plural"]).into()
+    }
+
+    /// By its CustomResourceDefinition if that is given, and else by the usual rules.
+    fn defined_plural(&self, Gvk { group, kind, .. }: Gvk) -> String {
+        let defines = |it: &&Value| it.text(&["spec", "group"]) == group && it.text(&["spec", "names", "kind"]) == kind;
+        let definition = self.objects.iter().filter(|it| it.kind() == "CustomResourceDefinition").find(defines);
+        definition.map_or_else(|| kinds::plural_of(kind), |it| it.text(&["spec", "names", "plural"]).into())
+    }
+
+    fn namespace(&self, name: &str) -> Option<&Value> {
+        self.namespaces
+            .iter()
+            .chain(self.objects.iter().filter(|it| it.kind() == "Namespace"))
+            .find(|it| it.name() == name)
+    }
+
+    /// What an API server that held only `objects` would answer to a GET.
+    fn served(&self, path: &str) -> Option<Value> {
+        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let (path, labels) = path.split_once("?labelSelector=").unwrap_or((path, ""));
+        let (path, selector) = (decoded(path), Selector::parse(&decoded(labels)).ok()?);
+        let segments: Vec<_> = path.split('/').skip(1).collect();
+        let (api_version, rest) = match segments.as_slice() {
+            ["api", version, rest @ ..] => (version.to_string(), rest),
+            ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
+            _ => return None,
+        };
+        let (namespace, plural, name) = match rest {
+            ["namespaces", namespace, plural, name @ ..] => (*namespace, *plural, name.first()),
+            [plural, name @ ..] => ("", *plural, name.first()),
+            [] => return None,
+        };
+        let mut found = self.objects.iter().filter(|it| {
+            it.api_version() == api_version
+                && ["", it.namespace()].contains(&namespace)
+                && self.defined_plural(Gvk::of(it)) == plural
+                && selector.matches(it.labels())
+        });
+        Some(match name {
+            Some(name) => found.find(|it| it.name() == *name).cloned().unwrap_or_default(),
+            None => json!({"apiVersion": api_version, "kind": "List", "items": Vec::from_iter(found)}),
+        })
+    }
+
     pub fn facts(&self) -> Facts {
         let mut facts = Facts::at(Timestamp::now());
         (facts.patient, facts.offline) = (true, self.cluster.is_none());
@@ -50,9 +117,19 @@ impl World {
             (Lookup::NamespaceLabels(name), cluster)
                 if cluster.is_none() || self.namespace_labels.contains_key(name) =>
             {
-                self.namespace_labels.get(name).cloned().unwrap_or_default()
+                self.namespace_labels
+                    .get(name)
+                    .or(self.namespace(name).map(Fields::labels))
+                    .cloned()
+                    .unwrap_or_default()
             }
             (_, Some((resolver, runtime))) => return runtime.block_on(resolver.answer(lookup)),
+            (Lookup::Object(id), _) if id.kind == "Namespace" => self.namespace(&id.name).cloned().unwrap_or_default(),
+            (Lookup::Api { path, body: None }, _) => self.served(path).ok_or("this lookup needs --cluster")?,
+            (Lookup::Image(name), _) => {
+                let found = self.images.iter().find(|it| it.text(&["image"]) == name);
+                found.ok_or("lintel reads no registry, and the image is not in the context")?.clone()
+            }
             (Lookup::Object(ObjectId { api_version, kind, namespace, name }), _) => self
                 .objects
                 .iter()
@@ -70,7 +147,8 @@ impl World {
                     // in `default`.
                     None => {
                         let is_elsewhere = |it: &Value| is(it, api_version, kind, "") && it.namespace() != "default";
-                        json!({"plural": kind.to_lowercase(), "namespaced": self.objects.iter().any(is_elsewhere)})
+                        let plural = self.defined_plural(Gvk::new(api_version, kind));
+                        json!({"plural": plural, "namespaced": self.objects.iter().any(is_elsewhere)})
                     }
                 }
             }

@@ -38,8 +38,12 @@ pub fn rows(
 ) -> Vec<Row> {
     let named =
         |key: &dyn Fn(&Policy) -> bool| set.policies().iter().map(|it| &**it).filter(|it| key(it)).collect::<Vec<_>>();
-    let exact = Some(named(&|it| it.key == expectation.policy)).filter(|found| !found.is_empty());
-    let policies = exact.unwrap_or_else(|| named(&|it| expectation.policy.rsplit('/').next() == Some(&it.name)));
+    let exact = Some(named(&|it| it.title() == expectation.policy)).filter(|found| !found.is_empty());
+    let mut policies = exact.unwrap_or_else(|| named(&|it| expectation.policy.rsplit('/').next() == Some(&it.name)));
+    let is_flagged = |it: &&Policy| expectation.policy_kind() == Some(it.kind.trim_start_matches("Namespaced"));
+    if policies.iter().any(is_flagged) {
+        policies.retain(is_flagged);
+    }
     let (checker, names) = (Checker { expectation, wanted, policies }, expectation.names());
 
     let rules: Vec<_> =
@@ -48,7 +52,7 @@ pub fn rows(
         let known: Vec<_> = set.policies().iter().map(|policy| policy.name.as_str()).collect();
         return vec![checker.not_found(&names.join(","), "policy", &expectation.policy, &known)];
     }
-    if !rules.iter().any(|rule| checker.is_about(rule)) {
+    if !checker.policies.iter().any(|it| it.rules.iter().any(|rule| checker.is_about(it, &rule.name))) {
         return vec![checker.not_found(&names.join(","), "rule", &expectation.rule, &rules)];
     }
     let everything = || checker.rows_of(&Vec::from_iter(judgements), "");
@@ -81,15 +85,18 @@ pub fn rows(
 }
 
 impl Checker<'_> {
-    fn is_about(&self, rule: &str) -> bool {
+    /// A policy in CEL has no rules to name.
+    fn is_about(&self, policy: &Policy, rule: &str) -> bool {
         let copy = |prefix: &str| format!("{prefix}{}", self.expectation.rule).chars().take(63).eq(rule.chars());
-        self.expectation.rule.is_empty() || ["", "autogen-", "autogen-cronjob-"].into_iter().any(copy)
+        policy.dialect.is_cel()
+            || self.expectation.rule.is_empty()
+            || ["", "autogen-", "autogen-cronjob-"].into_iter().any(copy)
     }
 
     fn findings<'j>(&self, judgement: &'j Judgement) -> impl Iterator<Item = &'j Finding<'j>> {
         let is_ours = |finding: &&Finding| {
             self.policies.iter().any(|policy| std::ptr::eq(*policy, finding.policy))
-                && self.is_about(&finding.rule.name)
+                && self.is_about(finding.policy, &finding.rule.name)
         };
         judgement.findings.iter().filter(is_ours)
     }
@@ -162,7 +169,10 @@ impl Checker<'_> {
             None => "Excluded".into(),
             Some(_) => "Ok".into(),
         };
-        let resource = format!("{}/{}/{}/{}", object.api_version(), object.kind(), object.namespace(), object.name());
+        let resource = match object.kind() {
+            "" => object.name().into(),
+            kind => format!("{}/{kind}/{}/{}", object.api_version(), object.namespace(), object.name()),
+        };
         Row {
             policy: policy.clone(),
             rule: rule.clone(),

@@ -16,9 +16,6 @@ use crate::object::kinds::Gvk;
 use crate::object::yaml::Repeats;
 use crate::object::{FieldError, FieldPath, Fields};
 
-/// Fields that only policies in CEL use, and Kyverno's assertions on its own responses.
-const UNSUPPORTED: [&str; 5] = ["checks", "jsonPayload", "paramResources", "clusterResources", "context"];
-
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Test {
@@ -30,6 +27,10 @@ struct Test {
     resources: Vec<PathBuf>,
     exceptions: Vec<PathBuf>,
     target_resources: Vec<PathBuf>,
+    param_resources: Vec<PathBuf>,
+    cluster_resources: Vec<PathBuf>,
+    context: Option<PathBuf>,
+    json_payload: Option<PathBuf>,
     variables: Option<PathBuf>,
     values: Option<Values>,
     #[serde(alias = "userInfo")]
@@ -58,11 +59,34 @@ pub struct Expectation {
     /// Older files name one resource, and its namespace apart.
     resource: Option<String>,
     namespace: Option<String>,
-    #[serde(default, rename = "isValidatingAdmissionPolicy")]
-    _is_native: bool,
+    #[serde(default)]
+    is_validating_policy: bool,
+    #[serde(default)]
+    is_mutating_policy: bool,
+    #[serde(default)]
+    is_generating_policy: bool,
+    #[serde(default)]
+    is_deleting_policy: bool,
+    #[serde(default)]
+    is_validating_admission_policy: bool,
+    #[serde(default)]
+    is_mutating_admission_policy: bool,
 }
 
 impl Expectation {
+    /// The kind that a flag names, which picks among policies of one name.
+    pub fn policy_kind(&self) -> Option<&'static str> {
+        let flags = [
+            (self.is_validating_policy, "ValidatingPolicy"),
+            (self.is_mutating_policy, "MutatingPolicy"),
+            (self.is_generating_policy, "GeneratingPolicy"),
+            (self.is_deleting_policy, "DeletingPolicy"),
+            (self.is_validating_admission_policy, "ValidatingAdmissionPolicy"),
+            (self.is_mutating_admission_policy, "MutatingAdmissionPolicy"),
+        ];
+        flags.into_iter().find(|(is_set, _)| *is_set).map(|(_, kind)| kind)
+    }
+
     /// Each as `name` or `namespace/name`.
     pub fn names(&self) -> Vec<String> {
         let qualified = |namespace: &str, name: &str| {
@@ -82,11 +106,14 @@ impl Expectation {
 pub fn run(file: &Path) -> anyhow::Result<Vec<Row>> {
     let mut rows = Vec::new();
     for Item { value, origin } in bundle::read(&[file], Repeats::Refused)?.items {
-        if let Some(field) = UNSUPPORTED.iter().find(|field| !value.at(&[field]).is_null()) {
-            bail!(origin.explain(&FieldError::new(
-                &FieldPath::of(&[field]),
-                format!("lintel does not support `{field}` in a test")
-            )));
+        // These assert on Kyverno's own responses.
+        if !value.at(&["checks"]).is_null() {
+            bail!(
+                origin.explain(&FieldError::new(
+                    &FieldPath::of(&["checks"]),
+                    "lintel does not support `checks` in a test"
+                ))
+            );
         }
         let test: Test = decode(&value, &FieldPath::ROOT).map_err(|error| origin.explain(&error))?;
         if test.results.is_empty() {
@@ -114,13 +141,16 @@ impl Test {
             .iter()
             .filter_map(|it| it.clone_source_resource.as_ref())
             .filter(|path| !path.as_os_str().is_empty());
-        let world = World {
-            namespace_labels: values.namespace_labels(),
-            objects: read(&mut self.target_resources.iter().chain(sources))?,
-            cluster: None,
-        };
-        let judgements =
-            Judge { set: &set, values: &values, user: &user, world: &world }.all(read(&mut self.resources.iter())?);
+        let mut world =
+            World::new(&values, read(&mut self.target_resources.iter().chain(&self.param_resources).chain(sources))?);
+        beside(&mut self.context.iter().chain(&self.cluster_resources))
+            .iter()
+            .try_for_each(|file| world.learn(file))?;
+        let judge = Judge { set: &set, values: &values, user: &user, world: &world };
+        let mut judgements = judge.all(read(&mut self.resources.iter())?);
+        if let Some(file) = &self.json_payload {
+            judgements.push(judge.payload(&file.to_string_lossy(), &offline::read_payload(&folder.join(file))?));
+        }
         let mut rows = Vec::new();
         for expectation in &self.results {
             let files = expectation

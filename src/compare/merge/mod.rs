@@ -1,12 +1,14 @@
 //! Strategic merge: a partial object laid over a whole one, with lists merged by key.
 
 mod anchors;
+mod apply;
 mod keys;
 
 use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value};
 
+pub use self::apply::apply_configuration;
 use self::keys::ListKey;
 use super::Difference;
 use crate::object::json;

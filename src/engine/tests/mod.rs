@@ -39,6 +39,7 @@ fn set_of(documents: &[Value]) -> PolicySet {
         match policy::compile(document).unwrap().unwrap() {
             Document::Policy(policy) => policies.push(policy.into()),
             Document::Exception(exception) => exceptions.push(exception.into()),
+            Document::Binding(_) => panic!("a binding is joined to its policy in a bundle"),
         }
     }
     PolicySet::new(policies, exceptions)

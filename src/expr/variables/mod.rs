@@ -62,7 +62,7 @@ impl<'a> Site<'a> {
 }
 
 /// A string with variables in it.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Text(Vec<Part>);
 
 #[derive(Debug)]

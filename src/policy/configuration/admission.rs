@@ -56,6 +56,7 @@ pub fn rules(policy: &Arc<ConfigurationPolicy>) -> Vec<Rule> {
             name,
             matches: Filters { filters: vec![filter], needs_all: false },
             excludes: Filters::default(),
+            constraints: Vec::new(),
             guard: Guard::default(),
             body: Body::Configure(Configuration { policy: policy.clone(), index, response }),
             image_extractors: Vec::new(),

@@ -115,6 +115,10 @@ pub fn compile_stored(document: &Value) -> Result<Policy, FieldError> {
         obstacle: obstacle(document, iv.err()).filter(|_| !is_literal),
     });
     Ok(Policy {
+        api_version: document.api_version().into(),
+        kind: document.kind().into(),
+        dialect: super::Dialect::Configuration,
+        judges_payloads: false,
         key: [&*metadata.namespace, &metadata.name].join(if metadata.namespace.is_empty() { "" } else { "/" }),
         name: metadata.name,
         namespace: None,

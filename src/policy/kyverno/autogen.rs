@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::LONGEST_NAME;
 use crate::object::kinds::{KindSelector, POD_CONTROLLERS, pod_template};
 use crate::object::{FieldError, FieldPath, Fields};
+use crate::policy::cel;
 
 const ANNOTATION: &str = "pod-policies.kyverno.io/autogen-controllers";
 
@@ -94,7 +95,8 @@ fn copy(rule: &Value, prefix: &str, controllers: &[&str]) -> Value {
     let is_cron_job = controllers == ["CronJob"];
     let template = pod_template(if is_cron_job { "CronJob" } else { "Job" }).unwrap_or_default();
     let mut copy = rule.clone();
-    shift_variables(&mut copy, &template.join("."));
+    let shift = if rule.at(&["validate", "cel"]).is_null() { shift_variables } else { cel::autogen::shift };
+    shift(&mut copy, &template.join("."));
 
     let mut name = format!("{prefix}-{}", rule.text(&["name"]));
     name.truncate(name.floor_char_boundary(LONGEST_NAME));

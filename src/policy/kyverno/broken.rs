@@ -10,7 +10,7 @@ use super::spec::MatchSpec;
 use crate::object::decode::decode;
 use crate::object::kinds::KindSelector;
 use crate::object::{FieldError, FieldPath, Fields};
-use crate::policy::{Body, FailurePolicy, Filter, Filters, Guard, Operation, Policy, Report, Rule, Webhook};
+use crate::policy::{Body, Dialect, FailurePolicy, Filter, Filters, Guard, Operation, Policy, Report, Rule, Webhook};
 
 pub fn broken(document: &Value, fault: &FieldError) -> Policy {
     let (spec, name) = (document.at(&["spec"]), document.name());
@@ -21,6 +21,10 @@ pub fn broken(document: &Value, fault: &FieldError) -> Policy {
     let mut failure_policies =
         [spec.at(&["webhookConfiguration", "failurePolicy"]), spec.at(&["failurePolicy"])].into_iter();
     Policy {
+        api_version: document.api_version().into(),
+        kind: document.kind().into(),
+        dialect: Dialect::Kyverno,
+        judges_payloads: false,
         name: name.into(),
         key: namespace.as_ref().map_or_else(|| name.into(), |namespace| format!("{namespace}/{name}")),
         namespace,
@@ -73,8 +77,9 @@ fn stand_in(rule: &Value, fault: &FieldError) -> Rule {
         name: rule.text(&["name"]).into(),
         matches,
         excludes: filters("exclude").unwrap_or_default(),
+        constraints: Vec::new(),
         guard: Guard::default(),
-        body: Body::Broken(format!("the policy does not compile, so mend or delete it: {fault}")),
+        body: Body::broken(fault),
         image_extractors: Vec::new(),
         has_lookups: false,
         reads_old_object: false,

@@ -12,13 +12,16 @@ use crate::compare::pod_security::{Exclusion, Level};
 use crate::object::decode::decode;
 use crate::object::duration::Duration;
 use crate::object::{FieldError, FieldPath, Fields, glob};
+use crate::policy::cel::Allowance;
 use crate::policy::{Conditions, Envelope, Filters, Policy, Rule, each, refuse_if};
 
 #[derive(Debug)]
 pub struct Exception {
     /// `namespace/name`.
     pub key: String,
-    rules: Vec<ExceptedRules>,
+    /// Only in an exception of `policies.kyverno.io`, which has no rules, filters or conditions beside it.
+    pub allowance: Option<Allowance>,
+    pub(in crate::policy) rules: Vec<ExceptedRules>,
     pub matches: Filters,
     pub conditions: Conditions,
     /// If there are any, it lifts these and not the whole of a `podSecurity` rule.
@@ -31,7 +34,7 @@ pub struct Exception {
 
 impl Exception {
     pub fn compile(document: &Value) -> Result<Self, FieldError> {
-        let Envelope::<ExceptionSpec> { metadata, spec, .. } = decode(document, &FieldPath::ROOT)?;
+        let Envelope::<ExceptionSpec> { spec, .. } = decode(document, &FieldPath::ROOT)?;
         let (at, compiler) = (FieldPath::of(&["spec"]), Compiler::for_exception(spec.background != Some(false)));
         refuse_if(spec.exceptions.is_empty(), &at, "`exceptions` is required")?;
         each(&spec.exceptions, &at.key("exceptions"), |it, at| {
@@ -50,22 +53,35 @@ impl Exception {
         let mut conditions = compiler.conditions(&spec.conditions, &at.key("conditions"))?;
         conditions.any.take_if(|any| any.is_empty());
         Ok(Self {
-            key: if metadata.namespace.is_empty() {
-                metadata.name
-            } else {
-                format!("{}/{}", metadata.namespace, metadata.name)
-            },
             matches: compiler.filters(&spec.matches, &at.key("match"), false)?,
             rules: spec.exceptions,
             conditions,
             pod_security: spec.pod_security,
-            expires: expiry(document),
-            confined_to: None,
+            ..Self::blank(document)
         })
     }
 
+    /// One that lifts nothing yet.
+    pub(in crate::policy) fn blank(document: &Value) -> Self {
+        Self {
+            key: [document.namespace(), document.name()].join(if document.namespace().is_empty() { "" } else { "/" }),
+            allowance: None,
+            rules: Vec::new(),
+            matches: Filters::default(),
+            conditions: Conditions::default(),
+            pod_security: Vec::new(),
+            expires: expiry(document),
+            confined_to: None,
+        }
+    }
+
     pub fn names(&self, policy: &Policy, rule: &Rule) -> bool {
-        self.rules.iter().any(|it| it.policy_name == policy.key && glob::any_matches(&it.rule_names, &rule.name))
+        let is_named =
+            |it: &ExceptedRules| it.policy_name == policy.key && glob::any_matches(&it.rule_names, &rule.name);
+        match &self.allowance {
+            Some(allowance) => allowance.names(policy),
+            None => !policy.dialect.is_cel() && self.rules.iter().any(is_named),
+        }
     }
 }
 

@@ -24,7 +24,7 @@ pub use self::filters::check_kind;
 pub use self::global::check_global_entry;
 use self::spec::{ApplyRules, PolicySpec, RuleSpec};
 pub use self::validate::check_labels;
-use super::{Body, Envelope, Operation, Policy, Report, Rule, Webhook, each, refuse_if, unsupported};
+use super::{Body, Check, Dialect, Envelope, Operation, Policy, Report, Rule, Webhook, each, refuse_if, unsupported};
 use crate::object::decode::decode;
 use crate::object::{FieldError, FieldPath, Fields};
 
@@ -64,9 +64,11 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
         }
     }
 
-    let annotation = |name: &str| document.text(&["metadata", "annotations", &format!("policies.kyverno.io/{name}")]);
-    let severity = Some(annotation("severity")).filter(|it| ["critical", "high", "medium", "low", "info"].contains(it));
     Ok(Policy {
+        api_version: document.api_version().into(),
+        kind: document.kind().into(),
+        dialect: Dialect::Kyverno,
+        judges_payloads: false,
         key: namespace
             .as_ref()
             .map_or_else(|| metadata.name.clone(), |namespace| format!("{namespace}/{}", metadata.name)),
@@ -82,11 +84,7 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
         applies_one_rule: spec.apply_rules == ApplyRules::One,
         emits_warnings: spec.emit_warning,
         webhook: webhook(&spec),
-        report: Report {
-            category: annotation("category").into(),
-            severity: severity.unwrap_or_default().into(),
-            unscored: annotation("scored") == "false",
-        },
+        report: Report::of(document),
     })
 }
 
@@ -162,9 +160,11 @@ fn compile_rule(
     if !spec.verify_images.is_empty() {
         return Err(unsupported(&at.key("verifyImages"), "image verification (`verifyImages`)"));
     }
-    if !spec.cel_preconditions.is_empty() {
-        return Err(unsupported(&at.key("celPreconditions"), "CEL (`celPreconditions`)"));
-    }
+    refuse_if(
+        !spec.cel_preconditions.is_empty() && spec.validate.as_ref().is_none_or(|validate| validate.cel.is_none()),
+        &at.key("celPreconditions"),
+        "celPrecondition can only be used with validate.cel",
+    )?;
     if let Some(entry) = spec
         .context
         .iter()
@@ -178,9 +178,10 @@ fn compile_rule(
     }
     let compiler = Compiler::for_rule(written, policy, namespace);
     let (body, operations): (_, &[_]) = match (&spec.validate, &spec.mutate, &spec.generate) {
-        (Some(validate), None, None) => {
-            (Body::Validate(compiler.validation(validate, policy, &at.key("validate"))?), &Operation::ALL)
-        }
+        (Some(validate), None, None) => (
+            Body::Validate(compiler.validation(validate, &spec.cel_preconditions, policy, &at.key("validate"))?),
+            &Operation::ALL,
+        ),
         (None, Some(mutate), None) if mutate.targets.is_empty() => {
             (Body::Mutate(compiler.mutation(mutate, &at.key("mutate"))?), &[Create, Update])
         }
@@ -200,13 +201,18 @@ fn compile_rule(
     filters::check_wildcard(&matches, written, compiler.runs_in_background(), at)?;
     let property =
         |(key, text): (&String, &String)| Ok((key.clone(), compiler.text(text, at.key("reportProperties").key(key))?));
+    let cel = match &body {
+        Body::Validate(super::Validation { check: Check::Cel(program), .. }) => Some(program),
+        _ => None,
+    };
     Ok(Rule {
+        constraints: Vec::new(),
         guard: compiler.guard(&spec.context, &spec.preconditions, at)?,
         image_extractors: context::image_extractors(&spec.image_extractors, &at.key("imageExtractors"))?,
         report_properties: spec.report_properties.iter().map(property).collect::<Result<_, _>>()?,
         has_lookups: compiler.has_lookups(),
         reads_old_object: written.to_string().contains("oldObject"),
-        reads_user: compiler.reads_user(),
+        reads_user: compiler.reads_user() || cel.is_some_and(|program| program.uses.user),
         skips_own_writes: spec.skip_background_requests != Some(false),
         name: spec.name,
         matches,

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::compare::operator::Operator;
 use crate::compare::pod_security::{Exclusion, Level};
 use crate::object::selector::Selector;
-use crate::policy::{Action, FailurePolicy, Operation, Override};
+use crate::policy::{Action, FailurePolicy, Operation, Override, cel};
 
 /// Structs in which every field may be left out, and none may be misspelled.
 macro_rules! documents {
@@ -19,6 +19,7 @@ macro_rules! documents {
         pub struct $name { $($fields)* }
     )*};
 }
+pub(crate) use documents;
 
 documents! {
     pub struct PolicySpec {
@@ -59,7 +60,7 @@ documents! {
         pub exclude: MatchSpec,
         pub context: Vec<ContextSpec>,
         pub preconditions: Value,
-        pub cel_preconditions: Vec<Value>,
+        pub cel_preconditions: Vec<cel::spec::Named>,
         pub validate: Option<ValidateSpec>,
         pub mutate: Option<MutateSpec>,
         pub generate: Option<GenerateSpec>,
@@ -184,7 +185,7 @@ documents! {
         pub foreach: Vec<ValidateLoopSpec>,
         pub pod_security: Option<PodSecuritySpec>,
         pub assert: Option<Value>,
-        pub cel: Option<Value>,
+        pub cel: Option<cel::spec::RuleSpec>,
         pub manifests: Option<Value>,
     }
 

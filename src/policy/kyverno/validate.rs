@@ -10,7 +10,7 @@ use crate::compare::pod_security::{Control, Exclusion, Level};
 use crate::expr::assertion::Assertion;
 use crate::expr::variables::Template;
 use crate::object::{FieldError, FieldPath, Fields, glob};
-use crate::policy::{Action, Check, Loop, Override, PodSecurity, Shape, Validation, each, refuse_if, unsupported};
+use crate::policy::{Action, Check, Loop, Override, PodSecurity, Shape, Validation, cel, each, refuse_if, unsupported};
 
 /// The forms of a check that a rule and a loop share.
 type Forms<'a> = (&'a Option<Value>, &'a Option<Vec<Value>>, &'a Option<DenySpec>, &'a [ValidateLoopSpec]);
@@ -19,12 +19,10 @@ impl Compiler<'_> {
     pub fn validation(
         &self,
         spec: &ValidateSpec,
+        cel_preconditions: &[cel::spec::Named],
         policy: &PolicySpec,
         at: &FieldPath,
     ) -> Result<Validation, FieldError> {
-        if spec.cel.is_some() {
-            return Err(unsupported(&at.key("cel"), "CEL (`validate.cel`)"));
-        }
         if spec.manifests.is_some() {
             return Err(unsupported(&at.key("manifests"), "manifest signatures (`validate.manifests`)"));
         }
@@ -35,6 +33,9 @@ impl Compiler<'_> {
         if let Some(tree) = spec.assert.as_ref().filter(|tree| tree.entries(&[]).next().is_some()) {
             checks.push(Check::Assert(Assertion::compile(tree, &at.key("assert"))?));
         }
+        if let Some(written) = &spec.cel {
+            checks.push(Check::Cel(cel::embedded(written, cel_preconditions, &spec.message, at)?));
+        }
         refuse_if(checks.len() > 1, at, "only one of pattern, anyPattern, deny, foreach, cel can be specified")?;
         check_overrides(&spec.failure_action_overrides, &at.key("failureActionOverrides"))?;
         // Where the rule has an action of its own, the policy's overrides can only relax it.
@@ -44,11 +45,12 @@ impl Compiler<'_> {
             ..it.clone()
         });
         Ok(Validation {
-            check: only(checks, at, "`pattern`, `anyPattern`, `deny`, `foreach`, `podSecurity` and `assert`")?,
-            message: self.text(&spec.message, at.key("message"))?,
+            check: only(checks, at, "`pattern`, `anyPattern`, `deny`, `foreach`, `podSecurity`, `assert` and `cel`")?,
+            // Beside CEL, `{{ }}` stays as it is written.
+            message: self.text(if spec.cel.is_some() { "" } else { &spec.message }, at.key("message"))?,
             action: spec.failure_action.unwrap_or(policy.validation_failure_action),
             overrides: spec.failure_action_overrides.iter().cloned().chain(inherited).collect(),
-            allows_existing_violations: spec.allow_existing_violations != Some(false),
+            allows_existing_violations: spec.allow_existing_violations != Some(false) && spec.cel.is_none(),
         })
     }
 

@@ -7,7 +7,7 @@ use ring::digest;
 use serde_json::Value;
 
 use super::{Call, Function, Returned, function, made};
-use crate::expr::Error;
+use crate::expr::{Error, Runtime};
 use crate::object::{json, yaml};
 
 pub const ALL: &[Function] = &[
@@ -22,7 +22,9 @@ pub const ALL: &[Function] = &[
                 .map_err(|error| Error::invalid(format!("the text is not JSON: {error}")))?,
         )
     }),
-    function("parse_yaml(string) any", "The value that YAML text holds.", parse_yaml),
+    function("parse_yaml(string) any", "The value that YAML text holds.", |call| {
+        made(first_document(call.text(0)?, call.runtime())?)
+    }),
     function("sha1(string) string", "The SHA-1 hash in hex.", |call| hash(&call, &digest::SHA1_FOR_LEGACY_USE_ONLY)),
     function("sha256(string) string", "The SHA-256 hash in hex.", |call| hash(&call, &digest::SHA256)),
     function("to_boolean(string) boolean", "`true` or `false`, in any case.", |call| {
@@ -51,11 +53,9 @@ fn base64_decode<'a>(call: Call<'_, 'a>) -> Returned<'a> {
     made(String::from_utf8_lossy(&bytes))
 }
 
-/// Only the first document counts.
-fn parse_yaml<'a>(call: Call<'_, 'a>) -> Returned<'a> {
-    let text = call.text(0)?;
-    call.runtime().spend(text.len())?;
+pub fn first_document(text: &str, runtime: &Runtime) -> Result<Value, Error> {
+    runtime.spend(text.len())?;
     let mut documents = yaml::split(text).into_iter().map(|document| document.parse(yaml::Repeats::LastWins));
     let first = documents.find(|parsed| !matches!(parsed, Ok(Value::Null))).unwrap_or(Ok(Value::Null));
-    made(first.map_err(|error| Error::invalid(format!("the text is not YAML, at its line {}", error.line)))?)
+    first.map_err(|error| Error::invalid(format!("the text is not YAML, at its line {}", error.line)))
 }

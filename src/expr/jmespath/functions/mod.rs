@@ -3,15 +3,15 @@
 //! An error names the function and the argument but never a value, which may be a Secret's.
 
 mod collections;
-mod encoding;
+pub mod encoding;
 pub mod go_time;
 mod math;
 mod network;
-mod random;
+pub mod random;
 mod text;
-mod time;
+pub mod time;
 mod version;
-mod x509;
+pub mod x509;
 
 use std::borrow::Cow;
 

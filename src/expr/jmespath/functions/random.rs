@@ -12,11 +12,14 @@ pub const ALL: &[Function] =
 const LONGEST_OPEN_REPEAT: u32 = 64;
 
 fn random<'a>(call: Call<'_, 'a>) -> Returned<'a> {
-    let source = Some(call.text(0)?).filter(|source| !source.is_empty());
-    let tree = source.and_then(|source| regex_syntax::parse(&regexp::translate(source)).ok());
+    made(matching(call.text(0)?, call.runtime())?.ok_or_else(|| call.wrong(0, "a regular expression"))?)
+}
+
+/// `None` if `source` is no regular expression.
+pub fn matching(source: &str, runtime: &Runtime) -> Result<Option<String>, Error> {
+    let tree = regex_syntax::parse(&regexp::translate(source)).ok().filter(|_| !source.is_empty());
     let mut text = String::new();
-    generate(&tree.ok_or_else(|| call.wrong(0, "a regular expression"))?, call.runtime(), &mut text)?;
-    made(text)
+    tree.map(|tree| generate(&tree, runtime, &mut text).map(|()| text)).transpose()
 }
 
 fn generate(node: &Hir, runtime: &Runtime, out: &mut String) -> Result<(), Error> {

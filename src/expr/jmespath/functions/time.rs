@@ -42,9 +42,7 @@ pub const ALL: &[Function] = &[
         since,
     ),
     function("time_to_cron(string) string", "The cron schedule for a time.", |call| {
-        let local = time(&call, 0)?.local();
-        let weekday = local.weekday().to_sunday_zero_offset();
-        made(format!("{} {} {} {} {weekday}", local.minute(), local.hour(), local.day(), local.month()))
+        made(schedule_for(time(&call, 0)?.local()))
     }),
     function("time_truncate(string, string) string", "A time rounded down to a multiple of a duration.", truncate),
     function("time_utc(string) string", "The same time in UTC.", |call| utc(instant(&call, 0)?)),
@@ -96,6 +94,11 @@ fn since<'a>(call: Call<'_, 'a>) -> Returned<'a> {
     let layout = Some(call.text(0)?).filter(|layout| !layout.is_empty()).unwrap_or(RFC_3339);
     let to = if call.text(2)?.is_empty() { call.runtime().facts.now } else { time_in(&call, layout, 2)?.instant };
     between(time_in(&call, layout, 1)?.instant, to)
+}
+
+pub fn schedule_for(local: jiff::civil::DateTime) -> String {
+    let weekday = local.weekday().to_sunday_zero_offset();
+    format!("{} {} {} {} {weekday}", local.minute(), local.hour(), local.day(), local.month())
 }
 
 fn truncate<'a>(call: Call<'_, 'a>) -> Returned<'a> {

@@ -16,15 +16,17 @@ pub const ALL: &[Function] =
     &[function("x509_decode(string) object", "The fields of a PEM certificate or signing request.", decode)];
 
 fn decode<'a>(call: Call<'_, 'a>) -> Returned<'a> {
-    let text = call.text(0)?;
-    let decoded = parse_x509_pem(text.as_bytes()).ok().and_then(|(_, pem)| match pem.label.as_str() {
+    made(fields(call.text(0)?).ok_or_else(|| call.wrong(0, "a PEM certificate or certificate request"))?)
+}
+
+pub fn fields(text: &str) -> Option<Value> {
+    parse_x509_pem(text.as_bytes()).ok().and_then(|(_, pem)| match pem.label.as_str() {
         "CERTIFICATE" => Some(certificate(&pem.parse_x509().ok()?, &pem.contents)),
         "CERTIFICATE REQUEST" => {
             Some(request(&X509CertificationRequest::from_der(&pem.contents).ok()?.1, &pem.contents))
         }
         _ => None,
-    });
-    made(decoded.ok_or_else(|| call.wrong(0, "a PEM certificate or certificate request"))?)
+    })
 }
 
 fn certificate(certificate: &X509Certificate, der: &[u8]) -> Value {

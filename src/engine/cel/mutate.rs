@@ -1,0 +1,120 @@
+//! Mutations: apply configurations and JSON patches, each on what those before it have left.
+
+use std::borrow::Cow;
+
+use serde_json::{Value, json};
+
+use super::host::Inputs;
+use super::{is_matched, parameters, unmatched};
+use crate::compare::json_patch::{Operation, Verb};
+use crate::compare::merge::apply_configuration;
+use crate::engine::scope::Scope;
+use crate::engine::{Effects, Judged, Passed, Verdict};
+use crate::expr::Error;
+use crate::expr::variables::within_depth;
+use crate::object::decode::decode;
+use crate::object::kinds::pod_template;
+use crate::object::{FieldPath, Fields, json};
+use crate::policy::Dialect;
+use crate::policy::cel::spec::PatchType;
+use crate::policy::cel::{Mutations, Program};
+
+/// The parts of a Pod that its controller's template holds.
+const TEMPLATED: [(&[&str], &str); 3] = [(&[], "spec"), (&["metadata"], "labels"), (&["metadata"], "annotations")];
+
+pub fn run(program: &Program<Mutations>, scope: &Scope, effects: &mut Effects) -> Judged {
+    let found = scope.request.object;
+    let Some(object) = patched(program, found, scope)? else { return Ok(Some(unmatched(scope))) };
+    effects.patched = Some(object).filter(|object| !json::equal(object, found));
+    Ok(Some(verdict(effects.patched.is_some(), scope)))
+}
+
+/// It passes even if it has changed nothing.
+pub fn verdict(has_changed: bool, scope: &Scope) -> Verdict {
+    let words = if scope.run.policy.dialect == Dialect::Cel { "success" } else { "mutation is successfully applied" };
+    Verdict::Pass(if has_changed { Passed::Mutated(words.into()) } else { Passed::Said(words) })
+}
+
+/// `None` if the match conditions do not hold.
+pub fn patched(program: &Program<Mutations>, found: &Value, scope: &Scope) -> Result<Option<Value>, Error> {
+    let (old, runtime) = (scope.request.old_object, &scope.run.runtime);
+    let patched = match pod_template(found.kind()).filter(|_| program.body.is_for_template) {
+        None => mutated(program, [found, old], scope),
+        Some(template) => {
+            let old = if program.uses.old_object && !old.is_null() { as_pod(old, template) } else { Value::Null };
+            runtime.spend_on(found)?;
+            let pod = mutated(program, [&as_pod(found, template), &old], scope);
+            pod.map(|pod| pod.map(|pod| with_template(found.clone(), template, pod)))
+        }
+    };
+    patched.and_then(|it| it.map(within_depth).transpose()).map_err(|error| error.during("failed to evaluate policy"))
+}
+
+fn mutated(program: &Program<Mutations>, [found, old]: [&Value; 2], scope: &Scope) -> Result<Option<Value>, Error> {
+    let (mut object, mut has_run, mut has_matched) = (Cow::Borrowed(found), false, false);
+    for parameter in parameters::of(program, scope)? {
+        has_run = true;
+        for (index, (patch_type, expression)) in program.body.steps.iter().enumerate() {
+            let patch = {
+                let mut inputs = Inputs::new(scope, &[]);
+                (inputs.object, inputs.old_object, inputs.parameters) = (&object, old, &parameter);
+                let activation = inputs.activate(&program.variables);
+                if index == 0 && !is_matched(&program.conditions, &activation, scope)? {
+                    break;
+                }
+                activation.json(expression)?
+            };
+            has_matched = true;
+            scope.run.runtime.spend_on(&object)?;
+            match patch_type {
+                PatchType::JsonPatch => object = json_patched(object, &patch, scope)?,
+                PatchType::ApplyConfiguration => {
+                    apply_configuration(object.to_mut(), &patch).map_err(Error::Invalid)?
+                }
+            }
+        }
+    }
+    Ok((has_matched || !has_run).then(|| object.into_owned()))
+}
+
+/// A `test` that fails undoes this patch, and is no error.
+fn json_patched<'v>(before: Cow<'v, Value>, patch: &Value, scope: &Scope) -> Result<Cow<'v, Value>, Error> {
+    let failed = |error: &dyn std::fmt::Display| Error::invalid(format!("JSON Patch: {error}"));
+    let mut object = before.as_ref().clone();
+    for operation in decode::<Vec<Operation>>(patch, &FieldPath::ROOT).map_err(|error| failed(&error))? {
+        let verb = operation.op;
+        if verb == Verb::Copy {
+            scope.run.runtime.spend_on(&object)?;
+        }
+        match operation.apply_strictly(&mut object) {
+            Ok(()) => {}
+            Err(_) if verb == Verb::Test => return Ok(before),
+            Err(error) => return Err(failed(&error)),
+        }
+    }
+    Ok(Cow::Owned(object))
+}
+
+/// A controller with the parts of its template in place of its own. Its name and namespace stay.
+fn as_pod(controller: &Value, template: &[&str]) -> Value {
+    let metadata = controller.at(&["metadata"]);
+    let mut pod = json!({"apiVersion": controller.api_version(), "kind": controller.kind(), "metadata": metadata});
+    for (parent, field) in TEMPLATED {
+        pod.remove_at(parent, field);
+        if let Some(part) = controller.at(template).at(parent).get(field) {
+            pod.map_mut(parent).insert(field.into(), part.clone());
+        }
+    }
+    pod
+}
+
+fn with_template(mut controller: Value, template: &[&str], mut pod: Value) -> Value {
+    for (parent, field) in TEMPLATED {
+        let place = [template, parent].concat();
+        match pod.remove_at(parent, field) {
+            Some(part) => controller.map_mut(&place).insert(field.into(), part),
+            None => controller.remove_at(&place, field),
+        };
+    }
+    controller
+}

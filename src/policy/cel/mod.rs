@@ -1,0 +1,96 @@
+//! The kinds that are written in CEL, compiled into the same rules as the others.
+
+pub mod autogen;
+mod broken;
+pub mod constraints;
+mod embedded;
+mod exception;
+mod kinds;
+pub mod native;
+mod program;
+pub mod spec;
+#[cfg(test)]
+mod tests;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub use self::broken::broken;
+pub use self::constraints::Constraints;
+pub use self::embedded::embedded;
+pub use self::exception::{Allowance, exception};
+pub use self::kinds::compile;
+pub use self::program::{Checks, Deletion, Demand, Mutations, Parameters, Program, Targets, Test};
+use super::{Action, Body, Check, Dialect, Envelope, Filters, Guard, Policy, Report, Rule, Validation, Webhook};
+use crate::expr::cel::Uses;
+use crate::expr::variables::Text;
+use crate::object::decode::decode;
+use crate::object::{FieldError, FieldPath, Fields};
+
+pub const GROUP: &str = "policies.kyverno.io";
+
+fn spec_of<S: DeserializeOwned>(document: &Value) -> Result<S, FieldError> {
+    decode::<Envelope<S>>(document, &FieldPath::ROOT).map(|envelope| envelope.spec)
+}
+
+/// A policy with no rules yet, and every setting at its default.
+fn blank(document: &Value, dialect: Dialect) -> Policy {
+    let (kind, name) = (document.kind(), document.name());
+    let namespace = Some(document.namespace()).filter(|it| !it.is_empty()).unwrap_or("default");
+    let namespace = kind.starts_with("Namespaced").then_some(namespace);
+    Policy {
+        api_version: document.api_version().into(),
+        kind: kind.into(),
+        dialect,
+        name: name.into(),
+        namespace: namespace.map(str::to_owned),
+        key: key(kind, namespace.unwrap_or_default(), name),
+        uid: document.uid().into(),
+        is_broken: false,
+        digest: super::digest(document),
+        rules: Vec::new(),
+        admission: true,
+        background: true,
+        judges_payloads: false,
+        applies_one_rule: false,
+        emits_warnings: false,
+        webhook: Webhook::default(),
+        report: Report::of(document),
+        configuration: None,
+    }
+}
+
+/// `Kind:name`, or `namespace/Kind:name`. Policies of different kinds may share a name.
+pub fn key(kind: &str, namespace: &str, name: &str) -> String {
+    if namespace.is_empty() { format!("{kind}:{name}") } else { format!("{namespace}/{kind}:{name}") }
+}
+
+/// The first of `constraints` is the policy's own.
+fn rule(name: String, constraints: Vec<Constraints>, uses: Uses, body: Body) -> Rule {
+    Rule {
+        name,
+        matches: constraints.first().map(Constraints::filters).unwrap_or_default(),
+        excludes: Filters::default(),
+        constraints,
+        guard: Guard::default(),
+        body,
+        image_extractors: Vec::new(),
+        has_lookups: uses.lookups,
+        reads_old_object: uses.old_object,
+        reads_user: uses.user,
+        skips_own_writes: true,
+        report_properties: Vec::new(),
+    }
+}
+
+/// With no actions, it denies.
+fn validation(program: Box<Program<Checks>>, actions: &[spec::ValidationAction]) -> Body {
+    let denies = actions.is_empty() || actions.contains(&spec::ValidationAction::Deny);
+    Body::Validate(Validation {
+        check: Check::Cel(program),
+        message: Text::default(),
+        action: if denies { Action::Enforce } else { Action::Audit },
+        overrides: Vec::new(),
+        allows_existing_violations: false,
+    })
+}
