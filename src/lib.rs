@@ -12,6 +12,8 @@ mod compare;
 mod engine;
 mod expr;
 mod facts;
+#[cfg(test)]
+mod fuzz;
 mod object;
 mod policy;
 mod telemetry;

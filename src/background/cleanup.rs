@@ -1,4 +1,4 @@
-//! Cleanup policies. A key is one policy, and a run goes over its kinds a page at a time.
+//! Cleanup policies and DeletingPolicies. A key is one policy, and a run goes over its kinds a page at a time.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,15 +14,21 @@ use super::queue::{Inbox, Lane, Next, Queue};
 use crate::cluster::events::{Event, reference_to};
 use crate::cluster::follow::Followed;
 use crate::cluster::{Error, Locked, Pages};
-use crate::engine::{Request, cleanup, replay};
+use crate::engine::{Engine, Request};
 use crate::facts::Facts;
 use crate::object::{Fields, ObjectId};
 use crate::policy::Operation;
+use crate::policy::cel::STORED_VERSION;
 use crate::policy::kyverno::cleanup::{Cleanup, compile};
 use crate::policy::schedule::Propagation;
 use crate::telemetry::forget_series;
 
-const KINDS: [(&str, &str); 2] = [("kyverno.io/v2", "ClusterCleanupPolicy"), ("kyverno.io/v2", "CleanupPolicy")];
+const KINDS: [(&str, &str); 4] = [
+    (STORED_VERSION, "DeletingPolicy"),
+    (STORED_VERSION, "NamespacedDeletingPolicy"),
+    ("kyverno.io/v2", "ClusterCleanupPolicy"),
+    ("kyverno.io/v2", "CleanupPolicy"),
+];
 /// A run with failures is made this often, and then waits for its next time: nothing is deleted far off schedule.
 const MOST_TRIES: u32 = 3;
 const BETWEEN_TRIES: Duration = Duration::from_secs(5);
@@ -127,9 +133,15 @@ impl Cleanups {
             if due > now {
                 return Ok(Next::After(due.duration_since(now).unsigned_abs().min(LONGEST_WAIT)));
             }
-            let kinds = cluster.discover().await?.listable(policy.rules.iter().flat_map(|rule| rule.matches.kinds()));
+            let kinds = cluster.discover().await?.matched_by(policy.rules.iter());
             let own = policy.namespace.as_deref();
-            let kinds = kinds.iter().filter(|kind| kind.namespaced || own.is_none());
+            // Kyverno lists no resource that a DeletingPolicy names by a wildcard, so that must not start to delete.
+            let is_spelled_out = |plural: &String| {
+                let mut rules =
+                    policy.rules.iter().flat_map(|rule| &rule.constraints).flat_map(|it| &it.resource_rules);
+                !policy.dialect.is_cel() || rules.any(|rule| rule.resources.contains(plural))
+            };
+            let kinds = kinds.iter().filter(|kind| (kind.namespaced || own.is_none()) && is_spelled_out(&kind.plural));
             (run.lists, run.has_failed) =
                 (Some(kinds.map(|it| Pages::of(it, own.unwrap_or_default())).collect()), false);
             return Ok(Next::After(Duration::ZERO));
@@ -162,12 +174,13 @@ impl Cleanups {
     /// Whether all went well. An object that fails does not stop the others.
     async fn clean(&self, stored: &Value, Cleanup { policy, propagation, .. }: &Cleanup, page: Vec<Value>) -> bool {
         let (context, propagation) = (&self.context, propagation.map(Propagation::name));
+        let set = context.set();
         let (settings, mut facts, mut is_well) = (context.settings.borrow().clone(), context.facts(), true);
         for object in page.iter().filter(|it| it.at(&["metadata", "deletionTimestamp"]).is_null()) {
-            let (id, written) = (ObjectId::of(object), replay(object, Operation::Create));
+            let (id, written) = (ObjectId::of(object), context.cluster.replay(object, Operation::Create));
             let Some(request) = Request::new(&written).filter(|it| !settings.filters_out(it)) else { continue };
             facts.deadline = context.facts().deadline;
-            let judge = |facts: &Facts| cleanup::condemns(policy, &request, facts);
+            let judge = |facts: &Facts| Engine { set: &set, facts, plans: false }.condemns(policy, &request);
             let deleted = match context.resolver.settle(&mut facts, judge).await {
                 Ok(false) => continue,
                 Ok(true) => context.cluster.delete_with(&id, json!({"uid": object.uid()}), propagation).await,

@@ -5,12 +5,14 @@ use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use http::Method;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::{Cluster, Error};
+use crate::engine::replay;
 use crate::object::kinds::{Gvk, KindSelector};
 use crate::object::{Fields, ObjectId};
+use crate::policy::{Operation, Rule};
 
 /// One answer for all groups, in which a group that is down is marked stale and holds up no other.
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
@@ -72,6 +74,22 @@ impl Catalog {
         kinds
     }
 
+    /// The same for what some rules match. A rule in CEL names resources, which only this can turn into kinds.
+    pub fn matched_by<'a>(&self, rules: impl Iterator<Item = &'a Rule>) -> Vec<Resource> {
+        let mut kinds: Vec<Resource> = Vec::new();
+        for rule in rules {
+            let is_named = |kind: &Resource| {
+                let mut names =
+                    rule.constraints.iter().take(1).flat_map(|it| &it.resource_rules).flat_map(|it| &it.resources);
+                rule.constraints.is_empty() || names.any(|name| ["*", "*/*", &kind.plural].contains(&name.as_str()))
+            };
+            for kind in self.listable(rule.matches.kinds()).into_iter().filter(is_named) {
+                kinds.extend((!kinds.iter().any(|it| it.group == kind.group && it.kind == kind.kind)).then_some(kind));
+            }
+        }
+        kinds
+    }
+
     fn add(&mut self, list: &Value, before: &Self) {
         for (group, version) in list
             .list(&["items"])
@@ -110,6 +128,17 @@ impl Cluster {
     /// What was last seen.
     pub fn catalog(&self) -> Arc<Catalog> {
         self.discovery.catalog.load_full()
+    }
+
+    /// The request by which nobody would have brought about a stored object, with the name of its resource.
+    pub fn replay(&self, object: &Value, operation: Operation) -> Value {
+        let mut request = replay(object, operation);
+        if let Some(Resource { group, version, plural, .. }) = self.catalog().find(Gvk::of(object)) {
+            request
+                .map_mut(&[])
+                .insert("resource".into(), json!({"group": group, "version": version, "resource": plural}));
+        }
+        request
     }
 
     /// What is served now.

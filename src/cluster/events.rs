@@ -11,7 +11,7 @@ use super::election::micro_time;
 use super::settings::Settings;
 use crate::engine::{Finding, Passed, Request, Skipped, Verdict};
 use crate::object::Fields;
-use crate::policy::{Phase, Policy, configuration};
+use crate::policy::{Phase, Policy};
 
 const BACKLOG: usize = 1_000;
 /// At most 50 a second, so that a flood of denials does not become a flood of writes.
@@ -134,11 +134,8 @@ pub fn reference_to(object: &Value) -> Value {
 }
 
 pub fn policy_reference(policy: &Policy) -> Value {
-    if let Some((namespace, name)) = policy.key.split_once('/').filter(|_| policy.configuration.is_some()) {
-        return reference(configuration::API_VERSION, "ConfigurationPolicy", namespace, name, &policy.uid);
-    }
-    let kind = if policy.namespace.is_some() { "Policy" } else { "ClusterPolicy" };
-    reference("kyverno.io/v1", kind, policy.namespace.as_deref().unwrap_or_default(), &policy.name, &policy.uid)
+    let namespace = policy.key.split_once('/').map_or("", |(namespace, _)| namespace);
+    reference(&policy.api_version, &policy.kind, namespace, &policy.name, &policy.uid)
 }
 
 /// The events for the findings of one policy.
@@ -181,7 +178,13 @@ fn of_policy(findings: &[Finding], object: &Value, occasion: Occasion, reports_s
                     note: format!("{skipped} rule {rule} due to policy exceptions {}", keys.join(", ")),
                 });
                 for (namespace, name) in keys.iter().filter_map(|key| key.split_once('/')) {
-                    let regarding = &reference("kyverno.io/v2", "PolicyException", namespace, name, "");
+                    let regarding = &reference(
+                        if policy.dialect.is_cel() { &policy.api_version } else { "kyverno.io/v2" },
+                        "PolicyException",
+                        namespace,
+                        name,
+                        "",
+                    );
                     emit(Event {
                         reason,
                         action,

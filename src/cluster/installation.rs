@@ -51,7 +51,7 @@ impl Installation {
     /// Every webhook configuration that it may have made, in the order in which it makes them.
     pub fn all_webhooks(&self) -> impl Iterator<Item = ObjectId> {
         let mutating = ["resource", "policy", "verify"].map(|purpose| self.webhooks(purpose, true));
-        let validating = "exception global-context policy cleanup ttl finalizer-policy configuration-policy resource";
+        let validating = "exception global-context policy cel-exception cel-policy cleanup ttl finalizer-policy configuration-policy resource";
         mutating.into_iter().chain(validating.split(' ').map(|purpose| self.webhooks(purpose, false)))
     }
 

@@ -11,7 +11,7 @@ use super::Cluster;
 use super::follow::Followed;
 use super::settings::{Configurations, Features, Settings};
 use crate::object::{FieldError, Fields, ObjectId};
-use crate::policy::{self, Exception, Policy, PolicySet, configuration};
+use crate::policy::{self, Exception, Policy, PolicySet, cel, configuration};
 
 /// A stored policy, and why it does not compile, if it does not.
 #[derive(Clone)]
@@ -52,10 +52,18 @@ impl Store {
         let configurations = namespaces.into_iter().map(|namespace| {
             cluster.follow_part(all(configuration::API_VERSION, "ConfigurationPolicy", namespace), without_status)
         });
+        let older = ["ClusterPolicy", "Policy"].map(|kind| all("kyverno.io/v1", kind, ""));
+        // A DeletingPolicy has no part in admission.
+        let newer =
+            policy::CEL_KINDS.into_iter().filter(|kind| !kind.contains("Deleting") && *kind != "PolicyException");
+        let newer = newer.map(|kind| all(cel::STORED_VERSION, kind, ""));
+        let versions = ["kyverno.io/v2", cel::STORED_VERSION];
+        let exceptions =
+            exception_namespace.iter().flat_map(|it| versions.map(|version| all(version, "PolicyException", it)));
         let (policies, configurations, exceptions) = tokio::join!(
-            join_all(["ClusterPolicy", "Policy"].map(|kind| cluster.follow(all("kyverno.io/v1", kind, "")))),
+            join_all(older.into_iter().chain(newer).map(|kind| cluster.follow(kind))),
             join_all(configurations),
-            join_all(exception_namespace.iter().map(|it| cluster.follow(all("kyverno.io/v2", "PolicyException", it)))),
+            join_all(exceptions.map(|kind| cluster.follow(kind))),
         );
         Self { policies, configurations, exceptions, compiled: HashMap::new(), compiled_exceptions: HashMap::new() }
     }
@@ -120,7 +128,7 @@ fn compile_policy(object: Arc<Value>, features: &Features) -> Stored {
                 .map(|policy| Policy { admission: policy.admission && !are_remote, ..policy })
                 .map_err(|fault| (configuration::broken(&object, &fault), fault))
         }
-        _ => policy::kyverno::compile(&object).map_err(|fault| (policy::kyverno::broken(&object, &fault), fault)),
+        _ => policy::compile_kyvernos(&object).map_err(|fault| (policy::broken(&object, &fault), fault)),
     };
     match compiled {
         Ok(policy) => Stored { object, policy: policy.into(), fault: None },
@@ -133,7 +141,7 @@ fn compile_policy(object: Arc<Value>, features: &Features) -> Stored {
 
 /// One that does not compile lifts nothing.
 fn compile_exception(object: &Value, is_confined: bool) -> Option<Arc<Exception>> {
-    let compiled = Exception::compile(object).inspect_err(
+    let compiled = policy::compile_exception(object).inspect_err(
         |error| tracing::error!(exception = %ObjectId::of(object), %error, "a stored exception does not compile"),
     );
     let mut exception = compiled.ok()?;

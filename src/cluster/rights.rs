@@ -26,19 +26,19 @@ impl Cluster {
         Ok(review.at(&["status", "allowed"]) == true)
     }
 
-    /// The kinds on which RBAC gives lintel all of `verbs` in every namespace, each in its preferred version.
-    pub async fn kinds_open_to(&self, verbs: &[&str]) -> Result<Vec<Resource>, Error> {
+    /// The rules of RBAC that hold for lintel in every namespace.
+    pub async fn own_rules(&self) -> Result<Vec<Value>, Error> {
         // No namespace has this name, so only cluster-wide rules come back.
         let spec = json!({"namespace": "*"});
         let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectRulesReview", "spec": spec});
-        let (review, mut kinds) = (self.create(&review).await?, Vec::<Resource>::new());
+        Ok(self.create(&review).await?.list(&["status", "resourceRules"]).to_vec())
+    }
+
+    /// The kinds on which they give it all of `verbs`, each in its preferred version.
+    pub async fn kinds_open_to(&self, verbs: &[&str]) -> Result<Vec<Resource>, Error> {
+        let (rules, mut kinds) = (self.own_rules().await?, Vec::<Resource>::new());
         for kind in self.catalog().0.iter().filter(|it| it.can_watch) {
-            let is_held = |verb: &&str| {
-                review
-                    .list(&["status", "resourceRules"])
-                    .iter()
-                    .any(|rule| grants(rule, [verb, &kind.group, &kind.plural]))
-            };
+            let is_held = |verb: &&str| rules.iter().any(|rule| grants(rule, [verb, &kind.group, &kind.plural]));
             if verbs.iter().all(is_held) && !kinds.iter().any(|it| it.group == kind.group && it.kind == kind.kind) {
                 kinds.push(kind.clone());
             }

@@ -7,7 +7,7 @@ use super::{Cluster, Error};
 use crate::engine::Request;
 use crate::object::kinds::Gvk;
 use crate::object::{Fields, ObjectId, short_hash};
-use crate::policy::{Body, Operation, Policy, Rule};
+use crate::policy::{self, Body, Operation, Policy, Rule, cel};
 
 pub const KIND: Gvk = Gvk { group: "kyverno.io", version: "v2", kind: "UpdateRequest" };
 /// Holds the requests that a later one has bumped from the `spec`, as JSON.
@@ -73,8 +73,8 @@ impl UpdateRequest {
         changes
             .push(Change { rules, request: spec.at(&["context", "admissionRequestInfo", "admissionRequest"]).clone() });
         Self {
-            policy: spec.text(&["policy"]).into(),
-            generates: spec.text(&["requestType"]) == "generate",
+            policy: policy_key(spec),
+            generates: spec.text(&["requestType"]).ends_with("generate"),
             trigger: ObjectId::deserialize(trigger).unwrap_or_default(),
             trigger_uid: trigger.text(&["uid"]).into(),
             changes,
@@ -111,7 +111,12 @@ impl UpdateRequest {
                     *object = without_secrets(object);
                 }
             }
-            let changes = vec![Change { rules: vec![entry.text(&["rule"]).into()], request }];
+            let rule = match spec.text(&["requestType"]) {
+                "cel-generate" => "generate",
+                "cel-mutate" => "mutate-existing",
+                _ => entry.text(&["rule"]),
+            };
+            let changes = vec![Change { rules: vec![rule.into()], request }];
             Self { trigger, trigger_uid: written.text(&["uid"]).into(), changes, ..whole.clone() }
         };
         let is_pending = !matches!(object.text(&["status", "state"]), "Completed" | "Skip");
@@ -149,6 +154,9 @@ impl UpdateRequest {
         } else {
             "mutate.updaterequest.kyverno.io/policy-name"
         };
+        let ObjectId { api_version, namespace, name, .. } = policy::id_of(&self.policy);
+        let title = format!("{namespace}/{name}");
+        let dialect = if api_version == cel::STORED_VERSION { "cel-" } else { "" };
         let mut annotations = json!({POLICY: self.policy});
         annotations
             .map_mut(&[])
@@ -162,12 +170,12 @@ impl UpdateRequest {
                 "name": id.name,
                 "namespace": id.namespace,
                 "resourceVersion": resource_version,
-                "labels": {label: self.policy.rsplit('/').next()},
+                "labels": {label: format!("{name:.63}").trim_end_matches(['-', '.'])},
                 "annotations": annotations,
             },
             "spec": {
-                "requestType": if self.generates { "generate" } else { "mutate" },
-                "policy": self.policy,
+                "requestType": format!("{dialect}{}", if self.generates { "generate" } else { "mutate" }),
+                "policy": title.trim_start_matches('/'),
                 "rule": rules.first(),
                 "ruleContext": contexts,
                 "resource": trigger,
@@ -188,6 +196,19 @@ impl UpdateRequest {
         };
         upsert(cluster, &id, bump).await
     }
+}
+
+fn policy_key(spec: &Value) -> String {
+    let title = spec.text(&["policy"]);
+    let kind = match spec.text(&["requestType"]) {
+        "cel-generate" => "GeneratingPolicy",
+        "cel-mutate" => "MutatingPolicy",
+        _ => return title.into(),
+    };
+    title.split_once('/').map_or_else(
+        || cel::key(kind, "", title),
+        |(namespace, name)| cel::key(&format!("Namespaced{kind}"), namespace, name),
+    )
 }
 
 /// Creates what `make` makes of nothing, or else stores what it makes of the object that is there.

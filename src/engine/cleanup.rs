@@ -1,21 +1,30 @@
-//! Whether a cleanup policy wants a stored object deleted.
+//! Whether a cleanup policy or a DeletingPolicy wants a stored object deleted.
 
 use super::scope::{Binding, Run, Scope};
-use super::{Request, conditions, matching};
+use super::{Engine, Passed, Request, Verdict, conditions, matching};
 use crate::expr::Error;
-use crate::facts::{Facts, Need};
+use crate::facts::Need;
 use crate::policy::Policy;
 
-/// An error spares the object.
-pub fn condemns(policy: &Policy, request: &Request, facts: &Facts) -> Result<Result<bool, String>, Need> {
-    let judge = |rule| {
-        let run = Run::new(policy, rule, facts);
-        let root = Scope::root(&run, *request, &[]);
-        let scope = root.child(Binding::Target(request.object), &rule.guard.context);
-        Ok(matching::selects(policy, rule, request, facts)? && conditions::hold(&rule.guard.preconditions, &scope)?)
-    };
-    match policy.rules.first().map_or(Ok(false), judge) {
-        Err(Error::Need(need)) => Err(need),
-        judged => Ok(judged.map_err(|error| error.to_string())),
+impl<'p> Engine<'p, '_> {
+    /// An error spares the object.
+    pub fn condemns(self, policy: &'p Policy, request: &Request) -> Result<Result<bool, String>, Need> {
+        if policy.dialect.is_cel() {
+            return Ok(match self.judge_stored(policy, &request.plural(), request.object)?.map(|it| it.verdict) {
+                Some(Verdict::Error(cause)) => Err(cause),
+                verdict => Ok(verdict == Some(Verdict::Pass(Passed::Deleted))),
+            });
+        }
+        let judge = |rule| {
+            let run = Run::new(policy, rule, self.facts);
+            let root = Scope::root(&run, *request, &[]);
+            let scope = root.child(Binding::Target(request.object), &rule.guard.context);
+            Ok(matching::selects(policy, rule, request, self.facts)?
+                && conditions::hold(&rule.guard.preconditions, &scope)?)
+        };
+        match policy.rules.first().map_or(Ok(false), judge) {
+            Err(Error::Need(need)) => Err(need),
+            judged => Ok(judged.map_err(|error| error.to_string())),
+        }
     }
 }

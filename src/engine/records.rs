@@ -7,21 +7,25 @@ use serde_json::Value;
 use crate::compare::{diff, to_patch};
 use crate::facts::Facts;
 use crate::object::{Fields, short_hash};
-use crate::policy::{Policy, Rule};
+use crate::policy::{Dialect, Policy, Rule};
 
-const DOMAIN: &str = "mutations.lintel.dev";
 const LONGEST_NAME: usize = 63;
 /// For each rule. All the annotations of an object share 256 KiB.
 const MOST_CHANGES: usize = 10;
 const LONGEST_CHANGE: usize = 200;
 
-/// The same in every release. Each namespace has a prefix of its own, as Policies in two of them may share a name.
+/// The same in every release. Each namespace and dialect has a prefix of its own, as their policies may share a name.
 pub fn key(policy: &Policy) -> String {
-    let (namespace, name) = policy.key.rsplit_once('/').unwrap_or(("", &policy.key));
-    let prefix = namespace.split('/').chain([DOMAIN]).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(".");
+    let domain = match policy.dialect {
+        Dialect::Kyverno => "mutations.lintel.dev",
+        Dialect::Configuration => "repairs.lintel.dev",
+        Dialect::Cel | Dialect::Native => "cel-mutations.lintel.dev",
+    };
+    let (prefix, name) =
+        (policy.key.split_once('/').map_or(domain.into(), |it| format!("{}.{domain}", it.0)), &policy.name);
     match name.len() {
-        ..=LONGEST_NAME => format!("{}/{name}", prefix.to_lowercase()),
-        _ => format!("{}/{name:.50}-{:.12}", prefix.to_lowercase(), short_hash(name)),
+        ..=LONGEST_NAME => format!("{prefix}/{name}"),
+        _ => format!("{prefix}/{name:.50}-{:.12}", short_hash(name)),
     }
 }
 

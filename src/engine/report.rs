@@ -3,10 +3,12 @@
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::{Change, Finding, Skipped, Status, Verdict, Write};
+use super::{Change, Engine, Failure, Finding, Outcome, Request, Status, Verdict, Write};
+use crate::compare::Disclosure;
+use crate::facts::Need;
 use crate::object::Fields;
-use crate::object::kinds::Gvk;
-use crate::policy::{Body, Policy, PolicySet, Rule};
+use crate::object::kinds::{Gvk, KindSelector};
+use crate::policy::{Body, Dialect, Phase, Policy, PolicySet, Rule, cel};
 
 const LONGEST_TEXT: usize = 4_096;
 /// Of all the results of one report. etcd takes 1.5 MiB.
@@ -19,24 +21,38 @@ impl Policy {
         self.background
             && !self.report.is_off
             && self.webhook.match_conditions.is_empty()
-            && matches!(rule.body, Body::Validate(_))
+            && (matches!(rule.body, Body::Validate(_))
+                || self.dialect == Dialect::Cel && matches!(rule.body, Body::Mutate(_)))
+    }
+}
+
+impl<'p> Engine<'p, '_> {
+    /// What the rules that scan make of a stored object. A mutation that would change it is a failure.
+    pub fn scan(self, request: &Request) -> Result<Vec<Finding<'p>>, Need> {
+        let scans = |policy: &Policy| policy.rules.iter().any(|rule| policy.scans_with(rule));
+        let mut findings = self.run(Phase::Validate, request, scans)?.findings;
+        for (policy, rules) in self.set.candidates(Phase::Mutate, request.kind.kind) {
+            let mut outcome = Outcome::default();
+            self.run_policy(policy, rules.filter(|rule| policy.scans_with(rule)), request, &mut outcome)?;
+            for finding in outcome.findings.iter_mut().filter(|_| outcome.patched.is_some()) {
+                let messages = vec!["mutation is not applied".into()];
+                let (differences, properties) = Default::default();
+                finding.verdict =
+                    Verdict::Fail(Failure { messages, differences, properties, disclosure: Disclosure::Nothing });
+            }
+            findings.append(&mut outcome.findings);
+        }
+        Ok(findings)
     }
 }
 
 /// `status` and `message` are the finding's own, unless the caller words them otherwise.
 pub fn result_as(finding: &Finding, status: Status, message: String, now: Timestamp) -> Value {
     let policy = finding.policy;
-    let mut properties: Map<_, _> = finding.properties.iter().map(|(key, text)| (key.clone(), cut(text))).collect();
-    properties.insert("process".into(), if policy.background { "background scan" } else { "admission review" }.into());
-    match &finding.verdict {
-        Verdict::Skip(Skipped::Exceptions(keys)) => {
-            let names: Vec<_> = keys.iter().filter_map(|key| key.rsplit('/').next()).collect();
-            properties.insert("exceptions".into(), names.join(",").into());
-        }
-        Verdict::Fail(failure) => {
-            properties.extend(failure.properties.iter().map(|(key, text)| (key.to_string(), text.as_str().into())));
-        }
-        _ => {}
+    let mut properties: Map<_, _> =
+        finding.report_properties().into_iter().map(|(key, text)| (key, cut(&text))).collect();
+    if let Verdict::Fail(failure) = &finding.verdict {
+        properties.extend(failure.properties.iter().map(|(key, text)| (key.to_string(), text.as_str().into())));
     }
     for (key, is_generated) in [("generated-resources", true), ("patched-target", false)] {
         let written = finding.writes.iter().filter(|it| (it.change == Change::Generate) == is_generated);
@@ -45,9 +61,9 @@ pub fn result_as(finding: &Finding, status: Status, message: String, now: Timest
     }
     let own_message = [format!("{}Message", status.name()), "message".into()].map(|key| properties.remove(&key));
     let mut result = json!({
-        "source": "kyverno",
-        "policy": policy.key,
-        "rule": finding.rule.name,
+        "source": finding.report_source(),
+        "policy": policy.title(),
+        "rule": finding.report_rule(),
         "result": status.name(),
         "message": own_message.into_iter().flatten().last().unwrap_or_else(|| cut(&message)),
         "scored": !policy.report.unscored,
@@ -74,20 +90,30 @@ fn describe(Write { object, .. }: &Write) -> String {
     format!("{group}/{version}, Kind={kind} Name={}{place}{}", object.name(), object.namespace())
 }
 
-/// A report has one result for each.
+/// A report has one result for each. For a kind in CEL, the `rule` only tells how the policy ended.
 pub fn key(result: &Value) -> [&str; 3] {
-    ["policy", "rule", "source"].map(|field| result.text(&[field]))
-}
-
-pub fn is_of(result: &Value, policy: &Policy, rule: &Rule) -> bool {
-    key(result) == [&policy.key, &rule.name, "kyverno"]
+    let source = result.text(&["source"]);
+    [result.text(&["policy"]), if source.starts_with("Kyverno") { "" } else { result.text(&["rule"]) }, source]
 }
 
 /// The rule behind a result about an object of `kind`, if it still reports on that kind.
 pub fn rule_of<'a>(set: &'a PolicySet, result: &Value, kind: Gvk) -> Option<(&'a Policy, &'a Rule)> {
-    let policy = set.find(result.text(&["policy"])).filter(|policy| !policy.report.is_off)?;
-    let rule = policy.rules.iter().find(|rule| is_of(result, policy, rule))?;
-    rule.matches.kinds().any(|selector| selector.names_kind(kind)).then_some((policy, rule))
+    let [title, name, source] = key(result);
+    let policy = match (source.strip_prefix("Kyverno"), title.split_once('/')) {
+        (None, _) => set.find(title).filter(|_| source == "kyverno"),
+        (Some(own), None) => set.find(&cel::key(own, "", title)),
+        (Some(own), Some((namespace, name))) => set.find(&cel::key(&format!("Namespaced{own}"), namespace, name)),
+    };
+    let policy = policy.filter(|policy| !policy.report.is_off)?;
+    let mut rules = policy.rules.iter().filter(|rule| policy.dialect.is_cel() || rule.name == name);
+    let covers = |selector: &KindSelector| selector.names_kind(kind);
+    // A MutatingPolicy reports on the stored objects that it changes.
+    let is_target = |rule: &Rule| {
+        matches!(rule.body, Body::MutateExisting(_))
+            && policy.dialect.is_cel()
+            && policy.mutated_kinds().iter().any(covers)
+    };
+    rules.find(|rule| rule.matches.kinds().any(covers) || is_target(rule)).map(|rule| (&**policy, rule))
 }
 
 /// Whether two results say the same, whenever they said it.

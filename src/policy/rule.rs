@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::cel::{Checks, Constraints, Deletion, Mutations, Program, Test};
 use super::configuration::Configuration;
 use super::{Filter, Filters};
 use crate::compare::operator::Operator;
@@ -17,6 +18,8 @@ pub struct Rule {
     pub name: String,
     pub matches: Filters,
     pub excludes: Filters,
+    /// If there are any, they decide which requests count, and `matches` only says which kinds may.
+    pub constraints: Vec<Constraints>,
     pub guard: Guard,
     pub body: Body,
     /// Where `images` come from, by kind, in place of the container lists.
@@ -57,11 +60,16 @@ pub enum Body {
     Configure(Configuration),
     /// What it matches is deleted, if its preconditions hold for that as `target`.
     Cleanup,
+    Delete(Box<Program<Deletion>>),
     /// Always this error.
     Broken(String),
 }
 
 impl Body {
+    pub fn broken(fault: &crate::object::FieldError) -> Self {
+        Self::Broken(format!("the policy does not compile, so mend or delete it: {fault}"))
+    }
+
     /// Kyverno's word, for metrics.
     pub fn rule_type(&self) -> &'static str {
         match self {
@@ -70,6 +78,7 @@ impl Body {
             Self::Configure(configuration) if !configuration.repairs() => "validate",
             Self::Mutate(_) | Self::MutateExisting(_) | Self::Configure(_) => "mutate",
             Self::Generate(_) => "generate",
+            Self::Delete(_) => "delete",
         }
     }
 }
@@ -189,6 +198,7 @@ pub enum Check {
     ForEach(Vec<Loop<Check>>),
     PodSecurity(PodSecurity),
     Assert(Assertion),
+    Cel(Box<Program<Checks>>),
 }
 
 #[derive(Debug)]
@@ -212,6 +222,7 @@ pub enum Patch {
     Merge(Template),
     Json(Template),
     ForEach(Vec<Loop<Patch>>),
+    Cel(Box<Program<Mutations>>),
 }
 
 #[derive(Debug)]
@@ -256,6 +267,7 @@ impl Generation {
         match &self.outputs {
             Outputs::One(output) => vec![output],
             Outputs::ForEach(loops) => loops.iter().map(|each| &each.body).collect(),
+            Outputs::Cel(_) => Vec::new(),
         }
     }
 }
@@ -284,6 +296,8 @@ impl Output {
 pub enum Outputs {
     One(Output),
     ForEach(Vec<Loop<Output>>),
+    /// Only evaluation tells what these make.
+    Cel(Box<Program<Vec<Test>>>),
 }
 
 #[derive(Debug)]

@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::{Action, Body, Exception, Policy, Rule, Target};
+use super::cel::Targets;
+use super::{Action, Body, Dialect, Exception, MutateExisting, Patch, Policy, Rule, Target};
 use crate::expr::variables::Text;
 use crate::object::glob;
 use crate::object::kinds::KindSelector;
@@ -15,6 +16,8 @@ pub enum Phase {
     Validate,
     /// Rules that a request only triggers: generate and mutate-existing.
     Background,
+    /// Rules that run on a schedule, over stored objects.
+    Delete,
 }
 
 impl Rule {
@@ -23,7 +26,8 @@ impl Rule {
             Body::Mutate(_) => Phase::Mutate,
             Body::Configure(configuration) if configuration.repairs() => Phase::Mutate,
             Body::Validate(_) | Body::Configure(_) | Body::Broken(_) => Phase::Validate,
-            Body::MutateExisting(_) | Body::Generate(_) | Body::Cleanup => Phase::Background,
+            Body::MutateExisting(_) | Body::Generate(_) => Phase::Background,
+            Body::Delete(_) | Body::Cleanup => Phase::Delete,
         }
     }
 
@@ -35,7 +39,7 @@ impl Rule {
             }
             Body::Mutate(_) | Body::Broken(_) => true,
             Body::Configure(configuration) => configuration.denies(),
-            Body::Generate(_) | Body::MutateExisting(_) | Body::Cleanup => false,
+            Body::Generate(_) | Body::MutateExisting(_) | Body::Delete(_) | Body::Cleanup => false,
         }
     }
 }
@@ -50,6 +54,10 @@ impl Policy {
     /// The kinds whose objects it may change. One that a variable names may be any.
     pub fn mutated_kinds(&self) -> Vec<KindSelector> {
         let of_rule = |rule: &Rule| match &rule.body {
+            Body::MutateExisting(MutateExisting { patch: Patch::Cel(program), .. }) => match &program.body.targets {
+                Some(Targets::Matching(constraints)) => constraints.filters().kinds().cloned().collect(),
+                _ => Vec::from_iter(KindSelector::parse("*")),
+            },
             Body::MutateExisting(mutation) => {
                 let kind = |it: &Target| [it.address.api_version.sketch("*"), it.address.kind.sketch("*")].join("/");
                 mutation.targets.iter().filter_map(|target| KindSelector::parse(&kind(target))).collect()
@@ -91,10 +99,11 @@ struct Index {
 }
 
 impl PolicySet {
-    /// Cluster-wide policies run before namespaced ones, and otherwise in the order given.
+    /// Native policies run after the older kinds, and then the newer. Within each, cluster-wide policies run before
+    /// namespaced ones, and otherwise in the order given.
     pub fn new(mut policies: Vec<Arc<Policy>>, exceptions: Vec<Arc<Exception>>) -> Self {
-        policies.sort_by_key(|policy| policy.key.contains('/'));
-        let phases = [Phase::Mutate, Phase::Validate, Phase::Background];
+        policies.sort_by_key(|it| (it.dialect.is_cel(), it.dialect == Dialect::Cel, it.key.contains('/')));
+        let phases = [Phase::Mutate, Phase::Validate, Phase::Background, Phase::Delete];
         Self { indexes: phases.map(|phase| (phase, Index::new(&policies, phase))).into(), policies, exceptions }
     }
 

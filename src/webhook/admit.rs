@@ -7,6 +7,7 @@ use serde_json::Value;
 use tokio::sync::SemaphorePermit;
 
 use super::body::Refusal;
+use super::registration::cel;
 use super::review::{self, Limit, Reply, Unreadable};
 use super::{Home, Webhook, denial, vet};
 use crate::cluster::events::Occasion;
@@ -18,7 +19,7 @@ use crate::engine::{Engine, Finding, Outcome, Request, Verdict};
 use crate::facts::{Facts, Lookup};
 use crate::object::kinds::{self, Gvk};
 use crate::object::{Fields, ObjectId, json};
-use crate::policy::{FailurePolicy, Operation, Phase, Policy, PolicySet};
+use crate::policy::{Dialect, FailurePolicy, Operation, Phase, Policy, PolicySet};
 
 /// A longer review is parsed and judged where it holds up no other.
 const LARGE_BODY: usize = 256 << 10;
@@ -26,7 +27,7 @@ const LARGE_BODY: usize = 256 << 10;
 /// What a path stands for. Each registered webhook has its own, so that no policy runs twice.
 pub struct Route {
     pub duty: Duty,
-    /// The one policy of a webhook with match conditions.
+    /// The rest of the path: the one policy of a webhook with match conditions, or several in CEL.
     pub only: Option<String>,
 }
 
@@ -34,6 +35,8 @@ pub struct Route {
 pub enum Duty {
     /// Runs the policies with this failure policy, or all.
     Judge(Phase, Option<FailurePolicy>),
+    /// Runs the policies of this kind that the path names.
+    JudgeNamed(Phase, &'static str),
     VetPolicy,
     VetTtl,
     Protect,
@@ -78,8 +81,12 @@ impl Webhook {
         let request = admission.request().ok_or_else(|| Refusal::malformed("the request has no operation".into()))?;
         let answer = |reply: Reply| self.encode(reply, admission.written.text(&["uid"]));
         let phase = match (admission.route.duty, &self.home) {
-            (Duty::Judge(phase, _), _) if !admission.is_left_alone(&request, &mut facts).await => phase,
-            (Duty::Judge(..), _) => return answer(Reply::default()),
+            (Duty::Judge(phase, _) | Duty::JudgeNamed(phase, _), _)
+                if !admission.is_left_alone(&request, &mut facts).await =>
+            {
+                phase
+            }
+            (Duty::Judge(..) | Duty::JudgeNamed(..), _) => return answer(Reply::default()),
             (Duty::VetPolicy, Some(home)) => {
                 return answer(vet::vet(&request, &home.cluster, &admission.settings).await);
             }
@@ -158,9 +165,7 @@ impl Webhook {
             .home
             .as_ref()
             .and_then(|home| Some(home.cluster.catalog().by_plural(group, version, plural)?.kind.clone()));
-        served.or_else(|| {
-            Some(kinds::built_in().find(|known| known.group == group && known.plural() == plural)?.kind.into())
-        })
+        served.or_else(|| Some(kinds::by_plural(group, plural)?.kind.into()))
     }
 }
 
@@ -181,7 +186,12 @@ impl Admission {
     fn runs(&self, policy: &Policy) -> bool {
         policy.admission
             && match (&self.route.only, self.route.duty) {
+                (Some(names), Duty::JudgeNamed(_, kind)) => policy.kind == kind && cel::names(names, policy),
                 (Some(key), _) => policy.key == *key,
+                // In a cluster it has a webhook of its own.
+                (None, Duty::Judge(_, Some(_))) if policy.dialect == Dialect::Cel && self.webhook.home.is_some() => {
+                    false
+                }
                 (None, Duty::Judge(_, Some(wanted))) => {
                     self.settings.failure_policy(policy) == wanted && policy.webhook.match_conditions.is_empty()
                 }
@@ -268,7 +278,10 @@ impl Admission {
             return Ok(reply);
         }
         self.report(Phase::Validate, request, &findings, Policy::shapes_reply);
-        let mut triggered = self.run(Phase::Background, request, facts, |_| true).await?.findings;
+        let triggered = self.run(Phase::Background, request, facts, |_| true).await?.findings;
+        let (excepted, mut triggered): (Vec<_>, Vec<_>) =
+            triggered.into_iter().partition(|it| !it.exceptions().is_empty());
+        self.report(Phase::Background, request, &excepted, |_| true);
         // A rule in error is queued too: its lookup may work by the time a worker tries it.
         triggered.retain(|finding| !matches!(finding.verdict, Verdict::Skip(_)));
         let by_policy = triggered.chunk_by(|left, right| std::ptr::eq(left.policy, right.policy));

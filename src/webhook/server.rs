@@ -24,6 +24,7 @@ use tower_http::trace::TraceLayer;
 use super::Webhook;
 use super::admit::{Duty, Route};
 use super::body::{Held, Refusal, Room};
+use super::registration::cel;
 use crate::object::duration;
 use crate::policy::{FailurePolicy, Phase};
 use crate::telemetry::Metrics;
@@ -58,6 +59,9 @@ pub async fn serve_reviews(
             let handler = handler(Duty::Judge(phase, failure_policy));
             routes = routes.route(&format!("{path}/finegrained/{{*policy}}"), handler.clone()).route(&path, handler);
         }
+    }
+    for (route, kind, phase) in cel::ROUTES {
+        routes = routes.route(&format!("/{route}/{{*policies}}"), handler(Duty::JudgeNamed(phase, kind)));
     }
     let layers = ServiceBuilder::new()
         .layer(TraceLayer::new_for_http())
@@ -122,7 +126,8 @@ async fn review(State(webhook): State<Arc<Webhook>>, duty: Duty, request: Reques
     let Some(Arrival(body, arrived)) = head.extensions.get() else {
         return StatusCode::INTERNAL_SERVER_ERROR.into_response();
     };
-    let only = head.uri.path().split_once("/finegrained/").map(|(_, key)| key.to_owned());
+    let separator = if matches!(duty, Duty::JudgeNamed(..)) { "/" } else { "/finegrained/" };
+    let only = head.uri.path().trim_start_matches('/').split_once(separator).map(|(_, rest)| rest.to_owned());
     match webhook.admit(Route { duty, only }, &body.bytes, *arrived, timeout(&head.uri)).await {
         Ok(reply) => ([(header::CONTENT_TYPE, "application/json")], reply).into_response(),
         Err(refusal) => refuse(refusal, &webhook.metrics),

@@ -20,7 +20,7 @@ fn install_kyverno(cluster: &Installed) {
     let names = ["clusterpolicies", "policies", "updaterequests", "policyreports", "clusterpolicyreports"];
     for file in std::fs::read_dir(crds).unwrap().map(|entry| entry.unwrap().path()) {
         let stem = file.file_stem().unwrap().to_str().unwrap();
-        if names.contains(&stem.rsplit('_').next().unwrap()) {
+        if names.contains(&stem.rsplit('_').next().unwrap().split('.').next().unwrap()) {
             folder.write(&format!("CHART/templates/{stem}.yaml"), &std::fs::read_to_string(&file).unwrap());
         }
     }

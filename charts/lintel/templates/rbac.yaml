@@ -46,7 +46,7 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames:
-      {{- range list "resource-mutating" "resource-validating" "policy-mutating" "policy-validating" "verify-mutating" "exception-validating" "global-context-validating" "cleanup-validating" "ttl-validating" "finalizer-policy-validating" "configuration-policy-validating" }}
+      {{- range list "resource-mutating" "resource-validating" "policy-mutating" "policy-validating" "verify-mutating" "exception-validating" "global-context-validating" "cel-exception-validating" "cel-policy-validating" "cleanup-validating" "ttl-validating" "finalizer-policy-validating" "configuration-policy-validating" }}
       - {{ $release }}-{{ . }}-webhook-cfg
       {{- end }}
     verbs: [update, delete]
@@ -62,6 +62,11 @@ rules:
   - apiGroups: [kyverno.io]
     resources: [clusterpolicies/status, policies/status, cleanuppolicies/status, clustercleanuppolicies/status]
     verbs: [patch]
+  - {apiGroups: [policies.kyverno.io], resources: [policyexceptions], verbs: [list, watch]}
+  {{- range list "validating" "mutating" "generating" "deleting" }}
+  - {apiGroups: [policies.kyverno.io], resources: [{{ . }}policies, namespaced{{ . }}policies], verbs: [get, list, watch]}
+  - {apiGroups: [policies.kyverno.io], resources: [{{ . }}policies/status, namespaced{{ . }}policies/status], verbs: [patch]}
+  {{- end }}
   - {apiGroups: [lintel.dev], resources: [finalizerpolicies], verbs: [list, watch]}
   - {apiGroups: [lintel.dev], resources: [finalizerpolicies/status], verbs: [patch]}
   - {apiGroups: [policy.open-cluster-management.io], resources: [configurationpolicies], verbs: [get, list, watch, patch]}
@@ -131,6 +136,9 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
 rules:
   - {apiGroups: [kyverno.io], resources: [clusterpolicies, policies, cleanuppolicies], verbs: [{{ $verbs }}]}
+  - apiGroups: [policies.kyverno.io]
+    resources: [namespacedvalidatingpolicies, namespacedmutatingpolicies, namespacedgeneratingpolicies, namespaceddeletingpolicies]
+    verbs: [{{ $verbs }}]
   - {apiGroups: [wgpolicyk8s.io, openreports.io], resources: [policyreports, reports], verbs: [get, list, watch]}
   - {apiGroups: [kyverno.io], resources: [updaterequests], verbs: [get, list, watch]}
 {{- end }}

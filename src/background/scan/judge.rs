@@ -7,11 +7,10 @@ use super::{Scan, key};
 use crate::cluster::Error;
 use crate::cluster::events::Occasion;
 use crate::cluster::reports::Subject;
-use crate::engine::replay;
 use crate::engine::{Engine, Request, report};
 use crate::facts::Facts;
 use crate::object::{Fields, ObjectId, digest};
-use crate::policy::{Operation, Phase, Policy, Rule};
+use crate::policy::{Operation, Policy, Rule};
 
 const AT_ONCE: usize = 4;
 
@@ -61,15 +60,16 @@ impl Scan {
     }
 
     async fn scan(&self, object: &Value) -> Result<(), Error> {
-        let (context, set, written) = (&self.context, self.set.lock().clone(), replay(object, Operation::Create));
+        let (context, set, written) =
+            (&self.context, self.set.lock().clone(), self.context.cluster.replay(object, Operation::Create));
         let (settings, subject) = (context.settings.borrow().clone(), Subject::of(object));
         let Some(request) = Request::new(&written).filter(|_| !subject.uid.is_empty()) else { return Ok(()) };
         let is_filtered = settings.features.reports.are_filtered && settings.filters_out(&request);
-        let is_scanned = |policy: &Policy| !is_filtered && policy.rules.iter().any(|rule| policy.scans_with(rule));
-        let evaluate =
-            |facts: &Facts| Engine { set: &set, facts, plans: false }.run(Phase::Validate, &request, is_scanned);
+        let evaluate = |facts: &Facts| {
+            if is_filtered { Ok(Vec::new()) } else { Engine { set: &set, facts, plans: false }.scan(&request) }
+        };
         let mut facts = context.facts();
-        let findings = context.resolver.settle(&mut facts, evaluate).await.findings;
+        let findings = context.resolver.settle(&mut facts, evaluate).await;
         context.metrics.count_findings(&findings, &request, "background_scan");
         context.metrics.scanned.with_label_values(&[object.kind()]).inc();
 

@@ -118,7 +118,7 @@ impl Scan {
             let all = set.policies().iter().flat_map(|policy| policy.rules.iter().map(move |rule| (policy, rule)));
             let all = all.filter(|(policy, _)| is_served && !policy.report.is_off);
             let scanned = all.clone().filter(|(policy, rule)| period.is_some() && policy.scans_with(rule));
-            let resources = catalog.listable(scanned.flat_map(|(_, rule)| rule.matches.kinds()));
+            let resources = catalog.matched_by(scanned.map(|(_, rule)| rule));
             let resources = resources.iter().filter(|it| can_have_report(it.gvk()));
             let before =
                 std::mem::replace(&mut kinds, resources.map(|it| (it.scope(""), grounds(&set, &it.kind))).collect());
@@ -207,6 +207,9 @@ fn grounds(set: &PolicySet, kind: &str) -> u64 {
         let lifting = set.exceptions.iter().filter(|it| rules.iter().any(|rule| it.names(policy, rule)));
         digest((&policy.uid, policy.digest, Vec::from_iter(lifting.map(Arc::as_ptr))))
     };
-    let candidates = set.candidates(Phase::Validate, kind).map(|(policy, rules)| (policy, rules.collect()));
+    let candidates = [Phase::Validate, Phase::Mutate].into_iter().flat_map(|phase| set.candidates(phase, kind));
+    let candidates =
+        candidates.map(|(policy, rules)| (policy, Vec::from_iter(rules.filter(|it| policy.scans_with(it)))));
+    let candidates = candidates.filter(|(_, rules)| !rules.is_empty());
     digest(Vec::from_iter(candidates.map(of_policy)))
 }

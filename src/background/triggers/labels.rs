@@ -5,8 +5,11 @@ use serde_json::Value;
 use crate::cluster::update_request::name_for;
 use crate::object::kinds::Gvk;
 use crate::object::{Fields, ObjectId};
+use crate::policy::{self, cel};
 
 pub const PREFIX: &str = "generate.kyverno.io/";
+/// The one rule of a GeneratingPolicy.
+const CEL_RULE: &str = "generate";
 
 /// A trigger or a source. Labels give its UID, or if an old Kyverno wrote them, its name.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -38,10 +41,16 @@ impl Lineage {
         };
         let (policy, rule) = (Some(label("policy-name")).filter(|it| !it.is_empty())?, label("rule-name"));
         let (trigger, source) = (origin("trigger"), Some(origin("source")).filter(|it| !it.id.kind.is_empty()));
-        let policy = match label("policy-namespace") {
+        let policy: String = match label("policy-namespace") {
             "" => policy.into(),
             own if own == object.namespace() => format!("{own}/{policy}"),
             _ => return None,
+        };
+        let (policy, rule) = match (label("policy-kind"), rule) {
+            // Kyverno gives what a GeneratingPolicy makes no rule.
+            ("", "") if !trigger.uid.is_empty() => (cel::key("GeneratingPolicy", "", &policy), CEL_RULE),
+            ("", _) => (policy, rule),
+            (kind, _) => (cel::key(kind, label("policy-namespace"), label("policy-name")), rule),
         };
         (!rule.is_empty()).then(|| Self { policy, rule: rule.into(), trigger, source })
     }
@@ -70,10 +79,13 @@ impl Origin {
     }
 }
 
-/// Selects what a rule made.
+/// Selects at least what a rule made.
 pub fn selector(policy: &str, rule: &str) -> String {
-    let (namespace, name) = policy.split_once('/').unwrap_or(("", policy));
-    format!("{PREFIX}policy-name={name},{PREFIX}policy-namespace={namespace},{PREFIX}rule-name={rule}")
+    let ObjectId { kind, namespace, name, .. } = policy::id_of(policy);
+    match kind.ends_with("GeneratingPolicy") {
+        true => format!("{PREFIX}policy-name={name}"),
+        false => format!("{PREFIX}policy-name={name},{PREFIX}policy-namespace={namespace},{PREFIX}rule-name={rule}"),
+    }
 }
 
 #[cfg(test)]

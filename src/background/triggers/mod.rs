@@ -30,11 +30,13 @@ use super::queue::{Inbox, Lane, Next, Queue};
 use crate::cluster::ledger::Ledger;
 use crate::cluster::watches::{Sighting, Watches};
 use crate::cluster::{Error, Locked};
+use crate::object::ObjectId;
 use crate::object::kinds::Gvk;
-use crate::object::{ObjectId, glob};
 
 /// How soon a new CRD is watched, and how fresh the age of the oldest request is.
 const TICK: Duration = Duration::from_secs(5);
+
+const MOST_WATCHED_KINDS: usize = 20;
 
 pub struct Triggers {
     context: Context,
@@ -163,11 +165,9 @@ impl Triggers {
                 let Some(resource) = catalog.find(Gvk::new(&scope.api_version, &scope.kind)) else { continue };
                 scopes.extend(sources.iter().chain([&scope.namespace]).map(|namespace| resource.scope(namespace)));
             }
-            // Triggers of any kind at all are read again now and then instead.
-            let named = rule.matches.kinds().filter(|it| !glob::has_wildcard(&it.kind));
-            scopes.extend(
-                catalog.listable(named).iter().map(|it| it.scope(policy.namespace.as_deref().unwrap_or_default())),
-            );
+            // Triggers of very many kinds are read again now and then instead.
+            let kinds = Some(catalog.matched_by([rule].into_iter())).filter(|kinds| kinds.len() <= MOST_WATCHED_KINDS);
+            scopes.extend(kinds.iter().flatten().map(|it| it.scope(policy.namespace.as_deref().unwrap_or_default())));
         }
         let is_covered = |it: &ObjectId| {
             !it.namespace.is_empty() && scopes.contains(&ObjectId { namespace: String::new(), ..it.clone() })

@@ -108,12 +108,23 @@ impl Triggers {
                 for finding in findings.iter_mut().filter(|_| !ran.failures.is_empty()) {
                     (finding.verdict, finding.writes) = (Verdict::Error(ran.failures.join("; ")), Vec::new());
                 }
-                self.context.reporter.iter().for_each(|reporter| reporter.note_trigger(&run.request, &findings));
+                self.report(&run, &findings);
                 let absent = read.into_iter().filter(|(_, found)| found.is_null() && !ran.failures.is_empty());
                 missing.extend(absent.filter_map(|(it, _)| if let Lookup::Object(id) = it { Some(id) } else { None }));
                 return ran;
             }
             tokio::time::sleep(Duration::from_millis(10) * conflicts).await;
+        }
+    }
+
+    /// A MutatingPolicy reports on its targets, and any other rule on its trigger.
+    fn report(&self, run: &Run, findings: &[Finding]) {
+        let Some(reporter) = &self.context.reporter else { return };
+        if !run.policy.dialect.is_cel() || run.rule.generation().is_some() {
+            return reporter.note_trigger(&run.request, findings);
+        }
+        for write in findings.iter().flat_map(|finding| &finding.writes).filter(|it| it.change != Change::None) {
+            reporter.note_trigger(&Request::about(&write.object), findings);
         }
     }
 
@@ -179,6 +190,7 @@ fn set_depth(object: &mut Value, depth: u64) {
 /// The version of the source that a clone was planned from.
 fn source_version(clone: &Value, read: &[(Lookup, Arc<Value>)]) -> u64 {
     let Some(source) = Lineage::of(clone).and_then(|it| it.source) else { return 1 };
-    let mut objects = read.iter().flat_map(|(_, found)| found.list(&[]).iter().chain([&**found]));
+    let mut objects =
+        read.iter().flat_map(|(_, found)| found.list(&[]).iter().chain(found.list(&["items"])).chain([&**found]));
     objects.find(|it| it.uid() == source.uid).map_or(1, version_of)
 }

@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 use super::Triggers;
 use super::index::UNSETTLED;
 use super::plan::Run;
-use super::rules::policy_id;
 use super::sweep::CatchUp;
 use crate::background::queue::{Lane, Next};
 use crate::cluster::Error;
@@ -22,7 +21,7 @@ use crate::cluster::watches::{Sighting, Watches, version_of};
 use crate::engine::Request;
 use crate::object::kinds::Gvk;
 use crate::object::{Fields, ObjectId};
-use crate::policy::{Operation, Phase, Policy, PolicySet};
+use crate::policy::{self, Operation, Phase, Policy, PolicySet};
 
 /// Together they outlast the minute that the API server gives a request.
 const WAITS: [Duration; 5] = [
@@ -111,7 +110,7 @@ impl Triggers {
             },
             (Some(policy), None) => self.carry_out(name, &work, policy, &set, progress).await,
             // Another replica may have heard of a new policy sooner.
-            (None, _) => match cluster.get(&policy_id(&work.policy)).await {
+            (None, _) => match cluster.get(&policy::id_of(&work.policy)).await {
                 Ok(None) | Err(Error::UnknownKind(_)) => Ok(true),
                 found => found.map(|_| false),
             },

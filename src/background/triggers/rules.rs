@@ -16,7 +16,7 @@ use crate::background::queue::{Inbox, Lane, Next};
 use crate::cluster::{Error, Pages, Resource};
 use crate::object::kinds::Gvk;
 use crate::object::{Fields, ObjectId, short_hash};
-use crate::policy::{Generation, Policy, PolicySet, Rule};
+use crate::policy::{self, Generation, Policy, PolicySet, Rule};
 
 /// A rule's entry in the ledger.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,11 +47,6 @@ pub struct Rules {
 
 pub fn key(policy: &str, rule: &str) -> String {
     format!("{policy} {rule}")
-}
-
-pub fn policy_id(key: &str) -> ObjectId {
-    let (kind, (namespace, name)) = key.split_once('/').map_or(("ClusterPolicy", ("", key)), |parts| ("Policy", parts));
-    ObjectId::new("kyverno.io/v1", kind, namespace, name)
 }
 
 pub fn generating(set: &PolicySet) -> impl Iterator<Item = (&Policy, &Rule, &Generation)> {
@@ -112,7 +107,7 @@ impl Triggers {
 
     /// The UID of the CRD that holds a stored policy, or a word for one that is going or gone.
     async fn policy_definition(&self, policy: &str) -> Result<String, Error> {
-        let id = policy_id(policy);
+        let id = policy::id_of(policy);
         let definition = self.context.cluster.definition(Gvk::new(&id.api_version, &id.kind)).await?;
         Ok(definition.as_ref().map_or(NO_DEFINITION, |it| it.uid()).into())
     }
@@ -186,11 +181,12 @@ impl Rules {
         if is_from_files || marks.definition.is_empty() {
             return Ok(is_from_files && marks.definition.is_empty());
         }
-        let stored = match context.cluster.get(&policy_id(policy)).await {
+        let stored = match context.cluster.get(&policy::id_of(policy)).await {
             Err(Error::UnknownKind(_)) => return Ok(false),
             stored => stored?.unwrap_or_default(),
         };
-        if stored.list(&["spec", "rules"]).iter().any(|it| it.text(&["name"]) == rule && it.get("generate").is_some()) {
+        let is_it = |it: &Value| it.text(&["name"]) == rule && it.get("generate").is_some();
+        if stored.list(&["spec", "rules"]).iter().any(is_it) || stored.kind().ends_with("GeneratingPolicy") {
             return Err(Error::other("the rule is stored but not loaded yet"));
         }
         let definition = self.triggers.policy_definition(policy).await?;
@@ -200,8 +196,8 @@ impl Rules {
     /// Deletes a page of what a rule made from `data`, or takes the rule's labels off a page of all that it made.
     /// False if there was none left.
     async fn clear_page(&self, policy: &str, rule: &str, marks: &Marks, releases: bool) -> Result<bool, Error> {
-        let selector =
-            labels::selector(policy, rule) + &if releases { String::new() } else { format!(",!{PREFIX}source-kind") };
+        let selector = labels::selector(policy, rule)
+            + &if releases { String::new() } else { format!(",!{PREFIX}source-kind,!{PREFIX}source-uid") };
         let (cluster, mut outcome) = (&self.triggers.context.cluster, Ok(false));
         for scope in &marks.scopes {
             let Some(resource) = cluster.resource_by(|it| it.find(Gvk::new(&scope.api_version, &scope.kind))).await?

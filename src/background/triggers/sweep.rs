@@ -18,7 +18,6 @@ use crate::cluster::backlog::{RELIED_ON, last_change};
 use crate::cluster::update_request::name_for;
 use crate::cluster::watches::version_of;
 use crate::cluster::{Error, Locked, Pages};
-use crate::engine::replay;
 use crate::engine::{Request, Verdict};
 use crate::object::Fields;
 use crate::policy::{Body, Operation, Phase, Policy, PolicySet, Rule};
@@ -58,8 +57,7 @@ impl Triggers {
         let replayable = policy.rules.iter().filter(|rule| rule.phase() == Phase::Background && !rule.needs_request());
         let rules: Vec<_> = replayable.filter_map(|rule| Some((rule, reach(rule)?))).collect();
         let catalog = if rules.is_empty() { Arc::default() } else { self.context.cluster.discover().await? };
-        let (kinds, own) =
-            (catalog.listable(rules.iter().flat_map(|(rule, _)| rule.matches.kinds())), policy.namespace.as_deref());
+        let (kinds, own) = (catalog.matched_by(rules.iter().map(|(rule, _)| *rule)), policy.namespace.as_deref());
         let lists = kinds
             .iter()
             .filter(|it| it.namespaced || own.is_none())
@@ -107,7 +105,8 @@ impl Triggers {
             }
             let is_update =
                 sweep.rules.iter().any(|(_, it)| matches!(it, Reach::ChangedSince(since) if created < Some(*since)));
-            let written = replay(trigger, if is_update { Operation::Update } else { Operation::Create });
+            let written =
+                self.context.cluster.replay(trigger, if is_update { Operation::Update } else { Operation::Create });
             let Some(request) = Request::new(&written).filter(|it| !settings.filters_out(it)) else { continue };
             let (findings, _) = self.judge(set, policy, &rules, &request, false).await;
             let orders = Vec::from_iter(

@@ -14,8 +14,7 @@ use super::requests::Progress;
 use crate::background::queue::Next;
 use crate::cluster::Error;
 use crate::cluster::watches::version_of;
-use crate::engine::replay;
-use crate::engine::{Request, Skipped, Verdict};
+use crate::engine::{Passed, Request, Skipped, Verdict};
 use crate::object::{Fields, ObjectId};
 use crate::policy::{Operation, Policy, PolicySet, Rule};
 
@@ -138,7 +137,10 @@ impl Triggers {
                 }
                 let is_unwanted = matches!(standing, Standing::NoLonger);
                 for (id, member) in members.iter().filter(|it| is_unwanted || renders && !rendered.contains(it.0)) {
-                    let cause = is_unwanted.then(|| trigger.is_none().then_some(&group.trigger));
+                    // A GeneratingPolicy's objects are those that it last gave, and no others.
+                    let is_dropped =
+                        policy.dialect.is_cel() && matches!(standing, Standing::Matches(_)) && outcome.is_ok();
+                    let cause = (is_unwanted || is_dropped).then(|| trigger.is_none().then_some(&group.trigger));
                     self.review(key, group, (id, member), cause, outcome.is_err()).await?;
                 }
                 outcome
@@ -167,13 +169,15 @@ impl Triggers {
         trigger: &Value,
     ) -> Result<Standing, Error> {
         let mut is_certain = rule.matches.filters.iter().any(|it| it.operations.contains(&Operation::Update));
-        for written in [Operation::Create, Operation::Update].map(|operation| replay(trigger, operation)) {
+        for written in
+            [Operation::Create, Operation::Update].map(|operation| self.context.cluster.replay(trigger, operation))
+        {
             let Some(request) = Request::new(&written) else { continue };
             match self.judge(set, policy, &[rule], &request, false).await.0.pop().map(|finding| finding.verdict) {
                 None => {}
                 Some(_) if rule.reads_request() => is_certain = false,
-                Some(Verdict::Skip(Skipped::Preconditions(_))) => {}
-                Some(Verdict::Skip(_)) => is_certain = false,
+                Some(Verdict::Skip(Skipped::Preconditions(_) | Skipped::Conditions(_))) => {}
+                Some(Verdict::Skip(_) | Verdict::Pass(Passed::Excepted(_))) => is_certain = false,
                 Some(Verdict::Error(cause)) => return Err(Error::Other(format!("rule {}: {cause}", rule.name))),
                 Some(_) => return Ok(Standing::Matches(written)),
             }

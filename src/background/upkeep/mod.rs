@@ -19,6 +19,7 @@ use crate::cluster::Error;
 use crate::cluster::follow::Followed;
 use crate::object::ObjectId;
 use crate::policy::PolicySet;
+use crate::webhook::registration::cel::Trials;
 use crate::webhook::registration::{Endpoint, Registrar, Wanted};
 
 const CONTROLLER: &str = "upkeep";
@@ -43,6 +44,7 @@ struct Progress {
     configurations: [Followed; 2],
     replicas: Replicas,
     registrar: Registrar,
+    trials: Trials,
     renewal: certificates::Renewal,
     /// The CA bundle that the webhook configurations hold, and since when.
     trusted: Option<(String, Instant)>,
@@ -63,6 +65,7 @@ impl Upkeep {
             configurations: [all(true).await, all(false).await],
             replicas: Replicas::follow(&cluster, installation).await,
             registrar: Registrar::default(),
+            trials: Trials::default(),
             renewal: certificates::Renewal::default(),
             trusted: None,
             discovered: None,
@@ -124,6 +127,7 @@ impl Upkeep {
             false => Ok(()),
         };
         let noted = if settings.features.is_shadow { Ok(()) } else { records.note(&snapshot.set).await };
+        let tried = progress.trials.update(&snapshot.set, cluster).await;
         // What is known to be served is covered at once. `Ready` waits for a fresh look at the rest.
         loop {
             let (catalog, stored) =
@@ -135,6 +139,7 @@ impl Upkeep {
                 settings: &settings,
                 catalog: &catalog,
                 ca_bundle: &ca_bundle,
+                trials: &progress.trials,
                 username: &cluster.username,
                 owner: &owner,
                 vets_policies: self.has_stored_policies,
@@ -159,7 +164,7 @@ impl Upkeep {
         if progress.trusted.as_ref().is_none_or(|(trusted, _)| *trusted != ca_bundle) {
             progress.trusted = Some((ca_bundle, Instant::now()));
         }
-        noted?;
+        noted.and(tried)?;
         if !settings.features.is_shadow && progress.replicas.all_hold(&snapshot.digest, cluster).await? {
             status::write(&snapshot.stored, settings.pause, cluster).await?;
         }

@@ -3,16 +3,22 @@
 use serde_json::{Value, json};
 
 use crate::cluster::policies::Stored;
+use crate::cluster::rights::grants;
 use crate::cluster::settings::Pause;
 use crate::cluster::{Cluster, Error};
 use crate::object::Fields;
+use crate::policy::cel;
 use crate::policy::kyverno::autogen;
 
 /// One policy whose status cannot be written does not hold up the others.
 pub async fn write(policies: &[Stored], pause: Option<Pause>, cluster: &Cluster) -> Result<(), Error> {
     let mut outcome = Ok(());
+    let has_cel = policies.iter().any(|stored| stored.policy.dialect.is_cel());
+    let rights = if has_cel { cluster.own_rules().await? } else { Vec::new() };
     for stored in policies {
-        let Some(status) = change(stored, pause) else { continue };
+        let status =
+            if stored.policy.dialect.is_cel() { change_in_cel(stored, pause, &rights) } else { change(stored, pause) };
+        let Some(status) = status else { continue };
         match cluster.merge_status(&stored.object, &status).await {
             // It has changed or gone since, and that brings another round.
             Err(error) if !error.has_code(409) && !error.has_code(404) => outcome = Err(error),
@@ -22,16 +28,78 @@ pub async fn write(policies: &[Stored], pause: Option<Pause>, cluster: &Cluster)
     outcome
 }
 
+/// `hindrance` is the reason and message of a false one. It keeps its time while it keeps its status.
+fn condition(
+    object: &Value,
+    before: &[Value],
+    (kind, success): (&str, &str),
+    hindrance: Option<(&str, String)>,
+) -> Value {
+    let status = if hindrance.is_some() { "False" } else { "True" };
+    let (reason, message) = hindrance.unwrap_or(("Succeeded", success.into()));
+    let same = before.iter().find(|it| [it.text(&["type"]), it.text(&["status"])] == [kind, status]);
+    let since = same.and_then(|it| it.get("lastTransitionTime").cloned());
+    json!({
+        "type": kind,
+        "status": status,
+        "reason": reason,
+        "message": message,
+        "observedGeneration": object.at(&["metadata", "generation"]),
+        "lastTransitionTime": since.unwrap_or_else(|| format!("{:.0}", jiff::Timestamp::now()).into()),
+    })
+}
+
+fn hindrance(stored: &Stored, pause: Option<Pause>) -> Option<(&'static str, String)> {
+    let paused = pause.map(|pause| ("Paused", format!("lintel is paused: {}", pause.name())));
+    stored.fault.as_ref().map(|fault| ("Failed", fault.to_string())).or(paused)
+}
+
+fn change_in_cel(
+    stored @ Stored { object, policy, .. }: &Stored,
+    pause: Option<Pause>,
+    rights: &[Value],
+) -> Option<Value> {
+    let (before, hindrance) = (object.list(&["status", "conditionStatus", "conditions"]), hindrance(stored, pause));
+    let mut conditions = Vec::new();
+    if policy.admission || hindrance.is_some() {
+        conditions.push(condition(object, before, ("WebhookConfigured", "Webhook configured."), hindrance));
+    }
+    let mut lacks = Vec::new();
+    let rules = policy.rules.iter().take(1).flat_map(|rule| &rule.constraints).flat_map(|it| &it.resource_rules);
+    for [group, version, resource] in
+        rules.flat_map(|rule| rule.each_resource()).filter(|it| !it[2].contains(['*', '/']))
+    {
+        let lacking = ["get", "list", "watch"]
+            .into_iter()
+            .filter(|verb| !rights.iter().any(|it| grants(it, [verb, group, resource])));
+        lacks.extend(lacking.map(|verb| format!("{verb} {group}/{version}, Resource={resource}: ")));
+    }
+    let lack = format!("Policy is not ready for reporting, missing permissions: {}.", lacks.join("; "));
+    let reporting = ("RBACPermissionsGranted", "Policy is ready for reporting.");
+    conditions.push(condition(object, before, reporting, (!lacks.is_empty()).then_some(("Failed", lack))));
+    if before == conditions {
+        return None;
+    }
+    let failure = conditions.iter().find(|it| it.text(&["status"]) == "False").map(|it| it.text(&["message"]));
+    let mut status = json!({"conditionStatus": {"ready": failure.is_none(), "message": failure.unwrap_or_default(), "conditions": conditions}});
+    if policy.kind.ends_with("ValidatingPolicy") || policy.kind.ends_with("MutatingPolicy") {
+        let mut configs = cel::autogen::configs(object);
+        // A merge would keep the copies that are no longer made.
+        for (name, _) in object.entries(&["status", "autogen", "configs"]) {
+            configs.map_mut(&[]).entry(name).or_insert(Value::Null);
+        }
+        let configs = configs.entries(&[]).any(|(_, config)| !config.is_null()).then_some(&configs);
+        status
+            .map_mut(&[])
+            .extend([("autogen".into(), json!({"configs": configs})), ("generated".into(), false.into())]);
+    }
+    Some(status)
+}
+
 /// `None` if the status says so already. The rest of it follows from the spec, and so from the generation.
-fn change(Stored { object, fault, .. }: &Stored, pause: Option<Pause>) -> Option<Value> {
-    let (status, reason, message) = match (fault, pause) {
-        (Some(fault), _) => ("False", "Failed", fault.to_string()),
-        (_, Some(pause)) => ("False", "Paused", format!("lintel is paused: {}", pause.name())),
-        _ => ("True", "Succeeded", "Ready".into()),
-    };
-    let generation = object.at(&["metadata", "generation"]);
-    let mut condition = json!({"type": "Ready", "status": status, "reason": reason, "message": message, "observedGeneration": generation});
-    let before = object.list(&["status", "conditions"]).iter().find(|it| it.text(&["type"]) == "Ready");
+fn change(stored @ Stored { object, .. }: &Stored, pause: Option<Pause>) -> Option<Value> {
+    let before = object.list(&["status", "conditions"]);
+    let condition = condition(object, before, ("Ready", "Ready"), hindrance(stored, pause));
     let written = object.list(&["spec", "rules"]);
     let copies = Vec::from_iter(
         autogen::copies(written, autogen::controllers(object).unwrap_or_default())
@@ -44,17 +112,9 @@ fn change(Stored { object, fault, .. }: &Stored, pause: Option<Pause>) -> Option
             rules.iter().flat_map(|rule| autogen::filters(rule, "match")).flat_map(autogen::kinds).map(str::to_owned),
         )
     };
-    let is_told =
-        before.is_some_and(|before| condition.entries(&[]).all(|(key, value)| before.get(key) == Some(value)));
-    if is_told && kinds(&copies) == kinds(object.list(&["status", "autogen", "rules"])) {
+    if before.contains(&condition) && kinds(&copies) == kinds(object.list(&["status", "autogen", "rules"])) {
         return None;
     }
-    let since = before
-        .filter(|before| before.text(&["status"]) == status)
-        .and_then(|before| before.get("lastTransitionTime").cloned());
-    condition
-        .map_mut(&[])
-        .insert("lastTransitionTime".into(), since.unwrap_or_else(|| format!("{:.0}", jiff::Timestamp::now()).into()));
     let count = |body: &str| written.iter().filter(|rule| !rule.at(&[body]).is_null()).count();
     Some(json!({
         "conditions": [condition],

@@ -20,7 +20,7 @@ impl Survey {
             for document in self.all(&kind.gvk().api_version(), &kind.kind, "").await? {
                 let compiled = match document.kind() {
                     "GlobalContextEntry" => check_global_entry(&document),
-                    "CleanupPolicy" | "ClusterCleanupPolicy" => {
+                    kind if kind.ends_with("CleanupPolicy") || kind.ends_with("DeletingPolicy") => {
                         cleanup::compile(&document).map(|it| cleanups.push(it.policy))
                     }
                     _ => policy::compile(&document).map(|compiled| match compiled {

@@ -14,11 +14,11 @@ use crate::cluster::lookups::{Outbound, Resolver};
 use crate::cluster::reports::{LABEL, Subject};
 use crate::cluster::settings::Settings;
 use crate::cluster::{Error, Pages};
-use crate::engine::{Engine, Request, replay, report};
+use crate::engine::{Engine, Request, report};
 use crate::facts::Facts;
 use crate::object::Fields;
 use crate::object::kinds::Gvk;
-use crate::policy::{Operation, Phase, Policy, PolicySet};
+use crate::policy::{Operation, PolicySet};
 use crate::telemetry::Metrics;
 
 const KINDS: [(&str, &str); 4] = [
@@ -74,16 +74,17 @@ impl Survey {
             Err(Error::UnknownKind(_)) => None,
             found => found.with_context(|| format!("cannot read {}", subject.id))?,
         };
-        let written =
-            object.filter(|it| it.uid() == subject.uid).map(|it| replay(&it, Operation::Create)).unwrap_or_default();
+        let written = object
+            .filter(|it| it.uid() == subject.uid)
+            .map(|it| self.cluster.replay(&it, Operation::Create))
+            .unwrap_or_default();
         let Some(request) = Request::new(&written) else { return Ok(results) };
-        let is_scanned = |policy: &Policy| policy.rules.iter().any(|rule| policy.scans_with(rule));
-        let evaluate = |facts: &Facts| Engine { set, facts, plans: false }.run(Phase::Validate, &request, is_scanned);
+        let evaluate = |facts: &Facts| Engine { set, facts, plans: false }.scan(&request);
         let mut facts = resolver.facts(Instant::now(), Duration::from_secs(60));
-        let findings = resolver.settle(&mut facts, evaluate).await.findings;
+        let findings = resolver.settle(&mut facts, evaluate).await;
 
         let name = |result: &Value| {
-            [result.text(&["policy"]), result.text(&["rule"])].join("/").trim_end_matches('/').to_owned()
+            report::key(result).get(..2).unwrap_or_default().join("/").trim_end_matches('/').to_owned()
         };
         let is_comparable = |it: &&Value| {
             report::rule_of(set, it, subject.kind()).is_some_and(|(policy, rule)| policy.scans_with(rule))

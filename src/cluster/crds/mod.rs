@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use self::schema::schema_of;
 use crate::object::{Fields, json, yaml};
+use crate::policy::cel::spec as cel;
 use crate::policy::configuration;
 use crate::policy::finalizer::FinalizerPolicy;
 use crate::policy::kyverno::cleanup::CleanupSpec;
@@ -154,6 +155,34 @@ fn others() -> [Value; 4] {
     ]
 }
 
+fn in_cel() -> Vec<Value> {
+    let (all, newer) = (["v1beta1", "v1", "v1alpha1"], ["v1beta1", "v1"]);
+    let ready = [AGE, ("Ready", "string", ".status.conditionStatus.ready")];
+    let scheduled = [AGE, ("Schedule", "string", ".spec.schedule"), ("Last Run", "date", ".status.lastExecutionTime")];
+    let kinds = [
+        ("Validating", "vpol", schema_of::<cel::ValidatingSpec>(), &ready[..]),
+        ("Mutating", "mpol", schema_of::<cel::MutatingSpec>(), &ready),
+        ("Generating", "gpol", schema_of::<cel::GeneratingSpec>(), &ready),
+        ("Deleting", "dpol", schema_of::<cel::DeletingSpec>(), &scheduled),
+    ];
+    let exception = ["PolicyException", "policyexceptions.policies.kyverno.io", "", "Namespaced"];
+    let mut crds = vec![crd(exception, &all, &schema_of::<cel::ExceptionSpec>(), &[])];
+    for (verb, short, spec, columns) in kinds {
+        for (prefix, letter, scope, versions) in
+            [("", "", "Cluster", &all[..]), ("Namespaced", "n", "Namespaced", &newer)]
+        {
+            let plural = format!("{prefix}{verb}policies.policies.kyverno.io").to_lowercase();
+            crds.push(crd(
+                [&format!("{prefix}{verb}Policy"), &plural, &format!("{letter}{short}"), scope],
+                versions,
+                &spec,
+                columns,
+            ));
+        }
+    }
+    crds
+}
+
 /// They have no spec and no status, and lintel is their only writer.
 fn reports() -> [Value; 4] {
     let columns = [
@@ -197,13 +226,9 @@ fn drop_empty(node: &mut Value) {
 
 #[test]
 fn the_charts_crds_are_those_of_the_types() {
-    for mut crd in kyvernos().into_iter().chain(others()).chain(reports()) {
+    for mut crd in kyvernos().into_iter().chain(others()).chain(in_cel()).chain(reports()) {
         drop_empty(&mut crd);
-        let file = format!(
-            "{}/charts/lintel/files/crds/{}.yaml",
-            env!("CARGO_MANIFEST_DIR"),
-            crd.text(&["spec", "names", "plural"])
-        );
+        let file = format!("{}/charts/lintel/files/crds/{}.yaml", env!("CARGO_MANIFEST_DIR"), crd.name());
         let wanted = format!("# Made by src/cluster/crds. Do not edit.\n{}", yaml::write(&crd));
         if std::env::var_os("UPDATE_CRDS").is_some() {
             std::fs::write(&file, &wanted).unwrap();

@@ -94,7 +94,7 @@ fn a_record_names_each_rule_and_path_under_a_key_of_the_policys_own() {
 
     let key = |name: String| {
         let policy = policy::kyverno::compile(&cluster_policy(rules)).unwrap();
-        crate::engine::records::key(&policy::Policy { key: name, ..policy })
+        crate::engine::records::key(&policy::Policy { name, ..policy })
     };
     let [long, longer] = [64, 65].map(|length| key("n".repeat(length)));
     assert!(long != longer && long.len() == "mutations.lintel.dev/".len() + 63, "{long}");

@@ -145,6 +145,10 @@ fn around(configuration: Arc<ConfigurationPolicy>, document: &Value) -> Policy {
     Policy {
         key: [namespace, name].join(if namespace.is_empty() { "" } else { "/" }),
         name: name.into(),
+        api_version: document.api_version().into(),
+        kind: document.kind().into(),
+        dialect: super::Dialect::Configuration,
+        judges_payloads: false,
         namespace: None,
         uid: document.uid().into(),
         is_broken: false,

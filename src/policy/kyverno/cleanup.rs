@@ -8,7 +8,7 @@ use super::spec::{ContextSpec, MatchSpec, PolicySpec};
 use crate::object::decode::decode;
 use crate::object::{FieldError, FieldPath, Fields};
 use crate::policy::schedule::{Propagation, Schedule};
-use crate::policy::{Body, Envelope, Filter, Guard, Policy, Report, Rule, Webhook, each, refuse_if};
+use crate::policy::{Body, Dialect, Envelope, Filter, Guard, Policy, Report, Rule, Webhook, cel, each, refuse_if};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -28,7 +28,17 @@ pub struct Cleanup {
     pub propagation: Option<Propagation>,
 }
 
+/// It also takes a DeletingPolicy, which is the same in CEL.
 pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
+    if document.kind().ends_with("DeletingPolicy") {
+        let policy = cel::compile(document)?;
+        let deletion = policy
+            .rules
+            .iter()
+            .find_map(|it| if let Body::Delete(program) = &it.body { Some(&program.body) } else { None });
+        let schedule = Schedule::parse(deletion.map_or("", |it| &it.schedule), &FieldPath::of(&["spec", "schedule"]))?;
+        return Ok(Cleanup { propagation: deletion.and_then(|it| it.propagation), policy, schedule });
+    }
     let Envelope::<CleanupSpec> { metadata, spec, .. } = decode(document, &FieldPath::ROOT)?;
     let (at, namespace) =
         (FieldPath::of(&["spec"]), (document.kind() == "CleanupPolicy").then_some(metadata.namespace));
@@ -51,6 +61,7 @@ pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
     conditions.any.take_if(|any| any.is_empty());
     let rule = Rule {
         name: "cleanup".into(),
+        constraints: Vec::new(),
         matches,
         excludes,
         guard: Guard { context: compiler.context(&spec.context, &at.key("context"))?, preconditions: conditions },
@@ -63,6 +74,10 @@ pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
         report_properties: Vec::new(),
     };
     let policy = Policy {
+        api_version: document.api_version().into(),
+        kind: document.kind().into(),
+        dialect: Dialect::Kyverno,
+        judges_payloads: false,
         key: namespace.as_ref().map_or_else(|| metadata.name.clone(), |it| format!("{it}/{}", metadata.name)),
         name: metadata.name,
         namespace,

@@ -1,5 +1,6 @@
 //! The webhook configurations that make the API server call lintel, for just what its policies name.
 
+pub mod cel;
 mod rules;
 
 use std::collections::{BTreeMap, HashMap};
@@ -11,9 +12,9 @@ use self::rules::Rules;
 use super::server;
 use crate::cluster::installation::{Installation, blank};
 use crate::cluster::settings::{Pause, Settings};
-use crate::cluster::{Catalog, Cluster, Error};
+use crate::cluster::{Catalog, Cluster, Error, Put};
 use crate::object::{Fields, ObjectId, json, ttl};
-use crate::policy::{FailurePolicy, Phase, Policy, PolicySet};
+use crate::policy::{Dialect, FailurePolicy, Phase, Policy, PolicySet};
 
 const DEFAULT_TIMEOUT_SECONDS: i64 = 10;
 /// The most that a shadow which hangs can add to a write.
@@ -22,7 +23,9 @@ const SHADOW_TIMEOUT_SECONDS: i64 = 2;
 const CLOUD_LABELS: [&str; 2] = ["kubernetes.azure.com/managedby", "control-plane"];
 
 /// What is judged when it is applied, by the configuration that Kyverno has for it.
-const VETTED: [(&str, &str, &[&str], FailurePolicy); 6] = [
+const VETTED: [(&str, &str, &[&str], FailurePolicy); 8] = [
+    ("cel-exception", "policies.kyverno.io", &["policyexceptions"], FailurePolicy::Fail),
+    ("cel-policy", "policies.kyverno.io", &CEL_POLICIES, FailurePolicy::Fail),
     ("exception", "kyverno.io", &["policyexceptions"], FailurePolicy::Fail),
     ("global-context", "kyverno.io", &["globalcontextentries"], FailurePolicy::Fail),
     ("policy", "kyverno.io", &["clusterpolicies", "policies"], FailurePolicy::Fail),
@@ -30,6 +33,16 @@ const VETTED: [(&str, &str, &[&str], FailurePolicy); 6] = [
     ("finalizer-policy", "lintel.dev", &["finalizerpolicies"], FailurePolicy::Fail),
     // Its finalizer must be removable while lintel is down, and its status tells of any fault.
     ("configuration-policy", "policy.open-cluster-management.io", &["configurationpolicies"], FailurePolicy::Ignore),
+];
+const CEL_POLICIES: [&str; 8] = [
+    "validatingpolicies",
+    "mutatingpolicies",
+    "generatingpolicies",
+    "deletingpolicies",
+    "namespacedvalidatingpolicies",
+    "namespacedmutatingpolicies",
+    "namespacedgeneratingpolicies",
+    "namespaceddeletingpolicies",
 ];
 /// lintel's own requests in these groups are its bookkeeping, and it needs some of them in order to start.
 const BOOKKEEPING: [&str; 5] =
@@ -51,6 +64,7 @@ pub struct Wanted<'a> {
     pub settings: &'a Settings,
     pub catalog: &'a Catalog,
     pub ca_bundle: &'a str,
+    pub trials: &'a cel::Trials,
     /// Who the API server takes lintel for.
     pub username: &'a str,
     /// An owner reference, or null.
@@ -137,7 +151,7 @@ impl Wanted<'_> {
     /// One for each failure policy, and one for each policy with match conditions.
     fn resource_webhooks(&self, phase: Phase) -> Vec<Value> {
         let mut groups = BTreeMap::<_, Vec<&Policy>>::new();
-        for policy in self.set.policies().iter().filter(|policy| policy.admission) {
+        for policy in self.set.policies().iter().filter(|policy| policy.admission && policy.dialect != Dialect::Cel) {
             let own = (!policy.webhook.match_conditions.is_empty()).then_some(policy.key.as_str());
             groups.entry((own, self.settings.failure_policy(policy))).or_default().push(policy);
         }
@@ -160,7 +174,7 @@ impl Wanted<'_> {
                 .extend((phase == Phase::Mutate).then(|| ("reinvocationPolicy".into(), "IfNeeded".into())));
             Some(self.webhook(&name, &path, failure_policy, rest))
         };
-        groups.into_iter().filter_map(webhook).collect()
+        groups.into_iter().filter_map(webhook).chain(self.cel_webhooks(phase)).collect()
     }
 
     /// Match conditions, where `rules` would otherwise let a lintel that is down block its own start or removal.
@@ -270,6 +284,24 @@ fn over(wanted: &Value, found: &Value) -> Value {
         webhook.map_mut(&["namespaceSelector"]).insert("matchExpressions".into(), terms);
     }
     merged
+}
+
+/// Asks the API server whether it would take a webhook with these fields.
+pub async fn try_webhook(fields: &Value, cluster: &Cluster) -> Result<(), Error> {
+    let mut webhook = json!({
+        "name": "trial.lintel.dev",
+        "clientConfig": {"service": {"namespace": "default", "name": "trial"}},
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    });
+    json::overlay(&mut webhook, fields);
+    let trial = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"generateName": "lintel-trial-"},
+        "webhooks": [webhook],
+    });
+    cluster.put(Put::Create, &ObjectId::of(&trial), &trial, true).await.map(drop)
 }
 
 pub async fn unregister(installation: &Installation, cluster: &Cluster) -> Result<(), Error> {

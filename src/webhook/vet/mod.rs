@@ -8,13 +8,14 @@ mod upkeep;
 use serde_json::{Value, json};
 
 pub use self::upkeep::ttl;
+use super::registration;
 use super::review::Reply;
+use crate::cluster::Cluster;
 use crate::cluster::settings::Settings;
-use crate::cluster::{Cluster, Put};
 use crate::engine::Request;
-use crate::object::{FieldError, FieldPath, Fields, ObjectId};
-use crate::policy::kyverno::{self, check_global_entry};
-use crate::policy::{self, Body, Exception, Policy, configuration};
+use crate::object::{FieldError, FieldPath, Fields};
+use crate::policy::kyverno::{check_global_entry, cleanup};
+use crate::policy::{self, Body, Policy, configuration};
 
 pub async fn vet(request: &Request<'_>, cluster: &Cluster, settings: &Settings) -> Reply {
     let (object, mut warnings) = (request.object, Vec::new());
@@ -26,7 +27,7 @@ pub async fn vet(request: &Request<'_>, cluster: &Cluster, settings: &Settings) 
     let verdict = match object.kind() {
         "PolicyException" => {
             warnings.extend(settings.objection_to_exception(request.namespace()).map(str::to_owned));
-            Exception::compile(object).map(drop)
+            policy::compile_exception(object).map(drop)
         }
         "GlobalContextEntry" => check_global_entry(object),
         "ConfigurationPolicy" => {
@@ -34,6 +35,10 @@ pub async fn vet(request: &Request<'_>, cluster: &Cluster, settings: &Settings) 
             configuration::compile_stored(object).map(drop)
         }
         "CleanupPolicy" | "ClusterCleanupPolicy" => upkeep::check_cleanup(request, cluster).await,
+        "DeletingPolicy" | "NamespacedDeletingPolicy" => match cleanup::compile(object) {
+            Ok(cleanup) => rights::check(&cleanup.policy, request, cluster, &mut warnings).await,
+            Err(fault) => Err(fault),
+        },
         "FinalizerPolicy" => upkeep::check_finalizer_policy(object, cluster, &mut warnings).await,
         _ => vet_policy(request, cluster, settings, &mut warnings).await,
     };
@@ -50,7 +55,11 @@ async fn vet_policy(
     settings: &Settings,
     warnings: &mut Vec<String>,
 ) -> Result<(), FieldError> {
-    let policy = kyverno::compile(request.object)?;
+    let policy = policy::compile_kyvernos(request.object)?;
+    if policy.dialect.is_cel() {
+        rights::check(&policy, request, cluster, warnings).await?;
+        return upkeep::check_records(&policy, settings, cluster, warnings).await;
+    }
     generation::check_edit(request.old_object, request.object, warnings)?;
     check_kinds(&policy, cluster).await?;
     generation::check_confined(&policy, cluster).await?;
@@ -96,25 +105,15 @@ async fn check_match_conditions(policy: &Policy, cluster: &Cluster) -> Result<()
     if policy.webhook.match_conditions.is_empty() {
         return Ok(());
     }
-    let trial = json!({
-        "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": "ValidatingWebhookConfiguration",
-        "metadata": {"generateName": "lintel-trial-"},
-        "webhooks": [{
-            "name": "trial.lintel.dev",
-            "clientConfig": {"service": {"namespace": "default", "name": "trial"}},
-            "matchConditions": policy.webhook.match_conditions,
-            "sideEffects": "None",
-            "admissionReviewVersions": ["v1"],
-        }],
-    });
     let at = FieldPath::of(&["spec", "webhookConfiguration", "matchConditions"]);
-    cluster.put(Put::Create, &ObjectId::of(&trial), &trial, true).await.map(drop).map_err(|error| {
-        FieldError::new(
-            &at,
-            error.to_string().split_once("webhooks[0].").map_or(error.to_string(), |(_, why)| why.into()),
-        )
-    })
+    registration::try_webhook(&json!({"matchConditions": policy.webhook.match_conditions}), cluster).await.map_err(
+        |error| {
+            FieldError::new(
+                &at,
+                error.to_string().split_once("webhooks[0].").map_or(error.to_string(), |(_, why)| why.into()),
+            )
+        },
+    )
 }
 
 /// Keeps what lintel generated for lintel to change. Kubernetes' own cleanup may still delete it.

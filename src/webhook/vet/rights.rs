@@ -13,7 +13,10 @@ use crate::engine::Request;
 use crate::expr::variables::Text;
 use crate::object::kinds::Gvk;
 use crate::object::{FieldError, FieldPath};
-use crate::policy::{Body, Check, Content, Generation, Guard, Output, Outputs, Patch, Policy, Rule, Source, Target};
+use crate::policy::cel::{Parameters, Program, Targets};
+use crate::policy::{
+    Body, Check, Content, Generation, Guard, Output, Outputs, Patch, Phase, Policy, Rule, Source, Target,
+};
 
 /// What a variable stands for here, as it does in RBAC.
 const ANY: &str = "*";
@@ -56,7 +59,7 @@ pub async fn check(
     let mut asked = BTreeSet::new();
     for (index, rule) in policy.rules.iter().enumerate() {
         let at = FieldPath::of(&["spec", "rules"]).index(index);
-        let role = if rule.body.rule_type() == "cleanup" { "cleanup" } else { "background" };
+        let role = if rule.phase() == Phase::Delete { "cleanup" } else { "background" };
         let grant = format!("grant it with a ClusterRole labelled rbac.kyverno.io/aggregate-to-{role}-controller=true");
         let failed = |error| FieldError::new(&at, format!("cannot check rights: {error}"));
         let rights =
@@ -79,7 +82,8 @@ pub async fn check(
             verbs.dedup();
             let message =
                 format!("{} requires permissions {} for resource {object}", cluster.username, verbs.join(","));
-            if !is_minor {
+            // Kyverno takes a policy in CEL whatever rights it lacks.
+            if !is_minor && !policy.dialect.is_cel() {
                 return Err(FieldError::new(&at.key(rule.body.rule_type()), message).help(grant));
             }
             warnings.push(format!("rule {}: {message}; {grant}", rule.name));
@@ -113,7 +117,7 @@ async fn holds(
 pub fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Right> {
     let mut survey = Survey { catalog, home: policy.namespace.clone().unwrap_or_default(), rights: BTreeSet::new() };
     survey.guard(&rule.guard);
-    let mut trigger_verbs: &[_] = &[];
+    let (mut trigger_verbs, survey_home): (&[_], _) = (&[], survey.home.clone());
     match &rule.body {
         Body::Validate(validation) => survey.check(&validation.check),
         Body::Mutate(patch) => survey.patch(patch),
@@ -132,12 +136,19 @@ pub fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Righ
             trigger_verbs =
                 if generation.synchronizes || generation.covers_existing { &["get", "list"] } else { &["get"] };
             generation.each_output().into_iter().for_each(|output| survey.output(policy, generation, output));
+            if let Outputs::Cel(program) = &generation.outputs {
+                // Only its evaluation tells what it makes.
+                survey.program(program).add(&["create"], ANY, ANY, &survey_home, Purpose::Write);
+            }
             if let Outputs::ForEach(loops) = &generation.outputs {
                 loops.iter().fold(&mut survey, |survey, each| survey.guard(&each.guard));
             }
         }
-        Body::Cleanup => {
-            for kind in catalog.listable(rule.matches.kinds()) {
+        Body::Cleanup | Body::Delete(_) => {
+            if let Body::Delete(program) = &rule.body {
+                survey.program(program);
+            }
+            for kind in catalog.matched_by([rule].into_iter()) {
                 survey.add(&["delete", "list"], &kind.group, &kind.plural, &survey.home.clone(), Purpose::Write);
             }
         }
@@ -245,13 +256,45 @@ impl Survey<'_> {
         self.look_up(if is_post { "create" } else { verb }, group, &resource);
     }
 
+    fn program<T>(&mut self, program: &Program<T>) -> &mut Self {
+        for call in &program.uses.resources {
+            self.look_up(
+                call.verb,
+                if call.api_version == ANY { ANY } else { Gvk::new(&call.api_version, "").group },
+                &call.plural,
+            );
+        }
+        if let Some(Parameters { kind, .. }) = &program.parameters {
+            self.kind(
+                &["get", "list"],
+                &(kind.api_version.clone(), kind.kind.clone()),
+                &self.home.clone(),
+                Purpose::Lookup,
+            );
+        }
+        self
+    }
+
     fn check(&mut self, check: &Check) {
+        if let Check::Cel(program) = check {
+            self.program(program);
+        }
         if let Check::ForEach(loops) = check {
             loops.iter().for_each(|each| self.guard(&each.guard).check(&each.body));
         }
     }
 
     fn patch(&mut self, patch: &Patch) {
+        if let Patch::Cel(program) = patch {
+            let targets = match &program.body.targets {
+                Some(Targets::Matching(it)) => it.resource_rules.iter().flat_map(|rule| rule.each_resource()).collect(),
+                targets => Vec::from_iter(targets.iter().map(|_| [ANY; 3])),
+            };
+            let home = self.program(program).home.clone();
+            targets
+                .iter()
+                .for_each(|[group, _, plural]| self.add(&["list", "update"], group, plural, &home, Purpose::Write));
+        }
         if let Patch::ForEach(loops) = patch {
             loops.iter().for_each(|each| self.guard(&each.guard).patch(&each.body));
         }
