@@ -46,7 +46,7 @@ pub enum Passed {
     EveryElement,
     PodSecurity,
     Expressions,
-    /// With the words of a kind that is written in CEL.
+    /// With Kyverno's words.
     Said(&'static str),
     /// Exceptions lifted the rule, and ask for a pass.
     Excepted(Vec<String>),

@@ -14,7 +14,9 @@ use crate::expr::jmespath::Variables;
 use crate::facts::{Facts, Lookup};
 use crate::object::kinds::pod_template;
 use crate::object::{FieldPath, Fields, NULL, glob, json};
-use crate::policy::{Action, Check, Conditions, Exception, Loop, Operation, PodSecurity, Shape, Validation};
+use crate::policy::{
+    Action, Check, Conditions, Exception, ImageDemand, Loop, Operation, PodSecurity, Shape, Validation,
+};
 
 /// After a failure, a loop goes on to find this many differences.
 const MOST_DIFFERENCES: usize = 100;
@@ -87,6 +89,7 @@ impl Validator<'_> {
             Check::Assert(assertion) => assert(assertion, scope).map(Some),
             Check::Cel(program) => super::cel::validate::run(program, self.exceptions, scope).map(Some),
             _ if is_deletion && element.is_none() => Ok(None),
+            Check::Images(demands) => images(demands, scope),
             Check::Pattern(shape) => {
                 self.patterns(std::slice::from_ref(shape), false, element.unwrap_or(object), scope).map(Some)
             }
@@ -261,6 +264,29 @@ fn located(mut differences: Vec<Difference>, element: &Value, scope: &Scope) -> 
         differences.iter_mut().for_each(|difference| difference.path = base.join(&difference.path));
     }
     differences
+}
+
+/// A rule has nothing to say of an object without any of its images.
+fn images(demands: &[ImageDemand], scope: &Scope) -> Judged {
+    let (found, mut verdict) = (super::images::of(scope.request.object, scope.run.rule, scope.runtime())?, None);
+    for (_, image) in found.iter().flat_map(|found| found.entries(&[])).flat_map(|(_, list)| list.entries(&[])) {
+        let reference = image.text(&["reference"]);
+        let names = |it: &&ImageDemand| {
+            glob::any_matches(&it.references, reference) && !glob::any_matches(&it.skipped, reference)
+        };
+        for demand in demands.iter().filter(names) {
+            let fault = match () {
+                () if demand.needs_digest && image.get("digest").is_none() => "missing digest for",
+                () if demand.needs_signature => "unverified image",
+                () => {
+                    verdict = Some(Verdict::Pass(Passed::Said("image verified")));
+                    continue;
+                }
+            };
+            return Ok(Some(failure(format!("{fault} {reference}"), Vec::new(), scope)));
+        }
+    }
+    Ok(verdict)
 }
 
 fn assert(assertion: &Assertion, scope: &Scope) -> Result<Verdict, Error> {

@@ -27,6 +27,8 @@ pub const UNWATCHABLE: &str = "watch not supported on this resource";
 pub enum Lookup {
     /// One object, or null if it does not exist. The kind may name a subresource, as in `Node/status`.
     Object(ObjectId),
+    /// The whole of the Namespace that a request is in, or null. Many requests ask for the same one.
+    Namespace(String),
     /// The labels of a Namespace.
     NamespaceLabels(String),
     /// A list of all the objects of a kind, in one namespace unless that is empty.
@@ -65,7 +67,7 @@ impl Lookup {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Object(_) => "object",
-            Self::NamespaceLabels(_) => "namespace",
+            Self::Namespace(_) | Self::NamespaceLabels(_) => "namespace",
             Self::List { .. } => "list",
             Self::Api { .. } => "api",
             Self::Service(_) => "service",

@@ -207,6 +207,17 @@ pub enum Check {
     PodSecurity(PodSecurity),
     Assert(Assertion),
     Cel(Box<Program<Checks>>),
+    Images(Vec<ImageDemand>),
+}
+
+/// An entry of `verifyImages` that has no attestors.
+#[derive(Debug)]
+pub struct ImageDemand {
+    pub references: Vec<String>,
+    pub skipped: Vec<String>,
+    pub needs_digest: bool,
+    /// With nobody to vouch for it, no image can meet this.
+    pub needs_signature: bool,
 }
 
 #[derive(Debug)]

@@ -10,6 +10,7 @@
 mod apply;
 mod availability;
 mod build;
+mod cel;
 mod chart;
 mod cluster;
 mod dryrun;

@@ -18,7 +18,7 @@ use crate::object::{Fields, ObjectId};
 #[derive(Default)]
 pub struct World {
     pub namespace_labels: HashMap<String, Value>,
-    /// Of two with one name, the first counts.
+    /// Those that are only around the objects, and are no target or source.
     pub namespaces: Vec<Value>,
     /// The targets of mutate-existing rules, the sources of clones, parameters, and what expressions look up.
     pub objects: Vec<Value>,
@@ -54,10 +54,7 @@ impl World {
     }
 
     fn namespace(&self, name: &str) -> Option<&Value> {
-        self.namespaces
-            .iter()
-            .chain(self.objects.iter().filter(|it| it.kind() == "Namespace"))
-            .find(|it| it.name() == name)
+        self.objects.iter().filter(|it| it.kind() == "Namespace").chain(&self.namespaces).find(|it| it.name() == name)
     }
 
     /// What an API server that held only `objects` would answer to a GET.
@@ -124,7 +121,7 @@ impl World {
                     .unwrap_or_default()
             }
             (_, Some((resolver, runtime))) => return runtime.block_on(resolver.answer(lookup)),
-            (Lookup::Object(id), _) if id.kind == "Namespace" => self.namespace(&id.name).cloned().unwrap_or_default(),
+            (Lookup::Namespace(name), _) => self.namespace(name).cloned().unwrap_or_default(),
             (Lookup::Api { path, body: None }, _) => self.served(path).ok_or("this lookup needs --cluster")?,
             (Lookup::Image(name), _) => {
                 let found = self.images.iter().find(|it| it.text(&["image"]) == name);

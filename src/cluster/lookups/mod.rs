@@ -120,6 +120,9 @@ impl Resolver {
             (Lookup::Service(call), _) => self.outbound.call(call).await.map(Arc::new),
             (_, None) => Err(Error::other("lintel has joined no cluster; start it with --kubeconfig or --in-cluster")),
             (Lookup::Object(id), Some(cluster)) => self.object(cluster, id).await,
+            (Lookup::Namespace(name), Some(cluster)) => {
+                self.object(cluster, &ObjectId::new("v1", "Namespace", "", name)).await
+            }
             (Lookup::NamespaceLabels(name), Some(cluster)) => self.namespace_labels(cluster, name).await,
             (Lookup::Api { path, body }, Some(cluster)) => api(cluster, path, body.clone()).await.map(Arc::new),
             (Lookup::Global(name), Some(cluster)) => self.global(cluster, name).await,

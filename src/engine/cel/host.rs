@@ -10,7 +10,7 @@ use crate::engine::{Site, Topic, context};
 use crate::expr::Error;
 use crate::expr::cel::{Activation, Host, Input, REQUEST_FIELDS, Val, Variable};
 use crate::facts::Lookup;
-use crate::object::{Fields, NULL, ObjectId};
+use crate::object::{Fields, NULL};
 use crate::policy::cel::Allowance;
 use crate::policy::{Body, Dialect, Exception};
 
@@ -80,7 +80,7 @@ impl<'a> Inputs<'a> {
         if constraints::is_cluster_scoped(request) {
             return Ok(Val::Null);
         }
-        let found = self.scope.run.runtime.look_up(Lookup::Object(ObjectId::new("v1", "Namespace", "", name)));
+        let found = self.scope.run.runtime.look_up(Lookup::Namespace(name.into()));
         match &**found.map_err(|error| error.during("failed to read the namespace"))? {
             Value::Null if !self.scope.facts().offline => {
                 Err(Error::invalid(format!("Namespace {name} does not exist")))

@@ -1,6 +1,7 @@
 //! Rules against requests, from YAML to verdict.
 
 mod background;
+mod cel;
 mod configure;
 mod context;
 mod mutate;

@@ -165,3 +165,19 @@ fn a_long_rule_asks_for_time_and_an_endless_one_is_an_error() {
             .starts_with("error: the rule went over its budget")
     );
 }
+
+#[test]
+fn images_without_attestors_are_judged_by_their_digests() {
+    let digest = format!("r.example/a@sha256:{}", "0".repeat(64));
+    let cases =
+        [("false", "r.example/a:1", "fail"), ("false", &digest, "pass"), ("true", &digest, "fail"), ("true", "b", "")];
+    for (required, image, wanted) in cases {
+        let set = pod_rule(&format!(
+            "verifyImages: [{{imageReferences: ['r.example/*'], mutateDigest: false, required: {required}}}]"
+        ));
+        assert_eq!(
+            statuses(&set, &create(pod(&format!("{{spec: {{containers: [{{name: c, image: '{image}'}}]}}}}")))),
+            wanted
+        );
+    }
+}

@@ -12,7 +12,7 @@ use crate::object::{FieldError, FieldPath, MAX_DEPTH};
 /// In bytes. cel-go has the same limit.
 const LONGEST_SOURCE: usize = 100_000;
 /// Of brackets, or of operators in a row. The parser takes much more stack for a level than evaluation does.
-const DEEPEST_SYNTAX: u16 = 250;
+const DEEPEST_SYNTAX: u16 = 96;
 
 const TYPES: [&str; 15] = [
     "bool",

@@ -139,11 +139,16 @@ impl<'a> Evaluator<'_, 'a> {
         }
     }
 
+    /// What is no optional stands for itself, as policies often call `orValue` on a plain field.
     fn or(&self, unwraps: bool, [left, right]: &'a [Node; 2], locals: Locals<'_, 'a>) -> Evaluated<'a> {
-        match self.optional(left, locals)? {
+        let inner = match self.reach(left, locals)? {
+            Reached::Optional(inner) => inner,
+            Reached::Plain(Val::Optional(inner)) => inner.as_deref().cloned(),
+            Reached::Plain(value) => return Ok(value),
+        };
+        match inner {
             Some(value) if unwraps => Ok(value),
-            None if unwraps => self.eval(right, locals),
-            None => self.optional(right, locals).map(Val::optional),
+            None => self.eval(right, locals),
             some => Ok(Val::optional(some)),
         }
     }

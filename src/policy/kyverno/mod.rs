@@ -9,6 +9,7 @@ pub mod exception;
 mod filters;
 mod generate;
 mod global;
+mod images;
 mod mutate;
 mod references;
 pub mod spec;
@@ -24,7 +25,7 @@ pub use self::filters::check_kind;
 pub use self::global::check_global_entry;
 use self::spec::{ApplyRules, PolicySpec, RuleSpec};
 pub use self::validate::check_labels;
-use super::{Body, Check, Dialect, Envelope, Operation, Policy, Report, Rule, Webhook, each, refuse_if, unsupported};
+use super::{Body, Check, Dialect, Envelope, Operation, Policy, Report, Rule, Webhook, each, refuse_if};
 use crate::object::decode::decode;
 use crate::object::{FieldError, FieldPath, Fields};
 
@@ -157,9 +158,6 @@ fn compile_rule(
         &at.key("name"),
         "a rule needs a name of at most 63 characters",
     )?;
-    if !spec.verify_images.is_empty() {
-        return Err(unsupported(&at.key("verifyImages"), "image verification (`verifyImages`)"));
-    }
     refuse_if(
         !spec.cel_preconditions.is_empty() && spec.validate.as_ref().is_none_or(|validate| validate.cel.is_none()),
         &at.key("celPreconditions"),
@@ -178,6 +176,13 @@ fn compile_rule(
     }
     let compiler = Compiler::for_rule(written, policy, namespace);
     let (body, operations): (_, &[_]) = match (&spec.validate, &spec.mutate, &spec.generate) {
+        (None, None, None) if !spec.verify_images.is_empty() => (
+            Body::Validate(images::validation(&spec.verify_images, policy, &at.key("verifyImages"))?),
+            &[Create, Update],
+        ),
+        _ if !spec.verify_images.is_empty() => {
+            return Err(FieldError::new(at, "`verifyImages` needs a rule of its own"));
+        }
         (Some(validate), None, None) => (
             Body::Validate(compiler.validation(validate, &spec.cel_preconditions, policy, &at.key("validate"))?),
             &Operation::ALL,

@@ -25,7 +25,7 @@ fn faults_of_the_policy() {
     let cases = [
         ("{kind: Clusterpolicy}", "kind: unknown kind `Clusterpolicy`; did you mean `ClusterPolicy`?"),
         ("{apiVersion: kyverno.io/v2}", "did you mean `kyverno.io/v1`?"),
-        ("{apiVersion: policies.kyverno.io/v1, kind: ValidatingPolicy}", "does not support ValidatingPolicy"),
+        ("{apiVersion: policies.kyverno.io/v1, kind: ImageValidatingPolicy}", "does not support ImageValidatingPolicy"),
         ("{metadata: {namespace: a}}", "a ClusterPolicy has no namespace"),
         ("{metadata: {annotations: {pod-policies.kyverno.io/autogen-controllers: all}}}", "unknown controller `all`"),
         ("{spec: {backgroud: true}}", "spec.backgroud: unknown field `backgroud`; did you mean `background`?"),
@@ -62,7 +62,7 @@ fn faults_of_a_rule() {
             "needs `images`",
         ),
         ("{validate: {deny: null, foreach: [{list: '{{ request.object.a }}', deny: {}}]}}", "remove the `{{ }}`"),
-        ("{validate: {deny: null, cel: {}}}", "does not support CEL"),
+        ("{validate: {deny: null, cel: {}}}", "`expressions` is required"),
         ("{validate: null, verifyImages: [{}]}", "does not support image verification"),
         ("{validate: {message: '{{ reqest.name }}'}}", "unknown variable `reqest`; did you mean `request`?"),
         ("{validate: {message: '{{ request.userInfo }}'}}", "variable {{request.userInfo}} is not allowed"),

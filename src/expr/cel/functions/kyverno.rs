@@ -94,6 +94,9 @@ fn hash<'a>(call: &Call<'_, 'a>, algorithm: &'static digest::Algorithm) -> Evalu
 /// Keys come from one list of objects, and values from the same places in another.
 fn pair_up<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let (values, key_field, value_field) = (call.list(1)?, call.text(2)?, call.text(3)?);
+    if call.list(0)?.len() != values.len() {
+        return Err(call.failed("the lists must be of equal length"));
+    }
     let field = |object: Val<'a>, name| if let Val::Map(map) = object { map.field(name) } else { None };
     let entry = |(index, object)| {
         let key = field(object, key_field).ok_or_else(|| call.failed("an object lacks the field for its key"))?;

@@ -81,10 +81,9 @@ fn encoded(text: &str) -> String {
 
 fn get<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let collection = Collection::of(call, 1)?;
-    let (Collection { api_version, plural, namespace, next }, meter) = (&collection, call.meter());
+    let Collection { api_version, plural, namespace, next } = &collection;
     let name = call.text(*next)?;
     let path = collection.path(Some(name), call)?;
-    meter.spend(10)?;
     // An object that is asked for by its kind may come from a watch.
     let known = kinds::by_plural(Gvk::new(api_version, "").group, plural);
     let lookup = match known.filter(|known| known.namespaced != namespace.is_empty()) {

@@ -83,7 +83,7 @@ pub fn search<'a>(call: &Call<'_, 'a>, is_backwards: bool) -> Evaluated<'a> {
     let (text, wanted) = (call.text(0)?, call.text(1)?);
     let offset = match call.given(2, Call::int)? {
         Some(index @ ..0) => return Err(call.failed(format_args!("index out of range: {index}"))),
-        Some(index) => byte_offset(text, index),
+        Some(index) => byte_offset(text, index).filter(|offset| *offset < text.len() || wanted.is_empty()),
         None => Some(if is_backwards { text.len() } else { 0 }),
     };
     let found = offset.and_then(|offset| match is_backwards {
