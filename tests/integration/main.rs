@@ -10,6 +10,7 @@
 mod apply;
 mod availability;
 mod build;
+mod cel;
 mod cel_in_cluster;
 mod chart;
 mod cleanup;

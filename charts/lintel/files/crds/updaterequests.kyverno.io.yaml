@@ -20,31 +20,24 @@ spec:
   - additionalPrinterColumns:
     - jsonPath: .spec.policy
       name: Policy
-      priority: 0
       type: string
     - jsonPath: .spec.requestType
       name: RuleType
-      priority: 0
       type: string
     - jsonPath: .spec.resource.kind
       name: ResourceKind
-      priority: 0
       type: string
     - jsonPath: .spec.resource.name
       name: ResourceName
-      priority: 0
       type: string
     - jsonPath: .spec.resource.namespace
       name: ResourceNamespace
-      priority: 0
       type: string
     - jsonPath: .status.state
       name: status
-      priority: 0
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
-      priority: 0
       type: date
     name: v2
     schema:
