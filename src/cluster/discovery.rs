@@ -10,6 +10,7 @@ use tokio::sync::Mutex;
 
 use super::{Cluster, Error};
 use crate::engine::replay;
+use crate::facts::LARGEST_ANSWER;
 use crate::object::kinds::{Gvk, KindSelector};
 use crate::object::{Fields, ObjectId};
 use crate::policy::{Operation, Rule};
@@ -168,6 +169,18 @@ impl Cluster {
         self.resource_by(|catalog| catalog.find(gvk))
             .await?
             .ok_or_else(|| Error::UnknownKind(format!("{} {}", gvk.api_version(), gvk.kind)))
+    }
+
+    /// The fields at the top of a kind's objects. `None` if its schema does not tell them all.
+    pub async fn fields_of(&self, resource: &Resource) -> Result<Option<Vec<String>>, Error> {
+        let root = if resource.group.is_empty() { "api" } else { "apis" };
+        let path = format!("/openapi/v3/{root}/{}", resource.gvk().api_version());
+        let document = self.call(Method::GET, &path, super::api::JSON, None, LARGEST_ANSWER).await?;
+        let own = json!({"group": resource.group, "version": resource.version, "kind": resource.kind});
+        let mut schemas = document.entries(&["components", "schemas"]).map(|(_, schema)| schema);
+        let schema = schemas.find(|it| it.list(&["x-kubernetes-group-version-kind"]).contains(&own));
+        let schema = schema.filter(|it| it.at(&["x-kubernetes-preserve-unknown-fields"]) != true);
+        Ok(schema.map(|it| it.entries(&["properties"]).map(|(field, _)| field.clone()).collect()))
     }
 
     /// The metadata of the CRD that defines a kind, or null for a kind that is served without one. `None` if the

@@ -1,6 +1,6 @@
-//! Policies in CEL on the command line.
+//! Policies in CEL on the command line, and in a server without a cluster.
 
-use crate::support::{Folder, assert_has, yaml};
+use crate::support::{Folder, Server, assert_has, review, yaml};
 
 const PODS: &str = "
 {apiVersion: v1, kind: Pod, metadata: {name: web, namespace: shop, labels: {team: a}}, spec: {priority: 1}}
@@ -21,7 +21,10 @@ fn kyverno(kind: &str, fields: &str) -> String {
 }
 
 fn needs_team() -> String {
-    kyverno("ValidatingPolicy", "validations: [{expression: 'has(object.metadata.labels.team)', message: name a team}]")
+    kyverno(
+        "ValidatingPolicy",
+        "validations: [{expression: 'has(object.metadata.?labels.team)', message: name a team}]",
+    )
 }
 
 /// Each result of a report, as the fields that are asked for.
@@ -101,7 +104,7 @@ fn explain_and_impact_know_the_kinds() {
     );
     let folder = Folder::with(&[("p.yaml", &(needs_team() + &deleting)), ("pods.yaml", PODS)]);
     let explained = folder.lintel("explain p.yaml -r pods.yaml --only p", "").ok();
-    assert_has(&explained, &["has(object.metadata.labels.team)", "name a team", "p.yaml:7"]);
+    assert_has(&explained, &["has(object.metadata.?labels.team)", "name a team", "p.yaml:7"]);
     let impact = folder.lintel("impact p.yaml -r pods.yaml", "").stdout;
     assert_has(&impact, &["newly denied", "name a team", "the object is to be deleted"]);
     assert!(!impact.contains("the object stays"), "{impact}");
@@ -111,4 +114,22 @@ fn explain_and_impact_know_the_kinds() {
 fn a_slip_in_an_expression_stops_the_run_at_its_line() {
     let folder = Folder::with(&[("p.yaml", &needs_team().replace("object", "objet")), ("pods.yaml", PODS)]);
     assert_has(&folder.lintel("apply p.yaml -r pods.yaml", "").refused(), &["p.yaml:7", "did you mean `object`?"]);
+}
+
+#[test]
+fn a_reply_has_kyvernos_sentences() {
+    let named =
+        |name: &str, fields: &str| kyverno("ValidatingPolicy", fields).replace("name: p", &format!("name: {name}"));
+    let documents = [
+        needs_team(),
+        named("low", "validations: [{expression: 'object.spec.priority < 5', message: too high}]"),
+        named("soft", "validationActions: [Warn]\n  validations: [{expression: 'false', message: take care}]"),
+        named("lax", "failurePolicy: Ignore\n  validations: [{expression: object.gone}]"),
+    ];
+    let folder = Folder::with(&[("p.yaml", &documents.concat())]);
+    let server = Server::start(&folder, "--policies p.yaml");
+    let replies = Vec::from_iter(PODS.split("---").map(|pod| server.ask("/validate", &review(pod))));
+    let warnings = ["Policy soft failed: take care", "Policy lax error: failed to load context: no such key: gone"];
+    assert_eq!((&replies[0]["allowed"], &replies[0]["warnings"]), (&true.into(), &serde_json::json!(warnings)));
+    assert_eq!(replies[1]["status"]["message"], "Policy p failed: name a team; Policy low failed: too high");
 }

@@ -29,6 +29,10 @@ fn validating_and_mutating_policies_admit_report_and_honour_exceptions() {
         &cluster.apply(&policy("ValidatingPolicy", "p", "pods", &demand("nope(object)"))).refused(),
         &["spec.validations[0].expression", "nope"],
     );
+    let misspelled =
+        format!("---\n{}", policy("ValidatingPolicy", "p", "secrets", &demand("object.type != object.tpye")));
+    let warned = cluster.kubectl_with("create --dry-run=server -f -", &misspelled).stderr;
+    assert!(warned.contains("undefined field 'tpye'") && !warned.contains("'type'"), "{warned}");
     cluster.add_widgets();
     cluster.kubectl("create namespace shop").ok();
     cluster.kubectl("create deployment old --image app:latest --replicas 0").ok();

@@ -125,7 +125,7 @@ fn the_pages_commands_cross_and_come_back_with_nothing_lost() {
     assert_has(
         &asked.stdout,
         &[
-            "blocks  ClusterPolicy signed: spec.rules[0].verifyImages: lintel does not support",
+            "blocks  ClusterPolicy signed: spec.rules[0].verifyImages[0]: lintel does not support",
             "blocks  policy cloning: it needs create, get on secrets in namespace default",
             "blocks  ConfigMap default/team-old: teams/r: Kyverno reports fail, and lintel pass",
             "note    --backgroundScanInterval=2h: set features.backgroundScan.backgroundScanInterval",

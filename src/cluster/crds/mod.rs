@@ -167,7 +167,13 @@ fn in_cel() -> Vec<Value> {
     ];
     let exception = ["PolicyException", "policyexceptions.policies.kyverno.io", "", "Namespaced"];
     let mut crds = vec![crd(exception, &all, &schema_of::<cel::ExceptionSpec>(), &[])];
-    for (verb, short, spec, columns) in kinds {
+    for (verb, short, mut spec, columns) in kinds {
+        // Scripts that were written for Kyverno expect the API server's own words for these two.
+        match verb {
+            "Validating" => spec["properties"]["validationActions"]["items"]["enum"] = json!(["Deny", "Audit", "Warn"]),
+            "Generating" => spec["required"] = json!(["generate"]),
+            _ => {}
+        }
         for (prefix, letter, scope, versions) in
             [("", "", "Cluster", &all[..]), ("Namespaced", "n", "Namespaced", &newer)]
         {

@@ -156,7 +156,11 @@ impl Resolver {
             (_, None) => Err(Error::other("lintel has joined no cluster; start it with --kubeconfig or --in-cluster")),
             (Lookup::Object(id), Some(cluster)) => self.object(cluster, id).await,
             (Lookup::Namespace(name), Some(cluster)) => {
-                self.object(cluster, &ObjectId::new("v1", "Namespace", "", name)).await
+                let all = Selection { id: ObjectId::new("v1", "Namespace", "", ""), keep: Keep::Everything };
+                match self.mirrors.start(cluster, all).and_then(|mirror| mirror.get("", name)) {
+                    Some(cached) => Ok(cached),
+                    None => self.object(cluster, &ObjectId::new("v1", "Namespace", "", name)).await,
+                }
             }
             (Lookup::NamespaceLabels(name), Some(cluster)) => self.namespace_labels(cluster, name).await,
             (Lookup::Api { path, body }, Some(cluster)) => api(cluster, path, body.clone()).await.map(Arc::new),

@@ -138,6 +138,13 @@ impl<'a> Host<'a> for Inputs<'a> {
         Ok(())
     }
 
+    fn variable_failed(&self, name: &str, error: Error) -> Error {
+        match self.scope.run.policy.dialect {
+            Dialect::Cel => error,
+            _ => error.during(format_args!("composited variable {name:?} fails to evaluate")),
+        }
+    }
+
     fn note_variable(&self, name: &str, value: &dyn Fn() -> Result<Value, Error>) {
         if let Some((recorder, value)) = self.scope.recorder().and_then(|recorder| Some((recorder, value().ok()?))) {
             recorder.note(Topic::Variable, None, Site::Rule, format!("{name} is {}", recorder.show(&value)));

@@ -25,6 +25,9 @@ pub trait Host<'a> {
 
     fn generate(&self, namespace: &str, object: Value) -> Result<(), Error>;
 
+    /// The error in the words of the policy's dialect.
+    fn variable_failed(&self, name: &str, error: Error) -> Error;
+
     /// Told of each variable when it is first read. Showing a value costs, so it is only offered.
     fn note_variable(&self, name: &str, value: &dyn Fn() -> Result<Value, Error>);
 }
@@ -82,7 +85,7 @@ impl<'h, 'a> Activation<'h, 'a> {
             let value = self.evaluate(expression);
             let copy = |value: Val| value.to_json(&Meter { runtime: None, left: Cell::new(COST_LIMIT) });
             self.host.note_variable(name, &|| value.clone().and_then(copy));
-            value.map_err(|error| error.during(format_args!("variable {name:?} fails to evaluate")))
+            value.map_err(|error| self.host.variable_failed(name, error))
         };
         cell.get_or_init(load).clone()
     }

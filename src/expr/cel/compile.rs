@@ -182,6 +182,7 @@ impl<'c> Compiler<'c> {
             (Node::Input(Input::Request), Key::Field(name)) => {
                 self.environment.uses.user = read_user || name == "userInfo";
             }
+            (Node::Input(Input::Object), Key::Field(name)) => self.note_field(&start, name),
             (Node::Input(Input::Parameters), Key::Field(name)) => {
                 self.environment.uses.parameter_list |= name == "items";
             }
@@ -196,6 +197,12 @@ impl<'c> Compiler<'c> {
         };
         steps.push(Step { key, is_optional });
         Ok(Node::Path(start, steps))
+    }
+
+    pub fn note_field(&mut self, owner: &Node, name: &str) {
+        if let Node::Input(Input::Object) = owner {
+            self.environment.uses.object_fields.insert(name.into());
+        }
     }
 
     fn item(&mut self, parsed: &'c IdedExpr, is_optional: bool) -> Result<Item, FieldError> {

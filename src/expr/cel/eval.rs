@@ -82,7 +82,7 @@ impl<'a> Evaluator<'_, 'a> {
     pub fn truth(&self, node: &'a Node, locals: Locals<'_, 'a>) -> Result<bool, Error> {
         match self.eval(node, locals)? {
             Val::Bool(truth) => Ok(truth),
-            other => Err(no_overload("a condition", &[other])),
+            other => Err(no_overload("condition", &[other])),
         }
     }
 
@@ -135,7 +135,7 @@ impl<'a> Evaluator<'_, 'a> {
         match self.reach(node, locals)? {
             Reached::Optional(value) => Ok(value),
             Reached::Plain(Val::Optional(value)) => Ok(value.as_deref().cloned()),
-            Reached::Plain(other) => Err(no_overload("what takes an optional", &[other])),
+            Reached::Plain(other) => Err(no_overload("optional", &[other])),
         }
     }
 

@@ -67,7 +67,11 @@ impl<'c> Compiler<'c> {
             Expr::Select(select) if self.is_variables(&select.operand) => {
                 self.variable(&select.field).map(|_| Node::Json(true.into()))
             }
-            Expr::Select(select) => Ok(Node::Has(self.node(&select.operand)?.into(), select.field.clone())),
+            Expr::Select(select) => {
+                let owner = self.node(&select.operand)?;
+                self.note_field(&owner, &select.field);
+                Ok(Node::Has(owner.into(), select.field.clone()))
+            }
             _ => Err(FieldError::new(self.at, "`has` takes a field, as in `has(a.b)`").help("for a key, use `in`")),
         }
     }

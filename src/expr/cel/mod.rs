@@ -87,6 +87,8 @@ pub struct Uses {
     /// Something that lintel fetches with its own rights.
     pub lookups: bool,
     pub resources: Vec<ResourceUse>,
+    /// The top-level fields of `object` that are named.
+    pub object_fields: std::collections::BTreeSet<String>,
 }
 
 /// A call of the `resource` library. What is not written as a literal is `*`.

@@ -56,7 +56,7 @@ impl Operator {
 /// It names types and never values, which may be a Secret's.
 pub fn no_overload(name: &str, operands: &[Val]) -> Error {
     let types: Vec<_> = operands.iter().map(Val::type_name).collect();
-    Error::invalid(format!("no such overload: {name} on ({})", types.join(", ")))
+    Error::invalid(format!("no such overload: {name}({})", types.join(", ")))
 }
 
 pub fn apply<'a>(operator: Operator, left: &Val<'a>, right: &Val<'a>, meter: &Meter) -> Evaluated<'a> {

@@ -28,6 +28,10 @@ impl<'a> Host<'a> for Bare<'a> {
         Err(Error::invalid("nothing is generated here"))
     }
 
+    fn variable_failed(&self, _: &str, error: Error) -> Error {
+        error
+    }
+
     fn note_variable(&self, _: &str, _: &dyn Fn() -> Result<Value, Error>) {}
 }
 
@@ -94,7 +98,7 @@ fn an_error_counts_only_if_nothing_else_decides() {
         ("object.items.all(it, it.on)", "no such key: on"),
         ("object.items.filter(it, it.on)", "no such key: on"),
         ("listObjToMap([{'k': 'a'}], [], 'k', 'v')", "equal length"),
-        ("object.n + 1.0", "no such overload: + on (int, double)"),
+        ("object.n + 1.0", "no such overload: +(int, double)"),
         ("9223372036854775807 + object.n", "overflow"),
     ]);
 }
@@ -222,10 +226,13 @@ fn is_known_difference(case: &Value, outcome: &Result<Value, String>) -> bool {
 fn recorded_language_cases() {
     let cases: Vec<Value> =
         serde_json::from_slice(&std::fs::read(std::env::var("CEL_CASES").unwrap()).unwrap()).unwrap();
-    let (mut differing, mut wrong) = (0, Vec::new());
+    let (mut differing, mut wrong) = (Vec::new(), Vec::new());
     for case in &cases {
         let bind = |body, (name, value): (&String, &Value)| format!("cel.bind({name}, {}, {body})", literal(value));
-        let source = case.entries(&["bindings"]).fold(format!("{}\n", case.text(&["expr"])), bind);
+        // Some cases bind a keyword, to show that it cannot be.
+        let bindings =
+            case.entries(&["bindings"]).filter(|(name, _)| !["true", "false", "null"].contains(&name.as_str()));
+        let source = bindings.fold(format!("{}\n", case.text(&["expr"])), bind);
         let (outcome, holds) = if case["expected"] == "error" {
             let outcome = evaluate(&format!("[{source}].size()"));
             (outcome.clone(), outcome.is_err())
@@ -237,10 +244,10 @@ fn recorded_language_cases() {
         };
         match holds {
             true => {}
-            false if is_known_difference(case, &outcome) => differing += 1,
+            false if is_known_difference(case, &outcome) => differing.push(case["expr"].to_string()),
             false => wrong.push(format!("{} wanted {}: {outcome:?}", case["expr"], case["expected"])),
         }
     }
-    println!("{} cases, {differing} known differences", cases.len());
+    println!("{} cases, {} known differences:\n{}", cases.len(), differing.len(), differing.join("\n"));
     assert!(!cases.is_empty() && wrong.is_empty(), "{}", wrong.join("\n"));
 }

@@ -129,7 +129,6 @@ pub fn shift(value: &mut Value, template: &str) {
 }
 
 /// `status.autogen.configs` of a ValidatingPolicy or MutatingPolicy. It is an empty map if there are no copies.
-#[cfg_attr(not(test), allow(dead_code, reason = "only a stored policy has a status"))]
 pub fn configs(document: &Value) -> Value {
     let (spec, kind) = (document.at(&["spec"]), document.kind());
     let config = |family: Family| {

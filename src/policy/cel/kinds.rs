@@ -26,8 +26,8 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
         "GeneratingPolicy" => generating(policy, spec_of(document)?, &at),
         _ => deleting(policy, spec_of(document)?, &at),
     }?;
-    let narrowing = document.entries(&["spec"]).filter(|(field, _)| field.starts_with("matchCon"));
-    policy.webhook.narrowing = narrowing.map(|(field, written)| (field, written.clone())).collect();
+    let conditions = super::portable_conditions(document);
+    policy.webhook.narrowing = serde_json::json!({"matchConstraints": document.at(&["spec", "matchConstraints"]), "matchConditions": conditions});
     Ok(policy)
 }
 

@@ -21,8 +21,11 @@ pub use self::embedded::embedded;
 pub use self::exception::{Allowance, exception};
 pub use self::kinds::compile;
 pub use self::program::{Checks, Deletion, Demand, Mutations, Parameters, Program, Targets, Test};
-use super::{Action, Body, Check, Dialect, Envelope, Filters, Guard, Policy, Report, Rule, Validation, Webhook};
-use crate::expr::cel::Uses;
+use super::{
+    Action, Body, Check, Dialect, Envelope, Filters, Generation, Guard, MutateExisting, Outputs, Patch, Policy, Report,
+    Rule, Validation, Webhook,
+};
+use crate::expr::cel::{Environment, Input, Libraries, Uses};
 use crate::expr::variables::Text;
 use crate::object::decode::decode;
 use crate::object::{FieldError, FieldPath, Fields};
@@ -64,6 +67,34 @@ fn blank(document: &Value, dialect: Dialect) -> Policy {
 /// `Kind:name`, or `namespace/Kind:name`. Policies of different kinds may share a name.
 pub fn key(kind: &str, namespace: &str, name: &str) -> String {
     if namespace.is_empty() { format!("{kind}:{name}") } else { format!("{namespace}/{kind}:{name}") }
+}
+
+/// The match conditions that an API server can test before it calls lintel, which tests them all again. There are
+/// none where they would be wrong for a controller, or are about other objects than the request's.
+pub fn portable_conditions(document: &Value) -> Vec<Value> {
+    let spec = document.at(&["spec"]);
+    let has_copies =
+        document.kind().trim_start_matches("Namespaced") != "GeneratingPolicy" && !autogen::families(spec).is_empty();
+    let is_for_request = !has_copies && spec.at(&["evaluation", "mutateExisting", "enabled"]) != true;
+    // An absent `oldObject` is null there, and an empty map here.
+    let mut environment = Environment::new(&[Input::Object, Input::Request], Libraries::Kubernetes);
+    let is_portable =
+        |it: &&Value| is_for_request && environment.compile(it.text(&["expression"]), &FieldPath::ROOT).is_ok();
+    spec.list(&["matchConditions"]).iter().filter(is_portable).cloned().collect()
+}
+
+impl Rule {
+    /// What its CEL may read, if it has any.
+    pub fn cel_uses(&self) -> Option<&Uses> {
+        Some(match &self.body {
+            Body::Validate(Validation { check: Check::Cel(program), .. }) => &program.uses,
+            Body::Mutate(Patch::Cel(program))
+            | Body::MutateExisting(MutateExisting { patch: Patch::Cel(program), .. }) => &program.uses,
+            Body::Generate(Generation { outputs: Outputs::Cel(program), .. }) => &program.uses,
+            Body::Delete(program) => &program.uses,
+            _ => return None,
+        })
+    }
 }
 
 /// The first of `constraints` is the policy's own.

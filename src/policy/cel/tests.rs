@@ -100,3 +100,22 @@ fn a_broken_policy_that_would_deny_stays_in_the_way() {
     assert!(denying.is_broken && denying.rules.iter().all(|rule| matches!(rule.body, Body::Broken(_))));
     assert!(stand_in("validationActions: [Audit]").rules.is_empty());
 }
+
+#[test]
+fn only_plain_conditions_can_be_left_to_the_api_server() {
+    let conditions =
+        r#"matchConditions: [{name: a, expression: has(object.a)}, {name: b, expression: "isImage('a')"}]"#;
+    let portable = |kind| policy::cel::portable_conditions(&document(kind, conditions));
+    assert_eq!(portable("GeneratingPolicy"), [json!({"name": "a", "expression": "has(object.a)"})]);
+    assert!(portable("ValidatingPolicy").is_empty());
+}
+
+#[test]
+fn a_rule_tells_what_it_reads() {
+    let fields = r#"validations: [{expression: "has(object.a) && resource.Get('v1', 'secrets', object.b.c) != null"}]"#;
+    let policy = compiled("NamespacedValidatingPolicy", fields).unwrap();
+    let uses = policy.rules[0].cel_uses().unwrap();
+    assert_eq!(Vec::from_iter(&uses.object_fields), ["a", "b"]);
+    assert_eq!((uses.resources[0].verb, uses.resources[0].plural.as_str()), ("get", "secrets"));
+    assert!(policy.rules[0].has_lookups && !policy.rules[0].reads_request());
+}

@@ -71,14 +71,8 @@ fn narrowing(policy: &Policy) -> Value {
         .entries(&["matchConstraints"])
         .filter(|(field, _)| field.ends_with("Selector") || *field == "matchPolicy");
     let mut narrowing: Value = fields.map(|(field, value)| (field, value.clone())).collect();
-    // Conditions are for the policy's own kinds and for the request's object, and see an `oldObject` that is never null.
     let conditions = written.list(&["matchConditions"]);
-    let is_plain = policy.rules.len() == 1
-        && policy.rules.iter().all(|rule| rule.generation().is_some() || rule.phase() != Phase::Background)
-        && !conditions.iter().any(|it| it.text(&["expression"]).contains("oldObject"));
-    narrowing
-        .map_mut(&[])
-        .extend((is_plain && !conditions.is_empty()).then(|| ("matchConditions".into(), conditions.into())));
+    narrowing.map_mut(&[]).extend((!conditions.is_empty()).then(|| ("matchConditions".into(), conditions.into())));
     narrowing
 }
 

@@ -56,6 +56,7 @@ async fn vet_policy(
     warnings: &mut Vec<String>,
 ) -> Result<(), FieldError> {
     let policy = policy::compile_kyvernos(request.object)?;
+    warn_of_undefined_fields(&policy, cluster, warnings).await;
     if policy.dialect.is_cel() {
         rights::check(&policy, request, cluster, warnings).await?;
         return upkeep::check_records(&policy, settings, cluster, warnings).await;
@@ -66,6 +67,28 @@ async fn vet_policy(
     check_match_conditions(&policy, cluster).await?;
     rights::check(&policy, request, cluster, warnings).await?;
     upkeep::check_records(&policy, settings, cluster, warnings).await
+}
+
+/// An expression that reads a field which none of its kinds has would be an error on every object.
+async fn warn_of_undefined_fields(policy: &Policy, cluster: &Cluster, warnings: &mut Vec<String>) {
+    const MOST_KINDS: usize = 4;
+    const USUAL: [&str; 6] = ["apiVersion", "kind", "metadata", "spec", "status", "data"];
+    for (rule, uses) in policy.rules.iter().filter_map(|rule| Some((rule, rule.cel_uses()?))) {
+        let mut unknown = Vec::from_iter(uses.object_fields.iter().filter(|field| !USUAL.contains(&field.as_str())));
+        let kinds = cluster.catalog().matched_by([rule].into_iter());
+        let is_plain =
+            matches!(rule.body, Body::Validate(_)) && rule.matches.kinds().all(|it| it.subresource.is_empty());
+        if unknown.is_empty() || !is_plain || !(1..=MOST_KINDS).contains(&kinds.len()) {
+            continue;
+        }
+        for kind in &kinds {
+            let fields = cluster.fields_of(kind).await.ok().flatten();
+            unknown.retain(|field| fields.as_ref().is_some_and(|fields| !fields.contains(field)));
+        }
+        warnings.extend(
+            unknown.iter().map(|field| format!("rule {}: undefined field '{field}'; check its spelling", rule.name)),
+        );
+    }
 }
 
 async fn check_kinds(policy: &Policy, cluster: &Cluster) -> Result<(), FieldError> {
