@@ -166,7 +166,8 @@ fn the_items_of_a_list_are_cloned_and_marked() {
     let label = |name: &str| made.labels().text(&[&format!("generate.kyverno.io/{name}")]);
     assert_eq!(["source-uid", "trigger-name", "policy-kind"].map(label), ["u2", "web", "GeneratingPolicy"]);
     assert_eq!((made.resource_version(), finding.report_rule()), ("", "p"));
-    assert_eq!(finding.report_properties()["generated-resources"], "/v1, Kind=Secret Name=s Namespace=shop");
+    let result = crate::engine::report::result(finding, jiff::Timestamp::UNIX_EPOCH);
+    assert_eq!(result["properties"]["generated-resources"], "/v1, Kind=Secret Name=s Namespace=shop");
 }
 
 #[test]

@@ -198,6 +198,8 @@ spec:
                     type: integer
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+            required:
+            - generate
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
@@ -391,6 +393,8 @@ spec:
                     type: integer
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+            required:
+            - generate
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
@@ -584,6 +588,8 @@ spec:
                     type: integer
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+            required:
+            - generate
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:

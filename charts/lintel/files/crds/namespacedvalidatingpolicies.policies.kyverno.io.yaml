@@ -196,6 +196,10 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               validationActions:
                 items:
+                  enum:
+                  - Deny
+                  - Audit
+                  - Warn
                   type: string
                 type: array
               validations:
@@ -419,6 +423,10 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               validationActions:
                 items:
+                  enum:
+                  - Deny
+                  - Audit
+                  - Warn
                   type: string
                 type: array
               validations:

@@ -1,0 +1,105 @@
+//! Stores the work that an admitted request calls for, before the reply.
+
+use super::Admission;
+use super::judge::log;
+use crate::cluster::lookups::Busy;
+use crate::cluster::update_request::UpdateRequest;
+use crate::engine::{Engine, Finding, Request, Verdict};
+use crate::facts::{Facts, Lookup};
+use crate::object::ObjectId;
+use crate::policy::{FailurePolicy, Phase, Policy};
+use crate::webhook::Home;
+use crate::webhook::review::Reply;
+
+impl Admission {
+    /// Work that cannot be stored changes the reply, as its policy's `failurePolicy` says.
+    pub(super) async fn queue_work(
+        &self,
+        request: &Request<'_>,
+        facts: &mut Facts,
+        reply: &mut Reply,
+    ) -> Result<(), Busy> {
+        let triggered = self.run(Phase::Background, request, facts, |_| true).await?.findings;
+        let (excepted, mut triggered): (Vec<_>, Vec<_>) =
+            triggered.into_iter().partition(|it| !it.exceptions().is_empty());
+        self.report(Phase::Background, request, &excepted, |_| true);
+        // A rule in error is queued too: its lookup may work by the time a worker tries it.
+        triggered.retain(|finding| !matches!(finding.verdict, Verdict::Skip(_)));
+        let by_policy = triggered.chunk_by(|left, right| std::ptr::eq(left.policy, right.policy));
+        for (policy, cause) in
+            futures::future::join_all(by_policy.map(|findings| self.hand_over(findings, request, facts)))
+                .await
+                .into_iter()
+                .flatten()
+        {
+            let message =
+                format!("policy {}: lintel could not store the work that this request calls for: {cause}", policy.name);
+            tracing::error!(policy = policy.key, %cause, "cannot store an UpdateRequest");
+            match self.settings.failure_policy(policy) {
+                FailurePolicy::Fail => reply.denial = Some(message + "; try again"),
+                FailurePolicy::Ignore => reply.warnings.push(message),
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores the work of one policy. Gives the policy and the cause if that fails.
+    async fn hand_over<'p>(
+        &'p self,
+        findings: &[Finding<'p>],
+        request: &Request<'_>,
+        facts: &Facts,
+    ) -> Option<(&'p Policy, String)> {
+        let policy = findings.first()?.policy;
+        let rules: Vec<_> = findings.iter().map(|finding| finding.rule).collect();
+        if self.settings.features.is_shadow {
+            let trigger = ObjectId::new("", request.kind.kind, request.namespace(), request.name());
+            rules.iter().for_each(
+                |it| tracing::info!(policy = policy.key, rule = it.name, %trigger, "would {}", it.body.rule_type()),
+            );
+            self.webhook.metrics.shadow_reviews.with_label_values(&["queue"]).inc();
+            return None;
+        }
+        let Some(Home { backlog, .. }) = &self.webhook.home else {
+            self.log_plan(policy, request).await;
+            return None;
+        };
+        let work = UpdateRequest::new(policy, &rules, request, &self.written);
+        match tokio::time::timeout_at(
+            facts.deadline?.into(),
+            backlog.add(&work, &rules, request, self.settings.most_requests),
+        )
+        .await
+        {
+            Ok(stored) => stored.err().map(|error| (policy, error.to_string())),
+            Err(_) => Some((policy, "the API server did not answer in time".into())),
+        }
+    }
+
+    /// Without a cluster there is nothing to write to, and the source of a clone is taken to exist.
+    async fn log_plan(&self, policy: &Policy, request: &Request<'_>) {
+        let mut facts = Facts::at(jiff::Timestamp::now());
+        (facts.offline, facts.patient) = (true, true);
+        let plan = || loop {
+            match (Engine { set: &self.set, facts: &facts, plans: true }).run(Phase::Background, request, |it| std::ptr::eq(it, policy)) {
+                Ok(outcome) => return outcome.findings,
+                Err(need) => need.lookups.into_iter().for_each(|lookup| {
+                    let answer = match &lookup {
+                        Lookup::Object(ObjectId { api_version, kind, namespace, name }) => {
+                            Ok(serde_json::json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}}).into())
+                        }
+                        _ => Err("lintel has joined no cluster".into()),
+                    };
+                    facts.learn(lookup, answer);
+                }),
+            }
+        };
+        for finding in self.webhook.resolver.run(true, None, plan).await {
+            log(&finding, request);
+            for write in &finding.writes {
+                let verb = if write.change == crate::engine::Change::Generate { "generate" } else { "update" };
+                tracing::info!(policy = policy.key, rule = finding.rule.name, object = %ObjectId::of(&write.object), "would {verb}, but no cluster is joined");
+            }
+        }
+    }
+}
