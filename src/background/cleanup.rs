@@ -142,8 +142,23 @@ impl Cleanups {
                 !policy.dialect.is_cel() || rules.any(|rule| rule.resources.contains(plural))
             };
             let kinds = kinds.iter().filter(|kind| (kind.namespaced || own.is_none()) && is_spelled_out(&kind.plural));
-            (run.lists, run.has_failed) =
-                (Some(kinds.map(|it| Pages::of(it, own.unwrap_or_default())).collect()), false);
+            let (mut lists, namespace) = (Vec::new(), own.unwrap_or_default());
+            run.has_failed = false;
+            for kind in kinds {
+                // Kyverno refuses the older kinds of policy for a missing right, but stores these.
+                if policy.dialect.is_cel() && self.context.kyverno_would_spare(kind, namespace).await? {
+                    run.has_failed = true;
+                    let plural = &kind.plural;
+                    self.complain(
+                        stored,
+                        None,
+                        &format!("cleanups may not delete {plural}; add them to rbac.deletable"),
+                    );
+                } else {
+                    lists.push(Pages::of(kind, namespace));
+                }
+            }
+            run.lists = Some(lists);
             return Ok(Next::After(Duration::ZERO));
         };
         if let Some(mut pages) = lists.pop() {

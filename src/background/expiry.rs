@@ -132,17 +132,12 @@ impl Controller for Expiries {
 impl Expiries {
     /// False if it is to be tried again.
     async fn delete(&self, uid: &str, Expiry { id, version, propagation, .. }: &Expiry) -> bool {
-        let Context { cluster, installation, metrics, settings, .. } = &self.context;
+        let Context { cluster, metrics, .. } = &self.context;
         let catalog = cluster.catalog();
         let kind = catalog.find(Gvk::new(&id.api_version, &id.kind));
         let Some(kind) = kind.filter(|_| !self.watches.namespaces_of(id).is_empty()) else { return true };
-        let is_in_kyvernos_place = settings.borrow().features.is_in_kyvernos_place;
         let deleted = async {
-            // Kyverno would have let it be, unless its cleanup account had the right.
-            let user =
-                format!("system:serviceaccount:{}:{}-cleanup-controller", installation.namespace, installation.release);
-            let right = json!({"verb": "delete", "group": kind.group, "resource": kind.plural});
-            if is_in_kyvernos_place && !cluster.allows(Some(&json!({"username": user})), right).await? {
+            if self.context.kyverno_would_spare(kind, "").await? {
                 return Ok(false);
             }
             // With its version, so that an object whose label has just been changed is spared.

@@ -15,12 +15,11 @@ pub mod upkeep;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use self::records::Records;
 use self::upkeep::{Upkeep, replicas};
-use crate::cluster::Cluster;
 use crate::cluster::election::Election;
 use crate::cluster::events::{Event, Recorder};
 use crate::cluster::installation::Installation;
@@ -28,6 +27,7 @@ use crate::cluster::lookups::Resolver;
 use crate::cluster::policies::Snapshot;
 use crate::cluster::reports::Reporter;
 use crate::cluster::settings::Settings;
+use crate::cluster::{Cluster, Error, Resource};
 use crate::facts::Facts;
 use crate::object::ObjectId;
 use crate::policy::PolicySet;
@@ -67,6 +67,20 @@ impl Context {
     /// While it is, nothing is deleted or enforced.
     fn is_paused(&self) -> bool {
         self.settings.borrow().pause.is_some()
+    }
+
+    /// Whether lintel is in Kyverno's place, and Kyverno's account for `role` lacks a right.
+    async fn kyverno_lacks(&self, role: &str, right: Value) -> Result<bool, Error> {
+        let Installation { namespace, release } = &self.installation;
+        let user = json!({"username": format!("system:serviceaccount:{namespace}:{release}-{role}-controller")});
+        let is_in_kyvernos_place = self.settings.borrow().features.is_in_kyvernos_place;
+        Ok(is_in_kyvernos_place && !self.cluster.allows(Some(&user), right).await?)
+    }
+
+    /// Rights that were granted for generating must not make something start to be deleted.
+    async fn kyverno_would_spare(&self, kind: &Resource, namespace: &str) -> Result<bool, Error> {
+        let right = json!({"verb": "delete", "group": kind.group, "resource": kind.plural, "namespace": namespace});
+        self.kyverno_lacks("cleanup", right).await
     }
 
     fn emit(&self, part: &str, event: &Event) {

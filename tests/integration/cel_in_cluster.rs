@@ -89,7 +89,9 @@ fn validating_and_mutating_policies_admit_report_and_honour_exceptions() {
 
 #[test]
 fn policies_generate_change_and_delete_stored_objects() {
-    let cluster = Installed::with("");
+    let cluster = Installed::with(
+        r#"--set inKyvernosPlace=true --set-json rbac.deletable=[{"apiGroups":[""],"resources":["configmaps"]}]"#,
+    );
     let made = "{'apiVersion': dyn('v1'), 'kind': dyn('ConfigMap'), 'metadata': dyn({'name': name}), 'data': dyn({'v': 'right'})}";
     let making = format!(
         "evaluation: {{synchronize: {{enabled: true}}}}, matchConditions: [{{name: c, expression: \"has(object.metadata.annotations.make)\"}}],
@@ -103,7 +105,7 @@ fn policies_generate_change_and_delete_stored_objects() {
         &cluster.apply(&policy("DeletingPolicy", "p", "configmaps", "schedule: never")).refused(),
         &["spec.schedule"],
     );
-    cluster.apply(&policy("DeletingPolicy", "p", "configmaps", deleting)).ok();
+    cluster.apply(&policy("DeletingPolicy", "p", "configmaps,resourcequotas", deleting)).ok();
     enact(
         &cluster,
         &(policy("GeneratingPolicy", "p", "serviceaccounts", &making)
@@ -111,6 +113,7 @@ fn policies_generate_change_and_delete_stored_objects() {
     );
     cluster.kubectl("create configmap target").ok();
     cluster.kubectl("create configmap doomed").ok();
+    cluster.kubectl("create quota doomed").ok();
 
     cluster.apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: a, annotations: {make: 'one,two'}}}").ok();
     cluster.awaits("configmap two", "/data/v", json!("right"));
@@ -127,4 +130,7 @@ fn policies_generate_change_and_delete_stored_objects() {
     cluster.awaits("configmap one", "", Value::Null);
     cluster.awaits("configmap doomed", "", Value::Null);
     assert_eq!(cluster.names("configmaps"), ["kube-root-ca.crt", "target"]);
+    // lintel may delete these, but only for generate rules.
+    cluster.awaits_event(&["cleanups may not delete resourcequotas"]);
+    assert_eq!(cluster.names("resourcequotas"), ["doomed"]);
 }

@@ -166,7 +166,7 @@ impl Upkeep {
         }
         noted.and(tried)?;
         if !settings.features.is_shadow && progress.replicas.all_hold(&snapshot.digest, cluster).await? {
-            status::write(&snapshot.stored, settings.pause, cluster).await?;
+            status::write(&snapshot.stored, settings.pause, &self.context).await?;
         }
         renewed.map(|()| TICK)
     }

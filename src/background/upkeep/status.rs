@@ -2,22 +2,25 @@
 
 use serde_json::{Value, json};
 
+use crate::background::Context;
+use crate::cluster::Error;
 use crate::cluster::policies::Stored;
 use crate::cluster::rights::grants;
 use crate::cluster::settings::Pause;
-use crate::cluster::{Cluster, Error};
 use crate::object::Fields;
-use crate::policy::cel;
 use crate::policy::kyverno::autogen;
+use crate::policy::{Policy, cel};
 
 /// One policy whose status cannot be written does not hold up the others.
-pub async fn write(policies: &[Stored], pause: Option<Pause>, cluster: &Cluster) -> Result<(), Error> {
-    let mut outcome = Ok(());
+pub async fn write(policies: &[Stored], pause: Option<Pause>, context: &Context) -> Result<(), Error> {
+    let (cluster, mut outcome) = (&context.cluster, Ok(()));
     let has_cel = policies.iter().any(|stored| stored.policy.dialect.is_cel());
     let rights = if has_cel { cluster.own_rules().await? } else { Vec::new() };
     for stored in policies {
-        let status =
-            if stored.policy.dialect.is_cel() { change_in_cel(stored, pause, &rights) } else { change(stored, pause) };
+        let status = match stored.policy.dialect.is_cel() {
+            true => change_in_cel(stored, pause, &lacks(&stored.policy, &rights, context).await?),
+            false => change(stored, pause),
+        };
         let Some(status) = status else { continue };
         match cluster.merge_status(&stored.object, &status).await {
             // It has changed or gone since, and that brings another round.
@@ -54,25 +57,36 @@ fn hindrance(stored: &Stored, pause: Option<Pause>) -> Option<(&'static str, Str
     stored.fault.as_ref().map(|fault| ("Failed", fault.to_string())).or(paused)
 }
 
+/// What keeps lintel from reading a resource that a policy matches, with all that Kyverno would name for it.
+async fn lacks(policy: &Policy, rights: &[Value], context: &Context) -> Result<Vec<String>, Error> {
+    const VERBS: [&str; 3] = ["get", "list", "watch"];
+    let rules = policy.rules.iter().take(1).flat_map(|rule| &rule.constraints).flat_map(|it| &it.resource_rules);
+    let resources = Vec::from_iter(rules.flat_map(|rule| rule.each_resource()));
+    let mut lacks = Vec::new();
+    for [group, version, resource] in resources {
+        let is_held = |verb| rights.iter().any(|it| grants(it, [verb, group, resource]));
+        if resource.contains(['*', '/']) || VERBS.into_iter().all(is_held) {
+            continue;
+        }
+        for verb in VERBS {
+            let right = json!({"verb": verb, "group": group, "resource": resource});
+            if !is_held(verb) || context.kyverno_lacks("reports", right).await? {
+                lacks.push(format!("{verb} {group}/{version}, Resource={resource}: "));
+            }
+        }
+    }
+    Ok(lacks)
+}
+
 fn change_in_cel(
     stored @ Stored { object, policy, .. }: &Stored,
     pause: Option<Pause>,
-    rights: &[Value],
+    lacks: &[String],
 ) -> Option<Value> {
     let (before, hindrance) = (object.list(&["status", "conditionStatus", "conditions"]), hindrance(stored, pause));
     let mut conditions = Vec::new();
     if policy.admission || hindrance.is_some() {
         conditions.push(condition(object, before, ("WebhookConfigured", "Webhook configured."), hindrance));
-    }
-    let mut lacks = Vec::new();
-    let rules = policy.rules.iter().take(1).flat_map(|rule| &rule.constraints).flat_map(|it| &it.resource_rules);
-    for [group, version, resource] in
-        rules.flat_map(|rule| rule.each_resource()).filter(|it| !it[2].contains(['*', '/']))
-    {
-        let lacking = ["get", "list", "watch"]
-            .into_iter()
-            .filter(|verb| !rights.iter().any(|it| grants(it, [verb, group, resource])));
-        lacks.extend(lacking.map(|verb| format!("{verb} {group}/{version}, Resource={resource}: ")));
     }
     let lack = format!("Policy is not ready for reporting, missing permissions: {}.", lacks.join("; "));
     let reporting = ("RBACPermissionsGranted", "Policy is ready for reporting.");
@@ -123,8 +137,12 @@ fn change(stored @ Stored { object, .. }: &Stored, pause: Option<Pause>) -> Opti
     }))
 }
 
-/// Kyverno's schema fills this into every rule, and tools that read the copies expect it.
+/// Kyverno's schema fills these into every rule, and tools that read the copies expect them.
 fn with_defaults(mut rule: Value) -> Value {
     rule.map_mut(&[]).entry("skipBackgroundRequests").or_insert(true.into());
+    rule.map_mut(&["match"]).entry("resources").or_insert(json!({}));
+    if let Some(Value::Object(validate)) = rule.get_mut("validate") {
+        validate.entry("allowExistingViolations").or_insert(true.into());
+    }
     rule
 }

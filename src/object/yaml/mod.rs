@@ -1,6 +1,7 @@
 //! YAML in and out, read as `kubectl` reads it. JSON is a subset.
 
 mod locate;
+mod simple;
 mod write;
 
 use serde_json::Value;
@@ -65,6 +66,10 @@ impl Document<'_> {
     }
 
     fn parse_with(&self, repeats: Repeats, strict_booleans: bool) -> Result<Value, SyntaxError> {
+        simple::parse(self.text).map_or_else(|| self.parse_in_full(repeats, strict_booleans), Ok)
+    }
+
+    fn parse_in_full(&self, repeats: Repeats, strict_booleans: bool) -> Result<Value, SyntaxError> {
         // Aliases keep their default limits, so the size of the text bounds the work.
         let options = serde_saphyr::options! {
             budget: serde_saphyr::budget! {

@@ -85,7 +85,7 @@ impl Wanted<'_> {
         let (service, vetted) =
             (installation.service(), VETTED.iter().filter(|_| self.vets_policies && !features.is_shadow));
         all.extend(vetted.map(|(purpose, group, resources, failure_policy)| {
-            let name = if *purpose == "policy" { "validate-policy" } else { &service };
+            let name = if matches!(*purpose, "policy" | "cel-policy") { "validate-policy" } else { &service };
             (installation.webhooks(purpose, false), vec![self.vetting(name, group, resources, *failure_policy)])
         }));
         all.extend(

@@ -45,6 +45,12 @@ pub async fn vet(request: &Request<'_>, cluster: &Cluster, settings: &Settings) 
     if !settings.features.is_in_kyvernos_place {
         return Reply { denial: verdict.err().map(|fault| fault.to_string()), warnings, patch: None };
     }
+    if object.api_version().starts_with(policy::cel::GROUP) {
+        let denial = verdict.err().map(|fault| fault.to_string());
+        // Kyverno repeats the refusal of a policy in CEL as a warning.
+        warnings.extend(denial.clone().filter(|_| object.kind() != "PolicyException"));
+        return Reply { denial, warnings, patch: None };
+    }
     warnings.extend(kyverno_words::deprecations(object.at(&["spec"])));
     Reply { denial: verdict.err().map(|fault| kyverno_words::refusal(&fault, object)), warnings, patch: None }
 }
