@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import math
 import os
 import re
 import ssl
@@ -45,10 +46,12 @@ class Cluster:
         self.run("kubectl", "wait", "--for=condition=Ready", "--timeout=90s", "clusterpolicies", "--all")
 
     def call(self, method: str, path: str, body: object = None) -> dict[str, Any]:
-        if not hasattr(self.local, "connection"):
+        # The API server closes a connection that has been idle for 90 seconds.
+        if time.monotonic() > getattr(self.local, "used", -math.inf) + 60:
             config = (self.folder / "kubeconfig").read_text()
             address, ca, self.token = re.findall(r'"(?:https://)?([^"]+)"', config)
             self.local.connection = http.client.HTTPSConnection(address, context=ssl.create_default_context(cafile=ca))
+        self.local.used = time.monotonic()
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": kind}
         self.local.connection.request(method, path, json.dumps(body) if body else None, headers)

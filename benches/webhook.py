@@ -9,8 +9,10 @@ import subprocess
 import sys
 import threading
 import time
+import urllib.error
 import urllib.request
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +21,7 @@ from typing import Any
 from measure import ROUNDS, Process, free_address, percentiles, report, target
 
 HEADINGS = ["CPU a review, µs", "p50, µs", "p99, µs"]
+HEAVY_REQUESTS = 30_000
 CEL_SET = "corpus/kyverno/library/pod-security-vpol"
 
 
@@ -189,7 +192,13 @@ def overload(lintel: Path, inputs: Path, work: Path) -> bool:
     )
     with lintel_with(lintel, policies, work, probes) as server:
         waits: dict[str, list[float]] = {"probe": [], "review": []}
-        is_over = threading.Event()
+        is_over, answers = threading.Event(), list[bool]()
+
+        def is_answered() -> bool:
+            try:
+                return [server.answer(it, "/validate")["allowed"] for it in (good, bad)] == [True, False]
+            except urllib.error.HTTPError:
+                return False
 
         def ask() -> None:
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -197,18 +206,18 @@ def overload(lintel: Path, inputs: Path, work: Path) -> bool:
                 began = time.perf_counter()
                 direct.open(f"http://{probes}/readyz", timeout=10).close()
                 probed = time.perf_counter()
-                is_right = (
-                    server.answer(good, "/validate")["allowed"] and not server.answer(bad, "/validate")["allowed"]
-                )
+                answers.append(is_answered())
                 waits["probe"].append((probed - began) * 1e3)
-                waits["review"].append((time.perf_counter() - probed) / 2 * 1e3 if is_right else float("inf"))
+                waits["review"].append((time.perf_counter() - probed) / 2 * 1e3)
 
         Load(server, work / "heavy.json", requests=8).send(work)
-        asker = threading.Thread(target=ask)
-        asker.start()
-        replies = Load(server, work / "heavy.json", requests=6_000, connections=256).send(work)
-        is_over.set()
-        asker.join()
+        with ThreadPoolExecutor(1) as pool:
+            asking = pool.submit(ask)
+            try:
+                replies = Load(server, work / "heavy.json", requests=HEAVY_REQUESTS, connections=256).send(work)
+            finally:
+                is_over.set()
+            asking.result()
         peak = server.megabytes()
     served, refused = ([took / 1e3 for status, took in replies if status == it] for it in ("200", "429"))
     rows = {
@@ -223,7 +232,8 @@ def overload(lintel: Path, inputs: Path, work: Path) -> bool:
     )
     return all(
         [
-            target("Requests with neither an answer nor a refusal", 6_000 - len(served) - len(refused), 0, True),
+            target("Requests with neither an answer nor a refusal", HEAVY_REQUESTS - len(served + refused), 0, True),
+            target("Small reviews refused or judged wrongly", answers.count(False), 0, True),
             target("Longest wait for a refusal, in seconds", max(refused) / 1e3, 2, True),
             target(
                 "Longest wait for a probe or a small review, in seconds", max(sum(waits.values(), [])) / 1e3, 1, True

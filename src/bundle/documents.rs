@@ -134,6 +134,13 @@ fn check_object(object: &Value) -> Result<(), FieldError> {
             None => FieldError::new(&FieldPath::ROOT, format!("`{field}` is required")),
         });
     }
+    for (field, marks) in [("apiVersion", "-./"), ("kind", "-")] {
+        let text = object.text(&[field]);
+        if let Some(odd) = text.chars().find(|it| !it.is_ascii_alphanumeric() && !marks.contains(*it)) {
+            let message = format!("{text:?} cannot have {odd:?} (U+{:04X}) in it", u32::from(odd));
+            return Err(FieldError::new(&FieldPath::of(&[field]), message).help("type it again in plain ASCII"));
+        }
+    }
     check_kind(&KindSelector::exactly(Gvk::of(object)), &FieldPath::of(&["kind"]))
 }
 
@@ -159,6 +166,17 @@ mod tests {
             let values: Vec<_> =
                 parse("f", form.clone(), Repeats::Refused).unwrap().into_iter().map(|item| item.value).collect();
             assert_eq!(values, [json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}})], "{form}");
+        }
+    }
+
+    #[test]
+    fn a_type_that_no_cluster_could_serve_is_refused() {
+        let check = |version: &str, kind: &str| check_object(&json!({"apiVersion": version, "kind": kind}));
+        assert!(check("my-group.example.com/v1beta1", "Wid-get2").is_ok());
+        for (version, kind, code) in
+            [("v1", "Pod.", "U+002E"), ("v1", "\u{FF30}od", "U+FF30"), ("v1\u{A0}", "Pod", "U+00A0")]
+        {
+            assert!(check(version, kind).unwrap_err().to_string().contains(code), "{version} {kind}");
         }
     }
 

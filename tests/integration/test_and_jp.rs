@@ -23,7 +23,7 @@ fn suite(results: &str) -> Folder {
         ),
         (
             "a/.hidden/made.yaml",
-            "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: team-a}, data: {owner: a, logLevel: info}}",
+            "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: team-a, labels: {role: settings}}, data: {owner: a, logLevel: info}}",
         ),
     ])
 }

@@ -75,6 +75,8 @@ impl Triggers {
             || has_trigger && group.is_stale(group.trigger_version, self.seen(&group.trigger.uid))
         {
             let is_blind = group.checked.elapsed() >= group.patience;
+            // The trigger decides which objects a GeneratingPolicy gives, and a request only ever adds to them.
+            let renders = renders || policy.dialect.is_cel();
             self.index.lock().change(key, |group| group.is_forced = false);
             let outcome = self.bring_in_step(key, &group, (&set, policy), renders, progress).await;
             self.index.lock().change(key, |now| {

@@ -21,6 +21,8 @@ use crate::policy::{FailurePolicy, Phase, PolicySet};
 
 /// A longer review is parsed and judged where it holds up no other.
 const LARGE_BODY: usize = 256 << 10;
+/// A review proves slow only once it is parsed. While no more slow ones are taken, a longer one is not worth that.
+const SMALL_BODY: usize = 64 << 10;
 
 /// What a path stands for. Each registered webhook has its own, so that no policy runs twice.
 pub struct Route {
@@ -60,7 +62,7 @@ impl Webhook {
         arrived: Instant,
         timeout: Duration,
     ) -> Result<Vec<u8>, Refusal> {
-        if self.lag.is_too_long() {
+        if self.lag.is_too_long() || body.len() > SMALL_BODY && self.resolver.join_slow_queue().is_err() {
             return Err(Busy.into());
         }
         let mut facts = self.resolver.facts(arrived, timeout);
