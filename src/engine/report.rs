@@ -17,10 +17,9 @@ const MOST_BYTES: usize = 1_000_000;
 impl Policy {
     /// Whether a stored object is all that this rule needs, so that its result can follow the object.
     pub fn scans_with(&self, rule: &Rule) -> bool {
-        // Match conditions are about a request, and the API server is the one to evaluate them.
         self.background
             && !self.report.is_off
-            && self.webhook.match_conditions.is_empty()
+            && (self.webhook.match_conditions.is_empty() || self.webhook.scan_conditions.is_some())
             && (matches!(rule.body, Body::Validate(_))
                 || self.dialect == Dialect::Cel && matches!(rule.body, Body::Mutate(_)))
     }
@@ -30,7 +29,16 @@ impl<'p> Engine<'p, '_> {
     /// What the rules that scan make of a stored object. A mutation that would change it is a failure.
     pub fn scan(self, request: &Request) -> Result<Vec<Finding<'p>>, Need> {
         let scans = |policy: &Policy| policy.rules.iter().any(|rule| policy.scans_with(rule));
-        let mut findings = self.run(Phase::Validate, request, scans)?.findings;
+        let mut passed_over = Vec::new();
+        for (policy, mut rules) in self.set.candidates(Phase::Validate, request.kind.kind) {
+            if let Some(rule) = rules.next()
+                && self.is_passed_over(policy, rule, request)?
+            {
+                passed_over.push(&policy.key);
+            }
+        }
+        let is_wanted = |policy: &Policy| scans(policy) && !passed_over.contains(&&policy.key);
+        let mut findings = self.run(Phase::Validate, request, is_wanted)?.findings;
         for (policy, rules) in self.set.candidates(Phase::Mutate, request.kind.kind) {
             let mut outcome = Outcome::default();
             self.run_policy(policy, rules.filter(|rule| policy.scans_with(rule)), request, &mut outcome)?;

@@ -98,6 +98,8 @@ pub struct Webhook {
     pub timeout_seconds: Option<i64>,
     /// CEL conditions that the API server evaluates. A policy that has some gets a webhook of its own.
     pub match_conditions: Vec<Value>,
+    /// The same for a scan, if a stored object is all that they need.
+    pub scan_conditions: Option<Vec<cel::Test>>,
     /// For a kind in CEL: its `matchConstraints` and `matchConditions` as written, which the API server may check first.
     pub narrowing: Value,
 }

@@ -1,6 +1,6 @@
 //! Which policies each replica holds. Each says so on a Lease of its own, and the leader reads them all.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -42,8 +42,21 @@ pub async fn announce(mut context: Context, identity: &str, owner: &Value) {
 pub struct Replicas {
     leases: Followed,
     prefix: String,
-    /// By name: the version last seen, and when that was new.
-    heard: HashMap<String, (String, Instant)>,
+    heard: BTreeMap<String, Heard>,
+}
+
+/// A replica's Lease, and when that version of it was new.
+struct Heard {
+    lease: Arc<Value>,
+    since: Instant,
+    is_silent: bool,
+}
+
+impl Heard {
+    /// The digest of the policies that it holds, while it lives.
+    fn claim(&self) -> Option<String> {
+        (!self.is_silent).then(|| self.lease.text(&["metadata", "annotations", HOLDS]).into())
+    }
 }
 
 impl Replicas {
@@ -52,30 +65,35 @@ impl Replicas {
         Self {
             leases: cluster.follow(ObjectId { name: String::new(), ..id.clone() }).await,
             prefix: id.name,
-            heard: HashMap::new(),
+            heard: BTreeMap::new(),
         }
     }
 
+    /// Waits until a replica comes, goes, falls silent or holds other policies. A heartbeat is no news.
     pub async fn changed(&mut self) {
-        self.leases.changed().await;
+        let claims = |heard: &BTreeMap<String, Heard>| Vec::from_iter(heard.values().map(Heard::claim));
+        let before = claims(&self.heard);
+        while claims(&self.heard) == before {
+            let _quiet = tokio::time::timeout(HEARTBEAT, self.leases.changed()).await;
+            self.listen();
+        }
+    }
+
+    fn listen(&mut self) {
+        let before = std::mem::take(&mut self.heard);
+        for lease in self.leases.objects().into_iter().filter(|lease| lease.name().starts_with(&self.prefix)) {
+            let same = before.get(lease.name()).filter(|it| it.lease.resource_version() == lease.resource_version());
+            let since = same.map_or_else(Instant::now, |it| it.since);
+            self.heard.insert(lease.name().into(), Heard { lease, since, is_silent: since.elapsed() > SILENCE });
+        }
     }
 
     /// Whether every live replica holds these policies. The Leases of the others are deleted.
     pub async fn all_hold(&mut self, digest: &str, cluster: &Cluster) -> Result<bool, Error> {
-        let (mut before, mut all_hold) = (std::mem::take(&mut self.heard), true);
-        for lease in self.leases.objects().iter().filter(|lease| lease.name().starts_with(&self.prefix)) {
-            let version = lease.resource_version();
-            let since = before
-                .remove(lease.name())
-                .filter(|(seen, _)| seen == version)
-                .map_or_else(Instant::now, |(_, since)| since);
-            self.heard.insert(lease.name().into(), (version.into(), since));
-            if since.elapsed() > SILENCE {
-                cluster.delete(&ObjectId::of(lease), json!({"resourceVersion": version})).await?;
-            } else {
-                all_hold &= lease.text(&["metadata", "annotations", HOLDS]) == digest;
-            }
+        self.listen();
+        for Heard { lease, .. } in self.heard.values().filter(|it| it.is_silent) {
+            cluster.delete(&ObjectId::of(lease), json!({"resourceVersion": lease.resource_version()})).await?;
         }
-        Ok(all_hold)
+        Ok(self.heard.values().filter_map(Heard::claim).all(|held| held == digest))
     }
 }

@@ -10,12 +10,13 @@ mod parameters;
 pub mod validate;
 
 use self::host::Inputs;
-use super::scope::Scope;
-use super::{Site, Topic};
+use super::scope::{Run, Scope};
+use super::{Engine, Request, Site, Topic};
 use crate::expr::Error;
 use crate::expr::cel::Activation;
+use crate::facts::Need;
 use crate::policy::cel::{Allowance, Test};
-use crate::policy::{Dialect, FailurePolicy};
+use crate::policy::{Dialect, FailurePolicy, Policy, Rule};
 
 /// Kyverno's words for a test that cannot be evaluated.
 fn failed(test: &Test, error: Error, scope: &Scope) -> Error {
@@ -63,6 +64,21 @@ fn unmatched(scope: &Scope) -> super::Verdict {
         Dialect::Native => "match conditions aren't met",
         _ => "cel preconditions not met",
     }))
+}
+
+impl Engine<'_, '_> {
+    /// Whether the API server would not have called the policy for this. A condition in error hides no object.
+    pub(super) fn is_passed_over(self, policy: &Policy, rule: &Rule, request: &Request) -> Result<bool, Need> {
+        let Some(conditions) = policy.webhook.scan_conditions.as_ref().filter(|it| !it.is_empty()) else {
+            return Ok(false);
+        };
+        let run = Run::new(policy, rule, self.facts);
+        let scope = Scope::root(&run, *request, &[]);
+        match all_hold(conditions, &Inputs::new(&scope, &[]).activate(&[]), &scope) {
+            Err(Error::Need(need)) => Err(need),
+            held => Ok(held == Ok(false)),
+        }
+    }
 }
 
 /// Whether an exception is about the request.

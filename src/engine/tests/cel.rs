@@ -193,3 +193,24 @@ fn a_secrets_value_stays_out_of_a_message() {
     document["spec"]["matchConstraints"]["resourceRules"][0]["resources"] = json!(["secrets"]);
     assert_eq!(validated(&[document], pod("{kind: Secret, data: {key: aHVudGVyMg==}}")), "fail: (hidden)");
 }
+
+#[test]
+fn a_scan_tests_the_match_conditions_of_a_webhook_unless_they_need_a_request() {
+    let cases = [
+        ("object.metadata.name == 'web'", (true, 1)),
+        ("request.namespace != 'shop'", (true, 0)),
+        ("object.absent", (true, 1)),
+        ("request.userInfo.username != 'ada'", (false, 0)),
+        ("authorizer.group('').resource('pods').check('get').allowed()", (false, 0)),
+        ("oldObject == null", (false, 0)),
+    ];
+    for (expression, wanted) in cases {
+        let conditions =
+            format!("webhookConfiguration: {{matchConditions: [{{name: c, expression: {expression:?}}}]}}");
+        let document = cluster_policy(&format!("{{name: r, {PODS}, validate: {{deny: {{}}}}}}"));
+        let set = set_of(&[overlaid(document, &format!("{{spec: {{background: true, {conditions}}}}}"))]);
+        let (policy, facts, written) = (&set.policies()[0], Facts::at(Timestamp::UNIX_EPOCH), create(pod("{}")));
+        let findings = Engine { set: &set, facts: &facts, plans: false }.scan(&Request::new(&written).unwrap());
+        assert_eq!((policy.scans_with(&policy.rules[0]), findings.unwrap().len()), wanted, "{expression}");
+    }
+}

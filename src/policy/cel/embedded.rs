@@ -1,8 +1,8 @@
-//! `validate.cel` and `celPreconditions`, inside a `kyverno.io` rule.
+//! The CEL inside a `kyverno.io` policy: `validate.cel`, `celPreconditions` and its webhook's `matchConditions`.
 
 use super::program::Builder;
 use super::spec::{Named, RuleSpec};
-use super::{Checks, Program, native};
+use super::{Checks, Program, Test, native};
 use crate::object::{FieldError, FieldPath};
 use crate::policy::refuse_if;
 
@@ -30,4 +30,13 @@ pub fn embedded(
     // Kyverno reports none of them for such a rule.
     checks.annotations.clear();
     Ok(builder.finish(checks))
+}
+
+/// `None` if they read what only a request has. The API server is the judge of whether they compile.
+pub fn for_scans(conditions: &[Named]) -> Option<Vec<Test>> {
+    let at = FieldPath::of(&["spec", "webhookConfiguration", "matchConditions"]);
+    let mut builder = Builder::new(native::environment(), &at);
+    builder.conditions(conditions, &at).ok()?;
+    let Program { conditions, uses, .. } = *builder.finish(());
+    (!uses.user && !uses.old_object).then_some(conditions)
 }

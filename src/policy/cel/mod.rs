@@ -17,7 +17,7 @@ use serde_json::Value;
 
 pub use self::broken::broken;
 pub use self::constraints::Constraints;
-pub use self::embedded::embedded;
+pub use self::embedded::{embedded, for_scans};
 pub use self::exception::{Allowance, exception};
 pub use self::kinds::compile;
 pub use self::program::{Checks, Deletion, Demand, Mutations, Parameters, Program, Targets, Test};

@@ -143,6 +143,7 @@ fn webhook(spec: &PolicySpec) -> Webhook {
             .iter()
             .map(|it| json!({"name": it.name, "expression": it.expression}))
             .collect(),
+        scan_conditions: super::cel::for_scans(&current.match_conditions),
         narrowing: Value::Null,
     }
 }

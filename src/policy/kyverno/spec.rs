@@ -45,12 +45,7 @@ documents! {
     pub struct WebhookSpec {
         pub failure_policy: Option<FailurePolicy>,
         pub timeout_seconds: Option<i64>,
-        pub match_conditions: Vec<MatchCondition>,
-    }
-
-    pub struct MatchCondition {
-        pub name: String,
-        pub expression: String,
+        pub match_conditions: Vec<cel::spec::Named>,
     }
 
     pub struct RuleSpec {

@@ -168,3 +168,32 @@ impl Webhook {
         served.or_else(|| Some(kinds::by_plural(group, plural)?.kind.into()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tokio::sync::watch;
+
+    use super::*;
+    use crate::cluster::lookups::{Outbound, Resolver};
+    use crate::telemetry::Metrics;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn while_slow_work_is_refused_only_small_reviews_are_parsed() {
+        let (metrics, settings) = (Arc::new(Metrics::new().unwrap()), watch::channel(Arc::default()).1);
+        let resolver = Arc::new(Resolver::new(None, Outbound::default(), settings.clone(), metrics.clone()));
+        let webhook =
+            Arc::new(Webhook::new(watch::channel(Arc::default()).1, settings, resolver.clone(), None, metrics));
+        let is_served = async |padding: usize| {
+            let request =
+                json!({"uid": "1", "operation": "CREATE", "object": {"kind": "Pod", "x": "x".repeat(padding)}});
+            let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+            let route = Route { duty: Duty::Judge(Phase::Validate, None), only: None };
+            webhook.admit(route, review.to_string().as_bytes(), Instant::now(), Duration::from_secs(30)).await.is_ok()
+        };
+        let places = Vec::from_iter(std::iter::from_fn(|| resolver.join_slow_queue().ok()));
+        assert_eq!([is_served(0).await, is_served(SMALL_BODY).await], [true, false]);
+        drop(places);
+        assert!(is_served(SMALL_BODY).await);
+    }
+}
