@@ -37,6 +37,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// Longer than the API server keeps an idle connection, so that it is never the one to find it closed.
 const IDLE: Duration = Duration::from_secs(120);
+/// A connection keeps its buffer, which would otherwise grow to 400 KiB with its first large review.
+const READ_BUFFER: usize = 32 << 10;
 
 /// Whether `/readyz` says yes.
 pub type Readiness = Arc<AtomicBool>;
@@ -73,7 +75,7 @@ pub async fn serve_reviews(
         .map(|tls| tls.acceptor(NoDelayAcceptor::new()))
         .first_request_timeout(IDLE)
         .handle(handle);
-    server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(IDLE);
+    server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(READ_BUFFER);
     server.http_builder().http2().timer(TokioTimer::new()).keep_alive_interval(IDLE);
     server.serve(routes.into_make_service()).await
 }

@@ -85,13 +85,19 @@ impl Resolver {
         done
     }
 
-    /// The same for a request, which is better refused at once than kept waiting until it times out.
+    /// The same for a request, which is better refused at once than kept waiting until it times out. That can
+    /// happen only as it proves slow: later, its wait and the work that it has had would be wasted.
     pub async fn try_settle<T>(
         &self,
         facts: &mut Facts,
         evaluate: impl FnMut(&Facts) -> Result<T, Need>,
     ) -> Result<T, Busy> {
-        self.settle_if(facts, evaluate, || self.join_slow_queue()).await
+        let mut is_taken = facts.patient;
+        let queue_up = move || match (self.join_slow_queue(), std::mem::replace(&mut is_taken, true)) {
+            (Err(Busy), false) => Err(Busy),
+            (place, _) => Ok(place.ok()),
+        };
+        self.settle_if(facts, evaluate, queue_up).await
     }
 
     pub fn join_slow_queue(&self) -> Result<SemaphorePermit<'_>, Busy> {
@@ -102,13 +108,13 @@ impl Resolver {
         &self,
         facts: &mut Facts,
         mut evaluate: impl FnMut(&Facts) -> Result<T, Need>,
-        queue_up: impl Fn() -> Result<Place, E>,
+        mut queue_up: impl FnMut() -> Result<Place, E>,
     ) -> Result<T, E> {
         // Lookups give up early enough for the rules that wanted them, and the others, to still be run.
         let patience = facts.deadline.map(|deadline| deadline - deadline.saturating_duration_since(Instant::now()) / 8);
         let mut made = 0;
         loop {
-            let place = facts.patient.then(&queue_up).transpose()?;
+            let place = facts.patient.then(&mut queue_up).transpose()?;
             let need = match self.run(facts.patient, facts.deadline, || evaluate(facts)).await {
                 Ok(done) => return Ok(done),
                 Err(need) => need,
@@ -224,7 +230,7 @@ mod tests {
     use super::*;
 
     #[tokio::test(flavor = "multi_thread")]
-    async fn only_slow_requests_are_refused_while_the_queue_for_them_is_full() {
+    async fn only_new_slow_requests_are_refused_while_the_queue_for_them_is_full() {
         let resolver =
             Resolver::new(None, Outbound::default(), watch::channel(Arc::default()).1, Metrics::new().unwrap().into());
         let is_served = async |is_slow: bool| {
@@ -233,6 +239,9 @@ mod tests {
         };
         let places = Vec::from_iter(std::iter::from_fn(|| resolver.join_slow_queue().ok()));
         assert_eq!([is_served(false).await, is_served(true).await], [true, false]);
+        let mut taken = Facts::at(Timestamp::now());
+        taken.patient = true;
+        assert!(resolver.try_settle(&mut taken, |_| Ok(())).await.is_ok());
         drop(places);
         assert!(is_served(true).await);
     }

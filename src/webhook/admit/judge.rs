@@ -97,6 +97,10 @@ impl Admission {
         is_wanted: impl Fn(&Policy) -> bool,
     ) -> Result<Outcome<'_>, Busy> {
         let is_wanted = |policy: &Policy| self.runs(policy) && is_wanted(policy);
+        // A slow request would wait for another turn, only to do nothing.
+        if facts.patient && !self.set.candidates(phase, request.kind.kind).any(|(policy, _)| is_wanted(policy)) {
+            return Ok(Outcome::default());
+        }
         let evaluate = |facts: &Facts| Engine { set: &self.set, facts, plans: false }.run(phase, request, is_wanted);
         let outcome = self.webhook.resolver.try_settle(facts, evaluate).await?;
         self.webhook.metrics.count_findings(&outcome.findings, request, "admission_request");
