@@ -88,6 +88,23 @@ fn validating_and_mutating_policies_admit_report_and_honour_exceptions() {
 }
 
 #[test]
+fn policies_whose_names_outgrow_one_path_are_all_in_force() {
+    let cluster = Installed::with("--set features.policyReports.enabled=false");
+    let policies = Vec::from_iter((0..300).map(|number| {
+        let demand = format!("validations: [{{expression: \"object.metadata.name != 'n{number}'\"}}]");
+        policy("ValidatingPolicy", &format!("p{number:062}"), "serviceaccounts", &demand)
+    }));
+    let (last, others) = policies.split_last().unwrap();
+    cluster.kubectl_with("create --validate=false -f -", &others.concat()).ok();
+    enact(&cluster, last);
+    cluster.kubectl("create serviceaccount other").ok();
+    for number in [0, 127, 128, 299] {
+        let denial = cluster.kubectl(&format!("create serviceaccount n{number}")).refused();
+        assert_has(&denial, &[&format!("Policy p{number:062} failed")]);
+    }
+}
+
+#[test]
 fn policies_generate_change_and_delete_stored_objects() {
     let cluster = Installed::with(
         r#"--set inKyvernosPlace=true --set-json rbac.deletable=[{"apiGroups":[""],"resources":["configmaps"]}]"#,

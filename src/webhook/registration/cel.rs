@@ -24,6 +24,8 @@ pub const ROUTES: [(&str, &str, Phase); 8] = [
     ("mpol-existing", "MutatingPolicy", Phase::Validate),
     ("nmpol-existing", "NamespacedMutatingPolicy", Phase::Validate),
 ];
+/// A request's head may have 16 KiB in HTTP/2, so the policies that do not fit this much get another webhook.
+const LONGEST_PATH: usize = 8 << 10;
 
 /// Whether one of the segments of a path is a policy's.
 pub fn names(segments: &str, policy: &Policy) -> bool {
@@ -113,6 +115,7 @@ impl Wanted<'_> {
         let mut webhooks = Vec::<Value>::new();
         for (route, kind, _) in ROUTES.into_iter().filter(|route| route.2 == phase) {
             let mut groups = BTreeMap::<_, (Value, Group)>::new();
+            let mut path_lengths = BTreeMap::<_, usize>::new();
             for policy in self.set.policies().iter().filter(|policy| policy.admission && policy.kind == kind) {
                 let segment = policy.title().replace('/', ".");
                 let (fields, rules) = self.terms(policy, phase);
@@ -121,14 +124,16 @@ impl Wanted<'_> {
                     || policy.webhook.timeout_seconds.is_some();
                 let key = (self.settings.failure_policy(policy), is_own.then(|| segment.clone()), fields.to_string());
                 if !rules.is_empty() {
-                    let (_, group) = groups.entry(key).or_insert_with(|| (fields, Group::default()));
+                    let length = path_lengths.entry(key.clone()).or_default();
+                    *length += segment.len() + 1;
+                    let (_, group) = groups.entry((key, *length / LONGEST_PATH)).or_insert((fields, Group::default()));
                     group.segments.push(segment);
                     rules
                         .into_iter()
                         .for_each(|rule| group.rules.extend((!group.rules.contains(&rule)).then_some(rule)));
                 }
             }
-            for ((failure_policy, own, text), (mut fields, Group { segments, rules })) in groups {
+            for (((failure_policy, own, text), part), (mut fields, Group { segments, rules })) in groups {
                 let conditions =
                     fields.get("matchConditions").map_or(&self.settings.match_conditions[..], |it| it.list(&[]));
                 let conditions = [conditions, &self.way_out(&rules)].concat();
@@ -142,7 +147,7 @@ impl Wanted<'_> {
                 let webhook = named(&name);
                 let is_usable = webhook.text(&["name"]).len() <= 253
                     && !webhooks.iter().any(|it| it.get("name") == webhook.get("name"));
-                let unique = || named(&format!("{route}.{verb} -{}", short_hash(&format!("{name} {text}"))));
+                let unique = || named(&format!("{route}.{verb} -{}", short_hash(&format!("{name} {text} {part}"))));
                 webhooks.push(if is_usable { webhook } else { unique() });
             }
         }
