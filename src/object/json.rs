@@ -18,16 +18,17 @@ pub enum ParseError {
 /// Parses JSON nested up to [`MAX_DEPTH`].
 pub fn parse(bytes: &[u8]) -> Result<Value, ParseError> {
     // serde_json stops at 128 levels, which nearly all input stays under. Only the rest pays for being measured.
-    serde_json::from_slice(bytes).or_else(|_| {
-        if nesting(bytes) > MAX_DEPTH {
-            return Err(ParseError::TooDeep);
-        }
-        let mut parser = serde_json::Deserializer::from_slice(bytes);
-        parser.disable_recursion_limit();
-        let value = Value::deserialize(&mut parser)?;
-        parser.end()?;
-        Ok(value)
-    })
+    // One check of the encoding costs far less than one for each string.
+    if let Ok(Ok(value)) = str::from_utf8(bytes).map(serde_json::from_str) {
+        return Ok(value);
+    } else if nesting(bytes) > MAX_DEPTH {
+        return Err(ParseError::TooDeep);
+    }
+    let mut parser = serde_json::Deserializer::from_slice(bytes);
+    parser.disable_recursion_limit();
+    let value = Value::deserialize(&mut parser)?;
+    parser.end()?;
+    Ok(value)
 }
 
 /// The bytes outside of strings.
@@ -164,6 +165,7 @@ mod tests {
         assert!(matches!(parse(&nested(MAX_DEPTH + 1)), Err(ParseError::TooDeep)));
         assert!(matches!(parse(&nested(1_000_000)), Err(ParseError::TooDeep)));
         assert!(matches!(parse(b"{} x"), Err(ParseError::Malformed(_))));
+        assert!(matches!(parse(b"[\"\xff\"]"), Err(ParseError::Malformed(_))));
     }
 
     #[test]

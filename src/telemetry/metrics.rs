@@ -7,6 +7,7 @@ use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
 use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
+use prometheus::proto::{Counter, Metric, MetricFamily, MetricType};
 use prometheus::{
     GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     TextEncoder,
@@ -16,6 +17,7 @@ use super::configurations::Configurations;
 use crate::engine::{Finding, Request};
 use crate::policy::{Operation, Phase, Policy, PolicySet};
 
+const RULE_SECONDS: &str = "kyverno_policy_execution_duration_seconds";
 const POLICY: [&str; 5] =
     ["policy_name", "policy_namespace", "policy_type", "policy_validation_mode", "policy_background_mode"];
 const RESOURCE: [&str; 2] = ["resource_kind", "resource_request_operation"];
@@ -39,7 +41,6 @@ pub enum Change {
 pub struct Metrics {
     registry: Registry,
     kinds: RwLock<HashSet<String>>,
-    results: IntCounterVec,
     rule_seconds: HistogramVec,
     rules: IntGaugeVec,
     policy_changes: IntCounterVec,
@@ -93,8 +94,7 @@ impl Metrics {
             .set(1);
         let expiry = Opts::new("lintel_certificate_expiry_timestamp_seconds", "When a certificate in use runs out.");
         Ok(Self {
-            results: counter("kyverno_policy_results_total", "Results of rules.", &result)?,
-            rule_seconds: histogram("kyverno_policy_execution_duration_seconds", "Time that a rule took.", &result)?,
+            rule_seconds: histogram(RULE_SECONDS, "Time that a rule took.", &result)?,
             rules: gauge(
                 "kyverno_policy_rule_info_total",
                 "1 for each rule in force.",
@@ -217,7 +217,9 @@ impl Metrics {
     }
 
     pub fn render(&self) -> prometheus::Result<String> {
-        let text = TextEncoder::new().encode_to_string(&self.registry.gather())?;
+        let mut families = self.registry.gather();
+        families.extend(families.iter().find(|family| family.name() == RULE_SECONDS).map(results));
+        let text = TextEncoder::new().encode_to_string(&families)?;
         // Prometheus' linter rejects a gauge that is named like a counter, and the name is Kyverno's.
         Ok(text.replacen("_rule_info_total gauge\n", "_rule_info_total untyped\n", 1))
     }
@@ -243,7 +245,6 @@ impl Metrics {
                 cause,
                 dry_run,
             ];
-            self.results.with_label_values(&labels).inc();
             self.rule_seconds.with_label_values(&labels).observe(finding.took.as_secs_f64());
         }
     }
@@ -297,7 +298,6 @@ impl Metrics {
             self.rules.with_label_values(&[&policy_labels(policy)[..], &["", "validate", "false"]].concat()).set(1);
         }
         let names = ["policy_name", "policy_namespace", "rule_name"];
-        forget_series(&self.results, names, |rule| !current.contains(&rule));
         forget_series(&self.rule_seconds, names, |rule| !current.contains(&rule));
     }
 
@@ -315,6 +315,22 @@ impl Metrics {
         };
         [if is_known { kind } else { "other" }, operation]
     }
+}
+
+/// The histogram counts the results too, which saves each rule a second look-up of twelve labels.
+fn results(rule_seconds: &MetricFamily) -> MetricFamily {
+    let count = |timed: &Metric| {
+        let (mut series, mut counter) = (Metric::from_label(timed.get_label().into()), Counter::default());
+        counter.set_value(timed.get_histogram().get_sample_count() as f64);
+        series.set_counter(counter);
+        series
+    };
+    let mut family = MetricFamily::default();
+    family.set_name("kyverno_policy_results_total".into());
+    family.set_help("Results of rules.".into());
+    family.set_field_type(MetricType::COUNTER);
+    family.set_metric(rule_seconds.get_metric().iter().map(count).collect());
+    family
 }
 
 fn flag(is_set: bool) -> &'static str {
