@@ -75,26 +75,29 @@ class Cluster:
     def process(self) -> Process:
         return Process(int((self.folder / "lintel.pid").read_text()))
 
+    def writes(self) -> float:
+        """All but the renewal of Leases, and questions about rights."""
+        lines = self.run("kubectl", "get", "--raw=/metrics").splitlines()
+        own = r'apiserver_request_total.*resource="(configmaps|\w*policies|\w*reports|updaterequests|events)"'
+        seen = (float(it.split()[-1]) for it in lines if re.match(own + r'.*verb="(POST|PUT|PATCH|APPLY|DELETE)"', it))
+        return sum(seen) + sum(map(self.metric, ["lintel_background_writes_total", "lintel_report_writes_total"]))
+
     def await_rest(self) -> None:
-        while until(lambda: self.metric("lintel_queue_depth") == 0) > 0.1:
+        def is_quiet() -> bool:
+            # Events are paced, so they go on after the work that they tell of.
+            before = self.writes()
             time.sleep(2)
+            return self.metric("lintel_queue_depth") == 0 and self.writes() == before
+
+        until(is_quiet)
 
     def at_rest(self) -> list[bool]:
-        def writes() -> float:
-            """All but the renewal of Leases, and questions about rights."""
-            lines = self.run("kubectl", "get", "--raw=/metrics").splitlines()
-            own = r'apiserver_request_total.*resource="(configmaps|\w*policies|\w*reports|updaterequests|events)"'
-            return sum(
-                float(it.split()[-1]) for it in lines if re.match(own + r'.*verb="(PUT|PATCH|APPLY|DELETE)"', it)
-            )
-
         self.await_rest()
-        made = ["lintel_background_writes_total", "lintel_report_writes_total"]
-        before, cpu = writes() + sum(map(self.metric, made)), self.process().cpu_seconds()
+        before, cpu = self.writes(), self.process().cpu_seconds()
         time.sleep(REST_SECONDS)
         share = (self.process().cpu_seconds() - cpu) / REST_SECONDS * 100
         return [
-            target("Writes at rest", writes() + sum(map(self.metric, made)) - before, 0, at_most=True),
+            target("Writes at rest", self.writes() - before, 0, at_most=True),
             target("CPU at rest, in % of a core", share, 1, at_most=True),
         ]
 
