@@ -49,6 +49,8 @@ impl Ran {
 }
 
 pub fn run(command: &mut Command, stdin: &str) -> Ran {
+    // Most of the tests' time goes to Kubernetes' own programs, which are a seventh faster with more memory.
+    command.env("GOGC", "400");
     let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = spawned.unwrap_or_else(|error| panic!("{command:?}: {error}"));
     let (mut pipe, stdin) = (child.stdin.take().unwrap(), stdin.to_owned());
@@ -68,13 +70,14 @@ pub fn tool(program: &str) -> Command {
 
 #[track_caller]
 pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let began = Instant::now();
     loop {
         if let Some(found) = attempt() {
             return found;
         }
-        assert!(Instant::now() < deadline, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(100));
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        // An attempt is often a kubectl, and must leave the cores to what it waits for.
+        std::thread::sleep((began.elapsed() / 4).clamp(Duration::from_millis(100), Duration::from_secs(1)));
     }
 }
 
