@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{ENFORCE, SETTLED, Site, config_map, history, musthave, template};
-use crate::support::{assert_has, yaml};
+use crate::support::{assert_has, eventually, yaml};
 
 fn pod(spec: &str, rest: &str) -> String {
     format!("{{apiVersion: v1, kind: Pod, metadata: {{name: web, namespace: default}}, spec: {{{spec}}}, {rest}}}")
@@ -37,8 +37,12 @@ fn the_three_compliance_types_follow_a_pod() {
         &[&musthave(&pod("containers: [{name: a, image: 'a:2'}]", "status: {phase: Running}"))],
     );
     site.awaits("pod web", "/spec/containers/0/image", json!("a:2"));
-    let status = site.says("has", &["NonCompliant", "found but not as specified"]);
-    assert_has(&status["relatedObjects"].to_string(), &["-  phase: Pending", "+  phase: Running"]);
+    // The same message first tells of the image, as it was found before the repair.
+    let related = eventually("the difference that is left", || {
+        let status = site.says("has", &["NonCompliant", "found but not as specified"]);
+        Some(status["relatedObjects"].to_string()).filter(|related| !related.contains("-  - image: a:1"))
+    });
+    assert_has(&related, &["-  phase: Pending", "+  phase: Running"]);
     assert_eq!(site.get("pod web").unwrap()["spec"]["containers"].as_array().unwrap().len(), 1);
     site.kubectl(r#"patch pod web --subresource status -p {"status":{"phase":"Running"}}"#).ok();
     site.says("has", &SETTLED);
