@@ -11,7 +11,7 @@ use super::Cluster;
 use super::follow::Followed;
 use super::settings::{Configurations, Features, Settings};
 use crate::object::{FieldError, Fields, ObjectId};
-use crate::policy::{self, Exception, Policy, PolicySet, cel, configuration};
+use crate::policy::{self, Exception, Moves, Policy, PolicySet, cel, configuration};
 
 /// A stored policy, and why it does not compile, if it does not.
 #[derive(Clone)]
@@ -25,6 +25,7 @@ pub struct Stored {
 #[derive(Clone, Default)]
 pub struct Snapshot {
     pub set: Arc<PolicySet>,
+    pub moves: Arc<Moves>,
     pub stored: Vec<Stored>,
     /// The ConfigurationPolicies. Of a status they hold only whether it has a verdict.
     pub configurations: Vec<Stored>,
@@ -102,6 +103,7 @@ impl Store {
         let set = PolicySet::new(all().map(|it| it.policy.clone()).collect(), in_force).into();
         Snapshot {
             set,
+            moves: Arc::default(),
             stored,
             configurations,
             digest: hex::encode(digest::digest(&digest::SHA256, versions.as_bytes())),

@@ -6,6 +6,7 @@ pub mod cel;
 pub mod configuration;
 pub mod finalizer;
 pub mod kyverno;
+mod moves;
 mod rule;
 pub mod schedule;
 mod selection;
@@ -15,6 +16,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::kyverno::exception::Exception;
+pub use self::moves::Moves;
 pub use self::rule::*;
 pub use self::selection::{Filter, Filters, Operation, Subject};
 pub use self::set::{Phase, PolicySet};
@@ -102,6 +104,14 @@ pub struct Webhook {
     pub scan_conditions: Option<Vec<cel::Test>>,
     /// For a kind in CEL: its `matchConstraints` and `matchConditions` as written, which the API server may check first.
     pub narrowing: Value,
+}
+
+impl Webhook {
+    /// Which of the two shared webhooks calls the policy, if one does. A pause has no say in this, so that no policy
+    /// is between two webhooks when it ends.
+    pub fn shared(&self) -> Option<FailurePolicy> {
+        self.match_conditions.is_empty().then_some(self.failure_policy)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]

@@ -67,6 +67,10 @@ fn prometheus_fills_the_dashboard_and_alerts_while_lintel_is_paused() {
     cluster.kubectl("create configmap lintel-pause -n lintel --from-literal=mode=audit").ok();
     let warned = eventually("the pause", || Some(cluster.kubectl(TeamRule::DENIED)).filter(|ran| ran.code == 0));
     assert_has(&warned.stderr, &["lintel is paused, or it would have denied this"]);
+    // The policy stays on its webhook, so it is in force the moment that the pause ends.
+    let webhooks = "validatingwebhookconfiguration lintel-resource-validating-webhook-cfg";
+    cluster.awaits(webhooks, "/webhooks/0/failurePolicy", json!("Ignore"));
+    assert_eq!(cluster.get(webhooks).unwrap()["webhooks"][0]["name"], "validate.lintel.svc-fail");
     prometheus.awaits(r#"ALERTS{alertname="LintelPaused", mode="audit", alertstate="firing"}"#);
 }
 

@@ -128,6 +128,17 @@ fn a_bad_policy_stops_the_start_but_not_a_running_server() {
 }
 
 #[test]
+fn a_policy_whose_failure_policy_changes_is_in_force_on_both_routes() {
+    let folder = Folder::with(&[("p.yaml", &policy("p", "", "Pod", DENY))]);
+    let server = Server::start(&folder, "--policies p.yaml");
+    let is_denied = |route| server.ask(route, &review(POD))["allowed"] == false;
+    assert_eq!(["/validate/fail", "/validate/ignore"].map(is_denied), [true, false]);
+    folder.write("p.yaml", &policy("p", "failurePolicy: Ignore", "Pod", DENY));
+    eventually("the edit", || is_denied("/validate/ignore").then_some(()));
+    assert!(is_denied("/validate/fail"));
+}
+
+#[test]
 fn without_a_cluster_a_generate_rule_logs_what_it_would_make() {
     let folder = Folder::with(&[]);
     let server = Server::start(&folder, "--policies EXAMPLES/policies");

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::ensure;
 use serde_json::Value;
@@ -64,8 +65,10 @@ pub async fn stored_policies(
 }
 
 fn publish(snapshot: Snapshot, current: &watch::Sender<Arc<Snapshot>>, metrics: &Metrics) {
-    let set = snapshot.set.clone();
-    let before = current.send_replace(snapshot.into());
+    let (set, before) = (snapshot.set.clone(), current.borrow().clone());
+    let mut moves = before.moves.clone();
+    Arc::make_mut(&mut moves).note(&before.set, &set, Instant::now());
+    current.send_replace(Snapshot { moves, ..snapshot }.into());
     let (mut gone, mut has_changed) =
         (HashMap::<_, _>::from_iter(before.set.policies().iter().map(|policy| (&policy.key, policy))), false);
     for policy in set.policies() {

@@ -38,9 +38,7 @@ impl Admission {
                 (None, Duty::Judge(_, Some(_))) if policy.dialect == Dialect::Cel && self.webhook.home.is_some() => {
                     false
                 }
-                (None, Duty::Judge(_, Some(wanted))) => {
-                    self.settings.failure_policy(policy) == wanted && policy.webhook.match_conditions.is_empty()
-                }
+                (None, Duty::Judge(_, Some(wanted))) => self.moves.answers_on(policy, wanted, self.arrived),
                 (None, _) => true,
             }
     }

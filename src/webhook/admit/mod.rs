@@ -17,7 +17,7 @@ use crate::cluster::settings::Settings;
 use crate::engine::Request;
 use crate::facts::Facts;
 use crate::object::{Fields, ObjectId, json, kinds};
-use crate::policy::{FailurePolicy, Phase, PolicySet};
+use crate::policy::{FailurePolicy, Moves, Phase, PolicySet};
 
 /// A longer review is parsed and judged where it holds up no other.
 const LARGE_BODY: usize = 256 << 10;
@@ -46,6 +46,8 @@ pub enum Duty {
 struct Admission {
     webhook: Arc<Webhook>,
     set: Arc<PolicySet>,
+    moves: Arc<Moves>,
+    arrived: Instant,
     settings: Arc<Settings>,
     route: Route,
     written: Value,
@@ -75,9 +77,12 @@ impl Webhook {
                 return self.encode(Reply::over(limit), &uid);
             }
         };
-        let (set, settings) = (self.policies.borrow().set.clone(), self.settings.borrow().clone());
-        let admission =
-            Admission { webhook: self.clone(), set, settings, parent: self.parent_kind(&written), route, written };
+        let (set, moves) = {
+            let policies = self.policies.borrow();
+            (policies.set.clone(), policies.moves.clone())
+        };
+        let (settings, parent) = (self.settings.borrow().clone(), self.parent_kind(&written));
+        let admission = Admission { webhook: self.clone(), set, moves, arrived, settings, route, written, parent };
         let request = admission.request().ok_or_else(|| Refusal::malformed("the request has no operation".into()))?;
         let answer = |reply: Reply| self.encode(reply, admission.written.text(&["uid"]));
         let phase = match (admission.route.duty, &self.home) {

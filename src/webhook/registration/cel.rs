@@ -122,7 +122,7 @@ impl Wanted<'_> {
                 let is_own = fields.get("matchConditions").is_some()
                     || fields.text(&["matchPolicy"]) == "Exact"
                     || policy.webhook.timeout_seconds.is_some();
-                let key = (self.settings.failure_policy(policy), is_own.then(|| segment.clone()), fields.to_string());
+                let key = (policy.webhook.failure_policy, is_own.then(|| segment.clone()), fields.to_string());
                 if !rules.is_empty() {
                     let length = path_lengths.entry(key.clone()).or_default();
                     *length += segment.len() + 1;

@@ -153,7 +153,7 @@ impl Wanted<'_> {
         let mut groups = BTreeMap::<_, Vec<&Policy>>::new();
         for policy in self.set.policies().iter().filter(|policy| policy.admission && policy.dialect != Dialect::Cel) {
             let own = (!policy.webhook.match_conditions.is_empty()).then_some(policy.key.as_str());
-            groups.entry((own, self.settings.failure_policy(policy))).or_default().push(policy);
+            groups.entry((own, policy.webhook.failure_policy)).or_default().push(policy);
         }
         let webhook = |((own, failure_policy), policies): ((Option<&str>, _), Vec<&Policy>)| {
             let rules = Some(Rules::of(&policies, phase, self.catalog).listed()).filter(|rules| !rules.is_empty())?;
