@@ -22,6 +22,7 @@ pub struct Pages {
     resource: Resource,
     namespace: String,
     labels: String,
+    size: u32,
     accept: &'static str,
     keeps_managed_fields: bool,
     /// `None` after the last page.
@@ -35,6 +36,7 @@ impl Pages {
             resource: resource.clone(),
             namespace: namespace.into(),
             labels: String::new(),
+            size: PAGE_SIZE,
             accept: JSON,
             keeps_managed_fields: false,
             token: Some(String::new()),
@@ -49,6 +51,10 @@ impl Pages {
         Self { keeps_managed_fields: true, ..self }
     }
 
+    pub fn sized(self, size: u32) -> Self {
+        Self { size, ..self }
+    }
+
     pub fn labelled(self, selector: String) -> Self {
         Self { labels: selector, ..self }
     }
@@ -57,7 +63,7 @@ impl Pages {
     pub async fn next(&mut self, cluster: &Cluster) -> Result<Option<Vec<Value>>, Error> {
         let Some(token) = &self.token else { return Ok(None) };
         let (collection, labels) = (self.resource.collection(&self.namespace)?, escaped(&self.labels));
-        let path = format!("{collection}?limit={PAGE_SIZE}&labelSelector={labels}&continue={}", escaped(token));
+        let path = format!("{collection}?limit={}&labelSelector={labels}&continue={}", self.size, escaped(token));
         let page = cluster.call(Method::GET, &path, self.accept, None, usize::MAX).await;
         let mut page =
             page.inspect_err(|error| self.token.iter_mut().filter(|_| error.has_code(410)).for_each(String::clear))?;

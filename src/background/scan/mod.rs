@@ -23,8 +23,10 @@ use crate::policy::{Phase, Policy, PolicySet, Rule};
 
 /// Changes that come within this time cause one scan.
 const TICK: Duration = Duration::from_secs(1);
-/// With pages of 100, at most 500 objects of a kind in a second.
-const BETWEEN_PAGES: Duration = Duration::from_millis(200);
+/// A page sets the peak of memory: until its managed fields are dropped, a parsed Pod takes 200 KB.
+const PAGE_SIZE: u32 = 40;
+/// At most 500 objects of a kind in a second.
+const BETWEEN_PAGES: Duration = Duration::from_millis(80);
 /// Without a scan, reports are still gone over this often, for results whose rule has gone.
 const TIDYING: Duration = Duration::from_secs(3600);
 
@@ -167,18 +169,18 @@ impl Scan {
 
     /// Does one page of a kind, or of the reports themselves.
     async fn sweep(&self, key: &str, kind: &ObjectId) -> Result<Next, Error> {
-        let Ok(_turn) = self.turn.try_lock() else { return Ok(Next::After(BETWEEN_PAGES / 4)) };
+        let Ok(_turn) = self.turn.try_lock() else { return Ok(Next::After(BETWEEN_PAGES / 2)) };
         let cluster = &self.context.cluster;
         let resource = cluster.resource(Gvk::new(&kind.api_version, &kind.kind)).await?;
         let is_of_objects = can_have_report(resource.gvk());
         let (restarts, running) = (self.restarts.lock().remove(key), self.sweeps.lock().remove(key));
         let mut pages = match running.filter(|_| !restarts) {
             Some(pages) => pages,
-            None if !is_of_objects => Pages::of(&resource, "").labelled([LABEL.0, LABEL.1].join("=")),
+            None if !is_of_objects => Pages::of(&resource, "").sized(PAGE_SIZE).labelled([LABEL.0, LABEL.1].join("=")),
             None if self.watches.namespaces_of(kind).is_empty() => return Ok(Next::Done),
             None => {
                 self.watches.cover(kind).await;
-                Pages::of(&resource, "")
+                Pages::of(&resource, "").sized(PAGE_SIZE)
             }
         };
         let page = match pages.next(cluster).await {
