@@ -173,7 +173,7 @@ impl<'a> Compiler<'a> {
         }
         let (Some(entries), roots) = (&self.entries, query.roots()) else { return Ok(()) };
         let is_defined = entries.iter().any(|entry| entry.text(&["name"]) == "target");
-        if self.lacks_target && !is_defined && query.mentions().iter().any(|mention| mention.name == "target") {
+        if self.lacks_target && !is_defined && roots.contains(&"target") {
             let error = FieldError::new(at, "invalid variable used: there is no `target` yet");
             return Err(error.help("move this to the `context` or `preconditions` of an entry of `mutate.targets`"));
         }

@@ -36,9 +36,10 @@ impl Compiler<'_> {
 
     fn target(&self, spec: &TargetSpec, at: &FieldPath) -> Result<Target, FieldError> {
         refuse_if(spec.kind.is_empty(), at, "`kind` is required")?;
+        let seeking = self.before_targets(true);
         Ok(Target {
-            address: self.address([&spec.api_version, &spec.kind, &spec.namespace, &spec.name], at)?,
-            selector: self.optional(spec.selector.as_ref().unwrap_or(&NULL), at.key("selector"))?,
+            address: seeking.address([&spec.api_version, &spec.kind, &spec.namespace, &spec.name], at)?,
+            selector: seeking.optional(spec.selector.as_ref().unwrap_or(&NULL), at.key("selector"))?,
             guard: self.guard(&spec.context, &spec.preconditions, at)?,
         })
     }

@@ -62,6 +62,16 @@ fn faults_of_a_rule() {
               mutate: {targets: [{apiVersion: v1, kind: Secret}], patchStrategicMerge: {a: b}}}",
             "there is no `target` yet",
         ),
+        (
+            "{validate: null, mutate: {patchStrategicMerge: {a: b},
+              targets: [{apiVersion: v1, kind: Secret, namespace: '{{target.a}}'}]}}",
+            "there is no `target` yet",
+        ),
+        (
+            "{validate: null, mutate: {patchStrategicMerge: {a: b},
+              targets: [{apiVersion: v1, kind: Secret, selector: {matchLabels: {a: '{{target.a}}'}}}]}}",
+            "there is no `target` yet",
+        ),
         ("{validate: {pattern: {}}}", "only one of pattern"),
         ("{validate: {deny: null, pattern: {+(a): 1}}}", "belongs in a `mutate` rule"),
         ("{validate: {deny: null, pattern: {metadata: {labels: {a: true}}}}}", "put it in quotes"),
@@ -89,6 +99,13 @@ fn faults_of_a_rule() {
         let message = refusal("{}", rule);
         assert!(message.starts_with("spec.rules[0]") && message.contains(words), "{message}");
     }
+}
+
+#[test]
+fn a_field_called_target_may_help_to_find_a_target() {
+    let rule = "{validate: null, mutate: {patchStrategicMerge: {a: b},
+        targets: [{apiVersion: v1, kind: Secret, name: '{{ request.object.links[?target].name | [0] }}'}]}}";
+    policy("{}", rule).unwrap();
 }
 
 #[test]
