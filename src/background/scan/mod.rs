@@ -174,13 +174,14 @@ impl Scan {
         let resource = cluster.resource(Gvk::new(&kind.api_version, &kind.kind)).await?;
         let is_of_objects = can_have_report(resource.gvk());
         let (restarts, running) = (self.restarts.lock().remove(key), self.sweeps.lock().remove(key));
+        let from_the_start = Pages::of(&resource, "").sized(PAGE_SIZE);
         let mut pages = match running.filter(|_| !restarts) {
             Some(pages) => pages,
-            None if !is_of_objects => Pages::of(&resource, "").sized(PAGE_SIZE).labelled([LABEL.0, LABEL.1].join("=")),
+            None if !is_of_objects => from_the_start.labelled([LABEL.0, LABEL.1].join("=")),
             None if self.watches.namespaces_of(kind).is_empty() => return Ok(Next::Done),
             None => {
                 self.watches.cover(kind).await;
-                Pages::of(&resource, "").sized(PAGE_SIZE)
+                from_the_start
             }
         };
         let page = match pages.next(cluster).await {
