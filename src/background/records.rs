@@ -181,7 +181,7 @@ impl Controller for Remover {
             records.remove(key, &mut pass).await;
             let next = match pass.failure.take_if(|_| pass.lists.is_empty()) {
                 Some(failure) => {
-                    tracing::warn!(error = %failure, "some objects keep a deleted policy's annotation for now");
+                    tracing::warn!(error = %failure, "cannot remove a deleted policy's annotation; trying again");
                     records.context.metrics.requeues.with_label_values(&[self.inbox.controller]).inc();
                     pass.noticed.elapsed().clamp(Duration::from_secs(2), STRAGGLERS * 30)
                 }
