@@ -68,6 +68,22 @@ fn each_binding_counts_with_its_own_parameter() {
 }
 
 #[test]
+fn a_native_mutation_changes_what_its_binding_selects() {
+    let group = "admissionregistration.k8s.io";
+    let fields = r#"mutations: [{patchType: JSONPatch, jsonPatch: {expression: "[JSONPatch{op: 'replace', path: '/spec/priority', value: 5}]"}}]"#;
+    let binding = format!(
+        "---\n{{apiVersion: {group}/v1, kind: MutatingAdmissionPolicyBinding, metadata: {{name: teams}},
+        spec: {{policyName: p, matchResources: {{objectSelector: {{matchLabels: {{team: a}}}}}}}}}}"
+    );
+    let documents = policy(group, "MutatingAdmissionPolicy", fields) + &binding;
+    let folder = Folder::with(&[("p.yaml", &documents), ("pods.yaml", PODS)]);
+    folder.lintel("apply p.yaml -r pods.yaml -o changed.yaml", "").ok();
+    let changed = folder.read("changed.yaml");
+    assert_eq!(changed.matches("priority: 5").count(), 1, "{changed}");
+    assert!(!changed.contains("priority: 1"), "{changed}");
+}
+
+#[test]
 fn a_test_answers_lookups_from_its_context() {
     let expression =
         "resource.List('v1', 'configmaps', 'shop').items.all(it, object.spec.priority < int(it.data.most))";

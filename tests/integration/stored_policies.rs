@@ -96,3 +96,34 @@ fn the_author_of_a_policy_needs_the_rights_that_it_uses() {
     cluster.kubectl("create rolebinding reader --clusterrole view --user ada").ok();
     eventually("the policy to be admitted", || (create().code == 0).then_some(()));
 }
+
+#[test]
+fn with_ignore_forced_a_policy_denies_only_while_lintel_is_up() {
+    let cluster = Installed::with("--set features.forceFailurePolicyIgnore.enabled=true");
+    cluster.enact(&TeamRule::policy());
+    TeamRule::assert_in_force(&cluster);
+    cluster.crash("lintel");
+    cluster.kubectl(TeamRule::DENIED).ok();
+}
+
+#[test]
+fn what_is_protected_changes_only_through_its_rule() {
+    let cluster = Installed::with("--set features.protectManagedResources.enabled=true");
+    let generating = |size: &str| {
+        let address = "apiVersion: v1, kind: ConfigMap, name: made, namespace: '{{request.name}}'";
+        let rule = format!("generate: {{{address}, synchronize: true, data: {{data: {{size: {size}}}}}}}");
+        policy("made", "", "Namespace", &rule)
+    };
+    cluster.enact(&generating("small"));
+    cluster.kubectl("create namespace shop").ok();
+    cluster.awaits("configmap made -n shop", "/data/size", json!("small"));
+
+    for change in ["delete configmap made", "label configmap made app.kubernetes.io/managed-by-"] {
+        assert_has(&cluster.kubectl(&format!("{change} -n shop")).refused(), &["can only be modified by"]);
+    }
+    cluster.kubectl("create configmap own -n shop").ok();
+    cluster.kubectl("delete configmap own -n shop").ok();
+
+    cluster.enact(&generating("large"));
+    cluster.awaits("configmap made -n shop", "/data/size", json!("large"));
+}
