@@ -16,7 +16,7 @@ use crate::cluster::follow::Followed;
 use crate::cluster::{Error, Locked, Pages};
 use crate::engine::{Engine, Request};
 use crate::facts::Facts;
-use crate::object::{Fields, ObjectId};
+use crate::object::{Fields, ObjectId, Revision};
 use crate::policy::Operation;
 use crate::policy::cel::STORED_VERSION;
 use crate::policy::kyverno::cleanup::{Cleanup, compile};
@@ -198,7 +198,7 @@ impl Cleanups {
             let judge = |facts: &Facts| Engine { set: &set, facts, plans: false }.condemns(policy, &request);
             let deleted = match context.resolver.settle(&mut facts, judge).await {
                 Ok(false) => continue,
-                Ok(true) => context.cluster.delete_with(&id, json!({"uid": object.uid()}), propagation).await,
+                Ok(true) => context.cluster.delete_with(&id, &Revision::of(object), propagation).await,
                 Err(_) if object.is_secret() => Err(Error::other("its conditions are in error")),
                 Err(cause) => Err(Error::Other(cause)),
             };

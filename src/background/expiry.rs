@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::{Mutex, mpsc};
 
 use super::Context;
@@ -16,7 +16,7 @@ use super::queue::{Inbox, Lane, Next, Queue};
 use crate::cluster::watches::{Sighting, Watches};
 use crate::cluster::{Error, Locked};
 use crate::object::kinds::Gvk;
-use crate::object::{Fields, ObjectId, ttl};
+use crate::object::{Fields, ObjectId, Revision, ttl};
 use crate::policy::schedule::Propagation;
 
 const KEY: &str = "due";
@@ -141,8 +141,8 @@ impl Expiries {
                 return Ok(false);
             }
             // With its version, so that an object whose label has just been changed is spared.
-            let judged = json!({"uid": uid, "resourceVersion": version});
-            cluster.delete_with(id, judged, propagation.map(Propagation::name)).await.map(|()| true)
+            let judged = Revision { uid: uid.into(), resource_version: version.clone() };
+            cluster.delete_with(id, &judged, propagation.map(Propagation::name)).await.map(|()| true)
         };
         let (deleted, labels): (Result<_, Error>, _) = (deleted.await, [&kind.group, &kind.version, &kind.plural]);
         match &deleted {

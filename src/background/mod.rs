@@ -120,8 +120,7 @@ pub async fn stand(upkeep: Upkeep, workers: usize, identity: &str, owner: &Value
         () = replicas::announce(upkeep.context.clone(), identity, owner) => {}
         () = stop => {}
     }
-    if let Err(error) =
-        election.resign().await.and(cluster.delete(&replicas::lease(installation, identity), Value::Null).await)
+    if let Err(error) = election.resign().await.and(cluster.delete_own(&replicas::lease(installation, identity)).await)
     {
         tracing::warn!(%error, "cannot give up the Leases; they run out by themselves");
     }

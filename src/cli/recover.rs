@@ -28,7 +28,7 @@ pub struct Arguments {
 pub async fn run(Arguments { audit, resume, release }: Arguments) -> anyhow::Result<()> {
     let (installation, cluster) = release.find().await?;
     if resume {
-        cluster.delete(&installation.pause(), Value::Null).await?;
+        cluster.delete_own(&installation.pause()).await?;
         return Ok(writeln!(
             io::stdout(),
             "lintel is no longer paused. A running replica now registers its webhooks again."

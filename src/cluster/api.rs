@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{Cluster, Resource};
 use crate::facts::LARGEST_ANSWER;
 use crate::object::kinds::Gvk;
-use crate::object::{Fields, ObjectId, json};
+use crate::object::{Fields, ObjectId, Revision, json};
 
 pub const FIELD_MANAGER: &str = "lintel";
 /// Kyverno's, so that an apply also removes the fields that Kyverno applied and the rule no longer has.
@@ -231,16 +231,30 @@ impl Cluster {
         self.send(Method::PATCH, path, "application/merge-patch+json", patch).await
     }
 
-    /// `preconditions` may name the `uid` and `resourceVersion` that are meant. An object that is gone already is fine.
-    pub async fn delete(&self, id: &ObjectId, preconditions: Value) -> Result<(), Error> {
-        self.delete_with(id, preconditions, Some("Background")).await
+    /// Fails with 409 if the object is no longer the one that was `evaluated`. An object that is gone already is fine.
+    pub async fn delete(&self, id: &ObjectId, evaluated: &Revision) -> Result<(), Error> {
+        self.delete_with(id, evaluated, Some("Background")).await
     }
 
     /// Without a `propagation` policy, the kind's default decides what becomes of the objects that it owns.
     pub async fn delete_with(
         &self,
         id: &ObjectId,
-        preconditions: Value,
+        evaluated: &Revision,
+        propagation: Option<&str>,
+    ) -> Result<(), Error> {
+        self.send_delete(id, Some(evaluated), propagation).await
+    }
+
+    /// Only for the objects that `Installation` names, which go whatever they hold.
+    pub async fn delete_own(&self, id: &ObjectId) -> Result<(), Error> {
+        self.send_delete(id, None, Some("Background")).await
+    }
+
+    async fn send_delete(
+        &self,
+        id: &ObjectId,
+        preconditions: Option<&Revision>,
         propagation: Option<&str>,
     ) -> Result<(), Error> {
         let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions, "propagationPolicy": propagation});

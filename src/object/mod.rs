@@ -105,6 +105,20 @@ impl Fields for Value {
     }
 }
 
+/// One stored version of one object, in the form of the API server's `preconditions`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Revision {
+    pub uid: String,
+    pub resource_version: String,
+}
+
+impl Revision {
+    pub fn of(object: &Value) -> Self {
+        Self { uid: object.uid().into(), resource_version: object.resource_version().into() }
+    }
+}
+
 /// What names one object. The namespace of a cluster-scoped object is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::interests::{Changes, Cover, subject};
 use super::schedule::interval;
@@ -15,7 +15,7 @@ use crate::cluster::{Error, Locked, Put};
 use crate::engine::configure::write::{Pending, Refusal, Write};
 use crate::engine::configure::{Part, Plan, Trouble};
 use crate::facts::{Answer, Facts, Lookup, Need, UNWATCHABLE};
-use crate::object::{Fields, ObjectId};
+use crate::object::{Fields, ObjectId, Revision};
 use crate::policy::configuration::{ConfigurationPolicy, Interval};
 
 const AT_ONCE: usize = 8;
@@ -146,13 +146,17 @@ impl Configurations {
 
     async fn write(&self, key: &str, id: &ObjectId, write: &Write) -> Result<Value, Refusal> {
         let target = &self.context.target;
-        let delete = async |uid: &str| target.delete_with(id, json!({"uid": uid}), None).await;
+        let delete = async |evaluated: &Revision| target.delete_with(id, evaluated, None).await;
         let (verb, written) = match write {
             Write::Create(object) => ("create", target.put_strictly(Put::Create, id, object).await),
             Write::Update(object) => ("update", target.put_strictly(Put::Replace, id, object).await),
-            Write::Delete { uid } => ("delete", delete(uid).await.map(|()| Value::Null)),
-            Write::Recreate { uid, object } => {
-                delete(uid).await.map_err(|error| Refusal::NotDeleted(error.to_string()))?;
+            Write::Delete { evaluated } => ("delete", delete(evaluated).await.map(|()| Value::Null)),
+            Write::Recreate { evaluated, object } => {
+                match delete(evaluated).await {
+                    Err(error) if error.has_code(409) => return Err(Refusal::Changed(error.to_string())),
+                    Err(error) => return Err(Refusal::NotDeleted(error.to_string())),
+                    Ok(()) => {}
+                }
                 let mut created = target.put_strictly(Put::Create, id, object).await;
                 for _ in 1..3 {
                     if created.as_ref().is_err_and(|error| error.has_code(409)) {

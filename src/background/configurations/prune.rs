@@ -8,7 +8,7 @@ use crate::background::queue::Next;
 use crate::cluster::Error;
 use crate::engine::configure::related::Removal;
 use crate::object::kinds::Gvk;
-use crate::object::{Fields, ObjectId};
+use crate::object::{Fields, ObjectId, Revision};
 use crate::policy::configuration::{ConfigurationPolicy, FINALIZER};
 
 const AT_ONCE: usize = 8;
@@ -84,7 +84,7 @@ impl Configurations {
         if !found.at(&["metadata", "deletionTimestamp"]).is_null() {
             return Ok(false);
         }
-        target.delete_with(id, json!({"uid": found.uid()}), None).await?;
+        target.delete_with(id, &Revision::of(&found), None).await?;
         self.context.count_write(key, "delete", id);
         Ok(target.get(id).await?.is_none_or(|now| now.uid() != found.uid()))
     }

@@ -20,7 +20,7 @@ use crate::cluster::update_request::{self, Change, UpdateRequest};
 use crate::cluster::watches::{Sighting, Watches, version_of};
 use crate::engine::Request;
 use crate::object::kinds::Gvk;
-use crate::object::{Fields, ObjectId};
+use crate::object::{Fields, ObjectId, Revision};
 use crate::policy::{self, Operation, Phase, Policy, PolicySet};
 
 /// Together they outlast the minute that the API server gives a request.
@@ -149,7 +149,7 @@ impl Triggers {
         // A bump since it was read makes this fail, and the newer request gets its own run.
         let removed = async {
             let last = cluster.merge_status(&stored, &status).await?;
-            cluster.delete(&id, json!({"uid": last.uid(), "resourceVersion": last.resource_version()})).await
+            cluster.delete(&id, &Revision::of(&last)).await
         };
         match removed.await {
             Err(error) if error.has_code(409) => Ok(Next::After(Duration::ZERO)),
@@ -173,7 +173,7 @@ impl Triggers {
             }
             part.store(cluster, left.namespace()).await?;
         }
-        cluster.delete(&ObjectId::of(left), json!({"uid": left.uid()})).await
+        cluster.delete(&ObjectId::of(left), &Revision::of(left)).await
     }
 
     /// Acts on each change that shows. False if one does not yet.

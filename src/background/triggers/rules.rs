@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Triggers;
 use super::labels::{self, Lineage, PREFIX};
@@ -15,7 +15,7 @@ use crate::background::pool::Controller;
 use crate::background::queue::{Inbox, Lane, Next};
 use crate::cluster::{Error, Pages, Resource};
 use crate::object::kinds::Gvk;
-use crate::object::{Fields, ObjectId, short_hash};
+use crate::object::{Fields, ObjectId, Revision, short_hash};
 use crate::policy::{self, Generation, Policy, PolicySet, Rule};
 
 /// A rule's entry in the ledger.
@@ -244,10 +244,7 @@ impl Rules {
             }
             context.cluster.replace(&id, &object).await?;
         } else {
-            context
-                .cluster
-                .delete(&id, json!({"uid": object.uid(), "resourceVersion": object.resource_version()}))
-                .await?;
+            context.cluster.delete(&id, &Revision::of(&object)).await?;
         }
         context.count_write(policy, if releases { "update" } else { "delete" }, &id);
         Ok(())

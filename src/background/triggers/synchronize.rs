@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Triggers;
 use super::index::{Group, Member, UNSETTLED};
@@ -15,7 +15,7 @@ use crate::background::queue::Next;
 use crate::cluster::Error;
 use crate::cluster::watches::version_of;
 use crate::engine::{Passed, Request, Skipped, Verdict};
-use crate::object::{Fields, ObjectId};
+use crate::object::{Fields, ObjectId, Revision};
 use crate::policy::{Operation, Policy, PolicySet, Rule};
 
 /// For a watch that is ahead of the cache that rules read from.
@@ -220,7 +220,7 @@ impl Triggers {
             cause => cause.is_some(),
         };
         if goes {
-            cluster.delete(id, json!({"uid": live.uid()})).await?;
+            cluster.delete(id, &Revision::of(&live)).await?;
             tracing::info!(policy = group.policy, rule = member.rule, object = %id, verb = "delete", "wrote an object");
             self.context.metrics.count_write(&group.policy, "delete");
         }

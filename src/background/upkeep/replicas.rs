@@ -11,7 +11,7 @@ use crate::cluster::election::micro_time;
 use crate::cluster::follow::Followed;
 use crate::cluster::installation::{Installation, blank};
 use crate::cluster::{Cluster, Error};
-use crate::object::{Fields, ObjectId, json};
+use crate::object::{Fields, ObjectId, Revision, json};
 
 const HOLDS: &str = "lintel.dev/policies";
 const HEARTBEAT: Duration = Duration::from_secs(4);
@@ -92,7 +92,7 @@ impl Replicas {
     pub async fn all_hold(&mut self, digest: &str, cluster: &Cluster) -> Result<bool, Error> {
         self.listen();
         for Heard { lease, .. } in self.heard.values().filter(|it| it.is_silent) {
-            cluster.delete(&ObjectId::of(lease), json!({"resourceVersion": lease.resource_version()})).await?;
+            cluster.delete(&ObjectId::of(lease), &Revision::of(lease)).await?;
         }
         Ok(self.heard.values().filter_map(Heard::claim).all(|held| held == digest))
     }

@@ -15,7 +15,7 @@ use super::settings::Reports;
 use super::{Cluster, Error};
 use crate::engine::report;
 use crate::object::kinds::Gvk;
-use crate::object::{Fields, ObjectId};
+use crate::object::{Fields, ObjectId, Revision};
 
 /// Readers of Kyverno's reports select them by this.
 pub const LABEL: (&str, &str) = ("app.kubernetes.io/managed-by", "kyverno");
@@ -131,11 +131,7 @@ impl Reporter {
         results: Vec<Value>,
     ) -> Result<&'static str, Error> {
         if results.is_empty() {
-            return self
-                .cluster
-                .delete(id, json!({"resourceVersion": stored.resource_version()}))
-                .await
-                .map(|()| "delete");
+            return self.cluster.delete(id, &Revision::of(stored)).await.map(|()| "delete");
         }
         let Subject { id: ObjectId { api_version, kind, name, .. }, uid } = subject;
         let owner = json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid});

@@ -9,7 +9,7 @@ use super::write::{Job, Write, invalid_object};
 use crate::compare::compliance::{Comparison, Compliance, unified_diff, without_bookkeeping};
 use crate::facts::{Lookup, Need};
 use crate::object::kinds::Gvk;
-use crate::object::{Fields, ObjectId};
+use crate::object::{Fields, ObjectId, Revision};
 use crate::policy::configuration::{RecordDiff, Recreate};
 
 const REDACTED: &str = "# The difference is redacted because it contains sensitive data. To override, the \
@@ -29,7 +29,7 @@ impl Judge<'_> {
             (false, false) => return self.existing(id, wanted, found, enforces),
         };
         outcome.job = match outcome.steps.first().filter(|_| enforces) {
-            Some(Note::Present) => Some(self.job(id, Write::Delete { uid: found.uid().into() }, false)),
+            Some(Note::Present) => Some(self.job(id, Write::Delete { evaluated: Revision::of(found) }, false)),
             Some(Note::Missing) => Some(self.job(id, Write::Create(whole(id, wanted)), has_status(wanted))),
             _ => None,
         };
@@ -65,7 +65,7 @@ impl Judge<'_> {
         match (self.template.recreate, is_immutable) {
             _ if !enforces || !needs_write => {}
             (Recreate::Always, _) | (Recreate::IfRequired, true) => {
-                let write = Write::Recreate { uid: found.uid().into(), object: whole(id, wanted) };
+                let write = Write::Recreate { evaluated: Revision::of(found), object: whole(id, wanted) };
                 outcome.job = Some(self.job(id, write, has_status(wanted)));
             }
             (_, false) => outcome.job = Some(self.job(id, Write::Update(candidate), status_differs)),

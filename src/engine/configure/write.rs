@@ -6,9 +6,9 @@ use super::Part;
 use super::outcome::{Entry, Note, Trouble};
 use super::plan::Plan;
 use crate::facts::Lookup;
-use crate::object::{Fields, ObjectId};
+use crate::object::{Fields, ObjectId, Revision};
 
-/// Each is to be sent with `fieldValidation=Strict`, and each deletion with its uid as a precondition.
+/// Each is to be sent with `fieldValidation=Strict`, and each deletion with the evaluated version as a precondition.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
     Create(Value),
@@ -16,11 +16,11 @@ pub enum Write {
     Update(Value),
     /// Delete, then create: up to three tries a second apart, while the name is taken.
     Recreate {
-        uid: String,
+        evaluated: Revision,
         object: Value,
     },
     Delete {
-        uid: String,
+        evaluated: Revision,
     },
 }
 
@@ -30,6 +30,8 @@ pub enum Refusal {
     Status { code: u16, message: String },
     /// A recreation could not delete.
     NotDeleted(String),
+    /// A recreation did not delete, because the object has changed since it was evaluated.
+    Changed(String),
 }
 
 #[derive(Debug)]
@@ -77,7 +79,7 @@ impl Pending<'_> {
             Ok(_) => success(&write, &subject, leaves_status),
             Err(Refusal::Status { code: 404, .. }) if matches!(write, Write::Delete { .. }) => Note::Deleted,
             Err(refusal) => {
-                let is_stale = matches!(refusal, Refusal::Status { code: 409, .. });
+                let is_stale = matches!(refusal, Refusal::Status { code: 409, .. } | Refusal::Changed(_));
                 outcome.trouble = Some(if is_stale { Trouble::Stale } else { Trouble::Refused });
                 failure(&write, &id, &subject, refusal)
             }
@@ -87,8 +89,8 @@ impl Pending<'_> {
             (Write::Create(_), Ok(stored)) => {
                 (outcome.uid, outcome.succeeds) = (Some(stored.uid().into()), Some(String::new()))
             }
-            (Write::Recreate { uid, .. }, Ok(stored)) => {
-                (outcome.uid, outcome.succeeds) = (Some(stored.uid().into()), Some(uid))
+            (Write::Recreate { evaluated, .. }, Ok(stored)) => {
+                (outcome.uid, outcome.succeeds) = (Some(stored.uid().into()), Some(evaluated.uid))
             }
             _ => {}
         }
@@ -117,7 +119,7 @@ fn success(write: &Write, subject: &str, leaves_status: bool) -> Note {
 fn failure(write: &Write, id: &ObjectId, subject: &str, refusal: &Refusal) -> Note {
     let (code, cause) = match refusal {
         Refusal::Status { code, message } => (*code, message),
-        Refusal::NotDeleted(cause) => {
+        Refusal::NotDeleted(cause) | Refusal::Changed(cause) => {
             return Note::update_error(format!("{subject} failed to delete when recreating with the error {cause}"));
         }
     };

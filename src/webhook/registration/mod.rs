@@ -239,7 +239,7 @@ impl Registrar {
         for id in wanted.installation.all_webhooks() {
             let found = stored.iter().find(|it| ObjectId::of(it) == id);
             match configurations.iter().find(|it| it.name() == id.name) {
-                None if found.is_some() => cluster.delete(&id, Value::Null).await?,
+                None if found.is_some() => cluster.delete_own(&id).await?,
                 Some(wanted) if !found.is_some_and(|found| self.is_as_written(wanted, found)) => {
                     self.write(&id, wanted, cluster).await?
                 }
@@ -306,7 +306,7 @@ pub async fn try_webhook(fields: &Value, cluster: &Cluster) -> Result<(), Error>
 
 pub async fn unregister(installation: &Installation, cluster: &Cluster) -> Result<(), Error> {
     for id in installation.all_webhooks() {
-        cluster.delete(&id, Value::Null).await?;
+        cluster.delete_own(&id).await?;
     }
     Ok(())
 }
