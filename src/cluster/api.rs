@@ -70,6 +70,18 @@ fn segment(name: &str) -> Result<String, Error> {
     Ok(escaped(name).to_string())
 }
 
+/// `None` only if the API server says that the object does not exist.
+fn unless_absent(id: &ObjectId, answer: Result<Value, Error>) -> Result<Option<Value>, Error> {
+    match answer {
+        Err(Error::Status { code: 404, message }) if message.ends_with("not found") && message.contains('"') => {
+            Ok(None)
+        }
+        // A path that is no longer served has the same code, and says nothing of the object.
+        Err(Error::Status { code: 404, .. }) => Err(Error::UnknownKind(format!("{} {}", id.api_version, id.kind))),
+        answer => answer.map(Some),
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Put {
     Create,
@@ -162,14 +174,7 @@ impl Cluster {
     /// `None` only if the API server says that the object does not exist.
     pub async fn get(&self, id: &ObjectId) -> Result<Option<Value>, Error> {
         let found = self.call(Method::GET, &self.path_of(id).await?, JSON, None, LARGEST_ANSWER).await;
-        match found {
-            Err(Error::Status { code: 404, message }) if message.ends_with("not found") && message.contains('"') => {
-                Ok(None)
-            }
-            // A path that is no longer served has the same code, and says nothing of the object.
-            Err(Error::Status { code: 404, .. }) => Err(Error::UnknownKind(format!("{} {}", id.api_version, id.kind))),
-            found => found.map(Some),
-        }
+        unless_absent(id, found)
     }
 
     async fn send(&self, method: Method, path: String, media_type: &str, body: &Value) -> Result<Value, Error> {
@@ -261,7 +266,7 @@ impl Cluster {
         let deleted = self
             .call(Method::DELETE, &self.path_of(id).await?, JSON, Some((JSON, options.to_string())), LARGEST_ANSWER)
             .await;
-        deleted.map(drop).or_else(|error| if error.has_code(404) { Ok(()) } else { Err(error) })
+        unless_absent(id, deleted).map(drop)
     }
 }
 
