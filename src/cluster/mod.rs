@@ -2,6 +2,7 @@
 
 mod api;
 pub mod backlog;
+mod client;
 #[cfg(test)]
 mod crds;
 mod discovery;
@@ -14,6 +15,7 @@ mod listing;
 pub mod lookups;
 pub mod policies;
 mod prepare;
+mod proxy;
 pub mod reports;
 pub mod rights;
 pub mod settings;
@@ -24,8 +26,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
+use kube::Client;
 use serde_json::json;
 
 pub use self::api::{Error, FIELD_MANAGER, GENERATE_MANAGER, Put};
@@ -65,26 +66,8 @@ impl Cluster {
 
     /// It only reads, so no webhook that is down can stand in its way.
     pub async fn connect(access: Access<'_>, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
-        let mut config = match access {
-            Access::InCluster => Config::incluster().context("cannot find the cluster from inside a Pod")?,
-            Access::Kubeconfig { file, context } => {
-                let kubeconfig = file.map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
-                Config::from_custom_kubeconfig(
-                    kubeconfig,
-                    &KubeConfigOptions { context, ..KubeConfigOptions::default() },
-                )
-                .await?
-            }
-        };
-        // Its retries are silent and go on for minutes, in which an API group that is down would hold a worker.
-        config.default_retry = false;
-        let address = config.cluster_url.clone();
-        let cluster = Self {
-            client: Client::try_from(config)?,
-            discovery: Discovery::default(),
-            metrics,
-            username: String::new(),
-        };
+        let (client, address) = client::connect(access).await?;
+        let cluster = Self { client, discovery: Discovery::default(), metrics, username: String::new() };
         cluster.discover().await.with_context(|| format!("cannot use the API server at {address}"))?;
         Ok(cluster)
     }

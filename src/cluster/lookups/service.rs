@@ -14,8 +14,10 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use serde_json::Value;
+use tower::{BoxError, ServiceExt};
 
 use crate::cluster::api::JSON;
+use crate::cluster::proxy::{Proxy, ProxySettings, Stream};
 use crate::cluster::{Error, crypto_provider};
 use crate::facts::{LARGEST_ANSWER, ServiceCall};
 use crate::object::json;
@@ -28,6 +30,41 @@ pub struct Outbound {
     pub blocked: Vec<IpNet>,
 }
 
+/// The way to a service. With or without a proxy, it ends at an address that was checked.
+#[derive(Clone)]
+struct Route {
+    addresses: Vec<SocketAddr>,
+    proxy: Option<Proxy>,
+}
+
+impl Route {
+    async fn connect(self, destination: Uri) -> Result<Stream, BoxError> {
+        let Self { addresses, proxy } = self;
+        let Some(proxy) = proxy else {
+            let resolver =
+                tower::service_fn(move |_| std::future::ready(Ok::<_, Infallible>(addresses.clone().into_iter())));
+            let mut tcp = HttpConnector::new_with_resolver(resolver);
+            tcp.enforce_http(false);
+            return Ok(tcp.oneshot(destination).await?.into());
+        };
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        let mut outcome = Err("the host has no address".into());
+        for address in addresses {
+            // Given the name, the proxy would resolve it again, perhaps to an address that is blocked.
+            outcome = proxy.clone().connect(tcp.clone(), https_url(address)?).await;
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        outcome
+    }
+}
+
+fn https_url(address: SocketAddr) -> Result<Uri, Error> {
+    format!("https://{address}").parse().map_err(Error::other)
+}
+
 impl Outbound {
     fn permits(&self, address: IpAddr) -> bool {
         let address = address.to_canonical();
@@ -36,22 +73,30 @@ impl Outbound {
             && if self.allowed.is_empty() { !is_local_or_metadata(address) } else { is_in(&self.allowed) }
     }
 
+    /// `addresses` are those of the URL's host. `NO_PROXY` may name the host or their network.
+    fn route(&self, url: &Uri, addresses: Vec<SocketAddr>, proxies: &ProxySettings) -> Result<Route, Error> {
+        let mut proxy = proxies.proxy_for(url)?;
+        for address in &addresses {
+            if !self.permits(address.ip()) {
+                let address = address.ip();
+                return Err(Error::Other(format!(
+                    "calls to {address} are blocked; see --allow-calls-to and --block-calls-to"
+                )));
+            }
+            if proxy.is_some() && proxies.exempts(&https_url(*address)?) {
+                proxy = None;
+            }
+        }
+        Ok(Route { addresses, proxy })
+    }
+
     pub async fn call(&self, call: &ServiceCall) -> Result<Value, Error> {
         let url: Uri = call.url.parse().map_err(Error::other)?;
         let host = url.host().ok_or_else(|| Error::other("the URL has no host"))?.trim_matches(['[', ']']);
         let is_plain = url.scheme_str() == Some("http");
         let addresses = addresses(host, url.port_u16().unwrap_or(if is_plain { 80 } else { 443 })).await?;
-        if let Some(address) = addresses.iter().find(|address| !self.permits(address.ip())) {
-            return Err(Error::Other(format!(
-                "calls to {} are blocked; see --allow-calls-to and --block-calls-to",
-                address.ip()
-            )));
-        }
-        // The connection goes to the addresses that were checked, whatever the name resolves to by then.
-        let resolver =
-            tower::service_fn(move |_| std::future::ready(Ok::<_, Infallible>(addresses.clone().into_iter())));
-        let mut tcp = HttpConnector::new_with_resolver(resolver);
-        tcp.enforce_http(false);
+        let route = self.route(&url, addresses, &ProxySettings::from_env())?;
+        let transport = tower::service_fn(move |destination| Box::pin(route.clone().connect(destination)));
         let tls = match call.ca_bundle.as_str() {
             "" if !is_plain => {
                 HttpsConnectorBuilder::new().with_provider_and_native_roots(crypto_provider()).map_err(Error::other)?
@@ -59,7 +104,7 @@ impl Outbound {
             pem => HttpsConnectorBuilder::new().with_tls_config(trusting(pem)?),
         };
         let client =
-            Client::builder(TokioExecutor::new()).build(tls.https_or_http().enable_http1().wrap_connector(tcp));
+            Client::builder(TokioExecutor::new()).build(tls.https_or_http().enable_http1().wrap_connector(transport));
 
         let mut request =
             http::Request::builder().method(if call.body.is_some() { Method::POST } else { Method::GET }).uri(&url);
@@ -111,7 +156,41 @@ fn is_local_or_metadata(address: IpAddr) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::io::{BufRead, BufReader, Write};
+
     use super::*;
+
+    fn route(address: &str, https_proxy: &str, no_proxy: &str) -> Result<Route, Error> {
+        let proxies = ProxySettings { https_proxy: https_proxy.into(), no_proxy: no_proxy.into() };
+        Outbound::default().route(
+            &Uri::from_static("https://checker.example"),
+            vec![address.parse().unwrap()],
+            &proxies,
+        )
+    }
+
+    #[test]
+    fn a_proxy_lifts_no_block_and_no_proxy_may_name_the_network() {
+        assert!(route("169.254.169.254:443", "proxy:3128", "").err().unwrap().to_string().contains("are blocked"));
+        assert!(route("10.0.0.1:443", "proxy:3128", "").unwrap().proxy.is_some());
+        assert!(route("10.0.0.1:443", "proxy:3128", "10.0.0.0/8").unwrap().proxy.is_none());
+    }
+
+    #[tokio::test]
+    async fn a_proxy_is_asked_for_the_address_that_was_checked() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let route = route("192.0.2.7:443", &format!("http://me:pw@{}", listener.local_addr().unwrap()), "").unwrap();
+        let proxy = std::thread::spawn(move || {
+            let (mut stream, _) = listener.accept().unwrap();
+            let lines = BufReader::new(&stream).lines().map(Result::unwrap);
+            let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+            stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+            head
+        });
+        route.connect(Uri::from_static("https://checker.example")).await.unwrap();
+        let head = ["CONNECT 192.0.2.7:443 HTTP/1.1", "Host: 192.0.2.7:443", "Proxy-Authorization: Basic bWU6cHc="];
+        assert_eq!(proxy.join().unwrap(), head);
+    }
 
     #[test]
     fn which_addresses_may_be_called() {
