@@ -6,8 +6,8 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# They outlive an uninstall. One that something else has installed, such as Kyverno, is left as it is. Where the chart is
-# rendered without a cluster, as Argo CD does, it cannot tell that: set this to false to keep such CRDs.
+# They outlive an uninstall, and are annotated so that Argo CD and Flux never prune them. Helm leaves one that something
+# else has installed, such as Kyverno, as it is. A shadow installs none.
 crds:
   install: true
 
@@ -176,8 +176,8 @@ rbac:
 
 # For control planes that cannot reach the Pod network. The two ports must then be free on each node.
 hostNetwork: false
-# Use "[::]" in an IPv6 cluster.
-listenAddress: 0.0.0.0
+# Every address of IPv4 and, where the node has it, of IPv6.
+listenAddress: "[::]"
 ports:
   webhook: 9443
   metrics: 8000
@@ -205,6 +205,8 @@ securityContext:
   capabilities: {drop: [ALL]}
 # For --client-ca or --cert-dir, say.
 extraArgs: []
+# For HTTPS_PROXY and NO_PROXY, say: a list of {name, value} or {name, valueFrom}.
+extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
 

@@ -113,6 +113,9 @@ spec:
             {{- range $values.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          {{- with $values.extraEnv }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
             - {name: https, containerPort: {{ $values.ports.webhook }}, protocol: TCP}
             - {name: metrics, containerPort: {{ $values.ports.metrics }}, protocol: TCP}

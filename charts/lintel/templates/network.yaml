@@ -2,6 +2,7 @@ apiVersion: v1
 kind: Service
 {{ include "lintel.metadata" (list . "-svc") }}
 spec:
+  ipFamilyPolicy: PreferDualStack
   selector: {{- include "lintel.selector" . | nindent 4 }}
   ports:
     - {name: https, port: {{ .Values.service.port }}, targetPort: https, protocol: TCP, appProtocol: https}
@@ -10,6 +11,7 @@ apiVersion: v1
 kind: Service
 {{ include "lintel.metadata" (list . "-svc-metrics") }}
 spec:
+  ipFamilyPolicy: PreferDualStack
   selector: {{- include "lintel.selector" . | nindent 4 }}
   ports:
     - {name: metrics-port, port: {{ .Values.service.metricsPort }}, targetPort: metrics, protocol: TCP}

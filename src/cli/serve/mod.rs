@@ -2,11 +2,12 @@
 
 mod arguments;
 mod files;
+mod listen;
 mod sources;
 mod tls;
 
 use std::io::Write;
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -18,6 +19,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 pub use self::arguments::Arguments;
+use self::listen::listen;
 use self::tls::Tls;
 use crate::background::upkeep::Upkeep;
 use crate::background::{self, Context};
@@ -214,13 +216,6 @@ fn identity() -> String {
     let host =
         std::env::var("HOSTNAME").unwrap_or_default().to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     format!("{host:.60}-{:08x}", fastrand::u32(..)).trim_start_matches('-').into()
-}
-
-fn listen(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
-    let listener =
-        TcpListener::bind(address).with_context(|| format!("cannot listen on {address}; choose another {flag}"))?;
-    listener.set_nonblocking(true)?;
-    Ok(listener)
 }
 
 /// A command that shows the embedded policies at work.
