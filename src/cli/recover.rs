@@ -43,6 +43,7 @@ pub async fn run(Arguments { audit, resume, release }: Arguments) -> anyhow::Res
     paused.context("the webhooks are removed, but a running lintel will put them back")?;
     Ok(writeln!(
         io::stdout(),
-        "lintel is paused ({mode}) and blocks no request. Undo this with `lintel recover --resume`."
+        "lintel is paused ({mode}) and blocks no request. Undo this with `{}`.",
+        release.resume_command(&installation)
     )?)
 }

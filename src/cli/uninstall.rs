@@ -47,7 +47,8 @@ pub async fn run(
         if held == 0 && pass > 0 {
             return Ok(writeln!(
                 io::stdout(),
-                "lintel holds no finalizer and no webhook. Undo this with `lintel recover --resume`."
+                "lintel holds no finalizer and no webhook. Undo this with `{}`.",
+                release.resume_command(&installation)
             )?);
         }
         tokio::time::sleep(SETTLING).await;
