@@ -37,27 +37,24 @@ pub fn verdict(has_changed: bool, scope: &Scope) -> Verdict {
 
 /// `None` if the match conditions do not hold.
 pub fn patched(program: &Program<Mutations>, found: &Value, scope: &Scope) -> Result<Option<Value>, Error> {
-    let (old, runtime) = (scope.request.old_object, &scope.run.runtime);
-    let patched = match pod_template(found.kind()).filter(|_| program.body.is_for_template) {
-        None => mutated(program, [found, old], scope),
-        Some(template) => {
-            let old = if program.uses.old_object && !old.is_null() { as_pod(old, template) } else { Value::Null };
-            runtime.spend_on(found)?;
-            let pod = mutated(program, [&as_pod(found, template), &old], scope);
-            pod.map(|pod| pod.map(|pod| with_template(found.clone(), template, pod)))
-        }
-    };
+    let patched = mutated(program, found, scope);
     patched.and_then(|it| it.map(within_depth).transpose()).map_err(|error| error.during("failed to evaluate policy"))
 }
 
-fn mutated(program: &Program<Mutations>, [found, old]: [&Value; 2], scope: &Scope) -> Result<Option<Value>, Error> {
+fn mutated(program: &Program<Mutations>, found: &Value, scope: &Scope) -> Result<Option<Value>, Error> {
+    let template = pod_template(found.kind()).filter(|_| program.body.is_for_template);
+    let old = match scope.request.old_object {
+        old if program.uses.old_object && !old.is_null() => view(old, template),
+        old => Cow::Borrowed(old),
+    };
     let (mut object, mut has_run, mut has_matched) = (Cow::Borrowed(found), false, false);
     for parameter in parameters::of(program, scope)? {
         has_run = true;
         for (index, (patch_type, expression)) in program.body.steps.iter().enumerate() {
             let patch = {
+                let current = view(&object, template);
                 let mut inputs = Inputs::new(scope, &[]);
-                (inputs.object, inputs.old_object, inputs.parameters) = (&object, old, &parameter);
+                (inputs.object, inputs.old_object, inputs.parameters) = (&current, &old, &parameter);
                 let activation = inputs.activate(&program.variables);
                 if index == 0 && !is_matched(&program.conditions, &activation, scope)? {
                     break;
@@ -66,15 +63,47 @@ fn mutated(program: &Program<Mutations>, [found, old]: [&Value; 2], scope: &Scop
             };
             has_matched = true;
             scope.run.runtime.spend_on(&object)?;
-            match patch_type {
-                PatchType::JsonPatch => object = json_patched(object, &patch, scope)?,
-                PatchType::ApplyConfiguration => {
-                    apply_configuration(object.to_mut(), &patch).map_err(Error::Invalid)?
+            object = match template.filter(|template| !is_for_controller(&patch, template)) {
+                Some(template) => {
+                    let pod = apply(Cow::Owned(as_pod(&object, template)), patch_type, &patch, scope)?;
+                    Cow::Owned(with_template(object.into_owned(), template, pod.into_owned()))
                 }
-            }
+                None => apply(object, patch_type, &patch, scope)?,
+            };
         }
     }
     Ok((has_matched || !has_run).then(|| object.into_owned()))
+}
+
+fn apply<'v>(
+    mut object: Cow<'v, Value>,
+    patch_type: &PatchType,
+    patch: &Value,
+    scope: &Scope,
+) -> Result<Cow<'v, Value>, Error> {
+    match patch_type {
+        PatchType::JsonPatch => json_patched(object, patch, scope),
+        PatchType::ApplyConfiguration => {
+            apply_configuration(object.to_mut(), patch).map_err(Error::Invalid)?;
+            Ok(object)
+        }
+    }
+}
+
+/// What expressions see as `object`. A controller reads as a Pod, and keeps its template for policies that tell kinds
+/// apart themselves.
+fn view<'v>(object: &'v Value, template: Option<&[&str]>) -> Cow<'v, Value> {
+    let Some(template @ [spec, field, ..]) = template else { return Cow::Borrowed(object) };
+    let mut pod = as_pod(object, template);
+    pod.map_mut(&[spec]).insert((*field).into(), object.at(&[spec, field]).clone());
+    Cow::Owned(pod)
+}
+
+/// Whether a patch names the way to the Pod template itself. No Pod has such a field.
+fn is_for_controller(patch: &Value, template: &[&str]) -> bool {
+    let [spec, field, ..] = *template else { return false };
+    let leads_there = |operation: &Value| operation.text(&["path"]).split('/').skip(1).take(2).eq([spec, field]);
+    patch.list(&[]).iter().any(leads_there) || !patch.at(&[spec, field]).is_null()
 }
 
 /// A `test` that fails undoes this patch, and is no error.

@@ -1,5 +1,6 @@
 //! Rules against requests, from YAML to verdict.
 
+mod autogen;
 mod background;
 mod cel;
 mod configure;

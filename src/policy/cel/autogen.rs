@@ -25,11 +25,10 @@ pub struct Family {
     members: Vec<(&'static str, &'static str)>,
 }
 
-/// None, unless `spec` is about all Pods and nothing else.
+/// None, unless `spec` is about all the Pods of some namespaces and nothing else.
 pub fn families(spec: &Value) -> Vec<Family> {
     let constraints = spec.at(&["matchConstraints"]);
     let is_unset = |value: &Value| value.list(&[]).is_empty() && value.entries(&[]).next().is_none();
-    let selects_all = |name| constraints.entries(&[name]).all(|(_, terms)| is_unset(terms));
     let is_for_pods = |rule: &Value| {
         [("apiGroups", ""), ("apiVersions", "v1"), ("resources", "pods")]
             .iter()
@@ -38,7 +37,7 @@ pub fn families(spec: &Value) -> Vec<Family> {
     };
     let is_eligible = matches!(constraints.list(&["resourceRules"]), [only] if is_for_pods(only))
         && is_unset(constraints.at(&["excludeResourceRules"]))
-        && ["namespaceSelector", "objectSelector"].into_iter().all(selects_all)
+        && constraints.entries(&["objectSelector"]).all(|(_, terms)| is_unset(terms))
         && spec.at(&["evaluation", "mode"]) != "JSON";
     let listed = spec.at(&["autogen", "podControllers", "controllers"]).as_array();
     let is_wanted = |kind: &str| is_eligible && listed.is_none_or(|listed| listed.contains(&plural_of(kind).into()));
@@ -64,8 +63,14 @@ impl Family {
             json!({"apiGroups": groups, "apiVersions": ["v1"], "operations": operations, "resources": resources})
         };
         let rules = Vec::from_iter(self.members.chunk_by(|left, right| left.0 == right.0).map(rule));
+        let mut constraints = json!({"resourceRules": rules});
+        // A controller and its Pods share a namespace.
+        let selector = spec.at(&["matchConstraints", "namespaceSelector"]);
+        if selector.entries(&[]).next().is_some() {
+            constraints.map_mut(&[]).insert("namespaceSelector".into(), selector.clone());
+        }
         let mut copy = spec.clone();
-        copy.map_mut(&[]).insert("matchConstraints".into(), json!({"resourceRules": rules}));
+        copy.map_mut(&[]).insert("matchConstraints".into(), constraints);
         copy
     }
 

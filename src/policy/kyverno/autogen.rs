@@ -4,9 +4,9 @@
 use serde_json::{Value, json};
 
 use super::LONGEST_NAME;
-use crate::object::kinds::{KindSelector, POD_CONTROLLERS, pod_template};
+use crate::object::kinds::{KindSelector, POD_CONTROLLERS, built_in, pod_template};
 use crate::object::{FieldError, FieldPath, Fields};
-use crate::policy::cel;
+use crate::policy::{Rule, cel};
 
 const ANNOTATION: &str = "pod-policies.kyverno.io/autogen-controllers";
 
@@ -48,6 +48,19 @@ pub fn copies(rules: &[Value], controllers: Vec<&str>) -> Vec<(usize, Value)> {
             .map(move |(prefix, kinds)| (index, copy(rule, prefix, kinds)))
     };
     for_pods.flat_map(copies).collect()
+}
+
+/// Keeps a compiled copy from a custom kind that shares a controller's name, as that has no Pod template there.
+pub fn for_built_in_controllers(mut copy: Rule) -> Rule {
+    for selector in copy.matches.filters.iter_mut().flat_map(|filter| &mut filter.kinds) {
+        if selector.group == "*"
+            && POD_CONTROLLERS.contains(&selector.kind.as_str())
+            && let Some(controller) = built_in().find(|known| known.kind == selector.kind)
+        {
+            selector.group = controller.group.into();
+        }
+    }
+    copy
 }
 
 /// The `resources` of each filter of a `match` or `exclude`.
@@ -105,7 +118,10 @@ fn copy(rule: &Value, prefix: &str, controllers: &[&str]) -> Value {
     for block in ["/match", "/exclude"] {
         for (list, is_listed) in [("/any/*", true), ("/all/*", true), ("", false)] {
             visit(&mut copy, &format!("{block}{list}"), &mut |filter| {
-                if names_pod(filter.at(&["resources"])) || is_cron_job && is_listed {
+                // Given a kind, an empty exclusion would exclude every CronJob. So would one for another kind.
+                let has_kinds = kinds(filter.at(&["resources"])).next().is_some();
+                let may_take_kind = block == "/match" || !has_kinds && !is_empty(filter);
+                if names_pod(filter.at(&["resources"])) || is_cron_job && is_listed && may_take_kind {
                     filter.map_mut(&["resources"]).insert("kinds".into(), json!(controllers));
                 }
             });
@@ -120,6 +136,16 @@ fn copy(rule: &Value, prefix: &str, controllers: &[&str]) -> Value {
     }
     visit(&mut copy, "/mutate", &mut |mutate| nest_patches(mutate, &mut nest));
     copy
+}
+
+fn is_empty(filter: &Value) -> bool {
+    match filter {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(map) => map.values().all(is_empty),
+        Value::Bool(_) | Value::Number(_) => false,
+    }
 }
 
 fn nest_patches(mutate: &mut Value, nest: &mut dyn FnMut(&mut Value)) {

@@ -16,7 +16,9 @@ pub fn broken(document: &Value, fault: &FieldError) -> Policy {
     let (spec, name) = (document.at(&["spec"]), document.name());
     let written = spec.list(&["rules"]);
     let copies = autogen::copies(written, autogen::controllers(document).unwrap_or_default());
-    let rules = written.iter().chain(copies.iter().map(|(_, copy)| copy)).filter(|rule| would_act(rule, spec));
+    let stand_in = |rule: &Value| would_act(rule, spec).then(|| stand_in(rule, fault));
+    let copies = copies.iter().filter_map(|(_, copy)| stand_in(copy)).map(autogen::for_built_in_controllers);
+    let rules = written.iter().filter_map(stand_in).chain(copies).collect();
     let namespace = (document.kind() == "Policy").then(|| document.namespace().to_owned());
     let mut failure_policies =
         [spec.at(&["webhookConfiguration", "failurePolicy"]), spec.at(&["failurePolicy"])].into_iter();
@@ -31,7 +33,7 @@ pub fn broken(document: &Value, fault: &FieldError) -> Policy {
         uid: document.uid().into(),
         digest: crate::policy::digest(document),
         is_broken: true,
-        rules: rules.map(|rule| stand_in(rule, fault)).collect(),
+        rules,
         admission: spec.at(&["admission"]) != false,
         background: false,
         applies_one_rule: false,

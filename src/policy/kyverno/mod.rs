@@ -62,7 +62,8 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
     for (original, copy) in autogen::copies(&resolved, autogen::controllers(document)?) {
         // A policy that an old Kyverno stored has the copies written out.
         if !rules.iter().any(|rule| rule.name == copy.text(&["name"])) {
-            rules.push(compile_rule(&copy, &spec, namespace.as_deref(), &rules_at.index(original))?);
+            let copy = compile_rule(&copy, &spec, namespace.as_deref(), &rules_at.index(original))?;
+            rules.push(autogen::for_built_in_controllers(copy));
         }
     }
 
