@@ -10,7 +10,7 @@ use crate::expr::Error;
 use crate::policy::cel::Allowance;
 use crate::policy::{Body, Check, Exception, Rule};
 
-/// As in Kyverno, an error in one voids them all, so a broken exception lifts nothing.
+/// One that is in error lifts nothing, and has no effect on the others.
 pub fn applying<'e>(all: &'e [Arc<Exception>], scope: &Scope) -> Result<Vec<&'e Exception>, Error> {
     let mut applying = Vec::new();
     for exception in all.iter().filter(|it| it.names(scope.run.policy, scope.run.rule)) {
@@ -18,15 +18,13 @@ pub fn applying<'e>(all: &'e [Arc<Exception>], scope: &Scope) -> Result<Vec<&'e 
         let applies = applies(exception, scope).inspect_err(|error| {
             if let Some(recorder) = scope.recorder() {
                 let cause = if recorder.is_confidential() { String::new() } else { format!(": {error}") };
-                let text = format!("it is in error, so no exception counts{cause}");
+                let text = format!("it is in error, so it does not count{cause}");
                 recorder.note(Topic::Condition, Some(false), Site::Rule, text);
             }
         });
         scope.recorder().inspect(|recorder| recorder.try_exception(None));
-        match unless_faulty(applies)? {
-            Some(true) => applying.push(&**exception),
-            Some(false) => {}
-            None => return Ok(Vec::new()),
+        if unless_faulty(applies)? == Some(true) {
+            applying.push(&**exception);
         }
     }
     Ok(applying)

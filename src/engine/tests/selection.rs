@@ -107,3 +107,17 @@ fn an_exception_lifts_only_what_it_names_while_it_lasts() {
         assert_eq!(with(changes), "fail", "{changes}");
     }
 }
+
+#[test]
+fn an_exception_in_error_leaves_the_others_in_force() {
+    let policy = cluster_policy(&format!("{{name: r, {PODS}, validate: {{deny: {{}}}}}}"));
+    let sound = yaml(&format!(
+        "{{apiVersion: kyverno.io/v2, kind: PolicyException, metadata: {{name: e}}, \
+         spec: {{exceptions: [{{policyName: p, ruleNames: [r]}}], {PODS}}}}}"
+    ));
+    let conditions = "{spec: {conditions: {all: [{key: '{{ request.object.missing }}', operator: Equals, value: 1}]}}}";
+    let faulty = overlaid(sound.clone(), conditions);
+    for documents in [[policy.clone(), faulty.clone(), sound.clone()], [policy, sound, faulty]] {
+        assert_eq!(statuses(&set_of(&documents), &create(pod("{}"))), "skip");
+    }
+}
