@@ -23,10 +23,10 @@ const MOST_DIFFERENCES: usize = 100;
 
 pub fn is_enforced(validation: &Validation, request: &Request, facts: &Facts) -> Result<bool, Error> {
     for it in &validation.overrides {
-        let is_named = if it.namespaces.is_empty() {
-            it.namespace_selector.is_some()
-        } else {
-            glob::any_matches(&it.namespaces, request.namespace())
+        let is_named = match it.namespaces.as_deref() {
+            None => true,
+            Some([]) => it.namespace_selector.is_some(),
+            Some(names) => glob::any_matches(names, request.namespace()),
         };
         if is_named
             && it

@@ -185,8 +185,8 @@ pub enum Action {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Override {
     pub action: Action,
-    #[serde(default)]
-    pub namespaces: Vec<String>,
+    /// Left out, it stands for every namespace. An empty list, as a chart may render, names none.
+    pub namespaces: Option<Vec<String>>,
     pub namespace_selector: Option<Selector>,
 }
 

@@ -111,6 +111,9 @@ fn whose_action_counts() {
     assert!(!enforces(&format!("validationFailureActionOverrides: {}", overrides("Enforce")), "failureAction: Audit"));
     assert!(!enforces(&format!("validationFailureActionOverrides: {}", overrides("Audit")), "failureAction: Enforce"));
     assert!(enforces("", &format!("failureActionOverrides: {}", overrides("Enforce"))));
+    assert!(enforces("validationFailureActionOverrides: [{action: Enforce}]", ""));
+    assert!(enforces("", "failureActionOverrides: [{action: Audit, namespaces: [other]}, {action: Enforce}]"));
+    assert!(enforces("", "failureAction: Enforce, failureActionOverrides: [{action: Audit, namespaces: []}]"));
     // The labels cannot be read here, so the override that would relax it does not.
     assert!(enforces(
         "",

@@ -122,12 +122,12 @@ pub fn check_overrides(overrides: &[Override], at: &FieldPath) -> Result<(), Fie
             .iter()
             .try_for_each(|selector| selector.check(&at.index(index).key("namespaceSelector")))?;
         let overlaps = |other: &Override| {
-            let shares = |name: &String| {
-                glob::any_matches(&other.namespaces, name) || other.namespaces.iter().any(|it| glob::matches(name, it))
-            };
+            let names = other.namespaces.as_deref().unwrap_or_default();
+            let shares =
+                |name: &String| glob::any_matches(names, name) || names.iter().any(|it| glob::matches(name, it));
             other.action != this.action
                 && other.namespace_selector == this.namespace_selector
-                && this.namespaces.iter().any(shares)
+                && this.namespaces.iter().flatten().any(shares)
         };
         refuse_if(
             overrides.iter().take(index).any(overlaps),
