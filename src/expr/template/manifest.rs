@@ -103,7 +103,7 @@ impl Manifest {
             .render(dot, runtime, trace)
             .map_err(|error| error.during(format_args!("failed to resolve the template {source}")))?;
         runtime.spend(text.len() / 2)?;
-        yaml::parse(&text).map_err(|error| {
+        yaml::first(&text).parse_rendered().map_err(|error| {
             // The parser quotes what it stumbles over.
             let fault = if trace.is_sensitive {
                 format!("yaml: line {}: the cause is hidden, as the text holds sensitive data", error.line)

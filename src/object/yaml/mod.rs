@@ -1,6 +1,7 @@
 //! YAML in and out, read as `kubectl` reads it. JSON is a subset.
 
 mod locate;
+mod scalars;
 mod simple;
 mod write;
 
@@ -8,6 +9,7 @@ use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
 pub use self::locate::Outline;
+pub use self::scalars::plain as plain_scalars;
 pub use self::write::{write, write_unfolded};
 use super::{MAX_DEPTH, json};
 
@@ -54,6 +56,17 @@ pub fn split(stream: &str) -> Vec<Document<'_>> {
     documents
 }
 
+/// The one document that Go's `yaml.Unmarshal` reads of a stream.
+pub fn first(stream: &str) -> Document<'_> {
+    let has_content = |line: &str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
+    match *split(stream).as_slice() {
+        // Comments before the first `---` are no document.
+        [preamble, document, ..] if !preamble.text.lines().any(has_content) => document,
+        [document, ..] => document,
+        [] => Document { text: stream, first_line: 1 },
+    }
+}
+
 impl Document<'_> {
     /// An empty document is null.
     pub fn parse(&self, repeats: Repeats) -> Result<Value, SyntaxError> {
@@ -63,6 +76,11 @@ impl Document<'_> {
     /// As kustomize reads objects: `yes`, `no`, `on` and `off` are words.
     pub fn parse_strictly(&self) -> Result<Value, SyntaxError> {
         self.parse_with(Repeats::Refused, true)
+    }
+
+    /// As `yaml.v3` reads what a template has rendered: `yes`, `no`, `on` and `off` are words.
+    pub fn parse_rendered(&self) -> Result<Value, SyntaxError> {
+        self.parse_with(Repeats::LastWins, true)
     }
 
     fn parse_with(&self, repeats: Repeats, strict_booleans: bool) -> Result<Value, SyntaxError> {
@@ -90,8 +108,8 @@ impl Document<'_> {
             emit_comments: false,
             with_snippet: false,
         };
-        let mut value =
-            serde_saphyr::from_str_with_options(self.text, options).map_err(|error| self.explain(&error))?;
+        let text = scalars::quote_strings(self.text);
+        let mut value = serde_saphyr::from_str_with_options(&text, options).map_err(|error| self.explain(&error))?;
         settle_numbers(&mut value);
         Ok(value)
     }
@@ -134,6 +152,21 @@ mod tests {
     fn scalars_read_as_for_kubectl() {
         let value = parse("{mode: 0644, flag: yes, whole: 1.0, tag: '1.0', day: 2030-01-31, a: 1, a: 2}").unwrap();
         assert_eq!(value, json!({"mode": 420, "flag": true, "whole": 1, "tag": "1.0", "day": "2030-01-31", "a": 2}));
+    }
+
+    #[test]
+    fn text_that_resembles_a_number_or_keyword_stays_as_written() {
+        for text in ["83e4512", "-1E999", "1_0e999", "inf", "Infinity", "NaN", "-.Inf", "tRue", "nO", "NuLL"] {
+            let value = parse(&format!("é: [{text}, &a {text}, *a]\n{text}: {text} # note\nb: Yes")).unwrap();
+            assert_eq!(value, json!({"é": [text, text, text], text: text, "b": true}));
+        }
+    }
+
+    #[test]
+    fn rendered_text_is_read_up_to_its_first_marker_and_has_no_words_for_booleans() {
+        for stream in ["a: [on, no, true]", "# note\n---\na: [on, no, true]\n---\n", "a: [on, no, true]\n---\nb: ["] {
+            assert_eq!(first(stream).parse_rendered().unwrap(), json!({"a": ["on", "no", true]}), "{stream}");
+        }
     }
 
     #[test]

@@ -72,7 +72,8 @@ impl Templates {
         if let Some(manifest) = Manifest::of_raw(text, encryption) {
             return Self::Raw(manifest);
         }
-        let parsed = yaml::parse(text).map_err(|error| {
+        // Upstream reads text without templates as `kubectl` would, where `on` is true.
+        let parsed = yaml::first(text).parse(yaml::Repeats::LastWins).map_err(|error| {
             FieldError::new(at, format!("error converting YAML to JSON: {}", yaml_fault(text, &error)))
         });
         parsed.and_then(|value| decode_list(value, false, at)).map_or_else(Self::Unreadable, Self::Listed)

@@ -56,8 +56,9 @@ pub const FOR_MANIFESTS: &[Function] = &[
     }),
     function("fromYAML fromYaml", "string", |call| {
         call.runtime.spend(call.text(0).len())?;
-        let value =
-            yaml::parse(call.text(0)).or_else(|error| failed(format!("yaml: line {} is not valid", error.line)));
+        let value = yaml::first(call.text(0))
+            .parse_rendered()
+            .or_else(|error| failed(format!("yaml: line {} is not valid", error.line)));
         Data::copy_of(&value?, call.runtime)
     }),
     function("protect", "any...", |_| failed("the protect template function is not enabled in this mode")),
