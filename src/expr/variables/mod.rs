@@ -1,7 +1,9 @@
 //! `{{ }}` variables in a policy's strings.
 //!
-//! Only what the policy itself writes is a variable. Text from a request or a lookup is never scanned again.
+//! Only what the policy itself writes is a variable. Text from a request or a lookup is never scanned again, and
+//! never becomes a part of an expression's syntax.
 
+mod query;
 mod scan;
 mod template;
 #[cfg(test)]
@@ -152,13 +154,14 @@ impl Expression {
         Ok(Self { written: written.into(), form })
     }
 
-    /// Fills in its variables and hands the query to `run`. `None` if they give something other than text.
+    /// Fills in its variables and hands the query to `run`. `None` if it is one variable that gives no text.
     pub fn with_query<T>(&self, variables: &dyn Variables, run: impl FnOnce(&Query) -> T) -> Result<Option<T>, Error> {
         match &self.form {
             Form::Fixed(query) => Ok(Some(run(query))),
-            Form::Built(text) => {
-                text.value(variables)?.as_str().map(|source| Ok(run(&built(source, variables)?))).transpose()
+            Form::Built(text) if matches!(*text.0, [Part::Variable(_)]) && !text.value(variables)?.is_string() => {
+                Ok(None)
             }
+            Form::Built(text) => Ok(Some(run(&built(&query::fill(text, variables, str::to_owned)?, variables)?))),
         }
     }
 }
@@ -205,10 +208,12 @@ impl Variable {
                 let query = self.on_deletion.as_ref().filter(|_| variables.is_deletion()).unwrap_or(query);
                 query.evaluate(variables).and_then(|value| value.into_json(runtime))
             }
-            Form::Built(text) => text.render(variables).and_then(|source| {
-                let source = if variables.is_deletion() { for_deletion(&source) } else { source };
-                built(&source, variables)?.evaluate(variables)?.into_owned(runtime).map(Cow::Owned)
-            }),
+            Form::Built(text) => {
+                let rewrite = if variables.is_deletion() { for_deletion } else { str::to_owned };
+                query::fill(text, variables, rewrite).and_then(|source| {
+                    built(&source, variables)?.evaluate(variables)?.into_owned(runtime).map(Cow::Owned)
+                })
+            }
         };
         found.map_err(|error| query_failed(error).during(&self.failure))
     }

@@ -1,11 +1,12 @@
 //! JSON with variables in its strings and keys.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
 use super::scan::{self, Piece};
-use super::{Site, Text};
+use super::{Part, Site, Text};
 use crate::expr::Error;
 use crate::expr::jmespath::Variables;
 use crate::object::{FieldError, json, yaml};
@@ -14,7 +15,7 @@ use crate::object::{FieldError, json, yaml};
 pub enum Template {
     Fixed(Value),
     Text(Text),
-    /// An unquoted variable in YAML text: a string takes whatever type it reads as.
+    /// A scalar of YAML text with variables and no quotes: it takes the type that it reads as once they are filled in.
     Unquoted(Text),
     List(Vec<Template>),
     Map(Vec<(Text, Template)>),
@@ -37,22 +38,22 @@ impl Template {
             if let Piece::Literal(text) = &piece {
                 skeleton += text;
             } else {
-                let is_quoted = ["\"", "'", "|-", ">-"].iter().any(|opening| skeleton.trim_end().ends_with(opening));
                 skeleton += &format!("{STAND_IN}{}{STAND_IN}", holes.len());
-                holes.push((piece, is_quoted));
+                holes.push(piece);
             }
         }
         let parsed = yaml::parse(&skeleton)
             .map_err(|error| site.error(format!("not YAML, at its line {}: {error}", error.line)))?;
+        let unquoted: HashSet<_> = yaml::plain_scalars(&skeleton).collect();
         let hole = |number: &str| holes.get(number.parse::<usize>().ok()?);
         Self::build(&parsed, site, &|text, site| {
             let parts: Vec<&str> = text.split(STAND_IN).collect();
             let piece = |(position, part): (usize, &&str)| match position % 2 {
                 0 => (!part.is_empty()).then(|| Piece::Literal((*part).into())),
-                _ => hole(part).map(|(variable, _)| variable.clone()),
+                _ => hole(part).cloned(),
             };
             let mut pieces: Vec<_> = parts.iter().enumerate().filter_map(piece).collect();
-            if matches!(*parts.as_slice(), ["", number, ""] if hole(number).is_some_and(|(_, is_quoted)| !is_quoted)) {
+            if parts.len() > 1 && unquoted.contains(text) {
                 return Text::from_pieces(&pieces, site).map(Self::Unquoted);
             }
             // With an empty literal beside it, a lone variable gives a string whatever its type.
@@ -115,6 +116,9 @@ impl Template {
         Ok(match self {
             Self::Fixed(value) => Cow::Borrowed(value),
             Self::Text(text) => text.value(variables)?,
+            Self::Unquoted(text) if !matches!(*text.0, [Part::Variable(_)]) => {
+                Cow::Owned(scalar(text.render(variables)?))
+            }
             Self::Unquoted(text) => {
                 let value = text.value(variables)?;
                 variables.runtime().spend(value.as_str().map_or(0, str::len))?;
@@ -142,5 +146,14 @@ impl Template {
             Cow::Borrowed(value) => variables.runtime().spend_on(value).map(|()| value.clone()),
             Cow::Owned(value) => Ok(value),
         }
+    }
+}
+
+/// Text that is joined from parts may be a number or a boolean, but a value in it opens no list, map or comment.
+fn scalar(text: String) -> Value {
+    let is_word = text.chars().all(|it| it.is_ascii_alphanumeric() || "+-.".contains(it));
+    match is_word.then(|| yaml::parse(&text)) {
+        Some(Ok(typed @ (Value::Number(_) | Value::Bool(_)))) => typed,
+        _ => text.into(),
     }
 }
