@@ -27,9 +27,12 @@ impl<'a> Evaluator<'a> {
         self.walk(node, current, false)
     }
 
-    /// Takes a missing key for null.
+    /// A path ends at a missing key and gives null, so a function later in that path is not called.
     pub fn soft(&self, node: &'a Node, current: Current<'_, 'a>) -> Evaluated<'a> {
-        self.walk(node, current, true)
+        match self.walk(node, current, true) {
+            Err(Error::NotFound(_)) => Ok(Val::NULL),
+            other => other,
+        }
     }
 
     /// Takes any fault of the expression for null, as Kyverno does to the left of `[]`, `[?…]` and `.*`.
@@ -39,7 +42,8 @@ impl<'a> Evaluator<'a> {
 
     fn walk(&self, node: &'a Node, current: Current<'_, 'a>, is_soft: bool) -> Evaluated<'a> {
         self.runtime.spend(1)?;
-        let missing = |key: &str| if is_soft { Ok(Val::NULL) } else { Err(Error::NotFound(key.into())) };
+        // Nobody reads the name where the error turns into null, so it is not copied there.
+        let missing = |key: &str| Err(Error::NotFound(if is_soft { String::new() } else { key.into() }));
         match node {
             Node::Current => self.current(current),
             Node::Literal(value) => Ok(Val::Ref(value)),

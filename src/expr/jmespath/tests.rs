@@ -229,3 +229,22 @@ fn no_expression_panics() {
         assert!(!matches!(search(&source), Err(Error::Need(_))), "{source}");
     }
 }
+
+#[test]
+fn a_path_ends_at_a_missing_key_before_its_function() {
+    let document = serde_json::json!({"items": [{"labels": {"a": 1}}, {}], "bare": [{}]});
+    let facts = crate::facts::Facts::at(jiff::Timestamp::UNIX_EPOCH);
+    let runtime = Runtime::new(&facts, ["", ""]);
+    let cases = [
+        ("items[].labels.keys(@)[]", "[a]"),
+        ("bare[].labels.keys(@)[]", "[]"),
+        ("items[?labels.length(@) > `0`].labels.a", "[1]"),
+        ("gone.keys(@) || 'none'", "none"),
+        ("gone | to_string(@)", "'null'"),
+    ];
+    for (source, wanted) in cases {
+        let query = Query::compile(source).unwrap();
+        let found = query.search(&document, &runtime).and_then(|found| found.into_owned(&runtime));
+        assert_eq!(found, Ok(parse(wanted).unwrap()), "{source}");
+    }
+}
