@@ -39,7 +39,7 @@ const SAFE_VOLUMES: [&str; 9] = [
     "secret",
 ];
 /// Each with the minor version that first allowed it.
-const SAFE_SYSCTLS: [(&str, u32); 12] = [
+const SAFE_SYSCTLS: [(&str, u32); 14] = [
     ("kernel.shm_rmid_forced", 0),
     ("net.ipv4.ip_local_port_range", 0),
     ("net.ipv4.ip_unprivileged_port_start", 0),
@@ -52,22 +52,26 @@ const SAFE_SYSCTLS: [(&str, u32); 12] = [
     ("net.ipv4.tcp_keepalive_time", 29),
     ("net.ipv4.tcp_rmem", 32),
     ("net.ipv4.tcp_wmem", 32),
+    ("net.ipv4.tcp_notsent_lowat", 37),
+    ("net.ipv4.tcp_slow_start_after_idle", 37),
 ];
 
 type Check = for<'a> fn(&Pod<'a>) -> Vec<Fault<'a>>;
 
 #[rustfmt::skip]
-const CHECKS: [(&str, Level, Option<Control>, &str, Check); 18] = [
+const CHECKS: [(&str, Level, Option<Control>, &str, Check); 20] = [
     ("allowPrivilegeEscalation", Level::Restricted, Some(Control::PrivilegeEscalation), "allowPrivilegeEscalation != false", privilege_escalation),
     ("appArmorProfile", Level::Baseline, Some(Control::AppArmor), "forbidden AppArmor profile", app_armor),
     ("capabilities_baseline", Level::Baseline, Some(Control::Capabilities), "non-default capabilities", default_capabilities),
     ("capabilities_restricted", Level::Restricted, Some(Control::Capabilities), "unrestricted capabilities", no_capabilities),
+    ("cgroupOptions", Level::Restricted, None, "cgroupOptions", writable_cgroups),
     ("hostNamespaces", Level::Baseline, Some(Control::HostNamespaces), "host namespaces", host_namespaces),
     ("hostPathVolumes", Level::Baseline, Some(Control::HostPathVolumes), "hostPath volumes", host_paths),
     ("hostPorts", Level::Baseline, Some(Control::HostPorts), "hostPort", host_ports),
     ("hostProbesAndHostLifecycle", Level::Baseline, None, "probe or lifecycle host", probe_hosts),
     ("privileged", Level::Baseline, Some(Control::PrivilegedContainers), "privileged", privileged),
     ("procMount", Level::Baseline, Some(Control::ProcMountType), "procMount", proc_mount),
+    ("procMount_restricted", Level::Restricted, Some(Control::ProcMountType), "procMount", proc_mount_in_user_namespace),
     ("restrictedVolumes", Level::Restricted, Some(Control::VolumeTypes), "restricted volume types", volume_types),
     ("runAsNonRoot", Level::Restricted, Some(Control::RunningAsNonRoot), "runAsNonRoot != true", non_root),
     ("runAsUser", Level::Restricted, Some(Control::RunningAsNonRootUser), "runAsUser=0", non_root_user),
@@ -125,6 +129,11 @@ impl<'a> Pod<'a> {
 
     fn is_windows(&self) -> bool {
         self.minor >= 25 && self.spec.value.text(&["os", "name"]) == "windows"
+    }
+
+    /// Root in a user namespace is not root on the node, and since 1.35 the standards allow for that.
+    fn has_user_namespace(&self) -> bool {
+        self.minor >= 35 && self.spec.value.at(&["hostUsers"]) == false
     }
 
     /// A setting that each container must have, itself or through the Pod.
@@ -224,7 +233,16 @@ fn no_capabilities<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
 }
 
 fn host_namespaces<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    ["hostNetwork", "hostPID", "hostIPC"].iter().filter_map(|key| pod.spec.forbid_true(&[key])).collect()
+    let shared = ["hostNetwork", "hostPID", "hostIPC"].iter().filter_map(|key| pod.spec.forbid_true(&[key]));
+    shared.chain(pod.containers.iter().filter_map(|part| part.forbid_true(&["hostCgroupNamespace"]))).collect()
+}
+
+fn writable_cgroups<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
+    let keys = [CONTEXT, "cgroupOptions", "mountMode"];
+    pod.containers
+        .iter()
+        .filter_map(|part| part.forbid(&keys, "ReadOnly or nothing", |mode| mode != "ReadOnly"))
+        .collect()
 }
 
 fn host_paths<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
@@ -259,6 +277,15 @@ fn privileged<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
 }
 
 fn proc_mount<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
+    if pod.has_user_namespace() { Vec::new() } else { unmasked_proc(pod) }
+}
+
+/// What the baseline level lets through, and the restricted level does not.
+fn proc_mount_in_user_namespace<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
+    if pod.has_user_namespace() { unmasked_proc(pod) } else { Vec::new() }
+}
+
+fn unmasked_proc<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
     pod.containers
         .iter()
         .filter_map(|part| part.forbid(&[CONTEXT, "procMount"], "Default", |kind| kind != "Default"))
@@ -276,11 +303,17 @@ fn volume_types<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
 }
 
 fn non_root<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
+    if pod.has_user_namespace() {
+        return Vec::new();
+    }
     let (wrong, unset) = pod.inherited(&[CONTEXT, "runAsNonRoot"], "true", |value| value == true);
     wrong.into_iter().chain(unset).collect()
 }
 
 fn non_root_user<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
+    if pod.has_user_namespace() {
+        return Vec::new();
+    }
     pod.contexts().filter_map(|part| part.forbid(&[CONTEXT, "runAsUser"], "any user but 0", |user| user == 0)).collect()
 }
 

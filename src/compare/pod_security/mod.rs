@@ -217,6 +217,7 @@ mod tests {
     fn each_baseline_check() {
         let cases = [
             ("{hostIPC: true}", "host namespaces"),
+            ("{initContainers: [{hostCgroupNamespace: true}]}", "host namespaces"),
             ("{volumes: [{hostPath: {path: /}}]}", "hostPath volumes"),
             ("{securityContext: {sysctls: [{name: kernel.msgmax}]}}", "forbidden sysctls"),
             ("{securityContext: {seLinuxOptions: {role: r}}}", "seLinuxOptions"),
@@ -272,6 +273,34 @@ mod tests {
         ] {
             let exclusions = format!("[{{controlName: Capabilities, {exclusion}}}]");
             assert_eq!(reasons(spec, Level::Baseline, LATEST, &exclusions).is_empty(), lifted, "{exclusion}");
+        }
+    }
+
+    #[test]
+    fn a_user_namespace_allows_root_since_1_35() {
+        let pod = "{hostUsers: false, containers: [{securityContext: {runAsUser: 0, procMount: Unmasked}}]}";
+        let relaxed = ["procMount", "runAsNonRoot != true", "runAsUser=0"];
+        let among_relaxed = |pod: &str, level, minor| {
+            Vec::from_iter(reasons(pod, level, minor, "[]").into_iter().filter(|it| relaxed.contains(it)))
+        };
+        assert_eq!(among_relaxed(pod, Level::Restricted, 34), relaxed);
+        assert_eq!(among_relaxed(&pod.replace("false", "true"), Level::Restricted, LATEST), relaxed);
+        assert_eq!(among_relaxed(pod, Level::Restricted, 35), ["procMount"]);
+        assert!(among_relaxed(pod, Level::Baseline, 35).is_empty());
+    }
+
+    #[test]
+    fn the_sysctls_of_1_37_and_writable_cgroups() {
+        let sysctl = "{securityContext: {sysctls: [{name: net.ipv4.tcp_slow_start_after_idle}]}}";
+        assert_eq!(reasons(sysctl, Level::Baseline, 36, "[]"), ["forbidden sysctls"]);
+        assert!(reasons(sysctl, Level::Baseline, 37, "[]").is_empty());
+        for (mode, level, fails) in [
+            ("ReadWrite", Level::Restricted, true),
+            ("ReadOnly", Level::Restricted, false),
+            ("ReadWrite", Level::Baseline, false),
+        ] {
+            let pod = format!("{{containers: [{{securityContext: {{cgroupOptions: {{mountMode: {mode}}}}}}}]}}");
+            assert_eq!(reasons(&pod, level, LATEST, "[]").contains(&"cgroupOptions"), fails, "{mode}");
         }
     }
 }
