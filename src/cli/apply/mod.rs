@@ -209,7 +209,15 @@ fn judge<'a>(
     let progress = Progress::new(manifests.count(), "objects");
     let judged = manifests.objects(|items| {
         progress.split_step(items.len());
-        let judged = items.into_par_iter().map(|item| one(offline::in_a_namespace(item.value), Some(item.origin)));
+        let judged = items.into_par_iter().map(|Item { value, origin }| {
+            let manifest = (arguments.output.is_some() || arguments.stdin).then(|| value.clone());
+            let (mut judgement, places) = one(offline::in_a_namespace(value), Some(origin));
+            if let Some(manifest) = manifest {
+                let last = judgement.stages.last_mut().map_or(&mut judgement.object, |(_, object)| object);
+                offline::nulls::restore(&manifest, last);
+            }
+            (judgement, places)
+        });
         judged.inspect(|_| progress.advance()).collect()
     })?;
     drop(progress);

@@ -2,6 +2,7 @@
 
 mod context;
 mod live;
+pub mod nulls;
 mod surroundings;
 mod values;
 mod world;
@@ -57,7 +58,9 @@ pub fn refuse_shared_stdin(lists: &[&[PathBuf]]) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// A manifest as `apply` and `test` evaluate it: without nulls, and in `default` unless it names a namespace.
 pub fn in_a_namespace(mut object: Value) -> Value {
+    nulls::remove(&mut object);
     if object.namespace().is_empty() {
         object.map_mut(&["metadata"]).insert("namespace".into(), "default".into());
     }
@@ -66,6 +69,7 @@ pub fn in_a_namespace(mut object: Value) -> Value {
 
 /// As `kubectl` would send it: in `namespace`, or `default`, unless it names its own or its kind has none.
 pub fn as_sent(mut object: Value, namespace: &str) -> Value {
+    nulls::remove(&mut object);
     if object.namespace().is_empty() && !is_cluster_scoped(&KindSelector::exactly(Gvk::of(&object))) {
         let namespace = if namespace.is_empty() { "default" } else { namespace };
         object.map_mut(&["metadata"]).insert("namespace".into(), namespace.into());
@@ -138,8 +142,8 @@ impl<'a> Judge<'a> {
         for phase in [Phase::Mutate, Phase::Validate, Phase::Background, Phase::Delete] {
             for (policy, rules) in self.rules(phase, traces.is_none().then_some(kind.kind)) {
                 let current = stages.last().map_or(object, |(_, object)| object);
-                // As in Kyverno, the kinds in CEL see every manifest as created. Only an explanation asks otherwise.
-                let takes_values = !policy.dialect.is_cel() || traces.is_some();
+                // A DeletingPolicy looks at stored objects, so there is no request for values to describe.
+                let takes_values = phase != Phase::Delete;
                 facts.stand_ins =
                     if takes_values { self.values.for_policy(policy, object.name()) } else { StandIns::default() };
                 let own = (captured.is_none() && facts.stand_ins.all_rules.get("request").is_some())
