@@ -102,7 +102,9 @@ impl Controller for Cleanups {
             };
             let mut run = match run {
                 Some(run) if run.version == version(&stored) => run,
-                earlier => match compile(&stored) {
+                earlier => match compile(
+                    self.context.cluster.without_unknown_defaults(&stored).await?.as_ref().unwrap_or(&stored),
+                ) {
                     Ok(cleanup) => {
                         let ended = earlier.filter(|it| it.version.0 == stored.uid()).and_then(|it| it.ended);
                         Run { version: version(&stored), cleanup, ended, lists: None, has_failed: false, tries: 0 }

@@ -1,6 +1,7 @@
 //! The HTTP client for the API server. kube's own has no place for lintel's connector and client certificate.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use base64::Engine;
@@ -21,6 +22,12 @@ use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use super::proxy::{Proxy, ProxySettings, Stream};
 use super::{Access, crypto_provider};
+
+/// A connection on which nothing comes for this long is given up. The API server ends a write after 34 seconds, and
+/// lintel has it end each watch after 30.
+const SILENCE: Duration = Duration::from_secs(38);
+/// An unused connection may have gone silent unseen. The two together stay within client-go's 45 seconds.
+const LONGEST_IDLE: Duration = Duration::from_secs(5);
 
 /// Also gives the API server's address.
 pub async fn connect(access: Access<'_>) -> anyhow::Result<(Client, Uri)> {
@@ -65,9 +72,12 @@ fn build(config: &Config, proxy: Option<Proxy>) -> anyhow::Result<Client> {
     let mut connector = TimeoutConnector::new(tls.enable_http1().wrap_connector(transport));
     connector.set_connect_timeout(config.connect_timeout);
     connector.set_write_timeout(config.write_timeout);
+    connector.set_read_timeout(Some(SILENCE));
+    connector.set_reset_reader_on_write(true);
 
     let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(LONGEST_IDLE)
         .build(connector);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())

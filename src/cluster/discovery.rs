@@ -62,6 +62,15 @@ impl Catalog {
         self.0.iter().filter(|it| selector.names_kind(it.gvk()))
     }
 
+    /// The other forms in which the same objects are served. The API server converts among them for a webhook.
+    pub fn equivalents<'a>(&'a self, resource: &'a Resource) -> impl Iterator<Item = &'a Resource> {
+        let holds_events = |it: &Resource| it.plural == "events" && ["", "events.k8s.io"].contains(&it.group.as_str());
+        self.0.iter().filter(move |it| {
+            let is_same = it.plural == resource.plural && it.group == resource.group;
+            (is_same || holds_events(it) && holds_events(resource)) && it.gvk() != resource.gvk()
+        })
+    }
+
     /// Each kind that some selectors name and that can be listed, once, in its preferred version.
     pub fn listable<'a>(&self, selectors: impl Iterator<Item = &'a KindSelector>) -> Vec<Resource> {
         let mut kinds: Vec<Resource> = Vec::new();
@@ -159,6 +168,7 @@ impl Cluster {
                     &self.catalog(),
                 );
             }
+            self.restore_omitted(&mut catalog, &self.catalog()).await?;
             self.discovery.catalog.store(catalog.into());
             *looked = Some(began);
         }

@@ -11,6 +11,7 @@ use kube::runtime::watcher::Event;
 use serde_json::Value;
 use tokio::sync::watch;
 
+use super::watches::version_of;
 use super::{Cluster, Error};
 use crate::object::kinds::Gvk;
 use crate::object::{Fields, ObjectId};
@@ -24,17 +25,28 @@ pub struct Contents {
     pub items: BTreeMap<(String, String), Arc<Value>>,
     /// Differs after each change.
     pub revision: u64,
+    /// The highest `resourceVersion` among the changes that it shows.
+    pub version: u64,
 }
 
 /// `None` until the first list is in.
 pub type State = Option<Result<Contents, String>>;
 
 /// Objects that are followed for as long as this is held. While the API server is away, the last ones stay.
+#[derive(Clone)]
 pub struct Followed(watch::Receiver<State>);
 
 impl Followed {
     pub fn objects(&self) -> Vec<Arc<Value>> {
         self.0.borrow().iter().flatten().flat_map(|contents| contents.items.values().cloned()).collect()
+    }
+
+    /// The objects, with the highest `resourceVersion` among the changes that they show.
+    pub fn versioned(&self) -> (Vec<Arc<Value>>, u64) {
+        match &*self.0.borrow() {
+            Some(Ok(contents)) => (contents.items.values().cloned().collect(), contents.version),
+            _ => (Vec::new(), 0),
+        }
     }
 
     /// The one object that is followed, or null.
@@ -104,7 +116,11 @@ impl Cluster {
         };
         let (mut events, mut listed) = (pin!(self.watch(&resource, &id.namespace, &id.name)), BTreeMap::new());
         let key = |object: &Value| (object.namespace().to_owned(), object.name().to_owned());
+        let mut version = 0;
         while let Some(event) = events.next().await {
+            if let Ok(Event::InitApply(object) | Event::Apply(object) | Event::Delete(object)) = &event {
+                version = version.max(version_of(object));
+            }
             let revision = REVISIONS.fetch_add(1, Ordering::Relaxed);
             let set = |key, object: Option<Arc<Value>>| {
                 state.send_if_modified(|state| match state {
@@ -112,6 +128,7 @@ impl Cluster {
                         contents.items.remove(&key);
                         contents.items.extend(object.map(|object| (key, object)));
                         contents.revision = revision;
+                        contents.version = version;
                         true
                     }
                     _ => false,
@@ -121,9 +138,11 @@ impl Cluster {
                 Err(error) => return error,
                 Ok(Event::Init) => listed.clear(),
                 Ok(Event::InitApply(object)) => drop(listed.insert(key(&object), keep(object))),
-                Ok(Event::InitDone) => {
-                    drop(state.send_replace(Some(Ok(Contents { items: std::mem::take(&mut listed), revision }))))
-                }
+                Ok(Event::InitDone) => drop(state.send_replace(Some(Ok(Contents {
+                    items: std::mem::take(&mut listed),
+                    revision,
+                    version,
+                })))),
                 Ok(Event::Apply(object)) => set(key(&object), Some(keep(object))),
                 Ok(Event::Delete(object)) => set(key(&object), None),
             }

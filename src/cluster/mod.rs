@@ -5,6 +5,7 @@ pub mod backlog;
 mod client;
 #[cfg(test)]
 mod crds;
+mod definitions;
 mod discovery;
 pub mod election;
 pub mod events;
@@ -39,6 +40,7 @@ use crate::telemetry::Metrics;
 pub struct Cluster {
     client: Client,
     discovery: Discovery,
+    defaults: definitions::KnownDefaults,
     metrics: Arc<Metrics>,
     /// Who the API server takes lintel for.
     pub username: String,
@@ -67,7 +69,13 @@ impl Cluster {
     /// It only reads, so no webhook that is down can stand in its way.
     pub async fn connect(access: Access<'_>, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
         let (client, address) = client::connect(access).await?;
-        let cluster = Self { client, discovery: Discovery::default(), metrics, username: String::new() };
+        let cluster = Self {
+            client,
+            discovery: Discovery::default(),
+            defaults: Default::default(),
+            metrics,
+            username: String::new(),
+        };
         cluster.discover().await.with_context(|| format!("cannot use the API server at {address}"))?;
         Ok(cluster)
     }

@@ -1,17 +1,21 @@
 //! The policies and exceptions that are stored in the cluster, compiled as they change.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::{join_all, select_all};
-use ring::digest;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Cluster;
 use super::follow::Followed;
 use super::settings::{Configurations, Features, Settings};
-use crate::object::{FieldError, Fields, ObjectId};
-use crate::policy::{self, Exception, Moves, Policy, PolicySet, cel, configuration};
+use super::watches::version_of;
+use crate::object::{FieldError, Fields, ObjectId, short_hash};
+use crate::policy::{self, Exception, Moves, Policy, PolicySet, cel, configuration, defaults};
+
+const RETRY: Duration = Duration::from_secs(1);
 
 /// A stored policy, and why it does not compile, if it does not.
 #[derive(Clone)]
@@ -19,6 +23,8 @@ pub struct Stored {
     pub object: Arc<Value>,
     pub policy: Arc<Policy>,
     pub fault: Option<FieldError>,
+    /// The `resourceVersion` at which this replica compiled it. A change of its status leaves that alone.
+    pub compiled_at: u64,
 }
 
 /// All stored policies at one moment.
@@ -29,13 +35,47 @@ pub struct Snapshot {
     pub stored: Vec<Stored>,
     /// The ConfigurationPolicies. Of a status they hold only whether it has a verdict.
     pub configurations: Vec<Stored>,
-    /// The same on every replica that holds the same versions of the same policies.
+    /// The same on every replica that holds the same versions of the same policies. Empty for policies from files.
     pub digest: String,
+    /// By the kind and namespace of each watch.
+    pub positions: Positions,
+}
+
+impl Snapshot {
+    pub fn all_stored(&self) -> impl Iterator<Item = &Stored> {
+        self.stored.iter().chain(&self.configurations)
+    }
+}
+
+pub type Positions = BTreeMap<String, Position>;
+
+/// How far one watch of policies has come.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    pub digest: String,
+    pub version: u64,
+}
+
+impl Position {
+    fn of(policies: &[Arc<Value>], version: u64) -> Self {
+        // An annotation can change what a policy does, and changes no generation.
+        let line = |it: &Arc<Value>| {
+            let annotations = short_hash(&it.at(&["metadata", "annotations"]).to_string());
+            format!("{} {} {annotations}\n", it.uid(), it.at(&["metadata", "generation"]))
+        };
+        Self { digest: short_hash(&String::from_iter(policies.iter().map(line))), version }
+    }
+
+    /// Versions alone cannot tell, as a watch that began after a deletion never sees the version of that deletion.
+    pub fn has_reached(&self, other: &Self) -> bool {
+        self.digest == other.digest || self.version >= other.version
+    }
 }
 
 pub struct Store {
-    policies: Vec<Followed>,
-    configurations: Vec<Followed>,
+    cluster: Arc<Cluster>,
+    /// With the name of each watch.
+    policies: Vec<(String, Followed)>,
     exceptions: Vec<Followed>,
     /// By UID.
     compiled: HashMap<String, Stored>,
@@ -50,9 +90,8 @@ impl Store {
         let Features { exception_namespace, configurations, .. } = &settings.features;
         let namespaces = BTreeSet::from_iter(configurations.namespaces.iter().map(String::as_str));
         let namespaces = if namespaces.contains("*") { ["*"].into() } else { namespaces };
-        let configurations = namespaces.into_iter().map(|namespace| {
-            cluster.follow_part(all(configuration::API_VERSION, "ConfigurationPolicy", namespace), without_status)
-        });
+        let configurations =
+            namespaces.into_iter().map(|it| all(configuration::API_VERSION, "ConfigurationPolicy", it));
         let older = ["ClusterPolicy", "Policy"].map(|kind| all("kyverno.io/v1", kind, ""));
         // A DeletingPolicy has no part in admission.
         let newer =
@@ -61,53 +100,62 @@ impl Store {
         let versions = ["kyverno.io/v2", cel::STORED_VERSION];
         let exceptions =
             exception_namespace.iter().flat_map(|it| versions.map(|version| all(version, "PolicyException", it)));
-        let (policies, configurations, exceptions) = tokio::join!(
-            join_all(older.into_iter().chain(newer).map(|kind| cluster.follow(kind))),
-            join_all(configurations),
+        let follow = |id: ObjectId| async move {
+            let keep = if id.kind == "ConfigurationPolicy" { without_status } else { Arc::new };
+            (format!("{}/{}", id.kind, id.namespace), cluster.follow_part(id, keep).await)
+        };
+        let (policies, exceptions) = tokio::join!(
+            join_all(older.into_iter().chain(newer).chain(configurations).map(follow)),
             join_all(exceptions.map(|kind| cluster.follow(kind))),
         );
-        Self { policies, configurations, exceptions, compiled: HashMap::new(), compiled_exceptions: HashMap::new() }
+        Self {
+            cluster: cluster.clone(),
+            policies,
+            exceptions,
+            compiled: HashMap::new(),
+            compiled_exceptions: HashMap::new(),
+        }
     }
 
     pub async fn changed(&mut self) {
-        let all = self.policies.iter_mut().chain(&mut self.configurations).chain(&mut self.exceptions);
+        let all = self.policies.iter_mut().map(|(_, followed)| followed).chain(&mut self.exceptions);
         select_all(all.map(|followed| Box::pin(followed.changed()))).await;
     }
 
-    pub fn snapshot(&mut self, features: &Features) -> Snapshot {
-        let mut compile = |object: Arc<Value>| match self.compiled.remove(object.uid()) {
-            Some(known) if Arc::ptr_eq(&known.object, &object) => known,
-            Some(known) if policy::digest(&known.object) == policy::digest(&object) => Stored { object, ..known },
-            _ => compile_policy(object, features),
-        };
-        let [stored, configurations] = [&self.policies, &self.configurations]
-            .map(|followed| Vec::from_iter(followed.iter().flat_map(Followed::objects).map(&mut compile)));
-        let all = || stored.iter().chain(&configurations);
-        self.compiled = all().map(|it| (it.object.uid().to_owned(), it.clone())).collect();
-
-        let compile = |object: Arc<Value>| {
-            let known = self.compiled_exceptions.remove(object.uid()).filter(|(known, _)| Arc::ptr_eq(known, &object));
-            (
-                object.uid().to_owned(),
-                known.unwrap_or_else(|| (object.clone(), compile_exception(&object, features.confines_exceptions))),
-            )
-        };
-        let exceptions: Vec<_> = self.exceptions.iter().flat_map(Followed::objects).map(compile).collect();
-        let in_force = exceptions.iter().filter_map(|(_, (_, exception))| exception.clone()).collect();
-        self.compiled_exceptions = exceptions.into_iter().collect();
-
-        let versions: String = stored
-            .iter()
-            .map(|it| format!("{} {}\n", it.object.uid(), it.object.at(&["metadata", "generation"])))
-            .collect();
-        let set = PolicySet::new(all().map(|it| it.policy.clone()).collect(), in_force).into();
-        Snapshot {
-            set,
-            moves: Arc::default(),
-            stored,
-            configurations,
-            digest: hex::encode(digest::digest(&digest::SHA256, versions.as_bytes())),
+    pub async fn snapshot(&mut self, features: &Features) -> Snapshot {
+        let mut positions = Positions::new();
+        let mut all = Vec::new();
+        for (name, followed) in &self.policies {
+            let (objects, version) = followed.versioned();
+            positions.insert(name.clone(), tokio::task::block_in_place(|| Position::of(&objects, version)));
+            for object in objects {
+                all.push(match self.compiled.remove(object.uid()) {
+                    Some(known) if Arc::ptr_eq(&known.object, &object) => known,
+                    Some(known) if policy::digest(&known.object) == policy::digest(&object) => {
+                        Stored { object, ..known }
+                    }
+                    _ => load_policy(object, version, features, &self.cluster).await,
+                });
+            }
         }
+        self.compiled = all.iter().map(|it| (it.object.uid().to_owned(), it.clone())).collect();
+
+        let mut known = std::mem::take(&mut self.compiled_exceptions);
+        let mut in_force = Vec::new();
+        for object in Vec::from_iter(self.exceptions.iter().flat_map(Followed::objects)) {
+            let exception = match known.remove(object.uid()) {
+                Some((known, exception)) if Arc::ptr_eq(&known, &object) => exception,
+                _ => load_exception(&object, features.confines_exceptions, &self.cluster).await,
+            };
+            in_force.extend(exception.clone());
+            self.compiled_exceptions.insert(object.uid().to_owned(), (object, exception));
+        }
+
+        let policies = all.iter().map(|it| it.policy.clone()).collect();
+        let set = tokio::task::block_in_place(|| PolicySet::new(policies, in_force)).into();
+        let digest = short_hash(&String::from_iter(positions.values().map(|it| it.digest.as_str())));
+        let (configurations, stored) = all.into_iter().partition(|it| it.object.kind() == "ConfigurationPolicy");
+        Snapshot { set, moves: Arc::default(), stored, configurations, digest, positions }
     }
 }
 
@@ -119,31 +167,57 @@ fn without_status(mut policy: Value) -> Arc<Value> {
     policy.into()
 }
 
-fn compile_policy(object: Arc<Value>, features: &Features) -> Stored {
-    let compiled = match object.kind() {
-        "ConfigurationPolicy" => {
-            let Configurations { admission, are_remote, .. } = &features.configurations;
-            let mut document = Value::clone(&object);
-            document.map_mut(&["metadata", "annotations"]).entry(configuration::ADMISSION).or_insert(json!(admission));
-            let compiled = configuration::compile_stored(&document);
-            compiled
-                .map(|policy| Policy { admission: policy.admission && !are_remote, ..policy })
-                .map_err(|fault| (configuration::broken(&object, &fault), fault))
-        }
-        _ => policy::compile_kyvernos(&object).map_err(|fault| (policy::broken(&object, &fault), fault)),
+/// Compiles a stored document, and passes over unknown fields that hold the defaults of its CRD. It waits for the
+/// CRD rather than call the document broken.
+async fn compile_stored<T>(
+    object: &Value,
+    compile: impl Fn(&Value) -> Result<T, FieldError>,
+    cluster: &Cluster,
+) -> Result<T, FieldError> {
+    let fault = match tokio::task::block_in_place(|| compile(object)) {
+        Err(fault) if defaults::is_unknown_field(&fault) => fault,
+        compiled => return compiled,
     };
+    loop {
+        match cluster.without_unknown_defaults(object).await {
+            Ok(None) => return Err(fault),
+            Ok(Some(document)) => return tokio::task::block_in_place(|| compile(&document)),
+            Err(error) => tracing::warn!(kind = object.kind(), %error, "cannot read the CRD; trying again"),
+        }
+        tokio::time::sleep(RETRY).await;
+    }
+}
+
+async fn load_policy(object: Arc<Value>, watch_version: u64, features: &Features, cluster: &Cluster) -> Stored {
+    let is_configuration = object.kind() == "ConfigurationPolicy";
+    // A ConfigurationPolicy is held without its own version.
+    let compiled_at = if is_configuration { watch_version } else { version_of(&object) };
+    let compile = |document: &Value| match is_configuration {
+        true => compile_configuration(document, &features.configurations),
+        false => policy::compile_kyvernos(document),
+    };
+    let compiled = compile_stored(&object, compile, cluster).await;
     match compiled {
-        Ok(policy) => Stored { object, policy: policy.into(), fault: None },
-        Err((stand_in, fault)) => {
+        Ok(policy) => Stored { object, policy: policy.into(), fault: None, compiled_at },
+        Err(fault) => {
             tracing::error!(policy = %ObjectId::of(&object), error = %fault, "a stored policy does not compile");
-            Stored { object, policy: stand_in.into(), fault: Some(fault) }
+            let broken = if is_configuration { configuration::broken } else { policy::broken };
+            Stored { policy: broken(&object, &fault).into(), object, fault: Some(fault), compiled_at }
         }
     }
 }
 
+fn compile_configuration(document: &Value, settings: &Configurations) -> Result<Policy, FieldError> {
+    let mut document = document.clone();
+    let annotations = document.map_mut(&["metadata", "annotations"]);
+    annotations.entry(configuration::ADMISSION).or_insert(json!(settings.admission));
+    let policy = configuration::compile_stored(&document)?;
+    Ok(Policy { admission: policy.admission && !settings.are_remote, ..policy })
+}
+
 /// One that does not compile lifts nothing.
-fn compile_exception(object: &Value, is_confined: bool) -> Option<Arc<Exception>> {
-    let compiled = policy::compile_exception(object).inspect_err(
+async fn load_exception(object: &Value, is_confined: bool, cluster: &Cluster) -> Option<Arc<Exception>> {
+    let compiled = compile_stored(object, policy::compile_exception, cluster).await.inspect_err(
         |error| tracing::error!(exception = %ObjectId::of(object), %error, "a stored exception does not compile"),
     );
     let mut exception = compiled.ok()?;

@@ -4,6 +4,7 @@
 
 pub mod cel;
 pub mod configuration;
+pub mod defaults;
 pub mod finalizer;
 pub mod kyverno;
 mod moves;
@@ -198,6 +199,31 @@ pub const NATIVE_KINDS: [&str; 4] = [
     "MutatingAdmissionPolicyBinding",
 ];
 
+/// The kinds of `kyverno.io` that lintel runs.
+pub const CLASSIC_KINDS: [&str; 6] =
+    ["ClusterPolicy", "Policy", "PolicyException", "GlobalContextEntry", "CleanupPolicy", "ClusterCleanupPolicy"];
+/// How the names of Kyverno's kinds end that hold no policy.
+pub const NOT_POLICIES: [&str; 2] = ["Report", "Request"];
+
+/// Whether a kind is one of Kyverno's that holds policy, today's or a later one, and that lintel does not run.
+pub fn is_unsupported(group: &str, kind: &str) -> bool {
+    let supported: &[&str] = match group {
+        "kyverno.io" => &CLASSIC_KINDS,
+        cel::GROUP => &CEL_KINDS,
+        _ => return false,
+    };
+    !supported.contains(&kind) && !NOT_POLICIES.iter().any(|ending| kind.ends_with(ending))
+}
+
+/// Refuses a document of such a kind.
+pub fn check_supported(document: &Value) -> Result<(), FieldError> {
+    let Gvk { group, kind, .. } = Gvk::of(document);
+    match is_unsupported(group, kind) {
+        true => Err(unsupported(&FieldPath::of(&["kind"]), &format!("{kind} of {group}"))),
+        false => Ok(()),
+    }
+}
+
 /// `None` for a document that is not meant as a policy. A near miss is an error, not something to pass over.
 pub fn compile(document: &Value) -> Result<Option<Document>, FieldError> {
     let (api_version, kind) = (document.api_version(), document.kind());
@@ -232,7 +258,7 @@ pub fn compile(document: &Value) -> Result<Option<Document>, FieldError> {
     } else if is_policy_group && (kind.is_empty() || closest(kind, kinds.iter().copied()).is_some()) {
         Err(FieldError::unknown(&at, "kind", kind, &kinds))
     } else {
-        Ok(None)
+        check_supported(document).map(|()| None)
     }
 }
 

@@ -63,6 +63,7 @@ pub struct Metrics {
     pub paused: IntGaugeVec,
     pub leader: IntGauge,
     pub unserved_kinds: IntGauge,
+    pub unenforced_policies: IntGaugeVec,
     pub shadow_reviews: IntCounterVec,
     pub configurations: Configurations,
     pub report_writes: IntCounterVec,
@@ -163,6 +164,11 @@ impl Metrics {
             unserved_kinds: add(
                 &registry,
                 IntGauge::new("lintel_unserved_kinds", "Kinds that policies name and the cluster lacks.")?,
+            )?,
+            unenforced_policies: gauge(
+                "lintel_unenforced_policies",
+                "Stored policies of a kind that lintel does not run, or that got no webhook.",
+                &["kind", "reason"],
             )?,
             shadow_reviews: counter(
                 "lintel_shadow_reviews_total",

@@ -4,6 +4,7 @@ mod admit;
 mod body;
 pub mod certificates;
 mod denial;
+mod holding;
 mod lag;
 pub mod registration;
 mod review;
@@ -44,6 +45,7 @@ pub struct Webhook {
     /// Bytes of memory, for the large requests that are parsed.
     parsed: Semaphore,
     lag: lag::Lag,
+    confirmed: holding::Confirmed,
 }
 
 impl Webhook {
@@ -63,6 +65,7 @@ impl Webhook {
             after_reply: Semaphore::new(MOST_AFTER_REPLY as usize).into(),
             parsed: Semaphore::new(review::HEAVIEST),
             lag: lag::Lag::measure(),
+            confirmed: holding::Confirmed::default(),
         }
     }
 

@@ -24,6 +24,7 @@ use tower_http::trace::TraceLayer;
 use super::Webhook;
 use super::admit::{Duty, Route};
 use super::body::{Held, Refusal, Room};
+use super::holding;
 use super::registration::cel;
 use crate::object::duration;
 use crate::policy::{FailurePolicy, Phase};
@@ -32,6 +33,8 @@ use crate::telemetry::Metrics;
 pub const POLICY_PATH: &str = "/policyvalidate";
 pub const PROTECT_PATH: &str = "/protect";
 pub const TTL_PATH: &str = "/verifyttl";
+/// After a shared route, for requests that the API server has converted to another version.
+pub const CONVERTED: &str = "/converted";
 /// The API server's default, and the most that it allows.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -55,15 +58,8 @@ pub async fn serve_reviews(
         .route(POLICY_PATH, handler(Duty::VetPolicy))
         .route(PROTECT_PATH, handler(Duty::Protect))
         .route(TTL_PATH, handler(Duty::VetTtl));
-    for phase in [Phase::Validate, Phase::Mutate] {
-        for failure_policy in [None, Some(FailurePolicy::Fail), Some(FailurePolicy::Ignore)] {
-            let path = path(phase, failure_policy);
-            let handler = handler(Duty::Judge(phase, failure_policy));
-            routes = routes.route(&format!("{path}/finegrained/{{*policy}}"), handler.clone()).route(&path, handler);
-        }
-    }
-    for (route, kind, phase) in cel::ROUTES {
-        routes = routes.route(&format!("/{route}/{{*policies}}"), handler(Duty::JudgeNamed(phase, kind)));
+    for (path, duty) in policy_routes() {
+        routes = routes.route(&path, handler(duty)).route(&format!("{}{path}", holding::PREFIX), handler(duty));
     }
     let layers = ServiceBuilder::new()
         .layer(TraceLayer::new_for_http())
@@ -78,6 +74,23 @@ pub async fn serve_reviews(
     server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(READ_BUFFER);
     server.http_builder().http2().timer(TokioTimer::new()).keep_alive_interval(IDLE);
     server.serve(routes.into_make_service()).await
+}
+
+/// The routes that run policies.
+fn policy_routes() -> Vec<(String, Duty)> {
+    let mut routes = Vec::new();
+    for phase in [Phase::Validate, Phase::Mutate] {
+        for failure_policy in [None, Some(FailurePolicy::Fail), Some(FailurePolicy::Ignore)] {
+            let path = path(phase, failure_policy);
+            routes.extend(failure_policy.map(|it| (format!("{path}{CONVERTED}"), Duty::JudgeConverted(phase, it))));
+            routes.push((format!("{path}/finegrained/{{*policy}}"), Duty::Judge(phase, failure_policy)));
+            routes.push((path, Duty::Judge(phase, failure_policy)));
+        }
+    }
+    for (route, kind, phase) in cel::ROUTES {
+        routes.push((format!("/{route}/{{*policies}}"), Duty::JudgeNamed(phase, kind)));
+    }
+    routes
 }
 
 pub async fn serve_metrics(listener: TcpListener, metrics: Arc<Metrics>, ready: Readiness) -> io::Result<()> {
@@ -128,8 +141,11 @@ async fn review(State(webhook): State<Arc<Webhook>>, duty: Duty, request: Reques
     let Some(Arrival(body, arrived)) = head.extensions.get() else {
         return StatusCode::INTERNAL_SERVER_ERROR.into_response();
     };
+    if let Err(refusal) = webhook.catch_up(head.uri.path(), timeout(&head.uri)).await {
+        return refuse(refusal, &webhook.metrics);
+    }
     let separator = if matches!(duty, Duty::JudgeNamed(..)) { "/" } else { "/finegrained/" };
-    let only = head.uri.path().trim_start_matches('/').split_once(separator).map(|(_, rest)| rest.to_owned());
+    let only = holding::without_prefix(head.uri.path()).split_once(separator).map(|(_, rest)| rest.to_owned());
     match webhook.admit(Route { duty, only }, &body.bytes, *arrived, timeout(&head.uri)).await {
         Ok(reply) => ([(header::CONTENT_TYPE, "application/json")], reply).into_response(),
         Err(refusal) => refuse(refusal, &webhook.metrics),

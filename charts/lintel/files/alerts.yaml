@@ -31,6 +31,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Policy {{ $labels.policy_name }} does not compile. Its Ready condition says why.
+      - alert: LintelPolicyUnenforced
+        expr: max by (kind, reason) (lintel_unenforced_policies{job="JOB"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A stored {{ $labels.kind }} is not in force ({{ $labels.reason }}). The leader's log names it.
       - alert: LintelRuleErrors
         expr: sum by (policy_name, rule_name) (rate(kyverno_policy_results_total{job="JOB", rule_result="error"}[5m])) > 0
         for: 15m

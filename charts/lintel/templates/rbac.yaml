@@ -55,7 +55,9 @@ rules:
   - {apiGroups: [""], resources: [configmaps, namespaces], verbs: [get, list, watch]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create]}
-  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list]}
+  # To find stored policies of kinds that lintel does not run, including those of a later Kyverno.
+  - {apiGroups: [kyverno.io, policies.kyverno.io], resources: ["*"], verbs: [list]}
   - apiGroups: [kyverno.io]
     resources: [clusterpolicies, policies, policyexceptions, globalcontextentries, cleanuppolicies, clustercleanuppolicies]
     verbs: [get, list, watch]

@@ -1,9 +1,11 @@
-//! What the leader keeps in order for the installation: certificates, then webhook configurations, and then, only
-//! once those are right, the status that says a policy is in force.
+//! What the leader keeps in order for the installation: certificates, then webhook configurations for the policies
+//! that every replica holds, and then, only once those are right, the status that says a policy is in force.
 
 pub mod certificates;
 pub mod replicas;
+mod rollout;
 mod status;
+mod unenforced;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,19 +15,26 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use self::replicas::Replicas;
+use self::rollout::Rollout;
+use self::unenforced::Unenforced;
 use super::Context;
 use super::records::Records;
 use crate::cluster::Error;
 use crate::cluster::follow::Followed;
+use crate::cluster::policies::Snapshot;
+use crate::cluster::settings::{Pause, Settings};
 use crate::object::ObjectId;
 use crate::policy::PolicySet;
-use crate::webhook::registration::cel::Trials;
-use crate::webhook::registration::{Endpoint, Registrar, Wanted};
+use crate::webhook::registration::{Endpoint, LeftOut, Registrar, Wanted};
 
 const CONTROLLER: &str = "upkeep";
 /// How soon a new CRD is covered.
 const TICK: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(1);
+/// A live replica that is behind for longer than a silent connection can explain needs a person.
+const LONGEST_ROLLOUT: Duration = Duration::from_secs(60);
+/// How long `Ready` waits for a written configuration to come back through the watch.
+const LONGEST_ECHO: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Upkeep {
@@ -44,7 +53,10 @@ struct Progress {
     configurations: [Followed; 2],
     replicas: Replicas,
     registrar: Registrar,
-    trials: Trials,
+    rollout: Rollout,
+    unenforced: Unenforced,
+    /// When the kinds that lintel does not run were last listed.
+    surveyed: Option<Instant>,
     renewal: certificates::Renewal,
     /// The CA bundle that the webhook configurations hold, and since when.
     trusted: Option<(String, Instant)>,
@@ -65,7 +77,9 @@ impl Upkeep {
             configurations: [all(true).await, all(false).await],
             replicas: Replicas::follow(&cluster, installation).await,
             registrar: Registrar::default(),
-            trials: Trials::default(),
+            rollout: Rollout::default(),
+            unenforced: Unenforced::new(self.context.clone()),
+            surveyed: None,
             renewal: certificates::Renewal::default(),
             trusted: None,
             discovered: None,
@@ -126,48 +140,91 @@ impl Upkeep {
             true => progress.renewal.renew(cluster, installation, &owner, progress.trusted.as_ref()).await,
             false => Ok(()),
         };
+        let rolled_out = progress.rollout.advance(&snapshot, &progress.replicas.live(cluster).await?);
+        // Removing the webhooks waits for nobody.
+        let Some(held) = rolled_out.or_else(|| (settings.pause == Some(Pause::Off)).then(|| snapshot.clone())) else {
+            return renewed.and(progress.check_rollout()).map(|()| TICK);
+        };
         let noted = if settings.features.is_shadow { Ok(()) } else { records.note(&snapshot.set).await };
-        let tried = progress.trials.update(&snapshot.set, cluster).await;
-        // What is known to be served is covered at once. `Ready` waits for a fresh look at the rest.
-        loop {
-            let (catalog, stored) =
-                (cluster.catalog(), progress.configurations.each_ref().map(Followed::objects).concat());
-            let wanted = Wanted {
-                installation,
-                endpoint: &self.endpoint,
-                set: &snapshot.set,
-                settings: &settings,
-                catalog: &catalog,
-                ca_bundle: &ca_bundle,
-                trials: &progress.trials,
-                username: &cluster.username,
-                owner: &owner,
-                vets_policies: self.has_stored_policies,
-            };
-            let registered =
-                progress.registrar.register(&wanted, &Vec::from_iter(stored.iter().map(Arc::as_ref)), cluster).await;
-            if progress
-                .discovered
-                .as_ref()
-                .is_some_and(|(digest, when)| *digest == snapshot.digest && when.elapsed() < TICK)
-            {
-                break registered?;
-            }
-            let has_changed = cluster.discover().await? != catalog;
-            progress.discovered = Some((snapshot.digest.clone(), Instant::now()));
-            if !has_changed {
-                break registered?;
-            }
-        }
-        self.note_unserved(&snapshot.set, &mut progress.unserved);
+        let left_out = self.register(&held, &settings, &ca_bundle, &owner, progress).await?;
+        self.note_unserved(&held.set, &mut progress.unserved);
+        progress.unenforced.note_left_out(&left_out);
         self.registered.send_replace(true);
         if progress.trusted.as_ref().is_none_or(|(trusted, _)| *trusted != ca_bundle) {
             progress.trusted = Some((ca_bundle, Instant::now()));
         }
-        noted.and(tried)?;
-        if !settings.features.is_shadow && progress.replicas.all_hold(&snapshot.digest, cluster).await? {
-            status::write(&snapshot.stored, settings.pause, &self.context).await?;
+        noted?;
+        if !settings.features.is_shadow {
+            let _behind = tokio::time::timeout(LONGEST_ECHO, progress.echo()).await;
+            status::write(&snapshot, &held, &left_out, settings.pause, &self.context).await?;
         }
-        renewed.map(|()| TICK)
+        if self.has_stored_policies && progress.surveyed.is_none_or(|when| when.elapsed() >= TICK) {
+            progress.surveyed = Some(Instant::now());
+            progress.unenforced.look_for_unsupported().await?;
+        }
+        renewed.and(progress.check_rollout()).map(|()| TICK)
+    }
+
+    /// What is known to be served is covered at once. It returns only after a fresh look at the rest.
+    async fn register(
+        &self,
+        snapshot: &Snapshot,
+        settings: &Settings,
+        ca_bundle: &str,
+        owner: &Value,
+        progress: &mut Progress,
+    ) -> Result<LeftOut, Error> {
+        let Context { cluster, installation, .. } = &self.context;
+        loop {
+            let catalog = cluster.catalog();
+            let wanted = Wanted {
+                installation,
+                endpoint: &self.endpoint,
+                set: &snapshot.set,
+                stored: snapshot.all_stored().map(|it| (it.policy.uid.as_str(), it)).collect(),
+                settings,
+                catalog: &catalog,
+                ca_bundle,
+                username: &cluster.username,
+                owner,
+                vets_policies: self.has_stored_policies,
+            };
+            let stored = progress.stored();
+            let registered = progress.registrar.register(&wanted, &stored, cluster).await;
+            let is_fresh = |(digest, when): &(String, Instant)| *digest == snapshot.digest && when.elapsed() < TICK;
+            if progress.discovered.as_ref().is_some_and(is_fresh) {
+                return registered;
+            }
+            let has_changed = cluster.discover().await? != catalog;
+            progress.discovered = Some((snapshot.digest.clone(), Instant::now()));
+            if !has_changed {
+                return registered;
+            }
+        }
+    }
+}
+
+impl Progress {
+    fn stored(&self) -> Vec<Arc<Value>> {
+        self.configurations.each_ref().map(Followed::objects).concat()
+    }
+
+    /// Waits until the watches show what was written.
+    async fn echo(&self) {
+        // Clones, so that the changes remain news for the next round.
+        let [mut mutating, mut validating] = self.configurations.clone();
+        while !self.registrar.is_seen_in(&self.stored()) {
+            tokio::select! {
+                () = mutating.changed() => {}
+                () = validating.changed() => {}
+            }
+        }
+    }
+
+    fn check_rollout(&self) -> Result<(), Error> {
+        if self.rollout.waited() < LONGEST_ROLLOUT {
+            return Ok(());
+        }
+        Err(Error::other("a replica runs but does not take up the newest policies, so they wait; restart it"))
     }
 }

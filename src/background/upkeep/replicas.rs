@@ -10,6 +10,7 @@ use crate::background::Context;
 use crate::cluster::election::micro_time;
 use crate::cluster::follow::Followed;
 use crate::cluster::installation::{Installation, blank};
+use crate::cluster::policies::{Positions, Snapshot};
 use crate::cluster::{Cluster, Error};
 use crate::object::{Fields, ObjectId, Revision, json};
 
@@ -25,16 +26,19 @@ pub fn lease(installation: &Installation, identity: &str) -> ObjectId {
 /// Says which policies this replica holds, when they change and as a heartbeat. It never returns.
 pub async fn announce(mut context: Context, identity: &str, owner: &Value) {
     loop {
-        let digest = context.policies.borrow_and_update().digest.clone();
+        let (digest, positions) = {
+            let snapshot = context.policies.borrow_and_update();
+            (snapshot.digest.clone(), json!(snapshot.positions).to_string())
+        };
         let mut object = blank(&lease(&context.installation, identity), owner);
         json::overlay(
             &mut object,
-            &json!({"metadata": {"annotations": {HOLDS: digest}}, "spec": {"holderIdentity": identity, "renewTime": micro_time()}}),
+            &json!({"metadata": {"annotations": {HOLDS: positions}}, "spec": {"holderIdentity": identity, "renewTime": micro_time()}}),
         );
         if let Err(error) = context.cluster.apply(&object).await {
             tracing::warn!(%error, "cannot say which policies this replica holds");
         }
-        let is_news = |snapshot: &Arc<crate::cluster::policies::Snapshot>| snapshot.digest != digest;
+        let is_news = |snapshot: &Arc<Snapshot>| snapshot.digest != digest;
         let _heartbeat = tokio::time::timeout(HEARTBEAT, context.policies.wait_for(is_news)).await.map(drop);
     }
 }
@@ -53,7 +57,7 @@ struct Heard {
 }
 
 impl Heard {
-    /// The digest of the policies that it holds, while it lives.
+    /// What it says of the policies that it holds, while it lives.
     fn claim(&self) -> Option<String> {
         (!self.is_silent).then(|| self.lease.text(&["metadata", "annotations", HOLDS]).into())
     }
@@ -74,7 +78,7 @@ impl Replicas {
         let claims = |heard: &BTreeMap<String, Heard>| Vec::from_iter(heard.values().map(Heard::claim));
         let before = claims(&self.heard);
         while claims(&self.heard) == before {
-            let _quiet = tokio::time::timeout(HEARTBEAT, self.leases.changed()).await;
+            let _quiet = tokio::time::timeout(HEARTBEAT / 4, self.leases.changed()).await;
             self.listen();
         }
     }
@@ -83,17 +87,33 @@ impl Replicas {
         let before = std::mem::take(&mut self.heard);
         for lease in self.leases.objects().into_iter().filter(|lease| lease.name().starts_with(&self.prefix)) {
             let same = before.get(lease.name()).filter(|it| it.lease.resource_version() == lease.resource_version());
-            let since = same.map_or_else(Instant::now, |it| it.since);
+            let since = match same {
+                Some(same) => same.since,
+                None if before.is_empty() => renewed(&lease),
+                None => Instant::now(),
+            };
             self.heard.insert(lease.name().into(), Heard { lease, since, is_silent: since.elapsed() > SILENCE });
         }
     }
 
-    /// Whether every live replica holds these policies. The Leases of the others are deleted.
-    pub async fn all_hold(&mut self, digest: &str, cluster: &Cluster) -> Result<bool, Error> {
+    /// What each live replica holds, or `None` for one that does not say. The Leases of the others are deleted.
+    pub async fn live(&mut self, cluster: &Cluster) -> Result<Vec<Option<Positions>>, Error> {
         self.listen();
         for Heard { lease, .. } in self.heard.values().filter(|it| it.is_silent) {
-            cluster.delete(&ObjectId::of(lease), &Revision::of(lease)).await?;
+            match cluster.delete(&ObjectId::of(lease), &Revision::of(lease)).await {
+                Err(error) if !error.has_code(409) => return Err(error),
+                _ => {}
+            }
         }
-        Ok(self.heard.values().filter_map(Heard::claim).all(|held| held == digest))
+        let claims = self.heard.values().filter_map(Heard::claim);
+        Ok(claims.map(|claim| serde_json::from_str(&claim).ok()).collect())
     }
+}
+
+/// When a Lease was renewed, by its holder's clock. A new leader goes by this once, so as not to wait again for the
+/// one that died. If the clock is wrong, the next heartbeat sets that right.
+fn renewed(lease: &Value) -> Instant {
+    let written = lease.text(&["spec", "renewTime"]).parse::<jiff::Timestamp>().ok();
+    let age = written.and_then(|it| Duration::try_from(jiff::Timestamp::now().duration_since(it)).ok());
+    Instant::now().checked_sub(age.unwrap_or_default().min(SILENCE * 2)).unwrap_or_else(Instant::now)
 }

@@ -1,25 +1,41 @@
 //! The status of stored policies. Nothing else of a policy is ever written.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use crate::background::Context;
 use crate::cluster::Error;
-use crate::cluster::policies::Stored;
+use crate::cluster::policies::{Snapshot, Stored};
 use crate::cluster::rights::grants;
 use crate::cluster::settings::Pause;
 use crate::object::Fields;
 use crate::policy::kyverno::autogen;
 use crate::policy::{Policy, cel};
+use crate::webhook::registration::LeftOut;
 
-/// One policy whose status cannot be written does not hold up the others.
-pub async fn write(policies: &[Stored], pause: Option<Pause>, context: &Context) -> Result<(), Error> {
+/// The reason and message of a condition that is false.
+type Hindrance = Option<(&'static str, String)>;
+
+/// For the `current` policies that the webhooks were written for. One whose status cannot be written does not hold up
+/// the others.
+pub async fn write(
+    current: &Snapshot,
+    registered: &Snapshot,
+    left_out: &LeftOut,
+    pause: Option<Pause>,
+    context: &Context,
+) -> Result<(), Error> {
     let (cluster, mut outcome) = (&context.cluster, Ok(()));
-    let has_cel = policies.iter().any(|stored| stored.policy.dialect.is_cel());
+    let version = |it: &Stored| (it.policy.uid.clone(), it.policy.digest);
+    let registered = HashSet::<_>::from_iter(registered.stored.iter().map(version));
+    let has_cel = current.stored.iter().any(|stored| stored.policy.dialect.is_cel());
     let rights = if has_cel { cluster.own_rules().await? } else { Vec::new() };
-    for stored in policies {
+    for stored in current.stored.iter().filter(|it| registered.contains(&version(it))) {
+        let hindrance = hindrance(stored, left_out, pause);
         let status = match stored.policy.dialect.is_cel() {
-            true => change_in_cel(stored, pause, &lacks(&stored.policy, &rights, context).await?),
-            false => change(stored, pause),
+            true => change_in_cel(stored, hindrance, &lacks(&stored.policy, &rights, context).await?),
+            false => change(stored, hindrance),
         };
         let Some(status) = status else { continue };
         match cluster.merge_status(&stored.object, &status).await {
@@ -31,13 +47,8 @@ pub async fn write(policies: &[Stored], pause: Option<Pause>, context: &Context)
     outcome
 }
 
-/// `hindrance` is the reason and message of a false one. It keeps its time while it keeps its status.
-fn condition(
-    object: &Value,
-    before: &[Value],
-    (kind, success): (&str, &str),
-    hindrance: Option<(&str, String)>,
-) -> Value {
+/// It keeps its time while it keeps its status.
+fn condition(object: &Value, before: &[Value], (kind, success): (&str, &str), hindrance: Hindrance) -> Value {
     let status = if hindrance.is_some() { "False" } else { "True" };
     let (reason, message) = hindrance.unwrap_or(("Succeeded", success.into()));
     let same = before.iter().find(|it| [it.text(&["type"]), it.text(&["status"])] == [kind, status]);
@@ -52,9 +63,10 @@ fn condition(
     })
 }
 
-fn hindrance(stored: &Stored, pause: Option<Pause>) -> Option<(&'static str, String)> {
+fn hindrance(stored: &Stored, left_out: &LeftOut, pause: Option<Pause>) -> Hindrance {
+    let no_webhook = left_out.get(&(stored.policy.kind.clone(), stored.policy.key.clone())).cloned();
     let paused = pause.map(|pause| ("Paused", format!("lintel is paused: {}", pause.name())));
-    stored.fault.as_ref().map(|fault| ("Failed", fault.to_string())).or(paused)
+    stored.fault.as_ref().map(ToString::to_string).or(no_webhook).map(|message| ("Failed", message)).or(paused)
 }
 
 /// What keeps lintel from reading a resource that a policy matches, with all that Kyverno would name for it.
@@ -78,12 +90,8 @@ async fn lacks(policy: &Policy, rights: &[Value], context: &Context) -> Result<V
     Ok(lacks)
 }
 
-fn change_in_cel(
-    stored @ Stored { object, policy, .. }: &Stored,
-    pause: Option<Pause>,
-    lacks: &[String],
-) -> Option<Value> {
-    let (before, hindrance) = (object.list(&["status", "conditionStatus", "conditions"]), hindrance(stored, pause));
+fn change_in_cel(Stored { object, policy, .. }: &Stored, hindrance: Hindrance, lacks: &[String]) -> Option<Value> {
+    let before = object.list(&["status", "conditionStatus", "conditions"]);
     let mut conditions = Vec::new();
     if policy.admission || hindrance.is_some() {
         conditions.push(condition(object, before, ("WebhookConfigured", "Webhook configured."), hindrance));
@@ -111,9 +119,9 @@ fn change_in_cel(
 }
 
 /// `None` if the status says so already. The rest of it follows from the spec, and so from the generation.
-fn change(stored @ Stored { object, .. }: &Stored, pause: Option<Pause>) -> Option<Value> {
+fn change(Stored { object, .. }: &Stored, hindrance: Hindrance) -> Option<Value> {
     let before = object.list(&["status", "conditions"]);
-    let condition = condition(object, before, ("Ready", "Ready"), hindrance(stored, pause));
+    let condition = condition(object, before, ("Ready", "Ready"), hindrance);
     let written = object.list(&["spec", "rules"]);
     let copies = Vec::from_iter(
         autogen::copies(written, autogen::controllers(object).unwrap_or_default())

@@ -130,7 +130,11 @@ impl Live {
         let served = |(group, kind)| catalog.0.iter().find(|it| it.group == group && it.kind == kind);
         let in_cel = policy::CEL_KINDS.map(|kind| (policy::cel::GROUP, kind));
         for resource in POLICY_KINDS.into_iter().chain(in_cel).filter_map(served) {
-            self.list(resource, "", |page| page.into_iter().for_each(&mut keep))?;
+            let mut documents = Vec::new();
+            self.list(resource, "", |page| documents.extend(page))?;
+            for document in documents {
+                keep(self.runtime.block_on(self.cluster.without_unknown_defaults(&document))?.unwrap_or(document));
+            }
         }
         // Every cluster serves these, and a reader of Kyverno's kinds need not have the right to list them.
         for resource in

@@ -18,6 +18,7 @@ impl Survey {
             }
             seen.push((&kind.group, &kind.kind));
             for document in self.all(&kind.gvk().api_version(), &kind.kind, "").await? {
+                let document = self.cluster.without_unknown_defaults(&document).await?.unwrap_or(document);
                 let compiled = match document.kind() {
                     "GlobalContextEntry" => check_global_entry(&document),
                     kind if kind.ends_with("CleanupPolicy") || kind.ends_with("DeletingPolicy") => {

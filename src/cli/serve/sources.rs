@@ -51,14 +51,11 @@ pub async fn stored_policies(
     let (settings, metrics, (current, receiver)) =
         (settings.borrow().clone(), metrics.clone(), watch::channel(Arc::default()));
     let mut store = Store::open(cluster, &settings).await;
-    let refresh = move |store: &mut Store| {
-        publish(tokio::task::block_in_place(|| store.snapshot(&settings.features)), &current, &metrics)
-    };
-    refresh(&mut store);
+    publish(store.snapshot(&settings.features).await, &current, &metrics);
     tokio::spawn(async move {
         loop {
             store.changed().await;
-            refresh(&mut store);
+            publish(store.snapshot(&settings.features).await, &current, &metrics);
         }
     });
     receiver

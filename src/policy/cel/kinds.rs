@@ -11,6 +11,7 @@ use crate::expr::cel::Input::{Exceptions, Namespace, Object, OldObject, Request}
 use crate::expr::cel::{Environment, Input, Libraries};
 use crate::object::decode::decode;
 use crate::object::{FieldError, FieldPath, Fields};
+use crate::policy::defaults::{self, Defaults};
 use crate::policy::{
     Body, Dialect, FailurePolicy, Generation, MutateExisting, Operation, Outputs, Patch, Policy, Rule, Webhook, each,
     refuse_if, unsupported,
@@ -19,6 +20,16 @@ use crate::policy::{
 const AT_ADMISSION: &[Input] = &[Object, OldObject, Request, Namespace, Exceptions];
 
 pub fn compile(document: &Value) -> Result<Policy, FieldError> {
+    compile_as_written(document).or_else(|fault| {
+        let has_defaults = document.kind().ends_with("MutatingPolicy") || document.kind().ends_with("GeneratingPolicy");
+        if !has_defaults || !defaults::is_unknown_field(&fault) {
+            return Err(fault);
+        }
+        compile_as_written(&Defaults::of_evaluation().without(document, &fault.path).ok_or(fault)?)
+    })
+}
+
+fn compile_as_written(document: &Value) -> Result<Policy, FieldError> {
     let (policy, at) = (blank(document, Dialect::Cel), FieldPath::of(&["spec"]));
     let mut policy = match document.kind().trim_start_matches("Namespaced") {
         "ValidatingPolicy" => validating(policy, document, &at),

@@ -12,7 +12,7 @@ use crate::object::kinds::Gvk;
 use crate::object::{Fields, ObjectId};
 use crate::policy::{Dialect, Operation, Phase, Policy};
 use crate::webhook::denial;
-use crate::webhook::registration::cel;
+use crate::webhook::registration::{cel, names_version};
 use crate::webhook::review::Reply;
 
 impl Admission {
@@ -39,8 +39,21 @@ impl Admission {
                     false
                 }
                 (None, Duty::Judge(_, Some(wanted))) => self.moves.answers_on(policy, wanted, self.arrived),
+                (None, Duty::JudgeConverted(phase, wanted)) => {
+                    policy.dialect != Dialect::Cel
+                        && self.moves.answers_on(policy, wanted, self.arrived)
+                        && !self.names_version_as_sent(policy, phase)
+                }
                 (None, _) => true,
             }
+    }
+
+    /// Such a policy has had the request, unconverted, from another webhook.
+    fn names_version_as_sent(&self, policy: &Policy, phase: Phase) -> bool {
+        let Some(request) = self.request() else { return false };
+        let [group, version] = ["group", "version"].map(|part| self.written.text(&["requestResource", part]));
+        let sent = Gvk { group, version, ..request.kind };
+        names_version(policy, phase, sent, request.subresource, request.operation)
     }
 
     /// Whether the settings keep this object or this user from all policies. If roles cannot be read, none counts.

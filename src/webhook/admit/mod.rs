@@ -35,6 +35,8 @@ pub struct Route {
 pub enum Duty {
     /// Runs the policies with this failure policy, or all.
     Judge(Phase, Option<FailurePolicy>),
+    /// Runs the policies with this failure policy that do not name the version in which the request was sent.
+    JudgeConverted(Phase, FailurePolicy),
     /// Runs the policies of this kind that the path names.
     JudgeNamed(Phase, &'static str),
     VetPolicy,
@@ -86,12 +88,12 @@ impl Webhook {
         let request = admission.request().ok_or_else(|| Refusal::malformed("the request has no operation".into()))?;
         let answer = |reply: Reply| self.encode(reply, admission.written.text(&["uid"]));
         let phase = match (admission.route.duty, &self.home) {
-            (Duty::Judge(phase, _) | Duty::JudgeNamed(phase, _), _)
+            (Duty::Judge(phase, _) | Duty::JudgeConverted(phase, _) | Duty::JudgeNamed(phase, _), _)
                 if !admission.is_left_alone(&request, &mut facts).await =>
             {
                 phase
             }
-            (Duty::Judge(..) | Duty::JudgeNamed(..), _) => return answer(Reply::default()),
+            (Duty::Judge(..) | Duty::JudgeConverted(..) | Duty::JudgeNamed(..), _) => return answer(Reply::default()),
             (Duty::VetPolicy, Some(home)) => {
                 return answer(vet::vet(&request, &home.cluster, &admission.settings).await);
             }

@@ -1,17 +1,17 @@
 //! The webhooks of the kinds that are written in CEL. Their `matchConstraints` are already in the API server's terms,
 //! and as in Kyverno, a webhook's path names the policies that it is for.
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::plan::Demand;
 use super::rules::Rules;
-use super::{DEFAULT_TIMEOUT_SECONDS, Wanted, try_webhook};
-use crate::cluster::{Cluster, Error};
+use super::trials::{Trial, Trials};
+use super::{CLOUD_LABELS, DEFAULT_TIMEOUT_SECONDS, Wanted};
 use crate::object::{Fields, json, short_hash};
 use crate::policy::cel::constraints::ResourceRule;
-use crate::policy::{Dialect, Operation, Phase, Policy, PolicySet};
+use crate::policy::{FailurePolicy, Operation, Phase, Policy};
 
 /// The start of a path, the kind that it is for, and the webhook that serves it.
 pub const ROUTES: [(&str, &str, Phase); 8] = [
@@ -26,6 +26,7 @@ pub const ROUTES: [(&str, &str, Phase); 8] = [
 ];
 /// A request's head may have 16 KiB in HTTP/2, so the policies that do not fit this much get another webhook.
 const LONGEST_PATH: usize = 8 << 10;
+const LONGEST_NAME: usize = 253;
 
 /// Whether one of the segments of a path is a policy's.
 pub fn names(segments: &str, policy: &Policy) -> bool {
@@ -35,37 +36,6 @@ pub fn names(segments: &str, policy: &Policy) -> bool {
     })
 }
 
-/// Whether the API server takes each policy's own terms, by the policy's key and digest. Terms that it refused would
-/// hold up every webhook, so such a policy gets wider rules, and lintel narrows them.
-#[derive(Default)]
-pub struct Trials(HashMap<(String, u64), bool>);
-
-impl Trials {
-    pub async fn update(&mut self, set: &PolicySet, cluster: &Cluster) -> Result<(), Error> {
-        let current = Vec::from_iter(set.policies().iter().filter(|it| it.dialect == Dialect::Cel && it.admission));
-        for policy in &current {
-            if let Entry::Vacant(untried) = self.0.entry((policy.key.clone(), policy.digest)) {
-                let mut fields = narrowing(policy);
-                let rules = [Phase::Validate, Phase::Mutate].map(|phase| own_rules(policy, phase, false)).concat();
-                fields.map_mut(&[]).insert("rules".into(), rules.into());
-                let is_taken = match try_webhook(&fields, cluster).await {
-                    Err(error) if !error.has_code(422) && !error.has_code(400) => return Err(error),
-                    tried => tried.is_ok(),
-                };
-                untried.insert(is_taken);
-            }
-        }
-        if self.0.len() > current.len() {
-            self.0.retain(|(key, digest), _| current.iter().any(|it| it.key == *key && it.digest == *digest));
-        }
-        Ok(())
-    }
-
-    fn passed(&self, policy: &Policy) -> bool {
-        self.0.get(&(policy.key.clone(), policy.digest)) == Some(&true)
-    }
-}
-
 /// The selectors, `matchPolicy` and match conditions of a policy, as fields of a webhook.
 fn narrowing(policy: &Policy) -> Value {
     let written = &policy.webhook.narrowing;
@@ -73,6 +43,10 @@ fn narrowing(policy: &Policy) -> Value {
         .entries(&["matchConstraints"])
         .filter(|(field, _)| field.ends_with("Selector") || *field == "matchPolicy");
     let mut narrowing: Value = fields.map(|(field, value)| (field, value.clone())).collect();
+    // On a webhook, such a term would pass for a cloud's and outlive its policy. lintel checks it anyway.
+    if let Some(Value::Array(terms)) = narrowing.pointer_mut("/namespaceSelector/matchExpressions") {
+        terms.retain(|term| !CLOUD_LABELS.contains(&term.text(&["key"])));
+    }
     let conditions = written.list(&["matchConditions"]);
     narrowing.map_mut(&[]).extend((!conditions.is_empty()).then(|| ("matchConditions".into(), conditions.into())));
     narrowing
@@ -81,11 +55,13 @@ fn narrowing(policy: &Policy) -> Value {
 fn own_rules(policy: &Policy, phase: Phase, is_for_all_operations: bool) -> Vec<Value> {
     use Operation::{Connect, Create, Delete, Update};
     let rules = policy.rules.iter().filter(|rule| (rule.phase() == Phase::Mutate) == (phase == Phase::Mutate));
+    // No namespace selector keeps a cluster-scoped object from a webhook.
+    let scope = if policy.namespace.is_some() { "Namespaced" } else { "*" };
     let written = |rule: &ResourceRule| {
         let operations =
             [Create, Update, Delete, Connect].into_iter().filter(|it| is_for_all_operations || rule.covers(*it));
         let operations = Vec::from_iter(operations.map(Operation::name));
-        json!({"apiGroups": rule.api_groups, "apiVersions": rule.api_versions, "resources": rule.resources, "operations": operations, "scope": "*"})
+        json!({"apiGroups": rule.api_groups, "apiVersions": rule.api_versions, "resources": rule.resources, "operations": operations, "scope": scope})
     };
     rules.flat_map(|rule| &rule.constraints).flat_map(|it| &it.resource_rules).map(written).collect()
 }
@@ -103,67 +79,118 @@ fn narrowed(mut selector: Value, by: &Value) -> Value {
     selector
 }
 
+/// What policies must agree on to share a webhook.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Terms<'a> {
+    failure_policy: FailurePolicy,
+    namespace: Option<&'a str>,
+    /// The segment of a policy that shares with no other.
+    own: Option<String>,
+    /// Another version of one of these among the rules would keep the API server from converting requests.
+    pinned: Rules,
+    fields: String,
+}
+
 #[derive(Default)]
-struct Group {
-    segments: Vec<String>,
+struct Group<'a> {
+    fields: Value,
+    policies: Vec<&'a Policy>,
     rules: Vec<Value>,
 }
 
-impl Wanted<'_> {
+fn segment(policy: &Policy) -> String {
+    policy.title().replace('/', ".")
+}
+
+impl<'a> Wanted<'a> {
     /// Policies of one kind share a webhook, unless they ask for different things of it.
-    pub(super) fn cel_webhooks(&self, phase: Phase) -> Vec<Value> {
-        let mut webhooks = Vec::<Value>::new();
+    pub(super) fn cel_demands(&self, phase: Phase, policies: &[&'a Policy], trials: &Trials) -> Vec<Demand<'a>> {
+        let mut demands = Vec::new();
+        let verb = if phase == Phase::Mutate { "mutate" } else { "validate" };
         for (route, kind, _) in ROUTES.into_iter().filter(|route| route.2 == phase) {
-            let mut groups = BTreeMap::<_, (Value, Group)>::new();
-            let mut path_lengths = BTreeMap::<_, usize>::new();
-            for policy in self.set.policies().iter().filter(|policy| policy.admission && policy.kind == kind) {
-                let segment = policy.title().replace('/', ".");
-                let (fields, rules) = self.terms(policy, phase);
-                let is_own = fields.get("matchConditions").is_some()
-                    || fields.text(&["matchPolicy"]) == "Exact"
-                    || policy.webhook.timeout_seconds.is_some();
-                let key = (policy.webhook.failure_policy, is_own.then(|| segment.clone()), fields.to_string());
-                if !rules.is_empty() {
-                    let length = path_lengths.entry(key.clone()).or_default();
-                    *length += segment.len() + 1;
-                    let (_, group) = groups.entry((key, *length / LONGEST_PATH)).or_insert((fields, Group::default()));
-                    group.segments.push(segment);
-                    rules
-                        .into_iter()
-                        .for_each(|rule| group.rules.extend((!group.rules.contains(&rule)).then_some(rule)));
-                }
-            }
-            for (((failure_policy, own, text), part), (mut fields, Group { segments, rules })) in groups {
+            let of_kind = policies.iter().copied().filter(|policy| policy.kind == kind);
+            let mut has_plain_name = Vec::new();
+            for ((terms, part), group) in self.groups(phase, of_kind, trials) {
+                let Group { mut fields, policies, rules } = group;
                 let conditions =
                     fields.get("matchConditions").map_or(&self.settings.match_conditions[..], |it| it.list(&[]));
                 let conditions = [conditions, &self.way_out(&rules)].concat();
                 json::overlay(&mut fields, &json!({"rules": rules, "matchConditions": conditions}));
-                let own = own.map(|segment| format!("-finegrained-{segment}"));
-                let verb = if phase == Phase::Mutate { "mutate" } else { "validate" };
-                let name = format!("{route}.{verb} -{failure_policy:?}{}", own.unwrap_or_default()).to_lowercase();
-                let named = |name: &str| {
-                    self.webhook(name, &format!("/{route}/{}", segments.join("/")), failure_policy, fields.clone())
+
+                // Kyverno's name goes to a policy's own webhook and to the first shared one. The others get a hash.
+                let plain = format!("-{:?}", terms.failure_policy).to_lowercase();
+                let suffix = match &terms.own {
+                    Some(segment) => Some(format!("{plain}-finegrained-{segment}")),
+                    None if terms.namespace.is_some() || has_plain_name.contains(&terms.failure_policy) => None,
+                    None => {
+                        has_plain_name.push(terms.failure_policy);
+                        Some(plain.clone())
+                    }
                 };
-                let webhook = named(&name);
-                let is_usable = webhook.text(&["name"]).len() <= 253
-                    && !webhooks.iter().any(|it| it.get("name") == webhook.get("name"));
-                let unique = || named(&format!("{route}.{verb} -{}", short_hash(&format!("{name} {text} {part}"))));
-                webhooks.push(if is_usable { webhook } else { unique() });
+                let name = |suffix: String| self.name(&format!("{route}.{verb}"), &suffix);
+                let name = suffix
+                    .map(name)
+                    .filter(|name| name.len() <= LONGEST_NAME)
+                    .unwrap_or_else(|| name(format!("{plain}-{}", short_hash(&format!("{terms:?} {part}")))));
+
+                // Tools for Kyverno expect its exact paths. Those name their policies, if not the versions.
+                let is_exact = self.settings.features.is_in_kyvernos_place;
+                let prefix = if is_exact { String::new() } else { self.holding(&policies) };
+                let segments = Vec::from_iter(policies.iter().map(|policy| segment(policy))).join("/");
+                let webhook = self.webhook(name, &format!("{prefix}/{route}/{segments}"), terms.failure_policy, fields);
+                demands.push(Demand { webhook, namespaces: Vec::from_iter(terms.namespace), policies, shared: None });
             }
         }
-        webhooks
+        demands
+    }
+
+    /// By their terms, and by which of the paths for those terms they are on.
+    fn groups(
+        &self,
+        phase: Phase,
+        policies: impl Iterator<Item = &'a Policy>,
+        trials: &Trials,
+    ) -> BTreeMap<(Terms<'a>, usize), Group<'a>> {
+        let mut groups = BTreeMap::<_, Group>::new();
+        let mut path_lengths = BTreeMap::<_, usize>::new();
+        for policy in policies {
+            let (fields, rules) = self.fields_and_rules(policy, phase, trials);
+            if rules.is_empty() {
+                continue;
+            }
+            let is_own = fields.get("matchConditions").is_some()
+                || fields.text(&["matchPolicy"]) == "Exact"
+                || policy.webhook.timeout_seconds.is_some();
+            let terms = Terms {
+                failure_policy: policy.webhook.failure_policy,
+                namespace: policy.namespace.as_deref(),
+                own: is_own.then(|| segment(policy)),
+                pinned: if is_own { Rules::default() } else { Rules::read(&rules).pinned(self.catalog) },
+                fields: fields.to_string(),
+            };
+            let length = path_lengths.entry(terms.clone()).or_default();
+            *length += segment(policy).len() + 1;
+            let group = groups.entry((terms, *length / LONGEST_PATH)).or_default();
+            group.fields = fields;
+            group.policies.push(policy);
+            for rule in rules {
+                if !group.rules.contains(&rule) {
+                    group.rules.push(rule);
+                }
+            }
+        }
+        groups
     }
 
     /// A policy's fields of its webhook, and its rules.
-    fn terms(&self, policy: &Policy, phase: Phase) -> (Value, Vec<Value>) {
+    fn fields_and_rules(&self, policy: &Policy, phase: Phase, trials: &Trials) -> (Value, Vec<Value>) {
         let is_kyvernos = self.settings.features.is_in_kyvernos_place && policy.kind.ends_with("GeneratingPolicy");
-        let (mut fields, rules) = match self.trials.passed(policy) {
-            true => (narrowing(policy), own_rules(policy, phase, is_kyvernos)),
-            false => (json!({}), Rules::of(&[policy], phase, self.catalog).listed()),
+        let (mut fields, rules) = match trials.of(policy) {
+            Some(Trial::NeedsWideRules) => (json!({}), Rules::of(policy, phase, self.catalog).listed()),
+            _ => (narrowing(policy), own_rules(policy, phase, is_kyvernos)),
         };
-        let confinement =
-            json!({"matchLabels": policy.namespace.as_ref().map(|it| json!({"kubernetes.io/metadata.name": it}))});
-        let namespaces = narrowed(narrowed(self.namespace_selector(), fields.at(&["namespaceSelector"])), &confinement);
+        let namespaces = self.namespace_selector_for(policy.namespace.as_deref().as_slice());
+        let namespaces = narrowed(namespaces, fields.at(&["namespaceSelector"]));
         let objects = self.settings.selectors.get("objectSelector").cloned().unwrap_or_default();
         let objects = narrowed(objects, fields.at(&["objectSelector"]));
         let timeout = policy.webhook.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS);

@@ -1,20 +1,30 @@
 //! The webhook configurations that make the API server call lintel, for just what its policies name.
 
 pub mod cel;
+mod classic;
+mod plan;
+mod registrar;
 mod rules;
+#[cfg(test)]
+mod tests;
+pub mod trials;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use self::rules::Rules;
-use super::server;
+pub use self::registrar::{LeftOut, Registrar};
+pub use self::rules::names_version;
+use self::trials::Trials;
+use super::{holding, server};
 use crate::cluster::installation::{Installation, blank};
+use crate::cluster::policies::Stored;
 use crate::cluster::settings::{Pause, Settings};
-use crate::cluster::{Catalog, Cluster, Error, Put};
+use crate::cluster::{Catalog, Cluster, Error};
+use crate::object::kinds::plural_of;
 use crate::object::{Fields, ObjectId, json, ttl};
-use crate::policy::{Dialect, FailurePolicy, Phase, Policy, PolicySet};
+use crate::policy::{self, FailurePolicy, Phase, Policy, PolicySet};
 
 const DEFAULT_TIMEOUT_SECONDS: i64 = 10;
 /// The most that a shadow which hangs can add to a write.
@@ -61,10 +71,11 @@ pub struct Wanted<'a> {
     pub installation: &'a Installation,
     pub endpoint: &'a Endpoint,
     pub set: &'a PolicySet,
+    /// The policies of the set that come from the cluster, by UID.
+    pub stored: HashMap<&'a str, &'a Stored>,
     pub settings: &'a Settings,
     pub catalog: &'a Catalog,
     pub ca_bundle: &'a str,
-    pub trials: &'a cel::Trials,
     /// Who the API server takes lintel for.
     pub username: &'a str,
     /// An owner reference, or null.
@@ -73,20 +84,27 @@ pub struct Wanted<'a> {
     pub vets_policies: bool,
 }
 
-impl Wanted<'_> {
-    fn configurations(&self) -> Vec<Value> {
+impl<'a> Wanted<'a> {
+    fn policies(&self) -> impl Iterator<Item = &'a Policy> + use<'a> {
+        self.set.policies().iter().map(|policy| &**policy).filter(|policy| policy.admission)
+    }
+
+    fn configurations(&self, trials: &Trials) -> (Vec<Value>, LeftOut) {
         let (installation, features) = (self.installation, &self.settings.features);
-        let mut validating = self.resource_webhooks(Phase::Validate);
-        validating.extend(features.protects_generated.then(|| self.protection()));
+        let mutating = self.plan(Phase::Mutate, trials);
+        let mut validating = self.plan(Phase::Validate, trials);
+        validating.webhooks.extend(features.protects_generated.then(|| self.protection()));
         let mut all = vec![
-            (installation.webhooks("resource", true), self.resource_webhooks(Phase::Mutate)),
-            (installation.webhooks("resource", false), validating),
+            (installation.webhooks("resource", true), mutating.webhooks),
+            (installation.webhooks("resource", false), validating.webhooks),
         ];
         let (service, vetted) =
             (installation.service(), VETTED.iter().filter(|_| self.vets_policies && !features.is_shadow));
         all.extend(vetted.map(|(purpose, group, resources, failure_policy)| {
             let name = if matches!(*purpose, "policy" | "cel-policy") { "validate-policy" } else { &service };
-            (installation.webhooks(purpose, false), vec![self.vetting(name, group, resources, *failure_policy)])
+            let mut webhooks = vec![self.vetting(name, group, resources, *failure_policy)];
+            webhooks.extend((*purpose == "cel-policy").then(|| self.unsupported_kinds()));
+            (installation.webhooks(purpose, false), webhooks)
         }));
         all.extend(
             (self.vets_policies && features.expires).then(|| (installation.webhooks("ttl", false), vec![self.ttl()])),
@@ -106,14 +124,24 @@ impl Wanted<'_> {
             );
             object
         };
-        all.into_iter().filter(|_| self.settings.pause != Some(Pause::Off)).map(configuration).collect()
+        let all = all.into_iter().filter(|_| self.settings.pause != Some(Pause::Off)).map(configuration).collect();
+        (all, mutating.left_out.into_iter().chain(validating.left_out).collect())
     }
 
-    fn webhook(&self, name: &str, path: &str, failure_policy: FailurePolicy, rest: Value) -> Value {
-        let Installation { release, namespace } = self.installation;
-        let (name, suffix) = name.split_once(' ').unwrap_or((name, ""));
+    fn name(&self, purpose: &str, suffix: &str) -> String {
+        format!("{purpose}.{}.svc{suffix}", self.installation.release)
+    }
+
+    /// The start of a path, which keeps a replica from answering before it holds these policies.
+    fn holding(&self, policies: &[&Policy]) -> String {
+        let stored = policies.iter().filter_map(|policy| self.stored.get(policy.uid.as_str()));
+        stored.max_by_key(|it| it.compiled_at).map(|newest| holding::prefix(newest)).unwrap_or_default()
+    }
+
+    fn webhook(&self, name: String, path: &str, failure_policy: FailurePolicy, rest: Value) -> Value {
+        let namespace = &self.installation.namespace;
         let mut webhook = json!({
-            "name": format!("{name}.{release}.svc{suffix}"),
+            "name": name,
             "clientConfig": match self.endpoint {
                 Endpoint::Url(url) => json!({"url": format!("{}{path}", url.trim_end_matches('/'))}),
                 Endpoint::Service(port) => json!({"service": {"namespace": namespace, "name": self.installation.service(), "port": port, "path": path}}),
@@ -148,33 +176,25 @@ impl Wanted<'_> {
         selector
     }
 
-    /// One for each failure policy, and one for each policy with match conditions.
-    fn resource_webhooks(&self, phase: Phase) -> Vec<Value> {
-        let mut groups = BTreeMap::<_, Vec<&Policy>>::new();
-        for policy in self.set.policies().iter().filter(|policy| policy.admission && policy.dialect != Dialect::Cel) {
-            let own = (!policy.webhook.match_conditions.is_empty()).then_some(policy.key.as_str());
-            groups.entry((own, policy.webhook.failure_policy)).or_default().push(policy);
+    /// The same, confined to some namespaces unless there are none.
+    fn namespace_selector_for(&self, namespaces: &[&str]) -> Value {
+        let mut selector = self.namespace_selector();
+        if !namespaces.is_empty() {
+            let mut terms = selector.list(&["matchExpressions"]).to_vec();
+            terms.push(json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": namespaces}));
+            selector.map_mut(&[]).insert("matchExpressions".into(), terms.into());
         }
-        let webhook = |((own, failure_policy), policies): ((Option<&str>, _), Vec<&Policy>)| {
-            let rules = Some(Rules::of(&policies, phase, self.catalog).listed()).filter(|rules| !rules.is_empty())?;
-            let path = server::path(phase, Some(failure_policy))
-                + &own.map(|key| format!("/finegrained/{key}")).unwrap_or_default();
-            let name = path.trim_start_matches('/').replacen('/', " -", 1).replace('/', "-");
-            let conditions = policies.first().filter(|_| own.is_some()).map(|it| &it.webhook.match_conditions);
-            let mut conditions = conditions.unwrap_or(&self.settings.match_conditions).clone();
-            conditions.extend(self.way_out(&rules));
-            let mut rest = json!({
-                "rules": rules,
-                "matchConditions": conditions,
-                "namespaceSelector": self.namespace_selector(),
-                "objectSelector": self.settings.selectors.get("objectSelector"),
-                "timeoutSeconds": policies.iter().filter_map(|it| it.webhook.timeout_seconds).fold(DEFAULT_TIMEOUT_SECONDS, i64::max),
-            });
-            rest.map_mut(&[])
-                .extend((phase == Phase::Mutate).then(|| ("reinvocationPolicy".into(), "IfNeeded".into())));
-            Some(self.webhook(&name, &path, failure_policy, rest))
-        };
-        groups.into_iter().filter_map(webhook).chain(self.cel_webhooks(phase)).collect()
+        selector
+    }
+
+    /// What the settings alone put into a webhook.
+    fn without_policies(&self) -> Value {
+        let rest = json!({
+            "matchConditions": self.settings.match_conditions,
+            "namespaceSelector": self.namespace_selector(),
+            "objectSelector": self.settings.selectors.get("objectSelector"),
+        });
+        self.webhook(self.name("validate", ""), &server::path(Phase::Validate, None), FailurePolicy::Fail, rest)
     }
 
     /// Match conditions, where `rules` would otherwise let a lintel that is down block its own start or removal.
@@ -201,7 +221,24 @@ impl Wanted<'_> {
     /// DELETE is left out, so a policy can be removed even while lintel is down.
     fn vetting(&self, name: &str, group: &str, resources: &[&str], failure_policy: FailurePolicy) -> Value {
         let rule = json!({"apiGroups": [group], "apiVersions": ["*"], "resources": resources, "operations": ["CREATE", "UPDATE"]});
-        self.webhook(name, server::POLICY_PATH, failure_policy, json!({"rules": [rule]}))
+        self.webhook(self.name(name, ""), server::POLICY_PATH, failure_policy, json!({"rules": [rule]}))
+    }
+
+    /// For Kyverno's policy kinds that lintel does not run, whenever their CRDs come.
+    fn unsupported_kinds(&self) -> Value {
+        let groups = [("kyverno.io", &policy::CLASSIC_KINDS[..]), (policy::cel::GROUP, &policy::CEL_KINDS)];
+        let mut supported = Vec::new();
+        for (group, kinds) in groups {
+            supported.extend(kinds.iter().map(|kind| format!("{}.{group}", plural_of(kind))));
+        }
+        let mut tests =
+            vec![format!("request.resource.resource + '.' + request.resource.group in {}", json!(supported))];
+        tests.extend(policy::NOT_POLICIES.map(|ending| format!("request.kind.kind.endsWith('{ending}')")));
+        let rest = json!({
+            "rules": [{"apiGroups": groups.map(|(group, _)| group), "apiVersions": ["*"], "resources": ["*"], "operations": ["CREATE", "UPDATE"]}],
+            "matchConditions": [{"name": "lintel.dev/unsupported", "expression": format!("!({})", tests.join(" || "))}],
+        });
+        self.webhook(self.name("validate-kind", ""), server::POLICY_PATH, FailurePolicy::Fail, rest)
     }
 
     /// It only warns.
@@ -211,7 +248,7 @@ impl Wanted<'_> {
             "namespaceSelector": self.namespace_selector(),
             "objectSelector": {"matchExpressions": [{"key": ttl::LABEL, "operator": "Exists"}]},
         });
-        self.webhook("verify-ttl", server::TTL_PATH, FailurePolicy::Ignore, rest)
+        self.webhook(self.name("verify-ttl", ""), server::TTL_PATH, FailurePolicy::Ignore, rest)
     }
 
     fn protection(&self) -> Value {
@@ -220,88 +257,8 @@ impl Wanted<'_> {
             "namespaceSelector": self.namespace_selector(),
             "objectSelector": {"matchLabels": {"app.kubernetes.io/managed-by": "kyverno"}},
         });
-        self.webhook("protect", server::PROTECT_PATH, FailurePolicy::Fail, rest)
+        self.webhook(self.name("protect", ""), server::PROTECT_PATH, FailurePolicy::Fail, rest)
     }
-}
-
-/// Writes the configurations, and only when they differ from what it last wrote.
-#[derive(Default)]
-pub struct Registrar {
-    /// By name: what was sent, and the `resourceVersion` that came of it. Defaults, and whatever else the API
-    /// server made of it, then never look like an edit.
-    written: HashMap<String, (Value, String)>,
-}
-
-impl Registrar {
-    /// `stored` holds at least the configurations of this installation.
-    pub async fn register(&mut self, wanted: &Wanted<'_>, stored: &[&Value], cluster: &Cluster) -> Result<(), Error> {
-        let configurations = wanted.configurations();
-        for id in wanted.installation.all_webhooks() {
-            let found = stored.iter().find(|it| ObjectId::of(it) == id);
-            match configurations.iter().find(|it| it.name() == id.name) {
-                None if found.is_some() => cluster.delete_own(&id).await?,
-                Some(wanted) if !found.is_some_and(|found| self.is_as_written(wanted, found)) => {
-                    self.write(&id, wanted, cluster).await?
-                }
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-
-    fn is_as_written(&self, wanted: &Value, found: &Value) -> bool {
-        self.written
-            .get(wanted.name())
-            .is_some_and(|(sent, version)| sent == wanted && version == found.resource_version())
-    }
-
-    async fn write(&mut self, id: &ObjectId, wanted: &Value, cluster: &Cluster) -> Result<(), Error> {
-        // The watch may be behind, even on lintel's own last write.
-        let stored = match cluster.get(id).await? {
-            Some(found) if self.is_as_written(wanted, &found) => found,
-            Some(found) => cluster.replace(id, &over(wanted, &found)).await?,
-            None => cluster.create(wanted).await?,
-        };
-        self.written.insert(id.name.clone(), (wanted.clone(), stored.resource_version().into()));
-        Ok(())
-    }
-}
-
-/// `wanted`, keeping the labels and annotations of others, and the selectors that a cloud has injected.
-fn over(wanted: &Value, found: &Value) -> Value {
-    let mut merged = found.clone();
-    json::overlay(&mut merged, wanted);
-    for webhook in merged.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
-        let keys = ["namespaceSelector", "matchExpressions"];
-        let before = found
-            .list(&["webhooks"])
-            .iter()
-            .filter(|it| it.get("name") == webhook.get("name"))
-            .flat_map(|it| it.list(&keys));
-        let injected =
-            before.filter(|term| CLOUD_LABELS.contains(&term.text(&["key"])) && !webhook.list(&keys).contains(term));
-        let terms: Value = webhook.list(&keys).iter().chain(injected).cloned().collect();
-        webhook.map_mut(&["namespaceSelector"]).insert("matchExpressions".into(), terms);
-    }
-    merged
-}
-
-/// Asks the API server whether it would take a webhook with these fields.
-pub async fn try_webhook(fields: &Value, cluster: &Cluster) -> Result<(), Error> {
-    let mut webhook = json!({
-        "name": "trial.lintel.dev",
-        "clientConfig": {"service": {"namespace": "default", "name": "trial"}},
-        "sideEffects": "None",
-        "admissionReviewVersions": ["v1"],
-    });
-    json::overlay(&mut webhook, fields);
-    let trial = json!({
-        "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": "ValidatingWebhookConfiguration",
-        "metadata": {"generateName": "lintel-trial-"},
-        "webhooks": [webhook],
-    });
-    cluster.put(Put::Create, &ObjectId::of(&trial), &trial, true).await.map(drop)
 }
 
 pub async fn unregister(installation: &Installation, cluster: &Cluster) -> Result<(), Error> {

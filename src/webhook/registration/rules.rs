@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::cluster::Catalog;
-use crate::object::glob;
-use crate::object::kinds::KindSelector;
+use crate::cluster::{Catalog, Resource};
+use crate::object::kinds::{self, Gvk, KindSelector};
+use crate::object::{Fields, glob};
 use crate::policy::{Filter, Operation, Phase, Policy, Rule};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,23 +19,136 @@ struct Entry {
     operation: Operation,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rules(BTreeSet<Entry>);
 
+/// The kinds and operations that a policy's webhook is called for. Rules that a request only triggers are served by
+/// the validating webhook, which sees the final object.
+fn selections(policy: &Policy, phase: Phase) -> impl Iterator<Item = (&KindSelector, Operation)> {
+    let rules = policy.rules.iter().filter(move |rule| (rule.phase() == Phase::Mutate) == (phase == Phase::Mutate));
+    rules.flat_map(|rule| {
+        let all = rule.matches.filters.iter().flat_map(|filter| {
+            filter.kinds.iter().flat_map(|kind| filter.operations.iter().map(move |operation| (kind, *operation)))
+        });
+        all.filter(move |(kind, operation)| !is_excluded(rule, kind, *operation))
+    })
+}
+
+/// Whether a policy names a kind in this very version, so that it needs no conversion.
+pub fn names_version(policy: &Policy, phase: Phase, gvk: Gvk, subresource: &str, operation: Operation) -> bool {
+    selections(policy, phase).any(|(kind, named)| named == operation && kind.matches(gvk, subresource))
+}
+
 impl Rules {
-    /// Rules that a request only triggers are served by the validating webhook, which sees the final object.
-    pub fn of(policies: &[&Policy], phase: Phase, catalog: &Catalog) -> Self {
+    pub fn of(policy: &Policy, phase: Phase, catalog: &Catalog) -> Self {
+        let entries = |(kind, operation)| resources(kind, policy.namespace.is_some(), operation, catalog);
+        Self(selections(policy, phase).flat_map(entries).collect())
+    }
+
+    /// From the `rules` of a webhook.
+    pub fn read(rules: &[Value]) -> Self {
         let mut entries = BTreeSet::new();
-        for (policy, rule) in policies.iter().flat_map(|policy| policy.rules.iter().map(move |rule| (policy, rule))) {
-            let filters =
-                rule.matches.filters.iter().filter(|_| (rule.phase() == Phase::Mutate) == (phase == Phase::Mutate));
-            for (filter, kind) in filters.flat_map(|filter| filter.kinds.iter().map(move |kind| (filter, kind))) {
-                let operations = filter.operations.iter().filter(|operation| !is_excluded(rule, kind, **operation));
-                for &operation in operations {
-                    entries.extend(resources(kind, policy.namespace.is_some(), operation, catalog));
+        for rule in rules {
+            let words = |field| rule.list(&[field]).iter().map(|word| word.text(&[]));
+            let is_namespaced = rule.text(&["scope"]) == "Namespaced";
+            for operation in Operation::ALL.into_iter().filter(|it| words("operations").any(|word| word == it.name())) {
+                for group in words("apiGroups") {
+                    for version in words("apiVersions") {
+                        entries.extend(words("resources").map(|resource| Entry {
+                            group: group.into(),
+                            version: version.into(),
+                            resource: resource.into(),
+                            is_namespaced,
+                            operation,
+                        }));
+                    }
                 }
             }
         }
         Self(entries)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.0.extend(other.0.iter().cloned());
+    }
+
+    /// The part that `other` does not cover. A wildcard that it covers only in part stays whole.
+    pub fn beyond(&self, other: &Self) -> Self {
+        let wide = other.wide();
+        let is_covered = |entry: &&Entry| other.0.contains(entry) || wide.iter().any(|wider| wider.covers(entry));
+        Self(self.0.iter().filter(|entry| !is_covered(entry)).cloned().collect())
+    }
+
+    /// The part that has some request in common with `other`.
+    pub fn overlapping(&self, other: &Self) -> Self {
+        Self(self.0.iter().filter(|entry| other.0.iter().any(|it| it.overlaps(entry))).cloned().collect())
+    }
+
+    /// The part that is about something that the cluster serves. Its size does not depend on what policies say.
+    pub fn served(&self, catalog: &Catalog) -> Self {
+        Self(self.0.iter().filter(|entry| entry.each_served(catalog).next().is_some()).cloned().collect())
+    }
+
+    /// What is named in only some of the versions in which it is served. The API server converts a request in
+    /// another version only if the webhook does not list that version too.
+    pub fn pinned(&self, catalog: &Catalog) -> Self {
+        let wide = self.wide();
+        let is_named = |entry: &Entry| self.0.contains(entry) || wide.iter().any(|wider| wider.covers(entry));
+        let mut pinned = BTreeSet::new();
+        for entry in self.0.iter().filter(|entry| entry.group != "*" || entry.version != "*") {
+            for (resource, served) in entry.each_served(catalog) {
+                if catalog.equivalents(resource).any(|other| !is_named(&served.in_version_of(other))) {
+                    pinned.insert(served);
+                }
+            }
+        }
+        Self(pinned)
+    }
+
+    /// The same requests in the other versions in which they are served.
+    pub fn in_other_versions(&self, catalog: &Catalog) -> Self {
+        let mut entries = BTreeSet::new();
+        for (resource, served) in self.0.iter().flat_map(|entry| entry.each_served(catalog)) {
+            entries.extend(catalog.equivalents(resource).map(|other| served.in_version_of(other)));
+        }
+        Self(entries)
+    }
+
+    /// By group and version.
+    pub fn by_version(self) -> BTreeMap<(String, String), Self> {
+        let mut parts = BTreeMap::<_, Self>::new();
+        for entry in self.0 {
+            parts.entry((entry.group.clone(), entry.version.clone())).or_default().0.insert(entry);
+        }
+        parts
+    }
+
+    /// A match condition that is true for a request that these rules match without conversion.
+    pub fn as_condition(&self) -> String {
+        let mut tests = Vec::new();
+        for rule in self.listed() {
+            let mut terms = vec![format!("request.operation in {}", rule.at(&["operations"]))];
+            for (field, part) in [("apiGroups", "group"), ("apiVersions", "version")] {
+                if rule.list(&[field]) != ["*"] {
+                    terms.push(format!("request.resource.{part} in {}", rule.at(&[field])));
+                }
+            }
+            let resources = Vec::from_iter(rule.list(&["resources"]).iter().map(|it| resource_test(it.text(&[]))));
+            terms.push(format!("({})", resources.join(" || ")));
+            tests.push(terms.join(" && "));
+        }
+        tests.join(" || ")
+    }
+
+    /// The entries that can cover another than themselves.
+    fn wide(&self) -> Vec<&Entry> {
+        let is_wide =
+            |it: &&Entry| it.group == "*" || it.version == "*" || it.resource.contains('*') || !it.is_namespaced;
+        self.0.iter().filter(is_wide).collect()
     }
 
     pub fn listed(&self) -> Vec<Value> {
@@ -64,14 +177,63 @@ impl Rules {
     }
 }
 
+fn resource_test(name: &str) -> String {
+    let (resource, subresource) = name.split_once('/').unwrap_or((name, ""));
+    let parts = [("request.resource.resource", resource), ("request.?subResource.orValue('')", subresource)];
+    let terms = parts.iter().filter(|(_, wanted)| *wanted != "*");
+    let terms = Vec::from_iter(terms.map(|(field, wanted)| format!("{field} == {}", json!(wanted))));
+    if terms.is_empty() { "true".into() } else { terms.join(" && ") }
+}
+
 impl Entry {
+    /// Group, version, resource and subresource.
+    fn parts(&self) -> [&str; 4] {
+        let (resource, subresource) = self.resource.split_once('/').unwrap_or((&self.resource, ""));
+        [&self.group, &self.version, resource, subresource]
+    }
+
     /// The API server refuses a rule that lists both.
     fn covers(&self, other: &Self) -> bool {
+        self.operation == other.operation
+            && (!self.is_namespaced || other.is_namespaced)
+            && self.parts().into_iter().zip(other.parts()).all(|(wide, narrow)| wide == "*" || wide == narrow)
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        self.operation == other.operation
+            && self.parts().into_iter().zip(other.parts()).all(|(own, its)| own == "*" || its == "*" || own == its)
+    }
+
+    fn in_version_of(&self, resource: &Resource) -> Self {
+        Self { group: resource.group.clone(), version: resource.version.clone(), ..self.clone() }
+    }
+
+    /// Each resource and subresource that it covers, without wildcards.
+    fn each_served<'a>(&'a self, catalog: &'a Catalog) -> impl Iterator<Item = (&'a Resource, Self)> {
+        let [group, version, plural, subresource] = self.parts();
         let fits = |wide: &str, narrow: &str| wide == "*" || wide == narrow;
-        let [wide, narrow] = [self, other].map(|entry| entry.resource.split_once('/').unwrap_or((&entry.resource, "")));
-        (self.operation == other.operation && (!self.is_namespaced || other.is_namespaced))
-            && (fits(&self.group, &other.group) && fits(&self.version, &other.version))
-            && (fits(wide.0, narrow.0) && fits(wide.1, narrow.1))
+        let resources = catalog.0.iter().filter(move |it| {
+            fits(plural, &it.plural)
+                && fits(group, &it.group)
+                && fits(version, &it.version)
+                && (it.namespaced || !self.is_namespaced)
+        });
+        resources.flat_map(move |resource| {
+            let parts = resource.subresources.iter().map(String::as_str).chain([""]);
+            parts
+                .filter(move |part| fits(subresource, part))
+                .map(move |part| (resource, Self::of(resource, part, self.operation)))
+        })
+    }
+
+    fn of(resource: &Resource, subresource: &str, operation: Operation) -> Self {
+        Self {
+            group: resource.group.clone(),
+            version: resource.version.clone(),
+            resource: [&resource.plural, subresource].join("/").trim_end_matches('/').into(),
+            is_namespaced: resource.namespaced,
+            operation,
+        }
     }
 }
 
@@ -105,17 +267,20 @@ fn resources(selector: &KindSelector, is_confined: bool, operation: Operation, c
         };
         return names.into_iter().map(|name| entry(&selector.group, &selector.version, name, is_confined)).collect();
     }
+    let is_word = selector.kind.chars().all(|c| c.is_ascii_alphanumeric()) && selector.subresource.is_empty();
+    if is_word
+        && is_plain(&selector.group)
+        && is_plain(&selector.version)
+        && catalog.selected(selector).next().is_none()
+    {
+        // With the usual plural, the first object after the CRD is covered without waiting for discovery.
+        return vec![entry(&selector.group, &selector.version, kinds::plural_of(&selector.kind), is_confined)];
+    }
     let mut entries = Vec::new();
     for resource in catalog.selected(selector).filter(|resource| resource.namespaced || !is_confined) {
-        let parts = resource
-            .subresources
-            .iter()
-            .map(String::as_str)
-            .chain([""])
-            .filter(|part| selector.matches(resource.gvk(), part));
-        let names = parts
-            .map(|part| if part.is_empty() { resource.plural.clone() } else { format!("{}/{part}", resource.plural) });
-        entries.extend(names.map(|name| entry(&resource.group, &resource.version, name, resource.namespaced)));
+        let parts = resource.subresources.iter().map(String::as_str).chain([""]);
+        let parts = parts.filter(|part| selector.matches(resource.gvk(), part));
+        entries.extend(parts.map(|part| Entry::of(resource, part, operation)));
     }
     entries
 }
@@ -123,9 +288,7 @@ fn resources(selector: &KindSelector, is_confined: bool, operation: Operation, c
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::Resource;
     use crate::engine::tests::policy_set;
-    use crate::object::Fields;
 
     /// Each rule as `resources operations`.
     fn listed(selection: &str) -> Vec<String> {
@@ -144,7 +307,7 @@ mod tests {
         let set = policy_set(&format!("{{name: r, validate: {{deny: {{}}}}, {selection}}}"));
         let words =
             |rule: &Value, field| rule.list(&[field]).iter().map(|word| word.text(&[])).collect::<Vec<_>>().join(",");
-        let rules = Rules::of(&[&set.policies()[0]], Phase::Validate, &catalog).listed();
+        let rules = Rules::of(&set.policies()[0], Phase::Validate, &catalog).listed();
         rules.iter().map(|rule| format!("{} {}", words(rule, "resources"), words(rule, "operations"))).collect()
     }
 
@@ -152,7 +315,7 @@ mod tests {
     fn only_what_is_named() {
         assert_eq!(
             listed("match: {resources: {kinds: [Pod, Widget], operations: [CREATE]}}"),
-            ["pods,pods/ephemeralcontainers CREATE"]
+            ["pods,pods/ephemeralcontainers CREATE", "widgets CREATE"]
         );
         assert_eq!(
             listed(

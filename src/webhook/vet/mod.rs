@@ -5,15 +5,19 @@ mod kyverno_words;
 pub mod rights;
 mod upkeep;
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 pub use self::upkeep::ttl;
-use super::registration;
+use super::registration::trials;
 use super::review::Reply;
-use crate::cluster::Cluster;
 use crate::cluster::settings::Settings;
+use crate::cluster::{Catalog, Cluster};
 use crate::engine::Request;
+use crate::object::kinds::{self, Gvk, KindSelector};
 use crate::object::{FieldError, FieldPath, Fields};
+use crate::policy::cel::constraints::ResourceRule;
 use crate::policy::kyverno::{check_global_entry, cleanup};
 use crate::policy::{self, Body, Policy, configuration};
 
@@ -24,7 +28,19 @@ pub async fn vet(request: &Request<'_>, cluster: &Cluster, settings: &Settings) 
     {
         return Reply::default();
     }
+    let known = tokio::try_join!(cluster.without_unknown_defaults(object), async {
+        if request.old_object.is_null() { Ok(None) } else { cluster.without_unknown_defaults(request.old_object).await }
+    },);
+    let (new, old) = match known {
+        Ok(known) => known,
+        Err(error) => return Reply { denial: Some(format!("cannot read the CRD: {error}")), ..Reply::default() },
+    };
+    let object = new.as_ref().unwrap_or(object);
+    let mut request = request.with_object(object);
+    request.old_object = old.as_ref().unwrap_or(request.old_object);
+    let request = &request;
     let verdict = match object.kind() {
+        kind if policy::is_unsupported(Gvk::of(object).group, kind) => policy::check_supported(object),
         "PolicyException" => {
             warnings.extend(settings.objection_to_exception(request.namespace()).map(str::to_owned));
             policy::compile_exception(object).map(drop)
@@ -34,9 +50,12 @@ pub async fn vet(request: &Request<'_>, cluster: &Cluster, settings: &Settings) 
             warnings.extend(upkeep::objection_to_configuration(request.namespace(), settings));
             configuration::compile_stored(object).map(drop)
         }
-        "CleanupPolicy" | "ClusterCleanupPolicy" => upkeep::check_cleanup(request, cluster).await,
+        "CleanupPolicy" | "ClusterCleanupPolicy" => upkeep::check_cleanup(request, cluster, &mut warnings).await,
         "DeletingPolicy" | "NamespacedDeletingPolicy" => match cleanup::compile(object) {
-            Ok(cleanup) => rights::check(&cleanup.policy, request, cluster, &mut warnings).await,
+            Ok(cleanup) => {
+                warn_of_unserved_resources(&cleanup.policy, cluster, &mut warnings).await;
+                rights::check(&cleanup.policy, request, cluster, &mut warnings).await
+            }
             Err(fault) => Err(fault),
         },
         "FinalizerPolicy" => upkeep::check_finalizer_policy(object, cluster, &mut warnings).await,
@@ -64,11 +83,12 @@ async fn vet_policy(
     let policy = policy::compile_kyvernos(request.object)?;
     warn_of_undefined_fields(&policy, cluster, warnings).await;
     if policy.dialect.is_cel() {
+        warn_of_unserved_resources(&policy, cluster, warnings).await;
         rights::check(&policy, request, cluster, warnings).await?;
         return upkeep::check_records(&policy, settings, cluster, warnings).await;
     }
     generation::check_edit(request.old_object, request.object, warnings)?;
-    check_kinds(&policy, cluster).await?;
+    check_kinds(&policy, cluster, warnings).await?;
     generation::check_confined(&policy, cluster).await?;
     check_match_conditions(&policy, cluster).await?;
     rights::check(&policy, request, cluster, warnings).await?;
@@ -97,7 +117,42 @@ async fn warn_of_undefined_fields(policy: &Policy, cluster: &Cluster, warnings: 
     }
 }
 
-async fn check_kinds(policy: &Policy, cluster: &Cluster) -> Result<(), FieldError> {
+fn unserved(what: impl std::fmt::Display) -> String {
+    format!("the cluster does not serve {what}; check its spelling. The policy applies to it once its CRD is installed")
+}
+
+async fn warn_of_unserved_resources(policy: &Policy, cluster: &Cluster, warnings: &mut Vec<String>) {
+    const MOST_WARNINGS: usize = 10;
+    let rules = policy.rules.iter().take(1).flat_map(|rule| &rule.constraints).flat_map(|it| &it.resource_rules);
+    let named = BTreeSet::from_iter(
+        rules
+            .flat_map(ResourceRule::each_resource)
+            .map(|[group, _, resource]| (group, resource.split_once('/').map_or(resource, |(plural, _)| plural))),
+    );
+    let missing = |catalog: &Catalog| {
+        let is_served = |group, plural| catalog.0.iter().any(|it| it.group == group && it.plural == plural);
+        let missing =
+            named.iter().filter(|(group, plural)| *group != "*" && *plural != "*" && !is_served(*group, *plural));
+        Vec::from_iter(missing.take(MOST_WARNINGS).map(|(group, plural)| format!("{plural}.{group}")))
+    };
+    if !missing(&cluster.catalog()).is_empty()
+        && let Ok(catalog) = cluster.discover().await
+    {
+        warnings.extend(missing(&catalog).iter().map(|name| unserved(name.trim_end_matches('.'))));
+    }
+}
+
+/// A kind that a CRD may yet bring only warns, so that a policy can be applied before the CRD.
+async fn check_kinds(policy: &Policy, cluster: &Cluster, warnings: &mut Vec<String>) -> Result<(), FieldError> {
+    let is_served = |selector: &KindSelector, catalog: &Catalog| {
+        catalog.selected(selector).any(|it| {
+            it.subresources.iter().map(String::as_str).chain([""]).any(|part| selector.matches(it.gvk(), part))
+        })
+    };
+    let mut catalog = cluster.catalog();
+    if !policy.rules.iter().flat_map(|rule| rule.matches.kinds()).all(|selector| is_served(selector, &catalog)) {
+        catalog = cluster.discover().await.map_err(|error| FieldError::new(&FieldPath::ROOT, error))?;
+    }
     // The copies for Pod controllers come last, and are not the author's.
     for (index, rule) in policy.rules.iter().enumerate().filter(|(_, rule)| !rule.name.starts_with("autogen-")) {
         let at = FieldPath::of(&["spec", "rules"]).index(index).key("match");
@@ -106,43 +161,32 @@ async fn check_kinds(policy: &Policy, cluster: &Cluster) -> Result<(), FieldErro
                 return Err(FieldError::new(&at, format!("a background scan cannot cover {selector}"))
                     .help("set `spec.background: false`"));
             }
-            let served = cluster.resource_by(|catalog| {
-                catalog.selected(selector).find(|it| {
-                    it.subresources.iter().map(String::as_str).chain([""]).any(|part| selector.matches(it.gvk(), part))
-                })
-            });
-            match served.await.map_err(|error| FieldError::new(&at, error))? {
-                None => return Err(FieldError::new(&at, crate::cluster::Error::UnknownKind(selector.to_string()))),
-                Some(_)
-                    if policy.namespace.is_some() && !cluster.catalog().selected(selector).any(|it| it.namespaced) =>
+            if !is_served(selector, &catalog) {
+                // No CRD adds a version or a subresource to a built-in kind.
+                if kinds::built_in().any(|it| it.kind == selector.kind && ["*", it.group].contains(&&*selector.group))
+                    && catalog.0.iter().any(|it| it.kind == selector.kind)
                 {
-                    return Err(FieldError::new(
-                        &at,
-                        format!("{selector} is cluster-scoped, so a Policy never sees it"),
-                    )
-                    .help("use a ClusterPolicy"));
+                    return Err(FieldError::new(&at, format!("the API server does not serve {selector}"))
+                        .help("check its version and subresource"));
                 }
-                Some(_) => {}
+                warnings.push(format!("{at}: {}", unserved(selector)));
+            } else if policy.namespace.is_some() && !catalog.selected(selector).any(|it| it.namespaced) {
+                return Err(FieldError::new(&at, format!("{selector} is cluster-scoped, so a Policy never sees it"))
+                    .help("use a ClusterPolicy"));
             }
         }
     }
     Ok(())
 }
 
-/// The API server is the one to evaluate them, so it is asked. One that it refused would hold up every policy's webhook.
+/// The API server is the one to evaluate them, so it is asked.
 async fn check_match_conditions(policy: &Policy, cluster: &Cluster) -> Result<(), FieldError> {
     if policy.webhook.match_conditions.is_empty() {
         return Ok(());
     }
     let at = FieldPath::of(&["spec", "webhookConfiguration", "matchConditions"]);
-    registration::try_webhook(&json!({"matchConditions": policy.webhook.match_conditions}), cluster).await.map_err(
-        |error| {
-            FieldError::new(
-                &at,
-                error.to_string().split_once("webhooks[0].").map_or(error.to_string(), |(_, why)| why.into()),
-            )
-        },
-    )
+    let tried = trials::try_webhook(&json!({"matchConditions": policy.webhook.match_conditions}), cluster).await;
+    tried.map_err(|error| FieldError::new(&at, trials::reason(&error)))
 }
 
 /// Keeps what lintel generated for lintel to change. Kubernetes' own cleanup may still delete it.

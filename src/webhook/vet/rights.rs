@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use crate::cluster::{Catalog, Cluster, Error};
 use crate::engine::Request;
 use crate::expr::variables::Text;
-use crate::object::kinds::Gvk;
-use crate::object::{FieldError, FieldPath};
+use crate::object::kinds::{Gvk, plural_of};
+use crate::object::{FieldError, FieldPath, glob};
 use crate::policy::cel::{Parameters, Program, Targets};
 use crate::policy::{
     Body, Check, Content, Generation, Guard, Output, Outputs, Patch, Phase, Policy, Rule, Source, Target,
@@ -38,6 +38,8 @@ pub struct Right {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Purpose {
     Write,
+    /// A write to a kind that is not served yet. The role that grants it to lintel often comes with the CRD.
+    LaterWrite,
     Lookup,
     /// lintel's own reading of triggers and of what it made, of which the author learns nothing.
     Upkeep,
@@ -151,6 +153,9 @@ pub fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Righ
             for kind in catalog.matched_by([rule].into_iter()) {
                 survey.add(&["delete", "list"], &kind.group, &kind.plural, &survey.home.clone(), Purpose::Write);
             }
+            if policy.namespace.is_some() {
+                survey.later_deletions(rule);
+            }
         }
         _ => {}
     }
@@ -178,6 +183,29 @@ impl Survey<'_> {
             purpose,
         };
         self.rights.extend(verbs.iter().map(right));
+    }
+
+    /// A CRD that comes later must not let a policy delete what its author may not.
+    fn later_deletions(&mut self, rule: &Rule) {
+        let mut resources = BTreeSet::new();
+        for constraints in &rule.constraints {
+            for [group, version, plural] in constraints.resource_rules.iter().flat_map(|it| it.each_resource()) {
+                if self.catalog.by_plural(group, version, plural).is_none() {
+                    resources.insert((group, plural.to_owned()));
+                }
+            }
+        }
+        for selector in rule.matches.kinds().filter(|_| rule.constraints.is_empty()) {
+            let group = if glob::has_wildcard(&selector.group) { ANY } else { &selector.group };
+            if glob::has_wildcard(&selector.kind) {
+                resources.insert((group, ANY.into()));
+            } else if self.catalog.selected(selector).next().is_none() {
+                resources.insert((group, plural_of(&selector.kind)));
+            }
+        }
+        for (group, plural) in resources {
+            self.add(&["delete", "list"], group, &plural, &self.home.clone(), Purpose::LaterWrite);
+        }
     }
 
     fn look_up(&mut self, verb: &'static str, group: &str, resource: &str) {

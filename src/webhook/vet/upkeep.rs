@@ -31,11 +31,15 @@ pub fn objection_to_configuration(namespace: &str, settings: &Settings) -> Optio
     })
 }
 
-pub async fn check_cleanup(request: &Request<'_>, cluster: &Cluster) -> Result<(), FieldError> {
+pub async fn check_cleanup(
+    request: &Request<'_>,
+    cluster: &Cluster,
+    warnings: &mut Vec<String>,
+) -> Result<(), FieldError> {
     let policy = cleanup::compile(request.object)?.policy;
     let checked = async {
-        check_kinds(&policy, cluster).await?;
-        rights::check(&policy, request, cluster, &mut Vec::new()).await
+        check_kinds(&policy, cluster, warnings).await?;
+        rights::check(&policy, request, cluster, warnings).await
     };
     checked.await.map_err(|fault| FieldError { path: FieldPath::of(&["spec", "match"]), ..fault })
 }
