@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::interests::{Changes, Cover, subject};
 use super::schedule::interval;
-use super::{Configurations, Run};
+use super::{Configurations, Run, STOPPED};
 use crate::cluster::lookups::answer_live;
 use crate::cluster::watches::version_of;
 use crate::cluster::{Error, Locked, Put};
@@ -112,7 +112,7 @@ impl Configurations {
                 need.or(plans)
             };
             let mut plans = reading.settle(plan).await;
-            self.carry_out(key, &mut plans).await;
+            self.carry_out(key, run, policy, &mut plans).await;
             plans.into_iter().for_each(|plan| run.report.merge(plan));
             // What only a later round has read may be news to the parts of an earlier one.
             if round == parts && parts == [Part::POLICY] {
@@ -120,7 +120,7 @@ impl Configurations {
             }
             let stale = run.report.troubles().filter(|(_, trouble, _)| *trouble == Trouble::Stale);
             round = run.report.widened(stale.map(|(part, ..)| part.clone()), policy);
-            if round.is_empty() || began.elapsed() > PATIENCE / 5 {
+            if round.is_empty() || began.elapsed() > PATIENCE / 5 || self.must_stop(key, run) {
                 break;
             }
         }
@@ -129,13 +129,24 @@ impl Configurations {
         self.context.metrics.configurations.count_evaluation(&run.loaded.policy, began.elapsed());
     }
 
-    async fn carry_out(&self, key: &str, plans: &mut [Plan]) {
+    async fn carry_out(&self, key: &str, run: &mut Run, policy: &ConfigurationPolicy, plans: &mut [Plan]) {
+        let mut writes = Vec::from_iter(plans.iter_mut().flat_map(Plan::writes));
+        if let Err(error) = self.record_creations(run, policy, &mut writes).await {
+            let refusal = Refusal::Status { code: 0, message: format!("cannot write the policy's status: {error}") };
+            for creation in writes.extract_if(.., |it| matches!(it.write, Write::Create(_) | Write::Recreate { .. })) {
+                creation.finish(Err(refusal.clone()));
+            }
+        }
         let mut by_template = BTreeMap::<_, Vec<Pending>>::new();
-        for pending in plans.iter_mut().flat_map(Plan::writes) {
+        for pending in writes {
             by_template.entry(pending.template).or_default().push(pending);
         }
         for mut writes in by_template.into_values() {
             while !writes.is_empty() {
+                if self.must_stop(key, run) {
+                    writes.into_iter().for_each(|pending| pending.finish(Err(Refusal::Changed(STOPPED.into()))));
+                    break;
+                }
                 let some = Vec::from_iter(writes.drain(writes.len().saturating_sub(AT_ONCE)..));
                 let made = Vec::from_iter(some.iter().map(|pending| self.write(key, &pending.id, &pending.write)));
                 let results = futures::future::join_all(made).await;

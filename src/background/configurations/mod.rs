@@ -1,6 +1,7 @@
 //! ConfigurationPolicies over stored objects. A key is one policy, and a run plans only the parts of it whose objects
 //! have changed.
 
+mod creations;
 mod evaluate;
 mod interests;
 mod prune;
@@ -32,6 +33,7 @@ use crate::policy::configuration::{API_VERSION, ConfigurationPolicy, Pruning};
 
 /// How soon a removed CRD is noticed, and how fresh the count of shared objects is.
 const TICK: Duration = Duration::from_secs(5);
+const STOPPED: &str = "the policy has changed, or lintel is paused";
 
 struct Configurations {
     context: Context,
@@ -195,13 +197,26 @@ impl Configurations {
             self.evaluate(key, run, &policy, parts).await;
         }
         if run.is_unpublished {
+            let confirmed = self.confirm_creations(run).await;
             let pruned = self.prune_detached(key, run, &policy).await;
             let published = self.publish(key, run, &policy).await;
             self.settle_interests(key, run, &policy).await;
-            published.and(pruned)?;
+            published.and(pruned).and(confirmed)?;
             run.is_unpublished = false;
         }
         Ok(run.schedule.next(&run.stored, &policy).map_or(Next::Done, Next::After))
+    }
+
+    /// Whether a run that is under way must write no more: lintel is paused, or the policy was edited or deleted.
+    fn must_stop(&self, key: &str, run: &Run) -> bool {
+        let is_deleted =
+            |it: &Loaded| it.object.as_ref().is_some_and(|it| !it.at(&["metadata", "deletionTimestamp"]).is_null());
+        let is_current = |now: &Loaded| {
+            now.policy.uid == run.loaded.policy.uid
+                && now.policy.digest == run.loaded.policy.digest
+                && is_deleted(now) == is_deleted(&run.loaded)
+        };
+        self.context.is_paused() || !self.loaded.lock().get(key).is_some_and(is_current)
     }
 
     /// `None` if the stored policy is no longer the one that is loaded. Its news is then on the way.

@@ -3,7 +3,7 @@
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use super::{Configurations, Run};
+use super::{Configurations, Run, STOPPED};
 use crate::background::queue::Next;
 use crate::cluster::Error;
 use crate::engine::configure::related::Removal;
@@ -50,13 +50,18 @@ impl Configurations {
     pub(super) async fn finalize(&self, key: &str, run: &mut Run, policy: &ConfigurationPolicy) -> Result<Next, Error> {
         // Policies that go with their CRD were not deleted by anyone's choice.
         if is_held(&run.stored) && self.context.cluster.definition(Gvk::of(&run.stored)).await?.is_some() {
+            let confirmed = self.confirm_creations(run).await;
             let removals = run.report.remains(policy);
             let left = self.remove_all(key, run, &removals).await;
+            if self.must_stop(key, run) {
+                return Ok(Next::Retry);
+            }
             if !left.is_empty() {
                 run.report.note_lingering(&Vec::from_iter(left.iter().map(|(id, _)| id.clone())));
                 self.publish(key, run, policy).await?;
                 return left.into_iter().find_map(|(_, failure)| failure).map_or(Ok(Next::Retry), Err);
             }
+            confirmed?;
         }
         self.hold(run, false).await.map(|()| Next::Done)
     }
@@ -65,15 +70,26 @@ impl Configurations {
     async fn remove_all(&self, key: &str, run: &mut Run, removals: &[Removal]) -> Vec<(ObjectId, Option<Error>)> {
         let mut left = Vec::new();
         for some in removals.chunks(AT_ONCE) {
+            if self.must_stop(key, run) {
+                left.extend(some.iter().map(|removal| (removal.id.clone(), Some(Error::other(STOPPED)))));
+                continue;
+            }
             let results = join_all(Vec::from_iter(some.iter().map(|removal| self.remove(key, removal)))).await;
             for (Removal { id, .. }, result) in some.iter().zip(results) {
                 match result {
-                    Ok(true) | Err(Error::UnknownKind(_)) => run.report.release(id),
+                    Ok(true) => run.report.release(id),
+                    Err(Error::UnknownKind(_)) if self.is_kind_gone(id).await => run.report.release(id),
                     other => left.push((id.clone(), other.err())),
                 }
             }
         }
         left
+    }
+
+    /// One refused path proves nothing: an API server that is starting does not serve custom kinds yet.
+    pub(super) async fn is_kind_gone(&self, id: &ObjectId) -> bool {
+        let gvk = Gvk::new(&id.api_version, &id.kind);
+        self.context.target.discover().await.is_ok_and(|catalog| catalog.find(gvk).is_none())
     }
 
     /// Whether the object is gone.

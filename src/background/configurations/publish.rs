@@ -54,10 +54,15 @@ impl Configurations {
         }
         let mut status = update.status.clone();
         status.map_mut(&[]).entry("relatedObjects").or_insert(Value::Null);
-        run.stored = match cluster.merge_status(&run.stored, &status).await {
+        self.write_status(run, &status).await
+    }
+
+    pub(super) async fn write_status(&self, run: &mut Run, status: &Value) -> Result<(), Error> {
+        let cluster = &self.context.cluster;
+        run.stored = match cluster.merge_status(&run.stored, status).await {
             Err(error) if error.has_code(409) => {
                 let current = self.read(&run.loaded).await?.ok_or(error)?;
-                cluster.merge_status(&current, &status).await?
+                cluster.merge_status(&current, status).await?
             }
             written => written?,
         };

@@ -17,6 +17,8 @@ pub use self::unified::unified_diff;
 use super::{Difference, Wanted, diff};
 use crate::object::{FieldPath, Fields, NULL, json};
 
+/// The UID of the policy that created an object and may prune it.
+pub const CREATED_BY: &str = "lintel.dev/created-by";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -173,6 +175,9 @@ impl Template {
         }
         wanted.remove_at(&["annotations"], LAST_APPLIED);
         live.remove_at(&["annotations"], LAST_APPLIED);
+        if let Some(creator) = live.at(&["annotations"]).get(CREATED_BY) {
+            wanted.map_mut(&["annotations"]).insert(CREATED_BY.into(), creator.clone());
+        }
         if found.kind() == "Namespace" {
             // OpenShift assigns these, and a Namespace that loses them cannot run Pods.
             for (key, value) in

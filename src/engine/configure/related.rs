@@ -12,6 +12,8 @@ use crate::policy::configuration::{ConfigurationPolicy, Pruning};
 
 /// Stands for the name where a template names nothing and nothing matches.
 const NO_NAME: &str = "-";
+/// The reason of a related object while its creation is unconfirmed.
+const CREATING: &str = "K8s creation requested";
 
 /// Kind, namespace, name and group. Another version of a kind is the same object.
 type Key = [String; 4];
@@ -38,6 +40,8 @@ struct Record {
     reason: String,
     /// The uid of the object, if the policy created it.
     created: Option<String>,
+    /// The policy set out to create it, and does not know yet whether it did.
+    is_unconfirmed: bool,
 }
 
 impl Ledger {
@@ -46,7 +50,8 @@ impl Ledger {
             let (id, uid) = (ObjectId::of(entry.at(&["object"])), entry.text(&["properties", "uid"]));
             let created = (entry.at(&["properties", "createdByPolicy"]) == true && !uid.is_empty()).then(|| uid.into());
             let (is_compliant, reason) = (entry.text(&["compliant"]) == "Compliant", entry.text(&["reason"]).into());
-            (key(&id), Record { id, is_compliant, reason, created })
+            let is_unconfirmed = entry.text(&["reason"]) == CREATING;
+            (key(&id), Record { id, is_compliant, reason, created, is_unconfirmed })
         };
         Self(related.iter().map(record).collect())
     }
@@ -64,6 +69,7 @@ impl Ledger {
             // What replaces an object is the policy's own only if that one was.
             if outcome.succeeds.as_ref().is_some_and(|old| old.is_empty() || record.created.as_ref() == Some(old)) {
                 record.created.clone_from(&outcome.uid);
+                record.is_unconfirmed = false;
             }
         }
     }
@@ -103,13 +109,43 @@ pub struct Related {
 }
 
 impl Report {
+    pub fn has_created(&self, id: &ObjectId, uid: &str) -> bool {
+        self.ledger.0.get(&key(id)).is_some_and(|record| record.created.as_deref() == Some(uid))
+    }
+
+    /// The object stays in the status until a plan tells of its creation, or it is [`confirmed`](Self::confirm).
+    pub fn expect_creation(&mut self, id: &ObjectId) {
+        let record = self.ledger.0.entry(key(id)).or_default();
+        record.id = id.clone();
+        record.reason = Note::Missing.words().0.into();
+        record.is_unconfirmed = true;
+    }
+
+    pub fn unconfirmed(&self) -> Vec<ObjectId> {
+        self.ledger.0.values().filter(|record| record.is_unconfirmed).map(|record| record.id.clone()).collect()
+    }
+
+    /// `created` is the uid of the object, if the policy did create it.
+    pub fn confirm(&mut self, id: &ObjectId, created: Option<&str>) {
+        let Some(record) = self.ledger.0.get_mut(&key(id)) else { return };
+        record.is_unconfirmed = false;
+        if record.reason == CREATING {
+            record.reason = Note::Missing.words().0.into();
+        }
+        if let Some(uid) = created {
+            record.created = Some(uid.into());
+        }
+    }
+
     /// The objects to prune as they are no longer related. Each stays in the status until it is [`released`](Self::release).
     pub fn detached(&mut self, policy: &ConfigurationPolicy) -> Vec<Removal> {
         if self.is_in_doubt() {
             return Vec::new();
         }
         let (current, mut removals) = (self.current(), Vec::new());
-        let detached = self.ledger.0.keys().filter(|key| !current.contains_key(*key)).cloned().collect::<Vec<_>>();
+        let detached =
+            self.ledger.0.iter().filter(|(key, record)| !current.contains_key(*key) && !record.is_unconfirmed);
+        let detached = Vec::from_iter(detached.map(|(key, _)| key.clone()));
         for key in detached {
             match self.ledger.0.get(&key).and_then(|record| record.removal(policy.pruning)).filter(|_| policy.enforces)
             {
@@ -173,9 +209,14 @@ impl Report {
 
     /// In order: the current objects, and former ones that pruning still needs.
     pub(super) fn related(&self, policy: &ConfigurationPolicy) -> Vec<Related> {
-        let is_owed = |key| self.ledger.0.get(key).is_some_and(|record| record.removal(policy.pruning).is_some());
+        let is_owed = |key| {
+            self.ledger
+                .0
+                .get(key)
+                .is_some_and(|record| record.is_unconfirmed || record.removal(policy.pruning).is_some())
+        };
         let (current, is_in_doubt, mut all) = (self.current(), self.is_in_doubt(), BTreeMap::new());
-        for (key, Record { id, is_compliant, reason, created }) in &self.ledger.0 {
+        for (key, Record { id, is_compliant, reason, created, .. }) in &self.ledger.0 {
             if !current.contains_key(key)
                 && (is_in_doubt && created.is_some() || is_owed(key) && (is_in_doubt || policy.enforces))
             {
@@ -192,6 +233,9 @@ impl Report {
                 properties.extend(matches_after_dry_run.then(|| ("matchesAfterDryRun".into(), true.into())));
             }
             all.insert(key, entry);
+        }
+        for (key, record) in self.ledger.0.iter().filter(|(_, record)| record.is_unconfirmed) {
+            all.insert(key, entry(&record.id, false, CREATING, record.created.as_deref(), true));
         }
         all.into_iter().map(|(key, entry)| Related { entry, is_owed: is_owed(key) }).collect()
     }
@@ -218,7 +262,12 @@ pub fn fit(mut related: Vec<Related>, room: usize) -> (Vec<Value>, usize) {
         |it| drop(it.entry.remove_at(&["properties"], "diff")),
         |it| drop((!it.is_owed && it.entry.text(&["compliant"]) == "Compliant").then(|| it.entry.take())),
         |it| drop((!it.is_owed).then(|| it.entry.take())),
-        |it| ["reason", "compliant"].into_iter().for_each(|field| drop(it.entry.remove_at(&[], field))),
+        |it| {
+            it.entry.remove_at(&[], "compliant");
+            if it.entry.text(&["reason"]) != CREATING {
+                it.entry.remove_at(&[], "reason");
+            }
+        },
         |it| it.entry = Value::Null,
     ];
     let mut total: usize = related.iter().map(size).sum();

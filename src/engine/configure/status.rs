@@ -8,7 +8,7 @@ use super::related::fit;
 use super::{Part, Planner, Report};
 use crate::facts::Need;
 use crate::object::Fields;
-use crate::policy::configuration::Interval;
+use crate::policy::configuration::{ConfigurationPolicy, Interval};
 
 const LONGEST_HISTORY: usize = 10;
 /// For the policy with its status. etcd takes 1.5 MiB, and the rest is left for the managed fields.
@@ -26,6 +26,15 @@ pub struct Update {
     pub is_news: bool,
     /// How many objects that pruning needs did not fit. The report still knows them, but a restart would not.
     pub unrecorded: usize,
+}
+
+impl Report {
+    /// `relatedObjects` alone, to replace those in the status of `stored`.
+    pub fn related_objects(&self, policy: &ConfigurationPolicy, stored: &Value) -> Vec<Value> {
+        let rest = [stored.at(&["spec"]), stored.at(&["metadata"]), stored.at(&["status", "compliancyDetails"])];
+        let taken: usize = rest.iter().map(|part| part.to_string().len()).sum();
+        fit(self.related(policy), LARGEST_POLICY.saturating_sub(taken)).0
+    }
 }
 
 impl Planner<'_> {

@@ -30,7 +30,7 @@ pub enum Refusal {
     Status { code: u16, message: String },
     /// A recreation could not delete.
     NotDeleted(String),
-    /// A recreation did not delete, because the object has changed since it was evaluated.
+    /// Nothing was written, because the object, the policy or a pause has outdated the plan.
     Changed(String),
 }
 
@@ -119,7 +119,8 @@ fn success(write: &Write, subject: &str, leaves_status: bool) -> Note {
 fn failure(write: &Write, id: &ObjectId, subject: &str, refusal: &Refusal) -> Note {
     let (code, cause) = match refusal {
         Refusal::Status { code, message } => (*code, message),
-        Refusal::NotDeleted(cause) | Refusal::Changed(cause) => {
+        Refusal::Changed(cause) => return Note::update_error(format!("{subject} will be evaluated again: {cause}")),
+        Refusal::NotDeleted(cause) => {
             return Note::update_error(format!("{subject} failed to delete when recreating with the error {cause}"));
         }
     };

@@ -13,6 +13,24 @@ fn left(site: &Site) -> Vec<String> {
     site.names("configmaps").into_iter().filter(|name| name != "kube-root-ca.crt").collect()
 }
 
+/// As if lintel had died while it created two objects, and someone else had then taken the name of the second.
+fn leave_two_creations_unconfirmed(site: &Site, policy: &str) {
+    let made = site.get(&format!("configmap {policy}-made")).unwrap();
+    let annotations = &made["metadata"]["annotations"];
+    site.apply(&config_map(&format!("unconfirmed, annotations: {annotations}"), "")).ok();
+    site.apply(&config_map("someone-elses", "")).ok();
+    let additions = ["unconfirmed", "someone-elses"].map(|name| {
+        let object =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "default", "name": name}});
+        let entry = json!({"object": object, "compliant": "NonCompliant", "reason": "K8s creation requested"});
+        json!({"op": "add", "path": "/status/relatedObjects/-", "value": entry})
+    });
+    let patch = format!(
+        "patch configurationpolicy {policy} -n lintel --subresource status --type json --patch-file /dev/stdin"
+    );
+    site.kubectl_with(&patch, &json!(additions).to_string()).ok();
+}
+
 #[test]
 fn each_behaviour_deletes_just_what_it_says() {
     let site = Site::new();
@@ -42,9 +60,12 @@ fn each_behaviour_deletes_just_what_it_says() {
     );
 
     // Who made an object is known from the status after a restart.
-    site.while_down(|| drop(site.kubectl("delete configurationpolicies --all -n lintel --wait=false").ok()));
+    site.while_down(|| {
+        leave_two_creations_unconfirmed(&site, "created");
+        site.kubectl("delete configurationpolicies --all -n lintel --wait=false").ok();
+    });
     eventually("the policies to go", || site.names("configurationpolicies -n lintel").is_empty().then_some(()));
-    assert_eq!(left(&site), ["created-found", "inform-found", "none-found", "none-made"]);
+    assert_eq!(left(&site), ["created-found", "inform-found", "none-found", "none-made", "someone-elses"]);
 }
 
 #[test]
