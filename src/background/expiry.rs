@@ -1,8 +1,9 @@
-//! Objects that go when their `cleanup.kyverno.io/ttl` label says so. One key stands for all that are due.
+//! Objects that go when their `cleanup.kyverno.io/ttl` label says so. A key is a namespace, so that slow deletes in one
+//! hold up no other.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use jiff::{SignedDuration, Timestamp};
@@ -13,18 +14,18 @@ use tokio::sync::{Mutex, mpsc};
 use super::Context;
 use super::pool::Controller;
 use super::queue::{Inbox, Lane, Next, Queue};
+use crate::cluster::rights::{grants, grants_on, grants_on_some};
 use crate::cluster::watches::{Sighting, Watches};
-use crate::cluster::{Error, Locked};
+use crate::cluster::{Catalog, Error, Locked};
 use crate::object::kinds::Gvk;
 use crate::object::{Fields, ObjectId, Revision, ttl};
 use crate::policy::schedule::Propagation;
 
-const KEY: &str = "due";
 /// How soon a new right or kind counts.
 const TICK: Duration = Duration::from_secs(20);
 const AFTER_FAILURE: SignedDuration = SignedDuration::from_secs(60);
 /// Before the worker is given back.
-const MOST_AT_A_TIME: usize = 50;
+const TURN: Duration = Duration::from_secs(1);
 
 struct Expiries {
     context: Context,
@@ -32,12 +33,15 @@ struct Expiries {
     watches: Watches,
     sightings: Mutex<mpsc::Receiver<Sighting>>,
     doomed: Locked<Doomed>,
+    /// lintel's own RBAC rules.
+    rules: Locked<Vec<Value>>,
 }
 
 #[derive(Default)]
 struct Doomed {
     by_uid: HashMap<String, Expiry>,
-    by_time: BTreeSet<(Timestamp, String)>,
+    /// Namespace, time and UID.
+    by_time: BTreeSet<(String, Timestamp, String)>,
 }
 
 #[derive(Clone)]
@@ -51,14 +55,15 @@ struct Expiry {
 impl Doomed {
     fn set(&mut self, uid: &str, expiry: Option<Expiry>) {
         if let Some(before) = self.by_uid.remove(uid) {
-            self.by_time.remove(&(before.time, uid.into()));
+            self.by_time.remove(&(before.id.namespace, before.time, uid.into()));
         }
-        self.by_time.extend(expiry.iter().map(|it| (it.time, uid.into())));
+        self.by_time.extend(expiry.iter().map(|it| (it.id.namespace.clone(), it.time, uid.into())));
         self.by_uid.extend(expiry.map(|it| (uid.into(), it)));
     }
 
-    fn first(&self) -> Option<(String, Expiry)> {
-        let (_, uid) = self.by_time.first()?;
+    fn first_in(&self, namespace: &str) -> Option<(String, Expiry)> {
+        let start = (namespace.to_owned(), Timestamp::MIN, String::new());
+        let (_, _, uid) = self.by_time.range(start..).next().filter(|(found, ..)| found == namespace)?;
         Some((uid.clone(), self.by_uid.get(uid)?.clone()))
     }
 }
@@ -68,8 +73,14 @@ pub fn controller(context: &Context, queue: &Arc<Queue>) -> Option<Arc<dyn Contr
         return None;
     }
     let (watches, sightings) = Watches::labelled(context.cluster.clone(), ttl::LABEL);
-    let (inbox, doomed) = (queue.inbox("ttl"), Locked::default());
-    Some(Arc::new(Expiries { context: context.clone(), inbox, watches, sightings: sightings.into(), doomed }))
+    Some(Arc::new(Expiries {
+        context: context.clone(),
+        inbox: queue.inbox("ttl"),
+        watches,
+        sightings: sightings.into(),
+        doomed: Locked::default(),
+        rules: Locked::default(),
+    }))
 }
 
 fn expiry(object: &Value) -> Option<Expiry> {
@@ -82,6 +93,19 @@ fn expiry(object: &Value) -> Option<Expiry> {
     })
 }
 
+/// The kinds that RBAC lets lintel watch and delete, each in its preferred version.
+fn deletable(catalog: &Catalog, rules: &[Value]) -> BTreeSet<ObjectId> {
+    let mut kinds = BTreeMap::new();
+    for kind in catalog.0.iter().filter(|it| it.can_watch) {
+        let may = |verb| rules.iter().any(|rule| grants(rule, [verb, &kind.group, &kind.plural]));
+        let may_delete = rules.iter().any(|rule| grants_on_some(rule, ["delete", &kind.group, &kind.plural]));
+        if may("list") && may("watch") && may_delete {
+            kinds.entry((&kind.group, &kind.kind)).or_insert_with(|| kind.scope(""));
+        }
+    }
+    kinds.into_values().collect()
+}
+
 impl Controller for Expiries {
     fn inbox(&self) -> &Inbox {
         &self.inbox
@@ -90,8 +114,12 @@ impl Controller for Expiries {
     fn feed(&self) -> BoxFuture<'_, ()> {
         let follow_rights = async {
             loop {
-                match self.context.cluster.kinds_open_to(&["list", "watch", "delete"]).await {
-                    Ok(kinds) => self.watches.keep_to(&kinds.iter().map(|kind| kind.scope("")).collect()),
+                match self.context.cluster.own_rules().await {
+                    Ok(rules) => {
+                        let kinds = deletable(&self.context.cluster.catalog(), &rules);
+                        *self.rules.lock() = rules;
+                        self.watches.keep_to(&kinds);
+                    }
                     Err(error) => tracing::warn!(%error, "cannot tell which kinds may expire"),
                 }
                 tokio::time::sleep(TICK).await;
@@ -101,7 +129,7 @@ impl Controller for Expiries {
             let mut sightings = self.sightings.lock().await;
             while let Some(Sighting { object, is_gone, .. }) = sightings.recv().await {
                 self.doomed.lock().set(object.uid(), expiry(&object).filter(|_| !is_gone));
-                self.inbox.push(KEY, Lane::Bulk);
+                self.inbox.push(object.namespace(), Lane::Bulk);
             }
         };
         Box::pin(async {
@@ -109,10 +137,11 @@ impl Controller for Expiries {
         })
     }
 
-    fn reconcile<'a>(&'a self, _: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
+    fn reconcile<'a>(&'a self, namespace: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
         Box::pin(async move {
-            for _ in 0..MOST_AT_A_TIME {
-                let (first, now) = (self.doomed.lock().first(), Timestamp::now());
+            let began = Instant::now();
+            while began.elapsed() < TURN {
+                let (first, now) = (self.doomed.lock().first_in(namespace), Timestamp::now());
                 let Some((uid, expiry)) = first else { return Ok(Next::Done) };
                 if self.context.is_paused() || expiry.time > now {
                     let wait = expiry.time.duration_since(now).try_into().unwrap_or(TICK);
@@ -134,10 +163,16 @@ impl Expiries {
     async fn delete(&self, uid: &str, Expiry { id, version, propagation, .. }: &Expiry) -> bool {
         let Context { cluster, metrics, .. } = &self.context;
         let catalog = cluster.catalog();
-        let kind = catalog.find(Gvk::new(&id.api_version, &id.kind));
-        let Some(kind) = kind.filter(|_| !self.watches.namespaces_of(id).is_empty()) else { return true };
+        // A watch that starts again tells of the object anew. One that keeps running does not.
+        if self.watches.namespaces_of(id).is_empty() {
+            return true;
+        }
+        let Some(kind) = catalog.find(Gvk::new(&id.api_version, &id.kind)) else { return false };
+        if !self.rules.lock().iter().any(|rule| grants_on(rule, ["delete", &kind.group, &kind.plural], &id.name)) {
+            return false;
+        }
         let deleted = async {
-            if self.context.kyverno_would_spare(kind, "").await? {
+            if self.context.kyverno_would_spare(kind, "").await? || self.context.is_paused() {
                 return Ok(false);
             }
             // With its version, so that an object whose label has just been changed is spared.
@@ -156,6 +191,33 @@ impl Expiries {
             }
             _ => {}
         }
-        deleted.unwrap_or(false)
+        match deleted {
+            // No running watch knows this version, so there will be no news to replace it.
+            Err(error) if error.has_code(409) => self.watches.seen(uid).is_none(),
+            deleted => deleted.unwrap_or(false),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn what_is_overdue_in_one_namespace_is_not_in_the_way_of_another() {
+        let mut doomed = Doomed::default();
+        for (namespace, uid, day) in
+            [("a", "old", "2001-01-01"), ("b", "later", "2031-01-01"), ("b", "next", "2030-01-01")]
+        {
+            doomed.set(uid, expiry(&json!({"metadata": {"namespace": namespace, "labels": {ttl::LABEL: day}}})));
+        }
+        let first =
+            |doomed: &Doomed| ["", "a", "b"].map(|it| doomed.first_in(it).map(|(uid, _)| uid).unwrap_or_default());
+        assert_eq!(first(&doomed), ["", "old", "next"]);
+        doomed.set("old", None);
+        doomed.set("next", None);
+        assert_eq!(first(&doomed), ["", "", "later"]);
     }
 }

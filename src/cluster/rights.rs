@@ -1,17 +1,52 @@
 //! Asking the API server what someone may do.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::{Cluster, Error, Resource};
-use crate::object::Fields;
+use crate::object::{Fields, glob};
+use crate::policy::Rule;
 
 /// Whether a rule of RBAC covers every object of a resource.
-pub fn grants(rule: &Value, [verb, group, resource]: [&str; 3]) -> bool {
+pub fn grants(rule: &Value, right: [&str; 3]) -> bool {
+    rule.list(&["resourceNames"]).is_empty() && grants_on_some(rule, right)
+}
+
+/// Whether it covers the object of this name.
+pub fn grants_on(rule: &Value, right: [&str; 3], name: &str) -> bool {
+    let names = rule.list(&["resourceNames"]);
+    (names.is_empty() || names.iter().any(|it| it == name)) && grants_on_some(rule, right)
+}
+
+/// Whether it covers all objects of the resource, or some by their names.
+pub fn grants_on_some(rule: &Value, [verb, group, resource]: [&str; 3]) -> bool {
     let lists = |field, word: &str| rule.list(&[field]).iter().any(|it| it == word || it == "*");
-    rule.list(&["resourceNames"]).is_empty()
-        && lists("verbs", verb)
-        && lists("apiGroups", group)
-        && lists("resources", resource)
+    lists("verbs", verb) && lists("apiGroups", group) && lists("resources", resource)
+}
+
+/// The names of all the objects of a kind that a rule can match. Empty if it can match any name.
+pub fn names_matched(rule: &Rule, kind: &Resource) -> BTreeSet<String> {
+    let mut lists = Vec::new();
+    if let Some(constraints) = rule.constraints.first() {
+        for it in &constraints.resource_rules {
+            if it.resources.iter().any(|plural| *plural == kind.plural || plural.contains('*')) {
+                lists.push(&it.resource_names);
+            }
+        }
+    } else {
+        for filter in &rule.matches.filters {
+            if filter.kinds.is_empty() || filter.kinds.iter().any(|selector| selector.names_kind(kind.gvk())) {
+                lists.push(&filter.names);
+            }
+        }
+    }
+    let is_literal = |names: &&Vec<String>| !names.is_empty() && !names.iter().any(|name| glob::has_wildcard(name));
+    let is_one_enough = rule.matches.needs_all && rule.constraints.is_empty();
+    if !is_one_enough && !lists.iter().all(is_literal) {
+        return BTreeSet::new();
+    }
+    lists.into_iter().filter(is_literal).flatten().cloned().collect()
 }
 
 impl Cluster {
@@ -32,17 +67,5 @@ impl Cluster {
         let spec = json!({"namespace": "*"});
         let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectRulesReview", "spec": spec});
         Ok(self.create(&review).await?.list(&["status", "resourceRules"]).to_vec())
-    }
-
-    /// The kinds on which they give it all of `verbs`, each in its preferred version.
-    pub async fn kinds_open_to(&self, verbs: &[&str]) -> Result<Vec<Resource>, Error> {
-        let (rules, mut kinds) = (self.own_rules().await?, Vec::<Resource>::new());
-        for kind in self.catalog().0.iter().filter(|it| it.can_watch) {
-            let is_held = |verb: &&str| rules.iter().any(|rule| grants(rule, [verb, &kind.group, &kind.plural]));
-            if verbs.iter().all(is_held) && !kinds.iter().any(|it| it.group == kind.group && it.kind == kind.kind) {
-                kinds.push(kind.clone());
-            }
-        }
-        Ok(kinds)
     }
 }
