@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::{Finalizers, Sweep};
+use super::{Finalizers, MOST_FINALIZERS_SHOWN, Sweep};
 use crate::cluster::Error;
 use crate::cluster::events::{Event, reference_to};
 use crate::object::kinds::Gvk;
@@ -12,6 +12,14 @@ use crate::object::{Fields, ObjectId};
 use crate::policy::finalizer::FinalizerPolicy;
 
 const MOST_CONFLICTS: usize = 10;
+
+/// What is known of the owners, for one page of objects.
+struct Owners {
+    /// The UID of their CRD before any of them was read.
+    definition: String,
+    /// That an owner is gone is not remembered, but asked anew for each object.
+    living: HashSet<ObjectId>,
+}
 
 impl Finalizers {
     /// An object that fails does not stop the others.
@@ -21,30 +29,34 @@ impl Finalizers {
         policy: &FinalizerPolicy,
         objects: Vec<Value>,
         sweep: &mut Sweep,
-    ) {
-        // That an owner exists may be remembered for a page. That it is gone is asked anew for each object.
-        let mut living = HashSet::new();
+    ) -> Result<(), Error> {
+        if !objects.iter().any(|object| policy.concerns(object)) {
+            for object in &objects {
+                sweep.orphans.remove(&ObjectId::of(object));
+            }
+            return Ok(());
+        }
+        let mut owners = Owners { definition: self.owners_definition(policy).await?, living: HashSet::new() };
         for object in objects {
             let id = ObjectId::of(&object);
-            let finalizers = match self.free(policy, object.clone(), &mut living).await {
+            let mut finalizers = match self.free(stored, policy, object.clone(), &mut owners).await {
                 Ok(finalizers) => finalizers,
+                Err(error) if self.must_stop(stored) => return Err(error),
                 Err(error) => {
                     sweep.failure.get_or_insert_with(|| format!("{id}: {error}"));
                     continue;
                 }
             };
+            let count = finalizers.len() as u64;
+            finalizers.truncate(MOST_FINALIZERS_SHOWN);
             let (before, names) = (sweep.orphans.remove(&id), finalizers.join(", "));
             if finalizers.is_empty() {
                 continue;
             } else if policy.enforces() {
                 let time = format!("{:.0}", jiff::Timestamp::now());
                 sweep.removed.push_front(json!({"object": id, "finalizers": finalizers, "time": time}));
-                sweep.removed_count += finalizers.len() as u64;
-                self.context
-                    .metrics
-                    .finalizers_removed
-                    .with_label_values(&[stored.name()])
-                    .inc_by(finalizers.len() as u64);
+                sweep.removed_count += count;
+                self.context.metrics.finalizers_removed.with_label_values(&[stored.name()]).inc_by(count);
                 self.announce(
                     stored,
                     Some(&object),
@@ -60,17 +72,21 @@ impl Finalizers {
                     format!("would remove {names} from {id}, as the owner is gone"),
                 );
             }
-            sweep.listed.insert(id.clone());
+            if sweep.pages.is_some() {
+                sweep.listed.insert(id.clone());
+            }
             sweep.orphans.insert(id, finalizers);
         }
+        Ok(())
     }
 
     /// Gives the finalizers that were removed, or would be.
     async fn free(
         &self,
+        stored: &Value,
         policy: &FinalizerPolicy,
         mut object: Value,
-        living: &mut HashSet<ObjectId>,
+        owners: &mut Owners,
     ) -> Result<Vec<String>, Error> {
         let (cluster, id) = (&self.context.cluster, ObjectId::of(&object));
         for _ in 0..MOST_CONFLICTS {
@@ -79,11 +95,18 @@ impl Finalizers {
             }
             let (mut orphaned, mut kept) = (Vec::new(), Vec::new());
             for finalizer in object.list(&["metadata", "finalizers"]).iter().map(|it| it.text(&[])) {
-                let is_orphaned = self.are_gone(policy, &id, policy.owners_named(finalizer), living).await?;
+                let is_orphaned =
+                    self.are_gone(policy, &id, policy.owners_named(finalizer), &mut owners.living).await?;
                 if is_orphaned { &mut orphaned } else { &mut kept }.push(finalizer.to_owned());
+            }
+            if !orphaned.is_empty() && self.owners_definition(policy).await? != owners.definition {
+                return Err(Error::other("the CRD of the owners was removed during the sweep"));
             }
             if !policy.enforces() || orphaned.is_empty() && policy.mark_annotation.is_none() {
                 return Ok(orphaned);
+            }
+            if self.must_stop(stored) {
+                return Err(Error::other("the policy has changed, or lintel is paused"));
             }
             // The version keeps whatever another writer has added since.
             let mut metadata = json!({"resourceVersion": object.resource_version(), "finalizers": kept});
@@ -120,10 +143,16 @@ impl Finalizers {
                 return Ok(false);
             }
         }
-        // Owners that go with their CRD were not deleted by anyone's choice.
-        match names.is_empty() || cluster.definition(gvk).await?.is_some() {
-            true => Ok(!names.is_empty()),
-            false => Err(Error::UnknownKind(format!("{} {}", kind.api_version, kind.kind))),
+        Ok(!names.is_empty())
+    }
+
+    /// The UID of the owners' CRD, or nothing for a kind without one. Owners that go with their CRD were not deleted by
+    /// anyone's choice, so a CRD that is going is an error.
+    async fn owners_definition(&self, policy: &FinalizerPolicy) -> Result<String, Error> {
+        let ObjectId { api_version, kind, .. } = policy.owner();
+        match self.context.cluster.definition(Gvk::new(&api_version, &kind)).await? {
+            Some(definition) => Ok(definition.uid().into()),
+            None => Err(Error::UnknownKind(format!("{api_version} {kind}"))),
         }
     }
 

@@ -21,6 +21,10 @@ use crate::policy::finalizer::{API_VERSION, FinalizerPolicy};
 
 /// Of each list in the status.
 const MOST_SHOWN: usize = 100;
+/// Of one object. Whoever can write it could otherwise make the status too large to store.
+const MOST_FINALIZERS_SHOWN: usize = 10;
+/// With more objects changed than this, a sweep takes their place.
+const MOST_CHANGED: usize = 10_000;
 const BETWEEN_PAGES: Duration = Duration::from_millis(100);
 /// After a failure, and where no watch tells of the owners.
 const POLL: Duration = Duration::from_secs(10);
@@ -45,6 +49,8 @@ struct Loaded {
 #[derive(Default)]
 struct Sweep {
     uid: String,
+    /// What `pages` is being read for.
+    spec: Value,
     pages: Option<Pages>,
     /// Another is to follow the one that is under way.
     is_wanted_again: bool,
@@ -101,11 +107,19 @@ impl Controller for Finalizers {
             };
             let mut sweep = sweep.filter(|it| it.uid == stored.uid()).unwrap_or_else(|| Sweep::resume(&stored));
             sweep.is_wanted_again |= starts_over;
+            if sweep.spec != *stored.at(&["spec"]) {
+                // The list that is under way may be of a kind that the policy no longer names.
+                sweep.pages = None;
+                sweep.spec = stored.at(&["spec"]).clone();
+            }
             let stepped = match &policy {
                 Ok(policy) => self.step(&stored, policy, &changed, &mut sweep).await,
                 Err(fault) => Err(Error::Other(fault.to_string())),
             };
-            if let Err(error) = stepped {
+            if self.must_stop(&stored) {
+                sweep.pages = None;
+                sweep.is_wanted_again = true;
+            } else if let Err(error) = stepped {
                 (sweep.pages, sweep.is_wanted_again, sweep.failure) = (None, false, Some(error.to_string()));
             }
             if sweep.failure.is_some() && policy.is_ok() {
@@ -178,6 +192,10 @@ impl Finalizers {
                 let has_orphans = !loaded.stored.list(&["status", "wouldRemove"]).is_empty();
                 loaded.starts_over |= is_owners && (is_gone || has_orphans);
                 loaded.changed.extend(is_own.then(|| ObjectId::of(&object)));
+                if loaded.changed.len() > MOST_CHANGED {
+                    loaded.changed.clear();
+                    loaded.starts_over = true;
+                }
                 if is_owners || is_own {
                     self.inbox.push(key, Lane::Bulk);
                 }
@@ -218,8 +236,13 @@ impl Finalizers {
                 }
             }
         }
-        self.free_all(stored, policy, objects, sweep).await;
-        Ok(())
+        self.free_all(stored, policy, objects, sweep).await
+    }
+
+    /// Whether a sweep that is under way must write no more: lintel is paused, or the policy was edited or deleted.
+    fn must_stop(&self, stored: &Value) -> bool {
+        let is_current = |it: &Loaded| it.stored.uid() == stored.uid() && it.stored.get("spec") == stored.get("spec");
+        self.context.is_paused() || !self.loaded.lock().get(stored.name()).is_some_and(is_current)
     }
 
     async fn tell(&self, stored: &Value, sweep: &mut Sweep) -> Result<(), Error> {
