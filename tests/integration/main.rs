@@ -17,6 +17,7 @@ mod cleanup;
 mod cluster;
 mod configuration;
 mod dryrun;
+mod environments;
 mod explain;
 mod faults;
 mod generate;
