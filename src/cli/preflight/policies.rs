@@ -22,7 +22,10 @@ impl Survey {
                 let compiled = match document.kind() {
                     "GlobalContextEntry" => check_global_entry(&document),
                     kind if kind.ends_with("CleanupPolicy") || kind.ends_with("DeletingPolicy") => {
-                        cleanup::compile(&document).map(|it| cleanups.push(it.policy))
+                        cleanup::compile(&document).and_then(|cleanup| {
+                            cleanups.push(cleanup.policy);
+                            cleanup.schedule.check_against_kyverno()
+                        })
                     }
                     _ => policy::compile(&document).map(|compiled| match compiled {
                         Some(Document::Policy(policy)) => policies.push(policy.into()),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{ACCOUNTS, KEPT_ACCOUNT, Survey, Topic};
-use crate::cluster::rights::grants;
+use crate::cluster::rights::{grants, grants_on};
 use crate::object::{Fields, ObjectId, yaml};
 use crate::policy::Policy;
 use crate::webhook::vet::rights::used_by;
@@ -23,12 +23,15 @@ impl Survey {
             for right in
                 policy.rules.iter().flat_map(|rule| used_by(policy, rule, &catalog)).filter(|it| it.resource != "*")
             {
-                let covers = |(namespace, rule): &Grant| {
-                    ["", &right.namespace].contains(&namespace.as_str())
-                        && grants(rule, [right.verb, &right.group, &right.resource])
+                let wanted = [right.verb, &right.group, &right.resource];
+                let rules = held.iter().filter(|(namespace, _)| namespace.is_empty() || *namespace == right.namespace);
+                let rules = rules.map(|(_, rule)| rule);
+                let is_held = match right.names.is_empty() {
+                    true => rules.clone().any(|rule| grants(rule, wanted)),
+                    false => right.names.iter().all(|name| rules.clone().any(|rule| grants_on(rule, wanted, name))),
                 };
                 let verbs = lacks.entry(right.object()).or_default();
-                verbs.extend((!held.iter().any(covers) && !verbs.contains(&right.verb)).then_some(right.verb));
+                verbs.extend((!is_held && !verbs.contains(&right.verb)).then_some(right.verb));
             }
             for (object, verbs) in lacks.into_iter().filter(|(_, verbs)| !verbs.is_empty()) {
                 let message = format!("it needs {} on {object}; add that to the chart's rbac values", verbs.join(", "));

@@ -2,13 +2,14 @@
 //! lintel's are not on loan. A rule whose writes lintel may not make is refused, and of its other lacks the author
 //! is warned.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use futures::TryFutureExt;
 use serde_json::{Value, json};
 
-use crate::cluster::{Catalog, Cluster, Error};
+use crate::cluster::rights::names_matched;
+use crate::cluster::{Catalog, Cluster, Error, Locked};
 use crate::engine::Request;
 use crate::expr::variables::Text;
 use crate::object::kinds::{Gvk, plural_of};
@@ -32,6 +33,8 @@ pub struct Right {
     pub resource: String,
     /// Empty for all.
     pub namespace: String,
+    /// The only objects that it is used on, so that a grant by `resourceNames` will do. Empty for any.
+    pub names: BTreeSet<String>,
     purpose: Purpose,
 }
 
@@ -59,6 +62,8 @@ pub async fn check(
     warnings: &mut Vec<String>,
 ) -> Result<(), FieldError> {
     let mut asked = BTreeSet::new();
+    let author = Holder::new(Some(request.user), cluster);
+    let mut lintel = Holder::new(None, cluster);
     for (index, rule) in policy.rules.iter().enumerate() {
         let at = FieldPath::of(&["spec", "rules"]).index(index);
         let role = if rule.phase() == Phase::Delete { "cleanup" } else { "background" };
@@ -68,15 +73,16 @@ pub async fn check(
             Vec::from_iter(used_by(policy, rule, &cluster.catalog()).into_iter().filter(|it| asked.insert(it.clone())));
 
         let lent = rights.iter().filter(|it| policy.namespace.is_some() && it.purpose != Purpose::Upkeep);
-        if let Some(right) = lacking(Some(request.user), lent, cluster).await.map_err(failed)?.first() {
+        if let Some(right) = author.lacking(lent).await.map_err(failed)?.first() {
             let message =
                 format!("the rule would {} {}, which {} may not", right.verb, right.object(), request.username());
             return Err(FieldError::new(&at, message).help("a Policy can do only what its author can"));
         }
-        let mut lacks = lacking(None, rights.iter().filter(|it| it.resource != ANY), cluster).await.map_err(failed)?;
+        let mut lacks = lintel.lacking(rights.iter().filter(|it| it.resource != ANY)).await.map_err(failed)?;
         if lacks.iter().any(|it| it.purpose == Purpose::Write) {
             tokio::time::sleep(AGGREGATION).await;
-            lacks = lacking(None, lacks.into_iter(), cluster).await.map_err(failed)?;
+            lintel = Holder::new(None, cluster);
+            lacks = lintel.lacking(lacks.into_iter()).await.map_err(failed)?;
         }
         let mut verbs = BTreeMap::<_, Vec<_>>::new();
         lacks.iter().for_each(|it| verbs.entry((it.purpose != Purpose::Write, it.object())).or_default().push(it.verb));
@@ -94,30 +100,75 @@ pub async fn check(
     Ok(())
 }
 
-async fn lacking<'r>(
-    user: Option<&Value>,
-    rights: impl Iterator<Item = &'r Right>,
-    cluster: &Cluster,
-) -> Result<Vec<&'r Right>, Error> {
-    let questions: Vec<_> =
-        rights.map(|right| holds(user, right, cluster).map_ok(move |holds| (!holds).then_some(right))).collect();
-    Ok(futures::future::try_join_all(questions).await?.into_iter().flatten().collect())
+/// Someone whose rights are checked.
+struct Holder<'a> {
+    /// `None` for lintel itself.
+    user: Option<&'a Value>,
+    cluster: &'a Cluster,
+    /// By the question. Many rules ask the same of a resource, each for a name of its own.
+    answers: Locked<HashMap<String, bool>>,
 }
 
-/// Without a user, it asks about lintel itself.
-async fn holds(
-    user: Option<&Value>,
-    Right { verb, group, resource, namespace, .. }: &Right,
-    cluster: &Cluster,
-) -> Result<bool, Error> {
-    let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-    let attributes =
-        json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource, "namespace": namespace});
-    cluster.allows(user, attributes).await
+impl<'a> Holder<'a> {
+    fn new(user: Option<&'a Value>, cluster: &'a Cluster) -> Self {
+        Self { user, cluster, answers: Locked::default() }
+    }
+
+    async fn lacking<'r>(&self, rights: impl Iterator<Item = &'r Right>) -> Result<Vec<&'r Right>, Error> {
+        let questions: Vec<_> =
+            rights.map(|right| self.holds(right).map_ok(move |holds| (!holds).then_some(right))).collect();
+        Ok(futures::future::try_join_all(questions).await?.into_iter().flatten().collect())
+    }
+
+    async fn holds(&self, right: &Right) -> Result<bool, Error> {
+        if self.holds_on(right, "").await? {
+            return Ok(true);
+        }
+        for name in &right.names {
+            if !self.holds_on(right, name).await? {
+                return Ok(false);
+            }
+        }
+        Ok(!right.names.is_empty())
+    }
+
+    /// An empty name stands for every object.
+    async fn holds_on(
+        &self,
+        Right { verb, group, resource, namespace, .. }: &Right,
+        name: &str,
+    ) -> Result<bool, Error> {
+        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+        let attributes = json!({
+            "verb": verb,
+            "group": group,
+            "resource": resource,
+            "subresource": subresource,
+            "namespace": namespace,
+            "name": name,
+        });
+        let question = attributes.to_string();
+        if let Some(known) = self.answers.lock().get(&question) {
+            return Ok(*known);
+        }
+        let is_allowed = self.cluster.allows(self.user, attributes).await?;
+        self.answers.lock().insert(question, is_allowed);
+        Ok(is_allowed)
+    }
+}
+
+/// None if the name has a variable or a wildcard, or is left out.
+fn literal(name: &str) -> BTreeSet<String> {
+    BTreeSet::from_iter((!name.is_empty() && !glob::has_wildcard(name)).then(|| name.to_owned()))
 }
 
 pub fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Right> {
-    let mut survey = Survey { catalog, home: policy.namespace.clone().unwrap_or_default(), rights: BTreeSet::new() };
+    let mut survey = Survey {
+        catalog,
+        home: policy.namespace.clone().unwrap_or_default(),
+        names: BTreeSet::new(),
+        rights: BTreeSet::new(),
+    };
     survey.guard(&rule.guard);
     let (mut trigger_verbs, survey_home): (&[_], _) = (&[], survey.home.clone());
     match &rule.body {
@@ -131,7 +182,9 @@ pub fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Righ
                     (address.api_version.sketch(ANY), address.kind.sketch(ANY)),
                     policy.namespace_of(&address.namespace),
                 );
-                survey.guard(guard).kind(&["get", "update"], &kind, &namespace, Purpose::Write);
+                survey.guard(guard).named(literal(&address.name.sketch(ANY)), |survey| {
+                    survey.kind(&["get", "update"], &kind, &namespace, Purpose::Write);
+                });
             }
         }
         Body::Generate(generation) => {
@@ -151,7 +204,9 @@ pub fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Righ
                 survey.program(program);
             }
             for kind in catalog.matched_by([rule].into_iter()) {
-                survey.add(&["delete", "list"], &kind.group, &kind.plural, &survey.home.clone(), Purpose::Write);
+                survey.named(names_matched(rule, &kind), |survey| {
+                    survey.add(&["delete", "list"], &kind.group, &kind.plural, &survey_home, Purpose::Write);
+                });
             }
             if policy.namespace.is_some() {
                 survey.later_deletions(rule);
@@ -160,7 +215,9 @@ pub fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Righ
         _ => {}
     }
     for trigger in catalog.listable(rule.matches.kinds().filter(|it| !it.kind.contains(ANY))) {
-        survey.add(trigger_verbs, &trigger.group, &trigger.plural, &survey.home.clone(), Purpose::Upkeep);
+        survey.named(names_matched(rule, &trigger), |survey| {
+            survey.add(trigger_verbs, &trigger.group, &trigger.plural, &survey_home, Purpose::Upkeep);
+        });
     }
     survey.rights
 }
@@ -169,10 +226,18 @@ struct Survey<'a> {
     catalog: &'a Catalog,
     /// The namespace of a Policy.
     home: String,
+    /// Of the objects that the rights being added are for.
+    names: BTreeSet<String>,
     rights: BTreeSet<Right>,
 }
 
 impl Survey<'_> {
+    fn named(&mut self, names: BTreeSet<String>, add: impl FnOnce(&mut Self)) {
+        self.names = names;
+        add(self);
+        self.names.clear();
+    }
+
     fn add(&mut self, verbs: &[&'static str], group: &str, resource: &str, namespace: &str, purpose: Purpose) {
         let known = |part: &str| if part.contains(ANY) { ANY.into() } else { part.to_owned() };
         let right = |verb: &&'static str| Right {
@@ -180,6 +245,12 @@ impl Survey<'_> {
             group: known(group),
             resource: known(resource),
             namespace: namespace.into(),
+            // The other requests go to the collection, and RBAC sees no name in them.
+            names: if ["get", "update", "patch", "delete"].contains(verb) {
+                self.names.clone()
+            } else {
+                BTreeSet::new()
+            },
             purpose,
         };
         self.rights.extend(verbs.iter().map(right));
@@ -240,13 +311,20 @@ impl Survey<'_> {
         verbs.extend(["update", "delete", "list"].into_iter().filter(|_| generation.synchronizes));
         verbs.extend(generation.uses_server_side_apply.then_some("patch"));
         let namespace = policy.namespace_of(&output.address.namespace);
+        let (names, source_names) = match &output.content {
+            Content::Data(_) => (literal(&output.address.name.sketch(ANY)), BTreeSet::new()),
+            Content::Clone { name, .. } => (literal(&output.address.name.sketch(ANY)), literal(&name.sketch(ANY))),
+            Content::CloneList { .. } => Default::default(),
+        };
         for (api_version, kind) in output.kinds() {
             let kind = &(api_version, kind.split('/').next().unwrap_or_default().to_owned());
-            self.kind(&verbs, kind, &namespace, Purpose::Write);
+            self.named(names.clone(), |survey| survey.kind(&verbs, kind, &namespace, Purpose::Write));
             self.kind(generation.synchronizes.then_some("watch").as_slice(), kind, &namespace, Purpose::Upkeep);
             if let Some(source) = output.source_namespace() {
                 let verb = if matches!(output.content, Content::Clone { .. }) { "get" } else { "list" };
-                self.kind(&[verb], kind, &policy.namespace_of(source), Purpose::Lookup);
+                self.named(source_names.clone(), |survey| {
+                    survey.kind(&[verb], kind, &policy.namespace_of(source), Purpose::Lookup)
+                });
             }
         }
     }
@@ -254,7 +332,9 @@ impl Survey<'_> {
     fn guard(&mut self, guard: &Guard) -> &mut Self {
         for entry in &guard.context {
             match &entry.source {
-                Source::ConfigMap { .. } => self.look_up("get", "", "configmaps"),
+                Source::ConfigMap { name, .. } => {
+                    self.named(literal(&name.sketch(ANY)), |survey| survey.look_up("get", "", "configmaps"))
+                }
                 Source::Api { path, body } => self.path(path, body.is_some()),
                 _ => {}
             }
@@ -273,15 +353,17 @@ impl Survey<'_> {
             ["apis", group, version, rest @ ..] if !version.contains(ANY) => (*group, rest),
             _ => (ANY, &[ANY][..]),
         };
-        let (verb, resource) = match rest {
+        let (verb, resource, name) = match rest {
             ["namespaces", _, resource, rest @ ..] | [resource, rest @ ..] => match rest {
-                [] => ("list", (*resource).to_owned()),
-                [_] => ("get", (*resource).to_owned()),
-                [_, subresource, ..] => ("get", format!("{resource}/{subresource}")),
+                [] => ("list", (*resource).to_owned(), ""),
+                [name] => ("get", (*resource).to_owned(), *name),
+                [name, subresource, ..] => ("get", format!("{resource}/{subresource}"), *name),
             },
             [] => return,
         };
-        self.look_up(if is_post { "create" } else { verb }, group, &resource);
+        // A variable could turn the path to another object, which the author of a Policy must then be able to read.
+        let names = if path.contains(ANY) && !self.home.is_empty() { BTreeSet::new() } else { literal(name) };
+        self.named(names, |survey| survey.look_up(if is_post { "create" } else { verb }, group, &resource));
     }
 
     fn program<T>(&mut self, program: &Program<T>) -> &mut Self {
@@ -333,6 +415,26 @@ impl Survey<'_> {
 mod tests {
     use super::*;
     use crate::engine::tests::policy_set;
+
+    #[test]
+    fn a_right_has_a_name_only_where_every_request_has_that_name() {
+        let names_of = |rule: &str| {
+            let set = policy_set(&format!("{{name: r, match: {{resources: {{kinds: [Pod]}}}}, {rule}}}"));
+            let rights = used_by(&set.policies()[0], &set.policies()[0].rules[0], &Catalog::default());
+            let named = rights.iter().flat_map(|right| right.names.iter().map(|name| format!("{} {name}", right.verb)));
+            Vec::from_iter(named).join(", ")
+        };
+        let cloning = |name: &str| {
+            format!(
+                "generate: {{apiVersion: v1, kind: Secret, namespace: a, name: '{name}', synchronize: true, clone: {{namespace: b, name: source}}}}"
+            )
+        };
+        assert_eq!(names_of(&cloning("copy")), "delete copy, get copy, get source, update copy");
+        assert_eq!(names_of(&cloning("{{ request.name }}")), "get source");
+        let lookups = "context: [{name: a, configMap: {namespace: n, name: settings}},
+            {name: b, apiCall: {urlPath: /api/v1/namespaces/n/secrets/token}}], validate: {deny: {}}";
+        assert_eq!(names_of(lookups), "get settings, get token");
+    }
 
     #[test]
     fn a_path_asks_for_the_right_that_it_could_use() {
