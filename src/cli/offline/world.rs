@@ -1,6 +1,6 @@
 //! What answers lookups on the command line: files, or a cluster if one is joined.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::net::ToSocketAddrs;
 use std::sync::Arc;
 
@@ -65,6 +65,12 @@ impl World {
         let segments: Vec<_> = path.split('/').skip(1).collect();
         let (api_version, rest) = match segments.as_slice() {
             ["api", version, rest @ ..] => (version.to_string(), rest),
+            ["apis", group] => {
+                let kinds = self.objects.iter().map(Gvk::of).filter(|it| it.group == *group);
+                let versions = BTreeSet::from_iter(kinds.map(|it| it.version));
+                let versions = Vec::from_iter(versions.into_iter().map(|version| json!({"version": version})));
+                return Some(json!({"versions": versions}));
+            }
             ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
             _ => return None,
         };

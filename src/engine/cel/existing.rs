@@ -67,7 +67,14 @@ fn find<'a>(
             return Ok(objects.into_iter().map(Cow::Owned).collect());
         }
     };
-    let mut resources: Vec<_> = constraints.resource_rules.iter().flat_map(|rule| rule.each_resource()).collect();
+    let mut resources = Vec::new();
+    for [group, version, plural] in constraints.resource_rules.iter().flat_map(|rule| rule.each_resource()) {
+        let versions = match version {
+            "*" => setbacks.note(versions_to_list(group, plural, scope))?.unwrap_or_default(),
+            _ => vec![version],
+        };
+        resources.extend(versions.into_iter().map(|version| [group, version, plural]));
+    }
     resources.sort_unstable();
     resources.dedup();
     let mut found = Vec::new();
@@ -89,6 +96,30 @@ fn is_selected(
     let mut request = Request::about(object);
     request.known_plural = plural;
     constraints::select(std::slice::from_ref(constraints), &request, scope.facts())
+}
+
+/// What `*` stands for. A cluster serves every object in each version, so the preferred one is enough. Files hold each
+/// object in a version of its own.
+fn versions_to_list<'a>(group: &str, plural: &str, scope: &Scope<'a>) -> Result<Vec<&'a str>, Error> {
+    if group.is_empty() {
+        return Ok(vec!["v1"]);
+    }
+    let discover = |path| look_up(Lookup::Api { path, body: None }, scope);
+    let mut versions = Vec::new();
+    // Discovery lists the preferred version first, but that need not have every resource of the group.
+    for served in discover(format!("/apis/{group}"))?.list(&["versions"]) {
+        let version = served.text(&["version"]);
+        if scope.facts().offline {
+            versions.push(version);
+        } else if discover(format!("/apis/{group}/{version}"))?
+            .list(&["resources"])
+            .iter()
+            .any(|it| it.text(&["name"]) == plural)
+        {
+            return Ok(vec![version]);
+        }
+    }
+    Ok(versions)
 }
 
 /// The parts were checked to be plain words when the policy was compiled.

@@ -214,3 +214,26 @@ fn a_scan_tests_the_match_conditions_of_a_webhook_unless_they_need_a_request() {
         assert_eq!((policy.scans_with(&policy.rules[0]), findings.unwrap().len()), wanted, "{expression}");
     }
 }
+
+#[test]
+fn stored_targets_of_any_version_are_listed_in_the_preferred_one_that_has_them() {
+    let fields = r#"evaluation: {mutateExisting: {enabled: true}},
+        targetMatchConstraints: {resourceRules: [{apiGroups: [example.com], apiVersions: ['*'], resources: [widgets]}]},
+        mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{data: {'k': 'v'}}"}}]"#;
+    let widget = pod("{apiVersion: example.com/v1, kind: Widget}");
+    let answer = |lookup: &Lookup| {
+        let Lookup::Api { path, .. } = lookup else { return Ok(Value::Null.into()) };
+        let found = match path.as_str() {
+            "/apis/example.com" => yaml("versions: [{version: v2}, {version: v1}, {version: v1beta1}]"),
+            "/apis/example.com/v2" => yaml("resources: [{name: gadgets}]"),
+            "/apis/example.com/v1" => yaml("resources: [{name: widgets}]"),
+            "/apis/example.com/v1/widgets" => json!({"items": [widget]}),
+            _ => panic!("{path} is not needed"),
+        };
+        Ok(found.into())
+    };
+    let set = set_of(&[policy("MutatingPolicy", fields)]);
+    let (outcome, _) = settle(&set, Phase::Background, &create(pod("{}")), answer);
+    let written = Vec::from_iter(outcome.findings[0].writes.iter().map(|write| write.object.clone()));
+    assert_eq!(written, [overlaid(widget, "{data: {k: v}}")]);
+}

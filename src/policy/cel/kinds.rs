@@ -139,8 +139,11 @@ fn targets(spec: &TargetSpec, own: &Constraints, builder: &mut Builder, at: &Fie
     each(&constraints.resource_rules, &at.key("resourceRules"), |rule, at| {
         let is_word =
             |part: &str| !part.starts_with('.') && part.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
-        let message = "stored objects are listed by group, version and resource; use no `*` or subresource";
-        refuse_if(!rule.each_resource().flatten().all(is_word), at, message)
+        let can_be_listed = |[group, version, plural]: [&str; 3]| {
+            is_word(group) && is_word(plural) && (version == "*" || is_word(version))
+        };
+        let message = "stored objects are listed by group and resource; use no `*` or subresource in those";
+        refuse_if(!rule.each_resource().all(can_be_listed), at, message)
     })?;
     builder.environment.uses.lookups = true;
     Ok(Targets::Matching(constraints.for_any_operation()))
