@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, assert_has, project};
+use crate::support::{Folder, assert_has, policy, project};
 
 /// A test of the example policies, with these results.
 fn suite(results: &str) -> Folder {
@@ -105,4 +105,33 @@ fn jp_queries_explains_and_parses() {
     assert_has(&folder.lintel("jp function truncate", "").ok(), &["Signature: truncate(string, number) string"]);
     assert_eq!(folder.lintel("jp parse a|b", "").ok(), "# a|b\nPipe\n  Field \"a\"\n  Field \"b\"\n");
     assert_has(&folder.lintel("completion bash", "").ok(), &["--policy-report"]);
+}
+
+#[test]
+fn a_test_that_checks_nothing_fails() {
+    let folder = suite("[{policy: tidy-pods, rule: pinned-images, resources: [good], result: pass}]");
+    folder.write("b/kyverno-test.yaml", "# lost in a merge\n");
+    assert_has(&folder.lintel("test .", "").refused(), &["b/kyverno-test.yaml: the file holds no test"]);
+
+    let results = json!([{"policy": "tidy-pods", "rule": "pinned-images", "result": "pass"}]);
+    let test = json!({"policies": [project("examples/policies")], "resources": ["none.yaml"], "results": results});
+    folder.write("b/kyverno-test.yaml", &test.to_string());
+    folder.write("b/none.yaml", "");
+    assert_has(&folder.lintel("test b", "").stdout, &["the test has no resource", "0 tests passed and 1 tests failed"]);
+}
+
+#[test]
+fn a_result_finds_its_policy_among_those_of_one_name_and_values_give_the_operation() {
+    let in_cel = "{apiVersion: policies.kyverno.io/v1, kind: ValidatingPolicy, metadata: {name: p}, spec: {\
+                  matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [DELETE], \
+                  resources: [secrets]}]}, validations: [{expression: 'oldObject.metadata.name == \"a\"'}]}}\n";
+    let test = "{policies: [p.yaml], resources: [a.yaml], values: {globalValues: {request.operation: DELETE}}, results: [\
+                {policy: p, rule: r, resources: [a], result: fail}, \
+                {policy: p, isValidatingPolicy: true, resources: [a], result: pass}]}";
+    let folder = Folder::with(&[
+        ("p.yaml", &(in_cel.to_owned() + &policy("p", "", "Secret", "validate: {deny: {}}"))),
+        ("a.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: a}}"),
+        ("kyverno-test.yaml", test),
+    ]);
+    assert_has(&folder.lintel("test .", "").ok(), &["2 tests passed and 0 tests failed"]);
 }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
 use crate::bundle::{self, Item};
@@ -46,7 +46,17 @@ pub struct Values {
 struct PolicyValues {
     name: String,
     rules: Vec<NamedValues>,
-    resources: Vec<NamedValues>,
+    #[serde(deserialize_with = "by_name")]
+    resources: HashMap<String, Vec<Dotted>>,
+}
+
+/// Each object looks for its own values, and a file may have some for every one.
+fn by_name<'de, D: Deserializer<'de>>(list: D) -> Result<HashMap<String, Vec<Dotted>>, D::Error> {
+    let mut by_name = HashMap::<_, Vec<_>>::new();
+    for NamedValues { name, values, .. } in Vec::deserialize(list)? {
+        by_name.entry(name).or_default().push(values);
+    }
+    Ok(by_name)
 }
 
 #[derive(Default, Deserialize)]
@@ -80,7 +90,7 @@ impl Values {
         let mut given = StandIns::default();
         self.global_values.iter().for_each(|(path, value)| set_dotted(&mut given.all_rules, path, value));
         for values in self.policies.iter().filter(|it| it.name == policy.name || it.name == policy.title()) {
-            let own = values.resources.iter().filter(|it| it.name == object_name).flat_map(|it| &it.values);
+            let own = values.resources.get(object_name).into_iter().flatten().flatten();
             own.for_each(|(path, value)| set_dotted(&mut given.all_rules, path, value));
             for rule in &values.rules {
                 // Kyverno gives every element the first of `foreachValues`, and tests are written to that.

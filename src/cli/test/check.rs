@@ -1,14 +1,23 @@
 //! One expectation against what happened.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 use similar::TextDiff;
 
 use super::file::Expectation;
+use super::index::Index;
 use crate::cli::offline::{Judgement, in_a_namespace};
 use crate::compare::diff;
-use crate::engine::{Change, Finding, Status};
+use crate::engine::{Change, Finding, Status, Write};
 use crate::object::{FieldError, FieldPath, Fields, ObjectId, yaml};
-use crate::policy::{Phase, Policy, PolicySet};
+use crate::policy::{Phase, Policy};
+
+/// Among more objects than this, a wrong name gets no suggestions: each would cost a pass over them all.
+const MOST_SUGGESTIONS: usize = 200;
+
+/// The objects of a result's `patchedResources` and `generatedResource` files.
+pub type Wanted = HashMap<ObjectId, Value>;
 
 pub struct Row {
     pub policy: String,
@@ -26,62 +35,63 @@ pub struct Row {
 struct Checker<'a> {
     expectation: &'a Expectation,
     /// The objects that patching or generating must give, if the expectation names a file of them.
-    wanted: Option<&'a [Value]>,
+    wanted: Option<&'a Wanted>,
     policies: Vec<&'a Policy>,
 }
 
-pub fn rows(
-    expectation: &Expectation,
-    wanted: Option<&[Value]>,
-    set: &PolicySet,
-    judgements: &[Judgement],
-) -> Vec<Row> {
-    let named =
-        |key: &dyn Fn(&Policy) -> bool| set.policies().iter().map(|it| &**it).filter(|it| key(it)).collect::<Vec<_>>();
-    let exact = Some(named(&|it| it.title() == expectation.policy)).filter(|found| !found.is_empty());
-    let mut policies = exact.unwrap_or_else(|| named(&|it| expectation.policy.rsplit('/').next() == Some(&it.name)));
-    let is_flagged = |it: &&Policy| expectation.policy_kind() == Some(it.kind.trim_start_matches("Namespaced"));
-    if policies.iter().any(is_flagged) {
-        policies.retain(is_flagged);
-    }
-    let (checker, names) = (Checker { expectation, wanted, policies }, expectation.names());
+pub fn rows(expectation: &Expectation, wanted: Option<&Wanted>, index: &Index) -> Vec<Row> {
+    let checker = Checker { expectation, wanted, policies: policies(expectation, index) };
+    let names = expectation.names();
 
     let rules: Vec<_> =
         checker.policies.iter().flat_map(|policy| &policy.rules).map(|rule| rule.name.as_str()).collect();
     if checker.policies.is_empty() {
-        let known: Vec<_> = set.policies().iter().map(|policy| policy.name.as_str()).collect();
+        let known: Vec<_> = index.set.policies().iter().map(|policy| policy.name.as_str()).collect();
         return vec![checker.not_found(&names.join(","), "policy", &expectation.policy, &known)];
     }
     if !checker.policies.iter().any(|it| it.rules.iter().any(|rule| checker.is_about(it, &rule.name))) {
         return vec![checker.not_found(&names.join(","), "rule", &expectation.rule, &rules)];
     }
-    let everything = || checker.rows_of(&Vec::from_iter(judgements), "");
+    let few_judgements = if index.judgements.len() <= MOST_SUGGESTIONS { index.judgements } else { &[] };
     let (mut rows, mut has_known_name) = (Vec::new(), false);
     for name in &names {
-        let is_named =
-            |object: &Value| name == object.name() || *name == format!("{}/{}", object.namespace(), object.name());
-        let subjects: Vec<_> = judgements.iter().filter(|judgement| is_named(&judgement.object)).collect();
         // A test may name what a rule writes, in place of its trigger.
-        let found = if subjects.is_empty() {
-            checker.rows_of_writes(judgements, &is_named)
-        } else {
-            checker.rows_of(&subjects, name)
+        let found = match index.objects.get(name) {
+            [] => checker.rows_of_writes(index.writes.get(name)),
+            subjects => checker.rows_of(subjects, name),
         };
         has_known_name |= !found.is_empty();
         if found.is_empty() {
-            rows.push(checker.not_found(
-                name,
-                "resource",
-                name,
-                &Vec::from_iter(judgements.iter().map(|it| it.object.name())),
-            ));
+            let known = Vec::from_iter(few_judgements.iter().map(|it| it.object.name()));
+            rows.push(checker.not_found(name, "resource", name, &known));
         }
         rows.extend(found);
     }
-    if !has_known_name {
-        rows.extend(everything());
+    if names.is_empty() {
+        rows.extend(checker.rows_of(&Vec::from_iter(index.judgements), ""));
+    } else if !has_known_name {
+        // Kyverno then applies the result to every object, and those rows help to find the right name.
+        rows.extend(checker.rows_of(&Vec::from_iter(few_judgements), ""));
+    }
+    if rows.is_empty() {
+        let reason = "Not found: the test has no resource".into();
+        rows.push(Row { is_ok: false, reason, ..checker.row(&Value::Null, None, String::new()) });
     }
     rows
+}
+
+/// Policies of several kinds may share a name. An `is...Policy` flag picks among them, or else the rule's name does.
+fn policies<'a>(expectation: &Expectation, index: &Index<'a>) -> Vec<&'a Policy> {
+    let named = match index.policies_by_title.get(&expectation.policy) {
+        [] => index.policies_by_name.get(expectation.policy.rsplit('/').next().unwrap_or_default()),
+        exact => exact,
+    };
+    let is_picked = |policy: &&Policy| match expectation.policy_kind() {
+        Some(kind) => kind == policy.kind.trim_start_matches("Namespaced"),
+        None => !policy.dialect.is_cel() && policy.rule(&expectation.rule).is_some(),
+    };
+    let picked = Vec::from_iter(named.iter().copied().filter(is_picked));
+    if picked.is_empty() { named.to_vec() } else { picked }
 }
 
 impl Checker<'_> {
@@ -93,12 +103,13 @@ impl Checker<'_> {
             || ["", "autogen-", "autogen-cronjob-"].into_iter().any(copy)
     }
 
+    fn is_ours(&self, finding: &Finding) -> bool {
+        self.policies.iter().any(|policy| std::ptr::eq(*policy, finding.policy))
+            && self.is_about(finding.policy, &finding.rule.name)
+    }
+
     fn findings<'j>(&self, judgement: &'j Judgement) -> impl Iterator<Item = &'j Finding<'j>> {
-        let is_ours = |finding: &&Finding| {
-            self.policies.iter().any(|policy| std::ptr::eq(*policy, finding.policy))
-                && self.is_about(finding.policy, &finding.rule.name)
-        };
-        judgement.findings.iter().filter(is_ours)
+        judgement.findings.iter().filter(|finding| self.is_ours(finding))
     }
 
     /// Objects of several kinds may share a name. Those of the expected kind that have a result count, or else
@@ -139,18 +150,12 @@ impl Checker<'_> {
         }
     }
 
-    fn rows_of_writes(&self, judgements: &[Judgement], is_named: &dyn Fn(&Value) -> bool) -> Vec<Row> {
-        let writes = judgements
-            .iter()
-            .flat_map(|it| self.findings(it))
-            .flat_map(|finding| finding.writes.iter().map(move |write| (finding, write)));
-        writes
-            .filter(|(_, write)| is_named(&write.object))
-            .map(|(finding, write)| self.row_of_write(finding, write))
-            .collect()
+    fn rows_of_writes(&self, writes: &[(&Finding, &Write)]) -> Vec<Row> {
+        let ours = writes.iter().filter(|(finding, _)| self.is_ours(finding));
+        ours.map(|(finding, write)| self.row_of_write(finding, write)).collect()
     }
 
-    fn row_of_write(&self, finding: &Finding, write: &crate::engine::Write) -> Row {
+    fn row_of_write(&self, finding: &Finding, write: &Write) -> Row {
         let status = if write.change == Change::None { Status::Skip } else { Status::Pass };
         self.compared(self.row(&write.object, Some(status), finding.message()), &write.object, status == Status::Pass)
     }
@@ -211,12 +216,12 @@ impl Checker<'_> {
     }
 }
 
-fn counterpart<'a>(wanted: &'a [Value], found: &Value) -> Option<&'a Value> {
+fn counterpart<'a>(wanted: &'a Wanted, found: &Value) -> Option<&'a Value> {
     let id = ObjectId {
         namespace: Some(found.namespace()).filter(|it| !it.is_empty()).unwrap_or("default").into(),
         ..ObjectId::of(found)
     };
-    wanted.iter().find(|wanted| ObjectId::of(wanted) == id)
+    wanted.get(&id)
 }
 
 /// Without what is empty, and without the labels that mark a generated object.

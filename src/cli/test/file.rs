@@ -1,20 +1,23 @@
 //! One test file: what it names, and running that.
 
-use std::collections::HashSet;
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::check::{self, Row};
+use super::check::{self, Row, Wanted};
+use super::index::Index;
 use crate::bundle::{self, Item};
 use crate::cli::offline::{self, Judge, User, Values, World};
+use crate::cli::terminal::complain;
 use crate::engine::Status;
 use crate::object::decode::decode;
 use crate::object::kinds::Gvk;
 use crate::object::yaml::Repeats;
-use crate::object::{FieldError, FieldPath, Fields};
+use crate::object::{FieldError, FieldPath, Fields, ObjectId};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -104,8 +107,12 @@ impl Expectation {
 }
 
 pub fn run(file: &Path) -> anyhow::Result<Vec<Row>> {
+    let tests = bundle::read(&[file], Repeats::Refused)?.items;
+    if tests.is_empty() {
+        bail!(bundle::Error::in_file(file, "the file holds no test; write one, or delete the file"));
+    }
     let mut rows = Vec::new();
-    for Item { value, origin } in bundle::read(&[file], Repeats::Refused)?.items {
+    for Item { value, origin } in tests {
         // These assert on Kyverno's own responses.
         if !value.at(&["checks"]).is_null() {
             bail!(
@@ -133,14 +140,17 @@ impl Test {
         let read = |paths: &mut dyn Iterator<Item = &PathBuf>| {
             bundle::read_objects(&beside(paths)).map(|bundle| distinct(offline::objects(bundle)))
         };
-        let set = bundle::read_policies(&beside(&mut self.policies.iter().chain(&self.exceptions)))?.into_set();
+        let policies = bundle::read_policies(&beside(&mut self.policies.iter().chain(&self.exceptions)))?;
+        policies.warnings.iter().for_each(|warning| complain("warning", warning));
+        let set = policies.into_set();
         let values = self.values.map_or_else(|| Values::read(self.variables.map(|file| folder.join(file))), Ok)?;
         let user = User::read(self.userinfo.map(|file| folder.join(file)))?;
+        let mut seen_sources = HashSet::new();
         let sources = self
             .results
             .iter()
             .filter_map(|it| it.clone_source_resource.as_ref())
-            .filter(|path| !path.as_os_str().is_empty());
+            .filter(|path| !path.as_os_str().is_empty() && seen_sources.insert(*path));
         let mut world =
             World::new(&values, read(&mut self.target_resources.iter().chain(&self.param_resources).chain(sources))?);
         beside(&mut self.context.iter().chain(&self.cluster_resources))
@@ -151,6 +161,9 @@ impl Test {
         if let Some(file) = &self.json_payload {
             judgements.push(judge.payload(&file.to_string_lossy(), &offline::read_payload(&folder.join(file))?));
         }
+        let index = Index::new(&set, &judgements);
+        // Many results may share one file of wanted objects.
+        let mut wanted_by_files = HashMap::<Vec<&PathBuf>, Wanted>::new();
         let mut rows = Vec::new();
         for expectation in &self.results {
             let files = expectation
@@ -158,9 +171,15 @@ impl Test {
                 .iter()
                 .chain(&expectation.generated_resource)
                 .filter(|path| !path.as_os_str().is_empty());
-            let files: Vec<_> = files.collect();
-            let wanted = (!files.is_empty()).then(|| read(&mut files.into_iter())).transpose()?;
-            rows.extend(check::rows(expectation, wanted.as_deref(), &set, &judgements));
+            let wanted = match wanted_by_files.entry(files.collect()) {
+                entry if entry.key().is_empty() => None,
+                Entry::Occupied(known) => Some(&*known.into_mut()),
+                Entry::Vacant(unread) => {
+                    let objects = read(&mut unread.key().iter().copied())?;
+                    Some(&*unread.insert(objects.into_iter().map(|it| (ObjectId::of(&it), it)).collect()))
+                }
+            };
+            rows.extend(check::rows(expectation, wanted, &index));
         }
         Ok(rows)
     }

@@ -2,6 +2,7 @@
 
 mod check;
 mod file;
+mod index;
 mod output;
 
 use std::io::{self, BufWriter, Write};
