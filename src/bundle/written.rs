@@ -7,13 +7,14 @@ use serde_json::Value;
 use super::{Origin, Place};
 use crate::compare::{Anchor, Difference, Wanted};
 use crate::object::{FieldPath, Fields, NULL, Step, glob};
+use crate::policy::kyverno::exception::ExceptionId;
 use crate::policy::{Exception, Policy, Rule};
 
 /// Documents by the key of their policy or exception. One from a cluster has no origin.
 #[derive(Clone, Default)]
 pub struct Written {
     policies: HashMap<String, (Value, Option<Origin>)>,
-    exceptions: HashMap<String, (Value, Option<Origin>)>,
+    exceptions: HashMap<ExceptionId, (Value, Option<Origin>)>,
 }
 
 /// A part of a document.
@@ -30,15 +31,16 @@ impl Written {
     }
 
     pub fn keep_exception(&mut self, exception: &Exception, document: &Value, origin: Option<&Origin>) {
-        self.exceptions.insert(exception.key.clone(), (document.clone(), origin.cloned()));
+        self.exceptions.insert(exception.id(), (document.clone(), origin.cloned()));
     }
 
     /// Adds those of `other` that this lacks.
     pub(super) fn fall_back_on(&mut self, other: &Self) {
-        for (own, others) in [(&mut self.policies, &other.policies), (&mut self.exceptions, &other.exceptions)] {
-            for (key, document) in others {
-                own.entry(key.clone()).or_insert_with(|| document.clone());
-            }
+        for (key, document) in &other.policies {
+            self.policies.entry(key.clone()).or_insert_with(|| document.clone());
+        }
+        for (id, document) in &other.exceptions {
+            self.exceptions.entry(id.clone()).or_insert_with(|| document.clone());
         }
     }
 
@@ -46,8 +48,8 @@ impl Written {
         Part::whole(self.policies.get(&policy.key))
     }
 
-    pub fn exception(&self, key: &str) -> Part<'_> {
-        Part::whole(self.exceptions.get(key))
+    pub fn exception(&self, id: &ExceptionId) -> Part<'_> {
+        Part::whole(self.exceptions.get(id))
     }
 
     /// The rule, or the one that it is a copy of, or a ConfigurationPolicy's template, or a whole `spec` in CEL.

@@ -33,7 +33,8 @@ pub struct Policy {
     pub name: String,
     /// The namespace that it is confined to.
     pub namespace: Option<String>,
-    /// `name`, or `namespace/name`. In the kinds that are written in CEL, the kind and a colon come before the name.
+    /// `name`, or `namespace/name`. Outside `kyverno.io`, the kind and a colon come before the name, so no two
+    /// policies in a set share a key.
     pub key: String,
     /// Empty for a policy from a file.
     pub uid: String,

@@ -47,7 +47,10 @@ fn sentence(finding: &Finding) -> String {
 fn blocked(findings: &[&Finding], request: &Request) -> String {
     let mut messages = Value::Null;
     for finding in findings {
-        messages.map_mut(&[&finding.policy.name]).insert(finding.rule.name.clone(), finding.message().into());
+        // Policies of two kinds may share their name and that of a rule, and neither message may be lost.
+        let is_taken = !messages.at(&[&finding.policy.name, &finding.rule.name]).is_null();
+        let policy = if is_taken { &finding.policy.key } else { &finding.policy.name };
+        messages.map_mut(&[policy]).insert(finding.rule.name.clone(), finding.message().into());
     }
     let namespace = if request.is_namespace() { "" } else { request.namespace() };
     let kind = Some(request.subject().kind()).filter(|kind| !kind.is_empty()).unwrap_or(request.kind.kind);

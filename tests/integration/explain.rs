@@ -140,3 +140,36 @@ fn no_value_of_a_secret_is_shown() {
         assert!(!output.contains("hunter2"), "{output}");
     }
 }
+
+#[test]
+fn policies_and_exceptions_of_one_name_are_told_apart_by_kind() {
+    let metadata = "metadata: {name: p, namespace: shop}";
+    let pods = "match: {any: [{resources: {kinds: [Pod]}}]}";
+    let constraints = "{resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: ['*'], resources: [pods]}]}";
+    let documents = [
+        format!("kind: Policy, apiVersion: kyverno.io/v1, spec: {{rules: [{{name: r, {pods}, {DENY}}}]}}"),
+        format!(
+            "kind: ConfigurationPolicy, apiVersion: policy.open-cluster-management.io/v1, spec: \
+             {{remediationAction: inform, object-templates: [{{complianceType: mustnothave, objectDefinition: {POD}}}]}}"
+        ),
+        format!(
+            "kind: NamespacedValidatingPolicy, apiVersion: policies.kyverno.io/v1, \
+             spec: {{matchConstraints: {constraints}, validations: [{{expression: 'false'}}]}}"
+        ),
+        format!(
+            "kind: PolicyException, apiVersion: kyverno.io/v2, \
+             spec: {{exceptions: [{{policyName: shop/p, ruleNames: ['*']}}], {pods}}}"
+        ),
+        "kind: PolicyException, apiVersion: policies.kyverno.io/v1, spec: {policyRefs: [{kind: ValidatingPolicy, name: q}]}"
+            .into(),
+    ];
+    let file = documents.map(|fields| format!("{{{metadata}, {fields}}}\n")).join("---\n");
+    let accounts: Value = serde_json::from_str(&explained(&file, POD, "-o json --only shop/p")).unwrap();
+    let rules = accounts[0]["rules"].as_array().unwrap();
+    let mut found = Vec::from_iter(rules.iter().map(|it| json!([it["at"]["line"], it["policy"], it["result"]])));
+    found.sort_by_key(Value::to_string);
+    let wanted = "[[1, shop/p, skip], [3, 'shop/ConfigurationPolicy:p', fail], \
+                  [5, 'shop/NamespacedValidatingPolicy:p', fail]]";
+    assert_eq!(json!(found), yaml(wanted));
+    assert_has(&explained(&file, POD, ""), &["exception shop/p: match holds: kind Pod  p.yaml:7"]);
+}

@@ -67,7 +67,11 @@ fn every_effect() {
             generating("Pod", "data: {data: {k: v}}"),
             "changed p: r: ConfigMap shop/c differs at data.k",
         ),
-        (forbidding("inform"), forbidding("enforce"), "deleted p: object-template-0: Pod shop/web must not exist"),
+        (
+            forbidding("inform"),
+            forbidding("enforce"),
+            "deleted ConfigurationPolicy:p: object-template-0: Pod shop/web must not exist",
+        ),
     ] {
         assert_eq!(effects(&report(&current, &proposed, POD)), wanted, "{current}\n{proposed}");
     }

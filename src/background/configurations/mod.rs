@@ -133,8 +133,7 @@ impl Configurations {
                 snapshot.set.policies().iter().filter(|it| it.configuration.is_some() && it.uid.is_empty());
             let stored = snapshot.configurations.iter().map(|it| (&it.policy, Some(it.object.clone())));
             let current = from_files.map(|policy| (policy, None)).chain(stored);
-            let current =
-                current.map(|(policy, object)| (policy.key.clone(), Loaded { policy: policy.clone(), object }));
+            let current = current.map(|(policy, object)| (policy.title(), Loaded { policy: policy.clone(), object }));
             let current = HashMap::from_iter(current);
             let is_paused = (self.context.is_paused(), settings.borrow().is_uninstalling);
             let mut before = std::mem::replace(&mut *self.loaded.lock(), current.clone());
@@ -222,8 +221,8 @@ impl Configurations {
     /// `None` if the stored policy is no longer the one that is loaded. Its news is then on the way.
     async fn read(&self, Loaded { policy, object }: &Loaded) -> Result<Option<Value>, Error> {
         let Some(object) = object else {
-            let (namespace, name) = policy.key.split_once('/').unwrap_or(("", &policy.key));
-            let metadata = json!({"namespace": namespace, "name": name});
+            let namespace = policy.key.split_once('/').map_or("", |(namespace, _)| namespace);
+            let metadata = json!({"namespace": namespace, "name": policy.name});
             return Ok(Some(json!({"apiVersion": API_VERSION, "kind": "ConfigurationPolicy", "metadata": metadata})));
         };
         let generation = |policy: &Value| policy.at(&["metadata", "generation"]).as_u64();

@@ -9,6 +9,7 @@ use crate::cli::offline::{Judge, Surroundings};
 use crate::compare::{Difference, diff, to_patch};
 use crate::engine::{Change, Finding, Note, Request, Site, Topic, Trace, Verdict};
 use crate::object::{FieldPath, Fields, ObjectId, json, yaml};
+use crate::policy::kyverno::exception::ExceptionId;
 use crate::policy::{Body, Policy, Rule};
 
 pub const EXCLUDED: &str = "excluded";
@@ -204,8 +205,10 @@ impl Teller<'_> {
     }
 
     fn step(&self, note: &Note, policy: &Policy, rule: &Part) -> Step {
-        let document =
-            note.exception.as_ref().map_or_else(|| self.written.policy(policy), |it| self.written.exception(it));
+        let document = match &note.exception {
+            Some(key) => self.written.exception(&ExceptionId::for_policy(policy, key)),
+            None => self.written.policy(policy),
+        };
         let part = match &note.site {
             Site::Rule => None,
             Site::Condition(path) => Some(document.at(path)),

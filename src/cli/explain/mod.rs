@@ -76,6 +76,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
             arguments.only.is_empty()
                 || is_named(&it.policy)
                 || it.policy.split_once(':').is_some_and(|(_, name)| is_named(name))
+                || set.find(&it.policy).is_some_and(|policy| is_named(&policy.title()))
                 || is_named(&it.rule)
         });
         accounts.push(account);

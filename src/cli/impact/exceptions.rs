@@ -9,6 +9,7 @@ use crate::bundle::{Place, Written};
 use crate::cli::offline::Judgement;
 use crate::engine::{Finding, Passed, Skipped, Verdict};
 use crate::policy::cel::Allowance;
+use crate::policy::kyverno::exception::ExceptionId;
 use crate::policy::{Exception, PolicySet};
 
 #[derive(Serialize)]
@@ -24,7 +25,7 @@ pub fn uses<'a>(
     judgement: &Judgement,
     set: &PolicySet,
     unexcepted: impl FnOnce() -> Judgement<'a>,
-) -> Vec<(String, bool)> {
+) -> Vec<(ExceptionId, bool)> {
     let applied = |finding: &Finding| match &finding.verdict {
         Verdict::Skip(Skipped::Exceptions(keys)) | Verdict::Pass(Passed::Excepted(keys)) => keys.clone(),
         // One with images or values is read by the policy, which does not name it either.
@@ -54,23 +55,25 @@ pub fn uses<'a>(
                 || matches!(it.verdict, Verdict::Pass(Passed::Mutated(_) | Passed::Repaired(_)))
         };
         let lifts = without.is_some_and(|it| acts(it) && it.verdict != finding.verdict);
-        uses.extend(keys.into_iter().filter(|_| lifts || !finding.is_fault()).map(|key| (key, lifts)));
+        if lifts || !finding.is_fault() {
+            uses.extend(keys.iter().map(|key| (ExceptionId::for_policy(finding.policy, key), lifts)));
+        }
     }
     uses
 }
 
-pub fn stale(set: &PolicySet, written: &Written, uses: &HashMap<String, bool>, now: Timestamp) -> Vec<Stale> {
+pub fn stale(set: &PolicySet, written: &Written, uses: &HashMap<ExceptionId, bool>, now: Timestamp) -> Vec<Stale> {
     let check = |exception: &Exception| {
         let expiry = exception.expires.filter(|expiry| *expiry <= now);
         let names_a_rule = set.policies().iter().any(|it| it.rules.iter().any(|rule| exception.names(it, rule)));
-        let reason = match (expiry, uses.get(&exception.key)) {
+        let reason = match (expiry, uses.get(&exception.id())) {
             (Some(expiry), _) => format!("it expired at {expiry}"),
             _ if !names_a_rule => "it names no rule that exists".into(),
             (_, None) => "it applies to none of the objects".into(),
             (_, Some(false)) => "the objects that it applies to would pass without it".into(),
             (_, Some(true)) => return None,
         };
-        let at = written.exception(&exception.key).place();
+        let at = written.exception(&exception.id()).place();
         Some(Stale { exception: exception.key.clone(), expired: expiry.is_some(), reason, at })
     };
     set.exceptions.iter().filter_map(|exception| check(exception)).collect()

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::effects::{Changes, Detail, Effect};
 use super::exceptions::Stale;
 use super::workload::Workload;
+use crate::policy::kyverno::exception::ExceptionId;
 
 /// For one effect of one policy. Further objects are only counted.
 const MOST_WORKLOADS: usize = 1_000;
@@ -17,7 +18,7 @@ pub struct Outcome {
     /// `None` if there are no changes.
     pub workload: Option<Workload>,
     pub changes: Changes,
-    pub exceptions: Vec<(String, bool)>,
+    pub exceptions: Vec<(ExceptionId, bool)>,
 }
 
 /// By namespace, kind and name.
@@ -29,7 +30,7 @@ pub struct Tally {
     summary: BTreeMap<Effect, usize>,
     groups: BTreeMap<(Effect, String), (usize, Rows)>,
     /// Whether each exception that applied has lifted anything.
-    pub exceptions: HashMap<String, bool>,
+    pub exceptions: HashMap<ExceptionId, bool>,
 }
 
 #[derive(Serialize)]

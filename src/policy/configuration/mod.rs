@@ -143,7 +143,7 @@ pub fn broken(document: &Value, fault: &FieldError) -> Policy {
 fn around(configuration: Arc<ConfigurationPolicy>, document: &Value) -> Policy {
     let (namespace, name) = (document.namespace(), document.name());
     Policy {
-        key: [namespace, name].join(if namespace.is_empty() { "" } else { "/" }),
+        key: super::cel::key(document.kind(), namespace, name),
         name: name.into(),
         api_version: document.api_version().into(),
         kind: document.kind().into(),

@@ -10,7 +10,21 @@ use crate::compare::pod_security::{Exclusion, Level};
 use crate::object::decode::decode;
 use crate::object::{FieldError, FieldPath, Fields, glob, ttl};
 use crate::policy::cel::Allowance;
-use crate::policy::{Conditions, Envelope, Filters, Policy, Rule, each, refuse_if};
+use crate::policy::{Conditions, Dialect, Envelope, Filters, Policy, Rule, each, refuse_if};
+
+/// Tells an exception from one of the same name in the other API group.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ExceptionId {
+    is_cel: bool,
+    key: String,
+}
+
+impl ExceptionId {
+    /// Of the exception with this key that can name `policy`.
+    pub fn for_policy(policy: &Policy, key: &str) -> Self {
+        Self { is_cel: policy.dialect.is_cel(), key: key.into() }
+    }
+}
 
 #[derive(Debug)]
 pub struct Exception {
@@ -76,12 +90,16 @@ impl Exception {
         }
     }
 
+    pub fn id(&self) -> ExceptionId {
+        ExceptionId { is_cel: self.allowance.is_some(), key: self.key.clone() }
+    }
+
     pub fn names(&self, policy: &Policy, rule: &Rule) -> bool {
         let is_named =
             |it: &ExceptedRules| it.policy_name == policy.key && glob::any_matches(&it.rule_names, &rule.name);
         match &self.allowance {
             Some(allowance) => allowance.names(policy),
-            None => !policy.dialect.is_cel() && self.rules.iter().any(is_named),
+            None => policy.dialect == Dialect::Kyverno && self.rules.iter().any(is_named),
         }
     }
 }
