@@ -58,6 +58,21 @@ impl Documents {
         Ok(Bundle { items: items.into_iter().flatten().collect(), warnings: self.warnings })
     }
 
+    /// As for `kubectl`, the last of two equal keys counts. The lost one may be a check, so it draws a warning.
+    pub fn policy_items(self) -> Result<Bundle, Error> {
+        let mut all = Bundle { items: Vec::new(), warnings: self.warnings };
+        for document in &self.documents {
+            match (document.items(Repeats::Refused), document) {
+                (Err(_), Document::Written(piece)) => {
+                    all.items.extend(document.items(Repeats::LastWins)?);
+                    all.warnings.extend(piece.repeated_keys());
+                }
+                (items, _) => all.items.extend(items?),
+            }
+        }
+        Ok(all)
+    }
+
     /// What `take` makes of the Kubernetes objects of each document, on every core and in order. A document with
     /// neither `apiVersion` nor `kind` is none, and is passed over.
     pub fn objects<T: Send>(&self, take: impl Fn(Vec<Item>) -> Vec<T> + Sync) -> Result<Bundle<T>, Error> {
@@ -134,6 +149,12 @@ fn check_object(object: &Value) -> Result<(), FieldError> {
             None => FieldError::new(&FieldPath::ROOT, format!("`{field}` is required")),
         });
     }
+    check_characters(object)?;
+    check_kind(&KindSelector::exactly(Gvk::of(object)), &FieldPath::of(&["kind"]))
+}
+
+/// Refuses an `apiVersion` or `kind` with a character that none can have, such as a look-alike letter.
+pub(super) fn check_characters(object: &Value) -> Result<(), FieldError> {
     for (field, marks) in [("apiVersion", "-./"), ("kind", "-")] {
         let text = object.text(&[field]);
         if let Some(odd) = text.chars().find(|it| !it.is_ascii_alphanumeric() && !marks.contains(*it)) {
@@ -141,7 +162,7 @@ fn check_object(object: &Value) -> Result<(), FieldError> {
             return Err(FieldError::new(&FieldPath::of(&[field]), message).help("type it again in plain ASCII"));
         }
     }
-    check_kind(&KindSelector::exactly(Gvk::of(object)), &FieldPath::of(&["kind"]))
+    Ok(())
 }
 
 #[cfg(test)]
@@ -187,6 +208,18 @@ mod tests {
         assert_eq!(
             item.origin.explain(&check_object(&item.value).unwrap_err()).to_string(),
             "app.yaml:7: kind: unknown kind `configmap`; did you mean `ConfigMap`?"
+        );
+    }
+
+    #[test]
+    fn a_repeated_key_in_a_policy_file_is_a_warning_and_the_last_one_counts() {
+        let mut documents = Documents::default();
+        documents.add("policy.yaml", "a: 1\n---\nrules:\n- name: first\n  name: last\n".into());
+        let Bundle { items, warnings } = documents.policy_items().unwrap();
+        assert_eq!(items[1].value, json!({"rules": [{"name": "last"}]}));
+        assert_eq!(
+            Error::all(&warnings).to_string(),
+            "policy.yaml:5: `name` is given twice; as for kubectl, only this last one counts"
         );
     }
 }

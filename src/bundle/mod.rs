@@ -16,7 +16,7 @@ pub use self::documents::Documents;
 pub use self::files::{Fingerprint, STDIN, text_of};
 pub use self::kustomize::render;
 pub use self::origin::{Error, Origin, Place};
-pub use self::policies::{Policies, read_policies};
+pub use self::policies::{Policies, read_policies, read_served_policies};
 pub use self::written::{Part, Written};
 use crate::object::yaml::Repeats;
 

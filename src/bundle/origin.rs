@@ -74,6 +74,15 @@ impl Piece {
         self.source.text.get(self.bytes.clone()).unwrap_or_default()
     }
 
+    /// A warning for each key that takes the place of an earlier one. The document must have been parsed.
+    pub fn repeated_keys(&self) -> Vec<Error> {
+        let warning = |(key, line): (&str, usize)| {
+            let place = Place { file: self.source.name.clone(), line: self.first_line + line - 1 };
+            Error(format!("{place}: `{key}` is given twice; as for kubectl, only this last one counts"))
+        };
+        Outline::of(self.text()).repeated_keys().into_iter().map(warning).collect()
+    }
+
     pub fn parse(&self, read: impl Fn(&yaml::Document) -> Result<Value, SyntaxError>) -> Result<Item, Error> {
         let value = read(&yaml::Document { text: self.text(), first_line: self.first_line })
             .map_err(|error| Error(format!("{}:{}: {error}", self.source.name, error.line)))?;

@@ -5,9 +5,9 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Error, Item, Written};
+use super::documents::check_characters;
+use super::{Bundle, Documents, Error, Item, Written};
 use crate::object::kinds::{self, Gvk, KindSelector};
-use crate::object::yaml::Repeats;
 use crate::object::{FieldError, FieldPath, Fields, closest};
 use crate::policy::cel::native::{self, Binding};
 use crate::policy::{self, Dialect, Document, Exception, Policy, PolicySet};
@@ -21,8 +21,25 @@ pub struct Policies {
     pub written: Written,
 }
 
+/// For the commands that evaluate requests. A cleanup policy has no part in one, so it is passed over with a warning.
 pub fn read_policies(paths: &[impl AsRef<Path>]) -> Result<Policies, Error> {
-    let bundle = super::read(paths, Repeats::Refused)?;
+    let mut bundle = Documents::read(paths)?.policy_items()?;
+    let is_cleanup = |Item { value, .. }: &mut Item| {
+        Gvk::of(value).group == "kyverno.io" && matches!(value.kind(), "CleanupPolicy" | "ClusterCleanupPolicy")
+    };
+    for Item { value, origin } in bundle.items.extract_if(.., is_cleanup) {
+        let message = format!("passed over {} {}, which runs only in a cluster", value.kind(), value.name());
+        bundle.warnings.push(origin.explain(&FieldError::new(&FieldPath::ROOT, message)));
+    }
+    compile(bundle)
+}
+
+/// For a server, which must run all that it is given. It refuses a cleanup policy, as it runs only stored ones.
+pub fn read_served_policies(paths: &[impl AsRef<Path>]) -> Result<Policies, Error> {
+    compile(Documents::read(paths)?.policy_items()?)
+}
+
+fn compile(bundle: Bundle) -> Result<Policies, Error> {
     let mut policies = Policies { warnings: bundle.warnings, ..Policies::default() };
     policies.add(&bundle.items)?;
     for Item { value, origin } in bundle.items.iter().filter(|it| it.value.kind().ends_with("AdmissionPolicyBinding")) {
@@ -48,7 +65,13 @@ impl Policies {
             }
             let value = &*value;
             match policy::compile(value) {
-                Ok(None) => continue,
+                Ok(None) => {
+                    // A look-alike letter must not turn a policy into some other document.
+                    if !value.api_version().is_ascii() || !value.kind().is_ascii() {
+                        errors.extend(check_characters(value).err().map(|error| origin.explain(&error)));
+                    }
+                    continue;
+                }
                 Ok(Some(Document::Binding(binding))) => self.bindings.push(binding),
                 Ok(Some(Document::Exception(exception))) => {
                     self.written.keep_exception(&exception, value, Some(origin));
@@ -86,8 +109,8 @@ impl Policies {
     pub fn fall_back_on(&mut self, other: &Self) {
         let keys: HashSet<_> = self.policies.iter().map(|policy| policy.key.clone()).collect();
         self.policies.extend(other.policies.iter().filter(|policy| !keys.contains(&policy.key)).cloned());
-        let keys: HashSet<_> = self.exceptions.iter().map(|exception| exception.key.clone()).collect();
-        self.exceptions.extend(other.exceptions.iter().filter(|exception| !keys.contains(&exception.key)).cloned());
+        let keys: HashSet<_> = self.exceptions.iter().map(|exception| exception.id()).collect();
+        self.exceptions.extend(other.exceptions.iter().filter(|exception| !keys.contains(&exception.id())).cloned());
         let keys: HashSet<_> = self.bindings.iter().map(|it| (it.policy.clone(), it.name.clone())).collect();
         self.bindings
             .extend(other.bindings.iter().filter(|it| !keys.contains(&(it.policy.clone(), it.name.clone()))).cloned());

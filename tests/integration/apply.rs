@@ -127,7 +127,11 @@ fn what_would_go_green_by_mistake_is_an_error() {
             POD.replace("kind", "Kind"),
             "standard input:2: Kind: unknown field `Kind`; did you mean `kind`?",
         ),
-        (good.clone() + "spec: {}\n", POD.into(), "p.yaml:6: duplicate"),
+        (
+            good.clone() + &good.replace("Cluster", "\u{FF23}luster"),
+            POD.into(),
+            "cannot have '\u{FF23}' (U+FF23) in it",
+        ),
         (good.repeat(2), POD.into(), "p.yaml:9: metadata.name: ClusterPolicy p is also defined at p.yaml:2"),
         (POD.into(), POD.into(), "there is no policy"),
     ] {
@@ -179,4 +183,23 @@ fn junit_has_a_case_for_each_rule_and_object() {
             "#1.yaml:12: spec.containers[x].image: wanted &quot;good&quot;",
         ],
     );
+}
+
+#[test]
+fn a_folder_that_kubectl_would_apply_is_evaluated_with_warnings() {
+    let pattern = "validate: {message: a, message: b, pattern: {metadata: {=(annotations): {=(format): json}}}}";
+    let cleanup = "{apiVersion: kyverno.io/v2, kind: ClusterCleanupPolicy, metadata: {name: drafts}, \
+                   spec: {schedule: '0 * * * *', match: {any: [{resources: {kinds: [ConfigMap]}}]}}}";
+    let folder = Folder::with(&[("all/p.yaml", &policy("p", "", "ConfigMap", pattern)), ("all/c.yaml", cleanup)]);
+    let manifest = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\n  annotations:\ndata:\n  commit: 83e4512\n";
+    let ran = folder.lintel("apply all -r - --stdin", manifest);
+    assert_has(
+        &ran.stderr,
+        &[
+            "p.yaml:5: `message` is given twice",
+            "c.yaml:1: passed over ClusterCleanupPolicy drafts",
+            "pass: 1, fail: 0",
+        ],
+    );
+    assert_has(&ran.ok(), &["annotations: null", "commit: \"83e4512\""]);
 }

@@ -18,7 +18,9 @@ use crate::policy::configuration::{self, ConfigurationPolicy};
 /// The document and its compiled form, set to inform and to watch nothing.
 pub fn policy(file: &Path) -> anyhow::Result<(Value, Arc<ConfigurationPolicy>)> {
     let mut found = Vec::new();
-    for Item { value, origin } in bundle::read(&[file], Repeats::Refused)?.items {
+    let bundle = bundle::Documents::read(&[file])?.policy_items()?;
+    bundle.warnings.iter().for_each(|warning| complain("warning", warning));
+    for Item { value, origin } in bundle.items {
         for (index, template) in value.list(&["spec", "policy-templates"]).iter().enumerate() {
             let at = FieldPath::of(&["spec", "policy-templates"]).index(index).key("objectDefinition");
             found.push(Item { value: template.at(&["objectDefinition"]).clone(), origin: origin.at(&at) });

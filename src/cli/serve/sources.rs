@@ -31,7 +31,7 @@ pub fn policies_from_files(arguments: &Arguments, metrics: &Arc<Metrics>) -> any
     }
     let ((current, receiver), counted) = (watch::channel(Arc::default()), metrics.clone());
     files::follow("policies", paths.clone(), metrics.clone(), move || {
-        let mut policies: Policies = bundle::read_policies(&paths)?;
+        let mut policies: Policies = bundle::read_served_policies(&paths)?;
         for (name, text) in EMBEDDED.iter().filter(|_| is_embedded) {
             policies.add(&bundle::parse(name, (*text).into(), Repeats::Refused)?)?;
         }

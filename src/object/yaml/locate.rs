@@ -1,5 +1,7 @@
 //! Finds the line of a field. Only errors and failures ask, so parsed values need not carry their positions.
 
+use std::collections::HashSet;
+
 use serde_saphyr::granit_parser::{Event, Parser};
 
 use crate::object::Step;
@@ -53,6 +55,20 @@ impl Outline {
         let mut here = self;
         let steps = steps.into_iter().map_while(|step| here.child(step).map(|child| here = child)).count();
         Reach { steps, line: here.line.max(1) }
+    }
+
+    /// Each key that its map has already, with its line.
+    pub fn repeated_keys(&self) -> Vec<(&str, usize)> {
+        let mut seen = HashSet::new();
+        let mut repeated = Vec::new();
+        for (key, value) in &self.fields {
+            if !seen.insert(key) {
+                repeated.push((key.as_str(), value.line));
+            }
+            repeated.extend(value.repeated_keys());
+        }
+        repeated.extend(self.items.iter().flat_map(Self::repeated_keys));
+        repeated
     }
 
     fn field(&self, key: &str) -> Option<&Self> {
