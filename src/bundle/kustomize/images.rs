@@ -1,13 +1,12 @@
 //! `images`: other names, tags and digests.
 
-use regex::Regex;
 use serde_json::Value;
 
 use super::folder::Folder;
 use super::spec::Image;
 use crate::bundle::Error;
 use crate::bundle::set::{Resource, ResourceSet};
-use crate::expr::regexp;
+use crate::expr::regexp::{self, Regexp};
 use crate::object::{FieldPath, Fields, Trail};
 
 pub fn replace(folder: &Folder, set: &mut ResourceSet) -> Result<(), Error> {
@@ -17,7 +16,7 @@ pub fn replace(folder: &Folder, set: &mut ResourceSet) -> Result<(), Error> {
         let at = FieldPath::of(&["images"]).index(index);
         Ok((regexp::compile(&source).map_err(|error| folder.error(&at.key("name"), error))?, at))
     };
-    let names: Vec<(Regex, _)> = folder.spec.images.iter().enumerate().map(compile).collect::<Result<_, Error>>()?;
+    let names: Vec<(Regexp, _)> = folder.spec.images.iter().enumerate().map(compile).collect::<Result<_, Error>>()?;
     for Resource { value, origin, .. } in set.iter_mut().filter(|_| !names.is_empty()) {
         for path in places(value) {
             let Some(Value::String(text)) = value.pointer_mut(&path.pointer()) else { continue };

@@ -1,6 +1,5 @@
 //! `patches`: strategic merges and RFC 6902 operations, and which objects they are for.
 
-use regex::Regex;
 use serde_json::Value;
 
 use super::folder::Folder;
@@ -11,7 +10,7 @@ use crate::bundle::set::{Id, Resource, ResourceSet, label};
 use crate::bundle::{Error, Item};
 use crate::compare::json_patch::{Operation, Verb};
 use crate::compare::merge::kustomize_merge;
-use crate::expr::regexp;
+use crate::expr::regexp::{self, Regexp};
 use crate::object::decode::decode;
 use crate::object::selector::Selector;
 use crate::object::yaml::Repeats;
@@ -125,7 +124,7 @@ fn operate(Item { value, origin }: &Item, selected: &[usize], set: &mut Resource
 enum Part<'a> {
     Any,
     Word(&'a str),
-    Expression(Regex),
+    Expression(Box<Regexp>),
 }
 
 impl<'a> Part<'a> {
@@ -134,7 +133,7 @@ impl<'a> Part<'a> {
             "" => Ok(Self::Any),
             _ if written.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c)) => Ok(Self::Word(written)),
             _ => regexp::compile(&format!("^(?:{written})$"))
-                .map(Self::Expression)
+                .map(|regexp| Self::Expression(regexp.into()))
                 .map_err(|it| FieldError::new(&at, it)),
         }
     }

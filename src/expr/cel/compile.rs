@@ -295,8 +295,8 @@ impl<'c> Compiler<'c> {
         }
         uses.lookups |= ["resource.", "http.", "globalContext."].iter().any(|space| name.starts_with(space));
         let pattern = literal(1).filter(|_| matches!(name, "matches" | ".matches" | ".find" | ".findAll"));
-        let regex = pattern.map(regexp::compile).transpose().map_err(|message| FieldError::new(self.at, message))?;
-        Ok(Node::Call { function, arguments, regex })
+        pattern.map(regexp::check).transpose().map_err(|message| FieldError::new(self.at, message))?;
+        Ok(Node::Call { function, arguments })
     }
 }
 

@@ -67,9 +67,9 @@ impl<'a> Evaluator<'_, 'a> {
             Node::MapOptional { flattens, operands } => self.map_optional(*flattens, operands, locals),
             Node::List(items) => self.list(items, locals),
             Node::Map(entries) => self.map(entries, locals),
-            Node::Call { function, arguments, regex } => self.with_values(arguments, locals, |values| {
-                function.call(&Call { evaluator: self, function, values, regex: regex.as_ref() })
-            }),
+            Node::Call { function, arguments } => {
+                self.with_values(arguments, locals, |values| function.call(&Call { evaluator: self, function, values }))
+            }
             Node::Loop(each) => self.run_loop(each, locals),
             Node::Bind(operands) => {
                 let [value, body] = &**operands;

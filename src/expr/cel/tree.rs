@@ -1,6 +1,5 @@
 //! An expression with its names resolved and its macros recognised.
 
-use regex::Regex;
 use serde_json::Value;
 
 use super::Input;
@@ -43,7 +42,6 @@ pub enum Node {
         function: &'static Function,
         /// A method's receiver is the first.
         arguments: Vec<Node>,
-        regex: Option<Regex>,
     },
     Loop(Box<Loop>),
     Bind(Box<[Node; 2]>),

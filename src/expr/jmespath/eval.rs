@@ -79,13 +79,13 @@ impl<'a> Evaluator<'a> {
                 items.iter().map(|item| self.soft(item, current)).collect::<Result<_, _>>().map(Val::List)
             }
             Node::Hash(entries) => self.hash(entries, current),
-            Node::Call { function, arguments, regex } => {
+            Node::Call { function, arguments } => {
                 let value = |argument: &'a Node| match argument {
                     Node::Deferred(_) => Ok(Val::NULL),
                     _ => self.soft(argument, current),
                 };
                 let values = arguments.iter().map(value).collect::<Result<_, _>>()?;
-                function.call(Call { evaluator: self, nodes: arguments, values, regex: regex.as_ref() })
+                function.call(Call { evaluator: self, nodes: arguments, values })
             }
             Node::Deferred(_) => Err(Error::invalid("`&` is only for the arguments of functions such as sort_by")),
         }

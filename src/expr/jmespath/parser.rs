@@ -3,7 +3,6 @@
 use super::lexer::{Placed, Token};
 use super::tree::Node;
 use super::{SyntaxError, functions};
-use crate::expr::regexp;
 use crate::object::{MAX_DEPTH, closest};
 
 type Parsed = Result<Node, SyntaxError>;
@@ -239,12 +238,6 @@ impl Parser {
             arguments.push(self.expression(0)?);
             self.accept(",");
         }
-        let regex = match arguments.first() {
-            Some(Node::Literal(source)) if name.starts_with("regex_") => {
-                source.as_str().and_then(|it| regexp::compile(it).ok())
-            }
-            _ => None,
-        };
-        Ok(Node::Call { function, arguments, regex })
+        Ok(Node::Call { function, arguments })
     }
 }

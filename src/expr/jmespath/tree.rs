@@ -1,6 +1,5 @@
 //! The compiled form of an expression.
 
-use regex::Regex;
 use serde_json::Value;
 
 use super::functions::Function;
@@ -31,11 +30,9 @@ pub enum Node {
     },
     List(Vec<Node>),
     Hash(Vec<(String, Node)>),
-    /// `regex` is the first argument, compiled, if the function takes one and it is a literal.
     Call {
         function: &'static Function,
         arguments: Vec<Node>,
-        regex: Option<Regex>,
     },
     /// `&expression`, which a function evaluates itself.
     Deferred(Box<Node>),

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use super::data::Data;
-use super::functions::{self, Call, Compiled, Function};
+use super::functions::{self, Call, Function};
 use super::tree::{Branch, Command, Node, Operand, Pipeline, Span, Term};
 use super::{GoTemplate, Trace, position};
 use crate::expr::{Error, Runtime};
@@ -12,8 +12,8 @@ use crate::object::MAX_DEPTH;
 const LARGEST_OUTPUT: usize = 10_000_000;
 
 pub fn run(template: &GoTemplate, dot: &Data, runtime: &Runtime, trace: &RefCell<Trace>) -> Result<String, Error> {
-    let (variables, patterns) = (vec![dot.clone()], Compiled::default());
-    let mut machine = Machine { template, runtime, trace, patterns, variables, depth: 0, out: String::new() };
+    let variables = vec![dot.clone()];
+    let mut machine = Machine { template, runtime, trace, variables, depth: 0, out: String::new() };
     machine.nodes(&template.body, dot).map(|_| machine.out)
 }
 
@@ -28,7 +28,6 @@ struct Machine<'a> {
     template: &'a GoTemplate,
     runtime: &'a Runtime<'a>,
     trace: &'a RefCell<Trace>,
-    patterns: Compiled,
     variables: Vec<Data>,
     depth: usize,
     out: String,
@@ -208,7 +207,7 @@ impl Machine<'_> {
         if arguments.iter().any(|data| matches!(data, Data::Pending)) {
             return Ok(Data::Pending);
         }
-        let call = Call { name, arguments, runtime: self.runtime, trace: self.trace, patterns: &self.patterns };
+        let call = Call { name, arguments, runtime: self.runtime, trace: self.trace };
         function.call(&call).map_err(|error| self.fault(span, error))
     }
 }

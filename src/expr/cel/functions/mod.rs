@@ -15,10 +15,8 @@ mod printf;
 mod strings;
 mod time;
 
-use std::borrow::Cow;
 use std::ops::RangeInclusive;
-
-use regex::Regex;
+use std::sync::Arc;
 
 pub use self::authorizer::authorizer;
 pub use self::network::Url;
@@ -27,7 +25,8 @@ use super::eval::{Evaluated, Evaluator};
 use super::operators::no_overload;
 use super::value::{List, Opaque};
 use super::{Host, Libraries, Val};
-use crate::expr::{Error, Runtime, regexp};
+use crate::expr::regexp::{self, Regexp};
+use crate::expr::{Error, Runtime};
 
 type Body = for<'c, 'a> fn(&Call<'c, 'a>) -> Evaluated<'a>;
 
@@ -85,7 +84,6 @@ pub struct Call<'c, 'a> {
     pub function: &'c Function,
     /// A method's receiver is the first.
     pub values: &'c [Val<'a>],
-    pub regex: Option<&'a Regex>,
 }
 
 fn made<'a>(value: impl Into<Val<'a>>) -> Evaluated<'a> {
@@ -154,13 +152,7 @@ impl<'c, 'a> Call<'c, 'a> {
     }
 
     /// The second argument as a regular expression.
-    fn regex(&self) -> Result<Cow<'a, Regex>, Error> {
-        const COMPILING: usize = 5_000;
-        if let Some(compiled) = self.regex {
-            return Ok(Cow::Borrowed(compiled));
-        }
-        // Kubernetes charges little for this, so it counts against the rule alone.
-        self.runtime().spend(COMPILING)?;
-        regexp::compile(self.text(1)?).map(Cow::Owned).map_err(Error::Invalid)
+    fn regex(&self) -> Result<Arc<Regexp>, Error> {
+        regexp::cached(self.text(1)?, self.runtime())
     }
 }

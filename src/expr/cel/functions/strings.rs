@@ -9,10 +9,8 @@ pub const ALL: &[Function] = &[
     function(".endsWith", 1..=1, |call| made(call.text(0)?.ends_with(call.text(1)?))),
     function("matches", 2..=2, |call| made(call.regex()?.is_match(call.text(0)?))),
     function(".matches", 1..=1, |call| made(call.regex()?.is_match(call.text(0)?))),
-    function(".find", 1..=1, |call| made(call.regex()?.find(call.text(0)?).map_or("", |it| it.as_str()).to_owned())),
-    function(".findAll", 1..=2, |call| {
-        pieces(call.regex()?.find_iter(call.text(0)?).take(limit(call, 2)?).map(|found| found.as_str()), call)
-    }),
+    function(".find", 1..=1, |call| made(call.regex()?.find_iter(call.text(0)?).next().unwrap_or_default().to_owned())),
+    function(".findAll", 1..=2, |call| pieces(call.regex()?.find_iter(call.text(0)?).take(limit(call, 2)?), call)),
     function(".lowerAscii", 0..=0, |call| made(call.text(0)?.to_ascii_lowercase())),
     function(".upperAscii", 0..=0, |call| made(call.text(0)?.to_ascii_uppercase())),
     function(".trim", 0..=0, |call| made(call.text(0)?.trim().to_owned())),

@@ -14,14 +14,15 @@ mod version;
 pub mod x509;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::Val;
 use super::eval::Evaluator;
 use super::tree::Node;
-use crate::expr::{Error, Runtime, regexp};
+use crate::expr::regexp::{self, Regexp};
+use crate::expr::{Error, Runtime};
 use crate::object::json;
 
 type Returned<'a> = Result<Val<'a>, Error>;
@@ -83,7 +84,6 @@ pub struct Call<'c, 'a> {
     pub evaluator: &'c Evaluator<'a>,
     pub nodes: &'a [Node],
     pub values: Vec<Val<'a>>,
-    pub regex: Option<&'a Regex>,
 }
 
 fn made<'a>(value: impl Into<Value>) -> Returned<'a> {
@@ -143,14 +143,7 @@ impl<'a> Call<'_, 'a> {
     }
 
     /// The first argument as a regular expression.
-    fn regex(&self) -> Result<Cow<'a, Regex>, Error> {
-        const COMPILING: usize = 5_000;
-        match self.regex {
-            Some(compiled) => Ok(Cow::Borrowed(compiled)),
-            None => {
-                self.runtime().spend(COMPILING)?;
-                regexp::compile(self.text(0)?).map(Cow::Owned).map_err(Error::Invalid)
-            }
-        }
+    fn regex(&self) -> Result<Arc<Regexp>, Error> {
+        regexp::cached(self.text(0)?, self.runtime())
     }
 }

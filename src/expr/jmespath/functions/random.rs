@@ -17,7 +17,8 @@ fn random<'a>(call: Call<'_, 'a>) -> Returned<'a> {
 
 /// `None` if `source` is no regular expression.
 pub fn matching(source: &str, runtime: &Runtime) -> Result<Option<String>, Error> {
-    let tree = regex_syntax::parse(&regexp::translate(source)).ok().filter(|_| !source.is_empty());
+    runtime.spend(16 * source.len())?;
+    let tree = regexp::parse(source).ok().filter(|_| !source.is_empty());
     let mut text = String::new();
     tree.map(|tree| generate(&tree, runtime, &mut text).map(|()| text)).transpose()
 }

@@ -1,6 +1,5 @@
 //! Strings.
 
-use regex::Captures;
 use serde_json::Value;
 
 use super::{Call, Function, Returned, function, made};
@@ -102,5 +101,5 @@ fn regex_replace<'a>(call: &Call<'_, 'a>, expands: bool) -> Returned<'a> {
     let growth =
         regex.find_iter(&text).count().saturating_mul(new.len() + 16).saturating_add(groups.saturating_mul(text.len()));
     call.runtime().spend_on_text(growth)?;
-    made(if expands { regex.replace_all(&text, &*new) } else { regex.replace_all(&text, |_: &Captures| &*new) })
+    made(regex.replace_all(&text, &new, expands))
 }

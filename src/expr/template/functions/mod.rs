@@ -21,7 +21,6 @@ use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 
 pub use self::maps::copy;
-pub use self::patterns::Compiled;
 pub use self::time::format as format_time;
 pub use self::version::Version;
 use super::data::{Data, Entries};
@@ -133,7 +132,6 @@ pub struct Call<'a> {
     pub arguments: Vec<Data>,
     pub runtime: &'a Runtime<'a>,
     pub trace: &'a RefCell<Trace>,
-    pub patterns: &'a Compiled,
 }
 
 /// The types were checked, so these need not fail.

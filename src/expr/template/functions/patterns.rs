@@ -1,16 +1,10 @@
 //! Regular expressions.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::rc::Rc;
-
-use regex::Regex;
+use std::sync::Arc;
 
 use super::{Call, Data, Function, Returned, function, made};
-use crate::expr::{Error, regexp};
-
-/// What compiling an expression costs, in steps.
-const COMPILING: usize = 2_000;
+use crate::expr::Error;
+use crate::expr::regexp::{self, Regexp};
 
 pub const ALL: &[Function] = &[
     function("regexMatch mustRegexMatch", "string string", |call| match compile(call) {
@@ -18,13 +12,13 @@ pub const ALL: &[Function] = &[
         compiled => made(compiled?.is_match(call.text(1))),
     }),
     function("regexFind mustRegexFind", "string string", |call| {
-        made(compile(call)?.find(call.text(1)).map_or("", |found| found.as_str()))
+        made(compile(call)?.find_iter(call.text(1)).next().unwrap_or_default())
     }),
     function("regexFindAll mustRegexFindAll", "string string int", |call| {
-        Ok(Data::list(compile(call)?.find_iter(call.text(1)).take(most(call)).map(|found| found.as_str())))
+        Ok(Data::list(compile(call)?.find_iter(call.text(1)).take(most(call))))
     }),
     function("regexSplit mustRegexSplit", "string string int", |call| {
-        Ok(Data::list(compile(call)?.splitn(call.text(1), most(call))))
+        Ok(Data::list(compile(call)?.split(call.text(1), most(call))))
     }),
     function("regexReplaceAll mustRegexReplaceAll", "string string string", |call| replace(call, true)),
     function("regexReplaceAllLiteral mustRegexReplaceAllLiteral", "string string string", |call| replace(call, false)),
@@ -34,24 +28,10 @@ pub const ALL: &[Function] = &[
     }),
 ];
 
-/// The expressions of one run, so that a loop compiles each once.
-#[derive(Debug, Default)]
-pub struct Compiled(RefCell<HashMap<String, Rc<Regex>>>);
-
 /// The first argument, with a search of the second paid for.
-fn compile(call: &Call) -> Result<Rc<Regex>, Error> {
+fn compile(call: &Call) -> Result<Arc<Regexp>, Error> {
     call.runtime.spend(call.text(1).len())?;
-    let mut known = call.patterns.0.borrow_mut();
-    if let Some(regex) = known.get(call.text(0)) {
-        return Ok(regex.clone());
-    }
-    call.runtime.spend(COMPILING + 16 * call.text(0).len())?;
-    let regex = Rc::new(regexp::compile(call.text(0)).map_err(Error::Invalid)?);
-    // Each may hold a megabyte.
-    if known.len() < 32 {
-        known.insert(call.text(0).into(), regex.clone());
-    }
-    Ok(regex)
+    regexp::cached(call.text(0), call.runtime)
 }
 
 /// A negative count stands for all.
@@ -62,9 +42,8 @@ fn most(call: &Call) -> usize {
 fn replace(call: &Call, expands: bool) -> Returned {
     let (regex, text, replacement) = (compile(call)?, call.text(1), call.text(2));
     call.afford(regex.find_iter(text).count(), replacement.len())?;
-    if !expands {
-        return made(&*regex.replace_all(text, regex::NoExpand(replacement)));
+    if expands {
+        call.afford(replacement.matches('$').count(), text.len())?;
     }
-    call.afford(replacement.matches('$').count(), text.len())?;
-    made(&*regex.replace_all(text, replacement))
+    made(regex.replace_all(text, replacement, expands))
 }

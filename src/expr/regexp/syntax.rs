@@ -1,19 +1,58 @@
-//! Go's regular expressions on the `regex` crate. The two differ in what `\w` and the like match, and in
-//! which characters stand for themselves.
+//! Go's syntax into that of the `regex` crates. The two differ in what `\w` and the like match, and in which
+//! characters stand for themselves.
 
-use regex::{Regex, RegexBuilder};
+use regex_syntax::hir::{Class, Hir, HirKind};
 
-const LARGEST_PROGRAM: usize = 1 << 20;
+const LONGEST_SOURCE: usize = 32 << 10;
+/// Parsed, each takes kilobytes.
+const MOST_UNICODE_CLASSES: usize = 256;
+/// A state is about one byte of a literal, or one range of a class, with every counted repetition written out.
+const MOST_STATES: usize = 50_000;
+/// A search may keep the bounds of every group for every state.
+const MOST_GROUPS_TIMES_STATES: usize = 250_000;
 
-pub fn compile(source: &str) -> Result<Regex, String> {
-    RegexBuilder::new(&translate(source)).size_limit(LARGEST_PROGRAM).build().map_err(|error| {
+pub fn parse(source: &str) -> Result<Hir, String> {
+    if source.len() > LONGEST_SOURCE {
+        return Err(format!("invalid regular expression: it is longer than {LONGEST_SOURCE} bytes"));
+    }
+    if source.matches(r"\p").count() + source.matches(r"\P").count() > MOST_UNICODE_CLASSES {
+        return Err(format!("invalid regular expression: it has more than {MOST_UNICODE_CLASSES} Unicode classes"));
+    }
+    regex_syntax::parse(&translate(source)).map_err(|error| {
         // The lines before the last repeat the expression, which may come from a Secret.
         let text = error.to_string();
         format!("invalid regular expression: {}", text.lines().last().unwrap_or_default().trim_start_matches("error: "))
     })
 }
 
-pub fn translate(source: &str) -> String {
+pub fn check_size(tree: &Hir) -> Result<(), String> {
+    let states = states(tree);
+    let groups = tree.properties().explicit_captures_len();
+    if states > MOST_STATES || states.saturating_mul(groups) > MOST_GROUPS_TIMES_STATES {
+        return Err(too_large());
+    }
+    Ok(())
+}
+
+pub fn too_large() -> String {
+    "invalid regular expression: it is too large; use lower repetition counts, or `(?:` for groups".into()
+}
+
+fn states(tree: &Hir) -> usize {
+    let own = match tree.kind() {
+        HirKind::Literal(literal) => literal.0.len(),
+        HirKind::Class(Class::Unicode(class)) => class.iter().map(|range| range.end().len_utf8()).sum(),
+        HirKind::Class(Class::Bytes(class)) => class.ranges().len(),
+        HirKind::Repetition(repetition) => {
+            let copies = repetition.max.unwrap_or(repetition.min).max(1) as usize;
+            return states(&repetition.sub).saturating_add(1).saturating_mul(copies);
+        }
+        _ => 1,
+    };
+    tree.kind().subs().iter().map(states).fold(own, usize::saturating_add)
+}
+
+fn translate(source: &str) -> String {
     let (mut out, mut rest) = (String::new(), source);
     // Where the members of the open class begin in `out`.
     let mut class: Option<usize> = None;
@@ -82,29 +121,5 @@ fn escape(rest: &mut &str, out: &mut String) {
             copy_through('}', letter, rest, out);
         }
         other => out.extend(['\\'].into_iter().chain(other)),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn means_what_go_means() {
-        let cases = [
-            (r"^\w+$", "naïve", false),
-            (r"^[\d.]{2,3}$", "1.5", true),
-            (r"^\d$", "٣", false),
-            (r"^{a}$", "{a}", true),
-            (r"^\<a\>$", "<a>", true),
-            (r"^[[a&&b]+$", "[&", true),
-            (r"^[]a]$", "]", true),
-            (r"^[[:alpha:]]\p{Greek}$", "aβ", true),
-            (r"^\Qa.b\E$", "axb", false),
-        ];
-        for (source, text, matches) in cases {
-            assert_eq!(compile(source).unwrap().is_match(text), matches, "{source} on {text}");
-        }
-        assert_eq!(compile("(secret").unwrap_err(), "invalid regular expression: unclosed group");
     }
 }
