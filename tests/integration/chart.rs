@@ -6,7 +6,8 @@ use crate::support::{Installed, TeamRule, assert_has, eventually, helm, policy, 
 
 const EVERYTHING: &str = "--set alerts.enabled=true,dashboard.enabled=true,serviceMonitor.enabled=true \
     --set networkPolicy.enabled=true,certificates.certManager.enabled=true,hostNetwork=true \
-    --set ports.webhook=1443,ports.metrics=1800,service.port=8443,priorityClassName=high,tolerations[0].operator=Exists";
+    --set ports.webhook=1443,ports.metrics=1800,service.port=8443,priorityClassName=high,tolerations[0].operator=Exists \
+    --set extraEnv[0].name=NO_PROXY,extraEnv[0].value=.svc";
 const WEBHOOKS: &str = "validatingwebhookconfigurations,mutatingwebhookconfigurations";
 
 #[test]
@@ -24,8 +25,12 @@ fn it_renders_the_same_every_time_and_refuses_unknown_values() {
         [&pod["hostNetwork"], &pod["priorityClassName"], &pod["tolerations"]],
         [&json!(true), &json!("high"), &json!([{"operator": "Exists"}])]
     );
-    let arguments = ["--release=guard", ":1443", ":1800", "--service-port=8443", "--cert-secret=guard-issued-tls"];
+    let arguments =
+        ["--release=guard", "=[::]:1443", "=[::]:1800", "--service-port=8443", "--cert-secret=guard-issued-tls"];
     assert_has(&pod["containers"][0]["args"].to_string(), &arguments);
+    assert_eq!(pod["containers"][0]["env"], json!([{"name": "NO_PROXY", "value": ".svc"}]));
+    assert_eq!(of_kind("Service")["spec"]["ipFamilyPolicy"], "PreferDualStack");
+    assert!(!render("--set shadow=true").ok().contains("kind: CustomResourceDefinition"));
     assert_has(&rendered, &["guard-svc.policy.svc", "[*/*,policy,*]", "[ClusterRole,*,guard:webhook]"]);
     assert_eq!(of_kind("ServiceMonitor")["spec"]["selector"], of_kind("NetworkPolicy")["spec"]["podSelector"]);
 
@@ -89,4 +94,10 @@ fn in_kyvernos_place_it_has_kyvernos_names_and_words() {
             format!("auth can-i delete {resource} --as system:serviceaccount:kyverno:kyverno-background-controller");
         eventually("the right to be aggregated", || (cluster.kubectl(&question).code == 0).then_some(()));
     }
+
+    let paused = cluster.folder().lintel("recover --kubeconfig kubeconfig", "").ok();
+    eventually("the cluster to be unlocked", || (cluster.kubectl(TeamRule::DENIED).code == 0).then_some(()));
+    let way_back = paused.split('`').nth(1).unwrap().strip_prefix("lintel ").unwrap();
+    cluster.folder().lintel(way_back, "").ok();
+    eventually("the policy to be back", || (cluster.kubectl(TeamRule::DENIED).code != 0).then_some(()));
 }

@@ -17,7 +17,14 @@ fn install_kyverno(cluster: &Installed) {
     let outside = std::env::var("OUTSIDE_CASES").unwrap_or(project("../shared")) + "/corpus/kyverno-crds";
     let crds = if std::fs::exists(&outside).unwrap() { outside } else { project("charts/lintel/files/crds") };
     eprintln!("starting from the CRDs in {crds}");
-    let names = ["clusterpolicies", "policies", "updaterequests", "policyreports", "clusterpolicyreports"];
+    let names = [
+        "clusterpolicies",
+        "policies",
+        "clustercleanuppolicies",
+        "updaterequests",
+        "policyreports",
+        "clusterpolicyreports",
+    ];
     for file in std::fs::read_dir(crds).unwrap().map(|entry| entry.unwrap().path()) {
         let stem = file.file_stem().unwrap().to_str().unwrap();
         if names.contains(&stem.rsplit('_').next().unwrap().split('.').next().unwrap()) {
@@ -92,6 +99,31 @@ fn listed(cluster: &Installed, what: &str, field: &str) -> Vec<String> {
         .collect()
 }
 
+fn assert_crds_are_owned_and_kept(cluster: &Installed) {
+    for crd in cluster.get("crds").unwrap()["items"].as_array().unwrap() {
+        let annotations = &crd["metadata"]["annotations"];
+        assert_eq!(annotations["meta.helm.sh/release-name"], "kyverno", "{}", crd["metadata"]);
+        assert_eq!(annotations["argocd.argoproj.io/sync-options"], "Delete=false,Prune=false", "{}", crd["metadata"]);
+    }
+}
+
+/// The shadow of the chart's first version left its CRDs behind, and the release in Kyverno's place passed them over.
+fn hand_over_a_crd_of_a_removed_release(cluster: &Installed, upgrade: &str) {
+    const CRD: &str = "crd finalizerpolicies.lintel.dev";
+    let mut crd = cluster.get(CRD).unwrap();
+    let schema = crd["spec"].clone();
+    shell(cluster, &format!("{} --set crds.install=false", upgrade.trim())).ok();
+    crd["spec"]["versions"][0]["additionalPrinterColumns"] = json!([]);
+    crd["metadata"]["annotations"]["meta.helm.sh/release-name"] = json!("lintel");
+    crd["metadata"]["annotations"]["meta.helm.sh/release-namespace"] = json!("lintel");
+    cluster.kubectl_with("apply --server-side --field-manager helm -f -", &crd.to_string()).ok();
+
+    let refusal = shell(cluster, upgrade).refused();
+    shell(cluster, refusal.lines().find(|line| line.contains("kubectl annotate")).unwrap()).ok();
+    shell(cluster, upgrade).ok();
+    assert_eq!(cluster.get(CRD).unwrap()["spec"], schema);
+}
+
 #[test]
 fn the_pages_commands_cross_and_come_back_with_nothing_lost() {
     let page = std::fs::read_to_string(project("docs/switching.md"))
@@ -113,6 +145,9 @@ fn the_pages_commands_cross_and_come_back_with_nothing_lost() {
         "generate: {apiVersion: v1, kind: Secret, name: s, namespace: default, clone: {namespace: done, name: s}}";
     let signed = "verifyImages: [{imageReferences: ['*']}]";
     cluster.apply(&(policy("cloning", "", "Namespace", cloning) + &policy("signed", "", "Pod", signed))).ok();
+    let never_ran = "{apiVersion: kyverno.io/v2, kind: ClusterCleanupPolicy, metadata: {name: nightly},
+        spec: {schedule: '0 */24 * * *', match: {any: [{resources: {kinds: [ConfigMap]}}]}}}";
+    cluster.apply(never_ran).ok();
     cluster
         .kubectl(
             "create clusterrolebinding extra --clusterrole edit --serviceaccount kyverno:kyverno-cleanup-controller",
@@ -126,6 +161,7 @@ fn the_pages_commands_cross_and_come_back_with_nothing_lost() {
         &asked.stdout,
         &[
             "blocks  ClusterPolicy signed: spec.rules[0].verifyImages[0]: lintel does not support",
+            "blocks  ClusterCleanupPolicy nightly: spec.schedule: Kyverno cannot run",
             "blocks  policy cloning: it needs create, get on secrets in namespace default",
             "blocks  ConfigMap default/team-old: teams/r: Kyverno reports fail, and lintel pass",
             "note    --backgroundScanInterval=2h: set features.backgroundScan.backgroundScanInterval",
@@ -135,7 +171,7 @@ fn the_pages_commands_cross_and_come_back_with_nothing_lost() {
             "Ready to switch: no",
         ],
     );
-    cluster.kubectl("delete clusterpolicy cloning signed").ok();
+    cluster.kubectl("delete clusterpolicy/cloning clusterpolicy/signed clustercleanuppolicy/nightly").ok();
     shell(&cluster, r#"kubectl patch $(kubectl get polr -o name) --type json -p '[{"op":"add","path":"/results/0/result","value":"pass"}]'"#).ok();
     let answer: Value = serde_json::from_str(&shell(&cluster, "lintel preflight -o json").ok()).unwrap();
     assert_eq!(
@@ -173,6 +209,8 @@ fn the_pages_commands_cross_and_come_back_with_nothing_lost() {
     let hasty = &cross[cross.find("helm upgrade").unwrap()..];
     assert_has(&shell(&cluster, hasty).refused(), &["this upgrade would delete the CRD"]);
     shell(&cluster, cross).ok();
+    assert_crds_are_owned_and_kept(&cluster);
+    hand_over_a_crd_of_a_removed_release(&cluster, hasty);
     cluster.folder().write("lintel.log", "");
     cluster.script("run", "kyverno").ok();
     // There is no node to roll a Deployment out on.
