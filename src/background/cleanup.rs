@@ -13,7 +13,7 @@ use super::pool::Controller;
 use super::queue::{Inbox, Lane, Next, Queue};
 use crate::cluster::events::{Event, reference_to};
 use crate::cluster::follow::Followed;
-use crate::cluster::{Error, Locked, Pages};
+use crate::cluster::{Error, Locked, Page, Pages};
 use crate::engine::{Engine, Request};
 use crate::facts::Facts;
 use crate::object::{Fields, ObjectId, Revision};
@@ -189,7 +189,7 @@ impl Cleanups {
     }
 
     /// Whether all went well. An object that fails does not stop the others.
-    async fn clean(&self, stored: &Value, Cleanup { policy, propagation, .. }: &Cleanup, page: Vec<Value>) -> bool {
+    async fn clean(&self, stored: &Value, Cleanup { policy, propagation, .. }: &Cleanup, page: Page) -> bool {
         let (context, propagation) = (&self.context, propagation.map(Propagation::name));
         let set = context.set();
         let (settings, mut facts, mut is_well) = (context.settings.borrow().clone(), context.facts(), true);

@@ -22,6 +22,8 @@ use crate::policy::{Policy, PolicySet};
 /// Another replica may hear of a deletion later, and a request that it admitted may be stored later still.
 const STRAGGLERS: Duration = Duration::from_secs(10);
 const BETWEEN_PAGES: Duration = Duration::from_millis(100);
+/// An entry whose kinds take more room than this names all kinds instead, so that edits cannot grow it without end.
+const MOST_KIND_BYTES: usize = 16 << 10;
 /// Kubernetes copies an object's annotations to these.
 const HEIRS: [(&str, &str); 3] =
     [("Deployment", "ReplicaSet"), ("DaemonSet", "ControllerRevision"), ("StatefulSet", "ControllerRevision")];
@@ -71,7 +73,10 @@ impl Records {
         for policy in set.policies().iter().filter(|it| records_all || it.report.records_mutations) {
             let kinds = BTreeSet::from_iter(policy.mutated_kinds().iter().map(KindSelector::to_string));
             let entry = |known: Option<Recorded>| {
-                let kinds = BTreeSet::from_iter(known.into_iter().flat_map(|it| it.kinds).chain(kinds.clone()));
+                let mut kinds = BTreeSet::from_iter(known.into_iter().flat_map(|it| it.kinds).chain(kinds.clone()));
+                if kinds.iter().map(String::len).sum::<usize>() > MOST_KIND_BYTES {
+                    kinds = BTreeSet::from(["*".into()]);
+                }
                 Ok((!kinds.is_empty()).then(|| Recorded { policy: stored_id(policy), kinds }))
             };
             self.ledger.update(&records::key(policy), entry).await?;

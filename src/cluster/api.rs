@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::{Method, header};
+use http::{Method, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -30,6 +30,8 @@ pub enum Error {
     Status { code: u16, message: String },
     #[error("the API server does not serve {0}; check its spelling, or install its CRD")]
     UnknownKind(String),
+    #[error("the answer is over the limit of {0} bytes; ask for less")]
+    TooLarge(usize),
     #[error("{0}")]
     Other(String),
 }
@@ -94,8 +96,37 @@ pub enum Put {
 /// What is sent: the media type and the text.
 type Payload<'a> = Option<(&'a str, String)>;
 
+/// An answer whose body has not been read yet.
+pub(super) struct Reply(http::Response<kube::client::Body>);
+
+impl Reply {
+    pub fn status(&self) -> StatusCode {
+        self.0.status()
+    }
+
+    /// It stops reading as soon as there is too much.
+    pub async fn body(self, most_bytes: usize) -> Result<Vec<u8>, Error> {
+        match in_time(Limited::new(self.0.into_body(), most_bytes).collect()).await? {
+            Ok(body) => Ok(body.to_bytes().into()),
+            Err(cause) if cause.is::<http_body_util::LengthLimitError>() => Err(Error::TooLarge(most_bytes)),
+            Err(cause) => Err(Error::other(cause)),
+        }
+    }
+
+    /// What an answer that is no success says.
+    pub async fn refusal(self) -> Error {
+        let status = self.status();
+        let body = self.body(LARGEST_ANSWER).await.ok().and_then(|body| json::parse(&body).ok());
+        let message = body.and_then(|it| Some(it.get("message")?.as_str()?.to_owned()));
+        Error::Status { code: status.as_u16(), message: message.unwrap_or_else(|| status.to_string()) }
+    }
+}
+
+async fn in_time<T>(work: impl Future<Output = T>) -> Result<T, Error> {
+    tokio::time::timeout(TIMEOUT, work).await.map_err(|_| Error::other("the API server did not answer"))
+}
+
 impl Cluster {
-    /// A throttled request was not carried out, so it is safe to send again.
     pub(super) async fn call(
         &self,
         method: Method,
@@ -104,60 +135,42 @@ impl Cluster {
         payload: Payload<'_>,
         most_bytes: usize,
     ) -> Result<Value, Error> {
-        let mut waits = WHEN_THROTTLED.into_iter();
-        loop {
-            let answer = self.call_once(method.clone(), path, accept, payload.clone(), most_bytes).await;
-            if !answer.as_ref().is_err_and(|error| error.has_code(429)) {
-                return answer;
-            }
-            self.metrics.throttled.inc();
-            let Some(wait) = waits.next() else { return answer };
-            tokio::time::sleep(wait).await;
+        let reply = self.open(method, path, accept, payload).await?;
+        if !reply.status().is_success() {
+            return Err(reply.refusal().await);
         }
+        json::parse(&reply.body(most_bytes).await?)
+            .map_err(|error| Error::Other(format!("the answer is not usable JSON: {error}")))
     }
 
-    async fn call_once(
+    /// A throttled request was not carried out, so it is safe to send again.
+    pub(super) async fn open(
         &self,
         method: Method,
         path: &str,
         accept: &str,
         payload: Payload<'_>,
-        most_bytes: usize,
-    ) -> Result<Value, Error> {
-        self.metrics.queries.with_label_values(&[method.as_str(), "dynamic"]).inc();
+    ) -> Result<Reply, Error> {
         let (media_type, body) = payload.unwrap_or((JSON, String::new()));
-        let request = http::Request::builder()
-            .method(method)
-            .uri(path)
-            .header(header::ACCEPT, accept)
-            .header(header::CONTENT_TYPE, media_type);
-        let exchange = async {
-            let response = self
-                .client
-                .send(request.body(body.into_bytes().into()).map_err(Error::other)?)
-                .await
+        let mut waits = WHEN_THROTTLED.into_iter();
+        loop {
+            self.metrics.queries.with_label_values(&[method.as_str(), "dynamic"]).inc();
+            let request = http::Request::builder()
+                .method(&method)
+                .uri(path)
+                .header(header::ACCEPT, accept)
+                .header(header::CONTENT_TYPE, media_type)
+                .body(body.clone().into_bytes().into())
                 .map_err(Error::other)?;
-            let status = response.status();
-            let body = Limited::new(response.into_body(), most_bytes).collect().await;
-            let too_large =
-                || Error::Other(format!("the answer is over the limit of {most_bytes} bytes; ask for less"));
-            Ok((
-                status,
-                body.map_err(|cause| {
-                    if cause.is::<http_body_util::LengthLimitError>() { too_large() } else { Error::other(cause) }
-                })?
-                .to_bytes(),
-            ))
-        };
-        let (status, body) = tokio::time::timeout(TIMEOUT, exchange)
-            .await
-            .map_err(|_| Error::other("the API server did not answer"))??;
-        let parsed = json::parse(&body);
-        if status.is_success() {
-            return parsed.map_err(|error| Error::Other(format!("the answer is not usable JSON: {error}")));
+            let reply = Reply(in_time(self.client.send(request)).await?.map_err(Error::other)?);
+            if reply.status() != StatusCode::TOO_MANY_REQUESTS {
+                return Ok(reply);
+            }
+            self.metrics.throttled.inc();
+            let Some(wait) = waits.next() else { return Ok(reply) };
+            drop(reply);
+            tokio::time::sleep(wait).await;
         }
-        let message = parsed.ok().and_then(|it| Some(it.get("message")?.as_str()?.to_owned()));
-        Err(Error::Status { code: status.as_u16(), message: message.unwrap_or_else(|| status.to_string()) })
     }
 
     /// The path of one object. Its kind may name a subresource, as in `Node/status`.

@@ -9,17 +9,20 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::update_request::{self, POLICY, UpdateRequest};
+use super::update_request::{self, POLICY, TRIGGER_NAMESPACE, UpdateRequest};
 use super::watches::{Sighting, Watches};
 use super::{Cluster, Error, Locked};
 use crate::engine::Request;
 use crate::object::{Fields, json, short_hash};
-use crate::policy::{Operation, Rule};
+use crate::policy::{self, Operation, Rule};
 
 /// The annotation that makes an UpdateRequest a catch-up.
 pub const SINCE: &str = "lintel.dev/triggers-since";
 /// How long a replica relies on a catch-up that it wrote. The leader keeps one for longer than this.
 pub const RELIED_ON: Duration = Duration::from_secs(5);
+/// Past the cap, each namespace may still store this part of it, of the work that no list can recompute. Otherwise one
+/// tenant's failing triggers would have the requests of all others refused.
+const SHARES: usize = 10;
 
 pub struct Backlog {
     cluster: Arc<Cluster>,
@@ -30,24 +33,54 @@ pub struct Backlog {
     _watches: Watches,
 }
 
+/// Whose cap a request counts against.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Owner {
+    ClusterPolicy(String),
+    /// All the policies of a namespace share one, as a tenant can make any number of them.
+    Namespace(String),
+}
+
+impl Owner {
+    fn of(policy: &str) -> Self {
+        match policy::id_of(policy).namespace {
+            namespace if namespace.is_empty() => Self::ClusterPolicy(policy.into()),
+            namespace => Self::Namespace(namespace),
+        }
+    }
+}
+
 #[derive(Default)]
 struct Counts {
-    /// By the request's name.
-    policies: HashMap<String, String>,
-    by_policy: HashMap<String, usize>,
+    /// By the request's name: its owner, and the namespace of its trigger.
+    requests: HashMap<String, (Owner, String)>,
+    /// By owner, and then by the namespace of the trigger.
+    totals: HashMap<Owner, HashMap<String, usize>>,
 }
 
 impl Counts {
     fn note(&mut self, Sighting { object, is_gone, .. }: &Sighting) {
-        if let Some(policy) = self.policies.remove(object.name()) {
-            let left = self.by_policy.remove(&policy).unwrap_or(1) - 1;
-            self.by_policy.extend((left > 0).then_some((policy, left)));
+        if let Some((owner, namespace)) = self.requests.remove(object.name()) {
+            let mut totals = self.totals.remove(&owner).unwrap_or_default();
+            let left = totals.remove(&namespace).unwrap_or(1) - 1;
+            totals.extend((left > 0).then_some((namespace, left)));
+            self.totals.extend((!totals.is_empty()).then_some((owner, totals)));
         }
         if !is_gone {
-            let policy = object.text(&["metadata", "annotations", POLICY]);
-            self.policies.insert(object.name().into(), policy.into());
-            *self.by_policy.entry(policy.into()).or_default() += 1;
+            let owner = Owner::of(object.text(&["metadata", "annotations", POLICY]));
+            let namespace = object.text(&["metadata", "annotations", TRIGGER_NAMESPACE]).to_owned();
+            *self.totals.entry(owner.clone()).or_default().entry(namespace.clone()).or_default() += 1;
+            self.requests.insert(object.name().into(), (owner, namespace));
         }
+    }
+
+    fn is_under_cap(&self, policy: &str, cap: usize) -> bool {
+        self.totals.get(&Owner::of(policy)).map_or(0, |totals| totals.values().sum()) < cap
+    }
+
+    fn is_under_share(&self, policy: &str, namespace: &str, cap: usize) -> bool {
+        let totals = self.totals.get(&Owner::of(policy));
+        totals.and_then(|totals| totals.get(namespace)).map_or(0, |count| *count) < cap / SHARES
     }
 }
 
@@ -80,8 +113,7 @@ impl Backlog {
     ) -> Result<(), Error> {
         let has_room = {
             let stored = self.stored.lock();
-            stored.by_policy.get(&work.policy).map_or(0, |count| *count) < cap
-                || stored.policies.contains_key(&work.name())
+            stored.is_under_cap(&work.policy, cap) || stored.requests.contains_key(&work.name())
         };
         if has_room {
             return work.store(&self.cluster, &self.namespace).await;
@@ -90,10 +122,13 @@ impl Backlog {
             && request.subresource.is_empty()
             && !rules.iter().any(|rule| rule.needs_request());
         // A write that only removes fields leaves the time as it was, which may be long ago.
-        match last_change(request.object).filter(|time| is_recomputable && is_recent(*time)) {
-            Some(since) => self.catch_up(&work.policy, since).await,
-            _ => Err(Error::Other(format!("{cap} UpdateRequests are pending (updateRequestThreshold)"))),
+        if let Some(since) = last_change(request.object).filter(|time| is_recomputable && is_recent(*time)) {
+            return self.catch_up(&work.policy, since).await;
         }
+        if !self.stored.lock().is_under_share(&work.policy, &work.trigger.namespace, cap) {
+            return Err(Error::Other(format!("{cap} UpdateRequests are pending (updateRequestThreshold)")));
+        }
+        work.store(&self.cluster, &self.namespace).await
     }
 
     async fn catch_up(&self, policy: &str, mut since: Timestamp) -> Result<(), Error> {
@@ -111,7 +146,7 @@ impl Backlog {
             let spec = json!({"requestType": "generate", "policy": policy, "rule": "*", "deleteDownstream": false,
                 "context": {}, "resource": {"name": format!("(all until {})", Timestamp::now())}});
             json::overlay(&mut object, &json!({"metadata": {"annotations": {SINCE: since.to_string()}}, "spec": spec}));
-            object
+            Some(object)
         };
         update_request::upsert(&self.cluster, &id, bump).await?;
         written.insert(policy.into(), (since, began));
@@ -121,4 +156,36 @@ impl Backlog {
 
 fn is_recent(time: Timestamp) -> bool {
     Timestamp::now().duration_since(time).as_secs() < 60
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn note(counts: &mut Counts, name: usize, policy: &str, namespace: &str, is_gone: bool) {
+        let annotations = json!({POLICY: policy, TRIGGER_NAMESPACE: namespace});
+        let object = json!({"metadata": {"name": name.to_string(), "annotations": annotations}});
+        counts.note(&Sighting { object, is_gone, is_initial: false });
+    }
+
+    #[test]
+    fn the_policies_of_a_namespace_share_one_cap() {
+        let mut counts = Counts::default();
+        for name in 0..10 {
+            note(&mut counts, name, &format!("a/policy-{name}"), "a", false);
+        }
+        assert_eq!(["a/new", "b/new", "a"].map(|policy| counts.is_under_cap(policy, 10)), [false, true, true]);
+        note(&mut counts, 0, "", "", true);
+        assert!(counts.is_under_cap("a/new", 10));
+    }
+
+    #[test]
+    fn a_namespace_that_fills_a_cap_leaves_the_others_their_share() {
+        let mut counts = Counts::default();
+        for name in 0..10 {
+            note(&mut counts, name, "shared", "a", false);
+        }
+        assert!(!counts.is_under_cap("shared", 10));
+        assert_eq!(["a", "b"].map(|namespace| counts.is_under_share("shared", namespace, 10)), [false, true]);
+    }
 }

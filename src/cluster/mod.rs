@@ -3,6 +3,7 @@
 mod api;
 pub mod backlog;
 mod client;
+pub mod confirmation;
 #[cfg(test)]
 mod crds;
 mod definitions;
@@ -20,7 +21,10 @@ mod proxy;
 pub mod reports;
 pub mod rights;
 pub mod settings;
+#[cfg(test)]
+mod stub;
 pub mod update_request;
+mod watch;
 pub mod watches;
 
 use std::path::Path;
@@ -33,7 +37,8 @@ use serde_json::json;
 pub use self::api::{Error, FIELD_MANAGER, GENERATE_MANAGER, Put};
 use self::discovery::Discovery;
 pub use self::discovery::{Catalog, Resource};
-pub use self::listing::Pages;
+use self::listing::PageBudgets;
+pub use self::listing::{Page, Pages};
 use crate::object::Fields;
 use crate::telemetry::Metrics;
 
@@ -41,6 +46,7 @@ pub struct Cluster {
     client: Client,
     discovery: Discovery,
     defaults: definitions::KnownDefaults,
+    page_budgets: PageBudgets,
     metrics: Arc<Metrics>,
     /// Who the API server takes lintel for.
     pub username: String,
@@ -69,15 +75,20 @@ impl Cluster {
     /// It only reads, so no webhook that is down can stand in its way.
     pub async fn connect(access: Access<'_>, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
         let (client, address) = client::connect(access).await?;
-        let cluster = Self {
+        let cluster = Self::over(client, metrics);
+        cluster.discover().await.with_context(|| format!("cannot use the API server at {address}"))?;
+        Ok(cluster)
+    }
+
+    fn over(client: Client, metrics: Arc<Metrics>) -> Self {
+        Self {
             client,
             discovery: Discovery::default(),
             defaults: Default::default(),
+            page_budgets: PageBudgets::default(),
             metrics,
             username: String::new(),
-        };
-        cluster.discover().await.with_context(|| format!("cannot use the API server at {address}"))?;
-        Ok(cluster)
+        }
     }
 
     /// Whether lintel made an AdmissionRequest. Anyone can claim the field manager, and an operator may share lintel's

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::confirmation::{self, Before};
 use super::{Cluster, Error};
 use crate::engine::Request;
 use crate::object::kinds::Gvk;
@@ -12,8 +13,14 @@ use crate::policy::{self, Body, Operation, Policy, Rule, cel};
 pub const KIND: Gvk = Gvk { group: "kyverno.io", version: "v2", kind: "UpdateRequest" };
 /// Holds the requests that a later one has bumped from the `spec`, as JSON.
 const EARLIER: &str = "lintel.dev/earlier-requests";
+/// All the annotations of an object share 256 KiB. Requests that would take more are stored beside each other.
+const LONGEST_EARLIER: usize = 64 << 10;
+/// Holds the state that the request in the `spec` started from, as JSON.
+const BEFORE: &str = "lintel.dev/state-before";
 /// Holds the policy's key, for watches that see only metadata.
 pub const POLICY: &str = "lintel.dev/policy";
+/// Holds the namespace of the trigger, for the same watches.
+pub const TRIGGER_NAMESPACE: &str = "lintel.dev/trigger-namespace";
 const MOST_CONFLICTS: usize = 10;
 
 /// One admitted request, and the rules that it triggered.
@@ -22,6 +29,15 @@ pub struct Change {
     pub rules: Vec<String>,
     /// The AdmissionRequest, with no more of its objects than cannot be read from the cluster.
     pub request: Value,
+    #[serde(default)]
+    pub before: Before,
+}
+
+impl Change {
+    /// Requests of one sort call for the same work, once the live object is read.
+    fn sort(&self) -> (&[String], &str, &str) {
+        (&self.rules, self.request.text(&["operation"]), self.request.text(&["subResource"]))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,30 +52,45 @@ pub struct UpdateRequest {
 }
 
 impl UpdateRequest {
-    pub fn new(policy: &Policy, rules: &[&Rule], request: &Request, written: &Value) -> Self {
-        let namespace = if request.is_namespace() { "" } else { request.namespace() };
-        let keeps_old = request.operation == Operation::Delete || rules.iter().any(|rule| rule.reads_old_object);
+    /// `live` is the trigger as the cluster has it, or null. What it can tell is not taken from the review.
+    pub fn new(
+        policy: &Policy,
+        rules: &[&Rule],
+        (request, written): (&Request, &Value),
+        (live, before): (&Value, &Before),
+    ) -> Self {
         let mut stored: Value = written
             .entries(&[])
             .filter(|(key, _)| !matches!(key.as_str(), "object" | "oldObject"))
             .map(|(k, v)| (k, v.clone()))
             .collect();
-        let old_version = json!({"metadata": {"resourceVersion": request.old_object.resource_version()}});
-        let objects = [
-            ("object", (!request.subresource.is_empty()).then(|| without_secrets(request.object))),
-            (
-                "oldObject",
-                (!request.old_object.is_null())
-                    .then(|| if keeps_old { without_secrets(request.old_object) } else { old_version }),
-            ),
-        ];
-        stored.map_mut(&[]).extend(objects.into_iter().filter_map(|(key, object)| Some((key.into(), object?))));
+        let fields = stored.map_mut(&[]);
+        if !live.is_null() {
+            let namespace = if request.is_namespace() { live.name() } else { live.namespace() };
+            fields.insert("name".into(), live.name().into());
+            fields.insert("namespace".into(), namespace.into());
+            // The API server leaves it out for what is in no namespace.
+            fields.retain(|key, value| key != "namespace" || value != "");
+        }
+        if confirmation::keeps_object(request) {
+            fields.insert("object".into(), without_secrets(request.object));
+        }
+        if !request.old_object.is_null() {
+            let old = if live.is_null() { request.old_object } else { live };
+            let is_read = request.operation == Operation::Delete || rules.iter().any(|rule| rule.reads_old_object);
+            let kept = match is_read {
+                true => without_secrets(old),
+                false => json!({"metadata": {"resourceVersion": old.resource_version()}}),
+            };
+            fields.insert("oldObject".into(), kept);
+        }
+        let names = rules.iter().map(|rule| rule.name.clone()).collect();
         Self {
             policy: policy.key.clone(),
             generates: rules.iter().any(|rule| matches!(rule.body, Body::Generate(_))),
-            trigger: ObjectId::new(&request.kind.api_version(), request.kind.kind, namespace, request.name()),
+            trigger: confirmation::trigger_of(request),
             trigger_uid: request.subject().uid().into(),
-            changes: vec![Change { rules: rules.iter().map(|rule| rule.name.clone()).collect(), request: stored }],
+            changes: vec![Change { rules: names, request: stored, before: before.clone() }],
         }
     }
 
@@ -70,8 +101,11 @@ impl UpdateRequest {
             listed.iter().chain(listed.is_empty().then_some(spec)).map(|it| it.text(&["rule"]).to_owned()).collect();
         let mut changes: Vec<Change> =
             serde_json::from_str(object.text(&["metadata", "annotations", EARLIER])).unwrap_or_default();
-        changes
-            .push(Change { rules, request: spec.at(&["context", "admissionRequestInfo", "admissionRequest"]).clone() });
+        changes.push(Change {
+            rules,
+            request: spec.at(&["context", "admissionRequestInfo", "admissionRequest"]).clone(),
+            before: serde_json::from_str(object.text(&["metadata", "annotations", BEFORE])).unwrap_or_default(),
+        });
         Self {
             policy: policy_key(spec),
             generates: spec.text(&["requestType"]).ends_with("generate"),
@@ -116,7 +150,7 @@ impl UpdateRequest {
                 "cel-mutate" => "mutate-existing",
                 _ => entry.text(&["rule"]),
             };
-            let changes = vec![Change { rules: vec![rule.into()], request }];
+            let changes = vec![Change { rules: vec![rule.into()], request, before: Before::default() }];
             Self { trigger, trigger_uid: written.text(&["uid"]).into(), changes, ..whole.clone() }
         };
         let is_pending = !matches!(object.text(&["status", "state"]), "Completed" | "Skip");
@@ -130,23 +164,33 @@ impl UpdateRequest {
         name_for(&self.policy, trigger)
     }
 
-    /// Of several earlier requests of one sort, the first is enough: once it shows, the live object is read.
-    fn bump(mut self, stored: Self) -> Self {
-        let sort = |change: &Change| {
-            (change.rules.clone(), ["operation", "subResource"].map(|key| change.request.text(&[key]).to_owned()))
-        };
+    /// Of several earlier requests of one sort, the first is enough: once one shows, the live object is read.
+    /// `None` if the earlier ones are too large to keep.
+    fn bump(mut self, stored: Self) -> Option<Self> {
         let mut earlier: Vec<Change> = Vec::new();
         for change in stored.changes {
-            if !earlier.iter().any(|kept| sort(kept) == sort(&change)) {
-                earlier.push(change);
+            match earlier.iter_mut().find(|kept| kept.sort() == change.sort()) {
+                Some(kept) => kept.before.absorb(&change.before),
+                None => earlier.push(change),
             }
         }
+        if json!(earlier).to_string().len() > LONGEST_EARLIER {
+            return None;
+        }
         self.changes.splice(..0, earlier);
-        Self { generates: self.generates || stored.generates, ..self }
+        Some(Self { generates: self.generates || stored.generates, ..self })
+    }
+
+    /// Takes the place of a stored request of its own sort.
+    fn supersede(mut self, stored: &Self) -> Self {
+        for (change, earlier) in self.changes.iter_mut().zip(&stored.changes) {
+            change.before.absorb(&earlier.before);
+        }
+        self
     }
 
     fn object(&self, id: &ObjectId, resource_version: &str) -> Value {
-        let Some((Change { rules, request }, earlier)) = self.changes.split_last() else { return Value::Null };
+        let Some((Change { rules, request, before }, earlier)) = self.changes.split_last() else { return Value::Null };
         let mut trigger = json!(self.trigger);
         trigger.map_mut(&[]).insert("uid".into(), self.trigger_uid.as_str().into());
         let label = if self.generates {
@@ -157,7 +201,8 @@ impl UpdateRequest {
         let ObjectId { api_version, namespace, name, .. } = policy::id_of(&self.policy);
         let title = format!("{namespace}/{name}");
         let dialect = if api_version == cel::STORED_VERSION { "cel-" } else { "" };
-        let mut annotations = json!({POLICY: self.policy});
+        let mut annotations =
+            json!({POLICY: self.policy, TRIGGER_NAMESPACE: self.trigger.namespace, BEFORE: json!(before).to_string()});
         annotations
             .map_mut(&[])
             .extend((!earlier.is_empty()).then(|| (EARLIER.into(), json!(earlier).to_string().into())));
@@ -188,14 +233,39 @@ impl UpdateRequest {
         })
     }
 
+    /// Bumps the UpdateRequest of its policy and trigger. If that holds a large object, two more for each sort of request
+    /// hold the first and the latest of those that follow.
     pub async fn store(&self, cluster: &Cluster, namespace: &str) -> Result<(), Error> {
-        let id = id(namespace, &self.name());
-        let bump = |stored: Option<&Value>| match stored {
-            Some(stored) => self.clone().bump(Self::read(stored)).object(&id, stored.resource_version()),
-            None => self.object(&id, ""),
-        };
-        upsert(cluster, &id, bump).await
+        let name = self.name();
+        if self.store_as(cluster, &id(namespace, &name), |stored| self.clone().bump(stored)).await? {
+            return Ok(());
+        }
+        let sort = short_hash(&json!(self.changes.last().map(Change::sort)).to_string());
+        if self.store_as(cluster, &id(namespace, &format!("{name}.{sort:.8}-first")), |_| None).await? {
+            return Ok(());
+        }
+        let latest = id(namespace, &format!("{name}.{sort:.8}-latest"));
+        self.store_as(cluster, &latest, |stored| Some(self.clone().supersede(&stored))).await.map(drop)
     }
+
+    /// False if there is one of that name, and `merge` gives nothing to put in its place.
+    async fn store_as(
+        &self,
+        cluster: &Cluster,
+        id: &ObjectId,
+        merge: impl Fn(Self) -> Option<Self>,
+    ) -> Result<bool, Error> {
+        let make = |stored: Option<&Value>| match stored {
+            Some(stored) => Some(merge(Self::read(stored))?.object(id, stored.resource_version())),
+            None => Some(self.object(id, "")),
+        };
+        upsert(cluster, id, make).await
+    }
+}
+
+/// What a stored request's name has in common with the others of its policy and trigger.
+pub fn key_of(name: &str) -> &str {
+    name.split_once('.').map_or(name, |(key, _)| key)
 }
 
 fn policy_key(spec: &Value) -> String {
@@ -211,23 +281,24 @@ fn policy_key(spec: &Value) -> String {
     )
 }
 
-/// Creates what `make` makes of nothing, or else stores what it makes of the object that is there.
+/// Creates what `make` makes of nothing, or else stores what it makes of the object that is there. False if it makes
+/// nothing of that.
 pub(super) async fn upsert(
     cluster: &Cluster,
     id: &ObjectId,
-    mut make: impl FnMut(Option<&Value>) -> Value,
-) -> Result<(), Error> {
-    let mut written = cluster.create(&make(None)).await;
-    for _ in 0..MOST_CONFLICTS {
-        if !written.as_ref().is_err_and(|error| error.has_code(409) || error.has_code(404)) {
-            break;
+    mut make: impl FnMut(Option<&Value>) -> Option<Value>,
+) -> Result<bool, Error> {
+    let mut stored = None;
+    let mut conflicts = 0;
+    loop {
+        let Some(wanted) = make(stored.as_ref()) else { return Ok(false) };
+        let written = if stored.is_some() { cluster.replace(id, &wanted).await } else { cluster.create(&wanted).await };
+        match written {
+            Err(error) if (error.has_code(409) || error.has_code(404)) && conflicts < MOST_CONFLICTS => conflicts += 1,
+            written => return written.map(|_| true),
         }
-        written = match cluster.get(id).await? {
-            Some(stored) => cluster.replace(id, &make(Some(&stored))).await,
-            None => cluster.create(&make(None)).await,
-        };
+        stored = cluster.get(id).await?;
     }
-    written.map(drop)
 }
 
 /// The name of the one request for a policy and a trigger.
@@ -264,7 +335,12 @@ mod tests {
         }});
         let written = json!({"uid": old_version, "operation": operation, "object": secret, "oldObject": secret});
         let policy = &set.policies()[0];
-        UpdateRequest::new(policy, &[&policy.rules[0]], &Request::new(&written).unwrap(), &written)
+        UpdateRequest::new(
+            policy,
+            &[&policy.rules[0]],
+            (&Request::new(&written).unwrap(), &written),
+            (&secret, &Before::default()),
+        )
     }
 
     #[test]
@@ -279,11 +355,44 @@ mod tests {
         for version in ["2", "3", "4", "5"] {
             let next = update_request("UPDATE", version);
             assert_eq!(next.name(), stored.name());
-            stored = UpdateRequest::read(&next.bump(stored).object(&id("lintel", "ur"), ""));
+            stored = UpdateRequest::read(&next.bump(stored).unwrap().object(&id("lintel", "ur"), ""));
         }
         assert_eq!(
             stored.changes.iter().map(|change| change.request.text(&["uid"])).collect::<Vec<_>>(),
             ["1", "2", "5"]
         );
+    }
+
+    #[test]
+    fn what_the_cluster_can_tell_is_not_taken_from_the_review() {
+        let set = policy_set(
+            "{name: r, match: {resources: {kinds: [Secret]}}, generate: {apiVersion: v1, kind: Secret, name: s}}",
+        );
+        let live = json!({"kind": "Pod", "metadata": {"name": "a", "namespace": "own"}, "spec": "stored"});
+        let claimed = json!({"kind": "Pod", "metadata": {"name": "a", "namespace": "own"}, "spec": "made up"});
+        let written = json!({"operation": "DELETE", "name": "b", "namespace": "other", "oldObject": claimed});
+        let policy = &set.policies()[0];
+        let request = Request::new(&written).unwrap();
+        let work = UpdateRequest::new(policy, &[&policy.rules[0]], (&request, &written), (&live, &Before::default()));
+        let wanted = json!({"operation": "DELETE", "name": "a", "namespace": "own", "oldObject": live});
+        assert_eq!(work.changes[0].request, wanted);
+    }
+
+    #[test]
+    fn one_that_version_0_1_0_stored_opens_with_all_its_requests() {
+        let stored = include_str!("../../tests/samples/update-request-0.1.0.json");
+        let stored: Value = serde_json::from_str(stored).unwrap();
+        assert_eq!(UpdateRequest::from_kyverno(&stored), None);
+        let work = UpdateRequest::read(&stored);
+        assert_eq!((work.policy.as_str(), work.name().as_str()), ("note-changes", stored.name()));
+        assert_eq!(work.trigger, ObjectId::new("v1", "ConfigMap", "default", "small"));
+
+        let live = json!({"metadata": {"uid": work.trigger_uid, "resourceVersion": "99999"}});
+        let old_values = work.changes.iter().map(|change| {
+            let request = change.before.outcome(&change.request, &work.trigger_uid, &live).unwrap();
+            assert_eq!((change.rules.as_slice(), &request["object"]), (&["note".to_owned()][..], &live));
+            request["oldObject"]["data"]["round"].clone()
+        });
+        assert_eq!(Vec::from_iter(old_values), ["0", "2"]);
     }
 }

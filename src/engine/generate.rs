@@ -10,6 +10,9 @@ use crate::object::kinds::Gvk;
 use crate::object::{Fields, ObjectId, json};
 use crate::policy::{Content, Exception, Generation, Output, Outputs};
 
+const LINEAGE_PREFIXES: [&str; 3] =
+    ["generate.kyverno.io/policy-", "generate.kyverno.io/trigger-", "generate.kyverno.io/source-"];
+
 pub fn run(generation: &Generation, exceptions: &[&Exception], scope: &Scope, writes: &mut Vec<Write>) -> Judged {
     let mut setbacks = Setbacks::default();
     let keep = |writes: &mut Vec<Write>, objects: Vec<Value>| {
@@ -101,8 +104,9 @@ pub fn clone_of(source: &Value, id: &ObjectId, scope: &Scope) -> Value {
     clone
         .map_mut(&["metadata"])
         .retain(|field, _| !(SET_BY_THE_SERVER.contains(&field.as_str()) || is_moved && field == "ownerReferences"));
+    let mut clone = addressed(clone, id, scope);
     label_origin(&mut clone, "source", Gvk::of(source), source);
-    addressed(clone, id, scope)
+    clone
 }
 
 pub fn addressed(mut object: Value, id: &ObjectId, scope: &Scope) -> Value {
@@ -116,7 +120,10 @@ pub fn addressed(mut object: Value, id: &ObjectId, scope: &Scope) -> Value {
         "" => metadata.remove("namespace"),
         namespace => metadata.insert("namespace".into(), namespace.into()),
     };
-    object.map_mut(&["metadata", "labels"]).insert("app.kubernetes.io/managed-by".into(), "kyverno".into());
+    let labels = object.map_mut(&["metadata", "labels"]);
+    // Labels that were copied from a trigger or a source would tie this object to one of their author's choice.
+    labels.retain(|name, _| !LINEAGE_PREFIXES.iter().any(|prefix| name.starts_with(prefix)));
+    labels.insert("app.kubernetes.io/managed-by".into(), "kyverno".into());
     label(&mut object, "policy-name", &policy.name);
     label(&mut object, "policy-namespace", policy.namespace.as_deref().unwrap_or_default());
     label(&mut object, "rule-name", &scope.run.rule.name);

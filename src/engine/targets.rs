@@ -40,6 +40,10 @@ pub fn write(id: &ObjectId, found: &Value, scope: &Scope, patched: Option<Value>
     if ObjectId::of(&object) != ObjectId::of(found) {
         return Err(Error::invalid(format!("the patch would turn {} into another object", ObjectId::of(found))));
     }
+    // Without the version that was read, the write would overwrite whatever has changed since.
+    if !found.resource_version().is_empty() {
+        object.map_mut(&["metadata"]).insert("resourceVersion".into(), found.resource_version().into());
+    }
     let (kind, subresource) = id.kind.split_once('/').unwrap_or((&id.kind, ""));
     if subresource.is_empty() {
         records::note(scope.run.policy, scope.run.rule, scope.facts(), found, &mut object);

@@ -16,9 +16,9 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [kyverno.io], resources: [updaterequests], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [kyverno.io], resources: [updaterequests/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $release }}-ledger, {{ $release }}-pause], verbs: [patch]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [policy-encryption-key], verbs: [get]}
-  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  # The ledger takes as many ConfigMaps as it needs, so they cannot be named here.
+  - {apiGroups: [""], resources: [configmaps], verbs: [create, patch]}
   {{- with include "lintel.foreignSecret" . }}
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote . }}], verbs: [list, watch]}
   {{- else }}

@@ -4,9 +4,9 @@ use futures::{StreamExt, stream};
 use serde_json::Value;
 
 use super::{Scan, key};
-use crate::cluster::Error;
 use crate::cluster::events::Occasion;
 use crate::cluster::reports::Subject;
+use crate::cluster::{Error, Page};
 use crate::engine::{Engine, Request, report};
 use crate::facts::Facts;
 use crate::object::{Fields, ObjectId, digest};
@@ -46,7 +46,7 @@ impl Scan {
 
     /// An object that fails gets a key of its own. So does one that has changed since its page was read, as that page
     /// may be minutes old.
-    pub(super) async fn scan_all(&self, page: Vec<Value>) {
+    pub(super) async fn scan_all(&self, page: Page) {
         let scan = |object: Value| async move {
             let is_behind = || {
                 let seen = self.watches.seen(object.uid());
@@ -99,7 +99,7 @@ impl Scan {
     }
 
     /// Takes the results of rules that have gone out of some reports. The next round sees to any that fails.
-    pub(super) async fn tidy_all(&self, reports: Vec<Value>) {
+    pub(super) async fn tidy_all(&self, reports: Page) {
         let tidy = |report: Value| async move {
             let (subject, set) = (Subject::of_report(&report), self.context.set());
             let stays = |old: &Value| report::rule_of(&set, old, subject.kind()).is_some();

@@ -23,10 +23,10 @@ use crate::policy::{Phase, Policy, PolicySet, Rule};
 
 /// Changes that come within this time cause one scan.
 const TICK: Duration = Duration::from_secs(1);
-/// A page sets the peak of memory: until its managed fields are dropped, a parsed Pod takes 200 KB.
-const PAGE_SIZE: u32 = 40;
-/// At most 500 objects of a kind in a second.
-const BETWEEN_PAGES: Duration = Duration::from_millis(80);
+/// The rest after a page, for each object on it. That is at most 500 objects of a kind in a second.
+const REST_PER_OBJECT: Duration = Duration::from_millis(2);
+/// How soon a kind asks again for its turn.
+const WAIT_FOR_TURN: Duration = Duration::from_millis(40);
 /// Without a scan, reports are still gone over this often, for results whose rule has gone.
 const TIDYING: Duration = Duration::from_secs(3600);
 
@@ -169,12 +169,12 @@ impl Scan {
 
     /// Does one page of a kind, or of the reports themselves.
     async fn sweep(&self, key: &str, kind: &ObjectId) -> Result<Next, Error> {
-        let Ok(_turn) = self.turn.try_lock() else { return Ok(Next::After(BETWEEN_PAGES / 2)) };
+        let Ok(_turn) = self.turn.try_lock() else { return Ok(Next::After(WAIT_FOR_TURN)) };
         let cluster = &self.context.cluster;
         let resource = cluster.resource(Gvk::new(&kind.api_version, &kind.kind)).await?;
         let is_of_objects = can_have_report(resource.gvk());
         let (restarts, running) = (self.restarts.lock().remove(key), self.sweeps.lock().remove(key));
-        let from_the_start = Pages::of(&resource, "").sized(PAGE_SIZE);
+        let from_the_start = Pages::of(&resource, "");
         let mut pages = match running.filter(|_| !restarts) {
             Some(pages) => pages,
             None if !is_of_objects => from_the_start.labelled([LABEL.0, LABEL.1].join("=")),
@@ -195,12 +195,13 @@ impl Scan {
         };
         self.sweeps.lock().insert(key.into(), pages);
         let page = page?.unwrap_or_default();
+        let rest = REST_PER_OBJECT * page.len() as u32;
         if is_of_objects {
             self.scan_all(page).await
         } else {
             self.tidy_all(page).await
         }
-        Ok(Next::After(BETWEEN_PAGES))
+        Ok(Next::After(rest))
     }
 }
 

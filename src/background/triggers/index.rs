@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::labels::{Lineage, Origin};
+use super::labels::{Evidence, Lineage, Origin};
 use crate::background::queue::Lane;
 use crate::cluster::watches::{Sighting, version_of};
 use crate::object::{Fields, ObjectId};
@@ -33,6 +33,7 @@ pub struct Index {
 pub struct Group {
     pub policy: String,
     pub trigger: Origin,
+    pub evidence: Evidence,
     pub trigger_version: u64,
     pub members: HashMap<ObjectId, Member>,
     /// Rules that a sweep wants run.
@@ -72,11 +73,12 @@ impl Index {
         self.groups.values().any(|group| group.policy == policy && !group.orders.is_empty())
     }
 
-    pub fn group(&mut self, key: &str, policy: &str, trigger: &Origin) -> &mut Group {
+    pub fn group(&mut self, key: &str, policy: &str, trigger: &Origin, evidence: Evidence) -> &mut Group {
         self.links.insert((trigger.uid.clone(), key.into()));
         self.groups.entry(key.into()).or_insert_with(|| Group {
             policy: policy.into(),
             trigger: trigger.clone(),
+            evidence,
             trigger_version: UNSETTLED,
             members: HashMap::new(),
             orders: BTreeSet::new(),
@@ -97,14 +99,40 @@ impl Index {
         }
     }
 
-    /// Records that an object, as stored, is what its trigger and source call for.
-    pub fn settle(&mut self, object: &Value, source_version: u64) {
-        self.join(object, version_of(object), source_version);
+    /// Whether lintel has itself generated an object, as against finding it labelled.
+    pub fn is_generated(&self, id: &ObjectId) -> bool {
+        let home = self.homes.get(id).and_then(|key| self.groups.get(key));
+        home.is_some_and(|group| group.evidence == Evidence::Trigger)
     }
 
-    fn join(&mut self, object: &Value, version: u64, source_version: u64) -> Option<String> {
-        let (lineage, id) = (Lineage::of(object)?, ObjectId::of(object));
-        let key = lineage.key();
+    pub fn is_member(&self, key: &str, id: &ObjectId) -> bool {
+        self.homes.get(id).is_some_and(|home| home == key)
+    }
+
+    /// Records that an object, as stored, is what its trigger and source call for. `lineage` is the one that was
+    /// planned, because a mutating webhook may have changed the labels that were stored.
+    pub fn settle(&mut self, object: &Value, lineage: Lineage, evidence: Evidence, source_version: u64) {
+        if evidence == Evidence::Trigger || !self.is_generated(&ObjectId::of(object)) {
+            self.join(object, lineage, evidence, (version_of(object), source_version));
+        }
+    }
+
+    /// Records that a member is to stay as it is.
+    pub fn keep(&mut self, key: &str, object: &Value, source_version: u64) {
+        let Some(group) = self.groups.get_mut(key) else { return };
+        let Some(member) = group.members.get_mut(&ObjectId::of(object)) else { return };
+        member.uid = object.uid().into();
+        member.version = version_of(object);
+        member.was_settled = true;
+        member.source.iter_mut().for_each(|(_, version)| *version = source_version);
+        group.checked = Instant::now();
+    }
+
+    /// `versions` are those of the object and of its source.
+    fn join(&mut self, object: &Value, lineage: Lineage, evidence: Evidence, versions: (u64, u64)) -> String {
+        let (version, source_version) = versions;
+        let id = ObjectId::of(object);
+        let key = lineage.key(evidence);
         let Lineage { policy, rule, trigger, source } = lineage;
         let known = self.groups.get(&key).and_then(|group| group.members.get(&id));
         let is_new = known.is_none_or(|it| it.source.as_ref().map(|it| &it.0) != source.as_ref());
@@ -114,11 +142,18 @@ impl Index {
             self.links.extend(source.iter().map(|source| (source.uid.clone(), key.clone())));
             self.homes.insert(id.clone(), key.clone());
         }
-        let group = self.group(&key, &policy, &trigger);
+        let group = self.group(&key, &policy, &trigger, evidence);
         let source = source.map(|source| (source, source_version));
         group.members.insert(id, Member { rule, uid: object.uid().into(), version, source, was_settled });
         (group.checked, group.grown) = (Instant::now(), if is_new { Instant::now() } else { group.grown });
-        Some(key)
+        key
+    }
+
+    /// An object that has joined another group meanwhile stays there.
+    pub fn remove_from(&mut self, key: &str, id: &ObjectId) {
+        if self.is_member(key, id) {
+            self.remove(id);
+        }
     }
 
     pub fn remove(&mut self, id: &ObjectId) {
@@ -135,7 +170,8 @@ impl Index {
         }
     }
 
-    /// The keys that a sighting concerns. An object with a policy's labels that is not known yet is adopted.
+    /// The keys that a sighting concerns. An object with a policy's labels that is not known yet is a candidate
+    /// for adoption.
     pub fn notice(&mut self, Sighting { object, is_gone, .. }: &Sighting) -> Vec<(String, Lane)> {
         let (uid, id, mut keys) = (object.uid(), ObjectId::of(object), Vec::new());
         let linked = self.links.range((uid.to_owned(), String::new())..).take_while(|(linked, _)| linked == uid);
@@ -160,7 +196,11 @@ impl Index {
                 keys.extend(home.map(|key| (key, Lane::Urgent)));
             }
             None if *is_gone => {}
-            None => keys.extend(self.join(object, UNSETTLED, UNSETTLED).map(|key| (key, Lane::Bulk))),
+            None => {
+                if let Some(lineage) = Lineage::of(object) {
+                    keys.push((self.join(object, lineage, Evidence::Labels, (UNSETTLED, UNSETTLED)), Lane::Bulk));
+                }
+            }
         }
         keys
     }

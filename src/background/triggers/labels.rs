@@ -1,11 +1,11 @@
-//! What Kyverno's labels say of a generated object.
+//! What Kyverno's labels say of a generated object. Anyone who can write an object can put them on it.
 
 use serde_json::Value;
 
 use crate::cluster::update_request::name_for;
 use crate::object::kinds::Gvk;
-use crate::object::{Fields, ObjectId};
-use crate::policy::{self, cel};
+use crate::object::{Fields, ObjectId, glob};
+use crate::policy::{self, Policy, Rule, cel};
 
 pub const PREFIX: &str = "generate.kyverno.io/";
 /// The one rule of a GeneratingPolicy.
@@ -16,6 +16,15 @@ const CEL_RULE: &str = "generate";
 pub struct Origin {
     pub id: ObjectId,
     pub uid: String,
+}
+
+/// Why lintel takes an object to be downstream of a trigger.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Evidence {
+    /// The rule was run for a request or a sweep, and gave it.
+    Trigger,
+    /// The object says so.
+    Labels,
 }
 
 #[derive(Debug, PartialEq)]
@@ -34,6 +43,8 @@ impl Lineage {
         let origin = |role: &str| {
             let [group, version, kind, namespace, name, uid] =
                 ["group", "version", "kind", "namespace", "name", "uid"].map(|part| label(&format!("{role}-{part}")));
+            // A name beside a UID may have been copied from another object's labels.
+            let name = if uid.is_empty() { name } else { "" };
             Origin {
                 id: ObjectId::new(&Gvk { group, version, kind }.api_version(), kind, namespace, name),
                 uid: uid.into(),
@@ -55,11 +66,14 @@ impl Lineage {
         (!rule.is_empty()).then(|| Self { policy, rule: rule.into(), trigger, source })
     }
 
-    /// The key of its policy and trigger.
-    pub fn key(&self) -> String {
-        match self.trigger.uid.as_str() {
-            "" => name_for(&self.policy, &self.trigger.id.to_string()),
-            uid => name_for(&self.policy, uid),
+    /// The key of its policy and trigger. Objects that are known by their labels share one only if they say the very
+    /// same of the trigger, so that what one of them says cannot harm another.
+    pub fn key(&self, evidence: Evidence) -> String {
+        let Origin { id, uid } = &self.trigger;
+        match evidence {
+            Evidence::Labels => name_for(&self.policy, &format!("labelled {} {id} {uid}", id.api_version)),
+            Evidence::Trigger if uid.is_empty() => name_for(&self.policy, &id.to_string()),
+            Evidence::Trigger => name_for(&self.policy, uid),
         }
     }
 
@@ -76,6 +90,13 @@ impl Origin {
     /// An `exec` and the like leave nothing that could be read again.
     pub fn is_stored(&self) -> bool {
         !(self.uid.is_empty() && self.id.name.is_empty())
+    }
+
+    /// Whether it is a stored object of a kind that a rule matches, and within its policy's reach.
+    pub fn could_trigger(&self, policy: &Policy, rule: &Rule) -> bool {
+        self.is_stored()
+            && policy.namespace.as_ref().is_none_or(|own| *own == self.id.namespace)
+            && rule.matches.kinds().any(|selector| glob::matches(&selector.kind, &self.id.kind))
     }
 }
 
@@ -104,6 +125,16 @@ mod tests {
         let labels = [("policy-name", "p"), ("policy-namespace", "a"), ("rule-name", "r")];
         assert_eq!(lineage("a", &labels).unwrap().policy, "a/p");
         assert_eq!(lineage("b", &labels), None);
+    }
+
+    #[test]
+    fn labels_that_differ_about_a_trigger_share_no_key() {
+        let [true_one, false_one] = ["Namespace", "ConfigMap"].map(|kind| {
+            let labels = [("policy-name", "p"), ("rule-name", "r"), ("trigger-kind", kind), ("trigger-uid", "u")];
+            lineage("a", &labels).unwrap()
+        });
+        assert_ne!(false_one.key(Evidence::Labels), true_one.key(Evidence::Labels));
+        assert_ne!(false_one.key(Evidence::Labels), true_one.key(Evidence::Trigger));
     }
 
     #[test]

@@ -1,17 +1,20 @@
 //! Generate and mutate-existing. A key is one policy and one trigger, and a run does all that is due for the pair:
-//! first its stored UpdateRequest, and then whatever watches and sweeps have found.
+//! first its stored UpdateRequests, and then whatever watches and sweeps have found.
 
+mod adoption;
 mod index;
 mod labels;
 mod origins;
 mod plan;
+mod provenance;
+mod release;
 mod requests;
 mod rules;
 mod sweep;
 mod synchronize;
 mod writes;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +23,7 @@ use tokio::sync::{Mutex, mpsc};
 
 use self::index::Index;
 use self::origins::Origins;
+use self::provenance::Generated;
 use self::requests::{Progress, Stored};
 use self::rules::{Marks, Rules};
 use self::sweep::Sweeps;
@@ -47,8 +51,9 @@ pub struct Triggers {
     index: Locked<Index>,
     origins: Origins,
     fights: Fights,
+    generated: Generated,
     /// The UpdateRequests that exist, by name.
-    stored: Locked<HashMap<String, Stored>>,
+    stored: Locked<BTreeMap<String, Stored>>,
     /// What the earlier runs of a key that is not done have left.
     progress: Locked<HashMap<String, Progress>>,
     /// Objects that were looked up and missing, and the keys that failed for it.
@@ -66,11 +71,12 @@ pub async fn controllers(context: &Context, queue: &Arc<Queue>) -> Vec<Arc<dyn C
         index: Locked::default(),
         origins: Origins::default(),
         fights: Fights::default(),
+        generated: Generated::default(),
         stored: Locked::default(),
         progress: Locked::default(),
         awaited: Locked::default(),
     });
-    let rules = Rules { triggers: triggers.clone(), inbox: queue.inbox("generate-rules") };
+    let rules = Rules::new(triggers.clone(), queue.inbox("generate-rules"));
     vec![Arc::new(rules), Arc::new(Sweeps::new(triggers.clone(), queue.inbox("existing-triggers"))), triggers]
 }
 
@@ -90,7 +96,7 @@ impl Controller for Triggers {
             let mut progress = self.progress.lock().remove(key).unwrap_or_default();
             let had_missing = std::mem::take(&mut progress.missing);
             let outcomes =
-                [self.carry_out_request(key, &mut progress).await, self.synchronize(key, &mut progress).await];
+                [self.carry_out_requests(key, &mut progress).await, self.synchronize(key, &mut progress).await];
             self.await_objects(key, had_missing, &progress.missing);
             let [request, rest] = outcomes;
             let outcome = request.and_then(|first| Ok(sooner(first, rest?)));

@@ -33,7 +33,7 @@ impl Origins {
         let (mut lists, scope) = (self.0.lock().await, resource.scope(&id.namespace));
         if lists.get(&scope).is_none_or(|(began, names)| *began < known && !names.contains_key(uid)) {
             let (began, mut names) = (Instant::now(), Names::new());
-            let mut pages = Pages::of(&resource, &id.namespace).metadata_only();
+            let mut pages = Pages::of(&resource, &id.namespace).metadata_only().for_lookup();
             while let Some(page) = pages.next(cluster).await? {
                 names.extend(page.iter().map(|object| (object.uid().into(), object.name().into())));
             }

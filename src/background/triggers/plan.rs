@@ -7,7 +7,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Triggers;
-use super::labels::Lineage;
+use super::adoption::Candidates;
+use super::labels::{Evidence, Lineage};
+use super::provenance::{GREATEST_DEPTH, Provenance};
 use super::requests::Progress;
 use crate::cluster::Error;
 use crate::cluster::events::{Event, policy_reference, reference_to};
@@ -18,9 +20,10 @@ use crate::object::{Fields, ObjectId};
 use crate::policy::{Policy, PolicySet, Rule};
 
 const MOST_CONFLICTS: u32 = 5;
-/// How many generated objects lead up to this one. It is left out where there are none.
+/// A failure is kept for as long as its work is pending, so it says only so much.
+const LONGEST_CAUSES: usize = 2_000;
+/// Tells people how many generated objects lead up to this one. It is left out where there are none.
 const DEPTH: &str = "lintel.dev/generation-depth";
-const GREATEST_DEPTH: u64 = 10;
 
 #[derive(Clone, Copy)]
 pub struct Run<'a> {
@@ -32,6 +35,19 @@ pub struct Run<'a> {
     pub drifted: &'a [ObjectId],
     /// lintel's own write was the trigger.
     pub is_echo: bool,
+    /// The objects for whose sake it runs, if nothing but their labels asks for it.
+    pub candidates: Option<&'a Candidates>,
+}
+
+impl Run<'_> {
+    pub fn evidence(&self) -> Evidence {
+        if self.candidates.is_some() { Evidence::Labels } else { Evidence::Trigger }
+    }
+
+    /// Labels that led to nothing must not cause an event or a report on the object that they name.
+    fn concerns_trigger(&self, ran: &Ran) -> bool {
+        self.candidates.is_none() || !ran.objects.is_empty()
+    }
 }
 
 /// What a run came to.
@@ -42,6 +58,13 @@ pub struct Ran {
     pub failures: Vec<String>,
     /// Why it was stopped for good, if it was.
     pub stopped: Option<String>,
+}
+
+impl Ran {
+    fn causes(&self) -> String {
+        let all = Vec::from_iter(self.failures.iter().chain(&self.stopped).map(String::as_str)).join("; ");
+        if all.len() <= LONGEST_CAUSES { all } else { format!("{all:.LONGEST_CAUSES$}...") }
+    }
 }
 
 impl Triggers {
@@ -67,7 +90,7 @@ impl Triggers {
 
     /// `done` holds the targets that are patched already: a patch need not be one that can be applied twice.
     pub(super) async fn run(&self, run: Run<'_>, done: &mut HashSet<ObjectId>, missing: &mut Vec<ObjectId>) -> Ran {
-        let depth = match depth(&run) {
+        let depth = match self.depth(&run).await {
             Ok(depth) => depth,
             Err(why) => return Ran { stopped: Some(why), ..Ran::default() },
         };
@@ -75,6 +98,13 @@ impl Triggers {
         loop {
             let (mut findings, read) = self.judge(run.set, run.policy, &[run.rule], &run.request, true).await;
             let (mut ran, mut has_conflict) = (Ran::default(), false);
+            if let Some(candidates) = run.candidates {
+                let planned = findings.iter().flat_map(|it| &it.writes).map(|write| self.stored_id(&write.object));
+                let namespaces = candidates.namespaces(planned);
+                for finding in &mut findings {
+                    finding.writes.retain(|write| namespaces.contains(&self.stored_id(&write.object).namespace));
+                }
+            }
             for Finding { verdict, writes, .. } in &findings {
                 ran.failures.extend(if let Verdict::Error(cause) = verdict { Some(cause.clone()) } else { None });
                 for mut write in writes.iter().cloned() {
@@ -83,7 +113,8 @@ impl Triggers {
                         Change::Generate => {
                             set_depth(&mut write.object, depth);
                             let source_version = source_version(&write.object, &read);
-                            self.generate(&run, write.object, source_version).await
+                            let provenance = Provenance::new(run.policy, run.rule, depth);
+                            self.generate(&run, write.object, provenance, source_version).await
                         }
                         _ if done.contains(&id) => Ok(id.clone()),
                         Change::None => continue,
@@ -106,9 +137,11 @@ impl Triggers {
             conflicts += 1;
             if !has_conflict || conflicts == MOST_CONFLICTS {
                 for finding in findings.iter_mut().filter(|_| !ran.failures.is_empty()) {
-                    (finding.verdict, finding.writes) = (Verdict::Error(ran.failures.join("; ")), Vec::new());
+                    (finding.verdict, finding.writes) = (Verdict::Error(ran.causes()), Vec::new());
                 }
-                self.report(&run, &findings);
+                if run.concerns_trigger(&ran) {
+                    self.report(&run, &findings);
+                }
                 let absent = read.into_iter().filter(|(_, found)| found.is_null() && !ran.failures.is_empty());
                 missing.extend(absent.filter_map(|(it, _)| if let Lookup::Object(id) = it { Some(id) } else { None }));
                 return ran;
@@ -131,7 +164,7 @@ impl Triggers {
     /// Tells of a failure on the policy and on the trigger, unless it is the one that was last told.
     pub(super) fn complain(&self, run: &Run, ran: &Ran, progress: &mut Progress) -> Result<(), Error> {
         let Run { policy, rule, request, .. } = run;
-        let causes = ran.failures.iter().chain(&ran.stopped).map(String::as_str).collect::<Vec<_>>().join("; ");
+        let causes = ran.causes();
         if causes.is_empty() {
             return Ok(());
         }
@@ -139,7 +172,8 @@ impl Triggers {
         let note = format!("policy {}/{} error: {causes}", policy.name, rule.name);
         if progress.told.insert(rule.name.clone(), causes.clone()).as_ref() != Some(&causes) && !policy.uid.is_empty() {
             let (policy, trigger) = (&policy_reference(policy), &reference_to(request.subject()));
-            for (regarding, related) in [(policy, trigger), (trigger, policy)] {
+            let on_trigger = run.concerns_trigger(ran).then_some((trigger, policy));
+            for (regarding, related) in [(policy, trigger)].into_iter().chain(on_trigger) {
                 let event = Event {
                     reason: "PolicyError",
                     action: "None",
@@ -161,22 +195,23 @@ impl Triggers {
         }
         Err(Error::Other(format!("rule {}: {causes}", rule.name)))
     }
-}
 
-/// The depth of what a run generates, or why it must not.
-fn depth(Run { policy, rule, request, .. }: &Run) -> Result<u64, String> {
-    let trigger = request.subject();
-    let Some(lineage) = Lineage::of(trigger).filter(|_| rule.generation().is_some()) else { return Ok(0) };
-    let depth = trigger.text(&["metadata", "annotations", DEPTH]).parse().unwrap_or(0_u64).saturating_add(1);
-    let id = ObjectId::of(trigger);
-    if lineage.is_of(&policy.key, &rule.name) {
-        Err(format!("it made {id} itself, so it was stopped; exclude its own objects from `match`"))
-    } else if depth > GREATEST_DEPTH {
-        Err(format!(
-            "{id} ends a chain of {GREATEST_DEPTH} generated triggers, so it was stopped; rules trigger each other"
-        ))
-    } else {
-        Ok(depth)
+    /// The depth of what a run generates, or why it must not.
+    async fn depth(&self, Run { set, policy, rule, request, .. }: &Run<'_>) -> Result<u64, String> {
+        if rule.generation().is_none() {
+            return Ok(0);
+        }
+        let Some(provenance) = self.provenance(set, request.subject()).await else { return Ok(0) };
+        let id = ObjectId::of(request.subject());
+        if provenance.is_from(policy, rule) {
+            Err(format!("it made {id} itself, so it was stopped; exclude its own objects from `match`"))
+        } else if provenance.depth >= GREATEST_DEPTH {
+            Err(format!(
+                "{id} ends a chain of {GREATEST_DEPTH} generated triggers, so it was stopped; rules trigger each other"
+            ))
+        } else {
+            Ok(provenance.depth + 1)
+        }
     }
 }
 

@@ -9,14 +9,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::Triggers;
 use super::index::UNSETTLED;
 use super::plan::Run;
 use super::sweep::CatchUp;
+use super::{Triggers, sooner};
 use crate::background::queue::{Lane, Next};
 use crate::cluster::Error;
 use crate::cluster::backlog::SINCE;
-use crate::cluster::update_request::{self, Change, UpdateRequest};
+use crate::cluster::update_request::{self, UpdateRequest};
 use crate::cluster::watches::{Sighting, Watches, version_of};
 use crate::engine::Request;
 use crate::object::kinds::Gvk;
@@ -47,16 +47,23 @@ pub struct Stored {
 /// What the runs of a key have done so far. A crash loses it, and some of that is then done again.
 #[derive(Default)]
 pub struct Progress {
-    /// How often this version has been waited for.
-    waits: (Version, usize),
-    failures: u64,
-    /// By the request's UID and the rule.
-    steps: HashMap<(String, String), Step>,
+    /// By the name of the UpdateRequest.
+    requests: HashMap<String, Attempts>,
     /// By rule: the targets that it has patched for a sweep.
     pub patched: HashMap<String, HashSet<ObjectId>>,
     /// By rule: the failure that an event has told of.
     pub told: HashMap<String, String>,
     pub missing: Vec<ObjectId>,
+}
+
+/// The same for one UpdateRequest.
+#[derive(Default)]
+pub struct Attempts {
+    /// How often this version has been waited for.
+    waits: (Version, usize),
+    failures: u64,
+    /// By the request's UID and the rule.
+    steps: HashMap<(String, String), Step>,
     pub catch_up: Option<CatchUp>,
 }
 
@@ -81,7 +88,7 @@ impl Triggers {
             }
             let before = self.stored.lock().insert(name.into(), Stored { version: version(&object), created });
             if before.is_none_or(|before| before.version != version(&object)) {
-                self.inbox.add(name, Lane::Urgent).await;
+                self.inbox.add(update_request::key_of(name), Lane::Urgent).await;
             }
         }
     }
@@ -91,10 +98,32 @@ impl Triggers {
         oldest.map_or(0, |oldest| Timestamp::now().duration_since(oldest).as_secs().max(0))
     }
 
-    pub(super) async fn carry_out_request(&self, name: &str, progress: &mut Progress) -> Result<Next, Error> {
-        if !self.stored.lock().contains_key(name) {
-            return Ok(Next::Done);
+    /// Carries out the UpdateRequests of one policy and trigger, the oldest first.
+    pub(super) async fn carry_out_requests(&self, key: &str, progress: &mut Progress) -> Result<Next, Error> {
+        let mut names = Vec::new();
+        for (name, stored) in self.stored.lock().range(key.to_owned()..).take_while(|(name, _)| name.starts_with(key)) {
+            if update_request::key_of(name) == key {
+                names.push((stored.created, name.clone()));
+            }
         }
+        names.sort();
+        let mut earlier = std::mem::take(&mut progress.requests);
+        let mut outcome = Ok(Next::Done);
+        for (_, name) in names {
+            let mut attempts = earlier.remove(&name).unwrap_or_default();
+            let next = self.carry_out_request(&name, &mut attempts, progress).await;
+            progress.requests.insert(name, attempts);
+            outcome = outcome.and_then(|so_far| Ok(sooner(so_far, next?)));
+        }
+        outcome
+    }
+
+    async fn carry_out_request(
+        &self,
+        name: &str,
+        attempts: &mut Attempts,
+        progress: &mut Progress,
+    ) -> Result<Next, Error> {
         let (cluster, id) = (&self.context.cluster, update_request::id(&self.context.installation.namespace, name));
         let Some(stored) = cluster.get(&id).await? else { return Ok(Next::Done) };
         if let Some(parts) = UpdateRequest::from_kyverno(&stored) {
@@ -104,26 +133,28 @@ impl Triggers {
         let since = stored.text(&["metadata", "annotations", SINCE]).parse().ok();
         let is_complete = match (set.find(&work.policy), since) {
             (Some(policy), _) if policy.is_broken => Err(Error::other("the policy does not compile")),
-            (Some(policy), Some(since)) => match self.catch_up(&set, policy, since, version(&stored), progress).await {
+            (Some(policy), Some(since)) => match self.catch_up(&set, policy, since, version(&stored), attempts).await {
                 Ok(Some(rest)) => return Ok(Next::After(rest)),
                 ended => ended.map(|_| true),
             },
-            (Some(policy), None) => self.carry_out(name, &work, policy, &set, progress).await,
+            (Some(policy), None) => {
+                self.carry_out(update_request::key_of(name), &work, (&set, policy), attempts, progress).await
+            }
             // Another replica may have heard of a new policy sooner.
             (None, _) => match cluster.get(&policy::id_of(&work.policy)).await {
                 Ok(None) | Err(Error::UnknownKind(_)) => Ok(true),
                 found => found.map(|_| false),
             },
         };
-        let made = Vec::from_iter(progress.steps.values().flat_map(|step| &step.objects).flatten());
+        let made = Vec::from_iter(attempts.steps.values().flat_map(|step| &step.objects).flatten());
         let status = match is_complete {
             Ok(true) if made.is_empty() && since.is_none() => {
                 json!({"state": "Skip", "message": "no rule called for an object"})
             }
             Ok(true) => json!({"state": "Completed", "message": null, "generatedResources": made}),
             Ok(false) => {
-                let count = if progress.waits.0 == version(&stored) { progress.waits.1 } else { 0 };
-                progress.waits = (version(&stored), count + 1);
+                let count = if attempts.waits.0 == version(&stored) { attempts.waits.1 } else { 0 };
+                attempts.waits = (version(&stored), count + 1);
                 if let Some(wait) = WAITS.get(count) {
                     return Ok(Next::After(*wait));
                 }
@@ -133,14 +164,14 @@ impl Triggers {
             }
             Err(error) => {
                 let message = error.to_string();
-                progress.failures =
-                    progress.failures.max(stored.at(&["status", "retryCount"]).as_u64().unwrap_or(0)) + 1;
+                attempts.failures =
+                    attempts.failures.max(stored.at(&["status", "retryCount"]).as_u64().unwrap_or(0)) + 1;
                 // A failure that lasts is not worth a write each time.
-                if progress.failures < 10
-                    || progress.failures.is_power_of_two()
+                if attempts.failures < 10
+                    || attempts.failures.is_power_of_two()
                     || stored.text(&["status", "message"]) != message
                 {
-                    let status = json!({"state": "Failed", "message": message, "retryCount": progress.failures, "generatedResources": made});
+                    let status = json!({"state": "Failed", "message": message, "retryCount": attempts.failures, "generatedResources": made});
                     let _best_effort = cluster.merge_status(&stored, &status).await;
                 }
                 return Err(Error::Other(format!("policy {} for {}: {error}", work.policy, work.trigger)));
@@ -155,7 +186,7 @@ impl Triggers {
             Err(error) if error.has_code(409) => Ok(Next::After(Duration::ZERO)),
             Err(error) if !error.has_code(404) => Err(error),
             _ => {
-                (progress.steps, progress.failures, progress.catch_up) = Default::default();
+                *attempts = Attempts::default();
                 Ok(Next::Done)
             }
         }
@@ -181,18 +212,21 @@ impl Triggers {
         &self,
         key: &str,
         work: &UpdateRequest,
-        policy: &Policy,
-        set: &PolicySet,
+        (set, policy): (&PolicySet, &Policy),
+        attempts: &mut Attempts,
         progress: &mut Progress,
     ) -> Result<bool, Error> {
-        let live = match self.context.cluster.get(&work.trigger).await {
-            // Its objects went with its CRD.
-            Err(Error::UnknownKind(_)) => None,
-            found => found?,
-        };
+        // A bump drops requests, and what was done for those would otherwise pile up.
+        attempts.steps.retain(|(uid, _), _| work.changes.iter().any(|change| change.request.text(&["uid"]) == uid));
         let (mut is_complete, mut failures) = (true, Vec::new());
         for change in &work.changes {
-            let Some(written) = as_it_happened(change, &work.trigger_uid, live.as_ref()) else {
+            let subresource = change.request.text(&["subResource"]);
+            let live = match self.context.cluster.read_trigger(&work.trigger, subresource).await {
+                // Its objects went with its CRD.
+                Err(Error::UnknownKind(_)) => Value::Null,
+                found => found?,
+            };
+            let Some(written) = change.before.outcome(&change.request, &work.trigger_uid, &live) else {
                 is_complete = false;
                 continue;
             };
@@ -203,61 +237,26 @@ impl Triggers {
             for rule in
                 policy.rules.iter().filter(|it| it.phase() == Phase::Background && change.rules.contains(&it.name))
             {
-                let step = progress.steps.entry((written.text(&["uid"]).into(), rule.name.clone())).or_default();
+                let step = attempts.steps.entry((written.text(&["uid"]).into(), rule.name.clone())).or_default();
                 if step.objects.is_some() {
                     continue;
                 }
-                let run = Run { set, policy, rule, request, drifted: &[], is_echo };
+                let run = Run { set, policy, rule, request, drifted: &[], is_echo, candidates: None };
                 let ran = self.run(run, &mut step.patched, &mut progress.missing).await;
                 step.objects = ran.failures.is_empty().then(|| ran.objects.clone());
                 failures.extend(self.complain(&run, &ran, progress).err().map(|error| error.to_string()));
             }
             // All that a new trigger has was made from it just now, so it need not be read again.
             self.index.lock().change(key, |group| {
-                if request.operation == Operation::Create && group.trigger_version == UNSETTLED {
+                if request.operation == Operation::Create
+                    && subresource.is_empty()
+                    && group.trigger_version == UNSETTLED
+                {
                     (group.trigger_version, group.trigger.id.name) =
                         (version_of(request.object), request.name().into());
                 }
             });
         }
         if failures.is_empty() { Ok(is_complete) } else { Err(Error::Other(failures.join("; "))) }
-    }
-}
-
-/// The request with the live object in it, if the cluster shows that it took effect.
-fn as_it_happened(change: &Change, uid: &str, live: Option<&Value>) -> Option<Value> {
-    let mut request = change.request.clone();
-    // An `exec` and the like leave no trace, but what they were for must exist.
-    if !request.text(&["subResource"]).is_empty() {
-        return (live.is_some() || request.text(&["subResource"]) == "eviction").then_some(request);
-    }
-    let live = live.filter(|live| live.uid() == uid);
-    match request.text(&["operation"]) {
-        "DELETE" => {
-            return live.is_none_or(|live| !live.at(&["metadata", "deletionTimestamp"]).is_null()).then_some(request);
-        }
-        "UPDATE" if live?.resource_version() == request.at(&["oldObject"]).resource_version() => return None,
-        _ => request.map_mut(&[]).insert("object".into(), live?.clone()),
-    };
-    Some(request)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_change_counts_once_the_cluster_shows_it() {
-        let shows = |operation: &str, live: Value| {
-            let request = json!({"operation": operation, "oldObject": {"metadata": {"resourceVersion": "1"}}});
-            let live = (!live.is_null()).then(|| json!({"metadata": live}));
-            as_it_happened(&Change { rules: Vec::new(), request }, "u", live.as_ref()).is_some()
-        };
-        assert!(shows("CREATE", json!({"uid": "u"})));
-        assert!(!shows("CREATE", json!({"uid": "an older one of that name"})) && !shows("CREATE", Value::Null));
-        assert!(shows("UPDATE", json!({"uid": "u", "resourceVersion": "2"})));
-        assert!(!shows("UPDATE", json!({"uid": "u", "resourceVersion": "1"})));
-        assert!(shows("DELETE", Value::Null) && shows("DELETE", json!({"uid": "u", "deletionTimestamp": "now"})));
-        assert!(!shows("DELETE", json!({"uid": "u"})));
     }
 }

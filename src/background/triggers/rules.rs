@@ -1,6 +1,6 @@
 //! Keeps the ledger of generate rules, and sees to what a rule made when the rule goes or its target changes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,13 +10,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Triggers;
-use super::labels::{self, Lineage, PREFIX};
+use super::release::{Fate, Pass};
 use crate::background::pool::Controller;
 use crate::background::queue::{Inbox, Lane, Next};
-use crate::cluster::{Error, Pages, Resource};
+use crate::cluster::{Error, Locked, Resource};
 use crate::object::kinds::Gvk;
-use crate::object::{Fields, ObjectId, Revision, short_hash};
+use crate::object::{Fields, ObjectId, short_hash};
 use crate::policy::{self, Generation, Policy, PolicySet, Rule};
+
+/// An entry with more names no namespaces, which keeps it well within the size of a ConfigMap.
+const MOST_SCOPES: usize = 1_000;
 
 /// A rule's entry in the ledger.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,12 +44,20 @@ impl Marks {
 }
 
 pub struct Rules {
-    pub triggers: Arc<Triggers>,
-    pub inbox: Inbox,
+    triggers: Arc<Triggers>,
+    inbox: Inbox,
+    /// By key: the passes that are under way.
+    passes: Locked<HashMap<String, Pass>>,
 }
 
 pub fn key(policy: &str, rule: &str) -> String {
     format!("{policy} {rule}")
+}
+
+/// A tenant can apply any number of rules, and those must not hold up the requests of others.
+fn lane(key: &str) -> Lane {
+    let (policy, _) = key.split_once(' ').unwrap_or_default();
+    if policy::id_of(policy).namespace.is_empty() { Lane::Urgent } else { Lane::Bulk }
 }
 
 pub fn generating(set: &PolicySet) -> impl Iterator<Item = (&Policy, &Rule, &Generation)> {
@@ -94,8 +105,13 @@ impl Triggers {
                 return Err(Error::other("what the rule made for its old target is still being released"));
             }
             let since = known.as_ref().and_then(|known| known.synchronized_since).unwrap_or_else(Timestamp::now);
+            let mut all = BTreeSet::from_iter(known.into_iter().flat_map(|known| known.scopes).chain(scopes.clone()));
+            if all.len() > MOST_SCOPES {
+                let namespace = policy.namespace.clone().unwrap_or_default();
+                all = all.into_iter().map(|scope| ObjectId { namespace: namespace.clone(), ..scope }).collect();
+            }
             Ok(Some(Marks {
-                scopes: known.into_iter().flat_map(|known| known.scopes).chain(scopes.iter().cloned()).collect(),
+                scopes: all,
                 target: target.clone(),
                 deletes: generation.synchronizes && !generation.orphans,
                 definition: definition.clone(),
@@ -133,7 +149,7 @@ impl Controller for Rules {
                 let gone = Vec::from_iter(ledger.borrow().keys().filter(|key| !keys.contains(key)).cloned());
                 gone.iter()
                     .chain(current.difference(&known).map(|(key, ..)| key))
-                    .for_each(|key| self.inbox.push(key, Lane::Urgent));
+                    .for_each(|key| self.inbox.push(key, lane(key)));
                 known = current;
                 tokio::select! {
                     Ok(()) = policies.changed() => {}
@@ -148,6 +164,7 @@ impl Controller for Rules {
         Box::pin(async move {
             let (Triggers { context, ledger, .. }, (policy_key, name)) =
                 (&*self.triggers, key.split_once(' ').unwrap_or_default());
+            let running = self.passes.lock().remove(key);
             let set = context.set();
             let policy = set.find(policy_key);
             let rule =
@@ -162,11 +179,16 @@ impl Controller for Rules {
             if policy.is_some_and(|policy| policy.is_broken) {
                 return Ok(Next::Done);
             }
-            let releases = rule.is_some();
-            if (releases || marks.deletes && self.was_removed(policy_key, name, &marks).await?)
-                && self.clear_page(policy_key, name, &marks, releases).await?
-            {
-                return Ok(Next::After(Duration::ZERO));
+            let fate = if rule.is_some() { Fate::Released } else { Fate::Deleted };
+            if fate == Fate::Released || marks.deletes && self.was_removed(policy_key, name, &marks).await? {
+                let pass = match running.filter(|pass| pass.fate == fate && pass.marks == marks) {
+                    Some(pass) => pass,
+                    None => Pass::start(&self.triggers, policy_key, name, marks, fate).await?,
+                };
+                if let Some(rest) = pass.step(&self.triggers).await? {
+                    self.passes.lock().insert(key.into(), rest);
+                    return Ok(Next::After(Duration::ZERO));
+                }
             }
             ledger.update(key, |_| Ok(None)).await.map(|()| Next::After(Duration::ZERO))
         })
@@ -174,6 +196,10 @@ impl Controller for Rules {
 }
 
 impl Rules {
+    pub fn new(triggers: Arc<Triggers>, inbox: Inbox) -> Self {
+        Self { triggers, inbox, passes: Locked::default() }
+    }
+
     /// Whether a rule that is no longer in force was taken away by someone's choice.
     async fn was_removed(&self, policy: &str, rule: &str, marks: &Marks) -> Result<bool, Error> {
         let context = &self.triggers.context;
@@ -192,61 +218,29 @@ impl Rules {
         let definition = self.triggers.policy_definition(policy).await?;
         Ok(definition == marks.definition && definition != NO_DEFINITION)
     }
+}
 
-    /// Deletes a page of what a rule made from `data`, or takes the rule's labels off a page of all that it made.
-    /// False if there was none left.
-    async fn clear_page(&self, policy: &str, rule: &str, marks: &Marks, releases: bool) -> Result<bool, Error> {
-        let selector = labels::selector(policy, rule)
-            + &if releases { String::new() } else { format!(",!{PREFIX}source-kind,!{PREFIX}source-uid") };
-        let (cluster, mut outcome) = (&self.triggers.context.cluster, Ok(false));
-        for scope in &marks.scopes {
-            let Some(resource) = cluster.resource_by(|it| it.find(Gvk::new(&scope.api_version, &scope.kind))).await?
-            else {
-                continue;
-            };
-            let mut pages = Pages::of(&resource, &scope.namespace).labelled(selector.clone());
-            loop {
-                let page = match pages.next(cluster).await {
-                    // A rule that never synchronized needs no right to list or update. No label could select what a
-                    // rule with a space in its name made, so it made nothing.
-                    Err(error) if error.has_code(400) || error.has_code(403) && marks.synchronized_since.is_none() => {
-                        None
-                    }
-                    page => page?,
-                };
-                let Some(page) = page else { break };
-                let is_due = |it: &Value| {
-                    Lineage::of(it).is_some_and(|it| it.is_of(policy, rule))
-                        && it.at(&["metadata", "deletionTimestamp"]).is_null()
-                };
-                let mut has_cleared = false;
-                for object in page.into_iter().filter(is_due) {
-                    match self.clear(policy, object, releases).await {
-                        Ok(()) => has_cleared = true,
-                        Err(error) if error.has_code(403) && marks.synchronized_since.is_none() => {}
-                        Err(error) => outcome = Err(error),
-                    }
-                }
-                if has_cleared {
-                    return Ok(true);
-                }
-            }
-        }
-        outcome
-    }
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
 
-    async fn clear(&self, policy: &str, mut object: Value, releases: bool) -> Result<(), Error> {
-        let (context, id) = (&self.triggers.context, ObjectId::of(&object));
-        self.triggers.index.lock().remove(&id);
-        if releases {
-            for label in ["policy-name", "policy-namespace", "rule-name"] {
-                object.remove_at(&["metadata", "labels"], &format!("{PREFIX}{label}"));
-            }
-            context.cluster.replace(&id, &object).await?;
-        } else {
-            context.cluster.delete(&id, &Revision::of(&object)).await?;
+    use super::*;
+    use crate::cluster::Cluster;
+    use crate::cluster::ledger::Ledger;
+
+    #[tokio::test]
+    async fn a_ledger_that_version_0_1_0_stored_opens_whole() {
+        let stored: Value = serde_json::from_str(include_str!("../../../tests/samples/ledger-0.1.0.json")).unwrap();
+        let id = ObjectId::of(&stored);
+        let list = json!({"metadata": {"resourceVersion": "1"}, "items": [stored]});
+        let cluster = Cluster::stub(move |_| (200, list.clone()));
+        let ledger = Ledger::<Marks>::open(cluster.into(), id, "generated.v1").await;
+
+        assert_eq!(Vec::from_iter(ledger.entries().borrow().keys()), ["default/own quota", "note-changes note"]);
+        for (_, text) in stored.entries(&["data"]) {
+            let mut line: Value = serde_json::from_str(text.text(&[])).unwrap();
+            let key = line.remove_at(&[], "key").unwrap();
+            assert_eq!(json!(ledger.get(key.text(&[]))), line);
         }
-        context.count_write(policy, if releases { "update" } else { "delete" }, &id);
-        Ok(())
     }
 }

@@ -9,8 +9,8 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::labels::{Lineage, Origin};
-use super::requests::{Progress, Version};
+use super::labels::{Evidence, Origin};
+use super::requests::{Attempts, Version};
 use super::{Triggers, rules};
 use crate::background::pool::Controller;
 use crate::background::queue::{Inbox, Lane, Next};
@@ -23,8 +23,8 @@ use crate::object::Fields;
 use crate::policy::{Body, Operation, Phase, Policy, PolicySet, Rule};
 
 const PERIOD: Duration = Duration::from_secs(3600);
-/// With pages of 100, at most 200 triggers a second.
-const BETWEEN_PAGES: Duration = Duration::from_millis(500);
+/// The rest after a page, for each object on it. That is at most 200 triggers a second.
+const REST_PER_OBJECT: Duration = Duration::from_millis(5);
 const WHILE_BUSY: Duration = Duration::from_millis(100);
 const BETWEEN_CATCH_UPS: Duration = Duration::from_secs(2);
 /// How long after its admission a change may still be stored.
@@ -58,25 +58,23 @@ impl Triggers {
         let rules: Vec<_> = replayable.filter_map(|rule| Some((rule, reach(rule)?))).collect();
         let catalog = if rules.is_empty() { Arc::default() } else { self.context.cluster.discover().await? };
         let (kinds, own) = (catalog.matched_by(rules.iter().map(|(rule, _)| *rule)), policy.namespace.as_deref());
-        let lists = kinds
-            .iter()
-            .filter(|it| it.namespaced || own.is_none())
-            .map(|it| Pages::of(it, own.unwrap_or_default()).with_managed_fields());
+        let lists =
+            kinds.iter().filter(|it| it.namespaced || own.is_none()).map(|it| Pages::of(it, own.unwrap_or_default()));
         Ok(Sweep {
             lists: lists.collect(),
             rules: rules.iter().map(|(rule, reach)| (rule.name.clone(), *reach)).collect(),
         })
     }
 
-    /// Does one page. `is_new` may pass over a trigger.
+    /// Does one page, and gives its length. `is_new` may pass over a trigger.
     async fn sweep_page(
         &self,
         set: &PolicySet,
         policy: &Policy,
         sweep: &mut Sweep,
         mut is_new: impl FnMut(&Value) -> bool,
-    ) -> Result<(), Error> {
-        let Some(mut pages) = sweep.lists.pop() else { return Ok(()) };
+    ) -> Result<usize, Error> {
+        let Some(mut pages) = sweep.lists.pop() else { return Ok(0) };
         let page = pages.next(&self.context.cluster).await;
         match &page {
             Ok(None) => {}
@@ -85,21 +83,16 @@ impl Triggers {
             Err(_) => sweep.lists.insert(0, pages),
         }
         let settings = self.context.settings.borrow().clone();
-        for trigger in page?.unwrap_or_default().iter().filter(|it| it.at(&["metadata", "deletionTimestamp"]).is_null())
-        {
-            let (created, lineage) =
-                (trigger.text(&["metadata", "creationTimestamp"]).parse::<Timestamp>().ok(), Lineage::of(trigger));
-            let is_reached = |rule: &Rule, reach: Reach| match reach {
-                Reach::All => !lineage.as_ref().is_some_and(|it| it.is_of(&policy.key, &rule.name)),
-                _ if lineage.is_some() && rule.skips_own_writes => false,
+        let page = page?.unwrap_or_default();
+        for trigger in page.iter().filter(|it| it.at(&["metadata", "deletionTimestamp"]).is_null()) {
+            let created = trigger.text(&["metadata", "creationTimestamp"]).parse::<Timestamp>().ok();
+            let is_reached = |reach: &Reach| match *reach {
+                Reach::All => true,
                 Reach::CreatedAfter(since) => created > Some(since),
                 Reach::ChangedSince(since) => last_change(trigger) >= Some(since),
             };
-            let reached = sweep
-                .rules
-                .iter()
-                .filter_map(|(name, reach)| policy.rule(name).filter(|rule| is_reached(rule, *reach)));
-            let rules: Vec<_> = reached.collect();
+            let reached = sweep.rules.iter().filter(|(_, reach)| is_reached(reach));
+            let rules: Vec<_> = reached.filter_map(|(name, _)| policy.rule(name)).collect();
             if rules.is_empty() || !is_new(trigger) {
                 continue;
             }
@@ -109,16 +102,29 @@ impl Triggers {
                 self.context.cluster.replay(trigger, if is_update { Operation::Update } else { Operation::Create });
             let Some(request) = Request::new(&written).filter(|it| !settings.filters_out(it)) else { continue };
             let (findings, _) = self.judge(set, policy, &rules, &request, false).await;
-            let orders = Vec::from_iter(
-                findings.iter().filter(|it| !matches!(it.verdict, Verdict::Skip(_))).map(|it| it.rule.name.clone()),
+            let mut due = Vec::from_iter(
+                findings.iter().filter(|it| !matches!(it.verdict, Verdict::Skip(_))).map(|finding| finding.rule),
             );
-            if !orders.is_empty() {
+            if !due.is_empty()
+                && let Some(provenance) = self.provenance(set, trigger).await
+            {
+                let is_for_all =
+                    |rule: &Rule| sweep.rules.iter().any(|(name, it)| *name == rule.name && matches!(it, Reach::All));
+                due.retain(|rule| match is_for_all(rule) {
+                    true => !provenance.is_from(policy, rule),
+                    // The sweep stands in for a request, which was lintel's own.
+                    false => !rule.skips_own_writes,
+                });
+            }
+            if !due.is_empty() {
                 let key = name_for(&policy.key, trigger.uid());
-                self.index.lock().group(&key, &policy.key, &Origin::of(trigger)).orders.extend(orders);
+                let mut index = self.index.lock();
+                let group = index.group(&key, &policy.key, &Origin::of(trigger), Evidence::Trigger);
+                group.orders.extend(due.iter().map(|rule| rule.name.clone()));
                 self.inbox.push(&key, Lane::Bulk);
             }
         }
-        Ok(())
+        Ok(page.len())
     }
 
     /// Lists the triggers again and again, until no request that relied on the catch-up can still be on its way and
@@ -129,7 +135,7 @@ impl Triggers {
         policy: &Policy,
         since: Timestamp,
         version: Version,
-        progress: &mut Progress,
+        progress: &mut Attempts,
     ) -> Result<Option<Duration>, Error> {
         let fresh = || CatchUp { seen: (version.clone(), Instant::now()), sweep: None, ordered: HashMap::new() };
         let CatchUp { seen, sweep: current, ordered } = progress.catch_up.get_or_insert_with(fresh);
@@ -237,11 +243,11 @@ impl Controller for Sweeps {
             };
             let swept = self.triggers.sweep_page(&set, policy, &mut sweep, |_| true).await;
             if sweep.lists.is_empty() {
-                return swept.map(|()| Next::Done);
+                return swept.map(|_| Next::Done);
             }
             self.running.lock().insert(key.into(), (policy.digest, sweep));
             swept
-                .map(|()| Next::After(BETWEEN_PAGES))
+                .map(|length| Next::After(REST_PER_OBJECT * length as u32))
                 .map_err(|error| Error::Other(format!("cannot list the triggers: {error}")))
         })
     }

@@ -7,8 +7,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Triggers;
+use super::adoption::Candidates;
 use super::index::{Group, Member, UNSETTLED};
-use super::labels::{Lineage, Origin};
+use super::labels::{Evidence, Lineage, Origin};
 use super::plan::Run;
 use super::requests::Progress;
 use crate::background::queue::Next;
@@ -16,7 +17,7 @@ use crate::cluster::Error;
 use crate::cluster::watches::version_of;
 use crate::engine::{Passed, Request, Skipped, Verdict};
 use crate::object::{Fields, ObjectId, Revision};
-use crate::policy::{Operation, Policy, PolicySet, Rule};
+use crate::policy::{Operation, Phase, Policy, PolicySet, Rule};
 
 /// For a watch that is ahead of the cache that rules read from.
 const CATCHING_UP: Duration = Duration::from_millis(100);
@@ -24,12 +25,16 @@ const CATCHING_UP: Duration = Duration::from_millis(100);
 const ABSENT: u64 = u64::MAX;
 
 /// What the live trigger says of a rule.
-enum Standing {
+pub enum Standing {
     /// With the request to run it on.
     Matches(Value),
     NoLonger,
-    /// Only a request could tell, or an exception lifts the rule.
+    /// Only a request could tell, an exception lifts the rule, or `resourceFilters` leave the trigger out.
     Unknown,
+}
+
+fn is_for_subresources(rule: &Rule) -> bool {
+    rule.matches.kinds().any(|it| !it.subresource.is_empty())
 }
 
 impl Triggers {
@@ -59,7 +64,7 @@ impl Triggers {
         for (id, _) in
             group.members.extract_if(|_, member| !is_kept(&member.rule)).filter(|(_, it)| self.seen(&it.uid).is_none())
         {
-            self.index.lock().remove(&id);
+            self.index.lock().remove_from(key, &id);
         }
         let Some(policy) = policy.filter(|it| !(it.is_broken || group.members.is_empty() && group.orders.is_empty()))
         else {
@@ -107,8 +112,11 @@ impl Triggers {
         renders: bool,
         progress: &mut Progress,
     ) -> Result<(), Error> {
-        let is_known =
-            group.trigger.is_stored() && policy.namespace.as_ref().is_none_or(|own| *own == group.trigger.id.namespace);
+        // A rule's `match` may have changed since it was triggered, but a Scale and the like were never stored.
+        let is_known = policy.rules.iter().filter(|rule| rule.phase() == Phase::Background).any(|rule| {
+            group.trigger.could_trigger(policy, rule)
+                || group.evidence == Evidence::Trigger && group.trigger.is_stored() && !is_for_subresources(rule)
+        });
         let trigger = if is_known { self.find(&group.trigger, group.grown).await? } else { None };
         let mut outcome = Ok(());
         for rule in &policy.rules {
@@ -131,7 +139,10 @@ impl Triggers {
                         it.was_settled && (it.version == UNSETTLED || self.seen(&it.uid) > Some(it.version))
                     };
                     let drifted = &Vec::from_iter(members.iter().filter(|it| has_drifted(it.1)).map(|it| it.0.clone()));
-                    let run = Run { set, policy, rule, request, drifted, is_echo: false };
+                    let candidates = (group.evidence == Evidence::Labels)
+                        .then(|| Candidates(members.iter().map(|(id, _)| (*id).clone()).collect()));
+                    let run =
+                        Run { set, policy, rule, request, drifted, is_echo: false, candidates: candidates.as_ref() };
                     let ran = self
                         .run(run, progress.patched.entry(rule.name.clone()).or_default(), &mut progress.missing)
                         .await;
@@ -142,6 +153,10 @@ impl Triggers {
                     // A GeneratingPolicy's objects are those that it last gave, and no others.
                     let is_dropped =
                         policy.dialect.is_cel() && matches!(standing, Standing::Matches(_)) && outcome.is_ok();
+                    if group.evidence == Evidence::Labels && !self.could_generate(policy, rule, id) {
+                        self.index.lock().remove_from(key, id);
+                        continue;
+                    }
                     let cause = (is_unwanted || is_dropped).then(|| trigger.is_none().then_some(&group.trigger));
                     self.review(key, group, (id, member), cause, outcome.is_err()).await?;
                 }
@@ -163,7 +178,7 @@ impl Triggers {
         outcome.map_err(|error| Error::Other(format!("policy {} for {}: {error}", policy.key, group.trigger.id)))
     }
 
-    async fn standing(
+    pub(super) async fn standing(
         &self,
         set: &PolicySet,
         policy: &Policy,
@@ -175,6 +190,9 @@ impl Triggers {
             [Operation::Create, Operation::Update].map(|operation| self.context.cluster.replay(trigger, operation))
         {
             let Some(request) = Request::new(&written) else { continue };
+            if self.context.settings.borrow().filters_out(&request) {
+                return Ok(Standing::Unknown);
+            }
             match self.judge(set, policy, &[rule], &request, false).await.0.pop().map(|finding| finding.verdict) {
                 None => {}
                 Some(_) if rule.reads_request() => is_certain = false,
@@ -184,8 +202,7 @@ impl Triggers {
                 Some(_) => return Ok(Standing::Matches(written)),
             }
         }
-        let is_for_subresources = rule.matches.kinds().any(|it| !it.subresource.is_empty());
-        Ok(if is_certain && !is_for_subresources { Standing::NoLonger } else { Standing::Unknown })
+        Ok(if is_certain && !is_for_subresources(rule) { Standing::NoLonger } else { Standing::Unknown })
     }
 
     /// A member that was not rendered goes if its rule no longer wants it or its source is gone, and else stays as it
@@ -208,10 +225,11 @@ impl Triggers {
             Err(Error::UnknownKind(_)) => None,
             live => live?,
         };
-        let is_own = |it: &Value| Lineage::of(it).is_some_and(|it| it.rule == member.rule && it.key() == key);
+        let is_own =
+            |it: &Value| Lineage::of(it).is_some_and(|it| it.rule == member.rule && it.key(group.evidence) == key);
         let Some(live) = live.filter(is_own) else {
             if !is_owed {
-                self.index.lock().remove(id);
+                self.index.lock().remove_from(key, id);
             }
             return Ok(());
         };
@@ -219,7 +237,7 @@ impl Triggers {
             Some(Some(origin)) => self.was_deleted(origin, &live).await?,
             cause => cause.is_some(),
         };
-        if goes {
+        if goes && self.index.lock().is_member(key, id) {
             cluster.delete(id, &Revision::of(&live)).await?;
             tracing::info!(policy = group.policy, rule = member.rule, object = %id, verb = "delete", "wrote an object");
             self.context.metrics.count_write(&group.policy, "delete");
@@ -227,8 +245,8 @@ impl Triggers {
         match cause {
             // It stays known, to be made again when its source is back.
             _ if is_owed => {}
-            Some(_) => self.index.lock().remove(id),
-            None => self.index.lock().settle(&live, source_version),
+            Some(_) => self.index.lock().remove_from(key, id),
+            None => self.index.lock().keep(key, &live, source_version),
         }
         Ok(())
     }

@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use super::Triggers;
+use super::labels::{Evidence, Lineage};
 use super::plan::Run;
+use super::provenance::Provenance;
 use crate::cluster::events::{Event, policy_reference, reference_to};
 use crate::cluster::{Error, GENERATE_MANAGER, Put};
 use crate::compare::compliance::{Compliance, Template};
@@ -20,6 +22,8 @@ const KEPT_ANNOTATIONS: [&str; 5] = [
     "volume.beta.kubernetes.io/",
     "volume.kubernetes.io/",
 ];
+/// An apply that names this version creates an absent object, and conflicts with any that someone has made meanwhile.
+const NO_VERSION: &str = "1";
 
 impl Triggers {
     pub(super) async fn update(&self, run: &Run<'_>, Write { change, object }: &Write) -> Result<ObjectId, Error> {
@@ -36,6 +40,7 @@ impl Triggers {
         &self,
         run: &Run<'_>,
         mut wanted: Value,
+        provenance: Provenance,
         source_version: u64,
     ) -> Result<ObjectId, Error> {
         let (cluster, Some(generation)) = (&self.context.cluster, run.rule.generation()) else {
@@ -55,6 +60,10 @@ impl Triggers {
         }
         let id = ObjectId::of(&wanted);
         let found = cluster.get(&id).await?;
+        // A request may have had it written from a later state of the trigger than the one that this run saw.
+        if run.evidence() == Evidence::Labels && self.index.lock().is_generated(&id) {
+            return Ok(id);
+        }
         let how = match &found {
             Some(_) if !generation.synchronizes => return Ok(id),
             _ if generation.uses_server_side_apply => Put::Apply(GENERATE_MANAGER),
@@ -64,6 +73,10 @@ impl Triggers {
                 Put::Replace
             }
         };
+        if how != Put::Create {
+            let evaluated = found.as_ref().map_or(NO_VERSION, Value::resource_version);
+            wanted.map_mut(&["metadata"]).insert("resourceVersion".into(), evaluated.into());
+        }
         let disputed = match &found {
             Some(found) => self.differing_fields(how, &id, &wanted, found).await?,
             None => vec!["its existence".into()],
@@ -77,17 +90,26 @@ impl Triggers {
                     "something else keeps changing {fields}, so lintel puts it back ever less often"
                 )));
             }
-            _ => match cluster.put(how, &id, &wanted, false).await {
-                Err(Error::Status { code: 403, message }) if message.contains("because it is being terminated") => {
-                    return Ok(id);
+            _ => {
+                self.generated.remember(&id, found.as_ref().map(Value::uid), provenance);
+                let written = cluster.put(how, &id, &wanted, false).await;
+                if written.is_err() {
+                    self.generated.forget(&id);
                 }
-                stored => {
-                    stored.inspect(|it| self.announce(run, if found.is_some() { "update" } else { "create" }, it))?
+                match written {
+                    Err(Error::Status { code: 403, message }) if message.contains("because it is being terminated") => {
+                        return Ok(id);
+                    }
+                    stored => stored
+                        .inspect(|it| self.announce(run, if found.is_some() { "update" } else { "create" }, it))?,
                 }
-            },
+            }
         };
-        if generation.synchronizes {
-            self.index.lock().settle(&stored, source_version);
+        self.generated.remember(&id, Some(stored.uid()), provenance);
+        if generation.synchronizes
+            && let Some(lineage) = Lineage::of(&wanted)
+        {
+            self.index.lock().settle(&stored, lineage, run.evidence(), source_version);
         }
         Ok(id)
     }
@@ -152,7 +174,6 @@ fn keep_bookkeeping(wanted: &mut Value, found: &Value) {
     for (key, value) in annotations.filter(|(key, _)| KEPT_ANNOTATIONS.iter().any(|kept| key.starts_with(kept))) {
         wanted.map_mut(&["metadata", "annotations"]).insert(key.clone(), value.clone());
     }
-    wanted.map_mut(&["metadata"]).insert("resourceVersion".into(), found.resource_version().into());
 }
 
 /// All that a write can set.

@@ -1,7 +1,12 @@
 //! Stores the work that an admitted request calls for, before the reply.
 
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
 use super::Admission;
 use super::judge::log;
+use crate::cluster::Cluster;
+use crate::cluster::confirmation::{self, Before};
 use crate::cluster::lookups::Busy;
 use crate::cluster::update_request::UpdateRequest;
 use crate::engine::{Engine, Finding, Request, Verdict};
@@ -10,6 +15,9 @@ use crate::object::ObjectId;
 use crate::policy::{FailurePolicy, Phase, Policy};
 use crate::webhook::Home;
 use crate::webhook::review::Reply;
+
+/// The live trigger and what a worker needs of it, or `None` if the request does not start from the cluster's state.
+type Confirmation = Result<Option<(Value, Before)>, String>;
 
 impl Admission {
     /// Work that cannot be stored changes the reply, as its policy's `failurePolicy` says.
@@ -26,12 +34,9 @@ impl Admission {
         // A rule in error is queued too: its lookup may work by the time a worker tries it.
         triggered.retain(|finding| !matches!(finding.verdict, Verdict::Skip(_)));
         let by_policy = triggered.chunk_by(|left, right| std::ptr::eq(left.policy, right.policy));
-        for (policy, cause) in
-            futures::future::join_all(by_policy.map(|findings| self.hand_over(findings, request, facts)))
-                .await
-                .into_iter()
-                .flatten()
-        {
+        let confirmation = OnceCell::new();
+        let handed = by_policy.map(|findings| self.hand_over(findings, request, facts, &confirmation));
+        for (policy, cause) in futures::future::join_all(handed).await.into_iter().flatten() {
             let message =
                 format!("policy {}: lintel could not store the work that this request calls for: {cause}", policy.name);
             tracing::error!(policy = policy.key, %cause, "cannot store an UpdateRequest");
@@ -49,6 +54,7 @@ impl Admission {
         findings: &[Finding<'p>],
         request: &Request<'_>,
         facts: &Facts,
+        confirmation: &OnceCell<Confirmation>,
     ) -> Option<(&'p Policy, String)> {
         let policy = findings.first()?.policy;
         let rules: Vec<_> = findings.iter().map(|finding| finding.rule).collect();
@@ -60,18 +66,18 @@ impl Admission {
             self.webhook.metrics.shadow_reviews.with_label_values(&["queue"]).inc();
             return None;
         }
-        let Some(Home { backlog, .. }) = &self.webhook.home else {
+        let Some(Home { backlog, cluster, .. }) = &self.webhook.home else {
             self.log_plan(policy, request).await;
             return None;
         };
-        let work = UpdateRequest::new(policy, &rules, request, &self.written);
-        match tokio::time::timeout_at(
-            facts.deadline?.into(),
-            backlog.add(&work, &rules, request, self.settings.most_requests),
-        )
-        .await
-        {
-            Ok(stored) => stored.err().map(|error| (policy, error.to_string())),
+        let store = async {
+            let confirmation = confirmation.get_or_init(|| confirm(cluster, request)).await;
+            let Some((live, before)) = confirmation.as_ref().map_err(String::clone)? else { return Ok(()) };
+            let work = UpdateRequest::new(policy, &rules, (request, &self.written), (live, before));
+            backlog.add(&work, &rules, request, self.settings.most_requests).await.map_err(|error| error.to_string())
+        };
+        match tokio::time::timeout_at(facts.deadline?.into(), store).await {
+            Ok(stored) => stored.err().map(|cause| (policy, cause)),
             Err(_) => Some((policy, "the API server did not answer in time".into())),
         }
     }
@@ -102,4 +108,24 @@ impl Admission {
             }
         }
     }
+}
+
+async fn confirm(cluster: &Cluster, request: &Request<'_>) -> Confirmation {
+    let trigger = confirmation::trigger_of(request);
+    // A TokenReview and the like are never stored.
+    if trigger.name.is_empty() {
+        return Ok(None);
+    }
+    let live = match cluster.read_trigger(&trigger, request.subresource).await {
+        Ok(live) => live,
+        Err(error) if error.has_code(405) => return Ok(None),
+        // The UpdateRequest fails, and names the missing permission, until that is granted.
+        Err(error) if error.has_code(403) => return Ok(Some((Value::Null, Before::default()))),
+        Err(error) => return Err(format!("cannot read {trigger}: {error}")),
+    };
+    let before = Before::confirm(request, &live);
+    if before.is_none() {
+        tracing::info!(%trigger, "a review does not start from what is stored, so it triggers no rule");
+    }
+    Ok(before.map(|before| (live, before)))
 }

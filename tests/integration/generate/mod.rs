@@ -2,6 +2,7 @@
 
 mod durability;
 mod matrix;
+mod trust;
 
 use serde_json::{Value, json};
 
