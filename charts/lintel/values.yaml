@@ -80,7 +80,8 @@ config:
   enableDefaultRegistryMutation: true
   # Record PolicyApplied events. They must also be taken out of features.omitEvents.
   generateSuccessEvents: false
-  # The most UpdateRequests that are stored for one policy. Past it, lintel lists the triggers again instead.
+  # The most UpdateRequests that are stored for one cluster-wide policy, or for all the policies of one namespace.
+  # Past it, lintel lists the triggers again instead.
   updateRequestThreshold: 1000
   # Have every policy note its mutations on the objects, as lintel.dev/record-mutations does for one. See rbac.tidiable.
   recordMutations: false
