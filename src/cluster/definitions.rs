@@ -1,5 +1,6 @@
 //! What CustomResourceDefinitions tell that discovery does not: which kinds it left out, and the defaults of a schema.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -27,25 +28,29 @@ impl Cluster {
         if before.0.is_empty() {
             return self.add_from_crds(found).await;
         }
-        let mut version_lists = HashMap::new();
+        let mut listings = HashMap::new();
         for resource in &before.0 {
             if found.by_plural(&resource.group, &resource.version, &resource.plural).is_some() {
                 continue;
             }
-            let path = resource.version_path();
-            if !version_lists.contains_key(&path) {
-                version_lists.insert(path.clone(), self.call(Method::GET, &path, JSON, None, LARGEST_ANSWER).await);
-            }
-            let is_unlisted = match version_lists.get(&path) {
-                Some(Ok(list)) => !list.list(&["resources"]).iter().any(|it| it.text(&["name"]) == resource.plural),
-                Some(Err(error)) => error.has_code(404),
-                None => false,
+            let listed = match listings.entry(resource.version_path()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(unknown) => unknown.insert(self.listed_beside(resource).await),
             };
+            let is_unlisted = listed.as_ref().is_ok_and(|plurals| !plurals.contains(&resource.plural));
             if !is_unlisted || self.is_still_defined(resource).await {
                 found.0.push(resource.clone());
             }
         }
         Ok(())
+    }
+
+    /// The resources that are served now in the same group and version. A starting API server answers this with 503.
+    pub(super) async fn listed_beside(&self, resource: &Resource) -> Result<Vec<String>, Error> {
+        match self.call(Method::GET, &resource.version_path(), JSON, None, LARGEST_ANSWER).await {
+            Err(error) if error.has_code(404) => Ok(Vec::new()),
+            list => Ok(list?.list(&["resources"]).iter().map(|it| it.text(&["name"]).to_owned()).collect()),
+        }
     }
 
     /// If the API server gives no answer, the kind is kept until the next discovery.
@@ -111,7 +116,7 @@ impl Cluster {
 }
 
 impl Resource {
-    fn crd_name(&self) -> String {
+    pub(super) fn crd_name(&self) -> String {
         format!("{}.{}", self.plural, self.group)
     }
 

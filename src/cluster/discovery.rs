@@ -200,11 +200,12 @@ impl Cluster {
             return Ok(Some(Value::Null));
         }
         let Some(resource) = self.resource_by(|catalog| catalog.find(gvk)).await? else { return Ok(None) };
-        let name = format!("{}.{}", resource.plural, resource.group);
-        let id = ObjectId::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", &name);
+        let id = ObjectId::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", &resource.crd_name());
         let accept = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
         match self.call(Method::GET, &self.path_of(&id).await?, accept, None, usize::MAX).await {
-            Err(error) if error.has_code(404) => Ok(self.discover().await?.find(gvk).map(|_| Value::Null)),
+            Err(error) if error.has_code(404) => {
+                Ok(self.listed_beside(&resource).await?.contains(&resource.plural).then_some(Value::Null))
+            }
             found => Ok(Some(found?).filter(|crd| crd.at(&["metadata", "deletionTimestamp"]).is_null())),
         }
     }
