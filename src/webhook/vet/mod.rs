@@ -15,7 +15,7 @@ use super::review::Reply;
 use crate::cluster::settings::Settings;
 use crate::cluster::{Catalog, Cluster};
 use crate::engine::Request;
-use crate::object::kinds::{self, Gvk, KindSelector};
+use crate::object::kinds::{Gvk, KindSelector};
 use crate::object::{FieldError, FieldPath, Fields};
 use crate::policy::cel::constraints::ResourceRule;
 use crate::policy::kyverno::{check_global_entry, cleanup};
@@ -118,7 +118,7 @@ async fn warn_of_undefined_fields(policy: &Policy, cluster: &Cluster, warnings: 
 }
 
 fn unserved(what: impl std::fmt::Display) -> String {
-    format!("the cluster does not serve {what}; check its spelling. The policy applies to it once its CRD is installed")
+    format!("the cluster does not serve {what}; check its spelling. The policy applies to it once it is served")
 }
 
 async fn warn_of_unserved_resources(policy: &Policy, cluster: &Cluster, warnings: &mut Vec<String>) {
@@ -142,7 +142,7 @@ async fn warn_of_unserved_resources(policy: &Policy, cluster: &Cluster, warnings
     }
 }
 
-/// A kind that a CRD may yet bring only warns, so that a policy can be applied before the CRD.
+/// A kind that is not served only warns, so that a policy can be applied before the CRD or the cluster's upgrade.
 async fn check_kinds(policy: &Policy, cluster: &Cluster, warnings: &mut Vec<String>) -> Result<(), FieldError> {
     let is_served = |selector: &KindSelector, catalog: &Catalog| {
         catalog.selected(selector).any(|it| {
@@ -162,13 +162,6 @@ async fn check_kinds(policy: &Policy, cluster: &Cluster, warnings: &mut Vec<Stri
                     .help("set `spec.background: false`"));
             }
             if !is_served(selector, &catalog) {
-                // No CRD adds a version or a subresource to a built-in kind.
-                if kinds::built_in().any(|it| it.kind == selector.kind && ["*", it.group].contains(&&*selector.group))
-                    && catalog.0.iter().any(|it| it.kind == selector.kind)
-                {
-                    return Err(FieldError::new(&at, format!("the API server does not serve {selector}"))
-                        .help("check its version and subresource"));
-                }
                 warnings.push(format!("{at}: {}", unserved(selector)));
             } else if policy.namespace.is_some() && !catalog.selected(selector).any(|it| it.namespaced) {
                 return Err(FieldError::new(&at, format!("{selector} is cluster-scoped, so a Policy never sees it"))
