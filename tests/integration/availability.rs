@@ -3,11 +3,13 @@
 use base64::prelude::*;
 use serde_json::{Value, json};
 
-use crate::support::{Folder, Installed, TeamRule, eventually, meanwhile, policy, run, sum_of, tool};
+use crate::support::{Folder, Installed, TeamRule, eventually, meanwhile, policy, review, run, sum_of, tool};
+
+const CONFIGURATION: &str = "validatingwebhookconfiguration lintel-resource-validating-webhook-cfg";
 
 /// A new connection that trusts what the API server is told to trust. The API server would keep its old one.
 fn handshake(cluster: &Installed, port: &str) -> String {
-    let registered = cluster.get("validatingwebhookconfiguration lintel-resource-validating-webhook-cfg").unwrap();
+    let registered = cluster.get(CONFIGURATION).unwrap();
     let bundle = BASE64_STANDARD.decode(registered["webhooks"][0]["clientConfig"]["caBundle"].as_str().unwrap());
     let folder = Folder::with(&[("ca.crt", &String::from_utf8(bundle.unwrap()).unwrap())]);
     let flags = format!(
@@ -65,7 +67,7 @@ fn when_the_leader_is_killed_the_other_replica_admits_and_takes_over() {
 }
 
 #[test]
-fn a_policy_is_ready_only_when_every_replica_holds_it() {
+fn a_policy_is_registered_and_ready_only_when_every_replica_holds_it() {
     let cluster = Installed::with("");
     let lease = |renewed: usize| {
         format!(
@@ -77,9 +79,30 @@ fn a_policy_is_ready_only_when_every_replica_holds_it() {
     beat();
     meanwhile(beat, || {
         cluster.apply(&TeamRule::policy()).ok();
-        eventually("a denial", || (cluster.kubectl(TeamRule::DENIED).code != 0).then_some(()));
+        let holds = || cluster.metric("kyverno_policy_rule_info_total", &["teams"]) == 1.0;
+        eventually("the leader to hold it", || holds().then_some(()));
+        // The leader's rounds that follow from here have all seen the policy.
+        let rounds = || cluster.metric("kyverno_controller_reconcile_total", &["upkeep"]);
+        for label in ["a", "b"] {
+            let before = rounds();
+            cluster.kubectl(&format!("label {CONFIGURATION} {label}=1")).ok();
+            eventually("another round", || (rounds() > before).then_some(()));
+        }
+        assert_eq!(cluster.get(CONFIGURATION).unwrap()["webhooks"], Value::Null);
         assert_eq!(cluster.get("clusterpolicy teams").unwrap()["status"], Value::Null);
     });
     cluster.kubectl("delete lease lintel-replica-slow -n lintel").ok();
     cluster.awaits("clusterpolicy teams", "/status/conditions/0/status", json!("True"));
+    TeamRule::assert_in_force(&cluster);
+
+    // The path names the policy's version. A replica that has not seen it refuses, unless the policy is gone.
+    let registered = cluster.get(CONFIGURATION).unwrap();
+    let path = registered["webhooks"][0]["clientConfig"]["service"]["path"].as_str().unwrap();
+    let status = |path: &str| {
+        let url = format!("https://127.0.0.1:{}{path}?timeout=4s", cluster.port("https"));
+        let flags = ["-sk", "--data-binary", "@-", "--output", "/dev/null", "--write-out", "%{http_code}", &url];
+        run(tool("curl").args(flags), &review("{apiVersion: v1, kind: Secret}").to_string()).ok()
+    };
+    let later = path.replace(".1/all/teams/", ".2/all/teams/");
+    assert_eq!([status(path), status(&later), status(&later.replace("teams", "gone"))], ["200", "503", "200"]);
 }

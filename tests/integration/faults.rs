@@ -36,6 +36,17 @@ fn throttling_and_expired_watches_lose_no_change() {
         eventually("the policy to go", || (cluster.kubectl(TeamRule::DENIED).code == 0).then_some(()));
     }
     assert!(server.metric("lintel_throttled_calls_total", &[]) > 0.0);
+
+    // Each failed watch is followed by a discovery, which must not take the kind for removed.
+    cluster.enact(&TeamRule::policy());
+    let failures = || server.metric("lintel_watch_failures_total", &["ClusterPolicy"]);
+    let before = failures();
+    relay.inject(Fault::Starting);
+    eventually("the watch to be tried again", || (failures() >= before + 3.0).then_some(()));
+    assert_has(&cluster.kubectl(TeamRule::DENIED).refused(), &["was blocked"]);
+    // Nor must a first discovery, which has no earlier one to go by.
+    let explained = folder.lintel("explain --cluster --kubeconfig relayed -r namespace/default", "");
+    assert_has(&explained.refused(), &["ServiceUnavailable"]);
 }
 
 #[test]

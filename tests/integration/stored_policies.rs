@@ -11,10 +11,10 @@ fn a_policys_life_from_refused_to_in_force_to_deleted() {
     let cluster = Installed::with("");
     let misspelled = TeamRule::policy().replace("pattern:", "patern:");
     assert_has(&cluster.apply(&misspelled).refused(), &["spec.rules[0].validate", "patern", "pattern"]);
-    assert_has(
-        &cluster.apply(&TeamRule::policy().replace("ConfigMap", "Widget")).refused(),
-        &["spec.rules[0].match", "Widget"],
-    );
+    let early = TeamRule::policy().replace("ConfigMap", "Widget");
+    let warned = cluster.kubectl_with("create --dry-run=server -f -", &early);
+    assert_has(&warned.stderr, &["Warning: spec.rules[0].match", "does not serve Widget"]);
+    warned.ok();
 
     cluster.enact(&TeamRule::policy());
     TeamRule::assert_in_force(&cluster);
@@ -46,11 +46,89 @@ fn a_policys_life_from_refused_to_in_force_to_deleted() {
     cluster.crash("lintel");
     cluster.kubectl("delete validatingwebhookconfiguration lintel-policy-validating-webhook-cfg").ok();
     let other = policy("other", "", "Service", "validate: {pattern: {kind: Service}}");
-    eventually("it to be stored", || (cluster.apply(&(misspelled.clone() + &other)).code == 0).then_some(()));
+    // The API server would refuse the whole configuration for this one's webhook.
+    let conditions = "webhookConfiguration: {matchConditions: [{name: c, expression: 'nonsense('}]}";
+    let unregistrable = policy("unregistrable", conditions, "Secret", "validate: {deny: {}}");
+    let all = misspelled + &unregistrable + &other;
+    eventually("them to be stored", || (cluster.apply(&all).code == 0).then_some(()));
     cluster.script("restart", "").ok();
     cluster.awaits("clusterpolicy teams", "/status/conditions/0/status", json!("False"));
     cluster.awaits("clusterpolicy other", "/status/conditions/0/status", json!("True"));
     assert_has(&cluster.kubectl(TeamRule::ADMITTED).refused(), &["patern"]);
+    let ready = cluster.get("clusterpolicy unregistrable").unwrap()["status"]["conditions"][0].take();
+    assert_has(&ready.to_string(), &["False", "refuses its webhook", "matchConditions[0].expression"]);
+    assert_eq!(cluster.metric("lintel_unenforced_policies", &["no_webhook"]), 1.0);
+}
+
+#[test]
+fn a_policy_reaches_only_its_namespace_and_gets_its_own_version() {
+    let cluster = Installed::with("");
+    let in_shop =
+        |policy: String| policy.replace("ClusterPolicy", "Policy").replace("}\nspec", ", namespace: shop}\nspec");
+    let noting = "mutate: {patchesJson6902: '[{op: add, path: /metadata/finalizers/-, value: example.com/seen}]'}";
+    let capped = "validate: {failureAction: Enforce, pattern: {spec: {maxReplicas: '<=10'}}}";
+    let named = "validate: {failureAction: Enforce, pattern: {metadata: {name: '!tmp-*'}}}";
+    let erring = "webhookConfiguration: {matchConditions: [{name: c, expression: 'object.absent == 1'}]}";
+    cluster.kubectl("create namespace shop").ok();
+    cluster.enact(
+        &[
+            policy("capped", "", "autoscaling/v2/HorizontalPodAutoscaler", capped),
+            policy("noted", "", "autoscaling/v2/HorizontalPodAutoscaler", noting),
+            policy("named", "", "HorizontalPodAutoscaler", named),
+            in_shop(policy("wild", "background: false", "'*'", named)),
+            in_shop(policy("erring", erring, "Secret", named)),
+        ]
+        .concat(),
+    );
+    let scaler = |version: &str, metadata: &str, most: u32| {
+        let scaler = format!(
+            "---\n{{apiVersion: autoscaling/{version}, kind: HorizontalPodAutoscaler,
+            metadata: {{{metadata}, finalizers: [example.com/first]}},
+            spec: {{maxReplicas: {most}, scaleTargetRef: {{apiVersion: apps/v1, kind: Deployment, name: web}}}}}}"
+        );
+        cluster.kubectl_with("create --dry-run=server -o jsonpath={.metadata.finalizers} -f -", &scaler)
+    };
+    for version in ["v1", "v2"] {
+        assert_has(&scaler(version, "name: web", 500).refused(), &["capped"]);
+        assert_eq!(scaler(version, "name: web", 5).ok().matches("example.com/seen").count(), 1);
+    }
+
+    // What both a wildcard and a cluster-wide policy match is evaluated once.
+    let passes = || cluster.metric("kyverno_policy_results_total", &["\"wild\"", "HorizontalPodAutoscaler"]);
+    scaler("v2", "name: web, namespace: shop", 5).ok();
+    assert_eq!(passes(), 1.0);
+    assert_has(&cluster.kubectl("create serviceaccount tmp-a -n shop").refused(), &["wild"]);
+    assert_has(&cluster.kubectl("create secret generic a -n shop").refused(), &["no such key: absent"]);
+
+    cluster.crash("lintel");
+    cluster.kubectl("create secret generic a").ok();
+    cluster.kubectl("create serviceaccount tmp-a").ok();
+}
+
+#[test]
+fn a_later_kyvernos_kinds_are_refused_and_its_defaults_break_nothing() {
+    let cluster = Installed::with("");
+    cluster.enact(&TeamRule::policy());
+    let later = "---\n{apiVersion: policies.kyverno.io/v1, kind: LaterPolicy, metadata: {name: stored}}";
+    cluster.while_down(|| {
+        let crd = WIDGETS.replace("example.com", "policies.kyverno.io");
+        cluster.apply(&crd.replace("widgets", "laterpolicies").replace("Widget", "LaterPolicy")).ok();
+        cluster.awaits_crds();
+        cluster.apply(later).ok();
+        let path = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/rules/items/properties/retries";
+        let field = json!([{"op": "add", "path": path, "value": {"type": "integer", "default": 3}}]);
+        cluster.kubectl(&format!("patch crd clusterpolicies.kyverno.io --type json -p {field}")).ok();
+        cluster.awaits("clusterpolicy teams", "/spec/rules/0/retries", json!(3));
+    });
+    eventually("the stored one to show", || {
+        (cluster.metric("lintel_unenforced_policies", &["LaterPolicy", "unsupported_kind"]) == 1.0).then_some(())
+    });
+    assert_has(&cluster.log(), &["a stored policy is not in force", "LaterPolicy"]);
+    assert_has(&cluster.apply(&later.replace("stored", "new")).refused(), &["does not support LaterPolicy"]);
+
+    TeamRule::assert_in_force(&cluster);
+    cluster.apply(&TeamRule::policy().replace("name: teams", "name: more")).ok();
+    assert_has(&cluster.apply(&TeamRule::policy().replace("name: r,", "name: r, retries: 4,")).refused(), &["retries"]);
 }
 
 #[test]
@@ -95,6 +173,20 @@ fn the_author_of_a_policy_needs_the_rights_that_it_uses() {
 
     cluster.kubectl("create rolebinding reader --clusterrole view --user ada").ok();
     eventually("the policy to be admitted", || (create().code == 0).then_some(()));
+
+    // A kind that is not served yet is no way around that.
+    cluster.kubectl("create rolebinding cleaner --clusterrole lintel:rbac:admin:policies --user ada").ok();
+    let selections = [
+        "kyverno.io/v2, kind: CleanupPolicy, spec: {match: {any: [{resources: {kinds: [example.com/v1/Widget]}}]}",
+        "policies.kyverno.io/v1, kind: NamespacedDeletingPolicy, spec: {matchConstraints: {resourceRules:
+            [{apiGroups: [example.com], apiVersions: [v1], resources: [widgets]}]}",
+    ];
+    for selection in selections {
+        let cleanup = format!("---\n{{metadata: {{name: early}}, apiVersion: {selection}, schedule: '0 0 * * *'}}}}");
+        let refusal = || cluster.kubectl_with("create --as ada -f -", &cleanup).refused();
+        eventually("a refusal", || refusal().contains("delete widgets.example.com in namespace default").then_some(()));
+        cluster.apply(&cleanup).ok();
+    }
 }
 
 #[test]

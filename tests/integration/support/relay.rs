@@ -5,9 +5,9 @@ use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::process::{Child, Stdio};
 use std::sync::{Arc, Mutex};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{ControlPlane, tool};
+use super::{ControlPlane, run, tool};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fault {
@@ -15,6 +15,8 @@ pub enum Fault {
     Throttling,
     /// Every watch is told that its version is too old.
     Expiring,
+    /// As before it has loaded its CRDs: discovery leaves Kyverno's groups out, and their paths are unavailable.
+    Starting,
 }
 
 pub struct Relay {
@@ -57,6 +59,10 @@ impl Relay {
     }
 }
 
+fn is_kyvernos(group: &str) -> bool {
+    group.ends_with("kyverno.io")
+}
+
 fn pass_on(mut client: TcpStream, upstream: SocketAddr, fault: Fault) -> std::io::Result<()> {
     let (mut requests, mut head) = (BufReader::new(client.try_clone()?), String::new());
     while !head.ends_with("\r\n\r\n") && requests.read_line(&mut head)? > 0 {}
@@ -65,6 +71,18 @@ fn pass_on(mut client: TcpStream, upstream: SocketAddr, fault: Fault) -> std::io
         Fault::Throttling => (429, status(429, "TooManyRequests")),
         Fault::Expiring if head.contains("watch=true") => {
             (200, json!({"type": "ERROR", "object": status(410, "Expired")}))
+        }
+        Fault::Starting
+            if head.split(' ').nth(1).is_some_and(|path| path.split('/').nth(2).is_some_and(is_kyvernos)) =>
+        {
+            (503, status(503, "ServiceUnavailable"))
+        }
+        Fault::Starting if head.starts_with("GET /apis ") => {
+            let accept = head.lines().find(|line| line.to_lowercase().starts_with("accept:")).unwrap();
+            let groups = run(tool("curl").args(["-sS", "-H", accept, &format!("http://{upstream}/apis")]), "").ok();
+            let mut groups: Value = serde_json::from_str(&groups).unwrap();
+            groups["items"].as_array_mut().unwrap().retain(|it| !is_kyvernos(it["metadata"]["name"].as_str().unwrap()));
+            (200, groups)
         }
         _ => {
             let mut server = TcpStream::connect(upstream)?;
