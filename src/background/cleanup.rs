@@ -1,8 +1,9 @@
 //! Cleanup policies and DeletingPolicies. A key is one policy, and a run goes over its kinds a page at a time.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::{BoxFuture, join_all, select_all};
 use jiff::Timestamp;
@@ -13,14 +14,15 @@ use super::pool::Controller;
 use super::queue::{Inbox, Lane, Next, Queue};
 use crate::cluster::events::{Event, reference_to};
 use crate::cluster::follow::Followed;
-use crate::cluster::{Error, Locked, Page, Pages};
+use crate::cluster::rights::names_matched;
+use crate::cluster::{Error, Locked, Pages, Resource};
 use crate::engine::{Engine, Request};
 use crate::facts::Facts;
 use crate::object::{Fields, ObjectId, Revision};
-use crate::policy::Operation;
 use crate::policy::cel::STORED_VERSION;
 use crate::policy::kyverno::cleanup::{Cleanup, compile};
 use crate::policy::schedule::Propagation;
+use crate::policy::{Operation, Policy};
 use crate::telemetry::forget_series;
 
 const KINDS: [(&str, &str); 4] = [
@@ -33,6 +35,12 @@ const KINDS: [(&str, &str); 4] = [
 const MOST_TRIES: u32 = 3;
 const BETWEEN_TRIES: Duration = Duration::from_secs(5);
 const BETWEEN_PAGES: Duration = Duration::from_millis(100);
+/// How long a policy waits for another of its namespace.
+const BETWEEN_TURNS: Duration = Duration::from_millis(500);
+/// How long objects share what was looked up for their conditions, such as the labels of their namespace.
+const LIFETIME_OF_FACTS: Duration = Duration::from_secs(1);
+/// How often an object is evaluated in one run, if it keeps changing between that and the delete.
+const MOST_CONFLICTS: usize = 3;
 /// The wall clock may be set while a policy waits.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
@@ -41,6 +49,27 @@ struct Cleanups {
     inbox: Inbox,
     stored: Locked<HashMap<String, Arc<Value>>>,
     runs: Locked<HashMap<String, Run>>,
+    /// The namespaces that have a policy on a worker. Each gets one, so that slow policies cannot take them all.
+    busy: Locked<HashSet<String>>,
+}
+
+/// A namespace's turn, which ends when this is dropped.
+struct Turn<'a> {
+    busy: &'a Locked<HashSet<String>>,
+    namespace: String,
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.busy.lock().remove(&self.namespace);
+    }
+}
+
+enum Outcome {
+    Spared,
+    Deleted,
+    /// lintel is paused, or the policy was edited or deleted.
+    Stopped,
 }
 
 struct Run {
@@ -57,7 +86,13 @@ struct Run {
 
 pub fn controller(context: &Context, queue: &Arc<Queue>) -> Arc<dyn Controller> {
     let inbox = queue.inbox("cleanup");
-    Arc::new(Cleanups { context: context.clone(), inbox, stored: Locked::default(), runs: Locked::default() })
+    Arc::new(Cleanups {
+        context: context.clone(),
+        inbox,
+        stored: Locked::default(),
+        runs: Locked::default(),
+        busy: Locked::default(),
+    })
 }
 
 fn version(policy: &Value) -> (String, Value) {
@@ -115,7 +150,15 @@ impl Controller for Cleanups {
                     }
                 },
             };
-            let next = self.step(&stored, &mut run).await;
+            let is_in_kyvernos_place = self.context.settings.borrow().features.is_in_kyvernos_place;
+            if is_in_kyvernos_place && let Err(fault) = run.cleanup.schedule.check_against_kyverno() {
+                self.complain(&stored, None, &format!("it deletes nothing: {fault}"));
+                return Ok(Next::Done);
+            }
+            let next = match self.take_turn(&stored) {
+                Some(_turn) => self.step(&stored, &mut run).await,
+                None => Ok(Next::After(BETWEEN_TURNS)),
+            };
             self.runs.lock().insert(key.into(), run);
             next
         })
@@ -123,9 +166,36 @@ impl Controller for Cleanups {
 }
 
 impl Cleanups {
+    fn take_turn(&self, stored: &Value) -> Option<Turn<'_>> {
+        let namespace = stored.namespace();
+        let is_free = namespace.is_empty() || self.busy.lock().insert(namespace.into());
+        is_free.then(|| Turn { busy: &self.busy, namespace: namespace.into() })
+    }
+
+    fn must_stop(&self, stored: &Value) -> bool {
+        let current = self.stored.lock().get(&ObjectId::of(stored).to_string()).map(|it| version(it));
+        self.context.is_paused() || current != Some(version(stored))
+    }
+
+    /// Whether Kyverno's account could not have deleted all that the policy matches of a kind.
+    async fn is_beyond_kyverno(&self, policy: &Policy, kind: &Resource, namespace: &str) -> Result<bool, Error> {
+        if !self.context.kyverno_would_spare(kind, namespace).await? {
+            return Ok(false);
+        }
+        let names = policy.rules.first().map(|rule| names_matched(rule, kind)).unwrap_or_default();
+        for name in &names {
+            let right = json!({"verb": "delete", "group": kind.group, "resource": kind.plural, "namespace": namespace, "name": name});
+            if self.context.kyverno_lacks("cleanup", right).await? {
+                return Ok(true);
+            }
+        }
+        Ok(names.is_empty())
+    }
+
     async fn step(&self, stored: &Value, run: &mut Run) -> Result<Next, Error> {
         let (cluster, now, policy) = (&self.context.cluster, Timestamp::now(), &run.cleanup.policy);
         if self.context.is_paused() {
+            run.lists = None;
             return Ok(Next::After(BETWEEN_TRIES));
         }
         let Some(lists) = &mut run.lists else {
@@ -148,7 +218,7 @@ impl Cleanups {
             run.has_failed = false;
             for kind in kinds {
                 // Kyverno refuses the older kinds of policy for a missing right, but stores these.
-                if policy.dialect.is_cel() && self.context.kyverno_would_spare(kind, namespace).await? {
+                if policy.dialect.is_cel() && self.is_beyond_kyverno(policy, kind, namespace).await? {
                     run.has_failed = true;
                     let plural = &kind.plural;
                     self.complain(
@@ -163,12 +233,18 @@ impl Cleanups {
             run.lists = Some(lists);
             return Ok(Next::After(Duration::ZERO));
         };
+        // The watch may be behind, and a deleted policy must not go on for as long as that lasts.
+        if !lists.is_empty()
+            && cluster.get(&ObjectId::of(stored)).await?.is_none_or(|live| version(&live) != run.version)
+        {
+            return Ok(Next::After(BETWEEN_TRIES));
+        }
         if let Some(mut pages) = lists.pop() {
             match pages.next(cluster).await {
                 Ok(None) => {}
                 Ok(Some(page)) => {
                     lists.push(pages);
-                    run.has_failed |= !self.clean(stored, &run.cleanup, page).await;
+                    self.clean(stored, run, &page).await;
                 }
                 Err(error) => {
                     run.has_failed = true;
@@ -188,34 +264,27 @@ impl Cleanups {
         Ok(Next::After(Duration::ZERO))
     }
 
-    /// Whether all went well. An object that fails does not stop the others.
-    async fn clean(&self, stored: &Value, Cleanup { policy, propagation, .. }: &Cleanup, page: Page) -> bool {
-        let (context, propagation) = (&self.context, propagation.map(Propagation::name));
-        let set = context.set();
-        let (settings, mut facts, mut is_well) = (context.settings.borrow().clone(), context.facts(), true);
-        for object in page.iter().filter(|it| it.at(&["metadata", "deletionTimestamp"]).is_null()) {
-            let (id, written) = (ObjectId::of(object), context.cluster.replay(object, Operation::Create));
-            let Some(request) = Request::new(&written).filter(|it| !settings.filters_out(it)) else { continue };
-            facts.deadline = context.facts().deadline;
-            let judge = |facts: &Facts| Engine { set: &set, facts, plans: false }.condemns(policy, &request);
-            let deleted = match context.resolver.settle(&mut facts, judge).await {
-                Ok(false) => continue,
-                Ok(true) => context.cluster.delete_with(&id, &Revision::of(object), propagation).await,
-                Err(_) if object.is_secret() => Err(Error::other("its conditions are in error")),
-                Err(cause) => Err(Error::Other(cause)),
-            };
-            let labels =
-                [stored.kind(), stored.namespace(), stored.name(), object.kind(), propagation.unwrap_or_default()];
-            match deleted {
-                // Another object has its name now, and that one was not judged.
-                Err(error) if error.has_code(409) => {}
-                Err(error) => {
-                    is_well = false;
-                    context.metrics.cleanup_errors.with_label_values(&labels).inc();
-                    self.complain(stored, Some(object), &format!("cannot clean up {id}: {error}"));
+    /// An object that fails does not stop the others.
+    async fn clean(&self, stored: &Value, run: &mut Run, page: &[Value]) {
+        let context = &self.context;
+        let propagation = run.cleanup.propagation.map(Propagation::name).unwrap_or_default();
+        let mut facts = context.facts();
+        let mut learned = Instant::now();
+        for object in page {
+            if learned.elapsed() > LIFETIME_OF_FACTS {
+                facts = context.facts();
+                learned = Instant::now();
+            }
+            let id = ObjectId::of(object);
+            let labels = [stored.kind(), stored.namespace(), stored.name(), object.kind(), propagation];
+            match self.delete_if_matching(stored, &run.cleanup, object, &mut facts).await {
+                Ok(Outcome::Spared) => {}
+                Ok(Outcome::Stopped) => {
+                    run.lists = None;
+                    return;
                 }
-                Ok(()) => {
-                    tracing::info!(policy = policy.key, object = %id, verb = "delete", "wrote an object");
+                Ok(Outcome::Deleted) => {
+                    tracing::info!(policy = run.cleanup.policy.key, object = %id, verb = "delete", "wrote an object");
                     context.metrics.cleanup_deletions.with_label_values(&labels).inc();
                     let note =
                         format!("successfully cleaned up the target resource {}/{}/{}", id.kind, id.namespace, id.name);
@@ -225,9 +294,59 @@ impl Cleanups {
                         &Event { reason: "PolicyApplied", action: "Resource Cleaned Up", regarding, related, note },
                     );
                 }
+                Err(error) => {
+                    run.has_failed = true;
+                    context.metrics.cleanup_errors.with_label_values(&labels).inc();
+                    self.complain(stored, Some(object), &format!("cannot clean up {id}: {error}"));
+                }
             }
         }
-        is_well
+    }
+
+    /// An object that has changed since it was `listed` is read and evaluated again.
+    async fn delete_if_matching(
+        &self,
+        stored: &Value,
+        cleanup: &Cleanup,
+        listed: &Value,
+        facts: &mut Facts,
+    ) -> Result<Outcome, Error> {
+        let cluster = &self.context.cluster;
+        let id = ObjectId::of(listed);
+        let mut object = Cow::Borrowed(listed);
+        for _ in 0..MOST_CONFLICTS {
+            let is_matching = self.is_matching(&cleanup.policy, &object, facts).await;
+            if self.must_stop(stored) {
+                return Ok(Outcome::Stopped);
+            }
+            if !is_matching? {
+                return Ok(Outcome::Spared);
+            }
+            match cluster.delete_with(&id, &Revision::of(&object), cleanup.propagation.map(Propagation::name)).await {
+                Err(error) if error.has_code(409) => match cluster.get(&id).await? {
+                    Some(current) => object = Cow::Owned(current),
+                    None => return Ok(Outcome::Spared),
+                },
+                deleted => return deleted.map(|()| Outcome::Deleted),
+            }
+        }
+        Err(Error::other("it keeps changing"))
+    }
+
+    async fn is_matching(&self, policy: &Policy, object: &Value, facts: &mut Facts) -> Result<bool, Error> {
+        let context = &self.context;
+        if !object.at(&["metadata", "deletionTimestamp"]).is_null() {
+            return Ok(false);
+        }
+        let written = context.cluster.replay(object, Operation::Create);
+        let request = Request::new(&written).filter(|it| !context.settings.borrow().filters_out(it));
+        let Some(request) = request else { return Ok(false) };
+        let set = context.set();
+        let evaluate = |facts: &Facts| Engine { set: &set, facts, plans: false }.condemns(policy, &request);
+        match context.resolver.settle(facts, evaluate).await {
+            Err(_) if object.is_secret() => Err(Error::other("its conditions are in error")),
+            evaluated => evaluated.map_err(Error::Other),
+        }
     }
 
     fn complain(&self, stored: &Value, object: Option<&Value>, cause: &str) {

@@ -1,11 +1,54 @@
 //! Cleanup policies, the ttl label, the annotations of deleted policies, and orphaned finalizers.
 
+use std::net::TcpListener;
+
 use serde_json::{Value, json};
 
 use crate::support::{Installed, WIDGETS, assert_has, eventually, meanwhile, policy};
 
 fn config_map(name: &str, metadata: &str) -> String {
     format!("---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, {metadata}}}}}\n")
+}
+
+/// A webhook that holds up the deletion of one ConfigMap for as long as a test needs.
+struct Gate(TcpListener);
+
+impl Gate {
+    fn before(name: &str, cluster: &Installed) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let address = listener.local_addr().unwrap();
+        cluster.apply(&config_map(name, &format!("labels: {{gate: {name}}}"))).ok();
+        cluster.apply(&format!(
+            "{{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {{name: {name}}},
+              webhooks: [{{name: gate.example.com, clientConfig: {{url: 'https://{address}'}}, failurePolicy: Ignore, timeoutSeconds: 30,
+                sideEffects: None, admissionReviewVersions: [v1], objectSelector: {{matchLabels: {{gate: {name}}}}},
+                rules: [{{apiGroups: [''], apiVersions: [v1], operations: [DELETE], resources: [configmaps]}}]}}]}}"
+        )).ok();
+        Self(listener)
+    }
+
+    fn meanwhile(self, change: impl FnOnce()) {
+        let _connection = eventually("the deletion", || self.0.accept().ok());
+        change();
+        drop(self);
+    }
+}
+
+/// The run has listed all the drafts by the time that it reaches the first gate.
+fn change_things_during_the_run(cluster: &Installed, [first, second]: [Gate; 2]) {
+    first.meanwhile(|| {
+        cluster.kubectl("label configmap draft-2-relabelled spare=default").ok();
+        cluster.kubectl("label configmap draft-3-touched other=label").ok();
+    });
+    second.meanwhile(|| {
+        cluster.kubectl("create configmap lintel-pause -n lintel --from-literal=mode=audit").ok();
+        eventually("the pause", || (cluster.metric("lintel_paused", &[]) == 1.0).then_some(()));
+    });
+    cluster.awaits("configmap draft-4-gate", "", Value::Null);
+    let left = cluster.names("configmaps");
+    assert_eq!(left[..3], ["draft-2-relabelled", "draft-5-paused", "draft-a"]);
+    cluster.kubectl("delete configmap lintel-pause -n lintel").ok();
 }
 
 #[test]
@@ -27,8 +70,17 @@ fn a_missed_cleanup_is_made_up_once_and_labelled_objects_expire() {
         &cluster.apply(&cleanup("Pod", "* * * * *")).refused(),
         &["permissions delete for resource pods", "aggregate-to-cleanup-controller"],
     );
+    cluster.kubectl("create clusterrole one --verb delete --resource pods --resource-name preview").ok();
+    cluster.kubectl("create clusterrolebinding one --clusterrole one --serviceaccount lintel:lintel").ok();
+    let submit = |names| {
+        cluster.kubectl_with(
+            "create --dry-run=server -f -",
+            &format!("---\n{}", cleanup("Pod", "@daily").replace("draft-*", names)),
+        )
+    };
+    eventually("the right by name to count", || (submit("preview").code == 0).then_some(()));
+    assert_has(&submit("preview, checkout").refused(), &["permissions delete for resource pods"]);
     let objects = [
-        config_map("draft-a", ""),
         config_map("draft-spared", "labels: {spare: default}"),
         config_map("draft-filtered", "namespace: kube-public"),
         config_map("lasting", "labels: {cleanup.kyverno.io/ttl: 1d}"),
@@ -39,18 +91,26 @@ fn a_missed_cleanup_is_made_up_once_and_labelled_objects_expire() {
     cluster.awaits("configmap brief", "", Value::Null);
     cluster.apply(&cleanup("ConfigMap", "* * * * *")).ok();
 
+    let mut gates = None;
     cluster.while_down(|| {
+        let drafts = ["draft-2-relabelled", "draft-3-touched", "draft-5-paused", "draft-a"];
+        cluster.apply(&drafts.map(|name| config_map(name, "")).concat()).ok();
+        gates = Some(["draft-1-gate", "draft-4-gate"].map(|name| Gate::before(name, &cluster)));
         cluster.apply(&config_map("overdue", "labels: {cleanup.kyverno.io/ttl: '2020-01-31'}")).ok();
         let created = cluster.get("ccleanpol drafts").unwrap()["metadata"]["creationTimestamp"].take();
         let minute = created.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_second() / 60;
         eventually("the run to be missed", || (jiff::Timestamp::now().as_second() / 60 > minute).then_some(()));
     });
+    change_things_during_the_run(&cluster, gates.unwrap());
     eventually("the run", || {
         cluster.get("ccleanpol drafts").unwrap()["status"]["lastExecutionTime"].is_string().then_some(())
     });
     cluster.awaits("configmap overdue", "", Value::Null);
     cluster.awaits("configmap draft-a", "", Value::Null);
-    assert_eq!(cluster.names("configmaps"), ["draft-spared", "kube-root-ca.crt", "lasting", "unreadable"]);
+    assert_eq!(
+        cluster.names("configmaps"),
+        ["draft-2-relabelled", "draft-spared", "kube-root-ca.crt", "lasting", "unreadable"]
+    );
     assert!(cluster.get("configmap draft-filtered -n kube-public").is_some());
     assert_eq!(cluster.metric("kyverno_ttl_controller_deletedobjects_total", &["configmaps"]), 1.0);
 
