@@ -29,6 +29,7 @@ use crate::cluster::reports::Reporter;
 use crate::cluster::settings::Settings;
 use crate::cluster::{Cluster, Error, Resource};
 use crate::facts::Facts;
+use crate::facts::memory::Tenant;
 use crate::object::ObjectId;
 use crate::policy::PolicySet;
 use crate::telemetry::Metrics;
@@ -55,7 +56,12 @@ impl Context {
 
     /// The facts for one run of a rule that no request waits for.
     fn facts(&self) -> Facts {
-        self.resolver.facts(Instant::now(), Duration::from_secs(60))
+        self.facts_in("")
+    }
+
+    /// The same for work that counts against one namespace's share of the threads and of the memory.
+    fn facts_in(&self, namespace: &str) -> Facts {
+        self.resolver.facts(Tenant::of_namespace(namespace), Instant::now(), Duration::from_secs(60))
     }
 
     /// `policy` is its key.

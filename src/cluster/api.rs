@@ -73,7 +73,7 @@ fn segment(name: &str) -> Result<String, Error> {
 }
 
 /// `None` only if the API server says that the object does not exist.
-fn unless_absent(id: &ObjectId, answer: Result<Value, Error>) -> Result<Option<Value>, Error> {
+pub(super) fn unless_absent<T>(id: &ObjectId, answer: Result<T, Error>) -> Result<Option<T>, Error> {
     match answer {
         Err(Error::Status { code: 404, message }) if message.ends_with("not found") && message.contains('"') => {
             Ok(None)
@@ -102,6 +102,10 @@ pub(super) struct Reply(http::Response<kube::client::Body>);
 impl Reply {
     pub fn status(&self) -> StatusCode {
         self.0.status()
+    }
+
+    pub fn into_body(self) -> kube::client::Body {
+        self.0.into_body()
     }
 
     /// It stops reading as soon as there is too much.

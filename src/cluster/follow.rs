@@ -61,6 +61,12 @@ impl Followed {
     }
 }
 
+/// They are often half of an object.
+pub(super) fn without_managed_fields(mut object: Value) -> Value {
+    object.remove_at(&["metadata"], "managedFields");
+    object
+}
+
 impl Cluster {
     /// Waits for the first list. An empty namespace or name stands for all, and a kind that is not served has no objects.
     pub async fn follow(self: &Arc<Self>, id: ObjectId) -> Followed {
@@ -73,7 +79,8 @@ impl Cluster {
         tokio::spawn(async move {
             let following = async {
                 loop {
-                    let rest = match cluster.copy_into(&state, &id, keep).await {
+                    let rest = match cluster.copy_into(&state, &id, |object| keep(without_managed_fields(object))).await
+                    {
                         Error::UnknownKind(_) => {
                             state.send_if_modified(|state| {
                                 state

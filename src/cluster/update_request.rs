@@ -73,13 +73,13 @@ impl UpdateRequest {
             fields.retain(|key, value| key != "namespace" || value != "");
         }
         if confirmation::keeps_object(request) {
-            fields.insert("object".into(), without_secrets(request.object));
+            fields.insert("object".into(), kept_part(request.object, rules));
         }
         if !request.old_object.is_null() {
             let old = if live.is_null() { request.old_object } else { live };
-            let is_read = request.operation == Operation::Delete || rules.iter().any(|rule| rule.reads_old_object);
+            let is_read = request.operation == Operation::Delete || rules.iter().any(|rule| rule.reads.old_object);
             let kept = match is_read {
-                true => without_secrets(old),
+                true => kept_part(old, rules),
                 false => json!({"metadata": {"resourceVersion": old.resource_version()}}),
             };
             fields.insert("oldObject".into(), kept);
@@ -142,7 +142,7 @@ impl UpdateRequest {
             if admitted.text(&["kind", "kind"]) == kind || !admitted.text(&["subResource"]).is_empty() {
                 request = admitted.clone();
                 for object in request.map_mut(&[]).values_mut().filter(|it| it.get("metadata").is_some()) {
-                    *object = without_secrets(object);
+                    *object = kept_part(object, &[]);
                 }
             }
             let rule = match spec.text(&["requestType"]) {
@@ -310,9 +310,12 @@ pub fn id(namespace: &str, name: &str) -> ObjectId {
     ObjectId::new(&KIND.api_version(), KIND.kind, namespace, name)
 }
 
-fn without_secrets(object: &Value) -> Value {
+/// An object without a Secret's values, and with managed fields only if the rules read them.
+fn kept_part(object: &Value, rules: &[&Rule]) -> Value {
     let mut object = object.clone();
-    object.remove_at(&["metadata"], "managedFields");
+    if !rules.iter().any(|rule| rule.reads.managed_fields) {
+        object.remove_at(&["metadata"], "managedFields");
+    }
     if object.is_secret() {
         object.map_mut(&[]).retain(|key, _| !matches!(key.as_str(), "data" | "stringData"));
         object.remove_at(&["metadata", "annotations"], "kubectl.kubernetes.io/last-applied-configuration");

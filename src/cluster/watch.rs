@@ -20,7 +20,7 @@ const REQUEST_SECONDS: u32 = 30;
 const LONGEST_SILENCE: Duration = Duration::from_secs(REQUEST_SECONDS as u64 + 5);
 
 impl Cluster {
-    /// Of one object if `name` is not empty. The objects have no managed fields. The stream ends after an error.
+    /// Of one object if `name` is not empty. The stream ends after an error.
     pub fn watch<'a>(
         &'a self,
         resource: &Resource,
@@ -92,8 +92,10 @@ impl<'a> Watch<'a> {
         stream::try_unfold(self, |mut watch| async move {
             let event = watch.next().await?.modify(|object| {
                 watch.resource.set_kind(object);
-                // They are often half of an object.
-                object.remove_at(&["metadata"], "managedFields");
+                // They are most of an object's metadata.
+                if watch.content == Content::Metadata {
+                    object.remove_at(&["metadata"], "managedFields");
+                }
             });
             Ok(Some((event, watch)))
         })
@@ -207,7 +209,7 @@ mod tests {
             Err(error) => Error::to_string(&error),
         };
         let events: Vec<String> = cluster.watch(&config_maps(), "", "").map(describe).collect().await;
-        let listed = r#"{"apiVersion":"v1","kind":"ConfigMap","metadata":{"resourceVersion":"1"}}"#;
+        let listed = r#"{"apiVersion":"v1","kind":"ConfigMap","metadata":{"managedFields":[],"resourceVersion":"1"}}"#;
         assert_eq!(events, ["init", listed, "done", "changed 6", "deleted 9", "too old"]);
     }
 }

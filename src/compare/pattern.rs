@@ -59,6 +59,15 @@ impl Pattern {
         }
     }
 
+    /// Whether it says anything of the field at `path`.
+    pub fn has(&self, path: &[&str]) -> bool {
+        match (self, path) {
+            (_, []) => true,
+            (Self::Map(fields), [first, rest @ ..]) => fields.iter().any(|it| it.key == *first && it.pattern.has(rest)),
+            _ => false,
+        }
+    }
+
     /// Stops at the first failure and allocates nothing.
     pub fn check(&self, found: &Value) -> Outcome {
         Walk::default().value(self, Some(found), &Trail::Root)

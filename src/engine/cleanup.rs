@@ -19,8 +19,9 @@ impl<'p> Engine<'p, '_> {
             let run = Run::new(policy, rule, self.facts);
             let root = Scope::root(&run, *request, &[]);
             let scope = root.child(Binding::Target(request.object), &rule.guard.context);
+            let screened = |error| run.runtime.secrets.screen_rule_error(error);
             Ok(matching::selects(policy, rule, request, self.facts)?
-                && conditions::hold(&rule.guard.preconditions, &scope)?)
+                && conditions::hold(&rule.guard.preconditions, &scope).map_err(screened)?)
         };
         match policy.rules.first().map_or(Ok(false), judge) {
             Err(Error::Need(need)) => Err(need),

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::context::unless_faulty;
+use super::retained::{self, MOST_DIFFERENCES};
 use super::scope::{Binding, Scope};
 use super::{Recorder, Site, Skipped, Topic};
 use crate::compare::operator::Operator;
@@ -27,17 +28,21 @@ pub fn hold(conditions: &Conditions, scope: &Scope) -> Result<bool, Error> {
 
 fn first_that_is<'c>(wanted: bool, conditions: &'c [Condition], scope: &Scope) -> Result<Option<&'c Condition>, Error> {
     for condition in conditions {
-        let (key, value) = operands(condition, scope)?;
-        scope.runtime().spend(Operator::cost(&key, &value))?;
-        let holds = condition.operator.holds(&key, &value);
-        if let Some(recorder) = scope.recorder() {
-            note(recorder, condition, [&key, &value], holds, scope);
-        }
-        if holds == wanted {
+        if scope.runtime().transient(|| holds(condition, scope))? == wanted {
             return Ok(Some(condition));
         }
     }
     Ok(None)
+}
+
+fn holds(condition: &Condition, scope: &Scope) -> Result<bool, Error> {
+    let (key, value) = operands(condition, scope)?;
+    scope.runtime().work(Operator::cost(&key, &value))?;
+    let holds = condition.operator.holds(&key, &value);
+    if let Some(recorder) = scope.recorder() {
+        note(recorder, condition, [&key, &value], holds, scope);
+    }
+    Ok(holds)
 }
 
 fn note(recorder: &Recorder, condition: &Condition, operands: [&Value; 2], holds: bool, scope: &Scope) {
@@ -92,22 +97,20 @@ pub fn unmet(preconditions: &Conditions, scope: &Scope) -> Result<Option<Skipped
 pub fn explain(conditions: &Conditions, scope: &Scope) -> Result<(Vec<String>, Vec<Difference>), Error> {
     let any = first_that_is(true, conditions.any.as_deref().unwrap_or_default(), scope)?;
     let held: Vec<_> = any.into_iter().chain(&conditions.all).collect();
-    let difference = |condition: &&Condition| {
+    let difference = |condition: &Condition| {
         let (key, value) = operands(condition, scope)?;
         let found = condition.operator.culprits(&key, &value);
-        Ok(Difference {
-            path: FieldPath::ROOT,
-            wanted: Wanted::Not(condition.operator, value.into_owned()),
-            found: Some(found),
-        })
+        let wanted = Wanted::Not(condition.operator, value.into_owned());
+        Ok(retained::abridge(Difference { path: FieldPath::ROOT, wanted, found: Some(found) }))
     };
-    Ok((messages(&held, scope)?, held.iter().map(difference).collect::<Result<_, Error>>()?))
+    let differences = held.iter().take(MOST_DIFFERENCES).map(|it| scope.runtime().transient(|| difference(it)));
+    Ok((messages(&held, scope)?, differences.collect::<Result<_, Error>>()?))
 }
 
 fn messages(conditions: &[&Condition], scope: &Scope) -> Result<Vec<String>, Error> {
     let rendered = conditions
         .iter()
-        .map(|condition| unless_faulty(condition.message.render(scope)))
+        .map(|condition| unless_faulty(condition.message.render_message(scope)))
         .collect::<Result<Vec<_>, _>>()?;
     Ok(rendered.into_iter().flatten().filter(|message| !message.is_empty()).collect())
 }
@@ -144,7 +147,8 @@ pub fn with_element<B, T>(
     scope: &Scope,
     body: impl FnOnce(&Scope) -> Result<T, Error>,
 ) -> Result<Option<T>, Error> {
-    let inner = scope.child(Binding::Element { value, index }, &each.guard.context);
+    let is_secret = scope.exposes_secret(&each.list);
+    let inner = scope.child(Binding::Element { value, index, is_secret }, &each.guard.context);
     let is_wanted =
         hold(&each.guard.preconditions, &inner).map_err(|error| error.during("failed to evaluate preconditions"))?;
     is_wanted.then(|| body(&inner)).transpose()

@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use super::scope::Scope;
 use crate::expr::Error;
 use crate::expr::jmespath::{Query, Variables};
+use crate::expr::secrets::Secrecy;
 use crate::expr::variables::{Template, Text, query_failed, within_depth};
+use crate::facts::memory::footprint;
 use crate::facts::{Lookup, ServiceCall};
 use crate::object::{Fields, ObjectId};
 use crate::policy::{ContextEntry, Source};
@@ -81,18 +83,33 @@ fn queried(
         .ok_or_else(|| Error::invalid(format!("jmespath value must be a string {name} {}: <nil>", then.written)))
 }
 
-/// Also tells a recorder if the answer may hold a Secret.
+/// Also notes whether the answer holds a Secret.
 pub fn look_up<'a>(lookup: Lookup, scope: &Scope<'a>) -> Result<&'a Arc<Value>, Error> {
-    let may_be_secret = || match &lookup {
-        Lookup::Api { path, .. } => percent_decode_str(path).decode_utf8_lossy().contains("/secrets"),
-        Lookup::Object(ObjectId { kind, .. }) | Lookup::List { kind, .. } => kind == "Secret",
-        // What a GlobalContextEntry lists cannot be told from here.
-        _ => matches!(lookup, Lookup::Global(_)),
-    };
-    if let Some(recorder) = scope.recorder().filter(|_| may_be_secret()) {
+    let runtime = &scope.run.runtime;
+    let is_made_from_secrets = runtime.facts.is_secret(&lookup);
+    let found = runtime.look_up(lookup)?;
+    runtime.secrets.note_if(is_made_from_secrets);
+    if let Some(recorder) = scope.recorder().filter(|_| is_made_from_secrets || Secrecy::of(found) != Secrecy::None) {
         recorder.note_secret();
     }
-    scope.run.runtime.look_up(lookup)
+    Ok(found)
+}
+
+/// As in Kyverno, an entry gives only these two fields.
+fn config_map(id: ObjectId, scope: &Scope) -> Result<Arc<Value>, Error> {
+    scope.confine(&id.namespace, "the ConfigMap")?;
+    if let Some(known) = scope.run.config_maps.borrow().get(&id) {
+        return Ok(known.clone());
+    }
+    let found = look_up(Lookup::Object(id.clone()), scope)?;
+    if found.is_null() {
+        return Err(Error::invalid(format!("{id} does not exist")));
+    }
+    let [data, metadata] = ["data", "metadata"].map(|field| found.at(&[field]));
+    scope.runtime().keep(footprint(data) + footprint(metadata))?;
+    let value = Arc::new(json!({"data": data, "metadata": metadata}));
+    scope.run.config_maps.borrow_mut().insert(id, value.clone());
+    Ok(value)
 }
 
 fn looked_up(entry: &ContextEntry, scope: &Scope) -> Result<Arc<Value>, Error> {
@@ -101,11 +118,10 @@ fn looked_up(entry: &ContextEntry, scope: &Scope) -> Result<Arc<Value>, Error> {
         |body: &Option<Template>| body.as_ref().map(|body| Ok::<_, Error>(body.render(scope)?.to_string())).transpose();
     let reply = match &entry.source {
         Source::ConfigMap { namespace, name } => {
-            let id = ObjectId::new("v1", "ConfigMap", &namespace.render(scope)?, &name.render(scope)?);
-            scope.confine(&id.namespace, "the ConfigMap")?;
-            let found = Some(look_up(Lookup::Object(id.clone()))?).filter(|found| !found.is_null());
-            let found = found.ok_or_else(|| Error::invalid(format!("{id} does not exist")))?;
-            return Ok(json!({"data": found.at(&["data"]), "metadata": found.at(&["metadata"])}).into());
+            return config_map(
+                ObjectId::new("v1", "ConfigMap", &namespace.render(scope)?, &name.render(scope)?),
+                scope,
+            );
         }
         Source::Api { path, body: data } => {
             let path = url(path, scope)?;
@@ -116,10 +132,9 @@ fn looked_up(entry: &ContextEntry, scope: &Scope) -> Result<Arc<Value>, Error> {
             if !scope.facts().policies_may_call {
                 scope.confine("", "a service")?;
             }
-            let headers = headers
-                .iter()
-                .map(|(key, value)| Ok((key.clone(), value.render(scope)?)))
-                .collect::<Result<_, Error>>()?;
+            // A token that a Secret holds does not make the service's answer secret.
+            let header = |(key, value): &(String, Text)| Ok((key.clone(), value.render(scope)?));
+            let headers = scope.runtime().secrets.apart(|| headers.iter().map(header).collect::<Result<_, Error>>())?;
             let call = ServiceCall {
                 url: url(address, scope)?,
                 body: body(data)?,
@@ -150,9 +165,23 @@ fn url(text: &Text, scope: &Scope) -> Result<String, Error> {
     const IN_QUERY: &AsciiSet = &NEVER_BARE.add(b'%').add(b'&').add(b'+').add(b';');
     let filled = text.render_with(scope, |url, value| match url.as_str() {
         "" => *url += value,
+        _ if ends_in_selector_value(url) => {
+            let escaped = value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+            url.extend(utf8_percent_encode(&escaped, IN_QUERY));
+        }
         _ => url.extend(utf8_percent_encode(value, if url.contains('?') { IN_QUERY } else { IN_PATH })),
     })?;
     Ok(utf8_percent_encode(filled.trim(), NEVER_BARE).to_string())
+}
+
+/// There, a `,` would start another requirement, and so narrow what a rule counts.
+fn ends_in_selector_value(url: &str) -> bool {
+    let Some((_, query)) = url.split_once('?') else { return false };
+    let parameter = query.rsplit('&').next().and_then(|last| last.split_once('='));
+    parameter.is_some_and(|(name, selector)| {
+        let selector = percent_decode_str(selector).decode_utf8_lossy();
+        name.ends_with("Selector") && selector.rsplit(',').next().is_some_and(|requirement| requirement.contains('='))
+    })
 }
 
 /// The namespace that an API path lies in. A path that steps back up is refused, as it could end anywhere.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::context::unless_faulty;
 use super::matching::{self, Role};
 use super::scope::Scope;
-use super::{Passed, Site, Skipped, Topic, Verdict, conditions};
+use super::{Passed, Request, Site, Skipped, Topic, Verdict, conditions};
 use crate::expr::Error;
 use crate::policy::cel::Allowance;
 use crate::policy::{Body, Check, Exception, Rule};
@@ -13,7 +13,9 @@ use crate::policy::{Body, Check, Exception, Rule};
 /// One that is in error lifts nothing, and has no effect on the others.
 pub fn applying<'e>(all: &'e [Arc<Exception>], scope: &Scope) -> Result<Vec<&'e Exception>, Error> {
     let mut applying = Vec::new();
-    for exception in all.iter().filter(|it| it.names(scope.run.policy, scope.run.rule)) {
+    // Another namespace's exceptions cost a request nothing, but `explain` tells why they do not count.
+    let in_sight = all.iter().filter(|it| scope.request.recorder.is_some() || is_within_confines(it, &scope.request));
+    for exception in in_sight.filter(|it| it.names(scope.run.policy, scope.run.rule)) {
         scope.recorder().inspect(|recorder| recorder.try_exception(Some(&exception.key)));
         let applies = applies(exception, scope).inspect_err(|error| {
             if let Some(recorder) = scope.recorder() {
@@ -30,6 +32,11 @@ pub fn applying<'e>(all: &'e [Arc<Exception>], scope: &Scope) -> Result<Vec<&'e 
     Ok(applying)
 }
 
+/// A Namespace is cluster-scoped, so it is outside even the exceptions that are in it.
+fn is_within_confines(exception: &Exception, request: &Request) -> bool {
+    exception.confined_to.as_ref().is_none_or(|own| own == request.namespace() && !request.is_namespace())
+}
+
 fn applies(exception: &Exception, scope: &Scope) -> Result<bool, Error> {
     let refuse = |topic, holds, text: std::fmt::Arguments| {
         scope.recorder().inspect(|recorder| recorder.note(topic, holds, Site::Rule, text.to_string()));
@@ -38,12 +45,15 @@ fn applies(exception: &Exception, scope: &Scope) -> Result<bool, Error> {
     if let Some(expiry) = exception.expires.filter(|expiry| scope.facts().now >= *expiry) {
         return refuse(Topic::Expiry, None, format_args!("it ended at {expiry}"));
     }
-    if let Some(own) = exception.confined_to.as_ref().filter(|own| *own != scope.request.namespace()) {
+    if let Some(own) = exception.confined_to.as_ref().filter(|_| !is_within_confines(exception, &scope.request)) {
         return refuse(Topic::Match, Some(false), format_args!("it counts only in its own namespace, {own}"));
     }
     if let Some(allowance) = &exception.allowance {
         return super::cel::allows(allowance, scope);
     }
+    // Whether it applies would tell a tenant what the rule has looked up with lintel's rights.
+    let without_context = Scope::root(scope.run, scope.request, &[]);
+    let scope = if exception.confined_to.is_some() && scope.run.rule.has_lookups { &without_context } else { scope };
     Ok(matching::holds(&exception.matches, Role::Exception, &scope.request, scope.facts())?
         && conditions::hold(&exception.conditions, scope)?)
 }

@@ -18,6 +18,8 @@ pub struct Finding<'p> {
     pub writes: Vec<Write>,
     /// The rule's `reportProperties`, or its audit annotations.
     pub properties: Vec<(String, String)>,
+    /// Whether the rule read a value of a Secret, so that its writes may hold something that is derived from one.
+    pub has_read_secret: bool,
     pub took: Duration,
 }
 

@@ -127,10 +127,8 @@ pub fn roles<'a>(request: &Request<'a>, facts: &'a Facts) -> Result<&'a Value, E
     if let Some(given) = request.roles.or(request.user.is_null().then_some(&NULL)) {
         return Ok(given);
     }
-    let lookup =
-        Lookup::Roles { user: request.username().into(), groups: request.groups().map(str::to_owned).collect() };
     facts
-        .get(lookup)?
+        .get(request.roles_lookup())?
         .as_deref()
         .map_err(|error| Error::invalid(format!("failed to read the requester's roles: {error}")))
 }

@@ -19,8 +19,8 @@ pub mod records;
 pub mod report;
 mod reported;
 mod request;
+mod retained;
 mod scope;
-mod secrets;
 mod targets;
 mod terms;
 #[cfg(test)]
@@ -36,6 +36,7 @@ pub use self::recorder::{Note, Recorder, Site, Topic, Trace};
 pub use self::request::{Request, replay};
 use self::scope::{Run, Scope};
 use crate::expr::Error;
+use crate::facts::memory::footprint;
 use crate::facts::{Facts, Need};
 use crate::object::Fields;
 use crate::policy::{Body, Generation, MutateExisting, Outputs, Patch, Phase, Policy, PolicySet, Rule};
@@ -139,7 +140,9 @@ impl<'p> Engine<'p, '_> {
         // This stands until the request's own action is known, so that a failed lookup on the way admits nothing.
         let mut effects = Effects { enforces: rule.may_deny(), ..Effects::default() };
         let is_late = self.facts.deadline.is_some_and(|deadline| started > deadline);
-        let verdict = match selected.and_then(|_| self.judge(policy, rule, request, is_late, &mut effects)) {
+        let run = Run::new(policy, rule, self.facts);
+        let judged = selected.and_then(|_| self.judge(&run, request, is_late, &mut effects));
+        let verdict = match judged.map_err(|error| run.runtime.secrets.screen_rule_error(error)) {
             Ok(None) => return Ok(None),
             Ok(Some(verdict)) => verdict,
             Err(Error::Need(need)) => return Err(need),
@@ -156,14 +159,18 @@ impl<'p> Engine<'p, '_> {
         if let Some((recorder, patched)) = request.recorder.zip(patched.as_ref()) {
             recorder.note_change(request.object, patched);
         }
-        let mut finding = Finding { policy, rule, verdict, enforces, writes, properties, took: started.elapsed() };
-        secrets::hide(&mut finding, request);
-        Ok(Some((finding, patched)))
+        let (has_read_secret, took) = (run.runtime.secrets.has_any(), started.elapsed());
+        let mut finding = Finding { policy, rule, verdict, enforces, writes, properties, has_read_secret, took };
+        // A quick rule cannot have added enough to be worth measuring.
+        let grown = patched.as_ref().filter(|_| self.facts.patient);
+        let growth = grown.map_or(0, |patched| footprint(patched).saturating_sub(footprint(request.object)));
+        let stands = retained::keep(&mut finding, growth, self.facts);
+        Ok(Some((finding, patched.filter(|_| stands))))
     }
 
-    fn judge(self, policy: &Policy, rule: &Rule, request: &Request, is_late: bool, effects: &mut Effects) -> Judged {
-        let run = Run::new(policy, rule, self.facts);
-        let scope = Scope::root(&run, *request, &rule.guard.context);
+    fn judge(self, run: &Run, request: &Request, is_late: bool, effects: &mut Effects) -> Judged {
+        let rule = run.rule;
+        let scope = Scope::root(run, *request, &rule.guard.context);
         if let Body::Validate(validation) = &rule.body {
             effects.enforces = validate::is_enforced(validation, request, self.facts)?;
         }
@@ -173,7 +180,9 @@ impl<'p> Engine<'p, '_> {
             ));
         }
         for (key, text) in &rule.report_properties {
-            effects.properties.extend(context::unless_faulty(text.render(&scope))?.map(|text| (key.clone(), text)));
+            effects
+                .properties
+                .extend(context::unless_faulty(text.render_message(&scope))?.map(|text| (key.clone(), text)));
         }
         if let Some(unmet) = conditions::unmet(&rule.guard.preconditions, &scope)? {
             return Ok(Some(Verdict::Skip(unmet)));

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Recorder;
+use crate::facts::Lookup;
 use crate::object::kinds::{Gvk, plural_of};
 use crate::object::{Fields, NULL};
 use crate::policy::Operation;
@@ -140,6 +141,12 @@ impl<'a> Request<'a> {
 
     pub fn groups(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         self.user.list(&["groups"]).iter().filter_map(Value::as_str)
+    }
+
+    /// The lookup of the roles that the requester holds where the request is.
+    pub fn roles_lookup(&self) -> Lookup {
+        let groups = self.groups().map(str::to_owned).collect();
+        Lookup::Roles { user: self.username().into(), groups, namespace: self.namespace().into() }
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &'a str> + use<'a> {

@@ -1,16 +1,20 @@
 //! The variables of a rule: a chain of scopes that borrow from the request and load entries when first used.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
 use super::{Recorder, Request, Site, Topic, context, images, matching};
 use crate::compare::Disclosure;
-use crate::expr::jmespath::{Mention, Val, Variables};
-use crate::expr::{Error, Runtime};
+use crate::expr::jmespath::{Mention, Query, Val, Variables};
+use crate::expr::reads::Read;
+use crate::expr::secrets::{Secrecy, Tracked};
+use crate::expr::{Error, Kept, Runtime};
 use crate::facts::Facts;
-use crate::object::{Fields, json};
+use crate::facts::memory::footprint;
+use crate::object::{Fields, ObjectId, json};
 use crate::policy::{ContextEntry, Operation, Policy, Rule};
 
 /// What all the scopes of one evaluation of a rule share.
@@ -21,6 +25,8 @@ pub struct Run<'a> {
     pub stand_ins: Value,
     /// The audit annotations of a validation that has failed.
     pub annotations: RefCell<Vec<(String, String)>>,
+    /// The value of each ConfigMap that context entries name, so that they share one copy.
+    pub config_maps: RefCell<HashMap<ObjectId, Arc<Value>>>,
     /// What stands in for fields of `request`, laid over the real ones.
     request_stand_ins: OnceCell<Value>,
     images: OnceCell<Option<Value>>,
@@ -35,6 +41,7 @@ impl<'a> Run<'a> {
             stand_ins: facts.stand_ins.for_rule(&rule.name),
             request_stand_ins: OnceCell::new(),
             annotations: RefCell::default(),
+            config_maps: RefCell::default(),
             images: OnceCell::new(),
         }
     }
@@ -43,7 +50,7 @@ impl<'a> Run<'a> {
 #[derive(Clone, Copy)]
 pub enum Binding<'a> {
     Nothing,
-    Element { value: &'a Value, index: usize },
+    Element { value: &'a Value, index: usize, is_secret: bool },
     Target(&'a Value),
 }
 
@@ -54,27 +61,37 @@ pub struct Scope<'a> {
     binding: Binding<'a>,
     entries: &'a [ContextEntry],
     /// `None` for an entry that stays undefined, as lookups do offline.
-    loaded: Vec<OnceCell<Option<Arc<Value>>>>,
+    loaded: Vec<OnceCell<Option<Tracked<Arc<Value>>>>>,
+    /// The bytes of the entries that are loaded, which count against the rule until this scope ends.
+    kept: Kept<'a>,
     /// How many entries can be seen. One that is being loaded sees only those before it.
     visible: Cell<usize>,
 }
 
 impl<'a> Scope<'a> {
     pub fn root(run: &'a Run<'a>, request: Request<'a>, entries: &'a [ContextEntry]) -> Self {
-        let loaded = entries.iter().map(|_| OnceCell::new()).collect();
+        run.runtime.secrets.offer(request.subject());
+        Self::new(run, request, entries)
+    }
+
+    fn new(run: &'a Run<'a>, request: Request<'a>, entries: &'a [ContextEntry]) -> Self {
         Self {
             run,
             request,
             parent: None,
             binding: Binding::Nothing,
             entries,
-            loaded,
+            loaded: entries.iter().map(|_| OnceCell::new()).collect(),
+            kept: Kept::new(&run.runtime),
             visible: Cell::new(entries.len()),
         }
     }
 
     pub fn child(&'a self, binding: Binding<'a>, entries: &'a [ContextEntry]) -> Self {
-        Self { parent: Some(self), binding, ..Self::root(self.run, self.request, entries) }
+        if let Binding::Target(target) = binding {
+            self.run.runtime.secrets.offer(target);
+        }
+        Self { parent: Some(self), binding, ..Self::new(self.run, self.request, entries) }
     }
 
     /// The same variables, with `request.object` as it is now.
@@ -96,10 +113,15 @@ impl<'a> Scope<'a> {
 
     pub fn disclosure(&self) -> Disclosure {
         match () {
-            () if self.request.subject().is_secret() => Disclosure::Nothing,
+            () if self.request.subject().is_secret() || self.is_element_secret() => Disclosure::Nothing,
             () if self.run.rule.has_lookups => Disclosure::FoundOnly,
             () => Disclosure::All,
         }
+    }
+
+    /// Whether the element of a loop around this scope is derived from a Secret.
+    pub fn is_element_secret(&self) -> bool {
+        self.chain().any(|scope| matches!(scope.binding, Binding::Element { is_secret: true, .. }))
     }
 
     /// A namespaced Policy reaches only its own namespace, whatever its variables come to.
@@ -129,16 +151,22 @@ impl<'a> Scope<'a> {
         let Some(cell) = self.loaded.get(at) else { return Ok(false) };
         if cell.get().is_none() {
             let visible = self.visible.replace(at);
-            let value = context::load(entry, self);
+            let runtime = &self.run.runtime;
+            let Tracked { value, is_secret } =
+                runtime.secrets.track(|| runtime.transient(|| context::load(entry, self)));
             self.visible.set(visible);
             let value = value?;
+            // What is shared has been counted by its other holder.
+            if let Some(own) = value.as_ref().filter(|value| Arc::strong_count(value) == 1) {
+                self.kept.add(footprint(own), runtime)?;
+            }
             if let Some(recorder) = self.recorder() {
                 let shown = value.as_deref().or(self.run.stand_ins.get(&entry.name)).map(|it| recorder.show(it));
                 let shown =
                     shown.unwrap_or_else(|| "unknown; give it with --set or --values-file, or use --cluster".into());
                 recorder.note(Topic::Variable, None, Site::Rule, format!("{} is {shown}", entry.name));
             }
-            cell.get_or_init(|| value);
+            cell.get_or_init(|| value.map(|value| Tracked { value, is_secret }));
         }
         Ok(cell.get().is_some_and(Option::is_some))
     }
@@ -148,7 +176,7 @@ impl<'a> Scope<'a> {
         let suffix = name.strip_prefix("element")?;
         let (wants_index, level) = suffix.strip_prefix("Index").map_or((false, suffix), |level| (true, level));
         let mut elements = self.chain().filter_map(|scope| match scope.binding {
-            Binding::Element { value, index } => Some((value, index)),
+            Binding::Element { value, index, .. } => Some((value, index)),
             _ => None,
         });
         let (value, index) = match level {
@@ -160,6 +188,25 @@ impl<'a> Scope<'a> {
 
     fn target(&self) -> Option<&'a Value> {
         self.chain().find_map(|scope| if let Binding::Target(target) = scope.binding { Some(target) } else { None })
+    }
+
+    fn entry(&self, name: &str) -> Option<&Tracked<Arc<Value>>> {
+        let mut entries = self.entries().filter(|(.., entry)| entry.name == name);
+        entries.find_map(|(scope, at, _)| scope.loaded.get(at)?.get()?.as_ref())
+    }
+
+    fn is_secret(&self, Read { path, depth }: &Read) -> bool {
+        let within = |value: &Value, rest: &[&str]| Secrecy::of(value).is_exposed_by(rest, *depth);
+        let subject = self.request.subject();
+        let Some((&name, rest)) = path.split_first() else { return true };
+        let is_built_in_secret = match (name, rest) {
+            ("request", []) => within(subject, &[]),
+            ("request", ["object" | "oldObject", rest @ ..]) => within(subject, rest),
+            ("images", _) => subject.is_secret(),
+            ("target", _) => self.target().is_some_and(|target| within(target, rest)),
+            _ => name.starts_with("element") && !name.starts_with("elementIndex") && self.is_element_secret(),
+        };
+        is_built_in_secret || self.entry(name).is_some_and(|entry| entry.is_secret || within(&entry.value, rest))
     }
 
     fn service_account(&self, name: &str) -> Option<Val<'a>> {
@@ -189,6 +236,7 @@ impl Variables for Scope<'_> {
                 if let Some(given) = self.run.stand_ins.get("images") {
                     json::overlay(found.get_or_insert_default(), given);
                 }
+                self.run.runtime.keep(found.as_ref().map_or(0, footprint))?;
                 self.run.images.get_or_init(|| found);
             }
             _ => {
@@ -204,8 +252,7 @@ impl Variables for Scope<'_> {
 
     fn get(&self, name: &str) -> Option<Val<'_>> {
         let given = || self.run.stand_ins.get(name).map(Val::Ref);
-        let mut entries = self.entries().filter(|(.., entry)| entry.name == name);
-        let entry = entries.find_map(|(scope, at, _)| scope.loaded.get(at)?.get()?.as_deref()).map(Val::Ref);
+        let entry = self.entry(name).map(|entry| Val::Ref(&entry.value));
         match name {
             "request" => Some(Val::Own(self.whole_request())),
             "images" => self.run.images.get()?.as_ref().map(Val::Ref),
@@ -248,5 +295,9 @@ impl Variables for Scope<'_> {
 
     fn runtime(&self) -> &Runtime<'_> {
         &self.run.runtime
+    }
+
+    fn exposes_secret(&self, query: &Query) -> bool {
+        self.run.runtime.secrets.is_in_reach() && query.reads().iter().any(|read| self.is_secret(read))
     }
 }

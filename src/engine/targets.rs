@@ -1,12 +1,13 @@
 //! Mutate-existing rules: which stored objects a trigger changes, and how.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::scope::{Binding, Scope};
 use super::{Change, Judged, Setbacks, Write, conditions, mutate, records};
 use crate::expr::Error;
 use crate::expr::variables::Template;
 use crate::facts::Lookup;
+use crate::facts::memory::footprint;
 use crate::object::decode::decode;
 use crate::object::kinds::{Gvk, KindSelector, is_cluster_scoped};
 use crate::object::selector::Selector;
@@ -18,7 +19,8 @@ pub fn run(mutation: &MutateExisting, scope: &Scope, writes: &mut Vec<Write>) ->
     for target in &mutation.targets {
         let Some((id, objects)) = setbacks.note(find(target, scope))? else { continue };
         for object in objects {
-            writes.extend(setbacks.note(update(&mutation.patch, target, &id, object, scope))?);
+            let updated = scope.run.runtime.transient(|| update(&mutation.patch, target, &id, object, scope));
+            writes.extend(setbacks.note(updated)?);
         }
     }
     setbacks.finish()?;
@@ -35,7 +37,9 @@ fn update(patch: &Patch, target: &Target, id: &ObjectId, found: &Value, scope: &
 /// `patched` is `None` for a target that stays as it is.
 pub fn write(id: &ObjectId, found: &Value, scope: &Scope, patched: Option<Value>) -> Result<Write, Error> {
     let Some(mut object) = patched else {
-        return Ok(Write { change: Change::None, object: found.clone() });
+        // Only the command line prints such a target. A worker may have thousands.
+        let object = if scope.facts().account().is_some() { identity(found) } else { found.clone() };
+        return Ok(Write { change: Change::None, object });
     };
     if ObjectId::of(&object) != ObjectId::of(found) {
         return Err(Error::invalid(format!("the patch would turn {} into another object", ObjectId::of(found))));
@@ -48,6 +52,7 @@ pub fn write(id: &ObjectId, found: &Value, scope: &Scope, patched: Option<Value>
     if subresource.is_empty() {
         records::note(scope.run.policy, scope.run.rule, scope.facts(), found, &mut object);
     }
+    scope.facts().retain(footprint(&object))?;
     Ok(Write {
         change: Change::Update {
             api_version: id.api_version.clone(),
@@ -56,6 +61,11 @@ pub fn write(id: &ObjectId, found: &Value, scope: &Scope, patched: Option<Value>
         },
         object,
     })
+}
+
+fn identity(object: &Value) -> Value {
+    let metadata = json!({"namespace": object.namespace(), "name": object.name(), "uid": object.uid()});
+    json!({"apiVersion": object.api_version(), "kind": object.kind(), "metadata": metadata})
 }
 
 /// The address with its variables filled in. A Policy's is in its own namespace.

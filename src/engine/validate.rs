@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::context::unless_faulty;
 use super::matching::{self, Role};
+use super::retained::{MOST_DIFFERENCES, abridge};
 use super::scope::{Run, Scope};
 use super::{Failure, Judged, Passed, Request, Setbacks, Site, Skipped, Topic, Verdict, conditions, exceptions};
 use crate::compare::pattern::{self, Outcome, Pattern};
@@ -11,15 +12,13 @@ use crate::compare::{Difference, Disclosure, pod_security};
 use crate::expr::Error;
 use crate::expr::assertion::Assertion;
 use crate::expr::jmespath::Variables;
+use crate::expr::secrets::{HIDDEN, Tracked};
 use crate::facts::{Facts, Lookup};
 use crate::object::kinds::pod_template;
 use crate::object::{FieldPath, Fields, NULL, glob, json};
 use crate::policy::{
     Action, Check, Conditions, Exception, ImageDemand, Loop, Operation, PodSecurity, Shape, Validation,
 };
-
-/// After a failure, a loop goes on to find this many differences.
-const MOST_DIFFERENCES: usize = 100;
 
 pub fn is_enforced(validation: &Validation, request: &Request, facts: &Facts) -> Result<bool, Error> {
     for it in &validation.overrides {
@@ -109,8 +108,9 @@ impl Validator<'_> {
         let variable =
             shapes.iter().filter_map(|shape| if let Shape::Variable(template) = shape { Some(template) } else { None });
         let compiled = variable.map(|template| Ok(Pattern::compile(&template.render_owned(scope)?)));
-        let compiled: Vec<_> =
-            compiled.collect::<Result<_, Error>>().map_err(|error| error.during("variable substitution failed"))?;
+        let Tracked { value, is_secret } =
+            scope.runtime().secrets.track(|| compiled.collect::<Result<Vec<_>, Error>>());
+        let compiled = value.map_err(|error| error.during("variable substitution failed"))?;
         let patterns = || {
             let mut compiled = compiled.iter();
             shapes.iter().filter_map(
@@ -123,23 +123,34 @@ impl Validator<'_> {
         if let Some(index) = patterns().position(|pattern| pattern.check(found) == Outcome::Pass) {
             return Ok(Verdict::Pass(if are_alternatives { Passed::Alternative(index) } else { Passed::Check }));
         }
-        let failed: Vec<_> = patterns()
-            .map(|pattern| pattern.differences(found))
-            .enumerate()
-            .filter(|(_, found)| !found.is_empty())
-            .collect();
-        let place = |(index, differences): &(usize, Vec<Difference>)| {
-            let which = if are_alternatives { format!("[{index}]") } else { String::new() };
-            format!("rule {}{which} failed at path {}", scope.run.rule.name, pattern::failed_at(differences))
-        };
-        let places = failed.iter().map(place).collect::<Vec<_>>().join(" ");
+        // A path is made of the pattern's keys and the element's names.
+        let is_path_secret = is_secret || scope.is_element_secret();
+        let mut places = Vec::new();
         // Of several alternatives, the nearest is the one worth spelling out.
-        let Some((_, differences)) = failed.into_iter().min_by_key(|(_, differences)| differences.len()) else {
+        let mut nearest = None::<Vec<Difference>>;
+        for (index, pattern) in patterns().enumerate() {
+            let differences = pattern.differences(found);
+            if differences.is_empty() {
+                continue;
+            }
+            let which = if are_alternatives { format!("[{index}]") } else { String::new() };
+            let path = if is_path_secret { HIDDEN.into() } else { pattern::failed_at(&differences) };
+            scope.runtime().spend_on_text(path.len())?;
+            places.push(format!("rule {}{which} failed at path {path}", scope.run.rule.name));
+            if nearest.as_ref().is_none_or(|nearest| differences.len() < nearest.len()) {
+                nearest = Some(differences);
+            }
+        }
+        let places = places.join(" ");
+        let Some(mut differences) = nearest else {
             let unmet =
                 patterns().filter(|_| scope.disclosure() == Disclosure::All).flat_map(|it| it.unmet_anchors(found));
-            return Ok(Verdict::Skip(Skipped::Anchor(unmet.take(MOST_DIFFERENCES).collect())));
+            return Ok(Verdict::Skip(Skipped::Anchor(unmet.take(MOST_DIFFERENCES).map(abridge).collect())));
         };
-        let message = match self.validation.message.render(scope) {
+        if is_path_secret {
+            differences.clear();
+        }
+        let message = match self.validation.message.render_message(scope) {
             Ok(message) if message.is_empty() => places,
             Ok(message) => format!("{message}{} {places}", if message.ends_with('.') { "" } else { "." }),
             Err(error) if error.is_local() => {
@@ -155,8 +166,10 @@ impl Validator<'_> {
             return Ok(Verdict::Pass(Passed::Check));
         }
         let (mut messages, differences) = conditions::explain(conditions, scope)?;
-        messages
-            .splice(..0, unless_faulty(self.validation.message.render(scope))?.filter(|message| !message.is_empty()));
+        messages.splice(
+            ..0,
+            unless_faulty(self.validation.message.render_message(scope))?.filter(|message| !message.is_empty()),
+        );
         let message = if messages.is_empty() {
             format!("validation error: rule {} failed", scope.run.rule.name)
         } else {
@@ -185,8 +198,9 @@ impl Validator<'_> {
                 if failed.as_ref().is_some_and(|failure| failure.differences.len() >= MOST_DIFFERENCES) {
                     break;
                 }
-                let verdict = self
-                    .element(each, (*index, element), outer, scope)
+                let verdict = scope
+                    .runtime()
+                    .transient(|| self.element(each, (*index, element), outer, scope))
                     .map_err(|error| error.during("validation failure"));
                 match (setbacks.note(verdict)?.flatten(), &mut failed) {
                     (Some(Verdict::Fail(more)), Some(first)) => first.differences.extend(more.differences),
@@ -261,7 +275,7 @@ impl Validator<'_> {
 fn failure(message: String, differences: Vec<Difference>, scope: &Scope) -> Verdict {
     Verdict::Fail(Failure {
         messages: vec![message],
-        differences,
+        differences: differences.into_iter().map(abridge).collect(),
         disclosure: scope.disclosure(),
         properties: Vec::new(),
     })
@@ -292,6 +306,7 @@ fn images(demands: &[ImageDemand], scope: &Scope) -> Judged {
                     continue;
                 }
             };
+            let reference = if scope.request.object.is_secret() { HIDDEN } else { reference };
             return Ok(Some(failure(format!("{fault} {reference}"), Vec::new(), scope)));
         }
     }
@@ -300,7 +315,7 @@ fn images(demands: &[ImageDemand], scope: &Scope) -> Judged {
 
 fn assert(assertion: &Assertion, scope: &Scope) -> Result<Verdict, Error> {
     let (request, runtime) = (&scope.request, scope.runtime());
-    let is_read = |field: &str| assertion.reads(field);
+    let is_read = |field: &str| assertion.reads(&[field]);
     let labels = match request.namespace() {
         namespace if namespace.is_empty() || request.is_namespace() || !is_read("namespaceLabels") => &NULL,
         namespace => runtime.look_up(Lookup::NamespaceLabels(namespace.into()))?,
@@ -316,7 +331,10 @@ fn assert(assertion: &Assertion, scope: &Scope) -> Result<Verdict, Error> {
         "admissionInfo": admission_info,
         "namespaceLabels": labels,
     });
-    let mut messages = assertion.mismatches(&payload, scope.disclosure() == Disclosure::All, scope)?;
+    let messages = assertion.mismatches(&payload, scope.disclosure() == Disclosure::All, scope);
+    // Its expressions are not analysed, so any Secret within its reach counts as read.
+    runtime.secrets.note_if(runtime.secrets.is_in_reach());
+    let mut messages = messages?;
     messages.truncate(MOST_DIFFERENCES);
     Ok(if messages.is_empty() {
         Verdict::Pass(Passed::Check)

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::jmespath::{Mention, Query, Val, Variables};
+use super::secrets::HIDDEN;
 use super::{Error, Runtime};
 use crate::object::{FieldError, FieldPath, json};
 
@@ -73,9 +74,22 @@ impl Assertion {
         })
     }
 
-    /// Whether the top level mentions `field`, so that it is worth looking up.
-    pub fn reads(&self, field: &str) -> bool {
-        matches!(self, Self::Fields(fields) if fields.iter().any(|(key, _)| key.written.contains(field)))
+    /// Whether it may read `path` of the object that it is checked against.
+    pub fn reads(&self, path: &[&str]) -> bool {
+        let Some((first, rest)) = path.split_first() else { return true };
+        let touches = |query: &Query| query.reads().iter().any(|read| read.touches(path));
+        match self {
+            Self::Equals(_) | Self::Items(_) => false,
+            // The result is compared with the whole value.
+            Self::EqualsResult(_) => true,
+            Self::Fields(fields) => fields.iter().any(|(key, below)| match &key.selects {
+                Selector::Field(name) if key.each.is_none() && key.binding.is_empty() => {
+                    name == first && below.reads(rest)
+                }
+                Selector::Field(name) => name == first,
+                Selector::Result(query) => touches(query),
+            }),
+        }
     }
 
     /// A sentence for each mismatch, in Kyverno's words.
@@ -90,9 +104,10 @@ impl Assertion {
     }
 
     fn check(&self, found: &Value, at: &str, variables: &dyn Variables, out: &mut Mismatches) -> Result<(), Error> {
-        variables.runtime().spend(1)?;
+        // Each step may add a sentence that names its place.
+        variables.runtime().spend(1 + at.len() / 16)?;
         let shows_values = out.shows_values;
-        let shown = |value: &Value| if shows_values { crate::compare::abridged(value) } else { "(hidden)".into() };
+        let shown = |value: &Value| if shows_values { crate::compare::abridged(value) } else { HIDDEN.into() };
         let mut invalid = |why: &str| out.sentences.push(format!("{at}: Invalid value: {}: {why}", shown(found)));
         match (self, found) {
             (Self::Equals(wanted), _) if json::equal(wanted, found) => {}
@@ -145,12 +160,10 @@ impl Assertion {
             other => return Err(Error::invalid(format!("{at}: wanted a list or a map, found {}", json::shape(other)))),
         };
         members.iter().try_for_each(|(place, member)| {
-            self.check(
-                member,
-                &format!("{at}[{}]", json::text(place)),
-                &Bound { name, value: place, outer: variables },
-                out,
-            )
+            // The keys of a map that was decoded from a Secret's value are part of that value.
+            let is_hidden = place.is_string() && variables.runtime().secrets.is_in_reach();
+            let at = format!("{at}[{}]", if is_hidden { HIDDEN.into() } else { json::text(place) });
+            self.check(member, &at, &Bound { name, value: place, outer: variables }, out)
         })
     }
 }

@@ -3,9 +3,11 @@
 pub mod assertion;
 pub mod cel;
 pub mod jmespath;
+pub mod reads;
 pub mod regexp;
 mod runtime;
+pub mod secrets;
 pub mod template;
 pub mod variables;
 
-pub use self::runtime::{Error, Runtime};
+pub use self::runtime::{Error, Kept, Runtime};

@@ -3,16 +3,18 @@
 //! Evaluation does no I/O. A rule that lacks a fact stops with a [`Need`]; the caller fetches it and runs the
 //! rule again. The clock and the random seed are fixed per request, so every round asks the same questions.
 
+pub mod memory;
 mod stand_ins;
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
 use jiff::Timestamp;
 use ring::rand::{SecureRandom, SystemRandom};
 use serde_json::Value;
 
+use self::memory::{Account, OverBudget, Reservation, Tenant};
 pub use self::stand_ins::{StandIns, set_dotted};
 use crate::object::ObjectId;
 
@@ -39,8 +41,8 @@ pub enum Lookup {
     Service(ServiceCall),
     /// The data of a GlobalContextEntry, as `ENTRY` or `ENTRY.PROJECTION`.
     Global(String),
-    /// `{roles, clusterRoles}` that bindings give a user.
-    Roles { user: String, groups: Vec<String> },
+    /// `{roles, clusterRoles}` that bindings give a user, for a request in `namespace`.
+    Roles { user: String, groups: Vec<String>, namespace: String },
     /// The list of addresses that a host name resolves to.
     Host(String),
     /// `{plural, namespaced}` for a kind that is served, and null for one that is not.
@@ -63,6 +65,29 @@ pub struct ServiceCall {
 }
 
 impl Lookup {
+    /// About how much memory the question takes. A policy can make each part of it as long as it likes.
+    pub fn footprint(&self) -> usize {
+        let text = match self {
+            Self::Object(id) => id.api_version.len() + id.kind.len() + id.namespace.len() + id.name.len(),
+            Self::List { api_version, kind, namespace } => api_version.len() + kind.len() + namespace.len(),
+            Self::Kind { api_version, kind } => api_version.len() + kind.len(),
+            Self::Api { path, body } => path.len() + body.as_ref().map_or(0, String::len),
+            Self::Service(ServiceCall { url, body, headers, ca_bundle }) => {
+                let headers: usize = headers.iter().map(|(name, value)| name.len() + value.len()).sum();
+                url.len() + body.as_ref().map_or(0, String::len) + headers + ca_bundle.len()
+            }
+            Self::DryRun { object, .. } => object.len(),
+            Self::Roles { user, groups, .. } => user.len() + groups.iter().map(String::len).sum::<usize>(),
+            Self::Namespace(name)
+            | Self::NamespaceLabels(name)
+            | Self::Global(name)
+            | Self::Host(name)
+            | Self::EncryptionKey(name)
+            | Self::Image(name) => name.len(),
+        };
+        size_of::<Self>() + text
+    }
+
     /// A label for metrics.
     pub fn kind(&self) -> &'static str {
         match self {
@@ -84,6 +109,22 @@ impl Lookup {
 
 /// What a lookup found, or why it failed.
 pub type Answer = Result<Arc<Value>, String>;
+
+/// A value that a lookup found, with what only its source can tell.
+#[derive(Clone, Debug, Default)]
+pub struct Found {
+    pub value: Arc<Value>,
+    /// It is made from Secrets, though it may not look like one.
+    pub is_secret: bool,
+    /// It counts against the memory budget for as long as this is held. `None` for what a cache holds anyway.
+    pub reservation: Option<Arc<Reservation>>,
+}
+
+impl From<Arc<Value>> for Found {
+    fn from(value: Arc<Value>) -> Self {
+        Self { value, ..Self::default() }
+    }
+}
 
 /// What evaluation is waiting for.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -123,8 +164,17 @@ pub struct Facts {
     pub denied_functions: Vec<String>,
     /// Whether every policy notes its mutations on the object, and not only those that ask to.
     pub records_mutations: bool,
+    /// Whether the objects of a [`Lookup::List`] keep their managed fields, which are most of their memory.
+    pub lists_managed_fields: bool,
     seed: OnceLock<Option<[u8; 32]>>,
     known: HashMap<Lookup, Answer>,
+    /// The lookups whose answers are made from Secrets.
+    secret: BTreeSet<Lookup>,
+    reservations: Vec<Arc<Reservation>>,
+    /// Without one, as on the command line, only each rule's own limit counts.
+    account: Option<Arc<Account>>,
+    /// For what rules leave behind: their findings, and the lookups that they ask for.
+    retained: Mutex<Option<Reservation>>,
 }
 
 impl Facts {
@@ -139,8 +189,13 @@ impl Facts {
             policies_may_call: false,
             denied_functions: Vec::new(),
             records_mutations: false,
+            lists_managed_fields: false,
             seed: OnceLock::new(),
             known: HashMap::new(),
+            secret: BTreeSet::new(),
+            reservations: Vec::new(),
+            account: None,
+            retained: Mutex::default(),
         }
     }
 
@@ -150,6 +205,57 @@ impl Facts {
 
     pub fn learn(&mut self, lookup: Lookup, answer: Answer) {
         self.known.insert(lookup, answer);
+    }
+
+    pub fn learn_found(&mut self, lookup: Lookup, found: Result<Found, String>) {
+        let answer = found.map(|Found { value, is_secret, reservation }| {
+            if is_secret {
+                self.secret.insert(lookup.clone());
+            }
+            self.reservations.extend(reservation);
+            value
+        });
+        self.learn(lookup, answer);
+    }
+
+    pub fn is_secret(&self, lookup: &Lookup) -> bool {
+        self.secret.contains(lookup)
+    }
+
+    pub fn charge_to(&mut self, account: Arc<Account>) {
+        self.retained = Some(account.empty_reservation()).into();
+        self.account = Some(account);
+    }
+
+    pub fn account(&self) -> Option<&Arc<Account>> {
+        self.account.as_ref()
+    }
+
+    pub fn tenant(&self) -> &Tenant {
+        self.account.as_ref().map_or(&Tenant::Cluster, |account| &account.tenant)
+    }
+
+    /// Counts bytes that outlive the rule that made them.
+    pub fn retain(&self, bytes: usize) -> Result<(), OverBudget> {
+        if bytes == 0 {
+            return Ok(());
+        }
+        self.lock_retained().as_mut().map_or(Ok(()), |retained| retained.resize(retained.bytes() + bytes))
+    }
+
+    pub fn retained(&self) -> usize {
+        self.lock_retained().as_ref().map_or(0, Reservation::bytes)
+    }
+
+    /// Gives back all but `bytes`, when a round's findings are dropped.
+    pub fn retain_only(&self, bytes: usize) {
+        if let Some(retained) = self.lock_retained().as_mut() {
+            let _shrinking_cannot_fail = retained.resize(bytes.min(retained.bytes()));
+        }
+    }
+
+    fn lock_retained(&self) -> MutexGuard<'_, Option<Reservation>> {
+        self.retained.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Unguessable, as policies make passwords from it. It is drawn when first asked for.

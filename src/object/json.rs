@@ -51,11 +51,17 @@ fn nesting(bytes: &[u8]) -> usize {
 
 /// About how much memory the parsed value will take, which can be a hundred times the text.
 pub fn weight(bytes: &[u8]) -> usize {
-    let weigh = |byte| match byte {
-        b'{' => 640,
-        b'[' => 128,
-        b',' | b':' => 56,
-        _ => 0,
+    let mut previous = 0;
+    let weigh = |byte| {
+        let is_empty = matches!(std::mem::replace(&mut previous, byte), b'{' | b'[');
+        match byte {
+            // An empty map or list allocates nothing.
+            b'}' | b']' if is_empty => 0,
+            b'}' => 640,
+            b']' => 128,
+            b',' | b':' => 56,
+            _ => 0,
+        }
     };
     bytes.len() + structure(bytes).map(weigh).sum::<usize>()
 }

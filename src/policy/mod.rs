@@ -8,6 +8,7 @@ pub mod defaults;
 pub mod finalizer;
 pub mod kyverno;
 mod moves;
+mod reads;
 mod rule;
 pub mod schedule;
 mod selection;
@@ -18,6 +19,7 @@ use serde_json::Value;
 
 pub use self::kyverno::exception::Exception;
 pub use self::moves::Moves;
+pub use self::reads::RequestParts;
 pub use self::rule::*;
 pub use self::selection::{Filter, Filters, Operation, Subject};
 pub use self::set::{Phase, PolicySet};

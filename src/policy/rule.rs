@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::cel::{Checks, Constraints, Deletion, Mutations, Program, Test};
 use super::configuration::Configuration;
-use super::{Filter, Filters};
+use super::{Filter, Filters, RequestParts};
 use crate::compare::operator::Operator;
 use crate::compare::pattern::Pattern;
 use crate::compare::pod_security::{Exclusion, Level};
@@ -26,9 +26,7 @@ pub struct Rule {
     pub image_extractors: Vec<(String, ImageExtractor)>,
     /// Whether some variable holds what lintel looked up with its own rights.
     pub has_lookups: bool,
-    pub reads_old_object: bool,
-    /// Whether some variable holds the requester or their roles.
-    pub reads_user: bool,
+    pub reads: RequestParts,
     /// lintel's own writes do not trigger it.
     pub skips_own_writes: bool,
     /// Extra properties for its results in a report.
@@ -38,7 +36,7 @@ pub struct Rule {
 impl Rule {
     /// Whether its variables need more than the stored object can tell.
     pub fn reads_request(&self) -> bool {
-        self.reads_user || self.reads_old_object
+        self.reads.user || self.reads.old_object
     }
 
     /// Whether only the request can tell that an object was a trigger, or what it called for.

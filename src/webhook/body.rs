@@ -1,4 +1,5 @@
-//! The limits on request bodies: one for each, and one for all that are in memory at once.
+//! The limits on request bodies: one for each, and one for all that are being read. From then on, a body
+//! counts against its tenant's share of the memory budget.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +13,10 @@ use crate::cluster::lookups::Busy;
 
 /// The API server takes 3 MiB, but a review holds two objects and writes `<` as six bytes.
 pub const LARGEST: usize = 32 << 20;
-const IN_FLIGHT: usize = 4 * LARGEST;
+const IN_FLIGHT: usize = 3 * LARGEST;
+/// Longer bodies leave some room free, so that they cannot have ordinary reviews refused.
+const ORDINARY: usize = 256 << 10;
+const KEPT_FREE: usize = LARGEST / 2;
 /// A client that is cut off while it sends sees a broken pipe, and not the reason.
 const DRAIN: Duration = Duration::from_secs(2);
 
@@ -57,6 +61,13 @@ pub struct Held {
     room: Option<OwnedSemaphorePermit>,
 }
 
+impl Held {
+    /// Gives its room back.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+}
+
 impl Room {
     pub fn new() -> Self {
         Self(Semaphore::new(IN_FLIGHT).into())
@@ -84,6 +95,9 @@ impl Room {
             if held.bytes.len() + data.len() > LARGEST {
                 return Err(Refusal::too_large());
             }
+            if held.bytes.len() + data.len() > ORDINARY && self.0.available_permits() < KEPT_FREE + data.len() {
+                return Err(Refusal::busy());
+            }
             let more = self.0.clone().try_acquire_many_owned(data.len() as u32).map_err(|_| Refusal::busy())?;
             match &mut held.room {
                 Some(room) => room.merge(more),
@@ -105,11 +119,12 @@ mod tests {
         let read = async |bytes| room.read(&HeaderMap::new(), vec![0; bytes].into()).await;
         assert_eq!(read(LARGEST + 1).await.err().unwrap().status, StatusCode::PAYLOAD_TOO_LARGE);
         let mut held = Vec::new();
-        for _ in 0..IN_FLIGHT / LARGEST {
-            held.push(read(LARGEST).await.ok().unwrap());
+        for length in [LARGEST, LARGEST, LARGEST - KEPT_FREE] {
+            held.push(read(length).await.ok().unwrap());
         }
-        assert_eq!(read(1).await.err().unwrap().status, StatusCode::TOO_MANY_REQUESTS);
+        assert_eq!(read(ORDINARY + 1).await.err().unwrap().status, StatusCode::TOO_MANY_REQUESTS);
+        assert!(read(ORDINARY).await.is_ok());
         held.pop();
-        assert!(read(1).await.is_ok());
+        assert!(read(ORDINARY + 1).await.is_ok());
     }
 }

@@ -5,33 +5,34 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 const PROBE: Duration = Duration::from_millis(100);
-/// Every request waits for several turns, and the shortest timeout is a second.
-const MOST: Duration = Duration::from_millis(250);
-/// One late probe may only mean that the process was not scheduled.
-const IN_A_ROW: u32 = 2;
+/// A request waits for about this many turns.
+const TURNS: u32 = 4;
 
+/// In milliseconds.
 #[derive(Clone)]
 pub struct Lag(Arc<AtomicU32>);
 
 impl Lag {
     pub fn measure() -> Self {
         let lag = Self(Arc::default());
-        let late = Arc::downgrade(&lag.0);
+        let shared = Arc::downgrade(&lag.0);
         tokio::spawn(async move {
+            let mut previous = 0;
             loop {
                 let began = Instant::now();
                 tokio::time::sleep(PROBE).await;
-                let Some(late) = late.upgrade() else { return };
-                let count =
-                    if began.elapsed() > PROBE + MOST { late.load(Ordering::Relaxed).saturating_add(1) } else { 0 };
-                late.store(count, Ordering::Relaxed);
+                let Some(shared) = shared.upgrade() else { return };
+                let latest = u32::try_from(began.elapsed().saturating_sub(PROBE).as_millis()).unwrap_or(u32::MAX);
+                // One late probe may only mean that the process was not scheduled.
+                shared.store(latest.min(previous), Ordering::Relaxed);
+                previous = latest;
             }
         });
         lag
     }
 
-    pub fn is_too_long(&self) -> bool {
-        self.0.load(Ordering::Relaxed) >= IN_A_ROW
+    pub fn would_outlast(&self, timeout: Duration) -> bool {
+        Duration::from_millis(self.0.load(Ordering::Relaxed).into()) * TURNS > timeout
     }
 }
 
@@ -42,13 +43,14 @@ mod tests {
     #[tokio::test]
     async fn it_shows_while_the_threads_are_held_up_and_then_clears() {
         let lag = Lag::measure();
-        while !lag.is_too_long() {
-            std::thread::sleep(PROBE + MOST * 2);
+        let short = Duration::from_secs(1);
+        while !lag.would_outlast(short) {
+            std::thread::sleep(PROBE + short / 2);
             tokio::task::yield_now().await;
         }
-        assert!(lag.0.load(Ordering::Relaxed) >= IN_A_ROW);
+        assert!(!lag.would_outlast(Duration::from_secs(3_600)));
         let clears = async {
-            while lag.is_too_long() {
+            while lag.would_outlast(short) {
                 tokio::time::sleep(PROBE).await;
             }
         };

@@ -42,8 +42,6 @@ pub struct Webhook {
     home: Option<Home>,
     metrics: Arc<Metrics>,
     after_reply: Arc<Semaphore>,
-    /// Bytes of memory, for the large requests that are parsed.
-    parsed: Semaphore,
     lag: lag::Lag,
     confirmed: holding::Confirmed,
 }
@@ -63,7 +61,6 @@ impl Webhook {
             home,
             metrics,
             after_reply: Semaphore::new(MOST_AFTER_REPLY as usize).into(),
-            parsed: Semaphore::new(review::HEAVIEST),
             lag: lag::Lag::measure(),
             confirmed: holding::Confirmed::default(),
         }

@@ -12,14 +12,14 @@ const KIND: &str = "AdmissionReview";
 /// Past this in all, the API server cuts every warning to 256 characters.
 const WARNING_BUDGET: usize = 4096;
 const LONGEST_WARNING: usize = 1024;
-
-/// The most memory that a parsed request may take, and that all large ones may together.
-pub const HEAVIEST: usize = 192 << 20;
+/// In bytes. A denial is also written to the API server's audit log.
+const LONGEST_DENIAL: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
 pub enum Limit {
     Depth,
-    Weight,
+    /// With the most bytes that one request may hold.
+    Weight(usize),
 }
 
 impl Limit {
@@ -98,10 +98,9 @@ impl Reply {
             Limit::Depth => {
                 format!("lintel cannot judge an object that is nested more than {MAX_DEPTH} levels deep; flatten it")
             }
-            Limit::Weight => format!(
-                "lintel cannot judge an object whose many parts would take over {} MiB; split it",
-                HEAVIEST >> 20
-            ),
+            Limit::Weight(bytes) => {
+                format!("lintel cannot judge an object whose many parts would take over {} MiB; split it", bytes >> 20)
+            }
         };
         Self { denial: Some(denial), ..Self::default() }
     }
@@ -119,10 +118,11 @@ impl Reply {
             .as_ref()
             .filter(|_| self.denial.is_none())
             .map(|patch| BASE64_STANDARD.encode(patch.to_string()));
+        let denial = self.denial.as_deref().and_then(|text| text.get(..text.floor_char_boundary(LONGEST_DENIAL)));
         let response = Response {
             uid,
             allowed: self.denial.is_none(),
-            status: self.denial.as_deref().map(|message| Status { status: "Failure", message }),
+            status: denial.map(|message| Status { status: "Failure", message }),
             warnings: deliverable(&self.warnings),
             patch_type: patch.is_some().then_some("JSONPatch"),
             patch,

@@ -137,8 +137,9 @@ async fn limit_body(State((room, metrics)): State<(Room, Arc<Metrics>)>, request
 }
 
 async fn review(State(webhook): State<Arc<Webhook>>, duty: Duty, request: Request) -> Response {
-    let (head, _) = request.into_parts();
-    let Some(Arrival(body, arrived)) = head.extensions.get() else {
+    let (mut head, _) = request.into_parts();
+    let arrival = head.extensions.remove().and_then(|Arrival(body, arrived)| Some((Arc::into_inner(body)?, arrived)));
+    let Some((body, arrived)) = arrival else {
         return StatusCode::INTERNAL_SERVER_ERROR.into_response();
     };
     if let Err(refusal) = webhook.catch_up(head.uri.path(), timeout(&head.uri)).await {
@@ -146,7 +147,7 @@ async fn review(State(webhook): State<Arc<Webhook>>, duty: Duty, request: Reques
     }
     let separator = if matches!(duty, Duty::JudgeNamed(..)) { "/" } else { "/finegrained/" };
     let only = holding::without_prefix(head.uri.path()).split_once(separator).map(|(_, rest)| rest.to_owned());
-    match webhook.admit(Route { duty, only }, &body.bytes, *arrived, timeout(&head.uri)).await {
+    match webhook.admit(Route { duty, only }, body, arrived, timeout(&head.uri)).await {
         Ok(reply) => ([(header::CONTENT_TYPE, "application/json")], reply).into_response(),
         Err(refusal) => refuse(refusal, &webhook.metrics),
     }
@@ -166,5 +167,7 @@ fn refuse(Refusal { status, reason, message }: Refusal, metrics: &Metrics) -> Re
     if status != StatusCode::TOO_MANY_REQUESTS || metrics.refusals.with_label_values(&[reason]).get() % 1_000 == 1 {
         tracing::warn!(status = status.as_u16(), reason = message, "refused a request");
     }
-    (status, message + "\n").into_response()
+    // The API server's client tries again only if it is told when.
+    let may_retry = matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
+    (status, may_retry.then_some([(header::RETRY_AFTER, "1")]), message + "\n").into_response()
 }

@@ -155,6 +155,13 @@ fn rules_read_and_change_the_cluster() {
     cluster.kubectl("label namespace default frozen=true").ok();
     await_webhooks(&cluster, "create configmap after --as=ada --dry-run=server");
     cluster.kubectl("create configmap by-someone-else").ok();
+    // A ClusterRole that is bound in one namespace is not held in another.
+    cluster.apply("{apiVersion: v1, kind: Namespace, metadata: {name: other, labels: {frozen: 'true'}}}").ok();
+    cluster.kubectl("create rolebinding ada -n other --clusterrole=cluster-admin --user=ada").ok();
+    eventually("ada's rights", || {
+        (cluster.kubectl("auth can-i create configmaps -n other --as=ada").code == 0).then_some(())
+    });
+    cluster.kubectl("create configmap elsewhere -n other --as=ada").ok();
 
     cluster
         .apply("{apiVersion: v1, kind: Pod, metadata: {name: stored}, spec: {containers: [{name: a, image: a}]}}")

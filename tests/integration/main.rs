@@ -29,5 +29,6 @@ mod serve;
 mod stored_policies;
 mod support;
 mod switching;
+mod tenants;
 mod test_and_jp;
 mod walkthrough;

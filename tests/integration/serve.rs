@@ -68,7 +68,7 @@ fn bad_requests_get_clear_answers() {
     let of_maps =
         |count: usize| good.replace("\"spec\":{", &format!("\"spec\":{{\"many\":[{}0],", r#"{"a":0},"#.repeat(count)));
     assert_has(&server.post("/validate", &of_maps(100_000)).1, &[r#""allowed":true"#]);
-    assert_has(&server.post("/validate/ignore", &of_maps(3_000_000)).1, &[r#""allowed":false"#, "over 192 MiB"]);
+    assert_has(&server.post("/validate/ignore", &of_maps(3_000_000)).1, &[r#""allowed":false"#, "over 168 MiB"]);
     assert_eq!(server.metric("lintel_requests_refused_total", &[]), 8.0);
 }
 

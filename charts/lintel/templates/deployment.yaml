@@ -65,6 +65,9 @@ spec:
             - --service-port={{ $values.service.port }}
             - --shutdown-delay={{ $values.shutdownDelaySeconds }}
             - --workers={{ $values.workers }}
+            {{- with dig "limits" "memory" "" ($values.resources | default dict) }}
+            - --memory-limit={{ . }}
+            {{- end }}
             - --log={{ $values.logLevel }}
             - --omit-events={{ join "," $features.omitEvents.eventTypes }}
             - --report-rate={{ $features.policyReports.writesPerSecond }}

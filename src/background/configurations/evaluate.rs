@@ -14,7 +14,7 @@ use crate::cluster::watches::version_of;
 use crate::cluster::{Error, Locked, Put};
 use crate::engine::configure::write::{Pending, Refusal, Write};
 use crate::engine::configure::{Part, Plan, Trouble};
-use crate::facts::{Answer, Facts, Lookup, Need, UNWATCHABLE};
+use crate::facts::{Facts, Found, Lookup, Need, UNWATCHABLE};
 use crate::object::{Fields, ObjectId, Revision};
 use crate::policy::configuration::{ConfigurationPolicy, Interval};
 
@@ -53,22 +53,24 @@ impl<'a> Reading<'a> {
                 Err(need) => need,
             };
             (facts.patient, known) = (facts.patient || need.time, known + need.lookups.len());
-            let this = &*self;
-            let answers = stream::iter(need.lookups).map(|lookup| async move { (this.answer(&lookup).await, lookup) });
+            facts.retain_only(0);
+            let (this, asker) = (&*self, &facts);
+            let answers =
+                stream::iter(need.lookups).map(|lookup| async move { (this.answer(&lookup, asker).await, lookup) });
             for (answer, lookup) in answers.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
-                for found in answer.iter().filter(|_| subject(&lookup).is_some()) {
+                for Found { value: found, .. } in answer.iter().filter(|_| subject(&lookup).is_some()) {
                     let objects = found.list(&[]).iter().chain([&**found]).filter(|it| it.is_object());
                     for object in objects {
                         let version = self.versions.entry(ObjectId::of(object)).or_insert(u64::MAX);
                         *version = version_of(object).min(*version);
                     }
                 }
-                facts.learn(lookup, answer);
+                facts.learn_found(lookup, answer);
             }
         }
     }
 
-    async fn answer(&self, lookup: &Lookup) -> Answer {
+    async fn answer(&self, lookup: &Lookup, facts: &Facts) -> Result<Found, String> {
         let (context, subject) = (&self.owner.context, subject(lookup));
         let group = if let Lookup::DryRun { id, .. } = lookup { Some(id) } else { subject.as_ref() };
         let group = group.map_or("", |id| &id.api_version);
@@ -83,11 +85,8 @@ impl<'a> Reading<'a> {
             {
                 return Err(UNWATCHABLE.into());
             }
-            answer_live(
-                if matches!(lookup, Lookup::EncryptionKey(_)) { &context.cluster } else { &context.target },
-                lookup,
-            )
-            .await
+            let cluster = if matches!(lookup, Lookup::EncryptionKey(_)) { &context.cluster } else { &context.target };
+            answer_live(cluster, lookup, facts).await.map_err(|error| error.to_string())
         };
         tokio::time::timeout(PATIENCE, read).await.unwrap_or_else(|_| {
             self.silent.lock().insert(group.into());

@@ -5,12 +5,13 @@ use serde_json::Value;
 
 use super::{Scan, key};
 use crate::cluster::events::Occasion;
+use crate::cluster::lookups::Authors;
 use crate::cluster::reports::Subject;
 use crate::cluster::{Error, Page};
 use crate::engine::{Engine, Request, report};
 use crate::facts::Facts;
 use crate::object::{Fields, ObjectId, digest};
-use crate::policy::{Operation, Policy, Rule};
+use crate::policy::{Operation, Phase, Policy, PolicySet, Rule};
 
 const AT_ONCE: usize = 4;
 
@@ -21,17 +22,25 @@ pub struct Judged {
     results: u64,
 }
 
-/// Changes with all of an object but its status, if it has a generation to tell by.
-fn look(object: &Value) -> u64 {
-    match object.at(&["metadata", "generation"]).as_u64() {
+/// Changes with all of an object that its rules can read. The generation leaves out the status and the managed fields.
+fn look(object: &Value, set: &PolicySet) -> u64 {
+    let follows_every_change =
+        scanning_rules(set, object.kind()).any(|(_, rule)| rule.reads.status || rule.reads.managed_fields);
+    match object.at(&["metadata", "generation"]).as_u64().filter(|_| !follows_every_change) {
         Some(generation) => digest((generation, object.labels(), object.at(&["metadata", "annotations"]))),
         None => digest(object.resource_version()),
     }
 }
 
+fn scanning_rules<'a>(set: &'a PolicySet, kind: &'a str) -> impl Iterator<Item = (&'a Policy, &'a Rule)> {
+    let candidates = [Phase::Validate, Phase::Mutate].into_iter().flat_map(move |phase| set.candidates(phase, kind));
+    candidates.flat_map(|(policy, rules)| rules.filter(|rule| policy.scans_with(rule)).map(move |rule| (policy, rule)))
+}
+
 impl Scan {
     pub(super) fn has_judged(&self, object: &Value) -> bool {
-        self.judged.lock().get(&digest(object.uid())).is_some_and(|judged| judged.look == look(object))
+        let look = look(object, &self.set.lock());
+        self.judged.lock().get(&digest(object.uid())).is_some_and(|judged| judged.look == look)
     }
 
     pub(super) fn forget(&self, object: &Value) {
@@ -39,8 +48,7 @@ impl Scan {
     }
 
     pub(super) async fn scan_one(&self, id: &ObjectId) -> Result<(), Error> {
-        let Some(mut object) = self.context.cluster.get(id).await? else { return Ok(()) };
-        object.remove_at(&["metadata"], "managedFields");
+        let Some(object) = self.context.cluster.get(id).await? else { return Ok(()) };
         self.scan(&object).await
     }
 
@@ -68,14 +76,17 @@ impl Scan {
         let evaluate = |facts: &Facts| {
             if is_filtered { Ok(Vec::new()) } else { Engine { set: &set, facts, plans: false }.scan(&request) }
         };
-        let mut facts = context.facts();
-        let findings = context.resolver.settle(&mut facts, evaluate).await;
+        let is_tenants = |policy: &Policy| policy.namespace.as_deref() == Some(object.namespace());
+        let has_tenant_rules = scanning_rules(&set, object.kind()).any(|(policy, _)| is_tenants(policy));
+        let authors = if has_tenant_rules { Authors::Tenant } else { Authors::Cluster };
+        let mut facts = context.facts_in(object.namespace());
+        let findings = context.resolver.settle_for(authors, &mut facts, evaluate).await;
         context.metrics.count_findings(&findings, &request, "background_scan");
         context.metrics.scanned.with_label_values(&[object.kind()]).inc();
 
         let fresh = Vec::from_iter(findings.iter().map(|finding| report::result(finding, facts.now)));
         let gist = fresh.iter().flat_map(|result| result.entries(&[])).filter(|(field, _)| *field != "timestamp");
-        let judged = Judged { look: look(object), results: digest(Vec::from_iter(gist)) };
+        let judged = Judged { look: look(object, &set), results: digest(Vec::from_iter(gist)) };
         let uid = digest(object.uid());
         if self.judged.lock().get(&uid).is_none_or(|before| before.results != judged.results) {
             let is_from_request = |(policy, rule): (&Policy, &Rule)| !policy.scans_with(rule);

@@ -173,9 +173,13 @@ impl Scan {
         let cluster = &self.context.cluster;
         let resource = cluster.resource(Gvk::new(&kind.api_version, &kind.kind)).await?;
         let is_of_objects = can_have_report(resource.gvk());
-        let (restarts, running) = (self.restarts.lock().remove(key), self.sweeps.lock().remove(key));
+        // A sweep ends before it starts over, or a tenant who keeps editing a Policy would keep it on its first pages.
+        let running = self.sweeps.lock().remove(key);
+        if running.is_none() {
+            self.restarts.lock().remove(key);
+        }
         let from_the_start = Pages::of(&resource, "");
-        let mut pages = match running.filter(|_| !restarts) {
+        let mut pages = match running {
             Some(pages) => pages,
             None if !is_of_objects => from_the_start.labelled([LABEL.0, LABEL.1].join("=")),
             None if self.watches.namespaces_of(kind).is_empty() => return Ok(Next::Done),
@@ -185,6 +189,7 @@ impl Scan {
             }
         };
         let page = match pages.next(cluster).await {
+            Ok(None) if self.restarts.lock().contains(key) => return Ok(Next::After(Duration::ZERO)),
             Ok(None) => return Ok(Next::Done),
             // Its watch goes on trying, and brings every object once it may.
             Err(error) if error.has_code(403) => {

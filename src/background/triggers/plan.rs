@@ -13,8 +13,10 @@ use super::provenance::{GREATEST_DEPTH, Provenance};
 use super::requests::Progress;
 use crate::cluster::Error;
 use crate::cluster::events::{Event, policy_reference, reference_to};
+use crate::cluster::lookups::Authors;
 use crate::cluster::watches::version_of;
 use crate::engine::{Change, Engine, Finding, Outcome, Request, Verdict};
+use crate::expr::secrets::screen_refusal;
 use crate::facts::{Facts, Lookup};
 use crate::object::{Fields, ObjectId};
 use crate::policy::{Policy, PolicySet, Rule};
@@ -67,8 +69,15 @@ impl Ran {
     }
 }
 
+pub struct Evaluated<'a> {
+    pub findings: Vec<Finding<'a>>,
+    /// The objects that the rules looked up, or null for those that are missing.
+    read: Vec<(Lookup, Arc<Value>)>,
+    /// All of the above counts against the memory budget for as long as this is held.
+    _facts: Facts,
+}
+
 impl Triggers {
-    /// The findings of some rules, and the objects that they looked up, or null for those that are missing.
     pub(super) async fn judge<'a>(
         &self,
         set: &'a PolicySet,
@@ -76,16 +85,19 @@ impl Triggers {
         rules: &[&'a Rule],
         request: &Request<'_>,
         plans: bool,
-    ) -> (Vec<Finding<'a>>, Vec<(Lookup, Arc<Value>)>) {
-        let (mut facts, mut asked) = (self.context.facts(), Vec::new());
+    ) -> Evaluated<'a> {
+        let mut facts = self.context.facts_in(policy.namespace.as_deref().unwrap_or(request.namespace()));
+        facts.lists_managed_fields = rules.iter().any(|rule| rule.reads.managed_fields);
+        let mut asked = Vec::new();
         let evaluate = |facts: &Facts| {
             let mut outcome = Outcome::default();
             let ran = Engine { set, facts, plans }.run_policy(policy, rules.iter().copied(), request, &mut outcome);
             ran.inspect_err(|need| asked.extend(need.lookups.iter().cloned())).map(|()| outcome.findings)
         };
-        let findings = self.context.resolver.settle(&mut facts, evaluate).await;
+        let findings = self.context.resolver.settle_for(Authors::of(policy), &mut facts, evaluate).await;
         let answer = |lookup: Lookup| Some((lookup.clone(), facts.get(lookup).ok()?.clone().ok()?));
-        (findings, asked.into_iter().filter_map(answer).collect())
+        let read = asked.into_iter().filter_map(answer).collect();
+        Evaluated { findings, read, _facts: facts }
     }
 
     /// `done` holds the targets that are patched already: a patch need not be one that can be applied twice.
@@ -96,7 +108,8 @@ impl Triggers {
         };
         let mut conflicts = 0;
         loop {
-            let (mut findings, read) = self.judge(run.set, run.policy, &[run.rule], &run.request, true).await;
+            let Evaluated { mut findings, read, _facts } =
+                self.judge(run.set, run.policy, &[run.rule], &run.request, true).await;
             let (mut ran, mut has_conflict) = (Ran::default(), false);
             if let Some(candidates) = run.candidates {
                 let planned = findings.iter().flat_map(|it| &it.writes).map(|write| self.stored_id(&write.object));
@@ -105,10 +118,11 @@ impl Triggers {
                     finding.writes.retain(|write| namespaces.contains(&self.stored_id(&write.object).namespace));
                 }
             }
-            for Finding { verdict, writes, .. } in &findings {
+            for Finding { verdict, writes, has_read_secret, .. } in &findings {
                 ran.failures.extend(if let Verdict::Error(cause) = verdict { Some(cause.clone()) } else { None });
                 for mut write in writes.iter().cloned() {
                     let id = ObjectId::of(&write.object);
+                    let may_hold_secret = *has_read_secret || write.object.is_secret();
                     let written = match &write.change {
                         Change::Generate => {
                             set_depth(&mut write.object, depth);
@@ -130,6 +144,9 @@ impl Triggers {
                     has_conflict |= written.as_ref().is_err_and(|error| error.has_code(409));
                     match written {
                         Ok(id) => ran.objects.push(id),
+                        Err(Error::Status { code, message }) if may_hold_secret => {
+                            ran.failures.push(format!("cannot write {id}: {}", screen_refusal(code, &message)));
+                        }
                         Err(error) => ran.failures.push(format!("cannot write {id}: {error}")),
                     }
                 }

@@ -116,7 +116,7 @@ impl Triggers {
         }
         let trigger = self.find(&lineage.trigger, Instant::now()).await.ok()?.filter(|it| it.uid() != object.uid())?;
         let Ok(Standing::Matches(written)) = self.standing(set, policy, rule, &trigger).await else { return None };
-        let (findings, _) = self.judge(set, policy, &[rule], &Request::new(&written)?, true).await;
+        let findings = self.judge(set, policy, &[rule], &Request::new(&written)?, true).await.findings;
         let is_planned = findings.iter().flat_map(|it| &it.writes).any(|write| self.stored_id(&write.object) == id);
         is_planned.then(|| (Provenance::new(policy, rule, 0), trigger))
     }

@@ -101,7 +101,7 @@ impl Triggers {
             let written =
                 self.context.cluster.replay(trigger, if is_update { Operation::Update } else { Operation::Create });
             let Some(request) = Request::new(&written).filter(|it| !settings.filters_out(it)) else { continue };
-            let (findings, _) = self.judge(set, policy, &rules, &request, false).await;
+            let findings = self.judge(set, policy, &rules, &request, false).await.findings;
             let mut due = Vec::from_iter(
                 findings.iter().filter(|it| !matches!(it.verdict, Verdict::Skip(_))).map(|finding| finding.rule),
             );

@@ -193,7 +193,8 @@ impl Triggers {
             if self.context.settings.borrow().filters_out(&request) {
                 return Ok(Standing::Unknown);
             }
-            match self.judge(set, policy, &[rule], &request, false).await.0.pop().map(|finding| finding.verdict) {
+            match self.judge(set, policy, &[rule], &request, false).await.findings.pop().map(|finding| finding.verdict)
+            {
                 None => {}
                 Some(_) if rule.reads_request() => is_certain = false,
                 Some(Verdict::Skip(Skipped::Preconditions(_) | Skipped::Conditions(_))) => {}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
@@ -11,7 +11,7 @@ use tokio::runtime::Runtime;
 use super::mappings::Kinds;
 use crate::cluster::lookups::answer_live;
 use crate::cluster::{Access, Cluster};
-use crate::facts::{Answer, Facts, KEY_SECRET, Lookup, Need};
+use crate::facts::{Answer, Facts, Found, KEY_SECRET, Lookup, Need};
 use crate::object::{ObjectId, json};
 use crate::telemetry::Metrics;
 
@@ -49,7 +49,11 @@ impl Source {
             let answers: Vec<_> = match self {
                 Self::Files { objects, kinds } => lookups.iter().map(|lookup| answer(objects, kinds, lookup)).collect(),
                 Self::Cluster(joined) => {
-                    let answers = stream::iter(&lookups).map(|lookup| answer_live(&joined.0, lookup));
+                    let found = |answer: Result<Found, crate::cluster::Error>| {
+                        answer.map(|it| it.value).map_err(|it| it.to_string())
+                    };
+                    let answers =
+                        stream::iter(&lookups).map(|lookup| answer_live(&joined.0, lookup, &facts).map(found));
                     joined.1.block_on(answers.buffered(LOOKUPS_AT_ONCE).collect())
                 }
             };

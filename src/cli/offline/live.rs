@@ -169,9 +169,7 @@ impl Live {
         let namespace = if resource.namespaced { namespace } else { "" };
         let id = ObjectId::new(&resource.gvk().api_version(), &resource.kind, namespace, name);
         let found = self.runtime.block_on(self.cluster.get(&id)).with_context(|| format!("cannot read {id}"))?;
-        let mut object = found.with_context(|| format!("{id} does not exist; check its name, and --namespace"))?;
-        object.remove_at(&["metadata"], "managedFields");
-        Ok(object)
+        found.with_context(|| format!("{id} does not exist; check its name, and --namespace"))
     }
 
     pub fn kind_of(&self, group: &str, version: &str, plural: &str) -> Option<String> {

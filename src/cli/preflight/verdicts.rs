@@ -16,6 +16,7 @@ use crate::cluster::settings::Settings;
 use crate::cluster::{Error, Pages};
 use crate::engine::{Engine, Request, report};
 use crate::facts::Facts;
+use crate::facts::memory::Tenant;
 use crate::object::Fields;
 use crate::object::kinds::Gvk;
 use crate::policy::{Operation, PolicySet};
@@ -80,7 +81,7 @@ impl Survey {
             .unwrap_or_default();
         let Some(request) = Request::new(&written) else { return Ok(results) };
         let evaluate = |facts: &Facts| Engine { set, facts, plans: false }.scan(&request);
-        let mut facts = resolver.facts(Instant::now(), Duration::from_secs(60));
+        let mut facts = resolver.facts(Tenant::Cluster, Instant::now(), Duration::from_secs(60));
         let findings = resolver.settle(&mut facts, evaluate).await;
 
         let name = |result: &Value| {

@@ -13,6 +13,7 @@ use crate::cluster::installation::Installation;
 use crate::cluster::lookups::Outbound;
 use crate::cluster::settings::{Configurations, Features, Reports};
 use crate::object::duration;
+use crate::object::quantity::Quantity;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("cluster").args(["kubeconfig", "in_cluster"]))]
@@ -70,6 +71,10 @@ pub struct Arguments {
     /// How long to go on answering after SIGTERM, while the Service stops sending requests
     #[arg(long, env = "LINTEL_SHUTDOWN_DELAY", value_name = "SECONDS", default_value_t = 0)]
     pub shutdown_delay: u64,
+
+    /// The memory that the process may take, as a container's limit is written. Its budgets are shares of this
+    #[arg(long, env = "LINTEL_MEMORY_LIMIT", value_name = "QUANTITY", default_value = "512Mi", value_parser = bytes)]
+    pub memory_limit: usize,
 
     /// Honour the stored PolicyExceptions of this namespace, or of all for *
     #[arg(long, env = "LINTEL_EXCEPTION_NAMESPACE", value_name = "NAME")]
@@ -183,6 +188,11 @@ pub struct Arguments {
     /// error, warn, info or debug
     #[arg(long, env = "LINTEL_LOG", value_name = "LEVEL", default_value = "info")]
     pub log: String,
+}
+
+fn bytes(written: &str) -> Result<usize, String> {
+    let bytes = Quantity::parse(written).map(|quantity| quantity.to_f64() as usize);
+    bytes.filter(|bytes| *bytes >= 32 << 20).ok_or_else(|| "write a quantity of at least 32Mi, such as 512Mi".into())
 }
 
 fn https_url(text: &str) -> Result<Uri, &'static str> {

@@ -139,7 +139,8 @@ async fn start(
     };
     let tls = Tls::start(arguments, cluster.as_ref(), &owner, metrics).await?;
 
-    let resolver = Arc::new(Resolver::new(cluster.clone(), arguments.outbound(), settings.clone(), metrics.clone()));
+    let resolver = Resolver::new(cluster.clone(), arguments.outbound(), settings.clone(), metrics.clone());
+    let resolver = Arc::new(resolver.with_memory_limit(arguments.memory_limit));
     let target = match arguments.target_kubeconfig.as_deref() {
         Some(file) => {
             let joined = Cluster::join(Access::Kubeconfig { file: Some(file), context: None }, metrics.clone()).await;

@@ -1,38 +1,59 @@
 //! GlobalContextEntries: a watched list or a polled call that many policies share.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
+use super::answers::{counted, reserve};
 use super::mirror::{Keep, Selection};
-use super::{Resolver, api};
+use super::{Resolver, names_secrets};
 use crate::cluster::follow::Contents;
-use crate::cluster::{Cluster, Error};
+use crate::cluster::{Cluster, Error, Locked};
 use crate::expr::Runtime;
 use crate::expr::jmespath::Query;
-use crate::facts::{Facts, ServiceCall};
+use crate::facts::memory::{Tenant, footprint};
+use crate::facts::{Facts, Found, ServiceCall};
 use crate::object::{Fields, ObjectId, duration};
 
 const DEFAULT_REFRESH: Duration = Duration::from_secs(600);
+/// An answer that nobody has asked for in this time gives its memory back.
+const IDLE: Duration = Duration::from_secs(15 * 60);
 
 /// The last answer for each `ENTRY` or `ENTRY.PROJECTION`.
 #[derive(Default)]
-pub struct Globals(Mutex<HashMap<String, Remembered>>);
+pub struct Globals(Locked<HashMap<String, Slot>>);
 
-#[derive(Clone)]
+struct Slot {
+    /// It is locked while it is renewed, so that requests which arrive together make one copy.
+    answer: Arc<Mutex<Option<Remembered>>>,
+    last_used: Instant,
+}
+
 struct Remembered {
     spec: Value,
     /// Of the watch, for an entry that has one.
     revision: Option<u64>,
     made: Instant,
-    value: Arc<Value>,
+    found: Found,
+}
+
+impl Globals {
+    fn slot(&self, name: &str) -> Arc<Mutex<Option<Remembered>>> {
+        let mut slots = self.0.lock();
+        slots.retain(|_, slot| slot.last_used.elapsed() < IDLE);
+        let slot =
+            slots.entry(name.into()).or_insert_with(|| Slot { answer: Arc::default(), last_used: Instant::now() });
+        slot.last_used = Instant::now();
+        slot.answer.clone()
+    }
 }
 
 impl Resolver {
-    pub(super) async fn global(&self, cluster: &Arc<Cluster>, name: &str) -> Result<Arc<Value>, Error> {
+    pub(super) async fn global(&self, cluster: &Arc<Cluster>, name: &str, asker: &Facts) -> Result<Found, Error> {
         let (entry_name, projection) = name.split_once('.').unwrap_or((name, ""));
         let entries =
             Selection { id: ObjectId::new("kyverno.io/v2", "GlobalContextEntry", "", ""), keep: Keep::Everything };
@@ -42,47 +63,67 @@ impl Resolver {
             None => cluster.get(&id).await?.ok_or_else(|| Error::Other(format!("{id} does not exist")))?.into(),
         };
         let spec = entry.at(&["spec"]);
-        let last = self
-            .globals
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(name)
-            .filter(|last| last.spec == *spec)
-            .cloned();
+        let failed = |cause: String| Error::Other(format!("{id}: {cause}"));
+        let query = projection_query(spec, projection).map_err(failed)?;
+        let slot = self.globals.slot(name);
+        let mut slot = slot.lock().await;
+        let last = slot.as_ref().filter(|last| last.spec == *spec);
+
+        // Every tenant shares the answer, so it counts against none of them.
+        let mut facts = Facts::at(Timestamp::now());
+        facts.patient = true;
+        if asker.account().is_some() {
+            facts.charge_to(self.budget.account(Tenant::Cluster));
+        }
         let (data, revision) = if spec.at(&["apiCall"]).is_null() {
-            let changed = |now: &Contents| {
-                let is_current = last.as_ref().is_some_and(|last| last.revision == Some(now.revision));
-                ((!is_current).then(|| now.items.values().map(|item| (**item).clone()).collect()), Some(now.revision))
+            let objects = |now: &Contents| match last.filter(|last| last.revision == Some(now.revision)) {
+                Some(current) => Err(current.found.clone()),
+                None => Ok((Vec::from_iter(now.items.values().cloned()), now.revision)),
             };
-            self.mirrors.read(cluster, watched(cluster, spec.at(&["kubernetesResource"])).await?, changed).await?
-        } else if last.as_ref().is_some_and(|last| last.made.elapsed() < refresh_interval(spec)) {
-            (None, None)
+            let selection = watched(cluster, spec.at(&["kubernetesResource"])).await?;
+            let (objects, revision) = match self.mirrors.read(cluster, selection, objects).await? {
+                Ok(changed) => changed,
+                Err(current) => return Ok(current),
+            };
+            *slot = None;
+            let reservation = reserve(&facts, objects.iter().map(|object| footprint(object)).sum()).await?;
+            let value = Arc::new(objects.into_iter().map(Arc::unwrap_or_clone).collect());
+            (Found { value, is_secret: false, reservation: reservation.map(Arc::new) }, Some(revision))
+        } else if let Some(current) = last.filter(|last| last.made.elapsed() < refresh_interval(spec)) {
+            return Ok(current.found.clone());
         } else {
-            (Some(self.poll(cluster, spec.at(&["apiCall"])).await?), None)
+            *slot = None;
+            (self.poll(cluster, spec.at(&["apiCall"]), &facts).await?, None)
         };
-        let Some(data) = data else { return Ok(last.map(|last| last.value).unwrap_or_default()) };
-        let value = Arc::new(project(data, spec, projection).map_err(|cause| Error::Other(format!("{id}: {cause}")))?);
-        let remembered = Remembered { spec: spec.clone(), revision, made: Instant::now(), value: value.clone() };
-        self.globals.0.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into(), remembered);
-        Ok(value)
+        let found = match query {
+            None => data,
+            Some(query) => {
+                let projected = project(&query, &data.value, &facts).map_err(|error| failed(error.to_string()))?;
+                let is_secret = spec.text(&["kubernetesResource", "resource"]) == "secrets"
+                    || names_secrets(spec.text(&["apiCall", "urlPath"]));
+                drop(data);
+                Found { is_secret, ..counted(projected, &facts).await? }
+            }
+        };
+        *slot = Some(Remembered { spec: spec.clone(), revision, made: Instant::now(), found: found.clone() });
+        Ok(found)
     }
 
-    async fn poll(&self, cluster: &Cluster, call: &Value) -> Result<Value, Error> {
+    async fn poll(&self, cluster: &Cluster, call: &Value, facts: &Facts) -> Result<Found, Error> {
         let pairs = |keys: &[&str]| {
             call.list(keys).iter().map(|pair| (pair.text(&["key"]), pair.at(&["value"]))).collect::<Vec<_>>()
         };
         let body =
             (call.text(&["method"]) == "POST").then(|| json!(HashMap::<_, _>::from_iter(pairs(&["data"]))).to_string());
         if call.at(&["service"]).is_null() {
-            return api(cluster, call.text(&["urlPath"]), body).await;
+            return self.api(cluster, call.text(&["urlPath"]), body, facts).await;
         }
         let headers = pairs(&["service", "headers"])
             .into_iter()
             .map(|(key, value)| (key.into(), value.text(&[]).into()))
             .collect();
         let [url, ca_bundle] = ["url", "caBundle"].map(|field| call.text(&["service", field]).to_owned());
-        self.outbound.call(&ServiceCall { url, body, headers, ca_bundle }).await
+        self.service(&ServiceCall { url, body, headers, ca_bundle }, facts).await
     }
 }
 
@@ -93,7 +134,7 @@ async fn watched(cluster: &Cluster, spec: &Value) -> Result<Selection, Error> {
     let resource = resource.ok_or_else(|| Error::UnknownKind(format!("{group}/{version} {plural}")))?;
     Ok(Selection {
         id: ObjectId::new(&resource.gvk().api_version(), &resource.kind, namespace, ""),
-        keep: Keep::Everything,
+        keep: Keep::WithoutManagedFields,
     })
 }
 
@@ -102,19 +143,18 @@ fn refresh_interval(spec: &Value) -> Duration {
     written.and_then(|it| u64::try_from(it.0).ok()).map_or(DEFAULT_REFRESH, Duration::from_nanos)
 }
 
-fn project(data: Value, spec: &Value, projection: &str) -> Result<Value, String> {
+/// `None` for the whole of the entry's data.
+fn projection_query(spec: &Value, projection: &str) -> Result<Option<Query>, String> {
     if projection.is_empty() {
-        return Ok(data);
+        return Ok(None);
     }
     let written = spec.list(&["projections"]).iter().find(|it| it.text(&["name"]) == projection);
-    let query =
-        Query::compile(written.ok_or_else(|| format!("it has no projection `{projection}`"))?.text(&["jmesPath"]));
-    let mut facts = Facts::at(Timestamp::now());
-    facts.patient = true;
-    let runtime = Runtime::new(&facts, ["", projection]);
-    query
-        .map_err(|error| error.to_string())?
-        .search(&data, &runtime)
-        .and_then(|found| found.into_owned(&runtime))
-        .map_err(|error| error.to_string())
+    let written = written.ok_or_else(|| format!("it has no projection `{projection}`"))?;
+    Query::compile(written.text(&["jmesPath"])).map(Some).map_err(|error| error.to_string())
+}
+
+fn project(query: &Query, data: &Value, facts: &Facts) -> Result<Value, crate::expr::Error> {
+    let runtime = Runtime::new(facts, ["", query.source()]);
+    runtime.secrets.offer(data);
+    query.search(data, &runtime)?.into_owned(&runtime)
 }

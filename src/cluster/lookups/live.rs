@@ -3,21 +3,25 @@
 use http::Method;
 use serde_json::{Value, json};
 
+use super::answers::{counted, grow, reserve};
 use super::service;
 use crate::cluster::api::JSON;
-use crate::cluster::{Cluster, Error, FIELD_MANAGER};
-use crate::facts::{Answer, KEY_SECRET, LARGEST_ANSWER, Lookup};
-use crate::object::ObjectId;
+use crate::cluster::{Cluster, Error, FIELD_MANAGER, Pages};
+use crate::facts::memory::footprint;
+use crate::facts::{Facts, Found, KEY_SECRET, LARGEST_ANSWER, Lookup};
 use crate::object::kinds::Gvk;
+use crate::object::{Fields, ObjectId};
 
-/// It reads no cache and starts no watch.
-pub async fn answer_live(cluster: &Cluster, lookup: &Lookup) -> Answer {
+/// It reads no cache and starts no watch. The answer counts against the budget of `facts`.
+pub async fn answer_live(cluster: &Cluster, lookup: &Lookup, facts: &Facts) -> Result<Found, Error> {
     let answer = match lookup {
         Lookup::Object(id) => cluster.get(id).await.map(Option::unwrap_or_default),
         Lookup::EncryptionKey(namespace) => {
             cluster.get(&ObjectId::new("v1", "Secret", namespace, KEY_SECRET)).await.map(Option::unwrap_or_default)
         }
-        Lookup::List { api_version, kind, namespace } => list(cluster, Gvk::new(api_version, kind), namespace).await,
+        Lookup::List { api_version, kind, namespace } => {
+            return list(cluster, Gvk::new(api_version, kind), namespace, facts).await;
+        }
         Lookup::Kind { api_version, kind } => {
             let served = cluster.resource_by(|catalog| catalog.find(Gvk::new(api_version, kind))).await;
             served.map(|it| it.map_or(Value::Null, |it| json!({"plural": it.plural, "namespaced": it.namespaced})))
@@ -28,7 +32,7 @@ pub async fn answer_live(cluster: &Cluster, lookup: &Lookup) -> Answer {
         }
         _ => Err(Error::other("a ConfigurationPolicy makes no such lookup")),
     };
-    answer.map(Into::into).map_err(|error| error.to_string())
+    counted(answer?, facts).await
 }
 
 async fn dry_run(cluster: &Cluster, id: &ObjectId, object: &str) -> Result<Value, Error> {
@@ -41,17 +45,27 @@ async fn dry_run(cluster: &Cluster, id: &ObjectId, object: &str) -> Result<Value
     }
 }
 
-async fn list(cluster: &Cluster, gvk: Gvk<'_>, namespace: &str) -> Result<Value, Error> {
-    let (mut items, mut bytes) = (Vec::new(), 0);
-    let take = |page: Vec<Value>| {
-        bytes += page.iter().map(|item| item.to_string().len()).sum::<usize>();
-        items.extend(page);
-        if bytes > LARGEST_ANSWER {
-            Err(Error::Other(format!("the list is over the limit of {LARGEST_ANSWER} bytes; name a namespace")))
-        } else {
-            Ok(())
+async fn list(cluster: &Cluster, gvk: Gvk<'_>, namespace: &str, facts: &Facts) -> Result<Found, Error> {
+    let mut pages = Pages::of(&cluster.resource(gvk).await?, namespace).for_lookup();
+    let mut reservation = reserve(facts, 0).await?;
+    let mut items = Vec::new();
+    let mut length = 0;
+    while let Some(page) = pages.next(cluster).await? {
+        let mut bytes = 0;
+        for mut item in page {
+            if !facts.lists_managed_fields {
+                item.remove_at(&["metadata"], "managedFields");
+            }
+            length += item.to_string().len();
+            bytes += footprint(&item);
+            items.push(item);
         }
-    };
-    cluster.list(&cluster.resource(gvk).await?, namespace, take).await?;
-    Ok(items.into())
+        if length > LARGEST_ANSWER {
+            return Err(Error::Other(format!(
+                "the list is over the limit of {LARGEST_ANSWER} bytes; name a namespace"
+            )));
+        }
+        grow(&mut reservation, bytes).await?;
+    }
+    Ok(Found { value: Value::from(items).into(), is_secret: false, reservation: reservation.map(Into::into) })
 }

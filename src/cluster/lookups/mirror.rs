@@ -2,14 +2,15 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use serde_json::Value;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
-use crate::cluster::follow::{Contents, State};
-use crate::cluster::{Cluster, Error};
+use crate::cluster::follow::{Contents, State, without_managed_fields};
+use crate::cluster::{Cluster, Error, Locked};
+use crate::facts::memory::{Budget, Reservation, Tenant, footprint};
 use crate::object::{Fields, ObjectId};
 
 /// Past this many, further objects are read live.
@@ -29,6 +30,8 @@ pub struct Selection {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Keep {
     Everything,
+    /// Managed fields are most of an object's memory.
+    WithoutManagedFields,
     Labels,
     Binding,
 }
@@ -37,6 +40,7 @@ impl Keep {
     fn of(self, object: Value) -> Arc<Value> {
         Arc::new(match self {
             Self::Everything => object,
+            Self::WithoutManagedFields => without_managed_fields(object),
             Self::Labels => object.labels().clone(),
             Self::Binding => super::roles::essentials(&object),
         })
@@ -49,18 +53,56 @@ pub struct Mirror {
     was_used: AtomicBool,
 }
 
-#[derive(Clone, Default)]
-pub struct Mirrors(Arc<Mutex<HashMap<Selection, Arc<Mirror>>>>);
+#[derive(Clone)]
+pub struct Mirrors {
+    running: Arc<Locked<HashMap<Selection, Arc<Mirror>>>>,
+    /// Tenants decide which single objects are watched, so those must not crowd out the whole kinds.
+    single_objects: Arc<Budget>,
+    whole_kinds: Arc<Budget>,
+}
+
+/// Counts the objects of one watch, for as long as the watch or a request holds them.
+struct Holdings {
+    objects: Vec<(Weak<Value>, usize)>,
+    /// How many there were when those that are gone were last taken out.
+    after_pruning: usize,
+    reservation: Reservation,
+}
+
+impl Holdings {
+    /// Whether there is room for it.
+    fn add(&mut self, object: &Arc<Value>) -> bool {
+        let bytes = footprint(object);
+        self.objects.push((Arc::downgrade(object), bytes));
+        if self.objects.len() <= 2 * self.after_pruning
+            && self.reservation.resize(self.reservation.bytes() + bytes).is_ok()
+        {
+            return true;
+        }
+        self.objects.retain(|(object, _)| object.strong_count() > 0);
+        self.after_pruning = self.objects.len();
+        self.reservation.resize(self.objects.iter().map(|(_, bytes)| bytes).sum()).is_ok()
+    }
+}
 
 impl Mirrors {
+    pub fn for_process_limit(limit: usize) -> Self {
+        Self { running: Arc::default(), single_objects: Budget::of(limit / 32), whole_kinds: Budget::of(limit / 4) }
+    }
+
+    /// Whether a watch of this one object would fit. If not, it is read live each time.
+    pub fn has_room_for(&self, object: &Value) -> bool {
+        self.single_objects.account(Tenant::of_namespace(object.namespace())).reserve(footprint(object)).is_ok()
+    }
+
     pub fn running(&self, selection: &Selection) -> Option<Arc<Mirror>> {
-        let mirror = self.0.lock().unwrap_or_else(PoisonError::into_inner).get(selection).cloned();
+        let mirror = self.running.lock().get(selection).cloned();
         mirror.inspect(|mirror| mirror.was_used.store(true, Ordering::Relaxed))
     }
 
     /// The mirror of a selection, started if need be. `None` if there are too many.
     pub fn start(&self, cluster: &Arc<Cluster>, selection: Selection) -> Option<Arc<Mirror>> {
-        let mut mirrors = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut mirrors = self.running.lock();
         // Watches of a whole kind are as few as the policies make them, and have nothing to fall back on.
         if !mirrors.contains_key(&selection) && (mirrors.len() < MOST_MIRRORS || selection.id.name.is_empty()) {
             let mirror = Arc::new(Mirror { state: watch::Sender::new(None), was_used: AtomicBool::new(true) });
@@ -96,13 +138,36 @@ impl Mirrors {
         };
         tokio::select! {
             () = idle => {}
-            error = cluster.copy_into(&mirror.state, &selection.id, |object| selection.keep.of(object)) => {
+            error = self.follow(&cluster, &selection, &mirror) => {
                 tracing::warn!(kind = selection.id.kind, %error, "a watch for lookups failed; it restarts when next needed");
                 mirror.state.send_replace(Some(Err(error.to_string())));
                 tokio::time::sleep(REST_AFTER_FAILURE).await;
             }
         }
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).remove(&selection);
+        self.running.lock().remove(&selection);
+    }
+
+    /// Keeps the mirror up to date, until its watch fails or its objects outgrow their budget.
+    async fn follow(&self, cluster: &Cluster, Selection { id, keep }: &Selection, mirror: &Mirror) -> Error {
+        let budget = if id.name.is_empty() { &self.whole_kinds } else { &self.single_objects };
+        let reservation = budget.account(Tenant::of_namespace(&id.namespace)).empty_reservation();
+        let holdings = Mutex::new(Holdings { objects: Vec::new(), after_pruning: 0, reservation });
+        let is_full = Notify::new();
+        let keep = |object| {
+            let kept = keep.of(object);
+            if !holdings.lock().is_ok_and(|mut holdings| holdings.add(&kept)) {
+                is_full.notify_one();
+            }
+            kept
+        };
+        tokio::select! {
+            biased;
+            () = is_full.notified() => Error::Other(format!(
+                "the watched objects of kind {} take more memory than lintel has for them; watch fewer, or raise its limit",
+                id.kind
+            )),
+            error = cluster.copy_into(&mirror.state, id, keep) => error,
+        }
     }
 }
 

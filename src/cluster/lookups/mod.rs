@@ -1,35 +1,41 @@
 //! Answers what rules need, and runs them again until they need nothing.
 
+mod answers;
 mod global;
+mod lanes;
 mod live;
 mod mirror;
 mod roles;
 mod service;
+mod settle;
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::{StreamExt, stream};
 use http::Method;
 use jiff::Timestamp;
 use serde_json::Value;
-use tokio::sync::{Semaphore, SemaphorePermit, watch};
+use tokio::sync::watch;
 
+use self::answers::{Answers, counted};
 use self::global::Globals;
+use self::lanes::Lanes;
 pub use self::live::answer_live;
 use self::mirror::{Keep, Mirrors, Selection};
 pub use self::service::Outbound;
-use super::api::JSON;
+use self::settle::Threads;
+pub use self::settle::{Authors, Busy, in_turn, make_room};
+use super::api::{JSON, unless_absent};
 use super::settings::Settings;
 use super::{Cluster, Error};
-use crate::facts::{Answer, Facts, LARGEST_ANSWER, Lookup, Need};
+use crate::facts::memory::{Account, Budget, DEFAULT_LIMIT, Tenant};
+use crate::facts::{Answer, Facts, Found, Lookup, ServiceCall};
 use crate::object::{Fields, ObjectId};
 use crate::telemetry::Metrics;
 
-const LOOKUPS_AT_ONCE: usize = 8;
-const MOST_LOOKUPS: usize = 1_000;
-const WAITING_PER_LANE: usize = 8;
+/// Each holds a connection and its buffers.
+const CALLS_AT_ONCE: usize = 256;
+const CALLS_PER_TENANT: usize = 64;
 
 pub struct Resolver {
     cluster: Option<Arc<Cluster>>,
@@ -38,14 +44,11 @@ pub struct Resolver {
     outbound: Outbound,
     settings: watch::Receiver<Arc<Settings>>,
     metrics: Arc<Metrics>,
-    /// Bounds the evaluations that have a thread to themselves.
-    slow_lanes: Semaphore,
-    /// Bounds the requests that are on such a thread or wait for one.
-    slow_queue: Semaphore,
+    pub budget: Arc<Budget>,
+    threads: Threads,
+    calls: Lanes,
+    answers: Answers,
 }
-
-/// There is more slow work than lintel has room for.
-pub struct Busy;
 
 impl Resolver {
     pub fn new(
@@ -54,145 +57,89 @@ impl Resolver {
         settings: watch::Receiver<Arc<Settings>>,
         metrics: Arc<Metrics>,
     ) -> Self {
-        let lanes = std::thread::available_parallelism().map_or(1, usize::from);
         Self {
             cluster,
-            mirrors: Mirrors::default(),
+            mirrors: Mirrors::for_process_limit(DEFAULT_LIMIT),
             globals: Globals::default(),
             outbound,
             settings,
             metrics,
-            slow_lanes: Semaphore::new(lanes),
-            slow_queue: Semaphore::new(lanes * WAITING_PER_LANE),
+            budget: Budget::for_process_limit(DEFAULT_LIMIT),
+            threads: Threads::default(),
+            calls: Lanes::new(CALLS_AT_ONCE, CALLS_PER_TENANT),
+            answers: Answers::default(),
         }
     }
 
+    /// `limit` is that of the whole process, in bytes.
+    pub fn with_memory_limit(self, limit: usize) -> Self {
+        Self { budget: Budget::for_process_limit(limit), mirrors: Mirrors::for_process_limit(limit), ..self }
+    }
+
     /// The facts for work that began at `start` and must be answered within `timeout`.
-    pub fn facts(&self, start: Instant, timeout: Duration) -> Facts {
+    pub fn facts(&self, tenant: Tenant, start: Instant, timeout: Duration) -> Facts {
+        self.facts_for(self.budget.account(tenant), start, timeout)
+    }
+
+    pub fn facts_for(&self, account: Arc<Account>, start: Instant, timeout: Duration) -> Facts {
         let (mut facts, settings) = (Facts::at(Timestamp::now()), self.settings.borrow());
+        facts.charge_to(account);
         facts.default_registry.clone_from(&settings.default_registry);
         facts.policies_may_call = settings.features.lets_policies_call;
         facts.denied_functions.clone_from(&settings.features.configurations.denied_functions);
         facts.records_mutations = settings.records_mutations;
-        facts.deadline = Some(start + timeout.mul_f64(0.9));
+        facts.deadline = Some(deadline(start, timeout));
         facts
     }
 
-    /// Runs `evaluate` until it has what it needs. It always ends: what cannot be had in time becomes a failed
-    /// lookup, and a rule that starts after the deadline an error.
-    pub async fn settle<T>(&self, facts: &mut Facts, evaluate: impl FnMut(&Facts) -> Result<T, Need>) -> T {
-        let Ok(done) = self.settle_if(facts, evaluate, || Ok::<_, Infallible>(())).await;
-        done
-    }
-
-    /// The same for a request, which is better refused at once than kept waiting until it times out. That can
-    /// happen only as it proves slow: later, its wait and the work that it has had would be wasted.
-    pub async fn try_settle<T>(
-        &self,
-        facts: &mut Facts,
-        evaluate: impl FnMut(&Facts) -> Result<T, Need>,
-    ) -> Result<T, Busy> {
-        let mut is_taken = facts.patient;
-        let queue_up = move || match (self.join_slow_queue(), std::mem::replace(&mut is_taken, true)) {
-            (Err(Busy), false) => Err(Busy),
-            (place, _) => Ok(place.ok()),
-        };
-        self.settle_if(facts, evaluate, queue_up).await
-    }
-
-    pub fn join_slow_queue(&self) -> Result<SemaphorePermit<'_>, Busy> {
-        self.slow_queue.try_acquire().map_err(|_| Busy)
-    }
-
-    async fn settle_if<T, Place, E>(
-        &self,
-        facts: &mut Facts,
-        mut evaluate: impl FnMut(&Facts) -> Result<T, Need>,
-        mut queue_up: impl FnMut() -> Result<Place, E>,
-    ) -> Result<T, E> {
-        // Lookups give up early enough for the rules that wanted them, and the others, to still be run.
-        let patience = facts.deadline.map(|deadline| deadline - deadline.saturating_duration_since(Instant::now()) / 8);
-        let mut made = 0;
-        loop {
-            let place = facts.patient.then(&mut queue_up).transpose()?;
-            let need = match self.run(facts.patient, facts.deadline, || evaluate(facts)).await {
-                Ok(done) => return Ok(done),
-                Err(need) => need,
-            };
-            drop(place);
-            facts.patient |= need.time;
-            let numbered = need.lookups.into_iter().zip(made..);
-            let answers = stream::iter(numbered)
-                .map(|(lookup, number)| async move { (self.answer_by(&lookup, number, patience).await, lookup) });
-            for (answer, lookup) in answers.buffer_unordered(LOOKUPS_AT_ONCE).collect::<Vec<_>>().await {
-                facts.learn(lookup, answer);
-                made += 1;
-            }
-        }
-    }
-
-    /// Runs quick work where it is, and slow work where it holds up no other request.
-    pub async fn run<T>(&self, is_slow: bool, deadline: Option<Instant>, work: impl FnOnce() -> T) -> T {
-        if !is_slow {
-            return work();
-        }
-        let _lane = before(deadline, self.slow_lanes.acquire()).await;
-        tokio::task::block_in_place(work)
-    }
-
-    async fn answer_by(&self, lookup: &Lookup, number: usize, deadline: Option<Instant>) -> Answer {
-        if number >= MOST_LOOKUPS {
-            return Err(format!("the request needs more than {MOST_LOOKUPS} lookups"));
-        }
-        let started = Instant::now();
-        let answer = before(deadline, self.answer(lookup))
-            .await
-            .unwrap_or_else(|| Err("there was no answer before the request's deadline".into()));
-        let labels = [lookup.kind(), if answer.is_ok() { "ok" } else { "error" }];
-        self.metrics.lookup_seconds.with_label_values(&labels).observe(started.elapsed().as_secs_f64());
-        answer
-    }
-
+    /// For the command line, where no budget applies.
     pub async fn answer(&self, lookup: &Lookup) -> Answer {
-        let answer = match (lookup, &self.cluster) {
-            (Lookup::Host(host), _) => service::addresses(host, 0)
-                .await
-                .map(|found| Value::from_iter(found.iter().map(|it| it.ip().to_string())).into()),
-            (Lookup::Service(call), _) => self.outbound.call(call).await.map(Arc::new),
+        let mut facts = Facts::at(Timestamp::now());
+        facts.lists_managed_fields = true;
+        self.fetch(lookup, &facts).await.map(|found| found.value).map_err(|error| error.to_string())
+    }
+
+    /// The answer counts against the budget of `facts`, unless a watch holds it anyway.
+    async fn fetch(&self, lookup: &Lookup, facts: &Facts) -> Result<Found, Error> {
+        match (lookup, &self.cluster) {
+            (Lookup::Host(host), _) => {
+                let found = service::addresses(host, 0).await?;
+                counted(found.iter().map(|it| it.ip().to_string()).collect(), facts).await
+            }
+            (Lookup::Service(call), _) => self.service(call, facts).await,
             (_, None) => Err(Error::other("lintel has joined no cluster; start it with --kubeconfig or --in-cluster")),
-            (Lookup::Object(id), Some(cluster)) => self.object(cluster, id).await,
+            (Lookup::Object(id), Some(cluster)) => self.object(cluster, id, facts).await,
             (Lookup::Namespace(name), Some(cluster)) => {
                 let all = Selection { id: ObjectId::new("v1", "Namespace", "", ""), keep: Keep::Everything };
                 match self.mirrors.start(cluster, all).and_then(|mirror| mirror.get("", name)) {
-                    Some(cached) => Ok(cached),
-                    None => self.object(cluster, &ObjectId::new("v1", "Namespace", "", name)).await,
+                    Some(cached) => Ok(cached.into()),
+                    None => self.object(cluster, &ObjectId::new("v1", "Namespace", "", name), facts).await,
                 }
             }
-            (Lookup::NamespaceLabels(name), Some(cluster)) => self.namespace_labels(cluster, name).await,
-            (Lookup::Api { path, body }, Some(cluster)) => api(cluster, path, body.clone()).await.map(Arc::new),
-            (Lookup::Global(name), Some(cluster)) => self.global(cluster, name).await,
-            (Lookup::Roles { user, groups }, Some(cluster)) => {
-                roles::of(&self.mirrors, cluster, user, groups).await.map(Arc::new)
+            (Lookup::NamespaceLabels(name), Some(cluster)) => Ok(self.namespace_labels(cluster, name).await?.into()),
+            (Lookup::Api { path, body }, Some(cluster)) => self.api(cluster, path, body.clone(), facts).await,
+            (Lookup::Global(name), Some(cluster)) => self.global(cluster, name, facts).await,
+            (Lookup::Roles { user, groups, namespace }, Some(cluster)) => {
+                counted(roles::of(&self.mirrors, cluster, (user, groups), namespace).await?, facts).await
             }
-            (_, Some(cluster)) => return answer_live(cluster, lookup).await,
-        };
-        answer.map_err(|error| error.to_string())
+            (_, Some(cluster)) => answer_live(cluster, lookup, facts).await,
+        }
     }
 
     /// Each ConfigMap that is read gets a watch of its own. Other objects are read live.
-    async fn object(&self, cluster: &Arc<Cluster>, id: &ObjectId) -> Result<Arc<Value>, Error> {
+    async fn object(&self, cluster: &Arc<Cluster>, id: &ObjectId, facts: &Facts) -> Result<Found, Error> {
         let is_watched =
             id.kind == "ConfigMap" && id.api_version == "v1" && !id.namespace.is_empty() && !id.name.is_empty();
         let selection = Selection { id: id.clone(), keep: Keep::Everything };
         if let Some(cached) = self.mirrors.running(&selection).and_then(|mirror| mirror.get(&id.namespace, &id.name)) {
-            return Ok(cached);
+            return Ok(cached.into());
         }
-        let found = cluster.get(id).await?;
+        let found = unless_absent(id, self.api(cluster, &cluster.path_of(id).await?, None, facts).await)?;
         // Only what exists is watched, so names that a requester makes up start nothing.
-        if is_watched && found.is_some() {
+        if is_watched && found.as_ref().is_some_and(|found| self.mirrors.has_room_for(&found.value)) {
             self.mirrors.start(cluster, selection);
         }
-        Ok(found.unwrap_or_default().into())
+        Ok(found.unwrap_or_default())
     }
 
     async fn namespace_labels(&self, cluster: &Arc<Cluster>, name: &str) -> Result<Arc<Value>, Error> {
@@ -203,46 +150,33 @@ impl Resolver {
         let found = cluster.get(&ObjectId::new("v1", "Namespace", "", name)).await?;
         Ok(found.ok_or_else(|| Error::Other(format!("Namespace {name} does not exist")))?.labels().clone().into())
     }
-}
 
-async fn before<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Option<T> {
-    match deadline {
-        Some(deadline) => tokio::time::timeout_at(deadline.into(), work).await.ok(),
-        None => Some(work.await),
+    async fn api(&self, cluster: &Cluster, path: &str, body: Option<String>, facts: &Facts) -> Result<Found, Error> {
+        let method = if body.is_some() { Method::POST } else { Method::GET };
+        let path = format!("/{}", path.trim_start_matches('/'));
+        let place = self.calls.join(facts.tenant());
+        let _turn = place.turn().await;
+        let reply = cluster.open(method, &path, JSON, body.map(|body| (JSON, body))).await?;
+        if !reply.status().is_success() {
+            return Err(reply.refusal().await);
+        }
+        let found = self.answers.read(reply.into_body(), facts).await?;
+        // An event of a watch has no kind to tell what it holds.
+        Ok(Found { is_secret: found.value.kind().is_empty() && names_secrets(&path), ..found })
+    }
+
+    async fn service(&self, call: &ServiceCall, facts: &Facts) -> Result<Found, Error> {
+        let place = self.calls.join(facts.tenant());
+        let _turn = place.turn().await;
+        self.answers.read(self.outbound.call(call).await?, facts).await
     }
 }
 
-async fn api(cluster: &Cluster, path: &str, body: Option<String>) -> Result<Value, Error> {
-    let method = if body.is_some() { Method::POST } else { Method::GET };
-    cluster
-        .call(
-            method,
-            &format!("/{}", path.trim_start_matches('/')),
-            JSON,
-            body.map(|body| (JSON, body)),
-            LARGEST_ANSWER,
-        )
-        .await
+/// No rule starts later, so that the reply is there before the caller gives up.
+pub fn deadline(start: Instant, timeout: Duration) -> Instant {
+    start + timeout * 9 / 10
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(flavor = "multi_thread")]
-    async fn only_new_slow_requests_are_refused_while_the_queue_for_them_is_full() {
-        let resolver =
-            Resolver::new(None, Outbound::default(), watch::channel(Arc::default()).1, Metrics::new().unwrap().into());
-        let is_served = async |is_slow: bool| {
-            let evaluate = |facts: &Facts| Need { time: is_slow && !facts.patient, ..Need::default() }.or(());
-            resolver.try_settle(&mut Facts::at(Timestamp::now()), evaluate).await.is_ok()
-        };
-        let places = Vec::from_iter(std::iter::from_fn(|| resolver.join_slow_queue().ok()));
-        assert_eq!([is_served(false).await, is_served(true).await], [true, false]);
-        let mut taken = Facts::at(Timestamp::now());
-        taken.patient = true;
-        assert!(resolver.try_settle(&mut taken, |_| Ok(())).await.is_ok());
-        drop(places);
-        assert!(is_served(true).await);
-    }
+fn names_secrets(api_path: &str) -> bool {
+    percent_encoding::percent_decode_str(api_path).decode_utf8_lossy().split(['/', '?']).any(|part| part == "secrets")
 }

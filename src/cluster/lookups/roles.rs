@@ -10,18 +10,26 @@ use crate::cluster::follow::Contents;
 use crate::cluster::{Cluster, Error};
 use crate::object::{Fields, ObjectId};
 
-/// As in Kyverno, a binding in any namespace counts, whichever namespace the request is for.
-pub async fn of(mirrors: &Mirrors, cluster: &Arc<Cluster>, user: &str, groups: &[String]) -> Result<Value, Error> {
+/// A role is named with its namespace. A ClusterRole that a RoleBinding grants counts only in that binding's
+/// namespace, or whoever is `admin` in one would be taken for `admin` in all.
+pub async fn of(
+    mirrors: &Mirrors,
+    cluster: &Arc<Cluster>,
+    (user, groups): (&str, &[String]),
+    request_namespace: &str,
+) -> Result<Value, Error> {
     let (mut roles, mut cluster_roles) = (BTreeSet::new(), BTreeSet::new());
     for kind in ["RoleBinding", "ClusterRoleBinding"] {
         let selection =
             Selection { id: ObjectId::new("rbac.authorization.k8s.io/v1", kind, "", ""), keep: Keep::Binding };
         let collect = |bindings: &Contents| {
             for ((namespace, _), binding) in bindings.items.iter().filter(|(_, binding)| binds(binding, user, groups)) {
-                match binding.text(&["roleRef", "name"]) {
-                    name if binding.text(&["roleRef", "kind"]) == "Role" => roles.insert(format!("{namespace}:{name}")),
-                    name => cluster_roles.insert(name.to_owned()),
-                };
+                let name = binding.text(&["roleRef", "name"]);
+                if binding.text(&["roleRef", "kind"]) == "Role" {
+                    roles.insert(format!("{namespace}:{name}"));
+                } else if namespace.is_empty() || namespace == request_namespace {
+                    cluster_roles.insert(name.to_owned());
+                }
             }
         };
         mirrors.read(cluster, selection, collect).await?;

@@ -4,7 +4,6 @@ use std::convert::Infallible;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use http::{Method, Uri, header};
-use http_body_util::{BodyExt, Limited};
 use hyper_rustls::HttpsConnectorBuilder;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -13,14 +12,12 @@ use ipnet::IpNet;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
-use serde_json::Value;
 use tower::{BoxError, ServiceExt};
 
 use crate::cluster::api::JSON;
 use crate::cluster::proxy::{Proxy, ProxySettings, Stream};
 use crate::cluster::{Error, crypto_provider};
-use crate::facts::{LARGEST_ANSWER, ServiceCall};
-use crate::object::json;
+use crate::facts::ServiceCall;
 
 /// Where policies may send calls.
 #[derive(Clone, Debug, Default)]
@@ -90,7 +87,8 @@ impl Outbound {
         Ok(Route { addresses, proxy })
     }
 
-    pub async fn call(&self, call: &ServiceCall) -> Result<Value, Error> {
+    /// Gives the body of a successful answer, yet to be read.
+    pub async fn call(&self, call: &ServiceCall) -> Result<axum::body::Body, Error> {
         let url: Uri = call.url.parse().map_err(Error::other)?;
         let host = url.host().ok_or_else(|| Error::other("the URL has no host"))?.trim_matches(['[', ']']);
         let is_plain = url.scheme_str() == Some("http");
@@ -119,11 +117,7 @@ impl Outbound {
         if !response.status().is_success() {
             return Err(Error::Other(format!("{host} answered {}", response.status())));
         }
-        let body = Limited::new(response.into_body(), LARGEST_ANSWER).collect().await;
-        let body = body.map_err(|cause| {
-            Error::Other(format!("cannot read an answer of at most {LARGEST_ANSWER} bytes: {cause}"))
-        })?;
-        json::parse(&body.to_bytes()).map_err(|error| Error::Other(format!("the answer is not usable JSON: {error}")))
+        Ok(axum::body::Body::new(response.into_body()))
     }
 }
 

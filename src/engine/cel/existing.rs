@@ -40,7 +40,7 @@ pub fn run(
                 is_wanted.then(|| crate::engine::mutate::patched(patch, &target, false, &inner)).transpose()?;
             targets::write(&id, &target, scope, patched.flatten())
         };
-        writes.extend(setbacks.note(update())?);
+        writes.extend(setbacks.note(scope.run.runtime.transient(update))?);
     }
     setbacks.finish()?;
     let has_changed = writes.iter().any(|write| write.change != Change::None);

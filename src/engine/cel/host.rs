@@ -8,8 +8,10 @@ use super::constraints;
 use crate::engine::scope::Scope;
 use crate::engine::{Site, Topic, context};
 use crate::expr::Error;
-use crate::expr::cel::{Activation, Host, Input, REQUEST_FIELDS, Val, Variable};
+use crate::expr::cel::{Activation, Expression, Host, Input, REQUEST_FIELDS, Val, Variable};
+use crate::expr::secrets::Secrecy;
 use crate::facts::Lookup;
+use crate::facts::memory::footprint;
 use crate::object::{Fields, NULL};
 use crate::policy::cel::Allowance;
 use crate::policy::{Body, Dialect, Exception};
@@ -39,6 +41,7 @@ impl<'a> Inputs<'a> {
     }
 
     pub fn activate(&self, variables: &'a [Variable]) -> Activation<'_, 'a> {
+        self.scope.run.runtime.secrets.offer(self.parameters);
         let activation = Activation::new(self, &self.scope.run.runtime, variables);
         if self.scope.run.policy.judges_payloads { activation.without_cost_limit() } else { activation }
     }
@@ -113,6 +116,17 @@ impl<'a> Host<'a> for Inputs<'a> {
         })
     }
 
+    fn exposes_secret(&self, expression: &Expression) -> bool {
+        let inputs =
+            [(Input::Object, self.object), (Input::OldObject, self.old_object), (Input::Parameters, self.parameters)];
+        self.scope.run.runtime.secrets.is_in_reach()
+            && expression.reads().iter().any(|read| {
+                let Some((name, rest)) = read.path.split_first() else { return false };
+                let is_exposed = |value| Secrecy::of(value).is_exposed_by(rest, read.depth);
+                inputs.iter().any(|(input, value)| input.name() == *name && is_exposed(value))
+            })
+    }
+
     fn home(&self) -> Option<&'a str> {
         self.scope.run.policy.namespace.as_deref()
     }
@@ -127,13 +141,16 @@ impl<'a> Host<'a> for Inputs<'a> {
             }
             _ => self.scope.confine(namespace, "what is looked up")?,
         }
-        context::look_up(lookup, self.scope).map(|found| &**found)
+        let found = context::look_up(lookup, self.scope)?;
+        self.scope.run.runtime.secrets.note_if(Secrecy::of(found) != Secrecy::None);
+        Ok(found)
     }
 
     fn generate(&self, namespace: &str, object: Value) -> Result<(), Error> {
         if [object.api_version(), object.kind(), object.name()].contains(&"") {
             return Err(Error::invalid("generator.Apply: an object needs `apiVersion`, `kind` and `metadata.name`"));
         }
+        self.scope.run.runtime.keep(footprint(&object))?;
         self.generated.borrow_mut().push((namespace.into(), object));
         Ok(())
     }

@@ -7,6 +7,7 @@ use crate::engine::scope::Scope;
 use crate::engine::{Failure, Passed, Topic, Verdict};
 use crate::expr::Error;
 use crate::expr::cel::Activation;
+use crate::expr::secrets::HIDDEN;
 use crate::policy::cel::{Checks, Demand, Program};
 use crate::policy::{Dialect, Exception};
 
@@ -28,7 +29,9 @@ pub fn run(program: &Program<Checks>, exceptions: &[&Exception], scope: &Scope) 
             Ok(None) => continue,
             Ok(Some(message)) => message,
             // For such a rule, Kyverno pays no heed to `failurePolicy`.
-            Err(error) if error.is_local() && dialect == Dialect::Kyverno => error.to_string(),
+            Err(error) if error.is_local() && dialect == Dialect::Kyverno => {
+                scope.run.runtime.secrets.screen_rule_error(error).to_string()
+            }
             Err(error) if dialect == Dialect::Cel => return Err(error.during("failed to load context")),
             Err(error) => return Err(error),
         };
@@ -54,7 +57,8 @@ fn first_failure<'a>(
         }
         // An annotation that cannot be evaluated must not turn a denial into an error, which may be ignored.
         for (key, expression) in &checks.annotations {
-            let text = unless_faulty(activation.text(expression))?.filter(|text| !text.is_empty());
+            let text = unless_faulty(activation.message(expression))?.map(|text| text.unwrap_or_else(|| HIDDEN.into()));
+            let text = text.filter(|text| !text.is_empty());
             scope.run.annotations.borrow_mut().extend(text.map(|text| (key.clone(), text)));
         }
         return message(index, demand, activation, scope.run.policy.dialect).map(Some);
@@ -68,7 +72,9 @@ fn message<'a>(
     activation: &Activation<'_, 'a>,
     dialect: Dialect,
 ) -> Result<String, Error> {
-    let computed = demand.message_expression.as_ref().map(|expression| activation.text(expression)).transpose();
+    let fixed = || if demand.message.is_empty() { HIDDEN.into() } else { demand.message.clone() };
+    let compute = |expression| Ok(activation.message(expression)?.unwrap_or_else(fixed));
+    let computed: Result<_, Error> = demand.message_expression.as_ref().map(compute).transpose();
     if dialect == Dialect::Cel {
         return match computed.map(|text| text.unwrap_or_else(|| demand.message.clone())) {
             Ok(text) if text.is_empty() => Ok(format!("CEL expression validation failed at index {index}")),

@@ -7,6 +7,7 @@ use super::judge::{Judge, Wanted};
 use super::outcome::{Note, Outcome, Trouble};
 use super::write::{Job, Write, invalid_object};
 use crate::compare::compliance::{Comparison, Compliance, unified_diff, without_bookkeeping};
+use crate::expr::secrets::screen_refusal;
 use crate::facts::{Lookup, Need};
 use crate::object::kinds::Gvk;
 use crate::object::{Fields, ObjectId, Revision};
@@ -29,8 +30,8 @@ impl Judge<'_> {
             (false, false) => return self.existing(id, wanted, found, enforces),
         };
         outcome.job = match outcome.steps.first().filter(|_| enforces) {
-            Some(Note::Present) => Some(self.job(id, Write::Delete { evaluated: Revision::of(found) }, false)),
-            Some(Note::Missing) => Some(self.job(id, Write::Create(whole(id, wanted)), has_status(wanted))),
+            Some(Note::Present) => Some(self.job(id, wanted, Write::Delete { evaluated: Revision::of(found) }, false)),
+            Some(Note::Missing) => Some(self.job(id, wanted, Write::Create(whole(id, wanted)), has_status(wanted))),
             _ => None,
         };
         Ok(outcome)
@@ -52,6 +53,10 @@ impl Judge<'_> {
                     updated = Some(without_bookkeeping(answer)).filter(|it| *it != without_bookkeeping(found))
                 }
                 Err((422, _)) => is_immutable = true,
+                Err((code, cause)) if may_hold_secret(wanted) => {
+                    let cause = screen_refusal(u16::try_from(code).unwrap_or(u16::MAX), cause);
+                    return Ok(refused(outcome, code, &cause));
+                }
                 Err((code, cause)) => return Ok(refused(outcome, code, cause)),
             }
             outcome.matches_after_dry_run = updated.is_none() && !is_immutable;
@@ -66,9 +71,9 @@ impl Judge<'_> {
             _ if !enforces || !needs_write => {}
             (Recreate::Always, _) | (Recreate::IfRequired, true) => {
                 let write = Write::Recreate { evaluated: Revision::of(found), object: whole(id, wanted) };
-                outcome.job = Some(self.job(id, write, has_status(wanted)));
+                outcome.job = Some(self.job(id, wanted, write, has_status(wanted)));
             }
-            (_, false) => outcome.job = Some(self.job(id, Write::Update(candidate), status_differs)),
+            (_, false) => outcome.job = Some(self.job(id, wanted, Write::Update(candidate), status_differs)),
             (Recreate::None, true) => outcome.steps.push(Note::update_error(format!(
                 "{} cannot be updated, likely due to immutable fields not matching, you may set \
                  spec[\"object-templates\"][].recreateOption to recreate the object",
@@ -99,8 +104,8 @@ impl Judge<'_> {
         }
     }
 
-    fn job(&self, id: &ObjectId, write: Write, leaves_status: bool) -> Job {
-        Job { write, subject: self.subject(id), leaves_status }
+    fn job(&self, id: &ObjectId, wanted: &Wanted, write: Write, leaves_status: bool) -> Job {
+        Job { write, subject: self.subject(id), leaves_status, is_sensitive: may_hold_secret(wanted) }
     }
 
     fn subject(&self, ObjectId { namespace, name, .. }: &ObjectId) -> String {
@@ -130,6 +135,10 @@ fn whole(id: &ObjectId, wanted: &Wanted) -> Value {
     metadata.remove("namespace");
     metadata.extend((!id.namespace.is_empty()).then(|| ("namespace".into(), id.namespace.as_str().into())));
     object
+}
+
+fn may_hold_secret(wanted: &Wanted) -> bool {
+    wanted.is_sensitive || wanted.template.definition.is_secret()
 }
 
 fn has_status(wanted: &Wanted) -> bool {

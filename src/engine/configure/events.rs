@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Planner, Update};
+use crate::expr::secrets::without_values;
 use crate::expr::template::{Data, GoTemplate, Trace};
 use crate::expr::{Error, Runtime};
 use crate::facts::{Lookup, Need};
@@ -58,7 +59,7 @@ fn custom_message(
         let related = status.get_mut("relatedObjects").and_then(Value::as_array_mut).into_iter().flatten();
         for object in related.filter_map(|entry| entry.get_mut("object")).filter(|object| object.name() != "-") {
             match facts.get(Lookup::Object(ObjectId::of(object))) {
-                Ok(Ok(whole)) if !whole.is_null() => *object = Value::clone(whole),
+                Ok(Ok(whole)) if !whole.is_null() => *object = without_values(whole),
                 Ok(_) => {}
                 Err(more) => need.add(more),
             }

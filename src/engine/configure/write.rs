@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::Part;
 use super::outcome::{Entry, Note, Trouble};
 use super::plan::Plan;
+use crate::expr::secrets::screen_refusal;
 use crate::facts::Lookup;
 use crate::object::{Fields, ObjectId, Revision};
 
@@ -41,6 +42,8 @@ pub struct Job {
     pub subject: String,
     /// The template has a `status` that the write cannot bring about.
     pub leaves_status: bool,
+    /// The object may hold something of a Secret.
+    pub is_sensitive: bool,
 }
 
 /// A write that waits for its result. If none comes, the violation stands.
@@ -51,6 +54,7 @@ pub struct Pending<'p> {
     pub template: usize,
     subject: String,
     leaves_status: bool,
+    is_sensitive: bool,
     entry: &'p mut Entry,
 }
 
@@ -59,8 +63,8 @@ impl Plan {
     pub fn writes(&mut self) -> Vec<Pending<'_>> {
         fn pending<'p>((part, entry): (&Part, &'p mut Entry)) -> Option<Pending<'p>> {
             let outcome = entry.outcome_mut()?;
-            let (Job { write, subject, leaves_status }, id) = (outcome.job.take()?, outcome.id.clone());
-            Some(Pending { id, write, template: part.template?, subject, leaves_status, entry })
+            let (Job { write, subject, leaves_status, is_sensitive }, id) = (outcome.job.take()?, outcome.id.clone());
+            Some(Pending { id, write, template: part.template?, subject, leaves_status, is_sensitive, entry })
         }
         self.entries.iter_mut().filter_map(pending).collect()
     }
@@ -68,8 +72,11 @@ impl Plan {
 
 impl Pending<'_> {
     /// `result` is the stored object, or anything for a deletion.
-    pub fn finish(self, result: Result<Value, Refusal>) {
-        let Self { id, write, subject, leaves_status, entry, .. } = self;
+    pub fn finish(self, mut result: Result<Value, Refusal>) {
+        let Self { id, write, subject, leaves_status, is_sensitive, entry, .. } = self;
+        if is_sensitive && let Err(Refusal::Status { code, message }) = &mut result {
+            *message = screen_refusal(*code, message);
+        }
         if result.is_err() && matches!(write, Write::Create(_)) && !id.namespace.is_empty() {
             // Its namespace may be missing or terminating, and when that changes it is worth another try.
             entry.reads.insert(Lookup::Object(ObjectId::new("v1", "Namespace", "", &id.namespace)));

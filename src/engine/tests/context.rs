@@ -67,6 +67,9 @@ fn a_value_stays_in_its_part_of_a_url() {
         value_in("{}", entry, "{spec: {a: 'apps/v1?watch', b: 'app=web&limit=1'}}").1,
         [Lookup::Api { path, body: None }]
     );
+    let narrowed = "{name: v, apiCall: {urlPath: '/x?fieldSelector=spec.nodeName={{ request.object.spec.a }}'}}";
+    let path = "/x?fieldSelector=spec.nodeName=n%5C,a%5C=b".into();
+    assert_eq!(value_in("{}", narrowed, "{spec: {a: 'n,a=b'}}").1, [Lookup::Api { path, body: None }]);
     let (said, lookups) = value_in("{}", entry, "{spec: {a: '../api/v1/secrets', b: x}}");
     assert!(said.contains("cannot hold `.` or `..`") && lookups.is_empty(), "{said}");
 }

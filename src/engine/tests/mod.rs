@@ -5,7 +5,9 @@ mod background;
 mod cel;
 mod configure;
 mod context;
+mod memory;
 mod mutate;
+mod secrets;
 mod selection;
 mod validate;
 

@@ -121,3 +121,29 @@ fn an_exception_in_error_leaves_the_others_in_force() {
         assert_eq!(statuses(&set_of(&documents), &create(pod("{}"))), "skip");
     }
 }
+
+#[test]
+fn a_confined_exception_reaches_neither_past_its_namespace_nor_into_what_a_rule_looks_up() {
+    let status = |key: &str, object: Value| {
+        let context = "context: [{name: vault, configMap: {namespace: vault, name: c}}]";
+        let rule = format!(
+            "{{name: r, match: {{resources: {{kinds: [Pod, Namespace]}}}}, {context}, validate: {{deny: {{}}}}}}"
+        );
+        let document = yaml(&format!(
+            "{{apiVersion: kyverno.io/v2, kind: PolicyException, metadata: {{name: e, namespace: shop}}, spec: \
+             {{exceptions: [{{policyName: p, ruleNames: [r]}}], match: {{any: [{{resources: {{names: ['*']}}}}]}}, \
+             conditions: {{all: [{{key: '{key}', operator: Equals, value: 'w*'}}]}}}}}}"
+        ));
+        let mut exception = policy::compile_exception(&document).unwrap();
+        exception.confined_to = Some("shop".into());
+        let set = PolicySet::new(policy_set(&rule).policies().to_vec(), vec![exception.into()]);
+        let mut written = create(object);
+        written["namespace"] = "shop".into();
+        let answer = |_: &Lookup| Ok(json!({"data": {"key": "word"}}).into());
+        settle(&set, Phase::Validate, &written, answer).0.findings[0].status().name()
+    };
+    assert_eq!(status("{{ request.object.metadata.name }}", pod("{}")), "skip");
+    assert_eq!(status("{{ vault.data.key }}", pod("{}")), "fail");
+    assert_eq!(status("word", pod("{metadata: {namespace: bank}}")), "fail");
+    assert_eq!(status("word", yaml("{apiVersion: v1, kind: Namespace, metadata: {name: shop}}")), "fail");
+}

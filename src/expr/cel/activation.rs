@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::eval::Evaluator;
 use super::{Expression, Input, Val, Variable};
+use crate::expr::secrets::Tracked;
 use crate::expr::variables::within_depth;
-use crate::expr::{Error, Runtime};
+use crate::expr::{Error, Kept, Runtime};
 use crate::facts::Lookup;
 
 /// What one expression may cost, as in Kubernetes. A unit here is a step, and Kubernetes counts at least as many.
@@ -16,6 +17,11 @@ const COST_LIMIT: usize = 1_000_000;
 /// The engine, as expressions see it.
 pub trait Host<'a> {
     fn input(&self, input: Input) -> Result<Val<'a>, Error>;
+
+    /// Whether the expression may read a value of a Secret from its inputs.
+    fn exposes_secret(&self, _expression: &Expression) -> bool {
+        false
+    }
 
     /// The namespace of a namespaced policy.
     fn home(&self) -> Option<&'a str>;
@@ -36,33 +42,37 @@ pub struct Activation<'h, 'a> {
     pub(super) host: &'h dyn Host<'a>,
     pub(super) runtime: &'a Runtime<'a>,
     variables: &'a [Variable],
-    known: Vec<OnceCell<Result<Val<'a>, Error>>>,
+    known: Vec<OnceCell<Tracked<Result<Val<'a>, Error>>>>,
+    /// The bytes of the variables that are known.
+    kept: Kept<'a>,
     cost_limit: usize,
 }
 
 impl<'h, 'a> Activation<'h, 'a> {
     pub fn new(host: &'h dyn Host<'a>, runtime: &'a Runtime<'a>, variables: &'a [Variable]) -> Self {
         let known = variables.iter().map(|_| OnceCell::new()).collect();
-        Self { host, runtime, variables, known, cost_limit: COST_LIMIT }
+        Self { host, runtime, variables, known, kept: Kept::new(runtime), cost_limit: COST_LIMIT }
     }
 
     /// Only the rule's own budget then counts.
-    pub fn without_cost_limit(self) -> Self {
-        Self { cost_limit: usize::MAX, ..self }
+    pub fn without_cost_limit(mut self) -> Self {
+        self.cost_limit = usize::MAX;
+        self
     }
 
     pub fn truth(&self, expression: &'a Expression) -> Result<bool, Error> {
-        match self.evaluate(expression)? {
+        match self.runtime.transient(|| self.evaluate(expression))? {
             Val::Bool(truth) => Ok(truth),
             other => Err(Error::invalid(format!("the expression must give a bool, but gives {}", other.type_name()))),
         }
     }
 
-    /// Null counts as the empty string.
-    pub fn text(&self, expression: &'a Expression) -> Result<String, Error> {
-        match self.evaluate(expression)? {
-            Val::Text(text) => Ok(text.to_string()),
-            Val::Null => Ok(String::new()),
+    /// The text of a message, or `None` if it is derived from a Secret. Null counts as the empty string.
+    pub fn message(&self, expression: &'a Expression) -> Result<Option<String>, Error> {
+        let Tracked { value, is_secret } = self.runtime.secrets.track(|| self.evaluate(expression));
+        match value? {
+            Val::Text(text) => Ok((!is_secret).then(|| text.to_string())),
+            Val::Null => Ok(Some(String::new())),
             other => Err(Error::invalid(format!("the expression must give a string, but gives {}", other.type_name()))),
         }
     }
@@ -72,22 +82,30 @@ impl<'h, 'a> Activation<'h, 'a> {
     }
 
     pub(super) fn evaluate(&self, expression: &'a Expression) -> Result<Val<'a>, Error> {
-        let evaluator = Evaluator { activation: self, meter: self.meter() };
-        let value = evaluator.eval(&expression.root, None)?;
-        // `||` and the like pass over errors, but must not pass over this one.
-        evaluator.meter.spend(1).map(|()| value)
+        self.runtime.secrets.screen(|| {
+            self.runtime.secrets.note_if(self.host.exposes_secret(expression));
+            let evaluator = Evaluator { activation: self, meter: self.meter() };
+            let value = evaluator.eval(&expression.root, None)?;
+            // `||` and the like pass over errors, but must not pass over this one.
+            evaluator.meter.spend(1).map(|()| value)
+        })
     }
 
     pub(super) fn variable(&self, index: usize) -> Result<Val<'a>, Error> {
         let (Variable { name, expression }, cell) =
             self.variables.get(index).zip(self.known.get(index)).ok_or_else(|| Error::invalid("no such variable"))?;
         let load = || {
-            let value = self.evaluate(expression);
+            let (value, allocated) = self.runtime.measure(|| self.evaluate(expression));
+            if value.as_ref().is_ok_and(Val::is_allocated) {
+                self.kept.add(allocated, self.runtime)?;
+            }
             let copy = |value: Val| value.to_json(&Meter { runtime: None, left: Cell::new(COST_LIMIT) });
             self.host.note_variable(name, &|| value.clone().and_then(copy));
             value.map_err(|error| self.host.variable_failed(name, error))
         };
-        cell.get_or_init(load).clone()
+        let known = cell.get_or_init(|| self.runtime.secrets.track(load));
+        self.runtime.secrets.note_if(known.is_secret);
+        known.value.clone()
     }
 
     fn meter(&self) -> Meter<'a> {
@@ -108,6 +126,11 @@ impl Meter<'_> {
         self.left.set(left.unwrap_or(0));
         left.ok_or_else(|| Error::invalid("operation cancelled: actual cost limit exceeded"))?;
         self.runtime.map_or(Ok(()), |runtime| runtime.spend(steps))
+    }
+
+    /// Counts memory beyond what its steps stand for. Kubernetes charges nothing for it, so only the rule does.
+    pub fn allocate(&self, bytes: usize) -> Result<(), Error> {
+        self.runtime.map_or(Ok(()), |runtime| runtime.allocate(bytes))
     }
 
     pub fn spend_on_text(&self, bytes: usize) -> Result<(), Error> {

@@ -79,7 +79,14 @@ impl Environment {
         })?;
         let mut compiler = Compiler { environment: self, at, locals: Vec::new(), depth: 0, deepest: 0 };
         let root = compiler.node(&parsed)?;
-        Ok(Expression { source: source.into(), root, depth: compiler.deepest })
+        let expression = Expression { source: source.into(), root, depth: compiler.deepest };
+        for read in expression.reads() {
+            for object in [Input::Object, Input::OldObject].map(Input::name) {
+                self.uses.managed_fields |= read.touches(&[object, "metadata", "managedFields"]);
+                self.uses.status |= read.touches(&[object, "status"]);
+            }
+        }
+        Ok(expression)
     }
 }
 

@@ -9,6 +9,9 @@ use crate::expr::Error;
 
 pub type Evaluated<'a> = Result<Val<'a>, Error>;
 
+/// What a list or a map takes beside its items, with the spare room of a short one.
+const CONTAINER_BYTES: usize = 160;
+
 /// What the macros around a node have bound, innermost first. It lives on the call stack.
 pub type Locals<'l, 'a> = Option<&'l Local<'l, 'a>>;
 
@@ -124,7 +127,7 @@ impl<'a> Evaluator<'_, 'a> {
             };
             here = match (next, key) {
                 (Some(next), _) => next,
-                (None, Key::Field(name)) if !is_lenient => return Err(Error::invalid(format!("no such key: {name}"))),
+                (None, Key::Field(name)) if !is_lenient => return Err(Error::Screened(format!("no such key: {name}"))),
                 (None, _) => return Ok(Reached::Optional(None)),
             };
         }
@@ -166,11 +169,13 @@ impl<'a> Evaluator<'_, 'a> {
     }
 
     fn list(&self, items: &'a [Item], locals: Locals<'_, 'a>) -> Evaluated<'a> {
+        self.meter.allocate(CONTAINER_BYTES)?;
         let values = items.iter().filter_map(|item| self.item(item, locals).transpose());
         Val::list(values.collect::<Result<Vec<_>, _>>()?).within_depth()
     }
 
     fn map(&self, entries: &'a [(Node, Item)], locals: Locals<'_, 'a>) -> Evaluated<'a> {
+        self.meter.allocate(CONTAINER_BYTES + entries.len() * size_of::<Val>())?;
         let mut made = Vec::with_capacity(entries.len());
         for (key, item) in entries {
             let key = self.eval(key, locals)?.into_key()?;

@@ -10,6 +10,7 @@ mod functions;
 mod loops;
 mod macros;
 mod operators;
+mod reads;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -19,6 +20,7 @@ pub use self::activation::{Activation, Host};
 pub use self::compile::{Environment, Libraries};
 use self::tree::Node;
 pub use self::value::Val;
+use super::reads::Read;
 
 #[derive(Debug)]
 pub struct Expression {
@@ -26,6 +28,13 @@ pub struct Expression {
     root: Node,
     /// How deep evaluation recurses, through the variables that it reads too.
     depth: usize,
+}
+
+impl Expression {
+    /// Each path starts with the name of an [`Input`].
+    pub fn reads(&self) -> Vec<Read<'_>> {
+        reads::of(&self.root)
+    }
 }
 
 /// An entry of `variables`.
@@ -48,7 +57,7 @@ pub enum Input {
 }
 
 impl Input {
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Object => "object",
             Self::OldObject => "oldObject",
@@ -82,6 +91,9 @@ pub const REQUEST_FIELDS: [&str; 12] = [
 pub struct Uses {
     pub old_object: bool,
     pub user: bool,
+    /// Of `object` or `oldObject`.
+    pub managed_fields: bool,
+    pub status: bool,
     /// `params.items`.
     pub parameter_list: bool,
     /// Something that lintel fetches with its own rights.

@@ -14,6 +14,7 @@ use super::activation::Meter;
 use super::functions::Url;
 use super::operators::order;
 use crate::expr::Error;
+use crate::facts::memory::MAP_BYTES;
 use crate::object::MAX_DEPTH;
 use crate::object::duration::Duration;
 use crate::object::quantity::Quantity;
@@ -208,6 +209,18 @@ impl<'a> Val<'a> {
         }
     }
 
+    /// Whether it holds memory of its own, and does not only borrow.
+    pub(super) fn is_allocated(&self) -> bool {
+        match self {
+            Self::Text(text) => matches!(text, Text::Made(_)),
+            Self::List(list) => matches!(list, List::Made(_)),
+            Self::Map(map) => matches!(map, Map::Made(_)),
+            Self::Optional(inner) => inner.as_deref().is_some_and(Self::is_allocated),
+            Self::Bytes(_) | Self::Opaque(_) => true,
+            _ => false,
+        }
+    }
+
     pub(super) fn within_depth(self) -> Result<Self, Error> {
         if self.depth() > MAX_DEPTH {
             return Err(Error::invalid(format!("a value is nested more than {MAX_DEPTH} levels deep")));
@@ -267,6 +280,7 @@ impl<'a> Val<'a> {
             Self::Bytes(bytes) => meter.spend_on_text(bytes.len()).map(|()| BASE64_STANDARD.encode(bytes))?.into(),
             Self::List(list) => list.iter().map(|item| item.to_json(meter)).collect::<Result<_, _>>()?,
             Self::Map(map) => {
+                meter.allocate(MAP_BYTES)?;
                 let entry = |(key, value): (Self, Self)| match key.to_json(meter)? {
                     Value::String(key) => Ok((key, value.to_json(meter)?)),
                     _ => Err(Error::invalid(format!("a key of an object must be a string, not {}", key.type_name()))),

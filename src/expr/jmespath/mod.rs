@@ -6,6 +6,7 @@ mod eval;
 pub mod functions;
 mod lexer;
 mod parser;
+mod reads;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -16,6 +17,7 @@ use serde_json::Value;
 use self::eval::Evaluator;
 use self::tree::Node;
 pub use self::value::Val;
+use super::reads::Read;
 use super::{Error, Runtime};
 
 /// The variables that an expression sees at its top level.
@@ -35,6 +37,11 @@ pub trait Variables {
     fn is_deletion(&self) -> bool;
 
     fn runtime(&self) -> &Runtime<'_>;
+
+    /// Whether a query, once it is prepared, may read a value of a Secret or something that is derived from one.
+    fn exposes_secret(&self, _query: &Query) -> bool {
+        false
+    }
 }
 
 /// A name that may be a variable, with the key that follows it: `request` and `userInfo`.
@@ -87,19 +94,33 @@ impl Query {
         self.root.roots()
     }
 
+    /// Each path starts at the variables, or at the document that is searched.
+    pub fn reads(&self) -> Vec<Read<'_>> {
+        reads::of(&self.root)
+    }
+
     /// The syntax tree, one node a line.
     pub fn outline(&self) -> String {
         self.root.outline(0)
     }
 
     pub fn evaluate<'a>(&'a self, variables: &'a dyn Variables) -> Result<Val<'a>, Error> {
-        self.mentions.iter().try_for_each(|mention| variables.prepare(mention))?;
-        Evaluator::new(variables.runtime(), Some(variables)).eval(&self.root, None)
+        let runtime = variables.runtime();
+        runtime.secrets.screen(|| {
+            self.mentions.iter().try_for_each(|mention| variables.prepare(mention))?;
+            runtime.secrets.note_if(variables.exposes_secret(self));
+            Evaluator::new(runtime, Some(variables)).eval(&self.root, None)
+        })
     }
 
     /// Evaluates over one document.
     pub fn search<'a>(&'a self, document: &'a Value, runtime: &'a Runtime) -> Result<Val<'a>, Error> {
-        Evaluator::new(runtime, None).eval(&self.root, Some(&Val::Ref(document)))
+        runtime.secrets.screen(|| {
+            if runtime.secrets.is_in_reach() {
+                runtime.secrets.note_reads_of(document, &self.reads());
+            }
+            Evaluator::new(runtime, None).eval(&self.root, Some(&Val::Ref(document)))
+        })
     }
 
     /// Evaluates over one document with variables as bindings. A missing key is null here.

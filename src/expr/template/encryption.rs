@@ -31,9 +31,9 @@ impl Encryption {
         Lookup::EncryptionKey(self.namespace.clone())
     }
 
-    /// `text` with each value decrypted, and those values.
-    pub(super) fn reveal(&self, text: &str, runtime: &Runtime) -> Result<(String, Vec<String>), Error> {
-        let (keys, mut revealed, mut values, mut done) = (self.keys(runtime)?, String::new(), Vec::new(), 0);
+    /// `text` with each value decrypted.
+    pub(super) fn reveal(&self, text: &str, runtime: &Runtime) -> Result<String, Error> {
+        let (keys, mut revealed, mut done) = (self.keys(runtime)?, String::new(), 0);
         runtime.spend(text.len())?;
         for found in ENCRYPTED.find_iter(text) {
             let failed = |cause| Error::invalid(format!("decryption of {} failed: {cause}", found.as_str()));
@@ -44,10 +44,9 @@ impl Encryption {
             let plain = keys.iter().find_map(|key| String::from_utf8(decrypt(key, &self.iv, &bytes)?).ok());
             let plain = plain.ok_or_else(|| failed("invalid PCKS7 padding"))?.replace('\n', "\\n");
             revealed.extend([text.get(done..found.start()).unwrap_or_default(), &plain]);
-            values.push(plain);
             done = found.end();
         }
-        Ok((revealed + text.get(done..).unwrap_or_default(), values))
+        Ok(revealed + text.get(done..).unwrap_or_default())
     }
 
     /// The current key, then the previous one if there is one.

@@ -37,6 +37,7 @@ impl Machine<'_> {
     fn fault(&self, span: &Span, error: Error) -> Error {
         let GoTemplate { name, source, .. } = self.template;
         let ((line, column), text) = (position(source, span.at), source.get(span.text.clone()).unwrap_or_default());
+        let error = self.runtime.secrets.screen_rule_error(error);
         error.during(format_args!("template: {name}:{line}:{column}: executing {name:?} at <{text}>"))
     }
 
@@ -163,7 +164,7 @@ impl Machine<'_> {
                 if left == 0 { (arguments.written, arguments.piped.clone()) } else { (&[][..], None) };
             let mut values = self.values(Arguments { written, piped, ..arguments }, dot)?;
             values.insert(0, data);
-            data = self.invoke(name, method, values, arguments.span)?;
+            data = self.invoke(name, method, (values, Origin::Data), arguments.span)?;
             if left == 0 {
                 return Ok(data);
             }
@@ -199,17 +200,37 @@ impl Machine<'_> {
             let data = self.operand(last, dot)?;
             return Ok(arguments.piped.filter(|_| !decides(&data)).unwrap_or(data));
         }
+        let is_constant = |operand: &Operand| matches!(operand.term, Term::Constant(_));
+        let origin = match arguments.piped.is_none() && arguments.written.iter().all(is_constant) {
+            true => Origin::Template,
+            false => Origin::Data,
+        };
         let values = self.values(arguments, dot)?;
-        self.invoke(name, function, values, span)
+        self.invoke(name, function, (values, origin), span)
     }
 
-    fn invoke(&self, name: &str, function: &Function, arguments: Vec<Data>, span: &Span) -> Result<Data, Error> {
+    fn invoke(
+        &self,
+        name: &str,
+        function: &Function,
+        (arguments, origin): (Vec<Data>, Origin),
+        span: &Span,
+    ) -> Result<Data, Error> {
         if arguments.iter().any(|data| matches!(data, Data::Pending)) {
             return Ok(Data::Pending);
         }
         let call = Call { name, arguments, runtime: self.runtime, trace: self.trace };
-        function.call(&call).map_err(|error| self.fault(span, error))
+        function.call(&call).map_err(|error| match (error, origin) {
+            (Error::Invalid(cause), Origin::Template) => self.fault(span, Error::Screened(cause)),
+            (error, _) => self.fault(span, error),
+        })
     }
+}
+
+/// Where a function's arguments come from, which tells whether its error could quote a Secret.
+enum Origin {
+    Template,
+    Data,
 }
 
 struct Arguments<'t> {

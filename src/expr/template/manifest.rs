@@ -6,6 +6,7 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::{Data, Dialect, Encryption, GoTemplate, Trace};
+use crate::expr::secrets::hidden_error;
 use crate::expr::{Error, Runtime};
 use crate::object::{json, yaml};
 
@@ -78,11 +79,11 @@ impl Manifest {
             Form::Encrypted(text, encryption) => (text, encryption),
         };
         trace.is_sensitive = true;
-        let (text, values) = encryption.reveal(text, runtime)?;
+        let text = encryption.reveal(text, runtime)?;
+        // The decrypted values are part of the text that errors quote.
         self.resolve(&compile(&text, self.dialect), dot, runtime, trace).map_err(|error| match error {
-            Error::Invalid(message) => {
-                let values = values.iter().filter(|value| !value.is_empty() && !self.source.contains(*value));
-                Error::Invalid(values.fold(message, |message, value| message.replace(value, "(hidden)")))
+            error if error.is_local() => {
+                hidden_error().during(format_args!("failed to resolve the template {}", self.source))
             }
             other => other,
         })

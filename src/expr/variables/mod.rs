@@ -4,6 +4,7 @@
 //! never becomes a part of an expression's syntax.
 
 mod query;
+mod reads;
 mod scan;
 mod template;
 #[cfg(test)]
@@ -17,6 +18,7 @@ use self::scan::Piece;
 pub use self::template::Template;
 use super::Error;
 use super::jmespath::{Query, Variables};
+use super::secrets::{HIDDEN, Tracked, hidden_error};
 use crate::object::{FieldError, FieldPath, MAX_DEPTH, Step, json};
 
 /// Where in a policy something is being compiled.
@@ -105,6 +107,24 @@ impl Text {
         self.render_with(variables, |text, value| *text += value)
     }
 
+    /// The same for text that people read, in which nothing that is derived from a Secret shows.
+    pub fn render_message(&self, variables: &dyn Variables) -> Result<String, Error> {
+        let mut text = String::new();
+        for part in &self.0 {
+            match part {
+                Part::Literal(literal) => text += literal,
+                Part::Variable(variable) => {
+                    let Tracked { value, is_secret } =
+                        variables.runtime().secrets.track(|| variable.evaluate(variables));
+                    let value = value?;
+                    variables.runtime().spend_on(&value)?;
+                    text += &if is_secret { HIDDEN.into() } else { json::text(&value) };
+                }
+            }
+        }
+        Ok(text)
+    }
+
     /// Lets `append` put each variable's value after the text so far.
     pub fn render_with(&self, variables: &dyn Variables, append: impl Fn(&mut String, &str)) -> Result<String, Error> {
         let mut text = String::new();
@@ -154,16 +174,36 @@ impl Expression {
         Ok(Self { written: written.into(), form })
     }
 
-    /// Fills in its variables and hands the query to `run`. `None` if it is one variable that gives no text.
-    pub fn with_query<T>(&self, variables: &dyn Variables, run: impl FnOnce(&Query) -> T) -> Result<Option<T>, Error> {
+    /// Fills in its variables and hands the query to `run`, whose error is the inner one. `None` if it is one variable
+    /// that gives no text.
+    pub fn with_query<T>(
+        &self,
+        variables: &dyn Variables,
+        run: impl FnOnce(&Query) -> Result<T, Error>,
+    ) -> Result<Option<Result<T, Error>>, Error> {
         match &self.form {
             Form::Fixed(query) => Ok(Some(run(query))),
             Form::Built(text) if matches!(*text.0, [Part::Variable(_)]) && !text.value(variables)?.is_string() => {
                 Ok(None)
             }
-            Form::Built(text) => Ok(Some(run(&built(&query::fill(text, variables, str::to_owned)?, variables)?))),
+            Form::Built(text) => with_built(text, variables, str::to_owned, run).map(Some),
         }
     }
+}
+
+/// Compiles the text once its variables are filled in, and hands the query to `run`, whose error is the inner one.
+fn with_built<T>(
+    text: &Text,
+    variables: &dyn Variables,
+    rewrite: impl Fn(&str) -> String,
+    run: impl FnOnce(&Query) -> Result<T, Error>,
+) -> Result<Result<T, Error>, Error> {
+    let Tracked { value: source, is_secret } =
+        variables.runtime().secrets.track(|| query::fill(text, variables, rewrite));
+    // Errors quote the query, which is no longer the policy's text alone.
+    let screened = |error: Error| if is_secret && error.is_local() { hidden_error() } else { error };
+    let query = built(&source?, variables).map_err(screened)?;
+    Ok(run(&query).map_err(screened))
 }
 
 fn built(source: &str, variables: &dyn Variables) -> Result<Query, Error> {
@@ -210,9 +250,8 @@ impl Variable {
             }
             Form::Built(text) => {
                 let rewrite = if variables.is_deletion() { for_deletion } else { str::to_owned };
-                query::fill(text, variables, rewrite).and_then(|source| {
-                    built(&source, variables)?.evaluate(variables)?.into_owned(runtime).map(Cow::Owned)
-                })
+                let run = |query: &Query| query.evaluate(variables)?.into_owned(runtime).map(Cow::Owned);
+                with_built(text, variables, rewrite, run).flatten()
             }
         };
         found.map_err(|error| query_failed(error).during(&self.failure))

@@ -23,7 +23,7 @@ pub use self::kinds::compile;
 pub use self::program::{Checks, Deletion, Demand, Mutations, Parameters, Program, Targets, Test};
 use super::{
     Action, Body, Check, Dialect, Envelope, Filters, Generation, Guard, MutateExisting, Outputs, Patch, Policy, Report,
-    Rule, Validation, Webhook,
+    RequestParts, Rule, Validation, Webhook,
 };
 use crate::expr::cel::{Environment, Input, Libraries, Uses};
 use crate::expr::variables::Text;
@@ -101,6 +101,7 @@ impl Rule {
 fn rule(name: String, constraints: Vec<Constraints>, uses: Uses, body: Body) -> Rule {
     Rule {
         name,
+        reads: RequestParts::read_by(&Guard::default(), &body, &[]),
         matches: constraints.first().map(Constraints::filters).unwrap_or_default(),
         excludes: Filters::default(),
         constraints,
@@ -108,8 +109,6 @@ fn rule(name: String, constraints: Vec<Constraints>, uses: Uses, body: Body) -> 
         body,
         image_extractors: Vec::new(),
         has_lookups: uses.lookups,
-        reads_old_object: uses.old_object,
-        reads_user: uses.user,
         skips_own_writes: true,
         report_properties: Vec::new(),
     }

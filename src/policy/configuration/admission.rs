@@ -7,7 +7,7 @@ use super::{ConfigurationPolicy, Given, ObjectTemplate, Templates};
 use crate::compare::compliance::Compliance;
 use crate::object::Fields;
 use crate::object::kinds::{Gvk, KindSelector};
-use crate::policy::{Body, Filter, Filters, Guard, Operation, Rule};
+use crate::policy::{Body, Filter, Filters, Guard, Operation, RequestParts, Rule};
 
 #[derive(Debug)]
 pub struct Configuration {
@@ -61,8 +61,7 @@ pub fn rules(policy: &Arc<ConfigurationPolicy>) -> Vec<Rule> {
             body: Body::Configure(Configuration { policy: policy.clone(), index, response }),
             image_extractors: Vec::new(),
             has_lookups: false,
-            reads_old_object: true,
-            reads_user: false,
+            reads: RequestParts { old_object: true, status: true, ..RequestParts::default() },
             skips_own_writes: true,
             report_properties: Vec::new(),
         }

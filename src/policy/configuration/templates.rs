@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::spec::{self, RecordDiff, Recreate, TemplateSpec};
 use crate::compare::compliance::Template;
+use crate::expr::secrets::hidden_error;
 use crate::expr::template::{Data, Encryption, Manifest, Trace, yaml_fault};
 use crate::expr::{Error, Runtime};
 use crate::object::decode::decode;
@@ -85,7 +86,8 @@ impl Templates {
             Self::Raw(manifest) => {
                 let value = manifest.render(&Data::record([]), runtime, trace)?;
                 decode_list(value, trace.is_sensitive, &FieldPath::ROOT).map_err(|error| {
-                    Error::invalid(format!("failed unmarshalling resolved object-templates-raw template: {error}"))
+                    let error = if trace.is_sensitive { hidden_error() } else { Error::invalid(error) };
+                    error.during("failed unmarshalling resolved object-templates-raw template")
                 })
             }
             Self::Unreadable(error) => {
@@ -176,6 +178,7 @@ impl ObjectTemplate {
         let mut fields = Vec::new();
         if let Some((_, object)) = object {
             runtime.spend_on(object)?;
+            runtime.secrets.note_if(object.is_secret());
             let mut object = Value::Object(object.as_object().cloned().unwrap_or_default());
             object.remove_at(&["metadata"], "managedFields");
             fields.push(("Object", Data::from(&object)));

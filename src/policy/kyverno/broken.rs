@@ -10,7 +10,9 @@ use super::spec::MatchSpec;
 use crate::object::decode::decode;
 use crate::object::kinds::KindSelector;
 use crate::object::{FieldError, FieldPath, Fields};
-use crate::policy::{Body, Dialect, FailurePolicy, Filter, Filters, Guard, Operation, Policy, Report, Rule, Webhook};
+use crate::policy::{
+    Body, Dialect, FailurePolicy, Filter, Filters, Guard, Operation, Policy, Report, RequestParts, Rule, Webhook,
+};
 
 pub fn broken(document: &Value, fault: &FieldError) -> Policy {
     let (spec, name) = (document.at(&["spec"]), document.name());
@@ -84,8 +86,7 @@ fn stand_in(rule: &Value, fault: &FieldError) -> Rule {
         body: Body::broken(fault),
         image_extractors: Vec::new(),
         has_lookups: false,
-        reads_old_object: false,
-        reads_user: false,
+        reads: RequestParts::default(),
         skips_own_writes: false,
         report_properties: Vec::new(),
     }

@@ -8,7 +8,9 @@ use super::spec::{ContextSpec, MatchSpec, PolicySpec};
 use crate::object::decode::decode;
 use crate::object::{FieldError, FieldPath, Fields};
 use crate::policy::schedule::{Propagation, Schedule};
-use crate::policy::{Body, Dialect, Envelope, Filter, Guard, Policy, Report, Rule, Webhook, cel, each, refuse_if};
+use crate::policy::{
+    Body, Dialect, Envelope, Filter, Guard, Policy, Report, RequestParts, Rule, Webhook, cel, each, refuse_if,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -59,17 +61,17 @@ pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
     }
     let mut conditions = compiler.conditions(&spec.conditions, &at.key("conditions"))?;
     conditions.any.take_if(|any| any.is_empty());
+    let guard = Guard { context: compiler.context(&spec.context, &at.key("context"))?, preconditions: conditions };
     let rule = Rule {
         name: "cleanup".into(),
         constraints: Vec::new(),
         matches,
         excludes,
-        guard: Guard { context: compiler.context(&spec.context, &at.key("context"))?, preconditions: conditions },
+        reads: RequestParts::read_by(&guard, &Body::Cleanup, &[]),
+        guard,
         body: Body::Cleanup,
         image_extractors: Vec::new(),
         has_lookups: compiler.has_lookups(),
-        reads_old_object: false,
-        reads_user: false,
         skips_own_writes: false,
         report_properties: Vec::new(),
     };

@@ -1,8 +1,5 @@
 //! What the parts of one rule have in common while they are compiled: the variables that it may use.
 
-use std::cell::Cell;
-use std::rc::Rc;
-
 use serde_json::Value;
 
 use super::spec::{ContextSpec, PolicySpec};
@@ -24,8 +21,6 @@ pub struct Compiler<'a> {
     is_in_loop: bool,
     /// For what a mutate-existing rule evaluates before it has a target.
     lacks_target: bool,
-    /// Shared with the compilers of its loops.
-    reads_user: Rc<Cell<bool>>,
 }
 
 impl<'a> Compiler<'a> {
@@ -40,20 +35,12 @@ impl<'a> Compiler<'a> {
             runs_in_background: policy.background != Some(false) && !mutates_existing,
             is_in_loop: false,
             lacks_target: false,
-            reads_user: Rc::default(),
         }
     }
 
     /// An exception's conditions see the variables of whichever rule it meets.
     pub fn for_exception(runs_in_background: bool) -> Self {
-        Self {
-            namespace: None,
-            entries: None,
-            runs_in_background,
-            is_in_loop: false,
-            lacks_target: false,
-            reads_user: Rc::default(),
-        }
+        Self { namespace: None, entries: None, runs_in_background, is_in_loop: false, lacks_target: false }
     }
 
     pub fn before_targets(&self, has_targets: bool) -> Self {
@@ -70,11 +57,6 @@ impl<'a> Compiler<'a> {
 
     pub fn is_in_loop(&self) -> bool {
         self.is_in_loop
-    }
-
-    /// Whether a variable that has been compiled so far does.
-    pub fn reads_user(&self) -> bool {
-        self.reads_user.get()
     }
 
     pub fn has_lookups(&self) -> bool {
@@ -164,7 +146,6 @@ impl<'a> Compiler<'a> {
             (name @ ("serviceAccountName" | "serviceAccountNamespace"), _) => Some(name.to_owned()),
             _ => None,
         });
-        self.reads_user.update(|reads| reads || user.is_some());
         if let Some(user) = user.filter(|_| self.runs_in_background) {
             let message = format!(
                 "invalid variable used: variable {{{{{user}}}}} is not allowed, as a background scan has no user"

@@ -26,7 +26,7 @@ pub use self::filters::check_kind;
 pub use self::global::check_global_entry;
 use self::spec::{ApplyRules, PolicySpec, RuleSpec};
 pub use self::validate::check_labels;
-use super::{Body, Check, Dialect, Envelope, Operation, Policy, Report, Rule, Webhook, each, refuse_if};
+use super::{Body, Dialect, Envelope, Operation, Policy, Report, RequestParts, Rule, Webhook, each, refuse_if};
 use crate::object::decode::decode;
 use crate::object::{FieldError, FieldPath, Fields};
 
@@ -213,22 +213,17 @@ fn compile_rule(
     filters::check_wildcard(&matches, written, compiler.runs_in_background(), at)?;
     let property =
         |(key, text): (&String, &String)| Ok((key.clone(), compiler.text(text, at.key("reportProperties").key(key))?));
-    let cel = match &body {
-        Body::Validate(super::Validation { check: Check::Cel(program), .. }) => Some(program),
-        _ => None,
-    };
+    let has_targets = matches!(body, Body::MutateExisting(_));
+    let guard = compiler.before_targets(has_targets).guard(&spec.context, &spec.preconditions, at)?;
+    let image_extractors = context::image_extractors(&spec.image_extractors, &at.key("imageExtractors"))?;
+    let report_properties = spec.report_properties.iter().map(property).collect::<Result<Vec<_>, _>>()?;
     Ok(Rule {
         constraints: Vec::new(),
-        guard: compiler.before_targets(matches!(body, Body::MutateExisting(_))).guard(
-            &spec.context,
-            &spec.preconditions,
-            at,
-        )?,
-        image_extractors: context::image_extractors(&spec.image_extractors, &at.key("imageExtractors"))?,
-        report_properties: spec.report_properties.iter().map(property).collect::<Result<_, _>>()?,
+        reads: RequestParts::read_by(&guard, &body, &report_properties),
+        guard,
+        image_extractors,
+        report_properties,
         has_lookups: compiler.has_lookups(),
-        reads_old_object: written.to_string().contains("oldObject"),
-        reads_user: compiler.reads_user() || cel.is_some_and(|program| program.uses.user),
         skips_own_writes: spec.skip_background_requests != Some(false),
         name: spec.name,
         matches,

@@ -6,8 +6,8 @@ use super::{Admission, Duty};
 use crate::cluster::events::Occasion;
 use crate::cluster::lookups::Busy;
 use crate::compare::{diff, to_patch};
-use crate::engine::{Engine, Finding, Outcome, Request, Verdict};
-use crate::facts::{Facts, Lookup};
+use crate::engine::{Finding, Outcome, Request, Verdict};
+use crate::facts::Facts;
 use crate::object::kinds::Gvk;
 use crate::object::{Fields, ObjectId};
 use crate::policy::{Dialect, Operation, Phase, Policy};
@@ -62,10 +62,8 @@ impl Admission {
         if self.settings.filters_out(request) || is_tidying() {
             return true;
         }
-        let lookup =
-            || Lookup::Roles { user: request.username().into(), groups: request.groups().map(str::to_owned).collect() };
         let roles = match self.settings.excludes_by_role() {
-            true => self.webhook.resolver.settle(facts, |facts| facts.get(lookup()).cloned()).await.ok(),
+            true => self.webhook.resolver.settle(facts, |facts| facts.get(request.roles_lookup()).cloned()).await.ok(),
             false => None,
         };
         self.settings.excludes_user(request, roles.as_deref().unwrap_or(&Value::Null))
@@ -107,13 +105,7 @@ impl Admission {
         facts: &mut Facts,
         is_wanted: impl Fn(&Policy) -> bool,
     ) -> Result<Outcome<'_>, Busy> {
-        let is_wanted = |policy: &Policy| self.runs(policy) && is_wanted(policy);
-        // A slow request would wait for another turn, only to do nothing.
-        if facts.patient && !self.set.candidates(phase, request.kind.kind).any(|(policy, _)| is_wanted(policy)) {
-            return Ok(Outcome::default());
-        }
-        let evaluate = |facts: &Facts| Engine { set: &self.set, facts, plans: false }.run(phase, request, is_wanted);
-        let outcome = self.webhook.resolver.try_settle(facts, evaluate).await?;
+        let outcome = self.evaluate(phase, request, facts, |policy| self.runs(policy) && is_wanted(policy)).await?;
         self.webhook.metrics.count_findings(&outcome.findings, request, "admission_request");
         outcome.findings.iter().for_each(|finding| log(finding, request));
         Ok(outcome)

@@ -2,27 +2,24 @@
 
 mod hand_over;
 mod judge;
+mod parse;
+mod stages;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use tokio::sync::SemaphorePermit;
 
-use super::body::Refusal;
-use super::review::{self, Limit, Reply, Unreadable};
+use self::parse::Parsed;
+use super::body::{Held, Refusal};
+use super::review::{Reply, Unreadable};
 use super::{Webhook, vet};
-use crate::cluster::lookups::Busy;
+use crate::cluster::lookups::{Busy, deadline};
 use crate::cluster::settings::Settings;
 use crate::engine::Request;
-use crate::facts::Facts;
-use crate::object::{Fields, ObjectId, json, kinds};
+use crate::facts::memory::Reservation;
+use crate::object::{Fields, ObjectId, kinds};
 use crate::policy::{FailurePolicy, Moves, Phase, PolicySet};
-
-/// A longer review is parsed and judged where it holds up no other.
-const LARGE_BODY: usize = 256 << 10;
-/// A review proves slow only once it is parsed. While no more slow ones are taken, a longer one is not worth that.
-const SMALL_BODY: usize = 64 << 10;
 
 /// What a path stands for. Each registered webhook has its own, so that no policy runs twice.
 pub struct Route {
@@ -53,6 +50,7 @@ struct Admission {
     settings: Arc<Settings>,
     route: Route,
     written: Value,
+    _reservation: Reservation,
     /// The kind of a subresource's parent.
     parent: Option<String>,
 }
@@ -62,16 +60,14 @@ impl Webhook {
     pub async fn admit(
         self: &Arc<Self>,
         route: Route,
-        body: &[u8],
+        body: Held,
         arrived: Instant,
         timeout: Duration,
     ) -> Result<Vec<u8>, Refusal> {
-        if self.lag.is_too_long() || body.len() > SMALL_BODY && self.resolver.join_slow_queue().is_err() {
+        if self.lag.would_outlast(timeout) {
             return Err(Busy.into());
         }
-        let mut facts = self.resolver.facts(arrived, timeout);
-        facts.patient = body.len() > LARGE_BODY;
-        let (written, _room) = match self.parse(body, &facts).await? {
+        let Parsed { request: written, mut facts, reservation } = match self.parse(body, arrived, timeout).await? {
             Ok(parsed) => parsed,
             Err(Unreadable::Malformed(why)) => return Err(Refusal::malformed(why)),
             Err(Unreadable::OverLimit { uid, limit }) => {
@@ -84,7 +80,17 @@ impl Webhook {
             (policies.set.clone(), policies.moves.clone())
         };
         let (settings, parent) = (self.settings.borrow().clone(), self.parent_kind(&written));
-        let admission = Admission { webhook: self.clone(), set, moves, arrived, settings, route, written, parent };
+        let admission = Admission {
+            webhook: self.clone(),
+            set,
+            moves,
+            arrived,
+            settings,
+            route,
+            written,
+            _reservation: reservation,
+            parent,
+        };
         let request = admission.request().ok_or_else(|| Refusal::malformed("the request has no operation".into()))?;
         let answer = |reply: Reply| self.encode(reply, admission.written.text(&["uid"]));
         let phase = match (admission.route.duty, &self.home) {
@@ -114,34 +120,14 @@ impl Webhook {
         let body = answer(reply);
         self.metrics.count_review(&request, phase, is_allowed, arrived.elapsed());
         if is_allowed && phase == Phase::Validate && admission.has_audits(&request) {
-            facts.deadline = self.resolver.facts(Instant::now(), timeout).deadline;
-            // A large object is not held on to, as nothing counts its bytes once the reply is out.
+            facts.deadline = Some(deadline(Instant::now(), timeout));
+            // Slow work stays before the reply, so that it cannot arrive faster than it is done.
             match self.after_reply.clone().try_acquire_owned().ok().filter(|_| !facts.patient) {
                 Some(permit) => drop(tokio::spawn(async move { (admission.audit(facts).await, permit) })),
                 None => admission.audit(facts).await,
             }
         }
         body
-    }
-
-    /// A large body gets a thread of its own, and holds room for what it becomes.
-    async fn parse(
-        &self,
-        body: &[u8],
-        facts: &Facts,
-    ) -> Result<Result<(Value, Option<SemaphorePermit<'_>>), Unreadable>, Busy> {
-        if !facts.patient {
-            return Ok(review::parse(body).map(|written| (written, None)));
-        }
-        let _place = self.resolver.join_slow_queue()?;
-        let parse = || match json::weight(body) {
-            weight @ ..=review::HEAVIEST => {
-                let room = self.parsed.try_acquire_many(weight as u32).map_err(|_| Busy)?;
-                Ok(review::parse(body).map(|written| (written, Some(room))))
-            }
-            _ => Ok(Err(review::over(Limit::Weight, body))),
-        };
-        self.resolver.run(true, facts.deadline, parse).await
     }
 
     /// Every reply leaves through here, so none of a shadow's can deny, patch or warn.
@@ -173,34 +159,5 @@ impl Webhook {
             .as_ref()
             .and_then(|home| Some(home.cluster.catalog().by_plural(group, version, plural)?.kind.clone()));
         served.or_else(|| Some(kinds::by_plural(group, plural)?.kind.into()))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-    use tokio::sync::watch;
-
-    use super::*;
-    use crate::cluster::lookups::{Outbound, Resolver};
-    use crate::telemetry::Metrics;
-
-    #[tokio::test(flavor = "multi_thread")]
-    async fn while_slow_work_is_refused_only_small_reviews_are_parsed() {
-        let (metrics, settings) = (Arc::new(Metrics::new().unwrap()), watch::channel(Arc::default()).1);
-        let resolver = Arc::new(Resolver::new(None, Outbound::default(), settings.clone(), metrics.clone()));
-        let webhook =
-            Arc::new(Webhook::new(watch::channel(Arc::default()).1, settings, resolver.clone(), None, metrics));
-        let is_served = async |padding: usize| {
-            let request =
-                json!({"uid": "1", "operation": "CREATE", "object": {"kind": "Pod", "x": "x".repeat(padding)}});
-            let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
-            let route = Route { duty: Duty::Judge(Phase::Validate, None), only: None };
-            webhook.admit(route, review.to_string().as_bytes(), Instant::now(), Duration::from_secs(30)).await.is_ok()
-        };
-        let places = Vec::from_iter(std::iter::from_fn(|| resolver.join_slow_queue().ok()));
-        assert_eq!([is_served(0).await, is_served(SMALL_BODY).await], [true, false]);
-        drop(places);
-        assert!(is_served(SMALL_BODY).await);
     }
 }

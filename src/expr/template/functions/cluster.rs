@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Call, Data, Function, Returned, failed, function, made};
 use crate::expr::Error;
+use crate::expr::secrets::Secrecy;
 use crate::facts::Lookup;
 use crate::object::decode::decode;
 use crate::object::selector::Selector;
@@ -49,7 +50,9 @@ fn read<'a>(call: &Call<'a>, lookup: Lookup) -> Result<&'a Value, Error> {
         _ => false,
     };
     trace.reads.insert(lookup.clone());
-    call.runtime.look_up(lookup).map(|found| &**found)
+    let found = call.runtime.look_up(lookup)?;
+    call.runtime.secrets.note_if(Secrecy::of(found) != Secrecy::None);
+    Ok(found)
 }
 
 fn is_namespaced(call: &Call, api_version: &str, kind: &str) -> Result<bool, Error> {
