@@ -17,9 +17,12 @@ use crate::policy::defaults::{self, Defaults};
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
 
-/// The defaults last read for each `apiVersion` and kind, with the `resourceVersion` of their CRD.
+/// Defaults, with the `resourceVersion` of their CRD.
+type Versioned = (String, Arc<Defaults>);
+
+/// The defaults last read for each `apiVersion` and kind.
 #[derive(Default)]
-pub struct KnownDefaults(Locked<HashMap<(String, String), (String, Arc<Defaults>)>>);
+pub struct KnownDefaults(Locked<HashMap<(String, String), Versioned>>);
 
 impl Cluster {
     /// Adds to `found` the kinds that discovery left out although they were not removed. An API server that is
