@@ -1,6 +1,6 @@
 //! The policies and exceptions that are stored in the cluster, compiled as they change.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,6 +44,16 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn all_stored(&self) -> impl Iterator<Item = &Stored> {
         self.stored.iter().chain(&self.configurations)
+    }
+
+    /// The keys of the policies whose `Ready` condition is that of an earlier generation.
+    pub fn unregistered(&self) -> HashSet<&str> {
+        let is_behind = |policy: &Value| {
+            let mut observed =
+                policy.list(&["status", "conditions"]).iter().filter_map(|it| it.get("observedGeneration"));
+            observed.any(|observed| observed != policy.at(&["metadata", "generation"]))
+        };
+        self.stored.iter().filter(|it| is_behind(&it.object)).map(|it| it.policy.key.as_str()).collect()
     }
 }
 

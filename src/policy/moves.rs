@@ -3,38 +3,57 @@
 //! The API server goes on calling that webhook until it has the new configuration. If the policy did not answer there
 //! meanwhile, it would be in force nowhere.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use super::{FailurePolicy, Policy, PolicySet};
 
-/// Long enough for a new leader to write the configuration.
+/// Long enough for every API server to have the new configuration.
 const OVERLAP: Duration = Duration::from_secs(60);
 
-/// The webhook that each left and when, by the policy's key.
+#[derive(Clone)]
+struct Move {
+    left: FailurePolicy,
+    /// When the new webhook was first known to be written.
+    since: Option<Instant>,
+}
+
+impl Move {
+    fn is_recent(&self, now: Instant) -> bool {
+        self.since.is_none_or(|since| now - since < OVERLAP)
+    }
+}
+
+/// By the policy's key.
 #[derive(Clone, Default)]
-pub struct Moves(HashMap<String, Vec<(FailurePolicy, Instant)>>);
+pub struct Moves(HashMap<String, Vec<Move>>);
 
 impl Moves {
-    /// Adds the moves between two sets, and forgets the old ones.
-    pub fn note(&mut self, before: &PolicySet, after: &PolicySet, now: Instant) {
-        self.0.retain(|_, left| {
-            left.retain(|(_, when)| now - *when < OVERLAP);
-            !left.is_empty()
-        });
+    /// Adds the moves between two sets, and forgets the old ones. `unregistered` has the keys of the policies whose
+    /// last edit has not reached the webhook configurations.
+    pub fn note(&mut self, before: &PolicySet, after: &PolicySet, unregistered: &HashSet<&str>, now: Instant) {
         let webhooks = before.policies().iter().filter_map(|policy| Some((&policy.key, policy.webhook.shared()?)));
         let webhooks = HashMap::<_, _>::from_iter(webhooks);
         for policy in after.policies() {
             if let Some(&left) = webhooks.get(&policy.key).filter(|it| policy.webhook.shared() != Some(**it)) {
-                self.0.entry(policy.key.clone()).or_default().push((left, now));
+                let moves = self.0.entry(policy.key.clone()).or_default();
+                moves.retain(|earlier| earlier.left != left);
+                moves.push(Move { left, since: None });
             }
         }
+        self.0.retain(|key, moves| {
+            if !unregistered.contains(key.as_str()) {
+                moves.iter_mut().for_each(|it| it.since = it.since.or(Some(now)));
+            }
+            moves.retain(|it| it.is_recent(now));
+            !moves.is_empty()
+        });
     }
 
     /// Whether a policy runs on the shared webhook of a failure policy.
     pub fn answers_on(&self, policy: &Policy, webhook: FailurePolicy, now: Instant) -> bool {
-        let is_recent = |(left, when): &(FailurePolicy, Instant)| *left == webhook && now - *when < OVERLAP;
-        policy.webhook.shared() == Some(webhook) || self.0.get(&policy.key).is_some_and(|it| it.iter().any(is_recent))
+        let has_just_left = |moves: &Vec<Move>| moves.iter().any(|it| it.left == webhook && it.is_recent(now));
+        policy.webhook.shared() == Some(webhook) || self.0.get(&policy.key).is_some_and(has_just_left)
     }
 }
 
@@ -61,14 +80,19 @@ mod tests {
         let conditions = json!({"matchConditions": [{"name": "c", "expression": "true"}]});
         for (webhook, is_on_ignore) in [(json!({"failurePolicy": "Ignore"}), true), (conditions, false)] {
             let (before, after, now, mut moves) = (set(json!({})), set(webhook), Instant::now(), Moves::default());
-            moves.note(&before, &after, now);
-            moves.note(&after, &after, now + OVERLAP / 2);
+            let (unregistered, none) = (HashSet::from(["p"]), HashSet::new());
+            moves.note(&before, &after, &unregistered, now);
+            // The time runs only once the new webhook is written.
+            let now = now + OVERLAP * 10;
+            assert!(moves.answers_on(&after.policies()[0], FailurePolicy::Fail, now));
+            moves.note(&after, &after, &none, now);
+            moves.note(&after, &after, &none, now + OVERLAP / 2);
             let answers = |when| {
                 [FailurePolicy::Fail, FailurePolicy::Ignore].map(|it| moves.answers_on(&after.policies()[0], it, when))
             };
             assert_eq!(answers(now + OVERLAP / 2), [true, is_on_ignore]);
             assert_eq!(answers(now + OVERLAP), [false, is_on_ignore]);
-            moves.note(&after, &after, now + OVERLAP);
+            moves.note(&after, &after, &none, now + OVERLAP);
             assert!(moves.0.is_empty());
         }
     }

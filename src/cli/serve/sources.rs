@@ -64,7 +64,7 @@ pub async fn stored_policies(
 fn publish(snapshot: Snapshot, current: &watch::Sender<Arc<Snapshot>>, metrics: &Metrics) {
     let (set, before) = (snapshot.set.clone(), current.borrow().clone());
     let mut moves = before.moves.clone();
-    Arc::make_mut(&mut moves).note(&before.set, &set, Instant::now());
+    Arc::make_mut(&mut moves).note(&before.set, &set, &snapshot.unregistered(), Instant::now());
     current.send_replace(Snapshot { moves, ..snapshot }.into());
     let (mut gone, mut has_changed) =
         (HashMap::<_, _>::from_iter(before.set.policies().iter().map(|policy| (&policy.key, policy))), false);
