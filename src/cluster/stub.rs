@@ -46,6 +46,7 @@ impl Cluster {
                 let (status, body) = match parts.uri.path() {
                     "/api" => (200, core_group()),
                     "/apis" => (200, json!({"kind": "APIGroupDiscoveryList", "items": []})),
+                    "/apis/apiextensions.k8s.io/v1/customresourcedefinitions" => (200, json!({"kind": "Table"})),
                     _ => answer(&Request::from_parts(parts, body)),
                 };
                 let body = Body::from(format!("{body}\n").into_bytes());
