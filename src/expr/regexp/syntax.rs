@@ -2,11 +2,12 @@
 //! characters stand for themselves.
 
 use regex_syntax::hir::{Class, Hir, HirKind};
+use regex_syntax::utf8::Utf8Sequences;
 
 const LONGEST_SOURCE: usize = 32 << 10;
 /// Parsed, each takes kilobytes.
 const MOST_UNICODE_CLASSES: usize = 256;
-/// A state is about one byte of a literal, or one range of a class, with every counted repetition written out.
+/// A state is about one byte of a literal, or one range of bytes in a class, with every counted repetition written out.
 const MOST_STATES: usize = 50_000;
 /// A search may keep the bounds of every group for every state.
 const MOST_GROUPS_TIMES_STATES: usize = 250_000;
@@ -41,7 +42,10 @@ pub fn too_large() -> String {
 fn states(tree: &Hir) -> usize {
     let own = match tree.kind() {
         HirKind::Literal(literal) => literal.0.len(),
-        HirKind::Class(Class::Unicode(class)) => class.iter().map(|range| range.end().len_utf8()).sum(),
+        HirKind::Class(Class::Unicode(class)) => {
+            let sequences = class.iter().flat_map(|range| Utf8Sequences::new(range.start(), range.end()));
+            sequences.map(|bytes| bytes.len()).sum()
+        }
         HirKind::Class(Class::Bytes(class)) => class.ranges().len(),
         HirKind::Repetition(repetition) => {
             let copies = repetition.max.unwrap_or(repetition.min).max(1) as usize;

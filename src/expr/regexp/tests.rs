@@ -32,12 +32,21 @@ fn a_unicode_class_stays_small_up_to_gos_highest_count() {
 fn a_pattern_past_a_limit_is_refused_before_it_is_compiled() {
     let cases = [
         ("((a{1000}){1000}){1000}".to_owned(), "too large"),
+        ("(?:.{1000}){5}".to_owned(), "too large"),
         ("(a)".repeat(2_000), "too large"),
         (r"\pL".repeat(257), "more than 256 Unicode classes"),
         ("a".repeat(40_000), "longer than 32768 bytes"),
     ];
     for (source, cause) in cases {
         assert!(check(&source).unwrap_err().contains(cause), "{source:.30}");
+    }
+}
+
+#[test]
+fn a_pattern_just_within_the_limits_compiles() {
+    for source in [".{0,1000}.{0,700}", "(?:[a-z]{0,1000}){24}"] {
+        assert_eq!(check(source), Ok(()), "{source}");
+        assert!(compile(source).is_ok(), "{source}");
     }
 }
 
