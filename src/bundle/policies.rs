@@ -64,14 +64,11 @@ impl Policies {
                 value.to_mut().remove_at(&["metadata"], "namespace");
             }
             let value = &*value;
-            match policy::compile(value) {
-                Ok(None) => {
-                    // A look-alike letter must not turn a policy into some other document.
-                    if !value.api_version().is_ascii() || !value.kind().is_ascii() {
-                        errors.extend(check_characters(value).err().map(|error| origin.explain(&error)));
-                    }
-                    continue;
-                }
+            // A look-alike letter must not turn a policy into some other document.
+            let is_ascii = value.api_version().is_ascii() && value.kind().is_ascii();
+            let spelling = if is_ascii { Ok(()) } else { check_characters(value) };
+            match spelling.and_then(|()| policy::compile(value)) {
+                Ok(None) => continue,
                 Ok(Some(Document::Binding(binding))) => self.bindings.push(binding),
                 Ok(Some(Document::Exception(exception))) => {
                     self.written.keep_exception(&exception, value, Some(origin));

@@ -127,11 +127,7 @@ fn what_would_go_green_by_mistake_is_an_error() {
             POD.replace("kind", "Kind"),
             "standard input:2: Kind: unknown field `Kind`; did you mean `kind`?",
         ),
-        (
-            good.clone() + &good.replace("Cluster", "\u{FF23}luster"),
-            POD.into(),
-            "cannot have '\u{FF23}' (U+FF23) in it",
-        ),
+        (good.clone() + &good.replace("ClusterPolicy", "Ｐｏｌｉｃｙ"), POD.into(), "(U+FF30) in it"),
         (good.repeat(2), POD.into(), "p.yaml:9: metadata.name: ClusterPolicy p is also defined at p.yaml:2"),
         (POD.into(), POD.into(), "there is no policy"),
     ] {
