@@ -61,11 +61,9 @@ fn objects(output: &Output, scope: &Scope) -> Result<Vec<Value>, Error> {
             if source == id {
                 return Ok(Vec::new());
             }
-            Ok(vec![clone_of(
-                targets::fetch(&source, scope).map_err(|error| error.during("failed to read the source"))?,
-                &id,
-                scope,
-            )])
+            let source = targets::fetch(&source, scope).map_err(|error| error.during("failed to read the source"))?;
+            scope.run.runtime.spend_on(source)?;
+            Ok(vec![clone_of(source, &id, scope)])
         }
         Content::CloneList { namespace, kinds, selector } => {
             let (namespace, mut clones) = (source_namespace(namespace.render(scope)?)?, Vec::new());
@@ -75,6 +73,7 @@ fn objects(output: &Output, scope: &Scope) -> Result<Vec<Value>, Error> {
                 for source in
                     targets::list(&ObjectId::new(api_version, kind, &namespace, ""), selector.as_ref(), scope)?
                 {
+                    scope.run.runtime.spend_on(source)?;
                     clones.push(clone_of(
                         source,
                         &ObjectId { namespace: id.namespace.clone(), ..ObjectId::of(source) },

@@ -226,8 +226,11 @@ impl Finalizers {
             sweep.orphans.retain(|orphan, _| found.is_some() || orphan != id);
             objects.extend(found);
         }
+        // It holds the memory of its objects until they are dealt with.
+        let mut page;
         if let Some(pages) = &mut sweep.pages {
-            match pages.next(cluster).await? {
+            page = pages.next(cluster).await?;
+            match &mut page {
                 Some(page) => objects.extend(page),
                 None => {
                     let listed = std::mem::take(&mut sweep.listed);

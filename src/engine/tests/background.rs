@@ -42,6 +42,40 @@ fn a_clone_sheds_what_the_server_set_and_names_its_origin() {
 }
 
 #[test]
+fn lineage_labels_are_not_copied_from_a_trigger() {
+    let set = pod_rule(&format!(
+        "generate: {{{SECRET}, namespace: shop, name: s, data: {{metadata: {{labels: '{{{{request.object.metadata.labels}}}}'}}}}}}"
+    ));
+    let trigger = pod(
+        "{metadata: {labels: {team: a, generate.kyverno.io/source-kind: Pod, generate.kyverno.io/policy-kind: X}}}",
+    );
+    let made = run(&set, Phase::Background, &create(trigger)).findings.remove(0).writes.remove(0).object;
+    let labels = ["team", "generate.kyverno.io/source-kind", "generate.kyverno.io/policy-kind"];
+    assert_eq!(labels.map(|name| made.labels().text(&[name])), ["a", "", ""]);
+}
+
+#[test]
+fn clones_count_against_the_budget_of_their_rule() {
+    let mut large = secret("one");
+    large["data"]["k"] = "x".repeat(1 << 20).into();
+    let answer = |lookup: &Lookup| match lookup {
+        Lookup::List { .. } => Ok(json!([large]).into()),
+        _ => Ok(large.clone().into()),
+    };
+    let clone = format!("{SECRET}, name: copy, clone: {{namespace: vault, name: one}}");
+    for content in [clone.as_str(), "cloneList: {namespace: vault, kinds: [v1/Secret]}"] {
+        let set = pod_rule(&format!(
+            "generate: {{foreach: [{{list: request.object.spec.copies, namespace: shop, {content}}}]}}"
+        ));
+        for (copies, status) in [(3, "pass"), (200, "error")] {
+            let trigger = pod(&format!("{{spec: {{copies: {:?}}}}}", vec![1; copies]));
+            let (outcome, _) = settle(&set, Phase::Background, &create(trigger), answer);
+            assert_eq!(outcome.findings[0].status().name(), status, "{content}");
+        }
+    }
+}
+
+#[test]
 fn what_generate_rules_make() {
     assert_eq!(
         written(&format!(

@@ -165,7 +165,12 @@ fn only_requests_that_the_cluster_confirms_generate_and_large_ones_can_wait() {
             resources: [deployments/scale, pods/eviction]}]},
         validations: [{expression: \"object.kind == 'Scale' ? object.spec.replicas < 9 : request.name != 'spared'\"}]}}";
     let policies = [
-        policy("accounts", "", "ServiceAccount], operations: [CREATE, DELETE", &named("request.name")),
+        policy(
+            "accounts",
+            "",
+            "ServiceAccount], names: [older, absent], operations: [CREATE, DELETE",
+            &named("request.name"),
+        ),
         policy("scaled", "background: false", "Deployment/scale", &named("request.object.spec.replicas")),
         policy("evicted", "background: false", "Pod/eviction", &named("request.name")),
         policy("waiting", "background: false", "ConfigMap], names: [large], operations: [UPDATE", &waiting),
