@@ -52,7 +52,7 @@ impl Schedule {
             return Ok(());
         }
         let at = FieldPath::of(&["spec", "schedule"]);
-        Err(FieldError::new(&at, "Kyverno cannot run this schedule as written, so lintel would start to delete").help(
+        Err(FieldError::new(&at, "Kyverno cannot run this schedule as written").help(
             "delete the policy, or write five plain fields such as `0 0 * * *`, with no step as large as its field",
         ))
     }

@@ -64,6 +64,7 @@ pub async fn vet(request: &Request<'_>, cluster: &Cluster, settings: &Settings) 
     if !settings.features.is_in_kyvernos_place {
         return Reply { denial: verdict.err().map(|fault| fault.to_string()), warnings, patch: None };
     }
+    warnings.extend(upkeep::objection_to_schedule(object));
     if object.api_version().starts_with(policy::cel::GROUP) {
         let denial = verdict.err().map(|fault| fault.to_string());
         // Kyverno repeats the refusal of a policy in CEL as a warning.

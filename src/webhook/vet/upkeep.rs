@@ -11,6 +11,7 @@ use crate::object::{self, FieldError, FieldPath, Fields, glob};
 use crate::policy::Policy;
 use crate::policy::finalizer::FinalizerPolicy;
 use crate::policy::kyverno::cleanup;
+use crate::policy::schedule::Schedule;
 use crate::webhook::review::Reply;
 
 pub fn ttl(object: &Value) -> Reply {
@@ -29,6 +30,12 @@ pub fn objection_to_configuration(namespace: &str, settings: &Settings) -> Optio
             allowed.join(", ")
         )
     })
+}
+
+/// In Kyverno's place, a schedule that Kyverno could not run is stored, and deletes nothing.
+pub fn objection_to_schedule(object: &Value) -> Option<String> {
+    let schedule = Schedule::parse(object.at(&["spec", "schedule"]).as_str()?, &FieldPath::ROOT).ok()?;
+    schedule.check_against_kyverno().err().map(|fault| format!("this policy will delete nothing: {fault}"))
 }
 
 pub async fn check_cleanup(
