@@ -20,6 +20,7 @@ mod prepare;
 mod proxy;
 pub mod reports;
 pub mod rights;
+mod schemas;
 pub mod settings;
 #[cfg(test)]
 mod stub;
@@ -39,12 +40,14 @@ use self::discovery::Discovery;
 pub use self::discovery::{Catalog, Resource};
 use self::listing::PageBudgets;
 pub use self::listing::{Page, Pages};
+use self::schemas::Schemas;
 use crate::object::Fields;
 use crate::telemetry::Metrics;
 
 pub struct Cluster {
     client: Client,
     discovery: Discovery,
+    schemas: Schemas,
     defaults: definitions::KnownDefaults,
     page_budgets: PageBudgets,
     metrics: Arc<Metrics>,
@@ -84,6 +87,7 @@ impl Cluster {
         Self {
             client,
             discovery: Discovery::default(),
+            schemas: Schemas::default(),
             defaults: Default::default(),
             page_budgets: PageBudgets::default(),
             metrics,

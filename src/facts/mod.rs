@@ -47,6 +47,8 @@ pub enum Lookup {
     Host(String),
     /// `{plural, namespaced}` for a kind that is served, and null for one that is not.
     Kind { api_version: String, kind: String },
+    /// The reduced schema of a kind that is not built in, by which an apply configuration is merged.
+    Schema { api_version: String, kind: String },
     /// What the API server would store if the object were replaced by this JSON. A refusal is an answer too: a
     /// `Status` with its `code` and `message`.
     DryRun { id: ObjectId, object: String },
@@ -70,7 +72,7 @@ impl Lookup {
         let text = match self {
             Self::Object(id) => id.api_version.len() + id.kind.len() + id.namespace.len() + id.name.len(),
             Self::List { api_version, kind, namespace } => api_version.len() + kind.len() + namespace.len(),
-            Self::Kind { api_version, kind } => api_version.len() + kind.len(),
+            Self::Kind { api_version, kind } | Self::Schema { api_version, kind } => api_version.len() + kind.len(),
             Self::Api { path, body } => path.len() + body.as_ref().map_or(0, String::len),
             Self::Service(ServiceCall { url, body, headers, ca_bundle }) => {
                 let headers: usize = headers.iter().map(|(name, value)| name.len() + value.len()).sum();
@@ -101,6 +103,7 @@ impl Lookup {
             Self::Host(_) => "host",
             Self::Image(_) => "image",
             Self::Kind { .. } => "kind",
+            Self::Schema { .. } => "schema",
             Self::DryRun { .. } => "dry-run",
             Self::EncryptionKey(_) => "object",
         }

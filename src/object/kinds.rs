@@ -94,7 +94,7 @@ fn is_version(part: &str) -> bool {
 }
 
 /// The kinds of Kubernetes 1.34 by group. A `!` marks the cluster-scoped ones.
-const BUILT_IN: [(&str, &str); 21] = [
+const BUILT_IN: [(&str, &str); 24] = [
     (
         "",
         "Binding !ComponentStatus ConfigMap Endpoints Event LimitRange !Namespace !Node !PersistentVolume \
@@ -115,18 +115,24 @@ const BUILT_IN: [(&str, &str); 21] = [
     ),
     ("autoscaling", "HorizontalPodAutoscaler"),
     ("batch", "CronJob Job"),
-    ("certificates.k8s.io", "!CertificateSigningRequest"),
-    ("coordination.k8s.io", "Lease"),
+    ("certificates.k8s.io", "!CertificateSigningRequest !ClusterTrustBundle PodCertificateRequest"),
+    ("coordination.k8s.io", "Lease LeaseCandidate"),
     ("discovery.k8s.io", "EndpointSlice"),
     ("events.k8s.io", "Event"),
     ("flowcontrol.apiserver.k8s.io", "!FlowSchema !PriorityLevelConfiguration"),
+    ("internal.apiserver.k8s.io", "!StorageVersion"),
+    ("lifecycle.k8s.io", "EvictionRequest"),
     ("networking.k8s.io", "!IPAddress Ingress !IngressClass NetworkPolicy !ServiceCIDR"),
     ("node.k8s.io", "!RuntimeClass"),
     ("policy", "PodDisruptionBudget"),
     ("rbac.authorization.k8s.io", "!ClusterRole !ClusterRoleBinding Role RoleBinding"),
-    ("resource.k8s.io", "!DeviceClass ResourceClaim ResourceClaimTemplate !ResourceSlice"),
-    ("scheduling.k8s.io", "!PriorityClass"),
+    (
+        "resource.k8s.io",
+        "!DeviceClass !DeviceTaintRule ResourceClaim ResourceClaimTemplate !ResourcePoolStatusRequest !ResourceSlice",
+    ),
+    ("scheduling.k8s.io", "CompositePodGroup PodGroup !PriorityClass Workload"),
     ("storage.k8s.io", "!CSIDriver !CSINode CSIStorageCapacity !StorageClass !VolumeAttachment !VolumeAttributesClass"),
+    ("storagemigration.k8s.io", "!StorageVersionMigration"),
 ];
 
 #[derive(Clone, Copy)]

@@ -149,3 +149,21 @@ fn a_reply_has_kyvernos_sentences() {
     assert_eq!((&replies[0]["allowed"], &replies[0]["warnings"]), (&true.into(), &serde_json::json!(warnings)));
     assert_eq!(replies[1]["status"]["message"], "Policy p failed: name a team; Policy low failed: too high");
 }
+
+pub const GADGETS: &str = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: gadgets.example.com},
+    spec: {group: example.com, scope: Namespaced, names: {kind: Gadget, plural: gadgets}, versions: [{name: v1, served: true, storage: true,
+      schema: {openAPIV3Schema: {type: object, properties: {peers: {type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [zone, name],
+        items: {type: object, required: [zone, name], properties: {zone: {type: string}, name: {type: string}}}}}}}}]}}";
+pub const GADGET: &str =
+    "{apiVersion: example.com/v1, kind: Gadget, metadata: {name: g}, peers: [{zone: east, name: db}]}";
+pub const ADDING_A_PEER: &str = r#"mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{peers: [{'zone': 'west', 'name': 'db'}]}"}}]"#;
+
+#[test]
+fn a_custom_list_is_merged_only_by_the_keys_of_its_crd() {
+    let policy = kyverno("MutatingPolicy", ADDING_A_PEER).replace("['']", "[example.com]").replace("pods", "gadgets");
+    let folder = Folder::with(&[("p.yaml", &policy), ("g.yaml", GADGET), ("crd.yaml", GADGETS)]);
+    assert_has(&folder.lintel("apply p.yaml -r g.yaml --crd-path crd.yaml", "").ok(), &["zone: east", "zone: west"]);
+    let unknown = folder.lintel("apply p.yaml -r g.yaml", "");
+    assert_eq!(unknown.code, 1);
+    assert_has(&unknown.stdout, &["the keys of the list .peers are unknown", "--crd-path"]);
+}

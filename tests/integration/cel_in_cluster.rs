@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::cel::{ADDING_A_PEER, GADGET, GADGETS};
 use crate::support::{Installed, assert_has, eventually};
 
 /// `name` may have a namespace after it.
@@ -33,7 +34,12 @@ fn validating_and_mutating_policies_admit_report_and_honour_exceptions() {
         format!("---\n{}", policy("ValidatingPolicy", "p", "secrets", &demand("object.type != object.tpye")));
     let warned = cluster.kubectl_with("create --dry-run=server -f -", &misspelled).stderr;
     assert!(warned.contains("undefined field 'tpye'") && !warned.contains("'type'"), "{warned}");
+    cluster.apply(GADGETS).ok();
     cluster.add_widgets();
+    cluster.grant("gadgets.example.com");
+    enact(&cluster, &policy("MutatingPolicy", "peers", "example.com gadgets", ADDING_A_PEER));
+    let gadget = cluster.kubectl_with("create --dry-run=server -o yaml -f -", &format!("---\n{GADGET}")).ok();
+    assert_has(&gadget, &["zone: east", "zone: west"]);
     cluster.kubectl("create namespace shop").ok();
     cluster.kubectl("create deployment old --image app:latest --replicas 0").ok();
     let labelling = "mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: \"Object{metadata: Object.metadata{labels: {'seen': 'yes'}}}\"}}]";

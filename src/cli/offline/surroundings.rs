@@ -24,6 +24,10 @@ pub struct Flags {
     #[arg(long, alias = "parameter-resources", value_name = "PATH", value_delimiter = ',')]
     parameter_resource: Vec<PathBuf>,
 
+    /// CustomResourceDefinitions, which say how an apply configuration merges the lists of their kinds
+    #[arg(long, alias = "crd-paths", value_name = "PATH", value_delimiter = ',', conflicts_with = "cluster")]
+    crd_path: Vec<PathBuf>,
+
     /// A Context file: the objects and images that policies in CEL look up
     #[arg(long, value_name = "FILE")]
     context_file: Option<PathBuf>,
@@ -76,6 +80,7 @@ impl Surroundings {
         let objects =
             super::objects(bundle::read_objects(&[&flags.target_resource[..], &flags.parameter_resource].concat())?);
         let mut world = World::new(&values, objects);
+        world.definitions = super::objects(bundle::read_objects(&flags.crd_path)?);
         flags.context_file.iter().try_for_each(|file| world.learn(file))?;
         let live = flags.cluster.then(|| Live::join(flags, &mut world)).transpose()?;
         Ok(Self { values, user, world, live })

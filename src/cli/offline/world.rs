@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::Values;
 use crate::cluster::lookups::Resolver;
+use crate::compare::merge::reduce_definition;
 use crate::facts::{Answer, Facts, KEY_SECRET, Lookup, Need};
 use crate::object::kinds::{self, Gvk};
 use crate::object::selector::Selector;
@@ -22,6 +23,8 @@ pub struct World {
     pub namespaces: Vec<Value>,
     /// The targets of mutate-existing rules, the sources of clones, parameters, and what expressions look up.
     pub objects: Vec<Value>,
+    /// CustomResourceDefinitions that are no target or source.
+    pub definitions: Vec<Value>,
     /// What a registry would say, each with its `image`.
     pub images: Vec<Value>,
     pub cluster: Option<(Resolver, tokio::runtime::Handle)>,
@@ -49,8 +52,12 @@ impl World {
     /// By its CustomResourceDefinition if that is given, and else by the usual rules.
     fn defined_plural(&self, Gvk { group, kind, .. }: Gvk) -> String {
         let defines = |it: &&Value| it.text(&["spec", "group"]) == group && it.text(&["spec", "names", "kind"]) == kind;
-        let definition = self.objects.iter().filter(|it| it.kind() == "CustomResourceDefinition").find(defines);
+        let definition = self.all_definitions().find(defines);
         definition.map_or_else(|| kinds::plural_of(kind), |it| it.text(&["spec", "names", "plural"]).into())
+    }
+
+    fn all_definitions(&self) -> impl Iterator<Item = &Value> {
+        self.definitions.iter().chain(&self.objects).filter(|it| it.kind() == "CustomResourceDefinition")
     }
 
     fn namespace(&self, name: &str) -> Option<&Value> {
@@ -129,6 +136,14 @@ impl World {
             (_, Some((resolver, runtime))) => return runtime.block_on(resolver.answer(lookup)),
             (Lookup::Namespace(name), _) => self.namespace(name).cloned().unwrap_or_default(),
             (Lookup::Api { path, body: None }, _) => self.served(path).ok_or("this lookup needs --cluster")?,
+            (Lookup::Schema { api_version, kind }, _) => self
+                .all_definitions()
+                .find_map(|definition| reduce_definition(definition, Gvk::new(api_version, kind)))
+                .ok_or_else(|| {
+                    format!(
+                        "the CRD of {kind} was not given; name its file with --crd-path, or among a test's resources"
+                    )
+                })?,
             (Lookup::Image(name), _) => {
                 let found = self.images.iter().find(|it| it.text(&["image"]) == name);
                 found.ok_or("lintel reads no registry, and the image is not in the context")?.clone()

@@ -156,8 +156,10 @@ impl Test {
         beside(&mut self.context.iter().chain(&self.cluster_resources))
             .iter()
             .try_for_each(|file| world.learn(file))?;
+        let resources = read(&mut self.resources.iter())?;
+        world.definitions = resources.iter().filter(|it| it.kind() == "CustomResourceDefinition").cloned().collect();
         let judge = Judge { set: &set, values: &values, user: &user, world: &world };
-        let mut judgements = judge.all(read(&mut self.resources.iter())?);
+        let mut judgements = judge.all(resources);
         if let Some(file) = &self.json_payload {
             judgements.push(judge.payload(&file.to_string_lossy(), &offline::read_payload(&folder.join(file))?));
         }

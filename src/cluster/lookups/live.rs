@@ -26,6 +26,7 @@ pub async fn answer_live(cluster: &Cluster, lookup: &Lookup, facts: &Facts) -> R
             let served = cluster.resource_by(|catalog| catalog.find(Gvk::new(api_version, kind))).await;
             served.map(|it| it.map_or(Value::Null, |it| json!({"plural": it.plural, "namespaced": it.namespaced})))
         }
+        Lookup::Schema { api_version, kind } => cluster.merge_schema(Gvk::new(api_version, kind)).await,
         Lookup::DryRun { id, object } => dry_run(cluster, id, object).await,
         Lookup::Host(host) => {
             service::addresses(host, 0).await.map(|found| found.iter().map(|it| it.ip().to_string()).collect())

@@ -1,10 +1,23 @@
-//! The merge keys of Kubernetes' built-in lists. A field's name means the same list in every kind.
+//! The keys by which a strategic merge joins Kubernetes' built-in lists. They are not always those of server-side apply.
 
 use serde_json::Value;
 
 /// Lists that came after the schema which kustomize carries, so that it replaces them.
-pub const NEWER_THAN_KUSTOMIZE: [&str; 5] =
-    ["resourceClaims", "schedulingGates", "variables", "matchConditions", "hostIPs"];
+pub const NEWER_THAN_KUSTOMIZE: [&str; 13] = [
+    "allocatedResourcesStatus",
+    "driverRegistrations",
+    "evictionResponders",
+    "hostIPs",
+    "matchConditions",
+    "nodeAllocatableResourceClaimStatuses",
+    "reservedFor",
+    "resourceClaimStatuses",
+    "resourceClaims",
+    "schedulingGates",
+    "storageHealth",
+    "variables",
+    "volumeStatuses",
+];
 
 #[derive(Clone, Copy)]
 pub enum ListKey {
@@ -19,7 +32,11 @@ impl ListKey {
     pub fn of(parent: &str, field: &str) -> Option<Self> {
         Some(match (parent, field) {
             (_, "containers" | "initContainers" | "ephemeralContainers" | "env" | "volumes")
-            | ("spec", "imagePullSecrets" | "resourceClaims" | "schedulingGates" | "drivers" | "variables")
+            | ("spec", "imagePullSecrets" | "schedulingGates" | "drivers" | "variables")
+            | ("spec", "driverRegistrations" | "evictionResponders")
+            | ("spec" | "scheduling", "resourceClaims")
+            | ("status", "resourceClaimStatuses" | "storageHealth" | "volumeStatuses")
+            | (_, "allocatedResourcesStatus")
             | ("spec" | "webhooks", "matchConditions")
             | ("", "secrets" | "webhooks") => Self::Field("name"),
             (_, "volumeMounts") => Self::Field("mountPath"),
@@ -31,7 +48,8 @@ impl ListKey {
             }
             ("spec", "ports") => Self::Pair("port", "protocol"),
             ("status", "conditions" | "addresses") => Self::Field("type"),
-            ("metadata", "ownerReferences") => Self::Field("uid"),
+            ("status", "nodeAllocatableResourceClaimStatuses") => Self::Field("resourceClaimName"),
+            ("metadata", "ownerReferences") | ("status", "reservedFor") => Self::Field("uid"),
             ("metadata", "finalizers") | ("spec", "podCIDRs") => Self::Set,
             _ => return None,
         })

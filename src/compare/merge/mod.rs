@@ -3,6 +3,7 @@
 mod anchors;
 mod apply;
 mod keys;
+mod schema;
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,6 +11,7 @@ use serde_json::{Map, Value};
 
 pub use self::apply::apply_configuration;
 use self::keys::ListKey;
+pub use self::schema::{Schema, reduce_definition, reduce_openapi};
 use super::Difference;
 use crate::object::json;
 use crate::object::kinds::Gvk;

@@ -7,18 +7,20 @@ use serde_json::{Value, json};
 use super::host::Inputs;
 use super::{is_matched, parameters, unmatched};
 use crate::compare::json_patch::{Operation, Verb};
-use crate::compare::merge::apply_configuration;
+use crate::compare::merge::{Schema, apply_configuration};
 use crate::engine::scope::Scope;
 use crate::engine::{Effects, Judged, Passed, Verdict};
 use crate::expr::Error;
 use crate::expr::variables::within_depth;
+use crate::facts::Lookup;
 use crate::object::decode::decode;
-use crate::object::kinds::pod_template;
+use crate::object::kinds::{Gvk, pod_template};
 use crate::object::{FieldPath, Fields, json};
 use crate::policy::Dialect;
 use crate::policy::cel::spec::PatchType;
 use crate::policy::cel::{Mutations, Program};
 
+const POD: Gvk = Gvk { group: "", version: "v1", kind: "Pod" };
 /// The parts of a Pod that its controller's template holds.
 const TEMPLATED: [(&[&str], &str); 3] = [(&[], "spec"), (&["metadata"], "labels"), (&["metadata"], "annotations")];
 
@@ -65,10 +67,10 @@ fn mutated(program: &Program<Mutations>, found: &Value, scope: &Scope) -> Result
             scope.run.runtime.spend_on(&object)?;
             object = match template.filter(|template| !is_for_controller(&patch, template)) {
                 Some(template) => {
-                    let pod = apply(Cow::Owned(as_pod(&object, template)), patch_type, &patch, scope)?;
+                    let pod = apply(Cow::Owned(as_pod(&object, template)), POD, patch_type, &patch, scope)?;
                     Cow::Owned(with_template(object.into_owned(), template, pod.into_owned()))
                 }
-                None => apply(object, patch_type, &patch, scope)?,
+                None => apply(object, Gvk::of(found), patch_type, &patch, scope)?,
             };
         }
     }
@@ -77,6 +79,7 @@ fn mutated(program: &Program<Mutations>, found: &Value, scope: &Scope) -> Result
 
 fn apply<'v>(
     mut object: Cow<'v, Value>,
+    kind: Gvk,
     patch_type: &PatchType,
     patch: &Value,
     scope: &Scope,
@@ -84,9 +87,23 @@ fn apply<'v>(
     match patch_type {
         PatchType::JsonPatch => json_patched(object, patch, scope),
         PatchType::ApplyConfiguration => {
-            apply_configuration(object.to_mut(), patch).map_err(Error::Invalid)?;
+            let schema = schema_of(kind, scope)?;
+            apply_configuration(object.to_mut(), patch, schema.as_ref().copied().map_err(String::as_str))
+                .map_err(Error::Invalid)?;
             Ok(object)
         }
+    }
+}
+
+/// Or the reason why it is unknown, which matters only to a patch that has a list.
+fn schema_of<'a>(kind: Gvk, scope: &Scope<'a>) -> Result<Result<Schema<'a>, String>, Error> {
+    if let Some(schema) = Schema::built_in(kind) {
+        return Ok(Ok(schema));
+    }
+    match scope.run.runtime.look_up(Lookup::Schema { api_version: kind.api_version(), kind: kind.kind.into() }) {
+        Ok(reduced) => Ok(Ok(Schema::reduced(reduced))),
+        Err(need @ Error::Need(_)) => Err(need),
+        Err(error) => Ok(Err(error.to_string())),
     }
 }
 
