@@ -14,6 +14,7 @@ use super::pool::Controller;
 use super::queue::{Inbox, Lane, Next, Queue};
 use crate::cluster::events::{Event, reference_to};
 use crate::cluster::follow::Followed;
+use crate::cluster::lookups::Authors;
 use crate::cluster::rights::names_matched;
 use crate::cluster::{Error, Locked, Pages, Resource};
 use crate::engine::{Engine, Request};
@@ -268,11 +269,11 @@ impl Cleanups {
     async fn clean(&self, stored: &Value, run: &mut Run, page: &[Value]) {
         let context = &self.context;
         let propagation = run.cleanup.propagation.map(Propagation::name).unwrap_or_default();
-        let mut facts = context.facts();
+        let mut facts = context.facts_in(stored.namespace());
         let mut learned = Instant::now();
         for object in page {
             if learned.elapsed() > LIFETIME_OF_FACTS {
-                facts = context.facts();
+                facts = context.facts_in(stored.namespace());
                 learned = Instant::now();
             }
             let id = ObjectId::of(object);
@@ -343,10 +344,7 @@ impl Cleanups {
         let Some(request) = request else { return Ok(false) };
         let set = context.set();
         let evaluate = |facts: &Facts| Engine { set: &set, facts, plans: false }.condemns(policy, &request);
-        match context.resolver.settle(facts, evaluate).await {
-            Err(_) if object.is_secret() => Err(Error::other("its conditions are in error")),
-            evaluated => evaluated.map_err(Error::Other),
-        }
+        context.resolver.settle_for(Authors::of(policy), facts, evaluate).await.map_err(Error::Other)
     }
 
     fn complain(&self, stored: &Value, object: Option<&Value>, cause: &str) {

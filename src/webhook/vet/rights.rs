@@ -432,7 +432,7 @@ mod tests {
         assert_eq!(names_of(&cloning("copy")), "delete copy, get copy, get source, update copy");
         assert_eq!(names_of(&cloning("{{ request.name }}")), "get source");
         let lookups = "context: [{name: a, configMap: {namespace: a, name: settings}},
-            {name: b, apiCall: {urlPath: /api/v1/namespaces/n/secrets/token}}], validate: {deny: {}}";
+            {name: b, apiCall: {urlPath: /api/v1/namespaces/shop/secrets/token}}], validate: {deny: {}}";
         assert_eq!(names_of(lookups), "get settings, get token");
     }
 
