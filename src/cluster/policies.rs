@@ -12,7 +12,8 @@ use super::Cluster;
 use super::follow::Followed;
 use super::settings::{Configurations, Features, Settings};
 use super::watches::version_of;
-use crate::object::{FieldError, Fields, ObjectId, short_hash};
+use crate::facts::memory::DEFAULT_LIMIT;
+use crate::object::{FieldError, FieldPath, Fields, ObjectId, short_hash};
 use crate::policy::{self, Exception, Moves, Policy, PolicySet, cel, configuration, defaults};
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -184,6 +185,10 @@ async fn compile_stored<T>(
     compile: impl Fn(&Value) -> Result<T, FieldError>,
     cluster: &Cluster,
 ) -> Result<T, FieldError> {
+    // It would take the process down at every start. Such a one can be stored only while lintel is paused.
+    if !object.namespace().is_empty() && policy::size::estimate(object) > DEFAULT_LIMIT {
+        return Err(FieldError::new(&FieldPath::of(&["spec"]), "it is too large to compile").help("split it"));
+    }
     let fault = match tokio::task::block_in_place(|| compile(object)) {
         Err(fault) if defaults::is_unknown_field(&fault) => fault,
         compiled => return compiled,

@@ -201,7 +201,8 @@ mod tests {
         let modest = request("modest").reserve(28).unwrap();
         assert_eq!(request("third").reserve(1).unwrap_err(), OverBudget::Full);
         drop((greedy, modest));
-        assert_eq!((budget.usage().total, budget.usage().by_tenant.len()), (0, 0));
+        let usage = budget.usage();
+        assert_eq!((usage.total, usage.by_tenant.len()), (0, 0));
     }
 
     #[test]

@@ -13,6 +13,7 @@ mod rule;
 pub mod schedule;
 mod selection;
 mod set;
+pub mod size;
 
 use serde::Deserialize;
 use serde_json::Value;

@@ -42,6 +42,7 @@ pub struct Webhook {
     home: Option<Home>,
     metrics: Arc<Metrics>,
     after_reply: Arc<Semaphore>,
+    quota: vet::Quota,
     lag: lag::Lag,
     confirmed: holding::Confirmed,
 }
@@ -55,6 +56,7 @@ impl Webhook {
         metrics: Arc<Metrics>,
     ) -> Self {
         Self {
+            quota: vet::Quota::new(resolver.budget.fair_share() / 2),
             policies,
             settings,
             resolver,

@@ -162,8 +162,19 @@ fn lookups_and_discovery_follow_the_cluster() {
 }
 
 #[test]
-fn the_author_of_a_policy_needs_the_rights_that_it_uses() {
+fn a_policy_needs_room_in_its_namespace_and_its_author_the_rights_that_it_uses() {
     let cluster = Installed::with("");
+    // Each could take 12 MiB once it is compiled, and a namespace has 28.
+    let dense = |name: &str| {
+        let rule = format!("validate: {{message: '{}', deny: {{}}}}", ".".repeat(60_000));
+        policy(name, "", "LimitRange", &rule).replace("ClusterPolicy", "Policy")
+    };
+    let create = |policies: String| cluster.kubectl_with("create -f -", &policies);
+    assert_has(&create(dense("a") + &dense("b") + &dense("c")).refused(), &["policies of namespace default", "28 MiB"]);
+    assert_eq!(cluster.names("policies"), ["a", "b"]);
+    create(dense("c, namespace: kube-public")).ok();
+    cluster.kubectl("delete policies --all --all-namespaces").ok();
+
     cluster.kubectl("create role author --verb create,get --resource policies.kyverno.io").ok();
     cluster.kubectl("create rolebinding author --role author --user ada").ok();
     let rule = "context: [{name: it, configMap: {name: private, namespace: default}}], validate: {message: '{{it}}', deny: {}}";

@@ -19,7 +19,7 @@ use tokio::sync::watch;
 
 use self::answers::{Answers, counted};
 use self::global::Globals;
-use self::lanes::Lanes;
+pub use self::lanes::Lanes;
 pub use self::live::answer_live;
 use self::mirror::{Keep, Mirrors, Selection};
 pub use self::service::Outbound;

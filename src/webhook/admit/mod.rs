@@ -101,7 +101,7 @@ impl Webhook {
             }
             (Duty::Judge(..) | Duty::JudgeConverted(..) | Duty::JudgeNamed(..), _) => return answer(Reply::default()),
             (Duty::VetPolicy, Some(home)) => {
-                return answer(vet::vet(&request, &home.cluster, &admission.settings).await);
+                return answer(vet::vet(&request, &home.cluster, &admission.settings, &self.quota).await);
             }
             (Duty::VetTtl, _) => return answer(vet::ttl(request.object)),
             (Duty::Protect, Some(home)) => {

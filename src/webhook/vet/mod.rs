@@ -2,6 +2,7 @@
 
 mod generation;
 mod kyverno_words;
+mod quota;
 pub mod rights;
 mod upkeep;
 
@@ -9,6 +10,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+pub use self::quota::Quota;
 pub use self::upkeep::ttl;
 use super::registration::trials;
 use super::review::Reply;
@@ -21,7 +23,23 @@ use crate::policy::cel::constraints::ResourceRule;
 use crate::policy::kyverno::{check_global_entry, cleanup};
 use crate::policy::{self, Body, Policy, configuration};
 
-pub async fn vet(request: &Request<'_>, cluster: &Cluster, settings: &Settings) -> Reply {
+pub async fn vet(request: &Request<'_>, cluster: &Cluster, settings: &Settings, quota: &Quota) -> Reply {
+    let Some(tenant) = Quota::tenant(request, settings) else { return check(request, cluster, settings).await };
+    let place = quota.lanes.join(&tenant);
+    let _turn = place.turn().await;
+    // Compiling it takes the same memory, so this comes first.
+    let bytes = match quota.check(request, cluster, settings).await {
+        Ok(bytes) => bytes,
+        Err(denial) => return Reply { denial: Some(denial), ..Reply::default() },
+    };
+    let reply = check(request, cluster, settings).await;
+    if reply.denial.is_none() && !request.is_dry_run() {
+        quota.note_admitted(request, bytes);
+    }
+    reply
+}
+
+async fn check(request: &Request<'_>, cluster: &Cluster, settings: &Settings) -> Reply {
     let (object, mut warnings) = (request.object, Vec::new());
     // Labels and finalizers can always be changed, or a policy that has gone bad could not be got rid of.
     if object.is_null() || !request.old_object.is_null() && policy::digest(request.old_object) == policy::digest(object)
@@ -81,7 +99,7 @@ async fn vet_policy(
     settings: &Settings,
     warnings: &mut Vec<String>,
 ) -> Result<(), FieldError> {
-    let policy = policy::compile_kyvernos(request.object)?;
+    let policy = tokio::task::block_in_place(|| policy::compile_kyvernos(request.object))?;
     warn_of_undefined_fields(&policy, cluster, warnings).await;
     if policy.dialect.is_cel() {
         warn_of_unserved_resources(&policy, cluster, warnings).await;
