@@ -9,6 +9,7 @@ mod pool;
 mod queue;
 mod records;
 mod scan;
+mod shares;
 mod triggers;
 pub mod upkeep;
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -10,6 +11,7 @@ use tokio::task::JoinSet;
 
 use super::queue::{Inbox, Next, Queue};
 use super::records::Records;
+use super::shares::Shares;
 use super::{Context, cleanup, configurations, expiry, finalizers, scan, triggers};
 use crate::cluster::Error;
 use crate::telemetry::Metrics;
@@ -22,6 +24,11 @@ pub trait Controller: Send + Sync {
 
     /// Puts keys into the inbox as there is news of them. It never returns.
     fn feed(&self) -> BoxFuture<'_, ()>;
+
+    /// The namespace whose own policies the key evaluates, if there is one.
+    fn policy_namespace(&self, _key: &str) -> Option<String> {
+        None
+    }
 
     /// After an error, the key is run again.
     fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>>;
@@ -40,8 +47,10 @@ pub async fn run(context: Context, records: Arc<Records>, has_stored_policies: b
     }
     let controllers: Controllers = Arc::new(all.into_iter().map(|it| (it.inbox().controller, it)).collect());
 
-    let mut tasks: JoinSet<_> =
-        (0..workers).map(|_| work(queue.clone(), controllers.clone(), context.metrics.clone())).collect();
+    let shares = Arc::new(Shares::of(workers));
+    let mut tasks: JoinSet<_> = (0..workers)
+        .map(|_| work(queue.clone(), controllers.clone(), shares.clone(), context.metrics.clone()))
+        .collect();
     for controller in controllers.values() {
         let controller = controller.clone();
         tasks.spawn(async move { controller.feed().await });
@@ -49,10 +58,14 @@ pub async fn run(context: Context, records: Arc<Records>, has_stored_policies: b
     tasks.join_all().await;
 }
 
-async fn work(queue: Arc<Queue>, controllers: Controllers, metrics: Arc<Metrics>) {
+async fn work(queue: Arc<Queue>, controllers: Controllers, shares: Arc<Shares>, metrics: Arc<Metrics>) {
     loop {
         let (name, key) = queue.take().await;
         let Some(controller) = controllers.get(name) else { continue };
+        let namespace = controller.policy_namespace(&key);
+        if namespace.as_ref().is_some_and(|namespace| !shares.start(namespace, &(name, key.clone()))) {
+            continue;
+        }
         metrics.reconciles.with_label_values(&[name]).inc();
         let outcome = AssertUnwindSafe(controller.reconcile(&key)).catch_unwind().await;
         let next = outcome.unwrap_or_else(|_| Err(Error::other("a bug in lintel"))).unwrap_or_else(|error| {
@@ -61,5 +74,8 @@ async fn work(queue: Arc<Queue>, controllers: Controllers, metrics: Arc<Metrics>
             Next::Retry
         });
         queue.finish((name, key), next);
+        for parked in namespace.iter().flat_map(|namespace| shares.finish(namespace)) {
+            queue.finish(parked, Next::After(Duration::ZERO));
+        }
     }
 }

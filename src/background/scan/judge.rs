@@ -1,5 +1,7 @@
 //! Judging stored objects, and bringing their reports up to date.
 
+use std::time::{Duration, Instant};
+
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
@@ -14,6 +16,8 @@ use crate::object::{Fields, ObjectId, digest};
 use crate::policy::{Operation, Phase, Policy, PolicySet, Rule};
 
 const AT_ONCE: usize = 4;
+/// A sweep does not wait for a namespace whose own policies take this long for one object.
+const SLOW: Duration = Duration::from_millis(100);
 
 /// Hashes of an object as it was last judged, and of the results that its report then got.
 #[derive(Clone, Copy)]
@@ -37,6 +41,10 @@ fn scanning_rules<'a>(set: &'a PolicySet, kind: &'a str) -> impl Iterator<Item =
     candidates.flat_map(|(policy, rules)| rules.filter(|rule| policy.scans_with(rule)).map(move |rule| (policy, rule)))
 }
 
+pub(super) fn has_tenant_rules(set: &PolicySet, kind: &str, namespace: &str) -> bool {
+    scanning_rules(set, kind).any(|(policy, _)| policy.namespace.as_deref() == Some(namespace))
+}
+
 impl Scan {
     pub(super) fn has_judged(&self, object: &Value) -> bool {
         let look = look(object, &self.set.lock());
@@ -52,15 +60,16 @@ impl Scan {
         self.scan(&object).await
     }
 
-    /// An object that fails gets a key of its own. So does one that has changed since its page was read, as that page
-    /// may be minutes old.
+    /// An object that fails gets a key of its own. So does one of a slow namespace, and one that has changed since its
+    /// page was read, as that page may be minutes old.
     pub(super) async fn scan_all(&self, page: Page) {
         let scan = |object: Value| async move {
             let is_behind = || {
                 let seen = self.watches.seen(object.uid());
                 seen.is_some_and(|seen| seen.version > crate::cluster::watches::version_of(&object))
             };
-            if is_behind() || self.scan(&object).await.is_err() || is_behind() {
+            let is_slow = self.slow_namespaces.lock().contains(object.namespace());
+            if is_slow || is_behind() || self.scan(&object).await.is_err() || is_behind() {
                 self.changed.lock().insert(key(&ObjectId::of(&object)));
             }
         };
@@ -76,11 +85,16 @@ impl Scan {
         let evaluate = |facts: &Facts| {
             if is_filtered { Ok(Vec::new()) } else { Engine { set: &set, facts, plans: false }.scan(&request) }
         };
-        let is_tenants = |policy: &Policy| policy.namespace.as_deref() == Some(object.namespace());
-        let has_tenant_rules = scanning_rules(&set, object.kind()).any(|(policy, _)| is_tenants(policy));
-        let authors = if has_tenant_rules { Authors::Tenant } else { Authors::Cluster };
-        let mut facts = context.facts_in(object.namespace());
+        let namespace = object.namespace();
+        let authors = if has_tenant_rules(&set, object.kind(), namespace) { Authors::Tenant } else { Authors::Cluster };
+        let mut facts = context.facts_in(namespace);
+        let began = Instant::now();
         let findings = context.resolver.settle_for(authors, &mut facts, evaluate).await;
+        if authors == Authors::Tenant && began.elapsed() > SLOW {
+            self.slow_namespaces.lock().insert(namespace.into());
+        } else {
+            self.slow_namespaces.lock().remove(namespace);
+        }
         context.metrics.count_findings(&findings, &request, "background_scan");
         context.metrics.scanned.with_label_values(&[object.kind()]).inc();
 

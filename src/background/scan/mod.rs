@@ -44,6 +44,8 @@ struct Scan {
     /// By a hash of the UID.
     judged: Locked<HashMap<u64, Judged>>,
     changed: Locked<HashSet<String>>,
+    /// The namespaces whose own policies were slow on their last object.
+    slow_namespaces: Locked<HashSet<String>>,
     /// One page is in memory at a time, however many kinds there are.
     turn: Mutex<()>,
 }
@@ -61,6 +63,7 @@ pub fn controller(context: &Context, queue: &Arc<Queue>) -> Option<Arc<dyn Contr
         restarts: Locked::default(),
         judged: Locked::default(),
         changed: Locked::default(),
+        slow_namespaces: Locked::default(),
         turn: Mutex::default(),
     }))
 }
@@ -78,6 +81,11 @@ impl Controller for Scan {
         Box::pin(async {
             tokio::join!(self.follow_policies(), self.follow_objects(), self.hand_over_changes());
         })
+    }
+
+    fn policy_namespace(&self, key: &str) -> Option<String> {
+        let id: ObjectId = serde_json::from_str(key).ok()?;
+        judge::has_tenant_rules(&self.set.lock(), &id.kind, &id.namespace).then_some(id.namespace)
     }
 
     fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {

@@ -91,6 +91,12 @@ impl Controller for Triggers {
         })
     }
 
+    fn policy_namespace(&self, key: &str) -> Option<String> {
+        let stored = self.stored.lock().get(key).map(|request| request.policy.clone());
+        let policy = stored.or_else(|| Some(self.index.lock().get(key)?.policy.clone()))?;
+        policy.split_once('/').map(|(namespace, _)| namespace.into())
+    }
+
     fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
         Box::pin(async move {
             let mut progress = self.progress.lock().remove(key).unwrap_or_default();

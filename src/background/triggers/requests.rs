@@ -42,6 +42,8 @@ pub fn version(stored: &Value) -> Version {
 pub struct Stored {
     version: Version,
     created: Option<Timestamp>,
+    /// The key of its policy.
+    pub policy: String,
 }
 
 /// What the runs of a key have done so far. A crash loses it, and some of that is then done again.
@@ -86,7 +88,8 @@ impl Triggers {
                 stored.get(name).is_some_and(|it| it.version.0 == object.uid()).then(|| stored.remove(name));
                 continue;
             }
-            let before = self.stored.lock().insert(name.into(), Stored { version: version(&object), created });
+            let policy = object.text(&["metadata", "annotations", update_request::POLICY]).into();
+            let before = self.stored.lock().insert(name.into(), Stored { version: version(&object), created, policy });
             if before.is_none_or(|before| before.version != version(&object)) {
                 self.inbox.add(update_request::key_of(name), Lane::Urgent).await;
             }

@@ -230,6 +230,10 @@ impl Controller for Sweeps {
         })
     }
 
+    fn policy_namespace(&self, key: &str) -> Option<String> {
+        key.split_once('/').map(|(namespace, _)| namespace.into())
+    }
+
     fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
         Box::pin(async move {
             if self.triggers.inbox.is_busy() {
