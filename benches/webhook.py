@@ -214,7 +214,9 @@ def overload(lintel: Path, inputs: Path, work: Path) -> bool:
         with ThreadPoolExecutor(1) as pool:
             asking = pool.submit(ask)
             try:
-                replies = Load(server, work / "heavy.json", requests=HEAVY_REQUESTS, connections=256).send(work)
+                # Only a review that could not be answered in time is refused, so the timeout is short.
+                flood = Load(server, work / "heavy.json", True, "/validate?timeout=1s", HEAVY_REQUESTS, 256)
+                replies = flood.send(work)
             finally:
                 is_over.set()
             asking.result()
@@ -227,14 +229,14 @@ def overload(lintel: Path, inputs: Path, work: Path) -> bool:
         "Probes": waits["probe"],
     }
     report(
-        {name: [len(it), *percentiles(it), max(it)] for name, it in rows.items()},
+        {name: [len(it), *percentiles(it), max(it)] for name, it in rows.items() if it},
         ["Count", "p50, ms", "p99, ms", "Most, ms"],
     )
     return all(
         [
             target("Requests with neither an answer nor a refusal", HEAVY_REQUESTS - len(served + refused), 0, True),
             target("Small reviews refused or judged wrongly", answers.count(False), 0, True),
-            target("Longest wait for a refusal, in seconds", max(refused) / 1e3, 2, True),
+            target("Longest wait for a refusal, in seconds", max(refused, default=0) / 1e3, 2, True),
             target(
                 "Longest wait for a probe or a small review, in seconds", max(sum(waits.values(), [])) / 1e3, 1, True
             ),
