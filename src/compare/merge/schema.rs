@@ -18,7 +18,7 @@ use serde_json::{Map, Value, json};
 use crate::object::kinds::Gvk;
 use crate::object::{Fields, NULL};
 
-/// Made by `scripts/merge-schemas`. A kind is the type `API-VERSION/KIND`.
+/// Made by `scripts/merge_schemas.py`. A kind is the type `API-VERSION/KIND`.
 static BUILT_IN: LazyLock<Value> =
     LazyLock::new(|| serde_json::from_str(include_str!("built_in.json")).unwrap_or_default());
 /// All that is known of any kind.
