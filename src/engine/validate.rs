@@ -247,7 +247,7 @@ impl Validator<'_> {
             Error::invalid(format!("`podSecurity` is for Pods and their controllers, not {}", object.kind()))
         })?;
         let pod = object.at(template);
-        scope.runtime().spend_on(pod.at(&["spec"]))?;
+        scope.runtime().walk(pod.at(&["spec"]))?;
         let mut breaches = pod_security::breaches(pod, standard.level, standard.minor_version);
         pod_security::lift(&mut breaches, &standard.exclusions);
         if breaches.is_empty() {

@@ -136,7 +136,12 @@ impl<'a> Runtime<'a> {
         self.spend(bytes / 16)
     }
 
-    /// Pays for a walk over `value`, or a copy of it.
+    /// Pays for a walk over `value` that copies none of it.
+    pub fn walk(&self, value: &Value) -> Result<(), Error> {
+        self.work(weight(value, &mut 0))
+    }
+
+    /// Pays for a copy of `value`.
     pub fn spend_on(&self, value: &Value) -> Result<(), Error> {
         let mut maps = 0;
         self.spend(weight(value, &mut maps))?;

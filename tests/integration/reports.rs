@@ -46,17 +46,16 @@ fn a_report_follows_its_object_the_policies_and_the_exceptions() {
         "spare"
     );
 
-    // Neither changes the generation, the labels or the annotations, by which a scan knows what it has seen.
-    let by_kubectl = "validate: {deny: {conditions: {any: [{key: 'kubectl-*', operator: AnyIn,
-        value: '{{ request.object.metadata.managedFields[].manager }}'}]}}}";
-    cluster
-        .kubectl("create poddisruptionbudget budget --selector a=b --max-unavailable 1 --field-manager pipeline")
-        .ok();
-    cluster.enact(&policy("managers", "", "PodDisruptionBudget", by_kubectl));
-    reports(&cluster, "budget", "managers=pass");
-    cluster.kubectl(r#"patch pdb budget --subresource status --type merge -p {"status":{"disruptedPods":{"a":"2100-01-01T00:00:00Z"}}}"#).ok();
-    reports(&cluster, "budget", "managers=fail");
-    cluster.kubectl("delete clusterpolicy/managers pdb/budget").ok();
+    // A write of the status changes the managed fields, but not the generation by which a scan knows what it has seen.
+    let by_kubectl = "validate: {deny: {conditions: {any: [{operator: AnyIn, value: ['kubectl-*'],
+        key: '{{ request.object.metadata.managedFields[].manager }}'}]}}}";
+    cluster.kubectl("create ingress door --default-backend web:80 --field-manager pipeline").ok();
+    cluster.enact(&policy("managers", "", "Ingress", by_kubectl));
+    reports(&cluster, "door", "managers=pass");
+    let status = r#"{"status":{"loadBalancer":{"ingress":[{"hostname":"door.example"}]}}}"#;
+    cluster.kubectl(&format!("patch ingress door --subresource status --type merge -p {status}")).ok();
+    reports(&cluster, "door", "managers=fail");
+    cluster.kubectl("delete clusterpolicy/managers ingress/door").ok();
 
     cluster.while_down(|| {
         cluster.kubectl("delete clusterpolicy second").ok();

@@ -64,7 +64,8 @@ fn mutated(program: &Program<Mutations>, found: &Value, scope: &Scope) -> Result
                 activation.json(expression)?
             };
             has_matched = true;
-            scope.run.runtime.spend_on(&object)?;
+            // Each step replaces the copy that the one before has made.
+            scope.run.runtime.transient(|| scope.run.runtime.spend_on(&object))?;
             object = match template.filter(|template| !is_for_controller(&patch, template)) {
                 Some(template) => {
                     let pod = apply(Cow::Owned(as_pod(&object, template)), POD, patch_type, &patch, scope)?;

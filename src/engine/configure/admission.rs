@@ -126,7 +126,7 @@ impl Door<'_> {
         if !is_selected || !is_free && !namespace.map_or(Ok(true), |namespace| self.covers(template, namespace))? {
             return Ok(None);
         }
-        runtime.spend_on(object)?;
+        runtime.walk(object)?;
         let is_named = template.name.literal().is_some() || template.selector.is_some();
         self.trace.is_skipped = false;
         let known = is_named.then(|| (object.name(), object));

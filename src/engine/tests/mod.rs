@@ -7,6 +7,7 @@ mod configure;
 mod context;
 mod memory;
 mod mutate;
+mod reads;
 mod secrets;
 mod selection;
 mod validate;

@@ -159,7 +159,7 @@ impl<'a> Evaluator<'a> {
         let (left, right) = (left.into_json(self.runtime)?, right.into_json(self.runtime)?);
         let numbers = left.as_f64().zip(right.as_f64());
         if matches!(sign, "==" | "!=") {
-            self.runtime.spend_on(if left.is_object() || left.is_array() { &right } else { &left })?;
+            self.runtime.walk(if left.is_object() || left.is_array() { &right } else { &left })?;
         }
         Ok(Val::Own(match sign {
             "==" => json::equal(&left, &right).into(),
