@@ -344,7 +344,8 @@ impl Cleanups {
         let Some(request) = request else { return Ok(false) };
         let set = context.set();
         let evaluate = |facts: &Facts| Engine { set: &set, facts, plans: false }.condemns(policy, &request);
-        context.resolver.settle_for(Authors::of(policy), facts, evaluate).await.map_err(Error::Other)
+        let authors = Authors::of(policy).max(Authors::of_exceptions(&set, object.namespace()));
+        context.resolver.settle_for(authors, facts, evaluate).await.map_err(Error::Other)
     }
 
     fn complain(&self, stored: &Value, object: Option<&Value>, cause: &str) {

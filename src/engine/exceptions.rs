@@ -17,7 +17,11 @@ pub fn applying<'e>(all: &'e [Arc<Exception>], scope: &Scope) -> Result<Vec<&'e 
     let in_sight = all.iter().filter(|it| scope.request.recorder.is_some() || is_within_confines(it, &scope.request));
     for exception in in_sight.filter(|it| it.names(scope.run.policy, scope.run.rule)) {
         scope.recorder().inspect(|recorder| recorder.try_exception(Some(&exception.key)));
-        let applies = applies(exception, scope).inspect_err(|error| {
+        let applies = match &exception.confined_to {
+            Some(namespace) => scope.run.runtime.on_budget_of(namespace, || applies(exception, scope)),
+            None => applies(exception, scope),
+        };
+        let applies = applies.inspect_err(|error| {
             if let Some(recorder) = scope.recorder() {
                 let cause = if recorder.is_confidential() { String::new() } else { format!(": {error}") };
                 let text = format!("it is in error, so it does not count{cause}");

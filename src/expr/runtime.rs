@@ -1,6 +1,7 @@
 //! What the expressions of one rule share: facts, budgets of steps and of memory, and a stream of random numbers.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -70,6 +71,8 @@ pub struct Runtime<'a> {
     pub facts: &'a Facts,
     pub secrets: SecretReads,
     steps_left: Cell<usize>,
+    /// By namespace, for what tenants have written into the rule.
+    tenants_steps_left: RefCell<BTreeMap<String, usize>>,
     memory_limit: usize,
     /// Bytes that the work in hand may have allocated.
     allocated: Cell<usize>,
@@ -82,11 +85,31 @@ pub struct Runtime<'a> {
 
 impl<'a> Runtime<'a> {
     pub fn new(facts: &'a Facts, stream: [&'a str; 2]) -> Self {
-        let steps_left = Cell::new(if facts.patient { FULL_BUDGET } else { BRIEF_BUDGET });
         let full_memory = || facts.account().map_or(usize::MAX, |account| account.budget.per_rule());
-        let memory_limit = if facts.patient { full_memory() } else { BRIEF_MEMORY };
-        let (allocated, kept, draws) = Default::default();
-        Self { facts, secrets: SecretReads::default(), steps_left, memory_limit, allocated, kept, stream, draws }
+        Self {
+            facts,
+            secrets: SecretReads::default(),
+            steps_left: Cell::new(step_budget(facts)),
+            tenants_steps_left: RefCell::default(),
+            memory_limit: if facts.patient { full_memory() } else { BRIEF_MEMORY },
+            allocated: Cell::new(0),
+            kept: Cell::new(0),
+            stream,
+            draws: Cell::new(0),
+        }
+    }
+
+    /// Runs a tenant's expressions on a budget of that namespace. Going over it is an error of those expressions alone,
+    /// so the rule still has its steps for the objects of other namespaces.
+    pub fn on_budget_of<T>(&self, namespace: &str, work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+        let tenants_left = self.tenants_steps_left.borrow().get(namespace).copied();
+        let own_left = self.steps_left.replace(tenants_left.unwrap_or_else(|| step_budget(self.facts)));
+        let result = self.transient(work);
+        self.tenants_steps_left.borrow_mut().insert(namespace.into(), self.steps_left.replace(own_left));
+        result.map_err(|error| match error {
+            Error::Exhausted | Error::OutOfMemory(_) => Error::Screened(error.to_string()),
+            _ => error,
+        })
     }
 
     pub fn spend(&self, steps: usize) -> Result<(), Error> {
@@ -171,6 +194,10 @@ impl<'a> Runtime<'a> {
         let number = hash.as_ref().first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
         Ok((number % u64::from(bound.max(1))) as u32)
     }
+}
+
+fn step_budget(facts: &Facts) -> usize {
+    if facts.patient { FULL_BUDGET } else { BRIEF_BUDGET }
 }
 
 /// Bytes that count against a rule until this is dropped.

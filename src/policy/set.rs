@@ -1,6 +1,6 @@
 //! The policies in force: an immutable snapshot, indexed by kind, that requests share and a reload swaps whole.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::cel::Targets;
@@ -86,6 +86,7 @@ pub struct PolicySet {
     policies: Vec<Arc<Policy>>,
     pub exceptions: Vec<Arc<Exception>>,
     indexes: HashMap<Phase, Index>,
+    namespaces_with_confined_exceptions: HashSet<String>,
 }
 
 /// Positions of policies and of their rules, in order.
@@ -104,7 +105,16 @@ impl PolicySet {
     pub fn new(mut policies: Vec<Arc<Policy>>, exceptions: Vec<Arc<Exception>>) -> Self {
         policies.sort_by_key(|it| (it.dialect.is_cel(), it.dialect == Dialect::Cel, it.key.contains('/')));
         let phases = [Phase::Mutate, Phase::Validate, Phase::Background, Phase::Delete];
-        Self { indexes: phases.map(|phase| (phase, Index::new(&policies, phase))).into(), policies, exceptions }
+        Self {
+            indexes: phases.map(|phase| (phase, Index::new(&policies, phase))).into(),
+            namespaces_with_confined_exceptions: exceptions.iter().filter_map(|it| it.confined_to.clone()).collect(),
+            policies,
+            exceptions,
+        }
+    }
+
+    pub fn has_confined_exceptions(&self, namespace: &str) -> bool {
+        self.namespaces_with_confined_exceptions.contains(namespace)
     }
 
     /// The same, with only the exceptions that count in a scan.

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, Server, assert_has, policy, review, run};
+use crate::support::{Folder, Installed, Server, TeamRule, assert_has, eventually, policy, review, run};
 
 const IGNORE: &str = "failurePolicy: Ignore, background: false";
 
@@ -64,4 +64,43 @@ fn a_tenant_that_is_out_of_memory_is_told_when_to_retry_and_the_others_are_serve
     let mut huge = pod_in("other", 0);
     huge["request"]["object"]["spec"] = "x".repeat(11 << 20).into();
     assert_has(server.ask("/validate", &huge)["status"]["message"].as_str().unwrap(), &["over 10 MiB"]);
+}
+
+const NO_ROOT: &str = "
+apiVersion: policies.kyverno.io/v1
+kind: ValidatingPolicy
+metadata: {name: no-root}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [serviceaccounts]}]
+  validations: [{expression: object.metadata.name != 'root'}]";
+
+const EXCEPTIONS_OF_SHOP: &str = "
+apiVersion: kyverno.io/v2
+kind: PolicyException
+metadata: {name: everything, namespace: shop}
+spec:
+  exceptions: [{policyName: teams, ruleNames: ['*']}]
+  match: {any: [{resources: {kinds: [ConfigMap], namespaces: ['*']}}]}
+---
+apiVersion: policies.kyverno.io/v1
+kind: PolicyException
+metadata: {name: everything, namespace: shop}
+spec:
+  policyRefs: [{kind: ValidatingPolicy, name: no-root}]";
+
+#[test]
+fn a_confined_exception_lifts_rules_only_in_its_namespace() {
+    let values = ["enabled=true", "namespace=*", "confine=true"].map(|it| format!("features.policyExceptions.{it}"));
+    let cluster = Installed::with(&format!("--set {}", values.join(",")));
+    cluster.kubectl("create namespace shop").ok();
+    cluster.apply(NO_ROOT).ok();
+    cluster.enact(&TeamRule::policy());
+    let requests = [TeamRule::DENIED, "create serviceaccount root --dry-run=server"];
+    let admitted_in = |namespace: &str| requests.map(|it| cluster.kubectl(&format!("{it} -n {namespace}")).code == 0);
+    eventually("both policies", || (admitted_in("shop") == [false, false]).then_some(()));
+
+    cluster.apply(EXCEPTIONS_OF_SHOP).ok();
+    eventually("both exceptions", || (admitted_in("shop") == [true, true]).then_some(()));
+    assert_eq!(admitted_in("default"), [false, false]);
 }

@@ -42,7 +42,8 @@ fn scanning_rules<'a>(set: &'a PolicySet, kind: &'a str) -> impl Iterator<Item =
 }
 
 pub(super) fn has_tenant_rules(set: &PolicySet, kind: &str, namespace: &str) -> bool {
-    scanning_rules(set, kind).any(|(policy, _)| policy.namespace.as_deref() == Some(namespace))
+    set.has_confined_exceptions(namespace)
+        || scanning_rules(set, kind).any(|(policy, _)| policy.namespace.as_deref() == Some(namespace))
 }
 
 impl Scan {

@@ -94,7 +94,11 @@ impl Triggers {
             let ran = Engine { set, facts, plans }.run_policy(policy, rules.iter().copied(), request, &mut outcome);
             ran.inspect_err(|need| asked.extend(need.lookups.iter().cloned())).map(|()| outcome.findings)
         };
-        let findings = self.context.resolver.settle_for(Authors::of(policy), &mut facts, evaluate).await;
+        // Targets may be in any namespace, so the exceptions of all count.
+        let mut confined = set.exceptions.iter().filter(|exception| exception.confined_to.is_some());
+        let has_tenant_conditions = confined.any(|exception| rules.iter().any(|rule| exception.names(policy, rule)));
+        let authors = if has_tenant_conditions { Authors::Tenant } else { Authors::of(policy) };
+        let findings = self.context.resolver.settle_for(authors, &mut facts, evaluate).await;
         let answer = |lookup: Lookup| Some((lookup.clone(), facts.get(lookup).ok()?.clone().ok()?));
         let read = asked.into_iter().filter_map(answer).collect();
         Evaluated { findings, read, _facts: facts }

@@ -8,7 +8,7 @@ use super::Resolver;
 use super::lanes::{Lanes, Place};
 use crate::facts::memory::{Reservation, Tenant};
 use crate::facts::{Facts, Found, Lookup, Need};
-use crate::policy::Policy;
+use crate::policy::{Policy, PolicySet};
 
 const LOOKUPS_AT_ONCE: usize = 8;
 const MOST_LOOKUPS: usize = 1_000;
@@ -17,8 +17,8 @@ const MOST_LOOKUPS: usize = 1_000;
 #[derive(Debug)]
 pub struct Busy;
 
-/// Who wrote the policies that are evaluated.
-#[derive(Clone, Copy, PartialEq)]
+/// Who wrote the policies and exceptions that are evaluated. Of two, the greater counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Authors {
     Cluster,
     /// Not all that a rule does is counted in steps, so a tenant's rules never run on a thread that others share.
@@ -28,6 +28,11 @@ pub enum Authors {
 impl Authors {
     pub fn of(policy: &Policy) -> Self {
         if policy.namespace.is_some() { Self::Tenant } else { Self::Cluster }
+    }
+
+    /// A confined exception puts a tenant's conditions into the cluster's rules, for the objects of its namespace.
+    pub fn of_exceptions(set: &PolicySet, namespace: &str) -> Self {
+        if set.has_confined_exceptions(namespace) { Self::Tenant } else { Self::Cluster }
     }
 }
 
@@ -194,7 +199,26 @@ mod tests {
 
     use super::*;
     use crate::cluster::lookups::Outbound;
+    use crate::object::yaml;
+    use crate::policy;
     use crate::telemetry::Metrics;
+
+    #[test]
+    fn a_confined_exception_makes_the_rules_of_its_namespace_a_tenants() {
+        let document = "
+apiVersion: policies.kyverno.io/v1
+kind: PolicyException
+metadata: {name: e, namespace: shop}
+spec: {policyRefs: [{kind: ValidatingPolicy, name: p}]}";
+        let authors_in = |namespace: &str, confined_to: Option<&str>| {
+            let mut exception = policy::compile_exception(&yaml::parse(document).unwrap()).unwrap();
+            exception.confined_to = confined_to.map(Into::into);
+            Authors::of_exceptions(&PolicySet::new(Vec::new(), vec![exception.into()]), namespace)
+        };
+        assert_eq!(authors_in("shop", Some("shop")).max(Authors::Cluster), Authors::Tenant);
+        assert_eq!(authors_in("other", Some("shop")), Authors::Cluster);
+        assert_eq!(authors_in("shop", None), Authors::Cluster);
+    }
 
     #[tokio::test(flavor = "multi_thread")]
     async fn a_slow_request_is_refused_only_if_its_own_tenants_backlog_outlasts_its_deadline() {

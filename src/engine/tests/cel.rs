@@ -237,3 +237,29 @@ fn stored_targets_of_any_version_are_listed_in_the_preferred_one_that_has_them()
     let written = Vec::from_iter(outcome.findings[0].writes.iter().map(|write| write.object.clone()));
     assert_eq!(written, [overlaid(widget, "{data: {k: v}}")]);
 }
+
+#[test]
+fn a_confined_exception_cannot_use_up_the_steps_of_targets_in_other_namespaces() {
+    let fields = r#"evaluation: {mutateExisting: {enabled: true}},
+        targetMatchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], resources: [configmaps]}]},
+        mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{data: {'k': 'v'}}"}}]"#;
+    let confined = |namespace: &str, expression: &str| {
+        let conditions = (0..20).map(|number| json!({"name": format!("c{number}"), "expression": expression}));
+        let mut document = exception("e", "");
+        document["spec"]["policyRefs"][0]["kind"] = "MutatingPolicy".into();
+        document["spec"]["matchConditions"] = conditions.collect();
+        let mut exception = policy::compile_exception(&document).unwrap();
+        exception.confined_to = Some(namespace.into());
+        exception.into()
+    };
+    let costly = "lists.range(2000).all(x, lists.range(2000).size() > 0)";
+    let policies = set_of(&[policy("MutatingPolicy", fields)]).policies().to_vec();
+    let set = PolicySet::new(policies, vec![confined("costly", costly), confined("excepted", "true")]);
+    let target = |namespace| pod(&format!("{{kind: ConfigMap, metadata: {{namespace: {namespace}}}}}"));
+    let targets = Value::from_iter(["costly", "excepted", "other"].map(target));
+
+    let (outcome, _) = settle(&set, Phase::Background, &create(pod("{}")), |_| Ok(targets.clone().into()));
+    let changed = outcome.findings[0].writes.iter().filter(|write| write.change != Change::None);
+    assert_eq!(told(&outcome)[0].split(':').next(), Some("pass"), "{:?}", told(&outcome));
+    assert_eq!(Vec::from_iter(changed.map(|write| write.object.namespace())), ["costly", "other"]);
+}

@@ -30,8 +30,9 @@ impl Admission {
         if facts.patient && !candidates().any(is_wanted) {
             return Ok(Outcome::default());
         }
+        let exception_authors = Authors::of_exceptions(&self.set, namespace);
         if !candidates().any(|policy| policy.namespace.is_some() && is_wanted(policy)) {
-            return resolver.try_settle(Authors::Cluster, facts, |facts| run(facts, request, &is_wanted)).await;
+            return resolver.try_settle(exception_authors, facts, |facts| run(facts, request, &is_wanted)).await;
         }
 
         let mut policies = Vec::from_iter(candidates().filter(|policy| is_wanted(policy)));
@@ -44,6 +45,7 @@ impl Admission {
             if authors == Authors::Tenant && outcome.findings.iter().any(would_be_lost_in_a_timeout) {
                 break;
             }
+            let authors = authors.max(exception_authors);
             let members: HashSet<usize> = stage.iter().map(|policy| address(policy)).collect();
             let request = outcome.patched.as_ref().map_or(*request, |object| request.with_object(object));
             let evaluate = |facts: &Facts| run(facts, &request, &|policy| members.contains(&address(policy)));
