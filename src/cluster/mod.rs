@@ -119,6 +119,10 @@ pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
 pub struct Locked<T>(std::sync::Mutex<T>);
 
 impl<T> Locked<T> {
+    pub fn new(value: T) -> Self {
+        Self(value.into())
+    }
+
     pub fn lock(&self) -> std::sync::MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }

@@ -123,6 +123,12 @@ pub struct Found {
     pub reservation: Option<Arc<Reservation>>,
 }
 
+impl Found {
+    pub fn new(value: Value, reservation: Option<Reservation>) -> Self {
+        Self { value: value.into(), is_secret: false, reservation: reservation.map(Arc::new) }
+    }
+}
+
 impl From<Arc<Value>> for Found {
     fn from(value: Arc<Value>) -> Self {
         Self { value, ..Self::default() }
@@ -174,7 +180,7 @@ pub struct Facts {
     /// The lookups whose answers are made from Secrets.
     secret: BTreeSet<Lookup>,
     reservations: Vec<Arc<Reservation>>,
-    /// Without one, as on the command line, only each rule's own limit counts.
+    /// Without one, as on the command line, a rule is limited only in its steps.
     account: Option<Arc<Account>>,
     /// For what rules leave behind: their findings, and the lookups that they ask for.
     retained: Mutex<Option<Reservation>>,

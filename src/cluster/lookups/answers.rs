@@ -63,7 +63,7 @@ impl Answers {
         let place = self.large.join(facts.tenant());
         let _turn = place.turn().await;
         if read_past(&mut text, LARGEST_ANSWER).await? {
-            return Err(Error::Other(format!("the answer is over the limit of {LARGEST_ANSWER} bytes; ask for less")));
+            return Err(Error::TooLarge(LARGEST_ANSWER));
         }
         self.share_or_parse(text, facts).await
     }
@@ -88,13 +88,13 @@ impl Answers {
 
 fn parse(text: &[u8], reservation: Option<Reservation>) -> Result<Found, Error> {
     let value = json::parse(text).map_err(|error| Error::Other(format!("the answer is not usable JSON: {error}")))?;
-    Ok(Found { value: value.into(), is_secret: false, reservation: reservation.map(Arc::new) })
+    Ok(Found::new(value, reservation))
 }
 
 /// For a value that is in memory already.
 pub async fn counted(value: Value, facts: &Facts) -> Result<Found, Error> {
     let reservation = reserve(facts, footprint(&value)).await?;
-    Ok(Found { value: value.into(), is_secret: false, reservation: reservation.map(Arc::new) })
+    Ok(Found::new(value, reservation))
 }
 
 /// `None` where no budget applies.

@@ -87,8 +87,8 @@ impl Resolver {
             };
             *slot = None;
             let reservation = reserve(&facts, objects.iter().map(|object| footprint(object)).sum()).await?;
-            let value = Arc::new(objects.into_iter().map(Arc::unwrap_or_clone).collect());
-            (Found { value, is_secret: false, reservation: reservation.map(Arc::new) }, Some(revision))
+            let value = objects.into_iter().map(Arc::unwrap_or_clone).collect();
+            (Found::new(value, reservation), Some(revision))
         } else if let Some(current) = last.filter(|last| last.made.elapsed() < refresh_interval(spec)) {
             return Ok(current.found.clone());
         } else {

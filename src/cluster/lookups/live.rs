@@ -68,5 +68,5 @@ async fn list(cluster: &Cluster, gvk: Gvk<'_>, namespace: &str, facts: &Facts) -
         }
         grow(&mut reservation, bytes).await?;
     }
-    Ok(Found { value: Value::from(items).into(), is_secret: false, reservation: reservation.map(Into::into) })
+    Ok(Found::new(items.into(), reservation))
 }

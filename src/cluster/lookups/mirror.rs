@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -151,11 +151,11 @@ impl Mirrors {
     async fn follow(&self, cluster: &Cluster, Selection { id, keep }: &Selection, mirror: &Mirror) -> Error {
         let budget = if id.name.is_empty() { &self.whole_kinds } else { &self.single_objects };
         let reservation = budget.account(Tenant::of_namespace(&id.namespace)).empty_reservation();
-        let holdings = Mutex::new(Holdings { objects: Vec::new(), after_pruning: 0, reservation });
+        let holdings = Locked::new(Holdings { objects: Vec::new(), after_pruning: 0, reservation });
         let is_full = Notify::new();
         let keep = |object| {
             let kept = keep.of(object);
-            if !holdings.lock().is_ok_and(|mut holdings| holdings.add(&kept)) {
+            if !holdings.lock().add(&kept) {
                 is_full.notify_one();
             }
             kept
