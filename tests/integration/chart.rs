@@ -88,12 +88,18 @@ fn in_kyvernos_place_it_has_kyvernos_names_and_words() {
         ),
     ];
     for (resource, labels) in schemes {
-        cluster.kubectl(&format!("create clusterrole {resource} --verb delete --resource {resource}")).ok();
+        cluster.kubectl(&format!("create clusterrole {resource} --verb list,delete --resource {resource}")).ok();
         cluster.kubectl(&format!("label clusterrole {resource} {labels}")).ok();
         let question =
             format!("auth can-i delete {resource} --as system:serviceaccount:kyverno:kyverno-background-controller");
         eventually("the right to be aggregated", || (cluster.kubectl(&question).code == 0).then_some(()));
     }
+
+    // Kyverno stores this schedule and never runs it.
+    let nightly = "{apiVersion: kyverno.io/v2, kind: ClusterCleanupPolicy, metadata: {name: nightly},
+        spec: {schedule: '0 */24 * * *', match: {any: [{resources: {kinds: [Secret]}}]}}}";
+    assert_has(&cluster.apply(nightly).stderr, &["Warning: this policy will delete nothing"]);
+    cluster.awaits_event(&["clustercleanuppolicy/nightly", "it deletes nothing"]);
 
     let paused = cluster.folder().lintel("recover --kubeconfig kubeconfig", "").ok();
     eventually("the cluster to be unlocked", || (cluster.kubectl(TeamRule::DENIED).code == 0).then_some(()));

@@ -4,7 +4,9 @@ use std::process::{Child, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, Installed, TeamRule, assert_has, eventually, free_address, helm, run, tool, yaml};
+use crate::support::{
+    Folder, Installed, TeamRule, WIDGETS, assert_has, eventually, free_address, helm, run, tool, yaml,
+};
 
 struct Prometheus {
     child: Child,
@@ -72,6 +74,14 @@ fn prometheus_fills_the_dashboard_and_alerts_while_lintel_is_paused() {
     cluster.awaits(webhooks, "/webhooks/0/failurePolicy", json!("Ignore"));
     assert_eq!(cluster.get(webhooks).unwrap()["webhooks"][0]["name"], "validate.lintel.svc-fail");
     prometheus.awaits(r#"ALERTS{alertname="LintelPaused", mode="audit", alertstate="firing"}"#);
+
+    cluster.while_down(|| {
+        let crd = WIDGETS.replace("example.com", "policies.kyverno.io");
+        cluster.apply(&crd.replace("widgets", "laterpolicies").replace("Widget", "LaterPolicy")).ok();
+        cluster.awaits_crds();
+        cluster.apply("{apiVersion: policies.kyverno.io/v1, kind: LaterPolicy, metadata: {name: stored}}").ok();
+    });
+    prometheus.awaits(r#"ALERTS{alertname="LintelPolicyUnenforced", kind="LaterPolicy"}"#);
 }
 
 #[test]
