@@ -1,38 +1,11 @@
 //! Cleanup policies, the ttl label, the annotations of deleted policies, and orphaned finalizers.
 
-use std::net::TcpListener;
-
 use serde_json::{Value, json};
 
-use crate::support::{Installed, WIDGETS, assert_has, eventually, meanwhile, policy};
+use crate::support::{Gate, Installed, WIDGETS, assert_has, eventually, meanwhile, policy};
 
 fn config_map(name: &str, metadata: &str) -> String {
     format!("---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, {metadata}}}}}\n")
-}
-
-/// A webhook that holds up the deletion of one ConfigMap for as long as a test needs.
-struct Gate(TcpListener);
-
-impl Gate {
-    fn before(name: &str, cluster: &Installed) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        listener.set_nonblocking(true).unwrap();
-        let address = listener.local_addr().unwrap();
-        cluster.apply(&config_map(name, &format!("labels: {{gate: {name}}}"))).ok();
-        cluster.apply(&format!(
-            "{{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {{name: {name}}},
-              webhooks: [{{name: gate.example.com, clientConfig: {{url: 'https://{address}'}}, failurePolicy: Ignore, timeoutSeconds: 30,
-                sideEffects: None, admissionReviewVersions: [v1], objectSelector: {{matchLabels: {{gate: {name}}}}},
-                rules: [{{apiGroups: [''], apiVersions: [v1], operations: [DELETE], resources: [configmaps]}}]}}]}}"
-        )).ok();
-        Self(listener)
-    }
-
-    fn meanwhile(self, change: impl FnOnce()) {
-        let _connection = eventually("the deletion", || self.0.accept().ok());
-        change();
-        drop(self);
-    }
 }
 
 /// The run has listed all the drafts by the time that it reaches the first gate.
@@ -95,7 +68,10 @@ fn a_missed_cleanup_is_made_up_once_and_labelled_objects_expire() {
     cluster.while_down(|| {
         let drafts = ["draft-2-relabelled", "draft-3-touched", "draft-5-paused", "draft-a"];
         cluster.apply(&drafts.map(|name| config_map(name, "")).concat()).ok();
-        gates = Some(["draft-1-gate", "draft-4-gate"].map(|name| Gate::before(name, &cluster)));
+        gates = Some(["draft-1-gate", "draft-4-gate"].map(|name| {
+            cluster.apply(&config_map(name, &format!("labels: {{gate: {name}}}"))).ok();
+            Gate::before("DELETE", name, &cluster)
+        }));
         cluster.apply(&config_map("overdue", "labels: {cleanup.kyverno.io/ttl: '2020-01-31'}")).ok();
         let created = cluster.get("ccleanpol drafts").unwrap()["metadata"]["creationTimestamp"].take();
         let minute = created.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_second() / 60;
@@ -237,4 +213,12 @@ fn a_finalizer_goes_only_when_its_owner_is_known_to_be_gone() {
     cluster.apply(&config_map("late", "finalizers: [example.com/sync_marked]")).ok();
     finalizers("late", Value::Null);
     finalizers("marked", json!(["example.com/sync_marked"]));
+
+    // One object's finalizers cannot hold up the sweep: they go a hundred at a time, and the mark comes last.
+    let many = Value::from_iter((0..250).map(|number| format!("example.com/sync_{number}")));
+    cluster.apply(&config_map("crowded", &format!("finalizers: {many}"))).ok();
+    cluster.awaits("finalizerpolicy f", "/status/removedCount", json!(254));
+    finalizers("crowded", Value::Null);
+    let removals = cluster.get("finalizerpolicy f").unwrap()["status"]["removed"].to_string();
+    assert_eq!(removals.matches("crowded").count(), 3, "{removals}");
 }

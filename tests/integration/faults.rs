@@ -2,19 +2,17 @@
 
 use serde_json::json;
 
-use crate::support::{ControlPlane, Fault, Folder, Installed, Relay, Server, TeamRule, assert_has, eventually, policy};
+use crate::support::{ControlPlane, Fault, Folder, Installed, Relay, TeamRule, assert_has, eventually, policy};
 
 const MAKING: &str = "generate: {apiVersion: v1, kind: ConfigMap, namespace: default, name: 'team-{{request.name}}',
     synchronize: true, data: {data: {v: right}}}";
 
 #[test]
 fn throttling_and_expired_watches_lose_no_change() {
-    let cluster = ControlPlane::start();
-    cluster.kubectl("create -f charts/lintel/files/crds").ok();
-    cluster.awaits_crds();
+    let cluster = ControlPlane::with_crds();
     let relay = Relay::to(&cluster);
-    let folder = Folder::with(&[("relayed", &relay.kubeconfig())]);
-    let server = Server::start(&folder, &cluster.flags().replace(&cluster.kubeconfig(), "relayed"));
+    let folder = Folder::with(&[]);
+    let server = relay.serve(&cluster, &folder);
     cluster.enact(&(TeamRule::policy() + &policy("each", "", "ServiceAccount", MAKING)));
     cluster.kubectl("create serviceaccount a").ok();
     cluster.awaits("configmap team-a", "/data/v", json!("right"));

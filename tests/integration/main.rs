@@ -16,6 +16,7 @@ mod chart;
 mod cleanup;
 mod cluster;
 mod configuration;
+mod deletion_faults;
 mod dryrun;
 mod environments;
 mod explain;

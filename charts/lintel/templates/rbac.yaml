@@ -69,7 +69,7 @@ rules:
   - {apiGroups: [policies.kyverno.io], resources: [{{ . }}policies, namespaced{{ . }}policies], verbs: [get, list, watch]}
   - {apiGroups: [policies.kyverno.io], resources: [{{ . }}policies/status, namespaced{{ . }}policies/status], verbs: [patch]}
   {{- end }}
-  - {apiGroups: [lintel.dev], resources: [finalizerpolicies], verbs: [list, watch]}
+  - {apiGroups: [lintel.dev], resources: [finalizerpolicies], verbs: [get, list, watch]}
   - {apiGroups: [lintel.dev], resources: [finalizerpolicies/status], verbs: [patch]}
   - {apiGroups: [policy.open-cluster-management.io], resources: [configurationpolicies], verbs: [get, list, watch, patch]}
   - {apiGroups: [policy.open-cluster-management.io], resources: [configurationpolicies/status], verbs: [patch]}

@@ -12,6 +12,8 @@ use crate::object::{Fields, ObjectId};
 use crate::policy::finalizer::FinalizerPolicy;
 
 const MOST_CONFLICTS: usize = 10;
+/// Of one object in one visit, as each costs a request. The write brings the object back for the rest.
+const MOST_ORPHANED: usize = 100;
 
 /// What is known of the owners, for one page of objects.
 struct Owners {
@@ -95,8 +97,8 @@ impl Finalizers {
             }
             let (mut orphaned, mut kept) = (Vec::new(), Vec::new());
             for finalizer in object.list(&["metadata", "finalizers"]).iter().map(|it| it.text(&[])) {
-                let is_orphaned =
-                    self.are_gone(policy, &id, policy.owners_named(finalizer), &mut owners.living).await?;
+                let is_orphaned = orphaned.len() < MOST_ORPHANED
+                    && self.are_gone(policy, &id, policy.owners_named(finalizer), &mut owners.living).await?;
                 if is_orphaned { &mut orphaned } else { &mut kept }.push(finalizer.to_owned());
             }
             if !orphaned.is_empty() && self.owners_definition(policy).await? != owners.definition {
@@ -110,9 +112,9 @@ impl Finalizers {
             }
             // The version keeps whatever another writer has added since.
             let mut metadata = json!({"resourceVersion": object.resource_version(), "finalizers": kept});
-            metadata
-                .map_mut(&[])
-                .extend(policy.mark_annotation.iter().map(|key| ("annotations".into(), json!({key: "true"}))));
+            if let Some(key) = policy.mark_annotation.as_ref().filter(|_| orphaned.len() < MOST_ORPHANED) {
+                metadata.map_mut(&[]).insert("annotations".into(), json!({key: "true"}));
+            }
             match cluster.tidy(&id, metadata).await {
                 Err(error) if error.has_code(409) || error.has_code(404) => {
                     object = cluster.get(&id).await?.unwrap_or_default()

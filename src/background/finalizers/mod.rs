@@ -92,7 +92,7 @@ impl Controller for Finalizers {
 
     fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
         Box::pin(async move {
-            if self.context.is_paused() {
+            if self.context.is_paused() || self.is_outdated(key).await? {
                 return Ok(Next::After(POLL));
             }
             let take = |it: &mut Loaded| {
@@ -134,6 +134,10 @@ impl Controller for Finalizers {
     }
 }
 
+fn is_same_policy(left: &Value, right: &Value) -> bool {
+    left.uid() == right.uid() && left.get("spec") == right.get("spec")
+}
+
 impl Sweep {
     fn resume(stored: &Value) -> Self {
         let orphan = |entry: &Value| {
@@ -161,8 +165,7 @@ impl Finalizers {
                 let mut loaded = self.loaded.lock();
                 let mut before = std::mem::take(&mut *loaded);
                 for stored in followed.objects() {
-                    let is_same =
-                        |it: &Loaded| it.stored.uid() == stored.uid() && it.stored.get("spec") == stored.get("spec");
+                    let is_same = |it: &Loaded| is_same_policy(&it.stored, &stored);
                     let known = before.remove(stored.name()).filter(is_same).unwrap_or_else(|| {
                         self.inbox.push(stored.name(), Lane::Bulk);
                         let policy = FinalizerPolicy::compile(&stored).map(Arc::new);
@@ -242,9 +245,18 @@ impl Finalizers {
         self.free_all(stored, policy, objects, sweep).await
     }
 
+    /// The watch may be behind, and a policy that was edited or deleted must not go on enforcing while that lasts.
+    async fn is_outdated(&self, key: &str) -> Result<bool, Error> {
+        let enforces = |it: &&Loaded| it.policy.as_ref().is_ok_and(|policy| policy.enforces());
+        let stored = self.loaded.lock().get(key).filter(enforces).map(|it| it.stored.clone());
+        let Some(stored) = stored else { return Ok(false) };
+        let live = self.context.cluster.get(&ObjectId::of(&stored)).await?;
+        Ok(live.is_none_or(|live| !is_same_policy(&live, &stored)))
+    }
+
     /// Whether a sweep that is under way must write no more: lintel is paused, or the policy was edited or deleted.
     fn must_stop(&self, stored: &Value) -> bool {
-        let is_current = |it: &Loaded| it.stored.uid() == stored.uid() && it.stored.get("spec") == stored.get("spec");
+        let is_current = |it: &Loaded| is_same_policy(&it.stored, stored);
         self.context.is_paused() || !self.loaded.lock().get(stored.name()).is_some_and(is_current)
     }
 

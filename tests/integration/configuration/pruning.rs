@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{SETTLED, Site, config_map, musthave};
-use crate::support::eventually;
+use crate::support::{Gate, assert_has, eventually};
 
 fn pruning(behaviour: &str) -> String {
     format!("remediationAction: enforce, pruneObjectBehavior: {behaviour}")
@@ -72,7 +72,12 @@ fn each_behaviour_deletes_just_what_it_says() {
 fn a_detached_object_goes_but_not_in_an_error_and_one_that_lingers_holds_the_policy() {
     let site = Site::new();
     let declare = |name: &str| site.declare("p", &pruning("DeleteIfCreated"), &[&musthave(&config_map(name, ""))]);
-    declare("first");
+    // The status names an object before it is created, in case lintel dies before it hears the answer.
+    let gate = Gate::before("CREATE", "first", &site);
+    declare("first, labels: {gate: first}");
+    gate.meanwhile(|| {
+        assert_has(&site.policy("p")["status"]["relatedObjects"].to_string(), &["first", "K8s creation requested"]);
+    });
     site.says("p", &SETTLED);
     declare("'{{ fromConfigMap \"default\" \"absent\" \"name\" }}'");
     site.says("p", &["NonCompliant", "failed to resolve the template"]);

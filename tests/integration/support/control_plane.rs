@@ -15,6 +15,14 @@ impl ControlPlane {
         cluster
     }
 
+    /// With lintel's CRDs, for a lintel that runs without its chart.
+    pub fn with_crds() -> Self {
+        let cluster = Self::start();
+        cluster.kubectl("create -f charts/lintel/files/crds").ok();
+        cluster.awaits_crds();
+        cluster
+    }
+
     fn script(&self, verb: &str) -> Ran {
         run(Command::new(project("scripts/control-plane")).arg(verb).arg(self.0.root()), "")
     }

@@ -1,6 +1,7 @@
 //! Running lintel and the programs around it.
 
 mod control_plane;
+mod gate;
 mod installed;
 mod relay;
 mod server;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 pub use self::control_plane::ControlPlane;
+pub use self::gate::Gate;
 pub use self::installed::{Installed, helm};
 pub use self::relay::{Fault, Relay};
 pub use self::server::{Server, review};

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use super::{ControlPlane, run, tool};
+use super::{ControlPlane, Folder, Server, eventually, run, tool};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fault {
@@ -17,13 +17,24 @@ pub enum Fault {
     Expiring,
     /// As before it has loaded its CRDs: discovery leaves Kyverno's groups out, and their paths are unavailable.
     Starting,
+    /// The paths of `example.com` are not found, whatever objects exist.
+    Unserved,
+    /// A watch whose path or query holds this text begins, and then brings nothing.
+    Silent(&'static str),
+}
+
+struct State {
+    fault: Fault,
+    connections: Vec<TcpStream>,
+    /// The first line of each request since the fault began.
+    requests: Vec<String>,
 }
 
 pub struct Relay {
     /// It takes the TLS off, so that requests can be told apart.
     proxy: Child,
     address: SocketAddr,
-    state: Arc<Mutex<(Fault, Vec<TcpStream>)>>,
+    state: Arc<Mutex<State>>,
 }
 
 impl Relay {
@@ -32,30 +43,48 @@ impl Relay {
         let mut proxy = tool("kubectl").args(arguments).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let greeting = BufReader::new(proxy.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
         let upstream: SocketAddr = greeting.rsplit(' ').next().unwrap().parse().unwrap();
-        let (listener, state) =
-            (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Mutex::new((Fault::None, Vec::new()))));
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let state = Arc::new(Mutex::new(State { fault: Fault::None, connections: Vec::new(), requests: Vec::new() }));
         let relay = Self { proxy, address: listener.local_addr().unwrap(), state: state.clone() };
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let mut state = state.lock().unwrap();
-                state.1.push(client.try_clone().unwrap());
-                let fault = state.0;
-                std::thread::spawn(move || pass_on(client, upstream, fault));
+                state.lock().unwrap().connections.push(client.try_clone().unwrap());
+                let state = state.clone();
+                std::thread::spawn(move || pass_on(client, upstream, &state));
             }
         });
         relay
     }
 
-    pub fn kubeconfig(&self) -> String {
-        let cluster = json!({"name": "relay", "cluster": {"server": format!("http://{}", self.address)}});
-        json!({"current-context": "relay", "clusters": [cluster], "contexts": [{"name": "relay", "context": {"cluster": "relay"}}]}).to_string()
+    /// Starts a lintel that reaches the cluster through this relay. Its kubeconfig is the file `relayed`.
+    pub fn serve<'a>(&self, cluster: &ControlPlane, folder: &'a Folder) -> Server<'a> {
+        let relay = json!({"name": "relay", "cluster": {"server": format!("http://{}", self.address)}});
+        let context = json!({"name": "relay", "context": {"cluster": "relay"}});
+        let kubeconfig = json!({"current-context": "relay", "clusters": [relay], "contexts": [context]});
+        folder.write("relayed", &kubeconfig.to_string());
+        Server::start(folder, &cluster.flags().replace(&cluster.kubeconfig(), "relayed"))
     }
 
     /// It also cuts every open connection.
     pub fn inject(&self, fault: Fault) {
         let mut state = self.state.lock().unwrap();
-        state.0 = fault;
-        state.1.drain(..).for_each(|connection| drop(connection.shutdown(Shutdown::Both)));
+        state.fault = fault;
+        state.requests.clear();
+        state.connections.drain(..).for_each(|connection| drop(connection.shutdown(Shutdown::Both)));
+    }
+
+    /// New requests get through again. Connections that are silent stay so.
+    pub fn spare_new_requests(&self) {
+        self.state.lock().unwrap().fault = Fault::None;
+    }
+
+    /// Waits for a request, since the fault began, whose first line holds all of `parts`.
+    #[track_caller]
+    pub fn awaits_request(&self, parts: &[&str]) {
+        let is_it = |line: &String| parts.iter().all(|part| line.contains(part));
+        eventually(&format!("a request with {parts:?}"), || {
+            self.state.lock().unwrap().requests.iter().any(is_it).then_some(())
+        });
     }
 }
 
@@ -63,14 +92,27 @@ fn is_kyvernos(group: &str) -> bool {
     group.ends_with("kyverno.io")
 }
 
-fn pass_on(mut client: TcpStream, upstream: SocketAddr, fault: Fault) -> std::io::Result<()> {
+fn pass_on(mut client: TcpStream, upstream: SocketAddr, state: &Mutex<State>) -> std::io::Result<()> {
     let (mut requests, mut head) = (BufReader::new(client.try_clone()?), String::new());
     while !head.ends_with("\r\n\r\n") && requests.read_line(&mut head)? > 0 {}
+    let line = head.lines().next().unwrap_or_default();
+    let fault = {
+        let mut state = state.lock().unwrap();
+        state.requests.push(line.into());
+        state.fault
+    };
     let status = |code: u16, reason| json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": reason});
     let (code, body) = match fault {
         Fault::Throttling => (429, status(429, "TooManyRequests")),
         Fault::Expiring if head.contains("watch=true") => {
             (200, json!({"type": "ERROR", "object": status(410, "Expired")}))
+        }
+        Fault::Unserved if line.contains(" /apis/example.com/") => {
+            (404, status(404, "the server could not find the requested resource"))
+        }
+        // The clone among the relay's connections keeps this one open.
+        Fault::Silent(text) if line.contains("watch=true") && line.contains(text) => {
+            return client.write_all(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n");
         }
         Fault::Starting
             if head.split(' ').nth(1).is_some_and(|path| path.split('/').nth(2).is_some_and(is_kyvernos)) =>
