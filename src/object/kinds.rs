@@ -70,6 +70,23 @@ impl KindSelector {
         fits(&self.kind, gvk.kind) && fits(&self.group, gvk.group) && fits(&self.version, gvk.version)
     }
 
+    /// How to write this selector, if it names the object that is sent to a subresource. No rule matches by that kind.
+    pub fn as_subresource(&self) -> Option<&'static str> {
+        let (api_version, written) = match self.kind.as_str() {
+            "Eviction" => ("policy/v1", "Pod/eviction"),
+            "NodeProxyOptions" => ("v1", "Node/proxy"),
+            "PodAttachOptions" => ("v1", "Pod/attach"),
+            "PodExecOptions" => ("v1", "Pod/exec"),
+            "PodPortForwardOptions" => ("v1", "Pod/portforward"),
+            "PodProxyOptions" => ("v1", "Pod/proxy"),
+            "Scale" => ("autoscaling/v1", "*/scale"),
+            "ServiceProxyOptions" => ("v1", "Service/proxy"),
+            "TokenRequest" => ("authentication.k8s.io/v1", "ServiceAccount/token"),
+            _ => return None,
+        };
+        self.names_kind(Gvk::new(api_version, &self.kind)).then_some(written)
+    }
+
     /// A rule for Pods also sees ephemeral containers, or `kubectl debug` would get around it.
     pub fn matches(&self, gvk: Gvk, subresource: &str) -> bool {
         let debugging =

@@ -15,6 +15,13 @@ fn a_policys_life_from_refused_to_in_force_to_deleted() {
     let warned = cluster.kubectl_with("create --dry-run=server -f -", &early);
     assert_has(&warned.stderr, &["Warning: spec.rules[0].match", "does not serve Widget"]);
     warned.ok();
+    // No CRD will ever bring the kind of a subresource.
+    let try_kind = |spec: &str, kind: &str| {
+        cluster.kubectl_with("create --dry-run=server -f -", &policy("p", spec, kind, "validate: {deny: {}}"))
+    };
+    assert_has(&try_kind("background: true", "Scale").refused(), &["a background scan cannot cover Scale"]);
+    assert_has(&try_kind("background: false", "PodExecOptions").stderr, &["Warning", "write Pod/exec"]);
+    assert_has(&try_kind("background: true", "example.com/v1/Scale").stderr, &["Warning", "does not serve"]);
 
     cluster.enact(&TeamRule::policy());
     TeamRule::assert_in_force(&cluster);

@@ -176,11 +176,17 @@ async fn check_kinds(policy: &Policy, cluster: &Cluster, warnings: &mut Vec<Stri
     for (index, rule) in policy.rules.iter().enumerate().filter(|(_, rule)| !rule.name.starts_with("autogen-")) {
         let at = FieldPath::of(&["spec", "rules"]).index(index).key("match");
         for selector in rule.matches.kinds() {
-            if policy.background && matches!(rule.body, Body::Validate(_)) && !selector.subresource.is_empty() {
+            let is_served = is_served(selector, &catalog);
+            let meant = selector.as_subresource().filter(|_| !is_served);
+            let is_subresource = !selector.subresource.is_empty() || meant.is_some();
+            if policy.background && matches!(rule.body, Body::Validate(_)) && is_subresource {
                 return Err(FieldError::new(&at, format!("a background scan cannot cover {selector}"))
                     .help("set `spec.background: false`"));
             }
-            if !is_served(selector, &catalog) {
+            if let Some(meant) = meant {
+                warnings
+                    .push(format!("{at}: {selector} belongs to a subresource, so it matches nothing; write {meant}"));
+            } else if !is_served {
                 warnings.push(format!("{at}: {}", unserved(selector)));
             } else if policy.namespace.is_some() && !catalog.selected(selector).any(|it| it.namespaced) {
                 return Err(FieldError::new(&at, format!("{selector} is cluster-scoped, so a Policy never sees it"))
