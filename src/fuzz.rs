@@ -1,5 +1,6 @@
-//! Damages policies and objects at random, and runs what still loads. Nothing may panic, and a patch must give the
-//! mutated object. `FUZZ_ROUNDS`, `FUZZ_SEED` and `FUZZ_CORPUS`, a folder of further samples, make a longer run.
+//! Damages policies and objects at random, and runs what still loads. Nothing may panic, and a
+//! patch must give the mutated object. `FUZZ_ROUNDS`, `FUZZ_SEED` and `FUZZ_CORPUS`, a folder of
+//! further samples, make a longer run.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -31,42 +32,71 @@ fn tokens(text: &str) -> Vec<&str> {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let pieces = text.split_inclusive(|c| !is_word(c));
     pieces
-        .flat_map(|piece| <[_; 2]>::from(piece.split_at(piece.trim_end_matches(|c| !is_word(c)).len())))
+        .flat_map(|piece| {
+            <[_; 2]>::from(piece.split_at(piece.trim_end_matches(|c| !is_word(c)).len()))
+        })
         .filter(|it| !it.is_empty())
         .collect()
 }
 
 fn nodes(value: &Value, pointer: String, all: &mut Vec<String>) {
-    let fields = value.entries(&[]).map(|(key, it)| (key.replace('~', "~0").replace('/', "~1"), it));
-    let items = value.list(&[]).iter().enumerate().map(|(index, it)| (index.to_string(), it));
-    fields.chain(items).for_each(|(step, it)| nodes(it, format!("{pointer}/{step}"), all));
+    let fields = value
+        .entries(&[])
+        .map(|(key, it)| (key.replace('~', "~0").replace('/', "~1"), it));
+    let items = value
+        .list(&[])
+        .iter()
+        .enumerate()
+        .map(|(index, it)| (index.to_string(), it));
+    fields
+        .chain(items)
+        .for_each(|(step, it)| nodes(it, format!("{pointer}/{step}"), all));
     // Expressions are picked far more often than plain values.
-    let weight = if value.text(&[]).contains(['(', '{']) { 8 } else { 1 };
+    let weight = if value.text(&[]).contains(['(', '{']) {
+        8
+    } else {
+        1
+    };
     all.extend(std::iter::repeat_n(pointer, weight));
 }
 
 impl Fuzzer {
     fn new(seed: u64) -> Self {
-        let own =
-            ["examples", "policies", "tests/samples"].map(|folder| format!("{}/{folder}", env!("CARGO_MANIFEST_DIR")));
+        let own = ["examples", "policies", "tests/samples"]
+            .map(|folder| format!("{}/{folder}", env!("CARGO_MANIFEST_DIR")));
         let folders = own.into_iter().chain(std::env::var("FUZZ_CORPUS"));
-        let files = folders.flat_map(|it| walkdir::WalkDir::new(it).sort_by_file_name()).map(Result::unwrap);
+        let files = folders
+            .flat_map(|it| walkdir::WalkDir::new(it).sort_by_file_name())
+            .map(Result::unwrap);
         let texts = files
             .filter(|it| it.path().extension() == Some("yaml".as_ref()))
             .filter_map(|it| std::fs::read_to_string(it.path()).ok());
-        let mut fuzzer =
-            Self { random: Rng::with_seed(seed), policies: Vec::new(), objects: Vec::new(), words: Vec::new() };
+        let mut fuzzer = Self {
+            random: Rng::with_seed(seed),
+            policies: Vec::new(),
+            objects: Vec::new(),
+            words: Vec::new(),
+        };
         for text in texts.filter(|text| text.len() < 20_000) {
-            for document in yaml::split(&text).iter().filter_map(|it| it.parse(yaml::Repeats::LastWins).ok()) {
+            for document in yaml::split(&text)
+                .iter()
+                .filter_map(|it| it.parse(yaml::Repeats::LastWins).ok())
+            {
                 match policy::compile(&document) {
                     Ok(Some(Document::Policy(_))) => fuzzer.policies.push(document),
                     Ok(None) if !document.name().is_empty() => fuzzer.objects.push(document),
                     _ => {}
                 }
             }
-            let calls =
-                text.split_whitespace().filter(|word| word.contains('(') || text.contains("ConfigurationPolicy"));
-            fuzzer.words.extend(calls.flat_map(tokens).filter(|word| word.len() > 2).map(str::to_owned));
+            let calls = text
+                .split_whitespace()
+                .filter(|word| word.contains('(') || text.contains("ConfigurationPolicy"));
+            fuzzer.words.extend(
+                calls
+                    .flat_map(tokens)
+                    .filter(|word| word.len() > 2)
+                    .map(str::to_owned),
+            );
         }
         fuzzer.words.sort();
         fuzzer.words.dedup();
@@ -81,7 +111,11 @@ impl Fuzzer {
             0 => Vec::new(),
             1 => tokens[at..end].repeat(self.random.choice([2, 3, 700]).unwrap()),
             2..5 => vec![self.random.choice(&self.words).unwrap().as_str()],
-            _ => vec![self.random.choice(Vec::from_iter(AWKWARD.split(' '))).unwrap()],
+            _ => vec![
+                self.random
+                    .choice(Vec::from_iter(AWKWARD.split(' ')))
+                    .unwrap(),
+            ],
         };
         tokens.splice(at..end, fresh);
         tokens.concat()
@@ -119,13 +153,17 @@ impl Fuzzer {
     fn case(&mut self) -> [Value; 2] {
         let policy = self.random.choice(&self.policies).unwrap().clone();
         let text = policy.to_string().to_lowercase();
-        let mut picks = std::iter::repeat_with(|| self.random.choice(&self.objects).unwrap()).take(50);
+        let mut picks =
+            std::iter::repeat_with(|| self.random.choice(&self.objects).unwrap()).take(50);
         let object = picks
             .find(|it| text.contains(&format!("\"{}", it.kind().to_lowercase())))
             .unwrap_or(&self.objects[0])
             .clone();
         let times = [0; 2].map(|_| self.random.usize(..3));
-        [self.damaged(&policy, times[0]), self.damaged(&object, times[1])]
+        [
+            self.damaged(&policy, times[0]),
+            self.damaged(&object, times[1]),
+        ]
     }
 }
 
@@ -151,7 +189,10 @@ fn settle<T>(object: &Value, evaluate: impl Fn(&Facts) -> Result<T, Need>) -> T 
 
 /// Gives how many rules had something to say.
 fn exercise([document, object]: &[Value; 2]) -> usize {
-    assert!(json::equal(&yaml::parse(&yaml::write(object)).unwrap(), &yaml::parse(&object.to_string()).unwrap()));
+    assert!(json::equal(
+        &yaml::parse(&yaml::write(object)).unwrap(),
+        &yaml::parse(&object.to_string()).unwrap()
+    ));
     let policy = match policy::compile(document) {
         Ok(Some(Document::Policy(policy))) => policy,
         Err(fault) => policy::broken(document, &fault),
@@ -160,23 +201,59 @@ fn exercise([document, object]: &[Value; 2]) -> usize {
     if let Some(policy) = &policy.configuration {
         let mut report = Report::default();
         report.merge(settle(object, |facts| {
-            Planner { policy, facts, options: Options::default() }.plan(&Part::POLICY, &report)
+            Planner {
+                policy,
+                facts,
+                options: Options::default(),
+            }
+            .plan(&Part::POLICY, &report)
         }));
-        settle(object, |facts| Planner { policy, facts, options: Options::default() }.updates(&report, document));
+        settle(object, |facts| {
+            Planner {
+                policy,
+                facts,
+                options: Options::default(),
+            }
+            .updates(&report, document)
+        });
     }
-    let (set, written) = (PolicySet::new(vec![policy.into()], Vec::new()), replay(object, Operation::Create));
+    let (set, written) = (
+        PolicySet::new(vec![policy.into()], Vec::new()),
+        replay(object, Operation::Create),
+    );
     let (request, mut count) = (Request::new(&written).unwrap(), 0);
-    for phase in [Phase::Mutate, Phase::Validate, Phase::Background, Phase::Delete] {
-        let outcome = settle(object, |facts| Engine { set: &set, facts, plans: true }.run(phase, &request, |_| true));
+    for phase in [
+        Phase::Mutate,
+        Phase::Validate,
+        Phase::Background,
+        Phase::Delete,
+    ] {
+        let outcome = settle(object, |facts| {
+            Engine {
+                set: &set,
+                facts,
+                plans: true,
+            }
+            .run(phase, &request, |_| true)
+        });
         count += outcome
             .findings
             .iter()
-            .map(|it| (it.reasons(), report::result(it, jiff::Timestamp::UNIX_EPOCH)))
+            .map(|it| {
+                (
+                    it.reasons(),
+                    report::result(it, jiff::Timestamp::UNIX_EPOCH),
+                )
+            })
             .collect::<Vec<_>>()
             .len();
         if let Some(patched) = outcome.patched {
             let (mut copy, patch) = (object.clone(), to_patch(&diff(object, &patched)));
-            json_patch::patch(&mut copy, &serde_json::from_value::<json_patch::Patch>(patch).unwrap()).unwrap();
+            json_patch::patch(
+                &mut copy,
+                &serde_json::from_value::<json_patch::Patch>(patch).unwrap(),
+            )
+            .unwrap();
             assert!(json::equal(&copy, &patched));
         }
     }
@@ -185,16 +262,22 @@ fn exercise([document, object]: &[Value; 2]) -> usize {
 
 #[test]
 fn damaged_policies_and_objects_cause_no_panic() {
-    let setting = |name, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let setting =
+        |name, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let run = move || {
-        let (mut fuzzer, rounds, mut findings) =
-            (Fuzzer::new(setting("FUZZ_SEED", 7)), setting("FUZZ_ROUNDS", 1_500), 0);
+        let (mut fuzzer, rounds, mut findings) = (
+            Fuzzer::new(setting("FUZZ_SEED", 7)),
+            setting("FUZZ_ROUNDS", 1_500),
+            0,
+        );
         let mut failures = Vec::new();
         for _ in 0..rounds {
             let case = fuzzer.case();
             let text = fuzzer.text(&yaml::write(&case[0]));
             let all = || {
-                let readable = yaml::split(&text).into_iter().filter(|it| it.parse(yaml::Repeats::Refused).is_ok());
+                let readable = yaml::split(&text)
+                    .into_iter()
+                    .filter(|it| it.parse(yaml::Repeats::Refused).is_ok());
                 readable.for_each(|document| drop(yaml::Outline::of(document.text)));
                 exercise(&case)
             };
@@ -204,7 +287,15 @@ fn damaged_policies_and_objects_cause_no_panic() {
             }
         }
         assert!(failures.is_empty(), "{}", failures.join("\n\n"));
-        assert!(findings > rounds / 5, "only {findings} findings: the samples no longer reach the rules");
+        assert!(
+            findings > rounds / 5,
+            "only {findings} findings: the samples no longer reach the rules"
+        );
     };
-    std::thread::Builder::new().stack_size(crate::STACK_SIZE).spawn(run).unwrap().join().unwrap();
+    std::thread::Builder::new()
+        .stack_size(crate::STACK_SIZE)
+        .spawn(run)
+        .unwrap()
+        .join()
+        .unwrap();
 }

@@ -1,8 +1,8 @@
-//! lintel admits, corrects and generates Kubernetes objects by policy. It runs Kyverno's policies and Open
-//! Cluster Management's ConfigurationPolicies as they are.
+//! lintel admits, corrects and generates Kubernetes objects by policy. It runs Kyverno's policies
+//! and Open Cluster Management's ConfigurationPolicies as they are.
 //!
-//! The product is the `lintel` command, and [`run`] is all that this library offers. `docs/architecture.md`
-//! explains the modules.
+//! The product is the `lintel` command, and [`run`] is all that this library offers.
+//! `docs/architecture.md` explains the modules.
 
 mod background;
 mod bundle;
@@ -21,5 +21,6 @@ mod webhook;
 
 pub use crate::cli::run;
 
-/// Room for every recursive walk at [`object::MAX_DEPTH`], even in a debug build. Only what is used takes memory.
+/// Room for every recursive walk at [`object::MAX_DEPTH`], even in a debug build. Only what is used
+/// takes memory.
 const STACK_SIZE: usize = 32 << 20;

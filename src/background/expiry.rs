@@ -1,5 +1,5 @@
-//! Objects that go when their `cleanup.kyverno.io/ttl` label says so. A key is a namespace, so that slow deletes in one
-//! hold up no other.
+//! Objects that go when their `cleanup.kyverno.io/ttl` label says so. A key is a namespace, so that
+//! slow deletes in one hold up no other.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -55,15 +55,24 @@ struct Expiry {
 impl Doomed {
     fn set(&mut self, uid: &str, expiry: Option<Expiry>) {
         if let Some(before) = self.by_uid.remove(uid) {
-            self.by_time.remove(&(before.id.namespace, before.time, uid.into()));
+            self.by_time
+                .remove(&(before.id.namespace, before.time, uid.into()));
         }
-        self.by_time.extend(expiry.iter().map(|it| (it.id.namespace.clone(), it.time, uid.into())));
+        self.by_time.extend(
+            expiry
+                .iter()
+                .map(|it| (it.id.namespace.clone(), it.time, uid.into())),
+        );
         self.by_uid.extend(expiry.map(|it| (uid.into(), it)));
     }
 
     fn first_in(&self, namespace: &str) -> Option<(String, Expiry)> {
         let start = (namespace.to_owned(), Timestamp::MIN, String::new());
-        let (_, _, uid) = self.by_time.range(start..).next().filter(|(found, ..)| found == namespace)?;
+        let (_, _, uid) = self
+            .by_time
+            .range(start..)
+            .next()
+            .filter(|(found, ..)| found == namespace)?;
         Some((uid.clone(), self.by_uid.get(uid)?.clone()))
     }
 }
@@ -84,9 +93,14 @@ pub fn controller(context: &Context, queue: &Arc<Queue>) -> Option<Arc<dyn Contr
 }
 
 fn expiry(object: &Value) -> Option<Expiry> {
-    let propagation = object.at(&["metadata", "annotations", "cleanup.kyverno.io/propagation-policy"]);
+    let propagation = object.at(&[
+        "metadata",
+        "annotations",
+        "cleanup.kyverno.io/propagation-policy",
+    ]);
     Some(Expiry {
-        time: ttl::expiry(object).filter(|_| object.at(&["metadata", "deletionTimestamp"]).is_null())?,
+        time: ttl::expiry(object)
+            .filter(|_| object.at(&["metadata", "deletionTimestamp"]).is_null())?,
         id: ObjectId::of(object),
         version: object.resource_version().into(),
         propagation: Propagation::deserialize(propagation).ok(),
@@ -97,10 +111,18 @@ fn expiry(object: &Value) -> Option<Expiry> {
 fn deletable(catalog: &Catalog, rules: &[Value]) -> BTreeSet<ObjectId> {
     let mut kinds = BTreeMap::new();
     for kind in catalog.0.iter().filter(|it| it.can_watch) {
-        let may = |verb| rules.iter().any(|rule| grants(rule, [verb, &kind.group, &kind.plural]));
-        let may_delete = rules.iter().any(|rule| grants_on_some(rule, ["delete", &kind.group, &kind.plural]));
+        let may = |verb| {
+            rules
+                .iter()
+                .any(|rule| grants(rule, [verb, &kind.group, &kind.plural]))
+        };
+        let may_delete = rules
+            .iter()
+            .any(|rule| grants_on_some(rule, ["delete", &kind.group, &kind.plural]));
         if may("list") && may("watch") && may_delete {
-            kinds.entry((&kind.group, &kind.kind)).or_insert_with(|| kind.scope(""));
+            kinds
+                .entry((&kind.group, &kind.kind))
+                .or_insert_with(|| kind.scope(""));
         }
     }
     kinds.into_values().collect()
@@ -127,8 +149,13 @@ impl Controller for Expiries {
         };
         let follow_objects = async {
             let mut sightings = self.sightings.lock().await;
-            while let Some(Sighting { object, is_gone, .. }) = sightings.recv().await {
-                self.doomed.lock().set(object.uid(), expiry(&object).filter(|_| !is_gone));
+            while let Some(Sighting {
+                object, is_gone, ..
+            }) = sightings.recv().await
+            {
+                self.doomed
+                    .lock()
+                    .set(object.uid(), expiry(&object).filter(|_| !is_gone));
                 self.inbox.push(object.namespace(), Lane::Bulk);
             }
         };
@@ -142,15 +169,27 @@ impl Controller for Expiries {
             let began = Instant::now();
             while began.elapsed() < TURN {
                 let (first, now) = (self.doomed.lock().first_in(namespace), Timestamp::now());
-                let Some((uid, expiry)) = first else { return Ok(Next::Done) };
+                let Some((uid, expiry)) = first else {
+                    return Ok(Next::Done);
+                };
                 if self.context.is_paused() || expiry.time > now {
                     let wait = expiry.time.duration_since(now).try_into().unwrap_or(TICK);
                     return Ok(Next::After(wait.min(TICK)));
                 }
                 let is_settled = self.delete(&uid, &expiry).await;
                 let mut doomed = self.doomed.lock();
-                if doomed.by_uid.get(&uid).is_some_and(|current| current.version == expiry.version) {
-                    doomed.set(&uid, (!is_settled).then(|| Expiry { time: now + AFTER_FAILURE, ..expiry }));
+                if doomed
+                    .by_uid
+                    .get(&uid)
+                    .is_some_and(|current| current.version == expiry.version)
+                {
+                    doomed.set(
+                        &uid,
+                        (!is_settled).then(|| Expiry {
+                            time: now + AFTER_FAILURE,
+                            ..expiry
+                        }),
+                    );
                 }
             }
             Ok(Next::After(Duration::ZERO))
@@ -160,15 +199,33 @@ impl Controller for Expiries {
 
 impl Expiries {
     /// False if it is to be tried again.
-    async fn delete(&self, uid: &str, Expiry { id, version, propagation, .. }: &Expiry) -> bool {
-        let Context { cluster, metrics, .. } = &self.context;
+    async fn delete(
+        &self,
+        uid: &str,
+        Expiry {
+            id,
+            version,
+            propagation,
+            ..
+        }: &Expiry,
+    ) -> bool {
+        let Context {
+            cluster, metrics, ..
+        } = &self.context;
         let catalog = cluster.catalog();
         // A watch that starts again tells of the object anew. One that keeps running does not.
         if self.watches.namespaces_of(id).is_empty() {
             return true;
         }
-        let Some(kind) = catalog.find(Gvk::new(&id.api_version, &id.kind)) else { return false };
-        if !self.rules.lock().iter().any(|rule| grants_on(rule, ["delete", &kind.group, &kind.plural], &id.name)) {
+        let Some(kind) = catalog.find(Gvk::new(&id.api_version, &id.kind)) else {
+            return false;
+        };
+        if !self
+            .rules
+            .lock()
+            .iter()
+            .any(|rule| grants_on(rule, ["delete", &kind.group, &kind.plural], &id.name))
+        {
             return false;
         }
         let deleted = async {
@@ -176,10 +233,17 @@ impl Expiries {
                 return Ok(false);
             }
             // With its version, so that an object whose label has just been changed is spared.
-            let judged = Revision { uid: uid.into(), resource_version: version.clone() };
-            cluster.delete_with(id, &judged, propagation.map(Propagation::name)).await.map(|()| true)
+            let judged = Revision {
+                uid: uid.into(),
+                resource_version: version.clone(),
+            };
+            cluster
+                .delete_with(id, &judged, propagation.map(Propagation::name))
+                .await
+                .map(|()| true)
         };
-        let (deleted, labels): (Result<_, Error>, _) = (deleted.await, [&kind.group, &kind.version, &kind.plural]);
+        let (deleted, labels): (Result<_, Error>, _) =
+            (deleted.await, [&kind.group, &kind.version, &kind.plural]);
         match &deleted {
             Ok(true) => {
                 tracing::info!(object = %id, "deleted an object whose time is up");
@@ -208,13 +272,19 @@ mod tests {
     #[test]
     fn what_is_overdue_in_one_namespace_is_not_in_the_way_of_another() {
         let mut doomed = Doomed::default();
-        for (namespace, uid, day) in
-            [("a", "old", "2001-01-01"), ("b", "later", "2031-01-01"), ("b", "next", "2030-01-01")]
-        {
-            doomed.set(uid, expiry(&json!({"metadata": {"namespace": namespace, "labels": {ttl::LABEL: day}}})));
+        for (namespace, uid, day) in [
+            ("a", "old", "2001-01-01"),
+            ("b", "later", "2031-01-01"),
+            ("b", "next", "2030-01-01"),
+        ] {
+            doomed.set(
+                uid,
+                expiry(&json!({"metadata": {"namespace": namespace, "labels": {ttl::LABEL: day}}})),
+            );
         }
-        let first =
-            |doomed: &Doomed| ["", "a", "b"].map(|it| doomed.first_in(it).map(|(uid, _)| uid).unwrap_or_default());
+        let first = |doomed: &Doomed| {
+            ["", "a", "b"].map(|it| doomed.first_in(it).map(|(uid, _)| uid).unwrap_or_default())
+        };
         assert_eq!(first(&doomed), ["", "old", "next"]);
         doomed.set("old", None);
         doomed.set("next", None);

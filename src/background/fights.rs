@@ -1,4 +1,5 @@
-//! Telling repair from a fight: an object that has to be put back again and again has another owner.
+//! Telling repair from a fight: an object that has to be put back again and again has another
+//! owner.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -26,10 +27,20 @@ impl Fights {
         if fights.len() == fights.capacity() {
             fights.retain(|_, (_, next)| now < *next + PEACE);
         }
-        let (rounds, next) = fights.get(id).copied().filter(|(_, next)| now < *next + PEACE).unwrap_or((0, now));
+        let (rounds, next) = fights
+            .get(id)
+            .copied()
+            .filter(|(_, next)| now < *next + PEACE)
+            .unwrap_or((0, now));
         if now >= next {
-            let longer = |excess| FIRST_WAIT.saturating_mul(2_u32.saturating_pow(excess)).min(LONGEST_WAIT);
-            let wait = (rounds + 1).checked_sub(FREE_ROUNDS).map_or(Duration::ZERO, longer);
+            let longer = |excess| {
+                FIRST_WAIT
+                    .saturating_mul(2_u32.saturating_pow(excess))
+                    .min(LONGEST_WAIT)
+            };
+            let wait = (rounds + 1)
+                .checked_sub(FREE_ROUNDS)
+                .map_or(Duration::ZERO, longer);
             fights.insert(id.clone(), (rounds + 1, now + wait));
         }
         now >= next
@@ -43,9 +54,18 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn repairs_slow_down_until_there_is_peace() {
         let (fights, id) = (Fights::default(), ObjectId::default());
-        let at_once = || std::iter::repeat(()).take_while(|()| fights.allows(&id)).count();
+        let at_once = || {
+            std::iter::repeat(())
+                .take_while(|()| fights.allows(&id))
+                .count()
+        };
         assert_eq!(at_once(), 5);
-        for (wait, repairs) in [(FIRST_WAIT, 1), (FIRST_WAIT, 0), (FIRST_WAIT, 1), (LONGEST_WAIT, 5)] {
+        for (wait, repairs) in [
+            (FIRST_WAIT, 1),
+            (FIRST_WAIT, 0),
+            (FIRST_WAIT, 1),
+            (LONGEST_WAIT, 5),
+        ] {
             tokio::time::advance(wait).await;
             assert_eq!(at_once(), repairs);
         }

@@ -1,4 +1,5 @@
-//! Work that no request waits for. Every replica admits, and the one that holds the Lease does all of this.
+//! Work that no request waits for. Every replica admits, and the one that holds the Lease does all
+//! of this.
 
 mod cleanup;
 mod configurations;
@@ -60,9 +61,14 @@ impl Context {
         self.facts_in("")
     }
 
-    /// The same for work that counts against one namespace's share of the threads and of the memory.
+    /// The same for work that counts against one namespace's share of the threads and of the
+    /// memory.
     fn facts_in(&self, namespace: &str) -> Facts {
-        self.resolver.facts(Tenant::of_namespace(namespace), Instant::now(), Duration::from_secs(60))
+        self.resolver.facts(
+            Tenant::of_namespace(namespace),
+            Instant::now(),
+            Duration::from_secs(60),
+        )
     }
 
     /// `policy` is its key.
@@ -95,20 +101,43 @@ impl Context {
     }
 }
 
-/// Does the leader's work. It never returns, and dropping it stops the work: whatever is cut short is still stored.
+/// Does the leader's work. It never returns, and dropping it stops the work: whatever is cut short
+/// is still stored.
 pub async fn lead(upkeep: Upkeep, workers: usize) {
     let records = Records::open(&upkeep.context).await;
     if upkeep.context.settings.borrow().features.is_shadow {
         return upkeep.run(&records).await;
     }
-    let pool = pool::run(upkeep.context.clone(), records.clone(), upkeep.has_stored_policies, workers);
+    let pool = pool::run(
+        upkeep.context.clone(),
+        records.clone(),
+        upkeep.has_stored_policies,
+        workers,
+    );
     tokio::join!(pool, upkeep.run(&records));
 }
 
-/// Takes part as one of several replicas until `stop` completes, leading whenever it holds the Lease.
-pub async fn stand(upkeep: Upkeep, workers: usize, identity: &str, owner: &Value, stop: impl Future<Output = ()>) {
-    let Context { cluster, installation, metrics, .. } = &upkeep.context;
-    let election = Election { cluster, lease: installation.lease(""), identity, owner };
+/// Takes part as one of several replicas until `stop` completes, leading whenever it holds the
+/// Lease.
+pub async fn stand(
+    upkeep: Upkeep,
+    workers: usize,
+    identity: &str,
+    owner: &Value,
+    stop: impl Future<Output = ()>,
+) {
+    let Context {
+        cluster,
+        installation,
+        metrics,
+        ..
+    } = &upkeep.context;
+    let election = Election {
+        cluster,
+        lease: installation.lease(""),
+        identity,
+        owner,
+    };
     let (is_leader, mut leads) = watch::channel(false);
     let terms = async {
         while leads.wait_for(|leads| *leads).await.is_ok() {
@@ -127,8 +156,11 @@ pub async fn stand(upkeep: Upkeep, workers: usize, identity: &str, owner: &Value
         () = replicas::announce(upkeep.context.clone(), identity, owner) => {}
         () = stop => {}
     }
-    if let Err(error) = election.resign().await.and(cluster.delete_own(&replicas::lease(installation, identity)).await)
-    {
+    if let Err(error) = election.resign().await.and(
+        cluster
+            .delete_own(&replicas::lease(installation, identity))
+            .await,
+    ) {
         tracing::warn!(%error, "cannot give up the Leases; they run out by themselves");
     }
 }

@@ -37,19 +37,48 @@ pub trait Controller: Send + Sync {
 type Controllers = Arc<HashMap<&'static str, Arc<dyn Controller>>>;
 
 /// It never returns. Dropping it stops the workers.
-pub async fn run(context: Context, records: Arc<Records>, has_stored_policies: bool, workers: usize) {
+pub async fn run(
+    context: Context,
+    records: Arc<Records>,
+    has_stored_policies: bool,
+    workers: usize,
+) {
     let queue = Queue::new(QUEUE_CAPACITY, context.metrics.queue_depth.clone());
     let mut all = triggers::controllers(&context, &queue).await;
-    all.extend([configurations::controller(&context, &queue), records.controller(&queue)]);
-    all.extend([scan::controller(&context, &queue), expiry::controller(&context, &queue)].into_iter().flatten());
+    all.extend([
+        configurations::controller(&context, &queue),
+        records.controller(&queue),
+    ]);
+    all.extend(
+        [
+            scan::controller(&context, &queue),
+            expiry::controller(&context, &queue),
+        ]
+        .into_iter()
+        .flatten(),
+    );
     if has_stored_policies {
-        all.extend([cleanup::controller(&context, &queue), finalizers::controller(&context, &queue)]);
+        all.extend([
+            cleanup::controller(&context, &queue),
+            finalizers::controller(&context, &queue),
+        ]);
     }
-    let controllers: Controllers = Arc::new(all.into_iter().map(|it| (it.inbox().controller, it)).collect());
+    let controllers: Controllers = Arc::new(
+        all.into_iter()
+            .map(|it| (it.inbox().controller, it))
+            .collect(),
+    );
 
     let shares = Arc::new(Shares::of(workers));
     let mut tasks: JoinSet<_> = (0..workers)
-        .map(|_| work(queue.clone(), controllers.clone(), shares.clone(), context.metrics.clone()))
+        .map(|_| {
+            work(
+                queue.clone(),
+                controllers.clone(),
+                shares.clone(),
+                context.metrics.clone(),
+            )
+        })
         .collect();
     for controller in controllers.values() {
         let controller = controller.clone();
@@ -58,23 +87,38 @@ pub async fn run(context: Context, records: Arc<Records>, has_stored_policies: b
     tasks.join_all().await;
 }
 
-async fn work(queue: Arc<Queue>, controllers: Controllers, shares: Arc<Shares>, metrics: Arc<Metrics>) {
+async fn work(
+    queue: Arc<Queue>,
+    controllers: Controllers,
+    shares: Arc<Shares>,
+    metrics: Arc<Metrics>,
+) {
     loop {
         let (name, key) = queue.take().await;
-        let Some(controller) = controllers.get(name) else { continue };
+        let Some(controller) = controllers.get(name) else {
+            continue;
+        };
         let namespace = controller.policy_namespace(&key);
-        if namespace.as_ref().is_some_and(|namespace| !shares.start(namespace, &(name, key.clone()))) {
+        if namespace
+            .as_ref()
+            .is_some_and(|namespace| !shares.start(namespace, &(name, key.clone())))
+        {
             continue;
         }
         metrics.reconciles.with_label_values(&[name]).inc();
-        let outcome = AssertUnwindSafe(controller.reconcile(&key)).catch_unwind().await;
+        let outcome = AssertUnwindSafe(controller.reconcile(&key))
+            .catch_unwind()
+            .await;
         let next = outcome.unwrap_or_else(|_| Err(Error::other("a bug in lintel"))).unwrap_or_else(|error| {
             tracing::warn!(controller = name, key, %error, "background work failed and will be tried again");
             metrics.requeues.with_label_values(&[name]).inc();
             Next::Retry
         });
         queue.finish((name, key), next);
-        for parked in namespace.iter().flat_map(|namespace| shares.finish(namespace)) {
+        for parked in namespace
+            .iter()
+            .flat_map(|namespace| shares.finish(namespace))
+        {
             queue.finish(parked, Next::After(Duration::ZERO));
         }
     }

@@ -1,5 +1,5 @@
-//! The one queue of all controllers. A key is in it once, runs on one worker at a time, and holds no worker while it
-//! waits.
+//! The one queue of all controllers. A key is in it once, runs on one worker at a time, and holds
+//! no worker while it waits.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -66,15 +66,27 @@ struct Entry {
 
 impl State {
     fn turns(&mut self, lane: Lane) -> &mut BTreeMap<Turn, Key> {
-        if lane == Lane::Urgent { &mut self.urgent } else { &mut self.bulk }
+        if lane == Lane::Urgent {
+            &mut self.urgent
+        } else {
+            &mut self.bulk
+        }
     }
 
     fn schedule(&mut self, key: Key, entry: Entry, due: Instant) {
         self.counter += 1;
         let turn = (due, self.counter);
-        if let Some(Entry { lane, turn: Some(earlier), .. }) =
-            self.entries.insert(key.clone(), Entry { turn: Some(turn), ..entry })
-        {
+        if let Some(Entry {
+            lane,
+            turn: Some(earlier),
+            ..
+        }) = self.entries.insert(
+            key.clone(),
+            Entry {
+                turn: Some(turn),
+                ..entry
+            },
+        ) {
             self.turns(lane).remove(&earlier);
         }
         self.turns(entry.lane).insert(turn, key);
@@ -87,7 +99,10 @@ impl State {
             .into_iter()
             .find_map(|it| it.first_entry().filter(|it| it.key().0 <= now));
         let Some(key) = due.map(|first| first.remove()) else {
-            return Err([&self.urgent, &self.bulk].into_iter().filter_map(|it| Some(it.keys().next()?.0)).min());
+            return Err([&self.urgent, &self.bulk]
+                .into_iter()
+                .filter_map(|it| Some(it.keys().next()?.0))
+                .min());
         };
         self.entries.entry(key.clone()).or_default().turn = None;
         Ok(key)
@@ -96,12 +111,22 @@ impl State {
 
 impl Queue {
     pub fn new(capacity: usize, depth: IntGaugeVec) -> Arc<Self> {
-        Self { state: Locked::default(), work: Notify::new(), room: Notify::new(), capacity, depth }.into()
+        Self {
+            state: Locked::default(),
+            work: Notify::new(),
+            room: Notify::new(),
+            capacity,
+            depth,
+        }
+        .into()
     }
 
     pub fn inbox(self: &Arc<Self>, controller: &'static str) -> Inbox {
         self.depth.with_label_values(&[controller]).set(0);
-        Inbox { queue: self.clone(), controller }
+        Inbox {
+            queue: self.clone(),
+            controller,
+        }
     }
 
     /// The next key that is due, which must be handed back to [`Self::finish`].
@@ -121,21 +146,40 @@ impl Queue {
 
     pub fn finish(&self, key: Key, next: Next) {
         let mut state = self.state.lock();
-        let Entry { lane, is_wanted_again, failures, .. } = state.entries.remove(&key).unwrap_or_default();
+        let Entry {
+            lane,
+            is_wanted_again,
+            failures,
+            ..
+        } = state.entries.remove(&key).unwrap_or_default();
         let (delay, lane, failures) = match next {
             _ if is_wanted_again => (Duration::ZERO, lane, failures),
             Next::After(delay) => (delay, lane, 0),
             Next::Retry => {
-                let delay = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(failures)).min(LONGEST_RETRY);
+                let delay = FIRST_RETRY
+                    .saturating_mul(2_u32.saturating_pow(failures))
+                    .min(LONGEST_RETRY);
                 // What keeps failing must not crowd out what is new.
-                (delay, if failures < 3 { lane } else { Lane::Bulk }, failures.saturating_add(1))
+                (
+                    delay,
+                    if failures < 3 { lane } else { Lane::Bulk },
+                    failures.saturating_add(1),
+                )
             }
             Next::Done => {
                 self.depth.with_label_values(&[key.0]).dec();
                 return self.room.notify_waiters();
             }
         };
-        state.schedule(key, Entry { lane, failures, ..Entry::default() }, Instant::now() + delay);
+        state.schedule(
+            key,
+            Entry {
+                lane,
+                failures,
+                ..Entry::default()
+            },
+            Instant::now() + delay,
+        );
         self.work.notify_one();
     }
 }
@@ -154,14 +198,31 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    /// Asks for a run as soon as may be. It is for keys that stand for something that is held in memory anyway.
+    /// Asks for a run as soon as may be. It is for keys that stand for something that is held in
+    /// memory anyway.
     pub fn push(&self, key: &str, lane: Lane) {
-        let (mut state, key, now) = (self.queue.state.lock(), (self.controller, key.to_owned()), Instant::now());
+        let (mut state, key, now) = (
+            self.queue.state.lock(),
+            (self.controller, key.to_owned()),
+            Instant::now(),
+        );
         let known = state.entries.get(&key).copied();
-        let entry = Entry { lane: known.map_or(lane, |known| known.lane.min(lane)), ..known.unwrap_or_default() };
+        let entry = Entry {
+            lane: known.map_or(lane, |known| known.lane.min(lane)),
+            ..known.unwrap_or_default()
+        };
         match known {
-            Some(Entry { turn: None, .. }) => drop(state.entries.insert(key, Entry { is_wanted_again: true, ..entry })),
-            Some(Entry { turn: Some((due, _)), .. }) => state.schedule(key, entry, due.min(now)),
+            Some(Entry { turn: None, .. }) => drop(state.entries.insert(
+                key,
+                Entry {
+                    is_wanted_again: true,
+                    ..entry
+                },
+            )),
+            Some(Entry {
+                turn: Some((due, _)),
+                ..
+            }) => state.schedule(key, entry, due.min(now)),
             None => {
                 self.queue.depth.with_label_values(&[self.controller]).inc();
                 state.schedule(key, entry, now);
@@ -185,7 +246,14 @@ impl Inbox {
     pub fn is_busy(&self) -> bool {
         const PAGES: usize = 200;
         let now = Instant::now();
-        let is_behind = self.queue.state.lock().bulk.keys().nth(PAGES).is_some_and(|(due, _)| *due <= now);
+        let is_behind = self
+            .queue
+            .state
+            .lock()
+            .bulk
+            .keys()
+            .nth(PAGES)
+            .is_some_and(|(due, _)| *due <= now);
         is_behind || self.depth() >= self.queue.capacity / 2
     }
 
@@ -201,18 +269,25 @@ mod tests {
     use super::*;
 
     fn queue(capacity: usize) -> (Arc<Queue>, Inbox) {
-        let queue = Queue::new(capacity, IntGaugeVec::new(prometheus::opts!("depth", "Keys."), &["name"]).unwrap());
+        let queue = Queue::new(
+            capacity,
+            IntGaugeVec::new(prometheus::opts!("depth", "Keys."), &["name"]).unwrap(),
+        );
         (queue.clone(), queue.inbox("test"))
     }
 
     fn due(queue: &Queue) -> String {
-        std::iter::from_fn(|| queue.take().now_or_never()).map(|(_, key)| key).collect()
+        std::iter::from_fn(|| queue.take().now_or_never())
+            .map(|(_, key)| key)
+            .collect()
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_key_is_queued_once_and_runs_on_one_worker() {
         let (queue, inbox) = queue(9);
-        ["a", "a", "b"].iter().for_each(|key| inbox.push(key, Lane::Urgent));
+        ["a", "a", "b"]
+            .iter()
+            .for_each(|key| inbox.push(key, Lane::Urgent));
         assert_eq!(due(&queue), "ab");
         inbox.push("a", Lane::Urgent);
         assert_eq!(due(&queue), "");
@@ -223,9 +298,13 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn urgent_keys_go_first() {
         let (queue, inbox) = queue(9);
-        for (key, lane) in
-            [("a", Lane::Bulk), ("b", Lane::Bulk), ("c", Lane::Urgent), ("b", Lane::Urgent), ("b", Lane::Bulk)]
-        {
+        for (key, lane) in [
+            ("a", Lane::Bulk),
+            ("b", Lane::Bulk),
+            ("c", Lane::Urgent),
+            ("b", Lane::Urgent),
+            ("b", Lane::Bulk),
+        ] {
             inbox.push(key, lane);
         }
         assert_eq!(due(&queue), "cba");
@@ -241,7 +320,10 @@ mod tests {
             waits.push(before.elapsed());
             queue.finish(key, Next::Retry);
         }
-        assert_eq!((waits[1], waits[2], waits[11]), (FIRST_RETRY, FIRST_RETRY * 2, LONGEST_RETRY));
+        assert_eq!(
+            (waits[1], waits[2], waits[11]),
+            (FIRST_RETRY, FIRST_RETRY * 2, LONGEST_RETRY)
+        );
         inbox.push("a", Lane::Urgent);
         assert_eq!(due(&queue), "a");
     }

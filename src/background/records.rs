@@ -1,4 +1,5 @@
-//! A deleted policy's annotation goes with it. The ledger says which kinds may carry each, and a key is one annotation.
+//! A deleted policy's annotation goes with it. The ledger says which kinds may carry each, and a
+//! key is one annotation.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -19,14 +20,19 @@ use crate::object::kinds::{Gvk, KindSelector};
 use crate::object::{Fields, ObjectId, glob};
 use crate::policy::{Policy, PolicySet};
 
-/// Another replica may hear of a deletion later, and a request that it admitted may be stored later still.
+/// Another replica may hear of a deletion later, and a request that it admitted may be stored later
+/// still.
 const STRAGGLERS: Duration = Duration::from_secs(10);
 const BETWEEN_PAGES: Duration = Duration::from_millis(100);
-/// An entry whose kinds take more room than this names all kinds instead, so that edits cannot grow it without end.
+/// An entry whose kinds take more room than this names all kinds instead, so that edits cannot grow
+/// it without end.
 const MOST_KIND_BYTES: usize = 16 << 10;
 /// Kubernetes copies an object's annotations to these.
-const HEIRS: [(&str, &str); 3] =
-    [("Deployment", "ReplicaSet"), ("DaemonSet", "ControllerRevision"), ("StatefulSet", "ControllerRevision")];
+const HEIRS: [(&str, &str); 3] = [
+    ("Deployment", "ReplicaSet"),
+    ("DaemonSet", "ControllerRevision"),
+    ("StatefulSet", "ControllerRevision"),
+];
 
 pub struct Records {
     context: Context,
@@ -59,25 +65,51 @@ struct Pass {
 
 impl Records {
     pub async fn open(context: &Context) -> Arc<Self> {
-        let ledger = Ledger::open(context.cluster.clone(), context.installation.ledger(), "recorded.v1").await;
-        Self { context: context.clone(), ledger }.into()
+        let ledger = Ledger::open(
+            context.cluster.clone(),
+            context.installation.ledger(),
+            "recorded.v1",
+        )
+        .await;
+        Self {
+            context: context.clone(),
+            ledger,
+        }
+        .into()
     }
 
     pub fn controller(self: Arc<Self>, queue: &Arc<Queue>) -> Arc<dyn Controller> {
-        Arc::new(Remover { records: self, inbox: queue.inbox("mutation-records"), passes: Locked::default() })
+        Arc::new(Remover {
+            records: self,
+            inbox: queue.inbox("mutation-records"),
+            passes: Locked::default(),
+        })
     }
 
     /// To be done before a policy is called ready.
     pub async fn note(&self, set: &PolicySet) -> Result<(), Error> {
         let records_all = self.context.settings.borrow().records_mutations;
-        for policy in set.policies().iter().filter(|it| records_all || it.report.records_mutations) {
-            let kinds = BTreeSet::from_iter(policy.mutated_kinds().iter().map(KindSelector::to_string));
+        for policy in set
+            .policies()
+            .iter()
+            .filter(|it| records_all || it.report.records_mutations)
+        {
+            let kinds =
+                BTreeSet::from_iter(policy.mutated_kinds().iter().map(KindSelector::to_string));
             let entry = |known: Option<Recorded>| {
-                let mut kinds = BTreeSet::from_iter(known.into_iter().flat_map(|it| it.kinds).chain(kinds.clone()));
+                let mut kinds = BTreeSet::from_iter(
+                    known
+                        .into_iter()
+                        .flat_map(|it| it.kinds)
+                        .chain(kinds.clone()),
+                );
                 if kinds.iter().map(String::len).sum::<usize>() > MOST_KIND_BYTES {
                     kinds = BTreeSet::from(["*".into()]);
                 }
-                Ok((!kinds.is_empty()).then(|| Recorded { policy: stored_id(policy), kinds }))
+                Ok((!kinds.is_empty()).then(|| Recorded {
+                    policy: stored_id(policy),
+                    kinds,
+                }))
             };
             self.ledger.update(&records::key(policy), entry).await?;
         }
@@ -85,28 +117,51 @@ impl Records {
     }
 
     fn is_in_use(&self, key: &str) -> bool {
-        self.context.set().policies().iter().any(|policy| records::key(policy) == key)
+        self.context
+            .set()
+            .policies()
+            .iter()
+            .any(|policy| records::key(policy) == key)
     }
 
     /// Whether someone chose to remove a policy that is no longer in force.
     async fn was_deleted(&self, Recorded { policy, .. }: &Recorded) -> Result<bool, Error> {
-        let (cluster, is_from_files) = (&self.context.cluster, self.context.policies.borrow().digest.is_empty());
-        let Some(id) = policy.as_ref().filter(|_| !is_from_files) else { return Ok(is_from_files && policy.is_none()) };
-        Ok(cluster.definition(Gvk::new(&id.api_version, &id.kind)).await?.is_some() && cluster.get(id).await?.is_none())
+        let (cluster, is_from_files) = (
+            &self.context.cluster,
+            self.context.policies.borrow().digest.is_empty(),
+        );
+        let Some(id) = policy.as_ref().filter(|_| !is_from_files) else {
+            return Ok(is_from_files && policy.is_none());
+        };
+        Ok(cluster
+            .definition(Gvk::new(&id.api_version, &id.kind))
+            .await?
+            .is_some()
+            && cluster.get(id).await?.is_none())
     }
 
-    async fn lists(&self, Recorded { policy, kinds }: &Recorded) -> Result<Vec<(Pages, bool)>, Error> {
+    async fn lists(
+        &self,
+        Recorded { policy, kinds }: &Recorded,
+    ) -> Result<Vec<(Pages, bool)>, Error> {
         let catalog = self.context.cluster.discover().await?;
         let named = Vec::from_iter(kinds.iter().filter_map(|kind| KindSelector::parse(kind)));
-        let heirs = HEIRS.iter().filter(|(parent, _)| named.iter().any(|it| it.kind == *parent));
-        let heirs = Vec::from_iter(heirs.map(|(_, heir)| KindSelector::exactly(Gvk::new("apps/v1", heir))));
+        let heirs = HEIRS
+            .iter()
+            .filter(|(parent, _)| named.iter().any(|it| it.kind == *parent));
+        let heirs =
+            Vec::from_iter(heirs.map(|(_, heir)| KindSelector::exactly(Gvk::new("apps/v1", heir))));
         // A ConfigurationPolicy has a namespace, but is not confined to it.
-        let confined = policy.as_ref().filter(|id| id.kind != "ConfigurationPolicy");
+        let confined = policy
+            .as_ref()
+            .filter(|id| id.kind != "ConfigurationPolicy");
         let namespace = confined.map_or("", |id| &id.namespace);
         let mut resources = catalog.listable(named.iter().chain(&heirs));
         resources.retain(|resource| resource.namespaced || namespace.is_empty());
         let list = |resource: &crate::cluster::Resource| {
-            let is_named = named.iter().any(|it| !glob::has_wildcard(&it.kind) && it.names_kind(resource.gvk()));
+            let is_named = named
+                .iter()
+                .any(|it| !glob::has_wildcard(&it.kind) && it.names_kind(resource.gvk()));
             (Pages::of(resource, namespace).metadata_only(), is_named)
         };
         Ok(resources.iter().rev().map(list).collect())
@@ -114,20 +169,37 @@ impl Records {
 
     /// Does one page. An object that fails does not stop the others.
     async fn remove(&self, key: &str, pass: &mut Pass) {
-        let Context { cluster, metrics, .. } = &self.context;
-        let Some((mut pages, is_owed)) = pass.lists.pop() else { return };
+        let Context {
+            cluster, metrics, ..
+        } = &self.context;
+        let Some((mut pages, is_owed)) = pass.lists.pop() else {
+            return;
+        };
         let mut fail = |error: Error| {
             if (is_owed || !error.has_code(403) && !error.has_code(405)) && !error.has_code(404) {
-                pass.failure = Some(Error::Other(format!("cannot remove the annotation {key}: {error}")));
+                pass.failure = Some(Error::Other(format!(
+                    "cannot remove the annotation {key}: {error}"
+                )));
             }
         };
-        let Some(page) = pages.next(cluster).await.map_err(&mut fail).ok().flatten() else { return };
-        for object in page.iter().filter(|it| it.at(&["metadata", "annotations"]).get(key).is_some()) {
-            match cluster.tidy(&ObjectId::of(object), json!({"annotations": {key: null}})).await {
+        let Some(page) = pages.next(cluster).await.map_err(&mut fail).ok().flatten() else {
+            return;
+        };
+        for object in page
+            .iter()
+            .filter(|it| it.at(&["metadata", "annotations"]).get(key).is_some())
+        {
+            match cluster
+                .tidy(&ObjectId::of(object), json!({"annotations": {key: null}}))
+                .await
+            {
                 Err(error) => fail(error),
                 Ok(_) => {
                     pass.has_found = true;
-                    metrics.records_removed.with_label_values(&[object.kind()]).inc();
+                    metrics
+                        .records_removed
+                        .with_label_values(&[object.kind()])
+                        .inc();
                 }
             }
         }
@@ -136,7 +208,9 @@ impl Records {
 }
 
 fn stored_id(policy: &Policy) -> Option<ObjectId> {
-    serde_json::from_value(policy_reference(policy)).ok().filter(|_| !policy.uid.is_empty())
+    serde_json::from_value(policy_reference(policy))
+        .ok()
+        .filter(|_| !policy.uid.is_empty())
 }
 
 impl Controller for Remover {
@@ -146,7 +220,10 @@ impl Controller for Remover {
 
     fn feed(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
-            let (mut policies, mut ledger) = (self.records.context.policies.clone(), self.records.ledger.entries());
+            let (mut policies, mut ledger) = (
+                self.records.context.policies.clone(),
+                self.records.ledger.entries(),
+            );
             let mut queued = BTreeSet::new();
             loop {
                 let mut unused = BTreeSet::from_iter(ledger.borrow().keys().cloned());
@@ -155,7 +232,9 @@ impl Controller for Remover {
                         unused.remove(&records::key(policy));
                     }
                 }
-                unused.difference(&queued).for_each(|key| self.inbox.push(key, Lane::Bulk));
+                unused
+                    .difference(&queued)
+                    .for_each(|key| self.inbox.push(key, Lane::Bulk));
                 queued = unused;
                 tokio::select! {
                     Ok(()) = policies.changed() => {}
@@ -187,13 +266,21 @@ impl Controller for Remover {
             let next = match pass.failure.take_if(|_| pass.lists.is_empty()) {
                 Some(failure) => {
                     tracing::warn!(error = %failure, "cannot remove a deleted policy's annotation; trying again");
-                    records.context.metrics.requeues.with_label_values(&[self.inbox.controller]).inc();
-                    pass.noticed.elapsed().clamp(Duration::from_secs(2), STRAGGLERS * 30)
+                    records
+                        .context
+                        .metrics
+                        .requeues
+                        .with_label_values(&[self.inbox.controller])
+                        .inc();
+                    pass.noticed
+                        .elapsed()
+                        .clamp(Duration::from_secs(2), STRAGGLERS * 30)
                 }
                 None if !pass.lists.is_empty() => BETWEEN_PAGES,
                 None if pass.has_found || pass.began < pass.noticed + STRAGGLERS => STRAGGLERS,
                 None => {
-                    let gone = |known: Option<Recorded>| Ok(known.filter(|_| records.is_in_use(key)));
+                    let gone =
+                        |known: Option<Recorded>| Ok(known.filter(|_| records.is_in_use(key)));
                     return records.ledger.update(key, gone).await.map(|()| Next::Done);
                 }
             };

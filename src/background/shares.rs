@@ -19,7 +19,10 @@ struct Share {
 
 impl Shares {
     pub fn of(workers: usize) -> Self {
-        Self { workers_per_namespace: workers.div_ceil(4), namespaces: Locked::default() }
+        Self {
+            workers_per_namespace: workers.div_ceil(4),
+            namespaces: Locked::default(),
+        }
     }
 
     /// Whether the key may run now. If not, a later [`Self::finish`] gives it back.
@@ -35,16 +38,22 @@ impl Shares {
         may_run
     }
 
-    /// Gives the keys that are to go back into the queue. The last run to finish gives all of them, as one that goes
-    /// back may no longer be this namespace's, and would then never pass the turn on.
+    /// Gives the keys that are to go back into the queue. The last run to finish gives all of them,
+    /// as one that goes back may no longer be this namespace's, and would then never pass the turn
+    /// on.
     pub fn finish(&self, namespace: &str) -> Vec<Key> {
         let mut namespaces = self.namespaces.lock();
-        let Some(share) = namespaces.get_mut(namespace) else { return Vec::new() };
+        let Some(share) = namespaces.get_mut(namespace) else {
+            return Vec::new();
+        };
         share.running -= 1;
         if share.running > 0 {
             return Vec::from_iter(share.parked.pop_front());
         }
-        namespaces.remove(namespace).map(|share| share.parked.into()).unwrap_or_default()
+        namespaces
+            .remove(namespace)
+            .map(|share| share.parked.into())
+            .unwrap_or_default()
     }
 }
 

@@ -24,7 +24,13 @@ impl Error {
 
     /// Several at once, a line each.
     pub fn all(errors: &[Self]) -> Self {
-        Self(errors.iter().map(|error| error.0.as_str()).collect::<Vec<_>>().join("\n"))
+        Self(
+            errors
+                .iter()
+                .map(|error| error.0.as_str())
+                .collect::<Vec<_>>()
+                .join("\n"),
+        )
     }
 }
 
@@ -55,17 +61,30 @@ pub struct Piece {
 
 impl Piece {
     pub fn all(name: &str, text: String) -> Vec<Self> {
-        Self::all_from(&Place { file: name.into(), line: 1 }, text)
+        Self::all_from(
+            &Place {
+                file: name.into(),
+                line: 1,
+            },
+            text,
+        )
     }
 
     /// The documents of a text that starts at `start`.
     pub fn all_from(start: &Place, text: String) -> Vec<Self> {
-        let source = Arc::new(Source { name: start.file.clone(), text });
+        let source = Arc::new(Source {
+            name: start.file.clone(),
+            text,
+        });
         let stream = source.text.trim_start_matches('\u{FEFF}');
         let mut end = source.text.len() - stream.len();
         let piece = |yaml::Document { text, first_line }| {
             end += text.len();
-            Self { source: source.clone(), bytes: end - text.len()..end, first_line: start.line + first_line - 1 }
+            Self {
+                source: source.clone(),
+                bytes: end - text.len()..end,
+                first_line: start.line + first_line - 1,
+            }
         };
         yaml::split(stream).into_iter().map(piece).collect()
     }
@@ -74,20 +93,44 @@ impl Piece {
         self.source.text.get(self.bytes.clone()).unwrap_or_default()
     }
 
-    /// A warning for each key that takes the place of an earlier one. The document must have been parsed.
+    /// A warning for each key that takes the place of an earlier one. The document must have been
+    /// parsed.
     pub fn repeated_keys(&self) -> Vec<Error> {
         let warning = |(key, line): (&str, usize)| {
-            let place = Place { file: self.source.name.clone(), line: self.first_line + line - 1 };
-            Error(format!("{place}: `{key}` is given twice; as for kubectl, only this last one counts"))
+            let place = Place {
+                file: self.source.name.clone(),
+                line: self.first_line + line - 1,
+            };
+            Error(format!(
+                "{place}: `{key}` is given twice; as for kubectl, only this last one counts"
+            ))
         };
-        Outline::of(self.text()).repeated_keys().into_iter().map(warning).collect()
+        Outline::of(self.text())
+            .repeated_keys()
+            .into_iter()
+            .map(warning)
+            .collect()
     }
 
-    pub fn parse(&self, read: impl Fn(&yaml::Document) -> Result<Value, SyntaxError>) -> Result<Item, Error> {
-        let value = read(&yaml::Document { text: self.text(), first_line: self.first_line })
-            .map_err(|error| Error(format!("{}:{}: {error}", self.source.name, error.line)))?;
+    pub fn parse(
+        &self,
+        read: impl Fn(&yaml::Document) -> Result<Value, SyntaxError>,
+    ) -> Result<Item, Error> {
+        let value = read(&yaml::Document {
+            text: self.text(),
+            first_line: self.first_line,
+        })
+        .map_err(|error| Error(format!("{}:{}: {error}", self.source.name, error.line)))?;
         let document = Arc::new((self.clone(), OnceLock::new()));
-        Ok(Item { value, origin: Origin { document, within: FieldPath::ROOT, edits: Vec::new(), overlay: None } })
+        Ok(Item {
+            value,
+            origin: Origin {
+                document,
+                within: FieldPath::ROOT,
+                edits: Vec::new(),
+                overlay: None,
+            },
+        })
     }
 }
 
@@ -105,7 +148,10 @@ pub struct Origin {
 
 impl Origin {
     pub fn at(&self, path: &FieldPath) -> Self {
-        Self { within: self.within.join(path), ..self.clone() }
+        Self {
+            within: self.within.join(path),
+            ..self.clone()
+        }
     }
 
     /// Records that what stands at `by` was laid over the part at `path`.
@@ -114,7 +160,10 @@ impl Origin {
     }
 
     pub(super) fn rendered_by(self, folder: &Arc<str>) -> Self {
-        Self { overlay: Some(folder.clone()), ..self }
+        Self {
+            overlay: Some(folder.clone()),
+            ..self
+        }
     }
 
     pub fn overlay(&self) -> Option<&str> {
@@ -129,15 +178,24 @@ impl Origin {
     pub fn place_of(&self, path: &FieldPath) -> Place {
         let (own_lack, own) = self.reach(path.steps());
         let edits = self.edits.iter().rev().filter(|_| !path.is_root());
-        let edited = edits.filter_map(|(above, by)| Some(by.reach(path.below(above)?))).min_by_key(|(lack, _)| *lack);
-        edited.filter(|(lack, _)| *lack == 0 || *lack < own_lack).map_or(own, |(_, place)| place)
+        let edited = edits
+            .filter_map(|(above, by)| Some(by.reach(path.below(above)?)))
+            .min_by_key(|(lack, _)| *lack);
+        edited
+            .filter(|(lack, _)| *lack == 0 || *lack < own_lack)
+            .map_or(own, |(_, place)| place)
     }
 
     /// How many of `steps` are not written here, and where the others lead.
     fn reach(&self, steps: &[Step]) -> (usize, Place) {
         let (piece, outline) = &*self.document;
-        let reach = outline.get_or_init(|| Outline::of(piece.text())).follow(self.within.steps().iter().chain(steps));
-        let place = Place { file: piece.source.name.clone(), line: piece.first_line + reach.line - 1 };
+        let reach = outline
+            .get_or_init(|| Outline::of(piece.text()))
+            .follow(self.within.steps().iter().chain(steps));
+        let place = Place {
+            file: piece.source.name.clone(),
+            line: piece.first_line + reach.line - 1,
+        };
         (self.within.steps().len() + steps.len() - reach.steps, place)
     }
 }

@@ -26,9 +26,19 @@ impl Id {
             "" => "default",
             written => written,
         };
-        let [name, kind, namespace, api_version] =
-            [object.name(), object.kind(), namespace, object.api_version()].map(str::to_owned);
-        Self { name, kind, namespace, api_version }
+        let [name, kind, namespace, api_version] = [
+            object.name(),
+            object.kind(),
+            namespace,
+            object.api_version(),
+        ]
+        .map(str::to_owned);
+        Self {
+            name,
+            kind,
+            namespace,
+            api_version,
+        }
     }
 
     pub fn gvk(&self) -> Gvk<'_> {
@@ -36,15 +46,27 @@ impl Id {
     }
 }
 
-/// As kustomize has it, which takes every kind and version that is newer than its schema for a namespaced one.
-fn is_cluster_scoped(Gvk { group, version, kind }: Gvk) -> bool {
+/// As kustomize has it, which takes every kind and version that is newer than its schema for a
+/// namespaced one.
+fn is_cluster_scoped(
+    Gvk {
+        group,
+        version,
+        kind,
+    }: Gvk,
+) -> bool {
     let (stable, beta) = (version == "v1", version == "v1beta1");
     match (group.strip_suffix(".k8s.io").unwrap_or(group), kind) {
-        ("", "ComponentStatus" | "Namespace" | "Node" | "NodeProxyOptions" | "PersistentVolume") => stable,
-        ("flowcontrol.apiserver", "FlowSchema" | "PriorityLevelConfiguration") | ("policy", "PodSecurityPolicy") => {
-            beta
-        }
-        ("admissionregistration", "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration")
+        (
+            "",
+            "ComponentStatus" | "Namespace" | "Node" | "NodeProxyOptions" | "PersistentVolume",
+        ) => stable,
+        ("flowcontrol.apiserver", "FlowSchema" | "PriorityLevelConfiguration")
+        | ("policy", "PodSecurityPolicy") => beta,
+        (
+            "admissionregistration",
+            "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration",
+        )
         | ("apiextensions", "CustomResourceDefinition")
         | ("apiregistration", "APIService")
         | ("certificates", "CertificateSigningRequest")
@@ -52,16 +74,32 @@ fn is_cluster_scoped(Gvk { group, version, kind }: Gvk) -> bool {
         | ("node", "RuntimeClass")
         | ("rbac.authorization", "ClusterRole" | "ClusterRoleBinding")
         | ("scheduling", "PriorityClass")
-        | ("storage", "CSIDriver" | "CSINode" | "StorageClass" | "VolumeAttachment") => stable || beta,
+        | ("storage", "CSIDriver" | "CSINode" | "StorageClass" | "VolumeAttachment") => {
+            stable || beta
+        }
         _ => false,
     }
 }
 
 /// An object's id as kustomize's errors write it, which people search for.
 pub fn label(object: &Value) -> String {
-    let or = |text: &str, blank: &str| if text.is_empty() { blank.to_owned() } else { text.to_owned() };
-    let Gvk { group, version, kind } = Gvk::of(object);
-    let (version, group, namespace) = (or(version, "[noVer]"), or(group, "[noGrp]"), or(object.namespace(), "[noNs]"));
+    let or = |text: &str, blank: &str| {
+        if text.is_empty() {
+            blank.to_owned()
+        } else {
+            text.to_owned()
+        }
+    };
+    let Gvk {
+        group,
+        version,
+        kind,
+    } = Gvk::of(object);
+    let (version, group, namespace) = (
+        or(version, "[noVer]"),
+        or(group, "[noGrp]"),
+        or(object.namespace(), "[noNs]"),
+    );
     format!("{kind}.{version}.{group}/{}.{namespace}", object.name())
 }
 
@@ -75,7 +113,8 @@ pub struct Resource {
     pub prefixes: Vec<String>,
     pub suffixes: Vec<String>,
     pub wants_hash: bool,
-    /// The file or the generator that it is from, and the transformers that ran over it, as annotations name them.
+    /// The file or the generator that it is from, and the transformers that ran over it, as
+    /// annotations name them.
     pub made_by: Arc<str>,
     pub transformed_by: Vec<Arc<str>>,
 }
@@ -84,7 +123,17 @@ impl Resource {
     pub fn new(Item { value, origin }: Item, made_by: Arc<str>) -> Self {
         let (former_ids, prefixes, suffixes, transformed_by) = Default::default();
         let id = Id::of(&value);
-        Self { value, origin, id, former_ids, prefixes, suffixes, wants_hash: false, made_by, transformed_by }
+        Self {
+            value,
+            origin,
+            id,
+            former_ids,
+            prefixes,
+            suffixes,
+            wants_hash: false,
+            made_by,
+            transformed_by,
+        }
     }
 
     pub fn id(&self) -> &Id {
@@ -96,7 +145,8 @@ impl Resource {
     }
 
     pub fn error(&self, message: impl std::fmt::Display) -> Error {
-        self.origin.explain(&FieldError::new(&FieldPath::ROOT, message))
+        self.origin
+            .explain(&FieldError::new(&FieldPath::ROOT, message))
     }
 }
 
@@ -113,28 +163,46 @@ impl ResourceSet {
 
     pub fn append(&mut self, resource: Resource) -> Result<(), Error> {
         let at = self.resources.len();
-        self.index.extend(resource.former_ids.iter().chain([&resource.id]).map(|id| (id.clone(), at)));
+        self.index.extend(
+            resource
+                .former_ids
+                .iter()
+                .chain([&resource.id])
+                .map(|id| (id.clone(), at)),
+        );
         self.resources.push(resource);
         self.check_unique(at, Self::TAKEN)
     }
 
     /// Fails with `fault`, and both files, if another object has the current id of the one at `at`.
     pub fn check_unique(&self, at: usize, fault: &str) -> Result<(), Error> {
-        let Some(own) = self.get(at) else { return Ok(()) };
-        match self.with_any_id(&own.id).find(|(other_at, other)| *other_at != at && other.id == own.id) {
-            Some((_, other)) => {
-                Err(own.error(format!("{fault}: {}; the other is at {}", label(&own.value), other.origin)))
-            }
+        let Some(own) = self.get(at) else {
+            return Ok(());
+        };
+        match self
+            .with_any_id(&own.id)
+            .find(|(other_at, other)| *other_at != at && other.id == own.id)
+        {
+            Some((_, other)) => Err(own.error(format!(
+                "{fault}: {}; the other is at {}",
+                label(&own.value),
+                other.origin
+            ))),
             None => Ok(()),
         }
     }
 
     pub fn get(&self, at: usize) -> Option<&Resource> {
-        self.resources.get(at).filter(|resource| !resource.value.is_null())
+        self.resources
+            .get(at)
+            .filter(|resource| !resource.value.is_null())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (usize, &Resource)> {
-        self.resources.iter().enumerate().filter(|(_, resource)| !resource.value.is_null())
+        self.resources
+            .iter()
+            .enumerate()
+            .filter(|(_, resource)| !resource.value.is_null())
     }
 
     pub fn positions(&self) -> Vec<usize> {
@@ -143,12 +211,16 @@ impl ResourceSet {
 
     /// For changes that leave ids alone.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Resource> {
-        self.resources.iter_mut().filter(|resource| !resource.value.is_null())
+        self.resources
+            .iter_mut()
+            .filter(|resource| !resource.value.is_null())
     }
 
     /// Changes one object in any way, and may delete it.
     pub fn edit<T: Default>(&mut self, at: usize, change: impl FnOnce(&mut Resource) -> T) -> T {
-        let Some(resource) = self.resources.get_mut(at) else { return T::default() };
+        let Some(resource) = self.resources.get_mut(at) else {
+            return T::default();
+        };
         let result = change(resource);
         resource.id = Id::of(&resource.value);
         self.index.insert((resource.id.clone(), at));
@@ -169,18 +241,35 @@ impl ResourceSet {
 
     /// The objects that have had a name, in order.
     pub fn named(&self, name: &str) -> Vec<(usize, &Resource)> {
-        let mut found: Vec<_> = self.from(Id { name: name.into(), ..Id::default() }, |id| id.name == name).collect();
+        let mut found: Vec<_> = self
+            .from(
+                Id {
+                    name: name.into(),
+                    ..Id::default()
+                },
+                |id| id.name == name,
+            )
+            .collect();
         found.sort_by_key(|(at, _)| *at);
         found.dedup_by_key(|(at, _)| *at);
         found
     }
 
-    fn from(&self, first: Id, fits: impl Fn(&Id) -> bool) -> impl Iterator<Item = (usize, &Resource)> {
-        let entries = self.index.range((first, 0)..).take_while(move |(id, _)| fits(id));
+    fn from(
+        &self,
+        first: Id,
+        fits: impl Fn(&Id) -> bool,
+    ) -> impl Iterator<Item = (usize, &Resource)> {
+        let entries = self
+            .index
+            .range((first, 0)..)
+            .take_while(move |(id, _)| fits(id));
         entries.filter_map(|(_, at)| Some((*at, self.get(*at)?)))
     }
 
     pub fn into_resources(self) -> impl Iterator<Item = Resource> {
-        self.resources.into_iter().filter(|resource| !resource.value.is_null())
+        self.resources
+            .into_iter()
+            .filter(|resource| !resource.value.is_null())
     }
 }

@@ -17,6 +17,9 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let objects = bundle::render(&arguments.folder)?;
-    let documents: Vec<_> = objects.into_par_iter().map(|object| yaml::write(&object.value)).collect();
+    let documents: Vec<_> = objects
+        .into_par_iter()
+        .map(|object| yaml::write(&object.value))
+        .collect();
     Ok(io::stdout().write_all(documents.join("---\n").as_bytes())?)
 }

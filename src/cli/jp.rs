@@ -44,20 +44,27 @@ pub enum Command {
 pub fn run(command: Command) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();
     match command {
-        Command::Query { expressions, input, query, compact, unquoted } => {
+        Command::Query {
+            expressions,
+            input,
+            query,
+            compact,
+            unquoted,
+        } => {
             if expressions.is_empty() && query.is_empty() && input.as_os_str() == STDIN {
                 bail!("give an expression, as in `lintel jp query -i pod.yaml metadata.name`");
             }
             let (queries, text) = (queries(expressions, query)?, bundle::text_of(&input)?);
-            let document =
-                yaml::parse(&text).map_err(|error| anyhow::anyhow!("{}:{}: {error}", input.display(), error.line))?;
+            let document = yaml::parse(&text)
+                .map_err(|error| anyhow::anyhow!("{}:{}: {error}", input.display(), error.line))?;
             for query in queries {
-                let text =
-                    match search(&query, &document).with_context(|| format!("cannot evaluate `{}`", query.source()))? {
-                        Value::String(text) if unquoted => text,
-                        value if compact => value.to_string(),
-                        value => format!("{value:#}"),
-                    };
+                let text = match search(&query, &document)
+                    .with_context(|| format!("cannot evaluate `{}`", query.source()))?
+                {
+                    Value::String(text) if unquoted => text,
+                    value if compact => value.to_string(),
+                    value => format!("{value:#}"),
+                };
                 writeln!(out, "# {}\n{text}", query.source())?;
             }
         }
@@ -66,11 +73,16 @@ pub fn run(command: Command) -> anyhow::Result<()> {
             all.sort_by_key(|function| function.name());
             let known: Vec<_> = all.iter().map(|function| function.name()).collect();
             if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
-                bail!(FieldError::unknown(&FieldPath::ROOT, "function", name, &known));
+                bail!(FieldError::unknown(
+                    &FieldPath::ROOT,
+                    "function",
+                    name,
+                    &known
+                ));
             }
-            for function in
-                all.iter().filter(|function| names.is_empty() || names.iter().any(|name| name == function.name()))
-            {
+            for function in all.iter().filter(|function| {
+                names.is_empty() || names.iter().any(|name| name == function.name())
+            }) {
                 writeln!(
                     out,
                     "Name: {}\n  Signature: {}\n  Note:      {}\n",
@@ -105,7 +117,10 @@ fn search(query: &Query, document: &Value) -> Result<Value, Error> {
     let world = World::default();
     world.settle(&mut world.facts(), |facts| {
         let runtime = Runtime::new(facts, ["", ""]);
-        match query.search(document, &runtime).and_then(|found| found.into_owned(&runtime)) {
+        match query
+            .search(document, &runtime)
+            .and_then(|found| found.into_owned(&runtime))
+        {
             Err(Error::Need(need)) => Err(need),
             result => Ok(result),
         }

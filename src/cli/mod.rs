@@ -1,4 +1,5 @@
-//! The command line: one subcommand a file or folder. Data goes to standard output, all else to standard error.
+//! The command line: one subcommand a file or folder. Data goes to standard output, all else to
+//! standard error.
 
 mod apply;
 mod build;
@@ -64,13 +65,20 @@ enum Command {
 /// Runs the command that the process was started with.
 pub fn run() -> ExitCode {
     let command = Arguments::parse().command;
-    let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(|| dispatch(command));
-    let outcome = thread
-        .map_err(anyhow::Error::from)
-        .and_then(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+    let thread = std::thread::Builder::new()
+        .stack_size(STACK_SIZE)
+        .spawn(|| dispatch(command));
+    let outcome = thread.map_err(anyhow::Error::from).and_then(|thread| {
+        thread
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    });
     outcome.unwrap_or_else(|error| {
         // A reader such as `head` has seen enough.
-        if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
+        if error
+            .downcast_ref::<io::Error>()
+            .is_none_or(|error| error.kind() != ErrorKind::BrokenPipe)
+        {
             terminal::complain("error", format_args!("{error:#}"));
         }
         ExitCode::FAILURE
@@ -78,13 +86,27 @@ pub fn run() -> ExitCode {
 }
 
 fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
-    // The server reads a few policy files, and should not keep a thread for each core of its node to do that.
-    let threads = if matches!(command, Command::Serve(_)) { 1 } else { 0 };
-    rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_SIZE).build_global()?;
+    // The server reads a few policy files, and should not keep a thread for each core of its node
+    // to do that.
+    let threads = if matches!(command, Command::Serve(_)) {
+        1
+    } else {
+        0
+    };
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .stack_size(STACK_SIZE)
+        .build_global()?;
     match command {
-        Command::Serve(arguments) => runtime()?.block_on(serve::run(*arguments)).map(|()| ExitCode::SUCCESS),
-        Command::Recover(arguments) => runtime()?.block_on(recover::run(arguments)).map(|()| ExitCode::SUCCESS),
-        Command::Uninstall(arguments) => runtime()?.block_on(uninstall::run(arguments)).map(|()| ExitCode::SUCCESS),
+        Command::Serve(arguments) => runtime()?
+            .block_on(serve::run(*arguments))
+            .map(|()| ExitCode::SUCCESS),
+        Command::Recover(arguments) => runtime()?
+            .block_on(recover::run(arguments))
+            .map(|()| ExitCode::SUCCESS),
+        Command::Uninstall(arguments) => runtime()?
+            .block_on(uninstall::run(arguments))
+            .map(|()| ExitCode::SUCCESS),
         Command::Preflight(arguments) => runtime()?.block_on(preflight::run(arguments)),
         Command::Apply(arguments) => apply::run(&arguments),
         Command::Test(arguments) => test::run(&arguments),
@@ -96,7 +118,9 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "lintel", &mut script);
-            Ok(io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)?)
+            Ok(io::stdout()
+                .write_all(&script)
+                .map(|()| ExitCode::SUCCESS)?)
         }
     }
 }
@@ -104,7 +128,9 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
 fn runtime() -> io::Result<tokio::runtime::Runtime> {
     /// More threads than this add memory, and no throughput that an API server could use.
     const MOST_THREADS: usize = 8;
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let threads = std::thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(MOST_THREADS);
     tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .thread_stack_size(STACK_SIZE)

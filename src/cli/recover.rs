@@ -25,7 +25,13 @@ pub struct Arguments {
     release: Release,
 }
 
-pub async fn run(Arguments { audit, resume, release }: Arguments) -> anyhow::Result<()> {
+pub async fn run(
+    Arguments {
+        audit,
+        resume,
+        release,
+    }: Arguments,
+) -> anyhow::Result<()> {
     let (installation, cluster) = release.find().await?;
     if resume {
         cluster.delete_own(&installation.pause()).await?;
@@ -34,12 +40,19 @@ pub async fn run(Arguments { audit, resume, release }: Arguments) -> anyhow::Res
             "lintel is no longer paused. A running replica now registers its webhooks again."
         )?);
     }
-    let (mode, mut pause) =
-        (if audit { Pause::Audit } else { Pause::Off }.name(), blank(&installation.pause(), &Value::Null));
-    pause.map_mut(&[]).insert("data".into(), json!({"mode": mode}));
-    // The switch goes first, or a running replica would put the webhooks straight back. They go even if it cannot be set.
+    let (mode, mut pause) = (
+        if audit { Pause::Audit } else { Pause::Off }.name(),
+        blank(&installation.pause(), &Value::Null),
+    );
+    pause
+        .map_mut(&[])
+        .insert("data".into(), json!({"mode": mode}));
+    // The switch goes first, or a running replica would put the webhooks straight back. They go
+    // even if it cannot be set.
     let paused = cluster.apply(&pause).await;
-    registration::unregister(&installation, &cluster).await.context("cannot remove the webhook configurations")?;
+    registration::unregister(&installation, &cluster)
+        .await
+        .context("cannot remove the webhook configurations")?;
     paused.context("the webhooks are removed, but a running lintel will put them back")?;
     Ok(writeln!(
         io::stdout(),

@@ -38,7 +38,10 @@ impl Release {
     pub async fn find(&self) -> anyhow::Result<(Installation, Cluster)> {
         let access = match self.in_cluster {
             true => Access::InCluster,
-            false => Access::Kubeconfig { file: self.kubeconfig.as_deref(), context: self.context.clone() },
+            false => Access::Kubeconfig {
+                file: self.kubeconfig.as_deref(),
+                context: self.context.clone(),
+            },
         };
         let cluster = Cluster::connect(access, Metrics::new()?.into()).await?;
         let installed = match installed(&cluster).await {
@@ -47,29 +50,50 @@ impl Release {
             installed => installed.context("cannot look for lintel's releases")?,
         };
         let installation = self.choose(installed)?;
-        for id in [installation.settings(), installation.pause()].into_iter().chain(installation.all_webhooks()) {
+        for id in [installation.settings(), installation.pause()]
+            .into_iter()
+            .chain(installation.all_webhooks())
+        {
             if cluster.get(&id).await?.is_some() {
                 return Ok((installation.clone(), cluster));
             }
         }
         let Installation { release, namespace } = installation;
-        bail!("there is no release {release} in namespace {namespace}; name it with --namespace and --release")
+        bail!(
+            "there is no release {release} in namespace {namespace}; name it with --namespace and --release"
+        )
     }
 
-    /// The only release that the flags fit. Otherwise the default names, which a lintel without the chart has too.
+    /// The only release that the flags fit. Otherwise the default names, which a lintel without the
+    /// chart has too.
     fn choose(&self, mut installed: Vec<Installation>) -> anyhow::Result<Installation> {
-        installed.retain(|it| self.namespace.as_ref().is_none_or(|namespace| *namespace == it.namespace));
-        installed.retain(|it| self.release.as_ref().is_none_or(|release| *release == it.release));
+        installed.retain(|it| {
+            self.namespace
+                .as_ref()
+                .is_none_or(|namespace| *namespace == it.namespace)
+        });
+        installed.retain(|it| {
+            self.release
+                .as_ref()
+                .is_none_or(|release| *release == it.release)
+        });
         let namespace = self.namespace.clone().unwrap_or_else(|| "lintel".into());
         let release = self.release.clone().unwrap_or_else(|| namespace.clone());
-        if installed.is_empty() || installed.iter().any(|it| it.namespace == namespace && it.release == release) {
+        if installed.is_empty()
+            || installed
+                .iter()
+                .any(|it| it.namespace == namespace && it.release == release)
+        {
             return Ok(Installation { release, namespace });
         }
         if let [only] = installed.as_slice() {
             return Ok(only.clone());
         }
         let choices = Vec::from_iter(installed.iter().map(flags_for));
-        bail!("there are several releases; name one with {}", choices.join(", or "))
+        bail!(
+            "there are several releases; name one with {}",
+            choices.join(", or ")
+        )
     }
 
     /// The command that undoes a pause, in the same cluster.
@@ -88,9 +112,15 @@ impl Release {
     }
 }
 
-/// Each release of the chart has a ClusterRoleBinding `RELEASE:webhook`, for a ServiceAccount in its namespace.
+/// Each release of the chart has a ClusterRoleBinding `RELEASE:webhook`, for a ServiceAccount in
+/// its namespace.
 async fn installed(cluster: &Cluster) -> Result<Vec<Installation>, Error> {
-    let bindings = cluster.resource(Gvk::new("rbac.authorization.k8s.io/v1", "ClusterRoleBinding")).await?;
+    let bindings = cluster
+        .resource(Gvk::new(
+            "rbac.authorization.k8s.io/v1",
+            "ClusterRoleBinding",
+        ))
+        .await?;
     let mut pages = Pages::of(&bindings, "").labelled("app.kubernetes.io/name=lintel".into());
     let mut installed = Vec::new();
     while let Some(page) = pages.next(cluster).await? {
@@ -98,8 +128,10 @@ async fn installed(cluster: &Cluster) -> Result<Vec<Installation>, Error> {
             if let Some(release) = binding.name().strip_suffix(":webhook")
                 && let Some(account) = binding.list(&["subjects"]).first()
             {
-                installed
-                    .push(Installation { release: release.into(), namespace: account.text(&["namespace"]).into() });
+                installed.push(Installation {
+                    release: release.into(),
+                    namespace: account.text(&["namespace"]).into(),
+                });
             }
         }
     }
@@ -107,12 +139,20 @@ async fn installed(cluster: &Cluster) -> Result<Vec<Installation>, Error> {
 }
 
 fn flags_for(Installation { release, namespace }: &Installation) -> String {
-    format!("--namespace {} --release {}", quoted(namespace), quoted(release))
+    format!(
+        "--namespace {} --release {}",
+        quoted(namespace),
+        quoted(release)
+    )
 }
 
 /// As one word of a shell command.
 fn quoted(text: &str) -> String {
-    if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c)) {
+    if !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c))
+    {
         return text.into();
     }
     format!("'{}'", text.replace('\'', r"'\''"))
@@ -124,23 +164,41 @@ mod tests {
 
     fn flags(namespace: Option<&str>) -> Release {
         let context = Some("it's mine".into());
-        Release { namespace: namespace.map(Into::into), release: None, kubeconfig: None, context, in_cluster: false }
+        Release {
+            namespace: namespace.map(Into::into),
+            release: None,
+            kubeconfig: None,
+            context,
+            in_cluster: false,
+        }
     }
 
     fn named(name: &str) -> Installation {
         let (namespace, release) = name.split_once('/').unwrap();
-        Installation { release: release.into(), namespace: namespace.into() }
+        Installation {
+            release: release.into(),
+            namespace: namespace.into(),
+        }
     }
 
     #[test]
     fn the_only_release_that_fits_is_chosen() {
         let chosen = |namespace, installed: &[&str]| {
             let chosen = flags(namespace).choose(installed.iter().copied().map(named).collect());
-            chosen.map_or_else(|error| error.to_string(), |it| format!("{}/{}", it.namespace, it.release))
+            chosen.map_or_else(
+                |error| error.to_string(),
+                |it| format!("{}/{}", it.namespace, it.release),
+            )
         };
         assert_eq!(chosen(None, &["kyverno/kyverno"]), "kyverno/kyverno");
-        assert_eq!(chosen(Some("policy"), &["kyverno/kyverno", "policy/guard"]), "policy/guard");
-        assert_eq!(chosen(None, &["kyverno/kyverno", "lintel/lintel"]), "lintel/lintel");
+        assert_eq!(
+            chosen(Some("policy"), &["kyverno/kyverno", "policy/guard"]),
+            "policy/guard"
+        );
+        assert_eq!(
+            chosen(None, &["kyverno/kyverno", "lintel/lintel"]),
+            "lintel/lintel"
+        );
         assert_eq!(chosen(Some("other"), &["kyverno/kyverno"]), "other/other");
         assert_eq!(
             chosen(None, &["a/b", "c/d"]),

@@ -12,7 +12,11 @@ pub struct Colours(bool);
 
 impl Colours {
     pub fn of(stream: &impl IsTerminal, is_declined: bool) -> Self {
-        Self(stream.is_terminal() && !is_declined && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()))
+        Self(
+            stream.is_terminal()
+                && !is_declined
+                && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+        )
     }
 
     fn paint(self, colour: AnsiColor, text: impl Display) -> String {
@@ -62,7 +66,10 @@ pub fn complain(level: &str, message: impl Display) {
 
 /// Text from a manifest on one line, unable to move the cursor or change the colour.
 pub fn plain(text: &str) -> String {
-    text.trim().chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
+    text.trim()
+        .chars()
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .collect()
 }
 
 /// As in `1 object` and `2 objects`.
@@ -72,14 +79,24 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// The first row is the heading.
 pub fn table(rows: &[Vec<String>], colours: Colours) -> String {
-    let rows: Vec<Vec<String>> = rows.iter().map(|row| row.iter().map(|cell| plain(cell)).collect()).collect();
+    let rows: Vec<Vec<String>> = rows
+        .iter()
+        .map(|row| row.iter().map(|cell| plain(cell)).collect())
+        .collect();
     let width = |column| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count()).max().unwrap_or(0)
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell: &String| cell.chars().count())
+            .max()
+            .unwrap_or(0)
     };
     let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
     let line = |row: &Vec<String>| {
-        let cells: Vec<_> =
-            row.iter().zip(&widths).map(|(cell, width)| colours.result(&format!("{cell:width$}"))).collect();
+        let cells: Vec<_> = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| colours.result(&format!("{cell:width$}")))
+            .collect();
         format!("{}\n", cells.join("  ").trim_end())
     };
     rows.iter().map(line).collect()
@@ -90,7 +107,9 @@ pub struct Progress(ProgressBar);
 
 impl Progress {
     pub fn new(total: usize, unit: &str) -> Self {
-        let style = ProgressStyle::with_template(&format!("{{bar:40}} {{pos}}/{{len}} {unit}, {{eta}} left"));
+        let style = ProgressStyle::with_template(&format!(
+            "{{bar:40}} {{pos}}/{{len}} {unit}, {{eta}} left"
+        ));
         let bar = ProgressBar::with_draw_target(Some(total as u64), ProgressDrawTarget::hidden());
         Self(bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar())))
     }
@@ -102,7 +121,10 @@ impl Progress {
     }
 
     pub fn advance(&self) {
-        if self.0.is_hidden() && self.0.elapsed() > Duration::from_millis(500) && io::stderr().is_terminal() {
+        if self.0.is_hidden()
+            && self.0.elapsed() > Duration::from_millis(500)
+            && io::stderr().is_terminal()
+        {
             self.0.set_draw_target(ProgressDrawTarget::stderr());
         }
         self.0.inc(1);

@@ -1,4 +1,5 @@
-//! `lintel uninstall`: leave nothing behind that would wait for lintel. It deletes no policy and no object.
+//! `lintel uninstall`: leave nothing behind that would wait for lintel. It deletes no policy and no
+//! object.
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -30,19 +31,38 @@ pub struct Arguments {
 }
 
 pub async fn run(
-    Arguments { release, configuration_policy_namespaces: mut namespaces }: Arguments,
+    Arguments {
+        release,
+        configuration_policy_namespaces: mut namespaces,
+    }: Arguments,
 ) -> anyhow::Result<()> {
     let (installation, cluster) = release.find().await?;
-    namespaces.extend(namespaces.is_empty().then(|| installation.namespace.clone()));
+    namespaces.extend(
+        namespaces
+            .is_empty()
+            .then(|| installation.namespace.clone()),
+    );
     // The chart owns this switch, so it does not pause the next install.
-    let mut switch = blank(&installation.pause(), &installation.owner(&cluster).await?.unwrap_or_default());
-    switch.map_mut(&[]).insert("data".into(), json!({"mode": UNINSTALLING}));
-    cluster.apply(&switch).await.context("cannot tell the running replicas to let go")?;
+    let mut switch = blank(
+        &installation.pause(),
+        &installation.owner(&cluster).await?.unwrap_or_default(),
+    );
+    switch
+        .map_mut(&[])
+        .insert("data".into(), json!({"mode": UNINSTALLING}));
+    cluster
+        .apply(&switch)
+        .await
+        .context("cannot tell the running replicas to let go")?;
     for pass in 0..MOST_PASSES {
-        registration::unregister(&installation, &cluster).await.context("cannot remove the webhook configurations")?;
+        registration::unregister(&installation, &cluster)
+            .await
+            .context("cannot remove the webhook configurations")?;
         let mut held = 0;
         for namespace in &namespaces {
-            held += let_go(&cluster, namespace.trim_matches('*')).await.context("cannot release the finalizers")?;
+            held += let_go(&cluster, namespace.trim_matches('*'))
+                .await
+                .context("cannot release the finalizers")?;
         }
         if held == 0 && pass > 0 {
             return Ok(writeln!(
@@ -53,23 +73,30 @@ pub async fn run(
         }
         tokio::time::sleep(SETTLING).await;
     }
-    anyhow::bail!("something keeps putting {FINALIZER} back; is another controller running these policies?")
+    anyhow::bail!(
+        "something keeps putting {FINALIZER} back; is another controller running these policies?"
+    )
 }
 
 /// Gives how many policies had the finalizer.
 async fn let_go(cluster: &Cluster, namespace: &str) -> Result<usize, Error> {
     let catalog = cluster.catalog();
-    let Some(resource) = catalog.find(Gvk::new(API_VERSION, "ConfigurationPolicy")) else { return Ok(0) };
+    let Some(resource) = catalog.find(Gvk::new(API_VERSION, "ConfigurationPolicy")) else {
+        return Ok(0);
+    };
     let (mut pages, mut held) = (Pages::of(resource, namespace).metadata_only(), 0);
     while let Some(page) = pages.next(cluster).await? {
         for policy in page {
-            let (own, others): (Vec<&Value>, Vec<_>) =
-                policy.list(&["metadata", "finalizers"]).iter().partition(|it| *it == FINALIZER);
+            let (own, others): (Vec<&Value>, Vec<_>) = policy
+                .list(&["metadata", "finalizers"])
+                .iter()
+                .partition(|it| *it == FINALIZER);
             if own.is_empty() {
                 continue;
             }
             held += 1;
-            let metadata = json!({"resourceVersion": policy.resource_version(), "finalizers": others});
+            let metadata =
+                json!({"resourceVersion": policy.resource_version(), "finalizers": others});
             match cluster.tidy(&ObjectId::of(&policy), metadata).await {
                 Err(error) if !error.has_code(409) && !error.has_code(404) => return Err(error),
                 _ => {}

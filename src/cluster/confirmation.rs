@@ -1,8 +1,8 @@
 //! Whether the cluster confirms an admitted request.
 //!
-//! A review proves nothing: a later webhook may deny the request, and the caller may not be the API server. So the
-//! cluster is read twice. While the review waits, it must be in the state that the request starts from. A worker then
-//! waits for the state that the request leads to.
+//! A review proves nothing: a later webhook may deny the request, and the caller may not be the API
+//! server. So the cluster is read twice. While the review waits, it must be in the state that the
+//! request starts from. A worker then waits for the state that the request leads to.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -32,9 +32,16 @@ impl Effect {
         let (effect, operation) = match (request.subresource, request.operation) {
             ("", Operation::Create) => return Some(Self::Create),
             ("", Operation::Delete) => return Some(Self::Delete),
-            ("" | "scale" | "status" | "ephemeralcontainers" | "resize" | "finalize" | "approval", _) => {
-                (Self::Update, Operation::Update)
-            }
+            (
+                ""
+                | "scale"
+                | "status"
+                | "ephemeralcontainers"
+                | "resize"
+                | "finalize"
+                | "approval",
+                _,
+            ) => (Self::Update, Operation::Update),
             ("eviction", _) => (Self::Delete, Operation::Create),
             ("binding", _) => (Self::Bind, Operation::Create),
             _ => return Some(Self::Traceless),
@@ -43,7 +50,8 @@ impl Effect {
     }
 }
 
-/// The state that a request started from. A request that was stored without it has the default, which asks for less.
+/// The state that a request started from. A request that was stored without it has the default,
+/// which asks for less.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Before {
@@ -60,16 +68,28 @@ impl Before {
         let effect = Effect::of(request)?;
         let is_old_object = !live.is_null() && live.uid() == request.old_object.uid();
         let holds = match effect {
-            // The API server makes up the UID, so no other caller can know one that is yet to be stored.
+            // The API server makes up the UID, so no other caller can know one that is yet to be
+            // stored.
             Effect::Create => return (live.uid() != request.object.uid()).then(Self::default),
-            // The API server refuses a write to an older version, or reviews it again for the newer one.
-            Effect::Update => is_old_object && live.resource_version() == request.old_object.resource_version(),
+            // The API server refuses a write to an older version, or reviews it again for the newer
+            // one.
+            Effect::Update => {
+                is_old_object && live.resource_version() == request.old_object.resource_version()
+            }
             Effect::Delete if request.subresource.is_empty() => is_old_object,
             Effect::Bind => !live.is_null() && node_of(live).is_empty(),
             Effect::Delete | Effect::Traceless => !live.is_null(),
         };
-        let fields = if effect == Effect::Update { changed_fields(live, request.object) } else { Vec::new() };
-        holds.then(|| Self { uid: live.uid().into(), was_terminating: is_terminating(live), fields })
+        let fields = if effect == Effect::Update {
+            changed_fields(live, request.object)
+        } else {
+            Vec::new()
+        };
+        holds.then(|| Self {
+            uid: live.uid().into(),
+            was_terminating: is_terminating(live),
+            fields,
+        })
     }
 
     /// Makes this one stand for another request of its sort too.
@@ -84,7 +104,8 @@ impl Before {
         }
     }
 
-    /// The request as rules are to see it, if `live` shows that it took effect. `uid` is that of its object.
+    /// The request as rules are to see it, if `live` shows that it took effect. `uid` is that of
+    /// its object.
     pub fn outcome(&self, stored: &Value, uid: &str, live: &Value) -> Option<Value> {
         let request = Request::new(stored)?;
         let effect = Effect::of(&request)?;
@@ -96,10 +117,18 @@ impl Before {
             Effect::Update if self.fields.is_empty() => {
                 exists && live.resource_version() != request.old_object.resource_version()
             }
-            Effect::Update => exists && self.fields.iter().any(|(path, old)| hash(live, path) != *old),
+            Effect::Update => {
+                exists
+                    && self
+                        .fields
+                        .iter()
+                        .any(|(path, old)| hash(live, path) != *old)
+            }
             Effect::Delete => !exists || is_terminating(live) && !self.was_terminating,
             Effect::Bind => {
-                exists && !node_of(live).is_empty() && node_of(live) == request.object.text(&["target", "name"])
+                exists
+                    && !node_of(live).is_empty()
+                    && node_of(live) == request.object.text(&["target", "name"])
             }
         };
         let mut outcome = took_effect.then(|| stored.clone())?;
@@ -117,13 +146,27 @@ pub fn keeps_object(request: &Request) -> bool {
 
 /// The object of a request, or the parent of its subresource.
 pub fn trigger_of(request: &Request) -> ObjectId {
-    let namespace = if request.is_namespace() { "" } else { request.namespace() };
-    ObjectId::new(&request.kind.api_version(), request.kind.kind, namespace, request.name())
+    let namespace = if request.is_namespace() {
+        ""
+    } else {
+        request.namespace()
+    };
+    ObjectId::new(
+        &request.kind.api_version(),
+        request.kind.kind,
+        namespace,
+        request.name(),
+    )
 }
 
 impl Cluster {
-    /// What shows the effect of a request, or null. Only the API server knows where a kind keeps its replicas.
-    pub async fn read_trigger(&self, trigger: &ObjectId, subresource: &str) -> Result<Value, Error> {
+    /// What shows the effect of a request, or null. Only the API server knows where a kind keeps
+    /// its replicas.
+    pub async fn read_trigger(
+        &self,
+        trigger: &ObjectId,
+        subresource: &str,
+    ) -> Result<Value, Error> {
         let mut id = trigger.clone();
         if subresource == "scale" {
             id.kind += "/scale";
@@ -145,13 +188,17 @@ fn hash(object: &Value, path: &[String]) -> String {
     short_hash(&object.at(&keys).to_string())
 }
 
-/// The fields at the top and in `metadata` that differ. None for a Secret, as a hash would let its data be guessed.
+/// The fields at the top and in `metadata` that differ. None for a Secret, as a hash would let its
+/// data be guessed.
 fn changed_fields(old: &Value, new: &Value) -> Vec<(Vec<String>, String)> {
     let mut paths = Vec::new();
     for parent in [&[][..], &["metadata"]] {
         for (key, _) in old.entries(parent).chain(new.entries(parent)) {
             let path = [parent, &[key]].concat();
-            let is_bookkeeping = matches!(key.as_str(), "metadata" | "managedFields" | "resourceVersion");
+            let is_bookkeeping = matches!(
+                key.as_str(),
+                "metadata" | "managedFields" | "resourceVersion"
+            );
             if !is_bookkeeping && old.at(&path) != new.at(&path) && !paths.contains(&path) {
                 paths.push(path);
             }
@@ -207,8 +254,14 @@ mod tests {
             let changed = object(2, json!(2));
             assert_eq!(seen(&update, &old, &changed).unwrap()["object"], changed);
             assert!(seen(&update, &old, &old).is_none());
-            assert!(seen(&update, &old, &object(2, json!(1))).is_none(), "some other field was written");
-            assert!(seen(&update, &changed, &object(3, json!(3))).is_none(), "it starts from an old version");
+            assert!(
+                seen(&update, &old, &object(2, json!(1))).is_none(),
+                "some other field was written"
+            );
+            assert!(
+                seen(&update, &changed, &object(3, json!(3))).is_none(),
+                "it starts from an old version"
+            );
         }
         assert!(seen(&review("CREATE", "scale", &NULL, &old), &old, &old).is_none());
     }
@@ -217,7 +270,10 @@ mod tests {
     fn a_deletion_or_an_eviction_counts_if_the_object_was_there_and_goes() {
         let old = object(1, json!(1));
         let terminating = json!({"metadata": {"uid": "u", "deletionTimestamp": "now"}});
-        for removal in [review("DELETE", "", &old, &NULL), review("CREATE", "eviction", &NULL, &json!({}))] {
+        for removal in [
+            review("DELETE", "", &old, &NULL),
+            review("CREATE", "eviction", &NULL, &json!({})),
+        ] {
             assert_eq!(seen(&removal, &old, &NULL).unwrap(), removal);
             assert!(seen(&removal, &old, &terminating).is_some());
             assert!(seen(&removal, &old, &old).is_none());
@@ -229,7 +285,12 @@ mod tests {
     #[test]
     fn a_binding_counts_if_the_pod_comes_to_that_node_and_an_exec_if_the_pod_exists() {
         let on = |node: &str| object(1, json!({"nodeName": node}));
-        let binding = review("CREATE", "binding", &NULL, &json!({"target": {"name": "a"}}));
+        let binding = review(
+            "CREATE",
+            "binding",
+            &NULL,
+            &json!({"target": {"name": "a"}}),
+        );
         assert!(seen(&binding, &on(""), &on("a")).is_some());
         assert!(seen(&binding, &on(""), &on("b")).is_none());
         assert!(seen(&binding, &on("a"), &on("a")).is_none());
@@ -244,7 +305,8 @@ mod tests {
         let old = object(1, json!(1));
         let mut with_status = old.clone();
         with_status["status"] = "new".into();
-        let [denied, stored] = [object(1, json!(2)), with_status.clone()].map(|new| review("UPDATE", "", &old, &new));
+        let [denied, stored] =
+            [object(1, json!(2)), with_status.clone()].map(|new| review("UPDATE", "", &old, &new));
         let before = |review| Before::confirm(&Request::new(review).unwrap(), &old).unwrap();
         let mut both = before(&denied);
         assert!(both.outcome(&denied, "u", &with_status).is_none());

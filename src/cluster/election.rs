@@ -1,7 +1,7 @@
 //! Which replica reconciles: the holder of a Lease.
 //!
-//! Clocks are never compared. A Lease has run out when this replica has seen it unchanged for its duration, and a
-//! holder that cannot renew steps down well before that.
+//! Clocks are never compared. A Lease has run out when this replica has seen it unchanged for its
+//! duration, and a holder that cannot renew steps down well before that.
 
 use std::time::{Duration, Instant};
 
@@ -51,7 +51,9 @@ impl Election<'_> {
     /// `seen` is the version last read, and when it was first seen.
     async fn try_to_hold(&self, seen: &mut (String, Instant)) -> Result<bool, Error> {
         let found = self.cluster.get(&self.lease).await?;
-        let mut lease = found.clone().unwrap_or_else(|| blank(&self.lease, self.owner));
+        let mut lease = found
+            .clone()
+            .unwrap_or_else(|| blank(&self.lease, self.owner));
         if lease.resource_version() != seen.0 {
             *seen = (lease.resource_version().into(), Instant::now());
         }

@@ -1,4 +1,5 @@
-//! Kyverno's events about policies and the objects that they judge. They are a courtesy: under load they are dropped.
+//! Kyverno's events about policies and the objects that they judge. They are a courtesy: under load
+//! they are dropped.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -53,21 +54,42 @@ impl Recorder {
                 tokio::time::sleep(SPACING).await;
             }
         });
-        Self { cluster, backlog, release: release.into(), instance: instance.into() }
+        Self {
+            cluster,
+            backlog,
+            release: release.into(),
+            instance: instance.into(),
+        }
     }
 
-    pub fn record(&self, findings: &[Finding], request: &Request, occasion: Occasion, settings: &Settings) {
-        let is_noteworthy =
-            |finding: &Finding| settings.reports_success || !matches!(finding.verdict, Verdict::Pass(_));
+    pub fn record(
+        &self,
+        findings: &[Finding],
+        request: &Request,
+        occasion: Occasion,
+        settings: &Settings,
+    ) {
+        let is_noteworthy = |finding: &Finding| {
+            settings.reports_success || !matches!(finding.verdict, Verdict::Pass(_))
+        };
         // An event about an event would cause the next one.
         if request.kind.kind == "Event" || !findings.iter().any(is_noteworthy) {
             return;
         }
         // A first scan finds much at once, and must leave room for what is happening now.
         if occasion == Occasion::Scanned && self.backlog.capacity() < BACKLOG * 9 / 10 {
-            return self.cluster.metrics.drops.with_label_values(&["events"]).inc();
+            return self
+                .cluster
+                .metrics
+                .drops
+                .with_label_values(&["events"])
+                .inc();
         }
-        let namespace = if request.is_namespace() { "" } else { request.namespace() };
+        let namespace = if request.is_namespace() {
+            ""
+        } else {
+            request.namespace()
+        };
         let object = reference(
             &request.kind.api_version(),
             request.kind.kind,
@@ -81,7 +103,15 @@ impl Recorder {
             .filter(|it| it.iter().all(|it| !it.policy.uid.is_empty()))
         {
             let emit = |event: Event| {
-                self.emit(if occasion == Occasion::Scanned { "scan" } else { "admission" }, &event, settings)
+                self.emit(
+                    if occasion == Occasion::Scanned {
+                        "scan"
+                    } else {
+                        "admission"
+                    },
+                    &event,
+                    settings,
+                )
             };
             of_policy(findings, &object, occasion, settings.reports_success, &emit);
         }
@@ -89,25 +119,51 @@ impl Recorder {
 
     /// `part` is the part of lintel that speaks, as Kyverno names it.
     pub fn emit(&self, part: &str, event: &Event, settings: &Settings) {
-        self.emit_as(part, event, matches!(event.reason, "PolicyViolation" | "PolicyError"), settings);
+        self.emit_as(
+            part,
+            event,
+            matches!(event.reason, "PolicyViolation" | "PolicyError"),
+            settings,
+        );
     }
 
     pub fn emit_as(&self, part: &str, event: &Event, is_warning: bool, settings: &Settings) {
         let is_wanted = !settings.features.is_shadow
-            && !settings.features.omitted_events.iter().any(|reason| reason == event.reason)
+            && !settings
+                .features
+                .omitted_events
+                .iter()
+                .any(|reason| reason == event.reason)
             && (event.reason != "PolicyApplied" || settings.reports_success);
-        if is_wanted && self.backlog.try_send(self.object(part, event, is_warning)).is_err() {
-            self.cluster.metrics.drops.with_label_values(&["events"]).inc();
+        if is_wanted
+            && self
+                .backlog
+                .try_send(self.object(part, event, is_warning))
+                .is_err()
+        {
+            self.cluster
+                .metrics
+                .drops
+                .with_label_values(&["events"])
+                .inc();
         }
     }
 
     fn object(
         &self,
         part: &str,
-        Event { reason, action, regarding, related, note }: &Event,
+        Event {
+            reason,
+            action,
+            regarding,
+            related,
+            note,
+        }: &Event,
         is_warning: bool,
     ) -> Value {
-        let namespace = Some(regarding.text(&["namespace"])).filter(|it| !it.is_empty()).unwrap_or("default");
+        let namespace = Some(regarding.text(&["namespace"]))
+            .filter(|it| !it.is_empty())
+            .unwrap_or("default");
         json!({
             "apiVersion": "events.k8s.io/v1",
             "kind": "Event",
@@ -130,17 +186,45 @@ fn reference(api_version: &str, kind: &str, namespace: &str, name: &str, uid: &s
 }
 
 pub fn reference_to(object: &Value) -> Value {
-    reference(object.api_version(), object.kind(), object.namespace(), object.name(), object.uid())
+    reference(
+        object.api_version(),
+        object.kind(),
+        object.namespace(),
+        object.name(),
+        object.uid(),
+    )
 }
 
 pub fn policy_reference(policy: &Policy) -> Value {
-    let namespace = policy.key.split_once('/').map_or("", |(namespace, _)| namespace);
-    reference(&policy.api_version, &policy.kind, namespace, &policy.name, &policy.uid)
+    let namespace = policy
+        .key
+        .split_once('/')
+        .map_or("", |(namespace, _)| namespace);
+    reference(
+        &policy.api_version,
+        &policy.kind,
+        namespace,
+        &policy.name,
+        &policy.uid,
+    )
 }
 
 /// The events for the findings of one policy.
-fn of_policy(findings: &[Finding], object: &Value, occasion: Occasion, reports_success: bool, emit: &dyn Fn(Event)) {
-    let Some(Finding { policy, rule: first_rule, .. }) = findings.first() else { return };
+fn of_policy(
+    findings: &[Finding],
+    object: &Value,
+    occasion: Occasion,
+    reports_success: bool,
+    emit: &dyn Fn(Event),
+) {
+    let Some(Finding {
+        policy,
+        rule: first_rule,
+        ..
+    }) = findings.first()
+    else {
+        return;
+    };
     let (regarding, related, action) = (&policy_reference(policy), Some(object), "Resource Passed");
     let path = [object.text(&["namespace"]), object.text(&["name"])].join("/");
     let (kind, path) = (object.kind(), path.trim_start_matches('/'));
@@ -149,8 +233,11 @@ fn of_policy(findings: &[Finding], object: &Value, occasion: Occasion, reports_s
         match &finding.verdict {
             Verdict::Fail(_) | Verdict::Error(_) => {
                 let (reason, message) = ("PolicyViolation", finding.message());
-                let (action, blocked) =
-                    if occasion == Occasion::Denied { ("Resource Blocked", " (blocked)") } else { (action, "") };
+                let (action, blocked) = if occasion == Occasion::Denied {
+                    ("Resource Blocked", " (blocked)")
+                } else {
+                    (action, "")
+                };
                 emit(Event {
                     reason,
                     action,
@@ -169,17 +256,27 @@ fn of_policy(findings: &[Finding], object: &Value, occasion: Occasion, reports_s
                 }
             }
             Verdict::Skip(Skipped::Exceptions(keys)) => {
-                let (reason, skipped) = ("PolicySkipped", format!("resource {kind}/{path} was skipped from"));
+                let (reason, skipped) = (
+                    "PolicySkipped",
+                    format!("resource {kind}/{path} was skipped from"),
+                );
                 emit(Event {
                     reason,
                     action,
                     regarding,
                     related,
-                    note: format!("{skipped} rule {rule} due to policy exceptions {}", keys.join(", ")),
+                    note: format!(
+                        "{skipped} rule {rule} due to policy exceptions {}",
+                        keys.join(", ")
+                    ),
                 });
                 for (namespace, name) in keys.iter().filter_map(|key| key.split_once('/')) {
                     let regarding = &reference(
-                        if policy.dialect.is_cel() { &policy.api_version } else { "kyverno.io/v2" },
+                        if policy.dialect.is_cel() {
+                            &policy.api_version
+                        } else {
+                            "kyverno.io/v2"
+                        },
                         "PolicyException",
                         namespace,
                         name,
@@ -206,6 +303,12 @@ fn of_policy(findings: &[Finding], object: &Value, occasion: Occasion, reports_s
         } else {
             (action, ": pass")
         };
-        emit(Event { reason: "PolicyApplied", action, regarding, related, note: format!("{kind} {path}{what}") });
+        emit(Event {
+            reason: "PolicyApplied",
+            action,
+            regarding,
+            related,
+            note: format!("{kind} {path}{what}"),
+        });
     }
 }

@@ -32,13 +32,19 @@ pub struct Contents {
 /// `None` until the first list is in.
 pub type State = Option<Result<Contents, String>>;
 
-/// Objects that are followed for as long as this is held. While the API server is away, the last ones stay.
+/// Objects that are followed for as long as this is held. While the API server is away, the last
+/// ones stay.
 #[derive(Clone)]
 pub struct Followed(watch::Receiver<State>);
 
 impl Followed {
     pub fn objects(&self) -> Vec<Arc<Value>> {
-        self.0.borrow().iter().flatten().flat_map(|contents| contents.items.values().cloned()).collect()
+        self.0
+            .borrow()
+            .iter()
+            .flatten()
+            .flat_map(|contents| contents.items.values().cloned())
+            .collect()
     }
 
     /// The objects, with the highest `resourceVersion` among the changes that they show.
@@ -68,18 +74,25 @@ pub(super) fn without_managed_fields(mut object: Value) -> Value {
 }
 
 impl Cluster {
-    /// Waits for the first list. An empty namespace or name stands for all, and a kind that is not served has no objects.
+    /// Waits for the first list. An empty namespace or name stands for all, and a kind that is not
+    /// served has no objects.
     pub async fn follow(self: &Arc<Self>, id: ObjectId) -> Followed {
         self.follow_part(id, Arc::new).await
     }
 
     /// The same for what `keep` takes from each object. A change to the rest is no news.
-    pub async fn follow_part(self: &Arc<Self>, id: ObjectId, keep: fn(Value) -> Arc<Value>) -> Followed {
+    pub async fn follow_part(
+        self: &Arc<Self>,
+        id: ObjectId,
+        keep: fn(Value) -> Arc<Value>,
+    ) -> Followed {
         let (cluster, (state, mut receiver)) = (self.clone(), watch::channel(None));
         tokio::spawn(async move {
             let following = async {
                 loop {
-                    let rest = match cluster.copy_into(&state, &id, |object| keep(without_managed_fields(object))).await
+                    let rest = match cluster
+                        .copy_into(&state, &id, |object| keep(without_managed_fields(object)))
+                        .await
                     {
                         Error::UnknownKind(_) => {
                             state.send_if_modified(|state| {
@@ -91,7 +104,11 @@ impl Cluster {
                         }
                         error => {
                             tracing::warn!(kind = id.kind, %error, "a watch failed; trying again");
-                            cluster.metrics.watch_failures.with_label_values(&[&id.kind]).inc();
+                            cluster
+                                .metrics
+                                .watch_failures
+                                .with_label_values(&[&id.kind])
+                                .inc();
                             // Its CRD may be gone.
                             let _tried = cluster.discover().await;
                             REST_AFTER_FAILURE
@@ -121,11 +138,16 @@ impl Cluster {
             Ok(resource) => resource,
             Err(error) => return error,
         };
-        let (mut events, mut listed) = (pin!(self.watch(&resource, &id.namespace, &id.name)), BTreeMap::new());
+        let (mut events, mut listed) = (
+            pin!(self.watch(&resource, &id.namespace, &id.name)),
+            BTreeMap::new(),
+        );
         let key = |object: &Value| (object.namespace().to_owned(), object.name().to_owned());
         let mut version = 0;
         while let Some(event) = events.next().await {
-            if let Ok(Event::InitApply(object) | Event::Apply(object) | Event::Delete(object)) = &event {
+            if let Ok(Event::InitApply(object) | Event::Apply(object) | Event::Delete(object)) =
+                &event
+            {
                 version = version.max(version_of(object));
             }
             let revision = REVISIONS.fetch_add(1, Ordering::Relaxed);

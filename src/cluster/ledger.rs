@@ -1,8 +1,8 @@
-//! Which kinds carry lintel's marks, written before the first mark, so that it can clean up after a policy that was
-//! deleted while it was down. Only the leader writes it.
+//! Which kinds carry lintel's marks, written before the first mark, so that it can clean up after a
+//! policy that was deleted while it was down. Only the leader writes it.
 //!
-//! Each entry is a key in a ConfigMap. When one ConfigMap is full, another is made, so no policy's entries can take the
-//! room that another's need.
+//! Each entry is a key in a ConfigMap. When one ConfigMap is full, another is made, so no policy's
+//! entries can take the room that another's need.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -16,7 +16,8 @@ use super::installation::blank;
 use super::{Cluster, Error};
 use crate::object::{Fields, ObjectId, short_hash};
 
-/// Far less than a ConfigMap holds, because etcd keeps a copy of the whole ConfigMap for each write.
+/// Far less than a ConfigMap holds, because etcd keeps a copy of the whole ConfigMap for each
+/// write.
 const SHARD_BYTES: usize = 32 << 10;
 
 /// The entries of one section.
@@ -40,13 +41,18 @@ struct Line<T> {
 
 /// By the number of each shard: the size of what it may hold under each name.
 ///
-/// An entry only ever moves to a later shard, and is written there first. So of two copies, the later one counts.
+/// An entry only ever moves to a later shard, and is written there first. So of two copies, the
+/// later one counts.
 #[derive(Default)]
 struct Shards(BTreeMap<usize, HashMap<String, usize>>);
 
 impl Shards {
     fn holding(&self, name: &str) -> Vec<usize> {
-        self.0.iter().filter(|(_, sizes)| sizes.contains_key(name)).map(|(number, _)| *number).collect()
+        self.0
+            .iter()
+            .filter(|(_, sizes)| sizes.contains_key(name))
+            .map(|(number, _)| *number)
+            .collect()
     }
 
     /// Where an entry of this size is to be written.
@@ -67,20 +73,44 @@ impl Shards {
 impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Ledger<T> {
     /// Waits until it has been read.
     pub async fn open(cluster: Arc<Cluster>, id: ObjectId, section: &'static str) -> Self {
-        let stored = cluster.follow(ObjectId { name: String::new(), ..id.clone() }).await.objects();
+        let stored = cluster
+            .follow(ObjectId {
+                name: String::new(),
+                ..id.clone()
+            })
+            .await
+            .objects();
         Self::from_config_maps(cluster, id, section, &stored)
     }
 
-    fn from_config_maps(cluster: Arc<Cluster>, id: ObjectId, section: &'static str, stored: &[Arc<Value>]) -> Self {
+    fn from_config_maps(
+        cluster: Arc<Cluster>,
+        id: ObjectId,
+        section: &'static str,
+        stored: &[Arc<Value>],
+    ) -> Self {
         let prefix = format!("{}-{section}-", id.name);
-        let number = |name: &str| if name == id.name { Some(0) } else { name.strip_prefix(&prefix)?.parse().ok() };
-        let numbered: BTreeMap<usize, _> = stored.iter().filter_map(|it| Some((number(it.name())?, it))).collect();
+        let number = |name: &str| {
+            if name == id.name {
+                Some(0)
+            } else {
+                name.strip_prefix(&prefix)?.parse().ok()
+            }
+        };
+        let numbered: BTreeMap<usize, _> = stored
+            .iter()
+            .filter_map(|it| Some((number(it.name())?, it)))
+            .collect();
 
         let mut entries = BTreeMap::new();
         let mut shards = Shards::default();
         for (number, config_map) in numbered {
             for (name, text) in config_map.entries(&["data"]) {
-                shards.0.entry(number).or_default().insert(name.clone(), text.text(&[]).len());
+                shards
+                    .0
+                    .entry(number)
+                    .or_default()
+                    .insert(name.clone(), text.text(&[]).len());
                 if name.rsplit_once('.').is_none_or(|(own, _)| own != section) {
                     continue;
                 }
@@ -93,7 +123,13 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Ledger<T> {
                 }
             }
         }
-        Self { cluster, id, section, entries: watch::Sender::new(entries), shards: Mutex::new(shards) }
+        Self {
+            cluster,
+            id,
+            section,
+            entries: watch::Sender::new(entries),
+            shards: Mutex::new(shards),
+        }
     }
 
     pub fn entries(&self) -> watch::Receiver<BTreeMap<String, T>> {
@@ -105,7 +141,11 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Ledger<T> {
     }
 
     /// Stores what `change` makes of an entry, if that differs. `None` removes it.
-    pub async fn update(&self, key: &str, change: impl Fn(Option<T>) -> Result<Option<T>, Error>) -> Result<(), Error> {
+    pub async fn update(
+        &self,
+        key: &str,
+        change: impl Fn(Option<T>) -> Result<Option<T>, Error>,
+    ) -> Result<(), Error> {
         if change(self.get(key))? == self.get(key) {
             return Ok(());
         }
@@ -123,11 +163,19 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Ledger<T> {
             let number = shards.choose(&name, text.len());
             outdated.retain(|other| *other != number);
             // A write that fails may still have been stored.
-            shards.0.entry(number).or_default().insert(name.clone(), text.len());
+            shards
+                .0
+                .entry(number)
+                .or_default()
+                .insert(name.clone(), text.len());
             self.write(&shards, number, &name, text).await?;
         }
         for number in outdated {
-            match self.cluster.merge(&self.shard(number), &json!({"data": {&name: null}})).await {
+            match self
+                .cluster
+                .merge(&self.shard(number), &json!({"data": {&name: null}}))
+                .await
+            {
                 Err(error) if !error.has_code(404) => return Err(error),
                 _ => drop(shards.0.entry(number).or_default().remove(&name)),
             }
@@ -139,9 +187,19 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Ledger<T> {
         Ok(())
     }
 
-    async fn write(&self, shards: &Shards, number: usize, name: &str, text: String) -> Result<(), Error> {
+    async fn write(
+        &self,
+        shards: &Shards,
+        number: usize,
+        name: &str,
+        text: String,
+    ) -> Result<(), Error> {
         let id = self.shard(number);
-        match self.cluster.merge(&id, &json!({"data": {name: text}})).await {
+        match self
+            .cluster
+            .merge(&id, &json!({"data": {name: text}}))
+            .await
+        {
             Err(error) if error.has_code(404) => {}
             written => return written.map(drop),
         }
@@ -150,7 +208,11 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Ledger<T> {
         let data = config_map.map_mut(&["data"]);
         for (key, entry) in self.entries.borrow().iter() {
             let name = self.name_of(key);
-            if shards.0.get(&number).is_some_and(|sizes| sizes.contains_key(&name)) {
+            if shards
+                .0
+                .get(&number)
+                .is_some_and(|sizes| sizes.contains_key(&name))
+            {
                 data.insert(name, line(key, entry).into());
             }
         }
@@ -165,13 +227,20 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Ledger<T> {
     fn shard(&self, number: usize) -> ObjectId {
         match number {
             0 => self.id.clone(),
-            _ => ObjectId { name: format!("{}-{}-{number}", self.id.name, self.section), ..self.id.clone() },
+            _ => ObjectId {
+                name: format!("{}-{}-{number}", self.id.name, self.section),
+                ..self.id.clone()
+            },
         }
     }
 }
 
 fn line(key: &str, entry: &impl Serialize) -> String {
-    json!(Line { key: key.into(), entry }).to_string()
+    json!(Line {
+        key: key.into(),
+        entry
+    })
+    .to_string()
 }
 
 #[cfg(test)]
@@ -191,7 +260,8 @@ mod tests {
     impl Store {
         fn answer(&self, request: &http::Request<Value>) -> (u16, Value) {
             let mut stored = self.0.lock();
-            let mut config_map = match stored.get(request.uri().path().rsplit('/').next().unwrap()) {
+            let mut config_map = match stored.get(request.uri().path().rsplit('/').next().unwrap())
+            {
                 Some(found) => found.clone(),
                 None if request.method() == "POST" => json!({}),
                 None => return (404, json!({})),
@@ -214,16 +284,33 @@ mod tests {
             let store = self.clone();
             let cluster = Cluster::stub(move |request| store.answer(request));
             let stored = Vec::from_iter(self.0.lock().values().cloned().map(Arc::new));
-            Ledger::from_config_maps(cluster.into(), ObjectId::new("v1", "ConfigMap", "n", "ledger"), section, &stored)
+            Ledger::from_config_maps(
+                cluster.into(),
+                ObjectId::new("v1", "ConfigMap", "n", "ledger"),
+                section,
+                &stored,
+            )
         }
     }
 
     async fn set(ledger: &Ledger<Entry>, key: &str, length: Option<usize>) {
-        ledger.update(key, |_| Ok(length.map(|length| Entry { text: "x".repeat(length) }))).await.unwrap();
+        ledger
+            .update(key, |_| {
+                Ok(length.map(|length| Entry {
+                    text: "x".repeat(length),
+                }))
+            })
+            .await
+            .unwrap();
     }
 
     fn lengths(ledger: &Ledger<Entry>) -> Vec<(String, usize)> {
-        ledger.entries.borrow().iter().map(|(key, entry)| (key.clone(), entry.text.len())).collect()
+        ledger
+            .entries
+            .borrow()
+            .iter()
+            .map(|(key, entry)| (key.clone(), entry.text.len()))
+            .collect()
     }
 
     #[tokio::test]
@@ -240,7 +327,10 @@ mod tests {
         assert_eq!(lengths(&first).len(), 122);
         assert_eq!(lengths(&store.open("a.v1")), lengths(&first));
         assert_eq!(lengths(&store.open("b.v1")), [("other".into(), 20_000)]);
-        assert_eq!(store.0.lock()["ledger"]["data"].as_object().unwrap().len(), 1);
+        assert_eq!(
+            store.0.lock()["ledger"]["data"].as_object().unwrap().len(),
+            1
+        );
     }
 
     #[tokio::test]
@@ -261,6 +351,9 @@ mod tests {
         set(&ledger, "first", Some(1)).await;
         store.0.lock().clear();
         set(&ledger, "second", Some(2)).await;
-        assert_eq!(lengths(&store.open("a.v1")), [("first".into(), 1), ("second".into(), 2)]);
+        assert_eq!(
+            lengths(&store.open("a.v1")),
+            [("first".into(), 1), ("second".into(), 2)]
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! Many objects of one kind, a page at a time.
 //!
-//! The API server sizes a page by its number of objects, and one object may be a thousand times the next. So a page
-//! that proves too large is dropped unparsed and asked for again in smaller parts.
+//! The API server sizes a page by its number of objects, and one object may be a thousand times the
+//! next. So a page that proves too large is dropped unparsed and asked for again in smaller parts.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -23,10 +23,11 @@ const HEAVIEST_PAGE: usize = 12 << 20;
 /// The memory that all pages of one [`Reader`] take together.
 const BUDGET: usize = 32 << 20;
 /// An aggregated API may not offer metadata alone.
-const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const METADATA: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
-/// Who holds a page. Each has a budget of its own, because a controller that holds a page may wait for a lookup, and
-/// a lookup for a watch.
+/// Who holds a page. Each has a budget of its own, because a controller that holds a page may wait
+/// for a lookup, and a lookup for a watch.
 #[derive(Clone, Copy, PartialEq)]
 enum Reader {
     Controller,
@@ -43,7 +44,11 @@ pub(super) struct PageBudgets {
 impl Default for PageBudgets {
     fn default() -> Self {
         let budget = || Arc::new(Semaphore::new(BUDGET));
-        Self { controllers: budget(), lookups: budget(), watches: budget() }
+        Self {
+            controllers: budget(),
+            lookups: budget(),
+            watches: budget(),
+        }
     }
 }
 
@@ -55,11 +60,16 @@ impl PageBudgets {
             Reader::Lookup => &self.lookups,
             Reader::Watch => &self.watches,
         };
-        budget.clone().acquire_many_owned(bytes.min(BUDGET) as u32).await.map_err(Error::other)
+        budget
+            .clone()
+            .acquire_many_owned(bytes.min(BUDGET) as u32)
+            .await
+            .map_err(Error::other)
     }
 }
 
-/// Some objects of a list. Other lists may be waiting for its memory, so drop it before asking for another page.
+/// Some objects of a list. Other lists may be waiting for its memory, so drop it before asking for
+/// another page.
 #[derive(Default)]
 pub struct Page {
     objects: std::vec::IntoIter<Value>,
@@ -82,7 +92,8 @@ impl Iterator for Page {
     }
 }
 
-/// A list that is read a page at a time. It gives, once, every object that exists from its first page to its last.
+/// A list that is read a page at a time. It gives, once, every object that exists from its first
+/// page to its last.
 #[derive(Clone)]
 pub struct Pages {
     resource: Resource,
@@ -115,21 +126,35 @@ impl Pages {
     }
 
     pub fn metadata_only(self) -> Self {
-        Self { accept: METADATA, ..self }
+        Self {
+            accept: METADATA,
+            ..self
+        }
     }
 
     pub fn labelled(self, selector: String) -> Self {
-        Self { labels: selector, ..self }
+        Self {
+            labels: selector,
+            ..self
+        }
     }
 
-    /// For a caller that may hold another page, and that waits for nothing while it holds one of these.
+    /// For a caller that may hold another page, and that waits for nothing while it holds one of
+    /// these.
     pub fn for_lookup(self) -> Self {
-        Self { reader: Reader::Lookup, ..self }
+        Self {
+            reader: Reader::Lookup,
+            ..self
+        }
     }
 
     /// The list that a watch begins with. All its pages are of one moment, or it fails.
     pub(super) fn for_watch(self, field_selector: String) -> Self {
-        Self { reader: Reader::Watch, fields: field_selector, ..self }
+        Self {
+            reader: Reader::Watch,
+            fields: field_selector,
+            ..self
+        }
     }
 
     /// The version of the collection that the last page was read from.
@@ -141,7 +166,9 @@ impl Pages {
     pub async fn next(&mut self, cluster: &Cluster) -> Result<Option<Page>, Error> {
         let mut has_resumed = false;
         loop {
-            let Some(token) = &self.token else { return Ok(None) };
+            let Some(token) = &self.token else {
+                return Ok(None);
+            };
             let path = format!(
                 "{}?limit={}&labelSelector={}&fieldSelector={}&continue={}",
                 self.resource.collection(&self.namespace)?,
@@ -155,9 +182,12 @@ impl Pages {
                 if let Some(page) = self.read(cluster, reply).await? {
                     return Ok(Some(page));
                 }
-            } else if reply.status() == StatusCode::GONE && self.reader != Reader::Watch && !has_resumed {
-                // A token lasts for minutes. The refusal has another, for the rest of the list as it is now.
-                // A server that gives none leaves no way but to start over.
+            } else if reply.status() == StatusCode::GONE
+                && self.reader != Reader::Watch
+                && !has_resumed
+            {
+                // A token lasts for minutes. The refusal has another, for the rest of the list as
+                // it is now. A server that gives none leaves no way but to start over.
                 let status = json::parse(&reply.body(LARGEST_ANSWER).await?).unwrap_or_default();
                 self.token = Some(status.text(&["metadata", "continue"]).into());
                 has_resumed = true;
@@ -169,9 +199,19 @@ impl Pages {
 
     /// `None` if the page is too large, and is to be asked for again.
     async fn read(&mut self, cluster: &Cluster, reply: Reply) -> Result<Option<Page>, Error> {
-        let mut memory = cluster.page_budgets.reserve(self.reader, HEAVIEST_PAGE).await?;
+        let mut memory = cluster
+            .page_budgets
+            .reserve(self.reader, HEAVIEST_PAGE)
+            .await?;
         let can_shrink = self.limit > 1;
-        let text = match reply.body(if can_shrink { LONGEST_PAGE } else { LARGEST_ANSWER }).await {
+        let text = match reply
+            .body(if can_shrink {
+                LONGEST_PAGE
+            } else {
+                LARGEST_ANSWER
+            })
+            .await
+        {
             Err(Error::TooLarge(_)) if can_shrink => {
                 self.limit = self.limit.div_ceil(10);
                 return Ok(None);
@@ -189,9 +229,10 @@ impl Pages {
             memory = cluster.page_budgets.reserve(self.reader, weight).await?;
         }
 
-        let mut list =
-            json::parse(&text).map_err(|error| Error::Other(format!("the list is not usable JSON: {error}")))?;
-        self.token = Some(list.text(&["metadata", "continue"]).to_owned()).filter(|token| !token.is_empty());
+        let mut list = json::parse(&text)
+            .map_err(|error| Error::Other(format!("the list is not usable JSON: {error}")))?;
+        self.token =
+            Some(list.text(&["metadata", "continue"]).to_owned()).filter(|token| !token.is_empty());
         self.resource_version = list.resource_version().into();
         let mut objects = match list.remove_at(&[], "items") {
             Some(Value::Array(items)) => items,
@@ -200,14 +241,19 @@ impl Pages {
         for object in &mut objects {
             self.resource.set_kind(object);
         }
-        Ok(Some(Page { objects: objects.into_iter(), _memory: Some(memory) }))
+        Ok(Some(Page {
+            objects: objects.into_iter(),
+            _memory: Some(memory),
+        }))
     }
 }
 
 /// How many objects like those of the last page fill two thirds of a page.
 fn next_limit(limit: usize, length: usize, weight: usize) -> usize {
     let fitting = |most: usize, taken: usize| limit * (most / 3 * 2) / taken.max(1);
-    fitting(LONGEST_PAGE, length).min(fitting(HEAVIEST_PAGE, weight)).clamp(1, MOST_OBJECTS)
+    fitting(LONGEST_PAGE, length)
+        .min(fitting(HEAVIEST_PAGE, weight))
+        .clamp(1, MOST_OBJECTS)
 }
 
 impl Cluster {
@@ -243,22 +289,38 @@ mod tests {
     use super::*;
     use crate::cluster::stub::{config_maps, query};
 
-    /// Serves `objects`. A token is the position of the next one, and with `expires` each must first be renewed.
+    /// Serves `objects`. A token is the position of the next one, and with `expires` each must
+    /// first be renewed.
     fn serving(objects: Vec<Value>, expires: bool) -> Cluster {
         Cluster::stub(move |request| {
             let token = query(request, "continue");
             if expires && !token.is_empty() && !token.starts_with("renewed") {
-                return (410, json!({"message": "too old", "metadata": {"continue": format!("renewed{token}")}}));
+                return (
+                    410,
+                    json!({"message": "too old", "metadata": {"continue": format!("renewed{token}")}}),
+                );
             }
             let start: usize = token.trim_start_matches("renewed").parse().unwrap_or(0);
-            let end = objects.len().min(start + query(request, "limit").parse::<usize>().unwrap());
-            let token = if end < objects.len() { end.to_string() } else { String::new() };
-            (200, json!({"metadata": {"continue": token}, "items": objects[start..end]}))
+            let end = objects
+                .len()
+                .min(start + query(request, "limit").parse::<usize>().unwrap());
+            let token = if end < objects.len() {
+                end.to_string()
+            } else {
+                String::new()
+            };
+            (
+                200,
+                json!({"metadata": {"continue": token}, "items": objects[start..end]}),
+            )
         })
     }
 
     fn numbered(contents: impl Iterator<Item = Value>) -> Vec<Value> {
-        contents.enumerate().map(|(number, data)| json!({"number": number, "data": data})).collect()
+        contents
+            .enumerate()
+            .map(|(number, data)| json!({"number": number, "data": data}))
+            .collect()
     }
 
     /// The numbers on each page.
@@ -266,7 +328,10 @@ mod tests {
         let mut pages = Pages::of(&config_maps(), "");
         let mut numbers = Vec::new();
         while let Some(page) = pages.next(cluster).await.unwrap() {
-            numbers.push(page.map(|object| object["number"].as_u64().unwrap()).collect());
+            numbers.push(
+                page.map(|object| object["number"].as_u64().unwrap())
+                    .collect(),
+            );
         }
         numbers
     }
@@ -277,10 +342,21 @@ mod tests {
         let heavy = Value::from(vec![json!({"a": 1}); 5_000]);
         for large in [long, heavy] {
             let is_large = |number: u64| (100..108).contains(&number);
-            let contents = (0..400).map(|number| if is_large(number) { large.clone() } else { Value::Null });
+            let contents = (0..400).map(|number| {
+                if is_large(number) {
+                    large.clone()
+                } else {
+                    Value::Null
+                }
+            });
             let pages = read_all(&serving(numbered(contents), false)).await;
             assert_eq!(pages.concat(), Vec::from_iter(0..400));
-            assert!(pages.iter().all(|page| page.iter().filter(|it| is_large(**it)).count() < 4), "{pages:?}");
+            assert!(
+                pages
+                    .iter()
+                    .all(|page| page.iter().filter(|it| is_large(**it)).count() < 4),
+                "{pages:?}"
+            );
             assert_eq!(pages[pages.len() - 2].len(), MOST_OBJECTS);
         }
     }
@@ -292,15 +368,36 @@ mod tests {
 
         let mut pages = Pages::of(&config_maps(), "").for_watch(String::new());
         assert!(pages.next(&cluster).await.is_ok());
-        assert!(pages.next(&cluster).await.is_err_and(|error| error.has_code(410)));
+        assert!(
+            pages
+                .next(&cluster)
+                .await
+                .is_err_and(|error| error.has_code(410))
+        );
     }
 
     #[tokio::test]
     async fn controllers_wait_for_each_others_pages_and_lookups_do_not() {
-        let cluster = serving(numbered([Value::from(vec![json!({"a": 1}); 30_000])].into_iter()), false);
+        let cluster = serving(
+            numbered([Value::from(vec![json!({"a": 1}); 30_000])].into_iter()),
+            false,
+        );
         let held = Pages::of(&config_maps(), "").next(&cluster).await.unwrap();
-        assert!(Pages::of(&config_maps(), "").for_lookup().next(&cluster).await.unwrap().is_some());
-        let has_room = || cluster.page_budgets.reserve(Reader::Controller, HEAVIEST_PAGE).now_or_never().is_some();
+        assert!(
+            Pages::of(&config_maps(), "")
+                .for_lookup()
+                .next(&cluster)
+                .await
+                .unwrap()
+                .is_some()
+        );
+        let has_room = || {
+            cluster
+                .page_budgets
+                .reserve(Reader::Controller, HEAVIEST_PAGE)
+                .now_or_never()
+                .is_some()
+        };
         assert!(!has_room());
         drop(held);
         assert!(has_room());

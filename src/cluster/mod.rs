@@ -70,7 +70,10 @@ impl Cluster {
     pub async fn join(access: Access<'_>, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
         let mut cluster = Self::connect(access, metrics).await?;
         let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
-        let review = cluster.create(&review).await.context("the API server does not say who lintel is")?;
+        let review = cluster
+            .create(&review)
+            .await
+            .context("the API server does not say who lintel is")?;
         cluster.username = review.text(&["status", "userInfo", "username"]).into();
         Ok(cluster)
     }
@@ -79,7 +82,10 @@ impl Cluster {
     pub async fn connect(access: Access<'_>, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
         let (client, address) = client::connect(access).await?;
         let cluster = Self::over(client, metrics);
-        cluster.discover().await.with_context(|| format!("cannot use the API server at {address}"))?;
+        cluster
+            .discover()
+            .await
+            .with_context(|| format!("cannot use the API server at {address}"))?;
         Ok(cluster)
     }
 
@@ -95,11 +101,12 @@ impl Cluster {
         }
     }
 
-    /// Whether lintel made an AdmissionRequest. Anyone can claim the field manager, and an operator may share lintel's
-    /// credentials, so it takes both.
+    /// Whether lintel made an AdmissionRequest. Anyone can claim the field manager, and an operator
+    /// may share lintel's credentials, so it takes both.
     pub fn is_author_of(&self, request: &serde_json::Value) -> bool {
         request.text(&["userInfo", "username"]) == self.username
-            && [FIELD_MANAGER, GENERATE_MANAGER].contains(&request.text(&["options", "fieldManager"]))
+            && [FIELD_MANAGER, GENERATE_MANAGER]
+                .contains(&request.text(&["options", "fieldManager"]))
     }
 
     pub fn is_tidying(&self, request: &serde_json::Value) -> bool {
@@ -109,7 +116,10 @@ impl Cluster {
 }
 
 /// The one that kube uses, so that the binary holds no second.
-#[allow(deprecated, reason = "rustls marks ring for its lack of post-quantum key exchange")]
+#[allow(
+    deprecated,
+    reason = "rustls marks ring for its lack of post-quantum key exchange"
+)]
 pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
@@ -124,6 +134,8 @@ impl<T> Locked<T> {
     }
 
     pub fn lock(&self) -> std::sync::MutexGuard<'_, T> {
-        self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+        self.0
+            .lock()
+            .unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 }

@@ -24,7 +24,8 @@ pub struct Stored {
     pub object: Arc<Value>,
     pub policy: Arc<Policy>,
     pub fault: Option<FieldError>,
-    /// The `resourceVersion` at which this replica compiled it. A change of its status leaves that alone.
+    /// The `resourceVersion` at which this replica compiled it. A change of its status leaves that
+    /// alone.
     pub compiled_at: u64,
 }
 
@@ -36,7 +37,8 @@ pub struct Snapshot {
     pub stored: Vec<Stored>,
     /// The ConfigurationPolicies. Of a status they hold only whether it has a verdict.
     pub configurations: Vec<Stored>,
-    /// The same on every replica that holds the same versions of the same policies. Empty for policies from files.
+    /// The same on every replica that holds the same versions of the same policies. Empty for
+    /// policies from files.
     pub digest: String,
     /// By the kind and namespace of each watch.
     pub positions: Positions,
@@ -50,11 +52,17 @@ impl Snapshot {
     /// The keys of the policies whose `Ready` condition is that of an earlier generation.
     pub fn unregistered(&self) -> HashSet<&str> {
         let is_behind = |policy: &Value| {
-            let mut observed =
-                policy.list(&["status", "conditions"]).iter().filter_map(|it| it.get("observedGeneration"));
+            let mut observed = policy
+                .list(&["status", "conditions"])
+                .iter()
+                .filter_map(|it| it.get("observedGeneration"));
             observed.any(|observed| observed != policy.at(&["metadata", "generation"]))
         };
-        self.stored.iter().filter(|it| is_behind(&it.object)).map(|it| it.policy.key.as_str()).collect()
+        self.stored
+            .iter()
+            .filter(|it| is_behind(&it.object))
+            .map(|it| it.policy.key.as_str())
+            .collect()
     }
 }
 
@@ -72,12 +80,20 @@ impl Position {
         // An annotation can change what a policy does, and changes no generation.
         let line = |it: &Arc<Value>| {
             let annotations = short_hash(&it.at(&["metadata", "annotations"]).to_string());
-            format!("{} {} {annotations}\n", it.uid(), it.at(&["metadata", "generation"]))
+            format!(
+                "{} {} {annotations}\n",
+                it.uid(),
+                it.at(&["metadata", "generation"])
+            )
         };
-        Self { digest: short_hash(&String::from_iter(policies.iter().map(line))), version }
+        Self {
+            digest: short_hash(&String::from_iter(policies.iter().map(line))),
+            version,
+        }
     }
 
-    /// Versions alone cannot tell, as a watch that began after a deletion never sees the version of that deletion.
+    /// Versions alone cannot tell, as a watch that began after a deletion never sees the version of
+    /// that deletion.
     pub fn has_reached(&self, other: &Self) -> bool {
         self.digest == other.digest || self.version >= other.version
     }
@@ -94,29 +110,55 @@ pub struct Store {
 }
 
 impl Store {
-    /// Waits until everything has been listed, as a replica that knows only part would admit too much.
+    /// Waits until everything has been listed, as a replica that knows only part would admit too
+    /// much.
     pub async fn open(cluster: &Arc<Cluster>, settings: &Settings) -> Self {
-        let all =
-            |api_version, kind, namespace: &str| ObjectId::new(api_version, kind, namespace.trim_matches('*'), "");
-        let Features { exception_namespace, configurations, .. } = &settings.features;
+        let all = |api_version, kind, namespace: &str| {
+            ObjectId::new(api_version, kind, namespace.trim_matches('*'), "")
+        };
+        let Features {
+            exception_namespace,
+            configurations,
+            ..
+        } = &settings.features;
         let namespaces = BTreeSet::from_iter(configurations.namespaces.iter().map(String::as_str));
-        let namespaces = if namespaces.contains("*") { ["*"].into() } else { namespaces };
-        let configurations =
-            namespaces.into_iter().map(|it| all(configuration::API_VERSION, "ConfigurationPolicy", it));
+        let namespaces = if namespaces.contains("*") {
+            ["*"].into()
+        } else {
+            namespaces
+        };
+        let configurations = namespaces
+            .into_iter()
+            .map(|it| all(configuration::API_VERSION, "ConfigurationPolicy", it));
         let older = ["ClusterPolicy", "Policy"].map(|kind| all("kyverno.io/v1", kind, ""));
         // A DeletingPolicy has no part in admission.
-        let newer =
-            policy::CEL_KINDS.into_iter().filter(|kind| !kind.contains("Deleting") && *kind != "PolicyException");
+        let newer = policy::CEL_KINDS
+            .into_iter()
+            .filter(|kind| !kind.contains("Deleting") && *kind != "PolicyException");
         let newer = newer.map(|kind| all(cel::STORED_VERSION, kind, ""));
         let versions = ["kyverno.io/v2", cel::STORED_VERSION];
-        let exceptions =
-            exception_namespace.iter().flat_map(|it| versions.map(|version| all(version, "PolicyException", it)));
+        let exceptions = exception_namespace
+            .iter()
+            .flat_map(|it| versions.map(|version| all(version, "PolicyException", it)));
         let follow = |id: ObjectId| async move {
-            let keep = if id.kind == "ConfigurationPolicy" { without_status } else { Arc::new };
-            (format!("{}/{}", id.kind, id.namespace), cluster.follow_part(id, keep).await)
+            let keep = if id.kind == "ConfigurationPolicy" {
+                without_status
+            } else {
+                Arc::new
+            };
+            (
+                format!("{}/{}", id.kind, id.namespace),
+                cluster.follow_part(id, keep).await,
+            )
         };
         let (policies, exceptions) = tokio::join!(
-            join_all(older.into_iter().chain(newer).chain(configurations).map(follow)),
+            join_all(
+                older
+                    .into_iter()
+                    .chain(newer)
+                    .chain(configurations)
+                    .map(follow)
+            ),
             join_all(exceptions.map(|kind| cluster.follow(kind))),
         );
         Self {
@@ -129,7 +171,11 @@ impl Store {
     }
 
     pub async fn changed(&mut self) {
-        let all = self.policies.iter_mut().map(|(_, followed)| followed).chain(&mut self.exceptions);
+        let all = self
+            .policies
+            .iter_mut()
+            .map(|(_, followed)| followed)
+            .chain(&mut self.exceptions);
         select_all(all.map(|followed| Box::pin(followed.changed()))).await;
     }
 
@@ -138,7 +184,10 @@ impl Store {
         let mut all = Vec::new();
         for (name, followed) in &self.policies {
             let (objects, version) = followed.versioned();
-            positions.insert(name.clone(), tokio::task::block_in_place(|| Position::of(&objects, version)));
+            positions.insert(
+                name.clone(),
+                tokio::task::block_in_place(|| Position::of(&objects, version)),
+            );
             for object in objects {
                 all.push(match self.compiled.remove(object.uid()) {
                     Some(known) if Arc::ptr_eq(&known.object, &object) => known,
@@ -149,7 +198,10 @@ impl Store {
                 });
             }
         }
-        self.compiled = all.iter().map(|it| (it.object.uid().to_owned(), it.clone())).collect();
+        self.compiled = all
+            .iter()
+            .map(|it| (it.object.uid().to_owned(), it.clone()))
+            .collect();
 
         let mut known = std::mem::take(&mut self.compiled_exceptions);
         let mut in_force = Vec::new();
@@ -159,35 +211,53 @@ impl Store {
                 _ => load_exception(&object, features.confines_exceptions, &self.cluster).await,
             };
             in_force.extend(exception.clone());
-            self.compiled_exceptions.insert(object.uid().to_owned(), (object, exception));
+            self.compiled_exceptions
+                .insert(object.uid().to_owned(), (object, exception));
         }
 
         let policies = all.iter().map(|it| it.policy.clone()).collect();
         let set = tokio::task::block_in_place(|| PolicySet::new(policies, in_force)).into();
-        let digest = short_hash(&String::from_iter(positions.values().map(|it| it.digest.as_str())));
-        let (configurations, stored) = all.into_iter().partition(|it| it.object.kind() == "ConfigurationPolicy");
-        Snapshot { set, moves: Arc::default(), stored, configurations, digest, positions }
+        let digest = short_hash(&String::from_iter(
+            positions.values().map(|it| it.digest.as_str()),
+        ));
+        let (configurations, stored) = all
+            .into_iter()
+            .partition(|it| it.object.kind() == "ConfigurationPolicy");
+        Snapshot {
+            set,
+            moves: Arc::default(),
+            stored,
+            configurations,
+            digest,
+            positions,
+        }
     }
 }
 
 /// A status can be a megabyte, and every evaluation may change it.
 fn without_status(mut policy: Value) -> Arc<Value> {
     let has_verdict = !policy.text(&["status", "compliant"]).is_empty();
-    policy.map_mut(&[]).insert("status".into(), json!({"hasVerdict": has_verdict}));
+    policy
+        .map_mut(&[])
+        .insert("status".into(), json!({"hasVerdict": has_verdict}));
     policy.remove_at(&["metadata"], "resourceVersion");
     policy.into()
 }
 
-/// Compiles a stored document, and passes over unknown fields that hold the defaults of its CRD. It waits for the
-/// CRD rather than call the document broken.
+/// Compiles a stored document, and passes over unknown fields that hold the defaults of its CRD. It
+/// waits for the CRD rather than call the document broken.
 async fn compile_stored<T>(
     object: &Value,
     compile: impl Fn(&Value) -> Result<T, FieldError>,
     cluster: &Cluster,
 ) -> Result<T, FieldError> {
-    // It would take the process down at every start. Such a one can be stored only while lintel is paused.
+    // It would take the process down at every start. Such a one can be stored only while lintel is
+    // paused.
     if !object.namespace().is_empty() && policy::size::estimate(object) > DEFAULT_LIMIT {
-        return Err(FieldError::new(&FieldPath::of(&["spec"]), "it is too large to compile").help("split it"));
+        return Err(
+            FieldError::new(&FieldPath::of(&["spec"]), "it is too large to compile")
+                .help("split it"),
+        );
     }
     let fault = match tokio::task::block_in_place(|| compile(object)) {
         Err(fault) if defaults::is_unknown_field(&fault) => fault,
@@ -197,41 +267,78 @@ async fn compile_stored<T>(
         match cluster.without_unknown_defaults(object).await {
             Ok(None) => return Err(fault),
             Ok(Some(document)) => return tokio::task::block_in_place(|| compile(&document)),
-            Err(error) => tracing::warn!(kind = object.kind(), %error, "cannot read the CRD; trying again"),
+            Err(error) => {
+                tracing::warn!(kind = object.kind(), %error, "cannot read the CRD; trying again")
+            }
         }
         tokio::time::sleep(RETRY).await;
     }
 }
 
-async fn load_policy(object: Arc<Value>, watch_version: u64, features: &Features, cluster: &Cluster) -> Stored {
+async fn load_policy(
+    object: Arc<Value>,
+    watch_version: u64,
+    features: &Features,
+    cluster: &Cluster,
+) -> Stored {
     let is_configuration = object.kind() == "ConfigurationPolicy";
     // A ConfigurationPolicy is held without its own version.
-    let compiled_at = if is_configuration { watch_version } else { version_of(&object) };
+    let compiled_at = if is_configuration {
+        watch_version
+    } else {
+        version_of(&object)
+    };
     let compile = |document: &Value| match is_configuration {
         true => compile_configuration(document, &features.configurations),
         false => policy::compile_kyvernos(document),
     };
     let compiled = compile_stored(&object, compile, cluster).await;
     match compiled {
-        Ok(policy) => Stored { object, policy: policy.into(), fault: None, compiled_at },
+        Ok(policy) => Stored {
+            object,
+            policy: policy.into(),
+            fault: None,
+            compiled_at,
+        },
         Err(fault) => {
             tracing::error!(policy = %ObjectId::of(&object), error = %fault, "a stored policy does not compile");
-            let broken = if is_configuration { configuration::broken } else { policy::broken };
-            Stored { policy: broken(&object, &fault).into(), object, fault: Some(fault), compiled_at }
+            let broken = if is_configuration {
+                configuration::broken
+            } else {
+                policy::broken
+            };
+            Stored {
+                policy: broken(&object, &fault).into(),
+                object,
+                fault: Some(fault),
+                compiled_at,
+            }
         }
     }
 }
 
-fn compile_configuration(document: &Value, settings: &Configurations) -> Result<Policy, FieldError> {
+fn compile_configuration(
+    document: &Value,
+    settings: &Configurations,
+) -> Result<Policy, FieldError> {
     let mut document = document.clone();
     let annotations = document.map_mut(&["metadata", "annotations"]);
-    annotations.entry(configuration::ADMISSION).or_insert(json!(settings.admission));
+    annotations
+        .entry(configuration::ADMISSION)
+        .or_insert(json!(settings.admission));
     let policy = configuration::compile_stored(&document)?;
-    Ok(Policy { admission: policy.admission && !settings.are_remote, ..policy })
+    Ok(Policy {
+        admission: policy.admission && !settings.are_remote,
+        ..policy
+    })
 }
 
 /// One that does not compile lifts nothing.
-async fn load_exception(object: &Value, is_confined: bool, cluster: &Cluster) -> Option<Arc<Exception>> {
+async fn load_exception(
+    object: &Value,
+    is_confined: bool,
+    cluster: &Cluster,
+) -> Option<Arc<Exception>> {
     let compiled = compile_stored(object, policy::compile_exception, cluster).await.inspect_err(
         |error| tracing::error!(exception = %ObjectId::of(object), %error, "a stored exception does not compile"),
     );

@@ -30,34 +30,62 @@ pub fn names_matched(rule: &Rule, kind: &Resource) -> BTreeSet<String> {
     let mut lists = Vec::new();
     if let Some(constraints) = rule.constraints.first() {
         for it in &constraints.resource_rules {
-            if it.resources.iter().any(|plural| *plural == kind.plural || plural.contains('*')) {
+            if it
+                .resources
+                .iter()
+                .any(|plural| *plural == kind.plural || plural.contains('*'))
+            {
                 lists.push(&it.resource_names);
             }
         }
     } else {
         for filter in &rule.matches.filters {
-            if filter.kinds.is_empty() || filter.kinds.iter().any(|selector| selector.names_kind(kind.gvk())) {
+            if filter.kinds.is_empty()
+                || filter
+                    .kinds
+                    .iter()
+                    .any(|selector| selector.names_kind(kind.gvk()))
+            {
                 lists.push(&filter.names);
             }
         }
     }
-    let is_literal = |names: &&Vec<String>| !names.is_empty() && !names.iter().any(|name| glob::has_wildcard(name));
+    let is_literal = |names: &&Vec<String>| {
+        !names.is_empty() && !names.iter().any(|name| glob::has_wildcard(name))
+    };
     let is_one_enough = rule.matches.needs_all && rule.constraints.is_empty();
     if !is_one_enough && !lists.iter().all(is_literal) {
         return BTreeSet::new();
     }
-    lists.into_iter().filter(is_literal).flatten().cloned().collect()
+    lists
+        .into_iter()
+        .filter(is_literal)
+        .flatten()
+        .cloned()
+        .collect()
 }
 
 impl Cluster {
-    /// `attributes` are those of a SubjectAccessReview. Without a `user`, it asks about lintel itself.
+    /// `attributes` are those of a SubjectAccessReview. Without a `user`, it asks about lintel
+    /// itself.
     pub async fn allows(&self, user: Option<&Value>, attributes: Value) -> Result<bool, Error> {
         let mut spec = json!({"resourceAttributes": attributes});
-        let fields = [("user", "username"), ("groups", "groups"), ("uid", "uid"), ("extra", "extra")];
+        let fields = [
+            ("user", "username"),
+            ("groups", "groups"),
+            ("uid", "uid"),
+            ("extra", "extra"),
+        ];
         let of = |user: &Value| fields.map(|(field, key)| (field.into(), user.at(&[key]).clone()));
         spec.map_mut(&[]).extend(user.into_iter().flat_map(of));
-        let kind = if user.is_some() { "SubjectAccessReview" } else { "SelfSubjectAccessReview" };
-        let review = self.create(&json!({"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec})).await?;
+        let kind = if user.is_some() {
+            "SubjectAccessReview"
+        } else {
+            "SelfSubjectAccessReview"
+        };
+        let review = self
+            .create(&json!({"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec}))
+            .await?;
         Ok(review.at(&["status", "allowed"]) == true)
     }
 
@@ -66,6 +94,10 @@ impl Cluster {
         // No namespace has this name, so only cluster-wide rules come back.
         let spec = json!({"namespace": "*"});
         let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectRulesReview", "spec": spec});
-        Ok(self.create(&review).await?.list(&["status", "resourceRules"]).to_vec())
+        Ok(self
+            .create(&review)
+            .await?
+            .list(&["status", "resourceRules"])
+            .to_vec())
     }
 }

@@ -1,4 +1,5 @@
-//! The reduced schemas of the kinds that are not built in, by which apply configurations are merged.
+//! The reduced schemas of the kinds that are not built in, by which apply configurations are
+//! merged.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -32,27 +33,51 @@ impl Cluster {
         let cell = {
             let mut schemas = self.schemas.0.lock();
             schemas.retain(|_, cached| cached.since.elapsed() < LIFETIME);
-            let fresh = || Cached { since: Instant::now(), schema: Arc::default() };
-            schemas.entry((gvk.api_version(), gvk.kind.into())).or_insert_with(fresh).schema.clone()
+            let fresh = || Cached {
+                since: Instant::now(),
+                schema: Arc::default(),
+            };
+            schemas
+                .entry((gvk.api_version(), gvk.kind.into()))
+                .or_insert_with(fresh)
+                .schema
+                .clone()
         };
-        cell.get_or_try_init(|| self.read_schema(gvk)).await.cloned()
+        cell.get_or_try_init(|| self.read_schema(gvk))
+            .await
+            .cloned()
     }
 
     async fn read_schema(&self, gvk: Gvk<'_>) -> Result<Value, Error> {
         let resource = self.resource(gvk).await?;
         let name = format!("{}.{}", resource.plural, resource.group);
-        let id = ObjectId::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", &name);
+        let id = ObjectId::new(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            "",
+            &name,
+        );
         let definition = match self.get(&id).await {
             Err(error) if error.has_code(403) => None,
             definition => definition?,
         };
         let schema = match definition {
             Some(definition) => reduce_definition(&definition, gvk),
-            // An aggregated API has no CRD, and anyone may read this. But it holds a whole group, and lags behind.
+            // An aggregated API has no CRD, and anyone may read this. But it holds a whole group,
+            // and lags behind.
             None => {
-                let root = if resource.group.is_empty() { "api" } else { "apis" };
+                let root = if resource.group.is_empty() {
+                    "api"
+                } else {
+                    "apis"
+                };
                 let path = format!("/openapi/v3/{root}/{}", resource.gvk().api_version());
-                reduce_openapi(&self.call(Method::GET, &path, JSON, None, LARGEST_ANSWER).await?, gvk)
+                reduce_openapi(
+                    &self
+                        .call(Method::GET, &path, JSON, None, LARGEST_ANSWER)
+                        .await?,
+                    gvk,
+                )
             }
         };
         schema.ok_or_else(|| Error::other("the API server has no schema for it"))

@@ -19,7 +19,8 @@ pub const UNINSTALLING: &str = "uninstall";
 pub struct Features {
     /// Takes Kyverno's label and the exact text of its denials.
     pub is_in_kyvernos_place: bool,
-    /// Judges requests beside another engine: it allows and patches as if it were not there, and does no other work.
+    /// Judges requests beside another engine: it allows and patches as if it were not there, and
+    /// does no other work.
     pub is_shadow: bool,
     pub forces_ignore: bool,
     pub protects_generated: bool,
@@ -101,31 +102,60 @@ pub struct Settings {
 impl Settings {
     /// A value that cannot be read is left at its default, and named in the second result.
     pub fn read(features: Features, config_map: &Value, pause: &Value) -> (Self, Vec<String>) {
-        fn json<T: DeserializeOwned + Default>(config_map: &Value, key: &str, faults: &mut Vec<String>) -> T {
+        fn json<T: DeserializeOwned + Default>(
+            config_map: &Value,
+            key: &str,
+            faults: &mut Vec<String>,
+        ) -> T {
             let text = Some(config_map.text(&["data", key])).filter(|text| !text.trim().is_empty());
             let parsed = text.map(|text| {
-                serde_json::from_str(text).map_err(|error| faults.push(format!("{key} is ignored: {error}")))
+                serde_json::from_str(text)
+                    .map_err(|error| faults.push(format!("{key} is ignored: {error}")))
             });
             parsed.and_then(Result::ok).unwrap_or_default()
         }
-        let (text, mut faults) = (|key: &str| config_map.text(&["data", key]).trim(), Vec::new());
-        let list =
-            |key| text(key).split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect();
+        let (text, mut faults) = (
+            |key: &str| config_map.text(&["data", key]).trim(),
+            Vec::new(),
+        );
+        let list = |key| {
+            text(key)
+                .split(',')
+                .map(str::trim)
+                .filter(|item| !item.is_empty())
+                .map(str::to_owned)
+                .collect()
+        };
         let mut filters = Vec::new();
-        for (written, _) in text("resourceFilters").split('[').filter_map(|part| part.split_once(']')) {
+        for (written, _) in text("resourceFilters")
+            .split('[')
+            .filter_map(|part| part.split_once(']'))
+        {
             let mut parts = written.split(',').map(str::to_owned);
             match parts.next().and_then(|kind| KindSelector::parse(&kind)) {
-                Some(kind) => filters.push((kind, parts.next().unwrap_or_default(), parts.next().unwrap_or_default())),
-                None => faults.push(format!("resourceFilters: [{written}] is ignored, as it names no kind")),
+                Some(kind) => filters.push((
+                    kind,
+                    parts.next().unwrap_or_default(),
+                    parts.next().unwrap_or_default(),
+                )),
+                None => faults.push(format!(
+                    "resourceFilters: [{written}] is ignored, as it names no kind"
+                )),
             }
         }
-        faults.extend((!text("maxContextSize").is_empty()).then(|| "maxContextSize is not supported".into()));
+        faults.extend(
+            (!text("maxContextSize").is_empty()).then(|| "maxContextSize is not supported".into()),
+        );
         let registry = Some(text("defaultRegistry")).filter(|it| !it.is_empty());
         let settings = Self {
             features,
             // Whoever makes it in a hurry wants lintel out of the way, so any other word does that.
             pause: (!pause.is_null()).then(|| {
-                if pause.text(&["data", "mode"]).trim().eq_ignore_ascii_case("audit") {
+                if pause
+                    .text(&["data", "mode"])
+                    .trim()
+                    .eq_ignore_ascii_case("audit")
+                {
                     Pause::Audit
                 } else {
                     Pause::Off
@@ -134,15 +164,26 @@ impl Settings {
             is_uninstalling: pause.text(&["data", "mode"]) == UNINSTALLING,
             records_mutations: text("recordMutations") == "true",
             filters,
-            excluded: ["excludeUsernames", "excludeGroups", "excludeRoles", "excludeClusterRoles"].map(list),
+            excluded: [
+                "excludeUsernames",
+                "excludeGroups",
+                "excludeRoles",
+                "excludeClusterRoles",
+            ]
+            .map(list),
             selectors: json(config_map, "webhooks", &mut faults),
             webhook_annotations: json(config_map, "webhookAnnotations", &mut faults),
             webhook_labels: json(config_map, "webhookLabels", &mut faults),
             match_conditions: json(config_map, "matchConditions", &mut faults),
-            default_registry: if text("enableDefaultRegistryMutation") == "false" { Some("") } else { registry }
-                .map(Arc::from),
+            default_registry: if text("enableDefaultRegistryMutation") == "false" {
+                Some("")
+            } else {
+                registry
+            }
+            .map(Arc::from),
             reports_success: text("generateSuccessEvents") == "true",
-            most_requests: json::<Option<_>>(config_map, "updateRequestThreshold", &mut faults).unwrap_or(1_000),
+            most_requests: json::<Option<_>>(config_map, "updateRequestThreshold", &mut faults)
+                .unwrap_or(1_000),
         };
         (settings, faults)
     }
@@ -152,12 +193,21 @@ impl Settings {
     }
 
     pub fn failure_policy_or(&self, own: FailurePolicy) -> FailurePolicy {
-        if self.features.forces_ignore || self.pause.is_some() { FailurePolicy::Ignore } else { own }
+        if self.features.forces_ignore || self.pause.is_some() {
+            FailurePolicy::Ignore
+        } else {
+            own
+        }
     }
 
-    /// Whether `resourceFilters` keep a request from all policies. A Namespace counts as being in itself.
+    /// Whether `resourceFilters` keep a request from all policies. A Namespace counts as being in
+    /// itself.
     pub fn filters_out(&self, request: &Request) -> bool {
-        let namespace = if request.is_namespace() { request.name() } else { request.namespace() };
+        let namespace = if request.is_namespace() {
+            request.name()
+        } else {
+            request.namespace()
+        };
         self.filters.iter().any(|(kind, namespaces, names)| {
             kind.names_kind(request.kind)
                 && glob::matches(&kind.subresource, request.subresource)
@@ -175,17 +225,28 @@ impl Settings {
         if self.excluded.iter().all(Vec::is_empty) {
             return false;
         }
-        let names = |key| roles.list(&[key]).iter().map(|role| role.text(&[])).collect();
-        let held: [Vec<&str>; 4] =
-            [vec![request.username()], request.groups().collect(), names("roles"), names("clusterRoles")];
+        let names = |key| {
+            roles
+                .list(&[key])
+                .iter()
+                .map(|role| role.text(&[]))
+                .collect()
+        };
+        let held: [Vec<&str>; 4] = [
+            vec![request.username()],
+            request.groups().collect(),
+            names("roles"),
+            names("clusterRoles"),
+        ];
         let is_listed = |is_exception: bool| {
             let fits = |written: &String, name| {
-                written.starts_with('!') == is_exception && glob::matches(written.trim_start_matches('!'), name)
+                written.starts_with('!') == is_exception
+                    && glob::matches(written.trim_start_matches('!'), name)
             };
-            self.excluded
-                .iter()
-                .zip(&held)
-                .any(|(list, names)| list.iter().any(|written| names.iter().any(|name| fits(written, name))))
+            self.excluded.iter().zip(&held).any(|(list, names)| {
+                list.iter()
+                    .any(|written| names.iter().any(|name| fits(written, name)))
+            })
         };
         is_listed(false) && !is_listed(true)
     }
@@ -212,25 +273,38 @@ mod tests {
 
     #[test]
     fn filters_go_by_kind_namespace_and_name() {
-        let (settings, _) = settings(json!({"resourceFilters": "[*/*,system,*] [Secret,*,tls-*]\n[Node,*,*]"}));
+        let (settings, _) =
+            settings(json!({"resourceFilters": "[*/*,system,*] [Secret,*,tls-*]\n[Node,*,*]"}));
         let is_filtered = |kind: &str, namespace: &str, name: &str, subresource: &str| {
             let object = json!({"apiVersion": "v1", "kind": kind, "metadata": {"namespace": namespace, "name": name}});
             settings.filters_out(
-                &Request::new(&json!({"operation": "CREATE", "object": object, "subResource": subresource})).unwrap(),
+                &Request::new(
+                    &json!({"operation": "CREATE", "object": object, "subResource": subresource}),
+                )
+                .unwrap(),
             )
         };
-        assert!(is_filtered("Pod", "system", "a", "exec") && is_filtered("Namespace", "", "system", ""));
+        assert!(
+            is_filtered("Pod", "system", "a", "exec") && is_filtered("Namespace", "", "system", "")
+        );
         assert!(is_filtered("Secret", "shop", "tls-1", "") && is_filtered("Node", "", "a", ""));
-        assert!(!is_filtered("Secret", "shop", "db", "") && !is_filtered("Node", "", "a", "status"));
+        assert!(
+            !is_filtered("Secret", "shop", "db", "") && !is_filtered("Node", "", "a", "status")
+        );
     }
 
     #[test]
     fn an_exception_in_any_list_beats_all_exclusions() {
-        let (settings, _) =
-            settings(json!({"excludeGroups": "system:*", "excludeUsernames": "!ada", "excludeClusterRoles": "view"}));
+        let (settings, _) = settings(
+            json!({"excludeGroups": "system:*", "excludeUsernames": "!ada", "excludeClusterRoles": "view"}),
+        );
         let is_excluded = |user: &str, group: &str, role: &str| {
-            let written = json!({"operation": "CREATE", "userInfo": {"username": user, "groups": [group]}});
-            settings.excludes_user(&Request::new(&written).unwrap(), &json!({"clusterRoles": [role]}))
+            let written =
+                json!({"operation": "CREATE", "userInfo": {"username": user, "groups": [group]}});
+            settings.excludes_user(
+                &Request::new(&written).unwrap(),
+                &json!({"clusterRoles": [role]}),
+            )
         };
         assert!(is_excluded("bob", "system:nodes", "") && is_excluded("bob", "devs", "view"));
         assert!(!is_excluded("ada", "system:nodes", "view") && !is_excluded("bob", "devs", "edit"));
@@ -238,7 +312,8 @@ mod tests {
 
     #[test]
     fn a_bad_value_is_named_and_spoils_no_other() {
-        let (settings, faults) = settings(json!({"webhooks": "[", "generateSuccessEvents": "true"}));
+        let (settings, faults) =
+            settings(json!({"webhooks": "[", "generateSuccessEvents": "true"}));
         assert!(settings.reports_success && settings.selectors.is_empty());
         assert!(faults[0].starts_with("webhooks is ignored"), "{faults:?}");
     }

@@ -30,8 +30,15 @@ fn core_group() -> Value {
 
 /// The value of a parameter, as it was sent.
 pub fn query<'a>(request: &'a Request<Value>, name: &str) -> &'a str {
-    let mut pairs = request.uri().query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
-    pairs.find(|(key, _)| *key == name).map_or("", |(_, value)| value)
+    let mut pairs = request
+        .uri()
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .filter_map(|pair| pair.split_once('='));
+    pairs
+        .find(|(key, _)| *key == name)
+        .map_or("", |(_, value)| value)
 }
 
 impl Cluster {
@@ -42,17 +49,23 @@ impl Cluster {
             let answer = answer.clone();
             async move {
                 let (parts, body) = request.into_parts();
-                let body = serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap_or_default();
+                let body = serde_json::from_slice(&body.collect_bytes().await.unwrap())
+                    .unwrap_or_default();
                 let (status, body) = match parts.uri.path() {
                     "/api" => (200, core_group()),
                     "/apis" => (200, json!({"kind": "APIGroupDiscoveryList", "items": []})),
-                    "/apis/apiextensions.k8s.io/v1/customresourcedefinitions" => (200, json!({"kind": "Table"})),
+                    "/apis/apiextensions.k8s.io/v1/customresourcedefinitions" => {
+                        (200, json!({"kind": "Table"}))
+                    }
                     _ => answer(&Request::from_parts(parts, body)),
                 };
                 let body = Body::from(format!("{body}\n").into_bytes());
                 Ok::<_, Infallible>(Response::builder().status(status).body(body).unwrap())
             }
         });
-        Self::over(kube::Client::new(service, "default"), Metrics::new().unwrap().into())
+        Self::over(
+            kube::Client::new(service, "default"),
+            Metrics::new().unwrap().into(),
+        )
     }
 }

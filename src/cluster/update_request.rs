@@ -1,4 +1,5 @@
-//! Work that a request leaves behind, stored as Kyverno's UpdateRequest before the reply so that a crash loses none.
+//! Work that a request leaves behind, stored as Kyverno's UpdateRequest before the reply so that a
+//! crash loses none.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -10,10 +11,15 @@ use crate::object::kinds::Gvk;
 use crate::object::{Fields, ObjectId, short_hash};
 use crate::policy::{self, Body, Operation, Policy, Rule, cel};
 
-pub const KIND: Gvk = Gvk { group: "kyverno.io", version: "v2", kind: "UpdateRequest" };
+pub const KIND: Gvk = Gvk {
+    group: "kyverno.io",
+    version: "v2",
+    kind: "UpdateRequest",
+};
 /// Holds the requests that a later one has bumped from the `spec`, as JSON.
 const EARLIER: &str = "lintel.dev/earlier-requests";
-/// All the annotations of an object share 256 KiB. Requests that would take more are stored beside each other.
+/// All the annotations of an object share 256 KiB. Requests that would take more are stored beside
+/// each other.
 const LONGEST_EARLIER: usize = 64 << 10;
 /// Holds the state that the request in the `spec` started from, as JSON.
 const BEFORE: &str = "lintel.dev/state-before";
@@ -36,7 +42,11 @@ pub struct Change {
 impl Change {
     /// Requests of one sort call for the same work, once the live object is read.
     fn sort(&self) -> (&[String], &str, &str) {
-        (&self.rules, self.request.text(&["operation"]), self.request.text(&["subResource"]))
+        (
+            &self.rules,
+            self.request.text(&["operation"]),
+            self.request.text(&["subResource"]),
+        )
     }
 }
 
@@ -47,12 +57,14 @@ pub struct UpdateRequest {
     /// For a subresource, its parent.
     pub trigger: ObjectId,
     pub trigger_uid: String,
-    /// The latest last. A later request may still be refused by another webhook, so it cannot replace an earlier one.
+    /// The latest last. A later request may still be refused by another webhook, so it cannot
+    /// replace an earlier one.
     pub changes: Vec<Change>,
 }
 
 impl UpdateRequest {
-    /// `live` is the trigger as the cluster has it, or null. What it can tell is not taken from the review.
+    /// `live` is the trigger as the cluster has it, or null. What it can tell is not taken from the
+    /// review.
     pub fn new(
         policy: &Policy,
         rules: &[&Rule],
@@ -66,7 +78,11 @@ impl UpdateRequest {
             .collect();
         let fields = stored.map_mut(&[]);
         if !live.is_null() {
-            let namespace = if request.is_namespace() { live.name() } else { live.namespace() };
+            let namespace = if request.is_namespace() {
+                live.name()
+            } else {
+                live.namespace()
+            };
             fields.insert("name".into(), live.name().into());
             fields.insert("namespace".into(), namespace.into());
             // The API server leaves it out for what is in no namespace.
@@ -76,8 +92,13 @@ impl UpdateRequest {
             fields.insert("object".into(), kept_part(request.object, rules));
         }
         if !request.old_object.is_null() {
-            let old = if live.is_null() { request.old_object } else { live };
-            let is_read = request.operation == Operation::Delete || rules.iter().any(|rule| rule.reads.old_object);
+            let old = if live.is_null() {
+                request.old_object
+            } else {
+                live
+            };
+            let is_read = request.operation == Operation::Delete
+                || rules.iter().any(|rule| rule.reads.old_object);
             let kept = match is_read {
                 true => kept_part(old, rules),
                 false => json!({"metadata": {"resourceVersion": old.resource_version()}}),
@@ -87,24 +108,39 @@ impl UpdateRequest {
         let names = rules.iter().map(|rule| rule.name.clone()).collect();
         Self {
             policy: policy.key.clone(),
-            generates: rules.iter().any(|rule| matches!(rule.body, Body::Generate(_))),
+            generates: rules
+                .iter()
+                .any(|rule| matches!(rule.body, Body::Generate(_))),
             trigger: confirmation::trigger_of(request),
             trigger_uid: request.subject().uid().into(),
-            changes: vec![Change { rules: names, request: stored, before: before.clone() }],
+            changes: vec![Change {
+                rules: names,
+                request: stored,
+                before: before.clone(),
+            }],
         }
     }
 
     pub fn read(object: &Value) -> Self {
         let (spec, listed) = (object.at(&["spec"]), object.list(&["spec", "ruleContext"]));
-        let trigger = listed.first().map_or(spec.at(&["resource"]), |first| first.at(&["trigger"]));
-        let rules =
-            listed.iter().chain(listed.is_empty().then_some(spec)).map(|it| it.text(&["rule"]).to_owned()).collect();
+        let trigger = listed
+            .first()
+            .map_or(spec.at(&["resource"]), |first| first.at(&["trigger"]));
+        let rules = listed
+            .iter()
+            .chain(listed.is_empty().then_some(spec))
+            .map(|it| it.text(&["rule"]).to_owned())
+            .collect();
         let mut changes: Vec<Change> =
-            serde_json::from_str(object.text(&["metadata", "annotations", EARLIER])).unwrap_or_default();
+            serde_json::from_str(object.text(&["metadata", "annotations", EARLIER]))
+                .unwrap_or_default();
         changes.push(Change {
             rules,
-            request: spec.at(&["context", "admissionRequestInfo", "admissionRequest"]).clone(),
-            before: serde_json::from_str(object.text(&["metadata", "annotations", BEFORE])).unwrap_or_default(),
+            request: spec
+                .at(&["context", "admissionRequestInfo", "admissionRequest"])
+                .clone(),
+            before: serde_json::from_str(object.text(&["metadata", "annotations", BEFORE]))
+                .unwrap_or_default(),
         });
         Self {
             policy: policy_key(spec),
@@ -115,11 +151,16 @@ impl UpdateRequest {
         }
     }
 
-    /// A request as Kyverno writes it, which may be about many triggers, as one for each. `None` for one of lintel's.
+    /// A request as Kyverno writes it, which may be about many triggers, as one for each. `None`
+    /// for one of lintel's.
     ///
-    /// What it asks to have deleted is left out: the watches on generated objects find that for themselves.
+    /// What it asks to have deleted is left out: the watches on generated objects find that for
+    /// themselves.
     pub fn from_kyverno(object: &Value) -> Option<Vec<Self>> {
-        if object.entries(&["metadata", "annotations"]).any(|(key, _)| key.starts_with("lintel.dev/")) {
+        if object
+            .entries(&["metadata", "annotations"])
+            .any(|(key, _)| key.starts_with("lintel.dev/"))
+        {
             return None;
         }
         let (spec, whole) = (object.at(&["spec"]), Self::read(object));
@@ -129,7 +170,11 @@ impl UpdateRequest {
         let one = |entry: &Value| {
             let written = entry.get("trigger").unwrap_or(entry.at(&["resource"]));
             let trigger = ObjectId::deserialize(written).unwrap_or_default();
-            let Gvk { group, version, kind } = Gvk::new(&trigger.api_version, &trigger.kind);
+            let Gvk {
+                group,
+                version,
+                kind,
+            } = Gvk::new(&trigger.api_version, &trigger.kind);
             let mut request = json!({
                 "uid": object.uid(),
                 "operation": "CREATE",
@@ -139,9 +184,15 @@ impl UpdateRequest {
                 "namespace": trigger.namespace,
                 "userInfo": {},
             });
-            if admitted.text(&["kind", "kind"]) == kind || !admitted.text(&["subResource"]).is_empty() {
+            if admitted.text(&["kind", "kind"]) == kind
+                || !admitted.text(&["subResource"]).is_empty()
+            {
                 request = admitted.clone();
-                for object in request.map_mut(&[]).values_mut().filter(|it| it.get("metadata").is_some()) {
+                for object in request
+                    .map_mut(&[])
+                    .values_mut()
+                    .filter(|it| it.get("metadata").is_some())
+                {
                     *object = kept_part(object, &[]);
                 }
             }
@@ -150,22 +201,44 @@ impl UpdateRequest {
                 "cel-mutate" => "mutate-existing",
                 _ => entry.text(&["rule"]),
             };
-            let changes = vec![Change { rules: vec![rule.into()], request, before: Before::default() }];
-            Self { trigger, trigger_uid: written.text(&["uid"]).into(), changes, ..whole.clone() }
+            let changes = vec![Change {
+                rules: vec![rule.into()],
+                request,
+                before: Before::default(),
+            }];
+            Self {
+                trigger,
+                trigger_uid: written.text(&["uid"]).into(),
+                changes,
+                ..whole.clone()
+            }
         };
         let is_pending = !matches!(object.text(&["status", "state"]), "Completed" | "Skip");
-        Some(entries.filter(|entry| is_pending && entry.at(&["deleteDownstream"]) != true).map(one).collect())
+        Some(
+            entries
+                .filter(|entry| is_pending && entry.at(&["deleteDownstream"]) != true)
+                .map(one)
+                .collect(),
+        )
     }
 
-    /// One for each policy and trigger. An `exec` and the like have no UID, so each such request has its own.
+    /// One for each policy and trigger. An `exec` and the like have no UID, so each such request
+    /// has its own.
     pub fn name(&self) -> String {
-        let request_uid = self.changes.last().map_or("", |change| change.request.text(&["uid"]));
-        let trigger = if self.trigger_uid.is_empty() { request_uid } else { &self.trigger_uid };
+        let request_uid = self
+            .changes
+            .last()
+            .map_or("", |change| change.request.text(&["uid"]));
+        let trigger = if self.trigger_uid.is_empty() {
+            request_uid
+        } else {
+            &self.trigger_uid
+        };
         name_for(&self.policy, trigger)
     }
 
-    /// Of several earlier requests of one sort, the first is enough: once one shows, the live object is read.
-    /// `None` if the earlier ones are too large to keep.
+    /// Of several earlier requests of one sort, the first is enough: once one shows, the live
+    /// object is read. `None` if the earlier ones are too large to keep.
     fn bump(mut self, stored: Self) -> Option<Self> {
         let mut earlier: Vec<Change> = Vec::new();
         for change in stored.changes {
@@ -178,7 +251,10 @@ impl UpdateRequest {
             return None;
         }
         self.changes.splice(..0, earlier);
-        Some(Self { generates: self.generates || stored.generates, ..self })
+        Some(Self {
+            generates: self.generates || stored.generates,
+            ..self
+        })
     }
 
     /// Takes the place of a stored request of its own sort.
@@ -190,24 +266,46 @@ impl UpdateRequest {
     }
 
     fn object(&self, id: &ObjectId, resource_version: &str) -> Value {
-        let Some((Change { rules, request, before }, earlier)) = self.changes.split_last() else { return Value::Null };
+        let Some((
+            Change {
+                rules,
+                request,
+                before,
+            },
+            earlier,
+        )) = self.changes.split_last()
+        else {
+            return Value::Null;
+        };
         let mut trigger = json!(self.trigger);
-        trigger.map_mut(&[]).insert("uid".into(), self.trigger_uid.as_str().into());
+        trigger
+            .map_mut(&[])
+            .insert("uid".into(), self.trigger_uid.as_str().into());
         let label = if self.generates {
             "generate.kyverno.io/policy-name"
         } else {
             "mutate.updaterequest.kyverno.io/policy-name"
         };
-        let ObjectId { api_version, namespace, name, .. } = policy::id_of(&self.policy);
+        let ObjectId {
+            api_version,
+            namespace,
+            name,
+            ..
+        } = policy::id_of(&self.policy);
         let title = format!("{namespace}/{name}");
-        let dialect = if api_version == cel::STORED_VERSION { "cel-" } else { "" };
-        let mut annotations =
-            json!({POLICY: self.policy, TRIGGER_NAMESPACE: self.trigger.namespace, BEFORE: json!(before).to_string()});
-        annotations
-            .map_mut(&[])
-            .extend((!earlier.is_empty()).then(|| (EARLIER.into(), json!(earlier).to_string().into())));
-        let contexts: Vec<_> =
-            rules.iter().map(|rule| json!({"rule": rule, "trigger": trigger, "deleteDownstream": false})).collect();
+        let dialect = if api_version == cel::STORED_VERSION {
+            "cel-"
+        } else {
+            ""
+        };
+        let mut annotations = json!({POLICY: self.policy, TRIGGER_NAMESPACE: self.trigger.namespace, BEFORE: json!(before).to_string()});
+        annotations.map_mut(&[]).extend(
+            (!earlier.is_empty()).then(|| (EARLIER.into(), json!(earlier).to_string().into())),
+        );
+        let contexts: Vec<_> = rules
+            .iter()
+            .map(|rule| json!({"rule": rule, "trigger": trigger, "deleteDownstream": false}))
+            .collect();
         json!({
             "apiVersion": id.api_version,
             "kind": id.kind,
@@ -233,19 +331,35 @@ impl UpdateRequest {
         })
     }
 
-    /// Bumps the UpdateRequest of its policy and trigger. If that holds a large object, two more for each sort of request
-    /// hold the first and the latest of those that follow.
+    /// Bumps the UpdateRequest of its policy and trigger. If that holds a large object, two more
+    /// for each sort of request hold the first and the latest of those that follow.
     pub async fn store(&self, cluster: &Cluster, namespace: &str) -> Result<(), Error> {
         let name = self.name();
-        if self.store_as(cluster, &id(namespace, &name), |stored| self.clone().bump(stored)).await? {
+        if self
+            .store_as(cluster, &id(namespace, &name), |stored| {
+                self.clone().bump(stored)
+            })
+            .await?
+        {
             return Ok(());
         }
         let sort = short_hash(&json!(self.changes.last().map(Change::sort)).to_string());
-        if self.store_as(cluster, &id(namespace, &format!("{name}.{sort:.8}-first")), |_| None).await? {
+        if self
+            .store_as(
+                cluster,
+                &id(namespace, &format!("{name}.{sort:.8}-first")),
+                |_| None,
+            )
+            .await?
+        {
             return Ok(());
         }
         let latest = id(namespace, &format!("{name}.{sort:.8}-latest"));
-        self.store_as(cluster, &latest, |stored| Some(self.clone().supersede(&stored))).await.map(drop)
+        self.store_as(cluster, &latest, |stored| {
+            Some(self.clone().supersede(&stored))
+        })
+        .await
+        .map(drop)
     }
 
     /// False if there is one of that name, and `merge` gives nothing to put in its place.
@@ -281,8 +395,8 @@ fn policy_key(spec: &Value) -> String {
     )
 }
 
-/// Creates what `make` makes of nothing, or else stores what it makes of the object that is there. False if it makes
-/// nothing of that.
+/// Creates what `make` makes of nothing, or else stores what it makes of the object that is there.
+/// False if it makes nothing of that.
 pub(super) async fn upsert(
     cluster: &Cluster,
     id: &ObjectId,
@@ -291,10 +405,20 @@ pub(super) async fn upsert(
     let mut stored = None;
     let mut conflicts = 0;
     loop {
-        let Some(wanted) = make(stored.as_ref()) else { return Ok(false) };
-        let written = if stored.is_some() { cluster.replace(id, &wanted).await } else { cluster.create(&wanted).await };
+        let Some(wanted) = make(stored.as_ref()) else {
+            return Ok(false);
+        };
+        let written = if stored.is_some() {
+            cluster.replace(id, &wanted).await
+        } else {
+            cluster.create(&wanted).await
+        };
         match written {
-            Err(error) if (error.has_code(409) || error.has_code(404)) && conflicts < MOST_CONFLICTS => conflicts += 1,
+            Err(error)
+                if (error.has_code(409) || error.has_code(404)) && conflicts < MOST_CONFLICTS =>
+            {
+                conflicts += 1
+            }
             written => return written.map(|_| true),
         }
         stored = cluster.get(id).await?;
@@ -317,8 +441,13 @@ fn kept_part(object: &Value, rules: &[&Rule]) -> Value {
         object.remove_at(&["metadata"], "managedFields");
     }
     if object.is_secret() {
-        object.map_mut(&[]).retain(|key, _| !matches!(key.as_str(), "data" | "stringData"));
-        object.remove_at(&["metadata", "annotations"], "kubectl.kubernetes.io/last-applied-configuration");
+        object
+            .map_mut(&[])
+            .retain(|key, _| !matches!(key.as_str(), "data" | "stringData"));
+        object.remove_at(
+            &["metadata", "annotations"],
+            "kubectl.kubernetes.io/last-applied-configuration",
+        );
     }
     object
 }
@@ -348,8 +477,13 @@ mod tests {
 
     #[test]
     fn it_holds_no_secret_data() {
-        let stored = update_request("DELETE", "1").object(&id("lintel", "ur"), "").to_string();
-        assert!(stored.contains(r#""name":"a""#) && !stored.contains("c2VjcmV0"), "{stored}");
+        let stored = update_request("DELETE", "1")
+            .object(&id("lintel", "ur"), "")
+            .to_string();
+        assert!(
+            stored.contains(r#""name":"a""#) && !stored.contains("c2VjcmV0"),
+            "{stored}"
+        );
     }
 
     #[test]
@@ -358,10 +492,15 @@ mod tests {
         for version in ["2", "3", "4", "5"] {
             let next = update_request("UPDATE", version);
             assert_eq!(next.name(), stored.name());
-            stored = UpdateRequest::read(&next.bump(stored).unwrap().object(&id("lintel", "ur"), ""));
+            stored =
+                UpdateRequest::read(&next.bump(stored).unwrap().object(&id("lintel", "ur"), ""));
         }
         assert_eq!(
-            stored.changes.iter().map(|change| change.request.text(&["uid"])).collect::<Vec<_>>(),
+            stored
+                .changes
+                .iter()
+                .map(|change| change.request.text(&["uid"]))
+                .collect::<Vec<_>>(),
             ["1", "2", "5"]
         );
     }
@@ -371,13 +510,21 @@ mod tests {
         let set = policy_set(
             "{name: r, match: {resources: {kinds: [Secret]}}, generate: {apiVersion: v1, kind: Secret, name: s}}",
         );
-        let live = json!({"kind": "Pod", "metadata": {"name": "a", "namespace": "own"}, "spec": "stored"});
+        let live =
+            json!({"kind": "Pod", "metadata": {"name": "a", "namespace": "own"}, "spec": "stored"});
         let claimed = json!({"kind": "Pod", "metadata": {"name": "a", "namespace": "own"}, "spec": "made up"});
-        let written = json!({"operation": "DELETE", "name": "b", "namespace": "other", "oldObject": claimed});
+        let written =
+            json!({"operation": "DELETE", "name": "b", "namespace": "other", "oldObject": claimed});
         let policy = &set.policies()[0];
         let request = Request::new(&written).unwrap();
-        let work = UpdateRequest::new(policy, &[&policy.rules[0]], (&request, &written), (&live, &Before::default()));
-        let wanted = json!({"operation": "DELETE", "name": "a", "namespace": "own", "oldObject": live});
+        let work = UpdateRequest::new(
+            policy,
+            &[&policy.rules[0]],
+            (&request, &written),
+            (&live, &Before::default()),
+        );
+        let wanted =
+            json!({"operation": "DELETE", "name": "a", "namespace": "own", "oldObject": live});
         assert_eq!(work.changes[0].request, wanted);
     }
 
@@ -387,13 +534,25 @@ mod tests {
         let stored: Value = serde_json::from_str(stored).unwrap();
         assert_eq!(UpdateRequest::from_kyverno(&stored), None);
         let work = UpdateRequest::read(&stored);
-        assert_eq!((work.policy.as_str(), work.name().as_str()), ("note-changes", stored.name()));
-        assert_eq!(work.trigger, ObjectId::new("v1", "ConfigMap", "default", "small"));
+        assert_eq!(
+            (work.policy.as_str(), work.name().as_str()),
+            ("note-changes", stored.name())
+        );
+        assert_eq!(
+            work.trigger,
+            ObjectId::new("v1", "ConfigMap", "default", "small")
+        );
 
         let live = json!({"metadata": {"uid": work.trigger_uid, "resourceVersion": "99999"}});
         let old_values = work.changes.iter().map(|change| {
-            let request = change.before.outcome(&change.request, &work.trigger_uid, &live).unwrap();
-            assert_eq!((change.rules.as_slice(), &request["object"]), (&["note".to_owned()][..], &live));
+            let request = change
+                .before
+                .outcome(&change.request, &work.trigger_uid, &live)
+                .unwrap();
+            assert_eq!(
+                (change.rules.as_slice(), &request["object"]),
+                (&["note".to_owned()][..], &live)
+            );
             request["oldObject"]["data"]["round"].clone()
         });
         assert_eq!(Vec::from_iter(old_values), ["0", "2"]);

@@ -1,6 +1,7 @@
 //! A list of some objects, and then every change to them.
 //!
-//! kube's `watcher` does this too, but it reads the list in pages of a fixed number of objects, whatever their size.
+//! kube's `watcher` does this too, but it reads the list in pages of a fixed number of objects,
+//! whatever their size.
 
 use std::time::Duration;
 
@@ -14,7 +15,8 @@ use tokio::time::timeout;
 use super::{Cluster, Error, Page, Pages, Resource};
 use crate::object::Fields;
 
-/// The API server ends each request for changes after this long, and the next begins where it ended.
+/// The API server ends each request for changes after this long, and the next begins where it
+/// ended.
 const REQUEST_SECONDS: u32 = 30;
 /// A connection that brings neither a change nor the end of the request for this long is lost.
 const LONGEST_SILENCE: Duration = Duration::from_secs(REQUEST_SECONDS as u64 + 5);
@@ -27,9 +29,15 @@ impl Cluster {
         namespace: &str,
         name: &str,
     ) -> impl Stream<Item = Result<Event<Value>, Error>> + use<'a> {
-        let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        let name = name
+            .replace('\\', r"\\")
+            .replace(',', r"\,")
+            .replace('=', r"\=");
         let field_selector = (!name.is_empty()).then(|| format!("metadata.name={name}"));
-        let parameters = WatchParams { field_selector, ..WatchParams::default() };
+        let parameters = WatchParams {
+            field_selector,
+            ..WatchParams::default()
+        };
         Watch::new(self, resource, namespace, parameters, Content::Whole).events()
     }
 
@@ -40,7 +48,10 @@ impl Cluster {
         labels: &str,
     ) -> impl Stream<Item = Result<Event<Value>, Error>> + use<'a> {
         let label_selector = (!labels.is_empty()).then(|| labels.into());
-        let parameters = WatchParams { label_selector, ..WatchParams::default() };
+        let parameters = WatchParams {
+            label_selector,
+            ..WatchParams::default()
+        };
         Watch::new(self, resource, namespace, parameters, Content::Metadata).events()
     }
 }
@@ -136,9 +147,14 @@ impl<'a> Watch<'a> {
                             self.resource_version = object.resource_version().into();
                             return Ok(Event::Delete(object));
                         }
-                        WatchEvent::Bookmark(bookmark) => self.resource_version = bookmark.metadata.resource_version,
+                        WatchEvent::Bookmark(bookmark) => {
+                            self.resource_version = bookmark.metadata.resource_version
+                        }
                         WatchEvent::Error(status) => {
-                            return Err(Error::Status { code: status.code, message: status.message });
+                            return Err(Error::Status {
+                                code: status.code,
+                                message: status.message,
+                            });
                         }
                     }
                 }
@@ -150,7 +166,11 @@ impl<'a> Watch<'a> {
         let pages = Pages::of(&self.resource, &self.namespace)
             .labelled(self.parameters.label_selector.clone().unwrap_or_default())
             .for_watch(self.parameters.field_selector.clone().unwrap_or_default());
-        if self.content == Content::Metadata { pages.metadata_only() } else { pages }
+        if self.content == Content::Metadata {
+            pages.metadata_only()
+        } else {
+            pages
+        }
     }
 
     /// Takes only what can be shared between threads, which a running request cannot.
@@ -167,12 +187,17 @@ impl<'a> Watch<'a> {
 
     fn request(&self) -> Result<http::Request<Vec<u8>>, Error> {
         if self.resource_version.is_empty() {
-            return Err(Error::Other(format!("{} has no resourceVersion to watch from", self.resource.kind)));
+            return Err(Error::Other(format!(
+                "{} has no resourceVersion to watch from",
+                self.resource.kind
+            )));
         }
         let collection = kube::core::Request::new(self.resource.collection(&self.namespace)?);
         let request = match self.content {
             Content::Whole => collection.watch(&self.parameters, &self.resource_version),
-            Content::Metadata => collection.watch_metadata(&self.parameters, &self.resource_version),
+            Content::Metadata => {
+                collection.watch_metadata(&self.parameters, &self.resource_version)
+            }
         };
         request.map_err(Error::other)
     }
@@ -187,7 +212,8 @@ mod tests {
 
     #[tokio::test]
     async fn each_request_begins_at_the_last_version_that_was_told() {
-        let object = |version: &str| json!({"metadata": {"resourceVersion": version, "managedFields": []}});
+        let object =
+            |version: &str| json!({"metadata": {"resourceVersion": version, "managedFields": []}});
         let cluster = Cluster::stub(move |request| {
             let body = match query(request, "resourceVersion") {
                 "" => json!({"metadata": {"resourceVersion": "5"}, "items": [object("1")]}),
@@ -208,8 +234,15 @@ mod tests {
             Ok(Event::Delete(object)) => format!("deleted {}", object.resource_version()),
             Err(error) => Error::to_string(&error),
         };
-        let events: Vec<String> = cluster.watch(&config_maps(), "", "").map(describe).collect().await;
+        let events: Vec<String> = cluster
+            .watch(&config_maps(), "", "")
+            .map(describe)
+            .collect()
+            .await;
         let listed = r#"{"apiVersion":"v1","kind":"ConfigMap","metadata":{"managedFields":[],"resourceVersion":"1"}}"#;
-        assert_eq!(events, ["init", listed, "done", "changed 6", "deleted 9", "too old"]);
+        assert_eq!(
+            events,
+            ["init", listed, "done", "changed 6", "deleted 9", "too old"]
+        );
     }
 }

@@ -17,7 +17,8 @@ use crate::object::{Fields, ObjectId};
 
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 const LONGEST_REST: Duration = Duration::from_secs(30);
-/// Where lintel may list but not watch, it lists again and again, for this share of the time at most.
+/// Where lintel may list but not watch, it lists again and again, for this share of the time at
+/// most.
 const POLLING_SHARE: u32 = 20;
 
 /// An object that is new to a watch, has changed, or has gone.
@@ -64,10 +65,22 @@ impl Watches {
         Self::labelled(cluster, "")
     }
 
-    /// Only for the objects that a label selector picks. One that leaves the selection counts as gone.
-    pub fn labelled(cluster: Arc<Cluster>, labels: &'static str) -> (Self, mpsc::Receiver<Sighting>) {
+    /// Only for the objects that a label selector picks. One that leaves the selection counts as
+    /// gone.
+    pub fn labelled(
+        cluster: Arc<Cluster>,
+        labels: &'static str,
+    ) -> (Self, mpsc::Receiver<Sighting>) {
         let (news, sightings) = mpsc::channel(16);
-        (Self { cluster, labels, news, running: Locked::default() }, sightings)
+        (
+            Self {
+                cluster,
+                labels,
+                news,
+                running: Locked::default(),
+            },
+            sightings,
+        )
     }
 
     /// Runs these watches and no others. Each is a kind and a namespace, or all, with no name.
@@ -83,13 +96,19 @@ impl Watches {
     /// The namespaces in which a kind is watched. An empty one stands for all.
     pub fn namespaces_of(&self, kind: &ObjectId) -> Vec<String> {
         let running = self.running.lock();
-        let own = running.keys().filter(|it| it.kind == kind.kind && it.api_version == kind.api_version);
+        let own = running
+            .keys()
+            .filter(|it| it.kind == kind.kind && it.api_version == kind.api_version);
         own.map(|scope| scope.namespace.clone()).collect()
     }
 
-    /// Has a watch run, and waits for its first list. If this gives true, every later change will be told.
+    /// Has a watch run, and waits for its first list. If this gives true, every later change will
+    /// be told.
     pub async fn cover(&self, scope: &ObjectId) -> bool {
-        self.start(scope).wait_for(Option::is_some).await.is_ok_and(|works| *works == Some(true))
+        self.start(scope)
+            .wait_for(Option::is_some)
+            .await
+            .is_ok_and(|works| *works == Some(true))
     }
 
     fn start(&self, scope: &ObjectId) -> watch::Receiver<Option<bool>> {
@@ -103,15 +122,27 @@ impl Watches {
                 news: self.news.clone(),
                 works: told,
             };
-            Running { register, works, _task: JoinSet::from_iter([watch.run()]) }
+            Running {
+                register,
+                works,
+                _task: JoinSet::from_iter([watch.run()]),
+            }
         };
-        self.running.lock().entry(scope.clone()).or_insert_with(begin).works.clone()
+        self.running
+            .lock()
+            .entry(scope.clone())
+            .or_insert_with(begin)
+            .works
+            .clone()
     }
 
     /// `None` is no proof of absence: a watch may be behind, or forbidden.
     pub fn seen(&self, uid: &str) -> Option<Seen> {
         let running = self.running.lock();
-        running.values().filter_map(|it| it.register.lock().get(uid).cloned()).max_by_key(|seen| seen.version)
+        running
+            .values()
+            .filter_map(|it| it.register.lock().get(uid).cloned())
+            .max_by_key(|seen| seen.version)
     }
 }
 
@@ -131,28 +162,51 @@ impl Watch {
             let mut listing = None;
             let error = self.follow(&mut listing).await.to_string();
             self.works.send_replace(Some(listing.is_some()));
-            self.cluster.metrics.watch_failures.with_label_values(&[&self.scope.kind]).inc();
+            self.cluster
+                .metrics
+                .watch_failures
+                .with_label_values(&[&self.scope.kind])
+                .inc();
             if error != last_error {
-                tracing::warn!(kind = self.scope.kind, error, "a watch failed; listing again until it works");
+                tracing::warn!(
+                    kind = self.scope.kind,
+                    error,
+                    "a watch failed; listing again until it works"
+                );
                 last_error = error;
             }
-            rest = listing.map_or(rest * 2, |took| took * POLLING_SHARE).clamp(SHORTEST_REST, LONGEST_REST);
+            rest = listing
+                .map_or(rest * 2, |took| took * POLLING_SHARE)
+                .clamp(SHORTEST_REST, LONGEST_REST);
             tokio::time::sleep(rest).await;
         }
     }
 
     /// Runs until it fails. `listing` is how long the list took, if it came.
     async fn follow(&self, listing: &mut Option<Duration>) -> Error {
-        let resource = match self.cluster.resource(Gvk::new(&self.scope.api_version, &self.scope.kind)).await {
+        let resource = match self
+            .cluster
+            .resource(Gvk::new(&self.scope.api_version, &self.scope.kind))
+            .await
+        {
             Ok(resource) => resource,
             Err(error) => return error,
         };
-        let mut events = pin!(self.cluster.watch_metadata(&resource, &self.scope.namespace, self.labels));
+        let mut events = pin!(self.cluster.watch_metadata(
+            &resource,
+            &self.scope.namespace,
+            self.labels
+        ));
         let (mut unlisted, mut began) = (HashSet::new(), Instant::now());
         while let Some(event) = events.next().await {
             match event {
                 Err(error) => return error,
-                Ok(Event::Init) => (unlisted, began) = (self.register.lock().keys().cloned().collect(), Instant::now()),
+                Ok(Event::Init) => {
+                    (unlisted, began) = (
+                        self.register.lock().keys().cloned().collect(),
+                        Instant::now(),
+                    )
+                }
                 Ok(Event::InitApply(object) | Event::Apply(object)) => {
                     unlisted.remove(object.uid());
                     self.tell(object, false).await;
@@ -162,7 +216,10 @@ impl Watch {
                     *listing = Some(began.elapsed());
                     self.works.send_replace(Some(true));
                     for uid in std::mem::take(&mut unlisted) {
-                        let Some(Seen { namespace, name, .. }) = self.register.lock().get(&uid).cloned() else {
+                        let Some(Seen {
+                            namespace, name, ..
+                        }) = self.register.lock().get(&uid).cloned()
+                        else {
                             continue;
                         };
                         let metadata = json!({"namespace": namespace, "name": name, "uid": uid});
@@ -180,8 +237,11 @@ impl Watch {
     }
 
     async fn tell(&self, object: Value, is_gone: bool) {
-        let seen =
-            Seen { namespace: object.namespace().into(), name: object.name().into(), version: version_of(&object) };
+        let seen = Seen {
+            namespace: object.namespace().into(),
+            name: object.name().into(),
+            version: version_of(&object),
+        };
         let is_news = match is_gone {
             true => self.register.lock().remove(object.uid()).is_some(),
             false => self
@@ -192,7 +252,14 @@ impl Watch {
         };
         if is_news {
             let is_initial = self.works.borrow().is_none();
-            let _nobody_listens = self.news.send(Sighting { object, is_gone, is_initial }).await;
+            let _nobody_listens = self
+                .news
+                .send(Sighting {
+                    object,
+                    is_gone,
+                    is_initial,
+                })
+                .await;
         }
     }
 }

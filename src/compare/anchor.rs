@@ -21,7 +21,11 @@ pub enum Anchor {
 impl Anchor {
     /// The anchor of a written key, and the bare key.
     pub fn split(written: &str) -> (Option<Self>, &str) {
-        let Some((sign, key)) = written.trim().strip_suffix(')').and_then(|open| open.split_once('(')) else {
+        let Some((sign, key)) = written
+            .trim()
+            .strip_suffix(')')
+            .and_then(|open| open.split_once('('))
+        else {
             return (None, written);
         };
         let anchor = match sign {
@@ -41,7 +45,10 @@ impl Anchor {
     pub fn occurs(anchors: &[Self], value: &Value) -> bool {
         match value {
             Value::Object(map) => map.iter().any(|(key, value)| {
-                Self::split(key).0.is_some_and(|anchor| anchors.contains(&anchor)) || Self::occurs(anchors, value)
+                Self::split(key)
+                    .0
+                    .is_some_and(|anchor| anchors.contains(&anchor))
+                    || Self::occurs(anchors, value)
             }),
             Value::Array(items) => items.iter().any(|item| Self::occurs(anchors, item)),
             _ => false,

@@ -20,8 +20,14 @@ pub fn diff(found: &Value, wanted: &Value) -> Vec<Difference> {
 
 /// The RFC 6902 patch for the result of [`diff`].
 pub fn to_patch(differences: &[Difference]) -> Value {
-    let operation = |Difference { path, wanted, found }: &Difference| match wanted {
-        Wanted::Value(value) if found.is_some() => json!({"op": "replace", "path": path.pointer(), "value": value}),
+    let operation = |Difference {
+                         path,
+                         wanted,
+                         found,
+                     }: &Difference| match wanted {
+        Wanted::Value(value) if found.is_some() => {
+            json!({"op": "replace", "path": path.pointer(), "value": value})
+        }
         Wanted::Value(value) => json!({"op": "add", "path": path.pointer(), "value": value}),
         _ => json!({"op": "remove", "path": path.pointer()}),
     };
@@ -31,13 +37,20 @@ pub fn to_patch(differences: &[Difference]) -> Value {
 fn walk(found: Option<&Value>, wanted: Option<&Value>, at: &Trail, out: &mut Vec<Difference>) {
     match (found, wanted) {
         (Some(Value::Object(found)), Some(Value::Object(wanted))) => {
-            for key in found.keys().chain(wanted.keys().filter(|key| !found.contains_key(*key))) {
+            for key in found
+                .keys()
+                .chain(wanted.keys().filter(|key| !found.contains_key(*key)))
+            {
                 walk(found.get(key), wanted.get(key), &at.key(key), out);
             }
         }
         (Some(Value::Array(found)), Some(Value::Array(wanted))) => lists(found, wanted, at, out),
         (Some(found), Some(wanted)) if json::equal(found, wanted) => {}
-        _ => out.push(Difference::new(at.path(), wanted.cloned().map_or(Wanted::Absent, Wanted::Value), found)),
+        _ => out.push(Difference::new(
+            at.path(),
+            wanted.cloned().map_or(Wanted::Absent, Wanted::Value),
+            found,
+        )),
     }
 }
 
@@ -48,14 +61,26 @@ fn lists(found: &[Value], wanted: &[Value], at: &Trail, out: &mut Vec<Difference
     let runs = if found.len().max(wanted.len()) > LONGEST_ALIGNED {
         vec![(DiffTag::Replace, 0..found.len(), 0..wanted.len())]
     } else {
-        let [old, new] = [found, wanted].map(|items| items.iter().map(identity).collect::<Vec<_>>());
-        similar::capture_diff_slices(Algorithm::Myers, &old, &new).iter().map(|run| run.as_tag_tuple()).collect()
+        let [old, new] =
+            [found, wanted].map(|items| items.iter().map(identity).collect::<Vec<_>>());
+        similar::capture_diff_slices(Algorithm::Myers, &old, &new)
+            .iter()
+            .map(|run| run.as_tag_tuple())
+            .collect()
     };
     let (mut found, mut wanted, mut index) = (found.iter(), wanted.iter(), 0);
     for (_, old, new) in runs {
         for offset in 0..old.len().max(new.len()) {
-            let before = if offset < old.len() { found.next() } else { None };
-            let after = if offset < new.len() { wanted.next() } else { None };
+            let before = if offset < old.len() {
+                found.next()
+            } else {
+                None
+            };
+            let after = if offset < new.len() {
+                wanted.next()
+            } else {
+                None
+            };
             if let Some(item) = after.or(before) {
                 walk(before, after, &at.item(index, item), out);
             }
@@ -66,7 +91,9 @@ fn lists(found: &[Value], wanted: &[Value], at: &Trail, out: &mut Vec<Difference
 
 /// Two items with one name are the same item, edited.
 fn identity(item: &Value) -> Cow<'_, str> {
-    item.get("name").and_then(Value::as_str).map_or_else(|| item.to_string().into(), Cow::Borrowed)
+    item.get("name")
+        .and_then(Value::as_str)
+        .map_or_else(|| item.to_string().into(), Cow::Borrowed)
 }
 
 #[cfg(test)]
@@ -90,7 +117,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(3);
         for _ in 0..5_000 {
             let (mut found, wanted) = (samples::map(&mut random, 3), samples::map(&mut random, 3));
-            let patch: ::json_patch::Patch = serde_json::from_value(to_patch(&diff(&found, &wanted))).unwrap();
+            let patch: ::json_patch::Patch =
+                serde_json::from_value(to_patch(&diff(&found, &wanted))).unwrap();
             ::json_patch::patch(&mut found, &patch).unwrap();
             assert_eq!(found, wanted);
             assert_eq!(diff(&found, &wanted), []);

@@ -37,15 +37,27 @@ pub enum Disclosure {
 
 impl Difference {
     pub fn new(path: FieldPath, wanted: Wanted, found: Option<&Value>) -> Self {
-        Self { path, wanted, found: found.cloned() }
+        Self {
+            path,
+            wanted,
+            found: found.cloned(),
+        }
     }
 
     pub fn describe(&self, disclosure: Disclosure) -> String {
-        let place = if self.path.is_root() { String::new() } else { format!("{}: ", self.path) };
+        let place = if self.path.is_root() {
+            String::new()
+        } else {
+            format!("{}: ", self.path)
+        };
         let wanted = match &self.wanted {
             Wanted::Not(operator, value) if disclosure == Disclosure::All => {
                 let key = abridged(self.found.as_ref().unwrap_or(&NULL));
-                return format!("{place}denied because {key} {} {}", operator.phrase(), abridged(value));
+                return format!(
+                    "{place}denied because {key} {} {}",
+                    operator.phrase(),
+                    abridged(value)
+                );
             }
             Wanted::Not(..) => return format!("{place}denied by a condition on hidden values"),
             Wanted::Absent => "nothing".into(),

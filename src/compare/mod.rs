@@ -1,7 +1,7 @@
 //! The compare engine: how does what was found differ from what is wanted?
 //!
-//! Every dialect's answer is a list of [`Difference`]s, and the corrected object where there is one.
-//! Denials, JSON patches, warnings and test results are views of that list.
+//! Every dialect's answer is a list of [`Difference`]s, and the corrected object where there is
+//! one. Denials, JSON patches, warnings and test results are views of that list.
 
 mod anchor;
 pub mod compliance;

@@ -43,10 +43,18 @@ impl Operator {
             Self::NotEquals => !equals(key, value),
             Self::In => all_listed(key, value) == Some(true),
             Self::NotIn => all_listed(key, value) == Some(false),
-            Self::AnyIn => self.membership(key, value).is_some_and(|(inside, _)| inside > 0),
-            Self::AllIn => self.membership(key, value).is_some_and(|(_, outside)| outside == 0),
-            Self::AnyNotIn => self.membership(key, value).is_some_and(|(_, outside)| outside > 0),
-            Self::AllNotIn => self.membership(key, value).is_some_and(|(inside, _)| inside == 0),
+            Self::AnyIn => self
+                .membership(key, value)
+                .is_some_and(|(inside, _)| inside > 0),
+            Self::AllIn => self
+                .membership(key, value)
+                .is_some_and(|(_, outside)| outside == 0),
+            Self::AnyNotIn => self
+                .membership(key, value)
+                .is_some_and(|(_, outside)| outside > 0),
+            Self::AllNotIn => self
+                .membership(key, value)
+                .is_some_and(|(inside, _)| inside == 0),
             Self::GreaterThan => order(key, value).is_some_and(Ordering::is_gt),
             Self::GreaterThanOrEquals => order(key, value).is_some_and(Ordering::is_ge),
             Self::LessThan => order(key, value).is_some_and(Ordering::is_lt),
@@ -72,10 +80,18 @@ impl Operator {
         }
     }
 
-    /// How many comparisons [`Self::holds`] may make. Only wildcards must be tried against every item.
+    /// How many comparisons [`Self::holds`] may make. Only wildcards must be tried against every
+    /// item.
     pub fn cost(key: &Value, value: &Value) -> usize {
-        let (Value::Array(keys), Value::Array(values)) = (key, value) else { return 1 };
-        let wild = |items: &[Value]| items.iter().filter(|item| item.as_str().is_none_or(glob::has_wildcard)).count();
+        let (Value::Array(keys), Value::Array(values)) = (key, value) else {
+            return 1;
+        };
+        let wild = |items: &[Value]| {
+            items
+                .iter()
+                .filter(|item| item.as_str().is_none_or(glob::has_wildcard))
+                .count()
+        };
         keys.len() + values.len() + wild(keys) * values.len() + wild(values) * keys.len()
     }
 
@@ -84,7 +100,8 @@ impl Operator {
         match (self, key) {
             (Self::AnyIn | Self::AnyNotIn, Value::Array(items)) => match self.members(key, value) {
                 Some(set) => {
-                    let counts = |item: &&Value| set.contains(&json::printed(item)) == (self == Self::AnyIn);
+                    let counts =
+                        |item: &&Value| set.contains(&json::printed(item)) == (self == Self::AnyIn);
                     items.iter().filter(counts).cloned().collect()
                 }
                 None => key.clone(),
@@ -101,7 +118,10 @@ impl Operator {
             scalar => std::slice::from_ref(scalar),
         };
         let set = self.members(key, value)?;
-        let inside = items.iter().filter(|item| set.contains(&json::printed(item))).count();
+        let inside = items
+            .iter()
+            .filter(|item| set.contains(&json::printed(item)))
+            .count();
         Some((inside, items.len() - inside))
     }
 
@@ -116,7 +136,9 @@ impl Operator {
                 (_, Some(listed)) => among(listed.into_iter().map(Cow::Owned).collect()),
                 (_, None) => among(vec![text.into()]),
             },
-            Value::Number(_) | Value::Bool(_) if keys.is_some() && matches!(self, Self::AnyIn | Self::AnyNotIn) => {
+            Value::Number(_) | Value::Bool(_)
+                if keys.is_some() && matches!(self, Self::AnyIn | Self::AnyNotIn) =>
+            {
                 among(vec![json::printed(value)])
             }
             _ => return None,
@@ -142,8 +164,12 @@ impl<'a> Members<'a> {
         if items.len().min(lookups) < 16 {
             return Self::Few(items);
         }
-        let (wild, plain): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| glob::has_wildcard(item));
-        Self::Many { plain: plain.into_iter().collect(), wild }
+        let (wild, plain): (Vec<_>, Vec<_>) =
+            items.into_iter().partition(|item| glob::has_wildcard(item));
+        Self::Many {
+            plain: plain.into_iter().collect(),
+            wild,
+        }
     }
 
     fn contains(&self, key: &str) -> bool {
@@ -151,16 +177,22 @@ impl<'a> Members<'a> {
         match self {
             Self::Few(items) => items.iter().any(fits),
             Self::Many { plain, wild } => {
-                plain.contains(key) || wild.iter().any(fits) || glob::has_wildcard(key) && plain.iter().any(fits)
+                plain.contains(key)
+                    || wild.iter().any(fits)
+                    || glob::has_wildcard(key) && plain.iter().any(fits)
             }
             Self::Range(text, range) => *text == key || range.holds(&key.into()),
-            Self::Text(text, listed) => glob::matches(text, key) || listed.iter().any(|item| item == key),
+            Self::Text(text, listed) => {
+                glob::matches(text, key) || listed.iter().any(|item| item == key)
+            }
         }
     }
 }
 
 fn string_list(text: &str) -> Option<Vec<String>> {
-    text.trim_start().starts_with('[').then(|| serde_json::from_str(text).ok())?
+    text.trim_start()
+        .starts_with('[')
+        .then(|| serde_json::from_str(text).ok())?
 }
 
 /// The older `In` and `NotIn`. `None` makes both false.
@@ -169,7 +201,9 @@ fn all_listed(key: &Value, value: &Value) -> Option<bool> {
         Value::Array(items) => items.iter().map(json::printed).collect(),
         Value::String(text) => match key {
             Value::Array(items) if *items == [text.as_str()] => return Some(true),
-            Value::String(_) | Value::Number(_) | Value::Bool(_) if glob::matches(text, &json::printed(key)) => {
+            Value::String(_) | Value::Number(_) | Value::Bool(_)
+                if glob::matches(text, &json::printed(key)) =>
+            {
                 return Some(true);
             }
             _ => string_list(text)?.into_iter().map(Cow::Owned).collect(),
@@ -180,7 +214,11 @@ fn all_listed(key: &Value, value: &Value) -> Option<bool> {
         Value::Object(_) => None,
         Value::Array(items) => {
             let listed: HashSet<_> = listed.into_iter().collect();
-            Some(items.iter().all(|item| listed.contains(&json::printed(item))))
+            Some(
+                items
+                    .iter()
+                    .all(|item| listed.contains(&json::printed(item))),
+            )
         }
         _ if value.is_array() => Some(Members::Few(listed).contains(&json::printed(key))),
         _ => Some(listed.contains(&json::printed(key))),
@@ -190,10 +228,14 @@ fn all_listed(key: &Value, value: &Value) -> Option<bool> {
 fn equals(key: &Value, value: &Value) -> bool {
     match (key, value) {
         (Value::Number(key), Value::String(text)) => text.parse().ok() == key.as_f64(),
-        (Value::String(text), _) => match durations(key, value).or_else(|| quantities(key, value)) {
-            Some(order) => order.is_eq(),
-            None => value.as_str().is_some_and(|value| glob::matches(value, text)),
-        },
+        (Value::String(text), _) => {
+            match durations(key, value).or_else(|| quantities(key, value)) {
+                Some(order) => order.is_eq(),
+                None => value
+                    .as_str()
+                    .is_some_and(|value| glob::matches(value, text)),
+            }
+        }
         _ => json::equal(key, value),
     }
 }
@@ -213,7 +255,10 @@ fn durations(key: &Value, value: &Value) -> Option<Ordering> {
     let seconds = |side: &Value| side.as_f64().map(Duration::from_seconds);
     match (written(key), written(value)) {
         (None, None) => None,
-        (left, right) => Some(left.or_else(|| seconds(key))?.cmp(&right.or_else(|| seconds(value))?)),
+        (left, right) => Some(
+            left.or_else(|| seconds(key))?
+                .cmp(&right.or_else(|| seconds(value))?),
+        ),
     }
 }
 
@@ -222,7 +267,9 @@ fn quantities(key: &Value, value: &Value) -> Option<Ordering> {
 }
 
 fn any_duration(side: &Value) -> Option<Duration> {
-    side.as_f64().map(Duration::from_seconds).or_else(|| Duration::parse(side.as_str()?))
+    side.as_f64()
+        .map(Duration::from_seconds)
+        .or_else(|| Duration::parse(side.as_str()?))
 }
 
 #[cfg(test)]
@@ -270,7 +317,11 @@ mod tests {
         for (key, operator, value, holds) in
             Vec::<(Value, Operator, Value, bool)>::deserialize(parse(cases).unwrap()).unwrap()
         {
-            assert_eq!(operator.holds(&key, &value), holds, "{key} {operator:?} {value}");
+            assert_eq!(
+                operator.holds(&key, &value),
+                holds,
+                "{key} {operator:?} {value}"
+            );
         }
     }
 

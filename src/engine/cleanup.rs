@@ -8,12 +8,21 @@ use crate::policy::Policy;
 
 impl<'p> Engine<'p, '_> {
     /// An error spares the object.
-    pub fn condemns(self, policy: &'p Policy, request: &Request) -> Result<Result<bool, String>, Need> {
+    pub fn condemns(
+        self,
+        policy: &'p Policy,
+        request: &Request,
+    ) -> Result<Result<bool, String>, Need> {
         if policy.dialect.is_cel() {
-            return Ok(match self.judge_stored(policy, &request.plural(), request.object)?.map(|it| it.verdict) {
-                Some(Verdict::Error(cause)) => Err(cause),
-                verdict => Ok(verdict == Some(Verdict::Pass(Passed::Deleted))),
-            });
+            return Ok(
+                match self
+                    .judge_stored(policy, &request.plural(), request.object)?
+                    .map(|it| it.verdict)
+                {
+                    Some(Verdict::Error(cause)) => Err(cause),
+                    verdict => Ok(verdict == Some(Verdict::Pass(Passed::Deleted))),
+                },
+            );
         }
         let judge = |rule| {
             let run = Run::new(policy, rule, self.facts);

@@ -26,7 +26,11 @@ pub fn hold(conditions: &Conditions, scope: &Scope) -> Result<bool, Error> {
     Ok(first_that_is(false, &conditions.all, scope)?.is_none())
 }
 
-fn first_that_is<'c>(wanted: bool, conditions: &'c [Condition], scope: &Scope) -> Result<Option<&'c Condition>, Error> {
+fn first_that_is<'c>(
+    wanted: bool,
+    conditions: &'c [Condition],
+    scope: &Scope,
+) -> Result<Option<&'c Condition>, Error> {
     for condition in conditions {
         if scope.runtime().transient(|| holds(condition, scope))? == wanted {
             return Ok(Some(condition));
@@ -45,7 +49,13 @@ fn holds(condition: &Condition, scope: &Scope) -> Result<bool, Error> {
     Ok(holds)
 }
 
-fn note(recorder: &Recorder, condition: &Condition, operands: [&Value; 2], holds: bool, scope: &Scope) {
+fn note(
+    recorder: &Recorder,
+    condition: &Condition,
+    operands: [&Value; 2],
+    holds: bool,
+    scope: &Scope,
+) {
     let is_under = |key: &str| condition.at.steps().contains(&Step::Key(key.into()));
     let topic = match () {
         () if is_under("deny") => Topic::Deny,
@@ -55,22 +65,37 @@ fn note(recorder: &Recorder, condition: &Condition, operands: [&Value; 2], holds
     let [key, value] = operands.map(|operand| recorder.show(operand));
     let element = match (scope.get("element"), scope.get("elementIndex")) {
         (Some(element), Some(index)) => {
-            let name =
-                element.json().map(|it| it.text(&["name"])).filter(|it| !it.is_empty() && !recorder.is_confidential());
+            let name = element
+                .json()
+                .map(|it| it.text(&["name"]))
+                .filter(|it| !it.is_empty() && !recorder.is_confidential());
             format!(
                 ", for element {}",
-                name.map_or_else(|| index.json().map(Value::to_string).unwrap_or_default(), str::to_owned)
+                name.map_or_else(
+                    || index.json().map(Value::to_string).unwrap_or_default(),
+                    str::to_owned
+                )
             )
         }
         _ => String::new(),
     };
     let text = format!("{key} {:?} {value}{element}", condition.operator);
-    recorder.note(topic, Some(holds), Site::Condition(condition.at.clone()), text);
+    recorder.note(
+        topic,
+        Some(holds),
+        Site::Condition(condition.at.clone()),
+        text,
+    );
 }
 
-fn operands<'a>(condition: &'a Condition, scope: &'a Scope) -> Result<(Cow<'a, Value>, Cow<'a, Value>), Error> {
-    let key =
-        condition.key.render(scope).map_err(|error| error.during("failed to substitute variables in condition key"))?;
+fn operands<'a>(
+    condition: &'a Condition,
+    scope: &'a Scope,
+) -> Result<(Cow<'a, Value>, Cow<'a, Value>), Error> {
+    let key = condition
+        .key
+        .render(scope)
+        .map_err(|error| error.during("failed to substitute variables in condition key"))?;
     let value = condition
         .value
         .render(scope)
@@ -80,7 +105,9 @@ fn operands<'a>(condition: &'a Condition, scope: &'a Scope) -> Result<(Cow<'a, V
 
 /// Why preconditions keep a rule from running, if they do.
 pub fn unmet(preconditions: &Conditions, scope: &Scope) -> Result<Option<Skipped>, Error> {
-    if hold(preconditions, scope).map_err(|error| error.during("failed to evaluate preconditions"))? {
+    if hold(preconditions, scope)
+        .map_err(|error| error.during("failed to evaluate preconditions"))?
+    {
         return Ok(None);
     }
     let any = preconditions.any.as_deref().unwrap_or_default();
@@ -90,21 +117,36 @@ pub fn unmet(preconditions: &Conditions, scope: &Scope) -> Result<Option<Skipped
     } else {
         Vec::from_iter(first_that_is(false, &preconditions.all, scope)?)
     };
-    Ok(Some(Skipped::Preconditions(messages(&culprits, scope)?.join("; "))))
+    Ok(Some(Skipped::Preconditions(
+        messages(&culprits, scope)?.join("; "),
+    )))
 }
 
 /// The messages of the conditions that made a block true, and what each found.
-pub fn explain(conditions: &Conditions, scope: &Scope) -> Result<(Vec<String>, Vec<Difference>), Error> {
+pub fn explain(
+    conditions: &Conditions,
+    scope: &Scope,
+) -> Result<(Vec<String>, Vec<Difference>), Error> {
     let any = first_that_is(true, conditions.any.as_deref().unwrap_or_default(), scope)?;
     let held: Vec<_> = any.into_iter().chain(&conditions.all).collect();
     let difference = |condition: &Condition| {
         let (key, value) = operands(condition, scope)?;
         let found = condition.operator.culprits(&key, &value);
         let wanted = Wanted::Not(condition.operator, value.into_owned());
-        Ok(retained::abridge(Difference { path: FieldPath::ROOT, wanted, found: Some(found) }))
+        Ok(retained::abridge(Difference {
+            path: FieldPath::ROOT,
+            wanted,
+            found: Some(found),
+        }))
     };
-    let differences = held.iter().take(MOST_DIFFERENCES).map(|it| scope.runtime().transient(|| difference(it)));
-    Ok((messages(&held, scope)?, differences.collect::<Result<_, Error>>()?))
+    let differences = held
+        .iter()
+        .take(MOST_DIFFERENCES)
+        .map(|it| scope.runtime().transient(|| difference(it)));
+    Ok((
+        messages(&held, scope)?,
+        differences.collect::<Result<_, Error>>()?,
+    ))
 }
 
 fn messages(conditions: &[&Condition], scope: &Scope) -> Result<Vec<String>, Error> {
@@ -112,21 +154,42 @@ fn messages(conditions: &[&Condition], scope: &Scope) -> Result<Vec<String>, Err
         .iter()
         .map(|condition| unless_faulty(condition.message.render_message(scope)))
         .collect::<Result<Vec<_>, _>>()?;
-    Ok(rendered.into_iter().flatten().filter(|message| !message.is_empty()).collect())
+    Ok(rendered
+        .into_iter()
+        .flatten()
+        .filter(|message| !message.is_empty())
+        .collect())
 }
 
-/// The elements of a loop that are not null, with their positions, in the loop's order. Anything but a list is
-/// one element.
-pub fn elements<'a, B>(each: &'a Loop<B>, scope: &'a Scope) -> Result<Vec<(usize, Cow<'a, Value>)>, Error> {
-    let items = each.list.evaluate(scope).map(|list| list.into_items().unwrap_or_else(|single| vec![single]));
+/// The elements of a loop that are not null, with their positions, in the loop's order. Anything
+/// but a list is one element.
+pub fn elements<'a, B>(
+    each: &'a Loop<B>,
+    scope: &'a Scope,
+) -> Result<Vec<(usize, Cow<'a, Value>)>, Error> {
+    let items = each
+        .list
+        .evaluate(scope)
+        .map(|list| list.into_items().unwrap_or_else(|single| vec![single]));
     if let Some(recorder) = scope.recorder() {
-        let count = items.iter().flatten().filter(|item| !item.is_null()).count();
-        let text = format!("{} has {count} element{}", each.list.source(), if count == 1 { "" } else { "s" });
+        let count = items
+            .iter()
+            .flatten()
+            .filter(|item| !item.is_null())
+            .count();
+        let text = format!(
+            "{} has {count} element{}",
+            each.list.source(),
+            if count == 1 { "" } else { "s" }
+        );
         recorder.note(Topic::Loop, None, Site::Rule, text);
     }
     let items = items?;
     scope.runtime().spend(items.len())?;
-    let present = items.into_iter().enumerate().filter(|(_, item)| !item.is_null());
+    let present = items
+        .into_iter()
+        .enumerate()
+        .filter(|(_, item)| !item.is_null());
     let mut elements = present
         .map(|(index, item)| Ok((index, item.into_json(scope.runtime())?)))
         .collect::<Result<Vec<_>, Error>>()?;
@@ -148,8 +211,15 @@ pub fn with_element<B, T>(
     body: impl FnOnce(&Scope) -> Result<T, Error>,
 ) -> Result<Option<T>, Error> {
     let is_secret = scope.exposes_secret(&each.list);
-    let inner = scope.child(Binding::Element { value, index, is_secret }, &each.guard.context);
-    let is_wanted =
-        hold(&each.guard.preconditions, &inner).map_err(|error| error.during("failed to evaluate preconditions"))?;
+    let inner = scope.child(
+        Binding::Element {
+            value,
+            index,
+            is_secret,
+        },
+        &each.guard.context,
+    );
+    let is_wanted = hold(&each.guard.preconditions, &inner)
+        .map_err(|error| error.during("failed to evaluate preconditions"))?;
     is_wanted.then(|| body(&inner)).transpose()
 }

@@ -1,4 +1,5 @@
-//! What one rule made of one request. A rule that passes builds no message until someone asks for it.
+//! What one rule made of one request. A rule that passes builds no message until someone asks for
+//! it.
 
 use std::time::Duration;
 
@@ -18,7 +19,8 @@ pub struct Finding<'p> {
     pub writes: Vec<Write>,
     /// The rule's `reportProperties`, or its audit annotations.
     pub properties: Vec<(String, String)>,
-    /// Whether the rule read a value of a Secret, so that its writes may hold something that is derived from one.
+    /// Whether the rule read a value of a Secret, so that its writes may hold something that is
+    /// derived from one.
     pub has_read_secret: bool,
     pub took: Duration,
 }
@@ -140,7 +142,8 @@ impl Finding<'_> {
         }
     }
 
-    /// Whether it has the request refused, unless the operator's settings override its `failurePolicy`.
+    /// Whether it has the request refused, unless the operator's settings override its
+    /// `failurePolicy`.
     pub fn denies(&self) -> bool {
         let counts = match self.verdict {
             Verdict::Error(_) => self.policy.webhook.failure_policy == FailurePolicy::Fail,
@@ -166,28 +169,45 @@ impl Finding<'_> {
                 format!("validation rule '{rule}' anyPattern[{index}] passed.")
             }
             Verdict::Pass(Passed::EveryElement) => "rule passed".into(),
-            Verdict::Pass(Passed::PodSecurity | Passed::Expressions) => format!("Validation rule '{rule}' passed."),
-            Verdict::Pass(Passed::Said(words)) | Verdict::Skip(Skipped::Conditions(words)) => (*words).into(),
+            Verdict::Pass(Passed::PodSecurity | Passed::Expressions) => {
+                format!("Validation rule '{rule}' passed.")
+            }
+            Verdict::Pass(Passed::Said(words)) | Verdict::Skip(Skipped::Conditions(words)) => {
+                (*words).into()
+            }
             Verdict::Pass(Passed::Deleted) => "the object is to be deleted".into(),
             Verdict::Pass(Passed::Excepted(keys)) => {
-                format!("rule is passed due to policy exception: {}", keys.join(", "))
+                format!(
+                    "rule is passed due to policy exception: {}",
+                    keys.join(", ")
+                )
             }
             Verdict::Skip(Skipped::Exceptions(keys)) if self.policy.dialect.is_cel() => {
-                format!("rule is skipped due to policy exception: {}", keys.join(", "))
+                format!(
+                    "rule is skipped due to policy exception: {}",
+                    keys.join(", ")
+                )
             }
             Verdict::Pass(Passed::Repaired(_)) => "patched into compliance".into(),
             Verdict::Pass(Passed::Triggered | Passed::Planned) => String::new(),
             Verdict::Pass(Passed::Mutated(message)) | Verdict::Error(message) => message.clone(),
             Verdict::Fail(failure) => failure.messages.join("; "),
-            Verdict::Skip(Skipped::Preconditions(why)) if why.is_empty() => "preconditions not met".into(),
+            Verdict::Skip(Skipped::Preconditions(why)) if why.is_empty() => {
+                "preconditions not met".into()
+            }
             Verdict::Skip(Skipped::Preconditions(why)) => format!("preconditions not met; {why}"),
             Verdict::Skip(Skipped::Anchor(unmet)) if unmet.is_empty() => {
                 "conditional anchor mismatch: the pattern does not apply".into()
             }
-            Verdict::Skip(Skipped::Anchor(unmet)) => Vec::from_iter(unmet.iter().map(anchor_mismatch)).join("; "),
+            Verdict::Skip(Skipped::Anchor(unmet)) => {
+                Vec::from_iter(unmet.iter().map(anchor_mismatch)).join("; ")
+            }
             // Kyverno has no space here, and people's tests compare the text.
             Verdict::Skip(Skipped::Exceptions(keys)) => {
-                format!("rule is skipped due to policy exceptions{}", keys.join(", "))
+                format!(
+                    "rule is skipped due to policy exceptions{}",
+                    keys.join(", ")
+                )
             }
             Verdict::Skip(Skipped::ExistingViolation) => {
                 "skipping the rule evaluation as pre-existing violations are allowed".into()
@@ -198,7 +218,10 @@ impl Finding<'_> {
 
     /// A line for each difference, with only the values that may be shown.
     pub fn reasons(&self) -> Vec<String> {
-        self.differences().into_iter().map(|(_, line)| line).collect()
+        self.differences()
+            .into_iter()
+            .map(|(_, line)| line)
+            .collect()
     }
 
     /// Each difference with its line of [`Self::reasons`].
@@ -218,11 +241,20 @@ impl Finding<'_> {
     }
 }
 
-fn anchor_mismatch(Difference { path, wanted, found }: &Difference) -> String {
+fn anchor_mismatch(
+    Difference {
+        path,
+        wanted,
+        found,
+    }: &Difference,
+) -> String {
     let cause = match (wanted, found) {
         (Wanted::Value(wanted), Some(found)) => {
             let [found, wanted] = [found, wanted].map(json::printed);
-            format!("resource value '{found:.200}' does not match '{wanted}' at path {}", path.slashed())
+            format!(
+                "resource value '{found:.200}' does not match '{wanted}' at path {}",
+                path.slashed()
+            )
         }
         (_, None) => "conditional anchor key doesn't exist in the resource".into(),
         _ => format!("the resource does not match at path {}", path.slashed()),

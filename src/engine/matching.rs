@@ -18,26 +18,50 @@ pub enum Role {
     Exception,
 }
 
-pub fn selects(policy: &Policy, rule: &Rule, request: &Request, facts: &Facts) -> Result<bool, Error> {
-    let is_abroad = policy.namespace.as_ref().is_some_and(|own| request.is_namespace() || request.namespace() != own);
-    let is_exempt =
-        request.is_own && rule.skips_own_writes && !matches!(rule.body, Body::Validate(_) | Body::Mutate(_));
-    if let Some((recorder, own)) = request.recorder.zip(policy.namespace.as_ref()).filter(|_| is_abroad) {
-        let text = format!("a {} sees only the objects in its own namespace, {own}", policy.kind);
+pub fn selects(
+    policy: &Policy,
+    rule: &Rule,
+    request: &Request,
+    facts: &Facts,
+) -> Result<bool, Error> {
+    let is_abroad = policy
+        .namespace
+        .as_ref()
+        .is_some_and(|own| request.is_namespace() || request.namespace() != own);
+    let is_exempt = request.is_own
+        && rule.skips_own_writes
+        && !matches!(rule.body, Body::Validate(_) | Body::Mutate(_));
+    if let Some((recorder, own)) = request
+        .recorder
+        .zip(policy.namespace.as_ref())
+        .filter(|_| is_abroad)
+    {
+        let text = format!(
+            "a {} sees only the objects in its own namespace, {own}",
+            policy.kind
+        );
         recorder.note(Topic::Match, Some(false), Site::Rule, text);
     }
     Ok(match () {
         // It has no kinds, so only a caller with a payload comes here.
         () if policy.judges_payloads => true,
         () if is_abroad || is_exempt => false,
-        () if !rule.constraints.is_empty() => super::cel::constraints::select(&rule.constraints, request, facts)?,
+        () if !rule.constraints.is_empty() => {
+            super::cel::constraints::select(&rule.constraints, request, facts)?
+        }
         () => {
-            holds(&rule.matches, Role::Match, request, facts)? && !holds(&rule.excludes, Role::Exclude, request, facts)?
+            holds(&rule.matches, Role::Match, request, facts)?
+                && !holds(&rule.excludes, Role::Exclude, request, facts)?
         }
     })
 }
 
-pub fn holds(filters: &Filters, role: Role, request: &Request, facts: &Facts) -> Result<bool, Error> {
+pub fn holds(
+    filters: &Filters,
+    role: Role,
+    request: &Request,
+    facts: &Facts,
+) -> Result<bool, Error> {
     for (index, filter) in filters.filters.iter().enumerate() {
         let unmet = match unmet_by_object(filter, request) {
             None if !fits_namespace(filter, role, request, facts)? => Some(Term::NamespaceSelector),
@@ -55,34 +79,70 @@ pub fn holds(filters: &Filters, role: Role, request: &Request, facts: &Facts) ->
 }
 
 pub fn name(object: &Value) -> &str {
-    Some(object.name()).filter(|name| !name.is_empty()).unwrap_or(object.text(&["metadata", "generateName"]))
+    Some(object.name())
+        .filter(|name| !name.is_empty())
+        .unwrap_or(object.text(&["metadata", "generateName"]))
 }
 
 /// A Namespace counts as being in itself.
 pub fn namespace<'a>(request: &Request<'a>) -> &'a str {
-    if request.is_namespace() { request.subject().name() } else { request.namespace() }
+    if request.is_namespace() {
+        request.subject().name()
+    } else {
+        request.namespace()
+    }
 }
 
 /// The first term that does not hold.
 fn unmet_by_object(filter: &Filter, request: &Request) -> Option<Term> {
-    let (object, Filter { kinds, operations, names, namespaces, annotations, selector, .. }) =
-        (request.subject(), filter);
+    let (
+        object,
+        Filter {
+            kinds,
+            operations,
+            names,
+            namespaces,
+            annotations,
+            selector,
+            ..
+        },
+    ) = (request.subject(), filter);
     Some(match () {
-        () if !kinds.is_empty() && !kinds.iter().any(|kind| kind.matches(request.kind, request.subresource)) => {
+        () if !kinds.is_empty()
+            && !kinds
+                .iter()
+                .any(|kind| kind.matches(request.kind, request.subresource)) =>
+        {
             Term::Kinds
         }
-        () if !operations.is_empty() && !operations.contains(&request.operation) => Term::Operations,
+        () if !operations.is_empty() && !operations.contains(&request.operation) => {
+            Term::Operations
+        }
         () if !names.is_empty() && !glob::any_matches(names, name(object)) => Term::Names,
-        () if !namespaces.is_empty() && !glob::any_matches(namespaces, namespace(request)) => Term::Namespaces,
-        () if !annotations.is_empty() && !selector::has_all(annotations, object.at(&["metadata", "annotations"])) => {
+        () if !namespaces.is_empty() && !glob::any_matches(namespaces, namespace(request)) => {
+            Term::Namespaces
+        }
+        () if !annotations.is_empty()
+            && !selector::has_all(annotations, object.at(&["metadata", "annotations"])) =>
+        {
             Term::Annotations
         }
-        () if selector.as_ref().is_some_and(|selector| !selector.matches(object.labels())) => Term::Selector,
+        () if selector
+            .as_ref()
+            .is_some_and(|selector| !selector.matches(object.labels())) =>
+        {
+            Term::Selector
+        }
         () => return None,
     })
 }
 
-fn fits_namespace(filter: &Filter, role: Role, request: &Request, facts: &Facts) -> Result<bool, Error> {
+fn fits_namespace(
+    filter: &Filter,
+    role: Role,
+    request: &Request,
+    facts: &Facts,
+) -> Result<bool, Error> {
     match &filter.namespace_selector {
         None => Ok(true),
         Some(_) if request.is_namespace() => Ok(role == Role::Exception),
@@ -91,16 +151,28 @@ fn fits_namespace(filter: &Filter, role: Role, request: &Request, facts: &Facts)
 }
 
 /// A cluster-scoped object is in a namespace without labels.
-pub fn namespace_matches(selector: &Selector, request: &Request, facts: &Facts) -> Result<bool, Error> {
+pub fn namespace_matches(
+    selector: &Selector,
+    request: &Request,
+    facts: &Facts,
+) -> Result<bool, Error> {
     if selector.is_empty() || request.namespace().is_empty() || request.is_namespace() {
         return Ok(selector.matches(&NULL));
     }
-    let labels = facts.get(Lookup::NamespaceLabels(request.namespace().into()))?.as_ref();
-    Ok(selector
-        .matches(labels.map_err(|error| Error::invalid(format!("failed to read the namespace's labels: {error}")))?))
+    let labels = facts
+        .get(Lookup::NamespaceLabels(request.namespace().into()))?
+        .as_ref();
+    Ok(selector.matches(labels.map_err(|error| {
+        Error::invalid(format!("failed to read the namespace's labels: {error}"))
+    })?))
 }
 
-fn unmet_by_user(filter: &Filter, role: Role, request: &Request, facts: &Facts) -> Result<Option<Term>, Error> {
+fn unmet_by_user(
+    filter: &Filter,
+    role: Role,
+    request: &Request,
+    facts: &Facts,
+) -> Result<Option<Term>, Error> {
     if !filter.reads_user() || request.user.is_null() && role == Role::Match {
         return Ok(None);
     }
@@ -111,7 +183,10 @@ fn unmet_by_user(filter: &Filter, role: Role, request: &Request, facts: &Facts) 
     let has_one = |wanted: &[String], field: &str| -> Result<bool, Error> {
         Ok(wanted.is_empty()
             || !request.user.is_null()
-                && roles(request, facts)?.list(&[field]).iter().any(|held| wanted.iter().any(|name| held == name)))
+                && roles(request, facts)?
+                    .list(&[field])
+                    .iter()
+                    .any(|held| wanted.iter().any(|name| held == name)))
     };
     let is_named = !request.user.is_null() && filter.subjects.iter().any(is_subject);
     Ok(match () {

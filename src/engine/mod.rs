@@ -1,7 +1,7 @@
 //! Rules and a request in; verdicts, a patched object and wanted objects out.
 //!
-//! The webhook, the workers and the command line all come through here. Nothing here does I/O: what is
-//! not known yet comes back as a [`Need`].
+//! The webhook, the workers and the command line all come through here. Nothing here does I/O: what
+//! is not known yet comes back as a [`Need`].
 
 mod cel;
 mod cleanup;
@@ -39,13 +39,16 @@ use crate::expr::Error;
 use crate::facts::memory::footprint;
 use crate::facts::{Facts, Need};
 use crate::object::Fields;
-use crate::policy::{Body, Generation, MutateExisting, Outputs, Patch, Phase, Policy, PolicySet, Rule};
+use crate::policy::{
+    Body, Generation, MutateExisting, Outputs, Patch, Phase, Policy, PolicySet, Rule,
+};
 
 #[derive(Clone, Copy)]
 pub struct Engine<'p, 'f> {
     pub set: &'p PolicySet,
     pub facts: &'f Facts,
-    /// Whether generate and mutate-existing rules work out their writes, or only say that they are triggered.
+    /// Whether generate and mutate-existing rules work out their writes, or only say that they are
+    /// triggered.
     pub plans: bool,
 }
 
@@ -77,7 +80,11 @@ impl<'p> Engine<'p, '_> {
         is_wanted: impl Fn(&Policy) -> bool,
     ) -> Result<Outcome<'p>, Need> {
         let (mut outcome, mut need) = (Outcome::default(), Need::default());
-        for (policy, rules) in self.set.candidates(phase, request.kind.kind).filter(|(policy, _)| is_wanted(policy)) {
+        for (policy, rules) in self
+            .set
+            .candidates(phase, request.kind.kind)
+            .filter(|(policy, _)| is_wanted(policy))
+        {
             match self.run_policy(policy, rules, request, &mut outcome) {
                 Ok(()) => {}
                 Err(more) if phase == Phase::Mutate || more.time => return Err(more),
@@ -98,12 +105,16 @@ impl<'p> Engine<'p, '_> {
         // A policy's patches count only if none of its rules is in error.
         let (mut staged, mut need) = (None, Need::default());
         for rule in rules {
-            let request =
-                staged.as_ref().or(outcome.patched.as_ref()).map_or(*request, |object| request.with_object(object));
+            let request = staged
+                .as_ref()
+                .or(outcome.patched.as_ref())
+                .map_or(*request, |object| request.with_object(object));
             let (finding, patched) = match self.evaluate(policy, rule, &request) {
                 Ok(Some(judged)) => judged,
                 Ok(None) => continue,
-                Err(more) if rule.phase() == Phase::Mutate || policy.applies_one_rule => return Err(more),
+                Err(more) if rule.phase() == Phase::Mutate || policy.applies_one_rule => {
+                    return Err(more);
+                }
                 Err(more) => {
                     need.add(more);
                     continue;
@@ -137,9 +148,16 @@ impl<'p> Engine<'p, '_> {
             return Ok(None);
         }
         let started = Instant::now();
-        // This stands until the request's own action is known, so that a failed lookup on the way admits nothing.
-        let mut effects = Effects { enforces: rule.may_deny(), ..Effects::default() };
-        let is_late = self.facts.deadline.is_some_and(|deadline| started > deadline);
+        // This stands until the request's own action is known, so that a failed lookup on the way
+        // admits nothing.
+        let mut effects = Effects {
+            enforces: rule.may_deny(),
+            ..Effects::default()
+        };
+        let is_late = self
+            .facts
+            .deadline
+            .is_some_and(|deadline| started > deadline);
         let run = Run::new(policy, rule, self.facts);
         let judged = selected.and_then(|_| self.judge(&run, request, is_late, &mut effects));
         let verdict = match judged.map_err(|error| run.runtime.secrets.screen_rule_error(error)) {
@@ -147,12 +165,23 @@ impl<'p> Engine<'p, '_> {
             Ok(Some(verdict)) => verdict,
             Err(Error::Need(need)) => return Err(need),
             Err(error) if self.facts.offline && rule.has_lookups => {
-                let place = if policy.dialect.is_cel() { "in a Context file" } else { "as values" };
-                Verdict::Error(format!("{error} (without a cluster, give what the rule looks up {place})"))
+                let place = if policy.dialect.is_cel() {
+                    "in a Context file"
+                } else {
+                    "as values"
+                };
+                Verdict::Error(format!(
+                    "{error} (without a cluster, give what the rule looks up {place})"
+                ))
             }
             Err(error) => Verdict::Error(error.to_string()),
         };
-        let Effects { mut patched, writes, enforces, properties } = effects;
+        let Effects {
+            mut patched,
+            writes,
+            enforces,
+            properties,
+        } = effects;
         if let Some(patched) = patched.as_mut().filter(|_| request.subresource.is_empty()) {
             records::note(policy, rule, self.facts, request.object, patched);
         }
@@ -160,10 +189,21 @@ impl<'p> Engine<'p, '_> {
             recorder.note_change(request.object, patched);
         }
         let (has_read_secret, took) = (run.runtime.secrets.has_any(), started.elapsed());
-        let mut finding = Finding { policy, rule, verdict, enforces, writes, properties, has_read_secret, took };
+        let mut finding = Finding {
+            policy,
+            rule,
+            verdict,
+            enforces,
+            writes,
+            properties,
+            has_read_secret,
+            took,
+        };
         // A quick rule cannot have added enough to be worth measuring.
         let grown = patched.as_ref().filter(|_| self.facts.patient);
-        let growth = grown.map_or(0, |patched| footprint(patched).saturating_sub(footprint(request.object)));
+        let growth = grown.map_or(0, |patched| {
+            footprint(patched).saturating_sub(footprint(request.object))
+        });
         let stands = retained::keep(&mut finding, growth, self.facts);
         Ok(Some((finding, patched.filter(|_| stands))))
     }
@@ -180,16 +220,26 @@ impl<'p> Engine<'p, '_> {
             ));
         }
         for (key, text) in &rule.report_properties {
-            effects
-                .properties
-                .extend(context::unless_faulty(text.render_message(&scope))?.map(|text| (key.clone(), text)));
+            effects.properties.extend(
+                context::unless_faulty(text.render_message(&scope))?
+                    .map(|text| (key.clone(), text)),
+            );
         }
         if let Some(unmet) = conditions::unmet(&rule.guard.preconditions, &scope)? {
             return Ok(Some(Verdict::Skip(unmet)));
         }
-        if let Body::MutateExisting(MutateExisting { patch: patch @ Patch::Cel(program), .. }) = &rule.body {
+        if let Body::MutateExisting(MutateExisting {
+            patch: patch @ Patch::Cel(program),
+            ..
+        }) = &rule.body
+        {
             return match self.plans {
-                true => cel::existing::run((patch, program), &self.set.exceptions, &scope, &mut effects.writes),
+                true => cel::existing::run(
+                    (patch, program),
+                    &self.set.exceptions,
+                    &scope,
+                    &mut effects.writes,
+                ),
                 false => Ok(Some(Verdict::Pass(Passed::Triggered))),
             };
         }
@@ -198,25 +248,32 @@ impl<'p> Engine<'p, '_> {
             return Ok(Some(exceptions::skip(&exceptions)));
         }
         match &rule.body {
-            Body::Validate(validation) => validate::run(validation, &exceptions, effects.enforces, &scope)
-                .inspect(|_| effects.properties.append(&mut run.annotations.borrow_mut())),
-            Body::Delete(program) => cel::delete::run(program, &scope),
-            Body::Generate(Generation { outputs: Outputs::Cel(program), .. }) if !self.plans => {
-                cel::generate::run(program, &exceptions, &scope, None)
+            Body::Validate(validation) => {
+                validate::run(validation, &exceptions, effects.enforces, &scope)
+                    .inspect(|_| effects.properties.append(&mut run.annotations.borrow_mut()))
             }
+            Body::Delete(program) => cel::delete::run(program, &scope),
+            Body::Generate(Generation {
+                outputs: Outputs::Cel(program),
+                ..
+            }) if !self.plans => cel::generate::run(program, &exceptions, &scope, None),
             Body::Cleanup => Ok(None),
             Body::Broken(cause) => Err(Error::invalid(cause)),
             Body::Mutate(patch) => mutate::run(patch, &scope, effects),
             Body::Configure(configuration) => configure::run(configuration, &scope, effects),
-            Body::Generate(_) | Body::MutateExisting(_) if !self.plans => Ok(Some(Verdict::Pass(Passed::Triggered))),
-            Body::Generate(generation) => generate::run(generation, &exceptions, &scope, &mut effects.writes),
+            Body::Generate(_) | Body::MutateExisting(_) if !self.plans => {
+                Ok(Some(Verdict::Pass(Passed::Triggered)))
+            }
+            Body::Generate(generation) => {
+                generate::run(generation, &exceptions, &scope, &mut effects.writes)
+            }
             Body::MutateExisting(mutation) => targets::run(mutation, &scope, &mut effects.writes),
         }
     }
 }
 
-/// Gathers what goes wrong in the independent parts of a rule, so that one neither stops the others nor
-/// costs a round of lookups to itself.
+/// Gathers what goes wrong in the independent parts of a rule, so that one neither stops the others
+/// nor costs a round of lookups to itself.
 #[derive(Default)]
 struct Setbacks {
     need: Need,

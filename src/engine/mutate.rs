@@ -26,28 +26,47 @@ pub fn run(patch: &Patch, scope: &Scope, effects: &mut Effects) -> Judged {
 }
 
 pub fn verdict(patched: Option<&Value>) -> Verdict {
-    let Some(object) = patched else { return Verdict::Skip(Skipped::Unchanged) };
+    let Some(object) = patched else {
+        return Verdict::Skip(Skipped::Unchanged);
+    };
     Verdict::Pass(Passed::Mutated(match object.namespace() {
         "" => format!("mutated {}/{}", object.kind(), object.name()),
-        namespace => format!("mutated {}/{} in namespace {namespace}", object.kind(), object.name()),
+        namespace => format!(
+            "mutated {}/{} in namespace {namespace}",
+            object.kind(),
+            object.name()
+        ),
     }))
 }
 
-/// `None` if the patch changes nothing. `is_request` says that `found` is `request.object`, which each entry
-/// of a `foreach` then sees as the entries before have left it.
-pub fn patched(patch: &Patch, found: &Value, is_request: bool, scope: &Scope) -> Result<Option<Value>, Error> {
+/// `None` if the patch changes nothing. `is_request` says that `found` is `request.object`, which
+/// each entry of a `foreach` then sees as the entries before have left it.
+pub fn patched(
+    patch: &Patch,
+    found: &Value,
+    is_request: bool,
+    scope: &Scope,
+) -> Result<Option<Value>, Error> {
     scope.runtime().spend_on(found)?;
     let mut object = found.clone();
     match patch {
         Patch::ForEach(loops) if is_request => {
             for (position, each) in loops.iter().enumerate() {
                 let so_far = (position > 0).then(|| object.clone());
-                apply_loop(each, &mut object, &scope.with_object(so_far.as_ref().unwrap_or(found)))?;
+                apply_loop(
+                    each,
+                    &mut object,
+                    &scope.with_object(so_far.as_ref().unwrap_or(found)),
+                )?;
             }
         }
         _ => apply(patch, &mut object, scope)?,
     }
-    if json::equal(&object, found) { Ok(None) } else { within_depth(object).map(Some) }
+    if json::equal(&object, found) {
+        Ok(None)
+    } else {
+        within_depth(object).map(Some)
+    }
 }
 
 fn apply(patch: &Patch, object: &mut Value, scope: &Scope) -> Result<(), Error> {
@@ -59,12 +78,14 @@ fn apply(patch: &Patch, object: &mut Value, scope: &Scope) -> Result<(), Error> 
             if let Some(recorder) = scope.recorder() {
                 recorder.note_anchors(unmet_anchors(object, &patch));
             }
-            strategic_merge(object, &patch)
-                .map_err(|error| Error::invalid(format!("failed to apply patchStrategicMerge: {error}")))
+            strategic_merge(object, &patch).map_err(|error| {
+                Error::invalid(format!("failed to apply patchStrategicMerge: {error}"))
+            })
         }
         Patch::Json(template) => {
-            let failed =
-                |error: &dyn std::fmt::Display| Error::invalid(format!("failed to apply patchesJson6902: {error}"));
+            let failed = |error: &dyn std::fmt::Display| {
+                Error::invalid(format!("failed to apply patchesJson6902: {error}"))
+            };
             let written = template.render_owned(scope).map_err(unresolved)?;
             for operation in decode::<Option<Vec<Operation>>>(&written, &FieldPath::ROOT)
                 .map_err(|error| failed(&error))?
@@ -77,9 +98,12 @@ fn apply(patch: &Patch, object: &mut Value, scope: &Scope) -> Result<(), Error> 
             }
             Ok(())
         }
-        Patch::ForEach(loops) => loops.iter().try_for_each(|each| apply_loop(each, object, scope)),
+        Patch::ForEach(loops) => loops
+            .iter()
+            .try_for_each(|each| apply_loop(each, object, scope)),
         Patch::Cel(program) => {
-            *object = cel::mutate::patched(program, object, scope)?.unwrap_or_else(|| object.take());
+            *object =
+                cel::mutate::patched(program, object, scope)?.unwrap_or_else(|| object.take());
             Ok(())
         }
     }
@@ -87,9 +111,15 @@ fn apply(patch: &Patch, object: &mut Value, scope: &Scope) -> Result<(), Error> 
 
 fn apply_loop(each: &Loop<Patch>, object: &mut Value, scope: &Scope) -> Result<(), Error> {
     let mut setbacks = Setbacks::default();
-    for (index, element) in conditions::elements(each, scope).map_err(|error| conditions::list_failed(each, error))? {
-        setbacks
-            .note(conditions::with_element(each, (index, &element), scope, |inner| apply(&each.body, object, inner)))?;
+    for (index, element) in
+        conditions::elements(each, scope).map_err(|error| conditions::list_failed(each, error))?
+    {
+        setbacks.note(conditions::with_element(
+            each,
+            (index, &element),
+            scope,
+            |inner| apply(&each.body, object, inner),
+        ))?;
     }
     setbacks.finish()
 }

@@ -1,4 +1,5 @@
-//! What decided each rule, written down while it runs. A request without a recorder pays a null check for this.
+//! What decided each rule, written down while it runs. A request without a recorder pays a null
+//! check for this.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -93,18 +94,36 @@ impl Recorder {
     }
 
     pub(super) fn begin(&self, policy: &Policy, rule: &Rule, is_confidential: bool) {
-        let trace = Trace { policy: policy.key.clone(), rule: rule.name.clone(), is_confidential, ..Trace::default() };
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(trace);
+        let trace = Trace {
+            policy: policy.key.clone(),
+            rule: rule.name.clone(),
+            is_confidential,
+            ..Trace::default()
+        };
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(trace);
     }
 
     fn current<T>(&self, act: impl FnOnce(&mut Trace) -> T) -> Option<T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).last_mut().map(act)
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .last_mut()
+            .map(act)
     }
 
     /// A test that is made again, to word a message, is noted once.
     pub(super) fn note(&self, topic: Topic, holds: Option<bool>, site: Site, text: String) {
         self.current(|trace| {
-            let note = Note { topic, holds, text, site, exception: trace.exception.clone() };
+            let note = Note {
+                topic,
+                holds,
+                text,
+                site,
+                exception: trace.exception.clone(),
+            };
             match trace.notes.contains(&note) {
                 true => {}
                 false if trace.notes.len() < MOST_NOTES => trace.notes.push(note),
@@ -130,14 +149,27 @@ impl Recorder {
     }
 
     pub(super) fn show(&self, value: &Value) -> String {
-        if self.is_confidential() { "a hidden value".into() } else { abridged(value) }
+        if self.is_confidential() {
+            "a hidden value".into()
+        } else {
+            abridged(value)
+        }
     }
 
     pub(super) fn note_anchors(&self, unmet: Vec<Difference>) {
-        let disclosure = if self.is_confidential() { Disclosure::Nothing } else { Disclosure::All };
+        let disclosure = if self.is_confidential() {
+            Disclosure::Nothing
+        } else {
+            Disclosure::All
+        };
         for anchor in unmet {
             let text = anchor.describe(disclosure);
-            self.note(Topic::Anchor, Some(false), Site::Anchor(anchor.into()), text);
+            self.note(
+                Topic::Anchor,
+                Some(false),
+                Site::Anchor(anchor.into()),
+                text,
+            );
         }
     }
 }

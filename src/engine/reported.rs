@@ -9,7 +9,10 @@ impl Finding<'_> {
     pub fn report_source(&self) -> String {
         match self.policy.dialect {
             Dialect::Kyverno | Dialect::Configuration => "kyverno".into(),
-            Dialect::Cel => format!("Kyverno{}", self.policy.kind.trim_start_matches("Namespaced")),
+            Dialect::Cel => format!(
+                "Kyverno{}",
+                self.policy.kind.trim_start_matches("Namespaced")
+            ),
             Dialect::Native => self.policy.kind.clone(),
         }
     }
@@ -28,20 +31,41 @@ impl Finding<'_> {
     /// The keys of the exceptions that lifted the rule.
     pub fn exceptions(&self) -> &[String] {
         match &self.verdict {
-            Verdict::Skip(Skipped::Exceptions(keys)) | Verdict::Pass(Passed::Excepted(keys)) => keys,
+            Verdict::Skip(Skipped::Exceptions(keys)) | Verdict::Pass(Passed::Excepted(keys)) => {
+                keys
+            }
             _ => &[],
         }
     }
 
     pub fn report_properties(&self) -> BTreeMap<String, String> {
-        let exceptions = Vec::from_iter(self.exceptions().iter().filter_map(|key| key.rsplit('/').next()));
-        let binding = if matches!(self.rule.body, Body::Mutate(_)) { "mapBinding" } else { "binding" };
+        let exceptions = Vec::from_iter(
+            self.exceptions()
+                .iter()
+                .filter_map(|key| key.rsplit('/').next()),
+        );
+        let binding = if matches!(self.rule.body, Body::Mutate(_)) {
+            "mapBinding"
+        } else {
+            "binding"
+        };
         let added = [
-            ("process", if self.policy.background { "background scan" } else { "admission review" }.into()),
+            (
+                "process",
+                if self.policy.background {
+                    "background scan"
+                } else {
+                    "admission review"
+                }
+                .into(),
+            ),
             ("exceptions", exceptions.join(",")),
             (binding, self.rule.binding().unwrap_or_default().into()),
         ];
-        let added = added.into_iter().filter(|(_, text)| !text.is_empty()).map(|(key, text)| (key.into(), text));
+        let added = added
+            .into_iter()
+            .filter(|(_, text)| !text.is_empty())
+            .map(|(key, text)| (key.into(), text));
         self.properties.iter().cloned().chain(added).collect()
     }
 }

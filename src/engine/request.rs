@@ -1,4 +1,5 @@
-//! A request as rules see it: a view of an AdmissionRequest, in which the object can be swapped without a copy.
+//! A request as rules see it: a view of an AdmissionRequest, in which the object can be swapped
+//! without a copy.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -35,7 +36,11 @@ pub struct Request<'a> {
 
 /// The request by which nobody would have brought about a stored object.
 pub fn replay(object: &Value, operation: Operation) -> Value {
-    let Gvk { group, version, kind } = Gvk::of(object);
+    let Gvk {
+        group,
+        version,
+        kind,
+    } = Gvk::of(object);
     serde_json::json!({
         "operation": operation.name(),
         "kind": {"group": group, "version": version, "kind": kind},
@@ -53,7 +58,11 @@ impl<'a> Request<'a> {
         let (object, old_object) = (json.at(&["object"]), json.at(&["oldObject"]));
         let kind = match ["group", "version", "kind"].map(|part| json.text(&["kind", part])) {
             [.., ""] => Gvk::of(if object.is_null() { old_object } else { object }),
-            [group, version, kind] => Gvk { group, version, kind },
+            [group, version, kind] => Gvk {
+                group,
+                version,
+                kind,
+            },
         };
         Some(Self {
             json,
@@ -72,7 +81,8 @@ impl<'a> Request<'a> {
 
     /// The request by which nobody would create `object`.
     pub fn about(object: &'a Value) -> Self {
-        static WRITTEN: LazyLock<Value> = LazyLock::new(|| serde_json::json!({"operation": Operation::Create.name()}));
+        static WRITTEN: LazyLock<Value> =
+            LazyLock::new(|| serde_json::json!({"operation": Operation::Create.name()}));
         Self {
             json: &WRITTEN,
             operation: Operation::Create,
@@ -89,7 +99,11 @@ impl<'a> Request<'a> {
     }
 
     pub fn plural(&self) -> Cow<'a, str> {
-        if self.known_plural.is_empty() { plural_of(self.kind.kind).into() } else { self.known_plural.into() }
+        if self.known_plural.is_empty() {
+            plural_of(self.kind.kind).into()
+        } else {
+            self.known_plural.into()
+        }
     }
 
     pub fn with_object(self, object: &'a Value) -> Self {
@@ -101,8 +115,13 @@ impl<'a> Request<'a> {
         static STRANGER: LazyLock<Value> = LazyLock::new(|| serde_json::json!({"username": ""}));
         Self {
             operation: Operation::Create,
-            // Nothing is created through a subresource, so a rule for one has no existing violations.
-            kind: if self.subresource.is_empty() { self.kind } else { Gvk::of(self.old_object) },
+            // Nothing is created through a subresource, so a rule for one has no existing
+            // violations.
+            kind: if self.subresource.is_empty() {
+                self.kind
+            } else {
+                Gvk::of(self.old_object)
+            },
             subresource: "",
             object: self.old_object,
             old_object: &NULL,
@@ -115,16 +134,24 @@ impl<'a> Request<'a> {
 
     /// The object that the request is about: for a DELETE, the old one.
     pub fn subject(&self) -> &'a Value {
-        if self.object.is_null() { self.old_object } else { self.object }
+        if self.object.is_null() {
+            self.old_object
+        } else {
+            self.object
+        }
     }
 
     pub fn name(&self) -> &'a str {
-        Some(self.subject().name()).filter(|name| !name.is_empty()).unwrap_or(self.json.text(&["name"]))
+        Some(self.subject().name())
+            .filter(|name| !name.is_empty())
+            .unwrap_or(self.json.text(&["name"]))
     }
 
     /// For a Namespace, the API server gives its own name here.
     pub fn namespace(&self) -> &'a str {
-        Some(self.subject().namespace()).filter(|name| !name.is_empty()).unwrap_or(self.json.text(&["namespace"]))
+        Some(self.subject().namespace())
+            .filter(|name| !name.is_empty())
+            .unwrap_or(self.json.text(&["namespace"]))
     }
 
     pub fn is_namespace(&self) -> bool {
@@ -146,7 +173,11 @@ impl<'a> Request<'a> {
     /// The lookup of the roles that the requester holds where the request is.
     pub fn roles_lookup(&self) -> Lookup {
         let groups = self.groups().map(str::to_owned).collect();
-        Lookup::Roles { user: self.username().into(), groups, namespace: self.namespace().into() }
+        Lookup::Roles {
+            user: self.username().into(),
+            groups,
+            namespace: self.namespace().into(),
+        }
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &'a str> + use<'a> {

@@ -16,22 +16,34 @@ const LARGEST_VALUE: usize = 16 << 10;
 /// Of one rule.
 pub const MOST_DIFFERENCES: usize = 100;
 
-/// Cuts the finding's texts, and counts the rest against the request's memory. `growth` is what a mutation has added
-/// to the object. Gives whether the finding still stands: if there is no room for its effects, it becomes an error.
+/// Cuts the finding's texts, and counts the rest against the request's memory. `growth` is what a
+/// mutation has added to the object. Gives whether the finding still stands: if there is no room
+/// for its effects, it becomes an error.
 pub fn keep(finding: &mut Finding, growth: usize, facts: &Facts) -> bool {
     // The targets of a mutate-existing rule were counted one by one.
-    let generated = finding.writes.iter().filter(|write| write.change == Change::Generate);
+    let generated = finding
+        .writes
+        .iter()
+        .filter(|write| write.change == Change::Generate);
     let writes: usize = generated.map(|write| footprint(&write.object)).sum();
     if let Err(cause) = facts.retain(writes + growth) {
         finding.verdict = Verdict::Error(format!("cannot keep what the rule has made: {cause}"));
         finding.writes = Vec::new();
         return false;
     }
-    let explanation =
-        cut_texts(finding, LONGEST_MESSAGE) + differences(&finding.verdict).iter().map(size).sum::<usize>();
+    let explanation = cut_texts(finding, LONGEST_MESSAGE)
+        + differences(&finding.verdict)
+            .iter()
+            .map(size)
+            .sum::<usize>();
     // A failure must stay one, as an error may be ignored.
     if facts.retain(explanation).is_err() {
-        if let Verdict::Fail(Failure { messages, differences, .. }) = &mut finding.verdict {
+        if let Verdict::Fail(Failure {
+            messages,
+            differences,
+            ..
+        }) = &mut finding.verdict
+        {
             messages.truncate(1);
             *differences = Vec::new();
         } else if let Verdict::Skip(Skipped::Anchor(unmet)) = &mut finding.verdict {
@@ -44,7 +56,8 @@ pub fn keep(finding: &mut Finding, growth: usize, facts: &Facts) -> bool {
 
 fn differences(verdict: &Verdict) -> &[Difference] {
     match verdict {
-        Verdict::Fail(Failure { differences, .. }) | Verdict::Skip(Skipped::Anchor(differences)) => differences,
+        Verdict::Fail(Failure { differences, .. })
+        | Verdict::Skip(Skipped::Anchor(differences)) => differences,
         _ => &[],
     }
 }
@@ -70,7 +83,10 @@ fn cut_texts(finding: &mut Finding, longest: usize) -> usize {
         _ => &mut [],
     };
     let mut bytes = 0;
-    for text in messages.iter_mut().chain(finding.properties.iter_mut().map(|(_, text)| text)) {
+    for text in messages
+        .iter_mut()
+        .chain(finding.properties.iter_mut().map(|(_, text)| text))
+    {
         cut(text, longest);
         bytes += text.len();
     }
@@ -91,7 +107,11 @@ pub fn abridge(mut difference: Difference) -> Difference {
         Wanted::Value(value) | Wanted::Not(_, value) => Some(value),
         Wanted::Absent | Wanted::Present | Wanted::Described(_) => None,
     };
-    for value in wanted.into_iter().chain(&mut difference.found).filter(|value| footprint(value) > LARGEST_VALUE) {
+    for value in wanted
+        .into_iter()
+        .chain(&mut difference.found)
+        .filter(|value| footprint(value) > LARGEST_VALUE)
+    {
         match value {
             Value::String(text) => cut(text, LARGEST_VALUE),
             _ => *value = abridged(value).into(),

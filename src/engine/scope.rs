@@ -1,4 +1,5 @@
-//! The variables of a rule: a chain of scopes that borrow from the request and load entries when first used.
+//! The variables of a rule: a chain of scopes that borrow from the request and load entries when
+//! first used.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
@@ -50,7 +51,11 @@ impl<'a> Run<'a> {
 #[derive(Clone, Copy)]
 pub enum Binding<'a> {
     Nothing,
-    Element { value: &'a Value, index: usize, is_secret: bool },
+    Element {
+        value: &'a Value,
+        index: usize,
+        is_secret: bool,
+    },
     Target(&'a Value),
 }
 
@@ -62,7 +67,8 @@ pub struct Scope<'a> {
     entries: &'a [ContextEntry],
     /// `None` for an entry that stays undefined, as lookups do offline.
     loaded: Vec<OnceCell<Option<Tracked<Arc<Value>>>>>,
-    /// The bytes of the entries that are loaded, which count against the rule until this scope ends.
+    /// The bytes of the entries that are loaded, which count against the rule until this scope
+    /// ends.
     kept: Kept<'a>,
     /// How many entries can be seen. One that is being loaded sees only those before it.
     visible: Cell<usize>,
@@ -91,12 +97,19 @@ impl<'a> Scope<'a> {
         if let Binding::Target(target) = binding {
             self.run.runtime.secrets.offer(target);
         }
-        Self { parent: Some(self), binding, ..Self::new(self.run, self.request, entries) }
+        Self {
+            parent: Some(self),
+            binding,
+            ..Self::new(self.run, self.request, entries)
+        }
     }
 
     /// The same variables, with `request.object` as it is now.
     pub fn with_object(&'a self, object: &'a Value) -> Self {
-        Self { request: self.request.with_object(object), ..self.child(Binding::Nothing, &[]) }
+        Self {
+            request: self.request.with_object(object),
+            ..self.child(Binding::Nothing, &[])
+        }
     }
 
     pub fn facts(&self) -> &'a Facts {
@@ -113,7 +126,9 @@ impl<'a> Scope<'a> {
 
     pub fn disclosure(&self) -> Disclosure {
         match () {
-            () if self.request.subject().is_secret() || self.is_element_secret() => Disclosure::Nothing,
+            () if self.request.subject().is_secret() || self.is_element_secret() => {
+                Disclosure::Nothing
+            }
             () if self.run.rule.has_lookups => Disclosure::FoundOnly,
             () => Disclosure::All,
         }
@@ -121,7 +136,15 @@ impl<'a> Scope<'a> {
 
     /// Whether the element of a loop around this scope is derived from a Secret.
     pub fn is_element_secret(&self) -> bool {
-        self.chain().any(|scope| matches!(scope.binding, Binding::Element { is_secret: true, .. }))
+        self.chain().any(|scope| {
+            matches!(
+                scope.binding,
+                Binding::Element {
+                    is_secret: true,
+                    ..
+                }
+            )
+        })
     }
 
     /// A namespaced Policy reaches only its own namespace, whatever its variables come to.
@@ -130,7 +153,9 @@ impl<'a> Scope<'a> {
             Some(own) if own != namespace => {
                 let kind = &self.run.policy.kind;
                 let wider = kind.strip_prefix("Namespaced").unwrap_or("ClusterPolicy");
-                Err(Error::invalid(format!("{what} is outside the {kind}'s namespace {own}; use a {wider}")))
+                Err(Error::invalid(format!(
+                    "{what} is outside the {kind}'s namespace {own}; use a {wider}"
+                )))
             }
             _ => Ok(()),
         }
@@ -143,17 +168,26 @@ impl<'a> Scope<'a> {
     /// The entries in sight, innermost and latest first.
     fn entries(&self) -> impl Iterator<Item = (&Scope<'a>, usize, &'a ContextEntry)> {
         self.chain().flat_map(|scope| {
-            scope.entries.iter().enumerate().take(scope.visible.get()).rev().map(move |(at, entry)| (scope, at, entry))
+            scope
+                .entries
+                .iter()
+                .enumerate()
+                .take(scope.visible.get())
+                .rev()
+                .map(move |(at, entry)| (scope, at, entry))
         })
     }
 
     fn load(&self, at: usize, entry: &ContextEntry) -> Result<bool, Error> {
-        let Some(cell) = self.loaded.get(at) else { return Ok(false) };
+        let Some(cell) = self.loaded.get(at) else {
+            return Ok(false);
+        };
         if cell.get().is_none() {
             let visible = self.visible.replace(at);
             let runtime = &self.run.runtime;
-            let Tracked { value, is_secret } =
-                runtime.secrets.track(|| runtime.transient(|| context::load(entry, self)));
+            let Tracked { value, is_secret } = runtime
+                .secrets
+                .track(|| runtime.transient(|| context::load(entry, self)));
             self.visible.set(visible);
             let value = value?;
             // What is shared has been counted by its other holder.
@@ -161,33 +195,59 @@ impl<'a> Scope<'a> {
                 self.kept.add(footprint(own), runtime)?;
             }
             if let Some(recorder) = self.recorder() {
-                let shown = value.as_deref().or(self.run.stand_ins.get(&entry.name)).map(|it| recorder.show(it));
-                let shown =
-                    shown.unwrap_or_else(|| "unknown; give it with --set or --values-file, or use --cluster".into());
-                recorder.note(Topic::Variable, None, Site::Rule, format!("{} is {shown}", entry.name));
+                let shown = value
+                    .as_deref()
+                    .or(self.run.stand_ins.get(&entry.name))
+                    .map(|it| recorder.show(it));
+                let shown = shown.unwrap_or_else(|| {
+                    "unknown; give it with --set or --values-file, or use --cluster".into()
+                });
+                recorder.note(
+                    Topic::Variable,
+                    None,
+                    Site::Rule,
+                    format!("{} is {shown}", entry.name),
+                );
             }
             cell.get_or_init(|| value.map(|value| Tracked { value, is_secret }));
         }
         Ok(cell.get().is_some_and(Option::is_some))
     }
 
-    /// `element` and `elementIndex` are the innermost. With a number, they count from the outermost.
+    /// `element` and `elementIndex` are the innermost. With a number, they count from the
+    /// outermost.
     fn element(&self, name: &str) -> Option<Val<'a>> {
         let suffix = name.strip_prefix("element")?;
-        let (wants_index, level) = suffix.strip_prefix("Index").map_or((false, suffix), |level| (true, level));
+        let (wants_index, level) = suffix
+            .strip_prefix("Index")
+            .map_or((false, suffix), |level| (true, level));
         let mut elements = self.chain().filter_map(|scope| match scope.binding {
             Binding::Element { value, index, .. } => Some((value, index)),
             _ => None,
         });
         let (value, index) = match level {
             "" => elements.next()?,
-            _ => elements.collect::<Vec<_>>().into_iter().rev().nth(level.parse().ok()?)?,
+            _ => elements
+                .collect::<Vec<_>>()
+                .into_iter()
+                .rev()
+                .nth(level.parse().ok()?)?,
         };
-        Some(if wants_index { Val::Own(index.into()) } else { Val::Ref(value) })
+        Some(if wants_index {
+            Val::Own(index.into())
+        } else {
+            Val::Ref(value)
+        })
     }
 
     fn target(&self) -> Option<&'a Value> {
-        self.chain().find_map(|scope| if let Binding::Target(target) = scope.binding { Some(target) } else { None })
+        self.chain().find_map(|scope| {
+            if let Binding::Target(target) = scope.binding {
+                Some(target)
+            } else {
+                None
+            }
+        })
     }
 
     fn entry(&self, name: &str) -> Option<&Tracked<Arc<Value>>> {
@@ -198,39 +258,63 @@ impl<'a> Scope<'a> {
     fn is_secret(&self, Read { path, depth }: &Read) -> bool {
         let within = |value: &Value, rest: &[&str]| Secrecy::of(value).is_exposed_by(rest, *depth);
         let subject = self.request.subject();
-        let Some((&name, rest)) = path.split_first() else { return true };
+        let Some((&name, rest)) = path.split_first() else {
+            return true;
+        };
         let is_built_in_secret = match (name, rest) {
             ("request", []) => within(subject, &[]),
             ("request", ["object" | "oldObject", rest @ ..]) => within(subject, rest),
             ("images", _) => subject.is_secret(),
             ("target", _) => self.target().is_some_and(|target| within(target, rest)),
-            _ => name.starts_with("element") && !name.starts_with("elementIndex") && self.is_element_secret(),
+            _ => {
+                name.starts_with("element")
+                    && !name.starts_with("elementIndex")
+                    && self.is_element_secret()
+            }
         };
-        is_built_in_secret || self.entry(name).is_some_and(|entry| entry.is_secret || within(&entry.value, rest))
+        is_built_in_secret
+            || self
+                .entry(name)
+                .is_some_and(|entry| entry.is_secret || within(&entry.value, rest))
     }
 
     fn service_account(&self, name: &str) -> Option<Val<'a>> {
-        let account =
-            self.request.username().strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
+        let account = self
+            .request
+            .username()
+            .strip_prefix("system:serviceaccount:")
+            .and_then(|rest| rest.split_once(':'));
         let (namespace, account) = account.unwrap_or_default();
-        (!self.request.user.is_null())
-            .then(|| Val::Own(if name == "serviceAccountName" { account } else { namespace }.into()))
+        (!self.request.user.is_null()).then(|| {
+            Val::Own(
+                if name == "serviceAccountName" {
+                    account
+                } else {
+                    namespace
+                }
+                .into(),
+            )
+        })
     }
 
     fn whole_request(&self) -> Value {
-        let keys = self
-            .request
-            .keys()
-            .chain(["roles", "clusterRoles"])
-            .chain(self.run.stand_ins.entries(&["request"]).map(|(key, _)| key.as_str()));
-        keys.filter_map(|key| Some((key, self.member("request", key)?.clone()))).collect()
+        let keys = self.request.keys().chain(["roles", "clusterRoles"]).chain(
+            self.run
+                .stand_ins
+                .entries(&["request"])
+                .map(|(key, _)| key.as_str()),
+        );
+        keys.filter_map(|key| Some((key, self.member("request", key)?.clone())))
+            .collect()
     }
 }
 
 impl Variables for Scope<'_> {
     fn prepare(&self, Mention { name, key }: &Mention) -> Result<(), Error> {
         match (name.as_str(), key.as_str()) {
-            ("request", "roles" | "clusterRoles") => drop(matching::roles(&self.request, self.facts())?),
+            ("request", "roles" | "clusterRoles") => {
+                drop(matching::roles(&self.request, self.facts())?)
+            }
             ("images", _) if self.run.images.get().is_none() => {
                 let mut found = images::of(self.request.object, self.run.rule, &self.run.runtime)?;
                 if let Some(given) = self.run.stand_ins.get("images") {
@@ -256,7 +340,9 @@ impl Variables for Scope<'_> {
         match name {
             "request" => Some(Val::Own(self.whole_request())),
             "images" => self.run.images.get()?.as_ref().map(Val::Ref),
-            "serviceAccountName" | "serviceAccountNamespace" => given().or_else(|| self.service_account(name)),
+            "serviceAccountName" | "serviceAccountNamespace" => {
+                given().or_else(|| self.service_account(name))
+            }
             "target" => self.target().map(Val::Ref).or(entry).or_else(given),
             _ => self.element(name).or(entry).or_else(given),
         }
@@ -270,11 +356,19 @@ impl Variables for Scope<'_> {
             "roles" | "clusterRoles" => matching::roles(&self.request, self.facts()).ok()?.get(key),
             _ => self.request.field(key),
         };
-        let Some(given) = self.run.stand_ins.get("request").filter(|given| given.get(key).is_some()) else {
+        let Some(given) = self
+            .run
+            .stand_ins
+            .get("request")
+            .filter(|given| given.get(key).is_some())
+        else {
             return real(key);
         };
         let merged = self.run.request_stand_ins.get_or_init(|| {
-            let mut merged = given.entries(&[]).filter_map(|(key, _)| Some((key, real(key)?.clone()))).collect();
+            let mut merged = given
+                .entries(&[])
+                .filter_map(|(key, _)| Some((key, real(key)?.clone())))
+                .collect();
             json::overlay(&mut merged, given);
             merged
         });
@@ -282,10 +376,20 @@ impl Variables for Scope<'_> {
     }
 
     fn all(&self) -> Value {
-        let names =
-            ["request", "images", "element", "elementIndex", "target", "serviceAccountName", "serviceAccountNamespace"];
-        let names = names.into_iter().chain(self.entries().map(|(.., entry)| entry.name.as_str()));
-        let values = names.filter_map(|name| Some((name.to_owned(), self.get(name)?.json()?.clone())));
+        let names = [
+            "request",
+            "images",
+            "element",
+            "elementIndex",
+            "target",
+            "serviceAccountName",
+            "serviceAccountNamespace",
+        ];
+        let names = names
+            .into_iter()
+            .chain(self.entries().map(|(.., entry)| entry.name.as_str()));
+        let values =
+            names.filter_map(|name| Some((name.to_owned(), self.get(name)?.json()?.clone())));
         values.collect::<Map<_, _>>().into()
     }
 
@@ -298,6 +402,7 @@ impl Variables for Scope<'_> {
     }
 
     fn exposes_secret(&self, query: &Query) -> bool {
-        self.run.runtime.secrets.is_in_reach() && query.reads().iter().any(|read| self.is_secret(read))
+        self.run.runtime.secrets.is_in_reach()
+            && query.reads().iter().any(|read| self.is_secret(read))
     }
 }

@@ -33,7 +33,11 @@ impl Term {
         (Self::Namespaces, "namespaces", "namespace"),
         (Self::Annotations, "annotations", "annotations"),
         (Self::Selector, "selector", "labels"),
-        (Self::NamespaceSelector, "namespaceSelector", "namespace labels"),
+        (
+            Self::NamespaceSelector,
+            "namespaceSelector",
+            "namespace labels",
+        ),
         (Self::Subjects, "subjects", "requester"),
         (Self::Roles, "roles", "role"),
         (Self::ClusterRoles, "clusterRoles", "cluster role"),
@@ -47,14 +51,28 @@ impl Term {
         };
         let alternatives: Vec<String> = match self {
             Self::Kinds => filter.kinds.iter().map(ToString::to_string).collect(),
-            Self::Operations => filter.operations.iter().map(|it| it.name().into()).collect(),
+            Self::Operations => filter
+                .operations
+                .iter()
+                .map(|it| it.name().into())
+                .collect(),
             Self::Names => filter.names.clone(),
             Self::Namespaces => filter.namespaces.clone(),
             Self::Annotations => {
-                return Vec::from_iter(filter.annotations.iter().map(|(key, it)| format!("{key}={it}"))).join(",");
+                return Vec::from_iter(
+                    filter
+                        .annotations
+                        .iter()
+                        .map(|(key, it)| format!("{key}={it}")),
+                )
+                .join(",");
             }
             Self::Selector => filter.selector.iter().map(ToString::to_string).collect(),
-            Self::NamespaceSelector => filter.namespace_selector.iter().map(ToString::to_string).collect(),
+            Self::NamespaceSelector => filter
+                .namespace_selector
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
             Self::Subjects => filter.subjects.iter().map(subject).collect(),
             Self::Roles => filter.roles.clone(),
             Self::ClusterRoles => filter.cluster_roles.clone(),
@@ -64,8 +82,16 @@ impl Term {
 
     fn found(self, request: &Request, facts: &Facts) -> String {
         let object = request.subject();
-        let listed = |value: &Value| if value.is_null() { String::new() } else { abridged(value) };
-        let held = |field| listed(matching::roles(request, facts).map_or(&NULL, |roles| roles.at(&[field])));
+        let listed = |value: &Value| {
+            if value.is_null() {
+                String::new()
+            } else {
+                abridged(value)
+            }
+        };
+        let held = |field| {
+            listed(matching::roles(request, facts).map_or(&NULL, |roles| roles.at(&[field])))
+        };
         let found = match self {
             Self::Kinds if request.subresource.is_empty() => request.kind.kind.into(),
             Self::Kinds => format!("{}/{}", request.kind.kind, request.subresource),
@@ -79,19 +105,31 @@ impl Term {
             Self::NamespaceSelector if request.is_namespace() => {
                 "a Namespace, for which `selector` is the field".into()
             }
-            Self::NamespaceSelector => match facts.get(Lookup::NamespaceLabels(request.namespace().into())) {
-                Ok(Ok(labels)) if labels.is_null() && facts.offline => "none; give the Namespace, or --cluster".into(),
-                Ok(Ok(labels)) => listed(labels),
-                _ => String::new(),
-            },
+            Self::NamespaceSelector => {
+                match facts.get(Lookup::NamespaceLabels(request.namespace().into())) {
+                    Ok(Ok(labels)) if labels.is_null() && facts.offline => {
+                        "none; give the Namespace, or --cluster".into()
+                    }
+                    Ok(Ok(labels)) => listed(labels),
+                    _ => String::new(),
+                }
+            }
             _ if request.user.is_null() => "unknown without --userinfo".into(),
             Self::Subjects => {
-                format!("{} in groups [{}]", request.username(), Vec::from_iter(request.groups()).join(", "))
+                format!(
+                    "{} in groups [{}]",
+                    request.username(),
+                    Vec::from_iter(request.groups()).join(", ")
+                )
             }
             Self::Roles => held("roles"),
             Self::ClusterRoles => held("clusterRoles"),
         };
-        if found.is_empty() { "none".into() } else { found }
+        if found.is_empty() {
+            "none".into()
+        } else {
+            found
+        }
     }
 }
 
@@ -103,22 +141,50 @@ pub fn note(
     request: &Request,
     facts: &Facts,
 ) {
-    let topic = if role == Role::Exclude { Topic::Exclude } else { Topic::Match };
-    let (field, text) = match Term::ALL.into_iter().find(|(term, ..)| Some(*term) == unmet) {
+    let topic = if role == Role::Exclude {
+        Topic::Exclude
+    } else {
+        Topic::Match
+    };
+    let (field, text) = match Term::ALL
+        .into_iter()
+        .find(|(term, ..)| Some(*term) == unmet)
+    {
         Some((term, field, word)) => {
             // Where only the group or the version differs, the kind alone would not show it.
-            let is_near = term == Term::Kinds && filter.kinds.iter().any(|it| it.kind == request.kind.kind);
-            let version = if is_near { request.kind.api_version() + "/" } else { String::new() };
-            (field, format!("wanted {word} {}, found {version}{}", term.wanted(filter), term.found(request, facts)))
+            let is_near =
+                term == Term::Kinds && filter.kinds.iter().any(|it| it.kind == request.kind.kind);
+            let version = if is_near {
+                request.kind.api_version() + "/"
+            } else {
+                String::new()
+            };
+            (
+                field,
+                format!(
+                    "wanted {word} {}, found {version}{}",
+                    term.wanted(filter),
+                    term.found(request, facts)
+                ),
+            )
         }
         None => {
-            let given = Term::ALL.into_iter().filter(|(term, ..)| !term.wanted(filter).is_empty());
+            let given = Term::ALL
+                .into_iter()
+                .filter(|(term, ..)| !term.wanted(filter).is_empty());
             (
                 "",
-                Vec::from_iter(given.map(|(term, _, word)| format!("{word} {}", term.found(request, facts))))
-                    .join(", "),
+                Vec::from_iter(
+                    given.map(|(term, _, word)| format!("{word} {}", term.found(request, facts))),
+                )
+                .join(", "),
             )
         }
     };
-    recorder.note(topic, Some(unmet.is_none()), Site::Filter(index, field), text);
+    recorder.note(
+        topic,
+        Some(unmet.is_none()),
+        Site::Filter(index, field),
+        text,
+    );
 }

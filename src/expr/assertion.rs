@@ -1,4 +1,5 @@
-//! The assertion trees of `validate.assert`: a partial object whose keys and leaves may be `(expressions)`.
+//! The assertion trees of `validate.assert`: a partial object whose keys and leaves may be
+//! `(expressions)`.
 
 use std::borrow::Cow;
 
@@ -17,7 +18,8 @@ pub enum Assertion {
     Fields(Vec<(Key, Assertion)>),
 }
 
-/// `key` or `(expression)`, with `~.` before it for "each item of", and `->name` after it to bind the value.
+/// `key` or `(expression)`, with `~.` before it for "each item of", and `->name` after it to bind
+/// the value.
 #[derive(Debug)]
 pub struct Key {
     written: String,
@@ -36,20 +38,35 @@ enum Selector {
 fn selector(written: &str, at: &FieldPath) -> Result<Selector, FieldError> {
     let between = |open: char, close: char| written.strip_prefix(open)?.strip_suffix(close);
     let Some(source) = between('(', ')') else {
-        return Ok(Selector::Field(between('\\', '\\').unwrap_or(written).into()));
+        return Ok(Selector::Field(
+            between('\\', '\\').unwrap_or(written).into(),
+        ));
     };
     let query = Query::compile_with_bindings(source);
-    query.map(Selector::Result).map_err(|error| FieldError::new(at, format!("bad JMESPath `{source}`: {error}")))
+    query
+        .map(Selector::Result)
+        .map_err(|error| FieldError::new(at, format!("bad JMESPath `{source}`: {error}")))
 }
 
 impl Key {
     fn compile(written: &str, at: &FieldPath) -> Result<Self, FieldError> {
         let is_name = |name: &str| name.chars().all(|c| c.is_alphanumeric() || c == '_');
-        let each = written.strip_prefix('~').and_then(|rest| rest.split_once('.')).filter(|(name, _)| is_name(name));
+        let each = written
+            .strip_prefix('~')
+            .and_then(|rest| rest.split_once('.'))
+            .filter(|(name, _)| is_name(name));
         let rest = each.map_or(written, |(_, rest)| rest);
-        let (rest, binding) = rest.rsplit_once("->").filter(|(_, name)| is_name(name.trim())).unwrap_or((rest, ""));
+        let (rest, binding) = rest
+            .rsplit_once("->")
+            .filter(|(_, name)| is_name(name.trim()))
+            .unwrap_or((rest, ""));
         let (each, binding) = (each.map(|(name, _)| name.into()), binding.trim().into());
-        Ok(Self { written: written.into(), selects: selector(rest.trim(), at)?, each, binding })
+        Ok(Self {
+            written: written.into(),
+            selects: selector(rest.trim(), at)?,
+            each,
+            binding,
+        })
     }
 }
 
@@ -62,11 +79,20 @@ impl Assertion {
             },
             Value::Array(items) => {
                 let item = |(index, item)| Self::compile(item, &at.index(index));
-                Self::Items(items.iter().enumerate().map(item).collect::<Result<_, _>>()?)
+                Self::Items(
+                    items
+                        .iter()
+                        .enumerate()
+                        .map(item)
+                        .collect::<Result<_, _>>()?,
+                )
             }
             Value::Object(map) => {
                 let field = |(key, value): (&String, _)| {
-                    Ok((Key::compile(key, &at.key(key))?, Self::compile(value, &at.key(key))?))
+                    Ok((
+                        Key::compile(key, &at.key(key))?,
+                        Self::compile(value, &at.key(key))?,
+                    ))
                 };
                 Self::Fields(map.iter().map(field).collect::<Result<_, _>>()?)
             }
@@ -76,7 +102,9 @@ impl Assertion {
 
     /// Whether it may read `path` of the object that it is checked against.
     pub fn reads(&self, path: &[&str]) -> bool {
-        let Some((first, rest)) = path.split_first() else { return true };
+        let Some((first, rest)) = path.split_first() else {
+            return true;
+        };
         let touches = |query: &Query| query.reads().iter().any(|read| read.touches(path));
         match self {
             Self::Equals(_) | Self::Items(_) => false,
@@ -99,21 +127,42 @@ impl Assertion {
         shows_values: bool,
         variables: &dyn Variables,
     ) -> Result<Vec<String>, Error> {
-        let mut out = Mismatches { sentences: Vec::new(), shows_values };
-        self.check(found, "", variables, &mut out).map(|()| out.sentences)
+        let mut out = Mismatches {
+            sentences: Vec::new(),
+            shows_values,
+        };
+        self.check(found, "", variables, &mut out)
+            .map(|()| out.sentences)
     }
 
-    fn check(&self, found: &Value, at: &str, variables: &dyn Variables, out: &mut Mismatches) -> Result<(), Error> {
+    fn check(
+        &self,
+        found: &Value,
+        at: &str,
+        variables: &dyn Variables,
+        out: &mut Mismatches,
+    ) -> Result<(), Error> {
         // Each step may add a sentence that names its place.
         variables.runtime().spend(1 + at.len() / 16)?;
         let shows_values = out.shows_values;
-        let shown = |value: &Value| if shows_values { crate::compare::abridged(value) } else { HIDDEN.into() };
-        let mut invalid = |why: &str| out.sentences.push(format!("{at}: Invalid value: {}: {why}", shown(found)));
+        let shown = |value: &Value| {
+            if shows_values {
+                crate::compare::abridged(value)
+            } else {
+                HIDDEN.into()
+            }
+        };
+        let mut invalid = |why: &str| {
+            out.sentences
+                .push(format!("{at}: Invalid value: {}: {why}", shown(found)))
+        };
         match (self, found) {
             (Self::Equals(wanted), _) if json::equal(wanted, found) => {}
             (Self::Equals(wanted), _) => invalid(&format!("Expected value: {}", shown(wanted))),
             (Self::EqualsResult(query), _) => {
-                let wanted = query.search_with_bindings(found, variables)?.into_owned(variables.runtime())?;
+                let wanted = query
+                    .search_with_bindings(found, variables)?
+                    .into_owned(variables.runtime())?;
                 Self::Equals(wanted).check(found, at, variables, out)?;
             }
             (Self::Items(wanted), Value::Array(items)) if wanted.len() == items.len() => {
@@ -123,10 +172,16 @@ impl Assertion {
             }
             (Self::Items(_), Value::Array(_)) => invalid("lengths of slices don't match"),
             (Self::Items(_), _) => invalid("expected a slice"),
-            (Self::Fields(fields), Value::Null) if fields.is_empty() => invalid("invalid value: null"),
+            (Self::Fields(fields), Value::Null) if fields.is_empty() => {
+                invalid("invalid value: null")
+            }
             (Self::Fields(fields), _) => {
                 for (key, wanted) in fields {
-                    let at = if at.is_empty() { key.written.clone() } else { format!("{at}.{}", key.written) };
+                    let at = if at.is_empty() {
+                        key.written.clone()
+                    } else {
+                        format!("{at}.{}", key.written)
+                    };
                     wanted.check_field(key, found, &at, variables, out)?;
                 }
             }
@@ -144,26 +199,64 @@ impl Assertion {
     ) -> Result<(), Error> {
         let selected = match &key.selects {
             Selector::Field(name) => parent.get(name).map(Cow::Borrowed),
-            Selector::Result(query) => {
-                Some(query.search_with_bindings(parent, variables)?.into_json(variables.runtime())?)
-            }
+            Selector::Result(query) => Some(
+                query
+                    .search_with_bindings(parent, variables)?
+                    .into_json(variables.runtime())?,
+            ),
         };
         let Some(found) = selected else {
-            out.sentences.push(format!("{at}: Required value: field not found in the input object"));
+            out.sentences.push(format!(
+                "{at}: Required value: field not found in the input object"
+            ));
             return Ok(());
         };
-        let variables = &Bound { name: &key.binding, value: &found, outer: variables };
-        let Some(name) = &key.each else { return self.check(&found, at, variables, out) };
+        let variables = &Bound {
+            name: &key.binding,
+            value: &found,
+            outer: variables,
+        };
+        let Some(name) = &key.each else {
+            return self.check(&found, at, variables, out);
+        };
         let members: Vec<(Value, &Value)> = match &*found {
-            Value::Array(items) => items.iter().enumerate().map(|(index, item)| (index.into(), item)).collect(),
-            Value::Object(map) => map.iter().map(|(key, value)| (key.as_str().into(), value)).collect(),
-            other => return Err(Error::invalid(format!("{at}: wanted a list or a map, found {}", json::shape(other)))),
+            Value::Array(items) => items
+                .iter()
+                .enumerate()
+                .map(|(index, item)| (index.into(), item))
+                .collect(),
+            Value::Object(map) => map
+                .iter()
+                .map(|(key, value)| (key.as_str().into(), value))
+                .collect(),
+            other => {
+                return Err(Error::invalid(format!(
+                    "{at}: wanted a list or a map, found {}",
+                    json::shape(other)
+                )));
+            }
         };
         members.iter().try_for_each(|(place, member)| {
             // The keys of a map that was decoded from a Secret's value are part of that value.
             let is_hidden = place.is_string() && variables.runtime().secrets.is_in_reach();
-            let at = format!("{at}[{}]", if is_hidden { HIDDEN.into() } else { json::text(place) });
-            self.check(member, &at, &Bound { name, value: place, outer: variables }, out)
+            let at = format!(
+                "{at}[{}]",
+                if is_hidden {
+                    HIDDEN.into()
+                } else {
+                    json::text(place)
+                }
+            );
+            self.check(
+                member,
+                &at,
+                &Bound {
+                    name,
+                    value: place,
+                    outer: variables,
+                },
+                out,
+            )
         })
     }
 }
@@ -182,11 +275,19 @@ struct Bound<'a> {
 
 impl Variables for Bound<'_> {
     fn prepare(&self, mention: &Mention) -> Result<(), Error> {
-        if mention.name == self.name { Ok(()) } else { self.outer.prepare(mention) }
+        if mention.name == self.name {
+            Ok(())
+        } else {
+            self.outer.prepare(mention)
+        }
     }
 
     fn get(&self, name: &str) -> Option<Val<'_>> {
-        if name == self.name && !name.is_empty() { Some(Val::Ref(self.value)) } else { self.outer.get(name) }
+        if name == self.name && !name.is_empty() {
+            Some(Val::Ref(self.value))
+        } else {
+            self.outer.get(name)
+        }
     }
 
     fn member(&self, _: &str, _: &str) -> Option<&Value> {
@@ -222,7 +323,9 @@ mod tests {
         let facts = Facts::at(jiff::Timestamp::UNIX_EPOCH);
         let variables = Plain(json!({"want": "b"}), Runtime::new(&facts, ["", ""]));
         assert_eq!(
-            assertion.mismatches(&json!({"name": "a", "l": [{"k": 0}, {}]}), true, &variables).unwrap(),
+            assertion
+                .mismatches(&json!({"name": "a", "l": [{"k": 0}, {}]}), true, &variables)
+                .unwrap(),
             [
                 "(length(l)): Invalid value: 2: Expected value: 3",
                 "gone: Required value: field not found in the input object",

@@ -1,7 +1,8 @@
 //! Which parts of its inputs an expression may read, worked out from its compiled tree.
 //!
-//! A path is a list of keys in which lists leave no trace, so `items[0].data` and `items[].data` are both
-//! `items.data`. What the analysis cannot follow counts as a read of all that lies below, so it errs only by excess.
+//! A path is a list of keys in which lists leave no trace, so `items[0].data` and `items[].data`
+//! are both `items.data`. What the analysis cannot follow counts as a read of all that lies below,
+//! so it errs only by excess.
 
 /// More alternatives than this are not followed any further, as each `[a, b] |` would double them.
 const MOST_PATHS: usize = 16;
@@ -26,7 +27,9 @@ pub struct Read<'a> {
 impl Read<'_> {
     /// Whether a change at `place`, or below it, could change what is read.
     pub fn touches(&self, place: &[&str]) -> bool {
-        let is_key_of_what_is_read = place.split_last().is_some_and(|(_, parent)| parent == self.path);
+        let is_key_of_what_is_read = place
+            .split_last()
+            .is_some_and(|(_, parent)| parent == self.path);
         self.path.starts_with(place)
             || is_key_of_what_is_read
             || self.depth == Depth::Content && place.starts_with(&self.path)
@@ -39,7 +42,8 @@ pub struct Reads<'a>(pub Vec<Read<'a>>);
 
 impl<'a> Reads<'a> {
     pub fn note(&mut self, paths: impl IntoIterator<Item = Path<'a>>, depth: Depth) {
-        self.0.extend(paths.into_iter().map(|path| Read { path, depth }));
+        self.0
+            .extend(paths.into_iter().map(|path| Read { path, depth }));
     }
 
     /// The paths of a value that is either of two.

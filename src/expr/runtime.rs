@@ -1,4 +1,5 @@
-//! What the expressions of one rule share: facts, budgets of steps and of memory, and a stream of random numbers.
+//! What the expressions of one rule share: facts, budgets of steps and of memory, and a stream of
+//! random numbers.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -18,7 +19,8 @@ const FULL_BUDGET: usize = 10_000_000;
 const BRIEF_BUDGET: usize = 50_000;
 /// What a rule may hold on a shared thread, of which there may be many.
 const BRIEF_MEMORY: usize = 2 << 20;
-/// Any step may have made a value, so each counts as one until [`Runtime::transient`] shows that it is gone.
+/// Any step may have made a value, so each counts as one until [`Runtime::transient`] shows that it
+/// is gone.
 const BYTES_PER_STEP: usize = size_of::<Value>();
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -54,7 +56,10 @@ impl Error {
 
     /// Whether the fault lies in this expression, so that a fallback may stand in for it.
     pub fn is_local(&self) -> bool {
-        matches!(self, Self::NotFound(_) | Self::Invalid(_) | Self::Screened(_))
+        matches!(
+            self,
+            Self::NotFound(_) | Self::Invalid(_) | Self::Screened(_)
+        )
     }
 
     /// Says what was being done, in words that come from the policy alone.
@@ -85,13 +90,21 @@ pub struct Runtime<'a> {
 
 impl<'a> Runtime<'a> {
     pub fn new(facts: &'a Facts, stream: [&'a str; 2]) -> Self {
-        let full_memory = || facts.account().map_or(usize::MAX, |account| account.budget.per_rule());
+        let full_memory = || {
+            facts
+                .account()
+                .map_or(usize::MAX, |account| account.budget.per_rule())
+        };
         Self {
             facts,
             secrets: SecretReads::default(),
             steps_left: Cell::new(step_budget(facts)),
             tenants_steps_left: RefCell::default(),
-            memory_limit: if facts.patient { full_memory() } else { BRIEF_MEMORY },
+            memory_limit: if facts.patient {
+                full_memory()
+            } else {
+                BRIEF_MEMORY
+            },
             allocated: Cell::new(0),
             kept: Cell::new(0),
             stream,
@@ -99,13 +112,22 @@ impl<'a> Runtime<'a> {
         }
     }
 
-    /// Runs a tenant's expressions on a budget of that namespace. Going over it is an error of those expressions alone,
-    /// so the rule still has its steps for the objects of other namespaces.
-    pub fn on_budget_of<T>(&self, namespace: &str, work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    /// Runs a tenant's expressions on a budget of that namespace. Going over it is an error of
+    /// those expressions alone, so the rule still has its steps for the objects of other
+    /// namespaces.
+    pub fn on_budget_of<T>(
+        &self,
+        namespace: &str,
+        work: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let tenants_left = self.tenants_steps_left.borrow().get(namespace).copied();
-        let own_left = self.steps_left.replace(tenants_left.unwrap_or_else(|| step_budget(self.facts)));
+        let own_left = self
+            .steps_left
+            .replace(tenants_left.unwrap_or_else(|| step_budget(self.facts)));
         let result = self.transient(work);
-        self.tenants_steps_left.borrow_mut().insert(namespace.into(), self.steps_left.replace(own_left));
+        self.tenants_steps_left
+            .borrow_mut()
+            .insert(namespace.into(), self.steps_left.replace(own_left));
         result.map_err(|error| match error {
             Error::Exhausted | Error::OutOfMemory(_) => Error::Screened(error.to_string()),
             _ => error,
@@ -121,12 +143,14 @@ impl<'a> Runtime<'a> {
     pub fn work(&self, steps: usize) -> Result<(), Error> {
         let left = self.steps_left.get().checked_sub(steps);
         self.steps_left.set(left.unwrap_or(0));
-        left.map(drop).ok_or_else(|| self.over_limit(Error::Exhausted))
+        left.map(drop)
+            .ok_or_else(|| self.over_limit(Error::Exhausted))
     }
 
     /// Counts memory that steps do not account for.
     pub fn allocate(&self, bytes: usize) -> Result<(), Error> {
-        self.allocated.set(self.allocated.get().saturating_add(bytes));
+        self.allocated
+            .set(self.allocated.get().saturating_add(bytes));
         if self.allocated.get().saturating_add(self.kept.get()) > self.memory_limit {
             return Err(self.over_limit(Error::OutOfMemory(self.memory_limit)));
         }
@@ -134,10 +158,19 @@ impl<'a> Runtime<'a> {
     }
 
     fn over_limit(&self, error: Error) -> Error {
-        if self.facts.patient { error } else { Need { time: true, ..Need::default() }.into() }
+        if self.facts.patient {
+            error
+        } else {
+            Need {
+                time: true,
+                ..Need::default()
+            }
+            .into()
+        }
     }
 
-    /// Runs work whose values are gone when it ends, but for those that it has counted with [`Self::keep`].
+    /// Runs work whose values are gone when it ends, but for those that it has counted with
+    /// [`Self::keep`].
     pub fn transient<T>(&self, work: impl FnOnce() -> T) -> T {
         self.measure(work).0
     }
@@ -146,7 +179,10 @@ impl<'a> Runtime<'a> {
     pub fn measure<T>(&self, work: impl FnOnce() -> T) -> (T, usize) {
         let before = self.allocated.get();
         let result = work();
-        (result, self.allocated.replace(before).saturating_sub(before))
+        (
+            result,
+            self.allocated.replace(before).saturating_sub(before),
+        )
     }
 
     /// Counts bytes until the rule ends. [`Kept`] is for those that go sooner.
@@ -187,17 +223,30 @@ impl<'a> Runtime<'a> {
 
     /// A random number from `0..bound`.
     pub fn draw(&self, bound: u32) -> Result<u32, Error> {
-        let seed = self.facts.seed().ok_or_else(|| Error::invalid("the system has no source of randomness"))?;
+        let seed = self
+            .facts
+            .seed()
+            .ok_or_else(|| Error::invalid("the system has no source of randomness"))?;
         let count = self.draws.replace(self.draws.get() + 1).to_le_bytes();
         let [policy, rule] = self.stream.map(str::as_bytes);
-        let hash = digest::digest(&digest::SHA256, &[&seed, &count[..], policy, b"\0", rule].concat());
-        let number = hash.as_ref().first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
+        let hash = digest::digest(
+            &digest::SHA256,
+            &[&seed, &count[..], policy, b"\0", rule].concat(),
+        );
+        let number = hash
+            .as_ref()
+            .first_chunk()
+            .map_or(0, |bytes| u64::from_le_bytes(*bytes));
         Ok((number % u64::from(bound.max(1))) as u32)
     }
 }
 
 fn step_budget(facts: &Facts) -> usize {
-    if facts.patient { FULL_BUDGET } else { BRIEF_BUDGET }
+    if facts.patient {
+        FULL_BUDGET
+    } else {
+        BRIEF_BUDGET
+    }
 }
 
 /// Bytes that count against a rule until this is dropped.
@@ -208,7 +257,10 @@ pub struct Kept<'a> {
 
 impl<'a> Kept<'a> {
     pub fn new(runtime: &'a Runtime) -> Self {
-        Self { total: &runtime.kept, own: Cell::new(0) }
+        Self {
+            total: &runtime.kept,
+            own: Cell::new(0),
+        }
     }
 
     pub fn add(&self, bytes: usize, runtime: &Runtime) -> Result<(), Error> {
@@ -233,7 +285,11 @@ fn weight(value: &Value, maps: &mut usize) -> usize {
         Value::Array(items) => items.iter().map(|item| weight(item, maps)).sum(),
         Value::Object(map) => {
             *maps += usize::from(!map.is_empty());
-            STEPS_PER_MAP + map.iter().map(|(key, value)| key.len() / 16 + weight(value, maps)).sum::<usize>()
+            STEPS_PER_MAP
+                + map
+                    .iter()
+                    .map(|(key, value)| key.len() / 16 + weight(value, maps))
+                    .sum::<usize>()
         }
         _ => 0,
     }

@@ -1,7 +1,8 @@
 //! Tracks which results come from a Secret's values, so that no message shows them in any form.
 //!
-//! Each expression that reads such a value is counted. A result is derived from one if the count rose while it was
-//! worked out. Whoever keeps a result, as a variable does, also keeps that fact, and counts again when it is used.
+//! Each expression that reads such a value is counted. A result is derived from one if the count
+//! rose while it was worked out. Whoever keeps a result, as a variable does, also keeps that fact,
+//! and counts again when it is used.
 
 use std::cell::Cell;
 
@@ -43,7 +44,9 @@ impl Secrecy {
             (Self::SecretList, [_, ..]) => false,
             // kubectl and other tools copy the whole Secret into an annotation.
             (_, ["data" | "stringData", _, ..] | ["metadata", "annotations", _, ..]) => true,
-            (_, [] | ["data" | "stringData" | "metadata"] | ["metadata", "annotations"]) => depth == Depth::Content,
+            (_, [] | ["data" | "stringData" | "metadata"] | ["metadata", "annotations"]) => {
+                depth == Depth::Content
+            }
             _ => false,
         }
     }
@@ -93,7 +96,11 @@ impl SecretReads {
     /// For reads whose paths start at `document`.
     pub fn note_reads_of(&self, document: &Value, reads: &[Read]) {
         let secrecy = Secrecy::of(document);
-        self.note_if(reads.iter().any(|read| secrecy.is_exposed_by(&read.path, read.depth)));
+        self.note_if(
+            reads
+                .iter()
+                .any(|read| secrecy.is_exposed_by(&read.path, read.depth)),
+        );
     }
 
     pub fn has_any(&self) -> bool {
@@ -103,7 +110,10 @@ impl SecretReads {
     pub fn track<T>(&self, work: impl FnOnce() -> T) -> Tracked<T> {
         let before = self.count.get();
         let value = work();
-        Tracked { value, is_secret: self.count.get() > before }
+        Tracked {
+            value,
+            is_secret: self.count.get() > before,
+        }
     }
 
     /// Runs work whose result is not shown, and is no part of the result around it.
@@ -124,7 +134,8 @@ impl SecretReads {
         }
     }
 
-    /// The error that ends a rule. One that arose outside any expression may quote whatever the rule has read.
+    /// The error that ends a rule. One that arose outside any expression may quote whatever the
+    /// rule has read.
     pub fn screen_rule_error(&self, error: Error) -> Error {
         match error {
             Error::Invalid(_) if self.has_any() => hidden_error(),
@@ -148,10 +159,14 @@ pub fn without_values(object: &Value) -> Value {
     copy
 }
 
-/// What may be told of the API server's refusal of an object that may hold something of a Secret. Validation and
-/// other webhooks quote values, and only some refusals are known not to.
+/// What may be told of the API server's refusal of an object that may hold something of a Secret.
+/// Validation and other webhooks quote values, and only some refusals are known not to.
 pub fn screen_refusal(code: u16, message: &str) -> String {
-    let is_about_rbac = code == 403 && message.split(": ").nth(1).is_some_and(|cause| cause.starts_with("User \""));
+    let is_about_rbac = code == 403
+        && message
+            .split(": ")
+            .nth(1)
+            .is_some_and(|cause| cause.starts_with("User \""));
     let is_about_fields = code == 400 && message.contains("strict decoding error");
     // Without a code, the API server has not answered.
     let is_harmless = is_about_rbac || is_about_fields || matches!(code, 0 | 401 | 404 | 409 | 429);
@@ -159,8 +174,15 @@ pub fn screen_refusal(code: u16, message: &str) -> String {
         return message.into();
     }
     let mut parts = message.split(": ");
-    match parts.next().filter(|first| first.ends_with(" is invalid")).zip(parts.next()) {
-        Some((subject, field)) => format!("{subject}: {}: {HIDDEN_CAUSE}", field.trim_start_matches('[')),
+    match parts
+        .next()
+        .filter(|first| first.ends_with(" is invalid"))
+        .zip(parts.next())
+    {
+        Some((subject, field)) => format!(
+            "{subject}: {}: {HIDDEN_CAUSE}",
+            field.trim_start_matches('[')
+        ),
         None => format!("the API server answered {code}; {HIDDEN_CAUSE}"),
     }
 }
@@ -177,8 +199,14 @@ mod tests {
             format!(r#"ConfigMap "c" is invalid: metadata.labels: {HIDDEN_CAUSE}"#)
         );
         for code in [400, 403, 409] {
-            let told = screen_refusal(code, r#"admission webhook "w" denied the request: hunter2 is weak"#);
-            assert_eq!(told, format!("the API server answered {code}; {HIDDEN_CAUSE}"));
+            let told = screen_refusal(
+                code,
+                r#"admission webhook "w" denied the request: hunter2 is weak"#,
+            );
+            assert_eq!(
+                told,
+                format!("the API server answered {code}; {HIDDEN_CAUSE}")
+            );
         }
         let forbidden = r#"secrets is forbidden: User "lintel" cannot create resource "secrets""#;
         assert_eq!(screen_refusal(403, forbidden), forbidden);

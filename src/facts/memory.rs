@@ -1,4 +1,5 @@
-//! One budget for all that requests and lookups hold while they wait, shared so that no tenant can take it all.
+//! One budget for all that requests and lookups hold while they wait, shared so that no tenant can
+//! take it all.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -22,7 +23,11 @@ pub enum Tenant {
 
 impl Tenant {
     pub fn of_namespace(namespace: &str) -> Self {
-        if namespace.is_empty() { Self::Cluster } else { Self::Namespace(namespace.into()) }
+        if namespace.is_empty() {
+            Self::Cluster
+        } else {
+            Self::Namespace(namespace.into())
+        }
     }
 }
 
@@ -51,16 +56,21 @@ pub enum OverBudget {
 }
 
 impl Budget {
-    /// The rest of the process's limit is for the rules that are running, pages of lists, watches and policies.
+    /// The rest of the process's limit is for the rules that are running, pages of lists, watches
+    /// and policies.
     pub fn for_process_limit(limit: usize) -> Arc<Self> {
         Self::of(limit / 16 * 7)
     }
 
     pub fn of(bytes: usize) -> Arc<Self> {
-        Arc::new(Self { bytes, usage: Mutex::default() })
+        Arc::new(Self {
+            bytes,
+            usage: Mutex::default(),
+        })
     }
 
-    /// The most that one rule may hold while it runs: 48 MiB under the chart's limit. Three may run at once.
+    /// The most that one rule may hold while it runs: 48 MiB under the chart's limit. Three may run
+    /// at once.
     pub fn per_rule(&self) -> usize {
         self.bytes / 14 * 3
     }
@@ -76,7 +86,11 @@ impl Budget {
     }
 
     pub fn account(self: &Arc<Self>, tenant: Tenant) -> Arc<Account> {
-        Arc::new(Account { budget: self.clone(), tenant, held: AtomicUsize::new(0) })
+        Arc::new(Account {
+            budget: self.clone(),
+            tenant,
+            held: AtomicUsize::new(0),
+        })
     }
 
     fn usage(&self) -> MutexGuard<'_, Usage> {
@@ -94,7 +108,10 @@ pub struct Account {
 
 impl Account {
     pub fn empty_reservation(self: &Arc<Self>) -> Reservation {
-        Reservation { account: self.clone(), bytes: 0 }
+        Reservation {
+            account: self.clone(),
+            bytes: 0,
+        }
     }
 
     pub fn reserve(self: &Arc<Self>, bytes: usize) -> Result<Reservation, OverBudget> {
@@ -110,7 +127,11 @@ impl Account {
         }
         let mut usage = budget.usage();
         let own = usage.by_tenant.get(&self.tenant).copied().unwrap_or(0) + bytes;
-        let ceiling = if own <= budget.fair_share() { budget.bytes } else { budget.largest_share() };
+        let ceiling = if own <= budget.fair_share() {
+            budget.bytes
+        } else {
+            budget.largest_share()
+        };
         if usage.total + bytes > ceiling {
             return Err(OverBudget::Full);
         }
@@ -176,7 +197,11 @@ pub fn footprint(value: &Value) -> usize {
             Value::String(text) => text.len(),
             Value::Array(items) => items.iter().map(footprint).sum(),
             Value::Object(map) if !map.is_empty() => {
-                MAP_BYTES + map.iter().map(|(key, value)| PER_ENTRY + key.len() + footprint(value)).sum::<usize>()
+                MAP_BYTES
+                    + map
+                        .iter()
+                        .map(|(key, value)| PER_ENTRY + key.len() + footprint(value))
+                        .sum::<usize>()
             }
             _ => 0,
         }

@@ -1,7 +1,8 @@
 //! What a rule may need from outside its request, and what is known so far.
 //!
-//! Evaluation does no I/O. A rule that lacks a fact stops with a [`Need`]; the caller fetches it and runs the
-//! rule again. The clock and the random seed are fixed per request, so every round asks the same questions.
+//! Evaluation does no I/O. A rule that lacks a fact stops with a [`Need`]; the caller fetches it
+//! and runs the rule again. The clock and the random seed are fixed per request, so every round
+//! asks the same questions.
 
 pub mod memory;
 mod stand_ins;
@@ -27,14 +28,20 @@ pub const UNWATCHABLE: &str = "watch not supported on this resource";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Lookup {
-    /// One object, or null if it does not exist. The kind may name a subresource, as in `Node/status`.
+    /// One object, or null if it does not exist. The kind may name a subresource, as in
+    /// `Node/status`.
     Object(ObjectId),
-    /// The whole of the Namespace that a request is in, or null. Many requests ask for the same one.
+    /// The whole of the Namespace that a request is in, or null. Many requests ask for the same
+    /// one.
     Namespace(String),
     /// The labels of a Namespace.
     NamespaceLabels(String),
     /// A list of all the objects of a kind, in one namespace unless that is empty.
-    List { api_version: String, kind: String, namespace: String },
+    List {
+        api_version: String,
+        kind: String,
+        namespace: String,
+    },
     /// The reply of the API server to a GET, or to a POST of `body`.
     Api { path: String, body: Option<String> },
     /// The reply of a service outside the API server.
@@ -42,17 +49,23 @@ pub enum Lookup {
     /// The data of a GlobalContextEntry, as `ENTRY` or `ENTRY.PROJECTION`.
     Global(String),
     /// `{roles, clusterRoles}` that bindings give a user, for a request in `namespace`.
-    Roles { user: String, groups: Vec<String>, namespace: String },
+    Roles {
+        user: String,
+        groups: Vec<String>,
+        namespace: String,
+    },
     /// The list of addresses that a host name resolves to.
     Host(String),
     /// `{plural, namespaced}` for a kind that is served, and null for one that is not.
     Kind { api_version: String, kind: String },
-    /// The reduced schema of a kind that is not built in, by which an apply configuration is merged.
+    /// The reduced schema of a kind that is not built in, by which an apply configuration is
+    /// merged.
     Schema { api_version: String, kind: String },
-    /// What the API server would store if the object were replaced by this JSON. A refusal is an answer too: a
-    /// `Status` with its `code` and `message`.
+    /// What the API server would store if the object were replaced by this JSON. A refusal is an
+    /// answer too: a `Status` with its `code` and `message`.
     DryRun { id: ObjectId, object: String },
-    /// The Secret [`KEY_SECRET`] of this namespace, or null. It is in the cluster of the policies, not of their objects.
+    /// The Secret [`KEY_SECRET`] of this namespace, or null. It is in the cluster of the policies,
+    /// not of their objects.
     EncryptionKey(String),
     /// What a registry says of an image. Only a test's context can answer.
     Image(String),
@@ -67,19 +80,38 @@ pub struct ServiceCall {
 }
 
 impl Lookup {
-    /// About how much memory the question takes. A policy can make each part of it as long as it likes.
+    /// About how much memory the question takes. A policy can make each part of it as long as it
+    /// likes.
     pub fn footprint(&self) -> usize {
         let text = match self {
-            Self::Object(id) => id.api_version.len() + id.kind.len() + id.namespace.len() + id.name.len(),
-            Self::List { api_version, kind, namespace } => api_version.len() + kind.len() + namespace.len(),
-            Self::Kind { api_version, kind } | Self::Schema { api_version, kind } => api_version.len() + kind.len(),
+            Self::Object(id) => {
+                id.api_version.len() + id.kind.len() + id.namespace.len() + id.name.len()
+            }
+            Self::List {
+                api_version,
+                kind,
+                namespace,
+            } => api_version.len() + kind.len() + namespace.len(),
+            Self::Kind { api_version, kind } | Self::Schema { api_version, kind } => {
+                api_version.len() + kind.len()
+            }
             Self::Api { path, body } => path.len() + body.as_ref().map_or(0, String::len),
-            Self::Service(ServiceCall { url, body, headers, ca_bundle }) => {
-                let headers: usize = headers.iter().map(|(name, value)| name.len() + value.len()).sum();
+            Self::Service(ServiceCall {
+                url,
+                body,
+                headers,
+                ca_bundle,
+            }) => {
+                let headers: usize = headers
+                    .iter()
+                    .map(|(name, value)| name.len() + value.len())
+                    .sum();
                 url.len() + body.as_ref().map_or(0, String::len) + headers + ca_bundle.len()
             }
             Self::DryRun { object, .. } => object.len(),
-            Self::Roles { user, groups, .. } => user.len() + groups.iter().map(String::len).sum::<usize>(),
+            Self::Roles { user, groups, .. } => {
+                user.len() + groups.iter().map(String::len).sum::<usize>()
+            }
             Self::Namespace(name)
             | Self::NamespaceLabels(name)
             | Self::Global(name)
@@ -119,19 +151,27 @@ pub struct Found {
     pub value: Arc<Value>,
     /// It is made from Secrets, though it may not look like one.
     pub is_secret: bool,
-    /// It counts against the memory budget for as long as this is held. `None` for what a cache holds anyway.
+    /// It counts against the memory budget for as long as this is held. `None` for what a cache
+    /// holds anyway.
     pub reservation: Option<Arc<Reservation>>,
 }
 
 impl Found {
     pub fn new(value: Value, reservation: Option<Reservation>) -> Self {
-        Self { value: value.into(), is_secret: false, reservation: reservation.map(Arc::new) }
+        Self {
+            value: value.into(),
+            is_secret: false,
+            reservation: reservation.map(Arc::new),
+        }
     }
 }
 
 impl From<Arc<Value>> for Found {
     fn from(value: Arc<Value>) -> Self {
-        Self { value, ..Self::default() }
+        Self {
+            value,
+            ..Self::default()
+        }
     }
 }
 
@@ -139,7 +179,8 @@ impl From<Arc<Value>> for Found {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Need {
     pub lookups: BTreeSet<Lookup>,
-    /// A rule outgrew its brief budget. It wants a thread where it holds up nobody, and [`Facts::patient`].
+    /// A rule outgrew its brief budget. It wants a thread where it holds up nobody, and
+    /// [`Facts::patient`].
     pub time: bool,
 }
 
@@ -151,7 +192,11 @@ impl Need {
 
     /// `value`, unless something is needed.
     pub fn or<T>(self, value: T) -> Result<T, Self> {
-        if self == Self::default() { Ok(value) } else { Err(self) }
+        if self == Self::default() {
+            Ok(value)
+        } else {
+            Err(self)
+        }
     }
 }
 
@@ -162,7 +207,8 @@ pub struct Facts {
     pub patient: bool,
     /// A rule that would start after this is in error instead.
     pub deadline: Option<Instant>,
-    /// For files judged without a cluster. Context entries that would be fetched are then left undefined.
+    /// For files judged without a cluster. Context entries that would be fetched are then left
+    /// undefined.
     pub offline: bool,
     pub stand_ins: StandIns,
     /// In place of the usual one. If it is empty, images without a registry keep none.
@@ -173,7 +219,8 @@ pub struct Facts {
     pub denied_functions: Vec<String>,
     /// Whether every policy notes its mutations on the object, and not only those that ask to.
     pub records_mutations: bool,
-    /// Whether the objects of a [`Lookup::List`] keep their managed fields, which are most of their memory.
+    /// Whether the objects of a [`Lookup::List`] keep their managed fields, which are most of their
+    /// memory.
     pub lists_managed_fields: bool,
     seed: OnceLock<Option<[u8; 32]>>,
     known: HashMap<Lookup, Answer>,
@@ -209,7 +256,10 @@ impl Facts {
     }
 
     pub fn get(&self, lookup: Lookup) -> Result<&Answer, Need> {
-        self.known.get(&lookup).ok_or_else(|| Need { lookups: [lookup].into(), time: false })
+        self.known.get(&lookup).ok_or_else(|| Need {
+            lookups: [lookup].into(),
+            time: false,
+        })
     }
 
     pub fn learn(&mut self, lookup: Lookup, answer: Answer) {
@@ -217,13 +267,19 @@ impl Facts {
     }
 
     pub fn learn_found(&mut self, lookup: Lookup, found: Result<Found, String>) {
-        let answer = found.map(|Found { value, is_secret, reservation }| {
-            if is_secret {
-                self.secret.insert(lookup.clone());
-            }
-            self.reservations.extend(reservation);
-            value
-        });
+        let answer = found.map(
+            |Found {
+                 value,
+                 is_secret,
+                 reservation,
+             }| {
+                if is_secret {
+                    self.secret.insert(lookup.clone());
+                }
+                self.reservations.extend(reservation);
+                value
+            },
+        );
         self.learn(lookup, answer);
     }
 
@@ -241,7 +297,9 @@ impl Facts {
     }
 
     pub fn tenant(&self) -> &Tenant {
-        self.account.as_ref().map_or(&Tenant::Cluster, |account| &account.tenant)
+        self.account
+            .as_ref()
+            .map_or(&Tenant::Cluster, |account| &account.tenant)
     }
 
     /// Counts bytes that outlive the rule that made them.
@@ -249,7 +307,9 @@ impl Facts {
         if bytes == 0 {
             return Ok(());
         }
-        self.lock_retained().as_mut().map_or(Ok(()), |retained| retained.resize(retained.bytes() + bytes))
+        self.lock_retained()
+            .as_mut()
+            .map_or(Ok(()), |retained| retained.resize(retained.bytes() + bytes))
     }
 
     pub fn retained(&self) -> usize {

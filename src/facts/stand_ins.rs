@@ -17,7 +17,11 @@ impl StandIns {
     /// Null if there are none. A copy for Pod controllers has those of its original.
     pub fn for_rule(&self, rule: &str) -> Value {
         let mut values = self.all_rules.clone();
-        let names = [Some(rule), rule.strip_prefix("autogen-cronjob-"), rule.strip_prefix("autogen-")];
+        let names = [
+            Some(rule),
+            rule.strip_prefix("autogen-cronjob-"),
+            rule.strip_prefix("autogen-"),
+        ];
         if let Some(own) = names.into_iter().find_map(|name| self.by_rule.get(name?)) {
             json::overlay(&mut values, own);
         }
@@ -32,6 +36,10 @@ pub fn set_dotted(root: &mut Value, path: &str, value: &Value) {
         quoted ^= c == '"';
         c == '.' && !quoted
     });
-    let place = keys.fold(root, |here, key| here.map_mut(&[]).entry(key.trim_matches('"')).or_insert(Value::Null));
+    let place = keys.fold(root, |here, key| {
+        here.map_mut(&[])
+            .entry(key.trim_matches('"'))
+            .or_insert(Value::Null)
+    });
     json::overlay(place, value);
 }

@@ -17,7 +17,10 @@ pub fn decode<'a, T: Deserialize<'a>>(value: &'a Value, at: &FieldPath) -> Resul
 }
 
 fn under(parent: &FieldPath, error: FieldError) -> FieldError {
-    FieldError { path: parent.join(&error.path), ..error }
+    FieldError {
+        path: parent.join(&error.path),
+        ..error
+    }
 }
 
 impl de::Error for FieldError {
@@ -39,10 +42,15 @@ struct Decoder<'a>(&'a Value);
 
 impl Decoder<'_> {
     fn wanted(self, shape: &str) -> FieldError {
-        let error = FieldError::new(&FieldPath::ROOT, format!("wanted {shape}, found {}", json::shape(self.0)));
+        let error = FieldError::new(
+            &FieldPath::ROOT,
+            format!("wanted {shape}, found {}", json::shape(self.0)),
+        );
         match (shape, self.0) {
             ("a string", Value::Bool(_) | Value::Number(_)) => error.help("put it in quotes"),
-            ("a string", Value::Object(_)) => error.help("a value that starts with `{{` needs quotes"),
+            ("a string", Value::Object(_)) => {
+                error.help("a value that starts with `{{` needs quotes")
+            }
             ("a boolean" | "a number", Value::String(_)) => error.help("write it without quotes"),
             ("a list", _) => error.help("start each item with `- `"),
             _ => error,
@@ -68,13 +76,20 @@ impl<'a> Deserializer<'a> for Decoder<'a> {
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, FieldError> {
         match self.0 {
             Value::Array(items) => visitor.visit_seq(Items(items.iter().enumerate())),
-            Value::Object(map) => visitor.visit_map(Entries { rest: map.iter(), current: None }),
+            Value::Object(map) => visitor.visit_map(Entries {
+                rest: map.iter(),
+                current: None,
+            }),
             scalar => scalar.deserialize_any(visitor).map_err(de::Error::custom),
         }
     }
 
     fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, FieldError> {
-        if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.0.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
     fn deserialize_struct<V: Visitor<'a>>(
@@ -85,8 +100,13 @@ impl<'a> Deserializer<'a> for Decoder<'a> {
     ) -> Result<V::Value, FieldError> {
         let map = self.0.as_object().ok_or_else(|| self.wanted("a map"))?;
         // An unknown field is reported even when it is null.
-        let rest = map.iter().filter(|(key, value)| !value.is_null() || !known.contains(&key.as_str()));
-        visitor.visit_map(Entries { rest, current: None })
+        let rest = map
+            .iter()
+            .filter(|(key, value)| !value.is_null() || !known.contains(&key.as_str()));
+        visitor.visit_map(Entries {
+            rest,
+            current: None,
+        })
     }
 
     fn deserialize_enum<V: Visitor<'a>>(
@@ -95,7 +115,9 @@ impl<'a> Deserializer<'a> for Decoder<'a> {
         _: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, FieldError> {
-        visitor.visit_enum(BorrowedStrDeserializer::new(self.0.as_str().ok_or_else(|| self.wanted("a string"))?))
+        visitor.visit_enum(BorrowedStrDeserializer::new(
+            self.0.as_str().ok_or_else(|| self.wanted("a string"))?,
+        ))
     }
 
     only! {
@@ -119,9 +141,14 @@ struct Items<I>(I);
 impl<'a, I: Iterator<Item = (usize, &'a Value)>> de::SeqAccess<'a> for Items<I> {
     type Error = FieldError;
 
-    fn next_element_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<Option<S::Value>, FieldError> {
-        let decode =
-            |(index, item)| seed.deserialize(Decoder(item)).map_err(|e| under(&FieldPath::ROOT.index(index), e));
+    fn next_element_seed<S: DeserializeSeed<'a>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, FieldError> {
+        let decode = |(index, item)| {
+            seed.deserialize(Decoder(item))
+                .map_err(|e| under(&FieldPath::ROOT.index(index), e))
+        };
         self.0.next().map(decode).transpose()
     }
 }
@@ -134,15 +161,25 @@ struct Entries<'a, I> {
 impl<'a, I: Iterator<Item = (&'a String, &'a Value)>> de::MapAccess<'a> for Entries<'a, I> {
     type Error = FieldError;
 
-    fn next_key_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<Option<S::Value>, FieldError> {
+    fn next_key_seed<S: DeserializeSeed<'a>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, FieldError> {
         self.current = self.rest.next();
-        let Some((key, _)) = self.current else { return Ok(None) };
-        seed.deserialize(BorrowedStrDeserializer::new(key)).map(Some).map_err(|e| under(&FieldPath::of(&[key]), e))
+        let Some((key, _)) = self.current else {
+            return Ok(None);
+        };
+        seed.deserialize(BorrowedStrDeserializer::new(key))
+            .map(Some)
+            .map_err(|e| under(&FieldPath::of(&[key]), e))
     }
 
     fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value, FieldError> {
-        let (key, value) = self.current.ok_or_else(|| <FieldError as de::Error>::custom("a value has no key"))?;
-        seed.deserialize(Decoder(value)).map_err(|error| under(&FieldPath::of(&[key]), error))
+        let (key, value) = self
+            .current
+            .ok_or_else(|| <FieldError as de::Error>::custom("a value has no key"))?;
+        seed.deserialize(Decoder(value))
+            .map_err(|error| under(&FieldPath::of(&[key]), error))
     }
 }
 
@@ -167,17 +204,25 @@ mod tests {
     }
 
     fn error(value: Value) -> String {
-        decode::<Vec<Rule>>(&value, &FieldPath::of(&["rules"])).unwrap_err().to_string()
+        decode::<Vec<Rule>>(&value, &FieldPath::of(&["rules"]))
+            .unwrap_err()
+            .to_string()
     }
 
     #[test]
     fn errors_name_the_place_and_the_way_out() {
-        assert_eq!(error(json!([{}, {"knids": null}])), "rules[1].knids: unknown field `knids`; did you mean `kinds`?");
+        assert_eq!(
+            error(json!([{}, {"knids": null}])),
+            "rules[1].knids: unknown field `knids`; did you mean `kinds`?"
+        );
         assert_eq!(
             error(json!([{"action": "enforce"}])),
             "rules[0].action: unknown value `enforce`; did you mean `Enforce`?"
         );
-        assert_eq!(error(json!([{"name": 1}])), "rules[0].name: wanted a string, found a number; put it in quotes");
+        assert_eq!(
+            error(json!([{"name": 1}])),
+            "rules[0].name: wanted a string, found a number; put it in quotes"
+        );
         assert_eq!(
             error(json!([{"kinds": "Pod"}])),
             "rules[0].kinds: wanted a list, found a string; start each item with `- `"
@@ -186,6 +231,9 @@ mod tests {
 
     #[test]
     fn null_counts_as_absent() {
-        assert_eq!(decode::<Rule>(&json!({"name": null, "kinds": null}), &FieldPath::ROOT), Ok(Rule::default()));
+        assert_eq!(
+            decode::<Rule>(&json!({"name": null, "kinds": null}), &FieldPath::ROOT),
+            Ok(Rule::default())
+        );
     }
 }

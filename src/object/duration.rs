@@ -51,16 +51,31 @@ fn scaled(amount: &str, unit: i64) -> Option<i64> {
     if whole.is_empty() && fraction.is_empty() {
         return None;
     }
-    let whole: i64 = if whole.is_empty() { 0 } else { whole.parse().ok()? };
-    let fraction: f64 = if fraction.is_empty() { 0.0 } else { format!("0.{fraction}").parse().ok()? };
-    whole.checked_mul(unit)?.checked_add((fraction * unit as f64).round() as i64)
+    let whole: i64 = if whole.is_empty() {
+        0
+    } else {
+        whole.parse().ok()?
+    };
+    let fraction: f64 = if fraction.is_empty() {
+        0.0
+    } else {
+        format!("0.{fraction}").parse().ok()?
+    };
+    whole
+        .checked_mul(unit)?
+        .checked_add((fraction * unit as f64).round() as i64)
 }
 
 impl fmt::Display for Duration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let decimal = |amount: u64, digits: u32| {
             let unit = 10_u64.pow(digits);
-            let text = format!("{}.{:0width$}", amount / unit, amount % unit, width = digits as usize);
+            let text = format!(
+                "{}.{:0width$}",
+                amount / unit,
+                amount % unit,
+                width = digits as usize
+            );
             text.trim_end_matches('0').trim_end_matches('.').to_owned()
         };
         let (sign, total) = (if self.0 < 0 { "-" } else { "" }, self.0.unsigned_abs());
@@ -95,7 +110,17 @@ mod tests {
         for (text, printed) in cases {
             assert_eq!(Duration::parse(text).unwrap().to_string(), printed);
         }
-        for text in ["", "1", "1d", "s", ".s", "1h 2m", "1.2.3s", "9999999999h", "-"] {
+        for text in [
+            "",
+            "1",
+            "1d",
+            "s",
+            ".s",
+            "1h 2m",
+            "1.2.3s",
+            "9999999999h",
+            "-",
+        ] {
             assert_eq!(Duration::parse(text), None, "{text}");
         }
     }

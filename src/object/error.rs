@@ -13,7 +13,11 @@ pub struct FieldError {
 
 impl FieldError {
     pub fn new(path: &FieldPath, message: impl fmt::Display) -> Self {
-        Self { path: path.clone(), message: message.to_string(), help: None }
+        Self {
+            path: path.clone(),
+            message: message.to_string(),
+            help: None,
+        }
     }
 
     pub fn help(mut self, help: impl Into<String>) -> Self {
@@ -23,11 +27,13 @@ impl FieldError {
 
     /// An unknown word, with the likely one, or else all that are allowed.
     pub fn unknown(path: &FieldPath, what: &str, word: &str, known: &[&str]) -> Self {
-        Self::new(path, format!("unknown {what} `{word}`")).help(match closest(word, known.iter().copied()) {
-            Some(likely) => format!("did you mean `{likely}`?"),
-            None if known.len() > 20 || known.is_empty() => "check its spelling".into(),
-            None => format!("use one of: {}", known.join(", ")),
-        })
+        Self::new(path, format!("unknown {what} `{word}`")).help(
+            match closest(word, known.iter().copied()) {
+                Some(likely) => format!("did you mean `{likely}`?"),
+                None if known.len() > 20 || known.is_empty() => "check its spelling".into(),
+                None => format!("use one of: {}", known.join(", ")),
+            },
+        )
     }
 }
 
@@ -48,7 +54,12 @@ pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
     let word = word.to_lowercase();
     known
         .into_iter()
-        .map(|candidate| (strsim::osa_distance(&word, &candidate.to_lowercase()), candidate))
+        .map(|candidate| {
+            (
+                strsim::osa_distance(&word, &candidate.to_lowercase()),
+                candidate,
+            )
+        })
         .filter(|(distance, candidate)| *distance <= (candidate.len() / 3).max(1))
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, candidate)| candidate)

@@ -14,11 +14,18 @@ pub fn matches(glob: &str, text: &str) -> bool {
     }
     // Each piece between stars takes its leftmost place, so nothing is ever tried twice.
     let mut pieces = glob.split('*');
-    let Some(rest) = pieces.next().and_then(|first| strip_start(first, text)) else { return false };
-    let Some(last) = pieces.next_back() else { return rest.is_empty() };
+    let Some(rest) = pieces.next().and_then(|first| strip_start(first, text)) else {
+        return false;
+    };
+    let Some(last) = pieces.next_back() else {
+        return rest.is_empty();
+    };
     pieces.try_fold(rest, after).is_some_and(|rest| {
         let mut tail = rest.chars().rev();
-        last.chars().rev().all(|wanted| tail.next().is_some_and(|found| wanted == '?' || wanted == found))
+        last.chars().rev().all(|wanted| {
+            tail.next()
+                .is_some_and(|found| wanted == '?' || wanted == found)
+        })
     })
 }
 
@@ -28,13 +35,17 @@ pub fn any_matches(globs: &[String], text: &str) -> bool {
 
 fn strip_start<'a>(piece: &str, text: &'a str) -> Option<&'a str> {
     let mut rest = text.chars();
-    let fits = piece.chars().all(|wanted| rest.next().is_some_and(|found| wanted == '?' || wanted == found));
+    let fits = piece.chars().all(|wanted| {
+        rest.next()
+            .is_some_and(|found| wanted == '?' || wanted == found)
+    });
     fits.then_some(rest.as_str())
 }
 
 fn after<'a>(text: &'a str, piece: &str) -> Option<&'a str> {
     if piece.contains('?') {
-        text.char_indices().find_map(|(start, _)| strip_start(piece, text.get(start..)?))
+        text.char_indices()
+            .find_map(|(start, _)| strip_start(piece, text.get(start..)?))
     } else {
         text.split_once(piece).map(|(_, rest)| rest)
     }
@@ -68,7 +79,9 @@ mod tests {
     fn by_definition(glob: &[char], text: &[char]) -> bool {
         match (glob, text) {
             ([], _) => text.is_empty(),
-            (['*', rest @ ..], _) => (0..=text.len()).any(|skip| by_definition(rest, &text[skip..])),
+            (['*', rest @ ..], _) => {
+                (0..=text.len()).any(|skip| by_definition(rest, &text[skip..]))
+            }
             ([wanted, rest @ ..], [found, tail @ ..]) => {
                 (*wanted == '?' || wanted == found) && by_definition(rest, tail)
             }
@@ -79,12 +92,20 @@ mod tests {
     #[test]
     fn agrees_with_the_definition() {
         let mut random = fastrand::Rng::with_seed(1);
-        let mut word =
-            |letters: &[char]| (0..random.usize(..7)).map(|_| random.choice(letters).copied().unwrap()).collect();
+        let mut word = |letters: &[char]| {
+            (0..random.usize(..7))
+                .map(|_| random.choice(letters).copied().unwrap())
+                .collect()
+        };
         for _ in 0..20_000 {
-            let (glob, text): (Vec<char>, Vec<char>) = (word(&['a', 'é', '*', '?']), word(&['a', 'é', '/']));
+            let (glob, text): (Vec<char>, Vec<char>) =
+                (word(&['a', 'é', '*', '?']), word(&['a', 'é', '/']));
             let (glob_text, text_text) = (String::from_iter(&glob), String::from_iter(&text));
-            assert_eq!(matches(&glob_text, &text_text), by_definition(&glob, &text), "{glob_text} on {text_text}");
+            assert_eq!(
+                matches(&glob_text, &text_text),
+                by_definition(&glob, &text),
+                "{glob_text} on {text_text}"
+            );
         }
     }
 

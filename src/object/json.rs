@@ -17,8 +17,8 @@ pub enum ParseError {
 
 /// Parses JSON nested up to [`MAX_DEPTH`].
 pub fn parse(bytes: &[u8]) -> Result<Value, ParseError> {
-    // serde_json stops at 128 levels, which nearly all input stays under. Only the rest pays for being measured.
-    // One check of the encoding costs far less than one for each string.
+    // serde_json stops at 128 levels, which nearly all input stays under. Only the rest pays for
+    // being measured. One check of the encoding costs far less than one for each string.
     if let Ok(Ok(value)) = str::from_utf8(bytes).map(serde_json::from_str) {
         return Ok(value);
     } else if nesting(bytes) > MAX_DEPTH {
@@ -43,7 +43,8 @@ fn structure(bytes: &[u8]) -> impl Iterator<Item = u8> {
 
 fn nesting(bytes: &[u8]) -> usize {
     let step = |depth: &mut usize, byte| {
-        *depth = (*depth + usize::from(matches!(byte, b'{' | b'['))).saturating_sub(matches!(byte, b'}' | b']').into());
+        *depth = (*depth + usize::from(matches!(byte, b'{' | b'[')))
+            .saturating_sub(matches!(byte, b'}' | b']').into());
         Some(*depth)
     };
     structure(bytes).scan(0, step).max().unwrap_or(0)
@@ -77,11 +78,19 @@ pub fn depth(value: &Value) -> usize {
 /// A number that is an integer whenever it is whole, as it would be after a trip through Go.
 pub fn number(float: f64) -> Value {
     const EXACT_INTEGERS: f64 = (1_u64 << 53) as f64;
-    if float.fract() == 0.0 && float.abs() <= EXACT_INTEGERS { Value::from(float as i64) } else { Value::from(float) }
+    if float.fract() == 0.0 && float.abs() <= EXACT_INTEGERS {
+        Value::from(float as i64)
+    } else {
+        Value::from(float)
+    }
 }
 
 pub fn same_number(left: &Number, right: &Number) -> bool {
-    if left.is_f64() || right.is_f64() { left.as_f64() == right.as_f64() } else { left == right }
+    if left.is_f64() || right.is_f64() {
+        left.as_f64() == right.as_f64()
+    } else {
+        left == right
+    }
 }
 
 /// Deep equality in which `1` equals `1.0`.
@@ -89,10 +98,18 @@ pub fn equal(left: &Value, right: &Value) -> bool {
     match (left, right) {
         (Value::Number(left), Value::Number(right)) => same_number(left, right),
         (Value::Array(left), Value::Array(right)) => {
-            left.len() == right.len() && left.iter().zip(right).all(|(left, right)| equal(left, right))
+            left.len() == right.len()
+                && left
+                    .iter()
+                    .zip(right)
+                    .all(|(left, right)| equal(left, right))
         }
         (Value::Object(left), Value::Object(right)) => {
-            left.len() == right.len() && left.iter().zip(right).all(|(l, r)| l.0 == r.0 && equal(l.1, r.1))
+            left.len() == right.len()
+                && left
+                    .iter()
+                    .zip(right)
+                    .all(|(l, r)| l.0 == r.0 && equal(l.1, r.1))
         }
         _ => left == right,
     }
@@ -102,7 +119,8 @@ pub fn equal(left: &Value, right: &Value) -> bool {
 pub fn overlay(base: &mut Value, over: &Value) {
     match (base, over) {
         (Value::Object(base), Value::Object(over)) => {
-            over.iter().for_each(|(key, value)| overlay(base.entry(key).or_insert(Value::Null), value));
+            over.iter()
+                .for_each(|(key, value)| overlay(base.entry(key).or_insert(Value::Null), value));
         }
         (base, _) => *base = over.clone(),
     }
@@ -124,7 +142,12 @@ pub fn shape(value: &Value) -> &'static str {
 pub fn text(value: &Value) -> Cow<'_, str> {
     match value {
         Value::String(text) => text.into(),
-        _ => value.to_string().replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026").into(),
+        _ => value
+            .to_string()
+            .replace('<', "\\u003c")
+            .replace('>', "\\u003e")
+            .replace('&', "\\u0026")
+            .into(),
     }
 }
 
@@ -136,13 +159,22 @@ pub fn printed(value: &Value) -> Cow<'_, str> {
         Value::Bool(false) => "false".into(),
         Value::String(text) => text.into(),
         Value::Number(number) => match number.as_f64().filter(|_| number.is_f64()) {
-            Some(float) if float != 0.0 && !(1e-4..1e21).contains(&float.abs()) => scientific(float).into(),
+            Some(float) if float != 0.0 && !(1e-4..1e21).contains(&float.abs()) => {
+                scientific(float).into()
+            }
             Some(float) => float.to_string().into(),
             None => number.to_string().into(),
         },
-        Value::Array(items) => format!("[{}]", items.iter().map(printed).collect::<Vec<_>>().join(" ")).into(),
+        Value::Array(items) => format!(
+            "[{}]",
+            items.iter().map(printed).collect::<Vec<_>>().join(" ")
+        )
+        .into(),
         Value::Object(map) => {
-            let entries: Vec<_> = map.iter().map(|(key, value)| format!("{key}:{}", printed(value))).collect();
+            let entries: Vec<_> = map
+                .iter()
+                .map(|(key, value)| format!("{key}:{}", printed(value)))
+                .collect();
             format!("map[{}]", entries.join(" ")).into()
         }
     }
@@ -168,21 +200,36 @@ mod tests {
     #[test]
     fn nesting_is_allowed_up_to_the_limit() {
         assert_eq!(depth(&parse(&nested(MAX_DEPTH)).unwrap()), MAX_DEPTH);
-        assert!(matches!(parse(&nested(MAX_DEPTH + 1)), Err(ParseError::TooDeep)));
-        assert!(matches!(parse(&nested(1_000_000)), Err(ParseError::TooDeep)));
+        assert!(matches!(
+            parse(&nested(MAX_DEPTH + 1)),
+            Err(ParseError::TooDeep)
+        ));
+        assert!(matches!(
+            parse(&nested(1_000_000)),
+            Err(ParseError::TooDeep)
+        ));
         assert!(matches!(parse(b"{} x"), Err(ParseError::Malformed(_))));
-        assert!(matches!(parse(b"[\"\xff\"]"), Err(ParseError::Malformed(_))));
+        assert!(matches!(
+            parse(b"[\"\xff\"]"),
+            Err(ParseError::Malformed(_))
+        ));
     }
 
     #[test]
     fn numbers_compare_by_value_without_losing_large_integers() {
         assert!(equal(&json!({"a": [1]}), &json!({"a": [1.0]})));
-        assert!(!equal(&json!(9_007_199_254_740_993_u64), &json!(9_007_199_254_740_992_u64)));
+        assert!(!equal(
+            &json!(9_007_199_254_740_993_u64),
+            &json!(9_007_199_254_740_992_u64)
+        ));
     }
 
     #[test]
     fn values_print_as_in_go() {
-        assert_eq!(printed(&json!({"b": [1, 0.5, null], "a": 1e21})), "map[a:1e+21 b:[1 0.5 <nil>]]");
+        assert_eq!(
+            printed(&json!({"b": [1, 0.5, null], "a": 1e21})),
+            "map[a:1e+21 b:[1 0.5 <nil>]]"
+        );
         assert_eq!(text(&json!(["a<b"])), r#"["a\u003cb"]"#);
     }
 }

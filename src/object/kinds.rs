@@ -16,7 +16,11 @@ pub struct Gvk<'a> {
 impl<'a> Gvk<'a> {
     pub fn new(api_version: &'a str, kind: &'a str) -> Self {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        Self { group, version, kind }
+        Self {
+            group,
+            version,
+            kind,
+        }
     }
 
     pub fn of(object: &'a Value) -> Self {
@@ -24,7 +28,11 @@ impl<'a> Gvk<'a> {
     }
 
     pub fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
+        if self.group.is_empty() {
+            self.version.into()
+        } else {
+            format!("{}/{}", self.group, self.version)
+        }
     }
 
     pub fn is_built_in(&self) -> bool {
@@ -32,7 +40,8 @@ impl<'a> Gvk<'a> {
     }
 }
 
-/// An entry of a policy's `kinds`, such as `apps/v1/Deployment` or `Pod/exec`. Each part is a wildcard.
+/// An entry of a policy's `kinds`, such as `apps/v1/Deployment` or `Pod/exec`. Each part is a
+/// wildcard.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct KindSelector {
     pub group: String,
@@ -49,28 +58,45 @@ impl KindSelector {
         let [group, version, kind, subresource] = match *parts.as_slice() {
             [kind] => ["*", "*", kind, ""],
             ["*", "*"] => ["*"; 4],
-            ["*", subresource] if subresource == subresource.to_lowercase() => ["*", "*", "*", subresource],
+            ["*", subresource] if subresource == subresource.to_lowercase() => {
+                ["*", "*", "*", subresource]
+            }
             [version, kind] if is_version(version) => ["*", version, kind, ""],
             [kind, subresource] => ["*", "*", kind, subresource],
-            [version, kind, subresource] if is_version(version) => ["*", version, kind, subresource],
+            [version, kind, subresource] if is_version(version) => {
+                ["*", version, kind, subresource]
+            }
             [group, version, kind] => [group, version, kind, ""],
             [group, version, kind, subresource] => [group, version, kind, subresource],
             _ => return None,
         }
         .map(str::to_owned);
-        (!kind.is_empty()).then_some(Self { group, version, kind, subresource })
+        (!kind.is_empty()).then_some(Self {
+            group,
+            version,
+            kind,
+            subresource,
+        })
     }
 
     pub fn exactly(gvk: Gvk) -> Self {
-        Self { group: gvk.group.into(), version: gvk.version.into(), kind: gvk.kind.into(), subresource: String::new() }
+        Self {
+            group: gvk.group.into(),
+            version: gvk.version.into(),
+            kind: gvk.kind.into(),
+            subresource: String::new(),
+        }
     }
 
     pub fn names_kind(&self, gvk: Gvk) -> bool {
         let fits = |part: &str, found| part == "*" || glob::matches(part, found);
-        fits(&self.kind, gvk.kind) && fits(&self.group, gvk.group) && fits(&self.version, gvk.version)
+        fits(&self.kind, gvk.kind)
+            && fits(&self.group, gvk.group)
+            && fits(&self.version, gvk.version)
     }
 
-    /// How to write this selector, if it names the object that is sent to a subresource. No rule matches by that kind.
+    /// How to write this selector, if it names the object that is sent to a subresource. No rule
+    /// matches by that kind.
     pub fn as_subresource(&self) -> Option<&'static str> {
         let (api_version, written) = match self.kind.as_str() {
             "Eviction" => ("policy/v1", "Pod/eviction"),
@@ -84,30 +110,38 @@ impl KindSelector {
             "TokenRequest" => ("authentication.k8s.io/v1", "ServiceAccount/token"),
             _ => return None,
         };
-        self.names_kind(Gvk::new(api_version, &self.kind)).then_some(written)
+        self.names_kind(Gvk::new(api_version, &self.kind))
+            .then_some(written)
     }
 
     /// A rule for Pods also sees ephemeral containers, or `kubectl debug` would get around it.
     pub fn matches(&self, gvk: Gvk, subresource: &str) -> bool {
-        let debugging =
-            || subresource == "ephemeralcontainers" && self.subresource.is_empty() && gvk == Gvk::new("v1", "Pod");
+        let debugging = || {
+            subresource == "ephemeralcontainers"
+                && self.subresource.is_empty()
+                && gvk == Gvk::new("v1", "Pod")
+        };
         self.names_kind(gvk) && (glob::matches(&self.subresource, subresource) || debugging())
     }
 }
 
 impl fmt::Display for KindSelector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let narrowing = [&self.group, &self.version].into_iter().filter(|part| !matches!(part.as_str(), "" | "*"));
-        let parts = narrowing.chain([&self.kind, &self.subresource]).filter(|part| !part.is_empty());
+        let narrowing = [&self.group, &self.version]
+            .into_iter()
+            .filter(|part| !matches!(part.as_str(), "" | "*"));
+        let parts = narrowing
+            .chain([&self.kind, &self.subresource])
+            .filter(|part| !part.is_empty());
         f.write_str(&parts.cloned().collect::<Vec<_>>().join("/"))
     }
 }
 
 fn is_version(part: &str) -> bool {
     part == "*"
-        || part
-            .strip_prefix('v')
-            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()) && !rest.contains('.'))
+        || part.strip_prefix('v').is_some_and(|rest| {
+            rest.starts_with(|c: char| c.is_ascii_digit()) && !rest.contains('.')
+        })
 }
 
 /// The kinds of Kubernetes 1.34 by group. A `!` marks the cluster-scoped ones.
@@ -124,7 +158,10 @@ const BUILT_IN: [(&str, &str); 24] = [
     ),
     ("apiextensions.k8s.io", "!CustomResourceDefinition"),
     ("apiregistration.k8s.io", "!APIService"),
-    ("apps", "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet"),
+    (
+        "apps",
+        "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet",
+    ),
     ("authentication.k8s.io", "!SelfSubjectReview !TokenReview"),
     (
         "authorization.k8s.io",
@@ -132,23 +169,41 @@ const BUILT_IN: [(&str, &str); 24] = [
     ),
     ("autoscaling", "HorizontalPodAutoscaler"),
     ("batch", "CronJob Job"),
-    ("certificates.k8s.io", "!CertificateSigningRequest !ClusterTrustBundle PodCertificateRequest"),
+    (
+        "certificates.k8s.io",
+        "!CertificateSigningRequest !ClusterTrustBundle PodCertificateRequest",
+    ),
     ("coordination.k8s.io", "Lease LeaseCandidate"),
     ("discovery.k8s.io", "EndpointSlice"),
     ("events.k8s.io", "Event"),
-    ("flowcontrol.apiserver.k8s.io", "!FlowSchema !PriorityLevelConfiguration"),
+    (
+        "flowcontrol.apiserver.k8s.io",
+        "!FlowSchema !PriorityLevelConfiguration",
+    ),
     ("internal.apiserver.k8s.io", "!StorageVersion"),
     ("lifecycle.k8s.io", "EvictionRequest"),
-    ("networking.k8s.io", "!IPAddress Ingress !IngressClass NetworkPolicy !ServiceCIDR"),
+    (
+        "networking.k8s.io",
+        "!IPAddress Ingress !IngressClass NetworkPolicy !ServiceCIDR",
+    ),
     ("node.k8s.io", "!RuntimeClass"),
     ("policy", "PodDisruptionBudget"),
-    ("rbac.authorization.k8s.io", "!ClusterRole !ClusterRoleBinding Role RoleBinding"),
+    (
+        "rbac.authorization.k8s.io",
+        "!ClusterRole !ClusterRoleBinding Role RoleBinding",
+    ),
     (
         "resource.k8s.io",
         "!DeviceClass !DeviceTaintRule ResourceClaim ResourceClaimTemplate !ResourcePoolStatusRequest !ResourceSlice",
     ),
-    ("scheduling.k8s.io", "CompositePodGroup PodGroup !PriorityClass Workload"),
-    ("storage.k8s.io", "!CSIDriver !CSINode CSIStorageCapacity !StorageClass !VolumeAttachment !VolumeAttributesClass"),
+    (
+        "scheduling.k8s.io",
+        "CompositePodGroup PodGroup !PriorityClass Workload",
+    ),
+    (
+        "storage.k8s.io",
+        "!CSIDriver !CSINode CSIStorageCapacity !StorageClass !VolumeAttachment !VolumeAttributesClass",
+    ),
     ("storagemigration.k8s.io", "!StorageVersionMigration"),
 ];
 
@@ -168,10 +223,18 @@ impl BuiltIn {
 /// Right for every built-in kind, and the usual choice for a custom one.
 pub fn plural_of(kind: &str) -> String {
     let singular = kind.to_lowercase();
-    match singular.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u'])) {
+    match singular
+        .strip_suffix('y')
+        .filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u']))
+    {
         Some(stem) => format!("{stem}ies"),
         None if singular == "endpoints" => singular,
-        None if ["s", "x", "ch", "sh"].iter().any(|end| singular.ends_with(end)) => singular + "es",
+        None if ["s", "x", "ch", "sh"]
+            .iter()
+            .any(|end| singular.ends_with(end)) =>
+        {
+            singular + "es"
+        }
         None => singular + "s",
     }
 }
@@ -192,17 +255,23 @@ pub fn built_in() -> impl Iterator<Item = BuiltIn> {
 
 /// Whether `selector` can only mean built-in kinds that live outside namespaces.
 pub fn is_cluster_scoped(selector: &KindSelector) -> bool {
-    built_in()
-        .any(|known| !known.namespaced && known.kind == selector.kind && glob::matches(&selector.group, known.group))
+    built_in().any(|known| {
+        !known.namespaced
+            && known.kind == selector.kind
+            && glob::matches(&selector.group, known.group)
+    })
 }
 
-/// The built-in kind that a word which can be no kind stands for, such as `Pod` for `pod` or `pods`.
+/// The built-in kind that a word which can be no kind stands for, such as `Pod` for `pod` or
+/// `pods`.
 pub fn meant_kind(word: &str) -> Option<&'static str> {
     if built_in().any(|known| known.kind == word) {
         return None;
     }
     let lower = word.to_lowercase();
-    built_in().find(|known| known.kind.to_lowercase() == lower || known.plural() == word).map(|known| known.kind)
+    built_in()
+        .find(|known| known.kind.to_lowercase() == lower || known.plural() == word)
+        .map(|known| known.kind)
 }
 
 /// The kinds that hold a Pod template, with the keys that lead to it.
@@ -215,8 +284,15 @@ pub fn pod_template(kind: &str) -> Option<&'static [&'static str]> {
     }
 }
 
-pub const POD_CONTROLLERS: [&str; 7] =
-    ["DaemonSet", "Deployment", "Job", "ReplicaSet", "ReplicationController", "StatefulSet", "CronJob"];
+pub const POD_CONTROLLERS: [&str; 7] = [
+    "DaemonSet",
+    "Deployment",
+    "Job",
+    "ReplicaSet",
+    "ReplicationController",
+    "StatefulSet",
+    "CronJob",
+];
 
 pub const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 
@@ -240,7 +316,12 @@ mod tests {
             ("apps/v1/Deployment/scale", "apps v1 Deployment scale"),
         ];
         for (text, parts) in cases {
-            let KindSelector { group, version, kind, subresource } = KindSelector::parse(text).unwrap();
+            let KindSelector {
+                group,
+                version,
+                kind,
+                subresource,
+            } = KindSelector::parse(text).unwrap();
             assert_eq!(format!("{group} {version} {kind} {subresource}"), parts);
         }
         assert_eq!(KindSelector::parse("a/b/c/d/e"), None);

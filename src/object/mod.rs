@@ -86,13 +86,17 @@ pub trait Fields {
 
 impl Fields for Value {
     fn at(&self, keys: &[&str]) -> &Value {
-        keys.iter().try_fold(self, |value, key| value.get(key)).unwrap_or(&NULL)
+        keys.iter()
+            .try_fold(self, |value, key| value.get(key))
+            .unwrap_or(&NULL)
     }
 
     fn map_mut(&mut self, keys: &[&str]) -> &mut Map<String, Value> {
         match (self, keys) {
             (Value::Object(map), []) => map,
-            (Value::Object(map), [key, rest @ ..]) => map.entry(*key).or_insert(Value::Null).map_mut(rest),
+            (Value::Object(map), [key, rest @ ..]) => {
+                map.entry(*key).or_insert(Value::Null).map_mut(rest)
+            }
             (other, _) => {
                 *other = Value::Object(Map::new());
                 other.map_mut(keys)
@@ -101,7 +105,10 @@ impl Fields for Value {
     }
 
     fn remove_at(&mut self, keys: &[&str], field: &str) -> Option<Value> {
-        keys.iter().try_fold(self, |value, key| value.get_mut(key))?.as_object_mut()?.remove(field)
+        keys.iter()
+            .try_fold(self, |value, key| value.get_mut(key))?
+            .as_object_mut()?
+            .remove(field)
     }
 }
 
@@ -115,7 +122,10 @@ pub struct Revision {
 
 impl Revision {
     pub fn of(object: &Value) -> Self {
-        Self { uid: object.uid().into(), resource_version: object.resource_version().into() }
+        Self {
+            uid: object.uid().into(),
+            resource_version: object.resource_version().into(),
+        }
     }
 }
 
@@ -132,11 +142,21 @@ pub struct ObjectId {
 
 impl ObjectId {
     pub fn new(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
-        Self { api_version: api_version.into(), kind: kind.into(), namespace: namespace.into(), name: name.into() }
+        Self {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 
     pub fn of(object: &Value) -> Self {
-        Self::new(object.api_version(), object.kind(), object.namespace(), object.name())
+        Self::new(
+            object.api_version(),
+            object.kind(),
+            object.namespace(),
+            object.name(),
+        )
     }
 }
 
@@ -156,7 +176,10 @@ pub fn digest(value: impl Hash) -> u64 {
 
 /// A name for any text, the same in every release.
 pub fn short_hash(text: &str) -> String {
-    format!("{:.24}", hex::encode(ring::digest::digest(&ring::digest::SHA256, text.as_bytes())))
+    format!(
+        "{:.24}",
+        hex::encode(ring::digest::digest(&ring::digest::SHA256, text.as_bytes()))
+    )
 }
 
 /// Removes `.` and `..` segments and doubled slashes, as Go's `path.Clean` does.
@@ -187,15 +210,22 @@ mod tests {
     #[test]
     fn writes_make_their_own_way() {
         let mut object = json!({"metadata": "text"});
-        object.map_mut(&["metadata", "labels"]).insert("a".into(), json!("b"));
+        object
+            .map_mut(&["metadata", "labels"])
+            .insert("a".into(), json!("b"));
         assert_eq!(object, json!({"metadata": {"labels": {"a": "b"}}}));
         assert_eq!(object.text(&["metadata", "labels", "a", "deeper"]), "");
     }
 
     #[test]
     fn paths_are_cleaned_lexically() {
-        for (path, clean) in [("/a/../../b//c/.", "/b/c"), ("a/../../b", "../b"), ("", "."), ("a/..", "."), ("/", "/")]
-        {
+        for (path, clean) in [
+            ("/a/../../b//c/.", "/b/c"),
+            ("a/../../b", "../b"),
+            ("", "."),
+            ("a/..", "."),
+            ("/", "/"),
+        ] {
             assert_eq!(clean_path(path), clean);
         }
     }

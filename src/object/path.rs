@@ -16,7 +16,10 @@ pub enum Step {
 
 impl Step {
     fn item(index: usize, item: &Value) -> Self {
-        Self::Item { index, name: item.get("name").and_then(Value::as_str).map(str::to_owned) }
+        Self::Item {
+            index,
+            name: item.get("name").and_then(Value::as_str).map(str::to_owned),
+        }
     }
 }
 
@@ -52,14 +55,25 @@ impl FieldPath {
     }
 
     pub fn parent(&self) -> Self {
-        self.0.split_last().map_or(Self::ROOT, |(_, parent)| Self(parent.to_vec()))
+        self.0
+            .split_last()
+            .map_or(Self::ROOT, |(_, parent)| Self(parent.to_vec()))
     }
 
     /// The steps after `above`, if this is at or below it. Items that both have a name go by that.
     pub fn below(&self, above: &Self) -> Option<&[Step]> {
         let (head, rest) = self.0.split_at_checked(above.0.len())?;
         let is_same = |steps| match steps {
-            (&Step::Item { name: Some(ref left), .. }, &Step::Item { name: Some(ref right), .. }) => left == right,
+            (
+                &Step::Item {
+                    name: Some(ref left),
+                    ..
+                },
+                &Step::Item {
+                    name: Some(ref right),
+                    ..
+                },
+            ) => left == right,
             (&Step::Item { index: left, .. }, &Step::Item { index: right, .. }) => left == right,
             (left, right) => left == right,
         };
@@ -97,15 +111,19 @@ impl FieldPath {
         format!("/{}", self.0.iter().map(token).collect::<String>())
     }
 
-    /// Where `part`, a reference into `whole`, sits. It goes by address, so an equal value elsewhere is no match.
+    /// Where `part`, a reference into `whole`, sits. It goes by address, so an equal value
+    /// elsewhere is no match.
     pub fn find(whole: &Value, part: &Value) -> Option<Self> {
         fn search(here: &Value, part: &Value, trail: &Trail) -> Option<FieldPath> {
             match here {
                 _ if std::ptr::eq(here, part) => Some(trail.path()),
-                Value::Object(map) => map.iter().find_map(|(key, value)| search(value, part, &trail.key(key))),
-                Value::Array(items) => {
-                    items.iter().enumerate().find_map(|(index, item)| search(item, part, &trail.item(index, item)))
-                }
+                Value::Object(map) => map
+                    .iter()
+                    .find_map(|(key, value)| search(value, part, &trail.key(key))),
+                Value::Array(items) => items
+                    .iter()
+                    .enumerate()
+                    .find_map(|(index, item)| search(item, part, &trail.item(index, item))),
                 _ => None,
             }
         }
@@ -121,8 +139,12 @@ impl FromIterator<Step> for FieldPath {
 
 impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_plain =
-            |key: &str| !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "-_()=<^+".contains(c));
+        let is_plain = |key: &str| {
+            !key.is_empty()
+                && key
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || "-_()=<^+".contains(c))
+        };
         for (position, step) in self.0.iter().enumerate() {
             match step {
                 Step::Key(key) if is_plain(key) => {
@@ -132,7 +154,9 @@ impl fmt::Display for FieldPath {
                     f.write_str(key)?;
                 }
                 Step::Key(key) => write!(f, "[{key:?}]")?,
-                Step::Item { name: Some(name), .. } => write!(f, "[{}]", name.escape_debug())?,
+                Step::Item {
+                    name: Some(name), ..
+                } => write!(f, "[{}]", name.escape_debug())?,
                 Step::Item { index, .. } => write!(f, "[{index}]")?,
             }
         }
@@ -177,7 +201,8 @@ mod tests {
 
     #[test]
     fn one_place_in_three_notations() {
-        let object = json!({"spec": {"containers": [{"name": "a", "x": 1}, {"name": "b", "a/b~": 1}]}});
+        let object =
+            json!({"spec": {"containers": [{"name": "a", "x": 1}, {"name": "b", "a/b~": 1}]}});
         let path = FieldPath::find(&object, &object["spec"]["containers"][1]["a/b~"]).unwrap();
         assert_eq!(path.to_string(), r#"spec.containers[b]["a/b~"]"#);
         assert_eq!(path.pointer(), "/spec/containers/1/a~1b~0");

@@ -24,29 +24,61 @@ pub struct Quantity {
 }
 
 impl Quantity {
-    pub const ZERO: Self = Self { digits: 0, exponent: 0, notation: Notation::Decimal };
+    pub const ZERO: Self = Self {
+        digits: 0,
+        exponent: 0,
+        notation: Notation::Decimal,
+    };
 
     pub fn parse(text: &str) -> Option<Self> {
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
-        let end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
+        let end = unsigned
+            .find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(unsigned.len());
         let (amount, suffix) = unsigned.split_at(end);
         let (whole, fraction) = amount.split_once('.').unwrap_or((amount, ""));
         if whole.is_empty() && fraction.is_empty() {
             return None;
         }
-        let append = |sum: i128, digit: char| sum.checked_mul(10)?.checked_add(digit.to_digit(10)?.into());
+        let append =
+            |sum: i128, digit: char| sum.checked_mul(10)?.checked_add(digit.to_digit(10)?.into());
         let digits = whole.chars().chain(fraction.chars()).try_fold(0, append)?;
-        let digits = if text.starts_with('-') { -digits } else { digits };
-        let place = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix).map(|at| at as i32);
-        let (digits, exponent, notation) = match (place(&DECIMAL_SUFFIXES), place(&BINARY_SUFFIXES)) {
+        let digits = if text.starts_with('-') {
+            -digits
+        } else {
+            digits
+        };
+        let place = |suffixes: &[&str]| {
+            suffixes
+                .iter()
+                .position(|known| *known == suffix)
+                .map(|at| at as i32)
+        };
+        let (digits, exponent, notation) = match (place(&DECIMAL_SUFFIXES), place(&BINARY_SUFFIXES))
+        {
             (Some(place), _) => (digits, FINEST + 3 * place, Notation::Decimal),
             (_, Some(place)) => (digits.checked_mul(1 << (10 * place))?, 0, Notation::Binary),
-            _ => (digits, suffix.strip_prefix(['e', 'E'])?.parse::<i16>().ok()?.into(), Notation::Exponent),
+            _ => (
+                digits,
+                suffix.strip_prefix(['e', 'E'])?.parse::<i16>().ok()?.into(),
+                Notation::Exponent,
+            ),
         };
-        let parsed = Self { digits, exponent: exponent - i32::try_from(fraction.len()).ok()?, notation }.rounded();
+        let parsed = Self {
+            digits,
+            exponent: exponent - i32::try_from(fraction.len()).ok()?,
+            notation,
+        }
+        .rounded();
         // Kubernetes holds a binary fraction at its finest scale, which shows in a quotient.
-        let finest = parsed.digits_at(FINEST).filter(|_| notation == Notation::Binary && !fraction.is_empty());
-        Some(finest.map_or(parsed, |digits| Self { digits, exponent: FINEST, notation }))
+        let finest = parsed
+            .digits_at(FINEST)
+            .filter(|_| notation == Notation::Binary && !fraction.is_empty());
+        Some(finest.map_or(parsed, |digits| Self {
+            digits,
+            exponent: FINEST,
+            notation,
+        }))
     }
 
     pub fn from_f64(number: f64) -> Option<Self> {
@@ -55,22 +87,49 @@ impl Quantity {
 
     pub fn to_f64(self) -> f64 {
         let scale = 10_f64.powi(self.exponent.abs());
-        if self.exponent < 0 { self.digits as f64 / scale } else { self.digits as f64 * scale }
+        if self.exponent < 0 {
+            self.digits as f64 / scale
+        } else {
+            self.digits as f64 * scale
+        }
     }
 
     pub fn add(self, other: Self) -> Option<Self> {
         let exponent = self.exponent.min(other.exponent);
-        let digits = self.digits_at(exponent)?.checked_add(other.digits_at(exponent)?)?;
-        Some(Self { digits, exponent, notation: if self.digits == 0 { other.notation } else { self.notation } })
+        let digits = self
+            .digits_at(exponent)?
+            .checked_add(other.digits_at(exponent)?)?;
+        Some(Self {
+            digits,
+            exponent,
+            notation: if self.digits == 0 {
+                other.notation
+            } else {
+                self.notation
+            },
+        })
     }
 
     pub fn subtract(self, other: Self) -> Option<Self> {
-        self.add(Self { digits: other.digits.checked_neg()?, ..other })
+        self.add(Self {
+            digits: other.digits.checked_neg()?,
+            ..other
+        })
     }
 
     pub fn multiply(self, other: Self) -> Option<Self> {
-        let (digits, exponent) = (self.digits.checked_mul(other.digits)?, self.exponent.checked_add(other.exponent)?);
-        Some(Self { digits, exponent, ..self }.rounded())
+        let (digits, exponent) = (
+            self.digits.checked_mul(other.digits)?,
+            self.exponent.checked_add(other.exponent)?,
+        );
+        Some(
+            Self {
+                digits,
+                exponent,
+                ..self
+            }
+            .rounded(),
+        )
     }
 
     /// Rounds toward zero, at the finer of the two scales.
@@ -78,14 +137,24 @@ impl Quantity {
         let exponent = self.exponent.min(other.exponent);
         let digits = match self.digits_at(exponent + other.exponent) {
             Some(dividend) => dividend.checked_div(other.digits)?,
-            None => self.digits.checked_div(other.digits_at(self.exponent - exponent)?)?,
+            None => self
+                .digits
+                .checked_div(other.digits_at(self.exponent - exponent)?)?,
         };
-        Some(Self { digits, exponent, ..self })
+        Some(Self {
+            digits,
+            exponent,
+            ..self
+        })
     }
 
     /// Both must be whole numbers.
     pub fn remainder(self, other: Self) -> Option<Self> {
-        Some(Self { digits: self.whole()?.checked_rem(other.whole()?)?, exponent: 0, ..self })
+        Some(Self {
+            digits: self.whole()?.checked_rem(other.whole()?)?,
+            exponent: 0,
+            ..self
+        })
     }
 
     pub fn whole(self) -> Option<i128> {
@@ -95,13 +164,23 @@ impl Quantity {
     /// The digits of the same amount under a smaller exponent.
     fn digits_at(self, exponent: i32) -> Option<i128> {
         let places = u32::try_from(self.exponent.checked_sub(exponent)?).ok()?;
-        if self.digits == 0 { Some(0) } else { self.digits.checked_mul(10_i128.checked_pow(places)?) }
+        if self.digits == 0 {
+            Some(0)
+        } else {
+            self.digits.checked_mul(10_i128.checked_pow(places)?)
+        }
     }
 
     fn rounded(self) -> Self {
-        let Ok(excess @ 1..) = u32::try_from(FINEST.saturating_sub(self.exponent)) else { return self };
+        let Ok(excess @ 1..) = u32::try_from(FINEST.saturating_sub(self.exponent)) else {
+            return self;
+        };
         let unit = 10_i128.checked_pow(excess).unwrap_or(i128::MAX);
-        Self { digits: self.digits / unit + (self.digits % unit).signum(), exponent: FINEST, ..self }
+        Self {
+            digits: self.digits / unit + (self.digits % unit).signum(),
+            exponent: FINEST,
+            ..self
+        }
     }
 
     fn reduced(mut self) -> Self {
@@ -145,17 +224,29 @@ impl Eq for Quantity {}
 /// The canonical form: no fraction, and the largest suffix that allows.
 impl fmt::Display for Quantity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(whole) =
-            self.whole().filter(|whole| self.notation == Notation::Binary && whole.unsigned_abs() >= 1024)
+        if let Some(whole) = self
+            .whole()
+            .filter(|whole| self.notation == Notation::Binary && whole.unsigned_abs() >= 1024)
         {
             let place = (whole.trailing_zeros() as usize / 10).min(BINARY_SUFFIXES.len() - 1);
-            return write!(f, "{}{}", whole >> (10 * place), BINARY_SUFFIXES.get(place).unwrap_or(&""));
+            return write!(
+                f,
+                "{}{}",
+                whole >> (10 * place),
+                BINARY_SUFFIXES.get(place).unwrap_or(&"")
+            );
         }
-        let Self { digits, exponent, notation } = self.reduced();
+        let Self {
+            digits,
+            exponent,
+            notation,
+        } = self.reduced();
         let padding = exponent.rem_euclid(3);
         let exponent = exponent - padding;
         write!(f, "{digits}{}", "0".repeat(padding as usize))?;
-        let suffix = usize::try_from(exponent.saturating_sub(FINEST) / 3).ok().and_then(|at| DECIMAL_SUFFIXES.get(at));
+        let suffix = usize::try_from(exponent.saturating_sub(FINEST) / 3)
+            .ok()
+            .and_then(|at| DECIMAL_SUFFIXES.get(at));
         match suffix.filter(|_| notation != Notation::Exponent || exponent == 0) {
             Some(suffix) => f.write_str(suffix),
             None => write!(f, "e{exponent}"),

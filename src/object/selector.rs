@@ -41,11 +41,20 @@ impl Selector {
             c == ',' && !is_in_list
         });
         let requirement = |term: &str| {
-            Requirement::parse(term.trim())
-                .ok_or_else(|| format!("cannot read `{term}`; write KEY=VALUE, KEY!=VALUE, KEY in (A,B), KEY or !KEY"))
+            Requirement::parse(term.trim()).ok_or_else(|| {
+                format!(
+                    "cannot read `{term}`; write KEY=VALUE, KEY!=VALUE, KEY in (A,B), KEY or !KEY"
+                )
+            })
         };
-        let match_expressions = terms.filter(|_| !text.trim().is_empty()).map(requirement).collect::<Result<_, _>>()?;
-        Ok(Self { match_expressions, ..Self::default() })
+        let match_expressions = terms
+            .filter(|_| !text.trim().is_empty())
+            .map(requirement)
+            .collect::<Result<_, _>>()?;
+        Ok(Self {
+            match_expressions,
+            ..Self::default()
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -53,18 +62,32 @@ impl Selector {
     }
 
     pub fn check(&self, at: &FieldPath) -> Result<(), FieldError> {
-        for (index, Requirement { operator, values, .. }) in self.match_expressions.iter().enumerate() {
+        for (
+            index,
+            Requirement {
+                operator, values, ..
+            },
+        ) in self.match_expressions.iter().enumerate()
+        {
             let takes_values = matches!(operator, Operator::In | Operator::NotIn);
             if takes_values == values.is_empty() {
-                let rule = if takes_values { "needs at least one value" } else { "takes no values" };
-                return Err(FieldError::new(&at.key("matchExpressions").index(index), format!("{operator:?} {rule}")));
+                let rule = if takes_values {
+                    "needs at least one value"
+                } else {
+                    "takes no values"
+                };
+                return Err(FieldError::new(
+                    &at.key("matchExpressions").index(index),
+                    format!("{operator:?} {rule}"),
+                ));
             }
         }
         Ok(())
     }
 
     pub fn matches(&self, labels: &Value) -> bool {
-        has_all(&self.match_labels, labels) && self.match_expressions.iter().all(|rule| rule.holds(labels))
+        has_all(&self.match_labels, labels)
+            && self.match_expressions.iter().all(|rule| rule.holds(labels))
     }
 }
 
@@ -75,19 +98,39 @@ impl Requirement {
         let written = bare.unwrap_or(term);
         let (key, rest) = written.split_at(written.find(|c| !is_word(c)).unwrap_or(written.len()));
         let rest = rest.trim_start();
-        let listed = |word: &str| rest.strip_prefix(word)?.trim_start().strip_prefix('(')?.strip_suffix(')');
+        let listed = |word: &str| {
+            rest.strip_prefix(word)?
+                .trim_start()
+                .strip_prefix('(')?
+                .strip_suffix(')')
+        };
         let (operator, values) = match (bare, rest) {
             (Some(_), "") => (Operator::DoesNotExist, None),
             (Some(_), _) => return None,
             (None, "") => (Operator::Exists, None),
             (None, _) => match rest.strip_prefix("!=").or_else(|| listed("notin")) {
                 Some(values) => (Operator::NotIn, Some(values)),
-                None => (Operator::In, Some(rest.strip_prefix("==").or(rest.strip_prefix('=')).or(listed("in"))?)),
+                None => (
+                    Operator::In,
+                    Some(
+                        rest.strip_prefix("==")
+                            .or(rest.strip_prefix('='))
+                            .or(listed("in"))?,
+                    ),
+                ),
             },
         };
-        let values: Vec<String> = values.iter().flat_map(|list| list.split(',')).map(|it| it.trim().into()).collect();
+        let values: Vec<String> = values
+            .iter()
+            .flat_map(|list| list.split(','))
+            .map(|it| it.trim().into())
+            .collect();
         let is_sound = !key.is_empty() && values.iter().all(|value| value.chars().all(is_word));
-        is_sound.then(|| Self { key: key.into(), operator, values })
+        is_sound.then(|| Self {
+            key: key.into(),
+            operator,
+            values,
+        })
     }
 
     fn holds(&self, labels: &Value) -> bool {
@@ -105,13 +148,22 @@ impl Requirement {
 /// Prints in the form that [`Selector::parse`] reads.
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
-        let expressions = self.match_expressions.iter().map(|Requirement { key, operator, values }| match operator {
-            Operator::In => format!("{key} in ({})", values.join(",")),
-            Operator::NotIn => format!("{key} notin ({})", values.join(",")),
-            Operator::Exists => key.clone(),
-            Operator::DoesNotExist => format!("!{key}"),
-        });
+        let labels = self
+            .match_labels
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"));
+        let expressions = self.match_expressions.iter().map(
+            |Requirement {
+                 key,
+                 operator,
+                 values,
+             }| match operator {
+                Operator::In => format!("{key} in ({})", values.join(",")),
+                Operator::NotIn => format!("{key} notin ({})", values.join(",")),
+                Operator::Exists => key.clone(),
+                Operator::DoesNotExist => format!("!{key}"),
+            },
+        );
         f.write_str(&labels.chain(expressions).collect::<Vec<_>>().join(","))
     }
 }
@@ -119,7 +171,9 @@ impl fmt::Display for Selector {
 /// Whether each pair of wildcards matches some entry of a label or annotation map.
 pub fn has_all(wanted: &BTreeMap<String, String>, found: &Value) -> bool {
     wanted.iter().all(|(key, value)| {
-        found.entries(&[]).any(|found| glob::matches(key, found.0) && glob::matches(value, found.1.text(&[])))
+        found
+            .entries(&[])
+            .any(|found| glob::matches(key, found.0) && glob::matches(value, found.1.text(&[])))
     })
 }
 
@@ -144,8 +198,12 @@ mod tests {
 
     #[test]
     fn the_text_form() {
-        let selector = Selector::parse("a=1, b == 2,c!=3,d in (4, 5),e notin(6),x.io/f, !g").unwrap();
-        assert_eq!(selector.to_string(), "a in (1),b in (2),c notin (3),d in (4,5),e notin (6),x.io/f,!g");
+        let selector =
+            Selector::parse("a=1, b == 2,c!=3,d in (4, 5),e notin(6),x.io/f, !g").unwrap();
+        assert_eq!(
+            selector.to_string(),
+            "a in (1),b in (2),c notin (3),d in (4,5),e notin (6),x.io/f,!g"
+        );
         assert!(Selector::parse(" ").unwrap().is_empty());
         for text in ["a,", "=b", "a=b c", "!a=b", "a in b", "a>1"] {
             assert!(Selector::parse(text).is_err(), "{text}");

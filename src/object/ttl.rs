@@ -12,7 +12,10 @@ pub const LABEL: &str = "cleanup.kyverno.io/ttl";
 
 /// `None` without a label that can be read.
 pub fn expiry(object: &Value) -> Option<Timestamp> {
-    parse(object.labels().get(LABEL)?.as_str()?, object.text(&["metadata", "creationTimestamp"]).parse().ok())
+    parse(
+        object.labels().get(LABEL)?.as_str()?,
+        object.text(&["metadata", "creationTimestamp"]).parse().ok(),
+    )
 }
 
 /// A moment in UTC, a day, or a duration from the object's creation.
@@ -28,8 +31,14 @@ pub fn parse(ttl: &str, created: Option<Timestamp>) -> Option<Timestamp> {
             (rest, lifetime) = (after, lifetime + part.checked_mul(hours)?);
         }
     }
-    let nanoseconds = if rest.is_empty() { 0 } else { Duration::parse(rest)?.0 };
-    created?.checked_add(lifetime + SignedDuration::from_nanos(nanoseconds)).ok()
+    let nanoseconds = if rest.is_empty() {
+        0
+    } else {
+        Duration::parse(rest)?.0
+    };
+    created?
+        .checked_add(lifetime + SignedDuration::from_nanos(nanoseconds))
+        .ok()
 }
 
 #[cfg(test)]
@@ -48,7 +57,15 @@ mod tests {
         ] {
             assert_eq!(ends(ttl).as_deref(), Some(end), "{ttl}");
         }
-        for junk in ["", "d", "10", "soon", "20300101", "2031-02-30", "99999999999w"] {
+        for junk in [
+            "",
+            "d",
+            "10",
+            "soon",
+            "20300101",
+            "2031-02-30",
+            "99999999999w",
+        ] {
             assert_eq!(ends(junk), None, "{junk}");
         }
     }

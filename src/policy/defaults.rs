@@ -1,5 +1,6 @@
-//! The defaults of a CRD. A newer CRD fills in fields that lintel does not know and that nobody wrote, and such a
-//! field must not break a policy. With any other value, the same field stays an error.
+//! The defaults of a CRD. A newer CRD fills in fields that lintel does not know and that nobody
+//! wrote, and such a field must not break a policy. With any other value, the same field stays an
+//! error.
 
 use serde_json::{Value, json};
 
@@ -17,24 +18,27 @@ impl Defaults {
         Self(only_defaults(schema).unwrap_or_default())
     }
 
-    /// What Kyverno 1.19 fills into MutatingPolicies and GeneratingPolicies, for files that were read from a cluster.
+    /// What Kyverno 1.19 fills into MutatingPolicies and GeneratingPolicies, for files that were
+    /// read from a cluster.
     pub fn of_evaluation() -> Self {
         let evaluation = json!({"properties": {"skipBackgroundRequests": {"default": true}}});
         Self(json!({"properties": {"spec": {"properties": {"evaluation": evaluation}}}}))
     }
 
-    /// Removes `first` and each further unknown field, for as long as they hold their defaults. `None` if `first`
-    /// does not.
+    /// Removes `first` and each further unknown field, for as long as they hold their defaults.
+    /// `None` if `first` does not.
     pub fn remove_unknown(&self, document: &Value, first: FieldPath) -> Option<Value> {
         let mut document = self.without(document, &first)?;
-        while let Some(next) = unknown_field(&document).and_then(|field| self.without(&document, &field)) {
+        while let Some(next) =
+            unknown_field(&document).and_then(|field| self.without(&document, &field))
+        {
             document = next;
         }
         Some(document)
     }
 
-    /// Removes the field from every item of the lists on its path, so that a policy is not compiled once for each of
-    /// its rules. `None` if it holds its default nowhere.
+    /// Removes the field from every item of the lists on its path, so that a policy is not compiled
+    /// once for each of its rules. `None` if it holds its default nowhere.
     pub fn without(&self, document: &Value, field: &FieldPath) -> Option<Value> {
         let mut document = document.clone();
         remove(&mut document, &self.0, field.steps()).then_some(document)
@@ -51,12 +55,17 @@ pub fn unknown_field(document: &Value) -> Option<FieldPath> {
         kind if super::is_unsupported(Gvk::of(document).group, kind) => Ok(()),
         _ => compile_kyvernos(document).map(drop),
     };
-    compiled.err().filter(is_unknown_field).map(|fault| fault.path)
+    compiled
+        .err()
+        .filter(is_unknown_field)
+        .map(|fault| fault.path)
 }
 
 pub fn is_unknown_field(fault: &FieldError) -> bool {
     match fault.path.steps().last() {
-        Some(Step::Key(field)) => fault.message == FieldError::unknown(&fault.path, "field", field, &[]).message,
+        Some(Step::Key(field)) => {
+            fault.message == FieldError::unknown(&fault.path, "field", field, &[]).message
+        }
         _ => false,
     }
 }
@@ -66,12 +75,14 @@ fn remove(value: &mut Value, schema: &Value, path: &[Step]) -> bool {
     match (path, value) {
         ([Step::Key(field)], Value::Object(map)) => {
             let schema = schema_of_field(schema, field);
-            let default = schema.get("default").map(|default| filled(default.clone(), schema));
+            let default = schema
+                .get("default")
+                .map(|default| filled(default.clone(), schema));
             default.is_some() && map.get(field) == default.as_ref() && map.remove(field).is_some()
         }
-        ([Step::Key(field), rest @ ..], Value::Object(map)) => {
-            map.get_mut(field).is_some_and(|inner| remove(inner, schema_of_field(schema, field), rest))
-        }
+        ([Step::Key(field), rest @ ..], Value::Object(map)) => map
+            .get_mut(field)
+            .is_some_and(|inner| remove(inner, schema_of_field(schema, field), rest)),
         ([_, rest @ ..], Value::Array(items)) => {
             let mut has_removed = false;
             for item in items {
@@ -84,13 +95,19 @@ fn remove(value: &mut Value, schema: &Value, path: &[Step]) -> bool {
 }
 
 fn schema_of_field<'a>(schema: &'a Value, field: &str) -> &'a Value {
-    schema.at(&["properties"]).get(field).unwrap_or(schema.at(&["additionalProperties"]))
+    schema
+        .at(&["properties"])
+        .get(field)
+        .unwrap_or(schema.at(&["additionalProperties"]))
 }
 
 /// The API server also fills in the defaults within a default.
 fn filled(value: Value, schema: &Value) -> Value {
     match value {
-        Value::Array(items) => items.into_iter().map(|item| filled(item, schema.at(&["items"]))).collect(),
+        Value::Array(items) => items
+            .into_iter()
+            .map(|item| filled(item, schema.at(&["items"])))
+            .collect(),
         Value::Object(mut map) => {
             for (field, schema) in schema.entries(&["properties"]) {
                 if let Some(default) = schema.get("default") {
@@ -131,10 +148,15 @@ mod tests {
     use crate::object::yaml;
 
     fn cleaned(spec_schema: &str, document: &str) -> Value {
-        let schema = yaml::parse(&format!("{{properties: {{spec: {{properties: {spec_schema}}}}}}}")).unwrap();
+        let schema = yaml::parse(&format!(
+            "{{properties: {{spec: {{properties: {spec_schema}}}}}}}"
+        ))
+        .unwrap();
         let document = yaml::parse(document).unwrap();
         let first = unknown_field(&document).unwrap();
-        Defaults::of(&schema).remove_unknown(&document, first).unwrap_or(document)
+        Defaults::of(&schema)
+            .remove_unknown(&document, first)
+            .unwrap_or(document)
     }
 
     #[test]
@@ -149,7 +171,11 @@ mod tests {
             )
         };
         // A field that lintel knows stays, as lintel's default may be another.
-        assert!(!compile_kyvernos(&cleaned(schema, &policy(3))).unwrap().background);
+        assert!(
+            !compile_kyvernos(&cleaned(schema, &policy(3)))
+                .unwrap()
+                .background
+        );
         let fault = compile_kyvernos(&cleaned(schema, &policy(4))).unwrap_err();
         assert_eq!(fault.path.to_string(), "spec.rules[1].retries");
     }
@@ -163,19 +189,33 @@ mod tests {
             ("policies.kyverno.io/v1", "PolicyException"),
             ("policies.kyverno.io/v1", "NamespacedValidatingPolicy"),
             ("policies.kyverno.io/v1", "DeletingPolicy"),
-            ("policy.open-cluster-management.io/v1", "ConfigurationPolicy"),
+            (
+                "policy.open-cluster-management.io/v1",
+                "ConfigurationPolicy",
+            ),
         ] {
-            let document =
-                format!("{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: p}}, spec: {{newer: true}}}}");
-            assert_eq!(cleaned("{newer: {default: true}}", &document)["spec"], json!({}), "{kind}");
+            let document = format!(
+                "{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: p}}, spec: {{newer: true}}}}"
+            );
+            assert_eq!(
+                cleaned("{newer: {default: true}}", &document)["spec"],
+                json!({}),
+                "{kind}"
+            );
         }
     }
 
     #[test]
     fn the_default_of_kyverno_1_19_loads_without_a_cluster() {
         for (kind, body) in [
-            ("MutatingPolicy", "mutations: [{patchType: JSONPatch, jsonPatch: {expression: '[]'}}]"),
-            ("NamespacedGeneratingPolicy", "generate: [{expression: 'true'}]"),
+            (
+                "MutatingPolicy",
+                "mutations: [{patchType: JSONPatch, jsonPatch: {expression: '[]'}}]",
+            ),
+            (
+                "NamespacedGeneratingPolicy",
+                "generate: [{expression: 'true'}]",
+            ),
         ] {
             let compiled = |skips: bool| {
                 let document = format!(
@@ -186,7 +226,10 @@ mod tests {
                 compile_kyvernos(&yaml::parse(&document).unwrap())
             };
             compiled(true).unwrap();
-            assert_eq!(compiled(false).unwrap_err().path.to_string(), "spec.evaluation.skipBackgroundRequests");
+            assert_eq!(
+                compiled(false).unwrap_err().path.to_string(),
+                "spec.evaluation.skipBackgroundRequests"
+            );
         }
     }
 }

@@ -57,15 +57,27 @@ impl FinalizerPolicy {
             "an empty prefix would fit every finalizer",
         )?;
         for (kind, field) in [(spec.resource(), "resource"), (spec.owner(), "owner")] {
-            let is_wrong = kind.api_version.is_empty() || kind.kind.is_empty() || kind.kind.contains('/');
-            refuse_if(is_wrong, &at.key(field), "`apiVersion` and `kind` must name one kind")?;
+            let is_wrong =
+                kind.api_version.is_empty() || kind.kind.is_empty() || kind.kind.contains('/');
+            refuse_if(
+                is_wrong,
+                &at.key(field),
+                "`apiVersion` and `kind` must name one kind",
+            )?;
         }
         let is_key = |key: &str| {
             let (prefix, name) = key.split_once('/').unwrap_or(("a", key));
             is_name(prefix) && is_name(name) && name.len() <= 63
         };
-        let is_wrong = spec.mark_annotation.as_deref().is_some_and(|key| !is_key(key));
-        refuse_if(is_wrong, &at.key("markAnnotation"), "this cannot be the key of an annotation")?;
+        let is_wrong = spec
+            .mark_annotation
+            .as_deref()
+            .is_some_and(|key| !is_key(key));
+        refuse_if(
+            is_wrong,
+            &at.key("markAnnotation"),
+            "this cannot be the key of an annotation",
+        )?;
         Ok(spec)
     }
 
@@ -82,20 +94,29 @@ impl FinalizerPolicy {
         ObjectId::new(&self.owner.api_version, &self.owner.kind, "", "")
     }
 
-    /// The names that a finalizer may mean. There are several if `nameAfter` occurs more than once, and then it
-    /// stays while any of them exists.
+    /// The names that a finalizer may mean. There are several if `nameAfter` occurs more than once,
+    /// and then it stays while any of them exists.
     pub fn owners_named<'a>(&self, finalizer: &'a str) -> Vec<&'a str> {
-        let (rest, after) =
-            (finalizer.strip_prefix(&self.finalizer_prefix).unwrap_or_default(), &self.owner.name_after);
+        let (rest, after) = (
+            finalizer
+                .strip_prefix(&self.finalizer_prefix)
+                .unwrap_or_default(),
+            &self.owner.name_after,
+        );
         let names = match after.is_empty() {
             true => vec![rest],
-            false => rest.match_indices(after).filter_map(|(at, _)| rest.get(at + after.len()..)).collect(),
+            false => rest
+                .match_indices(after)
+                .filter_map(|(at, _)| rest.get(at + after.len()..))
+                .collect(),
         };
         names.into_iter().filter(|name| is_name(name)).collect()
     }
 
     pub fn is_marked(&self, object: &Value) -> bool {
-        self.mark_annotation.as_ref().is_some_and(|key| object.text(&["metadata", "annotations", key]) == "true")
+        self.mark_annotation
+            .as_ref()
+            .is_some_and(|key| object.text(&["metadata", "annotations", key]) == "true")
     }
 
     /// Whether a sweep has anything to ask about or to mark.
@@ -109,7 +130,9 @@ impl FinalizerPolicy {
 
 fn is_name(text: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_alphanumeric();
-    text.starts_with(is_plain) && text.ends_with(is_plain) && text.chars().all(|c| is_plain(c) || "-_.".contains(c))
+    text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|c| is_plain(c) || "-_.".contains(c))
 }
 
 #[cfg(test)]
@@ -121,16 +144,38 @@ mod tests {
     fn a_finalizer_names_what_follows_the_separator() {
         let example = include_str!("../../examples/cluster/rancher-finalizers.yaml");
         let policy = FinalizerPolicy::compile(&yaml::parse(example).unwrap()).unwrap();
-        let named = |rest: &str| policy.owners_named(&format!("clusterscoped.controller.cattle.io/{rest}")).join(" ");
+        let named = |rest: &str| {
+            policy
+                .owners_named(&format!("clusterscoped.controller.cattle.io/{rest}"))
+                .join(" ")
+        };
         assert_eq!(named("grb-sync_c-x7k2p"), "c-x7k2p");
         assert_eq!(named("grb_sync_c-1"), "sync_c-1 c-1");
-        assert_eq!([named("grb-sync"), named("grb-sync_"), named("a_..")], ["", "", ""]);
+        assert_eq!(
+            [named("grb-sync"), named("grb-sync_"), named("a_..")],
+            ["", "", ""]
+        );
         assert!(policy.owners_named("example.com/grb-sync_c-1").is_empty());
 
-        let refusal =
-            |from, to| FinalizerPolicy::compile(&yaml::parse(&example.replace(from, to)).unwrap()).unwrap_err();
-        assert_eq!(refusal("clusterscoped.controller.cattle.io/", "''").path.to_string(), "spec.finalizerPrefix");
-        assert_eq!(refusal("field.cattle.io/grbUpgrade", "a/b/c").path.to_string(), "spec.markAnnotation");
-        assert!(refusal("nameAfter", "namedAfter").to_string().contains("did you mean `nameAfter`"));
+        let refusal = |from, to| {
+            FinalizerPolicy::compile(&yaml::parse(&example.replace(from, to)).unwrap()).unwrap_err()
+        };
+        assert_eq!(
+            refusal("clusterscoped.controller.cattle.io/", "''")
+                .path
+                .to_string(),
+            "spec.finalizerPrefix"
+        );
+        assert_eq!(
+            refusal("field.cattle.io/grbUpgrade", "a/b/c")
+                .path
+                .to_string(),
+            "spec.markAnnotation"
+        );
+        assert!(
+            refusal("nameAfter", "namedAfter")
+                .to_string()
+                .contains("did you mean `nameAfter`")
+        );
     }
 }

@@ -36,8 +36,8 @@ pub struct Policy {
     pub name: String,
     /// The namespace that it is confined to.
     pub namespace: Option<String>,
-    /// `name`, or `namespace/name`. Outside `kyverno.io`, the kind and a colon come before the name, so no two
-    /// policies in a set share a key.
+    /// `name`, or `namespace/name`. Outside `kyverno.io`, the kind and a colon come before the
+    /// name, so no two policies in a set share a key.
     pub key: String,
     /// Empty for a policy from a file.
     pub uid: String,
@@ -66,7 +66,11 @@ pub fn id_of(key: &str) -> ObjectId {
         Some((kind, name)) => ObjectId::new(cel::STORED_VERSION, kind, namespace, name),
         None => ObjectId::new(
             "kyverno.io/v1",
-            if namespace.is_empty() { "ClusterPolicy" } else { "Policy" },
+            if namespace.is_empty() {
+                "ClusterPolicy"
+            } else {
+                "Policy"
+            },
             namespace,
             rest,
         ),
@@ -103,19 +107,23 @@ impl Dialect {
 pub struct Webhook {
     pub failure_policy: FailurePolicy,
     pub timeout_seconds: Option<i64>,
-    /// CEL conditions that the API server evaluates. A policy that has some gets a webhook of its own.
+    /// CEL conditions that the API server evaluates. A policy that has some gets a webhook of its
+    /// own.
     pub match_conditions: Vec<Value>,
     /// The same for a scan, if a stored object is all that they need.
     pub scan_conditions: Option<Vec<cel::Test>>,
-    /// For a kind in CEL: its `matchConstraints` and `matchConditions` as written, which the API server may check first.
+    /// For a kind in CEL: its `matchConstraints` and `matchConditions` as written, which the API
+    /// server may check first.
     pub narrowing: Value,
 }
 
 impl Webhook {
-    /// Which of the two shared webhooks calls the policy, if one does. A pause has no say in this, so that no policy
-    /// is between two webhooks when it ends.
+    /// Which of the two shared webhooks calls the policy, if one does. A pause has no say in this,
+    /// so that no policy is between two webhooks when it ends.
     pub fn shared(&self) -> Option<FailurePolicy> {
-        self.match_conditions.is_empty().then_some(self.failure_policy)
+        self.match_conditions
+            .is_empty()
+            .then_some(self.failure_policy)
     }
 }
 
@@ -143,15 +151,29 @@ const NO_REPORTS: &str = "reports.kyverno.io/disabled";
 
 impl Report {
     pub fn of(document: &Value) -> Self {
-        let annotation = |key: &str| document.at(&["metadata", "annotations"]).get(key).map(json::printed);
-        let kyvernos = |name: &str| annotation(&format!("policies.kyverno.io/{name}")).unwrap_or_default().into_owned();
-        let is_known = |severity: &String| ["critical", "high", "medium", "low", "info"].contains(&severity.as_str());
+        let annotation = |key: &str| {
+            document
+                .at(&["metadata", "annotations"])
+                .get(key)
+                .map(json::printed)
+        };
+        let kyvernos = |name: &str| {
+            annotation(&format!("policies.kyverno.io/{name}"))
+                .unwrap_or_default()
+                .into_owned()
+        };
+        let is_known = |severity: &String| {
+            ["critical", "high", "medium", "low", "info"].contains(&severity.as_str())
+        };
         Self {
             category: kyvernos("category"),
-            severity: Some(kyvernos("severity")).filter(is_known).unwrap_or_default(),
+            severity: Some(kyvernos("severity"))
+                .filter(is_known)
+                .unwrap_or_default(),
             unscored: kyvernos("scored") == "false",
             is_off: document.labels().get(NO_REPORTS).is_some(),
-            records_mutations: annotation("lintel.dev/record-mutations").is_some_and(|it| it == "true"),
+            records_mutations: annotation("lintel.dev/record-mutations")
+                .is_some_and(|it| it == "true"),
         }
     }
 }
@@ -174,11 +196,20 @@ const UNSUPPORTED: [&str; 6] = [
 const SUPPORTED: [(&str, &[&str]); 4] = [
     ("ClusterPolicy", &["kyverno.io/v1", "kyverno.io/v2beta1"]),
     ("Policy", &["kyverno.io/v1", "kyverno.io/v2beta1"]),
-    ("PolicyException", &["kyverno.io/v2", "kyverno.io/v2beta1", "kyverno.io/v2alpha1"]),
-    ("ConfigurationPolicy", &["policy.open-cluster-management.io/v1"]),
+    (
+        "PolicyException",
+        &["kyverno.io/v2", "kyverno.io/v2beta1", "kyverno.io/v2alpha1"],
+    ),
+    (
+        "ConfigurationPolicy",
+        &["policy.open-cluster-management.io/v1"],
+    ),
 ];
-const CEL_VERSIONS: &[&str] =
-    &["policies.kyverno.io/v1", "policies.kyverno.io/v1beta1", "policies.kyverno.io/v1alpha1"];
+const CEL_VERSIONS: &[&str] = &[
+    "policies.kyverno.io/v1",
+    "policies.kyverno.io/v1beta1",
+    "policies.kyverno.io/v1alpha1",
+];
 const NATIVE_VERSIONS: &[&str] = &[
     "admissionregistration.k8s.io/v1",
     "admissionregistration.k8s.io/v1beta1",
@@ -204,12 +235,19 @@ pub const NATIVE_KINDS: [&str; 4] = [
 ];
 
 /// The kinds of `kyverno.io` that lintel runs.
-pub const CLASSIC_KINDS: [&str; 6] =
-    ["ClusterPolicy", "Policy", "PolicyException", "GlobalContextEntry", "CleanupPolicy", "ClusterCleanupPolicy"];
+pub const CLASSIC_KINDS: [&str; 6] = [
+    "ClusterPolicy",
+    "Policy",
+    "PolicyException",
+    "GlobalContextEntry",
+    "CleanupPolicy",
+    "ClusterCleanupPolicy",
+];
 /// How the names of Kyverno's kinds end that hold no policy.
 pub const NOT_POLICIES: [&str; 2] = ["Report", "Request"];
 
-/// Whether a kind is one of Kyverno's that holds policy, today's or a later one, and that lintel does not run.
+/// Whether a kind is one of Kyverno's that holds policy, today's or a later one, and that lintel
+/// does not run.
 pub fn is_unsupported(group: &str, kind: &str) -> bool {
     let supported: &[&str] = match group {
         "kyverno.io" => &CLASSIC_KINDS,
@@ -223,43 +261,70 @@ pub fn is_unsupported(group: &str, kind: &str) -> bool {
 pub fn check_supported(document: &Value) -> Result<(), FieldError> {
     let Gvk { group, kind, .. } = Gvk::of(document);
     match is_unsupported(group, kind) {
-        true => Err(unsupported(&FieldPath::of(&["kind"]), &format!("{kind} of {group}"))),
+        true => Err(unsupported(
+            &FieldPath::of(&["kind"]),
+            &format!("{kind} of {group}"),
+        )),
         false => Ok(()),
     }
 }
 
-/// `None` for a document that is not meant as a policy. A near miss is an error, not something to pass over.
+/// `None` for a document that is not meant as a policy. A near miss is an error, not something to
+/// pass over.
 pub fn compile(document: &Value) -> Result<Option<Document>, FieldError> {
     let (api_version, kind) = (document.api_version(), document.kind());
     let (group, at) = (Gvk::of(document).group, FieldPath::of(&["kind"]));
     let versions = match SUPPORTED.iter().find(|(known, _)| *known == kind) {
-        older if CEL_KINDS.contains(&kind) && (older.is_none() || group == cel::GROUP) => CEL_VERSIONS,
+        older if CEL_KINDS.contains(&kind) && (older.is_none() || group == cel::GROUP) => {
+            CEL_VERSIONS
+        }
         None if NATIVE_KINDS.contains(&kind) => NATIVE_VERSIONS,
         older => older.map_or(&[][..], |(_, versions)| versions),
     };
     if versions.contains(&api_version) {
         return Ok(Some(match kind {
-            "PolicyException" if group == cel::GROUP => Document::Exception(cel::exception(document)?),
+            "PolicyException" if group == cel::GROUP => {
+                Document::Exception(cel::exception(document)?)
+            }
             _ if group == cel::GROUP => Document::Policy(cel::compile(document)?),
-            _ if kind.ends_with("Binding") => Document::Binding(cel::native::Binding::compile(document)?),
-            _ if NATIVE_KINDS.contains(&kind) => Document::Policy(cel::native::compile(document, &[])?),
+            _ if kind.ends_with("Binding") => {
+                Document::Binding(cel::native::Binding::compile(document)?)
+            }
+            _ if NATIVE_KINDS.contains(&kind) => {
+                Document::Policy(cel::native::compile(document, &[])?)
+            }
             "PolicyException" => Document::Exception(Exception::compile(document)?),
             "ConfigurationPolicy" => Document::Policy(configuration::compile(document)?),
             _ => Document::Policy(kyverno::compile(document)?),
         }));
     }
-    let kinds = [&SUPPORTED.map(|(kind, _)| kind)[..], &CEL_KINDS, &NATIVE_KINDS].concat();
-    let is_policy_group =
-        ["kyverno.io", "policies.kyverno.io", "admissionregistration.k8s.io", "policy.open-cluster-management.io"]
-            .contains(&group);
+    let kinds = [
+        &SUPPORTED.map(|(kind, _)| kind)[..],
+        &CEL_KINDS,
+        &NATIVE_KINDS,
+    ]
+    .concat();
+    let is_policy_group = [
+        "kyverno.io",
+        "policies.kyverno.io",
+        "admissionregistration.k8s.io",
+        "policy.open-cluster-management.io",
+    ]
+    .contains(&group);
     if closest(api_version, versions.iter().copied()).is_some()
         || is_policy_group && [CEL_VERSIONS, NATIVE_VERSIONS].contains(&versions)
         || api_version.is_empty() && !versions.is_empty()
     {
-        Err(FieldError::unknown(&FieldPath::of(&["apiVersion"]), "apiVersion", api_version, versions))
+        Err(FieldError::unknown(
+            &FieldPath::of(&["apiVersion"]),
+            "apiVersion",
+            api_version,
+            versions,
+        ))
     } else if is_policy_group && UNSUPPORTED.contains(&kind) {
         Err(unsupported(&at, &format!("{kind} of {group}")))
-    } else if is_policy_group && (kind.is_empty() || closest(kind, kinds.iter().copied()).is_some()) {
+    } else if is_policy_group && (kind.is_empty() || closest(kind, kinds.iter().copied()).is_some())
+    {
         Err(FieldError::unknown(&at, "kind", kind, &kinds))
     } else {
         check_supported(document).map(|()| None)
@@ -268,16 +333,28 @@ pub fn compile(document: &Value) -> Result<Option<Document>, FieldError> {
 
 /// For a document that is known to be a policy of Kyverno's, in either dialect.
 pub fn compile_kyvernos(document: &Value) -> Result<Policy, FieldError> {
-    if Gvk::of(document).group == cel::GROUP { cel::compile(document) } else { kyverno::compile(document) }
+    if Gvk::of(document).group == cel::GROUP {
+        cel::compile(document)
+    } else {
+        kyverno::compile(document)
+    }
 }
 
 pub fn compile_exception(document: &Value) -> Result<Exception, FieldError> {
-    if Gvk::of(document).group == cel::GROUP { cel::exception(document) } else { Exception::compile(document) }
+    if Gvk::of(document).group == cel::GROUP {
+        cel::exception(document)
+    } else {
+        Exception::compile(document)
+    }
 }
 
 /// What stands in for a stored policy of Kyverno's that does not compile.
 pub fn broken(document: &Value, fault: &FieldError) -> Policy {
-    if Gvk::of(document).group == cel::GROUP { cel::broken(document, fault) } else { kyverno::broken(document, fault) }
+    if Gvk::of(document).group == cel::GROUP {
+        cel::broken(document, fault)
+    } else {
+        kyverno::broken(document, fault)
+    }
 }
 
 pub fn digest(document: &Value) -> u64 {
@@ -295,7 +372,11 @@ fn unsupported(at: &FieldPath, what: &str) -> FieldError {
 
 /// Fails with `message` at `at` if `is_wrong`.
 fn refuse_if(is_wrong: bool, at: &FieldPath, message: &str) -> Result<(), FieldError> {
-    if is_wrong { Err(FieldError::new(at, message)) } else { Ok(()) }
+    if is_wrong {
+        Err(FieldError::new(at, message))
+    } else {
+        Ok(())
+    }
 }
 
 /// Compiles each item of the list at `at`.
@@ -304,7 +385,11 @@ fn each<'a, S, T>(
     at: &FieldPath,
     compile: impl Fn(&'a S, &FieldPath) -> Result<T, FieldError>,
 ) -> Result<Vec<T>, FieldError> {
-    specs.iter().enumerate().map(|(index, spec)| compile(spec, &at.index(index))).collect()
+    specs
+        .iter()
+        .enumerate()
+        .map(|(index, spec)| compile(spec, &at.index(index)))
+        .collect()
 }
 
 /// What every policy document has around its `spec`.

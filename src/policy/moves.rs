@@ -1,7 +1,7 @@
 //! Policies that an edit has moved off a shared webhook.
 //!
-//! The API server goes on calling that webhook until it has the new configuration. If the policy did not answer there
-//! meanwhile, it would be in force nowhere.
+//! The API server goes on calling that webhook until it has the new configuration. If the policy
+//! did not answer there meanwhile, it would be in force nowhere.
 
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
@@ -29,13 +29,25 @@ impl Move {
 pub struct Moves(HashMap<String, Vec<Move>>);
 
 impl Moves {
-    /// Adds the moves between two sets, and forgets the old ones. `unregistered` has the keys of the policies whose
-    /// last edit has not reached the webhook configurations.
-    pub fn note(&mut self, before: &PolicySet, after: &PolicySet, unregistered: &HashSet<&str>, now: Instant) {
-        let webhooks = before.policies().iter().filter_map(|policy| Some((&policy.key, policy.webhook.shared()?)));
+    /// Adds the moves between two sets, and forgets the old ones. `unregistered` has the keys of
+    /// the policies whose last edit has not reached the webhook configurations.
+    pub fn note(
+        &mut self,
+        before: &PolicySet,
+        after: &PolicySet,
+        unregistered: &HashSet<&str>,
+        now: Instant,
+    ) {
+        let webhooks = before
+            .policies()
+            .iter()
+            .filter_map(|policy| Some((&policy.key, policy.webhook.shared()?)));
         let webhooks = HashMap::<_, _>::from_iter(webhooks);
         for policy in after.policies() {
-            if let Some(&left) = webhooks.get(&policy.key).filter(|it| policy.webhook.shared() != Some(**it)) {
+            if let Some(&left) = webhooks
+                .get(&policy.key)
+                .filter(|it| policy.webhook.shared() != Some(**it))
+            {
                 let moves = self.0.entry(policy.key.clone()).or_default();
                 moves.retain(|earlier| earlier.left != left);
                 moves.push(Move { left, since: None });
@@ -43,7 +55,9 @@ impl Moves {
         }
         self.0.retain(|key, moves| {
             if !unregistered.contains(key.as_str()) {
-                moves.iter_mut().for_each(|it| it.since = it.since.or(Some(now)));
+                moves
+                    .iter_mut()
+                    .for_each(|it| it.since = it.since.or(Some(now)));
             }
             moves.retain(|it| it.is_recent(now));
             !moves.is_empty()
@@ -52,8 +66,13 @@ impl Moves {
 
     /// Whether a policy runs on the shared webhook of a failure policy.
     pub fn answers_on(&self, policy: &Policy, webhook: FailurePolicy, now: Instant) -> bool {
-        let has_just_left = |moves: &Vec<Move>| moves.iter().any(|it| it.left == webhook && it.is_recent(now));
-        policy.webhook.shared() == Some(webhook) || self.0.get(&policy.key).is_some_and(has_just_left)
+        let has_just_left = |moves: &Vec<Move>| {
+            moves
+                .iter()
+                .any(|it| it.left == webhook && it.is_recent(now))
+        };
+        policy.webhook.shared() == Some(webhook)
+            || self.0.get(&policy.key).is_some_and(has_just_left)
     }
 }
 
@@ -78,8 +97,16 @@ mod tests {
     #[test]
     fn a_policy_answers_for_a_while_on_the_webhook_that_it_left() {
         let conditions = json!({"matchConditions": [{"name": "c", "expression": "true"}]});
-        for (webhook, is_on_ignore) in [(json!({"failurePolicy": "Ignore"}), true), (conditions, false)] {
-            let (before, after, now, mut moves) = (set(json!({})), set(webhook), Instant::now(), Moves::default());
+        for (webhook, is_on_ignore) in [
+            (json!({"failurePolicy": "Ignore"}), true),
+            (conditions, false),
+        ] {
+            let (before, after, now, mut moves) = (
+                set(json!({})),
+                set(webhook),
+                Instant::now(),
+                Moves::default(),
+            );
             let (unregistered, none) = (HashSet::from(["p"]), HashSet::new());
             moves.note(&before, &after, &unregistered, now);
             // The time runs only once the new webhook is written.
@@ -88,7 +115,8 @@ mod tests {
             moves.note(&after, &after, &none, now);
             moves.note(&after, &after, &none, now + OVERLAP / 2);
             let answers = |when| {
-                [FailurePolicy::Fail, FailurePolicy::Ignore].map(|it| moves.answers_on(&after.policies()[0], it, when))
+                [FailurePolicy::Fail, FailurePolicy::Ignore]
+                    .map(|it| moves.answers_on(&after.policies()[0], it, when))
             };
             assert_eq!(answers(now + OVERLAP / 2), [true, is_on_ignore]);
             assert_eq!(answers(now + OVERLAP), [false, is_on_ignore]);

@@ -1,7 +1,8 @@
 //! Which parts of a request a rule may read, of those that lintel does not always have at hand.
 
 use super::{
-    Address, Body, Check, Conditions, Content, Guard, Loop, Output, Outputs, Patch, Shape, Source, Target, Validation,
+    Address, Body, Check, Conditions, Content, Guard, Loop, Output, Outputs, Patch, Shape, Source,
+    Target, Validation,
 };
 use crate::expr::cel::Uses;
 use crate::expr::reads::Read;
@@ -33,7 +34,12 @@ impl RequestParts {
             Body::Mutate(patch) => parts.patch(patch),
             Body::MutateExisting(mutation) => {
                 parts.patch(&mutation.patch);
-                for Target { address, selector, guard } in &mutation.targets {
+                for Target {
+                    address,
+                    selector,
+                    guard,
+                } in &mutation.targets
+                {
                     parts.address(address);
                     parts.templates(selector);
                     parts.guard(guard);
@@ -41,7 +47,9 @@ impl RequestParts {
             }
             Body::Generate(generation) => match &generation.outputs {
                 Outputs::One(output) => parts.output(output),
-                Outputs::ForEach(loops) => parts.loops(loops, |parts, each| parts.output(&each.body)),
+                Outputs::ForEach(loops) => {
+                    parts.loops(loops, |parts, each| parts.output(&each.body))
+                }
                 Outputs::Cel(program) => parts.cel(&program.uses),
             },
             Body::Delete(program) => parts.cel(&program.uses),
@@ -61,7 +69,11 @@ impl RequestParts {
         ];
         self.user |= user.into_iter().any(|place| read.touches(place));
         self.old_object |= read.touches(&["request", "oldObject"]);
-        let objects: [&[&str]; 3] = [&["request", "object"], &["request", "oldObject"], &["target"]];
+        let objects: [&[&str]; 3] = [
+            &["request", "object"],
+            &["request", "oldObject"],
+            &["target"],
+        ];
         for object in objects {
             self.object(|path| read.touches(&[object, path].concat()));
         }
@@ -92,7 +104,15 @@ impl RequestParts {
         }
     }
 
-    fn address(&mut self, Address { api_version, kind, namespace, name }: &Address) {
+    fn address(
+        &mut self,
+        Address {
+            api_version,
+            kind,
+            namespace,
+            name,
+        }: &Address,
+    ) {
         self.texts([api_version, kind, namespace, name]);
     }
 
@@ -103,12 +123,21 @@ impl RequestParts {
         }
     }
 
-    fn guard(&mut self, Guard { context, preconditions }: &Guard) {
+    fn guard(
+        &mut self,
+        Guard {
+            context,
+            preconditions,
+        }: &Guard,
+    ) {
         self.conditions(preconditions);
         for entry in context {
             self.templates(&entry.default);
             if let Some(expression) = &entry.then {
-                expression.each_read(!matches!(entry.source, Source::Variable(None)), &mut |read| self.note(read));
+                expression.each_read(
+                    !matches!(entry.source, Source::Variable(None)),
+                    &mut |read| self.note(read),
+                );
             }
             match &entry.source {
                 Source::Variable(value) => self.templates(value),
@@ -117,8 +146,17 @@ impl RequestParts {
                     self.texts([path]);
                     self.templates(body);
                 }
-                Source::Service { url, body, headers, ca_bundle } => {
-                    self.texts([url, ca_bundle].into_iter().chain(headers.iter().map(|(_, value)| value)));
+                Source::Service {
+                    url,
+                    body,
+                    headers,
+                    ca_bundle,
+                } => {
+                    self.texts(
+                        [url, ca_bundle]
+                            .into_iter()
+                            .chain(headers.iter().map(|(_, value)| value)),
+                    );
                     self.templates(body);
                 }
                 Source::Global(name) => self.texts([name]),
@@ -140,7 +178,9 @@ impl RequestParts {
     fn check(&mut self, check: &Check, is_on_object: bool) {
         match check {
             Check::Pattern(shape) => self.shape(shape, is_on_object),
-            Check::AnyPattern(shapes) => shapes.iter().for_each(|shape| self.shape(shape, is_on_object)),
+            Check::AnyPattern(shapes) => shapes
+                .iter()
+                .for_each(|shape| self.shape(shape, is_on_object)),
             Check::Deny(conditions) => self.conditions(conditions),
             Check::ForEach(loops) => self.loops(loops, |parts, each| {
                 parts.check(&each.body, is_on_object && each.element_scope != Some(true));
@@ -182,7 +222,11 @@ impl RequestParts {
         match content {
             Content::Data(data) => self.templates([data]),
             Content::Clone { namespace, name } => self.texts([namespace, name]),
-            Content::CloneList { namespace, kinds, selector } => {
+            Content::CloneList {
+                namespace,
+                kinds,
+                selector,
+            } => {
                 self.texts([namespace].into_iter().chain(kinds));
                 self.templates(selector);
             }

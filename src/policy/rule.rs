@@ -45,7 +45,11 @@ impl Rule {
     }
 
     pub fn generation(&self) -> Option<&Generation> {
-        if let Body::Generate(generation) = &self.body { Some(generation) } else { None }
+        if let Body::Generate(generation) = &self.body {
+            Some(generation)
+        } else {
+            None
+        }
     }
 }
 
@@ -65,7 +69,9 @@ pub enum Body {
 
 impl Body {
     pub fn broken(fault: &crate::object::FieldError) -> Self {
-        Self::Broken(format!("the policy does not compile, so mend or delete it: {fault}"))
+        Self::Broken(format!(
+            "the policy does not compile, so mend or delete it: {fault}"
+        ))
     }
 
     /// Kyverno's word, for metrics.
@@ -267,7 +273,8 @@ pub struct Generation {
     pub orphans: bool,
     /// What it made goes with its trigger. A rule that lists operations hears of no others.
     pub follows_deletion: bool,
-    /// Where it writes and what it clones, as written. Objects from before a change of this are no longer its own.
+    /// Where it writes and what it clones, as written. Objects from before a change of this are no
+    /// longer its own.
     pub target: String,
 }
 
@@ -285,10 +292,17 @@ impl Output {
     /// The `apiVersion` and `kind` of what it makes, with `*` for a variable.
     pub fn kinds(&self) -> Vec<(String, String)> {
         let Content::CloneList { kinds, .. } = &self.content else {
-            return vec![(self.address.api_version.sketch("*"), self.address.kind.sketch("*"))];
+            return vec![(
+                self.address.api_version.sketch("*"),
+                self.address.kind.sketch("*"),
+            )];
         };
         let split = |written: String| {
-            written.rsplit_once('/').map_or((String::new(), written.clone()), |it| (it.0.into(), it.1.into()))
+            written
+                .rsplit_once('/')
+                .map_or((String::new(), written.clone()), |it| {
+                    (it.0.into(), it.1.into())
+                })
         };
         kinds.iter().map(|kind| split(kind.sketch("*"))).collect()
     }
@@ -296,7 +310,9 @@ impl Output {
     pub fn source_namespace(&self) -> Option<&Text> {
         match &self.content {
             Content::Data(_) => None,
-            Content::Clone { namespace, .. } | Content::CloneList { namespace, .. } => Some(namespace),
+            Content::Clone { namespace, .. } | Content::CloneList { namespace, .. } => {
+                Some(namespace)
+            }
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The policies in force: an immutable snapshot, indexed by kind, that requests share and a reload swaps whole.
+//! The policies in force: an immutable snapshot, indexed by kind, that requests share and a reload
+//! swaps whole.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -35,7 +36,8 @@ impl Rule {
     pub fn may_deny(&self) -> bool {
         match &self.body {
             Body::Validate(it) => {
-                it.action == Action::Enforce || it.overrides.iter().any(|it| it.action == Action::Enforce)
+                it.action == Action::Enforce
+                    || it.overrides.iter().any(|it| it.action == Action::Enforce)
             }
             Body::Mutate(_) | Body::Broken(_) => true,
             Body::Configure(configuration) => configuration.denies(),
@@ -54,15 +56,35 @@ impl Policy {
     /// The kinds whose objects it may change. One that a variable names may be any.
     pub fn mutated_kinds(&self) -> Vec<KindSelector> {
         let of_rule = |rule: &Rule| match &rule.body {
-            Body::MutateExisting(MutateExisting { patch: Patch::Cel(program), .. }) => match &program.body.targets {
-                Some(Targets::Matching(constraints)) => constraints.filters().kinds().cloned().collect(),
+            Body::MutateExisting(MutateExisting {
+                patch: Patch::Cel(program),
+                ..
+            }) => match &program.body.targets {
+                Some(Targets::Matching(constraints)) => {
+                    constraints.filters().kinds().cloned().collect()
+                }
                 _ => Vec::from_iter(KindSelector::parse("*")),
             },
             Body::MutateExisting(mutation) => {
-                let kind = |it: &Target| [it.address.api_version.sketch("*"), it.address.kind.sketch("*")].join("/");
-                mutation.targets.iter().filter_map(|target| KindSelector::parse(&kind(target))).collect()
+                let kind = |it: &Target| {
+                    [
+                        it.address.api_version.sketch("*"),
+                        it.address.kind.sketch("*"),
+                    ]
+                    .join("/")
+                };
+                mutation
+                    .targets
+                    .iter()
+                    .filter_map(|target| KindSelector::parse(&kind(target)))
+                    .collect()
             }
-            _ => Vec::from_iter(rule.matches.kinds().filter(|_| rule.phase() == Phase::Mutate).cloned()),
+            _ => Vec::from_iter(
+                rule.matches
+                    .kinds()
+                    .filter(|_| rule.phase() == Phase::Mutate)
+                    .cloned(),
+            ),
         };
         self.rules.iter().flat_map(of_rule).collect()
     }
@@ -71,13 +93,16 @@ impl Policy {
         self.rules.iter().find(|rule| rule.name == name)
     }
 
-    /// Whether validating with it can change the reply to a request. If not, that can wait until the reply is out.
+    /// Whether validating with it can change the reply to a request. If not, that can wait until
+    /// the reply is out.
     pub fn shapes_reply(&self) -> bool {
         self.emits_warnings || self.enforces()
     }
 
     pub fn enforces(&self) -> bool {
-        self.rules.iter().any(|rule| rule.phase() == Phase::Validate && rule.may_deny())
+        self.rules
+            .iter()
+            .any(|rule| rule.phase() == Phase::Validate && rule.may_deny())
     }
 }
 
@@ -100,14 +125,30 @@ struct Index {
 }
 
 impl PolicySet {
-    /// Native policies run after the older kinds, and then the newer. Within each, cluster-wide policies run before
-    /// namespaced ones, and otherwise in the order given.
+    /// Native policies run after the older kinds, and then the newer. Within each, cluster-wide
+    /// policies run before namespaced ones, and otherwise in the order given.
     pub fn new(mut policies: Vec<Arc<Policy>>, exceptions: Vec<Arc<Exception>>) -> Self {
-        policies.sort_by_key(|it| (it.dialect.is_cel(), it.dialect == Dialect::Cel, it.key.contains('/')));
-        let phases = [Phase::Mutate, Phase::Validate, Phase::Background, Phase::Delete];
+        policies.sort_by_key(|it| {
+            (
+                it.dialect.is_cel(),
+                it.dialect == Dialect::Cel,
+                it.key.contains('/'),
+            )
+        });
+        let phases = [
+            Phase::Mutate,
+            Phase::Validate,
+            Phase::Background,
+            Phase::Delete,
+        ];
         Self {
-            indexes: phases.map(|phase| (phase, Index::new(&policies, phase))).into(),
-            namespaces_with_confined_exceptions: exceptions.iter().filter_map(|it| it.confined_to.clone()).collect(),
+            indexes: phases
+                .map(|phase| (phase, Index::new(&policies, phase)))
+                .into(),
+            namespaces_with_confined_exceptions: exceptions
+                .iter()
+                .filter_map(|it| it.confined_to.clone())
+                .collect(),
             policies,
             exceptions,
         }
@@ -119,7 +160,14 @@ impl PolicySet {
 
     /// The same, with only the exceptions that count in a scan.
     pub fn for_scans(&self) -> Self {
-        Self::new(self.policies.clone(), self.exceptions.iter().filter(|it| it.background).cloned().collect())
+        Self::new(
+            self.policies.clone(),
+            self.exceptions
+                .iter()
+                .filter(|it| it.background)
+                .cloned()
+                .collect(),
+        )
     }
 
     pub fn policies(&self) -> &[Arc<Policy>] {
@@ -131,12 +179,25 @@ impl PolicySet {
     }
 
     /// The policies that may concern `kind` in a phase, each with the rules that may.
-    pub fn candidates(&self, phase: Phase, kind: &str) -> impl Iterator<Item = (&Policy, impl Iterator<Item = &Rule>)> {
-        let positions = self.indexes.get(&phase).map(|index| index.by_kind.get(kind).unwrap_or(&index.other_kinds));
-        positions.into_iter().flatten().filter_map(|(policy, rules)| {
-            let policy = &**self.policies.get(*policy)?;
-            Some((policy, rules.iter().filter_map(|rule| policy.rules.get(*rule))))
-        })
+    pub fn candidates(
+        &self,
+        phase: Phase,
+        kind: &str,
+    ) -> impl Iterator<Item = (&Policy, impl Iterator<Item = &Rule>)> {
+        let positions = self
+            .indexes
+            .get(&phase)
+            .map(|index| index.by_kind.get(kind).unwrap_or(&index.other_kinds));
+        positions
+            .into_iter()
+            .flatten()
+            .filter_map(|(policy, rules)| {
+                let policy = &**self.policies.get(*policy)?;
+                Some((
+                    policy,
+                    rules.iter().filter_map(|rule| policy.rules.get(*rule)),
+                ))
+            })
     }
 }
 
@@ -144,7 +205,12 @@ impl Index {
     fn new(policies: &[Arc<Policy>], phase: Phase) -> Self {
         let (mut named, mut wild) = (HashMap::<String, BTreeSet<_>>::new(), BTreeSet::new());
         for (policy_at, policy) in policies.iter().enumerate() {
-            for (rule_at, rule) in policy.rules.iter().enumerate().filter(|(_, rule)| rule.phase() == phase) {
+            for (rule_at, rule) in policy
+                .rules
+                .iter()
+                .enumerate()
+                .filter(|(_, rule)| rule.phase() == phase)
+            {
                 for selector in rule.matches.kinds() {
                     let list = if glob::has_wildcard(&selector.kind) {
                         &mut wild
@@ -166,7 +232,10 @@ impl Index {
             positions
         };
         Self {
-            by_kind: named.into_iter().map(|(kind, pairs)| (kind, grouped(&pairs))).collect(),
+            by_kind: named
+                .into_iter()
+                .map(|(kind, pairs)| (kind, grouped(&pairs)))
+                .collect(),
             other_kinds: grouped(&wild),
         }
     }

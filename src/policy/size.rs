@@ -15,7 +15,8 @@ pub fn estimate(document: &Value) -> usize {
     let mut tally = Tally::default();
     tally.walk(document.at(&["spec"]), 0, false);
     // Its managed fields are dropped, and its status is lintel's own.
-    let held = footprint(document.at(&["spec"])) + footprint(document.at(&["metadata", "annotations"]));
+    let held =
+        footprint(document.at(&["spec"])) + footprint(document.at(&["metadata", "annotations"]));
     footprint(document.labels()) + held + tally.bytes + tally.references * tally.heaviest_text
 }
 
@@ -34,13 +35,20 @@ impl Tally {
             Value::String(text) => {
                 let variables = text.matches("{{").count();
                 let is_parsed = !is_data || variables > 0;
-                let signs = if is_parsed { text.bytes().filter(u8::is_ascii_punctuation).count() } else { 0 };
-                let bytes = text.len() + signs * PER_SIGN + variables * path_length * COPIES_OF_A_PATH;
+                let signs = if is_parsed {
+                    text.bytes().filter(u8::is_ascii_punctuation).count()
+                } else {
+                    0
+                };
+                let bytes =
+                    text.len() + signs * PER_SIGN + variables * path_length * COPIES_OF_A_PATH;
                 self.bytes += bytes;
                 self.heaviest_text = self.heaviest_text.max(bytes);
                 self.references += text.matches("$(").count() - text.matches("\\$(").count();
             }
-            Value::Array(items) => items.iter().for_each(|item| self.walk(item, path_length + 1, is_data)),
+            Value::Array(items) => items
+                .iter()
+                .for_each(|item| self.walk(item, path_length + 1, is_data)),
             Value::Object(map) => {
                 for (key, value) in map {
                     let is_data = is_data || matches!(key.as_str(), "data" | "patchStrategicMerge");
@@ -64,11 +72,20 @@ mod tests {
     fn it_sees_what_grows_faster_than_the_text() {
         let megabytes = |rule: Value| estimate(&json!({"spec": {"rules": [rule]}})) >> 20;
         let dashboard = r#"{"a":[1,2]},"#.repeat(50_000);
-        assert_eq!(megabytes(json!({"generate": {"data": {"data": {"panels": dashboard}}}})), 1);
+        assert_eq!(
+            megabytes(json!({"generate": {"data": {"data": {"panels": dashboard}}}})),
+            1
+        );
         assert!(megabytes(json!({"validate": {"message": "{{a}}".repeat(100_000)}})) > 64);
-        assert!(megabytes(json!({"validate": {"pattern": {"k".repeat(50_000): "{{@}}".repeat(1_000)}}})) > 64);
         assert!(
-            megabytes(json!({"validate": {"pattern": {"a": "x".repeat(50_000), "b": "$(/a) ".repeat(5_000)}}})) > 64
+            megabytes(
+                json!({"validate": {"pattern": {"k".repeat(50_000): "{{@}}".repeat(1_000)}}})
+            ) > 64
+        );
+        assert!(
+            megabytes(
+                json!({"validate": {"pattern": {"a": "x".repeat(50_000), "b": "$(/a) ".repeat(5_000)}}})
+            ) > 64
         );
     }
 }

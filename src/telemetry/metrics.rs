@@ -1,4 +1,5 @@
-//! Prometheus metrics: Kyverno's under Kyverno's names, so that its dashboards work, and lintel's own.
+//! Prometheus metrics: Kyverno's under Kyverno's names, so that its dashboards work, and lintel's
+//! own.
 //!
 //! No label grows with the number of objects. That is why there is no `resource_namespace`.
 
@@ -9,8 +10,8 @@ use std::time::Duration;
 use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
 use prometheus::proto::{Counter, Metric, MetricFamily, MetricType};
 use prometheus::{
-    GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
-    TextEncoder,
+    GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    Registry, TextEncoder,
 };
 
 use super::configurations::Configurations;
@@ -18,16 +19,35 @@ use crate::engine::{Finding, Request};
 use crate::policy::{Operation, Phase, Policy, PolicySet};
 
 const RULE_SECONDS: &str = "kyverno_policy_execution_duration_seconds";
-const POLICY: [&str; 5] =
-    ["policy_name", "policy_namespace", "policy_type", "policy_validation_mode", "policy_background_mode"];
+const POLICY: [&str; 5] = [
+    "policy_name",
+    "policy_namespace",
+    "policy_type",
+    "policy_validation_mode",
+    "policy_background_mode",
+];
 const RESOURCE: [&str; 2] = ["resource_kind", "resource_request_operation"];
-const RESULT: [&str; 5] = ["rule_name", "rule_type", "rule_result", "rule_execution_cause", "dry_run"];
+const RESULT: [&str; 5] = [
+    "rule_name",
+    "rule_type",
+    "rule_result",
+    "rule_execution_cause",
+    "dry_run",
+];
 const REVIEW: [&str; 2] = ["request_allowed", "request_webhook"];
-const CLEANUP: [&str; 5] = ["policy_type", "policy_namespace", "policy_name", "resource_kind", "deletion_propagation"];
+const CLEANUP: [&str; 5] = [
+    "policy_type",
+    "policy_namespace",
+    "policy_name",
+    "resource_kind",
+    "deletion_propagation",
+];
 const TTL: [&str; 3] = ["resource_group", "resource_version", "resource_resource"];
 /// Kyverno's, after three for the time that lintel takes.
-const BUCKETS: [f64; 18] =
-    [0.0001, 0.0005, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 15.0, 20.0, 25.0, 30.0];
+const BUCKETS: [f64; 18] = [
+    0.0001, 0.0005, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 15.0,
+    20.0, 25.0, 30.0,
+];
 /// Whoever can reach the webhook chooses the kind. Past this many, new ones count as `other`.
 const MOST_KINDS: usize = 512;
 
@@ -77,23 +97,45 @@ pub struct Metrics {
     pub orphans: IntGaugeVec,
 }
 
-pub(super) fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: M) -> prometheus::Result<M> {
+pub(super) fn add<M: Collector + Clone + 'static>(
+    registry: &Registry,
+    metric: M,
+) -> prometheus::Result<M> {
     registry.register(Box::new(metric.clone())).map(|()| metric)
 }
 
 impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
         let registry = Registry::new();
-        let counter = |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(Opts::new(name, help), labels)?);
-        let gauge = |name, help, labels: &[&str]| add(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?);
-        let histogram = |name, help, labels: &[&str]| {
-            add(&registry, HistogramVec::new(HistogramOpts::new(name, help).buckets(BUCKETS.into()), labels)?)
+        let counter = |name, help, labels: &[&str]| {
+            add(
+                &registry,
+                IntCounterVec::new(Opts::new(name, help), labels)?,
+            )
         };
-        let (result, review) = ([&POLICY[..], &RESOURCE, &RESULT].concat(), [RESOURCE, REVIEW].concat());
+        let gauge = |name, help, labels: &[&str]| {
+            add(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?)
+        };
+        let histogram = |name, help, labels: &[&str]| {
+            add(
+                &registry,
+                HistogramVec::new(
+                    HistogramOpts::new(name, help).buckets(BUCKETS.into()),
+                    labels,
+                )?,
+            )
+        };
+        let (result, review) = (
+            [&POLICY[..], &RESOURCE, &RESULT].concat(),
+            [RESOURCE, REVIEW].concat(),
+        );
         gauge("kyverno_info", "The version of lintel.", &["version"])?
             .with_label_values(&[env!("CARGO_PKG_VERSION")])
             .set(1);
-        let expiry = Opts::new("lintel_certificate_expiry_timestamp_seconds", "When a certificate in use runs out.");
+        let expiry = Opts::new(
+            "lintel_certificate_expiry_timestamp_seconds",
+            "When a certificate in use runs out.",
+        );
         Ok(Self {
             rule_seconds: histogram(RULE_SECONDS, "Time that a rule took.", &result)?,
             rules: gauge(
@@ -106,14 +148,26 @@ impl Metrics {
                 "Policies that came, changed or went.",
                 &[&POLICY[..], &["policy_change_type"]].concat(),
             )?,
-            reviews: counter("kyverno_admission_requests_total", "Admission reviews answered.", &review)?,
+            reviews: counter(
+                "kyverno_admission_requests_total",
+                "Admission reviews answered.",
+                &review,
+            )?,
             review_seconds: histogram(
                 "kyverno_admission_review_duration_seconds",
                 "Time from a review to its answer.",
                 &review,
             )?,
-            refusals: counter("lintel_requests_refused_total", "Requests that were not judged.", &["reason"])?,
-            reloads: counter("lintel_reloads_total", "Attempts to take up changed files.", &["what", "result"])?,
+            refusals: counter(
+                "lintel_requests_refused_total",
+                "Requests that were not judged.",
+                &["reason"],
+            )?,
+            reloads: counter(
+                "lintel_reloads_total",
+                "Attempts to take up changed files.",
+                &["what", "result"],
+            )?,
             queries: counter(
                 "kyverno_client_queries_total",
                 "Calls to the API server.",
@@ -121,20 +175,31 @@ impl Metrics {
             )?,
             throttled: add(
                 &registry,
-                IntCounter::new("lintel_throttled_calls_total", "Calls that the API server answered with 429.")?,
+                IntCounter::new(
+                    "lintel_throttled_calls_total",
+                    "Calls that the API server answered with 429.",
+                )?,
             )?,
             lookup_seconds: histogram(
                 "lintel_lookup_duration_seconds",
                 "Time that a rule waited for a lookup.",
                 &["lookup", "result"],
             )?,
-            reconciles: counter("kyverno_controller_reconcile_total", "Runs of a controller.", &["controller_name"])?,
+            reconciles: counter(
+                "kyverno_controller_reconcile_total",
+                "Runs of a controller.",
+                &["controller_name"],
+            )?,
             requeues: counter(
                 "kyverno_controller_requeue_total",
                 "Runs that failed and will be tried again.",
                 &["controller_name"],
             )?,
-            drops: counter("kyverno_controller_drop_total", "Work that was given up.", &["controller_name"])?,
+            drops: counter(
+                "kyverno_controller_drop_total",
+                "Work that was given up.",
+                &["controller_name"],
+            )?,
             queue_depth: gauge(
                 "lintel_queue_depth",
                 "Keys that are queued, waiting or being worked on.",
@@ -158,12 +223,26 @@ impl Metrics {
                 )?,
             )?,
             certificate_expiry: add(&registry, GaugeVec::new(expiry, &["certificate"])?)?,
-            watch_failures: counter("lintel_watch_failures_total", "Watches that had to start again.", &["kind"])?,
-            paused: gauge("lintel_paused", "1 while the switch for a bad day is set.", &["mode"])?,
-            leader: add(&registry, IntGauge::new("lintel_leader", "1 on the replica that reconciles.")?)?,
+            watch_failures: counter(
+                "lintel_watch_failures_total",
+                "Watches that had to start again.",
+                &["kind"],
+            )?,
+            paused: gauge(
+                "lintel_paused",
+                "1 while the switch for a bad day is set.",
+                &["mode"],
+            )?,
+            leader: add(
+                &registry,
+                IntGauge::new("lintel_leader", "1 on the replica that reconciles.")?,
+            )?,
             unserved_kinds: add(
                 &registry,
-                IntGauge::new("lintel_unserved_kinds", "Kinds that policies name and the cluster lacks.")?,
+                IntGauge::new(
+                    "lintel_unserved_kinds",
+                    "Kinds that policies name and the cluster lacks.",
+                )?,
             )?,
             unenforced_policies: gauge(
                 "lintel_unenforced_policies",
@@ -176,7 +255,11 @@ impl Metrics {
                 &["decision"],
             )?,
             configurations: Configurations::new(&registry)?,
-            report_writes: counter("lintel_report_writes_total", "Reports created, updated or deleted.", &["verb"])?,
+            report_writes: counter(
+                "lintel_report_writes_total",
+                "Reports created, updated or deleted.",
+                &["verb"],
+            )?,
             scanned: counter(
                 "lintel_scanned_objects_total",
                 "Stored objects that a scan has judged.",
@@ -224,9 +307,15 @@ impl Metrics {
 
     pub fn render(&self) -> prometheus::Result<String> {
         let mut families = self.registry.gather();
-        families.extend(families.iter().find(|family| family.name() == RULE_SECONDS).map(results));
+        families.extend(
+            families
+                .iter()
+                .find(|family| family.name() == RULE_SECONDS)
+                .map(results),
+        );
         let text = TextEncoder::new().encode_to_string(&families)?;
-        // Prometheus' linter rejects a gauge that is named like a counter, and the name is Kyverno's.
+        // Prometheus' linter rejects a gauge that is named like a counter, and the name is
+        // Kyverno's.
         Ok(text.replacen("_rule_info_total gauge\n", "_rule_info_total untyped\n", 1))
     }
 
@@ -235,7 +324,11 @@ impl Metrics {
         let [kind, operation] = self.resource_labels(request);
         for finding @ Finding { policy, rule, .. } in findings {
             let [name, namespace, scope, _, background] = policy_labels(policy);
-            let mode = if finding.enforces && rule.phase() == Phase::Validate { "enforce" } else { "audit" };
+            let mode = if finding.enforces && rule.phase() == Phase::Validate {
+                "enforce"
+            } else {
+                "audit"
+            };
             let (result, dry_run) = (finding.status().name(), flag(request.is_dry_run()));
             let labels = [
                 name,
@@ -251,23 +344,32 @@ impl Metrics {
                 cause,
                 dry_run,
             ];
-            self.rule_seconds.with_label_values(&labels).observe(finding.took.as_secs_f64());
+            self.rule_seconds
+                .with_label_values(&labels)
+                .observe(finding.took.as_secs_f64());
         }
     }
 
     pub fn count_review(&self, request: &Request, phase: Phase, is_allowed: bool, took: Duration) {
         let [kind, operation] = self.resource_labels(request);
-        let webhook =
-            if phase == Phase::Mutate { "MutatingWebhookConfiguration" } else { "ValidatingWebhookConfiguration" };
+        let webhook = if phase == Phase::Mutate {
+            "MutatingWebhookConfiguration"
+        } else {
+            "ValidatingWebhookConfiguration"
+        };
         let labels = [kind, operation, flag(is_allowed), webhook];
         self.reviews.with_label_values(&labels).inc();
-        self.review_seconds.with_label_values(&labels).observe(took.as_secs_f64());
+        self.review_seconds
+            .with_label_values(&labels)
+            .observe(took.as_secs_f64());
     }
 
     /// `policy` is its key.
     pub fn count_write(&self, policy: &str, verb: &str) {
         let (namespace, name) = policy.split_once('/').unwrap_or(("-", policy));
-        self.writes.with_label_values(&[name, namespace, verb]).inc();
+        self.writes
+            .with_label_values(&[name, namespace, verb])
+            .inc();
     }
 
     pub fn count_failure(&self, policy: &str) {
@@ -281,27 +383,43 @@ impl Metrics {
             Change::Updated => "updated",
             Change::Deleted => "deleted",
         };
-        self.policy_changes.with_label_values(&[&policy_labels(policy)[..], &[change]].concat()).inc();
+        self.policy_changes
+            .with_label_values(&[&policy_labels(policy)[..], &[change]].concat())
+            .inc();
     }
 
     /// Lists the rules in force, and drops the results of those that are gone.
     pub fn describe(&self, set: &PolicySet) {
         let mut current = HashSet::new();
         self.rules.reset();
-        for (policy, rule) in
-            set.policies().iter().flat_map(|policy| policy.rules.iter().map(move |rule| (policy, rule)))
+        for (policy, rule) in set
+            .policies()
+            .iter()
+            .flat_map(|policy| policy.rules.iter().map(move |rule| (policy, rule)))
         {
             let labels @ [name, namespace, ..] = policy_labels(policy);
             self.rules
                 .with_label_values(
-                    &[&labels[..], &[&rule.name, rule.body.rule_type(), flag(!policy.is_broken)]].concat(),
+                    &[
+                        &labels[..],
+                        &[&rule.name, rule.body.rule_type(), flag(!policy.is_broken)],
+                    ]
+                    .concat(),
                 )
                 .set(1);
             current.insert([name, namespace, &rule.name]);
         }
         // One that would only have audited has no rule that stands in for it.
-        for policy in set.policies().iter().filter(|policy| policy.is_broken && policy.rules.is_empty()) {
-            self.rules.with_label_values(&[&policy_labels(policy)[..], &["", "validate", "false"]].concat()).set(1);
+        for policy in set
+            .policies()
+            .iter()
+            .filter(|policy| policy.is_broken && policy.rules.is_empty())
+        {
+            self.rules
+                .with_label_values(
+                    &[&policy_labels(policy)[..], &["", "validate", "false"]].concat(),
+                )
+                .set(1);
         }
         let names = ["policy_name", "policy_namespace", "rule_name"];
         forget_series(&self.rule_seconds, names, |rule| !current.contains(&rule));
@@ -309,10 +427,17 @@ impl Metrics {
 
     fn resource_labels<'a>(&self, request: &Request<'a>) -> [&'a str; 2] {
         let kind = request.kind.kind;
-        let is_known = self.kinds.read().unwrap_or_else(PoisonError::into_inner).contains(kind) || {
-            let mut kinds = self.kinds.write().unwrap_or_else(PoisonError::into_inner);
-            kinds.len() < MOST_KINDS && kind.len() <= 63 && (kinds.insert(kind.into()) || kinds.contains(kind))
-        };
+        let is_known = self
+            .kinds
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .contains(kind)
+            || {
+                let mut kinds = self.kinds.write().unwrap_or_else(PoisonError::into_inner);
+                kinds.len() < MOST_KINDS
+                    && kind.len() <= 63
+                    && (kinds.insert(kind.into()) || kinds.contains(kind))
+            };
         let operation = match request.operation {
             Operation::Connect => "connect",
             Operation::Create => "create",
@@ -326,7 +451,10 @@ impl Metrics {
 /// The histogram counts the results too, which saves each rule a second look-up of twelve labels.
 fn results(rule_seconds: &MetricFamily) -> MetricFamily {
     let count = |timed: &Metric| {
-        let (mut series, mut counter) = (Metric::from_label(timed.get_label().into()), Counter::default());
+        let (mut series, mut counter) = (
+            Metric::from_label(timed.get_label().into()),
+            Counter::default(),
+        );
         counter.set_value(timed.get_histogram().get_sample_count() as f64);
         series.set_counter(counter);
         series
@@ -344,9 +472,21 @@ fn flag(is_set: bool) -> &'static str {
 }
 
 fn policy_labels(policy: &Policy) -> [&str; 5] {
-    let (namespace, scope) =
-        policy.key.split_once('/').map_or(("-", "cluster"), |(namespace, _)| (namespace, "namespaced"));
-    [&policy.name, namespace, scope, if policy.enforces() { "enforce" } else { "audit" }, flag(policy.background)]
+    let (namespace, scope) = policy
+        .key
+        .split_once('/')
+        .map_or(("-", "cluster"), |(namespace, _)| (namespace, "namespaced"));
+    [
+        &policy.name,
+        namespace,
+        scope,
+        if policy.enforces() {
+            "enforce"
+        } else {
+            "audit"
+        },
+        flag(policy.background),
+    ]
 }
 
 /// Removes each series for whose values of some labels `is_outdated` holds.
@@ -355,8 +495,16 @@ pub fn forget_series<B: MetricVecBuilder, const N: usize>(
     names: [&str; N],
     is_outdated: impl Fn([&str; N]) -> bool,
 ) {
-    for series in metric.collect().iter().flat_map(|family| family.get_metric()) {
-        let labels: HashMap<_, _> = series.get_label().iter().map(|pair| (pair.name(), pair.value())).collect();
+    for series in metric
+        .collect()
+        .iter()
+        .flat_map(|family| family.get_metric())
+    {
+        let labels: HashMap<_, _> = series
+            .get_label()
+            .iter()
+            .map(|pair| (pair.name(), pair.value()))
+            .collect();
         if is_outdated(names.map(|name| labels.get(name).copied().unwrap_or_default())) {
             let _already_gone = metric.remove(&labels);
         }

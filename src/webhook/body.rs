@@ -1,5 +1,5 @@
-//! The limits on request bodies: one for each, and one for all that are being read. From then on, a body
-//! counts against its tenant's share of the memory budget.
+//! The limits on request bodies: one for each, and one for all that are being read. From then on, a
+//! body counts against its tenant's share of the memory budget.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,24 +29,43 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn malformed(message: String) -> Self {
-        Self { status: StatusCode::BAD_REQUEST, reason: "malformed", message }
+        Self {
+            status: StatusCode::BAD_REQUEST,
+            reason: "malformed",
+            message,
+        }
     }
 
     pub fn too_large() -> Self {
-        let message = format!("the request is over lintel's limit of {} MiB", LARGEST >> 20);
-        Self { status: StatusCode::PAYLOAD_TOO_LARGE, reason: "too_large", message }
+        let message = format!(
+            "the request is over lintel's limit of {} MiB",
+            LARGEST >> 20
+        );
+        Self {
+            status: StatusCode::PAYLOAD_TOO_LARGE,
+            reason: "too_large",
+            message,
+        }
     }
 
     fn busy() -> Self {
-        let message = format!("lintel holds its limit of {} MiB of requests; try again", IN_FLIGHT >> 20);
-        Self { status: StatusCode::TOO_MANY_REQUESTS, reason: "busy", message }
+        let message = format!(
+            "lintel holds its limit of {} MiB of requests; try again",
+            IN_FLIGHT >> 20
+        );
+        Self {
+            status: StatusCode::TOO_MANY_REQUESTS,
+            reason: "busy",
+            message,
+        }
     }
 }
 
 impl From<Busy> for Refusal {
     fn from(Busy: Busy) -> Self {
         Self {
-            message: "lintel has more work than it can do in time; try again, or give it more CPU".into(),
+            message: "lintel has more work than it can do in time; try again, or give it more CPU"
+                .into(),
             ..Self::busy()
         }
     }
@@ -78,27 +97,45 @@ impl Room {
             .get(header::CONTENT_LENGTH)
             .and_then(|length| length.to_str().ok()?.parse().ok())
             .unwrap_or(0_usize);
-        let held = if announced > LARGEST { Err(Refusal::too_large()) } else { self.collect(&mut body).await };
+        let held = if announced > LARGEST {
+            Err(Refusal::too_large())
+        } else {
+            self.collect(&mut body).await
+        };
         if held.is_err() && !headers.contains_key(header::EXPECT) {
-            let _unfinished =
-                tokio::time::timeout(DRAIN, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+            let _unfinished = tokio::time::timeout(DRAIN, async {
+                while let Some(Ok(_)) = body.frame().await {}
+            })
+            .await;
         }
         held
     }
 
     /// Room is taken as bytes arrive, so announcing a length and sending nothing takes none.
     async fn collect(&self, body: &mut Body) -> Result<Held, Refusal> {
-        let mut held = Held { bytes: Vec::new(), room: None };
+        let mut held = Held {
+            bytes: Vec::new(),
+            room: None,
+        };
         while let Some(frame) = body.frame().await {
-            let frame = frame.map_err(|error| Refusal::malformed(format!("cannot read the body: {error}")))?;
-            let Some(data) = frame.data_ref() else { continue };
+            let frame = frame
+                .map_err(|error| Refusal::malformed(format!("cannot read the body: {error}")))?;
+            let Some(data) = frame.data_ref() else {
+                continue;
+            };
             if held.bytes.len() + data.len() > LARGEST {
                 return Err(Refusal::too_large());
             }
-            if held.bytes.len() + data.len() > ORDINARY && self.0.available_permits() < KEPT_FREE + data.len() {
+            if held.bytes.len() + data.len() > ORDINARY
+                && self.0.available_permits() < KEPT_FREE + data.len()
+            {
                 return Err(Refusal::busy());
             }
-            let more = self.0.clone().try_acquire_many_owned(data.len() as u32).map_err(|_| Refusal::busy())?;
+            let more = self
+                .0
+                .clone()
+                .try_acquire_many_owned(data.len() as u32)
+                .map_err(|_| Refusal::busy())?;
             match &mut held.room {
                 Some(room) => room.merge(more),
                 None => held.room = Some(more),
@@ -117,12 +154,18 @@ mod tests {
     async fn bodies_share_a_limit_and_give_their_room_back() {
         let room = Room::new();
         let read = async |bytes| room.read(&HeaderMap::new(), vec![0; bytes].into()).await;
-        assert_eq!(read(LARGEST + 1).await.err().unwrap().status, StatusCode::PAYLOAD_TOO_LARGE);
+        assert_eq!(
+            read(LARGEST + 1).await.err().unwrap().status,
+            StatusCode::PAYLOAD_TOO_LARGE
+        );
         let mut held = Vec::new();
         for length in [LARGEST, LARGEST, LARGEST - KEPT_FREE] {
             held.push(read(length).await.ok().unwrap());
         }
-        assert_eq!(read(ORDINARY + 1).await.err().unwrap().status, StatusCode::TOO_MANY_REQUESTS);
+        assert_eq!(
+            read(ORDINARY + 1).await.err().unwrap().status,
+            StatusCode::TOO_MANY_REQUESTS
+        );
         assert!(read(ORDINARY).await.is_ok());
         held.pop();
         assert!(read(ORDINARY + 1).await.is_ok());

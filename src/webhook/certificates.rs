@@ -9,7 +9,8 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, bail};
 use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
 };
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
@@ -38,7 +39,11 @@ pub struct Identity {
     pub ca_bundle: String,
 }
 
-fn parameters(name: &str, hosts: &[String], lifetime: Duration) -> anyhow::Result<CertificateParams> {
+fn parameters(
+    name: &str,
+    hosts: &[String],
+    lifetime: Duration,
+) -> anyhow::Result<CertificateParams> {
     let mut parameters = CertificateParams::new(hosts)?;
     parameters.distinguished_name.push(DnType::CommonName, name);
     // Clocks differ between machines.
@@ -57,16 +62,25 @@ fn authority_parameters(lifetime: Duration) -> anyhow::Result<CertificateParams>
 impl Pair {
     pub fn new_authority(lifetime: Duration) -> anyhow::Result<Self> {
         let key = KeyPair::generate()?;
-        Ok(Self { certificate: authority_parameters(lifetime)?.self_signed(&key)?.pem(), key: key.serialize_pem() })
+        Ok(Self {
+            certificate: authority_parameters(lifetime)?.self_signed(&key)?.pem(),
+            key: key.serialize_pem(),
+        })
     }
 
     /// A serving certificate from this authority.
     pub fn issue(&self, hosts: &[String], lifetime: Duration) -> anyhow::Result<Self> {
-        let issuer = Issuer::new(authority_parameters(lifetime)?, KeyPair::from_pem(&self.key)?);
+        let issuer = Issuer::new(
+            authority_parameters(lifetime)?,
+            KeyPair::from_pem(&self.key)?,
+        );
         let (mut parameters, key) = (parameters("lintel", hosts, lifetime)?, KeyPair::generate()?);
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         parameters.use_authority_key_identifier_extension = true;
-        Ok(Self { certificate: parameters.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
+        Ok(Self {
+            certificate: parameters.signed_by(&key, &issuer)?.pem(),
+            key: key.serialize_pem(),
+        })
     }
 
     pub fn covers(&self, host: &str) -> bool {
@@ -86,22 +100,32 @@ impl Pair {
         let key_id = |pem: &str, is_own: bool| {
             let id = |extension: &X509Extension| match extension.parsed_extension() {
                 ParsedExtension::SubjectKeyIdentifier(id) if is_own => Some(id.0.to_vec()),
-                ParsedExtension::AuthorityKeyIdentifier(it) if !is_own => Some(it.key_identifier.as_ref()?.0.to_vec()),
+                ParsedExtension::AuthorityKeyIdentifier(it) if !is_own => {
+                    Some(it.key_identifier.as_ref()?.0.to_vec())
+                }
                 _ => None,
             };
-            inspect(pem, |certificate| certificate.extensions().iter().find_map(id)).flatten()
+            inspect(pem, |certificate| {
+                certificate.extensions().iter().find_map(id)
+            })
+            .flatten()
         };
         key_id(&self.certificate, false).is_some_and(|id| Some(id) == key_id(authority, true))
     }
 
     fn is_ours(&self) -> bool {
-        inspect(&self.certificate, |it| it.issuer().iter_common_name().any(|name| name.as_str() == Ok(AUTHORITY)))
-            == Some(true)
+        inspect(&self.certificate, |it| {
+            it.issuer()
+                .iter_common_name()
+                .any(|name| name.as_str() == Ok(AUTHORITY))
+        }) == Some(true)
     }
 
     /// With `client_ca`, only callers that hold a certificate from it get an answer.
     pub fn server_config(&self, client_ca: Option<&str>) -> anyhow::Result<Arc<ServerConfig>> {
-        let certificates = |pem: &str| CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
+        let certificates = |pem: &str| {
+            CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>()
+        };
         let provider = crate::cluster::crypto_provider();
         let verifier = match client_ca {
             Some(pem) => {
@@ -113,7 +137,8 @@ impl Pair {
             }
             None => WebPkiClientVerifier::no_client_auth(),
         };
-        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).context("tls.key holds no private key")?;
+        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes())
+            .context("tls.key holds no private key")?;
         let chain = certificates(&self.certificate).context("tls.crt is not PEM")?;
         let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
@@ -128,12 +153,17 @@ impl Pair {
 /// Reads the first certificate of `pem`.
 fn inspect<T>(pem: &str, read: impl FnOnce(&X509Certificate) -> T) -> Option<T> {
     let der = CertificateDer::from_pem_slice(pem.as_bytes()).ok()?;
-    X509Certificate::from_der(&der).ok().map(|(_, certificate)| read(&certificate))
+    X509Certificate::from_der(&der)
+        .ok()
+        .map(|(_, certificate)| read(&certificate))
 }
 
 /// When the first certificate of `pem` runs out.
 pub fn expiry(pem: &str) -> Option<jiff::Timestamp> {
-    jiff::Timestamp::from_second(inspect(pem, |certificate| certificate.validity().not_after.timestamp())?).ok()
+    jiff::Timestamp::from_second(inspect(pem, |certificate| {
+        certificate.validity().not_after.timestamp()
+    })?)
+    .ok()
 }
 
 impl Identity {
@@ -143,15 +173,27 @@ impl Identity {
             fs::read_to_string(folder.join(file))
                 .with_context(|| format!("cannot read {}", folder.join(file).display()))
         });
-        let serving = Pair { certificate: certificate?, key: key? };
-        Ok(Self { ca_bundle: ca_bundle.unwrap_or_else(|_| serving.certificate.clone()), serving })
+        let serving = Pair {
+            certificate: certificate?,
+            key: key?,
+        };
+        Ok(Self {
+            ca_bundle: ca_bundle.unwrap_or_else(|_| serving.certificate.clone()),
+            serving,
+        })
     }
 
-    /// Makes the files if there are none, or if lintel's own are for other hosts. An operator's are never replaced.
-    pub fn read_or_make(folder: &Path, hosts: &[String], called_as: Option<&str>) -> anyhow::Result<Self> {
+    /// Makes the files if there are none, or if lintel's own are for other hosts. An operator's are
+    /// never replaced.
+    pub fn read_or_make(
+        folder: &Path,
+        hosts: &[String],
+        called_as: Option<&str>,
+    ) -> anyhow::Result<Self> {
         if FILES.iter().any(|file| folder.join(file).exists()) {
             let found = Self::read(folder)?;
-            let is_current = expiry(&found.serving.certificate).is_some_and(|expiry| expiry > jiff::Timestamp::now());
+            let is_current = expiry(&found.serving.certificate)
+                .is_some_and(|expiry| expiry > jiff::Timestamp::now());
             match called_as.filter(|host| !found.serving.covers(host)) {
                 _ if found.serving.is_ours()
                     && !(is_current && hosts.iter().all(|host| found.serving.covers(host))) => {}
@@ -163,9 +205,15 @@ impl Identity {
             }
         }
         let authority = Pair::new_authority(FILE_LIFETIME)?;
-        let made = Self { serving: authority.issue(hosts, FILE_LIFETIME)?, ca_bundle: authority.certificate };
+        let made = Self {
+            serving: authority.issue(hosts, FILE_LIFETIME)?,
+            ca_bundle: authority.certificate,
+        };
         made.write(folder).with_context(|| {
-            format!("cannot write a certificate to {}; choose another --cert-dir", folder.display())
+            format!(
+                "cannot write a certificate to {}; choose another --cert-dir",
+                folder.display()
+            )
         })?;
         tracing::info!(folder = %folder.display(), hosts = hosts.join(","), "made a certificate");
         Ok(made)
@@ -173,7 +221,11 @@ impl Identity {
 
     fn write(&self, folder: &Path) -> std::io::Result<()> {
         fs::create_dir_all(folder)?;
-        for (file, text) in FILES.into_iter().zip([&self.serving.certificate, &self.serving.key, &self.ca_bundle]) {
+        for (file, text) in FILES.into_iter().zip([
+            &self.serving.certificate,
+            &self.serving.key,
+            &self.ca_bundle,
+        ]) {
             let mode = if file == "tls.key" { 0o600 } else { 0o644 };
             fs::File::options()
                 .write(true)
@@ -193,16 +245,34 @@ mod tests {
 
     #[test]
     fn only_lintels_own_certificate_is_replaced() {
-        let (folder, hosts) = (tempfile::tempdir().unwrap(), ["localhost".to_owned(), "192.0.2.1".to_owned()]);
-        let load = |count: usize| Identity::read_or_make(folder.path(), &hosts[..count], Some(&hosts[count - 1]));
+        let (folder, hosts) = (
+            tempfile::tempdir().unwrap(),
+            ["localhost".to_owned(), "192.0.2.1".to_owned()],
+        );
+        let load = |count: usize| {
+            Identity::read_or_make(folder.path(), &hosts[..count], Some(&hosts[count - 1]))
+        };
         let first = load(1).unwrap();
         assert_eq!(load(1).unwrap(), first);
         assert!(load(2).unwrap().serving.covers("192.0.2.1"));
 
         let theirs = rcgen::generate_simple_self_signed(&hosts[..1]).unwrap();
-        let serving = Pair { certificate: theirs.cert.pem(), key: theirs.signing_key.serialize_pem() };
-        Identity { ca_bundle: serving.certificate.clone(), serving: serving.clone() }.write(folder.path()).unwrap();
-        assert!(load(2).unwrap_err().to_string().contains("is not for 192.0.2.1"));
+        let serving = Pair {
+            certificate: theirs.cert.pem(),
+            key: theirs.signing_key.serialize_pem(),
+        };
+        Identity {
+            ca_bundle: serving.certificate.clone(),
+            serving: serving.clone(),
+        }
+        .write(folder.path())
+        .unwrap();
+        assert!(
+            load(2)
+                .unwrap_err()
+                .to_string()
+                .contains("is not for 192.0.2.1")
+        );
         assert_eq!(load(1).unwrap().serving, serving);
     }
 }

@@ -1,7 +1,8 @@
 //! Keeps a replica from answering for policies that it does not hold yet.
 //!
-//! The leader waits for every live replica before it registers a policy, but the API server may still reach one that
-//! the leader has not heard from. So a webhook's path starts with the version of its newest policy.
+//! The leader waits for every live replica before it registers a policy, but the API server may
+//! still reach one that the leader has not heard from. So a webhook's path starts with the version
+//! of its newest policy.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -32,8 +33,17 @@ pub struct Confirmed(Locked<HashSet<u64>>);
 /// Each segment of a webhook's path must be a DNS name, so a cluster-wide policy is in `all`.
 pub fn prefix(stored: &Stored) -> String {
     let policy = &stored.object;
-    let namespace = if policy.namespace().is_empty() { "all" } else { policy.namespace() };
-    let version = format!("{}.{}.{}", policy.kind().to_lowercase(), policy.uid(), generation(stored));
+    let namespace = if policy.namespace().is_empty() {
+        "all"
+    } else {
+        policy.namespace()
+    };
+    let version = format!(
+        "{}.{}.{}",
+        policy.kind().to_lowercase(),
+        policy.uid(),
+        generation(stored)
+    );
     format!("/holding/{version}/{namespace}/{}", policy.name())
 }
 
@@ -46,7 +56,11 @@ pub fn without_prefix(path: &str) -> &str {
 }
 
 fn generation(stored: &Stored) -> u64 {
-    stored.object.at(&["metadata", "generation"]).as_u64().unwrap_or_default()
+    stored
+        .object
+        .at(&["metadata", "generation"])
+        .as_u64()
+        .unwrap_or_default()
 }
 
 /// A policy that a path names.
@@ -59,13 +73,22 @@ struct Expected<'a> {
 impl<'a> Expected<'a> {
     fn in_path(path: &'a str) -> Vec<Self> {
         match Vec::from_iter(path.split('/').skip(1)).as_slice() {
-            ["holding", version, namespace, name, ..] => Vec::from_iter(Self::in_prefix(version, namespace, name)),
+            ["holding", version, namespace, name, ..] => {
+                Vec::from_iter(Self::in_prefix(version, namespace, name))
+            }
             [route, segments @ ..] => {
-                let Some((_, kind, _)) = cel::ROUTES.iter().find(|it| it.0 == *route) else { return Vec::new() };
+                let Some((_, kind, _)) = cel::ROUTES.iter().find(|it| it.0 == *route) else {
+                    return Vec::new();
+                };
                 let named = |segment: &&str| {
-                    let parts = segment.split_once('.').filter(|_| kind.starts_with("Namespaced"));
+                    let parts = segment
+                        .split_once('.')
+                        .filter(|_| kind.starts_with("Namespaced"));
                     let (namespace, name) = parts.unwrap_or(("", segment));
-                    Self { id: ObjectId::new(STORED_VERSION, kind, namespace, name), version: None }
+                    Self {
+                        id: ObjectId::new(STORED_VERSION, kind, namespace, name),
+                        version: None,
+                    }
                 };
                 segments.iter().map(named).collect()
             }
@@ -76,10 +99,15 @@ impl<'a> Expected<'a> {
     fn in_prefix(version: &'a str, namespace: &str, name: &str) -> Option<Self> {
         let (kind, rest) = version.split_once('.')?;
         let (uid, generation) = rest.rsplit_once('.')?;
-        let mut kinds = OLDER_KINDS.into_iter().chain(cel::ROUTES.map(|(_, kind, _)| (STORED_VERSION, kind)));
+        let mut kinds = OLDER_KINDS
+            .into_iter()
+            .chain(cel::ROUTES.map(|(_, kind, _)| (STORED_VERSION, kind)));
         let (api_version, kind) = kinds.find(|(_, known)| known.eq_ignore_ascii_case(kind))?;
         let id = ObjectId::new(api_version, kind, namespace, name);
-        Some(Self { id, version: Some((uid, generation.parse().ok()?)) })
+        Some(Self {
+            id,
+            version: Some((uid, generation.parse().ok()?)),
+        })
     }
 
     fn is_in(&self, snapshot: &Snapshot) -> bool {
@@ -100,10 +128,13 @@ impl<'a> Expected<'a> {
 }
 
 impl Webhook {
-    /// Waits, for half of the API server's timeout at most, until this replica holds the policies that a path names.
+    /// Waits, for half of the API server's timeout at most, until this replica holds the policies
+    /// that a path names.
     pub async fn catch_up(&self, path: &str, timeout: Duration) -> Result<(), Refusal> {
         let is_from_files = self.policies.borrow().digest.is_empty();
-        let Some(home) = self.home.as_ref().filter(|_| !is_from_files) else { return Ok(()) };
+        let Some(home) = self.home.as_ref().filter(|_| !is_from_files) else {
+            return Ok(());
+        };
         if self.confirmed.0.lock().contains(&digest(path)) {
             return Ok(());
         }
@@ -118,11 +149,14 @@ impl Webhook {
                 }
             }
         };
-        tokio::time::timeout(timeout / 2, waiting).await.map_err(|_| Refusal {
-            status: StatusCode::SERVICE_UNAVAILABLE,
-            reason: "behind",
-            message: "this replica of lintel does not hold the newest policies yet; try again".into(),
-        })?;
+        tokio::time::timeout(timeout / 2, waiting)
+            .await
+            .map_err(|_| Refusal {
+                status: StatusCode::SERVICE_UNAVAILABLE,
+                reason: "behind",
+                message: "this replica of lintel does not hold the newest policies yet; try again"
+                    .into(),
+            })?;
         let mut confirmed = self.confirmed.0.lock();
         if confirmed.len() >= MOST_CONFIRMED {
             confirmed.clear();

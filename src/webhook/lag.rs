@@ -21,8 +21,11 @@ impl Lag {
             loop {
                 let began = Instant::now();
                 tokio::time::sleep(PROBE).await;
-                let Some(shared) = shared.upgrade() else { return };
-                let latest = u32::try_from(began.elapsed().saturating_sub(PROBE).as_millis()).unwrap_or(u32::MAX);
+                let Some(shared) = shared.upgrade() else {
+                    return;
+                };
+                let latest = u32::try_from(began.elapsed().saturating_sub(PROBE).as_millis())
+                    .unwrap_or(u32::MAX);
                 // One late probe may only mean that the process was not scheduled.
                 shared.store(latest.min(previous), Ordering::Relaxed);
                 previous = latest;
@@ -54,6 +57,10 @@ mod tests {
                 tokio::time::sleep(PROBE).await;
             }
         };
-        assert!(tokio::time::timeout(Duration::from_secs(60), clears).await.is_ok());
+        assert!(
+            tokio::time::timeout(Duration::from_secs(60), clears)
+                .await
+                .is_ok()
+        );
     }
 }

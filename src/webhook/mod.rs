@@ -24,7 +24,8 @@ use crate::cluster::reports::Reporter;
 use crate::cluster::settings::Settings;
 use crate::telemetry::Metrics;
 
-/// How many Audit evaluations may still be running after their replies. Beyond that they run before the reply.
+/// How many Audit evaluations may still be running after their replies. Beyond that they run before
+/// the reply.
 const MOST_AFTER_REPLY: u32 = 64;
 
 /// The cluster that lintel has joined.

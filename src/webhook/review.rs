@@ -25,13 +25,18 @@ pub enum Limit {
 impl Limit {
     /// A label for metrics.
     pub fn reason(self) -> &'static str {
-        if matches!(self, Self::Depth) { "too_deep" } else { "too_heavy" }
+        if matches!(self, Self::Depth) {
+            "too_deep"
+        } else {
+            "too_heavy"
+        }
     }
 }
 
 pub enum Unreadable {
     Malformed(String),
-    /// Legal for the API server, so it gets a denial: an HTTP error would admit it under `failurePolicy: Ignore`.
+    /// Legal for the API server, so it gets a denial: an HTTP error would admit it under
+    /// `failurePolicy: Ignore`.
     OverLimit {
         uid: String,
         limit: Limit,
@@ -51,16 +56,24 @@ pub fn parse(body: &[u8]) -> Result<Value, Unreadable> {
     let has = |key| request.at(&[key]).is_object();
     match request.text(&["operation"]) {
         _ if request.text(&["uid"]).is_empty() => Err(malformed(&"`request.uid` is missing")),
-        "CREATE" | "UPDATE" | "CONNECT" if !has("object") => Err(malformed(&"`request.object` is missing")),
+        "CREATE" | "UPDATE" | "CONNECT" if !has("object") => {
+            Err(malformed(&"`request.object` is missing"))
+        }
         "DELETE" if !has("oldObject") => Err(malformed(&"`request.oldObject` is missing")),
-        _ if [request.at(&["kind"]), request.at(&["object"]), request.at(&["oldObject"])]
-            .iter()
-            .all(|it| it.kind().is_empty()) =>
+        _ if [
+            request.at(&["kind"]),
+            request.at(&["object"]),
+            request.at(&["oldObject"]),
+        ]
+        .iter()
+        .all(|it| it.kind().is_empty()) =>
         {
             Err(malformed(&"`request.kind` is missing"))
         }
         "CREATE" | "UPDATE" | "CONNECT" | "DELETE" => Ok(request),
-        _ => Err(malformed(&"`request.operation` must be CREATE, UPDATE, DELETE or CONNECT")),
+        _ => Err(malformed(
+            &"`request.operation` must be CREATE, UPDATE, DELETE or CONNECT",
+        )),
     }
 }
 
@@ -69,7 +82,10 @@ fn malformed(why: &dyn std::fmt::Display) -> Unreadable {
 }
 
 pub fn over(limit: Limit, body: &[u8]) -> Unreadable {
-    uid_of(body).map_or_else(|error| malformed(&error), |uid| Unreadable::OverLimit { uid, limit })
+    uid_of(body).map_or_else(
+        |error| malformed(&error),
+        |uid| Unreadable::OverLimit { uid, limit },
+    )
 }
 
 /// serde_json skips the other fields without recursion, however deep they go.
@@ -96,20 +112,36 @@ impl Reply {
     pub fn over(limit: Limit) -> Self {
         let denial = match limit {
             Limit::Depth => {
-                format!("lintel cannot judge an object that is nested more than {MAX_DEPTH} levels deep; flatten it")
+                format!(
+                    "lintel cannot judge an object that is nested more than {MAX_DEPTH} levels deep; flatten it"
+                )
             }
             Limit::Weight(bytes) => {
-                format!("lintel cannot judge an object whose many parts would take over {} MiB; split it", bytes >> 20)
+                format!(
+                    "lintel cannot judge an object whose many parts would take over {} MiB; split it",
+                    bytes >> 20
+                )
             }
         };
-        Self { denial: Some(denial), ..Self::default() }
+        Self {
+            denial: Some(denial),
+            ..Self::default()
+        }
     }
 
     /// The same, but only as a warning.
     pub fn paused(mut self) -> Self {
-        let said = self.denial.take().map(|denial| denial.split_whitespace().collect::<Vec<_>>().join(" "));
-        self.warnings.extend(said.map(|denial| format!("lintel is paused, or it would have denied this: {denial}")));
-        Self { patch: None, ..self }
+        let said = self
+            .denial
+            .take()
+            .map(|denial| denial.split_whitespace().collect::<Vec<_>>().join(" "));
+        self.warnings.extend(
+            said.map(|denial| format!("lintel is paused, or it would have denied this: {denial}")),
+        );
+        Self {
+            patch: None,
+            ..self
+        }
     }
 
     pub fn body(&self, uid: &str) -> serde_json::Result<Vec<u8>> {
@@ -118,16 +150,26 @@ impl Reply {
             .as_ref()
             .filter(|_| self.denial.is_none())
             .map(|patch| BASE64_STANDARD.encode(patch.to_string()));
-        let denial = self.denial.as_deref().and_then(|text| text.get(..text.floor_char_boundary(LONGEST_DENIAL)));
+        let denial = self
+            .denial
+            .as_deref()
+            .and_then(|text| text.get(..text.floor_char_boundary(LONGEST_DENIAL)));
         let response = Response {
             uid,
             allowed: self.denial.is_none(),
-            status: denial.map(|message| Status { status: "Failure", message }),
+            status: denial.map(|message| Status {
+                status: "Failure",
+                message,
+            }),
             warnings: deliverable(&self.warnings),
             patch_type: patch.is_some().then_some("JSONPatch"),
             patch,
         };
-        serde_json::to_vec(&Review { api_version: API_VERSION, kind: KIND, response })
+        serde_json::to_vec(&Review {
+            api_version: API_VERSION,
+            kind: KIND,
+            response,
+        })
     }
 }
 
@@ -160,13 +202,18 @@ struct Status<'a> {
     message: &'a str,
 }
 
-/// The API server silently drops a warning with a control character in it, and those over its budget.
+/// The API server silently drops a warning with a control character in it, and those over its
+/// budget.
 fn deliverable(warnings: &[String]) -> Vec<String> {
     const KEPT_FOR_THE_COUNT: usize = 40;
     let (mut kept, mut room) = (Vec::new(), WARNING_BUDGET - KEPT_FOR_THE_COUNT);
     for warning in warnings {
-        let line: String =
-            warning.trim().chars().map(|c| if c.is_control() { ' ' } else { c }).take(LONGEST_WARNING).collect();
+        let line: String = warning
+            .trim()
+            .chars()
+            .map(|c| if c.is_control() { ' ' } else { c })
+            .take(LONGEST_WARNING)
+            .collect();
         let Some(left) = room.checked_sub(line.chars().count()) else {
             kept.push(format!("and {} more warnings", warnings.len() - kept.len()));
             break;

@@ -8,7 +8,10 @@ const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata: {name: web, namespace: s
 
 #[test]
 fn it_says_what_failed_and_ends_with_kyvernos_summary() {
-    let ran = Folder::with(&[]).lintel("apply EXAMPLES/policies -r EXAMPLES/bad-pod.yaml,EXAMPLES/good-pod.yaml", "");
+    let ran = Folder::with(&[]).lintel(
+        "apply EXAMPLES/policies -r EXAMPLES/bad-pod.yaml,EXAMPLES/good-pod.yaml",
+        "",
+    );
     let failure = "policy tidy-pods -> resource default/Pod/bad failed:\n\
                    1 - pinned-images validation error: Images need a tag other than latest. rule pinned-images failed at path /spec/containers/0/image/\n    \
                    EXAMPLES/bad-pod.yaml:8: spec.containers[app].image: wanted \"*:* & !*:latest\", found \"shop/app:latest\"\n";
@@ -21,7 +24,9 @@ fn it_says_what_failed_and_ends_with_kyvernos_summary() {
         ],
     );
     assert!(
-        ran.stdout.ends_with("\npass: 4, fail: 2, warn: 0, error: 0, skip: 0 \n") && !ran.stdout.contains('\u{1b}'),
+        ran.stdout
+            .ends_with("\npass: 4, fail: 2, warn: 0, error: 0, skip: 0 \n")
+            && !ran.stdout.contains('\u{1b}'),
         "{}",
         ran.stdout
     );
@@ -31,8 +36,14 @@ fn it_says_what_failed_and_ends_with_kyvernos_summary() {
 #[test]
 fn exit_codes() {
     let folder = Folder::with(&[
-        ("audit.yaml", &policy("p", "", "Pod", "validate: {deny: {}}")),
-        ("other.yaml", &policy("p", "", "Service", "validate: {deny: {}}")),
+        (
+            "audit.yaml",
+            &policy("p", "", "Pod", "validate: {deny: {}}"),
+        ),
+        (
+            "other.yaml",
+            &policy("p", "", "Service", "validate: {deny: {}}"),
+        ),
     ]);
     for (arguments, code) in [
         ("audit.yaml", 1),
@@ -41,7 +52,11 @@ fn exit_codes() {
         ("other.yaml --warn-exit-code 3", 0),
         ("other.yaml --warn-exit-code 3 --warn-no-pass", 3),
     ] {
-        assert_eq!(folder.lintel(&format!("apply {arguments} -r -"), POD).code, code, "{arguments}");
+        assert_eq!(
+            folder.lintel(&format!("apply {arguments} -r -"), POD).code,
+            code,
+            "{arguments}"
+        );
     }
 }
 
@@ -49,8 +64,10 @@ fn exit_codes() {
 fn values_users_and_exceptions_stand_in_for_a_cluster() {
     let rule = "context: [{name: cm, configMap: {namespace: a, name: b}}], \
                 validate: {message: '{{ cm.data.k }} {{ serviceAccountName }} {{ request.operation }}', deny: {}}";
-    let selected = policy("p", "background: false", "Pod", rule)
-        .replace("[Pod]}", "[Pod], namespaceSelector: {matchLabels: {tier: prod}}}");
+    let selected = policy("p", "background: false", "Pod", rule).replace(
+        "[Pod]}",
+        "[Pod], namespaceSelector: {matchLabels: {tier: prod}}}",
+    );
     let exception = "{apiVersion: kyverno.io/v2, kind: PolicyException, metadata: {name: e}, spec: \
                      {exceptions: [{policyName: p, ruleNames: [r]}], match: {any: [{resources: {names: [web]}}]}}}";
     let folder = Folder::with(&[
@@ -59,47 +76,94 @@ fn values_users_and_exceptions_stand_in_for_a_cluster() {
             "values.yaml",
             "{namespaceSelector: [{name: shop, labels: {tier: prod}}], policies: [{name: p, rules: [{name: r, values: {cm.data.k: v}}]}]}",
         ),
-        ("user.yaml", "{userInfo: {username: 'system:serviceaccount:ci:deployer'}}"),
+        (
+            "user.yaml",
+            "{userInfo: {username: 'system:serviceaccount:ci:deployer'}}",
+        ),
         ("exception.yaml", exception),
     ]);
     let command = "apply p.yaml -r - -f values.yaml -u user.yaml --set request.operation=DELETE";
-    assert_has(&folder.lintel(command, POD).stdout, &["1 - r v deployer DELETE"]);
-    assert_has(&folder.lintel(&format!("{command} -e exception.yaml"), POD).ok(), &["skip: 1"]);
     assert_has(
-        &folder.lintel(&format!("{command} --exceptions-with-resources"), &format!("{POD}---\n{exception}")).ok(),
+        &folder.lintel(command, POD).stdout,
+        &["1 - r v deployer DELETE"],
+    );
+    assert_has(
+        &folder
+            .lintel(&format!("{command} -e exception.yaml"), POD)
+            .ok(),
+        &["skip: 1"],
+    );
+    assert_has(
+        &folder
+            .lintel(
+                &format!("{command} --exceptions-with-resources"),
+                &format!("{POD}---\n{exception}"),
+            )
+            .ok(),
         &["skip: 1"],
     );
 }
 
 #[test]
 fn objects_and_reports_come_out_as_data() {
-    let folder = Folder::with(&[("source.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: pull-secret}}")]);
+    let folder = Folder::with(&[(
+        "source.yaml",
+        "{apiVersion: v1, kind: Secret, metadata: {name: pull-secret}}",
+    )]);
     let command = "apply EXAMPLES/policies/pods.yaml -r EXAMPLES/good-pod.yaml";
     let piped = folder.lintel(&format!("{command} --stdin"), "").ok();
-    assert_eq!(yaml(piped.trim_end_matches("---\n"))["metadata"]["labels"], json!({"team": "unassigned"}));
+    assert_eq!(
+        yaml(piped.trim_end_matches("---\n"))["metadata"]["labels"],
+        json!({"team": "unassigned"})
+    );
 
-    let report: Value =
-        serde_json::from_str(&folder.lintel(&format!("{command} -p --output-format json"), "").ok()).unwrap();
-    assert_eq!(report["summary"], json!({"pass": 3, "fail": 0, "warn": 0, "error": 0, "skip": 0}));
-    assert_eq!(report["results"][1]["message"], "validation rule 'pinned-images' passed.");
+    let report: Value = serde_json::from_str(
+        &folder
+            .lintel(&format!("{command} -p --output-format json"), "")
+            .ok(),
+    )
+    .unwrap();
+    assert_eq!(
+        report["summary"],
+        json!({"pass": 3, "fail": 0, "warn": 0, "error": 0, "skip": 0})
+    );
+    assert_eq!(
+        report["results"][1]["message"],
+        "validation rule 'pinned-images' passed."
+    );
     assert_eq!(
         report["results"][1]["resources"],
         json!([{"apiVersion": "v1", "kind": "Pod", "namespace": "default", "name": "good"}])
     );
 
     let namespaces = "{apiVersion: v1, kind: Namespace, metadata: {name: team-a}}\n---\n{apiVersion: v1, kind: Widget, metadata: {name: ../x}}";
-    folder.lintel("apply EXAMPLES/policies -r - --target-resource source.yaml -o out", namespaces).ok();
-    assert_has(&folder.read("out/furnish-namespaces-generated.yaml"), &["owner: a", "kind: Secret"]);
+    folder
+        .lintel(
+            "apply EXAMPLES/policies -r - --target-resource source.yaml -o out",
+            namespaces,
+        )
+        .ok();
+    assert_has(
+        &folder.read("out/furnish-namespaces-generated.yaml"),
+        &["owner: a", "kind: Secret"],
+    );
     assert_has(&folder.read("out/.._x-mutated.yaml"), &["kind: Widget"]);
 }
 
 #[test]
 fn files_as_people_have_them_give_the_same_result() {
     let read = |path| std::fs::read_to_string(project(path)).unwrap();
-    let (policy, pod) = (read("examples/policies/pods.yaml"), read("examples/bad-pod.yaml"));
+    let (policy, pod) = (
+        read("examples/policies/pods.yaml"),
+        read("examples/bad-pod.yaml"),
+    );
     let result = |policy: &str, pod: &str| {
-        let ran = Folder::with(&[("p/a.yml", policy), ("r/deep/b.yaml", pod)]).lintel("apply p -r r", "");
-        regex::Regex::new(r"b\.yaml:\d+").unwrap().replace_all(&ran.stdout, "b.yaml").into_owned()
+        let ran =
+            Folder::with(&[("p/a.yml", policy), ("r/deep/b.yaml", pod)]).lintel("apply p -r r", "");
+        regex::Regex::new(r"b\.yaml:\d+")
+            .unwrap()
+            .replace_all(&ran.stdout, "b.yaml")
+            .into_owned()
     };
     let forms: [fn(&str) -> String; 4] = [
         |text| format!("\u{FEFF}{}", text.replace('\n', "\r\n")),
@@ -109,7 +173,9 @@ fn files_as_people_have_them_give_the_same_result() {
     ];
     let clean = result(&policy, &pod);
     assert_has(&clean, &["fail: 2"]);
-    forms.iter().for_each(|form| assert_eq!(result(&form(&policy), &form(&pod)), clean, "{}", form(&pod)));
+    forms
+        .iter()
+        .for_each(|form| assert_eq!(result(&form(&policy), &form(&pod)), clean, "{}", form(&pod)));
 }
 
 #[test]
@@ -121,21 +187,39 @@ fn what_would_go_green_by_mistake_is_an_error() {
             POD.into(),
             "p.yaml:5: spec.rules[0].match.any[0].resources.kinds[0]: unknown kind `pod`; did you mean `Pod`?",
         ),
-        (good.clone(), POD.replace("Pod", "pod"), "standard input:2: kind: unknown kind `pod`; did you mean `Pod`?"),
+        (
+            good.clone(),
+            POD.replace("Pod", "pod"),
+            "standard input:2: kind: unknown kind `pod`; did you mean `Pod`?",
+        ),
         (
             good.clone(),
             POD.replace("kind", "Kind"),
             "standard input:2: Kind: unknown field `Kind`; did you mean `kind`?",
         ),
-        (good.clone() + &good.replace("ClusterPolicy", "Ｐｏｌｉｃｙ"), POD.into(), "(U+FF30) in it"),
-        (good.repeat(2), POD.into(), "p.yaml:9: metadata.name: ClusterPolicy p is also defined at p.yaml:2"),
+        (
+            good.clone() + &good.replace("ClusterPolicy", "Ｐｏｌｉｃｙ"),
+            POD.into(),
+            "(U+FF30) in it",
+        ),
+        (
+            good.repeat(2),
+            POD.into(),
+            "p.yaml:9: metadata.name: ClusterPolicy p is also defined at p.yaml:2",
+        ),
         (POD.into(), POD.into(), "there is no policy"),
     ] {
-        assert_has(&Folder::with(&[("p.yaml", &policy)]).lintel("apply p.yaml -r -", &manifest).refused(), &[words]);
+        assert_has(
+            &Folder::with(&[("p.yaml", &policy)])
+                .lintel("apply p.yaml -r -", &manifest)
+                .refused(),
+            &[words],
+        );
     }
 }
 
-/// A Pod in a List that fails twice, one that passes, and one that is skipped, under names that are markup.
+/// A Pod in a List that fails twice, one that passes, and one that is skipped, under names that are
+/// markup.
 fn reported(format: &str) -> String {
     let policy = "apiVersion: kyverno.io/v1\nkind: ClusterPolicy\nmetadata: {name: p}\nspec:\n  rules:\n  - name: r\n    \
                   match: {resources: {kinds: [Pod]}}\n    validate:\n      message: 'Use <b> & [a](b)'\n      \
@@ -154,16 +238,37 @@ fn sarif_has_a_result_for_each_difference_with_both_lines() {
     let sarif: Value = serde_json::from_str(&reported("sarif")).unwrap();
     let (run, place) = (&sarif["runs"][0], |it: &Value| {
         let physical = &it[0]["physicalLocation"];
-        format!("{}:{}", physical["artifactLocation"]["uri"].as_str().unwrap(), physical["region"]["startLine"])
+        format!(
+            "{}:{}",
+            physical["artifactLocation"]["uri"].as_str().unwrap(),
+            physical["region"]["startLine"]
+        )
     });
     let results = run["results"].as_array().unwrap();
-    let places = Vec::from_iter(results.iter().map(|it| [place(&it["locations"]), place(&it["relatedLocations"])]));
-    assert_eq!(places, [["my%20pods/%231.yaml:12", "p.yaml:14"], ["my%20pods/%231.yaml:13", "p.yaml:14"]]);
+    let places = Vec::from_iter(
+        results
+            .iter()
+            .map(|it| [place(&it["locations"]), place(&it["relatedLocations"])]),
+    );
+    assert_eq!(
+        places,
+        [
+            ["my%20pods/%231.yaml:12", "p.yaml:14"],
+            ["my%20pods/%231.yaml:13", "p.yaml:14"]
+        ]
+    );
     assert_eq!(
         results[1]["message"]["text"],
         "default/Pod/a\"<: Use <b> & [a] (b)\nspec.containers[z].image: wanted \"good\", found nothing"
     );
-    assert_eq!([&sarif["version"], &results[0]["level"], &results[0]["ruleId"]], ["2.1.0", "error", "p/r"]);
+    assert_eq!(
+        [
+            &sarif["version"],
+            &results[0]["level"],
+            &results[0]["ruleId"]
+        ],
+        ["2.1.0", "error", "p/r"]
+    );
     assert_eq!(run["tool"]["driver"]["rules"][0]["id"], "p/r");
 }
 
@@ -186,7 +291,10 @@ fn a_folder_that_kubectl_would_apply_is_evaluated_with_warnings() {
     let pattern = "validate: {message: a, message: b, pattern: {metadata: {=(annotations): {=(format): json}}}}";
     let cleanup = "{apiVersion: kyverno.io/v2, kind: ClusterCleanupPolicy, metadata: {name: drafts}, \
                    spec: {schedule: '0 * * * *', match: {any: [{resources: {kinds: [ConfigMap]}}]}}}";
-    let folder = Folder::with(&[("all/p.yaml", &policy("p", "", "ConfigMap", pattern)), ("all/c.yaml", cleanup)]);
+    let folder = Folder::with(&[
+        ("all/p.yaml", &policy("p", "", "ConfigMap", pattern)),
+        ("all/c.yaml", cleanup),
+    ]);
     let manifest = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\n  annotations:\ndata:\n  commit: 83e4512\n";
     let ran = folder.lintel("apply all -r - --stdin", manifest);
     assert_has(

@@ -18,33 +18,76 @@ fn policy(kind: &str, name: &str, resource: &str, rest: &str) -> String {
 
 fn enact(cluster: &Installed, policies: &str) {
     cluster.apply(policies).ok();
-    cluster.kubectl_with("wait --for=jsonpath={.status.conditionStatus.ready}=true --timeout=90s -f -", policies).ok();
+    cluster
+        .kubectl_with(
+            "wait --for=jsonpath={.status.conditionStatus.ready}=true --timeout=90s -f -",
+            policies,
+        )
+        .ok();
 }
 
 #[test]
 fn validating_and_mutating_policies_admit_report_and_honour_exceptions() {
-    let cluster =
-        Installed::with("--set features.policyExceptions.enabled=true,features.policyExceptions.namespace=default");
-    let demand = |expression: &str| format!("validations: [{{expression: \"{expression}\", message: refused}}]");
+    let cluster = Installed::with(
+        "--set features.policyExceptions.enabled=true,features.policyExceptions.namespace=default",
+    );
+    let demand = |expression: &str| {
+        format!("validations: [{{expression: \"{expression}\", message: refused}}]")
+    };
     assert_has(
-        &cluster.apply(&policy("ValidatingPolicy", "p", "pods", &demand("nope(object)"))).refused(),
+        &cluster
+            .apply(&policy(
+                "ValidatingPolicy",
+                "p",
+                "pods",
+                &demand("nope(object)"),
+            ))
+            .refused(),
         &["spec.validations[0].expression", "nope"],
     );
-    let misspelled =
-        format!("---\n{}", policy("ValidatingPolicy", "p", "secrets", &demand("object.type != object.tpye")));
-    let warned = cluster.kubectl_with("create --dry-run=server -f -", &misspelled).stderr;
-    assert!(warned.contains("undefined field 'tpye'") && !warned.contains("'type'"), "{warned}");
+    let misspelled = format!(
+        "---\n{}",
+        policy(
+            "ValidatingPolicy",
+            "p",
+            "secrets",
+            &demand("object.type != object.tpye")
+        )
+    );
+    let warned = cluster
+        .kubectl_with("create --dry-run=server -f -", &misspelled)
+        .stderr;
+    assert!(
+        warned.contains("undefined field 'tpye'") && !warned.contains("'type'"),
+        "{warned}"
+    );
     cluster.apply(GADGETS).ok();
     cluster.add_widgets();
     cluster.grant("gadgets.example.com");
-    enact(&cluster, &policy("MutatingPolicy", "peers", "example.com gadgets", ADDING_A_PEER));
-    let gadget = cluster.kubectl_with("create --dry-run=server -o yaml -f -", &format!("---\n{GADGET}")).ok();
+    enact(
+        &cluster,
+        &policy(
+            "MutatingPolicy",
+            "peers",
+            "example.com gadgets",
+            ADDING_A_PEER,
+        ),
+    );
+    let gadget = cluster
+        .kubectl_with(
+            "create --dry-run=server -o yaml -f -",
+            &format!("---\n{GADGET}"),
+        )
+        .ok();
     assert_has(&gadget, &["zone: east", "zone: west"]);
     cluster.kubectl("create namespace shop").ok();
-    cluster.kubectl("create deployment old --image app:latest --replicas 0").ok();
+    cluster
+        .kubectl("create deployment old --image app:latest --replicas 0")
+        .ok();
     let labelling = "mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: \"Object{metadata: Object.metadata{labels: {'seen': 'yes'}}}\"}}]";
     // The API server does not know Kyverno's functions, so it cannot be given this condition.
-    let unknown = "matchConditions: [{name: c, expression: \"sha256(object.metadata.name) != ''\"}]";
+    let unknown =
+        "matchConditions: [{name: c, expression: \"sha256(object.metadata.name) != ''\"}]";
     let policies = [
         policy(
             "ValidatingPolicy",
@@ -69,24 +112,44 @@ fn validating_and_mutating_policies_admit_report_and_honour_exceptions() {
     enact(&cluster, &policies.concat());
 
     let latest = "create deployment web --image app:latest --dry-run=server";
-    assert_has(&cluster.kubectl(latest).refused(), &["Policy pinned failed: refused"]);
     assert_has(
-        &cluster.apply("{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}}").refused(),
+        &cluster.kubectl(latest).refused(),
+        &["Policy pinned failed: refused"],
+    );
+    assert_has(
+        &cluster
+            .apply("{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}}")
+            .refused(),
         &["Policy widgets failed"],
     );
-    cluster.kubectl("create serviceaccount root -n shop").refused();
-    assert_eq!(cluster.kubectl("create serviceaccount root -o jsonpath={.metadata.labels.seen}").ok(), "yes");
-    assert!(cluster.get("vpol pinned").unwrap()["status"]["autogen"]["configs"]["cronjobs"].is_object());
+    cluster
+        .kubectl("create serviceaccount root -n shop")
+        .refused();
+    assert_eq!(
+        cluster
+            .kubectl("create serviceaccount root -o jsonpath={.metadata.labels.seen}")
+            .ok(),
+        "yes"
+    );
+    assert!(
+        cluster.get("vpol pinned").unwrap()["status"]["autogen"]["configs"]["cronjobs"].is_object()
+    );
     let reported = |name: &str, wanted: Value| {
         eventually(&format!("{name} to be reported as {wanted}"), || {
             let all = cluster.get("policyreports")?["items"].take();
-            let result = &all.as_array()?.iter().find(|it| it["scope"]["name"] == name)?["results"][0];
+            let result = &all
+                .as_array()?
+                .iter()
+                .find(|it| it["scope"]["name"] == name)?["results"][0];
             (json!([result["source"], result["policy"], result["result"]]) == wanted).then_some(())
         });
     };
     reported("old", json!(["KyvernoValidatingPolicy", "pinned", "fail"]));
     reported("root", json!(["KyvernoMutatingPolicy", "pinned", "pass"]));
-    reported("default", json!(["KyvernoMutatingPolicy", "pinned", "fail"]));
+    reported(
+        "default",
+        json!(["KyvernoMutatingPolicy", "pinned", "fail"]),
+    );
 
     cluster.apply("{apiVersion: policies.kyverno.io/v1, kind: PolicyException, metadata: {name: e}, spec: {policyRefs: [{kind: ValidatingPolicy, name: pinned}]}}").ok();
     reported("old", json!(["KyvernoValidatingPolicy", "pinned", "skip"]));
@@ -97,15 +160,25 @@ fn validating_and_mutating_policies_admit_report_and_honour_exceptions() {
 fn policies_whose_names_outgrow_one_path_are_all_in_force() {
     let cluster = Installed::with("--set features.policyReports.enabled=false");
     let policies = Vec::from_iter((0..300).map(|number| {
-        let demand = format!("validations: [{{expression: \"object.metadata.name != 'n{number}'\"}}]");
-        policy("ValidatingPolicy", &format!("p{number:062}"), "serviceaccounts", &demand)
+        let demand =
+            format!("validations: [{{expression: \"object.metadata.name != 'n{number}'\"}}]");
+        policy(
+            "ValidatingPolicy",
+            &format!("p{number:062}"),
+            "serviceaccounts",
+            &demand,
+        )
     }));
     let (last, others) = policies.split_last().unwrap();
-    cluster.kubectl_with("create --validate=false -f -", &others.concat()).ok();
+    cluster
+        .kubectl_with("create --validate=false -f -", &others.concat())
+        .ok();
     enact(&cluster, last);
     cluster.kubectl("create serviceaccount other").ok();
     for number in [0, 127, 128, 299] {
-        let denial = cluster.kubectl(&format!("create serviceaccount n{number}")).refused();
+        let denial = cluster
+            .kubectl(&format!("create serviceaccount n{number}"))
+            .refused();
         assert_has(&denial, &[&format!("Policy p{number:062} failed")]);
     }
 }
@@ -125,10 +198,24 @@ fn policies_generate_change_and_delete_stored_objects() {
         mutations: [{patchType: JSONPatch, jsonPatch: {expression: \"[JSONPatch{op: 'add', path: '/data', value: {'v': 'marked'}}]\"}}]";
     let deleting = "schedule: '* * * * *', conditions: [{name: c, expression: \"object.metadata.name == 'doomed'\"}]";
     assert_has(
-        &cluster.apply(&policy("DeletingPolicy", "p", "configmaps", "schedule: never")).refused(),
+        &cluster
+            .apply(&policy(
+                "DeletingPolicy",
+                "p",
+                "configmaps",
+                "schedule: never",
+            ))
+            .refused(),
         &["spec.schedule"],
     );
-    cluster.apply(&policy("DeletingPolicy", "p", "configmaps,resourcequotas", deleting)).ok();
+    cluster
+        .apply(&policy(
+            "DeletingPolicy",
+            "p",
+            "configmaps,resourcequotas",
+            deleting,
+        ))
+        .ok();
     enact(
         &cluster,
         &(policy("GeneratingPolicy", "p", "serviceaccounts", &making)
@@ -140,14 +227,23 @@ fn policies_generate_change_and_delete_stored_objects() {
 
     cluster.apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: a, annotations: {make: 'one,two'}}}").ok();
     cluster.awaits("configmap two", "/data/v", json!("right"));
-    cluster.kubectl(r#"patch configmap one -p {"data":{"v":"wrong"}}"#).ok();
+    cluster
+        .kubectl(r#"patch configmap one -p {"data":{"v":"wrong"}}"#)
+        .ok();
     cluster.awaits("configmap one", "/data/v", json!("right"));
     let uid = cluster.get("configmap one").unwrap()["metadata"]["uid"].take();
-    cluster.kubectl("annotate serviceaccount a make=one --overwrite").ok();
+    cluster
+        .kubectl("annotate serviceaccount a make=one --overwrite")
+        .ok();
     cluster.awaits("configmap two", "", Value::Null);
-    assert_eq!(cluster.get("configmap one").unwrap()["metadata"]["uid"], uid);
+    assert_eq!(
+        cluster.get("configmap one").unwrap()["metadata"]["uid"],
+        uid
+    );
 
-    cluster.apply("{apiVersion: v1, kind: LimitRange, metadata: {name: trigger}}").ok();
+    cluster
+        .apply("{apiVersion: v1, kind: LimitRange, metadata: {name: trigger}}")
+        .ok();
     cluster.awaits("configmap target", "/data/v", json!("marked"));
     cluster.while_down(|| drop(cluster.kubectl("delete generatingpolicy p").ok()));
     cluster.awaits("configmap one", "", Value::Null);

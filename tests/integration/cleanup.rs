@@ -11,17 +11,30 @@ fn config_map(name: &str, metadata: &str) -> String {
 /// The run has listed all the drafts by the time that it reaches the first gate.
 fn change_things_during_the_run(cluster: &Installed, [first, second]: [Gate; 2]) {
     first.meanwhile(|| {
-        cluster.kubectl("label configmap draft-2-relabelled spare=default").ok();
-        cluster.kubectl("label configmap draft-3-touched other=label").ok();
+        cluster
+            .kubectl("label configmap draft-2-relabelled spare=default")
+            .ok();
+        cluster
+            .kubectl("label configmap draft-3-touched other=label")
+            .ok();
     });
     second.meanwhile(|| {
-        cluster.kubectl("create configmap lintel-pause -n lintel --from-literal=mode=audit").ok();
-        eventually("the pause", || (cluster.metric("lintel_paused", &[]) == 1.0).then_some(()));
+        cluster
+            .kubectl("create configmap lintel-pause -n lintel --from-literal=mode=audit")
+            .ok();
+        eventually("the pause", || {
+            (cluster.metric("lintel_paused", &[]) == 1.0).then_some(())
+        });
     });
     cluster.awaits("configmap draft-4-gate", "", Value::Null);
     let left = cluster.names("configmaps");
-    assert_eq!(left[..3], ["draft-2-relabelled", "draft-5-paused", "draft-a"]);
-    cluster.kubectl("delete configmap lintel-pause -n lintel").ok();
+    assert_eq!(
+        left[..3],
+        ["draft-2-relabelled", "draft-5-paused", "draft-a"]
+    );
+    cluster
+        .kubectl("delete configmap lintel-pause -n lintel")
+        .ok();
 }
 
 #[test]
@@ -41,18 +54,33 @@ fn a_missed_cleanup_is_made_up_once_and_labelled_objects_expire() {
     );
     assert_has(
         &cluster.apply(&cleanup("Pod", "* * * * *")).refused(),
-        &["permissions delete for resource pods", "aggregate-to-cleanup-controller"],
+        &[
+            "permissions delete for resource pods",
+            "aggregate-to-cleanup-controller",
+        ],
     );
-    cluster.kubectl("create clusterrole one --verb delete --resource pods --resource-name preview").ok();
-    cluster.kubectl("create clusterrolebinding one --clusterrole one --serviceaccount lintel:lintel").ok();
+    cluster
+        .kubectl("create clusterrole one --verb delete --resource pods --resource-name preview")
+        .ok();
+    cluster
+        .kubectl("create clusterrolebinding one --clusterrole one --serviceaccount lintel:lintel")
+        .ok();
     let submit = |names| {
         cluster.kubectl_with(
             "create --dry-run=server -f -",
-            &format!("---\n{}", cleanup("Pod", "@daily").replace("draft-*", names)),
+            &format!(
+                "---\n{}",
+                cleanup("Pod", "@daily").replace("draft-*", names)
+            ),
         )
     };
-    eventually("the right by name to count", || (submit("preview").code == 0).then_some(()));
-    assert_has(&submit("preview, checkout").refused(), &["permissions delete for resource pods"]);
+    eventually("the right by name to count", || {
+        (submit("preview").code == 0).then_some(())
+    });
+    assert_has(
+        &submit("preview, checkout").refused(),
+        &["permissions delete for resource pods"],
+    );
     let objects = [
         config_map("draft-spared", "labels: {spare: default}"),
         config_map("draft-filtered", "namespace: kube-public"),
@@ -60,41 +88,87 @@ fn a_missed_cleanup_is_made_up_once_and_labelled_objects_expire() {
         config_map("unreadable", "labels: {cleanup.kyverno.io/ttl: soon}"),
         config_map("brief", "labels: {cleanup.kyverno.io/ttl: 1s}"),
     ];
-    assert_has(&cluster.apply(&objects.concat()).stderr, &["ttl label value cannot be parsed"]);
+    assert_has(
+        &cluster.apply(&objects.concat()).stderr,
+        &["ttl label value cannot be parsed"],
+    );
     cluster.awaits("configmap brief", "", Value::Null);
     cluster.apply(&cleanup("ConfigMap", "* * * * *")).ok();
 
     let mut gates = None;
     cluster.while_down(|| {
-        let drafts = ["draft-2-relabelled", "draft-3-touched", "draft-5-paused", "draft-a"];
-        cluster.apply(&drafts.map(|name| config_map(name, "")).concat()).ok();
+        let drafts = [
+            "draft-2-relabelled",
+            "draft-3-touched",
+            "draft-5-paused",
+            "draft-a",
+        ];
+        cluster
+            .apply(&drafts.map(|name| config_map(name, "")).concat())
+            .ok();
         gates = Some(["draft-1-gate", "draft-4-gate"].map(|name| {
-            cluster.apply(&config_map(name, &format!("labels: {{gate: {name}}}"))).ok();
+            cluster
+                .apply(&config_map(name, &format!("labels: {{gate: {name}}}")))
+                .ok();
             Gate::before("DELETE", name, &cluster)
         }));
-        cluster.apply(&config_map("overdue", "labels: {cleanup.kyverno.io/ttl: '2020-01-31'}")).ok();
-        let created = cluster.get("ccleanpol drafts").unwrap()["metadata"]["creationTimestamp"].take();
-        let minute = created.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_second() / 60;
-        eventually("the run to be missed", || (jiff::Timestamp::now().as_second() / 60 > minute).then_some(()));
+        cluster
+            .apply(&config_map(
+                "overdue",
+                "labels: {cleanup.kyverno.io/ttl: '2020-01-31'}",
+            ))
+            .ok();
+        let created =
+            cluster.get("ccleanpol drafts").unwrap()["metadata"]["creationTimestamp"].take();
+        let minute = created
+            .as_str()
+            .unwrap()
+            .parse::<jiff::Timestamp>()
+            .unwrap()
+            .as_second()
+            / 60;
+        eventually("the run to be missed", || {
+            (jiff::Timestamp::now().as_second() / 60 > minute).then_some(())
+        });
     });
     change_things_during_the_run(&cluster, gates.unwrap());
     eventually("the run", || {
-        cluster.get("ccleanpol drafts").unwrap()["status"]["lastExecutionTime"].is_string().then_some(())
+        cluster.get("ccleanpol drafts").unwrap()["status"]["lastExecutionTime"]
+            .is_string()
+            .then_some(())
     });
     cluster.awaits("configmap overdue", "", Value::Null);
     cluster.awaits("configmap draft-a", "", Value::Null);
     assert_eq!(
         cluster.names("configmaps"),
-        ["draft-2-relabelled", "draft-spared", "kube-root-ca.crt", "lasting", "unreadable"]
+        [
+            "draft-2-relabelled",
+            "draft-spared",
+            "kube-root-ca.crt",
+            "lasting",
+            "unreadable"
+        ]
     );
-    assert!(cluster.get("configmap draft-filtered -n kube-public").is_some());
-    assert_eq!(cluster.metric("kyverno_ttl_controller_deletedobjects_total", &["configmaps"]), 1.0);
+    assert!(
+        cluster
+            .get("configmap draft-filtered -n kube-public")
+            .is_some()
+    );
+    assert_eq!(
+        cluster.metric(
+            "kyverno_ttl_controller_deletedobjects_total",
+            &["configmaps"]
+        ),
+        1.0
+    );
 
     cluster.apply(&config_map("draft-b", "")).ok();
     cluster.awaits("configmap draft-b", "", Value::Null);
     assert!(
-        cluster.metric("kyverno_cleanup_controller_deletedobjects_total", &[r#"deletion_propagation="Background""#])
-            >= 1.0
+        cluster.metric(
+            "kyverno_cleanup_controller_deletedobjects_total",
+            &[r#"deletion_propagation="Background""#]
+        ) >= 1.0
     );
 }
 
@@ -103,11 +177,18 @@ fn a_deleted_policys_annotation_goes_from_every_object_and_nothing_else_does() {
     const KEY: &str = "mutations.lintel.dev/stamp";
     let cluster = Installed::with("");
     let stamp = |name: &str, kind: &str| {
-        let rule = format!("mutate: {{patchStrategicMerge: {{metadata: {{annotations: {{{name}: 'yes'}}}}}}}}");
-        policy(name, "", kind, &rule)
-            .replace("metadata: {name", "metadata: {annotations: {lintel.dev/record-mutations: 'true'}, name")
+        let rule = format!(
+            "mutate: {{patchStrategicMerge: {{metadata: {{annotations: {{{name}: 'yes'}}}}}}}}"
+        );
+        policy(name, "", kind, &rule).replace(
+            "metadata: {name",
+            "metadata: {annotations: {lintel.dev/record-mutations: 'true'}, name",
+        )
     };
-    assert_has(&cluster.apply(&stamp("stamp", "Pod")).stderr, &["requires permissions patch for resource pods"]);
+    assert_has(
+        &cluster.apply(&stamp("stamp", "Pod")).stderr,
+        &["requires permissions patch for resource pods"],
+    );
     cluster.enact(&stamp("stamp", "ConfigMap], names: [app-*"));
     cluster.kubectl("create namespace far").ok();
     cluster
@@ -121,10 +202,16 @@ fn a_deleted_policys_annotation_goes_from_every_object_and_nothing_else_does() {
             .concat(),
         )
         .ok();
-    let annotations = |what: &str| cluster.get(&format!("configmap {what}")).unwrap()["metadata"]["annotations"].take();
-    assert_eq!(annotations("app-a")[KEY], r#"{"r":["add /metadata/annotations/stamp"]}"#);
+    let annotations = |what: &str| {
+        cluster.get(&format!("configmap {what}")).unwrap()["metadata"]["annotations"].take()
+    };
+    assert_eq!(
+        annotations("app-a")[KEY],
+        r#"{"r":["add /metadata/annotations/stamp"]}"#
+    );
 
-    // The rule moves on to another kind, another policy would stamp any write, and the API server guards one object.
+    // The rule moves on to another kind, another policy would stamp any write, and the API server
+    // guards one object.
     cluster.enact(&(stamp("stamp", "LimitRange") + &stamp("other", "ConfigMap], names: [app-*")));
     cluster.apply(
         "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: guard}, spec: {validations: [{expression: \"object.metadata.name != 'app-b'\"}],
@@ -132,18 +219,44 @@ fn a_deleted_policys_annotation_goes_from_every_object_and_nothing_else_does() {
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: guard}, spec: {policyName: guard, validationActions: [Deny]}}",
     )
     .ok();
-    eventually("the guard", || (cluster.kubectl("label configmap app-b a=b --dry-run=server").code != 0).then_some(()));
+    eventually("the guard", || {
+        (cluster
+            .kubectl("label configmap app-b a=b --dry-run=server")
+            .code
+            != 0)
+            .then_some(())
+    });
     cluster.while_down(|| drop(cluster.kubectl("delete clusterpolicy stamp").ok()));
-    cluster.awaits("configmap app-a", "/metadata/annotations", json!({"own": "kept", "stamp": "yes"}));
-    cluster.awaits("configmap app-c -n far", "/metadata/annotations", json!({"stamp": "yes"}));
+    cluster.awaits(
+        "configmap app-a",
+        "/metadata/annotations",
+        json!({"own": "kept", "stamp": "yes"}),
+    );
+    cluster.awaits(
+        "configmap app-c -n far",
+        "/metadata/annotations",
+        json!({"stamp": "yes"}),
+    );
     assert!(annotations("app-b")[KEY].is_string());
 
-    cluster.kubectl("delete validatingadmissionpolicybinding guard").ok();
-    cluster.awaits("configmap app-b", "/metadata/annotations", json!({"stamp": "yes"}));
+    cluster
+        .kubectl("delete validatingadmissionpolicybinding guard")
+        .ok();
+    cluster.awaits(
+        "configmap app-b",
+        "/metadata/annotations",
+        json!({"stamp": "yes"}),
+    );
     eventually("the ledger to forget it", || {
-        (!cluster.get("configmap lintel-ledger -n lintel").unwrap()["data"].to_string().contains(KEY)).then_some(())
+        (!cluster.get("configmap lintel-ledger -n lintel").unwrap()["data"]
+            .to_string()
+            .contains(KEY))
+        .then_some(())
     });
-    assert_eq!(cluster.metric("lintel_mutation_records_removed_total", &[]), 3.0);
+    assert_eq!(
+        cluster.metric("lintel_mutation_records_removed_total", &[]),
+        3.0
+    );
 }
 
 #[test]
@@ -155,8 +268,9 @@ fn a_finalizer_goes_only_when_its_owner_is_known_to_be_gone() {
               finalizerPrefix: example.com/, owner: {{apiVersion: example.com/v1, kind: Widget, nameAfter: _}}, {rest}}}}}"
         ))
     };
-    let finalizers =
-        |name: &str, wanted: Value| cluster.awaits(&format!("configmap {name}"), "/metadata/finalizers", wanted);
+    let finalizers = |name: &str, wanted: Value| {
+        cluster.awaits(&format!("configmap {name}"), "/metadata/finalizers", wanted)
+    };
     let all = json!([
         "other.io/z_gone",
         "example.com/sync_gone",
@@ -164,18 +278,36 @@ fn a_finalizer_goes_only_when_its_owner_is_known_to_be_gone() {
         "example.com/sync_alive",
         "other.io/a"
     ]);
-    cluster.apply(&config_map("held", &format!("finalizers: {all}"))).ok();
-    assert_has(&declare("remediationAction: enforce").stderr, &["does not serve example.com/v1 Widget"]);
-    cluster.awaits("finalizerpolicy f", "/status/conditions/0/status", json!("False"));
+    cluster
+        .apply(&config_map("held", &format!("finalizers: {all}")))
+        .ok();
+    assert_has(
+        &declare("remediationAction: enforce").stderr,
+        &["does not serve example.com/v1 Widget"],
+    );
+    cluster.awaits(
+        "finalizerpolicy f",
+        "/status/conditions/0/status",
+        json!("False"),
+    );
     finalizers("held", all.clone());
 
     declare("").ok();
     cluster.apply(WIDGETS).ok();
     cluster.awaits_crds();
-    assert_has(&declare("remediationAction: inform").refused(), &["permissions get for resource widgets"]);
+    assert_has(
+        &declare("remediationAction: inform").refused(),
+        &["permissions get for resource widgets"],
+    );
     cluster.grant("widgets.example.com");
-    cluster.apply("{apiVersion: example.com/v1, kind: Widget, metadata: {name: alive}}").ok();
-    cluster.awaits("finalizerpolicy f", "/status/wouldRemove/0/finalizers", json!(["example.com/sync_gone"]));
+    cluster
+        .apply("{apiVersion: example.com/v1, kind: Widget, metadata: {name: alive}}")
+        .ok();
+    cluster.awaits(
+        "finalizerpolicy f",
+        "/status/wouldRemove/0/finalizers",
+        json!(["example.com/sync_gone"]),
+    );
     cluster.awaits_event(&["FinalizerOrphaned", "would remove example.com/sync_gone"]);
     finalizers("held", all);
 
@@ -189,18 +321,46 @@ fn a_finalizer_goes_only_when_its_owner_is_known_to_be_gone() {
         cluster.awaits("finalizerpolicy f", "/status/removedCount", json!(1));
     });
     let kept = |first: &[&str]| {
-        Value::from_iter(first.iter().map(|it| it.to_string()).chain((0..added).map(|it| format!("other.io/n{it}"))))
+        Value::from_iter(
+            first
+                .iter()
+                .map(|it| it.to_string())
+                .chain((0..added).map(|it| format!("other.io/n{it}"))),
+        )
     };
-    finalizers("held", kept(&["other.io/z_gone", "example.com/plain", "example.com/sync_alive", "other.io/a"]));
+    finalizers(
+        "held",
+        kept(&[
+            "other.io/z_gone",
+            "example.com/plain",
+            "example.com/sync_alive",
+            "other.io/a",
+        ]),
+    );
     cluster.while_down(|| drop(cluster.kubectl("delete widget alive").ok()));
-    finalizers("held", kept(&["other.io/z_gone", "example.com/plain", "other.io/a"]));
+    finalizers(
+        "held",
+        kept(&["other.io/z_gone", "example.com/plain", "other.io/a"]),
+    );
     cluster.awaits("finalizerpolicy f", "/status/removedCount", json!(2));
     assert_eq!(cluster.metric("lintel_finalizers_removed_total", &[]), 1.0);
 
     // Unmarked, an object is freed when its owner goes. Once marked, it is passed over.
-    for (name, rest) in [("followed", ""), ("marked", "markAnnotation: example.com/swept")] {
-        cluster.apply(&format!("{{apiVersion: example.com/v1, kind: Widget, metadata: {{name: {name}}}}}")).ok();
-        cluster.apply(&config_map(name, &format!("finalizers: [example.com/sync_{name}]"))).ok();
+    for (name, rest) in [
+        ("followed", ""),
+        ("marked", "markAnnotation: example.com/swept"),
+    ] {
+        cluster
+            .apply(&format!(
+                "{{apiVersion: example.com/v1, kind: Widget, metadata: {{name: {name}}}}}"
+            ))
+            .ok();
+        cluster
+            .apply(&config_map(
+                name,
+                &format!("finalizers: [example.com/sync_{name}]"),
+            ))
+            .ok();
         declare(&format!("remediationAction: enforce, {rest}")).ok();
         cluster.awaits(
             &format!("configmap {name}"),
@@ -210,13 +370,18 @@ fn a_finalizer_goes_only_when_its_owner_is_known_to_be_gone() {
         cluster.kubectl(&format!("delete widget {name}")).ok();
         finalizers("followed", Value::Null);
     }
-    cluster.apply(&config_map("late", "finalizers: [example.com/sync_marked]")).ok();
+    cluster
+        .apply(&config_map("late", "finalizers: [example.com/sync_marked]"))
+        .ok();
     finalizers("late", Value::Null);
     finalizers("marked", json!(["example.com/sync_marked"]));
 
-    // One object's finalizers cannot hold up the sweep: they go a hundred at a time, and the mark comes last.
+    // One object's finalizers cannot hold up the sweep: they go a hundred at a time, and the mark
+    // comes last.
     let many = Value::from_iter((0..250).map(|number| format!("example.com/sync_{number}")));
-    cluster.apply(&config_map("crowded", &format!("finalizers: {many}"))).ok();
+    cluster
+        .apply(&config_map("crowded", &format!("finalizers: {many}")))
+        .ok();
     cluster.awaits("finalizerpolicy f", "/status/removedCount", json!(254));
     finalizers("crowded", Value::Null);
     let removals = cluster.get("finalizerpolicy f").unwrap()["status"]["removed"].to_string();

@@ -1,4 +1,5 @@
-//! FinalizerPolicies and the ttl label remove nothing by mistake while the API server answers late or wrongly.
+//! FinalizerPolicies and the ttl label remove nothing by mistake while the API server answers late
+//! or wrongly.
 
 use serde_json::{Value, json};
 
@@ -22,12 +23,18 @@ metadata:
   finalizers: [example.com/gone, example.com/first, example.com/second]";
 
 fn pause(cluster: &ControlPlane, server: &Server) {
-    cluster.kubectl("create configmap lintel-pause -n lintel --from-literal=mode=audit").ok();
-    eventually("the pause", || (server.metric("lintel_paused", &[]) == 1.0).then_some(()));
+    cluster
+        .kubectl("create configmap lintel-pause -n lintel --from-literal=mode=audit")
+        .ok();
+    eventually("the pause", || {
+        (server.metric("lintel_paused", &[]) == 1.0).then_some(())
+    });
 }
 
 fn resume(cluster: &ControlPlane) {
-    cluster.kubectl("delete configmap lintel-pause -n lintel").ok();
+    cluster
+        .kubectl("delete configmap lintel-pause -n lintel")
+        .ok();
 }
 
 #[test]
@@ -36,14 +43,19 @@ fn a_finalizer_outlasts_a_wrong_answer_a_silent_watch_a_pause_and_its_owners_crd
     cluster.apply(WIDGETS).ok();
     cluster.awaits_crds();
     for name in ["first", "second"] {
-        cluster.apply(&format!("{{apiVersion: example.com/v1, kind: Widget, metadata: {{name: {name}}}}}")).ok();
+        cluster
+            .apply(&format!(
+                "{{apiVersion: example.com/v1, kind: Widget, metadata: {{name: {name}}}}}"
+            ))
+            .ok();
     }
     cluster.apply(HELD).ok();
     cluster.apply(POLICY).ok();
     let relay = Relay::to(&cluster);
     let folder = Folder::with(&[]);
     let server = relay.serve(&cluster, &folder);
-    let awaits_status = |pointer: &str, wanted: Value| cluster.awaits("finalizerpolicy owners", pointer, wanted);
+    let awaits_status =
+        |pointer: &str, wanted: Value| cluster.awaits("finalizerpolicy owners", pointer, wanted);
     let finalizers = || cluster.get("configmap held").unwrap()["metadata"]["finalizers"].take();
     let both = json!(["example.com/first", "example.com/second"]);
     awaits_status("/status/removedCount", json!(1));
@@ -60,14 +72,24 @@ fn a_finalizer_outlasts_a_wrong_answer_a_silent_watch_a_pause_and_its_owners_crd
     relay.spare_new_requests();
     cluster.apply(&POLICY.replace("enforce", "inform")).ok();
     cluster.kubectl("delete widget first").ok();
-    awaits_status("/status/wouldRemove/0/finalizers", json!(["example.com/first"]));
+    awaits_status(
+        "/status/wouldRemove/0/finalizers",
+        json!(["example.com/first"]),
+    );
     assert_eq!(finalizers(), both);
 
     pause(&cluster, &server);
-    let runs = || server.metric("kyverno_controller_reconcile_total", &["finalizer-policies"]);
+    let runs = || {
+        server.metric(
+            "kyverno_controller_reconcile_total",
+            &["finalizer-policies"],
+        )
+    };
     let before = runs();
     cluster.apply(POLICY).ok();
-    eventually("a run to begin and end", || (runs() >= before + 2.0).then_some(()));
+    eventually("a run to begin and end", || {
+        (runs() >= before + 2.0).then_some(())
+    });
     assert_eq!(finalizers(), both);
     resume(&cluster);
     awaits_status("/status/removedCount", json!(2));
@@ -87,13 +109,21 @@ fn an_expiry_waits_for_a_pause_and_spares_what_has_changed_unseen() {
     let names = ["extended", "overdue", "replaced", "unlabelled"];
     for name in names {
         cluster.kubectl(&format!("create configmap {name}")).ok();
-        cluster.kubectl(&format!("label configmap {name} cleanup.kyverno.io/ttl=2020-01-31")).ok();
+        cluster
+            .kubectl(&format!(
+                "label configmap {name} cleanup.kyverno.io/ttl=2020-01-31"
+            ))
+            .ok();
     }
 
     relay.inject(Fault::Silent("ttl"));
     relay.awaits_request(&["/configmaps?", "ttl", "watch=true"]);
-    cluster.kubectl("label configmap extended --overwrite cleanup.kyverno.io/ttl=1d").ok();
-    cluster.kubectl("label configmap unlabelled cleanup.kyverno.io/ttl-").ok();
+    cluster
+        .kubectl("label configmap extended --overwrite cleanup.kyverno.io/ttl=1d")
+        .ok();
+    cluster
+        .kubectl("label configmap unlabelled cleanup.kyverno.io/ttl-")
+        .ok();
     cluster.kubectl("delete configmap replaced").ok();
     cluster.kubectl("create configmap replaced").ok();
     assert!(cluster.get("configmap overdue").is_some());
@@ -103,6 +133,12 @@ fn an_expiry_waits_for_a_pause_and_spares_what_has_changed_unseen() {
         relay.awaits_request(&["DELETE", &format!("/configmaps/{name}")]);
     }
     cluster.awaits("configmap overdue", "", Value::Null);
-    assert_eq!(cluster.names("configmaps"), ["extended", "kube-root-ca.crt", "replaced", "unlabelled"]);
-    assert_eq!(server.metric("kyverno_ttl_controller_deletedobjects_total", &[]), 1.0);
+    assert_eq!(
+        cluster.names("configmaps"),
+        ["extended", "kube-root-ca.crt", "replaced", "unlabelled"]
+    );
+    assert_eq!(
+        server.metric("kyverno_ttl_controller_deletedobjects_total", &[]),
+        1.0
+    );
 }

@@ -10,7 +10,9 @@ use crate::support::{ControlPlane, Folder, LINTEL, assert_has, project, run, too
 
 #[test]
 fn time_zones_are_in_the_binary() {
-    jiff::tz::TimeZoneDatabase::bundled().get("Asia/Tokyo").unwrap();
+    jiff::tz::TimeZoneDatabase::bundled()
+        .get("Asia/Tokyo")
+        .unwrap();
 }
 
 /// The URL of a proxy that joins every tunnel to `upstream`, whatever host it is asked for.
@@ -36,11 +38,22 @@ fn proxy_to(upstream: String) -> String {
 #[test]
 fn a_version_1_client_certificate_works_through_a_proxy() {
     let folder = Folder::with(&[]);
-    let openssl = |arguments: &str| run(tool("openssl").current_dir(folder.root()).args(arguments.split(' ')), "").ok();
+    let openssl = |arguments: &str| {
+        run(
+            tool("openssl")
+                .current_dir(folder.root())
+                .args(arguments.split(' ')),
+            "",
+        )
+        .ok()
+    };
     openssl("req -x509 -newkey rsa:2048 -nodes -subj /CN=ca -keyout ca.key -out ca.crt");
     openssl("req -newkey rsa:2048 -nodes -subj /CN=jo/O=system:masters -keyout jo.key -out jo.csr");
     // From 3.2 on, only `req` makes version 1, and only when told to.
-    if run(tool("openssl").args(["req", "-help"]), "").stderr.contains("-x509v1") {
+    if run(tool("openssl").args(["req", "-help"]), "")
+        .stderr
+        .contains("-x509v1")
+    {
         openssl("req -x509v1 -config /dev/null -in jo.csr -CA ca.crt -CAkey ca.key -out jo.crt");
     } else {
         openssl("x509 -req -in jo.csr -CA ca.crt -CAkey ca.key -set_serial 1 -out jo.crt");
@@ -50,7 +63,14 @@ fn a_version_1_client_certificate_works_through_a_proxy() {
     let cluster = ControlPlane(folder);
     let folder = &cluster.0;
     let trust = format!("--client-ca-file={}", folder.path("ca.crt").display());
-    run(Command::new(project("scripts/control-plane")).arg("up").arg(folder.root()).arg(trust), "").ok();
+    run(
+        Command::new(project("scripts/control-plane"))
+            .arg("up")
+            .arg(folder.root())
+            .arg(trust),
+        "",
+    )
+    .ok();
     let mut kubeconfig = yaml(&folder.read("kubeconfig"));
     let server = &mut kubeconfig["clusters"][0]["cluster"];
     let proxy = proxy_to(server["server"].as_str().unwrap().replace("https://", ""));
@@ -61,9 +81,22 @@ fn a_version_1_client_certificate_works_through_a_proxy() {
         kubeconfig["users"][0]["user"] = json!({"client-certificate": "jo.crt", "client-key": key});
         folder.write("jo.kubeconfig", &kubeconfig.to_string());
         let mut lintel = Command::new(LINTEL);
-        lintel.env_clear().env("HTTPS_PROXY", &proxy).env("KUBECONFIG", folder.path("jo.kubeconfig"));
-        run(lintel.args(["apply", &project("examples/policies/pods.yaml"), "--cluster"]), "")
+        lintel
+            .env_clear()
+            .env("HTTPS_PROXY", &proxy)
+            .env("KUBECONFIG", folder.path("jo.kubeconfig"));
+        run(
+            lintel.args([
+                "apply",
+                &project("examples/policies/pods.yaml"),
+                "--cluster",
+            ]),
+            "",
+        )
     };
     apply_with("jo.key").ok();
-    assert_has(&apply_with("ca.key").refused(), &["client-key is not that of its client-certificate"]);
+    assert_has(
+        &apply_with("ca.key").refused(),
+        &["client-key is not that of its client-certificate"],
+    );
 }

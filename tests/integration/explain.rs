@@ -9,12 +9,21 @@ const POD: &str = "{apiVersion: v1, kind: Pod, metadata: {name: web, namespace: 
 const DENY: &str = "validate: {deny: {}}";
 
 fn explained(policies: &str, manifests: &str, flags: &str) -> String {
-    Folder::with(&[("p.yaml", policies)]).lintel(&format!("explain p.yaml -r - {flags}"), manifests).ok()
+    Folder::with(&[("p.yaml", policies)])
+        .lintel(&format!("explain p.yaml -r - {flags}"), manifests)
+        .ok()
 }
 
 #[test]
 fn it_names_what_kept_a_rule_from_acting() {
-    let filtered = |terms: &str| policy("p", "", &format!("Pod], {terms}, operations: [CREATE"), DENY);
+    let filtered = |terms: &str| {
+        policy(
+            "p",
+            "",
+            &format!("Pod], {terms}, operations: [CREATE"),
+            DENY,
+        )
+    };
     let rule = |rule: &str| policy("p", "", "Pod", rule);
     let exception = |labels: &str, name: &str| {
         rule(DENY)
@@ -24,12 +33,29 @@ fn it_names_what_kept_a_rule_from_acting() {
             )
     };
     for (policies, words) in [
-        (policy("p", "", "Service", DENY), "match does not hold: wanted kind Service, found Pod  p.yaml:5"),
-        (policy("p", "", "example.com/v2/Pod", DENY), "wanted kind example.com/v2/Pod, found v1/Pod"),
+        (
+            policy("p", "", "Service", DENY),
+            "match does not hold: wanted kind Service, found Pod  p.yaml:5",
+        ),
+        (
+            policy("p", "", "example.com/v2/Pod", DENY),
+            "wanted kind example.com/v2/Pod, found v1/Pod",
+        ),
         (filtered("names: [a*, b]"), "wanted name a* or b, found web"),
-        (filtered("selector: {matchLabels: {team: b}}"), r#"wanted labels team=b, found {"team":"a"}"#),
-        (filtered("namespaceSelector: {matchLabels: {tier: prod}}"), "found none; give the Namespace, or --cluster"),
-        (rule(&format!("exclude: {{resources: {{namespaces: [sh*]}}}}, {DENY}")), "exclude holds: namespace shop"),
+        (
+            filtered("selector: {matchLabels: {team: b}}"),
+            r#"wanted labels team=b, found {"team":"a"}"#,
+        ),
+        (
+            filtered("namespaceSelector: {matchLabels: {tier: prod}}"),
+            "found none; give the Namespace, or --cluster",
+        ),
+        (
+            rule(&format!(
+                "exclude: {{resources: {{namespaces: [sh*]}}}}, {DENY}"
+            )),
+            "exclude holds: namespace shop",
+        ),
         (
             rule(&format!(
                 "preconditions: {{all: [{{key: '{{{{ request.object.metadata.name }}}}', operator: Equals, value: db}}]}}, {DENY}"
@@ -48,8 +74,14 @@ fn it_names_what_kept_a_rule_from_acting() {
             rule("validate: {foreach: [{list: request.object.spec.volumes, deny: {}}]}"),
             "request.object.spec.volumes has 0 elements",
         ),
-        (exception("", "web"), "exception e: match holds: name web  p.yaml:7"),
-        (exception("", "db"), "exception e: match does not hold: wanted name db, found web"),
+        (
+            exception("", "web"),
+            "exception e: match holds: name web  p.yaml:7",
+        ),
+        (
+            exception("", "db"),
+            "exception e: match does not hold: wanted name db, found web",
+        ),
         (
             exception("cleanup.kyverno.io/ttl: '2020-01-31'", "web"),
             "exception e: expiry: it ended at 2020-01-31T00:00:00Z",
@@ -61,18 +93,34 @@ fn it_names_what_kept_a_rule_from_acting() {
 
 #[test]
 fn json_has_the_rules_in_order_with_lines_and_patches() {
-    let ran = Folder::with(&[]).lintel("explain EXAMPLES/policies -r EXAMPLES/bad-pod.yaml -o json --only tidy-*", "");
+    let ran = Folder::with(&[]).lintel(
+        "explain EXAMPLES/policies -r EXAMPLES/bad-pod.yaml -o json --only tidy-*",
+        "",
+    );
     let account = serde_json::from_str::<Value>(&ran.ok()).unwrap()[0].take();
     let rules = account["rules"].as_array().unwrap();
-    let results: Value = rules.iter().map(|it| json!([it["rule"], it["result"], it["denies"]])).collect();
+    let results: Value = rules
+        .iter()
+        .map(|it| json!([it["rule"], it["result"], it["denies"]]))
+        .collect();
     assert_eq!(
         results,
-        yaml("[[default-team, pass, false], [pinned-images, fail, true], [memory-limits, fail, true]]")
+        yaml(
+            "[[default-team, pass, false], [pinned-images, fail, true], [memory-limits, fail, true]]"
+        )
     );
-    assert_eq!(rules[0]["writes"][0]["patch"], yaml("[{op: add, path: /metadata/labels, value: {team: unassigned}}]"));
+    assert_eq!(
+        rules[0]["writes"][0]["patch"],
+        yaml("[{op: add, path: /metadata/labels, value: {team: unassigned}}]")
+    );
     let second = &rules[1]["differences"][1];
     assert_eq!(
-        json!([account["allowed"], second["path"], second["at"]["line"], second["policyAt"]["line"]]),
+        json!([
+            account["allowed"],
+            second["path"],
+            second["at"]["line"],
+            second["policyAt"]["line"]
+        ]),
         json!([false, "/spec/containers/1/image", 13, 29])
     );
 }
@@ -85,17 +133,32 @@ fn a_review_brings_its_own_operation_requester_and_subresource() {
                   namespace: shop, kind: {version: v1, kind: PodExecOptions}, resource: {version: v1, resource: pods}, \
                   subResource: exec, userInfo: {username: ada}, object: {command: [sh]}}}";
     assert_has(
-        &explained(&policy("p", "background: false", "Pod/exec", rule), review, ""),
-        &["CONNECT Pod shop/web would be denied", "kind Pod/exec", r#"deny condition holds: "ada" NotEquals "root""#],
+        &explained(
+            &policy("p", "background: false", "Pod/exec", rule),
+            review,
+            "",
+        ),
+        &[
+            "CONNECT Pod shop/web would be denied",
+            "kind Pod/exec",
+            r#"deny condition holds: "ada" NotEquals "root""#,
+        ],
     );
 }
 
 #[test]
 fn it_shows_generated_objects_and_the_templates_of_configuration_policies() {
-    let source = "{apiVersion: v1, kind: Secret, metadata: {name: pull-secret}, data: {k: aHVudGVyMg==}}";
+    let source =
+        "{apiVersion: v1, kind: Secret, metadata: {name: pull-secret}, data: {k: aHVudGVyMg==}}";
     let folder = Folder::with(&[("source.yaml", source)]);
-    let explain =
-        |manifest| folder.lintel("explain EXAMPLES/policies -r - --target-resource source.yaml", manifest).ok();
+    let explain = |manifest| {
+        folder
+            .lintel(
+                "explain EXAMPLES/policies -r - --target-resource source.yaml",
+                manifest,
+            )
+            .ok()
+    };
     let text = explain("{apiVersion: v1, kind: Namespace, metadata: {name: team-a}}");
     assert_has(
         &text,
@@ -108,7 +171,14 @@ fn it_shows_generated_objects_and_the_templates_of_configuration_policies() {
     );
     assert!(!text.contains("aHVudGVyMg"), "{text}");
     let settings = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: team-a, labels: {role: settings}}, data: {logLevel: debug}}";
-    assert_has(&explain(settings), &["-  logLevel: debug", "+  logLevel: info", "log-level.yaml:21"]);
+    assert_has(
+        &explain(settings),
+        &[
+            "-  logLevel: debug",
+            "+  logLevel: info",
+            "log-level.yaml:21",
+        ],
+    );
     let elsewhere = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}";
     assert_has(
         &explain(elsewhere),
@@ -126,17 +196,24 @@ fn no_value_of_a_secret_is_shown() {
             "context: [{{name: v, variable: {{value: {value}}}}}], preconditions: [{{key: '{{{{ v }}}}', operator: Equals, value: x}}], {DENY}"
         ),
         format!("mutate: {{patchStrategicMerge: {{metadata: {{labels: {{copy: {value}}}}}}}}}"),
-        format!("generate: {{apiVersion: v1, kind: ConfigMap, namespace: a, name: b, data: {{data: {{k: {value}}}}}}}"),
+        format!(
+            "generate: {{apiVersion: v1, kind: ConfigMap, namespace: a, name: b, data: {{data: {{k: {value}}}}}}}"
+        ),
         format!("exclude: {{resources: {{annotations: {{a: b}}}}}}, {DENY}"),
         "validate: {pattern: {stringData: {(k): x}}}".into(),
     ];
-    let policies: String =
-        policies.iter().zip(1..).map(|(rule, n)| policy(&format!("p{n}"), "", "Secret", rule)).collect();
-    let secret =
-        "{apiVersion: v1, kind: Secret, metadata: {name: s, annotations: {a: hunter2}}, stringData: {k: hunter2}}";
+    let policies: String = policies
+        .iter()
+        .zip(1..)
+        .map(|(rule, n)| policy(&format!("p{n}"), "", "Secret", rule))
+        .collect();
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: s, annotations: {a: hunter2}}, stringData: {k: hunter2}}";
     for format in ["text", "json"] {
         let output = explained(&policies, secret, &format!("-o {format}"));
-        assert_has(&output, &["v is a hidden value", "metadata.labels", "stringData.k"]);
+        assert_has(
+            &output,
+            &["v is a hidden value", "metadata.labels", "stringData.k"],
+        );
         assert!(!output.contains("hunter2"), "{output}");
     }
 }
@@ -163,13 +240,23 @@ fn policies_and_exceptions_of_one_name_are_told_apart_by_kind() {
         "kind: PolicyException, apiVersion: policies.kyverno.io/v1, spec: {policyRefs: [{kind: ValidatingPolicy, name: q}]}"
             .into(),
     ];
-    let file = documents.map(|fields| format!("{{{metadata}, {fields}}}\n")).join("---\n");
-    let accounts: Value = serde_json::from_str(&explained(&file, POD, "-o json --only shop/p")).unwrap();
+    let file = documents
+        .map(|fields| format!("{{{metadata}, {fields}}}\n"))
+        .join("---\n");
+    let accounts: Value =
+        serde_json::from_str(&explained(&file, POD, "-o json --only shop/p")).unwrap();
     let rules = accounts[0]["rules"].as_array().unwrap();
-    let mut found = Vec::from_iter(rules.iter().map(|it| json!([it["at"]["line"], it["policy"], it["result"]])));
+    let mut found = Vec::from_iter(
+        rules
+            .iter()
+            .map(|it| json!([it["at"]["line"], it["policy"], it["result"]])),
+    );
     found.sort_by_key(Value::to_string);
     let wanted = "[[1, shop/p, skip], [3, 'shop/ConfigurationPolicy:p', fail], \
                   [5, 'shop/NamespacedValidatingPolicy:p', fail]]";
     assert_eq!(json!(found), yaml(wanted));
-    assert_has(&explained(&file, POD, ""), &["exception shop/p: match holds: kind Pod  p.yaml:7"]);
+    assert_has(
+        &explained(&file, POD, ""),
+        &["exception shop/p: match holds: kind Pod  p.yaml:7"],
+    );
 }

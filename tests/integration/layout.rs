@@ -17,15 +17,24 @@ const LAYERS: [&str; 12] = [
     "background",
     "cli",
 ];
-const IO: [&str; 7] = ["std::fs", "std::io", "std::env", "tokio", "kube::", "axum", "tracing"];
+const IO: [&str; 7] = [
+    "std::fs", "std::io", "std::env", "tokio", "kube::", "axum", "tracing",
+];
 
 #[test]
 fn a_folder_uses_only_those_above_it() {
-    let folders = std::fs::read_dir(project("src")).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_dir());
+    let folders = std::fs::read_dir(project("src"))
+        .unwrap()
+        .map(Result::unwrap)
+        .filter(|entry| entry.path().is_dir());
     for folder in folders {
-        let layer =
-            LAYERS.iter().position(|name| folder.file_name() == *name).expect("a new folder needs its place in LAYERS");
-        let later = LAYERS[layer + 1..].iter().map(|name| format!("crate::{name}"));
+        let layer = LAYERS
+            .iter()
+            .position(|name| folder.file_name() == *name)
+            .expect("a new folder needs its place in LAYERS");
+        let later = LAYERS[layer + 1..]
+            .iter()
+            .map(|name| format!("crate::{name}"));
         let forbidden: Vec<_> = later
             .chain(IO.iter().filter(|_| layer < 6).map(|word| word.to_string()))
             .chain(["crate::{".into()])
@@ -36,7 +45,13 @@ fn a_folder_uses_only_those_above_it() {
             .filter(|it| it.path().is_file() && it.file_name() != "tests.rs")
         {
             let source = std::fs::read_to_string(file.path()).unwrap();
-            forbidden.iter().for_each(|word| assert!(!source.contains(word), "{} uses {word}", file.path().display()));
+            forbidden.iter().for_each(|word| {
+                assert!(
+                    !source.contains(word),
+                    "{} uses {word}",
+                    file.path().display()
+                )
+            });
         }
     }
 }

@@ -8,35 +8,60 @@ const OWNED: &str = "validate: {pattern: {metadata: {labels: {owner: '?*'}}}}";
 
 fn report(cluster: &Installed, kinds: &str, name: &str) -> Value {
     let all = cluster.get(kinds).unwrap_or_default()["items"].take();
-    all.as_array().into_iter().flatten().find(|it| it["scope"]["name"] == name).cloned().unwrap_or_default()
+    all.as_array()
+        .into_iter()
+        .flatten()
+        .find(|it| it["scope"]["name"] == name)
+        .cloned()
+        .unwrap_or_default()
 }
 
-/// Waits until an object's report has just these results, each as `policy=result`. Gives the report.
+/// Waits until an object's report has just these results, each as `policy=result`. Gives the
+/// report.
 #[track_caller]
 fn reports(cluster: &Installed, name: &str, wanted: &str) -> Value {
     eventually(&format!("the report on {name} to be {wanted:?}"), || {
         let report = report(cluster, "policyreports,clusterpolicyreports", name);
-        let told = |it: &Value| ["policy", "result"].map(|field| it[field].as_str().unwrap()).join("=");
-        let found = Vec::from_iter(report["results"].as_array().into_iter().flatten().map(told)).join(" ");
+        let told = |it: &Value| {
+            ["policy", "result"]
+                .map(|field| it[field].as_str().unwrap())
+                .join("=")
+        };
+        let found =
+            Vec::from_iter(report["results"].as_array().into_iter().flatten().map(told)).join(" ");
         (found == wanted).then_some(report)
     })
 }
 
 #[test]
 fn a_report_follows_its_object_the_policies_and_the_exceptions() {
-    let cluster =
-        Installed::with("--set features.policyExceptions.enabled=true,features.policyExceptions.namespace=default");
+    let cluster = Installed::with(
+        "--set features.policyExceptions.enabled=true,features.policyExceptions.namespace=default",
+    );
     cluster.kubectl("create configmap app-old").ok();
     let apps = "ConfigMap], names: [app-*";
-    cluster.enact(&(policy("owned", "", apps, OWNED) + &policy("second", "", apps, "validate: {deny: {}}")));
+    cluster.enact(
+        &(policy("owned", "", apps, OWNED) + &policy("second", "", apps, "validate: {deny: {}}")),
+    );
     let first = reports(&cluster, "app-old", "owned=fail second=fail");
     let uid = cluster.get("configmap app-old").unwrap()["metadata"]["uid"].take();
     assert_eq!(
-        [&first["metadata"]["name"], &first["metadata"]["ownerReferences"][0]["uid"], &first["scope"]["uid"]],
+        [
+            &first["metadata"]["name"],
+            &first["metadata"]["ownerReferences"][0]["uid"],
+            &first["scope"]["uid"]
+        ],
         [&uid; 3]
     );
-    assert_eq!(first["summary"], json!({"pass": 0, "fail": 2, "warn": 0, "error": 0, "skip": 0}));
-    cluster.awaits_event(&["PolicyViolation", "configmap/app-old", "policy owned/r fail"]);
+    assert_eq!(
+        first["summary"],
+        json!({"pass": 0, "fail": 2, "warn": 0, "error": 0, "skip": 0})
+    );
+    cluster.awaits_event(&[
+        "PolicyViolation",
+        "configmap/app-old",
+        "policy owned/r fail",
+    ]);
 
     cluster.kubectl("label configmap app-old owner=ada").ok();
     reports(&cluster, "app-old", "owned=pass second=fail");
@@ -46,16 +71,25 @@ fn a_report_follows_its_object_the_policies_and_the_exceptions() {
         "spare"
     );
 
-    // A write of the status changes the managed fields, but not the generation by which a scan knows what it has seen.
+    // A write of the status changes the managed fields, but not the generation by which a scan
+    // knows what it has seen.
     let by_kubectl = "validate: {deny: {conditions: {any: [{operator: AnyIn, value: ['kubectl-*'],
         key: '{{ request.object.metadata.managedFields[].manager }}'}]}}}";
-    cluster.kubectl("create ingress door --default-backend web:80 --field-manager pipeline").ok();
+    cluster
+        .kubectl("create ingress door --default-backend web:80 --field-manager pipeline")
+        .ok();
     cluster.enact(&policy("managers", "", "Ingress", by_kubectl));
     reports(&cluster, "door", "managers=pass");
     let status = r#"{"status":{"loadBalancer":{"ingress":[{"hostname":"door.example"}]}}}"#;
-    cluster.kubectl(&format!("patch ingress door --subresource status --type merge -p {status}")).ok();
+    cluster
+        .kubectl(&format!(
+            "patch ingress door --subresource status --type merge -p {status}"
+        ))
+        .ok();
     reports(&cluster, "door", "managers=fail");
-    cluster.kubectl("delete clusterpolicy/managers ingress/door").ok();
+    cluster
+        .kubectl("delete clusterpolicy/managers ingress/door")
+        .ok();
 
     cluster.while_down(|| {
         cluster.kubectl("delete clusterpolicy second").ok();
@@ -76,7 +110,9 @@ fn a_report_follows_its_object_the_policies_and_the_exceptions() {
     cluster.kubectl("delete configmap app-new").ok();
     reports(&cluster, "app-new", "");
     cluster.kubectl("delete clusterpolicy owned").ok();
-    eventually("the last report to go", || cluster.names("policyreports").is_empty().then_some(()));
+    eventually("the last report to go", || {
+        cluster.names("policyreports").is_empty().then_some(())
+    });
 }
 
 #[test]
@@ -93,7 +129,12 @@ fn what_only_a_request_tells_is_reported_once_it_is_stored() {
             ),
             OWNED,
         ),
-        policy("labelled", "", team, "mutate: {patchStrategicMerge: {metadata: {labels: {seen: 'yes'}}}}"),
+        policy(
+            "labelled",
+            "",
+            team,
+            "mutate: {patchStrategicMerge: {metadata: {labels: {seen: 'yes'}}}}",
+        ),
         policy("made", "", team, making),
         policy(
             "refuses",
@@ -104,7 +145,9 @@ fn what_only_a_request_tells_is_reported_once_it_is_stored() {
     ];
     cluster.enact(&policies.concat());
     cluster.kubectl("create namespace team-denied").refused();
-    cluster.kubectl("create namespace team-trial --dry-run=server").ok();
+    cluster
+        .kubectl("create namespace team-trial --dry-run=server")
+        .ok();
     cluster.kubectl("create namespace team-a").ok();
     let report = reports(&cluster, "team-a", "asked=fail labelled=pass made=pass");
     assert_eq!(
@@ -128,8 +171,15 @@ fn they_can_be_of_openreports_or_be_turned_off() {
     cluster.helm("upgrade lintel charts/lintel --reuse-values --set features.policyReports.enabled=false").ok();
     cluster.script("restart", "").ok();
     eventually("the controllers", || {
-        cluster.metrics_of(1).contains(r#"lintel_queue_depth{controller_name="cleanup"}"#).then_some(())
+        cluster
+            .metrics_of(1)
+            .contains(r#"lintel_queue_depth{controller_name="cleanup"}"#)
+            .then_some(())
     });
-    assert!(!cluster.metrics_of(1).contains(r#"controller_name="reports""#));
+    assert!(
+        !cluster
+            .metrics_of(1)
+            .contains(r#"controller_name="reports""#)
+    );
     assert_eq!(cluster.names("policyreports -A"), [""; 0]);
 }

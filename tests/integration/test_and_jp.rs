@@ -14,7 +14,10 @@ fn suite(results: &str) -> Folder {
     });
     Folder::with(&[
         ("a/.hidden/kyverno-test.yaml", &test.to_string()),
-        ("a/.hidden/others.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: team-a}}"),
+        (
+            "a/.hidden/others.yaml",
+            "{apiVersion: v1, kind: Namespace, metadata: {name: team-a}}",
+        ),
         (
             "a/.hidden/patched.yaml",
             &std::fs::read_to_string(format!("{examples}/good-pod.yaml"))
@@ -52,7 +55,9 @@ fn outcomes_are_compared_exactly() {
     for (result, wanted) in cases {
         let ran = suite(&format!("[{{{result}}}]")).lintel("test . -o json", "");
         let row = serde_json::from_str::<Value>(&ran.stdout).unwrap()[0].take();
-        let said = ["RESULT", "ACTUAL", "REASON"].map(|key| row[key].as_str().unwrap()).join(" ");
+        let said = ["RESULT", "ACTUAL", "REASON"]
+            .map(|key| row[key].as_str().unwrap())
+            .join(" ");
         assert!(
             said.starts_with(wanted) && (ran.code == 0) == said.starts_with("Pass"),
             "{result}: {said}, exit {}",
@@ -69,17 +74,29 @@ fn a_wrong_object_is_shown_as_a_diff_and_filters_narrow_the_run() {
     );
     assert_has(
         &folder.lintel("test a --fail-only", "").stdout,
-        &["Resource diff", "-    team: a\n+    team: unassigned\n", "1 tests passed and 2 tests failed"],
+        &[
+            "Resource diff",
+            "-    team: a\n+    team: unassigned\n",
+            "1 tests passed and 2 tests failed",
+        ],
     );
     assert_has(
-        &folder.lintel("test a -t rule=memory-*,resource=good", "").ok(),
+        &folder
+            .lintel("test a -t rule=memory-*,resource=good", "")
+            .ok(),
         &["1 tests passed and 0 tests failed"],
     );
     assert_has(
         &folder.lintel("test a -o junit", "").stdout,
-        &[r#"<testsuites tests="3" failures="2" errors="0">"#, r#"name="&lt;a&amp;b&gt;""#],
+        &[
+            r#"<testsuites tests="3" failures="2" errors="0">"#,
+            r#"name="&lt;a&amp;b&gt;""#,
+        ],
     );
-    assert_has(&folder.lintel("test a -o markdown", "").stdout, &[r"| \<a\&b\> | Fail |"]);
+    assert_has(
+        &folder.lintel("test a -o markdown", "").stdout,
+        &[r"| \<a\&b\> | Fail |"],
+    );
 }
 
 #[test]
@@ -90,34 +107,66 @@ fn a_test_that_cannot_run_fails() {
         &["kyverno-test.yaml:2: resluts: unknown field `resluts`; did you mean `results`?"],
     );
     folder.lintel("test . -f other.yaml", "").ok();
-    folder.lintel("test . -f other.yaml --require-tests", "").refused();
+    folder
+        .lintel("test . -f other.yaml --require-tests", "")
+        .refused();
 }
 
 #[test]
 fn jp_queries_explains_and_parses() {
     let folder = Folder::with(&[]);
     assert_eq!(
-        folder.lintel("jp query -c spec.containers[].name -i EXAMPLES/bad-pod.yaml", "").ok(),
+        folder
+            .lintel(
+                "jp query -c spec.containers[].name -i EXAMPLES/bad-pod.yaml",
+                ""
+            )
+            .ok(),
         "# spec.containers[].name\n[\"app\",\"proxy\"]\n"
     );
-    assert_eq!(folder.lintel("jp query -u to_upper(a)", "a: b").ok(), "# to_upper(a)\nB\n");
-    assert_has(&folder.lintel("jp query missing", "a: b").refused(), &["Unknown key \"missing\" in path"]);
-    assert_has(&folder.lintel("jp function truncate", "").ok(), &["Signature: truncate(string, number) string"]);
-    assert_eq!(folder.lintel("jp parse a|b", "").ok(), "# a|b\nPipe\n  Field \"a\"\n  Field \"b\"\n");
-    assert_has(&folder.lintel("completion bash", "").ok(), &["--policy-report"]);
+    assert_eq!(
+        folder.lintel("jp query -u to_upper(a)", "a: b").ok(),
+        "# to_upper(a)\nB\n"
+    );
+    assert_has(
+        &folder.lintel("jp query missing", "a: b").refused(),
+        &["Unknown key \"missing\" in path"],
+    );
+    assert_has(
+        &folder.lintel("jp function truncate", "").ok(),
+        &["Signature: truncate(string, number) string"],
+    );
+    assert_eq!(
+        folder.lintel("jp parse a|b", "").ok(),
+        "# a|b\nPipe\n  Field \"a\"\n  Field \"b\"\n"
+    );
+    assert_has(
+        &folder.lintel("completion bash", "").ok(),
+        &["--policy-report"],
+    );
 }
 
 #[test]
 fn a_test_that_checks_nothing_fails() {
-    let folder = suite("[{policy: tidy-pods, rule: pinned-images, resources: [good], result: pass}]");
+    let folder =
+        suite("[{policy: tidy-pods, rule: pinned-images, resources: [good], result: pass}]");
     folder.write("b/kyverno-test.yaml", "# lost in a merge\n");
-    assert_has(&folder.lintel("test .", "").refused(), &["b/kyverno-test.yaml: the file holds no test"]);
+    assert_has(
+        &folder.lintel("test .", "").refused(),
+        &["b/kyverno-test.yaml: the file holds no test"],
+    );
 
     let results = json!([{"policy": "tidy-pods", "rule": "pinned-images", "result": "pass"}]);
     let test = json!({"policies": [project("examples/policies")], "resources": ["none.yaml"], "results": results});
     folder.write("b/kyverno-test.yaml", &test.to_string());
     folder.write("b/none.yaml", "");
-    assert_has(&folder.lintel("test b", "").stdout, &["the test has no resource", "0 tests passed and 1 tests failed"]);
+    assert_has(
+        &folder.lintel("test b", "").stdout,
+        &[
+            "the test has no resource",
+            "0 tests passed and 1 tests failed",
+        ],
+    );
 }
 
 #[test]
@@ -129,9 +178,18 @@ fn a_result_finds_its_policy_among_those_of_one_name_and_values_give_the_operati
                 {policy: p, rule: r, resources: [a], result: fail}, \
                 {policy: p, isValidatingPolicy: true, resources: [a], result: pass}]}";
     let folder = Folder::with(&[
-        ("p.yaml", &(in_cel.to_owned() + &policy("p", "", "Secret", "validate: {deny: {}}"))),
-        ("a.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: a}}"),
+        (
+            "p.yaml",
+            &(in_cel.to_owned() + &policy("p", "", "Secret", "validate: {deny: {}}")),
+        ),
+        (
+            "a.yaml",
+            "{apiVersion: v1, kind: Secret, metadata: {name: a}}",
+        ),
         ("kyverno-test.yaml", test),
     ]);
-    assert_has(&folder.lintel("test .", "").ok(), &["2 tests passed and 0 tests failed"]);
+    assert_has(
+        &folder.lintel("test .", "").ok(),
+        &["2 tests passed and 0 tests failed"],
+    );
 }

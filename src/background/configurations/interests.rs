@@ -11,7 +11,8 @@ use crate::facts::Lookup;
 use crate::object::ObjectId;
 use crate::object::kinds::Gvk;
 
-/// A kind that is read in more namespaces gets one watch for all. Up to here, rights in those namespaces will do.
+/// A kind that is read in more namespaces gets one watch for all. Up to here, rights in those
+/// namespaces will do.
 const MOST_NAMESPACES: usize = 4;
 
 pub struct Interests {
@@ -28,7 +29,8 @@ struct State {
     changes: HashMap<String, Changes>,
 }
 
-/// The latest version of each changed object. A whole kind, with no name, is one that is no longer served.
+/// The latest version of each changed object. A whole kind, with no name, is one that is no longer
+/// served.
 pub type Changes = HashMap<ObjectId, u64>;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,7 +44,11 @@ pub enum Cover {
 pub fn subject(lookup: &Lookup) -> Option<ObjectId> {
     match lookup {
         Lookup::Object(id) => Some(id.clone()),
-        Lookup::List { api_version, kind, namespace } => Some(ObjectId::new(api_version, kind, namespace, "")),
+        Lookup::List {
+            api_version,
+            kind,
+            namespace,
+        } => Some(ObjectId::new(api_version, kind, namespace, "")),
         _ => None,
     }
 }
@@ -50,26 +56,54 @@ pub fn subject(lookup: &Lookup) -> Option<ObjectId> {
 impl Interests {
     pub fn new(cluster: Arc<Cluster>) -> (Self, mpsc::Receiver<Sighting>) {
         let (watches, sightings) = Watches::new(cluster.clone());
-        (Self { cluster, watches, state: Locked::default() }, sightings)
+        (
+            Self {
+                cluster,
+                watches,
+                state: Locked::default(),
+            },
+            sightings,
+        )
     }
 
-    /// To be called before the subject is read, so that no change falls between the read and the watch.
+    /// To be called before the subject is read, so that no change falls between the read and the
+    /// watch.
     pub async fn add(&self, policy: &str, subject: &ObjectId) -> Cover {
         {
             let mut state = self.state.lock();
-            if state.subjects.entry(policy.into()).or_default().insert(subject.clone()) {
-                state.readers.entry(subject.clone()).or_default().insert(policy.into());
+            if state
+                .subjects
+                .entry(policy.into())
+                .or_default()
+                .insert(subject.clone())
+            {
+                state
+                    .readers
+                    .entry(subject.clone())
+                    .or_default()
+                    .insert(policy.into());
             }
         }
-        let Ok(resource) = self.cluster.resource(Gvk::new(&subject.api_version, &subject.kind)).await else {
+        let Ok(resource) = self
+            .cluster
+            .resource(Gvk::new(&subject.api_version, &subject.kind))
+            .await
+        else {
             return Cover::Blind;
         };
         if !resource.can_watch {
             return Cover::Unwatchable;
         }
-        let (own, watched) = (resource.scope(&subject.namespace), self.watches.namespaces_of(subject));
+        let (own, watched) = (
+            resource.scope(&subject.namespace),
+            self.watches.namespaces_of(subject),
+        );
         let is_wide = watched.len() >= MOST_NAMESPACES || watched.iter().any(String::is_empty);
-        let scope = if is_wide && !watched.contains(&own.namespace) { resource.scope("") } else { own.clone() };
+        let scope = if is_wide && !watched.contains(&own.namespace) {
+            resource.scope("")
+        } else {
+            own.clone()
+        };
         // A sighting of a cluster-scoped object would not lead to a subject that has a namespace.
         if self.watches.cover(&scope).await && own.namespace == subject.namespace {
             Cover::Watched
@@ -83,7 +117,11 @@ impl Interests {
         let mut state = self.state.lock();
         let mut subjects = state.subjects.remove(policy).unwrap_or_default();
         for gone in subjects.extract_if(.., |subject| !wanted.contains(subject)) {
-            if state.readers.get_mut(&gone).is_some_and(|readers| readers.remove(policy) && readers.is_empty()) {
+            if state
+                .readers
+                .get_mut(&gone)
+                .is_some_and(|readers| readers.remove(policy) && readers.is_empty())
+            {
                 state.readers.remove(&gone);
             }
         }
@@ -95,14 +133,33 @@ impl Interests {
     }
 
     /// Gives the policies that a sighting concerns.
-    pub fn notice(&self, Sighting { object, is_gone, .. }: &Sighting) -> BTreeSet<String> {
+    pub fn notice(
+        &self,
+        Sighting {
+            object, is_gone, ..
+        }: &Sighting,
+    ) -> BTreeSet<String> {
         let (mut state, id) = (self.state.lock(), ObjectId::of(object));
-        let lists = [&id.namespace, ""].map(|namespace| ObjectId::new(&id.api_version, &id.kind, namespace, ""));
-        let policies: BTreeSet<_> =
-            lists.iter().chain([&id]).filter_map(|it| state.readers.get(it)).flatten().cloned().collect();
+        let lists = [&id.namespace, ""]
+            .map(|namespace| ObjectId::new(&id.api_version, &id.kind, namespace, ""));
+        let policies: BTreeSet<_> = lists
+            .iter()
+            .chain([&id])
+            .filter_map(|it| state.readers.get(it))
+            .flatten()
+            .cloned()
+            .collect();
         for policy in &policies {
-            let version = if *is_gone { u64::MAX } else { version_of(object) };
-            state.changes.entry(policy.clone()).or_default().insert(id.clone(), version);
+            let version = if *is_gone {
+                u64::MAX
+            } else {
+                version_of(object)
+            };
+            state
+                .changes
+                .entry(policy.clone())
+                .or_default()
+                .insert(id.clone(), version);
         }
         policies
     }
@@ -118,27 +175,45 @@ impl Interests {
         }
     }
 
-    /// Ends the watches that nobody needs, and gives the policies that read a kind which is no longer served.
+    /// Ends the watches that nobody needs, and gives the policies that read a kind which is no
+    /// longer served.
     pub fn review(&self) -> BTreeSet<String> {
         let (catalog, mut state) = (self.cluster.catalog(), self.state.lock());
-        let State { readers, changes, .. } = &mut *state;
+        let State {
+            readers, changes, ..
+        } = &mut *state;
         let bereft = Locked::<Vec<(String, ObjectId)>>::default();
         self.watches.retain(|scope| {
             let is_within = |it: &ObjectId| {
                 (&it.api_version, &it.kind) == (&scope.api_version, &scope.kind)
                     && ["", &it.namespace].contains(&scope.namespace.as_str())
             };
-            let mut within = readers.range(scope..).take_while(|(subject, _)| is_within(subject));
-            if catalog.find(Gvk::new(&scope.api_version, &scope.kind)).is_some() {
+            let mut within = readers
+                .range(scope..)
+                .take_while(|(subject, _)| is_within(subject));
+            if catalog
+                .find(Gvk::new(&scope.api_version, &scope.kind))
+                .is_some()
+            {
                 return within.next().is_some();
             }
-            bereft.lock().extend(within.flat_map(|(_, policies)| policies).map(|it| (it.clone(), scope.clone())));
+            bereft.lock().extend(
+                within
+                    .flat_map(|(_, policies)| policies)
+                    .map(|it| (it.clone(), scope.clone())),
+            );
             false
         });
         let note = |(policy, kind): (String, ObjectId)| {
-            changes.entry(policy.clone()).or_default().insert(kind, u64::MAX);
+            changes
+                .entry(policy.clone())
+                .or_default()
+                .insert(kind, u64::MAX);
             policy
         };
-        std::mem::take(&mut *bereft.lock()).into_iter().map(note).collect()
+        std::mem::take(&mut *bereft.lock())
+            .into_iter()
+            .map(note)
+            .collect()
     }
 }

@@ -1,5 +1,5 @@
-//! ConfigurationPolicies over stored objects. A key is one policy, and a run plans only the parts of it whose objects
-//! have changed.
+//! ConfigurationPolicies over stored objects. A key is one policy, and a run plans only the parts
+//! of it whose objects have changed.
 
 mod creations;
 mod evaluate;
@@ -96,9 +96,16 @@ impl Controller for Configurations {
 
     fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
         Box::pin(async move {
-            let (loaded, run) = (self.loaded.lock().get(key).cloned(), self.runs.lock().remove(key));
+            let (loaded, run) = (
+                self.loaded.lock().get(key).cloned(),
+                self.runs.lock().remove(key),
+            );
             let (run, ended) = match run {
-                Some(run) if loaded.as_ref().is_some_and(|it| it.policy.uid == run.loaded.policy.uid) => {
+                Some(run)
+                    if loaded
+                        .as_ref()
+                        .is_some_and(|it| it.policy.uid == run.loaded.policy.uid) =>
+                {
                     (Some(run), None)
                 }
                 ended => (None, ended),
@@ -106,9 +113,14 @@ impl Controller for Configurations {
             if let Some(ended) = ended {
                 self.interests.keep_to(key, BTreeSet::new());
                 self.sharing.note(key, &Value::Null);
-                self.context.metrics.configurations.forget(&ended.loaded.policy);
+                self.context
+                    .metrics
+                    .configurations
+                    .forget(&ended.loaded.policy);
             }
-            let Some(loaded) = loaded else { return Ok(Next::Done) };
+            let Some(loaded) = loaded else {
+                return Ok(Next::Done);
+            };
             let mut run = run.unwrap_or_else(|| Run {
                 loaded: loaded.clone(),
                 stored: Value::Null,
@@ -125,24 +137,45 @@ impl Controller for Configurations {
 
 impl Configurations {
     async fn follow_policies(&self) {
-        let (mut policies, mut settings, mut was_paused) =
-            (self.context.policies.clone(), self.context.settings.clone(), (false, false));
+        let (mut policies, mut settings, mut was_paused) = (
+            self.context.policies.clone(),
+            self.context.settings.clone(),
+            (false, false),
+        );
         loop {
             let snapshot = policies.borrow_and_update().clone();
-            let from_files =
-                snapshot.set.policies().iter().filter(|it| it.configuration.is_some() && it.uid.is_empty());
-            let stored = snapshot.configurations.iter().map(|it| (&it.policy, Some(it.object.clone())));
+            let from_files = snapshot
+                .set
+                .policies()
+                .iter()
+                .filter(|it| it.configuration.is_some() && it.uid.is_empty());
+            let stored = snapshot
+                .configurations
+                .iter()
+                .map(|it| (&it.policy, Some(it.object.clone())));
             let current = from_files.map(|policy| (policy, None)).chain(stored);
-            let current = current.map(|(policy, object)| (policy.title(), Loaded { policy: policy.clone(), object }));
+            let current = current.map(|(policy, object)| {
+                (
+                    policy.title(),
+                    Loaded {
+                        policy: policy.clone(),
+                        object,
+                    },
+                )
+            });
             let current = HashMap::from_iter(current);
             let is_paused = (self.context.is_paused(), settings.borrow().is_uninstalling);
             let mut before = std::mem::replace(&mut *self.loaded.lock(), current.clone());
             for (key, loaded) in &current {
-                if !before.remove(key).is_some_and(|before| before.is(loaded)) || is_paused != was_paused {
+                if !before.remove(key).is_some_and(|before| before.is(loaded))
+                    || is_paused != was_paused
+                {
                     self.inbox.push(key, Lane::Bulk);
                 }
             }
-            before.keys().for_each(|key| self.inbox.push(key, Lane::Bulk));
+            before
+                .keys()
+                .for_each(|key| self.inbox.push(key, Lane::Bulk));
             was_paused = is_paused;
             tokio::select! {
                 Ok(()) = policies.changed() => {}
@@ -155,26 +188,41 @@ impl Configurations {
     async fn follow_objects(&self) {
         let mut sightings = self.sightings.lock().await;
         while let Some(sighting) = sightings.recv().await {
-            self.interests.notice(&sighting).iter().for_each(|key| self.inbox.push(key, Lane::Urgent));
+            self.interests
+                .notice(&sighting)
+                .iter()
+                .for_each(|key| self.inbox.push(key, Lane::Urgent));
         }
     }
 
     async fn tick(&self) {
-        let Context { cluster, target, metrics, .. } = &self.context;
+        let Context {
+            cluster,
+            target,
+            metrics,
+            ..
+        } = &self.context;
         loop {
             tokio::time::sleep(TICK).await;
             if !Arc::ptr_eq(cluster, target) && !self.loaded.lock().is_empty() {
                 let _lookups_tell_of_a_failure = target.discover().await;
             }
-            self.interests.review().iter().for_each(|key| self.inbox.push(key, Lane::Bulk));
+            self.interests
+                .review()
+                .iter()
+                .for_each(|key| self.inbox.push(key, Lane::Bulk));
             self.sharing.count(metrics);
         }
     }
 
     async fn step(&self, key: &str, loaded: Loaded, run: &mut Run) -> Result<Next, Error> {
-        let Some(policy) = loaded.policy.configuration.clone() else { return Ok(Next::Done) };
+        let Some(policy) = loaded.policy.configuration.clone() else {
+            return Ok(Next::Done);
+        };
         if run.stored.is_null() || !run.loaded.is(&loaded) {
-            let Some(stored) = self.read(&loaded).await? else { return Ok(Next::Done) };
+            let Some(stored) = self.read(&loaded).await? else {
+                return Ok(Next::Done);
+            };
             if run.stored.is_null() && loaded.object.is_some() {
                 run.report = Report::resume(&stored);
             }
@@ -203,13 +251,20 @@ impl Configurations {
             published.and(pruned).and(confirmed)?;
             run.is_unpublished = false;
         }
-        Ok(run.schedule.next(&run.stored, &policy).map_or(Next::Done, Next::After))
+        Ok(run
+            .schedule
+            .next(&run.stored, &policy)
+            .map_or(Next::Done, Next::After))
     }
 
-    /// Whether a run that is under way must write no more: lintel is paused, or the policy was edited or deleted.
+    /// Whether a run that is under way must write no more: lintel is paused, or the policy was
+    /// edited or deleted.
     fn must_stop(&self, key: &str, run: &Run) -> bool {
-        let is_deleted =
-            |it: &Loaded| it.object.as_ref().is_some_and(|it| !it.at(&["metadata", "deletionTimestamp"]).is_null());
+        let is_deleted = |it: &Loaded| {
+            it.object
+                .as_ref()
+                .is_some_and(|it| !it.at(&["metadata", "deletionTimestamp"]).is_null())
+        };
         let is_current = |now: &Loaded| {
             now.policy.uid == run.loaded.policy.uid
                 && now.policy.digest == run.loaded.policy.digest
@@ -218,22 +273,42 @@ impl Configurations {
         self.context.is_paused() || !self.loaded.lock().get(key).is_some_and(is_current)
     }
 
-    /// `None` if the stored policy is no longer the one that is loaded. Its news is then on the way.
+    /// `None` if the stored policy is no longer the one that is loaded. Its news is then on the
+    /// way.
     async fn read(&self, Loaded { policy, object }: &Loaded) -> Result<Option<Value>, Error> {
         let Some(object) = object else {
-            let namespace = policy.key.split_once('/').map_or("", |(namespace, _)| namespace);
+            let namespace = policy
+                .key
+                .split_once('/')
+                .map_or("", |(namespace, _)| namespace);
             let metadata = json!({"namespace": namespace, "name": policy.name});
-            return Ok(Some(json!({"apiVersion": API_VERSION, "kind": "ConfigurationPolicy", "metadata": metadata})));
+            return Ok(Some(
+                json!({"apiVersion": API_VERSION, "kind": "ConfigurationPolicy", "metadata": metadata}),
+            ));
         };
         let generation = |policy: &Value| policy.at(&["metadata", "generation"]).as_u64();
         match self.context.cluster.get(&ObjectId::of(object)).await {
             Err(Error::UnknownKind(_)) => Ok(None),
-            found => Ok(found?.filter(|it| it.uid() == object.uid() && generation(it) == generation(object))),
+            found => Ok(found?
+                .filter(|it| it.uid() == object.uid() && generation(it) == generation(object))),
         }
     }
 
     fn planner<'a>(&self, policy: &'a ConfigurationPolicy, facts: &'a Facts) -> Planner<'a> {
-        let drops_terminating = self.context.settings.borrow().features.configurations.drops_terminating;
-        Planner { policy, facts, options: Options { full_diffs: false, drops_terminating } }
+        let drops_terminating = self
+            .context
+            .settings
+            .borrow()
+            .features
+            .configurations
+            .drops_terminating;
+        Planner {
+            policy,
+            facts,
+            options: Options {
+                full_diffs: false,
+                drops_terminating,
+            },
+        }
     }
 }

@@ -13,26 +13,46 @@ use crate::object::Fields;
 use crate::policy::configuration::{ConfigurationPolicy, Interval};
 
 impl Configurations {
-    pub(super) async fn publish(&self, key: &str, run: &mut Run, policy: &ConfigurationPolicy) -> Result<(), Error> {
+    pub(super) async fn publish(
+        &self,
+        key: &str,
+        run: &mut Run,
+        policy: &ConfigurationPolicy,
+    ) -> Result<(), Error> {
         let Run { report, stored, .. } = &*run;
-        let updates = Reading::new(self, key).settle(|facts| self.planner(policy, facts).updates(report, stored)).await;
+        let updates = Reading::new(self, key)
+            .settle(|facts| self.planner(policy, facts).updates(report, stored))
+            .await;
         for (id, diff) in run.report.diffs_to_log() {
             tracing::info!(policy = key, object = %id, "Logging the diff:\n{diff}");
         }
         // Under a watch `lastEvaluated` schedules nothing, so it alone is not worth a write.
         let is_periodic = matches!(interval(&run.stored, policy), Interval::Every(_));
-        for update in updates.iter().filter(|update| update.is_news || is_periodic) {
+        for update in updates
+            .iter()
+            .filter(|update| update.is_news || is_periodic)
+        {
             if let Err(error) = self.store(run, update).await {
-                self.context.metrics.configurations.count_error(&run.stored, "status-update-failed");
+                self.context
+                    .metrics
+                    .configurations
+                    .count_error(&run.stored, "status-update-failed");
                 return Err(Error::Other(format!("cannot write the status: {error}")));
             }
             self.announce(key, run, update);
         }
         for (_, trouble, _) in run.report.troubles() {
             match trouble {
-                Trouble::UnknownKind => self.context.metrics.configurations.count_error(&run.stored, "no-object-CRD"),
+                Trouble::UnknownKind => self
+                    .context
+                    .metrics
+                    .configurations
+                    .count_error(&run.stored, "no-object-CRD"),
                 Trouble::Template | Trouble::Invalid | Trouble::Selector => {
-                    self.context.metrics.configurations.count_error(&run.stored, "invalid-template");
+                    self.context
+                        .metrics
+                        .configurations
+                        .count_error(&run.stored, "invalid-template");
                 }
                 _ => {}
             }
@@ -45,15 +65,23 @@ impl Configurations {
     async fn store(&self, run: &mut Run, update: &Update) -> Result<(), Error> {
         let cluster = &self.context.cluster;
         if run.loaded.object.is_none() {
-            run.stored.map_mut(&[]).insert("status".into(), update.status.clone());
+            run.stored
+                .map_mut(&[])
+                .insert("status".into(), update.status.clone());
             return Ok(());
         }
-        // A parent learns of compliance from this event alone, so the status must not get ahead of it.
-        if let Some(event) = update.parent_event(&run.stored, &self.context.events.instance, Timestamp::now()) {
+        // A parent learns of compliance from this event alone, so the status must not get ahead of
+        // it.
+        if let Some(event) =
+            update.parent_event(&run.stored, &self.context.events.instance, Timestamp::now())
+        {
             cluster.create(&event).await?;
         }
         let mut status = update.status.clone();
-        status.map_mut(&[]).entry("relatedObjects").or_insert(Value::Null);
+        status
+            .map_mut(&[])
+            .entry("relatedObjects")
+            .or_insert(Value::Null);
         self.write_status(run, &status).await
     }
 
@@ -85,17 +113,32 @@ impl Configurations {
         }
         let (regarding, settings) = (&reference_to(&run.stored), self.context.settings.borrow());
         let emit = |reason, action, note| {
-            let event = Event { reason, action, regarding, related: None, note };
-            self.context.events.emit_as("configuration", &event, !update.is_compliant(), &settings);
+            let event = Event {
+                reason,
+                action,
+                regarding,
+                related: None,
+                note,
+            };
+            self.context
+                .events
+                .emit_as("configuration", &event, !update.is_compliant(), &settings);
         };
         emit("PolicyUpdate", "Policy status updated", update.summary());
-        if run.report.troubles().any(|(part, ..)| *part == Part::POLICY) {
+        if run
+            .report
+            .troubles()
+            .any(|(part, ..)| *part == Part::POLICY)
+        {
             emit("PolicyInfo", "Policy status updated", message.clone());
         }
     }
 
     pub(super) fn tell_metrics(&self, key: &str, run: &Run) {
-        self.context.metrics.configurations.set_state(&run.loaded.policy, run.stored.text(&["status", "compliant"]));
+        self.context.metrics.configurations.set_state(
+            &run.loaded.policy,
+            run.stored.text(&["status", "compliant"]),
+        );
         self.sharing.note(key, &run.stored);
     }
 }

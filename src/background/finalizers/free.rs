@@ -12,7 +12,8 @@ use crate::object::{Fields, ObjectId};
 use crate::policy::finalizer::FinalizerPolicy;
 
 const MOST_CONFLICTS: usize = 10;
-/// Of one object in one visit, as each costs a request. The write brings the object back for the rest.
+/// Of one object in one visit, as each costs a request. The write brings the object back for the
+/// rest.
 const MOST_ORPHANED: usize = 100;
 
 /// What is known of the owners, for one page of objects.
@@ -38,14 +39,20 @@ impl Finalizers {
             }
             return Ok(());
         }
-        let mut owners = Owners { definition: self.owners_definition(policy).await?, living: HashSet::new() };
+        let mut owners = Owners {
+            definition: self.owners_definition(policy).await?,
+            living: HashSet::new(),
+        };
         for object in objects {
             let id = ObjectId::of(&object);
-            let mut finalizers = match self.free(stored, policy, object.clone(), &mut owners).await {
+            let mut finalizers = match self.free(stored, policy, object.clone(), &mut owners).await
+            {
                 Ok(finalizers) => finalizers,
                 Err(error) if self.must_stop(stored) => return Err(error),
                 Err(error) => {
-                    sweep.failure.get_or_insert_with(|| format!("{id}: {error}"));
+                    sweep
+                        .failure
+                        .get_or_insert_with(|| format!("{id}: {error}"));
                     continue;
                 }
             };
@@ -56,9 +63,15 @@ impl Finalizers {
                 continue;
             } else if policy.enforces() {
                 let time = format!("{:.0}", jiff::Timestamp::now());
-                sweep.removed.push_front(json!({"object": id, "finalizers": finalizers, "time": time}));
+                sweep
+                    .removed
+                    .push_front(json!({"object": id, "finalizers": finalizers, "time": time}));
                 sweep.removed_count += count;
-                self.context.metrics.finalizers_removed.with_label_values(&[stored.name()]).inc_by(count);
+                self.context
+                    .metrics
+                    .finalizers_removed
+                    .with_label_values(&[stored.name()])
+                    .inc_by(count);
                 self.announce(
                     stored,
                     Some(&object),
@@ -96,13 +109,31 @@ impl Finalizers {
                 return Ok(Vec::new());
             }
             let (mut orphaned, mut kept) = (Vec::new(), Vec::new());
-            for finalizer in object.list(&["metadata", "finalizers"]).iter().map(|it| it.text(&[])) {
+            for finalizer in object
+                .list(&["metadata", "finalizers"])
+                .iter()
+                .map(|it| it.text(&[]))
+            {
                 let is_orphaned = orphaned.len() < MOST_ORPHANED
-                    && self.are_gone(policy, &id, policy.owners_named(finalizer), &mut owners.living).await?;
-                if is_orphaned { &mut orphaned } else { &mut kept }.push(finalizer.to_owned());
+                    && self
+                        .are_gone(
+                            policy,
+                            &id,
+                            policy.owners_named(finalizer),
+                            &mut owners.living,
+                        )
+                        .await?;
+                if is_orphaned {
+                    &mut orphaned
+                } else {
+                    &mut kept
+                }
+                .push(finalizer.to_owned());
             }
             if !orphaned.is_empty() && self.owners_definition(policy).await? != owners.definition {
-                return Err(Error::other("the CRD of the owners was removed during the sweep"));
+                return Err(Error::other(
+                    "the CRD of the owners was removed during the sweep",
+                ));
             }
             if !policy.enforces() || orphaned.is_empty() && policy.mark_annotation.is_none() {
                 return Ok(orphaned);
@@ -111,9 +142,16 @@ impl Finalizers {
                 return Err(Error::other("the policy has changed, or lintel is paused"));
             }
             // The version keeps whatever another writer has added since.
-            let mut metadata = json!({"resourceVersion": object.resource_version(), "finalizers": kept});
-            if let Some(key) = policy.mark_annotation.as_ref().filter(|_| orphaned.len() < MOST_ORPHANED) {
-                metadata.map_mut(&[]).insert("annotations".into(), json!({key: "true"}));
+            let mut metadata =
+                json!({"resourceVersion": object.resource_version(), "finalizers": kept});
+            if let Some(key) = policy
+                .mark_annotation
+                .as_ref()
+                .filter(|_| orphaned.len() < MOST_ORPHANED)
+            {
+                metadata
+                    .map_mut(&[])
+                    .insert("annotations".into(), json!({key: "true"}));
             }
             match cluster.tidy(&id, metadata).await {
                 Err(error) if error.has_code(409) || error.has_code(404) => {
@@ -139,7 +177,10 @@ impl Finalizers {
         let (cluster, kind) = (&self.context.cluster, policy.owner());
         let gvk = Gvk::new(&kind.api_version, &kind.kind);
         for name in &names {
-            let owner = ObjectId { name: name.to_string(), ..cluster.resource(gvk).await?.scope(&object.namespace) };
+            let owner = ObjectId {
+                name: name.to_string(),
+                ..cluster.resource(gvk).await?.scope(&object.namespace)
+            };
             if living.contains(&owner) || cluster.get(&owner).await?.is_some() {
                 living.insert(owner);
                 return Ok(false);
@@ -148,20 +189,39 @@ impl Finalizers {
         Ok(!names.is_empty())
     }
 
-    /// The UID of the owners' CRD, or nothing for a kind without one. Owners that go with their CRD were not deleted by
-    /// anyone's choice, so a CRD that is going is an error.
+    /// The UID of the owners' CRD, or nothing for a kind without one. Owners that go with their CRD
+    /// were not deleted by anyone's choice, so a CRD that is going is an error.
     async fn owners_definition(&self, policy: &FinalizerPolicy) -> Result<String, Error> {
-        let ObjectId { api_version, kind, .. } = policy.owner();
-        match self.context.cluster.definition(Gvk::new(&api_version, &kind)).await? {
+        let ObjectId {
+            api_version, kind, ..
+        } = policy.owner();
+        match self
+            .context
+            .cluster
+            .definition(Gvk::new(&api_version, &kind))
+            .await?
+        {
             Some(definition) => Ok(definition.uid().into()),
             None => Err(Error::UnknownKind(format!("{api_version} {kind}"))),
         }
     }
 
-    pub(super) fn announce(&self, stored: &Value, object: Option<&Value>, reason: &'static str, note: String) {
+    pub(super) fn announce(
+        &self,
+        stored: &Value,
+        object: Option<&Value>,
+        reason: &'static str,
+        note: String,
+    ) {
         tracing::info!(policy = stored.name(), reason, "{note}");
         let (regarding, related) = (&reference_to(stored), object.map(reference_to));
-        let event = Event { reason, action: "Sweep", regarding, related: related.as_ref(), note };
+        let event = Event {
+            reason,
+            action: "Sweep",
+            regarding,
+            related: related.as_ref(),
+            note,
+        };
         self.context.events.emit_as(
             "finalizers",
             &event,

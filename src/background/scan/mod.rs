@@ -1,4 +1,5 @@
-//! The background scan. A key is a kind, which is gone over a page at a time, or one object that has changed.
+//! The background scan. A key is a kind, which is gone over a page at a time, or one object that
+//! has changed.
 
 mod judge;
 
@@ -79,7 +80,11 @@ impl Controller for Scan {
 
     fn feed(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
-            tokio::join!(self.follow_policies(), self.follow_objects(), self.hand_over_changes());
+            tokio::join!(
+                self.follow_policies(),
+                self.follow_objects(),
+                self.hand_over_changes()
+            );
         })
     }
 
@@ -105,8 +110,17 @@ impl Controller for Scan {
 
 impl Scan {
     async fn follow_policies(&self) {
-        let period = self.context.settings.borrow().features.reports.scan_interval;
-        let (mut rounds, mut ticks) = (tokio::time::interval(period.unwrap_or(TIDYING)), tokio::time::interval(TICK));
+        let period = self
+            .context
+            .settings
+            .borrow()
+            .features
+            .reports
+            .scan_interval;
+        let (mut rounds, mut ticks) = (
+            tokio::time::interval(period.unwrap_or(TIDYING)),
+            tokio::time::interval(TICK),
+        );
         let (mut seen, mut kinds, mut rules) = (None, HashMap::new(), BTreeSet::new());
         loop {
             let is_round = tokio::select! {
@@ -115,7 +129,8 @@ impl Scan {
                 _ = ticks.tick() => false,
             };
             let (set, catalog) = (self.context.set(), self.context.cluster.catalog());
-            let is_known = |(old, served): &(Arc<PolicySet>, _)| Arc::ptr_eq(old, &set) && *served == catalog;
+            let is_known =
+                |(old, served): &(Arc<PolicySet>, _)| Arc::ptr_eq(old, &set) && *served == catalog;
             if !is_round && seen.as_ref().is_some_and(is_known) {
                 continue;
             }
@@ -125,23 +140,38 @@ impl Scan {
                 self.judged.lock().clear();
             }
 
-            let all = set.policies().iter().flat_map(|policy| policy.rules.iter().map(move |rule| (policy, rule)));
+            let all = set
+                .policies()
+                .iter()
+                .flat_map(|policy| policy.rules.iter().map(move |rule| (policy, rule)));
             let all = all.filter(|(policy, _)| is_served && !policy.report.is_off);
-            let scanned = all.clone().filter(|(policy, rule)| period.is_some() && policy.scans_with(rule));
+            let scanned = all
+                .clone()
+                .filter(|(policy, rule)| period.is_some() && policy.scans_with(rule));
             let resources = catalog.matched_by(scanned.map(|(_, rule)| rule));
             let resources = resources.iter().filter(|it| can_have_report(it.gvk()));
-            let before =
-                std::mem::replace(&mut kinds, resources.map(|it| (it.scope(""), grounds(&set, &it.kind))).collect());
+            let before = std::mem::replace(
+                &mut kinds,
+                resources
+                    .map(|it| (it.scope(""), grounds(&set, &it.kind)))
+                    .collect(),
+            );
             self.watches.keep_to(&kinds.keys().cloned().collect());
-            let due = kinds.iter().filter(|(kind, grounds)| is_round || before.get(*kind) != Some(grounds));
+            let due = kinds
+                .iter()
+                .filter(|(kind, grounds)| is_round || before.get(*kind) != Some(grounds));
             due.for_each(|(kind, _)| self.start_over(kind));
 
             let kinds_of = all.flat_map(|(policy, rule)| {
-                rule.matches.kinds().map(move |it| digest((&policy.key, &rule.name, it.to_string())))
+                rule.matches
+                    .kinds()
+                    .map(move |it| digest((&policy.key, &rule.name, it.to_string())))
             });
             let before = std::mem::replace(&mut rules, kinds_of.collect());
             if is_served && (is_round || seen.is_none() || !before.is_subset(&rules)) {
-                [true, false].into_iter().for_each(|is_namespaced| self.start_over(&self.reporter.kind(is_namespaced)));
+                [true, false]
+                    .into_iter()
+                    .for_each(|is_namespaced| self.start_over(&self.reporter.kind(is_namespaced)));
             }
             // Holding the set keeps the addresses of its exceptions from being used again.
             seen = Some((set.clone(), catalog)).filter(|_| is_served);
@@ -155,7 +185,12 @@ impl Scan {
 
     async fn follow_objects(&self) {
         let mut sightings = self.sightings.lock().await;
-        while let Some(Sighting { object, is_gone, is_initial }) = sightings.recv().await {
+        while let Some(Sighting {
+            object,
+            is_gone,
+            is_initial,
+        }) = sightings.recv().await
+        {
             // A sweep comes to all that a watch begins with, and a report goes with its owner.
             if is_gone {
                 self.forget(&object);
@@ -177,11 +212,16 @@ impl Scan {
 
     /// Does one page of a kind, or of the reports themselves.
     async fn sweep(&self, key: &str, kind: &ObjectId) -> Result<Next, Error> {
-        let Ok(_turn) = self.turn.try_lock() else { return Ok(Next::After(WAIT_FOR_TURN)) };
+        let Ok(_turn) = self.turn.try_lock() else {
+            return Ok(Next::After(WAIT_FOR_TURN));
+        };
         let cluster = &self.context.cluster;
-        let resource = cluster.resource(Gvk::new(&kind.api_version, &kind.kind)).await?;
+        let resource = cluster
+            .resource(Gvk::new(&kind.api_version, &kind.kind))
+            .await?;
         let is_of_objects = can_have_report(resource.gvk());
-        // A sweep ends before it starts over, or a tenant who keeps editing a Policy would keep it on its first pages.
+        // A sweep ends before it starts over, or a tenant who keeps editing a Policy would keep it
+        // on its first pages.
         let running = self.sweeps.lock().remove(key);
         if running.is_none() {
             self.restarts.lock().remove(key);
@@ -197,7 +237,9 @@ impl Scan {
             }
         };
         let page = match pages.next(cluster).await {
-            Ok(None) if self.restarts.lock().contains(key) => return Ok(Next::After(Duration::ZERO)),
+            Ok(None) if self.restarts.lock().contains(key) => {
+                return Ok(Next::After(Duration::ZERO));
+            }
             Ok(None) => return Ok(Next::Done),
             // Its watch goes on trying, and brings every object once it may.
             Err(error) if error.has_code(403) => {
@@ -221,12 +263,25 @@ impl Scan {
 /// Differs whenever a kind's results may, for a cause other than its objects.
 fn grounds(set: &PolicySet, kind: &str) -> u64 {
     let of_policy = |(policy, rules): (&Policy, Vec<&Rule>)| {
-        let lifting = set.exceptions.iter().filter(|it| rules.iter().any(|rule| it.names(policy, rule)));
-        digest((&policy.uid, policy.digest, Vec::from_iter(lifting.map(Arc::as_ptr))))
+        let lifting = set
+            .exceptions
+            .iter()
+            .filter(|it| rules.iter().any(|rule| it.names(policy, rule)));
+        digest((
+            &policy.uid,
+            policy.digest,
+            Vec::from_iter(lifting.map(Arc::as_ptr)),
+        ))
     };
-    let candidates = [Phase::Validate, Phase::Mutate].into_iter().flat_map(|phase| set.candidates(phase, kind));
-    let candidates =
-        candidates.map(|(policy, rules)| (policy, Vec::from_iter(rules.filter(|it| policy.scans_with(it)))));
+    let candidates = [Phase::Validate, Phase::Mutate]
+        .into_iter()
+        .flat_map(|phase| set.candidates(phase, kind));
+    let candidates = candidates.map(|(policy, rules)| {
+        (
+            policy,
+            Vec::from_iter(rules.filter(|it| policy.scans_with(it))),
+        )
+    });
     let candidates = candidates.filter(|(_, rules)| !rules.is_empty());
     digest(Vec::from_iter(candidates.map(of_policy)))
 }

@@ -1,5 +1,6 @@
-//! Generate and mutate-existing. A key is one policy and one trigger, and a run does all that is due for the pair:
-//! first its stored UpdateRequests, and then whatever watches and sweeps have found.
+//! Generate and mutate-existing. A key is one policy and one trigger, and a run does all that is
+//! due for the pair: first its stored UpdateRequests, and then whatever watches and sweeps have
+//! found.
 
 mod adoption;
 mod index;
@@ -65,7 +66,12 @@ pub async fn controllers(context: &Context, queue: &Arc<Queue>) -> Vec<Arc<dyn C
     let triggers = Arc::new(Triggers {
         context: context.clone(),
         inbox: queue.inbox("update-requests"),
-        ledger: Ledger::open(context.cluster.clone(), context.installation.ledger(), "generated.v1").await,
+        ledger: Ledger::open(
+            context.cluster.clone(),
+            context.installation.ledger(),
+            "generated.v1",
+        )
+        .await,
         watches,
         sightings: sightings.into(),
         index: Locked::default(),
@@ -77,7 +83,14 @@ pub async fn controllers(context: &Context, queue: &Arc<Queue>) -> Vec<Arc<dyn C
         awaited: Locked::default(),
     });
     let rules = Rules::new(triggers.clone(), queue.inbox("generate-rules"));
-    vec![Arc::new(rules), Arc::new(Sweeps::new(triggers.clone(), queue.inbox("existing-triggers"))), triggers]
+    vec![
+        Arc::new(rules),
+        Arc::new(Sweeps::new(
+            triggers.clone(),
+            queue.inbox("existing-triggers"),
+        )),
+        triggers,
+    ]
 }
 
 impl Controller for Triggers {
@@ -87,22 +100,34 @@ impl Controller for Triggers {
 
     fn feed(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
-            tokio::join!(self.follow_requests(), self.follow_objects(), self.keep_watching());
+            tokio::join!(
+                self.follow_requests(),
+                self.follow_objects(),
+                self.keep_watching()
+            );
         })
     }
 
     fn policy_namespace(&self, key: &str) -> Option<String> {
-        let stored = self.stored.lock().get(key).map(|request| request.policy.clone());
+        let stored = self
+            .stored
+            .lock()
+            .get(key)
+            .map(|request| request.policy.clone());
         let policy = stored.or_else(|| Some(self.index.lock().get(key)?.policy.clone()))?;
-        policy.split_once('/').map(|(namespace, _)| namespace.into())
+        policy
+            .split_once('/')
+            .map(|(namespace, _)| namespace.into())
     }
 
     fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
         Box::pin(async move {
             let mut progress = self.progress.lock().remove(key).unwrap_or_default();
             let had_missing = std::mem::take(&mut progress.missing);
-            let outcomes =
-                [self.carry_out_requests(key, &mut progress).await, self.synchronize(key, &mut progress).await];
+            let outcomes = [
+                self.carry_out_requests(key, &mut progress).await,
+                self.synchronize(key, &mut progress).await,
+            ];
             self.await_objects(key, had_missing, &progress.missing);
             let [request, rest] = outcomes;
             let outcome = request.and_then(|first| Ok(sooner(first, rest?)));
@@ -139,24 +164,37 @@ impl Triggers {
         while let Some(sighting) = sightings.recv().await {
             let waiting = self.awaited.lock().remove(&ObjectId::of(&sighting.object));
             let concerned = self.index.lock().notice(&sighting);
-            for (key, lane) in concerned.into_iter().chain(waiting.into_iter().flatten().map(|key| (key, Lane::Bulk))) {
+            for (key, lane) in concerned
+                .into_iter()
+                .chain(waiting.into_iter().flatten().map(|key| (key, Lane::Bulk)))
+            {
                 self.inbox.push(&key, lane);
             }
         }
     }
 
     async fn keep_watching(&self) {
-        let (mut policies, mut ledger, mut watched) =
-            (self.context.policies.clone(), self.ledger.entries(), BTreeSet::new());
+        let (mut policies, mut ledger, mut watched) = (
+            self.context.policies.clone(),
+            self.ledger.entries(),
+            BTreeSet::new(),
+        );
         loop {
             let scopes = self.scopes();
             if scopes != watched {
                 self.watches.keep_to(&scopes);
                 watched = scopes;
-                self.index.lock().keys(None).iter().for_each(|key| self.inbox.push(key, Lane::Bulk));
+                self.index
+                    .lock()
+                    .keys(None)
+                    .iter()
+                    .for_each(|key| self.inbox.push(key, Lane::Bulk));
             }
             self.origins.forget_old_lists();
-            self.context.metrics.oldest_request.set(self.oldest_request_age());
+            self.context
+                .metrics
+                .oldest_request
+                .set(self.oldest_request_age());
             tokio::select! {
                 Ok(()) = policies.changed() => {}
                 Ok(()) = ledger.changed() => {}
@@ -167,23 +205,57 @@ impl Triggers {
 
     /// Where the downstream objects, sources and triggers of synchronized rules are.
     fn scopes(&self) -> BTreeSet<ObjectId> {
-        let (set, catalog, mut scopes) = (self.context.set(), self.context.cluster.catalog(), BTreeSet::new());
-        for (policy, rule, generation) in rules::generating(&set).filter(|(.., it)| it.synchronizes) {
-            let made =
-                self.ledger.get(&rules::key(&policy.key, &rule.name)).map(|marks| marks.scopes).unwrap_or_default();
-            let sources = generation.each_output().into_iter().filter_map(|it| it.source_namespace());
-            let sources: Vec<_> = sources.map(|written| policy.namespace_of(written)).collect();
+        let (set, catalog, mut scopes) = (
+            self.context.set(),
+            self.context.cluster.catalog(),
+            BTreeSet::new(),
+        );
+        for (policy, rule, generation) in rules::generating(&set).filter(|(.., it)| it.synchronizes)
+        {
+            let made = self
+                .ledger
+                .get(&rules::key(&policy.key, &rule.name))
+                .map(|marks| marks.scopes)
+                .unwrap_or_default();
+            let sources = generation
+                .each_output()
+                .into_iter()
+                .filter_map(|it| it.source_namespace());
+            let sources: Vec<_> = sources
+                .map(|written| policy.namespace_of(written))
+                .collect();
             for scope in made {
-                let Some(resource) = catalog.find(Gvk::new(&scope.api_version, &scope.kind)) else { continue };
-                scopes.extend(sources.iter().chain([&scope.namespace]).map(|namespace| resource.scope(namespace)));
+                let Some(resource) = catalog.find(Gvk::new(&scope.api_version, &scope.kind)) else {
+                    continue;
+                };
+                scopes.extend(
+                    sources
+                        .iter()
+                        .chain([&scope.namespace])
+                        .map(|namespace| resource.scope(namespace)),
+                );
             }
             // Triggers of very many kinds are read again now and then instead.
-            let kinds = Some(catalog.matched_by([rule].into_iter())).filter(|kinds| kinds.len() <= MOST_WATCHED_KINDS);
-            scopes.extend(kinds.iter().flatten().map(|it| it.scope(policy.namespace.as_deref().unwrap_or_default())));
+            let kinds = Some(catalog.matched_by([rule].into_iter()))
+                .filter(|kinds| kinds.len() <= MOST_WATCHED_KINDS);
+            scopes.extend(
+                kinds
+                    .iter()
+                    .flatten()
+                    .map(|it| it.scope(policy.namespace.as_deref().unwrap_or_default())),
+            );
         }
         let is_covered = |it: &ObjectId| {
-            !it.namespace.is_empty() && scopes.contains(&ObjectId { namespace: String::new(), ..it.clone() })
+            !it.namespace.is_empty()
+                && scopes.contains(&ObjectId {
+                    namespace: String::new(),
+                    ..it.clone()
+                })
         };
-        scopes.iter().filter(|it| !is_covered(it)).cloned().collect()
+        scopes
+            .iter()
+            .filter(|it| !is_covered(it))
+            .cloned()
+            .collect()
     }
 }

@@ -24,7 +24,8 @@ use crate::policy::{Policy, PolicySet, Rule};
 const MOST_CONFLICTS: u32 = 5;
 /// A failure is kept for as long as its work is pending, so it says only so much.
 const LONGEST_CAUSES: usize = 2_000;
-/// Tells people how many generated objects lead up to this one. It is left out where there are none.
+/// Tells people how many generated objects lead up to this one. It is left out where there are
+/// none.
 const DEPTH: &str = "lintel.dev/generation-depth";
 
 #[derive(Clone, Copy)]
@@ -33,7 +34,8 @@ pub struct Run<'a> {
     pub policy: &'a Policy,
     pub rule: &'a Rule,
     pub request: Request<'a>,
-    /// Objects that someone else has changed since they were last right. Putting one back may be part of a fight.
+    /// Objects that someone else has changed since they were last right. Putting one back may be
+    /// part of a fight.
     pub drifted: &'a [ObjectId],
     /// lintel's own write was the trigger.
     pub is_echo: bool,
@@ -43,7 +45,11 @@ pub struct Run<'a> {
 
 impl Run<'_> {
     pub fn evidence(&self) -> Evidence {
-        if self.candidates.is_some() { Evidence::Labels } else { Evidence::Trigger }
+        if self.candidates.is_some() {
+            Evidence::Labels
+        } else {
+            Evidence::Trigger
+        }
     }
 
     /// Labels that led to nothing must not cause an event or a report on the object that they name.
@@ -64,8 +70,18 @@ pub struct Ran {
 
 impl Ran {
     fn causes(&self) -> String {
-        let all = Vec::from_iter(self.failures.iter().chain(&self.stopped).map(String::as_str)).join("; ");
-        if all.len() <= LONGEST_CAUSES { all } else { format!("{all:.LONGEST_CAUSES$}...") }
+        let all = Vec::from_iter(
+            self.failures
+                .iter()
+                .chain(&self.stopped)
+                .map(String::as_str),
+        )
+        .join("; ");
+        if all.len() <= LONGEST_CAUSES {
+            all
+        } else {
+            format!("{all:.LONGEST_CAUSES$}...")
+        }
     }
 }
 
@@ -86,44 +102,99 @@ impl Triggers {
         request: &Request<'_>,
         plans: bool,
     ) -> Evaluated<'a> {
-        let mut facts = self.context.facts_in(policy.namespace.as_deref().unwrap_or(request.namespace()));
+        let mut facts = self
+            .context
+            .facts_in(policy.namespace.as_deref().unwrap_or(request.namespace()));
         facts.lists_managed_fields = rules.iter().any(|rule| rule.reads.managed_fields);
         let mut asked = Vec::new();
         let evaluate = |facts: &Facts| {
             let mut outcome = Outcome::default();
-            let ran = Engine { set, facts, plans }.run_policy(policy, rules.iter().copied(), request, &mut outcome);
-            ran.inspect_err(|need| asked.extend(need.lookups.iter().cloned())).map(|()| outcome.findings)
+            let ran = Engine { set, facts, plans }.run_policy(
+                policy,
+                rules.iter().copied(),
+                request,
+                &mut outcome,
+            );
+            ran.inspect_err(|need| asked.extend(need.lookups.iter().cloned()))
+                .map(|()| outcome.findings)
         };
         // Targets may be in any namespace, so the exceptions of all count.
-        let mut confined = set.exceptions.iter().filter(|exception| exception.confined_to.is_some());
-        let has_tenant_conditions = confined.any(|exception| rules.iter().any(|rule| exception.names(policy, rule)));
-        let authors = if has_tenant_conditions { Authors::Tenant } else { Authors::of(policy) };
-        let findings = self.context.resolver.settle_for(authors, &mut facts, evaluate).await;
+        let mut confined = set
+            .exceptions
+            .iter()
+            .filter(|exception| exception.confined_to.is_some());
+        let has_tenant_conditions =
+            confined.any(|exception| rules.iter().any(|rule| exception.names(policy, rule)));
+        let authors = if has_tenant_conditions {
+            Authors::Tenant
+        } else {
+            Authors::of(policy)
+        };
+        let findings = self
+            .context
+            .resolver
+            .settle_for(authors, &mut facts, evaluate)
+            .await;
         let answer = |lookup: Lookup| Some((lookup.clone(), facts.get(lookup).ok()?.clone().ok()?));
         let read = asked.into_iter().filter_map(answer).collect();
-        Evaluated { findings, read, _facts: facts }
+        Evaluated {
+            findings,
+            read,
+            _facts: facts,
+        }
     }
 
-    /// `done` holds the targets that are patched already: a patch need not be one that can be applied twice.
-    pub(super) async fn run(&self, run: Run<'_>, done: &mut HashSet<ObjectId>, missing: &mut Vec<ObjectId>) -> Ran {
+    /// `done` holds the targets that are patched already: a patch need not be one that can be
+    /// applied twice.
+    pub(super) async fn run(
+        &self,
+        run: Run<'_>,
+        done: &mut HashSet<ObjectId>,
+        missing: &mut Vec<ObjectId>,
+    ) -> Ran {
         let depth = match self.depth(&run).await {
             Ok(depth) => depth,
-            Err(why) => return Ran { stopped: Some(why), ..Ran::default() },
+            Err(why) => {
+                return Ran {
+                    stopped: Some(why),
+                    ..Ran::default()
+                };
+            }
         };
         let mut conflicts = 0;
         loop {
-            let Evaluated { mut findings, read, _facts } =
-                self.judge(run.set, run.policy, &[run.rule], &run.request, true).await;
+            let Evaluated {
+                mut findings,
+                read,
+                _facts,
+            } = self
+                .judge(run.set, run.policy, &[run.rule], &run.request, true)
+                .await;
             let (mut ran, mut has_conflict) = (Ran::default(), false);
             if let Some(candidates) = run.candidates {
-                let planned = findings.iter().flat_map(|it| &it.writes).map(|write| self.stored_id(&write.object));
+                let planned = findings
+                    .iter()
+                    .flat_map(|it| &it.writes)
+                    .map(|write| self.stored_id(&write.object));
                 let namespaces = candidates.namespaces(planned);
                 for finding in &mut findings {
-                    finding.writes.retain(|write| namespaces.contains(&self.stored_id(&write.object).namespace));
+                    finding.writes.retain(|write| {
+                        namespaces.contains(&self.stored_id(&write.object).namespace)
+                    });
                 }
             }
-            for Finding { verdict, writes, has_read_secret, .. } in &findings {
-                ran.failures.extend(if let Verdict::Error(cause) = verdict { Some(cause.clone()) } else { None });
+            for Finding {
+                verdict,
+                writes,
+                has_read_secret,
+                ..
+            } in &findings
+            {
+                ran.failures.extend(if let Verdict::Error(cause) = verdict {
+                    Some(cause.clone())
+                } else {
+                    None
+                });
                 for mut write in writes.iter().cloned() {
                     let id = ObjectId::of(&write.object);
                     let may_hold_secret = *has_read_secret || write.object.is_secret();
@@ -132,24 +203,30 @@ impl Triggers {
                             set_depth(&mut write.object, depth);
                             let source_version = source_version(&write.object, &read);
                             let provenance = Provenance::new(run.policy, run.rule, depth);
-                            self.generate(&run, write.object, provenance, source_version).await
+                            self.generate(&run, write.object, provenance, source_version)
+                                .await
                         }
                         _ if done.contains(&id) => Ok(id.clone()),
                         Change::None => continue,
                         Change::Update { .. } if run.is_echo && !self.fights.allows(&id) => {
-                            ran.stopped =
-                                Some(format!("its own change to {id} triggers it again and again, so it was stopped"));
+                            ran.stopped = Some(format!(
+                                "its own change to {id} triggers it again and again, so it was stopped"
+                            ));
                             continue;
                         }
-                        Change::Update { .. } => {
-                            self.update(&run, &write).await.inspect(|id| done.extend([id.clone()]))
-                        }
+                        Change::Update { .. } => self
+                            .update(&run, &write)
+                            .await
+                            .inspect(|id| done.extend([id.clone()])),
                     };
                     has_conflict |= written.as_ref().is_err_and(|error| error.has_code(409));
                     match written {
                         Ok(id) => ran.objects.push(id),
                         Err(Error::Status { code, message }) if may_hold_secret => {
-                            ran.failures.push(format!("cannot write {id}: {}", screen_refusal(code, &message)));
+                            ran.failures.push(format!(
+                                "cannot write {id}: {}",
+                                screen_refusal(code, &message)
+                            ));
                         }
                         Err(error) => ran.failures.push(format!("cannot write {id}: {error}")),
                     }
@@ -163,8 +240,16 @@ impl Triggers {
                 if run.concerns_trigger(&ran) {
                     self.report(&run, &findings);
                 }
-                let absent = read.into_iter().filter(|(_, found)| found.is_null() && !ran.failures.is_empty());
-                missing.extend(absent.filter_map(|(it, _)| if let Lookup::Object(id) = it { Some(id) } else { None }));
+                let absent = read
+                    .into_iter()
+                    .filter(|(_, found)| found.is_null() && !ran.failures.is_empty());
+                missing.extend(absent.filter_map(|(it, _)| {
+                    if let Lookup::Object(id) = it {
+                        Some(id)
+                    } else {
+                        None
+                    }
+                }));
                 return ran;
             }
             tokio::time::sleep(Duration::from_millis(10) * conflicts).await;
@@ -173,25 +258,48 @@ impl Triggers {
 
     /// A MutatingPolicy reports on its targets, and any other rule on its trigger.
     fn report(&self, run: &Run, findings: &[Finding]) {
-        let Some(reporter) = &self.context.reporter else { return };
+        let Some(reporter) = &self.context.reporter else {
+            return;
+        };
         if !run.policy.dialect.is_cel() || run.rule.generation().is_some() {
             return reporter.note_trigger(&run.request, findings);
         }
-        for write in findings.iter().flat_map(|finding| &finding.writes).filter(|it| it.change != Change::None) {
+        for write in findings
+            .iter()
+            .flat_map(|finding| &finding.writes)
+            .filter(|it| it.change != Change::None)
+        {
             reporter.note_trigger(&Request::about(&write.object), findings);
         }
     }
 
-    /// Tells of a failure on the policy and on the trigger, unless it is the one that was last told.
-    pub(super) fn complain(&self, run: &Run, ran: &Ran, progress: &mut Progress) -> Result<(), Error> {
-        let Run { policy, rule, request, .. } = run;
+    /// Tells of a failure on the policy and on the trigger, unless it is the one that was last
+    /// told.
+    pub(super) fn complain(
+        &self,
+        run: &Run,
+        ran: &Ran,
+        progress: &mut Progress,
+    ) -> Result<(), Error> {
+        let Run {
+            policy,
+            rule,
+            request,
+            ..
+        } = run;
         let causes = ran.causes();
         if causes.is_empty() {
             return Ok(());
         }
         self.context.metrics.count_failure(&policy.key);
         let note = format!("policy {}/{} error: {causes}", policy.name, rule.name);
-        if progress.told.insert(rule.name.clone(), causes.clone()).as_ref() != Some(&causes) && !policy.uid.is_empty() {
+        if progress
+            .told
+            .insert(rule.name.clone(), causes.clone())
+            .as_ref()
+            != Some(&causes)
+            && !policy.uid.is_empty()
+        {
             let (policy, trigger) = (&policy_reference(policy), &reference_to(request.subject()));
             let on_trigger = run.concerns_trigger(ran).then_some((trigger, policy));
             for (regarding, related) in [(policy, trigger)].into_iter().chain(on_trigger) {
@@ -218,14 +326,27 @@ impl Triggers {
     }
 
     /// The depth of what a run generates, or why it must not.
-    async fn depth(&self, Run { set, policy, rule, request, .. }: &Run<'_>) -> Result<u64, String> {
+    async fn depth(
+        &self,
+        Run {
+            set,
+            policy,
+            rule,
+            request,
+            ..
+        }: &Run<'_>,
+    ) -> Result<u64, String> {
         if rule.generation().is_none() {
             return Ok(0);
         }
-        let Some(provenance) = self.provenance(set, request.subject()).await else { return Ok(0) };
+        let Some(provenance) = self.provenance(set, request.subject()).await else {
+            return Ok(0);
+        };
         let id = ObjectId::of(request.subject());
         if provenance.is_from(policy, rule) {
-            Err(format!("it made {id} itself, so it was stopped; exclude its own objects from `match`"))
+            Err(format!(
+                "it made {id} itself, so it was stopped; exclude its own objects from `match`"
+            ))
         } else if provenance.depth >= GREATEST_DEPTH {
             Err(format!(
                 "{id} ends a chain of {GREATEST_DEPTH} generated triggers, so it was stopped; rules trigger each other"
@@ -239,14 +360,25 @@ impl Triggers {
 fn set_depth(object: &mut Value, depth: u64) {
     object.remove_at(&["metadata", "annotations"], DEPTH);
     if depth > 0 {
-        object.map_mut(&["metadata", "annotations"]).insert(DEPTH.into(), depth.to_string().into());
+        object
+            .map_mut(&["metadata", "annotations"])
+            .insert(DEPTH.into(), depth.to_string().into());
     }
 }
 
 /// The version of the source that a clone was planned from.
 fn source_version(clone: &Value, read: &[(Lookup, Arc<Value>)]) -> u64 {
-    let Some(source) = Lineage::of(clone).and_then(|it| it.source) else { return 1 };
-    let mut objects =
-        read.iter().flat_map(|(_, found)| found.list(&[]).iter().chain(found.list(&["items"])).chain([&**found]));
-    objects.find(|it| it.uid() == source.uid).map_or(1, version_of)
+    let Some(source) = Lineage::of(clone).and_then(|it| it.source) else {
+        return 1;
+    };
+    let mut objects = read.iter().flat_map(|(_, found)| {
+        found
+            .list(&[])
+            .iter()
+            .chain(found.list(&["items"]))
+            .chain([&**found])
+    });
+    objects
+        .find(|it| it.uid() == source.uid)
+        .map_or(1, version_of)
 }

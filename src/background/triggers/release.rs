@@ -30,7 +30,13 @@ pub struct Pass {
 }
 
 impl Pass {
-    pub async fn start(triggers: &Triggers, policy: &str, rule: &str, marks: Marks, fate: Fate) -> Result<Self, Error> {
+    pub async fn start(
+        triggers: &Triggers,
+        policy: &str,
+        rule: &str,
+        marks: Marks,
+        fate: Fate,
+    ) -> Result<Self, Error> {
         let mut selector = labels::selector(policy, rule);
         if fate == Fate::Deleted {
             selector += &format!(",!{PREFIX}source-kind,!{PREFIX}source-uid");
@@ -38,16 +44,30 @@ impl Pass {
         let mut lists = Vec::new();
         for scope in &marks.scopes {
             let gvk = Gvk::new(&scope.api_version, &scope.kind);
-            if let Some(resource) = triggers.context.cluster.resource_by(|catalog| catalog.find(gvk)).await? {
+            if let Some(resource) = triggers
+                .context
+                .cluster
+                .resource_by(|catalog| catalog.find(gvk))
+                .await?
+            {
                 lists.push(Pages::of(&resource, &scope.namespace).labelled(selector.clone()));
             }
         }
-        Ok(Self { policy: policy.into(), rule: rule.into(), marks, fate, lists, failure: None })
+        Ok(Self {
+            policy: policy.into(),
+            rule: rule.into(),
+            marks,
+            fate,
+            lists,
+            failure: None,
+        })
     }
 
     /// Does one page. `None` once all are done.
     pub async fn step(mut self, triggers: &Triggers) -> Result<Option<Self>, Error> {
-        let Some(mut pages) = self.lists.pop() else { return self.failure.map_or(Ok(None), Err) };
+        let Some(mut pages) = self.lists.pop() else {
+            return self.failure.map_or(Ok(None), Err);
+        };
         match pages.next(&triggers.context.cluster).await {
             Ok(None) => {}
             Ok(Some(page)) => {
@@ -79,7 +99,8 @@ impl Pass {
             triggers.index.lock().remove(&id);
             match self.write(triggers, &id, object).await {
                 Err(error) if error.has_code(409) && conflicts < MOST_CONFLICTS => conflicts += 1,
-                // The new target waits for this pass, and a tenant's Policy must not hold it up for all.
+                // The new target waits for this pass, and a tenant's Policy must not hold it up for
+                // all.
                 Err(error) if self.fate == Fate::Released && is_denied_at_admission(&error) => {
                     tracing::warn!(policy = self.policy, object = %id, %error, "an object keeps the labels of its old rule");
                     return Ok(());
@@ -93,12 +114,19 @@ impl Pass {
 
     fn is_due(&self, object: &Value) -> bool {
         let is_own = |lineage: Lineage| {
-            lineage.is_of(&self.policy, &self.rule) && (self.fate == Fate::Released || lineage.source.is_none())
+            lineage.is_of(&self.policy, &self.rule)
+                && (self.fate == Fate::Released || lineage.source.is_none())
         };
-        Lineage::of(object).is_some_and(is_own) && object.at(&["metadata", "deletionTimestamp"]).is_null()
+        Lineage::of(object).is_some_and(is_own)
+            && object.at(&["metadata", "deletionTimestamp"]).is_null()
     }
 
-    async fn write(&self, Triggers { context, .. }: &Triggers, id: &ObjectId, mut object: Value) -> Result<(), Error> {
+    async fn write(
+        &self,
+        Triggers { context, .. }: &Triggers,
+        id: &ObjectId,
+        mut object: Value,
+    ) -> Result<(), Error> {
         match self.fate {
             Fate::Deleted => {
                 context.cluster.delete(id, &Revision::of(&object)).await?;

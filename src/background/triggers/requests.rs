@@ -1,7 +1,8 @@
 //! Carries out stored UpdateRequests.
 //!
-//! Admitted does not mean stored, and a caller may not be the API server. So nothing is done for a request
-//! until its change can be read from the cluster, and then the live object is what the rules see.
+//! Admitted does not mean stored, and a caller may not be the API server. So nothing is done for a
+//! request until its change can be read from the cluster, and then the live object is what the
+//! rules see.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -36,7 +37,13 @@ const WAITS: [Duration; 5] = [
 pub type Version = (String, u64);
 
 pub fn version(stored: &Value) -> Version {
-    (stored.uid().into(), stored.at(&["metadata", "generation"]).as_u64().unwrap_or_default())
+    (
+        stored.uid().into(),
+        stored
+            .at(&["metadata", "generation"])
+            .as_u64()
+            .unwrap_or_default(),
+    )
 }
 
 pub struct Stored {
@@ -81,30 +88,66 @@ impl Triggers {
     pub(super) async fn follow_requests(&self) {
         let (watches, mut sightings) = Watches::new(self.context.cluster.clone());
         watches.keep_to(&[update_request::id(&self.context.installation.namespace, "")].into());
-        while let Some(Sighting { object, is_gone, .. }) = sightings.recv().await {
-            let (name, created) = (object.name(), object.text(&["metadata", "creationTimestamp"]).parse().ok());
+        while let Some(Sighting {
+            object, is_gone, ..
+        }) = sightings.recv().await
+        {
+            let (name, created) = (
+                object.name(),
+                object.text(&["metadata", "creationTimestamp"]).parse().ok(),
+            );
             if is_gone {
                 let mut stored = self.stored.lock();
-                stored.get(name).is_some_and(|it| it.version.0 == object.uid()).then(|| stored.remove(name));
+                stored
+                    .get(name)
+                    .is_some_and(|it| it.version.0 == object.uid())
+                    .then(|| stored.remove(name));
                 continue;
             }
-            let policy = object.text(&["metadata", "annotations", update_request::POLICY]).into();
-            let before = self.stored.lock().insert(name.into(), Stored { version: version(&object), created, policy });
+            let policy = object
+                .text(&["metadata", "annotations", update_request::POLICY])
+                .into();
+            let before = self.stored.lock().insert(
+                name.into(),
+                Stored {
+                    version: version(&object),
+                    created,
+                    policy,
+                },
+            );
             if before.is_none_or(|before| before.version != version(&object)) {
-                self.inbox.add(update_request::key_of(name), Lane::Urgent).await;
+                self.inbox
+                    .add(update_request::key_of(name), Lane::Urgent)
+                    .await;
             }
         }
     }
 
     pub(super) fn oldest_request_age(&self) -> i64 {
-        let oldest = self.stored.lock().values().filter_map(|it| it.created).min();
-        oldest.map_or(0, |oldest| Timestamp::now().duration_since(oldest).as_secs().max(0))
+        let oldest = self
+            .stored
+            .lock()
+            .values()
+            .filter_map(|it| it.created)
+            .min();
+        oldest.map_or(0, |oldest| {
+            Timestamp::now().duration_since(oldest).as_secs().max(0)
+        })
     }
 
     /// Carries out the UpdateRequests of one policy and trigger, the oldest first.
-    pub(super) async fn carry_out_requests(&self, key: &str, progress: &mut Progress) -> Result<Next, Error> {
+    pub(super) async fn carry_out_requests(
+        &self,
+        key: &str,
+        progress: &mut Progress,
+    ) -> Result<Next, Error> {
         let mut names = Vec::new();
-        for (name, stored) in self.stored.lock().range(key.to_owned()..).take_while(|(name, _)| name.starts_with(key)) {
+        for (name, stored) in self
+            .stored
+            .lock()
+            .range(key.to_owned()..)
+            .take_while(|(name, _)| name.starts_with(key))
+        {
             if update_request::key_of(name) == key {
                 names.push((stored.created, name.clone()));
             }
@@ -127,21 +170,41 @@ impl Triggers {
         attempts: &mut Attempts,
         progress: &mut Progress,
     ) -> Result<Next, Error> {
-        let (cluster, id) = (&self.context.cluster, update_request::id(&self.context.installation.namespace, name));
-        let Some(stored) = cluster.get(&id).await? else { return Ok(Next::Done) };
+        let (cluster, id) = (
+            &self.context.cluster,
+            update_request::id(&self.context.installation.namespace, name),
+        );
+        let Some(stored) = cluster.get(&id).await? else {
+            return Ok(Next::Done);
+        };
         if let Some(parts) = UpdateRequest::from_kyverno(&stored) {
             return self.take_over(&stored, parts).await.map(|()| Next::Done);
         }
         let (work, set) = (UpdateRequest::read(&stored), self.context.set());
-        let since = stored.text(&["metadata", "annotations", SINCE]).parse().ok();
+        let since = stored
+            .text(&["metadata", "annotations", SINCE])
+            .parse()
+            .ok();
         let is_complete = match (set.find(&work.policy), since) {
-            (Some(policy), _) if policy.is_broken => Err(Error::other("the policy does not compile")),
-            (Some(policy), Some(since)) => match self.catch_up(&set, policy, since, version(&stored), attempts).await {
+            (Some(policy), _) if policy.is_broken => {
+                Err(Error::other("the policy does not compile"))
+            }
+            (Some(policy), Some(since)) => match self
+                .catch_up(&set, policy, since, version(&stored), attempts)
+                .await
+            {
                 Ok(Some(rest)) => return Ok(Next::After(rest)),
                 ended => ended.map(|_| true),
             },
             (Some(policy), None) => {
-                self.carry_out(update_request::key_of(name), &work, (&set, policy), attempts, progress).await
+                self.carry_out(
+                    update_request::key_of(name),
+                    &work,
+                    (&set, policy),
+                    attempts,
+                    progress,
+                )
+                .await
             }
             // Another replica may have heard of a new policy sooner.
             (None, _) => match cluster.get(&policy::id_of(&work.policy)).await {
@@ -149,26 +212,42 @@ impl Triggers {
                 found => found.map(|_| false),
             },
         };
-        let made = Vec::from_iter(attempts.steps.values().flat_map(|step| &step.objects).flatten());
+        let made = Vec::from_iter(
+            attempts
+                .steps
+                .values()
+                .flat_map(|step| &step.objects)
+                .flatten(),
+        );
         let status = match is_complete {
             Ok(true) if made.is_empty() && since.is_none() => {
                 json!({"state": "Skip", "message": "no rule called for an object"})
             }
             Ok(true) => json!({"state": "Completed", "message": null, "generatedResources": made}),
             Ok(false) => {
-                let count = if attempts.waits.0 == version(&stored) { attempts.waits.1 } else { 0 };
+                let count = if attempts.waits.0 == version(&stored) {
+                    attempts.waits.1
+                } else {
+                    0
+                };
                 attempts.waits = (version(&stored), count + 1);
                 if let Some(wait) = WAITS.get(count) {
                     return Ok(Next::After(*wait));
                 }
                 tracing::info!(policy = work.policy, trigger = %work.trigger, "the change was never stored");
-                self.context.metrics.drops.with_label_values(&[self.inbox.controller]).inc();
+                self.context
+                    .metrics
+                    .drops
+                    .with_label_values(&[self.inbox.controller])
+                    .inc();
                 json!({"state": "Skip", "message": "the change was never stored"})
             }
             Err(error) => {
                 let message = error.to_string();
-                attempts.failures =
-                    attempts.failures.max(stored.at(&["status", "retryCount"]).as_u64().unwrap_or(0)) + 1;
+                attempts.failures = attempts
+                    .failures
+                    .max(stored.at(&["status", "retryCount"]).as_u64().unwrap_or(0))
+                    + 1;
                 // A failure that lasts is not worth a write each time.
                 if attempts.failures < 10
                     || attempts.failures.is_power_of_two()
@@ -177,7 +256,10 @@ impl Triggers {
                     let status = json!({"state": "Failed", "message": message, "retryCount": attempts.failures, "generatedResources": made});
                     let _best_effort = cluster.merge_status(&stored, &status).await;
                 }
-                return Err(Error::Other(format!("policy {} for {}: {error}", work.policy, work.trigger)));
+                return Err(Error::Other(format!(
+                    "policy {} for {}: {error}",
+                    work.policy, work.trigger
+                )));
             }
         };
         // A bump since it was read makes this fail, and the newer request gets its own run.
@@ -198,7 +280,10 @@ impl Triggers {
     /// Stores lintel's own requests in place of one that Kyverno left.
     async fn take_over(&self, left: &Value, parts: Vec<UpdateRequest>) -> Result<(), Error> {
         let cluster = &self.context.cluster;
-        for mut part in parts.into_iter().filter(|part| !part.trigger.name.is_empty()) {
+        for mut part in parts
+            .into_iter()
+            .filter(|part| !part.trigger.name.is_empty())
+        {
             if part.trigger_uid.is_empty() {
                 part.trigger_uid = match cluster.get(&part.trigger).await {
                     Err(Error::UnknownKind(_)) => continue,
@@ -207,7 +292,9 @@ impl Triggers {
             }
             part.store(cluster, left.namespace()).await?;
         }
-        cluster.delete(&ObjectId::of(left), &Revision::of(left)).await
+        cluster
+            .delete(&ObjectId::of(left), &Revision::of(left))
+            .await
     }
 
     /// Acts on each change that shows. False if one does not yet.
@@ -220,34 +307,65 @@ impl Triggers {
         progress: &mut Progress,
     ) -> Result<bool, Error> {
         // A bump drops requests, and what was done for those would otherwise pile up.
-        attempts.steps.retain(|(uid, _), _| work.changes.iter().any(|change| change.request.text(&["uid"]) == uid));
+        attempts.steps.retain(|(uid, _), _| {
+            work.changes
+                .iter()
+                .any(|change| change.request.text(&["uid"]) == uid)
+        });
         let (mut is_complete, mut failures) = (true, Vec::new());
         for change in &work.changes {
             let subresource = change.request.text(&["subResource"]);
-            let live = match self.context.cluster.read_trigger(&work.trigger, subresource).await {
+            let live = match self
+                .context
+                .cluster
+                .read_trigger(&work.trigger, subresource)
+                .await
+            {
                 // Its objects went with its CRD.
                 Err(Error::UnknownKind(_)) => Value::Null,
                 found => found?,
             };
-            let Some(written) = change.before.outcome(&change.request, &work.trigger_uid, &live) else {
+            let Some(written) = change
+                .before
+                .outcome(&change.request, &work.trigger_uid, &live)
+            else {
                 is_complete = false;
                 continue;
             };
-            let mut request =
-                Request::new(&written).ok_or_else(|| Error::other("the stored request has no operation"))?;
+            let mut request = Request::new(&written)
+                .ok_or_else(|| Error::other("the stored request has no operation"))?;
             request.kind = Gvk::new(&work.trigger.api_version, &work.trigger.kind);
             let is_echo = self.context.cluster.is_author_of(&written);
-            for rule in
-                policy.rules.iter().filter(|it| it.phase() == Phase::Background && change.rules.contains(&it.name))
+            for rule in policy
+                .rules
+                .iter()
+                .filter(|it| it.phase() == Phase::Background && change.rules.contains(&it.name))
             {
-                let step = attempts.steps.entry((written.text(&["uid"]).into(), rule.name.clone())).or_default();
+                let step = attempts
+                    .steps
+                    .entry((written.text(&["uid"]).into(), rule.name.clone()))
+                    .or_default();
                 if step.objects.is_some() {
                     continue;
                 }
-                let run = Run { set, policy, rule, request, drifted: &[], is_echo, candidates: None };
-                let ran = self.run(run, &mut step.patched, &mut progress.missing).await;
+                let run = Run {
+                    set,
+                    policy,
+                    rule,
+                    request,
+                    drifted: &[],
+                    is_echo,
+                    candidates: None,
+                };
+                let ran = self
+                    .run(run, &mut step.patched, &mut progress.missing)
+                    .await;
                 step.objects = ran.failures.is_empty().then(|| ran.objects.clone());
-                failures.extend(self.complain(&run, &ran, progress).err().map(|error| error.to_string()));
+                failures.extend(
+                    self.complain(&run, &ran, progress)
+                        .err()
+                        .map(|error| error.to_string()),
+                );
             }
             // All that a new trigger has was made from it just now, so it need not be read again.
             self.index.lock().change(key, |group| {
@@ -260,6 +378,10 @@ impl Triggers {
                 }
             });
         }
-        if failures.is_empty() { Ok(is_complete) } else { Err(Error::Other(failures.join("; "))) }
+        if failures.is_empty() {
+            Ok(is_complete)
+        } else {
+            Err(Error::Other(failures.join("; ")))
+        }
     }
 }

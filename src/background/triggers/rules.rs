@@ -1,4 +1,5 @@
-//! Keeps the ledger of generate rules, and sees to what a rule made when the rule goes or its target changes.
+//! Keeps the ledger of generate rules, and sees to what a rule made when the rule goes or its
+//! target changes.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -57,17 +58,25 @@ pub fn key(policy: &str, rule: &str) -> String {
 /// A tenant can apply any number of rules, and those must not hold up the requests of others.
 fn lane(key: &str) -> Lane {
     let (policy, _) = key.split_once(' ').unwrap_or_default();
-    if policy::id_of(policy).namespace.is_empty() { Lane::Urgent } else { Lane::Bulk }
+    if policy::id_of(policy).namespace.is_empty() {
+        Lane::Urgent
+    } else {
+        Lane::Bulk
+    }
 }
 
 pub fn generating(set: &PolicySet) -> impl Iterator<Item = (&Policy, &Rule, &Generation)> {
-    set.policies()
-        .iter()
-        .flat_map(|policy| policy.rules.iter().filter_map(|rule| Some((&**policy, rule, rule.generation()?))))
+    set.policies().iter().flat_map(|policy| {
+        policy
+            .rules
+            .iter()
+            .filter_map(|rule| Some((&**policy, rule, rule.generation()?)))
+    })
 }
 
 impl Triggers {
-    /// Brings a rule's entry up to date, with an object that is about to be marked, or else with its policy's CRD.
+    /// Brings a rule's entry up to date, with an object that is about to be marked, or else with
+    /// its policy's CRD.
     pub(super) async fn note_marks(
         &self,
         policy: &Policy,
@@ -75,10 +84,14 @@ impl Triggers {
         object: Option<(&Resource, &ObjectId)>,
     ) -> Result<(), Error> {
         let (key, cluster) = (key(&policy.key, &rule.name), &self.context.cluster);
-        let Some(generation) = rule.generation() else { return Ok(()) };
+        let Some(generation) = rule.generation() else {
+            return Ok(());
+        };
         let (known, target) = (self.ledger.get(&key), short_hash(&generation.target));
         let covers = |scopes: &BTreeSet<ObjectId>, (resource, id): (&Resource, &ObjectId)| {
-            ["", &id.namespace].iter().any(|namespace| scopes.contains(&resource.scope(namespace)))
+            ["", &id.namespace]
+                .iter()
+                .any(|namespace| scopes.contains(&resource.scope(namespace)))
         };
         if known
             .as_ref()
@@ -97,18 +110,41 @@ impl Triggers {
             scopes.extend(served.map(|resource| resource.scope(&namespace)));
         }
         let uncovered = object.filter(|object| !covers(&scopes, *object));
-        scopes.extend(uncovered.map(|(resource, _)| resource.scope(policy.namespace.as_deref().unwrap_or_default())));
-        let definition =
-            if policy.uid.is_empty() { String::new() } else { self.policy_definition(&policy.key).await? };
+        scopes.extend(
+            uncovered.map(|(resource, _)| {
+                resource.scope(policy.namespace.as_deref().unwrap_or_default())
+            }),
+        );
+        let definition = if policy.uid.is_empty() {
+            String::new()
+        } else {
+            self.policy_definition(&policy.key).await?
+        };
         let merged = |known: Option<Marks>| {
             if known.as_ref().is_some_and(|known| known.target != target) {
-                return Err(Error::other("what the rule made for its old target is still being released"));
+                return Err(Error::other(
+                    "what the rule made for its old target is still being released",
+                ));
             }
-            let since = known.as_ref().and_then(|known| known.synchronized_since).unwrap_or_else(Timestamp::now);
-            let mut all = BTreeSet::from_iter(known.into_iter().flat_map(|known| known.scopes).chain(scopes.clone()));
+            let since = known
+                .as_ref()
+                .and_then(|known| known.synchronized_since)
+                .unwrap_or_else(Timestamp::now);
+            let mut all = BTreeSet::from_iter(
+                known
+                    .into_iter()
+                    .flat_map(|known| known.scopes)
+                    .chain(scopes.clone()),
+            );
             if all.len() > MOST_SCOPES {
                 let namespace = policy.namespace.clone().unwrap_or_default();
-                all = all.into_iter().map(|scope| ObjectId { namespace: namespace.clone(), ..scope }).collect();
+                all = all
+                    .into_iter()
+                    .map(|scope| ObjectId {
+                        namespace: namespace.clone(),
+                        ..scope
+                    })
+                    .collect();
             }
             Ok(Some(Marks {
                 scopes: all,
@@ -124,8 +160,15 @@ impl Triggers {
     /// The UID of the CRD that holds a stored policy, or a word for one that is going or gone.
     async fn policy_definition(&self, policy: &str) -> Result<String, Error> {
         let id = policy::id_of(policy);
-        let definition = self.context.cluster.definition(Gvk::new(&id.api_version, &id.kind)).await?;
-        Ok(definition.as_ref().map_or(NO_DEFINITION, |it| it.uid()).into())
+        let definition = self
+            .context
+            .cluster
+            .definition(Gvk::new(&id.api_version, &id.kind))
+            .await?;
+        Ok(definition
+            .as_ref()
+            .map_or(NO_DEFINITION, |it| it.uid())
+            .into())
     }
 }
 
@@ -138,7 +181,10 @@ impl Controller for Rules {
 
     fn feed(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
-            let (mut policies, mut ledger) = (self.triggers.context.policies.clone(), self.triggers.ledger.entries());
+            let (mut policies, mut ledger) = (
+                self.triggers.context.policies.clone(),
+                self.triggers.ledger.entries(),
+            );
             let mut known = BTreeSet::new();
             loop {
                 let set = self.triggers.context.set();
@@ -146,7 +192,13 @@ impl Controller for Rules {
                     .map(|(it, rule, _)| (key(&it.key, &rule.name), it.uid.clone(), it.digest))
                     .collect();
                 let keys: BTreeSet<_> = current.iter().map(|(key, ..)| key).collect();
-                let gone = Vec::from_iter(ledger.borrow().keys().filter(|key| !keys.contains(key)).cloned());
+                let gone = Vec::from_iter(
+                    ledger
+                        .borrow()
+                        .keys()
+                        .filter(|key| !keys.contains(key))
+                        .cloned(),
+                );
                 gone.iter()
                     .chain(current.difference(&known).map(|(key, ..)| key))
                     .for_each(|key| self.inbox.push(key, lane(key)));
@@ -162,15 +214,28 @@ impl Controller for Rules {
 
     fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
         Box::pin(async move {
-            let (Triggers { context, ledger, .. }, (policy_key, name)) =
-                (&*self.triggers, key.split_once(' ').unwrap_or_default());
+            let (
+                Triggers {
+                    context, ledger, ..
+                },
+                (policy_key, name),
+            ) = (&*self.triggers, key.split_once(' ').unwrap_or_default());
             let running = self.passes.lock().remove(key);
             let set = context.set();
             let policy = set.find(policy_key);
-            let rule =
-                policy.and_then(|policy| Some((policy, policy.rule(name).filter(|it| it.generation().is_some())?)));
-            let target = rule.and_then(|(_, rule)| rule.generation()).map(|it| short_hash(&it.target));
-            let Some(marks) = ledger.get(key).filter(|marks| Some(&marks.target) != target.as_ref()) else {
+            let rule = policy.and_then(|policy| {
+                Some((
+                    policy,
+                    policy.rule(name).filter(|it| it.generation().is_some())?,
+                ))
+            });
+            let target = rule
+                .and_then(|(_, rule)| rule.generation())
+                .map(|it| short_hash(&it.target));
+            let Some(marks) = ledger
+                .get(key)
+                .filter(|marks| Some(&marks.target) != target.as_ref())
+            else {
                 if let Some((policy, rule)) = rule {
                     self.triggers.note_marks(policy, rule, None).await?;
                 }
@@ -179,8 +244,14 @@ impl Controller for Rules {
             if policy.is_some_and(|policy| policy.is_broken) {
                 return Ok(Next::Done);
             }
-            let fate = if rule.is_some() { Fate::Released } else { Fate::Deleted };
-            if fate == Fate::Released || marks.deletes && self.was_removed(policy_key, name, &marks).await? {
+            let fate = if rule.is_some() {
+                Fate::Released
+            } else {
+                Fate::Deleted
+            };
+            if fate == Fate::Released
+                || marks.deletes && self.was_removed(policy_key, name, &marks).await?
+            {
                 let pass = match running.filter(|pass| pass.fate == fate && pass.marks == marks) {
                     Some(pass) => pass,
                     None => Pass::start(&self.triggers, policy_key, name, marks, fate).await?,
@@ -190,14 +261,21 @@ impl Controller for Rules {
                     return Ok(Next::After(Duration::ZERO));
                 }
             }
-            ledger.update(key, |_| Ok(None)).await.map(|()| Next::After(Duration::ZERO))
+            ledger
+                .update(key, |_| Ok(None))
+                .await
+                .map(|()| Next::After(Duration::ZERO))
         })
     }
 }
 
 impl Rules {
     pub fn new(triggers: Arc<Triggers>, inbox: Inbox) -> Self {
-        Self { triggers, inbox, passes: Locked::default() }
+        Self {
+            triggers,
+            inbox,
+            passes: Locked::default(),
+        }
     }
 
     /// Whether a rule that is no longer in force was taken away by someone's choice.
@@ -212,7 +290,9 @@ impl Rules {
             stored => stored?.unwrap_or_default(),
         };
         let is_it = |it: &Value| it.text(&["name"]) == rule && it.get("generate").is_some();
-        if stored.list(&["spec", "rules"]).iter().any(is_it) || stored.kind().ends_with("GeneratingPolicy") {
+        if stored.list(&["spec", "rules"]).iter().any(is_it)
+            || stored.kind().ends_with("GeneratingPolicy")
+        {
             return Err(Error::other("the rule is stored but not loaded yet"));
         }
         let definition = self.triggers.policy_definition(policy).await?;
@@ -230,13 +310,17 @@ mod tests {
 
     #[tokio::test]
     async fn a_ledger_that_version_0_1_0_stored_opens_whole() {
-        let stored: Value = serde_json::from_str(include_str!("../../../tests/samples/ledger-0.1.0.json")).unwrap();
+        let stored: Value =
+            serde_json::from_str(include_str!("../../../tests/samples/ledger-0.1.0.json")).unwrap();
         let id = ObjectId::of(&stored);
         let list = json!({"metadata": {"resourceVersion": "1"}, "items": [stored]});
         let cluster = Cluster::stub(move |_| (200, list.clone()));
         let ledger = Ledger::<Marks>::open(cluster.into(), id, "generated.v1").await;
 
-        assert_eq!(Vec::from_iter(ledger.entries().borrow().keys()), ["default/own quota", "note-changes note"]);
+        assert_eq!(
+            Vec::from_iter(ledger.entries().borrow().keys()),
+            ["default/own quota", "note-changes note"]
+        );
         for (_, text) in stored.entries(&["data"]) {
             let mut line: Value = serde_json::from_str(text.text(&[])).unwrap();
             let key = line.remove_at(&[], "key").unwrap();

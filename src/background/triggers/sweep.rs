@@ -1,5 +1,6 @@
-//! Listing a policy's triggers, a page at a time, and ordering its rules for those that match: for `generateExisting`
-//! and `mutateExistingOnPolicyUpdate`, for what went missing while lintel was down, and for a catch-up.
+//! Listing a policy's triggers, a page at a time, and ordering its rules for those that match: for
+//! `generateExisting` and `mutateExistingOnPolicyUpdate`, for what went missing while lintel was
+//! down, and for a catch-up.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -53,16 +54,37 @@ pub struct CatchUp {
 }
 
 impl Triggers {
-    async fn start_sweep(&self, policy: &Policy, reach: impl Fn(&Rule) -> Option<Reach>) -> Result<Sweep, Error> {
-        let replayable = policy.rules.iter().filter(|rule| rule.phase() == Phase::Background && !rule.needs_request());
-        let rules: Vec<_> = replayable.filter_map(|rule| Some((rule, reach(rule)?))).collect();
-        let catalog = if rules.is_empty() { Arc::default() } else { self.context.cluster.discover().await? };
-        let (kinds, own) = (catalog.matched_by(rules.iter().map(|(rule, _)| *rule)), policy.namespace.as_deref());
-        let lists =
-            kinds.iter().filter(|it| it.namespaced || own.is_none()).map(|it| Pages::of(it, own.unwrap_or_default()));
+    async fn start_sweep(
+        &self,
+        policy: &Policy,
+        reach: impl Fn(&Rule) -> Option<Reach>,
+    ) -> Result<Sweep, Error> {
+        let replayable = policy
+            .rules
+            .iter()
+            .filter(|rule| rule.phase() == Phase::Background && !rule.needs_request());
+        let rules: Vec<_> = replayable
+            .filter_map(|rule| Some((rule, reach(rule)?)))
+            .collect();
+        let catalog = if rules.is_empty() {
+            Arc::default()
+        } else {
+            self.context.cluster.discover().await?
+        };
+        let (kinds, own) = (
+            catalog.matched_by(rules.iter().map(|(rule, _)| *rule)),
+            policy.namespace.as_deref(),
+        );
+        let lists = kinds
+            .iter()
+            .filter(|it| it.namespaced || own.is_none())
+            .map(|it| Pages::of(it, own.unwrap_or_default()));
         Ok(Sweep {
             lists: lists.collect(),
-            rules: rules.iter().map(|(rule, reach)| (rule.name.clone(), *reach)).collect(),
+            rules: rules
+                .iter()
+                .map(|(rule, reach)| (rule.name.clone(), *reach))
+                .collect(),
         })
     }
 
@@ -74,7 +96,9 @@ impl Triggers {
         sweep: &mut Sweep,
         mut is_new: impl FnMut(&Value) -> bool,
     ) -> Result<usize, Error> {
-        let Some(mut pages) = sweep.lists.pop() else { return Ok(0) };
+        let Some(mut pages) = sweep.lists.pop() else {
+            return Ok(0);
+        };
         let page = pages.next(&self.context.cluster).await;
         match &page {
             Ok(None) => {}
@@ -84,8 +108,14 @@ impl Triggers {
         }
         let settings = self.context.settings.borrow().clone();
         let page = page?.unwrap_or_default();
-        for trigger in page.iter().filter(|it| it.at(&["metadata", "deletionTimestamp"]).is_null()) {
-            let created = trigger.text(&["metadata", "creationTimestamp"]).parse::<Timestamp>().ok();
+        for trigger in page
+            .iter()
+            .filter(|it| it.at(&["metadata", "deletionTimestamp"]).is_null())
+        {
+            let created = trigger
+                .text(&["metadata", "creationTimestamp"])
+                .parse::<Timestamp>()
+                .ok();
             let is_reached = |reach: &Reach| match *reach {
                 Reach::All => true,
                 Reach::CreatedAfter(since) => created > Some(since),
@@ -96,20 +126,41 @@ impl Triggers {
             if rules.is_empty() || !is_new(trigger) {
                 continue;
             }
-            let is_update =
-                sweep.rules.iter().any(|(_, it)| matches!(it, Reach::ChangedSince(since) if created < Some(*since)));
-            let written =
-                self.context.cluster.replay(trigger, if is_update { Operation::Update } else { Operation::Create });
-            let Some(request) = Request::new(&written).filter(|it| !settings.filters_out(it)) else { continue };
-            let findings = self.judge(set, policy, &rules, &request, false).await.findings;
+            let is_update = sweep
+                .rules
+                .iter()
+                .any(|(_, it)| matches!(it, Reach::ChangedSince(since) if created < Some(*since)));
+            let written = self.context.cluster.replay(
+                trigger,
+                if is_update {
+                    Operation::Update
+                } else {
+                    Operation::Create
+                },
+            );
+            let Some(request) = Request::new(&written).filter(|it| !settings.filters_out(it))
+            else {
+                continue;
+            };
+            let findings = self
+                .judge(set, policy, &rules, &request, false)
+                .await
+                .findings;
             let mut due = Vec::from_iter(
-                findings.iter().filter(|it| !matches!(it.verdict, Verdict::Skip(_))).map(|finding| finding.rule),
+                findings
+                    .iter()
+                    .filter(|it| !matches!(it.verdict, Verdict::Skip(_)))
+                    .map(|finding| finding.rule),
             );
             if !due.is_empty()
                 && let Some(provenance) = self.provenance(set, trigger).await
             {
-                let is_for_all =
-                    |rule: &Rule| sweep.rules.iter().any(|(name, it)| *name == rule.name && matches!(it, Reach::All));
+                let is_for_all = |rule: &Rule| {
+                    sweep
+                        .rules
+                        .iter()
+                        .any(|(name, it)| *name == rule.name && matches!(it, Reach::All))
+                };
                 due.retain(|rule| match is_for_all(rule) {
                     true => !provenance.is_from(policy, rule),
                     // The sweep stands in for a request, which was lintel's own.
@@ -120,15 +171,17 @@ impl Triggers {
                 let key = name_for(&policy.key, trigger.uid());
                 let mut index = self.index.lock();
                 let group = index.group(&key, &policy.key, &Origin::of(trigger), Evidence::Trigger);
-                group.orders.extend(due.iter().map(|rule| rule.name.clone()));
+                group
+                    .orders
+                    .extend(due.iter().map(|rule| rule.name.clone()));
                 self.inbox.push(&key, Lane::Bulk);
             }
         }
         Ok(page.len())
     }
 
-    /// Lists the triggers again and again, until no request that relied on the catch-up can still be on its way and
-    /// all that it ordered is done. Gives how long to rest, or `None` at the end.
+    /// Lists the triggers again and again, until no request that relied on the catch-up can still
+    /// be on its way and all that it ordered is done. Gives how long to rest, or `None` at the end.
     pub(super) async fn catch_up(
         &self,
         set: &PolicySet,
@@ -137,8 +190,16 @@ impl Triggers {
         version: Version,
         progress: &mut Attempts,
     ) -> Result<Option<Duration>, Error> {
-        let fresh = || CatchUp { seen: (version.clone(), Instant::now()), sweep: None, ordered: HashMap::new() };
-        let CatchUp { seen, sweep: current, ordered } = progress.catch_up.get_or_insert_with(fresh);
+        let fresh = || CatchUp {
+            seen: (version.clone(), Instant::now()),
+            sweep: None,
+            ordered: HashMap::new(),
+        };
+        let CatchUp {
+            seen,
+            sweep: current,
+            ordered,
+        } = progress.catch_up.get_or_insert_with(fresh);
         if seen.0 != version {
             *seen = (version, Instant::now());
         }
@@ -147,9 +208,11 @@ impl Triggers {
         }
         let (sweep, began) = match current {
             Some(current) => current,
-            None => {
-                current.insert((self.start_sweep(policy, |_| Some(Reach::ChangedSince(since))).await?, Instant::now()))
-            }
+            None => current.insert((
+                self.start_sweep(policy, |_| Some(Reach::ChangedSince(since)))
+                    .await?,
+                Instant::now(),
+            )),
         };
         self.sweep_page(set, policy, sweep, |it| {
             ordered.insert(it.uid().into(), version_of(it)) != Some(version_of(it))
@@ -176,7 +239,11 @@ pub struct Sweeps {
 
 impl Sweeps {
     pub fn new(triggers: Arc<Triggers>, inbox: Inbox) -> Self {
-        Self { triggers, inbox, running: Locked::default() }
+        Self {
+            triggers,
+            inbox,
+            running: Locked::default(),
+        }
     }
 
     fn reach(&self, policy: &Policy, rule: &Rule) -> Option<Reach> {
@@ -189,8 +256,14 @@ impl Sweeps {
                     && policy.admission
                     && !rule.excludes.filters.iter().any(|it| it.reads_user()) =>
             {
-                let marks = self.triggers.ledger.get(&rules::key(&policy.key, &rule.name))?;
-                marks.synchronized_since.filter(|_| it.synchronizes && marks.is_for(it)).map(Reach::CreatedAfter)
+                let marks = self
+                    .triggers
+                    .ledger
+                    .get(&rules::key(&policy.key, &rule.name))?;
+                marks
+                    .synchronized_since
+                    .filter(|_| it.synchronizes && marks.is_for(it))
+                    .map(Reach::CreatedAfter)
             }
             _ => None,
         }
@@ -204,14 +277,21 @@ impl Controller for Sweeps {
 
     fn feed(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
-            let Triggers { context, index, inbox, .. } = &*self.triggers;
+            let Triggers {
+                context,
+                index,
+                inbox,
+                ..
+            } = &*self.triggers;
             let (mut policies, mut known) = (context.policies.clone(), HashMap::new());
             let mut hours = tokio::time::interval_at(tokio::time::Instant::now() + PERIOD, PERIOD);
             loop {
                 let (set, before) = (context.set(), std::mem::take(&mut known));
-                for policy in
-                    set.policies().iter().filter(|it| it.rules.iter().any(|rule| rule.phase() == Phase::Background))
-                {
+                for policy in set.policies().iter().filter(|it| {
+                    it.rules
+                        .iter()
+                        .any(|rule| rule.phase() == Phase::Background)
+                }) {
                     known.insert(policy.key.clone(), (policy.uid.clone(), policy.digest));
                     if before.get(&policy.key) != known.get(&policy.key) {
                         self.inbox.push(&policy.key, Lane::Bulk);
@@ -240,16 +320,27 @@ impl Controller for Sweeps {
                 return Ok(Next::After(WHILE_BUSY));
             }
             let (set, running) = (self.triggers.context.set(), self.running.lock().remove(key));
-            let Some(policy) = set.find(key) else { return Ok(Next::Done) };
+            let Some(policy) = set.find(key) else {
+                return Ok(Next::Done);
+            };
             let mut sweep = match running.filter(|(digest, _)| *digest == policy.digest) {
                 Some((_, sweep)) => sweep,
-                None => self.triggers.start_sweep(policy, |rule| self.reach(policy, rule)).await?,
+                None => {
+                    self.triggers
+                        .start_sweep(policy, |rule| self.reach(policy, rule))
+                        .await?
+                }
             };
-            let swept = self.triggers.sweep_page(&set, policy, &mut sweep, |_| true).await;
+            let swept = self
+                .triggers
+                .sweep_page(&set, policy, &mut sweep, |_| true)
+                .await;
             if sweep.lists.is_empty() {
                 return swept.map(|_| Next::Done);
             }
-            self.running.lock().insert(key.into(), (policy.digest, sweep));
+            self.running
+                .lock()
+                .insert(key.into(), (policy.digest, sweep));
             swept
                 .map(|length| Next::After(REST_PER_OBJECT * length as u32))
                 .map_err(|error| Error::Other(format!("cannot list the triggers: {error}")))

@@ -1,6 +1,8 @@
-//! Keeping what one policy made for one trigger in step with the trigger, the sources and the rules.
+//! Keeping what one policy made for one trigger in step with the trigger, the sources and the
+//! rules.
 //!
-//! There is no request here. The live trigger is judged as if it had just been created, or else updated, by nobody.
+//! There is no request here. The live trigger is judged as if it had just been created, or else
+//! updated, by nobody.
 
 use std::time::Duration;
 
@@ -29,7 +31,8 @@ pub enum Standing {
     /// With the request to run it on.
     Matches(Value),
     NoLonger,
-    /// Only a request could tell, an exception lifts the rule, or `resourceFilters` leave the trigger out.
+    /// Only a request could tell, an exception lifts the rule, or `resourceFilters` leave the
+    /// trigger out.
     Unknown,
 }
 
@@ -54,36 +57,53 @@ impl Triggers {
         group.members.values().flat_map(parts)
     }
 
-    pub(super) async fn synchronize(&self, key: &str, progress: &mut Progress) -> Result<Next, Error> {
-        let (set, Some(mut group)) = (self.context.set(), self.index.lock().get(key).cloned()) else {
+    pub(super) async fn synchronize(
+        &self,
+        key: &str,
+        progress: &mut Progress,
+    ) -> Result<Next, Error> {
+        let (set, Some(mut group)) = (self.context.set(), self.index.lock().get(key).cloned())
+        else {
             return Ok(Next::Done);
         };
         let policy = set.find(&group.policy);
-        let is_kept = |rule: &str| policy.and_then(|it| it.rule(rule)?.generation()).is_some_and(|it| it.synchronizes);
+        let is_kept = |rule: &str| {
+            policy
+                .and_then(|it| it.rule(rule)?.generation())
+                .is_some_and(|it| it.synchronizes)
+        };
         // What no rule keeps in step stays known while it is watched, as a rule may yet come to.
-        for (id, _) in
-            group.members.extract_if(|_, member| !is_kept(&member.rule)).filter(|(_, it)| self.seen(&it.uid).is_none())
+        for (id, _) in group
+            .members
+            .extract_if(|_, member| !is_kept(&member.rule))
+            .filter(|(_, it)| self.seen(&it.uid).is_none())
         {
             self.index.lock().remove_from(key, &id);
         }
-        let Some(policy) = policy.filter(|it| !(it.is_broken || group.members.is_empty() && group.orders.is_empty()))
+        let Some(policy) = policy
+            .filter(|it| !(it.is_broken || group.members.is_empty() && group.orders.is_empty()))
         else {
             self.index.lock().change(key, |group| group.orders.clear());
             return Ok(Next::Done);
         };
 
-        let renders =
-            group.is_forced || Self::parts(&group).any(|(uid, version)| group.is_stale(version, self.seen(uid)));
+        let renders = group.is_forced
+            || Self::parts(&group).any(|(uid, version)| group.is_stale(version, self.seen(uid)));
         let has_trigger = group.trigger.is_stored() && group.trigger_version != ABSENT;
         if renders
             || !group.orders.is_empty()
             || has_trigger && group.is_stale(group.trigger_version, self.seen(&group.trigger.uid))
         {
             let is_blind = group.checked.elapsed() >= group.patience;
-            // The trigger decides which objects a GeneratingPolicy gives, and a request only ever adds to them.
+            // The trigger decides which objects a GeneratingPolicy gives, and a request only ever
+            // adds to them.
             let renders = renders || policy.dialect.is_cel();
-            self.index.lock().change(key, |group| group.is_forced = false);
-            let outcome = self.bring_in_step(key, &group, (&set, policy), renders, progress).await;
+            self.index
+                .lock()
+                .change(key, |group| group.is_forced = false);
+            let outcome = self
+                .bring_in_step(key, &group, (&set, policy), renders, progress)
+                .await;
             self.index.lock().change(key, |now| {
                 now.is_forced |= renders && outcome.is_err();
                 now.rest(is_blind);
@@ -92,11 +112,15 @@ impl Triggers {
             progress.told.clear();
         }
 
-        let Some(mut group) = self.index.lock().get(key).cloned() else { return Ok(Next::Done) };
+        let Some(mut group) = self.index.lock().get(key).cloned() else {
+            return Ok(Next::Done);
+        };
         group.members.retain(|_, member| is_kept(&member.rule));
-        let has_trigger = group.trigger.is_stored() && group.trigger_version != ABSENT && !group.members.is_empty();
-        let parts =
-            Self::parts(&group).chain(has_trigger.then_some((group.trigger.uid.as_str(), group.trigger_version)));
+        let has_trigger = group.trigger.is_stored()
+            && group.trigger_version != ABSENT
+            && !group.members.is_empty();
+        let parts = Self::parts(&group)
+            .chain(has_trigger.then_some((group.trigger.uid.as_str(), group.trigger_version)));
         let wait = |(uid, version): (&str, u64)| match self.seen(uid) {
             None => Some(group.patience.saturating_sub(group.checked.elapsed())),
             Some(seen) => (seen > version).then_some(CATCHING_UP),
@@ -112,22 +136,39 @@ impl Triggers {
         renders: bool,
         progress: &mut Progress,
     ) -> Result<(), Error> {
-        // A rule's `match` may have changed since it was triggered, but a Scale and the like were never stored.
-        let is_known = policy.rules.iter().filter(|rule| rule.phase() == Phase::Background).any(|rule| {
-            group.trigger.could_trigger(policy, rule)
-                || group.evidence == Evidence::Trigger && group.trigger.is_stored() && !is_for_subresources(rule)
-        });
-        let trigger = if is_known { self.find(&group.trigger, group.grown).await? } else { None };
+        // A rule's `match` may have changed since it was triggered, but a Scale and the like were
+        // never stored.
+        let is_known = policy
+            .rules
+            .iter()
+            .filter(|rule| rule.phase() == Phase::Background)
+            .any(|rule| {
+                group.trigger.could_trigger(policy, rule)
+                    || group.evidence == Evidence::Trigger
+                        && group.trigger.is_stored()
+                        && !is_for_subresources(rule)
+            });
+        let trigger = if is_known {
+            self.find(&group.trigger, group.grown).await?
+        } else {
+            None
+        };
         let mut outcome = Ok(());
         for rule in &policy.rules {
-            let members: Vec<_> = group.members.iter().filter(|(_, member)| member.rule == rule.name).collect();
+            let members: Vec<_> = group
+                .members
+                .iter()
+                .filter(|(_, member)| member.rule == rule.name)
+                .collect();
             let is_ordered = group.orders.contains(&rule.name);
             if members.is_empty() && !is_ordered {
                 continue;
             }
             let standing = match &trigger {
                 Some(trigger) => self.standing(set, policy, rule, trigger).await,
-                None if is_known && rule.generation().is_some_and(|it| it.follows_deletion) => Ok(Standing::NoLonger),
+                None if is_known && rule.generation().is_some_and(|it| it.follows_deletion) => {
+                    Ok(Standing::NoLonger)
+                }
                 None => Ok(Standing::Unknown),
             };
             let kept_in_step = async {
@@ -136,29 +177,53 @@ impl Triggers {
                     && let Some(request) = Request::new(written).filter(|_| renders || is_ordered)
                 {
                     let has_drifted = |it: &Member| {
-                        it.was_settled && (it.version == UNSETTLED || self.seen(&it.uid) > Some(it.version))
+                        it.was_settled
+                            && (it.version == UNSETTLED || self.seen(&it.uid) > Some(it.version))
                     };
-                    let drifted = &Vec::from_iter(members.iter().filter(|it| has_drifted(it.1)).map(|it| it.0.clone()));
+                    let drifted = &Vec::from_iter(
+                        members
+                            .iter()
+                            .filter(|it| has_drifted(it.1))
+                            .map(|it| it.0.clone()),
+                    );
                     let candidates = (group.evidence == Evidence::Labels)
                         .then(|| Candidates(members.iter().map(|(id, _)| (*id).clone()).collect()));
-                    let run =
-                        Run { set, policy, rule, request, drifted, is_echo: false, candidates: candidates.as_ref() };
+                    let run = Run {
+                        set,
+                        policy,
+                        rule,
+                        request,
+                        drifted,
+                        is_echo: false,
+                        candidates: candidates.as_ref(),
+                    };
                     let ran = self
-                        .run(run, progress.patched.entry(rule.name.clone()).or_default(), &mut progress.missing)
+                        .run(
+                            run,
+                            progress.patched.entry(rule.name.clone()).or_default(),
+                            &mut progress.missing,
+                        )
                         .await;
                     (outcome, rendered) = (self.complain(&run, &ran, progress), ran.objects);
                 }
                 let is_unwanted = matches!(standing, Standing::NoLonger);
-                for (id, member) in members.iter().filter(|it| is_unwanted || renders && !rendered.contains(it.0)) {
+                for (id, member) in members
+                    .iter()
+                    .filter(|it| is_unwanted || renders && !rendered.contains(it.0))
+                {
                     // A GeneratingPolicy's objects are those that it last gave, and no others.
-                    let is_dropped =
-                        policy.dialect.is_cel() && matches!(standing, Standing::Matches(_)) && outcome.is_ok();
-                    if group.evidence == Evidence::Labels && !self.could_generate(policy, rule, id) {
+                    let is_dropped = policy.dialect.is_cel()
+                        && matches!(standing, Standing::Matches(_))
+                        && outcome.is_ok();
+                    if group.evidence == Evidence::Labels && !self.could_generate(policy, rule, id)
+                    {
                         self.index.lock().remove_from(key, id);
                         continue;
                     }
-                    let cause = (is_unwanted || is_dropped).then(|| trigger.is_none().then_some(&group.trigger));
-                    self.review(key, group, (id, member), cause, outcome.is_err()).await?;
+                    let cause = (is_unwanted || is_dropped)
+                        .then(|| trigger.is_none().then_some(&group.trigger));
+                    self.review(key, group, (id, member), cause, outcome.is_err())
+                        .await?;
                 }
                 outcome
             };
@@ -166,16 +231,30 @@ impl Triggers {
                 Err(error) => outcome = Err(error),
                 Ok(()) => {
                     progress.patched.remove(&rule.name);
-                    self.index.lock().change(key, |group| group.orders.retain(|it| !is_ordered || *it != rule.name));
+                    self.index.lock().change(key, |group| {
+                        group.orders.retain(|it| !is_ordered || *it != rule.name)
+                    });
                 }
             }
         }
         self.index.lock().change(key, |now| {
             now.orders.retain(|rule| policy.rule(rule).is_some());
-            now.trigger.id.name = trigger.as_ref().map_or(&*now.trigger.id.name, |it| it.name()).into();
-            now.trigger_version = if outcome.is_ok() { trigger.as_ref().map_or(ABSENT, version_of) } else { UNSETTLED };
+            now.trigger.id.name = trigger
+                .as_ref()
+                .map_or(&*now.trigger.id.name, |it| it.name())
+                .into();
+            now.trigger_version = if outcome.is_ok() {
+                trigger.as_ref().map_or(ABSENT, version_of)
+            } else {
+                UNSETTLED
+            };
         });
-        outcome.map_err(|error| Error::Other(format!("policy {} for {}: {error}", policy.key, group.trigger.id)))
+        outcome.map_err(|error| {
+            Error::Other(format!(
+                "policy {} for {}: {error}",
+                policy.key, group.trigger.id
+            ))
+        })
     }
 
     pub(super) async fn standing(
@@ -185,29 +264,47 @@ impl Triggers {
         rule: &Rule,
         trigger: &Value,
     ) -> Result<Standing, Error> {
-        let mut is_certain = rule.matches.filters.iter().any(|it| it.operations.contains(&Operation::Update));
-        for written in
-            [Operation::Create, Operation::Update].map(|operation| self.context.cluster.replay(trigger, operation))
+        let mut is_certain = rule
+            .matches
+            .filters
+            .iter()
+            .any(|it| it.operations.contains(&Operation::Update));
+        for written in [Operation::Create, Operation::Update]
+            .map(|operation| self.context.cluster.replay(trigger, operation))
         {
-            let Some(request) = Request::new(&written) else { continue };
+            let Some(request) = Request::new(&written) else {
+                continue;
+            };
             if self.context.settings.borrow().filters_out(&request) {
                 return Ok(Standing::Unknown);
             }
-            match self.judge(set, policy, &[rule], &request, false).await.findings.pop().map(|finding| finding.verdict)
+            match self
+                .judge(set, policy, &[rule], &request, false)
+                .await
+                .findings
+                .pop()
+                .map(|finding| finding.verdict)
             {
                 None => {}
                 Some(_) if rule.reads_request() => is_certain = false,
                 Some(Verdict::Skip(Skipped::Preconditions(_) | Skipped::Conditions(_))) => {}
                 Some(Verdict::Skip(_) | Verdict::Pass(Passed::Excepted(_))) => is_certain = false,
-                Some(Verdict::Error(cause)) => return Err(Error::Other(format!("rule {}: {cause}", rule.name))),
+                Some(Verdict::Error(cause)) => {
+                    return Err(Error::Other(format!("rule {}: {cause}", rule.name)));
+                }
                 Some(_) => return Ok(Standing::Matches(written)),
             }
         }
-        Ok(if is_certain && !is_for_subresources(rule) { Standing::NoLonger } else { Standing::Unknown })
+        Ok(if is_certain && !is_for_subresources(rule) {
+            Standing::NoLonger
+        } else {
+            Standing::Unknown
+        })
     }
 
-    /// A member that was not rendered goes if its rule no longer wants it or its source is gone, and else stays as it
-    /// is. `unwanted` holds the trigger if the cause is that this is gone. `is_owed` says that a failure is to be retried.
+    /// A member that was not rendered goes if its rule no longer wants it or its source is gone,
+    /// and else stays as it is. `unwanted` holds the trigger if the cause is that this is gone.
+    /// `is_owed` says that a failure is to be retried.
     async fn review(
         &self,
         key: &str,
@@ -219,15 +316,19 @@ impl Triggers {
         let (cluster, mut cause, mut source_version) = (&self.context.cluster, unwanted, 1);
         if let Some((source, _)) = member.source.as_ref().filter(|_| unwanted.is_none()) {
             let found = self.find(source, group.grown).await?;
-            (cause, source_version) =
-                (found.is_none().then_some(Some(source)), found.as_ref().map_or(ABSENT, version_of));
+            (cause, source_version) = (
+                found.is_none().then_some(Some(source)),
+                found.as_ref().map_or(ABSENT, version_of),
+            );
         }
         let live = match cluster.get(id).await {
             Err(Error::UnknownKind(_)) => None,
             live => live?,
         };
-        let is_own =
-            |it: &Value| Lineage::of(it).is_some_and(|it| it.rule == member.rule && it.key(group.evidence) == key);
+        let is_own = |it: &Value| {
+            Lineage::of(it)
+                .is_some_and(|it| it.rule == member.rule && it.key(group.evidence) == key)
+        };
         let Some(live) = live.filter(is_own) else {
             if !is_owed {
                 self.index.lock().remove_from(key, id);

@@ -22,17 +22,36 @@ const KEPT_ANNOTATIONS: [&str; 5] = [
     "volume.beta.kubernetes.io/",
     "volume.kubernetes.io/",
 ];
-/// An apply that names this version creates an absent object, and conflicts with any that someone has made meanwhile.
+/// An apply that names this version creates an absent object, and conflicts with any that someone
+/// has made meanwhile.
 const NO_VERSION: &str = "1";
 
 impl Triggers {
-    pub(super) async fn update(&self, run: &Run<'_>, Write { change, object }: &Write) -> Result<ObjectId, Error> {
+    pub(super) async fn update(
+        &self,
+        run: &Run<'_>,
+        Write { change, object }: &Write,
+    ) -> Result<ObjectId, Error> {
         let mut id = ObjectId::of(object);
-        if let Change::Update { api_version, kind, subresource } = change {
-            (id.api_version, id.kind) =
-                (api_version.clone(), [kind.as_str(), subresource].join("/").trim_end_matches('/').into());
+        if let Change::Update {
+            api_version,
+            kind,
+            subresource,
+        } = change
+        {
+            (id.api_version, id.kind) = (
+                api_version.clone(),
+                [kind.as_str(), subresource]
+                    .join("/")
+                    .trim_end_matches('/')
+                    .into(),
+            );
         }
-        self.announce(run, "update", &self.context.cluster.replace(&id, object).await?);
+        self.announce(
+            run,
+            "update",
+            &self.context.cluster.replace(&id, object).await?,
+        );
         Ok(ObjectId::of(object))
     }
 
@@ -48,19 +67,26 @@ impl Triggers {
         };
         let resource = cluster.resource(Gvk::of(&wanted)).await?;
         if !resource.namespaced && run.policy.namespace.is_some() {
-            return Err(Error::other("a Policy cannot generate outside its namespace; use a ClusterPolicy"));
+            return Err(Error::other(
+                "a Policy cannot generate outside its namespace; use a ClusterPolicy",
+            ));
         } else if !resource.namespaced {
             wanted.remove_at(&["metadata"], "namespace");
         }
         // A variable such as `elementIndex` gives a number, where the API server takes only text.
         for field in ["labels", "annotations"] {
-            let map = wanted.pointer_mut(&format!("/metadata/{field}")).and_then(Value::as_object_mut);
+            let map = wanted
+                .pointer_mut(&format!("/metadata/{field}"))
+                .and_then(Value::as_object_mut);
             let values = map.into_iter().flat_map(|map| map.values_mut());
-            values.filter(|it| it.is_number() || it.is_boolean()).for_each(|it| *it = it.to_string().into());
+            values
+                .filter(|it| it.is_number() || it.is_boolean())
+                .for_each(|it| *it = it.to_string().into());
         }
         let id = ObjectId::of(&wanted);
         let found = cluster.get(&id).await?;
-        // A request may have had it written from a later state of the trigger than the one that this run saw.
+        // A request may have had it written from a later state of the trigger than the one that
+        // this run saw.
         if run.evidence() == Evidence::Labels && self.index.lock().is_generated(&id) {
             return Ok(id);
         }
@@ -75,13 +101,16 @@ impl Triggers {
         };
         if how != Put::Create {
             let evaluated = found.as_ref().map_or(NO_VERSION, Value::resource_version);
-            wanted.map_mut(&["metadata"]).insert("resourceVersion".into(), evaluated.into());
+            wanted
+                .map_mut(&["metadata"])
+                .insert("resourceVersion".into(), evaluated.into());
         }
         let disputed = match &found {
             Some(found) => self.differing_fields(how, &id, &wanted, found).await?,
             None => vec!["its existence".into()],
         };
-        self.note_marks(run.policy, run.rule, Some((&resource, &id))).await?;
+        self.note_marks(run.policy, run.rule, Some((&resource, &id)))
+            .await?;
         let stored = match found {
             Some(found) if disputed.is_empty() => found,
             _ if run.drifted.contains(&id) && !self.fights.allows(&id) => {
@@ -91,17 +120,21 @@ impl Triggers {
                 )));
             }
             _ => {
-                self.generated.remember(&id, found.as_ref().map(Value::uid), provenance);
+                self.generated
+                    .remember(&id, found.as_ref().map(Value::uid), provenance);
                 let written = cluster.put(how, &id, &wanted, false).await;
                 if written.is_err() {
                     self.generated.forget(&id);
                 }
                 match written {
-                    Err(Error::Status { code: 403, message }) if message.contains("because it is being terminated") => {
+                    Err(Error::Status { code: 403, message })
+                        if message.contains("because it is being terminated") =>
+                    {
                         return Ok(id);
                     }
-                    stored => stored
-                        .inspect(|it| self.announce(run, if found.is_some() { "update" } else { "create" }, it))?,
+                    stored => stored.inspect(|it| {
+                        self.announce(run, if found.is_some() { "update" } else { "create" }, it)
+                    })?,
                 }
             }
         };
@@ -109,12 +142,15 @@ impl Triggers {
         if generation.synchronizes
             && let Some(lineage) = Lineage::of(&wanted)
         {
-            self.index.lock().settle(&stored, lineage, run.evidence(), source_version);
+            self.index
+                .lock()
+                .settle(&stored, lineage, run.evidence(), source_version);
         }
         Ok(id)
     }
 
-    /// What a write would change. Only the API server can tell its defaults from what someone added, so it is asked.
+    /// What a write would change. Only the API server can tell its defaults from what someone
+    /// added, so it is asked.
     async fn differing_fields(
         &self,
         how: Put,
@@ -122,7 +158,9 @@ impl Triggers {
         wanted: &Value,
         found: &Value,
     ) -> Result<Vec<String>, Error> {
-        let paths = |differences: Vec<Difference>| Vec::from_iter(differences.iter().map(|it| it.path.to_string()));
+        let paths = |differences: Vec<Difference>| {
+            Vec::from_iter(differences.iter().map(|it| it.path.to_string()))
+        };
         let (definition, live) = (content(wanted), content(found));
         if definition == live {
             return Ok(Vec::new());
@@ -148,31 +186,64 @@ impl Triggers {
         if policy.uid.is_empty() {
             return;
         }
-        let (reason, part, written) = ("PolicyApplied", rule.body.rule_type(), &reference_to(object));
+        let (reason, part, written) = (
+            "PolicyApplied",
+            rule.body.rule_type(),
+            &reference_to(object),
+        );
         let (action, note) = match rule.generation() {
             Some(_) => ("Resource Generated", "resource generated".into()),
             None => ("Resource Mutated", "resource mutated".into()),
         };
-        self.context
-            .emit(part, &Event { reason, action, regarding: &policy_reference(policy), related: Some(written), note });
+        self.context.emit(
+            part,
+            &Event {
+                reason,
+                action,
+                regarding: &policy_reference(policy),
+                related: Some(written),
+                note,
+            },
+        );
         if verb == "create" {
             let (kind, name) = (object.kind(), object.name());
-            let note = format!("Created {kind} {name} as a result of applying policy {}/{}", policy.name, rule.name);
-            self.context.emit(part, &Event { reason, action: "None", regarding: written, related: None, note });
+            let note = format!(
+                "Created {kind} {name} as a result of applying policy {}/{}",
+                policy.name, rule.name
+            );
+            self.context.emit(
+                part,
+                &Event {
+                    reason,
+                    action: "None",
+                    regarding: written,
+                    related: None,
+                    note,
+                },
+            );
         }
     }
 }
 
-/// A replacement takes away what others added, but not what keeps the object safe or tracks its state.
+/// A replacement takes away what others added, but not what keeps the object safe or tracks its
+/// state.
 fn keep_bookkeeping(wanted: &mut Value, found: &Value) {
-    for field in
-        ["finalizers", "ownerReferences"].into_iter().filter(|field| !found.list(&["metadata", field]).is_empty())
+    for field in ["finalizers", "ownerReferences"]
+        .into_iter()
+        .filter(|field| !found.list(&["metadata", field]).is_empty())
     {
-        wanted.map_mut(&["metadata"]).entry(field).or_insert_with(|| found.at(&["metadata", field]).clone());
+        wanted
+            .map_mut(&["metadata"])
+            .entry(field)
+            .or_insert_with(|| found.at(&["metadata", field]).clone());
     }
     let annotations = found.entries(&["metadata", "annotations"]);
-    for (key, value) in annotations.filter(|(key, _)| KEPT_ANNOTATIONS.iter().any(|kept| key.starts_with(kept))) {
-        wanted.map_mut(&["metadata", "annotations"]).insert(key.clone(), value.clone());
+    for (key, value) in
+        annotations.filter(|(key, _)| KEPT_ANNOTATIONS.iter().any(|kept| key.starts_with(kept)))
+    {
+        wanted
+            .map_mut(&["metadata", "annotations"])
+            .insert(key.clone(), value.clone());
     }
 }
 
@@ -180,7 +251,14 @@ fn keep_bookkeeping(wanted: &mut Value, found: &Value) {
 fn content(object: &Value) -> Value {
     let mut content = object.clone();
     content.remove_at(&[], "status");
-    let is_written = |field: &str| matches!(field, "labels" | "annotations" | "finalizers" | "ownerReferences");
-    content.map_mut(&["metadata"]).retain(|field, _| is_written(field));
+    let is_written = |field: &str| {
+        matches!(
+            field,
+            "labels" | "annotations" | "finalizers" | "ownerReferences"
+        )
+    };
+    content
+        .map_mut(&["metadata"])
+        .retain(|field, _| is_written(field));
     content
 }

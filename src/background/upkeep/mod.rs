@@ -1,5 +1,6 @@
-//! What the leader keeps in order for the installation: certificates, then webhook configurations for the policies
-//! that every replica holds, and then, only once those are right, the status that says a policy is in force.
+//! What the leader keeps in order for the installation: certificates, then webhook configurations
+//! for the policies that every replica holds, and then, only once those are right, the status that
+//! says a policy is in force.
 
 pub mod certificates;
 pub mod replicas;
@@ -71,7 +72,10 @@ impl Upkeep {
     pub(super) async fn run(mut self, records: &Records) {
         let (cluster, installation) = (self.context.cluster.clone(), &self.context.installation);
         let all = |is_mutating| {
-            cluster.follow(ObjectId { name: String::new(), ..installation.webhooks("resource", is_mutating) })
+            cluster.follow(ObjectId {
+                name: String::new(),
+                ..installation.webhooks("resource", is_mutating)
+            })
         };
         let mut progress = Progress {
             configurations: [all(true).await, all(false).await],
@@ -86,12 +90,23 @@ impl Upkeep {
             unserved: BTreeSet::new(),
         };
         loop {
-            self.context.metrics.reconciles.with_label_values(&[CONTROLLER]).inc();
-            let rest = self.round(&mut progress, records).await.unwrap_or_else(|error| {
-                tracing::error!(%error, "cannot keep the installation in order; trying again");
-                self.context.metrics.requeues.with_label_values(&[CONTROLLER]).inc();
-                RETRY
-            });
+            self.context
+                .metrics
+                .reconciles
+                .with_label_values(&[CONTROLLER])
+                .inc();
+            let rest = self
+                .round(&mut progress, records)
+                .await
+                .unwrap_or_else(|error| {
+                    tracing::error!(%error, "cannot keep the installation in order; trying again");
+                    self.context
+                        .metrics
+                        .requeues
+                        .with_label_values(&[CONTROLLER])
+                        .inc();
+                    RETRY
+                });
             let [mutating, validating] = &mut progress.configurations;
             tokio::select! {
                 Ok(()) = self.context.policies.changed() => {}
@@ -114,15 +129,26 @@ impl Upkeep {
             unserved.extend(missing.map(|kind| (policy.key.clone(), kind.to_string())));
         }
         for (policy, kind) in unserved.difference(told) {
-            tracing::warn!(policy, kind, "the kind is not served, so its rules rest until its CRD is installed");
+            tracing::warn!(
+                policy,
+                kind,
+                "the kind is not served, so its rules rest until its CRD is installed"
+            );
         }
-        self.context.metrics.unserved_kinds.set(unserved.len() as i64);
+        self.context
+            .metrics
+            .unserved_kinds
+            .set(unserved.len() as i64);
         *told = unserved;
     }
 
     /// Gives how long to rest if nothing changes.
     async fn round(&self, progress: &mut Progress, records: &Records) -> Result<Duration, Error> {
-        let Context { cluster, installation, .. } = &self.context;
+        let Context {
+            cluster,
+            installation,
+            ..
+        } = &self.context;
         let (snapshot, settings, ca_bundle) = (
             self.context.policies.borrow().clone(),
             self.context.settings.borrow().clone(),
@@ -137,20 +163,39 @@ impl Upkeep {
                 .ok_or_else(|| Error::other("the chart is gone, so no webhook is registered"))?,
         };
         let renewed = match self.renews_certificates {
-            true => progress.renewal.renew(cluster, installation, &owner, progress.trusted.as_ref()).await,
+            true => {
+                progress
+                    .renewal
+                    .renew(cluster, installation, &owner, progress.trusted.as_ref())
+                    .await
+            }
             false => Ok(()),
         };
-        let rolled_out = progress.rollout.advance(&snapshot, &progress.replicas.live(cluster).await?);
+        let rolled_out = progress
+            .rollout
+            .advance(&snapshot, &progress.replicas.live(cluster).await?);
         // Removing the webhooks waits for nobody.
-        let Some(held) = rolled_out.or_else(|| (settings.pause == Some(Pause::Off)).then(|| snapshot.clone())) else {
+        let Some(held) =
+            rolled_out.or_else(|| (settings.pause == Some(Pause::Off)).then(|| snapshot.clone()))
+        else {
             return renewed.and(progress.check_rollout()).map(|()| TICK);
         };
-        let noted = if settings.features.is_shadow { Ok(()) } else { records.note(&snapshot.set).await };
-        let left_out = self.register(&held, &settings, &ca_bundle, &owner, progress).await?;
+        let noted = if settings.features.is_shadow {
+            Ok(())
+        } else {
+            records.note(&snapshot.set).await
+        };
+        let left_out = self
+            .register(&held, &settings, &ca_bundle, &owner, progress)
+            .await?;
         self.note_unserved(&held.set, &mut progress.unserved);
         progress.unenforced.note_left_out(&left_out);
         self.registered.send_replace(true);
-        if progress.trusted.as_ref().is_none_or(|(trusted, _)| *trusted != ca_bundle) {
+        if progress
+            .trusted
+            .as_ref()
+            .is_none_or(|(trusted, _)| *trusted != ca_bundle)
+        {
             progress.trusted = Some((ca_bundle, Instant::now()));
         }
         noted?;
@@ -165,7 +210,8 @@ impl Upkeep {
         renewed.and(progress.check_rollout()).map(|()| TICK)
     }
 
-    /// What is known to be served is covered at once. It returns only after a fresh look at the rest.
+    /// What is known to be served is covered at once. It returns only after a fresh look at the
+    /// rest.
     async fn register(
         &self,
         snapshot: &Snapshot,
@@ -174,14 +220,21 @@ impl Upkeep {
         owner: &Value,
         progress: &mut Progress,
     ) -> Result<LeftOut, Error> {
-        let Context { cluster, installation, .. } = &self.context;
+        let Context {
+            cluster,
+            installation,
+            ..
+        } = &self.context;
         loop {
             let catalog = cluster.catalog();
             let wanted = Wanted {
                 installation,
                 endpoint: &self.endpoint,
                 set: &snapshot.set,
-                stored: snapshot.all_stored().map(|it| (it.policy.uid.as_str(), it)).collect(),
+                stored: snapshot
+                    .all_stored()
+                    .map(|it| (it.policy.uid.as_str(), it))
+                    .collect(),
                 settings,
                 catalog: &catalog,
                 ca_bundle,
@@ -191,7 +244,9 @@ impl Upkeep {
             };
             let stored = progress.stored();
             let registered = progress.registrar.register(&wanted, &stored, cluster).await;
-            let is_fresh = |(digest, when): &(String, Instant)| *digest == snapshot.digest && when.elapsed() < TICK;
+            let is_fresh = |(digest, when): &(String, Instant)| {
+                *digest == snapshot.digest && when.elapsed() < TICK
+            };
             if progress.discovered.as_ref().is_some_and(is_fresh) {
                 return registered;
             }
@@ -206,7 +261,10 @@ impl Upkeep {
 
 impl Progress {
     fn stored(&self) -> Vec<Arc<Value>> {
-        self.configurations.each_ref().map(Followed::objects).concat()
+        self.configurations
+            .each_ref()
+            .map(Followed::objects)
+            .concat()
     }
 
     /// Waits until the watches show what was written.
@@ -225,6 +283,8 @@ impl Progress {
         if self.rollout.waited() < LONGEST_ROLLOUT {
             return Ok(());
         }
-        Err(Error::other("a replica runs but does not take up the newest policies, so they wait; restart it"))
+        Err(Error::other(
+            "a replica runs but does not take up the newest policies, so they wait; restart it",
+        ))
     }
 }

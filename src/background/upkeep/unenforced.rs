@@ -1,4 +1,5 @@
-//! Stored policies that are not in force: those of a kind that lintel does not run, and those without a webhook.
+//! Stored policies that are not in force: those of a kind that lintel does not run, and those
+//! without a webhook.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,23 +18,37 @@ pub struct Unenforced {
 
 impl Unenforced {
     pub fn new(context: Context) -> Self {
-        Self { context, unsupported: BTreeSet::new(), left_out: LeftOut::new() }
+        Self {
+            context,
+            unsupported: BTreeSet::new(),
+            left_out: LeftOut::new(),
+        }
     }
 
     pub fn note_left_out(&mut self, left_out: &LeftOut) {
-        for ((kind, policy), reason) in left_out.iter().filter(|(id, _)| !self.left_out.contains_key(id)) {
+        for ((kind, policy), reason) in left_out
+            .iter()
+            .filter(|(id, _)| !self.left_out.contains_key(id))
+        {
             tracing::error!(kind, policy, reason, "a stored policy is not in force");
         }
         self.left_out = left_out.clone();
         self.count();
     }
 
-    /// The webhook refuses new ones, so this finds those that were stored before lintel came, or while it was paused.
+    /// The webhook refuses new ones, so this finds those that were stored before lintel came, or
+    /// while it was paused.
     pub async fn look_for_unsupported(&mut self) -> Result<(), Error> {
         let catalog = self.context.cluster.catalog();
         let mut kinds = BTreeMap::new();
-        for resource in catalog.0.iter().filter(|it| policy::is_unsupported(&it.group, &it.kind)) {
-            kinds.entry((&resource.group, &resource.kind)).or_insert(resource);
+        for resource in catalog
+            .0
+            .iter()
+            .filter(|it| policy::is_unsupported(&it.group, &it.kind))
+        {
+            kinds
+                .entry((&resource.group, &resource.kind))
+                .or_insert(resource);
         }
         let mut found = BTreeSet::new();
         for resource in kinds.into_values() {
@@ -50,8 +65,15 @@ impl Unenforced {
 
     fn count(&self) {
         let mut counts = BTreeMap::<_, i64>::new();
-        let unsupported = self.unsupported.iter().map(|id| [id.kind.as_str(), "unsupported_kind"]);
-        for labels in unsupported.chain(self.left_out.keys().map(|(kind, _)| [kind.as_str(), "no_webhook"])) {
+        let unsupported = self
+            .unsupported
+            .iter()
+            .map(|id| [id.kind.as_str(), "unsupported_kind"]);
+        for labels in unsupported.chain(
+            self.left_out
+                .keys()
+                .map(|(kind, _)| [kind.as_str(), "no_webhook"]),
+        ) {
             *counts.entry(labels).or_default() += 1;
         }
         let metric = &self.context.metrics.unenforced_policies;

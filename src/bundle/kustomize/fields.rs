@@ -18,15 +18,24 @@ impl Field {
     /// `kind` is written as in a policy. `~1` in `path` is a `/` within a key.
     fn new(kind: &str, path: &str) -> Self {
         let keys = path.split('/').map(|key| key.replace("~1", "/")).collect();
-        Self { kind: KindSelector::parse(kind), keys, creates: false }
+        Self {
+            kind: KindSelector::parse(kind),
+            keys,
+            creates: false,
+        }
     }
 
     fn creating(kind: &str, path: &str) -> Self {
-        Self { creates: true, ..Self::new(kind, path) }
+        Self {
+            creates: true,
+            ..Self::new(kind, path)
+        }
     }
 
     pub fn is_in(&self, gvk: Gvk) -> bool {
-        self.kind.as_ref().is_some_and(|it| (it.kind == gvk.kind || it.kind == "*") && it.names_kind(gvk))
+        self.kind
+            .as_ref()
+            .is_some_and(|it| (it.kind == gvk.kind || it.kind == "*") && it.names_kind(gvk))
     }
 
     pub fn starts_with(&self, key: &str) -> bool {
@@ -42,7 +51,9 @@ impl Field {
 
     fn descend(&self, here: &mut Value, keys: &[String], change: &mut dyn FnMut(&mut Value)) {
         match (here, keys.split_first()) {
-            (Value::Array(items), _) => items.iter_mut().for_each(|item| self.descend(item, keys, change)),
+            (Value::Array(items), _) => items
+                .iter_mut()
+                .for_each(|item| self.descend(item, keys, change)),
             (here, None) => change(here),
             (Value::Object(map), Some((key, rest))) => {
                 let list = key.strip_suffix("[]");
@@ -59,14 +70,29 @@ impl Field {
 }
 
 fn template_metadata(stateful_sets: &str, map: &str) -> Vec<Field> {
-    let kinds = ["v1/ReplicationController", "Deployment", "ReplicaSet", "DaemonSet", stateful_sets, "batch/*/Job"];
+    let kinds = [
+        "v1/ReplicationController",
+        "Deployment",
+        "ReplicaSet",
+        "DaemonSet",
+        stateful_sets,
+        "batch/*/Job",
+    ];
     let templates = kinds.map(|kind| (kind, "spec/template/metadata"));
-    let cron_jobs = ["spec/jobTemplate/metadata", "spec/jobTemplate/spec/template/metadata"];
-    let places = templates.into_iter().chain(cron_jobs.map(|path| ("batch/*/CronJob", path)));
-    places.map(|(kind, path)| Field::creating(kind, &format!("{path}/{map}"))).collect()
+    let cron_jobs = [
+        "spec/jobTemplate/metadata",
+        "spec/jobTemplate/spec/template/metadata",
+    ];
+    let places = templates
+        .into_iter()
+        .chain(cron_jobs.map(|path| ("batch/*/CronJob", path)));
+    places
+        .map(|(kind, path)| Field::creating(kind, &format!("{path}/{map}")))
+        .collect()
 }
 
-pub static OWN_LABELS: LazyLock<[Field; 1]> = LazyLock::new(|| [Field::creating("*", "metadata/labels")]);
+pub static OWN_LABELS: LazyLock<[Field; 1]> =
+    LazyLock::new(|| [Field::creating("*", "metadata/labels")]);
 
 pub static ANNOTATIONS: LazyLock<Vec<Field>> = LazyLock::new(|| {
     let mut fields = template_metadata("StatefulSet", "annotations");
@@ -76,7 +102,10 @@ pub static ANNOTATIONS: LazyLock<Vec<Field>> = LazyLock::new(|| {
 
 pub static TEMPLATE_LABELS: LazyLock<Vec<Field>> = LazyLock::new(|| {
     let mut fields = template_metadata("apps/*/StatefulSet", "labels");
-    fields.push(Field::creating("apps/*/StatefulSet", "spec/volumeClaimTemplates[]/metadata/labels"));
+    fields.push(Field::creating(
+        "apps/*/StatefulSet",
+        "spec/volumeClaimTemplates[]/metadata/labels",
+    ));
     fields
 });
 
@@ -85,22 +114,42 @@ pub static SELECTORS: LazyLock<Vec<Field>> = LazyLock::new(|| {
         Field::creating("v1/Service", "spec/selector"),
         Field::creating("v1/ReplicationController", "spec/selector"),
         Field::new("batch/*/Job", "spec/selector/matchLabels"),
-        Field::new("batch/*/CronJob", "spec/jobTemplate/spec/selector/matchLabels"),
+        Field::new(
+            "batch/*/CronJob",
+            "spec/jobTemplate/spec/selector/matchLabels",
+        ),
         Field::new("policy/*/PodDisruptionBudget", "spec/selector/matchLabels"),
     ];
-    for kind in ["Deployment", "ReplicaSet", "DaemonSet", "apps/*/StatefulSet"] {
+    for kind in [
+        "Deployment",
+        "ReplicaSet",
+        "DaemonSet",
+        "apps/*/StatefulSet",
+    ] {
         fields.push(Field::creating(kind, "spec/selector/matchLabels"));
     }
     for peers in ["spec", "spec/ingress/from", "spec/egress/to"] {
-        fields.push(Field::new("networking.k8s.io/*/NetworkPolicy", &format!("{peers}/podSelector/matchLabels")));
+        fields.push(Field::new(
+            "networking.k8s.io/*/NetworkPolicy",
+            &format!("{peers}/podSelector/matchLabels"),
+        ));
     }
     let mut terms = vec!["topologySpreadConstraints".to_owned()];
     for affinity in ["podAffinity", "podAntiAffinity"] {
-        terms.push(format!("affinity/{affinity}/preferredDuringSchedulingIgnoredDuringExecution/podAffinityTerm"));
-        terms.push(format!("affinity/{affinity}/requiredDuringSchedulingIgnoredDuringExecution"));
+        terms.push(format!(
+            "affinity/{affinity}/preferredDuringSchedulingIgnoredDuringExecution/podAffinityTerm"
+        ));
+        terms.push(format!(
+            "affinity/{affinity}/requiredDuringSchedulingIgnoredDuringExecution"
+        ));
     }
     for kind in ["apps/*/Deployment", "apps/*/StatefulSet"] {
-        let field = |term| Field::new(kind, &format!("spec/template/spec/{term}/labelSelector/matchLabels"));
+        let field = |term| {
+            Field::new(
+                kind,
+                &format!("spec/template/spec/{term}/labelSelector/matchLabels"),
+            )
+        };
         fields.extend(terms.iter().map(field));
     }
     fields
@@ -111,8 +160,14 @@ pub static NAMESPACES: LazyLock<[Field; 3]> = LazyLock::new(|| {
     let conversion = "spec/conversion/webhook/clientConfig/service/namespace";
     [
         Field::creating("v1/Namespace", "metadata/name"),
-        Field::creating("apiregistration.k8s.io/*/APIService", "spec/service/namespace"),
-        Field::new("apiextensions.k8s.io/*/CustomResourceDefinition", conversion),
+        Field::creating(
+            "apiregistration.k8s.io/*/APIService",
+            "spec/service/namespace",
+        ),
+        Field::new(
+            "apiextensions.k8s.io/*/CustomResourceDefinition",
+            conversion,
+        ),
     ]
 });
 
@@ -122,27 +177,69 @@ pub static REFERENCES: LazyLock<Vec<(KindSelector, Field)>> = LazyLock::new(|| {
     let mut add = |target: &str, kind: &str, path: &str| {
         fields.extend(KindSelector::parse(target).map(|target| (target, Field::new(kind, path))));
     };
-    let with_template = ["Deployment", "DaemonSet", "StatefulSet", "Job"].map(|kind| (kind, "spec/template/spec"));
-    let common = [&with_template[..], &[("CronJob", "spec/jobTemplate/spec/template/spec")]].concat();
-    let mounting = [("v1/Pod", "spec"), ("PodTemplate", "template/spec"), ("ReplicaSet", "spec/template/spec")];
+    let with_template =
+        ["Deployment", "DaemonSet", "StatefulSet", "Job"].map(|kind| (kind, "spec/template/spec"));
+    let common = [
+        &with_template[..],
+        &[("CronJob", "spec/jobTemplate/spec/template/spec")],
+    ]
+    .concat();
+    let mounting = [
+        ("v1/Pod", "spec"),
+        ("PodTemplate", "template/spec"),
+        ("ReplicaSet", "spec/template/spec"),
+    ];
     for (kind, pod) in common.iter().chain(&mounting) {
-        for (target, word, volume) in [("v1/ConfigMap", "configMap", "name"), ("v1/Secret", "secret", "secretName")] {
+        for (target, word, volume) in [
+            ("v1/ConfigMap", "configMap", "name"),
+            ("v1/Secret", "secret", "secretName"),
+        ] {
             add(target, kind, &format!("{pod}/volumes/{word}/{volume}"));
-            add(target, kind, &format!("{pod}/volumes/projected/sources/{word}/name"));
+            add(
+                target,
+                kind,
+                &format!("{pod}/volumes/projected/sources/{word}/name"),
+            );
             for containers in ["containers", "initContainers"] {
-                add(target, kind, &format!("{pod}/{containers}/env/valueFrom/{word}KeyRef/name"));
-                add(target, kind, &format!("{pod}/{containers}/envFrom/{word}Ref/name"));
+                add(
+                    target,
+                    kind,
+                    &format!("{pod}/{containers}/env/valueFrom/{word}KeyRef/name"),
+                );
+                add(
+                    target,
+                    kind,
+                    &format!("{pod}/{containers}/envFrom/{word}Ref/name"),
+                );
             }
         }
         add("v1/Secret", kind, &format!("{pod}/imagePullSecrets/name"));
     }
-    for (kind, pod) in common.iter().chain(&[("Pod", "spec"), ("ReplicationController", "spec/template/spec")]) {
-        add("v1/ServiceAccount", kind, &format!("{pod}/serviceAccountName"));
-        add("v1/PersistentVolumeClaim", kind, &format!("{pod}/volumes/persistentVolumeClaim/claimName"));
-        add("scheduling.k8s.io/v1/PriorityClass", kind, &format!("{pod}/priorityClassName"));
+    for (kind, pod) in common.iter().chain(&[
+        ("Pod", "spec"),
+        ("ReplicationController", "spec/template/spec"),
+    ]) {
+        add(
+            "v1/ServiceAccount",
+            kind,
+            &format!("{pod}/serviceAccountName"),
+        );
+        add(
+            "v1/PersistentVolumeClaim",
+            kind,
+            &format!("{pod}/volumes/persistentVolumeClaim/claimName"),
+        );
+        add(
+            "scheduling.k8s.io/v1/PriorityClass",
+            kind,
+            &format!("{pod}/priorityClassName"),
+        );
     }
     for (targets, kinds, paths) in OTHER_REFERENCES {
-        for (target, kind) in targets.split(' ').flat_map(|target| kinds.split(' ').map(move |kind| (target, kind))) {
+        for (target, kind) in targets
+            .split(' ')
+            .flat_map(|target| kinds.split(' ').map(move |kind| (target, kind)))
+        {
             paths.split(' ').for_each(|path| add(target, kind, path));
         }
     }
@@ -151,10 +248,22 @@ pub static REFERENCES: LazyLock<Vec<(KindSelector, Field)>> = LazyLock::new(|| {
 
 /// What is named, by which kinds, and where. Each is a list with spaces between.
 const OTHER_REFERENCES: [(&str, &str, &str); 22] = [
-    ("Deployment ReplicationController ReplicaSet StatefulSet", "HorizontalPodAutoscaler", "spec/scaleTargetRef/name"),
+    (
+        "Deployment ReplicationController ReplicaSet StatefulSet",
+        "HorizontalPodAutoscaler",
+        "spec/scaleTargetRef/name",
+    ),
     ("v1/ConfigMap", "Node", "spec/configSource/configMap"),
-    ("v1/ConfigMap v1/Secret", "Role ClusterRole", "rules/resourceNames"),
-    ("v1/ConfigMap", "Ingress", "metadata/annotations/nginx.ingress.kubernetes.io~1fastcgi-params-configmap"),
+    (
+        "v1/ConfigMap v1/Secret",
+        "Role ClusterRole",
+        "rules/resourceNames",
+    ),
+    (
+        "v1/ConfigMap",
+        "Ingress",
+        "metadata/annotations/nginx.ingress.kubernetes.io~1fastcgi-params-configmap",
+    ),
     (
         "v1/Secret",
         "Ingress",
@@ -168,7 +277,11 @@ const OTHER_REFERENCES: [(&str, &str, &str); 22] = [
         "StorageClass",
         "parameters/secretName parameters/adminSecretName parameters/userSecretName parameters/secretRef",
     ),
-    ("v1/Secret", "serving.knative.dev/v1/Service", "spec/template/spec/containers/env/valueFrom/secretKeyRef/name"),
+    (
+        "v1/Secret",
+        "serving.knative.dev/v1/Service",
+        "spec/template/spec/containers/env/valueFrom/secretKeyRef/name",
+    ),
     ("v1/Secret", "PersistentVolume", "spec/azureFile/secretName"),
     ("v1/Service", "apps/*/StatefulSet", "spec/serviceName"),
     (
@@ -177,20 +290,53 @@ const OTHER_REFERENCES: [(&str, &str, &str); 22] = [
         "spec/rules/http/paths/backend/serviceName spec/backend/serviceName \
          spec/rules/http/paths/backend/service/name spec/defaultBackend/service/name",
     ),
-    ("v1/Service", "apiregistration.k8s.io/*/APIService", "spec/service/name"),
-    ("v1/Service", "admissionregistration.k8s.io/*/ValidatingWebhookConfiguration", "webhooks/clientConfig/service"),
-    ("v1/Service", "admissionregistration.k8s.io/*/MutatingWebhookConfiguration", "webhooks/clientConfig/service"),
-    ("rbac.authorization.k8s.io/*/Role", "rbac.authorization.k8s.io/*/RoleBinding", "roleRef/name"),
-    ("rbac.authorization.k8s.io/*/ClusterRole", BINDINGS, "roleRef/name"),
+    (
+        "v1/Service",
+        "apiregistration.k8s.io/*/APIService",
+        "spec/service/name",
+    ),
+    (
+        "v1/Service",
+        "admissionregistration.k8s.io/*/ValidatingWebhookConfiguration",
+        "webhooks/clientConfig/service",
+    ),
+    (
+        "v1/Service",
+        "admissionregistration.k8s.io/*/MutatingWebhookConfiguration",
+        "webhooks/clientConfig/service",
+    ),
+    (
+        "rbac.authorization.k8s.io/*/Role",
+        "rbac.authorization.k8s.io/*/RoleBinding",
+        "roleRef/name",
+    ),
+    (
+        "rbac.authorization.k8s.io/*/ClusterRole",
+        BINDINGS,
+        "roleRef/name",
+    ),
     ("v1/ServiceAccount", BINDINGS, "subjects"),
-    ("v1/PersistentVolume", "PersistentVolumeClaim", "spec/volumeName"),
+    (
+        "v1/PersistentVolume",
+        "PersistentVolumeClaim",
+        "spec/volumeName",
+    ),
     ("v1/PersistentVolume", "ClusterRole", "rules/resourceNames"),
-    ("storage.k8s.io/v1/StorageClass", "PersistentVolume PersistentVolumeClaim", "spec/storageClassName"),
-    ("storage.k8s.io/v1/StorageClass", "StatefulSet", "spec/volumeClaimTemplates/spec/storageClassName"),
+    (
+        "storage.k8s.io/v1/StorageClass",
+        "PersistentVolume PersistentVolumeClaim",
+        "spec/storageClassName",
+    ),
+    (
+        "storage.k8s.io/v1/StorageClass",
+        "StatefulSet",
+        "spec/volumeClaimTemplates/spec/storageClassName",
+    ),
     (
         "admissionregistration.k8s.io/*/ValidatingAdmissionPolicy",
         "admissionregistration.k8s.io/*/ValidatingAdmissionPolicyBinding",
         "spec/policyName",
     ),
 ];
-const BINDINGS: &str = "rbac.authorization.k8s.io/*/RoleBinding rbac.authorization.k8s.io/*/ClusterRoleBinding";
+const BINDINGS: &str =
+    "rbac.authorization.k8s.io/*/RoleBinding rbac.authorization.k8s.io/*/ClusterRoleBinding";

@@ -33,8 +33,15 @@ pub fn render(path: &Path) -> Result<Vec<Item>, Error> {
     files::refuse_remote(path)?;
     let top = Folder::open(&folder_of(path).unwrap_or_else(|| path.into()), ".")?;
     let mut set = ResourceSet::default();
-    let records_transformers = top.spec.build_metadata.contains(&BuildMetadata::TransformerAnnotations);
-    Build { records_transformers, ..Build::default() }.gather(&top, &mut set)?;
+    let records_transformers = top
+        .spec
+        .build_metadata
+        .contains(&BuildMetadata::TransformerAnnotations);
+    Build {
+        records_transformers,
+        ..Build::default()
+    }
+    .gather(&top, &mut set)?;
     finish::finish(&top, set)
 }
 
@@ -54,28 +61,44 @@ impl Build {
         let load = |(index, written): (usize, &String)| {
             (!folder.locate(written).is_dir()).then(|| load(folder, written, &listed(index)))
         };
-        let files: Vec<_> = folder.spec.resources.par_iter().enumerate().map(load).collect();
+        let files: Vec<_> = folder
+            .spec
+            .resources
+            .par_iter()
+            .enumerate()
+            .map(load)
+            .collect();
         for (index, (written, file)) in folder.spec.resources.iter().zip(files).enumerate() {
             let resources = match file {
                 Some(loaded) => loaded?,
                 None => {
-                    let (base, mut own) = (self.enter(folder, written, &listed(index))?, ResourceSet::default());
+                    let (base, mut own) = (
+                        self.enter(folder, written, &listed(index))?,
+                        ResourceSet::default(),
+                    );
                     self.gather(&base, &mut own)?;
                     own.into_resources().collect()
                 }
             };
-            resources.into_iter().try_for_each(|resource| set.append(resource))?;
+            resources
+                .into_iter()
+                .try_for_each(|resource| set.append(resource))?;
         }
         generators::run(folder, set)?;
         for (index, written) in folder.spec.components.iter().enumerate() {
-            let component = self.enter(folder, written, &FieldPath::of(&["components"]).index(index))?;
+            let component = self.enter(
+                folder,
+                written,
+                &FieldPath::of(&["components"]).index(index),
+            )?;
             self.gather(&component, set)?;
         }
         self.open.pop();
         let ran = transformers::run(folder, set)?;
         if self.records_transformers {
             let ran: Vec<_> = ran.into_iter().map(|kind| folder.plugin(kind)).collect();
-            set.iter_mut().for_each(|resource| resource.transformed_by.extend_from_slice(&ran));
+            set.iter_mut()
+                .for_each(|resource| resource.transformed_by.extend_from_slice(&ran));
         }
         Ok(())
     }
@@ -85,24 +108,46 @@ impl Build {
         let path = from.locate(written);
         if !path.is_dir() {
             from.file(written, at)?;
-            return Err(from.error(at, format!("{} is a file; name the Component's folder", path.display())));
+            return Err(from.error(
+                at,
+                format!("{} is a file; name the Component's folder", path.display()),
+            ));
         }
         let folder = Folder::open(&path, &from.path_from_top(written));
-        let folder = folder.map_err(|error| if is_in(&path) { error } else { from.error(at, error) })?;
+        let folder = folder.map_err(|error| {
+            if is_in(&path) {
+                error
+            } else {
+                from.error(at, error)
+            }
+        })?;
         self.folders += 1;
         let is_listed_as_component = at.parent() == FieldPath::of(&["components"]);
         let fault = match folder.spec.kind {
-            _ if self.open.iter().any(|open| open.starts_with(&folder.real_path)) => {
-                format!("cycle detected: {} is or holds a kustomization that uses it", path.display())
+            _ if self
+                .open
+                .iter()
+                .any(|open| open.starts_with(&folder.real_path)) =>
+            {
+                format!(
+                    "cycle detected: {} is or holds a kustomization that uses it",
+                    path.display()
+                )
             }
             _ if self.folders > MOST_FOLDERS || self.open.len() > MAX_DEPTH => {
                 format!("a build may enter {MOST_FOLDERS} folders, {MAX_DEPTH} deep; split it")
             }
             Kind::Component if !is_listed_as_component => {
-                format!("expected kind != 'Component' for {}; list it under `components`", path.display())
+                format!(
+                    "expected kind != 'Component' for {}; list it under `components`",
+                    path.display()
+                )
             }
             Kind::Kustomization if is_listed_as_component => {
-                format!("expected kind 'Component' for {}; list it under `resources`", path.display())
+                format!(
+                    "expected kind 'Component' for {}; list it under `resources`",
+                    path.display()
+                )
             }
             _ => return Ok(folder),
         };
@@ -113,23 +158,41 @@ impl Build {
 fn load(folder: &Folder, written: &str, at: &FieldPath) -> Result<Vec<Resource>, Error> {
     let made_by: Arc<str> = yaml::write(&json!({"path": folder.path_from_top(written)})).into();
     let objects = objects(&folder.documents(written, at)?)?;
-    Ok(objects.into_iter().map(|object| Resource::new(object, made_by.clone())).collect())
+    Ok(objects
+        .into_iter()
+        .map(|object| Resource::new(object, made_by.clone()))
+        .collect())
 }
 
 /// The objects, or the strategic merge patches, of some documents.
 fn objects(pieces: &[Piece]) -> Result<Vec<Item>, Error> {
-    let parsed: Vec<_> = pieces.par_iter().map(|piece| piece.parse(|it| it.parse_strictly()).map(unpacked)).collect();
+    let parsed: Vec<_> = pieces
+        .par_iter()
+        .map(|piece| piece.parse(|it| it.parse_strictly()).map(unpacked))
+        .collect();
     let mut objects = Vec::new();
-    for item in parsed.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten() {
+    for item in parsed
+        .into_iter()
+        .collect::<Result<Vec<_>, _>>()?
+        .into_iter()
+        .flatten()
+    {
         let (value, name) = (&item.value, item.value.at(&["metadata", "name"]));
         let (at, fault) = match value.as_object() {
             Some(map) if map.is_empty() => continue,
-            None => (FieldPath::ROOT, format!("wanted an object, found {}", json::shape(value))),
+            None => (
+                FieldPath::ROOT,
+                format!("wanted an object, found {}", json::shape(value)),
+            ),
             _ if value.kind().is_empty() => (FieldPath::ROOT, "missing kind".into()),
-            _ if name.is_number() || name.is_boolean() => {
-                (FieldPath::of(&["metadata", "name"]), "wanted a string; put it in quotes".into())
-            }
-            _ if value.name().is_empty() => (FieldPath::ROOT, format!("missing metadata.name in {}", value.kind())),
+            _ if name.is_number() || name.is_boolean() => (
+                FieldPath::of(&["metadata", "name"]),
+                "wanted a string; put it in quotes".into(),
+            ),
+            _ if value.name().is_empty() => (
+                FieldPath::ROOT,
+                format!("missing metadata.name in {}", value.kind()),
+            ),
             _ => {
                 objects.push(item);
                 continue;
@@ -142,8 +205,14 @@ fn objects(pieces: &[Piece]) -> Result<Vec<Item>, Error> {
 
 /// Makes strings of all an object's `labels` or `annotations`.
 fn as_texts(object: &mut Value, map: &str) {
-    let entries = object.get_mut("metadata").and_then(|metadata| metadata.get_mut(map)?.as_object_mut());
-    for value in entries.into_iter().flat_map(|map| map.values_mut()).filter(|value| !value.is_string()) {
+    let entries = object
+        .get_mut("metadata")
+        .and_then(|metadata| metadata.get_mut(map)?.as_object_mut());
+    for value in entries
+        .into_iter()
+        .flat_map(|map| map.values_mut())
+        .filter(|value| !value.is_string())
+    {
         *value = json::text(value).into();
     }
 }

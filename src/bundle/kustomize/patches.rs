@@ -19,7 +19,12 @@ use crate::object::{FieldError, FieldPath, Fields, ObjectId, json};
 /// Each `copy` may double an object. This is more than an API server takes.
 const LARGEST_COPIED: usize = 4 << 20;
 
-pub fn apply(folder: &Folder, patch: &Patch, at: &FieldPath, set: &mut ResourceSet) -> Result<(), Error> {
+pub fn apply(
+    folder: &Folder,
+    patch: &Patch,
+    at: &FieldPath,
+    set: &mut ResourceSet,
+) -> Result<(), Error> {
     let pieces = match (patch.path.as_str(), patch.patch.trim()) {
         (path, "") if !path.is_empty() => folder.documents(path, &at.key("path"))?,
         ("", text) if !text.is_empty() => {
@@ -29,27 +34,46 @@ pub fn apply(folder: &Folder, patch: &Patch, at: &FieldPath, set: &mut ResourceS
         }
         _ => return Err(folder.error(at, "a patch needs exactly one of `path` and `patch`")),
     };
-    let selected = patch.target.as_ref().map(|target| select(target, &at.key("target"), set));
-    let selected = selected.transpose().map_err(|error| folder.origin.explain(&error))?;
-    let mut documents = pieces.iter().map(|piece| piece.parse(|document| document.parse(Repeats::Refused)));
-    let first = documents.find(|parsed| !parsed.as_ref().is_ok_and(|item| item.value.is_null())).transpose()?;
+    let selected = patch
+        .target
+        .as_ref()
+        .map(|target| select(target, &at.key("target"), set));
+    let selected = selected
+        .transpose()
+        .map_err(|error| folder.origin.explain(&error))?;
+    let mut documents = pieces
+        .iter()
+        .map(|piece| piece.parse(|document| document.parse(Repeats::Refused)));
+    let first = documents
+        .find(|parsed| !parsed.as_ref().is_ok_and(|item| item.value.is_null()))
+        .transpose()?;
     match (first.filter(|item| item.value.is_array()), selected) {
         (Some(_), None) => Err(folder.error(at, "a list of operations needs a `target`")),
         (Some(operations), Some(selected)) => operate(&operations, &selected, set),
-        (None, None) => {
-            objects(&pieces)?.iter().try_for_each(|it| merge(it, patch.options, only_target(it, set)?, set))
-        }
+        (None, None) => objects(&pieces)?
+            .iter()
+            .try_for_each(|it| merge(it, patch.options, only_target(it, set)?, set)),
         (None, Some(selected)) => {
             let mut patches = objects(&pieces)?;
             if patches.len() > 1 {
-                return Err(folder.error(at, "a patch with a `target` must be one document; list each on its own"));
+                return Err(folder.error(
+                    at,
+                    "a patch with a `target` must be one document; list each on its own",
+                ));
             }
             for targeted in &mut patches {
-                // kustomize does this, so under a `target` a null sets the text `null` and deletes no label.
-                ["labels", "annotations"].into_iter().for_each(|map| as_texts(&mut targeted.value, map));
-                selected.iter().try_for_each(|at| merge(targeted, patch.options, *at, set))?;
+                // kustomize does this, so under a `target` a null sets the text `null` and deletes
+                // no label.
+                ["labels", "annotations"]
+                    .into_iter()
+                    .for_each(|map| as_texts(&mut targeted.value, map));
+                selected
+                    .iter()
+                    .try_for_each(|at| merge(targeted, patch.options, *at, set))?;
             }
-            selected.iter().try_for_each(|at| set.check_unique(*at, ResourceSet::TAKEN))
+            selected
+                .iter()
+                .try_for_each(|at| set.check_unique(*at, ResourceSet::TAKEN))
         }
     }
 }
@@ -58,17 +82,29 @@ fn only_target(Item { value, origin }: &Item, set: &ResourceSet) -> Result<usize
     let id = Id::of(value);
     let (count, help) = match *set.with_any_id(&id).collect::<Vec<_>>() {
         [(at, _)] => return Ok(at),
-        [] => match set.named(&id.name).iter().find(|(_, near)| near.id().kind == id.kind) {
+        [] => match set
+            .named(&id.name)
+            .iter()
+            .find(|(_, near)| near.id().kind == id.kind)
+        {
             Some((_, near)) => ("no", format!("there is {}", label(&near.value))),
             None => ("no", "check its `kind` and name".into()),
         },
         _ => ("multiple", "give it a `target`".into()),
     };
-    let message = format!("{count} matches for Id {}; failed to find unique target for patch", label(value));
+    let message = format!(
+        "{count} matches for Id {}; failed to find unique target for patch",
+        label(value)
+    );
     Err(origin.explain(&FieldError::new(&FieldPath::ROOT, message).help(help)))
 }
 
-fn merge(patch: &Item, options: PatchOptions, at: usize, set: &mut ResourceSet) -> Result<(), Error> {
+fn merge(
+    patch: &Item,
+    options: PatchOptions,
+    at: usize,
+    set: &mut ResourceSet,
+) -> Result<(), Error> {
     let change = |Resource { value, origin, .. }: &mut Resource| {
         let id = ObjectId::of(value);
         if let Err(fault) = kustomize_merge(value, patch.value.clone()) {
@@ -82,33 +118,59 @@ fn merge(patch: &Item, options: PatchOptions, at: usize, set: &mut ResourceSet) 
             (&["metadata"], "namespace", id.namespace, true),
         ];
         let is_deleted = value.is_null();
-        for (keys, field, text, _) in kept.into_iter().filter(|(.., is_kept)| *is_kept && !is_deleted) {
+        for (keys, field, text, _) in kept
+            .into_iter()
+            .filter(|(.., is_kept)| *is_kept && !is_deleted)
+        {
             let map = value.map_mut(keys);
-            drop(if text.is_empty() { map.remove(field) } else { map.insert(field.into(), text.into()) });
+            drop(if text.is_empty() {
+                map.remove(field)
+            } else {
+                map.insert(field.into(), text.into())
+            });
         }
         None
     };
     let may_rename = options.allow_name_change || options.allow_kind_change;
-    let fault = if may_rename { set.rename(at, change) } else { set.edit(at, change) };
-    fault.map_or(Ok(()), |fault| Err(patch.origin.explain(&FieldError::new(&FieldPath::ROOT, fault))))
+    let fault = if may_rename {
+        set.rename(at, change)
+    } else {
+        set.edit(at, change)
+    };
+    fault.map_or(Ok(()), |fault| {
+        Err(patch
+            .origin
+            .explain(&FieldError::new(&FieldPath::ROOT, fault)))
+    })
 }
 
-fn operate(Item { value, origin }: &Item, selected: &[usize], set: &mut ResourceSet) -> Result<(), Error> {
-    let operations: Vec<Operation> = decode(value, &FieldPath::ROOT).map_err(|error| origin.explain(&error))?;
+fn operate(
+    Item { value, origin }: &Item,
+    selected: &[usize],
+    set: &mut ResourceSet,
+) -> Result<(), Error> {
+    let operations: Vec<Operation> =
+        decode(value, &FieldPath::ROOT).map_err(|error| origin.explain(&error))?;
     let change = |resource: &mut Resource| {
         // kustomize keeps its own notes there, so people's patches count on the map.
         resource.value.map_mut(&["metadata", "annotations"]);
         for (index, operation) in operations.iter().enumerate() {
             let at = FieldPath::ROOT.index(index);
-            let applied = operation.clone().apply_strictly(&mut resource.value).and_then(|()| match operation.op {
-                Verb::Copy if resource.value.to_string().len() > LARGEST_COPIED => {
-                    Err(format!("the copies make it larger than {LARGEST_COPIED} bytes"))
-                }
-                _ => Ok(()),
-            });
+            let applied = operation
+                .clone()
+                .apply_strictly(&mut resource.value)
+                .and_then(|()| match operation.op {
+                    Verb::Copy if resource.value.to_string().len() > LARGEST_COPIED => Err(
+                        format!("the copies make it larger than {LARGEST_COPIED} bytes"),
+                    ),
+                    _ => Ok(()),
+                });
             if let Err(fault) = applied {
                 let id = resource.id();
-                return Some(FieldError::new(&at, format!("cannot patch {} {}: {fault}", id.kind, id.name)));
+                return Some(FieldError::new(
+                    &at,
+                    format!("cannot patch {} {}: {fault}", id.kind, id.name),
+                ));
             }
             let writes = !matches!(operation.op, Verb::Remove | Verb::Test);
             if let Some(path) = operation.destination(&resource.value).filter(|_| writes) {
@@ -117,7 +179,10 @@ fn operate(Item { value, origin }: &Item, selected: &[usize], set: &mut Resource
         }
         None
     };
-    selected.iter().find_map(|at| set.rename(*at, change)).map_or(Ok(()), |fault| Err(origin.explain(&fault)))
+    selected
+        .iter()
+        .find_map(|at| set.rename(*at, change))
+        .map_or(Ok(()), |fault| Err(origin.explain(&fault)))
 }
 
 /// One part of a target. A plain word needs no regular expression, and can be looked up.
@@ -131,7 +196,12 @@ impl<'a> Part<'a> {
     fn new(written: &'a str, at: FieldPath) -> Result<Self, FieldError> {
         match written {
             "" => Ok(Self::Any),
-            _ if written.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c)) => Ok(Self::Word(written)),
+            _ if written
+                .chars()
+                .all(|c| c.is_alphanumeric() || "-_:".contains(c)) =>
+            {
+                Ok(Self::Word(written))
+            }
             _ => regexp::compile(&format!("^(?:{written})$"))
                 .map(|regexp| Self::Expression(regexp.into()))
                 .map_err(|it| FieldError::new(&at, it)),
@@ -149,18 +219,28 @@ impl<'a> Part<'a> {
 
 fn select(target: &Target, at: &FieldPath, set: &ResourceSet) -> Result<Vec<usize>, FieldError> {
     let part = |written, field| Part::new(written, at.key(field));
-    let (group, version) = (part(&target.group, "group")?, part(&target.version, "version")?);
+    let (group, version) = (
+        part(&target.group, "group")?,
+        part(&target.version, "version")?,
+    );
     let (kind, name) = (part(&target.kind, "kind")?, part(&target.name, "name")?);
     let namespace = part(&target.namespace, "namespace")?;
-    let selector = |text, field| Selector::parse(text).map_err(|error| FieldError::new(&at.key(field), error));
+    let selector =
+        |text, field| Selector::parse(text).map_err(|error| FieldError::new(&at.key(field), error));
     let selectors = [
         ("labels", selector(&target.label_selector, "labelSelector")?),
-        ("annotations", selector(&target.annotation_selector, "annotationSelector")?),
+        (
+            "annotations",
+            selector(&target.annotation_selector, "annotationSelector")?,
+        ),
     ];
     let is_selected = |(_, resource): &(usize, &Resource)| {
         let (ids, gvk) = ([resource.original_id(), resource.id()], resource.id().gvk());
         let holds = |(map, selector): &(&str, Selector)| {
-            let texts = resource.value.entries(&["metadata", map]).map(|(key, it)| (key, json::text(it)));
+            let texts = resource
+                .value
+                .entries(&["metadata", map])
+                .map(|(key, it)| (key, json::text(it)));
             selector.is_empty() || selector.matches(&Value::from_iter(texts))
         };
         kind.fits(gvk.kind)
@@ -170,6 +250,14 @@ fn select(target: &Target, at: &FieldPath, set: &ResourceSet) -> Result<Vec<usiz
             && ids.iter().any(|id| namespace.fits(&id.namespace))
             && selectors.iter().all(holds)
     };
-    let candidates = if let Part::Word(name) = name { set.named(name) } else { set.iter().collect() };
-    Ok(candidates.into_iter().filter(is_selected).map(|(at, _)| at).collect())
+    let candidates = if let Part::Word(name) = name {
+        set.named(name)
+    } else {
+        set.iter().collect()
+    };
+    Ok(candidates
+        .into_iter()
+        .filter(is_selected)
+        .map(|(at, _)| at)
+        .collect())
 }

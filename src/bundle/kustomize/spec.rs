@@ -175,8 +175,14 @@ pub struct KindOrder {
 
 impl Spec {
     pub fn read(document: &Value) -> Result<Self, FieldError> {
-        if document.entries(&[]).all(|(key, value)| value.is_null() || key == "apiVersion" || key == "kind") {
-            return Err(FieldError::new(&FieldPath::ROOT, "the kustomization is empty").help("list its `resources`"));
+        if document
+            .entries(&[])
+            .all(|(key, value)| value.is_null() || key == "apiVersion" || key == "kind")
+        {
+            return Err(
+                FieldError::new(&FieldPath::ROOT, "the kustomization is empty")
+                    .help("list its `resources`"),
+            );
         }
         refuse_unsupported(document)?;
         let wanted = match document.kind() {
@@ -185,47 +191,80 @@ impl Spec {
         };
         if !["", wanted].contains(&document.api_version()) {
             let message = format!("found `{}`", document.api_version());
-            return Err(FieldError::new(&FieldPath::of(&["apiVersion"]), message).help(format!("use `{wanted}`")));
+            return Err(FieldError::new(&FieldPath::of(&["apiVersion"]), message)
+                .help(format!("use `{wanted}`")));
         }
         let spec: Self = decode(document, &FieldPath::ROOT)?;
-        if spec.sort_options.as_ref().is_some_and(|it| it.order == Order::Fifo && it.legacy_sort_options.is_some()) {
+        if spec
+            .sort_options
+            .as_ref()
+            .is_some_and(|it| it.order == Order::Fifo && it.legacy_sort_options.is_some())
+        {
             return Err(FieldError::new(
                 &FieldPath::of(&["sortOptions", "legacySortOptions"]),
                 "needs `order: legacy`",
             ));
         }
-        match spec.config_map_generator.iter().position(|generator| generator.secret_type.is_some()) {
-            Some(at) => {
-                Err(FieldError::new(&FieldPath::of(&["configMapGenerator"]).index(at), "only a Secret has a `type`"))
-            }
+        match spec
+            .config_map_generator
+            .iter()
+            .position(|generator| generator.secret_type.is_some())
+        {
+            Some(at) => Err(FieldError::new(
+                &FieldPath::of(&["configMapGenerator"]).index(at),
+                "only a Secret has a `type`",
+            )),
             None => Ok(spec),
         }
     }
 
     /// The files and folders that it names, as written.
     pub fn paths(&self) -> impl Iterator<Item = &str> {
-        let generators = self.config_map_generator.iter().chain(&self.secret_generator);
+        let generators = self
+            .config_map_generator
+            .iter()
+            .chain(&self.secret_generator);
         let data = generators.flat_map(|it| {
-            let files = it.files.iter().map(|file| file.split_once('=').map_or(file.as_str(), |(_, path)| path));
+            let files = it
+                .files
+                .iter()
+                .map(|file| file.split_once('=').map_or(file.as_str(), |(_, path)| path));
             files.chain(it.envs.iter().map(String::as_str))
         });
-        let named = self.resources.iter().chain(&self.components).chain(self.patches.iter().map(|patch| &patch.path));
-        named.map(String::as_str).chain(data).filter(|path| !path.is_empty())
+        let named = self
+            .resources
+            .iter()
+            .chain(&self.components)
+            .chain(self.patches.iter().map(|patch| &patch.path));
+        named
+            .map(String::as_str)
+            .chain(data)
+            .filter(|path| !path.is_empty())
     }
 }
 
 fn refuse_unsupported(document: &Value) -> Result<(), FieldError> {
     let at_top = UNSUPPORTED.map(|(field, other)| (FieldPath::ROOT, document, field, other));
-    let in_items = UNSUPPORTED_IN_ITEMS.into_iter().flat_map(|(list, field, other)| {
-        let items = document.list(&[list]).iter().enumerate();
-        items.map(move |(index, item)| (FieldPath::of(&[list]).index(index), item, field, other))
-    });
-    let Some((at, _, field, other)) = at_top.into_iter().chain(in_items).find(|(_, map, it, _)| map.get(it).is_some())
+    let in_items = UNSUPPORTED_IN_ITEMS
+        .into_iter()
+        .flat_map(|(list, field, other)| {
+            let items = document.list(&[list]).iter().enumerate();
+            items
+                .map(move |(index, item)| (FieldPath::of(&[list]).index(index), item, field, other))
+        });
+    let Some((at, _, field, other)) = at_top
+        .into_iter()
+        .chain(in_items)
+        .find(|(_, map, it, _)| map.get(it).is_some())
     else {
         return Ok(());
     };
-    Err(FieldError::new(&at.key(field), format!("lintel does not support `{field}`")).help(match other {
-        Some(other) => format!("use `{other}`"),
-        None => "give lintel the output of `kustomize build`".into(),
-    }))
+    Err(
+        FieldError::new(&at.key(field), format!("lintel does not support `{field}`")).help(
+            match other {
+                Some(other) => format!("use `{other}`"),
+                None => "give lintel the output of `kustomize build`".into(),
+            },
+        ),
+    )
 }

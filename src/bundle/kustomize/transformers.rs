@@ -14,7 +14,12 @@ use crate::object::{FieldPath, Fields};
 pub fn run(folder: &Folder, set: &mut ResourceSet) -> Result<Vec<&'static str>, Error> {
     let (spec, mut ran) = (&folder.spec, Vec::new());
     for (index, patch) in spec.patches.iter().enumerate() {
-        patches::apply(folder, patch, &FieldPath::of(&["patches"]).index(index), set)?;
+        patches::apply(
+            folder,
+            patch,
+            &FieldPath::of(&["patches"]).index(index),
+            set,
+        )?;
         ran.push("PatchTransformer");
     }
     if !spec.namespace.is_empty() {
@@ -37,20 +42,41 @@ pub fn run(folder: &Folder, set: &mut ResourceSet) -> Result<Vec<&'static str>, 
     }
     let listed = spec.labels.iter().enumerate().map(|(index, it)| {
         let at = FieldPath::of(&["labels"]).index(index).key("pairs");
-        (&it.pairs, it.include_templates || it.include_selectors, it.include_selectors, at)
+        (
+            &it.pairs,
+            it.include_templates || it.include_selectors,
+            it.include_selectors,
+            at,
+        )
     });
-    let common = (&spec.common_labels, true, true, FieldPath::of(&["commonLabels"]));
+    let common = (
+        &spec.common_labels,
+        true,
+        true,
+        FieldPath::of(&["commonLabels"]),
+    );
     let has_labels = !spec.labels.is_empty() || !spec.common_labels.is_empty();
     for (pairs, in_templates, in_selectors, at) in listed.chain(has_labels.then_some(common)) {
         let templates = fields::TEMPLATE_LABELS.iter().filter(|_| in_templates);
-        let places =
-            fields::OWN_LABELS.iter().chain(templates).chain(fields::SELECTORS.iter().filter(|_| in_selectors));
+        let places = fields::OWN_LABELS
+            .iter()
+            .chain(templates)
+            .chain(fields::SELECTORS.iter().filter(|_| in_selectors));
         set_all(folder, (pairs, &at), &Vec::from_iter(places), "labels", set);
         ran.push("LabelTransformer");
     }
     if !spec.common_annotations.is_empty() {
-        let (at, places) = (FieldPath::of(&["commonAnnotations"]), Vec::from_iter(&*fields::ANNOTATIONS));
-        set_all(folder, (&spec.common_annotations, &at), &places, "annotations", set);
+        let (at, places) = (
+            FieldPath::of(&["commonAnnotations"]),
+            Vec::from_iter(&*fields::ANNOTATIONS),
+        );
+        set_all(
+            folder,
+            (&spec.common_annotations, &at),
+            &places,
+            "annotations",
+            set,
+        );
         ran.push("AnnotationsTransformer");
     }
     images::replace(folder, set)?;
@@ -62,14 +88,25 @@ fn move_to(namespace: &str, set: &mut ResourceSet) -> Result<(), Error> {
     for at in set.positions() {
         set.rename(at, |resource| {
             if !resource.id().namespace.is_empty() {
-                resource.value.map_mut(&["metadata"]).insert("namespace".into(), namespace.into());
+                resource
+                    .value
+                    .map_mut(&["metadata"])
+                    .insert("namespace".into(), namespace.into());
             }
             let object = &mut resource.value;
-            fields::NAMESPACES.iter().for_each(|field| field.visit(object, &mut |value| *value = namespace.into()));
+            fields::NAMESPACES
+                .iter()
+                .for_each(|field| field.visit(object, &mut |value| *value = namespace.into()));
             if matches!(object.kind(), "RoleBinding" | "ClusterRoleBinding") {
-                let subjects = object.get_mut("subjects").and_then(Value::as_array_mut).into_iter().flatten();
+                let subjects = object
+                    .get_mut("subjects")
+                    .and_then(Value::as_array_mut)
+                    .into_iter()
+                    .flatten();
                 for subject in subjects.filter(|subject| subject.text(&["name"]) == "default") {
-                    subject.map_mut(&[]).insert("namespace".into(), namespace.into());
+                    subject
+                        .map_mut(&[])
+                        .insert("namespace".into(), namespace.into());
                 }
             }
         });
@@ -83,13 +120,22 @@ fn rename_all(set: &mut ResourceSet, new_name: impl Fn(&mut Resource) -> String)
         let gvk = resource.original_id().gvk();
         matches!(
             (gvk.group, gvk.kind),
-            (_, "Namespace" | "CustomResourceDefinition") | ("apiregistration.k8s.io", "APIService")
+            (_, "Namespace" | "CustomResourceDefinition")
+                | ("apiregistration.k8s.io", "APIService")
         )
     };
-    for at in set.iter().filter(|(_, resource)| !has_fixed_name(resource)).map(|(at, _)| at).collect::<Vec<_>>() {
+    for at in set
+        .iter()
+        .filter(|(_, resource)| !has_fixed_name(resource))
+        .map(|(at, _)| at)
+        .collect::<Vec<_>>()
+    {
         set.rename(at, |resource| {
             let name = new_name(resource);
-            resource.value.map_mut(&["metadata"]).insert("name".into(), name.into());
+            resource
+                .value
+                .map_mut(&["metadata"])
+                .insert("name".into(), name.into());
         });
     }
 }
@@ -104,11 +150,19 @@ fn set_all(
 ) {
     let mut insert = |value: &mut Value| {
         if let Value::Object(map) = value {
-            map.extend(pairs.iter().map(|(key, text)| (key.clone(), text.as_str().into())));
+            map.extend(
+                pairs
+                    .iter()
+                    .map(|(key, text)| (key.clone(), text.as_str().into())),
+            );
         }
     };
     for resource in set.iter_mut().filter(|_| !pairs.is_empty()) {
-        places.iter().for_each(|field| field.visit(&mut resource.value, &mut insert));
-        resource.origin.edit(FieldPath::of(&["metadata", own_map]), folder.origin.at(at));
+        places
+            .iter()
+            .for_each(|field| field.visit(&mut resource.value, &mut insert));
+        resource
+            .origin
+            .edit(FieldPath::of(&["metadata", own_map]), folder.origin.at(at));
     }
 }

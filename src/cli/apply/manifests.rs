@@ -19,29 +19,45 @@ fn document(object: &Value) -> String {
 
 fn writes<'a>(judgement: &'a Judgement) -> impl Iterator<Item = (&'a Finding<'a>, &'a Value)> {
     let changed = |finding: &'a Finding| {
-        finding.writes.iter().filter(|it| it.change != Change::None).map(move |it| (finding, &it.object))
+        finding
+            .writes
+            .iter()
+            .filter(|it| it.change != Change::None)
+            .map(move |it| (finding, &it.object))
     };
     judgement.findings.iter().flat_map(changed)
 }
 
-/// Every object in its final form, changed or not, so that the output can be applied in place of the input.
+/// Every object in its final form, changed or not, so that the output can be applied in place of
+/// the input.
 pub fn write_all(out: &mut impl Write, judgements: &[Judgement]) -> io::Result<()> {
-    let mut objects = judgements
-        .iter()
-        .flat_map(|judgement| [judgement.patched()].into_iter().chain(writes(judgement).map(|(_, object)| object)));
+    let mut objects = judgements.iter().flat_map(|judgement| {
+        [judgement.patched()]
+            .into_iter()
+            .chain(writes(judgement).map(|(_, object)| object))
+    });
     objects.try_for_each(|object| out.write_all(document(object).as_bytes()))
 }
 
 pub fn show_changes(out: &mut impl Write, judgements: &[Judgement]) -> io::Result<()> {
     for judgement in judgements {
         let mut before = &judgement.object;
-        let changing = judgement.stages.iter().filter(|(_, after)| std::mem::replace(&mut before, after) != after);
+        let changing = judgement
+            .stages
+            .iter()
+            .filter(|(_, after)| std::mem::replace(&mut before, after) != after);
         let names: Vec<_> = changing.map(|(policy, _)| policy.name.as_str()).collect();
         let mutated = (!names.is_empty()).then(|| (names.join(", "), judgement.patched()));
-        for (policies, object) in
-            mutated.into_iter().chain(writes(judgement).map(|(finding, object)| (finding.policy.name.clone(), object)))
+        for (policies, object) in mutated
+            .into_iter()
+            .chain(writes(judgement).map(|(finding, object)| (finding.policy.name.clone(), object)))
         {
-            write!(out, "\npolicy {policies} applied to {}:\n{}", resource_path(&judgement.object), document(object))?;
+            write!(
+                out,
+                "\npolicy {policies} applied to {}:\n{}",
+                resource_path(&judgement.object),
+                document(object)
+            )?;
         }
     }
     Ok(())
@@ -50,7 +66,10 @@ pub fn show_changes(out: &mut impl Write, judgements: &[Judgement]) -> io::Resul
 /// Into one file, or into a folder under Kyverno's file names.
 pub fn save(path: &Path, judgements: &[Judgement]) -> anyhow::Result<()> {
     let failed = || format!("cannot write {}", path.display());
-    if path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml") {
+    if path
+        .extension()
+        .is_some_and(|extension| extension == "yaml" || extension == "yml")
+    {
         let mut text = Vec::new();
         write_all(&mut text, judgements)?;
         return path
@@ -62,8 +81,12 @@ pub fn save(path: &Path, judgements: &[Judgement]) -> anyhow::Result<()> {
     let mut files = BTreeMap::<String, String>::new();
     let mut add = |stem: &str, suffix: &str, object| {
         // A name from a manifest must not choose the folder.
-        *files.entry(format!("{}-{suffix}.yaml", stem.replace(['/', '\\', '\0'], "_"))).or_default() +=
-            &document(object);
+        *files
+            .entry(format!(
+                "{}-{suffix}.yaml",
+                stem.replace(['/', '\\', '\0'], "_")
+            ))
+            .or_default() += &document(object);
     };
     for judgement in judgements {
         add(judgement.object.name(), "mutated", judgement.patched());
@@ -75,6 +98,10 @@ pub fn save(path: &Path, judgements: &[Judgement]) -> anyhow::Result<()> {
         }
     }
     fs::create_dir_all(path)
-        .and_then(|()| files.iter().try_for_each(|(name, text)| fs::write(path.join(name), text)))
+        .and_then(|()| {
+            files
+                .iter()
+                .try_for_each(|(name, text)| fs::write(path.join(name), text))
+        })
         .with_context(failed)
 }

@@ -29,7 +29,8 @@ pub struct Arguments {
     #[arg(required = true, value_name = "POLICY")]
     policies: Vec<PathBuf>,
 
-    /// Manifest files, folders or kustomizations, or - for standard input. With --cluster, the names of objects
+    /// Manifest files, folders or kustomizations, or - for standard input. With --cluster, the
+    /// names of objects
     #[arg(
         short,
         long,
@@ -123,17 +124,23 @@ struct Row<'a> {
 
 impl Row<'_> {
     fn message(&self) -> String {
-        self.message.map_or_else(|| self.finding.message(), str::to_owned)
+        self.message
+            .map_or_else(|| self.finding.message(), str::to_owned)
     }
 
     /// A line for each difference, after its place if the object is from a file.
     fn reasons(&self) -> Vec<String> {
-        let line = |(difference, reason): (&Difference, String)| match self.places.get(&difference.path) {
-            Some(place) => format!("{place}: {reason}"),
-            None => reason,
-        };
+        let line =
+            |(difference, reason): (&Difference, String)| match self.places.get(&difference.path) {
+                Some(place) => format!("{place}: {reason}"),
+                None => reason,
+            };
         let lines: Vec<_> = self.finding.differences().into_iter().map(line).collect();
-        let whole = self.places.get(&FieldPath::ROOT).filter(|_| lines.is_empty()).map(|place| format!("at {place}"));
+        let whole = self
+            .places
+            .get(&FieldPath::ROOT)
+            .filter(|_| lines.is_empty())
+            .map(|place| format!("at {place}"));
         lines.into_iter().chain(whole).collect()
     }
 }
@@ -142,23 +149,42 @@ impl Row<'_> {
 type Places = HashMap<FieldPath, Place>;
 
 fn places(judgement: &Judgement, origin: &Origin) -> Places {
-    let faults = judgement.findings.iter().filter(|finding| finding.is_fault());
-    let paths =
-        faults.flat_map(|it| it.differences().into_iter().map(|(it, _)| it.path.clone()).chain([FieldPath::ROOT]));
-    paths.map(|path| (path.clone(), origin.place_of(&path))).collect()
+    let faults = judgement
+        .findings
+        .iter()
+        .filter(|finding| finding.is_fault());
+    let paths = faults.flat_map(|it| {
+        it.differences()
+            .into_iter()
+            .map(|(it, _)| it.path.clone())
+            .chain([FieldPath::ROOT])
+    });
+    paths
+        .map(|path| (path.clone(), origin.place_of(&path)))
+        .collect()
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     arguments.unsupported.refuse()?;
-    if matches!(arguments.output_format, Format::Sarif | Format::Junit) && (arguments.stdin || arguments.table) {
-        bail!("a SARIF or JUnit report has standard output to itself; leave out --stdin and --table");
+    if matches!(arguments.output_format, Format::Sarif | Format::Junit)
+        && (arguments.stdin || arguments.table)
+    {
+        bail!(
+            "a SARIF or JUnit report has standard output to itself; leave out --stdin and --table"
+        );
     }
     let flags = &arguments.surroundings;
     offline::refuse_shared_stdin(&[&arguments.policies, &arguments.resource])?;
-    let manifests = if flags.cluster { Documents::default() } else { Documents::read(&arguments.resource)? };
+    let manifests = if flags.cluster {
+        Documents::default()
+    } else {
+        Documents::read(&arguments.resource)?
+    };
     let (set, written) = read_policies(arguments, &manifests)?;
     let surroundings = Surroundings::new(flags)?;
-    let (judgements, places): (Vec<_>, Vec<_>) = judge(arguments, &set, &surroundings, &manifests)?.into_iter().unzip();
+    let (judgements, places): (Vec<_>, Vec<_>) = judge(arguments, &set, &surroundings, &manifests)?
+        .into_iter()
+        .unzip();
 
     let rows = rows(&judgements, &places, arguments.audit_warn);
     print(arguments, (&set, &written), &judgements, &rows)?;
@@ -186,24 +212,46 @@ fn judge<'a>(
         if judgement.stages.is_empty() && arguments.output.is_none() && !arguments.stdin {
             judgement.object = outline(&judgement.object);
         }
-        let places = origin.map(|origin| places(&judgement, &origin)).unwrap_or_default();
+        let places = origin
+            .map(|origin| places(&judgement, &origin))
+            .unwrap_or_default();
         (judgement, places)
     };
     if !arguments.json.is_empty() {
         let is_ready = set.policies().iter().any(|policy| policy.judges_payloads);
-        anyhow::ensure!(is_ready, "no policy is for JSON; set `spec.evaluation.mode: JSON` in a ValidatingPolicy");
-        let one =
-            |file: &PathBuf| Ok((judge.payload(&file.to_string_lossy(), &offline::read_payload(file)?), Places::new()));
+        anyhow::ensure!(
+            is_ready,
+            "no policy is for JSON; set `spec.evaluation.mode: JSON` in a ValidatingPolicy"
+        );
+        let one = |file: &PathBuf| {
+            Ok((
+                judge.payload(&file.to_string_lossy(), &offline::read_payload(file)?),
+                Places::new(),
+            ))
+        };
         return arguments.json.iter().map(one).collect();
     }
     if let Some(live) = &surroundings.live {
         let is_named = |object: &Value| {
-            arguments.resource.is_empty() || arguments.resource.iter().any(|name| name.as_os_str() == object.name())
+            arguments.resource.is_empty()
+                || arguments
+                    .resource
+                    .iter()
+                    .any(|name| name.as_os_str() == object.name())
         };
         let mut judged = Vec::new();
-        live.each_page(&[set], arguments.cluster_wide_resources, &surroundings.world, |page| {
-            judged.par_extend(page.into_par_iter().filter(is_named).map(|object| one(object, None)));
-        })?;
+        live.each_page(
+            &[set],
+            arguments.cluster_wide_resources,
+            &surroundings.world,
+            |page| {
+                judged.par_extend(
+                    page.into_par_iter()
+                        .filter(is_named)
+                        .map(|object| one(object, None)),
+                );
+            },
+        )?;
         return Ok(judged);
     }
     let progress = Progress::new(manifests.count(), "objects");
@@ -213,7 +261,10 @@ fn judge<'a>(
             let manifest = (arguments.output.is_some() || arguments.stdin).then(|| value.clone());
             let (mut judgement, places) = one(offline::in_a_namespace(value), Some(origin));
             if let Some(manifest) = manifest {
-                let last = judgement.stages.last_mut().map_or(&mut judgement.object, |(_, object)| object);
+                let last = judgement
+                    .stages
+                    .last_mut()
+                    .map_or(&mut judgement.object, |(_, object)| object);
                 offline::nulls::restore(&manifest, last);
             }
             (judgement, places)
@@ -221,37 +272,64 @@ fn judge<'a>(
         judged.inspect(|_| progress.advance()).collect()
     })?;
     drop(progress);
-    judged.warnings.iter().for_each(|warning| complain("warning", warning));
+    judged
+        .warnings
+        .iter()
+        .for_each(|warning| complain("warning", warning));
     if judged.items.is_empty() {
-        complain("warning", format_args!("there is no object in {:?}", arguments.resource));
+        complain(
+            "warning",
+            format_args!("there is no object in {:?}", arguments.resource),
+        );
     }
     Ok(judged.items)
 }
 
 /// As much of an object as a result names.
 fn outline(object: &Value) -> Value {
-    let metadata = json!({"name": object.name(), "namespace": object.namespace(), "uid": object.uid()});
+    let metadata =
+        json!({"name": object.name(), "namespace": object.namespace(), "uid": object.uid()});
     json!({"apiVersion": object.api_version(), "kind": object.kind(), "metadata": metadata})
 }
 
-fn read_policies(arguments: &Arguments, manifests: &Documents) -> anyhow::Result<(PolicySet, Written)> {
-    let mut policies = bundle::read_policies(&[&arguments.policies[..], &arguments.surroundings.exception].concat())?;
+fn read_policies(
+    arguments: &Arguments,
+    manifests: &Documents,
+) -> anyhow::Result<(PolicySet, Written)> {
+    let mut policies = bundle::read_policies(
+        &[&arguments.policies[..], &arguments.surroundings.exception].concat(),
+    )?;
     if arguments.exceptions_with_resources {
-        let exceptions =
-            |items: Vec<Item>| items.into_iter().filter(|it| it.value.kind() == "PolicyException").collect();
+        let exceptions = |items: Vec<Item>| {
+            items
+                .into_iter()
+                .filter(|it| it.value.kind() == "PolicyException")
+                .collect()
+        };
         policies.add(&manifests.objects(exceptions)?.items)?;
     }
-    policies.warnings.iter().for_each(|warning| complain("warning", warning));
+    policies
+        .warnings
+        .iter()
+        .for_each(|warning| complain("warning", warning));
     if policies.policies.is_empty() {
         bail!("there is no policy in {:?}", arguments.policies);
     }
     Ok(policies.into_parts())
 }
 
-fn rows<'a>(judgements: &'a [Judgement<'a>], places: &'a [Places], audit_warns: bool) -> Vec<Row<'a>> {
+fn rows<'a>(
+    judgements: &'a [Judgement<'a>],
+    places: &'a [Places],
+    audit_warns: bool,
+) -> Vec<Row<'a>> {
     let mut rows = Vec::new();
-    let findings =
-        |(judgement, places): (&'a Judgement, _)| judgement.findings.iter().map(move |it| (judgement, places, it));
+    let findings = |(judgement, places): (&'a Judgement, _)| {
+        judgement
+            .findings
+            .iter()
+            .map(move |it| (judgement, places, it))
+    };
     for (judgement, places, finding) in judgements.iter().zip(places).flat_map(findings) {
         let status = if finding.status() == Status::Fail && audit_warns && !finding.enforces {
             Status::Warn
@@ -266,7 +344,13 @@ fn rows<'a>(judgements: &'a [Judgement<'a>], places: &'a [Places], audit_warns: 
                 status,
                 message: Some(it),
             })),
-            _ => rows.push(Row { judgement, places, finding, status, message: None }),
+            _ => rows.push(Row {
+                judgement,
+                places,
+                finding,
+                status,
+                message: None,
+            }),
         }
     }
     rows
@@ -292,14 +376,28 @@ fn print(
         write!(stdout, "{}", yaml::write(&report::of(rows)))?;
     } else if arguments.stdin {
         manifests::write_all(&mut stdout, judgements)?;
-        text::results(&mut io::stderr().lock(), rows, arguments, Colours::of(&io::stderr(), arguments.remove_color))?;
+        text::results(
+            &mut io::stderr().lock(),
+            rows,
+            arguments,
+            Colours::of(&io::stderr(), arguments.remove_color),
+        )?;
     } else {
         let rules: usize = set.policies().iter().map(|policy| policy.rules.len()).sum();
-        writeln!(stdout, "\nApplying {rules} policy rule(s) to {} resource(s)...", judgements.len())?;
+        writeln!(
+            stdout,
+            "\nApplying {rules} policy rule(s) to {} resource(s)...",
+            judgements.len()
+        )?;
         if arguments.output.is_none() {
             manifests::show_changes(&mut stdout, judgements)?;
         }
-        text::results(&mut stdout, rows, arguments, Colours::of(&io::stdout(), arguments.remove_color))?;
+        text::results(
+            &mut stdout,
+            rows,
+            arguments,
+            Colours::of(&io::stdout(), arguments.remove_color),
+        )?;
     }
     Ok(stdout.flush()?)
 }

@@ -24,8 +24,12 @@ pub fn of(rows: &[Row]) -> Value {
 fn result(row: &Row, now: Timestamp) -> Value {
     let object = &row.judgement.object;
     let mut resource = json!(ObjectId::of(object));
-    resource.map_mut(&[]).extend((!object.uid().is_empty()).then(|| ("uid".into(), object.uid().into())));
+    resource
+        .map_mut(&[])
+        .extend((!object.uid().is_empty()).then(|| ("uid".into(), object.uid().into())));
     let mut result = report::result_as(row.finding, row.status, row.message(), now);
-    result.map_mut(&[]).insert("resources".into(), json!([resource]));
+    result
+        .map_mut(&[])
+        .insert("resources".into(), json!([resource]));
     result
 }

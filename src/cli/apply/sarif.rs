@@ -11,34 +11,54 @@ use crate::bundle::{Part, Place, Written};
 use crate::engine::Status;
 use crate::object::{FieldPath, Fields};
 
-const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+const SCHEMA: &str =
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 
 pub fn of(rows: &[Row], written: &Written) -> Value {
     let (mut rules, mut results) = (BTreeMap::new(), Vec::new());
     for row in rows.iter().filter(|row| row.finding.is_fault()) {
         let (policy, rule) = (row.finding.policy, row.finding.rule);
-        let (id, part) = (format!("{}/{}", policy.key, rule.name), written.rule(policy, rule));
-        rules.entry(id.clone()).or_insert_with(|| descriptor(&id, &written.policy(policy)));
+        let (id, part) = (
+            format!("{}/{}", policy.key, rule.name),
+            written.rule(policy, rule),
+        );
+        rules
+            .entry(id.clone())
+            .or_insert_with(|| descriptor(&id, &written.policy(policy)));
         let differences = row.finding.differences();
         if differences.is_empty() {
             results.push(result(row, &id, &row.message(), &FieldPath::ROOT, &part));
         }
-        // The check's own message names only the first difference, so the author's words go with each.
-        let words = Some(part.value.text(&["validate", "message"])).filter(|it| !it.is_empty() && !it.contains("{{"));
+        // The check's own message names only the first difference, so the author's words go with
+        // each.
+        let words = Some(part.value.text(&["validate", "message"]))
+            .filter(|it| !it.is_empty() && !it.contains("{{"));
         let words = words.map_or_else(|| row.message(), str::to_owned);
         for (difference, reason) in differences {
             let text = format!("{}\n{reason}", words.trim());
-            results.push(result(row, &id, &text, &difference.path, &part.cause_of(difference)));
+            results.push(result(
+                row,
+                &id,
+                &text,
+                &difference.path,
+                &part.cause_of(difference),
+            ));
         }
     }
-    let driver =
-        json!({"name": "lintel", "version": env!("CARGO_PKG_VERSION"), "rules": Vec::from_iter(rules.values())});
+    let driver = json!({"name": "lintel", "version": env!("CARGO_PKG_VERSION"), "rules": Vec::from_iter(rules.values())});
     json!({"$schema": SCHEMA, "version": "2.1.0", "runs": [{"tool": {"driver": driver}, "results": results}]})
 }
 
 fn descriptor(id: &str, policy: &Part) -> Value {
     let annotation = |name: &str| {
-        let text = policy.value.text(&["metadata", "annotations", &format!("policies.kyverno.io/{name}")]).trim();
+        let text = policy
+            .value
+            .text(&[
+                "metadata",
+                "annotations",
+                &format!("policies.kyverno.io/{name}"),
+            ])
+            .trim();
         Some(text).filter(|text| !text.is_empty())
     };
     let title = annotation("title").unwrap_or(id);
@@ -54,10 +74,14 @@ fn result(row: &Row, id: &str, text: &str, path: &FieldPath, cause: &Part) -> Va
     let object = resource_path(&row.judgement.object);
     let mut place = row.places.get(path).map_or_else(|| json!({}), location);
     let logical = json!([{"fullyQualifiedName": object, "kind": "resource"}]);
-    place.map_mut(&[]).insert("logicalLocations".into(), logical);
+    place
+        .map_mut(&[])
+        .insert("logicalLocations".into(), logical);
     let mut asked_at = Vec::from_iter(cause.place().as_ref().map(location));
     for place in &mut asked_at {
-        place.map_mut(&[]).insert("message".into(), message("The policy asks for it here."));
+        place
+            .map_mut(&[])
+            .insert("message".into(), message("The policy asks for it here."));
     }
     json!({
         "ruleId": id,
@@ -69,9 +93,20 @@ fn result(row: &Row, id: &str, text: &str, path: &FieldPath, cause: &Part) -> Va
 }
 
 fn location(place: &Place) -> Value {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_');
-    let scheme = if place.file.starts_with('/') { "file://" } else { "" };
-    let uri = format!("{scheme}{}", utf8_percent_encode(place.file.trim_start_matches("./"), ESCAPED));
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'/')
+        .remove(b'-')
+        .remove(b'.')
+        .remove(b'_');
+    let scheme = if place.file.starts_with('/') {
+        "file://"
+    } else {
+        ""
+    };
+    let uri = format!(
+        "{scheme}{}",
+        utf8_percent_encode(place.file.trim_start_matches("./"), ESCAPED)
+    );
     json!({"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": place.line}}})
 }
 

@@ -16,14 +16,26 @@ pub fn resource_path(object: &Value) -> String {
     }
 }
 
-pub fn results(out: &mut impl Write, rows: &[Row], arguments: &Arguments, colours: Colours) -> io::Result<()> {
+pub fn results(
+    out: &mut impl Write,
+    rows: &[Row],
+    arguments: &Arguments,
+    colours: Colours,
+) -> io::Result<()> {
     if arguments.table {
         return write!(out, "{}", table(rows, arguments.detailed_results, colours));
     }
-    let faults: Vec<_> =
-        rows.iter().filter(|row| matches!(row.status, Status::Fail | Status::Warn | Status::Error)).collect();
-    let group =
-        |row: &Row| (std::ptr::from_ref(&row.judgement.object), std::ptr::from_ref(row.finding.policy), row.status);
+    let faults: Vec<_> = rows
+        .iter()
+        .filter(|row| matches!(row.status, Status::Fail | Status::Warn | Status::Error))
+        .collect();
+    let group = |row: &Row| {
+        (
+            std::ptr::from_ref(&row.judgement.object),
+            std::ptr::from_ref(row.finding.policy),
+            row.status,
+        )
+    };
     for rows in faults.chunk_by(|left, right| group(left) == group(right)) {
         for (row, number) in rows.iter().zip(1..) {
             if number == 1 {
@@ -39,13 +51,25 @@ pub fn results(out: &mut impl Write, rows: &[Row], arguments: &Arguments, colour
                     resource_path(&row.judgement.object)
                 )?;
             }
-            writeln!(out, "{number} - {} {}", row.finding.report_rule(), plain(&row.message()))?;
-            row.reasons().iter().try_for_each(|reason| writeln!(out, "    {}", plain(reason)))?;
+            writeln!(
+                out,
+                "{number} - {} {}",
+                row.finding.report_rule(),
+                plain(&row.message())
+            )?;
+            row.reasons()
+                .iter()
+                .try_for_each(|reason| writeln!(out, "    {}", plain(reason)))?;
         }
         writeln!(out)?;
     }
-    let counts = Status::ALL
-        .map(|status| format!("{}: {}", status.name(), rows.iter().filter(|row| row.status == status).count()));
+    let counts = Status::ALL.map(|status| {
+        format!(
+            "{}: {}",
+            status.name(),
+            rows.iter().filter(|row| row.status == status).count()
+        )
+    });
     // Kyverno's line ends in a space, and scripts match it whole.
     writeln!(out, "\n{} ", counts.join(", "))
 }
@@ -54,12 +78,27 @@ fn table(rows: &[Row], has_messages: bool, colours: Colours) -> String {
     let heading = ["ID", "POLICY", "RULE", "RESOURCE", "RESULT", "MESSAGE"].map(str::to_owned);
     let line = |(row, id): (&Row, usize)| {
         let (first, rest) = row.status.name().split_at(1);
-        let (policy, rule) = (row.finding.policy.title(), row.finding.report_rule().to_owned());
-        [id.to_string(), policy, rule, resource_path(&row.judgement.object), first.to_uppercase() + rest, row.message()]
+        let (policy, rule) = (
+            row.finding.policy.title(),
+            row.finding.report_rule().to_owned(),
+        );
+        [
+            id.to_string(),
+            policy,
+            rule,
+            resource_path(&row.judgement.object),
+            first.to_uppercase() + rest,
+            row.message(),
+        ]
     };
     let lines = [heading].into_iter().chain(rows.iter().zip(1..).map(line));
     terminal::table(
-        &Vec::from_iter(lines.map(|cells| cells.into_iter().take(if has_messages { 6 } else { 5 }).collect())),
+        &Vec::from_iter(lines.map(|cells| {
+            cells
+                .into_iter()
+                .take(if has_messages { 6 } else { 5 })
+                .collect()
+        })),
         colours,
     )
 }

@@ -19,53 +19,115 @@ use crate::policy::configuration::{self, ConfigurationPolicy};
 pub fn policy(file: &Path) -> anyhow::Result<(Value, Arc<ConfigurationPolicy>)> {
     let mut found = Vec::new();
     let bundle = bundle::Documents::read(&[file])?.policy_items()?;
-    bundle.warnings.iter().for_each(|warning| complain("warning", warning));
+    bundle
+        .warnings
+        .iter()
+        .for_each(|warning| complain("warning", warning));
     for Item { value, origin } in bundle.items {
         for (index, template) in value.list(&["spec", "policy-templates"]).iter().enumerate() {
-            let at = FieldPath::of(&["spec", "policy-templates"]).index(index).key("objectDefinition");
-            found.push(Item { value: template.at(&["objectDefinition"]).clone(), origin: origin.at(&at) });
+            let at = FieldPath::of(&["spec", "policy-templates"])
+                .index(index)
+                .key("objectDefinition");
+            found.push(Item {
+                value: template.at(&["objectDefinition"]).clone(),
+                origin: origin.at(&at),
+            });
         }
         found.push(Item { value, origin });
     }
-    let mut policies = found.into_iter().filter(|item| item.value.kind() == "ConfigurationPolicy");
-    let Item { value: mut document, origin } =
-        policies.next().with_context(|| format!("{} holds no ConfigurationPolicy", file.display()))?;
-    policies.try_for_each(|_| writeln!(io::stdout(), "Ignoring additional ConfigurationPolicy in input policy"))?;
+    let mut policies = found
+        .into_iter()
+        .filter(|item| item.value.kind() == "ConfigurationPolicy");
+    let Item {
+        value: mut document,
+        origin,
+    } = policies
+        .next()
+        .with_context(|| format!("{} holds no ConfigurationPolicy", file.display()))?;
+    policies.try_for_each(|_| {
+        writeln!(
+            io::stdout(),
+            "Ignoring additional ConfigurationPolicy in input policy"
+        )
+    })?;
 
-    document.get_mut("spec").into_iter().for_each(configuration::respell);
+    document
+        .get_mut("spec")
+        .into_iter()
+        .for_each(configuration::respell);
     document.remove_at(&[], "status");
     let interval = json!({"compliant": "10s", "noncompliant": "10s"});
-    json::overlay(&mut document, &json!({"spec": {"remediationAction": "inform", "evaluationInterval": interval}}));
-    document.map_mut(&["metadata"]).entry("namespace").or_insert("default".into());
-    let compiled = configuration::compile_stored(&document).map_err(|error| origin.explain(&error))?;
-    Ok((document, compiled.configuration.context("it is no ConfigurationPolicy")?))
+    json::overlay(
+        &mut document,
+        &json!({"spec": {"remediationAction": "inform", "evaluationInterval": interval}}),
+    );
+    document
+        .map_mut(&["metadata"])
+        .entry("namespace")
+        .or_insert("default".into());
+    let compiled =
+        configuration::compile_stored(&document).map_err(|error| origin.explain(&error))?;
+    Ok((
+        document,
+        compiled
+            .configuration
+            .context("it is no ConfigurationPolicy")?,
+    ))
 }
 
 pub fn status(file: &Path) -> anyhow::Result<Value> {
-    let first = bundle::read(&[file], Repeats::LastWins)?.items.into_iter().next();
-    first.map(|item| item.value).filter(Value::is_object).with_context(|| format!("{} holds no status", file.display()))
+    let first = bundle::read(&[file], Repeats::LastWins)?
+        .items
+        .into_iter()
+        .next();
+    first
+        .map(|item| item.value)
+        .filter(Value::is_object)
+        .with_context(|| format!("{} holds no status", file.display()))
 }
 
 pub fn objects(paths: &[PathBuf], kinds: &Kinds) -> anyhow::Result<BTreeMap<ObjectId, Arc<Value>>> {
     let bundle = bundle::read_objects(&files(paths)?)?;
-    bundle.warnings.iter().for_each(|warning| complain("warning", warning));
+    bundle
+        .warnings
+        .iter()
+        .for_each(|warning| complain("warning", warning));
     let mut objects = BTreeMap::new();
     for Item { mut value, origin } in bundle.items {
-        let Some((_, is_namespaced)) = kinds.get(&(value.api_version().into(), value.kind().into())) else {
-            let message = format!("no matches for kind {:?} in version {:?}", value.kind(), value.api_version());
-            let help = "if this is a custom resource, give it an entry in the file of --mappings-file";
+        let Some((_, is_namespaced)) =
+            kinds.get(&(value.api_version().into(), value.kind().into()))
+        else {
+            let message = format!(
+                "no matches for kind {:?} in version {:?}",
+                value.kind(),
+                value.api_version()
+            );
+            let help =
+                "if this is a custom resource, give it an entry in the file of --mappings-file";
             bail!(origin.explain(&FieldError::new(&FieldPath::of(&["kind"]), message).help(help)));
         };
-        let namespace = Some(value.namespace()).filter(|it| !it.is_empty()).unwrap_or("default").to_owned();
+        let namespace = Some(value.namespace())
+            .filter(|it| !it.is_empty())
+            .unwrap_or("default")
+            .to_owned();
         let metadata = value.map_mut(&["metadata"]);
         metadata.retain(|key, _| {
-            !["namespace", "resourceVersion", "uid", "creationTimestamp", "selfLink"].contains(&&**key)
+            ![
+                "namespace",
+                "resourceVersion",
+                "uid",
+                "creationTimestamp",
+                "selfLink",
+            ]
+            .contains(&&**key)
         });
         metadata.extend(is_namespaced.then(|| ("namespace".into(), namespace.into())));
         objects.entry(ObjectId::of(&value)).or_insert(value.into());
     }
     let default = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default"}});
-    objects.entry(ObjectId::of(&default)).or_insert(default.into());
+    objects
+        .entry(ObjectId::of(&default))
+        .or_insert(default.into());
     Ok(objects)
 }
 
@@ -79,7 +141,9 @@ fn files(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
         }
         for entry in walkdir::WalkDir::new(path).max_depth(1).sort_by_file_name() {
             let file = entry?.into_path();
-            let is_manifest = file.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json");
+            let is_manifest = file
+                .extension()
+                .is_some_and(|it| it == "yaml" || it == "yml" || it == "json");
             files.extend((is_manifest && file.is_file()).then_some(file));
         }
     }

@@ -19,10 +19,33 @@ pub type Kinds = HashMap<(String, String), (String, bool)>;
 pub fn read(file: Option<&Path>) -> anyhow::Result<Kinds> {
     let mut known = Kinds::new();
     let mut add = |group: &str, version: &str, kind: &str, plural: &str, is_namespaced| {
-        known.insert((Gvk { group, version, kind }.api_version(), kind.into()), (plural.into(), is_namespaced));
+        known.insert(
+            (
+                Gvk {
+                    group,
+                    version,
+                    kind,
+                }
+                .api_version(),
+                kind.into(),
+            ),
+            (plural.into(), is_namespaced),
+        );
     };
-    add("policy.open-cluster-management.io", "v1", "Policy", "policies", true);
-    add("policy.open-cluster-management.io", "v1", "ConfigurationPolicy", "configurationpolicies", true);
+    add(
+        "policy.open-cluster-management.io",
+        "v1",
+        "Policy",
+        "policies",
+        true,
+    );
+    add(
+        "policy.open-cluster-management.io",
+        "v1",
+        "ConfigurationPolicy",
+        "configurationpolicies",
+        true,
+    );
     let Some(file) = file else {
         for it in kinds::built_in() {
             let versions: &[_] = match it.group {
@@ -30,15 +53,22 @@ pub fn read(file: Option<&Path>) -> anyhow::Result<Kinds> {
                 "flowcontrol.apiserver.k8s.io" => &["v1", "v1beta3"],
                 _ => &["v1"],
             };
-            versions.iter().for_each(|version| add(it.group, version, it.kind, &it.plural(), it.namespaced));
+            versions
+                .iter()
+                .for_each(|version| add(it.group, version, it.kind, &it.plural(), it.namespaced));
         }
         return Ok(known);
     };
     for bundle::Item { value, origin } in bundle::read(&[file], Repeats::LastWins)?.items {
         // Files in the field have these in either case.
-        let field =
-            |name| value.entries(&[]).find(|(key, _)| key.eq_ignore_ascii_case(name)).map_or("", |it| it.1.text(&[]));
-        let [group, version, kind, plural, scope] = ["group", "version", "kind", "plural", "scope"].map(field);
+        let field = |name| {
+            value
+                .entries(&[])
+                .find(|(key, _)| key.eq_ignore_ascii_case(name))
+                .map_or("", |it| it.1.text(&[]))
+        };
+        let [group, version, kind, plural, scope] =
+            ["group", "version", "kind", "plural", "scope"].map(field);
         if [version, kind, plural].contains(&"") || !matches!(scope, "namespace" | "root") {
             let message = "a mapping needs `version`, `kind`, `plural`, and a `scope` of `namespace` or `root`";
             bail!(origin.explain(&FieldError::new(&FieldPath::ROOT, message)));

@@ -1,4 +1,5 @@
-//! `lintel dryrun`: one evaluation of a ConfigurationPolicy, with upstream's flags, output and exit codes.
+//! `lintel dryrun`: one evaluation of a ConfigurationPolicy, with upstream's flags, output and exit
+//! codes.
 
 mod input;
 mod mappings;
@@ -104,25 +105,49 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
 
 /// Whether the policy is compliant.
 fn dry_run(arguments: &Arguments) -> anyhow::Result<bool> {
-    let file = arguments.policy.as_ref().context("required flag \"policy\" not set; give it with -p FILE")?;
+    let file = arguments
+        .policy
+        .as_ref()
+        .context("required flag \"policy\" not set; give it with -p FILE")?;
     let (document, policy) = input::policy(file).context("unable to read input policy")?;
-    let desired = arguments.desired_status.as_deref().map(input::status).transpose()?;
+    let desired = arguments
+        .desired_status
+        .as_deref()
+        .map(input::status)
+        .transpose()?;
     let source = if arguments.from_cluster == Some(true) {
         Source::cluster()?
     } else {
-        let kinds = mappings::read(arguments.mappings_file.as_deref()).context("unable to read the mappings")?;
-        Source::files(input::objects(&arguments.inputs, &kinds).context("unable to read input resources")?, kinds)
+        let kinds = mappings::read(arguments.mappings_file.as_deref())
+            .context("unable to read the mappings")?;
+        Source::files(
+            input::objects(&arguments.inputs, &kinds).context("unable to read input resources")?,
+            kinds,
+        )
     };
-    let options = Options { full_diffs: arguments.full_diffs, ..Options::default() };
+    let options = Options {
+        full_diffs: arguments.full_diffs,
+        ..Options::default()
+    };
     let (report, updates) = evaluate(&policy, &document, options, &source);
     log(arguments, &report)?;
-    let is_fatal =
-        |trouble| matches!(trouble, Trouble::Read | Trouble::Template | Trouble::UnknownKind | Trouble::Selector);
-    let mut errors: Vec<_> =
-        report.troubles().filter(|(_, trouble, _)| is_fatal(*trouble)).map(|(.., text)| text).collect();
+    let is_fatal = |trouble| {
+        matches!(
+            trouble,
+            Trouble::Read | Trouble::Template | Trouble::UnknownKind | Trouble::Selector
+        )
+    };
+    let mut errors: Vec<_> = report
+        .troubles()
+        .filter(|(_, trouble, _)| is_fatal(*trouble))
+        .map(|(.., text)| text)
+        .collect();
     errors.dedup();
     let Some(last) = updates.last().filter(|_| errors.is_empty()) else {
-        bail!("unable to complete the dryrun reconcile: {}", errors.join("\n"));
+        bail!(
+            "unable to complete the dryrun reconcile: {}",
+            errors.join("\n")
+        );
     };
 
     let (colours, mut out) = (Colours(!arguments.no_colors), String::new());
@@ -130,15 +155,25 @@ fn dry_run(arguments: &Arguments) -> anyhow::Result<bool> {
         out += &(status::compare(&desired, &last.status, colours) + "\n");
     }
     if let Some(path) = &arguments.status_path {
-        fs::write(path, yaml::write(&last.status)).with_context(|| format!("unable to write {}", path.display()))?;
+        fs::write(path, yaml::write(&last.status))
+            .with_context(|| format!("unable to write {}", path.display()))?;
     }
     if arguments.print_diffs == Some(true) {
         out += "# Diffs:\n";
-        out.extend(last.status.list(&["relatedObjects"]).iter().map(|related| diff(related, colours)));
+        out.extend(
+            last.status
+                .list(&["relatedObjects"])
+                .iter()
+                .map(|related| diff(related, colours)),
+        );
     }
-    let messages: String = updates.iter().filter_map(|update| Some(format!("{}\n", update.event.as_ref()?))).collect();
+    let messages: String = updates
+        .iter()
+        .filter_map(|update| Some(format!("{}\n", update.event.as_ref()?)))
+        .collect();
     match &arguments.messages_path {
-        Some(path) => fs::write(path, messages).with_context(|| format!("unable to write {}", path.display()))?,
+        Some(path) => fs::write(path, messages)
+            .with_context(|| format!("unable to write {}", path.display()))?,
         None => out += &format!("# Compliance messages:\n{messages}"),
     }
     io::stdout().write_all(out.as_bytes())?;
@@ -153,28 +188,60 @@ fn evaluate(
 ) -> (Report, Vec<Update>) {
     let mut report = Report::default();
     for _ in 0..MOST_TRIES {
-        let plan = source.settle(|facts: &Facts| Planner { policy, facts, options }.plan(&Part::POLICY, &report));
+        let plan = source.settle(|facts: &Facts| {
+            Planner {
+                policy,
+                facts,
+                options,
+            }
+            .plan(&Part::POLICY, &report)
+        });
         report.merge(plan);
-        if report.troubles().all(|(_, trouble, _)| trouble != Trouble::Stale) {
+        if report
+            .troubles()
+            .all(|(_, trouble, _)| trouble != Trouble::Stale)
+        {
             break;
         }
     }
-    let updates = source.settle(|facts: &Facts| Planner { policy, facts, options }.updates(&report, document));
+    let updates = source.settle(|facts: &Facts| {
+        Planner {
+            policy,
+            facts,
+            options,
+        }
+        .updates(&report, document)
+    });
     (report, updates)
 }
 
 fn diff(related: &Value, colours: Colours) -> String {
-    let ObjectId { api_version, kind, namespace, name } = ObjectId::of(related.at(&["object"]));
+    let ObjectId {
+        api_version,
+        kind,
+        namespace,
+        name,
+    } = ObjectId::of(related.at(&["object"]));
     let slash = if namespace.is_empty() { "" } else { "/" };
     let diff = related.text(&["properties", "diff"]);
-    let lines = diff.strip_suffix('\n').unwrap_or(diff).split('\n').map(|line| colours.diff_line(line) + "\n");
-    format!("{api_version} {kind} {namespace}{slash}{name}:\n{}", lines.collect::<String>())
+    let lines = diff
+        .strip_suffix('\n')
+        .unwrap_or(diff)
+        .split('\n')
+        .map(|line| colours.diff_line(line) + "\n");
+    format!(
+        "{api_version} {kind} {namespace}{slash}{name}:\n{}",
+        lines.collect::<String>()
+    )
 }
 
 fn log(arguments: &Arguments, report: &Report) -> anyhow::Result<()> {
-    let reads = report.watched().map(|lookup| format!("Read {}\n", source::describe(lookup)));
-    let diffs =
-        report.diffs_to_log().map(|(id, diff)| format!("{id}: Logging the diff:\n{}\n", diff.trim_end_matches('\n')));
+    let reads = report
+        .watched()
+        .map(|lookup| format!("Read {}\n", source::describe(lookup)));
+    let diffs = report
+        .diffs_to_log()
+        .map(|(id, diff)| format!("{id}: Logging the diff:\n{}\n", diff.trim_end_matches('\n')));
     let text: String = reads.chain(diffs).collect();
     if let Some(path) = &arguments.log_path {
         let file = OpenOptions::new().append(true).create(true).open(path);

@@ -18,14 +18,26 @@ use crate::telemetry::Metrics;
 const LOOKUPS_AT_ONCE: usize = 16;
 
 pub enum Source {
-    Files { objects: BTreeMap<ObjectId, Arc<Value>>, kinds: Kinds },
+    Files {
+        objects: BTreeMap<ObjectId, Arc<Value>>,
+        kinds: Kinds,
+    },
     Cluster(Box<(Cluster, Runtime)>),
 }
 
 /// The cluster that `kubectl` would use.
 pub fn join() -> anyhow::Result<(Cluster, Runtime)> {
     let (runtime, metrics) = (crate::cli::runtime()?, Arc::new(Metrics::new()?));
-    Ok((runtime.block_on(Cluster::join(Access::Kubeconfig { file: None, context: None }, metrics))?, runtime))
+    Ok((
+        runtime.block_on(Cluster::join(
+            Access::Kubeconfig {
+                file: None,
+                context: None,
+            },
+            metrics,
+        ))?,
+        runtime,
+    ))
 }
 
 impl Source {
@@ -47,17 +59,25 @@ impl Source {
                 Err(need) => need.lookups,
             };
             let answers: Vec<_> = match self {
-                Self::Files { objects, kinds } => lookups.iter().map(|lookup| answer(objects, kinds, lookup)).collect(),
+                Self::Files { objects, kinds } => lookups
+                    .iter()
+                    .map(|lookup| answer(objects, kinds, lookup))
+                    .collect(),
                 Self::Cluster(joined) => {
                     let found = |answer: Result<Found, crate::cluster::Error>| {
                         answer.map(|it| it.value).map_err(|it| it.to_string())
                     };
-                    let answers =
-                        stream::iter(&lookups).map(|lookup| answer_live(&joined.0, lookup, &facts).map(found));
-                    joined.1.block_on(answers.buffered(LOOKUPS_AT_ONCE).collect())
+                    let answers = stream::iter(&lookups)
+                        .map(|lookup| answer_live(&joined.0, lookup, &facts).map(found));
+                    joined
+                        .1
+                        .block_on(answers.buffered(LOOKUPS_AT_ONCE).collect())
                 }
             };
-            lookups.into_iter().zip(answers).for_each(|(lookup, answer)| facts.learn(lookup, answer));
+            lookups
+                .into_iter()
+                .zip(answers)
+                .for_each(|(lookup, answer)| facts.learn(lookup, answer));
         }
     }
 }
@@ -66,21 +86,37 @@ fn answer(objects: &BTreeMap<ObjectId, Arc<Value>>, kinds: &Kinds, lookup: &Look
     let get = |id: &ObjectId| objects.get(id).cloned().unwrap_or_default();
     Ok(match lookup {
         Lookup::Object(id) => get(id),
-        Lookup::EncryptionKey(namespace) => get(&ObjectId::new("v1", "Secret", namespace, KEY_SECRET)),
-        Lookup::List { api_version, kind, namespace } => {
+        Lookup::EncryptionKey(namespace) => {
+            get(&ObjectId::new("v1", "Secret", namespace, KEY_SECRET))
+        }
+        Lookup::List {
+            api_version,
+            kind,
+            namespace,
+        } => {
             let is_in = |id: &ObjectId| {
-                (&id.api_version, &id.kind) == (api_version, kind) && ["", &id.namespace].contains(&&**namespace)
+                (&id.api_version, &id.kind) == (api_version, kind)
+                    && ["", &id.namespace].contains(&&**namespace)
             };
-            let listed =
-                objects.range(ObjectId::new(api_version, kind, namespace, "")..).take_while(|(id, _)| is_in(id));
+            let listed = objects
+                .range(ObjectId::new(api_version, kind, namespace, "")..)
+                .take_while(|(id, _)| is_in(id));
             Value::from_iter(listed.map(|(_, object)| Value::clone(object))).into()
         }
         Lookup::Kind { api_version, kind } => {
             let known = kinds.get(&(api_version.clone(), kind.clone()));
-            known.map_or(Value::Null, |(plural, namespaced)| json!({"plural": plural, "namespaced": namespaced})).into()
+            known
+                .map_or(
+                    Value::Null,
+                    |(plural, namespaced)| json!({"plural": plural, "namespaced": namespaced}),
+                )
+                .into()
         }
-        // With no server there are no defaults and no validation: what is sent is what would be stored.
-        Lookup::DryRun { object, .. } => json::parse(object.as_bytes()).map_err(|error| error.to_string())?.into(),
+        // With no server there are no defaults and no validation: what is sent is what would be
+        // stored.
+        Lookup::DryRun { object, .. } => json::parse(object.as_bytes())
+            .map_err(|error| error.to_string())?
+            .into(),
         _ => return Err("this lookup needs --from-cluster".into()),
     })
 }
@@ -88,8 +124,12 @@ fn answer(objects: &BTreeMap<ObjectId, Arc<Value>>, kinds: &Kinds, lookup: &Look
 pub fn describe(lookup: &Lookup) -> String {
     match lookup {
         Lookup::Object(id) => id.to_string(),
-        Lookup::List { kind, namespace, .. } if namespace.is_empty() => format!("every {kind}"),
-        Lookup::List { kind, namespace, .. } => format!("every {kind} in {namespace}"),
+        Lookup::List {
+            kind, namespace, ..
+        } if namespace.is_empty() => format!("every {kind}"),
+        Lookup::List {
+            kind, namespace, ..
+        } => format!("every {kind} in {namespace}"),
         _ => format!("Secret {KEY_SECRET}"),
     }
 }

@@ -9,10 +9,15 @@ pub fn compare(wanted: &Value, actual: &Value, colours: Colours) -> String {
     let mut lines = Lines::new();
     let matches = walk(wanted, actual, "", &mut lines);
     let verb = if matches { "matches" } else { "does not match" };
-    lines.push((matches, colours.bold(&format!(" Expected status {verb} the actual status"))));
+    lines.push((
+        matches,
+        colours.bold(&format!(" Expected status {verb} the actual status")),
+    ));
     lines
         .iter()
-        .fold("# Status compare:\n".into(), |text, (is_good, line)| text + &colours.verdict(*is_good, line) + "\n")
+        .fold("# Status compare:\n".into(), |text, (is_good, line)| {
+            text + &colours.verdict(*is_good, line) + "\n"
+        })
 }
 
 /// Each with whether it tells of a match.
@@ -25,7 +30,11 @@ fn walk(wanted: &Value, actual: &Value, path: &str, lines: &mut Lines) -> bool {
             for (key, wanted) in map {
                 matches &= match actual.get(key) {
                     Some(actual) => walk(wanted, actual, &format!("{path}.{key}"), lines),
-                    None => tell(lines, false, format!("Key '{key}' not found in result at path '{path}'")),
+                    None => tell(
+                        lines,
+                        false,
+                        format!("Key '{key}' not found in result at path '{path}'"),
+                    ),
                 };
             }
             matches
@@ -33,19 +42,45 @@ fn walk(wanted: &Value, actual: &Value, path: &str, lines: &mut Lines) -> bool {
         Value::Array(items) => {
             if items.iter().all(Value::is_object) {
                 for (index, item) in items.iter().enumerate() {
-                    let is_found = actual.list(&[]).iter().any(|actual| walk(item, actual, "", &mut Lines::new()));
-                    let verb = if is_found { "matches" } else { "does not match any elements" };
+                    let is_found = actual
+                        .list(&[])
+                        .iter()
+                        .any(|actual| walk(item, actual, "", &mut Lines::new()));
+                    let verb = if is_found {
+                        "matches"
+                    } else {
+                        "does not match any elements"
+                    };
                     matches &= tell(lines, is_found, format!("{path}[{index}] {verb}"));
                 }
             } else {
                 matches = wanted == actual;
             }
-            tell(lines, matches, format!("{path} {}", if matches { "matches" } else { "does not match the elements" }))
+            tell(
+                lines,
+                matches,
+                format!(
+                    "{path} {}",
+                    if matches {
+                        "matches"
+                    } else {
+                        "does not match the elements"
+                    }
+                ),
+            )
         }
         _ => {
             let (wanted, actual) = (json::printed(wanted), json::printed(actual));
-            let verb = if wanted == actual { "does match" } else { "does not match" };
-            tell(lines, wanted == actual, format!("{path}: '{wanted}' {verb} '{actual}'"))
+            let verb = if wanted == actual {
+                "does match"
+            } else {
+                "does not match"
+            };
+            tell(
+                lines,
+                wanted == actual,
+                format!("{path}: '{wanted}' {verb} '{actual}'"),
+            )
         }
     }
 }
@@ -81,13 +116,19 @@ mod tests {
     #[test]
     #[ignore = "needs upstream's cases, in the folder that OCM_CORPUS names"]
     fn recorded_status_comparisons() {
-        let cases = std::fs::read_dir(std::env::var("OCM_CORPUS").unwrap() + "/dryrun/status-compare").unwrap();
+        let cases =
+            std::fs::read_dir(std::env::var("OCM_CORPUS").unwrap() + "/dryrun/status-compare")
+                .unwrap();
         let check = |case: std::path::PathBuf| {
             let read = |name| std::fs::read_to_string(case.join(name)).unwrap();
-            let [wanted, actual] =
-                ["input.yaml", "actual.yaml"].map(|it| crate::object::yaml::parse(&read(it)).unwrap());
+            let [wanted, actual] = ["input.yaml", "actual.yaml"]
+                .map(|it| crate::object::yaml::parse(&read(it)).unwrap());
             let expected = read("output.txt");
-            assert_eq!(compare(&wanted, &actual, Colours(expected.contains('\x1b'))), expected, "{case:?}");
+            assert_eq!(
+                compare(&wanted, &actual, Colours(expected.contains('\x1b'))),
+                expected,
+                "{case:?}"
+            );
         };
         assert!(cases.map(|case| check(case.unwrap().path())).count() > 0);
     }

@@ -5,7 +5,11 @@ pub struct Colours(pub bool);
 
 impl Colours {
     fn paint(self, code: u8, text: &str) -> String {
-        if self.0 { format!("\x1b[{code}m{text}\x1b[0m") } else { text.into() }
+        if self.0 {
+            format!("\x1b[{code}m{text}\x1b[0m")
+        } else {
+            text.into()
+        }
     }
 
     /// Green or red.

@@ -23,8 +23,15 @@ pub struct Arguments {
     #[arg(value_name = "POLICY", required_unless_present = "cluster")]
     policies: Vec<PathBuf>,
 
-    /// Manifests or captured AdmissionReviews, or - for standard input. With --cluster, also KIND/NAME
-    #[arg(short, long, value_name = "PATH", value_delimiter = ',', required = true)]
+    /// Manifests or captured AdmissionReviews, or - for standard input. With --cluster, also
+    /// KIND/NAME
+    #[arg(
+        short,
+        long,
+        value_name = "PATH",
+        value_delimiter = ',',
+        required = true
+    )]
     resource: Vec<PathBuf>,
 
     /// Show only the policies or rules of this name, which may have wildcards
@@ -49,11 +56,19 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let flags = &arguments.surroundings;
     offline::refuse_shared_stdin(&[&arguments.policies, &arguments.resource])?;
     let mut surroundings = Surroundings::new(flags)?;
-    let mut policies = bundle::read_policies(&[&arguments.policies[..], &flags.exception].concat())?;
-    if let Some(live) = surroundings.live.as_ref().filter(|_| arguments.policies.is_empty()) {
+    let mut policies =
+        bundle::read_policies(&[&arguments.policies[..], &flags.exception].concat())?;
+    if let Some(live) = surroundings
+        .live
+        .as_ref()
+        .filter(|_| arguments.policies.is_empty())
+    {
         policies.fall_back_on(&live.policies()?);
     }
-    policies.warnings.iter().for_each(|warning| complain("warning", warning));
+    policies
+        .warnings
+        .iter()
+        .for_each(|warning| complain("warning", warning));
     match (policies.policies.is_empty(), arguments.policies.is_empty()) {
         (true, true) => bail!("the cluster has no policy; name some files"),
         (true, false) => bail!("there is no policy in {:?}", arguments.policies),
@@ -66,8 +81,13 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let (judge, mut accounts) = (surroundings.judge(&set), Vec::new());
     for (value, origin) in subjects {
         let (request, origin) = match origin {
-            Some(origin) if value.kind() == "AdmissionReview" => captured(value, &origin, &surroundings)?,
-            Some(origin) => (judge.creation(offline::as_sent(value, &flags.namespace)), Some(origin)),
+            Some(origin) if value.kind() == "AdmissionReview" => {
+                captured(value, &origin, &surroundings)?
+            }
+            Some(origin) => (
+                judge.creation(offline::as_sent(value, &flags.namespace)),
+                Some(origin),
+            ),
             None => (judge.creation(value), None),
         };
         let mut account = Account::of(request, origin.as_ref(), &judge, &written, &surroundings);
@@ -75,8 +95,13 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
         account.rules.retain(|it| {
             arguments.only.is_empty()
                 || is_named(&it.policy)
-                || it.policy.split_once(':').is_some_and(|(_, name)| is_named(name))
-                || set.find(&it.policy).is_some_and(|policy| is_named(&policy.title()))
+                || it
+                    .policy
+                    .split_once(':')
+                    .is_some_and(|(_, name)| is_named(name))
+                || set
+                    .find(&it.policy)
+                    .is_some_and(|policy| is_named(&policy.title()))
                 || is_named(&it.rule)
         });
         accounts.push(account);
@@ -96,16 +121,35 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
 }
 
 /// The objects and reviews that are asked about. One from the cluster has no origin.
-fn subjects(arguments: &Arguments, surroundings: &Surroundings) -> anyhow::Result<Vec<(Value, Option<Origin>)>> {
-    let is_file = |path: &&PathBuf| surroundings.live.is_none() || path.as_os_str() == STDIN || path.exists();
+fn subjects(
+    arguments: &Arguments,
+    surroundings: &Surroundings,
+) -> anyhow::Result<Vec<(Value, Option<Origin>)>> {
+    let is_file =
+        |path: &&PathBuf| surroundings.live.is_none() || path.as_os_str() == STDIN || path.exists();
     let (files, names): (Vec<_>, Vec<_>) = arguments.resource.iter().partition(is_file);
     let bundle = bundle::read_objects(&files)?;
-    bundle.warnings.iter().for_each(|warning| complain("warning", warning));
-    let mut subjects: Vec<_> = bundle.items.into_iter().map(|Item { value, origin }| (value, Some(origin))).collect();
-    for (live, name) in surroundings.live.iter().flat_map(|live| names.iter().map(move |name| (live, name))) {
+    bundle
+        .warnings
+        .iter()
+        .for_each(|warning| complain("warning", warning));
+    let mut subjects: Vec<_> = bundle
+        .items
+        .into_iter()
+        .map(|Item { value, origin }| (value, Some(origin)))
+        .collect();
+    for (live, name) in surroundings
+        .live
+        .iter()
+        .flat_map(|live| names.iter().map(move |name| (live, name)))
+    {
         subjects.push((live.get(&name.to_string_lossy())?, None));
     }
-    ensure!(!subjects.is_empty(), "there is no object in {:?}", arguments.resource);
+    ensure!(
+        !subjects.is_empty(),
+        "there is no object in {:?}",
+        arguments.resource
+    );
     Ok(subjects)
 }
 
@@ -115,20 +159,45 @@ fn captured(
     origin: &Origin,
     surroundings: &Surroundings,
 ) -> anyhow::Result<(Value, Option<Origin>)> {
-    let (at, mut request) = (FieldPath::of(&["request"]), review.remove_at(&[], "request").unwrap_or_default());
+    let (at, mut request) = (
+        FieldPath::of(&["request"]),
+        review.remove_at(&[], "request").unwrap_or_default(),
+    );
     if Request::new(&request).is_none_or(|request| request.subject().is_null()) {
-        bail!(origin.explain(&FieldError::new(&at, "a review needs a `request` with an `operation` and an object")));
+        bail!(origin.explain(&FieldError::new(
+            &at,
+            "a review needs a `request` with an `operation` and an object"
+        )));
     }
     // Rules name a subresource by its parent's kind.
-    let [group, version, plural] = ["group", "version", "resource"].map(|part| request.text(&["resource", part]));
+    let [group, version, plural] =
+        ["group", "version", "resource"].map(|part| request.text(&["resource", part]));
     let built_in = || Some(kinds::by_plural(group, plural)?.kind.to_owned());
-    let parent = surroundings.live.as_ref().and_then(|live| live.kind_of(group, version, plural)).or_else(built_in);
+    let parent = surroundings
+        .live
+        .as_ref()
+        .and_then(|live| live.kind_of(group, version, plural))
+        .or_else(built_in);
     let parent = parent.filter(|_| !request.text(&["subResource"]).is_empty());
-    let parent = parent.map(|kind| ("kind".into(), json!({"group": group, "version": version, "kind": kind})));
-    let object = if request.at(&["object"]).is_null() { "oldObject" } else { "object" };
+    let parent = parent.map(|kind| {
+        (
+            "kind".into(),
+            json!({"group": group, "version": version, "kind": kind}),
+        )
+    });
+    let object = if request.at(&["object"]).is_null() {
+        "oldObject"
+    } else {
+        "object"
+    };
     let fields = request.map_mut(&[]);
     fields.extend(parent);
-    for (key, value) in surroundings.user.fields().into_iter().chain([("uid".into(), "".into())]) {
+    for (key, value) in surroundings
+        .user
+        .fields()
+        .into_iter()
+        .chain([("uid".into(), "".into())])
+    {
         fields.entry(key).or_insert(value);
     }
     Ok((request, Some(origin.at(&at.key(object)))))

@@ -20,52 +20,88 @@ pub struct Stale {
     pub at: Option<Place>,
 }
 
-/// The exceptions that applied to an object, and whether each made a difference. `unexcepted` judges it without any.
+/// The exceptions that applied to an object, and whether each made a difference. `unexcepted`
+/// judges it without any.
 pub fn uses<'a>(
     judgement: &Judgement,
     set: &PolicySet,
     unexcepted: impl FnOnce() -> Judgement<'a>,
 ) -> Vec<(ExceptionId, bool)> {
     let applied = |finding: &Finding| match &finding.verdict {
-        Verdict::Skip(Skipped::Exceptions(keys)) | Verdict::Pass(Passed::Excepted(keys)) => keys.clone(),
+        Verdict::Skip(Skipped::Exceptions(keys)) | Verdict::Pass(Passed::Excepted(keys)) => {
+            keys.clone()
+        }
         // One with images or values is read by the policy, which does not name it either.
         Verdict::Pass(_) if finding.policy.dialect.is_cel() => {
-            let lists = set.exceptions.iter().filter(|it| it.allowance.as_ref().is_some_and(Allowance::has_lists));
-            lists.filter(|it| it.names(finding.policy, finding.rule)).map(|it| it.key.clone()).collect()
+            let lists = set
+                .exceptions
+                .iter()
+                .filter(|it| it.allowance.as_ref().is_some_and(Allowance::has_lists));
+            lists
+                .filter(|it| it.names(finding.policy, finding.rule))
+                .map(|it| it.key.clone())
+                .collect()
         }
         // One with exclusions may have lifted a part of a failure, which does not name it.
         Verdict::Fail(_) => {
-            let partial = set.exceptions.iter().filter(|it| !it.pod_security.is_empty());
-            partial.filter(|it| it.names(finding.policy, finding.rule)).map(|it| it.key.clone()).collect()
+            let partial = set
+                .exceptions
+                .iter()
+                .filter(|it| !it.pod_security.is_empty());
+            partial
+                .filter(|it| it.names(finding.policy, finding.rule))
+                .map(|it| it.key.clone())
+                .collect()
         }
         _ => Vec::new(),
     };
-    let excepted: Vec<_> =
-        judgement.findings.iter().map(|it| (it, applied(it))).filter(|(_, keys)| !keys.is_empty()).collect();
+    let excepted: Vec<_> = judgement
+        .findings
+        .iter()
+        .map(|it| (it, applied(it)))
+        .filter(|(_, keys)| !keys.is_empty())
+        .collect();
     if excepted.is_empty() {
         return Vec::new();
     }
     let (bare, mut uses) = (unexcepted(), Vec::new());
     for (finding, keys) in excepted {
-        let without = bare.findings.iter().find(|it| std::ptr::eq(it.rule, finding.rule));
+        let without = bare
+            .findings
+            .iter()
+            .find(|it| std::ptr::eq(it.rule, finding.rule));
         let acts = |it: &Finding| {
             it.is_fault()
                 || it.deletes()
                 || !it.writes.is_empty()
-                || matches!(it.verdict, Verdict::Pass(Passed::Mutated(_) | Passed::Repaired(_)))
+                || matches!(
+                    it.verdict,
+                    Verdict::Pass(Passed::Mutated(_) | Passed::Repaired(_))
+                )
         };
         let lifts = without.is_some_and(|it| acts(it) && it.verdict != finding.verdict);
         if lifts || !finding.is_fault() {
-            uses.extend(keys.iter().map(|key| (ExceptionId::for_policy(finding.policy, key), lifts)));
+            uses.extend(
+                keys.iter()
+                    .map(|key| (ExceptionId::for_policy(finding.policy, key), lifts)),
+            );
         }
     }
     uses
 }
 
-pub fn stale(set: &PolicySet, written: &Written, uses: &HashMap<ExceptionId, bool>, now: Timestamp) -> Vec<Stale> {
+pub fn stale(
+    set: &PolicySet,
+    written: &Written,
+    uses: &HashMap<ExceptionId, bool>,
+    now: Timestamp,
+) -> Vec<Stale> {
     let check = |exception: &Exception| {
         let expiry = exception.expires.filter(|expiry| *expiry <= now);
-        let names_a_rule = set.policies().iter().any(|it| it.rules.iter().any(|rule| exception.names(it, rule)));
+        let names_a_rule = set
+            .policies()
+            .iter()
+            .any(|it| it.rules.iter().any(|rule| exception.names(it, rule)));
         let reason = match (expiry, uses.get(&exception.id())) {
             (Some(expiry), _) => format!("it expired at {expiry}"),
             _ if !names_a_rule => "it names no rule that exists".into(),
@@ -74,7 +110,15 @@ pub fn stale(set: &PolicySet, written: &Written, uses: &HashMap<ExceptionId, boo
             (_, Some(true)) => return None,
         };
         let at = written.exception(&exception.id()).place();
-        Some(Stale { exception: exception.key.clone(), expired: expiry.is_some(), reason, at })
+        Some(Stale {
+            exception: exception.key.clone(),
+            expired: expiry.is_some(),
+            reason,
+            at,
+        })
     };
-    set.exceptions.iter().filter_map(|exception| check(exception)).collect()
+    set.exceptions
+        .iter()
+        .filter_map(|exception| check(exception))
+        .collect()
 }

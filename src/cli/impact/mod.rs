@@ -31,16 +31,25 @@ pub struct Arguments {
     #[arg(value_name = "POLICY", required = true)]
     proposed: Vec<PathBuf>,
 
-    /// The policies that they replace. Without this, the cluster's with --cluster, and otherwise none
+    /// The policies that they replace. Without this, the cluster's with --cluster, and otherwise
+    /// none
     #[arg(long, value_name = "PATH", value_delimiter = ',')]
     current: Vec<PathBuf>,
 
-    /// Take the cluster's policies that are not among the proposed ones to be deleted, and not to stay
+    /// Take the cluster's policies that are not among the proposed ones to be deleted, and not to
+    /// stay
     #[arg(long, requires = "cluster", conflicts_with = "current")]
     prune: bool,
 
-    /// Manifest files, folders or kustomizations, or - for standard input. Without any, the cluster's objects
-    #[arg(short, long, value_name = "PATH", value_delimiter = ',', required_unless_present = "cluster")]
+    /// Manifest files, folders or kustomizations, or - for standard input. Without any, the
+    /// cluster's objects
+    #[arg(
+        short,
+        long,
+        value_name = "PATH",
+        value_delimiter = ',',
+        required_unless_present = "cluster"
+    )]
     resource: Vec<PathBuf>,
 
     /// Exit with 3 if there is one of these effects
@@ -72,44 +81,96 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let [(current, current_written), (proposed, written)] =
         read_policies(arguments, &surroundings)?.map(Policies::into_parts);
     let manifests = Documents::read(&arguments.resource)?;
-    let namespaces =
-        |items: Vec<Item>| items.into_iter().map(|it| it.value).filter(|it| it.kind() == "Namespace").collect();
+    let namespaces = |items: Vec<Item>| {
+        items
+            .into_iter()
+            .map(|it| it.value)
+            .filter(|it| it.kind() == "Namespace")
+            .collect()
+    };
     surroundings.learn_namespaces(&manifests.objects(namespaces)?.items);
 
     let unexcepted = PolicySet::new(proposed.policies().to_vec(), Vec::new());
     let weigh = |object: Value, origin: Option<&Origin>| {
         let mut facts = surroundings.world.facts();
         let mut judged = |set| surroundings.judge(set).knowing(object.clone(), &mut facts);
-        let before = Side { judgement: judged(&current), set: &current, written: &current_written };
-        let after = Side { judgement: judged(&proposed), set: &proposed, written: &written };
+        let before = Side {
+            judgement: judged(&current),
+            set: &current,
+            written: &current_written,
+        };
+        let after = Side {
+            judgement: judged(&proposed),
+            set: &proposed,
+            written: &written,
+        };
         let exceptions = exceptions::uses(&after.judgement, &proposed, || judged(&unexcepted));
         let changes = effects::between(&before, &after, origin);
         let workload = (!changes.is_empty()).then(|| workload::of(&object, &surroundings));
-        Outcome { workload, changes, exceptions }
+        Outcome {
+            workload,
+            changes,
+            exceptions,
+        }
     };
     let mut tally = Tally::default();
-    match surroundings.live.as_ref().filter(|_| arguments.resource.is_empty()) {
-        Some(live) => live.each_page(&[&current, &proposed], false, &surroundings.world, |page| {
-            let in_use = page.into_par_iter().filter(|object| !workload::is_history(object));
-            in_use.map(|object| weigh(object, None)).collect::<Vec<_>>().into_iter().for_each(|it| tally.add(it));
-        })?,
+    match surroundings
+        .live
+        .as_ref()
+        .filter(|_| arguments.resource.is_empty())
+    {
+        Some(live) => {
+            live.each_page(&[&current, &proposed], false, &surroundings.world, |page| {
+                let in_use = page
+                    .into_par_iter()
+                    .filter(|object| !workload::is_history(object));
+                in_use
+                    .map(|object| weigh(object, None))
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .for_each(|it| tally.add(it));
+            })?
+        }
         None => {
             let progress = Progress::new(manifests.count(), "objects");
-            let one =
-                |item: Item| weigh(offline::as_sent(item.value, &arguments.surroundings.namespace), Some(&item.origin));
+            let one = |item: Item| {
+                weigh(
+                    offline::as_sent(item.value, &arguments.surroundings.namespace),
+                    Some(&item.origin),
+                )
+            };
             let judged = manifests.objects(|items| {
                 progress.split_step(items.len());
-                items.into_par_iter().map(one).inspect(|_| progress.advance()).collect()
+                items
+                    .into_par_iter()
+                    .map(one)
+                    .inspect(|_| progress.advance())
+                    .collect()
             })?;
             drop(progress);
-            judged.warnings.iter().for_each(|warning| complain("warning", warning));
+            judged
+                .warnings
+                .iter()
+                .for_each(|warning| complain("warning", warning));
             // A gate that has looked at nothing must not open.
-            ensure!(!judged.items.is_empty(), "there is no object in {:?}", arguments.resource);
-            judged.items.into_iter().for_each(|outcome| tally.add(outcome));
+            ensure!(
+                !judged.items.is_empty(),
+                "there is no object in {:?}",
+                arguments.resource
+            );
+            judged
+                .items
+                .into_iter()
+                .for_each(|outcome| tally.add(outcome));
         }
     }
 
-    let stale = exceptions::stale(&proposed, &written, &tally.exceptions, surroundings.world.facts().now);
+    let stale = exceptions::stale(
+        &proposed,
+        &written,
+        &tally.exceptions,
+        surroundings.world.facts().now,
+    );
     let report = tally.into_report(stale);
     let mut stdout = BufWriter::new(io::stdout().lock());
     match arguments.output_format {
@@ -118,16 +179,33 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         Format::Markdown => output::markdown(&mut stdout, &report)?,
     }
     stdout.flush()?;
-    let is_closed = arguments.fail_on.iter().any(|effect| report.summary.contains_key(effect))
+    let is_closed = arguments
+        .fail_on
+        .iter()
+        .any(|effect| report.summary.contains_key(effect))
         || arguments.fail_on_stale_exceptions && !report.stale_exceptions.is_empty();
-    Ok(if is_closed { GATE_CLOSED.into() } else { ExitCode::SUCCESS })
+    Ok(if is_closed {
+        GATE_CLOSED.into()
+    } else {
+        ExitCode::SUCCESS
+    })
 }
 
 /// The current ones and the proposed ones. Exceptions that are given apart belong to both.
-fn read_policies(arguments: &Arguments, surroundings: &Surroundings) -> anyhow::Result<[Policies; 2]> {
+fn read_policies(
+    arguments: &Arguments,
+    surroundings: &Surroundings,
+) -> anyhow::Result<[Policies; 2]> {
     let mut proposed = bundle::read_policies(&arguments.proposed)?;
-    proposed.warnings.iter().for_each(|warning| complain("warning", warning));
-    ensure!(!proposed.is_empty(), "there is no policy or exception in {:?}", arguments.proposed);
+    proposed
+        .warnings
+        .iter()
+        .for_each(|warning| complain("warning", warning));
+    ensure!(
+        !proposed.is_empty(),
+        "there is no policy or exception in {:?}",
+        arguments.proposed
+    );
     let mut current = match &surroundings.live {
         Some(live) if arguments.current.is_empty() => live.policies()?,
         _ => bundle::read_policies(&arguments.current)?,
@@ -140,7 +218,9 @@ fn read_policies(arguments: &Arguments, surroundings: &Surroundings) -> anyhow::
         policies.fall_back_on(&shared);
         // Mutations run in order, and a cluster's order is that of names, whatever the files' is.
         if surroundings.live.is_some() {
-            policies.policies.sort_by(|left, right| left.key.cmp(&right.key));
+            policies
+                .policies
+                .sort_by(|left, right| left.key.cmp(&right.key));
         }
     }
     Ok([current, proposed])

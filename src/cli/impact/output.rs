@@ -12,40 +12,72 @@ const LONGEST_MARKDOWN: usize = 60_000;
 const MOST_MARKDOWN_ROWS: usize = 25;
 
 fn summary(report: &Report) -> String {
-    let counts = Vec::from_iter(report.summary.iter().map(|(effect, count)| format!("{count} {}", effect.words())));
-    let counts = if counts.is_empty() { "no effect".into() } else { counts.join(", ") };
+    let counts = Vec::from_iter(
+        report
+            .summary
+            .iter()
+            .map(|(effect, count)| format!("{count} {}", effect.words())),
+    );
+    let counts = if counts.is_empty() {
+        "no effect".into()
+    } else {
+        counts.join(", ")
+    };
     format!("{} judged: {counts}.", counted(report.objects, "object"))
 }
 
 fn heading(group: &Group) -> String {
     let (first, rest) = group.effect.words().split_at(1);
-    format!("{}{rest}: policy {}, {}", first.to_uppercase(), group.policy, counted(group.objects, "object"))
+    format!(
+        "{}{rest}: policy {}, {}",
+        first.to_uppercase(),
+        group.policy,
+        counted(group.objects, "object")
+    )
 }
 
 fn workload(row: &Row) -> String {
-    let count = if row.objects > 1 { format!(" ({} objects)", row.objects) } else { String::new() };
+    let count = if row.objects > 1 {
+        format!(" ({} objects)", row.objects)
+    } else {
+        String::new()
+    };
     format!("{} {}{count}", row.kind, row.name)
 }
 
 fn details(row: &Row) -> impl Iterator<Item = String> {
-    let lines = row.details.iter().map(|detail| placed(&detail.text, &detail.at));
+    let lines = row
+        .details
+        .iter()
+        .map(|detail| placed(&detail.text, &detail.at));
     lines.chain((row.more_details > 0).then(|| format!("and {} more", row.more_details)))
 }
 
 fn placed(text: &str, place: &Option<Place>) -> String {
-    place.as_ref().map_or_else(|| text.into(), |place| format!("{text} ({place})"))
+    place
+        .as_ref()
+        .map_or_else(|| text.into(), |place| format!("{text} ({place})"))
 }
 
 /// What to say of the objects of a group beyond those of the rows that are shown.
 fn remainder(group: &Group, shown: usize) -> Option<String> {
-    let left = group.objects - group.workloads.iter().take(shown).map(|row| row.objects).sum::<usize>();
+    let left = group.objects
+        - group
+            .workloads
+            .iter()
+            .take(shown)
+            .map(|row| row.objects)
+            .sum::<usize>();
     (left > 0).then(|| format!("and {}", counted(left, "more object")))
 }
 
 pub fn text(out: &mut impl Write, report: &Report, colours: Colours) -> io::Result<()> {
     for group in &report.groups {
         writeln!(out, "{}", colours.strong(&plain(&heading(group))))?;
-        for rows in group.workloads.chunk_by(|left, right| left.namespace == right.namespace) {
+        for rows in group
+            .workloads
+            .chunk_by(|left, right| left.namespace == right.namespace)
+        {
             match rows.first().map_or("", |row| &row.namespace) {
                 "" => writeln!(out, "  cluster-wide")?,
                 namespace => writeln!(out, "  namespace {}", plain(namespace))?,
@@ -55,13 +87,22 @@ pub fn text(out: &mut impl Write, report: &Report, colours: Colours) -> io::Resu
                 details(row).try_for_each(|line| writeln!(out, "      {}", plain(&line)))?;
             }
         }
-        remainder(group, usize::MAX).iter().try_for_each(|line| writeln!(out, "  {line}"))?;
+        remainder(group, usize::MAX)
+            .iter()
+            .try_for_each(|line| writeln!(out, "  {line}"))?;
         writeln!(out)?;
     }
     if !report.stale_exceptions.is_empty() {
         writeln!(out, "{}", colours.strong("Exceptions that lift nothing"))?;
         for stale in &report.stale_exceptions {
-            writeln!(out, "  {}", plain(&placed(&format!("{}: {}", stale.exception, stale.reason), &stale.at)))?;
+            writeln!(
+                out,
+                "  {}",
+                plain(&placed(
+                    &format!("{}: {}", stale.exception, stale.reason),
+                    &stale.at
+                ))
+            )?;
         }
         writeln!(out)?;
     }
@@ -71,10 +112,17 @@ pub fn text(out: &mut impl Write, report: &Report, colours: Colours) -> io::Resu
 pub fn markdown(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let mut lines = vec!["### Policy impact".into(), String::new(), summary(report)];
     for group in &report.groups {
-        lines.push(format!("\n#### {}\n\n| Namespace | Workload | What |\n|---|---|---|", escaped(&heading(group))));
+        lines.push(format!(
+            "\n#### {}\n\n| Namespace | Workload | What |\n|---|---|---|",
+            escaped(&heading(group))
+        ));
         for row in group.workloads.iter().take(MOST_MARKDOWN_ROWS) {
             let details = Vec::from_iter(details(row).map(|line| escaped(&line))).join("<br>");
-            lines.push(format!("| {} | {} | {details} |", escaped(&row.namespace), escaped(&workload(row))));
+            lines.push(format!(
+                "| {} | {} | {details} |",
+                escaped(&row.namespace),
+                escaped(&workload(row))
+            ));
         }
         lines.extend(remainder(group, MOST_MARKDOWN_ROWS).map(|line| format!("| | {line} | |")));
     }
@@ -82,12 +130,21 @@ pub fn markdown(out: &mut impl Write, report: &Report) -> io::Result<()> {
         lines.push("\n#### Exceptions that lift nothing\n".into());
     }
     for stale in &report.stale_exceptions {
-        lines.push(format!("- {}", escaped(&placed(&format!("{}: {}", stale.exception, stale.reason), &stale.at))));
+        lines.push(format!(
+            "- {}",
+            escaped(&placed(
+                &format!("{}: {}", stale.exception, stale.reason),
+                &stale.at
+            ))
+        ));
     }
     let mut room = LONGEST_MARKDOWN;
     for line in lines {
         let Some(left) = room.checked_sub(line.len() + 1) else {
-            return writeln!(out, "\nThe rest would not fit a comment. The text and JSON outputs have it.");
+            return writeln!(
+                out,
+                "\nThe rest would not fit a comment. The text and JSON outputs have it."
+            );
         };
         room = left;
         writeln!(out, "{line}")?;

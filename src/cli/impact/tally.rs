@@ -1,4 +1,5 @@
-//! Effects summed up by policy, namespace and workload. It is all that is kept of the objects, and it is bounded.
+//! Effects summed up by policy, namespace and workload. It is all that is kept of the objects, and
+//! it is bounded.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -64,10 +65,21 @@ pub struct Row {
 }
 
 impl Tally {
-    pub fn add(&mut self, Outcome { workload, changes, exceptions }: Outcome) {
+    pub fn add(
+        &mut self,
+        Outcome {
+            workload,
+            changes,
+            exceptions,
+        }: Outcome,
+    ) {
         self.objects += 1;
-        exceptions.into_iter().for_each(|(key, lifts)| *self.exceptions.entry(key).or_default() |= lifts);
-        let Some(Workload { id, is_itself }) = workload else { return };
+        exceptions
+            .into_iter()
+            .for_each(|(key, lifts)| *self.exceptions.entry(key).or_default() |= lifts);
+        let Some(Workload { id, is_itself }) = workload else {
+            return;
+        };
         for effect in BTreeSet::from_iter(changes.keys().map(|(effect, _)| *effect)) {
             *self.summary.entry(effect).or_default() += 1;
         }
@@ -79,7 +91,12 @@ impl Tally {
                 continue;
             }
             let [namespace, kind, name] = key.clone();
-            let row = rows.entry(key.clone()).or_insert(Row { namespace, kind, name, ..Row::default() });
+            let row = rows.entry(key.clone()).or_insert(Row {
+                namespace,
+                kind,
+                name,
+                ..Row::default()
+            });
             row.objects += 1;
             if is_itself || row.details.is_empty() {
                 row.more_details = details.len().saturating_sub(MOST_DETAILS);
@@ -90,12 +107,20 @@ impl Tally {
     }
 
     pub fn into_report(self, stale_exceptions: Vec<Stale>) -> Report {
-        let groups = self.groups.into_iter().map(|((effect, policy), (objects, rows))| Group {
-            effect,
-            policy,
-            objects,
-            workloads: rows.into_values().collect(),
-        });
-        Report { objects: self.objects, summary: self.summary, groups: groups.collect(), stale_exceptions }
+        let groups = self
+            .groups
+            .into_iter()
+            .map(|((effect, policy), (objects, rows))| Group {
+                effect,
+                policy,
+                objects,
+                workloads: rows.into_values().collect(),
+            });
+        Report {
+            objects: self.objects,
+            summary: self.summary,
+            groups: groups.collect(),
+            stale_exceptions,
+        }
     }
 }

@@ -12,23 +12,44 @@ pub struct Workload {
 }
 
 fn controller(object: &Value) -> Option<ObjectId> {
-    let owner = object.list(&["metadata", "ownerReferences"]).iter().find(|it| it.at(&["controller"]) == true)?;
-    Some(ObjectId::new(owner.api_version(), owner.kind(), object.namespace(), owner.text(&["name"])))
+    let owner = object
+        .list(&["metadata", "ownerReferences"])
+        .iter()
+        .find(|it| it.at(&["controller"]) == true)?;
+    Some(ObjectId::new(
+        owner.api_version(),
+        owner.kind(),
+        object.namespace(),
+        owner.text(&["name"]),
+    ))
 }
 
 pub fn of(object: &Value, surroundings: &Surroundings) -> Workload {
-    let Some(owner) = controller(object) else { return Workload { id: ObjectId::of(object), is_itself: true } };
-    // A Deployment names its ReplicaSets by a label of their Pods, which saves a lookup for most Pods.
+    let Some(owner) = controller(object) else {
+        return Workload {
+            id: ObjectId::of(object),
+            is_itself: true,
+        };
+    };
+    // A Deployment names its ReplicaSets by a label of their Pods, which saves a lookup for most
+    // Pods.
     let suffix = format!("-{}", object.labels().text(&["pod-template-hash"]));
     let id = match (owner.kind.as_str(), owner.name.strip_suffix(&suffix)) {
-        ("ReplicaSet", Some(name)) => ObjectId::new("apps/v1", "Deployment", &owner.namespace, name),
+        ("ReplicaSet", Some(name)) => {
+            ObjectId::new("apps/v1", "Deployment", &owner.namespace, name)
+        }
         ("ReplicaSet" | "Job", _) => controller(&surroundings.stored(&owner)).unwrap_or(owner),
         _ => owner,
     };
-    Workload { id, is_itself: false }
+    Workload {
+        id,
+        is_itself: false,
+    }
 }
 
 /// An old revision of a Deployment, which would blame it for what it has long put right.
 pub fn is_history(object: &Value) -> bool {
-    object.kind() == "ReplicaSet" && object.at(&["spec", "replicas"]) == 0 && controller(object).is_some()
+    object.kind() == "ReplicaSet"
+        && object.at(&["spec", "replicas"]) == 0
+        && controller(object).is_some()
 }

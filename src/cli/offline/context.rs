@@ -28,18 +28,34 @@ struct Contents {
 impl World {
     /// Has a Context or ClusterResource file answer lookups.
     pub fn learn(&mut self, file: &Path) -> Result<(), bundle::Error> {
-        let Contents { resources, crds, images } = values::read::<File>(Some(file))?.spec;
+        let Contents {
+            resources,
+            crds,
+            images,
+        } = values::read::<File>(Some(file))?.spec;
         let (named, objects): (Vec<_>, Vec<_>) = resources.into_iter().partition(Value::is_string);
-        let paths = named.iter().map(|path| PathBuf::from(path.text(&[]))).chain(crds);
-        let paths: Vec<_> = paths.map(|path| file.parent().unwrap_or(file).join(path)).collect();
-        self.objects
-            .extend(objects.into_iter().chain(bundle::read_objects(&paths)?.items.into_iter().map(|it| it.value)));
+        let paths = named
+            .iter()
+            .map(|path| PathBuf::from(path.text(&[])))
+            .chain(crds);
+        let paths: Vec<_> = paths
+            .map(|path| file.parent().unwrap_or(file).join(path))
+            .collect();
+        self.objects.extend(
+            objects.into_iter().chain(
+                bundle::read_objects(&paths)?
+                    .items
+                    .into_iter()
+                    .map(|it| it.value),
+            ),
+        );
         self.images.extend(images);
         Ok(())
     }
 }
 
-/// A file of JSON or YAML that need not be a Kubernetes object. As in Kyverno, its numbers are doubles.
+/// A file of JSON or YAML that need not be a Kubernetes object. As in Kyverno, its numbers are
+/// doubles.
 pub fn read_payload(file: &Path) -> anyhow::Result<Value> {
     fn widen(value: &mut Value) {
         match value {
@@ -50,11 +66,15 @@ pub fn read_payload(file: &Path) -> anyhow::Result<Value> {
         }
     }
     let text = bundle::text_of(file)?;
-    let parsed = match file.extension().is_some_and(|it| it == "yaml" || it == "yml") {
+    let parsed = match file
+        .extension()
+        .is_some_and(|it| it == "yaml" || it == "yml")
+    {
         true => crate::object::yaml::parse(&text).map_err(|error| anyhow::anyhow!("{error}")),
         false => json::parse(text.as_bytes()).map_err(Into::into),
     };
-    let mut payload = parsed.with_context(|| format!("cannot read the payload {}", file.display()))?;
+    let mut payload =
+        parsed.with_context(|| format!("cannot read the payload {}", file.display()))?;
     widen(&mut payload);
     Ok(payload)
 }

@@ -41,45 +41,75 @@ pub struct Judgement<'p> {
 
 impl Judgement<'_> {
     pub fn patched(&self) -> &Value {
-        self.stages.last().map_or(&self.object, |(_, object)| object)
+        self.stages
+            .last()
+            .map_or(&self.object, |(_, object)| object)
     }
 }
 
-/// The objects of a bundle. As in Kyverno's CLI, one without a namespace is in `default`, whatever its kind.
+/// The objects of a bundle. As in Kyverno's CLI, one without a namespace is in `default`, whatever
+/// its kind.
 pub fn objects(bundle: Bundle) -> Vec<Value> {
-    bundle.warnings.iter().for_each(|warning| super::terminal::complain("warning", warning));
-    bundle.items.into_iter().map(|Item { value, .. }| in_a_namespace(value)).collect()
+    bundle
+        .warnings
+        .iter()
+        .for_each(|warning| super::terminal::complain("warning", warning));
+    bundle
+        .items
+        .into_iter()
+        .map(|Item { value, .. }| in_a_namespace(value))
+        .collect()
 }
 
 /// Standard input can be read only once.
 pub fn refuse_shared_stdin(lists: &[&[PathBuf]]) -> anyhow::Result<()> {
-    let readers = lists.iter().filter(|paths| paths.iter().any(|path| path.as_os_str() == STDIN)).count();
-    anyhow::ensure!(readers < 2, "policies and manifests cannot both come from standard input");
+    let readers = lists
+        .iter()
+        .filter(|paths| paths.iter().any(|path| path.as_os_str() == STDIN))
+        .count();
+    anyhow::ensure!(
+        readers < 2,
+        "policies and manifests cannot both come from standard input"
+    );
     Ok(())
 }
 
-/// A manifest as `apply` and `test` evaluate it: without nulls, and in `default` unless it names a namespace.
+/// A manifest as `apply` and `test` evaluate it: without nulls, and in `default` unless it names a
+/// namespace.
 pub fn in_a_namespace(mut object: Value) -> Value {
     nulls::remove(&mut object);
     if object.namespace().is_empty() {
-        object.map_mut(&["metadata"]).insert("namespace".into(), "default".into());
+        object
+            .map_mut(&["metadata"])
+            .insert("namespace".into(), "default".into());
     }
     object
 }
 
-/// As `kubectl` would send it: in `namespace`, or `default`, unless it names its own or its kind has none.
+/// As `kubectl` would send it: in `namespace`, or `default`, unless it names its own or its kind
+/// has none.
 pub fn as_sent(mut object: Value, namespace: &str) -> Value {
     nulls::remove(&mut object);
-    if object.namespace().is_empty() && !is_cluster_scoped(&KindSelector::exactly(Gvk::of(&object))) {
-        let namespace = if namespace.is_empty() { "default" } else { namespace };
-        object.map_mut(&["metadata"]).insert("namespace".into(), namespace.into());
+    if object.namespace().is_empty() && !is_cluster_scoped(&KindSelector::exactly(Gvk::of(&object)))
+    {
+        let namespace = if namespace.is_empty() {
+            "default"
+        } else {
+            namespace
+        };
+        object
+            .map_mut(&["metadata"])
+            .insert("namespace".into(), namespace.into());
     }
     object
 }
 
 impl<'a> Judge<'a> {
     pub fn all(&self, objects: Vec<Value>) -> Vec<Judgement<'a>> {
-        objects.into_par_iter().map(|object| self.one(object)).collect()
+        objects
+            .into_par_iter()
+            .map(|object| self.one(object))
+            .collect()
     }
 
     pub fn one(&self, object: Value) -> Judgement<'a> {
@@ -98,58 +128,135 @@ impl<'a> Judge<'a> {
 
     /// That of the request, unless it is made up and the values name another.
     pub fn operation_of<'r>(&'r self, request: &'r Value) -> &'r str {
-        let given = self.values.global_values.get("request.operation").and_then(Value::as_str);
-        given.filter(|_| request.get("uid").is_none()).unwrap_or(request.text(&["operation"]))
+        let given = self
+            .values
+            .global_values
+            .get("request.operation")
+            .and_then(Value::as_str);
+        given
+            .filter(|_| request.get("uid").is_none())
+            .unwrap_or(request.text(&["operation"]))
     }
 
     /// With a recorder, and with every rule, even those that are for other kinds.
     pub fn traced(&self, request: Value) -> (Judgement<'a>, Vec<Trace>) {
         let mut traces = Vec::new();
-        (self.request(request, &mut self.world.facts(), Some(&mut traces)), traces)
+        (
+            self.request(request, &mut self.world.facts(), Some(&mut traces)),
+            traces,
+        )
     }
 
     /// JSON of any shape, by the policies that are for that. Its results go by `name`.
     pub fn payload(&self, name: &str, payload: &Value) -> Judgement<'a> {
         let findings = self.world.settle(&mut self.world.facts(), |facts| {
-            let (engine, mut outcome) = (Engine { set: self.set, facts, plans: true }, Outcome::default());
-            for policy in self.set.policies().iter().filter(|policy| policy.judges_payloads) {
-                engine.run_policy(policy, policy.rules.iter(), &Request::about(payload), &mut outcome)?;
+            let (engine, mut outcome) = (
+                Engine {
+                    set: self.set,
+                    facts,
+                    plans: true,
+                },
+                Outcome::default(),
+            );
+            for policy in self
+                .set
+                .policies()
+                .iter()
+                .filter(|policy| policy.judges_payloads)
+            {
+                engine.run_policy(
+                    policy,
+                    policy.rules.iter(),
+                    &Request::about(payload),
+                    &mut outcome,
+                )?;
             }
             Ok(outcome.findings)
         });
-        Judgement { object: json!({"metadata": {"name": name}}), findings, stages: Vec::new() }
+        Judgement {
+            object: json!({"metadata": {"name": name}}),
+            findings,
+            stages: Vec::new(),
+        }
     }
 
     /// Without a kind, all the rules of the phase.
     fn rules(&self, phase: Phase, kind: Option<&str>) -> Vec<(&'a Policy, Vec<&'a Rule>)> {
-        let in_phase = |policy: &'a Policy| (policy, policy.rules.iter().filter(|it| it.phase() == phase).collect());
+        let in_phase = |policy: &'a Policy| {
+            (
+                policy,
+                policy
+                    .rules
+                    .iter()
+                    .filter(|it| it.phase() == phase)
+                    .collect(),
+            )
+        };
         match kind {
-            Some(kind) => self.set.candidates(phase, kind).map(|(policy, rules)| (policy, rules.collect())).collect(),
-            None => self.set.policies().iter().filter(|it| !it.judges_payloads).map(|it| in_phase(it)).collect(),
+            Some(kind) => self
+                .set
+                .candidates(phase, kind)
+                .map(|(policy, rules)| (policy, rules.collect()))
+                .collect(),
+            None => self
+                .set
+                .policies()
+                .iter()
+                .filter(|it| !it.judges_payloads)
+                .map(|it| in_phase(it))
+                .collect(),
         }
     }
 
-    fn request(&self, mut plain: Value, facts: &mut Facts, mut traces: Option<&mut Vec<Trace>>) -> Judgement<'a> {
+    fn request(
+        &self,
+        mut plain: Value,
+        facts: &mut Facts,
+        mut traces: Option<&mut Vec<Trace>>,
+    ) -> Judgement<'a> {
         let (mut findings, mut stages) = (Vec::new(), Vec::<(&Policy, Value)>::new());
         let object = plain.at(&["object"]);
-        // One that an API server sent says itself what it is about, and a cluster knows its requester's roles.
+        // One that an API server sent says itself what it is about, and a cluster knows its
+        // requester's roles.
         let captured = plain.get("uid").and_then(|_| Request::new(&plain));
-        let (kind, subresource) =
-            captured.map_or_else(|| self.values.parent_of(object), |it| (it.kind, it.subresource));
-        let has_constraints = self.set.policies().iter().any(|policy| policy.dialect.is_cel());
-        let plural = if has_constraints { self.world.plural(kind, facts) } else { String::new() };
+        let (kind, subresource) = captured.map_or_else(
+            || self.values.parent_of(object),
+            |it| (it.kind, it.subresource),
+        );
+        let has_constraints = self
+            .set
+            .policies()
+            .iter()
+            .any(|policy| policy.dialect.is_cel());
+        let plural = if has_constraints {
+            self.world.plural(kind, facts)
+        } else {
+            String::new()
+        };
         let has_roles = captured.is_none() || self.world.cluster.is_none();
-        for phase in [Phase::Mutate, Phase::Validate, Phase::Background, Phase::Delete] {
+        for phase in [
+            Phase::Mutate,
+            Phase::Validate,
+            Phase::Background,
+            Phase::Delete,
+        ] {
             for (policy, rules) in self.rules(phase, traces.is_none().then_some(kind.kind)) {
                 let current = stages.last().map_or(object, |(_, object)| object);
-                // A DeletingPolicy looks at stored objects, so there is no request for values to describe.
+                // A DeletingPolicy looks at stored objects, so there is no request for values to
+                // describe.
                 let takes_values = phase != Phase::Delete;
-                facts.stand_ins =
-                    if takes_values { self.values.for_policy(policy, object.name()) } else { StandIns::default() };
-                let own = (captured.is_none() && facts.stand_ins.all_rules.get("request").is_some())
-                    .then(|| self.written_request(current.clone(), &mut facts.stand_ins));
-                let request =
-                    own.as_ref().map_or_else(|| Request::new(&plain).map(|it| it.with_object(current)), Request::new);
+                facts.stand_ins = if takes_values {
+                    self.values.for_policy(policy, object.name())
+                } else {
+                    StandIns::default()
+                };
+                let own = (captured.is_none()
+                    && facts.stand_ins.all_rules.get("request").is_some())
+                .then(|| self.written_request(current.clone(), &mut facts.stand_ins));
+                let request = own.as_ref().map_or_else(
+                    || Request::new(&plain).map(|it| it.with_object(current)),
+                    Request::new,
+                );
                 let Some(mut request) = request else { continue };
                 (request.kind, request.subresource) = (kind, subresource);
                 if request.known_plural.is_empty() {
@@ -157,8 +264,16 @@ impl<'a> Judge<'a> {
                 }
                 request.roles = has_roles.then(|| own.as_ref().unwrap_or(&plain));
                 let (outcome, recorder) = self.world.settle(facts, |facts: &Facts| {
-                    let (engine, mut outcome) = (Engine { set: self.set, facts, plans: true }, Outcome::default());
-                    let (recorder, mut request) = (traces.is_some().then(Recorder::default), request);
+                    let (engine, mut outcome) = (
+                        Engine {
+                            set: self.set,
+                            facts,
+                            plans: true,
+                        },
+                        Outcome::default(),
+                    );
+                    let (recorder, mut request) =
+                        (traces.is_some().then(Recorder::default), request);
                     request.recorder = recorder.as_ref();
                     engine.run_policy(policy, rules.iter().copied(), &request, &mut outcome)?;
                     Ok((outcome, recorder))
@@ -167,23 +282,35 @@ impl<'a> Judge<'a> {
                     traces.extend(recorder.into_traces());
                 }
                 if phase == Phase::Mutate && !outcome.findings.is_empty() {
-                    stages.push((policy, outcome.patched.unwrap_or_else(|| request.subject().clone())));
+                    stages.push((
+                        policy,
+                        outcome.patched.unwrap_or_else(|| request.subject().clone()),
+                    ));
                 }
                 findings.extend(outcome.findings);
             }
         }
-        Judgement { object: plain.remove_at(&[], "object").unwrap_or_default(), findings, stages }
+        Judgement {
+            object: plain.remove_at(&[], "object").unwrap_or_default(),
+            findings,
+            stages,
+        }
     }
 
-    /// The request for an object. What values say of the operation and the objects is taken out of `given` and
-    /// made true, so that matching and patterns see it as well as variables.
+    /// The request for an object. What values say of the operation and the objects is taken out of
+    /// `given` and made true, so that matching and patterns see it as well as variables.
     fn written_request(&self, object: Value, given: &mut StandIns) -> Value {
-        let operation =
-            Some(given.all_rules.text(&["request", "operation"])).filter(|it| matches!(*it, "UPDATE" | "DELETE"));
+        let operation = Some(given.all_rules.text(&["request", "operation"]))
+            .filter(|it| matches!(*it, "UPDATE" | "DELETE"));
         // For a Namespace, an API server gives its own name there.
         let is_namespace = object.kind() == "Namespace" && object.namespace().is_empty();
-        let namespace = if is_namespace { object.name() } else { object.namespace() };
-        let mut request = json!({"operation": operation.unwrap_or("CREATE"), "namespace": namespace});
+        let namespace = if is_namespace {
+            object.name()
+        } else {
+            object.namespace()
+        };
+        let mut request =
+            json!({"operation": operation.unwrap_or("CREATE"), "namespace": namespace});
         let fields = request.map_mut(&[]);
         fields.extend(self.user.fields());
         fields.extend(operation.map(|_| ("oldObject".into(), object.clone())));
@@ -192,8 +319,9 @@ impl<'a> Judge<'a> {
             given.all_rules.remove_at(&["request"], "operation");
         }
         for field in ["object", "oldObject"] {
-            if let Some((real, values)) =
-                fields.get_mut(field).and_then(|real| Some((real, given.all_rules.remove_at(&["request"], field)?)))
+            if let Some((real, values)) = fields
+                .get_mut(field)
+                .and_then(|real| Some((real, given.all_rules.remove_at(&["request"], field)?)))
             {
                 json::overlay(real, &values);
             }

@@ -8,7 +8,9 @@ use crate::object::Fields;
 
 pub fn remove(manifest: &mut Value) {
     // An API server writes `rules: null` for a role that has none, and policies test for that.
-    let is_role = manifest.api_version().starts_with("rbac.authorization.k8s.io/");
+    let is_role = manifest
+        .api_version()
+        .starts_with("rbac.authorization.k8s.io/");
     let has_null_rules = is_role && manifest.get("rules") == Some(&Value::Null);
     remove_below(manifest);
     if has_null_rules {
@@ -31,7 +33,8 @@ fn remove_below(value: &mut Value) {
     }
 }
 
-/// Puts back the nulls of `manifest` that no rule has filled, because `kubectl apply` deletes the fields that they name.
+/// Puts back the nulls of `manifest` that no rule has filled, because `kubectl apply` deletes the
+/// fields that they name.
 pub fn restore(manifest: &Value, evaluated: &mut Value) {
     match (manifest, evaluated) {
         (Value::Object(written), Value::Object(map)) => {
@@ -60,10 +63,14 @@ mod tests {
 
     #[test]
     fn nulls_are_hidden_from_rules_and_kept_in_the_output() {
-        let manifest = parse("{metadata: {annotations: ~, labels: ~}, spec: {ports: [{name: ~}]}}").unwrap();
+        let manifest =
+            parse("{metadata: {annotations: ~, labels: ~}, spec: {ports: [{name: ~}]}}").unwrap();
         let mut evaluated = manifest.clone();
         remove(&mut evaluated);
-        assert_eq!(evaluated, parse("{metadata: {}, spec: {ports: [{}]}}").unwrap());
+        assert_eq!(
+            evaluated,
+            parse("{metadata: {}, spec: {ports: [{}]}}").unwrap()
+        );
 
         evaluated["metadata"]["labels"]["team"] = "a".into();
         restore(&manifest, &mut evaluated);
@@ -73,8 +80,12 @@ mod tests {
 
     #[test]
     fn what_an_api_server_always_writes_stays() {
-        let mut role = parse("{apiVersion: rbac.authorization.k8s.io/v1, metadata: ~, rules: ~}").unwrap();
+        let mut role =
+            parse("{apiVersion: rbac.authorization.k8s.io/v1, metadata: ~, rules: ~}").unwrap();
         remove(&mut role);
-        assert_eq!(role, parse("{apiVersion: rbac.authorization.k8s.io/v1, metadata: {}, rules: ~}").unwrap());
+        assert_eq!(
+            role,
+            parse("{apiVersion: rbac.authorization.k8s.io/v1, metadata: {}, rules: ~}").unwrap()
+        );
     }
 }

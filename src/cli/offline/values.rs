@@ -19,15 +19,19 @@ use crate::policy::Policy;
 type Dotted = BTreeMap<String, Value>;
 
 /// Reads the one document of a file, whose `apiVersion`, `kind` and `metadata` may be left out.
-pub fn read<T: DeserializeOwned + Default>(file: Option<impl AsRef<Path>>) -> Result<T, bundle::Error> {
-    let Some(Item { mut value, origin }) = bundle::read(file.as_slice(), Repeats::LastWins)?.items.into_iter().next()
+pub fn read<T: DeserializeOwned + Default>(
+    file: Option<impl AsRef<Path>>,
+) -> Result<T, bundle::Error> {
+    let Some(Item { mut value, origin }) = bundle::read(file.as_slice(), Repeats::LastWins)?
+        .items
+        .into_iter()
+        .next()
     else {
         return Ok(T::default());
     };
-    value
-        .as_object_mut()
-        .into_iter()
-        .for_each(|map| map.retain(|key, _| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata")));
+    value.as_object_mut().into_iter().for_each(|map| {
+        map.retain(|key, _| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata"))
+    });
     decode(&value, &FieldPath::ROOT).map_err(|error| origin.explain(&error))
 }
 
@@ -88,15 +92,36 @@ impl Values {
 
     pub fn for_policy(&self, policy: &Policy, object_name: &str) -> StandIns {
         let mut given = StandIns::default();
-        self.global_values.iter().for_each(|(path, value)| set_dotted(&mut given.all_rules, path, value));
-        for values in self.policies.iter().filter(|it| it.name == policy.name || it.name == policy.title()) {
-            let own = values.resources.get(object_name).into_iter().flatten().flatten();
+        self.global_values
+            .iter()
+            .for_each(|(path, value)| set_dotted(&mut given.all_rules, path, value));
+        for values in self
+            .policies
+            .iter()
+            .filter(|it| it.name == policy.name || it.name == policy.title())
+        {
+            let own = values
+                .resources
+                .get(object_name)
+                .into_iter()
+                .flatten()
+                .flatten();
             own.for_each(|(path, value)| set_dotted(&mut given.all_rules, path, value));
             for rule in &values.rules {
-                // Kyverno gives every element the first of `foreachValues`, and tests are written to that.
-                let firsts = rule.foreach_values.iter().filter_map(|(path, list)| Some((path, list.first()?)));
-                let variables = given.by_rule.entry(rule.name.clone()).or_insert_with(|| Map::new().into());
-                rule.values.iter().chain(firsts).for_each(|(path, value)| set_dotted(variables, path, value));
+                // Kyverno gives every element the first of `foreachValues`, and tests are written
+                // to that.
+                let firsts = rule
+                    .foreach_values
+                    .iter()
+                    .filter_map(|(path, list)| Some((path, list.first()?)));
+                let variables = given
+                    .by_rule
+                    .entry(rule.name.clone())
+                    .or_insert_with(|| Map::new().into());
+                rule.values
+                    .iter()
+                    .chain(firsts)
+                    .for_each(|(path, value)| set_dotted(variables, path, value));
             }
         }
         given
@@ -104,22 +129,47 @@ impl Values {
 
     /// Those that are given whole, and then those of which only the labels are.
     pub fn namespaces(&self) -> Vec<Value> {
-        let labelled =
-            self.namespace_selector.iter().map(|it| json!({"metadata": {"name": it.name, "labels": it.labels}}));
+        let labelled = self
+            .namespace_selector
+            .iter()
+            .map(|it| json!({"metadata": {"name": it.name, "labels": it.labels}}));
         self.namespaces.iter().cloned().chain(labelled).collect()
     }
 
     pub fn namespace_labels(&self) -> HashMap<String, Value> {
-        let whole = self.namespaces.iter().map(|namespace| (namespace.name().into(), namespace.labels().clone()));
-        whole.chain(self.namespace_selector.iter().map(|it| (it.name.clone(), it.labels.clone()))).collect()
+        let whole = self
+            .namespaces
+            .iter()
+            .map(|namespace| (namespace.name().into(), namespace.labels().clone()));
+        whole
+            .chain(
+                self.namespace_selector
+                    .iter()
+                    .map(|it| (it.name.clone(), it.labels.clone())),
+            )
+            .collect()
     }
 
     /// The kind that rules must name for `object`, and the subresource that it stands for, if any.
     pub fn parent_of<'a>(&'a self, object: &'a Value) -> (Gvk<'a>, &'a str) {
-        let gvk = |it: &'a Value| Gvk { group: it.text(&["group"]), version: it.text(&["version"]), kind: it.kind() };
-        let found = self.subresources.iter().rfind(|it| gvk(&it.subresource) == Gvk::of(object));
-        let name = |it: &'a Subresource| it.subresource.text(&["name"]).split_once('/').map_or("", |(_, name)| name);
-        found.map_or((Gvk::of(object), ""), |it| (gvk(&it.parent_resource), name(it)))
+        let gvk = |it: &'a Value| Gvk {
+            group: it.text(&["group"]),
+            version: it.text(&["version"]),
+            kind: it.kind(),
+        };
+        let found = self
+            .subresources
+            .iter()
+            .rfind(|it| gvk(&it.subresource) == Gvk::of(object));
+        let name = |it: &'a Subresource| {
+            it.subresource
+                .text(&["name"])
+                .split_once('/')
+                .map_or("", |(_, name)| name)
+        };
+        found.map_or((Gvk::of(object), ""), |it| {
+            (gvk(&it.parent_resource), name(it))
+        })
     }
 }
 
@@ -138,14 +188,22 @@ impl User {
 
     /// Its fields of a request: none, if nobody is named.
     pub fn fields(&self) -> Vec<(String, Value)> {
-        let is_nobody = self.user_info.is_none() && self.roles.is_empty() && self.cluster_roles.is_empty();
+        let is_nobody =
+            self.user_info.is_none() && self.roles.is_empty() && self.cluster_roles.is_empty();
         let fields = || {
             [
-                ("userInfo", json!(self.user_info.clone().unwrap_or_default())),
+                (
+                    "userInfo",
+                    json!(self.user_info.clone().unwrap_or_default()),
+                ),
                 ("roles", json!(self.roles)),
                 ("clusterRoles", json!(self.cluster_roles)),
             ]
         };
-        if is_nobody { Vec::new() } else { fields().map(|(key, value)| (key.into(), value)).into() }
+        if is_nobody {
+            Vec::new()
+        } else {
+            fields().map(|(key, value)| (key.into(), value)).into()
+        }
     }
 }

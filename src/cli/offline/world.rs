@@ -21,7 +21,8 @@ pub struct World {
     pub namespace_labels: HashMap<String, Value>,
     /// Those that are only around the objects, and are no target or source.
     pub namespaces: Vec<Value>,
-    /// The targets of mutate-existing rules, the sources of clones, parameters, and what expressions look up.
+    /// The targets of mutate-existing rules, the sources of clones, parameters, and what
+    /// expressions look up.
     pub objects: Vec<Value>,
     /// CustomResourceDefinitions that are no target or source.
     pub definitions: Vec<Value>,
@@ -45,23 +46,41 @@ impl World {
         if gvk.is_built_in() || self.cluster.is_none() {
             return self.defined_plural(gvk);
         }
-        let lookup = Lookup::Kind { api_version: gvk.api_version(), kind: gvk.kind.into() };
-        self.settle(facts, |facts| facts.get(lookup.clone()).cloned()).unwrap_or_default().text(&["plural"]).into()
+        let lookup = Lookup::Kind {
+            api_version: gvk.api_version(),
+            kind: gvk.kind.into(),
+        };
+        self.settle(facts, |facts| facts.get(lookup.clone()).cloned())
+            .unwrap_or_default()
+            .text(&["plural"])
+            .into()
     }
 
     /// By its CustomResourceDefinition if that is given, and else by the usual rules.
     fn defined_plural(&self, Gvk { group, kind, .. }: Gvk) -> String {
-        let defines = |it: &&Value| it.text(&["spec", "group"]) == group && it.text(&["spec", "names", "kind"]) == kind;
+        let defines = |it: &&Value| {
+            it.text(&["spec", "group"]) == group && it.text(&["spec", "names", "kind"]) == kind
+        };
         let definition = self.all_definitions().find(defines);
-        definition.map_or_else(|| kinds::plural_of(kind), |it| it.text(&["spec", "names", "plural"]).into())
+        definition.map_or_else(
+            || kinds::plural_of(kind),
+            |it| it.text(&["spec", "names", "plural"]).into(),
+        )
     }
 
     fn all_definitions(&self) -> impl Iterator<Item = &Value> {
-        self.definitions.iter().chain(&self.objects).filter(|it| it.kind() == "CustomResourceDefinition")
+        self.definitions
+            .iter()
+            .chain(&self.objects)
+            .filter(|it| it.kind() == "CustomResourceDefinition")
     }
 
     fn namespace(&self, name: &str) -> Option<&Value> {
-        self.objects.iter().filter(|it| it.kind() == "Namespace").chain(&self.namespaces).find(|it| it.name() == name)
+        self.objects
+            .iter()
+            .filter(|it| it.kind() == "Namespace")
+            .chain(&self.namespaces)
+            .find(|it| it.name() == name)
     }
 
     /// What an API server that held only `objects` would answer to a GET.
@@ -73,9 +92,17 @@ impl World {
         let (api_version, rest) = match segments.as_slice() {
             ["api", version, rest @ ..] => (version.to_string(), rest),
             ["apis", group] => {
-                let kinds = self.objects.iter().map(Gvk::of).filter(|it| it.group == *group);
+                let kinds = self
+                    .objects
+                    .iter()
+                    .map(Gvk::of)
+                    .filter(|it| it.group == *group);
                 let versions = BTreeSet::from_iter(kinds.map(|it| it.version));
-                let versions = Vec::from_iter(versions.into_iter().map(|version| json!({"version": version})));
+                let versions = Vec::from_iter(
+                    versions
+                        .into_iter()
+                        .map(|version| json!({"version": version})),
+                );
                 return Some(json!({"versions": versions}));
             }
             ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
@@ -93,8 +120,13 @@ impl World {
                 && selector.matches(it.labels())
         });
         Some(match name {
-            Some(name) => found.find(|it| it.name() == *name).cloned().unwrap_or_default(),
-            None => json!({"apiVersion": api_version, "kind": "List", "items": Vec::from_iter(found)}),
+            Some(name) => found
+                .find(|it| it.name() == *name)
+                .cloned()
+                .unwrap_or_default(),
+            None => {
+                json!({"apiVersion": api_version, "kind": "List", "items": Vec::from_iter(found)})
+            }
         })
     }
 
@@ -109,9 +141,10 @@ impl World {
         loop {
             match evaluate(facts) {
                 Ok(done) => return done,
-                Err(need) => {
-                    need.lookups.into_iter().for_each(|lookup| facts.learn(lookup.clone(), self.answer(&lookup)))
-                }
+                Err(need) => need
+                    .lookups
+                    .into_iter()
+                    .for_each(|lookup| facts.learn(lookup.clone(), self.answer(&lookup))),
             }
         }
     }
@@ -161,8 +194,8 @@ impl World {
                 let group = Gvk::new(api_version, kind).group;
                 match kinds::built_in().find(|it| it.group == group && it.kind == kind) {
                     Some(known) => json!({"plural": known.plural(), "namespaced": known.namespaced}),
-                    // Any other kind counts as served. Those of its objects that were given without a namespace are
-                    // in `default`.
+                    // Any other kind counts as served. Those of its objects that were given without
+                    // a namespace are in `default`.
                     None => {
                         let is_elsewhere = |it: &Value| is(it, api_version, kind, "") && it.namespace() != "default";
                         let plural = self.defined_plural(Gvk::new(api_version, kind));

@@ -6,23 +6,60 @@ use super::{ACCOUNTS, KEPT_ACCOUNT, Survey, Topic};
 use crate::cluster::settings::{Features, Settings};
 use crate::object::{Fields, ObjectId};
 
-/// Kyverno's flags, each with its default, and the value of lintel's chart that does the same, if there is one.
+/// Kyverno's flags, each with its default, and the value of lintel's chart that does the same, if
+/// there is one.
 const FLAGS: [(&str, &str, &str); 19] = [
-    ("admissionReports", "true", "features.admissionReports.enabled"),
+    (
+        "admissionReports",
+        "true",
+        "features.admissionReports.enabled",
+    ),
     ("backgroundScan", "true", "features.backgroundScan.enabled"),
-    ("backgroundScanInterval", "1h", "features.backgroundScan.backgroundScanInterval"),
-    ("enablePolicyException", "false", "features.policyExceptions.enabled"),
-    ("exceptionNamespace", "", "features.policyExceptions.namespace"),
-    ("forceFailurePolicyIgnore", "false", "features.forceFailurePolicyIgnore.enabled"),
-    ("omitEvents", "PolicyApplied,PolicySkipped", "features.omitEvents.eventTypes"),
+    (
+        "backgroundScanInterval",
+        "1h",
+        "features.backgroundScan.backgroundScanInterval",
+    ),
+    (
+        "enablePolicyException",
+        "false",
+        "features.policyExceptions.enabled",
+    ),
+    (
+        "exceptionNamespace",
+        "",
+        "features.policyExceptions.namespace",
+    ),
+    (
+        "forceFailurePolicyIgnore",
+        "false",
+        "features.forceFailurePolicyIgnore.enabled",
+    ),
+    (
+        "omitEvents",
+        "PolicyApplied,PolicySkipped",
+        "features.omitEvents.eventTypes",
+    ),
     ("openreportsEnabled", "false", "openreports.enabled"),
     ("policyReports", "true", "features.policyReports.enabled"),
-    ("protectManagedResources", "false", "features.protectManagedResources.enabled"),
-    ("skipResourceFilters", "true", "features.backgroundScan.skipResourceFilters"),
+    (
+        "protectManagedResources",
+        "false",
+        "features.protectManagedResources.enabled",
+    ),
+    (
+        "skipResourceFilters",
+        "true",
+        "features.backgroundScan.skipResourceFilters",
+    ),
     ("allowedResults", "pass,fail,error,warn,skip", ""),
     ("autoUpdateWebhooks", "true", ""),
     ("dumpPayload", "false", ""),
-    ("enableReporting", "validate,mutate,mutateExisting,imageVerify,generate", ""),
+    (
+        "enableReporting",
+        "validate,mutate,mutateExisting,imageVerify,generate",
+        "",
+    ),
     ("enableTracing", "false", ""),
     ("imagePullSecrets", "", ""),
     ("otelConfig", "prometheus", ""),
@@ -36,35 +73,66 @@ fn words(list: &str) -> Vec<&str> {
 }
 
 impl Survey {
-    /// Gives the settings that lintel would have, with the values that this tells the operator to set.
+    /// Gives the settings that lintel would have, with the values that this tells the operator to
+    /// set.
     pub(super) async fn settings(&mut self, config_map: &Value) -> anyhow::Result<Settings> {
         let deployments = self.all("apps/v1", "Deployment", &self.namespace).await?;
-        let containers = deployments.iter().flat_map(|it| it.list(&["spec", "template", "spec", "containers"]));
-        let arguments =
-            containers.flat_map(|container| container.list(&["args"])).map(|it| it.text(&[]).trim_start_matches('-'));
-        let given = Vec::from_iter(arguments.map(|argument| argument.split_once('=').unwrap_or((argument, "true"))));
-        let flag = |name: &str| given.iter().find(|(flag, _)| *flag == name).map(|(_, value)| *value);
+        let containers = deployments
+            .iter()
+            .flat_map(|it| it.list(&["spec", "template", "spec", "containers"]));
+        let arguments = containers
+            .flat_map(|container| container.list(&["args"]))
+            .map(|it| it.text(&[]).trim_start_matches('-'));
+        let given = Vec::from_iter(
+            arguments.map(|argument| argument.split_once('=').unwrap_or((argument, "true"))),
+        );
+        let flag = |name: &str| {
+            given
+                .iter()
+                .find(|(flag, _)| *flag == name)
+                .map(|(_, value)| *value)
+        };
         for (name, default, value) in FLAGS {
-            let Some(written) = flag(name).filter(|written| words(written) != words(default)) else { continue };
-            let advice =
-                if value.is_empty() { "lintel has no such setting".into() } else { format!("set {value} to the same") };
+            let Some(written) = flag(name).filter(|written| words(written) != words(default))
+            else {
+                continue;
+            };
+            let advice = if value.is_empty() {
+                "lintel has no such setting".into()
+            } else {
+                format!("set {value} to the same")
+            };
             self.note(Topic::Setting, false, format!("--{name}={written}"), advice);
         }
 
-        let exception_namespace =
-            flag("exceptionNamespace").filter(|it| !it.is_empty() && flag("enablePolicyException") == Some("true"));
-        let features = Features { exception_namespace: exception_namespace.map(str::to_owned), ..Features::default() };
+        let exception_namespace = flag("exceptionNamespace")
+            .filter(|it| !it.is_empty() && flag("enablePolicyException") == Some("true"));
+        let features = Features {
+            exception_namespace: exception_namespace.map(str::to_owned),
+            ..Features::default()
+        };
         let (settings, faults) = Settings::read(features, config_map, &Value::Null);
-        faults.iter().for_each(|fault| self.note(Topic::Setting, false, ObjectId::of(config_map), fault));
-        self.note_accounts(ObjectId::of(config_map), config_map.text(&["data", "excludeUsernames"]));
-        self.note_accounts(ObjectId::of(config_map), config_map.text(&["data", "matchConditions"]));
+        faults
+            .iter()
+            .for_each(|fault| self.note(Topic::Setting, false, ObjectId::of(config_map), fault));
+        self.note_accounts(
+            ObjectId::of(config_map),
+            config_map.text(&["data", "excludeUsernames"]),
+        );
+        self.note_accounts(
+            ObjectId::of(config_map),
+            config_map.text(&["data", "matchConditions"]),
+        );
         Ok(settings)
     }
 
     /// For text that tells requesters apart.
     pub(super) fn note_accounts(&mut self, subject: ObjectId, text: &str) {
         let kept = self.account(KEPT_ACCOUNT);
-        let named = ACCOUNTS.map(|it| self.account(it)).into_iter().filter(|account| text.contains(account));
+        let named = ACCOUNTS
+            .map(|it| self.account(it))
+            .into_iter()
+            .filter(|account| text.contains(account));
         for account in named.filter(|_| !text.contains(&kept)) {
             self.note(
                 Topic::Account,

@@ -92,11 +92,21 @@ impl Topic {
 
 impl Survey {
     fn note(&mut self, topic: Topic, blocks: bool, subject: impl ToString, message: impl ToString) {
-        self.findings.push(Finding { topic, blocks, subject: subject.to_string(), message: message.to_string() });
+        self.findings.push(Finding {
+            topic,
+            blocks,
+            subject: subject.to_string(),
+            message: message.to_string(),
+        });
     }
 
     /// None if the kind is not served.
-    async fn all(&self, api_version: &str, kind: &str, namespace: &str) -> anyhow::Result<Vec<Value>> {
+    async fn all(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: &str,
+    ) -> anyhow::Result<Vec<Value>> {
         let (catalog, mut all) = (self.cluster.catalog(), Vec::new());
         if let Some(resource) = catalog.find(Gvk::new(api_version, kind)) {
             let take = |page| {
@@ -117,34 +127,65 @@ impl Survey {
 
     /// Whether an object goes with Kyverno's chart.
     fn is_of_release(&self, object: &Value) -> bool {
-        let owner = |part| object.text(&["metadata", "annotations", &format!("meta.helm.sh/release-{part}")]);
+        let owner = |part| {
+            object.text(&[
+                "metadata",
+                "annotations",
+                &format!("meta.helm.sh/release-{part}"),
+            ])
+        };
         [owner("name"), owner("namespace")] == [&self.release, &self.namespace]
     }
 }
 
-pub async fn run(Arguments { namespace, release, kubeconfig, context, output }: Arguments) -> anyhow::Result<ExitCode> {
+pub async fn run(
+    Arguments {
+        namespace,
+        release,
+        kubeconfig,
+        context,
+        output,
+    }: Arguments,
+) -> anyhow::Result<ExitCode> {
     let metrics = Arc::new(Metrics::new()?);
-    let cluster =
-        Cluster::connect(Access::Kubeconfig { file: kubeconfig.as_deref(), context }, metrics.clone()).await?;
-    let settings = cluster.get(&ObjectId::new("v1", "ConfigMap", &namespace, &release)).await?;
+    let cluster = Cluster::connect(
+        Access::Kubeconfig {
+            file: kubeconfig.as_deref(),
+            context,
+        },
+        metrics.clone(),
+    )
+    .await?;
+    let settings = cluster
+        .get(&ObjectId::new("v1", "ConfigMap", &namespace, &release))
+        .await?;
     let settings = settings.with_context(|| {
         format!(
             "there is no Kyverno release {release} in namespace {namespace}; name it with --namespace and --release"
         )
     })?;
-    let mut survey = Survey { cluster: cluster.into(), namespace, release, findings: Vec::new() };
+    let mut survey = Survey {
+        cluster: cluster.into(),
+        namespace,
+        release,
+        findings: Vec::new(),
+    };
     let settings = survey.settings(&settings).await?;
     let (set, cleanups) = survey.policies(&settings).await?;
-    survey.rights(set.policies().iter().map(AsRef::as_ref).chain(&cleanups)).await?;
+    survey
+        .rights(set.policies().iter().map(AsRef::as_ref).chain(&cleanups))
+        .await?;
     survey.native_policies().await?;
     let compared = survey.verdicts(&set, settings, metrics).await?;
 
     let (mut findings, policies) = (survey.findings, set.policies().len() + cleanups.len());
     findings.sort_by_key(|finding| (finding.topic, !finding.blocks));
-    let (blocking, mut out) = (findings.iter().filter(|finding| finding.blocks).count(), io::stdout().lock());
+    let (blocking, mut out) = (
+        findings.iter().filter(|finding| finding.blocks).count(),
+        io::stdout().lock(),
+    );
     if output == "json" {
-        let all =
-            json!({"ready": blocking == 0, "policies": policies, "comparedResults": compared, "findings": findings});
+        let all = json!({"ready": blocking == 0, "policies": policies, "comparedResults": compared, "findings": findings});
         writeln!(out, "{all:#}")?;
     } else {
         findings
@@ -156,21 +197,44 @@ pub async fn run(Arguments { namespace, release, kubeconfig, context, output }: 
         )?;
         match blocking {
             0 => writeln!(out, "Ready to switch: yes")?,
-            _ => writeln!(out, "Ready to switch: no. Lines marked `blocks`: {blocking}")?,
+            _ => writeln!(
+                out,
+                "Ready to switch: no. Lines marked `blocks`: {blocking}"
+            )?,
         }
     }
-    Ok(if blocking == 0 { ExitCode::SUCCESS } else { NOT_READY.into() })
+    Ok(if blocking == 0 {
+        ExitCode::SUCCESS
+    } else {
+        NOT_READY.into()
+    })
 }
 
 /// The findings of one topic.
 fn print(findings: &[Finding], out: &mut impl Write) -> io::Result<()> {
-    findings.first().map_or(Ok(()), |first| writeln!(out, "{}", first.topic.heading()))?;
-    for Finding { blocks, subject, message, .. } in findings.iter().take(MOST_SHOWN) {
+    findings
+        .first()
+        .map_or(Ok(()), |first| writeln!(out, "{}", first.topic.heading()))?;
+    for Finding {
+        blocks,
+        subject,
+        message,
+        ..
+    } in findings.iter().take(MOST_SHOWN)
+    {
         let line = format!("{subject}: {message}").replace(char::is_control, " ");
-        writeln!(out, "  {}  {line}", if *blocks { "blocks" } else { "note  " })?;
+        writeln!(
+            out,
+            "  {}  {line}",
+            if *blocks { "blocks" } else { "note  " }
+        )?;
     }
     if findings.len() > MOST_SHOWN {
-        writeln!(out, "  and {} more, which `-o json` lists", findings.len() - MOST_SHOWN)?;
+        writeln!(
+            out,
+            "  and {} more, which `-o json` lists",
+            findings.len() - MOST_SHOWN
+        )?;
     }
     writeln!(out)
 }

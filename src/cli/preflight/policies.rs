@@ -8,17 +8,28 @@ use crate::policy::{self, Document, Policy, PolicySet};
 
 impl Survey {
     /// Gives the policies and exceptions that would be in force, and the cleanup policies.
-    pub(super) async fn policies(&mut self, settings: &Settings) -> anyhow::Result<(PolicySet, Vec<Policy>)> {
+    pub(super) async fn policies(
+        &mut self,
+        settings: &Settings,
+    ) -> anyhow::Result<(PolicySet, Vec<Policy>)> {
         let (catalog, mut seen) = (self.cluster.catalog(), Vec::new());
         let (mut policies, mut exceptions, mut cleanups) = (Vec::new(), Vec::new(), Vec::new());
         let groups = ["kyverno.io", "policies.kyverno.io"];
-        for kind in catalog.0.iter().filter(|it| groups.contains(&it.group.as_str()) && it.kind != "UpdateRequest") {
+        for kind in catalog
+            .0
+            .iter()
+            .filter(|it| groups.contains(&it.group.as_str()) && it.kind != "UpdateRequest")
+        {
             if seen.contains(&(&kind.group, &kind.kind)) {
                 continue;
             }
             seen.push((&kind.group, &kind.kind));
             for document in self.all(&kind.gvk().api_version(), &kind.kind, "").await? {
-                let document = self.cluster.without_unknown_defaults(&document).await?.unwrap_or(document);
+                let document = self
+                    .cluster
+                    .without_unknown_defaults(&document)
+                    .await?
+                    .unwrap_or(document);
                 let compiled = match document.kind() {
                     "GlobalContextEntry" => check_global_entry(&document),
                     kind if kind.ends_with("CleanupPolicy") || kind.ends_with("DeletingPolicy") => {
@@ -30,14 +41,18 @@ impl Survey {
                     _ => policy::compile(&document).map(|compiled| match compiled {
                         Some(Document::Policy(policy)) => policies.push(policy.into()),
                         Some(Document::Exception(exception))
-                            if settings.objection_to_exception(document.namespace()).is_none() =>
+                            if settings
+                                .objection_to_exception(document.namespace())
+                                .is_none() =>
                         {
                             exceptions.push(exception.into());
                         }
                         _ => {}
                     }),
                 };
-                compiled.unwrap_or_else(|fault| self.note(Topic::Policy, true, ObjectId::of(&document), fault));
+                compiled.unwrap_or_else(|fault| {
+                    self.note(Topic::Policy, true, ObjectId::of(&document), fault)
+                });
                 self.note_accounts(ObjectId::of(&document), &document.at(&["spec"]).to_string());
             }
         }

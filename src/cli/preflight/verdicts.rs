@@ -39,22 +39,47 @@ impl Survey {
         metrics: Arc<Metrics>,
     ) -> anyhow::Result<usize> {
         let (cluster, mut compared) = (self.cluster.clone(), 0);
-        let resolver =
-            Resolver::new(Some(cluster.clone()), Outbound::default(), watch::channel(settings.into()).1, metrics);
+        let resolver = Resolver::new(
+            Some(cluster.clone()),
+            Outbound::default(),
+            watch::channel(settings.into()).1,
+            metrics,
+        );
         let (set, catalog) = (set.for_scans(), cluster.catalog());
-        for resource in KINDS.iter().filter_map(|(api_version, kind)| catalog.find(Gvk::new(api_version, kind))) {
+        for resource in KINDS
+            .iter()
+            .filter_map(|(api_version, kind)| catalog.find(Gvk::new(api_version, kind)))
+        {
             let mut pages = Pages::of(resource, "").labelled([LABEL.0, LABEL.1].join("="));
-            while let Some(page) = pages.next(&cluster).await.context("cannot list the reports")? {
+            while let Some(page) = pages
+                .next(&cluster)
+                .await
+                .context("cannot list the reports")?
+            {
                 for reports in page.chunks(AT_ONCE) {
-                    let results = try_join_all(reports.iter().map(|it| self.results(it, &set, &resolver))).await?;
+                    let results =
+                        try_join_all(reports.iter().map(|it| self.results(it, &set, &resolver)))
+                            .await?;
                     for (report, results) in reports.iter().zip(results) {
                         compared += results.len();
-                        for (rule, [theirs, ours]) in results.into_iter().filter(|(_, [theirs, ours])| theirs != ours) {
+                        for (rule, [theirs, ours]) in results
+                            .into_iter()
+                            .filter(|(_, [theirs, ours])| theirs != ours)
+                        {
                             // A rule that is skipped and one that does not apply come to the same.
-                            let blocks = [&theirs, &ours].iter().any(|it| !matches!(it.as_str(), "" | "skip"));
-                            let [theirs, ours] = [&theirs, &ours].map(|it| if it.is_empty() { "nothing" } else { it });
-                            let message = format!("{rule}: Kyverno reports {theirs}, and lintel {ours}");
-                            self.note(Topic::Verdict, blocks, Subject::of_report(report).id, message);
+                            let blocks = [&theirs, &ours]
+                                .iter()
+                                .any(|it| !matches!(it.as_str(), "" | "skip"));
+                            let [theirs, ours] = [&theirs, &ours]
+                                .map(|it| if it.is_empty() { "nothing" } else { it });
+                            let message =
+                                format!("{rule}: Kyverno reports {theirs}, and lintel {ours}");
+                            self.note(
+                                Topic::Verdict,
+                                blocks,
+                                Subject::of_report(report).id,
+                                message,
+                            );
                         }
                     }
                 }
@@ -70,7 +95,10 @@ impl Survey {
         set: &PolicySet,
         resolver: &Resolver,
     ) -> anyhow::Result<BTreeMap<String, [String; 2]>> {
-        let (subject, mut results) = (Subject::of_report(stored), BTreeMap::<_, [String; 2]>::new());
+        let (subject, mut results) = (
+            Subject::of_report(stored),
+            BTreeMap::<_, [String; 2]>::new(),
+        );
         let object = match self.cluster.get(&subject.id).await {
             Err(Error::UnknownKind(_)) => None,
             found => found.with_context(|| format!("cannot read {}", subject.id))?,
@@ -79,21 +107,39 @@ impl Survey {
             .filter(|it| it.uid() == subject.uid)
             .map(|it| self.cluster.replay(&it, Operation::Create))
             .unwrap_or_default();
-        let Some(request) = Request::new(&written) else { return Ok(results) };
-        let evaluate = |facts: &Facts| Engine { set, facts, plans: false }.scan(&request);
+        let Some(request) = Request::new(&written) else {
+            return Ok(results);
+        };
+        let evaluate = |facts: &Facts| {
+            Engine {
+                set,
+                facts,
+                plans: false,
+            }
+            .scan(&request)
+        };
         let mut facts = resolver.facts(Tenant::Cluster, Instant::now(), Duration::from_secs(60));
         let findings = resolver.settle(&mut facts, evaluate).await;
 
         let name = |result: &Value| {
-            report::key(result).get(..2).unwrap_or_default().join("/").trim_end_matches('/').to_owned()
+            report::key(result)
+                .get(..2)
+                .unwrap_or_default()
+                .join("/")
+                .trim_end_matches('/')
+                .to_owned()
         };
         let is_comparable = |it: &&Value| {
-            report::rule_of(set, it, subject.kind()).is_some_and(|(policy, rule)| policy.scans_with(rule))
+            report::rule_of(set, it, subject.kind())
+                .is_some_and(|(policy, rule)| policy.scans_with(rule))
         };
         for theirs in stored.list(&["results"]).iter().filter(is_comparable) {
             results.entry(name(theirs)).or_default()[0] = theirs.text(&["result"]).into();
         }
-        for ours in findings.iter().map(|finding| report::result(finding, facts.now)) {
+        for ours in findings
+            .iter()
+            .map(|finding| report::result(finding, facts.now))
+        {
             results.entry(name(&ours)).or_default()[1] = ours.text(&["result"]).into();
         }
         Ok(results)

@@ -9,8 +9,8 @@ use crate::telemetry::Metrics;
 
 const POLL: Duration = Duration::from_millis(500);
 
-/// Calls `load` now, and whenever the files have changed and then stayed the same for one poll, so that a file is
-/// not read while it is being written.
+/// Calls `load` now, and whenever the files have changed and then stayed the same for one poll, so
+/// that a file is not read while it is being written.
 pub fn follow(
     what: &'static str,
     paths: Vec<PathBuf>,
@@ -35,11 +35,17 @@ pub fn follow(
 }
 
 pub fn report(what: &str, reloaded: anyhow::Result<()>, metrics: &Metrics) {
-    metrics.reloads.with_label_values(&[what, if reloaded.is_ok() { "ok" } else { "error" }]).inc();
+    metrics
+        .reloads
+        .with_label_values(&[what, if reloaded.is_ok() { "ok" } else { "error" }])
+        .inc();
     match reloaded {
         Ok(()) => tracing::info!("reloaded the {what}"),
         Err(error) => {
-            tracing::error!(error = format!("{error:#}"), "cannot reload the {what}; the last good ones stay in force")
+            tracing::error!(
+                error = format!("{error:#}"),
+                "cannot reload the {what}; the last good ones stay in force"
+            )
         }
     }
 }

@@ -46,6 +46,9 @@ mod tests {
         let port = listener.local_addr().unwrap().port();
         TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();
         let has_ipv6 = TcpListener::bind((Ipv6Addr::LOCALHOST, 0)).is_ok();
-        assert_eq!(TcpStream::connect((Ipv6Addr::LOCALHOST, port)).is_ok(), has_ipv6);
+        assert_eq!(
+            TcpStream::connect((Ipv6Addr::LOCALHOST, port)).is_ok(),
+            has_ipv6
+        );
     }
 }

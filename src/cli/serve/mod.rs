@@ -49,8 +49,12 @@ struct Running {
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    telemetry::start_logging(&arguments.log).context("--log is not a level such as `info` or `debug`")?;
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    telemetry::start_logging(&arguments.log)
+        .context("--log is not a level such as `info` or `debug`")?;
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     let mut signalled = std::pin::pin!(async move {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -60,8 +64,18 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let (metrics, ready, identity) = (Arc::new(Metrics::new()?), Readiness::default(), identity());
     let probes = listen(arguments.metrics_listen, "--metrics-listen")?;
     let metrics_address = probes.local_addr()?;
-    tokio::spawn(server::serve_metrics(probes, metrics.clone(), ready.clone()));
-    let Running { address, webhook, handle, serving, upkeep } = tokio::select! {
+    tokio::spawn(server::serve_metrics(
+        probes,
+        metrics.clone(),
+        ready.clone(),
+    ));
+    let Running {
+        address,
+        webhook,
+        handle,
+        serving,
+        upkeep,
+    } = tokio::select! {
         running = start(&arguments, &identity, &metrics, &ready) => running?,
         () = &mut signalled => return Ok(()),
     };
@@ -84,10 +98,13 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
             }
             stop.await;
         }
-        Some((upkeep, _)) if arguments.webhook_url.is_some() => outcome = alone(upkeep, workers, announce, stop).await,
+        Some((upkeep, _)) if arguments.webhook_url.is_some() => {
+            outcome = alone(upkeep, workers, announce, stop).await
+        }
         Some((upkeep, owner)) => {
             announce();
-            // It goes on answering, with current policies, until the Service has stopped sending it requests.
+            // It goes on answering, with current policies, until the Service has stopped sending it
+            // requests.
             let delayed = async {
                 stop.await;
                 tokio::time::sleep(Duration::from_secs(arguments.shutdown_delay)).await;
@@ -108,7 +125,10 @@ async fn start(
     metrics: &Arc<Metrics>,
     ready: &Readiness,
 ) -> anyhow::Result<Running> {
-    let (installation, from_files) = (arguments.installation(), sources::policies_from_files(arguments, metrics)?);
+    let (installation, from_files) = (
+        arguments.installation(),
+        sources::policies_from_files(arguments, metrics)?,
+    );
     let reviews = listen(arguments.listen, "--listen")?;
     let address = reviews.local_addr()?;
     let cluster = match arguments.access() {
@@ -134,23 +154,54 @@ async fn start(
     let policies = match (from_files, &cluster) {
         (Some(policies), _) => policies,
         (None, cluster) => {
-            sources::stored_policies(cluster.as_ref().context("there are no policies")?, &settings, metrics).await
+            sources::stored_policies(
+                cluster.as_ref().context("there are no policies")?,
+                &settings,
+                metrics,
+            )
+            .await
         }
     };
     let tls = Tls::start(arguments, cluster.as_ref(), &owner, metrics).await?;
 
-    let resolver = Resolver::new(cluster.clone(), arguments.outbound(), settings.clone(), metrics.clone());
+    let resolver = Resolver::new(
+        cluster.clone(),
+        arguments.outbound(),
+        settings.clone(),
+        metrics.clone(),
+    );
     let resolver = Arc::new(resolver.with_memory_limit(arguments.memory_limit));
     let target = match arguments.target_kubeconfig.as_deref() {
         Some(file) => {
-            let joined = Cluster::join(Access::Kubeconfig { file: Some(file), context: None }, metrics.clone()).await;
-            Some(Arc::new(joined.context("cannot join the cluster of --target-kubeconfig")?))
+            let joined = Cluster::join(
+                Access::Kubeconfig {
+                    file: Some(file),
+                    context: None,
+                },
+                metrics.clone(),
+            )
+            .await;
+            Some(Arc::new(
+                joined.context("cannot join the cluster of --target-kubeconfig")?,
+            ))
         }
         None => None,
     };
     let joined = cluster.map(|cluster| {
-        let events = Arc::new(Recorder::start(cluster.clone(), &installation.release, identity));
-        (events, Reporter::start(cluster.clone(), policies.clone(), &settings.borrow().features.reports), cluster)
+        let events = Arc::new(Recorder::start(
+            cluster.clone(),
+            &installation.release,
+            identity,
+        ));
+        (
+            events,
+            Reporter::start(
+                cluster.clone(),
+                policies.clone(),
+                &settings.borrow().features.reports,
+            ),
+            cluster,
+        )
     });
     let home = joined.clone().map(|(events, reporter, cluster)| Home {
         backlog: Backlog::start(cluster.clone(), installation.namespace.clone()),
@@ -158,10 +209,21 @@ async fn start(
         events,
         reporter,
     });
-    let webhook = Arc::new(Webhook::new(policies.clone(), settings.clone(), resolver.clone(), home, metrics.clone()));
+    let webhook = Arc::new(Webhook::new(
+        policies.clone(),
+        settings.clone(),
+        resolver.clone(),
+        home,
+        metrics.clone(),
+    ));
     let handle = Handle::new();
-    let serving =
-        tokio::spawn(server::serve_reviews(reviews, tls.config, webhook.clone(), ready.clone(), handle.clone()));
+    let serving = tokio::spawn(server::serve_reviews(
+        reviews,
+        tls.config,
+        webhook.clone(),
+        ready.clone(),
+        handle.clone(),
+    ));
     let upkeep = joined.map(|(events, reporter, cluster)| Upkeep {
         context: Context {
             target: target.unwrap_or_else(|| cluster.clone()),
@@ -177,27 +239,47 @@ async fn start(
         endpoint: arguments
             .webhook_url
             .as_ref()
-            .map_or(Endpoint::Service(arguments.service_port), |url| Endpoint::Url(url.to_string())),
+            .map_or(Endpoint::Service(arguments.service_port), |url| {
+                Endpoint::Url(url.to_string())
+            }),
         ca_bundle: tls.ca_bundle,
         renews_certificates: tls.is_own_secret,
         has_stored_policies,
         registered: watch::Sender::new(false).into(),
     });
-    Ok(Running { address, webhook, handle, serving, upkeep: upkeep.map(|upkeep| (upkeep, owner)) })
+    Ok(Running {
+        address,
+        webhook,
+        handle,
+        serving,
+        upkeep: upkeep.map(|upkeep| (upkeep, owner)),
+    })
 }
 
-/// Outside the cluster there is one process. It always leads, and takes its webhooks with it when it goes.
+/// Outside the cluster there is one process. It always leads, and takes its webhooks with it when
+/// it goes.
 async fn alone(
     upkeep: Upkeep,
     workers: usize,
     announce: impl FnOnce(),
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    let (Context { cluster, installation, metrics, .. }, mut registered) =
-        (upkeep.context.clone(), upkeep.registered.subscribe());
+    let (
+        Context {
+            cluster,
+            installation,
+            metrics,
+            ..
+        },
+        mut registered,
+    ) = (upkeep.context.clone(), upkeep.registered.subscribe());
     metrics.leader.set(1);
     let announcing = async {
-        if registered.wait_for(|is_registered| *is_registered).await.is_ok() {
+        if registered
+            .wait_for(|is_registered| *is_registered)
+            .await
+            .is_ok()
+        {
             announce();
         }
     };
@@ -205,7 +287,8 @@ async fn alone(
         _ = async { tokio::join!(background::lead(upkeep, workers), announcing) } => {}
         () = stop => {}
     }
-    let removed = tokio::time::timeout(FAREWELL, registration::unregister(&installation, &cluster)).await;
+    let removed =
+        tokio::time::timeout(FAREWELL, registration::unregister(&installation, &cluster)).await;
     removed
         .map_err(anyhow::Error::from)
         .and_then(|removed| Ok(removed?))
@@ -214,9 +297,13 @@ async fn alone(
 
 /// The Pod's name, and something to tell this run from the last.
 fn identity() -> String {
-    let host =
-        std::env::var("HOSTNAME").unwrap_or_default().to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    format!("{host:.60}-{:08x}", fastrand::u32(..)).trim_start_matches('-').into()
+    let host = std::env::var("HOSTNAME")
+        .unwrap_or_default()
+        .to_lowercase()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    format!("{host:.60}-{:08x}", fastrand::u32(..))
+        .trim_start_matches('-')
+        .into()
 }
 
 /// A command that shows the embedded policies at work.
@@ -234,7 +321,12 @@ fn invitation(mut address: SocketAddr, arguments: &Arguments) -> String {
             "spec": {"containers": [{"name": "app", "image": "app:1", "securityContext": {"privileged": true}}]},
         }},
     });
-    let ca = arguments.cert_dir().join("ca.crt").display().to_string().replace('\'', r"'\''");
+    let ca = arguments
+        .cert_dir()
+        .join("ca.crt")
+        .display()
+        .to_string()
+        .replace('\'', r"'\''");
     format!(
         "\nSee a privileged Pod denied:\n\ncurl -s --cacert '{ca}' https://{address}/validate -H 'Content-Type: application/json' -d '{review}'\n"
     )

@@ -17,15 +17,27 @@ use crate::object::yaml::Repeats;
 use crate::telemetry::{Change, Metrics};
 
 const EMBEDDED: [(&str, &str); 2] = [
-    ("pod-security-baseline.yaml", include_str!("../../../policies/pod-security-baseline.yaml")),
-    ("label-admitted-pods.yaml", include_str!("../../../policies/label-admitted-pods.yaml")),
+    (
+        "pod-security-baseline.yaml",
+        include_str!("../../../policies/pod-security-baseline.yaml"),
+    ),
+    (
+        "label-admitted-pods.yaml",
+        include_str!("../../../policies/label-admitted-pods.yaml"),
+    ),
 ];
 
 type Current<T> = watch::Receiver<Arc<T>>;
 
 /// `None` if the policies are to come from the cluster.
-pub fn policies_from_files(arguments: &Arguments, metrics: &Arc<Metrics>) -> anyhow::Result<Option<Current<Snapshot>>> {
-    let (paths, is_embedded) = (arguments.policies.clone(), arguments.uses_default_policies());
+pub fn policies_from_files(
+    arguments: &Arguments,
+    metrics: &Arc<Metrics>,
+) -> anyhow::Result<Option<Current<Snapshot>>> {
+    let (paths, is_embedded) = (
+        arguments.policies.clone(),
+        arguments.uses_default_policies(),
+    );
     if paths.is_empty() && !is_embedded {
         return Ok(None);
     }
@@ -35,9 +47,22 @@ pub fn policies_from_files(arguments: &Arguments, metrics: &Arc<Metrics>) -> any
         for (name, text) in EMBEDDED.iter().filter(|_| is_embedded) {
             policies.add(&bundle::parse(name, (*text).into(), Repeats::Refused)?)?;
         }
-        ensure!(!policies.policies.is_empty(), "there is no policy in {paths:?}; name files or folders that hold some");
-        policies.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        publish(Snapshot { set: policies.into_set().into(), ..Snapshot::default() }, &current, &counted);
+        ensure!(
+            !policies.policies.is_empty(),
+            "there is no policy in {paths:?}; name files or folders that hold some"
+        );
+        policies
+            .warnings
+            .iter()
+            .for_each(|warning| tracing::warn!("{warning}"));
+        publish(
+            Snapshot {
+                set: policies.into_set().into(),
+                ..Snapshot::default()
+            },
+            &current,
+            &counted,
+        );
         Ok(())
     })?;
     Ok(Some(receiver))
@@ -48,8 +73,11 @@ pub async fn stored_policies(
     settings: &Current<Settings>,
     metrics: &Arc<Metrics>,
 ) -> Current<Snapshot> {
-    let (settings, metrics, (current, receiver)) =
-        (settings.borrow().clone(), metrics.clone(), watch::channel(Arc::default()));
+    let (settings, metrics, (current, receiver)) = (
+        settings.borrow().clone(),
+        metrics.clone(),
+        watch::channel(Arc::default()),
+    );
     let mut store = Store::open(cluster, &settings).await;
     publish(store.snapshot(&settings.features).await, &current, &metrics);
     tokio::spawn(async move {
@@ -66,19 +94,39 @@ fn publish(snapshot: Snapshot, current: &watch::Sender<Arc<Snapshot>>, metrics: 
     let mut moves = before.moves.clone();
     Arc::make_mut(&mut moves).note(&before.set, &set, &snapshot.unregistered(), Instant::now());
     current.send_replace(Snapshot { moves, ..snapshot }.into());
-    let (mut gone, mut has_changed) =
-        (HashMap::<_, _>::from_iter(before.set.policies().iter().map(|policy| (&policy.key, policy))), false);
+    let (mut gone, mut has_changed) = (
+        HashMap::<_, _>::from_iter(
+            before
+                .set
+                .policies()
+                .iter()
+                .map(|policy| (&policy.key, policy)),
+        ),
+        false,
+    );
     for policy in set.policies() {
         match gone.remove(&policy.key) {
             Some(old) if old.digest == policy.digest => continue,
-            old => metrics.count_change(policy, if old.is_some() { Change::Updated } else { Change::Created }),
+            old => metrics.count_change(
+                policy,
+                if old.is_some() {
+                    Change::Updated
+                } else {
+                    Change::Created
+                },
+            ),
         }
         has_changed = true;
     }
-    gone.values().for_each(|policy| metrics.count_change(policy, Change::Deleted));
+    gone.values()
+        .for_each(|policy| metrics.count_change(policy, Change::Deleted));
     if has_changed || !gone.is_empty() {
         metrics.describe(&set);
-        tracing::info!(policies = set.policies().len(), exceptions = set.exceptions.len(), "loaded the policies");
+        tracing::info!(
+            policies = set.policies().len(),
+            exceptions = set.exceptions.len(),
+            "loaded the policies"
+        );
     }
 }
 
@@ -87,17 +135,28 @@ pub async fn settings(
     cluster: Option<&Arc<Cluster>>,
     metrics: &Arc<Metrics>,
 ) -> Current<Settings> {
-    let (features, installation, metrics) = (arguments.features(), arguments.installation(), metrics.clone());
+    let (features, installation, metrics) = (
+        arguments.features(),
+        arguments.installation(),
+        metrics.clone(),
+    );
     let (current, receiver) = watch::channel(Arc::<Settings>::default());
     let refresh = move |config_map: &Value, pause: &Value| {
         let (settings, faults) = Settings::read(features.clone(), config_map, pause);
-        faults.iter().for_each(|fault| tracing::warn!("in the settings, {fault}"));
-        settings
-            .pause
-            .into_iter()
-            .for_each(|pause| tracing::warn!(mode = pause.name(), "paused: no request is denied or patched"));
+        faults
+            .iter()
+            .for_each(|fault| tracing::warn!("in the settings, {fault}"));
+        settings.pause.into_iter().for_each(|pause| {
+            tracing::warn!(
+                mode = pause.name(),
+                "paused: no request is denied or patched"
+            )
+        });
         for mode in [Pause::Audit, Pause::Off] {
-            metrics.paused.with_label_values(&[mode.name()]).set((settings.pause == Some(mode)).into());
+            metrics
+                .paused
+                .with_label_values(&[mode.name()])
+                .set((settings.pause == Some(mode)).into());
         }
         current.send_replace(settings.into());
     };
@@ -105,8 +164,10 @@ pub async fn settings(
         refresh(&Value::Null, &Value::Null);
         return receiver;
     };
-    let (mut config_map, mut pause) =
-        tokio::join!(cluster.follow(installation.settings()), cluster.follow(installation.pause()));
+    let (mut config_map, mut pause) = tokio::join!(
+        cluster.follow(installation.settings()),
+        cluster.follow(installation.pause())
+    );
     refresh(&config_map.object(), &pause.object());
     tokio::spawn(async move {
         loop {

@@ -30,14 +30,18 @@ impl Tls {
         owner: &Value,
         metrics: &Arc<Metrics>,
     ) -> anyhow::Result<Self> {
-        let (config, (bundle, ca_bundle)) = (Arc::new(OnceLock::new()), watch::channel(String::new()));
-        let (live, client_ca, counted) = (config.clone(), arguments.client_ca.clone(), metrics.clone());
+        let (config, (bundle, ca_bundle)) =
+            (Arc::new(OnceLock::new()), watch::channel(String::new()));
+        let (live, client_ca, counted) =
+            (config.clone(), arguments.client_ca.clone(), metrics.clone());
         let serve = move |Identity { serving, ca_bundle }| {
-            let client_ca = client_ca
-                .as_ref()
-                .map(|file| std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display())));
+            let client_ca = client_ca.as_ref().map(|file| {
+                std::fs::read_to_string(file)
+                    .with_context(|| format!("cannot read {}", file.display()))
+            });
             let settings = serving.server_config(client_ca.transpose()?.as_deref())?;
-            live.get_or_init(|| RustlsConfig::from_config(settings.clone())).reload_from_config(settings);
+            live.get_or_init(|| RustlsConfig::from_config(settings.clone()))
+                .reload_from_config(settings);
             for (name, pem) in [("serving", &serving.certificate), ("ca", &ca_bundle)] {
                 counted
                     .certificate_expiry
@@ -48,14 +52,19 @@ impl Tls {
             Ok(())
         };
         let shared = cluster.filter(|_| {
-            arguments.cert_secret.is_some() || arguments.webhook_url.is_none() && arguments.cert_dir.is_none()
+            arguments.cert_secret.is_some()
+                || arguments.webhook_url.is_none() && arguments.cert_dir.is_none()
         });
         match shared {
             Some(cluster) => from_secret(arguments, cluster, owner, metrics.clone(), serve).await?,
             None => from_files(arguments, metrics.clone(), serve)?,
         }
         let config = config.get().context("there is no certificate")?.clone();
-        Ok(Self { config, ca_bundle, is_own_secret: shared.is_some() && arguments.cert_secret.is_none() })
+        Ok(Self {
+            config,
+            ca_bundle,
+            is_own_secret: shared.is_some() && arguments.cert_secret.is_none(),
+        })
     }
 }
 
@@ -65,19 +74,34 @@ fn from_files(
     serve: impl Fn(Identity) -> anyhow::Result<()> + Send + Sync + 'static,
 ) -> anyhow::Result<()> {
     let (folder, installation) = (arguments.cert_dir().to_owned(), arguments.installation());
-    let service = arguments.access().map(|_| format!("{}.{}.svc", installation.service(), installation.namespace));
+    let service = arguments
+        .access()
+        .map(|_| format!("{}.{}.svc", installation.service(), installation.namespace));
     let called_as = arguments
         .webhook_url
         .as_ref()
         .and_then(|url| url.host())
         .map(|host| host.trim_matches(['[', ']']))
         .or(service.as_deref());
-    let bound =
-        Some(arguments.listen.ip()).filter(|address| !address.is_unspecified()).map(|address| address.to_string());
-    let hosts =
-        BTreeSet::from_iter(["localhost", "127.0.0.1", "::1"].into_iter().chain(called_as).chain(bound.as_deref()));
-    Identity::read_or_make(&folder, &Vec::from_iter(hosts.into_iter().map(str::to_owned)), called_as)?;
-    let paths = certificates::FILES.iter().map(|file| folder.join(file)).chain(arguments.client_ca.clone()).collect();
+    let bound = Some(arguments.listen.ip())
+        .filter(|address| !address.is_unspecified())
+        .map(|address| address.to_string());
+    let hosts = BTreeSet::from_iter(
+        ["localhost", "127.0.0.1", "::1"]
+            .into_iter()
+            .chain(called_as)
+            .chain(bound.as_deref()),
+    );
+    Identity::read_or_make(
+        &folder,
+        &Vec::from_iter(hosts.into_iter().map(str::to_owned)),
+        called_as,
+    )?;
+    let paths = certificates::FILES
+        .iter()
+        .map(|file| folder.join(file))
+        .chain(arguments.client_ca.clone())
+        .collect();
     files::follow("certificates", paths, metrics, move || {
         serve(Identity::read(&folder)?).with_context(|| folder.display().to_string())
     })
@@ -92,22 +116,43 @@ async fn from_secret(
 ) -> anyhow::Result<()> {
     let installation = arguments.installation();
     let own = installation.certificates();
-    let id = ObjectId { name: arguments.cert_secret.clone().unwrap_or_else(|| own.name.clone()), ..own };
+    let id = ObjectId {
+        name: arguments
+            .cert_secret
+            .clone()
+            .unwrap_or_else(|| own.name.clone()),
+        ..own
+    };
     if arguments.cert_secret.is_none() {
         // Of replicas that start together, one makes it and the others find it there.
-        let made = Renewal::default().renew(cluster, &installation, owner, None).await;
-        made.or_else(|error| if error.has_code(409) { Ok(()) } else { Err(error) })
-            .with_context(|| format!("cannot make {id}"))?;
+        let made = Renewal::default()
+            .renew(cluster, &installation, owner, None)
+            .await;
+        made.or_else(|error| {
+            if error.has_code(409) {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })
+        .with_context(|| format!("cannot make {id}"))?;
     }
     let mut secret = cluster.follow(id.clone()).await;
     while let Err(error) = serve(Material::of(&secret.object()).identity) {
-        tracing::warn!(error = format!("{error:#}"), "waiting for a certificate in {id}");
+        tracing::warn!(
+            error = format!("{error:#}"),
+            "waiting for a certificate in {id}"
+        );
         secret.changed().await;
     }
     tokio::spawn(async move {
         loop {
             secret.changed().await;
-            files::report("certificates", serve(Material::of(&secret.object()).identity), &metrics);
+            files::report(
+                "certificates",
+                serve(Material::of(&secret.object()).identity),
+                &metrics,
+            );
         }
     });
     Ok(())

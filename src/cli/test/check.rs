@@ -13,7 +13,8 @@ use crate::engine::{Change, Finding, Status, Write};
 use crate::object::{FieldError, FieldPath, Fields, ObjectId, yaml};
 use crate::policy::{Phase, Policy};
 
-/// Among more objects than this, a wrong name gets no suggestions: each would cost a pass over them all.
+/// Among more objects than this, a wrong name gets no suggestions: each would cost a pass over them
+/// all.
 const MOST_SUGGESTIONS: usize = 200;
 
 /// The objects of a result's `patchedResources` and `generatedResource` files.
@@ -40,19 +41,40 @@ struct Checker<'a> {
 }
 
 pub fn rows(expectation: &Expectation, wanted: Option<&Wanted>, index: &Index) -> Vec<Row> {
-    let checker = Checker { expectation, wanted, policies: policies(expectation, index) };
+    let checker = Checker {
+        expectation,
+        wanted,
+        policies: policies(expectation, index),
+    };
     let names = expectation.names();
 
-    let rules: Vec<_> =
-        checker.policies.iter().flat_map(|policy| &policy.rules).map(|rule| rule.name.as_str()).collect();
+    let rules: Vec<_> = checker
+        .policies
+        .iter()
+        .flat_map(|policy| &policy.rules)
+        .map(|rule| rule.name.as_str())
+        .collect();
     if checker.policies.is_empty() {
-        let known: Vec<_> = index.set.policies().iter().map(|policy| policy.name.as_str()).collect();
+        let known: Vec<_> = index
+            .set
+            .policies()
+            .iter()
+            .map(|policy| policy.name.as_str())
+            .collect();
         return vec![checker.not_found(&names.join(","), "policy", &expectation.policy, &known)];
     }
-    if !checker.policies.iter().any(|it| it.rules.iter().any(|rule| checker.is_about(it, &rule.name))) {
+    if !checker
+        .policies
+        .iter()
+        .any(|it| it.rules.iter().any(|rule| checker.is_about(it, &rule.name)))
+    {
         return vec![checker.not_found(&names.join(","), "rule", &expectation.rule, &rules)];
     }
-    let few_judgements = if index.judgements.len() <= MOST_SUGGESTIONS { index.judgements } else { &[] };
+    let few_judgements = if index.judgements.len() <= MOST_SUGGESTIONS {
+        index.judgements
+    } else {
+        &[]
+    };
     let (mut rows, mut has_known_name) = (Vec::new(), false);
     for name in &names {
         // A test may name what a rule writes, in place of its trigger.
@@ -70,20 +92,28 @@ pub fn rows(expectation: &Expectation, wanted: Option<&Wanted>, index: &Index) -
     if names.is_empty() {
         rows.extend(checker.rows_of(&Vec::from_iter(index.judgements), ""));
     } else if !has_known_name {
-        // Kyverno then applies the result to every object, and those rows help to find the right name.
+        // Kyverno then applies the result to every object, and those rows help to find the right
+        // name.
         rows.extend(checker.rows_of(&Vec::from_iter(few_judgements), ""));
     }
     if rows.is_empty() {
         let reason = "Not found: the test has no resource".into();
-        rows.push(Row { is_ok: false, reason, ..checker.row(&Value::Null, None, String::new()) });
+        rows.push(Row {
+            is_ok: false,
+            reason,
+            ..checker.row(&Value::Null, None, String::new())
+        });
     }
     rows
 }
 
-/// Policies of several kinds may share a name. An `is...Policy` flag picks among them, or else the rule's name does.
+/// Policies of several kinds may share a name. An `is...Policy` flag picks among them, or else the
+/// rule's name does.
 fn policies<'a>(expectation: &Expectation, index: &Index<'a>) -> Vec<&'a Policy> {
     let named = match index.policies_by_title.get(&expectation.policy) {
-        [] => index.policies_by_name.get(expectation.policy.rsplit('/').next().unwrap_or_default()),
+        [] => index
+            .policies_by_name
+            .get(expectation.policy.rsplit('/').next().unwrap_or_default()),
         exact => exact,
     };
     let is_picked = |policy: &&Policy| match expectation.policy_kind() {
@@ -91,59 +121,104 @@ fn policies<'a>(expectation: &Expectation, index: &Index<'a>) -> Vec<&'a Policy>
         None => !policy.dialect.is_cel() && policy.rule(&expectation.rule).is_some(),
     };
     let picked = Vec::from_iter(named.iter().copied().filter(is_picked));
-    if picked.is_empty() { named.to_vec() } else { picked }
+    if picked.is_empty() {
+        named.to_vec()
+    } else {
+        picked
+    }
 }
 
 impl Checker<'_> {
     /// A policy in CEL has no rules to name.
     fn is_about(&self, policy: &Policy, rule: &str) -> bool {
-        let copy = |prefix: &str| format!("{prefix}{}", self.expectation.rule).chars().take(63).eq(rule.chars());
+        let copy = |prefix: &str| {
+            format!("{prefix}{}", self.expectation.rule)
+                .chars()
+                .take(63)
+                .eq(rule.chars())
+        };
         policy.dialect.is_cel()
             || self.expectation.rule.is_empty()
             || ["", "autogen-", "autogen-cronjob-"].into_iter().any(copy)
     }
 
     fn is_ours(&self, finding: &Finding) -> bool {
-        self.policies.iter().any(|policy| std::ptr::eq(*policy, finding.policy))
+        self.policies
+            .iter()
+            .any(|policy| std::ptr::eq(*policy, finding.policy))
             && self.is_about(finding.policy, &finding.rule.name)
     }
 
     fn findings<'j>(&self, judgement: &'j Judgement) -> impl Iterator<Item = &'j Finding<'j>> {
-        judgement.findings.iter().filter(|finding| self.is_ours(finding))
+        judgement
+            .findings
+            .iter()
+            .filter(|finding| self.is_ours(finding))
     }
 
-    /// Objects of several kinds may share a name. Those of the expected kind that have a result count, or else
-    /// those of any kind that have one.
+    /// Objects of several kinds may share a name. Those of the expected kind that have a result
+    /// count, or else those of any kind that have one.
     fn rows_of(&self, subjects: &[&Judgement], name: &str) -> Vec<Row> {
-        let judged: Vec<_> = subjects.iter().filter(|it| self.findings(it).next().is_some()).collect();
-        let is_of_kind = |it: &Judgement| self.expectation.kind.rsplit('/').next() == Some(it.object.kind());
+        let judged: Vec<_> = subjects
+            .iter()
+            .filter(|it| self.findings(it).next().is_some())
+            .collect();
+        let is_of_kind =
+            |it: &Judgement| self.expectation.kind.rsplit('/').next() == Some(it.object.kind());
         let is_narrowed = !name.is_empty() && judged.iter().any(|it| is_of_kind(it));
         let mut rows = Vec::new();
-        for judgement in judged.into_iter().filter(|it| !is_narrowed || is_of_kind(it)) {
-            self.findings(judgement).for_each(|finding| rows.extend(self.rows_of_finding(judgement, finding)));
+        for judgement in judged
+            .into_iter()
+            .filter(|it| !is_narrowed || is_of_kind(it))
+        {
+            self.findings(judgement)
+                .for_each(|finding| rows.extend(self.rows_of_finding(judgement, finding)));
         }
         if rows.is_empty() {
-            rows.extend(subjects.iter().map(|it| self.row(&it.object, None, String::new())));
+            rows.extend(
+                subjects
+                    .iter()
+                    .map(|it| self.row(&it.object, None, String::new())),
+            );
         }
         rows
     }
 
     fn rows_of_finding(&self, judgement: &Judgement, finding: &Finding) -> Vec<Row> {
         let own = self.row(&judgement.object, Some(finding.status()), finding.message());
-        let stage = judgement.stages.iter().find(|(policy, _)| std::ptr::eq(*policy, finding.policy));
+        let stage = judgement
+            .stages
+            .iter()
+            .find(|(policy, _)| std::ptr::eq(*policy, finding.policy));
         match (finding.rule.phase(), stage) {
-            (Phase::Mutate, Some((_, patched))) => vec![self.compared(own, patched, finding.status() == Status::Pass)],
+            (Phase::Mutate, Some((_, patched))) => {
+                vec![self.compared(own, patched, finding.status() == Status::Pass)]
+            }
             (Phase::Background, _) if finding.status() != Status::Error => {
-                // One trigger may make several objects, each with an expectation and a file of its own.
-                let is_listed =
-                    |object: &Value| self.wanted.is_some_and(|wanted| counterpart(wanted, object).is_some());
+                // One trigger may make several objects, each with an expectation and a file of its
+                // own.
+                let is_listed = |object: &Value| {
+                    self.wanted
+                        .is_some_and(|wanted| counterpart(wanted, object).is_some())
+                };
                 let has_listed = finding.writes.iter().any(|write| is_listed(&write.object));
-                let writes = finding.writes.iter().filter(|write| !has_listed || is_listed(&write.object));
-                let mut rows: Vec<_> = writes.map(|write| self.row_of_write(finding, write)).collect();
+                let writes = finding
+                    .writes
+                    .iter()
+                    .filter(|write| !has_listed || is_listed(&write.object));
+                let mut rows: Vec<_> = writes
+                    .map(|write| self.row_of_write(finding, write))
+                    .collect();
                 if rows.is_empty() && finding.status() == Status::Pass && self.wanted.is_some() {
-                    return vec![Row { is_ok: false, reason: "Nothing was generated".into(), ..own }];
+                    return vec![Row {
+                        is_ok: false,
+                        reason: "Nothing was generated".into(),
+                        ..own
+                    }];
                 }
-                rows.extend((rows.is_empty() || finding.rule.body.rule_type() == "mutate").then_some(own));
+                rows.extend(
+                    (rows.is_empty() || finding.rule.body.rule_type() == "mutate").then_some(own),
+                );
                 rows
             }
             _ => vec![own],
@@ -152,18 +227,34 @@ impl Checker<'_> {
 
     fn rows_of_writes(&self, writes: &[(&Finding, &Write)]) -> Vec<Row> {
         let ours = writes.iter().filter(|(finding, _)| self.is_ours(finding));
-        ours.map(|(finding, write)| self.row_of_write(finding, write)).collect()
+        ours.map(|(finding, write)| self.row_of_write(finding, write))
+            .collect()
     }
 
     fn row_of_write(&self, finding: &Finding, write: &Write) -> Row {
-        let status = if write.change == Change::None { Status::Skip } else { Status::Pass };
-        self.compared(self.row(&write.object, Some(status), finding.message()), &write.object, status == Status::Pass)
+        let status = if write.change == Change::None {
+            Status::Skip
+        } else {
+            Status::Pass
+        };
+        self.compared(
+            self.row(&write.object, Some(status), finding.message()),
+            &write.object,
+            status == Status::Pass,
+        )
     }
 
     /// No result is as good as a skip.
     fn row(&self, object: &Value, status: Option<Status>, message: String) -> Row {
-        let (Expectation { policy, rule, result, .. }, actual) =
-            (self.expectation, status.map_or("excluded", Status::name));
+        let (
+            Expectation {
+                policy,
+                rule,
+                result,
+                ..
+            },
+            actual,
+        ) = (self.expectation, status.map_or("excluded", Status::name));
         let is_ok = status.unwrap_or(Status::Skip) == *result;
         let reason = match status {
             _ if !is_ok => format!(
@@ -176,7 +267,12 @@ impl Checker<'_> {
         };
         let resource = match object.kind() {
             "" => object.name().into(),
-            kind => format!("{}/{kind}/{}/{}", object.api_version(), object.namespace(), object.name()),
+            kind => format!(
+                "{}/{kind}/{}/{}",
+                object.api_version(),
+                object.namespace(),
+                object.name()
+            ),
         };
         Row {
             policy: policy.clone(),
@@ -191,24 +287,44 @@ impl Checker<'_> {
     }
 
     fn not_found(&self, resource: &str, what: &str, name: &str, known: &[&str]) -> Row {
-        let reason = format!("Not found: {}", FieldError::unknown(&FieldPath::ROOT, what, name, known));
-        Row { resource: resource.into(), is_ok: false, reason, ..self.row(&Value::Null, None, String::new()) }
+        let reason = format!(
+            "Not found: {}",
+            FieldError::unknown(&FieldPath::ROOT, what, name, known)
+        );
+        Row {
+            resource: resource.into(),
+            is_ok: false,
+            reason,
+            ..self.row(&Value::Null, None, String::new())
+        }
     }
 
     /// Fails a row whose object is not the wanted one. One that was changed must be in the file.
     fn compared(&self, row: Row, found: &Value, was_changed: bool) -> Row {
-        let Some(wanted) = self.wanted.filter(|_| row.is_ok) else { return row };
-        match counterpart(wanted, found).map(|wanted| (essence(wanted), essence(&in_a_namespace(found.clone())))) {
+        let Some(wanted) = self.wanted.filter(|_| row.is_ok) else {
+            return row;
+        };
+        match counterpart(wanted, found)
+            .map(|wanted| (essence(wanted), essence(&in_a_namespace(found.clone()))))
+        {
             Some((wanted, found)) if !diff(&wanted, &found).is_empty() => {
                 let diff = TextDiff::from_lines(yaml::write(&wanted), yaml::write(&found))
                     .unified_diff()
                     .header("wanted", "got")
                     .to_string();
-                Row { is_ok: false, reason: "Resource diff".into(), diff, ..row }
+                Row {
+                    is_ok: false,
+                    reason: "Resource diff".into(),
+                    diff,
+                    ..row
+                }
             }
             None if was_changed => Row {
                 is_ok: false,
-                reason: format!("Not found: the expected file has no {}", ObjectId::of(found)),
+                reason: format!(
+                    "Not found: the expected file has no {}",
+                    ObjectId::of(found)
+                ),
                 ..row
             },
             _ => row,
@@ -218,7 +334,10 @@ impl Checker<'_> {
 
 fn counterpart<'a>(wanted: &'a Wanted, found: &Value) -> Option<&'a Value> {
     let id = ObjectId {
-        namespace: Some(found.namespace()).filter(|it| !it.is_empty()).unwrap_or("default").into(),
+        namespace: Some(found.namespace())
+            .filter(|it| !it.is_empty())
+            .unwrap_or("default")
+            .into(),
         ..ObjectId::of(found)
     };
     wanted.get(&id)
@@ -238,9 +357,12 @@ fn essence(object: &Value) -> Value {
     }
     let mut object = object.clone();
     let is_mark = |key: &str, value: &Value| {
-        key.starts_with("generate.kyverno.io/") || key == "app.kubernetes.io/managed-by" && value == "kyverno"
+        key.starts_with("generate.kyverno.io/")
+            || key == "app.kubernetes.io/managed-by" && value == "kyverno"
     };
-    object.map_mut(&["metadata", "labels"]).retain(|key, value| !is_mark(key, value));
+    object
+        .map_mut(&["metadata", "labels"])
+        .retain(|key, value| !is_mark(key, value));
     prune(&mut object);
     object
 }

@@ -84,16 +84,26 @@ impl Expectation {
             (self.is_mutating_policy, "MutatingPolicy"),
             (self.is_generating_policy, "GeneratingPolicy"),
             (self.is_deleting_policy, "DeletingPolicy"),
-            (self.is_validating_admission_policy, "ValidatingAdmissionPolicy"),
+            (
+                self.is_validating_admission_policy,
+                "ValidatingAdmissionPolicy",
+            ),
             (self.is_mutating_admission_policy, "MutatingAdmissionPolicy"),
         ];
-        flags.into_iter().find(|(is_set, _)| *is_set).map(|(_, kind)| kind)
+        flags
+            .into_iter()
+            .find(|(is_set, _)| *is_set)
+            .map(|(_, kind)| kind)
     }
 
     /// Each as `name` or `namespace/name`.
     pub fn names(&self) -> Vec<String> {
         let qualified = |namespace: &str, name: &str| {
-            if namespace.is_empty() || name.contains('/') { name.into() } else { format!("{namespace}/{name}") }
+            if namespace.is_empty() || name.contains('/') {
+                name.into()
+            } else {
+                format!("{namespace}/{name}")
+            }
         };
         let listed = self
             .resources
@@ -101,7 +111,11 @@ impl Expectation {
             .chain(&self.resource)
             .map(|name| qualified(self.namespace.as_deref().unwrap_or_default(), name));
         listed
-            .chain(self.resource_specs.iter().map(|spec| qualified(spec.text(&["namespace"]), spec.text(&["name"]))))
+            .chain(
+                self.resource_specs
+                    .iter()
+                    .map(|spec| qualified(spec.text(&["namespace"]), spec.text(&["name"]))),
+            )
             .collect()
     }
 }
@@ -109,24 +123,27 @@ impl Expectation {
 pub fn run(file: &Path) -> anyhow::Result<Vec<Row>> {
     let tests = bundle::read(&[file], Repeats::Refused)?.items;
     if tests.is_empty() {
-        bail!(bundle::Error::in_file(file, "the file holds no test; write one, or delete the file"));
+        bail!(bundle::Error::in_file(
+            file,
+            "the file holds no test; write one, or delete the file"
+        ));
     }
     let mut rows = Vec::new();
     for Item { value, origin } in tests {
         // These assert on Kyverno's own responses.
         if !value.at(&["checks"]).is_null() {
-            bail!(
-                origin.explain(&FieldError::new(
-                    &FieldPath::of(&["checks"]),
-                    "lintel does not support `checks` in a test"
-                ))
-            );
+            bail!(origin.explain(&FieldError::new(
+                &FieldPath::of(&["checks"]),
+                "lintel does not support `checks` in a test"
+            )));
         }
-        let test: Test = decode(&value, &FieldPath::ROOT).map_err(|error| origin.explain(&error))?;
+        let test: Test =
+            decode(&value, &FieldPath::ROOT).map_err(|error| origin.explain(&error))?;
         if test.results.is_empty() {
-            bail!(
-                origin.explain(&FieldError::new(&FieldPath::ROOT, "the test has no `results`, so it could never fail"))
-            );
+            bail!(origin.explain(&FieldError::new(
+                &FieldPath::ROOT,
+                "the test has no `results`, so it could never fail"
+            )));
         }
         rows.extend(test.run(file.parent().unwrap_or(file))?);
     }
@@ -135,15 +152,23 @@ pub fn run(file: &Path) -> anyhow::Result<Vec<Row>> {
 
 impl Test {
     fn run(self, folder: &Path) -> anyhow::Result<Vec<Row>> {
-        let beside =
-            |paths: &mut dyn Iterator<Item = &PathBuf>| paths.map(|path| folder.join(path)).collect::<Vec<_>>();
+        let beside = |paths: &mut dyn Iterator<Item = &PathBuf>| {
+            paths.map(|path| folder.join(path)).collect::<Vec<_>>()
+        };
         let read = |paths: &mut dyn Iterator<Item = &PathBuf>| {
             bundle::read_objects(&beside(paths)).map(|bundle| distinct(offline::objects(bundle)))
         };
-        let policies = bundle::read_policies(&beside(&mut self.policies.iter().chain(&self.exceptions)))?;
-        policies.warnings.iter().for_each(|warning| complain("warning", warning));
+        let policies =
+            bundle::read_policies(&beside(&mut self.policies.iter().chain(&self.exceptions)))?;
+        policies
+            .warnings
+            .iter()
+            .for_each(|warning| complain("warning", warning));
         let set = policies.into_set();
-        let values = self.values.map_or_else(|| Values::read(self.variables.map(|file| folder.join(file))), Ok)?;
+        let values = self.values.map_or_else(
+            || Values::read(self.variables.map(|file| folder.join(file))),
+            Ok,
+        )?;
         let user = User::read(self.userinfo.map(|file| folder.join(file)))?;
         let mut seen_sources = HashSet::new();
         let sources = self
@@ -151,17 +176,37 @@ impl Test {
             .iter()
             .filter_map(|it| it.clone_source_resource.as_ref())
             .filter(|path| !path.as_os_str().is_empty() && seen_sources.insert(*path));
-        let mut world =
-            World::new(&values, read(&mut self.target_resources.iter().chain(&self.param_resources).chain(sources))?);
+        let mut world = World::new(
+            &values,
+            read(
+                &mut self
+                    .target_resources
+                    .iter()
+                    .chain(&self.param_resources)
+                    .chain(sources),
+            )?,
+        );
         beside(&mut self.context.iter().chain(&self.cluster_resources))
             .iter()
             .try_for_each(|file| world.learn(file))?;
         let resources = read(&mut self.resources.iter())?;
-        world.definitions = resources.iter().filter(|it| it.kind() == "CustomResourceDefinition").cloned().collect();
-        let judge = Judge { set: &set, values: &values, user: &user, world: &world };
+        world.definitions = resources
+            .iter()
+            .filter(|it| it.kind() == "CustomResourceDefinition")
+            .cloned()
+            .collect();
+        let judge = Judge {
+            set: &set,
+            values: &values,
+            user: &user,
+            world: &world,
+        };
         let mut judgements = judge.all(resources);
         if let Some(file) = &self.json_payload {
-            judgements.push(judge.payload(&file.to_string_lossy(), &offline::read_payload(&folder.join(file))?));
+            judgements.push(judge.payload(
+                &file.to_string_lossy(),
+                &offline::read_payload(&folder.join(file))?,
+            ));
         }
         let index = Index::new(&set, &judgements);
         // Many results may share one file of wanted objects.
@@ -178,7 +223,14 @@ impl Test {
                 Entry::Occupied(known) => Some(&*known.into_mut()),
                 Entry::Vacant(unread) => {
                     let objects = read(&mut unread.key().iter().copied())?;
-                    Some(&*unread.insert(objects.into_iter().map(|it| (ObjectId::of(&it), it)).collect()))
+                    Some(
+                        &*unread.insert(
+                            objects
+                                .into_iter()
+                                .map(|it| (ObjectId::of(&it), it))
+                                .collect(),
+                        ),
+                    )
                 }
             };
             rows.extend(check::rows(expectation, wanted, &index));
@@ -190,6 +242,8 @@ impl Test {
 /// As in Kyverno, the first of two objects with one id is the one that counts.
 fn distinct(mut objects: Vec<Value>) -> Vec<Value> {
     let mut seen = HashSet::new();
-    objects.retain(|it| seen.insert([Gvk::of(it).group, it.kind(), it.namespace(), it.name()].map(str::to_owned)));
+    objects.retain(|it| {
+        seen.insert([Gvk::of(it).group, it.kind(), it.namespace(), it.name()].map(str::to_owned))
+    });
     objects
 }

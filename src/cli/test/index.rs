@@ -1,4 +1,5 @@
-//! What a test's run gave, by the names that its results use, so that no result has to search all of it.
+//! What a test's run gave, by the names that its results use, so that no result has to search all
+//! of it.
 
 use std::collections::HashMap;
 

@@ -17,7 +17,12 @@ pub enum Format {
     Junit,
 }
 
-pub fn write(out: &mut impl Write, suites: &[Suite], arguments: &Arguments, colours: Colours) -> io::Result<()> {
+pub fn write(
+    out: &mut impl Write,
+    suites: &[Suite],
+    arguments: &Arguments,
+    colours: Colours,
+) -> io::Result<()> {
     let shown = |suite| shown(suite, arguments);
     let all = || suites.iter().flat_map(shown).collect::<Vec<_>>();
     let records = || {
@@ -35,21 +40,40 @@ pub fn write(out: &mut impl Write, suites: &[Suite], arguments: &Arguments, colo
         Some(Format::Yaml) => write!(out, "{}", yaml::write(&records())),
         Some(Format::Markdown) => markdown(out, &cells(&all(), arguments)),
         Some(Format::Junit) => junit(out, suites),
-        None => suites.iter().try_for_each(|suite| for_people(out, suite, &shown(suite), arguments, colours)),
+        None => suites
+            .iter()
+            .try_for_each(|suite| for_people(out, suite, &shown(suite), arguments, colours)),
     }
 }
 
 fn shown<'a>(suite: &'a Suite, arguments: &Arguments) -> Vec<&'a Row> {
-    suite.rows.iter().flatten().filter(|row| !(arguments.fail_only && row.is_ok)).collect()
+    suite
+        .rows
+        .iter()
+        .flatten()
+        .filter(|row| !(arguments.fail_only && row.is_ok))
+        .collect()
 }
 
 /// The heading, and a line for each row.
 fn cells(rows: &[&Row], arguments: &Arguments) -> Vec<Vec<String>> {
-    let heading = ["ID", "POLICY", "RULE", "RESOURCE", "RESULT", "ACTUAL", "REASON", "MESSAGE"].map(str::to_owned);
+    let heading = [
+        "ID", "POLICY", "RULE", "RESOURCE", "RESULT", "ACTUAL", "REASON", "MESSAGE",
+    ]
+    .map(str::to_owned);
     let line = |(row, id): (&&Row, usize)| {
         let result = if row.is_ok { "Pass" } else { "Fail" };
-        [&id.to_string(), &row.policy, &row.rule, &row.resource, result, row.actual, &row.reason, &row.message]
-            .map(|cell: &str| cell.to_owned())
+        [
+            &id.to_string(),
+            &row.policy,
+            &row.rule,
+            &row.resource,
+            result,
+            row.actual,
+            &row.reason,
+            &row.message,
+        ]
+        .map(|cell: &str| cell.to_owned())
     };
     let columns = heading.len() - usize::from(!arguments.detailed_results);
     [heading]
@@ -69,19 +93,43 @@ fn for_people(
     if rows.is_empty() {
         return Ok(());
     }
-    write!(out, "\n{}\n\n{}", suite.file.display(), terminal::table(&cells(rows, arguments), colours))?;
-    for (row, id) in
-        rows.iter().zip(1..).filter(|(row, _)| !(row.is_ok || row.message.is_empty() && row.diff.is_empty()))
+    write!(
+        out,
+        "\n{}\n\n{}",
+        suite.file.display(),
+        terminal::table(&cells(rows, arguments), colours)
+    )?;
+    for (row, id) in rows
+        .iter()
+        .zip(1..)
+        .filter(|(row, _)| !(row.is_ok || row.message.is_empty() && row.diff.is_empty()))
     {
-        writeln!(out, "\n{id}: {}", plain(if row.diff.is_empty() { &row.message } else { &row.resource }))?;
-        row.diff.lines().try_for_each(|line| writeln!(out, "{}", colours.diff_line(line)))?;
+        writeln!(
+            out,
+            "\n{id}: {}",
+            plain(if row.diff.is_empty() {
+                &row.message
+            } else {
+                &row.resource
+            })
+        )?;
+        row.diff
+            .lines()
+            .try_for_each(|line| writeln!(out, "{}", colours.diff_line(line)))?;
     }
     Ok(())
 }
 
 fn markdown(out: &mut impl Write, lines: &[Vec<String>]) -> io::Result<()> {
     for (position, line) in lines.iter().enumerate() {
-        writeln!(out, "| {} |", line.iter().map(|cell| markup::markdown(cell)).collect::<Vec<_>>().join(" | "))?;
+        writeln!(
+            out,
+            "| {} |",
+            line.iter()
+                .map(|cell| markup::markdown(cell))
+                .collect::<Vec<_>>()
+                .join(" | ")
+        )?;
         if position == 0 {
             writeln!(out, "|{}", "---|".repeat(line.len()))?;
         }
@@ -96,12 +144,23 @@ fn junit(out: &mut impl Write, suites: &[Suite]) -> io::Result<()> {
             suites.iter().filter(|it| it.rows.is_err()).count(),
         );
         let failures = rows.clone().filter(|row| !row.is_ok).count();
-        format!(r#"tests="{}" failures="{failures}" errors="{errors}""#, rows.count() + errors)
+        format!(
+            r#"tests="{}" failures="{failures}" errors="{errors}""#,
+            rows.count() + errors
+        )
     };
-    writeln!(out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {}>", totals(suites))?;
+    writeln!(
+        out,
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {}>",
+        totals(suites)
+    )?;
     for suite in suites {
         let file = xml(&suite.file.to_string_lossy());
-        writeln!(out, r#" <testsuite name="{file}" {}>"#, totals(std::slice::from_ref(suite)))?;
+        writeln!(
+            out,
+            r#" <testsuite name="{file}" {}>"#,
+            totals(std::slice::from_ref(suite))
+        )?;
         if let Err(error) = &suite.rows {
             writeln!(
                 out,

@@ -7,7 +7,11 @@ use serde_json::{Value, json};
 
 pub fn schema_of<T: DeserializeOwned>() -> Value {
     let mut schema = Value::Null;
-    T::deserialize(Probe { schema: &mut schema, within: Vec::new() }).unwrap();
+    T::deserialize(Probe {
+        schema: &mut schema,
+        within: Vec::new(),
+    })
+    .unwrap();
     schema
 }
 
@@ -44,19 +48,30 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         visitor.visit_some(self)
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, variants: &[&str], visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        variants: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         *self.schema = json!({"type": "string"});
         visitor.visit_enum(StrDeserializer::new(variants[0]))
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         *self.schema = json!({"type": "array"});
-        visitor.visit_seq(Parts { parent: self, keys: &["items"] })
+        visitor.visit_seq(Parts {
+            parent: self,
+            keys: &["items"],
+        })
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         *self.schema = json!({"type": "object"});
-        visitor.visit_map(Parts { parent: self, keys: &["additionalProperties"] })
+        visitor.visit_map(Parts {
+            parent: self,
+            keys: &["additionalProperties"],
+        })
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -66,9 +81,19 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         *self.schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": {}});
-        let keys = if self.within.contains(&name) { &[] } else { fields };
+        let keys = if self.within.contains(&name) {
+            &[]
+        } else {
+            fields
+        };
         self.within.push(name);
-        visitor.visit_map(Parts { parent: Probe { schema: &mut self.schema["properties"], within: self.within }, keys })
+        visitor.visit_map(Parts {
+            parent: Probe {
+                schema: &mut self.schema["properties"],
+                within: self.within,
+            },
+            keys,
+        })
     }
 
     forward_to_deserialize_any! {
@@ -85,20 +110,34 @@ struct Parts<'a> {
 impl<'de> MapAccess<'de> for Parts<'_> {
     type Error = Error;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
-        self.keys.first().map(|key| seed.deserialize(StrDeserializer::new(key))).transpose()
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Error> {
+        self.keys
+            .first()
+            .map(|key| seed.deserialize(StrDeserializer::new(key)))
+            .transpose()
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
         let key = self.keys.split_off_first().unwrap();
-        seed.deserialize(Probe { schema: &mut self.parent.schema[*key], within: self.parent.within.clone() })
+        seed.deserialize(Probe {
+            schema: &mut self.parent.schema[*key],
+            within: self.parent.within.clone(),
+        })
     }
 }
 
 impl<'de> SeqAccess<'de> for Parts<'_> {
     type Error = Error;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
-        (!self.keys.is_empty()).then(|| self.next_value_seed(seed)).transpose()
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Error> {
+        (!self.keys.is_empty())
+            .then(|| self.next_value_seed(seed))
+            .transpose()
     }
 }

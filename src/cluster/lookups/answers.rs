@@ -1,4 +1,5 @@
-//! Reads the answer to a lookup within the memory budget. Equal large answers are parsed and held once.
+//! Reads the answer to a lookup within the memory budget. Equal large answers are parsed and held
+//! once.
 
 use std::collections::HashMap;
 use std::pin::pin;
@@ -36,7 +37,10 @@ struct Held {
 
 impl Default for Answers {
     fn default() -> Self {
-        Self { large: Lanes::new(LARGE_AT_ONCE, 1), held: Locked::default() }
+        Self {
+            large: Lanes::new(LARGE_AT_ONCE, 1),
+            held: Locked::default(),
+        }
     }
 }
 
@@ -52,7 +56,12 @@ impl Answers {
             while text.len() <= length
                 && let Some(frame) = body.frame().await
             {
-                text.extend_from_slice(frame.map_err(Error::other)?.data_ref().map_or(&[], |data| data));
+                text.extend_from_slice(
+                    frame
+                        .map_err(Error::other)?
+                        .data_ref()
+                        .map_or(&[], |data| data),
+                );
             }
             Ok::<_, Error>(text.len() > length)
         };
@@ -69,25 +78,50 @@ impl Answers {
     }
 
     async fn share_or_parse(&self, text: Vec<u8>, facts: &Facts) -> Result<Found, Error> {
-        let measure = move || (digest::digest(&digest::SHA256, &text).as_ref().to_vec(), json::weight(&text), text);
-        let (hash, weight, text) = tokio::task::spawn_blocking(measure).await.map_err(Error::other)?;
-        let shared = self.held.lock().get(&hash).and_then(|held| held.value.upgrade().zip(held.reservation.upgrade()));
+        let measure = move || {
+            (
+                digest::digest(&digest::SHA256, &text).as_ref().to_vec(),
+                json::weight(&text),
+                text,
+            )
+        };
+        let (hash, weight, text) = tokio::task::spawn_blocking(measure)
+            .await
+            .map_err(Error::other)?;
+        let shared = self
+            .held
+            .lock()
+            .get(&hash)
+            .and_then(|held| held.value.upgrade().zip(held.reservation.upgrade()));
         if let Some((value, reservation)) = shared {
-            return Ok(Found { value, is_secret: false, reservation: Some(reservation) });
+            return Ok(Found {
+                value,
+                is_secret: false,
+                reservation: Some(reservation),
+            });
         }
         let reservation = reserve(facts, weight).await?;
-        let found = tokio::task::spawn_blocking(move || parse(&text, reservation)).await.map_err(Error::other)??;
+        let found = tokio::task::spawn_blocking(move || parse(&text, reservation))
+            .await
+            .map_err(Error::other)??;
         if let Some(reservation) = &found.reservation {
             let mut held = self.held.lock();
             held.retain(|_, held| held.value.strong_count() > 0);
-            held.insert(hash, Held { value: Arc::downgrade(&found.value), reservation: Arc::downgrade(reservation) });
+            held.insert(
+                hash,
+                Held {
+                    value: Arc::downgrade(&found.value),
+                    reservation: Arc::downgrade(reservation),
+                },
+            );
         }
         Ok(found)
     }
 }
 
 fn parse(text: &[u8], reservation: Option<Reservation>) -> Result<Found, Error> {
-    let value = json::parse(text).map_err(|error| Error::Other(format!("the answer is not usable JSON: {error}")))?;
+    let value = json::parse(text)
+        .map_err(|error| Error::Other(format!("the answer is not usable JSON: {error}")))?;
     Ok(Found::new(value, reservation))
 }
 
@@ -105,16 +139,29 @@ pub async fn reserve(facts: &Facts, bytes: usize) -> Result<Option<Reservation>,
 }
 
 pub async fn grow(reservation: &mut Option<Reservation>, more: usize) -> Result<(), Error> {
-    let Some(reservation) = reservation else { return Ok(()) };
-    let grown = resize_by(reservation, reservation.bytes() + more, Instant::now() + LONGEST_WAIT).await;
+    let Some(reservation) = reservation else {
+        return Ok(());
+    };
+    let grown = resize_by(
+        reservation,
+        reservation.bytes() + more,
+        Instant::now() + LONGEST_WAIT,
+    )
+    .await;
     grown.map_err(|cause| Error::Other(format!("cannot hold the answer: {cause}")))
 }
 
 /// Waits until others have given back enough, or until `deadline`.
-pub async fn resize_by(reservation: &mut Reservation, bytes: usize, deadline: Instant) -> Result<(), OverBudget> {
+pub async fn resize_by(
+    reservation: &mut Reservation,
+    bytes: usize,
+    deadline: Instant,
+) -> Result<(), OverBudget> {
     loop {
         match reservation.resize(bytes) {
-            Err(OverBudget::Full) if Instant::now() < deadline => tokio::time::sleep(BETWEEN_TRIES).await,
+            Err(OverBudget::Full) if Instant::now() < deadline => {
+                tokio::time::sleep(BETWEEN_TRIES).await
+            }
             resized => return resized,
         }
     }
@@ -143,9 +190,21 @@ mod tests {
         let first = read("a").await.unwrap();
         let second = read("a").await.unwrap();
         assert!(Arc::ptr_eq(&first.value, &second.value));
-        assert!(read("b").await.unwrap_err().to_string().contains("memory that one request may hold"));
+        assert!(
+            read("b")
+                .await
+                .unwrap_err()
+                .to_string()
+                .contains("memory that one request may hold")
+        );
         drop((first, second));
         assert!(read("b").await.is_ok());
-        assert!(read(&"c".repeat(10)).await.unwrap_err().to_string().contains("over the limit of 10000000 bytes"));
+        assert!(
+            read(&"c".repeat(10))
+                .await
+                .unwrap_err()
+                .to_string()
+                .contains("over the limit of 10000000 bytes")
+        );
     }
 }

@@ -1,7 +1,8 @@
-//! A few turns at something scarce, shared so that one tenant's backlog does not keep the others waiting.
+//! A few turns at something scarce, shared so that one tenant's backlog does not keep the others
+//! waiting.
 //!
-//! Each tenant has its own line, and only those at its head wait for a lane. So tenants take turns, however long any
-//! one line is.
+//! Each tenant has its own line, and only those at its head wait for a lane. So tenants take turns,
+//! however long any one line is.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -40,17 +41,27 @@ pub struct Turn<'a> {
 
 impl Lanes {
     pub fn new(count: usize, per_tenant: usize) -> Self {
-        Self { free: Semaphore::new(count), per_tenant, lines: Locked::default() }
+        Self {
+            free: Semaphore::new(count),
+            per_tenant,
+            lines: Locked::default(),
+        }
     }
 
     pub fn join(&self, tenant: &Tenant) -> Place<'_> {
         let mut lines = self.lines.lock();
-        let line = lines.get(tenant).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let line = Arc::new(Line { head: Semaphore::new(self.per_tenant), usual_turn: AtomicU64::new(0) });
-            lines.retain(|_, line| line.strong_count() > 0);
-            lines.insert(tenant.clone(), Arc::downgrade(&line));
-            line
-        });
+        let line = lines
+            .get(tenant)
+            .and_then(Weak::upgrade)
+            .unwrap_or_else(|| {
+                let line = Arc::new(Line {
+                    head: Semaphore::new(self.per_tenant),
+                    usual_turn: AtomicU64::new(0),
+                });
+                lines.retain(|_, line| line.strong_count() > 0);
+                lines.insert(tenant.clone(), Arc::downgrade(&line));
+                line
+            });
         Place { lanes: self, line }
     }
 }
@@ -60,13 +71,22 @@ impl Place<'_> {
         // Neither semaphore is ever closed.
         let head = self.line.head.acquire().await.ok();
         let lane = self.lanes.free.acquire().await.ok();
-        Turn { line: &self.line, began: Instant::now(), _permits: [head, lane] }
+        Turn {
+            line: &self.line,
+            began: Instant::now(),
+            _permits: [head, lane],
+        }
     }
 
     /// How long the rest of the tenant's line will take, going by its recent turns.
     pub fn expected_wait(&self) -> Duration {
         let others = (Arc::strong_count(&self.line) - 1) / self.lanes.per_tenant;
-        Duration::from_micros(self.line.usual_turn.load(Ordering::Relaxed).saturating_mul(others as u64))
+        Duration::from_micros(
+            self.line
+                .usual_turn
+                .load(Ordering::Relaxed)
+                .saturating_mul(others as u64),
+        )
     }
 }
 
@@ -74,7 +94,11 @@ impl Drop for Turn<'_> {
     fn drop(&mut self) {
         let took = u64::try_from(self.began.elapsed().as_micros()).unwrap_or(u64::MAX);
         let usual = self.line.usual_turn.load(Ordering::Relaxed);
-        let mean = if usual == 0 { took } else { usual - usual / 4 + took / 4 };
+        let mean = if usual == 0 {
+            took
+        } else {
+            usual - usual / 4 + took / 4
+        };
         self.line.usual_turn.store(mean, Ordering::Relaxed);
     }
 }
@@ -91,7 +115,8 @@ mod tests {
     fn a_long_line_keeps_only_its_own_tenant_waiting() {
         let lanes = Lanes::new(2, 1);
         let join = |namespace: &str| lanes.join(&Tenant::of_namespace(namespace));
-        let (running, behind, second, third) = (join("busy"), join("busy"), join("second"), join("third"));
+        let (running, behind, second, third) =
+            (join("busy"), join("busy"), join("second"), join("third"));
 
         let turn = running.turn().now_or_never().unwrap();
         let mut behind = pin!(behind.turn());
@@ -112,7 +137,10 @@ mod tests {
         let busy = Vec::from_iter((0..11).map(|_| lanes.join(&Tenant::of_namespace("busy"))));
         busy[0].line.usual_turn.store(1_000_000, Ordering::Relaxed);
         assert_eq!(busy[10].expected_wait(), Duration::from_secs(10));
-        assert_eq!(lanes.join(&Tenant::of_namespace("other")).expected_wait(), Duration::ZERO);
+        assert_eq!(
+            lanes.join(&Tenant::of_namespace("other")).expected_wait(),
+            Duration::ZERO
+        );
         drop(busy);
         let _last = lanes.join(&Tenant::Cluster);
         assert_eq!(lanes.lines.lock().len(), 1);

@@ -1,4 +1,5 @@
-//! Shared watches that start when a rule first needs them, keep only what it reads, and stop when unused.
+//! Shared watches that start when a rule first needs them, keep only what it reads, and stop when
+//! unused.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -56,7 +57,8 @@ pub struct Mirror {
 #[derive(Clone)]
 pub struct Mirrors {
     running: Arc<Locked<HashMap<Selection, Arc<Mirror>>>>,
-    /// Tenants decide which single objects are watched, so those must not crowd out the whole kinds.
+    /// Tenants decide which single objects are watched, so those must not crowd out the whole
+    /// kinds.
     single_objects: Arc<Budget>,
     whole_kinds: Arc<Budget>,
 }
@@ -75,24 +77,36 @@ impl Holdings {
         let bytes = footprint(object);
         self.objects.push((Arc::downgrade(object), bytes));
         if self.objects.len() <= 2 * self.after_pruning
-            && self.reservation.resize(self.reservation.bytes() + bytes).is_ok()
+            && self
+                .reservation
+                .resize(self.reservation.bytes() + bytes)
+                .is_ok()
         {
             return true;
         }
         self.objects.retain(|(object, _)| object.strong_count() > 0);
         self.after_pruning = self.objects.len();
-        self.reservation.resize(self.objects.iter().map(|(_, bytes)| bytes).sum()).is_ok()
+        self.reservation
+            .resize(self.objects.iter().map(|(_, bytes)| bytes).sum())
+            .is_ok()
     }
 }
 
 impl Mirrors {
     pub fn for_process_limit(limit: usize) -> Self {
-        Self { running: Arc::default(), single_objects: Budget::of(limit / 32), whole_kinds: Budget::of(limit / 4) }
+        Self {
+            running: Arc::default(),
+            single_objects: Budget::of(limit / 32),
+            whole_kinds: Budget::of(limit / 4),
+        }
     }
 
     /// Whether a watch of this one object would fit. If not, it is read live each time.
     pub fn has_room_for(&self, object: &Value) -> bool {
-        self.single_objects.account(Tenant::of_namespace(object.namespace())).reserve(footprint(object)).is_ok()
+        self.single_objects
+            .account(Tenant::of_namespace(object.namespace()))
+            .reserve(footprint(object))
+            .is_ok()
     }
 
     pub fn running(&self, selection: &Selection) -> Option<Arc<Mirror>> {
@@ -103,11 +117,20 @@ impl Mirrors {
     /// The mirror of a selection, started if need be. `None` if there are too many.
     pub fn start(&self, cluster: &Arc<Cluster>, selection: Selection) -> Option<Arc<Mirror>> {
         let mut mirrors = self.running.lock();
-        // Watches of a whole kind are as few as the policies make them, and have nothing to fall back on.
-        if !mirrors.contains_key(&selection) && (mirrors.len() < MOST_MIRRORS || selection.id.name.is_empty()) {
-            let mirror = Arc::new(Mirror { state: watch::Sender::new(None), was_used: AtomicBool::new(true) });
+        // Watches of a whole kind are as few as the policies make them, and have nothing to fall
+        // back on.
+        if !mirrors.contains_key(&selection)
+            && (mirrors.len() < MOST_MIRRORS || selection.id.name.is_empty())
+        {
+            let mirror = Arc::new(Mirror {
+                state: watch::Sender::new(None),
+                was_used: AtomicBool::new(true),
+            });
             mirrors.insert(selection.clone(), mirror.clone());
-            tokio::spawn(self.clone().keep(cluster.clone(), selection.clone(), mirror));
+            tokio::spawn(
+                self.clone()
+                    .keep(cluster.clone(), selection.clone(), mirror),
+            );
         }
         drop(mirrors);
         self.running(&selection)
@@ -120,13 +143,23 @@ impl Mirrors {
         selection: Selection,
         read: impl FnOnce(&Contents) -> T,
     ) -> Result<T, Error> {
-        let mirror = self.start(cluster, selection).ok_or_else(|| Error::other("too many watches are running"))?;
+        let mirror = self
+            .start(cluster, selection)
+            .ok_or_else(|| Error::other("too many watches are running"))?;
         let mut state = mirror.state.subscribe();
-        match &*state.wait_for(Option::is_some).await.map_err(Error::other)? {
+        match &*state
+            .wait_for(Option::is_some)
+            .await
+            .map_err(Error::other)?
+        {
             Some(Ok(contents)) => Ok(read(contents)),
-            failure => {
-                Err(Error::Other(failure.as_ref().and_then(|it| it.as_ref().err()).cloned().unwrap_or_default()))
-            }
+            failure => Err(Error::Other(
+                failure
+                    .as_ref()
+                    .and_then(|it| it.as_ref().err())
+                    .cloned()
+                    .unwrap_or_default(),
+            )),
         }
     }
 
@@ -148,10 +181,25 @@ impl Mirrors {
     }
 
     /// Keeps the mirror up to date, until its watch fails or its objects outgrow their budget.
-    async fn follow(&self, cluster: &Cluster, Selection { id, keep }: &Selection, mirror: &Mirror) -> Error {
-        let budget = if id.name.is_empty() { &self.whole_kinds } else { &self.single_objects };
-        let reservation = budget.account(Tenant::of_namespace(&id.namespace)).empty_reservation();
-        let holdings = Locked::new(Holdings { objects: Vec::new(), after_pruning: 0, reservation });
+    async fn follow(
+        &self,
+        cluster: &Cluster,
+        Selection { id, keep }: &Selection,
+        mirror: &Mirror,
+    ) -> Error {
+        let budget = if id.name.is_empty() {
+            &self.whole_kinds
+        } else {
+            &self.single_objects
+        };
+        let reservation = budget
+            .account(Tenant::of_namespace(&id.namespace))
+            .empty_reservation();
+        let holdings = Locked::new(Holdings {
+            objects: Vec::new(),
+            after_pruning: 0,
+            reservation,
+        });
         let is_full = Notify::new();
         let keep = |object| {
             let kept = keep.of(object);
@@ -174,6 +222,13 @@ impl Mirrors {
 impl Mirror {
     /// `None` is no proof of absence: the object may be newer than the watch.
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<Value>> {
-        self.state.borrow().as_ref()?.as_ref().ok()?.items.get(&(namespace.into(), name.into())).cloned()
+        self.state
+            .borrow()
+            .as_ref()?
+            .as_ref()
+            .ok()?
+            .items
+            .get(&(namespace.into(), name.into()))
+            .cloned()
     }
 }

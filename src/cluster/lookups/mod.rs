@@ -73,7 +73,11 @@ impl Resolver {
 
     /// `limit` is that of the whole process, in bytes.
     pub fn with_memory_limit(self, limit: usize) -> Self {
-        Self { budget: Budget::for_process_limit(limit), mirrors: Mirrors::for_process_limit(limit), ..self }
+        Self {
+            budget: Budget::for_process_limit(limit),
+            mirrors: Mirrors::for_process_limit(limit),
+            ..self
+        }
     }
 
     /// The facts for work that began at `start` and must be answered within `timeout`.
@@ -84,9 +88,13 @@ impl Resolver {
     pub fn facts_for(&self, account: Arc<Account>, start: Instant, timeout: Duration) -> Facts {
         let (mut facts, settings) = (Facts::at(Timestamp::now()), self.settings.borrow());
         facts.charge_to(account);
-        facts.default_registry.clone_from(&settings.default_registry);
+        facts
+            .default_registry
+            .clone_from(&settings.default_registry);
         facts.policies_may_call = settings.features.lets_policies_call;
-        facts.denied_functions.clone_from(&settings.features.configurations.denied_functions);
+        facts
+            .denied_functions
+            .clone_from(&settings.features.configurations.denied_functions);
         facts.records_mutations = settings.records_mutations;
         facts.deadline = Some(deadline(start, timeout));
         facts
@@ -96,7 +104,10 @@ impl Resolver {
     pub async fn answer(&self, lookup: &Lookup) -> Answer {
         let mut facts = Facts::at(Timestamp::now());
         facts.lists_managed_fields = true;
-        self.fetch(lookup, &facts).await.map(|found| found.value).map_err(|error| error.to_string())
+        self.fetch(lookup, &facts)
+            .await
+            .map(|found| found.value)
+            .map_err(|error| error.to_string())
     }
 
     /// The answer counts against the budget of `facts`, unless a watch holds it anyway.
@@ -107,68 +118,151 @@ impl Resolver {
                 counted(found.iter().map(|it| it.ip().to_string()).collect(), facts).await
             }
             (Lookup::Service(call), _) => self.service(call, facts).await,
-            (_, None) => Err(Error::other("lintel has joined no cluster; start it with --kubeconfig or --in-cluster")),
+            (_, None) => Err(Error::other(
+                "lintel has joined no cluster; start it with --kubeconfig or --in-cluster",
+            )),
             (Lookup::Object(id), Some(cluster)) => self.object(cluster, id, facts).await,
             (Lookup::Namespace(name), Some(cluster)) => {
-                let all = Selection { id: ObjectId::new("v1", "Namespace", "", ""), keep: Keep::Everything };
-                match self.mirrors.start(cluster, all).and_then(|mirror| mirror.get("", name)) {
+                let all = Selection {
+                    id: ObjectId::new("v1", "Namespace", "", ""),
+                    keep: Keep::Everything,
+                };
+                match self
+                    .mirrors
+                    .start(cluster, all)
+                    .and_then(|mirror| mirror.get("", name))
+                {
                     Some(cached) => Ok(cached.into()),
-                    None => self.object(cluster, &ObjectId::new("v1", "Namespace", "", name), facts).await,
+                    None => {
+                        self.object(cluster, &ObjectId::new("v1", "Namespace", "", name), facts)
+                            .await
+                    }
                 }
             }
-            (Lookup::NamespaceLabels(name), Some(cluster)) => Ok(self.namespace_labels(cluster, name).await?.into()),
-            (Lookup::Api { path, body }, Some(cluster)) => self.api(cluster, path, body.clone(), facts).await,
+            (Lookup::NamespaceLabels(name), Some(cluster)) => {
+                Ok(self.namespace_labels(cluster, name).await?.into())
+            }
+            (Lookup::Api { path, body }, Some(cluster)) => {
+                self.api(cluster, path, body.clone(), facts).await
+            }
             (Lookup::Global(name), Some(cluster)) => self.global(cluster, name, facts).await,
-            (Lookup::Roles { user, groups, namespace }, Some(cluster)) => {
-                counted(roles::of(&self.mirrors, cluster, (user, groups), namespace).await?, facts).await
+            (
+                Lookup::Roles {
+                    user,
+                    groups,
+                    namespace,
+                },
+                Some(cluster),
+            ) => {
+                counted(
+                    roles::of(&self.mirrors, cluster, (user, groups), namespace).await?,
+                    facts,
+                )
+                .await
             }
             (_, Some(cluster)) => answer_live(cluster, lookup, facts).await,
         }
     }
 
     /// Each ConfigMap that is read gets a watch of its own. Other objects are read live.
-    async fn object(&self, cluster: &Arc<Cluster>, id: &ObjectId, facts: &Facts) -> Result<Found, Error> {
-        let is_watched =
-            id.kind == "ConfigMap" && id.api_version == "v1" && !id.namespace.is_empty() && !id.name.is_empty();
-        let selection = Selection { id: id.clone(), keep: Keep::Everything };
-        if let Some(cached) = self.mirrors.running(&selection).and_then(|mirror| mirror.get(&id.namespace, &id.name)) {
+    async fn object(
+        &self,
+        cluster: &Arc<Cluster>,
+        id: &ObjectId,
+        facts: &Facts,
+    ) -> Result<Found, Error> {
+        let is_watched = id.kind == "ConfigMap"
+            && id.api_version == "v1"
+            && !id.namespace.is_empty()
+            && !id.name.is_empty();
+        let selection = Selection {
+            id: id.clone(),
+            keep: Keep::Everything,
+        };
+        if let Some(cached) = self
+            .mirrors
+            .running(&selection)
+            .and_then(|mirror| mirror.get(&id.namespace, &id.name))
+        {
             return Ok(cached.into());
         }
-        let found = unless_absent(id, self.api(cluster, &cluster.path_of(id).await?, None, facts).await)?;
+        let found = unless_absent(
+            id,
+            self.api(cluster, &cluster.path_of(id).await?, None, facts)
+                .await,
+        )?;
         // Only what exists is watched, so names that a requester makes up start nothing.
-        if is_watched && found.as_ref().is_some_and(|found| self.mirrors.has_room_for(&found.value)) {
+        if is_watched
+            && found
+                .as_ref()
+                .is_some_and(|found| self.mirrors.has_room_for(&found.value))
+        {
             self.mirrors.start(cluster, selection);
         }
         Ok(found.unwrap_or_default())
     }
 
-    async fn namespace_labels(&self, cluster: &Arc<Cluster>, name: &str) -> Result<Arc<Value>, Error> {
-        let all = Selection { id: ObjectId::new("v1", "Namespace", "", ""), keep: Keep::Labels };
-        if let Some(cached) = self.mirrors.start(cluster, all).and_then(|mirror| mirror.get("", name)) {
+    async fn namespace_labels(
+        &self,
+        cluster: &Arc<Cluster>,
+        name: &str,
+    ) -> Result<Arc<Value>, Error> {
+        let all = Selection {
+            id: ObjectId::new("v1", "Namespace", "", ""),
+            keep: Keep::Labels,
+        };
+        if let Some(cached) = self
+            .mirrors
+            .start(cluster, all)
+            .and_then(|mirror| mirror.get("", name))
+        {
             return Ok(cached);
         }
-        let found = cluster.get(&ObjectId::new("v1", "Namespace", "", name)).await?;
-        Ok(found.ok_or_else(|| Error::Other(format!("Namespace {name} does not exist")))?.labels().clone().into())
+        let found = cluster
+            .get(&ObjectId::new("v1", "Namespace", "", name))
+            .await?;
+        Ok(found
+            .ok_or_else(|| Error::Other(format!("Namespace {name} does not exist")))?
+            .labels()
+            .clone()
+            .into())
     }
 
-    async fn api(&self, cluster: &Cluster, path: &str, body: Option<String>, facts: &Facts) -> Result<Found, Error> {
-        let method = if body.is_some() { Method::POST } else { Method::GET };
+    async fn api(
+        &self,
+        cluster: &Cluster,
+        path: &str,
+        body: Option<String>,
+        facts: &Facts,
+    ) -> Result<Found, Error> {
+        let method = if body.is_some() {
+            Method::POST
+        } else {
+            Method::GET
+        };
         let path = format!("/{}", path.trim_start_matches('/'));
         let place = self.calls.join(facts.tenant());
         let _turn = place.turn().await;
-        let reply = cluster.open(method, &path, JSON, body.map(|body| (JSON, body))).await?;
+        let reply = cluster
+            .open(method, &path, JSON, body.map(|body| (JSON, body)))
+            .await?;
         if !reply.status().is_success() {
             return Err(reply.refusal().await);
         }
         let found = self.answers.read(reply.into_body(), facts).await?;
         // An event of a watch has no kind to tell what it holds.
-        Ok(Found { is_secret: found.value.kind().is_empty() && names_secrets(&path), ..found })
+        Ok(Found {
+            is_secret: found.value.kind().is_empty() && names_secrets(&path),
+            ..found
+        })
     }
 
     async fn service(&self, call: &ServiceCall, facts: &Facts) -> Result<Found, Error> {
         let place = self.calls.join(facts.tenant());
         let _turn = place.turn().await;
-        self.answers.read(self.outbound.call(call).await?, facts).await
+        self.answers
+            .read(self.outbound.call(call).await?, facts)
+            .await
     }
 }
 
@@ -178,5 +272,8 @@ pub fn deadline(start: Instant, timeout: Duration) -> Instant {
 }
 
 fn names_secrets(api_path: &str) -> bool {
-    percent_encoding::percent_decode_str(api_path).decode_utf8_lossy().split(['/', '?']).any(|part| part == "secrets")
+    percent_encoding::percent_decode_str(api_path)
+        .decode_utf8_lossy()
+        .split(['/', '?'])
+        .any(|part| part == "secrets")
 }

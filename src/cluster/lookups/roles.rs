@@ -10,8 +10,8 @@ use crate::cluster::follow::Contents;
 use crate::cluster::{Cluster, Error};
 use crate::object::{Fields, ObjectId};
 
-/// A role is named with its namespace. A ClusterRole that a RoleBinding grants counts only in that binding's
-/// namespace, or whoever is `admin` in one would be taken for `admin` in all.
+/// A role is named with its namespace. A ClusterRole that a RoleBinding grants counts only in that
+/// binding's namespace, or whoever is `admin` in one would be taken for `admin` in all.
 pub async fn of(
     mirrors: &Mirrors,
     cluster: &Arc<Cluster>,
@@ -20,10 +20,16 @@ pub async fn of(
 ) -> Result<Value, Error> {
     let (mut roles, mut cluster_roles) = (BTreeSet::new(), BTreeSet::new());
     for kind in ["RoleBinding", "ClusterRoleBinding"] {
-        let selection =
-            Selection { id: ObjectId::new("rbac.authorization.k8s.io/v1", kind, "", ""), keep: Keep::Binding };
+        let selection = Selection {
+            id: ObjectId::new("rbac.authorization.k8s.io/v1", kind, "", ""),
+            keep: Keep::Binding,
+        };
         let collect = |bindings: &Contents| {
-            for ((namespace, _), binding) in bindings.items.iter().filter(|(_, binding)| binds(binding, user, groups)) {
+            for ((namespace, _), binding) in bindings
+                .items
+                .iter()
+                .filter(|(_, binding)| binds(binding, user, groups))
+            {
                 let name = binding.text(&["roleRef", "name"]);
                 if binding.text(&["roleRef", "kind"]) == "Role" {
                     roles.insert(format!("{namespace}:{name}"));
@@ -41,17 +47,32 @@ pub fn essentials(binding: &Value) -> Value {
     let subjects = |is_wanted: fn(&str) -> bool| {
         let name = |subject: &Value| match (subject.kind(), subject.text(&["namespace"])) {
             ("ServiceAccount", "") => {
-                format!("system:serviceaccount:{}:{}", binding.namespace(), subject.text(&["name"]))
+                format!(
+                    "system:serviceaccount:{}:{}",
+                    binding.namespace(),
+                    subject.text(&["name"])
+                )
             }
-            ("ServiceAccount", namespace) => format!("system:serviceaccount:{namespace}:{}", subject.text(&["name"])),
+            ("ServiceAccount", namespace) => format!(
+                "system:serviceaccount:{namespace}:{}",
+                subject.text(&["name"])
+            ),
             _ => subject.text(&["name"]).into(),
         };
-        binding.list(&["subjects"]).iter().filter(|subject| is_wanted(subject.kind())).map(name).collect::<Value>()
+        binding
+            .list(&["subjects"])
+            .iter()
+            .filter(|subject| is_wanted(subject.kind()))
+            .map(name)
+            .collect::<Value>()
     };
     json!({"roleRef": binding.at(&["roleRef"]), "users": subjects(|kind| kind != "Group"), "groups": subjects(|kind| kind == "Group")})
 }
 
 fn binds(binding: &Value, user: &str, groups: &[String]) -> bool {
     binding.list(&["users"]).iter().any(|bound| bound == user)
-        || binding.list(&["groups"]).iter().any(|bound| groups.iter().any(|group| bound == group))
+        || binding
+            .list(&["groups"])
+            .iter()
+            .any(|bound| groups.iter().any(|group| bound == group))
 }

@@ -1,4 +1,5 @@
-//! Calls to services other than the API server. They carry no credential of lintel's, and follow no redirect.
+//! Calls to services other than the API server. They carry no credential of lintel's, and follow no
+//! redirect.
 
 use std::convert::Infallible;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -38,8 +39,9 @@ impl Route {
     async fn connect(self, destination: Uri) -> Result<Stream, BoxError> {
         let Self { addresses, proxy } = self;
         let Some(proxy) = proxy else {
-            let resolver =
-                tower::service_fn(move |_| std::future::ready(Ok::<_, Infallible>(addresses.clone().into_iter())));
+            let resolver = tower::service_fn(move |_| {
+                std::future::ready(Ok::<_, Infallible>(addresses.clone().into_iter()))
+            });
             let mut tcp = HttpConnector::new_with_resolver(resolver);
             tcp.enforce_http(false);
             return Ok(tcp.oneshot(destination).await?.into());
@@ -48,8 +50,12 @@ impl Route {
         tcp.enforce_http(false);
         let mut outcome = Err("the host has no address".into());
         for address in addresses {
-            // Given the name, the proxy would resolve it again, perhaps to an address that is blocked.
-            outcome = proxy.clone().connect(tcp.clone(), https_url(address)?).await;
+            // Given the name, the proxy would resolve it again, perhaps to an address that is
+            // blocked.
+            outcome = proxy
+                .clone()
+                .connect(tcp.clone(), https_url(address)?)
+                .await;
             if outcome.is_ok() {
                 break;
             }
@@ -67,11 +73,20 @@ impl Outbound {
         let address = address.to_canonical();
         let is_in = |networks: &[IpNet]| networks.iter().any(|network| network.contains(&address));
         !is_in(&self.blocked)
-            && if self.allowed.is_empty() { !is_local_or_metadata(address) } else { is_in(&self.allowed) }
+            && if self.allowed.is_empty() {
+                !is_local_or_metadata(address)
+            } else {
+                is_in(&self.allowed)
+            }
     }
 
     /// `addresses` are those of the URL's host. `NO_PROXY` may name the host or their network.
-    fn route(&self, url: &Uri, addresses: Vec<SocketAddr>, proxies: &ProxySettings) -> Result<Route, Error> {
+    fn route(
+        &self,
+        url: &Uri,
+        addresses: Vec<SocketAddr>,
+        proxies: &ProxySettings,
+    ) -> Result<Route, Error> {
         let mut proxy = proxies.proxy_for(url)?;
         for address in &addresses {
             if !self.permits(address.ip()) {
@@ -90,32 +105,58 @@ impl Outbound {
     /// Gives the body of a successful answer, yet to be read.
     pub async fn call(&self, call: &ServiceCall) -> Result<axum::body::Body, Error> {
         let url: Uri = call.url.parse().map_err(Error::other)?;
-        let host = url.host().ok_or_else(|| Error::other("the URL has no host"))?.trim_matches(['[', ']']);
+        let host = url
+            .host()
+            .ok_or_else(|| Error::other("the URL has no host"))?
+            .trim_matches(['[', ']']);
         let is_plain = url.scheme_str() == Some("http");
-        let addresses = addresses(host, url.port_u16().unwrap_or(if is_plain { 80 } else { 443 })).await?;
+        let addresses = addresses(
+            host,
+            url.port_u16().unwrap_or(if is_plain { 80 } else { 443 }),
+        )
+        .await?;
         let route = self.route(&url, addresses, &ProxySettings::from_env())?;
-        let transport = tower::service_fn(move |destination| Box::pin(route.clone().connect(destination)));
+        let transport =
+            tower::service_fn(move |destination| Box::pin(route.clone().connect(destination)));
         let tls = match call.ca_bundle.as_str() {
-            "" if !is_plain => {
-                HttpsConnectorBuilder::new().with_provider_and_native_roots(crypto_provider()).map_err(Error::other)?
-            }
+            "" if !is_plain => HttpsConnectorBuilder::new()
+                .with_provider_and_native_roots(crypto_provider())
+                .map_err(Error::other)?,
             pem => HttpsConnectorBuilder::new().with_tls_config(trusting(pem)?),
         };
-        let client =
-            Client::builder(TokioExecutor::new()).build(tls.https_or_http().enable_http1().wrap_connector(transport));
+        let client = Client::builder(TokioExecutor::new())
+            .build(tls.https_or_http().enable_http1().wrap_connector(transport));
 
-        let mut request =
-            http::Request::builder().method(if call.body.is_some() { Method::POST } else { Method::GET }).uri(&url);
-        if !call.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case(header::CONTENT_TYPE.as_str())) {
+        let mut request = http::Request::builder()
+            .method(if call.body.is_some() {
+                Method::POST
+            } else {
+                Method::GET
+            })
+            .uri(&url);
+        if !call
+            .headers
+            .iter()
+            .any(|(name, _)| name.eq_ignore_ascii_case(header::CONTENT_TYPE.as_str()))
+        {
             request = request.header(header::CONTENT_TYPE, JSON);
         }
-        let request = call.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let request = call.headers.iter().fold(request, |request, (name, value)| {
+            request.header(name, value)
+        });
         let response = client
-            .request(request.body(call.body.clone().unwrap_or_default()).map_err(Error::other)?)
+            .request(
+                request
+                    .body(call.body.clone().unwrap_or_default())
+                    .map_err(Error::other)?,
+            )
             .await
             .map_err(Error::other)?;
         if !response.status().is_success() {
-            return Err(Error::Other(format!("{host} answered {}", response.status())));
+            return Err(Error::Other(format!(
+                "{host} answered {}",
+                response.status()
+            )));
         }
         Ok(axum::body::Body::new(response.into_body()))
     }
@@ -123,16 +164,24 @@ impl Outbound {
 
 pub async fn addresses(host: &str, port: u16) -> Result<Vec<SocketAddr>, Error> {
     let found = tokio::net::lookup_host((host, port)).await;
-    Ok(found.map_err(|error| Error::Other(format!("cannot resolve {host}: {error}")))?.collect())
+    Ok(found
+        .map_err(|error| Error::Other(format!("cannot resolve {host}: {error}")))?
+        .collect())
 }
 
 fn trusting(pem: &str) -> Result<ClientConfig, Error> {
     let mut roots = RootCertStore::empty();
     for certificate in CertificateDer::pem_slice_iter(pem.as_bytes()) {
-        roots.add(certificate.map_err(Error::other)?).map_err(Error::other)?;
+        roots
+            .add(certificate.map_err(Error::other)?)
+            .map_err(Error::other)?;
     }
-    let builder = ClientConfig::builder_with_provider(crypto_provider()).with_safe_default_protocol_versions();
-    Ok(builder.map_err(Error::other)?.with_root_certificates(roots).with_no_client_auth())
+    let builder = ClientConfig::builder_with_provider(crypto_provider())
+        .with_safe_default_protocol_versions();
+    Ok(builder
+        .map_err(Error::other)?
+        .with_root_certificates(roots)
+        .with_no_client_auth())
 }
 
 /// This host, and where clouds hand out their credentials.
@@ -144,7 +193,9 @@ fn is_local_or_metadata(address: IpAddr) -> bool {
         || address.is_unspecified()
         || match address {
             IpAddr::V4(address) => address.is_link_local() || address == ALIBABA,
-            IpAddr::V6(address) => address.is_unicast_link_local() || address == AWS || address == GOOGLE,
+            IpAddr::V6(address) => {
+                address.is_unicast_link_local() || address == AWS || address == GOOGLE
+            }
         }
 }
 
@@ -155,7 +206,10 @@ mod tests {
     use super::*;
 
     fn route(address: &str, https_proxy: &str, no_proxy: &str) -> Result<Route, Error> {
-        let proxies = ProxySettings { https_proxy: https_proxy.into(), no_proxy: no_proxy.into() };
+        let proxies = ProxySettings {
+            https_proxy: https_proxy.into(),
+            no_proxy: no_proxy.into(),
+        };
         Outbound::default().route(
             &Uri::from_static("https://checker.example"),
             vec![address.parse().unwrap()],
@@ -165,15 +219,36 @@ mod tests {
 
     #[test]
     fn a_proxy_lifts_no_block_and_no_proxy_may_name_the_network() {
-        assert!(route("169.254.169.254:443", "proxy:3128", "").err().unwrap().to_string().contains("are blocked"));
-        assert!(route("10.0.0.1:443", "proxy:3128", "").unwrap().proxy.is_some());
-        assert!(route("10.0.0.1:443", "proxy:3128", "10.0.0.0/8").unwrap().proxy.is_none());
+        assert!(
+            route("169.254.169.254:443", "proxy:3128", "")
+                .err()
+                .unwrap()
+                .to_string()
+                .contains("are blocked")
+        );
+        assert!(
+            route("10.0.0.1:443", "proxy:3128", "")
+                .unwrap()
+                .proxy
+                .is_some()
+        );
+        assert!(
+            route("10.0.0.1:443", "proxy:3128", "10.0.0.0/8")
+                .unwrap()
+                .proxy
+                .is_none()
+        );
     }
 
     #[tokio::test]
     async fn a_proxy_is_asked_for_the_address_that_was_checked() {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let route = route("192.0.2.7:443", &format!("http://me:pw@{}", listener.local_addr().unwrap()), "").unwrap();
+        let route = route(
+            "192.0.2.7:443",
+            &format!("http://me:pw@{}", listener.local_addr().unwrap()),
+            "",
+        )
+        .unwrap();
         let proxy = std::thread::spawn(move || {
             let (mut stream, _) = listener.accept().unwrap();
             let lines = BufReader::new(&stream).lines().map(Result::unwrap);
@@ -181,18 +256,40 @@ mod tests {
             stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
             head
         });
-        route.connect(Uri::from_static("https://checker.example")).await.unwrap();
-        let head = ["CONNECT 192.0.2.7:443 HTTP/1.1", "Host: 192.0.2.7:443", "Proxy-Authorization: Basic bWU6cHc="];
+        route
+            .connect(Uri::from_static("https://checker.example"))
+            .await
+            .unwrap();
+        let head = [
+            "CONNECT 192.0.2.7:443 HTTP/1.1",
+            "Host: 192.0.2.7:443",
+            "Proxy-Authorization: Basic bWU6cHc=",
+        ];
         assert_eq!(proxy.join().unwrap(), head);
     }
 
     #[test]
     fn which_addresses_may_be_called() {
         let permits = |allowed: &[&str], blocked: &[&str], address: &str| {
-            let networks = |list: &[&str]| list.iter().map(|network| network.parse().unwrap()).collect();
-            Outbound { allowed: networks(allowed), blocked: networks(blocked) }.permits(address.parse().unwrap())
+            let networks = |list: &[&str]| {
+                list.iter()
+                    .map(|network| network.parse().unwrap())
+                    .collect()
+            };
+            Outbound {
+                allowed: networks(allowed),
+                blocked: networks(blocked),
+            }
+            .permits(address.parse().unwrap())
         };
-        for address in ["127.0.0.2", "::1", "0.0.0.0", "169.254.169.254", "::ffff:169.254.169.254", "fd00:ec2::254"] {
+        for address in [
+            "127.0.0.2",
+            "::1",
+            "0.0.0.0",
+            "169.254.169.254",
+            "::ffff:169.254.169.254",
+            "fd00:ec2::254",
+        ] {
             assert!(!permits(&[], &[], address), "{address}");
         }
         assert!(permits(&[], &[], "10.0.0.1"));

@@ -1,4 +1,5 @@
-//! Policy reports: one for each object, named by its UID and owned by it, and written only when it differs.
+//! Policy reports: one for each object, named by its UID and owned by it, and written only when it
+//! differs.
 
 mod notes;
 
@@ -37,13 +38,19 @@ pub struct Subject {
 
 impl Subject {
     pub fn of(object: &Value) -> Self {
-        Self { id: ObjectId::of(object), uid: object.uid().into() }
+        Self {
+            id: ObjectId::of(object),
+            uid: object.uid().into(),
+        }
     }
 
     pub fn of_report(report: &Value) -> Self {
         let [api_version, kind, name, uid] =
             ["apiVersion", "kind", "name", "uid"].map(|it| report.text(&["scope", it]));
-        Self { id: ObjectId::new(api_version, kind, report.namespace(), name), uid: uid.into() }
+        Self {
+            id: ObjectId::new(api_version, kind, report.namespace(), name),
+            uid: uid.into(),
+        }
     }
 
     pub fn kind(&self) -> Gvk<'_> {
@@ -63,11 +70,19 @@ impl Reporter {
         policies: watch::Receiver<Arc<Snapshot>>,
         options: &Reports,
     ) -> Option<Arc<Self>> {
-        let spacing = Duration::from_secs(1).checked_div(options.writes_per_second).filter(|_| options.are_written)?;
+        let spacing = Duration::from_secs(1)
+            .checked_div(options.writes_per_second)
+            .filter(|_| options.are_written)?;
         let mut pace = tokio::time::interval(spacing.max(Duration::from_millis(1)));
         pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (notes, waiting) = mpsc::channel(notes::BACKLOG);
-        let reporter = Arc::new(Self { cluster, policies, options: options.clone(), pace: pace.into(), notes });
+        let reporter = Arc::new(Self {
+            cluster,
+            policies,
+            options: options.clone(),
+            pace: pace.into(),
+            notes,
+        });
         tokio::spawn(reporter.clone().work_off(waiting));
         Some(reporter)
     }
@@ -78,17 +93,25 @@ impl Reporter {
             true => ("openreports.io/v1alpha1", "Report"),
             false => ("wgpolicyk8s.io/v1alpha2", "PolicyReport"),
         };
-        ObjectId::new(api_version, &format!("{}{kind}", if is_namespaced { "" } else { "Cluster" }), "", "")
+        ObjectId::new(
+            api_version,
+            &format!("{}{kind}", if is_namespaced { "" } else { "Cluster" }),
+            "",
+            "",
+        )
     }
 
     /// Whether the reports' CRD is installed.
     pub fn is_served(&self) -> bool {
         let kind = self.kind(true);
-        self.cluster.catalog().find(Gvk::new(&kind.api_version, &kind.kind)).is_some()
+        self.cluster
+            .catalog()
+            .find(Gvk::new(&kind.api_version, &kind.kind))
+            .is_some()
     }
 
-    /// Puts `fresh` results into a report, and takes out the others that `stays` does not keep. Gives the results that
-    /// it had before.
+    /// Puts `fresh` results into a report, and takes out the others that `stays` does not keep.
+    /// Gives the results that it had before.
     pub async fn write(
         &self,
         subject: &Subject,
@@ -96,18 +119,29 @@ impl Reporter {
         stays: impl Fn(&Value) -> bool,
     ) -> Result<Vec<Value>, Error> {
         let namespace = subject.id.namespace.clone();
-        let id = ObjectId { name: subject.uid.clone(), namespace, ..self.kind(!subject.id.namespace.is_empty()) };
+        let id = ObjectId {
+            name: subject.uid.clone(),
+            namespace,
+            ..self.kind(!subject.id.namespace.is_empty())
+        };
         let mut conflicts = 0;
         loop {
             let stored = self.cluster.get(&id).await?.unwrap_or_default();
-            let (before, results) =
-                (stored.list(&["results"]), report::merged(stored.list(&["results"]), fresh, &stays));
+            let (before, results) = (
+                stored.list(&["results"]),
+                report::merged(stored.list(&["results"]), fresh, &stays),
+            );
             if before == results {
                 return Ok(results);
             }
             self.pace.lock().await.tick().await;
             match self.store(&id, subject, &stored, results).await {
-                Ok(verb) => self.cluster.metrics.report_writes.with_label_values(&[verb]).inc(),
+                Ok(verb) => self
+                    .cluster
+                    .metrics
+                    .report_writes
+                    .with_label_values(&[verb])
+                    .inc(),
                 Err(error)
                     if (error.has_code(409) || error.has_code(404) && !stored.is_null())
                         && conflicts < MOST_CONFLICTS =>
@@ -116,7 +150,9 @@ impl Reporter {
                     continue;
                 }
                 // The object goes with its namespace.
-                Err(error) if error.has_code(404) || error.to_string().contains("because it is being terminated") => {}
+                Err(error)
+                    if error.has_code(404)
+                        || error.to_string().contains("because it is being terminated") => {}
                 Err(error) => return Err(error),
             }
             return Ok(before.to_vec());
@@ -131,9 +167,22 @@ impl Reporter {
         results: Vec<Value>,
     ) -> Result<&'static str, Error> {
         if results.is_empty() {
-            return self.cluster.delete(id, &Revision::of(stored)).await.map(|()| "delete");
+            return self
+                .cluster
+                .delete(id, &Revision::of(stored))
+                .await
+                .map(|()| "delete");
         }
-        let Subject { id: ObjectId { api_version, kind, name, .. }, uid } = subject;
+        let Subject {
+            id:
+                ObjectId {
+                    api_version,
+                    kind,
+                    name,
+                    ..
+                },
+            uid,
+        } = subject;
         let owner = json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid});
         let (mut report, mut scope) = (super::installation::blank(id, &owner), json!(subject.id));
         scope.map_mut(&[]).insert("uid".into(), uid.as_str().into());
@@ -144,7 +193,9 @@ impl Reporter {
                 .filter(|(field, _)| *field != "managedFields")
                 .map(|(field, value)| (field.clone(), value.clone())),
         );
-        report.map_mut(&["metadata", "labels"]).insert(LABEL.0.into(), LABEL.1.into());
+        report
+            .map_mut(&["metadata", "labels"])
+            .insert(LABEL.0.into(), LABEL.1.into());
         let summary = report::summary(results.iter());
         report.map_mut(&[]).extend([
             ("scope".into(), scope),

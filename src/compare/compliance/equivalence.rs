@@ -1,4 +1,5 @@
-//! When a merged value counts as the live one. The quirks are upstream's: policies in the field rely on them.
+//! When a merged value counts as the live one. The quirks are upstream's: policies in the field
+//! rely on them.
 
 use std::borrow::Cow;
 
@@ -16,11 +17,17 @@ pub struct Equivalence {
 
 impl Equivalence {
     pub fn strict() -> Self {
-        Self { lenient: false, absent_key: false }
+        Self {
+            lenient: false,
+            absent_key: false,
+        }
     }
 
     pub fn lenient() -> Self {
-        Self { lenient: true, absent_key: false }
+        Self {
+            lenient: true,
+            absent_key: false,
+        }
     }
 
     pub fn top_level(&mut self, merged: &Value, live: &Value) -> bool {
@@ -30,14 +37,20 @@ impl Equivalence {
             (Value::Array(merged), Value::Array(live)) => self.lists(live, merged),
             (Value::Array(merged), Value::Null) => merged.is_empty(),
             (Value::Object(_) | Value::Array(_), _) => false,
-            (other, Value::Null) | (Value::Null, other) if self.lenient && (is_zero(other) || other == "") => true,
+            (other, Value::Null) | (Value::Null, other)
+                if self.lenient && (is_zero(other) || other == "") =>
+            {
+                true
+            }
             _ => json::printed(merged) == json::printed(live),
         }
     }
 
     pub fn maps(&mut self, merged: &Map<String, Value>, live: &Map<String, Value>) -> bool {
         merged.len() >= live.len()
-            && merged.iter().all(|(key, merged)| self.field(merged, live.get(key).unwrap_or(&NULL)))
+            && merged
+                .iter()
+                .all(|(key, merged)| self.field(merged, live.get(key).unwrap_or(&NULL)))
     }
 
     pub fn field(&mut self, merged: &Value, live: &Value) -> bool {
@@ -64,10 +77,13 @@ impl Equivalence {
             return false;
         }
         let mut inner = Self::lenient();
-        let same = sorted(merged).into_iter().zip(sorted(live)).all(|pair| match pair {
-            (Value::Object(merged), Value::Object(live)) => inner.maps(merged, live),
-            (merged, live) => json::printed(merged) == json::printed(live),
-        });
+        let same = sorted(merged)
+            .into_iter()
+            .zip(sorted(live))
+            .all(|pair| match pair {
+                (Value::Object(merged), Value::Object(live)) => inner.maps(merged, live),
+                (merged, live) => json::printed(merged) == json::printed(live),
+            });
         self.absent_key |= inner.absent_key;
         same
     }
@@ -92,7 +108,10 @@ fn sort_key(value: &Value) -> Cow<'_, str> {
             format!("[{}]", keys.join(" ")).into()
         }
         Value::Object(map) => {
-            let entries: Vec<_> = map.iter().map(|(key, value)| format!("{key}:{}", sort_key(value))).collect();
+            let entries: Vec<_> = map
+                .iter()
+                .map(|(key, value)| format!("{key}:{}", sort_key(value)))
+                .collect();
             format!("map[{}]", entries.join(" ")).into()
         }
         scalar => json::printed(scalar),

@@ -13,7 +13,9 @@ pub fn merge(wanted: &Value, live: &Value, equivalence: &mut Equivalence) -> Val
             let mut merged = live.clone();
             for (key, wanted) in wanted {
                 equivalence.absent_key |= !live.contains_key(key);
-                let value = live.get(key).map_or_else(|| wanted.clone(), |live| merge(wanted, live, equivalence));
+                let value = live
+                    .get(key)
+                    .map_or_else(|| wanted.clone(), |live| merge(wanted, live, equivalence));
                 merged.insert(key.clone(), value);
             }
             merged.into()
@@ -27,10 +29,13 @@ pub fn merge(wanted: &Value, live: &Value, equivalence: &mut Equivalence) -> Val
 /// The wanted items in their order, then the live ones that are left.
 pub fn merge_lists(wanted: &[Value], live: &[Value], equivalence: &mut Equivalence) -> Vec<Value> {
     let Pairing { partners, unpaired } = Pairing::of(wanted, live, equivalence);
-    let merged = wanted.iter().zip(partners).map(|(wanted, partner)| match partner {
-        Some((_, live)) => merge(wanted, live, equivalence),
-        None => wanted.clone(),
-    });
+    let merged = wanted
+        .iter()
+        .zip(partners)
+        .map(|(wanted, partner)| match partner {
+            Some((_, live)) => merge(wanted, live, equivalence),
+            None => wanted.clone(),
+        });
     merged.chain(unpaired.into_iter().cloned()).collect()
 }
 
@@ -41,16 +46,26 @@ pub struct Pairing<'a> {
 }
 
 impl<'a> Pairing<'a> {
-    /// Greedy, as upstream: each group of identical live items takes the first wanted items that fit it.
+    /// Greedy, as upstream: each group of identical live items takes the first wanted items that
+    /// fit it.
     pub fn of(wanted: &[Value], live: &'a [Value], equivalence: &mut Equivalence) -> Self {
         let mut first_seen = HashMap::new();
-        let mut grouped: Vec<_> =
-            live.iter().enumerate().map(|(at, item)| (*first_seen.entry(item).or_insert(at), at, item)).collect();
+        let mut grouped: Vec<_> = live
+            .iter()
+            .enumerate()
+            .map(|(at, item)| (*first_seen.entry(item).or_insert(at), at, item))
+            .collect();
         grouped.sort_by_key(|(group, ..)| *group);
-        let mut pairing = Self { partners: vec![None; wanted.len()], unpaired: Vec::new() };
+        let mut pairing = Self {
+            partners: vec![None; wanted.len()],
+            unpaired: Vec::new(),
+        };
         let absent_before = equivalence.absent_key;
         for (_, at, item) in grouped {
-            let mut open = wanted.iter().zip(&mut pairing.partners).filter(|(_, partner)| partner.is_none());
+            let mut open = wanted
+                .iter()
+                .zip(&mut pairing.partners)
+                .filter(|(_, partner)| partner.is_none());
             match open.find(|(wanted, _)| fits(wanted, item, equivalence)) {
                 Some((_, partner)) => *partner = Some((at, item)),
                 None => pairing.unpaired.push(item),

@@ -1,4 +1,5 @@
-//! The comparison of Open Cluster Management's ConfigurationPolicy: `musthave`, `mustonlyhave`, `mustnothave`.
+//! The comparison of Open Cluster Management's ConfigurationPolicy: `musthave`, `mustonlyhave`,
+//! `mustnothave`.
 
 mod equivalence;
 mod merge;
@@ -22,11 +23,18 @@ pub const CREATED_BY: &str = "lintel.dev/created-by";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[expect(clippy::enum_variant_names, reason = "these are the words that users write")]
+#[expect(
+    clippy::enum_variant_names,
+    reason = "these are the words that users write"
+)]
 pub enum Compliance {
     #[serde(rename = "musthave", alias = "Musthave", alias = "MustHave")]
     MustHave,
-    #[serde(rename = "mustonlyhave", alias = "Mustonlyhave", alias = "MustOnlyHave")]
+    #[serde(
+        rename = "mustonlyhave",
+        alias = "Mustonlyhave",
+        alias = "MustOnlyHave"
+    )]
     MustOnlyHave,
     #[serde(rename = "mustnothave", alias = "Mustnothave", alias = "MustNotHave")]
     MustNotHave,
@@ -55,9 +63,16 @@ impl Template {
     /// Compares an object that the template names.
     pub fn compare(&self, found: &Value) -> Result<Comparison, String> {
         self.check_labels()?;
-        let mut comparison = Comparison { candidate: found.clone(), ..Comparison::default() };
+        let mut comparison = Comparison {
+            candidate: found.clone(),
+            ..Comparison::default()
+        };
         for (key, _) in self.compared() {
-            let compliance = if key == "metadata" { self.metadata_compliance } else { self.compliance };
+            let compliance = if key == "metadata" {
+                self.metadata_compliance
+            } else {
+                self.compliance
+            };
             let mut equivalence = Equivalence::strict();
             let (merged, same) = self.compare_key(key, found, compliance, &mut equivalence)?;
             if key == "status" {
@@ -67,37 +82,64 @@ impl Template {
                 comparison.absent_key |= equivalence.absent_key;
             }
             match (key.as_str(), merged) {
-                ("metadata", Value::Object(maps)) => comparison.candidate.map_mut(&["metadata"]).extend(maps),
-                (_, merged) => drop(comparison.candidate.map_mut(&[]).insert(key.clone(), merged)),
+                ("metadata", Value::Object(maps)) => {
+                    comparison.candidate.map_mut(&["metadata"]).extend(maps)
+                }
+                (_, merged) => drop(
+                    comparison
+                        .candidate
+                        .map_mut(&[])
+                        .insert(key.clone(), merged),
+                ),
             }
         }
         if self.compliance == Compliance::MustOnlyHave {
             let candidate = comparison.candidate.map_mut(&[]);
             let keys = candidate.len();
-            candidate.retain(|key, _| self.definition.get(key).is_some() || belongs_to_the_server(found, key));
+            candidate.retain(|key, _| {
+                self.definition.get(key).is_some() || belongs_to_the_server(found, key)
+            });
             comparison.differs |= candidate.len() < keys;
         }
         Ok(comparison)
     }
 
-    /// Whether an object fits the body, by the lenient rules for objects that the template does not name.
+    /// Whether an object fits the body, by the lenient rules for objects that the template does not
+    /// name.
     pub fn matches(&self, found: &Value) -> bool {
-        let fits = |key: &str| self.compare_key(key, found, self.compliance, &mut Equivalence::lenient());
-        self.compared().all(|(key, _)| matches!(fits(key), Ok((_, true))))
+        let fits =
+            |key: &str| self.compare_key(key, found, self.compliance, &mut Equivalence::lenient());
+        self.compared()
+            .all(|(key, _)| matches!(fits(key), Ok((_, true))))
     }
 
-    /// What keeps an object from complying. Its `status` does not count, as no request to the object can set it.
+    /// What keeps an object from complying. Its `status` does not count, as no request to the
+    /// object can set it.
     pub fn differences(&self, found: &Value) -> Result<Vec<Difference>, String> {
         if self.compliance == Compliance::MustNotHave {
             let is_named = !self.definition.name().is_empty();
-            let offence = Difference::new(FieldPath::ROOT, Wanted::Absent, Some(&Value::from(found.kind())));
-            return Ok(Vec::from_iter((is_named || self.matches(found)).then_some(offence)));
+            let offence = Difference::new(
+                FieldPath::ROOT,
+                Wanted::Absent,
+                Some(&Value::from(found.kind())),
+            );
+            return Ok(Vec::from_iter(
+                (is_named || self.matches(found)).then_some(offence),
+            ));
         }
         if self.is_additive() {
-            return self.check_labels().map(|()| repair::shortfalls(self, found));
+            return self
+                .check_labels()
+                .map(|()| repair::shortfalls(self, found));
         }
-        let Comparison { candidate, differs, .. } = self.compare(found)?;
-        let mut differences = if differs { diff(found, &candidate) } else { Vec::new() };
+        let Comparison {
+            candidate, differs, ..
+        } = self.compare(found)?;
+        let mut differences = if differs {
+            diff(found, &candidate)
+        } else {
+            Vec::new()
+        };
         differences.retain(|difference| !difference.path.pointer().starts_with("/status"));
         Ok(differences)
     }
@@ -129,7 +171,9 @@ impl Template {
     }
 
     fn compared(&self) -> impl Iterator<Item = (&String, &Value)> {
-        self.definition.entries(&[]).filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind"))
+        self.definition
+            .entries(&[])
+            .filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind"))
     }
 
     /// The merged value of one top-level key, and whether the object has that already.
@@ -169,34 +213,52 @@ impl Template {
     fn comparable_metadata(&self, found: &Value) -> (Value, Value) {
         let (mut wanted, mut live) = (Value::Object(Map::new()), Value::Object(Map::new()));
         for field in ["labels", "annotations"] {
-            let Some(written) = self.definition.at(&["metadata"]).get(field) else { continue };
+            let Some(written) = self.definition.at(&["metadata"]).get(field) else {
+                continue;
+            };
             wanted.map_mut(&[]).insert(field.into(), written.clone());
-            live.map_mut(&[]).extend(found.at(&["metadata"]).get(field).map(|map| (field.into(), map.clone())));
+            live.map_mut(&[]).extend(
+                found
+                    .at(&["metadata"])
+                    .get(field)
+                    .map(|map| (field.into(), map.clone())),
+            );
         }
         wanted.remove_at(&["annotations"], LAST_APPLIED);
         live.remove_at(&["annotations"], LAST_APPLIED);
         if let Some(creator) = live.at(&["annotations"]).get(CREATED_BY) {
-            wanted.map_mut(&["annotations"]).insert(CREATED_BY.into(), creator.clone());
+            wanted
+                .map_mut(&["annotations"])
+                .insert(CREATED_BY.into(), creator.clone());
         }
         if found.kind() == "Namespace" {
             // OpenShift assigns these, and a Namespace that loses them cannot run Pods.
-            for (key, value) in
-                live.entries(&["annotations"]).filter(|(key, _)| key.starts_with("openshift.io/sa.scc."))
+            for (key, value) in live
+                .entries(&["annotations"])
+                .filter(|(key, _)| key.starts_with("openshift.io/sa.scc."))
             {
-                wanted.map_mut(&["annotations"]).entry(key).or_insert_with(|| value.clone());
+                wanted
+                    .map_mut(&["annotations"])
+                    .entry(key)
+                    .or_insert_with(|| value.clone());
             }
         }
         (wanted, live)
     }
 }
 
-/// `object` without what any write changes, so that it can be compared with the answer to a dry run.
+/// `object` without what any write changes, so that it can be compared with the answer to a dry
+/// run.
 pub fn without_bookkeeping(object: &Value) -> Value {
     let mut object = object.clone();
     object.remove_at(&["metadata"], "managedFields");
     object.remove_at(&["metadata"], "generation");
     object.remove_at(&["metadata", "annotations"], LAST_APPLIED);
-    if object.entries(&["metadata", "annotations"]).next().is_none() {
+    if object
+        .entries(&["metadata", "annotations"])
+        .next()
+        .is_none()
+    {
         object.remove_at(&["metadata"], "annotations");
     }
     object

@@ -1,4 +1,5 @@
-//! `musthave` as a list of additions and changes that leaves everything else, and the order of lists, alone.
+//! `musthave` as a list of additions and changes that leaves everything else, and the order of
+//! lists, alone.
 
 use serde_json::Value;
 
@@ -17,10 +18,16 @@ pub fn shortfalls(template: &Template, found: &Value) -> Vec<Difference> {
             "status" => {}
             "metadata" => {
                 let (wanted, live) = template.comparable_metadata(found);
-                let filled = wanted.entries(&[]).filter(|(_, map)| map.entries(&[]).next().is_some());
-                filled.for_each(|(field, wanted)| walk(wanted, live.get(field), &at.key(field), &mut out));
+                let filled = wanted
+                    .entries(&[])
+                    .filter(|(_, map)| map.entries(&[]).next().is_some());
+                filled.for_each(|(field, wanted)| {
+                    walk(wanted, live.get(field), &at.key(field), &mut out)
+                });
             }
-            "stringData" if found.is_secret() => walk(wanted, decoded_data(found).ok().as_ref(), &at, &mut out),
+            "stringData" if found.is_secret() => {
+                walk(wanted, decoded_data(found).ok().as_ref(), &at, &mut out)
+            }
             _ => walk(wanted, found.get(key), &at, &mut out),
         }
     }
@@ -30,14 +37,15 @@ pub fn shortfalls(template: &Template, found: &Value) -> Vec<Difference> {
 fn walk(wanted: &Value, found: Option<&Value>, at: &Trail, out: &mut Vec<Difference>) {
     let live = found.unwrap_or(&NULL);
     match wanted {
-        Value::Object(map) if !map.is_empty() => {
-            map.iter().for_each(|(key, wanted)| walk(wanted, live.get(key), &at.key(key), out))
-        }
+        Value::Object(map) if !map.is_empty() => map
+            .iter()
+            .for_each(|(key, wanted)| walk(wanted, live.get(key), &at.key(key), out)),
         Value::Object(_) | Value::Null if live.is_object() => {}
         Value::Array(items) => {
             let mut length = live.list(&[]).len();
-            for (item, partner) in
-                items.iter().zip(Pairing::of(items, live.list(&[]), &mut Equivalence::strict()).partners)
+            for (item, partner) in items
+                .iter()
+                .zip(Pairing::of(items, live.list(&[]), &mut Equivalence::strict()).partners)
             {
                 if let Some((index, live)) = partner {
                     // A scalar that is paired is equivalent already.
@@ -45,14 +53,22 @@ fn walk(wanted: &Value, found: Option<&Value>, at: &Trail, out: &mut Vec<Differe
                         walk(item, Some(live), &at.item(index, live), out);
                     }
                 } else {
-                    out.push(Difference::new(at.item(length, item).path(), Wanted::Value(item.clone()), None));
+                    out.push(Difference::new(
+                        at.item(length, item).path(),
+                        Wanted::Value(item.clone()),
+                        None,
+                    ));
                     length += 1;
                 }
             }
         }
         _ if Equivalence::strict().field(wanted, live) => {}
         Value::Null => out.push(Difference::new(at.path(), Wanted::Absent, found)),
-        _ => out.push(Difference::new(at.path(), Wanted::Value(wanted.clone()), found)),
+        _ => out.push(Difference::new(
+            at.path(),
+            Wanted::Value(wanted.clone()),
+            found,
+        )),
     }
 }
 
@@ -63,7 +79,11 @@ pub fn repair(object: &mut Value, difference: &Difference) {
             ([], Wanted::Value(value)) => *here = value.clone(),
             ([], _) => {}
             ([Step::Key(key)], Wanted::Absent) => drop(here.remove_at(&[], key)),
-            ([Step::Key(key), rest @ ..], _) => set(here.map_mut(&[]).entry(key).or_insert(Value::Null), rest, wanted),
+            ([Step::Key(key), rest @ ..], _) => set(
+                here.map_mut(&[]).entry(key).or_insert(Value::Null),
+                rest,
+                wanted,
+            ),
             ([Step::Item { index, .. }, rest @ ..], _) => {
                 let mut item = Value::Null;
                 set(here.get_mut(index).unwrap_or(&mut item), rest, wanted);

@@ -1,4 +1,5 @@
-//! The keys by which a strategic merge joins Kubernetes' built-in lists. They are not always those of server-side apply.
+//! The keys by which a strategic merge joins Kubernetes' built-in lists. They are not always those
+//! of server-side apply.
 
 use serde_json::Value;
 
@@ -68,11 +69,21 @@ impl ListKey {
 
     /// What an item answers to, the most exact last. An item without its key answers to nothing.
     pub fn identities(self, item: &Value) -> Vec<String> {
-        let first = if matches!(self, Self::Set) { Some(item) } else { item.get(self.name()) };
+        let first = if matches!(self, Self::Set) {
+            Some(item)
+        } else {
+            item.get(self.name())
+        };
         let both = match self {
-            Self::Pair(_, second) => first.zip(item.get(second)).map(|(first, second)| format!("{first} {second}")),
+            Self::Pair(_, second) => first
+                .zip(item.get(second))
+                .map(|(first, second)| format!("{first} {second}")),
             _ => None,
         };
-        first.map(Value::to_string).into_iter().chain(both).collect()
+        first
+            .map(Value::to_string)
+            .into_iter()
+            .chain(both)
+            .collect()
     }
 }

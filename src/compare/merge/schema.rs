@@ -1,6 +1,8 @@
-//! What a merge needs of a kind's schema: which lists have keys, and which maps are only ever set whole.
+//! What a merge needs of a kind's schema: which lists have keys, and which maps are only ever set
+//! whole.
 //!
-//! A reduced schema is a JSON map from the names of types to nodes. A node is the name of a type, or has these fields:
+//! A reduced schema is a JSON map from the names of types to nodes. A node is the name of a type,
+//! or has these fields:
 //!
 //! | Field | Meaning |
 //! |---|---|
@@ -48,7 +50,13 @@ pub(super) enum ItemKey<'a> {
 impl<'a> Schema<'a> {
     pub fn built_in(gvk: Gvk) -> Option<Self> {
         let node = BUILT_IN.get(format!("{}/{}", gvk.api_version(), gvk.kind))?;
-        Some(Self { types: &NULL, node: &NULL }.at(node))
+        Some(
+            Self {
+                types: &NULL,
+                node: &NULL,
+            }
+            .at(node),
+        )
     }
 
     /// From what [`reduce_definition`] or [`reduce_openapi`] gave.
@@ -57,7 +65,10 @@ impl<'a> Schema<'a> {
     }
 
     pub(super) fn any_kind() -> Self {
-        Self { types: &NULL, node: &ANY_KIND }
+        Self {
+            types: &NULL,
+            node: &ANY_KIND,
+        }
     }
 
     fn at(self, mut node: &'a Value) -> Self {
@@ -69,7 +80,11 @@ impl<'a> Schema<'a> {
     }
 
     pub(super) fn field(self, name: &str) -> Self {
-        self.at(self.node.at(&["fields"]).get(name).unwrap_or(self.node.at(&["values"])))
+        self.at(self
+            .node
+            .at(&["fields"])
+            .get(name)
+            .unwrap_or(self.node.at(&["values"])))
     }
 
     pub(super) fn items(self) -> Self {
@@ -85,17 +100,26 @@ impl<'a> Schema<'a> {
         if self.node.at(&["set"]) == true {
             return Some(ItemKey::Value);
         }
-        self.node.at(&["keys"]).as_object().filter(|keys| !keys.is_empty()).map(ItemKey::Fields)
+        self.node
+            .at(&["keys"])
+            .as_object()
+            .filter(|keys| !keys.is_empty())
+            .map(ItemKey::Fields)
     }
 }
 
 impl<'a> ItemKey<'a> {
     /// The error is the field that the item lacks.
     pub(super) fn of(self, item: &Value) -> Result<String, &'a str> {
-        let Self::Fields(fields) = self else { return Ok(item.to_string()) };
+        let Self::Fields(fields) = self else {
+            return Ok(item.to_string());
+        };
         let mut values = Vec::new();
         for (field, default) in fields {
-            let value = item.get(field).filter(|it| !it.is_null()).unwrap_or(default);
+            let value = item
+                .get(field)
+                .filter(|it| !it.is_null())
+                .unwrap_or(default);
             if value.is_null() {
                 return Err(field);
             }
@@ -111,7 +135,10 @@ pub fn reduce_definition(definition: &Value, gvk: Gvk) -> Option<Value> {
     if spec.text(&["group"]) != gvk.group || spec.text(&["names", "kind"]) != gvk.kind {
         return None;
     }
-    let version = spec.list(&["versions"]).iter().find(|it| it.text(&["name"]) == gvk.version)?;
+    let version = spec
+        .list(&["versions"])
+        .iter()
+        .find(|it| it.text(&["name"]) == gvk.version)?;
     Some(json!({ROOT: with_metadata(reduce(version.at(&["schema", "openAPIV3Schema"]), &NULL))}))
 }
 
@@ -119,15 +146,21 @@ pub fn reduce_definition(definition: &Value, gvk: Gvk) -> Option<Value> {
 pub fn reduce_openapi(document: &Value, gvk: Gvk) -> Option<Value> {
     let components = document.at(&["components", "schemas"]);
     let own = json!({"group": gvk.group, "version": gvk.version, "kind": gvk.kind});
-    let (_, root) =
-        components.entries(&[]).find(|(_, it)| it.list(&["x-kubernetes-group-version-kind"]).contains(&own))?;
-    let mut types = Map::from_iter(components.entries(&[]).map(|(name, it)| (name.clone(), reduce(it, components))));
+    let (_, root) = components
+        .entries(&[])
+        .find(|(_, it)| it.list(&["x-kubernetes-group-version-kind"]).contains(&own))?;
+    let mut types = Map::from_iter(
+        components
+            .entries(&[])
+            .map(|(name, it)| (name.clone(), reduce(it, components))),
+    );
     types.insert(ROOT.into(), with_metadata(reduce(root, components)));
     Some(types.into())
 }
 
 fn with_metadata(mut node: Value) -> Value {
-    node.map_mut(&["fields"]).insert("metadata".into(), METADATA.into());
+    node.map_mut(&["fields"])
+        .insert("metadata".into(), METADATA.into());
     node
 }
 
@@ -156,14 +189,24 @@ fn reduce(schema: &Value, components: &Value) -> Value {
         }
     }
     if let Some(values) = schema.get("additionalProperties") {
-        node.map_mut(&[]).insert("values".into(), reduce(values, components));
+        node.map_mut(&[])
+            .insert("values".into(), reduce(values, components));
     }
-    if schema.at(&["x-kubernetes-embedded-resource"]) == true { with_metadata(node) } else { node }
+    if schema.at(&["x-kubernetes-embedded-resource"]) == true {
+        with_metadata(node)
+    } else {
+        node
+    }
 }
 
 fn reduce_list(schema: &Value, components: &Value) -> Value {
-    let is_patched_by_merge = schema.text(&["x-kubernetes-patch-strategy"]).contains("merge");
-    let keys = match (schema.text(&["x-kubernetes-list-type"]), schema.get("x-kubernetes-patch-merge-key")) {
+    let is_patched_by_merge = schema
+        .text(&["x-kubernetes-patch-strategy"])
+        .contains("merge");
+    let keys = match (
+        schema.text(&["x-kubernetes-list-type"]),
+        schema.get("x-kubernetes-patch-merge-key"),
+    ) {
         ("map", _) => schema.list(&["x-kubernetes-list-map-keys"]),
         ("set", _) => return json!({"set": true}),
         // The older markers count where there is no list type.
@@ -172,7 +215,12 @@ fn reduce_list(schema: &Value, components: &Value) -> Value {
         _ => return Value::Null,
     };
     let items = schema.at(&["items"]);
-    let fields = reference(items).map_or(items, |name| components.at(&[name])).at(&["properties"]);
-    let keys = keys.iter().map(|key| key.text(&[])).map(|key| (key, fields.at(&[key, "default"]).clone()));
+    let fields = reference(items)
+        .map_or(items, |name| components.at(&[name]))
+        .at(&["properties"]);
+    let keys = keys
+        .iter()
+        .map(|key| key.text(&[]))
+        .map(|key| (key, fields.at(&[key, "default"]).clone()));
     json!({"keys": Value::from_iter(keys), "items": reduce(items, components)})
 }

@@ -84,15 +84,37 @@ const CHECKS: [(&str, Level, Option<Control>, &str, Check); 20] = [
 
 pub fn run(object: &Value, level: Level, minor: u32) -> Vec<Breach<'_>> {
     let pod = Pod::new(object, minor);
-    let breach = |(id, _, control, reason, check): (&'static str, Level, Option<Control>, &'static str, Check)| {
+    let breach = |(id, _, control, reason, check): (
+        &'static str,
+        Level,
+        Option<Control>,
+        &'static str,
+        Check,
+    )| {
         let faults = check(&pod);
         let is_plural = control == Some(Control::AppArmor)
-            && faults.iter().any(|fault| Some(&fault.found) != faults.first().map(|first| &first.found));
-        let reason = if is_plural { "forbidden AppArmor profiles" } else { reason };
+            && faults
+                .iter()
+                .any(|fault| Some(&fault.found) != faults.first().map(|first| &first.found));
+        let reason = if is_plural {
+            "forbidden AppArmor profiles"
+        } else {
+            reason
+        };
         let images = faults.iter().filter_map(|fault| fault.image).collect();
-        (!faults.is_empty()).then_some(Breach { id, control, reason, images, faults })
+        (!faults.is_empty()).then_some(Breach {
+            id,
+            control,
+            reason,
+            images,
+            faults,
+        })
     };
-    CHECKS.into_iter().filter(|(_, least, ..)| *least <= level).filter_map(breach).collect()
+    CHECKS
+        .into_iter()
+        .filter(|(_, least, ..)| *least <= level)
+        .filter_map(breach)
+        .collect()
 }
 
 struct Pod<'a> {
@@ -111,10 +133,28 @@ struct Part<'a> {
 
 impl<'a> Pod<'a> {
     fn new(object: &'a Value, minor: u32) -> Self {
-        let spec = Part { value: object.at(&["spec"]), path: FieldPath::of(&["spec"]), image: None };
+        let spec = Part {
+            value: object.at(&["spec"]),
+            path: FieldPath::of(&["spec"]),
+            image: None,
+        };
         let containers = CONTAINER_LISTS.iter().flat_map(|list| spec.items(&[list]));
-        let containers = containers.map(|part| Part { image: Some(part.value.text(&["image"])), ..part }).collect();
-        Self { whole: Part { value: object, path: FieldPath::ROOT, image: None }, spec, containers, minor }
+        let containers = containers
+            .map(|part| Part {
+                image: Some(part.value.text(&["image"])),
+                ..part
+            })
+            .collect();
+        Self {
+            whole: Part {
+                value: object,
+                path: FieldPath::ROOT,
+                image: None,
+            },
+            spec,
+            containers,
+            minor,
+        }
     }
 
     /// Everything that has a security context.
@@ -124,14 +164,19 @@ impl<'a> Pod<'a> {
 
     /// The containers that the Linux-only checks apply to.
     fn linux_containers(&self) -> &[Part<'a>] {
-        if self.is_windows() { &[] } else { &self.containers }
+        if self.is_windows() {
+            &[]
+        } else {
+            &self.containers
+        }
     }
 
     fn is_windows(&self) -> bool {
         self.minor >= 25 && self.spec.value.text(&["os", "name"]) == "windows"
     }
 
-    /// Root in a user namespace is not root on the node, and since 1.35 the standards allow for that.
+    /// Root in a user namespace is not root on the node, and since 1.35 the standards allow for
+    /// that.
     fn has_user_namespace(&self) -> bool {
         self.minor >= 35 && self.spec.value.at(&["hostUsers"]) == false
     }
@@ -143,28 +188,52 @@ impl<'a> Pod<'a> {
         wanted: &'static str,
         is_good: fn(&Value) -> bool,
     ) -> (Vec<Fault<'a>>, Vec<Fault<'a>>) {
-        let wrong = self.contexts().filter_map(|part| part.forbid(keys, wanted, |value| !is_good(value))).collect();
-        let unset =
-            self.containers.iter().filter(|part| part.value.at(keys).is_null() && !is_good(self.spec.value.at(keys)));
-        (wrong, unset.map(|part| part.fault(keys, wanted, Found::Nothing)).collect())
+        let wrong = self
+            .contexts()
+            .filter_map(|part| part.forbid(keys, wanted, |value| !is_good(value)))
+            .collect();
+        let unset = self
+            .containers
+            .iter()
+            .filter(|part| part.value.at(keys).is_null() && !is_good(self.spec.value.at(keys)));
+        (
+            wrong,
+            unset
+                .map(|part| part.fault(keys, wanted, Found::Nothing))
+                .collect(),
+        )
     }
 }
 
 impl<'a> Part<'a> {
     fn items(&self, keys: &[&str]) -> Vec<Self> {
-        let part =
-            |(index, value)| Self { value, path: self.path.join(&FieldPath::of(keys)).item(index, value), ..*self };
+        let part = |(index, value)| Self {
+            value,
+            path: self.path.join(&FieldPath::of(keys)).item(index, value),
+            ..*self
+        };
         self.value.list(keys).iter().enumerate().map(part).collect()
     }
 
     fn fault(&self, keys: &[&str], wanted: &'static str, found: Found) -> Fault<'a> {
-        Fault { path: self.path.join(&FieldPath::of(keys)), wanted, found, image: self.image }
+        Fault {
+            path: self.path.join(&FieldPath::of(keys)),
+            wanted,
+            found,
+            image: self.image,
+        }
     }
 
     /// A fault if the field is set to a bad value.
-    fn forbid(&self, keys: &[&str], wanted: &'static str, is_bad: impl Fn(&Value) -> bool) -> Option<Fault<'a>> {
+    fn forbid(
+        &self,
+        keys: &[&str],
+        wanted: &'static str,
+        is_bad: impl Fn(&Value) -> bool,
+    ) -> Option<Fault<'a>> {
         let value = self.value.at(keys);
-        (!value.is_null() && is_bad(value)).then(|| self.fault(keys, wanted, Found::Value(value.clone())))
+        (!value.is_null() && is_bad(value))
+            .then(|| self.fault(keys, wanted, Found::Value(value.clone())))
     }
 
     fn forbid_true(&self, keys: &[&str]) -> Option<Fault<'a>> {
@@ -175,7 +244,8 @@ impl<'a> Part<'a> {
         let keys = [CONTEXT, "capabilities", "add"];
         let added = self.value.list(&keys).iter().map(|name| name.text(&[]));
         let excess: BTreeSet<_> = added.filter(|name| !allowed.contains(name)).collect();
-        (!excess.is_empty()).then(|| self.fault(&keys, wanted, Found::Value(excess.into_iter().collect())))
+        (!excess.is_empty())
+            .then(|| self.fault(&keys, wanted, Found::Value(excess.into_iter().collect())))
     }
 }
 
@@ -186,7 +256,9 @@ fn is_confined(profile: &Value) -> bool {
 fn privilege_escalation<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
     let keys = [CONTEXT, "allowPrivilegeEscalation"];
     let fault = |part: &Part<'a>| match part.value.at(&keys) {
-        Value::Null if part.value.at(&[CONTEXT]).is_null() => Some(part.fault(&keys, "false", Found::Nothing)),
+        Value::Null if part.value.at(&[CONTEXT]).is_null() => {
+            Some(part.fault(&keys, "false", Found::Nothing))
+        }
         Value::Null => Some(part.fault(&keys, "false", Found::Unset)),
         _ => part.forbid(&keys, "false", |value| value != false),
     };
@@ -194,16 +266,24 @@ fn privilege_escalation<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
 }
 
 fn app_armor<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    let fields = pod
-        .contexts()
-        .filter_map(|part| part.forbid(&[CONTEXT, "appArmorProfile", "type"], CONFINED, |v| !is_confined(v)));
+    let fields = pod.contexts().filter_map(|part| {
+        part.forbid(&[CONTEXT, "appArmorProfile", "type"], CONFINED, |v| {
+            !is_confined(v)
+        })
+    });
     let is_bad = |profile: &Value| {
-        !(profile == "" || profile == "runtime/default" || profile.text(&[]).starts_with("localhost/"))
+        !(profile == ""
+            || profile == "runtime/default"
+            || profile.text(&[]).starts_with("localhost/"))
     };
     let annotations = (pod.whole.value.entries(&["metadata", "annotations"]))
         .filter(|(key, _)| key.starts_with("container.apparmor.security.beta.kubernetes.io/"))
         .filter_map(|(key, _)| {
-            pod.whole.forbid(&["metadata", "annotations", key], "runtime/default or localhost/*", is_bad)
+            pod.whole.forbid(
+                &["metadata", "annotations", key],
+                "runtime/default or localhost/*",
+                is_bad,
+            )
         });
     fields.chain(annotations).collect()
 }
@@ -211,13 +291,18 @@ fn app_armor<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
 fn default_capabilities<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
     pod.containers
         .iter()
-        .filter_map(|part| part.added_capabilities(&DEFAULT_CAPABILITIES, "default capabilities only"))
+        .filter_map(|part| {
+            part.added_capabilities(&DEFAULT_CAPABILITIES, "default capabilities only")
+        })
         .collect()
 }
 
 fn no_capabilities<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
     let keys = [CONTEXT, "capabilities", "drop"];
-    let keeping = pod.linux_containers().iter().filter(|part| !part.value.list(&keys).iter().any(|name| name == "ALL"));
+    let keeping = pod
+        .linux_containers()
+        .iter()
+        .filter(|part| !part.value.list(&keys).iter().any(|name| name == "ALL"));
     let kept = keeping.map(|part| match part.value.list(&keys) {
         [] => part.fault(&keys, "ALL", Found::Nothing),
         dropped => {
@@ -233,8 +318,16 @@ fn no_capabilities<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
 }
 
 fn host_namespaces<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    let shared = ["hostNetwork", "hostPID", "hostIPC"].iter().filter_map(|key| pod.spec.forbid_true(&[key]));
-    shared.chain(pod.containers.iter().filter_map(|part| part.forbid_true(&["hostCgroupNamespace"]))).collect()
+    let shared = ["hostNetwork", "hostPID", "hostIPC"]
+        .iter()
+        .filter_map(|key| pod.spec.forbid_true(&[key]));
+    shared
+        .chain(
+            pod.containers
+                .iter()
+                .filter_map(|part| part.forbid_true(&["hostCgroupNamespace"])),
+        )
+        .collect()
 }
 
 fn writable_cgroups<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
@@ -246,17 +339,30 @@ fn writable_cgroups<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
 }
 
 fn host_paths<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    let volumes = pod.spec.items(&["volumes"]).into_iter().filter(|volume| volume.value.at(&["hostPath"]).is_object());
+    let volumes = pod
+        .spec
+        .items(&["volumes"])
+        .into_iter()
+        .filter(|volume| volume.value.at(&["hostPath"]).is_object());
     volumes
         .map(|volume| {
-            volume.fault(&["hostPath"], "nothing", Found::Value(volume.value.text(&["hostPath", "path"]).into()))
+            volume.fault(
+                &["hostPath"],
+                "nothing",
+                Found::Value(volume.value.text(&["hostPath", "path"]).into()),
+            )
         })
         .collect()
 }
 
 fn host_ports<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    let ports = pod.containers.iter().flat_map(|part| part.items(&["ports"]));
-    ports.filter_map(|port| port.forbid(&["hostPort"], "0 or nothing", |number| number != 0)).collect()
+    let ports = pod
+        .containers
+        .iter()
+        .flat_map(|part| part.items(&["ports"]));
+    ports
+        .filter_map(|port| port.forbid(&["hostPort"], "0 or nothing", |number| number != 0))
+        .collect()
 }
 
 fn probe_hosts<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
@@ -267,39 +373,67 @@ fn probe_hosts<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
         &["lifecycle", "postStart"],
         &["lifecycle", "preStop"],
     ];
-    let fields = handlers.map(|handler| ["httpGet", "tcpSocket"].map(|action| [handler, &[action, "host"]].concat()));
-    let places = pod.containers.iter().flat_map(|part| fields.iter().flatten().map(move |keys| (part, keys)));
-    places.filter_map(|(part, keys)| part.forbid(keys, "nothing", |host| host != "")).collect()
+    let fields = handlers.map(|handler| {
+        ["httpGet", "tcpSocket"].map(|action| [handler, &[action, "host"]].concat())
+    });
+    let places = pod
+        .containers
+        .iter()
+        .flat_map(|part| fields.iter().flatten().map(move |keys| (part, keys)));
+    places
+        .filter_map(|(part, keys)| part.forbid(keys, "nothing", |host| host != ""))
+        .collect()
 }
 
 fn privileged<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    pod.containers.iter().filter_map(|part| part.forbid_true(&[CONTEXT, "privileged"])).collect()
+    pod.containers
+        .iter()
+        .filter_map(|part| part.forbid_true(&[CONTEXT, "privileged"]))
+        .collect()
 }
 
 fn proc_mount<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    if pod.has_user_namespace() { Vec::new() } else { unmasked_proc(pod) }
+    if pod.has_user_namespace() {
+        Vec::new()
+    } else {
+        unmasked_proc(pod)
+    }
 }
 
 /// What the baseline level lets through, and the restricted level does not.
 fn proc_mount_in_user_namespace<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    if pod.has_user_namespace() { unmasked_proc(pod) } else { Vec::new() }
+    if pod.has_user_namespace() {
+        unmasked_proc(pod)
+    } else {
+        Vec::new()
+    }
 }
 
 fn unmasked_proc<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
     pod.containers
         .iter()
-        .filter_map(|part| part.forbid(&[CONTEXT, "procMount"], "Default", |kind| kind != "Default"))
+        .filter_map(|part| {
+            part.forbid(&[CONTEXT, "procMount"], "Default", |kind| kind != "Default")
+        })
         .collect()
 }
 
 fn volume_types<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
     let fault = |volume: Part<'a>| {
-        let mut sources =
-            volume.value.entries(&[]).filter(|(_, source)| source.is_object()).map(|(key, _)| key.as_str());
+        let mut sources = volume
+            .value
+            .entries(&[])
+            .filter(|(_, source)| source.is_object())
+            .map(|(key, _)| key.as_str());
         let source = sources.next().unwrap_or("unknown");
-        (!SAFE_VOLUMES.contains(&source)).then(|| volume.fault(&[source], "a restricted volume type", Found::Field))
+        (!SAFE_VOLUMES.contains(&source))
+            .then(|| volume.fault(&[source], "a restricted volume type", Found::Field))
     };
-    pod.spec.items(&["volumes"]).into_iter().filter_map(fault).collect()
+    pod.spec
+        .items(&["volumes"])
+        .into_iter()
+        .filter_map(fault)
+        .collect()
 }
 
 fn non_root<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
@@ -314,7 +448,9 @@ fn non_root_user<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
     if pod.has_user_namespace() {
         return Vec::new();
     }
-    pod.contexts().filter_map(|part| part.forbid(&[CONTEXT, "runAsUser"], "any user but 0", |user| user == 0)).collect()
+    pod.contexts()
+        .filter_map(|part| part.forbid(&[CONTEXT, "runAsUser"], "any user but 0", |user| user == 0))
+        .collect()
 }
 
 fn se_linux<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
@@ -323,10 +459,14 @@ fn se_linux<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
         name => ["", "container_t", "container_init_t", "container_kvm_t"].contains(&name),
     };
     let faults = |part: &Part<'a>| {
-        let [user, role] =
-            ["user", "role"].map(|key| part.forbid(&[CONTEXT, "seLinuxOptions", key], "nothing", |v| v != ""));
+        let [user, role] = ["user", "role"]
+            .map(|key| part.forbid(&[CONTEXT, "seLinuxOptions", key], "nothing", |v| v != ""));
         [
-            part.forbid(&[CONTEXT, "seLinuxOptions", "type"], "a container type", |name| !is_container_type(name)),
+            part.forbid(
+                &[CONTEXT, "seLinuxOptions", "type"],
+                "a container type",
+                |name| !is_container_type(name),
+            ),
             user,
             role,
         ]
@@ -347,11 +487,20 @@ fn seccomp_set<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
 }
 
 fn sysctls<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    let is_safe = |name: &Value| SAFE_SYSCTLS.iter().any(|(safe, since)| name == safe && pod.minor >= *since);
+    let is_safe = |name: &Value| {
+        SAFE_SYSCTLS
+            .iter()
+            .any(|(safe, since)| name == safe && pod.minor >= *since)
+    };
     let settings = pod.spec.items(&[CONTEXT, "sysctls"]);
-    settings.iter().filter_map(|setting| setting.forbid(&["name"], "a safe sysctl", |name| !is_safe(name))).collect()
+    settings
+        .iter()
+        .filter_map(|setting| setting.forbid(&["name"], "a safe sysctl", |name| !is_safe(name)))
+        .collect()
 }
 
 fn host_process<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    pod.contexts().filter_map(|part| part.forbid_true(&[CONTEXT, "windowsOptions", "hostProcess"])).collect()
+    pod.contexts()
+        .filter_map(|part| part.forbid_true(&[CONTEXT, "windowsOptions", "hostProcess"]))
+        .collect()
 }

@@ -95,29 +95,52 @@ pub fn breaches(pod: &Value, level: Level, minor: u32) -> Vec<Breach<'_>> {
 }
 
 pub fn lift(breaches: &mut Vec<Breach>, exclusions: &[Exclusion]) {
-    breaches.retain_mut(|Breach { control, faults, .. }| {
-        for exclusion in exclusions.iter().filter(|exclusion| Some(exclusion.control_name) == *control) {
-            // Kyverno tries a Pod-level exclusion on a Pod with one blank container, and so also excuses one
-            // container that has not set the field itself. Policies for single-container Pods rely on that.
-            let is_blank =
-                |fault: &Fault| fault.found == Found::Nothing && fault.path.pointer().starts_with("/spec/containers/");
-            let blank = faults
+    breaches.retain_mut(
+        |Breach {
+             control, faults, ..
+         }| {
+            for exclusion in exclusions
                 .iter()
-                .position(|fault| exclusion.images.is_empty() && is_blank(fault) && exclusion.excuses(fault));
-            if let Some(at) = blank {
-                faults.remove(at);
+                .filter(|exclusion| Some(exclusion.control_name) == *control)
+            {
+                // Kyverno tries a Pod-level exclusion on a Pod with one blank container, and so also
+                // excuses one container that has not set the field itself. Policies for
+                // single-container Pods rely on that.
+                let is_blank = |fault: &Fault| {
+                    fault.found == Found::Nothing
+                        && fault.path.pointer().starts_with("/spec/containers/")
+                };
+                let blank = faults.iter().position(|fault| {
+                    exclusion.images.is_empty() && is_blank(fault) && exclusion.excuses(fault)
+                });
+                if let Some(at) = blank {
+                    faults.remove(at);
+                }
+                faults.retain(|fault| !(exclusion.reaches(fault) && exclusion.excuses(fault)));
             }
-            faults.retain(|fault| !(exclusion.reaches(fault) && exclusion.excuses(fault)));
-        }
-        !faults.is_empty()
-    });
+            !faults.is_empty()
+        },
+    );
 }
 
 /// What Kyverno's reports say of some breaches. `label` is `level:version`.
-pub fn properties(breaches: &[Breach], label: &str, default_registry: Option<&str>) -> Vec<(&'static str, String)> {
-    let control = |Breach { id, images, control, .. }: &Breach| {
-        let whole = |image: &&str| Image::parse(image, default_registry).map_or(image.to_string(), |it| it.reference());
-        let images = serde_json::json!((!images.is_empty()).then(|| Vec::from_iter(images.iter().map(whole))));
+pub fn properties(
+    breaches: &[Breach],
+    label: &str,
+    default_registry: Option<&str>,
+) -> Vec<(&'static str, String)> {
+    let control = |Breach {
+                       id,
+                       images,
+                       control,
+                       ..
+                   }: &Breach| {
+        let whole = |image: &&str| {
+            Image::parse(image, default_registry).map_or(image.to_string(), |it| it.reference())
+        };
+        let images = serde_json::json!(
+            (!images.is_empty()).then(|| Vec::from_iter(images.iter().map(whole)))
+        );
         let name = control.map_or("".into(), |control| serde_json::json!(control));
         format!(r#"{{"ID":"{id}","Name":{name},"Images":{images}}}"#)
     };
@@ -125,20 +148,33 @@ pub fn properties(breaches: &[Breach], label: &str, default_registry: Option<&st
     vec![
         ("standard", standard.into()),
         ("version", version.into()),
-        ("controls", Vec::from_iter(breaches.iter().map(|breach| breach.id)).join(",")),
-        ("controlsJSON", format!("[{}]", Vec::from_iter(breaches.iter().map(control)).join(","))),
+        (
+            "controls",
+            Vec::from_iter(breaches.iter().map(|breach| breach.id)).join(","),
+        ),
+        (
+            "controlsJSON",
+            format!(
+                "[{}]",
+                Vec::from_iter(breaches.iter().map(control)).join(",")
+            ),
+        ),
     ]
 }
 
 impl Exclusion {
     fn reaches(&self, fault: &Fault) -> bool {
-        fault.image.map_or(self.images.is_empty(), |image| glob::any_matches(&self.images, image))
+        fault.image.map_or(self.images.is_empty(), |image| {
+            glob::any_matches(&self.images, image)
+        })
     }
 
     fn excuses(&self, fault: &Fault) -> bool {
-        let is_field = self.restricted_field.is_empty() || self.restricted_field == starred(&fault.field(&[]));
-        let is_excused =
-            |value: &Value| self.values.is_empty() || glob::any_matches(&self.values, &json::printed(value));
+        let is_field =
+            self.restricted_field.is_empty() || self.restricted_field == starred(&fault.field(&[]));
+        let is_excused = |value: &Value| {
+            self.values.is_empty() || glob::any_matches(&self.values, &json::printed(value))
+        };
         is_field
             && match &fault.found {
                 Found::Value(Value::Array(values)) => values.iter().all(is_excused),
@@ -151,7 +187,10 @@ impl Exclusion {
 
 /// Each run of digits as `*`.
 fn starred(field: &str) -> String {
-    let mut starred: Vec<char> = field.chars().map(|c| if c.is_ascii_digit() { '*' } else { c }).collect();
+    let mut starred: Vec<char> = field
+        .chars()
+        .map(|c| if c.is_ascii_digit() { '*' } else { c })
+        .collect();
     starred.dedup_by(|next, previous| *next == '*' && *previous == '*');
     starred.into_iter().collect()
 }
@@ -177,14 +216,25 @@ impl Breach<'_> {
     pub fn message(&self, template: &[&str]) -> String {
         let describe = |fault: &Fault| match &fault.found {
             Found::Nothing => format!("{}: Required value", fault.field(template)),
-            Found::Unset => format!("{} is forbidden, forbidden values found: nil", fault.field(template)),
+            Found::Unset => format!(
+                "{} is forbidden, forbidden values found: nil",
+                fault.field(template)
+            ),
             Found::Field => format!("{}: Forbidden", fault.field(template)),
             Found::Value(value) => {
-                format!("{} is forbidden, forbidden values found: {}", fault.field(template), json::printed(value))
+                format!(
+                    "{} is forbidden, forbidden values found: {}",
+                    fault.field(template),
+                    json::printed(value)
+                )
             }
         };
         let faults: Vec<_> = self.faults.iter().map(describe).collect();
-        format!("(Forbidden reason: {}, field error list: [{}])", self.reason, faults.join(", "))
+        format!(
+            "(Forbidden reason: {}, field error list: [{}])",
+            self.reason,
+            faults.join(", ")
+        )
     }
 
     pub fn differences(&self, pod: &Value, template: &[&str]) -> impl Iterator<Item = Difference> {
@@ -194,7 +244,11 @@ impl Breach<'_> {
                 Found::Field => pod.pointer(&fault.path.pointer()),
                 Found::Value(value) => Some(value),
             };
-            Difference::new(FieldPath::of(template).join(&fault.path), Wanted::Described(fault.wanted.into()), found)
+            Difference::new(
+                FieldPath::of(template).join(&fault.path),
+                Wanted::Described(fault.wanted.into()),
+                found,
+            )
         })
     }
 }
@@ -209,7 +263,10 @@ mod tests {
     fn reasons(spec: &str, level: Level, minor: u32, exclusions: &str) -> Vec<&'static str> {
         let pod = parse(&format!("{{spec: {spec}}}")).unwrap();
         let mut found = breaches(&pod, level, minor);
-        lift(&mut found, &Vec::deserialize(parse(exclusions).unwrap()).unwrap());
+        lift(
+            &mut found,
+            &Vec::deserialize(parse(exclusions).unwrap()).unwrap(),
+        );
         found.iter().map(|breach| breach.reason).collect()
     }
 
@@ -217,18 +274,48 @@ mod tests {
     fn each_baseline_check() {
         let cases = [
             ("{hostIPC: true}", "host namespaces"),
-            ("{initContainers: [{hostCgroupNamespace: true}]}", "host namespaces"),
+            (
+                "{initContainers: [{hostCgroupNamespace: true}]}",
+                "host namespaces",
+            ),
             ("{volumes: [{hostPath: {path: /}}]}", "hostPath volumes"),
-            ("{securityContext: {sysctls: [{name: kernel.msgmax}]}}", "forbidden sysctls"),
-            ("{securityContext: {seLinuxOptions: {role: r}}}", "seLinuxOptions"),
-            ("{securityContext: {appArmorProfile: {type: Unconfined}}}", "forbidden AppArmor profile"),
-            ("{securityContext: {seccompProfile: {type: Unconfined}}}", "seccompProfile"),
-            ("{securityContext: {windowsOptions: {hostProcess: true}}}", "hostProcess"),
+            (
+                "{securityContext: {sysctls: [{name: kernel.msgmax}]}}",
+                "forbidden sysctls",
+            ),
+            (
+                "{securityContext: {seLinuxOptions: {role: r}}}",
+                "seLinuxOptions",
+            ),
+            (
+                "{securityContext: {appArmorProfile: {type: Unconfined}}}",
+                "forbidden AppArmor profile",
+            ),
+            (
+                "{securityContext: {seccompProfile: {type: Unconfined}}}",
+                "seccompProfile",
+            ),
+            (
+                "{securityContext: {windowsOptions: {hostProcess: true}}}",
+                "hostProcess",
+            ),
             ("{initContainers: [{ports: [{hostPort: 1}]}]}", "hostPort"),
-            ("{containers: [{livenessProbe: {tcpSocket: {host: h}}}]}", "probe or lifecycle host"),
-            ("{containers: [{securityContext: {procMount: Unmasked}}]}", "procMount"),
-            ("{containers: [{securityContext: {capabilities: {add: [CHOWN, BPF]}}}]}", "non-default capabilities"),
-            ("{ephemeralContainers: [{securityContext: {privileged: true}}]}", "privileged"),
+            (
+                "{containers: [{livenessProbe: {tcpSocket: {host: h}}}]}",
+                "probe or lifecycle host",
+            ),
+            (
+                "{containers: [{securityContext: {procMount: Unmasked}}]}",
+                "procMount",
+            ),
+            (
+                "{containers: [{securityContext: {capabilities: {add: [CHOWN, BPF]}}}]}",
+                "non-default capabilities",
+            ),
+            (
+                "{ephemeralContainers: [{securityContext: {privileged: true}}]}",
+                "privileged",
+            ),
         ];
         for (spec, reason) in cases {
             assert_eq!(reasons(spec, Level::Baseline, LATEST, "[]"), [reason]);
@@ -239,10 +326,16 @@ mod tests {
     #[test]
     fn versions_choose_the_form_of_a_check() {
         let sysctl = "{securityContext: {sysctls: [{name: net.ipv4.tcp_fin_timeout}]}}";
-        assert_eq!(reasons(sysctl, Level::Baseline, 28, "[]"), ["forbidden sysctls"]);
+        assert_eq!(
+            reasons(sysctl, Level::Baseline, 28, "[]"),
+            ["forbidden sysctls"]
+        );
         assert!(reasons(sysctl, Level::Baseline, 29, "[]").is_empty());
         let windows = "{os: {name: windows}, containers: [{}]}";
-        assert_eq!(reasons(windows, Level::Restricted, 25, "[]"), ["runAsNonRoot != true"]);
+        assert_eq!(
+            reasons(windows, Level::Restricted, 25, "[]"),
+            ["runAsNonRoot != true"]
+        );
         assert_eq!(reasons(windows, Level::Restricted, 24, "[]").len(), 4);
     }
 
@@ -258,7 +351,10 @@ mod tests {
             !found.contains(&"seccompProfile")
         };
         assert!(lifts("[{}]"));
-        assert!(!lifts("[{}, {}]") && !lifts("[{securityContext: {seccompProfile: {type: Unconfined}}}]"));
+        assert!(
+            !lifts("[{}, {}]")
+                && !lifts("[{securityContext: {seccompProfile: {type: Unconfined}}}]")
+        );
     }
 
     #[test]
@@ -272,7 +368,11 @@ mod tests {
             (format!("images: ['*'], {field}, values: [NET_RAW]"), false),
         ] {
             let exclusions = format!("[{{controlName: Capabilities, {exclusion}}}]");
-            assert_eq!(reasons(spec, Level::Baseline, LATEST, &exclusions).is_empty(), lifted, "{exclusion}");
+            assert_eq!(
+                reasons(spec, Level::Baseline, LATEST, &exclusions).is_empty(),
+                lifted,
+                "{exclusion}"
+            );
         }
     }
 
@@ -281,10 +381,17 @@ mod tests {
         let pod = "{hostUsers: false, containers: [{securityContext: {runAsUser: 0, procMount: Unmasked}}]}";
         let relaxed = ["procMount", "runAsNonRoot != true", "runAsUser=0"];
         let among_relaxed = |pod: &str, level, minor| {
-            Vec::from_iter(reasons(pod, level, minor, "[]").into_iter().filter(|it| relaxed.contains(it)))
+            Vec::from_iter(
+                reasons(pod, level, minor, "[]")
+                    .into_iter()
+                    .filter(|it| relaxed.contains(it)),
+            )
         };
         assert_eq!(among_relaxed(pod, Level::Restricted, 34), relaxed);
-        assert_eq!(among_relaxed(&pod.replace("false", "true"), Level::Restricted, LATEST), relaxed);
+        assert_eq!(
+            among_relaxed(&pod.replace("false", "true"), Level::Restricted, LATEST),
+            relaxed
+        );
         assert_eq!(among_relaxed(pod, Level::Restricted, 35), ["procMount"]);
         assert!(among_relaxed(pod, Level::Baseline, 35).is_empty());
     }
@@ -292,15 +399,24 @@ mod tests {
     #[test]
     fn the_sysctls_of_1_37_and_writable_cgroups() {
         let sysctl = "{securityContext: {sysctls: [{name: net.ipv4.tcp_slow_start_after_idle}]}}";
-        assert_eq!(reasons(sysctl, Level::Baseline, 36, "[]"), ["forbidden sysctls"]);
+        assert_eq!(
+            reasons(sysctl, Level::Baseline, 36, "[]"),
+            ["forbidden sysctls"]
+        );
         assert!(reasons(sysctl, Level::Baseline, 37, "[]").is_empty());
         for (mode, level, fails) in [
             ("ReadWrite", Level::Restricted, true),
             ("ReadOnly", Level::Restricted, false),
             ("ReadWrite", Level::Baseline, false),
         ] {
-            let pod = format!("{{containers: [{{securityContext: {{cgroupOptions: {{mountMode: {mode}}}}}}}]}}");
-            assert_eq!(reasons(&pod, level, LATEST, "[]").contains(&"cgroupOptions"), fails, "{mode}");
+            let pod = format!(
+                "{{containers: [{{securityContext: {{cgroupOptions: {{mountMode: {mode}}}}}}}]}}"
+            );
+            assert_eq!(
+                reasons(&pod, level, LATEST, "[]").contains(&"cgroupOptions"),
+                fails,
+                "{mode}"
+            );
         }
     }
 }

@@ -1,4 +1,5 @@
-//! A DeletingPolicy. As in Kyverno's tests, an object that is to go passes, and one that stays fails.
+//! A DeletingPolicy. As in Kyverno's tests, an object that is to go passes, and one that stays
+//! fails.
 
 use serde_json::Value;
 
@@ -12,7 +13,11 @@ use crate::policy::{Phase, Policy};
 
 pub fn run(program: &Program<Deletion>, scope: &Scope) -> Judged {
     let inputs = Inputs::new(scope, &[]);
-    if all_hold(&program.conditions, &inputs.activate(&program.variables), scope)? {
+    if all_hold(
+        &program.conditions,
+        &inputs.activate(&program.variables),
+        scope,
+    )? {
         return Ok(Some(Verdict::Pass(Passed::Deleted)));
     }
     let messages = vec!["a condition does not hold, so the object stays".into()];
@@ -25,12 +30,22 @@ pub fn run(program: &Program<Deletion>, scope: &Scope) -> Judged {
 }
 
 impl<'p> Engine<'p, '_> {
-    /// What a DeletingPolicy makes of a stored object of the resource `plural`, if it selects it. The object is
-    /// to go only if [`Finding::deletes`].
-    pub fn judge_stored(self, policy: &'p Policy, plural: &str, object: &Value) -> Result<Option<Finding<'p>>, Need> {
+    /// What a DeletingPolicy makes of a stored object of the resource `plural`, if it selects it.
+    /// The object is to go only if [`Finding::deletes`].
+    pub fn judge_stored(
+        self,
+        policy: &'p Policy,
+        plural: &str,
+        object: &Value,
+    ) -> Result<Option<Finding<'p>>, Need> {
         let (mut request, mut outcome) = (Request::about(object), Outcome::default());
         request.known_plural = plural;
-        self.run_policy(policy, policy.rules.iter().filter(|it| it.phase() == Phase::Delete), &request, &mut outcome)?;
+        self.run_policy(
+            policy,
+            policy.rules.iter().filter(|it| it.phase() == Phase::Delete),
+            &request,
+            &mut outcome,
+        )?;
         Ok(outcome.findings.pop())
     }
 }

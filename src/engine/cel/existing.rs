@@ -9,7 +9,9 @@ use super::host::Inputs;
 use super::{constraints, mutate};
 use crate::engine::context::look_up;
 use crate::engine::scope::Scope;
-use crate::engine::{Change, Judged, Request, Setbacks, Skipped, Verdict, Write, exceptions, targets};
+use crate::engine::{
+    Change, Judged, Request, Setbacks, Skipped, Verdict, Write, exceptions, targets,
+};
 use crate::expr::Error;
 use crate::facts::Lookup;
 use crate::object::kinds::{self, Gvk};
@@ -36,15 +38,20 @@ pub fn run(
             let inner = Scope::root(scope.run, request, &[]);
             inner.confine(&id.namespace, &id.to_string())?;
             let is_wanted = exceptions::applying(all_exceptions, &inner)?.is_empty();
-            let patched =
-                is_wanted.then(|| crate::engine::mutate::patched(patch, &target, false, &inner)).transpose()?;
+            let patched = is_wanted
+                .then(|| crate::engine::mutate::patched(patch, &target, false, &inner))
+                .transpose()?;
             targets::write(&id, &target, scope, patched.flatten())
         };
         writes.extend(setbacks.note(scope.run.runtime.transient(update))?);
     }
     setbacks.finish()?;
     let has_changed = writes.iter().any(|write| write.change != Change::None);
-    Ok(Some(if writes.is_empty() { Verdict::Skip(Skipped::Unchanged) } else { mutate::verdict(has_changed, scope) }))
+    Ok(Some(if writes.is_empty() {
+        Verdict::Skip(Skipped::Unchanged)
+    } else {
+        mutate::verdict(has_changed, scope)
+    }))
 }
 
 fn find<'a>(
@@ -56,10 +63,18 @@ fn find<'a>(
         None => return Ok(Vec::new()),
         Some(Targets::Matching(constraints)) => constraints,
         Some(Targets::Expression(expression)) => {
-            let mut found = Inputs::new(scope, &[]).activate(&program.variables).json(expression)?;
-            let items = found.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take);
+            let mut found = Inputs::new(scope, &[])
+                .activate(&program.variables)
+                .json(expression)?;
+            let items = found
+                .get_mut("items")
+                .and_then(Value::as_array_mut)
+                .map(std::mem::take);
             let objects = items.unwrap_or_else(|| vec![found]);
-            if objects.iter().any(|it| [it.api_version(), it.kind(), it.name()].contains(&"")) {
+            if objects
+                .iter()
+                .any(|it| [it.api_version(), it.kind(), it.name()].contains(&""))
+            {
                 return Err(Error::invalid(
                     "`targetMatchConstraints.expression` must give an object, or a list with `items`",
                 ));
@@ -68,9 +83,15 @@ fn find<'a>(
         }
     };
     let mut resources = Vec::new();
-    for [group, version, plural] in constraints.resource_rules.iter().flat_map(|rule| rule.each_resource()) {
+    for [group, version, plural] in constraints
+        .resource_rules
+        .iter()
+        .flat_map(|rule| rule.each_resource())
+    {
         let versions = match version {
-            "*" => setbacks.note(versions_to_list(group, plural, scope))?.unwrap_or_default(),
+            "*" => setbacks
+                .note(versions_to_list(group, plural, scope))?
+                .unwrap_or_default(),
             _ => vec![version],
         };
         resources.extend(versions.into_iter().map(|version| [group, version, plural]));
@@ -98,15 +119,20 @@ fn is_selected(
     constraints::select(std::slice::from_ref(constraints), &request, scope.facts())
 }
 
-/// What `*` stands for. A cluster serves every object in each version, so the preferred one is enough. Files hold each
-/// object in a version of its own.
-fn versions_to_list<'a>(group: &str, plural: &str, scope: &Scope<'a>) -> Result<Vec<&'a str>, Error> {
+/// What `*` stands for. A cluster serves every object in each version, so the preferred one is
+/// enough. Files hold each object in a version of its own.
+fn versions_to_list<'a>(
+    group: &str,
+    plural: &str,
+    scope: &Scope<'a>,
+) -> Result<Vec<&'a str>, Error> {
     if group.is_empty() {
         return Ok(vec!["v1"]);
     }
     let discover = |path| look_up(Lookup::Api { path, body: None }, scope);
     let mut versions = Vec::new();
-    // Discovery lists the preferred version first, but that need not have every resource of the group.
+    // Discovery lists the preferred version first, but that need not have every resource of the
+    // group.
     for served in discover(format!("/apis/{group}"))?.list(&["versions"]) {
         let version = served.text(&["version"]);
         if scope.facts().offline {
@@ -123,14 +149,33 @@ fn versions_to_list<'a>(group: &str, plural: &str, scope: &Scope<'a>) -> Result<
 }
 
 /// The parts were checked to be plain words when the policy was compiled.
-fn stored<'a>([group, version, plural]: [&str; 3], scope: &Scope<'a>) -> Result<&'a [Value], Error> {
-    let (api_version, home) = (Gvk { group, version, kind: "" }.api_version(), scope.run.policy.namespace.as_ref());
+fn stored<'a>(
+    [group, version, plural]: [&str; 3],
+    scope: &Scope<'a>,
+) -> Result<&'a [Value], Error> {
+    let (api_version, home) = (
+        Gvk {
+            group,
+            version,
+            kind: "",
+        }
+        .api_version(),
+        scope.run.policy.namespace.as_ref(),
+    );
     if let Some(known) = kinds::by_plural(group, plural) {
-        let lookup =
-            Lookup::List { api_version, kind: known.kind.into(), namespace: home.cloned().unwrap_or_default() };
+        let lookup = Lookup::List {
+            api_version,
+            kind: known.kind.into(),
+            namespace: home.cloned().unwrap_or_default(),
+        };
         return look_up(lookup, scope).map(|found| found.list(&[]));
     }
-    let within = home.map(|home| format!("namespaces/{home}/")).unwrap_or_default();
-    let path = format!("/{}/{api_version}/{within}{plural}", if group.is_empty() { "api" } else { "apis" });
+    let within = home
+        .map(|home| format!("namespaces/{home}/"))
+        .unwrap_or_default();
+    let path = format!(
+        "/{}/{api_version}/{within}{plural}",
+        if group.is_empty() { "api" } else { "apis" }
+    );
     look_up(Lookup::Api { path, body: None }, scope).map(|found| found.list(&["items"]))
 }

@@ -26,22 +26,46 @@ pub fn run(
     let activation = inputs.activate(&program.variables);
     let failed = |error: Error| error.during("failed to evaluate policy");
     if !all_hold(&program.conditions, &activation, scope).map_err(failed)? {
-        // Tests that were written for Kyverno expect a pass. A worker must know that the trigger no longer matches.
-        return Ok(Some(if scope.facts().offline { DONE } else { unmatched(scope) }));
+        // Tests that were written for Kyverno expect a pass. A worker must know that the trigger no
+        // longer matches.
+        return Ok(Some(if scope.facts().offline {
+            DONE
+        } else {
+            unmatched(scope)
+        }));
     }
-    let Some(writes) = writes else { return Ok(Some(Verdict::Pass(Passed::Triggered))) };
-    program.body.iter().try_for_each(|step| activation.truth(&step.expression).map(drop)).map_err(failed)?;
-    let objects = inputs.generated.take().into_iter().map(|(namespace, object)| marked(namespace, object, scope));
+    let Some(writes) = writes else {
+        return Ok(Some(Verdict::Pass(Passed::Triggered)));
+    };
+    program
+        .body
+        .iter()
+        .try_for_each(|step| activation.truth(&step.expression).map(drop))
+        .map_err(failed)?;
+    let objects = inputs
+        .generated
+        .take()
+        .into_iter()
+        .map(|(namespace, object)| marked(namespace, object, scope));
     let objects: Vec<_> = objects.collect::<Result<_, _>>()?;
-    writes.extend(objects.into_iter().flatten().map(|object| Write { change: Change::Generate, object }));
+    writes.extend(objects.into_iter().flatten().map(|object| Write {
+        change: Change::Generate,
+        object,
+    }));
     Ok(Some(DONE))
 }
 
 /// `None` for a stored object that would be its own copy.
 fn marked(namespace: String, object: Value, scope: &Scope) -> Result<Option<Value>, Error> {
     let (source, is_clone) = (ObjectId::of(&object), !object.resource_version().is_empty());
-    let id =
-        ObjectId { namespace: if targets::is_global(&source) { String::new() } else { namespace }, ..source.clone() };
+    let id = ObjectId {
+        namespace: if targets::is_global(&source) {
+            String::new()
+        } else {
+            namespace
+        },
+        ..source.clone()
+    };
     scope.confine(&id.namespace, &id.to_string())?;
     let mut object = match is_clone {
         true if id == source => return Ok(None),
@@ -49,9 +73,14 @@ fn marked(namespace: String, object: Value, scope: &Scope) -> Result<Option<Valu
         false => addressed(object, &id, scope),
     };
     label(&mut object, "policy-kind", &scope.run.policy.kind);
-    // A name that is no label's value would have the object refused. The trigger's UID names it too.
+    // A name that is no label's value would have the object refused. The trigger's UID names it
+    // too.
     let trigger = scope.request.name();
-    if trigger.len() <= LONGEST_LABEL && trigger.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
+    if trigger.len() <= LONGEST_LABEL
+        && trigger
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    {
         label(&mut object, "trigger-name", trigger);
     }
     Ok(Some(object))

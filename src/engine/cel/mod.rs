@@ -22,21 +22,38 @@ use crate::policy::{Dialect, FailurePolicy, Policy, Rule};
 fn failed(test: &Test, error: Error, scope: &Scope) -> Error {
     match scope.run.policy.dialect {
         Dialect::Cel => error,
-        _ => error.during(format_args!("expression '{}' resulted in error", test.expression.source)),
+        _ => error.during(format_args!(
+            "expression '{}' resulted in error",
+            test.expression.source
+        )),
     }
 }
 
-fn holds<'a>(test: &'a Test, topic: Topic, activation: &Activation<'_, 'a>, scope: &Scope) -> Result<bool, Error> {
+fn holds<'a>(
+    test: &'a Test,
+    topic: Topic,
+    activation: &Activation<'_, 'a>,
+    scope: &Scope,
+) -> Result<bool, Error> {
     let truth = activation.truth(&test.expression);
     if let Some(recorder) = scope.recorder() {
         let text = Vec::from_iter(test.expression.source.split_whitespace()).join(" ");
-        recorder.note(topic, Some(truth == Ok(true)), Site::Condition(test.at.clone()), text);
+        recorder.note(
+            topic,
+            Some(truth == Ok(true)),
+            Site::Condition(test.at.clone()),
+            text,
+        );
     }
     truth.map_err(|error| failed(test, error, scope))
 }
 
 /// A false one decides, even beside one that is in error.
-fn all_hold<'a>(tests: &'a [Test], activation: &Activation<'_, 'a>, scope: &Scope) -> Result<bool, Error> {
+fn all_hold<'a>(
+    tests: &'a [Test],
+    activation: &Activation<'_, 'a>,
+    scope: &Scope,
+) -> Result<bool, Error> {
     let mut first_error = None;
     for test in tests {
         match holds(test, Topic::Condition, activation, scope) {
@@ -49,12 +66,23 @@ fn all_hold<'a>(tests: &'a [Test], activation: &Activation<'_, 'a>, scope: &Scop
     first_error.map_or(Ok(true), Err)
 }
 
-/// Whether match conditions let a rule go on. Under `failurePolicy: Ignore`, an error in them is no match.
-fn is_matched<'a>(conditions: &'a [Test], activation: &Activation<'_, 'a>, scope: &Scope) -> Result<bool, Error> {
+/// Whether match conditions let a rule go on. Under `failurePolicy: Ignore`, an error in them is no
+/// match.
+fn is_matched<'a>(
+    conditions: &'a [Test],
+    activation: &Activation<'_, 'a>,
+    scope: &Scope,
+) -> Result<bool, Error> {
     let policy = scope.run.policy;
-    let forgives = policy.dialect != Dialect::Kyverno && policy.webhook.failure_policy == FailurePolicy::Ignore;
-    all_hold(conditions, activation, scope)
-        .or_else(|error| if forgives && error.is_local() { Ok(false) } else { Err(error) })
+    let forgives = policy.dialect != Dialect::Kyverno
+        && policy.webhook.failure_policy == FailurePolicy::Ignore;
+    all_hold(conditions, activation, scope).or_else(|error| {
+        if forgives && error.is_local() {
+            Ok(false)
+        } else {
+            Err(error)
+        }
+    })
 }
 
 /// Kyverno's words for match conditions that do not hold.
@@ -67,9 +95,20 @@ fn unmatched(scope: &Scope) -> super::Verdict {
 }
 
 impl Engine<'_, '_> {
-    /// Whether the API server would not have called the policy for this. A condition in error hides no object.
-    pub(super) fn is_passed_over(self, policy: &Policy, rule: &Rule, request: &Request) -> Result<bool, Need> {
-        let Some(conditions) = policy.webhook.scan_conditions.as_ref().filter(|it| !it.is_empty()) else {
+    /// Whether the API server would not have called the policy for this. A condition in error hides
+    /// no object.
+    pub(super) fn is_passed_over(
+        self,
+        policy: &Policy,
+        rule: &Rule,
+        request: &Request,
+    ) -> Result<bool, Need> {
+        let Some(conditions) = policy
+            .webhook
+            .scan_conditions
+            .as_ref()
+            .filter(|it| !it.is_empty())
+        else {
             return Ok(false);
         };
         let run = Run::new(policy, rule, self.facts);

@@ -20,30 +20,58 @@ use crate::policy::Dialect;
 use crate::policy::cel::spec::PatchType;
 use crate::policy::cel::{Mutations, Program};
 
-const POD: Gvk = Gvk { group: "", version: "v1", kind: "Pod" };
+const POD: Gvk = Gvk {
+    group: "",
+    version: "v1",
+    kind: "Pod",
+};
 /// The parts of a Pod that its controller's template holds.
-const TEMPLATED: [(&[&str], &str); 3] = [(&[], "spec"), (&["metadata"], "labels"), (&["metadata"], "annotations")];
+const TEMPLATED: [(&[&str], &str); 3] = [
+    (&[], "spec"),
+    (&["metadata"], "labels"),
+    (&["metadata"], "annotations"),
+];
 
 pub fn run(program: &Program<Mutations>, scope: &Scope, effects: &mut Effects) -> Judged {
     let found = scope.request.object;
-    let Some(object) = patched(program, found, scope)? else { return Ok(Some(unmatched(scope))) };
+    let Some(object) = patched(program, found, scope)? else {
+        return Ok(Some(unmatched(scope)));
+    };
     effects.patched = Some(object).filter(|object| !json::equal(object, found));
     Ok(Some(verdict(effects.patched.is_some(), scope)))
 }
 
 /// It passes even if it has changed nothing.
 pub fn verdict(has_changed: bool, scope: &Scope) -> Verdict {
-    let words = if scope.run.policy.dialect == Dialect::Cel { "success" } else { "mutation is successfully applied" };
-    Verdict::Pass(if has_changed { Passed::Mutated(words.into()) } else { Passed::Said(words) })
+    let words = if scope.run.policy.dialect == Dialect::Cel {
+        "success"
+    } else {
+        "mutation is successfully applied"
+    };
+    Verdict::Pass(if has_changed {
+        Passed::Mutated(words.into())
+    } else {
+        Passed::Said(words)
+    })
 }
 
 /// `None` if the match conditions do not hold.
-pub fn patched(program: &Program<Mutations>, found: &Value, scope: &Scope) -> Result<Option<Value>, Error> {
+pub fn patched(
+    program: &Program<Mutations>,
+    found: &Value,
+    scope: &Scope,
+) -> Result<Option<Value>, Error> {
     let patched = mutated(program, found, scope);
-    patched.and_then(|it| it.map(within_depth).transpose()).map_err(|error| error.during("failed to evaluate policy"))
+    patched
+        .and_then(|it| it.map(within_depth).transpose())
+        .map_err(|error| error.during("failed to evaluate policy"))
 }
 
-fn mutated(program: &Program<Mutations>, found: &Value, scope: &Scope) -> Result<Option<Value>, Error> {
+fn mutated(
+    program: &Program<Mutations>,
+    found: &Value,
+    scope: &Scope,
+) -> Result<Option<Value>, Error> {
     let template = pod_template(found.kind()).filter(|_| program.body.is_for_template);
     let old = match scope.request.old_object {
         old if program.uses.old_object && !old.is_null() => view(old, template),
@@ -56,7 +84,8 @@ fn mutated(program: &Program<Mutations>, found: &Value, scope: &Scope) -> Result
             let patch = {
                 let current = view(&object, template);
                 let mut inputs = Inputs::new(scope, &[]);
-                (inputs.object, inputs.old_object, inputs.parameters) = (&current, &old, &parameter);
+                (inputs.object, inputs.old_object, inputs.parameters) =
+                    (&current, &old, &parameter);
                 let activation = inputs.activate(&program.variables);
                 if index == 0 && !is_matched(&program.conditions, &activation, scope)? {
                     break;
@@ -65,11 +94,24 @@ fn mutated(program: &Program<Mutations>, found: &Value, scope: &Scope) -> Result
             };
             has_matched = true;
             // Each step replaces the copy that the one before has made.
-            scope.run.runtime.transient(|| scope.run.runtime.spend_on(&object))?;
+            scope
+                .run
+                .runtime
+                .transient(|| scope.run.runtime.spend_on(&object))?;
             object = match template.filter(|template| !is_for_controller(&patch, template)) {
                 Some(template) => {
-                    let pod = apply(Cow::Owned(as_pod(&object, template)), POD, patch_type, &patch, scope)?;
-                    Cow::Owned(with_template(object.into_owned(), template, pod.into_owned()))
+                    let pod = apply(
+                        Cow::Owned(as_pod(&object, template)),
+                        POD,
+                        patch_type,
+                        &patch,
+                        scope,
+                    )?;
+                    Cow::Owned(with_template(
+                        object.into_owned(),
+                        template,
+                        pod.into_owned(),
+                    ))
                 }
                 None => apply(object, Gvk::of(found), patch_type, &patch, scope)?,
             };
@@ -89,8 +131,12 @@ fn apply<'v>(
         PatchType::JsonPatch => json_patched(object, patch, scope),
         PatchType::ApplyConfiguration => {
             let schema = schema_of(kind, scope)?;
-            apply_configuration(object.to_mut(), patch, schema.as_ref().copied().map_err(String::as_str))
-                .map_err(Error::Invalid)?;
+            apply_configuration(
+                object.to_mut(),
+                patch,
+                schema.as_ref().copied().map_err(String::as_str),
+            )
+            .map_err(Error::Invalid)?;
             Ok(object)
         }
     }
@@ -101,34 +147,55 @@ fn schema_of<'a>(kind: Gvk, scope: &Scope<'a>) -> Result<Result<Schema<'a>, Stri
     if let Some(schema) = Schema::built_in(kind) {
         return Ok(Ok(schema));
     }
-    match scope.run.runtime.look_up(Lookup::Schema { api_version: kind.api_version(), kind: kind.kind.into() }) {
+    match scope.run.runtime.look_up(Lookup::Schema {
+        api_version: kind.api_version(),
+        kind: kind.kind.into(),
+    }) {
         Ok(reduced) => Ok(Ok(Schema::reduced(reduced))),
         Err(need @ Error::Need(_)) => Err(need),
         Err(error) => Ok(Err(error.to_string())),
     }
 }
 
-/// What expressions see as `object`. A controller reads as a Pod, and keeps its template for policies that tell kinds
-/// apart themselves.
+/// What expressions see as `object`. A controller reads as a Pod, and keeps its template for
+/// policies that tell kinds apart themselves.
 fn view<'v>(object: &'v Value, template: Option<&[&str]>) -> Cow<'v, Value> {
-    let Some(template @ [spec, field, ..]) = template else { return Cow::Borrowed(object) };
+    let Some(template @ [spec, field, ..]) = template else {
+        return Cow::Borrowed(object);
+    };
     let mut pod = as_pod(object, template);
-    pod.map_mut(&[spec]).insert((*field).into(), object.at(&[spec, field]).clone());
+    pod.map_mut(&[spec])
+        .insert((*field).into(), object.at(&[spec, field]).clone());
     Cow::Owned(pod)
 }
 
 /// Whether a patch names the way to the Pod template itself. No Pod has such a field.
 fn is_for_controller(patch: &Value, template: &[&str]) -> bool {
-    let [spec, field, ..] = *template else { return false };
-    let leads_there = |operation: &Value| operation.text(&["path"]).split('/').skip(1).take(2).eq([spec, field]);
+    let [spec, field, ..] = *template else {
+        return false;
+    };
+    let leads_there = |operation: &Value| {
+        operation
+            .text(&["path"])
+            .split('/')
+            .skip(1)
+            .take(2)
+            .eq([spec, field])
+    };
     patch.list(&[]).iter().any(leads_there) || !patch.at(&[spec, field]).is_null()
 }
 
 /// A `test` that fails undoes this patch, and is no error.
-fn json_patched<'v>(before: Cow<'v, Value>, patch: &Value, scope: &Scope) -> Result<Cow<'v, Value>, Error> {
+fn json_patched<'v>(
+    before: Cow<'v, Value>,
+    patch: &Value,
+    scope: &Scope,
+) -> Result<Cow<'v, Value>, Error> {
     let failed = |error: &dyn std::fmt::Display| Error::invalid(format!("JSON Patch: {error}"));
     let mut object = before.as_ref().clone();
-    for operation in decode::<Vec<Operation>>(patch, &FieldPath::ROOT).map_err(|error| failed(&error))? {
+    for operation in
+        decode::<Vec<Operation>>(patch, &FieldPath::ROOT).map_err(|error| failed(&error))?
+    {
         let verb = operation.op;
         if verb == Verb::Copy {
             scope.run.runtime.spend_on(&object)?;

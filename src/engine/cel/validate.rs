@@ -14,7 +14,11 @@ use crate::policy::{Dialect, Exception};
 /// In bytes, as in Kubernetes.
 const LONGEST_MESSAGE: usize = 5 << 10;
 
-pub fn run(program: &Program<Checks>, exceptions: &[&Exception], scope: &Scope) -> Result<Verdict, Error> {
+pub fn run(
+    program: &Program<Checks>,
+    exceptions: &[&Exception],
+    scope: &Scope,
+) -> Result<Verdict, Error> {
     let dialect = scope.run.policy.dialect;
     let (mut has_run, mut has_matched) = (false, false);
     for parameter in parameters::of(program, scope)? {
@@ -23,20 +27,34 @@ pub fn run(program: &Program<Checks>, exceptions: &[&Exception], scope: &Scope) 
         let activation = inputs.activate(&program.variables);
         let judged = is_matched(&program.conditions, &activation, scope).and_then(|is_matched| {
             (has_run, has_matched) = (true, has_matched || is_matched);
-            if is_matched { first_failure(&program.body, &activation, scope) } else { Ok(None) }
+            if is_matched {
+                first_failure(&program.body, &activation, scope)
+            } else {
+                Ok(None)
+            }
         });
         let message = match judged {
             Ok(None) => continue,
             Ok(Some(message)) => message,
             // For such a rule, Kyverno pays no heed to `failurePolicy`.
-            Err(error) if error.is_local() && dialect == Dialect::Kyverno => {
-                scope.run.runtime.secrets.screen_rule_error(error).to_string()
+            Err(error) if error.is_local() && dialect == Dialect::Kyverno => scope
+                .run
+                .runtime
+                .secrets
+                .screen_rule_error(error)
+                .to_string(),
+            Err(error) if dialect == Dialect::Cel => {
+                return Err(error.during("failed to load context"));
             }
-            Err(error) if dialect == Dialect::Cel => return Err(error.during("failed to load context")),
             Err(error) => return Err(error),
         };
         let (messages, disclosure) = (vec![message], scope.disclosure());
-        return Ok(Verdict::Fail(Failure { messages, differences: Vec::new(), disclosure, properties: Vec::new() }));
+        return Ok(Verdict::Fail(Failure {
+            messages,
+            differences: Vec::new(),
+            disclosure,
+            properties: Vec::new(),
+        }));
     }
     Ok(match dialect {
         _ if has_run && !has_matched => unmatched(scope),
@@ -55,11 +73,17 @@ fn first_failure<'a>(
         if holds(&demand.test, Topic::Validation, activation, scope)? {
             continue;
         }
-        // An annotation that cannot be evaluated must not turn a denial into an error, which may be ignored.
+        // An annotation that cannot be evaluated must not turn a denial into an error, which may be
+        // ignored.
         for (key, expression) in &checks.annotations {
-            let text = unless_faulty(activation.message(expression))?.map(|text| text.unwrap_or_else(|| HIDDEN.into()));
+            let text = unless_faulty(activation.message(expression))?
+                .map(|text| text.unwrap_or_else(|| HIDDEN.into()));
             let text = text.filter(|text| !text.is_empty());
-            scope.run.annotations.borrow_mut().extend(text.map(|text| (key.clone(), text)));
+            scope
+                .run
+                .annotations
+                .borrow_mut()
+                .extend(text.map(|text| (key.clone(), text)));
         }
         return message(index, demand, activation, scope.run.policy.dialect).map(Some);
     }
@@ -72,18 +96,40 @@ fn message<'a>(
     activation: &Activation<'_, 'a>,
     dialect: Dialect,
 ) -> Result<String, Error> {
-    let fixed = || if demand.message.is_empty() { HIDDEN.into() } else { demand.message.clone() };
+    let fixed = || {
+        if demand.message.is_empty() {
+            HIDDEN.into()
+        } else {
+            demand.message.clone()
+        }
+    };
     let compute = |expression| Ok(activation.message(expression)?.unwrap_or_else(fixed));
     let computed: Result<_, Error> = demand.message_expression.as_ref().map(compute).transpose();
     if dialect == Dialect::Cel {
         return match computed.map(|text| text.unwrap_or_else(|| demand.message.clone())) {
-            Ok(text) if text.is_empty() => Ok(format!("CEL expression validation failed at index {index}")),
-            Err(error) if error.is_local() => Ok(format!("failed to evaluate message expression: {error}")),
+            Ok(text) if text.is_empty() => {
+                Ok(format!("CEL expression validation failed at index {index}"))
+            }
+            Err(error) if error.is_local() => {
+                Ok(format!("failed to evaluate message expression: {error}"))
+            }
             other => other,
         };
     }
     let computed = unless_faulty(computed)?.flatten().unwrap_or_default();
-    let usable = Some(computed.trim()).filter(|text| !text.contains('\n') && text.len() <= LONGEST_MESSAGE);
-    let text = usable.into_iter().chain([demand.message.trim()]).find(|text| !text.is_empty());
-    Ok(text.map_or_else(|| format!("failed expression: {}", demand.test.expression.source.trim()), str::to_owned))
+    let usable =
+        Some(computed.trim()).filter(|text| !text.contains('\n') && text.len() <= LONGEST_MESSAGE);
+    let text = usable
+        .into_iter()
+        .chain([demand.message.trim()])
+        .find(|text| !text.is_empty());
+    Ok(text.map_or_else(
+        || {
+            format!(
+                "failed expression: {}",
+                demand.test.expression.source.trim()
+            )
+        },
+        str::to_owned,
+    ))
 }

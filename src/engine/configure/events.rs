@@ -24,14 +24,24 @@ pub fn cut(mut text: String, longest: usize) -> String {
 }
 
 fn conditions(status: &Value) -> impl Iterator<Item = &Value> {
-    status.list(&["compliancyDetails"]).iter().flat_map(|detail| detail.list(&["conditions"]))
+    status
+        .list(&["compliancyDetails"])
+        .iter()
+        .flat_map(|detail| detail.list(&["conditions"]))
 }
 
-pub fn compliance_message(planner: Planner, stored: &Value, status: &Value) -> Result<String, Need> {
+pub fn compliance_message(
+    planner: Planner,
+    stored: &Value,
+    status: &Value,
+) -> Result<String, Need> {
     let state = status.text(&["compliant"]);
-    let clauses = conditions(status).map(|it| format!("; {} - {}", it.text(&["type"]), it.text(&["message"])));
+    let clauses = conditions(status)
+        .map(|it| format!("; {} - {}", it.text(&["type"]), it.text(&["message"])));
     let default = clauses.fold(state.to_owned(), |message, clause| message + &clause);
-    let failed = |step, cause| format!("{default} (failure processing the custom message: failed to {step}: {cause})");
+    let failed = |step, cause| {
+        format!("{default} (failure processing the custom message: failed to {step}: {cause})")
+    };
     let message = match planner.policy.custom_messages.when(state == "Compliant") {
         None => default.clone(),
         Some(Err(fault)) => failed("parse custom template", fault.clone()),
@@ -54,10 +64,20 @@ fn custom_message(
 ) -> Result<String, Error> {
     let Planner { policy, facts, .. } = planner;
     let (mut document, mut status, mut need) = (stored.clone(), status.clone(), Need::default());
-    let is_watching = *policy.intervals.when(status.text(&["compliant"]) == "Compliant") == Interval::Watch;
+    let is_watching = *policy
+        .intervals
+        .when(status.text(&["compliant"]) == "Compliant")
+        == Interval::Watch;
     if is_watching && template.mentions("relatedObjects") {
-        let related = status.get_mut("relatedObjects").and_then(Value::as_array_mut).into_iter().flatten();
-        for object in related.filter_map(|entry| entry.get_mut("object")).filter(|object| object.name() != "-") {
+        let related = status
+            .get_mut("relatedObjects")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten();
+        for object in related
+            .filter_map(|entry| entry.get_mut("object"))
+            .filter(|object| object.name() != "-")
+        {
             match facts.get(Lookup::Object(ObjectId::of(object))) {
                 Ok(Ok(whole)) if !whole.is_null() => *object = without_values(whole),
                 Ok(_) => {}
@@ -65,9 +85,14 @@ fn custom_message(
             }
         }
     }
-    document.map_mut(&[]).insert("status".into(), need.or(status)?);
+    document
+        .map_mut(&[])
+        .insert("status".into(), need.or(status)?);
     let runtime = Runtime::new(facts, [&policy.name, "message"]);
-    let dot = Data::record([("DefaultMessage", default.into()), ("Policy", Data::copy_of(&document, &runtime)?)]);
+    let dot = Data::record([
+        ("DefaultMessage", default.into()),
+        ("Policy", Data::copy_of(&document, &runtime)?),
+    ]);
     template.render(&dot, &runtime, &mut Trace::default())
 }
 
@@ -78,14 +103,31 @@ impl Update {
 
     /// The text of the policy's own `PolicyUpdate` event.
     pub fn summary(&self) -> String {
-        let messages: Vec<_> = conditions(&self.status).map(|condition| condition.text(&["message"])).collect();
-        cut(format!("Policy status is {}: {}", self.status.text(&["compliant"]), messages.join("; ")), LONGEST_MESSAGE)
+        let messages: Vec<_> = conditions(&self.status)
+            .map(|condition| condition.text(&["message"]))
+            .collect();
+        cut(
+            format!(
+                "Policy status is {}: {}",
+                self.status.text(&["compliant"]),
+                messages.join("; ")
+            ),
+            LONGEST_MESSAGE,
+        )
     }
 
-    /// The Event for the first owner of `policy`, if one is due. It is to be created before the status is written.
+    /// The Event for the first owner of `policy`, if one is due. It is to be created before the
+    /// status is written.
     pub fn parent_event(&self, policy: &Value, instance: &str, now: Timestamp) -> Option<Value> {
-        let (message, owner) = (self.event.as_ref()?, policy.list(&["metadata", "ownerReferences"]).first()?);
-        let (namespace, parent, seconds) = (policy.namespace(), owner.text(&["name"]), format!("{now:.0}"));
+        let (message, owner) = (
+            self.event.as_ref()?,
+            policy.list(&["metadata", "ownerReferences"]).first()?,
+        );
+        let (namespace, parent, seconds) = (
+            policy.namespace(),
+            owner.text(&["name"]),
+            format!("{now:.0}"),
+        );
         let reference = |of: &Value, name, uid| json!({"apiVersion": of.api_version(), "kind": of.kind(), "namespace": namespace, "name": name, "uid": uid});
         Some(json!({
             "apiVersion": "v1",

@@ -38,8 +38,11 @@ impl From<Outcome> for Halt {
 
 pub fn template_fault(trouble: Trouble, error: Error) -> Halt {
     let message = error.to_string();
-    let hint =
-        if message.ends_with(UNWATCHABLE) { " - this template may require evaluationInterval to be set" } else { "" };
+    let hint = if message.ends_with(UNWATCHABLE) {
+        " - this template may require evaluationInterval to be set"
+    } else {
+        ""
+    };
     match error {
         Error::Need(need) => need.into(),
         _ => Outcome::fault(trouble, TEMPLATE_ERROR, message + hint).into(),
@@ -64,22 +67,44 @@ impl<'a> Judge<'a> {
     /// The namespace's one target, for a template that has no `objectSelector`.
     pub fn unselected(&self, namespace: &str, reads: &mut Reads) -> Result<State, Halt> {
         let object = match self.template.name.literal() {
-            Some(name) if self.template.manifest.is_some() && self.template.namespace != Given::Templated => {
-                Some((name, self.read(Lookup::Object(self.id(namespace, name)), reads)?))
+            Some(name)
+                if self.template.manifest.is_some()
+                    && self.template.namespace != Given::Templated =>
+            {
+                Some((
+                    name,
+                    self.read(Lookup::Object(self.id(namespace, name)), reads)?,
+                ))
             }
             name => name.map(|name| (name, &NULL)),
         };
-        let Some(wanted) = self.render(namespace, object, reads)? else { return Ok(State::Skipped) };
-        let id = self.address(&wanted.template.definition, namespace, self.template.name.literal())?;
+        let Some(wanted) = self.render(namespace, object, reads)? else {
+            return Ok(State::Skipped);
+        };
+        let id = self.address(
+            &wanted.template.definition,
+            namespace,
+            self.template.name.literal(),
+        )?;
         if id.name.is_empty() {
             return self.unnamed(id, &wanted, reads).map(State::Judged);
         }
         let found = self.read(Lookup::Object(id.clone()), reads)?;
-        Ok(State::Judged(self.compare(&id, &wanted, found, self.planner.policy.enforces)?))
+        Ok(State::Judged(self.compare(
+            &id,
+            &wanted,
+            found,
+            self.planner.policy.enforces,
+        )?))
     }
 
     /// One object of a selector's list, without the list. `None` if it is not selected.
-    pub fn picked_by_name(&self, namespace: &str, name: &str, reads: &mut Reads) -> Result<Option<State>, Halt> {
+    pub fn picked_by_name(
+        &self,
+        namespace: &str,
+        name: &str,
+        reads: &mut Reads,
+    ) -> Result<Option<State>, Halt> {
         // Its parent watches the list, and so this object.
         let found = self.read(Lookup::Object(self.id(namespace, name)), &mut Reads::new())?;
         match &self.template.selector {
@@ -90,35 +115,69 @@ impl<'a> Judge<'a> {
         }
     }
 
-    pub fn picked(&self, namespace: &str, object: &Value, reads: &mut Reads) -> Result<State, Halt> {
+    pub fn picked(
+        &self,
+        namespace: &str,
+        object: &Value,
+        reads: &mut Reads,
+    ) -> Result<State, Halt> {
         let Some(wanted) = self.render(namespace, Some((object.name(), object)), reads)? else {
             return Ok(State::Skipped);
         };
         let id = self.address(&wanted.template.definition, namespace, Some(object.name()))?;
-        let found = if self.lacks(namespace) { self.read(Lookup::Object(id.clone()), reads)? } else { object };
-        let is_by_body = wanted.template.compliance == Compliance::MustNotHave && self.template.name == Given::No;
+        let found = if self.lacks(namespace) {
+            self.read(Lookup::Object(id.clone()), reads)?
+        } else {
+            object
+        };
+        let is_by_body = wanted.template.compliance == Compliance::MustNotHave
+            && self.template.name == Given::No;
         if is_by_body && !wanted.template.matches(found) {
             return Ok(State::Spared(id));
         }
-        Ok(State::Judged(self.compare(&id, &wanted, found, self.planner.policy.enforces)?))
+        Ok(State::Judged(self.compare(
+            &id,
+            &wanted,
+            found,
+            self.planner.policy.enforces,
+        )?))
     }
 
     /// At least one object must match, or none may. This is never enforced.
     fn unnamed(&self, id: ObjectId, wanted: &Wanted, reads: &mut Reads) -> Result<Outcome, Halt> {
         let all = self.read(self.list(&id.namespace), reads)?.list(&[]);
-        let matching: Vec<_> = all.iter().filter(|object| wanted.template.matches(object)).collect();
-        let note = match (matching.as_slice(), wanted.template.compliance == Compliance::MustNotHave) {
+        let matching: Vec<_> = all
+            .iter()
+            .filter(|object| wanted.template.matches(object))
+            .collect();
+        let note = match (
+            matching.as_slice(),
+            wanted.template.compliance == Compliance::MustNotHave,
+        ) {
             // As upstream, a lone match is judged again by the strict rules.
-            ([only], _) => return Ok(self.compare(&self.id(&id.namespace, only.name()), wanted, only, false)?),
+            ([only], _) => {
+                return Ok(self.compare(
+                    &self.id(&id.namespace, only.name()),
+                    wanted,
+                    only,
+                    false,
+                )?);
+            }
             ([], true) => Note::Absent,
             (_, true) => Note::Present,
             ([], false) if all.is_empty() => Note::Missing,
             ([], false) => Note::Mismatch,
             (_, false) => Note::AsSpecified,
         };
-        let mut matches: Vec<_> = matching.iter().map(|object| object.name().to_owned()).collect();
+        let mut matches: Vec<_> = matching
+            .iter()
+            .map(|object| object.name().to_owned())
+            .collect();
         matches.sort();
-        Ok(Outcome { matches, ..Outcome::of(&id, note) })
+        Ok(Outcome {
+            matches,
+            ..Outcome::of(&id, note)
+        })
     }
 
     /// `None` if the template skips the target.
@@ -128,18 +187,39 @@ impl<'a> Judge<'a> {
         object: Option<(&str, &Value)>,
         reads: &mut Reads,
     ) -> Result<Option<Wanted<'a>>, Halt> {
-        let target = format!("{}/{namespace}/{}", self.index, object.map_or("", |(name, _)| name));
-        let (runtime, mut trace) =
-            (Runtime::new(self.planner.facts, [&self.planner.policy.name, &target]), Trace::default());
-        let rendered = self.template.render(Some(namespace).filter(|it| !it.is_empty()), object, &runtime, &mut trace);
+        let target = format!(
+            "{}/{namespace}/{}",
+            self.index,
+            object.map_or("", |(name, _)| name)
+        );
+        let (runtime, mut trace) = (
+            Runtime::new(self.planner.facts, [&self.planner.policy.name, &target]),
+            Trace::default(),
+        );
+        let rendered = self.template.render(
+            Some(namespace).filter(|it| !it.is_empty()),
+            object,
+            &runtime,
+            &mut trace,
+        );
         reads.append(&mut trace.reads);
         let template = rendered.map_err(|error| template_fault(Trouble::Template, error))?;
-        Ok(template.map(|template| Wanted { template, is_sensitive: trace.is_sensitive }))
+        Ok(template.map(|template| Wanted {
+            template,
+            is_sensitive: trace.is_sensitive,
+        }))
     }
 
-    /// The object that a rendered definition is about. It may not stray from the namespace and name that were chosen.
-    fn address(&self, definition: &Value, namespace: &str, name: Option<&str>) -> Result<ObjectId, Halt> {
-        let fault = |message: String| Halt::from(Outcome::fault(Trouble::Invalid, TEMPLATE_ERROR, message));
+    /// The object that a rendered definition is about. It may not stray from the namespace and name
+    /// that were chosen.
+    fn address(
+        &self,
+        definition: &Value,
+        namespace: &str,
+        name: Option<&str>,
+    ) -> Result<ObjectId, Halt> {
+        let fault =
+            |message: String| Halt::from(Outcome::fault(Trouble::Invalid, TEMPLATE_ERROR, message));
         let agreed = |rendered: &str, chosen: &str, field, selector| match rendered.trim() {
             rendered if chosen.is_empty() => Ok(rendered.to_owned()),
             rendered if rendered.is_empty() || rendered == chosen => Ok(chosen.to_owned()),
@@ -149,14 +229,32 @@ impl<'a> Judge<'a> {
             ))),
         };
         // To take it for no name would widen the template to every object of its kind.
-        if !matches!(definition.at(&["metadata", "name"]), Value::Null | Value::String(_)) {
-            return Err(fault("The object definition's name must be a string; put it in quotes".into()));
+        if !matches!(
+            definition.at(&["metadata", "name"]),
+            Value::Null | Value::String(_)
+        ) {
+            return Err(fault(
+                "The object definition's name must be a string; put it in quotes".into(),
+            ));
         }
-        let rendered = if self.served.is_namespaced { definition.namespace() } else { "" };
+        let rendered = if self.served.is_namespaced {
+            definition.namespace()
+        } else {
+            ""
+        };
         let namespace = agreed(rendered, namespace, "namespace", "namespace")?;
-        let name = agreed(definition.name(), name.unwrap_or_default(), "name", "object")?;
+        let name = agreed(
+            definition.name(),
+            name.unwrap_or_default(),
+            "name",
+            "object",
+        )?;
         if self.lacks(&namespace) {
-            return Err(fault(without_namespace(&name, self.template.kind(), "after template resolution")));
+            return Err(fault(without_namespace(
+                &name,
+                self.template.kind(),
+                "after template resolution",
+            )));
         }
         Ok(self.id(&namespace, &name))
     }
@@ -167,12 +265,26 @@ impl<'a> Judge<'a> {
     }
 
     fn id(&self, namespace: &str, name: &str) -> ObjectId {
-        ObjectId::new(self.template.api_version(), self.template.kind(), namespace, name)
+        ObjectId::new(
+            self.template.api_version(),
+            self.template.kind(),
+            namespace,
+            name,
+        )
     }
 
     pub fn list(&self, namespace: &str) -> Lookup {
-        let ObjectId { api_version, kind, namespace, .. } = self.id(namespace, "");
-        Lookup::List { api_version, kind, namespace }
+        let ObjectId {
+            api_version,
+            kind,
+            namespace,
+            ..
+        } = self.id(namespace, "");
+        Lookup::List {
+            api_version,
+            kind,
+            namespace,
+        }
     }
 
     fn read(&self, lookup: Lookup, reads: &mut Reads) -> Result<&'a Value, Halt> {
@@ -186,9 +298,12 @@ impl<'a> Judge<'a> {
                     "Error with object-template at index [{index}], it may require evaluationInterval to be set: {error}"
                 ),
             ),
-            Err(error) => {
-                ("api error", format!("Error retrieving an object for object-template at index [{index}]: {error}"))
-            }
+            Err(error) => (
+                "api error",
+                format!(
+                    "Error retrieving an object for object-template at index [{index}]: {error}"
+                ),
+            ),
         };
         Err(Outcome::fault(Trouble::Read, reason, message).into())
     }

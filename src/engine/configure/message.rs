@@ -15,26 +15,48 @@ pub struct Condition {
 }
 
 pub fn state(is_compliant: bool) -> &'static str {
-    if is_compliant { "Compliant" } else { "NonCompliant" }
+    if is_compliant {
+        "Compliant"
+    } else {
+        "NonCompliant"
+    }
 }
 
 impl Report {
     /// A template's condition at each step. The targets' steps are aligned at their ends.
     pub(super) fn conditions(&self, index: usize, template: &ObjectTemplate) -> Vec<Condition> {
         let plural = self.served(index).map_or("", |served| &served.plural);
-        let outcomes: Vec<_> = self.within(&Part::template(index)).filter_map(|(_, entry)| entry.outcome()).collect();
+        let outcomes: Vec<_> = self
+            .within(&Part::template(index))
+            .filter_map(|(_, entry)| entry.outcome())
+            .collect();
         let Some(steps) = outcomes.iter().map(|outcome| outcome.steps.len()).max() else {
             return vec![self.without_targets(index, template, plural)];
         };
-        let before_last =
-            |back| fold(plural, outcomes.iter().filter_map(|it| Some((*it, it.steps.iter().nth_back(back)?))));
+        let before_last = |back| {
+            fold(
+                plural,
+                outcomes
+                    .iter()
+                    .filter_map(|it| Some((*it, it.steps.iter().nth_back(back)?))),
+            )
+        };
         (0..steps).rev().map(before_last).collect()
     }
 
     fn without_targets(&self, index: usize, template: &ObjectTemplate, plural: &str) -> Condition {
-        let (states, kind) = (self.within(&Part::template(index)).map(|(_, entry)| &entry.state), template.kind());
-        let spared =
-            states.clone().filter_map(|it| if let State::Spared(id) = it { Some(&*id.namespace) } else { None });
+        let (states, kind) = (
+            self.within(&Part::template(index))
+                .map(|(_, entry)| &entry.state),
+            template.kind(),
+        );
+        let spared = states.clone().filter_map(|it| {
+            if let State::Spared(id) = it {
+                Some(&*id.namespace)
+            } else {
+                None
+            }
+        });
         let spared: BTreeSet<_> = spared.collect();
         let message = if !spared.is_empty() {
             format!("{plural} missing as expected{}", place(&spared))
@@ -44,20 +66,41 @@ impl Report {
             format!("No objects of kind {kind} were matched from the policy objectSelector")
         } else {
             let source = "from the policy namespaceSelector nor the object metadata";
-            let message = without_namespace(template.name.literal().unwrap_or_default(), kind, source);
-            return Condition { is_compliant: false, reason: "K8s missing namespace".into(), message };
+            let message =
+                without_namespace(template.name.literal().unwrap_or_default(), kind, source);
+            return Condition {
+                is_compliant: false,
+                reason: "K8s missing namespace".into(),
+                message,
+            };
         };
-        Condition { is_compliant: true, reason: String::new(), message }
+        Condition {
+            is_compliant: true,
+            reason: String::new(),
+            message,
+        }
     }
 }
 
 /// If there are violations, only they are told.
-pub fn fold<'a>(plural: &str, results: impl Iterator<Item = (&'a Outcome, &'a Note)> + Clone) -> Condition {
+pub fn fold<'a>(
+    plural: &str,
+    results: impl Iterator<Item = (&'a Outcome, &'a Note)> + Clone,
+) -> Condition {
     let is_compliant = results.clone().all(|(_, note)| note.is_compliant());
     let mut groups = BTreeMap::<&Note, BTreeMap<String, BTreeSet<&str>>>::new();
     for (outcome, note) in results.filter(|(_, note)| note.is_compliant() == is_compliant) {
-        let names = if outcome.matches.is_empty() { outcome.id.name.clone() } else { outcome.matches.join(", ") };
-        groups.entry(note).or_default().entry(names).or_default().insert(&outcome.id.namespace);
+        let names = if outcome.matches.is_empty() {
+            outcome.id.name.clone()
+        } else {
+            outcome.matches.join(", ")
+        };
+        groups
+            .entry(note)
+            .or_default()
+            .entry(names)
+            .or_default()
+            .insert(&outcome.id.namespace);
     }
     let mut reasons: Vec<_> = groups.keys().map(|note| note.words()).collect();
     reasons.dedup_by_key(|(own, ..)| *own);
@@ -70,15 +113,24 @@ pub fn fold<'a>(plural: &str, results: impl Iterator<Item = (&'a Outcome, &'a No
         }
         let mut names_by_place = BTreeMap::<_, Vec<&str>>::new();
         for (names, namespaces) in namespaces_by_names {
-            names_by_place.entry(place(namespaces)).or_default().push(names);
+            names_by_place
+                .entry(place(namespaces))
+                .or_default()
+                .push(names);
         }
-        clauses.extend(names_by_place.into_iter().map(|(place, names)| match names.join(", ").as_str() {
-            "" => format!("{plural} {phrase}{place}"),
-            names => format!("{plural} [{names}] {phrase}{place}"),
+        clauses.extend(names_by_place.into_iter().map(|(place, names)| {
+            match names.join(", ").as_str() {
+                "" => format!("{plural} {phrase}{place}"),
+                names => format!("{plural} [{names}] {phrase}{place}"),
+            }
         }));
     }
     let reasons: Vec<_> = reasons.into_iter().map(|(_, reason, _)| reason).collect();
-    Condition { is_compliant, reason: reasons.join("; "), message: clauses.join("; ") }
+    Condition {
+        is_compliant,
+        reason: reasons.join("; "),
+        message: clauses.join("; "),
+    }
 }
 
 fn place(namespaces: &BTreeSet<&str>) -> String {

@@ -6,8 +6,8 @@
 //!          +---------------- Report::affected(changed object) <------+
 //! ```
 //!
-//! A [`Report`] keeps an entry for each [`Part`] of a policy, with the lookups that it made. So a changed object leads
-//! to the few parts that read it, and only those are planned again.
+//! A [`Report`] keeps an entry for each [`Part`] of a policy, with the lookups that it made. So a
+//! changed object leads to the few parts that read it, and only those are planned again.
 
 mod admission;
 mod compare;

@@ -1,7 +1,7 @@
 //! The pieces in which a policy is evaluated.
 
-/// A policy, one of its templates, that template in one namespace, or one object that its selector picks there. In
-/// order, the parts within a part come right after it.
+/// A policy, one of its templates, that template in one namespace, or one object that its selector
+/// picks there. In order, the parts within a part come right after it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Part {
     pub(super) template: Option<usize>,
@@ -11,17 +11,30 @@ pub struct Part {
 }
 
 impl Part {
-    pub const POLICY: Self = Self { template: None, namespace: None, name: None };
+    pub const POLICY: Self = Self {
+        template: None,
+        namespace: None,
+        name: None,
+    };
 
     pub fn template(index: usize) -> Self {
-        Self { template: Some(index), ..Self::POLICY }
+        Self {
+            template: Some(index),
+            ..Self::POLICY
+        }
     }
 
     /// A namespace of a template, or an object of a namespace.
     pub(super) fn child(&self, name: &str) -> Self {
         match self.namespace {
-            None => Self { namespace: Some(name.into()), ..self.clone() },
-            Some(_) => Self { name: Some(name.into()), ..self.clone() },
+            None => Self {
+                namespace: Some(name.into()),
+                ..self.clone()
+            },
+            Some(_) => Self {
+                name: Some(name.into()),
+                ..self.clone()
+            },
         }
     }
 

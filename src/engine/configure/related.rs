@@ -19,7 +19,13 @@ const CREATING: &str = "K8s creation requested";
 type Key = [String; 4];
 
 fn key(id: &ObjectId) -> Key {
-    [&id.kind, &id.namespace, &id.name, Gvk::new(&id.api_version, "").group].map(str::to_owned)
+    [
+        &id.kind,
+        &id.namespace,
+        &id.name,
+        Gvk::new(&id.api_version, "").group,
+    ]
+    .map(str::to_owned)
 }
 
 /// An object to delete: only the one with this uid, if there is a uid.
@@ -47,11 +53,27 @@ struct Record {
 impl Ledger {
     pub fn of(related: &[Value]) -> Self {
         let record = |entry: &Value| {
-            let (id, uid) = (ObjectId::of(entry.at(&["object"])), entry.text(&["properties", "uid"]));
-            let created = (entry.at(&["properties", "createdByPolicy"]) == true && !uid.is_empty()).then(|| uid.into());
-            let (is_compliant, reason) = (entry.text(&["compliant"]) == "Compliant", entry.text(&["reason"]).into());
+            let (id, uid) = (
+                ObjectId::of(entry.at(&["object"])),
+                entry.text(&["properties", "uid"]),
+            );
+            let created = (entry.at(&["properties", "createdByPolicy"]) == true && !uid.is_empty())
+                .then(|| uid.into());
+            let (is_compliant, reason) = (
+                entry.text(&["compliant"]) == "Compliant",
+                entry.text(&["reason"]).into(),
+            );
             let is_unconfirmed = entry.text(&["reason"]) == CREATING;
-            (key(&id), Record { id, is_compliant, reason, created, is_unconfirmed })
+            (
+                key(&id),
+                Record {
+                    id,
+                    is_compliant,
+                    reason,
+                    created,
+                    is_unconfirmed,
+                },
+            )
         };
         Self(related.iter().map(record).collect())
     }
@@ -65,9 +87,14 @@ impl Ledger {
         };
         for (id, note) in objects_of(outcome) {
             let record = self.0.entry(key(&id)).or_default();
-            (record.id, record.is_compliant, record.reason) = (id, note.is_compliant(), note.words().0.into());
+            (record.id, record.is_compliant, record.reason) =
+                (id, note.is_compliant(), note.words().0.into());
             // What replaces an object is the policy's own only if that one was.
-            if outcome.succeeds.as_ref().is_some_and(|old| old.is_empty() || record.created.as_ref() == Some(old)) {
+            if outcome
+                .succeeds
+                .as_ref()
+                .is_some_and(|old| old.is_empty() || record.created.as_ref() == Some(old))
+            {
                 record.created.clone_from(&outcome.uid);
                 record.is_unconfirmed = false;
             }
@@ -77,14 +104,20 @@ impl Ledger {
 
 impl Record {
     fn removal(&self, pruning: Pruning) -> Option<Removal> {
-        // What `mustnothave` found absent or let be, or deleted, was never the policy's to remove again.
-        let is_foreign = [Note::Absent, Note::Deleted].iter().any(|note| note.words().0 == self.reason);
+        // What `mustnothave` found absent or let be, or deleted, was never the policy's to remove
+        // again.
+        let is_foreign = [Note::Absent, Note::Deleted]
+            .iter()
+            .any(|note| note.words().0 == self.reason);
         let uid = match pruning {
             Pruning::DeleteAll if !is_foreign && self.id.name != NO_NAME => None,
             Pruning::DeleteIfCreated => Some(self.created.clone()?),
             _ => return None,
         };
-        Some(Removal { id: self.id.clone(), uid })
+        Some(Removal {
+            id: self.id.clone(),
+            uid,
+        })
     }
 }
 
@@ -97,7 +130,15 @@ fn objects_of(outcome: &Outcome) -> Vec<(ObjectId, &Note)> {
     };
     names
         .into_iter()
-        .filter_map(|name| Some((ObjectId { name: name.into(), ..outcome.id.clone() }, outcome.steps.last()?)))
+        .filter_map(|name| {
+            Some((
+                ObjectId {
+                    name: name.into(),
+                    ..outcome.id.clone()
+                },
+                outcome.steps.last()?,
+            ))
+        })
         .collect()
 }
 
@@ -110,10 +151,14 @@ pub struct Related {
 
 impl Report {
     pub fn has_created(&self, id: &ObjectId, uid: &str) -> bool {
-        self.ledger.0.get(&key(id)).is_some_and(|record| record.created.as_deref() == Some(uid))
+        self.ledger
+            .0
+            .get(&key(id))
+            .is_some_and(|record| record.created.as_deref() == Some(uid))
     }
 
-    /// The object stays in the status until a plan tells of its creation, or it is [`confirmed`](Self::confirm).
+    /// The object stays in the status until a plan tells of its creation, or it is
+    /// [`confirmed`](Self::confirm).
     pub fn expect_creation(&mut self, id: &ObjectId) {
         let record = self.ledger.0.entry(key(id)).or_default();
         record.id = id.clone();
@@ -122,12 +167,19 @@ impl Report {
     }
 
     pub fn unconfirmed(&self) -> Vec<ObjectId> {
-        self.ledger.0.values().filter(|record| record.is_unconfirmed).map(|record| record.id.clone()).collect()
+        self.ledger
+            .0
+            .values()
+            .filter(|record| record.is_unconfirmed)
+            .map(|record| record.id.clone())
+            .collect()
     }
 
     /// `created` is the uid of the object, if the policy did create it.
     pub fn confirm(&mut self, id: &ObjectId, created: Option<&str>) {
-        let Some(record) = self.ledger.0.get_mut(&key(id)) else { return };
+        let Some(record) = self.ledger.0.get_mut(&key(id)) else {
+            return;
+        };
         record.is_unconfirmed = false;
         if record.reason == CREATING {
             record.reason = Note::Missing.words().0.into();
@@ -137,17 +189,26 @@ impl Report {
         }
     }
 
-    /// The objects to prune as they are no longer related. Each stays in the status until it is [`released`](Self::release).
+    /// The objects to prune as they are no longer related. Each stays in the status until it is
+    /// [`released`](Self::release).
     pub fn detached(&mut self, policy: &ConfigurationPolicy) -> Vec<Removal> {
         if self.is_in_doubt() {
             return Vec::new();
         }
         let (current, mut removals) = (self.current(), Vec::new());
-        let detached =
-            self.ledger.0.iter().filter(|(key, record)| !current.contains_key(*key) && !record.is_unconfirmed);
+        let detached = self
+            .ledger
+            .0
+            .iter()
+            .filter(|(key, record)| !current.contains_key(*key) && !record.is_unconfirmed);
         let detached = Vec::from_iter(detached.map(|(key, _)| key.clone()));
         for key in detached {
-            match self.ledger.0.get(&key).and_then(|record| record.removal(policy.pruning)).filter(|_| policy.enforces)
+            match self
+                .ledger
+                .0
+                .get(&key)
+                .and_then(|record| record.removal(policy.pruning))
+                .filter(|_| policy.enforces)
             {
                 Some(removal) => removals.push(removal),
                 None => drop(self.ledger.0.remove(&key)),
@@ -158,7 +219,12 @@ impl Report {
 
     /// The objects to prune as the policy is being deleted. It need not have been evaluated.
     pub fn remains(&self, policy: &ConfigurationPolicy) -> Vec<Removal> {
-        self.ledger.0.values().filter(|_| policy.enforces).filter_map(|record| record.removal(policy.pruning)).collect()
+        self.ledger
+            .0
+            .values()
+            .filter(|_| policy.enforces)
+            .filter_map(|record| record.removal(policy.pruning))
+            .collect()
     }
 
     /// The object is gone, or is not the one that was meant.
@@ -168,12 +234,24 @@ impl Report {
 
     /// Makes the status of a policy that is being deleted tell of the objects that hold it up.
     pub fn note_lingering(&mut self, ids: &[ObjectId]) {
-        let describe = |ObjectId { api_version, kind, namespace, name }: &ObjectId| {
+        let describe = |ObjectId {
+                            api_version,
+                            kind,
+                            namespace,
+                            name,
+                        }: &ObjectId| {
             let Gvk { group, version, .. } = Gvk::new(api_version, kind);
             format!("{group}/{version}, Kind={kind} {name:?} in namespace {namespace}")
         };
-        let message = format!("Failed to delete objects: {}", ids.iter().map(describe).collect::<Vec<_>>().join(", "));
-        let state = State::Judged(Outcome::fault(Trouble::Refused, "Error cleaning up child objects", message));
+        let message = format!(
+            "Failed to delete objects: {}",
+            ids.iter().map(describe).collect::<Vec<_>>().join(", ")
+        );
+        let state = State::Judged(Outcome::fault(
+            Trouble::Refused,
+            "Error cleaning up child objects",
+            message,
+        ));
         self.entries.entry(Part::POLICY).or_default().state = state;
     }
 
@@ -190,15 +268,24 @@ impl Report {
             let is_quiet = entries.clone().all(|entry| entry.outcome().is_none());
             for entry in entries {
                 let objects = match entry {
-                    Entry { state: State::Spared(id), .. } if is_quiet => vec![(id.clone(), &Note::Absent)],
+                    Entry {
+                        state: State::Spared(id),
+                        ..
+                    } if is_quiet => vec![(id.clone(), &Note::Absent)],
                     _ => entry.outcome().map(objects_of).unwrap_or_default(),
                 };
                 let gist = |note: &Note, it: Option<&Outcome>| {
-                    (note.is_compliant(), it.map(|it| (it.diff.clone(), it.matches_after_dry_run)))
+                    (
+                        note.is_compliant(),
+                        it.map(|it| (it.diff.clone(), it.matches_after_dry_run)),
+                    )
                 };
                 for (id, note) in objects {
                     let existing = entry.outcome().filter(|outcome| outcome.uid.is_some());
-                    if current.get(&key(&id)).is_none_or(|(_, old, it)| gist(old, *it) != gist(note, existing)) {
+                    if current
+                        .get(&key(&id))
+                        .is_none_or(|(_, old, it)| gist(old, *it) != gist(note, existing))
+                    {
                         current.insert(key(&id), (id, note, existing));
                     }
                 }
@@ -210,42 +297,89 @@ impl Report {
     /// In order: the current objects, and former ones that pruning still needs.
     pub(super) fn related(&self, policy: &ConfigurationPolicy) -> Vec<Related> {
         let is_owed = |key| {
-            self.ledger
-                .0
-                .get(key)
-                .is_some_and(|record| record.is_unconfirmed || record.removal(policy.pruning).is_some())
+            self.ledger.0.get(key).is_some_and(|record| {
+                record.is_unconfirmed || record.removal(policy.pruning).is_some()
+            })
         };
         let (current, is_in_doubt, mut all) = (self.current(), self.is_in_doubt(), BTreeMap::new());
-        for (key, Record { id, is_compliant, reason, created, .. }) in &self.ledger.0 {
+        for (
+            key,
+            Record {
+                id,
+                is_compliant,
+                reason,
+                created,
+                ..
+            },
+        ) in &self.ledger.0
+        {
             if !current.contains_key(key)
-                && (is_in_doubt && created.is_some() || is_owed(key) && (is_in_doubt || policy.enforces))
+                && (is_in_doubt && created.is_some()
+                    || is_owed(key) && (is_in_doubt || policy.enforces))
             {
-                all.insert(key, entry(id, *is_compliant, reason, created.as_deref(), true));
+                all.insert(
+                    key,
+                    entry(id, *is_compliant, reason, created.as_deref(), true),
+                );
             }
         }
         for (key, (id, note, existing)) in &current {
-            let created = self.ledger.0.get(key).and_then(|record| record.created.as_deref());
+            let created = self
+                .ledger
+                .0
+                .get(key)
+                .and_then(|record| record.created.as_deref());
             let uid = existing.and_then(|outcome| outcome.uid.as_deref());
             let mut entry = entry(id, note.is_compliant(), note.words().0, uid, uid == created);
-            if let Some(Outcome { diff, matches_after_dry_run, .. }) = existing {
+            if let Some(Outcome {
+                diff,
+                matches_after_dry_run,
+                ..
+            }) = existing
+            {
                 let properties = entry.map_mut(&["properties"]);
-                properties.extend((!diff.is_empty()).then(|| ("diff".into(), diff.as_str().into())));
-                properties.extend(matches_after_dry_run.then(|| ("matchesAfterDryRun".into(), true.into())));
+                properties
+                    .extend((!diff.is_empty()).then(|| ("diff".into(), diff.as_str().into())));
+                properties.extend(
+                    matches_after_dry_run.then(|| ("matchesAfterDryRun".into(), true.into())),
+                );
             }
             all.insert(key, entry);
         }
-        for (key, record) in self.ledger.0.iter().filter(|(_, record)| record.is_unconfirmed) {
-            all.insert(key, entry(&record.id, false, CREATING, record.created.as_deref(), true));
+        for (key, record) in self
+            .ledger
+            .0
+            .iter()
+            .filter(|(_, record)| record.is_unconfirmed)
+        {
+            all.insert(
+                key,
+                entry(&record.id, false, CREATING, record.created.as_deref(), true),
+            );
         }
-        all.into_iter().map(|(key, entry)| Related { entry, is_owed: is_owed(key) }).collect()
+        all.into_iter()
+            .map(|(key, entry)| Related {
+                entry,
+                is_owed: is_owed(key),
+            })
+            .collect()
     }
 }
 
-fn entry(id: &ObjectId, is_compliant: bool, reason: &str, uid: Option<&str>, is_created: bool) -> Value {
-    let object = json!({"apiVersion": id.api_version, "kind": id.kind, "metadata": {"name": id.name}});
+fn entry(
+    id: &ObjectId,
+    is_compliant: bool,
+    reason: &str,
+    uid: Option<&str>,
+    is_created: bool,
+) -> Value {
+    let object =
+        json!({"apiVersion": id.api_version, "kind": id.kind, "metadata": {"name": id.name}});
     let mut entry = json!({"object": object, "compliant": super::message::state(is_compliant), "reason": reason});
     if !id.namespace.is_empty() {
-        entry.map_mut(&["object", "metadata"]).insert("namespace".into(), id.namespace.as_str().into());
+        entry
+            .map_mut(&["object", "metadata"])
+            .insert("namespace".into(), id.namespace.as_str().into());
     }
     if let Some(uid) = uid {
         let properties = entry.map_mut(&["properties"]);
@@ -255,12 +389,24 @@ fn entry(id: &ObjectId, is_compliant: bool, reason: &str, uid: Option<&str>, is_
     entry
 }
 
-/// Sheds what matters least until the rest fits in `room` bytes. Also gives how many that pruning needs were lost.
+/// Sheds what matters least until the rest fits in `room` bytes. Also gives how many that pruning
+/// needs were lost.
 pub fn fit(mut related: Vec<Related>, room: usize) -> (Vec<Value>, usize) {
-    let size = |it: &Related| if it.entry.is_null() { 0 } else { it.entry.to_string().len() + 1 };
+    let size = |it: &Related| {
+        if it.entry.is_null() {
+            0
+        } else {
+            it.entry.to_string().len() + 1
+        }
+    };
     let sheddings: [fn(&mut Related); 5] = [
         |it| drop(it.entry.remove_at(&["properties"], "diff")),
-        |it| drop((!it.is_owed && it.entry.text(&["compliant"]) == "Compliant").then(|| it.entry.take())),
+        |it| {
+            drop(
+                (!it.is_owed && it.entry.text(&["compliant"]) == "Compliant")
+                    .then(|| it.entry.take()),
+            )
+        },
         |it| drop((!it.is_owed).then(|| it.entry.take())),
         |it| {
             it.entry.remove_at(&[], "compliant");
@@ -280,6 +426,16 @@ pub fn fit(mut related: Vec<Related>, room: usize) -> (Vec<Value>, usize) {
             }
         }
     }
-    let lost = related.iter().filter(|it| it.is_owed && it.entry.is_null()).count();
-    (related.into_iter().map(|it| it.entry).filter(|entry| !entry.is_null()).collect(), lost)
+    let lost = related
+        .iter()
+        .filter(|it| it.is_owed && it.entry.is_null())
+        .count();
+    (
+        related
+            .into_iter()
+            .map(|it| it.entry)
+            .filter(|entry| !entry.is_null())
+            .collect(),
+        lost,
+    )
 }

@@ -13,15 +13,29 @@ fn plan<'p>(set: &'p PolicySet) -> Outcome<'p> {
         Lookup::List { .. } => Ok(json!([secret("one"), secret("two")]).into()),
         _ => Ok(Value::Null.into()),
     };
-    settle(set, Phase::Background, &create(pod("{spec: {names: [one, absent, two]}}")), answer).0
+    settle(
+        set,
+        Phase::Background,
+        &create(pod("{spec: {names: [one, absent, two]}}")),
+        answer,
+    )
+    .0
 }
 
 /// The status, and the objects that would be written.
 fn written(fields: &str) -> (&'static str, Vec<String>) {
     let set = pod_rule(fields);
     let finding = plan(&set).findings.remove(0);
-    let changed = finding.writes.iter().filter(|write| write.change != Change::None);
-    (finding.status().name(), changed.map(|write| ObjectId::of(&write.object).to_string()).collect())
+    let changed = finding
+        .writes
+        .iter()
+        .filter(|write| write.change != Change::None);
+    (
+        finding.status().name(),
+        changed
+            .map(|write| ObjectId::of(&write.object).to_string())
+            .collect(),
+    )
 }
 
 const SECRET: &str = "apiVersion: v1, kind: Secret";
@@ -33,11 +47,22 @@ fn a_clone_sheds_what_the_server_set_and_names_its_origin() {
     ));
     let clone = plan(&set).findings.remove(0).writes.remove(0).object;
     assert_eq!(
-        clone.entries(&["metadata"]).map(|(key, _)| key.as_str()).collect::<Vec<_>>(),
+        clone
+            .entries(&["metadata"])
+            .map(|(key, _)| key.as_str())
+            .collect::<Vec<_>>(),
         ["labels", "name", "namespace"]
     );
-    let label = |name: &str| clone.labels().text(&[&format!("generate.kyverno.io/{name}")]).to_owned();
-    assert_eq!(["policy-name", "rule-name", "trigger-uid", "source-uid"].map(label), ["p", "r", "u1", "u2"]);
+    let label = |name: &str| {
+        clone
+            .labels()
+            .text(&[&format!("generate.kyverno.io/{name}")])
+            .to_owned()
+    };
+    assert_eq!(
+        ["policy-name", "rule-name", "trigger-uid", "source-uid"].map(label),
+        ["p", "r", "u1", "u2"]
+    );
     assert_eq!(clone["data"], json!({"k": "dg=="}));
 }
 
@@ -49,9 +74,21 @@ fn lineage_labels_are_not_copied_from_a_trigger() {
     let trigger = pod(
         "{metadata: {labels: {team: a, generate.kyverno.io/source-kind: Pod, generate.kyverno.io/policy-kind: X}}}",
     );
-    let made = run(&set, Phase::Background, &create(trigger)).findings.remove(0).writes.remove(0).object;
-    let labels = ["team", "generate.kyverno.io/source-kind", "generate.kyverno.io/policy-kind"];
-    assert_eq!(labels.map(|name| made.labels().text(&[name])), ["a", "", ""]);
+    let made = run(&set, Phase::Background, &create(trigger))
+        .findings
+        .remove(0)
+        .writes
+        .remove(0)
+        .object;
+    let labels = [
+        "team",
+        "generate.kyverno.io/source-kind",
+        "generate.kyverno.io/policy-kind",
+    ];
+    assert_eq!(
+        labels.map(|name| made.labels().text(&[name])),
+        ["a", "", ""]
+    );
 }
 
 #[test]
@@ -63,7 +100,10 @@ fn clones_count_against_the_budget_of_their_rule() {
         _ => Ok(large.clone().into()),
     };
     let clone = format!("{SECRET}, name: copy, clone: {{namespace: vault, name: one}}");
-    for content in [clone.as_str(), "cloneList: {namespace: vault, kinds: [v1/Secret]}"] {
+    for content in [
+        clone.as_str(),
+        "cloneList: {namespace: vault, kinds: [v1/Secret]}",
+    ] {
         let set = pod_rule(&format!(
             "generate: {{foreach: [{{list: request.object.spec.copies, namespace: shop, {content}}}]}}"
         ));
@@ -89,10 +129,17 @@ fn what_generate_rules_make() {
         ),
         ("pass", vec!["Secret shop/two".into()])
     );
-    let each = format!("list: request.object.spec.names, {SECRET}, namespace: shop, name: '{{{{element}}}}'");
+    let each = format!(
+        "list: request.object.spec.names, {SECRET}, namespace: shop, name: '{{{{element}}}}'"
+    );
     assert_eq!(
-        written(&format!("generate: {{foreach: [{{{each}, clone: {{namespace: vault, name: '{{{{element}}}}'}}}}]}}")),
-        ("error", vec!["Secret shop/one".into(), "Secret shop/two".into()])
+        written(&format!(
+            "generate: {{foreach: [{{{each}, clone: {{namespace: vault, name: '{{{{element}}}}'}}}}]}}"
+        )),
+        (
+            "error",
+            vec!["Secret shop/one".into(), "Secret shop/two".into()]
+        )
     );
 }
 
@@ -103,9 +150,14 @@ fn which_targets_are_changed() {
             "mutate: {{targets: [{{{SECRET}, {target}}}], patchStrategicMerge: {{type: '{{{{ target.kind }}}}'}}}}"
         ))
     };
-    assert_eq!(changed("name: 't*'"), ("pass", vec!["Secret vault/two".into()]));
     assert_eq!(
-        changed("preconditions: [{key: '{{ target.metadata.name }}', operator: Equals, value: none}]"),
+        changed("name: 't*'"),
+        ("pass", vec!["Secret vault/two".into()])
+    );
+    assert_eq!(
+        changed(
+            "preconditions: [{key: '{{ target.metadata.name }}', operator: Equals, value: none}]"
+        ),
         ("skip", vec![])
     );
     assert_eq!(changed("namespace: vault, name: absent"), ("error", vec![]));
@@ -116,8 +168,12 @@ fn a_namespaced_policy_writes_only_at_home_whatever_its_variables_give() {
     let elsewhere = "'{{ request.object.spec.names[0] }}'";
     for body in [
         format!("generate: {{{SECRET}, namespace: {elsewhere}, name: s, data: {{}}}}"),
-        format!("generate: {{{SECRET}, namespace: shop, name: s, clone: {{namespace: {elsewhere}, name: s}}}}"),
-        format!("mutate: {{targets: [{{{SECRET}, namespace: {elsewhere}}}], patchStrategicMerge: {{type: t}}}}"),
+        format!(
+            "generate: {{{SECRET}, namespace: shop, name: s, clone: {{namespace: {elsewhere}, name: s}}}}"
+        ),
+        format!(
+            "mutate: {{targets: [{{{SECRET}, namespace: {elsewhere}}}], patchStrategicMerge: {{type: t}}}}"
+        ),
     ] {
         let set = set_of(&[overlaid(
             cluster_policy(&format!("{{name: r, {PODS}, {body}}}")),
@@ -125,7 +181,8 @@ fn a_namespaced_policy_writes_only_at_home_whatever_its_variables_give() {
         )]);
         let outcome = plan(&set);
         assert!(
-            told(&outcome)[0].contains("outside the Policy's namespace") && outcome.findings[0].writes.is_empty(),
+            told(&outcome)[0].contains("outside the Policy's namespace")
+                && outcome.findings[0].writes.is_empty(),
             "{body}"
         );
     }

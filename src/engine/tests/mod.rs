@@ -61,7 +61,10 @@ fn pod_rule(fields: &str) -> PolicySet {
 
 /// The Pod `shop/web` with `fields` laid over it.
 fn pod(fields: &str) -> Value {
-    overlaid(yaml("{apiVersion: v1, kind: Pod, metadata: {name: web, namespace: shop, uid: u1}}"), fields)
+    overlaid(
+        yaml("{apiVersion: v1, kind: Pod, metadata: {name: web, namespace: shop, uid: u1}}"),
+        fields,
+    )
 }
 
 fn create(object: Value) -> Value {
@@ -79,13 +82,24 @@ fn settle<'p>(
     written: &Value,
     answer: impl Fn(&Lookup) -> Answer,
 ) -> (Outcome<'p>, Vec<Vec<Lookup>>) {
-    let (mut facts, mut rounds) = (Facts::at("2030-01-31T12:00:00Z".parse::<Timestamp>().unwrap()), Vec::new());
+    let (mut facts, mut rounds) = (
+        Facts::at("2030-01-31T12:00:00Z".parse::<Timestamp>().unwrap()),
+        Vec::new(),
+    );
     loop {
-        match (Engine { set, facts: &facts, plans: true }).run(phase, &Request::new(written).unwrap(), |_| true) {
+        match (Engine {
+            set,
+            facts: &facts,
+            plans: true,
+        })
+        .run(phase, &Request::new(written).unwrap(), |_| true)
+        {
             Ok(outcome) => return (outcome, rounds),
             Err(need) => {
                 facts.patient |= need.time;
-                need.lookups.iter().for_each(|lookup| facts.learn(lookup.clone(), answer(lookup)));
+                need.lookups
+                    .iter()
+                    .for_each(|lookup| facts.learn(lookup.clone(), answer(lookup)));
                 rounds.push(need.lookups.into_iter().collect());
             }
         }
@@ -99,12 +113,19 @@ fn run<'p>(set: &'p PolicySet, phase: Phase, written: &Value) -> Outcome<'p> {
 
 /// Each finding as `status: message`.
 fn told(outcome: &Outcome) -> Vec<String> {
-    outcome.findings.iter().map(|finding| format!("{}: {}", finding.status().name(), finding.message())).collect()
+    outcome
+        .findings
+        .iter()
+        .map(|finding| format!("{}: {}", finding.status().name(), finding.message()))
+        .collect()
 }
 
 /// The statuses of validating, joined by commas.
 fn statuses(set: &PolicySet, written: &Value) -> String {
-    let names: Vec<_> =
-        run(set, Phase::Validate, written).findings.iter().map(|finding| finding.status().name()).collect();
+    let names: Vec<_> = run(set, Phase::Validate, written)
+        .findings
+        .iter()
+        .map(|finding| finding.status().name())
+        .collect();
     names.join(",")
 }

@@ -4,17 +4,30 @@ use super::*;
 
 /// The parts that a rule for Secrets with these fields reads.
 fn read_by(fields: &str) -> Vec<&'static str> {
-    let set = policy_set(&format!("{{name: r, match: {{resources: {{kinds: [Secret]}}}}, {fields}}}"));
+    let set = policy_set(&format!(
+        "{{name: r, match: {{resources: {{kinds: [Secret]}}}}, {fields}}}"
+    ));
     let reads = set.policies()[0].rules[0].reads;
-    let parts =
-        [(reads.user, "user"), (reads.old_object, "old"), (reads.managed_fields, "fields"), (reads.status, "status")];
-    parts.into_iter().filter(|part| part.0).map(|part| part.1).collect()
+    let parts = [
+        (reads.user, "user"),
+        (reads.old_object, "old"),
+        (reads.managed_fields, "fields"),
+        (reads.status, "status"),
+    ];
+    parts
+        .into_iter()
+        .filter(|part| part.0)
+        .map(|part| part.1)
+        .collect()
 }
 
 #[test]
 fn a_rule_reads_what_its_expressions_reach_and_not_what_its_text_mentions() {
-    let deny =
-        |key: &str| format!("validate: {{deny: {{conditions: [{{key: '{key}', operator: Equals, value: 1}}]}}}}");
+    let deny = |key: &str| {
+        format!(
+            "validate: {{deny: {{conditions: [{{key: '{key}', operator: Equals, value: 1}}]}}}}"
+        )
+    };
     let cases: [(String, &[&str]); 14] = [
         ("validate: {message: no oldObject or managedFields, pattern: {spec: {status: x}}}".into(), &[]),
         (deny("{{ request.object.spec.list[{{ request.object.spec.at }}].oldObject }}"), &[]),

@@ -1,17 +1,24 @@
 use super::*;
 
 fn selects(selection: &str, written: &Value) -> bool {
-    let set = policy_set(&format!("{{name: r, validate: {{deny: {{}}}}, {selection}}}"));
+    let set = policy_set(&format!(
+        "{{name: r, validate: {{deny: {{}}}}, {selection}}}"
+    ));
     let answer = |lookup: &Lookup| match lookup {
         Lookup::NamespaceLabels(_) => Ok(json!({"tier": "prod"}).into()),
         _ => Ok(json!({"roles": ["shop:editor"], "clusterRoles": ["view"]}).into()),
     };
-    !settle(&set, Phase::Validate, written, answer).0.findings.is_empty()
+    !settle(&set, Phase::Validate, written, answer)
+        .0
+        .findings
+        .is_empty()
 }
 
 #[test]
 fn every_part_of_a_filter() {
-    let request = create(pod("{metadata: {labels: {app: web}, annotations: {a/b: c}}}"));
+    let request = create(pod(
+        "{metadata: {labels: {app: web}, annotations: {a/b: c}}}",
+    ));
     let cases = [
         ("names: ['w?b']", "", true),
         ("name: db", "", false),
@@ -22,23 +29,45 @@ fn every_part_of_a_filter() {
         ("namespaceSelector: {matchLabels: {tier: prod}}", "", true),
         ("namespaceSelector: {matchLabels: {tier: dev}}", "", false),
         ("", "subjects: [{kind: Group, name: 'dev*'}]", true),
-        ("", "subjects: [{kind: ServiceAccount, namespace: shop, name: ada}]", false),
+        (
+            "",
+            "subjects: [{kind: ServiceAccount, namespace: shop, name: ada}]",
+            false,
+        ),
         ("", "roles: ['shop:editor']", true),
         ("", "roles: ['shop:editor'], clusterRoles: [admin]", false),
     ];
     for (resources, user, holds) in cases {
         let filter = format!("{{resources: {{kinds: [Pod], {resources}}}, {user}}}");
-        assert_eq!(selects(&format!("match: {{all: [{filter}]}}"), &request), holds, "{filter}");
-        assert_eq!(selects(&format!("{PODS}, exclude: {filter}"), &request), !holds, "{filter}");
+        assert_eq!(
+            selects(&format!("match: {{all: [{filter}]}}"), &request),
+            holds,
+            "{filter}"
+        );
+        assert_eq!(
+            selects(&format!("{PODS}, exclude: {filter}"), &request),
+            !holds,
+            "{filter}"
+        );
     }
 }
 
 #[test]
 fn a_namespace_goes_by_its_own_name_and_has_no_namespace_labels() {
-    let request =
-        overlaid(create(yaml("{apiVersion: v1, kind: Namespace, metadata: {name: shop}}")), "{namespace: shop}");
-    assert!(selects("match: {resources: {kinds: [Namespace], namespaces: [shop]}}", &request));
-    assert!(!selects("match: {resources: {kinds: [Namespace], namespaceSelector: {}}}", &request));
+    let request = overlaid(
+        create(yaml(
+            "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}",
+        )),
+        "{namespace: shop}",
+    );
+    assert!(selects(
+        "match: {resources: {kinds: [Namespace], namespaces: [shop]}}",
+        &request
+    ));
+    assert!(!selects(
+        "match: {resources: {kinds: [Namespace], namespaceSelector: {}}}",
+        &request
+    ));
 }
 
 #[test]
@@ -52,11 +81,22 @@ fn a_failed_lookup_is_an_error_and_not_a_mismatch() {
 #[test]
 fn a_namespaced_policy_sees_only_its_namespace() {
     let rule = "{name: r, match: {resources: {kinds: [Pod, Namespace]}}, validate: {deny: {}}}";
-    let set = set_of(&[overlaid(cluster_policy(rule), "{kind: Policy, metadata: {namespace: shop}}")]);
+    let set = set_of(&[overlaid(
+        cluster_policy(rule),
+        "{kind: Policy, metadata: {namespace: shop}}",
+    )]);
     assert_eq!(statuses(&set, &create(pod("{}"))), "fail");
-    assert_eq!(statuses(&set, &create(pod("{metadata: {namespace: other}}"))), "");
-    let namespace = create(yaml("{apiVersion: v1, kind: Namespace, metadata: {name: shop}}"));
-    assert_eq!(statuses(&set, &overlaid(namespace, "{namespace: shop}")), "");
+    assert_eq!(
+        statuses(&set, &create(pod("{metadata: {namespace: other}}"))),
+        ""
+    );
+    let namespace = create(yaml(
+        "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}",
+    ));
+    assert_eq!(
+        statuses(&set, &overlaid(namespace, "{namespace: shop}")),
+        ""
+    );
 }
 
 #[test]
@@ -66,8 +106,9 @@ fn copies_for_controllers_read_the_pod_template() {
          validate: {pattern: {spec: {hostname: fixed}}}",
     );
     let template = "{template: {metadata: {labels: {app: web}}, spec: {}}}";
-    let cron_job =
-        yaml(&format!("{{apiVersion: batch/v1, kind: CronJob, spec: {{jobTemplate: {{spec: {template}}}}}}}"));
+    let cron_job = yaml(&format!(
+        "{{apiVersion: batch/v1, kind: CronJob, spec: {{jobTemplate: {{spec: {template}}}}}}}"
+    ));
     assert_eq!(
         told(&run(&set, Phase::Validate, &create(cron_job))),
         [
@@ -78,11 +119,26 @@ fn copies_for_controllers_read_the_pod_template() {
 
 #[test]
 fn apply_rules_one_stops_at_the_first_rule_with_an_opinion() {
-    let rule = |name, pattern| format!("{{name: {name}, {PODS}, validate: {{pattern: {pattern}}}}}");
-    let rules = [rule("a", "{(spec): 1}"), rule("b", "{kind: Pod}"), rule("c", "{kind: Other}")].join(", ");
-    assert_eq!(statuses(&policy_set(&rules), &create(pod("{}"))), "skip,pass,fail");
+    let rule =
+        |name, pattern| format!("{{name: {name}, {PODS}, validate: {{pattern: {pattern}}}}}");
+    let rules = [
+        rule("a", "{(spec): 1}"),
+        rule("b", "{kind: Pod}"),
+        rule("c", "{kind: Other}"),
+    ]
+    .join(", ");
     assert_eq!(
-        statuses(&set_of(&[overlaid(cluster_policy(&rules), "{spec: {applyRules: One}}")]), &create(pod("{}"))),
+        statuses(&policy_set(&rules), &create(pod("{}"))),
+        "skip,pass,fail"
+    );
+    assert_eq!(
+        statuses(
+            &set_of(&[overlaid(
+                cluster_policy(&rules),
+                "{spec: {applyRules: One}}"
+            )]),
+            &create(pod("{}"))
+        ),
         "skip,pass"
     );
 }
@@ -93,10 +149,16 @@ fn an_exception_lifts_only_what_it_names_while_it_lasts() {
         let exception = "{apiVersion: kyverno.io/v2, kind: PolicyException, metadata: {name: e, namespace: ops}, spec: \
                          {exceptions: [{policyName: p, ruleNames: ['r*']}], match: {any: [{resources: {names: [web]}}]}}}";
         let policy = cluster_policy(&format!("{{name: r, {PODS}, validate: {{deny: {{}}}}}}"));
-        statuses(&set_of(&[policy, overlaid(yaml(exception), changes)]), &create(pod("{}")))
+        statuses(
+            &set_of(&[policy, overlaid(yaml(exception), changes)]),
+            &create(pod("{}")),
+        )
     };
     assert_eq!(with("{}"), "skip");
-    assert_eq!(with("{metadata: {labels: {cleanup.kyverno.io/ttl: '2030-02-01'}}}"), "skip");
+    assert_eq!(
+        with("{metadata: {labels: {cleanup.kyverno.io/ttl: '2030-02-01'}}}"),
+        "skip"
+    );
     for changes in [
         "{spec: {exceptions: [{policyName: other, ruleNames: [r]}]}}",
         "{spec: {match: {any: [{resources: {names: [web], operations: [UPDATE]}}]}}}",
@@ -117,7 +179,10 @@ fn an_exception_in_error_leaves_the_others_in_force() {
     ));
     let conditions = "{spec: {conditions: {all: [{key: '{{ request.object.missing }}', operator: Equals, value: 1}]}}}";
     let faulty = overlaid(sound.clone(), conditions);
-    for documents in [[policy.clone(), faulty.clone(), sound.clone()], [policy, sound, faulty]] {
+    for documents in [
+        [policy.clone(), faulty.clone(), sound.clone()],
+        [policy, sound, faulty],
+    ] {
         assert_eq!(statuses(&set_of(&documents), &create(pod("{}"))), "skip");
     }
 }
@@ -136,14 +201,28 @@ fn a_confined_exception_reaches_neither_past_its_namespace_nor_into_what_a_rule_
         ));
         let mut exception = policy::compile_exception(&document).unwrap();
         exception.confined_to = Some("shop".into());
-        let set = PolicySet::new(policy_set(&rule).policies().to_vec(), vec![exception.into()]);
+        let set = PolicySet::new(
+            policy_set(&rule).policies().to_vec(),
+            vec![exception.into()],
+        );
         let mut written = create(object);
         written["namespace"] = "shop".into();
         let answer = |_: &Lookup| Ok(json!({"data": {"key": "word"}}).into());
-        settle(&set, Phase::Validate, &written, answer).0.findings[0].status().name()
+        settle(&set, Phase::Validate, &written, answer).0.findings[0]
+            .status()
+            .name()
     };
-    assert_eq!(status("{{ request.object.metadata.name }}", pod("{}")), "skip");
+    assert_eq!(
+        status("{{ request.object.metadata.name }}", pod("{}")),
+        "skip"
+    );
     assert_eq!(status("{{ vault.data.key }}", pod("{}")), "fail");
     assert_eq!(status("word", pod("{metadata: {namespace: bank}}")), "fail");
-    assert_eq!(status("word", yaml("{apiVersion: v1, kind: Namespace, metadata: {name: shop}}")), "fail");
+    assert_eq!(
+        status(
+            "word",
+            yaml("{apiVersion: v1, kind: Namespace, metadata: {name: shop}}")
+        ),
+        "fail"
+    );
 }

@@ -1,4 +1,5 @@
-//! What the expressions of one policy share while they judge one object: its inputs, and its variables.
+//! What the expressions of one policy share while they judge one object: its inputs, and its
+//! variables.
 
 use std::cell::{Cell, OnceCell};
 
@@ -11,7 +12,8 @@ use crate::expr::variables::within_depth;
 use crate::expr::{Error, Kept, Runtime};
 use crate::facts::Lookup;
 
-/// What one expression may cost, as in Kubernetes. A unit here is a step, and Kubernetes counts at least as many.
+/// What one expression may cost, as in Kubernetes. A unit here is a step, and Kubernetes counts at
+/// least as many.
 const COST_LIMIT: usize = 1_000_000;
 
 /// The engine, as expressions see it.
@@ -49,9 +51,20 @@ pub struct Activation<'h, 'a> {
 }
 
 impl<'h, 'a> Activation<'h, 'a> {
-    pub fn new(host: &'h dyn Host<'a>, runtime: &'a Runtime<'a>, variables: &'a [Variable]) -> Self {
+    pub fn new(
+        host: &'h dyn Host<'a>,
+        runtime: &'a Runtime<'a>,
+        variables: &'a [Variable],
+    ) -> Self {
         let known = variables.iter().map(|_| OnceCell::new()).collect();
-        Self { host, runtime, variables, known, kept: Kept::new(runtime), cost_limit: COST_LIMIT }
+        Self {
+            host,
+            runtime,
+            variables,
+            known,
+            kept: Kept::new(runtime),
+            cost_limit: COST_LIMIT,
+        }
     }
 
     /// Only the rule's own budget then counts.
@@ -63,17 +76,24 @@ impl<'h, 'a> Activation<'h, 'a> {
     pub fn truth(&self, expression: &'a Expression) -> Result<bool, Error> {
         match self.runtime.transient(|| self.evaluate(expression))? {
             Val::Bool(truth) => Ok(truth),
-            other => Err(Error::invalid(format!("the expression must give a bool, but gives {}", other.type_name()))),
+            other => Err(Error::invalid(format!(
+                "the expression must give a bool, but gives {}",
+                other.type_name()
+            ))),
         }
     }
 
-    /// The text of a message, or `None` if it is derived from a Secret. Null counts as the empty string.
+    /// The text of a message, or `None` if it is derived from a Secret. Null counts as the empty
+    /// string.
     pub fn message(&self, expression: &'a Expression) -> Result<Option<String>, Error> {
         let Tracked { value, is_secret } = self.runtime.secrets.track(|| self.evaluate(expression));
         match value? {
             Val::Text(text) => Ok((!is_secret).then(|| text.to_string())),
             Val::Null => Ok(Some(String::new())),
-            other => Err(Error::invalid(format!("the expression must give a string, but gives {}", other.type_name()))),
+            other => Err(Error::invalid(format!(
+                "the expression must give a string, but gives {}",
+                other.type_name()
+            ))),
         }
     }
 
@@ -83,8 +103,13 @@ impl<'h, 'a> Activation<'h, 'a> {
 
     pub(super) fn evaluate(&self, expression: &'a Expression) -> Result<Val<'a>, Error> {
         self.runtime.secrets.screen(|| {
-            self.runtime.secrets.note_if(self.host.exposes_secret(expression));
-            let evaluator = Evaluator { activation: self, meter: self.meter() };
+            self.runtime
+                .secrets
+                .note_if(self.host.exposes_secret(expression));
+            let evaluator = Evaluator {
+                activation: self,
+                meter: self.meter(),
+            };
             let value = evaluator.eval(&expression.root, None)?;
             // `||` and the like pass over errors, but must not pass over this one.
             evaluator.meter.spend(1).map(|()| value)
@@ -92,15 +117,24 @@ impl<'h, 'a> Activation<'h, 'a> {
     }
 
     pub(super) fn variable(&self, index: usize) -> Result<Val<'a>, Error> {
-        let (Variable { name, expression }, cell) =
-            self.variables.get(index).zip(self.known.get(index)).ok_or_else(|| Error::invalid("no such variable"))?;
+        let (Variable { name, expression }, cell) = self
+            .variables
+            .get(index)
+            .zip(self.known.get(index))
+            .ok_or_else(|| Error::invalid("no such variable"))?;
         let load = || {
             let (value, allocated) = self.runtime.measure(|| self.evaluate(expression));
             if value.as_ref().is_ok_and(Val::is_allocated) {
                 self.kept.add(allocated, self.runtime)?;
             }
-            let copy = |value: Val| value.to_json(&Meter { runtime: None, left: Cell::new(COST_LIMIT) });
-            self.host.note_variable(name, &|| value.clone().and_then(copy));
+            let copy = |value: Val| {
+                value.to_json(&Meter {
+                    runtime: None,
+                    left: Cell::new(COST_LIMIT),
+                })
+            };
+            self.host
+                .note_variable(name, &|| value.clone().and_then(copy));
             value.map_err(|error| self.host.variable_failed(name, error))
         };
         let known = cell.get_or_init(|| self.runtime.secrets.track(load));
@@ -109,7 +143,10 @@ impl<'h, 'a> Activation<'h, 'a> {
     }
 
     fn meter(&self) -> Meter<'a> {
-        Meter { runtime: Some(self.runtime), left: Cell::new(self.cost_limit) }
+        Meter {
+            runtime: Some(self.runtime),
+            left: Cell::new(self.cost_limit),
+        }
     }
 }
 
@@ -128,9 +165,11 @@ impl Meter<'_> {
         self.runtime.map_or(Ok(()), |runtime| runtime.spend(steps))
     }
 
-    /// Counts memory beyond what its steps stand for. Kubernetes charges nothing for it, so only the rule does.
+    /// Counts memory beyond what its steps stand for. Kubernetes charges nothing for it, so only
+    /// the rule does.
     pub fn allocate(&self, bytes: usize) -> Result<(), Error> {
-        self.runtime.map_or(Ok(()), |runtime| runtime.allocate(bytes))
+        self.runtime
+            .map_or(Ok(()), |runtime| runtime.allocate(bytes))
     }
 
     pub fn spend_on_text(&self, bytes: usize) -> Result<(), Error> {

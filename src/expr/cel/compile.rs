@@ -1,4 +1,5 @@
-//! From text to a tree. An unknown name or a wrong number of arguments is refused here, and not when its branch runs.
+//! From text to a tree. An unknown name or a wrong number of arguments is refused here, and not
+//! when its branch runs.
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, StructExpr};
 use serde_json::Value;
@@ -11,7 +12,8 @@ use crate::object::{FieldError, FieldPath, MAX_DEPTH};
 
 /// In bytes. cel-go has the same limit.
 const LONGEST_SOURCE: usize = 100_000;
-/// Of brackets, or of operators in a row. The parser takes much more stack for a level than evaluation does.
+/// Of brackets, or of operators in a row. The parser takes much more stack for a level than
+/// evaluation does.
 const DEEPEST_SYNTAX: u16 = 96;
 
 const TYPES: [&str; 15] = [
@@ -53,33 +55,61 @@ pub struct Environment {
 
 impl Environment {
     pub fn new(inputs: &'static [Input], libraries: Libraries) -> Self {
-        Self { inputs, libraries, generates: false, variables: Vec::new(), uses: Uses::default() }
+        Self {
+            inputs,
+            libraries,
+            generates: false,
+            variables: Vec::new(),
+            uses: Uses::default(),
+        }
     }
 
     /// Adds a variable, which only later expressions see.
     pub fn define(&mut self, name: &str, source: &str, at: &FieldPath) -> Result<(), FieldError> {
         let expression = self.compile(source, at)?;
-        self.variables.push(Variable { name: name.into(), expression });
+        self.variables.push(Variable {
+            name: name.into(),
+            expression,
+        });
         Ok(())
     }
 
     pub fn compile(&mut self, source: &str, at: &FieldPath) -> Result<Expression, FieldError> {
         if source.len() > LONGEST_SOURCE {
-            let error = FieldError::new(at, format!("the expression is over the limit of {LONGEST_SOURCE} bytes"));
+            let error = FieldError::new(
+                at,
+                format!("the expression is over the limit of {LONGEST_SOURCE} bytes"),
+            );
             return Err(error.help("split it into variables"));
         }
         if source.trim().is_empty() {
             return Err(FieldError::new(at, "an expression is required"));
         }
         // This environment has no macros, so they stay the calls that they were written as.
-        let parser = cel::Env::default().parser().max_recursion_depth(DEEPEST_SYNTAX).error_recovery_limit(1);
+        let parser = cel::Env::default()
+            .parser()
+            .max_recursion_depth(DEEPEST_SYNTAX)
+            .error_recovery_limit(1);
         let parsed = parser.parse(source).map_err(|faults| {
-            let told = faults.errors.first().map(|it| format!(" at {}:{}: {}", it.pos.0, it.pos.1, it.msg));
+            let told = faults
+                .errors
+                .first()
+                .map(|it| format!(" at {}:{}: {}", it.pos.0, it.pos.1, it.msg));
             FieldError::new(at, format!("bad CEL{}", told.unwrap_or_default()))
         })?;
-        let mut compiler = Compiler { environment: self, at, locals: Vec::new(), depth: 0, deepest: 0 };
+        let mut compiler = Compiler {
+            environment: self,
+            at,
+            locals: Vec::new(),
+            depth: 0,
+            deepest: 0,
+        };
         let root = compiler.node(&parsed)?;
-        let expression = Expression { source: source.into(), root, depth: compiler.deepest };
+        let expression = Expression {
+            source: source.into(),
+            root,
+            depth: compiler.deepest,
+        };
         for read in expression.reads() {
             for object in [Input::Object, Input::OldObject].map(Input::name) {
                 self.uses.managed_fields |= read.touches(&[object, "metadata", "managedFields"]);
@@ -114,10 +144,21 @@ impl<'c> Compiler<'c> {
             },
             Expr::Call(call) => self.call(call),
             Expr::List(list) => {
-                let item = |(index, element)| self.item(element, list.optional_indices.contains(&index));
-                list.elements.iter().enumerate().map(item).collect::<Result<_, _>>().map(list_node)
+                let item =
+                    |(index, element)| self.item(element, list.optional_indices.contains(&index));
+                list.elements
+                    .iter()
+                    .enumerate()
+                    .map(item)
+                    .collect::<Result<_, _>>()
+                    .map(list_node)
             }
-            Expr::Map(map) => map.entries.iter().map(|it| self.entry(&it.expr)).collect::<Result<_, _>>().map(map_node),
+            Expr::Map(map) => map
+                .entries
+                .iter()
+                .map(|it| self.entry(&it.expr))
+                .collect::<Result<_, _>>()
+                .map(map_node),
             Expr::Struct(literal) => self.structure(literal),
             Expr::Comprehension(_) | Expr::Unspecified => Err(FieldError::new(self.at, "bad CEL")),
         };
@@ -128,7 +169,9 @@ impl<'c> Compiler<'c> {
     fn descend(&mut self, further: usize) -> Result<(), FieldError> {
         self.deepest = self.deepest.max(self.depth + further);
         if self.deepest > MAX_DEPTH {
-            let message = format!("with its variables, the expression is nested more than {MAX_DEPTH} levels deep");
+            let message = format!(
+                "with its variables, the expression is nested more than {MAX_DEPTH} levels deep"
+            );
             return Err(FieldError::new(self.at, message));
         }
         Ok(())
@@ -138,22 +181,40 @@ impl<'c> Compiler<'c> {
         if let Some(index) = self.locals.iter().rev().position(|local| *local == name) {
             return Ok(Node::Local(index));
         }
-        let (name, Environment { inputs, uses, .. }) = (name.trim_start_matches('.'), &mut *self.environment);
+        let (name, Environment { inputs, uses, .. }) =
+            (name.trim_start_matches('.'), &mut *self.environment);
         if let Some(&input) = inputs.iter().find(|input| input.name() == name) {
             uses.old_object |= input == Input::OldObject;
             uses.user |= matches!(input, Input::Request | Input::Authorizer);
             return Ok(Node::Input(input));
         }
-        let known = inputs.iter().map(|input| input.name()).chain(["variables"]).chain(self.locals.iter().copied());
+        let known = inputs
+            .iter()
+            .map(|input| input.name())
+            .chain(["variables"])
+            .chain(self.locals.iter().copied());
         match TYPES.into_iter().find(|known| *known == name) {
             Some(name) => Ok(Node::Type(name)),
-            None if name == "variables" => Err(FieldError::new(self.at, "name one variable, as `variables.NAME`")),
-            None => Err(FieldError::unknown(self.at, "variable", name, &Vec::from_iter(known))),
+            None if name == "variables" => Err(FieldError::new(
+                self.at,
+                "name one variable, as `variables.NAME`",
+            )),
+            None => Err(FieldError::unknown(
+                self.at,
+                "variable",
+                name,
+                &Vec::from_iter(known),
+            )),
         }
     }
 
     fn type_named(&self, parsed: &IdedExpr) -> Option<&'static str> {
-        let name = dotted(parsed).filter(|name| !self.locals.iter().any(|it| name.split('.').next() == Some(it)))?;
+        let name = dotted(parsed).filter(|name| {
+            !self
+                .locals
+                .iter()
+                .any(|it| name.split('.').next() == Some(it))
+        })?;
         TYPES.into_iter().find(|known| *known == name)
     }
 
@@ -163,12 +224,21 @@ impl<'c> Compiler<'c> {
 
     pub fn variable(&mut self, name: &str) -> Compiled {
         let variables = &self.environment.variables;
-        let Some((index, variable)) = variables.iter().enumerate().rfind(|(_, it)| it.name == name) else {
+        let Some((index, variable)) = variables
+            .iter()
+            .enumerate()
+            .rfind(|(_, it)| it.name == name)
+        else {
             let known: Vec<_> = variables.iter().map(|it| it.name.as_str()).collect();
             let error = FieldError::unknown(self.at, "entry of `variables`", name, &known);
-            return Err(if known.is_empty() { error.help("no variable is defined before this place") } else { error });
+            return Err(if known.is_empty() {
+                error.help("no variable is defined before this place")
+            } else {
+                error
+            });
         };
-        self.descend(variable.expression.depth).map(|()| Node::Variable(index))
+        self.descend(variable.expression.depth)
+            .map(|()| Node::Variable(index))
     }
 
     fn step(&mut self, operand: &'c IdedExpr, key: Key, is_optional: bool) -> Compiled {
@@ -178,13 +248,24 @@ impl<'c> Compiler<'c> {
         };
         if let (Key::Field(name), true) = (&key, self.is_variables(operand)) {
             let variable = self.variable(name)?;
-            return if is_optional { self.function("optional.of", vec![variable]) } else { Ok(variable) };
+            return if is_optional {
+                self.function("optional.of", vec![variable])
+            } else {
+                Ok(variable)
+            };
         }
         let read_user = self.environment.uses.user;
         let start = self.node(operand)?;
         match (&start, &key) {
-            (Node::Input(Input::Request), Key::Field(name)) if !REQUEST_FIELDS.contains(&name.as_str()) => {
-                return Err(FieldError::unknown(self.at, "field of `request`", name, &REQUEST_FIELDS));
+            (Node::Input(Input::Request), Key::Field(name))
+                if !REQUEST_FIELDS.contains(&name.as_str()) =>
+            {
+                return Err(FieldError::unknown(
+                    self.at,
+                    "field of `request`",
+                    name,
+                    &REQUEST_FIELDS,
+                ));
             }
             (Node::Input(Input::Request), Key::Field(name)) => {
                 self.environment.uses.user = read_user || name == "userInfo";
@@ -213,13 +294,19 @@ impl<'c> Compiler<'c> {
     }
 
     fn item(&mut self, parsed: &'c IdedExpr, is_optional: bool) -> Result<Item, FieldError> {
-        Ok(Item { value: self.node(parsed)?, is_optional })
+        Ok(Item {
+            value: self.node(parsed)?,
+            is_optional,
+        })
     }
 
     fn entry(&mut self, entry: &'c EntryExpr) -> Result<(Node, Item), FieldError> {
         Ok(match entry {
             EntryExpr::MapEntry(it) => (self.node(&it.key)?, self.item(&it.value, it.optional)?),
-            EntryExpr::StructField(it) => (Node::Json(it.field.as_str().into()), self.item(&it.value, it.optional)?),
+            EntryExpr::StructField(it) => (
+                Node::Json(it.field.as_str().into()),
+                self.item(&it.value, it.optional)?,
+            ),
         })
     }
 
@@ -227,83 +314,146 @@ impl<'c> Compiler<'c> {
     fn structure(&mut self, StructExpr { type_name, entries }: &'c StructExpr) -> Compiled {
         const PATCH_FIELDS: [&str; 4] = ["op", "path", "from", "value"];
         if type_name != "JSONPatch" && type_name.split('.').next() != Some("Object") {
-            return Err(FieldError::unknown(self.at, "type", type_name, &["Object", "JSONPatch"]));
+            return Err(FieldError::unknown(
+                self.at,
+                "type",
+                type_name,
+                &["Object", "JSONPatch"],
+            ));
         }
         for entry in entries.iter().filter(|_| type_name == "JSONPatch") {
             if let EntryExpr::StructField(it) = &entry.expr
                 && !PATCH_FIELDS.contains(&it.field.as_str())
             {
-                return Err(FieldError::unknown(self.at, "field of JSONPatch", &it.field, &PATCH_FIELDS));
+                return Err(FieldError::unknown(
+                    self.at,
+                    "field of JSONPatch",
+                    &it.field,
+                    &PATCH_FIELDS,
+                ));
             }
         }
-        entries.iter().map(|entry| self.entry(&entry.expr)).collect::<Result<_, _>>().map(map_node)
+        entries
+            .iter()
+            .map(|entry| self.entry(&entry.expr))
+            .collect::<Result<_, _>>()
+            .map(map_node)
     }
 
-    pub fn pair(&mut self, left: &'c IdedExpr, right: &'c IdedExpr) -> Result<Box<[Node; 2]>, FieldError> {
+    pub fn pair(
+        &mut self,
+        left: &'c IdedExpr,
+        right: &'c IdedExpr,
+    ) -> Result<Box<[Node; 2]>, FieldError> {
         Ok([self.node(left)?, self.node(right)?].into())
     }
 
     fn call(&mut self, call: &'c CallExpr) -> Compiled {
-        let (name, target) = (call.func_name.trim_start_matches('.'), call.target.as_deref());
+        let (name, target) = (
+            call.func_name.trim_start_matches('.'),
+            call.target.as_deref(),
+        );
         if let Some(node) = self.expand(name, target, &call.args)? {
             return Ok(node);
         }
         match (name, call.args.as_slice(), Operator::named(name)) {
-            (_, [left, right], Some(operator)) => Ok(Node::Binary(operator, self.pair(left, right)?)),
-            ("_&&_" | "_||_", [left, right], _) => {
-                Ok(Node::Logic { decisive: name == "_||_", operands: self.pair(left, right)? })
+            (_, [left, right], Some(operator)) => {
+                Ok(Node::Binary(operator, self.pair(left, right)?))
             }
-            ("_?_:_", [test, then, otherwise], _) => {
-                Ok(Node::Choice([self.node(test)?, self.node(then)?, self.node(otherwise)?].into()))
-            }
+            ("_&&_" | "_||_", [left, right], _) => Ok(Node::Logic {
+                decisive: name == "_||_",
+                operands: self.pair(left, right)?,
+            }),
+            ("_?_:_", [test, then, otherwise], _) => Ok(Node::Choice(
+                [self.node(test)?, self.node(then)?, self.node(otherwise)?].into(),
+            )),
             ("_[_]" | "_[?_]" | "_?._", [operand, key], _) => {
                 let key = Key::Computed(self.node(key)?);
                 self.step(operand, key, name != "_[_]")
             }
             _ => {
-                let qualified = target.and_then(dotted).map(|space| format!("{space}.{name}"));
+                let qualified = target
+                    .and_then(dotted)
+                    .map(|space| format!("{space}.{name}"));
                 let (name, receiver) = match qualified.filter(|it| self.is_function(it)) {
                     Some(qualified) => (qualified, None),
                     None if target.is_some() => (format!(".{name}"), target),
                     None => (name.into(), None),
                 };
-                let arguments = receiver.into_iter().chain(&call.args).map(|it| self.node(it));
+                let arguments = receiver
+                    .into_iter()
+                    .chain(&call.args)
+                    .map(|it| self.node(it));
                 let arguments = arguments.collect::<Result<_, _>>()?;
                 self.function(&name, arguments)
             }
         }
     }
 
-    /// A slip after the name of a library is a slip in a function's name, unless that name is a variable's too.
+    /// A slip after the name of a library is a slip in a function's name, unless that name is a
+    /// variable's too.
     fn is_function(&self, qualified: &str) -> bool {
         let space = qualified.rsplit_once('.').map_or("", |(space, _)| space);
-        let is_in_space = |name: &str| name.rsplit_once('.').is_some_and(|(known, _)| known == space);
-        functions::all().any(|(_, it)| it.name == qualified || is_in_space(it.name) && !self.locals.contains(&space))
+        let is_in_space = |name: &str| {
+            name.rsplit_once('.')
+                .is_some_and(|(known, _)| known == space)
+        };
+        functions::all().any(|(_, it)| {
+            it.name == qualified || is_in_space(it.name) && !self.locals.contains(&space)
+        })
     }
 
     fn function(&mut self, name: &str, arguments: Vec<Node>) -> Compiled {
-        let Environment { libraries, generates, uses, .. } = &mut *self.environment;
+        let Environment {
+            libraries,
+            generates,
+            uses,
+            ..
+        } = &mut *self.environment;
         let Some((needed, function)) = functions::all().find(|(_, it)| it.name == name) else {
             let known: Vec<_> = functions::all().map(|(_, it)| it.name).collect();
             return Err(FieldError::unknown(self.at, "function", name, &known));
         };
         if needed > *libraries || name.starts_with("generator.") && !*generates {
-            return Err(FieldError::new(self.at, format!("this kind of policy cannot call `{name}`")));
+            return Err(FieldError::new(
+                self.at,
+                format!("this kind of policy cannot call `{name}`"),
+            ));
         }
-        function.check_count(arguments.len()).map_err(|message| FieldError::new(self.at, message))?;
+        function
+            .check_count(arguments.len())
+            .map_err(|message| FieldError::new(self.at, message))?;
         let literal = |index: usize| match arguments.get(index) {
             Some(Node::Json(Value::String(text))) => Some(text.as_str()),
             _ => None,
         };
-        let verbs = [("resource.Get", "get"), ("resource.List", "list"), ("resource.Post", "create")];
+        let verbs = [
+            ("resource.Get", "get"),
+            ("resource.List", "list"),
+            ("resource.Post", "create"),
+        ];
         for (_, verb) in verbs.into_iter().filter(|(known, _)| *known == name) {
-            let [api_version, plural] = [0, 1].map(|index| literal(0).and(literal(index)).unwrap_or("*").into());
-            uses.resources.push(ResourceUse { verb, api_version, plural });
+            let [api_version, plural] =
+                [0, 1].map(|index| literal(0).and(literal(index)).unwrap_or("*").into());
+            uses.resources.push(ResourceUse {
+                verb,
+                api_version,
+                plural,
+            });
         }
-        uses.lookups |= ["resource.", "http.", "globalContext."].iter().any(|space| name.starts_with(space));
-        let pattern = literal(1).filter(|_| matches!(name, "matches" | ".matches" | ".find" | ".findAll"));
-        pattern.map(regexp::check).transpose().map_err(|message| FieldError::new(self.at, message))?;
-        Ok(Node::Call { function, arguments })
+        uses.lookups |= ["resource.", "http.", "globalContext."]
+            .iter()
+            .any(|space| name.starts_with(space));
+        let pattern =
+            literal(1).filter(|_| matches!(name, "matches" | ".matches" | ".find" | ".findAll"));
+        pattern
+            .map(regexp::check)
+            .transpose()
+            .map_err(|message| FieldError::new(self.at, message))?;
+        Ok(Node::Call {
+            function,
+            arguments,
+        })
     }
 }
 
@@ -329,11 +479,23 @@ fn literal_node(literal: &LiteralValue) -> Node {
 }
 
 fn constant(item: &Item) -> Option<Value> {
-    if let Item { value: Node::Json(json), is_optional: false } = item { Some(json.clone()) } else { None }
+    if let Item {
+        value: Node::Json(json),
+        is_optional: false,
+    } = item
+    {
+        Some(json.clone())
+    } else {
+        None
+    }
 }
 
 fn list_node(items: Vec<Item>) -> Node {
-    items.iter().map(constant).collect::<Option<_>>().map_or(Node::List(items), Node::Json)
+    items
+        .iter()
+        .map(constant)
+        .collect::<Option<_>>()
+        .map_or(Node::List(items), Node::Json)
 }
 
 fn map_node(entries: Vec<(Node, Item)>) -> Node {
@@ -341,5 +503,9 @@ fn map_node(entries: Vec<(Node, Item)>) -> Node {
         Node::Json(Value::String(key)) => Some((key.clone(), constant(item)?)),
         _ => None,
     };
-    entries.iter().map(field).collect::<Option<_>>().map_or(Node::Map(entries), Node::Json)
+    entries
+        .iter()
+        .map(field)
+        .collect::<Option<_>>()
+        .map_or(Node::Map(entries), Node::Json)
 }

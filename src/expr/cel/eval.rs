@@ -37,47 +37,89 @@ impl<'a> Evaluator<'_, 'a> {
         match node {
             Node::Json(json) => Ok(json.into()),
             Node::Uint(number) => Ok(Val::Uint(*number)),
-            Node::Bytes(bytes) => self.meter.spend_on_text(bytes.len()).map(|()| Val::Bytes(bytes.as_slice().into())),
+            Node::Bytes(bytes) => self
+                .meter
+                .spend_on_text(bytes.len())
+                .map(|()| Val::Bytes(bytes.as_slice().into())),
             Node::Type(name) => Ok(Val::Type(name)),
-            Node::Input(Input::Authorizer) => self
-                .activation
-                .host
-                .input(Input::Request)
-                .and_then(|request| request.to_json(&self.meter).map(|request| functions::authorizer(&request))),
+            Node::Input(Input::Authorizer) => {
+                self.activation
+                    .host
+                    .input(Input::Request)
+                    .and_then(|request| {
+                        request
+                            .to_json(&self.meter)
+                            .map(|request| functions::authorizer(&request))
+                    })
+            }
             Node::Input(input) => self.activation.host.input(*input),
             Node::Variable(index) => self.activation.variable(*index),
             Node::Local(index) => std::iter::successors(locals, |local| local.outer)
                 .nth(*index)
-                .map_or_else(|| Err(Error::invalid("no such variable")), |local| local.value.clone()),
+                .map_or_else(
+                    || Err(Error::invalid("no such variable")),
+                    |local| local.value.clone(),
+                ),
             Node::Path(..) => match self.reach(node, locals)? {
                 Reached::Plain(value) => Ok(value),
                 Reached::Optional(value) => Ok(Val::optional(value)),
             },
             Node::Has(operand, field) => Ok(Val::Bool(match self.reach(operand, locals)? {
-                Reached::Plain(Val::Map(map)) | Reached::Optional(Some(Val::Map(map))) => map.field(field).is_some(),
+                Reached::Plain(Val::Map(map)) | Reached::Optional(Some(Val::Map(map))) => {
+                    map.field(field).is_some()
+                }
                 _ => false,
             })),
-            Node::Logic { decisive, operands } => self.logic(*decisive, operands, locals).map(Val::Bool),
+            Node::Logic { decisive, operands } => {
+                self.logic(*decisive, operands, locals).map(Val::Bool)
+            }
             Node::Choice(operands) => {
                 let [test, then, otherwise] = &**operands;
-                self.eval(if self.truth(test, locals)? { then } else { otherwise }, locals)
+                self.eval(
+                    if self.truth(test, locals)? {
+                        then
+                    } else {
+                        otherwise
+                    },
+                    locals,
+                )
             }
             Node::Binary(operator, operands) => {
                 let [left, right] = &**operands;
-                operators::apply(*operator, &self.eval(left, locals)?, &self.eval(right, locals)?, &self.meter)
+                operators::apply(
+                    *operator,
+                    &self.eval(left, locals)?,
+                    &self.eval(right, locals)?,
+                    &self.meter,
+                )
             }
             Node::Or { unwraps, operands } => self.or(*unwraps, operands, locals),
-            Node::MapOptional { flattens, operands } => self.map_optional(*flattens, operands, locals),
+            Node::MapOptional { flattens, operands } => {
+                self.map_optional(*flattens, operands, locals)
+            }
             Node::List(items) => self.list(items, locals),
             Node::Map(entries) => self.map(entries, locals),
-            Node::Call { function, arguments } => {
-                self.with_values(arguments, locals, |values| function.call(&Call { evaluator: self, function, values }))
-            }
+            Node::Call {
+                function,
+                arguments,
+            } => self.with_values(arguments, locals, |values| {
+                function.call(&Call {
+                    evaluator: self,
+                    function,
+                    values,
+                })
+            }),
             Node::Loop(each) => self.run_loop(each, locals),
             Node::Bind(operands) => {
                 let [value, body] = &**operands;
                 self.meter.spend(1)?;
-                self.eval(body, Some(&Local { value: self.eval(value, locals), outer: locals }))
+                self.eval(
+                    body,
+                    Some(&Local {
+                        value: self.eval(value, locals),
+                        outer: locals,
+                    }),
+                )
             }
         }
     }
@@ -90,7 +132,12 @@ impl<'a> Evaluator<'_, 'a> {
     }
 
     /// Either side decides alone, even if the other is in error.
-    fn logic(&self, decisive: bool, [left, right]: &'a [Node; 2], locals: Locals<'_, 'a>) -> Result<bool, Error> {
+    fn logic(
+        &self,
+        decisive: bool,
+        [left, right]: &'a [Node; 2],
+        locals: Locals<'_, 'a>,
+    ) -> Result<bool, Error> {
         self.meter.spend(1)?;
         match self.truth(left, locals) {
             Ok(truth) if truth == decisive => Ok(decisive),
@@ -117,21 +164,31 @@ impl<'a> Evaluator<'_, 'a> {
         for Step { key, is_optional } in steps {
             is_lenient |= is_optional;
             if let Val::Optional(inner) = &here {
-                let Some(inner) = inner.as_deref().cloned() else { return Ok(Reached::Optional(None)) };
+                let Some(inner) = inner.as_deref().cloned() else {
+                    return Ok(Reached::Optional(None));
+                };
                 (here, is_lenient) = (inner, true);
             }
             let next = match (key, &here) {
                 (Key::Field(name), Val::Map(map)) => map.field(name),
                 (Key::Field(_), _) => None,
-                (Key::Computed(key), _) => operators::index(&here, &self.eval(key, locals)?, is_lenient, &self.meter)?,
+                (Key::Computed(key), _) => {
+                    operators::index(&here, &self.eval(key, locals)?, is_lenient, &self.meter)?
+                }
             };
             here = match (next, key) {
                 (Some(next), _) => next,
-                (None, Key::Field(name)) if !is_lenient => return Err(Error::Screened(format!("no such key: {name}"))),
+                (None, Key::Field(name)) if !is_lenient => {
+                    return Err(Error::Screened(format!("no such key: {name}")));
+                }
                 (None, _) => return Ok(Reached::Optional(None)),
             };
         }
-        Ok(if is_lenient { Reached::Optional(Some(here)) } else { Reached::Plain(here) })
+        Ok(if is_lenient {
+            Reached::Optional(Some(here))
+        } else {
+            Reached::Plain(here)
+        })
     }
 
     fn optional(&self, node: &'a Node, locals: Locals<'_, 'a>) -> Result<Option<Val<'a>>, Error> {
@@ -143,7 +200,12 @@ impl<'a> Evaluator<'_, 'a> {
     }
 
     /// What is no optional stands for itself, as policies often call `orValue` on a plain field.
-    fn or(&self, unwraps: bool, [left, right]: &'a [Node; 2], locals: Locals<'_, 'a>) -> Evaluated<'a> {
+    fn or(
+        &self,
+        unwraps: bool,
+        [left, right]: &'a [Node; 2],
+        locals: Locals<'_, 'a>,
+    ) -> Evaluated<'a> {
         let inner = match self.reach(left, locals)? {
             Reached::Optional(inner) => inner,
             Reached::Plain(Val::Optional(inner)) => inner.as_deref().cloned(),
@@ -156,26 +218,47 @@ impl<'a> Evaluator<'_, 'a> {
         }
     }
 
-    fn map_optional(&self, flattens: bool, [target, body]: &'a [Node; 2], locals: Locals<'_, 'a>) -> Evaluated<'a> {
-        let Some(value) = self.optional(target, locals)? else { return Ok(Val::Optional(None)) };
-        let inner = Local { value: Ok(value), outer: locals };
-        let mapped = if flattens { self.optional(body, Some(&inner))? } else { Some(self.eval(body, Some(&inner))?) };
+    fn map_optional(
+        &self,
+        flattens: bool,
+        [target, body]: &'a [Node; 2],
+        locals: Locals<'_, 'a>,
+    ) -> Evaluated<'a> {
+        let Some(value) = self.optional(target, locals)? else {
+            return Ok(Val::Optional(None));
+        };
+        let inner = Local {
+            value: Ok(value),
+            outer: locals,
+        };
+        let mapped = if flattens {
+            self.optional(body, Some(&inner))?
+        } else {
+            Some(self.eval(body, Some(&inner))?)
+        };
         Val::optional(mapped).within_depth()
     }
 
     fn item(&self, item: &'a Item, locals: Locals<'_, 'a>) -> Result<Option<Val<'a>>, Error> {
         self.meter.spend(1)?;
-        if item.is_optional { self.optional(&item.value, locals) } else { self.eval(&item.value, locals).map(Some) }
+        if item.is_optional {
+            self.optional(&item.value, locals)
+        } else {
+            self.eval(&item.value, locals).map(Some)
+        }
     }
 
     fn list(&self, items: &'a [Item], locals: Locals<'_, 'a>) -> Evaluated<'a> {
         self.meter.allocate(CONTAINER_BYTES)?;
-        let values = items.iter().filter_map(|item| self.item(item, locals).transpose());
+        let values = items
+            .iter()
+            .filter_map(|item| self.item(item, locals).transpose());
         Val::list(values.collect::<Result<Vec<_>, _>>()?).within_depth()
     }
 
     fn map(&self, entries: &'a [(Node, Item)], locals: Locals<'_, 'a>) -> Evaluated<'a> {
-        self.meter.allocate(CONTAINER_BYTES + entries.len() * size_of::<Val>())?;
+        self.meter
+            .allocate(CONTAINER_BYTES + entries.len() * size_of::<Val>())?;
         let mut made = Vec::with_capacity(entries.len());
         for (key, item) in entries {
             let key = self.eval(key, locals)?.into_key()?;
@@ -194,7 +277,12 @@ impl<'a> Evaluator<'_, 'a> {
         match arguments {
             [only] => call(&[self.eval(only, locals)?]),
             [first, second] => call(&[self.eval(first, locals)?, self.eval(second, locals)?]),
-            _ => call(&arguments.iter().map(|it| self.eval(it, locals)).collect::<Result<Vec<_>, _>>()?),
+            _ => call(
+                &arguments
+                    .iter()
+                    .map(|it| self.eval(it, locals))
+                    .collect::<Result<Vec<_>, _>>()?,
+            ),
         }
     }
 }

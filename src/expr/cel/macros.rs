@@ -6,7 +6,8 @@ use super::compile::{Compiled, Compiler};
 use super::tree::{Fold, Loop, Node};
 use crate::object::FieldError;
 
-/// Each with its number of arguments, and how many of those are names. One more than names and a body is a filter.
+/// Each with its number of arguments, and how many of those are names. One more than names and a
+/// body is a filter.
 const LOOPS: [(&str, usize, usize, Fold); 18] = [
     ("all", 2, 1, Fold::All),
     ("all", 3, 2, Fold::All),
@@ -40,15 +41,24 @@ impl<'c> Compiler<'c> {
         let is_loop = LOOPS.iter().any(|(known, ..)| *known == name);
         Ok(Some(match (target, name, arguments) {
             (None, "has", [field]) => self.has(field)?,
-            (Some(target), "bind", [local, value, body]) if is_cel(target) => {
-                Node::Bind([self.node(value)?, self.within(std::slice::from_ref(local), body)?].into())
-            }
-            (Some(target), "or" | "orValue", [fallback]) => {
-                Node::Or { unwraps: name == "orValue", operands: self.pair(target, fallback)? }
-            }
+            (Some(target), "bind", [local, value, body]) if is_cel(target) => Node::Bind(
+                [
+                    self.node(value)?,
+                    self.within(std::slice::from_ref(local), body)?,
+                ]
+                .into(),
+            ),
+            (Some(target), "or" | "orValue", [fallback]) => Node::Or {
+                unwraps: name == "orValue",
+                operands: self.pair(target, fallback)?,
+            },
             (Some(target), "optMap" | "optFlatMap", [local, body]) => Node::MapOptional {
                 flattens: name == "optFlatMap",
-                operands: [self.node(target)?, self.within(std::slice::from_ref(local), body)?].into(),
+                operands: [
+                    self.node(target)?,
+                    self.within(std::slice::from_ref(local), body)?,
+                ]
+                .into(),
             },
             (Some(target), ..) if is_loop => self.each(name, target, arguments)?,
             (None, "has", _) | (Some(_), "or" | "orValue" | "optMap" | "optFlatMap", _) => {
@@ -59,26 +69,36 @@ impl<'c> Compiler<'c> {
     }
 
     fn miscounted(&self, name: &str, arguments: &[IdedExpr]) -> FieldError {
-        FieldError::new(self.at, format!("`{name}` does not take {} arguments", arguments.len()))
+        FieldError::new(
+            self.at,
+            format!("`{name}` does not take {} arguments", arguments.len()),
+        )
     }
 
     fn has(&mut self, field: &'c IdedExpr) -> Compiled {
         match &field.expr {
-            Expr::Select(select) if self.is_variables(&select.operand) => {
-                self.variable(&select.field).map(|_| Node::Json(true.into()))
-            }
+            Expr::Select(select) if self.is_variables(&select.operand) => self
+                .variable(&select.field)
+                .map(|_| Node::Json(true.into())),
             Expr::Select(select) => {
                 let owner = self.node(&select.operand)?;
                 self.note_field(&owner, &select.field);
                 Ok(Node::Has(owner.into(), select.field.clone()))
             }
-            _ => Err(FieldError::new(self.at, "`has` takes a field, as in `has(a.b)`").help("for a key, use `in`")),
+            _ => Err(
+                FieldError::new(self.at, "`has` takes a field, as in `has(a.b)`")
+                    .help("for a key, use `in`"),
+            ),
         }
     }
 
     fn each(&mut self, name: &str, range: &'c IdedExpr, arguments: &'c [IdedExpr]) -> Compiled {
-        let form = LOOPS.into_iter().find(|(known, count, ..)| *known == name && *count == arguments.len());
-        let parts = form.and_then(|(_, _, names, fold)| Some((fold, arguments.split_last()?.1.split_at(names))));
+        let form = LOOPS
+            .into_iter()
+            .find(|(known, count, ..)| *known == name && *count == arguments.len());
+        let parts = form.and_then(|(_, _, names, fold)| {
+            Some((fold, arguments.split_last()?.1.split_at(names)))
+        });
         let Some(((fold, (names, filter)), body)) = parts.zip(arguments.last()) else {
             return Err(self.miscounted(name, arguments));
         };
@@ -86,7 +106,10 @@ impl<'c> Compiler<'c> {
             fold,
             range: self.node(range)?,
             binds_two: names.len() == 2,
-            filter: filter.first().map(|filter| self.within(names, filter)).transpose()?,
+            filter: filter
+                .first()
+                .map(|filter| self.within(names, filter))
+                .transpose()?,
             body: self.within(names, body)?,
         })))
     }
@@ -95,7 +118,10 @@ impl<'c> Compiler<'c> {
         let outer = self.locals.len();
         for name in names {
             let Expr::Ident(name) = &name.expr else {
-                return Err(FieldError::new(self.at, "a macro starts with a plain name, as in `all(item, ...)`"));
+                return Err(FieldError::new(
+                    self.at,
+                    "a macro starts with a plain name, as in `all(item, ...)`",
+                ));
             };
             self.locals.push(name);
         }

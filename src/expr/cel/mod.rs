@@ -1,7 +1,7 @@
 //! The Common Expression Language, with the libraries of Kubernetes and Kyverno.
 //!
-//! The `cel` crate parses. Names are then resolved once, into a tree that is evaluated over borrowed JSON. Types
-//! are checked as values meet, and not before.
+//! The `cel` crate parses. Names are then resolved once, into a tree that is evaluated over
+//! borrowed JSON. Types are checked as values meet, and not before.
 
 mod activation;
 mod compile;

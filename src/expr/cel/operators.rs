@@ -44,12 +44,21 @@ impl Operator {
     ];
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|(known, _)| *known == name).map(|(_, operator)| operator)
+        Self::ALL
+            .into_iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, operator)| operator)
     }
 
     fn misapplied(self, left: &Val, right: &Val) -> Error {
-        let name = Self::ALL.into_iter().find(|(_, known)| *known == self).map_or("", |(name, _)| name);
-        no_overload(name.trim_matches(['_', '@']), &[left.clone(), right.clone()])
+        let name = Self::ALL
+            .into_iter()
+            .find(|(_, known)| *known == self)
+            .map_or("", |(name, _)| name);
+        no_overload(
+            name.trim_matches(['_', '@']),
+            &[left.clone(), right.clone()],
+        )
     }
 }
 
@@ -59,7 +68,12 @@ pub fn no_overload(name: &str, operands: &[Val]) -> Error {
     Error::invalid(format!("no such overload: {name}({})", types.join(", ")))
 }
 
-pub fn apply<'a>(operator: Operator, left: &Val<'a>, right: &Val<'a>, meter: &Meter) -> Evaluated<'a> {
+pub fn apply<'a>(
+    operator: Operator,
+    left: &Val<'a>,
+    right: &Val<'a>,
+    meter: &Meter,
+) -> Evaluated<'a> {
     let compare = |holds: fn(Ordering) -> bool| {
         meter.spend(1 + weight(left))?;
         match order(left, right) {
@@ -76,7 +90,9 @@ pub fn apply<'a>(operator: Operator, left: &Val<'a>, right: &Val<'a>, meter: &Me
         (Operator::Greater, _) => compare(Ordering::is_gt)?,
         (Operator::GreaterOrEqual, _) => compare(Ordering::is_ge)?,
         (Operator::In, Val::List(list)) => position(list.iter(), left, meter)?.is_some(),
-        (Operator::In, Val::Map(map)) => meter.spend(1 + weight(left)).map(|()| map.get(left).is_some())?,
+        (Operator::In, Val::Map(map)) => meter
+            .spend(1 + weight(left))
+            .map(|()| map.get(left).is_some())?,
         _ => return arithmetic(operator, left, right, meter),
     }))
 }
@@ -90,7 +106,11 @@ fn weight(value: &Val) -> usize {
     }
 }
 
-pub fn position<'a>(items: impl Iterator<Item = Val<'a>>, wanted: &Val, meter: &Meter) -> Result<Option<usize>, Error> {
+pub fn position<'a>(
+    items: impl Iterator<Item = Val<'a>>,
+    wanted: &Val,
+    meter: &Meter,
+) -> Result<Option<usize>, Error> {
     for (index, item) in items.enumerate() {
         if equal(&item, wanted, meter)? {
             return Ok(Some(index));
@@ -118,7 +138,10 @@ pub fn equal(left: &Val, right: &Val, meter: &Meter) -> Result<bool, Error> {
         }
         (Val::Map(left), Val::Map(right)) if left.len() == right.len() => {
             for (key, left) in left.iter() {
-                if !right.get(&key).map_or(Ok(false), |right| equal(&left, &right, meter))? {
+                if !right
+                    .get(&key)
+                    .map_or(Ok(false), |right| equal(&left, &right, meter))?
+                {
                     return Ok(false);
                 }
             }
@@ -140,7 +163,9 @@ pub fn as_double(number: &Val) -> Option<f64> {
 pub fn order(left: &Val, right: &Val) -> Option<Ordering> {
     Some(match (left, right) {
         (Val::Bool(left), Val::Bool(right)) => left.cmp(right),
-        (Val::Int(left), Val::Int(right)) | (Val::Duration(left), Val::Duration(right)) => left.cmp(right),
+        (Val::Int(left), Val::Int(right)) | (Val::Duration(left), Val::Duration(right)) => {
+            left.cmp(right)
+        }
         (Val::Uint(left), Val::Uint(right)) => left.cmp(right),
         (Val::Int(left), Val::Uint(right)) => i128::from(*left).cmp(&i128::from(*right)),
         (Val::Uint(left), Val::Int(right)) => i128::from(*left).cmp(&i128::from(*right)),
@@ -154,16 +179,31 @@ pub fn order(left: &Val, right: &Val) -> Option<Ordering> {
 /// The values in the order of their keys, which must all be of one type that has an order.
 pub fn sorted<'a>(mut keyed: Vec<(Val<'a>, Val<'a>)>, meter: &Meter) -> Evaluated<'a> {
     let rounds = 1 + keyed.len().max(1).ilog2() as usize;
-    meter.spend(keyed.iter().map(|(key, _)| rounds * (1 + weight(key))).sum())?;
+    meter.spend(
+        keyed
+            .iter()
+            .map(|(key, _)| rounds * (1 + weight(key)))
+            .sum(),
+    )?;
     let first = keyed.first().map(|(key, _)| key.type_name());
-    if !keyed.iter().all(|(key, _)| Some(key.type_name()) == first && order(key, key).is_some()) {
-        return Err(Error::invalid("list elements must be comparable, and have the same type"));
+    if !keyed
+        .iter()
+        .all(|(key, _)| Some(key.type_name()) == first && order(key, key).is_some())
+    {
+        return Err(Error::invalid(
+            "list elements must be comparable, and have the same type",
+        ));
     }
     keyed.sort_by(|left, right| order(&left.0, &right.0).unwrap_or(Ordering::Equal));
     Ok(Val::list(keyed.into_iter().map(|(_, value)| value)))
 }
 
-fn arithmetic<'a>(operator: Operator, left: &Val<'a>, right: &Val<'a>, meter: &Meter) -> Evaluated<'a> {
+fn arithmetic<'a>(
+    operator: Operator,
+    left: &Val<'a>,
+    right: &Val<'a>,
+    meter: &Meter,
+) -> Evaluated<'a> {
     use Operator::{Add, Divide, Multiply, Remainder, Subtract};
     meter.spend(1 + weight(left) + weight(right))?;
     let overflow = || Error::invalid("integer overflow");
@@ -177,50 +217,75 @@ fn arithmetic<'a>(operator: Operator, left: &Val<'a>, right: &Val<'a>, meter: &M
         Divide => Ok(left / right),
         _ => Ok(left % right),
     };
-    let signed = |left: i64, right: i64| whole(left.into(), right.into())?.try_into().map_err(|_| overflow());
+    let signed = |left: i64, right: i64| {
+        whole(left.into(), right.into())?
+            .try_into()
+            .map_err(|_| overflow())
+    };
     Ok(match (left, operator, right) {
         (_, Operator::In, _) => return Err(operator.misapplied(left, right)),
         (&Val::Int(left), _, &Val::Int(right)) => Val::Int(signed(left, right)?),
-        (&Val::Uint(left), _, &Val::Uint(right)) => {
-            Val::Uint(whole(left.into(), right.into())?.try_into().map_err(|_| overflow())?)
-        }
+        (&Val::Uint(left), _, &Val::Uint(right)) => Val::Uint(
+            whole(left.into(), right.into())?
+                .try_into()
+                .map_err(|_| overflow())?,
+        ),
         (Val::Double(left), Add, Val::Double(right)) => Val::Double(left + right),
         (Val::Double(left), Subtract, Val::Double(right)) => Val::Double(left - right),
         (Val::Double(left), Multiply, Val::Double(right)) => Val::Double(left * right),
         (Val::Double(left), Divide, Val::Double(right)) => Val::Double(left / right),
         (Val::Text(left), Add, Val::Text(right)) => [&**left, &**right].concat().into(),
-        (Val::Bytes(left), Add, Val::Bytes(right)) => Val::Bytes([&**left, &**right].concat().into()),
+        (Val::Bytes(left), Add, Val::Bytes(right)) => {
+            Val::Bytes([&**left, &**right].concat().into())
+        }
         (Val::List(_), Add, Val::List(none)) if none.len() == 0 => left.clone(),
         (Val::List(none), Add, Val::List(_)) if none.len() == 0 => right.clone(),
         (Val::List(left), Add, Val::List(right)) => {
             meter.spend(left.len() + right.len())?;
             Val::list(left.iter().chain(right.iter()))
         }
-        (&Val::Duration(left), Add | Subtract, &Val::Duration(right)) => Val::Duration(signed(left, right)?),
-        (&Val::Timestamp(moment), Add, &Val::Duration(span)) | (&Val::Duration(span), Add, &Val::Timestamp(moment)) => {
+        (&Val::Duration(left), Add | Subtract, &Val::Duration(right)) => {
+            Val::Duration(signed(left, right)?)
+        }
+        (&Val::Timestamp(moment), Add, &Val::Duration(span))
+        | (&Val::Duration(span), Add, &Val::Timestamp(moment)) => {
             return timestamp(moment.checked_add(SignedDuration::from_nanos(span)).ok());
         }
         (&Val::Timestamp(moment), Subtract, &Val::Duration(span)) => {
             return timestamp(moment.checked_sub(SignedDuration::from_nanos(span)).ok());
         }
-        (&Val::Timestamp(later), Subtract, &Val::Timestamp(earlier)) => {
-            Val::Duration(later.duration_since(earlier).as_nanos().try_into().map_err(|_| overflow())?)
-        }
+        (&Val::Timestamp(later), Subtract, &Val::Timestamp(earlier)) => Val::Duration(
+            later
+                .duration_since(earlier)
+                .as_nanos()
+                .try_into()
+                .map_err(|_| overflow())?,
+        ),
         _ => return Err(operator.misapplied(left, right)),
     })
 }
 
 /// A timestamp lies in the years 1 to 9999.
 pub fn timestamp<'a>(moment: Option<DateTime>) -> Evaluated<'a> {
-    moment.filter(|it| it.year() >= 1).map(Val::Timestamp).ok_or_else(|| Error::invalid("timestamp overflow"))
+    moment
+        .filter(|it| it.year() >= 1)
+        .map(Val::Timestamp)
+        .ok_or_else(|| Error::invalid("timestamp overflow"))
 }
 
 /// `container[key]`. Only if it `is_lenient` is what is absent no error.
-pub fn index<'a>(container: &Val<'a>, key: &Val, is_lenient: bool, meter: &Meter) -> Result<Option<Val<'a>>, Error> {
+pub fn index<'a>(
+    container: &Val<'a>,
+    key: &Val,
+    is_lenient: bool,
+    meter: &Meter,
+) -> Result<Option<Val<'a>>, Error> {
     meter.spend(weight(key))?;
     let found = match (container, as_double(key)) {
         (Val::Map(map), _) => map.get(key),
-        (Val::List(list), Some(index)) if index.fract() == 0.0 => list.get(index as usize).filter(|_| index >= 0.0),
+        (Val::List(list), Some(index)) if index.fract() == 0.0 => {
+            list.get(index as usize).filter(|_| index >= 0.0)
+        }
         (Val::List(_), _) => return Err(no_overload("[]", &[container.clone(), key.clone()])),
         _ => None,
     };
@@ -229,7 +294,9 @@ pub fn index<'a>(container: &Val<'a>, key: &Val, is_lenient: bool, meter: &Meter
     }
     Err(Error::invalid(match (container, key, as_double(key)) {
         (Val::List(_), _, Some(index)) => format!("index out of bounds: {index}"),
-        (_, Val::Text(name), _) => format!("no such key: {}", &name[..name.floor_char_boundary(320)]),
+        (_, Val::Text(name), _) => {
+            format!("no such key: {}", &name[..name.floor_char_boundary(320)])
+        }
         (_, _, Some(number)) => format!("no such key: {number}"),
         _ => format!("no such key of type {}", key.type_name()),
     }))

@@ -26,19 +26,32 @@ impl<'a> Analysis<'a> {
         self.reads.note(paths, depth);
     }
 
-    fn read_all(&mut self, nodes: impl IntoIterator<Item = &'a Node>, depth: Depth) -> Vec<Path<'a>> {
+    fn read_all(
+        &mut self,
+        nodes: impl IntoIterator<Item = &'a Node>,
+        depth: Depth,
+    ) -> Vec<Path<'a>> {
         for node in nodes {
             self.read(node, depth);
         }
         Vec::new()
     }
 
-    /// The paths of the values that `node` may pass on as they are. What it looks into on the way is noted.
+    /// The paths of the values that `node` may pass on as they are. What it looks into on the way
+    /// is noted.
     fn follow(&mut self, node: &'a Node) -> Vec<Path<'a>> {
         match node {
-            Node::Json(_) | Node::Uint(_) | Node::Bytes(_) | Node::Type(_) | Node::Variable(_) => Vec::new(),
+            Node::Json(_) | Node::Uint(_) | Node::Bytes(_) | Node::Type(_) | Node::Variable(_) => {
+                Vec::new()
+            }
             Node::Input(input) => vec![vec![input.name()]],
-            Node::Local(index) => self.locals.iter().rev().nth(*index).cloned().unwrap_or_default(),
+            Node::Local(index) => self
+                .locals
+                .iter()
+                .rev()
+                .nth(*index)
+                .cloned()
+                .unwrap_or_default(),
             Node::Path(start, steps) => {
                 let mut paths = self.follow(start);
                 for step in steps {
@@ -90,17 +103,30 @@ impl<'a> Analysis<'a> {
                 }
                 self.read_all(each.filter.iter().chain([&each.body]), Depth::Content);
                 self.locals.truncate(outer);
-                if matches!(each.fold, Fold::Filter | Fold::SortBy) { range } else { Vec::new() }
+                if matches!(each.fold, Fold::Filter | Fold::SortBy) {
+                    range
+                } else {
+                    Vec::new()
+                }
             }
-            Node::Call { function, arguments, .. } if matches!(function.name, "size" | ".size") => {
+            Node::Call {
+                function,
+                arguments,
+                ..
+            } if matches!(function.name, "size" | ".size") => {
                 self.read_all(arguments, Depth::Outline)
             }
             Node::Call { arguments, .. } => self.read_all(arguments, Depth::Content),
-            Node::Logic { operands, .. } | Node::Binary(_, operands) => self.read_all(&**operands, Depth::Content),
-            Node::List(items) => self.read_all(items.iter().map(|item| &item.value), Depth::Content),
-            Node::Map(entries) => {
-                self.read_all(entries.iter().flat_map(|(key, item)| [key, &item.value]), Depth::Content)
+            Node::Logic { operands, .. } | Node::Binary(_, operands) => {
+                self.read_all(&**operands, Depth::Content)
             }
+            Node::List(items) => {
+                self.read_all(items.iter().map(|item| &item.value), Depth::Content)
+            }
+            Node::Map(entries) => self.read_all(
+                entries.iter().flat_map(|(key, item)| [key, &item.value]),
+                Depth::Content,
+            ),
         }
     }
 
@@ -130,13 +156,27 @@ mod tests {
             ("(true ? object : oldObject).status.ready", true),
             ("object.spec.status == 'status'", false),
             ("oldObject.status.ready", false),
-            ("object.spec.containers.filter(c, c.status).map(c, c.name) == []", false),
-            ("has(object.spec) && size(object.spec.containers) > 0", false),
+            (
+                "object.spec.containers.filter(c, c.status).map(c, c.name) == []",
+                false,
+            ),
+            (
+                "has(object.spec) && size(object.spec.containers) > 0",
+                false,
+            ),
         ];
         for (source, wanted) in cases {
-            let mut environment = Environment::new(&[Input::Object, Input::OldObject], Libraries::Kubernetes);
+            let mut environment =
+                Environment::new(&[Input::Object, Input::OldObject], Libraries::Kubernetes);
             let expression = environment.compile(source, &FieldPath::ROOT).unwrap();
-            assert_eq!(expression.reads().iter().any(|read| read.touches(&["object", "status"])), wanted, "{source}");
+            assert_eq!(
+                expression
+                    .reads()
+                    .iter()
+                    .any(|read| read.touches(&["object", "status"])),
+                wanted,
+                "{source}"
+            );
         }
     }
 }

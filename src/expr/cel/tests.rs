@@ -38,20 +38,32 @@ impl<'a> Host<'a> for Bare<'a> {
 /// With the stack that the product's threads have. The variables are named `v0`, `v1` and so on.
 fn with_variables(variables: &[String], source: &str) -> Result<Value, String> {
     let run = || {
-        let mut environment = Environment::new(&[Input::Object, Input::Request], Libraries::ClusterWide);
+        let mut environment =
+            Environment::new(&[Input::Object, Input::Request], Libraries::ClusterWide);
         let refused = |error| format!("refused: {error}");
         for (index, variable) in variables.iter().enumerate() {
-            environment.define(&format!("v{index}"), variable, &FieldPath::ROOT).map_err(refused)?;
+            environment
+                .define(&format!("v{index}"), variable, &FieldPath::ROOT)
+                .map_err(refused)?;
         }
-        let expression = environment.compile(source, &FieldPath::ROOT).map_err(refused)?;
+        let expression = environment
+            .compile(source, &FieldPath::ROOT)
+            .map_err(refused)?;
         let mut facts = Facts::at("2030-01-31T12:34:56Z".parse::<Timestamp>().unwrap());
         facts.patient = true;
         let object = json!({"n": 2, "none": null, "tags": {"a": "x"}, "items": [{"id": 1}, {"id": 2, "on": true}]});
         let (runtime, host) = (Runtime::new(&facts, ["p", "r"]), Bare(&object));
-        Activation::new(&host, &runtime, &environment.variables).json(&expression).map_err(|error| error.to_string())
+        Activation::new(&host, &runtime, &environment.variables)
+            .json(&expression)
+            .map_err(|error| error.to_string())
     };
     std::thread::scope(|scope| {
-        std::thread::Builder::new().stack_size(crate::STACK_SIZE).spawn_scoped(scope, run).unwrap().join().unwrap()
+        std::thread::Builder::new()
+            .stack_size(crate::STACK_SIZE)
+            .spawn_scoped(scope, run)
+            .unwrap()
+            .join()
+            .unwrap()
     })
 }
 
@@ -61,7 +73,9 @@ fn evaluate(source: &str) -> Result<Value, String> {
 
 #[track_caller]
 fn all_hold(sources: &[&str]) {
-    sources.iter().for_each(|source| assert_eq!(evaluate(source), Ok(true.into()), "{source}"));
+    sources
+        .iter()
+        .for_each(|source| assert_eq!(evaluate(source), Ok(true.into()), "{source}"));
 }
 
 #[track_caller]
@@ -82,7 +96,10 @@ fn absent_and_null_fields() {
         "[?object.?gone, 1] == [1] && {?'k': object.?n} == {'k': 2}",
         "object.?n.optMap(n, n + 1) == optional.of(3)",
     ]);
-    all_fail(&[("object.gone", "no such key: gone"), ("object.items[2]", "index out of bounds: 2")]);
+    all_fail(&[
+        ("object.gone", "no such key: gone"),
+        ("object.items[2]", "index out of bounds: 2"),
+    ]);
 }
 
 #[test]
@@ -131,16 +148,34 @@ fn the_libraries() {
 #[test]
 fn names_are_checked_before_anything_runs() {
     all_fail(&[
-        ("true || objet.n", "refused: unknown variable `objet`; did you mean `object`?"),
+        (
+            "true || objet.n",
+            "refused: unknown variable `objet`; did you mean `object`?",
+        ),
         ("true || 'a'.startswith('b')", "did you mean `.startsWith`?"),
         ("true || resource.get('a')", "did you mean `resource.Get`?"),
-        ("true || size(1, 2)", "`size` takes 1 arguments, but is given 2"),
+        (
+            "true || size(1, 2)",
+            "`size` takes 1 arguments, but is given 2",
+        ),
         ("true || [1].all(x)", "`all` does not take 1 arguments"),
-        ("true || request.object", "unknown field of `request` `object`"),
-        ("true || variables.later", "no variable is defined before this place"),
-        ("true || 'a'.matches('(')", "refused: invalid regular expression"),
+        (
+            "true || request.object",
+            "unknown field of `request` `object`",
+        ),
+        (
+            "true || variables.later",
+            "no variable is defined before this place",
+        ),
+        (
+            "true || 'a'.matches('(')",
+            "refused: invalid regular expression",
+        ),
         ("JSONPatch{paht: '/a'}", "did you mean `path`?"),
-        ("generator.Apply('a', [])", "this kind of policy cannot call"),
+        (
+            "generator.Apply('a', [])",
+            "this kind of policy cannot call",
+        ),
         ("1 +", "refused: bad CEL at 1:4"),
     ]);
 }
@@ -148,49 +183,101 @@ fn names_are_checked_before_anything_runs() {
 #[test]
 fn text_stays_text_in_an_api_path() {
     all_fail(&[
-        ("resource.Get('x.io/v1', 'things', 'a', 'b?c#d')", "/apis/x.io/v1/namespaces/a/things/b%3Fc%23d"),
-        ("resource.Get('v1', 'pods', 'a', '../../b/secrets/c')", "cannot hold `/`"),
+        (
+            "resource.Get('x.io/v1', 'things', 'a', 'b?c#d')",
+            "/apis/x.io/v1/namespaces/a/things/b%3Fc%23d",
+        ),
+        (
+            "resource.Get('v1', 'pods', 'a', '../../b/secrets/c')",
+            "cannot hold `/`",
+        ),
         ("resource.List('v1', 'pods', '..')", "all dots"),
-        ("resource.List('v1', 'pods', '', {'a': 'b,c'})", "a label holds only"),
-        ("resource.List('v1', 'pods', '', {'a': 'b'})", "/api/v1/pods?labelSelector=a%3Db"),
+        (
+            "resource.List('v1', 'pods', '', {'a': 'b,c'})",
+            "a label holds only",
+        ),
+        (
+            "resource.List('v1', 'pods', '', {'a': 'b'})",
+            "/api/v1/pods?labelSelector=a%3Db",
+        ),
     ]);
 }
 
 #[test]
 fn work_and_depth_are_bounded() {
     let chain = |first: &str, count, next: &str| {
-        let later = (1..count).map(|index: usize| next.replace('_', &format!("variables.v{}", index - 1)));
+        let later =
+            (1..count).map(|index: usize| next.replace('_', &format!("variables.v{}", index - 1)));
         Vec::from_iter([first.to_owned()].into_iter().chain(later))
     };
-    let wrapped = |open: &str, close: &str, levels| format!("{}1{}", open.repeat(levels), close.repeat(levels));
+    let wrapped = |open: &str, close: &str, levels| {
+        format!("{}1{}", open.repeat(levels), close.repeat(levels))
+    };
     let cases = [
-        (evaluate("lists.range(2000).all(x, lists.range(2000).size() > 0) || true"), "cost limit exceeded"),
-        (evaluate("lists.range(9223372036854775807)"), "cost limit exceeded"),
-        (with_variables(&chain("'ab'", 60, "_ + _"), "variables.v59"), "cost limit exceeded"),
-        (with_variables(&chain("[1]", 60, "[_, _]"), "variables.v59"), "cost limit exceeded"),
-        (with_variables(&chain("1", 600, "_"), "true"), "nested more than 512"),
         (
-            evaluate(&format!("[1]{}", format!(".map(x, {})", wrapped("[", "]", 20).replace('1', "x")).repeat(30))),
+            evaluate("lists.range(2000).all(x, lists.range(2000).size() > 0) || true"),
+            "cost limit exceeded",
+        ),
+        (
+            evaluate("lists.range(9223372036854775807)"),
+            "cost limit exceeded",
+        ),
+        (
+            with_variables(&chain("'ab'", 60, "_ + _"), "variables.v59"),
+            "cost limit exceeded",
+        ),
+        (
+            with_variables(&chain("[1]", 60, "[_, _]"), "variables.v59"),
+            "cost limit exceeded",
+        ),
+        (
+            with_variables(&chain("1", 600, "_"), "true"),
+            "nested more than 512",
+        ),
+        (
+            evaluate(&format!(
+                "[1]{}",
+                format!(".map(x, {})", wrapped("[", "]", 20).replace('1', "x")).repeat(30)
+            )),
             "nested more than 512",
         ),
         (evaluate(&wrapped("(", ")", 5_000)), "Recursion limit"),
         (evaluate(&wrapped("[", "]", 5_000)), "Recursion limit"),
         (evaluate(&wrapped("{1: ", "}", 5_000)), "Recursion limit"),
-        (evaluate(&wrapped("[1].map(x, ", ")", 5_000)), "Recursion limit"),
-        (evaluate(&" ".repeat(100_001)), "over the limit of 100000 bytes"),
+        (
+            evaluate(&wrapped("[1].map(x, ", ")", 5_000)),
+            "Recursion limit",
+        ),
+        (
+            evaluate(&" ".repeat(100_001)),
+            "over the limit of 100000 bytes",
+        ),
     ];
     for (index, (outcome, cause)) in cases.into_iter().enumerate() {
-        assert!(outcome.as_ref().is_err_and(|error| error.contains(cause)), "{index}: {outcome:?}");
+        assert!(
+            outcome.as_ref().is_err_and(|error| error.contains(cause)),
+            "{index}: {outcome:?}"
+        );
     }
-    assert_eq!(with_variables(&chain("1", 250, "_ + 1"), "variables.v249"), Ok(250.into()));
+    assert_eq!(
+        with_variables(&chain("1", 250, "_ + 1"), "variables.v249"),
+        Ok(250.into())
+    );
     assert_eq!(with_variables(&["1 / 0".into()], "true"), Ok(true.into()));
 }
 
 /// A recorded value, as the CEL that gives it.
 fn literal(value: &Value) -> String {
     let (kind, inner) = value.entries(&[]).next().unwrap();
-    let joined = |write: &dyn Fn(&Value) -> String| Vec::from_iter(inner.list(&[]).iter().map(write)).join(", ");
-    let bytes = |bytes: &[u8]| format!("b'{}'", String::from_iter(bytes.iter().map(|byte| format!("\\x{byte:02x}"))));
+    let joined = |write: &dyn Fn(&Value) -> String| {
+        Vec::from_iter(inner.list(&[]).iter().map(write)).join(", ")
+    };
+    let bytes = |bytes: &[u8]| {
+        format!(
+            "b'{}'",
+            String::from_iter(bytes.iter().map(|byte| format!("\\x{byte:02x}")))
+        )
+    };
     match kind.as_str() {
         "null" => "null".into(),
         "bool" => inner.to_string(),
@@ -198,7 +285,10 @@ fn literal(value: &Value) -> String {
         "string" => format!("string({})", bytes(inner.text(&[]).as_bytes())),
         "bytes" => bytes(&BASE64_STANDARD.decode(inner.text(&[])).unwrap()),
         "list" => format!("[{}]", joined(&literal)),
-        "map" => format!("{{{}}}", joined(&|pair| format!("{}: {}", literal(&pair[0]), literal(&pair[1])))),
+        "map" => format!(
+            "{{{}}}",
+            joined(&|pair| format!("{}: {}", literal(&pair[0]), literal(&pair[1])))
+        ),
         number => format!("{number}({inner})"),
     }
 }
@@ -207,16 +297,30 @@ fn literal(value: &Value) -> String {
 fn is_known_difference(case: &Value, outcome: &Result<Value, String>) -> bool {
     let (source, is_error_wanted) = (case.text(&["expr"]), case["expected"] == "error");
     let has = |parts: &[&str]| parts.iter().any(|part| source.contains(part));
-    let is_refused = outcome.as_ref().is_err_and(|error| error.starts_with("refused"));
+    let is_refused = outcome
+        .as_ref()
+        .is_err_and(|error| error.starts_with("refused"));
     // Unknown names are refused at load, and that includes quoted and dotted ones.
-    let names_nothing =
-        case["unchecked"] == true || has(&["`"]) || case.entries(&["bindings"]).any(|it| it.0.contains('.'));
-    let is_older_format =
-        has(&["%e", "%.6e", "NaN", "Infinity", "format([[", "format([{", "dyn([", "%f\".format([2])", "[3u]"]);
+    let names_nothing = case["unchecked"] == true
+        || has(&["`"])
+        || case.entries(&["bindings"]).any(|it| it.0.contains('.'));
+    let is_older_format = has(&[
+        "%e",
+        "%.6e",
+        "NaN",
+        "Infinity",
+        "format([[",
+        "format([{",
+        "dyn([",
+        "%f\".format([2])",
+        "[3u]",
+    ]);
     is_refused && names_nothing
-        || case["section"] == "format" && (is_older_format || case.at(&["bindings"]).to_string().contains("%.6e"))
+        || case["section"] == "format"
+            && (is_older_format || case.at(&["bindings"]).to_string().contains("%.6e"))
         || is_error_wanted
-            && (has(&["ndexOf('a', 30)", "true:3}", "0u: 2}"]) || case["file"] == "optionals" && has(&["dyn("]))
+            && (has(&["ndexOf('a', 30)", "true:3}", "0u: 2}"])
+                || case["file"] == "optionals" && has(&["dyn("]))
         || has(&["::ffff:c0a8"])
 }
 
@@ -225,13 +329,17 @@ fn is_known_difference(case: &Value, outcome: &Result<Value, String>) -> bool {
 #[ignore = "needs a file of upstream cases; see CONTRIBUTING.md"]
 fn recorded_language_cases() {
     let cases: Vec<Value> =
-        serde_json::from_slice(&std::fs::read(std::env::var("CEL_CASES").unwrap()).unwrap()).unwrap();
+        serde_json::from_slice(&std::fs::read(std::env::var("CEL_CASES").unwrap()).unwrap())
+            .unwrap();
     let (mut differing, mut wrong) = (Vec::new(), Vec::new());
     for case in &cases {
-        let bind = |body, (name, value): (&String, &Value)| format!("cel.bind({name}, {}, {body})", literal(value));
+        let bind = |body, (name, value): (&String, &Value)| {
+            format!("cel.bind({name}, {}, {body})", literal(value))
+        };
         // Some cases bind a keyword, to show that it cannot be.
-        let bindings =
-            case.entries(&["bindings"]).filter(|(name, _)| !["true", "false", "null"].contains(&name.as_str()));
+        let bindings = case
+            .entries(&["bindings"])
+            .filter(|(name, _)| !["true", "false", "null"].contains(&name.as_str()));
         let source = bindings.fold(format!("{}\n", case.text(&["expr"])), bind);
         let (outcome, holds) = if case["expected"] == "error" {
             let outcome = evaluate(&format!("[{source}].size()"));
@@ -244,10 +352,24 @@ fn recorded_language_cases() {
         };
         match holds {
             true => {}
-            false if is_known_difference(case, &outcome) => differing.push(case["expr"].to_string()),
-            false => wrong.push(format!("{} wanted {}: {outcome:?}", case["expr"], case["expected"])),
+            false if is_known_difference(case, &outcome) => {
+                differing.push(case["expr"].to_string())
+            }
+            false => wrong.push(format!(
+                "{} wanted {}: {outcome:?}",
+                case["expr"], case["expected"]
+            )),
         }
     }
-    println!("{} cases, {} known differences:\n{}", cases.len(), differing.len(), differing.join("\n"));
-    assert!(!cases.is_empty() && wrong.is_empty(), "{}", wrong.join("\n"));
+    println!(
+        "{} cases, {} known differences:\n{}",
+        cases.len(),
+        differing.len(),
+        differing.join("\n")
+    );
+    assert!(
+        !cases.is_empty() && wrong.is_empty(),
+        "{}",
+        wrong.join("\n")
+    );
 }

@@ -71,7 +71,8 @@ pub struct Item {
 pub struct Loop {
     pub fold: Fold,
     pub range: Node,
-    /// Whether it binds the index or key, and then the value. Otherwise it binds a list's item or a map's key.
+    /// Whether it binds the index or key, and then the value. Otherwise it binds a list's item or a
+    /// map's key.
     pub binds_two: bool,
     pub filter: Option<Node>,
     pub body: Node,

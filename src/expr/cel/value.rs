@@ -1,4 +1,5 @@
-//! Values. What comes from JSON is borrowed, and what an expression makes is shared, so a copy is always cheap.
+//! Values. What comes from JSON is borrowed, and what an expression makes is shared, so a copy is
+//! always cheap.
 
 use std::cmp::Ordering;
 use std::net::IpAddr;
@@ -135,7 +136,10 @@ impl<'a> Map<'a> {
             (Self::Json(_), Val::Text(name)) => self.field(name),
             (Self::Json(_), _) => None,
             (Self::Made(made), _) => {
-                let index = made.items.binary_search_by(|(found, _)| key_order(found, key)).ok()?;
+                let index = made
+                    .items
+                    .binary_search_by(|(found, _)| key_order(found, key))
+                    .ok()?;
                 made.items.get(index).map(|(_, value)| value.clone())
             }
         }
@@ -146,7 +150,10 @@ impl<'a> Map<'a> {
             Self::Json(map) => (Some(*map), None),
             Self::Made(made) => (None, Some(&made.items)),
         };
-        let json = json.into_iter().flatten().map(|(key, value)| (key.as_str().into(), value.into()));
+        let json = json
+            .into_iter()
+            .flatten()
+            .map(|(key, value)| (key.as_str().into(), value.into()));
         json.chain(made.into_iter().flatten().cloned())
     }
 }
@@ -159,7 +166,9 @@ fn key_order(left: &Val, right: &Val) -> Ordering {
         Val::Text(_) => 2,
         _ => 3,
     };
-    rank(left).cmp(&rank(right)).then_with(|| order(left, right).unwrap_or(Ordering::Less))
+    rank(left)
+        .cmp(&rank(right))
+        .then_with(|| order(left, right).unwrap_or(Ordering::Less))
 }
 
 impl<'a> Val<'a> {
@@ -175,7 +184,11 @@ impl<'a> Val<'a> {
         items.reverse();
         items.sort_by(|left, right| key_order(&left.0, &right.0));
         items.dedup_by(|left, right| key_order(&left.0, &right.0).is_eq());
-        let depth = 1 + items.iter().map(|(_, value)| value.depth()).max().unwrap_or(0);
+        let depth = 1 + items
+            .iter()
+            .map(|(_, value)| value.depth())
+            .max()
+            .unwrap_or(0);
         Self::Map(Map::Made(Made { items, depth }.into()))
     }
 
@@ -195,7 +208,10 @@ impl<'a> Val<'a> {
             Value::Number(number) => Self::Double(number.as_f64().unwrap_or_default()),
             Value::String(text) => text.clone().into(),
             Value::Array(items) => Self::list(items.iter().map(Self::decoded)),
-            Value::Object(map) => Self::map(map.iter().map(|(key, it)| (key.clone().into(), Self::decoded(it)))),
+            Value::Object(map) => Self::map(
+                map.iter()
+                    .map(|(key, it)| (key.clone().into(), Self::decoded(it))),
+            ),
         }
     }
 
@@ -223,7 +239,9 @@ impl<'a> Val<'a> {
 
     pub(super) fn within_depth(self) -> Result<Self, Error> {
         if self.depth() > MAX_DEPTH {
-            return Err(Error::invalid(format!("a value is nested more than {MAX_DEPTH} levels deep")));
+            return Err(Error::invalid(format!(
+                "a value is nested more than {MAX_DEPTH} levels deep"
+            )));
         }
         Ok(self)
     }
@@ -231,7 +249,10 @@ impl<'a> Val<'a> {
     pub(super) fn into_key(self) -> Result<Self, Error> {
         match self {
             Self::Bool(_) | Self::Int(_) | Self::Uint(_) | Self::Text(_) => Ok(self),
-            _ => Err(Error::invalid(format!("unsupported key type: {}", self.type_name()))),
+            _ => Err(Error::invalid(format!(
+                "unsupported key type: {}",
+                self.type_name()
+            ))),
         }
     }
 
@@ -276,20 +297,36 @@ impl<'a> Val<'a> {
             Self::Int(number) => (*number).into(),
             Self::Uint(number) => (*number).into(),
             Self::Double(number) if number.is_finite() => crate::object::json::number(*number),
-            Self::Text(text) => meter.spend_on_text(text.len()).map(|()| Value::from(&**text))?,
-            Self::Bytes(bytes) => meter.spend_on_text(bytes.len()).map(|()| BASE64_STANDARD.encode(bytes))?.into(),
-            Self::List(list) => list.iter().map(|item| item.to_json(meter)).collect::<Result<_, _>>()?,
+            Self::Text(text) => meter
+                .spend_on_text(text.len())
+                .map(|()| Value::from(&**text))?,
+            Self::Bytes(bytes) => meter
+                .spend_on_text(bytes.len())
+                .map(|()| BASE64_STANDARD.encode(bytes))?
+                .into(),
+            Self::List(list) => list
+                .iter()
+                .map(|item| item.to_json(meter))
+                .collect::<Result<_, _>>()?,
             Self::Map(map) => {
                 meter.allocate(MAP_BYTES)?;
                 let entry = |(key, value): (Self, Self)| match key.to_json(meter)? {
                     Value::String(key) => Ok((key, value.to_json(meter)?)),
-                    _ => Err(Error::invalid(format!("a key of an object must be a string, not {}", key.type_name()))),
+                    _ => Err(Error::invalid(format!(
+                        "a key of an object must be a string, not {}",
+                        key.type_name()
+                    ))),
                 };
                 map.iter().map(entry).collect::<Result<_, _>>()?
             }
             Self::Duration(nanoseconds) => Duration(*nanoseconds).to_string().into(),
             Self::Timestamp(moment) => format!("{moment}Z").into(),
-            _ => return Err(Error::invalid(format!("this {} has no form in JSON", self.type_name()))),
+            _ => {
+                return Err(Error::invalid(format!(
+                    "this {} has no form in JSON",
+                    self.type_name()
+                )));
+            }
         })
     }
 }
@@ -299,9 +336,10 @@ impl<'a> From<&'a Value> for Val<'a> {
         match json {
             Value::Null => Self::Null,
             Value::Bool(truth) => Self::Bool(*truth),
-            Value::Number(number) => {
-                number.as_i64().map_or_else(|| Self::Double(number.as_f64().unwrap_or_default()), Self::Int)
-            }
+            Value::Number(number) => number.as_i64().map_or_else(
+                || Self::Double(number.as_f64().unwrap_or_default()),
+                Self::Int,
+            ),
             Value::String(text) => Self::Text(Text::Borrowed(text)),
             Value::Array(items) => Self::List(List::Json(items)),
             Value::Object(map) => Self::Map(Map::Json(map)),

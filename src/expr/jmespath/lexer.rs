@@ -21,8 +21,8 @@ pub type Placed = (Token, usize);
 
 /// Longer signs first.
 const SIGNS: [&str; 24] = [
-    "[]", "[?", "||", "&&", "==", "!=", "<=", ">=", "[", "]", "{", "}", "(", ")", ".", ",", ":", "*", "@", "|", "&",
-    "!", "<", ">",
+    "[]", "[?", "||", "&&", "==", "!=", "<=", ">=", "[", "]", "{", "}", "(", ")", ".", ",", ":",
+    "*", "@", "|", "&", "!", "<", ">",
 ];
 
 pub fn tokens(source: &str, has_bindings: bool) -> Result<Vec<Placed>, SyntaxError> {
@@ -33,32 +33,47 @@ pub fn tokens(source: &str, has_bindings: bool) -> Result<Vec<Placed>, SyntaxErr
             tokens.push((Token::End, column));
             return Ok(tokens);
         }
-        let (token, tail) = next(rest, has_bindings).map_err(|message| SyntaxError { message, column })?;
+        let (token, tail) =
+            next(rest, has_bindings).map_err(|message| SyntaxError { message, column })?;
         tokens.push((token, column));
         rest = tail.trim_start();
     }
 }
 
 fn next(text: &str, has_bindings: bool) -> Result<(Token, &str), String> {
-    if let Some((sign, rest)) = SIGNS.iter().find_map(|sign| Some((sign, text.strip_prefix(sign)?))) {
+    if let Some((sign, rest)) = SIGNS
+        .iter()
+        .find_map(|sign| Some((sign, text.strip_prefix(sign)?)))
+    {
         return Ok((Token::Sign(sign), rest));
     }
     let mut chars = text.chars();
     let (first, after) = (chars.next().unwrap_or_default(), chars.as_str());
     let run = |from: usize, belongs: fn(char) -> bool| {
-        text.split_at(text.char_indices().skip(from).find(|(_, c)| !belongs(*c)).map_or(text.len(), |(at, _)| at))
+        text.split_at(
+            text.char_indices()
+                .skip(from)
+                .find(|(_, c)| !belongs(*c))
+                .map_or(text.len(), |(at, _)| at),
+        )
     };
     let in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
     match first {
         '"' => {
             let (inner, rest) = delimited(after, first)?;
-            let name = serde_json::from_str(&format!("\"{inner}\"")).map_err(|_| "a bad escape in a quoted name")?;
+            let name = serde_json::from_str(&format!("\"{inner}\""))
+                .map_err(|_| "a bad escape in a quoted name")?;
             Ok((Token::QuotedName(name), rest))
         }
         '`' => {
             let (inner, rest) = delimited(after, first)?;
             let value = json::parse(inner.replace("\\`", "`").as_bytes());
-            Ok((Token::Literal(value.map_err(|_| "backticks must hold JSON; write a string as 'text'")?), rest))
+            Ok((
+                Token::Literal(
+                    value.map_err(|_| "backticks must hold JSON; write a string as 'text'")?,
+                ),
+                rest,
+            ))
         }
         '\'' => raw_string(after),
         '$' if has_bindings => {
@@ -67,7 +82,10 @@ fn next(text: &str, has_bindings: bool) -> Result<(Token, &str), String> {
         }
         '-' | '0'..='9' => {
             let (digits, rest) = run(1, |c| c.is_ascii_digit());
-            Ok((Token::Number(digits.parse().map_err(|_| unexpected(first))?), rest))
+            Ok((
+                Token::Number(digits.parse().map_err(|_| unexpected(first))?),
+                rest,
+            ))
         }
         _ if in_name(first) => {
             let (name, rest) = run(0, in_name);
@@ -94,7 +112,8 @@ fn delimited(text: &str, quote: char) -> Result<(&str, &str), String> {
         escaped = c == '\\' && !escaped;
         closes
     };
-    text.split_once(closing).ok_or_else(|| format!("{quote} is never closed"))
+    text.split_once(closing)
+        .ok_or_else(|| format!("{quote} is never closed"))
 }
 
 /// Only `\'` is an escape here, so a backslash before another one stays as written.
@@ -116,12 +135,22 @@ pub fn mentions(tokens: &[Placed], has_bindings: bool) -> Vec<Mention> {
     let mention = |at: usize| {
         let name = match token(at)? {
             Token::Binding(name) => name.clone(),
-            _ if has_bindings || is_dot(at.wrapping_sub(1)) || token(at + 1) == Some(&Token::Sign("(")) => return None,
+            _ if has_bindings
+                || is_dot(at.wrapping_sub(1))
+                || token(at + 1) == Some(&Token::Sign("(")) =>
+            {
+                return None;
+            }
             _ => name(at)?,
         };
         Some((name, at))
     };
-    let with_key =
-        |(root, at)| Mention { name: root, key: name(at + 2).filter(|_| is_dot(at + 1)).unwrap_or_default() };
-    (0..tokens.len()).filter_map(mention).map(with_key).collect()
+    let with_key = |(root, at)| Mention {
+        name: root,
+        key: name(at + 2).filter(|_| is_dot(at + 1)).unwrap_or_default(),
+    };
+    (0..tokens.len())
+        .filter_map(mention)
+        .map(with_key)
+        .collect()
 }

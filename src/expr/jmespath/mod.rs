@@ -1,6 +1,8 @@
-//! Kyverno's dialect of JMESPath: the original grammar, a missing key as an error, and its own functions.
+//! Kyverno's dialect of JMESPath: the original grammar, a missing key as an error, and its own
+//! functions.
 //!
-//! The parser is ours because that error crosses `.` but not `|`, and other parsers give both one node.
+//! The parser is ours because that error crosses `.` but not `|`, and other parsers give both one
+//! node.
 
 mod eval;
 pub mod functions;
@@ -22,7 +24,8 @@ use super::{Error, Runtime};
 
 /// The variables that an expression sees at its top level.
 pub trait Variables {
-    /// Loads what a mention stands for. It runs before evaluation, so that `||` cannot hide a failed lookup.
+    /// Loads what a mention stands for. It runs before evaluation, so that `||` cannot hide a
+    /// failed lookup.
     fn prepare(&self, mention: &Mention) -> Result<(), Error>;
 
     fn get(&self, name: &str) -> Option<Val<'_>>;
@@ -38,7 +41,8 @@ pub trait Variables {
 
     fn runtime(&self) -> &Runtime<'_>;
 
-    /// Whether a query, once it is prepared, may read a value of a Secret or something that is derived from one.
+    /// Whether a query, once it is prepared, may read a value of a Secret or something that is
+    /// derived from one.
     fn exposes_secret(&self, _query: &Query) -> bool {
         false
     }
@@ -78,7 +82,11 @@ impl Query {
     fn compile_in(source: &str, has_bindings: bool) -> Result<Self, SyntaxError> {
         let tokens = lexer::tokens(source, has_bindings)?;
         let mentions = lexer::mentions(&tokens, has_bindings);
-        Ok(Self { source: source.into(), root: parser::parse(tokens)?, mentions })
+        Ok(Self {
+            source: source.into(),
+            root: parser::parse(tokens)?,
+            mentions,
+        })
     }
 
     pub fn source(&self) -> &str {
@@ -107,14 +115,20 @@ impl Query {
     pub fn evaluate<'a>(&'a self, variables: &'a dyn Variables) -> Result<Val<'a>, Error> {
         let runtime = variables.runtime();
         runtime.secrets.screen(|| {
-            self.mentions.iter().try_for_each(|mention| variables.prepare(mention))?;
+            self.mentions
+                .iter()
+                .try_for_each(|mention| variables.prepare(mention))?;
             runtime.secrets.note_if(variables.exposes_secret(self));
             Evaluator::new(runtime, Some(variables)).eval(&self.root, None)
         })
     }
 
     /// Evaluates over one document.
-    pub fn search<'a>(&'a self, document: &'a Value, runtime: &'a Runtime) -> Result<Val<'a>, Error> {
+    pub fn search<'a>(
+        &'a self,
+        document: &'a Value,
+        runtime: &'a Runtime,
+    ) -> Result<Val<'a>, Error> {
         runtime.secrets.screen(|| {
             if runtime.secrets.is_in_reach() {
                 runtime.secrets.note_reads_of(document, &self.reads());
@@ -129,7 +143,10 @@ impl Query {
         document: &'a Value,
         variables: &'a dyn Variables,
     ) -> Result<Val<'a>, Error> {
-        self.mentions.iter().try_for_each(|mention| variables.prepare(mention))?;
-        Evaluator::new(variables.runtime(), Some(variables)).soft(&self.root, Some(&Val::Ref(document)))
+        self.mentions
+            .iter()
+            .try_for_each(|mention| variables.prepare(mention))?;
+        Evaluator::new(variables.runtime(), Some(variables))
+            .soft(&self.root, Some(&Val::Ref(document)))
     }
 }

@@ -30,9 +30,17 @@ fn power(sign: &str) -> u8 {
 
 pub fn parse(mut tokens: Vec<Placed>) -> Parsed {
     tokens.reverse();
-    let mut parser = Parser { tokens, depth: 0, deepest: 0 };
+    let mut parser = Parser {
+        tokens,
+        depth: 0,
+        deepest: 0,
+    };
     let root = parser.expression(0)?;
-    if *parser.peek(0) == Token::End { Ok(root) } else { Err(parser.unexpected()) }
+    if *parser.peek(0) == Token::End {
+        Ok(root)
+    } else {
+        Err(parser.unexpected())
+    }
 }
 
 struct Parser {
@@ -45,15 +53,25 @@ struct Parser {
 
 impl Parser {
     fn peek(&self, ahead: usize) -> &Token {
-        self.tokens.iter().rev().nth(ahead).map_or(&Token::End, |(token, _)| token)
+        self.tokens
+            .iter()
+            .rev()
+            .nth(ahead)
+            .map_or(&Token::End, |(token, _)| token)
     }
 
     fn sign(&self) -> &'static str {
-        if let Token::Sign(sign) = self.peek(0) { sign } else { "" }
+        if let Token::Sign(sign) = self.peek(0) {
+            sign
+        } else {
+            ""
+        }
     }
 
     fn take(&mut self) -> Token {
-        self.tokens.pop_if(|(token, _)| *token != Token::End).map_or(Token::End, |(token, _)| token)
+        self.tokens
+            .pop_if(|(token, _)| *token != Token::End)
+            .map_or(Token::End, |(token, _)| token)
     }
 
     fn accept(&mut self, sign: &str) -> bool {
@@ -61,11 +79,18 @@ impl Parser {
     }
 
     fn expect(&mut self, sign: &str) -> Result<(), SyntaxError> {
-        if self.accept(sign) { Ok(()) } else { Err(self.error(format!("expected `{sign}`"))) }
+        if self.accept(sign) {
+            Ok(())
+        } else {
+            Err(self.error(format!("expected `{sign}`")))
+        }
     }
 
     fn error(&self, message: String) -> SyntaxError {
-        SyntaxError { message, column: self.tokens.last().map_or(0, |(_, column)| *column) }
+        SyntaxError {
+            message,
+            column: self.tokens.last().map_or(0, |(_, column)| *column),
+        }
     }
 
     fn unexpected(&self) -> SyntaxError {
@@ -152,7 +177,10 @@ impl Parser {
     }
 
     fn after_dot(&mut self, binding: u8) -> Parsed {
-        let is_name = matches!(self.peek(0), Token::Name(_) | Token::QuotedName(_) | Token::Sign("*"));
+        let is_name = matches!(
+            self.peek(0),
+            Token::Name(_) | Token::QuotedName(_) | Token::Sign("*")
+        );
         match self.sign() {
             _ if is_name => self.expression(binding),
             _ if self.accept("[") => self.list(),
@@ -178,7 +206,11 @@ impl Parser {
     fn filter(&mut self, list: Node) -> Parsed {
         let test = self.expression(0)?.into();
         self.expect("]")?;
-        Ok(Node::Filter { list: list.into(), test, then: self.projected("[?")?.into() })
+        Ok(Node::Filter {
+            list: list.into(),
+            test,
+            then: self.projected("[?")?.into(),
+        })
     }
 
     /// `[*]`, `[1]` or `[1:2:3]`, after the opening bracket.
@@ -192,13 +224,21 @@ impl Parser {
             return Ok(Node::Child(left.into(), Node::Index(index).into()));
         }
         self.expect(":")?;
-        let (stop, step) = (self.number(), self.accept(":").then(|| self.number()).flatten());
+        let (stop, step) = (
+            self.number(),
+            self.accept(":").then(|| self.number()).flatten(),
+        );
         self.expect("]")?;
-        self.project(Node::Child(left.into(), Node::Slice([start, stop, step]).into()), "*")
+        self.project(
+            Node::Child(left.into(), Node::Slice([start, stop, step]).into()),
+            "*",
+        )
     }
 
     fn number(&mut self) -> Option<i64> {
-        let Token::Number(number) = *self.peek(0) else { return None };
+        let Token::Number(number) = *self.peek(0) else {
+            return None;
+        };
         self.take();
         Some(number)
     }
@@ -215,7 +255,9 @@ impl Parser {
         let mut entries = Vec::new();
         while !self.accept("}") || entries.is_empty() {
             let unexpected = self.unexpected();
-            let (Token::Name(key) | Token::QuotedName(key)) = self.take() else { return Err(unexpected) };
+            let (Token::Name(key) | Token::QuotedName(key)) = self.take() else {
+                return Err(unexpected);
+            };
             self.expect(":")?;
             entries.push((key, self.expression(0)?));
             self.accept(",");
@@ -228,7 +270,9 @@ impl Parser {
             let likely = closest(name, functions::all().map(|function| function.name()));
             self.error(format!(
                 "unknown function `{name}`{}",
-                likely.map(|it| format!(" (did you mean `{it}`?)")).unwrap_or_default()
+                likely
+                    .map(|it| format!(" (did you mean `{it}`?)"))
+                    .unwrap_or_default()
             ))
         })?;
         self.take();
@@ -238,6 +282,9 @@ impl Parser {
             arguments.push(self.expression(0)?);
             self.accept(",");
         }
-        Ok(Node::Call { function, arguments })
+        Ok(Node::Call {
+            function,
+            arguments,
+        })
     }
 }

@@ -14,7 +14,8 @@ fn read<'a>(node: &'a Node, current: &[Path<'a>], depth: Depth, reads: &mut Read
     reads.note(paths, depth);
 }
 
-/// The paths of the values that `node` may pass on as they are. What it looks into on the way goes to `reads`.
+/// The paths of the values that `node` may pass on as they are. What it looks into on the way goes
+/// to `reads`.
 fn follow<'a>(node: &'a Node, current: &[Path<'a>], reads: &mut Reads<'a>) -> Vec<Path<'a>> {
     match node {
         Node::Current | Node::Index(_) | Node::Slice(_) => current.to_vec(),
@@ -49,15 +50,27 @@ fn follow<'a>(node: &'a Node, current: &[Path<'a>], reads: &mut Reads<'a>) -> Ve
             }
             paths
         }
-        // The expression of `sort_by` and the like is about the items of another argument, which is read whole.
+        // The expression of `sort_by` and the like is about the items of another argument, which is
+        // read whole.
         Node::Deferred(_) => Vec::new(),
         _ => {
             let is_outline = match node {
-                Node::Call { function, .. } => matches!(function.name(), "length" | "keys" | "type"),
+                Node::Call { function, .. } => {
+                    matches!(function.name(), "length" | "keys" | "type")
+                }
                 _ => matches!(node, Node::Not(_)),
             };
             for child in node.children() {
-                read(child, current, if is_outline { Depth::Outline } else { Depth::Content }, reads);
+                read(
+                    child,
+                    current,
+                    if is_outline {
+                        Depth::Outline
+                    } else {
+                        Depth::Content
+                    },
+                    reads,
+                );
             }
             Vec::new()
         }
@@ -85,13 +98,23 @@ mod tests {
             ("request.oldObject && 'update'", true),
             ("[request][?oldObject].name", true),
             ("request.object.oldObject", false),
-            ("request.object.spec.containers[?name == 'oldObject'].image", false),
+            (
+                "request.object.spec.containers[?name == 'oldObject'].image",
+                false,
+            ),
             ("sort_by(request.object.list, &oldObject)", false),
             ("other.request.oldObject", false),
         ];
         for (source, wanted) in cases {
             let query = Query::compile(source).unwrap();
-            assert_eq!(query.reads().iter().any(|read| read.touches(&["request", "oldObject"])), wanted, "{source}");
+            assert_eq!(
+                query
+                    .reads()
+                    .iter()
+                    .any(|read| read.touches(&["request", "oldObject"])),
+                wanted,
+                "{source}"
+            );
         }
     }
 

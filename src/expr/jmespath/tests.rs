@@ -12,19 +12,33 @@ fn facts() -> Facts {
 }
 
 fn search_with(source: &str, document: &Value, facts: &Facts) -> Result<Value, Error> {
-    let (query, runtime) = (Query::compile(source).map_err(Error::invalid)?, Runtime::new(facts, ["", ""]));
+    let (query, runtime) = (
+        Query::compile(source).map_err(Error::invalid)?,
+        Runtime::new(facts, ["", ""]),
+    );
     query.search(document, &runtime)?.into_owned(&runtime)
 }
 
 fn search(source: &str) -> Result<Value, Error> {
     let list = json!([{"k": 2, "t": ["x"]}, {"k": 1, "t": ["u", "z"]}, {}]);
-    search_with(source, &json!({"a": {"b": 1}, "none": null, "l": list, "m": {"b": 2, "a": 1}}), &facts())
+    search_with(
+        source,
+        &json!({"a": {"b": 1}, "none": null, "l": list, "m": {"b": 2, "a": 1}}),
+        &facts(),
+    )
 }
 
 /// Each line is `expression => YAML`, or `expression => error`.
 fn check(cases: &str) {
-    for (source, wanted) in cases.lines().filter_map(|line| line.trim().split_once(" => ")) {
-        assert_eq!(search(source).ok(), (wanted != "error").then(|| parse(wanted).unwrap()), "{source}");
+    for (source, wanted) in cases
+        .lines()
+        .filter_map(|line| line.trim().split_once(" => "))
+    {
+        assert_eq!(
+            search(source).ok(),
+            (wanted != "error").then(|| parse(wanted).unwrap()),
+            "{source}"
+        );
     }
 }
 
@@ -157,7 +171,12 @@ fn times() {
 fn random_text_is_the_same_in_every_round_of_a_request() {
     let (source, request) = ("random('key-[a-f]{24}')", facts());
     let first = search_with(source, &Value::Null, &request).unwrap();
-    assert!(regex::Regex::new("^key-[a-f]{24}$").unwrap().is_match(first.text(&[])), "{first}");
+    assert!(
+        regex::Regex::new("^key-[a-f]{24}$")
+            .unwrap()
+            .is_match(first.text(&[])),
+        "{first}"
+    );
     assert_eq!(search_with(source, &Value::Null, &request).unwrap(), first);
     assert_ne!(search_with(source, &Value::Null, &facts()).unwrap(), first);
 }
@@ -165,36 +184,76 @@ fn random_text_is_the_same_in_every_round_of_a_request() {
 #[test]
 fn a_host_name_is_a_lookup() {
     let (source, mut facts) = ("is_external_url('https://db.example:5432')", facts());
-    assert!(matches!(search_with(source, &Value::Null, &facts), Err(Error::Need(_))));
-    facts.learn(Lookup::Host("db.example".into()), Ok(json!(["192.168.0.7"]).into()));
+    assert!(matches!(
+        search_with(source, &Value::Null, &facts),
+        Err(Error::Need(_))
+    ));
+    facts.learn(
+        Lookup::Host("db.example".into()),
+        Ok(json!(["192.168.0.7"]).into()),
+    );
     assert_eq!(search_with(source, &Value::Null, &facts), Ok(json!(false)));
 }
 
 #[test]
 fn certificates_decode() {
-    let pem = rcgen::generate_simple_self_signed(["shop.example".into()]).unwrap().cert.pem();
-    let fields = search_with("x509_decode(@).[DNSNames, IsCA, NotBefore]", &pem.into(), &facts());
-    assert_eq!(fields, Ok(json!([["shop.example"], false, "1975-01-01T00:00:00Z"])));
+    let pem = rcgen::generate_simple_self_signed(["shop.example".into()])
+        .unwrap()
+        .cert
+        .pem();
+    let fields = search_with(
+        "x509_decode(@).[DNSNames, IsCA, NotBefore]",
+        &pem.into(),
+        &facts(),
+    );
+    assert_eq!(
+        fields,
+        Ok(json!([["shop.example"], false, "1975-01-01T00:00:00Z"]))
+    );
 }
 
 #[test]
 fn syntax_errors_point_the_way() {
     let error = |source: &str| Query::compile(source).unwrap_err().to_string();
-    assert_eq!(error("a.my-label"), "unexpected `-` (put a key that holds it in double quotes) at column 5");
-    assert_eq!(error("lenght(a)"), "unknown function `lenght` (did you mean `length`?) at column 7");
+    assert_eq!(
+        error("a.my-label"),
+        "unexpected `-` (put a key that holds it in double quotes) at column 5"
+    );
+    assert_eq!(
+        error("lenght(a)"),
+        "unknown function `lenght` (did you mean `length`?) at column 7"
+    );
     assert_eq!(error("a ||"), "the expression ends too early at column 5");
 }
 
 #[test]
 fn size_and_depth_are_bounded() {
-    let work = std::thread::Builder::new().stack_size(crate::STACK_SIZE).spawn(|| {
-        for deep in ["(".repeat(100_000), "a.".repeat(100_000) + "a", "!".repeat(100_000), "a.[".repeat(100_000)] {
-            assert!(Query::compile(&deep).unwrap_err().to_string().contains("levels deep"));
-        }
-        assert_eq!(search(&("!".repeat(MAX_DEPTH - 2) + "a")), Ok(json!(true)));
-        assert_eq!(search(&format!("'x'{}", " | [@, @]".repeat(60))), Err(Error::Exhausted));
-        assert_eq!(search(&format!("'xx'{}", " | replace_all(@, 'x', @)".repeat(9))), Err(Error::Exhausted));
-    });
+    let work = std::thread::Builder::new()
+        .stack_size(crate::STACK_SIZE)
+        .spawn(|| {
+            for deep in [
+                "(".repeat(100_000),
+                "a.".repeat(100_000) + "a",
+                "!".repeat(100_000),
+                "a.[".repeat(100_000),
+            ] {
+                assert!(
+                    Query::compile(&deep)
+                        .unwrap_err()
+                        .to_string()
+                        .contains("levels deep")
+                );
+            }
+            assert_eq!(search(&("!".repeat(MAX_DEPTH - 2) + "a")), Ok(json!(true)));
+            assert_eq!(
+                search(&format!("'x'{}", " | [@, @]".repeat(60))),
+                Err(Error::Exhausted)
+            );
+            assert_eq!(
+                search(&format!("'xx'{}", " | replace_all(@, 'x', @)".repeat(9))),
+                Err(Error::Exhausted)
+            );
+        });
     work.unwrap().join().unwrap();
 }
 
@@ -220,12 +279,22 @@ fn no_expression_panics() {
     ];
     let mut random = fastrand::Rng::with_seed(7);
     for function in functions::all().cycle().take(10_000) {
-        let arguments: Vec<_> = function.signature.split(',').map(|_| random.choice(values).unwrap()).collect();
+        let arguments: Vec<_> = function
+            .signature
+            .split(',')
+            .map(|_| random.choice(values).unwrap())
+            .collect();
         let _any_result = search(&format!("{}({})", function.name(), arguments.join(", ")));
     }
-    pieces.extend(functions::all().take(5).map(|function| format!("{}(", function.name())));
+    pieces.extend(
+        functions::all()
+            .take(5)
+            .map(|function| format!("{}(", function.name())),
+    );
     for _ in 0..20_000 {
-        let source: String = (0..random.usize(1..8)).map(|_| random.choice(&pieces).unwrap().as_str()).collect();
+        let source: String = (0..random.usize(1..8))
+            .map(|_| random.choice(&pieces).unwrap().as_str())
+            .collect();
         assert!(!matches!(search(&source), Err(Error::Need(_))), "{source}");
     }
 }
@@ -244,7 +313,9 @@ fn a_path_ends_at_a_missing_key_before_its_function() {
     ];
     for (source, wanted) in cases {
         let query = Query::compile(source).unwrap();
-        let found = query.search(&document, &runtime).and_then(|found| found.into_owned(&runtime));
+        let found = query
+            .search(&document, &runtime)
+            .and_then(|found| found.into_owned(&runtime));
         assert_eq!(found, Ok(parse(wanted).unwrap()), "{source}");
     }
 }

@@ -41,10 +41,15 @@ pub enum Node {
 impl Node {
     pub fn children(&self) -> Vec<&Self> {
         match self {
-            Self::Current | Self::Field(_) | Self::Binding(_) | Self::Literal(_) | Self::Index(_) | Self::Slice(_) => {
-                Vec::new()
+            Self::Current
+            | Self::Field(_)
+            | Self::Binding(_)
+            | Self::Literal(_)
+            | Self::Index(_)
+            | Self::Slice(_) => Vec::new(),
+            Self::Not(only) | Self::Flatten(only) | Self::Values(only) | Self::Deferred(only) => {
+                vec![only]
             }
-            Self::Not(only) | Self::Flatten(only) | Self::Values(only) | Self::Deferred(only) => vec![only],
             Self::Child(left, right)
             | Self::Pipe(left, right)
             | Self::Or(left, right)
@@ -52,7 +57,10 @@ impl Node {
             | Self::Compare(_, left, right)
             | Self::Project(left, right) => vec![left, right],
             Self::Filter { list, test, then } => vec![list, test, then],
-            Self::List(nodes) | Self::Call { arguments: nodes, .. } => nodes.iter().collect(),
+            Self::List(nodes)
+            | Self::Call {
+                arguments: nodes, ..
+            } => nodes.iter().collect(),
             Self::Hash(entries) => entries.iter().map(|(_, node)| node).collect(),
         }
     }
@@ -60,9 +68,10 @@ impl Node {
     pub fn roots(&self) -> Vec<&str> {
         match self {
             Self::Field(name) => vec![name],
-            Self::Child(left, _) | Self::Pipe(left, _) | Self::Project(left, _) | Self::Filter { list: left, .. } => {
-                left.roots()
-            }
+            Self::Child(left, _)
+            | Self::Pipe(left, _)
+            | Self::Project(left, _)
+            | Self::Filter { list: left, .. } => left.roots(),
             Self::Deferred(_) => Vec::new(),
             _ => self.children().into_iter().flat_map(Self::roots).collect(),
         }
@@ -76,7 +85,12 @@ impl Node {
             Self::Literal(value) => format!("Literal {value}"),
             Self::Index(index) => format!("Index {index}"),
             Self::Slice(parts) => {
-                format!("Slice {}", parts.map(|part| part.map(|n| n.to_string()).unwrap_or_default()).join(":"))
+                format!(
+                    "Slice {}",
+                    parts
+                        .map(|part| part.map(|n| n.to_string()).unwrap_or_default())
+                        .join(":")
+                )
             }
             Self::Child(..) => "Subexpression".into(),
             Self::Pipe(..) => "Pipe".into(),
@@ -90,12 +104,19 @@ impl Node {
             Self::Filter { .. } => "FilterProjection".into(),
             Self::List(_) => "MultiSelectList".into(),
             Self::Hash(entries) => {
-                format!("MultiSelectHash {:?}", entries.iter().map(|(key, _)| key).collect::<Vec<_>>())
+                format!(
+                    "MultiSelectHash {:?}",
+                    entries.iter().map(|(key, _)| key).collect::<Vec<_>>()
+                )
             }
             Self::Call { function, .. } => format!("Function {}", function.name()),
             Self::Deferred(_) => "ExpressionReference".into(),
         };
-        let below: String = self.children().iter().map(|child| child.outline(depth + 1)).collect();
+        let below: String = self
+            .children()
+            .iter()
+            .map(|child| child.outline(depth + 1))
+            .collect();
         format!("{}{label}\n{below}", "  ".repeat(depth))
     }
 }

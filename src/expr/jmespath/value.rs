@@ -1,4 +1,5 @@
-//! The result of an expression. It borrows wherever it can, so selecting containers copies no container.
+//! The result of an expression. It borrows wherever it can, so selecting containers copies no
+//! container.
 
 use std::borrow::Cow;
 
@@ -65,7 +66,10 @@ impl<'a> Val<'a> {
         match self {
             Self::Ref(value) => runtime.spend_on(value).map(|()| value.clone()),
             Self::Own(value) => Ok(value),
-            Self::List(items) => items.into_iter().map(|item| item.into_owned(runtime)).collect(),
+            Self::List(items) => items
+                .into_iter()
+                .map(|item| item.into_owned(runtime))
+                .collect(),
         }
     }
 
@@ -74,7 +78,11 @@ impl<'a> Val<'a> {
         match self {
             Self::Ref(value) => runtime.spend(1).map(|()| Self::Ref(value)),
             Self::Own(value) => runtime.spend_on(value).map(|()| Self::Own(value.clone())),
-            Self::List(items) => items.iter().map(|item| item.copy(runtime)).collect::<Result<_, _>>().map(Self::List),
+            Self::List(items) => items
+                .iter()
+                .map(|item| item.copy(runtime))
+                .collect::<Result<_, _>>()
+                .map(Self::List),
         }
     }
 }

@@ -1,12 +1,15 @@
 //! Makes a pattern with Unicode classes as small as Go would.
 //!
-//! The `regex` crates compile `\pL` to tens of kilobytes, once for each repetition. But a pattern tells only a few
-//! sorts of character apart. So each character outside ASCII is replaced, in the pattern and in the text, by one
-//! representative of its sort. That has the same length in UTF-8, so offsets stay true.
+//! The `regex` crates compile `\pL` to tens of kilobytes, once for each repetition. But a pattern
+//! tells only a few sorts of character apart. So each character outside ASCII is replaced, in the
+//! pattern and in the text, by one representative of its sort. That has the same length in UTF-8,
+//! so offsets stay true.
 
 use std::collections::{BTreeSet, HashMap};
 
-use regex_syntax::hir::{Capture, Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Repetition};
+use regex_syntax::hir::{
+    Capture, Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Repetition,
+};
 
 use super::syntax;
 
@@ -32,7 +35,10 @@ pub fn reduce(tree: Hir) -> Result<(Hir, Option<Alphabet>), String> {
         return Ok((tree, None));
     }
     let alphabet = Alphabet::of(&sets);
-    let representatives = alphabet.0.iter().map(|(_, it)| ClassUnicodeRange::new(*it, *it));
+    let representatives = alphabet
+        .0
+        .iter()
+        .map(|(_, it)| ClassUnicodeRange::new(*it, *it));
     let kept = ClassUnicode::new(representatives.chain([ClassUnicodeRange::new('\0', '\x7F')]));
     let reduced = restricted(&tree, &kept);
     syntax::check_size(&reduced)?;
@@ -51,14 +57,22 @@ impl Alphabet {
         let mut runs = Vec::new();
         for start in starts.into_iter().filter(|start| !start.is_ascii()) {
             let memberships = Vec::from_iter(sets.iter().map(|set| contains(set, start)));
-            runs.push((start, *sorts.entry((start.len_utf8(), memberships)).or_insert(start)));
+            runs.push((
+                start,
+                *sorts
+                    .entry((start.len_utf8(), memberships))
+                    .or_insert(start),
+            ));
         }
         Self(runs)
     }
 
     pub fn representative(&self, character: char) -> char {
         let runs_before = self.0.partition_point(|(start, _)| *start <= character);
-        runs_before.checked_sub(1).and_then(|run| self.0.get(run)).map_or(character, |(_, it)| *it)
+        runs_before
+            .checked_sub(1)
+            .and_then(|run| self.0.get(run))
+            .map_or(character, |(_, it)| *it)
     }
 
     pub fn size(&self) -> usize {
@@ -67,7 +81,8 @@ impl Alphabet {
 }
 
 fn contains(set: &Set, character: char) -> bool {
-    set.get(set.partition_point(|(_, last)| *last < character)).is_some_and(|(first, _)| *first <= character)
+    set.get(set.partition_point(|(_, last)| *last < character))
+        .is_some_and(|(first, _)| *first <= character)
 }
 
 /// A literal character is a set of its own, and so its own representative.
@@ -75,12 +90,25 @@ fn collect_sets(tree: &Hir, sets: &mut BTreeSet<Set>) {
     match tree.kind() {
         HirKind::Literal(literal) => {
             let text = String::from_utf8_lossy(&literal.0);
-            sets.extend(text.chars().filter(|it| !it.is_ascii()).map(|it| vec![(it, it)]));
+            sets.extend(
+                text.chars()
+                    .filter(|it| !it.is_ascii())
+                    .map(|it| vec![(it, it)]),
+            );
         }
         HirKind::Class(Class::Unicode(class)) => {
-            sets.insert(class.iter().filter(|it| !it.end().is_ascii()).map(|it| (it.start(), it.end())).collect());
+            sets.insert(
+                class
+                    .iter()
+                    .filter(|it| !it.end().is_ascii())
+                    .map(|it| (it.start(), it.end()))
+                    .collect(),
+            );
         }
-        other => other.subs().iter().for_each(|inner| collect_sets(inner, sets)),
+        other => other
+            .subs()
+            .iter()
+            .for_each(|inner| collect_sets(inner, sets)),
     }
 }
 
@@ -93,14 +121,27 @@ fn restricted(tree: &Hir, kept: &ClassUnicode) -> Hir {
             class.intersect(kept);
             Hir::class(Class::Unicode(class))
         }
-        HirKind::Repetition(Repetition { min, max, greedy, sub }) => {
-            Hir::repetition(Repetition { min: *min, max: *max, greedy: *greedy, sub: restricted(sub, kept).into() })
-        }
-        HirKind::Capture(Capture { index, name, sub }) => {
-            Hir::capture(Capture { index: *index, name: name.clone(), sub: restricted(sub, kept).into() })
-        }
+        HirKind::Repetition(Repetition {
+            min,
+            max,
+            greedy,
+            sub,
+        }) => Hir::repetition(Repetition {
+            min: *min,
+            max: *max,
+            greedy: *greedy,
+            sub: restricted(sub, kept).into(),
+        }),
+        HirKind::Capture(Capture { index, name, sub }) => Hir::capture(Capture {
+            index: *index,
+            name: name.clone(),
+            sub: restricted(sub, kept).into(),
+        }),
         HirKind::Concat(parts) => Hir::concat(each(parts)),
         HirKind::Alternation(parts) => Hir::alternation(each(parts)),
-        HirKind::Empty | HirKind::Literal(_) | HirKind::Look(_) | HirKind::Class(Class::Bytes(_)) => tree.clone(),
+        HirKind::Empty
+        | HirKind::Literal(_)
+        | HirKind::Look(_)
+        | HirKind::Class(Class::Bytes(_)) => tree.clone(),
     }
 }

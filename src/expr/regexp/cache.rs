@@ -20,18 +20,27 @@ struct Patterns {
 /// The compiled form of `source`. The rule pays if it has to be compiled.
 pub fn cached(source: &str, runtime: &Runtime) -> Result<Arc<Regexp>, Error> {
     static PATTERNS: LazyLock<RwLock<Patterns>> = LazyLock::new(RwLock::default);
-    if let Some(known) = PATTERNS.read().unwrap_or_else(PoisonError::into_inner).by_source.get(source) {
+    if let Some(known) = PATTERNS
+        .read()
+        .unwrap_or_else(PoisonError::into_inner)
+        .by_source
+        .get(source)
+    {
         return Ok(known.clone());
     }
     runtime.spend(COMPILING + 16 * source.len())?;
     let compiled = Arc::new(compile(source).map_err(Error::Invalid)?);
-    PATTERNS.write().unwrap_or_else(PoisonError::into_inner).insert(source, compiled.clone());
+    PATTERNS
+        .write()
+        .unwrap_or_else(PoisonError::into_inner)
+        .insert(source, compiled.clone());
     runtime.spend_on_text(compiled.program.memory_usage())?;
     Ok(compiled)
 }
 
 impl Patterns {
-    /// A full cache starts again empty. The patterns that are in use come back with their next request.
+    /// A full cache starts again empty. The patterns that are in use come back with their next
+    /// request.
     fn insert(&mut self, source: &str, compiled: Arc<Regexp>) {
         let bytes = source.len() + compiled.size();
         if self.bytes + bytes > CAPACITY {

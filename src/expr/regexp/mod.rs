@@ -1,7 +1,8 @@
 //! Go's regular expressions, in bounded memory.
 //!
-//! A short pattern can compile to megabytes, and tenants and requesters choose patterns. So a policy holds only the
-//! text of its patterns, and all compiled ones share one [cache](cached) of a fixed size.
+//! A short pattern can compile to megabytes, and tenants and requesters choose patterns. So a
+//! policy holds only the text of its patterns, and all compiled ones share one [cache](cached) of a
+//! fixed size.
 
 mod alphabet;
 mod cache;
@@ -32,7 +33,8 @@ pub struct Regexp {
     idle_scratch: Mutex<Option<Box<Cache>>>,
 }
 
-/// Whether `source` is a regular expression within the limits. This costs far less than compiling it.
+/// Whether `source` is a regular expression within the limits. This costs far less than compiling
+/// it.
 pub fn check(source: &str) -> Result<(), String> {
     alphabet::reduce(parse(source)?).map(drop)
 }
@@ -40,25 +42,37 @@ pub fn check(source: &str) -> Result<(), String> {
 pub fn compile(source: &str) -> Result<Regexp, String> {
     let (tree, alphabet) = alphabet::reduce(parse(source)?)?;
     let config = Regex::config().nfa_size_limit(Some(LARGEST_PROGRAM));
-    let program = Regex::builder().configure(config).build_from_hir(&tree).map_err(|_| syntax::too_large())?;
-    Ok(Regexp { program, alphabet, idle_scratch: Mutex::default() })
+    let program = Regex::builder()
+        .configure(config)
+        .build_from_hir(&tree)
+        .map_err(|_| syntax::too_large())?;
+    Ok(Regexp {
+        program,
+        alphabet,
+        idle_scratch: Mutex::default(),
+    })
 }
 
 impl Regexp {
     pub fn is_match(&self, text: &str) -> bool {
         let haystack = self.haystack(text);
         let input = Input::new(&*haystack).earliest(true);
-        self.program.search_half_with(Scratch::of(self).get(), &input).is_some()
+        self.program
+            .search_half_with(Scratch::of(self).get(), &input)
+            .is_some()
     }
 
     /// The matches that do not overlap, from left to right.
     pub fn find_iter<'t>(&self, text: &'t str) -> impl Iterator<Item = &'t str> {
-        self.ranges(self.haystack(text)).filter_map(|range| text.get(range))
+        self.ranges(self.haystack(text))
+            .filter_map(|range| text.get(range))
     }
 
     /// The text between the matches, in at most `limit` pieces.
     pub fn split<'t>(&self, text: &'t str, limit: usize) -> Vec<&'t str> {
-        let Some(cuts) = limit.checked_sub(1) else { return Vec::new() };
+        let Some(cuts) = limit.checked_sub(1) else {
+            return Vec::new();
+        };
         let mut pieces = Vec::new();
         let mut start = 0;
         for found in self.ranges(self.haystack(text)).take(cuts) {
@@ -81,7 +95,8 @@ impl Regexp {
             start = found.end;
             if expands && replacement.contains('$') {
                 let input = Input::new(&*haystack).range(found).anchored(Anchored::Yes);
-                self.program.search_captures_with(scratch.get(), &input, &mut groups);
+                self.program
+                    .search_captures_with(scratch.get(), &input, &mut groups);
                 groups.interpolate_string_into(text, replacement, &mut replaced);
             } else {
                 replaced += replacement;
@@ -94,7 +109,9 @@ impl Regexp {
     /// What the program searches in place of `text`. Its offsets are those of `text`.
     fn haystack<'t>(&self, text: &'t str) -> Cow<'t, str> {
         match &self.alphabet {
-            Some(alphabet) if !text.is_ascii() => text.chars().map(|it| alphabet.representative(it)).collect(),
+            Some(alphabet) if !text.is_ascii() => {
+                text.chars().map(|it| alphabet.representative(it)).collect()
+            }
             _ => Cow::Borrowed(text),
         }
     }
@@ -105,7 +122,9 @@ impl Regexp {
         let mut previous_end = None;
         std::iter::from_fn(move || {
             while start <= haystack.len() {
-                let found = self.program.search_with(scratch.get(), &Input::new(&*haystack).range(start..))?;
+                let found = self
+                    .program
+                    .search_with(scratch.get(), &Input::new(&*haystack).range(start..))?;
                 // As in Go, an empty match right after another match does not count.
                 if found.is_empty() && previous_end == Some(found.end()) {
                     start += 1;
@@ -121,11 +140,14 @@ impl Regexp {
 
     /// The most bytes that it holds between searches.
     fn size(&self) -> usize {
-        self.program.memory_usage() + self.alphabet.as_ref().map_or(0, Alphabet::size) + LARGEST_SCRATCH
+        self.program.memory_usage()
+            + self.alphabet.as_ref().map_or(0, Alphabet::size)
+            + LARGEST_SCRATCH
     }
 }
 
-/// The working memory of a search. The crate's own pool would keep megabytes for each pattern and thread.
+/// The working memory of a search. The crate's own pool would keep megabytes for each pattern and
+/// thread.
 struct Scratch<'r> {
     owner: &'r Regexp,
     cache: Option<Box<Cache>>,
@@ -133,17 +155,28 @@ struct Scratch<'r> {
 
 impl<'r> Scratch<'r> {
     fn of(owner: &'r Regexp) -> Self {
-        Self { owner, cache: owner.idle_scratch.try_lock().ok().and_then(|mut idle| idle.take()) }
+        Self {
+            owner,
+            cache: owner
+                .idle_scratch
+                .try_lock()
+                .ok()
+                .and_then(|mut idle| idle.take()),
+        }
     }
 
     fn get(&mut self) -> &mut Cache {
-        self.cache.get_or_insert_with(|| self.owner.program.create_cache().into())
+        self.cache
+            .get_or_insert_with(|| self.owner.program.create_cache().into())
     }
 }
 
 impl Drop for Scratch<'_> {
     fn drop(&mut self) {
-        if let Some(cache) = self.cache.take().filter(|cache| cache.memory_usage() <= LARGEST_SCRATCH)
+        if let Some(cache) = self
+            .cache
+            .take()
+            .filter(|cache| cache.memory_usage() <= LARGEST_SCRATCH)
             && let Ok(mut idle) = self.owner.idle_scratch.try_lock()
         {
             *idle = Some(cache);

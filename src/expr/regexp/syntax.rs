@@ -1,5 +1,5 @@
-//! Go's syntax into that of the `regex` crates. The two differ in what `\w` and the like match, and in which
-//! characters stand for themselves.
+//! Go's syntax into that of the `regex` crates. The two differ in what `\w` and the like match, and
+//! in which characters stand for themselves.
 
 use regex_syntax::hir::{Class, Hir, HirKind};
 use regex_syntax::utf8::Utf8Sequences;
@@ -7,22 +7,33 @@ use regex_syntax::utf8::Utf8Sequences;
 const LONGEST_SOURCE: usize = 32 << 10;
 /// Parsed, each takes kilobytes.
 const MOST_UNICODE_CLASSES: usize = 256;
-/// A state is about one byte of a literal, or one range of bytes in a class, with every counted repetition written out.
+/// A state is about one byte of a literal, or one range of bytes in a class, with every counted
+/// repetition written out.
 const MOST_STATES: usize = 50_000;
 /// A search may keep the bounds of every group for every state.
 const MOST_GROUPS_TIMES_STATES: usize = 250_000;
 
 pub fn parse(source: &str) -> Result<Hir, String> {
     if source.len() > LONGEST_SOURCE {
-        return Err(format!("invalid regular expression: it is longer than {LONGEST_SOURCE} bytes"));
+        return Err(format!(
+            "invalid regular expression: it is longer than {LONGEST_SOURCE} bytes"
+        ));
     }
     if source.matches(r"\p").count() + source.matches(r"\P").count() > MOST_UNICODE_CLASSES {
-        return Err(format!("invalid regular expression: it has more than {MOST_UNICODE_CLASSES} Unicode classes"));
+        return Err(format!(
+            "invalid regular expression: it has more than {MOST_UNICODE_CLASSES} Unicode classes"
+        ));
     }
     regex_syntax::parse(&translate(source)).map_err(|error| {
         // The lines before the last repeat the expression, which may come from a Secret.
         let text = error.to_string();
-        format!("invalid regular expression: {}", text.lines().last().unwrap_or_default().trim_start_matches("error: "))
+        format!(
+            "invalid regular expression: {}",
+            text.lines()
+                .last()
+                .unwrap_or_default()
+                .trim_start_matches("error: ")
+        )
     })
 }
 
@@ -36,24 +47,33 @@ pub fn check_size(tree: &Hir) -> Result<(), String> {
 }
 
 pub fn too_large() -> String {
-    "invalid regular expression: it is too large; use lower repetition counts, or `(?:` for groups".into()
+    "invalid regular expression: it is too large; use lower repetition counts, or `(?:` for groups"
+        .into()
 }
 
 fn states(tree: &Hir) -> usize {
     let own = match tree.kind() {
         HirKind::Literal(literal) => literal.0.len(),
         HirKind::Class(Class::Unicode(class)) => {
-            let sequences = class.iter().flat_map(|range| Utf8Sequences::new(range.start(), range.end()));
+            let sequences = class
+                .iter()
+                .flat_map(|range| Utf8Sequences::new(range.start(), range.end()));
             sequences.map(|bytes| bytes.len()).sum()
         }
         HirKind::Class(Class::Bytes(class)) => class.ranges().len(),
         HirKind::Repetition(repetition) => {
             let copies = repetition.max.unwrap_or(repetition.min).max(1) as usize;
-            return states(&repetition.sub).saturating_add(1).saturating_mul(copies);
+            return states(&repetition.sub)
+                .saturating_add(1)
+                .saturating_mul(copies);
         }
         _ => 1,
     };
-    tree.kind().subs().iter().map(states).fold(own, usize::saturating_add)
+    tree.kind()
+        .subs()
+        .iter()
+        .map(states)
+        .fold(own, usize::saturating_add)
 }
 
 fn translate(source: &str) -> String {
@@ -76,7 +96,11 @@ fn translate(source: &str) -> String {
                 class = None;
             }
             ('[' | ']' | '&' | '~', Some(_)) => out.extend(['\\', next]),
-            ('-', Some(_)) if out.ends_with('-') || rest.starts_with('-') && out.ends_with(['[', ']']) => out += r"\-",
+            ('-', Some(_))
+                if out.ends_with('-') || rest.starts_with('-') && out.ends_with(['[', ']']) =>
+            {
+                out += r"\-"
+            }
             ('{', None) if is_repeat_count(rest) => copy_through('}', next, &mut rest, &mut out),
             ('{' | '}', None) => out.extend(['\\', next]),
             _ => out.push(next),

@@ -14,9 +14,16 @@ fn means_what_go_means() {
         (r"^\Qa.b\E$", "axb", false),
     ];
     for (source, text, matches) in cases {
-        assert_eq!(compile(source).unwrap().is_match(text), matches, "{source} on {text}");
+        assert_eq!(
+            compile(source).unwrap().is_match(text),
+            matches,
+            "{source} on {text}"
+        );
     }
-    assert_eq!(check("(secret").unwrap_err(), "invalid regular expression: unclosed group");
+    assert_eq!(
+        check("(secret").unwrap_err(),
+        "invalid regular expression: unclosed group"
+    );
 }
 
 #[test]
@@ -52,21 +59,68 @@ fn a_pattern_just_within_the_limits_compiles() {
 
 #[test]
 fn it_finds_what_the_regex_crate_finds() {
-    let parts = [r"\p{Greek}", r"(\p{Nd})", r"(\P{Greek}+)", "é", "β", ".", "[^é]", "(?i:σ)", "a*", "|", "$", "[α-γ]?"];
-    let characters =
-        ['a', '1', ' ', 'é', 'α', 'β', 'Σ', 'ς', 'ἀ', '٣', '€', '東', '\u{D7FF}', '\u{E000}', '𝟘', char::MAX];
+    let parts = [
+        r"\p{Greek}",
+        r"(\p{Nd})",
+        r"(\P{Greek}+)",
+        "é",
+        "β",
+        ".",
+        "[^é]",
+        "(?i:σ)",
+        "a*",
+        "|",
+        "$",
+        "[α-γ]?",
+    ];
+    let characters = [
+        'a',
+        '1',
+        ' ',
+        'é',
+        'α',
+        'β',
+        'Σ',
+        'ς',
+        'ἀ',
+        '٣',
+        '€',
+        '東',
+        '\u{D7FF}',
+        '\u{E000}',
+        '𝟘',
+        char::MAX,
+    ];
     let mut random = fastrand::Rng::with_seed(4);
     for _ in 0..100 {
-        let source = String::from_iter((0..random.usize(1..5)).filter_map(|_| random.choice(parts)));
+        let source =
+            String::from_iter((0..random.usize(1..5)).filter_map(|_| random.choice(parts)));
         let ours = compile(&source).unwrap();
         let theirs = regex::Regex::new(&source).unwrap();
         for _ in 0..10 {
-            let text = String::from_iter((0..random.usize(..8)).filter_map(|_| random.choice(characters)));
-            assert_eq!(ours.is_match(&text), theirs.is_match(&text), "{source} on {text}");
-            assert!(ours.find_iter(&text).eq(theirs.find_iter(&text).map(|it| it.as_str())), "{source} on {text}");
-            assert_eq!(ours.split(&text, 3), Vec::from_iter(theirs.splitn(&text, 3)), "{source} on {text}");
+            let text =
+                String::from_iter((0..random.usize(..8)).filter_map(|_| random.choice(characters)));
+            assert_eq!(
+                ours.is_match(&text),
+                theirs.is_match(&text),
+                "{source} on {text}"
+            );
+            assert!(
+                ours.find_iter(&text)
+                    .eq(theirs.find_iter(&text).map(|it| it.as_str())),
+                "{source} on {text}"
+            );
+            assert_eq!(
+                ours.split(&text, 3),
+                Vec::from_iter(theirs.splitn(&text, 3)),
+                "{source} on {text}"
+            );
             let replaced = theirs.replace_all(&text, "<$0,$1>");
-            assert_eq!(ours.replace_all(&text, "<$0,$1>", true), replaced, "{source} on {text}");
+            assert_eq!(
+                ours.replace_all(&text, "<$0,$1>", true),
+                replaced,
+                "{source} on {text}"
+            );
         }
     }
 }

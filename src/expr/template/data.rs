@@ -1,4 +1,5 @@
-//! The values of a running template. They are not JSON, as sprig's `set` changes a map for all who hold it.
+//! The values of a running template. They are not JSON, as sprig's `set` changes a map for all who
+//! hold it.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -55,8 +56,14 @@ impl Drop for Entries {
 fn dismantle(mut rest: Vec<Data>) {
     while let Some(data) = rest.pop() {
         match data {
-            Data::List(items) => Rc::into_inner(items).into_iter().for_each(|mut items| rest.append(&mut items.0)),
-            Data::Map(map) => rest.extend(Rc::into_inner(map).into_iter().flat_map(|map| map.0.take().into_values())),
+            Data::List(items) => Rc::into_inner(items)
+                .into_iter()
+                .for_each(|mut items| rest.append(&mut items.0)),
+            Data::Map(map) => rest.extend(
+                Rc::into_inner(map)
+                    .into_iter()
+                    .flat_map(|map| map.0.take().into_values()),
+            ),
             _ => {}
         }
     }
@@ -72,7 +79,9 @@ impl Data {
     }
 
     pub fn map<K: Into<String>, T: Into<Data>>(entries: impl IntoIterator<Item = (K, T)>) -> Self {
-        let entries = entries.into_iter().map(|(key, value)| (key.into(), value.into()));
+        let entries = entries
+            .into_iter()
+            .map(|(key, value)| (key.into(), value.into()));
         Self::Map(Entries(RefCell::new(entries.collect())).into())
     }
 
@@ -115,7 +124,10 @@ impl Data {
             Self::Version(_) => "*semver.Version",
             Self::Record(fields) if fields.is_empty() => "struct {}",
             Self::Record(fields) => {
-                let fields: Vec<_> = fields.iter().map(|(name, data)| format!("{name} {}", data.type_name())).collect();
+                let fields: Vec<_> = fields
+                    .iter()
+                    .map(|(name, data)| format!("{name} {}", data.type_name()))
+                    .collect();
                 return format!("struct {{ {} }}", fields.join("; "));
             }
         }
@@ -129,7 +141,9 @@ impl Data {
             Self::Float(number) => *number as i64,
             Self::Bool(truth) => (*truth).into(),
             Self::Text(text) => {
-                let whole = text.split_once('.').filter(|(_, fraction)| fraction.bytes().all(|digit| digit == b'0'));
+                let whole = text
+                    .split_once('.')
+                    .filter(|(_, fraction)| fraction.bytes().all(|digit| digit == b'0'));
                 lexer::integer(whole.map_or(text, |(whole, _)| whole)).unwrap_or(0)
             }
             _ => 0,
@@ -162,7 +176,9 @@ impl Data {
     fn json_within(&self, levels: usize, runtime: &Runtime) -> Result<Value, Error> {
         let inner = |data: &Self| data.json_within(one_less(levels)?, runtime);
         let entry = |key: &str, data: &Self| {
-            runtime.spend(8 + key.len() / 16).and_then(|()| Ok((key.to_owned(), inner(data)?)))
+            runtime
+                .spend(8 + key.len() / 16)
+                .and_then(|()| Ok((key.to_owned(), inner(data)?)))
         };
         runtime.spend(2)?;
         Ok(match self {
@@ -170,10 +186,20 @@ impl Data {
             Self::Bool(truth) => (*truth).into(),
             Self::Int(number) | Self::Duration(Duration(number)) => (*number).into(),
             Self::Float(number) => json::number(*number),
-            Self::Text(text) => runtime.spend_on_text(text.len()).map(|()| Value::from(&**text))?,
+            Self::Text(text) => runtime
+                .spend_on_text(text.len())
+                .map(|()| Value::from(&**text))?,
             Self::List(items) => items.0.iter().map(inner).collect::<Result<_, _>>()?,
-            Self::Map(map) => map.0.borrow().iter().map(|(key, data)| entry(key, data)).collect::<Result<_, _>>()?,
-            Self::Record(fields) => fields.iter().map(|(key, data)| entry(key, data)).collect::<Result<_, _>>()?,
+            Self::Map(map) => map
+                .0
+                .borrow()
+                .iter()
+                .map(|(key, data)| entry(key, data))
+                .collect::<Result<_, _>>()?,
+            Self::Record(fields) => fields
+                .iter()
+                .map(|(key, data)| entry(key, data))
+                .collect::<Result<_, _>>()?,
             Self::Time(time) => format_time(time, "2006-01-02T15:04:05.999999999Z07:00").into(),
             Self::Version(version) => version.parsed.to_string().into(),
         })
@@ -182,13 +208,19 @@ impl Data {
 
 /// The levels of nesting that are left one level down.
 pub fn one_less(levels: usize) -> Result<usize, Error> {
-    levels.checked_sub(1).ok_or_else(|| Error::invalid(format!("it is nested more than {MAX_DEPTH} levels deep")))
+    levels
+        .checked_sub(1)
+        .ok_or_else(|| Error::invalid(format!("it is nested more than {MAX_DEPTH} levels deep")))
 }
 
 /// Go's `%g`.
 pub fn shortest(number: f64) -> String {
     let is_plain = number == 0.0 || !number.is_finite() || (1e-4..1e6).contains(&number.abs());
-    if is_plain { number.to_string() } else { json::scientific(number) }
+    if is_plain {
+        number.to_string()
+    } else {
+        json::scientific(number)
+    }
 }
 
 impl From<&Value> for Data {
@@ -196,7 +228,9 @@ impl From<&Value> for Data {
         match value {
             Value::Null => Self::Nil,
             Value::Bool(truth) => Self::Bool(*truth),
-            Value::Number(number) => number.as_i64().map_or(Self::Float(number.as_f64().unwrap_or(0.0)), Self::Int),
+            Value::Number(number) => number
+                .as_i64()
+                .map_or(Self::Float(number.as_f64().unwrap_or(0.0)), Self::Int),
             Value::String(text) => text.as_str().into(),
             Value::Array(items) => Self::list(items),
             Value::Object(map) => Self::map(map),

@@ -1,4 +1,5 @@
-//! Values that a hub's `protect` encrypted: AES in CBC mode, with one initialization vector for a whole policy.
+//! Values that a hub's `protect` encrypted: AES in CBC mode, with one initialization vector for a
+//! whole policy.
 
 use std::sync::LazyLock;
 
@@ -13,7 +14,8 @@ use crate::facts::Lookup;
 use crate::object::Fields;
 
 #[expect(clippy::unwrap_used, reason = "the expression is fixed, and tested")]
-static ENCRYPTED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$ocm_encrypted:([a-zA-Z0-9+/=]+)").unwrap());
+static ENCRYPTED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$ocm_encrypted:([a-zA-Z0-9+/=]+)").unwrap());
 
 #[derive(Clone, Debug)]
 pub struct Encryption {
@@ -36,13 +38,19 @@ impl Encryption {
         let (keys, mut revealed, mut done) = (self.keys(runtime)?, String::new(), 0);
         runtime.spend(text.len())?;
         for found in ENCRYPTED.find_iter(text) {
-            let failed = |cause| Error::invalid(format!("decryption of {} failed: {cause}", found.as_str()));
+            let failed =
+                |cause| Error::invalid(format!("decryption of {} failed: {cause}", found.as_str()));
             let encoded = found.as_str().split_once(':').unwrap_or_default().1;
-            let bytes =
-                BASE64_STANDARD.decode(encoded).map_err(|_| failed("the encrypted string is invalid base64"))?;
+            let bytes = BASE64_STANDARD
+                .decode(encoded)
+                .map_err(|_| failed("the encrypted string is invalid base64"))?;
             // A wrong key gives valid padding once in 256 times, but hardly ever valid text.
-            let plain = keys.iter().find_map(|key| String::from_utf8(decrypt(key, &self.iv, &bytes)?).ok());
-            let plain = plain.ok_or_else(|| failed("invalid PCKS7 padding"))?.replace('\n', "\\n");
+            let plain = keys
+                .iter()
+                .find_map(|key| String::from_utf8(decrypt(key, &self.iv, &bytes)?).ok());
+            let plain = plain
+                .ok_or_else(|| failed("invalid PCKS7 padding"))?
+                .replace('\n', "\\n");
             revealed.extend([text.get(done..found.start()).unwrap_or_default(), &plain]);
             done = found.end();
         }
@@ -52,11 +60,17 @@ impl Encryption {
     /// The current key, then the previous one if there is one.
     fn keys(&self, runtime: &Runtime) -> Result<Vec<Vec<u8>>, Error> {
         let secret = runtime.look_up(self.lookup())?;
-        let decoded = |name| BASE64_STANDARD.decode(secret.text(&["data", name])).unwrap_or_default();
+        let decoded = |name| {
+            BASE64_STANDARD
+                .decode(secret.text(&["data", name]))
+                .unwrap_or_default()
+        };
         let previous = Some(decoded("previousKey")).filter(|key| !key.is_empty());
         let keys: Vec<_> = [decoded("key")].into_iter().chain(previous).collect();
         if !keys.iter().all(|key| matches!(key.len(), 16 | 24 | 32)) {
-            return Err(Error::invalid(r#"The "policy-encryption-key" Secret contains an invalid AES key"#));
+            return Err(Error::invalid(
+                r#"The "policy-encryption-key" Secret contains an invalid AES key"#,
+            ));
         }
         if self.iv.len() != 16 {
             return Err(Error::invalid(
@@ -70,8 +84,17 @@ impl Encryption {
 
 pub fn decrypt(key: &[u8], iv: &[u8], bytes: &[u8]) -> Option<Vec<u8>> {
     match key.len() {
-        16 => cbc::Decryptor::<Aes128>::new_from_slices(key, iv).ok()?.decrypt_padded_vec::<Pkcs7>(bytes).ok(),
-        24 => cbc::Decryptor::<Aes192>::new_from_slices(key, iv).ok()?.decrypt_padded_vec::<Pkcs7>(bytes).ok(),
-        _ => cbc::Decryptor::<Aes256>::new_from_slices(key, iv).ok()?.decrypt_padded_vec::<Pkcs7>(bytes).ok(),
+        16 => cbc::Decryptor::<Aes128>::new_from_slices(key, iv)
+            .ok()?
+            .decrypt_padded_vec::<Pkcs7>(bytes)
+            .ok(),
+        24 => cbc::Decryptor::<Aes192>::new_from_slices(key, iv)
+            .ok()?
+            .decrypt_padded_vec::<Pkcs7>(bytes)
+            .ok(),
+        _ => cbc::Decryptor::<Aes256>::new_from_slices(key, iv)
+            .ok()?
+            .decrypt_padded_vec::<Pkcs7>(bytes)
+            .ok(),
     }
 }

@@ -11,9 +11,21 @@ use crate::object::MAX_DEPTH;
 
 const LARGEST_OUTPUT: usize = 10_000_000;
 
-pub fn run(template: &GoTemplate, dot: &Data, runtime: &Runtime, trace: &RefCell<Trace>) -> Result<String, Error> {
+pub fn run(
+    template: &GoTemplate,
+    dot: &Data,
+    runtime: &Runtime,
+    trace: &RefCell<Trace>,
+) -> Result<String, Error> {
     let variables = vec![dot.clone()];
-    let mut machine = Machine { template, runtime, trace, variables, depth: 0, out: String::new() };
+    let mut machine = Machine {
+        template,
+        runtime,
+        trace,
+        variables,
+        depth: 0,
+        out: String::new(),
+    };
     machine.nodes(&template.body, dot).map(|_| machine.out)
 }
 
@@ -36,9 +48,14 @@ struct Machine<'a> {
 impl Machine<'_> {
     fn fault(&self, span: &Span, error: Error) -> Error {
         let GoTemplate { name, source, .. } = self.template;
-        let ((line, column), text) = (position(source, span.at), source.get(span.text.clone()).unwrap_or_default());
+        let ((line, column), text) = (
+            position(source, span.at),
+            source.get(span.text.clone()).unwrap_or_default(),
+        );
         let error = self.runtime.secrets.screen_rule_error(error);
-        error.during(format_args!("template: {name}:{line}:{column}: executing {name:?} at <{text}>"))
+        error.during(format_args!(
+            "template: {name}:{line}:{column}: executing {name:?} at <{text}>"
+        ))
     }
 
     fn fail<T>(&self, span: &Span, message: impl Into<String>) -> Result<T, Error> {
@@ -47,7 +64,9 @@ impl Machine<'_> {
 
     fn write(&mut self, text: &str) -> Result<Flow, Error> {
         if self.out.len() + text.len() > LARGEST_OUTPUT {
-            return Err(Error::invalid(format!("its output is over the limit of {LARGEST_OUTPUT} bytes; split it")));
+            return Err(Error::invalid(format!(
+                "its output is over the limit of {LARGEST_OUTPUT} bytes; split it"
+            )));
         }
         self.runtime.spend_on_text(text.len())?;
         self.out += text;
@@ -74,22 +93,42 @@ impl Machine<'_> {
             Node::Action(pipeline) => match self.pipeline(pipeline, dot)? {
                 _ if !pipeline.slots.is_empty() => Ok(Flow::Onward),
                 Data::Nil => self.write("<no value>"),
-                data => self.write(&data.printed(self.runtime).map_err(|error| self.fault(&pipeline.span, error))?),
+                data => self.write(
+                    &data
+                        .printed(self.runtime)
+                        .map_err(|error| self.fault(&pipeline.span, error))?,
+                ),
             },
             Node::If(branch) | Node::With(branch) => match self.pipeline(&branch.pipeline, dot)? {
                 Data::Pending => Ok(Flow::Onward),
                 data if !data.is_true() => self.nodes(&branch.otherwise, dot),
-                data => self.nodes(&branch.body, if matches!(node, Node::With(_)) { &data } else { dot }),
+                data => self.nodes(
+                    &branch.body,
+                    if matches!(node, Node::With(_)) {
+                        &data
+                    } else {
+                        dot
+                    },
+                ),
             },
             Node::Range(branch) => self.range(branch, dot),
-            Node::Template { name, argument, span } => {
+            Node::Template {
+                name,
+                argument,
+                span,
+            } => {
                 let Some(body) = self.template.definitions.get(&**name) else {
                     return self.fail(span, format!("template {name:?} not defined"));
                 };
                 if self.depth > MAX_DEPTH {
-                    return self.fail(span, format!("exceeded maximum template depth ({MAX_DEPTH})"));
+                    return self.fail(
+                        span,
+                        format!("exceeded maximum template depth ({MAX_DEPTH})"),
+                    );
                 }
-                let dot = argument.as_ref().map_or(Ok(Data::Nil), |argument| self.pipeline(argument, dot))?;
+                let dot = argument
+                    .as_ref()
+                    .map_or(Ok(Data::Nil), |argument| self.pipeline(argument, dot))?;
                 let outer = std::mem::replace(&mut self.variables, vec![dot.clone()]);
                 self.nodes(body, &dot).inspect(|_| self.variables = outer)
             }
@@ -98,23 +137,45 @@ impl Machine<'_> {
         }
     }
 
-    fn range(&mut self, Branch { pipeline, body, otherwise }: &Branch, dot: &Data) -> Result<Flow, Error> {
+    fn range(
+        &mut self,
+        Branch {
+            pipeline,
+            body,
+            otherwise,
+        }: &Branch,
+        dot: &Data,
+    ) -> Result<Flow, Error> {
         let subject = self.pipeline(pipeline, dot)?;
         let rounds: Box<dyn Iterator<Item = (Data, Data)>> = match &subject {
             Data::Pending => return Ok(Flow::Onward),
             Data::Nil | Data::Int(..=0) => return self.nodes(otherwise, dot),
-            Data::List(_) | Data::Map(_) if !subject.is_true() => return self.nodes(otherwise, dot),
+            Data::List(_) | Data::Map(_) if !subject.is_true() => {
+                return self.nodes(otherwise, dot);
+            }
             Data::List(items) => Box::new((0..).map(Data::Int).zip(items.0.iter().cloned())),
             Data::Int(count) => Box::new((0..*count).map(|number| (number.into(), number.into()))),
             // A copy, as the body may change the map.
-            Data::Map(map) => {
-                Box::new(functions::copy(map, self.runtime)?.into_iter().map(|(key, value)| (key.into(), value)))
+            Data::Map(map) => Box::new(
+                functions::copy(map, self.runtime)?
+                    .into_iter()
+                    .map(|(key, value)| (key.into(), value)),
+            ),
+            other => {
+                return self.fail(
+                    &pipeline.span,
+                    format!("range can't iterate over {}", other.type_name()),
+                );
             }
-            other => return self.fail(&pipeline.span, format!("range can't iterate over {}", other.type_name())),
         };
         for (key, value) in rounds {
             self.runtime.spend(1)?;
-            pipeline.slots.iter().rev().zip([&value, &key]).for_each(|(slot, data)| self.assign(*slot, data));
+            pipeline
+                .slots
+                .iter()
+                .rev()
+                .zip([&value, &key])
+                .for_each(|(slot, data)| self.assign(*slot, data));
             if self.nodes(body, &value)? == Flow::Break {
                 break;
             }
@@ -123,17 +184,37 @@ impl Machine<'_> {
     }
 
     fn assign(&mut self, slot: usize, data: &Data) {
-        self.variables.resize(self.variables.len().max(slot + 1), Data::Nil);
-        self.variables.get_mut(slot).into_iter().for_each(|variable| *variable = data.clone());
+        self.variables
+            .resize(self.variables.len().max(slot + 1), Data::Nil);
+        self.variables
+            .get_mut(slot)
+            .into_iter()
+            .for_each(|variable| *variable = data.clone());
     }
 
     fn pipeline(&mut self, pipeline: &Pipeline, dot: &Data) -> Result<Data, Error> {
         let mut piped = None;
-        for Command { head, arguments, span } in &pipeline.commands {
-            piped = Some(self.apply(head, Arguments { written: arguments, piped, span }, dot)?);
+        for Command {
+            head,
+            arguments,
+            span,
+        } in &pipeline.commands
+        {
+            piped = Some(self.apply(
+                head,
+                Arguments {
+                    written: arguments,
+                    piped,
+                    span,
+                },
+                dot,
+            )?);
         }
         let data = piped.unwrap_or_default();
-        pipeline.slots.iter().for_each(|slot| self.assign(*slot, &data));
+        pipeline
+            .slots
+            .iter()
+            .for_each(|slot| self.assign(*slot, &data));
         Ok(data)
     }
 
@@ -148,7 +229,9 @@ impl Machine<'_> {
             Term::Function(name, function) if head.fields.is_empty() => {
                 return self.call(name, function, arguments, dot);
             }
-            Term::Function(name, function) => self.call(name, function, Arguments::none(&head.span), dot)?,
+            Term::Function(name, function) => {
+                self.call(name, function, Arguments::none(&head.span), dot)?
+            }
             Term::Dot => dot.clone(),
             Term::Constant(constant) => constant.into(),
             Term::Variable(slot) => self.variables.get(*slot).cloned().unwrap_or_default(),
@@ -160,37 +243,74 @@ impl Machine<'_> {
                 data = self.field(&data, name, &head.span)?;
                 continue;
             };
-            let (written, piped) =
-                if left == 0 { (arguments.written, arguments.piped.clone()) } else { (&[][..], None) };
-            let mut values = self.values(Arguments { written, piped, ..arguments }, dot)?;
+            let (written, piped) = if left == 0 {
+                (arguments.written, arguments.piped.clone())
+            } else {
+                (&[][..], None)
+            };
+            let mut values = self.values(
+                Arguments {
+                    written,
+                    piped,
+                    ..arguments
+                },
+                dot,
+            )?;
             values.insert(0, data);
             data = self.invoke(name, method, (values, Origin::Data), arguments.span)?;
             if left == 0 {
                 return Ok(data);
             }
         }
-        if has_arguments { self.fail(&head.span, "can't give argument to non-function") } else { Ok(data) }
+        if has_arguments {
+            self.fail(&head.span, "can't give argument to non-function")
+        } else {
+            Ok(data)
+        }
     }
 
     fn field(&self, data: &Data, name: &str, span: &Span) -> Result<Data, Error> {
         let found = match data {
             Data::Nil | Data::Pending => Some(data.clone()),
             Data::Map(map) => Some(map.0.borrow().get(name).cloned().unwrap_or_default()),
-            Data::Record(fields) => fields.iter().find(|(known, _)| *known == name).map(|(_, data)| data.clone()),
+            Data::Record(fields) => fields
+                .iter()
+                .find(|(known, _)| *known == name)
+                .map(|(_, data)| data.clone()),
             _ => None,
         };
-        found.map_or_else(|| self.fail(span, format!("can't evaluate field {name} in type {}", data.type_name())), Ok)
+        found.map_or_else(
+            || {
+                self.fail(
+                    span,
+                    format!("can't evaluate field {name} in type {}", data.type_name()),
+                )
+            },
+            Ok,
+        )
     }
 
     fn values(&mut self, arguments: Arguments, dot: &Data) -> Result<Vec<Data>, Error> {
-        arguments.written.iter().map(|operand| self.operand(operand, dot)).chain(arguments.piped.map(Ok)).collect()
+        arguments
+            .written
+            .iter()
+            .map(|operand| self.operand(operand, dot))
+            .chain(arguments.piped.map(Ok))
+            .collect()
     }
 
-    fn call(&mut self, name: &str, function: &Function, arguments: Arguments, dot: &Data) -> Result<Data, Error> {
+    fn call(
+        &mut self,
+        name: &str,
+        function: &Function,
+        arguments: Arguments,
+        dot: &Data,
+    ) -> Result<Data, Error> {
         let span = arguments.span;
         // These two stop at the argument that decides.
         if let ("and" | "or", Some((last, first))) = (name, arguments.written.split_last()) {
-            let decides = |data: &Data| matches!(data, Data::Pending) || data.is_true() == (name == "or");
+            let decides =
+                |data: &Data| matches!(data, Data::Pending) || data.is_true() == (name == "or");
             for operand in first {
                 let data = self.operand(operand, dot)?;
                 if decides(&data) {
@@ -219,7 +339,12 @@ impl Machine<'_> {
         if arguments.iter().any(|data| matches!(data, Data::Pending)) {
             return Ok(Data::Pending);
         }
-        let call = Call { name, arguments, runtime: self.runtime, trace: self.trace };
+        let call = Call {
+            name,
+            arguments,
+            runtime: self.runtime,
+            trace: self.trace,
+        };
         function.call(&call).map_err(|error| match (error, origin) {
             (Error::Invalid(cause), Origin::Template) => self.fault(span, Error::Screened(cause)),
             (error, _) => self.fault(span, error),
@@ -242,6 +367,10 @@ struct Arguments<'t> {
 
 impl<'t> Arguments<'t> {
     fn none(span: &'t Span) -> Self {
-        Self { written: &[], piped: None, span }
+        Self {
+            written: &[],
+            piped: None,
+            span,
+        }
     }
 }

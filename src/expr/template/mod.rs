@@ -1,7 +1,8 @@
 //! Go's `text/template`, with sprig's functions and Open Cluster Management's.
 //!
-//! A lookup that has no answer yet gives a pending value, and the run goes on to find the other lookups that do not
-//! depend on it. So a loop over a thousand namespaces takes one more round, not a thousand.
+//! A lookup that has no answer yet gives a pending value, and the run goes on to find the other
+//! lookups that do not depend on it. So a loop over a thousand namespaces takes one more round, not
+//! a thousand.
 
 mod data;
 mod encryption;
@@ -57,10 +58,23 @@ pub struct Trace {
 impl GoTemplate {
     pub fn compile(source: String, dialect: Dialect) -> Result<Self, String> {
         // Upstream's names, which show in errors.
-        let name = if dialect == Dialect::Message { "custom-msg" } else { "tmpl" };
+        let name = if dialect == Dialect::Message {
+            "custom-msg"
+        } else {
+            "tmpl"
+        };
         match lexer::tokens(&source).and_then(|tokens| parser::parse(&source, tokens, dialect)) {
-            Ok((body, definitions)) => Ok(Self { name, source, body, definitions }),
-            Err(fault) => Err(format!("template: {name}:{}: {}", position(&source, fault.at).0, fault.message)),
+            Ok((body, definitions)) => Ok(Self {
+                name,
+                source,
+                body,
+                definitions,
+            }),
+            Err(fault) => Err(format!(
+                "template: {name}:{}: {}",
+                position(&source, fault.at).0,
+                fault.message
+            )),
         }
     }
 
@@ -68,7 +82,12 @@ impl GoTemplate {
         self.source.contains(word)
     }
 
-    pub fn render(&self, dot: &Data, runtime: &Runtime, trace: &mut Trace) -> Result<String, Error> {
+    pub fn render(
+        &self,
+        dot: &Data,
+        runtime: &Runtime,
+        trace: &mut Trace,
+    ) -> Result<String, Error> {
         let shared = RefCell::new(std::mem::take(trace));
         let text = execute::run(self, dot, runtime, &shared);
         *trace = shared.into_inner();
@@ -80,5 +99,8 @@ impl GoTemplate {
 /// The line from 1 and the column from 0, as Go counts them.
 fn position(source: &str, at: usize) -> (usize, usize) {
     let before = source.get(..at).unwrap_or(source);
-    (1 + before.matches('\n').count(), before.rsplit('\n').next().map_or(0, str::len))
+    (
+        1 + before.matches('\n').count(),
+        before.rsplit('\n').next().map_or(0, str::len),
+    )
 }

@@ -15,10 +15,22 @@ const MOST_VARIABLES: usize = 4_096;
 type Parsed<T> = Result<T, SyntaxError>;
 type Definitions = HashMap<String, Vec<Node>>;
 
-pub fn parse<'a>(source: &'a str, tokens: Tokens<'a>, dialect: Dialect) -> Parsed<(Vec<Node>, Definitions)> {
+pub fn parse<'a>(
+    source: &'a str,
+    tokens: Tokens<'a>,
+    dialect: Dialect,
+) -> Parsed<(Vec<Node>, Definitions)> {
     let definitions = Definitions::new();
-    let mut parser =
-        Parser { source, tokens, next: 0, dialect, variables: vec!["$"], depth: 0, is_in_loop: false, definitions };
+    let mut parser = Parser {
+        source,
+        tokens,
+        next: 0,
+        dialect,
+        variables: vec!["$"],
+        depth: 0,
+        is_in_loop: false,
+        definitions,
+    };
     match parser.nodes()? {
         (body, None) => Ok((body, parser.definitions)),
         (_, Some(word)) => parser.fail(format!("unexpected {{{{{word}}}}}")),
@@ -56,25 +68,42 @@ impl<'a> Parser<'a> {
 
     /// Where the next token starts.
     fn start(&self) -> usize {
-        self.tokens.get(self.next).map_or(self.source.len(), |(_, range)| range.start)
+        self.tokens
+            .get(self.next)
+            .map_or(self.source.len(), |(_, range)| range.start)
     }
 
     /// Where the last token ended.
     fn end(&self) -> usize {
-        self.tokens.get(self.next.saturating_sub(1)).map_or(self.source.len(), |(_, range)| range.end)
+        self.tokens
+            .get(self.next.saturating_sub(1))
+            .map_or(self.source.len(), |(_, range)| range.end)
     }
 
     fn fail<T>(&self, message: impl Into<String>) -> Parsed<T> {
-        Err(SyntaxError { at: self.start(), message: message.into() })
+        Err(SyntaxError {
+            at: self.start(),
+            message: message.into(),
+        })
     }
 
     fn unexpected<T>(&self, context: &str) -> Parsed<T> {
-        let written = self.tokens.get(self.next).and_then(|(_, range)| self.source.get(range.clone()));
-        self.fail(format!("unexpected {:?} in {context}", written.unwrap_or_default().trim()))
+        let written = self
+            .tokens
+            .get(self.next)
+            .and_then(|(_, range)| self.source.get(range.clone()));
+        self.fail(format!(
+            "unexpected {:?} in {context}",
+            written.unwrap_or_default().trim()
+        ))
     }
 
     fn close(&mut self, context: &str) -> Parsed<()> {
-        if self.takes(Token::Sign("}}")) { Ok(()) } else { self.unexpected(context) }
+        if self.takes(Token::Sign("}}")) {
+            Ok(())
+        } else {
+            self.unexpected(context)
+        }
     }
 
     fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
@@ -114,7 +143,9 @@ impl<'a> Parser<'a> {
 
     fn action(&mut self) -> Parsed<Option<Node>> {
         Ok(Some(match self.advance() {
-            Some(Token::Word(word @ ("if" | "with" | "range"))) => self.nested(|parser| parser.branch(word))?,
+            Some(Token::Word(word @ ("if" | "with" | "range"))) => {
+                self.nested(|parser| parser.branch(word))?
+            }
             Some(Token::Word(word @ ("break" | "continue"))) if !self.is_in_loop => {
                 return self.fail(format!("{{{{{word}}}}} outside {{{{range}}}}"));
             }
@@ -128,11 +159,19 @@ impl<'a> Parser<'a> {
             Some(Token::Word(word @ ("template" | "block"))) => {
                 let (start, name) = (self.start(), self.template_name("template clause")?);
                 let span = Span::from(start..self.end());
-                let argument = if self.takes(Token::Sign("}}")) { None } else { Some(self.pipeline(word, "}}")?) };
+                let argument = if self.takes(Token::Sign("}}")) {
+                    None
+                } else {
+                    Some(self.pipeline(word, "}}")?)
+                };
                 if word == "block" {
                     self.define(&name)?;
                 }
-                Node::Template { name, argument, span }
+                Node::Template {
+                    name,
+                    argument,
+                    span,
+                }
             }
             _ => {
                 self.next -= 1;
@@ -150,7 +189,10 @@ impl<'a> Parser<'a> {
     }
 
     fn define(&mut self, name: &str) -> Parsed<()> {
-        let outer = (mem::replace(&mut self.variables, vec!["$"]), mem::take(&mut self.is_in_loop));
+        let outer = (
+            mem::replace(&mut self.variables, vec!["$"]),
+            mem::take(&mut self.is_in_loop),
+        );
         let body = self.nested(Self::nodes_to_end)?;
         (self.variables, self.is_in_loop) = outer;
         self.definitions.insert(name.into(), body);
@@ -167,11 +209,17 @@ impl<'a> Parser<'a> {
             None => return self.fail("unexpected EOF"),
             Some("end") => self.close("end").map(|()| Vec::new())?,
             // `else if` and `else with` share the `end` of the first.
-            _ if word != "range" && self.takes(Token::Word(word)) => vec![self.nested(|parser| parser.branch(word))?],
+            _ if word != "range" && self.takes(Token::Word(word)) => {
+                vec![self.nested(|parser| parser.branch(word))?]
+            }
             _ => self.close("else").and_then(|()| self.nodes_to_end())?,
         };
         self.variables.truncate(in_scope);
-        let branch = Branch { pipeline, body, otherwise };
+        let branch = Branch {
+            pipeline,
+            body,
+            otherwise,
+        };
         Ok(match word {
             "if" => Node::If(branch),
             "with" => Node::With(branch),
@@ -181,7 +229,11 @@ impl<'a> Parser<'a> {
 
     fn pipeline(&mut self, context: &str, closing: &str) -> Parsed<Pipeline> {
         let (names, sign) = match [0, 1, 2, 3].map(|ahead| self.peek(ahead)) {
-            [Some(&Token::Variable(name)), Some(&Token::Sign(sign @ (":=" | "="))), ..] => (vec![name], sign),
+            [
+                Some(&Token::Variable(name)),
+                Some(&Token::Sign(sign @ (":=" | "="))),
+                ..,
+            ] => (vec![name], sign),
             [
                 Some(&Token::Variable(key)),
                 Some(Token::Sign(",")),
@@ -201,16 +253,27 @@ impl<'a> Parser<'a> {
             }
             commands.push(self.command()?);
         }
-        let Some(last) = commands.last() else { return self.fail(format!("missing value for {context}")) };
+        let Some(last) = commands.last() else {
+            return self.fail(format!("missing value for {context}"));
+        };
         let span = Span::from(start..last.span.text.end);
         // Only now, so that `$a := $a` reads the outer one.
         if sign == ":=" {
             self.variables.extend(&names);
         }
         if self.variables.len() > MOST_VARIABLES {
-            return self.fail(format!("it has more than {MOST_VARIABLES} variables in scope"));
+            return self.fail(format!(
+                "it has more than {MOST_VARIABLES} variables in scope"
+            ));
         }
-        Ok(Pipeline { slots: names.iter().map(|name| self.slot(name)).collect::<Parsed<_>>()?, commands, span })
+        Ok(Pipeline {
+            slots: names
+                .iter()
+                .map(|name| self.slot(name))
+                .collect::<Parsed<_>>()?,
+            commands,
+            span,
+        })
     }
 
     fn slot(&self, name: &str) -> Parsed<usize> {
@@ -226,7 +289,11 @@ impl<'a> Parser<'a> {
             }
             arguments.push(self.operand()?);
         }
-        Ok(Command { head, arguments, span: Span::from(start..self.end()) })
+        Ok(Command {
+            head,
+            arguments,
+            span: Span::from(start..self.end()),
+        })
     }
 
     fn operand(&mut self) -> Parsed<Operand> {
@@ -239,12 +306,18 @@ impl<'a> Parser<'a> {
             }
             Some(Token::Constant(constant)) => Term::Constant(constant),
             Some(Token::Variable(name)) => Term::Variable(self.slot(name)?),
-            Some(Token::Sign("(")) => {
-                Term::Pipeline(self.nested(|parser| parser.pipeline("parenthesized pipeline", ")"))?.into())
-            }
+            Some(Token::Sign("(")) => Term::Pipeline(
+                self.nested(|parser| parser.pipeline("parenthesized pipeline", ")"))?
+                    .into(),
+            ),
             Some(Token::Word(word)) => match functions::find(word, self.dialect) {
                 Some((name, function)) => Term::Function(name, function),
-                None => return Err(SyntaxError { at: start, message: format!("function {word:?} not defined") }),
+                None => {
+                    return Err(SyntaxError {
+                        at: start,
+                        message: format!("function {word:?} not defined"),
+                    });
+                }
             },
             _ => {
                 self.next -= 1;
@@ -257,7 +330,18 @@ impl<'a> Parser<'a> {
             self.next += 1;
         }
         // Go points at the first field after the term.
-        let at = if fields.len() > own_fields { after_term } else { start };
-        Ok(Operand { term, fields, span: Span { text: start..self.end(), at } })
+        let at = if fields.len() > own_fields {
+            after_term
+        } else {
+            start
+        };
+        Ok(Operand {
+            term,
+            fields,
+            span: Span {
+                text: start..self.end(),
+                at,
+            },
+        })
     }
 }

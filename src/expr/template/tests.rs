@@ -11,9 +11,14 @@ fn answer(lookup: &Lookup) -> Value {
         Lookup::Kind { .. } => json!({"namespaced": true}),
         Lookup::Object(ObjectId { name, .. }) if name != "absent" => json!({"data": {"k": name}}),
         Lookup::List { .. } => {
-            json!([item("a", json!({"node-role.kubernetes.io/infra": ""})), item("b", json!({"t": "x"}))])
+            json!([
+                item("a", json!({"node-role.kubernetes.io/infra": ""})),
+                item("b", json!({"t": "x"}))
+            ])
         }
-        Lookup::EncryptionKey(_) => json!({"data": {"key": "A".repeat(43) + "=", "previousKey": "YWFh".repeat(8)}}),
+        Lookup::EncryptionKey(_) => {
+            json!({"data": {"key": "A".repeat(43) + "=", "previousKey": "YWFh".repeat(8)}})
+        }
         _ => Value::Null,
     }
 }
@@ -24,7 +29,10 @@ fn settle<T>(run: impl Fn(&Runtime) -> Result<T, Error>) -> (Result<T, String>, 
     (facts.patient, facts.denied_functions) = (true, vec!["hello".into()]);
     loop {
         match run(&Runtime::new(&facts, ["", ""])) {
-            Err(Error::Need(need)) => need.lookups.iter().for_each(|it| facts.learn(it.clone(), Ok(answer(it).into()))),
+            Err(Error::Need(need)) => need
+                .lookups
+                .iter()
+                .for_each(|it| facts.learn(it.clone(), Ok(answer(it).into()))),
             done => return (done.map_err(|error| error.to_string()), rounds),
         }
         rounds += 1;
@@ -33,18 +41,34 @@ fn settle<T>(run: impl Fn(&Runtime) -> Result<T, Error>) -> (Result<T, String>, 
 
 fn rendered(source: &str) -> (Result<String, String>, usize) {
     settle(|runtime| {
-        let template = GoTemplate::compile(source.into(), Dialect::Definition).map_err(Error::Invalid)?;
-        template.render(&Data::from(&json!({"a": {"b": [1, 2]}})), runtime, &mut Trace::default())
+        let template =
+            GoTemplate::compile(source.into(), Dialect::Definition).map_err(Error::Invalid)?;
+        template.render(
+            &Data::from(&json!({"a": {"b": [1, 2]}})),
+            runtime,
+            &mut Trace::default(),
+        )
     })
 }
 
 /// Each line is `TEMPLATE => OUTPUT`, or `TEMPLATE =! END OF THE ERROR`.
 fn check(table: &str) {
     let is_wrong = |line: &&str| match (line.split_once(" => "), line.split_once(" =! ")) {
-        (Some((source, output)), _) => rendered(source).0.inspect(|it| println!("{it}")) != Ok(output.into()),
-        (_, failure) => !rendered(failure.unwrap().0).0.is_err_and(|error| error.ends_with(failure.unwrap().1)),
+        (Some((source, output)), _) => {
+            rendered(source).0.inspect(|it| println!("{it}")) != Ok(output.into())
+        }
+        (_, failure) => !rendered(failure.unwrap().0)
+            .0
+            .is_err_and(|error| error.ends_with(failure.unwrap().1)),
     };
-    assert_eq!(table.lines().map(str::trim).filter(is_wrong).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(
+        table
+            .lines()
+            .map(str::trim)
+            .filter(is_wrong)
+            .collect::<Vec<_>>(),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -104,16 +128,30 @@ fn work_and_nesting_are_bounded() {
         {{ $d := dict }}{{ set $d "a" (list $d) }} =! a map cannot hold itself
         {{ $l := list }}{{ range 99999 }}{{ $l = list $l }}{{ end }}{{ $l }} =! nested more than 512 levels deep"#
     );
-    std::thread::Builder::new().stack_size(crate::STACK_SIZE).spawn(move || check(&table)).unwrap().join().unwrap();
+    std::thread::Builder::new()
+        .stack_size(crate::STACK_SIZE)
+        .spawn(move || check(&table))
+        .unwrap()
+        .join()
+        .unwrap();
 }
 
 #[test]
 fn no_text_causes_a_panic() {
     let pieces: Vec<_> = r#"{{ }} {{ }} - . .a $x := ( ) | "é" "%[2]*d" ' \ -1 9 if end range printf slice trunc wrap dig"#.split(' ').collect();
     let mut random = fastrand::Rng::with_seed(7);
-    let mut source =
-        || (0..random.usize(1..6)).map(|_| pieces[random.usize(..pieces.len())]).collect::<Vec<_>>().join(" ");
-    assert!((0..5_000).filter(|_| rendered(&format!("{{{{ {} }}}}", source())).0.is_ok()).count() > 100);
+    let mut source = || {
+        (0..random.usize(1..6))
+            .map(|_| pieces[random.usize(..pieces.len())])
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    assert!(
+        (0..5_000)
+            .filter(|_| rendered(&format!("{{{{ {} }}}}", source())).0.is_ok())
+            .count()
+            > 100
+    );
 }
 
 #[test]
@@ -121,13 +159,29 @@ fn a_manifest_gets_types_indentation_and_decrypted_values() {
     use aes::cipher::{BlockModeEncrypt, KeyIvInit, block_padding::Pkcs7};
     use base64::prelude::{BASE64_STANDARD, Engine};
     let cipher = cbc::Encryptor::<aes::Aes192>::new(&[b'a'; 24].into(), &[1; 16].into());
-    let hidden = format!("$ocm_encrypted:{}", BASE64_STANDARD.encode(cipher.encrypt_padded_vec::<Pkcs7>(b"hunter2")));
-    let definition =
-        json!({"a": "{{ 1 }}", "b": "{{ 1 | toInt }}", "c": "{{ \"x\\nz\" | autoindent }}\n", "d": hidden});
+    let hidden = format!(
+        "$ocm_encrypted:{}",
+        BASE64_STANDARD.encode(cipher.encrypt_padded_vec::<Pkcs7>(b"hunter2"))
+    );
+    let definition = json!({"a": "{{ 1 }}", "b": "{{ 1 | toInt }}", "c": "{{ \"x\\nz\" | autoindent }}\n", "d": hidden});
     let render = |iv| {
-        let manifest = Manifest::of_definition(&definition, Some(&Encryption { namespace: "n".into(), iv })).unwrap();
+        let manifest = Manifest::of_definition(
+            &definition,
+            Some(&Encryption {
+                namespace: "n".into(),
+                iv,
+            }),
+        )
+        .unwrap();
         settle(|runtime| manifest.render(&Data::Nil, runtime, &mut Trace::default())).0
     };
-    assert_eq!(render(vec![1; 16]), Ok(json!({"a": "1", "b": 1, "c": "x\nz\n", "d": "hunter2"})));
-    assert!(render(vec![1; 3]).unwrap_err().ends_with("is not a valid initialization vector"));
+    assert_eq!(
+        render(vec![1; 16]),
+        Ok(json!({"a": "1", "b": 1, "c": "x\nz\n", "d": "hunter2"}))
+    );
+    assert!(
+        render(vec![1; 3])
+            .unwrap_err()
+            .ends_with("is not a valid initialization vector")
+    );
 }

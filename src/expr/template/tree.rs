@@ -12,7 +12,11 @@ pub enum Node {
     If(Branch),
     With(Branch),
     Range(Branch),
-    Template { name: Arc<str>, argument: Option<Pipeline>, span: Span },
+    Template {
+        name: Arc<str>,
+        argument: Option<Pipeline>,
+        span: Span,
+    },
     Break,
     Continue,
 }
@@ -73,7 +77,10 @@ pub struct Span {
 
 impl From<Range<usize>> for Span {
     fn from(text: Range<usize>) -> Self {
-        Self { at: text.start, text }
+        Self {
+            at: text.start,
+            text,
+        }
     }
 }
 

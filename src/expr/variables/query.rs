@@ -1,7 +1,7 @@
 //! Variables inside the text of a JMESPath expression.
 //!
-//! The policy's own text decides the structure of the expression. A value becomes a key, an index, a string or a JSON
-//! value, depending on where its variable stands, and never an operator.
+//! The policy's own text decides the structure of the expression. A value becomes a key, an index,
+//! a string or a JSON value, depending on where its variable stands, and never an operator.
 
 use serde_json::Value;
 
@@ -10,8 +10,13 @@ use crate::expr::Error;
 use crate::expr::jmespath::Variables;
 use crate::object::json;
 
-/// The expression with its variables filled in. `rewrite` is applied to the policy's own text alone.
-pub fn fill(text: &Text, variables: &dyn Variables, rewrite: impl Fn(&str) -> String) -> Result<String, Error> {
+/// The expression with its variables filled in. `rewrite` is applied to the policy's own text
+/// alone.
+pub fn fill(
+    text: &Text,
+    variables: &dyn Variables,
+    rewrite: impl Fn(&str) -> String,
+) -> Result<String, Error> {
     let mut source = Source::default();
     for part in &text.0 {
         match part {
@@ -30,7 +35,8 @@ pub fn fill(text: &Text, variables: &dyn Variables, rewrite: impl Fn(&str) -> St
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Position {
-    /// Outside all quotes. `has_value` says that a variable gave a part of the name or number being read.
+    /// Outside all quotes. `has_value` says that a variable gave a part of the name or number being
+    /// read.
     Word {
         has_value: bool,
     },
@@ -56,8 +62,12 @@ impl Source {
         let mut characters = code.chars().peekable();
         while let Some(character) = characters.next() {
             match (self.position, character) {
-                (Position::Word { .. } | Position::BetweenTokens, _) => self.push_unquoted(character),
-                (Position::RawString, '\\') => self.token.push(characters.next_if_eq(&'\'').unwrap_or('\\')),
+                (Position::Word { .. } | Position::BetweenTokens, _) => {
+                    self.push_unquoted(character)
+                }
+                (Position::RawString, '\\') => self
+                    .token
+                    .push(characters.next_if_eq(&'\'').unwrap_or('\\')),
                 (Position::RawString, '\'') => {
                     // A raw string cannot end in a backslash, so it is written as a JSON literal.
                     let content = Value::from(self.token.get(1..).unwrap_or_default());
@@ -74,7 +84,9 @@ impl Source {
                 }
                 (Position::JsonLiteral { is_in_string }, '"') => {
                     self.token.push(character);
-                    self.position = Position::JsonLiteral { is_in_string: !is_in_string };
+                    self.position = Position::JsonLiteral {
+                        is_in_string: !is_in_string,
+                    };
                 }
                 _ => self.token.push(character),
             }
@@ -94,7 +106,11 @@ impl Source {
         match character {
             '"' => self.position = Position::QuotedName,
             '\'' => self.position = Position::RawString,
-            '`' => self.position = Position::JsonLiteral { is_in_string: false },
+            '`' => {
+                self.position = Position::JsonLiteral {
+                    is_in_string: false,
+                }
+            }
             _ => self.end_token(),
         }
     }
@@ -102,7 +118,9 @@ impl Source {
     fn push_value(&mut self, value: &Value) -> Result<(), Error> {
         let text = json::text(value);
         match self.position {
-            Position::BetweenTokens if value.is_array() || value.is_object() => self.done += &json_literal(value),
+            Position::BetweenTokens if value.is_array() || value.is_object() => {
+                self.done += &json_literal(value)
+            }
             Position::BetweenTokens | Position::Word { .. } => {
                 self.token += &text;
                 self.position = Position::Word { has_value: true };
@@ -112,7 +130,9 @@ impl Source {
                 let quoted = without_backticks(&Value::from(text).to_string());
                 self.token += quoted.get(1..quoted.len() - 1).unwrap_or_default();
             }
-            Position::JsonLiteral { is_in_string: false } => {
+            Position::JsonLiteral {
+                is_in_string: false,
+            } => {
                 let is_digits = text.chars().all(|it| it.is_ascii_digit());
                 if !is_digits && json::parse(text.as_bytes()).is_err() {
                     return Err(Error::invalid(
@@ -127,8 +147,11 @@ impl Source {
 
     /// A word that holds a value is one key, whatever its characters, unless it is an index.
     fn end_word(&mut self) {
-        let Position::Word { has_value } = self.position else { return };
-        let is_index = self.token.parse::<i64>().is_ok() && self.done.trim_end().ends_with(['[', ':', '-']);
+        let Position::Word { has_value } = self.position else {
+            return;
+        };
+        let is_index =
+            self.token.parse::<i64>().is_ok() && self.done.trim_end().ends_with(['[', ':', '-']);
         if has_value && !is_index {
             self.token = Value::from(self.token.as_str()).to_string();
         }

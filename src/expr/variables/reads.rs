@@ -49,7 +49,12 @@ impl Form {
             Self::Fixed(query) => return query.reads().iter().for_each(visit),
             Self::Built(text) => text,
         };
-        let Some(query) = text.as_query() else { return visit(&Read { path: Vec::new(), depth: Depth::Content }) };
+        let Some(query) = text.as_query() else {
+            return visit(&Read {
+                path: Vec::new(),
+                depth: Depth::Content,
+            });
+        };
         for mut read in query.reads() {
             if let Some(unknown) = read.path.iter().position(|key| key.contains(UNKNOWN_KEY)) {
                 read.path.truncate(unknown);
@@ -85,14 +90,19 @@ impl Template {
         }
     }
 
-    /// Whether it may have a field at `path`, with or without anchors, once its variables are filled in.
+    /// Whether it may have a field at `path`, with or without anchors, once its variables are
+    /// filled in.
     pub fn may_have(&self, path: &[&str]) -> bool {
         fn has(value: &Value, path: &[&str]) -> bool {
-            let Some((first, rest)) = path.split_first() else { return true };
+            let Some((first, rest)) = path.split_first() else {
+                return true;
+            };
             let mut fields = value.as_object().into_iter().flatten();
             fields.any(|(key, below)| Anchor::split(key).1 == *first && has(below, rest))
         }
-        let Some((first, rest)) = path.split_first() else { return true };
+        let Some((first, rest)) = path.split_first() else {
+            return true;
+        };
         match self {
             Self::Fixed(value) => has(value, path),
             Self::Text(_) | Self::Unquoted(_) => true,

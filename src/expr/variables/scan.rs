@@ -1,10 +1,12 @@
-//! Finds the variables in a string: the innermost first, each with at most one level of single braces.
+//! Finds the variables in a string: the innermost first, each with at most one level of single
+//! braces.
 
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-/// Stands on both sides of the number of a variable that has been lifted out. YAML cannot hold it unescaped.
+/// Stands on both sides of the number of a variable that has been lifted out. YAML cannot hold it
+/// unescaped.
 const MARK: char = '\0';
 const DEEPEST: usize = 16;
 
@@ -40,13 +42,18 @@ pub fn pieces(written: &str) -> Result<Vec<Piece>, String> {
             return Ok(restore(&braces.replace_all(&text, "{{$2}}"), &lifted));
         }
     }
-    Err(format!("variables are nested more than {DEEPEST} levels deep"))
+    Err(format!(
+        "variables are nested more than {DEEPEST} levels deep"
+    ))
 }
 
 fn restore(text: &str, lifted: &[String]) -> Vec<Piece> {
     let piece = |(position, part): (usize, &str)| match position % 2 {
         0 => (!part.is_empty()).then(|| Piece::Literal(part.into())),
-        _ => Some(Piece::Variable(restore(lifted.get(part.parse::<usize>().ok()?)?, lifted))),
+        _ => Some(Piece::Variable(restore(
+            lifted.get(part.parse::<usize>().ok()?)?,
+            lifted,
+        ))),
     };
     text.split(MARK).enumerate().filter_map(piece).collect()
 }

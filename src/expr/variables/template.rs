@@ -15,7 +15,8 @@ use crate::object::{FieldError, json, yaml};
 pub enum Template {
     Fixed(Value),
     Text(Text),
-    /// A scalar of YAML text with variables and no quotes: it takes the type that it reads as once they are filled in.
+    /// A scalar of YAML text with variables and no quotes: it takes the type that it reads as once
+    /// they are filled in.
     Unquoted(Text),
     List(Vec<Template>),
     Map(Vec<(Text, Template)>),
@@ -26,11 +27,13 @@ type Leaf<'a> = &'a dyn Fn(&str, &Site) -> Result<Template, FieldError>;
 
 impl Template {
     pub fn compile(written: &Value, site: &Site) -> Result<Self, FieldError> {
-        Self::build(written, site, &|text, site| Text::compile(text, site).map(Self::Text))
+        Self::build(written, site, &|text, site| {
+            Text::compile(text, site).map(Self::Text)
+        })
     }
 
-    /// Compiles YAML text with variables in it. Kyverno fills them in and then parses. Here the text is
-    /// parsed first, around stand-in words, so that no value can change its structure.
+    /// Compiles YAML text with variables in it. Kyverno fills them in and then parses. Here the
+    /// text is parsed first, around stand-in words, so that no value can change its structure.
     pub fn compile_yaml(written: &str, site: &Site) -> Result<Self, FieldError> {
         const STAND_IN: &str = "lintel0variable0";
         let (mut skeleton, mut holes) = (String::new(), Vec::new());
@@ -42,8 +45,9 @@ impl Template {
                 holes.push(piece);
             }
         }
-        let parsed = yaml::parse(&skeleton)
-            .map_err(|error| site.error(format!("not YAML, at its line {}: {error}", error.line)))?;
+        let parsed = yaml::parse(&skeleton).map_err(|error| {
+            site.error(format!("not YAML, at its line {}: {error}", error.line))
+        })?;
         let unquoted: HashSet<_> = yaml::plain_scalars(&skeleton).collect();
         let hole = |number: &str| holes.get(number.parse::<usize>().ok()?);
         Self::build(&parsed, site, &|text, site| {
@@ -66,8 +70,15 @@ impl Template {
         let template = match written {
             Value::String(text) => leaf(text, site)?,
             Value::Array(items) => {
-                let item = |(index, item)| Self::build(item, &site.at(site.below.index(index)), leaf);
-                Self::List(items.iter().enumerate().map(item).collect::<Result<_, _>>()?)
+                let item =
+                    |(index, item)| Self::build(item, &site.at(site.below.index(index)), leaf);
+                Self::List(
+                    items
+                        .iter()
+                        .enumerate()
+                        .map(item)
+                        .collect::<Result<_, _>>()?,
+                )
             }
             Value::Object(map) => {
                 let entry = |(key, value): (&String, _)| {
@@ -89,15 +100,20 @@ impl Template {
         match self {
             Self::Text(text) => text.fixed().map(Value::from),
             Self::List(items) => items.iter().map(|item| item.fixed().cloned()).collect(),
-            Self::Map(entries) => {
-                entries.iter().map(|(key, value)| Some((key.fixed()?, value.fixed()?.clone()))).collect()
-            }
+            Self::Map(entries) => entries
+                .iter()
+                .map(|(key, value)| Some((key.fixed()?, value.fixed()?.clone())))
+                .collect(),
             Self::Fixed(_) | Self::Unquoted(_) => None,
         }
     }
 
     pub fn fixed(&self) -> Option<&Value> {
-        if let Self::Fixed(value) = self { Some(value) } else { None }
+        if let Self::Fixed(value) = self {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     /// The value with `filler` for every variable, to check its shape when the policy loads.
@@ -106,9 +122,10 @@ impl Template {
             Self::Fixed(value) => value.clone(),
             Self::Text(leaf) | Self::Unquoted(leaf) => leaf.sketch(filler).into(),
             Self::List(items) => items.iter().map(|item| item.sketch(filler)).collect(),
-            Self::Map(entries) => {
-                entries.iter().map(|(key, value)| (key.sketch(filler), value.sketch(filler))).collect()
-            }
+            Self::Map(entries) => entries
+                .iter()
+                .map(|(key, value)| (key.sketch(filler), value.sketch(filler)))
+                .collect(),
         }
     }
 
@@ -121,18 +138,29 @@ impl Template {
             }
             Self::Unquoted(text) => {
                 let value = text.value(variables)?;
-                variables.runtime().spend(value.as_str().map_or(0, str::len))?;
-                value.as_str().and_then(|text| yaml::parse(text).ok()).map_or(value, Cow::Owned)
+                variables
+                    .runtime()
+                    .spend(value.as_str().map_or(0, str::len))?;
+                value
+                    .as_str()
+                    .and_then(|text| yaml::parse(text).ok())
+                    .map_or(value, Cow::Owned)
             }
-            Self::List(items) => {
-                Cow::Owned(items.iter().map(|item| item.render_owned(variables)).collect::<Result<_, _>>()?)
-            }
+            Self::List(items) => Cow::Owned(
+                items
+                    .iter()
+                    .map(|item| item.render_owned(variables))
+                    .collect::<Result<_, _>>()?,
+            ),
             Self::Map(entries) => {
                 let mut map = Map::new();
                 for (key, value) in entries {
                     let key = key.value(variables)?;
                     let key = key.as_str().ok_or_else(|| {
-                        Error::invalid(format!("a key must be a string, but is {}", json::shape(&key)))
+                        Error::invalid(format!(
+                            "a key must be a string, but is {}",
+                            json::shape(&key)
+                        ))
                     })?;
                     map.insert(key.into(), value.render_owned(variables)?);
                 }
@@ -149,9 +177,12 @@ impl Template {
     }
 }
 
-/// Text that is joined from parts may be a number or a boolean, but a value in it opens no list, map or comment.
+/// Text that is joined from parts may be a number or a boolean, but a value in it opens no list,
+/// map or comment.
 fn scalar(text: String) -> Value {
-    let is_word = text.chars().all(|it| it.is_ascii_alphanumeric() || "+-.".contains(it));
+    let is_word = text
+        .chars()
+        .all(|it| it.is_ascii_alphanumeric() || "+-.".contains(it));
     match is_word.then(|| yaml::parse(&text)) {
         Some(Ok(typed @ (Value::Number(_) | Value::Bool(_)))) => typed,
         _ => text.into(),

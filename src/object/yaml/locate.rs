@@ -1,4 +1,5 @@
-//! Finds the line of a field. Only errors and failures ask, so parsed values need not carry their positions.
+//! Finds the line of a field. Only errors and failures ask, so parsed values need not carry their
+//! positions.
 
 use std::collections::HashSet;
 
@@ -6,7 +7,8 @@ use serde_saphyr::granit_parser::{Event, Parser};
 
 use crate::object::Step;
 
-/// The shape of a document, and the line of each node. That of a map's entry is the line of its key.
+/// The shape of a document, and the line of each node. That of a map's entry is the line of its
+/// key.
 #[derive(Default)]
 pub struct Outline {
     line: usize,
@@ -34,14 +36,25 @@ impl Outline {
     fn next<'a>(events: &mut impl Iterator<Item = (Event<'a>, usize)>) -> Option<Self> {
         loop {
             let (event, line) = events.next()?;
-            let mut node = Self { line, ..Self::default() };
+            let mut node = Self {
+                line,
+                ..Self::default()
+            };
             match event {
                 Event::Scalar(text, ..) => node.text = text.into_owned(),
                 Event::Alias(_) => {}
-                Event::SequenceStart(..) => node.items.extend(std::iter::from_fn(|| Self::next(events))),
+                Event::SequenceStart(..) => {
+                    node.items.extend(std::iter::from_fn(|| Self::next(events)))
+                }
                 Event::MappingStart(..) => {
                     while let Some(key) = Self::next(events) {
-                        node.fields.push((key.text, Self { line: key.line, ..Self::next(events)? }));
+                        node.fields.push((
+                            key.text,
+                            Self {
+                                line: key.line,
+                                ..Self::next(events)?
+                            },
+                        ));
                     }
                 }
                 Event::MappingEnd | Event::SequenceEnd => return None,
@@ -53,8 +66,14 @@ impl Outline {
 
     pub fn follow<'s>(&self, steps: impl IntoIterator<Item = &'s Step>) -> Reach {
         let mut here = self;
-        let steps = steps.into_iter().map_while(|step| here.child(step).map(|child| here = child)).count();
-        Reach { steps, line: here.line.max(1) }
+        let steps = steps
+            .into_iter()
+            .map_while(|step| here.child(step).map(|child| here = child))
+            .count();
+        Reach {
+            steps,
+            line: here.line.max(1),
+        }
     }
 
     /// Each key that its map has already, with its line.
@@ -72,7 +91,10 @@ impl Outline {
     }
 
     fn field(&self, key: &str) -> Option<&Self> {
-        self.fields.iter().rfind(|(written, _)| written == key).map(|(_, value)| value)
+        self.fields
+            .iter()
+            .rfind(|(written, _)| written == key)
+            .map(|(_, value)| value)
     }
 
     /// An item goes by its name if it has one, as a patch or a mutation may have moved it.
@@ -80,11 +102,23 @@ impl Outline {
         match step {
             Step::Key(key) => self.field(key),
             Step::Item { index, name: None } => self.items.get(*index),
-            Step::Item { index, name: Some(name) } => {
-                let is_named = |item: &&Self| item.field("name").is_some_and(|written| written.text == *name);
+            Step::Item {
+                index,
+                name: Some(name),
+            } => {
+                let is_named = |item: &&Self| {
+                    item.field("name")
+                        .is_some_and(|written| written.text == *name)
+                };
                 let in_place = self.items.get(*index);
-                let is_alias = |item: &&Self| item.field("name").is_none_or(|written| written.text.is_empty());
-                in_place.filter(is_named).or_else(|| self.items.iter().find(is_named)).or(in_place.filter(is_alias))
+                let is_alias = |item: &&Self| {
+                    item.field("name")
+                        .is_none_or(|written| written.text.is_empty())
+                };
+                in_place
+                    .filter(is_named)
+                    .or_else(|| self.items.iter().find(is_named))
+                    .or(in_place.filter(is_alias))
             }
         }
     }

@@ -42,8 +42,9 @@ pub fn split(stream: &str) -> Vec<Document<'_>> {
     let (mut documents, mut rest) = (Vec::new(), stream);
     let (mut first_line, mut length, mut after_directive) = (1, 0, false);
     for (line, number) in stream.split_inclusive('\n').zip(1..) {
-        let is_marker =
-            line.strip_prefix("---").is_some_and(|tail| tail.chars().next().is_none_or(char::is_whitespace));
+        let is_marker = line
+            .strip_prefix("---")
+            .is_some_and(|tail| tail.chars().next().is_none_or(char::is_whitespace));
         if is_marker && !after_directive {
             let (text, tail) = rest.split_at(length);
             documents.push(Document { text, first_line });
@@ -52,7 +53,10 @@ pub fn split(stream: &str) -> Vec<Document<'_>> {
         after_directive = line.starts_with('%');
         length += line.len();
     }
-    documents.push(Document { text: rest, first_line });
+    documents.push(Document {
+        text: rest,
+        first_line,
+    });
     documents
 }
 
@@ -63,7 +67,10 @@ pub fn first(stream: &str) -> Document<'_> {
         // Comments before the first `---` are no document.
         [preamble, document, ..] if !preamble.text.lines().any(has_content) => document,
         [document, ..] => document,
-        [] => Document { text: stream, first_line: 1 },
+        [] => Document {
+            text: stream,
+            first_line: 1,
+        },
     }
 }
 
@@ -109,32 +116,52 @@ impl Document<'_> {
             with_snippet: false,
         };
         let text = scalars::quote_strings(self.text);
-        let mut value = serde_saphyr::from_str_with_options(&text, options).map_err(|error| self.explain(&error))?;
+        let mut value = serde_saphyr::from_str_with_options(&text, options)
+            .map_err(|error| self.explain(&error))?;
         settle_numbers(&mut value);
         Ok(value)
     }
 
     fn explain(&self, error: &serde_saphyr::Error) -> SyntaxError {
-        let line = error.location().map_or(0, |location| location.line().saturating_sub(1) as usize);
+        let line = error
+            .location()
+            .map_or(0, |location| location.line().saturating_sub(1) as usize);
         let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         // The parser counts lines from the start of this document, not of the file.
-        let mut message = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause).to_owned();
-        if self.text.lines().nth(line).is_some_and(|line| line.contains(": {{") || line.contains("- {{")) {
+        let mut message = message
+            .rsplit_once(" at line ")
+            .map_or(message.as_str(), |(cause, _)| cause)
+            .to_owned();
+        if self
+            .text
+            .lines()
+            .nth(line)
+            .is_some_and(|line| line.contains(": {{") || line.contains("- {{"))
+        {
             message += "; a value that starts with `{{` needs quotes";
         }
-        SyntaxError { line: self.first_line + line, message }
+        SyntaxError {
+            line: self.first_line + line,
+            message,
+        }
     }
 }
 
 /// Parses a text that is one document.
 pub fn parse(text: &str) -> Result<Value, SyntaxError> {
-    Document { text, first_line: 1 }.parse(Repeats::LastWins)
+    Document {
+        text,
+        first_line: 1,
+    }
+    .parse(Repeats::LastWins)
 }
 
 /// `1.0` and `1e3` reach the API server as integers.
 fn settle_numbers(value: &mut Value) {
     match value {
-        Value::Number(number) if number.is_f64() => *value = number.as_f64().map_or(Value::Null, json::number),
+        Value::Number(number) if number.is_f64() => {
+            *value = number.as_f64().map_or(Value::Null, json::number)
+        }
         Value::Array(items) => items.iter_mut().for_each(settle_numbers),
         Value::Object(map) => map.values_mut().for_each(settle_numbers),
         _ => {}
@@ -150,34 +177,62 @@ mod tests {
 
     #[test]
     fn scalars_read_as_for_kubectl() {
-        let value = parse("{mode: 0644, flag: yes, whole: 1.0, tag: '1.0', day: 2030-01-31, a: 1, a: 2}").unwrap();
-        assert_eq!(value, json!({"mode": 420, "flag": true, "whole": 1, "tag": "1.0", "day": "2030-01-31", "a": 2}));
+        let value =
+            parse("{mode: 0644, flag: yes, whole: 1.0, tag: '1.0', day: 2030-01-31, a: 1, a: 2}")
+                .unwrap();
+        assert_eq!(
+            value,
+            json!({"mode": 420, "flag": true, "whole": 1, "tag": "1.0", "day": "2030-01-31", "a": 2})
+        );
     }
 
     #[test]
     fn text_that_resembles_a_number_or_keyword_stays_as_written() {
-        for text in ["83e4512", "-1E999", "1_0e999", "inf", "Infinity", "NaN", "-.Inf", "tRue", "nO", "NuLL"] {
-            let value = parse(&format!("é: [{text}, &a {text}, *a]\n{text}: {text} # note\nb: Yes")).unwrap();
-            assert_eq!(value, json!({"é": [text, text, text], text: text, "b": true}));
+        for text in [
+            "83e4512", "-1E999", "1_0e999", "inf", "Infinity", "NaN", "-.Inf", "tRue", "nO", "NuLL",
+        ] {
+            let value = parse(&format!(
+                "é: [{text}, &a {text}, *a]\n{text}: {text} # note\nb: Yes"
+            ))
+            .unwrap();
+            assert_eq!(
+                value,
+                json!({"é": [text, text, text], text: text, "b": true})
+            );
         }
     }
 
     #[test]
     fn rendered_text_is_read_up_to_its_first_marker_and_has_no_words_for_booleans() {
-        for stream in ["a: [on, no, true]", "# note\n---\na: [on, no, true]\n---\n", "a: [on, no, true]\n---\nb: ["] {
-            assert_eq!(first(stream).parse_rendered().unwrap(), json!({"a": ["on", "no", true]}), "{stream}");
+        for stream in [
+            "a: [on, no, true]",
+            "# note\n---\na: [on, no, true]\n---\n",
+            "a: [on, no, true]\n---\nb: [",
+        ] {
+            assert_eq!(
+                first(stream).parse_rendered().unwrap(),
+                json!({"a": ["on", "no", true]}),
+                "{stream}"
+            );
         }
     }
 
     #[test]
     fn documents_know_their_lines() {
-        let stream =
-            "# comment\r\n---\r\n---\r\na:\r\n  - x\r\n  - b: 1\r\n    c: |\r\n      ---\r\n--- # last\r\nd: [\r\n";
+        let stream = "# comment\r\n---\r\n---\r\na:\r\n  - x\r\n  - b: 1\r\n    c: |\r\n      ---\r\n--- # last\r\nd: [\r\n";
         let documents = split(stream);
-        let parsed: Vec<_> = documents.iter().map(|document| document.parse(Repeats::LastWins).ok()).collect();
+        let parsed: Vec<_> = documents
+            .iter()
+            .map(|document| document.parse(Repeats::LastWins).ok())
+            .collect();
         assert_eq!(
             parsed,
-            [Some(json!(null)), Some(json!(null)), Some(json!({"a": ["x", {"b": 1, "c": "---\n"}]})), None]
+            [
+                Some(json!(null)),
+                Some(json!(null)),
+                Some(json!({"a": ["x", {"b": 1, "c": "---\n"}]})),
+                None
+            ]
         );
         let line_of = |key| {
             let path = FieldPath::of(&["a"]).index(1).key(key);

@@ -1,4 +1,5 @@
-//! `matchConstraints`: Kubernetes' way to say which requests count, by the plural names of resources.
+//! `matchConstraints`: Kubernetes' way to say which requests count, by the plural names of
+//! resources.
 
 use serde::Deserialize;
 
@@ -16,7 +17,8 @@ documents! {
         pub exclude_resource_rules: Vec<ResourceRule>,
         pub namespace_selector: Selector,
         pub object_selector: Selector,
-        /// It is for the API server, which converts an object to the version that a webhook asks for.
+        /// It is for the API server, which converts an object to the version that a webhook asks
+        /// for.
         pub match_policy: Option<MatchPolicy>,
     }
 
@@ -67,13 +69,20 @@ impl ResourceRule {
             Operation::Delete => Operations::Delete,
             Operation::Update => Operations::Update,
         };
-        self.operations.iter().any(|listed| [exact, Operations::All].contains(listed))
+        self.operations
+            .iter()
+            .any(|listed| [exact, Operations::All].contains(listed))
     }
 
     /// Each group, version and resource that it names.
     pub fn each_resource(&self) -> impl Iterator<Item = [&str; 3]> {
-        let versions = self.api_groups.iter().flat_map(|group| self.api_versions.iter().map(move |it| (group, it)));
-        versions.flat_map(|(group, version)| self.resources.iter().map(move |it| [&**group, version, it]))
+        let versions = self
+            .api_groups
+            .iter()
+            .flat_map(|group| self.api_versions.iter().map(move |it| (group, it)));
+        versions.flat_map(|(group, version)| {
+            self.resources.iter().map(move |it| [&**group, version, it])
+        })
     }
 
     /// Only a cluster knows the kind of a custom resource, so that is any kind of its group.
@@ -90,26 +99,43 @@ impl ResourceRule {
         };
         Filter {
             kinds: self.each_resource().map(selector).collect(),
-            operations: Operation::ALL.into_iter().filter(|operation| self.covers(*operation)).collect(),
+            operations: Operation::ALL
+                .into_iter()
+                .filter(|operation| self.covers(*operation))
+                .collect(),
             ..Filter::default()
         }
     }
 
     fn check(&self, at: &FieldPath) -> Result<(), FieldError> {
         const MOST_RESOURCES: usize = 10_000;
-        let lists =
-            [("apiGroups", &self.api_groups), ("apiVersions", &self.api_versions), ("resources", &self.resources)];
-        let count = lists.iter().fold(1_usize, |count, (_, list)| count.saturating_mul(list.len()));
-        refuse_if(count > MOST_RESOURCES, at, &format!("a rule can name at most {MOST_RESOURCES} resources"))?;
+        let lists = [
+            ("apiGroups", &self.api_groups),
+            ("apiVersions", &self.api_versions),
+            ("resources", &self.resources),
+        ];
+        let count = lists
+            .iter()
+            .fold(1_usize, |count, (_, list)| count.saturating_mul(list.len()));
+        refuse_if(
+            count > MOST_RESOURCES,
+            at,
+            &format!("a rule can name at most {MOST_RESOURCES} resources"),
+        )?;
         let known = |resource: &String| {
-            let kind =
-                kinds::built_in().find(|it| self.api_groups == [it.group] && it.kind.eq_ignore_ascii_case(resource));
-            kind.map(|it| it.plural()).filter(|plural| plural != resource)
+            let kind = kinds::built_in()
+                .find(|it| self.api_groups == [it.group] && it.kind.eq_ignore_ascii_case(resource));
+            kind.map(|it| it.plural())
+                .filter(|plural| plural != resource)
         };
-        each(&self.resources, &at.key("resources"), |resource, at| match known(resource) {
-            Some(plural) => Err(FieldError::unknown(at, "resource", resource, &[&plural])),
-            None => Ok(()),
-        })
+        each(
+            &self.resources,
+            &at.key("resources"),
+            |resource, at| match known(resource) {
+                Some(plural) => Err(FieldError::unknown(at, "resource", resource, &[&plural])),
+                None => Ok(()),
+            },
+        )
         .map(drop)
     }
 }
@@ -117,27 +143,48 @@ impl ResourceRule {
 impl Constraints {
     /// A policy's, which need a resource rule.
     pub fn require(&self, at: &FieldPath) -> Result<(), FieldError> {
-        let message = "Required value: a matchConstraints with at least one resource rule is required";
+        let message =
+            "Required value: a matchConstraints with at least one resource rule is required";
         refuse_if(self.resource_rules.is_empty(), at, message)?;
         self.check(at)
     }
 
     pub fn check(&self, at: &FieldPath) -> Result<(), FieldError> {
-        each(&self.resource_rules, &at.key("resourceRules"), ResourceRule::check)?;
-        each(&self.exclude_resource_rules, &at.key("excludeResourceRules"), ResourceRule::check)?;
-        self.namespace_selector.check(&at.key("namespaceSelector"))?;
+        each(
+            &self.resource_rules,
+            &at.key("resourceRules"),
+            ResourceRule::check,
+        )?;
+        each(
+            &self.exclude_resource_rules,
+            &at.key("excludeResourceRules"),
+            ResourceRule::check,
+        )?;
+        self.namespace_selector
+            .check(&at.key("namespaceSelector"))?;
         self.object_selector.check(&at.key("objectSelector"))
     }
 
     /// For what looks at stored objects, to which no operation is being done.
     pub fn for_any_operation(mut self) -> Self {
-        let rules = self.resource_rules.iter_mut().chain(&mut self.exclude_resource_rules);
+        let rules = self
+            .resource_rules
+            .iter_mut()
+            .chain(&mut self.exclude_resource_rules);
         rules.for_each(|rule| rule.operations = vec![Operations::All]);
         self
     }
 
-    /// At least the kinds and operations that it selects, for the index and for lists of stored objects.
+    /// At least the kinds and operations that it selects, for the index and for lists of stored
+    /// objects.
     pub fn filters(&self) -> Filters {
-        Filters { filters: self.resource_rules.iter().map(ResourceRule::filter).collect(), needs_all: false }
+        Filters {
+            filters: self
+                .resource_rules
+                .iter()
+                .map(ResourceRule::filter)
+                .collect(),
+            needs_all: false,
+        }
     }
 }

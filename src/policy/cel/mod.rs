@@ -22,8 +22,8 @@ pub use self::exception::{Allowance, exception};
 pub use self::kinds::compile;
 pub use self::program::{Checks, Deletion, Demand, Mutations, Parameters, Program, Targets, Test};
 use super::{
-    Action, Body, Check, Dialect, Envelope, Filters, Generation, Guard, MutateExisting, Outputs, Patch, Policy, Report,
-    RequestParts, Rule, Validation, Webhook,
+    Action, Body, Check, Dialect, Envelope, Filters, Generation, Guard, MutateExisting, Outputs,
+    Patch, Policy, Report, RequestParts, Rule, Validation, Webhook,
 };
 use crate::expr::cel::{Environment, Input, Libraries, Uses};
 use crate::expr::variables::Text;
@@ -40,7 +40,9 @@ fn spec_of<S: DeserializeOwned>(document: &Value) -> Result<S, FieldError> {
 /// A policy with no rules yet, and every setting at its default.
 fn blank(document: &Value, dialect: Dialect) -> Policy {
     let (kind, name) = (document.kind(), document.name());
-    let namespace = Some(document.namespace()).filter(|it| !it.is_empty()).unwrap_or("default");
+    let namespace = Some(document.namespace())
+        .filter(|it| !it.is_empty())
+        .unwrap_or("default");
     let namespace = kind.starts_with("Namespaced").then_some(namespace);
     Policy {
         api_version: document.api_version().into(),
@@ -66,31 +68,54 @@ fn blank(document: &Value, dialect: Dialect) -> Policy {
 
 /// `Kind:name`, or `namespace/Kind:name`. Policies of different kinds may share a name.
 pub fn key(kind: &str, namespace: &str, name: &str) -> String {
-    if namespace.is_empty() { format!("{kind}:{name}") } else { format!("{namespace}/{kind}:{name}") }
+    if namespace.is_empty() {
+        format!("{kind}:{name}")
+    } else {
+        format!("{namespace}/{kind}:{name}")
+    }
 }
 
-/// The match conditions that an API server can test before it calls lintel, which tests them all again. There are
-/// none where they would be wrong for a controller, or are about other objects than the request's.
+/// The match conditions that an API server can test before it calls lintel, which tests them all
+/// again. There are none where they would be wrong for a controller, or are about other objects
+/// than the request's.
 pub fn portable_conditions(document: &Value) -> Vec<Value> {
     let spec = document.at(&["spec"]);
-    let has_copies =
-        document.kind().trim_start_matches("Namespaced") != "GeneratingPolicy" && !autogen::families(spec).is_empty();
-    let is_for_request = !has_copies && spec.at(&["evaluation", "mutateExisting", "enabled"]) != true;
+    let has_copies = document.kind().trim_start_matches("Namespaced") != "GeneratingPolicy"
+        && !autogen::families(spec).is_empty();
+    let is_for_request =
+        !has_copies && spec.at(&["evaluation", "mutateExisting", "enabled"]) != true;
     // An absent `oldObject` is null there, and an empty map here.
     let mut environment = Environment::new(&[Input::Object, Input::Request], Libraries::Kubernetes);
-    let is_portable =
-        |it: &&Value| is_for_request && environment.compile(it.text(&["expression"]), &FieldPath::ROOT).is_ok();
-    spec.list(&["matchConditions"]).iter().filter(is_portable).cloned().collect()
+    let is_portable = |it: &&Value| {
+        is_for_request
+            && environment
+                .compile(it.text(&["expression"]), &FieldPath::ROOT)
+                .is_ok()
+    };
+    spec.list(&["matchConditions"])
+        .iter()
+        .filter(is_portable)
+        .cloned()
+        .collect()
 }
 
 impl Rule {
     /// What its CEL may read, if it has any.
     pub fn cel_uses(&self) -> Option<&Uses> {
         Some(match &self.body {
-            Body::Validate(Validation { check: Check::Cel(program), .. }) => &program.uses,
+            Body::Validate(Validation {
+                check: Check::Cel(program),
+                ..
+            }) => &program.uses,
             Body::Mutate(Patch::Cel(program))
-            | Body::MutateExisting(MutateExisting { patch: Patch::Cel(program), .. }) => &program.uses,
-            Body::Generate(Generation { outputs: Outputs::Cel(program), .. }) => &program.uses,
+            | Body::MutateExisting(MutateExisting {
+                patch: Patch::Cel(program),
+                ..
+            }) => &program.uses,
+            Body::Generate(Generation {
+                outputs: Outputs::Cel(program),
+                ..
+            }) => &program.uses,
             Body::Delete(program) => &program.uses,
             _ => return None,
         })
@@ -102,7 +127,10 @@ fn rule(name: String, constraints: Vec<Constraints>, uses: Uses, body: Body) -> 
     Rule {
         name,
         reads: RequestParts::read_by(&Guard::default(), &body, &[]),
-        matches: constraints.first().map(Constraints::filters).unwrap_or_default(),
+        matches: constraints
+            .first()
+            .map(Constraints::filters)
+            .unwrap_or_default(),
         excludes: Filters::default(),
         constraints,
         guard: Guard::default(),
@@ -120,7 +148,11 @@ fn validation(program: Box<Program<Checks>>, actions: &[spec::ValidationAction])
     Body::Validate(Validation {
         check: Check::Cel(program),
         message: Text::default(),
-        action: if denies { Action::Enforce } else { Action::Audit },
+        action: if denies {
+            Action::Enforce
+        } else {
+            Action::Audit
+        },
         overrides: Vec::new(),
         allows_existing_violations: false,
     })

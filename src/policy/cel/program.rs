@@ -2,7 +2,8 @@
 
 use super::constraints::Constraints;
 use super::spec::{
-    AnnotationSpec, MutationSpec, Named, ParameterKind, ParameterReference, PatchType, Propagation, ValidationSpec,
+    AnnotationSpec, MutationSpec, Named, ParameterKind, ParameterReference, PatchType, Propagation,
+    ValidationSpec,
 };
 use crate::expr::cel::{Environment, Expression, Uses, Variable};
 use crate::object::{FieldError, FieldPath};
@@ -81,14 +82,20 @@ pub struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub fn new(environment: Environment, at: &'a FieldPath) -> Self {
-        Self { environment, at, conditions: Vec::new(), parameters: None }
+        Self {
+            environment,
+            at,
+            conditions: Vec::new(),
+            parameters: None,
+        }
     }
 
     pub fn variables(&mut self, specs: &[Named]) -> Result<&mut Self, FieldError> {
         for (index, Named { name, expression }) in specs.iter().enumerate() {
             let at = self.at.key("variables").index(index);
             refuse_if(name.is_empty(), &at, "`name` is required")?;
-            self.environment.define(name, expression, &at.key("expression"))?;
+            self.environment
+                .define(name, expression, &at.key("expression"))?;
         }
         Ok(self)
     }
@@ -102,14 +109,21 @@ impl<'a> Builder<'a> {
         Ok(self)
     }
 
-    pub fn parameters(&mut self, kind: Option<&ParameterKind>, reference: Option<&ParameterReference>) -> &mut Self {
+    pub fn parameters(
+        &mut self,
+        kind: Option<&ParameterKind>,
+        reference: Option<&ParameterReference>,
+    ) -> &mut Self {
         let both = kind.cloned().zip(reference.cloned());
         self.parameters = both.map(|(kind, reference)| Parameters { kind, reference });
         self
     }
 
     pub fn test(&mut self, source: &str, at: FieldPath) -> Result<Test, FieldError> {
-        Ok(Test { expression: self.environment.compile(source, &at.key("expression"))?, at })
+        Ok(Test {
+            expression: self.environment.compile(source, &at.key("expression"))?,
+            at,
+        })
     }
 
     /// `field` is the name of the list of validations.
@@ -118,8 +132,15 @@ impl<'a> Builder<'a> {
         (field, specs): (&str, &[ValidationSpec]),
         annotations: &[AnnotationSpec],
     ) -> Result<Checks, FieldError> {
-        let mut checks = Checks { demands: Vec::new(), annotations: Vec::new() };
-        refuse_if(specs.is_empty() && annotations.is_empty(), self.at, &format!("`{field}` is required"))?;
+        let mut checks = Checks {
+            demands: Vec::new(),
+            annotations: Vec::new(),
+        };
+        refuse_if(
+            specs.is_empty() && annotations.is_empty(),
+            self.at,
+            &format!("`{field}` is required"),
+        )?;
         for (index, spec) in specs.iter().enumerate() {
             let at = self.at.key(field).index(index);
             let source = Some(&spec.message_expression).filter(|source| !source.is_empty());
@@ -131,12 +152,21 @@ impl<'a> Builder<'a> {
                     .transpose()?,
             });
         }
-        for (index, AnnotationSpec { key, value_expression }) in annotations.iter().enumerate() {
+        for (
+            index,
+            AnnotationSpec {
+                key,
+                value_expression,
+            },
+        ) in annotations.iter().enumerate()
+        {
             let at = self.at.key("auditAnnotations").index(index);
             refuse_if(key.is_empty(), &at, "`key` is required")?;
-            checks
-                .annotations
-                .push((key.clone(), self.environment.compile(value_expression, &at.key("valueExpression"))?));
+            checks.annotations.push((
+                key.clone(),
+                self.environment
+                    .compile(value_expression, &at.key("valueExpression"))?,
+            ));
         }
         Ok(checks)
     }
@@ -146,27 +176,57 @@ impl<'a> Builder<'a> {
         refuse_if(specs.is_empty(), self.at, "`mutations` is required")?;
         for (index, spec) in specs.iter().enumerate() {
             let at = self.at.key("mutations").index(index);
-            let patch_type = spec.patch_type.ok_or_else(|| FieldError::new(&at, "`patchType` is required"))?;
+            let patch_type = spec
+                .patch_type
+                .ok_or_else(|| FieldError::new(&at, "`patchType` is required"))?;
             let (field, source) = match patch_type {
                 PatchType::ApplyConfiguration => ("applyConfiguration", &spec.apply_configuration),
                 PatchType::JsonPatch => ("jsonPatch", &spec.json_patch),
             };
-            let source =
-                source.as_ref().ok_or_else(|| FieldError::new(&at, format!("this `patchType` needs `{field}`")))?;
-            steps.push((patch_type, self.environment.compile(&source.expression, &at.key(field).key("expression"))?));
+            let source = source
+                .as_ref()
+                .ok_or_else(|| FieldError::new(&at, format!("this `patchType` needs `{field}`")))?;
+            steps.push((
+                patch_type,
+                self.environment
+                    .compile(&source.expression, &at.key(field).key("expression"))?,
+            ));
         }
-        Ok(Mutations { steps, is_for_template: false, targets: None })
+        Ok(Mutations {
+            steps,
+            is_for_template: false,
+            targets: None,
+        })
     }
 
     pub fn finish<T>(self, body: T) -> Box<Program<T>> {
-        let Self { environment: Environment { variables, uses, .. }, conditions, parameters, .. } = self;
-        Box::new(Program { variables, conditions, parameters, uses, body })
+        let Self {
+            environment: Environment {
+                variables, uses, ..
+            },
+            conditions,
+            parameters,
+            ..
+        } = self;
+        Box::new(Program {
+            variables,
+            conditions,
+            parameters,
+            uses,
+            body,
+        })
     }
 }
 
 impl ParameterReference {
     pub fn check(&self, at: &FieldPath) -> Result<(), FieldError> {
-        refuse_if(self.name.is_empty() == self.selector.is_none(), at, "set exactly one of `name` and `selector`")?;
-        self.selector.iter().try_for_each(|selector| selector.check(&at.key("selector")))
+        refuse_if(
+            self.name.is_empty() == self.selector.is_none(),
+            at,
+            "set exactly one of `name` and `selector`",
+        )?;
+        self.selector
+            .iter()
+            .try_for_each(|selector| selector.check(&at.key("selector")))
     }
 }

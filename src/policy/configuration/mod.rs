@@ -1,7 +1,8 @@
 //! Open Cluster Management's ConfigurationPolicy.
 //!
-//! Upstream tells of most faults in a policy's status, and goes on with its other templates. So a fault that the
-//! schema lets through is kept where it stands, and refuses only a policy from a file.
+//! Upstream tells of most faults in a policy's status, and goes on with its other templates. So a
+//! fault that the schema lets through is kept where it stands, and refuses only a policy from a
+//! file.
 
 mod admission;
 mod selection;
@@ -80,25 +81,54 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
     let (policy, at) = (compile_stored(document)?, templates_path(document));
     let is_set = |field| !document.at(&["spec", field]).is_null();
     let message = "set exactly one of `object-templates` and `object-templates-raw`";
-    refuse_if(is_set("object-templates") == is_set("object-templates-raw"), &at.parent(), message)?;
-    policy.configuration.iter().try_for_each(|configuration| configuration.check(&at)).map(|()| policy)
+    refuse_if(
+        is_set("object-templates") == is_set("object-templates-raw"),
+        &at.parent(),
+        message,
+    )?;
+    policy
+        .configuration
+        .iter()
+        .try_for_each(|configuration| configuration.check(&at))
+        .map(|()| policy)
 }
 
 /// Refuses only what the schema refuses.
 pub fn compile_stored(document: &Value) -> Result<Policy, FieldError> {
     let Envelope::<Spec> { metadata, spec, .. } = decode(document, &FieldPath::ROOT)?;
-    let annotation = |key| document.at(&["metadata", "annotations"]).get(key).map(json::printed).unwrap_or_default();
+    let annotation = |key| {
+        document
+            .at(&["metadata", "annotations"])
+            .get(key)
+            .map(json::printed)
+            .unwrap_or_default()
+    };
     let admission: Admission = match &*annotation(ADMISSION) {
         "" => Admission::default(),
-        word => decode(&word.into(), &FieldPath::of(&["metadata", "annotations", ADMISSION]))?,
+        word => decode(
+            &word.into(),
+            &FieldPath::of(&["metadata", "annotations", ADMISSION]),
+        )?,
     };
-    let is_literal = ["1", "t", "T", "true", "TRUE", "True"].contains(&&*annotation(DISABLE_TEMPLATES));
+    let is_literal =
+        ["1", "t", "T", "true", "TRUE", "True"].contains(&&*annotation(DISABLE_TEMPLATES));
     let iv = BASE64_STANDARD.decode(&*annotation(ENCRYPTION_IV));
     let encryption = iv.clone().ok().filter(|iv| !iv.is_empty());
-    let encryption = encryption.map(|iv| Encryption { namespace: metadata.namespace.clone(), iv });
-    let reading =
-        if is_literal { Reading::Literal { is_sensitive: false } } else { Reading::Templated(encryption.as_ref()) };
-    let (at, enforces) = (templates_path(document), spec.remediation_action == Remediation::Enforce);
+    let encryption = encryption.map(|iv| Encryption {
+        namespace: metadata.namespace.clone(),
+        iv,
+    });
+    let reading = if is_literal {
+        Reading::Literal {
+            is_sensitive: false,
+        }
+    } else {
+        Reading::Templated(encryption.as_ref())
+    };
+    let (at, enforces) = (
+        templates_path(document),
+        spec.remediation_action == Remediation::Enforce,
+    );
     let configuration = Arc::new(ConfigurationPolicy {
         name: metadata.name.clone(),
         digest: super::digest(document),
@@ -109,9 +139,14 @@ pub fn compile_stored(document: &Value) -> Result<Policy, FieldError> {
         custom_messages: spec
             .custom_message
             .map(|text| (!text.is_empty()).then(|| GoTemplate::compile(text, Dialect::Message))),
-        namespaces: spec.namespace_selector.compile(&FieldPath::of(&["spec", "namespaceSelector"])),
+        namespaces: spec
+            .namespace_selector
+            .compile(&FieldPath::of(&["spec", "namespaceSelector"])),
         // As upstream, raw text is not read at all where templates are disabled.
-        templates: match spec.object_templates_raw.filter(|text| !is_literal && !text.is_empty()) {
+        templates: match spec
+            .object_templates_raw
+            .filter(|text| !is_literal && !text.is_empty())
+        {
             Some(text) => Templates::raw(&text, encryption.as_ref(), &at),
             None => Templates::listed(spec.object_templates.unwrap_or_default(), reading, &at)?,
         },
@@ -123,7 +158,8 @@ pub fn compile_stored(document: &Value) -> Result<Policy, FieldError> {
     Ok(policy)
 }
 
-/// Stands in for a stored policy that does not compile. It tells of the fault in its status, and touches nothing.
+/// Stands in for a stored policy that does not compile. It tells of the fault in its status, and
+/// touches nothing.
 pub fn broken(document: &Value, fault: &FieldError) -> Policy {
     let configuration = ConfigurationPolicy {
         name: document.name().into(),
@@ -135,9 +171,15 @@ pub fn broken(document: &Value, fault: &FieldError) -> Policy {
         custom_messages: ByState::<()>::default().map(|()| None),
         namespaces: Err(fault.clone()),
         templates: Templates::Unreadable(fault.clone()),
-        obstacle: Some(Obstacle { reason: "Invalid spec", message: fault.to_string() }),
+        obstacle: Some(Obstacle {
+            reason: "Invalid spec",
+            message: fault.to_string(),
+        }),
     };
-    Policy { is_broken: true, ..around(configuration.into(), document) }
+    Policy {
+        is_broken: true,
+        ..around(configuration.into(), document)
+    }
 }
 
 fn around(configuration: Arc<ConfigurationPolicy>, document: &Value) -> Policy {
@@ -158,26 +200,49 @@ fn around(configuration: Arc<ConfigurationPolicy>, document: &Value) -> Policy {
         background: false,
         applies_one_rule: false,
         emits_warnings: true,
-        // Drift that gets past is for a controller to repair, so a webhook that is down need not block anyone.
-        webhook: Webhook { failure_policy: FailurePolicy::Ignore, ..Webhook::default() },
-        report: Report { is_off: true, ..Report::of(document) },
+        // Drift that gets past is for a controller to repair, so a webhook that is down need not
+        // block anyone.
+        webhook: Webhook {
+            failure_policy: FailurePolicy::Ignore,
+            ..Webhook::default()
+        },
+        report: Report {
+            is_off: true,
+            ..Report::of(document)
+        },
         configuration: Some(configuration),
     }
 }
 
 fn templates_path(document: &Value) -> FieldPath {
     let is_raw = !document.at(&["spec", "object-templates-raw"]).is_null();
-    FieldPath::of(&["spec", if is_raw { "object-templates-raw" } else { "object-templates" }])
+    FieldPath::of(&[
+        "spec",
+        if is_raw {
+            "object-templates-raw"
+        } else {
+            "object-templates"
+        },
+    ])
 }
 
 fn obstacle(document: &Value, bad_iv: Option<base64::DecodeError>) -> Option<Obstacle> {
     if document.at(&["spec"]).to_string().contains("{{hub") {
         let message = "the governance-standalone-hub-templating addon must be enabled to resolve hub templates on the \
                        managed cluster";
-        return Some(Obstacle { reason: "Hub template resolution failure", message: message.into() });
+        return Some(Obstacle {
+            reason: "Hub template resolution failure",
+            message: message.into(),
+        });
     }
-    let message = format!("the policy annotation of {ENCRYPTION_IV:?} is not Base64: {}", bad_iv?);
-    Some(Obstacle { reason: "Template encryption configuration error", message })
+    let message = format!(
+        "the policy annotation of {ENCRYPTION_IV:?} is not Base64: {}",
+        bad_iv?
+    );
+    Some(Obstacle {
+        reason: "Template encryption configuration error",
+        message,
+    })
 }
 
 impl ConfigurationPolicy {
@@ -197,8 +262,12 @@ impl Interval {
             "" | "watch" => Self::Watch,
             "never" => Self::Never,
             _ => {
-                let nanoseconds = Duration::parse(text).and_then(|duration| u64::try_from(duration.0).ok());
-                Self::Every(nanoseconds.map_or(std::time::Duration::from_secs(10), std::time::Duration::from_nanos))
+                let nanoseconds =
+                    Duration::parse(text).and_then(|duration| u64::try_from(duration.0).ok());
+                Self::Every(nanoseconds.map_or(
+                    std::time::Duration::from_secs(10),
+                    std::time::Duration::from_nanos,
+                ))
             }
         }
     }

@@ -1,4 +1,5 @@
-//! Which namespaces and objects a policy selects. The errors are in upstream's words, as its status repeats them.
+//! Which namespaces and objects a policy selects. The errors are in upstream's words, as its status
+//! repeats them.
 
 use regex::Regex;
 use serde_json::{Value, json};
@@ -26,15 +27,20 @@ impl Namespaces {
     /// Whether the name is selected, if the labels are too.
     pub fn allows(&self, name: &str) -> bool {
         let is_in = |globs: &[Regex]| globs.iter().any(|glob| glob.is_match(name));
-        !self.is_empty() && (self.include.is_empty() || is_in(&self.include)) && !is_in(&self.exclude)
+        !self.is_empty()
+            && (self.include.is_empty() || is_in(&self.include))
+            && !is_in(&self.exclude)
     }
 
     /// `drops_terminating` decides where the policy leaves that open.
     pub fn selects(&self, namespace: &Value, drops_terminating: bool) -> bool {
-        let drops =
-            self.terminating == Terminating::Never || self.terminating == Terminating::Default && drops_terminating;
+        let drops = self.terminating == Terminating::Never
+            || self.terminating == Terminating::Default && drops_terminating;
         self.allows(namespace.name())
-            && self.labels.as_ref().is_none_or(|labels| labels.matches(namespace.labels()))
+            && self
+                .labels
+                .as_ref()
+                .is_none_or(|labels| labels.matches(namespace.labels()))
             && (!drops || namespace.at(&["metadata", "deletionTimestamp"]).is_null())
     }
 }
@@ -44,7 +50,12 @@ impl NamespaceSelector {
         let globs = |globs: &[String], field| {
             each(globs, &at.key(field), |glob, at| {
                 let fault = || {
-                    FieldError::new(at, format!("error parsing '{field}' pattern '{glob}': syntax error in pattern"))
+                    FieldError::new(
+                        at,
+                        format!(
+                            "error parsing '{field}' pattern '{glob}': syntax error in pattern"
+                        ),
+                    )
                 };
                 glob::with_classes(glob).ok_or_else(fault)
             })
@@ -70,21 +81,45 @@ impl NamespaceSelector {
 impl LabelSelector {
     pub(super) fn compile(&self, at: &FieldPath) -> Result<Selector, FieldError> {
         // Kyverno's selectors would take these for wildcards.
-        let has_wildcard =
-            self.match_labels.iter().any(|(key, value)| glob::has_wildcard(key) || glob::has_wildcard(value));
-        refuse_if(has_wildcard, &at.key("matchLabels"), "a label cannot hold `*` or `?`")?;
-        let match_expressions = each(&self.match_expressions, &at.key("matchExpressions"), |expression, at| {
-            let Expression { key, operator, values } = expression;
-            let fault = match (operator.as_str(), values.is_empty()) {
-                ("In" | "NotIn", true) => "for 'in', 'notin' operators, values set can't be empty".into(),
-                ("Exists" | "DoesNotExist", false) => "values set must be empty for exists and does not exist".into(),
-                ("In" | "NotIn" | "Exists" | "DoesNotExist", _) => {
-                    return decode(&json!({"key": key, "operator": operator, "values": values}), at);
-                }
-                _ => format!("{operator:?} is not a valid label selector operator"),
-            };
-            Err(FieldError::new(at, fault))
-        })?;
-        Ok(Selector { match_labels: self.match_labels.clone(), match_expressions })
+        let has_wildcard = self
+            .match_labels
+            .iter()
+            .any(|(key, value)| glob::has_wildcard(key) || glob::has_wildcard(value));
+        refuse_if(
+            has_wildcard,
+            &at.key("matchLabels"),
+            "a label cannot hold `*` or `?`",
+        )?;
+        let match_expressions = each(
+            &self.match_expressions,
+            &at.key("matchExpressions"),
+            |expression, at| {
+                let Expression {
+                    key,
+                    operator,
+                    values,
+                } = expression;
+                let fault = match (operator.as_str(), values.is_empty()) {
+                    ("In" | "NotIn", true) => {
+                        "for 'in', 'notin' operators, values set can't be empty".into()
+                    }
+                    ("Exists" | "DoesNotExist", false) => {
+                        "values set must be empty for exists and does not exist".into()
+                    }
+                    ("In" | "NotIn" | "Exists" | "DoesNotExist", _) => {
+                        return decode(
+                            &json!({"key": key, "operator": operator, "values": values}),
+                            at,
+                        );
+                    }
+                    _ => format!("{operator:?} is not a valid label selector operator"),
+                };
+                Err(FieldError::new(at, fault))
+            },
+        )?;
+        Ok(Selector {
+            match_labels: self.match_labels.clone(),
+            match_expressions,
+        })
     }
 }

@@ -51,11 +51,18 @@ pub struct ByState<T> {
 impl<T> ByState<T> {
     /// A state that is not known counts as noncompliant.
     pub fn when(&self, is_compliant: bool) -> &T {
-        if is_compliant { &self.compliant } else { &self.noncompliant }
+        if is_compliant {
+            &self.compliant
+        } else {
+            &self.noncompliant
+        }
     }
 
     pub(super) fn map<U>(self, convert: impl Fn(T) -> U) -> ByState<U> {
-        ByState { compliant: convert(self.compliant), noncompliant: convert(self.noncompliant) }
+        ByState {
+            compliant: convert(self.compliant),
+            noncompliant: convert(self.noncompliant),
+        }
     }
 }
 
@@ -121,8 +128,7 @@ pub enum RecordDiff {
     None,
 }
 
-const TEMPLATE_FIELDS: &str =
-    "complianceType metadataComplianceType objectDefinition objectSelector recreateOption recordDiff";
+const TEMPLATE_FIELDS: &str = "complianceType metadataComplianceType objectDefinition objectSelector recreateOption recordDiff";
 const OTHER_FIELDS: &str = "remediationAction severity namespaceSelector object-templates object-templates-raw \
     evaluationInterval pruneObjectBehavior customMessage compliant noncompliant include exclude matchLabels \
     matchExpressions terminatingInclusion key operator values";
@@ -134,7 +140,9 @@ pub fn respell(part: &mut Value) {
         Value::Object(map) => {
             for (key, mut value) in std::mem::take(map) {
                 let mut fields = TEMPLATE_FIELDS.split(' ').chain(OTHER_FIELDS.split(' '));
-                let key = fields.find(|field| field.eq_ignore_ascii_case(&key)).map_or(key, str::to_owned);
+                let key = fields
+                    .find(|field| field.eq_ignore_ascii_case(&key))
+                    .map_or(key, str::to_owned);
                 if !matches!(key.as_str(), "objectDefinition" | "matchLabels") {
                     respell(&mut value);
                 }
@@ -145,10 +153,16 @@ pub fn respell(part: &mut Value) {
     }
 }
 
-/// Upstream passes over unknown fields in raw text. One that looks like a slip stays, to be refused.
+/// Upstream passes over unknown fields in raw text. One that looks like a slip stays, to be
+/// refused.
 pub fn forgive(templates: &mut Value) {
     respell(templates);
-    for template in templates.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+    for template in templates
+        .as_array_mut()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_object_mut)
+    {
         template.retain(|key, _| closest(key, TEMPLATE_FIELDS.split(' ')).is_some());
         for field in ["complianceType", "metadataComplianceType"] {
             if let Some(Value::String(word)) = template.get_mut(field) {

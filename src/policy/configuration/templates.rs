@@ -53,7 +53,11 @@ pub enum Given {
 
 impl Given {
     pub fn literal(&self) -> Option<&str> {
-        if let Self::Literal(text) = self { Some(text) } else { None }
+        if let Self::Literal(text) = self {
+            Some(text)
+        } else {
+            None
+        }
     }
 }
 
@@ -65,7 +69,11 @@ pub enum Reading<'a> {
 }
 
 impl Templates {
-    pub(super) fn listed(specs: Vec<TemplateSpec>, reading: Reading, at: &FieldPath) -> Result<Self, FieldError> {
+    pub(super) fn listed(
+        specs: Vec<TemplateSpec>,
+        reading: Reading,
+        at: &FieldPath,
+    ) -> Result<Self, FieldError> {
         list(specs, reading, at).map(Self::Listed)
     }
 
@@ -74,48 +82,88 @@ impl Templates {
             return Self::Raw(manifest);
         }
         // Upstream reads text without templates as `kubectl` would, where `on` is true.
-        let parsed = yaml::first(text).parse(yaml::Repeats::LastWins).map_err(|error| {
-            FieldError::new(at, format!("error converting YAML to JSON: {}", yaml_fault(text, &error)))
-        });
-        parsed.and_then(|value| decode_list(value, false, at)).map_or_else(Self::Unreadable, Self::Listed)
+        let parsed = yaml::first(text)
+            .parse(yaml::Repeats::LastWins)
+            .map_err(|error| {
+                FieldError::new(
+                    at,
+                    format!(
+                        "error converting YAML to JSON: {}",
+                        yaml_fault(text, &error)
+                    ),
+                )
+            });
+        parsed
+            .and_then(|value| decode_list(value, false, at))
+            .map_or_else(Self::Unreadable, Self::Listed)
     }
 
-    pub fn render(&self, runtime: &Runtime, trace: &mut Trace) -> Result<Arc<[ObjectTemplate]>, Error> {
+    pub fn render(
+        &self,
+        runtime: &Runtime,
+        trace: &mut Trace,
+    ) -> Result<Arc<[ObjectTemplate]>, Error> {
         match self {
             Self::Listed(templates) => Ok(templates.clone()),
             Self::Raw(manifest) => {
                 let value = manifest.render(&Data::record([]), runtime, trace)?;
                 decode_list(value, trace.is_sensitive, &FieldPath::ROOT).map_err(|error| {
-                    let error = if trace.is_sensitive { hidden_error() } else { Error::invalid(error) };
+                    let error = if trace.is_sensitive {
+                        hidden_error()
+                    } else {
+                        Error::invalid(error)
+                    };
                     error.during("failed unmarshalling resolved object-templates-raw template")
                 })
             }
-            Self::Unreadable(error) => {
-                Err(Error::invalid(format!("Error parsing object-templates-raw YAML: {}", error.message)))
-            }
+            Self::Unreadable(error) => Err(Error::invalid(format!(
+                "Error parsing object-templates-raw YAML: {}",
+                error.message
+            ))),
         }
     }
 
     /// Those that are known without rendering.
     pub fn known(&self) -> &[ObjectTemplate] {
-        if let Self::Listed(templates) = self { templates } else { &[] }
+        if let Self::Listed(templates) = self {
+            templates
+        } else {
+            &[]
+        }
     }
 
     pub fn encryption(&self) -> Option<&Encryption> {
         match self {
             Self::Raw(manifest) => manifest.encryption(),
-            _ => self.known().iter().find_map(|template| template.manifest.as_ref()?.encryption()),
+            _ => self
+                .known()
+                .iter()
+                .find_map(|template| template.manifest.as_ref()?.encryption()),
         }
     }
 }
 
-fn decode_list(mut value: Value, is_sensitive: bool, at: &FieldPath) -> Result<Arc<[ObjectTemplate]>, FieldError> {
+fn decode_list(
+    mut value: Value,
+    is_sensitive: bool,
+    at: &FieldPath,
+) -> Result<Arc<[ObjectTemplate]>, FieldError> {
     spec::forgive(&mut value);
-    list(decode::<Option<_>>(&value, at)?.unwrap_or_default(), Reading::Literal { is_sensitive }, at)
+    list(
+        decode::<Option<_>>(&value, at)?.unwrap_or_default(),
+        Reading::Literal { is_sensitive },
+        at,
+    )
 }
 
-fn list(specs: Vec<TemplateSpec>, reading: Reading, at: &FieldPath) -> Result<Arc<[ObjectTemplate]>, FieldError> {
-    let message = format!("it has more than {MOST_TEMPLATES} object templates; split the policy, or use selectors");
+fn list(
+    specs: Vec<TemplateSpec>,
+    reading: Reading,
+    at: &FieldPath,
+) -> Result<Arc<[ObjectTemplate]>, FieldError> {
+    let message = format!(
+        "it has more than {MOST_TEMPLATES} object templates; split the policy, or use selectors"
+    );
     refuse_if(specs.len() > MOST_TEMPLATES, at, &message)?;
     Ok(specs
         .into_iter()
@@ -129,7 +177,9 @@ impl ObjectTemplate {
         let definition = spec.object_definition;
         let given = |text: &str| match (text.trim(), reading) {
             ("", _) => Given::No,
-            (text, Reading::Templated(encryption)) if Manifest::is_needed_for(text, encryption) => Given::Templated,
+            (text, Reading::Templated(encryption)) if Manifest::is_needed_for(text, encryption) => {
+                Given::Templated
+            }
             (text, _) => Given::Literal(text.into()),
         };
         let name = given(definition.name());
@@ -148,7 +198,9 @@ impl ObjectTemplate {
             written: Template {
                 definition,
                 compliance: spec.compliance_type,
-                metadata_compliance: spec.metadata_compliance_type.unwrap_or(spec.compliance_type),
+                metadata_compliance: spec
+                    .metadata_compliance_type
+                    .unwrap_or(spec.compliance_type),
             },
         }
     }
@@ -165,7 +217,8 @@ impl ObjectTemplate {
         Gvk::new(self.api_version(), self.kind())
     }
 
-    /// The template for one target, of which the namespace and the object may be known. `None` if it skips that.
+    /// The template for one target, of which the namespace and the object may be known. `None` if
+    /// it skips that.
     pub fn render(
         &self,
         namespace: Option<&str>,
@@ -174,7 +227,9 @@ impl ObjectTemplate {
         trace: &mut Trace,
     ) -> Result<Option<Cow<'_, Template>>, Error> {
         trace.is_sensitive |= self.is_sensitive;
-        let Some(manifest) = &self.manifest else { return Ok(Some(Cow::Borrowed(&self.written))) };
+        let Some(manifest) = &self.manifest else {
+            return Ok(Some(Cow::Borrowed(&self.written)));
+        };
         let mut fields = Vec::new();
         if let Some((_, object)) = object {
             runtime.spend_on(object)?;
@@ -188,7 +243,10 @@ impl ObjectTemplate {
         match manifest.render(&Data::record(fields), runtime, trace) {
             Err(need @ Error::Need(_)) => Err(need),
             _ if trace.is_skipped => Ok(None),
-            rendered => Ok(Some(Cow::Owned(Template { definition: rendered?, ..self.written }))),
+            rendered => Ok(Some(Cow::Owned(Template {
+                definition: rendered?,
+                ..self.written
+            }))),
         }
     }
 
@@ -202,6 +260,8 @@ impl ObjectTemplate {
         )?;
         kyverno::check_kind(&KindSelector::exactly(self.gvk()), &here.key("kind"))?;
         kyverno::check_labels(&self.written.definition, &here)?;
-        self.selector.iter().try_for_each(|selector| selector.as_ref().map(drop).map_err(Clone::clone))
+        self.selector
+            .iter()
+            .try_for_each(|selector| selector.as_ref().map(drop).map_err(Clone::clone))
     }
 }

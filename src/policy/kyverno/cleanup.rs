@@ -9,7 +9,8 @@ use crate::object::decode::decode;
 use crate::object::{FieldError, FieldPath, Fields};
 use crate::policy::schedule::{Propagation, Schedule};
 use crate::policy::{
-    Body, Dialect, Envelope, Filter, Guard, Policy, Report, RequestParts, Rule, Webhook, cel, each, refuse_if,
+    Body, Dialect, Envelope, Filter, Guard, Policy, Report, RequestParts, Rule, Webhook, cel, each,
+    refuse_if,
 };
 
 #[derive(Default, Deserialize)]
@@ -34,34 +35,63 @@ pub struct Cleanup {
 pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
     if document.kind().ends_with("DeletingPolicy") {
         let policy = cel::compile(document)?;
-        let deletion = policy
-            .rules
-            .iter()
-            .find_map(|it| if let Body::Delete(program) = &it.body { Some(&program.body) } else { None });
-        let schedule = Schedule::parse(deletion.map_or("", |it| &it.schedule), &FieldPath::of(&["spec", "schedule"]))?;
-        return Ok(Cleanup { propagation: deletion.and_then(|it| it.propagation), policy, schedule });
+        let deletion = policy.rules.iter().find_map(|it| {
+            if let Body::Delete(program) = &it.body {
+                Some(&program.body)
+            } else {
+                None
+            }
+        });
+        let schedule = Schedule::parse(
+            deletion.map_or("", |it| &it.schedule),
+            &FieldPath::of(&["spec", "schedule"]),
+        )?;
+        return Ok(Cleanup {
+            propagation: deletion.and_then(|it| it.propagation),
+            policy,
+            schedule,
+        });
     }
     let Envelope::<CleanupSpec> { metadata, spec, .. } = decode(document, &FieldPath::ROOT)?;
-    let (at, namespace) =
-        (FieldPath::of(&["spec"]), (document.kind() == "CleanupPolicy").then_some(metadata.namespace));
+    let (at, namespace) = (
+        FieldPath::of(&["spec"]),
+        (document.kind() == "CleanupPolicy").then_some(metadata.namespace),
+    );
     let schedule = Schedule::parse(&spec.schedule, &at.key("schedule"))?;
     each(&spec.context, &at.key("context"), |entry, at| {
         let is_refused = entry.config_map.is_some() || entry.image_registry.is_some();
-        refuse_if(is_refused, at, "a cleanup policy has no `configMap` or `imageRegistry` context; use `apiCall`")
+        refuse_if(
+            is_refused,
+            at,
+            "a cleanup policy has no `configMap` or `imageRegistry` context; use `apiCall`",
+        )
     })?;
-    let settings = PolicySpec { background: Some(false), ..PolicySpec::default() };
+    let settings = PolicySpec {
+        background: Some(false),
+        ..PolicySpec::default()
+    };
     let compiler = Compiler::for_rule(document.at(&["spec"]), &settings, namespace.as_deref());
     let mut matches = compiler.filters(&spec.matches, &at.key("match"), true)?;
     let mut excludes = compiler.filters(&spec.exclude, &at.key("exclude"), false)?;
     for (filters, field) in [(&mut matches, "match"), (&mut excludes, "exclude")] {
         let has_user = filters.filters.iter().any(Filter::reads_user);
-        refuse_if(has_user, &at.key(field), "a cleanup has no user, so it cannot tell subjects or roles")?;
+        refuse_if(
+            has_user,
+            &at.key(field),
+            "a cleanup has no user, so it cannot tell subjects or roles",
+        )?;
         // Nor has it an operation, and an exclusion must not lapse for naming one.
-        filters.filters.iter_mut().for_each(|filter| filter.operations.clear());
+        filters
+            .filters
+            .iter_mut()
+            .for_each(|filter| filter.operations.clear());
     }
     let mut conditions = compiler.conditions(&spec.conditions, &at.key("conditions"))?;
     conditions.any.take_if(|any| any.is_empty());
-    let guard = Guard { context: compiler.context(&spec.context, &at.key("context"))?, preconditions: conditions };
+    let guard = Guard {
+        context: compiler.context(&spec.context, &at.key("context"))?,
+        preconditions: conditions,
+    };
     let rule = Rule {
         name: "cleanup".into(),
         constraints: Vec::new(),
@@ -80,7 +110,10 @@ pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
         kind: document.kind().into(),
         dialect: Dialect::Kyverno,
         judges_payloads: false,
-        key: namespace.as_ref().map_or_else(|| metadata.name.clone(), |it| format!("{it}/{}", metadata.name)),
+        key: namespace.as_ref().map_or_else(
+            || metadata.name.clone(),
+            |it| format!("{it}/{}", metadata.name),
+        ),
         name: metadata.name,
         namespace,
         uid: document.uid().into(),
@@ -95,5 +128,9 @@ pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
         report: Report::default(),
         configuration: None,
     };
-    Ok(Cleanup { policy, schedule, propagation: spec.deletion_propagation_policy })
+    Ok(Cleanup {
+        policy,
+        schedule,
+        propagation: spec.deletion_propagation_policy,
+    })
 }

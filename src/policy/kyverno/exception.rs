@@ -22,7 +22,10 @@ pub struct ExceptionId {
 impl ExceptionId {
     /// Of the exception with this key that can name `policy`.
     pub fn for_policy(policy: &Policy, key: &str) -> Self {
-        Self { is_cel: policy.dialect.is_cel(), key: key.into() }
+        Self {
+            is_cel: policy.dialect.is_cel(),
+            key: key.into(),
+        }
     }
 }
 
@@ -30,14 +33,16 @@ impl ExceptionId {
 pub struct Exception {
     /// `namespace/name`.
     pub key: String,
-    /// Only in an exception of `policies.kyverno.io`, which has no rules, filters or conditions beside it.
+    /// Only in an exception of `policies.kyverno.io`, which has no rules, filters or conditions
+    /// beside it.
     pub allowance: Option<Allowance>,
     pub(in crate::policy) rules: Vec<ExceptedRules>,
     pub matches: Filters,
     pub conditions: Conditions,
     /// If there are any, it lifts these and not the whole of a `podSecurity` rule.
     pub pod_security: Vec<Exclusion>,
-    /// From its `cleanup.kyverno.io/ttl` label. It stops counting then, whether or not it is deleted in time.
+    /// From its `cleanup.kyverno.io/ttl` label. It stops counting then, whether or not it is
+    /// deleted in time.
     pub expires: Option<Timestamp>,
     /// Whether it counts in a scan.
     pub background: bool,
@@ -48,7 +53,10 @@ pub struct Exception {
 impl Exception {
     pub fn compile(document: &Value) -> Result<Self, FieldError> {
         let Envelope::<ExceptionSpec> { spec, .. } = decode(document, &FieldPath::ROOT)?;
-        let (at, compiler) = (FieldPath::of(&["spec"]), Compiler::for_exception(spec.background != Some(false)));
+        let (at, compiler) = (
+            FieldPath::of(&["spec"]),
+            Compiler::for_exception(spec.background != Some(false)),
+        );
         refuse_if(spec.exceptions.is_empty(), &at, "`exceptions` is required")?;
         each(&spec.exceptions, &at.key("exceptions"), |it, at| {
             refuse_if(
@@ -62,7 +70,11 @@ impl Exception {
             &at.key("match"),
             "`any` or `all` is required",
         )?;
-        check_exclusions(&spec.pod_security, Level::Restricted, &at.key("podSecurity"))?;
+        check_exclusions(
+            &spec.pod_security,
+            Level::Restricted,
+            &at.key("podSecurity"),
+        )?;
         let mut conditions = compiler.conditions(&spec.conditions, &at.key("conditions"))?;
         conditions.any.take_if(|any| any.is_empty());
         Ok(Self {
@@ -78,7 +90,11 @@ impl Exception {
     /// One that lifts nothing yet.
     pub(in crate::policy) fn blank(document: &Value) -> Self {
         Self {
-            key: [document.namespace(), document.name()].join(if document.namespace().is_empty() { "" } else { "/" }),
+            key: [document.namespace(), document.name()].join(if document.namespace().is_empty() {
+                ""
+            } else {
+                "/"
+            }),
             allowance: None,
             rules: Vec::new(),
             matches: Filters::default(),
@@ -91,12 +107,16 @@ impl Exception {
     }
 
     pub fn id(&self) -> ExceptionId {
-        ExceptionId { is_cel: self.allowance.is_some(), key: self.key.clone() }
+        ExceptionId {
+            is_cel: self.allowance.is_some(),
+            key: self.key.clone(),
+        }
     }
 
     pub fn names(&self, policy: &Policy, rule: &Rule) -> bool {
-        let is_named =
-            |it: &ExceptedRules| it.policy_name == policy.key && glob::any_matches(&it.rule_names, &rule.name);
+        let is_named = |it: &ExceptedRules| {
+            it.policy_name == policy.key && glob::any_matches(&it.rule_names, &rule.name)
+        };
         match &self.allowance {
             Some(allowance) => allowance.names(policy),
             None => policy.dialect == Dialect::Kyverno && self.rules.iter().any(is_named),

@@ -20,7 +20,8 @@ impl Compiler<'_> {
         policy: &PolicySpec,
         at: &FieldPath,
     ) -> Result<Generation, FieldError> {
-        let is_like_loop = !spec.list.is_empty() || !spec.context.is_empty() || !spec.preconditions.is_null();
+        let is_like_loop =
+            !spec.list.is_empty() || !spec.context.is_empty() || !spec.preconditions.is_null();
         refuse_if(
             is_like_loop,
             at,
@@ -29,16 +30,25 @@ impl Compiler<'_> {
         let outputs = if spec.foreach.is_empty() {
             Outputs::One(self.output(spec, at)?)
         } else {
-            refuse_if(sources(spec) > 0, at, "with `foreach`, what to generate belongs in its entries")?;
+            refuse_if(
+                sources(spec) > 0,
+                at,
+                "with `foreach`, what to generate belongs in its entries",
+            )?;
             Outputs::ForEach(each(&spec.foreach, &at.key("foreach"), |spec, at| {
-                let is_like_rule =
-                    spec.synchronize || spec.generate_existing.is_some() || spec.orphan_downstream_on_policy_delete;
+                let is_like_rule = spec.synchronize
+                    || spec.generate_existing.is_some()
+                    || spec.orphan_downstream_on_policy_delete;
                 refuse_if(
                     is_like_rule || !spec.foreach.is_empty(),
                     at,
                     "settings and `foreach` belong directly under `generate`",
                 )?;
-                self.each_of((&spec.list, &spec.context, &spec.preconditions), at, |inside| inside.output(spec, at))
+                self.each_of(
+                    (&spec.list, &spec.context, &spec.preconditions),
+                    at,
+                    |inside| inside.output(spec, at),
+                )
             })?)
         };
         Ok(Generation {
@@ -50,15 +60,30 @@ impl Compiler<'_> {
             follows_deletion: autogen::filters(written, "match")
                 .any(|it| it.list(&["operations"]).is_empty() && it.get("kinds").is_some()),
             target: json!([
-                [&spec.api_version, &spec.kind, &spec.namespace, &spec.name, &spec.clone.namespace, &spec.clone.name],
-                [json!(spec.clone_list.namespace), json!(spec.clone_list.kinds), json!(spec.clone_list.selector)],
+                [
+                    &spec.api_version,
+                    &spec.kind,
+                    &spec.namespace,
+                    &spec.name,
+                    &spec.clone.namespace,
+                    &spec.clone.name
+                ],
+                [
+                    json!(spec.clone_list.namespace),
+                    json!(spec.clone_list.kinds),
+                    json!(spec.clone_list.selector)
+                ],
             ])
             .to_string(),
         })
     }
 
     fn output(&self, spec: &GenerateSpec, at: &FieldPath) -> Result<Output, FieldError> {
-        refuse_if(sources(spec) > 1, at, "set only one of `data`, `clone` and `cloneList`")?;
+        refuse_if(
+            sources(spec) > 1,
+            at,
+            "set only one of `data`, `clone` and `cloneList`",
+        )?;
         let content = if !spec.clone_list.kinds.is_empty() {
             refuse_if(
                 !spec.name.is_empty() || !spec.kind.is_empty(),
@@ -69,8 +94,11 @@ impl Compiler<'_> {
             self.check_confined(&list.namespace, &at.key("namespace"))?;
             Content::CloneList {
                 namespace: self.text(&list.namespace, at.key("namespace"))?,
-                kinds: each(&list.kinds, &at.key("kinds"), |kind, at| self.text(kind, at.clone()))?,
-                selector: self.optional(list.selector.as_ref().unwrap_or(&NULL), at.key("selector"))?,
+                kinds: each(&list.kinds, &at.key("kinds"), |kind, at| {
+                    self.text(kind, at.clone())
+                })?,
+                selector: self
+                    .optional(list.selector.as_ref().unwrap_or(&NULL), at.key("selector"))?,
             }
         } else if spec.clone != Reference::default() {
             let at = at.key("clone");
@@ -84,8 +112,14 @@ impl Compiler<'_> {
             Content::Data(self.template(spec.data.as_ref().unwrap_or(&json!({})), at.key("data"))?)
         };
         if !matches!(content, Content::CloneList { .. }) {
-            let is_incomplete = [&spec.api_version, &spec.kind, &spec.name].iter().any(|part| part.is_empty());
-            refuse_if(is_incomplete, at, "`apiVersion`, `kind` and `name` are required")?;
+            let is_incomplete = [&spec.api_version, &spec.kind, &spec.name]
+                .iter()
+                .any(|part| part.is_empty());
+            refuse_if(
+                is_incomplete,
+                at,
+                "`apiVersion`, `kind` and `name` are required",
+            )?;
             let kind = KindSelector::exactly(Gvk::new(&spec.api_version, &spec.kind));
             check_kind(&kind, &at.key("kind"))?;
             refuse_if(
@@ -94,13 +128,23 @@ impl Compiler<'_> {
                 "a Policy cannot generate outside its namespace",
             )?;
         }
-        Ok(Output { address: self.address([&spec.api_version, &spec.kind, &spec.namespace, &spec.name], at)?, content })
+        Ok(Output {
+            address: self.address(
+                [&spec.api_version, &spec.kind, &spec.namespace, &spec.name],
+                at,
+            )?,
+            content,
+        })
     }
 }
 
 fn sources(spec: &GenerateSpec) -> usize {
-    [spec.data.is_some(), spec.clone != Reference::default(), !spec.clone_list.kinds.is_empty()]
-        .into_iter()
-        .filter(|is_set| *is_set)
-        .count()
+    [
+        spec.data.is_some(),
+        spec.clone != Reference::default(),
+        !spec.clone_list.kinds.is_empty(),
+    ]
+    .into_iter()
+    .filter(|is_set| *is_set)
+    .count()
 }

@@ -27,11 +27,22 @@ pub fn check_global_entry(document: &Value) -> Result<(), FieldError> {
                 &at,
                 "set exactly one of `urlPath` and `service`",
             )?;
-            let is_bad =
-                call.refresh_interval.as_deref().is_some_and(|text| Duration::parse(text).is_none_or(|it| it.0 <= 0));
-            refuse_if(is_bad, &at.key("refreshInterval"), "write a duration such as `10m`")?;
+            let is_bad = call
+                .refresh_interval
+                .as_deref()
+                .is_some_and(|text| Duration::parse(text).is_none_or(|it| it.0 <= 0));
+            refuse_if(
+                is_bad,
+                &at.key("refreshInterval"),
+                "write a duration such as `10m`",
+            )?;
         }
-        _ => return Err(FieldError::new(&at, "set exactly one of `kubernetesResource` and `apiCall`")),
+        _ => {
+            return Err(FieldError::new(
+                &at,
+                "set exactly one of `kubernetesResource` and `apiCall`",
+            ));
+        }
     }
     let check = each(&spec.projections, &at.key("projections"), |it, at| {
         Query::compile(&it.jmes_path)

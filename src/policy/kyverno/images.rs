@@ -1,4 +1,5 @@
-//! `verifyImages`, as far as it needs no registry: an entry with no attestors, which does not add digests.
+//! `verifyImages`, as far as it needs no registry: an entry with no attestors, which does not add
+//! digests.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -23,16 +24,45 @@ struct Entry {
     _uses_cache: bool,
 }
 
-pub fn validation(written: &[Value], policy: &PolicySpec, at: &FieldPath) -> Result<Validation, FieldError> {
+pub fn validation(
+    written: &[Value],
+    policy: &PolicySpec,
+    at: &FieldPath,
+) -> Result<Validation, FieldError> {
     let entries = each(written, at, |entry, at| {
-        let signs = ["attestors", "attestations", "key", "roots", "subject", "issuer", "repository", "type"];
-        if entry.at(&["mutateDigest"]) != false || signs.iter().any(|field| entry.get(field).is_some()) {
-            return Err(unsupported(at, "image verification (`verifyImages`) that needs a registry"));
+        let signs = [
+            "attestors",
+            "attestations",
+            "key",
+            "roots",
+            "subject",
+            "issuer",
+            "repository",
+            "type",
+        ];
+        if entry.at(&["mutateDigest"]) != false
+            || signs.iter().any(|field| entry.get(field).is_some())
+        {
+            return Err(unsupported(
+                at,
+                "image verification (`verifyImages`) that needs a registry",
+            ));
         }
         let entry: Entry = decode(entry, at)?;
-        refuse_if(entry.image_references.is_empty(), at, "`imageReferences` is required")?;
-        let mut patterns = entry.image_references.iter().chain(&entry.skip_image_references);
-        refuse_if(patterns.any(|it| it.contains("{{")), at, "an image reference cannot hold variables")?;
+        refuse_if(
+            entry.image_references.is_empty(),
+            at,
+            "`imageReferences` is required",
+        )?;
+        let mut patterns = entry
+            .image_references
+            .iter()
+            .chain(&entry.skip_image_references);
+        refuse_if(
+            patterns.any(|it| it.contains("{{")),
+            at,
+            "an image reference cannot hold variables",
+        )?;
         Ok(entry)
     })?;
     let own_action = entries.iter().find_map(|entry| entry.failure_action);

@@ -26,7 +26,10 @@ pub use self::filters::check_kind;
 pub use self::global::check_global_entry;
 use self::spec::{ApplyRules, PolicySpec, RuleSpec};
 pub use self::validate::check_labels;
-use super::{Body, Dialect, Envelope, Operation, Policy, Report, RequestParts, Rule, Webhook, each, refuse_if};
+use super::{
+    Body, Dialect, Envelope, Operation, Policy, Report, RequestParts, Rule, Webhook, each,
+    refuse_if,
+};
 use crate::object::decode::decode;
 use crate::object::{FieldError, FieldPath, Fields};
 
@@ -46,23 +49,40 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
         ("Policy", _) => Some(metadata.namespace),
         (_, "") => None,
         _ => {
-            return Err(FieldError::new(&metadata_at.key("namespace"), "a ClusterPolicy has no namespace")
-                .help("use `kind: Policy`"));
+            return Err(FieldError::new(
+                &metadata_at.key("namespace"),
+                "a ClusterPolicy has no namespace",
+            )
+            .help("use `kind: Policy`"));
         }
     };
     check_settings(&spec, namespace.is_some(), &at)?;
 
     let rules_at = at.key("rules");
     let resolved = each(&spec.rules, &rules_at, references::resolve)?;
-    let mut rules = each(&resolved, &rules_at, |rule, at| compile_rule(rule, &spec, namespace.as_deref(), at))?;
+    let mut rules = each(&resolved, &rules_at, |rule, at| {
+        compile_rule(rule, &spec, namespace.as_deref(), at)
+    })?;
     for (index, rule) in rules.iter().enumerate() {
-        let is_repeated = rules.iter().take(index).any(|earlier| earlier.name == rule.name);
-        refuse_if(is_repeated, &rules_at.index(index).key("name"), "an earlier rule has this name")?;
+        let is_repeated = rules
+            .iter()
+            .take(index)
+            .any(|earlier| earlier.name == rule.name);
+        refuse_if(
+            is_repeated,
+            &rules_at.index(index).key("name"),
+            "an earlier rule has this name",
+        )?;
     }
     for (original, copy) in autogen::copies(&resolved, autogen::controllers(document)?) {
         // A policy that an old Kyverno stored has the copies written out.
         if !rules.iter().any(|rule| rule.name == copy.text(&["name"])) {
-            let copy = compile_rule(&copy, &spec, namespace.as_deref(), &rules_at.index(original))?;
+            let copy = compile_rule(
+                &copy,
+                &spec,
+                namespace.as_deref(),
+                &rules_at.index(original),
+            )?;
             rules.push(autogen::for_built_in_controllers(copy));
         }
     }
@@ -72,9 +92,10 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
         kind: document.kind().into(),
         dialect: Dialect::Kyverno,
         judges_payloads: false,
-        key: namespace
-            .as_ref()
-            .map_or_else(|| metadata.name.clone(), |namespace| format!("{namespace}/{}", metadata.name)),
+        key: namespace.as_ref().map_or_else(
+            || metadata.name.clone(),
+            |namespace| format!("{namespace}/{}", metadata.name),
+        ),
         name: metadata.name,
         namespace,
         uid: document.uid().into(),
@@ -91,7 +112,11 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
     })
 }
 
-fn check_settings(spec: &PolicySpec, is_namespaced: bool, at: &FieldPath) -> Result<(), FieldError> {
+fn check_settings(
+    spec: &PolicySpec,
+    is_namespaced: bool,
+    at: &FieldPath,
+) -> Result<(), FieldError> {
     let (current, current_at) = (&spec.webhook_configuration, at.key("webhookConfiguration"));
     let is_off = spec.admission == Some(false) && spec.background == Some(false);
     refuse_if(
@@ -100,7 +125,10 @@ fn check_settings(spec: &PolicySpec, is_namespaced: bool, at: &FieldPath) -> Res
         "with `admission` and `background` both false, the policy would never run",
     )?;
     for (seconds, at) in [
-        (spec.webhook_timeout_seconds, at.key("webhookTimeoutSeconds")),
+        (
+            spec.webhook_timeout_seconds,
+            at.key("webhookTimeoutSeconds"),
+        ),
         (current.timeout_seconds, current_at.key("timeoutSeconds")),
     ] {
         refuse_if(
@@ -110,18 +138,34 @@ fn check_settings(spec: &PolicySpec, is_namespaced: bool, at: &FieldPath) -> Res
         )?;
     }
     for (is_twice, field) in [
-        (spec.webhook_timeout_seconds.and(current.timeout_seconds).is_some(), "webhookTimeoutSeconds"),
-        (spec.failure_policy.and(current.failure_policy).is_some(), "failurePolicy"),
+        (
+            spec.webhook_timeout_seconds
+                .and(current.timeout_seconds)
+                .is_some(),
+            "webhookTimeoutSeconds",
+        ),
+        (
+            spec.failure_policy.and(current.failure_policy).is_some(),
+            "failurePolicy",
+        ),
     ] {
-        refuse_if(is_twice, &at.key(field), "`webhookConfiguration` sets this too; remove it here")?;
-    }
-    each(&current.match_conditions, &current_at.key("matchConditions"), |condition, at| {
         refuse_if(
-            condition.name.is_empty() || condition.expression.is_empty(),
-            at,
-            "`name` and `expression` are required",
-        )
-    })?;
+            is_twice,
+            &at.key(field),
+            "`webhookConfiguration` sets this too; remove it here",
+        )?;
+    }
+    each(
+        &current.match_conditions,
+        &current_at.key("matchConditions"),
+        |condition, at| {
+            refuse_if(
+                condition.name.is_empty() || condition.expression.is_empty(),
+                at,
+                "`name` and `expression` are required",
+            )
+        },
+    )?;
     let renamed = at.key("generateExistingOnPolicyUpdate");
     refuse_if(
         spec.generate_existing_on_policy_update.is_some(),
@@ -130,14 +174,21 @@ fn check_settings(spec: &PolicySpec, is_namespaced: bool, at: &FieldPath) -> Res
     )?;
     let overrides_at = at.key("validationFailureActionOverrides");
     let has_overrides = !spec.validation_failure_action_overrides.is_empty();
-    refuse_if(is_namespaced && has_overrides, &overrides_at, "only a ClusterPolicy can tell namespaces apart")?;
+    refuse_if(
+        is_namespaced && has_overrides,
+        &overrides_at,
+        "only a ClusterPolicy can tell namespaces apart",
+    )?;
     validate::check_overrides(&spec.validation_failure_action_overrides, &overrides_at)
 }
 
 fn webhook(spec: &PolicySpec) -> Webhook {
     let current = &spec.webhook_configuration;
     Webhook {
-        failure_policy: current.failure_policy.or(spec.failure_policy).unwrap_or_default(),
+        failure_policy: current
+            .failure_policy
+            .or(spec.failure_policy)
+            .unwrap_or_default(),
         timeout_seconds: current.timeout_seconds.or(spec.webhook_timeout_seconds),
         match_conditions: current
             .match_conditions
@@ -163,15 +214,17 @@ fn compile_rule(
         "a rule needs a name of at most 63 characters",
     )?;
     refuse_if(
-        !spec.cel_preconditions.is_empty() && spec.validate.as_ref().is_none_or(|validate| validate.cel.is_none()),
+        !spec.cel_preconditions.is_empty()
+            && spec
+                .validate
+                .as_ref()
+                .is_none_or(|validate| validate.cel.is_none()),
         &at.key("celPreconditions"),
         "celPrecondition can only be used with validate.cel",
     )?;
-    if let Some(entry) = spec
-        .context
-        .iter()
-        .find(|it| it.name.contains(['-', '.', ' ']) && !written.at(&["validate", "assert"]).is_null())
-    {
+    if let Some(entry) = spec.context.iter().find(|it| {
+        it.name.contains(['-', '.', ' ']) && !written.at(&["validate", "assert"]).is_null()
+    }) {
         let message = format!(
             "context entry name {} is invalid, it must be a single word when the validation rule uses `assert`",
             entry.name
@@ -181,21 +234,42 @@ fn compile_rule(
     let compiler = Compiler::for_rule(written, policy, namespace);
     let (body, operations): (_, &[_]) = match (&spec.validate, &spec.mutate, &spec.generate) {
         (None, None, None) if !spec.verify_images.is_empty() => (
-            Body::Validate(images::validation(&spec.verify_images, policy, &at.key("verifyImages"))?),
+            Body::Validate(images::validation(
+                &spec.verify_images,
+                policy,
+                &at.key("verifyImages"),
+            )?),
             &[Create, Update],
         ),
         _ if !spec.verify_images.is_empty() => {
-            return Err(FieldError::new(at, "`verifyImages` needs a rule of its own"));
+            return Err(FieldError::new(
+                at,
+                "`verifyImages` needs a rule of its own",
+            ));
         }
         (Some(validate), None, None) => (
-            Body::Validate(compiler.validation(validate, &spec.cel_preconditions, policy, &at.key("validate"))?),
+            Body::Validate(compiler.validation(
+                validate,
+                &spec.cel_preconditions,
+                policy,
+                &at.key("validate"),
+            )?),
             &Operation::ALL,
         ),
         (None, Some(mutate), None) if mutate.targets.is_empty() => {
-            let (field, message) =
-                ("mutateExistingOnPolicyUpdate", "this needs `targets` to say what is to be mutated");
-            refuse_if(written.at(&["mutate", field]) == true, &at.key("mutate").key(field), message)?;
-            (Body::Mutate(compiler.mutation(mutate, &at.key("mutate"))?), &[Create, Update])
+            let (field, message) = (
+                "mutateExistingOnPolicyUpdate",
+                "this needs `targets` to say what is to be mutated",
+            );
+            refuse_if(
+                written.at(&["mutate", field]) == true,
+                &at.key("mutate").key(field),
+                message,
+            )?;
+            (
+                Body::Mutate(compiler.mutation(mutate, &at.key("mutate"))?),
+                &[Create, Update],
+            )
         }
         (None, Some(mutate), None) => (
             Body::MutateExisting(compiler.mutate_existing(mutate, policy, &at.key("mutate"))?),
@@ -205,18 +279,40 @@ fn compile_rule(
             Body::Generate(compiler.generation(generate, written, policy, &at.key("generate"))?),
             &[Connect, Create, Update],
         ),
-        _ => return Err(FieldError::new(at, "a rule needs exactly one of `validate`, `mutate` and `generate`")),
+        _ => {
+            return Err(FieldError::new(
+                at,
+                "a rule needs exactly one of `validate`, `mutate` and `generate`",
+            ));
+        }
     };
-    let needs_admission = matches!(body, Body::Mutate(_) | Body::Generate(_)) && policy.admission == Some(false);
-    refuse_if(needs_admission, at, "with `admission: false` a policy can only validate")?;
+    let needs_admission =
+        matches!(body, Body::Mutate(_) | Body::Generate(_)) && policy.admission == Some(false);
+    refuse_if(
+        needs_admission,
+        at,
+        "with `admission: false` a policy can only validate",
+    )?;
     let (matches, excludes) = compiler.selection(&spec, operations, at)?;
     filters::check_wildcard(&matches, written, compiler.runs_in_background(), at)?;
-    let property =
-        |(key, text): (&String, &String)| Ok((key.clone(), compiler.text(text, at.key("reportProperties").key(key))?));
+    let property = |(key, text): (&String, &String)| {
+        Ok((
+            key.clone(),
+            compiler.text(text, at.key("reportProperties").key(key))?,
+        ))
+    };
     let has_targets = matches!(body, Body::MutateExisting(_));
-    let guard = compiler.before_targets(has_targets).guard(&spec.context, &spec.preconditions, at)?;
-    let image_extractors = context::image_extractors(&spec.image_extractors, &at.key("imageExtractors"))?;
-    let report_properties = spec.report_properties.iter().map(property).collect::<Result<Vec<_>, _>>()?;
+    let guard =
+        compiler
+            .before_targets(has_targets)
+            .guard(&spec.context, &spec.preconditions, at)?;
+    let image_extractors =
+        context::image_extractors(&spec.image_extractors, &at.key("imageExtractors"))?;
+    let report_properties = spec
+        .report_properties
+        .iter()
+        .map(property)
+        .collect::<Result<Vec<_>, _>>()?;
     Ok(Rule {
         constraints: Vec::new(),
         reads: RequestParts::read_by(&guard, &body, &report_properties),

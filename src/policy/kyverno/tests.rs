@@ -6,7 +6,9 @@ use crate::policy::{Document, Policy, compile};
 
 /// A valid policy with `changes` laid over it, and `rule` over its one rule.
 fn policy(changes: &str, rule: &str) -> Result<Policy, FieldError> {
-    let mut written = parse("{name: r, match: {any: [{resources: {kinds: [Pod]}}]}, validate: {deny: {}}}").unwrap();
+    let mut written =
+        parse("{name: r, match: {any: [{resources: {kinds: [Pod]}}]}, validate: {deny: {}}}")
+            .unwrap();
     json::overlay(&mut written, &parse(rule).unwrap());
     let mut document = json!({"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": "p"}, "spec": {"rules": [written]}});
     json::overlay(&mut document, &parse(changes).unwrap());
@@ -17,21 +19,50 @@ fn policy(changes: &str, rule: &str) -> Result<Policy, FieldError> {
 }
 
 fn refusal(changes: &str, rule: &str) -> String {
-    policy(changes, rule).expect_err(&format!("{changes} {rule}")).to_string()
+    policy(changes, rule)
+        .expect_err(&format!("{changes} {rule}"))
+        .to_string()
 }
 
 #[test]
 fn faults_of_the_policy() {
     let cases = [
-        ("{kind: Clusterpolicy}", "kind: unknown kind `Clusterpolicy`; did you mean `ClusterPolicy`?"),
-        ("{apiVersion: kyverno.io/v2}", "did you mean `kyverno.io/v1`?"),
-        ("{apiVersion: policies.kyverno.io/v1, kind: ImageValidatingPolicy}", "does not support ImageValidatingPolicy"),
-        ("{metadata: {namespace: a}}", "a ClusterPolicy has no namespace"),
-        ("{metadata: {annotations: {pod-policies.kyverno.io/autogen-controllers: all}}}", "unknown controller `all`"),
-        ("{spec: {backgroud: true}}", "spec.backgroud: unknown field `backgroud`; did you mean `background`?"),
-        ("{spec: {admission: false, background: false}}", "would never run"),
-        ("{spec: {webhookConfiguration: {timeoutSeconds: 31}}}", "between 1 and 30"),
-        ("{spec: {failurePolicy: Fail, webhookConfiguration: {failurePolicy: Fail}}}", "sets this too"),
+        (
+            "{kind: Clusterpolicy}",
+            "kind: unknown kind `Clusterpolicy`; did you mean `ClusterPolicy`?",
+        ),
+        (
+            "{apiVersion: kyverno.io/v2}",
+            "did you mean `kyverno.io/v1`?",
+        ),
+        (
+            "{apiVersion: policies.kyverno.io/v1, kind: ImageValidatingPolicy}",
+            "does not support ImageValidatingPolicy",
+        ),
+        (
+            "{metadata: {namespace: a}}",
+            "a ClusterPolicy has no namespace",
+        ),
+        (
+            "{metadata: {annotations: {pod-policies.kyverno.io/autogen-controllers: all}}}",
+            "unknown controller `all`",
+        ),
+        (
+            "{spec: {backgroud: true}}",
+            "spec.backgroud: unknown field `backgroud`; did you mean `background`?",
+        ),
+        (
+            "{spec: {admission: false, background: false}}",
+            "would never run",
+        ),
+        (
+            "{spec: {webhookConfiguration: {timeoutSeconds: 31}}}",
+            "between 1 and 30",
+        ),
+        (
+            "{spec: {failurePolicy: Fail, webhookConfiguration: {failurePolicy: Fail}}}",
+            "sets this too",
+        ),
         (
             "{spec: {validationFailureActionOverrides: [{action: Audit, namespaces: ['a*']}, {action: Enforce, namespaces: [ab]}]}}",
             "another action",
@@ -97,7 +128,10 @@ fn faults_of_a_rule() {
     ];
     for (rule, words) in cases {
         let message = refusal("{}", rule);
-        assert!(message.starts_with("spec.rules[0]") && message.contains(words), "{message}");
+        assert!(
+            message.starts_with("spec.rules[0]") && message.contains(words),
+            "{message}"
+        );
     }
 }
 
@@ -115,25 +149,47 @@ fn a_namespaced_policy_stays_at_home() {
         "{context: [{name: c, configMap: {name: c, namespace: other}}]}".to_owned(),
         "{context: [{name: g, globalReference: {name: g}}]}".to_owned(),
         format!("{{validate: null, generate: {{{secret}, namespace: other}}}}"),
-        format!("{{validate: null, generate: {{{secret}, namespace: home, clone: {{namespace: other, name: s}}}}}}"),
-        format!("{{validate: null, mutate: {{patchStrategicMerge: {{}}, targets: [{{{secret}, namespace: other}}]}}}}"),
+        format!(
+            "{{validate: null, generate: {{{secret}, namespace: home, clone: {{namespace: other, name: s}}}}}}"
+        ),
+        format!(
+            "{{validate: null, mutate: {{patchStrategicMerge: {{}}, targets: [{{{secret}, namespace: other}}]}}}}"
+        ),
         "{validate: null, generate: {apiVersion: v1, kind: Namespace, name: a}}".to_owned(),
     ] {
-        assert!(refusal("{kind: Policy, metadata: {namespace: home}}", &rule).contains("a Policy"), "{rule}");
+        assert!(
+            refusal("{kind: Policy, metadata: {namespace: home}}", &rule).contains("a Policy"),
+            "{rule}"
+        );
         assert!(policy("{}", &rule).is_ok(), "{rule}");
     }
 }
 
 #[test]
 fn when_rules_are_copied_for_controllers() {
-    let names =
-        |changes, rule| policy(changes, rule).unwrap().rules.into_iter().map(|rule| rule.name).collect::<Vec<_>>();
+    let names = |changes, rule| {
+        policy(changes, rule)
+            .unwrap()
+            .rules
+            .into_iter()
+            .map(|rule| rule.name)
+            .collect::<Vec<_>>()
+    };
     assert_eq!(names("{}", "{}"), ["r", "autogen-r", "autogen-cronjob-r"]);
     assert_eq!(
-        names("{metadata: {annotations: {pod-policies.kyverno.io/autogen-controllers: 'Job,Deployment'}}}", "{}"),
+        names(
+            "{metadata: {annotations: {pod-policies.kyverno.io/autogen-controllers: 'Job,Deployment'}}}",
+            "{}"
+        ),
         ["r", "autogen-r"]
     );
-    assert_eq!(names("{metadata: {annotations: {pod-policies.kyverno.io/autogen-controllers: none}}}", "{}"), ["r"]);
+    assert_eq!(
+        names(
+            "{metadata: {annotations: {pod-policies.kyverno.io/autogen-controllers: none}}}",
+            "{}"
+        ),
+        ["r"]
+    );
     for rule in [
         "{exclude: {resources: {names: [a]}}}",
         "{match: {any: [{resources: {kinds: [Pod, Service]}}]}}",

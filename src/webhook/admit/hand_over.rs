@@ -16,7 +16,8 @@ use crate::policy::{FailurePolicy, Phase, Policy};
 use crate::webhook::Home;
 use crate::webhook::review::Reply;
 
-/// The live trigger and what a worker needs of it, or `None` if the request does not start from the cluster's state.
+/// The live trigger and what a worker needs of it, or `None` if the request does not start from the
+/// cluster's state.
 type Confirmation = Result<Option<(Value, Before)>, String>;
 
 impl Admission {
@@ -27,18 +28,29 @@ impl Admission {
         facts: &mut Facts,
         reply: &mut Reply,
     ) -> Result<(), Busy> {
-        let triggered = self.run(Phase::Background, request, facts, |_| true).await?.findings;
-        let (excepted, mut triggered): (Vec<_>, Vec<_>) =
-            triggered.into_iter().partition(|it| !it.exceptions().is_empty());
+        let triggered = self
+            .run(Phase::Background, request, facts, |_| true)
+            .await?
+            .findings;
+        let (excepted, mut triggered): (Vec<_>, Vec<_>) = triggered
+            .into_iter()
+            .partition(|it| !it.exceptions().is_empty());
         self.report(Phase::Background, request, &excepted, |_| true);
         // A rule in error is queued too: its lookup may work by the time a worker tries it.
         triggered.retain(|finding| !matches!(finding.verdict, Verdict::Skip(_)));
         let by_policy = triggered.chunk_by(|left, right| std::ptr::eq(left.policy, right.policy));
         let confirmation = OnceCell::new();
-        let handed = by_policy.map(|findings| self.hand_over(findings, request, facts, &confirmation));
-        for (policy, cause) in futures::future::join_all(handed).await.into_iter().flatten() {
-            let message =
-                format!("policy {}: lintel could not store the work that this request calls for: {cause}", policy.name);
+        let handed =
+            by_policy.map(|findings| self.hand_over(findings, request, facts, &confirmation));
+        for (policy, cause) in futures::future::join_all(handed)
+            .await
+            .into_iter()
+            .flatten()
+        {
+            let message = format!(
+                "policy {}: lintel could not store the work that this request calls for: {cause}",
+                policy.name
+            );
             tracing::error!(policy = policy.key, %cause, "cannot store an UpdateRequest");
             match self.settings.failure_policy(policy) {
                 FailurePolicy::Fail => reply.denial = Some(message + "; try again"),
@@ -63,18 +75,30 @@ impl Admission {
             rules.iter().for_each(
                 |it| tracing::info!(policy = policy.key, rule = it.name, %trigger, "would {}", it.body.rule_type()),
             );
-            self.webhook.metrics.shadow_reviews.with_label_values(&["queue"]).inc();
+            self.webhook
+                .metrics
+                .shadow_reviews
+                .with_label_values(&["queue"])
+                .inc();
             return None;
         }
-        let Some(Home { backlog, cluster, .. }) = &self.webhook.home else {
+        let Some(Home {
+            backlog, cluster, ..
+        }) = &self.webhook.home
+        else {
             self.log_plan(policy, request).await;
             return None;
         };
         let store = async {
             let confirmation = confirmation.get_or_init(|| confirm(cluster, request)).await;
-            let Some((live, before)) = confirmation.as_ref().map_err(String::clone)? else { return Ok(()) };
+            let Some((live, before)) = confirmation.as_ref().map_err(String::clone)? else {
+                return Ok(());
+            };
             let work = UpdateRequest::new(policy, &rules, (request, &self.written), (live, before));
-            backlog.add(&work, &rules, request, self.settings.most_requests).await.map_err(|error| error.to_string())
+            backlog
+                .add(&work, &rules, request, self.settings.most_requests)
+                .await
+                .map_err(|error| error.to_string())
         };
         match tokio::time::timeout_at(facts.deadline?.into(), store).await {
             Ok(stored) => stored.err().map(|cause| (policy, cause)),
@@ -103,7 +127,11 @@ impl Admission {
         for finding in self.webhook.resolver.run(true, None, plan).await {
             log(&finding, request);
             for write in &finding.writes {
-                let verb = if write.change == crate::engine::Change::Generate { "generate" } else { "update" };
+                let verb = if write.change == crate::engine::Change::Generate {
+                    "generate"
+                } else {
+                    "update"
+                };
                 tracing::info!(policy = policy.key, rule = finding.rule.name, object = %ObjectId::of(&write.object), "would {verb}, but no cluster is joined");
             }
         }

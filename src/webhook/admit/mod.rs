@@ -32,7 +32,8 @@ pub struct Route {
 pub enum Duty {
     /// Runs the policies with this failure policy, or all.
     Judge(Phase, Option<FailurePolicy>),
-    /// Runs the policies with this failure policy that do not name the version in which the request was sent.
+    /// Runs the policies with this failure policy that do not name the version in which the request
+    /// was sent.
     JudgeConverted(Phase, FailurePolicy),
     /// Runs the policies of this kind that the path names.
     JudgeNamed(Phase, &'static str),
@@ -67,11 +68,18 @@ impl Webhook {
         if self.lag.would_outlast(timeout) {
             return Err(Busy.into());
         }
-        let Parsed { request: written, mut facts, reservation } = match self.parse(body, arrived, timeout).await? {
+        let Parsed {
+            request: written,
+            mut facts,
+            reservation,
+        } = match self.parse(body, arrived, timeout).await? {
             Ok(parsed) => parsed,
             Err(Unreadable::Malformed(why)) => return Err(Refusal::malformed(why)),
             Err(Unreadable::OverLimit { uid, limit }) => {
-                self.metrics.refusals.with_label_values(&[limit.reason()]).inc();
+                self.metrics
+                    .refusals
+                    .with_label_values(&[limit.reason()])
+                    .inc();
                 return self.encode(Reply::over(limit), &uid);
             }
         };
@@ -91,17 +99,22 @@ impl Webhook {
             _reservation: reservation,
             parent,
         };
-        let request = admission.request().ok_or_else(|| Refusal::malformed("the request has no operation".into()))?;
+        let request = admission
+            .request()
+            .ok_or_else(|| Refusal::malformed("the request has no operation".into()))?;
         let answer = |reply: Reply| self.encode(reply, admission.written.text(&["uid"]));
         let phase = match (admission.route.duty, &self.home) {
-            (Duty::Judge(phase, _) | Duty::JudgeConverted(phase, _) | Duty::JudgeNamed(phase, _), _)
-                if !admission.is_left_alone(&request, &mut facts).await =>
-            {
-                phase
+            (
+                Duty::Judge(phase, _) | Duty::JudgeConverted(phase, _) | Duty::JudgeNamed(phase, _),
+                _,
+            ) if !admission.is_left_alone(&request, &mut facts).await => phase,
+            (Duty::Judge(..) | Duty::JudgeConverted(..) | Duty::JudgeNamed(..), _) => {
+                return answer(Reply::default());
             }
-            (Duty::Judge(..) | Duty::JudgeConverted(..) | Duty::JudgeNamed(..), _) => return answer(Reply::default()),
             (Duty::VetPolicy, Some(home)) => {
-                return answer(vet::vet(&request, &home.cluster, &admission.settings, &self.quota).await);
+                return answer(
+                    vet::vet(&request, &home.cluster, &admission.settings, &self.quota).await,
+                );
             }
             (Duty::VetTtl, _) => return answer(vet::ttl(request.object)),
             (Duty::Protect, Some(home)) => {
@@ -118,12 +131,21 @@ impl Webhook {
             self.note_shadow(&reply, &request, arrived.elapsed());
         }
         let body = answer(reply);
-        self.metrics.count_review(&request, phase, is_allowed, arrived.elapsed());
+        self.metrics
+            .count_review(&request, phase, is_allowed, arrived.elapsed());
         if is_allowed && phase == Phase::Validate && admission.has_audits(&request) {
             facts.deadline = Some(deadline(Instant::now(), timeout));
             // Slow work stays before the reply, so that it cannot arrive faster than it is done.
-            match self.after_reply.clone().try_acquire_owned().ok().filter(|_| !facts.patient) {
-                Some(permit) => drop(tokio::spawn(async move { (admission.audit(facts).await, permit) })),
+            match self
+                .after_reply
+                .clone()
+                .try_acquire_owned()
+                .ok()
+                .filter(|_| !facts.patient)
+            {
+                Some(permit) => drop(tokio::spawn(async move {
+                    (admission.audit(facts).await, permit)
+                })),
                 None => admission.audit(facts).await,
             }
         }
@@ -132,13 +154,27 @@ impl Webhook {
 
     /// Every reply leaves through here, so none of a shadow's can deny, patch or warn.
     fn encode(&self, reply: Reply, uid: &str) -> Result<Vec<u8>, Refusal> {
-        let reply = if self.settings.borrow().features.is_shadow { Reply::default() } else { reply };
-        reply.body(uid).map_err(|error| Refusal::malformed(error.to_string()))
+        let reply = if self.settings.borrow().features.is_shadow {
+            Reply::default()
+        } else {
+            reply
+        };
+        reply
+            .body(uid)
+            .map_err(|error| Refusal::malformed(error.to_string()))
     }
 
     fn note_shadow(&self, reply: &Reply, request: &Request, took: Duration) {
-        let decision = [(reply.denial.is_some(), "deny"), (reply.patch.is_some(), "patch")].into_iter().find(|it| it.0);
-        self.metrics.shadow_reviews.with_label_values(&[decision.map_or("allow", |it| it.1)]).inc();
+        let decision = [
+            (reply.denial.is_some(), "deny"),
+            (reply.patch.is_some(), "patch"),
+        ]
+        .into_iter()
+        .find(|it| it.0);
+        self.metrics
+            .shadow_reviews
+            .with_label_values(&[decision.map_or("allow", |it| it.1)])
+            .inc();
         if let Some((_, decision)) = decision {
             let object = ObjectId::new("", request.kind.kind, request.namespace(), request.name());
             // Only the paths, as a value may be a secret.
@@ -153,11 +189,17 @@ impl Webhook {
         if written.text(&["subResource"]).is_empty() {
             return None;
         }
-        let [group, version, plural] = ["group", "version", "resource"].map(|part| written.text(&["resource", part]));
-        let served = self
-            .home
-            .as_ref()
-            .and_then(|home| Some(home.cluster.catalog().by_plural(group, version, plural)?.kind.clone()));
+        let [group, version, plural] =
+            ["group", "version", "resource"].map(|part| written.text(&["resource", part]));
+        let served = self.home.as_ref().and_then(|home| {
+            Some(
+                home.cluster
+                    .catalog()
+                    .by_plural(group, version, plural)?
+                    .kind
+                    .clone(),
+            )
+        });
         served.or_else(|| Some(kinds::by_plural(group, plural)?.kind.into()))
     }
 }

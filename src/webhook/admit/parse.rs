@@ -38,7 +38,10 @@ impl Webhook {
                 Ok(request) => request,
                 Err(unreadable) => return Ok(Err(unreadable)),
             };
-            let tenant = tenant(request.text(&["namespace"]), request.text(&["userInfo", "username"]));
+            let tenant = tenant(
+                request.text(&["namespace"]),
+                request.text(&["userInfo", "username"]),
+            );
             let account = self.resolver.budget.account(tenant);
             if let Ok(reservation) = account.reserve(rough_weight(&body.bytes)) {
                 return Ok(Ok(Parsed {
@@ -60,8 +63,11 @@ impl Webhook {
     ) -> Result<Result<Parsed, Unreadable>, Busy> {
         let deadline = deadline(arrived, timeout);
         let is_large = body.bytes.len() > LARGE_BODY;
-        let tenant =
-            if is_large { tokio::task::block_in_place(|| tenant_of(&body.bytes)) } else { tenant_of(&body.bytes) };
+        let tenant = if is_large {
+            tokio::task::block_in_place(|| tenant_of(&body.bytes))
+        } else {
+            tenant_of(&body.bytes)
+        };
         let account = self.resolver.budget.account(tenant);
         let heaviest = account.budget.largest_share();
         // A refusal would admit it under `failurePolicy: Ignore`.
@@ -69,12 +75,17 @@ impl Webhook {
         if body.bytes.len() > heaviest {
             return too_heavy(&body.bytes);
         }
-        let place = self.resolver.join_slow_line(&account.tenant, Some(deadline))?;
+        let place = self
+            .resolver
+            .join_slow_line(&account.tenant, Some(deadline))?;
         let text_reservation = account.reserve(body.bytes.len()).map_err(|_| Busy)?;
         let text = body.into_bytes();
 
-        let weight =
-            if is_large { in_turn(&place, Some(deadline), || json::weight(&text)).await } else { json::weight(&text) };
+        let weight = if is_large {
+            in_turn(&place, Some(deadline), || json::weight(&text)).await
+        } else {
+            json::weight(&text)
+        };
         if weight + text.len() > heaviest {
             return too_heavy(&text);
         }
@@ -89,15 +100,24 @@ impl Webhook {
 
         let mut facts = self.resolver.facts_for(account, arrived, timeout);
         facts.patient = is_large;
-        Ok(request.map(|request| Parsed { request, facts, reservation }))
+        Ok(request.map(|request| Parsed {
+            request,
+            facts,
+            reservation,
+        }))
     }
 }
 
 fn tenant(namespace: &str, username: &str) -> Tenant {
-    if namespace.is_empty() { Tenant::User(username.into()) } else { Tenant::Namespace(namespace.into()) }
+    if namespace.is_empty() {
+        Tenant::User(username.into())
+    } else {
+        Tenant::Namespace(namespace.into())
+    }
 }
 
-/// Passes over the objects without building them. Parsing will say what is wrong with a body that is no review.
+/// Passes over the objects without building them. Parsing will say what is wrong with a body that
+/// is no review.
 fn tenant_of(body: &[u8]) -> Tenant {
     #[derive(Default, Deserialize)]
     #[serde(default)]
@@ -144,18 +164,42 @@ mod tests {
 
     #[tokio::test(flavor = "multi_thread")]
     async fn a_review_waits_for_its_tenants_memory_while_those_of_others_go_on() {
-        let (metrics, settings) = (Arc::new(Metrics::new().unwrap()), watch::channel(Arc::default()).1);
-        let resolver = Arc::new(Resolver::new(None, Outbound::default(), settings.clone(), metrics.clone()));
-        let webhook = Webhook::new(watch::channel(Arc::default()).1, settings, resolver.clone(), None, metrics);
+        let (metrics, settings) = (
+            Arc::new(Metrics::new().unwrap()),
+            watch::channel(Arc::default()).1,
+        );
+        let resolver = Arc::new(Resolver::new(
+            None,
+            Outbound::default(),
+            settings.clone(),
+            metrics.clone(),
+        ));
+        let webhook = Webhook::new(
+            watch::channel(Arc::default()).1,
+            settings,
+            resolver.clone(),
+            None,
+            metrics,
+        );
         let is_parsed = async |namespace: &str, padding: usize| {
             let object = json!({"kind": "Pod", "x": vec![[0]; padding]});
             let request = json!({"uid": "1", "namespace": namespace, "operation": "CREATE", "object": object});
             let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
-            let body = Room::new().read(&HeaderMap::new(), review.to_string().into()).await.ok().unwrap();
-            webhook.parse(body, Instant::now(), Duration::from_secs(600)).await.is_ok_and(|parsed| parsed.is_ok())
+            let body = Room::new()
+                .read(&HeaderMap::new(), review.to_string().into())
+                .await
+                .ok()
+                .unwrap();
+            webhook
+                .parse(body, Instant::now(), Duration::from_secs(600))
+                .await
+                .is_ok_and(|parsed| parsed.is_ok())
         };
         let budget = &resolver.budget;
-        let held = budget.account(Tenant::of_namespace("busy")).reserve(budget.largest_share() - LARGE_BODY).unwrap();
+        let held = budget
+            .account(Tenant::of_namespace("busy"))
+            .reserve(budget.largest_share() - LARGE_BODY)
+            .unwrap();
 
         let mut waiting = Box::pin(is_parsed("busy", 10_000));
         assert_eq!(waiting.as_mut().now_or_never(), None);

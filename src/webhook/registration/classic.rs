@@ -1,8 +1,9 @@
 //! The webhooks of `kyverno.io` policies and ConfigurationPolicies.
 //!
-//! A shared route runs all of its policies that concern a request, so no request may reach it through two webhooks.
-//! Cluster-wide policies alone decide the first webhook. A namespace whose Policies need more gets a webhook for the
-//! rest, which covers no other namespace unless that needs the very same.
+//! A shared route runs all of its policies that concern a request, so no request may reach it
+//! through two webhooks. Cluster-wide policies alone decide the first webhook. A namespace whose
+//! Policies need more gets a webhook for the rest, which covers no other namespace unless that
+//! needs the very same.
 
 use std::collections::BTreeMap;
 
@@ -17,8 +18,8 @@ use crate::webhook::server;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SharedRoute {
-    /// The group and version into which requests are converted, for the policies that name only that version.
-    /// Without it, requests come as they were sent.
+    /// The group and version into which requests are converted, for the policies that name only
+    /// that version. Without it, requests come as they were sent.
     converted_to: Option<(String, String)>,
     failure_policy: FailurePolicy,
 }
@@ -40,14 +41,20 @@ struct Members<'a> {
 }
 
 fn timeout_seconds(policies: &[&Policy]) -> i64 {
-    policies.iter().filter_map(|it| it.webhook.timeout_seconds).fold(DEFAULT_TIMEOUT_SECONDS, i64::max)
+    policies
+        .iter()
+        .filter_map(|it| it.webhook.timeout_seconds)
+        .fold(DEFAULT_TIMEOUT_SECONDS, i64::max)
 }
 
 impl<'a> Wanted<'a> {
     pub(super) fn classic_demands(&self, phase: Phase, policies: &[&'a Policy]) -> Vec<Demand<'a>> {
         let mut routes = BTreeMap::<SharedRoute, BTreeMap<Option<&str>, Members>>::new();
         let mut own = Vec::new();
-        for &policy in policies.iter().filter(|policy| policy.dialect != Dialect::Cel) {
+        for &policy in policies
+            .iter()
+            .filter(|policy| policy.dialect != Dialect::Cel)
+        {
             let mut rules = Rules::of(policy, phase, self.catalog);
             if rules.is_empty() {
                 continue;
@@ -57,12 +64,18 @@ impl<'a> Wanted<'a> {
                 continue;
             };
             let mut join = |converted_to, rules: &Rules| {
-                let route = routes.entry(SharedRoute { converted_to, failure_policy }).or_default();
+                let route = routes
+                    .entry(SharedRoute {
+                        converted_to,
+                        failure_policy,
+                    })
+                    .or_default();
                 let members = route.entry(policy.namespace.as_deref()).or_default();
                 members.policies.push(policy);
                 members.rules.add(rules);
             };
-            // With every version listed, the first route gets no converted request, whatever other policies name.
+            // With every version listed, the first route gets no converted request, whatever other
+            // policies name.
             let pinned = rules.pinned(self.catalog);
             rules.add(&pinned.in_other_versions(self.catalog));
             join(None, &rules);
@@ -70,7 +83,9 @@ impl<'a> Wanted<'a> {
                 join(Some(version), &rules);
             }
         }
-        let shared = routes.into_iter().flat_map(|(route, members)| self.shared_demands(phase, &route, members));
+        let shared = routes
+            .into_iter()
+            .flat_map(|(route, members)| self.shared_demands(phase, &route, members));
         shared.chain(own).collect()
     }
 
@@ -86,8 +101,12 @@ impl<'a> Wanted<'a> {
             let rules = rules.beyond(&cluster_wide.rules);
             if !rules.is_empty() {
                 let except = cluster_wide.rules.overlapping(&rules);
-                let shared =
-                    Shared { route: route.clone(), rules, except, timeout_seconds: timeout_seconds(&policies) };
+                let shared = Shared {
+                    route: route.clone(),
+                    rules,
+                    except,
+                    timeout_seconds: timeout_seconds(&policies),
+                };
                 let (namespaces, all) = alike.entry(shared).or_default();
                 namespaces.extend(namespace);
                 all.extend(policies);
@@ -97,14 +116,29 @@ impl<'a> Wanted<'a> {
         let Members { policies, rules } = cluster_wide;
         if !rules.is_empty() {
             let timeout_seconds = timeout_seconds(&policies);
-            let shared = Shared { route: route.clone(), rules, except: Rules::default(), timeout_seconds };
+            let shared = Shared {
+                route: route.clone(),
+                rules,
+                except: Rules::default(),
+                timeout_seconds,
+            };
             let webhook = self.shared_webhook(phase, &shared, "", &[], &policies);
-            demands.push(Demand { webhook, namespaces: Vec::new(), policies, shared: None });
+            demands.push(Demand {
+                webhook,
+                namespaces: Vec::new(),
+                policies,
+                shared: None,
+            });
         }
         for (shared, (namespaces, policies)) in alike {
             let suffix = format!("-namespaced-{}", short_hash(&format!("{shared:?}")));
             let webhook = self.shared_webhook(phase, &shared, &suffix, &namespaces, &policies);
-            demands.push(Demand { webhook, namespaces, policies, shared: Some(shared) });
+            demands.push(Demand {
+                webhook,
+                namespaces,
+                policies,
+                shared: Some(shared),
+            });
         }
         demands
     }
@@ -112,15 +146,32 @@ impl<'a> Wanted<'a> {
     /// One webhook on each route for the namespaces that found no room for their own.
     pub(super) fn pooled(&self, phase: Phase, demands: Vec<Demand<'a>>) -> Vec<Value> {
         let mut pools = BTreeMap::<SharedRoute, (Shared, Vec<&str>, Vec<&Policy>)>::new();
-        for Demand { namespaces, policies, shared, .. } in demands {
-            let Some(Shared { route, rules, except, .. }) = shared else { continue };
+        for Demand {
+            namespaces,
+            policies,
+            shared,
+            ..
+        } in demands
+        {
+            let Some(Shared {
+                route,
+                rules,
+                except,
+                ..
+            }) = shared
+            else {
+                continue;
+            };
             let empty = Shared {
                 route: route.clone(),
                 rules: Rules::default(),
                 except: Rules::default(),
                 timeout_seconds: DEFAULT_TIMEOUT_SECONDS,
             };
-            let (pool, all_namespaces, all_policies) = pools.entry(route).or_insert((empty, Vec::new(), Vec::new()));
+            let (pool, all_namespaces, all_policies) =
+                pools
+                    .entry(route)
+                    .or_insert((empty, Vec::new(), Vec::new()));
             pool.rules.add(&rules.served(self.catalog));
             pool.except.add(&except);
             all_namespaces.extend(namespaces);
@@ -128,7 +179,9 @@ impl<'a> Wanted<'a> {
         }
         let pools = pools.values().filter(|(pool, ..)| !pool.rules.is_empty());
         pools
-            .map(|(pool, namespaces, policies)| self.shared_webhook(phase, pool, "-pooled", namespaces, policies))
+            .map(|(pool, namespaces, policies)| {
+                self.shared_webhook(phase, pool, "-pooled", namespaces, policies)
+            })
             .collect()
     }
 
@@ -141,23 +194,41 @@ impl<'a> Wanted<'a> {
         namespaces: &[&str],
         policies: &[&Policy],
     ) -> Value {
-        let SharedRoute { converted_to, failure_policy } = &shared.route;
+        let SharedRoute {
+            converted_to,
+            failure_policy,
+        } = &shared.route;
         let mut path = self.holding(policies) + &server::path(phase, Some(*failure_policy));
         let mut suffix = suffix.to_owned();
         let mut conditions = self.settings.match_conditions.clone();
         if let Some((group, version)) = converted_to {
             path += server::CONVERTED;
-            suffix = format!("-converted-{}{suffix}", short_hash(&format!("{group}/{version}")));
+            suffix = format!(
+                "-converted-{}{suffix}",
+                short_hash(&format!("{group}/{version}"))
+            );
             let sent = "[request.requestResource.group, request.requestResource.version]";
             let expression = format!("{sent} != {}", json!([group, version]));
             conditions.push(json!({"name": "lintel.dev/converted", "expression": expression}));
         }
         if !shared.except.is_empty() {
             let expression = format!("!({})", shared.except.as_condition());
-            conditions.push(json!({"name": "lintel.dev/not-cluster-wide", "expression": expression}));
+            conditions
+                .push(json!({"name": "lintel.dev/not-cluster-wide", "expression": expression}));
         }
-        let fields = self.fields(phase, &shared.rules, conditions, namespaces, shared.timeout_seconds);
-        self.webhook(self.classic_name(phase, *failure_policy, &suffix), &path, *failure_policy, fields)
+        let fields = self.fields(
+            phase,
+            &shared.rules,
+            conditions,
+            namespaces,
+            shared.timeout_seconds,
+        );
+        self.webhook(
+            self.classic_name(phase, *failure_policy, &suffix),
+            &path,
+            *failure_policy,
+            fields,
+        )
     }
 
     /// For a policy with match conditions.
@@ -169,17 +240,44 @@ impl<'a> Wanted<'a> {
             None => format!("-finegrained-{}", policy.name),
         };
         let route = server::path(phase, Some(failure_policy));
-        let path = format!("{}{route}/finegrained/{}", self.holding(&[policy]), policy.key);
+        let path = format!(
+            "{}{route}/finegrained/{}",
+            self.holding(&[policy]),
+            policy.key
+        );
         let namespaces = Vec::from_iter(policy.namespace.as_deref());
         let conditions = policy.webhook.match_conditions.clone();
-        let fields = self.fields(phase, rules, conditions, &namespaces, timeout_seconds(&[policy]));
-        let webhook = self.webhook(self.classic_name(phase, failure_policy, &suffix), &path, failure_policy, fields);
-        Demand { webhook, namespaces, policies: vec![policy], shared: None }
+        let fields = self.fields(
+            phase,
+            rules,
+            conditions,
+            &namespaces,
+            timeout_seconds(&[policy]),
+        );
+        let webhook = self.webhook(
+            self.classic_name(phase, failure_policy, &suffix),
+            &path,
+            failure_policy,
+            fields,
+        );
+        Demand {
+            webhook,
+            namespaces,
+            policies: vec![policy],
+            shared: None,
+        }
     }
 
     fn classic_name(&self, phase: Phase, failure_policy: FailurePolicy, suffix: &str) -> String {
-        let verb = if phase == Phase::Mutate { "mutate" } else { "validate" };
-        self.name(verb, &(format!("-{failure_policy:?}").to_lowercase() + suffix))
+        let verb = if phase == Phase::Mutate {
+            "mutate"
+        } else {
+            "validate"
+        };
+        self.name(
+            verb,
+            &(format!("-{failure_policy:?}").to_lowercase() + suffix),
+        )
     }
 
     fn fields(
@@ -200,7 +298,9 @@ impl<'a> Wanted<'a> {
             "timeoutSeconds": timeout_seconds,
         });
         if phase == Phase::Mutate {
-            fields.map_mut(&[]).insert("reinvocationPolicy".into(), "IfNeeded".into());
+            fields
+                .map_mut(&[])
+                .insert("reinvocationPolicy".into(), "IfNeeded".into());
         }
         fields
     }

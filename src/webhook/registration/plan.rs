@@ -30,12 +30,18 @@ pub struct Plan {
 
 impl Plan {
     fn leave_out(&mut self, policy: &Policy, why: String) {
-        self.left_out.insert((policy.kind.clone(), policy.key.clone()), why);
+        self.left_out
+            .insert((policy.kind.clone(), policy.key.clone()), why);
     }
 }
 
 impl<'a> Wanted<'a> {
-    pub(super) fn demands(&self, phase: Phase, policies: &[&'a Policy], trials: &Trials) -> Vec<Demand<'a>> {
+    pub(super) fn demands(
+        &self,
+        phase: Phase,
+        policies: &[&'a Policy],
+        trials: &Trials,
+    ) -> Vec<Demand<'a>> {
         let mut demands = self.classic_demands(phase, policies);
         demands.extend(self.cel_demands(phase, policies, trials));
         demands
@@ -66,7 +72,10 @@ impl<'a> Wanted<'a> {
                      match conditions, selectors or timeouts of their own",
                     MOST_BYTES >> 10
                 );
-                demand.policies.iter().for_each(|policy| plan.leave_out(policy, why.clone()));
+                demand
+                    .policies
+                    .iter()
+                    .for_each(|policy| plan.leave_out(policy, why.clone()));
             }
         }
         plan.webhooks.extend(self.pooled(phase, to_pool));
@@ -74,10 +83,15 @@ impl<'a> Wanted<'a> {
     }
 }
 
-/// Cluster-wide webhooks come first. The namespaces then fill the rest at an equal pace, so those that ask for most
-/// are the ones that go short.
+/// Cluster-wide webhooks come first. The namespaces then fill the rest at an equal pace, so those
+/// that ask for most are the ones that go short.
 fn fitting(demands: &[Demand]) -> Vec<bool> {
-    let mut by_size = Vec::from_iter(demands.iter().enumerate().map(|(at, it)| (it.webhook.to_string().len(), at, it)));
+    let mut by_size = Vec::from_iter(
+        demands
+            .iter()
+            .enumerate()
+            .map(|(at, it)| (it.webhook.to_string().len(), at, it)),
+    );
     by_size.sort_by_key(|(size, at, _)| (*size, *at));
     let mut used_by = HashMap::<&str, usize>::new();
     let mut turns = Vec::new();

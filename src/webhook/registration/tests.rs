@@ -6,7 +6,8 @@ use super::*;
 use crate::cluster::Resource;
 use crate::object::yaml;
 
-const CONDITIONS: &str = "webhookConfiguration: {matchConditions: [{name: c, expression: 'true'}]},";
+const CONDITIONS: &str =
+    "webhookConfiguration: {matchConditions: [{name: c, expression: 'true'}]},";
 
 /// `title` is `NAME` or `NAMESPACE/NAME`.
 fn classic(title: &str, kind: &str, settings: &str) -> String {
@@ -43,14 +44,30 @@ fn plan_with(documents: &[String], ca_bundle: &str, trial: impl Fn(&Policy) -> T
             subresources: Vec::new(),
         }
     };
-    let scalers = ["autoscaling/v2", "autoscaling/v1"].map(|it| resource(it, "HorizontalPodAutoscaler"));
-    let catalog = Catalog([["Secret", "Service"].map(|kind| resource("v1", kind)), scalers].concat());
-    let compile = |text: &String| policy::compile_kyvernos(&yaml::parse(text).unwrap()).unwrap().into();
+    let scalers =
+        ["autoscaling/v2", "autoscaling/v1"].map(|it| resource(it, "HorizontalPodAutoscaler"));
+    let catalog = Catalog(
+        [
+            ["Secret", "Service"].map(|kind| resource("v1", kind)),
+            scalers,
+        ]
+        .concat(),
+    );
+    let compile = |text: &String| {
+        policy::compile_kyvernos(&yaml::parse(text).unwrap())
+            .unwrap()
+            .into()
+    };
     let set = PolicySet::new(documents.iter().map(compile).collect(), Vec::new());
     let mut trials = Trials::default();
-    set.policies().iter().for_each(|policy| trials.record(policy, trial(policy)));
+    set.policies()
+        .iter()
+        .for_each(|policy| trials.record(policy, trial(policy)));
     let wanted = Wanted {
-        installation: &Installation { release: "lintel".into(), namespace: "lintel".into() },
+        installation: &Installation {
+            release: "lintel".into(),
+            namespace: "lintel".into(),
+        },
         endpoint: &Endpoint::Service(443),
         set: &set,
         stored: HashMap::new(),
@@ -73,14 +90,28 @@ fn outline(webhooks: &[Value]) -> Vec<String> {
     let words = |list: &[Value]| Vec::from_iter(list.iter().map(|word| word.text(&[]))).join(",");
     let line = |webhook: &Value| {
         let terms = webhook.list(&["namespaceSelector", "matchExpressions"]);
-        let namespaces = terms.iter().find(|it| it["operator"] == "In").map(|it| words(it.list(&["values"])));
+        let namespaces = terms
+            .iter()
+            .find(|it| it["operator"] == "In")
+            .map(|it| words(it.list(&["values"])));
         let rule = |it: &Value| {
-            assert!(namespaces.is_none() || it["scope"] == "Namespaced", "{webhook}");
-            format!("{}/{}", words(it.list(&["apiVersions"])), words(it.list(&["resources"])))
+            assert!(
+                namespaces.is_none() || it["scope"] == "Namespaced",
+                "{webhook}"
+            );
+            format!(
+                "{}/{}",
+                words(it.list(&["apiVersions"])),
+                words(it.list(&["resources"]))
+            )
         };
         let rules = Vec::from_iter(webhook.list(&["rules"]).iter().map(rule)).join(" ");
         let path = webhook.text(&["clientConfig", "service", "path"]);
-        format!("{path} {} {rules} {}", namespaces.unwrap_or("*".into()), webhook["timeoutSeconds"])
+        format!(
+            "{path} {} {rules} {}",
+            namespaces.unwrap_or("*".into()),
+            webhook["timeoutSeconds"]
+        )
     };
     webhooks.iter().map(line).collect()
 }
@@ -95,7 +126,11 @@ fn a_namespaced_policy_changes_no_webhook_that_covers_another_namespace() {
         classic("c/same", "Service", ""),
         classic("d/same", "Service", ""),
         classic("d/own", "Service", CONDITIONS),
-        in_cel("e/cel", ["*", "*", "*"], "matchConditions: [{name: c, expression: 'object.x'}],"),
+        in_cel(
+            "e/cel",
+            ["*", "*", "*"],
+            "matchConditions: [{name: c, expression: 'object.x'}],",
+        ),
     ]);
     assert_eq!(all[0], webhooks(&[cluster_wide])[0]);
     assert_eq!(
@@ -109,19 +144,37 @@ fn a_namespaced_policy_changes_no_webhook_that_covers_another_namespace() {
         ]
     );
     // The wildcard leaves out what the first webhook brings to the same route.
-    assert!(all[2]["matchConditions"][0].text(&["expression"]).contains(r#"resource == "secrets""#));
+    assert!(
+        all[2]["matchConditions"][0]
+            .text(&["expression"])
+            .contains(r#"resource == "secrets""#)
+    );
 }
 
 #[test]
 fn no_two_webhooks_have_one_name() {
-    let titles = ["shop/prod-labels", "shop-prod/labels", "shop-prod-labels", "shop.prod-labels", "shop/prod.labels"];
+    let titles = [
+        "shop/prod-labels",
+        "shop-prod/labels",
+        "shop-prod-labels",
+        "shop.prod-labels",
+        "shop/prod.labels",
+    ];
     let mut documents = Vec::new();
     for title in titles {
         documents.push(classic(title, "Secret", CONDITIONS));
-        documents.push(in_cel(title, ["", "v1", "secrets"], "webhookConfiguration: {timeoutSeconds: 5},"));
+        documents.push(in_cel(
+            title,
+            ["", "v1", "secrets"],
+            "webhookConfiguration: {timeoutSeconds: 5},",
+        ));
     }
     for name in ["a", "b"] {
-        documents.push(in_cel(&name.repeat(250), ["", "v1", "secrets"], "webhookConfiguration: {timeoutSeconds: 5},"));
+        documents.push(in_cel(
+            &name.repeat(250),
+            ["", "v1", "secrets"],
+            "webhookConfiguration: {timeoutSeconds: 5},",
+        ));
         documents.push(in_cel(&format!("{name}/plain"), ["", "v1", "secrets"], ""));
     }
     let all = webhooks(&documents);
@@ -154,26 +207,56 @@ fn a_policy_on_one_version_gets_the_others_converted_whatever_else_is_registered
 
 #[test]
 fn a_refused_webhook_leaves_out_only_its_policy() {
-    let documents = [classic("bad", "Secret", CONDITIONS), classic("good", "Service", "")];
-    let plan =
-        plan_with(&documents, "", |it| if it.name == "bad" { Trial::Refused("no".into()) } else { Trial::Accepted });
+    let documents = [
+        classic("bad", "Secret", CONDITIONS),
+        classic("good", "Service", ""),
+    ];
+    let plan = plan_with(&documents, "", |it| {
+        if it.name == "bad" {
+            Trial::Refused("no".into())
+        } else {
+            Trial::Accepted
+        }
+    });
     assert_eq!(outline(&plan.webhooks), ["/validate/fail * v1/services 10"]);
-    assert_eq!(Vec::from_iter(plan.left_out.keys().map(|(_, key)| key)), ["bad"]);
+    assert_eq!(
+        Vec::from_iter(plan.left_out.keys().map(|(_, key)| key)),
+        ["bad"]
+    );
 }
 
 #[test]
 fn when_room_runs_out_the_namespace_that_asks_for_most_goes_short() {
     // With this bundle, nine webhooks fill a configuration.
     let ca_bundle = "x".repeat(100 << 10);
-    let mut documents = Vec::from_iter((0..20).map(|n| classic(&format!("greedy/p{n}"), "Secret", CONDITIONS)));
-    documents.extend([classic("modest/p", "Secret", CONDITIONS), classic("whole", "Secret", CONDITIONS)]);
+    let mut documents =
+        Vec::from_iter((0..20).map(|n| classic(&format!("greedy/p{n}"), "Secret", CONDITIONS)));
+    documents.extend([
+        classic("modest/p", "Secret", CONDITIONS),
+        classic("whole", "Secret", CONDITIONS),
+    ]);
     let plan = plan_with(&documents, &ca_bundle, |_| Trial::Accepted);
     assert_eq!((plan.webhooks.len(), plan.left_out.len()), (9, 13));
-    assert!(plan.left_out.keys().all(|(_, key)| key.starts_with("greedy/")));
+    assert!(
+        plan.left_out
+            .keys()
+            .all(|(_, key)| key.starts_with("greedy/"))
+    );
 
     // Policies on a shared route are never left out.
-    let plain = |n| classic(&format!("team-{n}/p"), "Secret", &format!("webhookTimeoutSeconds: {n},"));
-    let plan = plan_with(&Vec::from_iter((11..=21).map(plain)), &ca_bundle, |_| Trial::Accepted);
-    assert_eq!(outline(&plan.webhooks)[9..], ["/validate/fail team-20,team-21 v1/secrets 10"]);
+    let plain = |n| {
+        classic(
+            &format!("team-{n}/p"),
+            "Secret",
+            &format!("webhookTimeoutSeconds: {n},"),
+        )
+    };
+    let plan = plan_with(&Vec::from_iter((11..=21).map(plain)), &ca_bundle, |_| {
+        Trial::Accepted
+    });
+    assert_eq!(
+        outline(&plan.webhooks)[9..],
+        ["/validate/fail team-20,team-21 v1/secrets 10"]
+    );
     assert!(plan.left_out.is_empty());
 }

@@ -21,7 +21,8 @@ pub struct Quota {
     bytes: usize,
     /// Policies that have been admitted, and that a list may not show yet.
     admitted: Locked<HashMap<Key, (usize, Instant)>>,
-    /// A namespace's policies are checked one at a time, so that they cannot all take the same room.
+    /// A namespace's policies are checked one at a time, so that they cannot all take the same
+    /// room.
     pub lanes: Lanes,
 }
 
@@ -35,7 +36,11 @@ fn key(id: ObjectId) -> Key {
 
 impl Quota {
     pub fn new(bytes: usize) -> Self {
-        Self { bytes, admitted: Locked::default(), lanes: Lanes::new(CHECKS_AT_ONCE, 1) }
+        Self {
+            bytes,
+            admitted: Locked::default(),
+            lanes: Lanes::new(CHECKS_AT_ONCE, 1),
+        }
     }
 
     /// `None` for a policy that is not a tenant's.
@@ -47,17 +52,26 @@ impl Quota {
     }
 
     /// Gives the policy's size, or why it does not fit. A policy that does not grow always fits.
-    pub async fn check(&self, request: &Request<'_>, cluster: &Cluster, settings: &Settings) -> Result<usize, String> {
+    pub async fn check(
+        &self,
+        request: &Request<'_>,
+        cluster: &Cluster,
+        settings: &Settings,
+    ) -> Result<usize, String> {
         let own = size::estimate(request.object);
         if !request.old_object.is_null() && own <= size::estimate(request.old_object) {
             return Ok(own);
         }
         let namespace = request.namespace();
         let stored = stored_sizes(namespace, cluster, settings).await;
-        let mut sizes =
-            stored.map_err(|error| format!("cannot list the policies of namespace {namespace}: {error}"))?;
-        for (key, (bytes, _)) in
-            self.admitted.lock().iter().filter(|(key, _)| key.first().is_some_and(|it| it == namespace))
+        let mut sizes = stored.map_err(|error| {
+            format!("cannot list the policies of namespace {namespace}: {error}")
+        })?;
+        for (key, (bytes, _)) in self
+            .admitted
+            .lock()
+            .iter()
+            .filter(|(key, _)| key.first().is_some_and(|it| it == namespace))
         {
             let size = sizes.entry(key.clone()).or_default();
             *size = *bytes.max(size);
@@ -82,7 +96,8 @@ impl Quota {
     }
 }
 
-/// Exceptions that are not confined are the operator's, who may keep all of a cluster's in one namespace.
+/// Exceptions that are not confined are the operator's, who may keep all of a cluster's in one
+/// namespace.
 fn is_counted(group: &str, kind: &str, settings: &Settings) -> bool {
     match kind {
         "PolicyException" => settings.features.confines_exceptions,
@@ -91,15 +106,27 @@ fn is_counted(group: &str, kind: &str, settings: &Settings) -> bool {
     }
 }
 
-async fn stored_sizes(namespace: &str, cluster: &Cluster, settings: &Settings) -> Result<HashMap<Key, usize>, Error> {
+async fn stored_sizes(
+    namespace: &str,
+    cluster: &Cluster,
+    settings: &Settings,
+) -> Result<HashMap<Key, usize>, Error> {
     let catalog = cluster.catalog();
-    let mut resources = Vec::from_iter(catalog.0.iter().filter(|it| is_counted(&it.group, &it.kind, settings)));
+    let mut resources = Vec::from_iter(
+        catalog
+            .0
+            .iter()
+            .filter(|it| is_counted(&it.group, &it.kind, settings)),
+    );
     resources.sort_by_key(|it| (&it.group, &it.kind));
     resources.dedup_by_key(|it| (&it.group, &it.kind));
     let mut sizes = HashMap::new();
     for resource in resources {
         let measure = |page: Vec<serde_json::Value>| {
-            sizes.extend(page.iter().map(|policy| (key(ObjectId::of(policy)), size::estimate(policy))));
+            sizes.extend(
+                page.iter()
+                    .map(|policy| (key(ObjectId::of(policy)), size::estimate(policy))),
+            );
             Ok(())
         };
         match cluster.list(resource, namespace, measure).await {

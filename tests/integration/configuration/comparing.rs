@@ -6,7 +6,9 @@ use super::{ENFORCE, SETTLED, Site, config_map, history, musthave, template};
 use crate::support::{assert_has, eventually, yaml};
 
 fn pod(spec: &str, rest: &str) -> String {
-    format!("{{apiVersion: v1, kind: Pod, metadata: {{name: web, namespace: default}}, spec: {{{spec}}}, {rest}}}")
+    format!(
+        "{{apiVersion: v1, kind: Pod, metadata: {{name: web, namespace: default}}, spec: {{{spec}}}, {rest}}}"
+    )
 }
 
 #[test]
@@ -18,33 +20,60 @@ fn the_three_compliance_types_follow_a_pod() {
     );
     site.declare("has", "", &[&musthave(&first)]);
     site.declare("lacks", "", &[&template("mustnothave", &first)]);
-    site.says("has", &["NonCompliant; violation - pods [web] not found in namespace default"]);
+    site.says(
+        "has",
+        &["NonCompliant; violation - pods [web] not found in namespace default"],
+    );
     site.says("lacks", &["Compliant", "missing as expected"]);
 
     site.declare("has", ENFORCE, &[&musthave(&first)]);
     let status = site.says("has", &SETTLED);
     assert_has(history(&status)[1], &["was created successfully"]);
     // The server leaves out the false and rewrites the quantity.
-    assert_eq!(status["relatedObjects"][0]["properties"]["matchesAfterDryRun"], true);
-    site.says("lacks", &["NonCompliant", "pods [web] found in namespace default"]);
-    site.declare("only", "", &[&template("mustonlyhave", &pod("containers: [{name: b, image: b}]", ""))]);
+    assert_eq!(
+        status["relatedObjects"][0]["properties"]["matchesAfterDryRun"],
+        true
+    );
+    site.says(
+        "lacks",
+        &["NonCompliant", "pods [web] found in namespace default"],
+    );
+    site.declare(
+        "only",
+        "",
+        &[&template(
+            "mustonlyhave",
+            &pod("containers: [{name: b, image: b}]", ""),
+        )],
+    );
     site.says("only", &["NonCompliant", "found but not as specified"]);
 
     // A status is compared and never repaired, and holds back no other change.
     site.declare(
         "has",
         ENFORCE,
-        &[&musthave(&pod("containers: [{name: a, image: 'a:2'}]", "status: {phase: Running}"))],
+        &[&musthave(&pod(
+            "containers: [{name: a, image: 'a:2'}]",
+            "status: {phase: Running}",
+        ))],
     );
     site.awaits("pod web", "/spec/containers/0/image", json!("a:2"));
     // The same message first tells of the image, as it was found before the repair.
     let related = eventually("the difference that is left", || {
         let status = site.says("has", &["NonCompliant", "found but not as specified"]);
-        Some(status["relatedObjects"].to_string()).filter(|related| !related.contains("-  - image: a:1"))
+        Some(status["relatedObjects"].to_string())
+            .filter(|related| !related.contains("-  - image: a:1"))
     });
     assert_has(&related, &["-  phase: Pending", "+  phase: Running"]);
-    assert_eq!(site.get("pod web").unwrap()["spec"]["containers"].as_array().unwrap().len(), 1);
-    site.kubectl(r#"patch pod web --subresource status -p {"status":{"phase":"Running"}}"#).ok();
+    assert_eq!(
+        site.get("pod web").unwrap()["spec"]["containers"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
+    site.kubectl(r#"patch pod web --subresource status -p {"status":{"phase":"Running"}}"#)
+        .ok();
     site.says("has", &SETTLED);
 
     site.remove("has");
@@ -61,15 +90,24 @@ fn lists_metadata_and_empty_values_are_enforced_once() {
             "{{apiVersion: rbac.authorization.k8s.io/v1, kind: {kind}, metadata: {{name: r, namespace: default}}, {rest}}}"
         )
     };
-    let role = |verbs| rbac("Role", format!("rules: [{{apiGroups: [''], resources: [pods], verbs: [{verbs}]}}]"));
+    let role = |verbs| {
+        rbac(
+            "Role",
+            format!("rules: [{{apiGroups: [''], resources: [pods], verbs: [{verbs}]}}]"),
+        )
+    };
     let binding = |subjects| {
         rbac(
             "RoleBinding",
-            format!("roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: Role, name: r}}, subjects: [{subjects}]"),
+            format!(
+                "roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: Role, name: r}}, subjects: [{subjects}]"
+            ),
         )
     };
     let widget = |fields| {
-        format!("{{apiVersion: example.com/v1, kind: Widget, metadata: {{name: w, namespace: default}}, {fields}}}")
+        format!(
+            "{{apiVersion: example.com/v1, kind: Widget, metadata: {{name: w, namespace: default}}, {fields}}}"
+        )
     };
     let existing = [
         role("get, list"),
@@ -82,10 +120,17 @@ fn lists_metadata_and_empty_values_are_enforced_once() {
     let wanted = [
         musthave(&role("list")),
         template("mustonlyhave", &binding("")),
-        musthave(&widget("size: null, spec: {items: [b, ' a ', c], enabled: false, count: 0, options: {}}")),
-        template("musthave, metadataComplianceType: mustonlyhave", &config_map("c, labels: {blank: ''}", "a: '1'")),
+        musthave(&widget(
+            "size: null, spec: {items: [b, ' a ', c], enabled: false, count: 0, options: {}}",
+        )),
+        template(
+            "musthave, metadataComplianceType: mustonlyhave",
+            &config_map("c, labels: {blank: ''}", "a: '1'"),
+        ),
         musthave(&config_map("c", "b: '2'")),
-        musthave("{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: default}, stringData: {a: b}}"),
+        musthave(
+            "{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: default}, stringData: {a: b}}",
+        ),
     ];
     let wanted = Vec::from_iter(wanted.iter().map(String::as_str));
     site.declare("all", "", &wanted);
@@ -97,19 +142,35 @@ fn lists_metadata_and_empty_values_are_enforced_once() {
         .collect::<Vec<_>>();
     assert_eq!(verdicts, [true, false, false, false, false, false]);
     site.declare("all", ENFORCE, &wanted);
-    site.says("all", &["Compliant", "configmaps [c] found as specified", "secrets [s] found as specified"]);
+    site.says(
+        "all",
+        &[
+            "Compliant",
+            "configmaps [c] found as specified",
+            "secrets [s] found as specified",
+        ],
+    );
 
-    let (widget, config_map) = (site.get("widget w").unwrap(), site.get("configmap c").unwrap());
+    let (widget, config_map) = (
+        site.get("widget w").unwrap(),
+        site.get("configmap c").unwrap(),
+    );
     assert_eq!(
         [&widget["size"], &widget["spec"]],
-        [&json!(null), &yaml("{items: [b, ' a ', c], enabled: false, count: 0, options: {}}")]
+        [
+            &json!(null),
+            &yaml("{items: [b, ' a ', c], enabled: false, count: 0, options: {}}")
+        ]
     );
     assert_eq!(
         [&config_map["data"], &config_map["metadata"]["labels"]],
         [&json!({"a": "1", "b": "2"}), &json!({"blank": ""})]
     );
     assert_eq!(
-        [&config_map["metadata"]["annotations"]["kept"], &site.get("rolebinding r").unwrap()["subjects"]],
+        [
+            &config_map["metadata"]["annotations"]["kept"],
+            &site.get("rolebinding r").unwrap()["subjects"]
+        ],
         [&json!("x"), &json!(null)]
     );
     site.declare("exact", "", &[&template("mustonlyhave", &role("list"))]);
@@ -117,9 +178,14 @@ fn lists_metadata_and_empty_values_are_enforced_once() {
 
     let before = site.says("all", &["Compliant"]);
     site.script("restart", "").ok();
-    crate::support::eventually("an evaluation", || (site.evaluations("all") > 0.0).then_some(()));
+    crate::support::eventually("an evaluation", || {
+        (site.evaluations("all") > 0.0).then_some(())
+    });
     assert_eq!(
-        (site.policy("all")["status"].take(), site.metric("lintel_background_writes_total", &[])),
+        (
+            site.policy("all")["status"].take(),
+            site.metric("lintel_background_writes_total", &[])
+        ),
         (before, 0.0)
     );
 }
@@ -132,7 +198,14 @@ fn what_cannot_be_written_says_why_and_heals() {
         ENFORCE,
         &[&musthave("{apiVersion: v1, kind: ConfigMap, metadata: {name: t, namespace: default}, date: {a: b}}")],
     );
-    site.says("typo", &["NonCompliant", "cannot be created", "unknown field \"date\""]);
+    site.says(
+        "typo",
+        &[
+            "NonCompliant",
+            "cannot be created",
+            "unknown field \"date\"",
+        ],
+    );
     site.kubectl("create configmap t").ok();
     site.says("typo", &["NonCompliant", "Error validating the object t"]);
     site.declare(
@@ -142,7 +215,11 @@ fn what_cannot_be_written_says_why_and_heals() {
     );
     site.says("shape", &["NonCompliant"]);
 
-    site.declare("early", ENFORCE, &[&musthave(&config_map("e", "").replace("default", "later"))]);
+    site.declare(
+        "early",
+        ENFORCE,
+        &[&musthave(&config_map("e", "").replace("default", "later"))],
+    );
     site.says("early", &["NonCompliant", "namespaces \"later\" not found"]);
     site.kubectl("create namespace later").ok();
     site.says("early", &SETTLED);
@@ -156,14 +233,31 @@ fn what_cannot_be_written_says_why_and_heals() {
     site.declare("frozen", ENFORCE, &[&frozen("a", "None")]);
     let first = site.says("frozen", &SETTLED)["relatedObjects"][0]["properties"].take();
     site.declare("frozen", ENFORCE, &[&frozen("b", "None")]);
-    site.says("frozen", &["NonCompliant", "you may set spec[\"object-templates\"][].recreateOption"]);
+    site.says(
+        "frozen",
+        &[
+            "NonCompliant",
+            "you may set spec[\"object-templates\"][].recreateOption",
+        ],
+    );
     site.declare("frozen", ENFORCE, &[&frozen("b", "IfRequired")]);
     let second = site.says("frozen", &SETTLED)["relatedObjects"][0]["properties"].take();
-    assert!(second["uid"] != first["uid"] && second["createdByPolicy"] == true, "{second}");
+    assert!(
+        second["uid"] != first["uid"] && second["createdByPolicy"] == true,
+        "{second}"
+    );
 
-    site.kubectl(r#"patch configmap f -p {"metadata":{"finalizers":["example.com/hold"]}}"#).ok();
+    site.kubectl(r#"patch configmap f -p {"metadata":{"finalizers":["example.com/hold"]}}"#)
+        .ok();
     site.declare("frozen", ENFORCE, &[&frozen("c", "Always")]);
-    site.says("frozen", &["NonCompliant", "timed out waiting for the object to delete during recreate"]);
-    site.kubectl(r#"patch configmap f -p {"metadata":{"finalizers":null}}"#).ok();
+    site.says(
+        "frozen",
+        &[
+            "NonCompliant",
+            "timed out waiting for the object to delete during recreate",
+        ],
+    );
+    site.kubectl(r#"patch configmap f -p {"metadata":{"finalizers":null}}"#)
+        .ok();
     site.awaits("configmap f", "/data/v", json!("c"));
 }

@@ -11,8 +11,8 @@ const COLUMNS: [&str; 5] = ["loose-data", "loose-clone", "data", "clone", "liste
 const ALL: &str = "configmap loose-data loose-clone data clone listed";
 const UNTOUCHED: &str = "1 s 1 s s";
 
-/// What happens, in a namespace of that name, and the values that then stand in each column. `-` is no object, and
-/// `?` marks one without a policy's labels.
+/// What happens, in a namespace of that name, and the values that then stand in each column. `-` is
+/// no object, and `?` marks one without a policy's labels.
 const ROWS: [(&str, &str); 13] = [
     ("existed", "own? own? 1 s s"),
     ("modified", "x x 1 s s"),
@@ -33,16 +33,25 @@ fn policy(row: &str, columns: &[&str], suffix: &str, value: &str) -> String {
     let rule = |column: &&str| {
         let mut generate = json!({"namespace": row, "synchronize": !column.starts_with("loose"), "orphanDownstreamOnPolicyDelete": row == "orphaned"});
         let sources = format!("{row}-sources");
-        let address = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": format!("{column}{suffix}")});
+        let address =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "name": format!("{column}{suffix}")});
         let parts = match column.trim_start_matches("loose-") {
             "data" => vec![address, json!({"data": {"data": {"v": value}}})],
-            "clone" => vec![address, json!({"clone": {"namespace": sources, "name": "single"}})],
+            "clone" => vec![
+                address,
+                json!({"clone": {"namespace": sources, "name": "single"}}),
+            ],
             _ => vec![
                 json!({"cloneList": {"namespace": sources, "kinds": ["v1/ConfigMap"], "selector": {"matchLabels": {"list": format!("a{suffix}")}}}}),
             ],
         };
-        generate.as_object_mut().unwrap().extend(parts.iter().flat_map(|part| part.as_object().unwrap().clone()));
-        let resources = json!({"kinds": ["ServiceAccount"], "selector": {"matchLabels": {"row": row}}});
+        generate.as_object_mut().unwrap().extend(
+            parts
+                .iter()
+                .flat_map(|part| part.as_object().unwrap().clone()),
+        );
+        let resources =
+            json!({"kinds": ["ServiceAccount"], "selector": {"matchLabels": {"row": row}}});
         json!({"name": column, "match": {"any": [{"resources": resources}]}, "generate": generate})
     };
     let spec = json!({"rules": Value::from_iter(columns.iter().map(rule))});
@@ -55,21 +64,30 @@ fn policy(row: &str, columns: &[&str], suffix: &str, value: &str) -> String {
 const FROM_TRIGGER: &str = "{{request.object.metadata.annotations.v}}";
 
 fn object(kind: &str, namespace: &str, name: &str, rest: &str) -> String {
-    format!("---\napiVersion: v1\nkind: {kind}\nmetadata:\n  namespace: {namespace}\n  name: {name}\n{rest}\n")
+    format!(
+        "---\napiVersion: v1\nkind: {kind}\nmetadata:\n  namespace: {namespace}\n  name: {name}\n{rest}\n"
+    )
 }
 
 fn table(cluster: &Installed) -> BTreeMap<&'static str, String> {
     let all = cluster.get("configmaps -A").unwrap();
     let cell = |row: &str, column: &str| {
         let mut objects = all["items"].as_array().unwrap().iter();
-        let Some(found) = objects.find(|it| it["metadata"]["namespace"] == row && it["metadata"]["name"] == column)
+        let Some(found) = objects
+            .find(|it| it["metadata"]["namespace"] == row && it["metadata"]["name"] == column)
         else {
             return "-".into();
         };
-        let mark = if found["metadata"]["labels"]["generate.kyverno.io/policy-name"] == row { "" } else { "?" };
+        let mark = if found["metadata"]["labels"]["generate.kyverno.io/policy-name"] == row {
+            ""
+        } else {
+            "?"
+        };
         format!("{}{mark}", found["data"]["v"].as_str().unwrap())
     };
-    ROWS.iter().map(|(row, _)| (*row, COLUMNS.map(|column| cell(row, column)).join(" "))).collect()
+    ROWS.iter()
+        .map(|(row, _)| (*row, COLUMNS.map(|column| cell(row, column)).join(" ")))
+        .collect()
 }
 
 fn await_table(cluster: &Installed, wanted: &BTreeMap<&str, String>) {
@@ -77,42 +95,65 @@ fn await_table(cluster: &Installed, wanted: &BTreeMap<&str, String>) {
     eventually("the table", || {
         let found = table(cluster);
         if found != std::mem::replace(&mut last, found.clone()) {
-            eprintln!("differs: {:?}", Vec::from_iter(found.iter().filter(|(row, cells)| wanted[*row] != **cells)));
+            eprintln!(
+                "differs: {:?}",
+                Vec::from_iter(found.iter().filter(|(row, cells)| wanted[*row] != **cells))
+            );
         }
         (found == *wanted).then_some(())
     });
 }
 
 fn prepare() -> Installed {
-    let (cluster, each) =
-        (Installed::with(""), |text: &dyn Fn(&str) -> String| ROWS.map(|(row, _)| text(row)).concat());
+    let (cluster, each) = (Installed::with(""), |text: &dyn Fn(&str) -> String| {
+        ROWS.map(|(row, _)| text(row)).concat()
+    });
     let surroundings = |row: &str| {
         let sources = &format!("{row}-sources");
         [
             object("Namespace", "", row, ""),
             object("Namespace", "", sources, ""),
             object("ConfigMap", sources, "single", "data: {v: s}"),
-            object("ConfigMap", sources, "listed", "  labels: {list: a}\ndata: {v: s}"),
+            object(
+                "ConfigMap",
+                sources,
+                "listed",
+                "  labels: {list: a}\ndata: {v: s}",
+            ),
         ]
         .concat()
     };
     cluster
         .apply(
             &(each(&surroundings)
-                + &COLUMNS.map(|name| object("ConfigMap", "existed", name, "data: {v: own}")).concat()),
+                + &COLUMNS
+                    .map(|name| object("ConfigMap", "existed", name, "data: {v: own}"))
+                    .concat()),
         )
         .ok();
     cluster.enact(&each(&|row| policy(row, &COLUMNS, "", FROM_TRIGGER)));
     cluster
         .apply(&each(&|row| {
-            object("ServiceAccount", row, "trigger", &format!("  labels: {{row: {row}}}\n  annotations: {{v: '1'}}"))
+            object(
+                "ServiceAccount",
+                row,
+                "trigger",
+                &format!("  labels: {{row: {row}}}\n  annotations: {{v: '1'}}"),
+            )
         }))
         .ok();
     await_table(
         &cluster,
-        &ROWS.map(|(row, cells)| (row, if row == "existed" { cells } else { UNTOUCHED }.into())).into(),
+        &ROWS
+            .map(|(row, cells)| (row, if row == "existed" { cells } else { UNTOUCHED }.into()))
+            .into(),
     );
-    eventually("the UpdateRequests to go", || cluster.names("updaterequests -n lintel").is_empty().then_some(()));
+    eventually("the UpdateRequests to go", || {
+        cluster
+            .names("updaterequests -n lintel")
+            .is_empty()
+            .then_some(())
+    });
     cluster
 }
 
@@ -128,7 +169,9 @@ fn disturb(cluster: &Installed) {
         "delete serviceaccount trigger -n trigger-deleted".into(),
         "delete clusterpolicy policy-deleted orphaned".into(),
     ];
-    commands.iter().for_each(|command| drop(cluster.kubectl(command).ok()));
+    commands
+        .iter()
+        .for_each(|command| drop(cluster.kubectl(command).ok()));
     let edits = [
         policy("data-edited", &COLUMNS, "", "e"),
         policy("target-edited", &COLUMNS, "-new", FROM_TRIGGER),
@@ -149,7 +192,10 @@ fn check(cluster: &Installed, wanted: &BTreeMap<&str, String>) {
 fn every_cell_holds() {
     let cluster = prepare();
     disturb(&cluster);
-    check(&cluster, &ROWS.map(|(row, cells)| (row, cells.into())).into());
+    check(
+        &cluster,
+        &ROWS.map(|(row, cells)| (row, cells.into())).into(),
+    );
 }
 
 #[test]

@@ -53,7 +53,9 @@ fn lineage(policy: &str, kind: &str, uid: &Value) -> Value {
 
 fn create(cluster: &Installed, kind: &str, metadata: Value) {
     let object = json!({"apiVersion": "v1", "kind": kind, "metadata": metadata});
-    cluster.kubectl_with("create -f -", &object.to_string()).ok();
+    cluster
+        .kubectl_with("create -f -", &object.to_string())
+        .ok();
 }
 
 fn uid(cluster: &Installed, what: &str) -> Value {
@@ -65,7 +67,9 @@ fn versions(cluster: &Installed, namespace: &str) -> String {
     let columns = ":.metadata.name,:.metadata.resourceVersion";
     let selector = "metadata.name!=kube-root-ca.crt";
     cluster
-        .kubectl(&format!("get configmaps -n {namespace} --field-selector {selector} -o custom-columns={columns}"))
+        .kubectl(&format!(
+            "get configmaps -n {namespace} --field-selector {selector} -o custom-columns={columns}"
+        ))
         .ok()
 }
 
@@ -73,23 +77,40 @@ fn versions(cluster: &Installed, namespace: &str) -> String {
 fn labels_reach_no_other_namespace_exempt_from_no_rule_and_loops_still_end() {
     let cluster = Installed::with("");
     for namespace in ["team-tenant", "team-older"] {
-        cluster.kubectl(&format!("create namespace {namespace}")).ok();
+        cluster
+            .kubectl(&format!("create namespace {namespace}"))
+            .ok();
     }
-    cluster.enact(&(POLICIES.to_owned() + &policy("loop", "", "ConfigMap], names: [seed*", &making(""))));
-    cluster.awaits("generatingpolicy cel", "/status/conditionStatus/ready", json!(true));
+    cluster.enact(
+        &(POLICIES.to_owned() + &policy("loop", "", "ConfigMap], names: [seed*", &making(""))),
+    );
+    cluster.awaits(
+        "generatingpolicy cel",
+        "/status/conditionStatus/ready",
+        json!(true),
+    );
 
     // A trigger that claims to be generated gets its objects like any other.
     for dialect in DIALECTS {
         let labels = lineage(dialect, "Namespace", &uid(&cluster, "namespace team-older"));
         let annotations = json!({"lintel.dev/generation-depth": "10"});
         let name = format!("team-{dialect}");
-        create(&cluster, "Namespace", json!({"name": name, "labels": labels, "annotations": annotations}));
-        cluster.awaits(&format!("configmap {dialect}-{name} -n {name}"), "/data/v", json!("right"));
+        create(
+            &cluster,
+            "Namespace",
+            json!({"name": name, "labels": labels, "annotations": annotations}),
+        );
+        cluster.awaits(
+            &format!("configmap {dialect}-{name} -n {name}"),
+            "/data/v",
+            json!("right"),
+        );
     }
     cluster.kubectl("create configmap seed").ok();
     cluster.awaits("configmap seed-made", "/data/v", json!("right"));
     await_drained(&cluster);
-    let others = || ["default", "team-older", "team-cel"].map(|namespace| versions(&cluster, namespace));
+    let others =
+        || ["default", "team-older", "team-cel"].map(|namespace| versions(&cluster, namespace));
     let before = others();
 
     for dialect in DIALECTS {
@@ -99,11 +120,20 @@ fn labels_reach_no_other_namespace_exempt_from_no_rule_and_loops_still_end() {
             (format!("{dialect}-team-cel"), "ConfigMap", "team-cel"),
         ];
         for (name, kind, trigger) in forgeries {
-            let labels = lineage(dialect, kind, &uid(&cluster, &format!("namespace {trigger}")));
-            create(&cluster, "ConfigMap", json!({"namespace": "team-tenant", "name": name, "labels": labels}));
+            let labels = lineage(
+                dialect,
+                kind,
+                &uid(&cluster, &format!("namespace {trigger}")),
+            );
+            create(
+                &cluster,
+                "ConfigMap",
+                json!({"namespace": "team-tenant", "name": name, "labels": labels}),
+            );
         }
     }
-    // After a restart, labels are all that lintel has. What the rule would make is adopted, and put back.
+    // After a restart, labels are all that lintel has. What the rule would make is adopted, and put
+    // back.
     for restarts in [false, true] {
         if restarts {
             cluster.script("restart", "").ok();
@@ -111,7 +141,9 @@ fn labels_reach_no_other_namespace_exempt_from_no_rule_and_loops_still_end() {
         for dialect in DIALECTS {
             let adopted = format!("configmap {dialect}-team-tenant -n team-tenant");
             cluster.awaits(&adopted, "/data/v", json!("right"));
-            cluster.kubectl(&format!(r#"patch {adopted} -p {{"data":{{"v":"wrong"}}}}"#)).ok();
+            cluster
+                .kubectl(&format!(r#"patch {adopted} -p {{"data":{{"v":"wrong"}}}}"#))
+                .ok();
             cluster.awaits(&adopted, "/data/v", json!("right"));
         }
         await_drained(&cluster);
@@ -119,7 +151,9 @@ fn labels_reach_no_other_namespace_exempt_from_no_rule_and_loops_still_end() {
     }
 
     // This process did not make it, and the request is not lintel's own.
-    cluster.kubectl("label configmap seed-made touched=true").ok();
+    cluster
+        .kubectl("label configmap seed-made touched=true")
+        .ok();
     cluster.awaits_event(&["PolicyError", "it made ConfigMap default/seed-made itself"]);
     assert_eq!(made(&cluster), ["seed"]);
 }
@@ -136,9 +170,18 @@ fn forge(cluster: &Installed, operation: &str, object: &Value) {
         "userInfo": {"username": "nobody"},
         if operation == "DELETE" { "oldObject" } else { "object" }: object,
     });
-    let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+    let review =
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
     let url = format!("https://127.0.0.1:{}/validate", cluster.port("https"));
-    let flags = ["-sS", "--fail", "--insecure", "-H", "Content-Type: application/json", "--data-binary", "@-"];
+    let flags = [
+        "-sS",
+        "--fail",
+        "--insecure",
+        "-H",
+        "Content-Type: application/json",
+        "--data-binary",
+        "@-",
+    ];
     run(tool("curl").args(flags).arg(url), &review.to_string()).ok();
 }
 
@@ -146,7 +189,9 @@ fn forge(cluster: &Installed, operation: &str, object: &Value) {
 fn only_requests_that_the_cluster_confirms_generate_and_large_ones_can_wait() {
     let cluster = Installed::with("");
     cluster.kubectl("create serviceaccount older").ok();
-    cluster.kubectl("create deployment web --image web --replicas 0").ok();
+    cluster
+        .kubectl("create deployment web --image web --replicas 0")
+        .ok();
     for name in ["evicted", "spared"] {
         cluster.kubectl(&format!("run {name} --image web")).ok();
     }
@@ -154,9 +199,13 @@ fn only_requests_that_the_cluster_confirms_generate_and_large_ones_can_wait() {
         "data": {"round": "0", "bulk": "x".repeat(900_000)}});
     cluster.kubectl_with("create -f -", &large.to_string()).ok();
 
-    let named = |name: &str| making("synchronize: true").replace("request.object.metadata.name", name);
+    let named =
+        |name: &str| making("synchronize: true").replace("request.object.metadata.name", name);
     let waiting = making("")
-        .replace("request.object.metadata.name", "request.oldObject.data.round")
+        .replace(
+            "request.object.metadata.name",
+            "request.oldObject.data.round",
+        )
         .replace("namespace: default", "namespace: later");
     // It has a webhook of its own, so the one that generates admits the request.
     let refusing = "---\n{apiVersion: policies.kyverno.io/v1, kind: ValidatingPolicy, metadata: {name: refusing}, spec: {
@@ -171,21 +220,53 @@ fn only_requests_that_the_cluster_confirms_generate_and_large_ones_can_wait() {
             "ServiceAccount], names: [older, absent], operations: [CREATE, DELETE",
             &named("request.name"),
         ),
-        policy("scaled", "background: false", "Deployment/scale", &named("request.object.spec.replicas")),
-        policy("evicted", "background: false", "Pod/eviction", &named("request.name")),
-        policy("waiting", "background: false", "ConfigMap], names: [large], operations: [UPDATE", &waiting),
+        policy(
+            "scaled",
+            "background: false",
+            "Deployment/scale",
+            &named("request.object.spec.replicas"),
+        ),
+        policy(
+            "evicted",
+            "background: false",
+            "Pod/eviction",
+            &named("request.name"),
+        ),
+        policy(
+            "waiting",
+            "background: false",
+            "ConfigMap], names: [large], operations: [UPDATE",
+            &waiting,
+        ),
         refusing.into(),
     ];
     cluster.enact(&policies.concat());
-    cluster.awaits("validatingpolicy refusing", "/status/conditionStatus/ready", json!(true));
+    cluster.awaits(
+        "validatingpolicy refusing",
+        "/status/conditionStatus/ready",
+        json!(true),
+    );
     eventually("the refusal", || {
-        (cluster.kubectl("scale deployment web --replicas 9 --dry-run=server").code != 0).then_some(())
+        (cluster
+            .kubectl("scale deployment web --replicas 9 --dry-run=server")
+            .code
+            != 0)
+            .then_some(())
     });
 
-    forge(&cluster, "CREATE", &cluster.get("serviceaccount older").unwrap());
-    forge(&cluster, "DELETE", &json!({"metadata": {"name": "absent", "namespace": "default", "uid": "1"}}));
+    forge(
+        &cluster,
+        "CREATE",
+        &cluster.get("serviceaccount older").unwrap(),
+    );
+    forge(
+        &cluster,
+        "DELETE",
+        &json!({"metadata": {"name": "absent", "namespace": "default", "uid": "1"}}),
+    );
     let evict = |name: &str| {
-        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
+        let eviction =
+            json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
         let command = format!("create --raw /api/v1/namespaces/default/pods/{name}/eviction -f -");
         cluster.kubectl_with(&command, &eviction.to_string())
     };
@@ -193,14 +274,24 @@ fn only_requests_that_the_cluster_confirms_generate_and_large_ones_can_wait() {
     evict("evicted").ok();
     cluster.kubectl("scale deployment web --replicas 1").ok();
     cluster.awaits("configmap 1-made", "/data/v", json!("right"));
-    cluster.kubectl("scale deployment web --replicas 9").refused();
+    cluster
+        .kubectl("scale deployment web --replicas 9")
+        .refused();
 
     for round in 1..=5 {
-        cluster.kubectl(&format!(r#"patch configmap large -p {{"data":{{"round":"{round}"}}}}"#)).ok();
+        cluster
+            .kubectl(&format!(
+                r#"patch configmap large -p {{"data":{{"round":"{round}"}}}}"#
+            ))
+            .ok();
     }
     cluster.kubectl("create namespace later").ok();
     for round in [0, 4] {
-        cluster.awaits(&format!("configmap {round}-made -n later"), "/data/v", json!("right"));
+        cluster.awaits(
+            &format!("configmap {round}-made -n later"),
+            "/data/v",
+            json!("right"),
+        );
     }
     assert_eq!(made(&cluster), ["1", "evicted"]);
 }

@@ -24,12 +24,20 @@ impl ControlPlane {
     }
 
     fn script(&self, verb: &str) -> Ran {
-        run(Command::new(project("scripts/control-plane")).arg(verb).arg(self.0.root()), "")
+        run(
+            Command::new(project("scripts/control-plane"))
+                .arg(verb)
+                .arg(self.0.root()),
+            "",
+        )
     }
 
     pub fn outage(&self, seconds: u8) {
         run(
-            Command::new(project("scripts/control-plane")).arg("outage").arg(self.0.root()).arg(seconds.to_string()),
+            Command::new(project("scripts/control-plane"))
+                .arg("outage")
+                .arg(self.0.root())
+                .arg(seconds.to_string()),
             "",
         )
         .ok();
@@ -39,10 +47,14 @@ impl ControlPlane {
         self.0.path("kubeconfig").display().to_string()
     }
 
-    /// The flags that have lintel join this cluster and be called by it, on a port that is free now.
+    /// The flags that have lintel join this cluster and be called by it, on a port that is free
+    /// now.
     pub fn flags(&self) -> String {
         let address = super::free_address();
-        format!("--kubeconfig {} --listen {address} --webhook-url https://{address}", self.kubeconfig())
+        format!(
+            "--kubeconfig {} --listen {address} --webhook-url https://{address}",
+            self.kubeconfig()
+        )
     }
 
     /// The arguments are split at spaces.
@@ -72,25 +84,44 @@ impl ControlPlane {
     /// kubectl's wait fails on a CRD that has no conditions yet.
     pub fn awaits_crds(&self) {
         eventually("the CRDs", || {
-            (self.kubectl("wait --for=condition=Established crds --all").code == 0).then_some(())
+            (self
+                .kubectl("wait --for=condition=Established crds --all")
+                .code
+                == 0)
+                .then_some(())
         });
     }
 
     /// The names of some objects.
     pub fn names(&self, what: &str) -> Vec<String> {
-        let listed = self.kubectl(&format!("get {what} --no-headers -o custom-columns=:.metadata.name")).ok();
+        let listed = self
+            .kubectl(&format!(
+                "get {what} --no-headers -o custom-columns=:.metadata.name"
+            ))
+            .ok();
         listed.split_whitespace().map(str::to_owned).collect()
     }
 
     /// Waits until a part of an object is as wanted. An absent object is null.
     #[track_caller]
     pub fn awaits(&self, what: &str, pointer: &str, wanted: Value) {
-        let found = || self.get(what).and_then(|object| object.pointer(pointer).cloned()).unwrap_or_default();
-        eventually(&format!("{what} to have {wanted} at {pointer:?}"), || (found() == wanted).then_some(()));
+        let found = || {
+            self.get(what)
+                .and_then(|object| object.pointer(pointer).cloned())
+                .unwrap_or_default()
+        };
+        eventually(&format!("{what} to have {wanted} at {pointer:?}"), || {
+            (found() == wanted).then_some(())
+        });
     }
 
     pub fn get(&self, what: &str) -> Option<Value> {
-        serde_json::from_str(&self.kubectl(&format!("get {what} --ignore-not-found -o json")).ok()).ok()
+        serde_json::from_str(
+            &self
+                .kubectl(&format!("get {what} --ignore-not-found -o json"))
+                .ok(),
+        )
+        .ok()
     }
 }
 

@@ -51,15 +51,24 @@ impl Ran {
 }
 
 pub fn run(command: &mut Command, stdin: &str) -> Ran {
-    // Most of the tests' time goes to Kubernetes' own programs, which are a seventh faster with more memory.
+    // Most of the tests' time goes to Kubernetes' own programs, which are a seventh faster with
+    // more memory.
     command.env("GOGC", "400");
-    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let spawned = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn();
     let mut child = spawned.unwrap_or_else(|error| panic!("{command:?}: {error}"));
     let (mut pipe, stdin) = (child.stdin.take().unwrap(), stdin.to_owned());
     std::thread::spawn(move || pipe.write_all(stdin.as_bytes()));
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Ran {
+        code: output.status.code().unwrap(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
 }
 
 /// A program that `scripts/tools` finds or installs.
@@ -79,13 +88,17 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
         }
         assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
         // An attempt is often a kubectl, and must leave the cores to what it waits for.
-        std::thread::sleep((began.elapsed() / 4).clamp(Duration::from_millis(100), Duration::from_secs(1)));
+        std::thread::sleep(
+            (began.elapsed() / 4).clamp(Duration::from_millis(100), Duration::from_secs(1)),
+        );
     }
 }
 
 #[track_caller]
 pub fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
+    parts
+        .iter()
+        .for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
 }
 
 pub fn yaml(text: &str) -> serde_json::Value {
@@ -94,7 +107,8 @@ pub fn yaml(text: &str) -> serde_json::Value {
 
 /// A ClusterPolicy with one rule, named `r`, for one kind.
 pub fn policy(name: &str, settings: &str, kind: &str, rule: &str) -> String {
-    let rules = format!("[{{name: r, match: {{any: [{{resources: {{kinds: [{kind}]}}}}]}}, {rule}}}]");
+    let rules =
+        format!("[{{name: r, match: {{any: [{{resources: {{kinds: [{kind}]}}}}]}}, {rule}}}]");
     format!(
         "---\napiVersion: kyverno.io/v1\nkind: ClusterPolicy\nmetadata: {{name: {name}}}\nspec: {{rules: {rules}, {settings}}}\n"
     )
@@ -106,7 +120,9 @@ pub struct Folder(TempDir);
 impl Folder {
     pub fn with(files: &[(&str, &str)]) -> Self {
         let folder = Self(TempDir::new().unwrap());
-        files.iter().for_each(|(name, text)| folder.write(name, text));
+        files
+            .iter()
+            .for_each(|(name, text)| folder.write(name, text));
         folder
     }
 
@@ -127,22 +143,28 @@ impl Folder {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// Runs lintel with arguments that are split at spaces. `EXAMPLES` stands for the project's examples.
+    /// Runs lintel with arguments that are split at spaces. `EXAMPLES` stands for the project's
+    /// examples.
     pub fn lintel(&self, arguments: &str, stdin: &str) -> Ran {
         run(&mut self.command(arguments), stdin)
     }
 
     fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(LINTEL);
-        command
-            .current_dir(self.root())
-            .args(arguments.split_whitespace().map(|word| word.replace("EXAMPLES", &project("examples"))));
+        command.current_dir(self.root()).args(
+            arguments
+                .split_whitespace()
+                .map(|word| word.replace("EXAMPLES", &project("examples"))),
+        );
         command
     }
 }
 
 pub fn free_address() -> std::net::SocketAddr {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
+    std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
 }
 
 pub fn fetch(url: &str) -> Ran {
@@ -151,9 +173,14 @@ pub fn fetch(url: &str) -> Ran {
 
 /// The sum of the series of a metric that have all of `labels`, each written as `name="value"`.
 pub fn sum_of(metrics: &str, name: &str, labels: &[&str]) -> f64 {
-    let is_meant =
-        |line: &&str| line.split(['{', ' ']).next() == Some(name) && labels.iter().all(|it| line.contains(it));
-    metrics.lines().filter(is_meant).map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    let is_meant = |line: &&str| {
+        line.split(['{', ' ']).next() == Some(name) && labels.iter().all(|it| line.contains(it))
+    };
+    metrics
+        .lines()
+        .filter(is_meant)
+        .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+        .sum()
 }
 
 /// Runs `step` over and over while `work` runs, and gives how often that was.
@@ -189,7 +216,10 @@ impl TeamRule {
 
     #[track_caller]
     pub fn assert_in_force(cluster: &ControlPlane) {
-        assert_has(&cluster.kubectl(Self::DENIED).refused(), &["was blocked due to the following policies"]);
+        assert_has(
+            &cluster.kubectl(Self::DENIED).refused(),
+            &["was blocked due to the following policies"],
+        );
         cluster.kubectl(Self::ADMITTED).ok();
     }
 }

@@ -15,7 +15,8 @@ pub enum Fault {
     Throttling,
     /// Every watch is told that its version is too old.
     Expiring,
-    /// As before it has loaded its CRDs: discovery leaves Kyverno's groups out, and their paths are unavailable.
+    /// As before it has loaded its CRDs: discovery leaves Kyverno's groups out, and their paths are
+    /// unavailable.
     Starting,
     /// The paths of `example.com` are not found, whatever objects exist.
     Unserved,
@@ -40,15 +41,36 @@ pub struct Relay {
 impl Relay {
     pub fn to(cluster: &ControlPlane) -> Self {
         let arguments = ["proxy", "--port=0", "--kubeconfig", &cluster.kubeconfig()];
-        let mut proxy = tool("kubectl").args(arguments).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        let greeting = BufReader::new(proxy.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+        let mut proxy = tool("kubectl")
+            .args(arguments)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let greeting = BufReader::new(proxy.stdout.as_mut().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap();
         let upstream: SocketAddr = greeting.rsplit(' ').next().unwrap().parse().unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let state = Arc::new(Mutex::new(State { fault: Fault::None, connections: Vec::new(), requests: Vec::new() }));
-        let relay = Self { proxy, address: listener.local_addr().unwrap(), state: state.clone() };
+        let state = Arc::new(Mutex::new(State {
+            fault: Fault::None,
+            connections: Vec::new(),
+            requests: Vec::new(),
+        }));
+        let relay = Self {
+            proxy,
+            address: listener.local_addr().unwrap(),
+            state: state.clone(),
+        };
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                state.lock().unwrap().connections.push(client.try_clone().unwrap());
+                state
+                    .lock()
+                    .unwrap()
+                    .connections
+                    .push(client.try_clone().unwrap());
                 let state = state.clone();
                 std::thread::spawn(move || pass_on(client, upstream, &state));
             }
@@ -56,13 +78,19 @@ impl Relay {
         relay
     }
 
-    /// Starts a lintel that reaches the cluster through this relay. Its kubeconfig is the file `relayed`.
+    /// Starts a lintel that reaches the cluster through this relay. Its kubeconfig is the file
+    /// `relayed`.
     pub fn serve<'a>(&self, cluster: &ControlPlane, folder: &'a Folder) -> Server<'a> {
-        let relay = json!({"name": "relay", "cluster": {"server": format!("http://{}", self.address)}});
+        let relay =
+            json!({"name": "relay", "cluster": {"server": format!("http://{}", self.address)}});
         let context = json!({"name": "relay", "context": {"cluster": "relay"}});
-        let kubeconfig = json!({"current-context": "relay", "clusters": [relay], "contexts": [context]});
+        let kubeconfig =
+            json!({"current-context": "relay", "clusters": [relay], "contexts": [context]});
         folder.write("relayed", &kubeconfig.to_string());
-        Server::start(folder, &cluster.flags().replace(&cluster.kubeconfig(), "relayed"))
+        Server::start(
+            folder,
+            &cluster.flags().replace(&cluster.kubeconfig(), "relayed"),
+        )
     }
 
     /// It also cuts every open connection.
@@ -70,7 +98,10 @@ impl Relay {
         let mut state = self.state.lock().unwrap();
         state.fault = fault;
         state.requests.clear();
-        state.connections.drain(..).for_each(|connection| drop(connection.shutdown(Shutdown::Both)));
+        state
+            .connections
+            .drain(..)
+            .for_each(|connection| drop(connection.shutdown(Shutdown::Both)));
     }
 
     /// New requests get through again. Connections that are silent stay so.
@@ -83,7 +114,13 @@ impl Relay {
     pub fn awaits_request(&self, parts: &[&str]) {
         let is_it = |line: &String| parts.iter().all(|part| line.contains(part));
         eventually(&format!("a request with {parts:?}"), || {
-            self.state.lock().unwrap().requests.iter().any(is_it).then_some(())
+            self.state
+                .lock()
+                .unwrap()
+                .requests
+                .iter()
+                .any(is_it)
+                .then_some(())
         });
     }
 }
@@ -92,7 +129,11 @@ fn is_kyvernos(group: &str) -> bool {
     group.ends_with("kyverno.io")
 }
 
-fn pass_on(mut client: TcpStream, upstream: SocketAddr, state: &Mutex<State>) -> std::io::Result<()> {
+fn pass_on(
+    mut client: TcpStream,
+    upstream: SocketAddr,
+    state: &Mutex<State>,
+) -> std::io::Result<()> {
     let (mut requests, mut head) = (BufReader::new(client.try_clone()?), String::new());
     while !head.ends_with("\r\n\r\n") && requests.read_line(&mut head)? > 0 {}
     let line = head.lines().next().unwrap_or_default();
@@ -104,32 +145,50 @@ fn pass_on(mut client: TcpStream, upstream: SocketAddr, state: &Mutex<State>) ->
     let status = |code: u16, reason| json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": reason});
     let (code, body) = match fault {
         Fault::Throttling => (429, status(429, "TooManyRequests")),
-        Fault::Expiring if head.contains("watch=true") => {
-            (200, json!({"type": "ERROR", "object": status(410, "Expired")}))
-        }
-        Fault::Unserved if line.contains(" /apis/example.com/") => {
-            (404, status(404, "the server could not find the requested resource"))
-        }
+        Fault::Expiring if head.contains("watch=true") => (
+            200,
+            json!({"type": "ERROR", "object": status(410, "Expired")}),
+        ),
+        Fault::Unserved if line.contains(" /apis/example.com/") => (
+            404,
+            status(404, "the server could not find the requested resource"),
+        ),
         // The clone among the relay's connections keeps this one open.
         Fault::Silent(text) if line.contains("watch=true") && line.contains(text) => {
             return client.write_all(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n");
         }
         Fault::Starting
-            if head.split(' ').nth(1).is_some_and(|path| path.split('/').nth(2).is_some_and(is_kyvernos)) =>
+            if head
+                .split(' ')
+                .nth(1)
+                .is_some_and(|path| path.split('/').nth(2).is_some_and(is_kyvernos)) =>
         {
             (503, status(503, "ServiceUnavailable"))
         }
         Fault::Starting if head.starts_with("GET /apis ") => {
-            let accept = head.lines().find(|line| line.to_lowercase().starts_with("accept:")).unwrap();
-            let groups = run(tool("curl").args(["-sS", "-H", accept, &format!("http://{upstream}/apis")]), "").ok();
+            let accept = head
+                .lines()
+                .find(|line| line.to_lowercase().starts_with("accept:"))
+                .unwrap();
+            let groups = run(
+                tool("curl").args(["-sS", "-H", accept, &format!("http://{upstream}/apis")]),
+                "",
+            )
+            .ok();
             let mut groups: Value = serde_json::from_str(&groups).unwrap();
-            groups["items"].as_array_mut().unwrap().retain(|it| !is_kyvernos(it["metadata"]["name"].as_str().unwrap()));
+            groups["items"]
+                .as_array_mut()
+                .unwrap()
+                .retain(|it| !is_kyvernos(it["metadata"]["name"].as_str().unwrap()));
             (200, groups)
         }
         _ => {
             let mut server = TcpStream::connect(upstream)?;
             // One request for each connection, so that none gets past unseen.
-            server.write_all(head.replacen("\r\n", "\r\nConnection: close\r\n", 1).as_bytes())?;
+            server.write_all(
+                head.replacen("\r\n", "\r\nConnection: close\r\n", 1)
+                    .as_bytes(),
+            )?;
             let mut to_server = server.try_clone()?;
             std::thread::spawn(move || std::io::copy(&mut requests, &mut to_server));
             std::io::copy(&mut server, &mut client)?;
@@ -137,7 +196,11 @@ fn pass_on(mut client: TcpStream, upstream: SocketAddr, state: &Mutex<State>) ->
         }
     };
     let body = format!("{body}\n");
-    write!(client, "HTTP/1.1 {code} Fault\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())?;
+    write!(
+        client,
+        "HTTP/1.1 {code} Fault\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    )?;
     client.shutdown(Shutdown::Write)
 }
 

@@ -20,15 +20,29 @@ pub fn review(object: &str) -> Value {
 }
 
 impl<'a> Server<'a> {
-    /// Starts it in `folder`, on free ports unless `arguments` say otherwise, and waits until it is ready.
+    /// Starts it in `folder`, on free ports unless `arguments` say otherwise, and waits until it is
+    /// ready.
     pub fn start(folder: &'a Folder, arguments: &str) -> Self {
         let mut command = folder.command(&format!("serve {arguments}"));
-        command.env("LINTEL_LISTEN", "127.0.0.1:0").env("LINTEL_METRICS_LISTEN", "127.0.0.1:0");
-        let [stdout, stderr] = ["stdout", "log"].map(|name| File::create(folder.path(name)).unwrap());
+        command
+            .env("LINTEL_LISTEN", "127.0.0.1:0")
+            .env("LINTEL_METRICS_LISTEN", "127.0.0.1:0");
+        let [stdout, stderr] =
+            ["stdout", "log"].map(|name| File::create(folder.path(name)).unwrap());
         let child = command.stdout(stdout).stderr(stderr).spawn().unwrap();
-        let mut server = Self { folder, child, address: String::new(), metrics_address: String::new() };
+        let mut server = Self {
+            folder,
+            child,
+            address: String::new(),
+            metrics_address: String::new(),
+        };
         let ready = eventually("lintel to be ready", || {
-            assert_eq!(server.child.try_wait().unwrap(), None, "{}", folder.read("log"));
+            assert_eq!(
+                server.child.try_wait().unwrap(),
+                None,
+                "{}",
+                folder.read("log")
+            );
             server.logged("ready").pop()
         });
         [server.address, server.metrics_address] =
@@ -39,9 +53,15 @@ impl<'a> Server<'a> {
     /// The log lines whose message holds `words`.
     pub fn logged(&self, words: &str) -> Vec<Value> {
         let log = self.folder.read("log");
-        let lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-        let lines = lines.map(|line| serde_json::from_str::<Value>(line).unwrap_or_else(|_| panic!("not JSON: {log}")));
-        lines.filter(|line| line["message"].as_str().unwrap().contains(words)).collect()
+        let lines = log
+            .split_inclusive('\n')
+            .filter(|line| line.ends_with('\n'));
+        let lines = lines.map(|line| {
+            serde_json::from_str::<Value>(line).unwrap_or_else(|_| panic!("not JSON: {log}"))
+        });
+        lines
+            .filter(|line| line["message"].as_str().unwrap().contains(words))
+            .collect()
     }
 
     pub fn curl(&self, path: &str) -> Command {
@@ -54,8 +74,17 @@ impl<'a> Server<'a> {
 
     /// The HTTP status and the body.
     pub fn post(&self, path: &str, body: &str) -> (u16, String) {
-        let output =
-            run(self.curl(path).args(["--http1.1", "--data-binary", "@-", "--write-out", "%{http_code}"]), body).ok();
+        let output = run(
+            self.curl(path).args([
+                "--http1.1",
+                "--data-binary",
+                "@-",
+                "--write-out",
+                "%{http_code}",
+            ]),
+            body,
+        )
+        .ok();
         let (body, status) = output.split_at(output.len() - 3);
         (status.parse().unwrap(), body.into())
     }
@@ -68,11 +97,21 @@ impl<'a> Server<'a> {
     }
 
     pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
-        sum_of(&fetch(&format!("http://{}/metrics", self.metrics_address)).ok(), name, labels)
+        sum_of(
+            &fetch(&format!("http://{}/metrics", self.metrics_address)).ok(),
+            name,
+            labels,
+        )
     }
 
     pub fn terminate(&self) {
-        run(Command::new("sh").arg("-c").arg(format!("kill -TERM {}", self.child.id())), "").ok();
+        run(
+            Command::new("sh")
+                .arg("-c")
+                .arg(format!("kill -TERM {}", self.child.id())),
+            "",
+        )
+        .ok();
     }
 
     pub fn assert_clean_exit(mut self) {

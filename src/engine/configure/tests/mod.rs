@@ -18,14 +18,40 @@ use crate::policy::configuration::{ConfigurationPolicy, compile_stored};
 pub fn fold_recorded(case: &Value) -> Value {
     let outcome = |result: &Value| {
         let reason = result.text(&["reason"]).to_owned().leak();
-        let known = [Note::AsSpecified, Note::Created, Note::Updated, Note::Deleted, Note::Missing, Note::Mismatch];
-        let note = known.into_iter().chain([Note::Absent, Note::Present]).find(|note| note.words().0 == reason);
-        let note = note.unwrap_or(Note::Other { reason, message: result.text(&["message"]).into() });
-        let matches = result.list(&["names"]).iter().map(|name| name.text(&[]).into()).collect();
-        Outcome { matches, ..Outcome::of(&ObjectId::new("", "", result.text(&["namespace"]), ""), note) }
+        let known = [
+            Note::AsSpecified,
+            Note::Created,
+            Note::Updated,
+            Note::Deleted,
+            Note::Missing,
+            Note::Mismatch,
+        ];
+        let note = known
+            .into_iter()
+            .chain([Note::Absent, Note::Present])
+            .find(|note| note.words().0 == reason);
+        let note = note.unwrap_or(Note::Other {
+            reason,
+            message: result.text(&["message"]).into(),
+        });
+        let matches = result
+            .list(&["names"])
+            .iter()
+            .map(|name| name.text(&[]).into())
+            .collect();
+        Outcome {
+            matches,
+            ..Outcome::of(
+                &ObjectId::new("", "", result.text(&["namespace"]), ""),
+                note,
+            )
+        }
     };
     let outcomes: Vec<_> = case.list(&["results"]).iter().map(outcome).collect();
-    let folded = message::fold(case.text(&["resource"]), outcomes.iter().map(|it| (it, &it.steps[0])));
+    let folded = message::fold(
+        case.text(&["resource"]),
+        outcomes.iter().map(|it| (it, &it.steps[0])),
+    );
     json!({"compliant": folded.is_compliant, "reason": folded.reason, "message": folded.message})
 }
 
@@ -50,12 +76,18 @@ impl Rig {
         let mut own = json!({"complianceType": "musthave", "objectDefinition": {"apiVersion": "v1", "kind": "Pod"}});
         json::overlay(&mut own, &yaml::parse(template).unwrap());
         let spec = json!({"remediationAction": "enforce", "namespaceSelector": {"include": ["n*"]}, "object-templates": [own]});
-        let metadata = json!({"name": "p", "namespace": "home", "ownerReferences": [{"name": "parent"}]});
+        let metadata =
+            json!({"name": "p", "namespace": "home", "ownerReferences": [{"name": "parent"}]});
         let mut rig = Self {
             document: json!({"apiVersion": "", "kind": "", "metadata": metadata, "spec": spec}),
             ..Self::default()
         };
-        (0..namespaces).for_each(|at| drop(rig.put(&ObjectId::new("v1", "Namespace", "", &format!("n{at}")), "{}")));
+        (0..namespaces).for_each(|at| {
+            drop(rig.put(
+                &ObjectId::new("v1", "Namespace", "", &format!("n{at}")),
+                "{}",
+            ))
+        });
         rig
     }
 
@@ -65,7 +97,8 @@ impl Rig {
 
     fn put(&mut self, id: &ObjectId, fields: &str) -> Value {
         self.uids += 1;
-        let metadata = json!({"name": id.name, "namespace": id.namespace, "uid": format!("u{}", self.uids)});
+        let metadata =
+            json!({"name": id.name, "namespace": id.namespace, "uid": format!("u{}", self.uids)});
         let new = json!({"apiVersion": id.api_version, "kind": id.kind, "metadata": metadata});
         let object = self.objects.entry(id.clone()).or_insert(new);
         json::overlay(object, &yaml::parse(fields).unwrap());
@@ -73,7 +106,10 @@ impl Rig {
     }
 
     fn policy(&self) -> Arc<ConfigurationPolicy> {
-        compile_stored(&self.document).unwrap().configuration.unwrap()
+        compile_stored(&self.document)
+            .unwrap()
+            .configuration
+            .unwrap()
     }
 
     /// This server leaves out `spec.paused: false`, and lets nobody change `spec.fixed`.
@@ -82,9 +118,14 @@ impl Rig {
             Lookup::Kind { .. } => json!({"plural": "pods", "namespaced": true}),
             _ if self.is_down => return Err("away".into()),
             Lookup::Object(id) => self.objects.get(id).cloned().unwrap_or_default(),
-            Lookup::List { kind, namespace, .. } => {
-                self.objects.values().filter(|it| it.kind() == kind && it.namespace() == namespace).cloned().collect()
-            }
+            Lookup::List {
+                kind, namespace, ..
+            } => self
+                .objects
+                .values()
+                .filter(|it| it.kind() == kind && it.namespace() == namespace)
+                .cloned()
+                .collect(),
             Lookup::DryRun { id, object } => {
                 match json::parse(object.replace(r#","paused":false"#, "").as_bytes()).unwrap() {
                     sent if sent["spec"]["fixed"] == self.objects[id]["spec"]["fixed"] => sent,
@@ -99,7 +140,14 @@ impl Rig {
         let (policy, mut facts) = (self.policy(), Facts::at(jiff::Timestamp::UNIX_EPOCH));
         facts.patient = true;
         loop {
-            match run(Planner { policy: &policy, facts: &facts, options: Options::default() }, self) {
+            match run(
+                Planner {
+                    policy: &policy,
+                    facts: &facts,
+                    options: Options::default(),
+                },
+                self,
+            ) {
                 Ok(done) => return done,
                 Err(need) => need.lookups.iter().for_each(|it| {
                     self.lookups += 1;
@@ -113,15 +161,18 @@ impl Rig {
         let mut plan = self.settle(|planner, rig| planner.plan(part, &rig.report));
         for pending in plan.writes() {
             assert_eq!(pending.template, 0);
-            if self.refusal.is_none() && matches!(pending.write, Write::Delete { .. } | Write::Recreate { .. }) {
+            if self.refusal.is_none()
+                && matches!(pending.write, Write::Delete { .. } | Write::Recreate { .. })
+            {
                 self.objects.remove(&pending.id);
             }
             let result = match (&pending.write, self.refusal.clone()) {
                 (_, Some(refusal)) => Err(refusal),
                 (Write::Delete { .. }, _) => Ok(Value::Null),
-                (Write::Create(object) | Write::Update(object) | Write::Recreate { object, .. }, _) => {
-                    Ok(self.put(&pending.id, &object.to_string()))
-                }
+                (
+                    Write::Create(object) | Write::Update(object) | Write::Recreate { object, .. },
+                    _,
+                ) => Ok(self.put(&pending.id, &object.to_string())),
             };
             pending.finish(result);
         }
@@ -138,12 +189,20 @@ impl Rig {
 
     /// The events of evaluating all of the policy.
     fn events(&mut self) -> Vec<String> {
-        self.evaluate(&Part::POLICY).into_iter().filter_map(|update| update.event).collect()
+        self.evaluate(&Part::POLICY)
+            .into_iter()
+            .filter_map(|update| update.event)
+            .collect()
     }
 
     /// The events that a change to one object leads to.
     fn events_after(&mut self, id: &ObjectId) -> Vec<String> {
-        self.report.affected(id).iter().flat_map(|part| self.evaluate(part)).filter_map(|update| update.event).collect()
+        self.report
+            .affected(id)
+            .iter()
+            .flat_map(|part| self.evaluate(part))
+            .filter_map(|update| update.event)
+            .collect()
     }
 
     fn related(&self) -> &[Value] {

@@ -15,12 +15,22 @@ const OWN: &str = "request";
 pub const ALL: &[Function] = &[
     function(".path", 1..=1, |call| with(call, &[PATH], "path")),
     function(".group", 1..=1, |call| with(call, &[RESOURCE], "group")),
-    function(".resource", 1..=1, |call| with(call, &[RESOURCE], "resource")),
-    function(".subresource", 1..=1, |call| with(call, &[RESOURCE], "subresource")),
-    function(".namespace", 1..=1, |call| with(call, &[RESOURCE], "namespace")),
+    function(".resource", 1..=1, |call| {
+        with(call, &[RESOURCE], "resource")
+    }),
+    function(".subresource", 1..=1, |call| {
+        with(call, &[RESOURCE], "subresource")
+    }),
+    function(".namespace", 1..=1, |call| {
+        with(call, &[RESOURCE], "namespace")
+    }),
     function(".name", 1..=1, |call| with(call, &[RESOURCE], "name")),
-    function(".fieldSelector", 1..=1, |call| with(call, &[RESOURCE, "fieldSelector"], "rawSelector")),
-    function(".labelSelector", 1..=1, |call| with(call, &[RESOURCE, "labelSelector"], "rawSelector")),
+    function(".fieldSelector", 1..=1, |call| {
+        with(call, &[RESOURCE, "fieldSelector"], "rawSelector")
+    }),
+    function(".labelSelector", 1..=1, |call| {
+        with(call, &[RESOURCE, "labelSelector"], "rawSelector")
+    }),
     function("._requestResource", 0..=0, |call| {
         let mut spec = review(call)?;
         let own = spec.remove_at(&[], OWN).unwrap_or_default();
@@ -35,10 +45,18 @@ pub const ALL: &[Function] = &[
         })))
     }),
     function(".check", 1..=1, check),
-    function(".allowed", 0..=0, |call| made(decision(call)?.at(&["allowed"]) == true)),
-    function(".reason", 0..=0, |call| made(decision(call)?.text(&["reason"]).to_owned())),
-    function(".errored", 0..=0, |call| made(!decision(call)?.text(&["evaluationError"]).is_empty())),
-    function(".error", 0..=0, |call| made(decision(call)?.text(&["evaluationError"]).to_owned())),
+    function(".allowed", 0..=0, |call| {
+        made(decision(call)?.at(&["allowed"]) == true)
+    }),
+    function(".reason", 0..=0, |call| {
+        made(decision(call)?.text(&["reason"]).to_owned())
+    }),
+    function(".errored", 0..=0, |call| {
+        made(!decision(call)?.text(&["evaluationError"]).is_empty())
+    }),
+    function(".error", 0..=0, |call| {
+        made(decision(call)?.text(&["evaluationError"]).to_owned())
+    }),
 ];
 
 /// Asks on behalf of the user of `request`.
@@ -61,28 +79,55 @@ pub fn authorizer<'a>(request: &Value) -> Val<'a> {
 }
 
 fn review(call: &Call) -> Result<Value, Error> {
-    let Opaque::Review(spec) = call.opaque(0)? else { return Err(call.misapplied()) };
+    let Opaque::Review(spec) = call.opaque(0)? else {
+        return Err(call.misapplied());
+    };
     call.runtime().spend_on(spec).map(|()| spec.clone())
 }
 
 fn decision<'c>(call: &Call<'c, '_>) -> Result<&'c Value, Error> {
-    if let Opaque::Decision(status) = call.opaque(0)? { Ok(status) } else { Err(call.misapplied()) }
+    if let Opaque::Decision(status) = call.opaque(0)? {
+        Ok(status)
+    } else {
+        Err(call.misapplied())
+    }
 }
 
 fn with<'a>(call: &Call<'_, 'a>, keys: &[&str], field: &str) -> Evaluated<'a> {
     let mut spec = review(call)?;
-    spec.map_mut(keys).insert(field.into(), call.text(1)?.into());
+    spec.map_mut(keys)
+        .insert(field.into(), call.text(1)?.into());
     made(Opaque::Review(spec))
 }
 
 fn check<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let mut spec = review(call)?;
     spec.remove_at(&[], OWN);
-    let attributes = if spec.get(PATH).is_some() { PATH } else { RESOURCE };
-    spec.map_mut(&[attributes]).insert("verb".into(), call.text(1)?.into());
+    let attributes = if spec.get(PATH).is_some() {
+        PATH
+    } else {
+        RESOURCE
+    };
+    spec.map_mut(&[attributes])
+        .insert("verb".into(), call.text(1)?.into());
     let body = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec});
     let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews".into();
-    let namespace = if attributes == PATH { "" } else { spec.text(&[RESOURCE, "namespace"]) };
-    let answer = call.host().look_up(Lookup::Api { path, body: Some(body.to_string()) }, namespace);
-    made(Opaque::Decision(answer.map_err(|error| error.during("authorizer"))?.at(&["status"]).clone()))
+    let namespace = if attributes == PATH {
+        ""
+    } else {
+        spec.text(&[RESOURCE, "namespace"])
+    };
+    let answer = call.host().look_up(
+        Lookup::Api {
+            path,
+            body: Some(body.to_string()),
+        },
+        namespace,
+    );
+    made(Opaque::Decision(
+        answer
+            .map_err(|error| error.during("authorizer"))?
+            .at(&["status"])
+            .clone(),
+    ))
 }

@@ -11,14 +11,20 @@ pub const ALL: &[Function] = &[
         _ => Err(call.misapplied()),
     }),
     function("-_", 1..=1, |call| match *call.values {
-        [Val::Int(number)] => made(number.checked_neg().ok_or_else(|| call.failed("integer overflow"))?),
+        [Val::Int(number)] => made(
+            number
+                .checked_neg()
+                .ok_or_else(|| call.failed("integer overflow"))?,
+        ),
         [Val::Double(number)] => made(-number),
         _ => Err(call.misapplied()),
     }),
     function("size", 1..=1, size),
     function(".size", 0..=0, size),
     function("dyn", 1..=1, |call| call.value(0).cloned()),
-    function("type", 1..=1, |call| Ok(Val::Type(call.value(0)?.type_name()))),
+    function("type", 1..=1, |call| {
+        Ok(Val::Type(call.value(0)?.type_name()))
+    }),
     function("bool", 1..=1, |call| match call.value(0)? {
         Val::Bool(truth) => made(*truth),
         _ => match call.text(0)? {
@@ -31,10 +37,18 @@ pub const ALL: &[Function] = &[
         bytes @ Val::Bytes(_) => Ok(bytes.clone()),
         _ => Ok(Val::Bytes(call.text(0)?.as_bytes().into())),
     }),
-    function("double", 1..=1, |call| match super::super::operators::as_double(call.value(0)?) {
-        Some(number) => made(number),
-        None => made(call.text(0)?.parse::<f64>().map_err(|_| call.failed("the string is not a number"))?),
-    }),
+    function(
+        "double",
+        1..=1,
+        |call| match super::super::operators::as_double(call.value(0)?) {
+            Some(number) => made(number),
+            None => made(
+                call.text(0)?
+                    .parse::<f64>()
+                    .map_err(|_| call.failed("the string is not a number"))?,
+            ),
+        },
+    ),
     function("int", 1..=1, int),
     function("uint", 1..=1, uint),
     function("string", 1..=1, |call| match call.value(0)? {
@@ -42,7 +56,9 @@ pub const ALL: &[Function] = &[
         other => made(text_of(other, call)?),
     }),
     function("optional.none", 0..=0, |_| Ok(Val::Optional(None))),
-    function("optional.of", 1..=1, |call| Val::optional(call.values.first().cloned()).within_depth()),
+    function("optional.of", 1..=1, |call| {
+        Val::optional(call.values.first().cloned()).within_depth()
+    }),
     function("optional.ofNonZeroValue", 1..=1, |call| {
         Val::optional(call.values.first().filter(|value| !is_zero(value)).cloned()).within_depth()
     }),
@@ -53,7 +69,10 @@ pub const ALL: &[Function] = &[
         _ => Err(call.misapplied()),
     }),
     function(".value", 0..=0, |call| match call.values {
-        [Val::Optional(inner)] => inner.as_deref().cloned().ok_or_else(|| call.failed("optional.none() dereference")),
+        [Val::Optional(inner)] => inner
+            .as_deref()
+            .cloned()
+            .ok_or_else(|| call.failed("optional.none() dereference")),
         _ => Err(call.misapplied()),
     }),
 ];
@@ -75,28 +94,39 @@ fn int<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
         Val::Timestamp(moment) => Some(time::unix_seconds(moment)),
         _ => call.text(0)?.parse().ok(),
     };
-    number.map(Val::Int).ok_or_else(|| call.failed("the value is no integer, or is out of range"))
+    number
+        .map(Val::Int)
+        .ok_or_else(|| call.failed("the value is no integer, or is out of range"))
 }
 
 fn uint<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let number = match *call.value(0)? {
         Val::Uint(number) => Some(number),
         Val::Int(number) => number.try_into().ok(),
-        Val::Double(number) => (0.0..u64::MAX as f64).contains(&number).then_some(number as u64),
+        Val::Double(number) => (0.0..u64::MAX as f64)
+            .contains(&number)
+            .then_some(number as u64),
         _ => call.text(0)?.parse().ok(),
     };
-    number.map(Val::Uint).ok_or_else(|| call.failed("the value is no unsigned integer, or is out of range"))
+    number
+        .map(Val::Uint)
+        .ok_or_else(|| call.failed("the value is no unsigned integer, or is out of range"))
 }
 
 /// What `string()` makes of a scalar.
 pub fn text_of(value: &Val, call: &Call) -> Result<String, crate::expr::Error> {
     Ok(match value {
-        Val::Text(text) => call.meter().spend_on_text(text.len()).map(|()| text.to_string())?,
+        Val::Text(text) => call
+            .meter()
+            .spend_on_text(text.len())
+            .map(|()| text.to_string())?,
         Val::Bool(truth) => truth.to_string(),
         Val::Int(number) => number.to_string(),
         Val::Uint(number) => number.to_string(),
         // Go's `%g`.
-        Val::Double(number) if number.is_infinite() => if *number > 0.0 { "+Inf" } else { "-Inf" }.into(),
+        Val::Double(number) if number.is_infinite() => {
+            if *number > 0.0 { "+Inf" } else { "-Inf" }.into()
+        }
         Val::Double(number) if number.abs() >= 1e6 || number.abs() < 1e-4 && *number != 0.0 => {
             json::scientific(*number)
         }
@@ -133,5 +163,10 @@ fn unwrap_all<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
         Val::Optional(inner) => inner.as_deref().cloned().map(Ok),
         _ => Some(Err(call.misapplied())),
     };
-    Ok(Val::list(call.list(0)?.iter().filter_map(inner).collect::<Result<Vec<_>, _>>()?))
+    Ok(Val::list(
+        call.list(0)?
+            .iter()
+            .filter_map(inner)
+            .collect::<Result<Vec<_>, _>>()?,
+    ))
 }

@@ -11,8 +11,7 @@ struct Format {
 }
 
 const LABEL: &str = "must be at most 63 lower case letters, digits or '-', and start and end with a letter or digit";
-const OLD_LABEL: &str =
-    "must be at most 63 lower case letters, digits or '-', start with a letter and not end with '-'";
+const OLD_LABEL: &str = "must be at most 63 lower case letters, digits or '-', start with a letter and not end with '-'";
 const SUBDOMAIN: &str = "must be at most 253 characters: lower case RFC 1123 labels joined by '.'";
 
 macro_rules! formats {
@@ -45,24 +44,40 @@ formats! {
 
 fn named<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let name = call.text(0)?;
-    Ok(Val::optional(FORMATS.iter().find(|it| it.name == name).map(|it| Opaque::Format(it.name).into())))
+    Ok(Val::optional(
+        FORMATS
+            .iter()
+            .find(|it| it.name == name)
+            .map(|it| Opaque::Format(it.name).into()),
+    ))
 }
 
 fn validate<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let (Opaque::Format(name), text) = (call.opaque(0)?, call.text(1)?) else { return Err(call.misapplied()) };
-    let unmet = FORMATS.iter().find(|format| format.name == *name && !(format.fits)(text));
-    Ok(Val::optional(unmet.map(|format| Val::list([format.demand.into()]))))
+    let (Opaque::Format(name), text) = (call.opaque(0)?, call.text(1)?) else {
+        return Err(call.misapplied());
+    };
+    let unmet = FORMATS
+        .iter()
+        .find(|format| format.name == *name && !(format.fits)(text));
+    Ok(Val::optional(
+        unmet.map(|format| Val::list([format.demand.into()])),
+    ))
 }
 
 /// A prefix may end in a dash.
 fn completed(prefix: &str) -> String {
-    prefix.strip_suffix('-').filter(|stem| !stem.is_empty()).map_or_else(|| prefix.into(), |stem| format!("{stem}a"))
+    prefix
+        .strip_suffix('-')
+        .filter(|stem| !stem.is_empty())
+        .map_or_else(|| prefix.into(), |stem| format!("{stem}a"))
 }
 
 /// Letters and digits, with some other characters allowed inside.
 fn is_word(text: &str, inside: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_alphanumeric();
-    text.starts_with(is_plain) && text.ends_with(is_plain) && text.chars().all(|c| is_plain(c) || inside.contains(c))
+    text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|c| is_plain(c) || inside.contains(c))
 }
 
 fn is_label(text: &str) -> bool {
@@ -74,7 +89,9 @@ fn is_old_label(text: &str) -> bool {
 }
 
 fn is_subdomain(text: &str) -> bool {
-    text.len() <= 253 && !text.contains(char::is_uppercase) && text.split('.').all(|label| is_word(label, "-"))
+    text.len() <= 253
+        && !text.contains(char::is_uppercase)
+        && text.split('.').all(|label| is_word(label, "-"))
 }
 
 fn is_name(text: &str) -> bool {
@@ -82,10 +99,14 @@ fn is_name(text: &str) -> bool {
 }
 
 fn is_qualified_name(text: &str) -> bool {
-    text.split_once('/').map_or_else(|| is_name(text), |(prefix, name)| is_subdomain(prefix) && is_name(name))
+    text.split_once('/').map_or_else(
+        || is_name(text),
+        |(prefix, name)| is_subdomain(prefix) && is_name(name),
+    )
 }
 
 fn is_uuid(text: &str) -> bool {
     let lengths: Vec<_> = text.split('-').map(str::len).collect();
-    matches!(*lengths, [8, 4, 4, 4, 12] | [32]) && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
+    matches!(*lengths, [8, 4, 4, 4, 12] | [32])
+        && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
 }

@@ -55,9 +55,19 @@ pub fn all() -> impl Iterator<Item = (Libraries, &'static Function)> {
         formats::ALL,
         authorizer::ALL,
     ];
-    let everywhere = everywhere.into_iter().flatten().map(|it| (Libraries::Kubernetes, it));
-    let added = [math::ALL, kyverno::ALL, lookups::ALL].into_iter().flatten().map(|it| (Libraries::Kyverno, it));
-    everywhere.chain(added).chain(lookups::CLUSTER_WIDE.iter().map(|it| (Libraries::ClusterWide, it)))
+    let everywhere = everywhere
+        .into_iter()
+        .flatten()
+        .map(|it| (Libraries::Kubernetes, it));
+    let added = [math::ALL, kyverno::ALL, lookups::ALL]
+        .into_iter()
+        .flatten()
+        .map(|it| (Libraries::Kyverno, it));
+    everywhere.chain(added).chain(
+        lookups::CLUSTER_WIDE
+            .iter()
+            .map(|it| (Libraries::ClusterWide, it)),
+    )
 }
 
 impl Function {
@@ -69,7 +79,10 @@ impl Function {
             (least, usize::MAX) => format!("at least {least}"),
             (least, most) => format!("{least} to {most}"),
         };
-        Err(format!("`{}` takes {wanted} arguments, but is given {given}", self.name))
+        Err(format!(
+            "`{}` takes {wanted} arguments, but is given {given}",
+            self.name
+        ))
     }
 
     pub fn call<'a>(&self, call: &Call<'_, 'a>) -> Evaluated<'a> {
@@ -113,7 +126,10 @@ impl<'c, 'a> Call<'c, 'a> {
     }
 
     fn failed(&self, cause: impl std::fmt::Display) -> Error {
-        Error::invalid(format!("{}: {cause}", self.function.name.trim_start_matches('.')))
+        Error::invalid(format!(
+            "{}: {cause}",
+            self.function.name.trim_start_matches('.')
+        ))
     }
 
     fn value(&self, at: usize) -> Result<&'c Val<'a>, Error> {
@@ -121,25 +137,41 @@ impl<'c, 'a> Call<'c, 'a> {
     }
 
     fn text(&self, at: usize) -> Result<&'c str, Error> {
-        let Val::Text(text) = self.value(at)? else { return Err(self.misapplied()) };
+        let Val::Text(text) = self.value(at)? else {
+            return Err(self.misapplied());
+        };
         self.meter().spend_on_text(text.len()).map(|()| &**text)
     }
 
     fn int(&self, at: usize) -> Result<i64, Error> {
-        if let Val::Int(number) = self.value(at)? { Ok(*number) } else { Err(self.misapplied()) }
+        if let Val::Int(number) = self.value(at)? {
+            Ok(*number)
+        } else {
+            Err(self.misapplied())
+        }
     }
 
     fn double(&self, at: usize) -> Result<f64, Error> {
-        if let Val::Double(number) = self.value(at)? { Ok(*number) } else { Err(self.misapplied()) }
+        if let Val::Double(number) = self.value(at)? {
+            Ok(*number)
+        } else {
+            Err(self.misapplied())
+        }
     }
 
     fn list(&self, at: usize) -> Result<&'c List<'a>, Error> {
-        let Val::List(list) = self.value(at)? else { return Err(self.misapplied()) };
+        let Val::List(list) = self.value(at)? else {
+            return Err(self.misapplied());
+        };
         self.meter().spend(list.len()).map(|()| list)
     }
 
     fn opaque(&self, at: usize) -> Result<&'c Opaque, Error> {
-        if let Val::Opaque(opaque) = self.value(at)? { Ok(opaque) } else { Err(self.misapplied()) }
+        if let Val::Opaque(opaque) = self.value(at)? {
+            Ok(opaque)
+        } else {
+            Err(self.misapplied())
+        }
     }
 
     fn json(&self, at: usize) -> Result<serde_json::Value, Error> {
@@ -147,7 +179,11 @@ impl<'c, 'a> Call<'c, 'a> {
     }
 
     /// An argument that may be left out.
-    fn given<T>(&self, at: usize, read: fn(&Self, usize) -> Result<T, Error>) -> Result<Option<T>, Error> {
+    fn given<T>(
+        &self,
+        at: usize,
+        read: fn(&Self, usize) -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
         (at < self.values.len()).then(|| read(self, at)).transpose()
     }
 

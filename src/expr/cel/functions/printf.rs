@@ -1,4 +1,5 @@
-//! `format`, in the version that Kubernetes has: it groups digits and quotes the strings inside a list.
+//! `format`, in the version that Kubernetes has: it groups digits and quotes the strings inside a
+//! list.
 
 use super::conversions::text_of;
 use super::{Call, Val};
@@ -12,21 +13,33 @@ pub fn format(call: &Call) -> Result<String, Error> {
         out += before;
         let (precision, clause) = match clause.strip_prefix('.') {
             Some(clause) => {
-                let (digits, clause) = clause.split_at(clause.find(|c: char| !c.is_ascii_digit()).unwrap_or(0));
-                let precision = digits.parse().ok().filter(|digits| *digits <= GREATEST_PRECISION);
-                let fault = || call.failed(format_args!("a precision is a number up to {GREATEST_PRECISION}"));
+                let (digits, clause) =
+                    clause.split_at(clause.find(|c: char| !c.is_ascii_digit()).unwrap_or(0));
+                let precision = digits
+                    .parse()
+                    .ok()
+                    .filter(|digits| *digits <= GREATEST_PRECISION);
+                let fault = || {
+                    call.failed(format_args!(
+                        "a precision is a number up to {GREATEST_PRECISION}"
+                    ))
+                };
                 (precision.ok_or_else(fault)?, clause)
             }
             None => (6, clause),
         };
         let mut characters = clause.chars();
-        let verb = characters.next().ok_or_else(|| call.failed("the string ends in `%`"))?;
+        let verb = characters
+            .next()
+            .ok_or_else(|| call.failed("the string ends in `%`"))?;
         rest = characters.as_str();
         if verb == '%' {
             out.push('%');
             continue;
         }
-        let argument = arguments.next().ok_or_else(|| call.failed("there are more clauses than arguments"))?;
+        let argument = arguments
+            .next()
+            .ok_or_else(|| call.failed("there are more clauses than arguments"))?;
         let text = formatted(verb, precision, &argument, call)?;
         call.meter().spend_on_text(text.len())?;
         out += &text;
@@ -45,7 +58,13 @@ fn formatted(verb: char, precision: usize, argument: &Val, call: &Call) -> Resul
             _ => number.to_string(),
         }
     };
-    let in_hex = |bytes: &[u8]| if verb == 'x' { hex::encode(bytes) } else { hex::encode_upper(bytes) };
+    let in_hex = |bytes: &[u8]| {
+        if verb == 'x' {
+            hex::encode(bytes)
+        } else {
+            hex::encode_upper(bytes)
+        }
+    };
     Ok(match (verb, argument) {
         ('s', Val::List(_) | Val::Map(_) | Val::Null | Val::Type(_)) => literal(argument, call)?,
         ('s', _) => text_of(argument, call)?,
@@ -55,27 +74,48 @@ fn formatted(verb: char, precision: usize, argument: &Val, call: &Call) -> Resul
         ('x' | 'X', Val::Text(text)) => in_hex(text.as_bytes()),
         ('x' | 'X', Val::Bytes(bytes)) => in_hex(bytes),
         ('f' | 'e', &Val::Double(number)) if number.is_nan() => "NaN".into(),
-        ('f' | 'e', &Val::Double(number)) if number.is_infinite() => if number > 0.0 { "∞" } else { "-∞" }.into(),
+        ('f' | 'e', &Val::Double(number)) if number.is_infinite() => {
+            if number > 0.0 { "∞" } else { "-∞" }.into()
+        }
         ('f', &Val::Double(number)) => grouped(number, precision),
         ('e', &Val::Double(number)) => raised(number),
-        _ => return Err(call.failed(format_args!("`%{verb}` cannot format {}", argument.type_name()))),
+        _ => {
+            return Err(call.failed(format_args!(
+                "`%{verb}` cannot format {}",
+                argument.type_name()
+            )));
+        }
     })
 }
 
 fn grouped(number: f64, precision: usize) -> String {
     let plain = format!("{:.precision$}", number.abs());
     let (whole, fraction) = plain.split_at(plain.find('.').unwrap_or(plain.len()));
-    let groups: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    format!("{}{}{fraction}", if number < 0.0 { "-" } else { "" }, groups.join(","))
+    let groups: Vec<_> = whole
+        .as_bytes()
+        .rchunks(3)
+        .rev()
+        .map(String::from_utf8_lossy)
+        .collect();
+    format!(
+        "{}{}{fraction}",
+        if number < 0.0 { "-" } else { "" },
+        groups.join(",")
+    )
 }
 
 /// Kubernetes pays no heed to a precision here.
 fn raised(number: f64) -> String {
     let plain = format!("{number:.6e}");
     let (digits, exponent) = plain.split_once('e').unwrap_or_default();
-    let (sign, exponent) = exponent.strip_prefix('-').map_or(("", exponent), |size| ("⁻", size));
+    let (sign, exponent) = exponent
+        .strip_prefix('-')
+        .map_or(("", exponent), |size| ("⁻", size));
     let lift = |digit: char| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().nth(digit.to_digit(10)? as usize);
-    format!("{digits}×10{sign}{}", String::from_iter(format!("{exponent:0>2}").chars().filter_map(lift)))
+    format!(
+        "{digits}×10{sign}{}",
+        String::from_iter(format!("{exponent:0>2}").chars().filter_map(lift))
+    )
 }
 
 /// A value as it would be written in CEL.
@@ -88,7 +128,13 @@ fn literal(value: &Val, call: &Call) -> Result<String, Error> {
             format!("[{}]", items?.join(", "))
         }
         Val::Map(map) => {
-            let entry = |(key, value)| Ok(format!("{}:{}", literal(&key, call)?, literal(&value, call)?));
+            let entry = |(key, value)| {
+                Ok(format!(
+                    "{}:{}",
+                    literal(&key, call)?,
+                    literal(&value, call)?
+                ))
+            };
             let mut entries: Vec<_> = map.iter().map(entry).collect::<Result<_, Error>>()?;
             entries.sort();
             format!("{{{}}}", entries.join(", "))
@@ -106,7 +152,11 @@ fn literal(value: &Val, call: &Call) -> Result<String, Error> {
 pub fn quoted(text: &str) -> String {
     let mut out = String::from('"');
     for character in text.chars() {
-        match "\x07\x08\x0c\n\r\t\x0b\\\"".chars().zip("abfnrtv\\\"".chars()).find(|(raw, _)| *raw == character) {
+        match "\x07\x08\x0c\n\r\t\x0b\\\""
+            .chars()
+            .zip("abfnrtv\\\"".chars())
+            .find(|(raw, _)| *raw == character)
+        {
             Some((_, letter)) => out.extend(['\\', letter]),
             None => out.push(character),
         }

@@ -10,19 +10,51 @@ use crate::object::json;
 use crate::object::quantity::Quantity;
 
 pub const ALL: &[Function] = &[
-    function("abs(number) number", "Without its sign.", |call| made(json::number(call.number(0)?.abs()))),
-    function("add(any, any) any", "The sum of two numbers, quantities or durations.", |call| binary(&call, add)),
-    function("avg(array) number", "The mean.", average),
-    function("ceil(number) number", "Rounded up.", |call| made(json::number(call.number(0)?.ceil()))),
-    function("divide(any, any) any", "The quotient. Like divided by like is a number.", |call| binary(&call, divide)),
-    function("floor(number) number", "Rounded down.", |call| made(json::number(call.number(0)?.floor()))),
-    function("modulo(any, any) any", "The remainder of two whole amounts of one kind.", |call| binary(&call, modulo)),
-    function("multiply(any, any) any", "The product. One factor must be a number.", |call| binary(&call, multiply)),
-    function("round(number, number) number", "Rounded to so many places, half away from zero.", round),
-    function("subtract(any, any) any", "The difference of two numbers, quantities or durations.", |call| {
-        binary(&call, subtract)
+    function("abs(number) number", "Without its sign.", |call| {
+        made(json::number(call.number(0)?.abs()))
     }),
-    function("sum(array) any", "The sum of numbers, quantities or durations.", sum),
+    function(
+        "add(any, any) any",
+        "The sum of two numbers, quantities or durations.",
+        |call| binary(&call, add),
+    ),
+    function("avg(array) number", "The mean.", average),
+    function("ceil(number) number", "Rounded up.", |call| {
+        made(json::number(call.number(0)?.ceil()))
+    }),
+    function(
+        "divide(any, any) any",
+        "The quotient. Like divided by like is a number.",
+        |call| binary(&call, divide),
+    ),
+    function("floor(number) number", "Rounded down.", |call| {
+        made(json::number(call.number(0)?.floor()))
+    }),
+    function(
+        "modulo(any, any) any",
+        "The remainder of two whole amounts of one kind.",
+        |call| binary(&call, modulo),
+    ),
+    function(
+        "multiply(any, any) any",
+        "The product. One factor must be a number.",
+        |call| binary(&call, multiply),
+    ),
+    function(
+        "round(number, number) number",
+        "Rounded to so many places, half away from zero.",
+        round,
+    ),
+    function(
+        "subtract(any, any) any",
+        "The difference of two numbers, quantities or durations.",
+        |call| binary(&call, subtract),
+    ),
+    function(
+        "sum(array) any",
+        "The sum of numbers, quantities or durations.",
+        sum,
+    ),
 ];
 
 #[derive(Clone, Copy)]
@@ -42,9 +74,9 @@ impl Amount {
     /// A string is a quantity first, so `'30m'` is thirty thousandths.
     fn of(value: &Val) -> Computed {
         let amount = value.json().and_then(|value| match value {
-            Value::String(text) => {
-                Quantity::parse(text).map(Self::Quantity).or_else(|| Duration::parse(text).map(Self::Duration))
-            }
+            Value::String(text) => Quantity::parse(text)
+                .map(Self::Quantity)
+                .or_else(|| Duration::parse(text).map(Self::Duration)),
             _ => value.as_f64().map(Self::Number),
         });
         amount.ok_or("an operand is not a number, a quantity or a duration")
@@ -78,7 +110,9 @@ fn quantity(result: Option<Quantity>) -> Computed {
 }
 
 fn duration(nanoseconds: Option<i64>) -> Computed {
-    nanoseconds.map(|total| Amount::Duration(Duration(total))).ok_or(TOO_LARGE)
+    nanoseconds
+        .map(|total| Amount::Duration(Duration(total)))
+        .ok_or(TOO_LARGE)
 }
 
 fn add(left: Amount, right: Amount) -> Computed {
@@ -101,12 +135,14 @@ fn subtract(left: Amount, right: Amount) -> Computed {
 fn multiply(left: Amount, right: Amount) -> Computed {
     match (left, right) {
         (Amount::Number(left), Amount::Number(right)) => Ok(Amount::Number(left * right)),
-        (Amount::Quantity(amount), Amount::Number(factor)) | (Amount::Number(factor), Amount::Quantity(amount)) => {
+        (Amount::Quantity(amount), Amount::Number(factor))
+        | (Amount::Number(factor), Amount::Quantity(amount)) => {
             quantity(Quantity::from_f64(factor).and_then(|factor| amount.multiply(factor)))
         }
-        (Amount::Duration(amount), Amount::Number(factor)) | (Amount::Number(factor), Amount::Duration(amount)) => {
-            Ok(Amount::Duration(Duration::from_seconds(amount.seconds() * factor)))
-        }
+        (Amount::Duration(amount), Amount::Number(factor))
+        | (Amount::Number(factor), Amount::Duration(amount)) => Ok(Amount::Duration(
+            Duration::from_seconds(amount.seconds() * factor),
+        )),
         _ => Err("types mismatch: one factor must be a number"),
     }
 }
@@ -115,14 +151,18 @@ fn divide(left: Amount, right: Amount) -> Computed {
     match (left, right) {
         _ if right.is_zero() => Err(BY_ZERO),
         (Amount::Number(left), Amount::Number(right)) => Ok(Amount::Number(left / right)),
-        (Amount::Quantity(left), Amount::Quantity(right)) => Ok(Amount::Number(left.to_f64() / right.to_f64())),
-        (Amount::Duration(left), Amount::Duration(right)) => Ok(Amount::Number(left.seconds() / right.seconds())),
+        (Amount::Quantity(left), Amount::Quantity(right)) => {
+            Ok(Amount::Number(left.to_f64() / right.to_f64()))
+        }
+        (Amount::Duration(left), Amount::Duration(right)) => {
+            Ok(Amount::Number(left.seconds() / right.seconds()))
+        }
         (Amount::Quantity(left), Amount::Number(right)) => {
             quantity(Quantity::from_f64(right).and_then(|right| left.divide(right)))
         }
-        (Amount::Duration(left), Amount::Number(right)) => {
-            Ok(Amount::Duration(Duration::from_seconds(left.seconds() / right)))
-        }
+        (Amount::Duration(left), Amount::Number(right)) => Ok(Amount::Duration(
+            Duration::from_seconds(left.seconds() / right),
+        )),
         _ => Err("types mismatch: divide by a number, or by an amount of the same kind"),
     }
 }
@@ -131,18 +171,27 @@ fn modulo(left: Amount, right: Amount) -> Computed {
     const FRACTIONAL: &str = "Non-integer argument(s) passed for modulo";
     match (left, right) {
         _ if right.is_zero() => Err(BY_ZERO),
-        (Amount::Number(left), Amount::Number(right)) if left.fract() != 0.0 || right.fract() != 0.0 => Err(FRACTIONAL),
-        (Amount::Number(left), Amount::Number(right)) => Ok(Amount::Number(left % right)),
-        (Amount::Quantity(left), Amount::Quantity(right)) => {
-            left.remainder(right).map(Amount::Quantity).ok_or(FRACTIONAL)
+        (Amount::Number(left), Amount::Number(right))
+            if left.fract() != 0.0 || right.fract() != 0.0 =>
+        {
+            Err(FRACTIONAL)
         }
+        (Amount::Number(left), Amount::Number(right)) => Ok(Amount::Number(left % right)),
+        (Amount::Quantity(left), Amount::Quantity(right)) => left
+            .remainder(right)
+            .map(Amount::Quantity)
+            .ok_or(FRACTIONAL),
         (Amount::Duration(left), Amount::Duration(right)) => duration(left.0.checked_rem(right.0)),
         _ => Err(MIXED),
     }
 }
 
 fn sum<'a>(mut call: Call<'_, 'a>) -> Returned<'a> {
-    let total = call.list(0)?.iter().map(Amount::of).reduce(|sum, next| add(sum?, next?));
+    let total = call
+        .list(0)?
+        .iter()
+        .map(Amount::of)
+        .reduce(|sum, next| add(sum?, next?));
     returned(total.unwrap_or(Err("at least one element in the array is required")))
 }
 

@@ -37,7 +37,11 @@ pub struct Function {
 }
 
 const fn function(signature: &'static str, summary: &'static str, body: Body) -> Function {
-    Function { signature, summary, body }
+    Function {
+        signature,
+        summary,
+        body,
+    }
 }
 
 pub fn all() -> impl Iterator<Item = &'static Function> + Clone {
@@ -61,20 +65,31 @@ pub fn find(name: &str) -> Option<&'static Function> {
 
 impl Function {
     pub fn name(&self) -> &'static str {
-        self.signature.split_once('(').map_or(self.signature, |(name, _)| name)
+        self.signature
+            .split_once('(')
+            .map_or(self.signature, |(name, _)| name)
     }
 
     pub fn call<'a>(&self, call: Call<'_, 'a>) -> Returned<'a> {
         let runtime = call.runtime();
-        let wanted =
-            if self.signature.contains("()") { 0 } else { 1 + self.signature.bytes().filter(|b| *b == b',').count() };
+        let wanted = if self.signature.contains("()") {
+            0
+        } else {
+            1 + self.signature.bytes().filter(|b| *b == b',').count()
+        };
         let result = match call.values.len() {
-            given if given == wanted || given > wanted && self.signature.contains("...") => (self.body)(call),
-            given => Err(Error::invalid(format!("got {given} arguments, but the signature is {}", self.signature))),
+            given if given == wanted || given > wanted && self.signature.contains("...") => {
+                (self.body)(call)
+            }
+            given => Err(Error::invalid(format!(
+                "got {given} arguments, but the signature is {}",
+                self.signature
+            ))),
         };
         match result {
             Ok(Val::Own(made)) => runtime.spend_on(&made).map(|()| Val::Own(made)),
-            other => other.map_err(|error| error.during(format_args!("JMESPath function '{}'", self.name()))),
+            other => other
+                .map_err(|error| error.during(format_args!("JMESPath function '{}'", self.name()))),
         }
     }
 }
@@ -97,7 +112,10 @@ impl<'a> Call<'_, 'a> {
 
     fn wrong(&self, at: usize, wanted: &str) -> Error {
         let found = self.json(at).map_or("a list", json::shape);
-        Error::invalid(format!("argument #{} must be {wanted}, but is {found}", at + 1))
+        Error::invalid(format!(
+            "argument #{} must be {wanted}, but is {found}",
+            at + 1
+        ))
     }
 
     fn json(&self, at: usize) -> Option<&Value> {
@@ -105,11 +123,16 @@ impl<'a> Call<'_, 'a> {
     }
 
     fn take(&mut self, at: usize) -> Val<'a> {
-        self.values.get_mut(at).map_or(Val::NULL, |value| std::mem::replace(value, Val::NULL))
+        self.values
+            .get_mut(at)
+            .map_or(Val::NULL, |value| std::mem::replace(value, Val::NULL))
     }
 
     fn text(&self, at: usize) -> Result<&str, Error> {
-        let text = self.json(at).and_then(Value::as_str).ok_or_else(|| self.wrong(at, "a string"))?;
+        let text = self
+            .json(at)
+            .and_then(Value::as_str)
+            .ok_or_else(|| self.wrong(at, "a string"))?;
         self.runtime().spend_on_text(text.len()).map(|()| text)
     }
 
@@ -121,11 +144,15 @@ impl<'a> Call<'_, 'a> {
     }
 
     fn number(&self, at: usize) -> Result<f64, Error> {
-        self.json(at).and_then(Value::as_f64).ok_or_else(|| self.wrong(at, "a number"))
+        self.json(at)
+            .and_then(Value::as_f64)
+            .ok_or_else(|| self.wrong(at, "a number"))
     }
 
     fn map(&self, at: usize) -> Result<&Map<String, Value>, Error> {
-        self.json(at).and_then(Value::as_object).ok_or_else(|| self.wrong(at, "a map"))
+        self.json(at)
+            .and_then(Value::as_object)
+            .ok_or_else(|| self.wrong(at, "a map"))
     }
 
     fn list(&mut self, at: usize) -> Result<Vec<Val<'a>>, Error> {
@@ -138,8 +165,13 @@ impl<'a> Call<'_, 'a> {
 
     /// Evaluates the `&expression` at `at` for each item.
     fn each(&self, at: usize, items: &[Val<'a>]) -> Result<Vec<Val<'a>>, Error> {
-        let Some(Node::Deferred(node)) = self.nodes.get(at) else { return Err(self.wrong(at, "an &expression")) };
-        items.iter().map(|item| self.evaluator.soft(node, Some(item))).collect()
+        let Some(Node::Deferred(node)) = self.nodes.get(at) else {
+            return Err(self.wrong(at, "an &expression"));
+        };
+        items
+            .iter()
+            .map(|item| self.evaluator.soft(node, Some(item)))
+            .collect()
     }
 
     /// The first argument as a regular expression.

@@ -5,14 +5,20 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 use super::{Call, Function, Returned, function, made};
 use crate::expr::{Error, Runtime, regexp};
 
-pub const ALL: &[Function] =
-    &[function("random(string) string", "A random string that matches the expression.", random)];
+pub const ALL: &[Function] = &[function(
+    "random(string) string",
+    "A random string that matches the expression.",
+    random,
+)];
 
 /// How often `*` and `+` repeat at the most.
 const LONGEST_OPEN_REPEAT: u32 = 64;
 
 fn random<'a>(call: Call<'_, 'a>) -> Returned<'a> {
-    made(matching(call.text(0)?, call.runtime())?.ok_or_else(|| call.wrong(0, "a regular expression"))?)
+    made(
+        matching(call.text(0)?, call.runtime())?
+            .ok_or_else(|| call.wrong(0, "a regular expression"))?,
+    )
 }
 
 /// `None` if `source` is no regular expression.
@@ -20,7 +26,8 @@ pub fn matching(source: &str, runtime: &Runtime) -> Result<Option<String>, Error
     runtime.spend(16 * source.len())?;
     let tree = regexp::parse(source).ok().filter(|_| !source.is_empty());
     let mut text = String::new();
-    tree.map(|tree| generate(&tree, runtime, &mut text).map(|()| text)).transpose()
+    tree.map(|tree| generate(&tree, runtime, &mut text).map(|()| text))
+        .transpose()
 }
 
 fn generate(node: &Hir, runtime: &Runtime, out: &mut String) -> Result<(), Error> {
@@ -41,10 +48,14 @@ fn generate(node: &Hir, runtime: &Runtime, out: &mut String) -> Result<(), Error
             (0..count).try_for_each(|_| generate(&repeat.sub, runtime, out))?;
         }
         HirKind::Capture(group) => generate(&group.sub, runtime, out)?,
-        HirKind::Concat(parts) => parts.iter().try_for_each(|part| generate(part, runtime, out))?,
+        HirKind::Concat(parts) => parts
+            .iter()
+            .try_for_each(|part| generate(part, runtime, out))?,
         HirKind::Alternation(choices) => {
             let choice = choices.get(runtime.draw(choices.len() as u32)? as usize);
-            choice.into_iter().try_for_each(|choice| generate(choice, runtime, out))?;
+            choice
+                .into_iter()
+                .try_for_each(|choice| generate(choice, runtime, out))?;
         }
     }
     Ok(())
@@ -53,9 +64,21 @@ fn generate(node: &Hir, runtime: &Runtime, out: &mut String) -> Result<(), Error
 /// The printable ASCII members, if there are any, so that `.` gives something a person can type.
 fn members(class: &Class) -> Vec<char> {
     let ranges: Vec<_> = match class {
-        Class::Unicode(class) => class.iter().map(|range| range.start()..=range.end()).collect(),
-        Class::Bytes(class) => class.iter().map(|range| char::from(range.start())..=char::from(range.end())).collect(),
+        Class::Unicode(class) => class
+            .iter()
+            .map(|range| range.start()..=range.end())
+            .collect(),
+        Class::Bytes(class) => class
+            .iter()
+            .map(|range| char::from(range.start())..=char::from(range.end()))
+            .collect(),
     };
-    let printable: Vec<_> = (' '..='~').filter(|c| ranges.iter().any(|range| range.contains(c))).collect();
-    if printable.is_empty() { ranges.into_iter().flatten().take(256).collect() } else { printable }
+    let printable: Vec<_> = (' '..='~')
+        .filter(|c| ranges.iter().any(|range| range.contains(c)))
+        .collect();
+    if printable.is_empty() {
+        ranges.into_iter().flatten().take(256).collect()
+    } else {
+        printable
+    }
 }

@@ -9,15 +9,21 @@ use crate::expr::Error;
 use crate::object::duration::Duration;
 
 pub const ALL: &[Function] = &[
-    function("time_add(string, string) string", "A time plus a duration.", |call| {
-        shifted(time(&call, 0)?, duration(&call, 1)?)
-    }),
-    function("time_after(string, string) boolean", "Whether the first is later.", |call| {
-        made(instant(&call, 0)? > instant(&call, 1)?)
-    }),
-    function("time_before(string, string) boolean", "Whether the first is earlier.", |call| {
-        made(instant(&call, 0)? < instant(&call, 1)?)
-    }),
+    function(
+        "time_add(string, string) string",
+        "A time plus a duration.",
+        |call| shifted(time(&call, 0)?, duration(&call, 1)?),
+    ),
+    function(
+        "time_after(string, string) boolean",
+        "Whether the first is later.",
+        |call| made(instant(&call, 0)? > instant(&call, 1)?),
+    ),
+    function(
+        "time_before(string, string) boolean",
+        "Whether the first is earlier.",
+        |call| made(instant(&call, 0)? < instant(&call, 1)?),
+    ),
     function(
         "time_between(string, string, string) boolean",
         "Whether the first lies strictly between the others.",
@@ -26,11 +32,21 @@ pub const ALL: &[Function] = &[
             made(from < moment && moment < to)
         },
     ),
-    function("time_diff(string, string) string", "The duration from the first to the second.", |call| {
-        between(instant(&call, 0)?, instant(&call, 1)?)
-    }),
-    function("time_now() string", "The time of the request, in UTC.", |call| utc(call.runtime().facts.now)),
-    function("time_now_utc() string", "The time of the request, in UTC.", |call| utc(call.runtime().facts.now)),
+    function(
+        "time_diff(string, string) string",
+        "The duration from the first to the second.",
+        |call| between(instant(&call, 0)?, instant(&call, 1)?),
+    ),
+    function(
+        "time_now() string",
+        "The time of the request, in UTC.",
+        |call| utc(call.runtime().facts.now),
+    ),
+    function(
+        "time_now_utc() string",
+        "The time of the request, in UTC.",
+        |call| utc(call.runtime().facts.now),
+    ),
     function(
         "time_parse(string, string) string",
         "A time in a Go layout, or in Unix seconds if that is a number.",
@@ -41,11 +57,19 @@ pub const ALL: &[Function] = &[
         "The duration between two times in a layout; '' is now.",
         since,
     ),
-    function("time_to_cron(string) string", "The cron schedule for a time.", |call| {
-        made(schedule_for(time(&call, 0)?.local()))
+    function(
+        "time_to_cron(string) string",
+        "The cron schedule for a time.",
+        |call| made(schedule_for(time(&call, 0)?.local())),
+    ),
+    function(
+        "time_truncate(string, string) string",
+        "A time rounded down to a multiple of a duration.",
+        truncate,
+    ),
+    function("time_utc(string) string", "The same time in UTC.", |call| {
+        utc(instant(&call, 0)?)
     }),
-    function("time_truncate(string, string) string", "A time rounded down to a multiple of a duration.", truncate),
-    function("time_utc(string) string", "The same time in UTC.", |call| utc(instant(&call, 0)?)),
 ];
 
 fn time_in(call: &Call, layout: &str, at: usize) -> Result<Time, Error> {
@@ -68,16 +92,28 @@ fn duration(call: &Call, at: usize) -> Result<i64, Error> {
 }
 
 fn utc<'a>(instant: Timestamp) -> Returned<'a> {
-    made(Time { instant, offset: Offset::UTC }.to_string())
+    made(
+        Time {
+            instant,
+            offset: Offset::UTC,
+        }
+        .to_string(),
+    )
 }
 
 fn shifted<'a>(time: Time, nanoseconds: i64) -> Returned<'a> {
-    let instant = time.instant.checked_add(SignedDuration::from_nanos(nanoseconds)).map_err(Error::invalid)?;
+    let instant = time
+        .instant
+        .checked_add(SignedDuration::from_nanos(nanoseconds))
+        .map_err(Error::invalid)?;
     made(Time { instant, ..time }.to_string())
 }
 
 fn between<'a>(from: Timestamp, to: Timestamp) -> Returned<'a> {
-    let nanoseconds = to.duration_since(from).as_nanos().clamp(i64::MIN.into(), i64::MAX.into());
+    let nanoseconds = to
+        .duration_since(from)
+        .as_nanos()
+        .clamp(i64::MIN.into(), i64::MAX.into());
     made(Duration(nanoseconds as i64).to_string())
 }
 
@@ -86,24 +122,43 @@ fn parse<'a>(call: Call<'_, 'a>) -> Returned<'a> {
     if layout.parse::<i64>().is_err() {
         return made(time_in(&call, layout, 1)?.to_string());
     }
-    let instant = call.text(1)?.parse().ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
+    let instant = call
+        .text(1)?
+        .parse()
+        .ok()
+        .and_then(|seconds| Timestamp::from_second(seconds).ok());
     utc(instant.ok_or_else(|| call.wrong(1, "a count of seconds"))?)
 }
 
 fn since<'a>(call: Call<'_, 'a>) -> Returned<'a> {
-    let layout = Some(call.text(0)?).filter(|layout| !layout.is_empty()).unwrap_or(RFC_3339);
-    let to = if call.text(2)?.is_empty() { call.runtime().facts.now } else { time_in(&call, layout, 2)?.instant };
+    let layout = Some(call.text(0)?)
+        .filter(|layout| !layout.is_empty())
+        .unwrap_or(RFC_3339);
+    let to = if call.text(2)?.is_empty() {
+        call.runtime().facts.now
+    } else {
+        time_in(&call, layout, 2)?.instant
+    };
     between(time_in(&call, layout, 1)?.instant, to)
 }
 
 pub fn schedule_for(local: jiff::civil::DateTime) -> String {
     let weekday = local.weekday().to_sunday_zero_offset();
-    format!("{} {} {} {} {weekday}", local.minute(), local.hour(), local.day(), local.month())
+    format!(
+        "{} {} {} {} {weekday}",
+        local.minute(),
+        local.hour(),
+        local.day(),
+        local.month()
+    )
 }
 
 fn truncate<'a>(call: Call<'_, 'a>) -> Returned<'a> {
     /// Go counts multiples from the year 1.
     const YEAR_ONE: i128 = -62_135_596_800_000_000_000;
     let (time, unit) = (time(&call, 0)?, duration(&call, 1)?.max(1));
-    shifted(time, -((time.instant.as_nanosecond() - YEAR_ONE).rem_euclid(unit.into()) as i64))
+    shifted(
+        time,
+        -((time.instant.as_nanosecond() - YEAR_ONE).rem_euclid(unit.into()) as i64),
+    )
 }

@@ -4,14 +4,25 @@ use semver::Version;
 
 use super::{Call, Function, Returned, function, made};
 
-pub const ALL: &[Function] =
-    &[function("semver_compare(string, string) boolean", "Whether a version is in a range.", compare)];
+pub const ALL: &[Function] = &[function(
+    "semver_compare(string, string) boolean",
+    "Whether a version is in a range.",
+    compare,
+)];
 
 fn compare<'a>(call: Call<'_, 'a>) -> Returned<'a> {
     // As in Kyverno, what is not a version counts as the lowest.
     let version = Version::parse(call.text(0)?).unwrap_or(Version::new(0, 0, 0));
-    let alternatives: Option<Vec<bool>> = call.text(1)?.split("||").map(|range| within(&version, range)).collect();
-    made(alternatives.ok_or_else(|| call.wrong(1, "a range such as '>=1.2.0 <2.0.0'"))?.contains(&true))
+    let alternatives: Option<Vec<bool>> = call
+        .text(1)?
+        .split("||")
+        .map(|range| within(&version, range))
+        .collect();
+    made(
+        alternatives
+            .ok_or_else(|| call.wrong(1, "a range such as '>=1.2.0 <2.0.0'"))?
+            .contains(&true),
+    )
 }
 
 fn within(version: &Version, range: &str) -> Option<bool> {
@@ -54,10 +65,14 @@ fn span(bound: &str) -> Option<(Version, Version)> {
     Some(match fixed.split_once('.') {
         Some((major, minor)) => {
             let (major, minor) = (major.parse().ok()?, minor.parse::<u64>().ok()?);
-            (Version::new(major, minor, 0), Version::new(major, minor.checked_add(1)?, 0))
+            (
+                Version::new(major, minor, 0),
+                Version::new(major, minor.checked_add(1)?, 0),
+            )
         }
-        None => {
-            (Version::new(fixed.parse().ok()?, 0, 0), Version::new(fixed.parse::<u64>().ok()?.checked_add(1)?, 0, 0))
-        }
+        None => (
+            Version::new(fixed.parse().ok()?, 0, 0),
+            Version::new(fixed.parse::<u64>().ok()?.checked_add(1)?, 0, 0),
+        ),
     })
 }

@@ -12,27 +12,39 @@ use x509_parser::public_key::PublicKey;
 use super::{Call, Function, Returned, function, made};
 use crate::object::json::{number, overlay};
 
-pub const ALL: &[Function] =
-    &[function("x509_decode(string) object", "The fields of a PEM certificate or signing request.", decode)];
+pub const ALL: &[Function] = &[function(
+    "x509_decode(string) object",
+    "The fields of a PEM certificate or signing request.",
+    decode,
+)];
 
 fn decode<'a>(call: Call<'_, 'a>) -> Returned<'a> {
-    made(fields(call.text(0)?).ok_or_else(|| call.wrong(0, "a PEM certificate or certificate request"))?)
+    made(
+        fields(call.text(0)?)
+            .ok_or_else(|| call.wrong(0, "a PEM certificate or certificate request"))?,
+    )
 }
 
 pub fn fields(text: &str) -> Option<Value> {
-    parse_x509_pem(text.as_bytes()).ok().and_then(|(_, pem)| match pem.label.as_str() {
-        "CERTIFICATE" => Some(certificate(&pem.parse_x509().ok()?, &pem.contents)),
-        "CERTIFICATE REQUEST" => {
-            Some(request(&X509CertificationRequest::from_der(&pem.contents).ok()?.1, &pem.contents))
-        }
-        _ => None,
-    })
+    parse_x509_pem(text.as_bytes())
+        .ok()
+        .and_then(|(_, pem)| match pem.label.as_str() {
+            "CERTIFICATE" => Some(certificate(&pem.parse_x509().ok()?, &pem.contents)),
+            "CERTIFICATE REQUEST" => Some(request(
+                &X509CertificationRequest::from_der(&pem.contents).ok()?.1,
+                &pem.contents,
+            )),
+            _ => None,
+        })
 }
 
 fn certificate(certificate: &X509Certificate, der: &[u8]) -> Value {
-    let moment = |time: ASN1Time| jiff::Timestamp::from_second(time.timestamp()).map(|time| time.to_string()).ok();
-    let extension =
-        |it: &X509Extension| json!({"Id": arcs(&it.oid), "Critical": it.critical, "Value": base64(it.value)});
+    let moment = |time: ASN1Time| {
+        jiff::Timestamp::from_second(time.timestamp())
+            .map(|time| time.to_string())
+            .ok()
+    };
+    let extension = |it: &X509Extension| json!({"Id": arcs(&it.oid), "Critical": it.critical, "Value": base64(it.value)});
     let mut fields = json!({
         "Version": certificate.version().0 + 1,
         "SerialNumber": certificate.serial.to_string().parse().map(number).ok(),
@@ -45,22 +57,48 @@ fn certificate(certificate: &X509Certificate, der: &[u8]) -> Value {
         "KeyUsage": 0, "ExtKeyUsage": null, "SubjectKeyId": null, "AuthorityKeyId": null,
         "BasicConstraintsValid": false, "IsCA": false, "MaxPathLen": 0, "MaxPathLenZero": false,
     });
-    let signature = (&certificate.signature_algorithm.algorithm, certificate.signature_value.data.as_ref());
-    overlay(&mut fields, &common(der, certificate.subject(), certificate.public_key(), signature));
-    certificate.extensions().iter().for_each(|it| overlay(&mut fields, &extension_fields(it.parsed_extension())));
+    let signature = (
+        &certificate.signature_algorithm.algorithm,
+        certificate.signature_value.data.as_ref(),
+    );
+    overlay(
+        &mut fields,
+        &common(
+            der,
+            certificate.subject(),
+            certificate.public_key(),
+            signature,
+        ),
+    );
+    certificate
+        .extensions()
+        .iter()
+        .for_each(|it| overlay(&mut fields, &extension_fields(it.parsed_extension())));
     fields
 }
 
 fn request(request: &X509CertificationRequest, der: &[u8]) -> Value {
     let info = &request.certification_request_info;
-    let signature = (&request.signature_algorithm.algorithm, request.signature_value.data.as_ref());
+    let signature = (
+        &request.signature_algorithm.algorithm,
+        request.signature_value.data.as_ref(),
+    );
     let mut fields = common(der, &info.subject, &info.subject_pki, signature);
     overlay(&mut fields, &json!({"Version": info.version.0}));
-    request.requested_extensions().into_iter().flatten().for_each(|it| overlay(&mut fields, &extension_fields(it)));
+    request
+        .requested_extensions()
+        .into_iter()
+        .flatten()
+        .for_each(|it| overlay(&mut fields, &extension_fields(it)));
     fields
 }
 
-fn common(der: &[u8], subject: &X509Name, key: &SubjectPublicKeyInfo, (algorithm, signature): (&Oid, &[u8])) -> Value {
+fn common(
+    der: &[u8],
+    subject: &X509Name,
+    key: &SubjectPublicKeyInfo,
+    (algorithm, signature): (&Oid, &[u8]),
+) -> Value {
     /// In the order of Go's constants, which start at 3.
     const SIGNATURES: [&str; 10] = [
         "1.2.840.113549.1.1.5",
@@ -75,9 +113,10 @@ fn common(der: &[u8], subject: &X509Name, key: &SubjectPublicKeyInfo, (algorithm
         "1.2.840.10045.4.3.4",
     ];
     let (key_algorithm, public_key) = match key.parsed() {
-        Ok(PublicKey::RSA(rsa)) => {
-            (1, json!({"N": BigUint::from_bytes_be(rsa.modulus).to_string(), "E": rsa.try_exponent().ok()}))
-        }
+        Ok(PublicKey::RSA(rsa)) => (
+            1,
+            json!({"N": BigUint::from_bytes_be(rsa.modulus).to_string(), "E": rsa.try_exponent().ok()}),
+        ),
         Ok(PublicKey::EC(_)) => (3, Value::Null),
         _ => (0, Value::Null),
     };
@@ -104,9 +143,16 @@ fn extension_fields(extension: &ParsedExtension) -> Value {
         }),
         ParsedExtension::KeyUsage(usage) => json!({"KeyUsage": usage.flags}),
         ParsedExtension::ExtendedKeyUsage(it) => {
-            let uses =
-                [(it.any, 0), (it.server_auth, 1), (it.client_auth, 2), (it.code_signing, 3), (it.email_protection, 4)];
-            let uses = uses.into_iter().chain([(it.time_stamping, 8), (it.ocsp_signing, 9)]);
+            let uses = [
+                (it.any, 0),
+                (it.server_auth, 1),
+                (it.client_auth, 2),
+                (it.code_signing, 3),
+                (it.email_protection, 4),
+            ];
+            let uses = uses
+                .into_iter()
+                .chain([(it.time_stamping, 8), (it.ocsp_signing, 9)]);
             json!({"ExtKeyUsage": list(uses.filter(|(is_set, _)| *is_set).map(|(_, code)| code))})
         }
         ParsedExtension::SubjectKeyIdentifier(id) => json!({"SubjectKeyId": base64(id.0)}),
@@ -116,10 +162,18 @@ fn extension_fields(extension: &ParsedExtension) -> Value {
         ParsedExtension::SubjectAlternativeName(alternatives) => {
             let named = |field| {
                 list(
-                    alternatives.general_names.iter().filter_map(alternative).filter(|it| it.0 == field).map(|it| it.1),
+                    alternatives
+                        .general_names
+                        .iter()
+                        .filter_map(alternative)
+                        .filter(|it| it.0 == field)
+                        .map(|it| it.1),
                 )
             };
-            ["DNSNames", "EmailAddresses", "IPAddresses"].into_iter().map(|field| (field, named(field))).collect()
+            ["DNSNames", "EmailAddresses", "IPAddresses"]
+                .into_iter()
+                .map(|field| (field, named(field)))
+                .collect()
         }
         _ => json!({}),
     }
@@ -130,8 +184,9 @@ fn alternative(name: &GeneralName) -> Option<(&'static str, String)> {
         GeneralName::DNSName(host) => Some(("DNSNames", host.into())),
         GeneralName::RFC822Name(address) => Some(("EmailAddresses", address.into())),
         GeneralName::IPAddress(bytes) => {
-            let address =
-                <[u8; 4]>::try_from(bytes).map(IpAddr::from).or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from));
+            let address = <[u8; 4]>::try_from(bytes)
+                .map(IpAddr::from)
+                .or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from));
             Some(("IPAddresses", address.ok()?.to_string()))
         }
         _ => None,
@@ -140,7 +195,9 @@ fn alternative(name: &GeneralName) -> Option<(&'static str, String)> {
 
 fn name(name: &X509Name) -> Value {
     let values = |arc: u64| {
-        let attributes = name.iter_attributes().filter(move |attribute| arcs(attribute.attr_type()) == [2, 5, 4, arc]);
+        let attributes = name
+            .iter_attributes()
+            .filter(move |attribute| arcs(attribute.attr_type()) == [2, 5, 4, arc]);
         attributes.filter_map(|attribute| attribute.as_str().ok())
     };
     json!({
@@ -169,5 +226,9 @@ fn base64(bytes: &[u8]) -> String {
 /// Go writes an empty list as null.
 fn list(items: impl Iterator<Item = impl Into<Value>>) -> Value {
     let items: Vec<Value> = items.map(Into::into).collect();
-    if items.is_empty() { Value::Null } else { items.into() }
+    if items.is_empty() {
+        Value::Null
+    } else {
+        items.into()
+    }
 }

@@ -13,9 +13,13 @@ pub const ALL: &[Function] = &[
     function("not empty", "shared", |call| made(!call.any(0).is_true())),
     function("eq", "any any any...", |call| {
         let is_equal = |other| equal(&call.any(0), other);
-        made(call.from(1).iter().try_fold(false, |found, other| Ok::<_, Error>(found || is_equal(other)?))?)
+        made(call.from(1).iter().try_fold(false, |found, other| {
+            Ok::<_, Error>(found || is_equal(other)?)
+        })?)
     }),
-    function("ne", "any any", |call| made(!equal(&call.any(0), &call.any(1))?)),
+    function("ne", "any any", |call| {
+        made(!equal(&call.any(0), &call.any(1))?)
+    }),
     function("lt", "any any", |call| made(order(call)?.is_lt())),
     function("le", "any any", |call| made(order(call)?.is_le())),
     function("gt", "any any", |call| made(order(call)?.is_gt())),
@@ -24,34 +28,80 @@ pub const ALL: &[Function] = &[
         Some(length) => made(length as i64),
         None => failed(format!("len of type {}", call.any(0).type_name())),
     }),
-    function("index", "shared any...", |call| call.from(1).iter().try_fold(call.any(0), index)),
-    function("call", "any any...", |call| failed(format!("non-function of type {}", call.any(0).type_name()))),
+    function("index", "shared any...", |call| {
+        call.from(1).iter().try_fold(call.any(0), index)
+    }),
+    function("call", "any any...", |call| {
+        failed(format!("non-function of type {}", call.any(0).type_name()))
+    }),
     function("print", "any...", |call| made(print(call)?)),
     function("println", "any...", |call| {
-        let words: Result<Vec<_>, _> = (0..call.arguments.len()).map(|index| call.printed(index)).collect();
+        let words: Result<Vec<_>, _> = (0..call.arguments.len())
+            .map(|index| call.printed(index))
+            .collect();
         made(words?.join(" ") + "\n")
     }),
     function("printf", "string any...", printf::printf),
     function("html", "any...", |call| {
-        let pairs = [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&#34;"), ("'", "&#39;"), ("\0", "\u{FFFD}")];
-        made(pairs.iter().fold(print(call)?, |text, (sign, entity)| text.replace(sign, entity)))
+        let pairs = [
+            ("&", "&amp;"),
+            ("<", "&lt;"),
+            (">", "&gt;"),
+            ("\"", "&#34;"),
+            ("'", "&#39;"),
+            ("\0", "\u{FFFD}"),
+        ];
+        made(pairs.iter().fold(print(call)?, |text, (sign, entity)| {
+            text.replace(sign, entity)
+        }))
     }),
-    function("js", "any...", |call| made(print(call)?.chars().map(for_javascript).collect::<String>())),
+    function("js", "any...", |call| {
+        made(print(call)?.chars().map(for_javascript).collect::<String>())
+    }),
     function("urlquery", "any...", |call| {
-        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
-        made(utf8_percent_encode(&print(call)?, ESCAPED).to_string().replace("%20", "+"))
+        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+            .remove(b'-')
+            .remove(b'_')
+            .remove(b'.')
+            .remove(b'~');
+        made(
+            utf8_percent_encode(&print(call)?, ESCAPED)
+                .to_string()
+                .replace("%20", "+"),
+        )
     }),
-    function("default", "shared shared...", |call| made(call.any(usize::from(call.any(1).is_true())))),
-    function("coalesce", "shared...", |call| made(call.from(0).iter().find(|it| it.is_true()).unwrap_or(&Data::Nil))),
-    function("all", "shared...", |call| made(call.from(0).iter().all(Data::is_true))),
-    function("any", "shared...", |call| made(call.from(0).iter().any(Data::is_true))),
-    function("ternary", "shared shared bool", |call| made(call.any(usize::from(!call.any(2).is_true())))),
+    function("default", "shared shared...", |call| {
+        made(call.any(usize::from(call.any(1).is_true())))
+    }),
+    function("coalesce", "shared...", |call| {
+        made(
+            call.from(0)
+                .iter()
+                .find(|it| it.is_true())
+                .unwrap_or(&Data::Nil),
+        )
+    }),
+    function("all", "shared...", |call| {
+        made(call.from(0).iter().all(Data::is_true))
+    }),
+    function("any", "shared...", |call| {
+        made(call.from(0).iter().any(Data::is_true))
+    }),
+    function("ternary", "shared shared bool", |call| {
+        made(call.any(usize::from(!call.any(2).is_true())))
+    }),
     function("fail", "string", |call| failed(call.text(0))),
-    function("env expandenv", "any...", |call| Err(denied(call, "is considered a security risk"))),
+    function("env expandenv", "any...", |call| {
+        Err(denied(call, "is considered a security risk"))
+    }),
     function("typeOf", "shared", |call| made(call.any(0).type_name())),
-    function("typeIs typeIsLike", "string shared", |call| made(is_named(call, &call.any(1).type_name()))),
+    function("typeIs typeIsLike", "string shared", |call| {
+        made(is_named(call, &call.any(1).type_name()))
+    }),
     function("kindOf", "shared", |call| made(kind(&call.any(0)))),
-    function("kindIs", "string shared", |call| made(is_named(call, &kind(&call.any(1))))),
+    function("kindIs", "string shared", |call| {
+        made(is_named(call, &kind(&call.any(1))))
+    }),
     function("deepEqual", "any any", |call| {
         made(call.any(0).to_json(call.runtime)? == call.any(1).to_json(call.runtime)?)
     }),
@@ -87,10 +137,19 @@ fn order(call: &Call) -> Result<Ordering, Error> {
 }
 
 fn compare(left: &Data, right: &Data) -> Result<Ordering, Error> {
-    let is_basic = |data: &Data| matches!(data, Data::Bool(_) | Data::Int(_) | Data::Float(_) | Data::Text(_));
+    let is_basic = |data: &Data| {
+        matches!(
+            data,
+            Data::Bool(_) | Data::Int(_) | Data::Float(_) | Data::Text(_)
+        )
+    };
     match (left, right) {
-        (Data::Int(_) | Data::Duration(_), Data::Int(_) | Data::Duration(_)) => Ok(left.to_int().cmp(&right.to_int())),
-        (Data::Float(left), Data::Float(right)) => Ok(left.partial_cmp(right).unwrap_or(Ordering::Greater)),
+        (Data::Int(_) | Data::Duration(_), Data::Int(_) | Data::Duration(_)) => {
+            Ok(left.to_int().cmp(&right.to_int()))
+        }
+        (Data::Float(left), Data::Float(right)) => {
+            Ok(left.partial_cmp(right).unwrap_or(Ordering::Greater))
+        }
         (Data::Text(left), Data::Text(right)) => Ok(left.cmp(right)),
         _ if is_basic(left) && is_basic(right) => failed("incompatible types for comparison"),
         _ => failed("invalid type for comparison"),
@@ -103,10 +162,18 @@ fn index(subject: Data, key: &Data) -> Returned {
     match (&subject, key) {
         (Data::Nil, _) => failed("index of untyped nil"),
         (Data::Map(map), Data::Text(key)) => made(map.0.borrow().get(&**key).unwrap_or(&Data::Nil)),
-        (Data::Map(_), _) => failed(format!("value has type {}; should be string", key.type_name())),
+        (Data::Map(_), _) => failed(format!(
+            "value has type {}; should be string",
+            key.type_name()
+        )),
         (Data::List(items), Data::Int(_)) => made(items.0.get(position).ok_or_else(out_of_range)?),
-        (Data::Text(text), Data::Int(_)) => made(i64::from(*text.as_bytes().get(position).ok_or_else(out_of_range)?)),
-        (Data::List(_) | Data::Text(_), _) => failed(format!("cannot index slice/array with type {}", key.type_name())),
+        (Data::Text(text), Data::Int(_)) => made(i64::from(
+            *text.as_bytes().get(position).ok_or_else(out_of_range)?,
+        )),
+        (Data::List(_) | Data::Text(_), _) => failed(format!(
+            "cannot index slice/array with type {}",
+            key.type_name()
+        )),
         _ => failed(format!("can't index item of type {}", subject.type_name())),
     }
 }
@@ -116,7 +183,10 @@ fn print(call: &Call) -> Result<String, Error> {
     let (mut out, mut after_text) = (String::new(), true);
     for data in &call.arguments {
         let is_text = matches!(data, Data::Text(_));
-        out.extend([if is_text || after_text { "" } else { " " }, &data.printed(call.runtime)?]);
+        out.extend([
+            if is_text || after_text { "" } else { " " },
+            &data.printed(call.runtime)?,
+        ]);
         after_text = is_text;
     }
     Ok(out)
@@ -125,7 +195,9 @@ fn print(call: &Call) -> Result<String, Error> {
 fn for_javascript(c: char) -> String {
     match c {
         '\\' | '\'' | '"' => format!("\\{c}"),
-        _ if c.is_control() || "<>&=\u{2028}\u{2029}".contains(c) => format!("\\u{:04X}", u32::from(c)),
+        _ if c.is_control() || "<>&=\u{2028}\u{2029}".contains(c) => {
+            format!("\\u{:04X}", u32::from(c))
+        }
         _ => c.into(),
     }
 }

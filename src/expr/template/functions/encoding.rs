@@ -17,20 +17,36 @@ use crate::object::{json, yaml};
 pub const ALL: &[Function] = &[
     function("b64enc", "string", to_base64),
     function("b64dec", "string", from_base64),
-    function("b32enc", "string", |call| made(BASE32.encode(call.text(0).as_bytes()))),
-    function("b32dec", "string", |call| match BASE32.decode(call.text(0).as_bytes()) {
-        Ok(bytes) => as_text(bytes),
-        Err(error) => made(format!("illegal base32 data at input byte {}", error.position)),
+    function("b32enc", "string", |call| {
+        made(BASE32.encode(call.text(0).as_bytes()))
+    }),
+    function("b32dec", "string", |call| {
+        match BASE32.decode(call.text(0).as_bytes()) {
+            Ok(bytes) => as_text(bytes),
+            Err(error) => made(format!(
+                "illegal base32 data at input byte {}",
+                error.position
+            )),
+        }
     }),
     function("toJson mustToJson", "any", to_json),
     function("toRawJson mustToRawJson", "any", to_raw_json),
-    function("toPrettyJson mustToPrettyJson", "any", |call| made(safe_for_html(&format!("{:#}", nested(call)?)))),
+    function("toPrettyJson mustToPrettyJson", "any", |call| {
+        made(safe_for_html(&format!("{:#}", nested(call)?)))
+    }),
     function("fromJson mustFromJson", "string", from_json),
-    function("sha1sum", "string", |call| hash(call, &digest::SHA1_FOR_LEGACY_USE_ONLY)),
+    function("sha1sum", "string", |call| {
+        hash(call, &digest::SHA1_FOR_LEGACY_USE_ONLY)
+    }),
     function("sha256sum", "string", |call| hash(call, &digest::SHA256)),
     function("sha512sum", "string", |call| hash(call, &digest::SHA512)),
     function("adler32sum", "string", |call| {
-        let add = |(low, high), byte| ((low + u32::from(byte)) % 65_521, (high + low + u32::from(byte)) % 65_521);
+        let add = |(low, high), byte| {
+            (
+                (low + u32::from(byte)) % 65_521,
+                (high + low + u32::from(byte)) % 65_521,
+            )
+        };
         let (low, high) = call.text(0).bytes().fold((1, 0), add);
         made((high << 16 | low).to_string())
     }),
@@ -40,7 +56,12 @@ pub const ALL: &[Function] = &[
         "bcrypt htpasswd derivePassword genPrivateKey buildCustomCert genCA genCAWithKey genSelfSignedCert \
          genSelfSignedCertWithKey genSignedCert genSignedCertWithKey",
         "any...",
-        |call| failed(format!("lintel does not support {}; keep the value in a Secret, and use fromSecret", call.name)),
+        |call| {
+            failed(format!(
+                "lintel does not support {}; keep the value in a Secret, and use fromSecret",
+                call.name
+            ))
+        },
     ),
 ];
 
@@ -61,7 +82,9 @@ pub const FOR_MANIFESTS: &[Function] = &[
             .or_else(|error| failed(format!("yaml: line {} is not valid", error.line)));
         Data::copy_of(&value?, call.runtime)
     }),
-    function("protect", "any...", |_| failed("the protect template function is not enabled in this mode")),
+    function("protect", "any...", |_| {
+        failed("the protect template function is not enabled in this mode")
+    }),
 ];
 
 fn to_base64(call: &Call) -> Returned {
@@ -81,11 +104,16 @@ fn from_base64(call: &Call) -> Returned {
 
 /// To replace the bytes that are no text would corrupt a key in silence.
 fn as_text(bytes: Vec<u8>) -> Returned {
-    String::from_utf8(bytes).map_or_else(|_| failed("the data is not UTF-8 text; leave binary data encoded"), made)
+    String::from_utf8(bytes).map_or_else(
+        |_| failed("the data is not UTF-8 text; leave binary data encoded"),
+        made,
+    )
 }
 
 fn to_json(call: &Call) -> Returned {
-    made(safe_for_html(&call.any(0).to_json(call.runtime)?.to_string()))
+    made(safe_for_html(
+        &call.any(0).to_json(call.runtime)?.to_string(),
+    ))
 }
 
 fn to_raw_json(call: &Call) -> Returned {
@@ -93,13 +121,16 @@ fn to_raw_json(call: &Call) -> Returned {
 }
 
 fn safe_for_html(json: &str) -> String {
-    json.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026")
+    json.replace('<', "\\u003c")
+        .replace('>', "\\u003e")
+        .replace('&', "\\u0026")
 }
 
 /// The argument, with the indentation of its lines paid for.
 fn nested(call: &Call) -> Result<Value, Error> {
     let value = call.any(0).to_json(call.runtime)?;
-    call.afford(value.to_string().len(), json::depth(&value)).map(|()| value)
+    call.afford(value.to_string().len(), json::depth(&value))
+        .map(|()| value)
 }
 
 fn from_json(call: &Call) -> Returned {
@@ -120,7 +151,10 @@ fn from_json(call: &Call) -> Returned {
 }
 
 fn hash(call: &Call, algorithm: &'static digest::Algorithm) -> Returned {
-    made(hex::encode(digest::digest(algorithm, call.text(0).as_bytes())))
+    made(hex::encode(digest::digest(
+        algorithm,
+        call.text(0).as_bytes(),
+    )))
 }
 
 /// sprig's key is the password itself, cut or padded to size.
@@ -133,8 +167,17 @@ fn encrypt(call: &Call) -> Returned {
         return made("");
     }
     let iv = random::bytes(call, 16)?;
-    let cipher = cbc::Encryptor::<Aes256>::new_from_slices(&key(call), &iv).map_err(Error::invalid)?;
-    made(BASE64_STANDARD.encode([iv, cipher.encrypt_padded_vec::<Pkcs7>(call.text(1).as_bytes())].concat()))
+    let cipher =
+        cbc::Encryptor::<Aes256>::new_from_slices(&key(call), &iv).map_err(Error::invalid)?;
+    made(
+        BASE64_STANDARD.encode(
+            [
+                iv,
+                cipher.encrypt_padded_vec::<Pkcs7>(call.text(1).as_bytes()),
+            ]
+            .concat(),
+        ),
+    )
 }
 
 fn decrypt(call: &Call) -> Returned {
@@ -142,6 +185,11 @@ fn decrypt(call: &Call) -> Returned {
         return made("");
     }
     let bytes = BASE64_STANDARD.decode(call.text(1)).unwrap_or_default();
-    let plain = bytes.split_at_checked(16).and_then(|(iv, rest)| encryption::decrypt(&key(call), iv, rest));
-    plain.map_or_else(|| failed("the text was not encrypted with this password"), as_text)
+    let plain = bytes
+        .split_at_checked(16)
+        .and_then(|(iv, rest)| encryption::decrypt(&key(call), iv, rest));
+    plain.map_or_else(
+        || failed("the text was not encrypted with this password"),
+        as_text,
+    )
 }

@@ -9,18 +9,40 @@ use super::{Call, Data, Function, Returned, failed, function, made, text};
 use crate::expr::Error;
 
 pub const ALL: &[Function] = &[
-    function("list tuple", "shared...", |call| Ok(Data::list(call.from(0)))),
+    function("list tuple", "shared...", |call| {
+        Ok(Data::list(call.from(0)))
+    }),
     function("append push mustAppend mustPush", "list shared", |call| {
         Ok(Data::list(call.list(0).iter().chain(call.from(1))))
     }),
-    function("prepend mustPrepend", "list shared", |call| Ok(Data::list(call.from(1).iter().chain(call.list(0))))),
-    function("concat", "list...", |call| Ok(Data::list((0..call.arguments.len()).flat_map(|index| call.list(index))))),
-    function("first mustFirst", "list", |call| made(call.list(0).first().unwrap_or(&Data::Nil))),
-    function("last mustLast", "list", |call| made(call.list(0).last().unwrap_or(&Data::Nil))),
-    function("rest mustRest", "list", |call| Ok(Data::list(call.list(0).iter().skip(1)))),
-    function("initial mustInitial", "list", |call| Ok(Data::list(call.list(0).iter().rev().skip(1).rev()))),
-    function("reverse mustReverse", "list", |call| Ok(Data::list(call.list(0).iter().rev()))),
-    function("compact mustCompact", "list", |call| Ok(Data::list(call.list(0).iter().filter(|item| item.is_true())))),
+    function("prepend mustPrepend", "list shared", |call| {
+        Ok(Data::list(call.from(1).iter().chain(call.list(0))))
+    }),
+    function("concat", "list...", |call| {
+        Ok(Data::list(
+            (0..call.arguments.len()).flat_map(|index| call.list(index)),
+        ))
+    }),
+    function("first mustFirst", "list", |call| {
+        made(call.list(0).first().unwrap_or(&Data::Nil))
+    }),
+    function("last mustLast", "list", |call| {
+        made(call.list(0).last().unwrap_or(&Data::Nil))
+    }),
+    function("rest mustRest", "list", |call| {
+        Ok(Data::list(call.list(0).iter().skip(1)))
+    }),
+    function("initial mustInitial", "list", |call| {
+        Ok(Data::list(call.list(0).iter().rev().skip(1).rev()))
+    }),
+    function("reverse mustReverse", "list", |call| {
+        Ok(Data::list(call.list(0).iter().rev()))
+    }),
+    function("compact mustCompact", "list", |call| {
+        Ok(Data::list(
+            call.list(0).iter().filter(|item| item.is_true()),
+        ))
+    }),
     function("uniq mustUniq", "list", |call| {
         let mut seen = HashSet::new();
         keep(call, |item| seen.insert(item))
@@ -30,13 +52,17 @@ pub const ALL: &[Function] = &[
         keep(call, |item| !unwanted.contains(&item))
     }),
     function("has mustHas", "any any", |call| match call.any(1) {
-        Data::Nil | Data::List(_) => made(values(call, call.list(1))?.contains(&call.any(0).to_json(call.runtime)?)),
+        Data::Nil | Data::List(_) => {
+            made(values(call, call.list(1))?.contains(&call.any(0).to_json(call.runtime)?))
+        }
         other => failed(format!("Cannot find has on type {}", other.type_name())),
     }),
     function("slice mustSlice", "any any...", slice),
-    function("chunk mustChunk", "int list", |call| match call.count(0)? {
-        0 => failed("the size of a chunk must be above 0"),
-        size => Ok(Data::list(call.list(1).chunks(size).map(Data::list))),
+    function("chunk mustChunk", "int list", |call| {
+        match call.count(0)? {
+            0 => failed("the size of a chunk must be above 0"),
+            size => Ok(Data::list(call.list(1).chunks(size).map(Data::list))),
+        }
     }),
     function("toStrings", "any", |call| Ok(Data::list(strings(call, 0)?))),
     function("sortAlpha", "any", |call| {
@@ -51,7 +77,10 @@ pub const ALL: &[Function] = &[
 ];
 
 fn values(call: &Call, items: &[Data]) -> Result<HashSet<Value>, Error> {
-    items.iter().map(|item| item.to_json(call.runtime)).collect()
+    items
+        .iter()
+        .map(|item| item.to_json(call.runtime))
+        .collect()
 }
 
 fn keep(call: &Call, mut is_wanted: impl FnMut(Value) -> bool) -> Returned {
@@ -72,7 +101,12 @@ fn strings(call: &Call, index: usize) -> Result<Vec<Arc<str>>, Error> {
 
 fn slice(call: &Call) -> Returned {
     let subject = call.any(0);
-    let (start, end) = (call.int(1), call.from(2).first().map_or(subject.length().unwrap_or(0) as i64, Data::to_int));
+    let (start, end) = (
+        call.int(1),
+        call.from(2)
+            .first()
+            .map_or(subject.length().unwrap_or(0) as i64, Data::to_int),
+    );
     match &subject {
         Data::Text(text) => made(text::bytes(text, start, end)?),
         Data::List(items) if items.0.is_empty() => made(Data::Nil),
@@ -80,6 +114,9 @@ fn slice(call: &Call) -> Returned {
             Some(part) => Ok(Data::list(part)),
             None => failed(format!("slice bounds out of range [{start}:{end}]")),
         },
-        other => failed(format!("list should be type of slice or array but {}", other.type_name())),
+        other => failed(format!(
+            "list should be type of slice or array but {}",
+            other.type_name()
+        )),
     }
 }

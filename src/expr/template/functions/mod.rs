@@ -1,4 +1,5 @@
-//! The functions of templates. Each declares its Go parameter types, which are checked before it runs.
+//! The functions of templates. Each declares its Go parameter types, which are checked before it
+//! runs.
 
 mod builtin;
 mod cluster;
@@ -32,19 +33,34 @@ type Named = (&'static str, &'static Function);
 
 #[derive(Debug)]
 pub struct Function {
-    /// Separated by spaces. A method's name starts with its receiver's type, and it gets the receiver first.
+    /// Separated by spaces. A method's name starts with its receiver's type, and it gets the
+    /// receiver first.
     names: &'static str,
-    /// Separated by spaces. The last may end in `...`. A `shared` one is only passed along, so its size costs nothing.
+    /// Separated by spaces. The last may end in `...`. A `shared` one is only passed along, so its
+    /// size costs nothing.
     parameters: &'static str,
     run: fn(&Call) -> Returned,
 }
 
-const fn function(names: &'static str, parameters: &'static str, run: fn(&Call) -> Returned) -> Function {
-    Function { names, parameters, run }
+const fn function(
+    names: &'static str,
+    parameters: &'static str,
+    run: fn(&Call) -> Returned,
+) -> Function {
+    Function {
+        names,
+        parameters,
+        run,
+    }
 }
 
 fn index(groups: &[&'static [Function]]) -> HashMap<&'static str, &'static Function> {
-    groups.iter().copied().flatten().flat_map(|it| it.names.split(' ').map(move |name| (name, it))).collect()
+    groups
+        .iter()
+        .copied()
+        .flatten()
+        .flat_map(|it| it.names.split(' ').map(move |name| (name, it)))
+        .collect()
 }
 
 static COMMON: LazyLock<HashMap<&str, &Function>> = LazyLock::new(|| {
@@ -68,8 +84,12 @@ static FOR_MANIFESTS: LazyLock<HashMap<&str, &Function>> =
     LazyLock::new(|| index(&[cluster::ALL, encoding::FOR_MANIFESTS, text::FOR_MANIFESTS]));
 
 pub fn find(name: &str, dialect: Dialect) -> Option<Named> {
-    let has_more = dialect == Dialect::Definition || dialect == Dialect::Raw && name != "skipObject";
-    let found = FOR_MANIFESTS.get_key_value(name).filter(|_| has_more).or_else(|| COMMON.get_key_value(name));
+    let has_more =
+        dialect == Dialect::Definition || dialect == Dialect::Raw && name != "skipObject";
+    let found = FOR_MANIFESTS
+        .get_key_value(name)
+        .filter(|_| has_more)
+        .or_else(|| COMMON.get_key_value(name));
     found.map(|(name, function)| (*name, *function))
 }
 
@@ -86,12 +106,19 @@ pub fn method(receiver: &Data, name: &str) -> Option<Named> {
 impl Function {
     pub fn call(&self, call: &Call) -> Returned {
         self.check(call)?;
-        let result = if call.runtime.facts.denied_functions.iter().any(|denied| denied == call.name) {
+        let result = if call
+            .runtime
+            .facts
+            .denied_functions
+            .iter()
+            .any(|denied| denied == call.name)
+        {
             Err(denied(call, "is not allowed"))
         } else {
             (self.run)(call)
         };
-        let result = result.map_err(|error| error.during(format_args!("error calling {}", call.name)))?;
+        let result =
+            result.map_err(|error| error.during(format_args!("error calling {}", call.name)))?;
         if let Data::Text(text) = &result {
             call.runtime.spend_on_text(text.len())?;
         }
@@ -100,8 +127,14 @@ impl Function {
 
     /// Also pays for one pass over the texts and lists that are given.
     fn check(&self, call: &Call) -> Result<(), Error> {
-        let (types, is_variadic) = (self.parameters.split_terminator(' '), self.parameters.ends_with("..."));
-        let (wanted, given) = (types.clone().count() - usize::from(is_variadic), call.arguments.len());
+        let (types, is_variadic) = (
+            self.parameters.split_terminator(' '),
+            self.parameters.ends_with("..."),
+        );
+        let (wanted, given) = (
+            types.clone().count() - usize::from(is_variadic),
+            call.arguments.len(),
+        );
         if given < wanted || given > wanted && !is_variadic {
             let (name, at_least) = (call.name, if is_variadic { "at least " } else { "" });
             return Err(Error::invalid(format!(
@@ -110,18 +143,27 @@ impl Function {
         }
         let repeated = types.clone().next_back().into_iter().cycle();
         for (data, wanted) in call.arguments.iter().zip(types.chain(repeated)) {
-            call.runtime.spend(match (wanted.trim_end_matches('.'), data) {
-                ("shared", _) | ("map", Data::Map(_) | Data::Nil) => 1,
-                ("any" | "string", Data::Text(text)) => 1 + text.len() / 16,
-                ("any" | "list", Data::List(items)) => 1 + items.0.len(),
-                ("any", _) | ("int" | "float64", Data::Int(_)) | ("float64", Data::Float(_)) => 1,
-                ("bool", Data::Bool(_)) | ("time", Data::Time(_)) | ("version", Data::Version(_)) => 1,
-                (wanted, Data::Nil) => return Err(Error::invalid(format!("invalid value; expected {wanted}"))),
-                (wanted, _) => {
-                    let found = data.type_name();
-                    return Err(Error::invalid(format!("wrong type for value; expected {wanted}; got {found}")));
-                }
-            })?;
+            call.runtime
+                .spend(match (wanted.trim_end_matches('.'), data) {
+                    ("shared", _) | ("map", Data::Map(_) | Data::Nil) => 1,
+                    ("any" | "string", Data::Text(text)) => 1 + text.len() / 16,
+                    ("any" | "list", Data::List(items)) => 1 + items.0.len(),
+                    ("any", _)
+                    | ("int" | "float64", Data::Int(_))
+                    | ("float64", Data::Float(_)) => 1,
+                    ("bool", Data::Bool(_))
+                    | ("time", Data::Time(_))
+                    | ("version", Data::Version(_)) => 1,
+                    (wanted, Data::Nil) => {
+                        return Err(Error::invalid(format!("invalid value; expected {wanted}")));
+                    }
+                    (wanted, _) => {
+                        let found = data.type_name();
+                        return Err(Error::invalid(format!(
+                            "wrong type for value; expected {wanted}; got {found}"
+                        )));
+                    }
+                })?;
         }
         Ok(())
     }
@@ -145,7 +187,11 @@ impl Call<'_> {
     }
 
     fn text(&self, index: usize) -> &str {
-        if let Some(Data::Text(text)) = self.arguments.get(index) { text } else { "" }
+        if let Some(Data::Text(text)) = self.arguments.get(index) {
+            text
+        } else {
+            ""
+        }
     }
 
     fn texts_from(&self, index: usize) -> impl Iterator<Item = &str> + Clone {
@@ -162,11 +208,19 @@ impl Call<'_> {
     }
 
     fn list(&self, index: usize) -> &[Data] {
-        if let Some(Data::List(items)) = self.arguments.get(index) { &items.0 } else { &[] }
+        if let Some(Data::List(items)) = self.arguments.get(index) {
+            &items.0
+        } else {
+            &[]
+        }
     }
 
     fn map(&self, index: usize) -> Rc<Entries> {
-        if let Data::Map(map) = self.any(index) { map } else { Rc::default() }
+        if let Data::Map(map) = self.any(index) {
+            map
+        } else {
+            Rc::default()
+        }
     }
 
     fn printed(&self, index: usize) -> Result<Arc<str>, Error> {
@@ -175,7 +229,11 @@ impl Call<'_> {
 
     /// Each of `items` but nil, as text.
     fn each_printed(&self, items: &[Data]) -> Result<Vec<Arc<str>>, Error> {
-        items.iter().filter(|item| !matches!(item, Data::Nil)).map(|item| item.printed(self.runtime)).collect()
+        items
+            .iter()
+            .filter(|item| !matches!(item, Data::Nil))
+            .map(|item| item.printed(self.runtime))
+            .collect()
     }
 
     /// Pays for `count` copies of some text before they are made.
@@ -183,7 +241,8 @@ impl Call<'_> {
         self.runtime.spend_on_text(count.saturating_mul(bytes))
     }
 
-    /// Whether it was called by a name such as `mustFromJson`, which fails where the plain one shrugs.
+    /// Whether it was called by a name such as `mustFromJson`, which fails where the plain one
+    /// shrugs.
     fn is_strict(&self) -> bool {
         self.name.starts_with("must")
     }
@@ -198,5 +257,8 @@ fn failed<T>(message: impl std::fmt::Display) -> Result<T, Error> {
 }
 
 fn denied(call: &Call, why: &str) -> Error {
-    Error::invalid(format!("use of denylisted template function: function '{}' {why}", call.name))
+    Error::invalid(format!(
+        "use of denylisted template function: function '{}' {why}",
+        call.name
+    ))
 }

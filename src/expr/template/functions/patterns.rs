@@ -7,23 +7,52 @@ use crate::expr::Error;
 use crate::expr::regexp::{self, Regexp};
 
 pub const ALL: &[Function] = &[
-    function("regexMatch mustRegexMatch", "string string", |call| match compile(call) {
-        Err(error) if error.is_local() && !call.is_strict() => made(false),
-        compiled => made(compiled?.is_match(call.text(1))),
-    }),
+    function(
+        "regexMatch mustRegexMatch",
+        "string string",
+        |call| match compile(call) {
+            Err(error) if error.is_local() && !call.is_strict() => made(false),
+            compiled => made(compiled?.is_match(call.text(1))),
+        },
+    ),
     function("regexFind mustRegexFind", "string string", |call| {
-        made(compile(call)?.find_iter(call.text(1)).next().unwrap_or_default())
+        made(
+            compile(call)?
+                .find_iter(call.text(1))
+                .next()
+                .unwrap_or_default(),
+        )
     }),
-    function("regexFindAll mustRegexFindAll", "string string int", |call| {
-        Ok(Data::list(compile(call)?.find_iter(call.text(1)).take(most(call))))
-    }),
+    function(
+        "regexFindAll mustRegexFindAll",
+        "string string int",
+        |call| {
+            Ok(Data::list(
+                compile(call)?.find_iter(call.text(1)).take(most(call)),
+            ))
+        },
+    ),
     function("regexSplit mustRegexSplit", "string string int", |call| {
         Ok(Data::list(compile(call)?.split(call.text(1), most(call))))
     }),
-    function("regexReplaceAll mustRegexReplaceAll", "string string string", |call| replace(call, true)),
-    function("regexReplaceAllLiteral mustRegexReplaceAllLiteral", "string string string", |call| replace(call, false)),
+    function(
+        "regexReplaceAll mustRegexReplaceAll",
+        "string string string",
+        |call| replace(call, true),
+    ),
+    function(
+        "regexReplaceAllLiteral mustRegexReplaceAllLiteral",
+        "string string string",
+        |call| replace(call, false),
+    ),
     function("regexQuoteMeta", "string", |call| {
-        let escaped = |c| r"\.+*?()|[]{}^$".contains(c).then_some('\\').into_iter().chain([c]);
+        let escaped = |c| {
+            r"\.+*?()|[]{}^$"
+                .contains(c)
+                .then_some('\\')
+                .into_iter()
+                .chain([c])
+        };
         made(call.text(0).chars().flat_map(escaped).collect::<String>())
     }),
 ];
