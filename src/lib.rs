@@ -4,23 +4,24 @@
 //! The product is the `lintel` command, and [`run`] is all that this library offers.
 //! `docs/architecture.md` explains the modules.
 
-mod background;
-mod bundle;
+mod admission;
 mod cli;
-mod cluster;
-mod compare;
-mod engine;
-mod expr;
-mod facts;
+mod config;
+mod controllers;
 #[cfg(test)]
-mod fuzz;
-mod object;
-mod policy;
+mod crds;
+mod events;
+mod k8s;
+mod ledger;
+mod lookups;
+mod policies;
+mod reports;
+mod server;
 mod telemetry;
-mod webhook;
+#[cfg(test)]
+mod testing;
+mod tls;
+mod update_requests;
+mod webhook_config;
 
-pub use crate::cli::run;
-
-/// Room for every recursive walk at [`object::MAX_DEPTH`], even in a debug build. Only what is used
-/// takes memory.
-const STACK_SIZE: usize = 32 << 20;
+pub use self::cli::run;

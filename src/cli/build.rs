@@ -3,10 +3,8 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use lintel_object::yaml;
 use rayon::prelude::*;
-
-use crate::bundle;
-use crate::object::yaml;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -16,7 +14,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
-    let objects = bundle::render(&arguments.folder)?;
+    let objects = lintel_manifest::render(&arguments.folder)?;
     let documents: Vec<_> = objects
         .into_par_iter()
         .map(|object| yaml::write(&object.value))

@@ -4,13 +4,13 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
+use lintel_expr::jmespath::{Query, functions};
+use lintel_expr::{Error, Runtime};
+use lintel_manifest::STDIN;
+use lintel_object::{FieldError, FieldPath, yaml};
 use serde_json::Value;
 
 use super::offline::World;
-use crate::bundle::{self, STDIN};
-use crate::expr::jmespath::{Query, functions};
-use crate::expr::{Error, Runtime};
-use crate::object::{FieldError, FieldPath, yaml};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -54,7 +54,10 @@ pub fn run(command: Command) -> anyhow::Result<()> {
             if expressions.is_empty() && query.is_empty() && input.as_os_str() == STDIN {
                 bail!("give an expression, as in `lintel jp query -i pod.yaml metadata.name`");
             }
-            let (queries, text) = (queries(expressions, query)?, bundle::text_of(&input)?);
+            let (queries, text) = (
+                queries(expressions, query)?,
+                lintel_manifest::text_of(&input)?,
+            );
             let document = yaml::parse(&text)
                 .map_err(|error| anyhow::anyhow!("{}:{}: {error}", input.display(), error.line))?;
             for query in queries {
@@ -105,7 +108,7 @@ pub fn run(command: Command) -> anyhow::Result<()> {
 fn queries(mut expressions: Vec<String>, mut files: Vec<PathBuf>) -> anyhow::Result<Vec<Query>> {
     files.extend((expressions.is_empty() && files.is_empty()).then(|| STDIN.into()));
     for file in files {
-        expressions.push(bundle::text_of(&file)?.trim().into());
+        expressions.push(lintel_manifest::text_of(&file)?.trim().into());
     }
     expressions
         .iter()

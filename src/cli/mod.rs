@@ -12,7 +12,7 @@ mod offline;
 mod preflight;
 mod recover;
 mod release;
-mod serve;
+pub mod serve;
 mod terminal;
 mod test;
 mod uninstall;
@@ -21,8 +21,9 @@ use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use lintel_object::STACK_SIZE;
 
-use crate::STACK_SIZE;
+use crate::server;
 
 /// Admits, corrects and generates Kubernetes objects by policy.
 #[derive(Parser)]
@@ -35,7 +36,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run the admission webhook and its workers
-    Serve(Box<serve::Arguments>),
+    Serve(Box<server::Arguments>),
     /// Apply policies to manifests, or to what is in a cluster
     Apply(Box<apply::Arguments>),
     /// Check that policies give the results that test files expect
@@ -99,7 +100,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         .build_global()?;
     match command {
         Command::Serve(arguments) => runtime()?
-            .block_on(serve::run(*arguments))
+            .block_on(server::run(*arguments))
             .map(|()| ExitCode::SUCCESS),
         Command::Recover(arguments) => runtime()?
             .block_on(recover::run(arguments))

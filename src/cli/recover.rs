@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 
 use anyhow::Context;
+use lintel_object::Fields;
 use serde_json::{Value, json};
 
 use super::release::Release;
-use crate::cluster::installation::blank;
-use crate::cluster::settings::Pause;
-use crate::object::Fields;
-use crate::webhook::registration;
+use crate::config::installation::blank;
+use crate::config::settings::Pause;
+use crate::webhook_config;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -50,7 +50,7 @@ pub async fn run(
     // The switch goes first, or a running replica would put the webhooks straight back. They go
     // even if it cannot be set.
     let paused = cluster.apply(&pause).await;
-    registration::unregister(&installation, &cluster)
+    webhook_config::unregister(&installation, &cluster)
         .await
         .context("cannot remove the webhook configurations")?;
     paused.context("the webhooks are removed, but a running lintel will put them back")?;

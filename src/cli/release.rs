@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
+use lintel_object::Fields;
+use lintel_object::kinds::Gvk;
 
-use crate::cluster::installation::Installation;
-use crate::cluster::{Access, Cluster, Error, Pages};
-use crate::object::Fields;
-use crate::object::kinds::Gvk;
+use crate::config::installation::Installation;
+use crate::k8s::{Access, Cluster, Error, Pages};
 use crate::telemetry::Metrics;
 
 #[derive(clap::Args)]

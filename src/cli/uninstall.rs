@@ -5,16 +5,16 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::Context;
+use lintel_engine::dialect::ocm::{API_VERSION, FINALIZER};
+use lintel_object::kinds::Gvk;
+use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
 
 use super::release::Release;
-use crate::cluster::installation::blank;
-use crate::cluster::settings::UNINSTALLING;
-use crate::cluster::{Cluster, Error, Pages};
-use crate::object::kinds::Gvk;
-use crate::object::{Fields, ObjectId};
-use crate::policy::configuration::{API_VERSION, FINALIZER};
-use crate::webhook::registration;
+use crate::config::installation::blank;
+use crate::config::settings::UNINSTALLING;
+use crate::k8s::{Cluster, Error, Pages};
+use crate::webhook_config;
 
 /// How long a running replica may take to see the switch.
 const SETTLING: Duration = Duration::from_secs(1);
@@ -55,7 +55,7 @@ pub async fn run(
         .await
         .context("cannot tell the running replicas to let go")?;
     for pass in 0..MOST_PASSES {
-        registration::unregister(&installation, &cluster)
+        webhook_config::unregister(&installation, &cluster)
             .await
             .context("cannot remove the webhook configurations")?;
         let mut held = 0;

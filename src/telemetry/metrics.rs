@@ -7,6 +7,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
+use lintel_engine::eval::{Finding, Request};
+use lintel_engine::model::{Operation, Phase, Policy, PolicySet};
 use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
 use prometheus::proto::{Counter, Metric, MetricFamily, MetricType};
 use prometheus::{
@@ -14,9 +16,7 @@ use prometheus::{
     Registry, TextEncoder,
 };
 
-use super::configurations::Configurations;
-use crate::engine::{Finding, Request};
-use crate::policy::{Operation, Phase, Policy, PolicySet};
+use super::configuration_policy::Configurations;
 
 const RULE_SECONDS: &str = "kyverno_policy_execution_duration_seconds";
 const POLICY: [&str; 5] = [

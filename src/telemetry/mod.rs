@@ -1,6 +1,6 @@
 //! Logs and metrics.
 
-mod configurations;
+mod configuration_policy;
 mod metrics;
 
 use tracing_subscriber::EnvFilter;

@@ -23,7 +23,6 @@ mod explain;
 mod faults;
 mod generate;
 mod impact;
-mod layout;
 mod monitoring;
 mod reports;
 mod serve;

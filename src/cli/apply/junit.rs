@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use lintel_engine::eval::Status;
+use lintel_object::FieldPath;
+
 use super::Row;
 use super::text::resource_path;
 use crate::cli::markup::xml;
-use crate::engine::Status;
-use crate::object::FieldPath;
 
 pub fn write(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
     let mut suites = BTreeMap::<&str, Vec<&Row>>::new();

@@ -6,12 +6,12 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Context;
+use lintel_engine::eval::{Change, Finding};
+use lintel_object::{Fields, yaml};
 use serde_json::Value;
 
 use super::text::resource_path;
 use crate::cli::offline::Judgement;
-use crate::engine::{Change, Finding};
-use crate::object::{Fields, yaml};
 
 fn document(object: &Value) -> String {
     format!("{}---\n", yaml::write(object))

@@ -12,16 +12,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::bail;
+use lintel_compare::Difference;
+use lintel_engine::eval::{Finding, Status, Verdict};
+use lintel_engine::model::PolicySet;
+use lintel_manifest::{Documents, Item, Origin, Place, Written};
+use lintel_object::{FieldPath, Fields, yaml};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::offline::{self, Flags, Judgement, Surroundings};
 use super::terminal::{Colours, Progress, complain};
-use crate::bundle::{self, Documents, Item, Origin, Place, Written};
-use crate::compare::Difference;
-use crate::engine::{Finding, Status, Verdict};
-use crate::object::{FieldPath, Fields, yaml};
-use crate::policy::PolicySet;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -296,7 +296,7 @@ fn read_policies(
     arguments: &Arguments,
     manifests: &Documents,
 ) -> anyhow::Result<(PolicySet, Written)> {
-    let mut policies = bundle::read_policies(
+    let mut policies = lintel_manifest::read_policies(
         &[&arguments.policies[..], &arguments.surroundings.exception].concat(),
     )?;
     if arguments.exceptions_with_resources {

@@ -1,11 +1,11 @@
 //! The results as one `openreports.io` ClusterReport.
 
 use jiff::Timestamp;
+use lintel_engine::report;
+use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
 
 use super::Row;
-use crate::engine::report;
-use crate::object::{Fields, ObjectId};
 
 pub fn of(rows: &[Row]) -> Value {
     let now = Timestamp::now();

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use lintel_engine::eval::Status;
+use lintel_manifest::{Part, Place, Written};
+use lintel_object::{FieldPath, Fields};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::Row;
 use super::text::resource_path;
-use crate::bundle::{Part, Place, Written};
-use crate::engine::Status;
-use crate::object::{FieldPath, Fields};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";

@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
+use lintel_engine::eval::Status;
+use lintel_object::Fields;
 use serde_json::Value;
 
 use super::{Arguments, Row};
 use crate::cli::terminal::{self, Colours, plain};
-use crate::engine::Status;
-use crate::object::Fields;
 
 pub fn resource_path(object: &Value) -> String {
     match object.kind() {

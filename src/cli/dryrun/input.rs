@@ -6,19 +6,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
+use lintel_engine::dialect::ocm;
+use lintel_engine::dialect::ocm::ConfigurationPolicy;
+use lintel_manifest::{Item, STDIN};
+use lintel_object::yaml::Repeats;
+use lintel_object::{FieldError, FieldPath, Fields, ObjectId, json};
 use serde_json::{Value, json};
 
 use super::mappings::Kinds;
-use crate::bundle::{self, Item, STDIN};
 use crate::cli::terminal::complain;
-use crate::object::yaml::Repeats;
-use crate::object::{FieldError, FieldPath, Fields, ObjectId, json};
-use crate::policy::configuration::{self, ConfigurationPolicy};
 
 /// The document and its compiled form, set to inform and to watch nothing.
 pub fn policy(file: &Path) -> anyhow::Result<(Value, Arc<ConfigurationPolicy>)> {
     let mut found = Vec::new();
-    let bundle = bundle::Documents::read(&[file])?.policy_items()?;
+    let bundle = lintel_manifest::Documents::read(&[file])?.policy_items()?;
     bundle
         .warnings
         .iter()
@@ -51,10 +52,7 @@ pub fn policy(file: &Path) -> anyhow::Result<(Value, Arc<ConfigurationPolicy>)> 
         )
     })?;
 
-    document
-        .get_mut("spec")
-        .into_iter()
-        .for_each(configuration::respell);
+    document.get_mut("spec").into_iter().for_each(ocm::respell);
     document.remove_at(&[], "status");
     let interval = json!({"compliant": "10s", "noncompliant": "10s"});
     json::overlay(
@@ -65,8 +63,7 @@ pub fn policy(file: &Path) -> anyhow::Result<(Value, Arc<ConfigurationPolicy>)> 
         .map_mut(&["metadata"])
         .entry("namespace")
         .or_insert("default".into());
-    let compiled =
-        configuration::compile_stored(&document).map_err(|error| origin.explain(&error))?;
+    let compiled = ocm::compile_stored(&document).map_err(|error| origin.explain(&error))?;
     Ok((
         document,
         compiled
@@ -76,7 +73,7 @@ pub fn policy(file: &Path) -> anyhow::Result<(Value, Arc<ConfigurationPolicy>)> 
 }
 
 pub fn status(file: &Path) -> anyhow::Result<Value> {
-    let first = bundle::read(&[file], Repeats::LastWins)?
+    let first = lintel_manifest::read(&[file], Repeats::LastWins)?
         .items
         .into_iter()
         .next();
@@ -87,7 +84,7 @@ pub fn status(file: &Path) -> anyhow::Result<Value> {
 }
 
 pub fn objects(paths: &[PathBuf], kinds: &Kinds) -> anyhow::Result<BTreeMap<ObjectId, Arc<Value>>> {
-    let bundle = bundle::read_objects(&files(paths)?)?;
+    let bundle = lintel_manifest::read_objects(&files(paths)?)?;
     bundle
         .warnings
         .iter()

@@ -5,13 +5,12 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::bail;
+use lintel_object::kinds::Gvk;
+use lintel_object::yaml::Repeats;
+use lintel_object::{FieldError, FieldPath, Fields, kinds, yaml};
 use serde_json::{Value, json};
 
 use super::source;
-use crate::bundle;
-use crate::object::kinds::{self, Gvk};
-use crate::object::yaml::{self, Repeats};
-use crate::object::{FieldError, FieldPath, Fields};
 
 /// By `apiVersion` and `kind`: the plural, and whether it is namespaced.
 pub type Kinds = HashMap<(String, String), (String, bool)>;
@@ -59,7 +58,9 @@ pub fn read(file: Option<&Path>) -> anyhow::Result<Kinds> {
         }
         return Ok(known);
     };
-    for bundle::Item { value, origin } in bundle::read(&[file], Repeats::LastWins)?.items {
+    for lintel_manifest::Item { value, origin } in
+        lintel_manifest::read(&[file], Repeats::LastWins)?.items
+    {
         // Files in the field have these in either case.
         let field = |name| {
             value

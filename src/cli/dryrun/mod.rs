@@ -14,14 +14,14 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use clap::builder::BoolishValueParser;
+use lintel_engine::dialect::ocm::ConfigurationPolicy;
+use lintel_engine::ocm::{Options, Part, Planner, Report, Trouble, Update};
+use lintel_expr::lookup::Facts;
+use lintel_object::{Fields, ObjectId, yaml};
 use serde_json::Value;
 
 use self::source::Source;
 use self::style::Colours;
-use crate::engine::configure::{Options, Part, Planner, Report, Trouble, Update};
-use crate::facts::Facts;
-use crate::object::{Fields, ObjectId, yaml};
-use crate::policy::configuration::ConfigurationPolicy;
 
 /// How often to start over because an object changed between its read and its dry run.
 const MOST_TRIES: usize = 3;

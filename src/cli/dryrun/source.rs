@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
+use lintel_expr::lookup::{Answer, Facts, Found, KEY_SECRET, Lookup, Need};
+use lintel_object::{ObjectId, json};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use super::mappings::Kinds;
-use crate::cluster::lookups::answer_live;
-use crate::cluster::{Access, Cluster};
-use crate::facts::{Answer, Facts, Found, KEY_SECRET, Lookup, Need};
-use crate::object::{ObjectId, json};
+use crate::k8s::{Access, Cluster};
+use crate::lookups::answer_live;
 use crate::telemetry::Metrics;
 
 const LOOKUPS_AT_ONCE: usize = 16;
@@ -64,7 +64,7 @@ impl Source {
                     .map(|lookup| answer(objects, kinds, lookup))
                     .collect(),
                 Self::Cluster(joined) => {
-                    let found = |answer: Result<Found, crate::cluster::Error>| {
+                    let found = |answer: Result<Found, crate::k8s::Error>| {
                         answer.map(|it| it.value).map_err(|it| it.to_string())
                     };
                     let answers = stream::iter(&lookups)

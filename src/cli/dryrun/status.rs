@@ -1,9 +1,9 @@
 //! `--desired-status`: whether the status has all that a wanted one has.
 
+use lintel_object::{Fields, json};
 use serde_json::Value;
 
 use super::style::Colours;
-use crate::object::{Fields, json};
 
 pub fn compare(wanted: &Value, actual: &Value, colours: Colours) -> String {
     let mut lines = Lines::new();
@@ -122,7 +122,7 @@ mod tests {
         let check = |case: std::path::PathBuf| {
             let read = |name| std::fs::read_to_string(case.join(name)).unwrap();
             let [wanted, actual] = ["input.yaml", "actual.yaml"]
-                .map(|it| crate::object::yaml::parse(&read(it)).unwrap());
+                .map(|it| lintel_object::yaml::parse(&read(it)).unwrap());
             let expected = read("output.txt");
             assert_eq!(
                 compare(&wanted, &actual, Colours(expected.contains('\x1b'))),

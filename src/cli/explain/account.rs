@@ -1,17 +1,18 @@
 //! Findings and traces, joined with the lines of the policies. The JSON output is this, and the
 //! text is a view of it.
 
+use lintel_compare::{Difference, diff, to_patch};
+use lintel_engine::dialect::classic::exception::ExceptionId;
+use lintel_engine::eval::{Change, Finding, Request, Verdict};
+use lintel_engine::model::{Body, Policy, Rule};
+use lintel_engine::trace::{Note, Site, Topic, Trace};
+use lintel_manifest::{Origin, Part, Place, Written};
+use lintel_object::{FieldPath, Fields, ObjectId, json, yaml};
 use serde::Serialize;
 use serde_json::Value;
 use similar::TextDiff;
 
-use crate::bundle::{Origin, Part, Place, Written};
 use crate::cli::offline::{Judge, Surroundings};
-use crate::compare::{Difference, diff, to_patch};
-use crate::engine::{Change, Finding, Note, Request, Site, Topic, Trace, Verdict};
-use crate::object::{FieldPath, Fields, ObjectId, json, yaml};
-use crate::policy::kyverno::exception::ExceptionId;
-use crate::policy::{Body, Policy, Rule};
 
 pub const EXCLUDED: &str = "excluded";
 

@@ -7,14 +7,14 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
+use lintel_engine::eval::Request;
+use lintel_manifest::{Item, Origin, STDIN};
+use lintel_object::{FieldError, FieldPath, Fields, glob, kinds};
 use serde_json::{Value, json};
 
 use self::account::Account;
 use super::offline::{self, Flags, Surroundings};
 use super::terminal::{Colours, complain};
-use crate::bundle::{self, Item, Origin, STDIN};
-use crate::engine::Request;
-use crate::object::{FieldError, FieldPath, Fields, glob, kinds};
 
 #[derive(clap::Args)]
 #[command(mut_arg("namespace", |it| it.help("The namespace of KIND/NAME, and of manifests that name none")))]
@@ -57,7 +57,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
     offline::refuse_shared_stdin(&[&arguments.policies, &arguments.resource])?;
     let mut surroundings = Surroundings::new(flags)?;
     let mut policies =
-        bundle::read_policies(&[&arguments.policies[..], &flags.exception].concat())?;
+        lintel_manifest::read_policies(&[&arguments.policies[..], &flags.exception].concat())?;
     if let Some(live) = surroundings
         .live
         .as_ref()
@@ -128,7 +128,7 @@ fn subjects(
     let is_file =
         |path: &&PathBuf| surroundings.live.is_none() || path.as_os_str() == STDIN || path.exists();
     let (files, names): (Vec<_>, Vec<_>) = arguments.resource.iter().partition(is_file);
-    let bundle = bundle::read_objects(&files)?;
+    let bundle = lintel_manifest::read_objects(&files)?;
     bundle
         .warnings
         .iter()

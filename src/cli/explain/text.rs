@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
+use lintel_manifest::Place;
+
 use super::account::{Account, EXCLUDED, Edit, RuleAccount, Step};
-use crate::bundle::Place;
 use crate::cli::terminal::{Colours, plain};
 
 const INDENT: &str = "          ";

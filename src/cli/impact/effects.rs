@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use lintel_compare::{Difference, Wanted, diff};
+use lintel_engine::eval;
+use lintel_engine::eval::{Finding, Verdict, Write};
+use lintel_engine::model::{Body, Policy, PolicySet};
+use lintel_manifest::{Origin, Place, Written};
+use lintel_object::json::abridged;
+use lintel_object::{FieldPath, Fields, ObjectId};
 use serde::Serialize;
 
-use crate::bundle::{Origin, Place, Written};
 use crate::cli::offline::Judgement;
-use crate::compare::{Difference, Wanted, abridged, diff};
-use crate::engine::{self, Finding, Verdict, Write};
-use crate::object::{FieldPath, Fields, ObjectId};
-use crate::policy::{Body, Policy, PolicySet};
 
 /// The gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
@@ -121,7 +123,7 @@ impl Side<'_> {
             .iter()
             .flat_map(|it| it.writes.iter().map(move |write| (it, write)));
         writes
-            .filter(|(_, it)| it.change != engine::Change::None)
+            .filter(|(_, it)| it.change != eval::Change::None)
             .map(|it| (ObjectId::of(&it.1.object), it))
             .collect()
     }
@@ -305,7 +307,7 @@ impl Comparison<'_> {
                         Vec::from_iter(differences.iter().map(|it| it.path.to_string())).join(", ");
                     (Effect::Changed, format!("{id} differs at {paths}"))
                 }
-                (None, engine::Change::Update { .. }) => (Effect::Changed, format!("updates {id}")),
+                (None, eval::Change::Update { .. }) => (Effect::Changed, format!("updates {id}")),
                 (None, _) => (Effect::Generated, id.to_string()),
             };
             self.add(
@@ -317,9 +319,7 @@ impl Comparison<'_> {
         }
         for (id, (finding, write)) in old.iter().filter(|(id, _)| !new.contains_key(id)) {
             let (effect, text) = match write.change {
-                engine::Change::Update { .. } => {
-                    (Effect::Changed, format!("no longer updates {id}"))
-                }
+                eval::Change::Update { .. } => (Effect::Changed, format!("no longer updates {id}")),
                 _ if self.deletes_what_was_made_by(finding, write) => {
                     (Effect::Deleted, id.to_string())
                 }

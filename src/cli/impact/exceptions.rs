@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
+use lintel_engine::dialect::cel::Allowance;
+use lintel_engine::dialect::classic::exception::ExceptionId;
+use lintel_engine::eval::{Finding, Passed, Skipped, Verdict};
+use lintel_engine::model::{Exception, PolicySet};
+use lintel_manifest::{Place, Written};
 use serde::Serialize;
 
-use crate::bundle::{Place, Written};
 use crate::cli::offline::Judgement;
-use crate::engine::{Finding, Passed, Skipped, Verdict};
-use crate::policy::cel::Allowance;
-use crate::policy::kyverno::exception::ExceptionId;
-use crate::policy::{Exception, PolicySet};
 
 #[derive(Serialize)]
 pub struct Stale {

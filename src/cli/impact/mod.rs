@@ -11,6 +11,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
+use lintel_engine::model::PolicySet;
+use lintel_manifest::{Documents, Item, Origin, Policies};
+use lintel_object::Fields;
 use rayon::prelude::*;
 use serde_json::Value;
 
@@ -18,9 +21,6 @@ use self::effects::{Effect, Side};
 use self::tally::{Outcome, Tally};
 use super::offline::{self, Flags, Surroundings};
 use super::terminal::{Colours, Progress, complain};
-use crate::bundle::{self, Documents, Item, Origin, Policies};
-use crate::object::Fields;
-use crate::policy::PolicySet;
 
 /// Apart from 1, which is for errors, and 2, which is for wrong flags.
 const GATE_CLOSED: u8 = 3;
@@ -196,7 +196,7 @@ fn read_policies(
     arguments: &Arguments,
     surroundings: &Surroundings,
 ) -> anyhow::Result<[Policies; 2]> {
-    let mut proposed = bundle::read_policies(&arguments.proposed)?;
+    let mut proposed = lintel_manifest::read_policies(&arguments.proposed)?;
     proposed
         .warnings
         .iter()
@@ -208,12 +208,12 @@ fn read_policies(
     );
     let mut current = match &surroundings.live {
         Some(live) if arguments.current.is_empty() => live.policies()?,
-        _ => bundle::read_policies(&arguments.current)?,
+        _ => lintel_manifest::read_policies(&arguments.current)?,
     };
     if arguments.current.is_empty() && !arguments.prune {
         proposed.fall_back_on(&current);
     }
-    let shared = bundle::read_policies(&arguments.surroundings.exception)?;
+    let shared = lintel_manifest::read_policies(&arguments.surroundings.exception)?;
     for policies in [&mut current, &mut proposed] {
         policies.fall_back_on(&shared);
         // Mutations run in order, and a cluster's order is that of names, whatever the files' is.

@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
+use lintel_manifest::Place;
+
 use super::tally::{Group, Report, Row};
-use crate::bundle::Place;
 use crate::cli::markup::markdown as escaped;
 use crate::cli::terminal::{Colours, counted, plain};
 

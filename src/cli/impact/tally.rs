@@ -3,12 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use lintel_engine::dialect::classic::exception::ExceptionId;
 use serde::Serialize;
 
 use super::effects::{Changes, Detail, Effect};
 use super::exceptions::Stale;
 use super::workload::Workload;
-use crate::policy::kyverno::exception::ExceptionId;
 
 /// For one effect of one policy. Further objects are only counted.
 const MOST_WORKLOADS: usize = 1_000;

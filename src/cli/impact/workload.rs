@@ -1,9 +1,9 @@
 //! What people would edit to change an object: a Pod's Deployment, and not the Pod.
 
+use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
 use crate::cli::offline::Surroundings;
-use crate::object::{Fields, ObjectId};
 
 pub struct Workload {
     pub id: ObjectId,

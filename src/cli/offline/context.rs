@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
+use lintel_object::{Fields, json};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{World, values};
-use crate::bundle;
-use crate::object::{Fields, json};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -27,7 +26,7 @@ struct Contents {
 
 impl World {
     /// Has a Context or ClusterResource file answer lookups.
-    pub fn learn(&mut self, file: &Path) -> Result<(), bundle::Error> {
+    pub fn learn(&mut self, file: &Path) -> Result<(), lintel_manifest::Error> {
         let Contents {
             resources,
             crds,
@@ -43,7 +42,7 @@ impl World {
             .collect();
         self.objects.extend(
             objects.into_iter().chain(
-                bundle::read_objects(&paths)?
+                lintel_manifest::read_objects(&paths)?
                     .items
                     .into_iter()
                     .map(|it| it.value),
@@ -65,12 +64,12 @@ pub fn read_payload(file: &Path) -> anyhow::Result<Value> {
             _ => {}
         }
     }
-    let text = bundle::text_of(file)?;
+    let text = lintel_manifest::text_of(file)?;
     let parsed = match file
         .extension()
         .is_some_and(|it| it == "yaml" || it == "yml")
     {
-        true => crate::object::yaml::parse(&text).map_err(|error| anyhow::anyhow!("{error}")),
+        true => lintel_object::yaml::parse(&text).map_err(|error| anyhow::anyhow!("{error}")),
         false => json::parse(text.as_bytes()).map_err(Into::into),
     };
     let mut payload =

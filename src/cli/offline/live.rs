@@ -5,18 +5,20 @@ use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
+use lintel_engine::dialect::{Document, cel};
+use lintel_engine::model::PolicySet;
+use lintel_engine::{dialect, model};
+use lintel_expr::lookup::Lookup;
+use lintel_manifest::Policies;
+use lintel_object::{FieldError, FieldPath, Fields, ObjectId};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use super::{Flags, World};
-use crate::bundle::Policies;
 use crate::cli::terminal::{Progress, complain};
-use crate::cluster::lookups::{Outbound, Resolver};
-use crate::cluster::{Access, Cluster, Resource};
-use crate::facts::Lookup;
-use crate::object::{FieldError, FieldPath, Fields, ObjectId};
-use crate::policy::{self, Document, PolicySet};
+use crate::k8s::{Access, Cluster, Resource};
+use crate::lookups::{Outbound, Resolver};
 use crate::telemetry::Metrics;
 
 const POLICY_KINDS: [(&str, &str); 4] = [
@@ -167,7 +169,7 @@ impl Live {
     /// One that does not compile is left out, with a warning.
     pub fn policies(&self) -> anyhow::Result<Policies> {
         let (catalog, mut stored) = (self.cluster.catalog(), Policies::default());
-        let mut keep = |document: Value| match policy::compile(&document) {
+        let mut keep = |document: Value| match dialect::compile(&document) {
             Ok(Some(Document::Policy(policy))) => {
                 stored.written.keep_policy(&policy, &document, None);
                 stored.policies.push(policy.into());
@@ -189,7 +191,7 @@ impl Live {
                 .iter()
                 .find(|it| it.group == group && it.kind == kind)
         };
-        let in_cel = policy::CEL_KINDS.map(|kind| (policy::cel::GROUP, kind));
+        let in_cel = dialect::CEL_KINDS.map(|kind| (cel::GROUP, kind));
         for resource in POLICY_KINDS.into_iter().chain(in_cel).filter_map(served) {
             let mut documents = Vec::new();
             self.list(resource, "", |page| documents.extend(page))?;
@@ -203,7 +205,7 @@ impl Live {
         }
         // Every cluster serves these, and a reader of Kyverno's kinds need not have the right to
         // list them.
-        for resource in policy::NATIVE_KINDS
+        for resource in dialect::NATIVE_KINDS
             .into_iter()
             .filter_map(|kind| served(("admissionregistration.k8s.io", kind)))
         {
@@ -216,7 +218,7 @@ impl Live {
         let is_bound = |key: &str| stored.bindings.iter().any(|binding| binding.policy == key);
         stored
             .policies
-            .retain(|it| it.dialect != policy::Dialect::Native || is_bound(&it.key));
+            .retain(|it| it.dialect != model::Dialect::Native || is_bound(&it.key));
         Ok(stored)
     }
 
@@ -271,7 +273,7 @@ impl Live {
 }
 
 /// Constraints name a custom resource by its plural, for which a rule's kinds have only a wildcard.
-fn is_listed(policy: &policy::Policy, resource: &Resource) -> bool {
+fn is_listed(policy: &model::Policy, resource: &Resource) -> bool {
     let rules = policy
         .rules
         .iter()

@@ -1,28 +1,29 @@
 //! Judging objects outside admission, as a cluster would: mutate, then validate, then generate.
 
+mod cluster;
 mod context;
+mod environment;
 mod live;
 pub mod nulls;
-mod surroundings;
 mod values;
-mod world;
 
 use std::path::PathBuf;
 
+use lintel_engine::eval::{Engine, Finding, Outcome, Request};
+use lintel_engine::model::{Phase, Policy, PolicySet, Rule};
+use lintel_engine::trace::{Recorder, Trace};
+use lintel_expr::lookup::{Facts, StandIns};
+use lintel_manifest::{Bundle, Item, STDIN};
+use lintel_object::kinds::{Gvk, KindSelector, is_cluster_scoped};
+use lintel_object::{Fields, json};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
+pub use self::cluster::World;
 pub use self::context::read_payload;
+pub use self::environment::{Flags, Surroundings};
 pub use self::live::Live;
-pub use self::surroundings::{Flags, Surroundings};
 pub use self::values::{User, Values};
-pub use self::world::World;
-use crate::bundle::{Bundle, Item, STDIN};
-use crate::engine::{Engine, Finding, Outcome, Recorder, Request, Trace};
-use crate::facts::{Facts, StandIns};
-use crate::object::kinds::{Gvk, KindSelector, is_cluster_scoped};
-use crate::object::{Fields, json};
-use crate::policy::{Phase, Policy, PolicySet, Rule};
 
 pub struct Judge<'a> {
     pub set: &'a PolicySet,

@@ -2,9 +2,8 @@
 //!
 //! They are dropped before any webhook sees the object, so rules must not see them either.
 
+use lintel_object::Fields;
 use serde_json::{Map, Value};
-
-use crate::object::Fields;
 
 pub fn remove(manifest: &mut Value) {
     // An API server writes `rules: null` for a role that has none, and policies test for that.
@@ -58,8 +57,9 @@ pub fn restore(manifest: &Value, evaluated: &mut Value) {
 
 #[cfg(test)]
 mod tests {
+    use lintel_object::yaml::parse;
+
     use super::*;
-    use crate::object::yaml::parse;
 
     #[test]
     fn nulls_are_hidden_from_rules_and_kept_in_the_output() {

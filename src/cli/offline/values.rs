@@ -3,17 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
+use lintel_engine::model::Policy;
+use lintel_expr::lookup::{StandIns, set_dotted};
+use lintel_manifest::Item;
+use lintel_object::decode::decode;
+use lintel_object::kinds::Gvk;
+use lintel_object::yaml::Repeats;
+use lintel_object::{FieldPath, Fields};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
-
-use crate::bundle::{self, Item};
-use crate::facts::{StandIns, set_dotted};
-use crate::object::decode::decode;
-use crate::object::kinds::Gvk;
-use crate::object::yaml::Repeats;
-use crate::object::{FieldPath, Fields};
-use crate::policy::Policy;
 
 /// Values by dotted path.
 type Dotted = BTreeMap<String, Value>;
@@ -21,11 +20,12 @@ type Dotted = BTreeMap<String, Value>;
 /// Reads the one document of a file, whose `apiVersion`, `kind` and `metadata` may be left out.
 pub fn read<T: DeserializeOwned + Default>(
     file: Option<impl AsRef<Path>>,
-) -> Result<T, bundle::Error> {
-    let Some(Item { mut value, origin }) = bundle::read(file.as_slice(), Repeats::LastWins)?
-        .items
-        .into_iter()
-        .next()
+) -> Result<T, lintel_manifest::Error> {
+    let Some(Item { mut value, origin }) =
+        lintel_manifest::read(file.as_slice(), Repeats::LastWins)?
+            .items
+            .into_iter()
+            .next()
     else {
         return Ok(T::default());
     };
@@ -86,7 +86,7 @@ struct Subresource {
 }
 
 impl Values {
-    pub fn read(file: Option<impl AsRef<Path>>) -> Result<Self, bundle::Error> {
+    pub fn read(file: Option<impl AsRef<Path>>) -> Result<Self, lintel_manifest::Error> {
         read(file)
     }
 
@@ -182,7 +182,7 @@ pub struct User {
 }
 
 impl User {
-    pub fn read(file: Option<impl AsRef<Path>>) -> Result<Self, bundle::Error> {
+    pub fn read(file: Option<impl AsRef<Path>>) -> Result<Self, lintel_manifest::Error> {
         read(file)
     }
 

@@ -1,10 +1,10 @@
 //! How Kyverno is set up, and what it has made for the API server.
 
+use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
 use super::{ACCOUNTS, KEPT_ACCOUNT, Survey, Topic};
-use crate::cluster::settings::{Features, Settings};
-use crate::object::{Fields, ObjectId};
+use crate::config::settings::{Features, Settings};
 
 /// Kyverno's flags, each with its default, and the value of lintel's chart that does the same, if
 /// there is one.

@@ -2,7 +2,7 @@
 
 mod installation;
 mod policies;
-mod rights;
+mod rbac;
 mod verdicts;
 
 use std::io::{self, Write};
@@ -11,12 +11,12 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Context;
+use lintel_object::kinds::Gvk;
+use lintel_object::{Fields, ObjectId};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::cluster::{Access, Cluster, Error};
-use crate::object::kinds::Gvk;
-use crate::object::{Fields, ObjectId};
+use crate::k8s::{Access, Cluster, Error};
 use crate::telemetry::Metrics;
 
 /// As for `impact`. Errors exit with 1, and a wrong flag with 2.

@@ -1,10 +1,13 @@
 //! Whether everything that Kyverno has stored compiles.
 
+use lintel_engine::dialect;
+use lintel_engine::dialect::Document;
+use lintel_engine::dialect::classic::{check_global_entry, cleanup};
+use lintel_engine::model::{Policy, PolicySet};
+use lintel_object::{Fields, ObjectId};
+
 use super::{Survey, Topic};
-use crate::cluster::settings::Settings;
-use crate::object::{Fields, ObjectId};
-use crate::policy::kyverno::{check_global_entry, cleanup};
-use crate::policy::{self, Document, Policy, PolicySet};
+use crate::config::settings::Settings;
 
 impl Survey {
     /// Gives the policies and exceptions that would be in force, and the cleanup policies.
@@ -38,7 +41,7 @@ impl Survey {
                             cleanup.schedule.check_against_kyverno()
                         })
                     }
-                    _ => policy::compile(&document).map(|compiled| match compiled {
+                    _ => dialect::compile(&document).map(|compiled| match compiled {
                         Some(Document::Policy(policy)) => policies.push(policy.into()),
                         Some(Document::Exception(exception))
                             if settings

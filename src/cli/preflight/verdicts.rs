@@ -6,20 +6,21 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use futures::future::try_join_all;
+use lintel_engine::eval::{Engine, Request};
+use lintel_engine::model::{Operation, PolicySet};
+use lintel_engine::report;
+use lintel_expr::lookup::Facts;
+use lintel_expr::memory::Tenant;
+use lintel_object::Fields;
+use lintel_object::kinds::Gvk;
 use serde_json::Value;
 use tokio::sync::watch;
 
 use super::{Survey, Topic};
-use crate::cluster::lookups::{Outbound, Resolver};
-use crate::cluster::reports::{LABEL, Subject};
-use crate::cluster::settings::Settings;
-use crate::cluster::{Error, Pages};
-use crate::engine::{Engine, Request, report};
-use crate::facts::Facts;
-use crate::facts::memory::Tenant;
-use crate::object::Fields;
-use crate::object::kinds::Gvk;
-use crate::policy::{Operation, PolicySet};
+use crate::config::settings::Settings;
+use crate::k8s::{Error, Pages};
+use crate::lookups::{Outbound, Resolver};
+use crate::reports::{LABEL, Subject};
 use crate::telemetry::Metrics;
 
 const KINDS: [(&str, &str); 4] = [

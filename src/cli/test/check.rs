@@ -2,16 +2,16 @@
 
 use std::collections::HashMap;
 
+use lintel_compare::diff;
+use lintel_engine::eval::{Change, Finding, Status, Write};
+use lintel_engine::model::{Phase, Policy};
+use lintel_object::{FieldError, FieldPath, Fields, ObjectId, yaml};
 use serde_json::Value;
 use similar::TextDiff;
 
 use super::file::Expectation;
 use super::index::Index;
 use crate::cli::offline::{Judgement, in_a_namespace};
-use crate::compare::diff;
-use crate::engine::{Change, Finding, Status, Write};
-use crate::object::{FieldError, FieldPath, Fields, ObjectId, yaml};
-use crate::policy::{Phase, Policy};
 
 /// Among more objects than this, a wrong name gets no suggestions: each would cost a pass over them
 /// all.

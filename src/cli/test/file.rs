@@ -5,19 +5,19 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
+use lintel_engine::eval::Status;
+use lintel_manifest::Item;
+use lintel_object::decode::decode;
+use lintel_object::kinds::Gvk;
+use lintel_object::yaml::Repeats;
+use lintel_object::{FieldError, FieldPath, Fields, ObjectId};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::check::{self, Row, Wanted};
 use super::index::Index;
-use crate::bundle::{self, Item};
 use crate::cli::offline::{self, Judge, User, Values, World};
 use crate::cli::terminal::complain;
-use crate::engine::Status;
-use crate::object::decode::decode;
-use crate::object::kinds::Gvk;
-use crate::object::yaml::Repeats;
-use crate::object::{FieldError, FieldPath, Fields, ObjectId};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -121,9 +121,9 @@ impl Expectation {
 }
 
 pub fn run(file: &Path) -> anyhow::Result<Vec<Row>> {
-    let tests = bundle::read(&[file], Repeats::Refused)?.items;
+    let tests = lintel_manifest::read(&[file], Repeats::Refused)?.items;
     if tests.is_empty() {
-        bail!(bundle::Error::in_file(
+        bail!(lintel_manifest::Error::in_file(
             file,
             "the file holds no test; write one, or delete the file"
         ));
@@ -156,10 +156,12 @@ impl Test {
             paths.map(|path| folder.join(path)).collect::<Vec<_>>()
         };
         let read = |paths: &mut dyn Iterator<Item = &PathBuf>| {
-            bundle::read_objects(&beside(paths)).map(|bundle| distinct(offline::objects(bundle)))
+            lintel_manifest::read_objects(&beside(paths))
+                .map(|bundle| distinct(offline::objects(bundle)))
         };
-        let policies =
-            bundle::read_policies(&beside(&mut self.policies.iter().chain(&self.exceptions)))?;
+        let policies = lintel_manifest::read_policies(&beside(
+            &mut self.policies.iter().chain(&self.exceptions),
+        ))?;
         policies
             .warnings
             .iter()

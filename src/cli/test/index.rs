@@ -3,12 +3,12 @@
 
 use std::collections::HashMap;
 
+use lintel_engine::eval::{Finding, Write};
+use lintel_engine::model::{Policy, PolicySet};
+use lintel_object::Fields;
 use serde_json::Value;
 
 use crate::cli::offline::Judgement;
-use crate::engine::{Finding, Write};
-use crate::object::Fields;
-use crate::policy::{Policy, PolicySet};
 
 pub struct Index<'a> {
     pub set: &'a PolicySet,

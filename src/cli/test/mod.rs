@@ -10,13 +10,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::bail;
+use lintel_object::{FieldError, FieldPath, glob};
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use self::check::Row;
 use self::output::Format;
 use super::terminal::{Colours, Progress, complain};
-use crate::object::{FieldError, FieldPath, glob};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
+use lintel_object::{Fields, yaml};
 use serde_json::{Value, json};
 
 use super::{Arguments, Row, Suite};
 use crate::cli::markup::{self, xml};
 use crate::cli::terminal::{self, Colours, plain};
-use crate::object::{Fields, yaml};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {

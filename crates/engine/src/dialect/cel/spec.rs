@@ -1,0 +1,263 @@
+//! The documents that hold CEL, as they are written.
+
+use lintel_object::selector::Selector;
+use serde::Deserialize;
+
+use super::constraints::{Constraints, MatchPolicy, ResourceRule};
+use crate::dialect::classic::spec::documents;
+use crate::model::FailurePolicy;
+pub use crate::model::schedule::Propagation;
+
+documents! {
+    pub struct ValidatingSpec {
+        pub match_constraints: Constraints,
+        pub match_conditions: Vec<Named>,
+        pub variables: Vec<Named>,
+        pub validations: Vec<ValidationSpec>,
+        pub validation_actions: Vec<ValidationAction>,
+        pub audit_annotations: Vec<AnnotationSpec>,
+        pub failure_policy: FailurePolicy,
+        pub webhook_configuration: WebhookSpec,
+        pub evaluation: ValidatingEvaluation,
+        /// The copies are made from the JSON, so this is only checked.
+        #[serde(rename = "autogen")]
+        _autogen: ValidatingAutogen,
+    }
+
+    pub struct ValidatingEvaluation {
+        pub admission: Switch,
+        pub background: Switch,
+        pub mode: Mode,
+    }
+
+    pub struct ValidatingAutogen {
+        #[serde(rename = "podControllers")]
+        _pod_controllers: Controllers,
+        /// lintel enforces the policy itself.
+        #[serde(rename = "validatingAdmissionPolicy")]
+        _native: Switch,
+    }
+
+    pub struct MutatingSpec {
+        pub match_constraints: Constraints,
+        pub target_match_constraints: TargetSpec,
+        pub match_conditions: Vec<Named>,
+        pub variables: Vec<Named>,
+        pub mutations: Vec<MutationSpec>,
+        pub failure_policy: FailurePolicy,
+        pub webhook_configuration: WebhookSpec,
+        pub evaluation: MutatingEvaluation,
+        #[serde(rename = "autogen")]
+        _autogen: MutatingAutogen,
+        #[serde(rename = "reinvocationPolicy")]
+        _reinvocation: Option<Reinvocation>,
+    }
+
+    pub struct MutatingEvaluation {
+        pub admission: Switch,
+        pub background: Switch,
+        pub mode: Mode,
+        pub mutate_existing: Switch,
+    }
+
+    pub struct MutatingAutogen {
+        #[serde(rename = "podControllers")]
+        _pod_controllers: Controllers,
+        #[serde(rename = "mutatingAdmissionPolicy")]
+        _native: Switch,
+    }
+
+    pub struct TargetSpec {
+        pub expression: String,
+        pub resource_rules: Vec<ResourceRule>,
+        pub exclude_resource_rules: Vec<ResourceRule>,
+        pub namespace_selector: Selector,
+        pub object_selector: Selector,
+        pub match_policy: Option<MatchPolicy>,
+    }
+
+    pub struct GeneratingSpec {
+        pub match_constraints: Constraints,
+        pub match_conditions: Vec<Named>,
+        pub variables: Vec<Named>,
+        pub generate: Vec<Source>,
+        pub webhook_configuration: WebhookSpec,
+        pub evaluation: GeneratingEvaluation,
+    }
+
+    pub struct GeneratingEvaluation {
+        pub admission: Switch,
+        pub synchronize: Switch,
+        pub generate_existing: Switch,
+        pub orphan_downstream_on_policy_delete: Switch,
+    }
+
+    pub struct DeletingSpec {
+        pub match_constraints: Constraints,
+        pub conditions: Vec<Named>,
+        pub variables: Vec<Named>,
+        pub schedule: String,
+        pub deletion_propagation_policy: Option<Propagation>,
+    }
+
+    pub struct ExceptionSpec {
+        pub policy_refs: Vec<PolicyReference>,
+        pub match_conditions: Vec<Named>,
+        pub images: Vec<String>,
+        pub allowed_values: Vec<String>,
+        pub report_result: ReportResult,
+    }
+
+    #[derive(Debug)]
+    pub struct PolicyReference {
+        pub kind: String,
+        pub name: String,
+    }
+
+    /// `validate.cel` of a `kyverno.io` rule.
+    pub struct RuleSpec {
+        pub expressions: Vec<ValidationSpec>,
+        pub variables: Vec<Named>,
+        pub audit_annotations: Vec<AnnotationSpec>,
+        pub param_kind: Option<ParameterKind>,
+        pub param_ref: Option<ParameterReference>,
+        #[serde(rename = "generate")]
+        _native: bool,
+    }
+
+    pub struct NativeValidatingSpec {
+        pub match_constraints: Constraints,
+        pub match_conditions: Vec<Named>,
+        pub variables: Vec<Named>,
+        pub validations: Vec<ValidationSpec>,
+        pub audit_annotations: Vec<AnnotationSpec>,
+        pub failure_policy: FailurePolicy,
+        pub param_kind: Option<ParameterKind>,
+    }
+
+    pub struct NativeMutatingSpec {
+        pub match_constraints: Constraints,
+        pub match_conditions: Vec<Named>,
+        pub variables: Vec<Named>,
+        pub mutations: Vec<MutationSpec>,
+        pub failure_policy: FailurePolicy,
+        pub param_kind: Option<ParameterKind>,
+        #[serde(rename = "reinvocationPolicy")]
+        _reinvocation: Option<Reinvocation>,
+    }
+
+    #[derive(Clone)]
+    pub struct BindingSpec {
+        pub policy_name: String,
+        pub param_ref: Option<ParameterReference>,
+        pub match_resources: Constraints,
+        pub validation_actions: Vec<ValidationAction>,
+    }
+
+    #[derive(Clone, Debug)]
+    pub struct ParameterKind {
+        pub api_version: String,
+        pub kind: String,
+    }
+
+    #[derive(Clone, Debug)]
+    pub struct ParameterReference {
+        pub name: String,
+        pub namespace: String,
+        pub selector: Option<Selector>,
+        pub parameter_not_found_action: Option<NotFoundAction>,
+    }
+
+    pub struct Named {
+        pub name: String,
+        pub expression: String,
+    }
+
+    pub struct Source {
+        pub expression: String,
+    }
+
+    pub struct ValidationSpec {
+        pub expression: String,
+        pub message: String,
+        pub message_expression: String,
+        #[serde(rename = "reason")]
+        _reason: String,
+    }
+
+    pub struct AnnotationSpec {
+        pub key: String,
+        pub value_expression: String,
+    }
+
+    pub struct MutationSpec {
+        pub patch_type: Option<PatchType>,
+        pub apply_configuration: Option<Source>,
+        pub json_patch: Option<Source>,
+    }
+
+    pub struct Switch {
+        pub enabled: Option<bool>,
+    }
+
+    pub struct WebhookSpec {
+        pub timeout_seconds: Option<i64>,
+    }
+
+    pub struct Controllers {
+        #[serde(rename = "controllers")]
+        _controllers: Option<Vec<String>>,
+    }
+}
+
+impl Switch {
+    pub fn is_on(&self) -> bool {
+        self.enabled == Some(true)
+    }
+
+    pub fn is_off(&self) -> bool {
+        self.enabled == Some(false)
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+pub enum Mode {
+    #[default]
+    Kubernetes,
+    #[serde(rename = "JSON")]
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+pub enum ValidationAction {
+    Deny,
+    Audit,
+    Warn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub enum PatchType {
+    ApplyConfiguration,
+    #[serde(rename = "JSONPatch")]
+    JsonPatch,
+}
+
+#[derive(Deserialize)]
+pub enum Reinvocation {
+    Never,
+    IfNeeded,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub enum NotFoundAction {
+    Allow,
+    Deny,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ReportResult {
+    #[default]
+    Skip,
+    Pass,
+}

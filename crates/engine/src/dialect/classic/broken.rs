@@ -1,0 +1,122 @@
+//! What stands in for a stored policy that does not compile, so that what it would have judged is
+//! an error and not a silent pass.
+
+use lintel_object::decode::decode;
+use lintel_object::kinds::KindSelector;
+use lintel_object::{FieldError, FieldPath, Fields};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::autogen;
+use super::compiler::Compiler;
+use super::spec::MatchSpec;
+use crate::model::{
+    Body, Dialect, FailurePolicy, Filter, Filters, Guard, Operation, Policy, Report, RequestParts,
+    Rule, Webhook,
+};
+
+pub fn broken(document: &Value, fault: &FieldError) -> Policy {
+    let (spec, name) = (document.at(&["spec"]), document.name());
+    let written = spec.list(&["rules"]);
+    let copies = autogen::copies(written, autogen::controllers(document).unwrap_or_default());
+    let stand_in = |rule: &Value| would_act(rule, spec).then(|| stand_in(rule, fault));
+    let copies = copies
+        .iter()
+        .filter_map(|(_, copy)| stand_in(copy))
+        .map(autogen::for_built_in_controllers);
+    let rules = written.iter().filter_map(stand_in).chain(copies).collect();
+    let namespace = (document.kind() == "Policy").then(|| document.namespace().to_owned());
+    let mut failure_policies = [
+        spec.at(&["webhookConfiguration", "failurePolicy"]),
+        spec.at(&["failurePolicy"]),
+    ]
+    .into_iter();
+    Policy {
+        api_version: document.api_version().into(),
+        kind: document.kind().into(),
+        dialect: Dialect::Kyverno,
+        judges_payloads: false,
+        name: name.into(),
+        key: namespace
+            .as_ref()
+            .map_or_else(|| name.into(), |namespace| format!("{namespace}/{name}")),
+        namespace,
+        uid: document.uid().into(),
+        digest: crate::dialect::digest(document),
+        is_broken: true,
+        rules,
+        admission: spec.at(&["admission"]) != false,
+        background: false,
+        applies_one_rule: false,
+        emits_warnings: false,
+        webhook: Webhook {
+            failure_policy: failure_policies
+                .find_map(|it| FailurePolicy::deserialize(it).ok())
+                .unwrap_or_default(),
+            ..Webhook::default()
+        },
+        report: Report::default(),
+        configuration: None,
+    }
+}
+
+/// Whether the rule would change or deny a request, as far as can be told.
+fn would_act(rule: &Value, spec: &Value) -> bool {
+    let enforces = |action: &Value| action.text(&[]).eq_ignore_ascii_case("enforce");
+    let checks = rule
+        .list(&["verifyImages"])
+        .iter()
+        .chain(rule.get("validate"));
+    let check_enforces = |check: &Value| {
+        let mut overrides = check
+            .list(&["failureActionOverrides"])
+            .iter()
+            .chain(spec.list(&["validationFailureActionOverrides"]));
+        enforces(
+            check
+                .get("failureAction")
+                .unwrap_or(spec.at(&["validationFailureAction"])),
+        ) || overrides.any(|it| enforces(it.at(&["action"])))
+    };
+    checks.into_iter().any(check_enforces)
+        || rule.get("mutate").is_some() && rule.list(&["mutate", "targets"]).is_empty()
+}
+
+fn stand_in(rule: &Value, fault: &FieldError) -> Rule {
+    let filters = |block: &str| {
+        let spec: MatchSpec = decode(rule.at(&[block]), &FieldPath::ROOT).ok()?;
+        Compiler::for_exception(false)
+            .filters(&spec, &FieldPath::ROOT, false)
+            .ok()
+    };
+    let kinds = autogen::filters(rule, "match")
+        .flat_map(autogen::kinds)
+        .filter_map(KindSelector::parse)
+        .collect();
+    let mut matches = filters("match").unwrap_or(Filters {
+        filters: vec![Filter {
+            kinds,
+            ..Filter::default()
+        }],
+        needs_all: false,
+    });
+    // Deleting stays possible, unless the rule is about that.
+    matches
+        .filters
+        .iter_mut()
+        .filter(|it| it.operations.is_empty())
+        .for_each(|it| it.operations = vec![Operation::Create, Operation::Update]);
+    Rule {
+        name: rule.text(&["name"]).into(),
+        matches,
+        excludes: filters("exclude").unwrap_or_default(),
+        constraints: Vec::new(),
+        guard: Guard::default(),
+        body: Body::broken(fault),
+        image_extractors: Vec::new(),
+        has_lookups: false,
+        reads: RequestParts::default(),
+        skips_own_writes: false,
+        report_properties: Vec::new(),
+    }
+}

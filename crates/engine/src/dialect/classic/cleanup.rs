@@ -1,0 +1,134 @@
+//! CleanupPolicy and ClusterCleanupPolicy: one rule that deletes, on a schedule.
+
+use lintel_object::decode::decode;
+use lintel_object::{FieldError, FieldPath, Fields};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::compiler::Compiler;
+use super::spec::{ContextSpec, MatchSpec, PolicySpec};
+use crate::dialect::{Envelope, cel, each, refuse_if};
+use crate::model::schedule::{Propagation, Schedule};
+use crate::model::{Body, Dialect, Filter, Guard, Policy, Report, RequestParts, Rule, Webhook};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct CleanupSpec {
+    schedule: String,
+    #[serde(rename = "match")]
+    matches: MatchSpec,
+    exclude: MatchSpec,
+    context: Vec<ContextSpec>,
+    conditions: Value,
+    deletion_propagation_policy: Option<Propagation>,
+}
+
+pub struct Cleanup {
+    pub policy: Policy,
+    pub schedule: Schedule,
+    pub propagation: Option<Propagation>,
+}
+
+/// It also takes a DeletingPolicy, which is the same in CEL.
+pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
+    if document.kind().ends_with("DeletingPolicy") {
+        let policy = cel::compile(document)?;
+        let deletion = policy.rules.iter().find_map(|it| {
+            if let Body::Delete(program) = &it.body {
+                Some(&program.body)
+            } else {
+                None
+            }
+        });
+        let schedule = Schedule::parse(
+            deletion.map_or("", |it| &it.schedule),
+            &FieldPath::of(&["spec", "schedule"]),
+        )?;
+        return Ok(Cleanup {
+            propagation: deletion.and_then(|it| it.propagation),
+            policy,
+            schedule,
+        });
+    }
+    let Envelope::<CleanupSpec> { metadata, spec, .. } = decode(document, &FieldPath::ROOT)?;
+    let (at, namespace) = (
+        FieldPath::of(&["spec"]),
+        (document.kind() == "CleanupPolicy").then_some(metadata.namespace),
+    );
+    let schedule = Schedule::parse(&spec.schedule, &at.key("schedule"))?;
+    each(&spec.context, &at.key("context"), |entry, at| {
+        let is_refused = entry.config_map.is_some() || entry.image_registry.is_some();
+        refuse_if(
+            is_refused,
+            at,
+            "a cleanup policy has no `configMap` or `imageRegistry` context; use `apiCall`",
+        )
+    })?;
+    let settings = PolicySpec {
+        background: Some(false),
+        ..PolicySpec::default()
+    };
+    let compiler = Compiler::for_rule(document.at(&["spec"]), &settings, namespace.as_deref());
+    let mut matches = compiler.filters(&spec.matches, &at.key("match"), true)?;
+    let mut excludes = compiler.filters(&spec.exclude, &at.key("exclude"), false)?;
+    for (filters, field) in [(&mut matches, "match"), (&mut excludes, "exclude")] {
+        let has_user = filters.filters.iter().any(Filter::reads_user);
+        refuse_if(
+            has_user,
+            &at.key(field),
+            "a cleanup has no user, so it cannot tell subjects or roles",
+        )?;
+        // Nor has it an operation, and an exclusion must not lapse for naming one.
+        filters
+            .filters
+            .iter_mut()
+            .for_each(|filter| filter.operations.clear());
+    }
+    let mut conditions = compiler.conditions(&spec.conditions, &at.key("conditions"))?;
+    conditions.any.take_if(|any| any.is_empty());
+    let guard = Guard {
+        context: compiler.context(&spec.context, &at.key("context"))?,
+        preconditions: conditions,
+    };
+    let rule = Rule {
+        name: "cleanup".into(),
+        constraints: Vec::new(),
+        matches,
+        excludes,
+        reads: RequestParts::read_by(&guard, &Body::Cleanup, &[]),
+        guard,
+        body: Body::Cleanup,
+        image_extractors: Vec::new(),
+        has_lookups: compiler.has_lookups(),
+        skips_own_writes: false,
+        report_properties: Vec::new(),
+    };
+    let policy = Policy {
+        api_version: document.api_version().into(),
+        kind: document.kind().into(),
+        dialect: Dialect::Kyverno,
+        judges_payloads: false,
+        key: namespace.as_ref().map_or_else(
+            || metadata.name.clone(),
+            |it| format!("{it}/{}", metadata.name),
+        ),
+        name: metadata.name,
+        namespace,
+        uid: document.uid().into(),
+        is_broken: false,
+        digest: crate::dialect::digest(document),
+        rules: vec![rule],
+        admission: false,
+        background: false,
+        applies_one_rule: false,
+        emits_warnings: false,
+        webhook: Webhook::default(),
+        report: Report::default(),
+        configuration: None,
+    };
+    Ok(Cleanup {
+        policy,
+        schedule,
+        propagation: spec.deletion_propagation_policy,
+    })
+}

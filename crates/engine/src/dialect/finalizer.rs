@@ -1,0 +1,182 @@
+//! FinalizerPolicy: which finalizers name an owner, and are to go when that owner has.
+
+use lintel_object::decode::decode;
+use lintel_object::{FieldError, FieldPath, Fields, ObjectId};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Envelope, refuse_if};
+
+pub const API_VERSION: &str = "lintel.dev/v1alpha1";
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct FinalizerPolicy {
+    #[serde(default)]
+    remediation_action: Remediation,
+    resource: Kind,
+    finalizer_prefix: String,
+    owner: Owner,
+    pub mark_annotation: Option<String>,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Remediation {
+    #[default]
+    #[serde(alias = "Inform")]
+    Inform,
+    #[serde(alias = "Enforce")]
+    Enforce,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Kind {
+    api_version: String,
+    kind: String,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Owner {
+    api_version: String,
+    kind: String,
+    /// Without it, all that follows the prefix is the name.
+    #[serde(default)]
+    name_after: String,
+}
+
+impl FinalizerPolicy {
+    pub fn compile(document: &Value) -> Result<Self, FieldError> {
+        let Envelope::<Self> { spec, .. } = decode(document, &FieldPath::ROOT)?;
+        let at = FieldPath::of(&["spec"]);
+        refuse_if(
+            spec.finalizer_prefix.is_empty(),
+            &at.key("finalizerPrefix"),
+            "an empty prefix would fit every finalizer",
+        )?;
+        for (kind, field) in [(spec.resource(), "resource"), (spec.owner(), "owner")] {
+            let is_wrong =
+                kind.api_version.is_empty() || kind.kind.is_empty() || kind.kind.contains('/');
+            refuse_if(
+                is_wrong,
+                &at.key(field),
+                "`apiVersion` and `kind` must name one kind",
+            )?;
+        }
+        let is_key = |key: &str| {
+            let (prefix, name) = key.split_once('/').unwrap_or(("a", key));
+            is_name(prefix) && is_name(name) && name.len() <= 63
+        };
+        let is_wrong = spec
+            .mark_annotation
+            .as_deref()
+            .is_some_and(|key| !is_key(key));
+        refuse_if(
+            is_wrong,
+            &at.key("markAnnotation"),
+            "this cannot be the key of an annotation",
+        )?;
+        Ok(spec)
+    }
+
+    pub fn enforces(&self) -> bool {
+        self.remediation_action == Remediation::Enforce
+    }
+
+    /// The kind, with no namespace and no name.
+    pub fn resource(&self) -> ObjectId {
+        ObjectId::new(&self.resource.api_version, &self.resource.kind, "", "")
+    }
+
+    pub fn owner(&self) -> ObjectId {
+        ObjectId::new(&self.owner.api_version, &self.owner.kind, "", "")
+    }
+
+    /// The names that a finalizer may mean. There are several if `nameAfter` occurs more than once,
+    /// and then it stays while any of them exists.
+    pub fn owners_named<'a>(&self, finalizer: &'a str) -> Vec<&'a str> {
+        let (rest, after) = (
+            finalizer
+                .strip_prefix(&self.finalizer_prefix)
+                .unwrap_or_default(),
+            &self.owner.name_after,
+        );
+        let names = match after.is_empty() {
+            true => vec![rest],
+            false => rest
+                .match_indices(after)
+                .filter_map(|(at, _)| rest.get(at + after.len()..))
+                .collect(),
+        };
+        names.into_iter().filter(|name| is_name(name)).collect()
+    }
+
+    pub fn is_marked(&self, object: &Value) -> bool {
+        self.mark_annotation
+            .as_ref()
+            .is_some_and(|key| object.text(&["metadata", "annotations", key]) == "true")
+    }
+
+    /// Whether a sweep has anything to ask about or to mark.
+    pub fn concerns(&self, object: &Value) -> bool {
+        let mut finalizers = object.list(&["metadata", "finalizers"]).iter();
+        !self.is_marked(object)
+            && (self.mark_annotation.is_some() && self.enforces()
+                || finalizers.any(|it| !self.owners_named(it.text(&[])).is_empty()))
+    }
+}
+
+fn is_name(text: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|c| is_plain(c) || "-_.".contains(c))
+}
+
+#[cfg(test)]
+mod tests {
+    use lintel_object::yaml;
+
+    use super::*;
+
+    #[test]
+    fn a_finalizer_names_what_follows_the_separator() {
+        let example = include_str!("../../../../examples/cluster/rancher-finalizers.yaml");
+        let policy = FinalizerPolicy::compile(&yaml::parse(example).unwrap()).unwrap();
+        let named = |rest: &str| {
+            policy
+                .owners_named(&format!("clusterscoped.controller.cattle.io/{rest}"))
+                .join(" ")
+        };
+        assert_eq!(named("grb-sync_c-x7k2p"), "c-x7k2p");
+        assert_eq!(named("grb_sync_c-1"), "sync_c-1 c-1");
+        assert_eq!(
+            [named("grb-sync"), named("grb-sync_"), named("a_..")],
+            ["", "", ""]
+        );
+        assert!(policy.owners_named("example.com/grb-sync_c-1").is_empty());
+
+        let refusal = |from, to| {
+            FinalizerPolicy::compile(&yaml::parse(&example.replace(from, to)).unwrap()).unwrap_err()
+        };
+        assert_eq!(
+            refusal("clusterscoped.controller.cattle.io/", "''")
+                .path
+                .to_string(),
+            "spec.finalizerPrefix"
+        );
+        assert_eq!(
+            refusal("field.cattle.io/grbUpgrade", "a/b/c")
+                .path
+                .to_string(),
+            "spec.markAnnotation"
+        );
+        assert!(
+            refusal("nameAfter", "namedAfter")
+                .to_string()
+                .contains("did you mean `nameAfter`")
+        );
+    }
+}

@@ -1,0 +1,51 @@
+//! A DeletingPolicy. As in Kyverno's tests, an object that is to go passes, and one that stays
+//! fails.
+
+use lintel_expr::lookup::Need;
+use serde_json::Value;
+
+use super::all_hold;
+use super::host::Inputs;
+use crate::dialect::cel::{Deletion, Program};
+use crate::eval::scope::Scope;
+use crate::eval::{Engine, Failure, Finding, Judged, Outcome, Passed, Request, Verdict};
+use crate::model::{Phase, Policy};
+
+pub fn run(program: &Program<Deletion>, scope: &Scope) -> Judged {
+    let inputs = Inputs::new(scope, &[]);
+    if all_hold(
+        &program.conditions,
+        &inputs.activate(&program.variables),
+        scope,
+    )? {
+        return Ok(Some(Verdict::Pass(Passed::Deleted)));
+    }
+    let messages = vec!["a condition does not hold, so the object stays".into()];
+    Ok(Some(Verdict::Fail(Failure {
+        messages,
+        differences: Vec::new(),
+        disclosure: scope.disclosure(),
+        properties: Vec::new(),
+    })))
+}
+
+impl<'p> Engine<'p, '_> {
+    /// What a DeletingPolicy makes of a stored object of the resource `plural`, if it selects it.
+    /// The object is to go only if [`Finding::deletes`].
+    pub fn judge_stored(
+        self,
+        policy: &'p Policy,
+        plural: &str,
+        object: &Value,
+    ) -> Result<Option<Finding<'p>>, Need> {
+        let (mut request, mut outcome) = (Request::about(object), Outcome::default());
+        request.known_plural = plural;
+        self.run_policy(
+            policy,
+            policy.rules.iter().filter(|it| it.phase() == Phase::Delete),
+            &request,
+            &mut outcome,
+        )?;
+        Ok(outcome.findings.pop())
+    }
+}

@@ -1,0 +1,293 @@
+//! Rules and a request in; verdicts, a patched object and wanted objects out.
+//!
+//! The webhook, the workers and the command line all come through here. Nothing here does I/O: what
+//! is not known yet comes back as a [`Need`].
+
+mod cel;
+mod cleanup;
+mod conditions;
+mod context;
+mod exceptions;
+mod finding;
+mod generate;
+mod images;
+pub(crate) mod matching;
+mod mutate;
+pub mod mutation_annotations;
+mod request;
+mod retained;
+pub(crate) mod scope;
+mod targets;
+#[cfg(test)]
+pub mod tests;
+mod validate;
+
+use std::time::Instant;
+
+use lintel_expr::Error;
+use lintel_expr::lookup::{Facts, Need};
+use lintel_expr::memory::footprint;
+use lintel_object::Fields;
+use serde_json::Value;
+
+pub use self::finding::{Change, Failure, Finding, Passed, Skipped, Status, Verdict, Write};
+pub use self::request::{Request, replay};
+use self::scope::{Run, Scope};
+use crate::model::{
+    Body, Generation, MutateExisting, Outputs, Patch, Phase, Policy, PolicySet, Rule,
+};
+use crate::ocm;
+
+#[derive(Clone, Copy)]
+pub struct Engine<'p, 'f> {
+    pub set: &'p PolicySet,
+    pub facts: &'f Facts,
+    /// Whether generate and mutate-existing rules work out their writes, or only say that they are
+    /// triggered.
+    pub plans: bool,
+}
+
+#[derive(Default)]
+pub struct Outcome<'p> {
+    pub findings: Vec<Finding<'p>>,
+    /// The object, if a rule changed it.
+    pub patched: Option<Value>,
+}
+
+/// What a rule does beside giving a verdict.
+#[derive(Default)]
+pub struct Effects {
+    pub(crate) patched: Option<Value>,
+    writes: Vec<Write>,
+    /// Whether a failure or an error denies the request.
+    pub(crate) enforces: bool,
+    properties: Vec<(String, String)>,
+}
+
+pub(crate) type Judged = Result<Option<Verdict>, Error>;
+
+impl<'p> Engine<'p, '_> {
+    /// Runs one phase of the policies that `is_wanted` picks. Each mutation sees those before it.
+    pub fn run(
+        self,
+        phase: Phase,
+        request: &Request,
+        is_wanted: impl Fn(&Policy) -> bool,
+    ) -> Result<Outcome<'p>, Need> {
+        let (mut outcome, mut need) = (Outcome::default(), Need::default());
+        for (policy, rules) in self
+            .set
+            .candidates(phase, request.kind.kind)
+            .filter(|(policy, _)| is_wanted(policy))
+        {
+            match self.run_policy(policy, rules, request, &mut outcome) {
+                Ok(()) => {}
+                Err(more) if phase == Phase::Mutate || more.time => return Err(more),
+                Err(more) => need.add(more),
+            }
+        }
+        need.or(outcome)
+    }
+
+    /// Adds to `outcome` what some rules of one policy, all of one phase, make of the request.
+    pub fn run_policy(
+        self,
+        policy: &'p Policy,
+        rules: impl Iterator<Item = &'p Rule>,
+        request: &Request,
+        outcome: &mut Outcome<'p>,
+    ) -> Result<(), Need> {
+        // A policy's patches count only if none of its rules is in error.
+        let (mut staged, mut need) = (None, Need::default());
+        for rule in rules {
+            let request = staged
+                .as_ref()
+                .or(outcome.patched.as_ref())
+                .map_or(*request, |object| request.with_object(object));
+            let (finding, patched) = match self.evaluate(policy, rule, &request) {
+                Ok(Some(judged)) => judged,
+                Ok(None) => continue,
+                Err(more) if rule.phase() == Phase::Mutate || policy.applies_one_rule => {
+                    return Err(more);
+                }
+                Err(more) => {
+                    need.add(more);
+                    continue;
+                }
+            };
+            let status = finding.verdict.status();
+            outcome.findings.push(finding);
+            staged = patched.or(staged);
+            match status {
+                Status::Error if rule.phase() == Phase::Mutate => return Ok(()),
+                Status::Pass | Status::Fail if policy.applies_one_rule => break,
+                _ => {}
+            }
+        }
+        outcome.patched = staged.or(outcome.patched.take());
+        need.or(())
+    }
+
+    /// `None` if the rule has nothing to say about the request.
+    fn evaluate(
+        self,
+        policy: &'p Policy,
+        rule: &'p Rule,
+        request: &Request,
+    ) -> Result<Option<(Finding<'p>, Option<Value>)>, Need> {
+        if let Some(recorder) = request.recorder {
+            recorder.begin(policy, rule, request.subject().is_secret());
+        }
+        let selected = matching::selects(policy, rule, request, self.facts);
+        if selected == Ok(false) {
+            return Ok(None);
+        }
+        let started = Instant::now();
+        // This stands until the request's own action is known, so that a failed lookup on the way
+        // admits nothing.
+        let mut effects = Effects {
+            enforces: rule.may_deny(),
+            ..Effects::default()
+        };
+        let is_late = self
+            .facts
+            .deadline
+            .is_some_and(|deadline| started > deadline);
+        let run = Run::new(policy, rule, self.facts);
+        let judged = selected.and_then(|_| self.judge(&run, request, is_late, &mut effects));
+        let verdict = match judged.map_err(|error| run.runtime.secrets.screen_rule_error(error)) {
+            Ok(None) => return Ok(None),
+            Ok(Some(verdict)) => verdict,
+            Err(Error::Need(need)) => return Err(need),
+            Err(error) if self.facts.offline && rule.has_lookups => {
+                let place = if policy.dialect.is_cel() {
+                    "in a Context file"
+                } else {
+                    "as values"
+                };
+                Verdict::Error(format!(
+                    "{error} (without a cluster, give what the rule looks up {place})"
+                ))
+            }
+            Err(error) => Verdict::Error(error.to_string()),
+        };
+        let Effects {
+            mut patched,
+            writes,
+            enforces,
+            properties,
+        } = effects;
+        if let Some(patched) = patched.as_mut().filter(|_| request.subresource.is_empty()) {
+            mutation_annotations::note(policy, rule, self.facts, request.object, patched);
+        }
+        if let Some((recorder, patched)) = request.recorder.zip(patched.as_ref()) {
+            recorder.note_change(request.object, patched);
+        }
+        let (has_read_secret, took) = (run.runtime.secrets.has_any(), started.elapsed());
+        let mut finding = Finding {
+            policy,
+            rule,
+            verdict,
+            enforces,
+            writes,
+            properties,
+            has_read_secret,
+            took,
+        };
+        // A quick rule cannot have added enough to be worth measuring.
+        let grown = patched.as_ref().filter(|_| self.facts.patient);
+        let growth = grown.map_or(0, |patched| {
+            footprint(patched).saturating_sub(footprint(request.object))
+        });
+        let stands = retained::keep(&mut finding, growth, self.facts);
+        Ok(Some((finding, patched.filter(|_| stands))))
+    }
+
+    fn judge(self, run: &Run, request: &Request, is_late: bool, effects: &mut Effects) -> Judged {
+        let rule = run.rule;
+        let scope = Scope::root(run, *request, &rule.guard.context);
+        if let Body::Validate(validation) = &rule.body {
+            effects.enforces = validate::is_enforced(validation, request, self.facts)?;
+        }
+        if is_late {
+            return Err(Error::invalid(
+                "the request's deadline passed before this rule's turn; raise `timeoutSeconds`",
+            ));
+        }
+        for (key, text) in &rule.report_properties {
+            effects.properties.extend(
+                context::unless_faulty(text.render_message(&scope))?
+                    .map(|text| (key.clone(), text)),
+            );
+        }
+        if let Some(unmet) = conditions::unmet(&rule.guard.preconditions, &scope)? {
+            return Ok(Some(Verdict::Skip(unmet)));
+        }
+        if let Body::MutateExisting(MutateExisting {
+            patch: patch @ Patch::Cel(program),
+            ..
+        }) = &rule.body
+        {
+            return match self.plans {
+                true => cel::existing::run(
+                    (patch, program),
+                    &self.set.exceptions,
+                    &scope,
+                    &mut effects.writes,
+                ),
+                false => Ok(Some(Verdict::Pass(Passed::Triggered))),
+            };
+        }
+        let exceptions = exceptions::applying(&self.set.exceptions, &scope)?;
+        if exceptions::lift_whole_rule(&exceptions, rule) {
+            return Ok(Some(exceptions::skip(&exceptions)));
+        }
+        match &rule.body {
+            Body::Validate(validation) => {
+                validate::run(validation, &exceptions, effects.enforces, &scope)
+                    .inspect(|_| effects.properties.append(&mut run.annotations.borrow_mut()))
+            }
+            Body::Delete(program) => cel::delete::run(program, &scope),
+            Body::Generate(Generation {
+                outputs: Outputs::Cel(program),
+                ..
+            }) if !self.plans => cel::generate::run(program, &exceptions, &scope, None),
+            Body::Cleanup => Ok(None),
+            Body::Broken(cause) => Err(Error::invalid(cause)),
+            Body::Mutate(patch) => mutate::run(patch, &scope, effects),
+            Body::Configure(configuration) => ocm::run(configuration, &scope, effects),
+            Body::Generate(_) | Body::MutateExisting(_) if !self.plans => {
+                Ok(Some(Verdict::Pass(Passed::Triggered)))
+            }
+            Body::Generate(generation) => {
+                generate::run(generation, &exceptions, &scope, &mut effects.writes)
+            }
+            Body::MutateExisting(mutation) => targets::run(mutation, &scope, &mut effects.writes),
+        }
+    }
+}
+
+/// Gathers what goes wrong in the independent parts of a rule, so that one neither stops the others
+/// nor costs a round of lookups to itself.
+#[derive(Default)]
+pub(crate) struct Setbacks {
+    need: Need,
+    first_error: Option<Error>,
+}
+
+impl Setbacks {
+    pub(crate) fn note<T>(&mut self, result: Result<T, Error>) -> Result<Option<T>, Error> {
+        match result {
+            Ok(value) => return Ok(Some(value)),
+            Err(Error::Need(need)) if !need.time => self.need.add(need),
+            Err(error) if error.is_local() => drop(self.first_error.get_or_insert(error)),
+            Err(error) => return Err(error),
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn finish(self) -> Result<(), Error> {
+        self.need.or(())?;
+        self.first_error.map_or(Ok(()), Err)
+    }
+}

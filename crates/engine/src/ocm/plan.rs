@@ -1,0 +1,392 @@
+//! From a policy down to its targets: which namespaces and objects each template is about.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use lintel_expr::Runtime;
+use lintel_expr::gotemplate::Trace;
+use lintel_expr::lookup::{Facts, KEY_SECRET, Lookup, Need, UNWATCHABLE};
+use lintel_object::{Fields, NULL, ObjectId};
+use serde_json::Value;
+
+use super::evaluate::{Halt, Judge, template_fault};
+use super::outcome::{Entry, Outcome, Served, State, Trouble};
+use super::{Part, Report};
+use crate::dialect::ocm::{ConfigurationPolicy, Given, ObjectTemplate, Templates};
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// Otherwise a long diff is cut short.
+    pub full_diffs: bool,
+    /// Whether terminating namespaces are left out, where a policy does not say.
+    pub drops_terminating: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Planner<'a> {
+    pub policy: &'a ConfigurationPolicy,
+    pub facts: &'a Facts,
+    pub options: Options,
+}
+
+/// All that there is to say about one part, and the writes that would make it comply.
+pub struct Plan {
+    pub(super) part: Part,
+    pub(super) digest: u64,
+    pub(super) templates: Arc<[ObjectTemplate]>,
+    pub(super) entries: BTreeMap<Part, Entry>,
+}
+
+impl Planner<'_> {
+    /// Plans `part`, or the least around it that will do: all, if `kept` is not of this version of
+    /// the policy.
+    pub fn plan(self, part: &Part, kept: &Report) -> Result<Plan, Need> {
+        let part = kept.least_around(part, self.policy);
+        let mut walk = Walk {
+            planner: self,
+            focus: &part,
+            entries: BTreeMap::new(),
+            need: Need::default(),
+        };
+        let mut templates = kept.templates.clone();
+        match part.template {
+            None => {
+                templates = Arc::default();
+                walk.enter(&Part::POLICY, |walk, entry| {
+                    walk.policy(entry, &mut templates)
+                });
+                templates
+                    .iter()
+                    .enumerate()
+                    .for_each(|(index, template)| walk.template(index, template, None));
+            }
+            Some(index) => {
+                let served = kept.served(index).filter(|_| part.namespace.is_some());
+                templates
+                    .get(index)
+                    .into_iter()
+                    .for_each(|template| walk.template(index, template, served));
+            }
+        }
+        let Walk { entries, need, .. } = walk;
+        need.or(Plan {
+            part,
+            digest: self.policy.digest,
+            templates,
+            entries,
+        })
+    }
+}
+
+struct Walk<'a> {
+    planner: Planner<'a>,
+    focus: &'a Part,
+    entries: BTreeMap<Part, Entry>,
+    /// Of all parts, so that one round fetches for all of them.
+    need: Need,
+}
+
+impl<'a> Walk<'a> {
+    /// Makes the entry of `part`. There is none if `fill` finds that the part is not selected.
+    fn enter(
+        &mut self,
+        part: &Part,
+        fill: impl FnOnce(&mut Self, &mut Entry) -> Result<Option<State>, Halt>,
+    ) {
+        let mut entry = Entry::default();
+        entry.state = match fill(self, &mut entry) {
+            Ok(Some(state)) => state,
+            Ok(None) => return,
+            Err(Halt::Fault(outcome)) => State::Judged(*outcome),
+            Err(Halt::Need(need)) => return self.need.add(need),
+        };
+        self.entries.insert(part.clone(), entry);
+    }
+
+    fn policy(
+        &self,
+        entry: &mut Entry,
+        templates: &mut Arc<[ObjectTemplate]>,
+    ) -> Result<Option<State>, Halt> {
+        let Planner { policy, facts, .. } = self.planner;
+        if let Some(obstacle) = &policy.obstacle {
+            return Err(
+                Outcome::fault(Trouble::Invalid, obstacle.reason, &obstacle.message).into(),
+            );
+        }
+        if let Some(encryption) = policy.templates.encryption() {
+            entry.reads.insert(encryption.lookup());
+            let cause = match facts.get(encryption.lookup())? {
+                Ok(secret) => secret
+                    .is_null()
+                    .then(|| format!("secrets {KEY_SECRET:?} not found")),
+                Err(error) => Some(error.clone()),
+            };
+            if let Some(cause) = cause {
+                let secret = format!("{}/{KEY_SECRET}", encryption.namespace);
+                let message =
+                    format!("failed to get the encryption key from Secret {secret}: {cause}");
+                return Err(Outcome::fault(
+                    Trouble::Read,
+                    "Template encryption configuration error",
+                    message,
+                )
+                .into());
+            }
+        }
+        let mut trace = Trace::default();
+        let rendered = policy
+            .templates
+            .render(&Runtime::new(facts, [&policy.name, ""]), &mut trace);
+        entry.reads.append(&mut trace.reads);
+        let trouble = if matches!(policy.templates, Templates::Unreadable(_)) {
+            Trouble::Invalid
+        } else {
+            Trouble::Template
+        };
+        *templates = rendered.map_err(|error| template_fault(trouble, error))?;
+        Ok(Some(State::Parent))
+    }
+
+    /// With `served`, the focus is below the template, whose own entry stands.
+    fn template(&mut self, index: usize, template: &ObjectTemplate, served: Option<&Served>) {
+        let (part, focus) = (Part::template(index), self.focus);
+        if let Some((served, namespace)) = served.zip(focus.namespace.as_deref()) {
+            let judge = Judge {
+                planner: self.planner,
+                index,
+                template,
+                served,
+            };
+            return match &focus.name {
+                Some(name) => self.enter(focus, |_, entry| {
+                    judge.picked_by_name(namespace, name, &mut entry.reads)
+                }),
+                None => self.enter(focus, |walk, entry| {
+                    match walk.is_selected(&judge, namespace)? {
+                        true => walk.namespace(&judge, namespace, entry),
+                        false => Ok(None),
+                    }
+                }),
+            };
+        }
+        self.enter(&part, |walk, entry| {
+            let Some(served) = walk.served(index, template, &mut entry.reads)? else {
+                return Ok(Some(State::Skipped));
+            };
+            let judge = Judge {
+                planner: walk.planner,
+                index,
+                template,
+                served: &served,
+            };
+            for namespace in walk.namespaces(&judge, entry)? {
+                walk.enter(&part.child(namespace), |walk, entry| {
+                    walk.namespace(&judge, namespace, entry)
+                });
+            }
+            Ok(Some(State::Served(served)))
+        });
+    }
+
+    /// `None` if the kind is not served and the template skips itself anyway.
+    fn served(
+        &self,
+        index: usize,
+        template: &ObjectTemplate,
+        reads: &mut BTreeSet<Lookup>,
+    ) -> Result<Option<Served>, Halt> {
+        let (Planner { policy, facts, .. }, api_version, kind) =
+            (self.planner, template.api_version(), template.kind());
+        let undecodable = |message| {
+            Err(Outcome::fault(
+                Trouble::Invalid,
+                "K8s decode object definition error",
+                message,
+            )
+            .into())
+        };
+        if api_version.is_empty() || kind.is_empty() {
+            return undecodable(format!(
+                "The kind and apiVersion fields are required on the object template at index {index} in policy {}",
+                policy.name
+            ));
+        }
+        if !matches!(
+            template.written.definition.at(&["metadata", "namespace"]),
+            Value::Null | Value::String(_)
+        ) {
+            return undecodable("Error parsing the namespace from the object definition".into());
+        }
+        let answer = facts.get(Lookup::Kind {
+            api_version: api_version.into(),
+            kind: kind.into(),
+        })?;
+        let found = answer
+            .as_ref()
+            .map_err(|error| Outcome::fault(Trouble::Read, "K8s error", error))?;
+        if !found.is_null() {
+            return Ok(Some(Served {
+                plural: found.text(&["plural"]).into(),
+                is_namespaced: found.at(&["namespaced"]) == true,
+            }));
+        }
+        let judge = Judge {
+            planner: self.planner,
+            index,
+            template,
+            served: &Served::default(),
+        };
+        let object = template.name.literal().map(|name| (name, &NULL));
+        match judge.render(
+            template.namespace.literal().unwrap_or_default(),
+            object,
+            reads,
+        ) {
+            Ok(None) => Ok(None),
+            Err(need @ Halt::Need(_)) => Err(need),
+            _ => {
+                let message = format!(
+                    "couldn't find mapping resource with kind {kind} in API version {api_version}, please check if you \
+                     have CRD deployed"
+                );
+                Err(Outcome::fault(Trouble::UnknownKind, "K8s error", message).into())
+            }
+        }
+    }
+
+    fn namespaces<'t>(&self, judge: &Judge<'t>, entry: &mut Entry) -> Result<Vec<&'t str>, Halt>
+    where
+        'a: 't,
+    {
+        let (
+            Planner {
+                policy,
+                facts,
+                options,
+            },
+            given,
+        ) = (self.planner, &judge.template.namespace);
+        if !judge.served.is_namespaced {
+            return Ok(vec![""]);
+        }
+        if let Some(literal) = given.literal() {
+            return Ok(vec![literal]);
+        }
+        let selector = policy
+            .namespaces
+            .as_ref()
+            .map_err(|error| selection_fault(Trouble::Selector, &error.message))?;
+        let mut names = Vec::new();
+        if !selector.is_empty() {
+            let lookup = Lookup::List {
+                api_version: "v1".into(),
+                kind: "Namespace".into(),
+                namespace: String::new(),
+            };
+            entry.reads.insert(lookup.clone());
+            let all = facts
+                .get(lookup.clone())?
+                .as_ref()
+                .map_err(|error| selection_fault(Trouble::Read, error))?;
+            names.extend(
+                all.list(&[])
+                    .iter()
+                    .filter(|it| selector.selects(it, options.drops_terminating))
+                    .map(Value::name),
+            );
+            // With a templated namespace, the first one to be selected or the last to go changes
+            // the whole template.
+            if *given != Given::Templated {
+                entry.picks_from = Some(lookup);
+            }
+        }
+        Ok(if names.is_empty() && *given == Given::Templated {
+            vec![""]
+        } else {
+            names
+        })
+    }
+
+    fn is_selected(&self, judge: &Judge, namespace: &str) -> Result<bool, Halt> {
+        let Planner {
+            policy,
+            facts,
+            options,
+        } = self.planner;
+        let selector = match &policy.namespaces {
+            Ok(selector) if judge.served.is_namespaced && judge.template.namespace == Given::No => {
+                selector
+            }
+            _ => return Ok(true),
+        };
+        if !selector.allows(namespace) {
+            return Ok(false);
+        }
+        let answer = facts.get(Lookup::Object(ObjectId::new(
+            "v1",
+            "Namespace",
+            "",
+            namespace,
+        )))?;
+        let found = answer
+            .as_ref()
+            .map_err(|error| selection_fault(Trouble::Read, error))?;
+        Ok(!found.is_null() && selector.selects(found, options.drops_terminating))
+    }
+
+    fn namespace(
+        &mut self,
+        judge: &Judge,
+        namespace: &str,
+        entry: &mut Entry,
+    ) -> Result<Option<State>, Halt> {
+        let Judge {
+            index, template, ..
+        } = *judge;
+        let Some(selector) = &template.selector else {
+            return judge.unselected(namespace, &mut entry.reads).map(Some);
+        };
+        let fault = |trouble, verb, hint, cause: &str| {
+            let message = format!(
+                "Error {verb} provided objectSelector in the object-template at index [{index}]{hint}: {cause}"
+            );
+            Outcome::fault(trouble, "objectSelector error", message)
+        };
+        let selector = selector
+            .as_ref()
+            .map_err(|error| fault(Trouble::Selector, "parsing", "", &error.message))?;
+        entry.reads.insert(judge.list(namespace));
+        let all = self
+            .planner
+            .facts
+            .get(judge.list(namespace))?
+            .as_ref()
+            .map_err(|error| {
+                let hint = if error == UNWATCHABLE {
+                    ", it may require evaluationInterval to be set"
+                } else {
+                    ""
+                };
+                fault(Trouble::Read, "listing resources with", hint, error)
+            })?;
+        // In a list across namespaces, a name does not tell one object.
+        entry.picks_from = (!judge.lacks(namespace)).then(|| judge.list(namespace));
+        let part = Part::template(index).child(namespace);
+        for object in all
+            .list(&[])
+            .iter()
+            .filter(|object| selector.matches(object.labels()))
+        {
+            self.enter(&part.child(object.name()), |_, entry| {
+                judge.picked(namespace, object, &mut entry.reads).map(Some)
+            });
+        }
+        Ok(Some(State::Parent))
+    }
+}
+
+fn selection_fault(trouble: Trouble, cause: &str) -> Outcome {
+    let message = format!("Error filtering namespaces with provided namespaceSelector: {cause}");
+    Outcome::fault(trouble, "namespaceSelector error", message)
+}

@@ -1,0 +1,290 @@
+//! Open Cluster Management's functions that read the cluster, and `skipObject`.
+
+use std::collections::BTreeSet;
+
+use lintel_object::decode::decode;
+use lintel_object::selector::Selector;
+use lintel_object::{FieldPath, Fields, NULL, ObjectId};
+use serde_json::{Value, json};
+
+use super::{Call, Data, Function, Returned, failed, function, made};
+use crate::Error;
+use crate::lookup::Lookup;
+use crate::secrets::Secrecy;
+
+pub const ALL: &[Function] = &[
+    function("lookup", "string string string string string...", |call| {
+        or_pending(call, lookup)
+    }),
+    function("fromSecret", "string string string", |call| {
+        or_pending(call, |call| value(call, "Secret"))
+    }),
+    function("fromConfigMap", "string string string", |call| {
+        or_pending(call, |call| value(call, "ConfigMap"))
+    }),
+    function("copySecretData", "string string", |call| {
+        or_pending(call, |call| all_data(call, "Secret"))
+    }),
+    function("copyConfigMapData", "string string", |call| {
+        or_pending(call, |call| all_data(call, "ConfigMap"))
+    }),
+    function("fromClusterClaim lookupClusterClaim", "string", |call| {
+        or_pending(call, cluster_claim)
+    }),
+    function("getNodesWithExactRoles", "string...", |call| {
+        or_pending(call, |call| items(call, nodes(call)?))
+    }),
+    function("hasNodesWithExactRoles", "string...", |call| {
+        or_pending(call, |call| made(!nodes(call)?.is_empty()))
+    }),
+    function("getHostByName", "string", |call| {
+        or_pending(call, |call| {
+            made(
+                read(call, Lookup::Host(call.text(0).into()))?
+                    .get(0)
+                    .unwrap_or(&NULL)
+                    .text(&[]),
+            )
+        })
+    }),
+    function("skipObject", "any...", skip_object),
+];
+
+/// Notes the lookups that `run` lacks, and lets the template go on to find its others.
+fn or_pending(call: &Call, run: fn(&Call) -> Returned) -> Returned {
+    let need = match run(call) {
+        Err(Error::Need(need)) if !need.time => need,
+        done => return done,
+    };
+    let so_far = &mut call.trace.borrow_mut().need;
+    // Past a skipped block an argument may be empty by mistake, and a list of everything is too
+    // dear for a guess.
+    let is_wide =
+        |lookup: &Lookup| matches!(lookup, Lookup::List { namespace, .. } if namespace.is_empty());
+    if so_far.lookups.is_empty() || !need.lookups.iter().any(is_wide) {
+        so_far.add(need);
+    }
+    Ok(Data::Pending)
+}
+
+fn read<'a>(call: &Call<'a>, lookup: Lookup) -> Result<&'a Value, Error> {
+    call.runtime.spend(20)?;
+    let mut trace = call.trace.borrow_mut();
+    trace.is_sensitive |= match &lookup {
+        Lookup::Object(ObjectId { kind, .. }) | Lookup::List { kind, .. } => kind == "Secret",
+        _ => false,
+    };
+    trace.reads.insert(lookup.clone());
+    let found = call.runtime.look_up(lookup)?;
+    call.runtime
+        .secrets
+        .note_if(Secrecy::of(found) != Secrecy::None);
+    Ok(found)
+}
+
+fn is_namespaced(call: &Call, api_version: &str, kind: &str) -> Result<bool, Error> {
+    match read(
+        call,
+        Lookup::Kind {
+            api_version: api_version.into(),
+            kind: kind.into(),
+        },
+    )? {
+        Value::Null => failed("one or more API resources are not installed on the API server"),
+        served => Ok(served.at(&["namespaced"]) == true),
+    }
+}
+
+fn lookup(call: &Call) -> Returned {
+    let [api_version, kind, namespace, name] = [0, 1, 2, 3].map(|index| call.text(index));
+    if api_version.is_empty() || kind.is_empty() {
+        return failed("the apiVersion and kind are required");
+    }
+    let is_namespaced = is_namespaced(call, api_version, kind)?;
+    let namespace = if is_namespaced { namespace } else { "" };
+    if name.is_empty() {
+        let selector = selector(&call.texts_from(4).collect::<Vec<_>>().join(","))?;
+        let all = list(call, api_version, kind, namespace)?;
+        return items(
+            call,
+            all.iter()
+                .filter(|item| selector.matches(item.labels()))
+                .collect(),
+        );
+    }
+    let found = match is_namespaced && namespace.is_empty() {
+        true => &NULL,
+        false => read(
+            call,
+            Lookup::Object(ObjectId::new(api_version, kind, namespace, name)),
+        )?,
+    };
+    if found.is_null() {
+        made(&json!({}))
+    } else {
+        Data::copy_of(found, call.runtime)
+    }
+}
+
+fn list<'a>(
+    call: &Call<'a>,
+    api_version: &str,
+    kind: &str,
+    namespace: &str,
+) -> Result<&'a [Value], Error> {
+    let lookup = Lookup::List {
+        api_version: api_version.into(),
+        kind: kind.into(),
+        namespace: namespace.into(),
+    };
+    let all = read(call, lookup)?.list(&[]);
+    call.runtime.spend(4 * all.len()).map(|()| all)
+}
+
+fn items(call: &Call, objects: Vec<&Value>) -> Returned {
+    let copies: Result<Vec<_>, _> = objects
+        .into_iter()
+        .map(|object| Data::copy_of(object, call.runtime))
+        .collect();
+    Ok(Data::map([("items", Data::list(copies?))]))
+}
+
+/// A selector as `kubectl -l` takes it.
+fn selector(text: &str) -> Result<Selector, Error> {
+    let mut is_in_set = false;
+    let terms = text.split(|c| {
+        is_in_set = c == '(' || is_in_set && c != ')';
+        c == ',' && !is_in_set
+    });
+    let requirements: Option<Value> = terms
+        .map(str::trim)
+        .filter(|term| !term.is_empty())
+        .map(requirement)
+        .collect();
+    let selector = requirements
+        .and_then(|all| decode(&json!({"matchExpressions": all}), &FieldPath::ROOT).ok());
+    selector.ok_or_else(|| Error::invalid(format!("unable to parse the label selector {text:?}")))
+}
+
+fn requirement(term: &str) -> Option<Value> {
+    let is_in_key = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
+    let bare = term.strip_prefix('!').map_or(term, str::trim_start);
+    let (key, rest) = bare.split_at(bare.find(|c| !is_in_key(c)).unwrap_or(bare.len()));
+    let after = |sign| rest.trim_start().strip_prefix(sign).map(str::trim);
+    let set = |word| after(word)?.strip_prefix('(')?.strip_suffix(')');
+    let (operator, values) = match () {
+        () if rest.is_empty() => (
+            if bare == term {
+                "Exists"
+            } else {
+                "DoesNotExist"
+            },
+            "",
+        ),
+        () if bare != term => return None,
+        () => match after("!=").or(set("notin")) {
+            Some(values) => ("NotIn", values),
+            None => ("In", after("==").or(after("=")).or(set("in"))?),
+        },
+    };
+    let values: Vec<_> = values.split(',').map(str::trim).collect();
+    let is_valid = !key.is_empty() && values.iter().all(|value| value.chars().all(is_in_key));
+    is_valid.then(|| json!({"key": key, "operator": operator, "values": values}))
+}
+
+/// The `data` of the Secret or ConfigMap that the first two arguments name.
+fn data<'a>(call: &Call<'a>, kind: &str) -> Result<&'a Value, Error> {
+    let (namespace, name, word) = (call.text(0), call.text(1), kind.to_lowercase());
+    if call.texts_from(0).any(str::is_empty) {
+        let parts = if call.arguments.len() == 3 {
+            "namespace, name, and key"
+        } else {
+            "namespace and name"
+        };
+        return failed(format!("the input is invalid: {parts} must be specified"));
+    }
+    let found = read(
+        call,
+        Lookup::Object(ObjectId::new("v1", kind, namespace, name)),
+    );
+    let found = found.and_then(|it| {
+        if it.is_null() {
+            failed(format!("{word}s {name:?} not found"))
+        } else {
+            Ok(it)
+        }
+    });
+    Ok(found
+        .map_err(|error| error.during(format!("failed to get the {word} {name} from {namespace}")))?
+        .at(&["data"]))
+}
+
+fn value(call: &Call, kind: &str) -> Returned {
+    made(data(call, kind)?.text(&[call.text(2)]))
+}
+
+fn all_data(call: &Call, kind: &str) -> Returned {
+    made(data(call, kind)?.to_string())
+}
+
+fn cluster_claim(call: &Call) -> Returned {
+    let id = ObjectId::new(
+        "cluster.open-cluster-management.io/v1alpha1",
+        "ClusterClaim",
+        "",
+        call.text(0),
+    );
+    if id.name.is_empty() {
+        return failed("a claim name must be provided");
+    }
+    is_namespaced(call, &id.api_version, &id.kind)?;
+    match read(call, Lookup::Object(id))? {
+        Value::Null if call.name == "fromClusterClaim" => failed(format!(
+            "clusterclaims.cluster.open-cluster-management.io {:?} not found",
+            call.text(0)
+        )),
+        claim => made(claim.text(&["spec", "value"])),
+    }
+}
+
+/// Those with every role that is given, and no other but `worker`.
+fn nodes<'a>(call: &Call<'a>) -> Result<Vec<&'a Value>, Error> {
+    let wanted: BTreeSet<_> = call
+        .texts_from(0)
+        .map(str::trim)
+        .filter(|role| !role.is_empty())
+        .collect();
+    if wanted.is_empty() {
+        return failed("the input is invalid: at least one name must be specified");
+    }
+    let fits = |node: &&Value| {
+        let roles = node
+            .labels()
+            .entries(&[])
+            .filter_map(|(key, _)| key.strip_prefix("node-role.kubernetes.io/"));
+        roles
+            .filter(|role| *role != "worker" || wanted.contains(role))
+            .eq(wanted.iter().copied())
+    };
+    Ok(list(call, "v1", "Node", "")?.iter().filter(fits).collect())
+}
+
+fn skip_object(call: &Call) -> Returned {
+    call.trace.borrow_mut().is_skipped |= match call.from(0) {
+        [] => true,
+        [Data::Bool(skips)] => *skips,
+        [_] => {
+            return failed(format!(
+                "expected boolean but received '{}'",
+                call.printed(0)?
+            ));
+        }
+        more => {
+            return failed(format!(
+                "expected one optional boolean argument but received {} arguments",
+                more.len()
+            ));
+        }
+    };
+    made("")
+}

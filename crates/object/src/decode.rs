@@ -1,0 +1,239 @@
+//! Typed documents from JSON, with errors that name the field and the likely word.
+//!
+//! As in the API server, a field set to null counts as absent.
+
+use std::fmt;
+
+use serde::de::value::BorrowedStrDeserializer;
+use serde::de::{self, DeserializeSeed, Visitor};
+use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
+use serde_json::Value;
+
+use crate::{FieldError, FieldPath, json};
+
+/// Decodes `value`, which stands at `at` in its document.
+pub fn decode<'a, T: Deserialize<'a>>(value: &'a Value, at: &FieldPath) -> Result<T, FieldError> {
+    T::deserialize(Decoder(value)).map_err(|error| under(at, error))
+}
+
+fn under(parent: &FieldPath, error: FieldError) -> FieldError {
+    FieldError {
+        path: parent.join(&error.path),
+        ..error
+    }
+}
+
+impl de::Error for FieldError {
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        Self::new(&FieldPath::ROOT, message)
+    }
+
+    fn unknown_field(field: &str, known: &'static [&'static str]) -> Self {
+        Self::unknown(&FieldPath::ROOT, "field", field, known)
+    }
+
+    fn unknown_variant(value: &str, known: &'static [&'static str]) -> Self {
+        Self::unknown(&FieldPath::ROOT, "value", value, known)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Decoder<'a>(&'a Value);
+
+impl Decoder<'_> {
+    fn wanted(self, shape: &str) -> FieldError {
+        let error = FieldError::new(
+            &FieldPath::ROOT,
+            format!("wanted {shape}, found {}", json::shape(self.0)),
+        );
+        match (shape, self.0) {
+            ("a string", Value::Bool(_) | Value::Number(_)) => error.help("put it in quotes"),
+            ("a string", Value::Object(_)) => {
+                error.help("a value that starts with `{{` needs quotes")
+            }
+            ("a boolean" | "a number", Value::String(_)) => error.help("write it without quotes"),
+            ("a list", _) => error.help("start each item with `- `"),
+            _ => error,
+        }
+    }
+}
+
+/// Deserializer methods that accept one JSON shape and explain any other.
+macro_rules! only {
+    ($($method:ident: $pattern:pat => $shape:literal,)*) => {$(
+        fn $method<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, FieldError> {
+            match self.0 {
+                $pattern => self.deserialize_any(visitor),
+                _ => Err(self.wanted($shape)),
+            }
+        }
+    )*};
+}
+
+impl<'a> Deserializer<'a> for Decoder<'a> {
+    type Error = FieldError;
+
+    fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, FieldError> {
+        match self.0 {
+            Value::Array(items) => visitor.visit_seq(Items(items.iter().enumerate())),
+            Value::Object(map) => visitor.visit_map(Entries {
+                rest: map.iter(),
+                current: None,
+            }),
+            scalar => scalar.deserialize_any(visitor).map_err(de::Error::custom),
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, FieldError> {
+        if self.0.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
+    }
+
+    fn deserialize_struct<V: Visitor<'a>>(
+        self,
+        _: &'static str,
+        known: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, FieldError> {
+        let map = self.0.as_object().ok_or_else(|| self.wanted("a map"))?;
+        // An unknown field is reported even when it is null.
+        let rest = map
+            .iter()
+            .filter(|(key, value)| !value.is_null() || !known.contains(&key.as_str()));
+        visitor.visit_map(Entries {
+            rest,
+            current: None,
+        })
+    }
+
+    fn deserialize_enum<V: Visitor<'a>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, FieldError> {
+        visitor.visit_enum(BorrowedStrDeserializer::new(
+            self.0.as_str().ok_or_else(|| self.wanted("a string"))?,
+        ))
+    }
+
+    only! {
+        deserialize_bool: Value::Bool(_) => "a boolean",
+        deserialize_i64: Value::Number(_) => "a number",
+        deserialize_str: Value::String(_) => "a string",
+        deserialize_string: Value::String(_) => "a string",
+        deserialize_seq: Value::Array(_) => "a list",
+        deserialize_map: Value::Object(_) => "a map",
+    }
+
+    forward_to_deserialize_any! {
+        <W: Visitor<'a>>
+        i8 i16 i32 u8 u16 u32 u64 f32 f64 char bytes byte_buf unit unit_struct newtype_struct tuple tuple_struct
+        identifier ignored_any
+    }
+}
+
+struct Items<I>(I);
+
+impl<'a, I: Iterator<Item = (usize, &'a Value)>> de::SeqAccess<'a> for Items<I> {
+    type Error = FieldError;
+
+    fn next_element_seed<S: DeserializeSeed<'a>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, FieldError> {
+        let decode = |(index, item)| {
+            seed.deserialize(Decoder(item))
+                .map_err(|e| under(&FieldPath::ROOT.index(index), e))
+        };
+        self.0.next().map(decode).transpose()
+    }
+}
+
+struct Entries<'a, I> {
+    rest: I,
+    current: Option<(&'a String, &'a Value)>,
+}
+
+impl<'a, I: Iterator<Item = (&'a String, &'a Value)>> de::MapAccess<'a> for Entries<'a, I> {
+    type Error = FieldError;
+
+    fn next_key_seed<S: DeserializeSeed<'a>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, FieldError> {
+        self.current = self.rest.next();
+        let Some((key, _)) = self.current else {
+            return Ok(None);
+        };
+        seed.deserialize(BorrowedStrDeserializer::new(key))
+            .map(Some)
+            .map_err(|e| under(&FieldPath::of(&[key]), e))
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value, FieldError> {
+        let (key, value) = self
+            .current
+            .ok_or_else(|| <FieldError as de::Error>::custom("a value has no key"))?;
+        seed.deserialize(Decoder(value))
+            .map_err(|error| under(&FieldPath::of(&[key]), error))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[derive(Debug, Default, Deserialize, PartialEq)]
+    #[serde(default, deny_unknown_fields)]
+    struct Rule {
+        name: String,
+        kinds: Vec<String>,
+        action: Option<Action>,
+    }
+
+    #[derive(Debug, Deserialize, PartialEq)]
+    enum Action {
+        Audit,
+        Enforce,
+    }
+
+    fn error(value: Value) -> String {
+        decode::<Vec<Rule>>(&value, &FieldPath::of(&["rules"]))
+            .unwrap_err()
+            .to_string()
+    }
+
+    #[test]
+    fn errors_name_the_place_and_the_way_out() {
+        assert_eq!(
+            error(json!([{}, {"knids": null}])),
+            "rules[1].knids: unknown field `knids`; did you mean `kinds`?"
+        );
+        assert_eq!(
+            error(json!([{"action": "enforce"}])),
+            "rules[0].action: unknown value `enforce`; did you mean `Enforce`?"
+        );
+        assert_eq!(
+            error(json!([{"name": 1}])),
+            "rules[0].name: wanted a string, found a number; put it in quotes"
+        );
+        assert_eq!(
+            error(json!([{"kinds": "Pod"}])),
+            "rules[0].kinds: wanted a list, found a string; start each item with `- `"
+        );
+    }
+
+    #[test]
+    fn null_counts_as_absent() {
+        assert_eq!(
+            decode::<Rule>(&json!({"name": null, "kinds": null}), &FieldPath::ROOT),
+            Ok(Rule::default())
+        );
+    }
+}

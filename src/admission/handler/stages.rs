@@ -1,0 +1,98 @@
+//! Evaluates the cluster's policies apart from a tenant's own.
+//!
+//! In one pass, a tenant's rules could use up the deadline or the lookups that the cluster's rules
+//! still need, and so turn those into errors that `failurePolicy: Ignore` admits.
+
+use std::collections::HashSet;
+
+use lintel_engine::eval::{Engine, Finding, Outcome, Request};
+use lintel_engine::model::{FailurePolicy, Phase, Policy};
+use lintel_expr::lookup::Facts;
+
+use super::Admission;
+use crate::lookups::{Authors, Busy};
+
+impl Admission {
+    pub(super) async fn evaluate(
+        &self,
+        phase: Phase,
+        request: &Request<'_>,
+        facts: &mut Facts,
+        is_wanted: impl Fn(&Policy) -> bool,
+    ) -> Result<Outcome<'_>, Busy> {
+        let resolver = &self.webhook.resolver;
+        let namespace = request.namespace();
+        let is_wanted =
+            |it: &Policy| it.namespace.as_ref().is_none_or(|own| own == namespace) && is_wanted(it);
+        let candidates = || {
+            self.set
+                .candidates(phase, request.kind.kind)
+                .map(|(policy, _)| policy)
+        };
+        let run = |facts: &Facts, request: &Request, is_in_stage: &dyn Fn(&Policy) -> bool| {
+            Engine {
+                set: &self.set,
+                facts,
+                plans: false,
+            }
+            .run(phase, request, is_in_stage)
+        };
+        // A slow request would wait for another turn, only to do nothing.
+        if facts.patient && !candidates().any(is_wanted) {
+            return Ok(Outcome::default());
+        }
+        let exception_authors = Authors::of_exceptions(&self.set, namespace);
+        if !candidates().any(|policy| policy.namespace.is_some() && is_wanted(policy)) {
+            return resolver
+                .try_settle(exception_authors, facts, |facts| {
+                    run(facts, request, &is_wanted)
+                })
+                .await;
+        }
+
+        let mut policies = Vec::from_iter(candidates().filter(|policy| is_wanted(policy)));
+        if phase != Phase::Mutate {
+            policies.sort_by_key(|policy| policy.namespace.is_some());
+        }
+        let mut outcome = Outcome::default();
+        for (number, stage) in policies
+            .chunk_by(|left, right| Authors::of(left) == Authors::of(right))
+            .enumerate()
+        {
+            let authors = stage
+                .first()
+                .map_or(Authors::Cluster, |policy| Authors::of(policy));
+            if authors == Authors::Tenant && outcome.findings.iter().any(would_be_lost_in_a_timeout)
+            {
+                break;
+            }
+            let authors = authors.max(exception_authors);
+            let members: HashSet<usize> = stage.iter().map(|policy| address(policy)).collect();
+            let request = outcome
+                .patched
+                .as_ref()
+                .map_or(*request, |object| request.with_object(object));
+            let evaluate = |facts: &Facts| {
+                run(facts, &request, &|policy| {
+                    members.contains(&address(policy))
+                })
+            };
+            // A refusal would lose the results of the earlier stages.
+            let Outcome { findings, patched } = match number {
+                0 => resolver.try_settle(authors, facts, evaluate).await?,
+                _ => resolver.settle_for(authors, facts, evaluate).await,
+            };
+            outcome.findings.extend(findings);
+            outcome.patched = patched.or(outcome.patched);
+        }
+        Ok(outcome)
+    }
+}
+
+fn address(policy: &Policy) -> usize {
+    std::ptr::from_ref(policy).addr()
+}
+
+fn would_be_lost_in_a_timeout(finding: &Finding) -> bool {
+    finding.denies() && finding.policy.webhook.failure_policy == FailurePolicy::Ignore
+}

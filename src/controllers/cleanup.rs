@@ -1,0 +1,507 @@
+//! Cleanup policies and DeletingPolicies. A key is one policy, and a run goes over its kinds a page
+//! at a time.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::{BoxFuture, join_all, select_all};
+use jiff::Timestamp;
+use lintel_engine::dialect::cel::STORED_VERSION;
+use lintel_engine::dialect::classic::cleanup::{Cleanup, compile};
+use lintel_engine::eval::{Engine, Request};
+use lintel_engine::model::schedule::Propagation;
+use lintel_engine::model::{Operation, Policy};
+use lintel_expr::lookup::Facts;
+use lintel_object::{Fields, ObjectId, Revision};
+use serde_json::{Value, json};
+
+use super::Context;
+use super::runtime::pool::Controller;
+use super::runtime::queue::{Inbox, Lane, Next, Queue};
+use crate::events::{Event, reference_to};
+use crate::k8s::access_review::names_matched;
+use crate::k8s::watch::store::Followed;
+use crate::k8s::{Error, Locked, Pages, Resource};
+use crate::lookups::Authors;
+use crate::telemetry::forget_series;
+
+const KINDS: [(&str, &str); 4] = [
+    (STORED_VERSION, "DeletingPolicy"),
+    (STORED_VERSION, "NamespacedDeletingPolicy"),
+    ("kyverno.io/v2", "ClusterCleanupPolicy"),
+    ("kyverno.io/v2", "CleanupPolicy"),
+];
+/// A run with failures is made this often, and then waits for its next time: nothing is deleted far
+/// off schedule.
+const MOST_TRIES: u32 = 3;
+const BETWEEN_TRIES: Duration = Duration::from_secs(5);
+const BETWEEN_PAGES: Duration = Duration::from_millis(100);
+/// How long a policy waits for another of its namespace.
+const BETWEEN_TURNS: Duration = Duration::from_millis(500);
+/// How long objects share what was looked up for their conditions, such as the labels of their
+/// namespace.
+const LIFETIME_OF_FACTS: Duration = Duration::from_secs(1);
+/// How often an object is evaluated in one run, if it keeps changing between that and the delete.
+const MOST_CONFLICTS: usize = 3;
+/// The wall clock may be set while a policy waits.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+struct Cleanups {
+    context: Context,
+    inbox: Inbox,
+    stored: Locked<HashMap<String, Arc<Value>>>,
+    runs: Locked<HashMap<String, Run>>,
+    /// The namespaces that have a policy on a worker. Each gets one, so that slow policies cannot
+    /// take them all.
+    busy: Locked<HashSet<String>>,
+}
+
+/// A namespace's turn, which ends when this is dropped.
+struct Turn<'a> {
+    busy: &'a Locked<HashSet<String>>,
+    namespace: String,
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.busy.lock().remove(&self.namespace);
+    }
+}
+
+enum Outcome {
+    Spared,
+    Deleted,
+    /// lintel is paused, or the policy was edited or deleted.
+    Stopped,
+}
+
+struct Run {
+    /// The UID and generation of the policy.
+    version: (String, Value),
+    cleanup: Cleanup,
+    /// When a run last ended, well or not.
+    ended: Option<Timestamp>,
+    /// What is left of the run that is under way.
+    lists: Option<Vec<Pages>>,
+    has_failed: bool,
+    tries: u32,
+}
+
+pub fn controller(context: &Context, queue: &Arc<Queue>) -> Arc<dyn Controller> {
+    let inbox = queue.inbox("cleanup");
+    Arc::new(Cleanups {
+        context: context.clone(),
+        inbox,
+        stored: Locked::default(),
+        runs: Locked::default(),
+        busy: Locked::default(),
+    })
+}
+
+fn version(policy: &Value) -> (String, Value) {
+    (
+        policy.uid().into(),
+        policy.at(&["metadata", "generation"]).clone(),
+    )
+}
+
+impl Controller for Cleanups {
+    fn inbox(&self) -> &Inbox {
+        &self.inbox
+    }
+
+    fn feed(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            let follow = |(api_version, kind)| {
+                self.context
+                    .cluster
+                    .follow(ObjectId::new(api_version, kind, "", ""))
+            };
+            let mut kinds = join_all(KINDS.map(follow)).await;
+            loop {
+                let all = kinds.iter().flat_map(Followed::objects);
+                let current = HashMap::from_iter(
+                    all.map(|policy| (ObjectId::of(&policy).to_string(), policy)),
+                );
+                let mut before = std::mem::replace(&mut *self.stored.lock(), current.clone());
+                for (key, policy) in &current {
+                    if before
+                        .remove(key)
+                        .is_none_or(|before| version(&before) != version(policy))
+                    {
+                        self.inbox.push(key, Lane::Bulk);
+                    }
+                }
+                for (key, gone) in &before {
+                    self.inbox.push(key, Lane::Bulk);
+                    for metric in [
+                        &self.context.metrics.cleanup_deletions,
+                        &self.context.metrics.cleanup_errors,
+                    ] {
+                        let names = ["policy_type", "policy_namespace", "policy_name"];
+                        forget_series(metric, names, |it| {
+                            it == [gone.kind(), gone.namespace(), gone.name()]
+                        });
+                    }
+                }
+                select_all(kinds.iter_mut().map(|kind| Box::pin(kind.changed()))).await;
+            }
+        })
+    }
+
+    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
+        Box::pin(async move {
+            let (stored, run) = (
+                self.stored.lock().get(key).cloned(),
+                self.runs.lock().remove(key),
+            );
+            let Some(stored) =
+                stored.filter(|it| it.at(&["metadata", "deletionTimestamp"]).is_null())
+            else {
+                return Ok(Next::Done);
+            };
+            let mut run = match run {
+                Some(run) if run.version == version(&stored) => run,
+                earlier => match compile(
+                    self.context
+                        .cluster
+                        .without_unknown_defaults(&stored)
+                        .await?
+                        .as_ref()
+                        .unwrap_or(&stored),
+                ) {
+                    Ok(cleanup) => {
+                        let ended = earlier
+                            .filter(|it| it.version.0 == stored.uid())
+                            .and_then(|it| it.ended);
+                        Run {
+                            version: version(&stored),
+                            cleanup,
+                            ended,
+                            lists: None,
+                            has_failed: false,
+                            tries: 0,
+                        }
+                    }
+                    Err(fault) => {
+                        self.complain(
+                            &stored,
+                            None,
+                            &format!("it does not compile, so it deletes nothing: {fault}"),
+                        );
+                        return Ok(Next::Done);
+                    }
+                },
+            };
+            let is_in_kyvernos_place = self.context.settings.borrow().features.is_in_kyvernos_place;
+            if is_in_kyvernos_place && let Err(fault) = run.cleanup.schedule.check_against_kyverno()
+            {
+                self.complain(&stored, None, &format!("it deletes nothing: {fault}"));
+                return Ok(Next::Done);
+            }
+            let next = match self.take_turn(&stored) {
+                Some(_turn) => self.step(&stored, &mut run).await,
+                None => Ok(Next::After(BETWEEN_TURNS)),
+            };
+            self.runs.lock().insert(key.into(), run);
+            next
+        })
+    }
+}
+
+impl Cleanups {
+    fn take_turn(&self, stored: &Value) -> Option<Turn<'_>> {
+        let namespace = stored.namespace();
+        let is_free = namespace.is_empty() || self.busy.lock().insert(namespace.into());
+        is_free.then(|| Turn {
+            busy: &self.busy,
+            namespace: namespace.into(),
+        })
+    }
+
+    fn must_stop(&self, stored: &Value) -> bool {
+        let current = self
+            .stored
+            .lock()
+            .get(&ObjectId::of(stored).to_string())
+            .map(|it| version(it));
+        self.context.is_paused() || current != Some(version(stored))
+    }
+
+    /// Whether Kyverno's account could not have deleted all that the policy matches of a kind.
+    async fn is_beyond_kyverno(
+        &self,
+        policy: &Policy,
+        kind: &Resource,
+        namespace: &str,
+    ) -> Result<bool, Error> {
+        if !self.context.kyverno_would_spare(kind, namespace).await? {
+            return Ok(false);
+        }
+        let names = policy
+            .rules
+            .first()
+            .map(|rule| names_matched(rule, kind))
+            .unwrap_or_default();
+        for name in &names {
+            let right = json!({"verb": "delete", "group": kind.group, "resource": kind.plural, "namespace": namespace, "name": name});
+            if self.context.kyverno_lacks("cleanup", right).await? {
+                return Ok(true);
+            }
+        }
+        Ok(names.is_empty())
+    }
+
+    async fn step(&self, stored: &Value, run: &mut Run) -> Result<Next, Error> {
+        let (cluster, now, policy) = (&self.context.cluster, Timestamp::now(), &run.cleanup.policy);
+        if self.context.is_paused() {
+            run.lists = None;
+            return Ok(Next::After(BETWEEN_TRIES));
+        }
+        let Some(lists) = &mut run.lists else {
+            let times = [
+                ["status", "lastExecutionTime"],
+                ["metadata", "creationTimestamp"],
+            ];
+            let last = times
+                .iter()
+                .filter_map(|keys| stored.text(keys).parse().ok())
+                .chain(run.ended)
+                .max();
+            let Some(due) = run.cleanup.schedule.after(last.unwrap_or(now)) else {
+                return Ok(Next::Done);
+            };
+            if due > now {
+                return Ok(Next::After(
+                    due.duration_since(now).unsigned_abs().min(LONGEST_WAIT),
+                ));
+            }
+            let kinds = cluster.discover().await?.matched_by(policy.rules.iter());
+            let own = policy.namespace.as_deref();
+            // Kyverno lists no resource that a DeletingPolicy names by a wildcard, so that must not
+            // start to delete.
+            let is_spelled_out = |plural: &String| {
+                let mut rules = policy
+                    .rules
+                    .iter()
+                    .flat_map(|rule| &rule.constraints)
+                    .flat_map(|it| &it.resource_rules);
+                !policy.dialect.is_cel() || rules.any(|rule| rule.resources.contains(plural))
+            };
+            let kinds = kinds
+                .iter()
+                .filter(|kind| (kind.namespaced || own.is_none()) && is_spelled_out(&kind.plural));
+            let (mut lists, namespace) = (Vec::new(), own.unwrap_or_default());
+            run.has_failed = false;
+            for kind in kinds {
+                // Kyverno refuses the older kinds of policy for a missing right, but stores these.
+                if policy.dialect.is_cel()
+                    && self.is_beyond_kyverno(policy, kind, namespace).await?
+                {
+                    run.has_failed = true;
+                    let plural = &kind.plural;
+                    self.complain(
+                        stored,
+                        None,
+                        &format!("cleanups may not delete {plural}; add them to rbac.deletable"),
+                    );
+                } else {
+                    lists.push(Pages::of(kind, namespace));
+                }
+            }
+            run.lists = Some(lists);
+            return Ok(Next::After(Duration::ZERO));
+        };
+        // The watch may be behind, and a deleted policy must not go on for as long as that lasts.
+        if !lists.is_empty()
+            && cluster
+                .get(&ObjectId::of(stored))
+                .await?
+                .is_none_or(|live| version(&live) != run.version)
+        {
+            return Ok(Next::After(BETWEEN_TRIES));
+        }
+        if let Some(mut pages) = lists.pop() {
+            match pages.next(cluster).await {
+                Ok(None) => {}
+                Ok(Some(page)) => {
+                    lists.push(pages);
+                    self.clean(stored, run, &page).await;
+                }
+                Err(error) => {
+                    run.has_failed = true;
+                    self.complain(stored, None, &format!("cannot list: {error}"));
+                }
+            }
+            return Ok(Next::After(BETWEEN_PAGES));
+        }
+        if run.has_failed && run.tries + 1 < MOST_TRIES {
+            (run.lists, run.tries) = (None, run.tries + 1);
+            return Ok(Next::After(BETWEEN_TRIES));
+        }
+        if !run.has_failed {
+            cluster
+                .merge_status(stored, &json!({"lastExecutionTime": format!("{now:.0}")}))
+                .await?;
+        }
+        (run.lists, run.tries, run.ended) = (None, 0, Some(now));
+        Ok(Next::After(Duration::ZERO))
+    }
+
+    /// An object that fails does not stop the others.
+    async fn clean(&self, stored: &Value, run: &mut Run, page: &[Value]) {
+        let context = &self.context;
+        let propagation = run
+            .cleanup
+            .propagation
+            .map(Propagation::name)
+            .unwrap_or_default();
+        let mut facts = context.facts_in(stored.namespace());
+        let mut learned = Instant::now();
+        for object in page {
+            if learned.elapsed() > LIFETIME_OF_FACTS {
+                facts = context.facts_in(stored.namespace());
+                learned = Instant::now();
+            }
+            let id = ObjectId::of(object);
+            let labels = [
+                stored.kind(),
+                stored.namespace(),
+                stored.name(),
+                object.kind(),
+                propagation,
+            ];
+            match self
+                .delete_if_matching(stored, &run.cleanup, object, &mut facts)
+                .await
+            {
+                Ok(Outcome::Spared) => {}
+                Ok(Outcome::Stopped) => {
+                    run.lists = None;
+                    return;
+                }
+                Ok(Outcome::Deleted) => {
+                    tracing::info!(policy = run.cleanup.policy.key, object = %id, verb = "delete", "wrote an object");
+                    context
+                        .metrics
+                        .cleanup_deletions
+                        .with_label_values(&labels)
+                        .inc();
+                    let note = format!(
+                        "successfully cleaned up the target resource {}/{}/{}",
+                        id.kind, id.namespace, id.name
+                    );
+                    let (regarding, related) = (&reference_to(stored), Some(&reference_to(object)));
+                    context.emit(
+                        "cleanup",
+                        &Event {
+                            reason: "PolicyApplied",
+                            action: "Resource Cleaned Up",
+                            regarding,
+                            related,
+                            note,
+                        },
+                    );
+                }
+                Err(error) => {
+                    run.has_failed = true;
+                    context
+                        .metrics
+                        .cleanup_errors
+                        .with_label_values(&labels)
+                        .inc();
+                    self.complain(
+                        stored,
+                        Some(object),
+                        &format!("cannot clean up {id}: {error}"),
+                    );
+                }
+            }
+        }
+    }
+
+    /// An object that has changed since it was `listed` is read and evaluated again.
+    async fn delete_if_matching(
+        &self,
+        stored: &Value,
+        cleanup: &Cleanup,
+        listed: &Value,
+        facts: &mut Facts,
+    ) -> Result<Outcome, Error> {
+        let cluster = &self.context.cluster;
+        let id = ObjectId::of(listed);
+        let mut object = Cow::Borrowed(listed);
+        for _ in 0..MOST_CONFLICTS {
+            let is_matching = self.is_matching(&cleanup.policy, &object, facts).await;
+            if self.must_stop(stored) {
+                return Ok(Outcome::Stopped);
+            }
+            if !is_matching? {
+                return Ok(Outcome::Spared);
+            }
+            match cluster
+                .delete_with(
+                    &id,
+                    &Revision::of(&object),
+                    cleanup.propagation.map(Propagation::name),
+                )
+                .await
+            {
+                Err(error) if error.has_code(409) => match cluster.get(&id).await? {
+                    Some(current) => object = Cow::Owned(current),
+                    None => return Ok(Outcome::Spared),
+                },
+                deleted => return deleted.map(|()| Outcome::Deleted),
+            }
+        }
+        Err(Error::other("it keeps changing"))
+    }
+
+    async fn is_matching(
+        &self,
+        policy: &Policy,
+        object: &Value,
+        facts: &mut Facts,
+    ) -> Result<bool, Error> {
+        let context = &self.context;
+        if !object.at(&["metadata", "deletionTimestamp"]).is_null() {
+            return Ok(false);
+        }
+        let written = context.cluster.replay(object, Operation::Create);
+        let request =
+            Request::new(&written).filter(|it| !context.settings.borrow().filters_out(it));
+        let Some(request) = request else {
+            return Ok(false);
+        };
+        let set = context.set();
+        let evaluate = |facts: &Facts| {
+            Engine {
+                set: &set,
+                facts,
+                plans: false,
+            }
+            .condemns(policy, &request)
+        };
+        let authors = Authors::of(policy).max(Authors::of_exceptions(&set, object.namespace()));
+        context
+            .resolver
+            .settle_for(authors, facts, evaluate)
+            .await
+            .map_err(Error::Other)
+    }
+
+    fn complain(&self, stored: &Value, object: Option<&Value>, cause: &str) {
+        tracing::error!(policy = %ObjectId::of(stored), error = cause, "a cleanup failed");
+        let (regarding, related) = (&reference_to(stored), object.map(reference_to));
+        let event = Event {
+            reason: "PolicyError",
+            action: "None",
+            regarding,
+            related: related.as_ref(),
+            note: cause.into(),
+        };
+        self.context.emit("cleanup", &event);
+    }
+}

@@ -1,0 +1,275 @@
+//! Planning parts of a policy on live reads, and making the writes of the plans.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream};
+use lintel_engine::dialect::ocm::{ConfigurationPolicy, Interval};
+use lintel_engine::ocm::write::{Pending, Refusal, Write};
+use lintel_engine::ocm::{Part, Plan, Trouble};
+use lintel_expr::lookup::{Facts, Found, Lookup, Need, UNWATCHABLE};
+use lintel_object::{Fields, ObjectId, Revision};
+use serde_json::Value;
+
+use super::interests::{Changes, Cover, subject};
+use super::schedule::interval;
+use super::{Configurations, Run, STOPPED};
+use crate::k8s::watch::metadata::version_of;
+use crate::k8s::{Error, Locked, Put};
+use crate::lookups::answer_live;
+
+const AT_ONCE: usize = 8;
+/// After this, an API group is not asked again in the same evaluation.
+const PATIENCE: Duration = Duration::from_secs(15);
+/// With more facts than this, planning is long enough to hold up a request that shares its thread.
+const FEW_FACTS: usize = 50;
+/// How often a part is planned in one run, if its object keeps changing between the read and the
+/// write.
+const MOST_ROUNDS: usize = 3;
+
+/// The reads of one evaluation.
+pub struct Reading<'a> {
+    owner: &'a Configurations,
+    key: &'a str,
+    /// Whether a watch may come to drive the policy, and whether one does now.
+    may_watch: bool,
+    must_watch: bool,
+    silent: Locked<HashSet<String>>,
+    versions: Changes,
+}
+
+impl<'a> Reading<'a> {
+    pub fn new(owner: &'a Configurations, key: &'a str) -> Self {
+        Self {
+            owner,
+            key,
+            may_watch: false,
+            must_watch: false,
+            silent: Locked::default(),
+            versions: Changes::new(),
+        }
+    }
+
+    /// Unlike a request, it has no cap on its lookups: a policy may well be about every namespace.
+    pub async fn settle<T>(&mut self, mut plan: impl FnMut(&Facts) -> Result<T, Need>) -> T {
+        let (context, mut known) = (&self.owner.context, 0);
+        let mut facts = context.facts();
+        facts.deadline = None;
+        loop {
+            let need = match context
+                .resolver
+                .run(facts.patient || known > FEW_FACTS, None, || plan(&facts))
+                .await
+            {
+                Ok(planned) => return planned,
+                Err(need) => need,
+            };
+            (facts.patient, known) = (facts.patient || need.time, known + need.lookups.len());
+            facts.retain_only(0);
+            let (this, asker) = (&*self, &facts);
+            let answers = stream::iter(need.lookups)
+                .map(|lookup| async move { (this.answer(&lookup, asker).await, lookup) });
+            for (answer, lookup) in answers.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
+                for Found { value: found, .. } in
+                    answer.iter().filter(|_| subject(&lookup).is_some())
+                {
+                    let objects = found
+                        .list(&[])
+                        .iter()
+                        .chain([&**found])
+                        .filter(|it| it.is_object());
+                    for object in objects {
+                        let version = self
+                            .versions
+                            .entry(ObjectId::of(object))
+                            .or_insert(u64::MAX);
+                        *version = version_of(object).min(*version);
+                    }
+                }
+                facts.learn_found(lookup, answer);
+            }
+        }
+    }
+
+    async fn answer(&self, lookup: &Lookup, facts: &Facts) -> Result<Found, String> {
+        let (context, subject) = (&self.owner.context, subject(lookup));
+        let group = if let Lookup::DryRun { id, .. } = lookup {
+            Some(id)
+        } else {
+            subject.as_ref()
+        };
+        let group = group.map_or("", |id| &id.api_version);
+        let silence = || {
+            Err(format!(
+                "the API server did not answer for {group} in {PATIENCE:?}"
+            ))
+        };
+        if self.silent.lock().contains(group) {
+            return silence();
+        }
+        let read = async {
+            if let Some(subject) = subject.as_ref().filter(|_| self.may_watch)
+                && self.owner.interests.add(self.key, subject).await == Cover::Unwatchable
+                && self.must_watch
+            {
+                return Err(UNWATCHABLE.into());
+            }
+            let cluster = if matches!(lookup, Lookup::EncryptionKey(_)) {
+                &context.cluster
+            } else {
+                &context.target
+            };
+            answer_live(cluster, lookup, facts)
+                .await
+                .map_err(|error| error.to_string())
+        };
+        tokio::time::timeout(PATIENCE, read)
+            .await
+            .unwrap_or_else(|_| {
+                self.silent.lock().insert(group.into());
+                silence()
+            })
+    }
+}
+
+impl Configurations {
+    pub(super) async fn evaluate(
+        &self,
+        key: &str,
+        run: &mut Run,
+        policy: &ConfigurationPolicy,
+        parts: Vec<Part>,
+    ) {
+        let (began, mut round) = (Instant::now(), parts.clone());
+        for _ in 0..MOST_ROUNDS {
+            let mut reading = Reading {
+                may_watch: [true, false]
+                    .iter()
+                    .any(|state| *policy.intervals.when(*state) == Interval::Watch),
+                must_watch: interval(&run.stored, policy) == Interval::Watch,
+                ..Reading::new(self, key)
+            };
+            let plan = |facts: &Facts| {
+                let mut need = Need::default();
+                let plans = round
+                    .iter()
+                    .map(|part| self.planner(policy, facts).plan(part, &run.report));
+                let plans = Vec::from_iter(
+                    plans.filter_map(|plan| plan.map_err(|more| need.add(more)).ok()),
+                );
+                need.or(plans)
+            };
+            let mut plans = reading.settle(plan).await;
+            self.carry_out(key, run, policy, &mut plans).await;
+            plans.into_iter().for_each(|plan| run.report.merge(plan));
+            // What only a later round has read may be news to the parts of an earlier one.
+            if round == parts && parts == [Part::POLICY] {
+                self.interests.discard(key, &reading.versions);
+            }
+            let stale = run
+                .report
+                .troubles()
+                .filter(|(_, trouble, _)| *trouble == Trouble::Stale);
+            round = run
+                .report
+                .widened(stale.map(|(part, ..)| part.clone()), policy);
+            if round.is_empty() || began.elapsed() > PATIENCE / 5 || self.must_stop(key, run) {
+                break;
+            }
+        }
+        run.schedule.note_evaluation(&parts, policy, &run.report);
+        run.is_unpublished = true;
+        self.context
+            .metrics
+            .configurations
+            .count_evaluation(&run.loaded.policy, began.elapsed());
+    }
+
+    async fn carry_out(
+        &self,
+        key: &str,
+        run: &mut Run,
+        policy: &ConfigurationPolicy,
+        plans: &mut [Plan],
+    ) {
+        let mut writes = Vec::from_iter(plans.iter_mut().flat_map(Plan::writes));
+        if let Err(error) = self.record_creations(run, policy, &mut writes).await {
+            let refusal = Refusal::Status {
+                code: 0,
+                message: format!("cannot write the policy's status: {error}"),
+            };
+            for creation in writes.extract_if(.., |it| {
+                matches!(it.write, Write::Create(_) | Write::Recreate { .. })
+            }) {
+                creation.finish(Err(refusal.clone()));
+            }
+        }
+        let mut by_template = BTreeMap::<_, Vec<Pending>>::new();
+        for pending in writes {
+            by_template
+                .entry(pending.template)
+                .or_default()
+                .push(pending);
+        }
+        for mut writes in by_template.into_values() {
+            while !writes.is_empty() {
+                if self.must_stop(key, run) {
+                    writes
+                        .into_iter()
+                        .for_each(|pending| pending.finish(Err(Refusal::Changed(STOPPED.into()))));
+                    break;
+                }
+                let some = Vec::from_iter(writes.drain(writes.len().saturating_sub(AT_ONCE)..));
+                let made = Vec::from_iter(
+                    some.iter()
+                        .map(|pending| self.write(key, &pending.id, &pending.write)),
+                );
+                let results = futures::future::join_all(made).await;
+                some.into_iter()
+                    .zip(results)
+                    .for_each(|(pending, result)| pending.finish(result));
+            }
+        }
+    }
+
+    async fn write(&self, key: &str, id: &ObjectId, write: &Write) -> Result<Value, Refusal> {
+        let target = &self.context.target;
+        let delete = async |evaluated: &Revision| target.delete_with(id, evaluated, None).await;
+        let (verb, written) = match write {
+            Write::Create(object) => ("create", target.put_strictly(Put::Create, id, object).await),
+            Write::Update(object) => (
+                "update",
+                target.put_strictly(Put::Replace, id, object).await,
+            ),
+            Write::Delete { evaluated } => {
+                ("delete", delete(evaluated).await.map(|()| Value::Null))
+            }
+            Write::Recreate { evaluated, object } => {
+                match delete(evaluated).await {
+                    Err(error) if error.has_code(409) => {
+                        return Err(Refusal::Changed(error.to_string()));
+                    }
+                    Err(error) => return Err(Refusal::NotDeleted(error.to_string())),
+                    Ok(()) => {}
+                }
+                let mut created = target.put_strictly(Put::Create, id, object).await;
+                for _ in 1..3 {
+                    if created.as_ref().is_err_and(|error| error.has_code(409)) {
+                        tokio::time::sleep(Duration::from_secs(1)).await;
+                        created = target.put_strictly(Put::Create, id, object).await;
+                    }
+                }
+                ("create", created)
+            }
+        };
+        written
+            .inspect(|_| self.context.count_write(key, verb, id))
+            .map_err(|error| match error {
+                Error::Status { code, message } => Refusal::Status { code, message },
+                other => Refusal::Status {
+                    code: 0,
+                    message: other.to_string(),
+                },
+            })
+    }
+}

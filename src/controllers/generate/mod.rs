@@ -1,0 +1,261 @@
+//! Generate and mutate-existing. A key is one policy and one trigger, and a run does all that is
+//! due for the pair: first its stored UpdateRequests, and then whatever watches and sweeps have
+//! found.
+
+mod adoption;
+mod index;
+mod labels;
+mod origins;
+mod plan;
+mod processor;
+mod provenance;
+mod release;
+mod rules;
+mod sweep;
+mod synchronize;
+mod writes;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use lintel_object::ObjectId;
+use lintel_object::kinds::Gvk;
+use tokio::sync::{Mutex, mpsc};
+
+use self::index::Index;
+use self::origins::Origins;
+use self::processor::{Progress, Stored};
+use self::provenance::Generated;
+use self::rules::{Marks, Rules};
+use self::sweep::Sweeps;
+use super::Context;
+use super::runtime::pool::Controller;
+use super::runtime::queue::{Inbox, Lane, Next, Queue};
+use super::runtime::repair_backoff::Fights;
+use crate::k8s::watch::metadata::{Sighting, Watches};
+use crate::k8s::{Error, Locked};
+use crate::ledger::Ledger;
+
+/// How soon a new CRD is watched, and how fresh the age of the oldest request is.
+const TICK: Duration = Duration::from_secs(5);
+
+const MOST_WATCHED_KINDS: usize = 20;
+
+pub struct Triggers {
+    context: Context,
+    inbox: Inbox,
+    ledger: Ledger<Marks>,
+    watches: Watches,
+    sightings: Mutex<mpsc::Receiver<Sighting>>,
+    index: Locked<Index>,
+    origins: Origins,
+    fights: Fights,
+    generated: Generated,
+    /// The UpdateRequests that exist, by name.
+    stored: Locked<BTreeMap<String, Stored>>,
+    /// What the earlier runs of a key that is not done have left.
+    progress: Locked<HashMap<String, Progress>>,
+    /// Objects that were looked up and missing, and the keys that failed for it.
+    awaited: Locked<HashMap<ObjectId, HashSet<String>>>,
+}
+
+pub async fn controllers(context: &Context, queue: &Arc<Queue>) -> Vec<Arc<dyn Controller>> {
+    let (watches, sightings) = Watches::new(context.cluster.clone());
+    let triggers = Arc::new(Triggers {
+        context: context.clone(),
+        inbox: queue.inbox("update-requests"),
+        ledger: Ledger::open(
+            context.cluster.clone(),
+            context.installation.ledger(),
+            "generated.v1",
+        )
+        .await,
+        watches,
+        sightings: sightings.into(),
+        index: Locked::default(),
+        origins: Origins::default(),
+        fights: Fights::default(),
+        generated: Generated::default(),
+        stored: Locked::default(),
+        progress: Locked::default(),
+        awaited: Locked::default(),
+    });
+    let rules = Rules::new(triggers.clone(), queue.inbox("generate-rules"));
+    vec![
+        Arc::new(rules),
+        Arc::new(Sweeps::new(
+            triggers.clone(),
+            queue.inbox("existing-triggers"),
+        )),
+        triggers,
+    ]
+}
+
+impl Controller for Triggers {
+    fn inbox(&self) -> &Inbox {
+        &self.inbox
+    }
+
+    fn feed(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            tokio::join!(
+                self.follow_requests(),
+                self.follow_objects(),
+                self.keep_watching()
+            );
+        })
+    }
+
+    fn policy_namespace(&self, key: &str) -> Option<String> {
+        let stored = self
+            .stored
+            .lock()
+            .get(key)
+            .map(|request| request.policy.clone());
+        let policy = stored.or_else(|| Some(self.index.lock().get(key)?.policy.clone()))?;
+        policy
+            .split_once('/')
+            .map(|(namespace, _)| namespace.into())
+    }
+
+    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
+        Box::pin(async move {
+            let mut progress = self.progress.lock().remove(key).unwrap_or_default();
+            let had_missing = std::mem::take(&mut progress.missing);
+            let outcomes = [
+                self.carry_out_requests(key, &mut progress).await,
+                self.synchronize(key, &mut progress).await,
+            ];
+            self.await_objects(key, had_missing, &progress.missing);
+            let [request, rest] = outcomes;
+            let outcome = request.and_then(|first| Ok(sooner(first, rest?)));
+            if !matches!(outcome, Ok(Next::Done)) {
+                self.progress.lock().insert(key.into(), progress);
+            }
+            outcome
+        })
+    }
+}
+
+fn sooner(left: Next, right: Next) -> Next {
+    match (left, right) {
+        (Next::After(left), Next::After(right)) => Next::After(left.min(right)),
+        (Next::Done, other) | (other, _) => other,
+    }
+}
+
+impl Triggers {
+    fn await_objects(&self, key: &str, before: Vec<ObjectId>, now: &[ObjectId]) {
+        let mut awaited = self.awaited.lock();
+        for id in before {
+            let mut keys = awaited.remove(&id).unwrap_or_default();
+            keys.remove(key);
+            awaited.extend((!keys.is_empty()).then_some((id, keys)));
+        }
+        for id in now {
+            awaited.entry(id.clone()).or_default().insert(key.into());
+        }
+    }
+
+    async fn follow_objects(&self) {
+        let mut sightings = self.sightings.lock().await;
+        while let Some(sighting) = sightings.recv().await {
+            let waiting = self.awaited.lock().remove(&ObjectId::of(&sighting.object));
+            let concerned = self.index.lock().notice(&sighting);
+            for (key, lane) in concerned
+                .into_iter()
+                .chain(waiting.into_iter().flatten().map(|key| (key, Lane::Bulk)))
+            {
+                self.inbox.push(&key, lane);
+            }
+        }
+    }
+
+    async fn keep_watching(&self) {
+        let (mut policies, mut ledger, mut watched) = (
+            self.context.policies.clone(),
+            self.ledger.entries(),
+            BTreeSet::new(),
+        );
+        loop {
+            let scopes = self.scopes();
+            if scopes != watched {
+                self.watches.keep_to(&scopes);
+                watched = scopes;
+                self.index
+                    .lock()
+                    .keys(None)
+                    .iter()
+                    .for_each(|key| self.inbox.push(key, Lane::Bulk));
+            }
+            self.origins.forget_old_lists();
+            self.context
+                .metrics
+                .oldest_request
+                .set(self.oldest_request_age());
+            tokio::select! {
+                Ok(()) = policies.changed() => {}
+                Ok(()) = ledger.changed() => {}
+                () = tokio::time::sleep(TICK) => {}
+            }
+        }
+    }
+
+    /// Where the downstream objects, sources and triggers of synchronized rules are.
+    fn scopes(&self) -> BTreeSet<ObjectId> {
+        let (set, catalog, mut scopes) = (
+            self.context.set(),
+            self.context.cluster.catalog(),
+            BTreeSet::new(),
+        );
+        for (policy, rule, generation) in rules::generating(&set).filter(|(.., it)| it.synchronizes)
+        {
+            let made = self
+                .ledger
+                .get(&rules::key(&policy.key, &rule.name))
+                .map(|marks| marks.scopes)
+                .unwrap_or_default();
+            let sources = generation
+                .each_output()
+                .into_iter()
+                .filter_map(|it| it.source_namespace());
+            let sources: Vec<_> = sources
+                .map(|written| policy.namespace_of(written))
+                .collect();
+            for scope in made {
+                let Some(resource) = catalog.find(Gvk::new(&scope.api_version, &scope.kind)) else {
+                    continue;
+                };
+                scopes.extend(
+                    sources
+                        .iter()
+                        .chain([&scope.namespace])
+                        .map(|namespace| resource.scope(namespace)),
+                );
+            }
+            // Triggers of very many kinds are read again now and then instead.
+            let kinds = Some(catalog.matched_by([rule].into_iter()))
+                .filter(|kinds| kinds.len() <= MOST_WATCHED_KINDS);
+            scopes.extend(
+                kinds
+                    .iter()
+                    .flatten()
+                    .map(|it| it.scope(policy.namespace.as_deref().unwrap_or_default())),
+            );
+        }
+        let is_covered = |it: &ObjectId| {
+            !it.namespace.is_empty()
+                && scopes.contains(&ObjectId {
+                    namespace: String::new(),
+                    ..it.clone()
+                })
+        };
+        scopes
+            .iter()
+            .filter(|it| !is_covered(it))
+            .cloned()
+            .collect()
+    }
+}

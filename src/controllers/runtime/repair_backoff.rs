@@ -1,0 +1,73 @@
+//! Telling repair from a fight: an object that has to be put back again and again has another
+//! owner.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use lintel_object::ObjectId;
+use tokio::time::Instant;
+
+use crate::k8s::Locked;
+
+/// This many repairs come at once. Each further one waits twice as long as the last.
+const FREE_ROUNDS: u32 = 5;
+const FIRST_WAIT: Duration = Duration::from_secs(5);
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+/// An object that has needed no repair for this long after its wait starts afresh.
+const PEACE: Duration = Duration::from_secs(120);
+
+/// By object: its repairs so far, and when the next may come.
+#[derive(Default)]
+pub struct Fights(Locked<HashMap<ObjectId, (u32, Instant)>>);
+
+impl Fights {
+    /// Whether the object may be repaired now, which is then counted.
+    pub fn allows(&self, id: &ObjectId) -> bool {
+        let (mut fights, now) = (self.0.lock(), Instant::now());
+        if fights.len() == fights.capacity() {
+            fights.retain(|_, (_, next)| now < *next + PEACE);
+        }
+        let (rounds, next) = fights
+            .get(id)
+            .copied()
+            .filter(|(_, next)| now < *next + PEACE)
+            .unwrap_or((0, now));
+        if now >= next {
+            let longer = |excess| {
+                FIRST_WAIT
+                    .saturating_mul(2_u32.saturating_pow(excess))
+                    .min(LONGEST_WAIT)
+            };
+            let wait = (rounds + 1)
+                .checked_sub(FREE_ROUNDS)
+                .map_or(Duration::ZERO, longer);
+            fights.insert(id.clone(), (rounds + 1, now + wait));
+        }
+        now >= next
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn repairs_slow_down_until_there_is_peace() {
+        let (fights, id) = (Fights::default(), ObjectId::default());
+        let at_once = || {
+            std::iter::repeat(())
+                .take_while(|()| fights.allows(&id))
+                .count()
+        };
+        assert_eq!(at_once(), 5);
+        for (wait, repairs) in [
+            (FIRST_WAIT, 1),
+            (FIRST_WAIT, 0),
+            (FIRST_WAIT, 1),
+            (LONGEST_WAIT, 5),
+        ] {
+            tokio::time::advance(wait).await;
+            assert_eq!(at_once(), repairs);
+        }
+    }
+}

@@ -1,0 +1,293 @@
+//! Objects that go when their `cleanup.kyverno.io/ttl` label says so. A key is a namespace, so that
+//! slow deletes in one hold up no other.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::BoxFuture;
+use jiff::{SignedDuration, Timestamp};
+use lintel_engine::model::schedule::Propagation;
+use lintel_object::kinds::Gvk;
+use lintel_object::{Fields, ObjectId, Revision, ttl};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::{Mutex, mpsc};
+
+use super::Context;
+use super::runtime::pool::Controller;
+use super::runtime::queue::{Inbox, Lane, Next, Queue};
+use crate::k8s::access_review::{grants, grants_on, grants_on_some};
+use crate::k8s::watch::metadata::{Sighting, Watches};
+use crate::k8s::{Catalog, Error, Locked};
+
+/// How soon a new right or kind counts.
+const TICK: Duration = Duration::from_secs(20);
+const AFTER_FAILURE: SignedDuration = SignedDuration::from_secs(60);
+/// Before the worker is given back.
+const TURN: Duration = Duration::from_secs(1);
+
+struct Expiries {
+    context: Context,
+    inbox: Inbox,
+    watches: Watches,
+    sightings: Mutex<mpsc::Receiver<Sighting>>,
+    doomed: Locked<Doomed>,
+    /// lintel's own RBAC rules.
+    rules: Locked<Vec<Value>>,
+}
+
+#[derive(Default)]
+struct Doomed {
+    by_uid: HashMap<String, Expiry>,
+    /// Namespace, time and UID.
+    by_time: BTreeSet<(String, Timestamp, String)>,
+}
+
+#[derive(Clone)]
+struct Expiry {
+    time: Timestamp,
+    id: ObjectId,
+    version: String,
+    propagation: Option<Propagation>,
+}
+
+impl Doomed {
+    fn set(&mut self, uid: &str, expiry: Option<Expiry>) {
+        if let Some(before) = self.by_uid.remove(uid) {
+            self.by_time
+                .remove(&(before.id.namespace, before.time, uid.into()));
+        }
+        self.by_time.extend(
+            expiry
+                .iter()
+                .map(|it| (it.id.namespace.clone(), it.time, uid.into())),
+        );
+        self.by_uid.extend(expiry.map(|it| (uid.into(), it)));
+    }
+
+    fn first_in(&self, namespace: &str) -> Option<(String, Expiry)> {
+        let start = (namespace.to_owned(), Timestamp::MIN, String::new());
+        let (_, _, uid) = self
+            .by_time
+            .range(start..)
+            .next()
+            .filter(|(found, ..)| found == namespace)?;
+        Some((uid.clone(), self.by_uid.get(uid)?.clone()))
+    }
+}
+
+pub fn controller(context: &Context, queue: &Arc<Queue>) -> Option<Arc<dyn Controller>> {
+    if !context.settings.borrow().features.expires {
+        return None;
+    }
+    let (watches, sightings) = Watches::labelled(context.cluster.clone(), ttl::LABEL);
+    Some(Arc::new(Expiries {
+        context: context.clone(),
+        inbox: queue.inbox("ttl"),
+        watches,
+        sightings: sightings.into(),
+        doomed: Locked::default(),
+        rules: Locked::default(),
+    }))
+}
+
+fn expiry(object: &Value) -> Option<Expiry> {
+    let propagation = object.at(&[
+        "metadata",
+        "annotations",
+        "cleanup.kyverno.io/propagation-policy",
+    ]);
+    Some(Expiry {
+        time: ttl::expiry(object)
+            .filter(|_| object.at(&["metadata", "deletionTimestamp"]).is_null())?,
+        id: ObjectId::of(object),
+        version: object.resource_version().into(),
+        propagation: Propagation::deserialize(propagation).ok(),
+    })
+}
+
+/// The kinds that RBAC lets lintel watch and delete, each in its preferred version.
+fn deletable(catalog: &Catalog, rules: &[Value]) -> BTreeSet<ObjectId> {
+    let mut kinds = BTreeMap::new();
+    for kind in catalog.0.iter().filter(|it| it.can_watch) {
+        let may = |verb| {
+            rules
+                .iter()
+                .any(|rule| grants(rule, [verb, &kind.group, &kind.plural]))
+        };
+        let may_delete = rules
+            .iter()
+            .any(|rule| grants_on_some(rule, ["delete", &kind.group, &kind.plural]));
+        if may("list") && may("watch") && may_delete {
+            kinds
+                .entry((&kind.group, &kind.kind))
+                .or_insert_with(|| kind.scope(""));
+        }
+    }
+    kinds.into_values().collect()
+}
+
+impl Controller for Expiries {
+    fn inbox(&self) -> &Inbox {
+        &self.inbox
+    }
+
+    fn feed(&self) -> BoxFuture<'_, ()> {
+        let follow_rights = async {
+            loop {
+                match self.context.cluster.own_rules().await {
+                    Ok(rules) => {
+                        let kinds = deletable(&self.context.cluster.catalog(), &rules);
+                        *self.rules.lock() = rules;
+                        self.watches.keep_to(&kinds);
+                    }
+                    Err(error) => tracing::warn!(%error, "cannot tell which kinds may expire"),
+                }
+                tokio::time::sleep(TICK).await;
+            }
+        };
+        let follow_objects = async {
+            let mut sightings = self.sightings.lock().await;
+            while let Some(Sighting {
+                object, is_gone, ..
+            }) = sightings.recv().await
+            {
+                self.doomed
+                    .lock()
+                    .set(object.uid(), expiry(&object).filter(|_| !is_gone));
+                self.inbox.push(object.namespace(), Lane::Bulk);
+            }
+        };
+        Box::pin(async {
+            tokio::join!(follow_rights, follow_objects);
+        })
+    }
+
+    fn reconcile<'a>(&'a self, namespace: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
+        Box::pin(async move {
+            let began = Instant::now();
+            while began.elapsed() < TURN {
+                let (first, now) = (self.doomed.lock().first_in(namespace), Timestamp::now());
+                let Some((uid, expiry)) = first else {
+                    return Ok(Next::Done);
+                };
+                if self.context.is_paused() || expiry.time > now {
+                    let wait = expiry.time.duration_since(now).try_into().unwrap_or(TICK);
+                    return Ok(Next::After(wait.min(TICK)));
+                }
+                let is_settled = self.delete(&uid, &expiry).await;
+                let mut doomed = self.doomed.lock();
+                if doomed
+                    .by_uid
+                    .get(&uid)
+                    .is_some_and(|current| current.version == expiry.version)
+                {
+                    doomed.set(
+                        &uid,
+                        (!is_settled).then(|| Expiry {
+                            time: now + AFTER_FAILURE,
+                            ..expiry
+                        }),
+                    );
+                }
+            }
+            Ok(Next::After(Duration::ZERO))
+        })
+    }
+}
+
+impl Expiries {
+    /// False if it is to be tried again.
+    async fn delete(
+        &self,
+        uid: &str,
+        Expiry {
+            id,
+            version,
+            propagation,
+            ..
+        }: &Expiry,
+    ) -> bool {
+        let Context {
+            cluster, metrics, ..
+        } = &self.context;
+        let catalog = cluster.catalog();
+        // A watch that starts again tells of the object anew. One that keeps running does not.
+        if self.watches.namespaces_of(id).is_empty() {
+            return true;
+        }
+        let Some(kind) = catalog.find(Gvk::new(&id.api_version, &id.kind)) else {
+            return false;
+        };
+        if !self
+            .rules
+            .lock()
+            .iter()
+            .any(|rule| grants_on(rule, ["delete", &kind.group, &kind.plural], &id.name))
+        {
+            return false;
+        }
+        let deleted = async {
+            if self.context.kyverno_would_spare(kind, "").await? || self.context.is_paused() {
+                return Ok(false);
+            }
+            // With its version, so that an object whose label has just been changed is spared.
+            let judged = Revision {
+                uid: uid.into(),
+                resource_version: version.clone(),
+            };
+            cluster
+                .delete_with(id, &judged, propagation.map(Propagation::name))
+                .await
+                .map(|()| true)
+        };
+        let (deleted, labels): (Result<_, Error>, _) =
+            (deleted.await, [&kind.group, &kind.version, &kind.plural]);
+        match &deleted {
+            Ok(true) => {
+                tracing::info!(object = %id, "deleted an object whose time is up");
+                metrics.ttl_deletions.with_label_values(&labels).inc();
+            }
+            Err(error) if !error.has_code(409) => {
+                tracing::warn!(object = %id, %error, "cannot delete an object whose time is up");
+                metrics.ttl_errors.with_label_values(&labels).inc();
+            }
+            _ => {}
+        }
+        match deleted {
+            // No running watch knows this version, so there will be no news to replace it.
+            Err(error) if error.has_code(409) => self.watches.seen(uid).is_none(),
+            deleted => deleted.unwrap_or(false),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn what_is_overdue_in_one_namespace_is_not_in_the_way_of_another() {
+        let mut doomed = Doomed::default();
+        for (namespace, uid, day) in [
+            ("a", "old", "2001-01-01"),
+            ("b", "later", "2031-01-01"),
+            ("b", "next", "2030-01-01"),
+        ] {
+            doomed.set(
+                uid,
+                expiry(&json!({"metadata": {"namespace": namespace, "labels": {ttl::LABEL: day}}})),
+            );
+        }
+        let first = |doomed: &Doomed| {
+            ["", "a", "b"].map(|it| doomed.first_in(it).map(|(uid, _)| uid).unwrap_or_default())
+        };
+        assert_eq!(first(&doomed), ["", "old", "next"]);
+        doomed.set("old", None);
+        doomed.set("next", None);
+        assert_eq!(first(&doomed), ["", "", "later"]);
+    }
+}

@@ -1,0 +1,107 @@
+//! The lookups of a ConfigurationPolicy, straight from the API server.
+
+use http::Method;
+use lintel_expr::lookup::{Facts, Found, KEY_SECRET, LARGEST_ANSWER, Lookup};
+use lintel_expr::memory::footprint;
+use lintel_object::kinds::Gvk;
+use lintel_object::{Fields, ObjectId};
+use serde_json::{Value, json};
+
+use super::answers::{counted, grow, reserve};
+use super::service;
+use crate::k8s::api::JSON;
+use crate::k8s::{Cluster, Error, FIELD_MANAGER, Pages};
+
+/// It reads no cache and starts no watch. The answer counts against the budget of `facts`.
+pub async fn answer_live(
+    cluster: &Cluster,
+    lookup: &Lookup,
+    facts: &Facts,
+) -> Result<Found, Error> {
+    let answer = match lookup {
+        Lookup::Object(id) => cluster.get(id).await.map(Option::unwrap_or_default),
+        Lookup::EncryptionKey(namespace) => cluster
+            .get(&ObjectId::new("v1", "Secret", namespace, KEY_SECRET))
+            .await
+            .map(Option::unwrap_or_default),
+        Lookup::List {
+            api_version,
+            kind,
+            namespace,
+        } => {
+            return list(cluster, Gvk::new(api_version, kind), namespace, facts).await;
+        }
+        Lookup::Kind { api_version, kind } => {
+            let served = cluster
+                .resource_by(|catalog| catalog.find(Gvk::new(api_version, kind)))
+                .await;
+            served.map(|it| {
+                it.map_or(
+                    Value::Null,
+                    |it| json!({"plural": it.plural, "namespaced": it.namespaced}),
+                )
+            })
+        }
+        Lookup::Schema { api_version, kind } => {
+            cluster.merge_schema(Gvk::new(api_version, kind)).await
+        }
+        Lookup::DryRun { id, object } => dry_run(cluster, id, object).await,
+        Lookup::Host(host) => service::addresses(host, 0)
+            .await
+            .map(|found| found.iter().map(|it| it.ip().to_string()).collect()),
+        _ => Err(Error::other("a ConfigurationPolicy makes no such lookup")),
+    };
+    counted(answer?, facts).await
+}
+
+async fn dry_run(cluster: &Cluster, id: &ObjectId, object: &str) -> Result<Value, Error> {
+    let path = format!(
+        "{}?dryRun=All&fieldValidation=Strict&fieldManager={FIELD_MANAGER}",
+        cluster.path_of(id).await?
+    );
+    match cluster
+        .call(
+            Method::PUT,
+            &path,
+            JSON,
+            Some((JSON, object.into())),
+            LARGEST_ANSWER,
+        )
+        .await
+    {
+        Err(Error::Status { code, message }) => {
+            Ok(json!({"apiVersion": "v1", "kind": "Status", "code": code, "message": message}))
+        }
+        answer => answer,
+    }
+}
+
+async fn list(
+    cluster: &Cluster,
+    gvk: Gvk<'_>,
+    namespace: &str,
+    facts: &Facts,
+) -> Result<Found, Error> {
+    let mut pages = Pages::of(&cluster.resource(gvk).await?, namespace).for_lookup();
+    let mut reservation = reserve(facts, 0).await?;
+    let mut items = Vec::new();
+    let mut length = 0;
+    while let Some(page) = pages.next(cluster).await? {
+        let mut bytes = 0;
+        for mut item in page {
+            if !facts.lists_managed_fields {
+                item.remove_at(&["metadata"], "managedFields");
+            }
+            length += item.to_string().len();
+            bytes += footprint(&item);
+            items.push(item);
+        }
+        if length > LARGEST_ANSWER {
+            return Err(Error::Other(format!(
+                "the list is over the limit of {LARGEST_ANSWER} bytes; name a namespace"
+            )));
+        }
+        grow(&mut reservation, bytes).await?;
+    }
+    Ok(Found::new(items.into(), reservation))
+}

@@ -1,0 +1,343 @@
+//! Runs rules again until they need nothing more, each time on a thread that suits how long they
+//! take.
+
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream};
+use lintel_engine::model::{Policy, PolicySet};
+use lintel_expr::lookup::{Facts, Found, Lookup, Need};
+use lintel_expr::memory::{Reservation, Tenant};
+
+use super::Resolver;
+use super::lanes::{Lanes, Place};
+
+const LOOKUPS_AT_ONCE: usize = 8;
+const MOST_LOOKUPS: usize = 1_000;
+
+/// The work could not be done before its deadline.
+#[derive(Debug)]
+pub struct Busy;
+
+/// Who wrote the policies and exceptions that are evaluated. Of two, the greater counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Authors {
+    Cluster,
+    /// Not all that a rule does is counted in steps, so a tenant's rules never run on a thread that
+    /// others share.
+    Tenant,
+}
+
+impl Authors {
+    pub fn of(policy: &Policy) -> Self {
+        if policy.namespace.is_some() {
+            Self::Tenant
+        } else {
+            Self::Cluster
+        }
+    }
+
+    /// A confined exception puts a tenant's conditions into the cluster's rules, for the objects of
+    /// its namespace.
+    pub fn of_exceptions(set: &PolicySet, namespace: &str) -> Self {
+        if set.has_confined_exceptions(namespace) {
+            Self::Tenant
+        } else {
+            Self::Cluster
+        }
+    }
+}
+
+/// Where work runs that must not hold up the threads which serve requests.
+pub struct Threads {
+    /// Each may hold all the memory of one rule, so their number does not grow with the cores.
+    slow: Lanes,
+    /// For tenants' own policies, until they prove slow.
+    tenant: Lanes,
+}
+
+impl Default for Threads {
+    fn default() -> Self {
+        Self {
+            slow: Lanes::new(3, 1),
+            tenant: Lanes::new(16, 2),
+        }
+    }
+}
+
+impl Resolver {
+    /// Runs `evaluate` until it has what it needs. It always ends: what cannot be had in time
+    /// becomes a failed lookup, and a rule that starts after the deadline an error.
+    pub async fn settle<T>(
+        &self,
+        facts: &mut Facts,
+        evaluate: impl FnMut(&Facts) -> Result<T, Need>,
+    ) -> T {
+        self.settle_for(Authors::Cluster, facts, evaluate).await
+    }
+
+    pub async fn settle_for<T>(
+        &self,
+        authors: Authors,
+        facts: &mut Facts,
+        mut evaluate: impl FnMut(&Facts) -> Result<T, Need>,
+    ) -> T {
+        let mut rounds = Rounds::new(facts);
+        loop {
+            if let Some(done) = self.round(authors, facts, &mut evaluate, &mut rounds).await {
+                return done;
+            }
+        }
+    }
+
+    /// The same for a request, which is better refused at once than kept waiting until it times
+    /// out. That can happen only as it proves slow: later, its wait and the work that it has had
+    /// would be wasted.
+    pub async fn try_settle<T>(
+        &self,
+        authors: Authors,
+        facts: &mut Facts,
+        mut evaluate: impl FnMut(&Facts) -> Result<T, Need>,
+    ) -> Result<T, Busy> {
+        let mut rounds = Rounds::new(facts);
+        loop {
+            let was_slow = facts.patient;
+            if let Some(done) = self.round(authors, facts, &mut evaluate, &mut rounds).await {
+                return Ok(done);
+            }
+            if facts.patient && !was_slow {
+                self.join_slow_line(facts.tenant(), facts.deadline)?;
+            }
+        }
+    }
+
+    /// Refuses only if the tenant's own backlog would outlast the deadline.
+    pub fn join_slow_line(
+        &self,
+        tenant: &Tenant,
+        deadline: Option<Instant>,
+    ) -> Result<Place<'_>, Busy> {
+        let place = self.threads.slow.join(tenant);
+        let time_left = deadline.map_or(Duration::MAX, |deadline| {
+            deadline.saturating_duration_since(Instant::now())
+        });
+        if place.expected_wait() > time_left {
+            Err(Busy)
+        } else {
+            Ok(place)
+        }
+    }
+
+    /// Runs the cluster's quick background work where it is, and its slow work where it holds up no
+    /// request.
+    pub async fn run<T>(
+        &self,
+        is_slow: bool,
+        deadline: Option<Instant>,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        if is_slow {
+            in_turn(&self.threads.slow.join(&Tenant::Cluster), deadline, work).await
+        } else {
+            work()
+        }
+    }
+
+    /// `None` if the rules needed something, which `facts` then has.
+    async fn round<T>(
+        &self,
+        authors: Authors,
+        facts: &mut Facts,
+        evaluate: &mut impl FnMut(&Facts) -> Result<T, Need>,
+        rounds: &mut Rounds,
+    ) -> Option<T> {
+        let retained = facts.retained();
+        let evaluated = match (facts.patient, authors) {
+            (false, Authors::Cluster) => evaluate(facts),
+            (is_slow, _) => {
+                let lanes = if is_slow {
+                    &self.threads.slow
+                } else {
+                    &self.threads.tenant
+                };
+                in_turn(&lanes.join(facts.tenant()), facts.deadline, || {
+                    evaluate(facts)
+                })
+                .await
+            }
+        };
+        let need = match evaluated {
+            Ok(done) => return Some(done),
+            Err(need) => need,
+        };
+        // Of all that the round has left behind, only its questions stay.
+        facts.retain_only(retained + need.lookups.iter().map(Lookup::footprint).sum::<usize>());
+        facts.patient |= need.time;
+
+        let (known, deadline) = (&*facts, rounds.lookup_deadline);
+        let numbered = need.lookups.into_iter().zip(rounds.lookups..);
+        let fetches = stream::iter(numbered).map(|(lookup, number)| async move {
+            (
+                self.fetch_by(&lookup, number, deadline, known).await,
+                lookup,
+            )
+        });
+        for (found, lookup) in fetches
+            .buffer_unordered(LOOKUPS_AT_ONCE)
+            .collect::<Vec<_>>()
+            .await
+        {
+            facts.learn_found(lookup, found);
+            rounds.lookups += 1;
+        }
+        None
+    }
+
+    async fn fetch_by(
+        &self,
+        lookup: &Lookup,
+        number: usize,
+        deadline: Option<Instant>,
+        facts: &Facts,
+    ) -> Result<Found, String> {
+        if number >= MOST_LOOKUPS {
+            return Err(format!(
+                "the request needs more than {MOST_LOOKUPS} lookups"
+            ));
+        }
+        let started = Instant::now();
+        let found = match before(deadline, self.fetch(lookup, facts)).await {
+            Some(found) => found.map_err(|error| error.to_string()),
+            None => Err("there was no answer before the request's deadline".into()),
+        };
+        let labels = [lookup.kind(), if found.is_ok() { "ok" } else { "error" }];
+        self.metrics
+            .lookup_seconds
+            .with_label_values(&labels)
+            .observe(started.elapsed().as_secs_f64());
+        found
+    }
+}
+
+struct Rounds {
+    /// How many have been made.
+    lookups: usize,
+    /// Lookups give up early enough for the rules that wanted them, and the others, to still be
+    /// run.
+    lookup_deadline: Option<Instant>,
+}
+
+impl Rounds {
+    fn new(facts: &Facts) -> Self {
+        let early =
+            |deadline: Instant| deadline - deadline.saturating_duration_since(Instant::now()) / 8;
+        Self {
+            lookups: 0,
+            lookup_deadline: facts.deadline.map(early),
+        }
+    }
+}
+
+/// Work whose turn does not come by its deadline runs without one, as its rules then end at once in
+/// errors.
+pub async fn in_turn<T>(
+    place: &Place<'_>,
+    deadline: Option<Instant>,
+    work: impl FnOnce() -> T,
+) -> T {
+    let _turn = before(deadline, place.turn()).await;
+    tokio::task::block_in_place(work)
+}
+
+/// Waits for the memory that a request takes once it is parsed.
+pub async fn make_room(
+    reservation: &mut Reservation,
+    bytes: usize,
+    deadline: Instant,
+) -> Result<(), Busy> {
+    super::answers::resize_by(reservation, bytes, deadline)
+        .await
+        .map_err(|_| Busy)
+}
+
+async fn before<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Option<T> {
+    match deadline {
+        Some(deadline) => tokio::time::timeout_at(deadline.into(), work).await.ok(),
+        None => Some(work.await),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use lintel_engine::dialect;
+    use lintel_object::yaml;
+    use tokio::sync::watch;
+
+    use super::*;
+    use crate::lookups::Outbound;
+    use crate::telemetry::Metrics;
+
+    #[test]
+    fn a_confined_exception_makes_the_rules_of_its_namespace_a_tenants() {
+        let document = "
+apiVersion: policies.kyverno.io/v1
+kind: PolicyException
+metadata: {name: e, namespace: shop}
+spec: {policyRefs: [{kind: ValidatingPolicy, name: p}]}";
+        let authors_in = |namespace: &str, confined_to: Option<&str>| {
+            let mut exception =
+                dialect::compile_exception(&yaml::parse(document).unwrap()).unwrap();
+            exception.confined_to = confined_to.map(Into::into);
+            Authors::of_exceptions(
+                &PolicySet::new(Vec::new(), vec![exception.into()]),
+                namespace,
+            )
+        };
+        assert_eq!(
+            authors_in("shop", Some("shop")).max(Authors::Cluster),
+            Authors::Tenant
+        );
+        assert_eq!(authors_in("other", Some("shop")), Authors::Cluster);
+        assert_eq!(authors_in("shop", None), Authors::Cluster);
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_slow_request_is_refused_only_if_its_own_tenants_backlog_outlasts_its_deadline() {
+        let settings = watch::channel(Arc::default()).1;
+        let resolver = Resolver::new(
+            None,
+            Outbound::default(),
+            settings,
+            Metrics::new().unwrap().into(),
+        );
+        let is_served = async |namespace: &str, is_slow: bool, seconds: u64| {
+            let tenant = Tenant::of_namespace(namespace);
+            let mut facts = resolver.facts(tenant, Instant::now(), Duration::from_secs(seconds));
+            let evaluate = |facts: &Facts| {
+                Need {
+                    time: is_slow && !facts.patient,
+                    ..Need::default()
+                }
+                .or(())
+            };
+            resolver
+                .try_settle(Authors::Cluster, &mut facts, evaluate)
+                .await
+                .is_ok()
+        };
+        // At least 100 seconds of work.
+        let busy = Tenant::of_namespace("busy");
+        let backlog =
+            Vec::from_iter((0..10_000).map(|_| resolver.join_slow_line(&busy, None).unwrap()));
+        in_turn(&backlog[0], None, || {
+            std::thread::sleep(Duration::from_millis(10))
+        })
+        .await;
+
+        assert!(!is_served("busy", true, 30).await);
+        assert!(is_served("busy", false, 30).await);
+        assert!(is_served("other", true, 30).await);
+        assert!(is_served("busy", true, 1_000_000).await);
+    }
+}

@@ -1,0 +1,117 @@
+//! Which of the webhooks that policies ask for fit into one configuration.
+
+use std::collections::HashMap;
+
+use lintel_engine::model::{Phase, Policy};
+use serde_json::Value;
+
+use super::classic::Shared;
+use super::dry_run::{Trial, Trials};
+use super::{LeftOut, Wanted};
+
+/// Of JSON. etcd takes 1.5 MiB, and the rest is for pooled webhooks.
+const MOST_BYTES: usize = 1280 << 10;
+
+/// A webhook that some policies ask for.
+pub struct Demand<'a> {
+    pub webhook: Value,
+    /// Empty if it is for the whole cluster.
+    pub namespaces: Vec<&'a str>,
+    pub policies: Vec<&'a Policy>,
+    /// Set if it can be merged with those of other namespaces, should it find no room.
+    pub shared: Option<Shared>,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub webhooks: Vec<Value>,
+    pub left_out: LeftOut,
+}
+
+impl Plan {
+    fn leave_out(&mut self, policy: &Policy, why: String) {
+        self.left_out
+            .insert((policy.kind.clone(), policy.key.clone()), why);
+    }
+}
+
+impl<'a> Wanted<'a> {
+    pub(super) fn demands(
+        &self,
+        phase: Phase,
+        policies: &[&'a Policy],
+        trials: &Trials,
+    ) -> Vec<Demand<'a>> {
+        let mut demands = self.classic_demands(phase, policies);
+        demands.extend(self.cel_demands(phase, policies, trials));
+        demands
+    }
+
+    pub(super) fn plan(&self, phase: Phase, trials: &Trials) -> Plan {
+        let mut plan = Plan::default();
+        let mut policies = Vec::new();
+        for policy in self.policies() {
+            match trials.of(policy) {
+                Some(Trial::Refused(why)) => {
+                    plan.leave_out(policy, format!("the API server refuses its webhook: {why}"));
+                }
+                _ => policies.push(policy),
+            }
+        }
+        let demands = self.demands(phase, &policies, trials);
+        let fits = fitting(&demands);
+        let mut to_pool = Vec::new();
+        for (demand, fits) in demands.into_iter().zip(fits) {
+            if fits {
+                plan.webhooks.push(demand.webhook);
+            } else if demand.shared.is_some() {
+                to_pool.push(demand);
+            } else {
+                let why = format!(
+                    "its webhook does not fit into the {} KiB of a webhook configuration; use fewer policies with \
+                     match conditions, selectors or timeouts of their own",
+                    MOST_BYTES >> 10
+                );
+                demand
+                    .policies
+                    .iter()
+                    .for_each(|policy| plan.leave_out(policy, why.clone()));
+            }
+        }
+        plan.webhooks.extend(self.pooled(phase, to_pool));
+        plan
+    }
+}
+
+/// Cluster-wide webhooks come first. The namespaces then fill the rest at an equal pace, so those
+/// that ask for most are the ones that go short.
+fn fitting(demands: &[Demand]) -> Vec<bool> {
+    let mut by_size = Vec::from_iter(
+        demands
+            .iter()
+            .enumerate()
+            .map(|(at, it)| (it.webhook.to_string().len(), at, it)),
+    );
+    by_size.sort_by_key(|(size, at, _)| (*size, *at));
+    let mut used_by = HashMap::<&str, usize>::new();
+    let mut turns = Vec::new();
+    for (size, at, demand) in by_size {
+        let mut least_used = None::<usize>;
+        for namespace in &demand.namespaces {
+            let used = used_by.entry(namespace).or_default();
+            *used += size / demand.namespaces.len();
+            least_used = Some(least_used.map_or(*used, |least| least.min(*used)));
+        }
+        turns.push((least_used, at, size));
+    }
+    turns.sort_unstable();
+    let mut fits = vec![false; demands.len()];
+    let mut room = MOST_BYTES;
+    for (_, at, size) in turns {
+        if let (Some(left), Some(fits)) = (room.checked_sub(size), fits.get_mut(at)) {
+            room = left;
+            *fits = true;
+        }
+    }
+    fits
+}
