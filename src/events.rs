@@ -44,7 +44,8 @@ pub struct Event<'a> {
 
 impl Recorder {
     pub fn start(cluster: Arc<Cluster>, release: &str, instance: &str) -> Self {
-        let ((backlog, mut events), writer) = (mpsc::channel::<Value>(BACKLOG), cluster.clone());
+        let (backlog, mut events) = mpsc::channel::<Value>(BACKLOG);
+        let writer = cluster.clone();
         tokio::spawn(async move {
             while let Some(event) = events.recv().await {
                 if let Err(error) = writer.create(&event).await {
@@ -225,14 +226,19 @@ fn of_policy(
     else {
         return;
     };
-    let (regarding, related, action) = (&policy_reference(policy), Some(object), "Resource Passed");
+    let regarding = &policy_reference(policy);
+    let related = Some(object);
+    let action = "Resource Passed";
     let path = [object.text(&["namespace"]), object.text(&["name"])].join("/");
-    let (kind, path) = (object.kind(), path.trim_start_matches('/'));
+    let kind = object.kind();
+    let path = path.trim_start_matches('/');
     for finding in findings {
-        let (rule, status) = (&finding.rule.name, finding.verdict.status().name());
+        let rule = &finding.rule.name;
+        let status = finding.verdict.status().name();
         match &finding.verdict {
             Verdict::Fail(_) | Verdict::Error(_) => {
-                let (reason, message) = ("PolicyViolation", finding.message());
+                let reason = "PolicyViolation";
+                let message = finding.message();
                 let (action, blocked) = if occasion == Occasion::Denied {
                     ("Resource Blocked", " (blocked)")
                 } else {
@@ -256,10 +262,8 @@ fn of_policy(
                 }
             }
             Verdict::Skip(Skipped::Exceptions(keys)) => {
-                let (reason, skipped) = (
-                    "PolicySkipped",
-                    format!("resource {kind}/{path} was skipped from"),
-                );
+                let reason = "PolicySkipped";
+                let skipped = format!("resource {kind}/{path} was skipped from");
                 emit(Event {
                     reason,
                     action,

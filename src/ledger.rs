@@ -283,7 +283,7 @@ mod tests {
         fn open(&self, section: &'static str) -> Ledger<Entry> {
             let store = self.clone();
             let cluster = Cluster::stub(move |request| store.answer(request));
-            let stored = Vec::from_iter(self.0.lock().values().cloned().map(Arc::new));
+            let stored: Vec<_> = self.0.lock().values().cloned().map(Arc::new).collect();
             Ledger::from_config_maps(
                 cluster.into(),
                 ObjectId::new("v1", "ConfigMap", "n", "ledger"),

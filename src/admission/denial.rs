@@ -17,7 +17,8 @@ pub fn reply(findings: &[Finding], request: &Request, settings: &Settings) -> Re
         .partition(|it| it.policy.dialect.is_cel());
     let denial = blocking.first().map(|first| match first.rule.phase() {
         Phase::Mutate => {
-            let (policy, rule) = (&first.policy.name, &first.rule.name);
+            let policy = &first.policy.name;
+let rule = &first.rule.name;
             format!(
                 "mutation policy {policy} error: failed to apply policy {policy} rules [{rule}: {}]",
                 first.message()

@@ -72,7 +72,7 @@ struct Expected<'a> {
 
 impl<'a> Expected<'a> {
     fn in_path(path: &'a str) -> Vec<Self> {
-        match Vec::from_iter(path.split('/').skip(1)).as_slice() {
+        match path.split('/').skip(1).collect::<Vec<_>>().as_slice() {
             ["holding", version, namespace, name, ..] => {
                 Vec::from_iter(Self::in_prefix(version, namespace, name))
             }

@@ -205,7 +205,8 @@ struct Status<'a> {
 /// budget.
 fn deliverable(warnings: &[String]) -> Vec<String> {
     const KEPT_FOR_THE_COUNT: usize = 40;
-    let (mut kept, mut room) = (Vec::new(), WARNING_BUDGET - KEPT_FOR_THE_COUNT);
+    let mut kept = Vec::new();
+    let mut room = WARNING_BUDGET - KEPT_FOR_THE_COUNT;
     for warning in warnings {
         let line: String = warning
             .trim()

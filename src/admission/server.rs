@@ -181,7 +181,8 @@ async fn limit_body(
     request: Request,
     next: Next,
 ) -> Response {
-    let (arrived, (mut head, body)) = (Instant::now(), request.into_parts());
+    let arrived = Instant::now();
+    let (mut head, body) = request.into_parts();
     match room.read(&head.headers, body).await {
         Ok(held) => {
             head.extensions.insert(Arrival(held.into(), arrived));

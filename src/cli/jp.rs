@@ -54,10 +54,8 @@ pub fn run(command: Command) -> anyhow::Result<()> {
             if expressions.is_empty() && query.is_empty() && input.as_os_str() == STDIN {
                 bail!("give an expression, as in `lintel jp query -i pod.yaml metadata.name`");
             }
-            let (queries, text) = (
-                queries(expressions, query)?,
-                lintel_manifest::text_of(&input)?,
-            );
+            let queries = queries(expressions, query)?;
+            let text = lintel_manifest::text_of(&input)?;
             let document = yaml::parse(&text)
                 .map_err(|error| anyhow::anyhow!("{}:{}: {error}", input.display(), error.line))?;
             for query in queries {

@@ -40,10 +40,8 @@ pub async fn run(
             "lintel is no longer paused. A running replica now registers its webhooks again."
         )?);
     }
-    let (mode, mut pause) = (
-        if audit { Pause::Audit } else { Pause::Off }.name(),
-        blank(&installation.pause(), &Value::Null),
-    );
+    let mode = if audit { Pause::Audit } else { Pause::Off }.name();
+    let mut pause = blank(&installation.pause(), &Value::Null);
     pause
         .map_mut(&[])
         .insert("data".into(), json!({"mode": mode}));

@@ -36,12 +36,13 @@ pub struct Release {
 
 impl Release {
     pub async fn find(&self) -> anyhow::Result<(Installation, Cluster)> {
-        let access = match self.in_cluster {
-            true => Access::InCluster,
-            false => Access::Kubeconfig {
+        let access = if self.in_cluster {
+            Access::InCluster
+        } else {
+            Access::Kubeconfig {
                 file: self.kubeconfig.as_deref(),
                 context: self.context.clone(),
-            },
+            }
         };
         let cluster = Cluster::connect(access, Metrics::new()?.into()).await?;
         let installed = match installed(&cluster).await {
@@ -89,7 +90,7 @@ impl Release {
         if let [only] = installed.as_slice() {
             return Ok(only.clone());
         }
-        let choices = Vec::from_iter(installed.iter().map(flags_for));
+        let choices: Vec<_> = installed.iter().map(flags_for).collect();
         bail!(
             "there are several releases; name one with {}",
             choices.join(", or ")

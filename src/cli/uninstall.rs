@@ -84,7 +84,8 @@ async fn let_go(cluster: &Cluster, namespace: &str) -> Result<usize, Error> {
     let Some(resource) = catalog.find(Gvk::new(API_VERSION, "ConfigurationPolicy")) else {
         return Ok(0);
     };
-    let (mut pages, mut held) = (Pages::of(resource, namespace).metadata_only(), 0);
+    let mut pages = Pages::of(resource, namespace).metadata_only();
+    let mut held = 0;
     while let Some(page) = pages.next(cluster).await? {
         for policy in page {
             let (own, others): (Vec<&Value>, Vec<_>) = policy

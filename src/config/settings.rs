@@ -113,10 +113,8 @@ impl Settings {
             });
             parsed.and_then(Result::ok).unwrap_or_default()
         }
-        let (text, mut faults) = (
-            |key: &str| config_map.text(&["data", key]).trim(),
-            Vec::new(),
-        );
+        let text = |key: &str| config_map.text(&["data", key]).trim();
+        let mut faults = Vec::new();
         let list = |key| {
             text(key)
                 .split(',')

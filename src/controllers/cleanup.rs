@@ -122,9 +122,9 @@ impl Controller for Cleanups {
             let mut kinds = join_all(KINDS.map(follow)).await;
             loop {
                 let all = kinds.iter().flat_map(Followed::objects);
-                let current = HashMap::from_iter(
-                    all.map(|policy| (ObjectId::of(&policy).to_string(), policy)),
-                );
+                let current: HashMap<_, _> = all
+                    .map(|policy| (ObjectId::of(&policy).to_string(), policy))
+                    .collect();
                 let mut before = std::mem::replace(&mut *self.stored.lock(), current.clone());
                 for (key, policy) in &current {
                     if before
@@ -153,10 +153,8 @@ impl Controller for Cleanups {
 
     fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
         Box::pin(async move {
-            let (stored, run) = (
-                self.stored.lock().get(key).cloned(),
-                self.runs.lock().remove(key),
-            );
+            let stored = self.stored.lock().get(key).cloned();
+            let run = self.runs.lock().remove(key);
             let Some(stored) =
                 stored.filter(|it| it.at(&["metadata", "deletionTimestamp"]).is_null())
             else {
@@ -255,7 +253,9 @@ impl Cleanups {
     }
 
     async fn step(&self, stored: &Value, run: &mut Run) -> Result<Next, Error> {
-        let (cluster, now, policy) = (&self.context.cluster, Timestamp::now(), &run.cleanup.policy);
+        let cluster = &self.context.cluster;
+        let now = Timestamp::now();
+        let policy = &run.cleanup.policy;
         if self.context.is_paused() {
             run.lists = None;
             return Ok(Next::After(BETWEEN_TRIES));
@@ -293,7 +293,8 @@ impl Cleanups {
             let kinds = kinds
                 .iter()
                 .filter(|kind| (kind.namespaced || own.is_none()) && is_spelled_out(&kind.plural));
-            let (mut lists, namespace) = (Vec::new(), own.unwrap_or_default());
+            let mut lists = Vec::new();
+            let namespace = own.unwrap_or_default();
             run.has_failed = false;
             for kind in kinds {
                 // Kyverno refuses the older kinds of policy for a missing right, but stores these.
@@ -393,7 +394,8 @@ impl Cleanups {
                         "successfully cleaned up the target resource {}/{}/{}",
                         id.kind, id.namespace, id.name
                     );
-                    let (regarding, related) = (&reference_to(stored), Some(&reference_to(object)));
+                    let regarding = &reference_to(stored);
+                    let related = Some(&reference_to(object));
                     context.emit(
                         "cleanup",
                         &Event {
@@ -494,7 +496,8 @@ impl Cleanups {
 
     fn complain(&self, stored: &Value, object: Option<&Value>, cause: &str) {
         tracing::error!(policy = %ObjectId::of(stored), error = cause, "a cleanup failed");
-        let (regarding, related) = (&reference_to(stored), object.map(reference_to));
+        let regarding = &reference_to(stored);
+        let related = object.map(reference_to);
         let event = Event {
             reason: "PolicyError",
             action: "None",

@@ -94,15 +94,17 @@ impl Records {
             .iter()
             .filter(|it| records_all || it.report.records_mutations)
         {
-            let kinds =
-                BTreeSet::from_iter(policy.mutated_kinds().iter().map(KindSelector::to_string));
+            let kinds: BTreeSet<_> = policy
+                .mutated_kinds()
+                .iter()
+                .map(KindSelector::to_string)
+                .collect();
             let entry = |known: Option<Recorded>| {
-                let mut kinds = BTreeSet::from_iter(
-                    known
-                        .into_iter()
-                        .flat_map(|it| it.kinds)
-                        .chain(kinds.clone()),
-                );
+                let mut kinds: BTreeSet<_> = known
+                    .into_iter()
+                    .flat_map(|it| it.kinds)
+                    .chain(kinds.clone())
+                    .collect();
                 if kinds.iter().map(String::len).sum::<usize>() > MOST_KIND_BYTES {
                     kinds = BTreeSet::from(["*".into()]);
                 }
@@ -128,10 +130,8 @@ impl Records {
 
     /// Whether someone chose to remove a policy that is no longer in force.
     async fn was_deleted(&self, Recorded { policy, .. }: &Recorded) -> Result<bool, Error> {
-        let (cluster, is_from_files) = (
-            &self.context.cluster,
-            self.context.policies.borrow().digest.is_empty(),
-        );
+        let cluster = &self.context.cluster;
+        let is_from_files = self.context.policies.borrow().digest.is_empty();
         let Some(id) = policy.as_ref().filter(|_| !is_from_files) else {
             return Ok(is_from_files && policy.is_none());
         };
@@ -147,12 +147,16 @@ impl Records {
         Recorded { policy, kinds }: &Recorded,
     ) -> Result<Vec<(Pages, bool)>, Error> {
         let catalog = self.context.cluster.discover().await?;
-        let named = Vec::from_iter(kinds.iter().filter_map(|kind| KindSelector::parse(kind)));
+        let named: Vec<_> = kinds
+            .iter()
+            .filter_map(|kind| KindSelector::parse(kind))
+            .collect();
         let heirs = HEIRS
             .iter()
             .filter(|(parent, _)| named.iter().any(|it| it.kind == *parent));
-        let heirs =
-            Vec::from_iter(heirs.map(|(_, heir)| KindSelector::exactly(Gvk::new("apps/v1", heir))));
+        let heirs: Vec<_> = heirs
+            .map(|(_, heir)| KindSelector::exactly(Gvk::new("apps/v1", heir)))
+            .collect();
         // A ConfigurationPolicy has a namespace, but is not confined to it.
         let confined = policy
             .as_ref()
@@ -222,21 +226,19 @@ impl Controller for Remover {
 
     fn feed(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
-            let (mut policies, mut ledger) = (
-                self.records.context.policies.clone(),
-                self.records.ledger.entries(),
-            );
+            let mut policies = self.records.context.policies.clone();
+            let mut ledger = self.records.ledger.entries();
             let mut queued = BTreeSet::new();
             loop {
-                let mut unused = BTreeSet::from_iter(ledger.borrow().keys().cloned());
+                let mut unused: BTreeSet<_> = ledger.borrow().keys().cloned().collect();
                 for policy in self.records.context.set().policies() {
                     if !unused.is_empty() {
                         unused.remove(&mutation_annotations::key(policy));
                     }
                 }
-                unused
-                    .difference(&queued)
-                    .for_each(|key| self.inbox.push(key, Lane::Bulk));
+                for key in unused.difference(&queued) {
+                    self.inbox.push(key, Lane::Bulk);
+                }
                 queued = unused;
                 tokio::select! {
                     Ok(()) = policies.changed() => {}
@@ -249,7 +251,8 @@ impl Controller for Remover {
 
     fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
         Box::pin(async move {
-            let (records, pass) = (&self.records, self.passes.lock().remove(key));
+            let records = &self.records;
+            let pass = self.passes.lock().remove(key);
             let Some(recorded) = records.ledger.get(key).filter(|_| !records.is_in_use(key)) else {
                 return Ok(Next::Done);
             };

@@ -168,7 +168,8 @@ impl Controller for Expiries {
         Box::pin(async move {
             let began = Instant::now();
             while began.elapsed() < TURN {
-                let (first, now) = (self.doomed.lock().first_in(namespace), Timestamp::now());
+                let first = self.doomed.lock().first_in(namespace);
+                let now = Timestamp::now();
                 let Some((uid, expiry)) = first else {
                     return Ok(Next::Done);
                 };
@@ -242,8 +243,8 @@ impl Expiries {
                 .await
                 .map(|()| true)
         };
-        let (deleted, labels): (Result<_, Error>, _) =
-            (deleted.await, [&kind.group, &kind.version, &kind.plural]);
+        let deleted: Result<_, Error> = deleted.await;
+        let labels = [&kind.group, &kind.version, &kind.plural];
         match &deleted {
             Ok(true) => {
                 tracing::info!(object = %id, "deleted an object whose time is up");

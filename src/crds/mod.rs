@@ -42,7 +42,8 @@ fn crd(
         );
         version
     };
-    let (name, (plural, group)) = (plural, plural.split_once('.').unwrap());
+    let name = plural;
+    let (plural, group) = plural.split_once('.').unwrap();
     let categories = Vec::from_iter(group.ends_with("kyverno.io").then_some("kyverno"));
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -161,7 +162,8 @@ fn kyvernos() -> [Value; 5] {
 }
 
 fn others() -> [Value; 4] {
-    let (cleanup, versions) = (schema_of::<CleanupSpec>(), &["v2", "v2beta1"]);
+    let cleanup = schema_of::<CleanupSpec>();
+    let versions = &["v2", "v2beta1"];
     let cleanup_columns = [
         ("Schedule", "string", ".spec.schedule"),
         ("Last Run", "date", ".status.lastExecutionTime"),
@@ -229,7 +231,8 @@ fn others() -> [Value; 4] {
 }
 
 fn in_cel() -> Vec<Value> {
-    let (all, newer) = (["v1beta1", "v1", "v1alpha1"], ["v1beta1", "v1"]);
+    let all = ["v1beta1", "v1", "v1alpha1"];
+    let newer = ["v1beta1", "v1"];
     let ready = [AGE, ("Ready", "string", ".status.conditionStatus.ready")];
     let scheduled = [
         AGE,

@@ -108,7 +108,7 @@ impl Cluster {
             Err(error) if error.has_code(403) => return Ok(()),
             table => table?,
         };
-        let discovered = BTreeSet::from_iter(found.0.iter().map(Resource::crd_name));
+        let discovered: BTreeSet<_> = found.0.iter().map(Resource::crd_name).collect();
         for row in table.list(&["rows"]) {
             let Some(name) = row.list(&["cells"]).first().and_then(Value::as_str) else {
                 continue;
@@ -210,11 +210,11 @@ fn served_by(crd: &Value) -> Vec<Resource> {
     {
         return Vec::new();
     }
-    let mut versions = Vec::from_iter(
-        crd.list(&["spec", "versions"])
-            .iter()
-            .filter(|it| it.at(&["served"]) == true),
-    );
+    let mut versions: Vec<_> = crd
+        .list(&["spec", "versions"])
+        .iter()
+        .filter(|it| it.at(&["served"]) == true)
+        .collect();
     versions.sort_by_key(|version| version.at(&["storage"]) != true);
     let resource = |version: &Value| Resource {
         group: crd.text(&["spec", "group"]).into(),

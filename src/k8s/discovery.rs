@@ -221,7 +221,8 @@ impl Cluster {
                 SHORTEST_REST.saturating_sub(began.elapsed())
             }))
             .await;
-            let (began, mut catalog) = (Instant::now(), Catalog::default());
+            let began = Instant::now();
+            let mut catalog = Catalog::default();
             for root in ["/api", "/apis"] {
                 let list = self
                     .call(Method::GET, root, AGGREGATED, None, usize::MAX)

@@ -31,7 +31,8 @@ pub fn micro_time() -> String {
 impl Election<'_> {
     /// Keeps `is_leader` up to date. It never returns.
     pub async fn run(&self, is_leader: &watch::Sender<bool>) {
-        let (mut seen, mut renewed) = ((String::new(), Instant::now()), None::<Instant>);
+        let mut seen = (String::new(), Instant::now());
+        let mut renewed = None::<Instant>;
         loop {
             let began = Instant::now();
             match tokio::time::timeout(PERIOD, self.try_to_hold(&mut seen))

@@ -100,7 +100,10 @@ impl Resolver {
             let objects =
                 |now: &Contents| match last.filter(|last| last.revision == Some(now.revision)) {
                     Some(current) => Err(current.found.clone()),
-                    None => Ok((Vec::from_iter(now.items.values().cloned()), now.revision)),
+                    None => Ok((
+                        now.items.values().cloned().collect::<Vec<_>>(),
+                        now.revision,
+                    )),
                 };
             let selection = watched(cluster, spec.at(&["kubernetesResource"])).await?;
             let (objects, revision) = match self.mirrors.read(cluster, selection, objects).await? {

@@ -115,8 +115,10 @@ mod tests {
     fn a_long_line_keeps_only_its_own_tenant_waiting() {
         let lanes = Lanes::new(2, 1);
         let join = |namespace: &str| lanes.join(&Tenant::of_namespace(namespace));
-        let (running, behind, second, third) =
-            (join("busy"), join("busy"), join("second"), join("third"));
+        let running = join("busy");
+        let behind = join("busy");
+        let second = join("second");
+        let third = join("third");
 
         let turn = running.turn().now_or_never().unwrap();
         let mut behind = pin!(behind.turn());
@@ -134,7 +136,9 @@ mod tests {
     #[test]
     fn the_expected_wait_follows_the_tenants_own_line() {
         let lanes = Lanes::new(2, 1);
-        let busy = Vec::from_iter((0..11).map(|_| lanes.join(&Tenant::of_namespace("busy"))));
+        let busy: Vec<_> = (0..11)
+            .map(|_| lanes.join(&Tenant::of_namespace("busy")))
+            .collect();
         busy[0].line.usual_turn.store(1_000_000, Ordering::Relaxed);
         assert_eq!(busy[10].expected_wait(), Duration::from_secs(10));
         assert_eq!(

@@ -86,7 +86,8 @@ impl Resolver {
     }
 
     pub fn facts_for(&self, account: Arc<Account>, start: Instant, timeout: Duration) -> Facts {
-        let (mut facts, settings) = (Facts::at(Timestamp::now()), self.settings.borrow());
+        let mut facts = Facts::at(Timestamp::now());
+        let settings = self.settings.borrow();
         facts.charge_to(account);
         facts
             .default_registry

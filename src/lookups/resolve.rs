@@ -173,7 +173,8 @@ impl Resolver {
         facts.retain_only(retained + need.lookups.iter().map(Lookup::footprint).sum::<usize>());
         facts.patient |= need.time;
 
-        let (known, deadline) = (&*facts, rounds.lookup_deadline);
+        let known = &*facts;
+        let deadline = rounds.lookup_deadline;
         let numbered = need.lookups.into_iter().zip(rounds.lookups..);
         let fetches = stream::iter(numbered).map(|(lookup, number)| async move {
             (
@@ -328,8 +329,9 @@ spec: {policyRefs: [{kind: ValidatingPolicy, name: p}]}";
         };
         // At least 100 seconds of work.
         let busy = Tenant::of_namespace("busy");
-        let backlog =
-            Vec::from_iter((0..10_000).map(|_| resolver.join_slow_line(&busy, None).unwrap()));
+        let backlog: Vec<_> = (0..10_000)
+            .map(|_| resolver.join_slow_line(&busy, None).unwrap())
+            .collect();
         in_turn(&backlog[0], None, || {
             std::thread::sleep(Duration::from_millis(10))
         })

@@ -18,7 +18,8 @@ pub async fn of(
     (user, groups): (&str, &[String]),
     request_namespace: &str,
 ) -> Result<Value, Error> {
-    let (mut roles, mut cluster_roles) = (BTreeSet::new(), BTreeSet::new());
+    let mut roles = BTreeSet::new();
+    let mut cluster_roles = BTreeSet::new();
     for kind in ["RoleBinding", "ClusterRoleBinding"] {
         let selection = Selection {
             id: ObjectId::new("rbac.authorization.k8s.io/v1", kind, "", ""),

@@ -252,7 +252,7 @@ mod tests {
         let proxy = std::thread::spawn(move || {
             let (mut stream, _) = listener.accept().unwrap();
             let lines = BufReader::new(&stream).lines().map(Result::unwrap);
-            let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
             stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
             head
         });

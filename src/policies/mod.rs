@@ -92,7 +92,7 @@ impl Position {
             )
         };
         Self {
-            digest: short_hash(&String::from_iter(policies.iter().map(line))),
+            digest: short_hash(&policies.iter().map(line).collect::<String>()),
             version,
         }
     }
@@ -126,7 +126,11 @@ impl Store {
             configurations,
             ..
         } = &settings.features;
-        let namespaces = BTreeSet::from_iter(configurations.namespaces.iter().map(String::as_str));
+        let namespaces: BTreeSet<_> = configurations
+            .namespaces
+            .iter()
+            .map(String::as_str)
+            .collect();
         let namespaces = if namespaces.contains("*") {
             ["*"].into()
         } else {
@@ -210,7 +214,12 @@ impl Store {
 
         let mut known = std::mem::take(&mut self.compiled_exceptions);
         let mut in_force = Vec::new();
-        for object in Vec::from_iter(self.exceptions.iter().flat_map(Followed::objects)) {
+        for object in self
+            .exceptions
+            .iter()
+            .flat_map(Followed::objects)
+            .collect::<Vec<_>>()
+        {
             let exception = match known.remove(object.uid()) {
                 Some((known, exception)) if Arc::ptr_eq(&known, &object) => exception,
                 _ => load_exception(&object, features.confines_exceptions, &self.cluster).await,
@@ -222,9 +231,12 @@ impl Store {
 
         let policies = all.iter().map(|it| it.policy.clone()).collect();
         let set = tokio::task::block_in_place(|| PolicySet::new(policies, in_force)).into();
-        let digest = short_hash(&String::from_iter(
-            positions.values().map(|it| it.digest.as_str()),
-        ));
+        let digest = short_hash(
+            &positions
+                .values()
+                .map(|it| it.digest.as_str())
+                .collect::<String>(),
+        );
         let (configurations, stored) = all
             .into_iter()
             .partition(|it| it.object.kind() == "ConfigurationPolicy");
@@ -293,9 +305,12 @@ async fn load_policy(
     } else {
         version_of(&object)
     };
-    let compile = |document: &Value| match is_configuration {
-        true => compile_configuration(document, &features.configurations),
-        false => dialect::compile_kyvernos(document),
+    let compile = |document: &Value| {
+        if is_configuration {
+            compile_configuration(document, &features.configurations)
+        } else {
+            dialect::compile_kyvernos(document)
+        }
     };
     let compiled = compile_stored(&object, compile, cluster).await;
     match compiled {

@@ -55,9 +55,9 @@ impl Moves {
         }
         self.0.retain(|key, moves| {
             if !unregistered.contains(key.as_str()) {
-                moves
-                    .iter_mut()
-                    .for_each(|it| it.since = it.since.or(Some(now)));
+                for it in moves.iter_mut() {
+                    it.since = it.since.or(Some(now));
+                }
             }
             moves.retain(|it| it.is_recent(now));
             !moves.is_empty()
@@ -101,13 +101,12 @@ mod tests {
             (json!({"failurePolicy": "Ignore"}), true),
             (conditions, false),
         ] {
-            let (before, after, now, mut moves) = (
-                set(json!({})),
-                set(webhook),
-                Instant::now(),
-                Moves::default(),
-            );
-            let (unregistered, none) = (HashSet::from(["p"]), HashSet::new());
+            let before = set(json!({}));
+            let after = set(webhook);
+            let now = Instant::now();
+            let mut moves = Moves::default();
+            let unregistered = HashSet::from(["p"]);
+            let none = HashSet::new();
             moves.note(&before, &after, &unregistered, now);
             // The time runs only once the new webhook is written.
             let now = now + OVERLAP * 10;

@@ -89,9 +89,10 @@ impl Reporter {
 
     /// The kind of report for objects that have a namespace, or for the others.
     pub fn kind(&self, is_namespaced: bool) -> ObjectId {
-        let (api_version, kind) = match self.options.are_open {
-            true => ("openreports.io/v1alpha1", "Report"),
-            false => ("wgpolicyk8s.io/v1alpha2", "PolicyReport"),
+        let (api_version, kind) = if self.options.are_open {
+            ("openreports.io/v1alpha1", "Report")
+        } else {
+            ("wgpolicyk8s.io/v1alpha2", "PolicyReport")
         };
         ObjectId::new(
             api_version,
@@ -127,10 +128,8 @@ impl Reporter {
         let mut conflicts = 0;
         loop {
             let stored = self.cluster.get(&id).await?.unwrap_or_default();
-            let (before, results) = (
-                stored.list(&["results"]),
-                report::merged(stored.list(&["results"]), fresh, &stays),
-            );
+            let before = stored.list(&["results"]);
+            let results = report::merged(stored.list(&["results"]), fresh, &stays);
             if before == results {
                 return Ok(results);
             }
@@ -184,10 +183,8 @@ impl Reporter {
             uid,
         } = subject;
         let owner = json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid});
-        let (mut report, mut scope) = (
-            crate::config::installation::blank(id, &owner),
-            json!(subject.id),
-        );
+        let mut report = crate::config::installation::blank(id, &owner);
+        let mut scope = json!(subject.id);
         scope.map_mut(&[]).insert("uid".into(), uid.as_str().into());
         let metadata = report.map_mut(&["metadata"]);
         metadata.extend(
@@ -205,9 +202,10 @@ impl Reporter {
             ("summary".into(), summary),
             ("results".into(), results.into()),
         ]);
-        match stored.is_null() {
-            true => self.cluster.create(&report).await.map(|_| "create"),
-            false => self.cluster.replace(id, &report).await.map(|_| "update"),
+        if stored.is_null() {
+            self.cluster.create(&report).await.map(|_| "create")
+        } else {
+            self.cluster.replace(id, &report).await.map(|_| "update")
         }
     }
 }

@@ -110,7 +110,8 @@ impl Reporter {
         {
             return;
         }
-        let (mut policies, mut is_final) = (Vec::new(), true);
+        let mut policies = Vec::new();
+        let mut is_final = true;
         for (policy, rule) in ran.filter(|(policy, rule)| self.is_for_notes(policy, rule)) {
             is_final = rule.phase() == Phase::Validate;
             if is_final
@@ -188,8 +189,10 @@ impl Reporter {
             namespace,
             request.name(),
         );
-        let results =
-            Value::from_iter(told.map(|finding| report::result(finding, now))).to_string();
+        let results = told
+            .map(|finding| report::result(finding, now))
+            .collect::<Value>()
+            .to_string();
         room.send(Note {
             subject: Subject {
                 id,
@@ -227,7 +230,8 @@ impl Reporter {
             policies,
         }: Note,
     ) -> Result<(), Error> {
-        let (mut waits, mut is_stored) = (WAITS.into_iter(), matches!(proof, Proof::Known));
+        let mut waits = WAITS.into_iter();
+        let mut is_stored = matches!(proof, Proof::Known);
         while !is_stored {
             let Some(wait) = waits.next() else {
                 return Ok(());

@@ -50,17 +50,17 @@ struct Running {
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     telemetry::start_logging(&arguments.log)
         .context("--log is not a level such as `info` or `debug`")?;
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let mut signalled = std::pin::pin!(async move {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
     });
-    let (metrics, ready, identity) = (Arc::new(Metrics::new()?), Readiness::default(), identity());
+    let metrics = Arc::new(Metrics::new()?);
+    let ready = Readiness::default();
+    let identity = identity();
     let probes = listen(arguments.metrics_listen, "--metrics-listen")?;
     let metrics_address = probes.local_addr()?;
     tokio::spawn(server::serve_metrics(
@@ -88,7 +88,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         tracing::info!("stopping");
         ready.store(false, Ordering::Relaxed);
     };
-    let (workers, mut outcome) = (arguments.workers.get().into(), Ok(()));
+    let workers = arguments.workers.get().into();
+    let mut outcome = Ok(());
     match upkeep {
         None => {
             announce();
@@ -124,10 +125,8 @@ async fn start(
     metrics: &Arc<Metrics>,
     ready: &Readiness,
 ) -> anyhow::Result<Running> {
-    let (installation, from_files) = (
-        arguments.installation(),
-        sources::policies_from_files(arguments, metrics)?,
-    );
+    let installation = arguments.installation();
+    let from_files = sources::policies_from_files(arguments, metrics)?;
     let reviews = listen(arguments.listen, "--listen")?;
     let address = reviews.local_addr()?;
     let cluster = match arguments.access() {
@@ -263,15 +262,13 @@ async fn alone(
     announce: impl FnOnce(),
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    let (
-        Context {
-            cluster,
-            installation,
-            metrics,
-            ..
-        },
-        mut registered,
-    ) = (upkeep.context.clone(), upkeep.registered.subscribe());
+    let Context {
+        cluster,
+        installation,
+        metrics,
+        ..
+    } = upkeep.context.clone();
+    let mut registered = upkeep.registered.subscribe();
     metrics.leader.set(1);
     let announcing = async {
         if registered

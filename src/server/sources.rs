@@ -34,14 +34,13 @@ pub fn policies_from_files(
     arguments: &Arguments,
     metrics: &Arc<Metrics>,
 ) -> anyhow::Result<Option<Current<Snapshot>>> {
-    let (paths, is_embedded) = (
-        arguments.policies.clone(),
-        arguments.uses_default_policies(),
-    );
+    let paths = arguments.policies.clone();
+    let is_embedded = arguments.uses_default_policies();
     if paths.is_empty() && !is_embedded {
         return Ok(None);
     }
-    let ((current, receiver), counted) = (watch::channel(Arc::default()), metrics.clone());
+    let (current, receiver) = watch::channel(Arc::default());
+    let counted = metrics.clone();
     reload::follow("policies", paths.clone(), metrics.clone(), move || {
         let mut policies: Policies = lintel_manifest::read_served_policies(&paths)?;
         for (name, text) in EMBEDDED.iter().filter(|_| is_embedded) {
@@ -55,10 +54,9 @@ pub fn policies_from_files(
             !policies.policies.is_empty(),
             "there is no policy in {paths:?}; name files or folders that hold some"
         );
-        policies
-            .warnings
-            .iter()
-            .for_each(|warning| tracing::warn!("{warning}"));
+        for warning in policies.warnings.iter() {
+            tracing::warn!("{warning}");
+        }
         publish(
             Snapshot {
                 set: policies.into_set().into(),
@@ -77,11 +75,9 @@ pub async fn stored_policies(
     settings: &Current<Settings>,
     metrics: &Arc<Metrics>,
 ) -> Current<Snapshot> {
-    let (settings, metrics, (current, receiver)) = (
-        settings.borrow().clone(),
-        metrics.clone(),
-        watch::channel(Arc::default()),
-    );
+    let settings = settings.borrow().clone();
+    let metrics = metrics.clone();
+    let (current, receiver) = watch::channel(Arc::default());
     let mut store = Store::open(cluster, &settings).await;
     publish(store.snapshot(&settings.features).await, &current, &metrics);
     tokio::spawn(async move {
@@ -94,20 +90,19 @@ pub async fn stored_policies(
 }
 
 fn publish(snapshot: Snapshot, current: &watch::Sender<Arc<Snapshot>>, metrics: &Metrics) {
-    let (set, before) = (snapshot.set.clone(), current.borrow().clone());
+    let set = snapshot.set.clone();
+    let before = current.borrow().clone();
     let mut moves = before.moves.clone();
     Arc::make_mut(&mut moves).note(&before.set, &set, &snapshot.unregistered(), Instant::now());
     current.send_replace(Snapshot { moves, ..snapshot }.into());
-    let (mut gone, mut has_changed) = (
-        HashMap::<_, _>::from_iter(
-            before
-                .set
-                .policies()
-                .iter()
-                .map(|policy| (&policy.key, policy)),
-        ),
-        false,
+    let mut gone = HashMap::<_, _>::from_iter(
+        before
+            .set
+            .policies()
+            .iter()
+            .map(|policy| (&policy.key, policy)),
     );
+    let mut has_changed = false;
     for policy in set.policies() {
         match gone.remove(&policy.key) {
             Some(old) if old.digest == policy.digest => continue,
@@ -122,8 +117,9 @@ fn publish(snapshot: Snapshot, current: &watch::Sender<Arc<Snapshot>>, metrics: 
         }
         has_changed = true;
     }
-    gone.values()
-        .for_each(|policy| metrics.count_change(policy, Change::Deleted));
+    for policy in gone.values() {
+        metrics.count_change(policy, Change::Deleted);
+    }
     if has_changed || !gone.is_empty() {
         metrics.describe(&set);
         tracing::info!(
@@ -139,23 +135,21 @@ pub async fn settings(
     cluster: Option<&Arc<Cluster>>,
     metrics: &Arc<Metrics>,
 ) -> Current<Settings> {
-    let (features, installation, metrics) = (
-        arguments.features(),
-        arguments.installation(),
-        metrics.clone(),
-    );
+    let features = arguments.features();
+    let installation = arguments.installation();
+    let metrics = metrics.clone();
     let (current, receiver) = watch::channel(Arc::<Settings>::default());
     let refresh = move |config_map: &Value, pause: &Value| {
         let (settings, faults) = Settings::read(features.clone(), config_map, pause);
-        faults
-            .iter()
-            .for_each(|fault| tracing::warn!("in the settings, {fault}"));
-        settings.pause.into_iter().for_each(|pause| {
+        for fault in faults.iter() {
+            tracing::warn!("in the settings, {fault}");
+        }
+        if let Some(pause) = settings.pause {
             tracing::warn!(
                 mode = pause.name(),
                 "paused: no request is denied or patched"
             )
-        });
+        }
         for mode in [Pause::Audit, Pause::Off] {
             metrics
                 .paused

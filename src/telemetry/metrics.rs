@@ -125,10 +125,8 @@ impl Metrics {
                 )?,
             )
         };
-        let (result, review) = (
-            [&POLICY[..], &RESOURCE, &RESULT].concat(),
-            [RESOURCE, REVIEW].concat(),
-        );
+        let result = [&POLICY[..], &RESOURCE, &RESULT].concat();
+        let review = [RESOURCE, REVIEW].concat();
         gauge("kyverno_info", "The version of lintel.", &["version"])?
             .with_label_values(&[env!("CARGO_PKG_VERSION")])
             .set(1);
@@ -329,7 +327,8 @@ impl Metrics {
             } else {
                 "audit"
             };
-            let (result, dry_run) = (finding.status().name(), flag(request.is_dry_run()));
+            let result = finding.status().name();
+            let dry_run = flag(request.is_dry_run());
             let labels = [
                 name,
                 namespace,
@@ -451,10 +450,8 @@ impl Metrics {
 /// The histogram counts the results too, which saves each rule a second look-up of twelve labels.
 fn results(rule_seconds: &MetricFamily) -> MetricFamily {
     let count = |timed: &Metric| {
-        let (mut series, mut counter) = (
-            Metric::from_label(timed.get_label().into()),
-            Counter::default(),
-        );
+        let mut series = Metric::from_label(timed.get_label().into());
+        let mut counter = Counter::default();
         counter.set_value(timed.get_histogram().get_sample_count() as f64);
         series.set_counter(counter);
         series

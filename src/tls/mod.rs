@@ -77,7 +77,8 @@ impl Pair {
             authority_parameters(lifetime)?,
             KeyPair::from_pem(&self.key)?,
         );
-        let (mut parameters, key) = (parameters("lintel", hosts, lifetime)?, KeyPair::generate()?);
+        let mut parameters = parameters("lintel", hosts, lifetime)?;
+        let key = KeyPair::generate()?;
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         parameters.use_authority_key_identifier_extension = true;
         Ok(Self {
@@ -248,10 +249,8 @@ mod tests {
 
     #[test]
     fn only_lintels_own_certificate_is_replaced() {
-        let (folder, hosts) = (
-            tempfile::tempdir().unwrap(),
-            ["localhost".to_owned(), "192.0.2.1".to_owned()],
-        );
+        let folder = tempfile::tempdir().unwrap();
+        let hosts = ["localhost".to_owned(), "192.0.2.1".to_owned()];
         let load = |count: usize| {
             Identity::read_or_make(folder.path(), &hosts[..count], Some(&hosts[count - 1]))
         };

@@ -125,10 +125,8 @@ impl Renewal {
         owner: &Value,
         trusted: Option<&(String, Instant)>,
     ) -> Result<(), Error> {
-        let (id, host) = (
-            installation.certificates(),
-            format!("{}.{}.svc", installation.service(), installation.namespace),
-        );
+        let id = installation.certificates();
+        let host = format!("{}.{}.svc", installation.service(), installation.namespace);
         let stored = cluster.get(&id).await?;
         self.last = stored
             .as_ref()

@@ -31,10 +31,11 @@ impl Tls {
         owner: &Value,
         metrics: &Arc<Metrics>,
     ) -> anyhow::Result<Self> {
-        let (config, (bundle, ca_bundle)) =
-            (Arc::new(OnceLock::new()), watch::channel(String::new()));
-        let (live, client_ca, counted) =
-            (config.clone(), arguments.client_ca.clone(), metrics.clone());
+        let config = Arc::new(OnceLock::new());
+        let (bundle, ca_bundle) = watch::channel(String::new());
+        let live = config.clone();
+        let client_ca = arguments.client_ca.clone();
+        let counted = metrics.clone();
         let serve = move |Identity { serving, ca_bundle }| {
             let client_ca = client_ca.as_ref().map(|file| {
                 std::fs::read_to_string(file)
@@ -74,7 +75,8 @@ fn from_files(
     metrics: Arc<Metrics>,
     serve: impl Fn(Identity) -> anyhow::Result<()> + Send + Sync + 'static,
 ) -> anyhow::Result<()> {
-    let (folder, installation) = (arguments.cert_dir().to_owned(), arguments.installation());
+    let folder = arguments.cert_dir().to_owned();
+    let installation = arguments.installation();
     let service = arguments
         .access()
         .map(|_| format!("{}.{}.svc", installation.service(), installation.namespace));
@@ -87,15 +89,14 @@ fn from_files(
     let bound = Some(arguments.listen.ip())
         .filter(|address| !address.is_unspecified())
         .map(|address| address.to_string());
-    let hosts = BTreeSet::from_iter(
-        ["localhost", "127.0.0.1", "::1"]
-            .into_iter()
-            .chain(called_as)
-            .chain(bound.as_deref()),
-    );
+    let hosts: BTreeSet<_> = ["localhost", "127.0.0.1", "::1"]
+        .into_iter()
+        .chain(called_as)
+        .chain(bound.as_deref())
+        .collect();
     Identity::read_or_make(
         &folder,
-        &Vec::from_iter(hosts.into_iter().map(str::to_owned)),
+        &hosts.into_iter().map(str::to_owned).collect::<Vec<_>>(),
         called_as,
     )?;
     let paths = tls::FILES

@@ -123,10 +123,8 @@ pub fn last_change(object: &Value) -> Option<Timestamp> {
 
 impl Backlog {
     pub fn start(cluster: Arc<Cluster>, namespace: String) -> Self {
-        let ((watches, mut sightings), stored) = (
-            Watches::new(cluster.clone()),
-            Arc::<Locked<Counts>>::default(),
-        );
+        let (watches, mut sightings) = Watches::new(cluster.clone());
+        let stored = Arc::<Locked<Counts>>::default();
         watches.keep_to(&[update_requests::id(&namespace, "")].into());
         let counted = stored.clone();
         tokio::spawn(async move {
@@ -179,7 +177,8 @@ impl Backlog {
     }
 
     async fn catch_up(&self, policy: &str, mut since: Timestamp) -> Result<(), Error> {
-        let (mut written, began) = (self.catch_ups.lock().await, Instant::now());
+        let mut written = self.catch_ups.lock().await;
+        let began = Instant::now();
         written.retain(|_, (_, when)| when.elapsed() < RELIED_ON);
         if written
             .get(policy)

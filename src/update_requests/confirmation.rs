@@ -184,7 +184,7 @@ fn node_of(pod: &Value) -> &str {
 }
 
 fn hash(object: &Value, path: &[String]) -> String {
-    let keys = Vec::from_iter(path.iter().map(String::as_str));
+    let keys: Vec<_> = path.iter().map(String::as_str).collect();
     short_hash(&object.at(&keys).to_string())
 }
 
@@ -208,7 +208,7 @@ fn changed_fields(old: &Value, new: &Value) -> Vec<(Vec<String>, String)> {
         }
     }
     let with_hash = |path: Vec<&str>| {
-        let path = Vec::from_iter(path.into_iter().map(String::from));
+        let path: Vec<_> = path.into_iter().map(String::from).collect();
         let old_hash = hash(old, &path);
         (path, old_hash)
     };

@@ -105,9 +105,10 @@ impl UpdateRequest {
             };
             let is_read = request.operation == Operation::Delete
                 || rules.iter().any(|rule| rule.reads.old_object);
-            let kept = match is_read {
-                true => kept_part(old, rules),
-                false => json!({"metadata": {"resourceVersion": old.resource_version()}}),
+            let kept = if is_read {
+                kept_part(old, rules)
+            } else {
+                json!({"metadata": {"resourceVersion": old.resource_version()}})
             };
             fields.insert("oldObject".into(), kept);
         }
@@ -169,7 +170,8 @@ impl UpdateRequest {
         {
             return None;
         }
-        let (spec, whole) = (object.at(&["spec"]), Self::read(object));
+        let spec = object.at(&["spec"]);
+        let whole = Self::read(object);
         let admitted = spec.at(&["context", "admissionRequestInfo", "admissionRequest"]);
         let listed = spec.list(&["ruleContext"]);
         let entries = listed.iter().chain(listed.is_empty().then_some(spec));

@@ -79,7 +79,7 @@ fn own_rules(policy: &Policy, phase: Phase, is_for_all_operations: bool) -> Vec<
         let operations = [Create, Update, Delete, Connect]
             .into_iter()
             .filter(|it| is_for_all_operations || rule.covers(*it));
-        let operations = Vec::from_iter(operations.map(Operation::name));
+        let operations: Vec<_> = operations.map(Operation::name).collect();
         json!({"apiGroups": rule.api_groups, "apiVersions": rule.api_versions, "resources": rule.resources, "operations": operations, "scope": scope})
     };
     rules
@@ -205,8 +205,11 @@ impl<'a> Wanted<'a> {
                 } else {
                     self.holding(&policies)
                 };
-                let segments =
-                    Vec::from_iter(policies.iter().map(|policy| segment(policy))).join("/");
+                let segments = policies
+                    .iter()
+                    .map(|policy| segment(policy))
+                    .collect::<Vec<_>>()
+                    .join("/");
                 let webhook = self.webhook(
                     name,
                     &format!("{prefix}/{route}/{segments}"),

@@ -143,7 +143,8 @@ impl<'a> Wanted<'a> {
     }
 
     fn configurations(&self, trials: &Trials) -> (Vec<Value>, LeftOut) {
-        let (installation, features) = (self.installation, &self.settings.features);
+        let installation = self.installation;
+        let features = &self.settings.features;
         let mutating = self.plan(Phase::Mutate, trials);
         let mut validating = self.plan(Phase::Validate, trials);
         validating
@@ -156,12 +157,10 @@ impl<'a> Wanted<'a> {
                 validating.webhooks,
             ),
         ];
-        let (service, vetted) = (
-            installation.service(),
-            VETTED
-                .iter()
-                .filter(|_| self.vets_policies && !features.is_shadow),
-        );
+        let service = installation.service();
+        let vetted = VETTED
+            .iter()
+            .filter(|_| self.vets_policies && !features.is_shadow);
         all.extend(vetted.map(|(purpose, group, resources, failure_policy)| {
             let name = if matches!(*purpose, "policy" | "cel-policy") {
                 "validate-policy"
@@ -272,10 +271,8 @@ impl<'a> Wanted<'a> {
             .get("namespaceSelector")
             .cloned()
             .unwrap_or_else(|| json!({"matchExpressions": [not_in("kube-system")]}));
-        let (mut terms, own) = (
-            selector.list(&["matchExpressions"]).to_vec(),
-            not_in(&self.installation.namespace),
-        );
+        let mut terms = selector.list(&["matchExpressions"]).to_vec();
+        let own = not_in(&self.installation.namespace);
         terms.extend((!terms.contains(&own)).then_some(own));
         selector
             .map_mut(&[])
@@ -314,10 +311,8 @@ impl<'a> Wanted<'a> {
     /// Match conditions, where `rules` would otherwise let a lintel that is down block its own
     /// start or removal.
     fn way_out(&self, rules: &[Value]) -> Vec<Value> {
-        let (user, roles) = (
-            json!(self.username),
-            json!(format!("{}:", self.installation.release)),
-        );
+        let user = json!(self.username);
+        let roles = json!(format!("{}:", self.installation.release));
         let is_removal = format!(
             "request.operation == 'DELETE' && request.?name.orValue('').startsWith({roles})"
         );

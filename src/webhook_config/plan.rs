@@ -72,10 +72,9 @@ impl<'a> Wanted<'a> {
                      match conditions, selectors or timeouts of their own",
                     MOST_BYTES >> 10
                 );
-                demand
-                    .policies
-                    .iter()
-                    .for_each(|policy| plan.leave_out(policy, why.clone()));
+                for policy in demand.policies.iter() {
+                    plan.leave_out(policy, why.clone());
+                }
             }
         }
         plan.webhooks.extend(self.pooled(phase, to_pool));
@@ -86,12 +85,11 @@ impl<'a> Wanted<'a> {
 /// Cluster-wide webhooks come first. The namespaces then fill the rest at an equal pace, so those
 /// that ask for most are the ones that go short.
 fn fitting(demands: &[Demand]) -> Vec<bool> {
-    let mut by_size = Vec::from_iter(
-        demands
-            .iter()
-            .enumerate()
-            .map(|(at, it)| (it.webhook.to_string().len(), at, it)),
-    );
+    let mut by_size: Vec<_> = demands
+        .iter()
+        .enumerate()
+        .map(|(at, it)| (it.webhook.to_string().len(), at, it))
+        .collect();
     by_size.sort_by_key(|(size, at, _)| (*size, *at));
     let mut used_by = HashMap::<&str, usize>::new();
     let mut turns = Vec::new();

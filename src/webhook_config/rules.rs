@@ -193,11 +193,11 @@ impl Rules {
                     terms.push(format!("request.resource.{part} in {}", rule.at(&[field])));
                 }
             }
-            let resources = Vec::from_iter(
-                rule.list(&["resources"])
-                    .iter()
-                    .map(|it| resource_test(it.text(&[]))),
-            );
+            let resources: Vec<_> = rule
+                .list(&["resources"])
+                .iter()
+                .map(|it| resource_test(it.text(&[])))
+                .collect();
             terms.push(format!("({})", resources.join(" || ")));
             tests.push(terms.join(" && "));
         }
@@ -270,8 +270,9 @@ fn resource_test(name: &str) -> String {
         ("request.?subResource.orValue('')", subresource),
     ];
     let terms = parts.iter().filter(|(_, wanted)| *wanted != "*");
-    let terms =
-        Vec::from_iter(terms.map(|(field, wanted)| format!("{field} == {}", json!(wanted))));
+    let terms: Vec<_> = terms
+        .map(|(field, wanted)| format!("{field} == {}", json!(wanted)))
+        .collect();
     if terms.is_empty() {
         "true".into()
     } else {

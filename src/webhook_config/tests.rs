@@ -61,9 +61,9 @@ fn plan_with(documents: &[String], ca_bundle: &str, trial: impl Fn(&Policy) -> T
     };
     let set = PolicySet::new(documents.iter().map(compile).collect(), Vec::new());
     let mut trials = Trials::default();
-    set.policies()
-        .iter()
-        .for_each(|policy| trials.record(policy, trial(policy)));
+    for policy in set.policies().iter() {
+        trials.record(policy, trial(policy));
+    }
     let wanted = Wanted {
         installation: &Installation {
             release: "lintel".into(),
@@ -88,7 +88,12 @@ fn webhooks(documents: &[String]) -> Vec<Value> {
 
 /// Each webhook as `path namespaces version/resources... timeout`.
 fn outline(webhooks: &[Value]) -> Vec<String> {
-    let words = |list: &[Value]| Vec::from_iter(list.iter().map(|word| word.text(&[]))).join(",");
+    let words = |list: &[Value]| {
+        list.iter()
+            .map(|word| word.text(&[]))
+            .collect::<Vec<_>>()
+            .join(",")
+    };
     let line = |webhook: &Value| {
         let terms = webhook.list(&["namespaceSelector", "matchExpressions"]);
         let namespaces = terms
@@ -106,7 +111,12 @@ fn outline(webhooks: &[Value]) -> Vec<String> {
                 words(it.list(&["resources"]))
             )
         };
-        let rules = Vec::from_iter(webhook.list(&["rules"]).iter().map(rule)).join(" ");
+        let rules = webhook
+            .list(&["rules"])
+            .iter()
+            .map(rule)
+            .collect::<Vec<_>>()
+            .join(" ");
         let path = webhook.text(&["clientConfig", "service", "path"]);
         format!(
             "{path} {} {rules} {}",
@@ -179,7 +189,7 @@ fn no_two_webhooks_have_one_name() {
         documents.push(in_cel(&format!("{name}/plain"), ["", "v1", "secrets"], ""));
     }
     let all = webhooks(&documents);
-    let names = BTreeSet::from_iter(all.iter().map(|it| it.text(&["name"])));
+    let names: BTreeSet<_> = all.iter().map(|it| it.text(&["name"])).collect();
     assert_eq!(names.len(), documents.len());
     assert!(names.iter().all(|name| name.len() <= 253));
 }
@@ -230,8 +240,9 @@ fn a_refused_webhook_leaves_out_only_its_policy() {
 fn when_room_runs_out_the_namespace_that_asks_for_most_goes_short() {
     // With this bundle, nine webhooks fill a configuration.
     let ca_bundle = "x".repeat(100 << 10);
-    let mut documents =
-        Vec::from_iter((0..20).map(|n| classic(&format!("greedy/p{n}"), "Secret", CONDITIONS)));
+    let mut documents: Vec<_> = (0..20)
+        .map(|n| classic(&format!("greedy/p{n}"), "Secret", CONDITIONS))
+        .collect();
     documents.extend([
         classic("modest/p", "Secret", CONDITIONS),
         classic("whole", "Secret", CONDITIONS),
@@ -252,9 +263,11 @@ fn when_room_runs_out_the_namespace_that_asks_for_most_goes_short() {
             &format!("webhookTimeoutSeconds: {n},"),
         )
     };
-    let plan = plan_with(&Vec::from_iter((11..=21).map(plain)), &ca_bundle, |_| {
-        Trial::Accepted
-    });
+    let plan = plan_with(
+        &(11..=21).map(plain).collect::<Vec<_>>(),
+        &ca_bundle,
+        |_| Trial::Accepted,
+    );
     assert_eq!(
         outline(&plan.webhooks)[9..],
         ["/validate/fail team-20,team-21 v1/secrets 10"]

@@ -153,10 +153,8 @@ fn objects_and_reports_come_out_as_data() {
 #[test]
 fn files_as_people_have_them_give_the_same_result() {
     let read = |path| std::fs::read_to_string(project(path)).unwrap();
-    let (policy, pod) = (
-        read("examples/policies/pods.yaml"),
-        read("examples/bad-pod.yaml"),
-    );
+    let policy = read("examples/policies/pods.yaml");
+    let pod = read("examples/bad-pod.yaml");
     let result = |policy: &str, pod: &str| {
         let ran =
             Folder::with(&[("p/a.yml", policy), ("r/deep/b.yaml", pod)]).lintel("apply p -r r", "");
@@ -173,9 +171,9 @@ fn files_as_people_have_them_give_the_same_result() {
     ];
     let clean = result(&policy, &pod);
     assert_has(&clean, &["fail: 2"]);
-    forms
-        .iter()
-        .for_each(|form| assert_eq!(result(&form(&policy), &form(&pod)), clean, "{}", form(&pod)));
+    for form in forms.iter() {
+        assert_eq!(result(&form(&policy), &form(&pod)), clean, "{}", form(&pod));
+    }
 }
 
 #[test]
@@ -236,20 +234,20 @@ fn reported(format: &str) -> String {
 #[test]
 fn sarif_has_a_result_for_each_difference_with_both_lines() {
     let sarif: Value = serde_json::from_str(&reported("sarif")).unwrap();
-    let (run, place) = (&sarif["runs"][0], |it: &Value| {
+    let run = &sarif["runs"][0];
+    let place = |it: &Value| {
         let physical = &it[0]["physicalLocation"];
         format!(
             "{}:{}",
             physical["artifactLocation"]["uri"].as_str().unwrap(),
             physical["region"]["startLine"]
         )
-    });
+    };
     let results = run["results"].as_array().unwrap();
-    let places = Vec::from_iter(
-        results
-            .iter()
-            .map(|it| [place(&it["locations"]), place(&it["relatedLocations"])]),
-    );
+    let places: Vec<_> = results
+        .iter()
+        .map(|it| [place(&it["locations"]), place(&it["relatedLocations"])])
+        .collect();
     assert_eq!(
         places,
         [

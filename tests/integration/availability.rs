@@ -37,9 +37,8 @@ fn a_new_ca_and_certificate_fail_no_request() {
     let cluster = Installed::with("");
     cluster.enact(&TeamRule::policy());
     let port = cluster.port("https");
-    let (first, key) = (handshake(&cluster, &port), || {
-        cluster.get("secret lintel-tls -n lintel").unwrap()["data"]["ca.key"].take()
-    });
+    let first = handshake(&cluster, &port);
+    let key = || cluster.get("secret lintel-tls -n lintel").unwrap()["data"]["ca.key"].take();
     let first_key = key();
 
     let step = || {

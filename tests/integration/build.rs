@@ -216,10 +216,8 @@ fn a_finding_names_the_line_that_last_set_the_field() {
 
 #[test]
 fn two_overlays_of_one_policy_are_told_apart() {
-    let (rule, overlay) = (
-        policy("p", "", "Pod", "validate: {deny: {}}"),
-        "resources: [../base]",
-    );
+    let rule = policy("p", "", "Pod", "validate: {deny: {}}");
+    let overlay = "resources: [../base]";
     let base = [
         ("base/kustomization.yaml", "resources: [p.yaml]"),
         ("base/p.yaml", &*rule),
@@ -258,10 +256,8 @@ fn a_server_reloads_when_a_base_changes() {
             "{resources: [../base], namespace: of-no-account}",
         ),
     ]);
-    let (server, pod) = (
-        Server::start(&folder, "--policies prod"),
-        review("{apiVersion: v1, kind: Pod, metadata: {name: a}}"),
-    );
+    let server = Server::start(&folder, "--policies prod");
+    let pod = review("{apiVersion: v1, kind: Pod, metadata: {name: a}}");
     assert_eq!(server.ask("/validate", &pod)["allowed"], true);
     folder.write("base/p.yaml", &rule("Enforce"));
     eventually("the denial", || {

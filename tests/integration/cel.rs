@@ -30,12 +30,11 @@ fn needs_team() -> String {
 /// Each result of a report, as the fields that are asked for.
 fn results(report: &str, fields: &[&str]) -> Vec<String> {
     let line = |result: &serde_json::Value| {
-        Vec::from_iter(
-            fields
-                .iter()
-                .map(|it| result.pointer(it).and_then(|it| it.as_str()).unwrap_or("-")),
-        )
-        .join(" ")
+        fields
+            .iter()
+            .map(|it| result.pointer(it).and_then(|it| it.as_str()).unwrap_or("-"))
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     yaml(report)["results"]
         .as_array()
@@ -223,10 +222,10 @@ fn a_reply_has_kyvernos_sentences() {
     ];
     let folder = Folder::with(&[("p.yaml", &documents.concat())]);
     let server = Server::start(&folder, "--policies p.yaml");
-    let replies = Vec::from_iter(
-        PODS.split("---")
-            .map(|pod| server.ask("/validate", &review(pod))),
-    );
+    let replies: Vec<_> = PODS
+        .split("---")
+        .map(|pod| server.ask("/validate", &review(pod)))
+        .collect();
     let warnings = [
         "Policy soft failed: take care",
         "Policy lax error: failed to load context: no such key: gone",

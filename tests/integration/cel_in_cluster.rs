@@ -159,16 +159,18 @@ fn validating_and_mutating_policies_admit_report_and_honour_exceptions() {
 #[test]
 fn policies_whose_names_outgrow_one_path_are_all_in_force() {
     let cluster = Installed::with("--set features.policyReports.enabled=false");
-    let policies = Vec::from_iter((0..300).map(|number| {
-        let demand =
-            format!("validations: [{{expression: \"object.metadata.name != 'n{number}'\"}}]");
-        policy(
-            "ValidatingPolicy",
-            &format!("p{number:062}"),
-            "serviceaccounts",
-            &demand,
-        )
-    }));
+    let policies: Vec<_> = (0..300)
+        .map(|number| {
+            let demand =
+                format!("validations: [{{expression: \"object.metadata.name != 'n{number}'\"}}]");
+            policy(
+                "ValidatingPolicy",
+                &format!("p{number:062}"),
+                "serviceaccounts",
+                &demand,
+            )
+        })
+        .collect();
     let (last, others) = policies.split_last().unwrap();
     cluster
         .kubectl_with("create --validate=false -f -", &others.concat())

@@ -321,12 +321,11 @@ fn a_finalizer_goes_only_when_its_owner_is_known_to_be_gone() {
         cluster.awaits("finalizerpolicy f", "/status/removedCount", json!(1));
     });
     let kept = |first: &[&str]| {
-        Value::from_iter(
-            first
-                .iter()
-                .map(|it| it.to_string())
-                .chain((0..added).map(|it| format!("other.io/n{it}"))),
-        )
+        first
+            .iter()
+            .map(|it| it.to_string())
+            .chain((0..added).map(|it| format!("other.io/n{it}")))
+            .collect::<Value>()
     };
     finalizers(
         "held",
@@ -378,7 +377,9 @@ fn a_finalizer_goes_only_when_its_owner_is_known_to_be_gone() {
 
     // One object's finalizers cannot hold up the sweep: they go a hundred at a time, and the mark
     // comes last.
-    let many = Value::from_iter((0..250).map(|number| format!("example.com/sync_{number}")));
+    let many: Value = (0..250)
+        .map(|number| format!("example.com/sync_{number}"))
+        .collect();
     cluster
         .apply(&config_map("crowded", &format!("finalizers: {many}")))
         .ok();

@@ -27,7 +27,8 @@ fn pending(cluster: &ControlPlane) -> usize {
 
 #[test]
 fn it_denies_patches_and_generates() {
-    let (cluster, folder) = (ControlPlane::start(), Folder::with(&[]));
+    let cluster = ControlPlane::start();
+    let folder = Folder::with(&[]);
     cluster
         .kubectl("create secret generic pull-secret --from-literal=token=hunter2")
         .ok();
@@ -147,7 +148,8 @@ fn it_denies_patches_and_generates() {
 
 #[test]
 fn stored_work_survives_a_crash_and_is_done_only_for_what_happened() {
-    let (cluster, folder) = (ControlPlane::start(), Folder::with(&[]));
+    let cluster = ControlPlane::start();
+    let folder = Folder::with(&[]);
     let arguments = format!("--policies EXAMPLES/policies {}", cluster.flags());
     let server = Server::start(&folder, &arguments);
     await_webhooks(&cluster, "apply -f examples/bad-pod.yaml --dry-run=server");
@@ -214,10 +216,8 @@ fn rules_read_and_change_the_cluster() {
             "[ConfigMap], namespaceSelector: {matchLabels: {frozen: 'true'}}}, clusterRoles: [edit]",
         ),
     ];
-    let (cluster, folder) = (
-        ControlPlane::start(),
-        Folder::with(&[("p.yaml", &policies.concat())]),
-    );
+    let cluster = ControlPlane::start();
+    let folder = Folder::with(&[("p.yaml", &policies.concat())]);
     cluster
         .kubectl("create configmap limits --from-literal=secrets=1")
         .ok();

@@ -22,7 +22,7 @@ fn proxy_to(upstream: String) -> String {
     std::thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
             let lines = BufReader::new(&client).lines().map(Result::unwrap);
-            let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
             assert_eq!(head[0], "CONNECT api.invalid:443 HTTP/1.1");
             client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
             let mut server = TcpStream::connect(&upstream).unwrap();

@@ -246,11 +246,10 @@ fn policies_and_exceptions_of_one_name_are_told_apart_by_kind() {
     let accounts: Value =
         serde_json::from_str(&explained(&file, POD, "-o json --only shop/p")).unwrap();
     let rules = accounts[0]["rules"].as_array().unwrap();
-    let mut found = Vec::from_iter(
-        rules
-            .iter()
-            .map(|it| json!([it["at"]["line"], it["policy"], it["result"]])),
-    );
+    let mut found: Vec<_> = rules
+        .iter()
+        .map(|it| json!([it["at"]["line"], it["policy"], it["result"]]))
+        .collect();
     found.sort_by_key(Value::to_string);
     let wanted = "[[1, shop/p, skip], [3, 'shop/ConfigurationPolicy:p', fail], \
                   [5, 'shop/NamespacedValidatingPolicy:p', fail]]";

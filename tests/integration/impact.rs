@@ -33,7 +33,12 @@ fn effects(report: &Value) -> String {
             it["effect"], it["policy"], it["workloads"][0]["details"][0]["text"]
         )
     };
-    Vec::from_iter(report["groups"].as_array().unwrap().iter().map(line))
+    report["groups"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(line)
+        .collect::<Vec<_>>()
         .join("\n")
         .replace(['"', '\\'], "")
 }
@@ -66,10 +71,8 @@ fn every_effect() {
              {{remediationAction: {action}, object-templates: [{{complianceType: mustnothave, objectDefinition: {POD}}}]}}}}"
         )
     };
-    let (none, synchronized) = (
-        policy("other", "", "Service", "validate: {deny: {}}"),
-        "synchronize: true, data: {data: {}}",
-    );
+    let none = policy("other", "", "Service", "validate: {deny: {}}");
+    let synchronized = "synchronize: true, data: {data: {}}";
     let orphaned = "synchronize: true, orphanDownstreamOnPolicyDelete: true, data: {data: {}}";
     let random = labelling("{{ random('[a-z]{12}') }}");
     for (current, proposed, wanted) in [

@@ -55,10 +55,8 @@ impl Prometheus {
     }
 
     fn awaits(&self, query: &str) {
-        let (url, form) = (
-            format!("http://{}/api/v1/query", self.address),
-            format!("query={query}"),
-        );
+        let url = format!("http://{}/api/v1/query", self.address);
+        let form = format!("query={query}");
         eventually(query, || {
             let answer = run(
                 tool("curl").args(["-sS", "--data-urlencode", &form, &url]),

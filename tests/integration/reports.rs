@@ -27,8 +27,13 @@ fn reports(cluster: &Installed, name: &str, wanted: &str) -> Value {
                 .map(|field| it[field].as_str().unwrap())
                 .join("=")
         };
-        let found =
-            Vec::from_iter(report["results"].as_array().into_iter().flatten().map(told)).join(" ");
+        let found = report["results"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(told)
+            .collect::<Vec<_>>()
+            .join(" ");
         (found == wanted).then_some(report)
     })
 }

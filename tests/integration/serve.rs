@@ -198,10 +198,8 @@ fn each_rule_is_judged_by_its_own_action_and_errors_follow_the_failure_policy() 
 
 #[test]
 fn a_bad_policy_stops_the_start_but_not_a_running_server() {
-    let (good, bad) = (
-        policy("p", "", "Pod", DENY),
-        policy("p", "", "Pod", "validate: {patern: {}}"),
-    );
+    let good = policy("p", "", "Pod", DENY);
+    let bad = policy("p", "", "Pod", "validate: {patern: {}}");
     let folder = Folder::with(&[("policies/p.yaml", &bad)]);
     let complaint = "policies/p.yaml:5: spec.rules[0].validate.patern: unknown field `patern`; did you mean `pattern`?";
     assert_has(
@@ -294,7 +292,8 @@ fn a_service_is_called_only_where_the_operator_allows() {
     );
 
     let answering = std::thread::spawn(move || {
-        let (mut connection, mut request) = (service.accept().unwrap().0, [0; 4096]);
+        let mut connection = service.accept().unwrap().0;
+        let mut request = [0; 4096];
         let length = connection.read(&mut request).unwrap();
         connection
             .write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 14\r\n\r\n{\"deny\":false}")
@@ -369,10 +368,9 @@ fn a_stop_finishes_the_request_in_flight() {
         .with_no_client_auth();
     let session =
         rustls::ClientConnection::new(config.into(), "localhost".try_into().unwrap()).unwrap();
-    let (mut stream, body) = (
-        rustls::StreamOwned::new(session, TcpStream::connect(&server.address).unwrap()),
-        review(POD).to_string(),
-    );
+    let mut stream =
+        rustls::StreamOwned::new(session, TcpStream::connect(&server.address).unwrap());
+    let body = review(POD).to_string();
     write!(
         stream,
         "POST /validate HTTP/1.1\r\nhost: localhost\r\nexpect: 100-continue\r\ncontent-length: {}\r\n\r\n",

@@ -93,8 +93,10 @@ fn leave_kyvernos_work(cluster: &Installed) {
         ("trigger-namespace", ""),
         ("trigger-uid", done.as_str().unwrap()),
     ];
-    let mut labels =
-        Value::from_iter(labels.map(|(key, value)| (format!("generate.kyverno.io/{key}"), value)));
+    let mut labels: Value = labels
+        .map(|(key, value)| (format!("generate.kyverno.io/{key}"), value))
+        .into_iter()
+        .collect();
     labels["app.kubernetes.io/managed-by"] = "kyverno".into();
     let judged = cluster.get("configmap team-old").unwrap()["metadata"]["uid"].take();
     let trigger =
@@ -149,7 +151,7 @@ fn listed(cluster: &Installed, what: &str, field: &str) -> Vec<String> {
     lines
         .lines()
         .filter(|line| !is_lintels_own(line))
-        .map(|line| Vec::from_iter(line.split_whitespace()).join(" "))
+        .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
         .collect()
 }
 
@@ -208,12 +210,16 @@ fn the_pages_commands_cross_and_come_back_with_nothing_lost() {
     let page = std::fs::read_to_string(project("docs/switching.md"))
         .unwrap()
         .replace("charts/lintel", &project("charts/lintel"));
-    let blocks = Vec::from_iter(page.split("```sh\n").skip(1).map(|rest| {
-        rest.split("```")
-            .next()
-            .unwrap()
-            .replace(" CHART", " ./CHART")
-    }));
+    let blocks: Vec<_> = page
+        .split("```sh\n")
+        .skip(1)
+        .map(|rest| {
+            rest.split("```")
+                .next()
+                .unwrap()
+                .replace(" CHART", " ./CHART")
+        })
+        .collect();
     let [ask, shadow, cross, tidy, back] = blocks.as_slice() else {
         panic!("{blocks:?}")
     };
@@ -279,13 +285,11 @@ fn the_pages_commands_cross_and_come_back_with_nothing_lost() {
         [&json!(true), &json!(2), &json!(1)]
     );
 
-    let (versions, uids) = (
-        listed(&cluster, STATE, "resourceVersion"),
-        listed(
-            &cluster,
-            "clusterpolicies,policyreports,configmaps -A",
-            "uid",
-        ),
+    let versions = listed(&cluster, STATE, "resourceVersion");
+    let uids = listed(
+        &cluster,
+        "clusterpolicies,policyreports,configmaps -A",
+        "uid",
     );
     let kyvernos_crds = || {
         listed(

@@ -58,7 +58,7 @@ fn a_tenants_policy_cannot_use_up_the_time_of_the_clusters() {
         )
         .replace("ClusterPolicy", "Policy")
     };
-    let folder = Folder::with(&[("p.yaml", &(closed + &String::from_iter((0..300).map(own))))]);
+    let folder = Folder::with(&[("p.yaml", &(closed + &(0..300).map(own).collect::<String>()))]);
     let server = Server::start(&folder, "--policies p.yaml");
 
     let response = server.ask("/validate/ignore?timeout=5s", &pod_in("shop", 0));

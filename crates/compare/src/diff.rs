@@ -68,7 +68,9 @@ fn lists(found: &[Value], wanted: &[Value], at: &Trail, out: &mut Vec<Difference
             .map(|run| run.as_tag_tuple())
             .collect()
     };
-    let (mut found, mut wanted, mut index) = (found.iter(), wanted.iter(), 0);
+    let mut found = found.iter();
+    let mut wanted = wanted.iter();
+    let mut index = 0;
     for (_, old, new) in runs {
         for offset in 0..old.len().max(new.len()) {
             let before = if offset < old.len() {
@@ -116,7 +118,8 @@ mod tests {
     fn the_patch_gives_the_wanted_value() {
         let mut random = fastrand::Rng::with_seed(3);
         for _ in 0..5_000 {
-            let (mut found, wanted) = (samples::map(&mut random, 3), samples::map(&mut random, 3));
+            let mut found = samples::map(&mut random, 3);
+            let wanted = samples::map(&mut random, 3);
             let patch: ::json_patch::Patch =
                 serde_json::from_value(to_patch(&diff(&found, &wanted))).unwrap();
             ::json_patch::patch(&mut found, &patch).unwrap();

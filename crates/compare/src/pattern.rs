@@ -113,7 +113,9 @@ pub fn failed_at(differences: &[Difference]) -> String {
 
 fn compile_fields(map: &Map<String, Value>, place: Place) -> Vec<Field> {
     use Anchor::{Condition, Equality, Existence, Global, Negation};
-    let (mut anchored, mut above_anchors, mut plain) = (Vec::new(), Vec::new(), Vec::new());
+    let mut anchored = Vec::new();
+    let mut above_anchors = Vec::new();
+    let mut plain = Vec::new();
     for (written, value) in map {
         let (anchor, key) = Anchor::split(written);
         let below = match key {
@@ -265,7 +267,9 @@ impl Walk {
 
     fn map(&mut self, fields: &[Field], map: &Map<String, Value>, at: &Trail) -> Outcome {
         // A skip from inside `=()` or `^()` counts only if no anchor beside it passes.
-        let (mut failed, mut anchor_passed, mut anchor_skipped) = (false, false, false);
+        let mut failed = false;
+        let mut anchor_passed = false;
+        let mut anchor_skipped = false;
         for field in fields {
             let is_test = matches!(
                 field.anchor,
@@ -283,10 +287,12 @@ impl Walk {
                 Outcome::Pass => anchor_passed |= is_leading,
             }
         }
-        match () {
-            () if failed => Outcome::Fail,
-            () if anchor_skipped && !anchor_passed => Outcome::Skip,
-            () => Outcome::Pass,
+        if failed {
+            Outcome::Fail
+        } else if anchor_skipped && !anchor_passed {
+            Outcome::Skip
+        } else {
+            Outcome::Pass
         }
     }
 
@@ -450,10 +456,8 @@ mod tests {
                     random.usize(..3),
                 );
             }
-            let (pattern, found) = (
-                Pattern::compile(&parse(&written).unwrap()),
-                samples::map(&mut random, 3),
-            );
+            let pattern = Pattern::compile(&parse(&written).unwrap());
+            let found = samples::map(&mut random, 3);
             assert_eq!(
                 pattern.check(&found) == Fail,
                 !pattern.differences(&found).is_empty(),

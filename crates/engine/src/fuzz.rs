@@ -50,9 +50,9 @@ fn nodes(value: &Value, pointer: String, all: &mut Vec<String>) {
         .iter()
         .enumerate()
         .map(|(index, it)| (index.to_string(), it));
-    fields
-        .chain(items)
-        .for_each(|(step, it)| nodes(it, format!("{pointer}/{step}"), all));
+    for (step, it) in fields.chain(items) {
+        nodes(it, format!("{pointer}/{step}"), all);
+    }
     // Expressions are picked far more often than plain values.
     let weight = if value.text(&[]).contains(['(', '{']) {
         8
@@ -219,11 +219,10 @@ fn exercise([document, object]: &[Value; 2]) -> usize {
             .updates(&report, document)
         });
     }
-    let (set, written) = (
-        PolicySet::new(vec![policy.into()], Vec::new()),
-        replay(object, Operation::Create),
-    );
-    let (request, mut count) = (Request::new(&written).unwrap(), 0);
+    let set = PolicySet::new(vec![policy.into()], Vec::new());
+    let written = replay(object, Operation::Create);
+    let request = Request::new(&written).unwrap();
+    let mut count = 0;
     for phase in [
         Phase::Mutate,
         Phase::Validate,
@@ -250,7 +249,8 @@ fn exercise([document, object]: &[Value; 2]) -> usize {
             .collect::<Vec<_>>()
             .len();
         if let Some(patched) = outcome.patched {
-            let (mut copy, patch) = (object.clone(), to_patch(&diff(object, &patched)));
+            let mut copy = object.clone();
+            let patch = to_patch(&diff(object, &patched));
             json_patch::patch(
                 &mut copy,
                 &serde_json::from_value::<json_patch::Patch>(patch).unwrap(),
@@ -267,11 +267,9 @@ fn damaged_policies_and_objects_cause_no_panic() {
     let setting =
         |name, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let run = move || {
-        let (mut fuzzer, rounds, mut findings) = (
-            Fuzzer::new(setting("FUZZ_SEED", 7)),
-            setting("FUZZ_ROUNDS", 1_500),
-            0,
-        );
+        let mut fuzzer = Fuzzer::new(setting("FUZZ_SEED", 7));
+        let rounds = setting("FUZZ_ROUNDS", 1_500);
+        let mut findings = 0;
         let mut failures = Vec::new();
         for _ in 0..rounds {
             let case = fuzzer.case();
@@ -280,7 +278,9 @@ fn damaged_policies_and_objects_cause_no_panic() {
                 let readable = yaml::split(&text)
                     .into_iter()
                     .filter(|it| it.parse(yaml::Repeats::Refused).is_ok());
-                readable.for_each(|document| drop(yaml::Outline::of(document.text)));
+                for document in readable {
+                    drop(yaml::Outline::of(document.text));
+                }
                 exercise(&case)
             };
             match catch_unwind(AssertUnwindSafe(all)) {

@@ -60,7 +60,8 @@ impl Key {
             .rsplit_once("->")
             .filter(|(_, name)| is_name(name.trim()))
             .unwrap_or((rest, ""));
-        let (each, binding) = (each.map(|(name, _)| name.into()), binding.trim().into());
+        let each = each.map(|(name, _)| name.into());
+        let binding = binding.trim().into();
         Ok(Self {
             written: written.into(),
             selects: selector(rest.trim(), at)?,

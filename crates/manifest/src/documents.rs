@@ -166,10 +166,11 @@ fn unpack(mut value: Value, origin: Origin, out: &mut Vec<Item>) {
         value.kind().ends_with("List") && value.name().is_empty() && value.get("items").is_some();
     match value {
         Value::Null => {}
-        Value::Array(items) => items
-            .into_iter()
-            .enumerate()
-            .for_each(|(index, item)| unpack(item, origin.at(&FieldPath::ROOT.index(index)), out)),
+        Value::Array(items) => {
+            for (index, item) in items.into_iter().enumerate() {
+                unpack(item, origin.at(&FieldPath::ROOT.index(index)), out);
+            }
+        }
         _ if is_list => {
             // The API server leaves these out of the items of a PodList and the like.
             let kind = value.kind().trim_end_matches("List").to_owned();

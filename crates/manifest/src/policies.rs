@@ -62,10 +62,8 @@ fn compile(bundle: Bundle) -> Result<Policies, Error> {
         .iter()
         .filter(|it| it.value.kind().ends_with("AdmissionPolicyBinding"))
     {
-        let (kind, name) = (
-            value.kind().trim_end_matches("Binding"),
-            value.text(&["spec", "policyName"]),
-        );
+        let kind = value.kind().trim_end_matches("Binding");
+        let name = value.text(&["spec", "policyName"]);
         if !policies
             .policies
             .iter()
@@ -84,7 +82,8 @@ fn compile(bundle: Bundle) -> Result<Policies, Error> {
 impl Policies {
     /// Documents that are not meant as policies are passed over.
     pub fn add<'a>(&mut self, items: impl IntoIterator<Item = &'a Item>) -> Result<(), Error> {
-        let (mut errors, mut seen) = (Vec::new(), HashMap::new());
+        let mut errors = Vec::new();
+        let mut seen = HashMap::new();
         for Item { value, origin } in items {
             // kustomize gives every custom kind its `namespace`, and an API server drops that from
             // this one.

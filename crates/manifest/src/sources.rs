@@ -123,7 +123,8 @@ impl<'a> Part<'a> {
     }
 
     pub fn items(&self) -> impl Iterator<Item = Self> + use<'a> {
-        let (list, items) = (self.clone(), self.value.list(&[]).iter().enumerate());
+        let list = self.clone();
+        let items = self.value.list(&[]).iter().enumerate();
         items.map(move |(index, value)| Self {
             path: list.path.item(index, value),
             value,
@@ -146,10 +147,8 @@ impl<'a> Part<'a> {
     /// What in this rule asked for a difference: a field of a pattern, or else the check as a
     /// whole.
     pub fn cause_of(&self, difference: &Difference) -> Self {
-        let (body, steps) = (
-            self.first_of(&["validate", "mutate"]),
-            difference.path.steps(),
-        );
+        let body = self.first_of(&["validate", "mutate"]);
+        let steps = difference.path.steps();
         let shapes = if matches!(difference.wanted, Wanted::Not(..)) {
             Vec::new()
         } else {

@@ -53,7 +53,8 @@ fn after<'a>(text: &'a str, piece: &str) -> Option<&'a str> {
 
 /// Compiles a glob in Go's `filepath.Match` syntax, which adds `[a-z]`, `[^a]` and `\`.
 pub fn with_classes(glob: &str) -> Option<Regex> {
-    let (mut source, mut in_class) = (String::from("^"), false);
+    let mut source = String::from("^");
+    let mut in_class = false;
     let mut rest = glob.chars();
     while let Some(next) = rest.next() {
         let translated: Cow<str> = match (next, in_class) {
@@ -98,9 +99,10 @@ mod tests {
                 .collect()
         };
         for _ in 0..20_000 {
-            let (glob, text): (Vec<char>, Vec<char>) =
-                (word(&['a', 'é', '*', '?']), word(&['a', 'é', '/']));
-            let (glob_text, text_text) = (String::from_iter(&glob), String::from_iter(&text));
+            let glob: Vec<char> = word(&['a', 'é', '*', '?']);
+            let text: Vec<char> = word(&['a', 'é', '/']);
+            let glob_text = String::from_iter(&glob);
+            let text_text = String::from_iter(&text);
             assert_eq!(
                 matches(&glob_text, &text_text),
                 by_definition(&glob, &text),

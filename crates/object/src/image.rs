@@ -20,10 +20,8 @@ impl<'a> Image<'a> {
     pub fn parse(text: &'a str, default_registry: Option<&'a str>) -> Option<Self> {
         static GRAMMAR: LazyLock<Option<Regex>> = LazyLock::new(|| {
             let part = "[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*";
-            let (tag, digest) = (
-                r"[\w][\w.-]{0,127}",
-                "[A-Za-z][A-Za-z0-9_+.-]*:[0-9a-fA-F]{32,}",
-            );
+            let tag = r"[\w][\w.-]{0,127}";
+            let digest = "[A-Za-z][A-Za-z0-9_+.-]*:[0-9a-fA-F]{32,}";
             Regex::new(&format!(
                 "(?-u)^({part}(?:/{part})*)(?::({tag}))?(?:@({digest}))?$"
             ))
@@ -65,7 +63,8 @@ impl<'a> Image<'a> {
     }
 
     pub fn reference(&self) -> String {
-        let (repository, Self { tag, digest, .. }) = (self.repository(), self);
+        let repository = self.repository();
+        let Self { tag, digest, .. } = self;
         if digest.is_empty() {
             format!("{repository}:{tag}")
         } else {
@@ -118,10 +117,9 @@ impl<'a> Image<'a> {
             "referenceWithTag": format!("{}:{tag}", self.repository()),
             "jsonPointer": pointer,
         });
-        fields
-            .as_object_mut()
-            .into_iter()
-            .for_each(|fields| fields.retain(|_, value| value != ""));
+        if let Some(fields) = fields.as_object_mut() {
+            fields.retain(|_, value| value != "");
+        }
         fields
     }
 }

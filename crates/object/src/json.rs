@@ -33,7 +33,8 @@ pub fn parse(bytes: &[u8]) -> Result<Value, ParseError> {
 
 /// The bytes outside of strings.
 fn structure(bytes: &[u8]) -> impl Iterator<Item = u8> {
-    let (mut is_quoted, mut is_escaped) = (false, false);
+    let mut is_quoted = false;
+    let mut is_escaped = false;
     bytes.iter().copied().filter(move |byte| {
         is_quoted ^= *byte == b'"' && !is_escaped;
         is_escaped = *byte == b'\\' && !is_escaped;
@@ -119,8 +120,9 @@ pub fn equal(left: &Value, right: &Value) -> bool {
 pub fn overlay(base: &mut Value, over: &Value) {
     match (base, over) {
         (Value::Object(base), Value::Object(over)) => {
-            over.iter()
-                .for_each(|(key, value)| overlay(base.entry(key).or_insert(Value::Null), value));
+            for (key, value) in over.iter() {
+                overlay(base.entry(key).or_insert(Value::Null), value);
+            }
         }
         (base, _) => *base = over.clone(),
     }

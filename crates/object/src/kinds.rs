@@ -329,7 +329,8 @@ mod tests {
 
     #[test]
     fn pod_rules_see_ephemeral_containers_and_no_other_subresource() {
-        let (pods, pod) = (KindSelector::parse("Pod").unwrap(), Gvk::new("v1", "Pod"));
+        let pods = KindSelector::parse("Pod").unwrap();
+        let pod = Gvk::new("v1", "Pod");
         assert!(pods.matches(pod, "") && pods.matches(pod, "ephemeralcontainers"));
         assert!(!pods.matches(pod, "status"));
     }

@@ -118,10 +118,8 @@ impl Quantity {
     }
 
     pub fn multiply(self, other: Self) -> Option<Self> {
-        let (digits, exponent) = (
-            self.digits.checked_mul(other.digits)?,
-            self.exponent.checked_add(other.exponent)?,
-        );
+        let digits = self.digits.checked_mul(other.digits)?;
+        let exponent = self.exponent.checked_add(other.exponent)?;
         Some(
             Self {
                 digits,

@@ -24,7 +24,8 @@ pub fn parse(ttl: &str, created: Option<Timestamp>) -> Option<Timestamp> {
     if let Ok(moment) = moment.or_else(|_| Date::strptime("%F", ttl).map(DateTime::from)) {
         return Offset::UTC.to_timestamp(moment).ok();
     }
-    let (mut rest, mut lifetime) = (Some(ttl).filter(|it| !it.is_empty())?, SignedDuration::ZERO);
+    let mut rest = Some(ttl).filter(|it| !it.is_empty())?;
+    let mut lifetime = SignedDuration::ZERO;
     for (unit, hours) in [('w', 7 * 24), ('d', 24)] {
         if let Some((count, after)) = rest.split_once(unit) {
             let part = SignedDuration::from_nanos(Duration::parse(&format!("{count}h"))?.0);

@@ -86,14 +86,14 @@ impl Admission {
         if self.settings.filters_out(request) || is_tidying() {
             return true;
         }
-        let roles = match self.settings.excludes_by_role() {
-            true => self
-                .webhook
+        let roles = if self.settings.excludes_by_role() {
+            self.webhook
                 .resolver
                 .settle(facts, |facts| facts.get(request.roles_lookup()).cloned())
                 .await
-                .ok(),
-            false => None,
+                .ok()
+        } else {
+            None
         };
         self.settings
             .excludes_user(request, roles.as_deref().unwrap_or(&Value::Null))
@@ -168,10 +168,9 @@ impl Admission {
         self.webhook
             .metrics
             .count_findings(&outcome.findings, request, "admission_request");
-        outcome
-            .findings
-            .iter()
-            .for_each(|finding| log(finding, request));
+        for finding in outcome.findings.iter() {
+            log(finding, request);
+        }
         Ok(outcome)
     }
 
@@ -237,10 +236,10 @@ impl Admission {
                     .with_label_values(&["audit"])
                     .inc();
             };
-            self.webhook.home.iter().for_each(|home| {
+            for home in self.webhook.home.iter() {
                 home.events
                     .record(&findings, &request, Occasion::Admitted, &self.settings)
-            });
+            }
             self.report(Phase::Validate, &request, &findings, |policy| {
                 !policy.shapes_reply()
             });
@@ -249,11 +248,9 @@ impl Admission {
 }
 
 pub(super) fn log(finding: &Finding, request: &Request) {
-    let (policy, rule, operation) = (
-        &finding.policy.key,
-        &finding.rule.name,
-        request.operation.name(),
-    );
+    let policy = &finding.policy.key;
+    let rule = &finding.rule.name;
+    let operation = request.operation.name();
     let object = || ObjectId::new("", request.kind.kind, request.namespace(), request.name());
     match &finding.verdict {
         Verdict::Error(error) => {

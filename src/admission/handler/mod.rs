@@ -88,7 +88,8 @@ impl Webhook {
             let policies = self.policies.borrow();
             (policies.set.clone(), policies.moves.clone())
         };
-        let (settings, parent) = (self.settings.borrow().clone(), self.parent_kind(&written));
+        let settings = self.settings.borrow().clone();
+        let parent = self.parent_kind(&written);
         let admission = Admission {
             webhook: self.clone(),
             set,
@@ -188,8 +189,12 @@ impl Webhook {
             let object = ObjectId::new("", request.kind.kind, request.namespace(), request.name());
             // Only the paths, as a value may be a secret.
             let steps = reply.patch.iter().flat_map(|patch| patch.list(&[]));
-            let paths = Vec::from_iter(steps.map(|step| step.text(&["path"]))).join(" ");
-            let (reason, microseconds) = (reply.denial.as_deref(), took.as_micros() as u64);
+            let paths = steps
+                .map(|step| step.text(&["path"]))
+                .collect::<Vec<_>>()
+                .join(" ");
+            let reason = reply.denial.as_deref();
+            let microseconds = took.as_micros() as u64;
             tracing::info!(%object, operation = request.operation.name(), reason, paths, microseconds, "would {decision}");
         }
     }

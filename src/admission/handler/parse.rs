@@ -164,10 +164,8 @@ mod tests {
 
     #[tokio::test(flavor = "multi_thread")]
     async fn a_review_waits_for_its_tenants_memory_while_those_of_others_go_on() {
-        let (metrics, settings) = (
-            Arc::new(Metrics::new().unwrap()),
-            watch::channel(Arc::default()).1,
-        );
+        let metrics = Arc::new(Metrics::new().unwrap());
+        let settings = watch::channel(Arc::default()).1;
         let resolver = Arc::new(Resolver::new(
             None,
             Outbound::default(),

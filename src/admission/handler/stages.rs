@@ -50,7 +50,7 @@ impl Admission {
                 .await;
         }
 
-        let mut policies = Vec::from_iter(candidates().filter(|policy| is_wanted(policy)));
+        let mut policies: Vec<_> = candidates().filter(|policy| is_wanted(policy)).collect();
         if phase != Phase::Mutate {
             policies.sort_by_key(|policy| policy.namespace.is_some());
         }

@@ -72,9 +72,9 @@ impl Admission {
         let rules: Vec<_> = findings.iter().map(|finding| finding.rule).collect();
         if self.settings.features.is_shadow {
             let trigger = ObjectId::new("", request.kind.kind, request.namespace(), request.name());
-            rules.iter().for_each(
-                |it| tracing::info!(policy = policy.key, rule = it.name, %trigger, "would {}", it.body.rule_type()),
-            );
+            for it in rules.iter() {
+                tracing::info!(policy = policy.key, rule = it.name, %trigger, "would {}", it.body.rule_type());
+            }
             self.webhook
                 .metrics
                 .shadow_reviews
@@ -111,17 +111,25 @@ impl Admission {
         let mut facts = Facts::at(jiff::Timestamp::now());
         (facts.offline, facts.patient) = (true, true);
         let plan = || loop {
-            match (Engine { set: &self.set, facts: &facts, plans: true }).run(Phase::Background, request, |it| std::ptr::eq(it, policy)) {
+            match (Engine {
+                set: &self.set,
+                facts: &facts,
+                plans: true,
+            })
+            .run(Phase::Background, request, |it| std::ptr::eq(it, policy))
+            {
                 Ok(outcome) => return outcome.findings,
-                Err(need) => need.lookups.into_iter().for_each(|lookup| {
-                    let answer = match &lookup {
+                Err(need) => {
+                    for lookup in need.lookups {
+                        let answer = match &lookup {
                         Lookup::Object(ObjectId { api_version, kind, namespace, name }) => {
                             Ok(serde_json::json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}}).into())
                         }
                         _ => Err("lintel has joined no cluster".into()),
                     };
-                    facts.learn(lookup, answer);
-                }),
+                        facts.learn(lookup, answer);
+                    }
+                }
             }
         };
         for finding in self.webhook.resolver.run(true, None, plan).await {

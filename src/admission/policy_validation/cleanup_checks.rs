@@ -72,7 +72,8 @@ pub async fn check_finalizer_policy(
     cluster: &Cluster,
     warnings: &mut Vec<String>,
 ) -> Result<(), FieldError> {
-    let (policy, mut is_namespaced) = (FinalizerPolicy::compile(object)?, Vec::new());
+    let policy = FinalizerPolicy::compile(object)?;
+    let mut is_namespaced = Vec::new();
     let own: &[_] = if policy.enforces() {
         &["get", "list", "patch"]
     } else {
@@ -154,7 +155,8 @@ async fn lack(
             .map_err(|error| format!("cannot check rights: {error}"))?;
         lacking.extend((!is_held).then_some(*verb));
     }
-    let (user, verbs) = (&cluster.username, lacking.join(","));
+    let user = &cluster.username;
+    let verbs = lacking.join(",");
     Ok((!verbs.is_empty()).then(|| {
         format!(
             "{user} requires permissions {verbs} for resource {}",

@@ -35,15 +35,17 @@ pub fn check_edit(old: &Value, new: &Value, warnings: &mut Vec<String>) -> Resul
             "skipBackgroundRequests" => **value == false,
             _ => true,
         };
-        Vec::from_iter(rules.map(|rule| {
-            Value::from_iter(
+        rules
+            .map(|rule| {
                 rule.entries(&[])
                     .filter(is_fixed)
-                    .map(|(key, it)| (key, it.clone())),
-            )
-        }))
+                    .map(|(key, it)| (key, it.clone()))
+                    .collect::<Value>()
+            })
+            .collect::<Vec<_>>()
     };
-    let (old_frames, new_frames) = (frames(old), frames(new));
+    let old_frames = frames(old);
+    let new_frames = frames(new);
     let (fewer, more) = if old_frames.len() <= new_frames.len() {
         (&old_frames, &new_frames)
     } else {

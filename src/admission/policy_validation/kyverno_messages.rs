@@ -54,10 +54,8 @@ fn exclusion_faults(fault: &FieldError, document: &Value) -> Option<String> {
         let fault = dialect::compile(&alone)
             .err()
             .filter(|it| it.path.steps().starts_with(list.steps()))?;
-        let (at, control) = (
-            list.index(index).to_string().replace(".validate.", "."),
-            exclusion.at(&["controlName"]),
-        );
+        let at = list.index(index).to_string().replace(".validate.", ".");
+        let control = exclusion.at(&["controlName"]);
         let images = |what| {
             format!(
                 "{at}.controlName: Invalid value: {control}: exclude.images must {what} level control"

@@ -55,7 +55,8 @@ pub async fn vet(
 }
 
 async fn check(request: &Request<'_>, cluster: &Cluster, settings: &Settings) -> Reply {
-    let (object, mut warnings) = (request.object, Vec::new());
+    let object = request.object;
+    let mut warnings = Vec::new();
     // Labels and finalizers can always be changed, or a policy that has gone bad could not be got
     // rid of.
     if object.is_null()
@@ -181,11 +182,11 @@ async fn warn_of_undefined_fields(policy: &Policy, cluster: &Cluster, warnings: 
         .iter()
         .filter_map(|rule| Some((rule, rule.cel_uses()?)))
     {
-        let mut unknown = Vec::from_iter(
-            uses.object_fields
-                .iter()
-                .filter(|field| !USUAL.contains(&field.as_str())),
-        );
+        let mut unknown: Vec<_> = uses
+            .object_fields
+            .iter()
+            .filter(|field| !USUAL.contains(&field.as_str()))
+            .collect();
         let kinds = cluster.catalog().matched_by([rule].into_iter());
         let is_plain = matches!(rule.body, Body::Validate(_))
             && rule.matches.kinds().all(|it| it.subresource.is_empty());
@@ -227,16 +228,17 @@ async fn warn_of_unserved_resources(
         .take(1)
         .flat_map(|rule| &rule.constraints)
         .flat_map(|it| &it.resource_rules);
-    let named = BTreeSet::from_iter(rules.flat_map(ResourceRule::each_resource).map(
-        |[group, _, resource]| {
+    let named: BTreeSet<_> = rules
+        .flat_map(ResourceRule::each_resource)
+        .map(|[group, _, resource]| {
             (
                 group,
                 resource
                     .split_once('/')
                     .map_or(resource, |(plural, _)| plural),
             )
-        },
-    ));
+        })
+        .collect();
     let missing = |catalog: &Catalog| {
         let is_served = |group, plural| {
             catalog
@@ -247,11 +249,10 @@ async fn warn_of_unserved_resources(
         let missing = named.iter().filter(|(group, plural)| {
             *group != "*" && *plural != "*" && !is_served(*group, *plural)
         });
-        Vec::from_iter(
-            missing
-                .take(MOST_WARNINGS)
-                .map(|(group, plural)| format!("{plural}.{group}")),
-        )
+        missing
+            .take(MOST_WARNINGS)
+            .map(|(group, plural)| format!("{plural}.{group}"))
+            .collect::<Vec<_>>()
     };
     if !missing(&cluster.catalog()).is_empty()
         && let Ok(catalog) = cluster.discover().await

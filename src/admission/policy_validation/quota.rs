@@ -113,12 +113,11 @@ async fn stored_sizes(
     settings: &Settings,
 ) -> Result<HashMap<Key, usize>, Error> {
     let catalog = cluster.catalog();
-    let mut resources = Vec::from_iter(
-        catalog
-            .0
-            .iter()
-            .filter(|it| is_counted(&it.group, &it.kind, settings)),
-    );
+    let mut resources: Vec<_> = catalog
+        .0
+        .iter()
+        .filter(|it| is_counted(&it.group, &it.kind, settings))
+        .collect();
     resources.sort_by_key(|it| (&it.group, &it.kind));
     resources.dedup_by_key(|it| (&it.group, &it.kind));
     let mut sizes = HashMap::new();

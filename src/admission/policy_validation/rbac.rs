@@ -86,11 +86,10 @@ pub async fn check(
             "grant it with a ClusterRole labelled rbac.kyverno.io/aggregate-to-{role}-controller=true"
         );
         let failed = |error| FieldError::new(&at, format!("cannot check rights: {error}"));
-        let rights = Vec::from_iter(
-            used_by(policy, rule, &cluster.catalog())
-                .into_iter()
-                .filter(|it| asked.insert(it.clone())),
-        );
+        let rights: Vec<_> = used_by(policy, rule, &cluster.catalog())
+            .into_iter()
+            .filter(|it| asked.insert(it.clone()))
+            .collect();
 
         let lent = rights
             .iter()
@@ -116,12 +115,12 @@ pub async fn check(
             lacks = lintel.lacking(lacks.into_iter()).await.map_err(failed)?;
         }
         let mut verbs = BTreeMap::<_, Vec<_>>::new();
-        lacks.iter().for_each(|it| {
+        for it in lacks.iter() {
             verbs
                 .entry((it.purpose != Purpose::Write, it.object()))
                 .or_default()
                 .push(it.verb)
-        });
+        }
         for ((is_minor, object), mut verbs) in verbs {
             verbs.dedup();
             let message = format!(
@@ -230,7 +229,8 @@ pub fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Righ
         rights: BTreeSet::new(),
     };
     survey.guard(&rule.guard);
-    let (mut trigger_verbs, survey_home): (&[_], _) = (&[], survey.home.clone());
+    let mut trigger_verbs: &[_] = &[];
+    let survey_home = survey.home.clone();
     match &rule.body {
         Body::Validate(validation) => survey.check(&validation.check),
         Body::Mutate(patch) => survey.patch(patch),
@@ -242,10 +242,8 @@ pub fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Righ
             };
             survey.patch(&mutation.patch);
             for Target { address, guard, .. } in &mutation.targets {
-                let (kind, namespace) = (
-                    (address.api_version.sketch(ANY), address.kind.sketch(ANY)),
-                    policy.namespace_of(&address.namespace),
-                );
+                let kind = (address.api_version.sketch(ANY), address.kind.sketch(ANY));
+                let namespace = policy.namespace_of(&address.namespace);
                 survey
                     .guard(guard)
                     .named(literal(&address.name.sketch(ANY)), |survey| {
@@ -259,10 +257,9 @@ pub fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Righ
             } else {
                 &["get"]
             };
-            generation
-                .each_output()
-                .into_iter()
-                .for_each(|output| survey.output(policy, generation, output));
+            for output in generation.each_output() {
+                survey.output(policy, generation, output);
+            }
             if let Outputs::Cel(program) = &generation.outputs {
                 // Only its evaluation tells what it makes.
                 survey
@@ -549,9 +546,9 @@ impl Survey<'_> {
             self.program(program);
         }
         if let Check::ForEach(loops) = check {
-            loops
-                .iter()
-                .for_each(|each| self.guard(&each.guard).check(&each.body));
+            for each in loops.iter() {
+                self.guard(&each.guard).check(&each.body);
+            }
         }
     }
 
@@ -563,17 +560,17 @@ impl Survey<'_> {
                     .iter()
                     .flat_map(|rule| rule.each_resource())
                     .collect(),
-                targets => Vec::from_iter(targets.iter().map(|_| [ANY; 3])),
+                targets => targets.iter().map(|_| [ANY; 3]).collect::<Vec<_>>(),
             };
             let home = self.program(program).home.clone();
-            targets.iter().for_each(|[group, _, plural]| {
+            for [group, _, plural] in targets.iter() {
                 self.add(&["list", "update"], group, plural, &home, Purpose::Write)
-            });
+            }
         }
         if let Patch::ForEach(loops) = patch {
-            loops
-                .iter()
-                .for_each(|each| self.guard(&each.guard).patch(&each.body));
+            for each in loops.iter() {
+                self.guard(&each.guard).patch(&each.body);
+            }
         }
     }
 }

@@ -12,8 +12,9 @@ use crate::cli::markup::xml;
 
 pub fn write(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
     let mut suites = BTreeMap::<&str, Vec<&Row>>::new();
-    rows.iter()
-        .for_each(|row| suites.entry(&row.finding.policy.key).or_default().push(row));
+    for row in rows.iter() {
+        suites.entry(&row.finding.policy.key).or_default().push(row);
+    }
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     writeln!(
         out,
@@ -59,7 +60,8 @@ fn case(out: &mut impl Write, row: &Row) -> io::Result<()> {
     {
         write!(out, r#" file="{}" line="{}""#, xml(&place.file), place.line)?;
     }
-    let (message, reasons) = (|| xml(&row.message()), || xml(&row.reasons().join("\n")));
+    let message = || xml(&row.message());
+    let reasons = || xml(&row.reasons().join("\n"));
     match row.status {
         Status::Pass => return writeln!(out, "/>"),
         Status::Skip => write!(out, r#"><skipped message="{}"/>"#, message())?,

@@ -190,12 +190,12 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     print(arguments, (&set, &written), &judgements, &rows)?;
 
     let count = |status| rows.iter().filter(|row| row.status == status).count();
-    Ok(match () {
-        () if count(Status::Fail) + count(Status::Error) > 0 => ExitCode::FAILURE,
-        () if count(Status::Warn) > 0 || arguments.warn_no_pass && count(Status::Pass) == 0 => {
-            arguments.warn_exit_code.into()
-        }
-        () => ExitCode::SUCCESS,
+    Ok(if count(Status::Fail) + count(Status::Error) > 0 {
+        ExitCode::FAILURE
+    } else if count(Status::Warn) > 0 || arguments.warn_no_pass && count(Status::Pass) == 0 {
+        arguments.warn_exit_code.into()
+    } else {
+        ExitCode::SUCCESS
     })
 }
 
@@ -272,10 +272,9 @@ fn judge<'a>(
         judged.inspect(|_| progress.advance()).collect()
     })?;
     drop(progress);
-    judged
-        .warnings
-        .iter()
-        .for_each(|warning| complain("warning", warning));
+    for warning in judged.warnings.iter() {
+        complain("warning", warning);
+    }
     if judged.items.is_empty() {
         complain(
             "warning",
@@ -308,10 +307,9 @@ fn read_policies(
         };
         policies.add(&manifests.objects(exceptions)?.items)?;
     }
-    policies
-        .warnings
-        .iter()
-        .for_each(|warning| complain("warning", warning));
+    for warning in policies.warnings.iter() {
+        complain("warning", warning);
+    }
     if policies.policies.is_empty() {
         bail!("there is no policy in {:?}", arguments.policies);
     }

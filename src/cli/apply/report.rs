@@ -9,7 +9,7 @@ use super::Row;
 
 pub fn of(rows: &[Row]) -> Value {
     let now = Timestamp::now();
-    let results = Vec::from_iter(rows.iter().map(|row| result(row, now)));
+    let results: Vec<_> = rows.iter().map(|row| result(row, now)).collect();
     let mut report = json!({
         "apiVersion": "openreports.io/v1alpha1",
         "kind": "ClusterReport",

@@ -15,13 +15,13 @@ const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 
 pub fn of(rows: &[Row], written: &Written) -> Value {
-    let (mut rules, mut results) = (BTreeMap::new(), Vec::new());
+    let mut rules = BTreeMap::new();
+    let mut results = Vec::new();
     for row in rows.iter().filter(|row| row.finding.is_fault()) {
-        let (policy, rule) = (row.finding.policy, row.finding.rule);
-        let (id, part) = (
-            format!("{}/{}", policy.key, rule.name),
-            written.rule(policy, rule),
-        );
+        let policy = row.finding.policy;
+        let rule = row.finding.rule;
+        let id = format!("{}/{}", policy.key, rule.name);
+        let part = written.rule(policy, rule);
         rules
             .entry(id.clone())
             .or_insert_with(|| descriptor(&id, &written.policy(policy)));
@@ -77,7 +77,7 @@ fn result(row: &Row, id: &str, text: &str, path: &FieldPath, cause: &Part) -> Va
     place
         .map_mut(&[])
         .insert("logicalLocations".into(), logical);
-    let mut asked_at = Vec::from_iter(cause.place().as_ref().map(location));
+    let mut asked_at: Vec<_> = cause.place().as_ref().map(location).into_iter().collect();
     for place in &mut asked_at {
         place
             .map_mut(&[])

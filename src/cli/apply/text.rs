@@ -78,10 +78,8 @@ fn table(rows: &[Row], has_messages: bool, colours: Colours) -> String {
     let heading = ["ID", "POLICY", "RULE", "RESOURCE", "RESULT", "MESSAGE"].map(str::to_owned);
     let line = |(row, id): (&Row, usize)| {
         let (first, rest) = row.status.name().split_at(1);
-        let (policy, rule) = (
-            row.finding.policy.title(),
-            row.finding.report_rule().to_owned(),
-        );
+        let policy = row.finding.policy.title();
+        let rule = row.finding.report_rule().to_owned();
         [
             id.to_string(),
             policy,
@@ -93,12 +91,14 @@ fn table(rows: &[Row], has_messages: bool, colours: Colours) -> String {
     };
     let lines = [heading].into_iter().chain(rows.iter().zip(1..).map(line));
     terminal::table(
-        &Vec::from_iter(lines.map(|cells| {
-            cells
-                .into_iter()
-                .take(if has_messages { 6 } else { 5 })
-                .collect()
-        })),
+        &lines
+            .map(|cells| {
+                cells
+                    .into_iter()
+                    .take(if has_messages { 6 } else { 5 })
+                    .collect()
+            })
+            .collect::<Vec<_>>(),
         colours,
     )
 }

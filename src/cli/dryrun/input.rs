@@ -20,10 +20,9 @@ use crate::cli::terminal::complain;
 pub fn policy(file: &Path) -> anyhow::Result<(Value, Arc<ConfigurationPolicy>)> {
     let mut found = Vec::new();
     let bundle = lintel_manifest::Documents::read(&[file])?.policy_items()?;
-    bundle
-        .warnings
-        .iter()
-        .for_each(|warning| complain("warning", warning));
+    for warning in bundle.warnings.iter() {
+        complain("warning", warning);
+    }
     for Item { value, origin } in bundle.items {
         for (index, template) in value.list(&["spec", "policy-templates"]).iter().enumerate() {
             let at = FieldPath::of(&["spec", "policy-templates"])
@@ -85,10 +84,9 @@ pub fn status(file: &Path) -> anyhow::Result<Value> {
 
 pub fn objects(paths: &[PathBuf], kinds: &Kinds) -> anyhow::Result<BTreeMap<ObjectId, Arc<Value>>> {
     let bundle = lintel_manifest::read_objects(&files(paths)?)?;
-    bundle
-        .warnings
-        .iter()
-        .for_each(|warning| complain("warning", warning));
+    for warning in bundle.warnings.iter() {
+        complain("warning", warning);
+    }
     let mut objects = BTreeMap::new();
     for Item { mut value, origin } in bundle.items {
         let Some((_, is_namespaced)) =

@@ -52,9 +52,9 @@ pub fn read(file: Option<&Path>) -> anyhow::Result<Kinds> {
                 "flowcontrol.apiserver.k8s.io" => &["v1", "v1beta3"],
                 _ => &["v1"],
             };
-            versions
-                .iter()
-                .for_each(|version| add(it.group, version, it.kind, &it.plural(), it.namespaced));
+            for version in versions.iter() {
+                add(it.group, version, it.kind, &it.plural(), it.namespaced);
+            }
         }
         return Ok(known);
     };
@@ -83,7 +83,8 @@ pub fn generate() -> anyhow::Result<()> {
     let (cluster, runtime) = source::join()?;
     let catalog = runtime.block_on(cluster.discover())?;
     let mappings = catalog.0.iter().map(|it| {
-        let (singular, scope) = (it.kind.to_lowercase(), if it.namespaced { "namespace" } else { "root" });
+        let singular = it.kind.to_lowercase();
+let scope = if it.namespaced { "namespace" } else { "root" };
         json!({"group": it.group, "version": it.version, "kind": it.kind, "plural": it.plural, "singular": singular, "scope": scope})
     });
     Ok(io::stdout().write_all(yaml::write(&Value::from_iter(mappings)).as_bytes())?)

@@ -150,7 +150,8 @@ fn dry_run(arguments: &Arguments) -> anyhow::Result<bool> {
         );
     };
 
-    let (colours, mut out) = (Colours(!arguments.no_colors), String::new());
+    let colours = Colours(!arguments.no_colors);
+    let mut out = String::new();
     if let Some(desired) = desired {
         out += &(status::compare(&desired, &last.status, colours) + "\n");
     }

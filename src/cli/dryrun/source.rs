@@ -27,7 +27,8 @@ pub enum Source {
 
 /// The cluster that `kubectl` would use.
 pub fn join() -> anyhow::Result<(Cluster, Runtime)> {
-    let (runtime, metrics) = (crate::cli::runtime()?, Arc::new(Metrics::new()?));
+    let runtime = crate::cli::runtime()?;
+    let metrics = Arc::new(Metrics::new()?);
     Ok((
         runtime.block_on(Cluster::join(
             Access::Kubeconfig {
@@ -74,10 +75,9 @@ impl Source {
                         .block_on(answers.buffered(LOOKUPS_AT_ONCE).collect())
                 }
             };
-            lookups
-                .into_iter()
-                .zip(answers)
-                .for_each(|(lookup, answer)| facts.learn(lookup, answer));
+            for (lookup, answer) in lookups.into_iter().zip(answers) {
+                facts.learn(lookup, answer);
+            }
         }
     }
 }
@@ -101,7 +101,10 @@ fn answer(objects: &BTreeMap<ObjectId, Arc<Value>>, kinds: &Kinds, lookup: &Look
             let listed = objects
                 .range(ObjectId::new(api_version, kind, namespace, "")..)
                 .take_while(|(id, _)| is_in(id));
-            Value::from_iter(listed.map(|(_, object)| Value::clone(object))).into()
+            listed
+                .map(|(_, object)| Value::clone(object))
+                .collect::<Value>()
+                .into()
         }
         Lookup::Kind { api_version, kind } => {
             let known = kinds.get(&(api_version.clone(), kind.clone()));

@@ -70,7 +70,8 @@ fn walk(wanted: &Value, actual: &Value, path: &str, lines: &mut Lines) -> bool {
             )
         }
         _ => {
-            let (wanted, actual) = (json::printed(wanted), json::printed(actual));
+            let wanted = json::printed(wanted);
+            let actual = json::printed(actual);
             let verb = if wanted == actual {
                 "does match"
             } else {

@@ -141,7 +141,8 @@ impl Account {
             }
             if policy.rules.is_empty() {
                 let message = "it has no rule that a single request can decide".into();
-                let (at, policy) = (written.policy(policy).place(), policy.key.clone());
+                let at = written.policy(policy).place();
+                let policy = policy.key.clone();
                 rules.push((
                     usize::MAX,
                     RuleAccount {
@@ -254,10 +255,8 @@ impl Teller<'_> {
         match &rule.body {
             _ if last(Topic::Match) != Some(true) || is_excluded => String::new(),
             Body::Configure(_) => {
-                let (template, spec) = (
-                    self.written.rule(policy, rule),
-                    self.written.policy(policy).key("spec"),
-                );
+                let template = self.written.rule(policy, rule);
+                let spec = self.written.policy(policy).key("spec");
                 let metadata = template.value.at(&["objectDefinition", "metadata"]);
                 let parts = [
                     ("name", metadata.at(&["name"])),
@@ -348,10 +347,8 @@ impl Teller<'_> {
 }
 
 fn edit(verb: &'static str, before: &Value, after: &Value, trace: &Trace) -> Edit {
-    let (differences, is_shown) = (
-        diff(before, after),
-        !trace.is_confidential && !after.is_secret(),
-    );
+    let differences = diff(before, after);
+    let is_shown = !trace.is_confidential && !after.is_secret();
     let text = |object: &Value| {
         if object.is_null() {
             String::new()

@@ -65,10 +65,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
     {
         policies.fall_back_on(&live.policies()?);
     }
-    policies
-        .warnings
-        .iter()
-        .for_each(|warning| complain("warning", warning));
+    for warning in policies.warnings.iter() {
+        complain("warning", warning);
+    }
     match (policies.policies.is_empty(), arguments.policies.is_empty()) {
         (true, true) => bail!("the cluster has no policy; name some files"),
         (true, false) => bail!("there is no policy in {:?}", arguments.policies),
@@ -78,7 +77,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let subjects = subjects(arguments, &surroundings)?;
     surroundings.learn_namespaces(subjects.iter().map(|(value, _)| value));
 
-    let (judge, mut accounts) = (surroundings.judge(&set), Vec::new());
+    let judge = surroundings.judge(&set);
+    let mut accounts = Vec::new();
     for (value, origin) in subjects {
         let (request, origin) = match origin {
             Some(origin) if value.kind() == "AdmissionReview" => {
@@ -129,10 +129,9 @@ fn subjects(
         |path: &&PathBuf| surroundings.live.is_none() || path.as_os_str() == STDIN || path.exists();
     let (files, names): (Vec<_>, Vec<_>) = arguments.resource.iter().partition(is_file);
     let bundle = lintel_manifest::read_objects(&files)?;
-    bundle
-        .warnings
-        .iter()
-        .for_each(|warning| complain("warning", warning));
+    for warning in bundle.warnings.iter() {
+        complain("warning", warning);
+    }
     let mut subjects: Vec<_> = bundle
         .items
         .into_iter()
@@ -159,10 +158,8 @@ fn captured(
     origin: &Origin,
     surroundings: &Surroundings,
 ) -> anyhow::Result<(Value, Option<Origin>)> {
-    let (at, mut request) = (
-        FieldPath::of(&["request"]),
-        review.remove_at(&[], "request").unwrap_or_default(),
-    );
+    let at = FieldPath::of(&["request"]);
+    let mut request = review.remove_at(&[], "request").unwrap_or_default();
     if Request::new(&request).is_none_or(|request| request.subject().is_null()) {
         bail!(origin.explain(&FieldError::new(
             &at,

@@ -13,14 +13,12 @@ pub fn write(out: &mut impl Write, accounts: &[Account], colours: Colours) -> io
     let mut page = Page { out, colours };
     for (position, account) in accounts.iter().enumerate() {
         let heading = colours.strong(&plain(&format!("{} {}", account.operation, account.object)));
-        let (gap, outcome) = (
-            if position > 0 { "\n" } else { "" },
-            if account.allowed {
-                "admitted"
-            } else {
-                "denied"
-            },
-        );
+        let gap = if position > 0 { "\n" } else { "" };
+        let outcome = if account.allowed {
+            "admitted"
+        } else {
+            "denied"
+        };
         writeln!(
             page.out,
             "{gap}{heading} would be {}{}",
@@ -82,11 +80,10 @@ impl<W: Write> Page<'_, W> {
                 ("found at", &difference.at),
                 ("wanted at", &difference.policy_at),
             ];
-            let places = Vec::from_iter(
-                places
-                    .iter()
-                    .filter_map(|(words, at)| Some(format!("{words} {}", at.as_ref()?))),
-            );
+            let places: Vec<_> = places
+                .iter()
+                .filter_map(|(words, at)| Some(format!("{words} {}", at.as_ref()?)))
+                .collect();
             if !places.is_empty() {
                 writeln!(
                     self.out,

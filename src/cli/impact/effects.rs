@@ -162,7 +162,8 @@ impl Comparison<'_> {
     }
 
     fn add_fault(&mut self, effect: Effect, finding: &Finding) {
-        let (rule, differences) = (&finding.rule.name, finding.differences());
+        let rule = &finding.rule.name;
+        let differences = finding.differences();
         if differences.is_empty() {
             self.add(
                 effect,
@@ -182,7 +183,8 @@ impl Comparison<'_> {
     }
 
     fn verdicts(&mut self) {
-        let (before, after) = (self.before, self.after);
+        let before = self.before;
+        let after = self.after;
         let was_denied = before.denials().next().is_some();
         for finding in after
             .judgement
@@ -259,7 +261,8 @@ impl Comparison<'_> {
         {
             return;
         }
-        let (old, new) = (self.before.mutations(), self.after.mutations());
+        let old = self.before.mutations();
+        let new = self.after.mutations();
         let of = |all: &BTreeMap<_, (_, Vec<Difference>)>, key| {
             all.get(key).map(|(_, it)| it.clone()).unwrap_or_default()
         };
@@ -295,7 +298,8 @@ impl Comparison<'_> {
     }
 
     fn writes(&mut self) {
-        let (old, new) = (self.before.writes(), self.after.writes());
+        let old = self.before.writes();
+        let new = self.after.writes();
         for (id, (finding, write)) in &new {
             let earlier = old
                 .get(id)
@@ -303,8 +307,11 @@ impl Comparison<'_> {
             let (effect, text) = match (earlier, &write.change) {
                 (Some(differences), _) if differences.is_empty() => continue,
                 (Some(differences), _) => {
-                    let paths =
-                        Vec::from_iter(differences.iter().map(|it| it.path.to_string())).join(", ");
+                    let paths = differences
+                        .iter()
+                        .map(|it| it.path.to_string())
+                        .collect::<Vec<_>>()
+                        .join(", ");
                     (Effect::Changed, format!("{id} differs at {paths}"))
                 }
                 (None, eval::Change::Update { .. }) => (Effect::Changed, format!("updates {id}")),
@@ -351,9 +358,10 @@ impl Comparison<'_> {
                 .get("generate.kyverno.io/source-kind")
                 .is_some();
             return generation.synchronizes
-                && match has_rule(self.after.set, old) {
-                    true => !self.after.counterpart(old).is_some_and(Finding::is_fault),
-                    false => !is_clone && !generation.orphans,
+                && if has_rule(self.after.set, old) {
+                    !self.after.counterpart(old).is_some_and(Finding::is_fault)
+                } else {
+                    !is_clone && !generation.orphans
                 };
         }
         let generate = self
@@ -368,12 +376,12 @@ impl Comparison<'_> {
             .chain([generate])
             .all(|it| it.get("data").is_none());
         generate.at(&["synchronize"]) == true
-            && match has_rule(self.after.set, old) {
-                true => self
-                    .after
+            && if has_rule(self.after.set, old) {
+                self.after
                     .counterpart(old)
-                    .is_none_or(|new| matches!(new.verdict, Verdict::Skip(_))),
-                false => !is_clone && generate.at(&["orphanDownstreamOnPolicyDelete"]) != true,
+                    .is_none_or(|new| matches!(new.verdict, Verdict::Skip(_)))
+            } else {
+                !is_clone && generate.at(&["orphanDownstreamOnPolicyDelete"]) != true
             }
     }
 }

@@ -64,7 +64,8 @@ pub fn uses<'a>(
     if excepted.is_empty() {
         return Vec::new();
     }
-    let (bare, mut uses) = (unexcepted(), Vec::new());
+    let bare = unexcepted();
+    let mut uses = Vec::new();
     for (finding, keys) in excepted {
         let without = bare
             .findings

@@ -124,11 +124,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
                 let in_use = page
                     .into_par_iter()
                     .filter(|object| !workload::is_history(object));
-                in_use
-                    .map(|object| weigh(object, None))
-                    .collect::<Vec<_>>()
-                    .into_iter()
-                    .for_each(|it| tally.add(it));
+                for it in in_use.map(|object| weigh(object, None)).collect::<Vec<_>>() {
+                    tally.add(it);
+                }
             })?
         }
         None => {
@@ -148,20 +146,18 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
                     .collect()
             })?;
             drop(progress);
-            judged
-                .warnings
-                .iter()
-                .for_each(|warning| complain("warning", warning));
+            for warning in judged.warnings.iter() {
+                complain("warning", warning);
+            }
             // A gate that has looked at nothing must not open.
             ensure!(
                 !judged.items.is_empty(),
                 "there is no object in {:?}",
                 arguments.resource
             );
-            judged
-                .items
-                .into_iter()
-                .for_each(|outcome| tally.add(outcome));
+            for outcome in judged.items {
+                tally.add(outcome);
+            }
         }
     }
 
@@ -197,10 +193,9 @@ fn read_policies(
     surroundings: &Surroundings,
 ) -> anyhow::Result<[Policies; 2]> {
     let mut proposed = lintel_manifest::read_policies(&arguments.proposed)?;
-    proposed
-        .warnings
-        .iter()
-        .for_each(|warning| complain("warning", warning));
+    for warning in proposed.warnings.iter() {
+        complain("warning", warning);
+    }
     ensure!(
         !proposed.is_empty(),
         "there is no policy or exception in {:?}",

@@ -13,12 +13,11 @@ const LONGEST_MARKDOWN: usize = 60_000;
 const MOST_MARKDOWN_ROWS: usize = 25;
 
 fn summary(report: &Report) -> String {
-    let counts = Vec::from_iter(
-        report
-            .summary
-            .iter()
-            .map(|(effect, count)| format!("{count} {}", effect.words())),
-    );
+    let counts: Vec<_> = report
+        .summary
+        .iter()
+        .map(|(effect, count)| format!("{count} {}", effect.words()))
+        .collect();
     let counts = if counts.is_empty() {
         "no effect".into()
     } else {
@@ -118,7 +117,10 @@ pub fn markdown(out: &mut impl Write, report: &Report) -> io::Result<()> {
             escaped(&heading(group))
         ));
         for row in group.workloads.iter().take(MOST_MARKDOWN_ROWS) {
-            let details = Vec::from_iter(details(row).map(|line| escaped(&line))).join("<br>");
+            let details = details(row)
+                .map(|line| escaped(&line))
+                .collect::<Vec<_>>()
+                .join("<br>");
             lines.push(format!(
                 "| {} | {} | {details} |",
                 escaped(&row.namespace),

@@ -74,13 +74,17 @@ impl Tally {
         }: Outcome,
     ) {
         self.objects += 1;
-        exceptions
-            .into_iter()
-            .for_each(|(key, lifts)| *self.exceptions.entry(key).or_default() |= lifts);
+        for (key, lifts) in exceptions {
+            *self.exceptions.entry(key).or_default() |= lifts;
+        }
         let Some(Workload { id, is_itself }) = workload else {
             return;
         };
-        for effect in BTreeSet::from_iter(changes.keys().map(|(effect, _)| *effect)) {
+        for effect in changes
+            .keys()
+            .map(|(effect, _)| *effect)
+            .collect::<BTreeSet<_>>()
+        {
             *self.summary.entry(effect).or_default() += 1;
         }
         let key = [id.namespace, id.kind, id.name];

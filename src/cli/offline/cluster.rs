@@ -87,7 +87,8 @@ impl World {
     fn served(&self, path: &str) -> Option<Value> {
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let (path, labels) = path.split_once("?labelSelector=").unwrap_or((path, ""));
-        let (path, selector) = (decoded(path), Selector::parse(&decoded(labels)).ok()?);
+        let path = decoded(path);
+        let selector = Selector::parse(&decoded(labels)).ok()?;
         let segments: Vec<_> = path.split('/').skip(1).collect();
         let (api_version, rest) = match segments.as_slice() {
             ["api", version, rest @ ..] => (version.to_string(), rest),
@@ -97,12 +98,11 @@ impl World {
                     .iter()
                     .map(Gvk::of)
                     .filter(|it| it.group == *group);
-                let versions = BTreeSet::from_iter(kinds.map(|it| it.version));
-                let versions = Vec::from_iter(
-                    versions
-                        .into_iter()
-                        .map(|version| json!({"version": version})),
-                );
+                let versions: BTreeSet<_> = kinds.map(|it| it.version).collect();
+                let versions: Vec<_> = versions
+                    .into_iter()
+                    .map(|version| json!({"version": version}))
+                    .collect();
                 return Some(json!({"versions": versions}));
             }
             ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
@@ -141,10 +141,11 @@ impl World {
         loop {
             match evaluate(facts) {
                 Ok(done) => return done,
-                Err(need) => need
-                    .lookups
-                    .into_iter()
-                    .for_each(|lookup| facts.learn(lookup.clone(), self.answer(&lookup))),
+                Err(need) => {
+                    for lookup in need.lookups {
+                        facts.learn(lookup.clone(), self.answer(&lookup));
+                    }
+                }
             }
         }
     }

@@ -65,12 +65,13 @@ pub fn read_payload(file: &Path) -> anyhow::Result<Value> {
         }
     }
     let text = lintel_manifest::text_of(file)?;
-    let parsed = match file
+    let parsed = if file
         .extension()
         .is_some_and(|it| it == "yaml" || it == "yml")
     {
-        true => lintel_object::yaml::parse(&text).map_err(|error| anyhow::anyhow!("{error}")),
-        false => json::parse(text.as_bytes()).map_err(Into::into),
+        lintel_object::yaml::parse(&text).map_err(|error| anyhow::anyhow!("{error}"))
+    } else {
+        json::parse(text.as_bytes()).map_err(Into::into)
     };
     let mut payload =
         parsed.with_context(|| format!("cannot read the payload {}", file.display()))?;

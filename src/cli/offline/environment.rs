@@ -105,10 +105,8 @@ pub struct Surroundings {
 
 impl Surroundings {
     pub fn new(flags: &Flags) -> anyhow::Result<Self> {
-        let (mut values, user) = (
-            Values::read(flags.values_file.as_ref())?,
-            User::read(flags.userinfo.as_ref())?,
-        );
+        let mut values = Values::read(flags.values_file.as_ref())?;
+        let user = User::read(flags.userinfo.as_ref())?;
         values.global_values.extend(
             flags
                 .set

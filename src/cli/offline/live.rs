@@ -38,7 +38,8 @@ pub struct Live {
 impl Live {
     /// Also has the cluster answer the lookups of `world`.
     pub fn join(flags: &Flags, world: &mut World) -> anyhow::Result<Self> {
-        let (runtime, metrics) = (crate::cli::runtime()?, Arc::new(Metrics::new()?));
+        let runtime = crate::cli::runtime()?;
+        let metrics = Arc::new(Metrics::new()?);
         let access = Access::Kubeconfig {
             file: flags.kubeconfig.as_deref(),
             context: flags.context.clone(),
@@ -100,14 +101,17 @@ impl Live {
             self.list(resource, &self.namespace, |page| {
                 let count = page.len();
                 take(page);
-                (0..count).for_each(|_| progress.advance());
+                for _ in 0..count {
+                    progress.advance();
+                }
             })
         })
     }
 
     fn named_by(&self, sets: &[&PolicySet]) -> Vec<Resource> {
-        let (catalog, mut resources, mut unserved) =
-            (self.cluster.catalog(), BTreeMap::new(), BTreeMap::new());
+        let catalog = self.cluster.catalog();
+        let mut resources = BTreeMap::new();
+        let mut unserved = BTreeMap::new();
         for policy in sets.iter().flat_map(|set| set.policies()) {
             let selectors = policy.rules.iter().flat_map(|rule| rule.matches.kinds());
             for selector in selectors.filter(|selector| selector.subresource.is_empty()) {
@@ -141,12 +145,13 @@ impl Live {
         } else {
             "apis"
         };
-        let scope = match resource.namespaced && !self.namespace.is_empty() {
-            true => format!(
+        let scope = if resource.namespaced && !self.namespace.is_empty() {
+            format!(
                 "namespaces/{}/",
                 utf8_percent_encode(&self.namespace, NON_ALPHANUMERIC)
-            ),
-            false => String::new(),
+            )
+        } else {
+            String::new()
         };
         let path = format!(
             "/{root}/{}/{scope}{}?limit=1",
@@ -168,7 +173,8 @@ impl Live {
 
     /// One that does not compile is left out, with a warning.
     pub fn policies(&self) -> anyhow::Result<Policies> {
-        let (catalog, mut stored) = (self.cluster.catalog(), Policies::default());
+        let catalog = self.cluster.catalog();
+        let mut stored = Policies::default();
         let mut keep = |document: Value| match dialect::compile(&document) {
             Ok(Some(Document::Policy(policy))) => {
                 stored.written.keep_policy(&policy, &document, None);

@@ -51,10 +51,9 @@ impl Judgement<'_> {
 /// The objects of a bundle. As in Kyverno's CLI, one without a namespace is in `default`, whatever
 /// its kind.
 pub fn objects(bundle: Bundle) -> Vec<Value> {
-    bundle
-        .warnings
-        .iter()
-        .for_each(|warning| super::terminal::complain("warning", warning));
+    for warning in bundle.warnings.iter() {
+        super::terminal::complain("warning", warning);
+    }
     bundle
         .items
         .into_iter()
@@ -151,14 +150,12 @@ impl<'a> Judge<'a> {
     /// JSON of any shape, by the policies that are for that. Its results go by `name`.
     pub fn payload(&self, name: &str, payload: &Value) -> Judgement<'a> {
         let findings = self.world.settle(&mut self.world.facts(), |facts| {
-            let (engine, mut outcome) = (
-                Engine {
-                    set: self.set,
-                    facts,
-                    plans: true,
-                },
-                Outcome::default(),
-            );
+            let engine = Engine {
+                set: self.set,
+                facts,
+                plans: true,
+            };
+            let mut outcome = Outcome::default();
             for policy in self
                 .set
                 .policies()
@@ -215,7 +212,8 @@ impl<'a> Judge<'a> {
         facts: &mut Facts,
         mut traces: Option<&mut Vec<Trace>>,
     ) -> Judgement<'a> {
-        let (mut findings, mut stages) = (Vec::new(), Vec::<(&Policy, Value)>::new());
+        let mut findings = Vec::new();
+        let mut stages = Vec::<(&Policy, Value)>::new();
         let object = plain.at(&["object"]);
         // One that an API server sent says itself what it is about, and a cluster knows its
         // requester's roles.
@@ -265,16 +263,14 @@ impl<'a> Judge<'a> {
                 }
                 request.roles = has_roles.then(|| own.as_ref().unwrap_or(&plain));
                 let (outcome, recorder) = self.world.settle(facts, |facts: &Facts| {
-                    let (engine, mut outcome) = (
-                        Engine {
-                            set: self.set,
-                            facts,
-                            plans: true,
-                        },
-                        Outcome::default(),
-                    );
-                    let (recorder, mut request) =
-                        (traces.is_some().then(Recorder::default), request);
+                    let engine = Engine {
+                        set: self.set,
+                        facts,
+                        plans: true,
+                    };
+                    let mut outcome = Outcome::default();
+                    let recorder = traces.is_some().then(Recorder::default);
+                    let mut request = request;
                     request.recorder = recorder.as_ref();
                     engine.run_policy(policy, rules.iter().copied(), &request, &mut outcome)?;
                     Ok((outcome, recorder))

@@ -29,9 +29,9 @@ pub fn read<T: DeserializeOwned + Default>(
     else {
         return Ok(T::default());
     };
-    value.as_object_mut().into_iter().for_each(|map| {
+    if let Some(map) = value.as_object_mut() {
         map.retain(|key, _| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata"))
-    });
+    }
     decode(&value, &FieldPath::ROOT).map_err(|error| origin.explain(&error))
 }
 
@@ -92,9 +92,9 @@ impl Values {
 
     pub fn for_policy(&self, policy: &Policy, object_name: &str) -> StandIns {
         let mut given = StandIns::default();
-        self.global_values
-            .iter()
-            .for_each(|(path, value)| set_dotted(&mut given.all_rules, path, value));
+        for (path, value) in self.global_values.iter() {
+            set_dotted(&mut given.all_rules, path, value);
+        }
         for values in self
             .policies
             .iter()
@@ -106,7 +106,9 @@ impl Values {
                 .into_iter()
                 .flatten()
                 .flatten();
-            own.for_each(|(path, value)| set_dotted(&mut given.all_rules, path, value));
+            for (path, value) in own {
+                set_dotted(&mut given.all_rules, path, value);
+            }
             for rule in &values.rules {
                 // Kyverno gives every element the first of `foreachValues`, and tests are written
                 // to that.
@@ -118,10 +120,9 @@ impl Values {
                     .by_rule
                     .entry(rule.name.clone())
                     .or_insert_with(|| Map::new().into());
-                rule.values
-                    .iter()
-                    .chain(firsts)
-                    .for_each(|(path, value)| set_dotted(variables, path, value));
+                for (path, value) in rule.values.iter().chain(firsts) {
+                    set_dotted(variables, path, value);
+                }
             }
         }
         given

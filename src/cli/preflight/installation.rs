@@ -67,7 +67,7 @@ const FLAGS: [(&str, &str, &str); 19] = [
 ];
 
 fn words(list: &str) -> Vec<&str> {
-    let mut words = Vec::from_iter(list.split(','));
+    let mut words: Vec<_> = list.split(',').collect();
     words.sort_unstable();
     words
 }
@@ -83,9 +83,9 @@ impl Survey {
         let arguments = containers
             .flat_map(|container| container.list(&["args"]))
             .map(|it| it.text(&[]).trim_start_matches('-'));
-        let given = Vec::from_iter(
-            arguments.map(|argument| argument.split_once('=').unwrap_or((argument, "true"))),
-        );
+        let given: Vec<_> = arguments
+            .map(|argument| argument.split_once('=').unwrap_or((argument, "true")))
+            .collect();
         let flag = |name: &str| {
             given
                 .iter()
@@ -112,9 +112,9 @@ impl Survey {
             ..Features::default()
         };
         let (settings, faults) = Settings::read(features, config_map, &Value::Null);
-        faults
-            .iter()
-            .for_each(|fault| self.note(Topic::Setting, false, ObjectId::of(config_map), fault));
+        for fault in faults.iter() {
+            self.note(Topic::Setting, false, ObjectId::of(config_map), fault);
+        }
         self.note_accounts(
             ObjectId::of(config_map),
             config_map.text(&["data", "excludeUsernames"]),

@@ -107,7 +107,8 @@ impl Survey {
         kind: &str,
         namespace: &str,
     ) -> anyhow::Result<Vec<Value>> {
-        let (catalog, mut all) = (self.cluster.catalog(), Vec::new());
+        let catalog = self.cluster.catalog();
+        let mut all = Vec::new();
         if let Some(resource) = catalog.find(Gvk::new(api_version, kind)) {
             let take = |page| {
                 all.extend(page);
@@ -178,12 +179,11 @@ pub async fn run(
     survey.native_policies().await?;
     let compared = survey.verdicts(&set, settings, metrics).await?;
 
-    let (mut findings, policies) = (survey.findings, set.policies().len() + cleanups.len());
+    let mut findings = survey.findings;
+    let policies = set.policies().len() + cleanups.len();
     findings.sort_by_key(|finding| (finding.topic, !finding.blocks));
-    let (blocking, mut out) = (
-        findings.iter().filter(|finding| finding.blocks).count(),
-        io::stdout().lock(),
-    );
+    let blocking = findings.iter().filter(|finding| finding.blocks).count();
+    let mut out = io::stdout().lock();
     if output == "json" {
         let all = json!({"ready": blocking == 0, "policies": policies, "comparedResults": compared, "findings": findings});
         writeln!(out, "{all:#}")?;

@@ -15,8 +15,11 @@ impl Survey {
         &mut self,
         settings: &Settings,
     ) -> anyhow::Result<(PolicySet, Vec<Policy>)> {
-        let (catalog, mut seen) = (self.cluster.catalog(), Vec::new());
-        let (mut policies, mut exceptions, mut cleanups) = (Vec::new(), Vec::new(), Vec::new());
+        let catalog = self.cluster.catalog();
+        let mut seen = Vec::new();
+        let mut policies = Vec::new();
+        let mut exceptions = Vec::new();
+        let mut cleanups = Vec::new();
         let groups = ["kyverno.io", "policies.kyverno.io"];
         for kind in catalog
             .0

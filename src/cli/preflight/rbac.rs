@@ -21,7 +21,8 @@ impl Survey {
         &mut self,
         policies: impl Iterator<Item = &'a Policy>,
     ) -> anyhow::Result<()> {
-        let (held, catalog) = (self.grants().await?, self.cluster.catalog());
+        let held = self.grants().await?;
+        let catalog = self.cluster.catalog();
         for policy in policies {
             let mut lacks = BTreeMap::<_, Vec<_>>::new();
             for right in policy
@@ -35,12 +36,13 @@ impl Survey {
                     .iter()
                     .filter(|(namespace, _)| namespace.is_empty() || *namespace == right.namespace);
                 let rules = rules.map(|(_, rule)| rule);
-                let is_held = match right.names.is_empty() {
-                    true => rules.clone().any(|rule| grants(rule, wanted)),
-                    false => right
+                let is_held = if right.names.is_empty() {
+                    rules.clone().any(|rule| grants(rule, wanted))
+                } else {
+                    right
                         .names
                         .iter()
-                        .all(|name| rules.clone().any(|rule| grants_on(rule, wanted, name))),
+                        .all(|name| rules.clone().any(|rule| grants_on(rule, wanted, name)))
                 };
                 let verbs = lacks.entry(right.object()).or_default();
                 verbs.extend((!is_held && !verbs.contains(&right.verb)).then_some(right.verb));
@@ -67,7 +69,7 @@ impl Survey {
         let writable = values.list(&["rbac", "writable"]).iter();
         let writable = writable
             .map(|it| json!({"apiGroups": it.at(&["apiGroups"]), "resources": it.at(&["resources"]), "verbs": ["*"]}));
-        let mut held = Vec::from_iter(writable.map(|rule| (String::new(), rule)));
+        let mut held: Vec<_> = writable.map(|rule| (String::new(), rule)).collect();
         let mut add = |role: &Value, namespace: &str| {
             held.extend(
                 role.list(&["rules"])
@@ -113,7 +115,7 @@ impl Survey {
                 .list(&["subjects"])
                 .iter()
                 .filter(|it| it.text(&["namespace"]) == self.namespace);
-            let accounts = Vec::from_iter(subjects.map(|subject| subject.text(&["name"])));
+            let accounts: Vec<_> = subjects.map(|subject| subject.text(&["name"])).collect();
             self.note_accounts(ObjectId::of(&binding), &accounts.join(" "));
             let is_bound = |role: &&Value| {
                 [role.kind(), role.name()]
@@ -124,10 +126,9 @@ impl Survey {
                     && ["", binding.namespace()].contains(&role.namespace())
             };
             if accounts.contains(&self.account(KEPT_ACCOUNT).as_str()) {
-                roles
-                    .iter()
-                    .filter(is_bound)
-                    .for_each(|role| add(role, binding.namespace()));
+                for role in roles.iter().filter(is_bound) {
+                    add(role, binding.namespace());
+                }
             }
         }
         Ok(held)

@@ -39,14 +39,16 @@ impl Survey {
         settings: Settings,
         metrics: Arc<Metrics>,
     ) -> anyhow::Result<usize> {
-        let (cluster, mut compared) = (self.cluster.clone(), 0);
+        let cluster = self.cluster.clone();
+        let mut compared = 0;
         let resolver = Resolver::new(
             Some(cluster.clone()),
             Outbound::default(),
             watch::channel(settings.into()).1,
             metrics,
         );
-        let (set, catalog) = (set.for_scans(), cluster.catalog());
+        let set = set.for_scans();
+        let catalog = cluster.catalog();
         for resource in KINDS
             .iter()
             .filter_map(|(api_version, kind)| catalog.find(Gvk::new(api_version, kind)))
@@ -96,10 +98,8 @@ impl Survey {
         set: &PolicySet,
         resolver: &Resolver,
     ) -> anyhow::Result<BTreeMap<String, [String; 2]>> {
-        let (subject, mut results) = (
-            Subject::of_report(stored),
-            BTreeMap::<_, [String; 2]>::new(),
-        );
+        let subject = Subject::of_report(stored);
+        let mut results = BTreeMap::<_, [String; 2]>::new();
         let object = match self.cluster.get(&subject.id).await {
             Err(Error::UnknownKind(_)) => None,
             found => found.with_context(|| format!("cannot read {}", subject.id))?,

@@ -75,7 +75,8 @@ pub fn rows(expectation: &Expectation, wanted: Option<&Wanted>, index: &Index) -
     } else {
         &[]
     };
-    let (mut rows, mut has_known_name) = (Vec::new(), false);
+    let mut rows = Vec::new();
+    let mut has_known_name = false;
     for name in &names {
         // A test may name what a rule writes, in place of its trigger.
         let found = match index.objects.get(name) {
@@ -84,7 +85,7 @@ pub fn rows(expectation: &Expectation, wanted: Option<&Wanted>, index: &Index) -
         };
         has_known_name |= !found.is_empty();
         if found.is_empty() {
-            let known = Vec::from_iter(few_judgements.iter().map(|it| it.object.name()));
+            let known: Vec<_> = few_judgements.iter().map(|it| it.object.name()).collect();
             rows.push(checker.not_found(name, "resource", name, &known));
         }
         rows.extend(found);
@@ -120,7 +121,7 @@ fn policies<'a>(expectation: &Expectation, index: &Index<'a>) -> Vec<&'a Policy>
         Some(kind) => kind == policy.kind.trim_start_matches("Namespaced"),
         None => !policy.dialect.is_cel() && policy.rule(&expectation.rule).is_some(),
     };
-    let picked = Vec::from_iter(named.iter().copied().filter(is_picked));
+    let picked: Vec<_> = named.iter().copied().filter(is_picked).collect();
     if picked.is_empty() {
         named.to_vec()
     } else {
@@ -171,8 +172,9 @@ impl Checker<'_> {
             .into_iter()
             .filter(|it| !is_narrowed || is_of_kind(it))
         {
-            self.findings(judgement)
-                .for_each(|finding| rows.extend(self.rows_of_finding(judgement, finding)));
+            for finding in self.findings(judgement) {
+                rows.extend(self.rows_of_finding(judgement, finding));
+            }
         }
         if rows.is_empty() {
             rows.extend(
@@ -246,15 +248,13 @@ impl Checker<'_> {
 
     /// No result is as good as a skip.
     fn row(&self, object: &Value, status: Option<Status>, message: String) -> Row {
-        let (
-            Expectation {
-                policy,
-                rule,
-                result,
-                ..
-            },
-            actual,
-        ) = (self.expectation, status.map_or("excluded", Status::name));
+        let Expectation {
+            policy,
+            rule,
+            result,
+            ..
+        } = self.expectation;
+        let actual = status.map_or("excluded", Status::name);
         let is_ok = status.unwrap_or(Status::Skip) == *result;
         let reason = match status {
             _ if !is_ok => format!(

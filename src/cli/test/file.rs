@@ -162,10 +162,9 @@ impl Test {
         let policies = lintel_manifest::read_policies(&beside(
             &mut self.policies.iter().chain(&self.exceptions),
         ))?;
-        policies
-            .warnings
-            .iter()
-            .for_each(|warning| complain("warning", warning));
+        for warning in policies.warnings.iter() {
+            complain("warning", warning);
+        }
         let set = policies.into_set();
         let values = self.values.map_or_else(
             || Values::read(self.variables.map(|file| folder.join(file))),

@@ -161,7 +161,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         arguments,
         Colours::of(&io::stdout(), arguments.remove_color),
     )?;
-    let (mut passed, mut failed) = (0, 0);
+    let mut passed = 0;
+    let mut failed = 0;
     for rows in suites.iter().map(|suite| &suite.rows) {
         let good = rows.iter().flatten().filter(|row| row.is_ok).count();
         (passed, failed) = (
@@ -175,10 +176,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         Some(_) => writeln!(io::stderr(), "{summary}")?,
     }
     stdout.flush()?;
-    suites
-        .iter()
-        .filter_map(|suite| suite.rows.as_ref().err())
-        .for_each(|error| complain("error", format_args!("{error:#}")));
+    for error in suites.iter().filter_map(|suite| suite.rows.as_ref().err()) {
+        complain("error", format_args!("{error:#}"));
+    }
     if passed + failed == 0 {
         let level = if arguments.require_tests {
             "error"

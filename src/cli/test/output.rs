@@ -139,10 +139,8 @@ fn markdown(out: &mut impl Write, lines: &[Vec<String>]) -> io::Result<()> {
 
 fn junit(out: &mut impl Write, suites: &[Suite]) -> io::Result<()> {
     let totals = |suites: &[Suite]| {
-        let (rows, errors) = (
-            suites.iter().flat_map(|it| it.rows.iter().flatten()),
-            suites.iter().filter(|it| it.rows.is_err()).count(),
-        );
+        let rows = suites.iter().flat_map(|it| it.rows.iter().flatten());
+        let errors = suites.iter().filter(|it| it.rows.is_err()).count();
         let failures = rows.clone().filter(|row| !row.is_ok).count();
         format!(
             r#"tests="{}" failures="{failures}" errors="{errors}""#,

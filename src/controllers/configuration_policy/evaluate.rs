@@ -52,7 +52,8 @@ impl<'a> Reading<'a> {
 
     /// Unlike a request, it has no cap on its lookups: a policy may well be about every namespace.
     pub async fn settle<T>(&mut self, mut plan: impl FnMut(&Facts) -> Result<T, Need>) -> T {
-        let (context, mut known) = (&self.owner.context, 0);
+        let context = &self.owner.context;
+        let mut known = 0;
         let mut facts = context.facts();
         facts.deadline = None;
         loop {
@@ -66,7 +67,8 @@ impl<'a> Reading<'a> {
             };
             (facts.patient, known) = (facts.patient || need.time, known + need.lookups.len());
             facts.retain_only(0);
-            let (this, asker) = (&*self, &facts);
+            let this = &*self;
+            let asker = &facts;
             let answers = stream::iter(need.lookups)
                 .map(|lookup| async move { (this.answer(&lookup, asker).await, lookup) });
             for (answer, lookup) in answers.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
@@ -92,7 +94,8 @@ impl<'a> Reading<'a> {
     }
 
     async fn answer(&self, lookup: &Lookup, facts: &Facts) -> Result<Found, String> {
-        let (context, subject) = (&self.owner.context, subject(lookup));
+        let context = &self.owner.context;
+        let subject = subject(lookup);
         let group = if let Lookup::DryRun { id, .. } = lookup {
             Some(id)
         } else {
@@ -140,7 +143,8 @@ impl Configurations {
         policy: &ConfigurationPolicy,
         parts: Vec<Part>,
     ) {
-        let (began, mut round) = (Instant::now(), parts.clone());
+        let began = Instant::now();
+        let mut round = parts.clone();
         for _ in 0..MOST_ROUNDS {
             let mut reading = Reading {
                 may_watch: [true, false]
@@ -154,14 +158,16 @@ impl Configurations {
                 let plans = round
                     .iter()
                     .map(|part| self.planner(policy, facts).plan(part, &run.report));
-                let plans = Vec::from_iter(
-                    plans.filter_map(|plan| plan.map_err(|more| need.add(more)).ok()),
-                );
+                let plans: Vec<_> = plans
+                    .filter_map(|plan| plan.map_err(|more| need.add(more)).ok())
+                    .collect();
                 need.or(plans)
             };
             let mut plans = reading.settle(plan).await;
             self.carry_out(key, run, policy, &mut plans).await;
-            plans.into_iter().for_each(|plan| run.report.merge(plan));
+            for plan in plans {
+                run.report.merge(plan);
+            }
             // What only a later round has read may be news to the parts of an earlier one.
             if round == parts && parts == [Part::POLICY] {
                 self.interests.discard(key, &reading.versions);
@@ -192,7 +198,7 @@ impl Configurations {
         policy: &ConfigurationPolicy,
         plans: &mut [Plan],
     ) {
-        let mut writes = Vec::from_iter(plans.iter_mut().flat_map(Plan::writes));
+        let mut writes: Vec<_> = plans.iter_mut().flat_map(Plan::writes).collect();
         if let Err(error) = self.record_creations(run, policy, &mut writes).await {
             let refusal = Refusal::Status {
                 code: 0,
@@ -214,20 +220,22 @@ impl Configurations {
         for mut writes in by_template.into_values() {
             while !writes.is_empty() {
                 if self.must_stop(key, run) {
-                    writes
-                        .into_iter()
-                        .for_each(|pending| pending.finish(Err(Refusal::Changed(STOPPED.into()))));
+                    for pending in writes {
+                        pending.finish(Err(Refusal::Changed(STOPPED.into())));
+                    }
                     break;
                 }
-                let some = Vec::from_iter(writes.drain(writes.len().saturating_sub(AT_ONCE)..));
-                let made = Vec::from_iter(
-                    some.iter()
-                        .map(|pending| self.write(key, &pending.id, &pending.write)),
-                );
+                let some: Vec<_> = writes
+                    .drain(writes.len().saturating_sub(AT_ONCE)..)
+                    .collect();
+                let made: Vec<_> = some
+                    .iter()
+                    .map(|pending| self.write(key, &pending.id, &pending.write))
+                    .collect();
                 let results = futures::future::join_all(made).await;
-                some.into_iter()
-                    .zip(results)
-                    .for_each(|(pending, result)| pending.finish(result));
+                for (pending, result) in some.into_iter().zip(results) {
+                    pending.finish(result);
+                }
             }
         }
     }

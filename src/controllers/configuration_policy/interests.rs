@@ -94,10 +94,8 @@ impl Interests {
         if !resource.can_watch {
             return Cover::Unwatchable;
         }
-        let (own, watched) = (
-            resource.scope(&subject.namespace),
-            self.watches.namespaces_of(subject),
-        );
+        let own = resource.scope(&subject.namespace);
+        let watched = self.watches.namespaces_of(subject);
         let is_wide = watched.len() >= MOST_NAMESPACES || watched.iter().any(String::is_empty);
         let scope = if is_wide && !watched.contains(&own.namespace) {
             resource.scope("")
@@ -139,7 +137,8 @@ impl Interests {
             object, is_gone, ..
         }: &Sighting,
     ) -> BTreeSet<String> {
-        let (mut state, id) = (self.state.lock(), ObjectId::of(object));
+        let mut state = self.state.lock();
+        let id = ObjectId::of(object);
         let lists = [&id.namespace, ""]
             .map(|namespace| ObjectId::new(&id.api_version, &id.kind, namespace, ""));
         let policies: BTreeSet<_> = lists
@@ -178,7 +177,8 @@ impl Interests {
     /// Ends the watches that nobody needs, and gives the policies that read a kind which is no
     /// longer served.
     pub fn review(&self) -> BTreeSet<String> {
-        let (catalog, mut state) = (self.cluster.catalog(), self.state.lock());
+        let catalog = self.cluster.catalog();
+        let mut state = self.state.lock();
         let State {
             readers, changes, ..
         } = &mut *state;

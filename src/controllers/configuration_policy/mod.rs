@@ -96,10 +96,8 @@ impl Controller for Configurations {
 
     fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
         Box::pin(async move {
-            let (loaded, run) = (
-                self.loaded.lock().get(key).cloned(),
-                self.runs.lock().remove(key),
-            );
+            let loaded = self.loaded.lock().get(key).cloned();
+            let run = self.runs.lock().remove(key);
             let (run, ended) = match run {
                 Some(run)
                     if loaded
@@ -137,11 +135,9 @@ impl Controller for Configurations {
 
 impl Configurations {
     async fn follow_policies(&self) {
-        let (mut policies, mut settings, mut was_paused) = (
-            self.context.policies.clone(),
-            self.context.settings.clone(),
-            (false, false),
-        );
+        let mut policies = self.context.policies.clone();
+        let mut settings = self.context.settings.clone();
+        let mut was_paused = (false, false);
         loop {
             let snapshot = policies.borrow_and_update().clone();
             let from_files = snapshot
@@ -173,9 +169,9 @@ impl Configurations {
                     self.inbox.push(key, Lane::Bulk);
                 }
             }
-            before
-                .keys()
-                .for_each(|key| self.inbox.push(key, Lane::Bulk));
+            for key in before.keys() {
+                self.inbox.push(key, Lane::Bulk);
+            }
             was_paused = is_paused;
             tokio::select! {
                 Ok(()) = policies.changed() => {}
@@ -188,10 +184,9 @@ impl Configurations {
     async fn follow_objects(&self) {
         let mut sightings = self.sightings.lock().await;
         while let Some(sighting) = sightings.recv().await {
-            self.interests
-                .notice(&sighting)
-                .iter()
-                .for_each(|key| self.inbox.push(key, Lane::Urgent));
+            for key in self.interests.notice(&sighting).iter() {
+                self.inbox.push(key, Lane::Urgent);
+            }
         }
     }
 
@@ -207,10 +202,9 @@ impl Configurations {
             if !Arc::ptr_eq(cluster, target) && !self.loaded.lock().is_empty() {
                 let _lookups_tell_of_a_failure = target.discover().await;
             }
-            self.interests
-                .review()
-                .iter()
-                .for_each(|key| self.inbox.push(key, Lane::Bulk));
+            for key in self.interests.review().iter() {
+                self.inbox.push(key, Lane::Bulk);
+            }
             self.sharing.count(metrics);
         }
     }

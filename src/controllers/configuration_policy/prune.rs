@@ -34,7 +34,7 @@ impl Configurations {
             .iter()
             .filter(|it| *it != FINALIZER)
             .cloned();
-        let finalizers = Value::from_iter(others.chain(holds.then(|| FINALIZER.into())));
+        let finalizers: Value = others.chain(holds.then(|| FINALIZER.into())).collect();
         let metadata =
             json!({"resourceVersion": stored.resource_version(), "finalizers": finalizers});
         run.stored = self
@@ -54,9 +54,9 @@ impl Configurations {
         let removals = run.report.detached(policy);
         let left = self.remove_all(key, run, &removals).await;
         // One that a finalizer holds has been told to go, and is no longer the policy's concern.
-        left.iter()
-            .filter(|(_, failure)| failure.is_none())
-            .for_each(|(id, _)| run.report.release(id));
+        for (id, _) in left.iter().filter(|(_, failure)| failure.is_none()) {
+            run.report.release(id);
+        }
         left.into_iter()
             .find_map(|(id, failure)| {
                 Some(Error::Other(format!("cannot prune {id}: {}", failure?)))
@@ -88,7 +88,7 @@ impl Configurations {
             }
             if !left.is_empty() {
                 run.report
-                    .note_lingering(&Vec::from_iter(left.iter().map(|(id, _)| id.clone())));
+                    .note_lingering(&left.iter().map(|(id, _)| id.clone()).collect::<Vec<_>>());
                 self.publish(key, run, policy).await?;
                 return left
                     .into_iter()
@@ -116,9 +116,11 @@ impl Configurations {
                 );
                 continue;
             }
-            let results = join_all(Vec::from_iter(
-                some.iter().map(|removal| self.remove(key, removal)),
-            ))
+            let results = join_all(
+                some.iter()
+                    .map(|removal| self.remove(key, removal))
+                    .collect::<Vec<_>>(),
+            )
             .await;
             for (Removal { id, .. }, result) in some.iter().zip(results) {
                 match result {

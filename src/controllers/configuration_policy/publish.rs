@@ -111,7 +111,8 @@ impl Configurations {
         if run.loaded.object.is_none() {
             return;
         }
-        let (regarding, settings) = (&reference_to(&run.stored), self.context.settings.borrow());
+        let regarding = &reference_to(&run.stored);
+        let settings = self.context.settings.borrow();
         let emit = |reason, action, note| {
             let event = Event {
                 reason,

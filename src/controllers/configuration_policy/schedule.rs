@@ -73,12 +73,12 @@ impl Schedule {
     fn take_waiting(&mut self) -> Vec<Part> {
         let now = Instant::now();
         self.paces.retain(|_, full| *full > now);
-        let due = Vec::from_iter(
-            self.waiting
-                .iter()
-                .filter(|part| self.turn(part) <= Some(now))
-                .cloned(),
-        );
+        let due: Vec<_> = self
+            .waiting
+            .iter()
+            .filter(|part| self.turn(part) <= Some(now))
+            .cloned()
+            .collect();
         for part in &due {
             self.waiting.remove(part);
             *self.paces.entry(part.clone()).or_insert(now) += PACE;
@@ -119,7 +119,7 @@ impl Schedule {
             (self.digest, self.poll) = (Some(policy.digest), None);
             self.waiting.clear();
         }
-        let troubles = BTreeSet::from_iter(report.troubles().map(|(_, trouble, _)| trouble));
+        let troubles: BTreeSet<_> = report.troubles().map(|(_, trouble, _)| trouble).collect();
         self.retry = match (
             troubles
                 .first()
@@ -169,16 +169,15 @@ impl Configurations {
         run: &mut Run,
         policy: &ConfigurationPolicy,
     ) -> Result<Vec<Part>, Error> {
-        let (
-            Run {
-                stored,
-                report,
-                schedule,
-                ..
-            },
-            now,
-        ) = (run, Instant::now());
-        let (interval, changes) = (interval(stored, policy), self.interests.take_changes(key));
+        let Run {
+            stored,
+            report,
+            schedule,
+            ..
+        } = run;
+        let now = Instant::now();
+        let interval = interval(stored, policy);
+        let changes = self.interests.take_changes(key);
         let is_new = stored.text(&["status", "compliant"]).is_empty()
             || stored.at(&["status", "lastEvaluatedGeneration"])
                 != stored.at(&["metadata", "generation"]);
@@ -235,13 +234,17 @@ impl Configurations {
             .features
             .configurations
             .drops_terminating;
-        let (target, mut hasher) = (&self.context.target, DefaultHasher::new());
+        let target = &self.context.target;
+        let mut hasher = DefaultHasher::new();
         let mut pages =
             Pages::of(&target.resource(Gvk::new("v1", "Namespace")).await?, "").metadata_only();
         while let Some(page) = pages.next(target).await? {
-            page.iter()
+            for it in page
+                .iter()
                 .filter(|it| selector.selects(it, drops_terminating))
-                .for_each(|it| it.name().hash(&mut hasher));
+            {
+                it.name().hash(&mut hasher);
+            }
         }
         Ok(hasher.finish())
     }
@@ -263,8 +266,9 @@ impl Configurations {
             .watched()
             .filter_map(subject)
             .filter(|_| is_watching);
-        let subjects =
-            BTreeSet::from_iter(subjects.chain((selects && !is_watching).then(namespaces)));
+        let subjects: BTreeSet<_> = subjects
+            .chain((selects && !is_watching).then(namespaces))
+            .collect();
         let mut is_blind = false;
         for subject in &subjects {
             is_blind |= is_watching && self.interests.add(key, subject).await == Cover::Blind;

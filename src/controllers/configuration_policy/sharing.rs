@@ -27,8 +27,10 @@ impl Sharing {
             .list(&["status", "relatedObjects"])
             .iter()
             .map(|it| ObjectId::of(it.at(&["object"])));
-        let objects =
-            BTreeSet::from_iter(related.filter(|id| id.name != "-").map(|id| id.to_string()));
+        let objects: BTreeSet<_> = related
+            .filter(|id| id.name != "-")
+            .map(|id| id.to_string())
+            .collect();
         let mut state = self.0.lock();
         state.is_counted &= state.by_policy.remove(policy).unwrap_or_default() == objects;
         state
@@ -37,16 +39,15 @@ impl Sharing {
     }
 
     pub fn count(&self, metrics: &Metrics) {
-        let (mut state, gauge) = (self.0.lock(), &metrics.configurations.sharing);
+        let mut state = self.0.lock();
+        let gauge = &metrics.configurations.sharing;
         if std::mem::replace(&mut state.is_counted, true) {
             return;
         }
         let mut counts = HashMap::<_, i64>::new();
-        state
-            .by_policy
-            .values()
-            .flatten()
-            .for_each(|object| *counts.entry(object).or_default() += 1);
+        for object in state.by_policy.values().flatten() {
+            *counts.entry(object).or_default() += 1;
+        }
         gauge.reset();
         for (policy, objects) in &state.by_policy {
             let counted = objects

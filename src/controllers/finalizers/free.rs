@@ -58,7 +58,8 @@ impl Finalizers {
             };
             let count = finalizers.len() as u64;
             finalizers.truncate(MOST_FINALIZERS_SHOWN);
-            let (before, names) = (sweep.orphans.remove(&id), finalizers.join(", "));
+            let before = sweep.orphans.remove(&id);
+            let names = finalizers.join(", ");
             if finalizers.is_empty() {
                 continue;
             } else if policy.enforces() {
@@ -103,12 +104,14 @@ impl Finalizers {
         mut object: Value,
         owners: &mut Owners,
     ) -> Result<Vec<String>, Error> {
-        let (cluster, id) = (&self.context.cluster, ObjectId::of(&object));
+        let cluster = &self.context.cluster;
+        let id = ObjectId::of(&object);
         for _ in 0..MOST_CONFLICTS {
             if !policy.concerns(&object) {
                 return Ok(Vec::new());
             }
-            let (mut orphaned, mut kept) = (Vec::new(), Vec::new());
+            let mut orphaned = Vec::new();
+            let mut kept = Vec::new();
             for finalizer in object
                 .list(&["metadata", "finalizers"])
                 .iter()
@@ -174,7 +177,8 @@ impl Finalizers {
         names: Vec<&str>,
         living: &mut HashSet<ObjectId>,
     ) -> Result<bool, Error> {
-        let (cluster, kind) = (&self.context.cluster, policy.owner());
+        let cluster = &self.context.cluster;
+        let kind = policy.owner();
         let gvk = Gvk::new(&kind.api_version, &kind.kind);
         for name in &names {
             let owner = ObjectId {
@@ -214,7 +218,8 @@ impl Finalizers {
         note: String,
     ) {
         tracing::info!(policy = stored.name(), reason, "{note}");
-        let (regarding, related) = (&reference_to(stored), object.map(reference_to));
+        let regarding = &reference_to(stored);
+        let related = object.map(reference_to);
         let event = Event {
             reason,
             action: "Sweep",

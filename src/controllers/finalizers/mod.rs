@@ -98,8 +98,9 @@ impl Controller for Finalizers {
                 return Ok(Next::After(POLL));
             }
             let take = |it: &mut Loaded| {
-                let changed =
-                    Vec::from_iter(std::iter::from_fn(|| it.changed.pop_first()).take(MOST_SHOWN));
+                let changed: Vec<_> = std::iter::from_fn(|| it.changed.pop_first())
+                    .take(MOST_SHOWN)
+                    .collect();
                 (
                     it.stored.clone(),
                     it.policy.clone(),
@@ -107,10 +108,8 @@ impl Controller for Finalizers {
                     std::mem::take(&mut it.starts_over),
                 )
             };
-            let (loaded, sweep) = (
-                self.loaded.lock().get_mut(key).map(take),
-                self.sweeps.lock().remove(key),
-            );
+            let loaded = self.loaded.lock().get_mut(key).map(take);
+            let sweep = self.sweeps.lock().remove(key);
             let Some((stored, policy, changed, starts_over)) = loaded else {
                 let _never_counted = self.context.metrics.orphans.remove_label_values(&[key]);
                 let _never_counted = self
@@ -219,15 +218,14 @@ impl Finalizers {
                         });
                     loaded.insert(stored.name().into(), Loaded { stored, ..known });
                 }
-                before
-                    .keys()
-                    .for_each(|key| self.inbox.push(key, Lane::Bulk));
-                let kinds = Vec::from_iter(
-                    loaded
-                        .values()
-                        .flat_map(|it| &it.policy)
-                        .flat_map(|it| [it.resource(), it.owner()]),
-                );
+                for key in before.keys() {
+                    self.inbox.push(key, Lane::Bulk);
+                }
+                let kinds: Vec<_> = loaded
+                    .values()
+                    .flat_map(|it| &it.policy)
+                    .flat_map(|it| [it.resource(), it.owner()])
+                    .collect();
                 self.watches.retain(|scope| kinds.contains(scope));
             }
             followed.changed().await;
@@ -271,7 +269,8 @@ impl Finalizers {
         changed: &[ObjectId],
         sweep: &mut Sweep,
     ) -> Result<(), Error> {
-        let (cluster, kind) = (&self.context.cluster, policy.resource());
+        let cluster = &self.context.cluster;
+        let kind = policy.resource();
         if sweep.pages.is_none()
             && (sweep.is_wanted_again || sweep.poll.is_some_and(|poll| poll <= Instant::now()))
         {

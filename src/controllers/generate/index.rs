@@ -153,10 +153,9 @@ impl Index {
         member.uid = object.uid().into();
         member.version = version_of(object);
         member.was_settled = true;
-        member
-            .source
-            .iter_mut()
-            .for_each(|(_, version)| *version = source_version);
+        for (_, version) in member.source.iter_mut() {
+            *version = source_version;
+        }
         group.checked = Instant::now();
     }
 
@@ -254,7 +253,9 @@ impl Index {
             object, is_gone, ..
         }: &Sighting,
     ) -> Vec<(String, Lane)> {
-        let (uid, id, mut keys) = (object.uid(), ObjectId::of(object), Vec::new());
+        let uid = object.uid();
+        let id = ObjectId::of(object);
+        let mut keys = Vec::new();
         let linked = self
             .links
             .range((uid.to_owned(), String::new())..)
@@ -270,10 +271,12 @@ impl Index {
                     .values_mut()
                     .flat_map(|it| &mut it.source)
                     .filter(|it| it.0.uid == uid);
-                sources
+                for it in sources
                     .map(|it| &mut it.1)
                     .chain(is_trigger.then_some(&mut group.trigger_version))
-                    .for_each(|it| *it = UNSETTLED);
+                {
+                    *it = UNSETTLED;
+                }
             }
             keys.push((
                 key.clone(),

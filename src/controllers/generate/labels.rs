@@ -64,14 +64,10 @@ impl Lineage {
                 uid: uid.into(),
             }
         };
-        let (policy, rule) = (
-            Some(label("policy-name")).filter(|it| !it.is_empty())?,
-            label("rule-name"),
-        );
-        let (trigger, source) = (
-            origin("trigger"),
-            Some(origin("source")).filter(|it| !it.id.kind.is_empty()),
-        );
+        let policy = Some(label("policy-name")).filter(|it| !it.is_empty())?;
+        let rule = label("rule-name");
+        let trigger = origin("trigger");
+        let source = Some(origin("source")).filter(|it| !it.id.kind.is_empty());
         let policy: String = match label("policy-namespace") {
             "" => policy.into(),
             own if own == object.namespace() => format!("{own}/{policy}"),
@@ -150,11 +146,12 @@ pub fn selector(policy: &str, rule: &str) -> String {
         name,
         ..
     } = model::id_of(policy);
-    match kind.ends_with("GeneratingPolicy") {
-        true => format!("{PREFIX}policy-name={name}"),
-        false => format!(
+    if kind.ends_with("GeneratingPolicy") {
+        format!("{PREFIX}policy-name={name}")
+    } else {
+        format!(
             "{PREFIX}policy-name={name},{PREFIX}policy-namespace={namespace},{PREFIX}rule-name={rule}"
-        ),
+        )
     }
 }
 

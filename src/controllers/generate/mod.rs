@@ -174,21 +174,17 @@ impl Triggers {
     }
 
     async fn keep_watching(&self) {
-        let (mut policies, mut ledger, mut watched) = (
-            self.context.policies.clone(),
-            self.ledger.entries(),
-            BTreeSet::new(),
-        );
+        let mut policies = self.context.policies.clone();
+        let mut ledger = self.ledger.entries();
+        let mut watched = BTreeSet::new();
         loop {
             let scopes = self.scopes();
             if scopes != watched {
                 self.watches.keep_to(&scopes);
                 watched = scopes;
-                self.index
-                    .lock()
-                    .keys(None)
-                    .iter()
-                    .for_each(|key| self.inbox.push(key, Lane::Bulk));
+                for key in self.index.lock().keys(None).iter() {
+                    self.inbox.push(key, Lane::Bulk);
+                }
             }
             self.origins.forget_old_lists();
             self.context
@@ -205,11 +201,9 @@ impl Triggers {
 
     /// Where the downstream objects, sources and triggers of synchronized rules are.
     fn scopes(&self) -> BTreeSet<ObjectId> {
-        let (set, catalog, mut scopes) = (
-            self.context.set(),
-            self.context.cluster.catalog(),
-            BTreeSet::new(),
-        );
+        let set = self.context.set();
+        let catalog = self.context.cluster.catalog();
+        let mut scopes = BTreeSet::new();
         for (policy, rule, generation) in rules::generating(&set).filter(|(.., it)| it.synchronizes)
         {
             let made = self

@@ -33,12 +33,14 @@ impl Origins {
         let resource = cluster
             .resource(Gvk::new(&id.api_version, &id.kind))
             .await?;
-        let (mut lists, scope) = (self.0.lock().await, resource.scope(&id.namespace));
+        let mut lists = self.0.lock().await;
+        let scope = resource.scope(&id.namespace);
         if lists
             .get(&scope)
             .is_none_or(|(began, names)| *began < known && !names.contains_key(uid))
         {
-            let (began, mut names) = (Instant::now(), Names::new());
+            let began = Instant::now();
+            let mut names = Names::new();
             let mut pages = Pages::of(&resource, &id.namespace)
                 .metadata_only()
                 .for_lookup();

@@ -70,13 +70,13 @@ pub struct Ran {
 
 impl Ran {
     fn causes(&self) -> String {
-        let all = Vec::from_iter(
-            self.failures
-                .iter()
-                .chain(&self.stopped)
-                .map(String::as_str),
-        )
-        .join("; ");
+        let all = self
+            .failures
+            .iter()
+            .chain(&self.stopped)
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .join("; ");
         if all.len() <= LONGEST_CAUSES {
             all
         } else {
@@ -170,7 +170,8 @@ impl Triggers {
             } = self
                 .judge(run.set, run.policy, &[run.rule], &run.request, true)
                 .await;
-            let (mut ran, mut has_conflict) = (Ran::default(), false);
+            let mut ran = Ran::default();
+            let mut has_conflict = false;
             if let Some(candidates) = run.candidates {
                 let planned = findings
                     .iter()
@@ -300,7 +301,8 @@ impl Triggers {
             != Some(&causes)
             && !policy.uid.is_empty()
         {
-            let (policy, trigger) = (&policy_reference(policy), &reference_to(request.subject()));
+            let policy = &policy_reference(policy);
+            let trigger = &reference_to(request.subject());
             let on_trigger = run.concerns_trigger(ran).then_some((trigger, policy));
             for (regarding, related) in [(policy, trigger)].into_iter().chain(on_trigger) {
                 let event = Event {

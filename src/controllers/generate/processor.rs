@@ -100,10 +100,8 @@ impl Triggers {
             object, is_gone, ..
         }) = sightings.recv().await
         {
-            let (name, created) = (
-                object.name(),
-                object.text(&["metadata", "creationTimestamp"]).parse().ok(),
-            );
+            let name = object.name();
+            let created = object.text(&["metadata", "creationTimestamp"]).parse().ok();
             if is_gone {
                 let mut stored = self.stored.lock();
                 stored
@@ -178,17 +176,16 @@ impl Triggers {
         attempts: &mut Attempts,
         progress: &mut Progress,
     ) -> Result<Next, Error> {
-        let (cluster, id) = (
-            &self.context.cluster,
-            update_requests::id(&self.context.installation.namespace, name),
-        );
+        let cluster = &self.context.cluster;
+        let id = update_requests::id(&self.context.installation.namespace, name);
         let Some(stored) = cluster.get(&id).await? else {
             return Ok(Next::Done);
         };
         if let Some(parts) = UpdateRequest::from_kyverno(&stored) {
             return self.take_over(&stored, parts).await.map(|()| Next::Done);
         }
-        let (work, set) = (UpdateRequest::read(&stored), self.context.set());
+        let work = UpdateRequest::read(&stored);
+        let set = self.context.set();
         let since = stored
             .text(&["metadata", "annotations", SINCE])
             .parse()
@@ -220,13 +217,12 @@ impl Triggers {
                 found => found.map(|_| false),
             },
         };
-        let made = Vec::from_iter(
-            attempts
-                .steps
-                .values()
-                .flat_map(|step| &step.objects)
-                .flatten(),
-        );
+        let made: Vec<_> = attempts
+            .steps
+            .values()
+            .flat_map(|step| &step.objects)
+            .flatten()
+            .collect();
         let status = match is_complete {
             Ok(true) if made.is_empty() && since.is_none() => {
                 json!({"state": "Skip", "message": "no rule called for an object"})
@@ -320,7 +316,8 @@ impl Triggers {
                 .iter()
                 .any(|change| change.request.text(&["uid"]) == uid)
         });
-        let (mut is_complete, mut failures) = (true, Vec::new());
+        let mut is_complete = true;
+        let mut failures = Vec::new();
         for change in &work.changes {
             let subresource = change.request.text(&["subResource"]);
             let live = match self

@@ -84,11 +84,13 @@ impl Triggers {
         rule: &Rule,
         object: Option<(&Resource, &ObjectId)>,
     ) -> Result<(), Error> {
-        let (key, cluster) = (key(&policy.key, &rule.name), &self.context.cluster);
+        let key = key(&policy.key, &rule.name);
+        let cluster = &self.context.cluster;
         let Some(generation) = rule.generation() else {
             return Ok(());
         };
-        let (known, target) = (self.ledger.get(&key), short_hash(&generation.target));
+        let known = self.ledger.get(&key);
+        let target = short_hash(&generation.target);
         let covers = |scopes: &BTreeSet<ObjectId>, (resource, id): (&Resource, &ObjectId)| {
             ["", &id.namespace]
                 .iter()
@@ -101,7 +103,8 @@ impl Triggers {
         {
             return Ok(());
         }
-        let (catalog, mut scopes) = (cluster.catalog(), BTreeSet::new());
+        let catalog = cluster.catalog();
+        let mut scopes = BTreeSet::new();
         for output in generation.each_output() {
             let namespace = policy.namespace_of(&output.address.namespace);
             let served = output
@@ -131,12 +134,11 @@ impl Triggers {
                 .as_ref()
                 .and_then(|known| known.synchronized_since)
                 .unwrap_or_else(Timestamp::now);
-            let mut all = BTreeSet::from_iter(
-                known
-                    .into_iter()
-                    .flat_map(|known| known.scopes)
-                    .chain(scopes.clone()),
-            );
+            let mut all: BTreeSet<_> = known
+                .into_iter()
+                .flat_map(|known| known.scopes)
+                .chain(scopes.clone())
+                .collect();
             if all.len() > MOST_SCOPES {
                 let namespace = policy.namespace.clone().unwrap_or_default();
                 all = all
@@ -182,10 +184,8 @@ impl Controller for Rules {
 
     fn feed(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
-            let (mut policies, mut ledger) = (
-                self.triggers.context.policies.clone(),
-                self.triggers.ledger.entries(),
-            );
+            let mut policies = self.triggers.context.policies.clone();
+            let mut ledger = self.triggers.ledger.entries();
             let mut known = BTreeSet::new();
             loop {
                 let set = self.triggers.context.set();
@@ -193,16 +193,18 @@ impl Controller for Rules {
                     .map(|(it, rule, _)| (key(&it.key, &rule.name), it.uid.clone(), it.digest))
                     .collect();
                 let keys: BTreeSet<_> = current.iter().map(|(key, ..)| key).collect();
-                let gone = Vec::from_iter(
-                    ledger
-                        .borrow()
-                        .keys()
-                        .filter(|key| !keys.contains(key))
-                        .cloned(),
-                );
-                gone.iter()
+                let gone: Vec<_> = ledger
+                    .borrow()
+                    .keys()
+                    .filter(|key| !keys.contains(key))
+                    .cloned()
+                    .collect();
+                for key in gone
+                    .iter()
                     .chain(current.difference(&known).map(|(key, ..)| key))
-                    .for_each(|key| self.inbox.push(key, lane(key)));
+                {
+                    self.inbox.push(key, lane(key));
+                }
                 known = current;
                 tokio::select! {
                     Ok(()) = policies.changed() => {}
@@ -215,12 +217,10 @@ impl Controller for Rules {
 
     fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
         Box::pin(async move {
-            let (
-                Triggers {
-                    context, ledger, ..
-                },
-                (policy_key, name),
-            ) = (&*self.triggers, key.split_once(' ').unwrap_or_default());
+            let Triggers {
+                context, ledger, ..
+            } = &*self.triggers;
+            let (policy_key, name) = key.split_once(' ').unwrap_or_default();
             let running = self.passes.lock().remove(key);
             let set = context.set();
             let policy = set.find(policy_key);

@@ -71,10 +71,8 @@ impl Triggers {
         } else {
             self.context.cluster.discover().await?
         };
-        let (kinds, own) = (
-            catalog.matched_by(rules.iter().map(|(rule, _)| *rule)),
-            policy.namespace.as_deref(),
-        );
+        let kinds = catalog.matched_by(rules.iter().map(|(rule, _)| *rule));
+        let own = policy.namespace.as_deref();
         let lists = kinds
             .iter()
             .filter(|it| it.namespaced || own.is_none())
@@ -146,12 +144,11 @@ impl Triggers {
                 .judge(set, policy, &rules, &request, false)
                 .await
                 .findings;
-            let mut due = Vec::from_iter(
-                findings
-                    .iter()
-                    .filter(|it| !matches!(it.verdict, Verdict::Skip(_)))
-                    .map(|finding| finding.rule),
-            );
+            let mut due: Vec<_> = findings
+                .iter()
+                .filter(|it| !matches!(it.verdict, Verdict::Skip(_)))
+                .map(|finding| finding.rule)
+                .collect();
             if !due.is_empty()
                 && let Some(provenance) = self.provenance(set, trigger).await
             {
@@ -283,10 +280,12 @@ impl Controller for Sweeps {
                 inbox,
                 ..
             } = &*self.triggers;
-            let (mut policies, mut known) = (context.policies.clone(), HashMap::new());
+            let mut policies = context.policies.clone();
+            let mut known = HashMap::new();
             let mut hours = tokio::time::interval_at(tokio::time::Instant::now() + PERIOD, PERIOD);
             loop {
-                let (set, before) = (context.set(), std::mem::take(&mut known));
+                let set = context.set();
+                let before = std::mem::take(&mut known);
                 for policy in set.policies().iter().filter(|it| {
                     it.rules
                         .iter()
@@ -319,7 +318,8 @@ impl Controller for Sweeps {
             if self.triggers.inbox.is_busy() {
                 return Ok(Next::After(WHILE_BUSY));
             }
-            let (set, running) = (self.triggers.context.set(), self.running.lock().remove(key));
+            let set = self.triggers.context.set();
+            let running = self.running.lock().remove(key);
             let Some(policy) = set.find(key) else {
                 return Ok(Next::Done);
             };

@@ -172,7 +172,9 @@ impl Triggers {
                 None => Ok(Standing::Unknown),
             };
             let kept_in_step = async {
-                let (standing, mut rendered, mut outcome) = (standing?, Vec::new(), Ok(()));
+                let standing = standing?;
+                let mut rendered = Vec::new();
+                let mut outcome = Ok(());
                 if let Standing::Matches(written) = &standing
                     && let Some(request) = Request::new(written).filter(|_| renders || is_ordered)
                 {
@@ -180,12 +182,11 @@ impl Triggers {
                         it.was_settled
                             && (it.version == UNSETTLED || self.seen(&it.uid) > Some(it.version))
                     };
-                    let drifted = &Vec::from_iter(
-                        members
-                            .iter()
-                            .filter(|it| has_drifted(it.1))
-                            .map(|it| it.0.clone()),
-                    );
+                    let drifted = &members
+                        .iter()
+                        .filter(|it| has_drifted(it.1))
+                        .map(|it| it.0.clone())
+                        .collect::<Vec<_>>();
                     let candidates = (group.evidence == Evidence::Labels)
                         .then(|| Candidates(members.iter().map(|(id, _)| (*id).clone()).collect()));
                     let run = Run {
@@ -313,7 +314,9 @@ impl Triggers {
         unwanted: Option<Option<&Origin>>,
         is_owed: bool,
     ) -> Result<(), Error> {
-        let (cluster, mut cause, mut source_version) = (&self.context.cluster, unwanted, 1);
+        let cluster = &self.context.cluster;
+        let mut cause = unwanted;
+        let mut source_version = 1;
         if let Some((source, _)) = member.source.as_ref().filter(|_| unwanted.is_none()) {
             let found = self.find(source, group.grown).await?;
             (cause, source_version) = (

@@ -79,9 +79,9 @@ impl Triggers {
                 .pointer_mut(&format!("/metadata/{field}"))
                 .and_then(Value::as_object_mut);
             let values = map.into_iter().flat_map(|map| map.values_mut());
-            values
-                .filter(|it| it.is_number() || it.is_boolean())
-                .for_each(|it| *it = it.to_string().into());
+            for it in values.filter(|it| it.is_number() || it.is_boolean()) {
+                *it = it.to_string().into();
+            }
         }
         let id = ObjectId::of(&wanted);
         let found = cluster.get(&id).await?;
@@ -159,9 +159,13 @@ impl Triggers {
         found: &Value,
     ) -> Result<Vec<String>, Error> {
         let paths = |differences: Vec<Difference>| {
-            Vec::from_iter(differences.iter().map(|it| it.path.to_string()))
+            differences
+                .iter()
+                .map(|it| it.path.to_string())
+                .collect::<Vec<_>>()
         };
-        let (definition, live) = (content(wanted), content(found));
+        let definition = content(wanted);
+        let live = content(found);
         if definition == live {
             return Ok(Vec::new());
         }
@@ -186,11 +190,9 @@ impl Triggers {
         if policy.uid.is_empty() {
             return;
         }
-        let (reason, part, written) = (
-            "PolicyApplied",
-            rule.body.rule_type(),
-            &reference_to(object),
-        );
+        let reason = "PolicyApplied";
+        let part = rule.body.rule_type();
+        let written = &reference_to(object);
         let (action, note) = match rule.generation() {
             Some(_) => ("Resource Generated", "resource generated".into()),
             None => ("Resource Mutated", "resource mutated".into()),
@@ -206,7 +208,8 @@ impl Triggers {
             },
         );
         if verb == "create" {
-            let (kind, name) = (object.kind(), object.name());
+            let kind = object.kind();
+            let name = object.name();
             let note = format!(
                 "Created {kind} {name} as a result of applying policy {}/{}",
                 policy.name, rule.name

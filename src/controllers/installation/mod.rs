@@ -70,7 +70,8 @@ struct Progress {
 impl Upkeep {
     /// It never returns.
     pub(super) async fn run(mut self, records: &Records) {
-        let (cluster, installation) = (self.context.cluster.clone(), &self.context.installation);
+        let cluster = self.context.cluster.clone();
+        let installation = &self.context.installation;
         let all = |is_mutating| {
             cluster.follow(ObjectId {
                 name: String::new(),
@@ -122,7 +123,8 @@ impl Upkeep {
 
     /// A rule whose CRD has gone judges nothing, and must not do so in silence.
     fn note_unserved(&self, set: &PolicySet, told: &mut BTreeSet<(String, String)>) {
-        let (catalog, mut unserved) = (self.context.cluster.catalog(), BTreeSet::new());
+        let catalog = self.context.cluster.catalog();
+        let mut unserved = BTreeSet::new();
         for policy in set.policies() {
             let kinds = policy.rules.iter().flat_map(|rule| rule.matches.kinds());
             let missing = kinds.filter(|kind| catalog.selected(kind).next().is_none());
@@ -149,11 +151,9 @@ impl Upkeep {
             installation,
             ..
         } = &self.context;
-        let (snapshot, settings, ca_bundle) = (
-            self.context.policies.borrow().clone(),
-            self.context.settings.borrow().clone(),
-            self.ca_bundle.borrow().clone(),
-        );
+        let snapshot = self.context.policies.borrow().clone();
+        let settings = self.context.settings.borrow().clone();
+        let ca_bundle = self.ca_bundle.borrow().clone();
         let owner = match self.endpoint {
             Endpoint::Url(_) => Value::Null,
             // A replica that outlives its chart must not put the webhooks back.
@@ -162,14 +162,13 @@ impl Upkeep {
                 .await?
                 .ok_or_else(|| Error::other("the chart is gone, so no webhook is registered"))?,
         };
-        let renewed = match self.renews_certificates {
-            true => {
-                progress
-                    .renewal
-                    .renew(cluster, installation, &owner, progress.trusted.as_ref())
-                    .await
-            }
-            false => Ok(()),
+        let renewed = if self.renews_certificates {
+            progress
+                .renewal
+                .renew(cluster, installation, &owner, progress.trusted.as_ref())
+                .await
+        } else {
+            Ok(())
         };
         let rolled_out = progress
             .rollout

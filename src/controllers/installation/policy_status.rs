@@ -27,7 +27,8 @@ pub async fn write(
     pause: Option<Pause>,
     context: &Context,
 ) -> Result<(), Error> {
-    let (cluster, mut outcome) = (&context.cluster, Ok(()));
+    let cluster = &context.cluster;
+    let mut outcome = Ok(());
     let version = |it: &Stored| (it.policy.uid.clone(), it.policy.digest);
     let registered = HashSet::<_>::from_iter(registered.stored.iter().map(version));
     let has_cel = current
@@ -45,13 +46,14 @@ pub async fn write(
         .filter(|it| registered.contains(&version(it)))
     {
         let hindrance = hindrance(stored, left_out, pause);
-        let status = match stored.policy.dialect.is_cel() {
-            true => change_in_cel(
+        let status = if stored.policy.dialect.is_cel() {
+            change_in_cel(
                 stored,
                 hindrance,
                 &lacks(&stored.policy, &rights, context).await?,
-            ),
-            false => change(stored, hindrance),
+            )
+        } else {
+            change(stored, hindrance)
         };
         let Some(status) = status else { continue };
         match cluster.merge_status(&stored.object, &status).await {
@@ -110,7 +112,7 @@ async fn lacks(policy: &Policy, rights: &[Value], context: &Context) -> Result<V
         .take(1)
         .flat_map(|rule| &rule.constraints)
         .flat_map(|it| &it.resource_rules);
-    let resources = Vec::from_iter(rules.flat_map(|rule| rule.each_resource()));
+    let resources: Vec<_> = rules.flat_map(|rule| rule.each_resource()).collect();
     let mut lacks = Vec::new();
     for [group, version, resource] in resources {
         let is_held = |verb| rights.iter().any(|it| grants(it, [verb, group, resource]));
@@ -185,20 +187,18 @@ fn change(Stored { object, .. }: &Stored, hindrance: Hindrance) -> Option<Value>
     let before = object.list(&["status", "conditions"]);
     let condition = condition(object, before, ("Ready", "Ready"), hindrance);
     let written = object.list(&["spec", "rules"]);
-    let copies = Vec::from_iter(
-        autogen::copies(written, autogen::controllers(object).unwrap_or_default())
-            .into_iter()
-            .map(|(_, copy)| with_defaults(copy)),
-    );
+    let copies: Vec<_> = autogen::copies(written, autogen::controllers(object).unwrap_or_default())
+        .into_iter()
+        .map(|(_, copy)| with_defaults(copy))
+        .collect();
     // An annotation decides on the copies, and changes no generation.
     let kinds = |rules: &[Value]| {
-        Vec::from_iter(
-            rules
-                .iter()
-                .flat_map(|rule| autogen::filters(rule, "match"))
-                .flat_map(autogen::kinds)
-                .map(str::to_owned),
-        )
+        rules
+            .iter()
+            .flat_map(|rule| autogen::filters(rule, "match"))
+            .flat_map(autogen::kinds)
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
     };
     if before.contains(&condition)
         && kinds(&copies) == kinds(object.list(&["status", "autogen", "rules"]))

@@ -88,7 +88,7 @@ impl Replicas {
     /// news.
     pub async fn changed(&mut self) {
         let claims =
-            |heard: &BTreeMap<String, Heard>| Vec::from_iter(heard.values().map(Heard::claim));
+            |heard: &BTreeMap<String, Heard>| heard.values().map(Heard::claim).collect::<Vec<_>>();
         let before = claims(&self.heard);
         while claims(&self.heard) == before {
             let _quiet = tokio::time::timeout(HEARTBEAT / 4, self.leases.changed()).await;

@@ -201,11 +201,9 @@ impl Inbox {
     /// Asks for a run as soon as may be. It is for keys that stand for something that is held in
     /// memory anyway.
     pub fn push(&self, key: &str, lane: Lane) {
-        let (mut state, key, now) = (
-            self.queue.state.lock(),
-            (self.controller, key.to_owned()),
-            Instant::now(),
-        );
+        let mut state = self.queue.state.lock();
+        let key = (self.controller, key.to_owned());
+        let now = Instant::now();
         let known = state.entries.get(&key).copied();
         let entry = Entry {
             lane: known.map_or(lane, |known| known.lane.min(lane)),
@@ -285,9 +283,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_key_is_queued_once_and_runs_on_one_worker() {
         let (queue, inbox) = queue(9);
-        ["a", "a", "b"]
-            .iter()
-            .for_each(|key| inbox.push(key, Lane::Urgent));
+        for key in ["a", "a", "b"].iter() {
+            inbox.push(key, Lane::Urgent);
+        }
         assert_eq!(due(&queue), "ab");
         inbox.push("a", Lane::Urgent);
         assert_eq!(due(&queue), "");
@@ -312,7 +310,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn failures_back_off_until_there_is_news() {
-        let ((queue, inbox), mut waits) = (queue(9), Vec::new());
+        let (queue, inbox) = queue(9);
+        let mut waits = Vec::new();
         inbox.push("a", Lane::Urgent);
         for _ in 0..12 {
             let before = Instant::now();

@@ -23,7 +23,8 @@ pub struct Fights(Locked<HashMap<ObjectId, (u32, Instant)>>);
 impl Fights {
     /// Whether the object may be repaired now, which is then counted.
     pub fn allows(&self, id: &ObjectId) -> bool {
-        let (mut fights, now) = (self.0.lock(), Instant::now());
+        let mut fights = self.0.lock();
+        let now = Instant::now();
         if fights.len() == fights.capacity() {
             fights.retain(|_, (_, next)| now < *next + PEACE);
         }
@@ -53,7 +54,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn repairs_slow_down_until_there_is_peace() {
-        let (fights, id) = (Fights::default(), ObjectId::default());
+        let fights = Fights::default();
+        let id = ObjectId::default();
         let at_once = || {
             std::iter::repeat(())
                 .take_while(|()| fights.allows(&id))

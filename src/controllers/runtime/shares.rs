@@ -65,7 +65,9 @@ mod tests {
     fn a_namespace_gets_a_quarter_of_the_workers_and_none_of_its_keys_is_lost() {
         let shares = Shares::of(8);
         let key = |number: u8| ("generate", number.to_string());
-        let started = Vec::from_iter((0..5).map(|number| shares.start("slow", &key(number))));
+        let started: Vec<_> = (0..5)
+            .map(|number| shares.start("slow", &key(number)))
+            .collect();
         assert_eq!(started, [true, true, false, false, false]);
         assert!(shares.start("other", &key(9)));
 

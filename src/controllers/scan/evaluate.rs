@@ -105,12 +105,11 @@ impl Scan {
     }
 
     async fn scan(&self, object: &Value) -> Result<(), Error> {
-        let (context, set, written) = (
-            &self.context,
-            self.set.lock().clone(),
-            self.context.cluster.replay(object, Operation::Create),
-        );
-        let (settings, subject) = (context.settings.borrow().clone(), Subject::of(object));
+        let context = &self.context;
+        let set = self.set.lock().clone();
+        let written = self.context.cluster.replay(object, Operation::Create);
+        let settings = context.settings.borrow().clone();
+        let subject = Subject::of(object);
         let Some(request) = Request::new(&written).filter(|_| !subject.uid.is_empty()) else {
             return Ok(());
         };
@@ -153,11 +152,10 @@ impl Scan {
             .with_label_values(&[object.kind()])
             .inc();
 
-        let fresh = Vec::from_iter(
-            findings
-                .iter()
-                .map(|finding| report::result(finding, facts.now)),
-        );
+        let fresh: Vec<_> = findings
+            .iter()
+            .map(|finding| report::result(finding, facts.now))
+            .collect();
         let gist = fresh
             .iter()
             .flat_map(|result| result.entries(&[]))
@@ -183,7 +181,7 @@ impl Scan {
                 .zip(&fresh)
                 .filter(|(_, new)| !before.iter().any(|old| report::is_same(old, new)));
             context.events.record(
-                &Vec::from_iter(news.map(|(finding, _)| finding)),
+                &news.map(|(finding, _)| finding).collect::<Vec<_>>(),
                 &request,
                 Occasion::Scanned,
                 &settings,
@@ -201,7 +199,8 @@ impl Scan {
     /// that fails.
     pub(super) async fn tidy_all(&self, reports: Page) {
         let tidy = |report: Value| async move {
-            let (subject, set) = (Subject::of_report(&report), self.context.set());
+            let subject = Subject::of_report(&report);
+            let set = self.context.set();
             let stays = |old: &Value| report::rule_of(&set, old, subject.kind()).is_some();
             if subject.uid != report.name() || report.list(&["results"]).iter().all(stays) {
                 return;

@@ -97,9 +97,10 @@ impl Controller for Scan {
     fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
         Box::pin(async move {
             let id: ObjectId = serde_json::from_str(key).map_err(Error::other)?;
-            let ran = match id.name.is_empty() {
-                true => self.sweep(key, &id).await,
-                false => self.scan_one(&id).await.map(|()| Next::Done),
+            let ran = if id.name.is_empty() {
+                self.sweep(key, &id).await
+            } else {
+                self.scan_one(&id).await.map(|()| Next::Done)
             };
             match ran {
                 Err(Error::UnknownKind(_)) => Ok(Next::Done),
@@ -118,18 +119,19 @@ impl Scan {
             .features
             .reports
             .scan_interval;
-        let (mut rounds, mut ticks) = (
-            tokio::time::interval(period.unwrap_or(TIDYING)),
-            tokio::time::interval(TICK),
-        );
-        let (mut seen, mut kinds, mut rules) = (None, HashMap::new(), BTreeSet::new());
+        let mut rounds = tokio::time::interval(period.unwrap_or(TIDYING));
+        let mut ticks = tokio::time::interval(TICK);
+        let mut seen = None;
+        let mut kinds = HashMap::new();
+        let mut rules = BTreeSet::new();
         loop {
             let is_round = tokio::select! {
                 biased;
                 _ = rounds.tick() => true,
                 _ = ticks.tick() => false,
             };
-            let (set, catalog) = (self.context.set(), self.context.cluster.catalog());
+            let set = self.context.set();
+            let catalog = self.context.cluster.catalog();
             let is_known =
                 |(old, served): &(Arc<PolicySet>, _)| Arc::ptr_eq(old, &set) && *served == catalog;
             if !is_round && seen.as_ref().is_some_and(is_known) {
@@ -161,7 +163,9 @@ impl Scan {
             let due = kinds
                 .iter()
                 .filter(|(kind, grounds)| is_round || before.get(*kind) != Some(grounds));
-            due.for_each(|(kind, _)| self.start_over(kind));
+            for (kind, _) in due {
+                self.start_over(kind);
+            }
 
             let kinds_of = all.flat_map(|(policy, rule)| {
                 rule.matches
@@ -170,9 +174,9 @@ impl Scan {
             });
             let before = std::mem::replace(&mut rules, kinds_of.collect());
             if is_served && (is_round || seen.is_none() || !before.is_subset(&rules)) {
-                [true, false]
-                    .into_iter()
-                    .for_each(|is_namespaced| self.start_over(&self.reporter.kind(is_namespaced)));
+                for is_namespaced in [true, false] {
+                    self.start_over(&self.reporter.kind(is_namespaced));
+                }
             }
             // Holding the set keeps the addresses of its exceptions from being used again.
             seen = Some((set.clone(), catalog)).filter(|_| is_served);
@@ -271,7 +275,7 @@ fn grounds(set: &PolicySet, kind: &str) -> u64 {
         digest((
             &policy.uid,
             policy.digest,
-            Vec::from_iter(lifting.map(Arc::as_ptr)),
+            lifting.map(Arc::as_ptr).collect::<Vec<_>>(),
         ))
     };
     let candidates = [Phase::Validate, Phase::Mutate]
@@ -280,9 +284,9 @@ fn grounds(set: &PolicySet, kind: &str) -> u64 {
     let candidates = candidates.map(|(policy, rules)| {
         (
             policy,
-            Vec::from_iter(rules.filter(|it| policy.scans_with(it))),
+            rules.filter(|it| policy.scans_with(it)).collect::<Vec<_>>(),
         )
     });
     let candidates = candidates.filter(|(_, rules)| !rules.is_empty());
-    digest(Vec::from_iter(candidates.map(of_policy)))
+    digest(candidates.map(of_policy).collect::<Vec<_>>())
 }

@@ -86,7 +86,9 @@ impl Watches {
     /// Runs these watches and no others. Each is a kind and a namespace, or all, with no name.
     pub fn keep_to(&self, scopes: &BTreeSet<ObjectId>) {
         self.retain(|scope| scopes.contains(scope));
-        scopes.iter().for_each(|scope| drop(self.start(scope)));
+        for scope in scopes.iter() {
+            drop(self.start(scope));
+        }
     }
 
     pub fn retain(&self, is_wanted: impl Fn(&ObjectId) -> bool) {
@@ -113,7 +115,8 @@ impl Watches {
 
     fn start(&self, scope: &ObjectId) -> watch::Receiver<Option<bool>> {
         let begin = || {
-            let ((told, works), register) = (watch::channel(None), Register::default());
+            let (told, works) = watch::channel(None);
+            let register = Register::default();
             let watch = Watch {
                 cluster: self.cluster.clone(),
                 scope: scope.clone(),
@@ -157,7 +160,8 @@ struct Watch {
 
 impl Watch {
     async fn run(self) {
-        let (mut rest, mut last_error) = (SHORTEST_REST, String::new());
+        let mut rest = SHORTEST_REST;
+        let mut last_error = String::new();
         loop {
             let mut listing = None;
             let error = self.follow(&mut listing).await.to_string();
@@ -197,7 +201,8 @@ impl Watch {
             &self.scope.namespace,
             self.labels
         ));
-        let (mut unlisted, mut began) = (HashSet::new(), Instant::now());
+        let mut unlisted = HashSet::new();
+        let mut began = Instant::now();
         while let Some(event) = events.next().await {
             match event {
                 Err(error) => return error,
@@ -242,13 +247,13 @@ impl Watch {
             name: object.name().into(),
             version: version_of(&object),
         };
-        let is_news = match is_gone {
-            true => self.register.lock().remove(object.uid()).is_some(),
-            false => self
-                .register
+        let is_news = if is_gone {
+            self.register.lock().remove(object.uid()).is_some()
+        } else {
+            self.register
                 .lock()
                 .insert(object.uid().into(), seen)
-                .is_none_or(|it| it.version != version_of(&object)),
+                .is_none_or(|it| it.version != version_of(&object))
         };
         if is_news {
             let is_initial = self.works.borrow().is_none();

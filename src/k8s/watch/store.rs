@@ -86,7 +86,8 @@ impl Cluster {
         id: ObjectId,
         keep: fn(Value) -> Arc<Value>,
     ) -> Followed {
-        let (cluster, (state, mut receiver)) = (self.clone(), watch::channel(None));
+        let cluster = self.clone();
+        let (state, mut receiver) = watch::channel(None);
         tokio::spawn(async move {
             let following = async {
                 loop {
@@ -138,10 +139,8 @@ impl Cluster {
             Ok(resource) => resource,
             Err(error) => return error,
         };
-        let (mut events, mut listed) = (
-            pin!(self.watch(&resource, &id.namespace, &id.name)),
-            BTreeMap::new(),
-        );
+        let mut events = pin!(self.watch(&resource, &id.namespace, &id.name));
+        let mut listed = BTreeMap::new();
         let key = |object: &Value| (object.namespace().to_owned(), object.name().to_owned());
         let mut version = 0;
         while let Some(event) = events.next().await {

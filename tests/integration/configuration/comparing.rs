@@ -132,7 +132,7 @@ fn lists_metadata_and_empty_values_are_enforced_once() {
             "{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: default}, stringData: {a: b}}",
         ),
     ];
-    let wanted = Vec::from_iter(wanted.iter().map(String::as_str));
+    let wanted: Vec<_> = wanted.iter().map(String::as_str).collect();
     site.declare("all", "", &wanted);
     let verdicts = site.says("all", &["NonCompliant"])["compliancyDetails"]
         .as_array()
@@ -151,10 +151,8 @@ fn lists_metadata_and_empty_values_are_enforced_once() {
         ],
     );
 
-    let (widget, config_map) = (
-        site.get("widget w").unwrap(),
-        site.get("configmap c").unwrap(),
-    );
+    let widget = site.get("widget w").unwrap();
+    let config_map = site.get("configmap c").unwrap();
     assert_eq!(
         [&widget["size"], &widget["spec"]],
         [

@@ -60,7 +60,7 @@ fn each_behaviour_deletes_just_what_it_says() {
             ],
         );
     }
-    cases.iter().for_each(|(name, _)| {
+    for (name, _) in cases.iter() {
         drop(site.says(
             name,
             &[if *name == "inform" {
@@ -69,7 +69,7 @@ fn each_behaviour_deletes_just_what_it_says() {
                 "Compliant"
             }],
         ))
-    });
+    }
     assert_eq!(
         cases
             .each_ref()

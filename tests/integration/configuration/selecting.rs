@@ -10,12 +10,12 @@ const ANYWHERE: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, d
 #[test]
 fn namespaces_are_followed_and_one_drifted_object_is_all_that_is_read() {
     let site = Site::new();
-    (1..=8).for_each(|number| {
+    for number in 1..=8 {
         drop(
             site.kubectl(&format!("create namespace team-{number}"))
                 .ok(),
         )
-    });
+    }
     site.declare(
         "nowhere",
         "",
@@ -228,10 +228,8 @@ fn intervals_replace_the_watch_and_a_restless_object_is_paced() {
         ))],
     );
     site.says("copy", &SETTLED);
-    let (began, count) = (
-        std::time::Instant::now(),
-        std::sync::atomic::AtomicUsize::new(0),
-    );
+    let began = std::time::Instant::now();
+    let count = std::sync::atomic::AtomicUsize::new(0);
     let change = || {
         let number = count.fetch_add(1, std::sync::atomic::Ordering::Relaxed) + 1;
         site.kubectl(&format!(

@@ -110,7 +110,8 @@ fn encrypted_values_open_with_the_key_or_the_previous_one() {
     let keys = |keys: &str| {
         site.apply(&format!("{{apiVersion: v1, kind: Secret, metadata: {{name: policy-encryption-key, namespace: lintel}}, stringData: {{{keys}}}}}")).ok()
     };
-    let (iv, key) = ("dnZ2dnZ2dnZ2dnZ2dnZ2dg==", "k".repeat(32));
+    let iv = "dnZ2dnZ2dnZ2dnZ2dnZ2dg==";
+    let key = "k".repeat(32);
     declare(iv, "first");
     site.says(
         "p",

@@ -105,9 +105,8 @@ fn await_table(cluster: &Installed, wanted: &BTreeMap<&str, String>) {
 }
 
 fn prepare() -> Installed {
-    let (cluster, each) = (Installed::with(""), |text: &dyn Fn(&str) -> String| {
-        ROWS.map(|(row, _)| text(row)).concat()
-    });
+    let cluster = Installed::with("");
+    let each = |text: &dyn Fn(&str) -> String| ROWS.map(|(row, _)| text(row)).concat();
     let surroundings = |row: &str| {
         let sources = &format!("{row}-sources");
         [
@@ -169,9 +168,9 @@ fn disturb(cluster: &Installed) {
         "delete serviceaccount trigger -n trigger-deleted".into(),
         "delete clusterpolicy policy-deleted orphaned".into(),
     ];
-    commands
-        .iter()
-        .for_each(|command| drop(cluster.kubectl(command).ok()));
+    for command in commands.iter() {
+        drop(cluster.kubectl(command).ok());
+    }
     let edits = [
         policy("data-edited", &COLUMNS, "", "e"),
         policy("target-edited", &COLUMNS, "-new", FROM_TRIGGER),

@@ -60,7 +60,8 @@ pub fn run(command: &mut Command, stdin: &str) -> Ran {
         .stderr(Stdio::piped())
         .spawn();
     let mut child = spawned.unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    let (mut pipe, stdin) = (child.stdin.take().unwrap(), stdin.to_owned());
+    let mut pipe = child.stdin.take().unwrap();
+    let stdin = stdin.to_owned();
     std::thread::spawn(move || pipe.write_all(stdin.as_bytes()));
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
@@ -96,9 +97,9 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
 
 #[track_caller]
 pub fn assert_has(text: &str, parts: &[&str]) {
-    parts
-        .iter()
-        .for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
+    for part in parts.iter() {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
 }
 
 pub fn yaml(text: &str) -> serde_json::Value {
@@ -120,9 +121,9 @@ pub struct Folder(TempDir);
 impl Folder {
     pub fn with(files: &[(&str, &str)]) -> Self {
         let folder = Self(TempDir::new().unwrap());
-        files
-            .iter()
-            .for_each(|(name, text)| folder.write(name, text));
+        for (name, text) in files.iter() {
+            folder.write(name, text);
+        }
         folder
     }
 

@@ -98,10 +98,9 @@ impl Relay {
         let mut state = self.state.lock().unwrap();
         state.fault = fault;
         state.requests.clear();
-        state
-            .connections
-            .drain(..)
-            .for_each(|connection| drop(connection.shutdown(Shutdown::Both)));
+        for connection in state.connections.drain(..) {
+            drop(connection.shutdown(Shutdown::Both));
+        }
     }
 
     /// New requests get through again. Connections that are silent stay so.
@@ -134,7 +133,8 @@ fn pass_on(
     upstream: SocketAddr,
     state: &Mutex<State>,
 ) -> std::io::Result<()> {
-    let (mut requests, mut head) = (BufReader::new(client.try_clone()?), String::new());
+    let mut requests = BufReader::new(client.try_clone()?);
+    let mut head = String::new();
     while !head.ends_with("\r\n\r\n") && requests.read_line(&mut head)? > 0 {}
     let line = head.lines().next().unwrap_or_default();
     let fault = {

@@ -211,7 +211,8 @@ impl Template {
 
     /// The wanted and the live labels and annotations, each only if the template mentions it.
     fn comparable_metadata(&self, found: &Value) -> (Value, Value) {
-        let (mut wanted, mut live) = (Value::Object(Map::new()), Value::Object(Map::new()));
+        let mut wanted = Value::Object(Map::new());
+        let mut live = Value::Object(Map::new());
         for field in ["labels", "annotations"] {
             let Some(written) = self.definition.at(&["metadata"]).get(field) else {
                 continue;

@@ -21,9 +21,9 @@ pub fn shortfalls(template: &Template, found: &Value) -> Vec<Difference> {
                 let filled = wanted
                     .entries(&[])
                     .filter(|(_, map)| map.entries(&[]).next().is_some());
-                filled.for_each(|(field, wanted)| {
+                for (field, wanted) in filled {
                     walk(wanted, live.get(field), &at.key(field), &mut out)
-                });
+                }
             }
             "stringData" if found.is_secret() => {
                 walk(wanted, decoded_data(found).ok().as_ref(), &at, &mut out)
@@ -37,9 +37,11 @@ pub fn shortfalls(template: &Template, found: &Value) -> Vec<Difference> {
 fn walk(wanted: &Value, found: Option<&Value>, at: &Trail, out: &mut Vec<Difference>) {
     let live = found.unwrap_or(&NULL);
     match wanted {
-        Value::Object(map) if !map.is_empty() => map
-            .iter()
-            .for_each(|(key, wanted)| walk(wanted, live.get(key), &at.key(key), out)),
+        Value::Object(map) if !map.is_empty() => {
+            for (key, wanted) in map.iter() {
+                walk(wanted, live.get(key), &at.key(key), out);
+            }
+        }
         Value::Object(_) | Value::Null if live.is_object() => {}
         Value::Array(items) => {
             let mut length = live.list(&[]).len();

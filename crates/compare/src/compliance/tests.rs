@@ -90,11 +90,9 @@ fn a_repair_keeps_the_order_of_live_lists() {
         wanted.compare(&object).unwrap().candidate,
         json!({"args": ["d", "c", "a", "b"]})
     );
-    wanted
-        .differences(&object)
-        .unwrap()
-        .iter()
-        .for_each(|difference| repair(&mut object, difference));
+    for difference in wanted.differences(&object).unwrap().iter() {
+        repair(&mut object, difference);
+    }
     assert_eq!(object, json!({"args": ["a", "c", "b", "d"]}));
 }
 
@@ -104,11 +102,9 @@ fn a_repaired_object_complies() {
     for _ in 0..5_000 {
         let wanted = template(MustHave, json!({"spec": samples::map(&mut random, 2)}));
         let mut object = json!({"spec": samples::map(&mut random, 2)});
-        wanted
-            .differences(&object)
-            .unwrap()
-            .iter()
-            .for_each(|difference| repair(&mut object, difference));
+        for difference in wanted.differences(&object).unwrap().iter() {
+            repair(&mut object, difference);
+        }
         assert_eq!(
             wanted.differences(&object),
             Ok(Vec::new()),
@@ -137,7 +133,8 @@ fn a_diff_keeps_the_longest_common_block() {
 fn recorded_upstream_cases() {
     let file = std::fs::read(std::env::var("OCM_COMPARE_CASES").unwrap()).unwrap();
     let cases = json::parse(&file).unwrap();
-    let (mut checked, mut wrong) = (0, Vec::new());
+    let mut checked = 0;
+    let mut wrong = Vec::new();
     for case in cases.list(&["cases"]) {
         // The engine words the messages, and its tests check these cases.
         if case["op"] == "message" {
@@ -168,7 +165,8 @@ fn run_recorded(case: &Value) -> Value {
         compliance,
         metadata_compliance,
     };
-    let (merged, found) = (&case["merged"], &case["existing"]);
+    let merged = &case["merged"];
+    let found = &case["existing"];
     let mut mode = if case["lenient"] == true {
         Equivalence::lenient()
     } else {

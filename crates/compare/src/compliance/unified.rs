@@ -48,9 +48,9 @@ struct Matcher<'a> {
 impl<'a> Matcher<'a> {
     fn new(old: &'a [&'a str], new: &'a [&'a str]) -> Self {
         let mut places = HashMap::<_, Vec<_>>::new();
-        new.iter()
-            .enumerate()
-            .for_each(|(at, line)| places.entry(*line).or_default().push(at));
+        for (at, line) in new.iter().enumerate() {
+            places.entry(*line).or_default().push(at);
+        }
         // In a long text, a line that makes up over a hundredth of it starts no block.
         places.retain(|_, places| new.len() < 200 || places.len() <= new.len() / 100 + 1);
         Self {
@@ -62,7 +62,8 @@ impl<'a> Matcher<'a> {
     }
 
     fn edits(mut self) -> Vec<DiffOp> {
-        let (mut gaps, mut edits) = (vec![(0..self.old.len(), 0..self.new.len())], Vec::new());
+        let mut gaps = vec![(0..self.old.len(), 0..self.new.len())];
+        let mut edits = Vec::new();
         while let Some((old, new)) = gaps.pop() {
             match self.longest_block(&old, &new) {
                 (.., 0) if old.is_empty() && new.is_empty() => {}
@@ -90,7 +91,8 @@ impl<'a> Matcher<'a> {
     /// Its start in each, and its length. Of several, the earliest.
     fn longest_block(&mut self, old: &Range<usize>, new: &Range<usize>) -> (usize, usize, usize) {
         // The length of each block that ends at the previous old line, by where it ends in `new`.
-        let (mut best, mut lengths) = ((old.start, new.start, 0), HashMap::new());
+        let mut best = (old.start, new.start, 0);
+        let mut lengths = HashMap::new();
         for old_at in old.clone() {
             let places = self
                 .old

@@ -130,7 +130,8 @@ impl Merger<'_> {
         }
         // Each existing item either stays as it is, or marks where the patch's items up to its own
         // may go.
-        let (mut counterparts, mut layout) = (vec![None; patch.len()], Vec::new());
+        let mut counterparts = vec![None; patch.len()];
+        let mut layout = Vec::new();
         for item in found {
             match key
                 .of(&item)
@@ -145,14 +146,13 @@ impl Merger<'_> {
                 None => layout.push(Ok(item)),
             }
         }
-        let mut shared = Vec::from_iter(
-            counterparts
-                .iter()
-                .enumerate()
-                .filter(|(_, it)| it.is_some())
-                .map(|(at, _)| at)
-                .rev(),
-        );
+        let mut shared: Vec<_> = counterparts
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.is_some())
+            .map(|(at, _)| at)
+            .rev()
+            .collect();
         let mut patched = patch.iter().zip(counterparts).enumerate().peekable();
         let mut merged = Vec::new();
         for entry in layout.into_iter().chain([Err(usize::MAX)]) {

@@ -167,7 +167,8 @@ impl Merger {
             .keys()
             .filter_map(|identities| identities.first())
             .collect();
-        let (mut merged, mut seen) = (Vec::new(), HashSet::new());
+        let mut merged = Vec::new();
+        let mut seen = HashSet::new();
         for entry in patch {
             let identities = key.identities(&entry);
             let first = identities.first().ok_or_else(|| key.missing_in(field))?;
@@ -371,7 +372,8 @@ mod tests {
                     .collect();
                 json!({"apiVersion": "v1", "kind": "Pod", "spec": {"volumes": volumes, "m": samples::map(&mut random, 2)}})
             };
-            let (mut object, patch) = (pod(), pod());
+            let mut object = pod();
+            let patch = pod();
             strategic_merge(&mut object, &patch).unwrap();
             let once = object.clone();
             strategic_merge(&mut object, &patch).unwrap();

@@ -148,11 +148,10 @@ pub fn reduce_openapi(document: &Value, gvk: Gvk) -> Option<Value> {
     let (_, root) = components
         .entries(&[])
         .find(|(_, it)| it.list(&["x-kubernetes-group-version-kind"]).contains(&own))?;
-    let mut types = Map::from_iter(
-        components
-            .entries(&[])
-            .map(|(name, it)| (name.clone(), reduce(it, components))),
-    );
+    let mut types: Map<_, _> = components
+        .entries(&[])
+        .map(|(name, it)| (name.clone(), reduce(it, components)))
+        .collect();
     types.insert(ROOT.into(), with_metadata(reduce(root, components)));
     Some(types.into())
 }

@@ -382,11 +382,10 @@ mod tests {
         let pod = "{hostUsers: false, containers: [{securityContext: {runAsUser: 0, procMount: Unmasked}}]}";
         let relaxed = ["procMount", "runAsNonRoot != true", "runAsUser=0"];
         let among_relaxed = |pod: &str, level, minor| {
-            Vec::from_iter(
-                reasons(pod, level, minor, "[]")
-                    .into_iter()
-                    .filter(|it| relaxed.contains(it)),
-            )
+            reasons(pod, level, minor, "[]")
+                .into_iter()
+                .filter(|it| relaxed.contains(it))
+                .collect::<Vec<_>>()
         };
         assert_eq!(among_relaxed(pod, Level::Restricted, 34), relaxed);
         assert_eq!(

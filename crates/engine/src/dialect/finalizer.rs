@@ -97,18 +97,16 @@ impl FinalizerPolicy {
     /// The names that a finalizer may mean. There are several if `nameAfter` occurs more than once,
     /// and then it stays while any of them exists.
     pub fn owners_named<'a>(&self, finalizer: &'a str) -> Vec<&'a str> {
-        let (rest, after) = (
-            finalizer
-                .strip_prefix(&self.finalizer_prefix)
-                .unwrap_or_default(),
-            &self.owner.name_after,
-        );
-        let names = match after.is_empty() {
-            true => vec![rest],
-            false => rest
-                .match_indices(after)
+        let rest = finalizer
+            .strip_prefix(&self.finalizer_prefix)
+            .unwrap_or_default();
+        let after = &self.owner.name_after;
+        let names = if after.is_empty() {
+            vec![rest]
+        } else {
+            rest.match_indices(after)
                 .filter_map(|(at, _)| rest.get(at + after.len()..))
-                .collect(),
+                .collect()
         };
         names.into_iter().filter(|name| is_name(name)).collect()
     }

@@ -97,20 +97,23 @@ pub fn is_unsupported(group: &str, kind: &str) -> bool {
 /// Refuses a document of such a kind.
 pub fn check_supported(document: &Value) -> Result<(), FieldError> {
     let Gvk { group, kind, .. } = Gvk::of(document);
-    match is_unsupported(group, kind) {
-        true => Err(unsupported(
+    if is_unsupported(group, kind) {
+        Err(unsupported(
             &FieldPath::of(&["kind"]),
             &format!("{kind} of {group}"),
-        )),
-        false => Ok(()),
+        ))
+    } else {
+        Ok(())
     }
 }
 
 /// `None` for a document that is not meant as a policy. A near miss is an error, not something to
 /// pass over.
 pub fn compile(document: &Value) -> Result<Option<Document>, FieldError> {
-    let (api_version, kind) = (document.api_version(), document.kind());
-    let (group, at) = (Gvk::of(document).group, FieldPath::of(&["kind"]));
+    let api_version = document.api_version();
+    let kind = document.kind();
+    let group = Gvk::of(document).group;
+    let at = FieldPath::of(&["kind"]);
     let versions = match SUPPORTED.iter().find(|(known, _)| *known == kind) {
         older if CEL_KINDS.contains(&kind) && (older.is_none() || group == cel::GROUP) => {
             CEL_VERSIONS

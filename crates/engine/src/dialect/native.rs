@@ -64,11 +64,9 @@ pub fn environment() -> Environment {
 
 /// Of `bindings`, those that name it count.
 pub fn compile(document: &Value, bindings: &[Binding]) -> Result<Policy, FieldError> {
-    let (mut policy, at, none) = (
-        blank(document, Dialect::Native),
-        FieldPath::of(&["spec"]),
-        BindingSpec::default(),
-    );
+    let mut policy = blank(document, Dialect::Native);
+    let at = FieldPath::of(&["spec"]);
+    let none = BindingSpec::default();
     let own = bindings
         .iter()
         .filter(|binding| binding.policy == policy.key);
@@ -79,8 +77,8 @@ pub fn compile(document: &Value, bindings: &[Binding]) -> Result<Policy, FieldEr
         bound.push((policy.name.clone(), &none));
     }
     for (name, binding) in bound {
-        let (mut builder, conditions_at) =
-            (Builder::new(environment(), &at), at.key("matchConditions"));
+        let mut builder = Builder::new(environment(), &at);
+        let conditions_at = at.key("matchConditions");
         let (constraints, failure_policy, uses, body) =
             if document.kind() == "ValidatingAdmissionPolicy" {
                 let spec: NativeValidatingSpec = spec_of(document)?;
@@ -90,7 +88,8 @@ pub fn compile(document: &Value, bindings: &[Binding]) -> Result<Policy, FieldEr
                 builder.parameters(spec.param_kind.as_ref(), binding.param_ref.as_ref());
                 let checks =
                     builder.checks(("validations", &spec.validations), &spec.audit_annotations)?;
-                let (uses, program) = (builder.environment.uses.clone(), builder.finish(checks));
+                let uses = builder.environment.uses.clone();
+                let program = builder.finish(checks);
                 (
                     spec.match_constraints,
                     spec.failure_policy,
@@ -104,7 +103,8 @@ pub fn compile(document: &Value, bindings: &[Binding]) -> Result<Policy, FieldEr
                     .conditions(&spec.match_conditions, &conditions_at)?;
                 builder.parameters(spec.param_kind.as_ref(), binding.param_ref.as_ref());
                 let mutations = builder.mutations(&spec.mutations)?;
-                let (uses, program) = (builder.environment.uses.clone(), builder.finish(mutations));
+                let uses = builder.environment.uses.clone();
+                let program = builder.finish(mutations);
                 (
                     spec.match_constraints,
                     spec.failure_policy,

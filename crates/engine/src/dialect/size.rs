@@ -45,9 +45,11 @@ impl Tally {
                 self.heaviest_text = self.heaviest_text.max(bytes);
                 self.references += text.matches("$(").count() - text.matches("\\$(").count();
             }
-            Value::Array(items) => items
-                .iter()
-                .for_each(|item| self.walk(item, path_length + 1, is_data)),
+            Value::Array(items) => {
+                for item in items.iter() {
+                    self.walk(item, path_length + 1, is_data);
+                }
+            }
             Value::Object(map) => {
                 for (key, value) in map {
                     let is_data = is_data || matches!(key.as_str(), "data" | "patchStrategicMerge");

@@ -58,10 +58,12 @@ fn note(
     scope: &Scope,
 ) {
     let is_under = |key: &str| condition.at.steps().contains(&Step::Key(key.into()));
-    let topic = match () {
-        () if is_under("deny") => Topic::Deny,
-        () if is_under("preconditions") => Topic::Precondition,
-        () => Topic::Condition,
+    let topic = if is_under("deny") {
+        Topic::Deny
+    } else if is_under("preconditions") {
+        Topic::Precondition
+    } else {
+        Topic::Condition
     };
     let [key, value] = operands.map(|operand| recorder.show(operand));
     let element = match (scope.get("element"), scope.get("elementIndex")) {

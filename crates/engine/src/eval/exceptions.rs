@@ -128,8 +128,9 @@ pub fn skip(exceptions: &[&Exception]) -> Verdict {
         .filter_map(|it| it.allowance.as_ref())
         .rev()
         .max_by_key(|it| it.priority);
-    match foremost.is_some_and(|allowance| allowance.reports_pass) {
-        true => Verdict::Pass(Passed::Excepted(keys)),
-        false => Verdict::Skip(Skipped::Exceptions(keys)),
+    if foremost.is_some_and(|allowance| allowance.reports_pass) {
+        Verdict::Pass(Passed::Excepted(keys))
+    } else {
+        Verdict::Skip(Skipped::Exceptions(keys))
     }
 }

@@ -199,9 +199,11 @@ impl Finding<'_> {
             Verdict::Skip(Skipped::Anchor(unmet)) if unmet.is_empty() => {
                 "conditional anchor mismatch: the pattern does not apply".into()
             }
-            Verdict::Skip(Skipped::Anchor(unmet)) => {
-                Vec::from_iter(unmet.iter().map(anchor_mismatch)).join("; ")
-            }
+            Verdict::Skip(Skipped::Anchor(unmet)) => unmet
+                .iter()
+                .map(anchor_mismatch)
+                .collect::<Vec<_>>()
+                .join("; "),
             // Kyverno has no space here, and people's tests compare the text.
             Verdict::Skip(Skipped::Exceptions(keys)) => {
                 format!(

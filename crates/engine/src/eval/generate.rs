@@ -91,7 +91,8 @@ fn objects(output: &Output, scope: &Scope) -> Result<Vec<Value>, Error> {
             kinds,
             selector,
         } => {
-            let (namespace, mut clones) = (source_namespace(namespace.render(scope)?)?, Vec::new());
+            let namespace = source_namespace(namespace.render(scope)?)?;
+            let mut clones = Vec::new();
             for written in kinds.iter().filter(|_| namespace != id.namespace) {
                 let written = written.render(scope)?;
                 let (api_version, kind) = written.rsplit_once('/').unwrap_or(("", &written));
@@ -139,7 +140,8 @@ pub fn clone_of(source: &Value, id: &ObjectId, scope: &Scope) -> Value {
 }
 
 pub fn addressed(mut object: Value, id: &ObjectId, scope: &Scope) -> Value {
-    let (policy, trigger) = (scope.run.policy, scope.request.subject());
+    let policy = scope.run.policy;
+    let trigger = scope.request.subject();
     object.map_mut(&[]).extend(
         [("apiVersion", &id.api_version), ("kind", &id.kind)]
             .map(|(key, value)| (key.into(), value.as_str().into())),

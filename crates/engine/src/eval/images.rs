@@ -81,10 +81,8 @@ fn extract(
             .chain(fields)
             .try_for_each(|(at, value)| extract(extractor, value, rest, &at, runtime, found));
     }
-    let (written, pointer) = (
-        here.at(&[&extractor.value]),
-        at.key(&extractor.value).pointer(),
-    );
+    let written = here.at(&[&extractor.value]);
+    let pointer = at.key(&extractor.value).pointer();
     if written.text(&[]).trim().is_empty() {
         return Ok(());
     }

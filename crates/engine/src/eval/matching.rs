@@ -96,46 +96,42 @@ pub fn namespace<'a>(request: &Request<'a>) -> &'a str {
 
 /// The first term that does not hold.
 fn unmet_by_object(filter: &Filter, request: &Request) -> Option<Term> {
-    let (
-        object,
-        Filter {
-            kinds,
-            operations,
-            names,
-            namespaces,
-            annotations,
-            selector,
-            ..
-        },
-    ) = (request.subject(), filter);
-    Some(match () {
-        () if !kinds.is_empty()
+    let object = request.subject();
+    let Filter {
+        kinds,
+        operations,
+        names,
+        namespaces,
+        annotations,
+        selector,
+        ..
+    } = filter;
+    Some(
+        if !kinds.is_empty()
             && !kinds
                 .iter()
-                .any(|kind| kind.matches(request.kind, request.subresource)) =>
+                .any(|kind| kind.matches(request.kind, request.subresource))
         {
             Term::Kinds
-        }
-        () if !operations.is_empty() && !operations.contains(&request.operation) => {
+        } else if !operations.is_empty() && !operations.contains(&request.operation) {
             Term::Operations
-        }
-        () if !names.is_empty() && !glob::any_matches(names, name(object)) => Term::Names,
-        () if !namespaces.is_empty() && !glob::any_matches(namespaces, namespace(request)) => {
+        } else if !names.is_empty() && !glob::any_matches(names, name(object)) {
+            Term::Names
+        } else if !namespaces.is_empty() && !glob::any_matches(namespaces, namespace(request)) {
             Term::Namespaces
-        }
-        () if !annotations.is_empty()
-            && !selector::has_all(annotations, object.at(&["metadata", "annotations"])) =>
+        } else if !annotations.is_empty()
+            && !selector::has_all(annotations, object.at(&["metadata", "annotations"]))
         {
             Term::Annotations
-        }
-        () if selector
+        } else if selector
             .as_ref()
-            .is_some_and(|selector| !selector.matches(object.labels())) =>
+            .is_some_and(|selector| !selector.matches(object.labels()))
         {
             Term::Selector
-        }
-        () => return None,
-    })
+        } else {
+            return None;
+        },
+    )
 }
 
 fn fits_namespace(
@@ -190,11 +186,14 @@ fn unmet_by_user(
                     .any(|held| wanted.iter().any(|name| held == name)))
     };
     let is_named = !request.user.is_null() && filter.subjects.iter().any(is_subject);
-    Ok(match () {
-        () if !filter.subjects.is_empty() && !is_named => Some(Term::Subjects),
-        () if !has_one(&filter.roles, "roles")? => Some(Term::Roles),
-        () if !has_one(&filter.cluster_roles, "clusterRoles")? => Some(Term::ClusterRoles),
-        () => None,
+    Ok(if !filter.subjects.is_empty() && !is_named {
+        Some(Term::Subjects)
+    } else if !has_one(&filter.roles, "roles")? {
+        Some(Term::Roles)
+    } else if !has_one(&filter.cluster_roles, "clusterRoles")? {
+        Some(Term::ClusterRoles)
+    } else {
+        None
     })
 }
 

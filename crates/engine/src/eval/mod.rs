@@ -74,7 +74,8 @@ impl<'p> Engine<'p, '_> {
         request: &Request,
         is_wanted: impl Fn(&Policy) -> bool,
     ) -> Result<Outcome<'p>, Need> {
-        let (mut outcome, mut need) = (Outcome::default(), Need::default());
+        let mut outcome = Outcome::default();
+        let mut need = Need::default();
         for (policy, rules) in self
             .set
             .candidates(phase, request.kind.kind)
@@ -98,7 +99,8 @@ impl<'p> Engine<'p, '_> {
         outcome: &mut Outcome<'p>,
     ) -> Result<(), Need> {
         // A policy's patches count only if none of its rules is in error.
-        let (mut staged, mut need) = (None, Need::default());
+        let mut staged = None;
+        let mut need = Need::default();
         for rule in rules {
             let request = staged
                 .as_ref()
@@ -183,7 +185,8 @@ impl<'p> Engine<'p, '_> {
         if let Some((recorder, patched)) = request.recorder.zip(patched.as_ref()) {
             recorder.note_change(request.object, patched);
         }
-        let (has_read_secret, took) = (run.runtime.secrets.has_any(), started.elapsed());
+        let has_read_secret = run.runtime.secrets.has_any();
+        let took = started.elapsed();
         let mut finding = Finding {
             policy,
             rule,
@@ -228,14 +231,15 @@ impl<'p> Engine<'p, '_> {
             ..
         }) = &rule.body
         {
-            return match self.plans {
-                true => cel::existing::run(
+            return if self.plans {
+                cel::existing::run(
                     (patch, program),
                     &self.set.exceptions,
                     &scope,
                     &mut effects.writes,
-                ),
-                false => Ok(Some(Verdict::Pass(Passed::Triggered))),
+                )
+            } else {
+                Ok(Some(Verdict::Pass(Passed::Triggered)))
             };
         }
         let exceptions = exceptions::applying(&self.set.exceptions, &scope)?;

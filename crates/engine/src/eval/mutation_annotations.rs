@@ -22,13 +22,11 @@ pub fn key(policy: &Policy) -> String {
         Dialect::Configuration => "repairs.lintel.dev",
         Dialect::Cel | Dialect::Native => "cel-mutations.lintel.dev",
     };
-    let (prefix, name) = (
-        policy
-            .key
-            .split_once('/')
-            .map_or(domain.into(), |it| format!("{}.{domain}", it.0)),
-        &policy.name,
-    );
+    let prefix = policy
+        .key
+        .split_once('/')
+        .map_or(domain.into(), |it| format!("{}.{domain}", it.0));
+    let name = &policy.name;
     match name.len() {
         ..=LONGEST_NAME => format!("{prefix}/{name}"),
         _ => format!("{prefix}/{name:.50}-{:.12}", short_hash(name)),
@@ -40,7 +38,8 @@ pub fn note(policy: &Policy, rule: &Rule, facts: &Facts, before: &Value, after: 
     if !(policy.report.records_mutations || facts.records_mutations) {
         return;
     }
-    let (key, patch) = (key(policy), to_patch(&diff(before, after)));
+    let key = key(policy);
+    let patch = to_patch(&diff(before, after));
     let mut record: BTreeMap<String, Vec<String>> =
         serde_json::from_str(before.text(&["metadata", "annotations", key.as_str()]))
             .unwrap_or_default();
@@ -52,7 +51,7 @@ pub fn note(policy: &Policy, rule: &Rule, facts: &Facts, before: &Value, after: 
             step.text(&["path"])
         )
     };
-    let mut changes = Vec::from_iter(patch.list(&[]).iter().map(describe));
+    let mut changes: Vec<_> = patch.list(&[]).iter().map(describe).collect();
     let more = changes.len().saturating_sub(MOST_CHANGES);
     changes.splice(
         changes.len() - more..,

@@ -55,7 +55,8 @@ pub fn replay(object: &Value, operation: Operation) -> Value {
 impl<'a> Request<'a> {
     /// `None` if `json` names no operation.
     pub fn new(json: &'a Value) -> Option<Self> {
-        let (object, old_object) = (json.at(&["object"]), json.at(&["oldObject"]));
+        let object = json.at(&["object"]);
+        let old_object = json.at(&["oldObject"]);
         let kind = match ["group", "version", "kind"].map(|part| json.text(&["kind", part])) {
             [.., ""] => Gvk::of(if object.is_null() { old_object } else { object }),
             [group, version, kind] => Gvk {

@@ -126,12 +126,12 @@ impl<'a> Scope<'a> {
     }
 
     pub fn disclosure(&self) -> Disclosure {
-        match () {
-            () if self.request.subject().is_secret() || self.is_element_secret() => {
-                Disclosure::Nothing
-            }
-            () if self.run.rule.has_lookups => Disclosure::FoundOnly,
-            () => Disclosure::All,
+        if self.request.subject().is_secret() || self.is_element_secret() {
+            Disclosure::Nothing
+        } else if self.run.rule.has_lookups {
+            Disclosure::FoundOnly
+        } else {
+            Disclosure::All
         }
     }
 

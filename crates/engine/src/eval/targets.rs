@@ -202,7 +202,8 @@ fn find<'a>(target: &Target, scope: &Scope<'a>) -> Result<(ObjectId, Vec<&'a Val
     let Some((kind, _)) = id.kind.split_once('/') else {
         return list(&id, target.selector.as_ref(), scope).map(|objects| (id, objects));
     };
-    let (mut objects, mut setbacks) = (Vec::new(), Setbacks::default());
+    let mut objects = Vec::new();
+    let mut setbacks = Setbacks::default();
     for parent in list(
         &ObjectId {
             kind: kind.into(),

@@ -89,11 +89,9 @@ impl Validator<'_> {
     /// Whether the old object would have been refused. If that cannot be told, the new failure
     /// stands.
     fn failed_before(&self, scope: &Scope) -> Result<bool, Error> {
-        let (Run { policy, rule, .. }, request, facts) = (
-            scope.run,
-            scope.request.creating_old_object(),
-            scope.facts(),
-        );
+        let Run { policy, rule, .. } = scope.run;
+        let request = scope.request.creating_old_object();
+        let facts = scope.facts();
         let run = Run::new(policy, rule, facts);
         let scope = Scope::root(&run, request, &rule.guard.context);
         let failed = || -> Result<bool, Error> {
@@ -112,7 +110,8 @@ impl Validator<'_> {
 
     /// Patterns apply to `element`, or else to the object.
     fn check(&self, check: &Check, element: Option<&Value>, scope: &Scope) -> Judged {
-        let (object, is_deletion) = (scope.request.object, scope.is_deletion());
+        let object = scope.request.object;
+        let is_deletion = scope.is_deletion();
         match check {
             Check::Deny(conditions) => self.deny(conditions, scope).map(Some),
             Check::ForEach(loops) => self.loops(loops, element, scope),
@@ -171,9 +170,9 @@ impl Validator<'_> {
             })
         };
         if let Some(recorder) = scope.recorder() {
-            patterns().for_each(|pattern| {
+            for pattern in patterns() {
                 recorder.note_anchors(located(pattern.unmet_anchors(found), found, scope))
-            });
+            }
         }
         if let Some(index) = patterns().position(|pattern| pattern.check(found) == Outcome::Pass) {
             return Ok(Verdict::Pass(if are_alternatives {
@@ -279,8 +278,9 @@ impl Validator<'_> {
     /// The first failing element gives the message. The rest are still tried, so that one denial
     /// names them all.
     fn loops(&self, loops: &[Loop<Check>], outer: Option<&Value>, scope: &Scope) -> Judged {
-        let (mut failed, mut has_passed, mut setbacks) =
-            (None::<Failure>, false, Setbacks::default());
+        let mut failed = None::<Failure>;
+        let mut has_passed = false;
+        let mut setbacks = Setbacks::default();
         for each in loops {
             let elements = match conditions::elements(each, scope) {
                 // Policies name optional lists, such as `initContainers`, without a fallback.
@@ -312,10 +312,9 @@ impl Validator<'_> {
         match (setbacks.finish(), failed) {
             (Err(need @ Error::Need(_)), _) | (Err(need), None) => Err(need),
             (_, Some(mut failure)) => {
-                failure
-                    .messages
-                    .iter_mut()
-                    .for_each(|message| message.insert_str(0, "validation failure: "));
+                for message in failure.messages.iter_mut() {
+                    message.insert_str(0, "validation failure: ");
+                }
                 Ok(Some(Verdict::Fail(failure)))
             }
             (Ok(()), None) => Ok(has_passed.then_some(Verdict::Pass(Passed::EveryElement))),
@@ -363,9 +362,9 @@ impl Validator<'_> {
         if breaches.is_empty() {
             return Ok(Verdict::Pass(Passed::PodSecurity));
         }
-        self.exceptions
-            .iter()
-            .for_each(|exception| pod_security::lift(&mut breaches, &exception.pod_security));
+        for exception in self.exceptions.iter() {
+            pod_security::lift(&mut breaches, &exception.pod_security);
+        }
         if breaches.is_empty() {
             return Ok(exceptions::skip(self.exceptions));
         }
@@ -407,19 +406,17 @@ fn located(mut differences: Vec<Difference>, element: &Value, scope: &Scope) -> 
     if let Some(base) =
         FieldPath::find(scope.request.subject(), element).filter(|base| !base.is_root())
     {
-        differences
-            .iter_mut()
-            .for_each(|difference| difference.path = base.join(&difference.path));
+        for difference in differences.iter_mut() {
+            difference.path = base.join(&difference.path);
+        }
     }
     differences
 }
 
 /// A rule has nothing to say of an object without any of its images.
 fn images(demands: &[ImageDemand], scope: &Scope) -> Judged {
-    let (found, mut verdict) = (
-        super::images::of(scope.request.object, scope.run.rule, scope.runtime())?,
-        None,
-    );
+    let found = super::images::of(scope.request.object, scope.run.rule, scope.runtime())?;
+    let mut verdict = None;
     for (_, image) in found
         .iter()
         .flat_map(|found| found.entries(&[]))
@@ -431,13 +428,13 @@ fn images(demands: &[ImageDemand], scope: &Scope) -> Judged {
                 && !glob::any_matches(&it.skipped, reference)
         };
         for demand in demands.iter().filter(names) {
-            let fault = match () {
-                () if demand.needs_digest && image.get("digest").is_none() => "missing digest for",
-                () if demand.needs_signature => "unverified image",
-                () => {
-                    verdict = Some(Verdict::Pass(Passed::Said("image verified")));
-                    continue;
-                }
+            let fault = if demand.needs_digest && image.get("digest").is_none() {
+                "missing digest for"
+            } else if demand.needs_signature {
+                "unverified image"
+            } else {
+                verdict = Some(Verdict::Pass(Passed::Said("image verified")));
+                continue;
             };
             let reference = if scope.request.object.is_secret() {
                 HIDDEN
@@ -455,7 +452,8 @@ fn images(demands: &[ImageDemand], scope: &Scope) -> Judged {
 }
 
 fn assert(assertion: &Assertion, scope: &Scope) -> Result<Verdict, Error> {
-    let (request, runtime) = (&scope.request, scope.runtime());
+    let request = &scope.request;
+    let runtime = scope.runtime();
     let is_read = |field: &str| assertion.reads(&[field]);
     let labels = match request.namespace() {
         namespace

@@ -169,7 +169,9 @@ impl RequestParts {
     /// All of a list counts as read, so what is read of `element` needs no more thought.
     fn loops<B>(&mut self, loops: &[Loop<B>], body: impl Fn(&mut Self, &Loop<B>)) {
         for each in loops {
-            each.list.reads().iter().for_each(|read| self.note(read));
+            for read in each.list.reads().iter() {
+                self.note(read);
+            }
             self.guard(&each.guard);
             body(self, each);
         }
@@ -179,9 +181,11 @@ impl RequestParts {
     fn check(&mut self, check: &Check, is_on_object: bool) {
         match check {
             Check::Pattern(shape) => self.shape(shape, is_on_object),
-            Check::AnyPattern(shapes) => shapes
-                .iter()
-                .for_each(|shape| self.shape(shape, is_on_object)),
+            Check::AnyPattern(shapes) => {
+                for shape in shapes.iter() {
+                    self.shape(shape, is_on_object);
+                }
+            }
             Check::Deny(conditions) => self.conditions(conditions),
             Check::ForEach(loops) => self.loops(loops, |parts, each| {
                 parts.check(&each.body, is_on_object && each.element_scope != Some(true));

@@ -84,7 +84,7 @@ impl Schedule {
 /// The expression with its ranges and steps as plain lists, on which all cron libraries agree, and
 /// whether Kyverno can run it. A field that Kyverno cannot read stays as it is.
 fn spell_out(written: &str) -> (String, bool) {
-    let words = Vec::from_iter(written.split_whitespace());
+    let words: Vec<_> = written.split_whitespace().collect();
     if words.len() != FIELDS.len() {
         return (written.trim().into(), MACROS.contains(&written.trim()));
     }

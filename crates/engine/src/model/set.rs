@@ -80,12 +80,12 @@ impl Policy {
                     .filter_map(|target| KindSelector::parse(&kind(target)))
                     .collect()
             }
-            _ => Vec::from_iter(
-                rule.matches
-                    .kinds()
-                    .filter(|_| rule.phase() == Phase::Mutate)
-                    .cloned(),
-            ),
+            _ => rule
+                .matches
+                .kinds()
+                .filter(|_| rule.phase() == Phase::Mutate)
+                .cloned()
+                .collect::<Vec<_>>(),
         };
         self.rules.iter().flat_map(of_rule).collect()
     }
@@ -204,7 +204,8 @@ impl PolicySet {
 
 impl Index {
     fn new(policies: &[Arc<Policy>], phase: Phase) -> Self {
-        let (mut named, mut wild) = (HashMap::<String, BTreeSet<_>>::new(), BTreeSet::new());
+        let mut named = HashMap::<String, BTreeSet<_>>::new();
+        let mut wild = BTreeSet::new();
         for (policy_at, policy) in policies.iter().enumerate() {
             for (rule_at, rule) in policy
                 .rules

@@ -95,7 +95,9 @@ struct Door<'a> {
 impl Door<'_> {
     /// `None` if no template is about the object.
     fn drift(&mut self, configuration: &Configuration) -> Result<Option<Drift>, Error> {
-        let (policy, request, response) = (self.policy, self.scope.request, configuration.response);
+        let policy = self.policy;
+        let request = self.scope.request;
+        let response = configuration.response;
         if let Some(obstacle) = &policy.obstacle {
             return Err(Error::invalid(&obstacle.message));
         }
@@ -114,11 +116,9 @@ impl Door<'_> {
                 .filter(|it| it.gvk() == request.kind && policy.response(it) == response)
                 .collect(),
         };
-        let (mut all, mut setbacks, mut object) = (
-            None::<Drift>,
-            Setbacks::default(),
-            Cow::Borrowed(request.object),
-        );
+        let mut all = None::<Drift>;
+        let mut setbacks = Setbacks::default();
+        let mut object = Cow::Borrowed(request.object);
         for template in own {
             let Some(Some(found)) = setbacks.note(self.new_drift(template, &object, response))?
             else {
@@ -145,7 +145,8 @@ impl Door<'_> {
         let Some(mut differences) = self.differences(template, object)? else {
             return Ok(None);
         };
-        let (old_object, count) = (self.scope.request.old_object, differences.len());
+        let old_object = self.scope.request.old_object;
+        let count = differences.len();
         if count > 0 && response != Response::Warn && !old_object.is_null() {
             // If the template cannot be rendered for the old object, that one did not comply
             // either.
@@ -170,7 +171,8 @@ impl Door<'_> {
         template: &ObjectTemplate,
         object: &Value,
     ) -> Result<Option<Vec<Difference>>, Error> {
-        let (request, runtime) = (&self.scope.request, &self.scope.run.runtime);
+        let request = &self.scope.request;
+        let runtime = &self.scope.run.runtime;
         let is_selected = match (&template.name, &template.selector) {
             (Given::Literal(name), _) => name == object.name(),
             (_, Some(selector)) => selector
@@ -254,9 +256,9 @@ impl Door<'_> {
 
 fn repaired(object: &Value, differences: &[Difference]) -> Value {
     let mut repaired = object.clone();
-    differences
-        .iter()
-        .for_each(|difference| repair(&mut repaired, difference));
+    for difference in differences.iter() {
+        repair(&mut repaired, difference);
+    }
     repaired
 }
 
@@ -275,7 +277,8 @@ fn is_same_drift(old: &Difference, new: &Difference) -> bool {
         (Step::Item { name: old, .. }, Step::Item { name: new, .. }) => old == new,
         (old, new) => old == new,
     };
-    let (old_steps, new_steps) = (old.path.steps(), new.path.steps());
+    let old_steps = old.path.steps();
+    let new_steps = new.path.steps();
     (&old.wanted, &old.found, old_steps.len()) == (&new.wanted, &new.found, new_steps.len())
         && old_steps
             .iter()

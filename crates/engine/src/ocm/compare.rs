@@ -82,7 +82,8 @@ impl Judge<'_> {
                 return Ok(outcome);
             }
         };
-        let (mut updated, mut is_immutable) = (None, false);
+        let mut updated = None;
+        let mut is_immutable = false;
         if differs || absent_key {
             match self.dry_run(id, &candidate)? {
                 Ok(answer) => {

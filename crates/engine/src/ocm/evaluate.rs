@@ -192,10 +192,8 @@ impl<'a> Judge<'a> {
             self.index,
             object.map_or("", |(name, _)| name)
         );
-        let (runtime, mut trace) = (
-            Runtime::new(self.planner.facts, [&self.planner.policy.name, &target]),
-            Trace::default(),
-        );
+        let runtime = Runtime::new(self.planner.facts, [&self.planner.policy.name, &target]);
+        let mut trace = Trace::default();
         let rendered = self.template.render(
             Some(namespace).filter(|it| !it.is_empty()),
             object,

@@ -63,7 +63,9 @@ fn custom_message(
     status: &Value,
 ) -> Result<String, Error> {
     let Planner { policy, facts, .. } = planner;
-    let (mut document, mut status, mut need) = (stored.clone(), status.clone(), Need::default());
+    let mut document = stored.clone();
+    let mut status = status.clone();
+    let mut need = Need::default();
     let is_watching = *policy
         .intervals
         .when(status.text(&["compliant"]) == "Compliant")
@@ -119,15 +121,11 @@ impl Update {
     /// The Event for the first owner of `policy`, if one is due. It is to be created before the
     /// status is written.
     pub fn parent_event(&self, policy: &Value, instance: &str, now: Timestamp) -> Option<Value> {
-        let (message, owner) = (
-            self.event.as_ref()?,
-            policy.list(&["metadata", "ownerReferences"]).first()?,
-        );
-        let (namespace, parent, seconds) = (
-            policy.namespace(),
-            owner.text(&["name"]),
-            format!("{now:.0}"),
-        );
+        let message = self.event.as_ref()?;
+        let owner = policy.list(&["metadata", "ownerReferences"]).first()?;
+        let namespace = policy.namespace();
+        let parent = owner.text(&["name"]);
+        let seconds = format!("{now:.0}");
         let reference = |of: &Value, name, uid| json!({"apiVersion": of.api_version(), "kind": of.kind(), "namespace": namespace, "name": name, "uid": uid});
         Some(json!({
             "apiVersion": "v1",

@@ -45,11 +45,10 @@ impl Report {
     }
 
     fn without_targets(&self, index: usize, template: &ObjectTemplate, plural: &str) -> Condition {
-        let (states, kind) = (
-            self.within(&Part::template(index))
-                .map(|(_, entry)| &entry.state),
-            template.kind(),
-        );
+        let states = self
+            .within(&Part::template(index))
+            .map(|(_, entry)| &entry.state);
+        let kind = template.kind();
         let spared = states.clone().filter_map(|it| {
             if let State::Spared(id) = it {
                 Some(&*id.namespace)
@@ -134,7 +133,7 @@ pub fn fold<'a>(
 }
 
 fn place(namespaces: &BTreeSet<&str>) -> String {
-    match Vec::from_iter(namespaces.iter().copied()).as_slice() {
+    match namespaces.iter().copied().collect::<Vec<_>>().as_slice() {
         [""] => String::new(),
         [only] => format!(" in namespace {only}"),
         several => format!(" in namespaces: {}", several.join(", ")),

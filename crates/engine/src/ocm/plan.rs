@@ -55,17 +55,15 @@ impl Planner<'_> {
                 walk.enter(&Part::POLICY, |walk, entry| {
                     walk.policy(entry, &mut templates)
                 });
-                templates
-                    .iter()
-                    .enumerate()
-                    .for_each(|(index, template)| walk.template(index, template, None));
+                for (index, template) in templates.iter().enumerate() {
+                    walk.template(index, template, None);
+                }
             }
             Some(index) => {
                 let served = kept.served(index).filter(|_| part.namespace.is_some());
-                templates
-                    .get(index)
-                    .into_iter()
-                    .for_each(|template| walk.template(index, template, served));
+                if let Some(template) = templates.get(index) {
+                    walk.template(index, template, served);
+                }
             }
         }
         let Walk { entries, need, .. } = walk;
@@ -150,7 +148,8 @@ impl<'a> Walk<'a> {
 
     /// With `served`, the focus is below the template, whose own entry stands.
     fn template(&mut self, index: usize, template: &ObjectTemplate, served: Option<&Served>) {
-        let (part, focus) = (Part::template(index), self.focus);
+        let part = Part::template(index);
+        let focus = self.focus;
         if let Some((served, namespace)) = served.zip(focus.namespace.as_deref()) {
             let judge = Judge {
                 planner: self.planner,
@@ -163,9 +162,10 @@ impl<'a> Walk<'a> {
                     judge.picked_by_name(namespace, name, &mut entry.reads)
                 }),
                 None => self.enter(focus, |walk, entry| {
-                    match walk.is_selected(&judge, namespace)? {
-                        true => walk.namespace(&judge, namespace, entry),
-                        false => Ok(None),
+                    if walk.is_selected(&judge, namespace)? {
+                        walk.namespace(&judge, namespace, entry)
+                    } else {
+                        Ok(None)
                     }
                 }),
             };
@@ -196,8 +196,9 @@ impl<'a> Walk<'a> {
         template: &ObjectTemplate,
         reads: &mut BTreeSet<Lookup>,
     ) -> Result<Option<Served>, Halt> {
-        let (Planner { policy, facts, .. }, api_version, kind) =
-            (self.planner, template.api_version(), template.kind());
+        let Planner { policy, facts, .. } = self.planner;
+        let api_version = template.api_version();
+        let kind = template.kind();
         let undecodable = |message| {
             Err(Outcome::fault(
                 Trouble::Invalid,
@@ -259,14 +260,12 @@ impl<'a> Walk<'a> {
     where
         'a: 't,
     {
-        let (
-            Planner {
-                policy,
-                facts,
-                options,
-            },
-            given,
-        ) = (self.planner, &judge.template.namespace);
+        let Planner {
+            policy,
+            facts,
+            options,
+        } = self.planner;
+        let given = &judge.template.namespace;
         if !judge.served.is_namespaced {
             return Ok(vec![""]);
         }

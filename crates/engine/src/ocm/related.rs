@@ -53,16 +53,12 @@ struct Record {
 impl Ledger {
     pub fn of(related: &[Value]) -> Self {
         let record = |entry: &Value| {
-            let (id, uid) = (
-                ObjectId::of(entry.at(&["object"])),
-                entry.text(&["properties", "uid"]),
-            );
+            let id = ObjectId::of(entry.at(&["object"]));
+            let uid = entry.text(&["properties", "uid"]);
             let created = (entry.at(&["properties", "createdByPolicy"]) == true && !uid.is_empty())
                 .then(|| uid.into());
-            let (is_compliant, reason) = (
-                entry.text(&["compliant"]) == "Compliant",
-                entry.text(&["reason"]).into(),
-            );
+            let is_compliant = entry.text(&["compliant"]) == "Compliant";
+            let reason = entry.text(&["reason"]).into();
             let is_unconfirmed = entry.text(&["reason"]) == CREATING;
             (
                 key(&id),
@@ -195,13 +191,14 @@ impl Report {
         if self.is_in_doubt() {
             return Vec::new();
         }
-        let (current, mut removals) = (self.current(), Vec::new());
+        let current = self.current();
+        let mut removals = Vec::new();
         let detached = self
             .ledger
             .0
             .iter()
             .filter(|(key, record)| !current.contains_key(*key) && !record.is_unconfirmed);
-        let detached = Vec::from_iter(detached.map(|(key, _)| key.clone()));
+        let detached: Vec<_> = detached.map(|(key, _)| key.clone()).collect();
         for key in detached {
             match self
                 .ledger
@@ -301,7 +298,9 @@ impl Report {
                 record.is_unconfirmed || record.removal(policy.pruning).is_some()
             })
         };
-        let (current, is_in_doubt, mut all) = (self.current(), self.is_in_doubt(), BTreeMap::new());
+        let current = self.current();
+        let is_in_doubt = self.is_in_doubt();
+        let mut all = BTreeMap::new();
         for (
             key,
             Record {

@@ -126,11 +126,10 @@ impl Report {
         parts: impl IntoIterator<Item = Part>,
         policy: &ConfigurationPolicy,
     ) -> Vec<Part> {
-        let parts = BTreeSet::from_iter(
-            parts
-                .into_iter()
-                .map(|part| self.least_around(&part, policy)),
-        );
+        let parts: BTreeSet<_> = parts
+            .into_iter()
+            .map(|part| self.least_around(&part, policy))
+            .collect();
         let mut parts = Vec::from_iter(parts);
         parts.dedup_by(|later, earlier| earlier.contains(later));
         parts

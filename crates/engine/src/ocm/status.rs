@@ -153,7 +153,8 @@ impl Planner<'_> {
         before: &Value,
         mut details: Vec<Value>,
     ) -> Result<Update, Need> {
-        let (now, old_details) = (self.facts.now, before.list(&["compliancyDetails"]));
+        let now = self.facts.now;
+        let old_details = before.list(&["compliancyDetails"]);
         let seconds = format!("{now:.0}");
         for (index, detail) in details.iter_mut().enumerate() {
             match old_details
@@ -161,12 +162,14 @@ impl Planner<'_> {
                 .filter(|old| timeless(old) == *detail)
             {
                 Some(old) => *detail = old.clone(),
-                None => conditions(detail).for_each(|it| {
-                    drop(
-                        it.map_mut(&[])
-                            .insert("lastTransitionTime".into(), json!(seconds)),
-                    )
-                }),
+                None => {
+                    for it in conditions(detail) {
+                        drop(
+                            it.map_mut(&[])
+                                .insert("lastTransitionTime".into(), json!(seconds)),
+                        )
+                    }
+                }
             }
         }
         let is_deleted = !stored.at(&["metadata", "deletionTimestamp"]).is_null();
@@ -196,10 +199,8 @@ impl Planner<'_> {
         let is_due = ["compliant", "compliancyDetails", "lastEvaluatedGeneration"]
             .iter()
             .any(|it| differs(&status, *it));
-        let (message, mut history) = (
-            compliance_message(self, stored, &status)?,
-            before.list(&["history"]).to_vec(),
-        );
+        let message = compliance_message(self, stored, &status)?;
+        let mut history = before.list(&["history"]).to_vec();
         if is_due
             || history
                 .first()
@@ -242,7 +243,8 @@ fn conditions(detail: &mut Value) -> impl Iterator<Item = &mut Value> {
 
 fn timeless(detail: &Value) -> Value {
     let mut detail = detail.clone();
-    conditions(&mut detail)
-        .for_each(|condition| drop(condition.remove_at(&[], "lastTransitionTime")));
+    for condition in conditions(&mut detail) {
+        drop(condition.remove_at(&[], "lastTransitionTime"));
+    }
     detail
 }

@@ -65,15 +65,13 @@ impl Plan {
     pub fn writes(&mut self) -> Vec<Pending<'_>> {
         fn pending<'p>((part, entry): (&Part, &'p mut Entry)) -> Option<Pending<'p>> {
             let outcome = entry.outcome_mut()?;
-            let (
-                Job {
-                    write,
-                    subject,
-                    leaves_status,
-                    is_sensitive,
-                },
-                id,
-            ) = (outcome.job.take()?, outcome.id.clone());
+            let Job {
+                write,
+                subject,
+                leaves_status,
+                is_sensitive,
+            } = outcome.job.take()?;
+            let id = outcome.id.clone();
             Some(Pending {
                 id,
                 write,

@@ -93,8 +93,11 @@ pub fn result_as(finding: &Finding, status: Status, message: String, now: Timest
             .writes
             .iter()
             .filter(|it| (it.change == Change::Generate) == is_generated);
-        let names =
-            Vec::from_iter(written.filter(|it| it.change != Change::None).map(describe)).join("; ");
+        let names = written
+            .filter(|it| it.change != Change::None)
+            .map(describe)
+            .collect::<Vec<_>>()
+            .join("; ");
         properties.extend((!names.is_empty()).then(|| (key.into(), cut(&names))));
     }
     let own_message =
@@ -202,7 +205,9 @@ pub fn merged(stored: &[Value], fresh: &[Value], stays: impl Fn(&Value) -> bool)
     let fresh = fresh
         .iter()
         .map(|new| stored.iter().find(|old| is_same(old, new)).unwrap_or(new));
-    let mut all = Vec::from_iter(fresh.chain(stored.iter().filter(|old| stays(old))));
+    let mut all: Vec<_> = fresh
+        .chain(stored.iter().filter(|old| stays(old)))
+        .collect();
     all.sort_by_key(|result| key(result));
     all.dedup_by_key(|result| key(result));
     // If they do not all fit, failures and errors are the ones to keep.
@@ -227,7 +232,7 @@ pub fn summary<'a>(results: impl Iterator<Item = &'a Value> + Clone) -> Value {
                 .count(),
         )
     };
-    Value::from_iter(Status::ALL.map(count))
+    Status::ALL.map(count).into_iter().collect()
 }
 
 #[cfg(test)]
@@ -274,7 +279,7 @@ mod tests {
                 1,
             )
         };
-        let all = merged(&[], &Vec::from_iter((0..500).map(long)), |_| true);
+        let all = merged(&[], &(0..500).map(long).collect::<Vec<_>>(), |_| true);
         assert!(json!(all).to_string().len() < MOST_BYTES + 1_000);
         assert_eq!(summary(all.iter())["fail"], 100);
     }

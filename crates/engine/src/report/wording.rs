@@ -39,11 +39,11 @@ impl Finding<'_> {
     }
 
     pub fn report_properties(&self) -> BTreeMap<String, String> {
-        let exceptions = Vec::from_iter(
-            self.exceptions()
-                .iter()
-                .filter_map(|key| key.rsplit('/').next()),
-        );
+        let exceptions: Vec<_> = self
+            .exceptions()
+            .iter()
+            .filter_map(|key| key.rsplit('/').next())
+            .collect();
         let binding = if matches!(self.rule.body, Body::Mutate(_)) {
             "mapBinding"
         } else {

@@ -59,13 +59,12 @@ impl Term {
             Self::Names => filter.names.clone(),
             Self::Namespaces => filter.namespaces.clone(),
             Self::Annotations => {
-                return Vec::from_iter(
-                    filter
-                        .annotations
-                        .iter()
-                        .map(|(key, it)| format!("{key}={it}")),
-                )
-                .join(",");
+                return filter
+                    .annotations
+                    .iter()
+                    .map(|(key, it)| format!("{key}={it}"))
+                    .collect::<Vec<_>>()
+                    .join(",");
             }
             Self::Selector => filter.selector.iter().map(ToString::to_string).collect(),
             Self::NamespaceSelector => filter
@@ -174,10 +173,10 @@ pub fn note(
                 .filter(|(term, ..)| !term.wanted(filter).is_empty());
             (
                 "",
-                Vec::from_iter(
-                    given.map(|(term, _, word)| format!("{word} {}", term.found(request, facts))),
-                )
-                .join(", "),
+                given
+                    .map(|(term, _, word)| format!("{word} {}", term.found(request, facts)))
+                    .collect::<Vec<_>>()
+                    .join(", "),
             )
         }
     };

@@ -181,8 +181,8 @@ impl<'c> Compiler<'c> {
         if let Some(index) = self.locals.iter().rev().position(|local| *local == name) {
             return Ok(Node::Local(index));
         }
-        let (name, Environment { inputs, uses, .. }) =
-            (name.trim_start_matches('.'), &mut *self.environment);
+        let name = name.trim_start_matches('.');
+        let Environment { inputs, uses, .. } = &mut *self.environment;
         if let Some(&input) = inputs.iter().find(|input| input.name() == name) {
             uses.old_object |= input == Input::OldObject;
             uses.user |= matches!(input, Input::Request | Input::Authorizer);
@@ -349,10 +349,8 @@ impl<'c> Compiler<'c> {
     }
 
     fn call(&mut self, call: &'c CallExpr) -> Compiled {
-        let (name, target) = (
-            call.func_name.trim_start_matches('.'),
-            call.target.as_deref(),
-        );
+        let name = call.func_name.trim_start_matches('.');
+        let target = call.target.as_deref();
         if let Some(node) = self.expand(name, target, &call.args)? {
             return Ok(node);
         }

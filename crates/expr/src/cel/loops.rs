@@ -37,10 +37,8 @@ impl<'a> Evaluator<'_, 'a> {
         elements: impl Iterator<Item = (Val<'a>, Val<'a>)>,
         locals: Locals<'_, 'a>,
     ) -> Evaluated<'a> {
-        let (mut gathered, is_quantifier) = (
-            Gathered::default(),
-            matches!(each.fold, Fold::All | Fold::Exists),
-        );
+        let mut gathered = Gathered::default();
+        let is_quantifier = matches!(each.fold, Fold::All | Fold::Exists);
         for (key, value) in elements {
             self.meter.spend(1)?;
             let first = Local {
@@ -97,7 +95,8 @@ impl<'a> Evaluator<'_, 'a> {
         [key, value]: [&Local<'_, 'a>; 2],
         so_far: &mut Gathered<'a>,
     ) -> Result<(), Error> {
-        let (locals, body) = (Some(value), &each.body);
+        let locals = Some(value);
+        let body = &each.body;
         if !each
             .filter
             .as_ref()

@@ -52,7 +52,8 @@ fn with_variables(variables: &[String], source: &str) -> Result<Value, String> {
         let mut facts = Facts::at("2030-01-31T12:34:56Z".parse::<Timestamp>().unwrap());
         facts.patient = true;
         let object = json!({"n": 2, "none": null, "tags": {"a": "x"}, "items": [{"id": 1}, {"id": 2, "on": true}]});
-        let (runtime, host) = (Runtime::new(&facts, ["p", "r"]), Bare(&object));
+        let runtime = Runtime::new(&facts, ["p", "r"]);
+        let host = Bare(&object);
         Activation::new(&host, &runtime, &environment.variables)
             .json(&expression)
             .map_err(|error| error.to_string())
@@ -73,9 +74,9 @@ fn evaluate(source: &str) -> Result<Value, String> {
 
 #[track_caller]
 fn all_hold(sources: &[&str]) {
-    sources
-        .iter()
-        .for_each(|source| assert_eq!(evaluate(source), Ok(true.into()), "{source}"));
+    for source in sources.iter() {
+        assert_eq!(evaluate(source), Ok(true.into()), "{source}");
+    }
 }
 
 #[track_caller]
@@ -208,7 +209,10 @@ fn work_and_depth_are_bounded() {
     let chain = |first: &str, count, next: &str| {
         let later =
             (1..count).map(|index: usize| next.replace('_', &format!("variables.v{}", index - 1)));
-        Vec::from_iter([first.to_owned()].into_iter().chain(later))
+        [first.to_owned()]
+            .into_iter()
+            .chain(later)
+            .collect::<Vec<_>>()
     };
     let wrapped = |open: &str, close: &str, levels| {
         format!("{}1{}", open.repeat(levels), close.repeat(levels))
@@ -270,7 +274,12 @@ fn work_and_depth_are_bounded() {
 fn literal(value: &Value) -> String {
     let (kind, inner) = value.entries(&[]).next().unwrap();
     let joined = |write: &dyn Fn(&Value) -> String| {
-        Vec::from_iter(inner.list(&[]).iter().map(write)).join(", ")
+        inner
+            .list(&[])
+            .iter()
+            .map(write)
+            .collect::<Vec<_>>()
+            .join(", ")
     };
     let bytes = |bytes: &[u8]| {
         format!(
@@ -295,7 +304,8 @@ fn literal(value: &Value) -> String {
 
 /// Where Kyverno, and so lintel, departs from the language's own cases.
 fn is_known_difference(case: &Value, outcome: &Result<Value, String>) -> bool {
-    let (source, is_error_wanted) = (case.text(&["expr"]), case["expected"] == "error");
+    let source = case.text(&["expr"]);
+    let is_error_wanted = case["expected"] == "error";
     let has = |parts: &[&str]| parts.iter().any(|part| source.contains(part));
     let is_refused = outcome
         .as_ref()
@@ -331,7 +341,8 @@ fn recorded_language_cases() {
     let cases: Vec<Value> =
         serde_json::from_slice(&std::fs::read(std::env::var("CEL_CASES").unwrap()).unwrap())
             .unwrap();
-    let (mut differing, mut wrong) = (Vec::new(), Vec::new());
+    let mut differing = Vec::new();
+    let mut wrong = Vec::new();
     for case in &cases {
         let bind = |body, (name, value): (&String, &Value)| {
             format!("cel.bind({name}, {}, {body})", literal(value))

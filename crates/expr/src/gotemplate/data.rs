@@ -56,9 +56,11 @@ impl Drop for Entries {
 fn dismantle(mut rest: Vec<Data>) {
     while let Some(data) = rest.pop() {
         match data {
-            Data::List(items) => Rc::into_inner(items)
-                .into_iter()
-                .for_each(|mut items| rest.append(&mut items.0)),
+            Data::List(items) => {
+                if let Some(mut items) = Rc::into_inner(items) {
+                    rest.append(&mut items.0);
+                }
+            }
             Data::Map(map) => rest.extend(
                 Rc::into_inner(map)
                     .into_iter()

@@ -35,7 +35,9 @@ impl Encryption {
 
     /// `text` with each value decrypted.
     pub(super) fn reveal(&self, text: &str, runtime: &Runtime) -> Result<String, Error> {
-        let (keys, mut revealed, mut done) = (self.keys(runtime)?, String::new(), 0);
+        let keys = self.keys(runtime)?;
+        let mut revealed = String::new();
+        let mut done = 0;
         runtime.spend(text.len())?;
         for found in ENCRYPTED.find_iter(text) {
             let failed =

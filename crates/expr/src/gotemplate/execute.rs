@@ -49,10 +49,8 @@ struct Machine<'a> {
 impl Machine<'_> {
     fn fault(&self, span: &Span, error: Error) -> Error {
         let GoTemplate { name, source, .. } = self.template;
-        let ((line, column), text) = (
-            position(source, span.at),
-            source.get(span.text.clone()).unwrap_or_default(),
-        );
+        let (line, column) = position(source, span.at);
+        let text = source.get(span.text.clone()).unwrap_or_default();
         let error = self.runtime.secrets.screen_rule_error(error);
         error.during(format_args!(
             "template: {name}:{line}:{column}: executing {name:?} at <{text}>"
@@ -171,12 +169,9 @@ impl Machine<'_> {
         };
         for (key, value) in rounds {
             self.runtime.spend(1)?;
-            pipeline
-                .slots
-                .iter()
-                .rev()
-                .zip([&value, &key])
-                .for_each(|(slot, data)| self.assign(*slot, data));
+            for (slot, data) in pipeline.slots.iter().rev().zip([&value, &key]) {
+                self.assign(*slot, data);
+            }
             if self.nodes(body, &value)? == Flow::Break {
                 break;
             }
@@ -187,10 +182,9 @@ impl Machine<'_> {
     fn assign(&mut self, slot: usize, data: &Data) {
         self.variables
             .resize(self.variables.len().max(slot + 1), Data::Nil);
-        self.variables
-            .get_mut(slot)
-            .into_iter()
-            .for_each(|variable| *variable = data.clone());
+        if let Some(variable) = self.variables.get_mut(slot) {
+            *variable = data.clone();
+        }
     }
 
     fn pipeline(&mut self, pipeline: &Pipeline, dot: &Data) -> Result<Data, Error> {
@@ -212,10 +206,9 @@ impl Machine<'_> {
             )?);
         }
         let data = piped.unwrap_or_default();
-        pipeline
-            .slots
-            .iter()
-            .for_each(|slot| self.assign(*slot, &data));
+        for slot in pipeline.slots.iter() {
+            self.assign(*slot, &data);
+        }
         Ok(data)
     }
 
@@ -322,9 +315,10 @@ impl Machine<'_> {
             return Ok(arguments.piped.filter(|_| !decides(&data)).unwrap_or(data));
         }
         let is_constant = |operand: &Operand| matches!(operand.term, Term::Constant(_));
-        let origin = match arguments.piped.is_none() && arguments.written.iter().all(is_constant) {
-            true => Origin::Template,
-            false => Origin::Data,
+        let origin = if arguments.piped.is_none() && arguments.written.iter().all(is_constant) {
+            Origin::Template
+        } else {
+            Origin::Data
         };
         let values = self.values(arguments, dot)?;
         self.invoke(name, function, (values, origin), span)

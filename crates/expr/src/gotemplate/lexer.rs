@@ -100,7 +100,8 @@ fn after_close(rest: &str) -> Option<&str> {
 
 fn token(text: &str) -> Result<(Token<'_>, &str), String> {
     let mut chars = text.chars();
-    let (first, tail) = (chars.next().ok_or("unclosed action")?, chars.as_str());
+    let first = chars.next().ok_or("unclosed action")?;
+    let tail = chars.as_str();
     let is_in_name = |c: char| c.is_alphanumeric() || c == '_';
     let name = |skip| {
         text.split_at(text.len() - text.split_at(skip).1.trim_start_matches(is_in_name).len())
@@ -191,7 +192,8 @@ pub fn integer(written: &str) -> Option<i64> {
 
 /// Reads up to the closing `quote`, and gives what follows it too.
 fn unquote(text: &str, quote: char) -> Result<(String, &str), &'static str> {
-    let (mut bytes, mut rest) = (Vec::new(), text);
+    let mut bytes = Vec::new();
+    let mut rest = text;
     loop {
         let mut chars = rest.chars();
         let next = chars

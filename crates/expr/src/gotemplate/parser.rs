@@ -158,7 +158,8 @@ impl<'a> Parser<'a> {
                 return self.define(&name).map(|()| None);
             }
             Some(Token::Word(word @ ("template" | "block"))) => {
-                let (start, name) = (self.start(), self.template_name("template clause")?);
+                let start = self.start();
+                let name = self.template_name("template clause")?;
                 let span = Span::from(start..self.end());
                 let argument = if self.takes(Token::Sign("}}")) {
                     None
@@ -201,7 +202,8 @@ impl<'a> Parser<'a> {
     }
 
     fn branch(&mut self, word: &str) -> Parsed<Node> {
-        let (in_scope, was_in_loop) = (self.variables.len(), self.is_in_loop);
+        let in_scope = self.variables.len();
+        let was_in_loop = self.is_in_loop;
         let pipeline = self.pipeline(word, "}}")?;
         self.is_in_loop |= word == "range";
         let (body, ending) = self.nodes()?;
@@ -244,7 +246,8 @@ impl<'a> Parser<'a> {
             _ => (Vec::new(), ""),
         };
         self.next += 2 * names.len();
-        let (start, mut commands) = (self.start(), Vec::new());
+        let start = self.start();
+        let mut commands = Vec::new();
         while !self.takes(Token::Sign(closing)) {
             if self.peek(0) == Some(&Token::Sign("}}")) {
                 return self.fail("unclosed left paren");
@@ -283,7 +286,9 @@ impl<'a> Parser<'a> {
     }
 
     fn command(&mut self) -> Parsed<Command> {
-        let (start, head, mut arguments) = (self.start(), self.operand()?, Vec::new());
+        let start = self.start();
+        let head = self.operand()?;
+        let mut arguments = Vec::new();
         while !matches!(self.peek(0), Some(Token::Sign("|" | ")" | "}}"))) {
             if self.start() == self.end() {
                 return self.unexpected("operand");
@@ -298,7 +303,8 @@ impl<'a> Parser<'a> {
     }
 
     fn operand(&mut self) -> Parsed<Operand> {
-        let (start, mut fields) = (self.start(), Vec::new());
+        let start = self.start();
+        let mut fields = Vec::new();
         let term = match self.advance() {
             Some(Token::Sign(".")) => Term::Dot,
             Some(Token::Field(name)) => {
@@ -325,7 +331,8 @@ impl<'a> Parser<'a> {
                 return self.unexpected("command");
             }
         };
-        let (after_term, own_fields) = (self.end(), fields.len());
+        let after_term = self.end();
+        let own_fields = fields.len();
         while let Some(&Token::Field(name)) = self.peek(0).filter(|_| self.start() == self.end()) {
             fields.push(name.into());
             self.next += 1;

@@ -25,14 +25,16 @@ fn answer(lookup: &Lookup) -> Value {
 
 /// The result, and how many rounds of lookups it took.
 fn settle<T>(run: impl Fn(&Runtime) -> Result<T, Error>) -> (Result<T, String>, usize) {
-    let (mut facts, mut rounds) = (Facts::at("2030-01-31T12:00:00Z".parse().unwrap()), 0);
+    let mut facts = Facts::at("2030-01-31T12:00:00Z".parse().unwrap());
+    let mut rounds = 0;
     (facts.patient, facts.denied_functions) = (true, vec!["hello".into()]);
     loop {
         match run(&Runtime::new(&facts, ["", ""])) {
-            Err(Error::Need(need)) => need
-                .lookups
-                .iter()
-                .for_each(|it| facts.learn(it.clone(), Ok(answer(it).into()))),
+            Err(Error::Need(need)) => {
+                for it in need.lookups.iter() {
+                    facts.learn(it.clone(), Ok(answer(it).into()));
+                }
+            }
             done => return (done.map_err(|error| error.to_string()), rounds),
         }
         rounds += 1;

@@ -184,7 +184,8 @@ impl<'a> Evaluator<'a> {
             return Ok(Val::NULL);
         };
         self.runtime.spend(items.len())?;
-        let (length, step) = (items.len() as i64, step.unwrap_or(1));
+        let length = items.len() as i64;
+        let step = step.unwrap_or(1);
         // Going backwards is going forwards through the reversed list.
         let bound = |written: Option<i64>, default: i64| {
             let index = written.map(|index| if index < 0 { index + length } else { index });
@@ -215,10 +216,8 @@ impl<'a> Evaluator<'a> {
     }
 
     fn compare(&self, sign: &str, left: Val<'a>, right: Val<'a>) -> Evaluated<'a> {
-        let (left, right) = (
-            left.into_json(self.runtime)?,
-            right.into_json(self.runtime)?,
-        );
+        let left = left.into_json(self.runtime)?;
+        let right = right.into_json(self.runtime)?;
         let numbers = left.as_f64().zip(right.as_f64());
         if matches!(sign, "==" | "!=") {
             self.runtime.walk(if left.is_object() || left.is_array() {

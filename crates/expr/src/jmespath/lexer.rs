@@ -26,7 +26,8 @@ const SIGNS: [&str; 24] = [
 ];
 
 pub fn tokens(source: &str, has_bindings: bool) -> Result<Vec<Placed>, SyntaxError> {
-    let (mut tokens, mut rest) = (Vec::new(), source.trim_start());
+    let mut tokens = Vec::new();
+    let mut rest = source.trim_start();
     loop {
         let column = source.len() - rest.len() + 1;
         if rest.is_empty() {
@@ -48,7 +49,8 @@ fn next(text: &str, has_bindings: bool) -> Result<(Token, &str), String> {
         return Ok((Token::Sign(sign), rest));
     }
     let mut chars = text.chars();
-    let (first, after) = (chars.next().unwrap_or_default(), chars.as_str());
+    let first = chars.next().unwrap_or_default();
+    let after = chars.as_str();
     let run = |from: usize, belongs: fn(char) -> bool| {
         text.split_at(
             text.char_indices()

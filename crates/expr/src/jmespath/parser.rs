@@ -159,7 +159,8 @@ impl Parser {
     }
 
     fn infix(&mut self, left: Node) -> Parsed {
-        let (sign, unexpected) = (self.sign(), self.unexpected());
+        let sign = self.sign();
+        let unexpected = self.unexpected();
         self.take();
         Ok(match sign {
             "." if self.accept("*") => self.project(Node::Values(left.into()), ".")?,
@@ -225,10 +226,8 @@ impl Parser {
             return Ok(Node::Child(left.into(), Node::Index(index).into()));
         }
         self.expect(":")?;
-        let (stop, step) = (
-            self.number(),
-            self.accept(":").then(|| self.number()).flatten(),
-        );
+        let stop = self.number();
+        let step = self.accept(":").then(|| self.number()).flatten();
         self.expect("]")?;
         self.project(
             Node::Child(left.into(), Node::Slice([start, stop, step]).into()),

@@ -12,10 +12,8 @@ fn facts() -> Facts {
 }
 
 fn search_with(source: &str, document: &Value, facts: &Facts) -> Result<Value, Error> {
-    let (query, runtime) = (
-        Query::compile(source).map_err(Error::invalid)?,
-        Runtime::new(facts, ["", ""]),
-    );
+    let query = Query::compile(source).map_err(Error::invalid)?;
+    let runtime = Runtime::new(facts, ["", ""]);
     query.search(document, &runtime)?.into_owned(&runtime)
 }
 
@@ -169,7 +167,8 @@ fn times() {
 
 #[test]
 fn random_text_is_the_same_in_every_round_of_a_request() {
-    let (source, request) = ("random('key-[a-f]{24}')", facts());
+    let source = "random('key-[a-f]{24}')";
+    let request = facts();
     let first = search_with(source, &Value::Null, &request).unwrap();
     assert!(
         regex::Regex::new("^key-[a-f]{24}$")
@@ -183,7 +182,8 @@ fn random_text_is_the_same_in_every_round_of_a_request() {
 
 #[test]
 fn a_host_name_is_a_lookup() {
-    let (source, mut facts) = ("is_external_url('https://db.example:5432')", facts());
+    let source = "is_external_url('https://db.example:5432')";
+    let mut facts = facts();
     assert!(matches!(
         search_with(source, &Value::Null, &facts),
         Err(Error::Need(_))

@@ -80,7 +80,11 @@ impl Template {
         match self {
             Self::Fixed(_) => {}
             Self::Text(text) | Self::Unquoted(text) => text.each_read(visit),
-            Self::List(items) => items.iter().for_each(|item| item.each_read(visit)),
+            Self::List(items) => {
+                for item in items.iter() {
+                    item.each_read(visit);
+                }
+            }
             Self::Map(entries) => {
                 for (key, value) in entries {
                     key.each_read(visit);

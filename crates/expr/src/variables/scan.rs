@@ -26,7 +26,8 @@ pub fn pieces(written: &str) -> Result<Vec<Piece>, String> {
         return Err("a string with variables cannot hold a NUL character".into());
     }
     let braces = BRACES.as_ref().map_err(ToString::to_string)?;
-    let (mut text, mut lifted) = (written.to_owned(), Vec::new());
+    let mut text = written.to_owned();
+    let mut lifted = Vec::new();
     for _ in 0..DEEPEST {
         let count = lifted.len();
         let mut lift = |found: &Captures| match found.extract() {

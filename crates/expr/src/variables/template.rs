@@ -36,7 +36,8 @@ impl Template {
     /// text is parsed first, around stand-in words, so that no value can change its structure.
     pub fn compile_yaml(written: &str, site: &Site) -> Result<Self, FieldError> {
         const STAND_IN: &str = "lintel0variable0";
-        let (mut skeleton, mut holes) = (String::new(), Vec::new());
+        let mut skeleton = String::new();
+        let mut holes = Vec::new();
         for piece in scan::pieces(written).map_err(|error| site.error(error))? {
             if let Piece::Literal(text) = &piece {
                 skeleton += text;

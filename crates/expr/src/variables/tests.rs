@@ -191,7 +191,9 @@ fn no_text_adds_an_operator_to_an_expression() {
     ];
     let mut random = fastrand::Rng::with_seed(3);
     for _ in 0..1_000 {
-        let text = String::from_iter((0..random.usize(..6)).filter_map(|_| random.choice(pieces)));
+        let text: String = (0..random.usize(..6))
+            .filter_map(|_| random.choice(pieces))
+            .collect();
         let variables = json!({"v": text, "m": {&text: "own"}, "other": {}, "deleting": true});
         let cases = [
             ("{{ m.{{ v }} }}", json!("own")),

@@ -50,9 +50,11 @@ impl Field {
 
     fn descend(&self, here: &mut Value, keys: &[String], change: &mut dyn FnMut(&mut Value)) {
         match (here, keys.split_first()) {
-            (Value::Array(items), _) => items
-                .iter_mut()
-                .for_each(|item| self.descend(item, keys, change)),
+            (Value::Array(items), _) => {
+                for item in items.iter_mut() {
+                    self.descend(item, keys, change);
+                }
+            }
             (here, None) => change(here),
             (Value::Object(map), Some((key, rest))) => {
                 let list = key.strip_suffix("[]");
@@ -239,7 +241,9 @@ pub static REFERENCES: LazyLock<Vec<(KindSelector, Field)>> = LazyLock::new(|| {
             .split(' ')
             .flat_map(|target| kinds.split(' ').map(move |kind| (target, kind)))
         {
-            paths.split(' ').for_each(|path| add(target, kind, path));
+            for path in paths.split(' ') {
+                add(target, kind, path);
+            }
         }
     }
     fields

@@ -43,9 +43,9 @@ pub fn finish(top: &Folder, mut set: ResourceSet) -> Result<Vec<Item>, Error> {
         set.check_unique(at, ResourceSet::TAKEN)?;
     }
     let mut resources: Vec<_> = set.into_resources().collect();
-    resources
-        .iter_mut()
-        .for_each(|resource| as_texts(&mut resource.value, "annotations"));
+    for resource in resources.iter_mut() {
+        as_texts(&mut resource.value, "annotations");
+    }
     resources.retain(|it| {
         it.value
             .at(&["metadata", "annotations"])

@@ -50,11 +50,9 @@ pub fn folder_of(file: &Path) -> Option<PathBuf> {
 
 /// The files and folders that rendering `folder` would read, whether or not they exist.
 pub fn paths_read_by(folder: &Path) -> Vec<PathBuf> {
-    let (mut paths, mut waiting, mut seen) = (
-        Vec::new(),
-        vec![folder.to_owned()],
-        HashSet::from([real(folder)]),
-    );
+    let mut paths = Vec::new();
+    let mut waiting = vec![folder.to_owned()];
+    let mut seen = HashSet::from([real(folder)]);
     while let Some(folder) = waiting.pop() {
         paths.extend(FILE_NAMES.map(|name| folder.join(name)));
         let Ok(opened) = Folder::open(&folder, ".") else {

@@ -156,7 +156,8 @@ fn base64(bytes: &[u8]) -> String {
 }
 
 fn absorb(mut new: Resource, behavior: Behavior, set: &mut ResourceSet) -> Result<(), Error> {
-    let (id, name) = (new.id().clone(), label(&new.value));
+    let id = new.id().clone();
+    let name = label(&new.value);
     let found: Vec<_> = set
         .with_any_id(&id)
         .map(|(at, old)| (at, old.origin.clone()))
@@ -177,9 +178,9 @@ fn absorb(mut new: Resource, behavior: Behavior, set: &mut ResourceSet) -> Resul
         }
     };
     set.edit(at, |old| {
-        ["labels", "annotations"]
-            .into_iter()
-            .for_each(|map| as_texts(&mut old.value, map));
+        for map in ["labels", "annotations"] {
+            as_texts(&mut old.value, map);
+        }
         let mut kept = vec![&["metadata", "labels"][..], &["metadata", "annotations"]];
         if behavior == Behavior::Merge {
             kept.extend([&["data"][..], &["binaryData"]]);

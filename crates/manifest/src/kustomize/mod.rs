@@ -73,10 +73,8 @@ impl Build {
             let resources = match file {
                 Some(loaded) => loaded?,
                 None => {
-                    let (base, mut own) = (
-                        self.enter(folder, written, &listed(index))?,
-                        ResourceSet::default(),
-                    );
+                    let base = self.enter(folder, written, &listed(index))?;
+                    let mut own = ResourceSet::default();
                     self.gather(&base, &mut own)?;
                     own.into_resources().collect()
                 }
@@ -98,8 +96,9 @@ impl Build {
         let ran = transformers::run(folder, set)?;
         if self.records_transformers {
             let ran: Vec<_> = ran.into_iter().map(|kind| folder.plugin(kind)).collect();
-            set.iter_mut()
-                .for_each(|resource| resource.transformed_by.extend_from_slice(&ran));
+            for resource in set.iter_mut() {
+                resource.transformed_by.extend_from_slice(&ran);
+            }
         }
         Ok(())
     }
@@ -178,7 +177,8 @@ fn objects(pieces: &[Piece]) -> Result<Vec<Item>, Error> {
         .into_iter()
         .flatten()
     {
-        let (value, name) = (&item.value, item.value.at(&["metadata", "name"]));
+        let value = &item.value;
+        let name = item.value.at(&["metadata", "name"]);
         let (at, fault) = match value.as_object() {
             Some(map) if map.is_empty() => continue,
             None => (

@@ -65,9 +65,9 @@ pub fn apply(
             for targeted in &mut patches {
                 // kustomize does this, so under a `target` a null sets the text `null` and deletes
                 // no label.
-                ["labels", "annotations"]
-                    .into_iter()
-                    .for_each(|map| as_texts(&mut targeted.value, map));
+                for map in ["labels", "annotations"] {
+                    as_texts(&mut targeted.value, map);
+                }
                 selected
                     .iter()
                     .try_for_each(|at| merge(targeted, patch.options, *at, set))?;
@@ -220,11 +220,10 @@ impl<'a> Part<'a> {
 
 fn select(target: &Target, at: &FieldPath, set: &ResourceSet) -> Result<Vec<usize>, FieldError> {
     let part = |written, field| Part::new(written, at.key(field));
-    let (group, version) = (
-        part(&target.group, "group")?,
-        part(&target.version, "version")?,
-    );
-    let (kind, name) = (part(&target.kind, "kind")?, part(&target.name, "name")?);
+    let group = part(&target.group, "group")?;
+    let version = part(&target.version, "version")?;
+    let kind = part(&target.kind, "kind")?;
+    let name = part(&target.name, "name")?;
     let namespace = part(&target.namespace, "namespace")?;
     let selector =
         |text, field| Selector::parse(text).map_err(|error| FieldError::new(&at.key(field), error));
@@ -236,7 +235,8 @@ fn select(target: &Target, at: &FieldPath, set: &ResourceSet) -> Result<Vec<usiz
         ),
     ];
     let is_selected = |(_, resource): &(usize, &Resource)| {
-        let (ids, gvk) = ([resource.original_id(), resource.id()], resource.id().gvk());
+        let ids = [resource.original_id(), resource.id()];
+        let gvk = resource.id().gvk();
         let holds = |(map, selector): &(&str, Selector)| {
             let texts = resource
                 .value

@@ -31,10 +31,9 @@ impl Index {
                     .or_default()
                     .insert(at);
             };
-            resource
-                .former_ids
-                .iter()
-                .for_each(|id| add(&mut index.by_former_name, &id.name));
+            for id in resource.former_ids.iter() {
+                add(&mut index.by_former_name, &id.name);
+            }
             add(
                 &mut index.by_original_namespace,
                 &resource.original_id().namespace,
@@ -59,15 +58,13 @@ pub fn follow(set: &mut ResourceSet) -> Result<(), Error> {
         }
         let subject_namespaces = subject_namespaces(resource)?;
         let mut object = resource.value.clone();
-        let (referrer, mut fault) = (
-            Referrer {
-                set,
-                index: &index,
-                resource,
-                subject_namespaces,
-            },
-            None,
-        );
+        let referrer = Referrer {
+            set,
+            index: &index,
+            resource,
+            subject_namespaces,
+        };
+        let mut fault = None;
         for (kind, field) in fields {
             let role = resource.value.at(&["roleRef"]);
             let is_typed = field.starts_with("roleRef")

@@ -55,7 +55,8 @@ fn is_cluster_scoped(
         kind,
     }: Gvk,
 ) -> bool {
-    let (stable, beta) = (version == "v1", version == "v1beta1");
+    let stable = version == "v1";
+    let beta = version == "v1beta1";
     match (group.strip_suffix(".k8s.io").unwrap_or(group), kind) {
         (
             "",
@@ -95,11 +96,9 @@ pub fn label(object: &Value) -> String {
         version,
         kind,
     } = Gvk::of(object);
-    let (version, group, namespace) = (
-        or(version, "[noVer]"),
-        or(group, "[noGrp]"),
-        or(object.namespace(), "[noNs]"),
-    );
+    let version = or(version, "[noVer]");
+    let group = or(group, "[noGrp]");
+    let namespace = or(object.namespace(), "[noNs]");
     format!("{kind}.{version}.{group}/{}.{namespace}", object.name())
 }
 

@@ -12,7 +12,8 @@ use crate::kustomize::resource_set::{Resource, ResourceSet};
 
 /// Gives kustomize's name for each step that was taken.
 pub fn run(folder: &Folder, set: &mut ResourceSet) -> Result<Vec<&'static str>, Error> {
-    let (spec, mut ran) = (&folder.spec, Vec::new());
+    let spec = &folder.spec;
+    let mut ran = Vec::new();
     for (index, patch) in spec.patches.iter().enumerate() {
         patches::apply(
             folder,
@@ -66,10 +67,8 @@ pub fn run(folder: &Folder, set: &mut ResourceSet) -> Result<Vec<&'static str>, 
         ran.push("LabelTransformer");
     }
     if !spec.common_annotations.is_empty() {
-        let (at, places) = (
-            FieldPath::of(&["commonAnnotations"]),
-            Vec::from_iter(&*fields::ANNOTATIONS),
-        );
+        let at = FieldPath::of(&["commonAnnotations"]);
+        let places = Vec::from_iter(&*fields::ANNOTATIONS);
         set_all(
             folder,
             (&spec.common_annotations, &at),
@@ -94,9 +93,9 @@ fn move_to(namespace: &str, set: &mut ResourceSet) -> Result<(), Error> {
                     .insert("namespace".into(), namespace.into());
             }
             let object = &mut resource.value;
-            fields::NAMESPACES
-                .iter()
-                .for_each(|field| field.visit(object, &mut |value| *value = namespace.into()));
+            for field in fields::NAMESPACES.iter() {
+                field.visit(object, &mut |value| *value = namespace.into());
+            }
             if matches!(object.kind(), "RoleBinding" | "ClusterRoleBinding") {
                 let subjects = object
                     .get_mut("subjects")
@@ -158,9 +157,9 @@ fn set_all(
         }
     };
     for resource in set.iter_mut().filter(|_| !pairs.is_empty()) {
-        places
-            .iter()
-            .for_each(|field| field.visit(&mut resource.value, &mut insert));
+        for field in places.iter() {
+            field.visit(&mut resource.value, &mut insert);
+        }
         resource
             .origin
             .edit(FieldPath::of(&["metadata", own_map]), folder.origin.at(at));

@@ -78,7 +78,8 @@ impl fmt::Display for Duration {
             );
             text.trim_end_matches('0').trim_end_matches('.').to_owned()
         };
-        let (sign, total) = (if self.0 < 0 { "-" } else { "" }, self.0.unsigned_abs());
+        let sign = if self.0 < 0 { "-" } else { "" };
+        let total = self.0.unsigned_abs();
         let minute = 60 * SECOND.unsigned_abs();
         let seconds = decimal(total % minute, 9);
         match (total, total / minute) {

@@ -200,7 +200,8 @@ impl Reader<'_> {
     }
 
     fn finish(self) -> Option<Time> {
-        let ([year, month, day], [hour, minute, second, nanosecond]) = (self.date, self.clock);
+        let [year, month, day] = self.date;
+        let [hour, minute, second, nanosecond] = self.clock;
         let hour = self.is_afternoon.map_or(hour, |is_afternoon| {
             hour % 12 + if is_afternoon { 12 } else { 0 }
         });

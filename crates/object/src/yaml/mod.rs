@@ -39,8 +39,11 @@ pub struct Document<'a> {
 
 /// Cuts a stream at its `---` lines, which end a document wherever they stand.
 pub fn split(stream: &str) -> Vec<Document<'_>> {
-    let (mut documents, mut rest) = (Vec::new(), stream);
-    let (mut first_line, mut length, mut after_directive) = (1, 0, false);
+    let mut documents = Vec::new();
+    let mut rest = stream;
+    let mut first_line = 1;
+    let mut length = 0;
+    let mut after_directive = false;
     for (line, number) in stream.split_inclusive('\n').zip(1..) {
         let is_marker = line
             .strip_prefix("---")

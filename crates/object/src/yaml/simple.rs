@@ -103,10 +103,12 @@ mod tests {
             "\"", "|\n  ", ">-\n  ", " #", "&a ", "*a", "!!str ", "\n...\n", "\u{FEFF}", "\r\n",
             "\t", "\u{1}", "\u{A0}", ":",
         ];
-        let (mut random, mut read) = (fastrand::Rng::with_seed(1), 0);
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut read = 0;
         for round in 0..60_000 {
-            let body =
-                String::from_iter((0..random.usize(1..7)).filter_map(|_| random.choice(pieces)));
+            let body: String = (0..random.usize(1..7))
+                .filter_map(|_| random.choice(pieces))
+                .collect();
             let text = &[body.clone(), format!("k: {body}\n"), format!("{body}: v\n")][round % 3];
             let Some(value) = parse(text) else { continue };
             read += 1;

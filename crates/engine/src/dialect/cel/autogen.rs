@@ -81,15 +81,19 @@ impl Family {
             .first()
             .map(|it| it.at(&["operations"]));
         let rule = |members: &[(&str, &str)]| {
-            let groups = Vec::from_iter(members.first().map(|(group, _)| group));
-            let resources = Vec::from_iter(members.iter().map(|(_, kind)| plural_of(kind)));
+            let groups: Vec<_> = members
+                .first()
+                .map(|(group, _)| group)
+                .into_iter()
+                .collect();
+            let resources: Vec<_> = members.iter().map(|(_, kind)| plural_of(kind)).collect();
             json!({"apiGroups": groups, "apiVersions": ["v1"], "operations": operations, "resources": resources})
         };
-        let rules = Vec::from_iter(
-            self.members
-                .chunk_by(|left, right| left.0 == right.0)
-                .map(rule),
-        );
+        let rules: Vec<_> = self
+            .members
+            .chunk_by(|left, right| left.0 == right.0)
+            .map(rule)
+            .collect();
         let mut constraints = json!({"resourceRules": rules});
         // A controller and its Pods share a namespace.
         let selector = spec.at(&["matchConstraints", "namespaceSelector"]);
@@ -114,7 +118,8 @@ impl Family {
     /// A MutatingPolicy's `spec` as Kyverno shows it. lintel runs the original on the template
     /// instead.
     fn mutating(&self, spec: &Value) -> Value {
-        let (mut copy, template) = (self.retargeted(spec), self.template.join("."));
+        let mut copy = self.retargeted(spec);
+        let template = self.template.join(".");
         let shifted = |expression: &mut Value| {
             let places = ["object", "Object"].into_iter().flat_map(|root| {
                 ["spec", "metadata.labels", "metadata.annotations"].map(|part| (root, part))
@@ -149,7 +154,8 @@ impl Family {
 
     /// `fields` is what follows `Object{`.
     fn nested(&self, fields: &str) -> String {
-        let (mut text, mut path) = (String::from("Object{"), String::from("Object"));
+        let mut text = String::from("Object{");
+        let mut path = String::from("Object");
         for key in self.template {
             path = format!("{path}.{key}");
             text += &format!("{key}: {path}{{");
@@ -164,10 +170,8 @@ pub fn shift(value: &mut Value, template: &str) {
     match value {
         Value::String(text) => {
             for root in ["object", "oldObject"] {
-                let (metadata, moved) = (
-                    format!("{root}.metadata"),
-                    format!("{root}.{template}.metadata"),
-                );
+                let metadata = format!("{root}.metadata");
+                let moved = format!("{root}.{template}.metadata");
                 *text = text
                     .replace(&format!("{root}.spec"), &format!("{root}.{template}.spec"))
                     .replace(&metadata, &moved);
@@ -176,8 +180,16 @@ pub fn shift(value: &mut Value, template: &str) {
                 }
             }
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| shift(item, template)),
-        Value::Object(map) => map.values_mut().for_each(|value| shift(value, template)),
+        Value::Array(items) => {
+            for item in items.iter_mut() {
+                shift(item, template);
+            }
+        }
+        Value::Object(map) => {
+            for value in map.values_mut() {
+                shift(value, template);
+            }
+        }
         _ => {}
     }
 }
@@ -185,7 +197,8 @@ pub fn shift(value: &mut Value, template: &str) {
 /// `status.autogen.configs` of a ValidatingPolicy or MutatingPolicy. It is an empty map if there
 /// are no copies.
 pub fn configs(document: &Value) -> Value {
-    let (spec, kind) = (document.at(&["spec"]), document.kind());
+    let spec = document.at(&["spec"]);
+    let kind = document.kind();
     let config = |family: Family| {
         let spec = match kind.trim_start_matches("Namespaced") {
             "ValidatingPolicy" => family.validating(spec),

@@ -12,7 +12,8 @@ use super::{Constraints, autogen, blank, rule};
 use crate::model::{Body, Dialect, FailurePolicy, Policy};
 
 pub fn broken(document: &Value, fault: &FieldError) -> Policy {
-    let (mut policy, spec) = (blank(document, Dialect::Cel), document.at(&["spec"]));
+    let mut policy = blank(document, Dialect::Cel);
+    let spec = document.at(&["spec"]);
     let is_mild = |action: &Value| action == "Audit" || action == "Warn";
     let (name, would_act) = match (
         document.kind().trim_start_matches("Namespaced"),

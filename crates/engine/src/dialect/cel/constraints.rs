@@ -172,7 +172,9 @@ impl Constraints {
             .resource_rules
             .iter_mut()
             .chain(&mut self.exclude_resource_rules);
-        rules.for_each(|rule| rule.operations = vec![Operations::All]);
+        for rule in rules {
+            rule.operations = vec![Operations::All];
+        }
         self
     }
 

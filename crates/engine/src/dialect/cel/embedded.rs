@@ -42,11 +42,9 @@ pub fn embedded(
         .conditions(preconditions, &validate_at.parent().key("celPreconditions"))?;
     builder.parameters(spec.param_kind.as_ref(), spec.param_ref.as_ref());
     let mut checks = builder.checks(("expressions", &spec.expressions), &spec.audit_annotations)?;
-    checks
-        .demands
-        .iter_mut()
-        .filter(|it| it.message.is_empty())
-        .for_each(|it| it.message = message.into());
+    for it in checks.demands.iter_mut().filter(|it| it.message.is_empty()) {
+        it.message = message.into();
+    }
     // Kyverno reports none of them for such a rule.
     checks.annotations.clear();
     Ok(builder.finish(checks))

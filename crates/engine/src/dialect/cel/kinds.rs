@@ -38,7 +38,8 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
 }
 
 fn compile_as_written(document: &Value) -> Result<Policy, FieldError> {
-    let (policy, at) = (blank(document, Dialect::Cel), FieldPath::of(&["spec"]));
+    let policy = blank(document, Dialect::Cel);
+    let at = FieldPath::of(&["spec"]);
     let mut policy = match document.kind().trim_start_matches("Namespaced") {
         "ValidatingPolicy" => validating(policy, document, &at),
         "MutatingPolicy" => mutating(policy, document, &at),
@@ -93,14 +94,12 @@ fn validating(mut policy: Policy, document: &Value, at: &FieldPath) -> Result<Po
         .map(|it| (it.prefix, decode(&it.validating(written), at)))
         .collect();
     for (prefix, spec) in [("", Ok(spec))].into_iter().chain(copies) {
-        let (spec, inputs) = (
-            spec?,
-            if policy.judges_payloads {
-                &[Object, Exceptions]
-            } else {
-                AT_ADMISSION
-            },
-        );
+        let spec = spec?;
+        let inputs = if policy.judges_payloads {
+            &[Object, Exceptions]
+        } else {
+            AT_ADMISSION
+        };
         let mut builder = builder(&policy, inputs, at);
         builder
             .conditions(&spec.match_conditions, &at.key("matchConditions"))?
@@ -112,10 +111,8 @@ fn validating(mut policy: Policy, document: &Value, at: &FieldPath) -> Result<Po
         } else {
             vec![spec.match_constraints]
         };
-        let (uses, body) = (
-            program.uses.clone(),
-            validation(program, &spec.validation_actions),
-        );
+        let uses = program.uses.clone();
+        let body = validation(program, &spec.validation_actions);
         policy
             .rules
             .push(rule(format!("{prefix}validate"), constraints, uses, body));
@@ -136,10 +133,8 @@ fn mutating(mut policy: Policy, document: &Value, at: &FieldPath) -> Result<Poli
     policy.admission = !spec.evaluation.admission.is_off();
     policy.background = !spec.evaluation.background.is_off();
     policy.webhook = webhook(&spec.webhook_configuration, spec.failure_policy, at)?;
-    let (target, mutates_existing) = (
-        &spec.target_match_constraints,
-        spec.evaluation.mutate_existing.is_on(),
-    );
+    let target = &spec.target_match_constraints;
+    let mutates_existing = spec.evaluation.mutate_existing.is_on();
     let compile = |name: String,
                    constraints: Constraints,
                    is_for_template,
@@ -157,17 +152,16 @@ fn mutating(mut policy: Policy, document: &Value, at: &FieldPath) -> Result<Poli
             targets,
             ..builder.mutations(&spec.mutations)?
         };
-        let (uses, patch) = (
-            builder.environment.uses.clone(),
-            Patch::Cel(builder.finish(mutations)),
-        );
-        let body = match is_for_stored {
-            true => Body::MutateExisting(MutateExisting {
+        let uses = builder.environment.uses.clone();
+        let patch = Patch::Cel(builder.finish(mutations));
+        let body = if is_for_stored {
+            Body::MutateExisting(MutateExisting {
                 targets: Vec::new(),
                 patch,
                 runs_on_policy_update: false,
-            }),
-            false => Body::Mutate(patch),
+            })
+        } else {
+            Body::Mutate(patch)
         };
         Ok(rule(name, vec![constraints], uses, body))
     };
@@ -277,7 +271,8 @@ fn generating(
         .enumerate()
         .map(|(index, it)| builder.test(&it.expression, at.key("generate").index(index)));
     let steps = steps.collect::<Result<_, _>>()?;
-    let (uses, switches) = (builder.environment.uses.clone(), &spec.evaluation);
+    let uses = builder.environment.uses.clone();
+    let switches = &spec.evaluation;
     let generation = Generation {
         outputs: Outputs::Cel(builder.finish(steps)),
         synchronizes: switches.synchronize.is_on(),

@@ -39,7 +39,8 @@ pub(crate) fn spec_of<S: DeserializeOwned>(document: &Value) -> Result<S, FieldE
 
 /// A policy with no rules yet, and every setting at its default.
 pub(crate) fn blank(document: &Value, dialect: Dialect) -> Policy {
-    let (kind, name) = (document.kind(), document.name());
+    let kind = document.kind();
+    let name = document.name();
     let namespace = Some(document.namespace())
         .filter(|it| !it.is_empty())
         .unwrap_or("default");

@@ -31,10 +31,8 @@ const TRUE: &str = "validations: [{expression: 'true'}]";
 
 #[test]
 fn kinds_of_one_name_have_keys_of_their_own() {
-    let (wide, narrow) = (
-        compiled("ValidatingPolicy", TRUE).unwrap(),
-        compiled("NamespacedValidatingPolicy", TRUE).unwrap(),
-    );
+    let wide = compiled("ValidatingPolicy", TRUE).unwrap();
+    let narrow = compiled("NamespacedValidatingPolicy", TRUE).unwrap();
     assert_eq!([&wide.key, &wide.title()], ["ValidatingPolicy:p", "p"]);
     assert_eq!(
         [&narrow.key, &narrow.title()],

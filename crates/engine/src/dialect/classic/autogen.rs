@@ -232,12 +232,15 @@ fn shift_variables(value: &mut Value, template: &str) {
     };
     match value {
         Value::String(text) => *text = shifted(text),
-        Value::Array(items) => items
-            .iter_mut()
-            .for_each(|item| shift_variables(item, template)),
+        Value::Array(items) => {
+            for item in items.iter_mut() {
+                shift_variables(item, template);
+            }
+        }
         Value::Object(map) => {
-            map.values_mut()
-                .for_each(|value| shift_variables(value, template));
+            for value in map.values_mut() {
+                shift_variables(value, template);
+            }
             *map = std::mem::take(map)
                 .into_iter()
                 .map(|(key, value)| (shifted(&key), value))

@@ -16,7 +16,8 @@ use crate::model::{
 };
 
 pub fn broken(document: &Value, fault: &FieldError) -> Policy {
-    let (spec, name) = (document.at(&["spec"]), document.name());
+    let spec = document.at(&["spec"]);
+    let name = document.name();
     let written = spec.list(&["rules"]);
     let copies = autogen::copies(written, autogen::controllers(document).unwrap_or_default());
     let stand_in = |rule: &Value| would_act(rule, spec).then(|| stand_in(rule, fault));
@@ -101,11 +102,13 @@ fn stand_in(rule: &Value, fault: &FieldError) -> Rule {
         needs_all: false,
     });
     // Deleting stays possible, unless the rule is about that.
-    matches
+    for it in matches
         .filters
         .iter_mut()
         .filter(|it| it.operations.is_empty())
-        .for_each(|it| it.operations = vec![Operation::Create, Operation::Update]);
+    {
+        it.operations = vec![Operation::Create, Operation::Update];
+    }
     Rule {
         name: rule.text(&["name"]).into(),
         matches,

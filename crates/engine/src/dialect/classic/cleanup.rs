@@ -51,10 +51,8 @@ pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
         });
     }
     let Envelope::<CleanupSpec> { metadata, spec, .. } = decode(document, &FieldPath::ROOT)?;
-    let (at, namespace) = (
-        FieldPath::of(&["spec"]),
-        (document.kind() == "CleanupPolicy").then_some(metadata.namespace),
-    );
+    let at = FieldPath::of(&["spec"]);
+    let namespace = (document.kind() == "CleanupPolicy").then_some(metadata.namespace);
     let schedule = Schedule::parse(&spec.schedule, &at.key("schedule"))?;
     each(&spec.context, &at.key("context"), |entry, at| {
         let is_refused = entry.config_map.is_some() || entry.image_registry.is_some();
@@ -79,10 +77,9 @@ pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
             "a cleanup has no user, so it cannot tell subjects or roles",
         )?;
         // Nor has it an operation, and an exclusion must not lapse for naming one.
-        filters
-            .filters
-            .iter_mut()
-            .for_each(|filter| filter.operations.clear());
+        for filter in filters.filters.iter_mut() {
+            filter.operations.clear();
+        }
     }
     let mut conditions = compiler.conditions(&spec.conditions, &at.key("conditions"))?;
     conditions.any.take_if(|any| any.is_empty());

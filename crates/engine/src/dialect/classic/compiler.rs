@@ -257,8 +257,10 @@ fn collect_entries<'a>(node: &'a Value, entries: &mut Vec<&'a Value>) {
     let bodies = ["validate", "mutate", "generate"]
         .into_iter()
         .filter_map(|key| node.get(key));
-    bodies
+    for inner in bodies
         .chain(node.list(&["foreach"]))
         .chain(node.list(&["targets"]))
-        .for_each(|inner| collect_entries(inner, entries));
+    {
+        collect_entries(inner, entries);
+    }
 }

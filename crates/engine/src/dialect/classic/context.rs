@@ -81,10 +81,8 @@ impl Compiler<'_> {
                     "`name` and `namespace` are required",
                 )?;
                 self.check_confined(&it.namespace, &at.key("namespace"))?;
-                let (namespace, name) = (
-                    self.text(&it.namespace, at.key("namespace"))?,
-                    self.text(&it.name, at.key("name"))?,
-                );
+                let namespace = self.text(&it.namespace, at.key("namespace"))?;
+                let name = self.text(&it.name, at.key("name"))?;
                 entry(
                     "configMap",
                     Source::ConfigMap { namespace, name },
@@ -129,11 +127,11 @@ impl Compiler<'_> {
     }
 
     fn api_call(&self, spec: &ApiCallSpec, at: &FieldPath) -> Result<Source, FieldError> {
-        let data = Value::from_iter(
-            spec.data
-                .iter()
-                .map(|Pair { key, value }| (key.clone(), value.clone())),
-        );
+        let data: Value = spec
+            .data
+            .iter()
+            .map(|Pair { key, value }| (key.clone(), value.clone()))
+            .collect();
         let body = (spec.method == Method::Post)
             .then(|| self.template(&data, at.key("data")))
             .transpose()?;

@@ -54,10 +54,8 @@ pub struct Exception {
 impl Exception {
     pub fn compile(document: &Value) -> Result<Self, FieldError> {
         let Envelope::<ExceptionSpec> { spec, .. } = decode(document, &FieldPath::ROOT)?;
-        let (at, compiler) = (
-            FieldPath::of(&["spec"]),
-            Compiler::for_exception(spec.background != Some(false)),
-        );
+        let at = FieldPath::of(&["spec"]);
+        let compiler = Compiler::for_exception(spec.background != Some(false));
         refuse_if(spec.exceptions.is_empty(), &at, "`exceptions` is required")?;
         each(&spec.exceptions, &at.key("exceptions"), |it, at| {
             refuse_if(

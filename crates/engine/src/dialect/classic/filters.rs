@@ -30,11 +30,13 @@ impl Compiler<'_> {
             &at.key("exclude"),
             "this excludes all that `match` selects",
         )?;
-        matches
+        for it in matches
             .filters
             .iter_mut()
             .filter(|it| it.operations.is_empty())
-            .for_each(|it| it.operations = operations.to_vec());
+        {
+            it.operations = operations.to_vec();
+        }
         Ok((matches, excludes))
     }
 

@@ -89,7 +89,8 @@ impl Compiler<'_> {
                 at,
                 "`cloneList` keeps names and kinds, so leave those out",
             )?;
-            let (list, at) = (&spec.clone_list, at.key("cloneList"));
+            let list = &spec.clone_list;
+            let at = at.key("cloneList");
             self.check_confined(&list.namespace, &at.key("namespace"))?;
             Content::CloneList {
                 namespace: self.text(&list.namespace, at.key("namespace"))?,

@@ -36,7 +36,8 @@ const LONGEST_NAME: usize = 63;
 
 pub fn compile(document: &Value) -> Result<Policy, FieldError> {
     let Envelope::<PolicySpec> { metadata, spec, .. } = decode(document, &FieldPath::ROOT)?;
-    let (at, metadata_at) = (FieldPath::of(&["spec"]), FieldPath::of(&["metadata"]));
+    let at = FieldPath::of(&["spec"]);
+    let metadata_at = FieldPath::of(&["metadata"]);
     refuse_if(
         metadata.name.len() > LONGEST_NAME,
         &metadata_at.key("name"),
@@ -115,7 +116,8 @@ fn check_settings(
     is_namespaced: bool,
     at: &FieldPath,
 ) -> Result<(), FieldError> {
-    let (current, current_at) = (&spec.webhook_configuration, at.key("webhookConfiguration"));
+    let current = &spec.webhook_configuration;
+    let current_at = at.key("webhookConfiguration");
     let is_off = spec.admission == Some(false) && spec.background == Some(false);
     refuse_if(
         is_off,
@@ -255,10 +257,8 @@ fn compile_rule(
             &Operation::ALL,
         ),
         (None, Some(mutate), None) if mutate.targets.is_empty() => {
-            let (field, message) = (
-                "mutateExistingOnPolicyUpdate",
-                "this needs `targets` to say what is to be mutated",
-            );
+            let field = "mutateExistingOnPolicyUpdate";
+            let message = "this needs `targets` to say what is to be mutated";
             refuse_if(
                 written.at(&["mutate", field]) == true,
                 &at.key("mutate").key(field),

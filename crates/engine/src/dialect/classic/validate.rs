@@ -184,7 +184,8 @@ pub fn only<T>(mut forms: Vec<T>, at: &FieldPath, choices: &str) -> Result<T, Fi
 fn check_anchors(pattern: &Value, at: &FieldPath) -> Result<(), FieldError> {
     each(pattern.list(&[]), at, check_anchors)?;
     pattern.entries(&[]).try_for_each(|(key, value)| {
-        let (anchor, at) = (Anchor::split(key).0, at.key(key));
+        let anchor = Anchor::split(key).0;
+        let at = at.key(key);
         refuse_if(
             anchor == Some(Anchor::AddIfAbsent),
             &at,

@@ -89,10 +89,8 @@ pub fn rules(policy: &Arc<ConfigurationPolicy>) -> Vec<Rule> {
         }
     };
     if let Templates::Raw(manifest) = &policy.templates {
-        let (kinds, text) = (
-            kinds_in(manifest.source()),
-            manifest.source().to_lowercase(),
-        );
+        let kinds = kinds_in(manifest.source());
+        let text = manifest.source().to_lowercase();
         let may = |word| policy.enforces_at_admission && text.contains(word);
         let responses = [
             (true, "object-templates-raw", Response::Warn),

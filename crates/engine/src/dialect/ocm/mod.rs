@@ -79,7 +79,8 @@ enum Admission {
 
 /// For a policy from a file, which has no status to tell of its faults.
 pub fn compile(document: &Value) -> Result<Policy, FieldError> {
-    let (policy, at) = (compile_stored(document)?, templates_path(document));
+    let policy = compile_stored(document)?;
+    let at = templates_path(document);
     let is_set = |field| !document.at(&["spec", field]).is_null();
     let message = "set exactly one of `object-templates` and `object-templates-raw`";
     refuse_if(
@@ -126,10 +127,8 @@ pub fn compile_stored(document: &Value) -> Result<Policy, FieldError> {
     } else {
         Reading::Templated(encryption.as_ref())
     };
-    let (at, enforces) = (
-        templates_path(document),
-        spec.remediation_action == Remediation::Enforce,
-    );
+    let at = templates_path(document);
+    let enforces = spec.remediation_action == Remediation::Enforce;
     let configuration = Arc::new(ConfigurationPolicy {
         name: metadata.name.clone(),
         digest: super::digest(document),
@@ -184,7 +183,8 @@ pub fn broken(document: &Value, fault: &FieldError) -> Policy {
 }
 
 fn around(configuration: Arc<ConfigurationPolicy>, document: &Value) -> Policy {
-    let (namespace, name) = (document.namespace(), document.name());
+    let namespace = document.namespace();
+    let name = document.name();
     Policy {
         key: super::cel::key(document.kind(), namespace, name),
         name: name.into(),

@@ -71,7 +71,8 @@ fn unmet(
         namespace_selector,
         ..
     } = constraints;
-    let (plural, mut nearest) = (request.plural(), None);
+    let plural = request.plural();
+    let mut nearest = None;
     for rule in resource_rules {
         let Some(unmet) = unmet_in(rule, &plural, request) else {
             nearest = None;
@@ -80,22 +81,22 @@ fn unmet(
         nearest = nearest.filter(|nearest| *nearest > unmet).or(Some(unmet));
     }
     let has_labels = |object: &Value| !object.is_null() && object_selector.matches(object.labels());
-    Ok(match () {
-        () if nearest.is_some() => nearest,
-        () if exclude_resource_rules
-            .iter()
-            .any(|rule| unmet_in(rule, &plural, request).is_none()) =>
-        {
-            Some(Unmet::Exclusion)
-        }
-        () if !object_selector.is_empty()
-            && !has_labels(request.object)
-            && !has_labels(request.old_object) =>
-        {
-            Some(Unmet::Labels)
-        }
-        () if !fits_namespace(namespace_selector, request, facts)? => Some(Unmet::NamespaceLabels),
-        () => None,
+    Ok(if nearest.is_some() {
+        nearest
+    } else if exclude_resource_rules
+        .iter()
+        .any(|rule| unmet_in(rule, &plural, request).is_none())
+    {
+        Some(Unmet::Exclusion)
+    } else if !object_selector.is_empty()
+        && !has_labels(request.object)
+        && !has_labels(request.old_object)
+    {
+        Some(Unmet::Labels)
+    } else if !fits_namespace(namespace_selector, request, facts)? {
+        Some(Unmet::NamespaceLabels)
+    } else {
+        None
     })
 }
 
@@ -139,18 +140,19 @@ fn unmet_in(rule: &ResourceRule, plural: &str, request: &Request) -> Option<Unme
 /// A Namespace is judged by its own labels, and any other cluster-scoped object always fits.
 fn fits_namespace(selector: &Selector, request: &Request, facts: &Facts) -> Result<bool, Error> {
     const NAME: &str = "kubernetes.io/metadata.name";
-    let (name, labels) = match () {
-        () if selector.is_empty() => return Ok(true),
-        () if request.is_namespace() => (request.name(), request.subject().labels()),
-        () if is_cluster_scoped(request) => return Ok(true),
-        () => {
-            let labels = facts
-                .get(Lookup::NamespaceLabels(request.namespace().into()))?
-                .as_deref();
-            let failed =
-                |error| Error::invalid(format!("failed to read the namespace's labels: {error}"));
-            (request.namespace(), labels.map_err(failed)?)
-        }
+    let (name, labels) = if selector.is_empty() {
+        return Ok(true);
+    } else if request.is_namespace() {
+        (request.name(), request.subject().labels())
+    } else if is_cluster_scoped(request) {
+        return Ok(true);
+    } else {
+        let labels = facts
+            .get(Lookup::NamespaceLabels(request.namespace().into()))?
+            .as_deref();
+        let failed =
+            |error| Error::invalid(format!("failed to read the namespace's labels: {error}"));
+        (request.namespace(), labels.map_err(failed)?)
     };
     if labels.get(NAME).is_some() {
         return Ok(selector.matches(labels));
@@ -176,15 +178,17 @@ fn resource_of(request: &Request) -> String {
 }
 
 fn told(unmet: Unmet, constraints: &Constraints, request: &Request) -> (Site, String) {
-    let (rules, found) = (site("resourceRules"), resource_of(request));
+    let rules = site("resourceRules");
+    let found = resource_of(request);
     match unmet {
         Unmet::Resource => {
             let wanted = constraints
                 .resource_rules
                 .iter()
                 .flat_map(ResourceRule::each_resource);
-            let wanted =
-                Vec::from_iter(wanted.map(|it| it.join("/").trim_start_matches('/').to_owned()));
+            let wanted: Vec<_> = wanted
+                .map(|it| it.join("/").trim_start_matches('/').to_owned())
+                .collect();
             (
                 Site::Rule,
                 format!("wanted resource {}, found {found}", wanted.join(" or ")),

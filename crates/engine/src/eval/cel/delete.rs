@@ -38,7 +38,8 @@ impl<'p> Engine<'p, '_> {
         plural: &str,
         object: &Value,
     ) -> Result<Option<Finding<'p>>, Need> {
-        let (mut request, mut outcome) = (Request::about(object), Outcome::default());
+        let mut request = Request::about(object);
+        let mut outcome = Outcome::default();
         request.known_plural = plural;
         self.run_policy(
             policy,

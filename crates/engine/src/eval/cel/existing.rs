@@ -153,15 +153,13 @@ fn stored<'a>(
     [group, version, plural]: [&str; 3],
     scope: &Scope<'a>,
 ) -> Result<&'a [Value], Error> {
-    let (api_version, home) = (
-        Gvk {
-            group,
-            version,
-            kind: "",
-        }
-        .api_version(),
-        scope.run.policy.namespace.as_ref(),
-    );
+    let api_version = Gvk {
+        group,
+        version,
+        kind: "",
+    }
+    .api_version();
+    let home = scope.run.policy.namespace.as_ref();
     if let Some(known) = kinds::by_plural(group, plural) {
         let lookup = Lookup::List {
             api_version,

@@ -57,7 +57,8 @@ pub fn run(
 
 /// `None` for a stored object that would be its own copy.
 fn marked(namespace: String, object: Value, scope: &Scope) -> Result<Option<Value>, Error> {
-    let (source, is_clone) = (ObjectId::of(&object), !object.resource_version().is_empty());
+    let source = ObjectId::of(&object);
+    let is_clone = !object.resource_version().is_empty();
     let id = ObjectId {
         namespace: if targets::is_global(&source) {
             String::new()

@@ -53,7 +53,8 @@ impl<'a> Inputs<'a> {
 
     /// In a ValidatingPolicy or a GeneratingPolicy, an object that is absent is an empty map.
     fn present(&self, object: &'a Value) -> Val<'a> {
-        let (policy, rule) = (self.scope.run.policy, self.scope.run.rule);
+        let policy = self.scope.run.policy;
+        let rule = self.scope.run.rule;
         let is_filled = policy.dialect == Dialect::Cel
             && matches!(rule.body, Body::Validate(_) | Body::Generate(_));
         if object.is_null() && is_filled {
@@ -106,7 +107,8 @@ impl<'a> Inputs<'a> {
 
     /// A policy may read its object's Namespace, even if that is all that it may read outside it.
     fn namespace(&self) -> Result<Val<'a>, Error> {
-        let (request, name) = (&self.scope.request, self.scope.request.namespace());
+        let request = &self.scope.request;
+        let name = self.scope.request.namespace();
         if constraints::is_cluster_scoped(request) {
             return Ok(Val::Null);
         }

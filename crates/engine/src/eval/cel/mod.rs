@@ -39,7 +39,12 @@ fn holds<'a>(
 ) -> Result<bool, Error> {
     let truth = activation.truth(&test.expression);
     if let Some(recorder) = scope.recorder() {
-        let text = Vec::from_iter(test.expression.source.split_whitespace()).join(" ");
+        let text = test
+            .expression
+            .source
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ");
         recorder.note(
             topic,
             Some(truth == Ok(true)),

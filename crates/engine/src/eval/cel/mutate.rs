@@ -77,7 +77,9 @@ fn mutated(
         old if program.uses.old_object && !old.is_null() => view(old, template),
         old => Cow::Borrowed(old),
     };
-    let (mut object, mut has_run, mut has_matched) = (Cow::Borrowed(found), false, false);
+    let mut object = Cow::Borrowed(found);
+    let mut has_run = false;
+    let mut has_matched = false;
     for parameter in parameters::of(program, scope)? {
         has_run = true;
         for (index, (patch_type, expression)) in program.body.steps.iter().enumerate() {

@@ -35,15 +35,15 @@ pub fn of<'a, T>(
     }
     Ok(None
         .into_iter()
-        .chain(Vec::from_iter(found.into_iter().map(Cow::Borrowed))))
+        .chain(found.into_iter().map(Cow::Borrowed).collect::<Vec<_>>()))
 }
 
 fn find<'a>(
     Parameters { kind, reference }: &Parameters,
     scope: &Scope<'a>,
 ) -> Result<Vec<&'a Value>, Error> {
-    let (ParameterKind { api_version, kind }, ParameterReference { name, selector, .. }) =
-        (kind.clone(), reference);
+    let ParameterKind { api_version, kind } = kind.clone();
+    let ParameterReference { name, selector, .. } = reference;
     let is_offline = scope.facts().offline;
     let own = if is_cluster_scoped(&scope.request) {
         ""

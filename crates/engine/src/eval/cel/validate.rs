@@ -22,7 +22,8 @@ pub fn run(
     scope: &Scope,
 ) -> Result<Verdict, Error> {
     let dialect = scope.run.policy.dialect;
-    let (mut has_run, mut has_matched) = (false, false);
+    let mut has_run = false;
+    let mut has_matched = false;
     for parameter in parameters::of(program, scope)? {
         let mut inputs = Inputs::new(scope, exceptions);
         inputs.parameters = &parameter;
@@ -50,7 +51,8 @@ pub fn run(
             }
             Err(error) => return Err(error),
         };
-        let (messages, disclosure) = (vec![message], scope.disclosure());
+        let messages = vec![message];
+        let disclosure = scope.disclosure();
         return Ok(Verdict::Fail(Failure {
             messages,
             differences: Vec::new(),

@@ -239,10 +239,8 @@ fn stored_targets_are_judged_one_by_one() {
         targetMatchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], resources: [configmaps]}]},
         matchConditions: [{name: m, expression: "object.metadata.name == 'a'"}],
         mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{data: {'k': 'v'}}"}}]"#;
-    let (set, request) = (
-        set_of(&[policy("MutatingPolicy", fields)]),
-        create(pod("{}")),
-    );
+    let set = set_of(&[policy("MutatingPolicy", fields)]);
+    let request = create(pod("{}"));
     let stored = json!(
         ["a", "b"].map(|name| pod(&format!("{{kind: ConfigMap, metadata: {{name: {name}}}}}")))
     );
@@ -269,7 +267,8 @@ fn the_items_of_a_list_are_cloned_and_marked() {
     let (outcome, _) = settle(&set, Phase::Background, &create(pod("{}")), |_| {
         Ok(list.clone().into())
     });
-    let (finding, made) = (&outcome.findings[0], &outcome.findings[0].writes[0].object);
+    let finding = &outcome.findings[0];
+    let made = &outcome.findings[0].writes[0].object;
     let label = |name: &str| {
         made.labels()
             .text(&[&format!("generate.kyverno.io/{name}")])
@@ -354,11 +353,9 @@ fn a_scan_tests_the_match_conditions_of_a_webhook_unless_they_need_a_request() {
             document,
             &format!("{{spec: {{background: true, {conditions}}}}}"),
         )]);
-        let (policy, facts, written) = (
-            &set.policies()[0],
-            Facts::at(Timestamp::UNIX_EPOCH),
-            create(pod("{}")),
-        );
+        let policy = &set.policies()[0];
+        let facts = Facts::at(Timestamp::UNIX_EPOCH);
+        let written = create(pod("{}"));
         let findings = Engine {
             set: &set,
             facts: &facts,
@@ -396,12 +393,11 @@ fn stored_targets_of_any_version_are_listed_in_the_preferred_one_that_has_them()
     };
     let set = set_of(&[policy("MutatingPolicy", fields)]);
     let (outcome, _) = settle(&set, Phase::Background, &create(pod("{}")), answer);
-    let written = Vec::from_iter(
-        outcome.findings[0]
-            .writes
-            .iter()
-            .map(|write| write.object.clone()),
-    );
+    let written: Vec<_> = outcome.findings[0]
+        .writes
+        .iter()
+        .map(|write| write.object.clone())
+        .collect();
     assert_eq!(written, [overlaid(widget, "{data: {k: v}}")]);
 }
 
@@ -433,7 +429,10 @@ fn a_confined_exception_cannot_use_up_the_steps_of_targets_in_other_namespaces()
             "{{kind: ConfigMap, metadata: {{namespace: {namespace}}}}}"
         ))
     };
-    let targets = Value::from_iter(["costly", "excepted", "other"].map(target));
+    let targets: Value = ["costly", "excepted", "other"]
+        .map(target)
+        .into_iter()
+        .collect();
 
     let (outcome, _) = settle(&set, Phase::Background, &create(pod("{}")), |_| {
         Ok(targets.clone().into())

@@ -65,7 +65,8 @@ fn musthave_patches_a_new_object_and_undoes_only_new_drift() {
 #[test]
 fn mustnothave_denies_unless_the_old_object_offended() {
     let selected = "{complianceType: mustnothave, objectSelector: {}, objectDefinition: {apiVersion: v1, kind: Pod, spec: {a: 1}}}";
-    let (set, bad) = (configuration(selected, "{}"), pod("{spec: {a: 1}}"));
+    let set = configuration(selected, "{}");
+    let bad = pod("{spec: {a: 1}}");
     assert_eq!(denials(&set, &create(bad.clone())), [true]);
     assert_eq!(denials(&set, &update(pod("{}"), bad.clone())), [true]);
     assert!(
@@ -126,11 +127,9 @@ fn templates_are_rendered_for_the_request_and_secrets_only_warn() {
         );
         configuration(&template("musthave", &fields), "{}")
     };
-    let (open, secret, written) = (
-        reading("fromConfigMap"),
-        reading("fromSecret"),
-        create(pod("{}")),
-    );
+    let open = reading("fromConfigMap");
+    let secret = reading("fromSecret");
+    let written = create(pod("{}"));
     assert_eq!(
         settle(&open, Phase::Mutate, &written, answer).0.patched,
         Some(pod("{spec: {a: web-hunter2}}"))

@@ -36,7 +36,7 @@ fn told_within_budget(set: &PolicySet, phase: Phase) -> Vec<String> {
 }
 
 fn times(count: usize, item: impl Fn(usize) -> String) -> String {
-    Vec::from_iter((0..count).map(item)).join(", ")
+    (0..count).map(item).collect::<Vec<_>>().join(", ")
 }
 
 /// A rule that reads 50 context entries of this source, and then denies.

@@ -42,7 +42,8 @@ fn cluster_policy(rules: &str) -> Value {
 }
 
 fn set_of(documents: &[Value]) -> PolicySet {
-    let (mut policies, mut exceptions) = (Vec::new(), Vec::new());
+    let mut policies = Vec::new();
+    let mut exceptions = Vec::new();
     for document in documents {
         match dialect::compile(document).unwrap().unwrap() {
             Document::Policy(policy) => policies.push(policy.into()),
@@ -85,10 +86,8 @@ fn settle<'p>(
     written: &Value,
     answer: impl Fn(&Lookup) -> Answer,
 ) -> (Outcome<'p>, Vec<Vec<Lookup>>) {
-    let (mut facts, mut rounds) = (
-        Facts::at("2030-01-31T12:00:00Z".parse::<Timestamp>().unwrap()),
-        Vec::new(),
-    );
+    let mut facts = Facts::at("2030-01-31T12:00:00Z".parse::<Timestamp>().unwrap());
+    let mut rounds = Vec::new();
     loop {
         match (Engine {
             set,
@@ -100,9 +99,9 @@ fn settle<'p>(
             Ok(outcome) => return (outcome, rounds),
             Err(need) => {
                 facts.patient |= need.time;
-                need.lookups
-                    .iter()
-                    .for_each(|lookup| facts.learn(lookup.clone(), answer(lookup)));
+                for lookup in need.lookups.iter() {
+                    facts.learn(lookup.clone(), answer(lookup));
+                }
                 rounds.push(need.lookups.into_iter().collect());
             }
         }

@@ -60,10 +60,8 @@ fn rules_see_earlier_patches_and_an_error_undoes_its_policy() {
     let rule = |name, patch| {
         format!("{{name: {name}, {PODS}, mutate: {{patchStrategicMerge: {{spec: {patch}}}}}}}")
     };
-    let (first, second) = (
-        rule("a", "{a: 1}"),
-        rule("b", "{b: '{{ request.object.spec.a }}'}"),
-    );
+    let first = rule("a", "{a: 1}");
+    let second = rule("b", "{b: '{{ request.object.spec.a }}'}");
     let good = cluster_policy(&format!("{first}, {second}"));
     let rules = [
         rule("c", "{c: 1}"),

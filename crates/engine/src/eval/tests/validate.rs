@@ -143,7 +143,8 @@ fn on_a_deletion_only_deny_runs() {
 
 #[test]
 fn an_existing_violation_does_not_block_an_update() {
-    let (good, bad) = (pod("{spec: {a: 1}}"), pod("{spec: {a: 2}}"));
+    let good = pod("{spec: {a: 1}}");
+    let bad = pod("{spec: {a: 2}}");
     let set = |more: &str| {
         pod_rule(&format!(
             "validate: {{failureAction: Enforce, pattern: {{spec: {{a: 1}}}}, {more}}}"

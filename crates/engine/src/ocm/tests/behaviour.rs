@@ -17,9 +17,9 @@ fn a_creation_is_told_twice_and_then_all_is_quiet() {
         event["message"],
         "Compliant; notification - pods [web] was created successfully in namespaces: n0, n1"
     );
-    rig.objects
-        .values_mut()
-        .for_each(|object| drop(object.remove_at(&["spec"], "paused")));
+    for object in rig.objects.values_mut() {
+        drop(object.remove_at(&["spec"], "paused"));
+    }
     assert_eq!(
         rig.events(),
         ["Compliant; notification - pods [web] found as specified in namespaces: n0, n1"]
@@ -73,10 +73,8 @@ fn merging_parts_gives_what_a_whole_evaluation_gives() {
         rig.edit("{remediationAction: inform}");
         rig.events();
         for _ in 0..60 {
-            let (namespace, name) = (
-                format!("n{}", random.u8(..2)),
-                random.choice(["web", "db", ""]).unwrap(),
-            );
+            let namespace = format!("n{}", random.u8(..2));
+            let name = random.choice(["web", "db", ""]).unwrap();
             let id = if name.is_empty() {
                 ObjectId::new("v1", "Namespace", "", &namespace)
             } else {
@@ -205,7 +203,9 @@ fn a_large_status_keeps_what_pruning_needs() {
         0,
         "{objectSelector: {}, objectDefinition: {metadata: {namespace: n0}}}",
     );
-    (0..5_000).for_each(|at| drop(rig.put(&pod("n0", &format!("{at:0>140}")), "{}")));
+    for at in 0..5_000 {
+        drop(rig.put(&pod("n0", &format!("{at:0>140}")), "{}"));
+    }
     rig.edit("{pruneObjectBehavior: DeleteAll}");
     let update = rig.evaluate(&Part::POLICY).remove(0);
     assert!(rig.document.to_string().len() < 1_350_000);

@@ -82,12 +82,12 @@ impl Rig {
             document: json!({"apiVersion": "", "kind": "", "metadata": metadata, "spec": spec}),
             ..Self::default()
         };
-        (0..namespaces).for_each(|at| {
+        for at in 0..namespaces {
             drop(rig.put(
                 &ObjectId::new("v1", "Namespace", "", &format!("n{at}")),
                 "{}",
             ))
-        });
+        }
         rig
     }
 
@@ -137,7 +137,8 @@ impl Rig {
     }
 
     fn settle<T>(&mut self, run: impl Fn(Planner, &Self) -> Result<T, Need>) -> T {
-        let (policy, mut facts) = (self.policy(), Facts::at(jiff::Timestamp::UNIX_EPOCH));
+        let policy = self.policy();
+        let mut facts = Facts::at(jiff::Timestamp::UNIX_EPOCH);
         facts.patient = true;
         loop {
             match run(
@@ -149,10 +150,12 @@ impl Rig {
                 self,
             ) {
                 Ok(done) => return done,
-                Err(need) => need.lookups.iter().for_each(|it| {
-                    self.lookups += 1;
-                    facts.learn(it.clone(), self.answer(it));
-                }),
+                Err(need) => {
+                    for it in need.lookups.iter() {
+                        self.lookups += 1;
+                        facts.learn(it.clone(), self.answer(it));
+                    }
+                }
             }
         }
     }

@@ -38,7 +38,9 @@ pub const ALL: &[Function] = &[
         made(Opaque::Review(spec))
     }),
     function(".serviceAccount", 2..=2, |call| {
-        let (_, namespace, name) = (review(call)?, call.text(1)?, call.text(2)?);
+        let _ = review(call)?;
+        let namespace = call.text(1)?;
+        let name = call.text(2)?;
         made(Opaque::Review(json!({
             "user": format!("system:serviceaccount:{namespace}:{name}"),
             "groups": ["system:serviceaccounts", format!("system:serviceaccounts:{namespace}")],

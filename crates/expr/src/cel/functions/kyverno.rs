@@ -159,7 +159,9 @@ fn hash<'a>(call: &Call<'_, 'a>, algorithm: &'static digest::Algorithm) -> Evalu
 
 /// Keys come from one list of objects, and values from the same places in another.
 fn pair_up<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let (values, key_field, value_field) = (call.list(1)?, call.text(2)?, call.text(3)?);
+    let values = call.list(1)?;
+    let key_field = call.text(2)?;
+    let value_field = call.text(3)?;
     if call.list(0)?.len() != values.len() {
         return Err(call.failed("the lists must be of equal length"));
     }

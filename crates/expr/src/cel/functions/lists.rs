@@ -21,7 +21,7 @@ pub const ALL: &[Function] = &[
     }),
     function(".reverse", 0..=0, |call| match call.values {
         [Val::List(_)] => Ok(Val::list(call.list(0)?.iter().rev())),
-        _ => made(String::from_iter(call.text(0)?.chars().rev())),
+        _ => made(call.text(0)?.chars().rev().collect::<String>()),
     }),
     function(".first", 0..=0, |call| {
         Val::optional(call.list(0)?.iter().next()).within_depth()
@@ -46,7 +46,8 @@ pub const ALL: &[Function] = &[
     function(".distinct", 0..=0, distinct),
     function(".slice", 2..=2, slice),
     function(".flatten", 0..=1, |call| {
-        let (levels, mut items) = (call.given(1, Call::int)?.unwrap_or(1), Vec::new());
+        let levels = call.given(1, Call::int)?.unwrap_or(1);
+        let mut items = Vec::new();
         let levels = levels
             .try_into()
             .map_err(|_| call.failed("the depth must not be negative"))?;
@@ -75,14 +76,12 @@ pub fn extreme<'a>(
     side: Ordering,
     call: &Call,
 ) -> Evaluated<'a> {
-    let (first, beyond) = (
-        items.next(),
-        if side.is_lt() {
-            Operator::Less
-        } else {
-            Operator::Greater
-        },
-    );
+    let first = items.next();
+    let beyond = if side.is_lt() {
+        Operator::Less
+    } else {
+        Operator::Greater
+    };
     items.try_fold(
         first.ok_or_else(|| call.failed("the list is empty"))?,
         |best, item| {
@@ -134,7 +133,9 @@ fn distinct<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 }
 
 fn slice<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let (list, start, end) = (call.list(0)?, call.int(1)?, call.int(2)?);
+    let list = call.list(0)?;
+    let start = call.int(1)?;
+    let end = call.int(2)?;
     if start < 0 || start > end || end > list.len() as i64 {
         return Err(call.failed(format_args!(
             "{start} to {end} is no part of a list of {}",

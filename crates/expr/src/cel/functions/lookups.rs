@@ -14,7 +14,8 @@ pub const ALL: &[Function] = &[
     function("resource.List", 1..=4, list),
     function("resource.Post", 2..=4, post),
     function("resource.ToGVR", 2..=2, |call| {
-        let (api_version, kind) = (call.text(0)?.to_owned(), call.text(1)?.to_owned());
+        let api_version = call.text(0)?.to_owned();
+        let kind = call.text(1)?.to_owned();
         let lookup = Lookup::Kind {
             api_version: api_version.clone(),
             kind,
@@ -68,19 +69,20 @@ impl<'c> Collection<'c> {
             .skip(next)
             .take_while(|value| matches!(value, Val::Text(_)))
             .count();
-        Ok(match texts > trailing {
-            true => Self {
+        Ok(if texts > trailing {
+            Self {
                 api_version,
                 plural,
                 namespace: call.text(next)?,
                 next: next + 1,
-            },
-            false => Self {
+            }
+        } else {
+            Self {
                 api_version,
                 plural,
                 namespace: call.host().home().unwrap_or_default(),
                 next,
-            },
+            }
         })
     }
 

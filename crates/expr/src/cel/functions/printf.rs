@@ -8,7 +8,9 @@ use crate::Error;
 const GREATEST_PRECISION: usize = 1_000;
 
 pub fn format(call: &Call) -> Result<String, Error> {
-    let (mut rest, mut arguments, mut out) = (call.text(0)?, call.list(1)?.iter(), String::new());
+    let mut rest = call.text(0)?;
+    let mut arguments = call.list(1)?.iter();
+    let mut out = String::new();
     while let Some((before, clause)) = rest.split_once('%') {
         out += before;
         let (precision, clause) = match clause.strip_prefix('.') {
@@ -49,7 +51,8 @@ pub fn format(call: &Call) -> Result<String, Error> {
 
 fn formatted(verb: char, precision: usize, argument: &Val, call: &Call) -> Result<String, Error> {
     let signed = |number: i128| {
-        let (sign, size) = (if number < 0 { "-" } else { "" }, number.unsigned_abs());
+        let sign = if number < 0 { "-" } else { "" };
+        let size = number.unsigned_abs();
         match verb {
             'b' => format!("{sign}{size:b}"),
             'o' => format!("{sign}{size:o}"),

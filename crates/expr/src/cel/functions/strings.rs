@@ -100,7 +100,9 @@ fn substring<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 }
 
 fn split<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let (text, separator, most) = (call.text(0)?, call.text(1)?, limit(call, 2)?);
+    let text = call.text(0)?;
+    let separator = call.text(1)?;
+    let most = limit(call, 2)?;
     if !separator.is_empty() {
         return pieces(text.splitn(most, separator), call);
     }
@@ -120,7 +122,10 @@ fn split<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 }
 
 fn replace<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let (text, old, new, most) = (call.text(0)?, call.text(1)?, call.text(2)?, limit(call, 3)?);
+    let text = call.text(0)?;
+    let old = call.text(1)?;
+    let new = call.text(2)?;
+    let most = limit(call, 3)?;
     call.meter().spend_on_text(
         text.matches(old)
             .take(most)
@@ -131,10 +136,8 @@ fn replace<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 }
 
 fn join<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let (separator, mut joined) = (
-        call.given(1, Call::text)?.unwrap_or_default(),
-        String::new(),
-    );
+    let separator = call.given(1, Call::text)?.unwrap_or_default();
+    let mut joined = String::new();
     for (index, item) in call.list(0)?.iter().enumerate() {
         let Val::Text(text) = item else {
             return Err(call.failed("every item must be a string"));
@@ -147,7 +150,8 @@ fn join<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 
 /// `indexOf` and `lastIndexOf`. As in Kubernetes, an offset past the end finds nothing.
 pub fn search<'a>(call: &Call<'_, 'a>, is_backwards: bool) -> Evaluated<'a> {
-    let (text, wanted) = (call.text(0)?, call.text(1)?);
+    let text = call.text(0)?;
+    let wanted = call.text(1)?;
     let offset = match call.given(2, Call::int)? {
         Some(index @ ..0) => return Err(call.failed(format_args!("index out of range: {index}"))),
         Some(index) => {
@@ -155,11 +159,13 @@ pub fn search<'a>(call: &Call<'_, 'a>, is_backwards: bool) -> Evaluated<'a> {
         }
         None => Some(if is_backwards { text.len() } else { 0 }),
     };
-    let found = offset.and_then(|offset| match is_backwards {
-        true => text
-            .get(..text.floor_char_boundary(offset + wanted.len()))?
-            .rfind(wanted),
-        false => Some(offset + text.get(offset..)?.find(wanted)?),
+    let found = offset.and_then(|offset| {
+        if is_backwards {
+            text.get(..text.floor_char_boundary(offset + wanted.len()))?
+                .rfind(wanted)
+        } else {
+            Some(offset + text.get(offset..)?.find(wanted)?)
+        }
     });
     place(found.and_then(|offset| Some(text.get(..offset)?.chars().count())))
 }

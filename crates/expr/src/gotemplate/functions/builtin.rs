@@ -180,7 +180,8 @@ fn index(subject: Data, key: &Data) -> Returned {
 
 /// A space goes between two operands if neither is a string.
 fn print(call: &Call) -> Result<String, Error> {
-    let (mut out, mut after_text) = (String::new(), true);
+    let mut out = String::new();
+    let mut after_text = true;
     for data in &call.arguments {
         let is_text = matches!(data, Data::Text(_));
         out.extend([

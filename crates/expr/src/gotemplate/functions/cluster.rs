@@ -112,12 +112,13 @@ fn lookup(call: &Call) -> Returned {
                 .collect(),
         );
     }
-    let found = match is_namespaced && namespace.is_empty() {
-        true => &NULL,
-        false => read(
+    let found = if is_namespaced && namespace.is_empty() {
+        &NULL
+    } else {
+        read(
             call,
             Lookup::Object(ObjectId::new(api_version, kind, namespace, name)),
-        )?,
+        )?
     };
     if found.is_null() {
         made(&json!({}))
@@ -172,20 +173,22 @@ fn requirement(term: &str) -> Option<Value> {
     let (key, rest) = bare.split_at(bare.find(|c| !is_in_key(c)).unwrap_or(bare.len()));
     let after = |sign| rest.trim_start().strip_prefix(sign).map(str::trim);
     let set = |word| after(word)?.strip_prefix('(')?.strip_suffix(')');
-    let (operator, values) = match () {
-        () if rest.is_empty() => (
+    let (operator, values) = if rest.is_empty() {
+        (
             if bare == term {
                 "Exists"
             } else {
                 "DoesNotExist"
             },
             "",
-        ),
-        () if bare != term => return None,
-        () => match after("!=").or(set("notin")) {
+        )
+    } else if bare != term {
+        return None;
+    } else {
+        match after("!=").or(set("notin")) {
             Some(values) => ("NotIn", values),
             None => ("In", after("==").or(after("=")).or(set("in"))?),
-        },
+        }
     };
     let values: Vec<_> = values.split(',').map(str::trim).collect();
     let is_valid = !key.is_empty() && values.iter().all(|value| value.chars().all(is_in_key));
@@ -194,7 +197,9 @@ fn requirement(term: &str) -> Option<Value> {
 
 /// The `data` of the Secret or ConfigMap that the first two arguments name.
 fn data<'a>(call: &Call<'a>, kind: &str) -> Result<&'a Value, Error> {
-    let (namespace, name, word) = (call.text(0), call.text(1), kind.to_lowercase());
+    let namespace = call.text(0);
+    let name = call.text(1);
+    let word = kind.to_lowercase();
     if call.texts_from(0).any(str::is_empty) {
         let parts = if call.arguments.len() == 3 {
             "namespace, name, and key"

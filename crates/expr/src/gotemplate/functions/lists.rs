@@ -101,12 +101,11 @@ fn strings(call: &Call, index: usize) -> Result<Vec<Arc<str>>, Error> {
 
 fn slice(call: &Call) -> Returned {
     let subject = call.any(0);
-    let (start, end) = (
-        call.int(1),
-        call.from(2)
-            .first()
-            .map_or(subject.length().unwrap_or(0) as i64, Data::to_int),
-    );
+    let start = call.int(1);
+    let end = call
+        .from(2)
+        .first()
+        .map_or(subject.length().unwrap_or(0) as i64, Data::to_int);
     match &subject {
         Data::Text(text) => made(text::bytes(text, start, end)?),
         Data::List(items) if items.0.is_empty() => made(Data::Nil),

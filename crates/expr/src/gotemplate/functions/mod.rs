@@ -127,16 +127,13 @@ impl Function {
 
     /// Also pays for one pass over the texts and lists that are given.
     fn check(&self, call: &Call) -> Result<(), Error> {
-        let (types, is_variadic) = (
-            self.parameters.split_terminator(' '),
-            self.parameters.ends_with("..."),
-        );
-        let (wanted, given) = (
-            types.clone().count() - usize::from(is_variadic),
-            call.arguments.len(),
-        );
+        let types = self.parameters.split_terminator(' ');
+        let is_variadic = self.parameters.ends_with("...");
+        let wanted = types.clone().count() - usize::from(is_variadic);
+        let given = call.arguments.len();
         if given < wanted || given > wanted && !is_variadic {
-            let (name, at_least) = (call.name, if is_variadic { "at least " } else { "" });
+            let name = call.name;
+            let at_least = if is_variadic { "at least " } else { "" };
             return Err(Error::invalid(format!(
                 "wrong number of args for {name}: want {at_least}{wanted} got {given}"
             )));

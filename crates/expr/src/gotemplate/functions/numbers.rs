@@ -44,9 +44,10 @@ pub const ALL: &[Function] = &[
         floats(call, |left, right| decimal(left * right))
     }),
     function("divf", "any any...", |call| {
-        match call.from(1).iter().any(|divisor| divisor.to_float() == 0.0) {
-            true => failed("decimal division by 0"),
-            false => floats(call, |left, right| decimal(left / right)),
+        if call.from(1).iter().any(|divisor| divisor.to_float() == 0.0) {
+            failed("decimal division by 0")
+        } else {
+            floats(call, |left, right| decimal(left / right))
         }
     }),
     function("maxf", "any any...", |call| floats(call, f64::max)),
@@ -55,10 +56,8 @@ pub const ALL: &[Function] = &[
     function("floor", "any", |call| made(call.any(0).to_float().floor())),
     function("round", "any int float64...", |call| {
         let scale = 10_f64.powf(call.any(1).to_float());
-        let (scaled, threshold) = (
-            call.any(0).to_float() * scale,
-            call.from(2).first().map_or(0.5, Data::to_float),
-        );
+        let scaled = call.any(0).to_float() * scale;
+        let threshold = call.from(2).first().map_or(0.5, Data::to_float);
         made(
             if scaled.fract() >= threshold {
                 scaled.ceil()

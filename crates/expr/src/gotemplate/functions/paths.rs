@@ -111,9 +111,7 @@ fn join_url(call: &Call) -> Returned {
     } else {
         part("opaque").into()
     };
-    let (query, fragment) = (
-        marked("?", part("query"), ""),
-        marked("#", &escaped("fragment"), ""),
-    );
+    let query = marked("?", part("query"), "");
+    let fragment = marked("#", &escaped("fragment"), "");
     made([marked("", part("scheme"), ":"), middle, query, fragment].concat())
 }

@@ -70,7 +70,9 @@ fn most(call: &Call) -> usize {
 }
 
 fn replace(call: &Call, expands: bool) -> Returned {
-    let (regex, text, replacement) = (compile(call)?, call.text(1), call.text(2));
+    let regex = compile(call)?;
+    let text = call.text(1);
+    let replacement = call.text(2);
     call.afford(regex.find_iter(text).count(), replacement.len())?;
     if expands {
         call.afford(replacement.matches('$').count(), text.len())?;

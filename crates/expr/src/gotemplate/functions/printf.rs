@@ -16,7 +16,10 @@ struct Directive<'a> {
 }
 
 pub fn printf(call: &Call) -> Returned {
-    let (mut out, mut rest, mut next, mut is_reordered) = (String::new(), call.text(0), 1, false);
+    let mut out = String::new();
+    let mut rest = call.text(0);
+    let mut next = 1;
+    let mut is_reordered = false;
     while let Some((text, tail)) = rest.split_once('%') {
         out += text;
         rest = tail;
@@ -183,10 +186,12 @@ impl Directive<'_> {
     fn padded(&self, sign: &str, text: &str) -> String {
         let filler =
             |with: &str| with.repeat(self.width.saturating_sub(sign.len() + text.chars().count()));
-        match () {
-            () if self.flags.contains('-') => [sign, text, &filler(" ")].concat(),
-            () if self.flags.contains('0') => [sign, &filler("0"), text].concat(),
-            () => [&filler(" "), sign, text].concat(),
+        if self.flags.contains('-') {
+            [sign, text, &filler(" ")].concat()
+        } else if self.flags.contains('0') {
+            [sign, &filler("0"), text].concat()
+        } else {
+            [&filler(" "), sign, text].concat()
         }
     }
 }

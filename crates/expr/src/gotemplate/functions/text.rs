@@ -53,7 +53,8 @@ pub const ALL: &[Function] = &[
         made(call.text(2).replace(call.text(0), call.text(1)))
     }),
     function("trunc", "int string", |call| {
-        let (count, length) = (call.int(0), call.text(1).len() as i64);
+        let count = call.int(0);
+        let length = call.text(1).len() as i64;
         let (start, end) = if count < 0 {
             (length.saturating_add(count).max(0), length)
         } else {
@@ -62,7 +63,8 @@ pub const ALL: &[Function] = &[
         made(bytes(call.text(1), start, end)?)
     }),
     function("substr", "int int string", |call| {
-        let (end, length) = (call.int(1), call.text(2).len() as i64);
+        let end = call.int(1);
+        let length = call.text(2).len() as i64;
         made(bytes(
             call.text(2),
             call.int(0).max(0),
@@ -141,7 +143,8 @@ fn indent(call: &Call) -> Result<String, Error> {
 
 /// At the first argument, into at most `most` parts unless that is negative.
 fn split<'a>(call: &Call, text: &'a str, most: i64) -> Result<Vec<&'a str>, Error> {
-    let (separator, most) = (call.text(0), usize::try_from(most).unwrap_or(usize::MAX));
+    let separator = call.text(0);
+    let most = usize::try_from(most).unwrap_or(usize::MAX);
     call.runtime.spend(8 * text.matches(separator).count())?;
     Ok(match separator {
         "" if most > 0 => text

@@ -106,7 +106,8 @@ fn partial(text: &str) -> Option<(semver::Version, usize)> {
         .take_while(|part| !matches!(*part, "x" | "X" | "*"));
     let numbers: Vec<u64> = given.map(|part| part.parse().ok()).collect::<Option<_>>()?;
     let [major, minor, patch] = [0, 1, 2].map(|index| numbers.get(index).copied().unwrap_or(0));
-    let (pre, build) = (Prerelease::new(pre).ok()?, BuildMetadata::new(build).ok()?);
+    let pre = Prerelease::new(pre).ok()?;
+    let build = BuildMetadata::new(build).ok()?;
     (numbers.len() <= 3).then_some((
         semver::Version {
             major,
@@ -124,7 +125,8 @@ fn within(version: &semver::Version, range: &str) -> Option<bool> {
         .split([' ', ','])
         .filter(|word| !word.is_empty())
         .peekable();
-    let (mut holds, mut admits_prereleases) = (true, false);
+    let mut holds = true;
+    let mut admits_prereleases = false;
     words.peek()?;
     while let Some(word) = words.next() {
         let (sign, bound) =

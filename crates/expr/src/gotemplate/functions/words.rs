@@ -81,7 +81,9 @@ fn is_connector(c: char) -> bool {
 
 /// `HTTPServer` is two words, as is `firstName`.
 fn lowered(text: &str, connector: char) -> String {
-    let (mut out, mut previous, mut rest) = (String::new(), ' ', text.chars().peekable());
+    let mut out = String::new();
+    let mut previous = ' ';
+    let mut rest = text.chars().peekable();
     while let Some(c) = rest.next() {
         let ends_acronym =
             previous.is_uppercase() && rest.peek().is_some_and(|next| next.is_lowercase());
@@ -109,7 +111,9 @@ fn abbreviate(text: &str, offset: i64, width: i64) -> Returned {
 }
 
 fn wrap(call: &Call, line_break: &str, text: &str, cuts_words: bool) -> Returned {
-    let (width, mut lines, mut rest) = (call.count(0).unwrap_or(1).max(1), Vec::new(), text);
+    let width = call.count(0).unwrap_or(1).max(1);
+    let mut lines = Vec::new();
+    let mut rest = text;
     while rest.len() > width {
         if let Some(tail) = rest.strip_prefix(' ') {
             rest = tail;

@@ -21,13 +21,14 @@ pub const ALL: &[Function] = &[
         items,
     ),
     function("keys(object) array", "The keys, sorted.", |call| {
-        made(Value::from_iter(call.map(0)?.keys().cloned()))
+        made(call.map(0)?.keys().cloned().collect::<Value>())
     }),
     function(
         "label_match(object, object) boolean",
         "Whether the second has every pair of the first.",
         |call| {
-            let (wanted, found) = (call.map(0)?, call.map(1)?);
+            let wanted = call.map(0)?;
+            let found = call.map(1)?;
             made(
                 wanted
                     .iter()
@@ -167,19 +168,27 @@ fn length<'a>(call: Call<'_, 'a>) -> Returned<'a> {
 fn items<'a>(mut call: Call<'_, 'a>) -> Returned<'a> {
     let runtime = call.runtime();
     let names = [call.text(1)?.to_owned(), call.text(2)?.to_owned()];
-    let entry =
-        |key: Value, value: Value| Value::from_iter(names.clone().into_iter().zip([key, value]));
+    let entry = |key: Value, value: Value| {
+        names
+            .clone()
+            .into_iter()
+            .zip([key, value])
+            .collect::<Value>()
+    };
     let wrong = call.wrong(0, "a map or a list");
     match call.take(0).into_owned(runtime)? {
-        Value::Object(map) => made(Value::from_iter(
-            map.into_iter().map(|(key, value)| entry(key.into(), value)),
-        )),
-        Value::Array(items) => made(Value::from_iter(
+        Value::Object(map) => made(
+            map.into_iter()
+                .map(|(key, value)| entry(key.into(), value))
+                .collect::<Value>(),
+        ),
+        Value::Array(items) => made(
             items
                 .into_iter()
                 .enumerate()
-                .map(|(at, item)| entry(at.into(), item)),
-        )),
+                .map(|(at, item)| entry(at.into(), item))
+                .collect::<Value>(),
+        ),
         _ => Err(wrong),
     }
 }
@@ -193,7 +202,8 @@ fn lookup<'a>(mut call: Call<'_, 'a>) -> Returned<'a> {
             _ => Val::NULL,
         });
     }
-    let (items, index) = (call.list(0)?, call.number(1)?);
+    let items = call.list(0)?;
+    let index = call.number(1)?;
     if index.fract() != 0.0 {
         return Err(call.wrong(1, "an integer"));
     }
@@ -213,7 +223,8 @@ fn merge<'a>(call: Call<'_, 'a>) -> Returned<'a> {
 }
 
 fn object_from_lists<'a>(mut call: Call<'_, 'a>) -> Returned<'a> {
-    let (keys, mut values) = (call.list(0)?, call.list(1)?.into_iter());
+    let keys = call.list(0)?;
+    let mut values = call.list(1)?.into_iter();
     let entry = |key: Val| match key.json() {
         Some(key @ (Value::String(_) | Value::Number(_) | Value::Bool(_))) => Ok((
             json::printed(key).into_owned(),

@@ -205,7 +205,8 @@ fn average<'a>(mut call: Call<'_, 'a>) -> Returned<'a> {
 }
 
 fn round<'a>(call: Call<'_, 'a>) -> Returned<'a> {
-    let (number, places) = (call.number(0)?, call.number(1)?);
+    let number = call.number(0)?;
+    let places = call.number(1)?;
     if places < 0.0 || places.fract() != 0.0 {
         return Err(call.wrong(1, "a whole number that is not negative"));
     }

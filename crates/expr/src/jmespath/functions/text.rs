@@ -146,27 +146,29 @@ pub const ALL: &[Function] = &[
 fn join<'a>(mut call: Call<'_, 'a>) -> Returned<'a> {
     let items = call.list(1)?;
     let parts: Option<Vec<&str>> = items.iter().map(|item| item.json()?.as_str()).collect();
-    let (parts, separator) = (
-        parts.ok_or_else(|| Error::invalid("the list must hold only strings"))?,
-        call.text(0)?,
-    );
+    let parts = parts.ok_or_else(|| Error::invalid("the list must hold only strings"))?;
+    let separator = call.text(0)?;
     call.runtime()
         .spend_on_text(parts.iter().map(|part| part.len() + separator.len()).sum())?;
     made(parts.join(separator))
 }
 
 fn split<'a>(call: Call<'_, 'a>) -> Returned<'a> {
-    let (text, separator) = (call.text(0)?, call.text(1)?);
+    let text = call.text(0)?;
+    let separator = call.text(1)?;
     call.runtime().spend(text.matches(separator).count())?;
     // An empty separator cuts between characters, not before the first or after the last.
-    made(Value::from_iter(
+    made(
         text.split(separator)
-            .filter(|part| !(part.is_empty() && separator.is_empty())),
-    ))
+            .filter(|part| !(part.is_empty() && separator.is_empty()))
+            .collect::<Value>(),
+    )
 }
 
 fn replace<'a>(call: &Call<'_, 'a>, most: usize) -> Returned<'a> {
-    let (text, old, new) = (call.text(0)?, call.text(1)?, call.text(2)?);
+    let text = call.text(0)?;
+    let old = call.text(1)?;
+    let new = call.text(2)?;
     call.runtime().spend_on_text(
         text.matches(old)
             .take(most)
@@ -177,11 +179,9 @@ fn replace<'a>(call: &Call<'_, 'a>, most: usize) -> Returned<'a> {
 }
 
 fn regex_replace<'a>(call: &Call<'_, 'a>, expands: bool) -> Returned<'a> {
-    let (regex, text, new) = (
-        call.regex()?,
-        call.text_or_number(1)?,
-        call.text_or_number(2)?,
-    );
+    let regex = call.regex()?;
+    let text = call.text_or_number(1)?;
+    let new = call.text_or_number(2)?;
     let groups = if expands { new.matches('$').count() } else { 0 };
     let growth = regex
         .find_iter(&text)

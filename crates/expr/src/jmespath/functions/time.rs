@@ -156,7 +156,8 @@ pub fn schedule_for(local: jiff::civil::DateTime) -> String {
 fn truncate<'a>(call: Call<'_, 'a>) -> Returned<'a> {
     /// Go counts multiples from the year 1.
     const YEAR_ONE: i128 = -62_135_596_800_000_000_000;
-    let (time, unit) = (time(&call, 0)?, duration(&call, 1)?.max(1));
+    let time = time(&call, 0)?;
+    let unit = duration(&call, 1)?.max(1);
     shifted(
         time,
         -((time.instant.as_nanosecond() - YEAR_ONE).rem_euclid(unit.into()) as i64),

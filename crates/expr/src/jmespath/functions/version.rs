@@ -26,7 +26,8 @@ fn compare<'a>(call: Call<'_, 'a>) -> Returned<'a> {
 }
 
 fn within(version: &Version, range: &str) -> Option<bool> {
-    let (mut rest, mut holds) = (range.trim(), true);
+    let mut rest = range.trim();
+    let mut holds = true;
     loop {
         let (sign, tail) = rest.split_at(rest.find(|c: char| c.is_ascii_digit())?);
         let (bound, tail) = tail.split_once(' ').unwrap_or((tail, ""));
@@ -64,7 +65,8 @@ fn span(bound: &str) -> Option<(Version, Version)> {
     let fixed = bound.strip_suffix(".x")?.trim_end_matches(".x");
     Some(match fixed.split_once('.') {
         Some((major, minor)) => {
-            let (major, minor) = (major.parse().ok()?, minor.parse::<u64>().ok()?);
+            let major = major.parse().ok()?;
+            let minor = minor.parse::<u64>().ok()?;
             (
                 Version::new(major, minor, 0),
                 Version::new(major, minor.checked_add(1)?, 0),

@@ -70,10 +70,9 @@ fn certificate(certificate: &X509Certificate, der: &[u8]) -> Value {
             signature,
         ),
     );
-    certificate
-        .extensions()
-        .iter()
-        .for_each(|it| overlay(&mut fields, &extension_fields(it.parsed_extension())));
+    for it in certificate.extensions().iter() {
+        overlay(&mut fields, &extension_fields(it.parsed_extension()));
+    }
     fields
 }
 
@@ -85,11 +84,9 @@ fn request(request: &X509CertificationRequest, der: &[u8]) -> Value {
     );
     let mut fields = common(der, &info.subject, &info.subject_pki, signature);
     overlay(&mut fields, &json!({"Version": info.version.0}));
-    request
-        .requested_extensions()
-        .into_iter()
-        .flatten()
-        .for_each(|it| overlay(&mut fields, &extension_fields(it)));
+    for it in request.requested_extensions().into_iter().flatten() {
+        overlay(&mut fields, &extension_fields(it));
+    }
     fields
 }
 

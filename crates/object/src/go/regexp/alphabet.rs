@@ -56,7 +56,7 @@ impl Alphabet {
         let mut sorts = HashMap::new();
         let mut runs = Vec::new();
         for start in starts.into_iter().filter(|start| !start.is_ascii()) {
-            let memberships = Vec::from_iter(sets.iter().map(|set| contains(set, start)));
+            let memberships: Vec<_> = sets.iter().map(|set| contains(set, start)).collect();
             runs.push((
                 start,
                 *sorts
@@ -105,10 +105,11 @@ fn collect_sets(tree: &Hir, sets: &mut BTreeSet<Set>) {
                     .collect(),
             );
         }
-        other => other
-            .subs()
-            .iter()
-            .for_each(|inner| collect_sets(inner, sets)),
+        other => {
+            for inner in other.subs().iter() {
+                collect_sets(inner, sets);
+            }
+        }
     }
 }
 

@@ -77,7 +77,8 @@ fn states(tree: &Hir) -> usize {
 }
 
 fn translate(source: &str) -> String {
-    let (mut out, mut rest) = (String::new(), source);
+    let mut out = String::new();
+    let mut rest = source;
     // Where the members of the open class begin in `out`.
     let mut class: Option<usize> = None;
     while let Some(next) = take_char(&mut rest) {

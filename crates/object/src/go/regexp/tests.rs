@@ -93,13 +93,15 @@ fn it_finds_what_the_regex_crate_finds() {
     ];
     let mut random = fastrand::Rng::with_seed(4);
     for _ in 0..100 {
-        let source =
-            String::from_iter((0..random.usize(1..5)).filter_map(|_| random.choice(parts)));
+        let source: String = (0..random.usize(1..5))
+            .filter_map(|_| random.choice(parts))
+            .collect();
         let ours = compile(&source).unwrap();
         let theirs = regex::Regex::new(&source).unwrap();
         for _ in 0..10 {
-            let text =
-                String::from_iter((0..random.usize(..8)).filter_map(|_| random.choice(characters)));
+            let text: String = (0..random.usize(..8))
+                .filter_map(|_| random.choice(characters))
+                .collect();
             assert_eq!(
                 ours.is_match(&text),
                 theirs.is_match(&text),
