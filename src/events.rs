@@ -17,9 +17,9 @@ use crate::k8s::leader::micro_time;
 const BACKLOG: usize = 1_000;
 /// At most 50 a second, so that a flood of denials does not become a flood of writes.
 const SPACING: Duration = Duration::from_millis(20);
-const LONGEST_NOTE: usize = 1024;
+const MAX_NOTE: usize = 1024;
 
-pub struct Recorder {
+pub struct EventRecorder {
     cluster: Arc<Cluster>,
     backlog: mpsc::Sender<Value>,
     release: String,
@@ -42,7 +42,7 @@ pub struct Event<'a> {
     pub note: String,
 }
 
-impl Recorder {
+impl EventRecorder {
     pub fn start(cluster: Arc<Cluster>, release: &str, instance: &str) -> Self {
         let (backlog, mut events) = mpsc::channel::<Value>(BACKLOG);
         let writer = cluster.clone();
@@ -177,7 +177,7 @@ impl Recorder {
             "action": action,
             "regarding": regarding,
             "related": related,
-            "note": note.get(..note.floor_char_boundary(LONGEST_NOTE)),
+            "note": note.get(..note.floor_char_boundary(MAX_NOTE)),
         })
     }
 }

@@ -74,7 +74,7 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Ledger<T> {
     /// Waits until it has been read.
     pub async fn open(cluster: Arc<Cluster>, id: ObjectId, section: &'static str) -> Self {
         let stored = cluster
-            .follow(ObjectId {
+            .reflect(ObjectId {
                 name: String::new(),
                 ..id.clone()
             })

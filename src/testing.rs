@@ -14,6 +14,6 @@ pub fn policy_set(rules: &str) -> PolicySet {
         "metadata": {"name": "p"},
         "spec": {"background": false, "rules": rules},
     });
-    let policy = dialect::compile_kyvernos(&document).unwrap();
+    let policy = dialect::compile_kyverno_policy(&document).unwrap();
     PolicySet::new(vec![policy.into()], Vec::new())
 }

@@ -1,7 +1,7 @@
 //! What findings mean for the reply, and its words: Kyverno's, and then every violation.
 
 use lintel_engine::eval::{Finding, Passed, Request, Verdict};
-use lintel_engine::model::{Body, FailurePolicy, Phase};
+use lintel_engine::model::{FailurePolicy, Phase, RuleBody};
 use lintel_object::{Fields, yaml};
 use serde_json::Value;
 
@@ -139,9 +139,11 @@ fn warnings(finding: &Finding) -> Vec<String> {
     };
     match &finding.rule.body {
         _ if !is_told => Vec::new(),
-        _ if finding.policy.dialect.is_cel() && finding.is_fault() => vec![sentence(finding)],
+        _ if finding.policy.dialect.is_cel() && finding.is_failure_or_error() => {
+            vec![sentence(finding)]
+        }
         _ if finding.policy.dialect.is_cel() => Vec::new(),
-        Body::Configure(_) if !finding.reasons().is_empty() => finding
+        RuleBody::Configure(_) if !finding.reasons().is_empty() => finding
             .reasons()
             .iter()
             .map(|reason| format!("{}: {reason}", heading()))

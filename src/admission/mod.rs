@@ -14,7 +14,7 @@ use tokio::sync::{Semaphore, watch};
 
 use self::limits::lag;
 use crate::config::settings::Settings;
-use crate::events::Recorder;
+use crate::events::EventRecorder;
 use crate::k8s::Cluster;
 use crate::lookups::Resolver;
 use crate::policies::Snapshot;
@@ -24,13 +24,13 @@ use crate::update_requests::backlog::Backlog;
 
 /// How many Audit evaluations may still be running after their replies. Beyond that they run before
 /// the reply.
-const MOST_AFTER_REPLY: u32 = 64;
+const MAX_AFTER_REPLY: u32 = 64;
 
 /// The cluster that lintel has joined.
-pub struct Home {
+pub struct ClusterServices {
     pub cluster: Arc<Cluster>,
     pub backlog: Backlog,
-    pub events: Arc<Recorder>,
+    pub events: Arc<EventRecorder>,
     pub reporter: Option<Arc<Reporter>>,
 }
 
@@ -38,7 +38,7 @@ pub struct Webhook {
     policies: watch::Receiver<Arc<Snapshot>>,
     settings: watch::Receiver<Arc<Settings>>,
     resolver: Arc<Resolver>,
-    home: Option<Home>,
+    home: Option<ClusterServices>,
     metrics: Arc<Metrics>,
     after_reply: Arc<Semaphore>,
     quota: policy_validation::Quota,
@@ -51,7 +51,7 @@ impl Webhook {
         policies: watch::Receiver<Arc<Snapshot>>,
         settings: watch::Receiver<Arc<Settings>>,
         resolver: Arc<Resolver>,
-        home: Option<Home>,
+        home: Option<ClusterServices>,
         metrics: Arc<Metrics>,
     ) -> Self {
         Self {
@@ -61,7 +61,7 @@ impl Webhook {
             resolver,
             home,
             metrics,
-            after_reply: Semaphore::new(MOST_AFTER_REPLY as usize).into(),
+            after_reply: Semaphore::new(MAX_AFTER_REPLY as usize).into(),
             lag: lag::Lag::measure(),
             confirmed: policy_sync::Confirmed::default(),
         }
@@ -69,6 +69,6 @@ impl Webhook {
 
     /// Waits for the work that replies have left behind.
     pub async fn finish(&self) {
-        let _all = self.after_reply.acquire_many(MOST_AFTER_REPLY).await;
+        let _all = self.after_reply.acquire_many(MAX_AFTER_REPLY).await;
     }
 }

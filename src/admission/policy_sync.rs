@@ -19,7 +19,7 @@ use crate::policies::{Snapshot, Stored};
 use crate::webhook_config::cel;
 
 pub const PREFIX: &str = "/holding/{version}/{namespace}/{name}";
-const MOST_CONFIRMED: usize = 8192;
+const MAX_CONFIRMED: usize = 8192;
 const OLDER_KINDS: [(&str, &str); 3] = [
     ("kyverno.io/v1", "ClusterPolicy"),
     ("kyverno.io/v1", "Policy"),
@@ -158,7 +158,7 @@ impl Webhook {
                     .into(),
             })?;
         let mut confirmed = self.confirmed.0.lock();
-        if confirmed.len() >= MOST_CONFIRMED {
+        if confirmed.len() >= MAX_CONFIRMED {
             confirmed.clear();
         }
         confirmed.insert(digest(path));

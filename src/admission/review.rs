@@ -10,9 +10,9 @@ const API_VERSION: &str = "admission.k8s.io/v1";
 const KIND: &str = "AdmissionReview";
 /// Past this in all, the API server cuts every warning to 256 characters.
 const WARNING_BUDGET: usize = 4096;
-const LONGEST_WARNING: usize = 1024;
+const MAX_WARNING: usize = 1024;
 /// In bytes. A denial is also written to the API server's audit log.
-const LONGEST_DENIAL: usize = 256 << 10;
+const MAX_DENIAL: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
 pub enum Limit {
@@ -152,7 +152,7 @@ impl Reply {
         let denial = self
             .denial
             .as_deref()
-            .and_then(|text| text.get(..text.floor_char_boundary(LONGEST_DENIAL)));
+            .and_then(|text| text.get(..text.floor_char_boundary(MAX_DENIAL)));
         let response = Response {
             uid,
             allowed: self.denial.is_none(),
@@ -212,7 +212,7 @@ fn deliverable(warnings: &[String]) -> Vec<String> {
             .trim()
             .chars()
             .map(|c| if c.is_control() { ' ' } else { c })
-            .take(LONGEST_WARNING)
+            .take(MAX_WARNING)
             .collect();
         let Some(left) = room.checked_sub(line.chars().count()) else {
             kept.push(format!("and {} more warnings", warnings.len() - kept.len()));

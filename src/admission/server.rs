@@ -23,8 +23,8 @@ use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::timeout::TimeoutLayer;
 use tower_http::trace::TraceLayer;
 
-use super::handler::{Duty, Route};
-use super::limits::body::{Held, Refusal, Room};
+use super::handler::{Handler, Route};
+use super::limits::body::{BodyBudget, BufferedBody, Refusal};
 use super::{Webhook, policy_sync};
 use crate::telemetry::Metrics;
 use crate::webhook_config::cel;
@@ -36,7 +36,7 @@ pub const TTL_PATH: &str = "/verifyttl";
 pub const CONVERTED: &str = "/converted";
 /// The API server's default, and the most that it allows.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 /// Longer than the API server keeps an idle connection, so that it is never the one to find it
 /// closed.
 const IDLE: Duration = Duration::from_secs(120);
@@ -56,9 +56,9 @@ pub async fn serve_reviews(
 ) -> io::Result<()> {
     let handler = |duty| post(move |state, request| review(state, duty, request));
     let mut routes = Router::new()
-        .route(POLICY_PATH, handler(Duty::VetPolicy))
-        .route(PROTECT_PATH, handler(Duty::Protect))
-        .route(TTL_PATH, handler(Duty::VetTtl));
+        .route(POLICY_PATH, handler(Handler::VetPolicy))
+        .route(PROTECT_PATH, handler(Handler::Protect))
+        .route(TTL_PATH, handler(Handler::VetTtl));
     for (path, duty) in policy_routes() {
         routes = routes
             .route(&path, handler(duty))
@@ -69,10 +69,10 @@ pub async fn serve_reviews(
         .layer(CatchPanicLayer::new())
         .layer(TimeoutLayer::with_status_code(
             StatusCode::REQUEST_TIMEOUT,
-            LONGEST_TIMEOUT,
+            MAX_TIMEOUT,
         ))
         .layer(middleware::from_fn_with_state(
-            (Room::new(), webhook.metrics.clone()),
+            (BodyBudget::new(), webhook.metrics.clone()),
             limit_body,
         ));
     let routes = routes
@@ -98,7 +98,7 @@ pub async fn serve_reviews(
 }
 
 /// The routes that run policies.
-fn policy_routes() -> Vec<(String, Duty)> {
+fn policy_routes() -> Vec<(String, Handler)> {
     let mut routes = Vec::new();
     for phase in [Phase::Validate, Phase::Mutate] {
         for failure_policy in [None, Some(FailurePolicy::Fail), Some(FailurePolicy::Ignore)] {
@@ -106,20 +106,20 @@ fn policy_routes() -> Vec<(String, Duty)> {
             routes.extend(failure_policy.map(|it| {
                 (
                     format!("{path}{CONVERTED}"),
-                    Duty::JudgeConverted(phase, it),
+                    Handler::JudgeConverted(phase, it),
                 )
             }));
             routes.push((
                 format!("{path}/finegrained/{{*policy}}"),
-                Duty::Judge(phase, failure_policy),
+                Handler::Judge(phase, failure_policy),
             ));
-            routes.push((path, Duty::Judge(phase, failure_policy)));
+            routes.push((path, Handler::Judge(phase, failure_policy)));
         }
     }
     for (route, kind, phase) in cel::ROUTES {
         routes.push((
             format!("/{route}/{{*policies}}"),
-            Duty::JudgeNamed(phase, kind),
+            Handler::JudgeNamed(phase, kind),
         ));
     }
     routes
@@ -174,10 +174,10 @@ fn probes(ready: Readiness) -> Router {
 
 /// A body that has been read, and when it began to arrive.
 #[derive(Clone)]
-struct Arrival(Arc<Held>, Instant);
+struct Arrival(Arc<BufferedBody>, Instant);
 
 async fn limit_body(
-    State((room, metrics)): State<(Room, Arc<Metrics>)>,
+    State((room, metrics)): State<(BodyBudget, Arc<Metrics>)>,
     request: Request,
     next: Next,
 ) -> Response {
@@ -193,7 +193,7 @@ async fn limit_body(
     }
 }
 
-async fn review(State(webhook): State<Arc<Webhook>>, duty: Duty, request: Request) -> Response {
+async fn review(State(webhook): State<Arc<Webhook>>, duty: Handler, request: Request) -> Response {
     let (mut head, _) = request.into_parts();
     let arrival = head
         .extensions
@@ -205,7 +205,7 @@ async fn review(State(webhook): State<Arc<Webhook>>, duty: Duty, request: Reques
     if let Err(refusal) = webhook.catch_up(head.uri.path(), timeout(&head.uri)).await {
         return refuse(refusal, &webhook.metrics);
     }
-    let separator = if matches!(duty, Duty::JudgeNamed(..)) {
+    let separator = if matches!(duty, Handler::JudgeNamed(..)) {
         "/"
     } else {
         "/finegrained/"
@@ -235,7 +235,7 @@ fn timeout(uri: &Uri) -> Duration {
         .filter(|it| *it > 0);
     nanoseconds
         .map_or(DEFAULT_TIMEOUT, Duration::from_nanos)
-        .min(LONGEST_TIMEOUT)
+        .min(MAX_TIMEOUT)
 }
 
 fn refuse(

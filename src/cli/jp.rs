@@ -10,7 +10,7 @@ use lintel_manifest::STDIN;
 use lintel_object::{FieldError, FieldPath, yaml};
 use serde_json::Value;
 
-use super::offline::World;
+use super::offline::OfflineCluster;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -115,8 +115,8 @@ fn queries(mut expressions: Vec<String>, mut files: Vec<PathBuf>) -> anyhow::Res
 }
 
 fn search(query: &Query, document: &Value) -> Result<Value, Error> {
-    let world = World::default();
-    world.settle(&mut world.facts(), |facts| {
+    let world = OfflineCluster::default();
+    world.resolve(&mut world.facts(), |facts| {
         let runtime = Runtime::new(facts, ["", ""]);
         match query
             .search(document, &runtime)

@@ -128,10 +128,10 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
 
 fn runtime() -> io::Result<tokio::runtime::Runtime> {
     /// More threads than this add memory, and no throughput that an API server could use.
-    const MOST_THREADS: usize = 8;
+    const MAX_THREADS: usize = 8;
     let threads = std::thread::available_parallelism()
         .map_or(1, usize::from)
-        .min(MOST_THREADS);
+        .min(MAX_THREADS);
     tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .thread_stack_size(STACK_SIZE)

@@ -18,7 +18,7 @@ use crate::webhook_config;
 
 /// How long a running replica may take to see the switch.
 const SETTLING: Duration = Duration::from_secs(1);
-const MOST_PASSES: usize = 30;
+const MAX_PASSES: usize = 30;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -54,7 +54,7 @@ pub async fn run(
         .apply(&switch)
         .await
         .context("cannot tell the running replicas to let go")?;
-    for pass in 0..MOST_PASSES {
+    for pass in 0..MAX_PASSES {
         webhook_config::unregister(&installation, &cluster)
             .await
             .context("cannot remove the webhook configurations")?;
@@ -80,8 +80,8 @@ pub async fn run(
 
 /// Gives how many policies had the finalizer.
 async fn let_go(cluster: &Cluster, namespace: &str) -> Result<usize, Error> {
-    let catalog = cluster.catalog();
-    let Some(resource) = catalog.find(Gvk::new(API_VERSION, "ConfigurationPolicy")) else {
+    let discovery = cluster.discovery();
+    let Some(resource) = discovery.find(Gvk::new(API_VERSION, "ConfigurationPolicy")) else {
         return Ok(0);
     };
     let mut pages = Pages::of(resource, namespace).metadata_only();
@@ -98,7 +98,10 @@ async fn let_go(cluster: &Cluster, namespace: &str) -> Result<usize, Error> {
             held += 1;
             let metadata =
                 json!({"resourceVersion": policy.resource_version(), "finalizers": others});
-            match cluster.tidy(&ObjectId::of(&policy), metadata).await {
+            match cluster
+                .patch_bypassing_policies(&ObjectId::of(&policy), metadata)
+                .await
+            {
                 Err(error) if !error.has_code(409) && !error.has_code(404) => return Err(error),
                 _ => {}
             }

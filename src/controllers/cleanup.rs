@@ -19,10 +19,10 @@ use serde_json::{Value, json};
 
 use super::Context;
 use super::runtime::pool::Controller;
-use super::runtime::queue::{Inbox, Lane, Next, Queue};
+use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
 use crate::events::{Event, reference_to};
 use crate::k8s::access_review::names_matched;
-use crate::k8s::watch::store::Followed;
+use crate::k8s::watch::store::Store;
 use crate::k8s::{Error, Locked, Pages, Resource};
 use crate::lookups::Authors;
 use crate::telemetry::forget_series;
@@ -35,7 +35,7 @@ const KINDS: [(&str, &str); 4] = [
 ];
 /// A run with failures is made this often, and then waits for its next time: nothing is deleted far
 /// off schedule.
-const MOST_TRIES: u32 = 3;
+const MAX_TRIES: u32 = 3;
 const BETWEEN_TRIES: Duration = Duration::from_secs(5);
 const BETWEEN_PAGES: Duration = Duration::from_millis(100);
 /// How long a policy waits for another of its namespace.
@@ -44,13 +44,13 @@ const BETWEEN_TURNS: Duration = Duration::from_millis(500);
 /// namespace.
 const LIFETIME_OF_FACTS: Duration = Duration::from_secs(1);
 /// How often an object is evaluated in one run, if it keeps changing between that and the delete.
-const MOST_CONFLICTS: usize = 3;
+const MAX_CONFLICTS: usize = 3;
 /// The wall clock may be set while a policy waits.
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
 struct Cleanups {
     context: Context,
-    inbox: Inbox,
+    inbox: QueueHandle,
     stored: Locked<HashMap<String, Arc<Value>>>,
     runs: Locked<HashMap<String, Run>>,
     /// The namespaces that have a policy on a worker. Each gets one, so that slow policies cannot
@@ -90,7 +90,7 @@ struct Run {
 }
 
 pub fn controller(context: &Context, queue: &Arc<Queue>) -> Arc<dyn Controller> {
-    let inbox = queue.inbox("cleanup");
+    let inbox = queue.handle("cleanup");
     Arc::new(Cleanups {
         context: context.clone(),
         inbox,
@@ -108,7 +108,7 @@ fn version(policy: &Value) -> (String, Value) {
 }
 
 impl Controller for Cleanups {
-    fn inbox(&self) -> &Inbox {
+    fn inbox(&self) -> &QueueHandle {
         &self.inbox
     }
 
@@ -117,11 +117,11 @@ impl Controller for Cleanups {
             let follow = |(api_version, kind)| {
                 self.context
                     .cluster
-                    .follow(ObjectId::new(api_version, kind, "", ""))
+                    .reflect(ObjectId::new(api_version, kind, "", ""))
             };
             let mut kinds = join_all(KINDS.map(follow)).await;
             loop {
-                let all = kinds.iter().flat_map(Followed::objects);
+                let all = kinds.iter().flat_map(Store::objects);
                 let current: HashMap<_, _> = all
                     .map(|policy| (ObjectId::of(&policy).to_string(), policy))
                     .collect();
@@ -131,11 +131,11 @@ impl Controller for Cleanups {
                         .remove(key)
                         .is_none_or(|before| version(&before) != version(policy))
                     {
-                        self.inbox.push(key, Lane::Bulk);
+                        self.inbox.push(key, Priority::Bulk);
                     }
                 }
                 for (key, gone) in &before {
-                    self.inbox.push(key, Lane::Bulk);
+                    self.inbox.push(key, Priority::Bulk);
                     for metric in [
                         &self.context.metrics.cleanup_deletions,
                         &self.context.metrics.cleanup_errors,
@@ -151,14 +151,14 @@ impl Controller for Cleanups {
         })
     }
 
-    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
+    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Action, Error>> {
         Box::pin(async move {
             let stored = self.stored.lock().get(key).cloned();
             let run = self.runs.lock().remove(key);
             let Some(stored) =
                 stored.filter(|it| it.at(&["metadata", "deletionTimestamp"]).is_null())
             else {
-                return Ok(Next::Done);
+                return Ok(Action::Done);
             };
             let mut run = match run {
                 Some(run) if run.version == version(&stored) => run,
@@ -189,7 +189,7 @@ impl Controller for Cleanups {
                             None,
                             &format!("it does not compile, so it deletes nothing: {fault}"),
                         );
-                        return Ok(Next::Done);
+                        return Ok(Action::Done);
                     }
                 },
             };
@@ -197,11 +197,11 @@ impl Controller for Cleanups {
             if is_in_kyvernos_place && let Err(fault) = run.cleanup.schedule.check_against_kyverno()
             {
                 self.complain(&stored, None, &format!("it deletes nothing: {fault}"));
-                return Ok(Next::Done);
+                return Ok(Action::Done);
             }
             let next = match self.take_turn(&stored) {
                 Some(_turn) => self.step(&stored, &mut run).await,
-                None => Ok(Next::After(BETWEEN_TURNS)),
+                None => Ok(Action::After(BETWEEN_TURNS)),
             };
             self.runs.lock().insert(key.into(), run);
             next
@@ -252,13 +252,13 @@ impl Cleanups {
         Ok(names.is_empty())
     }
 
-    async fn step(&self, stored: &Value, run: &mut Run) -> Result<Next, Error> {
+    async fn step(&self, stored: &Value, run: &mut Run) -> Result<Action, Error> {
         let cluster = &self.context.cluster;
         let now = Timestamp::now();
         let policy = &run.cleanup.policy;
         if self.context.is_paused() {
             run.lists = None;
-            return Ok(Next::After(BETWEEN_TRIES));
+            return Ok(Action::After(BETWEEN_TRIES));
         }
         let Some(lists) = &mut run.lists else {
             let times = [
@@ -271,11 +271,11 @@ impl Cleanups {
                 .chain(run.ended)
                 .max();
             let Some(due) = run.cleanup.schedule.after(last.unwrap_or(now)) else {
-                return Ok(Next::Done);
+                return Ok(Action::Done);
             };
             if due > now {
-                return Ok(Next::After(
-                    due.duration_since(now).unsigned_abs().min(LONGEST_WAIT),
+                return Ok(Action::After(
+                    due.duration_since(now).unsigned_abs().min(MAX_WAIT),
                 ));
             }
             let kinds = cluster.discover().await?.matched_by(policy.rules.iter());
@@ -313,7 +313,7 @@ impl Cleanups {
                 }
             }
             run.lists = Some(lists);
-            return Ok(Next::After(Duration::ZERO));
+            return Ok(Action::After(Duration::ZERO));
         };
         // The watch may be behind, and a deleted policy must not go on for as long as that lasts.
         if !lists.is_empty()
@@ -322,7 +322,7 @@ impl Cleanups {
                 .await?
                 .is_none_or(|live| version(&live) != run.version)
         {
-            return Ok(Next::After(BETWEEN_TRIES));
+            return Ok(Action::After(BETWEEN_TRIES));
         }
         if let Some(mut pages) = lists.pop() {
             match pages.next(cluster).await {
@@ -336,11 +336,11 @@ impl Cleanups {
                     self.complain(stored, None, &format!("cannot list: {error}"));
                 }
             }
-            return Ok(Next::After(BETWEEN_PAGES));
+            return Ok(Action::After(BETWEEN_PAGES));
         }
-        if run.has_failed && run.tries + 1 < MOST_TRIES {
+        if run.has_failed && run.tries + 1 < MAX_TRIES {
             (run.lists, run.tries) = (None, run.tries + 1);
-            return Ok(Next::After(BETWEEN_TRIES));
+            return Ok(Action::After(BETWEEN_TRIES));
         }
         if !run.has_failed {
             cluster
@@ -348,7 +348,7 @@ impl Cleanups {
                 .await?;
         }
         (run.lists, run.tries, run.ended) = (None, 0, Some(now));
-        Ok(Next::After(Duration::ZERO))
+        Ok(Action::After(Duration::ZERO))
     }
 
     /// An object that fails does not stop the others.
@@ -435,7 +435,7 @@ impl Cleanups {
         let cluster = &self.context.cluster;
         let id = ObjectId::of(listed);
         let mut object = Cow::Borrowed(listed);
-        for _ in 0..MOST_CONFLICTS {
+        for _ in 0..MAX_CONFLICTS {
             let is_matching = self.is_matching(&cleanup.policy, &object, facts).await;
             if self.must_stop(stored) {
                 return Ok(Outcome::Stopped);
@@ -471,7 +471,7 @@ impl Cleanups {
         if !object.at(&["metadata", "deletionTimestamp"]).is_null() {
             return Ok(false);
         }
-        let written = context.cluster.replay(object, Operation::Create);
+        let written = context.cluster.synthetic_request(object, Operation::Create);
         let request =
             Request::new(&written).filter(|it| !context.settings.borrow().filters_out(it));
         let Some(request) = request else {
@@ -484,12 +484,12 @@ impl Cleanups {
                 facts,
                 plans: false,
             }
-            .condemns(policy, &request)
+            .should_delete(policy, &request)
         };
         let authors = Authors::of(policy).max(Authors::of_exceptions(&set, object.namespace()));
         context
             .resolver
-            .settle_for(authors, facts, evaluate)
+            .resolve_for(authors, facts, evaluate)
             .await
             .map_err(Error::Other)
     }

@@ -21,12 +21,12 @@ use lintel_object::ObjectId;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use self::installation::{Upkeep, replicas};
-use self::mutation_annotations::Records;
+use self::installation::{InstallationController, replicas};
+use self::mutation_annotations::MutationAnnotations;
 use self::runtime::pool;
 use crate::config::installation::Installation;
 use crate::config::settings::Settings;
-use crate::events::{Event, Recorder};
+use crate::events::{Event, EventRecorder};
 use crate::k8s::leader::Election;
 use crate::k8s::{Cluster, Error, Resource};
 use crate::lookups::Resolver;
@@ -45,7 +45,7 @@ pub struct Context {
     pub policies: watch::Receiver<Arc<Snapshot>>,
     pub settings: watch::Receiver<Arc<Settings>>,
     pub metrics: Arc<Metrics>,
-    pub events: Arc<Recorder>,
+    pub events: Arc<EventRecorder>,
     pub reporter: Option<Arc<Reporter>>,
 }
 
@@ -101,8 +101,8 @@ impl Context {
 
 /// Does the leader's work. It never returns, and dropping it stops the work: whatever is cut short
 /// is still stored.
-pub async fn lead(upkeep: Upkeep, workers: usize) {
-    let records = Records::open(&upkeep.context).await;
+pub async fn run_leader(upkeep: InstallationController, workers: usize) {
+    let records = MutationAnnotations::open(&upkeep.context).await;
     if upkeep.context.settings.borrow().features.is_shadow {
         return upkeep.run(&records).await;
     }
@@ -117,8 +117,8 @@ pub async fn lead(upkeep: Upkeep, workers: usize) {
 
 /// Takes part as one of several replicas until `stop` completes, leading whenever it holds the
 /// Lease.
-pub async fn stand(
-    upkeep: Upkeep,
+pub async fn run_replica(
+    upkeep: InstallationController,
     workers: usize,
     identity: &str,
     owner: &Value,
@@ -142,7 +142,7 @@ pub async fn stand(
             tracing::info!("leading");
             metrics.leader.set(1);
             tokio::select! {
-                () = lead(upkeep.clone(), workers) => {}
+                () = run_leader(upkeep.clone(), workers) => {}
                 _ = leads.wait_for(|leads| !*leads) => tracing::warn!("lost the Lease"),
             }
             metrics.leader.set(0);

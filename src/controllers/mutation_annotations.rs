@@ -15,7 +15,7 @@ use serde_json::json;
 
 use super::Context;
 use super::runtime::pool::Controller;
-use super::runtime::queue::{Inbox, Lane, Next, Queue};
+use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
 use crate::events::policy_reference;
 use crate::k8s::{Error, Locked, Pages};
 use crate::ledger::Ledger;
@@ -26,7 +26,7 @@ const STRAGGLERS: Duration = Duration::from_secs(10);
 const BETWEEN_PAGES: Duration = Duration::from_millis(100);
 /// An entry whose kinds take more room than this names all kinds instead, so that edits cannot grow
 /// it without end.
-const MOST_KIND_BYTES: usize = 16 << 10;
+const MAX_KIND_BYTES: usize = 16 << 10;
 /// Kubernetes copies an object's annotations to these.
 const HEIRS: [(&str, &str); 3] = [
     ("Deployment", "ReplicaSet"),
@@ -34,7 +34,7 @@ const HEIRS: [(&str, &str); 3] = [
     ("StatefulSet", "ControllerRevision"),
 ];
 
-pub struct Records {
+pub struct MutationAnnotations {
     context: Context,
     ledger: Ledger<Recorded>,
 }
@@ -48,8 +48,8 @@ struct Recorded {
 }
 
 struct Remover {
-    records: Arc<Records>,
-    inbox: Inbox,
+    records: Arc<MutationAnnotations>,
+    inbox: QueueHandle,
     passes: Locked<HashMap<String, Pass>>,
 }
 
@@ -63,7 +63,7 @@ struct Pass {
     has_found: bool,
 }
 
-impl Records {
+impl MutationAnnotations {
     pub async fn open(context: &Context) -> Arc<Self> {
         let ledger = Ledger::open(
             context.cluster.clone(),
@@ -81,7 +81,7 @@ impl Records {
     pub fn controller(self: Arc<Self>, queue: &Arc<Queue>) -> Arc<dyn Controller> {
         Arc::new(Remover {
             records: self,
-            inbox: queue.inbox("mutation-records"),
+            inbox: queue.handle("mutation-records"),
             passes: Locked::default(),
         })
     }
@@ -105,7 +105,7 @@ impl Records {
                     .flat_map(|it| it.kinds)
                     .chain(kinds.clone())
                     .collect();
-                if kinds.iter().map(String::len).sum::<usize>() > MOST_KIND_BYTES {
+                if kinds.iter().map(String::len).sum::<usize>() > MAX_KIND_BYTES {
                     kinds = BTreeSet::from(["*".into()]);
                 }
                 Ok((!kinds.is_empty()).then(|| Recorded {
@@ -146,7 +146,7 @@ impl Records {
         &self,
         Recorded { policy, kinds }: &Recorded,
     ) -> Result<Vec<(Pages, bool)>, Error> {
-        let catalog = self.context.cluster.discover().await?;
+        let discovery = self.context.cluster.discover().await?;
         let named: Vec<_> = kinds
             .iter()
             .filter_map(|kind| KindSelector::parse(kind))
@@ -162,7 +162,7 @@ impl Records {
             .as_ref()
             .filter(|id| id.kind != "ConfigurationPolicy");
         let namespace = confined.map_or("", |id| &id.namespace);
-        let mut resources = catalog.listable(named.iter().chain(&heirs));
+        let mut resources = discovery.listable(named.iter().chain(&heirs));
         resources.retain(|resource| resource.namespaced || namespace.is_empty());
         let list = |resource: &crate::k8s::Resource| {
             let is_named = named
@@ -196,7 +196,10 @@ impl Records {
             .filter(|it| it.at(&["metadata", "annotations"]).get(key).is_some())
         {
             match cluster
-                .tidy(&ObjectId::of(object), json!({"annotations": {key: null}}))
+                .patch_bypassing_policies(
+                    &ObjectId::of(object),
+                    json!({"annotations": {key: null}}),
+                )
                 .await
             {
                 Err(error) => fail(error),
@@ -220,7 +223,7 @@ fn stored_id(policy: &Policy) -> Option<ObjectId> {
 }
 
 impl Controller for Remover {
-    fn inbox(&self) -> &Inbox {
+    fn inbox(&self) -> &QueueHandle {
         &self.inbox
     }
 
@@ -237,7 +240,7 @@ impl Controller for Remover {
                     }
                 }
                 for key in unused.difference(&queued) {
-                    self.inbox.push(key, Lane::Bulk);
+                    self.inbox.push(key, Priority::Bulk);
                 }
                 queued = unused;
                 tokio::select! {
@@ -249,16 +252,16 @@ impl Controller for Remover {
         })
     }
 
-    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
+    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Action, Error>> {
         Box::pin(async move {
             let records = &self.records;
             let pass = self.passes.lock().remove(key);
             let Some(recorded) = records.ledger.get(key).filter(|_| !records.is_in_use(key)) else {
-                return Ok(Next::Done);
+                return Ok(Action::Done);
             };
             let mut pass = match pass {
                 Some(pass) if !pass.lists.is_empty() => pass,
-                _ if !records.was_deleted(&recorded).await? => return Ok(Next::Done),
+                _ if !records.was_deleted(&recorded).await? => return Ok(Action::Done),
                 earlier => Pass {
                     noticed: earlier.map_or_else(Instant::now, |pass| pass.noticed),
                     began: Instant::now(),
@@ -286,11 +289,15 @@ impl Controller for Remover {
                 None => {
                     let gone =
                         |known: Option<Recorded>| Ok(known.filter(|_| records.is_in_use(key)));
-                    return records.ledger.update(key, gone).await.map(|()| Next::Done);
+                    return records
+                        .ledger
+                        .update(key, gone)
+                        .await
+                        .map(|()| Action::Done);
                 }
             };
             self.passes.lock().insert(key.into(), pass);
-            Ok(Next::After(next))
+            Ok(Action::After(next))
         })
     }
 }

@@ -16,10 +16,10 @@ use tokio::sync::{Mutex, mpsc};
 
 use super::Context;
 use super::runtime::pool::Controller;
-use super::runtime::queue::{Inbox, Lane, Next, Queue};
+use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
 use crate::k8s::access_review::{grants, grants_on, grants_on_some};
-use crate::k8s::watch::metadata::{Sighting, Watches};
-use crate::k8s::{Catalog, Error, Locked};
+use crate::k8s::watch::metadata::{WatchEvent, Watches};
+use crate::k8s::{Discovery, Error, Locked};
 
 /// How soon a new right or kind counts.
 const TICK: Duration = Duration::from_secs(20);
@@ -27,18 +27,18 @@ const AFTER_FAILURE: SignedDuration = SignedDuration::from_secs(60);
 /// Before the worker is given back.
 const TURN: Duration = Duration::from_secs(1);
 
-struct Expiries {
+struct TtlController {
     context: Context,
-    inbox: Inbox,
+    inbox: QueueHandle,
     watches: Watches,
-    sightings: Mutex<mpsc::Receiver<Sighting>>,
-    doomed: Locked<Doomed>,
+    events: Mutex<mpsc::Receiver<WatchEvent>>,
+    doomed: Locked<ExpiryIndex>,
     /// lintel's own RBAC rules.
     rules: Locked<Vec<Value>>,
 }
 
 #[derive(Default)]
-struct Doomed {
+struct ExpiryIndex {
     by_uid: HashMap<String, Expiry>,
     /// Namespace, time and UID.
     by_time: BTreeSet<(String, Timestamp, String)>,
@@ -52,7 +52,7 @@ struct Expiry {
     propagation: Option<Propagation>,
 }
 
-impl Doomed {
+impl ExpiryIndex {
     fn set(&mut self, uid: &str, expiry: Option<Expiry>) {
         if let Some(before) = self.by_uid.remove(uid) {
             self.by_time
@@ -81,12 +81,12 @@ pub fn controller(context: &Context, queue: &Arc<Queue>) -> Option<Arc<dyn Contr
     if !context.settings.borrow().features.expires {
         return None;
     }
-    let (watches, sightings) = Watches::labelled(context.cluster.clone(), ttl::LABEL);
-    Some(Arc::new(Expiries {
+    let (watches, events) = Watches::labelled(context.cluster.clone(), ttl::LABEL);
+    Some(Arc::new(TtlController {
         context: context.clone(),
-        inbox: queue.inbox("ttl"),
+        inbox: queue.handle("ttl"),
         watches,
-        sightings: sightings.into(),
+        events: events.into(),
         doomed: Locked::default(),
         rules: Locked::default(),
     }))
@@ -108,9 +108,9 @@ fn expiry(object: &Value) -> Option<Expiry> {
 }
 
 /// The kinds that RBAC lets lintel watch and delete, each in its preferred version.
-fn deletable(catalog: &Catalog, rules: &[Value]) -> BTreeSet<ObjectId> {
+fn deletable(discovery: &Discovery, rules: &[Value]) -> BTreeSet<ObjectId> {
     let mut kinds = BTreeMap::new();
-    for kind in catalog.0.iter().filter(|it| it.can_watch) {
+    for kind in discovery.0.iter().filter(|it| it.can_watch) {
         let may = |verb| {
             rules
                 .iter()
@@ -128,8 +128,8 @@ fn deletable(catalog: &Catalog, rules: &[Value]) -> BTreeSet<ObjectId> {
     kinds.into_values().collect()
 }
 
-impl Controller for Expiries {
-    fn inbox(&self) -> &Inbox {
+impl Controller for TtlController {
+    fn inbox(&self) -> &QueueHandle {
         &self.inbox
     }
 
@@ -138,7 +138,7 @@ impl Controller for Expiries {
             loop {
                 match self.context.cluster.own_rules().await {
                     Ok(rules) => {
-                        let kinds = deletable(&self.context.cluster.catalog(), &rules);
+                        let kinds = deletable(&self.context.cluster.discovery(), &rules);
                         *self.rules.lock() = rules;
                         self.watches.keep_to(&kinds);
                     }
@@ -148,15 +148,15 @@ impl Controller for Expiries {
             }
         };
         let follow_objects = async {
-            let mut sightings = self.sightings.lock().await;
-            while let Some(Sighting {
+            let mut events = self.events.lock().await;
+            while let Some(WatchEvent {
                 object, is_gone, ..
-            }) = sightings.recv().await
+            }) = events.recv().await
             {
                 self.doomed
                     .lock()
                     .set(object.uid(), expiry(&object).filter(|_| !is_gone));
-                self.inbox.push(object.namespace(), Lane::Bulk);
+                self.inbox.push(object.namespace(), Priority::Bulk);
             }
         };
         Box::pin(async {
@@ -164,18 +164,18 @@ impl Controller for Expiries {
         })
     }
 
-    fn reconcile<'a>(&'a self, namespace: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
+    fn reconcile<'a>(&'a self, namespace: &'a str) -> BoxFuture<'a, Result<Action, Error>> {
         Box::pin(async move {
             let began = Instant::now();
             while began.elapsed() < TURN {
                 let first = self.doomed.lock().first_in(namespace);
                 let now = Timestamp::now();
                 let Some((uid, expiry)) = first else {
-                    return Ok(Next::Done);
+                    return Ok(Action::Done);
                 };
                 if self.context.is_paused() || expiry.time > now {
                     let wait = expiry.time.duration_since(now).try_into().unwrap_or(TICK);
-                    return Ok(Next::After(wait.min(TICK)));
+                    return Ok(Action::After(wait.min(TICK)));
                 }
                 let is_settled = self.delete(&uid, &expiry).await;
                 let mut doomed = self.doomed.lock();
@@ -193,12 +193,12 @@ impl Controller for Expiries {
                     );
                 }
             }
-            Ok(Next::After(Duration::ZERO))
+            Ok(Action::After(Duration::ZERO))
         })
     }
 }
 
-impl Expiries {
+impl TtlController {
     /// False if it is to be tried again.
     async fn delete(
         &self,
@@ -213,12 +213,12 @@ impl Expiries {
         let Context {
             cluster, metrics, ..
         } = &self.context;
-        let catalog = cluster.catalog();
+        let discovery = cluster.discovery();
         // A watch that starts again tells of the object anew. One that keeps running does not.
         if self.watches.namespaces_of(id).is_empty() {
             return true;
         }
-        let Some(kind) = catalog.find(Gvk::new(&id.api_version, &id.kind)) else {
+        let Some(kind) = discovery.find(Gvk::new(&id.api_version, &id.kind)) else {
             return false;
         };
         if !self
@@ -272,7 +272,7 @@ mod tests {
 
     #[test]
     fn what_is_overdue_in_one_namespace_is_not_in_the_way_of_another() {
-        let mut doomed = Doomed::default();
+        let mut doomed = ExpiryIndex::default();
         for (namespace, uid, day) in [
             ("a", "old", "2001-01-01"),
             ("b", "later", "2031-01-01"),
@@ -283,7 +283,7 @@ mod tests {
                 expiry(&json!({"metadata": {"namespace": namespace, "labels": {ttl::LABEL: day}}})),
             );
         }
-        let first = |doomed: &Doomed| {
+        let first = |doomed: &ExpiryIndex| {
             ["", "a", "b"].map(|it| doomed.first_in(it).map(|(uid, _)| uid).unwrap_or_default())
         };
         assert_eq!(first(&doomed), ["", "old", "next"]);

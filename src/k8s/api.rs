@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::{Method, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
-use lintel_expr::lookup::LARGEST_ANSWER;
+use lintel_expr::lookup::MAX_ANSWER;
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId, Revision, json};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -141,7 +141,7 @@ impl Reply {
     pub async fn refusal(self) -> Error {
         let status = self.status();
         let body = self
-            .body(LARGEST_ANSWER)
+            .body(MAX_ANSWER)
             .await
             .ok()
             .and_then(|body| json::parse(&body).ok());
@@ -242,7 +242,7 @@ impl Cluster {
                 &self.path_of(id).await?,
                 JSON,
                 None,
-                LARGEST_ANSWER,
+                MAX_ANSWER,
             )
             .await;
         unless_absent(id, found)
@@ -260,7 +260,7 @@ impl Cluster {
             &path,
             JSON,
             Some((media_type, body.to_string())),
-            LARGEST_ANSWER,
+            MAX_ANSWER,
         )
         .await
     }
@@ -357,7 +357,11 @@ impl Cluster {
     }
 
     /// Merges into an object's metadata, unseen by policies.
-    pub async fn tidy(&self, id: &ObjectId, metadata: Value) -> Result<Value, Error> {
+    pub async fn patch_bypassing_policies(
+        &self,
+        id: &ObjectId,
+        metadata: Value,
+    ) -> Result<Value, Error> {
         self.merge_as(TIDY_MANAGER, id, &json!({"metadata": metadata}))
             .await
     }
@@ -403,7 +407,7 @@ impl Cluster {
                 &self.path_of(id).await?,
                 JSON,
                 Some((JSON, options.to_string())),
-                LARGEST_ANSWER,
+                MAX_ANSWER,
             )
             .await;
         unless_absent(id, deleted).map(drop)

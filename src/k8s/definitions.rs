@@ -8,13 +8,13 @@ use std::sync::Arc;
 use http::Method;
 use lintel_engine::dialect::crd_defaults;
 use lintel_engine::dialect::crd_defaults::Defaults;
-use lintel_expr::lookup::LARGEST_ANSWER;
+use lintel_expr::lookup::MAX_ANSWER;
 use lintel_object::Fields;
 use lintel_object::kinds::Gvk;
 use serde_json::Value;
 
 use super::api::{JSON, escaped};
-use super::{Catalog, Cluster, Error, Locked, Resource};
+use super::{Cluster, Discovery, Error, Locked, Resource};
 
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
@@ -31,8 +31,8 @@ impl Cluster {
     /// server that is starting answers discovery before it has loaded its CRDs and aggregated APIs.
     pub(super) async fn restore_omitted(
         &self,
-        found: &mut Catalog,
-        before: &Catalog,
+        found: &mut Discovery,
+        before: &Discovery,
     ) -> Result<(), Error> {
         if before.0.is_empty() {
             return self.add_from_crds(found).await;
@@ -68,7 +68,7 @@ impl Cluster {
                 &resource.version_path(),
                 JSON,
                 None,
-                LARGEST_ANSWER,
+                MAX_ANSWER,
             )
             .await
         {
@@ -93,7 +93,7 @@ impl Cluster {
 
     /// The first discovery has no earlier one to compare with, so it is compared with the names of
     /// all CRDs.
-    async fn add_from_crds(&self, found: &mut Catalog) -> Result<(), Error> {
+    async fn add_from_crds(&self, found: &mut Discovery) -> Result<(), Error> {
         let table = match self
             .call(
                 Method::GET,
@@ -132,7 +132,7 @@ impl Cluster {
                 &format!("{CRDS}/{}", escaped(name)),
                 accept,
                 None,
-                LARGEST_ANSWER,
+                MAX_ANSWER,
             )
             .await
         {
@@ -157,7 +157,7 @@ impl Cluster {
     /// read at once.
     async fn defaults_of(&self, gvk: Gvk<'_>) -> Result<Arc<Defaults>, Error> {
         const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
-        let Some(resource) = self.resource_by(|catalog| catalog.find(gvk)).await? else {
+        let Some(resource) = self.resource_by(|discovery| discovery.find(gvk)).await? else {
             return Ok(Arc::default());
         };
         let key = (gvk.api_version(), gvk.kind.to_owned());

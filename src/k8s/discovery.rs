@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use http::Method;
-use lintel_engine::eval::replay;
+use lintel_engine::eval::synthetic_request;
 use lintel_engine::model::{Operation, Rule};
-use lintel_expr::lookup::LARGEST_ANSWER;
+use lintel_expr::lookup::MAX_ANSWER;
 use lintel_object::kinds::{Gvk, KindSelector};
 use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ use super::{Cluster, Error};
 /// One answer for all groups, in which a group that is down is marked stale and holds up no other.
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 /// How soon a kind that is not known may cause another look.
-const SHORTEST_REST: Duration = Duration::from_millis(250);
+const MIN_REST: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resource {
@@ -54,9 +54,9 @@ impl Resource {
 
 /// Every served version of every kind, the preferred ones first.
 #[derive(Debug, Default, PartialEq)]
-pub struct Catalog(pub Vec<Resource>);
+pub struct Discovery(pub Vec<Resource>);
 
-impl Catalog {
+impl Discovery {
     /// Without a version, or with `*` for it, any will do, and so will any group unless one is
     /// named.
     pub fn find(&self, gvk: Gvk) -> Option<&Resource> {
@@ -181,28 +181,28 @@ impl Catalog {
 }
 
 #[derive(Default)]
-pub struct Discovery {
-    catalog: ArcSwap<Catalog>,
+pub struct DiscoveryCache {
+    discovery: ArcSwap<Discovery>,
     /// When the last look began. The lock lets callers share one.
     looked: Mutex<Option<Instant>>,
 }
 
 impl Cluster {
     /// What was last seen.
-    pub fn catalog(&self) -> Arc<Catalog> {
-        self.discovery.catalog.load_full()
+    pub fn discovery(&self) -> Arc<Discovery> {
+        self.discovery.discovery.load_full()
     }
 
     /// The request by which nobody would have brought about a stored object, with the name of its
     /// resource.
-    pub fn replay(&self, object: &Value, operation: Operation) -> Value {
-        let mut request = replay(object, operation);
+    pub fn synthetic_request(&self, object: &Value, operation: Operation) -> Value {
+        let mut request = synthetic_request(object, operation);
         if let Some(Resource {
             group,
             version,
             plural,
             ..
-        }) = self.catalog().find(Gvk::of(object))
+        }) = self.discovery().find(Gvk::of(object))
         {
             request.map_mut(&[]).insert(
                 "resource".into(),
@@ -213,38 +213,39 @@ impl Cluster {
     }
 
     /// What is served now.
-    pub async fn discover(&self) -> Result<Arc<Catalog>, Error> {
+    pub async fn discover(&self) -> Result<Arc<Discovery>, Error> {
         let asked = Instant::now();
         let mut looked = self.discovery.looked.lock().await;
         if looked.is_none_or(|began| began < asked) {
             tokio::time::sleep(looked.map_or(Duration::ZERO, |began| {
-                SHORTEST_REST.saturating_sub(began.elapsed())
+                MIN_REST.saturating_sub(began.elapsed())
             }))
             .await;
             let began = Instant::now();
-            let mut catalog = Catalog::default();
+            let mut discovery = Discovery::default();
             for root in ["/api", "/apis"] {
                 let list = self
                     .call(Method::GET, root, AGGREGATED, None, usize::MAX)
                     .await;
-                catalog.add(
+                discovery.add(
                     &list.map_err(|error| {
                         Error::Other(format!(
                             "discovery failed (it needs Kubernetes 1.30): {error}"
                         ))
                     })?,
-                    &self.catalog(),
+                    &self.discovery(),
                 );
             }
-            self.restore_omitted(&mut catalog, &self.catalog()).await?;
-            self.discovery.catalog.store(catalog.into());
+            self.restore_omitted(&mut discovery, &self.discovery())
+                .await?;
+            self.discovery.discovery.store(discovery.into());
             *looked = Some(began);
         }
-        Ok(self.catalog())
+        Ok(self.discovery())
     }
 
     pub async fn resource(&self, gvk: Gvk<'_>) -> Result<Resource, Error> {
-        self.resource_by(|catalog| catalog.find(gvk))
+        self.resource_by(|discovery| discovery.find(gvk))
             .await?
             .ok_or_else(|| Error::UnknownKind(format!("{} {}", gvk.api_version(), gvk.kind)))
     }
@@ -258,7 +259,7 @@ impl Cluster {
         };
         let path = format!("/openapi/v3/{root}/{}", resource.gvk().api_version());
         let document = self
-            .call(Method::GET, &path, super::api::JSON, None, LARGEST_ANSWER)
+            .call(Method::GET, &path, super::api::JSON, None, MAX_ANSWER)
             .await?;
         let own =
             json!({"group": resource.group, "version": resource.version, "kind": resource.kind});
@@ -281,7 +282,7 @@ impl Cluster {
         if gvk.is_built_in() {
             return Ok(Some(Value::Null));
         }
-        let Some(resource) = self.resource_by(|catalog| catalog.find(gvk)).await? else {
+        let Some(resource) = self.resource_by(|discovery| discovery.find(gvk)).await? else {
             return Ok(None);
         };
         let id = ObjectId::new(
@@ -315,9 +316,9 @@ impl Cluster {
     /// Looks again if `find` finds nothing, as the kind may be new.
     pub async fn resource_by(
         &self,
-        find: impl for<'c> Fn(&'c Catalog) -> Option<&'c Resource>,
+        find: impl for<'c> Fn(&'c Discovery) -> Option<&'c Resource>,
     ) -> Result<Option<Resource>, Error> {
-        match find(&self.catalog()) {
+        match find(&self.discovery()) {
             Some(known) => Ok(Some(known.clone())),
             None => Ok(find(&*self.discover().await?).cloned()),
         }

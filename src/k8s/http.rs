@@ -29,7 +29,7 @@ use super::{Access, crypto_provider};
 const SILENCE: Duration = Duration::from_secs(38);
 /// An unused connection may have gone silent unseen. The two together stay within client-go's 45
 /// seconds.
-const LONGEST_IDLE: Duration = Duration::from_secs(5);
+const MAX_IDLE: Duration = Duration::from_secs(5);
 
 /// Also gives the API server's address.
 pub async fn connect(access: Access<'_>) -> anyhow::Result<(Client, Uri)> {
@@ -102,7 +102,7 @@ fn build(config: &Config, proxy: Option<Proxy>) -> anyhow::Result<Client> {
 
     let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(LONGEST_IDLE)
+        .pool_idle_timeout(MAX_IDLE)
         .build(connector);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())

@@ -7,7 +7,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use http::{Method, StatusCode};
-use lintel_expr::lookup::LARGEST_ANSWER;
+use lintel_expr::lookup::MAX_ANSWER;
 use lintel_object::{Fields, json};
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -15,9 +15,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::api::{JSON, Reply, escaped};
 use super::{Cluster, Error, Resource};
 
-const MOST_OBJECTS: usize = 100;
+const MAX_OBJECTS: usize = 100;
 /// The most JSON text in a page of several objects.
-const LONGEST_PAGE: usize = 4 << 20;
+const MAX_PAGE: usize = 4 << 20;
 /// The most memory that a page of several objects takes once it is parsed.
 const HEAVIEST_PAGE: usize = 12 << 20;
 /// The memory that all pages of one [`Reader`] take together.
@@ -119,7 +119,7 @@ impl Pages {
             fields: String::new(),
             accept: JSON,
             reader: Reader::Controller,
-            limit: MOST_OBJECTS,
+            limit: MAX_OBJECTS,
             token: Some(String::new()),
             resource_version: String::new(),
         }
@@ -188,7 +188,7 @@ impl Pages {
             {
                 // A token lasts for minutes. The refusal has another, for the rest of the list as
                 // it is now. A server that gives none leaves no way but to start over.
-                let status = json::parse(&reply.body(LARGEST_ANSWER).await?).unwrap_or_default();
+                let status = json::parse(&reply.body(MAX_ANSWER).await?).unwrap_or_default();
                 self.token = Some(status.text(&["metadata", "continue"]).into());
                 has_resumed = true;
             } else {
@@ -205,11 +205,7 @@ impl Pages {
             .await?;
         let can_shrink = self.limit > 1;
         let text = match reply
-            .body(if can_shrink {
-                LONGEST_PAGE
-            } else {
-                LARGEST_ANSWER
-            })
+            .body(if can_shrink { MAX_PAGE } else { MAX_ANSWER })
             .await
         {
             Err(Error::TooLarge(_)) if can_shrink => {
@@ -251,9 +247,9 @@ impl Pages {
 /// How many objects like those of the last page fill two thirds of a page.
 fn next_limit(limit: usize, length: usize, weight: usize) -> usize {
     let fitting = |most: usize, taken: usize| limit * (most / 3 * 2) / taken.max(1);
-    fitting(LONGEST_PAGE, length)
+    fitting(MAX_PAGE, length)
         .min(fitting(HEAVIEST_PAGE, weight))
-        .clamp(1, MOST_OBJECTS)
+        .clamp(1, MAX_OBJECTS)
 }
 
 impl Cluster {
@@ -357,7 +353,7 @@ mod tests {
                     .all(|page| page.iter().filter(|it| is_large(**it)).count() < 4),
                 "{pages:?}"
             );
-            assert_eq!(pages[pages.len() - 2].len(), MOST_OBJECTS);
+            assert_eq!(pages[pages.len() - 2].len(), MAX_OBJECTS);
         }
     }
 

@@ -22,8 +22,8 @@ use lintel_object::Fields;
 use serde_json::json;
 
 pub use self::api::{Error, FIELD_MANAGER, GENERATE_MANAGER, Put};
-use self::discovery::Discovery;
-pub use self::discovery::{Catalog, Resource};
+use self::discovery::DiscoveryCache;
+pub use self::discovery::{Discovery, Resource};
 use self::list::PageBudgets;
 pub use self::list::{Page, Pages};
 use self::schemas::Schemas;
@@ -31,7 +31,7 @@ use crate::telemetry::Metrics;
 
 pub struct Cluster {
     client: Client,
-    discovery: Discovery,
+    discovery: DiscoveryCache,
     schemas: Schemas,
     defaults: definitions::KnownDefaults,
     page_budgets: PageBudgets,
@@ -77,7 +77,7 @@ impl Cluster {
     fn over(client: Client, metrics: Arc<Metrics>) -> Self {
         Self {
             client,
-            discovery: Discovery::default(),
+            discovery: DiscoveryCache::default(),
             schemas: Schemas::default(),
             defaults: Default::default(),
             page_budgets: PageBudgets::default(),

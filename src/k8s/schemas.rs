@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use http::Method;
 use lintel_compare::merge::{reduce_definition, reduce_openapi};
-use lintel_expr::lookup::LARGEST_ANSWER;
+use lintel_expr::lookup::MAX_ANSWER;
 use lintel_object::ObjectId;
 use lintel_object::kinds::Gvk;
 use serde_json::Value;
@@ -74,7 +74,7 @@ impl Cluster {
                 let path = format!("/openapi/v3/{root}/{}", resource.gvk().api_version());
                 reduce_openapi(
                     &self
-                        .call(Method::GET, &path, JSON, None, LARGEST_ANSWER)
+                        .call(Method::GET, &path, JSON, None, MAX_ANSWER)
                         .await?,
                     gvk,
                 )

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use axum::body::{Bytes, HttpBody};
 use http_body_util::BodyExt;
-use lintel_expr::lookup::{Facts, Found, LARGEST_ANSWER};
+use lintel_expr::lookup::{Facts, Found, MAX_ANSWER};
 use lintel_expr::memory::{Account, OverBudget, Reservation, footprint};
 use lintel_object::json;
 use ring::digest;
@@ -21,7 +21,7 @@ use crate::k8s::{Error, Locked};
 const SMALL_ANSWER: usize = 64 << 10;
 const LARGE_AT_ONCE: usize = 3;
 /// Whoever waits for memory may hold some that another is waiting for, so the wait is short.
-const LONGEST_WAIT: Duration = Duration::from_secs(2);
+const MAX_WAIT: Duration = Duration::from_secs(2);
 const BETWEEN_TRIES: Duration = Duration::from_millis(10);
 
 pub struct Answers {
@@ -71,8 +71,8 @@ impl Answers {
         }
         let place = self.large.join(facts.tenant());
         let _turn = place.turn().await;
-        if read_past(&mut text, LARGEST_ANSWER).await? {
-            return Err(Error::TooLarge(LARGEST_ANSWER));
+        if read_past(&mut text, MAX_ANSWER).await? {
+            return Err(Error::TooLarge(MAX_ANSWER));
         }
         self.share_or_parse(text, facts).await
     }
@@ -145,7 +145,7 @@ pub async fn grow(reservation: &mut Option<Reservation>, more: usize) -> Result<
     let grown = resize_by(
         reservation,
         reservation.bytes() + more,
-        Instant::now() + LONGEST_WAIT,
+        Instant::now() + MAX_WAIT,
     )
     .await;
     grown.map_err(|cause| Error::Other(format!("cannot hold the answer: {cause}")))
@@ -171,14 +171,14 @@ pub async fn resize_by(
 mod tests {
     use http_body_util::Full;
     use jiff::Timestamp;
-    use lintel_expr::memory::{Budget, Tenant};
+    use lintel_expr::memory::{MemoryBudget, Tenant};
 
     use super::*;
 
     #[tokio::test]
     async fn equal_answers_are_held_once_and_others_count_against_the_budget() {
         // One request may hold 1.3 MiB.
-        let budget = Budget::for_process_limit(4 << 20);
+        let budget = MemoryBudget::for_process_limit(4 << 20);
         let mut facts = Facts::at(Timestamp::now());
         facts.charge_to(budget.account(Tenant::Cluster));
         let answers = Answers::default();

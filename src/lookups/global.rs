@@ -186,7 +186,7 @@ async fn watched(cluster: &Cluster, spec: &Value) -> Result<Selection, Error> {
     let [group, version, plural, namespace] =
         ["group", "version", "resource", "namespace"].map(|field| spec.text(&[field]));
     let resource = cluster
-        .resource_by(|catalog| catalog.by_plural(group, version, plural))
+        .resource_by(|discovery| discovery.by_plural(group, version, plural))
         .await?;
     let resource =
         resource.ok_or_else(|| Error::UnknownKind(format!("{group}/{version} {plural}")))?;

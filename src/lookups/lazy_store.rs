@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use lintel_expr::memory::{Budget, Reservation, Tenant, footprint};
+use lintel_expr::memory::{MemoryBudget, Reservation, Tenant, footprint};
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
@@ -15,7 +15,7 @@ use crate::k8s::watch::store::{Contents, State, without_managed_fields};
 use crate::k8s::{Cluster, Error, Locked};
 
 /// Past this many, further objects are read live.
-const MOST_MIRRORS: usize = 256;
+const MAX_STORES: usize = 256;
 const IDLE: Duration = Duration::from_secs(15 * 60);
 /// How long a watch that failed stays down, so that lookups cannot restart it in a loop.
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(2);
@@ -49,18 +49,18 @@ impl Keep {
 }
 
 /// A watch that fails holds nothing, so that stale data is never served.
-pub struct Mirror {
+pub struct LazyStore {
     state: watch::Sender<State>,
     was_used: AtomicBool,
 }
 
 #[derive(Clone)]
-pub struct Mirrors {
-    running: Arc<Locked<HashMap<Selection, Arc<Mirror>>>>,
+pub struct LazyStores {
+    running: Arc<Locked<HashMap<Selection, Arc<LazyStore>>>>,
     /// Tenants decide which single objects are watched, so those must not crowd out the whole
     /// kinds.
-    single_objects: Arc<Budget>,
-    whole_kinds: Arc<Budget>,
+    single_objects: Arc<MemoryBudget>,
+    whole_kinds: Arc<MemoryBudget>,
 }
 
 /// Counts the objects of one watch, for as long as the watch or a request holds them.
@@ -92,12 +92,12 @@ impl Holdings {
     }
 }
 
-impl Mirrors {
+impl LazyStores {
     pub fn for_process_limit(limit: usize) -> Self {
         Self {
             running: Arc::default(),
-            single_objects: Budget::of(limit / 32),
-            whole_kinds: Budget::of(limit / 4),
+            single_objects: MemoryBudget::of(limit / 32),
+            whole_kinds: MemoryBudget::of(limit / 4),
         }
     }
 
@@ -109,20 +109,20 @@ impl Mirrors {
             .is_ok()
     }
 
-    pub fn running(&self, selection: &Selection) -> Option<Arc<Mirror>> {
+    pub fn running(&self, selection: &Selection) -> Option<Arc<LazyStore>> {
         let mirror = self.running.lock().get(selection).cloned();
         mirror.inspect(|mirror| mirror.was_used.store(true, Ordering::Relaxed))
     }
 
     /// The mirror of a selection, started if need be. `None` if there are too many.
-    pub fn start(&self, cluster: &Arc<Cluster>, selection: Selection) -> Option<Arc<Mirror>> {
+    pub fn start(&self, cluster: &Arc<Cluster>, selection: Selection) -> Option<Arc<LazyStore>> {
         let mut mirrors = self.running.lock();
         // Watches of a whole kind are as few as the policies make them, and have nothing to fall
         // back on.
         if !mirrors.contains_key(&selection)
-            && (mirrors.len() < MOST_MIRRORS || selection.id.name.is_empty())
+            && (mirrors.len() < MAX_STORES || selection.id.name.is_empty())
         {
-            let mirror = Arc::new(Mirror {
+            let mirror = Arc::new(LazyStore {
                 state: watch::Sender::new(None),
                 was_used: AtomicBool::new(true),
             });
@@ -163,7 +163,7 @@ impl Mirrors {
         }
     }
 
-    async fn keep(self, cluster: Arc<Cluster>, selection: Selection, mirror: Arc<Mirror>) {
+    async fn keep(self, cluster: Arc<Cluster>, selection: Selection, mirror: Arc<LazyStore>) {
         let idle = async {
             while mirror.was_used.swap(false, Ordering::Relaxed) {
                 tokio::time::sleep(IDLE).await;
@@ -185,7 +185,7 @@ impl Mirrors {
         &self,
         cluster: &Cluster,
         Selection { id, keep }: &Selection,
-        mirror: &Mirror,
+        mirror: &LazyStore,
     ) -> Error {
         let budget = if id.name.is_empty() {
             &self.whole_kinds
@@ -219,7 +219,7 @@ impl Mirrors {
     }
 }
 
-impl Mirror {
+impl LazyStore {
     /// `None` is no proof of absence: the object may be newer than the watch.
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<Value>> {
         self.state

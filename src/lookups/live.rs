@@ -1,7 +1,7 @@
 //! The lookups of a ConfigurationPolicy, straight from the API server.
 
 use http::Method;
-use lintel_expr::lookup::{Facts, Found, KEY_SECRET, LARGEST_ANSWER, Lookup};
+use lintel_expr::lookup::{Facts, Found, KEY_SECRET, Lookup, MAX_ANSWER};
 use lintel_expr::memory::footprint;
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId};
@@ -33,7 +33,7 @@ pub async fn answer_live(
         }
         Lookup::Kind { api_version, kind } => {
             let served = cluster
-                .resource_by(|catalog| catalog.find(Gvk::new(api_version, kind)))
+                .resource_by(|discovery| discovery.find(Gvk::new(api_version, kind)))
                 .await;
             served.map(|it| {
                 it.map_or(
@@ -65,7 +65,7 @@ async fn dry_run(cluster: &Cluster, id: &ObjectId, object: &str) -> Result<Value
             &path,
             JSON,
             Some((JSON, object.into())),
-            LARGEST_ANSWER,
+            MAX_ANSWER,
         )
         .await
     {
@@ -96,9 +96,9 @@ async fn list(
             bytes += footprint(&item);
             items.push(item);
         }
-        if length > LARGEST_ANSWER {
+        if length > MAX_ANSWER {
             return Err(Error::Other(format!(
-                "the list is over the limit of {LARGEST_ANSWER} bytes; name a namespace"
+                "the list is over the limit of {MAX_ANSWER} bytes; name a namespace"
             )));
         }
         grow(&mut reservation, bytes).await?;

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use http::Method;
 use jiff::Timestamp;
 use lintel_expr::lookup::{Answer, Facts, Found, Lookup, ServiceCall};
-use lintel_expr::memory::{Account, Budget, DEFAULT_LIMIT, Tenant};
+use lintel_expr::memory::{Account, DEFAULT_LIMIT, MemoryBudget, Tenant};
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 use tokio::sync::watch;
@@ -23,7 +23,7 @@ use tokio::sync::watch;
 use self::answers::{Answers, counted};
 use self::global::Globals;
 pub use self::lanes::Lanes;
-use self::lazy_store::{Keep, Mirrors, Selection};
+use self::lazy_store::{Keep, LazyStores, Selection};
 pub use self::live::answer_live;
 use self::resolve::Threads;
 pub use self::resolve::{Authors, Busy, in_turn, make_room};
@@ -39,12 +39,12 @@ const CALLS_PER_TENANT: usize = 64;
 
 pub struct Resolver {
     cluster: Option<Arc<Cluster>>,
-    mirrors: Mirrors,
+    mirrors: LazyStores,
     globals: Globals,
     outbound: Outbound,
     settings: watch::Receiver<Arc<Settings>>,
     metrics: Arc<Metrics>,
-    pub budget: Arc<Budget>,
+    pub budget: Arc<MemoryBudget>,
     threads: Threads,
     calls: Lanes,
     answers: Answers,
@@ -59,12 +59,12 @@ impl Resolver {
     ) -> Self {
         Self {
             cluster,
-            mirrors: Mirrors::for_process_limit(DEFAULT_LIMIT),
+            mirrors: LazyStores::for_process_limit(DEFAULT_LIMIT),
             globals: Globals::default(),
             outbound,
             settings,
             metrics,
-            budget: Budget::for_process_limit(DEFAULT_LIMIT),
+            budget: MemoryBudget::for_process_limit(DEFAULT_LIMIT),
             threads: Threads::default(),
             calls: Lanes::new(CALLS_AT_ONCE, CALLS_PER_TENANT),
             answers: Answers::default(),
@@ -74,8 +74,8 @@ impl Resolver {
     /// `limit` is that of the whole process, in bytes.
     pub fn with_memory_limit(self, limit: usize) -> Self {
         Self {
-            budget: Budget::for_process_limit(limit),
-            mirrors: Mirrors::for_process_limit(limit),
+            budget: MemoryBudget::for_process_limit(limit),
+            mirrors: LazyStores::for_process_limit(limit),
             ..self
         }
     }

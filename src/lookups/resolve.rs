@@ -12,7 +12,7 @@ use super::Resolver;
 use super::lanes::{Lanes, Place};
 
 const LOOKUPS_AT_ONCE: usize = 8;
-const MOST_LOOKUPS: usize = 1_000;
+const MAX_LOOKUPS: usize = 1_000;
 
 /// The work could not be done before its deadline.
 #[derive(Debug)]
@@ -67,15 +67,15 @@ impl Default for Threads {
 impl Resolver {
     /// Runs `evaluate` until it has what it needs. It always ends: what cannot be had in time
     /// becomes a failed lookup, and a rule that starts after the deadline an error.
-    pub async fn settle<T>(
+    pub async fn resolve<T>(
         &self,
         facts: &mut Facts,
         evaluate: impl FnMut(&Facts) -> Result<T, Need>,
     ) -> T {
-        self.settle_for(Authors::Cluster, facts, evaluate).await
+        self.resolve_for(Authors::Cluster, facts, evaluate).await
     }
 
-    pub async fn settle_for<T>(
+    pub async fn resolve_for<T>(
         &self,
         authors: Authors,
         facts: &mut Facts,
@@ -92,7 +92,7 @@ impl Resolver {
     /// The same for a request, which is better refused at once than kept waiting until it times
     /// out. That can happen only as it proves slow: later, its wait and the work that it has had
     /// would be wasted.
-    pub async fn try_settle<T>(
+    pub async fn try_resolve<T>(
         &self,
         authors: Authors,
         facts: &mut Facts,
@@ -200,10 +200,8 @@ impl Resolver {
         deadline: Option<Instant>,
         facts: &Facts,
     ) -> Result<Found, String> {
-        if number >= MOST_LOOKUPS {
-            return Err(format!(
-                "the request needs more than {MOST_LOOKUPS} lookups"
-            ));
+        if number >= MAX_LOOKUPS {
+            return Err(format!("the request needs more than {MAX_LOOKUPS} lookups"));
         }
         let started = Instant::now();
         let found = match before(deadline, self.fetch(lookup, facts)).await {
@@ -323,7 +321,7 @@ spec: {policyRefs: [{kind: ValidatingPolicy, name: p}]}";
                 .or(())
             };
             resolver
-                .try_settle(Authors::Cluster, &mut facts, evaluate)
+                .try_resolve(Authors::Cluster, &mut facts, evaluate)
                 .await
                 .is_ok()
         };

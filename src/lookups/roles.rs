@@ -6,14 +6,14 @@ use std::sync::Arc;
 use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
 
-use super::lazy_store::{Keep, Mirrors, Selection};
+use super::lazy_store::{Keep, LazyStores, Selection};
 use crate::k8s::watch::store::Contents;
 use crate::k8s::{Cluster, Error};
 
 /// A role is named with its namespace. A ClusterRole that a RoleBinding grants counts only in that
 /// binding's namespace, or whoever is `admin` in one would be taken for `admin` in all.
 pub async fn of(
-    mirrors: &Mirrors,
+    mirrors: &LazyStores,
     cluster: &Arc<Cluster>,
     (user, groups): (&str, &[String]),
     request_namespace: &str,

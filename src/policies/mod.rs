@@ -15,11 +15,11 @@ use lintel_object::{FieldError, FieldPath, Fields, ObjectId, short_hash};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use self::route_transitions::Moves;
+use self::route_transitions::RouteTransitions;
 use crate::config::settings::{Configurations, Features, Settings};
 use crate::k8s::Cluster;
 use crate::k8s::watch::metadata::version_of;
-use crate::k8s::watch::store::Followed;
+use crate::k8s::watch::store::Store;
 
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -38,7 +38,7 @@ pub struct Stored {
 #[derive(Clone, Default)]
 pub struct Snapshot {
     pub set: Arc<PolicySet>,
-    pub moves: Arc<Moves>,
+    pub moves: Arc<RouteTransitions>,
     pub stored: Vec<Stored>,
     /// The ConfigurationPolicies. Of a status they hold only whether it has a verdict.
     pub configurations: Vec<Stored>,
@@ -104,17 +104,17 @@ impl Position {
     }
 }
 
-pub struct Store {
+pub struct PolicyStore {
     cluster: Arc<Cluster>,
     /// With the name of each watch.
-    policies: Vec<(String, Followed)>,
-    exceptions: Vec<Followed>,
+    policies: Vec<(String, Store)>,
+    exceptions: Vec<Store>,
     /// By UID.
     compiled: HashMap<String, Stored>,
     compiled_exceptions: HashMap<String, (Arc<Value>, Option<Arc<Exception>>)>,
 }
 
-impl Store {
+impl PolicyStore {
     /// Waits until everything has been listed, as a replica that knows only part would admit too
     /// much.
     pub async fn open(cluster: &Arc<Cluster>, settings: &Settings) -> Self {
@@ -157,7 +157,7 @@ impl Store {
             };
             (
                 format!("{}/{}", id.kind, id.namespace),
-                cluster.follow_part(id, keep).await,
+                cluster.reflect_part(id, keep).await,
             )
         };
         let (policies, exceptions) = tokio::join!(
@@ -168,7 +168,7 @@ impl Store {
                     .chain(configurations)
                     .map(follow)
             ),
-            join_all(exceptions.map(|kind| cluster.follow(kind))),
+            join_all(exceptions.map(|kind| cluster.reflect(kind))),
         );
         Self {
             cluster: cluster.clone(),
@@ -217,7 +217,7 @@ impl Store {
         for object in self
             .exceptions
             .iter()
-            .flat_map(Followed::objects)
+            .flat_map(Store::objects)
             .collect::<Vec<_>>()
         {
             let exception = match known.remove(object.uid()) {
@@ -309,7 +309,7 @@ async fn load_policy(
         if is_configuration {
             compile_configuration(document, &features.configurations)
         } else {
-            dialect::compile_kyvernos(document)
+            dialect::compile_kyverno_policy(document)
         }
     };
     let compiled = compile_stored(&object, compile, cluster).await;

@@ -12,13 +12,13 @@ use lintel_engine::model::{FailurePolicy, Policy, PolicySet};
 const OVERLAP: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
-struct Move {
+struct Transition {
     left: FailurePolicy,
     /// When the new webhook was first known to be written.
     since: Option<Instant>,
 }
 
-impl Move {
+impl Transition {
     fn is_recent(&self, now: Instant) -> bool {
         self.since.is_none_or(|since| now - since < OVERLAP)
     }
@@ -26,9 +26,9 @@ impl Move {
 
 /// By the policy's key.
 #[derive(Clone, Default)]
-pub struct Moves(HashMap<String, Vec<Move>>);
+pub struct RouteTransitions(HashMap<String, Vec<Transition>>);
 
-impl Moves {
+impl RouteTransitions {
     /// Adds the moves between two sets, and forgets the old ones. `unregistered` has the keys of
     /// the policies whose last edit has not reached the webhook configurations.
     pub fn note(
@@ -50,7 +50,7 @@ impl Moves {
             {
                 let moves = self.0.entry(policy.key.clone()).or_default();
                 moves.retain(|earlier| earlier.left != left);
-                moves.push(Move { left, since: None });
+                moves.push(Transition { left, since: None });
             }
         }
         self.0.retain(|key, moves| {
@@ -66,7 +66,7 @@ impl Moves {
 
     /// Whether a policy runs on the shared webhook of a failure policy.
     pub fn answers_on(&self, policy: &Policy, webhook: FailurePolicy, now: Instant) -> bool {
-        let has_just_left = |moves: &Vec<Move>| {
+        let has_just_left = |moves: &Vec<Transition>| {
             moves
                 .iter()
                 .any(|it| it.left == webhook && it.is_recent(now))
@@ -78,7 +78,7 @@ impl Moves {
 
 #[cfg(test)]
 mod tests {
-    use lintel_engine::dialect::compile_kyvernos;
+    use lintel_engine::dialect::compile_kyverno_policy;
     use serde_json::{Value, json};
 
     use super::*;
@@ -91,7 +91,10 @@ mod tests {
             "metadata": {"name": "p"},
             "spec": {"rules": [rule], "webhookConfiguration": webhook},
         });
-        PolicySet::new(vec![compile_kyvernos(&policy).unwrap().into()], Vec::new())
+        PolicySet::new(
+            vec![compile_kyverno_policy(&policy).unwrap().into()],
+            Vec::new(),
+        )
     }
 
     #[test]
@@ -104,7 +107,7 @@ mod tests {
             let before = set(json!({}));
             let after = set(webhook);
             let now = Instant::now();
-            let mut moves = Moves::default();
+            let mut moves = RouteTransitions::default();
             let unregistered = HashSet::from(["p"]);
             let none = HashSet::new();
             moves.note(&before, &after, &unregistered, now);

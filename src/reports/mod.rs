@@ -20,7 +20,7 @@ use crate::policies::Snapshot;
 
 /// Readers of Kyverno's reports select them by this.
 pub const LABEL: (&str, &str) = ("app.kubernetes.io/managed-by", "kyverno");
-const MOST_CONFLICTS: usize = 5;
+const MAX_CONFLICTS: usize = 5;
 
 pub struct Reporter {
     cluster: Arc<Cluster>,
@@ -106,7 +106,7 @@ impl Reporter {
     pub fn is_served(&self) -> bool {
         let kind = self.kind(true);
         self.cluster
-            .catalog()
+            .discovery()
             .find(Gvk::new(&kind.api_version, &kind.kind))
             .is_some()
     }
@@ -143,7 +143,7 @@ impl Reporter {
                     .inc(),
                 Err(error)
                     if (error.has_code(409) || error.has_code(404) && !stored.is_null())
-                        && conflicts < MOST_CONFLICTS =>
+                        && conflicts < MAX_CONFLICTS =>
                 {
                     conflicts += 1;
                     continue;

@@ -91,7 +91,8 @@ impl Proof {
 
 impl Reporter {
     fn is_for_notes(&self, policy: &Policy, rule: &Rule) -> bool {
-        !(policy.report.is_off || self.options.scan_interval.is_some() && policy.scans_with(rule))
+        !(policy.report.is_disabled
+            || self.options.scan_interval.is_some() && policy.scans_with(rule))
     }
 
     /// For an admitted request. `ran` are the rules of its phase that were tried, matching or not.

@@ -18,11 +18,11 @@ use tokio::sync::watch;
 
 use self::listen::listen;
 use crate::admission::server::Readiness;
-use crate::admission::{Home, Webhook, server};
+use crate::admission::{ClusterServices, Webhook, server};
 pub use crate::cli::serve::Arguments;
 use crate::controllers::Context;
-use crate::controllers::installation::Upkeep;
-use crate::events::Recorder;
+use crate::controllers::installation::InstallationController;
+use crate::events::EventRecorder;
 use crate::k8s::{Access, Cluster};
 use crate::lookups::Resolver;
 use crate::reports::Reporter;
@@ -35,7 +35,7 @@ use crate::{controllers, webhook_config};
 /// The longest that the API server waits for a webhook.
 const DRAIN: Duration = Duration::from_secs(30);
 /// How long stopping waits for an API server that may be away.
-const FAREWELL: Duration = Duration::from_secs(5);
+const UNREGISTER_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A server that is answering.
 struct Running {
@@ -44,7 +44,7 @@ struct Running {
     handle: Handle<SocketAddr>,
     serving: tokio::task::JoinHandle<std::io::Result<()>>,
     /// With a cluster: the leader's work, and the reference to the chart that owns what it makes.
-    upkeep: Option<(Upkeep, Value)>,
+    upkeep: Option<(InstallationController, Value)>,
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
@@ -109,7 +109,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
                 stop.await;
                 tokio::time::sleep(Duration::from_secs(arguments.shutdown_delay)).await;
             };
-            controllers::stand(upkeep, workers, &identity, &owner, delayed).await;
+            controllers::run_replica(upkeep, workers, &identity, &owner, delayed).await;
         }
     }
     handle.graceful_shutdown(Some(DRAIN));
@@ -186,7 +186,7 @@ async fn start(
         None => None,
     };
     let joined = cluster.map(|cluster| {
-        let events = Arc::new(Recorder::start(
+        let events = Arc::new(EventRecorder::start(
             cluster.clone(),
             &installation.release,
             identity,
@@ -201,12 +201,14 @@ async fn start(
             cluster,
         )
     });
-    let home = joined.clone().map(|(events, reporter, cluster)| Home {
-        backlog: Backlog::start(cluster.clone(), installation.namespace.clone()),
-        cluster,
-        events,
-        reporter,
-    });
+    let home = joined
+        .clone()
+        .map(|(events, reporter, cluster)| ClusterServices {
+            backlog: Backlog::start(cluster.clone(), installation.namespace.clone()),
+            cluster,
+            events,
+            reporter,
+        });
     let webhook = Arc::new(Webhook::new(
         policies.clone(),
         settings.clone(),
@@ -222,7 +224,7 @@ async fn start(
         ready.clone(),
         handle.clone(),
     ));
-    let upkeep = joined.map(|(events, reporter, cluster)| Upkeep {
+    let upkeep = joined.map(|(events, reporter, cluster)| InstallationController {
         context: Context {
             target: target.unwrap_or_else(|| cluster.clone()),
             cluster,
@@ -257,7 +259,7 @@ async fn start(
 /// Outside the cluster there is one process. It always leads, and takes its webhooks with it when
 /// it goes.
 async fn alone(
-    upkeep: Upkeep,
+    upkeep: InstallationController,
     workers: usize,
     announce: impl FnOnce(),
     stop: impl Future<Output = ()>,
@@ -280,11 +282,11 @@ async fn alone(
         }
     };
     tokio::select! {
-        _ = async { tokio::join!(controllers::lead(upkeep, workers), announcing) } => {}
+        _ = async { tokio::join!(controllers::run_leader(upkeep, workers), announcing) } => {}
         () = stop => {}
     }
     let removed = tokio::time::timeout(
-        FAREWELL,
+        UNREGISTER_TIMEOUT,
         webhook_config::unregister(&installation, &cluster),
     )
     .await;

@@ -13,8 +13,8 @@ use tokio::sync::watch;
 use super::{Arguments, reload};
 use crate::config::settings::{Pause, Settings};
 use crate::k8s::Cluster;
-use crate::policies::{Snapshot, Store};
-use crate::telemetry::{Change, Metrics};
+use crate::policies::{PolicyStore, Snapshot};
+use crate::telemetry::{Metrics, PolicyChange};
 
 const EMBEDDED: [(&str, &str); 2] = [
     (
@@ -78,7 +78,7 @@ pub async fn stored_policies(
     let settings = settings.borrow().clone();
     let metrics = metrics.clone();
     let (current, receiver) = watch::channel(Arc::default());
-    let mut store = Store::open(cluster, &settings).await;
+    let mut store = PolicyStore::open(cluster, &settings).await;
     publish(store.snapshot(&settings.features).await, &current, &metrics);
     tokio::spawn(async move {
         loop {
@@ -109,16 +109,16 @@ fn publish(snapshot: Snapshot, current: &watch::Sender<Arc<Snapshot>>, metrics: 
             old => metrics.count_change(
                 policy,
                 if old.is_some() {
-                    Change::Updated
+                    PolicyChange::Updated
                 } else {
-                    Change::Created
+                    PolicyChange::Created
                 },
             ),
         }
         has_changed = true;
     }
     for policy in gone.values() {
-        metrics.count_change(policy, Change::Deleted);
+        metrics.count_change(policy, PolicyChange::Deleted);
     }
     if has_changed || !gone.is_empty() {
         metrics.describe(&set);
@@ -163,8 +163,8 @@ pub async fn settings(
         return receiver;
     };
     let (mut config_map, mut pause) = tokio::join!(
-        cluster.follow(installation.settings()),
-        cluster.follow(installation.pause())
+        cluster.reflect(installation.settings()),
+        cluster.reflect(installation.pause())
     );
     refresh(&config_map.object(), &pause.object());
     tokio::spawn(async move {

@@ -49,10 +49,10 @@ const BUCKETS: [f64; 18] = [
     20.0, 25.0, 30.0,
 ];
 /// Whoever can reach the webhook chooses the kind. Past this many, new ones count as `other`.
-const MOST_KINDS: usize = 512;
+const MAX_KINDS: usize = 512;
 
 #[derive(Clone, Copy)]
-pub enum Change {
+pub enum PolicyChange {
     Created,
     Updated,
     Deleted,
@@ -376,11 +376,11 @@ impl Metrics {
         self.failures.with_label_values(&[name, namespace]).inc();
     }
 
-    pub fn count_change(&self, policy: &Policy, change: Change) {
+    pub fn count_change(&self, policy: &Policy, change: PolicyChange) {
         let change = match change {
-            Change::Created => "created",
-            Change::Updated => "updated",
-            Change::Deleted => "deleted",
+            PolicyChange::Created => "created",
+            PolicyChange::Updated => "updated",
+            PolicyChange::Deleted => "deleted",
         };
         self.policy_changes
             .with_label_values(&[&policy_labels(policy)[..], &[change]].concat())
@@ -433,7 +433,7 @@ impl Metrics {
             .contains(kind)
             || {
                 let mut kinds = self.kinds.write().unwrap_or_else(PoisonError::into_inner);
-                kinds.len() < MOST_KINDS
+                kinds.len() < MAX_KINDS
                     && kind.len() <= 63
                     && (kinds.insert(kind.into()) || kinds.contains(kind))
             };

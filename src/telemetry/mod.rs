@@ -5,7 +5,7 @@ mod metrics;
 
 use tracing_subscriber::EnvFilter;
 
-pub use self::metrics::{Change, Metrics, forget_series};
+pub use self::metrics::{Metrics, PolicyChange, forget_series};
 
 /// One JSON object a line, on standard error. `filter` is a level, or directives such as
 /// `info,kube=debug`.

@@ -139,7 +139,7 @@ async fn from_secret(
         })
         .with_context(|| format!("cannot make {id}"))?;
     }
-    let mut secret = cluster.follow(id.clone()).await;
+    let mut secret = cluster.reflect(id.clone()).await;
     while let Err(error) = serve(Material::of(&secret.object()).identity) {
         tracing::warn!(
             error = format!("{error:#}"),

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::{POLICY, TRIGGER_NAMESPACE, UpdateRequest};
-use crate::k8s::watch::metadata::{Sighting, Watches};
+use crate::k8s::watch::metadata::{WatchEvent, Watches};
 use crate::k8s::{Cluster, Error, Locked};
 use crate::update_requests;
 
@@ -66,9 +66,9 @@ struct Counts {
 impl Counts {
     fn note(
         &mut self,
-        Sighting {
+        WatchEvent {
             object, is_gone, ..
-        }: &Sighting,
+        }: &WatchEvent,
     ) {
         if let Some((owner, namespace)) = self.requests.remove(object.name()) {
             let mut totals = self.totals.remove(&owner).unwrap_or_default();
@@ -123,13 +123,13 @@ pub fn last_change(object: &Value) -> Option<Timestamp> {
 
 impl Backlog {
     pub fn start(cluster: Arc<Cluster>, namespace: String) -> Self {
-        let (watches, mut sightings) = Watches::new(cluster.clone());
+        let (watches, mut events) = Watches::new(cluster.clone());
         let stored = Arc::<Locked<Counts>>::default();
         watches.keep_to(&[update_requests::id(&namespace, "")].into());
         let counted = stored.clone();
         tokio::spawn(async move {
-            while let Some(sighting) = sightings.recv().await {
-                counted.lock().note(&sighting);
+            while let Some(event) = events.recv().await {
+                counted.lock().note(&event);
             }
         });
         Self {
@@ -224,7 +224,7 @@ mod tests {
     fn note(counts: &mut Counts, name: usize, policy: &str, namespace: &str, is_gone: bool) {
         let annotations = json!({POLICY: policy, TRIGGER_NAMESPACE: namespace});
         let object = json!({"metadata": {"name": name.to_string(), "annotations": annotations}});
-        counts.note(&Sighting {
+        counts.note(&WatchEvent {
             object,
             is_gone,
             is_initial: false,

@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::k8s::{Cluster, Error};
 
 /// A request that changes more is confirmed by any newer version.
-const MOST_FIELDS: usize = 16;
+const MAX_FIELDS: usize = 16;
 
 /// What a request does to its object, or to the parent of its subresource.
 #[derive(Clone, Copy, PartialEq)]
@@ -94,7 +94,7 @@ impl Before {
 
     /// Makes this one stand for another request of its sort too.
     pub fn absorb(&mut self, other: &Self) {
-        if self.fields.is_empty() || other.fields.is_empty() || self.fields.len() > MOST_FIELDS {
+        if self.fields.is_empty() || other.fields.is_empty() || self.fields.len() > MAX_FIELDS {
             return self.fields.clear();
         }
         for field in &other.fields {
@@ -202,7 +202,7 @@ fn changed_fields(old: &Value, new: &Value) -> Vec<(Vec<String>, String)> {
             if !is_bookkeeping && old.at(&path) != new.at(&path) && !paths.contains(&path) {
                 paths.push(path);
             }
-            if paths.len() > MOST_FIELDS || old.is_secret() {
+            if paths.len() > MAX_FIELDS || old.is_secret() {
                 return Vec::new();
             }
         }

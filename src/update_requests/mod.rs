@@ -8,7 +8,7 @@ pub mod crd;
 use lintel_engine::dialect::cel;
 use lintel_engine::eval::Request;
 use lintel_engine::model;
-use lintel_engine::model::{Body, Operation, Policy, Rule};
+use lintel_engine::model::{Operation, Policy, Rule, RuleBody};
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId, short_hash};
 use serde::{Deserialize, Serialize};
@@ -26,14 +26,14 @@ pub const KIND: Gvk = Gvk {
 const EARLIER: &str = "lintel.dev/earlier-requests";
 /// All the annotations of an object share 256 KiB. Requests that would take more are stored beside
 /// each other.
-const LONGEST_EARLIER: usize = 64 << 10;
+const MAX_EARLIER: usize = 64 << 10;
 /// Holds the state that the request in the `spec` started from, as JSON.
 const BEFORE: &str = "lintel.dev/state-before";
 /// Holds the policy's key, for watches that see only metadata.
 pub const POLICY: &str = "lintel.dev/policy";
 /// Holds the namespace of the trigger, for the same watches.
 pub const TRIGGER_NAMESPACE: &str = "lintel.dev/trigger-namespace";
-const MOST_CONFLICTS: usize = 10;
+const MAX_CONFLICTS: usize = 10;
 
 /// One admitted request, and the rules that it triggered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -117,7 +117,7 @@ impl UpdateRequest {
             policy: policy.key.clone(),
             generates: rules
                 .iter()
-                .any(|rule| matches!(rule.body, Body::Generate(_))),
+                .any(|rule| matches!(rule.body, RuleBody::Generate(_))),
             trigger: confirmation::trigger_of(request),
             trigger_uid: request.subject().uid().into(),
             changes: vec![Change {
@@ -255,7 +255,7 @@ impl UpdateRequest {
                 None => earlier.push(change),
             }
         }
-        if json!(earlier).to_string().len() > LONGEST_EARLIER {
+        if json!(earlier).to_string().len() > MAX_EARLIER {
             return None;
         }
         self.changes.splice(..0, earlier);
@@ -423,7 +423,7 @@ pub(super) async fn upsert(
         };
         match written {
             Err(error)
-                if (error.has_code(409) || error.has_code(404)) && conflicts < MOST_CONFLICTS =>
+                if (error.has_code(409) || error.has_code(404)) && conflicts < MAX_CONFLICTS =>
             {
                 conflicts += 1
             }

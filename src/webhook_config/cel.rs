@@ -8,8 +8,8 @@ use lintel_engine::model::{FailurePolicy, Operation, Phase, Policy};
 use lintel_object::{Fields, json, short_hash};
 use serde_json::{Value, json};
 
-use super::dry_run::{Trial, Trials};
-use super::plan::Demand;
+use super::dry_run::{DryRun, DryRuns};
+use super::plan::WebhookRequest;
 use super::rules::Rules;
 use super::{CLOUD_LABELS, DEFAULT_TIMEOUT_SECONDS, Wanted};
 
@@ -30,8 +30,8 @@ pub const ROUTES: [(&str, &str, Phase); 8] = [
 ];
 /// A request's head may have 16 KiB in HTTP/2, so the policies that do not fit this much get
 /// another webhook.
-const LONGEST_PATH: usize = 8 << 10;
-const LONGEST_NAME: usize = 253;
+const MAX_PATH: usize = 8 << 10;
+const MAX_NAME: usize = 253;
 
 /// Whether one of the segments of a path is a policy's.
 pub fn names(segments: &str, policy: &Policy) -> bool {
@@ -138,12 +138,12 @@ fn segment(policy: &Policy) -> String {
 
 impl<'a> Wanted<'a> {
     /// Policies of one kind share a webhook, unless they ask for different things of it.
-    pub(super) fn cel_demands(
+    pub(super) fn cel_requests(
         &self,
         phase: Phase,
         policies: &[&'a Policy],
-        trials: &Trials,
-    ) -> Vec<Demand<'a>> {
+        trials: &DryRuns,
+    ) -> Vec<WebhookRequest<'a>> {
         let mut demands = Vec::new();
         let verb = if phase == Phase::Mutate {
             "mutate"
@@ -189,7 +189,7 @@ impl<'a> Wanted<'a> {
                 let name = |suffix: String| self.name(&format!("{route}.{verb}"), &suffix);
                 let name = suffix
                     .map(name)
-                    .filter(|name| name.len() <= LONGEST_NAME)
+                    .filter(|name| name.len() <= MAX_NAME)
                     .unwrap_or_else(|| {
                         name(format!(
                             "{plain}-{}",
@@ -216,7 +216,7 @@ impl<'a> Wanted<'a> {
                     terms.failure_policy,
                     fields,
                 );
-                demands.push(Demand {
+                demands.push(WebhookRequest {
                     webhook,
                     namespaces: Vec::from_iter(terms.namespace),
                     policies,
@@ -232,7 +232,7 @@ impl<'a> Wanted<'a> {
         &self,
         phase: Phase,
         policies: impl Iterator<Item = &'a Policy>,
-        trials: &Trials,
+        trials: &DryRuns,
     ) -> BTreeMap<(Terms<'a>, usize), Group<'a>> {
         let mut groups = BTreeMap::<_, Group>::new();
         let mut path_lengths = BTreeMap::<_, usize>::new();
@@ -251,13 +251,13 @@ impl<'a> Wanted<'a> {
                 pinned: if is_own {
                     Rules::default()
                 } else {
-                    Rules::read(&rules).pinned(self.catalog)
+                    Rules::read(&rules).pinned(self.discovery)
                 },
                 fields: fields.to_string(),
             };
             let length = path_lengths.entry(terms.clone()).or_default();
             *length += segment(policy).len() + 1;
-            let group = groups.entry((terms, *length / LONGEST_PATH)).or_default();
+            let group = groups.entry((terms, *length / MAX_PATH)).or_default();
             group.fields = fields;
             group.policies.push(policy);
             for rule in rules {
@@ -274,13 +274,13 @@ impl<'a> Wanted<'a> {
         &self,
         policy: &Policy,
         phase: Phase,
-        trials: &Trials,
+        trials: &DryRuns,
     ) -> (Value, Vec<Value>) {
         let is_kyvernos = self.settings.features.is_in_kyvernos_place
             && policy.kind.ends_with("GeneratingPolicy");
         let (mut fields, rules) = match trials.of(policy) {
-            Some(Trial::NeedsWideRules) => {
-                (json!({}), Rules::of(policy, phase, self.catalog).listed())
+            Some(DryRun::NeedsWideRules) => {
+                (json!({}), Rules::of(policy, phase, self.discovery).listed())
             }
             _ => (narrowing(policy), own_rules(policy, phase, is_kyvernos)),
         };

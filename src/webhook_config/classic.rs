@@ -11,7 +11,7 @@ use lintel_engine::model::{Dialect, FailurePolicy, Phase, Policy};
 use lintel_object::{Fields, short_hash};
 use serde_json::{Value, json};
 
-use super::plan::Demand;
+use super::plan::WebhookRequest;
 use super::rules::Rules;
 use super::{DEFAULT_TIMEOUT_SECONDS, Wanted};
 use crate::admission::server;
@@ -48,14 +48,18 @@ fn timeout_seconds(policies: &[&Policy]) -> i64 {
 }
 
 impl<'a> Wanted<'a> {
-    pub(super) fn classic_demands(&self, phase: Phase, policies: &[&'a Policy]) -> Vec<Demand<'a>> {
+    pub(super) fn classic_requests(
+        &self,
+        phase: Phase,
+        policies: &[&'a Policy],
+    ) -> Vec<WebhookRequest<'a>> {
         let mut routes = BTreeMap::<SharedRoute, BTreeMap<Option<&str>, Members>>::new();
         let mut own = Vec::new();
         for &policy in policies
             .iter()
             .filter(|policy| policy.dialect != Dialect::Cel)
         {
-            let mut rules = Rules::of(policy, phase, self.catalog);
+            let mut rules = Rules::of(policy, phase, self.discovery);
             if rules.is_empty() {
                 continue;
             }
@@ -76,8 +80,8 @@ impl<'a> Wanted<'a> {
             };
             // With every version listed, the first route gets no converted request, whatever other
             // policies name.
-            let pinned = rules.pinned(self.catalog);
-            rules.add(&pinned.in_other_versions(self.catalog));
+            let pinned = rules.pinned(self.discovery);
+            rules.add(&pinned.in_other_versions(self.discovery));
             join(None, &rules);
             for (version, rules) in pinned.by_version() {
                 join(Some(version), &rules);
@@ -94,7 +98,7 @@ impl<'a> Wanted<'a> {
         phase: Phase,
         route: &SharedRoute,
         mut members: BTreeMap<Option<&'a str>, Members<'a>>,
-    ) -> Vec<Demand<'a>> {
+    ) -> Vec<WebhookRequest<'a>> {
         let cluster_wide = members.remove(&None).unwrap_or_default();
         let mut alike = BTreeMap::<Shared, (Vec<&str>, Vec<&Policy>)>::new();
         for (namespace, Members { policies, rules }) in members {
@@ -123,7 +127,7 @@ impl<'a> Wanted<'a> {
                 timeout_seconds,
             };
             let webhook = self.shared_webhook(phase, &shared, "", &[], &policies);
-            demands.push(Demand {
+            demands.push(WebhookRequest {
                 webhook,
                 namespaces: Vec::new(),
                 policies,
@@ -133,7 +137,7 @@ impl<'a> Wanted<'a> {
         for (shared, (namespaces, policies)) in alike {
             let suffix = format!("-namespaced-{}", short_hash(&format!("{shared:?}")));
             let webhook = self.shared_webhook(phase, &shared, &suffix, &namespaces, &policies);
-            demands.push(Demand {
+            demands.push(WebhookRequest {
                 webhook,
                 namespaces,
                 policies,
@@ -144,9 +148,9 @@ impl<'a> Wanted<'a> {
     }
 
     /// One webhook on each route for the namespaces that found no room for their own.
-    pub(super) fn pooled(&self, phase: Phase, demands: Vec<Demand<'a>>) -> Vec<Value> {
+    pub(super) fn pooled(&self, phase: Phase, demands: Vec<WebhookRequest<'a>>) -> Vec<Value> {
         let mut pools = BTreeMap::<SharedRoute, (Shared, Vec<&str>, Vec<&Policy>)>::new();
-        for Demand {
+        for WebhookRequest {
             namespaces,
             policies,
             shared,
@@ -172,7 +176,7 @@ impl<'a> Wanted<'a> {
                 pools
                     .entry(route)
                     .or_insert((empty, Vec::new(), Vec::new()));
-            pool.rules.add(&rules.served(self.catalog));
+            pool.rules.add(&rules.served(self.discovery));
             pool.except.add(&except);
             all_namespaces.extend(namespaces);
             all_policies.extend(policies);
@@ -232,7 +236,7 @@ impl<'a> Wanted<'a> {
     }
 
     /// For a policy with match conditions.
-    fn own_demand(&self, phase: Phase, policy: &'a Policy, rules: &Rules) -> Demand<'a> {
+    fn own_demand(&self, phase: Phase, policy: &'a Policy, rules: &Rules) -> WebhookRequest<'a> {
         let failure_policy = policy.webhook.failure_policy;
         // A namespace has no dot, so no two policies get the same suffix.
         let suffix = match &policy.namespace {
@@ -260,7 +264,7 @@ impl<'a> Wanted<'a> {
             failure_policy,
             fields,
         );
-        Demand {
+        WebhookRequest {
             webhook,
             namespaces,
             policies: vec![policy],

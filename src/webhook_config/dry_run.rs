@@ -19,7 +19,7 @@ const LIFETIME: Duration = Duration::from_secs(600);
 const AT_ONCE: usize = 8;
 
 #[derive(Clone, Debug)]
-pub enum Trial {
+pub enum DryRun {
     Accepted,
     /// The terms of a policy in CEL were refused. It is called for more, and lintel checks the
     /// terms itself.
@@ -29,7 +29,7 @@ pub enum Trial {
 
 /// By a policy's kind, key and digest.
 #[derive(Default)]
-pub struct Trials(HashMap<(String, String, u64), (Trial, Instant)>);
+pub struct DryRuns(HashMap<(String, String, u64), (DryRun, Instant)>);
 
 fn key(policy: &Policy) -> (String, String, u64) {
     (policy.kind.clone(), policy.key.clone(), policy.digest)
@@ -42,12 +42,12 @@ pub fn is_refusal(error: &Error) -> bool {
         || error.has_code(403) && error.to_string().contains("denied")
 }
 
-impl Trials {
-    pub fn of(&self, policy: &Policy) -> Option<&Trial> {
+impl DryRuns {
+    pub fn of(&self, policy: &Policy) -> Option<&DryRun> {
         self.0.get(&key(policy)).map(|(trial, _)| trial)
     }
 
-    pub fn record(&mut self, policy: &Policy, trial: Trial) {
+    pub fn record(&mut self, policy: &Policy, trial: DryRun) {
         self.0.insert(key(policy), (trial, Instant::now()));
     }
 
@@ -78,35 +78,35 @@ async fn try_policy<'a>(
     policy: &'a Policy,
     wanted: &Wanted<'a>,
     cluster: &Cluster,
-) -> Result<Trial, Error> {
-    let mut trial = try_as(Trial::Accepted, policy, wanted, cluster).await?;
-    if matches!(trial, Trial::Refused(_)) && policy.dialect == Dialect::Cel {
-        trial = try_as(Trial::NeedsWideRules, policy, wanted, cluster).await?;
+) -> Result<DryRun, Error> {
+    let mut trial = try_as(DryRun::Accepted, policy, wanted, cluster).await?;
+    if matches!(trial, DryRun::Refused(_)) && policy.dialect == Dialect::Cel {
+        trial = try_as(DryRun::NeedsWideRules, policy, wanted, cluster).await?;
     }
     Ok(trial)
 }
 
 /// Gives `form`, unless the policy's webhooks are refused in that form.
 async fn try_as<'a>(
-    form: Trial,
+    form: DryRun,
     policy: &'a Policy,
     wanted: &Wanted<'a>,
     cluster: &Cluster,
-) -> Result<Trial, Error> {
-    let mut assumed = Trials::default();
+) -> Result<DryRun, Error> {
+    let mut assumed = DryRuns::default();
     assumed.record(policy, form.clone());
     let mut webhooks = Vec::new();
     for phase in [Phase::Validate, Phase::Mutate] {
         webhooks.extend(
             wanted
-                .demands(phase, &[policy], &assumed)
+                .requests(phase, &[policy], &assumed)
                 .into_iter()
                 .map(|demand| demand.webhook),
         );
     }
     match dry_run(webhooks, cluster).await {
         Err(error) if is_refusal(&error) || error.has_code(413) => {
-            Ok(Trial::Refused(reason(&error)))
+            Ok(DryRun::Refused(reason(&error)))
         }
         tried => tried.map(|()| form),
     }

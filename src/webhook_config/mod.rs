@@ -19,13 +19,13 @@ use lintel_object::kinds::plural_of;
 use lintel_object::{Fields, ObjectId, json, ttl};
 use serde_json::{Value, json};
 
-use self::dry_run::Trials;
+use self::dry_run::DryRuns;
 pub use self::registrar::{LeftOut, Registrar};
 pub use self::rules::names_version;
 use crate::admission::{policy_sync, server};
 use crate::config::installation::{Installation, blank};
 use crate::config::settings::{Pause, Settings};
-use crate::k8s::{Catalog, Cluster, Error};
+use crate::k8s::{Cluster, Discovery, Error};
 use crate::policies::Stored;
 
 const DEFAULT_TIMEOUT_SECONDS: i64 = 10;
@@ -123,7 +123,7 @@ pub struct Wanted<'a> {
     /// The policies of the set that come from the cluster, by UID.
     pub stored: HashMap<&'a str, &'a Stored>,
     pub settings: &'a Settings,
-    pub catalog: &'a Catalog,
+    pub discovery: &'a Discovery,
     pub ca_bundle: &'a str,
     /// Who the API server takes lintel for.
     pub username: &'a str,
@@ -142,7 +142,7 @@ impl<'a> Wanted<'a> {
             .filter(|policy| policy.admission)
     }
 
-    fn configurations(&self, trials: &Trials) -> (Vec<Value>, LeftOut) {
+    fn configurations(&self, trials: &DryRuns) -> (Vec<Value>, LeftOut) {
         let installation = self.installation;
         let features = &self.settings.features;
         let mutating = self.plan(Phase::Mutate, trials);

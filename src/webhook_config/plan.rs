@@ -6,14 +6,14 @@ use lintel_engine::model::{Phase, Policy};
 use serde_json::Value;
 
 use super::classic::Shared;
-use super::dry_run::{Trial, Trials};
+use super::dry_run::{DryRun, DryRuns};
 use super::{LeftOut, Wanted};
 
 /// Of JSON. etcd takes 1.5 MiB, and the rest is for pooled webhooks.
-const MOST_BYTES: usize = 1280 << 10;
+const MAX_BYTES: usize = 1280 << 10;
 
 /// A webhook that some policies ask for.
-pub struct Demand<'a> {
+pub struct WebhookRequest<'a> {
     pub webhook: Value,
     /// Empty if it is for the whole cluster.
     pub namespaces: Vec<&'a str>,
@@ -36,29 +36,29 @@ impl Plan {
 }
 
 impl<'a> Wanted<'a> {
-    pub(super) fn demands(
+    pub(super) fn requests(
         &self,
         phase: Phase,
         policies: &[&'a Policy],
-        trials: &Trials,
-    ) -> Vec<Demand<'a>> {
-        let mut demands = self.classic_demands(phase, policies);
-        demands.extend(self.cel_demands(phase, policies, trials));
+        trials: &DryRuns,
+    ) -> Vec<WebhookRequest<'a>> {
+        let mut demands = self.classic_requests(phase, policies);
+        demands.extend(self.cel_requests(phase, policies, trials));
         demands
     }
 
-    pub(super) fn plan(&self, phase: Phase, trials: &Trials) -> Plan {
+    pub(super) fn plan(&self, phase: Phase, trials: &DryRuns) -> Plan {
         let mut plan = Plan::default();
         let mut policies = Vec::new();
         for policy in self.policies() {
             match trials.of(policy) {
-                Some(Trial::Refused(why)) => {
+                Some(DryRun::Refused(why)) => {
                     plan.leave_out(policy, format!("the API server refuses its webhook: {why}"));
                 }
                 _ => policies.push(policy),
             }
         }
-        let demands = self.demands(phase, &policies, trials);
+        let demands = self.requests(phase, &policies, trials);
         let fits = fitting(&demands);
         let mut to_pool = Vec::new();
         for (demand, fits) in demands.into_iter().zip(fits) {
@@ -70,7 +70,7 @@ impl<'a> Wanted<'a> {
                 let why = format!(
                     "its webhook does not fit into the {} KiB of a webhook configuration; use fewer policies with \
                      match conditions, selectors or timeouts of their own",
-                    MOST_BYTES >> 10
+                    MAX_BYTES >> 10
                 );
                 for policy in demand.policies.iter() {
                     plan.leave_out(policy, why.clone());
@@ -84,7 +84,7 @@ impl<'a> Wanted<'a> {
 
 /// Cluster-wide webhooks come first. The namespaces then fill the rest at an equal pace, so those
 /// that ask for most are the ones that go short.
-fn fitting(demands: &[Demand]) -> Vec<bool> {
+fn fitting(demands: &[WebhookRequest]) -> Vec<bool> {
     let mut by_size: Vec<_> = demands
         .iter()
         .enumerate()
@@ -104,7 +104,7 @@ fn fitting(demands: &[Demand]) -> Vec<bool> {
     }
     turns.sort_unstable();
     let mut fits = vec![false; demands.len()];
-    let mut room = MOST_BYTES;
+    let mut room = MAX_BYTES;
     for (_, at, size) in turns {
         if let (Some(left), Some(fits)) = (room.checked_sub(size), fits.get_mut(at)) {
             room = left;

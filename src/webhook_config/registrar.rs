@@ -6,7 +6,7 @@ use std::sync::Arc;
 use lintel_object::{Fields, ObjectId, json};
 use serde_json::Value;
 
-use super::dry_run::{Trials, is_refusal};
+use super::dry_run::{DryRuns, is_refusal};
 use super::{CLOUD_LABELS, Wanted};
 use crate::k8s::watch::metadata::version_of;
 use crate::k8s::{Cluster, Error};
@@ -20,7 +20,7 @@ pub struct Registrar {
     /// By name: what was sent, and the `resourceVersion` that came of it. Defaults, and whatever
     /// else the API server made of it, then never look like an edit.
     written: HashMap<String, (Value, u64)>,
-    trials: Trials,
+    trials: DryRuns,
 }
 
 impl Registrar {

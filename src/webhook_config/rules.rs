@@ -7,7 +7,7 @@ use lintel_object::kinds::{Gvk, KindSelector};
 use lintel_object::{Fields, glob, kinds};
 use serde_json::{Value, json};
 
-use crate::k8s::{Catalog, Resource};
+use crate::k8s::{Discovery, Resource};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Entry {
@@ -55,9 +55,9 @@ pub fn names_version(
 }
 
 impl Rules {
-    pub fn of(policy: &Policy, phase: Phase, catalog: &Catalog) -> Self {
+    pub fn of(policy: &Policy, phase: Phase, discovery: &Discovery) -> Self {
         let entries =
-            |(kind, operation)| resources(kind, policy.namespace.is_some(), operation, catalog);
+            |(kind, operation)| resources(kind, policy.namespace.is_some(), operation, discovery);
         Self(selections(policy, phase).flat_map(entries).collect())
     }
 
@@ -123,11 +123,11 @@ impl Rules {
 
     /// The part that is about something that the cluster serves. Its size does not depend on what
     /// policies say.
-    pub fn served(&self, catalog: &Catalog) -> Self {
+    pub fn served(&self, discovery: &Discovery) -> Self {
         Self(
             self.0
                 .iter()
-                .filter(|entry| entry.each_served(catalog).next().is_some())
+                .filter(|entry| entry.each_served(discovery).next().is_some())
                 .cloned()
                 .collect(),
         )
@@ -135,7 +135,7 @@ impl Rules {
 
     /// What is named in only some of the versions in which it is served. The API server converts a
     /// request in another version only if the webhook does not list that version too.
-    pub fn pinned(&self, catalog: &Catalog) -> Self {
+    pub fn pinned(&self, discovery: &Discovery) -> Self {
         let wide = self.wide();
         let is_named =
             |entry: &Entry| self.0.contains(entry) || wide.iter().any(|wider| wider.covers(entry));
@@ -145,8 +145,8 @@ impl Rules {
             .iter()
             .filter(|entry| entry.group != "*" || entry.version != "*")
         {
-            for (resource, served) in entry.each_served(catalog) {
-                if catalog
+            for (resource, served) in entry.each_served(discovery) {
+                if discovery
                     .equivalents(resource)
                     .any(|other| !is_named(&served.in_version_of(other)))
                 {
@@ -158,11 +158,11 @@ impl Rules {
     }
 
     /// The same requests in the other versions in which they are served.
-    pub fn in_other_versions(&self, catalog: &Catalog) -> Self {
+    pub fn in_other_versions(&self, discovery: &Discovery) -> Self {
         let mut entries = BTreeSet::new();
-        for (resource, served) in self.0.iter().flat_map(|entry| entry.each_served(catalog)) {
+        for (resource, served) in self.0.iter().flat_map(|entry| entry.each_served(discovery)) {
             entries.extend(
-                catalog
+                discovery
                     .equivalents(resource)
                     .map(|other| served.in_version_of(other)),
             );
@@ -321,11 +321,11 @@ impl Entry {
     /// Each resource and subresource that it covers, without wildcards.
     fn each_served<'a>(
         &'a self,
-        catalog: &'a Catalog,
+        discovery: &'a Discovery,
     ) -> impl Iterator<Item = (&'a Resource, Self)> {
         let [group, version, plural, subresource] = self.parts();
         let fits = |wide: &str, narrow: &str| wide == "*" || wide == narrow;
-        let resources = catalog.0.iter().filter(move |it| {
+        let resources = discovery.0.iter().filter(move |it| {
             fits(plural, &it.plural)
                 && fits(group, &it.group)
                 && fits(version, &it.version)
@@ -373,7 +373,7 @@ fn resources(
     selector: &KindSelector,
     is_confined: bool,
     operation: Operation,
-    catalog: &Catalog,
+    discovery: &Discovery,
 ) -> Vec<Entry> {
     let entry = |group: &str, version: &str, resource: String, is_namespaced| Entry {
         group: group.into(),
@@ -402,7 +402,7 @@ fn resources(
     if is_word
         && is_plain(&selector.group)
         && is_plain(&selector.version)
-        && catalog.selected(selector).next().is_none()
+        && discovery.selected(selector).next().is_none()
     {
         // With the usual plural, the first object after the CRD is covered without waiting for
         // discovery.
@@ -414,7 +414,7 @@ fn resources(
         )];
     }
     let mut entries = Vec::new();
-    for resource in catalog
+    for resource in discovery
         .selected(selector)
         .filter(|resource| resource.namespaced || !is_confined)
     {
@@ -442,7 +442,7 @@ mod tests {
             can_watch: true,
             subresources: subresources.iter().map(|name| name.to_string()).collect(),
         };
-        let catalog = Catalog(vec![
+        let discovery = Discovery(vec![
             resource("Pod", &["exec", "ephemeralcontainers", "status"]),
             resource("Secret", &[]),
         ]);
@@ -456,7 +456,7 @@ mod tests {
                 .collect::<Vec<_>>()
                 .join(",")
         };
-        let rules = Rules::of(&set.policies()[0], Phase::Validate, &catalog).listed();
+        let rules = Rules::of(&set.policies()[0], Phase::Validate, &discovery).listed();
         rules
             .iter()
             .map(|rule| format!("{} {}", words(rule, "resources"), words(rule, "operations")))

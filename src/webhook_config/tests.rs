@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use lintel_object::yaml;
 
-use super::dry_run::Trial;
+use super::dry_run::DryRun;
 use super::plan::Plan;
 use super::*;
 use crate::k8s::Resource;
@@ -31,7 +31,7 @@ fn in_cel(title: &str, [group, version, resource]: [&str; 3], settings: &str) ->
     )
 }
 
-fn plan_with(documents: &[String], ca_bundle: &str, trial: impl Fn(&Policy) -> Trial) -> Plan {
+fn plan_with(documents: &[String], ca_bundle: &str, trial: impl Fn(&Policy) -> DryRun) -> Plan {
     let resource = |api_version: &str, kind: &str| {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         Resource {
@@ -47,7 +47,7 @@ fn plan_with(documents: &[String], ca_bundle: &str, trial: impl Fn(&Policy) -> T
     };
     let scalers =
         ["autoscaling/v2", "autoscaling/v1"].map(|it| resource(it, "HorizontalPodAutoscaler"));
-    let catalog = Catalog(
+    let discovery = Discovery(
         [
             ["Secret", "Service"].map(|kind| resource("v1", kind)),
             scalers,
@@ -55,12 +55,12 @@ fn plan_with(documents: &[String], ca_bundle: &str, trial: impl Fn(&Policy) -> T
         .concat(),
     );
     let compile = |text: &String| {
-        dialect::compile_kyvernos(&yaml::parse(text).unwrap())
+        dialect::compile_kyverno_policy(&yaml::parse(text).unwrap())
             .unwrap()
             .into()
     };
     let set = PolicySet::new(documents.iter().map(compile).collect(), Vec::new());
-    let mut trials = Trials::default();
+    let mut trials = DryRuns::default();
     for policy in set.policies().iter() {
         trials.record(policy, trial(policy));
     }
@@ -73,7 +73,7 @@ fn plan_with(documents: &[String], ca_bundle: &str, trial: impl Fn(&Policy) -> T
         set: &set,
         stored: HashMap::new(),
         settings: &Settings::default(),
-        catalog: &catalog,
+        discovery: &discovery,
         ca_bundle,
         username: "lintel",
         owner: &Value::Null,
@@ -83,7 +83,7 @@ fn plan_with(documents: &[String], ca_bundle: &str, trial: impl Fn(&Policy) -> T
 }
 
 fn webhooks(documents: &[String]) -> Vec<Value> {
-    plan_with(documents, "", |_| Trial::Accepted).webhooks
+    plan_with(documents, "", |_| DryRun::Accepted).webhooks
 }
 
 /// Each webhook as `path namespaces version/resources... timeout`.
@@ -224,9 +224,9 @@ fn a_refused_webhook_leaves_out_only_its_policy() {
     ];
     let plan = plan_with(&documents, "", |it| {
         if it.name == "bad" {
-            Trial::Refused("no".into())
+            DryRun::Refused("no".into())
         } else {
-            Trial::Accepted
+            DryRun::Accepted
         }
     });
     assert_eq!(outline(&plan.webhooks), ["/validate/fail * v1/services 10"]);
@@ -247,7 +247,7 @@ fn when_room_runs_out_the_namespace_that_asks_for_most_goes_short() {
         classic("modest/p", "Secret", CONDITIONS),
         classic("whole", "Secret", CONDITIONS),
     ]);
-    let plan = plan_with(&documents, &ca_bundle, |_| Trial::Accepted);
+    let plan = plan_with(&documents, &ca_bundle, |_| DryRun::Accepted);
     assert_eq!((plan.webhooks.len(), plan.left_out.len()), (9, 13));
     assert!(
         plan.left_out
@@ -266,7 +266,7 @@ fn when_room_runs_out_the_namespace_that_asks_for_most_goes_short() {
     let plan = plan_with(
         &(11..=21).map(plain).collect::<Vec<_>>(),
         &ca_bundle,
-        |_| Trial::Accepted,
+        |_| DryRun::Accepted,
     );
     assert_eq!(
         outline(&plan.webhooks)[9..],

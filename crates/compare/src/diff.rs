@@ -9,7 +9,7 @@ use similar::{Algorithm, DiffTag};
 use crate::{Difference, Wanted};
 
 /// Aligning two lists can take the product of their lengths. Longer ones are compared by position.
-const LONGEST_ALIGNED: usize = 2_000;
+const MAX_ALIGNED: usize = 2_000;
 
 /// The differences in the order in which to apply them: each index counts the edits before it.
 pub fn diff(found: &Value, wanted: &Value) -> Vec<Difference> {
@@ -58,7 +58,7 @@ fn lists(found: &[Value], wanted: &[Value], at: &Trail, out: &mut Vec<Difference
     if found == wanted {
         return;
     }
-    let runs = if found.len().max(wanted.len()) > LONGEST_ALIGNED {
+    let runs = if found.len().max(wanted.len()) > MAX_ALIGNED {
         vec![(DiffTag::Replace, 0..found.len(), 0..wanted.len())]
     } else {
         let [old, new] =

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 /// How many nulls an `add` may pad a list with, so that an index from a request cannot exhaust
 /// memory.
-const MOST_PADDING: usize = 1_000;
+const MAX_PADDING: usize = 1_000;
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Operation {
@@ -153,7 +153,7 @@ fn add(here: &mut Value, path: &[String], value: Value) -> Option<()> {
     if here.is_null() {
         *here = match token.parse::<isize>() {
             Ok(index) => {
-                vec![Value::Null; usize::try_from(index).unwrap_or(0).min(MOST_PADDING)].into()
+                vec![Value::Null; usize::try_from(index).unwrap_or(0).min(MAX_PADDING)].into()
             }
             Err(_) if token == "-" => Value::Array(Vec::new()),
             Err(_) => Value::Object(Map::new()),
@@ -171,7 +171,7 @@ fn add(here: &mut Value, path: &[String], value: Value) -> Option<()> {
             items.insert(position(token, items.len() + 1)?, value)
         }
         Value::Array(items) => {
-            let beyond = || token.parse().ok().filter(|at| *at <= MOST_PADDING);
+            let beyond = || token.parse().ok().filter(|at| *at <= MAX_PADDING);
             let index = position(token, items.len().max(1)).or_else(beyond)?;
             items.resize(items.len().max(index + 1), Value::Null);
             add(items.get_mut(index)?, rest, value)?;

@@ -8,7 +8,7 @@ use crate::scalar::Scalar;
 use crate::{Difference, Wanted};
 
 /// Bounds the message for an object with a great many faults.
-const MOST_DIFFERENCES: usize = 100;
+const MAX_DIFFERENCES: usize = 100;
 
 #[derive(Debug)]
 pub enum Pattern {
@@ -196,7 +196,7 @@ impl Walk {
     fn wants_more(&self) -> bool {
         self.differences
             .as_ref()
-            .is_some_and(|differences| differences.len() < MOST_DIFFERENCES)
+            .is_some_and(|differences| differences.len() < MAX_DIFFERENCES)
     }
 
     fn value(&mut self, pattern: &Pattern, found: Option<&Value>, at: &Trail) -> Outcome {

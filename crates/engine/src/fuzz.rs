@@ -11,7 +11,7 @@ use lintel_object::{Fields, json, yaml};
 use serde_json::{Value, json};
 
 use crate::dialect::Document;
-use crate::eval::{Engine, Request, replay};
+use crate::eval::{Engine, Request, synthetic_request};
 use crate::model::{Operation, Phase, PolicySet};
 use crate::ocm::{Options, Part, Planner, Report};
 use crate::{dialect, report};
@@ -220,7 +220,7 @@ fn exercise([document, object]: &[Value; 2]) -> usize {
         });
     }
     let set = PolicySet::new(vec![policy.into()], Vec::new());
-    let written = replay(object, Operation::Create);
+    let written = synthetic_request(object, Operation::Create);
     let request = Request::new(&written).unwrap();
     let mut count = 0;
     for phase in [

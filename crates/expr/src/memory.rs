@@ -32,7 +32,7 @@ impl Tenant {
 }
 
 #[derive(Debug)]
-pub struct Budget {
+pub struct MemoryBudget {
     bytes: usize,
     usage: Mutex<Usage>,
 }
@@ -55,7 +55,7 @@ pub enum OverBudget {
     Full,
 }
 
-impl Budget {
+impl MemoryBudget {
     /// The rest of the process's limit is for the rules that are running, pages of lists, watches
     /// and policies.
     pub fn for_process_limit(limit: usize) -> Arc<Self> {
@@ -101,7 +101,7 @@ impl Budget {
 /// What one request, or one piece of background work, holds.
 #[derive(Debug)]
 pub struct Account {
-    pub budget: Arc<Budget>,
+    pub budget: Arc<MemoryBudget>,
     pub tenant: Tenant,
     held: AtomicUsize,
 }
@@ -212,8 +212,8 @@ mod tests {
     use super::*;
 
     /// 112 bytes, of which a fair share is 28.
-    fn budget() -> Arc<Budget> {
-        Budget::for_process_limit(256)
+    fn budget() -> Arc<MemoryBudget> {
+        MemoryBudget::for_process_limit(256)
     }
 
     #[test]

@@ -5,9 +5,9 @@
 //! so it errs only by excess.
 
 /// More alternatives than this are not followed any further, as each `[a, b] |` would double them.
-const MOST_PATHS: usize = 16;
+const MAX_PATHS: usize = 16;
 /// Nothing is asked of a longer path than `request.object.metadata.annotations.KEY`.
-const LONGEST_PATH: usize = 5;
+const MAX_PATH: usize = 5;
 
 pub type Path<'a> = Vec<&'a str>;
 
@@ -49,7 +49,7 @@ impl<'a> Reads<'a> {
     /// The paths of a value that is either of two.
     pub fn either(&mut self, mut first: Vec<Path<'a>>, second: Vec<Path<'a>>) -> Vec<Path<'a>> {
         first.extend(second);
-        if first.len() > MOST_PATHS {
+        if first.len() > MAX_PATHS {
             self.note(first.drain(..), Depth::Content);
         }
         first
@@ -59,7 +59,7 @@ impl<'a> Reads<'a> {
     pub fn below(&mut self, paths: &[Path<'a>], key: &'a str) -> Vec<Path<'a>> {
         let mut longer = Vec::new();
         for path in paths {
-            if path.len() < LONGEST_PATH {
+            if path.len() < MAX_PATH {
                 longer.push([path.as_slice(), &[key]].concat());
             } else {
                 self.note([path.clone()], Depth::Content);

@@ -17,7 +17,7 @@ pub use self::files::{Fingerprint, STDIN, text_of};
 pub use self::kustomize::render;
 pub use self::origin::{Error, Origin, Place};
 pub use self::policies::{Policies, read_policies, read_served_policies};
-pub use self::sources::{Part, Written};
+pub use self::sources::{PolicySources, SourceNode};
 
 #[derive(Clone)]
 pub struct Item {

@@ -13,7 +13,7 @@ use lintel_object::kinds::{Gvk, KindSelector};
 use lintel_object::{FieldError, FieldPath, Fields, closest, kinds};
 
 use crate::documents::check_characters;
-use crate::{Bundle, Documents, Error, Item, Written};
+use crate::{Bundle, Documents, Error, Item, PolicySources};
 
 #[derive(Default)]
 pub struct Policies {
@@ -21,7 +21,7 @@ pub struct Policies {
     pub exceptions: Vec<Arc<Exception>>,
     pub bindings: Vec<Binding>,
     pub warnings: Vec<Error>,
-    pub written: Written,
+    pub written: PolicySources,
 }
 
 /// For the commands that evaluate requests. A cleanup policy has no part in one, so it is passed
@@ -201,7 +201,7 @@ impl Policies {
     }
 
     /// Native policies meet their bindings here, as the two may come from different places.
-    pub fn into_parts(mut self) -> (PolicySet, Written) {
+    pub fn into_parts(mut self) -> (PolicySet, PolicySources) {
         let is_bound = |policy: &Policy| {
             self.bindings
                 .iter()

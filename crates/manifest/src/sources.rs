@@ -12,20 +12,20 @@ use crate::{Origin, Place};
 
 /// Documents by the key of their policy or exception. One from a cluster has no origin.
 #[derive(Clone, Default)]
-pub struct Written {
+pub struct PolicySources {
     policies: HashMap<String, (Value, Option<Origin>)>,
     exceptions: HashMap<ExceptionId, (Value, Option<Origin>)>,
 }
 
 /// A part of a document.
 #[derive(Clone)]
-pub struct Part<'a> {
+pub struct SourceNode<'a> {
     pub path: FieldPath,
     pub value: &'a Value,
     origin: Option<&'a Origin>,
 }
 
-impl Written {
+impl PolicySources {
     pub fn keep_policy(&mut self, policy: &Policy, document: &Value, origin: Option<&Origin>) {
         self.policies
             .insert(policy.key.clone(), (document.clone(), origin.cloned()));
@@ -55,17 +55,17 @@ impl Written {
         }
     }
 
-    pub fn policy(&self, policy: &Policy) -> Part<'_> {
-        Part::whole(self.policies.get(&policy.key))
+    pub fn policy(&self, policy: &Policy) -> SourceNode<'_> {
+        SourceNode::whole(self.policies.get(&policy.key))
     }
 
-    pub fn exception(&self, id: &ExceptionId) -> Part<'_> {
-        Part::whole(self.exceptions.get(id))
+    pub fn exception(&self, id: &ExceptionId) -> SourceNode<'_> {
+        SourceNode::whole(self.exceptions.get(id))
     }
 
     /// The rule, or the one that it is a copy of, or a ConfigurationPolicy's template, or a whole
     /// `spec` in CEL.
-    pub fn rule(&self, policy: &Policy, rule: &Rule) -> Part<'_> {
+    pub fn rule(&self, policy: &Policy, rule: &Rule) -> SourceNode<'_> {
         let spec = self.policy(policy).key("spec");
         if policy.dialect.is_cel() {
             return spec;
@@ -95,7 +95,7 @@ impl Written {
     }
 }
 
-impl<'a> Part<'a> {
+impl<'a> SourceNode<'a> {
     fn whole(document: Option<&'a (Value, Option<Origin>)>) -> Self {
         let (value, origin) =
             document.map_or((&NULL, None), |(value, origin)| (value, origin.as_ref()));

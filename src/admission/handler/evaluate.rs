@@ -2,14 +2,14 @@
 //! logs.
 
 use lintel_compare::{diff, to_patch};
-use lintel_engine::eval::{Finding, Outcome, Request, Verdict};
+use lintel_engine::eval::{Evaluation, Finding, Request, Verdict};
 use lintel_engine::model::{Dialect, Operation, Phase, Policy};
 use lintel_expr::lookup::Facts;
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
-use super::{Admission, Duty};
+use super::{Admission, Handler};
 use crate::admission::denial;
 use crate::admission::review::Reply;
 use crate::events::Occasion;
@@ -37,20 +37,20 @@ impl Admission {
     fn runs(&self, policy: &Policy) -> bool {
         policy.admission
             && match (&self.route.only, self.route.duty) {
-                (Some(names), Duty::JudgeNamed(_, kind)) => {
+                (Some(names), Handler::JudgeNamed(_, kind)) => {
                     policy.kind == kind && cel::names(names, policy)
                 }
                 (Some(key), _) => policy.key == *key,
                 // In a cluster it has a webhook of its own.
-                (None, Duty::Judge(_, Some(_)))
+                (None, Handler::Judge(_, Some(_)))
                     if policy.dialect == Dialect::Cel && self.webhook.home.is_some() =>
                 {
                     false
                 }
-                (None, Duty::Judge(_, Some(wanted))) => {
+                (None, Handler::Judge(_, Some(wanted))) => {
                     self.moves.answers_on(policy, wanted, self.arrived)
                 }
-                (None, Duty::JudgeConverted(phase, wanted)) => {
+                (None, Handler::JudgeConverted(phase, wanted)) => {
                     policy.dialect != Dialect::Cel
                         && self.moves.answers_on(policy, wanted, self.arrived)
                         && !self.names_version_as_sent(policy, phase)
@@ -89,7 +89,7 @@ impl Admission {
         let roles = if self.settings.excludes_by_role() {
             self.webhook
                 .resolver
-                .settle(facts, |facts| facts.get(request.roles_lookup()).cloned())
+                .resolve(facts, |facts| facts.get(request.roles_lookup()).cloned())
                 .await
                 .ok()
         } else {
@@ -159,7 +159,7 @@ impl Admission {
         request: &Request<'_>,
         facts: &mut Facts,
         is_wanted: impl Fn(&Policy) -> bool,
-    ) -> Result<Outcome<'_>, Busy> {
+    ) -> Result<Evaluation<'_>, Busy> {
         let outcome = self
             .evaluate(phase, request, facts, |policy| {
                 self.runs(policy) && is_wanted(policy)
@@ -182,7 +182,7 @@ impl Admission {
         if request.operation == Operation::Delete {
             return Ok(Reply::default());
         }
-        let Outcome { findings, patched } =
+        let Evaluation { findings, patched } =
             self.run(Phase::Mutate, request, facts, |_| true).await?;
         let differences = patched
             .map(|patched| diff(request.object, &patched))
@@ -223,7 +223,7 @@ impl Admission {
 
     pub(super) async fn audit(self, mut facts: Facts) {
         if let Some(request) = self.request() {
-            let Ok(Outcome { findings, .. }) = self
+            let Ok(Evaluation { findings, .. }) = self
                 .run(Phase::Validate, &request, &mut facts, |it| {
                     !it.shapes_reply()
                 })

@@ -15,22 +15,22 @@ use lintel_object::{Fields, ObjectId, kinds};
 use serde_json::Value;
 
 use self::parse::Parsed;
-use super::limits::body::{Held, Refusal};
+use super::limits::body::{BufferedBody, Refusal};
 use super::review::{Reply, Unreadable};
 use super::{Webhook, policy_validation};
 use crate::config::settings::Settings;
 use crate::lookups::{Busy, deadline};
-use crate::policies::route_transitions::Moves;
+use crate::policies::route_transitions::RouteTransitions;
 
 /// What a path stands for. Each registered webhook has its own, so that no policy runs twice.
 pub struct Route {
-    pub duty: Duty,
+    pub duty: Handler,
     /// The rest of the path: the one policy of a webhook with match conditions, or several in CEL.
     pub only: Option<String>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Duty {
+pub enum Handler {
     /// Runs the policies with this failure policy, or all.
     Judge(Phase, Option<FailurePolicy>),
     /// Runs the policies with this failure policy that do not name the version in which the request
@@ -47,7 +47,7 @@ pub enum Duty {
 struct Admission {
     webhook: Arc<Webhook>,
     set: Arc<PolicySet>,
-    moves: Arc<Moves>,
+    moves: Arc<RouteTransitions>,
     arrived: Instant,
     settings: Arc<Settings>,
     route: Route,
@@ -62,7 +62,7 @@ impl Webhook {
     pub async fn admit(
         self: &Arc<Self>,
         route: Route,
-        body: Held,
+        body: BufferedBody,
         arrived: Instant,
         timeout: Duration,
     ) -> Result<Vec<u8>, Refusal> {
@@ -107,15 +107,17 @@ impl Webhook {
         let answer = |reply: Reply| self.encode(reply, admission.written.text(&["uid"]));
         let phase = match (admission.route.duty, &self.home) {
             (
-                Duty::Judge(phase, _) | Duty::JudgeConverted(phase, _) | Duty::JudgeNamed(phase, _),
+                Handler::Judge(phase, _)
+                | Handler::JudgeConverted(phase, _)
+                | Handler::JudgeNamed(phase, _),
                 _,
             ) if !admission.is_left_alone(&request, &mut facts).await => phase,
-            (Duty::Judge(..) | Duty::JudgeConverted(..) | Duty::JudgeNamed(..), _) => {
+            (Handler::Judge(..) | Handler::JudgeConverted(..) | Handler::JudgeNamed(..), _) => {
                 return answer(Reply::default());
             }
-            (Duty::VetPolicy, Some(home)) => {
+            (Handler::VetPolicy, Some(home)) => {
                 return answer(
-                    policy_validation::vet(
+                    policy_validation::validate(
                         &request,
                         &home.cluster,
                         &admission.settings,
@@ -124,8 +126,8 @@ impl Webhook {
                     .await,
                 );
             }
-            (Duty::VetTtl, _) => return answer(policy_validation::ttl(request.object)),
-            (Duty::Protect, Some(home)) => {
+            (Handler::VetTtl, _) => return answer(policy_validation::ttl(request.object)),
+            (Handler::Protect, Some(home)) => {
                 return answer(
                     admission.unless_paused(policy_validation::protect(&request, &home.cluster)),
                 );
@@ -208,7 +210,7 @@ impl Webhook {
         let served = self.home.as_ref().and_then(|home| {
             Some(
                 home.cluster
-                    .catalog()
+                    .discovery()
                     .by_plural(group, version, plural)?
                     .kind
                     .clone(),

@@ -9,7 +9,7 @@ use lintel_object::{Fields, json};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::admission::limits::body::Held;
+use crate::admission::limits::body::BufferedBody;
 use crate::admission::review::{Limit, Unreadable};
 use crate::admission::{Webhook, review};
 use crate::lookups::{Busy, deadline, in_turn, make_room};
@@ -29,7 +29,7 @@ pub struct Parsed {
 impl Webhook {
     pub(super) async fn parse(
         &self,
-        body: Held,
+        body: BufferedBody,
         arrived: Instant,
         timeout: Duration,
     ) -> Result<Result<Parsed, Unreadable>, Busy> {
@@ -57,7 +57,7 @@ impl Webhook {
     /// While it waits, the review holds only its text.
     async fn parse_in_line(
         &self,
-        body: Held,
+        body: BufferedBody,
         arrived: Instant,
         timeout: Duration,
     ) -> Result<Result<Parsed, Unreadable>, Busy> {
@@ -158,7 +158,7 @@ mod tests {
     use tokio::sync::watch;
 
     use super::*;
-    use crate::admission::limits::body::Room;
+    use crate::admission::limits::body::BodyBudget;
     use crate::lookups::{Outbound, Resolver};
     use crate::telemetry::Metrics;
 
@@ -183,7 +183,7 @@ mod tests {
             let object = json!({"kind": "Pod", "x": vec![[0]; padding]});
             let request = json!({"uid": "1", "namespace": namespace, "operation": "CREATE", "object": object});
             let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
-            let body = Room::new()
+            let body = BodyBudget::new()
                 .read(&HeaderMap::new(), review.to_string().into())
                 .await
                 .ok()

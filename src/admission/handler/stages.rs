@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use lintel_engine::eval::{Engine, Finding, Outcome, Request};
+use lintel_engine::eval::{Engine, Evaluation, Finding, Request};
 use lintel_engine::model::{FailurePolicy, Phase, Policy};
 use lintel_expr::lookup::Facts;
 
@@ -19,7 +19,7 @@ impl Admission {
         request: &Request<'_>,
         facts: &mut Facts,
         is_wanted: impl Fn(&Policy) -> bool,
-    ) -> Result<Outcome<'_>, Busy> {
+    ) -> Result<Evaluation<'_>, Busy> {
         let resolver = &self.webhook.resolver;
         let namespace = request.namespace();
         let is_wanted =
@@ -39,12 +39,12 @@ impl Admission {
         };
         // A slow request would wait for another turn, only to do nothing.
         if facts.patient && !candidates().any(is_wanted) {
-            return Ok(Outcome::default());
+            return Ok(Evaluation::default());
         }
         let exception_authors = Authors::of_exceptions(&self.set, namespace);
         if !candidates().any(|policy| policy.namespace.is_some() && is_wanted(policy)) {
             return resolver
-                .try_settle(exception_authors, facts, |facts| {
+                .try_resolve(exception_authors, facts, |facts| {
                     run(facts, request, &is_wanted)
                 })
                 .await;
@@ -54,7 +54,7 @@ impl Admission {
         if phase != Phase::Mutate {
             policies.sort_by_key(|policy| policy.namespace.is_some());
         }
-        let mut outcome = Outcome::default();
+        let mut outcome = Evaluation::default();
         for (number, stage) in policies
             .chunk_by(|left, right| Authors::of(left) == Authors::of(right))
             .enumerate()
@@ -78,9 +78,9 @@ impl Admission {
                 })
             };
             // A refusal would lose the results of the earlier stages.
-            let Outcome { findings, patched } = match number {
-                0 => resolver.try_settle(authors, facts, evaluate).await?,
-                _ => resolver.settle_for(authors, facts, evaluate).await,
+            let Evaluation { findings, patched } = match number {
+                0 => resolver.try_resolve(authors, facts, evaluate).await?,
+                _ => resolver.resolve_for(authors, facts, evaluate).await,
             };
             outcome.findings.extend(findings);
             outcome.patched = patched.or(outcome.patched);

@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 
 use super::Admission;
 use super::evaluate::log;
-use crate::admission::Home;
+use crate::admission::ClusterServices;
 use crate::admission::review::Reply;
 use crate::k8s::Cluster;
 use crate::lookups::Busy;
@@ -82,7 +82,7 @@ impl Admission {
                 .inc();
             return None;
         }
-        let Some(Home {
+        let Some(ClusterServices {
             backlog, cluster, ..
         }) = &self.webhook.home
         else {
@@ -135,7 +135,7 @@ impl Admission {
         for finding in self.webhook.resolver.run(true, None, plan).await {
             log(&finding, request);
             for write in &finding.writes {
-                let verb = if write.change == lintel_engine::eval::Change::Generate {
+                let verb = if write.change == lintel_engine::eval::WriteKind::Generate {
                     "generate"
                 } else {
                     "update"

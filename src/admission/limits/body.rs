@@ -72,27 +72,27 @@ impl From<Busy> for Refusal {
 }
 
 #[derive(Clone)]
-pub struct Room(Arc<Semaphore>);
+pub struct BodyBudget(Arc<Semaphore>);
 
 /// A body, which takes up room until it is dropped.
-pub struct Held {
+pub struct BufferedBody {
     pub bytes: Vec<u8>,
     room: Option<OwnedSemaphorePermit>,
 }
 
-impl Held {
+impl BufferedBody {
     /// Gives its room back.
     pub fn into_bytes(self) -> Vec<u8> {
         self.bytes
     }
 }
 
-impl Room {
+impl BodyBudget {
     pub fn new() -> Self {
         Self(Semaphore::new(IN_FLIGHT).into())
     }
 
-    pub async fn read(&self, headers: &HeaderMap, mut body: Body) -> Result<Held, Refusal> {
+    pub async fn read(&self, headers: &HeaderMap, mut body: Body) -> Result<BufferedBody, Refusal> {
         let announced = headers
             .get(header::CONTENT_LENGTH)
             .and_then(|length| length.to_str().ok()?.parse().ok())
@@ -112,8 +112,8 @@ impl Room {
     }
 
     /// Room is taken as bytes arrive, so announcing a length and sending nothing takes none.
-    async fn collect(&self, body: &mut Body) -> Result<Held, Refusal> {
-        let mut held = Held {
+    async fn collect(&self, body: &mut Body) -> Result<BufferedBody, Refusal> {
+        let mut held = BufferedBody {
             bytes: Vec::new(),
             room: None,
         };
@@ -152,7 +152,7 @@ mod tests {
 
     #[tokio::test]
     async fn bodies_share_a_limit_and_give_their_room_back() {
-        let room = Room::new();
+        let room = BodyBudget::new();
         let read = async |bytes| room.read(&HeaderMap::new(), vec![0; bytes].into()).await;
         assert_eq!(
             read(LARGEST + 1).await.err().unwrap().status,

@@ -120,7 +120,7 @@ pub async fn check_records(
 ) -> Result<(), FieldError> {
     let kinds = policy.mutated_kinds();
     let is_recorded = policy.report.records_mutations || settings.records_mutations;
-    for resource in cluster.catalog().listable(
+    for resource in cluster.discovery().listable(
         kinds
             .iter()
             .filter(|it| is_recorded && !glob::has_wildcard(&it.kind)),

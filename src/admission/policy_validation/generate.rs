@@ -23,7 +23,7 @@ pub fn check_edit(old: &Value, new: &Value, warnings: &mut Vec<String>) -> Resul
         .rules
         .iter()
         .filter_map(|rule| rule.generation())
-        .any(|it| it.synchronizes);
+        .any(|it| it.synchronize);
     let frames = |policy: &Value| {
         let rules = policy
             .list(&["spec", "rules"])
@@ -103,7 +103,7 @@ pub async fn check_confined(policy: &Policy, cluster: &Cluster) -> Result<(), Fi
             .flat_map(|output| output.kinds())
         {
             let served = cluster
-                .resource_by(|catalog| catalog.find(Gvk::new(&api_version, &kind)))
+                .resource_by(|discovery| discovery.find(Gvk::new(&api_version, &kind)))
                 .await;
             if served
                 .map_err(|error| FieldError::new(&at, error))?

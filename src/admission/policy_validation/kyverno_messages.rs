@@ -76,7 +76,7 @@ fn exclusion_faults(fault: &FieldError, document: &Value) -> Option<String> {
         .pointer(&list.pointer())?
         .list(&[])
         .iter()
-        .take(MOST_EXCLUSIONS);
+        .take(MAX_EXCLUSIONS);
     match &*exclusions
         .enumerate()
         .filter_map(worded)
@@ -89,7 +89,7 @@ fn exclusion_faults(fault: &FieldError, document: &Value) -> Option<String> {
 }
 
 /// Each costs a compilation of the whole document.
-const MOST_EXCLUSIONS: usize = 20;
+const MAX_EXCLUSIONS: usize = 20;
 
 pub fn deprecations(node: &Value) -> BTreeSet<String> {
     let mut found: BTreeSet<_> = node

@@ -14,7 +14,7 @@ use lintel_engine::dialect::cel::constraints::ResourceRule;
 use lintel_engine::dialect::classic::{check_global_entry, cleanup};
 use lintel_engine::dialect::{cel, ocm};
 use lintel_engine::eval::Request;
-use lintel_engine::model::{Body, Policy};
+use lintel_engine::model::{Policy, RuleBody};
 use lintel_object::kinds::{Gvk, KindSelector};
 use lintel_object::{FieldError, FieldPath, Fields};
 use serde_json::{Value, json};
@@ -23,10 +23,10 @@ pub use self::cleanup_checks::ttl;
 pub use self::quota::Quota;
 use super::review::Reply;
 use crate::config::settings::Settings;
-use crate::k8s::{Catalog, Cluster};
+use crate::k8s::{Cluster, Discovery};
 use crate::webhook_config::dry_run;
 
-pub async fn vet(
+pub async fn validate(
     request: &Request<'_>,
     cluster: &Cluster,
     settings: &Settings,
@@ -158,7 +158,7 @@ async fn vet_policy(
     settings: &Settings,
     warnings: &mut Vec<String>,
 ) -> Result<(), FieldError> {
-    let policy = tokio::task::block_in_place(|| dialect::compile_kyvernos(request.object))?;
+    let policy = tokio::task::block_in_place(|| dialect::compile_kyverno_policy(request.object))?;
     warn_of_undefined_fields(&policy, cluster, warnings).await;
     if policy.dialect.is_cel() {
         warn_of_unserved_resources(&policy, cluster, warnings).await;
@@ -175,7 +175,7 @@ async fn vet_policy(
 
 /// An expression that reads a field which none of its kinds has would be an error on every object.
 async fn warn_of_undefined_fields(policy: &Policy, cluster: &Cluster, warnings: &mut Vec<String>) {
-    const MOST_KINDS: usize = 4;
+    const MAX_KINDS: usize = 4;
     const USUAL: [&str; 6] = ["apiVersion", "kind", "metadata", "spec", "status", "data"];
     for (rule, uses) in policy
         .rules
@@ -187,10 +187,10 @@ async fn warn_of_undefined_fields(policy: &Policy, cluster: &Cluster, warnings: 
             .iter()
             .filter(|field| !USUAL.contains(&field.as_str()))
             .collect();
-        let kinds = cluster.catalog().matched_by([rule].into_iter());
-        let is_plain = matches!(rule.body, Body::Validate(_))
+        let kinds = cluster.discovery().matched_by([rule].into_iter());
+        let is_plain = matches!(rule.body, RuleBody::Validate(_))
             && rule.matches.kinds().all(|it| it.subresource.is_empty());
-        if unknown.is_empty() || !is_plain || !(1..=MOST_KINDS).contains(&kinds.len()) {
+        if unknown.is_empty() || !is_plain || !(1..=MAX_KINDS).contains(&kinds.len()) {
             continue;
         }
         for kind in &kinds {
@@ -221,7 +221,7 @@ async fn warn_of_unserved_resources(
     cluster: &Cluster,
     warnings: &mut Vec<String>,
 ) {
-    const MOST_WARNINGS: usize = 10;
+    const MAX_WARNINGS: usize = 10;
     let rules = policy
         .rules
         .iter()
@@ -239,9 +239,9 @@ async fn warn_of_unserved_resources(
             )
         })
         .collect();
-    let missing = |catalog: &Catalog| {
+    let missing = |discovery: &Discovery| {
         let is_served = |group, plural| {
-            catalog
+            discovery
                 .0
                 .iter()
                 .any(|it| it.group == group && it.plural == plural)
@@ -250,15 +250,15 @@ async fn warn_of_unserved_resources(
             *group != "*" && *plural != "*" && !is_served(*group, *plural)
         });
         missing
-            .take(MOST_WARNINGS)
+            .take(MAX_WARNINGS)
             .map(|(group, plural)| format!("{plural}.{group}"))
             .collect::<Vec<_>>()
     };
-    if !missing(&cluster.catalog()).is_empty()
-        && let Ok(catalog) = cluster.discover().await
+    if !missing(&cluster.discovery()).is_empty()
+        && let Ok(discovery) = cluster.discover().await
     {
         warnings.extend(
-            missing(&catalog)
+            missing(&discovery)
                 .iter()
                 .map(|name| unserved(name.trim_end_matches('.'))),
         );
@@ -272,8 +272,8 @@ async fn check_kinds(
     cluster: &Cluster,
     warnings: &mut Vec<String>,
 ) -> Result<(), FieldError> {
-    let is_served = |selector: &KindSelector, catalog: &Catalog| {
-        catalog.selected(selector).any(|it| {
+    let is_served = |selector: &KindSelector, discovery: &Discovery| {
+        discovery.selected(selector).any(|it| {
             it.subresources
                 .iter()
                 .map(String::as_str)
@@ -281,14 +281,14 @@ async fn check_kinds(
                 .any(|part| selector.matches(it.gvk(), part))
         })
     };
-    let mut catalog = cluster.catalog();
+    let mut discovery = cluster.discovery();
     if !policy
         .rules
         .iter()
         .flat_map(|rule| rule.matches.kinds())
-        .all(|selector| is_served(selector, &catalog))
+        .all(|selector| is_served(selector, &discovery))
     {
-        catalog = cluster
+        discovery = cluster
             .discover()
             .await
             .map_err(|error| FieldError::new(&FieldPath::ROOT, error))?;
@@ -302,10 +302,10 @@ async fn check_kinds(
     {
         let at = FieldPath::of(&["spec", "rules"]).index(index).key("match");
         for selector in rule.matches.kinds() {
-            let is_served = is_served(selector, &catalog);
+            let is_served = is_served(selector, &discovery);
             let meant = selector.as_subresource().filter(|_| !is_served);
             let is_subresource = !selector.subresource.is_empty() || meant.is_some();
-            if policy.background && matches!(rule.body, Body::Validate(_)) && is_subresource {
+            if policy.background && matches!(rule.body, RuleBody::Validate(_)) && is_subresource {
                 return Err(FieldError::new(
                     &at,
                     format!("a background scan cannot cover {selector}"),
@@ -318,7 +318,7 @@ async fn check_kinds(
             } else if !is_served {
                 warnings.push(format!("{at}: {}", unserved(selector)));
             } else if policy.namespace.is_some()
-                && !catalog.selected(selector).any(|it| it.namespaced)
+                && !discovery.selected(selector).any(|it| it.namespaced)
             {
                 return Err(FieldError::new(
                     &at,

@@ -112,8 +112,8 @@ async fn stored_sizes(
     cluster: &Cluster,
     settings: &Settings,
 ) -> Result<HashMap<Key, usize>, Error> {
-    let catalog = cluster.catalog();
-    let mut resources: Vec<_> = catalog
+    let discovery = cluster.discovery();
+    let mut resources: Vec<_> = discovery
         .0
         .iter()
         .filter(|it| is_counted(&it.group, &it.kind, settings))

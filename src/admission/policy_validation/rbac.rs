@@ -9,8 +9,8 @@ use futures::TryFutureExt;
 use lintel_engine::dialect::cel::{Parameters, Program, Targets};
 use lintel_engine::eval::Request;
 use lintel_engine::model::{
-    Body, Check, Content, Generation, Guard, Output, Outputs, Patch, Phase, Policy, Rule, Source,
-    Target,
+    Check, Content, ContextSource, Generation, Output, Outputs, Patch, Phase, Policy,
+    Preconditions, Rule, RuleBody, Target,
 };
 use lintel_expr::variables::Text;
 use lintel_object::kinds::{Gvk, plural_of};
@@ -18,7 +18,7 @@ use lintel_object::{FieldError, FieldPath, glob};
 use serde_json::{Value, json};
 
 use crate::k8s::access_review::names_matched;
-use crate::k8s::{Catalog, Cluster, Error, Locked};
+use crate::k8s::{Cluster, Discovery, Error, Locked};
 
 /// What a variable stands for here, as it does in RBAC.
 const ANY: &str = "*";
@@ -27,7 +27,7 @@ const ANY: &str = "*";
 const AGGREGATION: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Right {
+pub struct Permission {
     pub verb: &'static str,
     pub group: String,
     /// With any subresource after a `/`.
@@ -51,7 +51,7 @@ enum Purpose {
     Upkeep,
 }
 
-impl Right {
+impl Permission {
     pub fn object(&self) -> String {
         let place = if self.namespace.is_empty() {
             String::new()
@@ -86,7 +86,7 @@ pub async fn check(
             "grant it with a ClusterRole labelled rbac.kyverno.io/aggregate-to-{role}-controller=true"
         );
         let failed = |error| FieldError::new(&at, format!("cannot check rights: {error}"));
-        let rights: Vec<_> = used_by(policy, rule, &cluster.catalog())
+        let rights: Vec<_> = used_by(policy, rule, &cluster.discovery())
             .into_iter()
             .filter(|it| asked.insert(it.clone()))
             .collect();
@@ -158,8 +158,8 @@ impl<'a> Holder<'a> {
 
     async fn lacking<'r>(
         &self,
-        rights: impl Iterator<Item = &'r Right>,
-    ) -> Result<Vec<&'r Right>, Error> {
+        rights: impl Iterator<Item = &'r Permission>,
+    ) -> Result<Vec<&'r Permission>, Error> {
         let questions: Vec<_> = rights
             .map(|right| {
                 self.holds(right)
@@ -173,7 +173,7 @@ impl<'a> Holder<'a> {
             .collect())
     }
 
-    async fn holds(&self, right: &Right) -> Result<bool, Error> {
+    async fn holds(&self, right: &Permission) -> Result<bool, Error> {
         if self.holds_on(right, "").await? {
             return Ok(true);
         }
@@ -188,13 +188,13 @@ impl<'a> Holder<'a> {
     /// An empty name stands for every object.
     async fn holds_on(
         &self,
-        Right {
+        Permission {
             verb,
             group,
             resource,
             namespace,
             ..
-        }: &Right,
+        }: &Permission,
         name: &str,
     ) -> Result<bool, Error> {
         let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
@@ -221,9 +221,9 @@ fn literal(name: &str) -> BTreeSet<String> {
     BTreeSet::from_iter((!name.is_empty() && !glob::has_wildcard(name)).then(|| name.to_owned()))
 }
 
-pub fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Right> {
-    let mut survey = Survey {
-        catalog,
+pub fn used_by(policy: &Policy, rule: &Rule, discovery: &Discovery) -> BTreeSet<Permission> {
+    let mut survey = PermissionScan {
+        discovery,
         home: policy.namespace.clone().unwrap_or_default(),
         names: BTreeSet::new(),
         rights: BTreeSet::new(),
@@ -232,9 +232,9 @@ pub fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Righ
     let mut trigger_verbs: &[_] = &[];
     let survey_home = survey.home.clone();
     match &rule.body {
-        Body::Validate(validation) => survey.check(&validation.check),
-        Body::Mutate(patch) => survey.patch(patch),
-        Body::MutateExisting(mutation) => {
+        RuleBody::Validate(validation) => survey.check(&validation.check),
+        RuleBody::Mutate(patch) => survey.patch(patch),
+        RuleBody::MutateExisting(mutation) => {
             trigger_verbs = if mutation.runs_on_policy_update {
                 &["get", "list"]
             } else {
@@ -251,8 +251,8 @@ pub fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Righ
                     });
             }
         }
-        Body::Generate(generation) => {
-            trigger_verbs = if generation.synchronizes || generation.covers_existing {
+        RuleBody::Generate(generation) => {
+            trigger_verbs = if generation.synchronize || generation.generate_existing {
                 &["get", "list"]
             } else {
                 &["get"]
@@ -272,11 +272,11 @@ pub fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Righ
                     .fold(&mut survey, |survey, each| survey.guard(&each.guard));
             }
         }
-        Body::Cleanup | Body::Delete(_) => {
-            if let Body::Delete(program) = &rule.body {
+        RuleBody::Cleanup | RuleBody::Delete(_) => {
+            if let RuleBody::Delete(program) = &rule.body {
                 survey.program(program);
             }
-            for kind in catalog.matched_by([rule].into_iter()) {
+            for kind in discovery.matched_by([rule].into_iter()) {
                 survey.named(names_matched(rule, &kind), |survey| {
                     survey.add(
                         &["delete", "list"],
@@ -293,7 +293,7 @@ pub fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Righ
         }
         _ => {}
     }
-    for trigger in catalog.listable(rule.matches.kinds().filter(|it| !it.kind.contains(ANY))) {
+    for trigger in discovery.listable(rule.matches.kinds().filter(|it| !it.kind.contains(ANY))) {
         survey.named(names_matched(rule, &trigger), |survey| {
             survey.add(
                 trigger_verbs,
@@ -307,16 +307,16 @@ pub fn used_by(policy: &Policy, rule: &Rule, catalog: &Catalog) -> BTreeSet<Righ
     survey.rights
 }
 
-struct Survey<'a> {
-    catalog: &'a Catalog,
+struct PermissionScan<'a> {
+    discovery: &'a Discovery,
     /// The namespace of a Policy.
     home: String,
     /// Of the objects that the rights being added are for.
     names: BTreeSet<String>,
-    rights: BTreeSet<Right>,
+    rights: BTreeSet<Permission>,
 }
 
-impl Survey<'_> {
+impl PermissionScan<'_> {
     fn named(&mut self, names: BTreeSet<String>, add: impl FnOnce(&mut Self)) {
         self.names = names;
         add(self);
@@ -338,7 +338,7 @@ impl Survey<'_> {
                 part.to_owned()
             }
         };
-        let right = |verb: &&'static str| Right {
+        let right = |verb: &&'static str| Permission {
             verb,
             group: known(group),
             resource: known(resource),
@@ -363,7 +363,7 @@ impl Survey<'_> {
                 .iter()
                 .flat_map(|it| it.each_resource())
             {
-                if self.catalog.by_plural(group, version, plural).is_none() {
+                if self.discovery.by_plural(group, version, plural).is_none() {
                     resources.insert((group, plural.to_owned()));
                 }
             }
@@ -376,7 +376,7 @@ impl Survey<'_> {
             };
             if glob::has_wildcard(&selector.kind) {
                 resources.insert((group, ANY.into()));
-            } else if self.catalog.selected(selector).next().is_none() {
+            } else if self.discovery.selected(selector).next().is_none() {
                 resources.insert((group, plural_of(&selector.kind)));
             }
         }
@@ -409,7 +409,7 @@ impl Survey<'_> {
         purpose: Purpose,
     ) {
         let (kind, subresource) = kind.split_once('/').unwrap_or((kind, ""));
-        match self.catalog.find(Gvk::new(api_version, kind)) {
+        match self.discovery.find(Gvk::new(api_version, kind)) {
             Some(found) => {
                 let resource = [found.plural.as_str(), subresource].join("/");
                 self.add(
@@ -429,7 +429,7 @@ impl Survey<'_> {
         verbs.extend(
             ["update", "delete", "list"]
                 .into_iter()
-                .filter(|_| generation.synchronizes),
+                .filter(|_| generation.synchronize),
         );
         verbs.extend(generation.uses_server_side_apply.then_some("patch"));
         let namespace = policy.namespace_of(&output.address.namespace);
@@ -450,7 +450,7 @@ impl Survey<'_> {
                 survey.kind(&verbs, kind, &namespace, Purpose::Write)
             });
             self.kind(
-                generation.synchronizes.then_some("watch").as_slice(),
+                generation.synchronize.then_some("watch").as_slice(),
                 kind,
                 &namespace,
                 Purpose::Upkeep,
@@ -468,14 +468,14 @@ impl Survey<'_> {
         }
     }
 
-    fn guard(&mut self, guard: &Guard) -> &mut Self {
+    fn guard(&mut self, guard: &Preconditions) -> &mut Self {
         for entry in &guard.context {
             match &entry.source {
-                Source::ConfigMap { name, .. } => self
+                ContextSource::ConfigMap { name, .. } => self
                     .named(literal(&name.sketch(ANY)), |survey| {
                         survey.look_up("get", "", "configmaps")
                     }),
-                Source::Api { path, body } => self.path(path, body.is_some()),
+                ContextSource::Api { path, body } => self.path(path, body.is_some()),
                 _ => {}
             }
         }
@@ -589,7 +589,7 @@ mod tests {
             let rights = used_by(
                 &set.policies()[0],
                 &set.policies()[0].rules[0],
-                &Catalog::default(),
+                &Discovery::default(),
             );
             let named = rights.iter().flat_map(|right| {
                 right
@@ -639,7 +639,7 @@ mod tests {
             let rights = used_by(
                 &set.policies()[0],
                 &set.policies()[0].rules[0],
-                &Catalog::default(),
+                &Discovery::default(),
             );
             assert_eq!(
                 Vec::from_iter(

@@ -56,7 +56,7 @@ fn case(out: &mut impl Write, row: &Row) -> io::Result<()> {
     if let Some(place) = row
         .places
         .get(&FieldPath::ROOT)
-        .filter(|_| row.finding.is_fault())
+        .filter(|_| row.finding.is_failure_or_error())
     {
         write!(out, r#" file="{}" line="{}""#, xml(&place.file), place.line)?;
     }

@@ -6,23 +6,23 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Context;
-use lintel_engine::eval::{Change, Finding};
+use lintel_engine::eval::{Finding, WriteKind};
 use lintel_object::{Fields, yaml};
 use serde_json::Value;
 
 use super::text::resource_path;
-use crate::cli::offline::Judgement;
+use crate::cli::offline::ObjectResult;
 
 fn document(object: &Value) -> String {
     format!("{}---\n", yaml::write(object))
 }
 
-fn writes<'a>(judgement: &'a Judgement) -> impl Iterator<Item = (&'a Finding<'a>, &'a Value)> {
+fn writes<'a>(judgement: &'a ObjectResult) -> impl Iterator<Item = (&'a Finding<'a>, &'a Value)> {
     let changed = |finding: &'a Finding| {
         finding
             .writes
             .iter()
-            .filter(|it| it.change != Change::None)
+            .filter(|it| it.change != WriteKind::None)
             .map(move |it| (finding, &it.object))
     };
     judgement.findings.iter().flat_map(changed)
@@ -30,7 +30,7 @@ fn writes<'a>(judgement: &'a Judgement) -> impl Iterator<Item = (&'a Finding<'a>
 
 /// Every object in its final form, changed or not, so that the output can be applied in place of
 /// the input.
-pub fn write_all(out: &mut impl Write, judgements: &[Judgement]) -> io::Result<()> {
+pub fn write_all(out: &mut impl Write, judgements: &[ObjectResult]) -> io::Result<()> {
     let mut objects = judgements.iter().flat_map(|judgement| {
         [judgement.patched()]
             .into_iter()
@@ -39,7 +39,7 @@ pub fn write_all(out: &mut impl Write, judgements: &[Judgement]) -> io::Result<(
     objects.try_for_each(|object| out.write_all(document(object).as_bytes()))
 }
 
-pub fn show_changes(out: &mut impl Write, judgements: &[Judgement]) -> io::Result<()> {
+pub fn show_changes(out: &mut impl Write, judgements: &[ObjectResult]) -> io::Result<()> {
     for judgement in judgements {
         let mut before = &judgement.object;
         let changing = judgement
@@ -64,7 +64,7 @@ pub fn show_changes(out: &mut impl Write, judgements: &[Judgement]) -> io::Resul
 }
 
 /// Into one file, or into a folder under Kyverno's file names.
-pub fn save(path: &Path, judgements: &[Judgement]) -> anyhow::Result<()> {
+pub fn save(path: &Path, judgements: &[ObjectResult]) -> anyhow::Result<()> {
     let failed = || format!("cannot write {}", path.display());
     if path
         .extension()

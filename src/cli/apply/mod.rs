@@ -15,12 +15,12 @@ use anyhow::bail;
 use lintel_compare::Difference;
 use lintel_engine::eval::{Finding, Status, Verdict};
 use lintel_engine::model::PolicySet;
-use lintel_manifest::{Documents, Item, Origin, Place, Written};
+use lintel_manifest::{Documents, Item, Origin, Place, PolicySources};
 use lintel_object::{FieldPath, Fields, yaml};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::offline::{self, Flags, Judgement, Surroundings};
+use super::offline::{self, Environment, Flags, ObjectResult};
 use super::terminal::{Colours, Progress, complain};
 
 #[derive(clap::Args)]
@@ -46,7 +46,7 @@ pub struct Arguments {
     json: Vec<PathBuf>,
 
     #[command(flatten)]
-    surroundings: Flags,
+    environment: Flags,
 
     /// Also honour the PolicyExceptions among the manifests
     #[arg(long)]
@@ -114,7 +114,7 @@ enum Format {
 
 /// One line of output: a finding, or one message of a finding that has several.
 struct Row<'a> {
-    judgement: &'a Judgement<'a>,
+    judgement: &'a ObjectResult<'a>,
     places: &'a Places,
     finding: &'a Finding<'a>,
     status: Status,
@@ -148,11 +148,11 @@ impl Row<'_> {
 /// Where an object with faults, and each field that they name, was written.
 type Places = HashMap<FieldPath, Place>;
 
-fn places(judgement: &Judgement, origin: &Origin) -> Places {
+fn places(judgement: &ObjectResult, origin: &Origin) -> Places {
     let faults = judgement
         .findings
         .iter()
-        .filter(|finding| finding.is_fault());
+        .filter(|finding| finding.is_failure_or_error());
     let paths = faults.flat_map(|it| {
         it.differences()
             .into_iter()
@@ -173,7 +173,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
             "a SARIF or JUnit report has standard output to itself; leave out --stdin and --table"
         );
     }
-    let flags = &arguments.surroundings;
+    let flags = &arguments.environment;
     offline::refuse_shared_stdin(&[&arguments.policies, &arguments.resource])?;
     let manifests = if flags.cluster {
         Documents::default()
@@ -181,8 +181,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         Documents::read(&arguments.resource)?
     };
     let (set, written) = read_policies(arguments, &manifests)?;
-    let surroundings = Surroundings::new(flags)?;
-    let (judgements, places): (Vec<_>, Vec<_>) = judge(arguments, &set, &surroundings, &manifests)?
+    let environment = Environment::new(flags)?;
+    let (judgements, places): (Vec<_>, Vec<_>) = judge(arguments, &set, &environment, &manifests)?
         .into_iter()
         .unzip();
 
@@ -203,10 +203,10 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
 fn judge<'a>(
     arguments: &Arguments,
     set: &'a PolicySet,
-    surroundings: &'a Surroundings,
+    environment: &'a Environment,
     manifests: &Documents,
-) -> anyhow::Result<Vec<(Judgement<'a>, Places)>> {
-    let judge = surroundings.judge(set);
+) -> anyhow::Result<Vec<(ObjectResult<'a>, Places)>> {
+    let judge = environment.evaluator(set);
     let one = |object, origin: Option<Origin>| {
         let mut judgement = judge.one(object);
         if judgement.stages.is_empty() && arguments.output.is_none() && !arguments.stdin {
@@ -218,7 +218,10 @@ fn judge<'a>(
         (judgement, places)
     };
     if !arguments.json.is_empty() {
-        let is_ready = set.policies().iter().any(|policy| policy.judges_payloads);
+        let is_ready = set
+            .policies()
+            .iter()
+            .any(|policy| policy.is_for_json_payloads);
         anyhow::ensure!(
             is_ready,
             "no policy is for JSON; set `spec.evaluation.mode: JSON` in a ValidatingPolicy"
@@ -231,7 +234,7 @@ fn judge<'a>(
         };
         return arguments.json.iter().map(one).collect();
     }
-    if let Some(live) = &surroundings.live {
+    if let Some(live) = &environment.live {
         let is_named = |object: &Value| {
             arguments.resource.is_empty()
                 || arguments
@@ -243,7 +246,7 @@ fn judge<'a>(
         live.each_page(
             &[set],
             arguments.cluster_wide_resources,
-            &surroundings.world,
+            &environment.world,
             |page| {
                 judged.par_extend(
                     page.into_par_iter()
@@ -294,9 +297,9 @@ fn outline(object: &Value) -> Value {
 fn read_policies(
     arguments: &Arguments,
     manifests: &Documents,
-) -> anyhow::Result<(PolicySet, Written)> {
+) -> anyhow::Result<(PolicySet, PolicySources)> {
     let mut policies = lintel_manifest::read_policies(
-        &[&arguments.policies[..], &arguments.surroundings.exception].concat(),
+        &[&arguments.policies[..], &arguments.environment.exception].concat(),
     )?;
     if arguments.exceptions_with_resources {
         let exceptions = |items: Vec<Item>| {
@@ -317,12 +320,12 @@ fn read_policies(
 }
 
 fn rows<'a>(
-    judgements: &'a [Judgement<'a>],
+    judgements: &'a [ObjectResult<'a>],
     places: &'a [Places],
     audit_warns: bool,
 ) -> Vec<Row<'a>> {
     let mut rows = Vec::new();
-    let findings = |(judgement, places): (&'a Judgement, _)| {
+    let findings = |(judgement, places): (&'a ObjectResult, _)| {
         judgement
             .findings
             .iter()
@@ -356,8 +359,8 @@ fn rows<'a>(
 
 fn print(
     arguments: &Arguments,
-    (set, written): (&PolicySet, &Written),
-    judgements: &[Judgement],
+    (set, written): (&PolicySet, &PolicySources),
+    judgements: &[ObjectResult],
     rows: &[Row],
 ) -> anyhow::Result<()> {
     if let Some(path) = &arguments.output {

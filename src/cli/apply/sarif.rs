@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lintel_engine::eval::Status;
-use lintel_manifest::{Part, Place, Written};
+use lintel_manifest::{Place, PolicySources, SourceNode};
 use lintel_object::{FieldPath, Fields};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -14,10 +14,10 @@ use super::text::resource_path;
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 
-pub fn of(rows: &[Row], written: &Written) -> Value {
+pub fn of(rows: &[Row], written: &PolicySources) -> Value {
     let mut rules = BTreeMap::new();
     let mut results = Vec::new();
-    for row in rows.iter().filter(|row| row.finding.is_fault()) {
+    for row in rows.iter().filter(|row| row.finding.is_failure_or_error()) {
         let policy = row.finding.policy;
         let rule = row.finding.rule;
         let id = format!("{}/{}", policy.key, rule.name);
@@ -49,7 +49,7 @@ pub fn of(rows: &[Row], written: &Written) -> Value {
     json!({"$schema": SCHEMA, "version": "2.1.0", "runs": [{"tool": {"driver": driver}, "results": results}]})
 }
 
-fn descriptor(id: &str, policy: &Part) -> Value {
+fn descriptor(id: &str, policy: &SourceNode) -> Value {
     let annotation = |name: &str| {
         let text = policy
             .value
@@ -70,7 +70,7 @@ fn descriptor(id: &str, policy: &Part) -> Value {
     })
 }
 
-fn result(row: &Row, id: &str, text: &str, path: &FieldPath, cause: &Part) -> Value {
+fn result(row: &Row, id: &str, text: &str, path: &FieldPath, cause: &SourceNode) -> Value {
     let object = resource_path(&row.judgement.object);
     let mut place = row.places.get(path).map_or_else(|| json!({}), location);
     let logical = json!([{"fullyQualifiedName": object, "kind": "resource"}]);

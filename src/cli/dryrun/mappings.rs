@@ -81,8 +81,8 @@ pub fn read(file: Option<&Path>) -> anyhow::Result<Kinds> {
 
 pub fn generate() -> anyhow::Result<()> {
     let (cluster, runtime) = source::join()?;
-    let catalog = runtime.block_on(cluster.discover())?;
-    let mappings = catalog.0.iter().map(|it| {
+    let discovery = runtime.block_on(cluster.discover())?;
+    let mappings = discovery.0.iter().map(|it| {
         let singular = it.kind.to_lowercase();
 let scope = if it.namespaced { "namespace" } else { "root" };
         json!({"group": it.group, "version": it.version, "kind": it.kind, "plural": it.plural, "singular": singular, "scope": scope})

@@ -15,7 +15,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use clap::builder::BoolishValueParser;
 use lintel_engine::dialect::ocm::ConfigurationPolicy;
-use lintel_engine::ocm::{Options, Part, Planner, Report, Trouble, Update};
+use lintel_engine::ocm::{Options, Part, Planner, Report, RetryClass, Update};
 use lintel_expr::lookup::Facts;
 use lintel_object::{Fields, ObjectId, yaml};
 use serde_json::Value;
@@ -24,7 +24,7 @@ use self::source::Source;
 use self::style::Colours;
 
 /// How often to start over because an object changed between its read and its dry run.
-const MOST_TRIES: usize = 3;
+const MAX_TRIES: usize = 3;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -134,7 +134,10 @@ fn dry_run(arguments: &Arguments) -> anyhow::Result<bool> {
     let is_fatal = |trouble| {
         matches!(
             trouble,
-            Trouble::Read | Trouble::Template | Trouble::UnknownKind | Trouble::Selector
+            RetryClass::Read
+                | RetryClass::Template
+                | RetryClass::UnknownKind
+                | RetryClass::Selector
         )
     };
     let mut errors: Vec<_> = report
@@ -188,8 +191,8 @@ fn evaluate(
     source: &Source,
 ) -> (Report, Vec<Update>) {
     let mut report = Report::default();
-    for _ in 0..MOST_TRIES {
-        let plan = source.settle(|facts: &Facts| {
+    for _ in 0..MAX_TRIES {
+        let plan = source.resolve(|facts: &Facts| {
             Planner {
                 policy,
                 facts,
@@ -200,12 +203,12 @@ fn evaluate(
         report.merge(plan);
         if report
             .troubles()
-            .all(|(_, trouble, _)| trouble != Trouble::Stale)
+            .all(|(_, trouble, _)| trouble != RetryClass::Stale)
         {
             break;
         }
     }
-    let updates = source.settle(|facts: &Facts| {
+    let updates = source.resolve(|facts: &Facts| {
         Planner {
             policy,
             facts,

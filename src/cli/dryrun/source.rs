@@ -51,7 +51,7 @@ impl Source {
     }
 
     /// Runs `evaluate`, from fresh facts, until it needs nothing more.
-    pub fn settle<T>(&self, evaluate: impl Fn(&Facts) -> Result<T, Need>) -> T {
+    pub fn resolve<T>(&self, evaluate: impl Fn(&Facts) -> Result<T, Need>) -> T {
         let mut facts = Facts::at(Timestamp::now());
         facts.patient = true;
         loop {

@@ -3,16 +3,16 @@
 
 use lintel_compare::{Difference, diff, to_patch};
 use lintel_engine::dialect::classic::exception::ExceptionId;
-use lintel_engine::eval::{Change, Finding, Request, Verdict};
-use lintel_engine::model::{Body, Policy, Rule};
+use lintel_engine::eval::{Finding, Request, Verdict, WriteKind};
+use lintel_engine::model::{Policy, Rule, RuleBody};
 use lintel_engine::trace::{Note, Site, Topic, Trace};
-use lintel_manifest::{Origin, Part, Place, Written};
+use lintel_manifest::{Origin, Place, PolicySources, SourceNode};
 use lintel_object::{FieldPath, Fields, ObjectId, json, yaml};
 use serde::Serialize;
 use serde_json::Value;
 use similar::TextDiff;
 
-use crate::cli::offline::{Judge, Surroundings};
+use crate::cli::offline::{Environment, Evaluator};
 
 pub const EXCLUDED: &str = "excluded";
 
@@ -73,18 +73,18 @@ pub struct Edit {
 }
 
 struct Teller<'a> {
-    written: &'a Written,
+    written: &'a PolicySources,
     origin: Option<&'a Origin>,
-    surroundings: &'a Surroundings,
+    environment: &'a Environment,
 }
 
 impl Account {
     pub fn of(
         request: Value,
         origin: Option<&Origin>,
-        judge: &Judge,
-        written: &Written,
-        surroundings: &Surroundings,
+        judge: &Evaluator,
+        written: &PolicySources,
+        environment: &Environment,
     ) -> Self {
         let seen = Request::new(&request);
         let object = seen.map(|it| {
@@ -100,7 +100,7 @@ impl Account {
         let teller = Teller {
             written,
             origin,
-            surroundings,
+            environment,
         };
         let mut rules = Vec::new();
         for policy in judge.set.policies() {
@@ -233,7 +233,7 @@ impl Teller<'_> {
 
     /// Why a rule has no finding, where its steps do not say.
     fn silence(&self, policy: &Policy, rule: &Rule, trace: Option<&Trace>) -> String {
-        if policy.judges_payloads {
+        if policy.is_for_json_payloads {
             return "it is for JSON payloads; use `apply --json`".into();
         }
         let Some(trace) = trace else {
@@ -254,7 +254,7 @@ impl Teller<'_> {
         let is_excluded = last(Topic::Exclude) == Some(true);
         match &rule.body {
             _ if last(Topic::Match) != Some(true) || is_excluded => String::new(),
-            Body::Configure(_) => {
+            RuleBody::Configure(_) => {
                 let template = self.written.rule(policy, rule);
                 let spec = self.written.policy(policy).key("spec");
                 let metadata = template.value.at(&["objectDefinition", "metadata"]);
@@ -280,7 +280,7 @@ impl Teller<'_> {
         }
     }
 
-    fn step(&self, note: &Note, policy: &Policy, rule: &Part) -> Step {
+    fn step(&self, note: &Note, policy: &Policy, rule: &SourceNode) -> Step {
         let document = match &note.exception {
             Some(key) => self
                 .written
@@ -332,11 +332,11 @@ impl Teller<'_> {
         let others = finding
             .writes
             .iter()
-            .filter(|write| write.change != Change::None)
+            .filter(|write| write.change != WriteKind::None)
             .map(|write| match write.change {
-                Change::Update { .. } => edit(
+                WriteKind::Update { .. } => edit(
                     "update",
-                    &self.surroundings.stored(&ObjectId::of(&write.object)),
+                    &self.environment.stored(&ObjectId::of(&write.object)),
                     &write.object,
                     trace,
                 ),

@@ -1,4 +1,4 @@
-//! `lintel explain`: the real evaluation of one request, with a recorder attached.
+//! `lintel explain`: the real evaluation of one request, with a tracer attached.
 
 mod account;
 mod text;
@@ -13,7 +13,7 @@ use lintel_object::{FieldError, FieldPath, Fields, glob, kinds};
 use serde_json::{Value, json};
 
 use self::account::Account;
-use super::offline::{self, Flags, Surroundings};
+use super::offline::{self, Environment, Flags};
 use super::terminal::{Colours, complain};
 
 #[derive(clap::Args)]
@@ -43,7 +43,7 @@ pub struct Arguments {
     output_format: Format,
 
     #[command(flatten)]
-    surroundings: Flags,
+    environment: Flags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -53,12 +53,12 @@ enum Format {
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
-    let flags = &arguments.surroundings;
+    let flags = &arguments.environment;
     offline::refuse_shared_stdin(&[&arguments.policies, &arguments.resource])?;
-    let mut surroundings = Surroundings::new(flags)?;
+    let mut environment = Environment::new(flags)?;
     let mut policies =
         lintel_manifest::read_policies(&[&arguments.policies[..], &flags.exception].concat())?;
-    if let Some(live) = surroundings
+    if let Some(live) = environment
         .live
         .as_ref()
         .filter(|_| arguments.policies.is_empty())
@@ -74,15 +74,15 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
         (false, _) => {}
     }
     let (set, written) = policies.into_parts();
-    let subjects = subjects(arguments, &surroundings)?;
-    surroundings.learn_namespaces(subjects.iter().map(|(value, _)| value));
+    let subjects = subjects(arguments, &environment)?;
+    environment.learn_namespaces(subjects.iter().map(|(value, _)| value));
 
-    let judge = surroundings.judge(&set);
+    let judge = environment.evaluator(&set);
     let mut accounts = Vec::new();
     for (value, origin) in subjects {
         let (request, origin) = match origin {
             Some(origin) if value.kind() == "AdmissionReview" => {
-                captured(value, &origin, &surroundings)?
+                captured(value, &origin, &environment)?
             }
             Some(origin) => (
                 judge.creation(offline::as_sent(value, &flags.namespace)),
@@ -90,7 +90,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
             ),
             None => (judge.creation(value), None),
         };
-        let mut account = Account::of(request, origin.as_ref(), &judge, &written, &surroundings);
+        let mut account = Account::of(request, origin.as_ref(), &judge, &written, &environment);
         let is_named = |name: &str| glob::any_matches(&arguments.only, name);
         account.rules.retain(|it| {
             arguments.only.is_empty()
@@ -123,10 +123,10 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
 /// The objects and reviews that are asked about. One from the cluster has no origin.
 fn subjects(
     arguments: &Arguments,
-    surroundings: &Surroundings,
+    environment: &Environment,
 ) -> anyhow::Result<Vec<(Value, Option<Origin>)>> {
     let is_file =
-        |path: &&PathBuf| surroundings.live.is_none() || path.as_os_str() == STDIN || path.exists();
+        |path: &&PathBuf| environment.live.is_none() || path.as_os_str() == STDIN || path.exists();
     let (files, names): (Vec<_>, Vec<_>) = arguments.resource.iter().partition(is_file);
     let bundle = lintel_manifest::read_objects(&files)?;
     for warning in bundle.warnings.iter() {
@@ -137,7 +137,7 @@ fn subjects(
         .into_iter()
         .map(|Item { value, origin }| (value, Some(origin)))
         .collect();
-    for (live, name) in surroundings
+    for (live, name) in environment
         .live
         .iter()
         .flat_map(|live| names.iter().map(move |name| (live, name)))
@@ -156,7 +156,7 @@ fn subjects(
 fn captured(
     mut review: Value,
     origin: &Origin,
-    surroundings: &Surroundings,
+    environment: &Environment,
 ) -> anyhow::Result<(Value, Option<Origin>)> {
     let at = FieldPath::of(&["request"]);
     let mut request = review.remove_at(&[], "request").unwrap_or_default();
@@ -170,7 +170,7 @@ fn captured(
     let [group, version, plural] =
         ["group", "version", "resource"].map(|part| request.text(&["resource", part]));
     let built_in = || Some(kinds::by_plural(group, plural)?.kind.to_owned());
-    let parent = surroundings
+    let parent = environment
         .live
         .as_ref()
         .and_then(|live| live.kind_of(group, version, plural))
@@ -189,7 +189,7 @@ fn captured(
     };
     let fields = request.map_mut(&[]);
     fields.extend(parent);
-    for (key, value) in surroundings
+    for (key, value) in environment
         .user
         .fields()
         .into_iter()

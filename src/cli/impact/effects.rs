@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use lintel_compare::{Difference, Wanted, diff};
 use lintel_engine::eval;
 use lintel_engine::eval::{Finding, Verdict, Write};
-use lintel_engine::model::{Body, Policy, PolicySet};
-use lintel_manifest::{Origin, Place, Written};
+use lintel_engine::model::{Policy, PolicySet, RuleBody};
+use lintel_manifest::{Origin, Place, PolicySources};
 use lintel_object::json::abridged;
 use lintel_object::{FieldPath, Fields, ObjectId};
 use serde::Serialize;
 
-use crate::cli::offline::Judgement;
+use crate::cli::offline::ObjectResult;
 
 /// The gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
@@ -52,9 +52,9 @@ pub struct Detail {
 pub type Changes = BTreeMap<(Effect, String), Vec<Detail>>;
 
 pub struct Side<'a> {
-    pub judgement: Judgement<'a>,
+    pub judgement: ObjectResult<'a>,
     pub set: &'a PolicySet,
-    pub written: &'a Written,
+    pub written: &'a PolicySources,
 }
 
 impl Side<'_> {
@@ -87,7 +87,7 @@ impl Side<'_> {
             .value
             .text(&["complianceType"]);
         match (&finding.rule.body, &finding.verdict) {
-            (Body::Configure(_), Verdict::Fail(failure))
+            (RuleBody::Configure(_), Verdict::Fail(failure))
                 if action.eq_ignore_ascii_case("enforce") =>
             {
                 let forbids = compliance.eq_ignore_ascii_case("mustnothave")
@@ -123,7 +123,7 @@ impl Side<'_> {
             .iter()
             .flat_map(|it| it.writes.iter().map(move |write| (it, write)));
         writes
-            .filter(|(_, it)| it.change != eval::Change::None)
+            .filter(|(_, it)| it.change != eval::WriteKind::None)
             .map(|it| (ObjectId::of(&it.1.object), it))
             .collect()
     }
@@ -200,16 +200,18 @@ impl Comparison<'_> {
         let is_spared = |it: &Finding| {
             matches!(
                 (&it.rule.body, &it.verdict),
-                (Body::Delete(_), Verdict::Fail(_))
+                (RuleBody::Delete(_), Verdict::Fail(_))
             )
         };
         for finding in after
             .judgement
             .findings
             .iter()
-            .filter(|finding| finding.is_fault() && !is_spared(finding))
+            .filter(|finding| finding.is_failure_or_error() && !is_spared(finding))
         {
-            let old = before.counterpart(finding).filter(|old| old.is_fault());
+            let old = before
+                .counterpart(finding)
+                .filter(|old| old.is_failure_or_error());
             let consequence = after.consequence(finding);
             if finding.denies() && !old.is_some_and(Finding::denies) {
                 self.add_fault(
@@ -233,7 +235,9 @@ impl Comparison<'_> {
             .filter(|_| after.denials().next().is_none())
         {
             let fate = match after.counterpart(old) {
-                Some(new) if new.is_fault() => "still fails, but no longer denies".into(),
+                Some(new) if new.is_failure_or_error() => {
+                    "still fails, but no longer denies".into()
+                }
                 Some(new)
                     if matches!(new.verdict, Verdict::Skip(_)) || !new.exceptions().is_empty() =>
                 {
@@ -314,7 +318,9 @@ impl Comparison<'_> {
                         .join(", ");
                     (Effect::Changed, format!("{id} differs at {paths}"))
                 }
-                (None, eval::Change::Update { .. }) => (Effect::Changed, format!("updates {id}")),
+                (None, eval::WriteKind::Update { .. }) => {
+                    (Effect::Changed, format!("updates {id}"))
+                }
                 (None, _) => (Effect::Generated, id.to_string()),
             };
             self.add(
@@ -326,7 +332,9 @@ impl Comparison<'_> {
         }
         for (id, (finding, write)) in old.iter().filter(|(id, _)| !new.contains_key(id)) {
             let (effect, text) = match write.change {
-                eval::Change::Update { .. } => (Effect::Changed, format!("no longer updates {id}")),
+                eval::WriteKind::Update { .. } => {
+                    (Effect::Changed, format!("no longer updates {id}"))
+                }
                 _ if self.deletes_what_was_made_by(finding, write) => {
                     (Effect::Deleted, id.to_string())
                 }
@@ -357,11 +365,14 @@ impl Comparison<'_> {
                 .labels()
                 .get("generate.kyverno.io/source-kind")
                 .is_some();
-            return generation.synchronizes
+            return generation.synchronize
                 && if has_rule(self.after.set, old) {
-                    !self.after.counterpart(old).is_some_and(Finding::is_fault)
+                    !self
+                        .after
+                        .counterpart(old)
+                        .is_some_and(Finding::is_failure_or_error)
                 } else {
-                    !is_clone && !generation.orphans
+                    !is_clone && !generation.orphan_on_policy_delete
                 };
         }
         let generate = self

@@ -7,10 +7,10 @@ use lintel_engine::dialect::cel::Allowance;
 use lintel_engine::dialect::classic::exception::ExceptionId;
 use lintel_engine::eval::{Finding, Passed, Skipped, Verdict};
 use lintel_engine::model::{Exception, PolicySet};
-use lintel_manifest::{Place, Written};
+use lintel_manifest::{Place, PolicySources};
 use serde::Serialize;
 
-use crate::cli::offline::Judgement;
+use crate::cli::offline::ObjectResult;
 
 #[derive(Serialize)]
 pub struct Stale {
@@ -23,9 +23,9 @@ pub struct Stale {
 /// The exceptions that applied to an object, and whether each made a difference. `unexcepted`
 /// judges it without any.
 pub fn uses<'a>(
-    judgement: &Judgement,
+    judgement: &ObjectResult,
     set: &PolicySet,
-    unexcepted: impl FnOnce() -> Judgement<'a>,
+    unexcepted: impl FnOnce() -> ObjectResult<'a>,
 ) -> Vec<(ExceptionId, bool)> {
     let applied = |finding: &Finding| match &finding.verdict {
         Verdict::Skip(Skipped::Exceptions(keys)) | Verdict::Pass(Passed::Excepted(keys)) => {
@@ -72,7 +72,7 @@ pub fn uses<'a>(
             .iter()
             .find(|it| std::ptr::eq(it.rule, finding.rule));
         let acts = |it: &Finding| {
-            it.is_fault()
+            it.is_failure_or_error()
                 || it.deletes()
                 || !it.writes.is_empty()
                 || matches!(
@@ -81,7 +81,7 @@ pub fn uses<'a>(
                 )
         };
         let lifts = without.is_some_and(|it| acts(it) && it.verdict != finding.verdict);
-        if lifts || !finding.is_fault() {
+        if lifts || !finding.is_failure_or_error() {
             uses.extend(
                 keys.iter()
                     .map(|key| (ExceptionId::for_policy(finding.policy, key), lifts)),
@@ -93,7 +93,7 @@ pub fn uses<'a>(
 
 pub fn stale(
     set: &PolicySet,
-    written: &Written,
+    written: &PolicySources,
     uses: &HashMap<ExceptionId, bool>,
     now: Timestamp,
 ) -> Vec<Stale> {

@@ -18,8 +18,8 @@ use rayon::prelude::*;
 use serde_json::Value;
 
 use self::effects::{Effect, Side};
-use self::tally::{Outcome, Tally};
-use super::offline::{self, Flags, Surroundings};
+use self::tally::{ObjectImpact, Tally};
+use super::offline::{self, Environment, Flags};
 use super::terminal::{Colours, Progress, complain};
 
 /// Apart from 1, which is for errors, and 2, which is for wrong flags.
@@ -65,7 +65,7 @@ pub struct Arguments {
     output_format: Format,
 
     #[command(flatten)]
-    surroundings: Flags,
+    environment: Flags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -77,9 +77,9 @@ enum Format {
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     offline::refuse_shared_stdin(&[&arguments.proposed, &arguments.current, &arguments.resource])?;
-    let mut surroundings = Surroundings::new(&arguments.surroundings)?;
+    let mut environment = Environment::new(&arguments.environment)?;
     let [(current, current_written), (proposed, written)] =
-        read_policies(arguments, &surroundings)?.map(Policies::into_parts);
+        read_policies(arguments, &environment)?.map(Policies::into_parts);
     let manifests = Documents::read(&arguments.resource)?;
     let namespaces = |items: Vec<Item>| {
         items
@@ -88,12 +88,16 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
             .filter(|it| it.kind() == "Namespace")
             .collect()
     };
-    surroundings.learn_namespaces(&manifests.objects(namespaces)?.items);
+    environment.learn_namespaces(&manifests.objects(namespaces)?.items);
 
     let unexcepted = PolicySet::new(proposed.policies().to_vec(), Vec::new());
     let weigh = |object: Value, origin: Option<&Origin>| {
-        let mut facts = surroundings.world.facts();
-        let mut judged = |set| surroundings.judge(set).knowing(object.clone(), &mut facts);
+        let mut facts = environment.world.facts();
+        let mut judged = |set| {
+            environment
+                .evaluator(set)
+                .knowing(object.clone(), &mut facts)
+        };
         let before = Side {
             judgement: judged(&current),
             set: &current,
@@ -106,21 +110,21 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         };
         let exceptions = exceptions::uses(&after.judgement, &proposed, || judged(&unexcepted));
         let changes = effects::between(&before, &after, origin);
-        let workload = (!changes.is_empty()).then(|| workload::of(&object, &surroundings));
-        Outcome {
+        let workload = (!changes.is_empty()).then(|| workload::of(&object, &environment));
+        ObjectImpact {
             workload,
             changes,
             exceptions,
         }
     };
     let mut tally = Tally::default();
-    match surroundings
+    match environment
         .live
         .as_ref()
         .filter(|_| arguments.resource.is_empty())
     {
         Some(live) => {
-            live.each_page(&[&current, &proposed], false, &surroundings.world, |page| {
+            live.each_page(&[&current, &proposed], false, &environment.world, |page| {
                 let in_use = page
                     .into_par_iter()
                     .filter(|object| !workload::is_history(object));
@@ -133,7 +137,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
             let progress = Progress::new(manifests.count(), "objects");
             let one = |item: Item| {
                 weigh(
-                    offline::as_sent(item.value, &arguments.surroundings.namespace),
+                    offline::as_sent(item.value, &arguments.environment.namespace),
                     Some(&item.origin),
                 )
             };
@@ -165,7 +169,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         &proposed,
         &written,
         &tally.exceptions,
-        surroundings.world.facts().now,
+        environment.world.facts().now,
     );
     let report = tally.into_report(stale);
     let mut stdout = BufWriter::new(io::stdout().lock());
@@ -190,7 +194,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
 /// The current ones and the proposed ones. Exceptions that are given apart belong to both.
 fn read_policies(
     arguments: &Arguments,
-    surroundings: &Surroundings,
+    environment: &Environment,
 ) -> anyhow::Result<[Policies; 2]> {
     let mut proposed = lintel_manifest::read_policies(&arguments.proposed)?;
     for warning in proposed.warnings.iter() {
@@ -201,18 +205,18 @@ fn read_policies(
         "there is no policy or exception in {:?}",
         arguments.proposed
     );
-    let mut current = match &surroundings.live {
+    let mut current = match &environment.live {
         Some(live) if arguments.current.is_empty() => live.policies()?,
         _ => lintel_manifest::read_policies(&arguments.current)?,
     };
     if arguments.current.is_empty() && !arguments.prune {
         proposed.fall_back_on(&current);
     }
-    let shared = lintel_manifest::read_policies(&arguments.surroundings.exception)?;
+    let shared = lintel_manifest::read_policies(&arguments.environment.exception)?;
     for policies in [&mut current, &mut proposed] {
         policies.fall_back_on(&shared);
         // Mutations run in order, and a cluster's order is that of names, whatever the files' is.
-        if surroundings.live.is_some() {
+        if environment.live.is_some() {
             policies
                 .policies
                 .sort_by(|left, right| left.key.cmp(&right.key));

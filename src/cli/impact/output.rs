@@ -9,8 +9,8 @@ use crate::cli::markup::markdown as escaped;
 use crate::cli::terminal::{Colours, counted, plain};
 
 /// GitHub refuses a comment of more than 65,536 characters.
-const LONGEST_MARKDOWN: usize = 60_000;
-const MOST_MARKDOWN_ROWS: usize = 25;
+const MAX_MARKDOWN: usize = 60_000;
+const MAX_MARKDOWN_ROWS: usize = 25;
 
 fn summary(report: &Report) -> String {
     let counts: Vec<_> = report
@@ -116,7 +116,7 @@ pub fn markdown(out: &mut impl Write, report: &Report) -> io::Result<()> {
             "\n#### {}\n\n| Namespace | Workload | What |\n|---|---|---|",
             escaped(&heading(group))
         ));
-        for row in group.workloads.iter().take(MOST_MARKDOWN_ROWS) {
+        for row in group.workloads.iter().take(MAX_MARKDOWN_ROWS) {
             let details = details(row)
                 .map(|line| escaped(&line))
                 .collect::<Vec<_>>()
@@ -127,7 +127,7 @@ pub fn markdown(out: &mut impl Write, report: &Report) -> io::Result<()> {
                 escaped(&workload(row))
             ));
         }
-        lines.extend(remainder(group, MOST_MARKDOWN_ROWS).map(|line| format!("| | {line} | |")));
+        lines.extend(remainder(group, MAX_MARKDOWN_ROWS).map(|line| format!("| | {line} | |")));
     }
     if !report.stale_exceptions.is_empty() {
         lines.push("\n#### Exceptions that lift nothing\n".into());
@@ -141,7 +141,7 @@ pub fn markdown(out: &mut impl Write, report: &Report) -> io::Result<()> {
             ))
         ));
     }
-    let mut room = LONGEST_MARKDOWN;
+    let mut room = MAX_MARKDOWN;
     for line in lines {
         let Some(left) = room.checked_sub(line.len() + 1) else {
             return writeln!(

@@ -11,11 +11,11 @@ use super::exceptions::Stale;
 use super::workload::Workload;
 
 /// For one effect of one policy. Further objects are only counted.
-const MOST_WORKLOADS: usize = 1_000;
-const MOST_DETAILS: usize = 10;
+const MAX_WORKLOADS: usize = 1_000;
+const MAX_DETAILS: usize = 10;
 
 /// What a change of policies means for one object.
-pub struct Outcome {
+pub struct ObjectImpact {
     /// `None` if there are no changes.
     pub workload: Option<Workload>,
     pub changes: Changes,
@@ -67,11 +67,11 @@ pub struct Row {
 impl Tally {
     pub fn add(
         &mut self,
-        Outcome {
+        ObjectImpact {
             workload,
             changes,
             exceptions,
-        }: Outcome,
+        }: ObjectImpact,
     ) {
         self.objects += 1;
         for (key, lifts) in exceptions {
@@ -91,7 +91,7 @@ impl Tally {
         for (group, mut details) in changes {
             let (objects, rows) = self.groups.entry(group).or_default();
             *objects += 1;
-            if rows.len() >= MOST_WORKLOADS && !rows.contains_key(&key) {
+            if rows.len() >= MAX_WORKLOADS && !rows.contains_key(&key) {
                 continue;
             }
             let [namespace, kind, name] = key.clone();
@@ -103,8 +103,8 @@ impl Tally {
             });
             row.objects += 1;
             if is_itself || row.details.is_empty() {
-                row.more_details = details.len().saturating_sub(MOST_DETAILS);
-                details.truncate(MOST_DETAILS);
+                row.more_details = details.len().saturating_sub(MAX_DETAILS);
+                details.truncate(MAX_DETAILS);
                 row.details = details;
             }
         }

@@ -3,7 +3,7 @@
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
-use crate::cli::offline::Surroundings;
+use crate::cli::offline::Environment;
 
 pub struct Workload {
     pub id: ObjectId,
@@ -24,7 +24,7 @@ fn controller(object: &Value) -> Option<ObjectId> {
     ))
 }
 
-pub fn of(object: &Value, surroundings: &Surroundings) -> Workload {
+pub fn of(object: &Value, environment: &Environment) -> Workload {
     let Some(owner) = controller(object) else {
         return Workload {
             id: ObjectId::of(object),
@@ -38,7 +38,7 @@ pub fn of(object: &Value, surroundings: &Surroundings) -> Workload {
         ("ReplicaSet", Some(name)) => {
             ObjectId::new("apps/v1", "Deployment", &owner.namespace, name)
         }
-        ("ReplicaSet" | "Job", _) => controller(&surroundings.stored(&owner)).unwrap_or(owner),
+        ("ReplicaSet" | "Job", _) => controller(&environment.stored(&owner)).unwrap_or(owner),
         _ => owner,
     };
     Workload {

@@ -17,7 +17,7 @@ use super::Values;
 use crate::lookups::Resolver;
 
 #[derive(Default)]
-pub struct World {
+pub struct OfflineCluster {
     pub namespace_labels: HashMap<String, Value>,
     /// Those that are only around the objects, and are no target or source.
     pub namespaces: Vec<Value>,
@@ -31,7 +31,7 @@ pub struct World {
     pub cluster: Option<(Resolver, tokio::runtime::Handle)>,
 }
 
-impl World {
+impl OfflineCluster {
     pub fn new(values: &Values, objects: Vec<Value>) -> Self {
         Self {
             namespace_labels: values.namespace_labels(),
@@ -50,7 +50,7 @@ impl World {
             api_version: gvk.api_version(),
             kind: gvk.kind.into(),
         };
-        self.settle(facts, |facts| facts.get(lookup.clone()).cloned())
+        self.resolve(facts, |facts| facts.get(lookup.clone()).cloned())
             .unwrap_or_default()
             .text(&["plural"])
             .into()
@@ -137,7 +137,7 @@ impl World {
     }
 
     /// Runs `evaluate` until it needs nothing more.
-    pub fn settle<T>(&self, facts: &mut Facts, evaluate: impl Fn(&Facts) -> Result<T, Need>) -> T {
+    pub fn resolve<T>(&self, facts: &mut Facts, evaluate: impl Fn(&Facts) -> Result<T, Need>) -> T {
         loop {
             match evaluate(facts) {
                 Ok(done) => return done,

@@ -7,7 +7,7 @@ use lintel_object::{Fields, json};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{World, values};
+use super::{OfflineCluster, values};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -24,7 +24,7 @@ struct Contents {
     images: Vec<Value>,
 }
 
-impl World {
+impl OfflineCluster {
     /// Has a Context or ClusterResource file answer lookups.
     pub fn learn(&mut self, file: &Path) -> Result<(), lintel_manifest::Error> {
         let Contents {

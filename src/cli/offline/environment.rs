@@ -7,7 +7,7 @@ use lintel_expr::lookup::Lookup;
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
-use super::{Judge, Live, User, Values, World};
+use super::{Evaluator, Live, OfflineCluster, User, Values};
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -95,15 +95,15 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
         .ok_or("write NAME=VALUE")
 }
 
-pub struct Surroundings {
+pub struct Environment {
     values: Values,
     pub user: User,
-    pub world: World,
+    pub world: OfflineCluster,
     /// Last, as the world's lookups run on its runtime.
     pub live: Option<Live>,
 }
 
-impl Surroundings {
+impl Environment {
     pub fn new(flags: &Flags) -> anyhow::Result<Self> {
         let mut values = Values::read(flags.values_file.as_ref())?;
         let user = User::read(flags.userinfo.as_ref())?;
@@ -116,7 +116,7 @@ impl Surroundings {
         let objects = super::objects(lintel_manifest::read_objects(
             &[&flags.target_resource[..], &flags.parameter_resource].concat(),
         )?);
-        let mut world = World::new(&values, objects);
+        let mut world = OfflineCluster::new(&values, objects);
         world.definitions = super::objects(lintel_manifest::read_objects(&flags.crd_path)?);
         flags
             .context_file
@@ -134,8 +134,8 @@ impl Surroundings {
         })
     }
 
-    pub fn judge<'a>(&'a self, set: &'a PolicySet) -> Judge<'a> {
-        Judge {
+    pub fn evaluator<'a>(&'a self, set: &'a PolicySet) -> Evaluator<'a> {
+        Evaluator {
             set,
             values: &self.values,
             user: &self.user,
@@ -161,7 +161,7 @@ impl Surroundings {
 
     /// An object of the cluster or of `--target-resource`, or null.
     pub fn stored(&self, id: &ObjectId) -> Value {
-        let found = self.world.settle(&mut self.world.facts(), |facts| {
+        let found = self.world.resolve(&mut self.world.facts(), |facts| {
             facts.get(Lookup::Object(id.clone())).cloned()
         });
         found

@@ -15,7 +15,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
-use super::{Flags, World};
+use super::{Flags, OfflineCluster};
 use crate::cli::terminal::{Progress, complain};
 use crate::k8s::{Access, Cluster, Resource};
 use crate::lookups::{Outbound, Resolver};
@@ -37,7 +37,7 @@ pub struct Live {
 
 impl Live {
     /// Also has the cluster answer the lookups of `world`.
-    pub fn join(flags: &Flags, world: &mut World) -> anyhow::Result<Self> {
+    pub fn join(flags: &Flags, world: &mut OfflineCluster) -> anyhow::Result<Self> {
         let runtime = crate::cli::runtime()?;
         let metrics = Arc::new(Metrics::new()?);
         let access = Access::Kubeconfig {
@@ -85,7 +85,7 @@ impl Live {
         &self,
         sets: &[&PolicySet],
         is_cluster_wide: bool,
-        world: &World,
+        world: &OfflineCluster,
         mut take: impl FnMut(Vec<Value>),
     ) -> anyhow::Result<()> {
         let mut resources = self.named_by(sets);
@@ -109,17 +109,17 @@ impl Live {
     }
 
     fn named_by(&self, sets: &[&PolicySet]) -> Vec<Resource> {
-        let catalog = self.cluster.catalog();
+        let discovery = self.cluster.discovery();
         let mut resources = BTreeMap::new();
         let mut unserved = BTreeMap::new();
         for policy in sets.iter().flat_map(|set| set.policies()) {
             let selectors = policy.rules.iter().flat_map(|rule| rule.matches.kinds());
             for selector in selectors.filter(|selector| selector.subresource.is_empty()) {
-                if catalog.selected(selector).next().is_none() {
+                if discovery.selected(selector).next().is_none() {
                     unserved.insert(selector, &policy.key);
                 }
                 // The first version of a kind is the preferred one.
-                for resource in catalog
+                for resource in discovery
                     .selected(selector)
                     .filter(|it| is_listed(policy, it))
                 {
@@ -139,7 +139,7 @@ impl Live {
     }
 
     /// About how many objects a list will have, from a page of one.
-    fn count(&self, resource: &Resource, world: &World) -> usize {
+    fn count(&self, resource: &Resource, world: &OfflineCluster) -> usize {
         let root = if resource.group.is_empty() {
             "api"
         } else {
@@ -160,7 +160,7 @@ impl Live {
         );
         let lookup = Lookup::Api { path, body: None };
         let page = world
-            .settle(&mut world.facts(), |facts| {
+            .resolve(&mut world.facts(), |facts| {
                 facts.get(lookup.clone()).cloned()
             })
             .unwrap_or_default();
@@ -173,7 +173,7 @@ impl Live {
 
     /// One that does not compile is left out, with a warning.
     pub fn policies(&self) -> anyhow::Result<Policies> {
-        let catalog = self.cluster.catalog();
+        let discovery = self.cluster.discovery();
         let mut stored = Policies::default();
         let mut keep = |document: Value| match dialect::compile(&document) {
             Ok(Some(Document::Policy(policy))) => {
@@ -192,7 +192,7 @@ impl Live {
             ),
         };
         let served = |(group, kind)| {
-            catalog
+            discovery
                 .0
                 .iter()
                 .find(|it| it.group == group && it.kind == kind)
@@ -236,15 +236,15 @@ impl Live {
         let (word, group) = kind
             .split_once('.')
             .map_or((kind, None), |(word, group)| (word, Some(group)));
-        let catalog = self.cluster.catalog();
+        let discovery = self.cluster.discovery();
         let is_meant = |it: &&Resource| {
             [&it.kind, &it.plural]
                 .iter()
                 .any(|it| it.eq_ignore_ascii_case(word))
                 && group.is_none_or(|name| name == it.group)
         };
-        let resource = catalog.0.iter().find(is_meant).ok_or_else(|| {
-            let kinds: Vec<_> = catalog.0.iter().map(|it| it.kind.as_str()).collect();
+        let resource = discovery.0.iter().find(is_meant).ok_or_else(|| {
+            let kinds: Vec<_> = discovery.0.iter().map(|it| it.kind.as_str()).collect();
             let error = FieldError::unknown(&FieldPath::ROOT, "kind", kind, &kinds);
             anyhow!("{written} is neither a file nor an object: {error}")
         })?;
@@ -270,7 +270,7 @@ impl Live {
     pub fn kind_of(&self, group: &str, version: &str, plural: &str) -> Option<String> {
         Some(
             self.cluster
-                .catalog()
+                .discovery()
                 .by_plural(group, version, plural)?
                 .kind
                 .clone(),

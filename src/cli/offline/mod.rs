@@ -9,38 +9,38 @@ mod values;
 
 use std::path::PathBuf;
 
-use lintel_engine::eval::{Engine, Finding, Outcome, Request};
+use lintel_engine::eval::{Engine, Evaluation, Finding, Request};
 use lintel_engine::model::{Phase, Policy, PolicySet, Rule};
-use lintel_engine::trace::{Recorder, Trace};
-use lintel_expr::lookup::{Facts, StandIns};
+use lintel_engine::trace::{Trace, Tracer};
+use lintel_expr::lookup::{Facts, Overrides};
 use lintel_manifest::{Bundle, Item, STDIN};
 use lintel_object::kinds::{Gvk, KindSelector, is_cluster_scoped};
 use lintel_object::{Fields, json};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-pub use self::cluster::World;
+pub use self::cluster::OfflineCluster;
 pub use self::context::read_payload;
-pub use self::environment::{Flags, Surroundings};
+pub use self::environment::{Environment, Flags};
 pub use self::live::Live;
 pub use self::values::{User, Values};
 
-pub struct Judge<'a> {
+pub struct Evaluator<'a> {
     pub set: &'a PolicySet,
     pub values: &'a Values,
     pub user: &'a User,
-    pub world: &'a World,
+    pub world: &'a OfflineCluster,
 }
 
 /// All that the policies made of one object.
-pub struct Judgement<'p> {
+pub struct ObjectResult<'p> {
     pub object: Value,
     pub findings: Vec<Finding<'p>>,
     /// The object after each policy that has mutate rules for it.
     pub stages: Vec<(&'p Policy, Value)>,
 }
 
-impl Judgement<'_> {
+impl ObjectResult<'_> {
     pub fn patched(&self) -> &Value {
         self.stages
             .last()
@@ -104,26 +104,26 @@ pub fn as_sent(mut object: Value, namespace: &str) -> Value {
     object
 }
 
-impl<'a> Judge<'a> {
-    pub fn all(&self, objects: Vec<Value>) -> Vec<Judgement<'a>> {
+impl<'a> Evaluator<'a> {
+    pub fn all(&self, objects: Vec<Value>) -> Vec<ObjectResult<'a>> {
         objects
             .into_par_iter()
             .map(|object| self.one(object))
             .collect()
     }
 
-    pub fn one(&self, object: Value) -> Judgement<'a> {
+    pub fn one(&self, object: Value) -> ObjectResult<'a> {
         self.knowing(object, &mut self.world.facts())
     }
 
     /// Two judgements that share their facts see the same clock, random numbers and lookups.
-    pub fn knowing(&self, object: Value, facts: &mut Facts) -> Judgement<'a> {
+    pub fn knowing(&self, object: Value, facts: &mut Facts) -> ObjectResult<'a> {
         self.request(self.creation(object), facts, None)
     }
 
     /// The request that would create an object.
     pub fn creation(&self, object: Value) -> Value {
-        self.written_request(object, &mut StandIns::default())
+        self.written_request(object, &mut Overrides::default())
     }
 
     /// That of the request, unless it is made up and the values name another.
@@ -138,8 +138,8 @@ impl<'a> Judge<'a> {
             .unwrap_or(request.text(&["operation"]))
     }
 
-    /// With a recorder, and with every rule, even those that are for other kinds.
-    pub fn traced(&self, request: Value) -> (Judgement<'a>, Vec<Trace>) {
+    /// With a tracer, and with every rule, even those that are for other kinds.
+    pub fn traced(&self, request: Value) -> (ObjectResult<'a>, Vec<Trace>) {
         let mut traces = Vec::new();
         (
             self.request(request, &mut self.world.facts(), Some(&mut traces)),
@@ -148,19 +148,19 @@ impl<'a> Judge<'a> {
     }
 
     /// JSON of any shape, by the policies that are for that. Its results go by `name`.
-    pub fn payload(&self, name: &str, payload: &Value) -> Judgement<'a> {
-        let findings = self.world.settle(&mut self.world.facts(), |facts| {
+    pub fn payload(&self, name: &str, payload: &Value) -> ObjectResult<'a> {
+        let findings = self.world.resolve(&mut self.world.facts(), |facts| {
             let engine = Engine {
                 set: self.set,
                 facts,
                 plans: true,
             };
-            let mut outcome = Outcome::default();
+            let mut outcome = Evaluation::default();
             for policy in self
                 .set
                 .policies()
                 .iter()
-                .filter(|policy| policy.judges_payloads)
+                .filter(|policy| policy.is_for_json_payloads)
             {
                 engine.run_policy(
                     policy,
@@ -171,7 +171,7 @@ impl<'a> Judge<'a> {
             }
             Ok(outcome.findings)
         });
-        Judgement {
+        ObjectResult {
             object: json!({"metadata": {"name": name}}),
             findings,
             stages: Vec::new(),
@@ -200,7 +200,7 @@ impl<'a> Judge<'a> {
                 .set
                 .policies()
                 .iter()
-                .filter(|it| !it.judges_payloads)
+                .filter(|it| !it.is_for_json_payloads)
                 .map(|it| in_phase(it))
                 .collect(),
         }
@@ -211,7 +211,7 @@ impl<'a> Judge<'a> {
         mut plain: Value,
         facts: &mut Facts,
         mut traces: Option<&mut Vec<Trace>>,
-    ) -> Judgement<'a> {
+    ) -> ObjectResult<'a> {
         let mut findings = Vec::new();
         let mut stages = Vec::<(&Policy, Value)>::new();
         let object = plain.at(&["object"]);
@@ -244,14 +244,14 @@ impl<'a> Judge<'a> {
                 // A DeletingPolicy looks at stored objects, so there is no request for values to
                 // describe.
                 let takes_values = phase != Phase::Delete;
-                facts.stand_ins = if takes_values {
+                facts.overrides = if takes_values {
                     self.values.for_policy(policy, object.name())
                 } else {
-                    StandIns::default()
+                    Overrides::default()
                 };
                 let own = (captured.is_none()
-                    && facts.stand_ins.all_rules.get("request").is_some())
-                .then(|| self.written_request(current.clone(), &mut facts.stand_ins));
+                    && facts.overrides.all_rules.get("request").is_some())
+                .then(|| self.written_request(current.clone(), &mut facts.overrides));
                 let request = own.as_ref().map_or_else(
                     || Request::new(&plain).map(|it| it.with_object(current)),
                     Request::new,
@@ -262,21 +262,21 @@ impl<'a> Judge<'a> {
                     request.known_plural = &plural;
                 }
                 request.roles = has_roles.then(|| own.as_ref().unwrap_or(&plain));
-                let (outcome, recorder) = self.world.settle(facts, |facts: &Facts| {
+                let (outcome, tracer) = self.world.resolve(facts, |facts: &Facts| {
                     let engine = Engine {
                         set: self.set,
                         facts,
                         plans: true,
                     };
-                    let mut outcome = Outcome::default();
-                    let recorder = traces.is_some().then(Recorder::default);
+                    let mut outcome = Evaluation::default();
+                    let tracer = traces.is_some().then(Tracer::default);
                     let mut request = request;
-                    request.recorder = recorder.as_ref();
+                    request.tracer = tracer.as_ref();
                     engine.run_policy(policy, rules.iter().copied(), &request, &mut outcome)?;
-                    Ok((outcome, recorder))
+                    Ok((outcome, tracer))
                 });
-                if let Some((traces, recorder)) = traces.as_mut().zip(recorder) {
-                    traces.extend(recorder.into_traces());
+                if let Some((traces, tracer)) = traces.as_mut().zip(tracer) {
+                    traces.extend(tracer.into_traces());
                 }
                 if phase == Phase::Mutate && !outcome.findings.is_empty() {
                     stages.push((
@@ -287,7 +287,7 @@ impl<'a> Judge<'a> {
                 findings.extend(outcome.findings);
             }
         }
-        Judgement {
+        ObjectResult {
             object: plain.remove_at(&[], "object").unwrap_or_default(),
             findings,
             stages,
@@ -296,7 +296,7 @@ impl<'a> Judge<'a> {
 
     /// The request for an object. What values say of the operation and the objects is taken out of
     /// `given` and made true, so that matching and patterns see it as well as variables.
-    fn written_request(&self, object: Value, given: &mut StandIns) -> Value {
+    fn written_request(&self, object: Value, given: &mut Overrides) -> Value {
         let operation = Some(given.all_rules.text(&["request", "operation"]))
             .filter(|it| matches!(*it, "UPDATE" | "DELETE"));
         // For a Namespace, an API server gives its own name there.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use lintel_engine::model::Policy;
-use lintel_expr::lookup::{StandIns, set_dotted};
+use lintel_expr::lookup::{Overrides, set_dotted};
 use lintel_manifest::Item;
 use lintel_object::decode::decode;
 use lintel_object::kinds::Gvk;
@@ -90,8 +90,8 @@ impl Values {
         read(file)
     }
 
-    pub fn for_policy(&self, policy: &Policy, object_name: &str) -> StandIns {
-        let mut given = StandIns::default();
+    pub fn for_policy(&self, policy: &Policy, object_name: &str) -> Overrides {
+        let mut given = Overrides::default();
         for (path, value) in self.global_values.iter() {
             set_dotted(&mut given.all_rules, path, value);
         }

@@ -3,7 +3,7 @@
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
-use super::{ACCOUNTS, KEPT_ACCOUNT, Survey, Topic};
+use super::{ACCOUNTS, KEPT_ACCOUNT, Preflight, Topic};
 use crate::config::settings::{Features, Settings};
 
 /// Kyverno's flags, each with its default, and the value of lintel's chart that does the same, if
@@ -72,7 +72,7 @@ fn words(list: &str) -> Vec<&str> {
     words
 }
 
-impl Survey {
+impl Preflight {
     /// Gives the settings that lintel would have, with the values that this tells the operator to
     /// set.
     pub(super) async fn settings(&mut self, config_map: &Value) -> anyhow::Result<Settings> {

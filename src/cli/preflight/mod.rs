@@ -22,7 +22,7 @@ use crate::telemetry::Metrics;
 /// As for `impact`. Errors exit with 1, and a wrong flag with 2.
 const NOT_READY: u8 = 3;
 /// Of each topic, as text.
-const MOST_SHOWN: usize = 25;
+const MAX_SHOWN: usize = 25;
 /// The one of Kyverno's accounts that lintel runs as.
 const KEPT_ACCOUNT: &str = "background";
 const ACCOUNTS: [&str; 4] = ["admission", KEPT_ACCOUNT, "reports", "cleanup"];
@@ -70,7 +70,7 @@ struct Finding {
     message: String,
 }
 
-struct Survey {
+struct Preflight {
     cluster: Arc<Cluster>,
     namespace: String,
     release: String,
@@ -90,7 +90,7 @@ impl Topic {
     }
 }
 
-impl Survey {
+impl Preflight {
     fn note(&mut self, topic: Topic, blocks: bool, subject: impl ToString, message: impl ToString) {
         self.findings.push(Finding {
             topic,
@@ -107,9 +107,9 @@ impl Survey {
         kind: &str,
         namespace: &str,
     ) -> anyhow::Result<Vec<Value>> {
-        let catalog = self.cluster.catalog();
+        let discovery = self.cluster.discovery();
         let mut all = Vec::new();
-        if let Some(resource) = catalog.find(Gvk::new(api_version, kind)) {
+        if let Some(resource) = discovery.find(Gvk::new(api_version, kind)) {
             let take = |page| {
                 all.extend(page);
                 Ok::<_, Error>(())
@@ -165,7 +165,7 @@ pub async fn run(
             "there is no Kyverno release {release} in namespace {namespace}; name it with --namespace and --release"
         )
     })?;
-    let mut survey = Survey {
+    let mut survey = Preflight {
         cluster: cluster.into(),
         namespace,
         release,
@@ -174,7 +174,7 @@ pub async fn run(
     let settings = survey.settings(&settings).await?;
     let (set, cleanups) = survey.policies(&settings).await?;
     survey
-        .rights(set.policies().iter().map(AsRef::as_ref).chain(&cleanups))
+        .rbac(set.policies().iter().map(AsRef::as_ref).chain(&cleanups))
         .await?;
     survey.native_policies().await?;
     let compared = survey.verdicts(&set, settings, metrics).await?;
@@ -220,7 +220,7 @@ fn print(findings: &[Finding], out: &mut impl Write) -> io::Result<()> {
         subject,
         message,
         ..
-    } in findings.iter().take(MOST_SHOWN)
+    } in findings.iter().take(MAX_SHOWN)
     {
         let line = format!("{subject}: {message}").replace(char::is_control, " ");
         writeln!(
@@ -229,11 +229,11 @@ fn print(findings: &[Finding], out: &mut impl Write) -> io::Result<()> {
             if *blocks { "blocks" } else { "note  " }
         )?;
     }
-    if findings.len() > MOST_SHOWN {
+    if findings.len() > MAX_SHOWN {
         writeln!(
             out,
             "  and {} more, which `-o json` lists",
-            findings.len() - MOST_SHOWN
+            findings.len() - MAX_SHOWN
         )?;
     }
     writeln!(out)

@@ -6,22 +6,22 @@ use lintel_engine::dialect::classic::{check_global_entry, cleanup};
 use lintel_engine::model::{Policy, PolicySet};
 use lintel_object::{Fields, ObjectId};
 
-use super::{Survey, Topic};
+use super::{Preflight, Topic};
 use crate::config::settings::Settings;
 
-impl Survey {
+impl Preflight {
     /// Gives the policies and exceptions that would be in force, and the cleanup policies.
     pub(super) async fn policies(
         &mut self,
         settings: &Settings,
     ) -> anyhow::Result<(PolicySet, Vec<Policy>)> {
-        let catalog = self.cluster.catalog();
+        let discovery = self.cluster.discovery();
         let mut seen = Vec::new();
         let mut policies = Vec::new();
         let mut exceptions = Vec::new();
         let mut cleanups = Vec::new();
         let groups = ["kyverno.io", "policies.kyverno.io"];
-        for kind in catalog
+        for kind in discovery
             .0
             .iter()
             .filter(|it| groups.contains(&it.group.as_str()) && it.kind != "UpdateRequest")

@@ -7,7 +7,7 @@ use lintel_engine::model::Policy;
 use lintel_object::{Fields, ObjectId, yaml};
 use serde_json::{Value, json};
 
-use super::{ACCOUNTS, KEPT_ACCOUNT, Survey, Topic};
+use super::{ACCOUNTS, KEPT_ACCOUNT, Preflight, Topic};
 use crate::admission::policy_validation::rbac::used_by;
 use crate::k8s::access_review::{grants, grants_on};
 
@@ -16,19 +16,19 @@ const RBAC: &str = "rbac.authorization.k8s.io/v1";
 /// A rule of RBAC, and the one namespace in which it holds, if that is not empty.
 type Grant = (String, Value);
 
-impl Survey {
-    pub(super) async fn rights<'a>(
+impl Preflight {
+    pub(super) async fn rbac<'a>(
         &mut self,
         policies: impl Iterator<Item = &'a Policy>,
     ) -> anyhow::Result<()> {
         let held = self.grants().await?;
-        let catalog = self.cluster.catalog();
+        let discovery = self.cluster.discovery();
         for policy in policies {
             let mut lacks = BTreeMap::<_, Vec<_>>::new();
             for right in policy
                 .rules
                 .iter()
-                .flat_map(|rule| used_by(policy, rule, &catalog))
+                .flat_map(|rule| used_by(policy, rule, &discovery))
                 .filter(|it| it.resource != "*")
             {
                 let wanted = [right.verb, &right.group, &right.resource];

@@ -16,7 +16,7 @@ use lintel_object::kinds::Gvk;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::{Survey, Topic};
+use super::{Preflight, Topic};
 use crate::config::settings::Settings;
 use crate::k8s::{Error, Pages};
 use crate::lookups::{Outbound, Resolver};
@@ -31,7 +31,7 @@ const KINDS: [(&str, &str); 4] = [
 ];
 const AT_ONCE: usize = 8;
 
-impl Survey {
+impl Preflight {
     /// Gives how many results were compared.
     pub(super) async fn verdicts(
         &mut self,
@@ -48,10 +48,10 @@ impl Survey {
             metrics,
         );
         let set = set.for_scans();
-        let catalog = cluster.catalog();
+        let discovery = cluster.discovery();
         for resource in KINDS
             .iter()
-            .filter_map(|(api_version, kind)| catalog.find(Gvk::new(api_version, kind)))
+            .filter_map(|(api_version, kind)| discovery.find(Gvk::new(api_version, kind)))
         {
             let mut pages = Pages::of(resource, "").labelled([LABEL.0, LABEL.1].join("="));
             while let Some(page) = pages
@@ -106,7 +106,7 @@ impl Survey {
         };
         let written = object
             .filter(|it| it.uid() == subject.uid)
-            .map(|it| self.cluster.replay(&it, Operation::Create))
+            .map(|it| self.cluster.synthetic_request(&it, Operation::Create))
             .unwrap_or_default();
         let Some(request) = Request::new(&written) else {
             return Ok(results);
@@ -120,7 +120,7 @@ impl Survey {
             .scan(&request)
         };
         let mut facts = resolver.facts(Tenant::Cluster, Instant::now(), Duration::from_secs(60));
-        let findings = resolver.settle(&mut facts, evaluate).await;
+        let findings = resolver.resolve(&mut facts, evaluate).await;
 
         let name = |result: &Value| {
             report::key(result)

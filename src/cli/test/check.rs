@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use lintel_compare::diff;
-use lintel_engine::eval::{Change, Finding, Status, Write};
+use lintel_engine::eval::{Finding, Status, Write, WriteKind};
 use lintel_engine::model::{Phase, Policy};
 use lintel_object::{FieldError, FieldPath, Fields, ObjectId, yaml};
 use serde_json::Value;
@@ -11,11 +11,11 @@ use similar::TextDiff;
 
 use super::file::Expectation;
 use super::index::Index;
-use crate::cli::offline::{Judgement, in_a_namespace};
+use crate::cli::offline::{ObjectResult, in_a_namespace};
 
 /// Among more objects than this, a wrong name gets no suggestions: each would cost a pass over them
 /// all.
-const MOST_SUGGESTIONS: usize = 200;
+const MAX_SUGGESTIONS: usize = 200;
 
 /// The objects of a result's `patchedResources` and `generatedResource` files.
 pub type Wanted = HashMap<ObjectId, Value>;
@@ -70,7 +70,7 @@ pub fn rows(expectation: &Expectation, wanted: Option<&Wanted>, index: &Index) -
     {
         return vec![checker.not_found(&names.join(","), "rule", &expectation.rule, &rules)];
     }
-    let few_judgements = if index.judgements.len() <= MOST_SUGGESTIONS {
+    let few_judgements = if index.judgements.len() <= MAX_SUGGESTIONS {
         index.judgements
     } else {
         &[]
@@ -150,7 +150,7 @@ impl Checker<'_> {
             && self.is_about(finding.policy, &finding.rule.name)
     }
 
-    fn findings<'j>(&self, judgement: &'j Judgement) -> impl Iterator<Item = &'j Finding<'j>> {
+    fn findings<'j>(&self, judgement: &'j ObjectResult) -> impl Iterator<Item = &'j Finding<'j>> {
         judgement
             .findings
             .iter()
@@ -159,13 +159,13 @@ impl Checker<'_> {
 
     /// Objects of several kinds may share a name. Those of the expected kind that have a result
     /// count, or else those of any kind that have one.
-    fn rows_of(&self, subjects: &[&Judgement], name: &str) -> Vec<Row> {
+    fn rows_of(&self, subjects: &[&ObjectResult], name: &str) -> Vec<Row> {
         let judged: Vec<_> = subjects
             .iter()
             .filter(|it| self.findings(it).next().is_some())
             .collect();
         let is_of_kind =
-            |it: &Judgement| self.expectation.kind.rsplit('/').next() == Some(it.object.kind());
+            |it: &ObjectResult| self.expectation.kind.rsplit('/').next() == Some(it.object.kind());
         let is_narrowed = !name.is_empty() && judged.iter().any(|it| is_of_kind(it));
         let mut rows = Vec::new();
         for judgement in judged
@@ -186,7 +186,7 @@ impl Checker<'_> {
         rows
     }
 
-    fn rows_of_finding(&self, judgement: &Judgement, finding: &Finding) -> Vec<Row> {
+    fn rows_of_finding(&self, judgement: &ObjectResult, finding: &Finding) -> Vec<Row> {
         let own = self.row(&judgement.object, Some(finding.status()), finding.message());
         let stage = judgement
             .stages
@@ -234,7 +234,7 @@ impl Checker<'_> {
     }
 
     fn row_of_write(&self, finding: &Finding, write: &Write) -> Row {
-        let status = if write.change == Change::None {
+        let status = if write.change == WriteKind::None {
             Status::Skip
         } else {
             Status::Pass

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use super::check::{self, Row, Wanted};
 use super::index::Index;
-use crate::cli::offline::{self, Judge, User, Values, World};
+use crate::cli::offline::{self, Evaluator, OfflineCluster, User, Values};
 use crate::cli::terminal::complain;
 
 #[derive(Default, Deserialize)]
@@ -177,7 +177,7 @@ impl Test {
             .iter()
             .filter_map(|it| it.clone_source_resource.as_ref())
             .filter(|path| !path.as_os_str().is_empty() && seen_sources.insert(*path));
-        let mut world = World::new(
+        let mut world = OfflineCluster::new(
             &values,
             read(
                 &mut self
@@ -196,7 +196,7 @@ impl Test {
             .filter(|it| it.kind() == "CustomResourceDefinition")
             .cloned()
             .collect();
-        let judge = Judge {
+        let judge = Evaluator {
             set: &set,
             values: &values,
             user: &user,

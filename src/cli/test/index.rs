@@ -8,14 +8,14 @@ use lintel_engine::model::{Policy, PolicySet};
 use lintel_object::Fields;
 use serde_json::Value;
 
-use crate::cli::offline::Judgement;
+use crate::cli::offline::ObjectResult;
 
 pub struct Index<'a> {
     pub set: &'a PolicySet,
-    pub judgements: &'a [Judgement<'a>],
+    pub judgements: &'a [ObjectResult<'a>],
     pub policies_by_title: ByName<&'a Policy>,
     pub policies_by_name: ByName<&'a Policy>,
-    pub objects: ByName<&'a Judgement<'a>>,
+    pub objects: ByName<&'a ObjectResult<'a>>,
     /// What generate and mutate-existing rules would write.
     pub writes: ByName<(&'a Finding<'a>, &'a Write)>,
 }
@@ -23,7 +23,7 @@ pub struct Index<'a> {
 pub struct ByName<T>(HashMap<String, Vec<T>>);
 
 impl<'a> Index<'a> {
-    pub fn new(set: &'a PolicySet, judgements: &'a [Judgement<'a>]) -> Self {
+    pub fn new(set: &'a PolicySet, judgements: &'a [ObjectResult<'a>]) -> Self {
         let mut index = Self {
             set,
             judgements,

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, stream};
 use lintel_engine::dialect::ocm::{ConfigurationPolicy, Interval};
 use lintel_engine::ocm::write::{Pending, Refusal, Write};
-use lintel_engine::ocm::{Part, Plan, Trouble};
+use lintel_engine::ocm::{Part, Plan, RetryClass};
 use lintel_expr::lookup::{Facts, Found, Lookup, Need, UNWATCHABLE};
 use lintel_object::{Fields, ObjectId, Revision};
 use serde_json::Value;
@@ -25,7 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(15);
 const FEW_FACTS: usize = 50;
 /// How often a part is planned in one run, if its object keeps changing between the read and the
 /// write.
-const MOST_ROUNDS: usize = 3;
+const MAX_ROUNDS: usize = 3;
 
 /// The reads of one evaluation.
 pub struct Reading<'a> {
@@ -51,7 +51,7 @@ impl<'a> Reading<'a> {
     }
 
     /// Unlike a request, it has no cap on its lookups: a policy may well be about every namespace.
-    pub async fn settle<T>(&mut self, mut plan: impl FnMut(&Facts) -> Result<T, Need>) -> T {
+    pub async fn resolve<T>(&mut self, mut plan: impl FnMut(&Facts) -> Result<T, Need>) -> T {
         let context = &self.owner.context;
         let mut known = 0;
         let mut facts = context.facts();
@@ -145,7 +145,7 @@ impl Configurations {
     ) {
         let began = Instant::now();
         let mut round = parts.clone();
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             let mut reading = Reading {
                 may_watch: [true, false]
                     .iter()
@@ -163,7 +163,7 @@ impl Configurations {
                     .collect();
                 need.or(plans)
             };
-            let mut plans = reading.settle(plan).await;
+            let mut plans = reading.resolve(plan).await;
             self.carry_out(key, run, policy, &mut plans).await;
             for plan in plans {
                 run.report.merge(plan);
@@ -175,7 +175,7 @@ impl Configurations {
             let stale = run
                 .report
                 .troubles()
-                .filter(|(_, trouble, _)| *trouble == Trouble::Stale);
+                .filter(|(_, trouble, _)| *trouble == RetryClass::Stale);
             round = run
                 .report
                 .widened(stale.map(|(part, ..)| part.clone()), policy);

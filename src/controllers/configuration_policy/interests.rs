@@ -8,12 +8,12 @@ use lintel_object::ObjectId;
 use lintel_object::kinds::Gvk;
 use tokio::sync::mpsc;
 
-use crate::k8s::watch::metadata::{Sighting, Watches, version_of};
+use crate::k8s::watch::metadata::{WatchEvent, Watches, version_of};
 use crate::k8s::{Cluster, Locked};
 
 /// A kind that is read in more namespaces gets one watch for all. Up to here, rights in those
 /// namespaces will do.
-const MOST_NAMESPACES: usize = 4;
+const MAX_NAMESPACES: usize = 4;
 
 pub struct Interests {
     cluster: Arc<Cluster>,
@@ -54,15 +54,15 @@ pub fn subject(lookup: &Lookup) -> Option<ObjectId> {
 }
 
 impl Interests {
-    pub fn new(cluster: Arc<Cluster>) -> (Self, mpsc::Receiver<Sighting>) {
-        let (watches, sightings) = Watches::new(cluster.clone());
+    pub fn new(cluster: Arc<Cluster>) -> (Self, mpsc::Receiver<WatchEvent>) {
+        let (watches, events) = Watches::new(cluster.clone());
         (
             Self {
                 cluster,
                 watches,
                 state: Locked::default(),
             },
-            sightings,
+            events,
         )
     }
 
@@ -96,13 +96,13 @@ impl Interests {
         }
         let own = resource.scope(&subject.namespace);
         let watched = self.watches.namespaces_of(subject);
-        let is_wide = watched.len() >= MOST_NAMESPACES || watched.iter().any(String::is_empty);
+        let is_wide = watched.len() >= MAX_NAMESPACES || watched.iter().any(String::is_empty);
         let scope = if is_wide && !watched.contains(&own.namespace) {
             resource.scope("")
         } else {
             own.clone()
         };
-        // A sighting of a cluster-scoped object would not lead to a subject that has a namespace.
+        // A event of a cluster-scoped object would not lead to a subject that has a namespace.
         if self.watches.cover(&scope).await && own.namespace == subject.namespace {
             Cover::Watched
         } else {
@@ -130,12 +130,12 @@ impl Interests {
         }
     }
 
-    /// Gives the policies that a sighting concerns.
+    /// Gives the policies that a event concerns.
     pub fn notice(
         &self,
-        Sighting {
+        WatchEvent {
             object, is_gone, ..
-        }: &Sighting,
+        }: &WatchEvent,
     ) -> BTreeSet<String> {
         let mut state = self.state.lock();
         let id = ObjectId::of(object);
@@ -177,7 +177,7 @@ impl Interests {
     /// Ends the watches that nobody needs, and gives the policies that read a kind which is no
     /// longer served.
     pub fn review(&self) -> BTreeSet<String> {
-        let catalog = self.cluster.catalog();
+        let discovery = self.cluster.discovery();
         let mut state = self.state.lock();
         let State {
             readers, changes, ..
@@ -191,7 +191,7 @@ impl Interests {
             let mut within = readers
                 .range(scope..)
                 .take_while(|(subject, _)| is_within(subject));
-            if catalog
+            if discovery
                 .find(Gvk::new(&scope.api_version, &scope.kind))
                 .is_some()
             {

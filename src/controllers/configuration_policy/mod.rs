@@ -27,8 +27,8 @@ use self::schedule::Schedule;
 use self::sharing::Sharing;
 use super::Context;
 use super::runtime::pool::Controller;
-use super::runtime::queue::{Inbox, Lane, Next, Queue};
-use crate::k8s::watch::metadata::Sighting;
+use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
+use crate::k8s::watch::metadata::WatchEvent;
 use crate::k8s::{Error, Locked};
 
 /// How soon a removed CRD is noticed, and how fresh the count of shared objects is.
@@ -37,9 +37,9 @@ const STOPPED: &str = "the policy has changed, or lintel is paused";
 
 struct Configurations {
     context: Context,
-    inbox: Inbox,
+    inbox: QueueHandle,
     interests: Interests,
-    sightings: Mutex<mpsc::Receiver<Sighting>>,
+    events: Mutex<mpsc::Receiver<WatchEvent>>,
     sharing: Sharing,
     loaded: Locked<HashMap<String, Loaded>>,
     /// Each is taken out while its key runs.
@@ -65,12 +65,12 @@ struct Run {
 }
 
 pub fn controller(context: &Context, queue: &Arc<Queue>) -> Arc<dyn Controller> {
-    let (interests, sightings) = Interests::new(context.target.clone());
+    let (interests, events) = Interests::new(context.target.clone());
     Arc::new(Configurations {
         context: context.clone(),
-        inbox: queue.inbox("configuration-policies"),
+        inbox: queue.handle("configuration-policies"),
         interests,
-        sightings: sightings.into(),
+        events: events.into(),
         sharing: Sharing::default(),
         loaded: Locked::default(),
         runs: Locked::default(),
@@ -84,7 +84,7 @@ impl Loaded {
 }
 
 impl Controller for Configurations {
-    fn inbox(&self) -> &Inbox {
+    fn inbox(&self) -> &QueueHandle {
         &self.inbox
     }
 
@@ -94,7 +94,7 @@ impl Controller for Configurations {
         })
     }
 
-    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
+    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Action, Error>> {
         Box::pin(async move {
             let loaded = self.loaded.lock().get(key).cloned();
             let run = self.runs.lock().remove(key);
@@ -117,7 +117,7 @@ impl Controller for Configurations {
                     .forget(&ended.loaded.policy);
             }
             let Some(loaded) = loaded else {
-                return Ok(Next::Done);
+                return Ok(Action::Done);
             };
             let mut run = run.unwrap_or_else(|| Run {
                 loaded: loaded.clone(),
@@ -166,11 +166,11 @@ impl Configurations {
                 if !before.remove(key).is_some_and(|before| before.is(loaded))
                     || is_paused != was_paused
                 {
-                    self.inbox.push(key, Lane::Bulk);
+                    self.inbox.push(key, Priority::Bulk);
                 }
             }
             for key in before.keys() {
-                self.inbox.push(key, Lane::Bulk);
+                self.inbox.push(key, Priority::Bulk);
             }
             was_paused = is_paused;
             tokio::select! {
@@ -182,10 +182,10 @@ impl Configurations {
     }
 
     async fn follow_objects(&self) {
-        let mut sightings = self.sightings.lock().await;
-        while let Some(sighting) = sightings.recv().await {
-            for key in self.interests.notice(&sighting).iter() {
-                self.inbox.push(key, Lane::Urgent);
+        let mut events = self.events.lock().await;
+        while let Some(event) = events.recv().await {
+            for key in self.interests.notice(&event).iter() {
+                self.inbox.push(key, Priority::Urgent);
             }
         }
     }
@@ -203,19 +203,19 @@ impl Configurations {
                 let _lookups_tell_of_a_failure = target.discover().await;
             }
             for key in self.interests.review().iter() {
-                self.inbox.push(key, Lane::Bulk);
+                self.inbox.push(key, Priority::Bulk);
             }
             self.sharing.count(metrics);
         }
     }
 
-    async fn step(&self, key: &str, loaded: Loaded, run: &mut Run) -> Result<Next, Error> {
+    async fn step(&self, key: &str, loaded: Loaded, run: &mut Run) -> Result<Action, Error> {
         let Some(policy) = loaded.policy.configuration.clone() else {
-            return Ok(Next::Done);
+            return Ok(Action::Done);
         };
         if run.stored.is_null() || !run.loaded.is(&loaded) {
             let Some(stored) = self.read(&loaded).await? else {
-                return Ok(Next::Done);
+                return Ok(Action::Done);
             };
             if run.stored.is_null() && loaded.object.is_some() {
                 run.report = Report::resume(&stored);
@@ -224,9 +224,9 @@ impl Configurations {
             self.tell_metrics(key, run);
         }
         if self.context.settings.borrow().is_uninstalling {
-            return self.hold(run, false).await.map(|()| Next::Done);
+            return self.hold(run, false).await.map(|()| Action::Done);
         } else if self.context.is_paused() {
-            return Ok(Next::Done);
+            return Ok(Action::Done);
         } else if !run.stored.at(&["metadata", "deletionTimestamp"]).is_null() {
             return self.finalize(key, run, &policy).await;
         } else if !run.loaded.policy.is_broken {
@@ -248,7 +248,7 @@ impl Configurations {
         Ok(run
             .schedule
             .next(&run.stored, &policy)
-            .map_or(Next::Done, Next::After))
+            .map_or(Action::Done, Action::After))
     }
 
     /// Whether a run that is under way must write no more: lintel is paused, or the policy was

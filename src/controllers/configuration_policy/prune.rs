@@ -8,7 +8,7 @@ use lintel_object::{Fields, ObjectId, Revision};
 use serde_json::{Value, json};
 
 use super::{Configurations, Run, STOPPED};
-use crate::controllers::runtime::queue::Next;
+use crate::controllers::runtime::queue::Action;
 use crate::k8s::Error;
 
 const AT_ONCE: usize = 8;
@@ -40,7 +40,7 @@ impl Configurations {
         run.stored = self
             .context
             .cluster
-            .tidy(&ObjectId::of(&stored), metadata)
+            .patch_bypassing_policies(&ObjectId::of(&stored), metadata)
             .await?;
         Ok(())
     }
@@ -70,7 +70,7 @@ impl Configurations {
         key: &str,
         run: &mut Run,
         policy: &ConfigurationPolicy,
-    ) -> Result<Next, Error> {
+    ) -> Result<Action, Error> {
         // Policies that go with their CRD were not deleted by anyone's choice.
         if is_held(&run.stored)
             && self
@@ -84,7 +84,7 @@ impl Configurations {
             let removals = run.report.remains(policy);
             let left = self.remove_all(key, run, &removals).await;
             if self.must_stop(key, run) {
-                return Ok(Next::Retry);
+                return Ok(Action::Retry);
             }
             if !left.is_empty() {
                 run.report
@@ -93,11 +93,11 @@ impl Configurations {
                 return left
                     .into_iter()
                     .find_map(|(_, failure)| failure)
-                    .map_or(Ok(Next::Retry), Err);
+                    .map_or(Ok(Action::Retry), Err);
             }
             confirmed?;
         }
-        self.hold(run, false).await.map(|()| Next::Done)
+        self.hold(run, false).await.map(|()| Action::Done)
     }
 
     /// Gives the objects that are still there, each with the failure, if it could not be deleted.
@@ -143,7 +143,7 @@ impl Configurations {
             .target
             .discover()
             .await
-            .is_ok_and(|catalog| catalog.find(gvk).is_none())
+            .is_ok_and(|discovery| discovery.find(gvk).is_none())
     }
 
     /// Whether the object is gone.

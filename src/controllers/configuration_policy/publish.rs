@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use lintel_engine::dialect::ocm::{ConfigurationPolicy, Interval};
-use lintel_engine::ocm::{Part, Trouble, Update};
+use lintel_engine::ocm::{Part, RetryClass, Update};
 use lintel_object::Fields;
 use serde_json::Value;
 
@@ -21,7 +21,7 @@ impl Configurations {
     ) -> Result<(), Error> {
         let Run { report, stored, .. } = &*run;
         let updates = Reading::new(self, key)
-            .settle(|facts| self.planner(policy, facts).updates(report, stored))
+            .resolve(|facts| self.planner(policy, facts).updates(report, stored))
             .await;
         for (id, diff) in run.report.diffs_to_log() {
             tracing::info!(policy = key, object = %id, "Logging the diff:\n{diff}");
@@ -43,12 +43,12 @@ impl Configurations {
         }
         for (_, trouble, _) in run.report.troubles() {
             match trouble {
-                Trouble::UnknownKind => self
+                RetryClass::UnknownKind => self
                     .context
                     .metrics
                     .configurations
                     .count_error(&run.stored, "no-object-CRD"),
-                Trouble::Template | Trouble::Invalid | Trouble::Selector => {
+                RetryClass::Template | RetryClass::Invalid | RetryClass::Selector => {
                     self.context
                         .metrics
                         .configurations

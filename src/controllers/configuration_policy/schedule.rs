@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use lintel_engine::dialect::ocm::{ConfigurationPolicy, Interval};
-use lintel_engine::ocm::{Part, Report, Trouble};
+use lintel_engine::ocm::{Part, Report, RetryClass};
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
@@ -21,10 +21,10 @@ const PACE: Duration = Duration::from_secs(2);
 const BURST: u32 = 4;
 /// Between two evaluations of one policy, so that changes which come together share a status.
 const REST: Duration = Duration::from_millis(200);
-const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+const MIN_INTERVAL: Duration = Duration::from_secs(1);
 /// For a missing CRD, and for what no watch covers.
 const POLL: Duration = Duration::from_secs(10);
-const LONGEST_RETRY: Duration = Duration::from_secs(60);
+const MAX_RETRY: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Schedule {
@@ -48,10 +48,10 @@ pub fn interval(stored: &Value, policy: &ConfigurationPolicy) -> Interval {
         .when(stored.text(&["status", "compliant"]) == "Compliant")
 }
 
-fn is_retried(trouble: Trouble, interval: Interval) -> bool {
+fn is_retried(trouble: RetryClass, interval: Interval) -> bool {
     match trouble {
-        Trouble::Stale => true,
-        Trouble::Selector | Trouble::Invalid => false,
+        RetryClass::Stale => true,
+        RetryClass::Selector | RetryClass::Invalid => false,
         _ => interval != Interval::Never,
     }
 }
@@ -103,7 +103,7 @@ impl Schedule {
             .map(|evaluated| evaluated.elapsed())
             .or(since_stored);
         interval
-            .max(SHORTEST_INTERVAL)
+            .max(MIN_INTERVAL)
             .saturating_sub(since.unwrap_or(Duration::MAX))
     }
 
@@ -131,10 +131,10 @@ impl Schedule {
             (Some(trouble), earlier) => {
                 let tries = earlier.map_or(0, |(_, tries)| tries.saturating_add(1));
                 let is_soon =
-                    troubles.contains(&Trouble::UnknownKind) || *trouble == Trouble::Stale;
-                let wait = SHORTEST_INTERVAL.saturating_mul(2_u32.saturating_pow(tries));
+                    troubles.contains(&RetryClass::UnknownKind) || *trouble == RetryClass::Stale;
+                let wait = MIN_INTERVAL.saturating_mul(2_u32.saturating_pow(tries));
                 Some((
-                    now + wait.min(if is_soon { POLL } else { LONGEST_RETRY }),
+                    now + wait.min(if is_soon { POLL } else { MAX_RETRY }),
                     tries,
                 ))
             }

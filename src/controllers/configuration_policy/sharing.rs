@@ -9,7 +9,7 @@ use crate::k8s::Locked;
 use crate::telemetry::Metrics;
 
 /// For each policy, so that the series do not grow with the objects.
-const MOST_SHOWN: usize = 10;
+const MAX_SHOWN: usize = 10;
 
 #[derive(Default)]
 pub struct Sharing(Locked<State>);
@@ -53,7 +53,7 @@ impl Sharing {
             let counted = objects
                 .iter()
                 .filter_map(|object| Some((object, *counts.get(object)?)));
-            for (object, count) in counted.filter(|(_, count)| *count > 1).take(MOST_SHOWN) {
+            for (object, count) in counted.filter(|(_, count)| *count > 1).take(MAX_SHOWN) {
                 gauge.with_label_values(&[policy, object]).set(count);
             }
         }

@@ -7,14 +7,14 @@ use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
 
-use super::{Finalizers, MOST_FINALIZERS_SHOWN, Sweep};
+use super::{Finalizers, MAX_FINALIZERS_SHOWN, Sweep};
 use crate::events::{Event, reference_to};
 use crate::k8s::Error;
 
-const MOST_CONFLICTS: usize = 10;
+const MAX_CONFLICTS: usize = 10;
 /// Of one object in one visit, as each costs a request. The write brings the object back for the
 /// rest.
-const MOST_ORPHANED: usize = 100;
+const MAX_ORPHANED: usize = 100;
 
 /// What is known of the owners, for one page of objects.
 struct Owners {
@@ -57,7 +57,7 @@ impl Finalizers {
                 }
             };
             let count = finalizers.len() as u64;
-            finalizers.truncate(MOST_FINALIZERS_SHOWN);
+            finalizers.truncate(MAX_FINALIZERS_SHOWN);
             let before = sweep.orphans.remove(&id);
             let names = finalizers.join(", ");
             if finalizers.is_empty() {
@@ -106,7 +106,7 @@ impl Finalizers {
     ) -> Result<Vec<String>, Error> {
         let cluster = &self.context.cluster;
         let id = ObjectId::of(&object);
-        for _ in 0..MOST_CONFLICTS {
+        for _ in 0..MAX_CONFLICTS {
             if !policy.concerns(&object) {
                 return Ok(Vec::new());
             }
@@ -117,7 +117,7 @@ impl Finalizers {
                 .iter()
                 .map(|it| it.text(&[]))
             {
-                let is_orphaned = orphaned.len() < MOST_ORPHANED
+                let is_orphaned = orphaned.len() < MAX_ORPHANED
                     && self
                         .are_gone(
                             policy,
@@ -150,13 +150,13 @@ impl Finalizers {
             if let Some(key) = policy
                 .mark_annotation
                 .as_ref()
-                .filter(|_| orphaned.len() < MOST_ORPHANED)
+                .filter(|_| orphaned.len() < MAX_ORPHANED)
             {
                 metadata
                     .map_mut(&[])
                     .insert("annotations".into(), json!({key: "true"}));
             }
-            match cluster.tidy(&id, metadata).await {
+            match cluster.patch_bypassing_policies(&id, metadata).await {
                 Err(error) if error.has_code(409) || error.has_code(404) => {
                     object = cluster.get(&id).await?.unwrap_or_default()
                 }

@@ -16,25 +16,25 @@ use tokio::sync::{Mutex, mpsc};
 
 use super::Context;
 use super::runtime::pool::Controller;
-use super::runtime::queue::{Inbox, Lane, Next, Queue};
-use crate::k8s::watch::metadata::{Sighting, Watches};
+use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
+use crate::k8s::watch::metadata::{WatchEvent, Watches};
 use crate::k8s::{Error, Locked, Pages};
 
 /// Of each list in the status.
-const MOST_SHOWN: usize = 100;
+const MAX_SHOWN: usize = 100;
 /// Of one object. Whoever can write it could otherwise make the status too large to store.
-const MOST_FINALIZERS_SHOWN: usize = 10;
+const MAX_FINALIZERS_SHOWN: usize = 10;
 /// With more objects changed than this, a sweep takes their place.
-const MOST_CHANGED: usize = 10_000;
+const MAX_CHANGED: usize = 10_000;
 const BETWEEN_PAGES: Duration = Duration::from_millis(100);
 /// After a failure, and where no watch tells of the owners.
 const POLL: Duration = Duration::from_secs(10);
 
 struct Finalizers {
     context: Context,
-    inbox: Inbox,
+    inbox: QueueHandle,
     watches: Watches,
-    sightings: Mutex<mpsc::Receiver<Sighting>>,
+    events: Mutex<mpsc::Receiver<WatchEvent>>,
     loaded: Locked<HashMap<String, Loaded>>,
     sweeps: Locked<HashMap<String, Sweep>>,
 }
@@ -70,19 +70,19 @@ struct Sweep {
 }
 
 pub fn controller(context: &Context, queue: &Arc<Queue>) -> Arc<dyn Controller> {
-    let (watches, sightings) = Watches::new(context.cluster.clone());
+    let (watches, events) = Watches::new(context.cluster.clone());
     Arc::new(Finalizers {
         context: context.clone(),
-        inbox: queue.inbox("finalizer-policies"),
+        inbox: queue.handle("finalizer-policies"),
         watches,
-        sightings: sightings.into(),
+        events: events.into(),
         loaded: Locked::default(),
         sweeps: Locked::default(),
     })
 }
 
 impl Controller for Finalizers {
-    fn inbox(&self) -> &Inbox {
+    fn inbox(&self) -> &QueueHandle {
         &self.inbox
     }
 
@@ -92,14 +92,14 @@ impl Controller for Finalizers {
         })
     }
 
-    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
+    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Action, Error>> {
         Box::pin(async move {
             if self.context.is_paused() || self.is_outdated(key).await? {
-                return Ok(Next::After(POLL));
+                return Ok(Action::After(POLL));
             }
             let take = |it: &mut Loaded| {
                 let changed: Vec<_> = std::iter::from_fn(|| it.changed.pop_first())
-                    .take(MOST_SHOWN)
+                    .take(MAX_SHOWN)
                     .collect();
                 (
                     it.stored.clone(),
@@ -117,7 +117,7 @@ impl Controller for Finalizers {
                     .metrics
                     .finalizers_removed
                     .remove_label_values(&[key]);
-                return Ok(Next::Done);
+                return Ok(Action::Done);
             };
             let mut sweep = sweep
                 .filter(|it| it.uid == stored.uid())
@@ -143,7 +143,7 @@ impl Controller for Finalizers {
                 sweep.poll.get_or_insert(Instant::now() + POLL);
             }
             let is_busy =
-                sweep.pages.is_some() || sweep.is_wanted_again || changed.len() == MOST_SHOWN;
+                sweep.pages.is_some() || sweep.is_wanted_again || changed.len() == MAX_SHOWN;
             let told = self.tell(&stored, &mut sweep).await;
             let wait = sweep
                 .poll
@@ -153,7 +153,7 @@ impl Controller for Finalizers {
                 is_busy
                     .then_some(BETWEEN_PAGES)
                     .or(wait)
-                    .map_or(Next::Done, Next::After)
+                    .map_or(Action::Done, Action::After)
             })
         })
     }
@@ -195,7 +195,7 @@ impl Finalizers {
         let mut followed = self
             .context
             .cluster
-            .follow(ObjectId::new(API_VERSION, "FinalizerPolicy", "", ""))
+            .reflect(ObjectId::new(API_VERSION, "FinalizerPolicy", "", ""))
             .await;
         loop {
             {
@@ -207,7 +207,7 @@ impl Finalizers {
                         .remove(stored.name())
                         .filter(is_same)
                         .unwrap_or_else(|| {
-                            self.inbox.push(stored.name(), Lane::Bulk);
+                            self.inbox.push(stored.name(), Priority::Bulk);
                             let policy = FinalizerPolicy::compile(&stored).map(Arc::new);
                             Loaded {
                                 stored: stored.clone(),
@@ -219,7 +219,7 @@ impl Finalizers {
                     loaded.insert(stored.name().into(), Loaded { stored, ..known });
                 }
                 for key in before.keys() {
-                    self.inbox.push(key, Lane::Bulk);
+                    self.inbox.push(key, Priority::Bulk);
                 }
                 let kinds: Vec<_> = loaded
                     .values()
@@ -233,12 +233,12 @@ impl Finalizers {
     }
 
     async fn follow_objects(&self) {
-        let mut sightings = self.sightings.lock().await;
-        while let Some(Sighting {
+        let mut events = self.events.lock().await;
+        while let Some(WatchEvent {
             object,
             is_gone,
             is_initial,
-        }) = sightings.recv().await
+        }) = events.recv().await
         {
             let kind = ObjectId::new(object.api_version(), object.kind(), "", "");
             for (key, loaded) in self.loaded.lock().iter_mut().filter(|_| !is_initial) {
@@ -251,12 +251,12 @@ impl Finalizers {
                 let has_orphans = !loaded.stored.list(&["status", "wouldRemove"]).is_empty();
                 loaded.starts_over |= is_owners && (is_gone || has_orphans);
                 loaded.changed.extend(is_own.then(|| ObjectId::of(&object)));
-                if loaded.changed.len() > MOST_CHANGED {
+                if loaded.changed.len() > MAX_CHANGED {
                     loaded.changed.clear();
                     loaded.starts_over = true;
                 }
                 if is_owners || is_own {
-                    self.inbox.push(key, Lane::Bulk);
+                    self.inbox.push(key, Priority::Bulk);
                 }
             }
         }
@@ -350,7 +350,7 @@ impl Finalizers {
             .orphans
             .with_label_values(&[stored.name()])
             .set(sweep.orphans.len() as i64);
-        sweep.removed.truncate(MOST_SHOWN);
+        sweep.removed.truncate(MAX_SHOWN);
         // In the middle of a sweep, only a removal is worth a write: a restart could not find that
         // out again.
         if sweep.pages.is_some()
@@ -378,7 +378,7 @@ impl Finalizers {
             "observedGeneration": stored.at(&["metadata", "generation"]),
             "conditions": [{"type": "Ready", "status": is_ready, "reason": reason, "message": message, "lastTransitionTime": since}],
             "orphanedCount": sweep.orphans.len(),
-            "wouldRemove": Value::from_iter(sweep.orphans.iter().take(MOST_SHOWN).map(orphan)),
+            "wouldRemove": Value::from_iter(sweep.orphans.iter().take(MAX_SHOWN).map(orphan)),
             "removedCount": sweep.removed_count,
             "removed": sweep.removed,
         });

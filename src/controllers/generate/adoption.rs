@@ -34,7 +34,7 @@ impl Triggers {
         if self
             .context
             .cluster
-            .catalog()
+            .discovery()
             .find(Gvk::of(planned))
             .is_some_and(|resource| !resource.namespaced)
         {

@@ -12,19 +12,19 @@ use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
 use super::labels::{Evidence, Lineage, Origin};
-use crate::controllers::runtime::queue::Lane;
-use crate::k8s::watch::metadata::{Sighting, version_of};
+use crate::controllers::runtime::queue::Priority;
+use crate::k8s::watch::metadata::{WatchEvent, version_of};
 
 /// How long a watch may take to show an object before it is read instead. It doubles while none
 /// does.
 const FIRST_PATIENCE: Duration = Duration::from_secs(2);
-const LONGEST_PATIENCE: Duration = Duration::from_secs(60);
+const MAX_PATIENCE: Duration = Duration::from_secs(60);
 /// The version of what has not been looked at, or has gone.
 pub const UNSETTLED: u64 = 0;
 
 #[derive(Default)]
 pub struct Index {
-    groups: HashMap<String, Group>,
+    groups: HashMap<String, DownstreamSet>,
     /// The key of each member's group.
     homes: HashMap<ObjectId, String>,
     /// The UID of each trigger and source, with the key of each group that it concerns.
@@ -33,12 +33,12 @@ pub struct Index {
 
 /// All that one policy made for one trigger.
 #[derive(Clone)]
-pub struct Group {
+pub struct DownstreamSet {
     pub policy: String,
     pub trigger: Origin,
     pub evidence: Evidence,
     pub trigger_version: u64,
-    pub members: HashMap<ObjectId, Member>,
+    pub members: HashMap<ObjectId, Downstream>,
     /// Rules that a sweep wants run.
     pub orders: BTreeSet<String>,
     /// To be rendered again whatever the versions say.
@@ -50,7 +50,7 @@ pub struct Group {
 }
 
 #[derive(Clone)]
-pub struct Member {
+pub struct Downstream {
     pub rule: String,
     pub uid: String,
     pub version: u64,
@@ -60,7 +60,7 @@ pub struct Member {
 }
 
 impl Index {
-    pub fn get(&self, key: &str) -> Option<&Group> {
+    pub fn get(&self, key: &str) -> Option<&DownstreamSet> {
         self.groups.get(key)
     }
 
@@ -84,24 +84,26 @@ impl Index {
         policy: &str,
         trigger: &Origin,
         evidence: Evidence,
-    ) -> &mut Group {
+    ) -> &mut DownstreamSet {
         self.links.insert((trigger.uid.clone(), key.into()));
-        self.groups.entry(key.into()).or_insert_with(|| Group {
-            policy: policy.into(),
-            trigger: trigger.clone(),
-            evidence,
-            trigger_version: UNSETTLED,
-            members: HashMap::new(),
-            orders: BTreeSet::new(),
-            is_forced: false,
-            grown: Instant::now(),
-            checked: Instant::now(),
-            patience: FIRST_PATIENCE,
-        })
+        self.groups
+            .entry(key.into())
+            .or_insert_with(|| DownstreamSet {
+                policy: policy.into(),
+                trigger: trigger.clone(),
+                evidence,
+                trigger_version: UNSETTLED,
+                members: HashMap::new(),
+                orders: BTreeSet::new(),
+                is_forced: false,
+                grown: Instant::now(),
+                checked: Instant::now(),
+                patience: FIRST_PATIENCE,
+            })
     }
 
     /// Changes a group, which goes when nothing is left of it.
-    pub fn change(&mut self, key: &str, change: impl FnOnce(&mut Group)) {
+    pub fn change(&mut self, key: &str, change: impl FnOnce(&mut DownstreamSet)) {
         let Some(group) = self.groups.get_mut(key) else {
             return;
         };
@@ -118,14 +120,14 @@ impl Index {
         home.is_some_and(|group| group.evidence == Evidence::Trigger)
     }
 
-    pub fn is_member(&self, key: &str, id: &ObjectId) -> bool {
+    pub fn is_downstream(&self, key: &str, id: &ObjectId) -> bool {
         self.homes.get(id).is_some_and(|home| home == key)
     }
 
     /// Records that an object, as stored, is what its trigger and source call for. `lineage` is the
     /// one that was planned, because a mutating webhook may have changed the labels that were
     /// stored.
-    pub fn settle(
+    pub fn mark_synced(
         &mut self,
         object: &Value,
         lineage: Lineage,
@@ -195,7 +197,7 @@ impl Index {
         let source = source.map(|source| (source, source_version));
         group.members.insert(
             id,
-            Member {
+            Downstream {
                 rule,
                 uid: object.uid().into(),
                 version,
@@ -212,7 +214,7 @@ impl Index {
 
     /// An object that has joined another group meanwhile stays there.
     pub fn remove_from(&mut self, key: &str, id: &ObjectId) {
-        if self.is_member(key, id) {
+        if self.is_downstream(key, id) {
             self.remove(id);
         }
     }
@@ -245,14 +247,14 @@ impl Index {
         }
     }
 
-    /// The keys that a sighting concerns. An object with a policy's labels that is not known yet is
+    /// The keys that a event concerns. An object with a policy's labels that is not known yet is
     /// a candidate for adoption.
     pub fn notice(
         &mut self,
-        Sighting {
+        WatchEvent {
             object, is_gone, ..
-        }: &Sighting,
-    ) -> Vec<(String, Lane)> {
+        }: &WatchEvent,
+    ) -> Vec<(String, Priority)> {
         let uid = object.uid();
         let id = ObjectId::of(object);
         let mut keys = Vec::new();
@@ -280,7 +282,11 @@ impl Index {
             }
             keys.push((
                 key.clone(),
-                if is_trigger { Lane::Urgent } else { Lane::Bulk },
+                if is_trigger {
+                    Priority::Urgent
+                } else {
+                    Priority::Bulk
+                },
             ));
         }
         let home = self.homes.get(&id).cloned();
@@ -296,14 +302,14 @@ impl Index {
                 } else {
                     member.uid.clone()
                 };
-                keys.extend(home.map(|key| (key, Lane::Urgent)));
+                keys.extend(home.map(|key| (key, Priority::Urgent)));
             }
             None if *is_gone => {}
             None => {
                 if let Some(lineage) = Lineage::of(object) {
                     keys.push((
                         self.join(object, lineage, Evidence::Labels, (UNSETTLED, UNSETTLED)),
-                        Lane::Bulk,
+                        Priority::Bulk,
                     ));
                 }
             }
@@ -312,7 +318,7 @@ impl Index {
     }
 }
 
-impl Group {
+impl DownstreamSet {
     /// Whether an object has moved on from `version`, given the version that a watch has seen.
     pub fn is_stale(&self, version: u64, seen: Option<u64>) -> bool {
         version == UNSETTLED
@@ -326,7 +332,7 @@ impl Group {
     pub fn rest(&mut self, is_blind: bool) {
         self.checked = Instant::now();
         self.patience = if is_blind {
-            (self.patience * 2).min(LONGEST_PATIENCE)
+            (self.patience * 2).min(MAX_PATIENCE)
         } else {
             FIRST_PATIENCE
         };

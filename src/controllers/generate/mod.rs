@@ -28,30 +28,30 @@ use self::index::Index;
 use self::origins::Origins;
 use self::processor::{Progress, Stored};
 use self::provenance::Generated;
-use self::rules::{Marks, Rules};
+use self::rules::{GeneratedKinds, Rules};
 use self::sweep::Sweeps;
 use super::Context;
 use super::runtime::pool::Controller;
-use super::runtime::queue::{Inbox, Lane, Next, Queue};
-use super::runtime::repair_backoff::Fights;
-use crate::k8s::watch::metadata::{Sighting, Watches};
+use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
+use super::runtime::repair_backoff::RepairBackoff;
+use crate::k8s::watch::metadata::{WatchEvent, Watches};
 use crate::k8s::{Error, Locked};
 use crate::ledger::Ledger;
 
 /// How soon a new CRD is watched, and how fresh the age of the oldest request is.
 const TICK: Duration = Duration::from_secs(5);
 
-const MOST_WATCHED_KINDS: usize = 20;
+const MAX_WATCHED_KINDS: usize = 20;
 
 pub struct Triggers {
     context: Context,
-    inbox: Inbox,
-    ledger: Ledger<Marks>,
+    inbox: QueueHandle,
+    ledger: Ledger<GeneratedKinds>,
     watches: Watches,
-    sightings: Mutex<mpsc::Receiver<Sighting>>,
+    events: Mutex<mpsc::Receiver<WatchEvent>>,
     index: Locked<Index>,
     origins: Origins,
-    fights: Fights,
+    fights: RepairBackoff,
     generated: Generated,
     /// The UpdateRequests that exist, by name.
     stored: Locked<BTreeMap<String, Stored>>,
@@ -62,10 +62,10 @@ pub struct Triggers {
 }
 
 pub async fn controllers(context: &Context, queue: &Arc<Queue>) -> Vec<Arc<dyn Controller>> {
-    let (watches, sightings) = Watches::new(context.cluster.clone());
+    let (watches, events) = Watches::new(context.cluster.clone());
     let triggers = Arc::new(Triggers {
         context: context.clone(),
-        inbox: queue.inbox("update-requests"),
+        inbox: queue.handle("update-requests"),
         ledger: Ledger::open(
             context.cluster.clone(),
             context.installation.ledger(),
@@ -73,28 +73,28 @@ pub async fn controllers(context: &Context, queue: &Arc<Queue>) -> Vec<Arc<dyn C
         )
         .await,
         watches,
-        sightings: sightings.into(),
+        events: events.into(),
         index: Locked::default(),
         origins: Origins::default(),
-        fights: Fights::default(),
+        fights: RepairBackoff::default(),
         generated: Generated::default(),
         stored: Locked::default(),
         progress: Locked::default(),
         awaited: Locked::default(),
     });
-    let rules = Rules::new(triggers.clone(), queue.inbox("generate-rules"));
+    let rules = Rules::new(triggers.clone(), queue.handle("generate-rules"));
     vec![
         Arc::new(rules),
         Arc::new(Sweeps::new(
             triggers.clone(),
-            queue.inbox("existing-triggers"),
+            queue.handle("existing-triggers"),
         )),
         triggers,
     ]
 }
 
 impl Controller for Triggers {
-    fn inbox(&self) -> &Inbox {
+    fn inbox(&self) -> &QueueHandle {
         &self.inbox
     }
 
@@ -120,7 +120,7 @@ impl Controller for Triggers {
             .map(|(namespace, _)| namespace.into())
     }
 
-    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
+    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Action, Error>> {
         Box::pin(async move {
             let mut progress = self.progress.lock().remove(key).unwrap_or_default();
             let had_missing = std::mem::take(&mut progress.missing);
@@ -131,7 +131,7 @@ impl Controller for Triggers {
             self.await_objects(key, had_missing, &progress.missing);
             let [request, rest] = outcomes;
             let outcome = request.and_then(|first| Ok(sooner(first, rest?)));
-            if !matches!(outcome, Ok(Next::Done)) {
+            if !matches!(outcome, Ok(Action::Done)) {
                 self.progress.lock().insert(key.into(), progress);
             }
             outcome
@@ -139,10 +139,10 @@ impl Controller for Triggers {
     }
 }
 
-fn sooner(left: Next, right: Next) -> Next {
+fn sooner(left: Action, right: Action) -> Action {
     match (left, right) {
-        (Next::After(left), Next::After(right)) => Next::After(left.min(right)),
-        (Next::Done, other) | (other, _) => other,
+        (Action::After(left), Action::After(right)) => Action::After(left.min(right)),
+        (Action::Done, other) | (other, _) => other,
     }
 }
 
@@ -160,14 +160,16 @@ impl Triggers {
     }
 
     async fn follow_objects(&self) {
-        let mut sightings = self.sightings.lock().await;
-        while let Some(sighting) = sightings.recv().await {
-            let waiting = self.awaited.lock().remove(&ObjectId::of(&sighting.object));
-            let concerned = self.index.lock().notice(&sighting);
-            for (key, lane) in concerned
-                .into_iter()
-                .chain(waiting.into_iter().flatten().map(|key| (key, Lane::Bulk)))
-            {
+        let mut events = self.events.lock().await;
+        while let Some(event) = events.recv().await {
+            let waiting = self.awaited.lock().remove(&ObjectId::of(&event.object));
+            let concerned = self.index.lock().notice(&event);
+            for (key, lane) in concerned.into_iter().chain(
+                waiting
+                    .into_iter()
+                    .flatten()
+                    .map(|key| (key, Priority::Bulk)),
+            ) {
                 self.inbox.push(&key, lane);
             }
         }
@@ -183,7 +185,7 @@ impl Triggers {
                 self.watches.keep_to(&scopes);
                 watched = scopes;
                 for key in self.index.lock().keys(None).iter() {
-                    self.inbox.push(key, Lane::Bulk);
+                    self.inbox.push(key, Priority::Bulk);
                 }
             }
             self.origins.forget_old_lists();
@@ -202,9 +204,9 @@ impl Triggers {
     /// Where the downstream objects, sources and triggers of synchronized rules are.
     fn scopes(&self) -> BTreeSet<ObjectId> {
         let set = self.context.set();
-        let catalog = self.context.cluster.catalog();
+        let discovery = self.context.cluster.discovery();
         let mut scopes = BTreeSet::new();
-        for (policy, rule, generation) in rules::generating(&set).filter(|(.., it)| it.synchronizes)
+        for (policy, rule, generation) in rules::generating(&set).filter(|(.., it)| it.synchronize)
         {
             let made = self
                 .ledger
@@ -219,7 +221,8 @@ impl Triggers {
                 .map(|written| policy.namespace_of(written))
                 .collect();
             for scope in made {
-                let Some(resource) = catalog.find(Gvk::new(&scope.api_version, &scope.kind)) else {
+                let Some(resource) = discovery.find(Gvk::new(&scope.api_version, &scope.kind))
+                else {
                     continue;
                 };
                 scopes.extend(
@@ -230,8 +233,8 @@ impl Triggers {
                 );
             }
             // Triggers of very many kinds are read again now and then instead.
-            let kinds = Some(catalog.matched_by([rule].into_iter()))
-                .filter(|kinds| kinds.len() <= MOST_WATCHED_KINDS);
+            let kinds = Some(discovery.matched_by([rule].into_iter()))
+                .filter(|kinds| kinds.len() <= MAX_WATCHED_KINDS);
             scopes.extend(
                 kinds
                     .iter()

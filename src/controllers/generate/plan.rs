@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lintel_engine::eval::{Change, Engine, Finding, Outcome, Request, Verdict};
+use lintel_engine::eval::{Engine, Evaluation, Finding, Request, Verdict, WriteKind};
 use lintel_engine::model::{Policy, PolicySet, Rule};
 use lintel_expr::lookup::{Facts, Lookup};
 use lintel_expr::secrets::screen_refusal;
@@ -15,15 +15,15 @@ use super::Triggers;
 use super::adoption::Candidates;
 use super::labels::{Evidence, Lineage};
 use super::processor::Progress;
-use super::provenance::{GREATEST_DEPTH, Provenance};
+use super::provenance::{MAX_DEPTH, Provenance};
 use crate::events::{Event, policy_reference, reference_to};
 use crate::k8s::Error;
 use crate::k8s::watch::metadata::version_of;
 use crate::lookups::Authors;
 
-const MOST_CONFLICTS: u32 = 5;
+const MAX_CONFLICTS: u32 = 5;
 /// A failure is kept for as long as its work is pending, so it says only so much.
-const LONGEST_CAUSES: usize = 2_000;
+const MAX_CAUSES: usize = 2_000;
 /// Tells people how many generated objects lead up to this one. It is left out where there are
 /// none.
 const DEPTH: &str = "lintel.dev/generation-depth";
@@ -77,10 +77,10 @@ impl Ran {
             .map(String::as_str)
             .collect::<Vec<_>>()
             .join("; ");
-        if all.len() <= LONGEST_CAUSES {
+        if all.len() <= MAX_CAUSES {
             all
         } else {
-            format!("{all:.LONGEST_CAUSES$}...")
+            format!("{all:.MAX_CAUSES$}...")
         }
     }
 }
@@ -94,7 +94,7 @@ pub struct Evaluated<'a> {
 }
 
 impl Triggers {
-    pub(super) async fn judge<'a>(
+    pub(super) async fn evaluate<'a>(
         &self,
         set: &'a PolicySet,
         policy: &'a Policy,
@@ -108,7 +108,7 @@ impl Triggers {
         facts.lists_managed_fields = rules.iter().any(|rule| rule.reads.managed_fields);
         let mut asked = Vec::new();
         let evaluate = |facts: &Facts| {
-            let mut outcome = Outcome::default();
+            let mut outcome = Evaluation::default();
             let ran = Engine { set, facts, plans }.run_policy(
                 policy,
                 rules.iter().copied(),
@@ -133,7 +133,7 @@ impl Triggers {
         let findings = self
             .context
             .resolver
-            .settle_for(authors, &mut facts, evaluate)
+            .resolve_for(authors, &mut facts, evaluate)
             .await;
         let answer = |lookup: Lookup| Some((lookup.clone(), facts.get(lookup).ok()?.clone().ok()?));
         let read = asked.into_iter().filter_map(answer).collect();
@@ -168,7 +168,7 @@ impl Triggers {
                 read,
                 _facts,
             } = self
-                .judge(run.set, run.policy, &[run.rule], &run.request, true)
+                .evaluate(run.set, run.policy, &[run.rule], &run.request, true)
                 .await;
             let mut ran = Ran::default();
             let mut has_conflict = false;
@@ -200,7 +200,7 @@ impl Triggers {
                     let id = ObjectId::of(&write.object);
                     let may_hold_secret = *has_read_secret || write.object.is_secret();
                     let written = match &write.change {
-                        Change::Generate => {
+                        WriteKind::Generate => {
                             set_depth(&mut write.object, depth);
                             let source_version = source_version(&write.object, &read);
                             let provenance = Provenance::new(run.policy, run.rule, depth);
@@ -208,14 +208,14 @@ impl Triggers {
                                 .await
                         }
                         _ if done.contains(&id) => Ok(id.clone()),
-                        Change::None => continue,
-                        Change::Update { .. } if run.is_echo && !self.fights.allows(&id) => {
+                        WriteKind::None => continue,
+                        WriteKind::Update { .. } if run.is_echo && !self.fights.allows(&id) => {
                             ran.stopped = Some(format!(
                                 "its own change to {id} triggers it again and again, so it was stopped"
                             ));
                             continue;
                         }
-                        Change::Update { .. } => self
+                        WriteKind::Update { .. } => self
                             .update(&run, &write)
                             .await
                             .inspect(|id| done.extend([id.clone()])),
@@ -234,7 +234,7 @@ impl Triggers {
                 }
             }
             conflicts += 1;
-            if !has_conflict || conflicts == MOST_CONFLICTS {
+            if !has_conflict || conflicts == MAX_CONFLICTS {
                 for finding in findings.iter_mut().filter(|_| !ran.failures.is_empty()) {
                     (finding.verdict, finding.writes) = (Verdict::Error(ran.causes()), Vec::new());
                 }
@@ -268,7 +268,7 @@ impl Triggers {
         for write in findings
             .iter()
             .flat_map(|finding| &finding.writes)
-            .filter(|it| it.change != Change::None)
+            .filter(|it| it.change != WriteKind::None)
         {
             reporter.note_trigger(&Request::about(&write.object), findings);
         }
@@ -349,9 +349,9 @@ impl Triggers {
             Err(format!(
                 "it made {id} itself, so it was stopped; exclude its own objects from `match`"
             ))
-        } else if provenance.depth >= GREATEST_DEPTH {
+        } else if provenance.depth >= MAX_DEPTH {
             Err(format!(
-                "{id} ends a chain of {GREATEST_DEPTH} generated triggers, so it was stopped; rules trigger each other"
+                "{id} ends a chain of {MAX_DEPTH} generated triggers, so it was stopped; rules trigger each other"
             ))
         } else {
             Ok(provenance.depth + 1)

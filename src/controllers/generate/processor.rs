@@ -19,9 +19,9 @@ use super::index::UNSETTLED;
 use super::plan::Run;
 use super::sweep::CatchUp;
 use super::{Triggers, sooner};
-use crate::controllers::runtime::queue::{Lane, Next};
+use crate::controllers::runtime::queue::{Action, Priority};
 use crate::k8s::Error;
-use crate::k8s::watch::metadata::{Sighting, Watches, version_of};
+use crate::k8s::watch::metadata::{WatchEvent, Watches, version_of};
 use crate::update_requests;
 use crate::update_requests::UpdateRequest;
 use crate::update_requests::backlog::SINCE;
@@ -88,7 +88,7 @@ struct Step {
 impl Triggers {
     /// Queues each stored request, and again when it is bumped.
     pub(super) async fn follow_requests(&self) {
-        let (watches, mut sightings) = Watches::new(self.context.cluster.clone());
+        let (watches, mut events) = Watches::new(self.context.cluster.clone());
         watches.keep_to(
             &[update_requests::id(
                 &self.context.installation.namespace,
@@ -96,9 +96,9 @@ impl Triggers {
             )]
             .into(),
         );
-        while let Some(Sighting {
+        while let Some(WatchEvent {
             object, is_gone, ..
-        }) = sightings.recv().await
+        }) = events.recv().await
         {
             let name = object.name();
             let created = object.text(&["metadata", "creationTimestamp"]).parse().ok();
@@ -123,7 +123,7 @@ impl Triggers {
             );
             if before.is_none_or(|before| before.version != version(&object)) {
                 self.inbox
-                    .add(update_requests::key_of(name), Lane::Urgent)
+                    .add(update_requests::key_of(name), Priority::Urgent)
                     .await;
             }
         }
@@ -146,7 +146,7 @@ impl Triggers {
         &self,
         key: &str,
         progress: &mut Progress,
-    ) -> Result<Next, Error> {
+    ) -> Result<Action, Error> {
         let mut names = Vec::new();
         for (name, stored) in self
             .stored
@@ -160,7 +160,7 @@ impl Triggers {
         }
         names.sort();
         let mut earlier = std::mem::take(&mut progress.requests);
-        let mut outcome = Ok(Next::Done);
+        let mut outcome = Ok(Action::Done);
         for (_, name) in names {
             let mut attempts = earlier.remove(&name).unwrap_or_default();
             let next = self.carry_out_request(&name, &mut attempts, progress).await;
@@ -175,14 +175,14 @@ impl Triggers {
         name: &str,
         attempts: &mut Attempts,
         progress: &mut Progress,
-    ) -> Result<Next, Error> {
+    ) -> Result<Action, Error> {
         let cluster = &self.context.cluster;
         let id = update_requests::id(&self.context.installation.namespace, name);
         let Some(stored) = cluster.get(&id).await? else {
-            return Ok(Next::Done);
+            return Ok(Action::Done);
         };
         if let Some(parts) = UpdateRequest::from_kyverno(&stored) {
-            return self.take_over(&stored, parts).await.map(|()| Next::Done);
+            return self.take_over(&stored, parts).await.map(|()| Action::Done);
         }
         let work = UpdateRequest::read(&stored);
         let set = self.context.set();
@@ -198,7 +198,7 @@ impl Triggers {
                 .catch_up(&set, policy, since, version(&stored), attempts)
                 .await
             {
-                Ok(Some(rest)) => return Ok(Next::After(rest)),
+                Ok(Some(rest)) => return Ok(Action::After(rest)),
                 ended => ended.map(|_| true),
             },
             (Some(policy), None) => {
@@ -236,7 +236,7 @@ impl Triggers {
                 };
                 attempts.waits = (version(&stored), count + 1);
                 if let Some(wait) = WAITS.get(count) {
-                    return Ok(Next::After(*wait));
+                    return Ok(Action::After(*wait));
                 }
                 tracing::info!(policy = work.policy, trigger = %work.trigger, "the change was never stored");
                 self.context
@@ -272,11 +272,11 @@ impl Triggers {
             cluster.delete(&id, &Revision::of(&last)).await
         };
         match removed.await {
-            Err(error) if error.has_code(409) => Ok(Next::After(Duration::ZERO)),
+            Err(error) if error.has_code(409) => Ok(Action::After(Duration::ZERO)),
             Err(error) if !error.has_code(404) => Err(error),
             _ => {
                 *attempts = Attempts::default();
-                Ok(Next::Done)
+                Ok(Action::Done)
             }
         }
     }

@@ -16,7 +16,7 @@ use super::labels::Lineage;
 use super::synchronize::Standing;
 use crate::k8s::Locked;
 
-pub const GREATEST_DEPTH: u64 = 10;
+pub const MAX_DEPTH: u64 = 10;
 /// At least this many objects are remembered, and at most twice as many.
 const REMEMBERED: usize = 25_000;
 
@@ -106,7 +106,7 @@ impl Triggers {
         }
         let (mut provenance, mut trigger) = self.trace_to_trigger(set, object).await?;
         let mut chain = vec![object.uid().to_owned()];
-        while provenance.depth < GREATEST_DEPTH && !chain.iter().any(|uid| uid == trigger.uid()) {
+        while provenance.depth < MAX_DEPTH && !chain.iter().any(|uid| uid == trigger.uid()) {
             if let Some(known) = self.generated.recall(&trigger) {
                 provenance.depth += known.depth + 1;
                 break;
@@ -148,7 +148,7 @@ impl Triggers {
             return None;
         };
         let findings = self
-            .judge(set, policy, &[rule], &Request::new(&written)?, true)
+            .evaluate(set, policy, &[rule], &Request::new(&written)?, true)
             .await
             .findings;
         let is_planned = findings

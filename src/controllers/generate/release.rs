@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::Triggers;
 use super::labels::{self, Lineage, PREFIX};
-use super::rules::Marks;
+use super::rules::GeneratedKinds;
 use crate::k8s::{Error, Pages};
 
-const MOST_CONFLICTS: usize = 5;
+const MAX_CONFLICTS: usize = 5;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fate {
@@ -22,7 +22,7 @@ pub enum Fate {
 pub struct Pass {
     policy: String,
     rule: String,
-    pub marks: Marks,
+    pub marks: GeneratedKinds,
     pub fate: Fate,
     lists: Vec<Pages>,
     /// An object that fails does not stop the others.
@@ -34,7 +34,7 @@ impl Pass {
         triggers: &Triggers,
         policy: &str,
         rule: &str,
-        marks: Marks,
+        marks: GeneratedKinds,
         fate: Fate,
     ) -> Result<Self, Error> {
         let mut selector = labels::selector(policy, rule);
@@ -47,7 +47,7 @@ impl Pass {
             if let Some(resource) = triggers
                 .context
                 .cluster
-                .resource_by(|catalog| catalog.find(gvk))
+                .resource_by(|discovery| discovery.find(gvk))
                 .await?
             {
                 lists.push(Pages::of(&resource, &scope.namespace).labelled(selector.clone()));
@@ -98,7 +98,7 @@ impl Pass {
         while self.is_due(&object) {
             triggers.index.lock().remove(&id);
             match self.write(triggers, &id, object).await {
-                Err(error) if error.has_code(409) && conflicts < MOST_CONFLICTS => conflicts += 1,
+                Err(error) if error.has_code(409) && conflicts < MAX_CONFLICTS => conflicts += 1,
                 // The new target waits for this pass, and a tenant's Policy must not hold it up for
                 // all.
                 Err(error) if self.fate == Fate::Released && is_denied_at_admission(&error) => {

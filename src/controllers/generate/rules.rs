@@ -17,16 +17,16 @@ use serde_json::Value;
 use super::Triggers;
 use super::release::{Fate, Pass};
 use crate::controllers::runtime::pool::Controller;
-use crate::controllers::runtime::queue::{Inbox, Lane, Next};
+use crate::controllers::runtime::queue::{Action, Priority, QueueHandle};
 use crate::k8s::{Error, Locked, Resource};
 
 /// An entry with more names no namespaces, which keeps it well within the size of a ConfigMap.
-const MOST_SCOPES: usize = 1_000;
+const MAX_SCOPES: usize = 1_000;
 
 /// A rule's entry in the ledger.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Marks {
+pub struct GeneratedKinds {
     /// The kinds that it has made, each in one namespace or in all.
     pub scopes: BTreeSet<ObjectId>,
     /// A hash of where it writes and what it clones.
@@ -39,7 +39,7 @@ pub struct Marks {
     pub synchronized_since: Option<Timestamp>,
 }
 
-impl Marks {
+impl GeneratedKinds {
     pub fn is_for(&self, generation: &Generation) -> bool {
         self.target == short_hash(&generation.target)
     }
@@ -47,7 +47,7 @@ impl Marks {
 
 pub struct Rules {
     triggers: Arc<Triggers>,
-    inbox: Inbox,
+    inbox: QueueHandle,
     /// By key: the passes that are under way.
     passes: Locked<HashMap<String, Pass>>,
 }
@@ -57,12 +57,12 @@ pub fn key(policy: &str, rule: &str) -> String {
 }
 
 /// A tenant can apply any number of rules, and those must not hold up the requests of others.
-fn lane(key: &str) -> Lane {
+fn lane(key: &str) -> Priority {
     let (policy, _) = key.split_once(' ').unwrap_or_default();
     if model::id_of(policy).namespace.is_empty() {
-        Lane::Urgent
+        Priority::Urgent
     } else {
-        Lane::Bulk
+        Priority::Bulk
     }
 }
 
@@ -103,14 +103,14 @@ impl Triggers {
         {
             return Ok(());
         }
-        let catalog = cluster.catalog();
+        let discovery = cluster.discovery();
         let mut scopes = BTreeSet::new();
         for output in generation.each_output() {
             let namespace = policy.namespace_of(&output.address.namespace);
             let served = output
                 .kinds()
                 .into_iter()
-                .filter_map(|(api_version, kind)| catalog.find(Gvk::new(&api_version, &kind)));
+                .filter_map(|(api_version, kind)| discovery.find(Gvk::new(&api_version, &kind)));
             scopes.extend(served.map(|resource| resource.scope(&namespace)));
         }
         let uncovered = object.filter(|object| !covers(&scopes, *object));
@@ -124,7 +124,7 @@ impl Triggers {
         } else {
             self.policy_definition(&policy.key).await?
         };
-        let merged = |known: Option<Marks>| {
+        let merged = |known: Option<GeneratedKinds>| {
             if known.as_ref().is_some_and(|known| known.target != target) {
                 return Err(Error::other(
                     "what the rule made for its old target is still being released",
@@ -139,7 +139,7 @@ impl Triggers {
                 .flat_map(|known| known.scopes)
                 .chain(scopes.clone())
                 .collect();
-            if all.len() > MOST_SCOPES {
+            if all.len() > MAX_SCOPES {
                 let namespace = policy.namespace.clone().unwrap_or_default();
                 all = all
                     .into_iter()
@@ -149,12 +149,12 @@ impl Triggers {
                     })
                     .collect();
             }
-            Ok(Some(Marks {
+            Ok(Some(GeneratedKinds {
                 scopes: all,
                 target: target.clone(),
-                deletes: generation.synchronizes && !generation.orphans,
+                deletes: generation.synchronize && !generation.orphan_on_policy_delete,
                 definition: definition.clone(),
-                synchronized_since: generation.synchronizes.then_some(since),
+                synchronized_since: generation.synchronize.then_some(since),
             }))
         };
         self.ledger.update(&key, merged).await
@@ -178,7 +178,7 @@ impl Triggers {
 const NO_DEFINITION: &str = "gone";
 
 impl Controller for Rules {
-    fn inbox(&self) -> &Inbox {
+    fn inbox(&self) -> &QueueHandle {
         &self.inbox
     }
 
@@ -215,7 +215,7 @@ impl Controller for Rules {
         })
     }
 
-    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
+    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Action, Error>> {
         Box::pin(async move {
             let Triggers {
                 context, ledger, ..
@@ -240,10 +240,10 @@ impl Controller for Rules {
                 if let Some((policy, rule)) = rule {
                     self.triggers.note_marks(policy, rule, None).await?;
                 }
-                return Ok(Next::Done);
+                return Ok(Action::Done);
             };
             if policy.is_some_and(|policy| policy.is_broken) {
-                return Ok(Next::Done);
+                return Ok(Action::Done);
             }
             let fate = if rule.is_some() {
                 Fate::Released
@@ -259,19 +259,19 @@ impl Controller for Rules {
                 };
                 if let Some(rest) = pass.step(&self.triggers).await? {
                     self.passes.lock().insert(key.into(), rest);
-                    return Ok(Next::After(Duration::ZERO));
+                    return Ok(Action::After(Duration::ZERO));
                 }
             }
             ledger
                 .update(key, |_| Ok(None))
                 .await
-                .map(|()| Next::After(Duration::ZERO))
+                .map(|()| Action::After(Duration::ZERO))
         })
     }
 }
 
 impl Rules {
-    pub fn new(triggers: Arc<Triggers>, inbox: Inbox) -> Self {
+    pub fn new(triggers: Arc<Triggers>, inbox: QueueHandle) -> Self {
         Self {
             triggers,
             inbox,
@@ -280,7 +280,12 @@ impl Rules {
     }
 
     /// Whether a rule that is no longer in force was taken away by someone's choice.
-    async fn was_removed(&self, policy: &str, rule: &str, marks: &Marks) -> Result<bool, Error> {
+    async fn was_removed(
+        &self,
+        policy: &str,
+        rule: &str,
+        marks: &GeneratedKinds,
+    ) -> Result<bool, Error> {
         let context = &self.triggers.context;
         let is_from_files = context.policies.borrow().digest.is_empty();
         if is_from_files || marks.definition.is_empty() {
@@ -316,7 +321,7 @@ mod tests {
         let id = ObjectId::of(&stored);
         let list = json!({"metadata": {"resourceVersion": "1"}, "items": [stored]});
         let cluster = Cluster::stub(move |_| (200, list.clone()));
-        let ledger = Ledger::<Marks>::open(cluster.into(), id, "generated.v1").await;
+        let ledger = Ledger::<GeneratedKinds>::open(cluster.into(), id, "generated.v1").await;
 
         assert_eq!(
             Vec::from_iter(ledger.entries().borrow().keys()),

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use lintel_engine::eval::{Request, Verdict};
-use lintel_engine::model::{Body, Operation, Phase, Policy, PolicySet, Rule};
+use lintel_engine::model::{Operation, Phase, Policy, PolicySet, Rule, RuleBody};
 use lintel_object::Fields;
 use serde_json::Value;
 
@@ -17,7 +17,7 @@ use super::labels::{Evidence, Origin};
 use super::processor::{Attempts, Version};
 use super::{Triggers, rules};
 use crate::controllers::runtime::pool::Controller;
-use crate::controllers::runtime::queue::{Inbox, Lane, Next};
+use crate::controllers::runtime::queue::{Action, Priority, QueueHandle};
 use crate::k8s::watch::metadata::version_of;
 use crate::k8s::{Error, Locked, Pages};
 use crate::update_requests::backlog::{RELIED_ON, last_change};
@@ -29,7 +29,7 @@ const REST_PER_OBJECT: Duration = Duration::from_millis(5);
 const WHILE_BUSY: Duration = Duration::from_millis(100);
 const BETWEEN_CATCH_UPS: Duration = Duration::from_secs(2);
 /// How long after its admission a change may still be stored.
-const LONGEST_REQUEST: Duration = Duration::from_secs(64);
+const MAX_REQUEST: Duration = Duration::from_secs(64);
 
 /// Which stored triggers a rule is to run for.
 #[derive(Clone, Copy)]
@@ -66,12 +66,12 @@ impl Triggers {
         let rules: Vec<_> = replayable
             .filter_map(|rule| Some((rule, reach(rule)?)))
             .collect();
-        let catalog = if rules.is_empty() {
+        let discovery = if rules.is_empty() {
             Arc::default()
         } else {
             self.context.cluster.discover().await?
         };
-        let kinds = catalog.matched_by(rules.iter().map(|(rule, _)| *rule));
+        let kinds = discovery.matched_by(rules.iter().map(|(rule, _)| *rule));
         let own = policy.namespace.as_deref();
         let lists = kinds
             .iter()
@@ -128,7 +128,7 @@ impl Triggers {
                 .rules
                 .iter()
                 .any(|(_, it)| matches!(it, Reach::ChangedSince(since) if created < Some(*since)));
-            let written = self.context.cluster.replay(
+            let written = self.context.cluster.synthetic_request(
                 trigger,
                 if is_update {
                     Operation::Update
@@ -141,7 +141,7 @@ impl Triggers {
                 continue;
             };
             let findings = self
-                .judge(set, policy, &rules, &request, false)
+                .evaluate(set, policy, &rules, &request, false)
                 .await
                 .findings;
             let mut due: Vec<_> = findings
@@ -161,7 +161,7 @@ impl Triggers {
                 due.retain(|rule| match is_for_all(rule) {
                     true => !provenance.is_from(policy, rule),
                     // The sweep stands in for a request, which was lintel's own.
-                    false => !rule.skips_own_writes,
+                    false => !rule.skip_background_requests,
                 });
             }
             if !due.is_empty() {
@@ -171,7 +171,7 @@ impl Triggers {
                 group
                     .orders
                     .extend(due.iter().map(|rule| rule.name.clone()));
-                self.inbox.push(&key, Lane::Bulk);
+                self.inbox.push(&key, Priority::Bulk);
             }
         }
         Ok(page.len())
@@ -218,9 +218,9 @@ impl Triggers {
         if !sweep.lists.is_empty() {
             return Ok(Some(Duration::ZERO));
         }
-        let is_last = *began > seen.1 + RELIED_ON + LONGEST_REQUEST;
+        let is_last = *began > seen.1 + RELIED_ON + MAX_REQUEST;
         // The rests grow, as ever less can still be on its way.
-        let rest = (seen.1.elapsed() / 4).clamp(BETWEEN_CATCH_UPS, LONGEST_REQUEST);
+        let rest = (seen.1.elapsed() / 4).clamp(BETWEEN_CATCH_UPS, MAX_REQUEST);
         *current = None;
         Ok((!is_last || self.index.lock().has_orders(&policy.key)).then_some(rest))
     }
@@ -229,13 +229,13 @@ impl Triggers {
 /// Goes over a policy when it is new or changed, when this replica comes to lead, and every hour.
 pub struct Sweeps {
     triggers: Arc<Triggers>,
-    inbox: Inbox,
+    inbox: QueueHandle,
     /// By policy: the sweep that is under way, and for which version of the policy.
     running: Locked<HashMap<String, (u64, Sweep)>>,
 }
 
 impl Sweeps {
-    pub fn new(triggers: Arc<Triggers>, inbox: Inbox) -> Self {
+    pub fn new(triggers: Arc<Triggers>, inbox: QueueHandle) -> Self {
         Self {
             triggers,
             inbox,
@@ -245,10 +245,10 @@ impl Sweeps {
 
     fn reach(&self, policy: &Policy, rule: &Rule) -> Option<Reach> {
         match &rule.body {
-            Body::Generate(it) if it.covers_existing => Some(Reach::All),
-            Body::MutateExisting(it) => it.runs_on_policy_update.then_some(Reach::All),
+            RuleBody::Generate(it) if it.generate_existing => Some(Reach::All),
+            RuleBody::MutateExisting(it) => it.runs_on_policy_update.then_some(Reach::All),
             // Only for such a rule does a stored trigger prove that it ran.
-            Body::Generate(it)
+            RuleBody::Generate(it)
                 if it.follows_deletion
                     && policy.admission
                     && !rule.excludes.filters.iter().any(|it| it.reads_user()) =>
@@ -259,7 +259,7 @@ impl Sweeps {
                     .get(&rules::key(&policy.key, &rule.name))?;
                 marks
                     .synchronized_since
-                    .filter(|_| it.synchronizes && marks.is_for(it))
+                    .filter(|_| it.synchronize && marks.is_for(it))
                     .map(Reach::CreatedAfter)
             }
             _ => None,
@@ -268,7 +268,7 @@ impl Sweeps {
 }
 
 impl Controller for Sweeps {
-    fn inbox(&self) -> &Inbox {
+    fn inbox(&self) -> &QueueHandle {
         &self.inbox
     }
 
@@ -293,11 +293,11 @@ impl Controller for Sweeps {
                 }) {
                     known.insert(policy.key.clone(), (policy.uid.clone(), policy.digest));
                     if before.get(&policy.key) != known.get(&policy.key) {
-                        self.inbox.push(&policy.key, Lane::Bulk);
+                        self.inbox.push(&policy.key, Priority::Bulk);
                         let mut index = index.lock();
                         for key in index.keys(Some(&policy.key)) {
                             index.change(&key, |group| group.is_forced = true);
-                            inbox.push(&key, Lane::Bulk);
+                            inbox.push(&key, Priority::Bulk);
                         }
                     }
                 }
@@ -313,15 +313,15 @@ impl Controller for Sweeps {
         key.split_once('/').map(|(namespace, _)| namespace.into())
     }
 
-    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
+    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Action, Error>> {
         Box::pin(async move {
             if self.triggers.inbox.is_busy() {
-                return Ok(Next::After(WHILE_BUSY));
+                return Ok(Action::After(WHILE_BUSY));
             }
             let set = self.triggers.context.set();
             let running = self.running.lock().remove(key);
             let Some(policy) = set.find(key) else {
-                return Ok(Next::Done);
+                return Ok(Action::Done);
             };
             let mut sweep = match running.filter(|(digest, _)| *digest == policy.digest) {
                 Some((_, sweep)) => sweep,
@@ -336,13 +336,13 @@ impl Controller for Sweeps {
                 .sweep_page(&set, policy, &mut sweep, |_| true)
                 .await;
             if sweep.lists.is_empty() {
-                return swept.map(|_| Next::Done);
+                return swept.map(|_| Action::Done);
             }
             self.running
                 .lock()
                 .insert(key.into(), (policy.digest, sweep));
             swept
-                .map(|length| Next::After(REST_PER_OBJECT * length as u32))
+                .map(|length| Action::After(REST_PER_OBJECT * length as u32))
                 .map_err(|error| Error::Other(format!("cannot list the triggers: {error}")))
         })
     }

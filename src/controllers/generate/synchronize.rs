@@ -13,11 +13,11 @@ use serde_json::Value;
 
 use super::Triggers;
 use super::adoption::Candidates;
-use super::index::{Group, Member, UNSETTLED};
+use super::index::{Downstream, DownstreamSet, UNSETTLED};
 use super::labels::{Evidence, Lineage, Origin};
 use super::plan::Run;
 use super::processor::Progress;
-use crate::controllers::runtime::queue::Next;
+use crate::controllers::runtime::queue::Action;
 use crate::k8s::Error;
 use crate::k8s::watch::metadata::version_of;
 
@@ -46,8 +46,8 @@ impl Triggers {
     }
 
     /// The UID and the settled version of each member and source.
-    fn parts(group: &Group) -> impl Iterator<Item = (&str, u64)> {
-        fn parts(member: &Member) -> impl Iterator<Item = (&str, u64)> {
+    fn parts(group: &DownstreamSet) -> impl Iterator<Item = (&str, u64)> {
+        fn parts(member: &Downstream) -> impl Iterator<Item = (&str, u64)> {
             member
                 .source
                 .iter()
@@ -61,16 +61,16 @@ impl Triggers {
         &self,
         key: &str,
         progress: &mut Progress,
-    ) -> Result<Next, Error> {
+    ) -> Result<Action, Error> {
         let (set, Some(mut group)) = (self.context.set(), self.index.lock().get(key).cloned())
         else {
-            return Ok(Next::Done);
+            return Ok(Action::Done);
         };
         let policy = set.find(&group.policy);
         let is_kept = |rule: &str| {
             policy
                 .and_then(|it| it.rule(rule)?.generation())
-                .is_some_and(|it| it.synchronizes)
+                .is_some_and(|it| it.synchronize)
         };
         // What no rule keeps in step stays known while it is watched, as a rule may yet come to.
         for (id, _) in group
@@ -84,7 +84,7 @@ impl Triggers {
             .filter(|it| !(it.is_broken || group.members.is_empty() && group.orders.is_empty()))
         else {
             self.index.lock().change(key, |group| group.orders.clear());
-            return Ok(Next::Done);
+            return Ok(Action::Done);
         };
 
         let renders = group.is_forced
@@ -113,7 +113,7 @@ impl Triggers {
         }
 
         let Some(mut group) = self.index.lock().get(key).cloned() else {
-            return Ok(Next::Done);
+            return Ok(Action::Done);
         };
         group.members.retain(|_, member| is_kept(&member.rule));
         let has_trigger = group.trigger.is_stored()
@@ -125,13 +125,16 @@ impl Triggers {
             None => Some(group.patience.saturating_sub(group.checked.elapsed())),
             Some(seen) => (seen > version).then_some(CATCHING_UP),
         };
-        Ok(parts.filter_map(wait).min().map_or(Next::Done, Next::After))
+        Ok(parts
+            .filter_map(wait)
+            .min()
+            .map_or(Action::Done, Action::After))
     }
 
     async fn bring_in_step(
         &self,
         key: &str,
-        group: &Group,
+        group: &DownstreamSet,
         (set, policy): (&PolicySet, &Policy),
         renders: bool,
         progress: &mut Progress,
@@ -178,7 +181,7 @@ impl Triggers {
                 if let Standing::Matches(written) = &standing
                     && let Some(request) = Request::new(written).filter(|_| renders || is_ordered)
                 {
-                    let has_drifted = |it: &Member| {
+                    let has_drifted = |it: &Downstream| {
                         it.was_settled
                             && (it.version == UNSETTLED || self.seen(&it.uid) > Some(it.version))
                     };
@@ -271,7 +274,7 @@ impl Triggers {
             .iter()
             .any(|it| it.operations.contains(&Operation::Update));
         for written in [Operation::Create, Operation::Update]
-            .map(|operation| self.context.cluster.replay(trigger, operation))
+            .map(|operation| self.context.cluster.synthetic_request(trigger, operation))
         {
             let Some(request) = Request::new(&written) else {
                 continue;
@@ -280,7 +283,7 @@ impl Triggers {
                 return Ok(Standing::Unknown);
             }
             match self
-                .judge(set, policy, &[rule], &request, false)
+                .evaluate(set, policy, &[rule], &request, false)
                 .await
                 .findings
                 .pop()
@@ -309,8 +312,8 @@ impl Triggers {
     async fn review(
         &self,
         key: &str,
-        group: &Group,
-        (id, member): (&ObjectId, &Member),
+        group: &DownstreamSet,
+        (id, member): (&ObjectId, &Downstream),
         unwanted: Option<Option<&Origin>>,
         is_owed: bool,
     ) -> Result<(), Error> {
@@ -342,7 +345,7 @@ impl Triggers {
             Some(Some(origin)) => self.was_deleted(origin, &live).await?,
             cause => cause.is_some(),
         };
-        if goes && self.index.lock().is_member(key, id) {
+        if goes && self.index.lock().is_downstream(key, id) {
             cluster.delete(id, &Revision::of(&live)).await?;
             tracing::info!(policy = group.policy, rule = member.rule, object = %id, verb = "delete", "wrote an object");
             self.context.metrics.count_write(&group.policy, "delete");

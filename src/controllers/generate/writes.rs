@@ -2,7 +2,7 @@
 
 use lintel_compare::compliance::{Compliance, Template};
 use lintel_compare::{Difference, diff};
-use lintel_engine::eval::{Change, Write};
+use lintel_engine::eval::{Write, WriteKind};
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
@@ -33,7 +33,7 @@ impl Triggers {
         Write { change, object }: &Write,
     ) -> Result<ObjectId, Error> {
         let mut id = ObjectId::of(object);
-        if let Change::Update {
+        if let WriteKind::Update {
             api_version,
             kind,
             subresource,
@@ -91,7 +91,7 @@ impl Triggers {
             return Ok(id);
         }
         let how = match &found {
-            Some(_) if !generation.synchronizes => return Ok(id),
+            Some(_) if !generation.synchronize => return Ok(id),
             _ if generation.uses_server_side_apply => Put::Apply(GENERATE_MANAGER),
             None => Put::Create,
             Some(found) => {
@@ -139,12 +139,12 @@ impl Triggers {
             }
         };
         self.generated.remember(&id, Some(stored.uid()), provenance);
-        if generation.synchronizes
+        if generation.synchronize
             && let Some(lineage) = Lineage::of(&wanted)
         {
             self.index
                 .lock()
-                .settle(&stored, lineage, run.evidence(), source_version);
+                .mark_synced(&stored, lineage, run.evidence(), source_version);
         }
         Ok(id)
     }

@@ -20,10 +20,10 @@ use self::replicas::Replicas;
 use self::rollout::Rollout;
 use self::unenforced::Unenforced;
 use super::Context;
-use super::mutation_annotations::Records;
+use super::mutation_annotations::MutationAnnotations;
 use crate::config::settings::{Pause, Settings};
 use crate::k8s::Error;
-use crate::k8s::watch::store::Followed;
+use crate::k8s::watch::store::Store;
 use crate::policies::Snapshot;
 use crate::tls::secret;
 use crate::webhook_config::{Endpoint, LeftOut, Registrar, Wanted};
@@ -33,12 +33,12 @@ const CONTROLLER: &str = "upkeep";
 const TICK: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(1);
 /// A live replica that is behind for longer than a silent connection can explain needs a person.
-const LONGEST_ROLLOUT: Duration = Duration::from_secs(60);
+const MAX_ROLLOUT: Duration = Duration::from_secs(60);
 /// How long `Ready` waits for a written configuration to come back through the watch.
-const LONGEST_ECHO: Duration = Duration::from_secs(2);
+const MAX_ECHO: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
-pub struct Upkeep {
+pub struct InstallationController {
     pub context: Context,
     pub endpoint: Endpoint,
     pub ca_bundle: watch::Receiver<String>,
@@ -51,7 +51,7 @@ pub struct Upkeep {
 }
 
 struct Progress {
-    configurations: [Followed; 2],
+    configurations: [Store; 2],
     replicas: Replicas,
     registrar: Registrar,
     rollout: Rollout,
@@ -67,13 +67,13 @@ struct Progress {
     unserved: BTreeSet<(String, String)>,
 }
 
-impl Upkeep {
+impl InstallationController {
     /// It never returns.
-    pub(super) async fn run(mut self, records: &Records) {
+    pub(super) async fn run(mut self, records: &MutationAnnotations) {
         let cluster = self.context.cluster.clone();
         let installation = &self.context.installation;
         let all = |is_mutating| {
-            cluster.follow(ObjectId {
+            cluster.reflect(ObjectId {
                 name: String::new(),
                 ..installation.webhooks("resource", is_mutating)
             })
@@ -123,11 +123,11 @@ impl Upkeep {
 
     /// A rule whose CRD has gone judges nothing, and must not do so in silence.
     fn note_unserved(&self, set: &PolicySet, told: &mut BTreeSet<(String, String)>) {
-        let catalog = self.context.cluster.catalog();
+        let discovery = self.context.cluster.discovery();
         let mut unserved = BTreeSet::new();
         for policy in set.policies() {
             let kinds = policy.rules.iter().flat_map(|rule| rule.matches.kinds());
-            let missing = kinds.filter(|kind| catalog.selected(kind).next().is_none());
+            let missing = kinds.filter(|kind| discovery.selected(kind).next().is_none());
             unserved.extend(missing.map(|kind| (policy.key.clone(), kind.to_string())));
         }
         for (policy, kind) in unserved.difference(told) {
@@ -145,7 +145,11 @@ impl Upkeep {
     }
 
     /// Gives how long to rest if nothing changes.
-    async fn round(&self, progress: &mut Progress, records: &Records) -> Result<Duration, Error> {
+    async fn round(
+        &self,
+        progress: &mut Progress,
+        records: &MutationAnnotations,
+    ) -> Result<Duration, Error> {
         let Context {
             cluster,
             installation,
@@ -199,7 +203,7 @@ impl Upkeep {
         }
         noted?;
         if !settings.features.is_shadow {
-            let _behind = tokio::time::timeout(LONGEST_ECHO, progress.echo()).await;
+            let _behind = tokio::time::timeout(MAX_ECHO, progress.echo()).await;
             policy_status::write(&snapshot, &held, &left_out, settings.pause, &self.context)
                 .await?;
         }
@@ -226,7 +230,7 @@ impl Upkeep {
             ..
         } = &self.context;
         loop {
-            let catalog = cluster.catalog();
+            let discovery = cluster.discovery();
             let wanted = Wanted {
                 installation,
                 endpoint: &self.endpoint,
@@ -236,7 +240,7 @@ impl Upkeep {
                     .map(|it| (it.policy.uid.as_str(), it))
                     .collect(),
                 settings,
-                catalog: &catalog,
+                discovery: &discovery,
                 ca_bundle,
                 username: &cluster.username,
                 owner,
@@ -250,7 +254,7 @@ impl Upkeep {
             if progress.discovered.as_ref().is_some_and(is_fresh) {
                 return registered;
             }
-            let has_changed = cluster.discover().await? != catalog;
+            let has_changed = cluster.discover().await? != discovery;
             progress.discovered = Some((snapshot.digest.clone(), Instant::now()));
             if !has_changed {
                 return registered;
@@ -261,10 +265,7 @@ impl Upkeep {
 
 impl Progress {
     fn stored(&self) -> Vec<Arc<Value>> {
-        self.configurations
-            .each_ref()
-            .map(Followed::objects)
-            .concat()
+        self.configurations.each_ref().map(Store::objects).concat()
     }
 
     /// Waits until the watches show what was written.
@@ -280,7 +281,7 @@ impl Progress {
     }
 
     fn check_rollout(&self) -> Result<(), Error> {
-        if self.rollout.waited() < LONGEST_ROLLOUT {
+        if self.rollout.waited() < MAX_ROLLOUT {
             return Ok(());
         }
         Err(Error::other(

@@ -16,7 +16,7 @@ use crate::policies::{Snapshot, Stored};
 use crate::webhook_config::LeftOut;
 
 /// The reason and message of a condition that is false.
-type Hindrance = Option<(&'static str, String)>;
+type NotReady = Option<(&'static str, String)>;
 
 /// For the `current` policies that the webhooks were written for. One whose status cannot be
 /// written does not hold up the others.
@@ -70,7 +70,7 @@ fn condition(
     object: &Value,
     before: &[Value],
     (kind, success): (&str, &str),
-    hindrance: Hindrance,
+    hindrance: NotReady,
 ) -> Value {
     let status = if hindrance.is_some() { "False" } else { "True" };
     let (reason, message) = hindrance.unwrap_or(("Succeeded", success.into()));
@@ -88,7 +88,7 @@ fn condition(
     })
 }
 
-fn hindrance(stored: &Stored, left_out: &LeftOut, pause: Option<Pause>) -> Hindrance {
+fn hindrance(stored: &Stored, left_out: &LeftOut, pause: Option<Pause>) -> NotReady {
     let no_webhook = left_out
         .get(&(stored.policy.kind.clone(), stored.policy.key.clone()))
         .cloned();
@@ -131,7 +131,7 @@ async fn lacks(policy: &Policy, rights: &[Value], context: &Context) -> Result<V
 
 fn change_in_cel(
     Stored { object, policy, .. }: &Stored,
-    hindrance: Hindrance,
+    hindrance: NotReady,
     lacks: &[String],
 ) -> Option<Value> {
     let before = object.list(&["status", "conditionStatus", "conditions"]);
@@ -183,14 +183,15 @@ fn change_in_cel(
 
 /// `None` if the status says so already. The rest of it follows from the spec, and so from the
 /// generation.
-fn change(Stored { object, .. }: &Stored, hindrance: Hindrance) -> Option<Value> {
+fn change(Stored { object, .. }: &Stored, hindrance: NotReady) -> Option<Value> {
     let before = object.list(&["status", "conditions"]);
     let condition = condition(object, before, ("Ready", "Ready"), hindrance);
     let written = object.list(&["spec", "rules"]);
-    let copies: Vec<_> = autogen::copies(written, autogen::controllers(object).unwrap_or_default())
-        .into_iter()
-        .map(|(_, copy)| with_defaults(copy))
-        .collect();
+    let copies: Vec<_> =
+        autogen::autogen_rules(written, autogen::controllers(object).unwrap_or_default())
+            .into_iter()
+            .map(|(_, copy)| with_defaults(copy))
+            .collect();
     // An annotation decides on the copies, and changes no generation.
     let kinds = |rules: &[Value]| {
         rules

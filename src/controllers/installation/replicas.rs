@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::config::installation::{Installation, blank};
 use crate::controllers::Context;
 use crate::k8s::leader::micro_time;
-use crate::k8s::watch::store::Followed;
+use crate::k8s::watch::store::Store;
 use crate::k8s::{Cluster, Error};
 use crate::policies::{Positions, Snapshot};
 
@@ -50,7 +50,7 @@ pub async fn announce(mut context: Context, identity: &str, owner: &Value) {
 }
 
 pub struct Replicas {
-    leases: Followed,
+    leases: Store,
     prefix: String,
     heard: BTreeMap<String, Heard>,
 }
@@ -74,7 +74,7 @@ impl Replicas {
         let id = lease(installation, "");
         Self {
             leases: cluster
-                .follow(ObjectId {
+                .reflect(ObjectId {
                     name: String::new(),
                     ..id.clone()
                 })

@@ -40,9 +40,9 @@ impl Unenforced {
     /// The webhook refuses new ones, so this finds those that were stored before lintel came, or
     /// while it was paused.
     pub async fn look_for_unsupported(&mut self) -> Result<(), Error> {
-        let catalog = self.context.cluster.catalog();
+        let discovery = self.context.cluster.discovery();
         let mut kinds = BTreeMap::new();
-        for resource in catalog
+        for resource in discovery
             .0
             .iter()
             .filter(|it| dialect::is_unsupported(&it.group, &it.kind))

@@ -9,9 +9,9 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::task::JoinSet;
 
-use super::queue::{Inbox, Next, Queue};
+use super::queue::{Action, Queue, QueueHandle};
 use super::shares::Shares;
-use crate::controllers::mutation_annotations::Records;
+use crate::controllers::mutation_annotations::MutationAnnotations;
 use crate::controllers::{Context, cleanup, configuration_policy, finalizers, generate, scan, ttl};
 use crate::k8s::Error;
 use crate::telemetry::Metrics;
@@ -20,7 +20,7 @@ use crate::telemetry::Metrics;
 const QUEUE_CAPACITY: usize = 20_000;
 
 pub trait Controller: Send + Sync {
-    fn inbox(&self) -> &Inbox;
+    fn inbox(&self) -> &QueueHandle;
 
     /// Puts keys into the inbox as there is news of them. It never returns.
     fn feed(&self) -> BoxFuture<'_, ()>;
@@ -31,7 +31,7 @@ pub trait Controller: Send + Sync {
     }
 
     /// After an error, the key is run again.
-    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>>;
+    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Action, Error>>;
 }
 
 type Controllers = Arc<HashMap<&'static str, Arc<dyn Controller>>>;
@@ -39,7 +39,7 @@ type Controllers = Arc<HashMap<&'static str, Arc<dyn Controller>>>;
 /// It never returns. Dropping it stops the workers.
 pub async fn run(
     context: Context,
-    records: Arc<Records>,
+    records: Arc<MutationAnnotations>,
     has_stored_policies: bool,
     workers: usize,
 ) {
@@ -112,14 +112,14 @@ async fn work(
         let next = outcome.unwrap_or_else(|_| Err(Error::other("a bug in lintel"))).unwrap_or_else(|error| {
             tracing::warn!(controller = name, key, %error, "background work failed and will be tried again");
             metrics.requeues.with_label_values(&[name]).inc();
-            Next::Retry
+            Action::Retry
         });
         queue.finish((name, key), next);
         for parked in namespace
             .iter()
             .flat_map(|namespace| shares.finish(namespace))
         {
-            queue.finish(parked, Next::After(Duration::ZERO));
+            queue.finish(parked, Action::After(Duration::ZERO));
         }
     }
 }

@@ -12,14 +12,14 @@ use tokio::time::Instant;
 use crate::k8s::Locked;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LONGEST_RETRY: Duration = Duration::from_secs(60);
+const MAX_RETRY: Duration = Duration::from_secs(60);
 
 /// A controller's name, and what it is to work on.
 pub type Key = (&'static str, String);
 
 /// What is to become of a key after its run.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Next {
+pub enum Action {
     Done,
     After(Duration),
     /// It failed: run it again, later each time.
@@ -27,7 +27,7 @@ pub enum Next {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lane {
+pub enum Priority {
     /// Someone is waiting for it.
     Urgent,
     /// It runs only when nothing urgent is due.
@@ -57,7 +57,7 @@ struct State {
 
 #[derive(Clone, Copy, Default)]
 struct Entry {
-    lane: Lane,
+    lane: Priority,
     /// `None` while it runs.
     turn: Option<Turn>,
     is_wanted_again: bool,
@@ -65,8 +65,8 @@ struct Entry {
 }
 
 impl State {
-    fn turns(&mut self, lane: Lane) -> &mut BTreeMap<Turn, Key> {
-        if lane == Lane::Urgent {
+    fn turns(&mut self, lane: Priority) -> &mut BTreeMap<Turn, Key> {
+        if lane == Priority::Urgent {
             &mut self.urgent
         } else {
             &mut self.bulk
@@ -121,9 +121,9 @@ impl Queue {
         .into()
     }
 
-    pub fn inbox(self: &Arc<Self>, controller: &'static str) -> Inbox {
+    pub fn handle(self: &Arc<Self>, controller: &'static str) -> QueueHandle {
         self.depth.with_label_values(&[controller]).set(0);
-        Inbox {
+        QueueHandle {
             queue: self.clone(),
             controller,
         }
@@ -144,7 +144,7 @@ impl Queue {
         }
     }
 
-    pub fn finish(&self, key: Key, next: Next) {
+    pub fn finish(&self, key: Key, next: Action) {
         let mut state = self.state.lock();
         let Entry {
             lane,
@@ -154,19 +154,19 @@ impl Queue {
         } = state.entries.remove(&key).unwrap_or_default();
         let (delay, lane, failures) = match next {
             _ if is_wanted_again => (Duration::ZERO, lane, failures),
-            Next::After(delay) => (delay, lane, 0),
-            Next::Retry => {
+            Action::After(delay) => (delay, lane, 0),
+            Action::Retry => {
                 let delay = FIRST_RETRY
                     .saturating_mul(2_u32.saturating_pow(failures))
-                    .min(LONGEST_RETRY);
+                    .min(MAX_RETRY);
                 // What keeps failing must not crowd out what is new.
                 (
                     delay,
-                    if failures < 3 { lane } else { Lane::Bulk },
+                    if failures < 3 { lane } else { Priority::Bulk },
                     failures.saturating_add(1),
                 )
             }
-            Next::Done => {
+            Action::Done => {
                 self.depth.with_label_values(&[key.0]).dec();
                 return self.room.notify_waiters();
             }
@@ -192,15 +192,15 @@ impl Drop for Queue {
 
 /// One controller's way into the queue.
 #[derive(Clone)]
-pub struct Inbox {
+pub struct QueueHandle {
     queue: Arc<Queue>,
     pub controller: &'static str,
 }
 
-impl Inbox {
+impl QueueHandle {
     /// Asks for a run as soon as may be. It is for keys that stand for something that is held in
     /// memory anyway.
-    pub fn push(&self, key: &str, lane: Lane) {
+    pub fn push(&self, key: &str, lane: Priority) {
         let mut state = self.queue.state.lock();
         let key = (self.controller, key.to_owned());
         let now = Instant::now();
@@ -230,7 +230,7 @@ impl Inbox {
     }
 
     /// The same for any other key. It waits while the queue is full.
-    pub async fn add(&self, key: &str, lane: Lane) {
+    pub async fn add(&self, key: &str, lane: Priority) {
         loop {
             let room = self.queue.room.notified();
             if self.depth() < self.queue.capacity {
@@ -266,12 +266,12 @@ mod tests {
 
     use super::*;
 
-    fn queue(capacity: usize) -> (Arc<Queue>, Inbox) {
+    fn queue(capacity: usize) -> (Arc<Queue>, QueueHandle) {
         let queue = Queue::new(
             capacity,
             IntGaugeVec::new(prometheus::opts!("depth", "Keys."), &["name"]).unwrap(),
         );
-        (queue.clone(), queue.inbox("test"))
+        (queue.clone(), queue.handle("test"))
     }
 
     fn due(queue: &Queue) -> String {
@@ -284,12 +284,12 @@ mod tests {
     async fn a_key_is_queued_once_and_runs_on_one_worker() {
         let (queue, inbox) = queue(9);
         for key in ["a", "a", "b"].iter() {
-            inbox.push(key, Lane::Urgent);
+            inbox.push(key, Priority::Urgent);
         }
         assert_eq!(due(&queue), "ab");
-        inbox.push("a", Lane::Urgent);
+        inbox.push("a", Priority::Urgent);
         assert_eq!(due(&queue), "");
-        queue.finish(("test", "a".into()), Next::Done);
+        queue.finish(("test", "a".into()), Action::Done);
         assert_eq!(due(&queue), "a");
     }
 
@@ -297,11 +297,11 @@ mod tests {
     async fn urgent_keys_go_first() {
         let (queue, inbox) = queue(9);
         for (key, lane) in [
-            ("a", Lane::Bulk),
-            ("b", Lane::Bulk),
-            ("c", Lane::Urgent),
-            ("b", Lane::Urgent),
-            ("b", Lane::Bulk),
+            ("a", Priority::Bulk),
+            ("b", Priority::Bulk),
+            ("c", Priority::Urgent),
+            ("b", Priority::Urgent),
+            ("b", Priority::Bulk),
         ] {
             inbox.push(key, lane);
         }
@@ -312,27 +312,27 @@ mod tests {
     async fn failures_back_off_until_there_is_news() {
         let (queue, inbox) = queue(9);
         let mut waits = Vec::new();
-        inbox.push("a", Lane::Urgent);
+        inbox.push("a", Priority::Urgent);
         for _ in 0..12 {
             let before = Instant::now();
             let key = queue.take().await;
             waits.push(before.elapsed());
-            queue.finish(key, Next::Retry);
+            queue.finish(key, Action::Retry);
         }
         assert_eq!(
             (waits[1], waits[2], waits[11]),
-            (FIRST_RETRY, FIRST_RETRY * 2, LONGEST_RETRY)
+            (FIRST_RETRY, FIRST_RETRY * 2, MAX_RETRY)
         );
-        inbox.push("a", Lane::Urgent);
+        inbox.push("a", Priority::Urgent);
         assert_eq!(due(&queue), "a");
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_full_queue_makes_new_keys_wait() {
         let (queue, inbox) = queue(1);
-        inbox.add("a", Lane::Urgent).await;
-        assert_eq!(inbox.add("b", Lane::Urgent).now_or_never(), None);
-        queue.finish(queue.take().await, Next::Done);
-        assert_eq!(inbox.add("b", Lane::Urgent).now_or_never(), Some(()));
+        inbox.add("a", Priority::Urgent).await;
+        assert_eq!(inbox.add("b", Priority::Urgent).now_or_never(), None);
+        queue.finish(queue.take().await, Action::Done);
+        assert_eq!(inbox.add("b", Priority::Urgent).now_or_never(), Some(()));
     }
 }

@@ -22,7 +22,7 @@ const SLOW: Duration = Duration::from_millis(100);
 
 /// Hashes of an object as it was last judged, and of the results that its report then got.
 #[derive(Clone, Copy)]
-pub struct Judged {
+pub struct Scanned {
     look: u64,
     results: u64,
 }
@@ -67,7 +67,7 @@ pub(super) fn has_tenant_rules(set: &PolicySet, kind: &str, namespace: &str) -> 
 }
 
 impl Scan {
-    pub(super) fn has_judged(&self, object: &Value) -> bool {
+    pub(super) fn has_scanned(&self, object: &Value) -> bool {
         let look = look(object, &self.set.lock());
         self.judged
             .lock()
@@ -107,7 +107,10 @@ impl Scan {
     async fn scan(&self, object: &Value) -> Result<(), Error> {
         let context = &self.context;
         let set = self.set.lock().clone();
-        let written = self.context.cluster.replay(object, Operation::Create);
+        let written = self
+            .context
+            .cluster
+            .synthetic_request(object, Operation::Create);
         let settings = context.settings.borrow().clone();
         let subject = Subject::of(object);
         let Some(request) = Request::new(&written).filter(|_| !subject.uid.is_empty()) else {
@@ -136,7 +139,7 @@ impl Scan {
         let began = Instant::now();
         let findings = context
             .resolver
-            .settle_for(authors, &mut facts, evaluate)
+            .resolve_for(authors, &mut facts, evaluate)
             .await;
         if authors == Authors::Tenant && began.elapsed() > SLOW {
             self.slow_namespaces.lock().insert(namespace.into());
@@ -160,7 +163,7 @@ impl Scan {
             .iter()
             .flat_map(|result| result.entries(&[]))
             .filter(|(field, _)| *field != "timestamp");
-        let judged = Judged {
+        let judged = Scanned {
             look: look(object, &set),
             results: digest(Vec::from_iter(gist)),
         };

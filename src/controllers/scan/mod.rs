@@ -14,11 +14,11 @@ use lintel_object::{ObjectId, digest};
 use serde_json::json;
 use tokio::sync::{Mutex, mpsc};
 
-use self::evaluate::Judged;
+use self::evaluate::Scanned;
 use super::Context;
 use super::runtime::pool::Controller;
-use super::runtime::queue::{Inbox, Lane, Next, Queue};
-use crate::k8s::watch::metadata::{Sighting, Watches};
+use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
+use crate::k8s::watch::metadata::{WatchEvent, Watches};
 use crate::k8s::{Error, Locked, Pages};
 use crate::reports::{LABEL, Reporter, can_have_report};
 
@@ -34,16 +34,16 @@ const TIDYING: Duration = Duration::from_secs(3600);
 struct Scan {
     context: Context,
     reporter: Arc<Reporter>,
-    inbox: Inbox,
+    inbox: QueueHandle,
     watches: Watches,
-    sightings: Mutex<mpsc::Receiver<Sighting>>,
+    events: Mutex<mpsc::Receiver<WatchEvent>>,
     /// The policies, with only the exceptions that count in a scan.
     set: Locked<Arc<PolicySet>>,
     /// By key: the sweeps that are under way, and those that are to start over.
     sweeps: Locked<HashMap<String, Pages>>,
     restarts: Locked<HashSet<String>>,
     /// By a hash of the UID.
-    judged: Locked<HashMap<u64, Judged>>,
+    judged: Locked<HashMap<u64, Scanned>>,
     changed: Locked<HashSet<String>>,
     /// The namespaces whose own policies were slow on their last object.
     slow_namespaces: Locked<HashSet<String>>,
@@ -52,13 +52,13 @@ struct Scan {
 }
 
 pub fn controller(context: &Context, queue: &Arc<Queue>) -> Option<Arc<dyn Controller>> {
-    let (watches, sightings) = Watches::new(context.cluster.clone());
+    let (watches, events) = Watches::new(context.cluster.clone());
     Some(Arc::new(Scan {
         reporter: context.reporter.clone()?,
         context: context.clone(),
-        inbox: queue.inbox("reports"),
+        inbox: queue.handle("reports"),
         watches,
-        sightings: sightings.into(),
+        events: events.into(),
         set: Locked::default(),
         sweeps: Locked::default(),
         restarts: Locked::default(),
@@ -74,7 +74,7 @@ fn key(id: &ObjectId) -> String {
 }
 
 impl Controller for Scan {
-    fn inbox(&self) -> &Inbox {
+    fn inbox(&self) -> &QueueHandle {
         &self.inbox
     }
 
@@ -94,16 +94,16 @@ impl Controller for Scan {
             .then_some(id.namespace)
     }
 
-    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
+    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Action, Error>> {
         Box::pin(async move {
             let id: ObjectId = serde_json::from_str(key).map_err(Error::other)?;
             let ran = if id.name.is_empty() {
                 self.sweep(key, &id).await
             } else {
-                self.scan_one(&id).await.map(|()| Next::Done)
+                self.scan_one(&id).await.map(|()| Action::Done)
             };
             match ran {
-                Err(Error::UnknownKind(_)) => Ok(Next::Done),
+                Err(Error::UnknownKind(_)) => Ok(Action::Done),
                 other => other,
             }
         })
@@ -131,9 +131,10 @@ impl Scan {
                 _ = ticks.tick() => false,
             };
             let set = self.context.set();
-            let catalog = self.context.cluster.catalog();
-            let is_known =
-                |(old, served): &(Arc<PolicySet>, _)| Arc::ptr_eq(old, &set) && *served == catalog;
+            let discovery = self.context.cluster.discovery();
+            let is_known = |(old, served): &(Arc<PolicySet>, _)| {
+                Arc::ptr_eq(old, &set) && *served == discovery
+            };
             if !is_round && seen.as_ref().is_some_and(is_known) {
                 continue;
             }
@@ -147,11 +148,11 @@ impl Scan {
                 .policies()
                 .iter()
                 .flat_map(|policy| policy.rules.iter().map(move |rule| (policy, rule)));
-            let all = all.filter(|(policy, _)| is_served && !policy.report.is_off);
+            let all = all.filter(|(policy, _)| is_served && !policy.report.is_disabled);
             let scanned = all
                 .clone()
                 .filter(|(policy, rule)| period.is_some() && policy.scans_with(rule));
-            let resources = catalog.matched_by(scanned.map(|(_, rule)| rule));
+            let resources = discovery.matched_by(scanned.map(|(_, rule)| rule));
             let resources = resources.iter().filter(|it| can_have_report(it.gvk()));
             let before = std::mem::replace(
                 &mut kinds,
@@ -179,27 +180,27 @@ impl Scan {
                 }
             }
             // Holding the set keeps the addresses of its exceptions from being used again.
-            seen = Some((set.clone(), catalog)).filter(|_| is_served);
+            seen = Some((set.clone(), discovery)).filter(|_| is_served);
         }
     }
 
     fn start_over(&self, kind: &ObjectId) {
         self.restarts.lock().insert(key(kind));
-        self.inbox.push(&key(kind), Lane::Bulk);
+        self.inbox.push(&key(kind), Priority::Bulk);
     }
 
     async fn follow_objects(&self) {
-        let mut sightings = self.sightings.lock().await;
-        while let Some(Sighting {
+        let mut events = self.events.lock().await;
+        while let Some(WatchEvent {
             object,
             is_gone,
             is_initial,
-        }) = sightings.recv().await
+        }) = events.recv().await
         {
             // A sweep comes to all that a watch begins with, and a report goes with its owner.
             if is_gone {
                 self.forget(&object);
-            } else if !is_initial && !self.has_judged(&object) {
+            } else if !is_initial && !self.has_scanned(&object) {
                 self.changed.lock().insert(key(&ObjectId::of(&object)));
             }
         }
@@ -210,15 +211,15 @@ impl Scan {
             tokio::time::sleep(TICK).await;
             let changed = std::mem::take(&mut *self.changed.lock());
             for key in changed {
-                self.inbox.add(&key, Lane::Bulk).await;
+                self.inbox.add(&key, Priority::Bulk).await;
             }
         }
     }
 
     /// Does one page of a kind, or of the reports themselves.
-    async fn sweep(&self, key: &str, kind: &ObjectId) -> Result<Next, Error> {
+    async fn sweep(&self, key: &str, kind: &ObjectId) -> Result<Action, Error> {
         let Ok(_turn) = self.turn.try_lock() else {
-            return Ok(Next::After(WAIT_FOR_TURN));
+            return Ok(Action::After(WAIT_FOR_TURN));
         };
         let cluster = &self.context.cluster;
         let resource = cluster
@@ -235,7 +236,7 @@ impl Scan {
         let mut pages = match running {
             Some(pages) => pages,
             None if !is_of_objects => from_the_start.labelled([LABEL.0, LABEL.1].join("=")),
-            None if self.watches.namespaces_of(kind).is_empty() => return Ok(Next::Done),
+            None if self.watches.namespaces_of(kind).is_empty() => return Ok(Action::Done),
             None => {
                 self.watches.cover(kind).await;
                 from_the_start
@@ -243,13 +244,13 @@ impl Scan {
         };
         let page = match pages.next(cluster).await {
             Ok(None) if self.restarts.lock().contains(key) => {
-                return Ok(Next::After(Duration::ZERO));
+                return Ok(Action::After(Duration::ZERO));
             }
-            Ok(None) => return Ok(Next::Done),
+            Ok(None) => return Ok(Action::Done),
             // Its watch goes on trying, and brings every object once it may.
             Err(error) if error.has_code(403) => {
                 tracing::warn!(kind = kind.kind, %error, "cannot scan; grant list and watch with the reports-controller label");
-                return Ok(Next::Done);
+                return Ok(Action::Done);
             }
             page => page,
         };
@@ -261,7 +262,7 @@ impl Scan {
         } else {
             self.tidy_all(page).await
         }
-        Ok(Next::After(rest))
+        Ok(Action::After(rest))
     }
 }
 

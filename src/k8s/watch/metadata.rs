@@ -15,14 +15,14 @@ use tokio::task::JoinSet;
 
 use crate::k8s::{Cluster, Error, Locked};
 
-const SHORTEST_REST: Duration = Duration::from_secs(1);
-const LONGEST_REST: Duration = Duration::from_secs(30);
+const MIN_REST: Duration = Duration::from_secs(1);
+const MAX_REST: Duration = Duration::from_secs(30);
 /// Where lintel may list but not watch, it lists again and again, for this share of the time at
 /// most.
 const POLLING_SHARE: u32 = 20;
 
 /// An object that is new to a watch, has changed, or has gone.
-pub struct Sighting {
+pub struct WatchEvent {
     /// Its kind and metadata. Of one that went while no watch ran, only what names it.
     pub object: Value,
     pub is_gone: bool,
@@ -31,19 +31,19 @@ pub struct Sighting {
 }
 
 #[derive(Clone)]
-pub struct Seen {
+pub struct LastSeen {
     pub namespace: Box<str>,
     pub name: Box<str>,
     pub version: u64,
 }
 
 /// By UID.
-type Register = Arc<Locked<HashMap<Box<str>, Seen>>>;
+type Register = Arc<Locked<HashMap<Box<str>, LastSeen>>>;
 
 pub struct Watches {
     cluster: Arc<Cluster>,
     labels: &'static str,
-    news: mpsc::Sender<Sighting>,
+    news: mpsc::Sender<WatchEvent>,
     running: Locked<HashMap<ObjectId, Running>>,
 }
 
@@ -61,7 +61,7 @@ pub fn version_of(object: &Value) -> u64 {
 }
 
 impl Watches {
-    pub fn new(cluster: Arc<Cluster>) -> (Self, mpsc::Receiver<Sighting>) {
+    pub fn new(cluster: Arc<Cluster>) -> (Self, mpsc::Receiver<WatchEvent>) {
         Self::labelled(cluster, "")
     }
 
@@ -70,8 +70,8 @@ impl Watches {
     pub fn labelled(
         cluster: Arc<Cluster>,
         labels: &'static str,
-    ) -> (Self, mpsc::Receiver<Sighting>) {
-        let (news, sightings) = mpsc::channel(16);
+    ) -> (Self, mpsc::Receiver<WatchEvent>) {
+        let (news, events) = mpsc::channel(16);
         (
             Self {
                 cluster,
@@ -79,7 +79,7 @@ impl Watches {
                 news,
                 running: Locked::default(),
             },
-            sightings,
+            events,
         )
     }
 
@@ -140,7 +140,7 @@ impl Watches {
     }
 
     /// `None` is no proof of absence: a watch may be behind, or forbidden.
-    pub fn seen(&self, uid: &str) -> Option<Seen> {
+    pub fn seen(&self, uid: &str) -> Option<LastSeen> {
         let running = self.running.lock();
         running
             .values()
@@ -154,13 +154,13 @@ struct Watch {
     scope: ObjectId,
     labels: &'static str,
     register: Register,
-    news: mpsc::Sender<Sighting>,
+    news: mpsc::Sender<WatchEvent>,
     works: watch::Sender<Option<bool>>,
 }
 
 impl Watch {
     async fn run(self) {
-        let mut rest = SHORTEST_REST;
+        let mut rest = MIN_REST;
         let mut last_error = String::new();
         loop {
             let mut listing = None;
@@ -181,7 +181,7 @@ impl Watch {
             }
             rest = listing
                 .map_or(rest * 2, |took| took * POLLING_SHARE)
-                .clamp(SHORTEST_REST, LONGEST_REST);
+                .clamp(MIN_REST, MAX_REST);
             tokio::time::sleep(rest).await;
         }
     }
@@ -221,7 +221,7 @@ impl Watch {
                     *listing = Some(began.elapsed());
                     self.works.send_replace(Some(true));
                     for uid in std::mem::take(&mut unlisted) {
-                        let Some(Seen {
+                        let Some(LastSeen {
                             namespace, name, ..
                         }) = self.register.lock().get(&uid).cloned()
                         else {
@@ -242,7 +242,7 @@ impl Watch {
     }
 
     async fn tell(&self, object: Value, is_gone: bool) {
-        let seen = Seen {
+        let seen = LastSeen {
             namespace: object.namespace().into(),
             name: object.name().into(),
             version: version_of(&object),
@@ -259,7 +259,7 @@ impl Watch {
             let is_initial = self.works.borrow().is_none();
             let _nobody_listens = self
                 .news
-                .send(Sighting {
+                .send(WatchEvent {
                     object,
                     is_gone,
                     is_initial,

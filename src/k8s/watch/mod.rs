@@ -22,7 +22,7 @@ use super::{Cluster, Error, Page, Pages, Resource};
 /// ended.
 const REQUEST_SECONDS: u32 = 30;
 /// A connection that brings neither a change nor the end of the request for this long is lost.
-const LONGEST_SILENCE: Duration = Duration::from_secs(REQUEST_SECONDS as u64 + 5);
+const MAX_SILENCE: Duration = Duration::from_secs(REQUEST_SECONDS as u64 + 5);
 
 impl Cluster {
     /// Of one object if `name` is not empty. The stream ends after an error.
@@ -137,7 +137,7 @@ impl<'a> Watch<'a> {
                 }
                 Stage::Disconnected => self.stage = self.connect().await?,
                 Stage::Watching(changes) => {
-                    let Ok(Some(change)) = timeout(LONGEST_SILENCE, changes.next()).await else {
+                    let Ok(Some(change)) = timeout(MAX_SILENCE, changes.next()).await else {
                         self.stage = Stage::Disconnected;
                         continue;
                     };
@@ -181,7 +181,7 @@ impl<'a> Watch<'a> {
         let request = self.request();
         let client = &self.cluster.client;
         async move {
-            match timeout(LONGEST_SILENCE, client.request_events(request?)).await {
+            match timeout(MAX_SILENCE, client.request_events(request?)).await {
                 Ok(changes) => Ok(Stage::Watching(changes.map_err(Error::other)?.boxed())),
                 Err(_) => Ok(Stage::Disconnected),
             }

@@ -35,9 +35,9 @@ pub type State = Option<Result<Contents, String>>;
 /// Objects that are followed for as long as this is held. While the API server is away, the last
 /// ones stay.
 #[derive(Clone)]
-pub struct Followed(watch::Receiver<State>);
+pub struct Store(watch::Receiver<State>);
 
-impl Followed {
+impl Store {
     pub fn objects(&self) -> Vec<Arc<Value>> {
         self.0
             .borrow()
@@ -76,16 +76,16 @@ pub fn without_managed_fields(mut object: Value) -> Value {
 impl Cluster {
     /// Waits for the first list. An empty namespace or name stands for all, and a kind that is not
     /// served has no objects.
-    pub async fn follow(self: &Arc<Self>, id: ObjectId) -> Followed {
-        self.follow_part(id, Arc::new).await
+    pub async fn reflect(self: &Arc<Self>, id: ObjectId) -> Store {
+        self.reflect_part(id, Arc::new).await
     }
 
     /// The same for what `keep` takes from each object. A change to the rest is no news.
-    pub async fn follow_part(
+    pub async fn reflect_part(
         self: &Arc<Self>,
         id: ObjectId,
         keep: fn(Value) -> Arc<Value>,
-    ) -> Followed {
+    ) -> Store {
         let cluster = self.clone();
         let (state, mut receiver) = watch::channel(None);
         tokio::spawn(async move {
@@ -124,7 +124,7 @@ impl Cluster {
             }
         });
         let _listed = receiver.wait_for(Option::is_some).await.map(drop);
-        Followed(receiver)
+        Store(receiver)
     }
 
     /// Keeps `state` up to date with what `keep` takes from each object, until the watch fails.

@@ -107,7 +107,7 @@ fn await_table(cluster: &Installed, wanted: &BTreeMap<&str, String>) {
 fn prepare() -> Installed {
     let cluster = Installed::with("");
     let each = |text: &dyn Fn(&str) -> String| ROWS.map(|(row, _)| text(row)).concat();
-    let surroundings = |row: &str| {
+    let environment = |row: &str| {
         let sources = &format!("{row}-sources");
         [
             object("Namespace", "", row, ""),
@@ -124,7 +124,7 @@ fn prepare() -> Installed {
     };
     cluster
         .apply(
-            &(each(&surroundings)
+            &(each(&environment)
                 + &COLUMNS
                     .map(|name| object("ConfigMap", "existed", name, "data: {v: own}"))
                     .concat()),

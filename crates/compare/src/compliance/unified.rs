@@ -10,7 +10,7 @@ use similar::udiff::UnifiedHunkHeader;
 
 const CONTEXT: usize = 5;
 /// After this many pairs of lines, what is not yet aligned shows as replaced.
-const MOST_WORK: usize = 2_000_000;
+const MAX_WORK: usize = 2_000_000;
 
 /// Empty if they are the same.
 pub fn unified_diff(existing: &serde_json::Value, updated: &serde_json::Value) -> String {
@@ -100,7 +100,7 @@ impl<'a> Matcher<'a> {
                 .and_then(|line| self.places.get(line))
                 .map_or(&[][..], Vec::as_slice);
             self.work += 1 + places.len();
-            if self.work > MOST_WORK {
+            if self.work > MAX_WORK {
                 break;
             }
             let previous = std::mem::take(&mut lengths);

@@ -29,7 +29,7 @@ const METADATA: &str = "meta.v1.ObjectMeta";
 /// The name of the kind's own type, in the reduced schema of one kind.
 const ROOT: &str = "";
 /// A type may be another name for a type, but not in a circle.
-const MOST_ALIASES: usize = 4;
+const MAX_ALIASES: usize = 4;
 
 /// One place in a reduced schema.
 #[derive(Clone, Copy)]
@@ -71,7 +71,7 @@ impl<'a> Schema<'a> {
     }
 
     fn at(self, mut node: &'a Value) -> Self {
-        for _ in 0..MOST_ALIASES {
+        for _ in 0..MAX_ALIASES {
             let Some(name) = node.as_str() else { break };
             node = self.types.get(name).unwrap_or_else(|| BUILT_IN.at(&[name]));
         }

@@ -7,7 +7,7 @@ use lintel_object::{FieldError, FieldPath, Fields, Step};
 use serde_json::{Value, json};
 
 use super::classic::{check_global_entry, cleanup};
-use super::{compile_exception, compile_kyvernos, ocm};
+use super::{compile_exception, compile_kyverno_policy, ocm};
 
 /// An OpenAPI schema, cut down to the parts that lead to a default.
 #[derive(Default)]
@@ -53,7 +53,7 @@ pub fn unknown_field(document: &Value) -> Option<FieldPath> {
         "ConfigurationPolicy" => ocm::compile_stored(document).map(drop),
         "CleanupPolicy" | "ClusterCleanupPolicy" => cleanup::compile(document).map(drop),
         kind if super::is_unsupported(Gvk::of(document).group, kind) => Ok(()),
-        _ => compile_kyvernos(document).map(drop),
+        _ => compile_kyverno_policy(document).map(drop),
     };
     compiled
         .err()
@@ -173,11 +173,11 @@ mod tests {
         };
         // A field that lintel knows stays, as lintel's default may be another.
         assert!(
-            !compile_kyvernos(&cleaned(schema, &policy(3)))
+            !compile_kyverno_policy(&cleaned(schema, &policy(3)))
                 .unwrap()
                 .background
         );
-        let fault = compile_kyvernos(&cleaned(schema, &policy(4))).unwrap_err();
+        let fault = compile_kyverno_policy(&cleaned(schema, &policy(4))).unwrap_err();
         assert_eq!(fault.path.to_string(), "spec.rules[1].retries");
     }
 
@@ -224,7 +224,7 @@ mod tests {
                     evaluation: {{skipBackgroundRequests: {skips}}}, matchConstraints: {{resourceRules:
                     [{{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [secrets]}}]}}}}}}"
                 );
-                compile_kyvernos(&yaml::parse(&document).unwrap())
+                compile_kyverno_policy(&yaml::parse(&document).unwrap())
             };
             compiled(true).unwrap();
             assert_eq!(

@@ -170,7 +170,7 @@ pub fn compile(document: &Value) -> Result<Option<Document>, FieldError> {
 }
 
 /// For a document that is known to be a policy of Kyverno's, in either dialect.
-pub fn compile_kyvernos(document: &Value) -> Result<Policy, FieldError> {
+pub fn compile_kyverno_policy(document: &Value) -> Result<Policy, FieldError> {
     if Gvk::of(document).group == cel::GROUP {
         cel::compile(document)
     } else {

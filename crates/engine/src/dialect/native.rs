@@ -10,7 +10,7 @@ use super::cel::program::Builder;
 use super::cel::spec::{BindingSpec, NativeMutatingSpec, NativeValidatingSpec, ValidationAction};
 use super::cel::{blank, key, rule, spec_of, validation};
 use crate::dialect::refuse_if;
-use crate::model::{Body, Dialect, Patch, Policy, Rule};
+use crate::model::{Dialect, Patch, Policy, Rule, RuleBody};
 
 const BOUND: &str = "binding/";
 
@@ -86,8 +86,8 @@ pub fn compile(document: &Value, bindings: &[Binding]) -> Result<Policy, FieldEr
                     .variables(&spec.variables)?
                     .conditions(&spec.match_conditions, &conditions_at)?;
                 builder.parameters(spec.param_kind.as_ref(), binding.param_ref.as_ref());
-                let checks =
-                    builder.checks(("validations", &spec.validations), &spec.audit_annotations)?;
+                let checks = builder
+                    .validations(("validations", &spec.validations), &spec.audit_annotations)?;
                 let uses = builder.environment.uses.clone();
                 let program = builder.finish(checks);
                 (
@@ -109,7 +109,7 @@ pub fn compile(document: &Value, bindings: &[Binding]) -> Result<Policy, FieldEr
                     spec.match_constraints,
                     spec.failure_policy,
                     uses,
-                    Body::Mutate(Patch::Cel(program)),
+                    RuleBody::Mutate(Patch::Cel(program)),
                 )
             };
         constraints.require(&at.key("matchConstraints"))?;

@@ -3,13 +3,13 @@
 use lintel_expr::Error;
 use lintel_expr::lookup::Need;
 
-use super::scope::{Binding, Run, Scope};
+use super::scope::{Binding, RuleRun, Scope};
 use super::{Engine, Passed, Request, Verdict, conditions, matching};
 use crate::model::Policy;
 
 impl<'p> Engine<'p, '_> {
     /// An error spares the object.
-    pub fn condemns(
+    pub fn should_delete(
         self,
         policy: &'p Policy,
         request: &Request,
@@ -17,7 +17,7 @@ impl<'p> Engine<'p, '_> {
         if policy.dialect.is_cel() {
             return Ok(
                 match self
-                    .judge_stored(policy, &request.plural(), request.object)?
+                    .evaluate_existing(policy, &request.plural(), request.object)?
                     .map(|it| it.verdict)
                 {
                     Some(Verdict::Error(cause)) => Err(cause),
@@ -26,7 +26,7 @@ impl<'p> Engine<'p, '_> {
             );
         }
         let judge = |rule| {
-            let run = Run::new(policy, rule, self.facts);
+            let run = RuleRun::new(policy, rule, self.facts);
             let root = Scope::root(&run, *request, &[]);
             let scope = root.child(Binding::Target(request.object), &rule.guard.context);
             let screened = |error| run.runtime.secrets.screen_rule_error(error);

@@ -12,10 +12,10 @@ use serde_json::Value;
 
 use super::Skipped;
 use super::context::unless_faulty;
-use super::retained::{self, MOST_DIFFERENCES};
+use super::retained::{self, MAX_DIFFERENCES};
 use super::scope::{Binding, Scope};
-use crate::model::{Condition, Conditions, Loop};
-use crate::trace::{Recorder, Site, Topic};
+use crate::model::{Condition, Conditions, ForEach};
+use crate::trace::{Site, Topic, Tracer};
 
 /// `any` goes first, and both stop as soon as the answer is known.
 pub fn hold(conditions: &Conditions, scope: &Scope) -> Result<bool, Error> {
@@ -44,19 +44,13 @@ fn holds(condition: &Condition, scope: &Scope) -> Result<bool, Error> {
     let (key, value) = operands(condition, scope)?;
     scope.runtime().work(Operator::cost(&key, &value))?;
     let holds = condition.operator.holds(&key, &value);
-    if let Some(recorder) = scope.recorder() {
-        note(recorder, condition, [&key, &value], holds, scope);
+    if let Some(tracer) = scope.tracer() {
+        note(tracer, condition, [&key, &value], holds, scope);
     }
     Ok(holds)
 }
 
-fn note(
-    recorder: &Recorder,
-    condition: &Condition,
-    operands: [&Value; 2],
-    holds: bool,
-    scope: &Scope,
-) {
+fn note(tracer: &Tracer, condition: &Condition, operands: [&Value; 2], holds: bool, scope: &Scope) {
     let is_under = |key: &str| condition.at.steps().contains(&Step::Key(key.into()));
     let topic = if is_under("deny") {
         Topic::Deny
@@ -65,13 +59,13 @@ fn note(
     } else {
         Topic::Condition
     };
-    let [key, value] = operands.map(|operand| recorder.show(operand));
+    let [key, value] = operands.map(|operand| tracer.show(operand));
     let element = match (scope.get("element"), scope.get("elementIndex")) {
         (Some(element), Some(index)) => {
             let name = element
                 .json()
                 .map(|it| it.text(&["name"]))
-                .filter(|it| !it.is_empty() && !recorder.is_confidential());
+                .filter(|it| !it.is_empty() && !tracer.is_confidential());
             format!(
                 ", for element {}",
                 name.map_or_else(
@@ -83,7 +77,7 @@ fn note(
         _ => String::new(),
     };
     let text = format!("{key} {:?} {value}{element}", condition.operator);
-    recorder.note(
+    tracer.note(
         topic,
         Some(holds),
         Site::Condition(condition.at.clone()),
@@ -144,7 +138,7 @@ pub fn explain(
     };
     let differences = held
         .iter()
-        .take(MOST_DIFFERENCES)
+        .take(MAX_DIFFERENCES)
         .map(|it| scope.runtime().transient(|| difference(it)));
     Ok((
         messages(&held, scope)?,
@@ -167,14 +161,14 @@ fn messages(conditions: &[&Condition], scope: &Scope) -> Result<Vec<String>, Err
 /// The elements of a loop that are not null, with their positions, in the loop's order. Anything
 /// but a list is one element.
 pub fn elements<'a, B>(
-    each: &'a Loop<B>,
+    each: &'a ForEach<B>,
     scope: &'a Scope,
 ) -> Result<Vec<(usize, Cow<'a, Value>)>, Error> {
     let items = each
         .list
         .evaluate(scope)
         .map(|list| list.into_items().unwrap_or_else(|single| vec![single]));
-    if let Some(recorder) = scope.recorder() {
+    if let Some(tracer) = scope.tracer() {
         let count = items
             .iter()
             .flatten()
@@ -185,7 +179,7 @@ pub fn elements<'a, B>(
             each.list.source(),
             if count == 1 { "" } else { "s" }
         );
-        recorder.note(Topic::Loop, None, Site::Rule, text);
+        tracer.note(Topic::Loop, None, Site::Rule, text);
     }
     let items = items?;
     scope.runtime().spend(items.len())?;
@@ -202,13 +196,13 @@ pub fn elements<'a, B>(
     Ok(elements)
 }
 
-pub fn list_failed<B>(each: &Loop<B>, error: Error) -> Error {
+pub fn list_failed<B>(each: &ForEach<B>, error: Error) -> Error {
     query_failed(error).during(format!("failed to evaluate list {}", each.list.source()))
 }
 
 /// Runs `body` with one element and the loop's context, if the loop's preconditions hold for it.
 pub fn with_element<B, T>(
-    each: &Loop<B>,
+    each: &ForEach<B>,
     (index, value): (usize, &Value),
     scope: &Scope,
     body: impl FnOnce(&Scope) -> Result<T, Error>,

@@ -13,15 +13,15 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use serde_json::{Value, json};
 
 use super::scope::Scope;
-use crate::model::{ContextEntry, Source};
+use crate::model::{ContextEntry, ContextSource};
 
 /// `None` leaves the name undefined, or to a test's values.
 pub fn load(entry: &ContextEntry, scope: &Scope) -> Result<Option<Arc<Value>>, Error> {
     let name = &entry.name;
     let value = match &entry.source {
-        Source::Variable(value) => variable(entry, value.as_ref(), scope)?,
-        _ if scope.run.stand_ins.get(name).is_some() => return Ok(None),
-        Source::ImageRegistry => {
+        ContextSource::Variable(value) => variable(entry, value.as_ref(), scope)?,
+        _ if scope.run.overrides.get(name).is_some() => return Ok(None),
+        ContextSource::ImageRegistry => {
             return Err(Error::invalid(format!(
                 "lintel does not support `imageRegistry`; in a test, give `{name}` as a value"
             )));
@@ -120,11 +120,11 @@ pub fn look_up<'a>(lookup: Lookup, scope: &Scope<'a>) -> Result<&'a Arc<Value>, 
     let is_made_from_secrets = runtime.facts.is_secret(&lookup);
     let found = runtime.look_up(lookup)?;
     runtime.secrets.note_if(is_made_from_secrets);
-    if let Some(recorder) = scope
-        .recorder()
+    if let Some(tracer) = scope
+        .tracer()
         .filter(|_| is_made_from_secrets || Secrecy::of(found) != Secrecy::None)
     {
-        recorder.note_secret();
+        tracer.note_secret();
     }
     Ok(found)
 }
@@ -156,7 +156,7 @@ fn looked_up(entry: &ContextEntry, scope: &Scope) -> Result<Arc<Value>, Error> {
             .transpose()
     };
     let reply = match &entry.source {
-        Source::ConfigMap { namespace, name } => {
+        ContextSource::ConfigMap { namespace, name } => {
             return config_map(
                 ObjectId::new(
                     "v1",
@@ -167,7 +167,7 @@ fn looked_up(entry: &ContextEntry, scope: &Scope) -> Result<Arc<Value>, Error> {
                 scope,
             );
         }
-        Source::Api { path, body: data } => {
+        ContextSource::Api { path, body: data } => {
             let path = url(path, scope)?;
             scope.confine(
                 namespace_of(&path)?.unwrap_or_default().as_str(),
@@ -179,7 +179,7 @@ fn looked_up(entry: &ContextEntry, scope: &Scope) -> Result<Arc<Value>, Error> {
             })
             .cloned()
         }
-        Source::Service {
+        ContextSource::Service {
             url: address,
             body: data,
             headers,
@@ -202,8 +202,8 @@ fn looked_up(entry: &ContextEntry, scope: &Scope) -> Result<Arc<Value>, Error> {
             };
             look_up(Lookup::Service(call)).cloned()
         }
-        Source::Global(name) => look_up(Lookup::Global(name.render(scope)?)).cloned(),
-        Source::Variable(_) | Source::ImageRegistry => Ok(Arc::default()),
+        ContextSource::Global(name) => look_up(Lookup::Global(name.render(scope)?)).cloned(),
+        ContextSource::Variable(_) | ContextSource::ImageRegistry => Ok(Arc::default()),
     };
     match (reply, &entry.default) {
         (Err(error), Some(default)) if error.is_local() => Ok(default.render_owned(scope)?.into()),

@@ -9,7 +9,7 @@ use super::matching::{self, Role};
 use super::scope::Scope;
 use super::{Passed, Request, Skipped, Verdict, conditions};
 use crate::dialect::cel::Allowance;
-use crate::model::{Body, Check, Exception, Rule};
+use crate::model::{Check, Exception, Rule, RuleBody};
 use crate::trace::{Site, Topic};
 
 /// One that is in error lifts nothing, and has no effect on the others.
@@ -19,11 +19,11 @@ pub fn applying<'e>(all: &'e [Arc<Exception>], scope: &Scope) -> Result<Vec<&'e 
     // count.
     let in_sight = all
         .iter()
-        .filter(|it| scope.request.recorder.is_some() || is_within_confines(it, &scope.request));
+        .filter(|it| scope.request.tracer.is_some() || is_within_confines(it, &scope.request));
     for exception in in_sight.filter(|it| it.names(scope.run.policy, scope.run.rule)) {
         scope
-            .recorder()
-            .inspect(|recorder| recorder.try_exception(Some(&exception.key)));
+            .tracer()
+            .inspect(|tracer| tracer.try_exception(Some(&exception.key)));
         let applies = match &exception.confined_to {
             Some(namespace) => scope
                 .run
@@ -32,19 +32,17 @@ pub fn applying<'e>(all: &'e [Arc<Exception>], scope: &Scope) -> Result<Vec<&'e 
             None => applies(exception, scope),
         };
         let applies = applies.inspect_err(|error| {
-            if let Some(recorder) = scope.recorder() {
-                let cause = if recorder.is_confidential() {
+            if let Some(tracer) = scope.tracer() {
+                let cause = if tracer.is_confidential() {
                     String::new()
                 } else {
                     format!(": {error}")
                 };
                 let text = format!("it is in error, so it does not count{cause}");
-                recorder.note(Topic::Condition, Some(false), Site::Rule, text);
+                tracer.note(Topic::Condition, Some(false), Site::Rule, text);
             }
         });
-        scope
-            .recorder()
-            .inspect(|recorder| recorder.try_exception(None));
+        scope.tracer().inspect(|tracer| tracer.try_exception(None));
         if unless_faulty(applies)? == Some(true) {
             applying.push(&**exception);
         }
@@ -63,8 +61,8 @@ fn is_within_confines(exception: &Exception, request: &Request) -> bool {
 fn applies(exception: &Exception, scope: &Scope) -> Result<bool, Error> {
     let refuse = |topic, holds, text: std::fmt::Arguments| {
         scope
-            .recorder()
-            .inspect(|recorder| recorder.note(topic, holds, Site::Rule, text.to_string()));
+            .tracer()
+            .inspect(|tracer| tracer.note(topic, holds, Site::Rule, text.to_string()));
         Ok(false)
     };
     if let Some(expiry) = exception
@@ -108,11 +106,11 @@ pub fn lift_whole_rule(exceptions: &[&Exception], rule: &Rule) -> bool {
     let mut allowances = exceptions
         .iter()
         .filter_map(|exception| exception.allowance.as_ref());
-    let reads_lists = matches!(rule.body, Body::Validate(_) | Body::Generate(_));
+    let reads_lists = matches!(rule.body, RuleBody::Validate(_) | RuleBody::Generate(_));
     if reads_lists && allowances.any(Allowance::has_lists) {
         return false;
     }
-    let is_pod_security = matches!(&rule.body, Body::Validate(validation) if matches!(validation.check, Check::PodSecurity(_)));
+    let is_pod_security = matches!(&rule.body, RuleBody::Validate(validation) if matches!(validation.check, Check::PodSecurity(_)));
     exceptions
         .iter()
         .any(|exception| !is_pod_security || exception.pod_security.is_empty())

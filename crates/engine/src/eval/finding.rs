@@ -91,12 +91,12 @@ pub enum Skipped {
 /// An object as a generate or mutate-existing rule wants it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Write {
-    pub change: Change,
+    pub change: WriteKind,
     pub object: Value,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Change {
+pub enum WriteKind {
     Generate,
     /// Through this subresource, unless it is empty.
     Update {
@@ -157,7 +157,7 @@ impl Finding<'_> {
     }
 
     /// Whether it is a failure or an error.
-    pub fn is_fault(&self) -> bool {
+    pub fn is_failure_or_error(&self) -> bool {
         matches!(self.verdict, Verdict::Fail(_) | Verdict::Error(_))
     }
 

@@ -7,7 +7,7 @@ use lintel_object::{Fields, ObjectId, json};
 use serde_json::Value;
 
 use super::scope::Scope;
-use super::{Change, Judged, Passed, Setbacks, Verdict, Write, conditions, targets};
+use super::{PartialErrors, Passed, RuleResult, Verdict, Write, WriteKind, conditions, targets};
 use crate::model::{Content, Exception, Generation, Output, Outputs};
 
 const LINEAGE_PREFIXES: [&str; 3] = [
@@ -21,11 +21,11 @@ pub fn run(
     exceptions: &[&Exception],
     scope: &Scope,
     writes: &mut Vec<Write>,
-) -> Judged {
-    let mut setbacks = Setbacks::default();
+) -> RuleResult {
+    let mut errors = PartialErrors::default();
     let keep = |writes: &mut Vec<Write>, objects: Vec<Value>| {
         writes.extend(objects.into_iter().map(|object| Write {
-            change: Change::Generate,
+            change: WriteKind::Generate,
             object,
         }))
     };
@@ -38,16 +38,16 @@ pub fn run(
             for each in loops {
                 let elements = conditions::elements(each, scope)
                     .map_err(|error| conditions::list_failed(each, error));
-                for (index, element) in setbacks.note(elements)?.unwrap_or_default() {
+                for (index, element) in errors.note(elements)?.unwrap_or_default() {
                     let made = conditions::with_element(each, (index, &element), scope, |inner| {
                         objects(&each.body, inner)
                     });
-                    keep(writes, setbacks.note(made)?.flatten().unwrap_or_default());
+                    keep(writes, errors.note(made)?.flatten().unwrap_or_default());
                 }
             }
         }
     }
-    setbacks
+    errors
         .finish()
         .map(|()| Some(Verdict::Pass(Passed::Planned)))
 }

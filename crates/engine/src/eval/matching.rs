@@ -7,7 +7,7 @@ use lintel_object::{Fields, NULL, glob, selector};
 use serde_json::Value;
 
 use super::Request;
-use crate::model::{Body, Filter, Filters, Policy, Rule, Subject};
+use crate::model::{Filter, Filters, Policy, Rule, RuleBody, Subject};
 use crate::trace::filter_terms::Term;
 use crate::trace::{Site, Topic, filter_terms};
 
@@ -30,10 +30,10 @@ pub fn selects(
         .as_ref()
         .is_some_and(|own| request.is_namespace() || request.namespace() != own);
     let is_exempt = request.is_own
-        && rule.skips_own_writes
-        && !matches!(rule.body, Body::Validate(_) | Body::Mutate(_));
-    if let Some((recorder, own)) = request
-        .recorder
+        && rule.skip_background_requests
+        && !matches!(rule.body, RuleBody::Validate(_) | RuleBody::Mutate(_));
+    if let Some((tracer, own)) = request
+        .tracer
         .zip(policy.namespace.as_ref())
         .filter(|_| is_abroad)
     {
@@ -41,11 +41,11 @@ pub fn selects(
             "a {} sees only the objects in its own namespace, {own}",
             policy.kind
         );
-        recorder.note(Topic::Match, Some(false), Site::Rule, text);
+        tracer.note(Topic::Match, Some(false), Site::Rule, text);
     }
     Ok(match () {
         // It has no kinds, so only a caller with a payload comes here.
-        () if policy.judges_payloads => true,
+        () if policy.is_for_json_payloads => true,
         () if is_abroad || is_exempt => false,
         () if !rule.constraints.is_empty() => {
             super::cel::constraints::select(&rule.constraints, request, facts)?
@@ -69,8 +69,8 @@ pub fn holds(
             None => unmet_by_user(filter, role, request, facts)?,
             unmet => unmet,
         };
-        if let Some(recorder) = request.recorder {
-            filter_terms::note(recorder, (index, filter, role), unmet, request, facts);
+        if let Some(tracer) = request.tracer {
+            filter_terms::note(tracer, (index, filter, role), unmet, request, facts);
         }
         if unmet.is_none() != filters.needs_all {
             return Ok(unmet.is_none());

@@ -30,11 +30,11 @@ use lintel_expr::memory::footprint;
 use lintel_object::Fields;
 use serde_json::Value;
 
-pub use self::finding::{Change, Failure, Finding, Passed, Skipped, Status, Verdict, Write};
-pub use self::request::{Request, replay};
-use self::scope::{Run, Scope};
+pub use self::finding::{Failure, Finding, Passed, Skipped, Status, Verdict, Write, WriteKind};
+pub use self::request::{Request, synthetic_request};
+use self::scope::{RuleRun, Scope};
 use crate::model::{
-    Body, Generation, MutateExisting, Outputs, Patch, Phase, Policy, PolicySet, Rule,
+    Generation, MutateExisting, Outputs, Patch, Phase, Policy, PolicySet, Rule, RuleBody,
 };
 use crate::ocm;
 
@@ -48,7 +48,7 @@ pub struct Engine<'p, 'f> {
 }
 
 #[derive(Default)]
-pub struct Outcome<'p> {
+pub struct Evaluation<'p> {
     pub findings: Vec<Finding<'p>>,
     /// The object, if a rule changed it.
     pub patched: Option<Value>,
@@ -64,7 +64,7 @@ pub struct Effects {
     properties: Vec<(String, String)>,
 }
 
-pub(crate) type Judged = Result<Option<Verdict>, Error>;
+pub(crate) type RuleResult = Result<Option<Verdict>, Error>;
 
 impl<'p> Engine<'p, '_> {
     /// Runs one phase of the policies that `is_wanted` picks. Each mutation sees those before it.
@@ -73,8 +73,8 @@ impl<'p> Engine<'p, '_> {
         phase: Phase,
         request: &Request,
         is_wanted: impl Fn(&Policy) -> bool,
-    ) -> Result<Outcome<'p>, Need> {
-        let mut outcome = Outcome::default();
+    ) -> Result<Evaluation<'p>, Need> {
+        let mut outcome = Evaluation::default();
         let mut need = Need::default();
         for (policy, rules) in self
             .set
@@ -96,7 +96,7 @@ impl<'p> Engine<'p, '_> {
         policy: &'p Policy,
         rules: impl Iterator<Item = &'p Rule>,
         request: &Request,
-        outcome: &mut Outcome<'p>,
+        outcome: &mut Evaluation<'p>,
     ) -> Result<(), Need> {
         // A policy's patches count only if none of its rules is in error.
         let mut staged = None;
@@ -137,8 +137,8 @@ impl<'p> Engine<'p, '_> {
         rule: &'p Rule,
         request: &Request,
     ) -> Result<Option<(Finding<'p>, Option<Value>)>, Need> {
-        if let Some(recorder) = request.recorder {
-            recorder.begin(policy, rule, request.subject().is_secret());
+        if let Some(tracer) = request.tracer {
+            tracer.begin(policy, rule, request.subject().is_secret());
         }
         let selected = matching::selects(policy, rule, request, self.facts);
         if selected == Ok(false) {
@@ -155,8 +155,9 @@ impl<'p> Engine<'p, '_> {
             .facts
             .deadline
             .is_some_and(|deadline| started > deadline);
-        let run = Run::new(policy, rule, self.facts);
-        let judged = selected.and_then(|_| self.judge(&run, request, is_late, &mut effects));
+        let run = RuleRun::new(policy, rule, self.facts);
+        let judged =
+            selected.and_then(|_| self.evaluate_body(&run, request, is_late, &mut effects));
         let verdict = match judged.map_err(|error| run.runtime.secrets.screen_rule_error(error)) {
             Ok(None) => return Ok(None),
             Ok(Some(verdict)) => verdict,
@@ -182,8 +183,8 @@ impl<'p> Engine<'p, '_> {
         if let Some(patched) = patched.as_mut().filter(|_| request.subresource.is_empty()) {
             mutation_annotations::note(policy, rule, self.facts, request.object, patched);
         }
-        if let Some((recorder, patched)) = request.recorder.zip(patched.as_ref()) {
-            recorder.note_change(request.object, patched);
+        if let Some((tracer, patched)) = request.tracer.zip(patched.as_ref()) {
+            tracer.note_change(request.object, patched);
         }
         let has_read_secret = run.runtime.secrets.has_any();
         let took = started.elapsed();
@@ -206,10 +207,16 @@ impl<'p> Engine<'p, '_> {
         Ok(Some((finding, patched.filter(|_| stands))))
     }
 
-    fn judge(self, run: &Run, request: &Request, is_late: bool, effects: &mut Effects) -> Judged {
+    fn evaluate_body(
+        self,
+        run: &RuleRun,
+        request: &Request,
+        is_late: bool,
+        effects: &mut Effects,
+    ) -> RuleResult {
         let rule = run.rule;
         let scope = Scope::root(run, *request, &rule.guard.context);
-        if let Body::Validate(validation) = &rule.body {
+        if let RuleBody::Validate(validation) = &rule.body {
             effects.enforces = validate::is_enforced(validation, request, self.facts)?;
         }
         if is_late {
@@ -226,7 +233,7 @@ impl<'p> Engine<'p, '_> {
         if let Some(unmet) = conditions::unmet(&rule.guard.preconditions, &scope)? {
             return Ok(Some(Verdict::Skip(unmet)));
         }
-        if let Body::MutateExisting(MutateExisting {
+        if let RuleBody::MutateExisting(MutateExisting {
             patch: patch @ Patch::Cel(program),
             ..
         }) = &rule.body
@@ -247,26 +254,28 @@ impl<'p> Engine<'p, '_> {
             return Ok(Some(exceptions::skip(&exceptions)));
         }
         match &rule.body {
-            Body::Validate(validation) => {
+            RuleBody::Validate(validation) => {
                 validate::run(validation, &exceptions, effects.enforces, &scope)
                     .inspect(|_| effects.properties.append(&mut run.annotations.borrow_mut()))
             }
-            Body::Delete(program) => cel::delete::run(program, &scope),
-            Body::Generate(Generation {
+            RuleBody::Delete(program) => cel::delete::run(program, &scope),
+            RuleBody::Generate(Generation {
                 outputs: Outputs::Cel(program),
                 ..
             }) if !self.plans => cel::generate::run(program, &exceptions, &scope, None),
-            Body::Cleanup => Ok(None),
-            Body::Broken(cause) => Err(Error::invalid(cause)),
-            Body::Mutate(patch) => mutate::run(patch, &scope, effects),
-            Body::Configure(configuration) => ocm::run(configuration, &scope, effects),
-            Body::Generate(_) | Body::MutateExisting(_) if !self.plans => {
+            RuleBody::Cleanup => Ok(None),
+            RuleBody::Broken(cause) => Err(Error::invalid(cause)),
+            RuleBody::Mutate(patch) => mutate::run(patch, &scope, effects),
+            RuleBody::Configure(configuration) => ocm::run(configuration, &scope, effects),
+            RuleBody::Generate(_) | RuleBody::MutateExisting(_) if !self.plans => {
                 Ok(Some(Verdict::Pass(Passed::Triggered)))
             }
-            Body::Generate(generation) => {
+            RuleBody::Generate(generation) => {
                 generate::run(generation, &exceptions, &scope, &mut effects.writes)
             }
-            Body::MutateExisting(mutation) => targets::run(mutation, &scope, &mut effects.writes),
+            RuleBody::MutateExisting(mutation) => {
+                targets::run(mutation, &scope, &mut effects.writes)
+            }
         }
     }
 }
@@ -274,12 +283,12 @@ impl<'p> Engine<'p, '_> {
 /// Gathers what goes wrong in the independent parts of a rule, so that one neither stops the others
 /// nor costs a round of lookups to itself.
 #[derive(Default)]
-pub(crate) struct Setbacks {
+pub(crate) struct PartialErrors {
     need: Need,
     first_error: Option<Error>,
 }
 
-impl Setbacks {
+impl PartialErrors {
     pub(crate) fn note<T>(&mut self, result: Result<T, Error>) -> Result<Option<T>, Error> {
         match result {
             Ok(value) => return Ok(Some(value)),

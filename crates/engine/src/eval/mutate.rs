@@ -10,10 +10,10 @@ use lintel_object::{FieldPath, Fields, json};
 use serde_json::Value;
 
 use super::scope::Scope;
-use super::{Effects, Judged, Passed, Setbacks, Skipped, Verdict, cel, conditions};
-use crate::model::{Loop, Patch};
+use super::{Effects, PartialErrors, Passed, RuleResult, Skipped, Verdict, cel, conditions};
+use crate::model::{ForEach, Patch};
 
-pub fn run(patch: &Patch, scope: &Scope, effects: &mut Effects) -> Judged {
+pub fn run(patch: &Patch, scope: &Scope, effects: &mut Effects) -> RuleResult {
     if scope.is_deletion() {
         return Ok(None);
     }
@@ -75,8 +75,8 @@ fn apply(patch: &Patch, object: &mut Value, scope: &Scope) -> Result<(), Error> 
         Patch::Merge(template) => {
             let patch = template.render(scope).map_err(unresolved)?;
             scope.runtime().spend_on(&patch)?;
-            if let Some(recorder) = scope.recorder() {
-                recorder.note_anchors(unmet_anchors(object, &patch));
+            if let Some(tracer) = scope.tracer() {
+                tracer.note_anchors(unmet_anchors(object, &patch));
             }
             strategic_merge(object, &patch).map_err(|error| {
                 Error::invalid(format!("failed to apply patchStrategicMerge: {error}"))
@@ -109,17 +109,17 @@ fn apply(patch: &Patch, object: &mut Value, scope: &Scope) -> Result<(), Error> 
     }
 }
 
-fn apply_loop(each: &Loop<Patch>, object: &mut Value, scope: &Scope) -> Result<(), Error> {
-    let mut setbacks = Setbacks::default();
+fn apply_loop(each: &ForEach<Patch>, object: &mut Value, scope: &Scope) -> Result<(), Error> {
+    let mut errors = PartialErrors::default();
     for (index, element) in
         conditions::elements(each, scope).map_err(|error| conditions::list_failed(each, error))?
     {
-        setbacks.note(conditions::with_element(
+        errors.note(conditions::with_element(
             each,
             (index, &element),
             scope,
             |inner| apply(&each.body, object, inner),
         ))?;
     }
-    setbacks.finish()
+    errors.finish()
 }

@@ -9,10 +9,10 @@ use serde_json::Value;
 
 use crate::model::{Dialect, Policy, Rule};
 
-const LONGEST_NAME: usize = 63;
+const MAX_NAME: usize = 63;
 /// For each rule. All the annotations of an object share 256 KiB.
-const MOST_CHANGES: usize = 10;
-const LONGEST_CHANGE: usize = 200;
+const MAX_CHANGES: usize = 10;
+const MAX_CHANGE: usize = 200;
 
 /// The same in every release. Each namespace and dialect has a prefix of its own, as their policies
 /// may share a name.
@@ -28,7 +28,7 @@ pub fn key(policy: &Policy) -> String {
         .map_or(domain.into(), |it| format!("{}.{domain}", it.0));
     let name = &policy.name;
     match name.len() {
-        ..=LONGEST_NAME => format!("{prefix}/{name}"),
+        ..=MAX_NAME => format!("{prefix}/{name}"),
         _ => format!("{prefix}/{name:.50}-{:.12}", short_hash(name)),
     }
 }
@@ -46,13 +46,13 @@ pub fn note(policy: &Policy, rule: &Rule, facts: &Facts, before: &Value, after: 
     record.retain(|name, _| policy.rule(name).is_some());
     let describe = |step: &Value| {
         format!(
-            "{} {:.LONGEST_CHANGE$}",
+            "{} {:.MAX_CHANGE$}",
             step.text(&["op"]),
             step.text(&["path"])
         )
     };
     let mut changes: Vec<_> = patch.list(&[]).iter().map(describe).collect();
-    let more = changes.len().saturating_sub(MOST_CHANGES);
+    let more = changes.len().saturating_sub(MAX_CHANGES);
     changes.splice(
         changes.len() - more..,
         (more > 0).then(|| format!("and {more} more")),

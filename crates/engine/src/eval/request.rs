@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::model::Operation;
-use crate::trace::Recorder;
+use crate::trace::Tracer;
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -31,11 +31,11 @@ pub struct Request<'a> {
     /// lintel itself is writing.
     pub is_own: bool,
     /// Takes down why each rule decided as it did.
-    pub recorder: Option<&'a Recorder>,
+    pub tracer: Option<&'a Tracer>,
 }
 
 /// The request by which nobody would have brought about a stored object.
-pub fn replay(object: &Value, operation: Operation) -> Value {
+pub fn synthetic_request(object: &Value, operation: Operation) -> Value {
     let Gvk {
         group,
         version,
@@ -76,7 +76,7 @@ impl<'a> Request<'a> {
             user: json.at(&["userInfo"]),
             roles: None,
             is_own: false,
-            recorder: None,
+            tracer: None,
         })
     }
 
@@ -95,7 +95,7 @@ impl<'a> Request<'a> {
             user: &NULL,
             roles: None,
             is_own: false,
-            recorder: None,
+            tracer: None,
         }
     }
 
@@ -128,7 +128,7 @@ impl<'a> Request<'a> {
             old_object: &NULL,
             user: &STRANGER,
             roles: Some(&NULL),
-            recorder: None,
+            tracer: None,
             ..self
         }
     }

@@ -6,16 +6,16 @@ use lintel_expr::memory::footprint;
 use lintel_object::json::abridged;
 use serde_json::Value;
 
-use super::{Change, Failure, Finding, Passed, Skipped, Verdict};
+use super::{Failure, Finding, Passed, Skipped, Verdict, WriteKind};
 
 /// In bytes.
-const LONGEST_MESSAGE: usize = 16 << 10;
+const MAX_MESSAGE: usize = 16 << 10;
 /// What is left of a message when the request has no memory for more.
 const SHORT_MESSAGE: usize = 100;
 /// A difference shows only the start of a value, so it need not hold one that is larger than this.
-const LARGEST_VALUE: usize = 16 << 10;
+const MAX_VALUE: usize = 16 << 10;
 /// Of one rule.
-pub const MOST_DIFFERENCES: usize = 100;
+pub const MAX_DIFFERENCES: usize = 100;
 
 /// Cuts the finding's texts, and counts the rest against the request's memory. `growth` is what a
 /// mutation has added to the object. Gives whether the finding still stands: if there is no room
@@ -25,14 +25,14 @@ pub fn keep(finding: &mut Finding, growth: usize, facts: &Facts) -> bool {
     let generated = finding
         .writes
         .iter()
-        .filter(|write| write.change == Change::Generate);
+        .filter(|write| write.change == WriteKind::Generate);
     let writes: usize = generated.map(|write| footprint(&write.object)).sum();
     if let Err(cause) = facts.retain(writes + growth) {
         finding.verdict = Verdict::Error(format!("cannot keep what the rule has made: {cause}"));
         finding.writes = Vec::new();
         return false;
     }
-    let explanation = cut_texts(finding, LONGEST_MESSAGE)
+    let explanation = cut_texts(finding, MAX_MESSAGE)
         + differences(&finding.verdict)
             .iter()
             .map(size)
@@ -111,10 +111,10 @@ pub fn abridge(mut difference: Difference) -> Difference {
     for value in wanted
         .into_iter()
         .chain(&mut difference.found)
-        .filter(|value| footprint(value) > LARGEST_VALUE)
+        .filter(|value| footprint(value) > MAX_VALUE)
     {
         match value {
-            Value::String(text) => cut(text, LARGEST_VALUE),
+            Value::String(text) => cut(text, MAX_VALUE),
             _ => *value = abridged(value).into(),
         }
     }

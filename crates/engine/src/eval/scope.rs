@@ -17,14 +17,14 @@ use serde_json::{Map, Value};
 
 use super::{Request, context, images, matching};
 use crate::model::{ContextEntry, Operation, Policy, Rule};
-use crate::trace::{Recorder, Site, Topic};
+use crate::trace::{Site, Topic, Tracer};
 
 /// What all the scopes of one evaluation of a rule share.
-pub struct Run<'a> {
+pub struct RuleRun<'a> {
     pub policy: &'a Policy,
     pub rule: &'a Rule,
     pub runtime: Runtime<'a>,
-    pub stand_ins: Value,
+    pub overrides: Value,
     /// The audit annotations of a validation that has failed.
     pub annotations: RefCell<Vec<(String, String)>>,
     /// The value of each ConfigMap that context entries name, so that they share one copy.
@@ -34,13 +34,13 @@ pub struct Run<'a> {
     images: OnceCell<Option<Value>>,
 }
 
-impl<'a> Run<'a> {
+impl<'a> RuleRun<'a> {
     pub fn new(policy: &'a Policy, rule: &'a Rule, facts: &'a Facts) -> Self {
         Self {
             policy,
             rule,
             runtime: Runtime::new(facts, [&policy.key, &rule.name]),
-            stand_ins: facts.stand_ins.for_rule(&rule.name),
+            overrides: facts.overrides.for_rule(&rule.name),
             request_stand_ins: OnceCell::new(),
             annotations: RefCell::default(),
             config_maps: RefCell::default(),
@@ -61,7 +61,7 @@ pub enum Binding<'a> {
 }
 
 pub struct Scope<'a> {
-    pub run: &'a Run<'a>,
+    pub run: &'a RuleRun<'a>,
     pub request: Request<'a>,
     parent: Option<&'a Scope<'a>>,
     binding: Binding<'a>,
@@ -76,12 +76,12 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn root(run: &'a Run<'a>, request: Request<'a>, entries: &'a [ContextEntry]) -> Self {
+    pub fn root(run: &'a RuleRun<'a>, request: Request<'a>, entries: &'a [ContextEntry]) -> Self {
         run.runtime.secrets.offer(request.subject());
         Self::new(run, request, entries)
     }
 
-    fn new(run: &'a Run<'a>, request: Request<'a>, entries: &'a [ContextEntry]) -> Self {
+    fn new(run: &'a RuleRun<'a>, request: Request<'a>, entries: &'a [ContextEntry]) -> Self {
         Self {
             run,
             request,
@@ -117,10 +117,10 @@ impl<'a> Scope<'a> {
         self.run.runtime.facts
     }
 
-    pub fn recorder(&self) -> Option<&'a Recorder> {
-        self.request.recorder.inspect(|recorder| {
+    pub fn tracer(&self) -> Option<&'a Tracer> {
+        self.request.tracer.inspect(|tracer| {
             if self.target().is_some_and(Fields::is_secret) {
-                recorder.note_secret();
+                tracer.note_secret();
             }
         })
     }
@@ -195,15 +195,15 @@ impl<'a> Scope<'a> {
             if let Some(own) = value.as_ref().filter(|value| Arc::strong_count(value) == 1) {
                 self.kept.add(footprint(own), runtime)?;
             }
-            if let Some(recorder) = self.recorder() {
+            if let Some(tracer) = self.tracer() {
                 let shown = value
                     .as_deref()
-                    .or(self.run.stand_ins.get(&entry.name))
-                    .map(|it| recorder.show(it));
+                    .or(self.run.overrides.get(&entry.name))
+                    .map(|it| tracer.show(it));
                 let shown = shown.unwrap_or_else(|| {
                     "unknown; give it with --set or --values-file, or use --cluster".into()
                 });
-                recorder.note(
+                tracer.note(
                     Topic::Variable,
                     None,
                     Site::Rule,
@@ -301,7 +301,7 @@ impl<'a> Scope<'a> {
     fn whole_request(&self) -> Value {
         let keys = self.request.keys().chain(["roles", "clusterRoles"]).chain(
             self.run
-                .stand_ins
+                .overrides
                 .entries(&["request"])
                 .map(|(key, _)| key.as_str()),
         );
@@ -318,7 +318,7 @@ impl Variables for Scope<'_> {
             }
             ("images", _) if self.run.images.get().is_none() => {
                 let mut found = images::of(self.request.object, self.run.rule, &self.run.runtime)?;
-                if let Some(given) = self.run.stand_ins.get("images") {
+                if let Some(given) = self.run.overrides.get("images") {
                     json::overlay(found.get_or_insert_default(), given);
                 }
                 self.run.runtime.keep(found.as_ref().map_or(0, footprint))?;
@@ -336,7 +336,7 @@ impl Variables for Scope<'_> {
     }
 
     fn get(&self, name: &str) -> Option<Val<'_>> {
-        let given = || self.run.stand_ins.get(name).map(Val::Ref);
+        let given = || self.run.overrides.get(name).map(Val::Ref);
         let entry = self.entry(name).map(|entry| Val::Ref(&entry.value));
         match name {
             "request" => Some(Val::Own(self.whole_request())),
@@ -359,7 +359,7 @@ impl Variables for Scope<'_> {
         };
         let Some(given) = self
             .run
-            .stand_ins
+            .overrides
             .get("request")
             .filter(|given| given.get(key).is_some())
         else {

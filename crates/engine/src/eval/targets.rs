@@ -11,13 +11,15 @@ use lintel_object::{FieldPath, Fields, ObjectId, glob};
 use serde_json::{Value, json};
 
 use super::scope::{Binding, Scope};
-use super::{Change, Judged, Setbacks, Write, conditions, mutate, mutation_annotations};
-use crate::model::{Address, MutateExisting, Patch, Target};
+use super::{
+    PartialErrors, RuleResult, Write, WriteKind, conditions, mutate, mutation_annotations,
+};
+use crate::model::{MutateExisting, ObjectRef, Patch, Target};
 
-pub fn run(mutation: &MutateExisting, scope: &Scope, writes: &mut Vec<Write>) -> Judged {
-    let mut setbacks = Setbacks::default();
+pub fn run(mutation: &MutateExisting, scope: &Scope, writes: &mut Vec<Write>) -> RuleResult {
+    let mut errors = PartialErrors::default();
     for target in &mutation.targets {
-        let Some((id, objects)) = setbacks.note(find(target, scope))? else {
+        let Some((id, objects)) = errors.note(find(target, scope))? else {
             continue;
         };
         for object in objects {
@@ -25,11 +27,11 @@ pub fn run(mutation: &MutateExisting, scope: &Scope, writes: &mut Vec<Write>) ->
                 .run
                 .runtime
                 .transient(|| update(&mutation.patch, target, &id, object, scope));
-            writes.extend(setbacks.note(updated)?);
+            writes.extend(errors.note(updated)?);
         }
     }
-    setbacks.finish()?;
-    let changed = writes.iter().find(|write| write.change != Change::None);
+    errors.finish()?;
+    let changed = writes.iter().find(|write| write.change != WriteKind::None);
     Ok(Some(mutate::verdict(changed.map(|write| &write.object))))
 }
 
@@ -68,7 +70,7 @@ pub fn write(
             found.clone()
         };
         return Ok(Write {
-            change: Change::None,
+            change: WriteKind::None,
             object,
         });
     };
@@ -96,7 +98,7 @@ pub fn write(
     }
     scope.facts().retain(footprint(&object))?;
     Ok(Write {
-        change: Change::Update {
+        change: WriteKind::Update {
             api_version: id.api_version.clone(),
             kind: kind.into(),
             subresource: subresource.into(),
@@ -112,7 +114,7 @@ fn identity(object: &Value) -> Value {
 }
 
 /// The address with its variables filled in. A Policy's is in its own namespace.
-pub fn resolve(address: &Address, scope: &Scope) -> Result<ObjectId, Error> {
+pub fn resolve(address: &ObjectRef, scope: &Scope) -> Result<ObjectId, Error> {
     let [api_version, kind, namespace, name] = [
         &address.api_version,
         &address.kind,
@@ -203,7 +205,7 @@ fn find<'a>(target: &Target, scope: &Scope<'a>) -> Result<(ObjectId, Vec<&'a Val
         return list(&id, target.selector.as_ref(), scope).map(|objects| (id, objects));
     };
     let mut objects = Vec::new();
-    let mut setbacks = Setbacks::default();
+    let mut errors = PartialErrors::default();
     for parent in list(
         &ObjectId {
             kind: kind.into(),
@@ -212,10 +214,10 @@ fn find<'a>(target: &Target, scope: &Scope<'a>) -> Result<(ObjectId, Vec<&'a Val
         target.selector.as_ref(),
         scope,
     )? {
-        objects.extend(setbacks.note(fetch(
+        objects.extend(errors.note(fetch(
             &ObjectId::new(&id.api_version, &id.kind, parent.namespace(), parent.name()),
             scope,
         ))?);
     }
-    setbacks.finish().map(|()| (id, objects))
+    errors.finish().map(|()| (id, objects))
 }

@@ -13,12 +13,14 @@ use serde_json::{Value, json};
 
 use super::context::unless_faulty;
 use super::matching::{self, Role};
-use super::retained::{MOST_DIFFERENCES, abridge};
-use super::scope::{Run, Scope};
-use super::{Failure, Judged, Passed, Request, Setbacks, Skipped, Verdict, conditions, exceptions};
+use super::retained::{MAX_DIFFERENCES, abridge};
+use super::scope::{RuleRun, Scope};
+use super::{
+    Failure, PartialErrors, Passed, Request, RuleResult, Skipped, Verdict, conditions, exceptions,
+};
 use crate::model::{
-    Action, Check, Conditions, Exception, ImageDemand, Loop, Operation, PodSecurity, Shape,
-    Validation,
+    Check, Conditions, Exception, FailureAction, ForEach, ImageVerification, Operation,
+    PatternSource, PodSecurity, Validation,
 };
 use crate::trace::{Site, Topic};
 
@@ -41,18 +43,18 @@ pub fn is_enforced(
                     matching::namespace_matches(selector, request, facts)
                 })?
         {
-            if let Some(recorder) = request.recorder {
+            if let Some(tracer) = request.tracer {
                 let text = format!(
                     "an override makes it {:?} in namespace {}",
                     it.action,
                     request.namespace()
                 );
-                recorder.note(Topic::Action, None, Site::Rule, text);
+                tracer.note(Topic::Action, None, Site::Rule, text);
             }
-            return Ok(it.action == Action::Enforce);
+            return Ok(it.action == FailureAction::Enforce);
         }
     }
-    Ok(validation.action == Action::Enforce)
+    Ok(validation.action == FailureAction::Enforce)
 }
 
 pub fn run(
@@ -60,7 +62,7 @@ pub fn run(
     exceptions: &[&Exception],
     is_enforced: bool,
     scope: &Scope,
-) -> Judged {
+) -> RuleResult {
     let validator = Validator {
         validation,
         exceptions,
@@ -68,7 +70,7 @@ pub fn run(
     let verdict = validator.check(&validation.check, None, scope)?;
     // As in Kyverno, it is the rule's own action that counts here, not an override's.
     let may_be_old = validation.allows_existing_violations
-        && validation.action == Action::Enforce
+        && validation.action == FailureAction::Enforce
         && is_enforced;
     if may_be_old
         && scope.request.operation == Operation::Update
@@ -89,10 +91,10 @@ impl Validator<'_> {
     /// Whether the old object would have been refused. If that cannot be told, the new failure
     /// stands.
     fn failed_before(&self, scope: &Scope) -> Result<bool, Error> {
-        let Run { policy, rule, .. } = scope.run;
+        let RuleRun { policy, rule, .. } = scope.run;
         let request = scope.request.creating_old_object();
         let facts = scope.facts();
-        let run = Run::new(policy, rule, facts);
+        let run = RuleRun::new(policy, rule, facts);
         let scope = Scope::root(&run, request, &rule.guard.context);
         let failed = || -> Result<bool, Error> {
             Ok(
@@ -109,7 +111,7 @@ impl Validator<'_> {
     }
 
     /// Patterns apply to `element`, or else to the object.
-    fn check(&self, check: &Check, element: Option<&Value>, scope: &Scope) -> Judged {
+    fn check(&self, check: &Check, element: Option<&Value>, scope: &Scope) -> RuleResult {
         let object = scope.request.object;
         let is_deletion = scope.is_deletion();
         match check {
@@ -138,7 +140,7 @@ impl Validator<'_> {
 
     fn patterns(
         &self,
-        shapes: &[Shape],
+        shapes: &[PatternSource],
         are_alternatives: bool,
         found: &Value,
         scope: &Scope,
@@ -146,7 +148,7 @@ impl Validator<'_> {
         // Every variable is filled in before any pattern is tried, so a broken one is always an
         // error.
         let variable = shapes.iter().filter_map(|shape| {
-            if let Shape::Variable(template) = shape {
+            if let PatternSource::Variable(template) = shape {
                 Some(template)
             } else {
                 None
@@ -162,16 +164,16 @@ impl Validator<'_> {
         let patterns = || {
             let mut compiled = compiled.iter();
             shapes.iter().filter_map(move |shape| {
-                if let Shape::Fixed(pattern) = shape {
+                if let PatternSource::Fixed(pattern) = shape {
                     Some(pattern)
                 } else {
                     compiled.next()
                 }
             })
         };
-        if let Some(recorder) = scope.recorder() {
+        if let Some(tracer) = scope.tracer() {
             for pattern in patterns() {
-                recorder.note_anchors(located(pattern.unmet_anchors(found), found, scope))
+                tracer.note_anchors(located(pattern.unmet_anchors(found), found, scope))
             }
         }
         if let Some(index) = patterns().position(|pattern| pattern.check(found) == Outcome::Pass) {
@@ -219,7 +221,7 @@ impl Validator<'_> {
                 .filter(|_| scope.disclosure() == Disclosure::All)
                 .flat_map(|it| it.unmet_anchors(found));
             return Ok(Verdict::Skip(Skipped::Anchor(
-                unmet.take(MOST_DIFFERENCES).map(abridge).collect(),
+                unmet.take(MAX_DIFFERENCES).map(abridge).collect(),
             )));
         };
         if is_path_secret {
@@ -277,22 +279,22 @@ impl Validator<'_> {
 
     /// The first failing element gives the message. The rest are still tried, so that one denial
     /// names them all.
-    fn loops(&self, loops: &[Loop<Check>], outer: Option<&Value>, scope: &Scope) -> Judged {
+    fn loops(&self, loops: &[ForEach<Check>], outer: Option<&Value>, scope: &Scope) -> RuleResult {
         let mut failed = None::<Failure>;
         let mut has_passed = false;
-        let mut setbacks = Setbacks::default();
+        let mut errors = PartialErrors::default();
         for each in loops {
             let elements = match conditions::elements(each, scope) {
                 // Policies name optional lists, such as `initContainers`, without a fallback.
                 Err(Error::NotFound(_)) => continue,
-                found => setbacks
+                found => errors
                     .note(found.map_err(|error| conditions::list_failed(each, error)))?
                     .unwrap_or_default(),
             };
             for (index, element) in &elements {
                 if failed
                     .as_ref()
-                    .is_some_and(|failure| failure.differences.len() >= MOST_DIFFERENCES)
+                    .is_some_and(|failure| failure.differences.len() >= MAX_DIFFERENCES)
                 {
                     break;
                 }
@@ -300,7 +302,7 @@ impl Validator<'_> {
                     .runtime()
                     .transient(|| self.element(each, (*index, element), outer, scope))
                     .map_err(|error| error.during("validation failure"));
-                match (setbacks.note(verdict)?.flatten(), &mut failed) {
+                match (errors.note(verdict)?.flatten(), &mut failed) {
                     (Some(Verdict::Fail(more)), Some(first)) => {
                         first.differences.extend(more.differences)
                     }
@@ -309,7 +311,7 @@ impl Validator<'_> {
                 }
             }
         }
-        match (setbacks.finish(), failed) {
+        match (errors.finish(), failed) {
             (Err(need @ Error::Need(_)), _) | (Err(need), None) => Err(need),
             (_, Some(mut failure)) => {
                 for message in failure.messages.iter_mut() {
@@ -323,11 +325,11 @@ impl Validator<'_> {
 
     fn element(
         &self,
-        each: &Loop<Check>,
+        each: &ForEach<Check>,
         (index, element): (usize, &Value),
         outer: Option<&Value>,
         scope: &Scope,
-    ) -> Judged {
+    ) -> RuleResult {
         let subject = match each.element_scope {
             Some(true) if !element.is_object() => {
                 return Err(Error::invalid(format!(
@@ -381,7 +383,7 @@ impl Validator<'_> {
             .flat_map(|breach| breach.differences(pod, template));
         Ok(Verdict::Fail(Failure {
             messages: vec![message],
-            differences: differences.take(MOST_DIFFERENCES).collect(),
+            differences: differences.take(MAX_DIFFERENCES).collect(),
             disclosure: scope.disclosure(),
             properties: pod_security::properties(
                 &breaches,
@@ -414,7 +416,7 @@ fn located(mut differences: Vec<Difference>, element: &Value, scope: &Scope) -> 
 }
 
 /// A rule has nothing to say of an object without any of its images.
-fn images(demands: &[ImageDemand], scope: &Scope) -> Judged {
+fn images(demands: &[ImageVerification], scope: &Scope) -> RuleResult {
     let found = super::images::of(scope.request.object, scope.run.rule, scope.runtime())?;
     let mut verdict = None;
     for (_, image) in found
@@ -423,7 +425,7 @@ fn images(demands: &[ImageDemand], scope: &Scope) -> Judged {
         .flat_map(|(_, list)| list.entries(&[]))
     {
         let reference = image.text(&["reference"]);
-        let names = |it: &&ImageDemand| {
+        let names = |it: &&ImageVerification| {
             glob::any_matches(&it.references, reference)
                 && !glob::any_matches(&it.skipped, reference)
         };
@@ -485,7 +487,7 @@ fn assert(assertion: &Assertion, scope: &Scope) -> Result<Verdict, Error> {
     // Its expressions are not analysed, so any Secret within its reach counts as read.
     runtime.secrets.note_if(runtime.secrets.is_in_reach());
     let mut messages = messages?;
-    messages.truncate(MOST_DIFFERENCES);
+    messages.truncate(MAX_DIFFERENCES);
     Ok(if messages.is_empty() {
         Verdict::Pass(Passed::Check)
     } else {

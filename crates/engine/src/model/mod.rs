@@ -41,12 +41,12 @@ pub struct Policy {
     pub admission: bool,
     pub background: bool,
     /// It is for JSON of any shape, and for no Kubernetes object.
-    pub judges_payloads: bool,
+    pub is_for_json_payloads: bool,
     /// Stop after the first rule that passes or fails.
     pub applies_one_rule: bool,
     pub emits_warnings: bool,
-    pub webhook: Webhook,
-    pub report: Report,
+    pub webhook: WebhookSettings,
+    pub report: ReportSettings,
     /// The whole of a ConfigurationPolicy. Its `rules` are only its part in admission.
     pub configuration: Option<std::sync::Arc<ocm::ConfigurationPolicy>>,
 }
@@ -96,20 +96,20 @@ impl Dialect {
 
 /// How the API server is to call lintel for a policy.
 #[derive(Debug, Default)]
-pub struct Webhook {
+pub struct WebhookSettings {
     pub failure_policy: FailurePolicy,
     pub timeout_seconds: Option<i64>,
     /// CEL conditions that the API server evaluates. A policy that has some gets a webhook of its
     /// own.
     pub match_conditions: Vec<Value>,
     /// The same for a scan, if a stored object is all that they need.
-    pub scan_conditions: Option<Vec<cel::Test>>,
+    pub scan_conditions: Option<Vec<cel::Predicate>>,
     /// For a kind in CEL: its `matchConstraints` and `matchConditions` as written, which the API
     /// server may check first.
     pub narrowing: Value,
 }
 
-impl Webhook {
+impl WebhookSettings {
     /// Which of the two shared webhooks calls the policy, if one does. A pause has no say in this,
     /// so that no policy is between two webhooks when it ends.
     pub fn shared(&self) -> Option<FailurePolicy> {
@@ -128,20 +128,20 @@ pub enum FailurePolicy {
 
 /// What a report says about a policy's results.
 #[derive(Debug, Default)]
-pub struct Report {
+pub struct ReportSettings {
     pub category: String,
     pub severity: String,
     /// Failures count as warnings.
     pub unscored: bool,
     /// Its results go into no report in a cluster.
-    pub is_off: bool,
+    pub is_disabled: bool,
     /// It notes its mutations on the objects themselves.
     pub records_mutations: bool,
 }
 
 pub(crate) const NO_REPORTS: &str = "reports.kyverno.io/disabled";
 
-impl Report {
+impl ReportSettings {
     pub fn of(document: &Value) -> Self {
         let annotation = |key: &str| {
             document
@@ -163,7 +163,7 @@ impl Report {
                 .filter(is_known)
                 .unwrap_or_default(),
             unscored: kyvernos("scored") == "false",
-            is_off: document.labels().get(NO_REPORTS).is_some(),
+            is_disabled: document.labels().get(NO_REPORTS).is_some(),
             records_mutations: annotation("lintel.dev/record-mutations")
                 .is_some_and(|it| it == "true"),
         }

@@ -5,8 +5,8 @@ use lintel_expr::reads::Read;
 use lintel_expr::variables::{Template, Text};
 
 use super::{
-    Address, Body, Check, Conditions, Content, Guard, Loop, Output, Outputs, Patch, Shape, Source,
-    Target, Validation,
+    Check, Conditions, Content, ContextSource, ForEach, ObjectRef, Output, Outputs, Patch,
+    PatternSource, Preconditions, RuleBody, Target, Validation,
 };
 
 const MANAGED_FIELDS: &[&str] = &["metadata", "managedFields"];
@@ -23,17 +23,17 @@ pub struct RequestParts {
 }
 
 impl RequestParts {
-    pub fn read_by(guard: &Guard, body: &Body, properties: &[(String, Text)]) -> Self {
+    pub fn read_by(guard: &Preconditions, body: &RuleBody, properties: &[(String, Text)]) -> Self {
         let mut parts = Self::default();
         parts.guard(guard);
         parts.texts(properties.iter().map(|(_, text)| text));
         match body {
-            Body::Validate(Validation { check, message, .. }) => {
+            RuleBody::Validate(Validation { check, message, .. }) => {
                 parts.texts([message]);
                 parts.check(check, true);
             }
-            Body::Mutate(patch) => parts.patch(patch),
-            Body::MutateExisting(mutation) => {
+            RuleBody::Mutate(patch) => parts.patch(patch),
+            RuleBody::MutateExisting(mutation) => {
                 parts.patch(&mutation.patch);
                 for Target {
                     address,
@@ -46,15 +46,15 @@ impl RequestParts {
                     parts.guard(guard);
                 }
             }
-            Body::Generate(generation) => match &generation.outputs {
+            RuleBody::Generate(generation) => match &generation.outputs {
                 Outputs::One(output) => parts.output(output),
                 Outputs::ForEach(loops) => {
                     parts.loops(loops, |parts, each| parts.output(&each.body))
                 }
                 Outputs::Cel(program) => parts.cel(&program.uses),
             },
-            Body::Delete(program) => parts.cel(&program.uses),
-            Body::Configure(_) | Body::Cleanup | Body::Broken(_) => {}
+            RuleBody::Delete(program) => parts.cel(&program.uses),
+            RuleBody::Configure(_) | RuleBody::Cleanup | RuleBody::Broken(_) => {}
         }
         parts
     }
@@ -107,12 +107,12 @@ impl RequestParts {
 
     fn address(
         &mut self,
-        Address {
+        ObjectRef {
             api_version,
             kind,
             namespace,
             name,
-        }: &Address,
+        }: &ObjectRef,
     ) {
         self.texts([api_version, kind, namespace, name]);
     }
@@ -126,28 +126,28 @@ impl RequestParts {
 
     fn guard(
         &mut self,
-        Guard {
+        Preconditions {
             context,
             preconditions,
-        }: &Guard,
+        }: &Preconditions,
     ) {
         self.conditions(preconditions);
         for entry in context {
             self.templates(&entry.default);
             if let Some(expression) = &entry.then {
                 expression.each_read(
-                    !matches!(entry.source, Source::Variable(None)),
+                    !matches!(entry.source, ContextSource::Variable(None)),
                     &mut |read| self.note(read),
                 );
             }
             match &entry.source {
-                Source::Variable(value) => self.templates(value),
-                Source::ConfigMap { namespace, name } => self.texts([namespace, name]),
-                Source::Api { path, body } => {
+                ContextSource::Variable(value) => self.templates(value),
+                ContextSource::ConfigMap { namespace, name } => self.texts([namespace, name]),
+                ContextSource::Api { path, body } => {
                     self.texts([path]);
                     self.templates(body);
                 }
-                Source::Service {
+                ContextSource::Service {
                     url,
                     body,
                     headers,
@@ -160,14 +160,14 @@ impl RequestParts {
                     );
                     self.templates(body);
                 }
-                Source::Global(name) => self.texts([name]),
-                Source::ImageRegistry => {}
+                ContextSource::Global(name) => self.texts([name]),
+                ContextSource::ImageRegistry => {}
             }
         }
     }
 
     /// All of a list counts as read, so what is read of `element` needs no more thought.
-    fn loops<B>(&mut self, loops: &[Loop<B>], body: impl Fn(&mut Self, &Loop<B>)) {
+    fn loops<B>(&mut self, loops: &[ForEach<B>], body: impl Fn(&mut Self, &ForEach<B>)) {
         for each in loops {
             for read in each.list.reads().iter() {
                 self.note(read);
@@ -200,10 +200,10 @@ impl RequestParts {
         }
     }
 
-    fn shape(&mut self, shape: &Shape, is_on_object: bool) {
+    fn shape(&mut self, shape: &PatternSource, is_on_object: bool) {
         match shape {
-            Shape::Fixed(pattern) => self.object(|path| is_on_object && pattern.has(path)),
-            Shape::Variable(template) => {
+            PatternSource::Fixed(pattern) => self.object(|path| is_on_object && pattern.has(path)),
+            PatternSource::Variable(template) => {
                 self.templates([template]);
                 self.object(|path| is_on_object && template.may_have(path));
             }

@@ -10,7 +10,7 @@ use lintel_object::selector::Selector;
 use serde::Deserialize;
 
 use super::{Filter, Filters, RequestParts};
-use crate::dialect::cel::{Checks, Constraints, Deletion, Mutations, Program, Test};
+use crate::dialect::cel::{Constraints, Deletion, Mutations, Predicate, Program, Validations};
 use crate::dialect::ocm::Configuration;
 
 #[derive(Debug)]
@@ -20,15 +20,15 @@ pub struct Rule {
     pub excludes: Filters,
     /// If there are any, they decide which requests count, and `matches` only says which kinds may.
     pub constraints: Vec<Constraints>,
-    pub guard: Guard,
-    pub body: Body,
+    pub guard: Preconditions,
+    pub body: RuleBody,
     /// Where `images` come from, by kind, in place of the container lists.
     pub image_extractors: Vec<(String, ImageExtractor)>,
     /// Whether some variable holds what lintel looked up with its own rights.
     pub has_lookups: bool,
     pub reads: RequestParts,
     /// lintel's own writes do not trigger it.
-    pub skips_own_writes: bool,
+    pub skip_background_requests: bool,
     /// Extra properties for its results in a report.
     pub report_properties: Vec<(String, Text)>,
 }
@@ -45,7 +45,7 @@ impl Rule {
     }
 
     pub fn generation(&self) -> Option<&Generation> {
-        if let Body::Generate(generation) = &self.body {
+        if let RuleBody::Generate(generation) = &self.body {
             Some(generation)
         } else {
             None
@@ -54,7 +54,7 @@ impl Rule {
 }
 
 #[derive(Debug)]
-pub enum Body {
+pub enum RuleBody {
     Validate(Validation),
     Mutate(Patch),
     MutateExisting(MutateExisting),
@@ -67,7 +67,7 @@ pub enum Body {
     Broken(String),
 }
 
-impl Body {
+impl RuleBody {
     pub fn broken(fault: &lintel_object::FieldError) -> Self {
         Self::Broken(format!(
             "the policy does not compile, so mend or delete it: {fault}"
@@ -89,7 +89,7 @@ impl Body {
 
 /// The variables that a rule, a loop or a target brings, and the conditions for going on.
 #[derive(Debug, Default)]
-pub struct Guard {
+pub struct Preconditions {
     pub context: Vec<ContextEntry>,
     pub preconditions: Conditions,
 }
@@ -114,14 +114,14 @@ pub struct Condition {
 #[derive(Debug)]
 pub struct ContextEntry {
     pub name: String,
-    pub source: Source,
+    pub source: ContextSource,
     /// `jmesPath`.
     pub then: Option<Expression>,
     pub default: Option<Template>,
 }
 
 #[derive(Debug)]
-pub enum Source {
+pub enum ContextSource {
     /// Without a value, `then` reads the other variables.
     Variable(Option<Template>),
     ConfigMap {
@@ -157,9 +157,9 @@ pub struct ImageExtractor {
 
 /// One entry of a `foreach`.
 #[derive(Debug)]
-pub struct Loop<B> {
+pub struct ForEach<B> {
     pub list: Query,
-    pub guard: Guard,
+    pub guard: Preconditions,
     pub body: B,
     /// Whether patterns apply to the element. By default they do if it is a map.
     pub element_scope: Option<bool>,
@@ -170,14 +170,14 @@ pub struct Loop<B> {
 pub struct Validation {
     pub check: Check,
     pub message: Text,
-    pub action: Action,
+    pub action: FailureAction,
     /// The first that applies to the namespace wins over `action`.
-    pub overrides: Vec<Override>,
+    pub overrides: Vec<ActionOverride>,
     pub allows_existing_violations: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-pub enum Action {
+pub enum FailureAction {
     #[default]
     #[serde(alias = "audit")]
     Audit,
@@ -187,8 +187,8 @@ pub enum Action {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Override {
-    pub action: Action,
+pub struct ActionOverride {
+    pub action: FailureAction,
     /// Left out, it stands for every namespace. An empty list, as a chart may render, names none.
     pub namespaces: Option<Vec<String>>,
     pub namespace_selector: Option<Selector>,
@@ -196,19 +196,19 @@ pub struct Override {
 
 #[derive(Debug)]
 pub enum Check {
-    Pattern(Shape),
-    AnyPattern(Vec<Shape>),
+    Pattern(PatternSource),
+    AnyPattern(Vec<PatternSource>),
     Deny(Conditions),
-    ForEach(Vec<Loop<Check>>),
+    ForEach(Vec<ForEach<Check>>),
     PodSecurity(PodSecurity),
     Assert(Assertion),
-    Cel(Box<Program<Checks>>),
-    Images(Vec<ImageDemand>),
+    Cel(Box<Program<Validations>>),
+    Images(Vec<ImageVerification>),
 }
 
 /// An entry of `verifyImages` that has no attestors.
 #[derive(Debug)]
-pub struct ImageDemand {
+pub struct ImageVerification {
     pub references: Vec<String>,
     pub skipped: Vec<String>,
     pub needs_digest: bool,
@@ -217,7 +217,7 @@ pub struct ImageDemand {
 }
 
 #[derive(Debug)]
-pub enum Shape {
+pub enum PatternSource {
     Fixed(Pattern),
     /// Compiled for each request, once its variables are filled in.
     Variable(Template),
@@ -236,7 +236,7 @@ pub struct PodSecurity {
 pub enum Patch {
     Merge(Template),
     Json(Template),
-    ForEach(Vec<Loop<Patch>>),
+    ForEach(Vec<ForEach<Patch>>),
     Cel(Box<Program<Mutations>>),
 }
 
@@ -249,14 +249,14 @@ pub struct MutateExisting {
 
 #[derive(Debug)]
 pub struct Target {
-    pub address: Address,
+    pub address: ObjectRef,
     pub selector: Option<Template>,
-    pub guard: Guard,
+    pub guard: Preconditions,
 }
 
 /// An object's id, with variables.
 #[derive(Debug)]
-pub struct Address {
+pub struct ObjectRef {
     pub api_version: Text,
     pub kind: Text,
     pub namespace: Text,
@@ -266,11 +266,11 @@ pub struct Address {
 #[derive(Debug)]
 pub struct Generation {
     pub outputs: Outputs,
-    pub synchronizes: bool,
-    pub covers_existing: bool,
+    pub synchronize: bool,
+    pub generate_existing: bool,
     pub uses_server_side_apply: bool,
     /// What it made stays when the rule goes.
-    pub orphans: bool,
+    pub orphan_on_policy_delete: bool,
     /// What it made goes with its trigger. A rule that lists operations hears of no others.
     pub follows_deletion: bool,
     /// Where it writes and what it clones, as written. Objects from before a change of this are no
@@ -320,14 +320,14 @@ impl Output {
 #[derive(Debug)]
 pub enum Outputs {
     One(Output),
-    ForEach(Vec<Loop<Output>>),
+    ForEach(Vec<ForEach<Output>>),
     /// Only evaluation tells what these make.
-    Cel(Box<Program<Vec<Test>>>),
+    Cel(Box<Program<Vec<Predicate>>>),
 }
 
 #[derive(Debug)]
 pub struct Output {
-    pub address: Address,
+    pub address: ObjectRef,
     pub content: Content,
 }
 

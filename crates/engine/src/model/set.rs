@@ -8,7 +8,9 @@ use lintel_expr::variables::Text;
 use lintel_object::glob;
 use lintel_object::kinds::KindSelector;
 
-use super::{Action, Body, Dialect, Exception, MutateExisting, Patch, Policy, Rule, Target};
+use super::{
+    Dialect, Exception, FailureAction, MutateExisting, Patch, Policy, Rule, RuleBody, Target,
+};
 use crate::dialect::cel::Targets;
 
 /// When a rule runs.
@@ -25,24 +27,30 @@ pub enum Phase {
 impl Rule {
     pub fn phase(&self) -> Phase {
         match &self.body {
-            Body::Mutate(_) => Phase::Mutate,
-            Body::Configure(configuration) if configuration.repairs() => Phase::Mutate,
-            Body::Validate(_) | Body::Configure(_) | Body::Broken(_) => Phase::Validate,
-            Body::MutateExisting(_) | Body::Generate(_) => Phase::Background,
-            Body::Delete(_) | Body::Cleanup => Phase::Delete,
+            RuleBody::Mutate(_) => Phase::Mutate,
+            RuleBody::Configure(configuration) if configuration.repairs() => Phase::Mutate,
+            RuleBody::Validate(_) | RuleBody::Configure(_) | RuleBody::Broken(_) => Phase::Validate,
+            RuleBody::MutateExisting(_) | RuleBody::Generate(_) => Phase::Background,
+            RuleBody::Delete(_) | RuleBody::Cleanup => Phase::Delete,
         }
     }
 
     /// Whether its failure or error can deny a request, in some namespace.
     pub fn may_deny(&self) -> bool {
         match &self.body {
-            Body::Validate(it) => {
-                it.action == Action::Enforce
-                    || it.overrides.iter().any(|it| it.action == Action::Enforce)
+            RuleBody::Validate(it) => {
+                it.action == FailureAction::Enforce
+                    || it
+                        .overrides
+                        .iter()
+                        .any(|it| it.action == FailureAction::Enforce)
             }
-            Body::Mutate(_) | Body::Broken(_) => true,
-            Body::Configure(configuration) => configuration.denies(),
-            Body::Generate(_) | Body::MutateExisting(_) | Body::Delete(_) | Body::Cleanup => false,
+            RuleBody::Mutate(_) | RuleBody::Broken(_) => true,
+            RuleBody::Configure(configuration) => configuration.denies(),
+            RuleBody::Generate(_)
+            | RuleBody::MutateExisting(_)
+            | RuleBody::Delete(_)
+            | RuleBody::Cleanup => false,
         }
     }
 }
@@ -57,7 +65,7 @@ impl Policy {
     /// The kinds whose objects it may change. One that a variable names may be any.
     pub fn mutated_kinds(&self) -> Vec<KindSelector> {
         let of_rule = |rule: &Rule| match &rule.body {
-            Body::MutateExisting(MutateExisting {
+            RuleBody::MutateExisting(MutateExisting {
                 patch: Patch::Cel(program),
                 ..
             }) => match &program.body.targets {
@@ -66,7 +74,7 @@ impl Policy {
                 }
                 _ => Vec::from_iter(KindSelector::parse("*")),
             },
-            Body::MutateExisting(mutation) => {
+            RuleBody::MutateExisting(mutation) => {
                 let kind = |it: &Target| {
                     [
                         it.address.api_version.sketch("*"),

@@ -13,10 +13,14 @@ use serde_json::Value;
 use crate::dialect::ocm::{Configuration, ConfigurationPolicy, Given, ObjectTemplate, Response};
 use crate::eval::scope::Scope;
 use crate::eval::{
-    Effects, Failure, Judged, Passed, Request, Setbacks, Skipped, Verdict, matching,
+    Effects, Failure, PartialErrors, Passed, Request, RuleResult, Skipped, Verdict, matching,
 };
 
-pub(crate) fn run(configuration: &Configuration, scope: &Scope, effects: &mut Effects) -> Judged {
+pub(crate) fn run(
+    configuration: &Configuration,
+    scope: &Scope,
+    effects: &mut Effects,
+) -> RuleResult {
     let Request {
         object,
         old_object,
@@ -117,10 +121,10 @@ impl Door<'_> {
                 .collect(),
         };
         let mut all = None::<Drift>;
-        let mut setbacks = Setbacks::default();
+        let mut errors = PartialErrors::default();
         let mut object = Cow::Borrowed(request.object);
         for template in own {
-            let Some(Some(found)) = setbacks.note(self.new_drift(template, &object, response))?
+            let Some(Some(found)) = errors.note(self.new_drift(template, &object, response))?
             else {
                 continue;
             };
@@ -133,7 +137,7 @@ impl Door<'_> {
             all.is_excused |= found.is_excused;
             all.differences.extend(found.differences);
         }
-        setbacks.finish().map(|()| all)
+        errors.finish().map(|()| all)
     }
 
     fn new_drift(

@@ -9,8 +9,8 @@ use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId, Revision};
 use serde_json::Value;
 
-use super::evaluate::{Judge, Wanted};
-use super::outcome::{Note, Outcome, Trouble};
+use super::evaluate::{TargetEvaluator, Wanted};
+use super::outcome::{Note, Outcome, RetryClass};
 use super::write::{Job, Write, invalid_object};
 use crate::dialect::ocm::{RecordDiff, Recreate};
 
@@ -19,9 +19,9 @@ const REDACTED: &str = "# The difference is redacted because it contains sensiti
     policy status. Consider existing access to the ConfigurationPolicy objects and the etcd encryption configuration \
     before you proceed with an override.";
 /// Fifty, and three of headings.
-const MOST_DIFF_LINES: usize = 53;
+const MAX_DIFF_LINES: usize = 53;
 
-impl Judge<'_> {
+impl TargetEvaluator<'_> {
     /// `found` is null if there is no such object.
     pub fn compare(
         &self,
@@ -197,9 +197,9 @@ impl Judge<'_> {
 
 fn refused(mut outcome: Outcome, code: u64, cause: &str) -> Outcome {
     outcome.trouble = Some(if matches!(code, 404 | 409) {
-        Trouble::Stale
+        RetryClass::Stale
     } else {
-        Trouble::Refused
+        RetryClass::Refused
     });
     match invalid_object(&outcome.id, cause) {
         Some(note) => outcome.steps = vec![note],
@@ -248,7 +248,7 @@ fn holds_secrets(Gvk { group, kind, .. }: Gvk) -> bool {
 
 fn truncated(diff: String) -> String {
     let lines: Vec<_> = diff.split('\n').collect();
-    match lines.split_at_checked(MOST_DIFF_LINES) {
+    match lines.split_at_checked(MAX_DIFF_LINES) {
         Some((shown, [_, ..])) => format!(
             "# Truncated: showing 50/{} diff lines:\n{}",
             lines.len(),

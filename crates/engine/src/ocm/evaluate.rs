@@ -11,7 +11,7 @@ use lintel_object::{Fields, NULL, ObjectId};
 use serde_json::Value;
 
 use super::Planner;
-use super::outcome::{Note, Outcome, Served, State, Trouble};
+use super::outcome::{Note, Outcome, RetryClass, Served, State};
 use crate::dialect::ocm::{Given, ObjectTemplate};
 
 const TEMPLATE_ERROR: &str = "Error processing template";
@@ -36,7 +36,7 @@ impl From<Outcome> for Halt {
     }
 }
 
-pub fn template_fault(trouble: Trouble, error: Error) -> Halt {
+pub fn template_error(trouble: RetryClass, error: Error) -> Halt {
     let message = error.to_string();
     let hint = if message.ends_with(UNWATCHABLE) {
         " - this template may require evaluationInterval to be set"
@@ -50,7 +50,7 @@ pub fn template_fault(trouble: Trouble, error: Error) -> Halt {
 }
 
 #[derive(Clone, Copy)]
-pub struct Judge<'a> {
+pub struct TargetEvaluator<'a> {
     pub planner: Planner<'a>,
     pub index: usize,
     pub template: &'a ObjectTemplate,
@@ -63,7 +63,7 @@ pub struct Wanted<'a> {
     pub is_sensitive: bool,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> TargetEvaluator<'a> {
     /// The namespace's one target, for a template that has no `objectSelector`.
     pub fn unselected(&self, namespace: &str, reads: &mut Reads) -> Result<State, Halt> {
         let object = match self.template.name.literal() {
@@ -201,7 +201,7 @@ impl<'a> Judge<'a> {
             &mut trace,
         );
         reads.append(&mut trace.reads);
-        let template = rendered.map_err(|error| template_fault(Trouble::Template, error))?;
+        let template = rendered.map_err(|error| template_error(RetryClass::Template, error))?;
         Ok(template.map(|template| Wanted {
             template,
             is_sensitive: trace.is_sensitive,
@@ -216,8 +216,9 @@ impl<'a> Judge<'a> {
         namespace: &str,
         name: Option<&str>,
     ) -> Result<ObjectId, Halt> {
-        let fault =
-            |message: String| Halt::from(Outcome::fault(Trouble::Invalid, TEMPLATE_ERROR, message));
+        let fault = |message: String| {
+            Halt::from(Outcome::fault(RetryClass::Invalid, TEMPLATE_ERROR, message))
+        };
         let agreed = |rendered: &str, chosen: &str, field, selector| match rendered.trim() {
             rendered if chosen.is_empty() => Ok(rendered.to_owned()),
             rendered if rendered.is_empty() || rendered == chosen => Ok(chosen.to_owned()),
@@ -303,7 +304,7 @@ impl<'a> Judge<'a> {
                 ),
             ),
         };
-        Err(Outcome::fault(Trouble::Read, reason, message).into())
+        Err(Outcome::fault(RetryClass::Read, reason, message).into())
     }
 }
 

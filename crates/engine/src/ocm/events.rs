@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{Planner, Update};
 use crate::dialect::ocm::Interval;
 
-const LONGEST_MESSAGE: usize = 4_096;
+const MAX_MESSAGE: usize = 4_096;
 const COMPONENT: &str = "configuration-policy-controller";
 
 pub fn cut(mut text: String, longest: usize) -> String {
@@ -52,7 +52,7 @@ pub fn compliance_message(
             Err(error) => failed("execute", error.to_string()),
         },
     };
-    Ok(cut(message, LONGEST_MESSAGE))
+    Ok(cut(message, MAX_MESSAGE))
 }
 
 fn custom_message(
@@ -114,7 +114,7 @@ impl Update {
                 self.status.text(&["compliant"]),
                 messages.join("; ")
             ),
-            LONGEST_MESSAGE,
+            MAX_MESSAGE,
         )
     }
 

@@ -25,7 +25,7 @@ pub mod tests;
 pub mod write;
 
 pub(super) use self::admission::run;
-pub use self::outcome::Trouble;
+pub use self::outcome::RetryClass;
 pub use self::part::Part;
 pub use self::plan::{Options, Plan, Planner};
 pub use self::report::Report;

@@ -52,7 +52,7 @@ pub struct Outcome {
     pub diff: String,
     pub diff_to_log: String,
     pub matches_after_dry_run: bool,
-    pub trouble: Option<Trouble>,
+    pub trouble: Option<RetryClass>,
     pub job: Option<Job>,
     /// The policy has just made the object: out of nothing if this is empty, or else in place of
     /// this uid.
@@ -61,7 +61,7 @@ pub struct Outcome {
 
 /// Why a part could not be judged or repaired, which says when to try it again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Trouble {
+pub enum RetryClass {
     /// At once, with fresh facts: the object has changed since it was read, or is still being
     /// deleted.
     Stale,
@@ -156,7 +156,7 @@ impl Outcome {
     }
 
     /// No target was reached, so nothing is known of any.
-    pub fn fault(trouble: Trouble, reason: &'static str, message: impl Into<String>) -> Self {
+    pub fn fault(trouble: RetryClass, reason: &'static str, message: impl Into<String>) -> Self {
         let steps = vec![Note::Other {
             reason,
             message: message.into(),

@@ -9,8 +9,8 @@ use lintel_expr::lookup::{Facts, KEY_SECRET, Lookup, Need, UNWATCHABLE};
 use lintel_object::{Fields, NULL, ObjectId};
 use serde_json::Value;
 
-use super::evaluate::{Halt, Judge, template_fault};
-use super::outcome::{Entry, Outcome, Served, State, Trouble};
+use super::evaluate::{Halt, TargetEvaluator, template_error};
+use super::outcome::{Entry, Outcome, RetryClass, Served, State};
 use super::{Part, Report};
 use crate::dialect::ocm::{ConfigurationPolicy, Given, ObjectTemplate, Templates};
 
@@ -109,7 +109,7 @@ impl<'a> Walk<'a> {
         let Planner { policy, facts, .. } = self.planner;
         if let Some(obstacle) = &policy.obstacle {
             return Err(
-                Outcome::fault(Trouble::Invalid, obstacle.reason, &obstacle.message).into(),
+                Outcome::fault(RetryClass::Invalid, obstacle.reason, &obstacle.message).into(),
             );
         }
         if let Some(encryption) = policy.templates.encryption() {
@@ -125,7 +125,7 @@ impl<'a> Walk<'a> {
                 let message =
                     format!("failed to get the encryption key from Secret {secret}: {cause}");
                 return Err(Outcome::fault(
-                    Trouble::Read,
+                    RetryClass::Read,
                     "Template encryption configuration error",
                     message,
                 )
@@ -138,11 +138,11 @@ impl<'a> Walk<'a> {
             .render(&Runtime::new(facts, [&policy.name, ""]), &mut trace);
         entry.reads.append(&mut trace.reads);
         let trouble = if matches!(policy.templates, Templates::Unreadable(_)) {
-            Trouble::Invalid
+            RetryClass::Invalid
         } else {
-            Trouble::Template
+            RetryClass::Template
         };
-        *templates = rendered.map_err(|error| template_fault(trouble, error))?;
+        *templates = rendered.map_err(|error| template_error(trouble, error))?;
         Ok(Some(State::Parent))
     }
 
@@ -151,7 +151,7 @@ impl<'a> Walk<'a> {
         let part = Part::template(index);
         let focus = self.focus;
         if let Some((served, namespace)) = served.zip(focus.namespace.as_deref()) {
-            let judge = Judge {
+            let judge = TargetEvaluator {
                 planner: self.planner,
                 index,
                 template,
@@ -174,7 +174,7 @@ impl<'a> Walk<'a> {
             let Some(served) = walk.served(index, template, &mut entry.reads)? else {
                 return Ok(Some(State::Skipped));
             };
-            let judge = Judge {
+            let judge = TargetEvaluator {
                 planner: walk.planner,
                 index,
                 template,
@@ -201,7 +201,7 @@ impl<'a> Walk<'a> {
         let kind = template.kind();
         let undecodable = |message| {
             Err(Outcome::fault(
-                Trouble::Invalid,
+                RetryClass::Invalid,
                 "K8s decode object definition error",
                 message,
             )
@@ -225,14 +225,14 @@ impl<'a> Walk<'a> {
         })?;
         let found = answer
             .as_ref()
-            .map_err(|error| Outcome::fault(Trouble::Read, "K8s error", error))?;
+            .map_err(|error| Outcome::fault(RetryClass::Read, "K8s error", error))?;
         if !found.is_null() {
             return Ok(Some(Served {
                 plural: found.text(&["plural"]).into(),
                 is_namespaced: found.at(&["namespaced"]) == true,
             }));
         }
-        let judge = Judge {
+        let judge = TargetEvaluator {
             planner: self.planner,
             index,
             template,
@@ -251,12 +251,16 @@ impl<'a> Walk<'a> {
                     "couldn't find mapping resource with kind {kind} in API version {api_version}, please check if you \
                      have CRD deployed"
                 );
-                Err(Outcome::fault(Trouble::UnknownKind, "K8s error", message).into())
+                Err(Outcome::fault(RetryClass::UnknownKind, "K8s error", message).into())
             }
         }
     }
 
-    fn namespaces<'t>(&self, judge: &Judge<'t>, entry: &mut Entry) -> Result<Vec<&'t str>, Halt>
+    fn namespaces<'t>(
+        &self,
+        judge: &TargetEvaluator<'t>,
+        entry: &mut Entry,
+    ) -> Result<Vec<&'t str>, Halt>
     where
         'a: 't,
     {
@@ -275,7 +279,7 @@ impl<'a> Walk<'a> {
         let selector = policy
             .namespaces
             .as_ref()
-            .map_err(|error| selection_fault(Trouble::Selector, &error.message))?;
+            .map_err(|error| selection_fault(RetryClass::Selector, &error.message))?;
         let mut names = Vec::new();
         if !selector.is_empty() {
             let lookup = Lookup::List {
@@ -287,7 +291,7 @@ impl<'a> Walk<'a> {
             let all = facts
                 .get(lookup.clone())?
                 .as_ref()
-                .map_err(|error| selection_fault(Trouble::Read, error))?;
+                .map_err(|error| selection_fault(RetryClass::Read, error))?;
             names.extend(
                 all.list(&[])
                     .iter()
@@ -307,7 +311,7 @@ impl<'a> Walk<'a> {
         })
     }
 
-    fn is_selected(&self, judge: &Judge, namespace: &str) -> Result<bool, Halt> {
+    fn is_selected(&self, judge: &TargetEvaluator, namespace: &str) -> Result<bool, Halt> {
         let Planner {
             policy,
             facts,
@@ -330,17 +334,17 @@ impl<'a> Walk<'a> {
         )))?;
         let found = answer
             .as_ref()
-            .map_err(|error| selection_fault(Trouble::Read, error))?;
+            .map_err(|error| selection_fault(RetryClass::Read, error))?;
         Ok(!found.is_null() && selector.selects(found, options.drops_terminating))
     }
 
     fn namespace(
         &mut self,
-        judge: &Judge,
+        judge: &TargetEvaluator,
         namespace: &str,
         entry: &mut Entry,
     ) -> Result<Option<State>, Halt> {
-        let Judge {
+        let TargetEvaluator {
             index, template, ..
         } = *judge;
         let Some(selector) = &template.selector else {
@@ -354,7 +358,7 @@ impl<'a> Walk<'a> {
         };
         let selector = selector
             .as_ref()
-            .map_err(|error| fault(Trouble::Selector, "parsing", "", &error.message))?;
+            .map_err(|error| fault(RetryClass::Selector, "parsing", "", &error.message))?;
         entry.reads.insert(judge.list(namespace));
         let all = self
             .planner
@@ -367,7 +371,7 @@ impl<'a> Walk<'a> {
                 } else {
                     ""
                 };
-                fault(Trouble::Read, "listing resources with", hint, error)
+                fault(RetryClass::Read, "listing resources with", hint, error)
             })?;
         // In a list across namespaces, a name does not tell one object.
         entry.picks_from = (!judge.lacks(namespace)).then(|| judge.list(namespace));
@@ -385,7 +389,7 @@ impl<'a> Walk<'a> {
     }
 }
 
-fn selection_fault(trouble: Trouble, cause: &str) -> Outcome {
+fn selection_fault(trouble: RetryClass, cause: &str) -> Outcome {
     let message = format!("Error filtering namespaces with provided namespaceSelector: {cause}");
     Outcome::fault(trouble, "namespaceSelector error", message)
 }

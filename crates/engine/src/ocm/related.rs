@@ -6,7 +6,7 @@ use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
 
-use super::outcome::{Entry, Note, Outcome, State, Trouble};
+use super::outcome::{Entry, Note, Outcome, RetryClass, State};
 use super::{Part, Report};
 use crate::dialect::ocm::{ConfigurationPolicy, Pruning};
 
@@ -37,7 +37,7 @@ pub struct Removal {
 
 /// What outlives the entries: each object that was related and is not released yet.
 #[derive(Default)]
-pub struct Ledger(BTreeMap<Key, Record>);
+pub struct RelatedObjects(BTreeMap<Key, Record>);
 
 #[derive(Default)]
 struct Record {
@@ -50,7 +50,7 @@ struct Record {
     is_unconfirmed: bool,
 }
 
-impl Ledger {
+impl RelatedObjects {
     pub fn of(related: &[Value]) -> Self {
         let record = |entry: &Value| {
             let id = ObjectId::of(entry.at(&["object"]));
@@ -245,7 +245,7 @@ impl Report {
             ids.iter().map(describe).collect::<Vec<_>>().join(", ")
         );
         let state = State::Judged(Outcome::fault(
-            Trouble::Refused,
+            RetryClass::Refused,
             "Error cleaning up child objects",
             message,
         ));

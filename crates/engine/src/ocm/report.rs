@@ -8,9 +8,9 @@ use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
 use super::Part;
-use super::outcome::{Entry, Outcome, Served, State, Trouble};
+use super::outcome::{Entry, Outcome, RetryClass, Served, State};
 use super::plan::Plan;
-use super::related::Ledger;
+use super::related::RelatedObjects;
 use crate::dialect::ocm::{ConfigurationPolicy, Given, ObjectTemplate};
 
 #[derive(Default)]
@@ -21,7 +21,7 @@ pub struct Report {
     pub(super) templates: Arc<[ObjectTemplate]>,
     pub(super) entries: BTreeMap<Part, Entry>,
     readers: BTreeMap<Lookup, BTreeSet<Part>>,
-    pub(super) ledger: Ledger,
+    pub(super) ledger: RelatedObjects,
 }
 
 impl Report {
@@ -29,7 +29,7 @@ impl Report {
     /// created.
     pub fn resume(policy: &Value) -> Self {
         Self {
-            ledger: Ledger::of(policy.list(&["status", "relatedObjects"])),
+            ledger: RelatedObjects::of(policy.list(&["status", "relatedObjects"])),
             ..Self::default()
         }
     }
@@ -136,7 +136,7 @@ impl Report {
     }
 
     /// The parts that could not be judged or repaired, each with its message.
-    pub fn troubles(&self) -> impl Iterator<Item = (&Part, Trouble, &str)> {
+    pub fn troubles(&self) -> impl Iterator<Item = (&Part, RetryClass, &str)> {
         let outcomes = self
             .entries
             .iter()

@@ -10,9 +10,9 @@ use super::related::fit;
 use super::{Part, Planner, Report};
 use crate::dialect::ocm::{ConfigurationPolicy, Interval};
 
-const LONGEST_HISTORY: usize = 10;
+const MAX_HISTORY: usize = 10;
 /// For the policy with its status. etcd takes 1.5 MiB, and the rest is left for the managed fields.
-const LARGEST_POLICY: usize = 1_300_000;
+const MAX_POLICY: usize = 1_300_000;
 /// For the messages of all conditions together.
 const MESSAGES_SIZE: usize = 300_000;
 
@@ -39,7 +39,7 @@ impl Report {
             stored.at(&["status", "compliancyDetails"]),
         ];
         let taken: usize = rest.iter().map(|part| part.to_string().len()).sum();
-        fit(self.related(policy), LARGEST_POLICY.saturating_sub(taken)).0
+        fit(self.related(policy), MAX_POLICY.saturating_sub(taken)).0
     }
 }
 
@@ -101,7 +101,7 @@ impl Planner<'_> {
             .iter()
             .enumerate()
             .flat_map(|(index, own)| own.iter().rev().skip(1).rev().map(move |it| (index, it)));
-        let mut steps: Vec<Vec<_>> = if earlier.clone().count() < LONGEST_HISTORY {
+        let mut steps: Vec<Vec<_>> = if earlier.clone().count() < MAX_HISTORY {
             // Templates take turns: those before it are done, and those after it are as they were.
             let step = |(index, detail)| {
                 last.iter()
@@ -187,7 +187,7 @@ impl Planner<'_> {
             .map(|part| part.to_string().len());
         let (related, unrecorded) = fit(
             report.related(self.policy),
-            LARGEST_POLICY.saturating_sub(taken.iter().sum()),
+            MAX_POLICY.saturating_sub(taken.iter().sum()),
         );
         set(
             &mut status,
@@ -210,7 +210,7 @@ impl Planner<'_> {
                 0,
                 json!({"lastTimestamp": format!("{now:.6}"), "message": message}),
             );
-            history.truncate(LONGEST_HISTORY);
+            history.truncate(MAX_HISTORY);
         }
         set(&mut status, "history", Some(history.into()));
         let is_news = is_due || differs(&status, "history") || differs(&status, "relatedObjects");

@@ -6,7 +6,7 @@ use lintel_object::{Fields, ObjectId, Revision};
 use serde_json::Value;
 
 use super::Part;
-use super::outcome::{Entry, Note, Trouble};
+use super::outcome::{Entry, Note, RetryClass};
 use super::plan::Plan;
 
 /// Each is to be sent with `fieldValidation=Strict`, and each deletion with the evaluated version
@@ -125,9 +125,9 @@ impl Pending<'_> {
                     Refusal::Status { code: 409, .. } | Refusal::Changed(_)
                 );
                 outcome.trouble = Some(if is_stale {
-                    Trouble::Stale
+                    RetryClass::Stale
                 } else {
-                    Trouble::Refused
+                    RetryClass::Refused
                 });
                 failure(&write, &id, &subject, refusal)
             }

@@ -10,22 +10,24 @@ use lintel_object::kinds::{Gvk, KindSelector};
 use serde_json::{Map, Value, json};
 
 use crate::dialect::cel;
-use crate::eval::{Change, Engine, Failure, Finding, Outcome, Request, Status, Verdict, Write};
-use crate::model::{Body, Dialect, Phase, Policy, PolicySet, Rule};
+use crate::eval::{
+    Engine, Evaluation, Failure, Finding, Request, Status, Verdict, Write, WriteKind,
+};
+use crate::model::{Dialect, Phase, Policy, PolicySet, Rule, RuleBody};
 
-const LONGEST_TEXT: usize = 4_096;
+const MAX_TEXT: usize = 4_096;
 /// Of all the results of one report. etcd takes 1.5 MiB.
-const MOST_BYTES: usize = 1_000_000;
+const MAX_BYTES: usize = 1_000_000;
 
 impl Policy {
     /// Whether a stored object is all that this rule needs, so that its result can follow the
     /// object.
     pub fn scans_with(&self, rule: &Rule) -> bool {
         self.background
-            && !self.report.is_off
+            && !self.report.is_disabled
             && (self.webhook.match_conditions.is_empty() || self.webhook.scan_conditions.is_some())
-            && (matches!(rule.body, Body::Validate(_))
-                || self.dialect == Dialect::Cel && matches!(rule.body, Body::Mutate(_)))
+            && (matches!(rule.body, RuleBody::Validate(_))
+                || self.dialect == Dialect::Cel && matches!(rule.body, RuleBody::Mutate(_)))
     }
 }
 
@@ -45,7 +47,7 @@ impl<'p> Engine<'p, '_> {
         let is_wanted = |policy: &Policy| scans(policy) && !passed_over.contains(&&policy.key);
         let mut findings = self.run(Phase::Validate, request, is_wanted)?.findings;
         for (policy, rules) in self.set.candidates(Phase::Mutate, request.kind.kind) {
-            let mut outcome = Outcome::default();
+            let mut outcome = Evaluation::default();
             self.run_policy(
                 policy,
                 rules.filter(|rule| policy.scans_with(rule)),
@@ -92,9 +94,9 @@ pub fn result_as(finding: &Finding, status: Status, message: String, now: Timest
         let written = finding
             .writes
             .iter()
-            .filter(|it| (it.change == Change::Generate) == is_generated);
+            .filter(|it| (it.change == WriteKind::Generate) == is_generated);
         let names = written
-            .filter(|it| it.change != Change::None)
+            .filter(|it| it.change != WriteKind::None)
             .map(describe)
             .collect::<Vec<_>>()
             .join("; ");
@@ -123,7 +125,7 @@ pub fn result(finding: &Finding, now: Timestamp) -> Value {
 }
 
 fn cut(text: &str) -> Value {
-    text.get(..text.floor_char_boundary(LONGEST_TEXT)).into()
+    text.get(..text.floor_char_boundary(MAX_TEXT)).into()
 }
 
 fn describe(Write { object, .. }: &Write) -> String {
@@ -172,7 +174,7 @@ pub fn rule_of<'a>(
             set.find(&cel::key(&format!("Namespaced{own}"), namespace, name))
         }
     };
-    let policy = policy.filter(|policy| !policy.report.is_off)?;
+    let policy = policy.filter(|policy| !policy.report.is_disabled)?;
     let mut rules = policy
         .rules
         .iter()
@@ -180,7 +182,7 @@ pub fn rule_of<'a>(
     let covers = |selector: &KindSelector| selector.names_kind(kind);
     // A MutatingPolicy reports on the stored objects that it changes.
     let is_target = |rule: &Rule| {
-        matches!(rule.body, Body::MutateExisting(_))
+        matches!(rule.body, RuleBody::MutateExisting(_))
             && policy.dialect.is_cel()
             && policy.mutated_kinds().iter().any(covers)
     };
@@ -212,7 +214,7 @@ pub fn merged(stored: &[Value], fresh: &[Value], stays: impl Fn(&Value) -> bool)
     all.dedup_by_key(|result| key(result));
     // If they do not all fit, failures and errors are the ones to keep.
     all.sort_by_key(|result| matches!(result.text(&["result"]), "pass" | "skip"));
-    let mut room = MOST_BYTES;
+    let mut room = MAX_BYTES;
     all.retain(|result| {
         room.checked_sub(result.to_string().len())
             .map(|left| room = left)
@@ -280,7 +282,7 @@ mod tests {
             )
         };
         let all = merged(&[], &(0..500).map(long).collect::<Vec<_>>(), |_| true);
-        assert!(json!(all).to_string().len() < MOST_BYTES + 1_000);
+        assert!(json!(all).to_string().len() < MAX_BYTES + 1_000);
         assert_eq!(summary(all.iter())["fail"], 100);
     }
 }

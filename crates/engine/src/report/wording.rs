@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::eval::{Finding, Passed, Skipped, Verdict};
-use crate::model::{Body, Dialect};
+use crate::model::{Dialect, RuleBody};
 
 impl Finding<'_> {
     pub fn report_source(&self) -> String {
@@ -22,7 +22,7 @@ impl Finding<'_> {
         match (self.policy.dialect, &self.rule.body) {
             (Dialect::Kyverno | Dialect::Configuration, _) => &self.rule.name,
             _ if !self.exceptions().is_empty() => "exception",
-            (Dialect::Native, _) | (_, Body::Generate(_)) => &self.policy.name,
+            (Dialect::Native, _) | (_, RuleBody::Generate(_)) => &self.policy.name,
             _ if matches!(self.verdict, Verdict::Error(_)) => "evaluation",
             _ => "",
         }
@@ -44,7 +44,7 @@ impl Finding<'_> {
             .iter()
             .filter_map(|key| key.rsplit('/').next())
             .collect();
-        let binding = if matches!(self.rule.body, Body::Mutate(_)) {
+        let binding = if matches!(self.rule.body, RuleBody::Mutate(_)) {
             "mapBinding"
         } else {
             "binding"

@@ -1,11 +1,11 @@
-//! The parts of a filter, in words, for a recorder.
+//! The parts of a filter, in words, for a tracer.
 
 use lintel_expr::lookup::{Facts, Lookup};
 use lintel_object::json::abridged;
 use lintel_object::{Fields, NULL};
 use serde_json::Value;
 
-use super::{Recorder, Site, Topic};
+use super::{Site, Topic, Tracer};
 use crate::eval::matching::Role;
 use crate::eval::{Request, matching};
 use crate::model::{Filter, Subject};
@@ -134,7 +134,7 @@ impl Term {
 
 /// Notes the term that keeps a filter from holding, or else all that made it hold.
 pub fn note(
-    recorder: &Recorder,
+    tracer: &Tracer,
     (index, filter, role): (usize, &Filter, Role),
     unmet: Option<Term>,
     request: &Request,
@@ -180,7 +180,7 @@ pub fn note(
             )
         }
     };
-    recorder.note(
+    tracer.note(
         topic,
         Some(unmet.is_none()),
         Site::Filter(index, field),

@@ -1,4 +1,4 @@
-//! What decided each rule, written down while it runs. A request without a recorder pays a null
+//! What decided each rule, written down while it runs. A request without a tracer pays a null
 //! check for this.
 
 pub mod filter_terms;
@@ -13,11 +13,11 @@ use serde_json::Value;
 use crate::model::{Policy, Rule};
 
 /// A loop over a long list would bury the rest.
-const MOST_NOTES: usize = 100;
+const MAX_NOTES: usize = 100;
 
 /// It is behind a lock only because requests cross threads.
 #[derive(Default)]
-pub struct Recorder(Mutex<Vec<Trace>>);
+pub struct Tracer(Mutex<Vec<Trace>>);
 
 /// One rule's turn.
 #[derive(Debug, Default)]
@@ -91,7 +91,7 @@ impl Topic {
     }
 }
 
-impl Recorder {
+impl Tracer {
     pub fn into_traces(self) -> Vec<Trace> {
         self.0.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
@@ -129,7 +129,7 @@ impl Recorder {
             };
             match trace.notes.contains(&note) {
                 true => {}
-                false if trace.notes.len() < MOST_NOTES => trace.notes.push(note),
+                false if trace.notes.len() < MAX_NOTES => trace.notes.push(note),
                 false => trace.omitted += 1,
             }
         });

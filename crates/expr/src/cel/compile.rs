@@ -11,7 +11,7 @@ use super::tree::{Item, Key, Node, Step};
 use super::{Expression, Input, REQUEST_FIELDS, ResourceUse, Uses, Variable, functions};
 
 /// In bytes. cel-go has the same limit.
-const LONGEST_SOURCE: usize = 100_000;
+const MAX_SOURCE: usize = 100_000;
 /// Of brackets, or of operators in a row. The parser takes much more stack for a level than
 /// evaluation does.
 const DEEPEST_SYNTAX: u16 = 96;
@@ -75,10 +75,10 @@ impl Environment {
     }
 
     pub fn compile(&mut self, source: &str, at: &FieldPath) -> Result<Expression, FieldError> {
-        if source.len() > LONGEST_SOURCE {
+        if source.len() > MAX_SOURCE {
             let error = FieldError::new(
                 at,
-                format!("the expression is over the limit of {LONGEST_SOURCE} bytes"),
+                format!("the expression is over the limit of {MAX_SOURCE} bytes"),
             );
             return Err(error.help("split it into variables"));
         }

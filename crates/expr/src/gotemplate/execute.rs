@@ -10,7 +10,7 @@ use super::tree::{Branch, Command, Node, Operand, Pipeline, Span, Term};
 use super::{GoTemplate, Trace, position};
 use crate::{Error, Runtime};
 
-const LARGEST_OUTPUT: usize = 10_000_000;
+const MAX_OUTPUT: usize = 10_000_000;
 
 pub fn run(
     template: &GoTemplate,
@@ -62,9 +62,9 @@ impl Machine<'_> {
     }
 
     fn write(&mut self, text: &str) -> Result<Flow, Error> {
-        if self.out.len() + text.len() > LARGEST_OUTPUT {
+        if self.out.len() + text.len() > MAX_OUTPUT {
             return Err(Error::invalid(format!(
-                "its output is over the limit of {LARGEST_OUTPUT} bytes; split it"
+                "its output is over the limit of {MAX_OUTPUT} bytes; split it"
             )));
         }
         self.runtime.spend_on_text(text.len())?;

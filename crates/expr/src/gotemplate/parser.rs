@@ -11,7 +11,7 @@ use super::tree::{Branch, Command, Constant, Node, Operand, Pipeline, Span, Synt
 use super::{Dialect, functions};
 
 /// In scope at one time.
-const MOST_VARIABLES: usize = 4_096;
+const MAX_VARIABLES: usize = 4_096;
 
 type Parsed<T> = Result<T, SyntaxError>;
 type Definitions = HashMap<String, Vec<Node>>;
@@ -265,9 +265,9 @@ impl<'a> Parser<'a> {
         if sign == ":=" {
             self.variables.extend(&names);
         }
-        if self.variables.len() > MOST_VARIABLES {
+        if self.variables.len() > MAX_VARIABLES {
             return self.fail(format!(
-                "it has more than {MOST_VARIABLES} variables in scope"
+                "it has more than {MAX_VARIABLES} variables in scope"
             ));
         }
         Ok(Pipeline {

@@ -15,11 +15,11 @@ use lintel_object::ObjectId;
 use ring::rand::{SecureRandom, SystemRandom};
 use serde_json::Value;
 
-pub use self::overrides::{StandIns, set_dotted};
+pub use self::overrides::{Overrides, set_dotted};
 use crate::memory::{Account, OverBudget, Reservation, Tenant};
 
 /// The most bytes that one lookup may answer with.
-pub const LARGEST_ANSWER: usize = 10_000_000;
+pub const MAX_ANSWER: usize = 10_000_000;
 /// The Secret with the keys to a ConfigurationPolicy's encrypted values.
 pub const KEY_SECRET: &str = "policy-encryption-key";
 /// The failure of a lookup that was to be kept current by a watch, if its kind cannot be watched.
@@ -209,7 +209,7 @@ pub struct Facts {
     /// For files judged without a cluster. Context entries that would be fetched are then left
     /// undefined.
     pub offline: bool,
-    pub stand_ins: StandIns,
+    pub overrides: Overrides,
     /// In place of the usual one. If it is empty, images without a registry keep none.
     pub default_registry: Option<Arc<str>>,
     /// Whether a namespaced Policy may call a service.
@@ -239,7 +239,7 @@ impl Facts {
             patient: false,
             deadline: None,
             offline: false,
-            stand_ins: StandIns::default(),
+            overrides: Overrides::default(),
             default_registry: None,
             policies_may_call: false,
             denied_functions: Vec::new(),

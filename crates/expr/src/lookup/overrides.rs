@@ -7,12 +7,12 @@ use serde_json::Value;
 
 /// Each value is a map from variable names to their values.
 #[derive(Clone, Debug, Default)]
-pub struct StandIns {
+pub struct Overrides {
     pub all_rules: Value,
     pub by_rule: HashMap<String, Value>,
 }
 
-impl StandIns {
+impl Overrides {
     /// Null if there are none. A copy for Pod controllers has those of its original.
     pub fn for_rule(&self, rule: &str) -> Value {
         let mut values = self.all_rules.clone();

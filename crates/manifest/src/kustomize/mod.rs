@@ -27,7 +27,7 @@ use crate::origin::Piece;
 use crate::{Error, Item, files};
 
 /// Overlays that each use the next one twice double the work at every level.
-const MOST_FOLDERS: usize = 20_000;
+const MAX_FOLDERS: usize = 20_000;
 
 /// The objects of the kustomization in a folder.
 pub fn render(path: &Path) -> Result<Vec<Item>, Error> {
@@ -134,8 +134,8 @@ impl Build {
                     path.display()
                 )
             }
-            _ if self.folders > MOST_FOLDERS || self.open.len() > MAX_DEPTH => {
-                format!("a build may enter {MOST_FOLDERS} folders, {MAX_DEPTH} deep; split it")
+            _ if self.folders > MAX_FOLDERS || self.open.len() > MAX_DEPTH => {
+                format!("a build may enter {MAX_FOLDERS} folders, {MAX_DEPTH} deep; split it")
             }
             Kind::Component if !is_listed_as_component => {
                 format!(

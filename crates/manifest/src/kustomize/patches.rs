@@ -18,7 +18,7 @@ use crate::origin::Piece;
 use crate::{Error, Item};
 
 /// Each `copy` may double an object. This is more than an API server takes.
-const LARGEST_COPIED: usize = 4 << 20;
+const MAX_COPIED: usize = 4 << 20;
 
 pub fn apply(
     folder: &Folder,
@@ -161,9 +161,9 @@ fn operate(
                 .clone()
                 .apply_strictly(&mut resource.value)
                 .and_then(|()| match operation.op {
-                    Verb::Copy if resource.value.to_string().len() > LARGEST_COPIED => Err(
-                        format!("the copies make it larger than {LARGEST_COPIED} bytes"),
-                    ),
+                    Verb::Copy if resource.value.to_string().len() > MAX_COPIED => {
+                        Err(format!("the copies make it larger than {MAX_COPIED} bytes"))
+                    }
                     _ => Ok(()),
                 });
             if let Err(fault) = applied {

@@ -15,7 +15,7 @@ const CONTROLLERS: [(&str, &str); 6] = [
 ];
 
 /// The controllers that keep their template in one place.
-pub struct Family {
+pub struct ControllerGroup {
     /// Its key in a status.
     name: &'static str,
     /// Of the name of its rule.
@@ -25,7 +25,7 @@ pub struct Family {
 }
 
 /// None, unless `spec` is about all the Pods of some namespaces and nothing else.
-pub fn families(spec: &Value) -> Vec<Family> {
+pub fn controller_groups(spec: &Value) -> Vec<ControllerGroup> {
     let constraints = spec.at(&["matchConstraints"]);
     let is_unset =
         |value: &Value| value.list(&[]).is_empty() && value.entries(&[]).next().is_none();
@@ -56,7 +56,7 @@ pub fn families(spec: &Value) -> Vec<Family> {
         let members = CONTROLLERS
             .into_iter()
             .filter(|(_, kind)| is_wanted(kind) && pod_template(kind) == Some(template));
-        Some(Family {
+        Some(ControllerGroup {
             name,
             prefix,
             template,
@@ -73,7 +73,7 @@ pub fn families(spec: &Value) -> Vec<Family> {
     .collect()
 }
 
-impl Family {
+impl ControllerGroup {
     /// `spec`, about these controllers in place of Pods.
     pub fn retargeted(&self, spec: &Value) -> Value {
         let operations = spec
@@ -199,7 +199,7 @@ pub fn shift(value: &mut Value, template: &str) {
 pub fn configs(document: &Value) -> Value {
     let spec = document.at(&["spec"]);
     let kind = document.kind();
-    let config = |family: Family| {
+    let config = |family: ControllerGroup| {
         let spec = match kind.trim_start_matches("Namespaced") {
             "ValidatingPolicy" => family.validating(spec),
             "MutatingPolicy" => family.mutating(spec),
@@ -211,5 +211,8 @@ pub fn configs(document: &Value) -> Value {
             json!({"spec": spec, "targets": Vec::from_iter(family.members.iter().map(target))}),
         ))
     };
-    families(spec).into_iter().filter_map(config).collect()
+    controller_groups(spec)
+        .into_iter()
+        .filter_map(config)
+        .collect()
 }

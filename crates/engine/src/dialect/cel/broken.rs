@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::constraints::ResourceRule;
 use super::{Constraints, autogen, blank, rule};
-use crate::model::{Body, Dialect, FailurePolicy, Policy};
+use crate::model::{Dialect, FailurePolicy, Policy, RuleBody};
 
 pub fn broken(document: &Value, fault: &FieldError) -> Policy {
     let mut policy = blank(document, Dialect::Cel);
@@ -26,7 +26,7 @@ pub fn broken(document: &Value, fault: &FieldError) -> Policy {
         ("MutatingPolicy", _) => ("mutate", spec.at(&["targetMatchConstraints"]).is_null()),
         _ => ("", false),
     };
-    let copies = autogen::families(spec)
+    let copies = autogen::controller_groups(spec)
         .into_iter()
         .map(|family| (family.prefix, family.retargeted(spec)));
     for (prefix, spec) in [("", spec.clone())]
@@ -40,7 +40,7 @@ pub fn broken(document: &Value, fault: &FieldError) -> Policy {
                 format!("{prefix}{name}"),
                 vec![constraints],
                 Uses::default(),
-                Body::broken(fault),
+                RuleBody::broken(fault),
             ));
         }
     }

@@ -109,7 +109,7 @@ impl ResourceRule {
     }
 
     fn check(&self, at: &FieldPath) -> Result<(), FieldError> {
-        const MOST_RESOURCES: usize = 10_000;
+        const MAX_RESOURCES: usize = 10_000;
         let lists = [
             ("apiGroups", &self.api_groups),
             ("apiVersions", &self.api_versions),
@@ -119,9 +119,9 @@ impl ResourceRule {
             .iter()
             .fold(1_usize, |count, (_, list)| count.saturating_mul(list.len()));
         refuse_if(
-            count > MOST_RESOURCES,
+            count > MAX_RESOURCES,
             at,
-            &format!("a rule can name at most {MOST_RESOURCES} resources"),
+            &format!("a rule can name at most {MAX_RESOURCES} resources"),
         )?;
         let known = |resource: &String| {
             let kind = kinds::built_in()

@@ -5,7 +5,7 @@ use lintel_object::{FieldError, FieldPath};
 
 use super::program::Builder;
 use super::spec::{Named, RuleSpec};
-use super::{Checks, Program, Test};
+use super::{Predicate, Program, Validations};
 use crate::dialect::{native, refuse_if};
 
 /// `validate_at` is the place of the rule's `validate`, and `message` is written there.
@@ -14,7 +14,7 @@ pub fn embedded(
     preconditions: &[Named],
     message: &str,
     validate_at: &FieldPath,
-) -> Result<Box<Program<Checks>>, FieldError> {
+) -> Result<Box<Program<Validations>>, FieldError> {
     let at = validate_at.key("cel");
     refuse_if(
         spec.param_kind.is_some() != spec.param_ref.is_some(),
@@ -41,8 +41,13 @@ pub fn embedded(
         .variables(&spec.variables)?
         .conditions(preconditions, &validate_at.parent().key("celPreconditions"))?;
     builder.parameters(spec.param_kind.as_ref(), spec.param_ref.as_ref());
-    let mut checks = builder.checks(("expressions", &spec.expressions), &spec.audit_annotations)?;
-    for it in checks.demands.iter_mut().filter(|it| it.message.is_empty()) {
+    let mut checks =
+        builder.validations(("expressions", &spec.expressions), &spec.audit_annotations)?;
+    for it in checks
+        .validations
+        .iter_mut()
+        .filter(|it| it.message.is_empty())
+    {
         it.message = message.into();
     }
     // Kyverno reports none of them for such a rule.
@@ -52,7 +57,7 @@ pub fn embedded(
 
 /// `None` if they read what only a request has. The API server is the judge of whether they
 /// compile.
-pub fn for_scans(conditions: &[Named]) -> Option<Vec<Test>> {
+pub fn for_scans(conditions: &[Named]) -> Option<Vec<Predicate>> {
     let at = FieldPath::of(&["spec", "webhookConfiguration", "matchConditions"]);
     let mut builder = Builder::new(native::environment(), &at);
     builder.conditions(conditions, &at).ok()?;

@@ -5,7 +5,7 @@ use lintel_expr::cel::{Environment, Libraries};
 use lintel_object::{FieldError, FieldPath, Fields};
 use serde_json::Value;
 
-use super::program::{Builder, Test};
+use super::program::{Builder, Predicate};
 use super::spec::{ExceptionSpec, PolicyReference, ReportResult};
 use super::spec_of;
 use crate::dialect::{each, refuse_if};
@@ -15,7 +15,7 @@ use crate::model::{Dialect, Exception, Policy};
 #[derive(Debug)]
 pub struct Allowance {
     policies: Vec<PolicyReference>,
-    pub conditions: Vec<Test>,
+    pub conditions: Vec<Predicate>,
     /// If it has these or `values`, a policy that can read them runs, and its own expressions give
     /// them meaning.
     pub images: Vec<String>,

@@ -16,8 +16,8 @@ use super::{Constraints, Deletion, Mutations, Targets, autogen, blank, rule, spe
 use crate::dialect::crd_defaults::Defaults;
 use crate::dialect::{crd_defaults, each, refuse_if, unsupported};
 use crate::model::{
-    Body, Dialect, FailurePolicy, Generation, MutateExisting, Operation, Outputs, Patch, Policy,
-    Rule, Webhook,
+    Dialect, FailurePolicy, Generation, MutateExisting, Operation, Outputs, Patch, Policy, Rule,
+    RuleBody, WebhookSettings,
 };
 
 const AT_ADMISSION: &[Input] = &[Object, OldObject, Request, Namespace, Exceptions];
@@ -64,38 +64,38 @@ fn webhook(
     spec: &WebhookSpec,
     failure_policy: FailurePolicy,
     at: &FieldPath,
-) -> Result<Webhook, FieldError> {
+) -> Result<WebhookSettings, FieldError> {
     refuse_if(
         spec.timeout_seconds
             .is_some_and(|seconds| !(1..=30).contains(&seconds)),
         &at.key("webhookConfiguration").key("timeoutSeconds"),
         "the timeout must be between 1 and 30 seconds",
     )?;
-    Ok(Webhook {
+    Ok(WebhookSettings {
         failure_policy,
         timeout_seconds: spec.timeout_seconds,
-        ..Webhook::default()
+        ..WebhookSettings::default()
     })
 }
 
 fn validating(mut policy: Policy, document: &Value, at: &FieldPath) -> Result<Policy, FieldError> {
     let (spec, written): (ValidatingSpec, _) = (spec_of(document)?, document.at(&["spec"]));
-    policy.judges_payloads = spec.evaluation.mode == Mode::Json;
-    if !policy.judges_payloads {
+    policy.is_for_json_payloads = spec.evaluation.mode == Mode::Json;
+    if !policy.is_for_json_payloads {
         spec.match_constraints
             .require(&at.key("matchConstraints"))?;
     }
-    policy.admission = !spec.evaluation.admission.is_off() && !policy.judges_payloads;
-    policy.background = !spec.evaluation.background.is_off() && !policy.judges_payloads;
+    policy.admission = !spec.evaluation.admission.is_off() && !policy.is_for_json_payloads;
+    policy.background = !spec.evaluation.background.is_off() && !policy.is_for_json_payloads;
     policy.emits_warnings = spec.validation_actions.contains(&ValidationAction::Warn);
     policy.webhook = webhook(&spec.webhook_configuration, spec.failure_policy, at)?;
-    let families = autogen::families(written).into_iter();
+    let families = autogen::controller_groups(written).into_iter();
     let copies: Vec<_> = families
         .map(|it| (it.prefix, decode(&it.validating(written), at)))
         .collect();
     for (prefix, spec) in [("", Ok(spec))].into_iter().chain(copies) {
         let spec = spec?;
-        let inputs = if policy.judges_payloads {
+        let inputs = if policy.is_for_json_payloads {
             &[Object, Exceptions]
         } else {
             AT_ADMISSION
@@ -104,9 +104,10 @@ fn validating(mut policy: Policy, document: &Value, at: &FieldPath) -> Result<Po
         builder
             .conditions(&spec.match_conditions, &at.key("matchConditions"))?
             .variables(&spec.variables)?;
-        let checks = builder.checks(("validations", &spec.validations), &spec.audit_annotations)?;
+        let checks =
+            builder.validations(("validations", &spec.validations), &spec.audit_annotations)?;
         let program = builder.finish(checks);
-        let constraints = if policy.judges_payloads {
+        let constraints = if policy.is_for_json_payloads {
             Vec::new()
         } else {
             vec![spec.match_constraints]
@@ -155,13 +156,13 @@ fn mutating(mut policy: Policy, document: &Value, at: &FieldPath) -> Result<Poli
         let uses = builder.environment.uses.clone();
         let patch = Patch::Cel(builder.finish(mutations));
         let body = if is_for_stored {
-            Body::MutateExisting(MutateExisting {
+            RuleBody::MutateExisting(MutateExisting {
                 targets: Vec::new(),
                 patch,
                 runs_on_policy_update: false,
             })
         } else {
-            Body::Mutate(patch)
+            RuleBody::Mutate(patch)
         };
         Ok(rule(name, vec![constraints], uses, body))
     };
@@ -174,7 +175,7 @@ fn mutating(mut policy: Policy, document: &Value, at: &FieldPath) -> Result<Poli
             false,
             false,
         )?);
-        for family in autogen::families(written) {
+        for family in autogen::controller_groups(written) {
             let constraints = decode(family.retargeted(written).at(&["matchConstraints"]), at)?;
             rules.push(compile(
                 format!("{}mutate", family.prefix),
@@ -269,16 +270,16 @@ fn generating(
         .generate
         .iter()
         .enumerate()
-        .map(|(index, it)| builder.test(&it.expression, at.key("generate").index(index)));
+        .map(|(index, it)| builder.predicate(&it.expression, at.key("generate").index(index)));
     let steps = steps.collect::<Result<_, _>>()?;
     let uses = builder.environment.uses.clone();
     let switches = &spec.evaluation;
     let generation = Generation {
         outputs: Outputs::Cel(builder.finish(steps)),
-        synchronizes: switches.synchronize.is_on(),
-        covers_existing: switches.generate_existing.is_on(),
+        synchronize: switches.synchronize.is_on(),
+        generate_existing: switches.generate_existing.is_on(),
         uses_server_side_apply: false,
-        orphans: switches.orphan_downstream_on_policy_delete.is_on(),
+        orphan_on_policy_delete: switches.orphan_downstream_on_policy_delete.is_on(),
         follows_deletion: !spec
             .match_constraints
             .resource_rules
@@ -293,7 +294,7 @@ fn generating(
         "generate".into(),
         vec![spec.match_constraints],
         uses,
-        Body::Generate(generation),
+        RuleBody::Generate(generation),
     ));
     Ok(policy)
 }
@@ -319,7 +320,7 @@ fn deleting(policy: Policy, spec: DeletingSpec, at: &FieldPath) -> Result<Policy
         "delete".into(),
         constraints,
         program.uses.clone(),
-        Body::Delete(program),
+        RuleBody::Delete(program),
     )];
     Ok(Policy {
         rules,

@@ -23,11 +23,13 @@ pub use self::constraints::Constraints;
 pub use self::embedded::{embedded, for_scans};
 pub use self::exception::{Allowance, exception};
 pub use self::kinds::compile;
-pub use self::program::{Checks, Deletion, Demand, Mutations, Parameters, Program, Targets, Test};
+pub use self::program::{
+    CelValidation, Deletion, Mutations, Parameters, Predicate, Program, Targets, Validations,
+};
 use super::Envelope;
 use crate::model::{
-    Action, Body, Check, Dialect, Filters, Generation, Guard, MutateExisting, Outputs, Patch,
-    Policy, Report, RequestParts, Rule, Validation, Webhook,
+    Check, Dialect, FailureAction, Filters, Generation, MutateExisting, Outputs, Patch, Policy,
+    Preconditions, ReportSettings, RequestParts, Rule, RuleBody, Validation, WebhookSettings,
 };
 
 pub const GROUP: &str = "policies.kyverno.io";
@@ -58,11 +60,11 @@ pub(crate) fn blank(document: &Value, dialect: Dialect) -> Policy {
         rules: Vec::new(),
         admission: true,
         background: true,
-        judges_payloads: false,
+        is_for_json_payloads: false,
         applies_one_rule: false,
         emits_warnings: false,
-        webhook: Webhook::default(),
-        report: Report::of(document),
+        webhook: WebhookSettings::default(),
+        report: ReportSettings::of(document),
         configuration: None,
     }
 }
@@ -82,7 +84,7 @@ pub fn key(kind: &str, namespace: &str, name: &str) -> String {
 pub fn portable_conditions(document: &Value) -> Vec<Value> {
     let spec = document.at(&["spec"]);
     let has_copies = document.kind().trim_start_matches("Namespaced") != "GeneratingPolicy"
-        && !autogen::families(spec).is_empty();
+        && !autogen::controller_groups(spec).is_empty();
     let is_for_request =
         !has_copies && spec.at(&["evaluation", "mutateExisting", "enabled"]) != true;
     // An absent `oldObject` is null there, and an empty map here.
@@ -104,58 +106,63 @@ impl Rule {
     /// What its CEL may read, if it has any.
     pub fn cel_uses(&self) -> Option<&Uses> {
         Some(match &self.body {
-            Body::Validate(Validation {
+            RuleBody::Validate(Validation {
                 check: Check::Cel(program),
                 ..
             }) => &program.uses,
-            Body::Mutate(Patch::Cel(program))
-            | Body::MutateExisting(MutateExisting {
+            RuleBody::Mutate(Patch::Cel(program))
+            | RuleBody::MutateExisting(MutateExisting {
                 patch: Patch::Cel(program),
                 ..
             }) => &program.uses,
-            Body::Generate(Generation {
+            RuleBody::Generate(Generation {
                 outputs: Outputs::Cel(program),
                 ..
             }) => &program.uses,
-            Body::Delete(program) => &program.uses,
+            RuleBody::Delete(program) => &program.uses,
             _ => return None,
         })
     }
 }
 
 /// The first of `constraints` is the policy's own.
-pub(crate) fn rule(name: String, constraints: Vec<Constraints>, uses: Uses, body: Body) -> Rule {
+pub(crate) fn rule(
+    name: String,
+    constraints: Vec<Constraints>,
+    uses: Uses,
+    body: RuleBody,
+) -> Rule {
     Rule {
         name,
-        reads: RequestParts::read_by(&Guard::default(), &body, &[]),
+        reads: RequestParts::read_by(&Preconditions::default(), &body, &[]),
         matches: constraints
             .first()
             .map(Constraints::filters)
             .unwrap_or_default(),
         excludes: Filters::default(),
         constraints,
-        guard: Guard::default(),
+        guard: Preconditions::default(),
         body,
         image_extractors: Vec::new(),
         has_lookups: uses.lookups,
-        skips_own_writes: true,
+        skip_background_requests: true,
         report_properties: Vec::new(),
     }
 }
 
 /// With no actions, it denies.
 pub(crate) fn validation(
-    program: Box<Program<Checks>>,
+    program: Box<Program<Validations>>,
     actions: &[spec::ValidationAction],
-) -> Body {
+) -> RuleBody {
     let denies = actions.is_empty() || actions.contains(&spec::ValidationAction::Deny);
-    Body::Validate(Validation {
+    RuleBody::Validate(Validation {
         check: Check::Cel(program),
         message: Text::default(),
         action: if denies {
-            Action::Enforce
+            FailureAction::Enforce
         } else {
-            Action::Audit
+            FailureAction::Audit
         },
         overrides: Vec::new(),
         allows_existing_violations: false,

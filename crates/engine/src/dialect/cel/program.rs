@@ -14,7 +14,7 @@ use crate::dialect::refuse_if;
 pub struct Program<T> {
     pub variables: Vec<Variable>,
     /// `matchConditions` or `celPreconditions`. All must hold for the body to run.
-    pub conditions: Vec<Test>,
+    pub conditions: Vec<Predicate>,
     pub parameters: Option<Parameters>,
     pub uses: Uses,
     pub body: T,
@@ -22,7 +22,7 @@ pub struct Program<T> {
 
 /// An expression that gives a bool.
 #[derive(Debug)]
-pub struct Test {
+pub struct Predicate {
     /// Its place in its document.
     pub at: FieldPath,
     pub expression: Expression,
@@ -36,15 +36,15 @@ pub struct Parameters {
 }
 
 #[derive(Debug)]
-pub struct Checks {
-    pub demands: Vec<Demand>,
+pub struct Validations {
+    pub validations: Vec<CelValidation>,
     pub annotations: Vec<(String, Expression)>,
 }
 
 /// An entry of `validations`.
 #[derive(Debug)]
-pub struct Demand {
-    pub test: Test,
+pub struct CelValidation {
+    pub predicate: Predicate,
     pub message: String,
     pub message_expression: Option<Expression>,
 }
@@ -77,7 +77,7 @@ pub struct Deletion {
 pub struct Builder<'a> {
     pub environment: Environment,
     at: &'a FieldPath,
-    conditions: Vec<Test>,
+    conditions: Vec<Predicate>,
     parameters: Option<Parameters>,
 }
 
@@ -104,7 +104,7 @@ impl<'a> Builder<'a> {
     /// They see the variables that have been added so far.
     pub fn conditions(&mut self, specs: &[Named], at: &FieldPath) -> Result<&mut Self, FieldError> {
         for (index, spec) in specs.iter().enumerate() {
-            let test = self.test(&spec.expression, at.index(index))?;
+            let test = self.predicate(&spec.expression, at.index(index))?;
             self.conditions.push(test);
         }
         Ok(self)
@@ -120,21 +120,21 @@ impl<'a> Builder<'a> {
         self
     }
 
-    pub fn test(&mut self, source: &str, at: FieldPath) -> Result<Test, FieldError> {
-        Ok(Test {
+    pub fn predicate(&mut self, source: &str, at: FieldPath) -> Result<Predicate, FieldError> {
+        Ok(Predicate {
             expression: self.environment.compile(source, &at.key("expression"))?,
             at,
         })
     }
 
     /// `field` is the name of the list of validations.
-    pub fn checks(
+    pub fn validations(
         &mut self,
         (field, specs): (&str, &[ValidationSpec]),
         annotations: &[AnnotationSpec],
-    ) -> Result<Checks, FieldError> {
-        let mut checks = Checks {
-            demands: Vec::new(),
+    ) -> Result<Validations, FieldError> {
+        let mut checks = Validations {
+            validations: Vec::new(),
             annotations: Vec::new(),
         };
         refuse_if(
@@ -145,8 +145,8 @@ impl<'a> Builder<'a> {
         for (index, spec) in specs.iter().enumerate() {
             let at = self.at.key(field).index(index);
             let source = Some(&spec.message_expression).filter(|source| !source.is_empty());
-            checks.demands.push(Demand {
-                test: self.test(&spec.expression, at.clone())?,
+            checks.validations.push(CelValidation {
+                predicate: self.predicate(&spec.expression, at.clone())?,
                 message: spec.message.clone(),
                 message_expression: source
                     .map(|it| self.environment.compile(it, &at.key("messageExpression")))

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::autogen;
 use crate::dialect;
 use crate::dialect::{Document, cel};
-use crate::model::{Body, Policy};
+use crate::model::{Policy, RuleBody};
 
 fn document(kind: &str, fields: &str) -> Value {
     let rules = "[{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}]";
@@ -160,7 +160,7 @@ fn a_broken_policy_that_would_deny_stays_in_the_way() {
             && denying
                 .rules
                 .iter()
-                .all(|rule| matches!(rule.body, Body::Broken(_)))
+                .all(|rule| matches!(rule.body, RuleBody::Broken(_)))
     );
     assert!(stand_in("validationActions: [Audit]").rules.is_empty());
 }

@@ -5,7 +5,7 @@ use lintel_object::kinds::{KindSelector, POD_CONTROLLERS, built_in, pod_template
 use lintel_object::{FieldError, FieldPath, Fields};
 use serde_json::{Value, json};
 
-use super::LONGEST_NAME;
+use super::MAX_NAME;
 use crate::dialect::cel;
 use crate::model::Rule;
 
@@ -36,7 +36,7 @@ pub fn controllers(policy: &Value) -> Result<Vec<&str>, FieldError> {
 }
 
 /// Each copy, with the position of the rule that it was made from.
-pub fn copies(rules: &[Value], controllers: Vec<&str>) -> Vec<(usize, Value)> {
+pub fn autogen_rules(rules: &[Value], controllers: Vec<&str>) -> Vec<(usize, Value)> {
     let mut named = rules
         .iter()
         .flat_map(|rule| ["match", "exclude"].map(|block| filters(rule, block)))
@@ -147,7 +147,7 @@ fn copy(rule: &Value, prefix: &str, controllers: &[&str]) -> Value {
     shift(&mut copy, &template.join("."));
 
     let mut name = format!("{prefix}-{}", rule.text(&["name"]));
-    name.truncate(name.floor_char_boundary(LONGEST_NAME));
+    name.truncate(name.floor_char_boundary(MAX_NAME));
     copy.map_mut(&[]).insert("name".into(), name.into());
 
     for block in ["/match", "/exclude"] {

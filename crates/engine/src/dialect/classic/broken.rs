@@ -11,15 +11,16 @@ use super::autogen;
 use super::compiler::Compiler;
 use super::spec::MatchSpec;
 use crate::model::{
-    Body, Dialect, FailurePolicy, Filter, Filters, Guard, Operation, Policy, Report, RequestParts,
-    Rule, Webhook,
+    Dialect, FailurePolicy, Filter, Filters, Operation, Policy, Preconditions, ReportSettings,
+    RequestParts, Rule, RuleBody, WebhookSettings,
 };
 
 pub fn broken(document: &Value, fault: &FieldError) -> Policy {
     let spec = document.at(&["spec"]);
     let name = document.name();
     let written = spec.list(&["rules"]);
-    let copies = autogen::copies(written, autogen::controllers(document).unwrap_or_default());
+    let copies =
+        autogen::autogen_rules(written, autogen::controllers(document).unwrap_or_default());
     let stand_in = |rule: &Value| would_act(rule, spec).then(|| stand_in(rule, fault));
     let copies = copies
         .iter()
@@ -36,7 +37,7 @@ pub fn broken(document: &Value, fault: &FieldError) -> Policy {
         api_version: document.api_version().into(),
         kind: document.kind().into(),
         dialect: Dialect::Kyverno,
-        judges_payloads: false,
+        is_for_json_payloads: false,
         name: name.into(),
         key: namespace
             .as_ref()
@@ -50,13 +51,13 @@ pub fn broken(document: &Value, fault: &FieldError) -> Policy {
         background: false,
         applies_one_rule: false,
         emits_warnings: false,
-        webhook: Webhook {
+        webhook: WebhookSettings {
             failure_policy: failure_policies
                 .find_map(|it| FailurePolicy::deserialize(it).ok())
                 .unwrap_or_default(),
-            ..Webhook::default()
+            ..WebhookSettings::default()
         },
-        report: Report::default(),
+        report: ReportSettings::default(),
         configuration: None,
     }
 }
@@ -114,12 +115,12 @@ fn stand_in(rule: &Value, fault: &FieldError) -> Rule {
         matches,
         excludes: filters("exclude").unwrap_or_default(),
         constraints: Vec::new(),
-        guard: Guard::default(),
-        body: Body::broken(fault),
+        guard: Preconditions::default(),
+        body: RuleBody::broken(fault),
         image_extractors: Vec::new(),
         has_lookups: false,
         reads: RequestParts::default(),
-        skips_own_writes: false,
+        skip_background_requests: false,
         report_properties: Vec::new(),
     }
 }

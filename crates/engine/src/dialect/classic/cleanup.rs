@@ -9,7 +9,10 @@ use super::compiler::Compiler;
 use super::spec::{ContextSpec, MatchSpec, PolicySpec};
 use crate::dialect::{Envelope, cel, each, refuse_if};
 use crate::model::schedule::{Propagation, Schedule};
-use crate::model::{Body, Dialect, Filter, Guard, Policy, Report, RequestParts, Rule, Webhook};
+use crate::model::{
+    Dialect, Filter, Policy, Preconditions, ReportSettings, RequestParts, Rule, RuleBody,
+    WebhookSettings,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -34,7 +37,7 @@ pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
     if document.kind().ends_with("DeletingPolicy") {
         let policy = cel::compile(document)?;
         let deletion = policy.rules.iter().find_map(|it| {
-            if let Body::Delete(program) = &it.body {
+            if let RuleBody::Delete(program) = &it.body {
                 Some(&program.body)
             } else {
                 None
@@ -83,7 +86,7 @@ pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
     }
     let mut conditions = compiler.conditions(&spec.conditions, &at.key("conditions"))?;
     conditions.any.take_if(|any| any.is_empty());
-    let guard = Guard {
+    let guard = Preconditions {
         context: compiler.context(&spec.context, &at.key("context"))?,
         preconditions: conditions,
     };
@@ -92,19 +95,19 @@ pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
         constraints: Vec::new(),
         matches,
         excludes,
-        reads: RequestParts::read_by(&guard, &Body::Cleanup, &[]),
+        reads: RequestParts::read_by(&guard, &RuleBody::Cleanup, &[]),
         guard,
-        body: Body::Cleanup,
+        body: RuleBody::Cleanup,
         image_extractors: Vec::new(),
         has_lookups: compiler.has_lookups(),
-        skips_own_writes: false,
+        skip_background_requests: false,
         report_properties: Vec::new(),
     };
     let policy = Policy {
         api_version: document.api_version().into(),
         kind: document.kind().into(),
         dialect: Dialect::Kyverno,
-        judges_payloads: false,
+        is_for_json_payloads: false,
         key: namespace.as_ref().map_or_else(
             || metadata.name.clone(),
             |it| format!("{it}/{}", metadata.name),
@@ -119,8 +122,8 @@ pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
         background: false,
         applies_one_rule: false,
         emits_warnings: false,
-        webhook: Webhook::default(),
-        report: Report::default(),
+        webhook: WebhookSettings::default(),
+        report: ReportSettings::default(),
         configuration: None,
     };
     Ok(Cleanup {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::spec::{ContextSpec, PolicySpec};
 use crate::dialect::refuse_if;
-use crate::model::{Address, Guard, Loop};
+use crate::model::{ForEach, ObjectRef, Preconditions};
 
 pub const BUILT_IN: [&str; 7] = [
     "request",
@@ -120,9 +120,9 @@ impl<'a> Compiler<'a> {
         &self,
         [api_version, kind, namespace, name]: [&str; 4],
         at: &FieldPath,
-    ) -> Result<Address, FieldError> {
+    ) -> Result<ObjectRef, FieldError> {
         self.check_confined(namespace, &at.key("namespace"))?;
-        Ok(Address {
+        Ok(ObjectRef {
             api_version: self.text(api_version, at.key("apiVersion"))?,
             kind: self.text(kind, at.key("kind"))?,
             namespace: self.text(namespace, at.key("namespace"))?,
@@ -148,8 +148,8 @@ impl<'a> Compiler<'a> {
         context: &[ContextSpec],
         preconditions: &Value,
         at: &FieldPath,
-    ) -> Result<Guard, FieldError> {
-        Ok(Guard {
+    ) -> Result<Preconditions, FieldError> {
+        Ok(Preconditions {
             context: self.context(context, &at.key("context"))?,
             preconditions: self.conditions(preconditions, &at.key("preconditions"))?,
         })
@@ -161,7 +161,7 @@ impl<'a> Compiler<'a> {
         (list, context, preconditions): (&str, &[ContextSpec], &Value),
         at: &FieldPath,
         body: impl FnOnce(&Self) -> Result<B, FieldError>,
-    ) -> Result<Loop<B>, FieldError> {
+    ) -> Result<ForEach<B>, FieldError> {
         let list_at = at.key("list");
         refuse_if(list.is_empty(), at, "`list` is required")?;
         refuse_if(
@@ -176,7 +176,7 @@ impl<'a> Compiler<'a> {
             is_in_loop: true,
             ..self.clone()
         };
-        Ok(Loop {
+        Ok(ForEach {
             list,
             guard: inside.guard(context, preconditions, at)?,
             body: body(&inside)?,

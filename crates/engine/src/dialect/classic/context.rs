@@ -9,10 +9,10 @@ use serde_json::Value;
 use super::compiler::{BUILT_IN, Compiler};
 use super::spec::{ApiCallSpec, ContextSpec, ImageExtractorSpec, Method, Pair};
 use crate::dialect::{each, refuse_if};
-use crate::model::{ContextEntry, ImageExtractor, Source};
+use crate::model::{ContextEntry, ContextSource, ImageExtractor};
 
 /// Each entry may load the one before it, so this bounds the depth of that.
-const MOST_ENTRIES: usize = 256;
+const MAX_ENTRIES: usize = 256;
 
 impl Compiler<'_> {
     pub fn context(
@@ -21,9 +21,9 @@ impl Compiler<'_> {
         at: &FieldPath,
     ) -> Result<Vec<ContextEntry>, FieldError> {
         refuse_if(
-            specs.len() > MOST_ENTRIES,
+            specs.len() > MAX_ENTRIES,
             at,
-            &format!("a context has at most {MOST_ENTRIES} entries"),
+            &format!("a context has at most {MAX_ENTRIES} entries"),
         )?;
         each(specs, at, |spec, at| self.entry(spec, at))
     }
@@ -35,7 +35,7 @@ impl Compiler<'_> {
             &at.key("name"),
             "a built-in variable has this name",
         )?;
-        let entry = |field: &str, source: Source, then: &str, default: &Value| {
+        let entry = |field: &str, source: ContextSource, then: &str, default: &Value| {
             let then = (!then.is_empty())
                 .then(|| self.expression(then, at.key(field).key("jmesPath")))
                 .transpose()?;
@@ -68,7 +68,7 @@ impl Compiler<'_> {
                 )?;
                 entry(
                     "variable",
-                    Source::Variable(self.optional(&it.value, at.key("value"))?),
+                    ContextSource::Variable(self.optional(&it.value, at.key("value"))?),
                     &it.jmes_path,
                     &it.default,
                 )
@@ -85,7 +85,7 @@ impl Compiler<'_> {
                 let name = self.text(&it.name, at.key("name"))?;
                 entry(
                     "configMap",
-                    Source::ConfigMap { namespace, name },
+                    ContextSource::ConfigMap { namespace, name },
                     "",
                     &NULL,
                 )
@@ -106,7 +106,7 @@ impl Compiler<'_> {
                 )?;
                 entry(
                     "globalReference",
-                    Source::Global(self.text(&it.name, at.key("name"))?),
+                    ContextSource::Global(self.text(&it.name, at.key("name"))?),
                     &it.jmes_path,
                     &NULL,
                 )
@@ -117,7 +117,12 @@ impl Compiler<'_> {
                     &at.key("imageRegistry"),
                     "`reference` is required",
                 )?;
-                entry("imageRegistry", Source::ImageRegistry, &it.jmes_path, &NULL)
+                entry(
+                    "imageRegistry",
+                    ContextSource::ImageRegistry,
+                    &it.jmes_path,
+                    &NULL,
+                )
             }
             _ => Err(FieldError::new(
                 at,
@@ -126,7 +131,7 @@ impl Compiler<'_> {
         }
     }
 
-    fn api_call(&self, spec: &ApiCallSpec, at: &FieldPath) -> Result<Source, FieldError> {
+    fn api_call(&self, spec: &ApiCallSpec, at: &FieldPath) -> Result<ContextSource, FieldError> {
         let data: Value = spec
             .data
             .iter()
@@ -136,7 +141,7 @@ impl Compiler<'_> {
             .then(|| self.template(&data, at.key("data")))
             .transpose()?;
         match &spec.service {
-            None if !spec.url_path.is_empty() => Ok(Source::Api {
+            None if !spec.url_path.is_empty() => Ok(ContextSource::Api {
                 path: self.text(&spec.url_path, at.key("urlPath"))?,
                 body,
             }),
@@ -145,7 +150,7 @@ impl Compiler<'_> {
                 let header = |it: &Pair<String>, at: &FieldPath| {
                     Ok((it.key.clone(), self.text(&it.value, at.key("value"))?))
                 };
-                Ok(Source::Service {
+                Ok(ContextSource::Service {
                     url: self.text(&service.url, at.key("url"))?,
                     headers: each(&service.headers, &at.key("headers"), header)?,
                     ca_bundle: self.text(&service.ca_bundle, at.key("caBundle"))?,

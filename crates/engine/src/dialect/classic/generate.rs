@@ -52,10 +52,10 @@ impl Compiler<'_> {
         };
         Ok(Generation {
             outputs,
-            synchronizes: spec.synchronize,
-            covers_existing: spec.generate_existing.unwrap_or(policy.generate_existing),
+            synchronize: spec.synchronize,
+            generate_existing: spec.generate_existing.unwrap_or(policy.generate_existing),
             uses_server_side_apply: policy.use_server_side_apply,
-            orphans: spec.orphan_downstream_on_policy_delete,
+            orphan_on_policy_delete: spec.orphan_downstream_on_policy_delete,
             follows_deletion: autogen::filters(written, "match")
                 .any(|it| it.list(&["operations"]).is_empty() && it.get("kinds").is_some()),
             target: json!([

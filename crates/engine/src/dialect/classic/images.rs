@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::spec::PolicySpec;
 use crate::dialect::{each, refuse_if, unsupported};
-use crate::model::{Action, Check, ImageDemand, Validation};
+use crate::model::{Check, FailureAction, ImageVerification, Validation};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -18,7 +18,7 @@ struct Entry {
     skip_image_references: Vec<String>,
     required: Option<bool>,
     verify_digest: Option<bool>,
-    failure_action: Option<Action>,
+    failure_action: Option<FailureAction>,
     #[serde(rename = "mutateDigest")]
     _adds_digest: bool,
     #[serde(rename = "useCache")]
@@ -67,7 +67,7 @@ pub fn validation(
         Ok(entry)
     })?;
     let own_action = entries.iter().find_map(|entry| entry.failure_action);
-    let demand = |entry: Entry| ImageDemand {
+    let demand = |entry: Entry| ImageVerification {
         references: entry.image_references,
         skipped: entry.skip_image_references,
         needs_digest: entry.verify_digest != Some(false),

@@ -29,17 +29,19 @@ pub use self::global::check_global_entry;
 use self::spec::{ApplyRules, PolicySpec, RuleSpec};
 pub use self::validate::check_labels;
 use super::{Envelope, each, refuse_if};
-use crate::model::{Body, Dialect, Operation, Policy, Report, RequestParts, Rule, Webhook};
+use crate::model::{
+    Dialect, Operation, Policy, ReportSettings, RequestParts, Rule, RuleBody, WebhookSettings,
+};
 
 /// Names end up in label values.
-const LONGEST_NAME: usize = 63;
+const MAX_NAME: usize = 63;
 
 pub fn compile(document: &Value) -> Result<Policy, FieldError> {
     let Envelope::<PolicySpec> { metadata, spec, .. } = decode(document, &FieldPath::ROOT)?;
     let at = FieldPath::of(&["spec"]);
     let metadata_at = FieldPath::of(&["metadata"]);
     refuse_if(
-        metadata.name.len() > LONGEST_NAME,
+        metadata.name.len() > MAX_NAME,
         &metadata_at.key("name"),
         "a policy's name must have at most 63 characters",
     )?;
@@ -73,7 +75,7 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
             "an earlier rule has this name",
         )?;
     }
-    for (original, copy) in autogen::copies(&resolved, autogen::controllers(document)?) {
+    for (original, copy) in autogen::autogen_rules(&resolved, autogen::controllers(document)?) {
         // A policy that an old Kyverno stored has the copies written out.
         if !rules.iter().any(|rule| rule.name == copy.text(&["name"])) {
             let copy = compile_rule(
@@ -90,7 +92,7 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
         api_version: document.api_version().into(),
         kind: document.kind().into(),
         dialect: Dialect::Kyverno,
-        judges_payloads: false,
+        is_for_json_payloads: false,
         key: namespace.as_ref().map_or_else(
             || metadata.name.clone(),
             |namespace| format!("{namespace}/{}", metadata.name),
@@ -107,7 +109,7 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
         applies_one_rule: spec.apply_rules == ApplyRules::One,
         emits_warnings: spec.emit_warning,
         webhook: webhook(&spec),
-        report: Report::of(document),
+        report: ReportSettings::of(document),
     })
 }
 
@@ -182,9 +184,9 @@ fn check_settings(
     validate::check_overrides(&spec.validation_failure_action_overrides, &overrides_at)
 }
 
-fn webhook(spec: &PolicySpec) -> Webhook {
+fn webhook(spec: &PolicySpec) -> WebhookSettings {
     let current = &spec.webhook_configuration;
-    Webhook {
+    WebhookSettings {
         failure_policy: current
             .failure_policy
             .or(spec.failure_policy)
@@ -209,7 +211,7 @@ fn compile_rule(
     use Operation::{Connect, Create, Update};
     let spec: RuleSpec = decode(written, at)?;
     refuse_if(
-        !(1..=LONGEST_NAME).contains(&spec.name.len()),
+        !(1..=MAX_NAME).contains(&spec.name.len()),
         &at.key("name"),
         "a rule needs a name of at most 63 characters",
     )?;
@@ -234,7 +236,7 @@ fn compile_rule(
     let compiler = Compiler::for_rule(written, policy, namespace);
     let (body, operations): (_, &[_]) = match (&spec.validate, &spec.mutate, &spec.generate) {
         (None, None, None) if !spec.verify_images.is_empty() => (
-            Body::Validate(images::validation(
+            RuleBody::Validate(images::validation(
                 &spec.verify_images,
                 policy,
                 &at.key("verifyImages"),
@@ -248,7 +250,7 @@ fn compile_rule(
             ));
         }
         (Some(validate), None, None) => (
-            Body::Validate(compiler.validation(
+            RuleBody::Validate(compiler.validation(
                 validate,
                 &spec.cel_preconditions,
                 policy,
@@ -265,16 +267,25 @@ fn compile_rule(
                 message,
             )?;
             (
-                Body::Mutate(compiler.mutation(mutate, &at.key("mutate"))?),
+                RuleBody::Mutate(compiler.mutation(mutate, &at.key("mutate"))?),
                 &[Create, Update],
             )
         }
         (None, Some(mutate), None) => (
-            Body::MutateExisting(compiler.mutate_existing(mutate, policy, &at.key("mutate"))?),
+            RuleBody::MutateExisting(compiler.mutate_existing(
+                mutate,
+                policy,
+                &at.key("mutate"),
+            )?),
             &[Connect, Create, Update],
         ),
         (None, None, Some(generate)) => (
-            Body::Generate(compiler.generation(generate, written, policy, &at.key("generate"))?),
+            RuleBody::Generate(compiler.generation(
+                generate,
+                written,
+                policy,
+                &at.key("generate"),
+            )?),
             &[Connect, Create, Update],
         ),
         _ => {
@@ -284,8 +295,8 @@ fn compile_rule(
             ));
         }
     };
-    let needs_admission =
-        matches!(body, Body::Mutate(_) | Body::Generate(_)) && policy.admission == Some(false);
+    let needs_admission = matches!(body, RuleBody::Mutate(_) | RuleBody::Generate(_))
+        && policy.admission == Some(false);
     refuse_if(
         needs_admission,
         at,
@@ -299,7 +310,7 @@ fn compile_rule(
             compiler.text(text, at.key("reportProperties").key(key))?,
         ))
     };
-    let has_targets = matches!(body, Body::MutateExisting(_));
+    let has_targets = matches!(body, RuleBody::MutateExisting(_));
     let guard =
         compiler
             .before_targets(has_targets)
@@ -318,7 +329,7 @@ fn compile_rule(
         image_extractors,
         report_properties,
         has_lookups: compiler.has_lookups(),
-        skips_own_writes: spec.skip_background_requests != Some(false),
+        skip_background_requests: spec.skip_background_requests != Some(false),
         name: spec.name,
         matches,
         excludes,

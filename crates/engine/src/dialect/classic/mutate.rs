@@ -10,7 +10,7 @@ use super::compiler::Compiler;
 use super::spec::{MutateLoopSpec, MutateSpec, Order, PolicySpec, TargetSpec};
 use super::validate::{check_labels, only};
 use crate::dialect::{each, refuse_if};
-use crate::model::{Loop, MutateExisting, Patch, Target};
+use crate::model::{ForEach, MutateExisting, Patch, Target};
 
 type Forms<'a> = (&'a Option<Value>, &'a str, &'a [MutateLoopSpec]);
 
@@ -102,7 +102,7 @@ impl Compiler<'_> {
         spec: &MutateLoopSpec,
         subject: &str,
         at: &FieldPath,
-    ) -> Result<Loop<Patch>, FieldError> {
+    ) -> Result<ForEach<Patch>, FieldError> {
         let compiled = self.each_of(
             (&spec.list, &spec.context, &spec.preconditions),
             at,
@@ -124,7 +124,7 @@ impl Compiler<'_> {
             .map_or(spec.patch_strategic_merge.is_some(), |order| {
                 order == Order::Descending
             });
-        Ok(Loop {
+        Ok(ForEach {
             is_descending,
             ..compiled
         })

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::dialect::cel;
-use crate::model::{Action, FailurePolicy, Operation, Override};
+use crate::model::{ActionOverride, FailureAction, FailurePolicy, Operation};
 
 /// Structs in which every field may be left out, and none may be misspelled.
 macro_rules! documents {
@@ -32,8 +32,8 @@ documents! {
         pub emit_warning: bool,
         pub webhook_configuration: WebhookSpec,
         pub use_server_side_apply: bool,
-        pub validation_failure_action: Action,
-        pub validation_failure_action_overrides: Vec<Override>,
+        pub validation_failure_action: FailureAction,
+        pub validation_failure_action_overrides: Vec<ActionOverride>,
         pub failure_policy: Option<FailurePolicy>,
         pub webhook_timeout_seconds: Option<i64>,
         pub generate_existing: bool,
@@ -172,8 +172,8 @@ documents! {
 
     pub struct ValidateSpec {
         pub message: String,
-        pub failure_action: Option<Action>,
-        pub failure_action_overrides: Vec<Override>,
+        pub failure_action: Option<FailureAction>,
+        pub failure_action_overrides: Vec<ActionOverride>,
         pub allow_existing_violations: Option<bool>,
         pub pattern: Option<Value>,
         pub any_pattern: Option<Vec<Value>>,

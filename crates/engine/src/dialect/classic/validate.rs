@@ -10,7 +10,9 @@ use serde_json::Value;
 use super::compiler::Compiler;
 use super::spec::{DenySpec, PodSecuritySpec, PolicySpec, ValidateLoopSpec, ValidateSpec};
 use crate::dialect::{cel, each, refuse_if, unsupported};
-use crate::model::{Action, Check, Loop, Override, PodSecurity, Shape, Validation};
+use crate::model::{
+    ActionOverride, Check, FailureAction, ForEach, PatternSource, PodSecurity, Validation,
+};
 
 /// The forms of a check that a rule and a loop share.
 type Forms<'a> = (
@@ -70,10 +72,10 @@ impl Compiler<'_> {
         )?;
         // Where the rule has an action of its own, the policy's overrides can only relax it.
         let inherited = policy.validation_failure_action_overrides.iter();
-        let inherited = inherited.map(|it| Override {
+        let inherited = inherited.map(|it| ActionOverride {
             action: spec
                 .failure_action
-                .filter(|_| it.action == Action::Enforce)
+                .filter(|_| it.action == FailureAction::Enforce)
                 .unwrap_or(it.action),
             ..it.clone()
         });
@@ -138,7 +140,7 @@ impl Compiler<'_> {
         &self,
         spec: &ValidateLoopSpec,
         at: &FieldPath,
-    ) -> Result<Loop<Check>, FieldError> {
+    ) -> Result<ForEach<Check>, FieldError> {
         let compiled = self.each_of(
             (&spec.list, &spec.context, &spec.preconditions),
             at,
@@ -150,13 +152,13 @@ impl Compiler<'_> {
                 only(checks, at, "`pattern`, `anyPattern`, `deny` and `foreach`")
             },
         )?;
-        Ok(Loop {
+        Ok(ForEach {
             element_scope: spec.element_scope,
             ..compiled
         })
     }
 
-    fn shape(&self, written: &Value, at: &FieldPath) -> Result<Shape, FieldError> {
+    fn shape(&self, written: &Value, at: &FieldPath) -> Result<PatternSource, FieldError> {
         check_anchors(written, at)?;
         check_labels(written, at)?;
         let subject = if self.is_in_loop() {
@@ -170,7 +172,7 @@ impl Compiler<'_> {
         Ok(template
             .fixed()
             .map(Pattern::compile)
-            .map_or(Shape::Variable(template), Shape::Fixed))
+            .map_or(PatternSource::Variable(template), PatternSource::Fixed))
     }
 }
 
@@ -218,12 +220,12 @@ pub fn check_labels(object: &Value, at: &FieldPath) -> Result<(), FieldError> {
     Ok(())
 }
 
-pub fn check_overrides(overrides: &[Override], at: &FieldPath) -> Result<(), FieldError> {
+pub fn check_overrides(overrides: &[ActionOverride], at: &FieldPath) -> Result<(), FieldError> {
     for (index, this) in overrides.iter().enumerate() {
         this.namespace_selector
             .iter()
             .try_for_each(|selector| selector.check(&at.index(index).key("namespaceSelector")))?;
-        let overlaps = |other: &Override| {
+        let overlaps = |other: &ActionOverride| {
             let names = other.namespaces.as_deref().unwrap_or_default();
             let shares = |name: &String| {
                 glob::any_matches(names, name) || names.iter().any(|it| glob::matches(name, it))

@@ -9,7 +9,7 @@ use lintel_object::Fields;
 use lintel_object::kinds::{Gvk, KindSelector};
 
 use super::{ConfigurationPolicy, Given, ObjectTemplate, Templates};
-use crate::model::{Body, Filter, Filters, Guard, Operation, RequestParts, Rule};
+use crate::model::{Filter, Filters, Operation, Preconditions, RequestParts, Rule, RuleBody};
 
 #[derive(Debug)]
 pub struct Configuration {
@@ -71,8 +71,8 @@ pub fn rules(policy: &Arc<ConfigurationPolicy>) -> Vec<Rule> {
             },
             excludes: Filters::default(),
             constraints: Vec::new(),
-            guard: Guard::default(),
-            body: Body::Configure(Configuration {
+            guard: Preconditions::default(),
+            body: RuleBody::Configure(Configuration {
                 policy: policy.clone(),
                 index,
                 response,
@@ -84,7 +84,7 @@ pub fn rules(policy: &Arc<ConfigurationPolicy>) -> Vec<Rule> {
                 status: true,
                 ..RequestParts::default()
             },
-            skips_own_writes: true,
+            skip_background_requests: true,
             report_properties: Vec::new(),
         }
     };

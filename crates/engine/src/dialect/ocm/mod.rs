@@ -26,7 +26,7 @@ use self::spec::{Remediation, Spec};
 use self::templates::Reading;
 pub use self::templates::{Given, ObjectTemplate, Templates};
 use super::{Envelope, each, refuse_if};
-use crate::model::{FailurePolicy, Policy, Report, Webhook};
+use crate::model::{FailurePolicy, Policy, ReportSettings, WebhookSettings};
 
 pub const API_VERSION: &str = "policy.open-cluster-management.io/v1";
 /// Holds a policy back until what it made has been pruned.
@@ -48,7 +48,7 @@ pub struct ConfigurationPolicy {
     pub namespaces: Result<Namespaces, FieldError>,
     pub templates: Templates,
     /// What keeps all of it from being evaluated.
-    pub obstacle: Option<Obstacle>,
+    pub obstacle: Option<PolicyError>,
 }
 
 /// When a policy is evaluated again.
@@ -61,7 +61,7 @@ pub enum Interval {
 }
 
 #[derive(Debug)]
-pub struct Obstacle {
+pub struct PolicyError {
     pub reason: &'static str,
     pub message: String,
 }
@@ -171,7 +171,7 @@ pub fn broken(document: &Value, fault: &FieldError) -> Policy {
         custom_messages: ByState::<()>::default().map(|()| None),
         namespaces: Err(fault.clone()),
         templates: Templates::Unreadable(fault.clone()),
-        obstacle: Some(Obstacle {
+        obstacle: Some(PolicyError {
             reason: "Invalid spec",
             message: fault.to_string(),
         }),
@@ -191,7 +191,7 @@ fn around(configuration: Arc<ConfigurationPolicy>, document: &Value) -> Policy {
         api_version: document.api_version().into(),
         kind: document.kind().into(),
         dialect: crate::model::Dialect::Configuration,
-        judges_payloads: false,
+        is_for_json_payloads: false,
         namespace: None,
         uid: document.uid().into(),
         is_broken: false,
@@ -203,13 +203,13 @@ fn around(configuration: Arc<ConfigurationPolicy>, document: &Value) -> Policy {
         emits_warnings: true,
         // Drift that gets past is for a controller to repair, so a webhook that is down need not
         // block anyone.
-        webhook: Webhook {
+        webhook: WebhookSettings {
             failure_policy: FailurePolicy::Ignore,
-            ..Webhook::default()
+            ..WebhookSettings::default()
         },
-        report: Report {
-            is_off: true,
-            ..Report::of(document)
+        report: ReportSettings {
+            is_disabled: true,
+            ..ReportSettings::of(document)
         },
         configuration: Some(configuration),
     }
@@ -227,11 +227,11 @@ fn templates_path(document: &Value) -> FieldPath {
     ])
 }
 
-fn obstacle(document: &Value, bad_iv: Option<base64::DecodeError>) -> Option<Obstacle> {
+fn obstacle(document: &Value, bad_iv: Option<base64::DecodeError>) -> Option<PolicyError> {
     if document.at(&["spec"]).to_string().contains("{{hub") {
         let message = "the governance-standalone-hub-templating addon must be enabled to resolve hub templates on the \
                        managed cluster";
-        return Some(Obstacle {
+        return Some(PolicyError {
             reason: "Hub template resolution failure",
             message: message.into(),
         });
@@ -240,7 +240,7 @@ fn obstacle(document: &Value, bad_iv: Option<base64::DecodeError>) -> Option<Obs
         "the policy annotation of {ENCRYPTION_IV:?} is not Base64: {}",
         bad_iv?
     );
-    Some(Obstacle {
+    Some(PolicyError {
         reason: "Template encryption configuration error",
         message,
     })

@@ -17,7 +17,7 @@ use super::spec::{self, RecordDiff, Recreate, TemplateSpec};
 use crate::dialect::{classic, refuse_if};
 
 /// Each has an entry in the status, which must fit in one object.
-const MOST_TEMPLATES: usize = 2_500;
+const MAX_TEMPLATES: usize = 2_500;
 
 #[derive(Debug)]
 pub enum Templates {
@@ -162,9 +162,9 @@ fn list(
     at: &FieldPath,
 ) -> Result<Arc<[ObjectTemplate]>, FieldError> {
     let message = format!(
-        "it has more than {MOST_TEMPLATES} object templates; split the policy, or use selectors"
+        "it has more than {MAX_TEMPLATES} object templates; split the policy, or use selectors"
     );
-    refuse_if(specs.len() > MOST_TEMPLATES, at, &message)?;
+    refuse_if(specs.len() > MAX_TEMPLATES, at, &message)?;
     Ok(specs
         .into_iter()
         .enumerate()

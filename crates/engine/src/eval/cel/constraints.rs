@@ -28,25 +28,25 @@ enum Unmet {
 pub fn select(all: &[Constraints], request: &Request, facts: &Facts) -> Result<bool, Error> {
     for (index, constraints) in all.iter().enumerate() {
         if let Some(unmet) = unmet(constraints, request, facts)? {
-            if let Some(recorder) = request.recorder {
+            if let Some(tracer) = request.tracer {
                 let (site, text) = told(unmet, constraints, request);
                 let (site, text) = if index == 0 {
                     (site, text)
                 } else {
                     (Site::Rule, format!("its binding: {text}"))
                 };
-                recorder.note(Topic::Match, Some(false), site, text);
+                tracer.note(Topic::Match, Some(false), site, text);
             }
             return Ok(false);
         }
     }
-    if let Some(recorder) = request.recorder {
+    if let Some(tracer) = request.tracer {
         let text = format!(
             "resource {}, operation {}",
             resource_of(request),
             request.operation.name()
         );
-        recorder.note(Topic::Match, Some(true), site("resourceRules"), text);
+        tracer.note(Topic::Match, Some(true), site("resourceRules"), text);
     }
     Ok(true)
 }

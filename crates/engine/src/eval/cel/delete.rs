@@ -8,10 +8,10 @@ use super::all_hold;
 use super::host::Inputs;
 use crate::dialect::cel::{Deletion, Program};
 use crate::eval::scope::Scope;
-use crate::eval::{Engine, Failure, Finding, Judged, Outcome, Passed, Request, Verdict};
+use crate::eval::{Engine, Evaluation, Failure, Finding, Passed, Request, RuleResult, Verdict};
 use crate::model::{Phase, Policy};
 
-pub fn run(program: &Program<Deletion>, scope: &Scope) -> Judged {
+pub fn run(program: &Program<Deletion>, scope: &Scope) -> RuleResult {
     let inputs = Inputs::new(scope, &[]);
     if all_hold(
         &program.conditions,
@@ -32,14 +32,14 @@ pub fn run(program: &Program<Deletion>, scope: &Scope) -> Judged {
 impl<'p> Engine<'p, '_> {
     /// What a DeletingPolicy makes of a stored object of the resource `plural`, if it selects it.
     /// The object is to go only if [`Finding::deletes`].
-    pub fn judge_stored(
+    pub fn evaluate_existing(
         self,
         policy: &'p Policy,
         plural: &str,
         object: &Value,
     ) -> Result<Option<Finding<'p>>, Need> {
         let mut request = Request::about(object);
-        let mut outcome = Outcome::default();
+        let mut outcome = Evaluation::default();
         request.known_plural = plural;
         self.run_policy(
             policy,

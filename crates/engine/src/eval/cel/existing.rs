@@ -15,7 +15,7 @@ use crate::dialect::cel::{Constraints, Mutations, Program, Targets};
 use crate::eval::context::look_up;
 use crate::eval::scope::Scope;
 use crate::eval::{
-    Change, Judged, Request, Setbacks, Skipped, Verdict, Write, exceptions, targets,
+    PartialErrors, Request, RuleResult, Skipped, Verdict, Write, WriteKind, exceptions, targets,
 };
 use crate::model::{Exception, Patch};
 
@@ -25,14 +25,14 @@ pub fn run(
     all_exceptions: &[Arc<Exception>],
     scope: &Scope,
     writes: &mut Vec<Write>,
-) -> Judged {
-    let mut setbacks = Setbacks::default();
-    for target in find(program, scope, &mut setbacks)? {
+) -> RuleResult {
+    let mut errors = PartialErrors::default();
+    for target in find(program, scope, &mut errors)? {
         let id = ObjectId::of(&target);
         let mut request = Request::about(&target);
-        request.recorder = scope.request.recorder;
-        if let Some(recorder) = request.recorder.filter(|_| target.is_secret()) {
-            recorder.note_secret();
+        request.tracer = scope.request.tracer;
+        if let Some(tracer) = request.tracer.filter(|_| target.is_secret()) {
+            tracer.note_secret();
         }
         let update = || {
             let inner = Scope::root(scope.run, request, &[]);
@@ -43,10 +43,10 @@ pub fn run(
                 .transpose()?;
             targets::write(&id, &target, scope, patched.flatten())
         };
-        writes.extend(setbacks.note(scope.run.runtime.transient(update))?);
+        writes.extend(errors.note(scope.run.runtime.transient(update))?);
     }
-    setbacks.finish()?;
-    let has_changed = writes.iter().any(|write| write.change != Change::None);
+    errors.finish()?;
+    let has_changed = writes.iter().any(|write| write.change != WriteKind::None);
     Ok(Some(if writes.is_empty() {
         Verdict::Skip(Skipped::Unchanged)
     } else {
@@ -57,7 +57,7 @@ pub fn run(
 fn find<'a>(
     program: &Program<Mutations>,
     scope: &Scope<'a>,
-    setbacks: &mut Setbacks,
+    errors: &mut PartialErrors,
 ) -> Result<Vec<Cow<'a, Value>>, Error> {
     let constraints = match &program.body.targets {
         None => return Ok(Vec::new()),
@@ -89,7 +89,7 @@ fn find<'a>(
         .flat_map(|rule| rule.each_resource())
     {
         let versions = match version {
-            "*" => setbacks
+            "*" => errors
                 .note(versions_to_list(group, plural, scope))?
                 .unwrap_or_default(),
             _ => vec![version],
@@ -100,8 +100,8 @@ fn find<'a>(
     resources.dedup();
     let mut found = Vec::new();
     for resource in resources {
-        for object in setbacks.note(stored(resource, scope))?.unwrap_or_default() {
-            let is_selected = setbacks.note(is_selected(constraints, resource, object, scope))?;
+        for object in errors.note(stored(resource, scope))?.unwrap_or_default() {
+            let is_selected = errors.note(is_selected(constraints, resource, object, scope))?;
             found.extend((is_selected == Some(true)).then_some(Cow::Borrowed(object)));
         }
     }

@@ -6,22 +6,22 @@ use serde_json::Value;
 
 use super::host::Inputs;
 use super::{all_hold, unmatched};
-use crate::dialect::cel::{Program, Test};
+use crate::dialect::cel::{Predicate, Program};
 use crate::eval::generate::{addressed, clone_of, label};
 use crate::eval::scope::Scope;
-use crate::eval::{Change, Judged, Passed, Verdict, Write, targets};
+use crate::eval::{Passed, RuleResult, Verdict, Write, WriteKind, targets};
 use crate::model::Exception;
 
 const DONE: Verdict = Verdict::Pass(Passed::Said("policy evaluated successfully"));
-const LONGEST_LABEL: usize = 63;
+const MAX_LABEL: usize = 63;
 
 /// Without `writes`, it only says whether it is triggered.
 pub fn run(
-    program: &Program<Vec<Test>>,
+    program: &Program<Vec<Predicate>>,
     exceptions: &[&Exception],
     scope: &Scope,
     writes: Option<&mut Vec<Write>>,
-) -> Judged {
+) -> RuleResult {
     let inputs = Inputs::new(scope, exceptions);
     let activation = inputs.activate(&program.variables);
     let failed = |error: Error| error.during("failed to evaluate policy");
@@ -49,7 +49,7 @@ pub fn run(
         .map(|(namespace, object)| marked(namespace, object, scope));
     let objects: Vec<_> = objects.collect::<Result<_, _>>()?;
     writes.extend(objects.into_iter().flatten().map(|object| Write {
-        change: Change::Generate,
+        change: WriteKind::Generate,
         object,
     }));
     Ok(Some(DONE))
@@ -77,7 +77,7 @@ fn marked(namespace: String, object: Value, scope: &Scope) -> Result<Option<Valu
     // A name that is no label's value would have the object refused. The trigger's UID names it
     // too.
     let trigger = scope.request.name();
-    if trigger.len() <= LONGEST_LABEL
+    if trigger.len() <= MAX_LABEL
         && trigger
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))

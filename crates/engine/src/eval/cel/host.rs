@@ -14,7 +14,7 @@ use super::constraints;
 use crate::dialect::cel::Allowance;
 use crate::eval::context;
 use crate::eval::scope::Scope;
-use crate::model::{Body, Dialect, Exception};
+use crate::model::{Dialect, Exception, RuleBody};
 use crate::trace::{Site, Topic};
 
 pub struct Inputs<'a> {
@@ -44,7 +44,7 @@ impl<'a> Inputs<'a> {
     pub fn activate(&self, variables: &'a [Variable]) -> Activation<'_, 'a> {
         self.scope.run.runtime.secrets.offer(self.parameters);
         let activation = Activation::new(self, &self.scope.run.runtime, variables);
-        if self.scope.run.policy.judges_payloads {
+        if self.scope.run.policy.is_for_json_payloads {
             activation.without_cost_limit()
         } else {
             activation
@@ -56,7 +56,7 @@ impl<'a> Inputs<'a> {
         let policy = self.scope.run.policy;
         let rule = self.scope.run.rule;
         let is_filled = policy.dialect == Dialect::Cel
-            && matches!(rule.body, Body::Validate(_) | Body::Generate(_));
+            && matches!(rule.body, RuleBody::Validate(_) | RuleBody::Generate(_));
         if object.is_null() && is_filled {
             Val::record([])
         } else {
@@ -79,7 +79,7 @@ impl<'a> Inputs<'a> {
             let given = self
                 .scope
                 .run
-                .stand_ins
+                .overrides
                 .get("request")
                 .and_then(|given| given.get(name));
             let written = given
@@ -219,16 +219,16 @@ impl<'a> Host<'a> for Inputs<'a> {
     }
 
     fn note_variable(&self, name: &str, value: &dyn Fn() -> Result<Value, Error>) {
-        if let Some((recorder, value)) = self
+        if let Some((tracer, value)) = self
             .scope
-            .recorder()
-            .and_then(|recorder| Some((recorder, value().ok()?)))
+            .tracer()
+            .and_then(|tracer| Some((tracer, value().ok()?)))
         {
-            recorder.note(
+            tracer.note(
                 Topic::Variable,
                 None,
                 Site::Rule,
-                format!("{name} is {}", recorder.show(&value)),
+                format!("{name} is {}", tracer.show(&value)),
             );
         }
     }

@@ -14,14 +14,14 @@ use lintel_expr::cel::Activation;
 use lintel_expr::lookup::Need;
 
 use self::host::Inputs;
-use super::scope::{Run, Scope};
+use super::scope::{RuleRun, Scope};
 use super::{Engine, Request};
-use crate::dialect::cel::{Allowance, Test};
+use crate::dialect::cel::{Allowance, Predicate};
 use crate::model::{Dialect, FailurePolicy, Policy, Rule};
 use crate::trace::{Site, Topic};
 
 /// Kyverno's words for a test that cannot be evaluated.
-fn failed(test: &Test, error: Error, scope: &Scope) -> Error {
+fn failed(test: &Predicate, error: Error, scope: &Scope) -> Error {
     match scope.run.policy.dialect {
         Dialect::Cel => error,
         _ => error.during(format_args!(
@@ -32,20 +32,20 @@ fn failed(test: &Test, error: Error, scope: &Scope) -> Error {
 }
 
 fn holds<'a>(
-    test: &'a Test,
+    test: &'a Predicate,
     topic: Topic,
     activation: &Activation<'_, 'a>,
     scope: &Scope,
 ) -> Result<bool, Error> {
     let truth = activation.truth(&test.expression);
-    if let Some(recorder) = scope.recorder() {
+    if let Some(tracer) = scope.tracer() {
         let text = test
             .expression
             .source
             .split_whitespace()
             .collect::<Vec<_>>()
             .join(" ");
-        recorder.note(
+        tracer.note(
             topic,
             Some(truth == Ok(true)),
             Site::Condition(test.at.clone()),
@@ -57,7 +57,7 @@ fn holds<'a>(
 
 /// A false one decides, even beside one that is in error.
 fn all_hold<'a>(
-    tests: &'a [Test],
+    tests: &'a [Predicate],
     activation: &Activation<'_, 'a>,
     scope: &Scope,
 ) -> Result<bool, Error> {
@@ -76,7 +76,7 @@ fn all_hold<'a>(
 /// Whether match conditions let a rule go on. Under `failurePolicy: Ignore`, an error in them is no
 /// match.
 fn is_matched<'a>(
-    conditions: &'a [Test],
+    conditions: &'a [Predicate],
     activation: &Activation<'_, 'a>,
     scope: &Scope,
 ) -> Result<bool, Error> {
@@ -118,7 +118,7 @@ impl Engine<'_, '_> {
         else {
             return Ok(false);
         };
-        let run = Run::new(policy, rule, self.facts);
+        let run = RuleRun::new(policy, rule, self.facts);
         let scope = Scope::root(&run, *request, &[]);
         match all_hold(conditions, &Inputs::new(&scope, &[]).activate(&[]), &scope) {
             Err(Error::Need(need)) => Err(need),

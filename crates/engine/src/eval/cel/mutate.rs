@@ -17,7 +17,7 @@ use super::{is_matched, parameters, unmatched};
 use crate::dialect::cel::spec::PatchType;
 use crate::dialect::cel::{Mutations, Program};
 use crate::eval::scope::Scope;
-use crate::eval::{Effects, Judged, Passed, Verdict};
+use crate::eval::{Effects, Passed, RuleResult, Verdict};
 use crate::model::Dialect;
 
 const POD: Gvk = Gvk {
@@ -32,7 +32,7 @@ const TEMPLATED: [(&[&str], &str); 3] = [
     (&["metadata"], "annotations"),
 ];
 
-pub fn run(program: &Program<Mutations>, scope: &Scope, effects: &mut Effects) -> Judged {
+pub fn run(program: &Program<Mutations>, scope: &Scope, effects: &mut Effects) -> RuleResult {
     let found = scope.request.object;
     let Some(object) = patched(program, found, scope)? else {
         return Ok(Some(unmatched(scope)));

@@ -6,7 +6,7 @@ use lintel_expr::secrets::HIDDEN;
 
 use super::host::Inputs;
 use super::{holds, is_matched, parameters, unmatched};
-use crate::dialect::cel::{Checks, Demand, Program};
+use crate::dialect::cel::{CelValidation, Program, Validations};
 use crate::eval::context::unless_faulty;
 use crate::eval::scope::Scope;
 use crate::eval::{Failure, Passed, Verdict};
@@ -14,10 +14,10 @@ use crate::model::{Dialect, Exception};
 use crate::trace::Topic;
 
 /// In bytes, as in Kubernetes.
-const LONGEST_MESSAGE: usize = 5 << 10;
+const MAX_MESSAGE: usize = 5 << 10;
 
 pub fn run(
-    program: &Program<Checks>,
+    program: &Program<Validations>,
     exceptions: &[&Exception],
     scope: &Scope,
 ) -> Result<Verdict, Error> {
@@ -69,12 +69,12 @@ pub fn run(
 }
 
 fn first_failure<'a>(
-    checks: &'a Checks,
+    checks: &'a Validations,
     activation: &Activation<'_, 'a>,
     scope: &Scope,
 ) -> Result<Option<String>, Error> {
-    for (index, demand) in checks.demands.iter().enumerate() {
-        if holds(&demand.test, Topic::Validation, activation, scope)? {
+    for (index, demand) in checks.validations.iter().enumerate() {
+        if holds(&demand.predicate, Topic::Validation, activation, scope)? {
             continue;
         }
         // An annotation that cannot be evaluated must not turn a denial into an error, which may be
@@ -96,7 +96,7 @@ fn first_failure<'a>(
 
 fn message<'a>(
     index: usize,
-    demand: &'a Demand,
+    demand: &'a CelValidation,
     activation: &Activation<'_, 'a>,
     dialect: Dialect,
 ) -> Result<String, Error> {
@@ -122,7 +122,7 @@ fn message<'a>(
     }
     let computed = unless_faulty(computed)?.flatten().unwrap_or_default();
     let usable =
-        Some(computed.trim()).filter(|text| !text.contains('\n') && text.len() <= LONGEST_MESSAGE);
+        Some(computed.trim()).filter(|text| !text.contains('\n') && text.len() <= MAX_MESSAGE);
     let text = usable
         .into_iter()
         .chain([demand.message.trim()])
@@ -131,7 +131,7 @@ fn message<'a>(
         || {
             format!(
                 "failed expression: {}",
-                demand.test.expression.source.trim()
+                demand.predicate.expression.source.trim()
             )
         },
         str::to_owned,

@@ -1,14 +1,14 @@
 use lintel_object::{Fields, ObjectId};
 
 use super::*;
-use crate::eval::Change;
+use crate::eval::WriteKind;
 
 fn secret(name: &str) -> Value {
     let metadata = json!({"name": name, "namespace": "vault", "uid": "u2", "resourceVersion": "9", "labels": {"id": name}, "ownerReferences": [{}]});
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"k": "dg=="}})
 }
 
-fn plan<'p>(set: &'p PolicySet) -> Outcome<'p> {
+fn plan<'p>(set: &'p PolicySet) -> Evaluation<'p> {
     let answer = |lookup: &Lookup| match lookup {
         Lookup::Object(id) if id.name != "absent" => Ok(secret(&id.name).into()),
         Lookup::List { .. } => Ok(json!([secret("one"), secret("two")]).into()),
@@ -30,7 +30,7 @@ fn written(fields: &str) -> (&'static str, Vec<String>) {
     let changed = finding
         .writes
         .iter()
-        .filter(|write| write.change != Change::None);
+        .filter(|write| write.change != WriteKind::None);
     (
         finding.status().name(),
         changed

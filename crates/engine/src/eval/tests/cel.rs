@@ -3,7 +3,7 @@
 use lintel_object::{Fields, ObjectId};
 
 use super::*;
-use crate::eval::{Change, Finding};
+use crate::eval::{Finding, WriteKind};
 
 /// A policy for Pods named `p`, with `fields` laid over its `spec`.
 fn policy(kind: &str, fields: &str) -> Value {
@@ -252,7 +252,7 @@ fn stored_targets_are_judged_one_by_one() {
         .writes;
     assert_eq!(
         (writes[0].object.text(&["data", "k"]), &writes[1].change),
-        ("v", &Change::None)
+        ("v", &WriteKind::None)
     );
     assert!(run(&set, Phase::Mutate, &request).findings.is_empty());
 }
@@ -299,7 +299,7 @@ fn only_conditions_that_all_hold_delete() {
     };
     let deletes = |plural, fields| {
         engine
-            .judge_stored(&set.policies()[0], plural, &pod(fields))
+            .evaluate_existing(&set.policies()[0], plural, &pod(fields))
             .unwrap()
             .as_ref()
             .map(Finding::deletes)
@@ -440,7 +440,7 @@ fn a_confined_exception_cannot_use_up_the_steps_of_targets_in_other_namespaces()
     let changed = outcome.findings[0]
         .writes
         .iter()
-        .filter(|write| write.change != Change::None);
+        .filter(|write| write.change != WriteKind::None);
     assert_eq!(
         told(&outcome)[0].split(':').next(),
         Some("pass"),

@@ -1,6 +1,6 @@
 //! What a rule holds counts against its limit, and what it leaves behind against its request's.
 
-use lintel_expr::memory::{Budget, Tenant};
+use lintel_expr::memory::{MemoryBudget, Tenant};
 
 use super::*;
 
@@ -15,7 +15,7 @@ fn told_within_budget(set: &PolicySet, phase: Phase) -> Vec<String> {
     )));
     let mut facts = Facts::at(Timestamp::UNIX_EPOCH);
     facts.patient = true;
-    facts.charge_to(Budget::for_process_limit(16 << 20).account(Tenant::Cluster));
+    facts.charge_to(MemoryBudget::for_process_limit(16 << 20).account(Tenant::Cluster));
     loop {
         match (Engine {
             set,

@@ -19,7 +19,7 @@ use lintel_object::json;
 use lintel_object::yaml::parse;
 use serde_json::{Value, json};
 
-use super::{Engine, Outcome, Request};
+use super::{Engine, Evaluation, Request};
 use crate::dialect;
 use crate::dialect::Document;
 use crate::model::{Phase, PolicySet};
@@ -85,7 +85,7 @@ fn settle<'p>(
     phase: Phase,
     written: &Value,
     answer: impl Fn(&Lookup) -> Answer,
-) -> (Outcome<'p>, Vec<Vec<Lookup>>) {
+) -> (Evaluation<'p>, Vec<Vec<Lookup>>) {
     let mut facts = Facts::at("2030-01-31T12:00:00Z".parse::<Timestamp>().unwrap());
     let mut rounds = Vec::new();
     loop {
@@ -109,12 +109,12 @@ fn settle<'p>(
 }
 
 /// With every lookup failing.
-fn run<'p>(set: &'p PolicySet, phase: Phase, written: &Value) -> Outcome<'p> {
+fn run<'p>(set: &'p PolicySet, phase: Phase, written: &Value) -> Evaluation<'p> {
     settle(set, phase, written, |_| Err("the cluster is away".into())).0
 }
 
 /// Each finding as `status: message`.
-fn told(outcome: &Outcome) -> Vec<String> {
+fn told(outcome: &Evaluation) -> Vec<String> {
     outcome
         .findings
         .iter()

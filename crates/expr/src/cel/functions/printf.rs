@@ -5,7 +5,7 @@ use super::conversions::text_of;
 use super::{Call, Val};
 use crate::Error;
 
-const GREATEST_PRECISION: usize = 1_000;
+const MAX_PRECISION: usize = 1_000;
 
 pub fn format(call: &Call) -> Result<String, Error> {
     let mut rest = call.text(0)?;
@@ -20,10 +20,10 @@ pub fn format(call: &Call) -> Result<String, Error> {
                 let precision = digits
                     .parse()
                     .ok()
-                    .filter(|digits| *digits <= GREATEST_PRECISION);
+                    .filter(|digits| *digits <= MAX_PRECISION);
                 let fault = || {
                     call.failed(format_args!(
-                        "a precision is a number up to {GREATEST_PRECISION}"
+                        "a precision is a number up to {MAX_PRECISION}"
                     ))
                 };
                 (precision.ok_or_else(fault)?, clause)

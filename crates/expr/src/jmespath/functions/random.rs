@@ -13,7 +13,7 @@ pub const ALL: &[Function] = &[function(
 )];
 
 /// How often `*` and `+` repeat at the most.
-const LONGEST_OPEN_REPEAT: u32 = 64;
+const MAX_OPEN_REPEAT: u32 = 64;
 
 fn random<'a>(call: Call<'_, 'a>) -> Returned<'a> {
     made(
@@ -44,7 +44,7 @@ fn generate(node: &Hir, runtime: &Runtime, out: &mut String) -> Result<(), Error
             out.extend(members.get(runtime.draw(members.len() as u32)? as usize));
         }
         HirKind::Repetition(repeat) => {
-            let most = repeat.max.unwrap_or(repeat.min.max(LONGEST_OPEN_REPEAT));
+            let most = repeat.max.unwrap_or(repeat.min.max(MAX_OPEN_REPEAT));
             let count = repeat.min + runtime.draw((most - repeat.min).saturating_add(1))?;
             (0..count).try_for_each(|_| generate(&repeat.sub, runtime, out))?;
         }

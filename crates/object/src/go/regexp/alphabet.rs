@@ -16,7 +16,7 @@ use super::syntax;
 /// A class with more ranges outside ASCII makes the replacement worth its cost.
 const FEW_RANGES: usize = 8;
 /// The most different classes and literal characters that are sorted out.
-const MOST_SETS: usize = 256;
+const MAX_SETS: usize = 256;
 /// The first character of each length in UTF-8 beyond one byte.
 const FIRST_OF_LENGTH: [char; 3] = ['\u{80}', '\u{800}', '\u{10000}'];
 
@@ -30,7 +30,7 @@ type Set = Vec<(char, char)>;
 pub fn reduce(tree: Hir) -> Result<(Hir, Option<Alphabet>), String> {
     let mut sets = BTreeSet::new();
     collect_sets(&tree, &mut sets);
-    if sets.len() > MOST_SETS || sets.iter().all(|set| set.len() <= FEW_RANGES) {
+    if sets.len() > MAX_SETS || sets.iter().all(|set| set.len() <= FEW_RANGES) {
         syntax::check_size(&tree)?;
         return Ok((tree, None));
     }

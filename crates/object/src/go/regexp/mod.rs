@@ -20,9 +20,9 @@ use self::alphabet::Alphabet;
 pub use self::syntax::parse;
 
 /// The limits of [`parse`] keep a program well under this.
-const LARGEST_PROGRAM: usize = 4 << 20;
+const MAX_PROGRAM: usize = 4 << 20;
 /// A search's working memory is kept for the next search only up to this size.
-const LARGEST_SCRATCH: usize = 64 << 10;
+const MAX_SCRATCH: usize = 64 << 10;
 
 pub struct Regexp {
     program: Regex,
@@ -39,7 +39,7 @@ pub fn check(source: &str) -> Result<(), String> {
 
 pub fn compile(source: &str) -> Result<Regexp, String> {
     let (tree, alphabet) = alphabet::reduce(parse(source)?)?;
-    let config = Regex::config().nfa_size_limit(Some(LARGEST_PROGRAM));
+    let config = Regex::config().nfa_size_limit(Some(MAX_PROGRAM));
     let program = Regex::builder()
         .configure(config)
         .build_from_hir(&tree)
@@ -143,9 +143,7 @@ impl Regexp {
 
     /// The most bytes that it holds between searches.
     pub fn size(&self) -> usize {
-        self.program.memory_usage()
-            + self.alphabet.as_ref().map_or(0, Alphabet::size)
-            + LARGEST_SCRATCH
+        self.program.memory_usage() + self.alphabet.as_ref().map_or(0, Alphabet::size) + MAX_SCRATCH
     }
 }
 
@@ -179,7 +177,7 @@ impl Drop for Scratch<'_> {
         if let Some(cache) = self
             .cache
             .take()
-            .filter(|cache| cache.memory_usage() <= LARGEST_SCRATCH)
+            .filter(|cache| cache.memory_usage() <= MAX_SCRATCH)
             && let Ok(mut idle) = self.owner.idle_scratch.try_lock()
         {
             *idle = Some(cache);

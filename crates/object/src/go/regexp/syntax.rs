@@ -4,24 +4,24 @@
 use regex_syntax::hir::{Class, Hir, HirKind};
 use regex_syntax::utf8::Utf8Sequences;
 
-const LONGEST_SOURCE: usize = 32 << 10;
+const MAX_SOURCE: usize = 32 << 10;
 /// Parsed, each takes kilobytes.
-const MOST_UNICODE_CLASSES: usize = 256;
+const MAX_UNICODE_CLASSES: usize = 256;
 /// A state is about one byte of a literal, or one range of bytes in a class, with every counted
 /// repetition written out.
-const MOST_STATES: usize = 50_000;
+const MAX_STATES: usize = 50_000;
 /// A search may keep the bounds of every group for every state.
-const MOST_GROUPS_TIMES_STATES: usize = 250_000;
+const MAX_GROUPS_TIMES_STATES: usize = 250_000;
 
 pub fn parse(source: &str) -> Result<Hir, String> {
-    if source.len() > LONGEST_SOURCE {
+    if source.len() > MAX_SOURCE {
         return Err(format!(
-            "invalid regular expression: it is longer than {LONGEST_SOURCE} bytes"
+            "invalid regular expression: it is longer than {MAX_SOURCE} bytes"
         ));
     }
-    if source.matches(r"\p").count() + source.matches(r"\P").count() > MOST_UNICODE_CLASSES {
+    if source.matches(r"\p").count() + source.matches(r"\P").count() > MAX_UNICODE_CLASSES {
         return Err(format!(
-            "invalid regular expression: it has more than {MOST_UNICODE_CLASSES} Unicode classes"
+            "invalid regular expression: it has more than {MAX_UNICODE_CLASSES} Unicode classes"
         ));
     }
     regex_syntax::parse(&translate(source)).map_err(|error| {
@@ -40,7 +40,7 @@ pub fn parse(source: &str) -> Result<Hir, String> {
 pub fn check_size(tree: &Hir) -> Result<(), String> {
     let states = states(tree);
     let groups = tree.properties().explicit_captures_len();
-    if states > MOST_STATES || states.saturating_mul(groups) > MOST_GROUPS_TIMES_STATES {
+    if states > MAX_STATES || states.saturating_mul(groups) > MAX_GROUPS_TIMES_STATES {
         return Err(too_large());
     }
     Ok(())

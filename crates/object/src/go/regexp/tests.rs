@@ -32,7 +32,7 @@ fn a_unicode_class_stays_small_up_to_gos_highest_count() {
     assert!(regexp.size() < 2 << 20, "{}", regexp.size());
     assert!(regexp.is_match("Zürich 東京 𝐀٣") && regexp.is_match(&"é".repeat(1_000)));
     assert!(!regexp.is_match("5 €") && !regexp.is_match(&"é".repeat(1_001)));
-    assert!(compile(r"^\pL{1,30}$").unwrap().size() < 2 * LARGEST_SCRATCH);
+    assert!(compile(r"^\pL{1,30}$").unwrap().size() < 2 * MAX_SCRATCH);
 }
 
 #[test]
