@@ -106,7 +106,7 @@ impl Piece {
             ))
         };
         Outline::of(self.text())
-            .repeated_keys()
+            .duplicate_keys()
             .into_iter()
             .map(warning)
             .collect()

@@ -1,53 +1,55 @@
-//! The brackets around a key that change what it asks for.
+//! Kyverno's anchors: parentheses around a key in a pattern or patch, such as `=(key)`.
 
 use serde_json::Value;
 
+/// A marker on a key that changes how the key is matched or patched.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Anchor {
-    /// `(key)`: the rest applies only if this matches.
+    /// `(key)`: the sibling fields apply only if this field matches.
     Condition,
-    /// `<(key)`: the whole rule applies only if this matches.
+    /// `<(key)`: the whole rule applies only if this field matches.
     Global,
-    /// `=(key)`: must match if it is there.
+    /// `=(key)`: the field must match if it exists.
     Equality,
-    /// `X(key)`: must not be there.
+    /// `X(key)`: the field must not exist.
     Negation,
-    /// `^(key)`: some item must match.
+    /// `^(key)`: at least one item of the list must match.
     Existence,
-    /// `+(key)`: set it unless it is there.
+    /// `+(key)`: sets the field unless it exists.
     AddIfAbsent,
 }
 
 impl Anchor {
-    /// The anchor of a written key, and the bare key.
-    pub fn split(written: &str) -> (Option<Self>, &str) {
-        let Some((sign, key)) = written
-            .trim()
-            .strip_suffix(')')
-            .and_then(|open| open.split_once('('))
-        else {
-            return (None, written);
-        };
-        let anchor = match sign {
-            _ if key.is_empty() => return (None, written),
+    /// Splits a key as it appears in a policy into its anchor, if any, and the field name.
+    pub fn split(raw_key: &str) -> (Option<Self>, &str) {
+        match Self::parse(raw_key) {
+            Some((anchor, key)) => (Some(anchor), key),
+            None => (None, raw_key),
+        }
+    }
+
+    fn parse(raw_key: &str) -> Option<(Self, &str)> {
+        let (prefix, key) = raw_key.trim().strip_suffix(')')?.split_once('(')?;
+        if key.is_empty() {
+            return None;
+        }
+        let anchor = match prefix {
             "" => Self::Condition,
             "<" => Self::Global,
             "=" => Self::Equality,
             "X" => Self::Negation,
             "^" => Self::Existence,
             "+" => Self::AddIfAbsent,
-            _ => return (None, written),
+            _ => return None,
         };
-        (Some(anchor), key)
+        Some((anchor, key))
     }
 
     /// Whether any key at any depth of `value` has one of `anchors`.
     pub fn occurs(anchors: &[Self], value: &Value) -> bool {
         match value {
             Value::Object(map) => map.iter().any(|(key, value)| {
-                Self::split(key)
-                    .0
-                    .is_some_and(|anchor| anchors.contains(&anchor))
+                Self::parse(key).is_some_and(|(anchor, _)| anchors.contains(&anchor))
                     || Self::occurs(anchors, value)
             }),
             Value::Array(items) => items.iter().any(|item| Self::occurs(anchors, item)),

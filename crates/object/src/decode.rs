@@ -1,4 +1,4 @@
-//! Typed documents from JSON, with errors that name the field and the likely word.
+//! Deserializes JSON into typed structs, with errors that name the field and suggest a fix.
 //!
 //! As in the API server, a field set to null counts as absent.
 
@@ -11,12 +11,13 @@ use serde_json::Value;
 
 use crate::{FieldError, FieldPath, json};
 
-/// Decodes `value`, which stands at `at` in its document.
+/// Deserializes `value`. `at` is its path in the document, and is prepended to the path of any
+/// error.
 pub fn decode<'a, T: Deserialize<'a>>(value: &'a Value, at: &FieldPath) -> Result<T, FieldError> {
-    T::deserialize(Decoder(value)).map_err(|error| under(at, error))
+    T::deserialize(Decoder(value)).map_err(|error| prepend_path(at, error))
 }
 
-fn under(parent: &FieldPath, error: FieldError) -> FieldError {
+fn prepend_path(parent: &FieldPath, error: FieldError) -> FieldError {
     FieldError {
         path: parent.join(&error.path),
         ..error
@@ -37,16 +38,17 @@ impl de::Error for FieldError {
     }
 }
 
+/// A deserializer over a borrowed value, whose errors are [`FieldError`]s.
 #[derive(Clone, Copy)]
 struct Decoder<'a>(&'a Value);
 
 impl Decoder<'_> {
-    fn wanted(self, shape: &str) -> FieldError {
-        let error = FieldError::new(
-            &FieldPath::ROOT,
-            format!("wanted {shape}, found {}", json::shape(self.0)),
-        );
-        match (shape, self.0) {
+    /// Builds the error for a value that is not of the `expected` type, with a hint for the usual
+    /// YAML mistakes.
+    fn type_error(self, expected: &str) -> FieldError {
+        let message = format!("wanted {expected}, found {}", json::shape(self.0));
+        let error = FieldError::new(&FieldPath::ROOT, message);
+        match (expected, self.0) {
             ("a string", Value::Bool(_) | Value::Number(_)) => error.help("put it in quotes"),
             ("a string", Value::Object(_)) => {
                 error.help("a value that starts with `{{` needs quotes")
@@ -58,13 +60,13 @@ impl Decoder<'_> {
     }
 }
 
-/// Deserializer methods that accept one JSON shape and explain any other.
-macro_rules! only {
+/// Defines deserializer methods that accept one JSON type and return a type error for any other.
+macro_rules! deserialize_only {
     ($($method:ident: $pattern:pat => $shape:literal,)*) => {$(
         fn $method<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, FieldError> {
             match self.0 {
                 $pattern => self.deserialize_any(visitor),
-                _ => Err(self.wanted($shape)),
+                _ => Err(self.type_error($shape)),
             }
         }
     )*};
@@ -77,7 +79,7 @@ impl<'a> Deserializer<'a> for Decoder<'a> {
         match self.0 {
             Value::Array(items) => visitor.visit_seq(Items(items.iter().enumerate())),
             Value::Object(map) => visitor.visit_map(Entries {
-                rest: map.iter(),
+                entries: map.iter(),
                 current: None,
             }),
             scalar => scalar.deserialize_any(visitor).map_err(de::Error::custom),
@@ -98,13 +100,13 @@ impl<'a> Deserializer<'a> for Decoder<'a> {
         known: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, FieldError> {
-        let map = self.0.as_object().ok_or_else(|| self.wanted("a map"))?;
+        let map = self.0.as_object().ok_or_else(|| self.type_error("a map"))?;
         // An unknown field is reported even when it is null.
-        let rest = map
+        let entries = map
             .iter()
             .filter(|(key, value)| !value.is_null() || !known.contains(&key.as_str()));
         visitor.visit_map(Entries {
-            rest,
+            entries,
             current: None,
         })
     }
@@ -116,11 +118,11 @@ impl<'a> Deserializer<'a> for Decoder<'a> {
         visitor: V,
     ) -> Result<V::Value, FieldError> {
         visitor.visit_enum(BorrowedStrDeserializer::new(
-            self.0.as_str().ok_or_else(|| self.wanted("a string"))?,
+            self.0.as_str().ok_or_else(|| self.type_error("a string"))?,
         ))
     }
 
-    only! {
+    deserialize_only! {
         deserialize_bool: Value::Bool(_) => "a boolean",
         deserialize_i64: Value::Number(_) => "a number",
         deserialize_str: Value::String(_) => "a string",
@@ -131,11 +133,12 @@ impl<'a> Deserializer<'a> for Decoder<'a> {
 
     forward_to_deserialize_any! {
         <W: Visitor<'a>>
-        i8 i16 i32 u8 u16 u32 u64 f32 f64 char bytes byte_buf unit unit_struct newtype_struct tuple tuple_struct
-        identifier ignored_any
+        i8 i16 i32 u8 u16 u32 u64 f32 f64 char bytes byte_buf unit unit_struct newtype_struct
+        tuple tuple_struct identifier ignored_any
     }
 }
 
+/// Gives serde the items of a list, and adds the index to the path of an error.
 struct Items<I>(I);
 
 impl<'a, I: Iterator<Item = (usize, &'a Value)>> de::SeqAccess<'a> for Items<I> {
@@ -145,16 +148,18 @@ impl<'a, I: Iterator<Item = (usize, &'a Value)>> de::SeqAccess<'a> for Items<I> 
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, FieldError> {
-        let decode = |(index, item)| {
-            seed.deserialize(Decoder(item))
-                .map_err(|e| under(&FieldPath::ROOT.index(index), e))
+        let Some((index, item)) = self.0.next() else {
+            return Ok(None);
         };
-        self.0.next().map(decode).transpose()
+        seed.deserialize(Decoder(item))
+            .map(Some)
+            .map_err(|error| prepend_path(&FieldPath::ROOT.index(index), error))
     }
 }
 
+/// Gives serde the entries of a map, and adds the key to the path of an error.
 struct Entries<'a, I> {
-    rest: I,
+    entries: I,
     current: Option<(&'a String, &'a Value)>,
 }
 
@@ -165,13 +170,13 @@ impl<'a, I: Iterator<Item = (&'a String, &'a Value)>> de::MapAccess<'a> for Entr
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, FieldError> {
-        self.current = self.rest.next();
+        self.current = self.entries.next();
         let Some((key, _)) = self.current else {
             return Ok(None);
         };
         seed.deserialize(BorrowedStrDeserializer::new(key))
             .map(Some)
-            .map_err(|e| under(&FieldPath::of(&[key]), e))
+            .map_err(|error| prepend_path(&FieldPath::of(&[key]), error))
     }
 
     fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value, FieldError> {
@@ -179,7 +184,7 @@ impl<'a, I: Iterator<Item = (&'a String, &'a Value)>> de::MapAccess<'a> for Entr
             .current
             .ok_or_else(|| <FieldError as de::Error>::custom("a value has no key"))?;
         seed.deserialize(Decoder(value))
-            .map_err(|error| under(&FieldPath::of(&[key]), error))
+            .map_err(|error| prepend_path(&FieldPath::of(&[key]), error))
     }
 }
 
@@ -210,7 +215,7 @@ mod tests {
     }
 
     #[test]
-    fn errors_name_the_place_and_the_way_out() {
+    fn errors_name_the_field_and_suggest_a_fix() {
         assert_eq!(
             error(json!([{}, {"knids": null}])),
             "rules[1].knids: unknown field `knids`; did you mean `kinds`?"

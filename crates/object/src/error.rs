@@ -1,9 +1,13 @@
-//! A fault in a user's document, with its place and the way out.
+//! Errors that point at a field of a user's document.
 
 use std::fmt;
 
 use crate::FieldPath;
 
+/// An error lists the allowed words only if there are at most this many.
+const MAX_LISTED_WORDS: usize = 20;
+
+/// An error in a user's document, with the path of the field and an optional hint on how to fix it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FieldError {
     pub path: FieldPath,
@@ -25,15 +29,17 @@ impl FieldError {
         self
     }
 
-    /// An unknown word, with the likely one, or else all that are allowed.
+    /// Builds the error for an unknown `word`, where `what` is a noun such as "field". The hint
+    /// suggests the closest known word, or else lists the known words.
     pub fn unknown(path: &FieldPath, what: &str, word: &str, known: &[&str]) -> Self {
-        Self::new(path, format!("unknown {what} `{word}`")).help(
-            match closest(word, known.iter().copied()) {
-                Some(likely) => format!("did you mean `{likely}`?"),
-                None if known.len() > 20 || known.is_empty() => "check its spelling".into(),
-                None => format!("use one of: {}", known.join(", ")),
-            },
-        )
+        let help = match closest(word, known.iter().copied()) {
+            Some(suggestion) => format!("did you mean `{suggestion}`?"),
+            None if known.len() > MAX_LISTED_WORDS || known.is_empty() => {
+                "check its spelling".into()
+            }
+            None => format!("use one of: {}", known.join(", ")),
+        };
+        Self::new(path, format!("unknown {what} `{word}`")).help(help)
     }
 }
 
@@ -43,13 +49,16 @@ impl fmt::Display for FieldError {
             write!(f, "{}: ", self.path)?;
         }
         f.write_str(&self.message)?;
-        self.help.iter().try_for_each(|help| write!(f, "; {help}"))
+        if let Some(help) = &self.help {
+            write!(f, "; {help}")?;
+        }
+        Ok(())
     }
 }
 
 impl std::error::Error for FieldError {}
 
-/// The known word that `word` is most likely a misspelling of.
+/// Returns the known word that is closest to `word`, if it is close enough for `word` to be a typo.
 pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
     known

@@ -1,4 +1,4 @@
-//! Wildcards: `*` for any run of characters and `?` for one, over the whole string.
+//! Wildcard patterns, in which `*` matches any run of characters and `?` matches one character.
 
 use std::borrow::Cow;
 
@@ -8,44 +8,56 @@ pub fn has_wildcard(text: &str) -> bool {
     text.bytes().any(|byte| matches!(byte, b'*' | b'?'))
 }
 
+/// Whether `glob` matches the whole of `text`.
 pub fn matches(glob: &str, text: &str) -> bool {
     if !has_wildcard(glob) {
         return glob == text;
     }
-    // Each piece between stars takes its leftmost place, so nothing is ever tried twice.
+
+    // Split the glob at its stars. The first piece must match at the start, and the last at the
+    // end. Each piece between them takes its leftmost match, so there is no backtracking.
     let mut pieces = glob.split('*');
-    let Some(rest) = pieces.next().and_then(|first| strip_start(first, text)) else {
+    let Some(rest) = pieces.next().and_then(|first| strip_piece(text, first)) else {
         return false;
     };
     let Some(last) = pieces.next_back() else {
         return rest.is_empty();
     };
-    pieces.try_fold(rest, after).is_some_and(|rest| {
-        let mut tail = rest.chars().rev();
-        last.chars().rev().all(|wanted| {
-            tail.next()
-                .is_some_and(|found| wanted == '?' || wanted == found)
-        })
-    })
+    pieces
+        .try_fold(rest, skip_past_piece)
+        .is_some_and(|rest| ends_with_piece(rest, last))
 }
 
 pub fn any_matches(globs: &[String], text: &str) -> bool {
     globs.iter().any(|glob| matches(glob, text))
 }
 
-fn strip_start<'a>(piece: &str, text: &'a str) -> Option<&'a str> {
-    let mut rest = text.chars();
-    let fits = piece.chars().all(|wanted| {
-        rest.next()
-            .is_some_and(|found| wanted == '?' || wanted == found)
-    });
-    fits.then_some(rest.as_str())
+fn char_matches(expected: char, actual: Option<char>) -> bool {
+    actual.is_some_and(|actual| expected == '?' || expected == actual)
 }
 
-fn after<'a>(text: &'a str, piece: &str) -> Option<&'a str> {
+/// Returns the rest of `text` if it starts with `piece`, a part of a glob without stars.
+fn strip_piece<'a>(text: &'a str, piece: &str) -> Option<&'a str> {
+    let mut rest = text.chars();
+    let is_match = piece
+        .chars()
+        .all(|expected| char_matches(expected, rest.next()));
+    is_match.then_some(rest.as_str())
+}
+
+fn ends_with_piece(text: &str, piece: &str) -> bool {
+    let mut rest = text.chars();
+    piece
+        .chars()
+        .rev()
+        .all(|expected| char_matches(expected, rest.next_back()))
+}
+
+/// Returns the text after the leftmost match of `piece`.
+fn skip_past_piece<'a>(text: &'a str, piece: &str) -> Option<&'a str> {
     if piece.contains('?') {
         text.char_indices()
-            .find_map(|(start, _)| strip_start(piece, text.get(start..)?))
+            .find_map(|(start, _)| strip_piece(text.get(start..)?, piece))
     } else {
         text.split_once(piece).map(|(_, rest)| rest)
     }
@@ -75,44 +87,37 @@ pub fn with_classes(glob: &str) -> Option<Regex> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use proptest::prelude::*;
 
-    fn by_definition(glob: &[char], text: &[char]) -> bool {
+    use super::*;
+    use crate::testing::seeded;
+
+    fn backtracking_match(glob: &[char], text: &[char]) -> bool {
         match (glob, text) {
             ([], _) => text.is_empty(),
             (['*', rest @ ..], _) => {
-                (0..=text.len()).any(|skip| by_definition(rest, &text[skip..]))
+                (0..=text.len()).any(|skip| backtracking_match(rest, &text[skip..]))
             }
-            ([wanted, rest @ ..], [found, tail @ ..]) => {
-                (*wanted == '?' || wanted == found) && by_definition(rest, tail)
+            ([expected, rest @ ..], [actual, tail @ ..]) => {
+                (*expected == '?' || expected == actual) && backtracking_match(rest, tail)
             }
             _ => false,
         }
     }
 
-    #[test]
-    fn agrees_with_the_definition() {
-        let mut random = fastrand::Rng::with_seed(1);
-        let mut word = |letters: &[char]| {
-            (0..random.usize(..7))
-                .map(|_| random.choice(letters).copied().unwrap())
-                .collect()
-        };
-        for _ in 0..20_000 {
-            let glob: Vec<char> = word(&['a', 'é', '*', '?']);
-            let text: Vec<char> = word(&['a', 'é', '/']);
-            let glob_text = String::from_iter(&glob);
-            let text_text = String::from_iter(&text);
-            assert_eq!(
-                matches(&glob_text, &text_text),
-                by_definition(&glob, &text),
-                "{glob_text} on {text_text}"
-            );
+    proptest! {
+        #![proptest_config(seeded(5_000))]
+
+        #[test]
+        fn agrees_with_a_backtracking_matcher(glob in "[aé*?]{0,6}", text in "[aé/]{0,6}") {
+            let glob_chars: Vec<char> = glob.chars().collect();
+            let text_chars: Vec<char> = text.chars().collect();
+            prop_assert_eq!(matches(&glob, &text), backtracking_match(&glob_chars, &text_chars));
         }
     }
 
     #[test]
-    fn classes_and_escapes() {
+    fn supports_classes_and_escapes() {
         let glob = with_classes(r"team-[a-c][^0]\*").unwrap();
         assert!(glob.is_match("team-b1*"));
         assert!(!glob.is_match("team-b0*") && !glob.is_match("team-b1x"));

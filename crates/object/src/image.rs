@@ -1,13 +1,23 @@
-//! Container image references, split as Kyverno splits them.
+//! Container image references, parsed as Kyverno parses them.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::{Value, json};
 
-/// Where an image without a registry comes from, by the convention of container runtimes.
+/// The registry that container runtimes use for an image that names none.
 const DEFAULT_REGISTRY: &str = "docker.io";
 
+/// Matches a reference without its registry, and captures the path, tag and digest.
+static REFERENCE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let segment = "[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*";
+    let tag = r"[\w][\w.-]{0,127}";
+    let digest = "[A-Za-z][A-Za-z0-9_+.-]*:[0-9a-fA-F]{32,}";
+    let pattern = format!("(?-u)^({segment}(?:/{segment})*)(?::({tag}))?(?:@({digest}))?$");
+    Regex::new(&pattern).ok()
+});
+
+/// A parsed image reference, `registry/path:tag@digest`. An absent part is empty.
 #[derive(Debug, PartialEq)]
 pub struct Image<'a> {
     registry: &'a str,
@@ -17,42 +27,29 @@ pub struct Image<'a> {
 }
 
 impl<'a> Image<'a> {
+    /// Returns `None` for an invalid reference. Without a tag or a digest, the tag is `latest`.
     pub fn parse(text: &'a str, default_registry: Option<&'a str>) -> Option<Self> {
-        static GRAMMAR: LazyLock<Option<Regex>> = LazyLock::new(|| {
-            let part = "[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*";
-            let tag = r"[\w][\w.-]{0,127}";
-            let digest = "[A-Za-z][A-Za-z0-9_+.-]*:[0-9a-fA-F]{32,}";
-            Regex::new(&format!(
-                "(?-u)^({part}(?:/{part})*)(?::({tag}))?(?:@({digest}))?$"
-            ))
-            .ok()
-        });
-        let is_host = |first: &str| {
-            first == "localhost" || first.contains(|c: char| ".:".contains(c) || c.is_uppercase())
+        let (registry, rest) = match text.split_once('/') {
+            Some((first, rest)) if looks_like_host(first) => (first, rest),
+            _ => (default_registry.unwrap_or(DEFAULT_REGISTRY), text),
         };
-        let (registry, rest) = text
-            .split_once('/')
-            .filter(|(first, _)| is_host(first))
-            .unwrap_or((default_registry.unwrap_or(DEFAULT_REGISTRY), text));
-        if !registry
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || ".-:[]".contains(c))
-        {
+        let is_host_char = |c: char| c.is_ascii_alphanumeric() || ".-:[]".contains(c);
+        if !registry.chars().all(is_host_char) {
             return None;
         }
-        let parts = GRAMMAR.as_ref()?.captures(rest)?;
-        let [path, tag, digest] =
-            [1, 2, 3].map(|group| parts.get(group).map_or("", |part| part.as_str()));
-        Some(Self {
+
+        let captures = REFERENCE.as_ref()?.captures(rest)?;
+        let group = |index| captures.get(index).map_or("", |found| found.as_str());
+        let mut image = Self {
             registry,
-            path,
-            tag: if tag.is_empty() && digest.is_empty() {
-                "latest"
-            } else {
-                tag
-            },
-            digest,
-        })
+            path: group(1),
+            tag: group(2),
+            digest: group(3),
+        };
+        if image.tag.is_empty() && image.digest.is_empty() {
+            image.tag = "latest";
+        }
+        Some(image)
     }
 
     fn repository(&self) -> String {
@@ -62,6 +59,7 @@ impl<'a> Image<'a> {
             .into()
     }
 
+    /// Returns the full reference, with the digest if there is one, and otherwise with the tag.
     pub fn reference(&self) -> String {
         let repository = self.repository();
         let Self { tag, digest, .. } = self;
@@ -72,8 +70,8 @@ impl<'a> Image<'a> {
         }
     }
 
-    /// The registry, repository, tag and digest that a client would ask for. A digest wins over a
-    /// tag.
+    /// Returns the registry, repository, tag and digest that a client would pull. Docker Hub's
+    /// short names are expanded, and the tag is empty if there is a digest.
     pub fn as_pulled(&self) -> [String; 4] {
         let Self {
             registry,
@@ -83,23 +81,24 @@ impl<'a> Image<'a> {
         } = *self;
         let registry = registry
             .strip_prefix("index.")
-            .filter(|it| *it == DEFAULT_REGISTRY)
+            .filter(|host| *host == DEFAULT_REGISTRY)
             .unwrap_or(registry);
-        let (host, folder) = match registry {
+        let (host_prefix, path_prefix) = match registry {
             DEFAULT_REGISTRY if path.contains('/') => ("index.", ""),
             DEFAULT_REGISTRY => ("index.", "library/"),
             _ => ("", ""),
         };
         let tag = if digest.is_empty() { tag } else { "" };
         [
-            format!("{host}{registry}"),
-            format!("{folder}{path}"),
+            format!("{host_prefix}{registry}"),
+            format!("{path_prefix}{path}"),
             tag.into(),
             digest.into(),
         ]
     }
 
-    /// The fields of one entry of the `images` variable.
+    /// Builds this image's entry in Kyverno's `images` variable. `pointer` is the JSON Pointer of
+    /// the image field. Empty fields are left out.
     pub fn describe(&self, pointer: &str) -> Value {
         let Self {
             registry,
@@ -122,6 +121,10 @@ impl<'a> Image<'a> {
         }
         fields
     }
+}
+
+fn looks_like_host(segment: &str) -> bool {
+    segment == "localhost" || segment.contains(|c: char| ".:".contains(c) || c.is_uppercase())
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! JSON as Kubernetes' Go code sees it: one kind of number, and Go's ways of printing.
+//! JSON helpers that match Kubernetes' Go code: integers and floats are one number type, and values
+//! print as they do in Go.
 
 use std::borrow::Cow;
 
@@ -7,6 +8,7 @@ use serde_json::{Number, Value};
 
 use crate::MAX_DEPTH;
 
+/// The reason why [`parse`] rejected its input.
 #[derive(Debug, thiserror::Error)]
 pub enum ParseError {
     #[error("it is nested more than {MAX_DEPTH} levels deep")]
@@ -17,11 +19,15 @@ pub enum ParseError {
 
 /// Parses JSON nested up to [`MAX_DEPTH`].
 pub fn parse(bytes: &[u8]) -> Result<Value, ParseError> {
-    // serde_json stops at 128 levels, which nearly all input stays under. Only the rest pays for
-    // being measured. One check of the encoding costs far less than one for each string.
-    if let Ok(Ok(value)) = str::from_utf8(bytes).map(serde_json::from_str) {
+    // Fast path: nearly all input is within serde_json's own limit of 128 levels, so it need not be
+    // scanned for its depth. Validating UTF-8 once is much cheaper than validating each string.
+    if let Ok(text) = str::from_utf8(bytes)
+        && let Ok(value) = serde_json::from_str(text)
+    {
         return Ok(value);
-    } else if nesting(bytes) > MAX_DEPTH {
+    }
+
+    if nesting_depth(bytes) > MAX_DEPTH {
         return Err(ParseError::TooDeep);
     }
     let mut parser = serde_json::Deserializer::from_slice(bytes);
@@ -31,8 +37,7 @@ pub fn parse(bytes: &[u8]) -> Result<Value, ParseError> {
     Ok(value)
 }
 
-/// The bytes outside of strings.
-fn structure(bytes: &[u8]) -> impl Iterator<Item = u8> {
+fn bytes_outside_strings(bytes: &[u8]) -> impl Iterator<Item = u8> {
     let mut is_quoted = false;
     let mut is_escaped = false;
     bytes.iter().copied().filter(move |byte| {
@@ -42,32 +47,45 @@ fn structure(bytes: &[u8]) -> impl Iterator<Item = u8> {
     })
 }
 
-fn nesting(bytes: &[u8]) -> usize {
-    let step = |depth: &mut usize, byte| {
-        *depth = (*depth + usize::from(matches!(byte, b'{' | b'[')))
-            .saturating_sub(matches!(byte, b'}' | b']').into());
-        Some(*depth)
-    };
-    structure(bytes).scan(0, step).max().unwrap_or(0)
-}
-
-/// About how much memory the parsed value will take, which can be a hundred times the text.
-pub fn weight(bytes: &[u8]) -> usize {
-    let mut previous = 0;
-    let weigh = |byte| {
-        let is_empty = matches!(std::mem::replace(&mut previous, byte), b'{' | b'[');
+/// Measures how deeply JSON text is nested, without parsing it.
+fn nesting_depth(bytes: &[u8]) -> usize {
+    let mut depth = 0_usize;
+    let mut max_depth = 0;
+    for byte in bytes_outside_strings(bytes) {
         match byte {
-            // An empty map or list allocates nothing.
-            b'}' | b']' if is_empty => 0,
-            b'}' => 640,
-            b']' => 128,
-            b',' | b':' => 56,
-            _ => 0,
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            _ => {}
         }
-    };
-    bytes.len() + structure(bytes).map(weigh).sum::<usize>()
+        max_depth = max_depth.max(depth);
+    }
+    max_depth
 }
 
+/// Estimates how many bytes of memory the JSON text will take once it is parsed. That can be a
+/// hundred times the size of the text.
+pub fn weight(bytes: &[u8]) -> usize {
+    const MAP_BYTES: usize = 640;
+    const LIST_BYTES: usize = 128;
+    const ELEMENT_BYTES: usize = 56;
+
+    let mut total = bytes.len();
+    let mut previous = 0;
+    for byte in bytes_outside_strings(bytes) {
+        total += match byte {
+            // An empty map or list allocates nothing.
+            b'}' | b']' if matches!(previous, b'{' | b'[') => 0,
+            b'}' => MAP_BYTES,
+            b']' => LIST_BYTES,
+            b',' | b':' => ELEMENT_BYTES,
+            _ => 0,
+        };
+        previous = byte;
+    }
+    total
+}
+
+/// Returns the number of nested lists and maps in `value`, which is 0 for a scalar.
 pub fn depth(value: &Value) -> usize {
     match value {
         Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
@@ -76,16 +94,17 @@ pub fn depth(value: &Value) -> usize {
     }
 }
 
-/// A number that is an integer whenever it is whole, as it would be after a trip through Go.
+/// Converts a float to JSON. A whole number becomes an integer, as it does when Go encodes it.
 pub fn number(float: f64) -> Value {
-    const EXACT_INTEGERS: f64 = (1_u64 << 53) as f64;
-    if float.fract() == 0.0 && float.abs() <= EXACT_INTEGERS {
+    const MAX_EXACT_INTEGER: f64 = (1_u64 << 53) as f64;
+    if float.fract() == 0.0 && float.abs() <= MAX_EXACT_INTEGER {
         Value::from(float as i64)
     } else {
         Value::from(float)
     }
 }
 
+/// Compares two numbers by value. Two integers are compared exactly, not as floats.
 pub fn same_number(left: &Number, right: &Number) -> bool {
     if left.is_f64() || right.is_f64() {
         left.as_f64() == right.as_f64()
@@ -105,30 +124,34 @@ pub fn equal(left: &Value, right: &Value) -> bool {
                     .zip(right)
                     .all(|(left, right)| equal(left, right))
         }
+        // Maps are sorted by key, so equal maps iterate in the same order.
         (Value::Object(left), Value::Object(right)) => {
             left.len() == right.len()
                 && left
                     .iter()
                     .zip(right)
-                    .all(|(l, r)| l.0 == r.0 && equal(l.1, r.1))
+                    .all(|((left_key, left), (right_key, right))| {
+                        left_key == right_key && equal(left, right)
+                    })
         }
         _ => left == right,
     }
 }
 
-/// Merges maps at every depth. Anything else in `over` replaces what is there.
-pub fn overlay(base: &mut Value, over: &Value) {
-    match (base, over) {
-        (Value::Object(base), Value::Object(over)) => {
-            for (key, value) in over.iter() {
+/// Merges `overrides` into `base`. Maps are merged recursively, and any other value replaces the
+/// one in `base`.
+pub fn overlay(base: &mut Value, overrides: &Value) {
+    match (base, overrides) {
+        (Value::Object(base), Value::Object(overrides)) => {
+            for (key, value) in overrides.iter() {
                 overlay(base.entry(key).or_insert(Value::Null), value);
             }
         }
-        (base, _) => *base = over.clone(),
+        (base, _) => *base = overrides.clone(),
     }
 }
 
-/// The name of a value's shape, for errors that must not show the value.
+/// Names the type of a value, such as "a list", for errors that must not show the value itself.
 pub fn shape(value: &Value) -> &'static str {
     match value {
         Value::Null => "null",
@@ -140,7 +163,7 @@ pub fn shape(value: &Value) -> &'static str {
     }
 }
 
-/// A string as it is, and anything else as Go writes compact JSON.
+/// Returns a string unchanged, and any other value as compact JSON with Go's HTML escapes.
 pub fn text(value: &Value) -> Cow<'_, str> {
     match value {
         Value::String(text) => text.into(),
@@ -153,25 +176,19 @@ pub fn text(value: &Value) -> Cow<'_, str> {
     }
 }
 
-/// Go's `%v`, by which both dialects compare unlike values.
+/// Formats a value like Go's `%v`. Kyverno and OCM both compare values of different types in this
+/// form.
 pub fn printed(value: &Value) -> Cow<'_, str> {
     match value {
         Value::Null => "<nil>".into(),
         Value::Bool(true) => "true".into(),
         Value::Bool(false) => "false".into(),
         Value::String(text) => text.into(),
-        Value::Number(number) => match number.as_f64().filter(|_| number.is_f64()) {
-            Some(float) if float != 0.0 && !(1e-4..1e21).contains(&float.abs()) => {
-                scientific(float).into()
-            }
-            Some(float) => float.to_string().into(),
-            None => number.to_string().into(),
-        },
-        Value::Array(items) => format!(
-            "[{}]",
-            items.iter().map(printed).collect::<Vec<_>>().join(" ")
-        )
-        .into(),
+        Value::Number(number) => format_number(number).into(),
+        Value::Array(items) => {
+            let items: Vec<_> = items.iter().map(printed).collect();
+            format!("[{}]", items.join(" ")).into()
+        }
         Value::Object(map) => {
             let entries: Vec<_> = map
                 .iter()
@@ -182,19 +199,33 @@ pub fn printed(value: &Value) -> Cow<'_, str> {
     }
 }
 
-/// Go's `%e` with the fewest digits: `1.5e+00`.
+fn format_number(number: &Number) -> String {
+    match number.as_f64() {
+        Some(float) if number.is_f64() => {
+            let needs_exponent = float != 0.0 && !(1e-4..1e21).contains(&float.abs());
+            if needs_exponent {
+                scientific(float)
+            } else {
+                float.to_string()
+            }
+        }
+        _ => number.to_string(),
+    }
+}
+
+/// Formats a float like Go's `%e` with the fewest digits, as in `1.5e+00`.
 pub fn scientific(float: f64) -> String {
     let text = format!("{float:e}");
     let (digits, exponent) = text.split_once('e').unwrap_or((&text, "0"));
     format!("{digits}e{:+03}", exponent.parse::<i32>().unwrap_or(0))
 }
 
-/// Compact JSON that fits a line.
+/// Formats a value as compact JSON, truncated to fit in a one-line message.
 pub fn abridged(value: &Value) -> String {
-    const LONGEST: usize = 200;
+    const MAX_BYTES: usize = 200;
     let mut text = value.to_string();
-    if text.len() > LONGEST {
-        text.truncate(text.floor_char_boundary(LONGEST));
+    if text.len() > MAX_BYTES {
+        text.truncate(text.floor_char_boundary(MAX_BYTES));
         text.push('…');
     }
     text

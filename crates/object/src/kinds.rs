@@ -1,4 +1,4 @@
-//! Kinds: how policies name them, and the ones that every cluster serves.
+//! Kubernetes kinds: how policies select them, and which ones are built in.
 
 use std::fmt;
 
@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::{Fields, glob};
 
+/// A group, version and kind. The core group is the empty string.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Gvk<'a> {
     pub group: &'a str,
@@ -40,8 +41,8 @@ impl<'a> Gvk<'a> {
     }
 }
 
-/// An entry of a policy's `kinds`, such as `apps/v1/Deployment` or `Pod/exec`. Each part is a
-/// wildcard.
+/// An entry in a policy's `kinds`, such as `apps/v1/Deployment` or `Pod/exec`. Each part may
+/// contain wildcards.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct KindSelector {
     pub group: String,
@@ -51,6 +52,8 @@ pub struct KindSelector {
 }
 
 impl KindSelector {
+    /// Parses `[[group/]version/]kind[/subresource]`. A `.` may also separate the subresource. An
+    /// omitted group or version becomes `*`.
     pub fn parse(text: &str) -> Option<Self> {
         let mut parts: Vec<&str> = text.split('/').collect();
         let last = parts.pop()?;
@@ -79,6 +82,7 @@ impl KindSelector {
         })
     }
 
+    /// Returns a selector that matches only `gvk`, and none of its subresources.
     pub fn exactly(gvk: Gvk) -> Self {
         Self {
             group: gvk.group.into(),
@@ -88,17 +92,19 @@ impl KindSelector {
         }
     }
 
+    /// Whether the group, version and kind match `gvk`. The subresource is ignored.
     pub fn names_kind(&self, gvk: Gvk) -> bool {
-        let fits = |part: &str, found| part == "*" || glob::matches(part, found);
-        fits(&self.kind, gvk.kind)
-            && fits(&self.group, gvk.group)
-            && fits(&self.version, gvk.version)
+        let part_matches = |pattern: &str, actual| pattern == "*" || glob::matches(pattern, actual);
+        part_matches(&self.kind, gvk.kind)
+            && part_matches(&self.group, gvk.group)
+            && part_matches(&self.version, gvk.version)
     }
 
-    /// How to write this selector, if it names the object that is sent to a subresource. No rule
-    /// matches by that kind.
+    /// If this selector names the kind of a subresource's request body, such as `PodExecOptions`,
+    /// returns the selector to use instead, such as `Pod/exec`. Rules never match by the body's
+    /// kind.
     pub fn as_subresource(&self) -> Option<&'static str> {
-        let (api_version, written) = match self.kind.as_str() {
+        let (api_version, replacement) = match self.kind.as_str() {
             "Eviction" => ("policy/v1", "Pod/eviction"),
             "NodeProxyOptions" => ("v1", "Node/proxy"),
             "PodAttachOptions" => ("v1", "Pod/attach"),
@@ -111,26 +117,28 @@ impl KindSelector {
             _ => return None,
         };
         self.names_kind(Gvk::new(api_version, &self.kind))
-            .then_some(written)
+            .then_some(replacement)
     }
 
-    /// A rule for Pods also sees ephemeral containers, or `kubectl debug` would get around it.
+    /// Whether a request for `gvk` and `subresource` matches. A selector for Pods also matches
+    /// `ephemeralcontainers`, so that `kubectl debug` cannot bypass a rule.
     pub fn matches(&self, gvk: Gvk, subresource: &str) -> bool {
-        let debugging = || {
+        let is_ephemeral_container = || {
             subresource == "ephemeralcontainers"
                 && self.subresource.is_empty()
                 && gvk == Gvk::new("v1", "Pod")
         };
-        self.names_kind(gvk) && (glob::matches(&self.subresource, subresource) || debugging())
+        self.names_kind(gvk)
+            && (glob::matches(&self.subresource, subresource) || is_ephemeral_container())
     }
 }
 
 impl fmt::Display for KindSelector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let narrowing = [&self.group, &self.version]
+        let qualifiers = [&self.group, &self.version]
             .into_iter()
             .filter(|part| !matches!(part.as_str(), "" | "*"));
-        let parts = narrowing
+        let parts = qualifiers
             .chain([&self.kind, &self.subresource])
             .filter(|part| !part.is_empty());
         f.write_str(&parts.cloned().collect::<Vec<_>>().join("/"))
@@ -144,17 +152,20 @@ fn is_version(part: &str) -> bool {
         })
 }
 
-/// The kinds of Kubernetes 1.34 by group. A `!` marks the cluster-scoped ones.
+/// Each API group of Kubernetes 1.34 with its kinds, separated by spaces. A `!` marks a
+/// cluster-scoped kind.
 const BUILT_IN: [(&str, &str); 24] = [
     (
         "",
-        "Binding !ComponentStatus ConfigMap Endpoints Event LimitRange !Namespace !Node !PersistentVolume \
-         PersistentVolumeClaim Pod PodTemplate ReplicationController ResourceQuota Secret Service ServiceAccount",
+        "Binding !ComponentStatus ConfigMap Endpoints Event LimitRange !Namespace !Node \
+         !PersistentVolume PersistentVolumeClaim Pod PodTemplate ReplicationController \
+         ResourceQuota Secret Service ServiceAccount",
     ),
     (
         "admissionregistration.k8s.io",
         "!MutatingAdmissionPolicy !MutatingAdmissionPolicyBinding !MutatingWebhookConfiguration \
-         !ValidatingAdmissionPolicy !ValidatingAdmissionPolicyBinding !ValidatingWebhookConfiguration",
+         !ValidatingAdmissionPolicy !ValidatingAdmissionPolicyBinding \
+         !ValidatingWebhookConfiguration",
     ),
     ("apiextensions.k8s.io", "!CustomResourceDefinition"),
     ("apiregistration.k8s.io", "!APIService"),
@@ -165,7 +176,8 @@ const BUILT_IN: [(&str, &str); 24] = [
     ("authentication.k8s.io", "!SelfSubjectReview !TokenReview"),
     (
         "authorization.k8s.io",
-        "LocalSubjectAccessReview !SelfSubjectAccessReview !SelfSubjectRulesReview !SubjectAccessReview",
+        "LocalSubjectAccessReview !SelfSubjectAccessReview !SelfSubjectRulesReview \
+         !SubjectAccessReview",
     ),
     ("autoscaling", "HorizontalPodAutoscaler"),
     ("batch", "CronJob Job"),
@@ -194,7 +206,8 @@ const BUILT_IN: [(&str, &str); 24] = [
     ),
     (
         "resource.k8s.io",
-        "!DeviceClass !DeviceTaintRule ResourceClaim ResourceClaimTemplate !ResourcePoolStatusRequest !ResourceSlice",
+        "!DeviceClass !DeviceTaintRule ResourceClaim ResourceClaimTemplate \
+         !ResourcePoolStatusRequest !ResourceSlice",
     ),
     (
         "scheduling.k8s.io",
@@ -202,11 +215,13 @@ const BUILT_IN: [(&str, &str); 24] = [
     ),
     (
         "storage.k8s.io",
-        "!CSIDriver !CSINode CSIStorageCapacity !StorageClass !VolumeAttachment !VolumeAttributesClass",
+        "!CSIDriver !CSINode CSIStorageCapacity !StorageClass !VolumeAttachment \
+         !VolumeAttributesClass",
     ),
     ("storagemigration.k8s.io", "!StorageVersionMigration"),
 ];
 
+/// A kind that is built into Kubernetes.
 #[derive(Clone, Copy)]
 pub struct BuiltIn {
     pub group: &'static str,
@@ -220,25 +235,27 @@ impl BuiltIn {
     }
 }
 
-/// Right for every built-in kind, and the usual choice for a custom one.
+/// Guesses the resource name of a kind. The guess is right for every built-in kind, and is the
+/// usual choice for a custom kind.
 pub fn plural_of(kind: &str) -> String {
     let singular = kind.to_lowercase();
-    match singular
-        .strip_suffix('y')
-        .filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u']))
+    if let Some(stem) = singular.strip_suffix('y')
+        && !stem.ends_with(['a', 'e', 'o', 'u'])
     {
-        Some(stem) => format!("{stem}ies"),
-        None if singular == "endpoints" => singular,
-        None if ["s", "x", "ch", "sh"]
-            .iter()
-            .any(|end| singular.ends_with(end)) =>
-        {
-            singular + "es"
-        }
-        None => singular + "s",
+        format!("{stem}ies")
+    } else if singular == "endpoints" {
+        singular
+    } else if ["s", "x", "ch", "sh"]
+        .iter()
+        .any(|ending| singular.ends_with(ending))
+    {
+        singular + "es"
+    } else {
+        singular + "s"
     }
 }
 
+/// Finds a built-in kind by its group and resource name.
 pub fn by_plural(group: &str, plural: &str) -> Option<BuiltIn> {
     built_in().find(|known| known.group == group && known.plural() == plural)
 }
@@ -253,7 +270,7 @@ pub fn built_in() -> impl Iterator<Item = BuiltIn> {
     })
 }
 
-/// Whether `selector` can only mean built-in kinds that live outside namespaces.
+/// Whether `selector` names a cluster-scoped built-in kind. A wildcard kind does not count.
 pub fn is_cluster_scoped(selector: &KindSelector) -> bool {
     built_in().any(|known| {
         !known.namespaced
@@ -262,8 +279,8 @@ pub fn is_cluster_scoped(selector: &KindSelector) -> bool {
     })
 }
 
-/// The built-in kind that a word which can be no kind stands for, such as `Pod` for `pod` or
-/// `pods`.
+/// Suggests the built-in kind for a word that has the wrong case or is a plural, such as `Pod` for
+/// `pod` or `pods`.
 pub fn meant_kind(word: &str) -> Option<&'static str> {
     if built_in().any(|known| known.kind == word) {
         return None;
@@ -274,7 +291,7 @@ pub fn meant_kind(word: &str) -> Option<&'static str> {
         .map(|known| known.kind)
 }
 
-/// The kinds that hold a Pod template, with the keys that lead to it.
+/// Returns the path of the Pod template in an object of this kind. The path is empty for a Pod.
 pub fn pod_template(kind: &str) -> Option<&'static [&'static str]> {
     match kind {
         "Pod" => Some(&[]),
@@ -284,6 +301,7 @@ pub fn pod_template(kind: &str) -> Option<&'static [&'static str]> {
     }
 }
 
+/// The built-in workload kinds that create Pods from a template.
 pub const POD_CONTROLLERS: [&str; 7] = [
     "DaemonSet",
     "Deployment",
@@ -294,6 +312,7 @@ pub const POD_CONTROLLERS: [&str; 7] = [
     "CronJob",
 ];
 
+/// The fields of a Pod spec that hold containers.
 pub const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 
 #[cfg(test)]
@@ -301,7 +320,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_way_to_write_a_kind() {
+    fn parses_every_form_of_selector() {
         let cases = [
             ("Pod", "* * Pod "),
             ("*", "* * * "),
@@ -328,7 +347,7 @@ mod tests {
     }
 
     #[test]
-    fn pod_rules_see_ephemeral_containers_and_no_other_subresource() {
+    fn pod_selector_matches_ephemeral_containers_and_no_other_subresource() {
         let pods = KindSelector::parse("Pod").unwrap();
         let pod = Gvk::new("v1", "Pod");
         assert!(pods.matches(pod, "") && pods.matches(pod, "ephemeralcontainers"));

@@ -1,13 +1,14 @@
-//! Places inside a document.
+//! Paths to the fields of a document.
 
 use std::fmt::{self, Write};
 
 use serde_json::Value;
 
+/// One segment of a [`FieldPath`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
     Key(String),
-    /// A list item. People know it by its `name`, where it has one.
+    /// A list item. If it has a `name` field, messages show the name instead of the index.
     Item {
         index: usize,
         name: Option<String>,
@@ -21,9 +22,28 @@ impl Step {
             name: item.get("name").and_then(Value::as_str).map(str::to_owned),
         }
     }
+
+    /// Whether two steps select the same child. List items are compared by name if both have one,
+    /// and otherwise by index.
+    fn selects_same(&self, other: &Self) -> bool {
+        let (
+            Self::Item { index, name },
+            Self::Item {
+                index: other_index,
+                name: other_name,
+            },
+        ) = (self, other)
+        else {
+            return self == other;
+        };
+        match (name, other_name) {
+            (Some(name), Some(other_name)) => name == other_name,
+            _ => index == other_index,
+        }
+    }
 }
 
-/// Prints as `spec.containers[app].ports[0]`.
+/// The path from the root of a document to one field. It prints as `spec.containers[app].ports[0]`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct FieldPath(Vec<Step>);
 
@@ -34,24 +54,27 @@ impl FieldPath {
         keys.iter().map(|key| Step::Key((*key).into())).collect()
     }
 
+    /// Returns this path extended by a map key.
     pub fn key(&self, key: &str) -> Self {
-        self.then(Step::Key(key.into()))
+        self.child(Step::Key(key.into()))
     }
 
+    /// Returns this path extended by a list index.
     pub fn index(&self, index: usize) -> Self {
-        self.then(Step::Item { index, name: None })
+        self.child(Step::Item { index, name: None })
     }
 
+    /// Returns this path extended by a list index, and records the `name` of `item` for messages.
     pub fn item(&self, index: usize, item: &Value) -> Self {
-        self.then(Step::item(index, item))
+        self.child(Step::item(index, item))
     }
 
-    fn then(&self, step: Step) -> Self {
+    fn child(&self, step: Step) -> Self {
         self.0.iter().cloned().chain([step]).collect()
     }
 
-    pub fn join(&self, below: &Self) -> Self {
-        self.0.iter().chain(&below.0).cloned().collect()
+    pub fn join(&self, suffix: &Self) -> Self {
+        self.0.iter().chain(&suffix.0).cloned().collect()
     }
 
     pub fn parent(&self) -> Self {
@@ -60,27 +83,18 @@ impl FieldPath {
             .map_or(Self::ROOT, |(_, parent)| Self(parent.to_vec()))
     }
 
-    /// The steps after `above`, if this is at or below it. Items that both have a name go by that.
-    pub fn below(&self, above: &Self) -> Option<&[Step]> {
-        let (head, rest) = self.0.split_at_checked(above.0.len())?;
-        let is_same = |steps| match steps {
-            (
-                &Step::Item {
-                    name: Some(ref left),
-                    ..
-                },
-                &Step::Item {
-                    name: Some(ref right),
-                    ..
-                },
-            ) => left == right,
-            (&Step::Item { index: left, .. }, &Step::Item { index: right, .. }) => left == right,
-            (left, right) => left == right,
-        };
-        head.iter().zip(&above.0).all(is_same).then_some(rest)
+    /// Returns the steps after `prefix`, if this path starts with it. List items are compared by
+    /// name if both have one.
+    pub fn below(&self, prefix: &Self) -> Option<&[Step]> {
+        let (head, rest) = self.0.split_at_checked(prefix.0.len())?;
+        let has_prefix = head
+            .iter()
+            .zip(&prefix.0)
+            .all(|(left, right)| left.selects_same(right));
+        has_prefix.then_some(rest)
     }
 
-    /// What is there in `root`, or null.
+    /// Returns the value at this path in `root`, or null.
     pub fn within<'a>(&self, root: &'a Value) -> &'a Value {
         root.pointer(&self.pointer()).unwrap_or(&crate::NULL)
     }
@@ -93,7 +107,7 @@ impl FieldPath {
         self.0.is_empty()
     }
 
-    /// The RFC 6901 form.
+    /// Formats the path as a JSON Pointer (RFC 6901).
     pub fn pointer(&self) -> String {
         let token = |step: &Step| match step {
             Step::Key(key) => format!("/{}", key.replace('~', "~0").replace('/', "~1")),
@@ -102,7 +116,7 @@ impl FieldPath {
         self.0.iter().map(token).collect()
     }
 
-    /// Kyverno's form, which escapes nothing: `/spec/containers/0/`.
+    /// Formats the path as Kyverno's messages do, without escapes: `/spec/containers/0/`.
     pub fn slashed(&self) -> String {
         let token = |step: &Step| match step {
             Step::Key(key) => format!("{key}/"),
@@ -111,23 +125,23 @@ impl FieldPath {
         format!("/{}", self.0.iter().map(token).collect::<String>())
     }
 
-    /// Where `part`, a reference into `whole`, sits. It goes by address, so an equal value
-    /// elsewhere is no match.
-    pub fn find(whole: &Value, part: &Value) -> Option<Self> {
-        fn search(here: &Value, part: &Value, trail: &Trail) -> Option<FieldPath> {
-            match here {
-                _ if std::ptr::eq(here, part) => Some(trail.path()),
+    /// Returns the path of `target`, which is a reference into `root`. Values are compared by
+    /// address, so an equal value elsewhere does not match.
+    pub fn find(root: &Value, target: &Value) -> Option<Self> {
+        fn search(current: &Value, target: &Value, trail: &Trail) -> Option<FieldPath> {
+            match current {
+                _ if std::ptr::eq(current, target) => Some(trail.path()),
                 Value::Object(map) => map
                     .iter()
-                    .find_map(|(key, value)| search(value, part, &trail.key(key))),
+                    .find_map(|(key, value)| search(value, target, &trail.key(key))),
                 Value::Array(items) => items
                     .iter()
                     .enumerate()
-                    .find_map(|(index, item)| search(item, part, &trail.item(index, item))),
+                    .find_map(|(index, item)| search(item, target, &trail.item(index, item))),
                 _ => None,
             }
         }
-        search(whole, part, &Trail::Root)
+        search(root, target, &Trail::Root)
     }
 }
 
@@ -139,7 +153,7 @@ impl FromIterator<Step> for FieldPath {
 
 impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_plain = |key: &str| {
+        let needs_no_quotes = |key: &str| {
             !key.is_empty()
                 && key
                     .chars()
@@ -147,7 +161,7 @@ impl fmt::Display for FieldPath {
         };
         for (position, step) in self.0.iter().enumerate() {
             match step {
-                Step::Key(key) if is_plain(key) => {
+                Step::Key(key) if needs_no_quotes(key) => {
                     if position > 0 {
                         f.write_char('.')?;
                     }
@@ -164,7 +178,8 @@ impl fmt::Display for FieldPath {
     }
 }
 
-/// A path that lives on the call stack, so that a walk which finds nothing allocates nothing.
+/// A path stored as a linked list on the call stack. A recursive walk passes it down, and allocates
+/// a [`FieldPath`] only when it has something to report.
 #[derive(Clone, Copy)]
 pub enum Trail<'a> {
     Root,
@@ -200,7 +215,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn one_place_in_three_notations() {
+    fn a_path_prints_in_three_notations() {
         let object =
             json!({"spec": {"containers": [{"name": "a", "x": 1}, {"name": "b", "a/b~": 1}]}});
         let path = FieldPath::find(&object, &object["spec"]["containers"][1]["a/b~"]).unwrap();

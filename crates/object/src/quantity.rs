@@ -1,13 +1,16 @@
-//! Kubernetes quantities, such as `500m` or `1.5Gi`, held exactly.
+//! Kubernetes quantities, such as `500m` or `1.5Gi`, with exact arithmetic.
 
 use std::cmp::Ordering;
 use std::fmt;
 
+/// Powers of 1000, starting at 10^-9.
 const DECIMAL_SUFFIXES: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+/// Powers of 1024, starting at 1.
 const BINARY_SUFFIXES: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-/// Kubernetes rounds anything finer than a nano unit up.
-const FINEST: i32 = -9;
+/// The smallest unit is 10^-9. Kubernetes rounds anything more precise up.
+const MIN_EXPONENT: i32 = -9;
 
+/// The style of suffix that a quantity was parsed with, and is printed with: `1k`, `1Ki` or `1e3`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Notation {
     Decimal,
@@ -15,7 +18,8 @@ enum Notation {
     Exponent,
 }
 
-/// `digits × 10^exponent`. Operations that outgrow 38 digits give `None`.
+/// A Kubernetes quantity with the value `digits × 10^exponent`. An operation returns `None` if it
+/// needs more than 38 digits.
 #[derive(Clone, Copy, Debug)]
 pub struct Quantity {
     digits: i128,
@@ -32,53 +36,63 @@ impl Quantity {
 
     pub fn parse(text: &str) -> Option<Self> {
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
-        let end = unsigned
+        let suffix_start = unsigned
             .find(|c: char| !c.is_ascii_digit() && c != '.')
             .unwrap_or(unsigned.len());
-        let (amount, suffix) = unsigned.split_at(end);
+        let (amount, suffix) = unsigned.split_at(suffix_start);
         let (whole, fraction) = amount.split_once('.').unwrap_or((amount, ""));
         if whole.is_empty() && fraction.is_empty() {
             return None;
         }
-        let append =
-            |sum: i128, digit: char| sum.checked_mul(10)?.checked_add(digit.to_digit(10)?.into());
-        let digits = whole.chars().chain(fraction.chars()).try_fold(0, append)?;
-        let digits = if text.starts_with('-') {
-            -digits
-        } else {
-            digits
-        };
-        let place = |suffixes: &[&str]| {
-            suffixes
-                .iter()
-                .position(|known| *known == suffix)
-                .map(|at| at as i32)
-        };
-        let (digits, exponent, notation) = match (place(&DECIMAL_SUFFIXES), place(&BINARY_SUFFIXES))
-        {
-            (Some(place), _) => (digits, FINEST + 3 * place, Notation::Decimal),
-            (_, Some(place)) => (digits.checked_mul(1 << (10 * place))?, 0, Notation::Binary),
-            _ => (
-                digits,
-                suffix.strip_prefix(['e', 'E'])?.parse::<i16>().ok()?.into(),
-                Notation::Exponent,
-            ),
-        };
-        let parsed = Self {
-            digits,
-            exponent: exponent - i32::try_from(fraction.len()).ok()?,
-            notation,
+
+        let mut digits = 0_i128;
+        for digit in whole.chars().chain(fraction.chars()) {
+            digits = digits
+                .checked_mul(10)?
+                .checked_add(digit.to_digit(10)?.into())?;
         }
-        .rounded();
-        // Kubernetes holds a binary fraction at its finest scale, which shows in a quotient.
-        let finest = parsed
-            .digits_at(FINEST)
-            .filter(|_| notation == Notation::Binary && !fraction.is_empty());
-        Some(finest.map_or(parsed, |digits| Self {
+        if text.starts_with('-') {
+            digits = -digits;
+        }
+
+        let mut quantity = Self::with_suffix(digits, suffix)?;
+        quantity.exponent -= i32::try_from(fraction.len()).ok()?;
+        quantity = quantity.round_up_to_nano();
+
+        // Kubernetes stores a fraction with a binary suffix in nano units. That affects the
+        // precision of a division.
+        if quantity.notation == Notation::Binary
+            && !fraction.is_empty()
+            && let Some(digits) = quantity.digits_at_exponent(MIN_EXPONENT)
+        {
+            quantity.digits = digits;
+            quantity.exponent = MIN_EXPONENT;
+        }
+        Some(quantity)
+    }
+
+    /// Scales an integer by a suffix such as `m`, `Gi` or `e3`.
+    fn with_suffix(digits: i128, suffix: &str) -> Option<Self> {
+        if let Some(index) = DECIMAL_SUFFIXES.iter().position(|known| *known == suffix) {
+            return Some(Self {
+                digits,
+                exponent: MIN_EXPONENT + 3 * index as i32,
+                notation: Notation::Decimal,
+            });
+        }
+        if let Some(index) = BINARY_SUFFIXES.iter().position(|known| *known == suffix) {
+            return Some(Self {
+                digits: digits.checked_mul(1 << (10 * index))?,
+                exponent: 0,
+                notation: Notation::Binary,
+            });
+        }
+        let exponent: i16 = suffix.strip_prefix(['e', 'E'])?.parse().ok()?;
+        Some(Self {
             digits,
-            exponent: FINEST,
-            notation,
-        }))
+            exponent: exponent.into(),
+            notation: Notation::Exponent,
+        })
     }
 
     pub fn from_f64(number: f64) -> Option<Self> {
@@ -94,11 +108,12 @@ impl Quantity {
         }
     }
 
+    /// The sum has the notation of `self`, unless `self` is zero.
     pub fn add(self, other: Self) -> Option<Self> {
         let exponent = self.exponent.min(other.exponent);
         let digits = self
-            .digits_at(exponent)?
-            .checked_add(other.digits_at(exponent)?)?;
+            .digits_at_exponent(exponent)?
+            .checked_add(other.digits_at_exponent(exponent)?)?;
         Some(Self {
             digits,
             exponent,
@@ -120,24 +135,22 @@ impl Quantity {
     pub fn multiply(self, other: Self) -> Option<Self> {
         let digits = self.digits.checked_mul(other.digits)?;
         let exponent = self.exponent.checked_add(other.exponent)?;
-        Some(
-            Self {
-                digits,
-                exponent,
-                ..self
-            }
-            .rounded(),
-        )
+        let product = Self {
+            digits,
+            exponent,
+            ..self
+        };
+        Some(product.round_up_to_nano())
     }
 
-    /// Rounds toward zero, at the finer of the two scales.
+    /// The quotient has the smaller of the two exponents, and is rounded toward zero.
     pub fn divide(self, other: Self) -> Option<Self> {
         let exponent = self.exponent.min(other.exponent);
-        let digits = match self.digits_at(exponent + other.exponent) {
+        let digits = match self.digits_at_exponent(exponent + other.exponent) {
             Some(dividend) => dividend.checked_div(other.digits)?,
             None => self
                 .digits
-                .checked_div(other.digits_at(self.exponent - exponent)?)?,
+                .checked_div(other.digits_at_exponent(self.exponent - exponent)?)?,
         };
         Some(Self {
             digits,
@@ -146,7 +159,7 @@ impl Quantity {
         })
     }
 
-    /// Both must be whole numbers.
+    /// Returns `None` unless both quantities are integers.
     pub fn remainder(self, other: Self) -> Option<Self> {
         Some(Self {
             digits: self.whole()?.checked_rem(other.whole()?)?,
@@ -155,12 +168,14 @@ impl Quantity {
         })
     }
 
+    /// Returns the value as an integer, or `None` if it has a fraction or is too large.
     pub fn whole(self) -> Option<i128> {
-        self.reduced().digits_at(0)
+        self.strip_trailing_zeros().digits_at_exponent(0)
     }
 
-    /// The digits of the same amount under a smaller exponent.
-    fn digits_at(self, exponent: i32) -> Option<i128> {
+    /// Returns the digits that express the same value with `exponent`, or `None` if they overflow
+    /// or `exponent` is larger than the current one.
+    fn digits_at_exponent(self, exponent: i32) -> Option<i128> {
         let places = u32::try_from(self.exponent.checked_sub(exponent)?).ok()?;
         if self.digits == 0 {
             Some(0)
@@ -169,19 +184,20 @@ impl Quantity {
         }
     }
 
-    fn rounded(self) -> Self {
-        let Ok(excess @ 1..) = u32::try_from(FINEST.saturating_sub(self.exponent)) else {
+    /// Rounds away from zero to a multiple of 10^-9.
+    fn round_up_to_nano(self) -> Self {
+        let Ok(excess @ 1..) = u32::try_from(MIN_EXPONENT.saturating_sub(self.exponent)) else {
             return self;
         };
         let unit = 10_i128.checked_pow(excess).unwrap_or(i128::MAX);
         Self {
             digits: self.digits / unit + (self.digits % unit).signum(),
-            exponent: FINEST,
+            exponent: MIN_EXPONENT,
             ..self
         }
     }
 
-    fn reduced(mut self) -> Self {
+    fn strip_trailing_zeros(mut self) -> Self {
         if self.digits == 0 {
             self.exponent = 0;
         }
@@ -196,9 +212,12 @@ impl Quantity {
 impl Ord for Quantity {
     fn cmp(&self, other: &Self) -> Ordering {
         let exponent = self.exponent.min(other.exponent);
-        match (self.digits_at(exponent), other.digits_at(exponent)) {
+        match (
+            self.digits_at_exponent(exponent),
+            other.digits_at_exponent(exponent),
+        ) {
             (Some(left), Some(right)) => left.cmp(&right),
-            // The side that overflows is the further from zero.
+            // The side that overflows has the larger magnitude, so its sign decides.
             (None, _) => self.digits.cmp(&0),
             (_, None) => 0.cmp(&other.digits),
         }
@@ -219,35 +238,34 @@ impl PartialEq for Quantity {
 
 impl Eq for Quantity {}
 
-/// The canonical form: no fraction, and the largest suffix that allows.
+/// Prints the canonical form, which has the largest suffix that needs no fraction.
 impl fmt::Display for Quantity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(whole) = self
-            .whole()
-            .filter(|whole| self.notation == Notation::Binary && whole.unsigned_abs() >= 1024)
+        if self.notation == Notation::Binary
+            && let Some(whole) = self.whole()
+            && whole.unsigned_abs() >= 1024
         {
-            let place = (whole.trailing_zeros() as usize / 10).min(BINARY_SUFFIXES.len() - 1);
-            return write!(
-                f,
-                "{}{}",
-                whole >> (10 * place),
-                BINARY_SUFFIXES.get(place).unwrap_or(&"")
-            );
+            let index = (whole.trailing_zeros() as usize / 10).min(BINARY_SUFFIXES.len() - 1);
+            let suffix = BINARY_SUFFIXES.get(index).unwrap_or(&"");
+            return write!(f, "{}{suffix}", whole >> (10 * index));
         }
+
+        // Pad the digits with zeros until the exponent is a multiple of 3.
         let Self {
             digits,
             exponent,
             notation,
-        } = self.reduced();
+        } = self.strip_trailing_zeros();
         let padding = exponent.rem_euclid(3);
         let exponent = exponent - padding;
         write!(f, "{digits}{}", "0".repeat(padding as usize))?;
-        let suffix = usize::try_from(exponent.saturating_sub(FINEST) / 3)
+
+        let suffix = usize::try_from(exponent.saturating_sub(MIN_EXPONENT) / 3)
             .ok()
-            .and_then(|at| DECIMAL_SUFFIXES.get(at));
-        match suffix.filter(|_| notation != Notation::Exponent || exponent == 0) {
-            Some(suffix) => f.write_str(suffix),
-            None => write!(f, "e{exponent}"),
+            .and_then(|index| DECIMAL_SUFFIXES.get(index));
+        match suffix {
+            Some(suffix) if notation != Notation::Exponent || exponent == 0 => f.write_str(suffix),
+            _ => write!(f, "e{exponent}"),
         }
     }
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::{FieldError, FieldPath, Fields, glob};
 
+/// A Kubernetes label selector. An empty selector matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Selector {
@@ -15,6 +16,7 @@ pub struct Selector {
     pub match_expressions: Vec<Requirement>,
 }
 
+/// One entry of `matchExpressions`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Requirement {
@@ -33,147 +35,158 @@ enum Operator {
 }
 
 impl Selector {
-    /// Reads the form that `kubectl -l` takes, as in `app=web,tier notin (db,cache),!old`.
+    /// Parses the syntax of `kubectl -l`, as in `app=web,tier notin (db,cache),!old`.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let mut is_in_list = false;
+        let mut selector = Self::default();
+        if text.trim().is_empty() {
+            return Ok(selector);
+        }
+
+        let mut in_parentheses = false;
         let terms = text.split(|c| {
-            is_in_list = c == '(' || is_in_list && c != ')';
-            c == ',' && !is_in_list
+            in_parentheses = c == '(' || in_parentheses && c != ')';
+            c == ',' && !in_parentheses
         });
-        let requirement = |term: &str| {
-            Requirement::parse(term.trim()).ok_or_else(|| {
+        for term in terms {
+            let requirement = Requirement::parse(term.trim()).ok_or_else(|| {
                 format!(
                     "cannot read `{term}`; write KEY=VALUE, KEY!=VALUE, KEY in (A,B), KEY or !KEY"
                 )
-            })
-        };
-        let match_expressions = terms
-            .filter(|_| !text.trim().is_empty())
-            .map(requirement)
-            .collect::<Result<_, _>>()?;
-        Ok(Self {
-            match_expressions,
-            ..Self::default()
-        })
+            })?;
+            selector.match_expressions.push(requirement);
+        }
+        Ok(selector)
     }
 
     pub fn is_empty(&self) -> bool {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }
 
+    /// Checks that `In` and `NotIn` have values, and that the other operators have none.
     pub fn check(&self, at: &FieldPath) -> Result<(), FieldError> {
-        for (
-            index,
-            Requirement {
-                operator, values, ..
-            },
-        ) in self.match_expressions.iter().enumerate()
-        {
-            let takes_values = matches!(operator, Operator::In | Operator::NotIn);
-            if takes_values == values.is_empty() {
-                let rule = if takes_values {
-                    "needs at least one value"
-                } else {
-                    "takes no values"
-                };
-                return Err(FieldError::new(
-                    &at.key("matchExpressions").index(index),
-                    format!("{operator:?} {rule}"),
-                ));
-            }
+        for (index, requirement) in self.match_expressions.iter().enumerate() {
+            let operator = requirement.operator;
+            let problem = match (operator, requirement.values.as_slice()) {
+                (Operator::In | Operator::NotIn, []) => "needs at least one value",
+                (Operator::Exists | Operator::DoesNotExist, [_, ..]) => "takes no values",
+                _ => continue,
+            };
+            let path = at.key("matchExpressions").index(index);
+            return Err(FieldError::new(&path, format!("{operator:?} {problem}")));
         }
         Ok(())
     }
 
     pub fn matches(&self, labels: &Value) -> bool {
         has_all(&self.match_labels, labels)
-            && self.match_expressions.iter().all(|rule| rule.holds(labels))
+            && self
+                .match_expressions
+                .iter()
+                .all(|requirement| requirement.matches(labels))
     }
 }
 
 impl Requirement {
     fn parse(term: &str) -> Option<Self> {
-        let is_word = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
-        let bare = term.strip_prefix('!').map(str::trim_start);
-        let written = bare.unwrap_or(term);
-        let (key, rest) = written.split_at(written.find(|c| !is_word(c)).unwrap_or(written.len()));
-        let rest = rest.trim_start();
-        let listed = |word: &str| {
-            rest.strip_prefix(word)?
-                .trim_start()
-                .strip_prefix('(')?
-                .strip_suffix(')')
+        let is_negated = term.starts_with('!');
+        let term = term.strip_prefix('!').map_or(term, str::trim_start);
+        let key_end = term.find(|c| !is_label_char(c)).unwrap_or(term.len());
+        let (key, rest) = term.split_at(key_end);
+        if key.is_empty() {
+            return None;
+        }
+
+        let (operator, values) = match (is_negated, rest.trim_start()) {
+            (true, "") => (Operator::DoesNotExist, Vec::new()),
+            (true, _) => return None,
+            (false, "") => (Operator::Exists, Vec::new()),
+            (false, comparison) => {
+                let (operator, list) = split_comparison(comparison)?;
+                (
+                    operator,
+                    list.split(',')
+                        .map(|value| value.trim().to_owned())
+                        .collect(),
+                )
+            }
         };
-        let (operator, values) = match (bare, rest) {
-            (Some(_), "") => (Operator::DoesNotExist, None),
-            (Some(_), _) => return None,
-            (None, "") => (Operator::Exists, None),
-            (None, _) => match rest.strip_prefix("!=").or_else(|| listed("notin")) {
-                Some(values) => (Operator::NotIn, Some(values)),
-                None => (
-                    Operator::In,
-                    Some(
-                        rest.strip_prefix("==")
-                            .or(rest.strip_prefix('='))
-                            .or(listed("in"))?,
-                    ),
-                ),
-            },
-        };
-        let values: Vec<String> = values
-            .iter()
-            .flat_map(|list| list.split(','))
-            .map(|it| it.trim().into())
-            .collect();
-        let is_sound = !key.is_empty() && values.iter().all(|value| value.chars().all(is_word));
-        is_sound.then(|| Self {
+        if !values.iter().all(|value| value.chars().all(is_label_char)) {
+            return None;
+        }
+        Some(Self {
             key: key.into(),
             operator,
             values,
         })
     }
 
-    fn holds(&self, labels: &Value) -> bool {
+    fn matches(&self, labels: &Value) -> bool {
         let label = labels.get(&self.key);
-        let listed = || label.is_some_and(|label| self.values.iter().any(|value| label == value));
+        let is_listed =
+            || label.is_some_and(|label| self.values.iter().any(|value| label == value));
         match self.operator {
-            Operator::In => listed(),
-            Operator::NotIn => !listed(),
+            Operator::In => is_listed(),
+            Operator::NotIn => !is_listed(),
             Operator::Exists => label.is_some(),
             Operator::DoesNotExist => label.is_none(),
         }
     }
 }
 
-/// Prints in the form that [`Selector::parse`] reads.
+fn is_label_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "-_./".contains(c)
+}
+
+/// Splits the text after a key, such as `!=a` or `in (a,b)`, into its operator and its
+/// comma-separated values.
+fn split_comparison(text: &str) -> Option<(Operator, &str)> {
+    let list_after = |keyword: &str| {
+        text.strip_prefix(keyword)?
+            .trim_start()
+            .strip_prefix('(')?
+            .strip_suffix(')')
+    };
+    if let Some(values) = text.strip_prefix("!=").or_else(|| list_after("notin")) {
+        return Some((Operator::NotIn, values));
+    }
+    let values = text
+        .strip_prefix("==")
+        .or_else(|| text.strip_prefix('='))
+        .or_else(|| list_after("in"))?;
+    Some((Operator::In, values))
+}
+
+/// Prints in the syntax that [`Selector::parse`] accepts.
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let labels = self
             .match_labels
             .iter()
             .map(|(key, value)| format!("{key}={value}"));
-        let expressions = self.match_expressions.iter().map(
-            |Requirement {
-                 key,
-                 operator,
-                 values,
-             }| match operator {
-                Operator::In => format!("{key} in ({})", values.join(",")),
-                Operator::NotIn => format!("{key} notin ({})", values.join(",")),
-                Operator::Exists => key.clone(),
-                Operator::DoesNotExist => format!("!{key}"),
-            },
-        );
+        let expressions = self.match_expressions.iter().map(Requirement::to_string);
         f.write_str(&labels.chain(expressions).collect::<Vec<_>>().join(","))
     }
 }
 
-/// Whether each pair of wildcards matches some entry of a label or annotation map.
-pub fn has_all(wanted: &BTreeMap<String, String>, found: &Value) -> bool {
-    wanted.iter().all(|(key, value)| {
-        found
-            .entries(&[])
-            .any(|found| glob::matches(key, found.0) && glob::matches(value, found.1.text(&[])))
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = &self.key;
+        match self.operator {
+            Operator::In => write!(f, "{key} in ({})", self.values.join(",")),
+            Operator::NotIn => write!(f, "{key} notin ({})", self.values.join(",")),
+            Operator::Exists => f.write_str(key),
+            Operator::DoesNotExist => write!(f, "!{key}"),
+        }
+    }
+}
+
+/// Whether every entry of `patterns` matches some entry of `actual`, a map of labels or
+/// annotations. Both keys and values may contain wildcards.
+pub fn has_all(patterns: &BTreeMap<String, String>, actual: &Value) -> bool {
+    patterns.iter().all(|(key_glob, value_glob)| {
+        actual.entries(&[]).any(|(key, value)| {
+            glob::matches(key_glob, key) && glob::matches(value_glob, value.text(&[]))
+        })
     })
 }
 
@@ -187,7 +200,10 @@ mod tests {
     fn labels_and_expressions_must_all_hold() {
         let selector: Selector = serde_json::from_value(json!({
             "matchLabels": {"team*": "pay-?"},
-            "matchExpressions": [{"key": "tier", "operator": "NotIn", "values": ["db"]}, {"key": "old", "operator": "DoesNotExist"}],
+            "matchExpressions": [
+                {"key": "tier", "operator": "NotIn", "values": ["db"]},
+                {"key": "old", "operator": "DoesNotExist"},
+            ],
         }))
         .unwrap();
         assert!(selector.matches(&json!({"team-a": "pay-1"})));
@@ -197,7 +213,7 @@ mod tests {
     }
 
     #[test]
-    fn the_text_form() {
+    fn parses_and_prints_kubectl_syntax() {
         let selector =
             Selector::parse("a=1, b == 2,c!=3,d in (4, 5),e notin(6),x.io/f, !g").unwrap();
         assert_eq!(

@@ -1,4 +1,4 @@
-//! Kyverno's label that says when an object is to go.
+//! Kyverno's TTL label, which says when an object should be deleted.
 
 use jiff::civil::{Date, DateTime};
 use jiff::tz::Offset;
@@ -10,7 +10,7 @@ use crate::go::duration::Duration;
 
 pub const LABEL: &str = "cleanup.kyverno.io/ttl";
 
-/// `None` without a label that can be read.
+/// Returns the time at which `object` expires, or `None` if it has no valid TTL label.
 pub fn expiry(object: &Value) -> Option<Timestamp> {
     parse(
         object.labels().get(LABEL)?.as_str()?,
@@ -18,28 +18,37 @@ pub fn expiry(object: &Value) -> Option<Timestamp> {
     )
 }
 
-/// A moment in UTC, a day, or a duration from the object's creation.
+/// Converts the label's value to an expiry time. The value is a UTC time, a date, or a duration
+/// counted from `created`.
 pub fn parse(ttl: &str, created: Option<Timestamp>) -> Option<Timestamp> {
-    let moment = DateTime::strptime("%Y-%m-%dT%H%M%SZ", ttl);
-    if let Ok(moment) = moment.or_else(|_| Date::strptime("%F", ttl).map(DateTime::from)) {
-        return Offset::UTC.to_timestamp(moment).ok();
+    let absolute = DateTime::strptime("%Y-%m-%dT%H%M%SZ", ttl)
+        .or_else(|_| Date::strptime("%F", ttl).map(DateTime::from));
+    if let Ok(time) = absolute {
+        return Offset::UTC.to_timestamp(time).ok();
     }
-    let mut rest = Some(ttl).filter(|it| !it.is_empty())?;
+    let lifetime = parse_lifetime(ttl)?;
+    created?.checked_add(lifetime).ok()
+}
+
+/// Parses a Go duration that may start with weeks and days, such as `1w2d3h`.
+fn parse_lifetime(text: &str) -> Option<SignedDuration> {
+    if text.is_empty() {
+        return None;
+    }
+    let mut rest = text;
     let mut lifetime = SignedDuration::ZERO;
-    for (unit, hours) in [('w', 7 * 24), ('d', 24)] {
-        if let Some((count, after)) = rest.split_once(unit) {
-            let part = SignedDuration::from_nanos(Duration::parse(&format!("{count}h"))?.0);
-            (rest, lifetime) = (after, lifetime + part.checked_mul(hours)?);
+    for (unit, hours_per_unit) in [('w', 7 * 24), ('d', 24)] {
+        if let Some((count, tail)) = rest.split_once(unit) {
+            // Go has no such units, so the count is parsed as hours and then scaled.
+            let hours = SignedDuration::from_nanos(Duration::parse(&format!("{count}h"))?.0);
+            lifetime += hours.checked_mul(hours_per_unit)?;
+            rest = tail;
         }
     }
-    let nanoseconds = if rest.is_empty() {
-        0
-    } else {
-        Duration::parse(rest)?.0
-    };
-    created?
-        .checked_add(lifetime + SignedDuration::from_nanos(nanoseconds))
-        .ok()
+    if !rest.is_empty() {
+        lifetime += SignedDuration::from_nanos(Duration::parse(rest)?.0);
+    }
+    Some(lifetime)
 }
 
 #[cfg(test)]
@@ -47,8 +56,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_is_a_lifetime_a_moment_or_a_day() {
-        let ends = |ttl| parse(ttl, "2030-01-01T00:00:00Z".parse().ok()).map(|end| end.to_string());
+    fn a_ttl_is_a_duration_a_time_or_a_date() {
+        let expiry_of =
+            |ttl| parse(ttl, "2030-01-01T00:00:00Z".parse().ok()).map(|end| end.to_string());
         for (ttl, end) in [
             ("90s", "2030-01-01T00:01:30Z"),
             ("1.5d", "2030-01-02T12:00:00Z"),
@@ -56,9 +66,9 @@ mod tests {
             ("2031-02-03", "2031-02-03T00:00:00Z"),
             ("2031-02-03T235900Z", "2031-02-03T23:59:00Z"),
         ] {
-            assert_eq!(ends(ttl).as_deref(), Some(end), "{ttl}");
+            assert_eq!(expiry_of(ttl).as_deref(), Some(end), "{ttl}");
         }
-        for junk in [
+        for invalid in [
             "",
             "d",
             "10",
@@ -67,7 +77,7 @@ mod tests {
             "2031-02-30",
             "99999999999w",
         ] {
-            assert_eq!(ends(junk), None, "{junk}");
+            assert_eq!(expiry_of(invalid), None, "{invalid}");
         }
     }
 }

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
+/// One second, in nanoseconds.
 pub const SECOND: i64 = 1_000_000_000;
+/// Each unit with its length in nanoseconds. Go accepts both the micro sign and the Greek mu.
 const UNITS: [(&str, i64); 8] = [
     ("ns", 1),
     ("us", 1_000),
@@ -14,22 +16,24 @@ const UNITS: [(&str, i64); 8] = [
     ("h", 3600 * SECOND),
 ];
 
+/// Go's `time.Duration`: a signed number of nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Duration(pub i64);
 
 impl Duration {
+    /// Parses a duration like Go's `time.ParseDuration`.
     pub fn parse(text: &str) -> Option<Self> {
         let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
         if rest == "0" {
             return Some(Self(0));
         }
-        let in_number = |c: char| c.is_ascii_digit() || c == '.';
+        let is_number_char = |c: char| c.is_ascii_digit() || c == '.';
         let mut total = 0_i64;
         loop {
-            let (amount, tail) = rest.split_at(rest.find(|c| !in_number(c))?);
-            let (unit, tail) = tail.split_at(tail.find(in_number).unwrap_or(tail.len()));
+            let (amount, tail) = rest.split_at(rest.find(|c| !is_number_char(c))?);
+            let (unit, tail) = tail.split_at(tail.find(is_number_char).unwrap_or(tail.len()));
             let (_, nanoseconds) = UNITS.iter().find(|(name, _)| *name == unit)?;
-            total = total.checked_add(scaled(amount, *nanoseconds)?)?;
+            total = total.checked_add(to_nanoseconds(amount, *nanoseconds)?)?;
             rest = tail;
             if rest.is_empty() {
                 return Some(Self(if text.starts_with('-') { -total } else { total }));
@@ -46,7 +50,8 @@ impl Duration {
     }
 }
 
-fn scaled(amount: &str, unit: i64) -> Option<i64> {
+/// Converts a decimal `amount`, such as `1.5`, of a unit that is `unit` nanoseconds long.
+fn to_nanoseconds(amount: &str, unit: i64) -> Option<i64> {
     let (whole, fraction) = amount.split_once('.').unwrap_or((amount, ""));
     if whole.is_empty() && fraction.is_empty() {
         return None;
@@ -66,18 +71,16 @@ fn scaled(amount: &str, unit: i64) -> Option<i64> {
         .checked_add((fraction * unit as f64).round() as i64)
 }
 
+/// Formats `amount / 10^places` without trailing zeros.
+fn decimal(amount: u64, places: u32) -> String {
+    let unit = 10_u64.pow(places);
+    let width = places as usize;
+    let text = format!("{}.{:0width$}", amount / unit, amount % unit);
+    text.trim_end_matches('0').trim_end_matches('.').to_owned()
+}
+
 impl fmt::Display for Duration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let decimal = |amount: u64, digits: u32| {
-            let unit = 10_u64.pow(digits);
-            let text = format!(
-                "{}.{:0width$}",
-                amount / unit,
-                amount % unit,
-                width = digits as usize
-            );
-            text.trim_end_matches('0').trim_end_matches('.').to_owned()
-        };
         let sign = if self.0 < 0 { "-" } else { "" };
         let total = self.0.unsigned_abs();
         let minute = 60 * SECOND.unsigned_abs();

@@ -1,6 +1,9 @@
-//! Formats of Go's standard library that appear in objects and policies. They must agree with Go
-//! exactly, so no Rust crate can stand in for them.
+//! Formats from Go's standard library that appear in objects and policies.
+//!
+//! They must match Go's behaviour exactly, which rules out the usual Rust crates. The modules are
+//! independent of each other: each takes text in one format and parses or normalizes it.
 
 pub mod duration;
+pub(crate) mod path;
 pub mod regexp;
 pub mod time;

@@ -1,5 +1,5 @@
-//! Times read by a Go layout, which is the moment `Mon Jan 2 15:04:05 MST 2006` written the wanted
-//! way.
+//! Parses times with Go layouts. A layout shows the format by example, using the reference time
+//! `Mon Jan 2 15:04:05 MST 2006`.
 
 use std::fmt;
 
@@ -32,12 +32,14 @@ const DAYS: [&str; 7] = [
     "Saturday",
     "Sunday",
 ];
-/// Longer elements before those that they start with.
+/// The placeholders of a layout. The first match is used, so an element must come before any
+/// element that is a prefix of it.
 const ELEMENTS: [&str; 26] = [
     "January", "Jan", "Monday", "Mon", "MST", "2006", "01", "02", "03", "04", "05", "06", "15",
     "_2", "1", "2", "3", "4", "5", "PM", "pm", "Z07:00", "Z0700", "-07:00", "-0700", "-07",
 ];
 
+/// An instant, with the UTC offset that it is displayed in.
 #[derive(Clone, Copy)]
 pub struct Time {
     pub instant: Timestamp,
@@ -45,181 +47,214 @@ pub struct Time {
 }
 
 impl Time {
+    /// Parses `text` like Go's `time.Parse`.
     pub fn parse(mut layout: &str, text: &str) -> Option<Self> {
-        let mut reader = Reader {
+        let mut parser = Parser {
             rest: text,
-            date: [0, 1, 1],
-            clock: [0; 4],
-            offset: 0,
-            is_afternoon: None,
+            month: 1,
+            day: 1,
+            ..Parser::default()
         };
-        while !layout.is_empty() {
-            layout = match ELEMENTS
-                .iter()
-                .find_map(|element| Some((element, layout.strip_prefix(element)?)))
-            {
-                Some((&element, rest)) => {
-                    reader.element(element)?;
-                    // A fraction is read with the seconds, whether or not the layout shows one.
-                    let fraction = rest
-                        .strip_prefix(['.', ','])
-                        .filter(|tail| element.ends_with('5') && tail.starts_with(['0', '9']));
-                    fraction.map_or(rest, |tail| tail.trim_start_matches(['0', '9']))
-                }
-                None => {
-                    let literal = layout.chars().next()?;
-                    reader.rest = reader.rest.strip_prefix(literal)?;
-                    layout.strip_prefix(literal)?
-                }
-            };
+        while let Some(next) = layout.chars().next() {
+            if let Some((element, rest)) = split_element(layout) {
+                parser.read_element(element)?;
+                layout = rest;
+            } else {
+                parser.rest = parser.rest.strip_prefix(next)?;
+                layout = layout.strip_prefix(next)?;
+            }
         }
-        reader.finish()
+        parser.finish()
     }
 
+    /// Returns the date and wall-clock time at this time's offset.
     pub fn local(self) -> DateTime {
         self.offset.to_datetime(self.instant)
     }
 }
 
-/// RFC 3339, in whole seconds.
+/// Prints RFC 3339, in whole seconds.
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:.0}", self.local())?;
-        match self.offset.seconds() / 60 {
-            0 => f.write_str("Z"),
-            minutes => {
-                write!(
-                    f,
-                    "{}{:02}:{:02}",
-                    if minutes < 0 { '-' } else { '+' },
-                    minutes.abs() / 60,
-                    minutes.abs() % 60
-                )
-            }
+        let minutes = self.offset.seconds() / 60;
+        if minutes == 0 {
+            return f.write_str("Z");
         }
+        let sign = if minutes < 0 { '-' } else { '+' };
+        write!(
+            f,
+            "{sign}{:02}:{:02}",
+            minutes.abs() / 60,
+            minutes.abs() % 60
+        )
     }
 }
 
-struct Reader<'a> {
-    rest: &'a str,
-    /// Year, month, day.
-    date: [i32; 3],
-    /// Hour, minute, second, nanosecond.
-    clock: [i32; 4],
-    offset: i32,
-    is_afternoon: Option<bool>,
+/// Splits off the element that `layout` starts with, if any.
+fn split_element(layout: &str) -> Option<(&'static str, &str)> {
+    let (element, rest) = ELEMENTS
+        .into_iter()
+        .find_map(|element| Some((element, layout.strip_prefix(element)?)))?;
+
+    // A fraction is always parsed with the seconds, so skip a `.000` or `.999` in the layout.
+    if element.ends_with('5')
+        && let Some(fraction) = rest.strip_prefix(['.', ','])
+        && fraction.starts_with(['0', '9'])
+    {
+        return Some((element, fraction.trim_start_matches(['0', '9'])));
+    }
+    Some((element, rest))
 }
 
-impl Reader<'_> {
-    fn element(&mut self, element: &str) -> Option<()> {
+/// The text that remains to be parsed, and the fields that have been read so far.
+#[derive(Default)]
+struct Parser<'a> {
+    rest: &'a str,
+    year: i32,
+    month: i32,
+    day: i32,
+    hour: i32,
+    minute: i32,
+    second: i32,
+    nanosecond: i32,
+    offset_seconds: i32,
+    /// `None` unless the layout has AM or PM.
+    is_pm: Option<bool>,
+}
+
+impl Parser<'_> {
+    /// Consumes the text for one layout element. Returns `None` if the text does not match.
+    fn read_element(&mut self, element: &str) -> Option<()> {
         match element {
-            "2006" => self.date[0] = self.digits(4, 4)?,
+            "2006" => self.year = self.read_number(4, 4)?,
             "06" => {
-                self.date[0] = self
-                    .digits(2, 2)
-                    .map(|year| year + if year >= 69 { 1900 } else { 2000 })?
+                let year = self.read_number(2, 2)?;
+                self.year = year + if year >= 69 { 1900 } else { 2000 };
             }
-            "January" | "Jan" => self.date[1] = self.word(&MONTHS, element.len() == 3)? + 1,
-            "01" | "1" => self.date[1] = self.digits(element.len(), 2)?,
-            "Monday" | "Mon" => drop(self.word(&DAYS, element.len() == 3)?),
-            "02" | "2" => self.date[2] = self.digits(element.len(), 2)?,
+            "January" => self.month = self.read_word(MONTHS)? + 1,
+            "Jan" => self.month = self.read_word(MONTHS.map(abbreviate))? + 1,
+            "01" | "1" => self.month = self.read_number(element.len(), 2)?,
+            "Monday" => {
+                self.read_word(DAYS)?;
+            }
+            "Mon" => {
+                self.read_word(DAYS.map(abbreviate))?;
+            }
+            "02" | "2" => self.day = self.read_number(element.len(), 2)?,
             "_2" => {
                 self.rest = self.rest.trim_start_matches(' ');
-                self.date[2] = self.digits(1, 2)?;
+                self.day = self.read_number(1, 2)?;
             }
-            "15" | "3" => self.clock[0] = self.digits(1, 2)?,
-            "03" => self.clock[0] = self.digits(2, 2)?,
-            "04" | "4" => self.clock[1] = self.digits(element.len(), 2)?,
+            "15" | "3" => self.hour = self.read_number(1, 2)?,
+            "03" => self.hour = self.read_number(2, 2)?,
+            "04" | "4" => self.minute = self.read_number(element.len(), 2)?,
             "05" | "5" => {
-                (self.clock[2], self.clock[3]) = (self.digits(element.len(), 2)?, self.fraction())
+                self.second = self.read_number(element.len(), 2)?;
+                self.nanosecond = self.read_nanoseconds();
             }
-            "PM" | "pm" => self.is_afternoon = Some(self.word(&["AM", "PM"], false)? == 1),
-            // Go, too, takes a zone's name that it does not know for UTC.
+            "PM" | "pm" => self.is_pm = Some(self.read_word(["AM", "PM"])? == 1),
+            // The zone's name is skipped. Go also treats an unknown zone name as UTC.
             "MST" => {
-                self.rest = self
-                    .rest
-                    .strip_prefix(char::is_uppercase)?
-                    .trim_start_matches(char::is_uppercase)
+                let rest = self.rest.strip_prefix(char::is_uppercase)?;
+                self.rest = rest.trim_start_matches(char::is_uppercase);
             }
             zone if zone.starts_with('Z') && self.rest.starts_with('Z') => {
-                self.rest = self.rest.strip_prefix('Z')?
+                self.rest = self.rest.strip_prefix('Z')?;
             }
-            zone => self.offset = self.zone(zone)?,
+            zone => self.offset_seconds = self.read_offset_seconds(zone)?,
         }
         Some(())
     }
 
-    fn digits(&mut self, fewest: usize, most: usize) -> Option<i32> {
+    fn read_number(&mut self, min_digits: usize, max_digits: usize) -> Option<i32> {
         let count = self
             .rest
             .bytes()
-            .take(most)
+            .take(max_digits)
             .take_while(u8::is_ascii_digit)
             .count();
+        if count < min_digits {
+            return None;
+        }
         let (digits, rest) = self.rest.split_at(count);
         self.rest = rest;
-        digits.parse().ok().filter(|_| count >= fewest)
+        digits.parse().ok()
     }
 
-    fn word(&mut self, words: &[&str], is_short: bool) -> Option<i32> {
-        words.iter().zip(0..).find_map(|(word, index)| {
-            let word = word.get(..3).filter(|_| is_short).unwrap_or(word);
-            let (found, rest) = self.rest.split_at_checked(word.len())?;
-            found
-                .eq_ignore_ascii_case(word)
-                .then(|| self.rest = rest)
-                .map(|()| index)
-        })
+    /// Consumes one of `words`, ignoring case, and returns its index.
+    fn read_word(&mut self, words: impl IntoIterator<Item = &'static str>) -> Option<i32> {
+        for (index, word) in (0..).zip(words) {
+            if let Some((start, rest)) = self.rest.split_at_checked(word.len())
+                && start.eq_ignore_ascii_case(word)
+            {
+                self.rest = rest;
+                return Some(index);
+            }
+        }
+        None
     }
 
-    fn fraction(&mut self) -> i32 {
-        let Some(tail) = self
-            .rest
-            .strip_prefix(['.', ','])
-            .filter(|tail| tail.starts_with(|c: char| c.is_ascii_digit()))
-        else {
+    /// Consumes a fraction of a second, if there is one.
+    fn read_nanoseconds(&mut self) -> i32 {
+        let Some(fraction) = self.rest.strip_prefix(['.', ',']) else {
             return 0;
         };
-        let (digits, rest) = tail.split_at(tail.bytes().take_while(u8::is_ascii_digit).count());
+        let count = fraction.bytes().take_while(u8::is_ascii_digit).count();
+        if count == 0 {
+            return 0;
+        }
+        let (digits, rest) = fraction.split_at(count);
         self.rest = rest;
+        // Pad or truncate to nine digits.
         format!("{digits:0<9.9}").parse().unwrap_or(0)
     }
 
-    fn zone(&mut self, element: &str) -> Option<i32> {
-        let sign = 1 - 2 * self.word(&["+", "-"], false)?;
-        let hours = self.digits(2, 2)?;
+    fn read_offset_seconds(&mut self, element: &str) -> Option<i32> {
+        let is_negative = self.read_word(["+", "-"])? == 1;
+        let hours = self.read_number(2, 2)?;
         if element.contains(':') {
-            self.word(&[":"], false)?;
+            self.read_word([":"])?;
         }
-        let minutes = if element.len() > 3 {
-            self.digits(2, 2)?
-        } else {
+        let minutes = if element == "-07" {
             0
+        } else {
+            self.read_number(2, 2)?
         };
-        Some(sign * (hours * 60 + minutes) * 60)
+        let seconds = (hours * 60 + minutes) * 60;
+        Some(if is_negative { -seconds } else { seconds })
     }
 
+    /// Returns `None` if text is left over or a field is out of range.
     fn finish(self) -> Option<Time> {
-        let [year, month, day] = self.date;
-        let [hour, minute, second, nanosecond] = self.clock;
-        let hour = self.is_afternoon.map_or(hour, |is_afternoon| {
-            hour % 12 + if is_afternoon { 12 } else { 0 }
-        });
-        // Each was read from at most two digits, or four for the year.
+        if !self.rest.is_empty() {
+            return None;
+        }
+        let hour = match self.is_pm {
+            None => self.hour,
+            Some(false) => self.hour % 12,
+            Some(true) => self.hour % 12 + 12,
+        };
+        // The casts are lossless: the year has at most four digits, and the others at most two.
         let local = DateTime::new(
-            year as i16,
-            month as i8,
-            day as i8,
+            self.year as i16,
+            self.month as i8,
+            self.day as i8,
             hour as i8,
-            minute as i8,
-            second as i8,
-            nanosecond,
+            self.minute as i8,
+            self.second as i8,
+            self.nanosecond,
         )
         .ok()?;
-        let offset = Offset::from_seconds(self.offset).ok()?;
-        self.rest.is_empty().then_some(Time {
+        let offset = Offset::from_seconds(self.offset_seconds).ok()?;
+        Some(Time {
             instant: offset.to_timestamp(local).ok()?,
             offset,
         })
     }
+}
+
+/// Shortens the name of a month or weekday to three letters.
+fn abbreviate(name: &str) -> &str {
+    name.get(..3).unwrap_or(name)
 }

@@ -1,4 +1,9 @@
-//! YAML in and out, read as `kubectl` reads it. JSON is a subset.
+//! Parses YAML as `kubectl` does, and writes it as Go's libraries do. JSON is valid input.
+//!
+//! [`split`] cuts a stream into documents. Each document is first tried with the fast parser in
+//! `simple.rs`. If that declines, `scalars.rs` quotes the strings that serde would misread, and
+//! `serde_saphyr` parses the result. `locate.rs` finds the line of a field for messages, and
+//! `write.rs` turns a value back into YAML.
 
 mod locate;
 mod scalars;
@@ -9,10 +14,11 @@ use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
 pub use self::locate::Outline;
-pub use self::scalars::plain as plain_scalars;
+pub use self::scalars::plain_scalars;
 pub use self::write::{write, write_unfolded};
 use crate::{MAX_DEPTH, json};
 
+/// A YAML syntax error, with its line in the stream.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct SyntaxError {
@@ -20,13 +26,22 @@ pub struct SyntaxError {
     pub message: String,
 }
 
-/// What a key that appears twice in one map means.
+/// How to handle a key that appears twice in one map.
 #[derive(Clone, Copy)]
 pub enum Repeats {
-    /// As for `kubectl`.
+    /// Keeps the last value, as `kubectl` does.
     LastWins,
-    /// For policies, where the lost entry may be a check.
+    /// Fails. This is used for policies, where a dropped entry could silently disable a check.
     Refused,
+}
+
+/// Which unquoted words are booleans.
+#[derive(Clone, Copy, PartialEq)]
+enum Booleans {
+    /// `yes`, `no`, `on` and `off` are booleans too, as in YAML 1.1.
+    Yaml11,
+    /// Only `true` and `false` are booleans.
+    Strict,
 }
 
 /// One document of a stream, not yet parsed.
@@ -37,21 +52,21 @@ pub struct Document<'a> {
     pub first_line: usize,
 }
 
-/// Cuts a stream at its `---` lines, which end a document wherever they stand.
+/// Splits a stream at its `---` lines. Such a line ends a document wherever it appears, unless it
+/// follows a `%` directive.
 pub fn split(stream: &str) -> Vec<Document<'_>> {
     let mut documents = Vec::new();
     let mut rest = stream;
     let mut first_line = 1;
     let mut length = 0;
     let mut after_directive = false;
-    for (line, number) in stream.split_inclusive('\n').zip(1..) {
-        let is_marker = line
-            .strip_prefix("---")
-            .is_some_and(|tail| tail.chars().next().is_none_or(char::is_whitespace));
-        if is_marker && !after_directive {
+    for (line, line_number) in stream.split_inclusive('\n').zip(1..) {
+        if is_document_marker(line) && !after_directive {
             let (text, tail) = rest.split_at(length);
             documents.push(Document { text, first_line });
-            (rest, first_line, length) = (tail, number, 0);
+            rest = tail;
+            first_line = line_number;
+            length = 0;
         }
         after_directive = line.starts_with('%');
         length += line.len();
@@ -63,11 +78,16 @@ pub fn split(stream: &str) -> Vec<Document<'_>> {
     documents
 }
 
-/// The one document that Go's `yaml.Unmarshal` reads of a stream.
+fn is_document_marker(line: &str) -> bool {
+    line.strip_prefix("---")
+        .is_some_and(|tail| tail.chars().next().is_none_or(char::is_whitespace))
+}
+
+/// Returns the first document of a stream, which is the only one that Go's `yaml.Unmarshal` reads.
 pub fn first(stream: &str) -> Document<'_> {
     let has_content = |line: &str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
     match *split(stream).as_slice() {
-        // Comments before the first `---` are no document.
+        // Comments before the first `---` do not count as a document.
         [preamble, document, ..] if !preamble.text.lines().any(has_content) => document,
         [document, ..] => document,
         [] => Document {
@@ -78,26 +98,34 @@ pub fn first(stream: &str) -> Document<'_> {
 }
 
 impl Document<'_> {
-    /// An empty document is null.
-    pub fn parse(&self, repeats: Repeats) -> Result<Value, SyntaxError> {
-        self.parse_with(repeats, false)
+    /// Parses the document as `kubectl` does. An empty document is null.
+    pub fn parse(&self, duplicates: Repeats) -> Result<Value, SyntaxError> {
+        self.parse_with(duplicates, Booleans::Yaml11)
     }
 
-    /// As kustomize reads objects: `yes`, `no`, `on` and `off` are words.
+    /// Parses the document as kustomize does: duplicate keys are errors, and `yes`, `no`, `on` and
+    /// `off` are strings.
     pub fn parse_strictly(&self) -> Result<Value, SyntaxError> {
-        self.parse_with(Repeats::Refused, true)
+        self.parse_with(Repeats::Refused, Booleans::Strict)
     }
 
-    /// As `yaml.v3` reads what a template has rendered: `yes`, `no`, `on` and `off` are words.
+    /// Parses the output of a template as `yaml.v3` does: `yes`, `no`, `on` and `off` are strings.
     pub fn parse_rendered(&self) -> Result<Value, SyntaxError> {
-        self.parse_with(Repeats::LastWins, true)
+        self.parse_with(Repeats::LastWins, Booleans::Strict)
     }
 
-    fn parse_with(&self, repeats: Repeats, strict_booleans: bool) -> Result<Value, SyntaxError> {
-        simple::parse(self.text).map_or_else(|| self.parse_in_full(repeats, strict_booleans), Ok)
+    fn parse_with(&self, duplicates: Repeats, booleans: Booleans) -> Result<Value, SyntaxError> {
+        match simple::parse(self.text) {
+            Some(value) => Ok(value),
+            None => self.parse_with_serde(duplicates, booleans),
+        }
     }
 
-    fn parse_in_full(&self, repeats: Repeats, strict_booleans: bool) -> Result<Value, SyntaxError> {
+    fn parse_with_serde(
+        &self,
+        duplicates: Repeats,
+        booleans: Booleans,
+    ) -> Result<Value, SyntaxError> {
         // Aliases keep their default limits, so the size of the text bounds the work.
         let options = serde_saphyr::options! {
             budget: serde_saphyr::budget! {
@@ -108,43 +136,42 @@ impl Document<'_> {
                 max_total_scalar_bytes: self.text.len().max(64 << 20),
                 enforce_alias_anchor_ratio: false,
             },
-            duplicate_keys: match repeats {
+            duplicate_keys: match duplicates {
                 Repeats::LastWins => DuplicateKeyPolicy::LastWins,
                 Repeats::Refused => DuplicateKeyPolicy::Error,
             },
             legacy_octal_numbers: true,
-            strict_booleans: strict_booleans,
+            strict_booleans: booleans == Booleans::Strict,
             non_finite_float_policy: NonFiniteFloatPolicy::AsString,
             emit_comments: false,
             with_snippet: false,
         };
         let text = scalars::quote_strings(self.text);
         let mut value = serde_saphyr::from_str_with_options(&text, options)
-            .map_err(|error| self.explain(&error))?;
-        settle_numbers(&mut value);
+            .map_err(|error| self.syntax_error(&error))?;
+        normalize_numbers(&mut value);
         Ok(value)
     }
 
-    fn explain(&self, error: &serde_saphyr::Error) -> SyntaxError {
-        let line = error
+    fn syntax_error(&self, error: &serde_saphyr::Error) -> SyntaxError {
+        let line_index = error
             .location()
             .map_or(0, |location| location.line().saturating_sub(1) as usize);
-        let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        // The parser counts lines from the start of this document, not of the file.
-        let mut message = message
-            .rsplit_once(" at line ")
-            .map_or(message.as_str(), |(cause, _)| cause)
-            .to_owned();
-        if self
-            .text
-            .lines()
-            .nth(line)
-            .is_some_and(|line| line.contains(": {{") || line.contains("- {{"))
-        {
+
+        // Remove the parser's own line number, which counts from the start of this document and not
+        // of the file.
+        let rendered = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        let mut message = match rendered.rsplit_once(" at line ") {
+            Some((cause, _)) => cause.to_owned(),
+            None => rendered,
+        };
+
+        let line = self.text.lines().nth(line_index).unwrap_or_default();
+        if line.contains(": {{") || line.contains("- {{") {
             message += "; a value that starts with `{{` needs quotes";
         }
         SyntaxError {
-            line: self.first_line + line,
+            line: self.first_line + line_index,
             message,
         }
     }
@@ -159,14 +186,23 @@ pub fn parse(text: &str) -> Result<Value, SyntaxError> {
     .parse(Repeats::LastWins)
 }
 
-/// `1.0` and `1e3` reach the API server as integers.
-fn settle_numbers(value: &mut Value) {
+/// Turns whole floats into integers, because `kubectl` sends `1.0` and `1e3` to the API server as
+/// integers.
+fn normalize_numbers(value: &mut Value) {
     match value {
         Value::Number(number) if number.is_f64() => {
-            *value = number.as_f64().map_or(Value::Null, json::number)
+            *value = number.as_f64().map_or(Value::Null, json::number);
         }
-        Value::Array(items) => items.iter_mut().for_each(settle_numbers),
-        Value::Object(map) => map.values_mut().for_each(settle_numbers),
+        Value::Array(items) => {
+            for item in items {
+                normalize_numbers(item);
+            }
+        }
+        Value::Object(map) => {
+            for field in map.values_mut() {
+                normalize_numbers(field);
+            }
+        }
         _ => {}
     }
 }
@@ -185,7 +221,9 @@ mod tests {
                 .unwrap();
         assert_eq!(
             value,
-            json!({"mode": 420, "flag": true, "whole": 1, "tag": "1.0", "day": "2030-01-31", "a": 2})
+            json!({
+                "mode": 420, "flag": true, "whole": 1, "tag": "1.0", "day": "2030-01-31", "a": 2,
+            })
         );
     }
 
@@ -206,7 +244,7 @@ mod tests {
     }
 
     #[test]
-    fn rendered_text_is_read_up_to_its_first_marker_and_has_no_words_for_booleans() {
+    fn rendered_text_uses_the_first_document_and_strict_booleans() {
         for stream in [
             "a: [on, no, true]",
             "# note\n---\na: [on, no, true]\n---\n",
@@ -221,9 +259,20 @@ mod tests {
     }
 
     #[test]
-    fn documents_know_their_lines() {
-        let stream = "# comment\r\n---\r\n---\r\na:\r\n  - x\r\n  - b: 1\r\n    c: |\r\n      ---\r\n--- # last\r\nd: [\r\n";
-        let documents = split(stream);
+    fn line_numbers_count_from_the_start_of_the_stream() {
+        let stream = r"# comment
+---
+---
+a:
+  - x
+  - b: 1
+    c: |
+      ---
+--- # last
+d: [
+"
+        .replace('\n', "\r\n");
+        let documents = split(&stream);
         let parsed: Vec<_> = documents
             .iter()
             .map(|document| document.parse(Repeats::LastWins).ok())
@@ -246,7 +295,7 @@ mod tests {
     }
 
     #[test]
-    fn an_alias_bomb_is_refused() {
+    fn an_alias_bomb_is_rejected() {
         let levels = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1));
         assert!(parse(&format!("a0: &a0 x\n{}", levels.collect::<String>())).is_err());
     }

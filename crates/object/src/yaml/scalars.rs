@@ -1,16 +1,18 @@
-//! Which scalars without quotes are strings, as Go's YAML libraries decide that.
+//! Decides which unquoted scalars are strings, in the same way as Go's YAML libraries.
 
 use std::borrow::Cow;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
-/// The scalars of a document that have no quotes, block indicator or tag, and so take their type
-/// from their text.
-pub fn plain(document: &str) -> impl Iterator<Item = Cow<'_, str>> {
-    plain_with_offsets(document).map(|(text, _)| text)
+/// Returns the scalars of a document that have no quotes, block indicator or tag. The type of such
+/// a scalar is inferred from its text.
+pub fn plain_scalars(document: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    plain_scalars_with_offsets(document).map(|(text, _)| text)
 }
 
-fn plain_with_offsets(document: &str) -> impl Iterator<Item = (Cow<'_, str>, Option<usize>)> {
+fn plain_scalars_with_offsets(
+    document: &str,
+) -> impl Iterator<Item = (Cow<'_, str>, Option<usize>)> {
     Parser::new_from_str(document)
         .map_while(Result::ok)
         .filter_map(|(event, span)| match event {
@@ -21,32 +23,34 @@ fn plain_with_offsets(document: &str) -> impl Iterator<Item = (Cow<'_, str>, Opt
         })
 }
 
-/// Quotes the scalars that are strings in Go and that serde would read as something else. No line
-/// moves.
+/// Quotes the scalars that Go reads as strings but serde would read as another type. Line numbers
+/// do not change.
 pub fn quote_strings(document: &str) -> Cow<'_, str> {
     let mut quoted = String::new();
-    let mut copied = 0;
-    for (text, offset) in plain_with_offsets(document) {
-        let Some(offset) = offset.filter(|_| only_resembles_another_type(&text)) else {
+    let mut copied_up_to = 0;
+    for (text, offset) in plain_scalars_with_offsets(document) {
+        if !is_misread_string(&text) {
             continue;
-        };
+        }
+        let Some(offset) = offset else { continue };
         let end = offset + text.len();
-        if let Some(before) = document.get(copied..offset)
+        if let Some(before) = document.get(copied_up_to..offset)
             && document.get(offset..end) == Some(&text)
         {
             quoted.extend([before, "\"", &text, "\""]);
-            copied = end;
+            copied_up_to = end;
         }
     }
-    match document.get(copied..) {
-        Some(rest) if copied > 0 => Cow::Owned(quoted + rest),
+    match document.get(copied_up_to..) {
+        Some(rest) if copied_up_to > 0 => Cow::Owned(quoted + rest),
         _ => Cow::Borrowed(document),
     }
 }
 
-fn only_resembles_another_type(text: &str) -> bool {
+/// Whether Go reads this scalar as a string although it looks like a keyword or a number.
+fn is_misread_string(text: &str) -> bool {
     const KEYWORDS: [&str; 7] = ["true", "false", "null", "yes", "no", "on", "off"];
-    // A keyword counts only in lower case, in upper case, or with a capital.
+    // Go recognizes `true`, `TRUE` and `True`, but not `tRue`.
     if KEYWORDS
         .iter()
         .any(|keyword| keyword.eq_ignore_ascii_case(text))
@@ -54,7 +58,7 @@ fn only_resembles_another_type(text: &str) -> bool {
         let has_later_capital = text.chars().skip(1).any(char::is_uppercase);
         return has_later_capital && text.contains(char::is_lowercase);
     }
-    // JSON has no such numbers: `83e4512` overflows, and `inf` and `nan` are words.
+    // JSON has only finite numbers, so `83e4512`, `inf` and `nan` stay strings.
     let digits = text.replace('_', "");
     let is_infinite = digits
         .parse::<f64>()

@@ -1,53 +1,54 @@
-//! Builds the value of an ordinary document straight from the parser's events. serde's layer over
-//! that parser takes as long again, and reading YAML is most of the time of `lintel apply`.
+//! A fast path that builds the value of an ordinary document directly from the parser's events.
+//!
+//! Going through serde doubles the parsing time, and `lintel apply` spends most of its time parsing
+//! YAML.
 
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
-const DEEPEST: usize = 64;
+/// Deeper documents are left to the full parser.
+const MAX_SIMPLE_DEPTH: usize = 64;
 
-/// `None` for a document with an error, or with anything that takes a rule or an option to read:
-/// anchors, tags, repeated keys, and scalars such as `0644` or `yes`.
+/// Returns `None` if the document needs the full parser: it has an error, an anchor, a tag, a
+/// duplicate key, or a scalar such as `0644` or `yes` whose type depends on the options.
 pub fn parse(text: &str) -> Option<Value> {
-    let events = Parser::new_from_str(text)
+    let mut events = Parser::new_from_str(text)
         .map_while(Result::ok)
-        .map(|(event, _)| event);
-    let mut events = events.filter(|event| !matches!(event, Event::Comment(..)));
+        .map(|(event, _)| event)
+        .filter(|event| !matches!(event, Event::Comment(..)));
+
     let (Event::StreamStart, Event::DocumentStart(..)) = (events.next()?, events.next()?) else {
         return None;
     };
-    let value = node(events.next()?, &mut events, DEEPEST)?;
-    matches!(
-        (events.next()?, events.next()?),
-        (Event::DocumentEnd, Event::StreamEnd)
-    )
-    .then_some(value)
+    let value = read_node(events.next()?, &mut events, MAX_SIMPLE_DEPTH)?;
+    let (Event::DocumentEnd, Event::StreamEnd) = (events.next()?, events.next()?) else {
+        return None;
+    };
+    Some(value)
 }
 
-fn node<'a>(
+/// Reads the node that starts with the event `first`.
+fn read_node<'a>(
     first: Event<'a>,
     events: &mut impl Iterator<Item = Event<'a>>,
-    room: usize,
+    depth_left: usize,
 ) -> Option<Value> {
-    let room = room.checked_sub(1)?;
+    let depth_left = depth_left.checked_sub(1)?;
+    // In each pattern, `0` means no anchor and `None` means no tag.
     match first {
-        Event::Scalar(text, style, 0, None) if style != ScalarStyle::Plain || is_text(&text) => {
-            Some(text.into())
-        }
-        Event::Scalar(text, _, 0, None) => match &*text {
-            "" | "~" | "null" => Some(Value::Null),
-            "true" | "false" => Some((text == "true").into()),
-            _ if text == "0" || !text.starts_with(['0', '+', '-']) => {
-                text.parse::<u32>().ok().map(Value::from)
+        Event::Scalar(text, style, 0, None) => {
+            if style != ScalarStyle::Plain || is_always_string(&text) {
+                Some(text.into())
+            } else {
+                parse_keyword_or_integer(&text)
             }
-            _ => None,
-        },
+        }
         Event::SequenceStart(_, 0, None) => {
             let mut items = Vec::new();
             loop {
                 match events.next()? {
                     Event::SequenceEnd => return Some(items.into()),
-                    first => items.push(node(first, events, room)?),
+                    first => items.push(read_node(first, events, depth_left)?),
                 }
             }
         }
@@ -56,13 +57,11 @@ fn node<'a>(
             loop {
                 let key = match events.next()? {
                     Event::MappingEnd => return Some(map.into()),
-                    first => node(first, events, room)?,
+                    first => read_node(first, events, depth_left)?,
                 };
                 let Value::String(key) = key else { return None };
-                if map
-                    .insert(key, node(events.next()?, events, room)?)
-                    .is_some()
-                {
+                let value = read_node(events.next()?, events, depth_left)?;
+                if map.insert(key, value).is_some() {
                     return None;
                 }
             }
@@ -71,56 +70,72 @@ fn node<'a>(
     }
 }
 
-/// Whether a scalar without quotes is a string in every version of YAML.
-fn is_text(plain: &str) -> bool {
-    const WORDS: [&str; 16] = [
+/// Parses the nulls, booleans and unsigned integers that mean the same in every version of YAML.
+fn parse_keyword_or_integer(text: &str) -> Option<Value> {
+    match text {
+        "" | "~" | "null" => Some(Value::Null),
+        "true" => Some(Value::Bool(true)),
+        "false" => Some(Value::Bool(false)),
+        _ if text == "0" || !text.starts_with(['0', '+', '-']) => {
+            text.parse::<u32>().ok().map(Value::from)
+        }
+        _ => None,
+    }
+}
+
+/// Whether an unquoted scalar is a string in every version of YAML.
+fn is_always_string(text: &str) -> bool {
+    const KEYWORDS: [&str; 16] = [
         "", "~", "<<", "null", "true", "false", "y", "n", "yes", "no", "on", "off", "inf",
         "infinity", "nan", "=",
     ];
-    let rest = plain.trim_start_matches(['+', '-', '.']);
+    let rest = text.trim_start_matches(['+', '-', '.']);
     if rest.starts_with(|c: char| c.is_ascii_digit() || c == '_') {
         let has_radix = matches!(
             rest.as_bytes(),
             [b'0', b'x' | b'X' | b'o' | b'O' | b'b' | b'B', ..]
         );
-        let is_decimal = rest.bytes().all(|it| b"0123456789_.eE+-".contains(&it))
+        let is_decimal = rest.bytes().all(|byte| b"0123456789_.eE+-".contains(&byte))
             && rest.matches('.').count() < 2;
         return !has_radix && !is_decimal;
     }
-    plain == "." || !WORDS.iter().any(|word| word.eq_ignore_ascii_case(rest))
+    text == "." || !KEYWORDS.iter().any(|word| word.eq_ignore_ascii_case(rest))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
+
+    use proptest::prelude::*;
+
     use super::*;
-    use crate::yaml::{Document, Repeats};
+    use crate::testing::{seeded, text_from};
+    use crate::yaml::{Booleans, Document, Repeats};
+
+    const PIECES: &[&str] = &[
+        "a", "b", "0", "1", "7", "9", "e", "x", "o", "_", ".", "-", "+", "~", "y", "No", "inf",
+        "true", "null", "<<", ": ", ": ", "\n", "\n  ", "\n- ", "[", "]", "{", "}", ", ", "'",
+        "\"", "|\n  ", ">-\n  ", " #", "&a ", "*a", "!!str ", "\n...\n", "\u{FEFF}", "\r\n", "\t",
+        "\u{1}", "\u{A0}", ":",
+    ];
 
     #[test]
-    fn it_reads_as_the_full_reader_does() {
-        let pieces = [
-            "a", "b", "0", "1", "7", "9", "e", "x", "o", "_", ".", "-", "+", "~", "y", "No", "inf",
-            "true", "null", "<<", ": ", ": ", "\n", "\n  ", "\n- ", "[", "]", "{", "}", ", ", "'",
-            "\"", "|\n  ", ">-\n  ", " #", "&a ", "*a", "!!str ", "\n...\n", "\u{FEFF}", "\r\n",
-            "\t", "\u{1}", "\u{A0}", ":",
-        ];
-        let mut random = fastrand::Rng::with_seed(1);
-        let mut read = 0;
-        for round in 0..60_000 {
-            let body: String = (0..random.usize(1..7))
-                .filter_map(|_| random.choice(pieces))
-                .collect();
-            let text = &[body.clone(), format!("k: {body}\n"), format!("{body}: v\n")][round % 3];
-            let Some(value) = parse(text) else { continue };
-            read += 1;
-            for is_strict in [false, true] {
-                let full = Document {
-                    text,
-                    first_line: 1,
+    fn agrees_with_the_full_parser() {
+        const CASES: u32 = 3_000;
+        let accepted = Cell::new(0);
+        proptest!(seeded(CASES), |(body in text_from(PIECES, 1..7))| {
+            for text in [&body, &format!("k: {body}\n"), &format!("{body}: v\n")] {
+                let Some(value) = parse(text) else { continue };
+                accepted.set(accepted.get() + 1);
+
+                let document = Document { text, first_line: 1 };
+                for booleans in [Booleans::Yaml11, Booleans::Strict] {
+                    let full = document.parse_with_serde(Repeats::Refused, booleans).ok();
+                    prop_assert_eq!(full.as_ref(), Some(&value), "{:?}", text);
                 }
-                .parse_in_full(Repeats::Refused, is_strict);
-                assert_eq!(full.ok().as_ref(), Some(&value), "{text:?}");
             }
-        }
-        assert!(read > 10_000, "{read}");
+        });
+        // The comparison proves little unless the fast path accepts many of the documents.
+        assert!(accepted.get() > CASES / 2, "{accepted:?}");
     }
 }

@@ -1,5 +1,5 @@
-//! YAML as Go's `yaml.v2` writes it. People compare denials and diffs with Kyverno's, character by
-//! character.
+//! Writes YAML exactly as Go's `yaml.v2` does, because users compare denials and diffs with
+//! Kyverno's character by character.
 
 use std::fmt::Write;
 
@@ -8,36 +8,45 @@ use serde_json::Value;
 use crate::json;
 
 /// Long scalars fold at the first space past this column.
-const WIDTH: usize = 80;
+const FOLD_COLUMN: usize = 80;
 
+/// Formats a value as `yaml.v2` does: lists are not indented, and long strings are folded.
 pub fn write(value: &Value) -> String {
-    Writer::default().document(value)
+    Writer::default().write_document(value)
 }
 
-/// As `yaml.v3` writes it: lists are indented, and no line is folded.
+/// Formats a value as `yaml.v3` does: lists are indented, and no line is folded.
 pub fn write_unfolded(value: &Value) -> String {
     Writer {
-        is_unfolded: true,
+        style: Style::V3,
         ..Writer::default()
     }
-    .document(value)
+    .write_document(value)
+}
+
+/// The Go library whose layout is reproduced.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Style {
+    #[default]
+    V2,
+    V3,
 }
 
 #[derive(Default)]
 struct Writer {
     text: String,
     column: usize,
-    is_unfolded: bool,
+    style: Style,
 }
 
 impl Writer {
-    fn document(mut self, value: &Value) -> String {
-        self.node(value, 0);
+    fn write_document(mut self, value: &Value) -> String {
+        self.write_node(value, 0);
         self.end_line();
         self.text
     }
 
-    fn put(&mut self, text: &str) {
+    fn push(&mut self, text: &str) {
         self.text.push_str(text);
         self.column += text.chars().count();
     }
@@ -53,104 +62,107 @@ impl Writer {
         }
     }
 
-    fn new_line(&mut self, indent: usize) {
+    fn start_line(&mut self, indent: usize) {
         self.end_line();
-        self.put(&" ".repeat(indent));
+        self.push(&" ".repeat(indent));
     }
 
     /// Writes from the current position. Further lines start at `indent`.
-    fn node(&mut self, value: &Value, indent: usize) {
+    fn write_node(&mut self, value: &Value, indent: usize) {
         match value {
             Value::Object(map) if !map.is_empty() => {
-                let mut entries = Vec::from_iter(map);
+                let mut entries: Vec<_> = map.iter().collect();
                 entries.sort_by_cached_key(|(key, _)| natural_order(key));
                 for (position, (key, value)) in entries.into_iter().enumerate() {
                     if position > 0 {
-                        self.new_line(indent);
+                        self.start_line(indent);
                     }
-                    self.entry(key, value, indent);
+                    self.write_entry(key, value, indent);
                 }
             }
             Value::Array(items) if !items.is_empty() => {
                 for (position, item) in items.iter().enumerate() {
                     if position > 0 {
-                        self.new_line(indent);
+                        self.start_line(indent);
                     }
-                    self.put("- ");
-                    self.node(item, indent + 2);
+                    self.push("- ");
+                    self.write_node(item, indent + 2);
                 }
             }
-            Value::String(text) => self.string(text, Some(indent.max(2))),
-            Value::Number(_) => self.put(&json::printed(value)),
-            _ => self.put(&value.to_string()),
+            Value::String(text) => self.write_string(text, Some(indent.max(2))),
+            Value::Number(_) => self.push(&json::printed(value)),
+            _ => self.push(&value.to_string()),
         }
     }
 
-    fn entry(&mut self, key: &str, value: &Value, indent: usize) {
-        self.string(key, None);
-        self.put(":");
+    fn write_entry(&mut self, key: &str, value: &Value, indent: usize) {
+        self.write_string(key, None);
+        self.push(":");
         let has_items = value.as_array().is_some_and(|items| !items.is_empty());
-        let inner = if has_items && !self.is_unfolded {
+        let value_indent = if has_items && self.style == Style::V2 {
             indent
         } else {
             indent + 2
         };
         if has_items || value.as_object().is_some_and(|map| !map.is_empty()) {
-            self.new_line(inner);
+            self.start_line(value_indent);
         } else {
-            self.put(" ");
+            self.push(" ");
         }
-        self.node(value, inner);
+        self.write_node(value, value_indent);
     }
 
-    /// A key has no `indent`: it must stay on one line.
-    fn string(&mut self, text: &str, indent: Option<usize>) {
-        let has_special = text.chars().any(|c| c != '\n' && needs_escape(c));
-        match indent {
-            Some(indent)
-                if text.contains('\n')
-                    && !has_special
-                    && !text.contains(" \n")
-                    && !text.ends_with(' ') =>
-            {
-                self.literal(text, indent);
-            }
-            _ if has_special || text.contains('\n') || reads_as_other_type(text) => {
-                self.double_quoted(text)
-            }
-            _ if can_be_plain(text) => self.folded(text, indent),
-            _ => {
-                self.put("'");
-                self.folded(&text.replace('\'', "''"), indent);
-                self.put("'");
-            }
+    /// Writes a string in the style that Go chooses for it. `indent` is the indentation of
+    /// continuation lines. It is `None` for a key, which must stay on one line.
+    fn write_string(&mut self, text: &str, indent: Option<usize>) {
+        let has_escapes = text.chars().any(|c| c != '\n' && needs_escape(c));
+        let is_multiline = text.contains('\n');
+
+        if let Some(indent) = indent
+            && is_multiline
+            && !has_escapes
+            && !text.contains(" \n")
+            && !text.ends_with(' ')
+        {
+            self.write_block_literal(text, indent);
+        } else if has_escapes || is_multiline || reads_as_other_type(text) {
+            self.write_double_quoted(text);
+        } else if can_be_plain(text) {
+            self.write_folded(text, indent);
+        } else {
+            self.push("'");
+            self.write_folded(&text.replace('\'', "''"), indent);
+            self.push("'");
         }
     }
 
-    fn folded(&mut self, text: &str, indent: Option<usize>) {
-        let indent = indent.filter(|_| !self.is_unfolded);
-        let mut words = text.split(' ').peekable();
+    fn write_folded(&mut self, text: &str, indent: Option<usize>) {
+        let mut words = text.split(' ');
         let mut previous = words.next().unwrap_or_default();
-        self.put(previous);
+        self.push(previous);
         for word in words {
-            // Only a lone space survives being turned into a line break.
-            match indent.filter(|_| self.column > WIDTH && !previous.is_empty() && !word.is_empty())
-            {
-                Some(indent) => self.new_line(indent),
-                None => self.put(" "),
+            // A line break reads back as one space, so a run of spaces cannot be folded.
+            let is_single_space = !previous.is_empty() && !word.is_empty();
+            let should_fold =
+                self.style == Style::V2 && self.column > FOLD_COLUMN && is_single_space;
+            match indent {
+                Some(indent) if should_fold => self.start_line(indent),
+                _ => self.push(" "),
             }
-            self.put(word);
+            self.push(word);
             previous = word;
         }
     }
 
-    fn literal(&mut self, text: &str, indent: usize) {
-        self.put(if text.starts_with([' ', '\n']) {
+    fn write_block_literal(&mut self, text: &str, indent: usize) {
+        // The header gives the indentation if a reader could not infer it, and then says how many
+        // trailing newlines to keep.
+        self.push(if text.starts_with([' ', '\n']) {
             "|2"
         } else {
             "|"
         });
-        self.put(match text.strip_suffix('\n') {
+        self.push(match text.strip_suffix('\n') {
             None => "-",
             Some(rest) if rest.is_empty() || rest.ends_with('\n') => "+",
             Some(_) => "",
@@ -158,14 +170,14 @@ impl Writer {
         self.break_line();
         for line in text.split_terminator('\n') {
             if !line.is_empty() {
-                self.new_line(indent);
-                self.put(line);
+                self.start_line(indent);
+                self.push(line);
             }
             self.break_line();
         }
     }
 
-    fn double_quoted(&mut self, text: &str) {
+    fn write_double_quoted(&mut self, text: &str) {
         let mut quoted = String::from('"');
         for c in text.chars() {
             let _infallible = match c {
@@ -174,23 +186,31 @@ impl Writer {
                 _ => quoted.write_char(c),
             };
         }
-        self.put(&(quoted + "\""));
+        self.push(&(quoted + "\""));
     }
 }
 
-/// Go sorts keys with signs before numbers before letters, and `a9` before `a10`.
-fn natural_order(key: &str) -> Vec<(u8, u64, usize)> {
+/// A part of a key, for sorting. The order of the variants is the sort order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum KeyPart {
+    Symbol(char),
+    Number { value: u64, digits: usize },
+    Letter(char),
+}
+
+/// Returns the sort key for a map key. Go sorts symbols before numbers before letters, and `a9`
+/// before `a10`.
+fn natural_order(key: &str) -> Vec<KeyPart> {
     let mut parts = Vec::new();
     for c in key.chars() {
         match (c.to_digit(10).map(u64::from), parts.last_mut()) {
-            (Some(digit), Some((1, number, length))) => {
-                (*number, *length) = (
-                    u64::saturating_mul(*number, 10).saturating_add(digit),
-                    *length + 1,
-                );
+            (Some(digit), Some(KeyPart::Number { value, digits })) => {
+                *value = value.saturating_mul(10).saturating_add(digit);
+                *digits += 1;
             }
-            (Some(digit), _) => parts.push((1, digit, 1)),
-            (None, _) => parts.push((if c.is_alphabetic() { 2 } else { 0 }, c.into(), 0)),
+            (Some(value), _) => parts.push(KeyPart::Number { value, digits: 1 }),
+            (None, _) if c.is_alphabetic() => parts.push(KeyPart::Letter(c)),
+            (None, _) => parts.push(KeyPart::Symbol(c)),
         }
     }
     parts
@@ -204,58 +224,81 @@ fn needs_escape(c: char) -> bool {
         )
 }
 
+/// Whether YAML's syntax allows `text` without quotes.
 fn can_be_plain(text: &str) -> bool {
     let padded = format!(" {text} ");
-    let starts_badly = text.starts_with(|c| " #,[]{}&*!|>'\"%@`".contains(c))
+    let starts_with_indicator = text.starts_with(|c| " #,[]{}&*!|>'\"%@`".contains(c))
         || [" - ", " ? ", " ---", " ..."]
             .iter()
             .any(|start| padded.starts_with(start));
-    !(starts_badly || text.ends_with(' ') || padded.contains(": ") || padded.contains(" #"))
+    !(starts_with_indicator
+        || text.ends_with(' ')
+        || padded.contains(": ")
+        || padded.contains(" #"))
 }
 
+/// Whether `text` without quotes would be parsed as a null, boolean, number or timestamp.
 fn reads_as_other_type(text: &str) -> bool {
-    const WORDS: [&str; 16] = [
+    const KEYWORDS: [&str; 16] = [
         "", "~", "null", "y", "n", "yes", "no", "on", "off", "true", "false", ".inf", "+.inf",
         "-.inf", ".nan", "<<",
     ];
-    let bare = text
+    let unsigned = text
         .strip_prefix(['+', '-'])
         .unwrap_or(text)
         .replace('_', "")
         .to_lowercase();
     let in_radix = |prefix, radix| {
-        bare.strip_prefix(prefix)
+        unsigned
+            .strip_prefix(prefix)
             .is_some_and(|digits| u128::from_str_radix(digits, radix).is_ok())
     };
-    let is_number =
-        bare.parse::<f64>().is_ok() || in_radix("0x", 16) || in_radix("0o", 8) || in_radix("0b", 2);
-    let is_clock = bare.contains(':') && bare.split(':').all(|part| part.parse::<u64>().is_ok());
+    let is_number = unsigned.parse::<f64>().is_ok()
+        || in_radix("0x", 16)
+        || in_radix("0o", 8)
+        || in_radix("0b", 2);
+    let is_base_60 =
+        unsigned.contains(':') && unsigned.split(':').all(|part| part.parse::<u64>().is_ok());
     let is_date = text
         .get(..10)
         .is_some_and(|day| day.parse::<jiff::civil::Date>().is_ok())
         && text
             .get(10..)
             .is_some_and(|time| time.is_empty() || time.starts_with(['T', 't', ' ']));
-    WORDS.iter().any(|word| text.eq_ignore_ascii_case(word))
-        || bare.starts_with(|c: char| c.is_ascii_digit() || c == '.')
-            && (is_number || is_clock || is_date)
+    KEYWORDS.iter().any(|word| text.eq_ignore_ascii_case(word))
+        || unsigned.starts_with(|c: char| c.is_ascii_digit() || c == '.')
+            && (is_number || is_base_60 || is_date)
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
+    use crate::testing::{seeded, text_from};
     use crate::yaml::parse;
 
     #[test]
-    fn layout_and_quoting() {
-        let value = json!({"a": [{"b": "1", "c": {}}, [1, "x: y"]], "d": {"e": "two\nlines\n"}, "f": "word ".repeat(17) + "end"});
-        let wanted = format!(
-            "a:\n- b: \"1\"\n  c: {{}}\n- - 1\n  - 'x: y'\nd:\n  e: |\n    two\n    lines\nf: {}word\n  word end\n",
-            "word ".repeat(15)
-        );
-        assert_eq!(write(&value), wanted);
+    fn matches_the_layout_and_quoting_of_yaml_v2() {
+        let value = json!({
+            "a": [{"b": "1", "c": {}}, [1, "x: y"]],
+            "d": {"e": "two\nlines\n"},
+            "f": "word ".repeat(17) + "end",
+        });
+        let expected = r#"a:
+- b: "1"
+  c: {}
+- - 1
+  - 'x: y'
+d:
+  e: |
+    two
+    lines
+f: word word word word word word word word word word word word word word word word
+  word end
+"#;
+        assert_eq!(write(&value), expected);
     }
 
     #[test]
@@ -264,33 +307,26 @@ mod tests {
         let value = json!({"a10": [{"b": long}], "a9": "{{ c }}", "a_": 1});
         assert_eq!(
             write_unfolded(&value),
-            format!("a_: 1\na9: '{{{{ c }}}}'\na10:\n  - b: {long}\n")
+            "a_: 1\na9: '{{ c }}'\na10:\n  - b: LONG\n".replace("LONG", &long)
         );
     }
 
-    #[test]
-    fn any_string_reads_back_the_same() {
-        let pieces = [
-            " ", "\n", "\t", "a", "é", "1", ".", "e", ":", "#", "'", "\"", "\\", "-", "?", "{",
-            "~", "no", "0x", "_", "\u{85}",
-        ];
-        let mut random = fastrand::Rng::with_seed(2);
-        for _ in 0..3_000 {
-            let length = if random.bool() {
-                random.usize(..5)
-            } else {
-                random.usize(..120)
-            };
-            let text: String = (0..length)
-                .map(|_| random.choice(pieces).unwrap())
-                .collect();
-            let value = json!({"key": [&text], text.chars().take(4).collect::<String>(): &text});
-            assert_eq!(
-                parse(&write(&value)).ok(),
-                Some(value.clone()),
-                "{}",
-                write(&value)
-            );
+    const PIECES: &[&str] = &[
+        " ", "\n", "\t", "a", "é", "1", ".", "e", ":", "#", "'", "\"", "\\", "-", "?", "{", "~",
+        "no", "0x", "_", "\u{85}",
+    ];
+
+    proptest! {
+        #![proptest_config(seeded(1_000))]
+
+        #[test]
+        fn any_string_reads_back_the_same(
+            text in prop_oneof![text_from(PIECES, 0..5), text_from(PIECES, 0..120)],
+        ) {
+            let key: String = text.chars().take(4).collect();
+            let value = json!({"key": [&text], key: &text});
+            let yaml = write(&value);
+            prop_assert_eq!(parse(&yaml).ok(), Some(value), "{}", yaml);
         }
     }
 }

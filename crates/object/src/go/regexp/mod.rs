@@ -1,8 +1,11 @@
 //! Go's regular expressions, in bounded memory.
 //!
-//! A short pattern can compile to megabytes, and tenants and requesters choose patterns. So a
-//! policy holds only the text of its patterns, and all compiled ones share one cache (in
-//! `lintel-expr`) of a fixed size.
+//! A short pattern can compile to megabytes, and patterns can come from tenants and from admission
+//! requests. So a policy stores only the text of its patterns, and all compiled patterns share one
+//! fixed-size cache in `lintel-expr`.
+//!
+//! `syntax.rs` translates and parses a pattern, `alphabet.rs` shrinks its Unicode classes, and this
+//! file compiles and runs the result.
 
 mod alphabet;
 mod syntax;
@@ -19,31 +22,32 @@ use regex_automata::{Anchored, Input};
 use self::alphabet::Alphabet;
 pub use self::syntax::parse;
 
-/// The limits of [`parse`] keep a program well under this.
-const MAX_PROGRAM: usize = 4 << 20;
+/// The limit on a compiled program. The limits in `syntax.rs` keep programs well below it.
+const MAX_PROGRAM_BYTES: usize = 4 << 20;
 /// A search's working memory is kept for the next search only up to this size.
-const MAX_SCRATCH: usize = 64 << 10;
+const MAX_SCRATCH_BYTES: usize = 64 << 10;
 
+/// A compiled regular expression with Go's syntax and matching rules.
 pub struct Regexp {
     program: Regex,
     alphabet: Option<Alphabet>,
-    /// Searches that overlap make their own.
+    /// Working memory left by an earlier search. Concurrent searches allocate their own.
     idle_scratch: Mutex<Option<Box<Cache>>>,
 }
 
-/// Whether `source` is a regular expression within the limits. This costs far less than compiling
-/// it.
+/// Checks that `source` is a valid regular expression within the size limits. This is much cheaper
+/// than compiling it.
 pub fn check(source: &str) -> Result<(), String> {
     alphabet::reduce(parse(source)?).map(drop)
 }
 
 pub fn compile(source: &str) -> Result<Regexp, String> {
     let (tree, alphabet) = alphabet::reduce(parse(source)?)?;
-    let config = Regex::config().nfa_size_limit(Some(MAX_PROGRAM));
+    let config = Regex::config().nfa_size_limit(Some(MAX_PROGRAM_BYTES));
     let program = Regex::builder()
         .configure(config)
         .build_from_hir(&tree)
-        .map_err(|_| syntax::too_large())?;
+        .map_err(|_| syntax::too_large_error())?;
     Ok(Regexp {
         program,
         alphabet,
@@ -52,7 +56,7 @@ pub fn compile(source: &str) -> Result<Regexp, String> {
 }
 
 impl Regexp {
-    /// The bytes that the compiled program takes.
+    /// Returns the size of the compiled program in bytes.
     pub fn program_size(&self) -> usize {
         self.program.memory_usage()
     }
@@ -61,24 +65,24 @@ impl Regexp {
         let haystack = self.haystack(text);
         let input = Input::new(&*haystack).earliest(true);
         self.program
-            .search_half_with(Scratch::of(self).get(), &input)
+            .search_half_with(Scratch::take(self).get(), &input)
             .is_some()
     }
 
-    /// The matches that do not overlap, from left to right.
+    /// Iterates over the non-overlapping matches, from left to right.
     pub fn find_iter<'t>(&self, text: &'t str) -> impl Iterator<Item = &'t str> {
-        self.ranges(self.haystack(text))
+        self.match_ranges(self.haystack(text))
             .filter_map(|range| text.get(range))
     }
 
-    /// The text between the matches, in at most `limit` pieces.
+    /// Splits `text` at the matches, into at most `limit` pieces.
     pub fn split<'t>(&self, text: &'t str, limit: usize) -> Vec<&'t str> {
-        let Some(cuts) = limit.checked_sub(1) else {
+        let Some(max_splits) = limit.checked_sub(1) else {
             return Vec::new();
         };
         let mut pieces = Vec::new();
         let mut start = 0;
-        for found in self.ranges(self.haystack(text)).take(cuts) {
+        for found in self.match_ranges(self.haystack(text)).take(max_splits) {
             pieces.extend(text.get(start..found.start));
             start = found.end;
         }
@@ -86,17 +90,18 @@ impl Regexp {
         pieces
     }
 
-    /// With `expands`, `$1` and `${name}` in the replacement stand for groups.
-    pub fn replace_all(&self, text: &str, replacement: &str, expands: bool) -> String {
+    /// Replaces every match. If `expand_groups` is set, `$1` and `${name}` in `replacement` refer
+    /// to capture groups.
+    pub fn replace_all(&self, text: &str, replacement: &str, expand_groups: bool) -> String {
         let haystack = self.haystack(text);
         let mut groups = self.program.create_captures();
-        let mut scratch = Scratch::of(self);
+        let mut scratch = Scratch::take(self);
         let mut replaced = String::new();
         let mut start = 0;
-        for found in self.ranges(Cow::Borrowed(&haystack)) {
+        for found in self.match_ranges(Cow::Borrowed(&haystack)) {
             replaced.extend(text.get(start..found.start));
             start = found.end;
-            if expands && replacement.contains('$') {
+            if expand_groups && replacement.contains('$') {
                 let input = Input::new(&*haystack).range(found).anchored(Anchored::Yes);
                 self.program
                     .search_captures_with(scratch.get(), &input, &mut groups);
@@ -109,18 +114,18 @@ impl Regexp {
         replaced
     }
 
-    /// What the program searches in place of `text`. Its offsets are those of `text`.
+    /// Maps `text` to the program's alphabet. Byte offsets in the result are valid in `text`.
     fn haystack<'t>(&self, text: &'t str) -> Cow<'t, str> {
         match &self.alphabet {
             Some(alphabet) if !text.is_ascii() => {
-                text.chars().map(|it| alphabet.representative(it)).collect()
+                text.chars().map(|c| alphabet.representative(c)).collect()
             }
             _ => Cow::Borrowed(text),
         }
     }
 
-    fn ranges(&self, haystack: Cow<'_, str>) -> impl Iterator<Item = Range<usize>> {
-        let mut scratch = Scratch::of(self);
+    fn match_ranges(&self, haystack: Cow<'_, str>) -> impl Iterator<Item = Range<usize>> {
+        let mut scratch = Scratch::take(self);
         let mut start = 0;
         let mut previous_end = None;
         std::iter::from_fn(move || {
@@ -141,21 +146,23 @@ impl Regexp {
         })
     }
 
-    /// The most bytes that it holds between searches.
+    /// Returns an upper bound on the bytes that this value keeps allocated between searches.
     pub fn size(&self) -> usize {
-        self.program.memory_usage() + self.alphabet.as_ref().map_or(0, Alphabet::size) + MAX_SCRATCH
+        self.program.memory_usage()
+            + self.alphabet.as_ref().map_or(0, Alphabet::size_bytes)
+            + MAX_SCRATCH_BYTES
     }
 }
 
-/// The working memory of a search. The crate's own pool would keep megabytes for each pattern and
-/// thread.
+/// The working memory of one search, which is returned to its [`Regexp`] on drop. It replaces the
+/// pool in `regex_automata`, which would keep megabytes for each pattern and thread.
 struct Scratch<'r> {
     owner: &'r Regexp,
     cache: Option<Box<Cache>>,
 }
 
 impl<'r> Scratch<'r> {
-    fn of(owner: &'r Regexp) -> Self {
+    fn take(owner: &'r Regexp) -> Self {
         Self {
             owner,
             cache: owner
@@ -174,10 +181,8 @@ impl<'r> Scratch<'r> {
 
 impl Drop for Scratch<'_> {
     fn drop(&mut self) {
-        if let Some(cache) = self
-            .cache
-            .take()
-            .filter(|cache| cache.memory_usage() <= MAX_SCRATCH)
+        if let Some(cache) = self.cache.take()
+            && cache.memory_usage() <= MAX_SCRATCH_BYTES
             && let Ok(mut idle) = self.owner.idle_scratch.try_lock()
         {
             *idle = Some(cache);

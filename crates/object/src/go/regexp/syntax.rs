@@ -1,22 +1,24 @@
-//! Go's syntax into that of the `regex` crates. The two differ in what `\w` and the like match, and
-//! in which characters stand for themselves.
+//! Translates Go's syntax to that of the `regex` crates, and limits the size of patterns.
+//!
+//! The two syntaxes differ in what classes such as `\w` match, and in which characters are literal.
 
 use regex_syntax::hir::{Class, Hir, HirKind};
 use regex_syntax::utf8::Utf8Sequences;
 
-const MAX_SOURCE: usize = 32 << 10;
-/// Parsed, each takes kilobytes.
+const MAX_SOURCE_BYTES: usize = 32 << 10;
+/// Each Unicode class takes kilobytes once it is parsed.
 const MAX_UNICODE_CLASSES: usize = 256;
-/// A state is about one byte of a literal, or one range of bytes in a class, with every counted
-/// repetition written out.
+/// A state is roughly one byte of a literal or one byte range of a class, after counted repetitions
+/// are expanded.
 const MAX_STATES: usize = 50_000;
-/// A search may keep the bounds of every group for every state.
+/// A search may store the offsets of every capture group for every state.
 const MAX_GROUPS_TIMES_STATES: usize = 250_000;
 
+/// Parses a pattern in Go's syntax. The error never quotes the pattern.
 pub fn parse(source: &str) -> Result<Hir, String> {
-    if source.len() > MAX_SOURCE {
+    if source.len() > MAX_SOURCE_BYTES {
         return Err(format!(
-            "invalid regular expression: it is longer than {MAX_SOURCE} bytes"
+            "invalid regular expression: it is longer than {MAX_SOURCE_BYTES} bytes"
         ));
     }
     if source.matches(r"\p").count() + source.matches(r"\P").count() > MAX_UNICODE_CLASSES {
@@ -25,34 +27,30 @@ pub fn parse(source: &str) -> Result<Hir, String> {
         ));
     }
     regex_syntax::parse(&translate(source)).map_err(|error| {
-        // The lines before the last repeat the expression, which may come from a Secret.
+        // Keep only the last line. The others quote the pattern, which may come from a Secret.
         let text = error.to_string();
-        format!(
-            "invalid regular expression: {}",
-            text.lines()
-                .last()
-                .unwrap_or_default()
-                .trim_start_matches("error: ")
-        )
+        let last_line = text.lines().last().unwrap_or_default();
+        let cause = last_line.trim_start_matches("error: ");
+        format!("invalid regular expression: {cause}")
     })
 }
 
 pub fn check_size(tree: &Hir) -> Result<(), String> {
-    let states = states(tree);
+    let states = estimate_states(tree);
     let groups = tree.properties().explicit_captures_len();
     if states > MAX_STATES || states.saturating_mul(groups) > MAX_GROUPS_TIMES_STATES {
-        return Err(too_large());
+        return Err(too_large_error());
     }
     Ok(())
 }
 
-pub fn too_large() -> String {
+pub fn too_large_error() -> String {
     "invalid regular expression: it is too large; use lower repetition counts, or `(?:` for groups"
         .into()
 }
 
-fn states(tree: &Hir) -> usize {
-    let own = match tree.kind() {
+fn estimate_states(tree: &Hir) -> usize {
+    let own_states = match tree.kind() {
         HirKind::Literal(literal) => literal.0.len(),
         HirKind::Class(Class::Unicode(class)) => {
             let sequences = class
@@ -63,7 +61,7 @@ fn states(tree: &Hir) -> usize {
         HirKind::Class(Class::Bytes(class)) => class.ranges().len(),
         HirKind::Repetition(repetition) => {
             let copies = repetition.max.unwrap_or(repetition.min).max(1) as usize;
-            return states(&repetition.sub)
+            return estimate_states(&repetition.sub)
                 .saturating_add(1)
                 .saturating_mul(copies);
         }
@@ -72,36 +70,40 @@ fn states(tree: &Hir) -> usize {
     tree.kind()
         .subs()
         .iter()
-        .map(states)
-        .fold(own, usize::saturating_add)
+        .map(estimate_states)
+        .fold(own_states, usize::saturating_add)
 }
 
 fn translate(source: &str) -> String {
     let mut out = String::new();
     let mut rest = source;
-    // Where the members of the open class begin in `out`.
-    let mut class: Option<usize> = None;
+    // Inside `[...]`, the offset in `out` of the first member of the class.
+    let mut class_start: Option<usize> = None;
     while let Some(next) = take_char(&mut rest) {
-        match (next, class) {
-            ('\\', _) => escape(&mut rest, &mut out),
+        match (next, class_start) {
+            ('\\', _) => translate_escape(&mut rest, &mut out),
             ('[', None) => {
                 out += if rest.starts_with('^') { "[^" } else { "[" };
                 rest = rest.strip_prefix('^').unwrap_or(rest);
-                class = Some(out.len());
+                class_start = Some(out.len());
             }
+            // A POSIX class, such as `[:alpha:]`.
             ('[', Some(_)) if rest.starts_with(':') && rest.contains(":]") => {
                 copy_through(']', next, &mut rest, &mut out)
             }
+            // A `]` closes the class unless it is the first member.
             (']', Some(start)) if start < out.len() => {
                 out.push(']');
-                class = None;
+                class_start = None;
             }
+            // Go has no nested classes and no set operators (`&&`, `~~`, `--`).
             ('[' | ']' | '&' | '~', Some(_)) => out.extend(['\\', next]),
             ('-', Some(_))
                 if out.ends_with('-') || rest.starts_with('-') && out.ends_with(['[', ']']) =>
             {
                 out += r"\-"
             }
+            // In Go, braces are literal unless they form a repetition count.
             ('{', None) if is_repeat_count(rest) => copy_through('}', next, &mut rest, &mut out),
             ('{' | '}', None) => out.extend(['\\', next]),
             _ => out.push(next),
@@ -117,6 +119,7 @@ fn take_char(rest: &mut &str) -> Option<char> {
     Some(next)
 }
 
+/// Appends `first` to `out`, and then moves text from `rest` up to and including `end`.
 fn copy_through(end: char, first: char, rest: &mut &str, out: &mut String) {
     let (copied, tail) = rest.split_at(rest.find(end).map_or(0, |at| at + 1));
     out.push(first);
@@ -124,12 +127,15 @@ fn copy_through(end: char, first: char, rest: &mut &str, out: &mut String) {
     *rest = tail;
 }
 
+/// Whether the text after a `{` is a count such as `2,5}`.
 fn is_repeat_count(rest: &str) -> bool {
     let after = rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == ',');
     rest.starts_with(|c: char| c.is_ascii_digit()) && after.starts_with('}')
 }
 
-fn escape(rest: &mut &str, out: &mut String) {
+/// Translates the escape whose backslash was just consumed. In Go, `\d`, `\w`, `\s` and `\b` are
+/// ASCII-only.
+fn translate_escape(rest: &mut &str, out: &mut String) {
     match take_char(rest) {
         Some('d') => *out += "[0-9]",
         Some('D') => *out += "[^0-9]",
@@ -149,6 +155,7 @@ fn escape(rest: &mut &str, out: &mut String) {
             out.push('\\');
             copy_through('}', letter, rest, out);
         }
-        other => out.extend(['\\'].into_iter().chain(other)),
+        Some(other) => out.extend(['\\', other]),
+        None => out.push('\\'),
     }
 }

@@ -1,7 +1,10 @@
+use proptest::prelude::*;
+
 use super::*;
+use crate::testing::{seeded, text_from};
 
 #[test]
-fn means_what_go_means() {
+fn follows_go_syntax() {
     let cases = [
         (r"^\w+$", "naïve", false),
         (r"^[\d.]{2,3}$", "1.5", true),
@@ -32,11 +35,11 @@ fn a_unicode_class_stays_small_up_to_gos_highest_count() {
     assert!(regexp.size() < 2 << 20, "{}", regexp.size());
     assert!(regexp.is_match("Zürich 東京 𝐀٣") && regexp.is_match(&"é".repeat(1_000)));
     assert!(!regexp.is_match("5 €") && !regexp.is_match(&"é".repeat(1_001)));
-    assert!(compile(r"^\pL{1,30}$").unwrap().size() < 2 * MAX_SCRATCH);
+    assert!(compile(r"^\pL{1,30}$").unwrap().size() < 2 * MAX_SCRATCH_BYTES);
 }
 
 #[test]
-fn a_pattern_past_a_limit_is_refused_before_it_is_compiled() {
+fn a_pattern_over_a_limit_is_rejected_before_it_is_compiled() {
     let cases = [
         ("((a{1000}){1000}){1000}".to_owned(), "too large"),
         ("(?:.{1000}){5}".to_owned(), "too large"),
@@ -57,72 +60,62 @@ fn a_pattern_just_within_the_limits_compiles() {
     }
 }
 
-#[test]
-fn it_finds_what_the_regex_crate_finds() {
-    let parts = [
-        r"\p{Greek}",
-        r"(\p{Nd})",
-        r"(\P{Greek}+)",
-        "é",
-        "β",
-        ".",
-        "[^é]",
-        "(?i:σ)",
-        "a*",
-        "|",
-        "$",
-        "[α-γ]?",
-    ];
-    let characters = [
-        'a',
-        '1',
-        ' ',
-        'é',
-        'α',
-        'β',
-        'Σ',
-        'ς',
-        'ἀ',
-        '٣',
-        '€',
-        '東',
-        '\u{D7FF}',
-        '\u{E000}',
-        '𝟘',
-        char::MAX,
-    ];
-    let mut random = fastrand::Rng::with_seed(4);
-    for _ in 0..100 {
-        let source: String = (0..random.usize(1..5))
-            .filter_map(|_| random.choice(parts))
-            .collect();
-        let ours = compile(&source).unwrap();
-        let theirs = regex::Regex::new(&source).unwrap();
-        for _ in 0..10 {
-            let text: String = (0..random.usize(..8))
-                .filter_map(|_| random.choice(characters))
-                .collect();
-            assert_eq!(
-                ours.is_match(&text),
-                theirs.is_match(&text),
-                "{source} on {text}"
-            );
-            assert!(
-                ours.find_iter(&text)
-                    .eq(theirs.find_iter(&text).map(|it| it.as_str())),
-                "{source} on {text}"
-            );
-            assert_eq!(
-                ours.split(&text, 3),
-                Vec::from_iter(theirs.splitn(&text, 3)),
-                "{source} on {text}"
-            );
-            let replaced = theirs.replace_all(&text, "<$0,$1>");
-            assert_eq!(
-                ours.replace_all(&text, "<$0,$1>", true),
-                replaced,
-                "{source} on {text}"
-            );
+const PATTERN_PIECES: &[&str] = &[
+    r"\p{Greek}",
+    r"(\p{Nd})",
+    r"(\P{Greek}+)",
+    "é",
+    "β",
+    ".",
+    "[^é]",
+    "(?i:σ)",
+    "a*",
+    "|",
+    "$",
+    "[α-γ]?",
+];
+
+/// Characters of every UTF-8 length, including the neighbours of the surrogate range.
+const CHARACTERS: &[&str] = &[
+    "a",
+    "1",
+    " ",
+    "é",
+    "α",
+    "β",
+    "Σ",
+    "ς",
+    "ἀ",
+    "٣",
+    "€",
+    "東",
+    "\u{D7FF}",
+    "\u{E000}",
+    "𝟘",
+    "\u{10FFFF}",
+];
+
+proptest! {
+    #![proptest_config(seeded(100))]
+
+    #[test]
+    fn agrees_with_the_regex_crate(
+        source in text_from(PATTERN_PIECES, 1..5),
+        texts in prop::collection::vec(text_from(CHARACTERS, 0..8), 10),
+    ) {
+        let regexp = compile(&source).unwrap();
+        let reference = regex::Regex::new(&source).unwrap();
+        for text in &texts {
+            prop_assert_eq!(regexp.is_match(text), reference.is_match(text));
+
+            let matches: Vec<_> = reference.find_iter(text).map(|found| found.as_str()).collect();
+            prop_assert_eq!(regexp.find_iter(text).collect::<Vec<_>>(), matches);
+
+            let pieces: Vec<_> = reference.splitn(text, 3).collect();
+            prop_assert_eq!(regexp.split(text, 3), pieces);
+
+            let replaced = reference.replace_all(text, "<$0,$1>");
+            prop_assert_eq!(regexp.replace_all(text, "<$0,$1>", true), replaced);
         }
     }
 }
