@@ -176,7 +176,7 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Ledger<T> {
                 .merge(&self.shard(number), &json!({"data": {&name: null}}))
                 .await
             {
-                Err(error) if !error.has_code(404) => return Err(error),
+                Err(error) if !error.is_not_found() => return Err(error),
                 _ => drop(shards.0.entry(number).or_default().remove(&name)),
             }
         }
@@ -200,7 +200,7 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Ledger<T> {
             .merge(&id, &json!({"data": {name: text}}))
             .await
         {
-            Err(error) if error.has_code(404) => {}
+            Err(error) if error.is_not_found() => {}
             written => return written.map(drop),
         }
         // It is new, or someone deleted it.

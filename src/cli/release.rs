@@ -47,7 +47,7 @@ impl Release {
         let cluster = Cluster::connect(access, Metrics::new()?.into()).await?;
         let installed = match installed(&cluster).await {
             // Whoever may not search can still name a release.
-            Err(error) if error.has_code(403) => Vec::new(),
+            Err(error) if error.is_forbidden() => Vec::new(),
             installed => installed.context("cannot look for lintel's releases")?,
         };
         let installation = self.choose(installed)?;

@@ -102,7 +102,7 @@ async fn let_go(cluster: &Cluster, namespace: &str) -> Result<usize, Error> {
                 .patch_bypassing_policies(&ObjectId::of(&policy), metadata)
                 .await
             {
-                Err(error) if !error.has_code(409) && !error.has_code(404) => return Err(error),
+                Err(error) if !error.is_conflict() && !error.is_not_found() => return Err(error),
                 _ => {}
             }
         }

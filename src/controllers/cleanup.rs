@@ -451,7 +451,7 @@ impl Cleanups {
                 )
                 .await
             {
-                Err(error) if error.has_code(409) => match cluster.get(&id).await? {
+                Err(error) if error.is_conflict() => match cluster.get(&id).await? {
                     Some(current) => object = Cow::Owned(current),
                     None => return Ok(Outcome::Spared),
                 },

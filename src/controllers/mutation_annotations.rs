@@ -182,7 +182,10 @@ impl MutationAnnotations {
             return;
         };
         let mut fail = |error: Error| {
-            if (is_owed || !error.has_code(403) && !error.has_code(405)) && !error.has_code(404) {
+            if (is_owed
+                || !error.is_forbidden() && !error.has_code(http::StatusCode::METHOD_NOT_ALLOWED))
+                && !error.is_not_found()
+            {
                 pass.failure = Some(Error::Other(format!(
                     "cannot remove the annotation {key}: {error}"
                 )));

@@ -250,7 +250,7 @@ impl TtlController {
                 tracing::info!(object = %id, "deleted an object whose time is up");
                 metrics.ttl_deletions.with_label_values(&labels).inc();
             }
-            Err(error) if !error.has_code(409) => {
+            Err(error) if !error.is_conflict() => {
                 tracing::warn!(object = %id, %error, "cannot delete an object whose time is up");
                 metrics.ttl_errors.with_label_values(&labels).inc();
             }
@@ -258,7 +258,7 @@ impl TtlController {
         }
         match deleted {
             // No running watch knows this version, so there will be no news to replace it.
-            Err(error) if error.has_code(409) => self.watches.seen(uid).is_none(),
+            Err(error) if error.is_conflict() => self.watches.seen(uid).is_none(),
             deleted => deleted.unwrap_or(false),
         }
     }

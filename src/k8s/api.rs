@@ -10,7 +10,7 @@ use lintel_object::{Fields, ObjectId, Revision, json};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::{Cluster, Resource};
+use super::{Cluster, Error, Resource};
 
 pub const FIELD_MANAGER: &str = "lintel";
 /// Kyverno's, so that an apply also removes the fields that Kyverno applied and the rule no longer
@@ -28,29 +28,6 @@ const WHEN_THROTTLED: [Duration; 3] = [
     Duration::from_secs(1),
     Duration::from_secs(2),
 ];
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The API server said no.
-    #[error("{message}")]
-    Status { code: u16, message: String },
-    #[error("the API server does not serve {0}; check its spelling, or install its CRD")]
-    UnknownKind(String),
-    #[error("the answer is over the limit of {0} bytes; ask for less")]
-    TooLarge(usize),
-    #[error("{0}")]
-    Other(String),
-}
-
-impl Error {
-    pub fn has_code(&self, wanted: u16) -> bool {
-        matches!(self, Self::Status { code, .. } if *code == wanted)
-    }
-
-    pub fn other(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
-        Self::Other(format!("{:#}", anyhow::Error::from_boxed(cause.into())))
-    }
-}
 
 /// Makes any text one segment of a path, or one value of a query.
 pub(super) fn escaped(text: &str) -> impl std::fmt::Display {
@@ -88,13 +65,9 @@ fn segment(name: &str) -> Result<String, Error> {
 /// `None` only if the API server says that the object does not exist.
 pub fn unless_absent<T>(id: &ObjectId, answer: Result<T, Error>) -> Result<Option<T>, Error> {
     match answer {
-        Err(Error::Status { code: 404, message })
-            if message.ends_with("not found") && message.contains('"') =>
-        {
-            Ok(None)
-        }
+        Err(error) if error.is_object_not_found() => Ok(None),
         // A path that is no longer served has the same code, and says nothing of the object.
-        Err(Error::Status { code: 404, .. }) => Err(Error::UnknownKind(format!(
+        Err(error) if error.is_not_found() => Err(Error::UnknownKind(format!(
             "{} {}",
             id.api_version, id.kind
         ))),
@@ -140,16 +113,8 @@ impl Reply {
     /// What an answer that is no success says.
     pub async fn refusal(self) -> Error {
         let status = self.status();
-        let body = self
-            .body(MAX_ANSWER)
-            .await
-            .ok()
-            .and_then(|body| json::parse(&body).ok());
-        let message = body.and_then(|it| Some(it.get("message")?.as_str()?.to_owned()));
-        Error::Status {
-            code: status.as_u16(),
-            message: message.unwrap_or_else(|| status.to_string()),
-        }
+        let body = self.body(MAX_ANSWER).await.unwrap_or_default();
+        Error::from_response(status, &body)
     }
 }
 

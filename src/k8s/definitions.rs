@@ -72,7 +72,7 @@ impl Cluster {
             )
             .await
         {
-            Err(error) if error.has_code(404) => Ok(Vec::new()),
+            Err(error) if error.is_not_found() => Ok(Vec::new()),
             list => Ok(list?
                 .list(&["resources"])
                 .iter()
@@ -105,7 +105,7 @@ impl Cluster {
             .await
         {
             // A person at the command line often lacks this right.
-            Err(error) if error.has_code(403) => return Ok(()),
+            Err(error) if error.is_forbidden() => return Ok(()),
             table => table?,
         };
         let discovered: BTreeSet<_> = found.0.iter().map(Resource::crd_name).collect();
@@ -136,7 +136,7 @@ impl Cluster {
             )
             .await
         {
-            Err(error) if error.has_code(404) || error.has_code(403) => Ok(Value::Null),
+            Err(error) if error.is_not_found() || error.is_forbidden() => Ok(Value::Null),
             crd => crd,
         }
     }

@@ -302,7 +302,7 @@ impl Cluster {
             )
             .await
         {
-            Err(error) if error.has_code(404) => Ok(self
+            Err(error) if error.is_not_found() => Ok(self
                 .listed_beside(&resource)
                 .await?
                 .contains(&resource.plural)

@@ -40,7 +40,7 @@ impl Election<'_> {
                 .unwrap_or_else(|_| Err(Error::other("no answer in time")))
             {
                 Ok(holds) => renewed = holds.then_some(began),
-                Err(error) if error.has_code(409) => {}
+                Err(error) if error.is_conflict() => {}
                 Err(error) => tracing::warn!(%error, "cannot read or renew the Lease"),
             }
             let leads = renewed.is_some_and(|renewed| renewed.elapsed() + PERIOD < RENEW_WITHIN);

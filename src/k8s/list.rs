@@ -368,7 +368,7 @@ mod tests {
             pages
                 .next(&cluster)
                 .await
-                .is_err_and(|error| error.has_code(410))
+                .is_err_and(|error| error.has_code(http::StatusCode::GONE))
         );
     }
 

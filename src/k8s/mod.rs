@@ -4,6 +4,7 @@ pub mod access_review;
 pub mod api;
 mod definitions;
 mod discovery;
+mod error;
 #[cfg(test)]
 mod fake;
 mod http;
@@ -21,9 +22,10 @@ use kube::Client;
 use lintel_object::Fields;
 use serde_json::json;
 
-pub use self::api::{Error, FIELD_MANAGER, GENERATE_MANAGER, Put};
+pub use self::api::{FIELD_MANAGER, GENERATE_MANAGER, Put};
 use self::discovery::DiscoveryCache;
 pub use self::discovery::{Discovery, Resource};
+pub use self::error::Error;
 use self::list::PageBudgets;
 pub use self::list::{Page, Pages};
 use self::schemas::Schemas;

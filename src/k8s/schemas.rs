@@ -58,7 +58,7 @@ impl Cluster {
             &name,
         );
         let definition = match self.get(&id).await {
-            Err(error) if error.has_code(403) => None,
+            Err(error) if error.is_forbidden() => None,
             definition => definition?,
         };
         let schema = match definition {

@@ -69,9 +69,9 @@ async fn dry_run(cluster: &Cluster, id: &ObjectId, object: &str) -> Result<Value
         )
         .await
     {
-        Err(Error::Status { code, message }) => {
-            Ok(json!({"apiVersion": "v1", "kind": "Status", "code": code, "message": message}))
-        }
+        Err(Error::Api(status)) => Ok(
+            json!({"apiVersion": "v1", "kind": "Status", "code": status.code, "message": status.message}),
+        ),
         answer => answer,
     }
 }

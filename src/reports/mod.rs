@@ -142,16 +142,14 @@ impl Reporter {
                     .with_label_values(&[verb])
                     .inc(),
                 Err(error)
-                    if (error.has_code(409) || error.has_code(404) && !stored.is_null())
+                    if (error.is_conflict() || error.is_not_found() && !stored.is_null())
                         && conflicts < MAX_CONFLICTS =>
                 {
                     conflicts += 1;
                     continue;
                 }
                 // The object goes with its namespace.
-                Err(error)
-                    if error.has_code(404)
-                        || error.to_string().contains("because it is being terminated") => {}
+                Err(error) if error.is_not_found() || error.is_namespace_terminating() => {}
                 Err(error) => return Err(error),
             }
             return Ok(before.to_vec());

@@ -131,7 +131,7 @@ async fn from_secret(
             .renew(cluster, &installation, owner, None)
             .await;
         made.or_else(|error| {
-            if error.has_code(409) {
+            if error.is_conflict() {
                 Ok(())
             } else {
                 Err(error)

@@ -22,7 +22,7 @@ impl Cluster {
         ] {
             if self.get(&ObjectId::of(&object)).await?.is_none() {
                 self.create(&object).await.map(drop).or_else(|error| {
-                    if error.has_code(409) {
+                    if error.is_conflict() {
                         Ok(())
                     } else {
                         Err(error)

@@ -423,7 +423,7 @@ pub(super) async fn upsert(
         };
         match written {
             Err(error)
-                if (error.has_code(409) || error.has_code(404)) && conflicts < MAX_CONFLICTS =>
+                if (error.is_conflict() || error.is_not_found()) && conflicts < MAX_CONFLICTS =>
             {
                 conflicts += 1
             }

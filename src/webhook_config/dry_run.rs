@@ -37,9 +37,9 @@ fn key(policy: &Policy) -> (String, String, u64) {
 
 /// Whether an error is about what was sent. An API server that is starting also answers 403.
 pub fn is_refusal(error: &Error) -> bool {
-    error.has_code(400)
-        || error.has_code(422)
-        || error.has_code(403) && error.to_string().contains("denied")
+    error.is_bad_request()
+        || error.is_invalid()
+        || error.is_forbidden() && error.to_string().contains("denied")
 }
 
 impl DryRuns {
@@ -105,7 +105,7 @@ async fn try_as<'a>(
         );
     }
     match dry_run(webhooks, cluster).await {
-        Err(error) if is_refusal(&error) || error.has_code(413) => {
+        Err(error) if is_refusal(&error) || error.has_code(http::StatusCode::PAYLOAD_TOO_LARGE) => {
             Ok(DryRun::Refused(reason(&error)))
         }
         tried => tried.map(|()| form),

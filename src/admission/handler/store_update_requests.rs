@@ -154,9 +154,9 @@ async fn confirm(cluster: &Cluster, request: &Request<'_>) -> Confirmation {
     }
     let live = match cluster.read_trigger(&trigger, request.subresource).await {
         Ok(live) => live,
-        Err(error) if error.has_code(405) => return Ok(None),
+        Err(error) if error.has_code(http::StatusCode::METHOD_NOT_ALLOWED) => return Ok(None),
         // The UpdateRequest fails, and names the missing permission, until that is granted.
-        Err(error) if error.has_code(403) => return Ok(Some((Value::Null, Before::default()))),
+        Err(error) if error.is_forbidden() => return Ok(Some((Value::Null, Before::default()))),
         Err(error) => return Err(format!("cannot read {trigger}: {error}")),
     };
     let before = Before::confirm(request, &live);

@@ -131,7 +131,7 @@ async fn stored_sizes(
         };
         match cluster.list(resource, namespace, measure).await {
             // What lintel cannot list, it does not hold either.
-            Err(error) if error.has_code(403) || error.has_code(404) => {}
+            Err(error) if error.is_forbidden() || error.is_not_found() => {}
             listed => listed?,
         }
     }

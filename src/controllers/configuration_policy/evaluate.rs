@@ -254,7 +254,7 @@ impl Configurations {
             }
             Write::Recreate { evaluated, object } => {
                 match delete(evaluated).await {
-                    Err(error) if error.has_code(409) => {
+                    Err(error) if error.is_conflict() => {
                         return Err(Refusal::Changed(error.to_string()));
                     }
                     Err(error) => return Err(Refusal::NotDeleted(error.to_string())),
@@ -262,7 +262,7 @@ impl Configurations {
                 }
                 let mut created = target.put_strictly(Put::Create, id, object).await;
                 for _ in 1..3 {
-                    if created.as_ref().is_err_and(|error| error.has_code(409)) {
+                    if created.as_ref().is_err_and(|error| error.is_conflict()) {
                         tokio::time::sleep(Duration::from_secs(1)).await;
                         created = target.put_strictly(Put::Create, id, object).await;
                     }
@@ -273,7 +273,10 @@ impl Configurations {
         written
             .inspect(|_| self.context.count_write(key, verb, id))
             .map_err(|error| match error {
-                Error::Status { code, message } => Refusal::Status { code, message },
+                Error::Api(status) => Refusal::Status {
+                    code: status.code,
+                    message: status.message,
+                },
                 other => Refusal::Status {
                     code: 0,
                     message: other.to_string(),

@@ -157,7 +157,7 @@ impl Finalizers {
                     .insert("annotations".into(), json!({key: "true"}));
             }
             match cluster.patch_bypassing_policies(&id, metadata).await {
-                Err(error) if error.has_code(409) || error.has_code(404) => {
+                Err(error) if error.is_conflict() || error.is_not_found() => {
                     object = cluster.get(&id).await?.unwrap_or_default()
                 }
                 written => return written.map(|_| orphaned),

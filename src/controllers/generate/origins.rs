@@ -87,7 +87,8 @@ impl Triggers {
                 .await
         };
         let found = read.await.or_else(|error| match error {
-            Error::UnknownKind(_) | Error::Status { code: 404, .. } => Ok(None),
+            Error::UnknownKind(_) => Ok(None),
+            _ if error.is_not_found() => Ok(None),
             _ => Err(Error::Other(format!(
                 "cannot read the {} that the labels name: {error}",
                 origin.id.kind

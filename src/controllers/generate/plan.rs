@@ -220,13 +220,13 @@ impl Triggers {
                             .await
                             .inspect(|id| done.extend([id.clone()])),
                     };
-                    has_conflict |= written.as_ref().is_err_and(|error| error.has_code(409));
+                    has_conflict |= written.as_ref().is_err_and(|error| error.is_conflict());
                     match written {
                         Ok(id) => ran.objects.push(id),
-                        Err(Error::Status { code, message }) if may_hold_secret => {
+                        Err(Error::Api(status)) if may_hold_secret => {
                             ran.failures.push(format!(
                                 "cannot write {id}: {}",
-                                screen_refusal(code, &message)
+                                screen_refusal(status.code, &status.message)
                             ));
                         }
                         Err(error) => ran.failures.push(format!("cannot write {id}: {error}")),

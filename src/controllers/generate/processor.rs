@@ -272,8 +272,8 @@ impl Triggers {
             cluster.delete(&id, &Revision::of(&last)).await
         };
         match removed.await {
-            Err(error) if error.has_code(409) => Ok(Action::After(Duration::ZERO)),
-            Err(error) if !error.has_code(404) => Err(error),
+            Err(error) if error.is_conflict() => Ok(Action::After(Duration::ZERO)),
+            Err(error) if !error.is_not_found() => Err(error),
             _ => {
                 *attempts = Attempts::default();
                 Ok(Action::Done)

@@ -79,7 +79,7 @@ impl Pass {
                 }
             }
             // No label could select what a rule with a space in its name made, so it made nothing.
-            Err(error) if error.has_code(400) => {}
+            Err(error) if error.is_bad_request() => {}
             Err(error) => self.fail(error),
         }
         Ok(Some(self))
@@ -87,7 +87,7 @@ impl Pass {
 
     fn fail(&mut self, error: Error) {
         // A rule that never synchronized needs no permission to list or update.
-        if !error.has_code(403) || self.marks.synchronized_since.is_some() {
+        if !error.is_forbidden() || self.marks.synchronized_since.is_some() {
             self.failure = Some(error);
         }
     }
@@ -98,7 +98,7 @@ impl Pass {
         while self.is_due(&object) {
             triggers.index.lock().remove(&id);
             match self.write(triggers, &id, object).await {
-                Err(error) if error.has_code(409) && conflicts < MAX_CONFLICTS => conflicts += 1,
+                Err(error) if error.is_conflict() && conflicts < MAX_CONFLICTS => conflicts += 1,
                 // The new target waits for this pass, and a tenant's Policy must not hold it up for
                 // all.
                 Err(error) if self.fate == Fate::Released && is_denied_at_admission(&error) => {
@@ -146,5 +146,6 @@ impl Pass {
 
 /// RBAC refuses with one of the same codes, and only its words tell it apart.
 fn is_denied_at_admission(error: &Error) -> bool {
-    matches!(error, Error::Status { code: 400 | 403 | 422, message } if !message.contains("cannot update resource"))
+    let is_refused = error.is_bad_request() || error.is_forbidden() || error.is_invalid();
+    is_refused && !error.to_string().contains("cannot update resource")
 }

@@ -127,11 +127,7 @@ impl Triggers {
                     self.generated.forget(&id);
                 }
                 match written {
-                    Err(Error::Status { code: 403, message })
-                        if message.contains("because it is being terminated") =>
-                    {
-                        return Ok(id);
-                    }
+                    Err(error) if error.is_namespace_terminating() => return Ok(id),
                     stored => stored.inspect(|it| {
                         self.announce(run, if found.is_some() { "update" } else { "create" }, it)
                     })?,
@@ -172,7 +168,7 @@ impl Triggers {
         match self.context.cluster.put(how, id, wanted, true).await {
             Ok(trial) => Ok(paths(diff(&live, &content(&trial)))),
             // Fields that the server filled in may be ones that cannot be taken out again.
-            Err(error) if error.has_code(422) => {
+            Err(error) if error.is_invalid() => {
                 let template = Template {
                     definition,
                     compliance: Compliance::MustHave,

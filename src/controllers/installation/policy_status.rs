@@ -58,7 +58,7 @@ pub async fn write(
         let Some(status) = status else { continue };
         match cluster.merge_status(&stored.object, &status).await {
             // It has changed or gone since, and that brings another round.
-            Err(error) if !error.has_code(409) && !error.has_code(404) => outcome = Err(error),
+            Err(error) if !error.is_conflict() && !error.is_not_found() => outcome = Err(error),
             _ => {}
         }
     }

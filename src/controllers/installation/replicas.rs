@@ -132,7 +132,7 @@ impl Replicas {
                 .delete(&ObjectId::of(lease), &Revision::of(lease))
                 .await
             {
-                Err(error) if !error.has_code(409) => return Err(error),
+                Err(error) if !error.is_conflict() => return Err(error),
                 _ => {}
             }
         }

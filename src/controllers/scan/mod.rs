@@ -248,7 +248,7 @@ impl Scan {
             }
             Ok(None) => return Ok(Action::Done),
             // Its watch goes on trying, and brings every object once it may.
-            Err(error) if error.has_code(403) => {
+            Err(error) if error.is_forbidden() => {
                 tracing::warn!(kind = kind.kind, %error, "cannot scan; grant list and watch with the reports-controller label");
                 return Ok(Action::Done);
             }

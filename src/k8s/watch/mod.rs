@@ -154,10 +154,7 @@ impl<'a> Watch<'a> {
                             self.resource_version = bookmark.metadata.resource_version
                         }
                         WatchEvent::Error(status) => {
-                            return Err(Error::Status {
-                                code: status.code,
-                                message: status.message,
-                            });
+                            return Err(Error::Api(status));
                         }
                     }
                 }
