@@ -10,7 +10,7 @@ use super::cel::program::Builder;
 use super::cel::spec::{BindingSpec, NativeMutatingSpec, NativeValidatingSpec, ValidationAction};
 use super::cel::{blank, key, rule, spec_of, validation};
 use crate::dialect::refuse_if;
-use crate::model::{Dialect, Patch, Policy, Rule, RuleBody};
+use crate::model::{Patch, Policy, PolicyKind, RuleBody, RuleOrigin, Scope};
 
 const BOUND: &str = "binding/";
 
@@ -43,15 +43,6 @@ impl Binding {
     }
 }
 
-impl Rule {
-    /// The name of the binding that it stands for.
-    pub fn binding(&self) -> Option<&str> {
-        self.name
-            .strip_prefix(BOUND)
-            .filter(|_| !self.constraints.is_empty())
-    }
-}
-
 /// What Kubernetes' own policies and `validate.cel` may name.
 pub fn environment() -> Environment {
     Environment::new(
@@ -64,19 +55,25 @@ pub fn environment() -> Environment {
 
 /// Of `bindings`, those that name it count.
 pub fn compile(document: &Value, bindings: &[Binding]) -> Result<Policy, FieldError> {
-    let mut policy = blank(document, Dialect::Native);
+    let mut policy = blank(document, PolicyKind::NativeMutating(Scope::Cluster));
     let at = FieldPath::of(&["spec"]);
     let none = BindingSpec::default();
     let own = bindings
         .iter()
         .filter(|binding| binding.policy == policy.key);
     let mut bound: Vec<_> = own
-        .map(|binding| (format!("{BOUND}{}", binding.name), &binding.spec))
+        .map(|binding| {
+            (
+                format!("{BOUND}{}", binding.name),
+                RuleOrigin::Binding(binding.name.clone()),
+                &binding.spec,
+            )
+        })
         .collect();
     if bound.is_empty() {
-        bound.push((policy.name.clone(), &none));
+        bound.push((policy.name.clone(), RuleOrigin::Spec, &none));
     }
-    for (name, binding) in bound {
+    for (name, origin, binding) in bound {
         let mut builder = Builder::new(environment(), &at);
         let conditions_at = at.key("matchConditions");
         let (constraints, failure_policy, uses, body) =
@@ -117,6 +114,7 @@ pub fn compile(document: &Value, bindings: &[Binding]) -> Result<Policy, FieldEr
         policy.emits_warnings |= binding.validation_actions.contains(&ValidationAction::Warn);
         policy.rules.push(rule(
             name,
+            origin,
             vec![constraints, binding.match_resources.clone()],
             uses,
             body,

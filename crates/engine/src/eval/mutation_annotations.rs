@@ -18,8 +18,8 @@ const MAX_CHANGE: usize = 200;
 /// may share a name.
 pub fn key(policy: &Policy) -> String {
     let domain = match policy.dialect {
-        Dialect::Kyverno => "mutations.lintel.dev",
-        Dialect::Configuration => "repairs.lintel.dev",
+        Dialect::Classic => "mutations.lintel.dev",
+        Dialect::Ocm => "repairs.lintel.dev",
         Dialect::Cel | Dialect::Native => "cel-mutations.lintel.dev",
     };
     let prefix = policy

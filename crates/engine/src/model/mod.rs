@@ -2,25 +2,32 @@
 //!
 //! Whatever can be refused is refused here, with its place in the document.
 
+mod id;
+mod kind;
 mod reads;
 mod rule;
 pub mod schedule;
 mod selection;
+mod semantics;
 mod set;
 
 use lintel_object::{Fields, ObjectId, json};
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use self::id::PolicyId;
+pub use self::kind::{PolicyKind, Scope};
 pub use self::reads::RequestParts;
 pub use self::rule::*;
 pub use self::selection::{Filter, Filters, Operation, Subject};
+pub use self::semantics::*;
 pub use self::set::{Phase, PolicySet};
 pub use crate::dialect::classic::exception::Exception;
 use crate::dialect::{cel, ocm};
 
 #[derive(Debug)]
 pub struct Policy {
+    pub id: PolicyId,
     /// Of its document.
     pub api_version: String,
     pub kind: String,
@@ -70,21 +77,39 @@ pub fn id_of(key: &str) -> ObjectId {
 }
 
 impl Policy {
+    /// A policy with no rules yet, and every setting at its default.
+    pub(crate) fn new(id: PolicyId, document: &Value) -> Self {
+        Self {
+            api_version: document.api_version().into(),
+            kind: id.kind().name().into(),
+            dialect: id.kind().dialect(),
+            name: id.name().into(),
+            namespace: id.namespace().map(str::to_owned),
+            key: id.storage_key().into(),
+            uid: document.uid().into(),
+            is_broken: false,
+            digest: crate::dialect::digest(document),
+            rules: Vec::new(),
+            admission: true,
+            background: true,
+            is_for_json_payloads: false,
+            applies_one_rule: false,
+            emits_warnings: false,
+            webhook: WebhookSettings::default(),
+            report: ReportSettings::of(document),
+            configuration: None,
+            id,
+        }
+    }
+
+    pub fn semantics(&self) -> &'static Semantics {
+        self.id.kind().dialect().semantics()
+    }
+
     /// `name`, or `namespace/name`, as reports and tests know it.
     pub fn title(&self) -> String {
         self.key.replacen(&format!("{}:", self.kind), "", 1)
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Dialect {
-    /// `kyverno.io`.
-    Kyverno,
-    Configuration,
-    /// `policies.kyverno.io`.
-    Cel,
-    /// Kubernetes' own admission policies.
-    Native,
 }
 
 impl Dialect {

@@ -16,6 +16,7 @@ use crate::dialect::ocm::Configuration;
 #[derive(Debug)]
 pub struct Rule {
     pub name: String,
+    pub origin: RuleOrigin,
     pub matches: Filters,
     pub excludes: Filters,
     /// If there are any, they decide which requests count, and `matches` only says which kinds may.
@@ -33,7 +34,49 @@ pub struct Rule {
     pub report_properties: Vec<(String, Text)>,
 }
 
+/// The part of a policy's document from which a rule was compiled.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RuleOrigin {
+    /// The whole `spec`, in a dialect without named rules, or all of `object-templates-raw`.
+    Spec,
+    /// An entry of `spec.rules`.
+    Authored { index: usize },
+    /// A copy for Pod controllers of the entry at this index of `spec.rules`. In a dialect without
+    /// named rules, the index is 0.
+    Autogen { of: usize },
+    /// A native policy's `spec`, together with the binding of this name.
+    Binding(String),
+    /// An entry of `spec.object-templates`.
+    Template { index: usize },
+}
+
 impl Rule {
+    /// A rule that matches nothing yet, and has no preconditions.
+    pub(crate) fn new(name: String, origin: RuleOrigin, body: RuleBody) -> Self {
+        Self {
+            name,
+            origin,
+            matches: Filters::default(),
+            excludes: Filters::default(),
+            constraints: Vec::new(),
+            guard: Preconditions::default(),
+            body,
+            image_extractors: Vec::new(),
+            has_lookups: false,
+            reads: RequestParts::default(),
+            skip_background_requests: false,
+            report_properties: Vec::new(),
+        }
+    }
+
+    /// The name of the binding that it was compiled for.
+    pub fn binding(&self) -> Option<&str> {
+        match &self.origin {
+            RuleOrigin::Binding(name) => Some(name),
+            _ => None,
+        }
+    }
+
     /// Whether its variables need more than the stored object can tell.
     pub fn reads_request(&self) -> bool {
         self.reads.user || self.reads.old_object

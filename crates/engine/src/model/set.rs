@@ -9,7 +9,7 @@ use lintel_object::glob;
 use lintel_object::kinds::KindSelector;
 
 use super::{
-    Dialect, Exception, FailureAction, MutateExisting, Patch, Policy, Rule, RuleBody, Target,
+    Exception, FailureAction, MutateExisting, Patch, Policy, PolicyId, Rule, RuleBody, Target,
 };
 use crate::dialect::cel::Targets;
 
@@ -137,13 +137,7 @@ impl PolicySet {
     /// Native policies run after the older kinds, and then the newer. Within each, cluster-wide
     /// policies run before namespaced ones, and otherwise in the order given.
     pub fn new(mut policies: Vec<Arc<Policy>>, exceptions: Vec<Arc<Exception>>) -> Self {
-        policies.sort_by_key(|it| {
-            (
-                it.dialect.is_cel(),
-                it.dialect == Dialect::Cel,
-                it.key.contains('/'),
-            )
-        });
+        policies.sort_by_key(|it| (it.semantics().order, it.id.namespace().is_some()));
         let phases = [
             Phase::Mutate,
             Phase::Validate,
@@ -181,6 +175,10 @@ impl PolicySet {
 
     pub fn policies(&self) -> &[Arc<Policy>] {
         &self.policies
+    }
+
+    pub fn get(&self, id: &PolicyId) -> Option<&Arc<Policy>> {
+        self.policies.iter().find(|policy| policy.id == *id)
     }
 
     pub fn find(&self, key: &str) -> Option<&Arc<Policy>> {

@@ -8,7 +8,7 @@ use crate::model::{Dialect, RuleBody};
 impl Finding<'_> {
     pub fn report_source(&self) -> String {
         match self.policy.dialect {
-            Dialect::Kyverno | Dialect::Configuration => "kyverno".into(),
+            Dialect::Classic | Dialect::Ocm => "kyverno".into(),
             Dialect::Cel => format!(
                 "Kyverno{}",
                 self.policy.kind.trim_start_matches("Namespaced")
@@ -20,7 +20,7 @@ impl Finding<'_> {
     /// A policy in CEL has no rules in its author's eyes, so this is mostly empty for one.
     pub fn report_rule(&self) -> &str {
         match (self.policy.dialect, &self.rule.body) {
-            (Dialect::Kyverno | Dialect::Configuration, _) => &self.rule.name,
+            (Dialect::Classic | Dialect::Ocm, _) => &self.rule.name,
             _ if !self.exceptions().is_empty() => "exception",
             (Dialect::Native, _) | (_, RuleBody::Generate(_)) => &self.policy.name,
             _ if matches!(self.verdict, Verdict::Error(_)) => "evaluation",

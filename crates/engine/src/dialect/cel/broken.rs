@@ -9,10 +9,10 @@ use serde_json::Value;
 
 use super::constraints::ResourceRule;
 use super::{Constraints, autogen, blank, rule};
-use crate::model::{Dialect, FailurePolicy, Policy, RuleBody};
+use crate::model::{FailurePolicy, Policy, PolicyKind, RuleBody, Scope};
 
 pub fn broken(document: &Value, fault: &FieldError) -> Policy {
-    let mut policy = blank(document, Dialect::Cel);
+    let mut policy = blank(document, PolicyKind::Deleting(Scope::Cluster));
     let spec = document.at(&["spec"]);
     let is_mild = |action: &Value| action == "Audit" || action == "Warn";
     let (name, would_act) = match (
@@ -38,6 +38,7 @@ pub fn broken(document: &Value, fault: &FieldError) -> Policy {
         if !constraints.resource_rules.is_empty() {
             policy.rules.push(rule(
                 format!("{prefix}{name}"),
+                super::origin(prefix),
                 vec![constraints],
                 Uses::default(),
                 RuleBody::broken(fault),

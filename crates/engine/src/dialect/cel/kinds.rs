@@ -16,8 +16,8 @@ use super::{Constraints, Deletion, Mutations, Targets, autogen, blank, rule, spe
 use crate::dialect::crd_defaults::Defaults;
 use crate::dialect::{crd_defaults, each, refuse_if, unsupported};
 use crate::model::{
-    Dialect, FailurePolicy, Generation, MutateExisting, Operation, Outputs, Patch, Policy, Rule,
-    RuleBody, WebhookSettings,
+    FailurePolicy, Generation, MutateExisting, Operation, Outputs, Patch, Policy, PolicyKind, Rule,
+    RuleBody, RuleOrigin, Scope, WebhookSettings,
 };
 
 const AT_ADMISSION: &[Input] = &[Object, OldObject, Request, Namespace, Exceptions];
@@ -38,7 +38,7 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
 }
 
 fn compile_as_written(document: &Value) -> Result<Policy, FieldError> {
-    let policy = blank(document, Dialect::Cel);
+    let policy = blank(document, PolicyKind::Deleting(Scope::Cluster));
     let at = FieldPath::of(&["spec"]);
     let mut policy = match document.kind().trim_start_matches("Namespaced") {
         "ValidatingPolicy" => validating(policy, document, &at),
@@ -114,9 +114,13 @@ fn validating(mut policy: Policy, document: &Value, at: &FieldPath) -> Result<Po
         };
         let uses = program.uses.clone();
         let body = validation(program, &spec.validation_actions);
-        policy
-            .rules
-            .push(rule(format!("{prefix}validate"), constraints, uses, body));
+        policy.rules.push(rule(
+            format!("{prefix}validate"),
+            super::origin(prefix),
+            constraints,
+            uses,
+            body,
+        ));
     }
     Ok(policy)
 }
@@ -164,7 +168,12 @@ fn mutating(mut policy: Policy, document: &Value, at: &FieldPath) -> Result<Poli
         } else {
             RuleBody::Mutate(patch)
         };
-        Ok(rule(name, vec![constraints], uses, body))
+        let origin = if is_for_template {
+            RuleOrigin::Autogen { of: 0 }
+        } else {
+            RuleOrigin::Spec
+        };
+        Ok(rule(name, origin, vec![constraints], uses, body))
     };
     let mut rules = Vec::new();
     // With targets of its own, the request is only the trigger.
@@ -292,6 +301,7 @@ fn generating(
     policy.webhook = webhook(&spec.webhook_configuration, FailurePolicy::Ignore, at)?;
     policy.rules.push(rule(
         "generate".into(),
+        RuleOrigin::Spec,
         vec![spec.match_constraints],
         uses,
         RuleBody::Generate(generation),
@@ -318,6 +328,7 @@ fn deleting(policy: Policy, spec: DeletingSpec, at: &FieldPath) -> Result<Policy
     let constraints = vec![spec.match_constraints.for_any_operation()];
     let rules = vec![rule(
         "delete".into(),
+        RuleOrigin::Spec,
         constraints,
         program.uses.clone(),
         RuleBody::Delete(program),

@@ -28,8 +28,8 @@ pub use self::program::{
 };
 use super::Envelope;
 use crate::model::{
-    Check, Dialect, FailureAction, Filters, Generation, MutateExisting, Outputs, Patch, Policy,
-    Preconditions, ReportSettings, RequestParts, Rule, RuleBody, Validation, WebhookSettings,
+    Check, FailureAction, Generation, MutateExisting, Outputs, Patch, Policy, PolicyId, PolicyKind,
+    Preconditions, RequestParts, Rule, RuleBody, RuleOrigin, Validation,
 };
 
 pub const GROUP: &str = "policies.kyverno.io";
@@ -39,34 +39,10 @@ pub(crate) fn spec_of<S: DeserializeOwned>(document: &Value) -> Result<S, FieldE
     decode::<Envelope<S>>(document, &FieldPath::ROOT).map(|envelope| envelope.spec)
 }
 
-/// A policy with no rules yet, and every setting at its default.
-pub(crate) fn blank(document: &Value, dialect: Dialect) -> Policy {
-    let kind = document.kind();
-    let name = document.name();
-    let namespace = Some(document.namespace())
-        .filter(|it| !it.is_empty())
-        .unwrap_or("default");
-    let namespace = kind.starts_with("Namespaced").then_some(namespace);
-    Policy {
-        api_version: document.api_version().into(),
-        kind: kind.into(),
-        dialect,
-        name: name.into(),
-        namespace: namespace.map(str::to_owned),
-        key: key(kind, namespace.unwrap_or_default(), name),
-        uid: document.uid().into(),
-        is_broken: false,
-        digest: super::digest(document),
-        rules: Vec::new(),
-        admission: true,
-        background: true,
-        is_for_json_payloads: false,
-        applies_one_rule: false,
-        emits_warnings: false,
-        webhook: WebhookSettings::default(),
-        report: ReportSettings::of(document),
-        configuration: None,
-    }
+/// A policy of the document's kind, with no rules yet. An unknown kind counts as `fallback`.
+pub(crate) fn blank(document: &Value, fallback: PolicyKind) -> Policy {
+    let kind = PolicyKind::from_name(document.kind()).unwrap_or(fallback);
+    Policy::new(PolicyId::from_document(kind, document), document)
 }
 
 /// `Kind:name`, or `namespace/Kind:name`. Policies of different kinds may share a name.
@@ -128,25 +104,31 @@ impl Rule {
 /// The first of `constraints` is the policy's own.
 pub(crate) fn rule(
     name: String,
+    origin: RuleOrigin,
     constraints: Vec<Constraints>,
     uses: Uses,
     body: RuleBody,
 ) -> Rule {
     Rule {
-        name,
         reads: RequestParts::read_by(&Preconditions::default(), &body, &[]),
         matches: constraints
             .first()
             .map(Constraints::filters)
             .unwrap_or_default(),
-        excludes: Filters::default(),
         constraints,
-        guard: Preconditions::default(),
-        body,
-        image_extractors: Vec::new(),
         has_lookups: uses.lookups,
         skip_background_requests: true,
-        report_properties: Vec::new(),
+        ..Rule::new(name, origin, body)
+    }
+}
+
+/// The origin of a rule whose name starts with the autogen `prefix`, which is empty for the
+/// policy's own rule.
+fn origin(prefix: &str) -> RuleOrigin {
+    if prefix.is_empty() {
+        RuleOrigin::Spec
+    } else {
+        RuleOrigin::Autogen { of: 0 }
     }
 }
 

@@ -11,46 +11,39 @@ use super::autogen;
 use super::compiler::Compiler;
 use super::spec::MatchSpec;
 use crate::model::{
-    Dialect, FailurePolicy, Filter, Filters, Operation, Policy, Preconditions, ReportSettings,
-    RequestParts, Rule, RuleBody, WebhookSettings,
+    FailurePolicy, Filter, Filters, Operation, Policy, ReportSettings, Rule, RuleBody, RuleOrigin,
+    WebhookSettings,
 };
 
 pub fn broken(document: &Value, fault: &FieldError) -> Policy {
     let spec = document.at(&["spec"]);
-    let name = document.name();
     let written = spec.list(&["rules"]);
     let copies =
         autogen::autogen_rules(written, autogen::controllers(document).unwrap_or_default());
-    let stand_in = |rule: &Value| would_act(rule, spec).then(|| stand_in(rule, fault));
-    let copies = copies
-        .iter()
-        .filter_map(|(_, copy)| stand_in(copy))
-        .map(autogen::for_built_in_controllers);
-    let rules = written.iter().filter_map(stand_in).chain(copies).collect();
-    let namespace = (document.kind() == "Policy").then(|| document.namespace().to_owned());
+    let mut rules = Vec::new();
+    for (index, rule) in written.iter().enumerate() {
+        if would_act(rule, spec) {
+            rules.push(stand_in(rule, RuleOrigin::Authored { index }, fault));
+        }
+    }
+    for (original, copy) in &copies {
+        if would_act(copy, spec) {
+            let origin = RuleOrigin::Autogen { of: *original };
+            rules.push(autogen::for_built_in_controllers(stand_in(
+                copy, origin, fault,
+            )));
+        }
+    }
     let mut failure_policies = [
         spec.at(&["webhookConfiguration", "failurePolicy"]),
         spec.at(&["failurePolicy"]),
     ]
     .into_iter();
     Policy {
-        api_version: document.api_version().into(),
-        kind: document.kind().into(),
-        dialect: Dialect::Kyverno,
-        is_for_json_payloads: false,
-        name: name.into(),
-        key: namespace
-            .as_ref()
-            .map_or_else(|| name.into(), |namespace| format!("{namespace}/{name}")),
-        namespace,
-        uid: document.uid().into(),
-        digest: crate::dialect::digest(document),
         is_broken: true,
         rules,
         admission: spec.at(&["admission"]) != false,
         background: false,
-        applies_one_rule: false,
-        emits_warnings: false,
         webhook: WebhookSettings {
             failure_policy: failure_policies
                 .find_map(|it| FailurePolicy::deserialize(it).ok())
@@ -58,7 +51,7 @@ pub fn broken(document: &Value, fault: &FieldError) -> Policy {
             ..WebhookSettings::default()
         },
         report: ReportSettings::default(),
-        configuration: None,
+        ..Policy::new(super::policy_id(document), document)
     }
 }
 
@@ -84,7 +77,7 @@ fn would_act(rule: &Value, spec: &Value) -> bool {
         || rule.get("mutate").is_some() && rule.list(&["mutate", "targets"]).is_empty()
 }
 
-fn stand_in(rule: &Value, fault: &FieldError) -> Rule {
+fn stand_in(rule: &Value, origin: RuleOrigin, fault: &FieldError) -> Rule {
     let filters = |block: &str| {
         let spec: MatchSpec = decode(rule.at(&[block]), &FieldPath::ROOT).ok()?;
         Compiler::for_exception(false)
@@ -111,16 +104,8 @@ fn stand_in(rule: &Value, fault: &FieldError) -> Rule {
         it.operations = vec![Operation::Create, Operation::Update];
     }
     Rule {
-        name: rule.text(&["name"]).into(),
         matches,
         excludes: filters("exclude").unwrap_or_default(),
-        constraints: Vec::new(),
-        guard: Preconditions::default(),
-        body: RuleBody::broken(fault),
-        image_extractors: Vec::new(),
-        has_lookups: false,
-        reads: RequestParts::default(),
-        skip_background_requests: false,
-        report_properties: Vec::new(),
+        ..Rule::new(rule.text(&["name"]).into(), origin, RuleBody::broken(fault))
     }
 }

@@ -10,8 +10,8 @@ use super::spec::{ContextSpec, MatchSpec, PolicySpec};
 use crate::dialect::{Envelope, cel, each, refuse_if};
 use crate::model::schedule::{Propagation, Schedule};
 use crate::model::{
-    Dialect, Filter, Policy, Preconditions, ReportSettings, RequestParts, Rule, RuleBody,
-    WebhookSettings,
+    Filter, Policy, PolicyId, PolicyKind, Preconditions, ReportSettings, RequestParts, Rule,
+    RuleBody, RuleOrigin, Scope,
 };
 
 #[derive(Default, Deserialize)]
@@ -53,9 +53,11 @@ pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
             schedule,
         });
     }
-    let Envelope::<CleanupSpec> { metadata, spec, .. } = decode(document, &FieldPath::ROOT)?;
+    let Envelope::<CleanupSpec> { spec, .. } = decode(document, &FieldPath::ROOT)?;
     let at = FieldPath::of(&["spec"]);
-    let namespace = (document.kind() == "CleanupPolicy").then_some(metadata.namespace);
+    let kind =
+        PolicyKind::from_name(document.kind()).unwrap_or(PolicyKind::Cleanup(Scope::Cluster));
+    let id = PolicyId::from_document(kind, document);
     let schedule = Schedule::parse(&spec.schedule, &at.key("schedule"))?;
     each(&spec.context, &at.key("context"), |entry, at| {
         let is_refused = entry.config_map.is_some() || entry.image_registry.is_some();
@@ -69,7 +71,7 @@ pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
         background: Some(false),
         ..PolicySpec::default()
     };
-    let compiler = Compiler::for_rule(document.at(&["spec"]), &settings, namespace.as_deref());
+    let compiler = Compiler::for_rule(document.at(&["spec"]), &settings, id.namespace());
     let mut matches = compiler.filters(&spec.matches, &at.key("match"), true)?;
     let mut excludes = compiler.filters(&spec.exclude, &at.key("exclude"), false)?;
     for (filters, field) in [(&mut matches, "match"), (&mut excludes, "exclude")] {
@@ -91,40 +93,19 @@ pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
         preconditions: conditions,
     };
     let rule = Rule {
-        name: "cleanup".into(),
-        constraints: Vec::new(),
         matches,
         excludes,
         reads: RequestParts::read_by(&guard, &RuleBody::Cleanup, &[]),
         guard,
-        body: RuleBody::Cleanup,
-        image_extractors: Vec::new(),
         has_lookups: compiler.has_lookups(),
-        skip_background_requests: false,
-        report_properties: Vec::new(),
+        ..Rule::new("cleanup".into(), RuleOrigin::Spec, RuleBody::Cleanup)
     };
     let policy = Policy {
-        api_version: document.api_version().into(),
-        kind: document.kind().into(),
-        dialect: Dialect::Kyverno,
-        is_for_json_payloads: false,
-        key: namespace.as_ref().map_or_else(
-            || metadata.name.clone(),
-            |it| format!("{it}/{}", metadata.name),
-        ),
-        name: metadata.name,
-        namespace,
-        uid: document.uid().into(),
-        is_broken: false,
-        digest: crate::dialect::digest(document),
         rules: vec![rule],
         admission: false,
         background: false,
-        applies_one_rule: false,
-        emits_warnings: false,
-        webhook: WebhookSettings::default(),
         report: ReportSettings::default(),
-        configuration: None,
+        ..Policy::new(id, document)
     };
     Ok(Cleanup {
         policy,

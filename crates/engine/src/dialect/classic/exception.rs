@@ -11,12 +11,12 @@ use super::spec::{ExceptedRules, ExceptionSpec};
 use super::validate::check_exclusions;
 use crate::dialect::cel::Allowance;
 use crate::dialect::{Envelope, each, refuse_if};
-use crate::model::{Conditions, Dialect, Filters, Policy, Rule};
+use crate::model::{Conditions, Dialect, ExceptionApi, Filters, Policy, Rule};
 
 /// Tells an exception from one of the same name in the other API group.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ExceptionId {
-    is_cel: bool,
+    api: ExceptionApi,
     key: String,
 }
 
@@ -24,7 +24,7 @@ impl ExceptionId {
     /// Of the exception with this key that can name `policy`.
     pub fn for_policy(policy: &Policy, key: &str) -> Self {
         Self {
-            is_cel: policy.dialect.is_cel(),
+            api: policy.semantics().exceptions,
             key: key.into(),
         }
     }
@@ -107,7 +107,10 @@ impl Exception {
 
     pub fn id(&self) -> ExceptionId {
         ExceptionId {
-            is_cel: self.allowance.is_some(),
+            api: match self.allowance {
+                Some(_) => ExceptionApi::Cel,
+                None => ExceptionApi::Classic,
+            },
             key: self.key.clone(),
         }
     }
@@ -118,7 +121,7 @@ impl Exception {
         };
         match &self.allowance {
             Some(allowance) => allowance.names(policy),
-            None => policy.dialect == Dialect::Kyverno && self.rules.iter().any(is_named),
+            None => policy.dialect == Dialect::Classic && self.rules.iter().any(is_named),
         }
     }
 }

@@ -30,7 +30,8 @@ use self::spec::{ApplyRules, PolicySpec, RuleSpec};
 pub use self::validate::check_labels;
 use super::{Envelope, each, refuse_if};
 use crate::model::{
-    Dialect, Operation, Policy, ReportSettings, RequestParts, Rule, RuleBody, WebhookSettings,
+    Operation, Policy, PolicyId, PolicyKind, RequestParts, Rule, RuleBody, RuleOrigin, Scope,
+    WebhookSettings,
 };
 
 /// Names end up in label values.
@@ -45,25 +46,28 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
         &metadata_at.key("name"),
         "a policy's name must have at most 63 characters",
     )?;
-    let namespace = match (document.kind(), metadata.namespace.as_str()) {
-        ("Policy", "") => Some("default".to_owned()),
-        ("Policy", _) => Some(metadata.namespace),
-        (_, "") => None,
-        _ => {
-            return Err(FieldError::new(
-                &metadata_at.key("namespace"),
-                "a ClusterPolicy has no namespace",
-            )
-            .help("use `kind: Policy`"));
-        }
-    };
+    let id = policy_id(document);
+    let namespace = id.namespace();
+    if namespace.is_none() && !metadata.namespace.is_empty() {
+        let message = "a ClusterPolicy has no namespace";
+        let error = FieldError::new(&metadata_at.key("namespace"), message);
+        return Err(error.help("use `kind: Policy`"));
+    }
     check_settings(&spec, namespace.is_some(), &at)?;
 
     let rules_at = at.key("rules");
     let resolved = each(&spec.rules, &rules_at, references::resolve)?;
-    let mut rules = each(&resolved, &rules_at, |rule, at| {
-        compile_rule(rule, &spec, namespace.as_deref(), at)
-    })?;
+    let mut rules = Vec::new();
+    for (index, rule) in resolved.iter().enumerate() {
+        let origin = RuleOrigin::Authored { index };
+        rules.push(compile_rule(
+            rule,
+            origin,
+            &spec,
+            namespace,
+            &rules_at.index(index),
+        )?);
+    }
     for (index, rule) in rules.iter().enumerate() {
         let is_repeated = rules
             .iter()
@@ -80,8 +84,9 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
         if !rules.iter().any(|rule| rule.name == copy.text(&["name"])) {
             let copy = compile_rule(
                 &copy,
+                RuleOrigin::Autogen { of: original },
                 &spec,
-                namespace.as_deref(),
+                namespace,
                 &rules_at.index(original),
             )?;
             rules.push(autogen::for_built_in_controllers(copy));
@@ -89,28 +94,22 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
     }
 
     Ok(Policy {
-        api_version: document.api_version().into(),
-        kind: document.kind().into(),
-        dialect: Dialect::Kyverno,
-        is_for_json_payloads: false,
-        key: namespace.as_ref().map_or_else(
-            || metadata.name.clone(),
-            |namespace| format!("{namespace}/{}", metadata.name),
-        ),
-        name: metadata.name,
-        namespace,
-        uid: document.uid().into(),
-        is_broken: false,
-        digest: super::digest(document),
         rules,
-        configuration: None,
         admission: spec.admission != Some(false),
         background: spec.background != Some(false),
         applies_one_rule: spec.apply_rules == ApplyRules::One,
         emits_warnings: spec.emit_warning,
         webhook: webhook(&spec),
-        report: ReportSettings::of(document),
+        ..Policy::new(id, document)
     })
+}
+
+fn policy_id(document: &Value) -> PolicyId {
+    let kind = match PolicyKind::from_name(document.kind()) {
+        Some(kind @ PolicyKind::Classic(_)) => kind,
+        _ => PolicyKind::Classic(Scope::Cluster),
+    };
+    PolicyId::from_document(kind, document)
 }
 
 fn check_settings(
@@ -204,6 +203,7 @@ fn webhook(spec: &PolicySpec) -> WebhookSettings {
 
 fn compile_rule(
     written: &Value,
+    origin: RuleOrigin,
     policy: &PolicySpec,
     namespace: Option<&str>,
     at: &FieldPath,
@@ -331,6 +331,7 @@ fn compile_rule(
         has_lookups: compiler.has_lookups(),
         skip_background_requests: spec.skip_background_requests != Some(false),
         name: spec.name,
+        origin,
         matches,
         excludes,
         body,

@@ -9,7 +9,7 @@ use lintel_object::Fields;
 use lintel_object::kinds::{Gvk, KindSelector};
 
 use super::{ConfigurationPolicy, Given, ObjectTemplate, Templates};
-use crate::model::{Filter, Filters, Operation, Preconditions, RequestParts, Rule, RuleBody};
+use crate::model::{Filter, Filters, Operation, RequestParts, Rule, RuleBody, RuleOrigin};
 
 #[derive(Debug)]
 pub struct Configuration {
@@ -63,29 +63,27 @@ pub fn rules(policy: &Arc<ConfigurationPolicy>) -> Vec<Rule> {
             operations: vec![Operation::Create, Operation::Update],
             ..Filter::default()
         };
+        let origin = match index {
+            Some(index) => RuleOrigin::Template { index },
+            None => RuleOrigin::Spec,
+        };
+        let body = RuleBody::Configure(Configuration {
+            policy: policy.clone(),
+            index,
+            response,
+        });
         Rule {
-            name,
             matches: Filters {
                 filters: vec![filter],
                 needs_all: false,
             },
-            excludes: Filters::default(),
-            constraints: Vec::new(),
-            guard: Preconditions::default(),
-            body: RuleBody::Configure(Configuration {
-                policy: policy.clone(),
-                index,
-                response,
-            }),
-            image_extractors: Vec::new(),
-            has_lookups: false,
             reads: RequestParts {
                 old_object: true,
                 status: true,
                 ..RequestParts::default()
             },
             skip_background_requests: true,
-            report_properties: Vec::new(),
+            ..Rule::new(name, origin, body)
         }
     };
     if let Templates::Raw(manifest) = &policy.templates {

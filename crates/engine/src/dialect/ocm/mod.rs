@@ -26,7 +26,9 @@ use self::spec::{Remediation, Spec};
 use self::templates::Reading;
 pub use self::templates::{Given, ObjectTemplate, Templates};
 use super::{Envelope, each, refuse_if};
-use crate::model::{FailurePolicy, Policy, ReportSettings, WebhookSettings};
+use crate::model::{
+    FailurePolicy, Policy, PolicyId, PolicyKind, ReportSettings, Scope, WebhookSettings,
+};
 
 pub const API_VERSION: &str = "policy.open-cluster-management.io/v1";
 /// Holds a policy back until what it made has been pruned.
@@ -183,23 +185,13 @@ pub fn broken(document: &Value, fault: &FieldError) -> Policy {
 }
 
 fn around(configuration: Arc<ConfigurationPolicy>, document: &Value) -> Policy {
-    let namespace = document.namespace();
-    let name = document.name();
+    let kind = PolicyKind::Configuration(Scope::Namespaced);
+    let id = PolicyId::new(kind, document.namespace(), document.name());
     Policy {
-        key: super::cel::key(document.kind(), namespace, name),
-        name: name.into(),
-        api_version: document.api_version().into(),
-        kind: document.kind().into(),
-        dialect: crate::model::Dialect::Configuration,
-        is_for_json_payloads: false,
         namespace: None,
-        uid: document.uid().into(),
-        is_broken: false,
-        digest: configuration.digest,
         rules: admission::rules(&configuration),
         admission: configuration.obstacle.is_none(),
         background: false,
-        applies_one_rule: false,
         emits_warnings: true,
         // Drift that gets past is for a controller to repair, so a webhook that is down need not
         // block anyone.
@@ -212,6 +204,7 @@ fn around(configuration: Arc<ConfigurationPolicy>, document: &Value) -> Policy {
             ..ReportSettings::of(document)
         },
         configuration: Some(configuration),
+        ..Policy::new(id, document)
     }
 }
 

@@ -81,7 +81,7 @@ fn is_matched<'a>(
     scope: &Scope,
 ) -> Result<bool, Error> {
     let policy = scope.run.policy;
-    let forgives = policy.dialect != Dialect::Kyverno
+    let forgives = policy.dialect != Dialect::Classic
         && policy.webhook.failure_policy == FailurePolicy::Ignore;
     all_hold(conditions, activation, scope).or_else(|error| {
         if forgives && error.is_local() {

@@ -40,7 +40,7 @@ pub fn run(
             Ok(None) => continue,
             Ok(Some(message)) => message,
             // For such a rule, Kyverno pays no heed to `failurePolicy`.
-            Err(error) if error.is_local() && dialect == Dialect::Kyverno => scope
+            Err(error) if error.is_local() && dialect == Dialect::Classic => scope
                 .run
                 .runtime
                 .secrets
