@@ -1,130 +1,184 @@
-//! The fewest edits that turn one JSON value into another.
+//! Computes the edits that turn one JSON value into another, and converts them to a JSON Patch.
 
 use std::borrow::Cow;
 
-use lintel_object::{Trail, json};
-use serde_json::{Value, json};
-use similar::{Algorithm, DiffTag};
+use json_patch::jsonptr::PointerBuf;
+use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOperation};
+use lintel_object::{FieldPath, Step, Trail, json};
+use serde_json::Value;
+use similar::Algorithm;
 
 use crate::{Difference, Wanted};
 
-/// Aligning two lists can take the product of their lengths. Longer ones are compared by position.
-const MAX_ALIGNED: usize = 2_000;
+/// Aligning two lists can take time proportional to the product of their lengths, so longer lists
+/// are compared by position.
+const MAX_ALIGNED_ITEMS: usize = 2_000;
 
-/// The differences in the order in which to apply them: each index counts the edits before it.
-pub fn diff(found: &Value, wanted: &Value) -> Vec<Difference> {
+/// Returns the edits that turn `actual` into `desired`. They must be applied in order, because each
+/// list index assumes that the earlier edits have been made.
+pub fn diff(actual: &Value, desired: &Value) -> Vec<Difference> {
     let mut differences = Vec::new();
-    walk(Some(found), Some(wanted), &Trail::Root, &mut differences);
+    diff_values(Some(actual), Some(desired), &Trail::Root, &mut differences);
     differences
 }
 
-/// The RFC 6902 patch for the result of [`diff`].
-pub fn to_patch(differences: &[Difference]) -> Value {
-    let operation = |Difference {
-                         path,
-                         wanted,
-                         found,
-                     }: &Difference| match wanted {
-        Wanted::Value(value) if found.is_some() => {
-            json!({"op": "replace", "path": path.pointer(), "value": value})
-        }
-        Wanted::Value(value) => json!({"op": "add", "path": path.pointer(), "value": value}),
-        _ => json!({"op": "remove", "path": path.pointer()}),
-    };
-    differences.iter().map(operation).collect()
+/// Converts the result of [`diff`] to a JSON Patch (RFC 6902).
+pub fn to_json_patch(differences: &[Difference]) -> Patch {
+    Patch(differences.iter().map(to_operation).collect())
 }
 
-fn walk(found: Option<&Value>, wanted: Option<&Value>, at: &Trail, out: &mut Vec<Difference>) {
-    match (found, wanted) {
-        (Some(Value::Object(found)), Some(Value::Object(wanted))) => {
-            for key in found
-                .keys()
-                .chain(wanted.keys().filter(|key| !found.contains_key(*key)))
-            {
-                walk(found.get(key), wanted.get(key), &at.key(key), out);
-            }
-        }
-        (Some(Value::Array(found)), Some(Value::Array(wanted))) => lists(found, wanted, at, out),
-        (Some(found), Some(wanted)) if json::equal(found, wanted) => {}
-        _ => out.push(Difference::new(
-            at.path(),
-            wanted.cloned().map_or(Wanted::Absent, Wanted::Value),
-            found,
-        )),
+/// Returns the result of [`to_json_patch`] as a JSON array.
+pub fn to_patch(differences: &[Difference]) -> Value {
+    serde_json::to_value(to_json_patch(differences)).unwrap_or_default()
+}
+
+fn to_operation(difference: &Difference) -> PatchOperation {
+    let path = to_pointer(&difference.path);
+    let Wanted::Value(value) = &difference.wanted else {
+        return PatchOperation::Remove(RemoveOperation { path });
+    };
+    let value = value.clone();
+    if difference.found.is_some() {
+        PatchOperation::Replace(ReplaceOperation { path, value })
+    } else {
+        PatchOperation::Add(AddOperation { path, value })
     }
 }
 
-fn lists(found: &[Value], wanted: &[Value], at: &Trail, out: &mut Vec<Difference>) {
-    if found == wanted {
+fn to_pointer(path: &FieldPath) -> PointerBuf {
+    let mut pointer = PointerBuf::new();
+    for step in path.steps() {
+        match step {
+            Step::Key(key) => pointer.push_back(key),
+            Step::Item { index, .. } => pointer.push_back(*index),
+        }
+    }
+    pointer
+}
+
+fn diff_values(
+    actual: Option<&Value>,
+    desired: Option<&Value>,
+    at: &Trail,
+    out: &mut Vec<Difference>,
+) {
+    match (actual, desired) {
+        (Some(Value::Object(actual)), Some(Value::Object(desired))) => {
+            let added_keys = desired.keys().filter(|key| !actual.contains_key(*key));
+            for key in actual.keys().chain(added_keys) {
+                diff_values(actual.get(key), desired.get(key), &at.key(key), out);
+            }
+        }
+        (Some(Value::Array(actual)), Some(Value::Array(desired))) => {
+            diff_lists(actual, desired, at, out)
+        }
+        (Some(actual), Some(desired)) if json::equal(actual, desired) => {}
+        _ => {
+            let expected = desired.cloned().map_or(Wanted::Absent, Wanted::Value);
+            out.push(Difference::new(at.path(), expected, actual));
+        }
+    }
+}
+
+fn diff_lists(actual: &[Value], desired: &[Value], at: &Trail, out: &mut Vec<Difference>) {
+    if actual == desired {
         return;
     }
-    let runs = if found.len().max(wanted.len()) > MAX_ALIGNED {
-        vec![(DiffTag::Replace, 0..found.len(), 0..wanted.len())]
-    } else {
-        let [old, new] =
-            [found, wanted].map(|items| items.iter().map(identity).collect::<Vec<_>>());
-        similar::capture_diff_slices(Algorithm::Myers, &old, &new)
-            .iter()
-            .map(|run| run.as_tag_tuple())
-            .collect()
-    };
-    let mut found = found.iter();
-    let mut wanted = wanted.iter();
+    let mut actual_items = actual.iter();
+    let mut desired_items = desired.iter();
+    // The index in the list after the edits so far.
     let mut index = 0;
-    for (_, old, new) in runs {
-        for offset in 0..old.len().max(new.len()) {
-            let before = if offset < old.len() {
-                found.next()
-            } else {
-                None
-            };
-            let after = if offset < new.len() {
-                wanted.next()
-            } else {
-                None
-            };
-            if let Some(item) = after.or(before) {
-                walk(before, after, &at.item(index, item), out);
+    for run in align(actual, desired) {
+        let mut old_items = actual_items.by_ref().take(run.old_len);
+        let mut new_items = desired_items.by_ref().take(run.new_len);
+        loop {
+            let old = old_items.next();
+            let new = new_items.next();
+            let Some(item) = new.or(old) else { break };
+            diff_values(old, new, &at.item(index, item), out);
+            if new.is_some() {
+                index += 1;
             }
-            index += usize::from(after.is_some());
         }
     }
 }
 
-/// Two items with one name are the same item, edited.
-fn identity(item: &Value) -> Cow<'_, str> {
-    item.get("name")
-        .and_then(Value::as_str)
-        .map_or_else(|| item.to_string().into(), Cow::Borrowed)
+/// Consecutive items of the old list that correspond to consecutive items of the new list.
+struct Run {
+    old_len: usize,
+    new_len: usize,
+}
+
+/// Splits two lists into corresponding runs, so that an insertion or a removal is one edit.
+fn align(old: &[Value], new: &[Value]) -> Vec<Run> {
+    if old.len().max(new.len()) > MAX_ALIGNED_ITEMS {
+        return vec![Run {
+            old_len: old.len(),
+            new_len: new.len(),
+        }];
+    }
+    let old_keys: Vec<_> = old.iter().map(alignment_key).collect();
+    let new_keys: Vec<_> = new.iter().map(alignment_key).collect();
+    similar::capture_diff_slices(Algorithm::Myers, &old_keys, &new_keys)
+        .iter()
+        .map(|op| Run {
+            old_len: op.old_range().len(),
+            new_len: op.new_range().len(),
+        })
+        .collect()
+}
+
+/// Returns an item's `name`, or else its JSON text. Two items with the same name are treated as one
+/// item that was edited.
+fn alignment_key(item: &Value) -> Cow<'_, str> {
+    match item.get("name").and_then(Value::as_str) {
+        Some(name) => Cow::Borrowed(name),
+        None => Cow::Owned(item.to_string()),
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
     use super::*;
-    use crate::samples;
+    use crate::testing::{KEYS, json_map, seeded};
 
     #[test]
     fn an_insertion_at_the_front_is_one_operation() {
-        let found = json!({"containers": [{"name": "app", "image": "a"}, {"name": "log"}]});
-        let wanted = json!({"containers": [{"name": "proxy"}, {"name": "app", "image": "b"}, {"name": "log"}]});
+        let actual = json!({"containers": [{"name": "app", "image": "a"}, {"name": "log"}]});
+        let desired = json!({
+            "containers": [{"name": "proxy"}, {"name": "app", "image": "b"}, {"name": "log"}],
+        });
         let patch = json!([
             {"op": "add", "path": "/containers/0", "value": {"name": "proxy"}},
             {"op": "replace", "path": "/containers/1/image", "value": "b"},
         ]);
-        assert_eq!(to_patch(&diff(&found, &wanted)), patch);
+        assert_eq!(json!(to_json_patch(&diff(&actual, &desired))), patch);
     }
 
     #[test]
-    fn the_patch_gives_the_wanted_value() {
-        let mut random = fastrand::Rng::with_seed(3);
-        for _ in 0..5_000 {
-            let mut found = samples::map(&mut random, 3);
-            let wanted = samples::map(&mut random, 3);
-            let patch: ::json_patch::Patch =
-                serde_json::from_value(to_patch(&diff(&found, &wanted))).unwrap();
-            ::json_patch::patch(&mut found, &patch).unwrap();
-            assert_eq!(found, wanted);
-            assert_eq!(diff(&found, &wanted), []);
+    fn a_patch_serializes_with_sorted_keys_and_escaped_paths() {
+        let patch = to_json_patch(&diff(&json!({"a/b~": 1}), &json!({"c": null})));
+        assert_eq!(
+            serde_json::to_string(&patch).unwrap(),
+            r#"[{"op":"remove","path":"/a~1b~0"},{"op":"add","path":"/c","value":null}]"#
+        );
+    }
+
+    proptest! {
+        #![proptest_config(seeded(1_000))]
+
+        #[test]
+        fn applying_the_patch_gives_the_desired_value(
+            mut object in json_map(KEYS, 3),
+            desired in json_map(KEYS, 3),
+        ) {
+            let patch = to_json_patch(&diff(&object, &desired));
+            json_patch::patch(&mut object, &patch).unwrap();
+            prop_assert_eq!(&object, &desired);
+            prop_assert_eq!(diff(&object, &desired), []);
         }
     }
 }

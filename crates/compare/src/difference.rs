@@ -1,4 +1,4 @@
-//! One place where an object is not as wanted.
+//! The result of a comparison: a field that is not as the policy expects.
 
 use lintel_object::json::abridged;
 use lintel_object::{FieldPath, NULL};
@@ -6,33 +6,37 @@ use serde_json::Value;
 
 use crate::operator::Operator;
 
+/// One field of an object that is not as expected.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Difference {
     pub path: FieldPath,
     pub wanted: Wanted,
-    /// `None` where the field or item is missing.
+    /// The actual value, or `None` if the field or list item is missing.
     pub found: Option<Value>,
 }
 
+/// The expected state of a field.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wanted {
     Absent,
     Present,
-    /// This value, or one that fits it as a pattern.
+    /// This value or, if it comes from a pattern, a value that matches it.
     Value(Value),
-    /// A requirement in words, which hold nothing of the object or of a lookup.
+    /// A requirement in words. The text never includes data from the object or from a lookup, so it
+    /// is always safe to show.
     Described(String),
-    /// Anything for which this operator and value are false.
+    /// Any value for which the deny condition with this operator and operand is false.
     Not(Operator, Value),
 }
 
-/// Which values a message may show.
+/// Which values a message is allowed to show.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Disclosure {
     All,
-    /// What is wanted may come from a lookup, which the reader may have no right to make.
+    /// Only the actual value. The expected value may come from a lookup of data that the reader has
+    /// no permission to see.
     FoundOnly,
-    /// The object is a Secret.
+    /// Neither value, because the object is a Secret.
     Nothing,
 }
 
@@ -45,8 +49,9 @@ impl Difference {
         }
     }
 
+    /// Formats the difference as one line, showing only the values that `disclosure` allows.
     pub fn describe(&self, disclosure: Disclosure) -> String {
-        let place = if self.path.is_root() {
+        let prefix = if self.path.is_root() {
             String::new()
         } else {
             format!("{}: ", self.path)
@@ -55,15 +60,15 @@ impl Difference {
             Wanted::Not(operator, value) if disclosure == Disclosure::All => {
                 let key = abridged(self.found.as_ref().unwrap_or(&NULL));
                 return format!(
-                    "{place}denied because {key} {} {}",
+                    "{prefix}denied because {key} {} {}",
                     operator.phrase(),
                     abridged(value)
                 );
             }
-            Wanted::Not(..) => return format!("{place}denied by a condition on hidden values"),
+            Wanted::Not(..) => return format!("{prefix}denied by a condition on hidden values"),
             Wanted::Absent => "nothing".into(),
             Wanted::Present => "a value".into(),
-            Wanted::Described(words) => words.clone(),
+            Wanted::Described(requirement) => requirement.clone(),
             Wanted::Value(value) if disclosure == Disclosure::All => abridged(value),
             Wanted::Value(_) => "the policy's value".into(),
         };
@@ -72,6 +77,6 @@ impl Difference {
             Some(_) if disclosure == Disclosure::Nothing => "a hidden value".into(),
             Some(value) => abridged(value),
         };
-        format!("{place}wanted {wanted}, found {found}")
+        format!("{prefix}wanted {wanted}, found {found}")
     }
 }

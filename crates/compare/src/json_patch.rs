@@ -1,14 +1,15 @@
-//! RFC 6902 as Kyverno bends it: `add` makes missing parents, `remove` of nothing is fine, and a
-//! negative index counts from the end.
+//! Applies JSON Patch (RFC 6902) operations, with Kyverno's extensions: `add` creates missing
+//! parents, `remove` ignores a missing path, and a negative index counts from the end of the list.
 
-use lintel_object::{FieldPath, MAX_DEPTH, json};
+use lintel_object::{FieldPath, MAX_DEPTH, NULL, json};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-/// How many nulls an `add` may pad a list with, so that an index from a request cannot exhaust
-/// memory.
-const MAX_PADDING: usize = 1_000;
+/// An `add` pads a list with at most this many nulls, so that an index taken from a request cannot
+/// exhaust memory.
+const MAX_PADDING_ITEMS: usize = 1_000;
 
+/// One operation of a JSON Patch.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Operation {
     pub op: Verb,
@@ -19,6 +20,7 @@ pub struct Operation {
     pub value: Value,
 }
 
+/// The `op` field of an [`Operation`].
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verb {
@@ -31,19 +33,18 @@ pub enum Verb {
 }
 
 impl Operation {
-    /// As kustomize bends the RFC: nothing missing is made or forgiven, but `replace` may add a
-    /// field to a map.
+    /// Applies the operation as kustomize does. A missing parent is an error, and so is removing a
+    /// missing path, but `replace` may add a field to a map.
     pub fn apply_strictly(mut self, object: &mut Value) -> Result<(), String> {
-        let path = tokens(&self.path)?;
+        let path = parse_pointer(&self.path)?;
         let (last, parents) = path.split_last().ok_or("the path is empty")?;
         if self.op == Verb::Remove {
-            return take(object, &path)
-                .map(drop)
-                .ok_or_else(|| format!("{} does not exist", self.path));
+            remove(object, &path).ok_or_else(|| does_not_exist(&self.path))?;
+            return Ok(());
         }
-        match find(object, parents) {
+        match get_mut(object, parents) {
             Some(Value::Object(_)) if self.op == Verb::Replace => self.op = Verb::Add,
-            // `-1` is the end too, and there an item may repeat another.
+            // Turn `-` into `-1`. Both append, but only `-` skips a duplicate item.
             Some(Value::Array(_)) if last == "-" && self.op != Verb::Replace => self.path += "1",
             Some(Value::Object(_) | Value::Array(_)) => {}
             _ => {
@@ -56,53 +57,57 @@ impl Operation {
         self.apply(object)
     }
 
-    /// Where in `object` it has put a value.
+    /// Returns the path that the operation wrote to, with `-` and negative indexes resolved.
+    /// `object` is the result of applying the operation.
     pub fn destination(&self, object: &Value) -> Option<FieldPath> {
-        let mut here = object;
-        tokens(&self.path)
-            .ok()?
-            .iter()
-            .try_fold(FieldPath::ROOT, |path, token| match here {
-                Value::Array(items) => {
-                    let index = position(if token == "-" { "-1" } else { token }, items.len())?;
-                    here = items.get(index)?;
-                    Some(path.item(index, here))
-                }
-                _ => {
-                    here = here.get(token)?;
-                    Some(path.key(token))
-                }
-            })
+        let mut path = FieldPath::ROOT;
+        let mut current = object;
+        for token in &parse_pointer(&self.path).ok()? {
+            if let Value::Array(items) = current {
+                let token = if token == "-" { "-1" } else { token };
+                let index = resolve_index(token, items.len())?;
+                current = items.get(index)?;
+                path = path.item(index, current);
+            } else {
+                current = current.get(token)?;
+                path = path.key(token);
+            }
+        }
+        Some(path)
     }
 
+    /// Applies the operation as Kyverno does.
     pub fn apply(self, object: &mut Value) -> Result<(), String> {
-        let path = tokens(&self.path)?;
-        let missing = |pointer: &str| format!("{pointer} does not exist");
+        let path = parse_pointer(&self.path)?;
         let value = match self.op {
             Verb::Remove => {
-                take(object, &path);
+                remove(object, &path);
                 return Ok(());
             }
-            Verb::Test
-                if json::equal(find(object, &path).unwrap_or(&mut Value::Null), &self.value) =>
-            {
+            Verb::Test => {
+                let actual = get_mut(object, &path).map_or(&NULL, |value| value);
+                if !json::equal(actual, &self.value) {
+                    return Err(format!("testing value {} failed", self.path));
+                }
                 return Ok(());
             }
-            Verb::Test => return Err(format!("testing value {} failed", self.path)),
             Verb::Add | Verb::Replace => self.value,
-            Verb::Move => take(object, &tokens(&self.from)?).ok_or_else(|| missing(&self.from))?,
-            Verb::Copy => find(object, &tokens(&self.from)?)
-                .ok_or_else(|| missing(&self.from))?
+            Verb::Move => remove(object, &parse_pointer(&self.from)?)
+                .ok_or_else(|| does_not_exist(&self.from))?,
+            Verb::Copy => get_mut(object, &parse_pointer(&self.from)?)
+                .ok_or_else(|| does_not_exist(&self.from))?
                 .clone(),
         };
+
         if path.len() + json::depth(&value) > MAX_DEPTH {
             return Err(format!(
                 "the result would be nested more than {MAX_DEPTH} levels deep"
             ));
         }
         if self.op == Verb::Replace {
-            *find(object, &path)
-                .ok_or_else(|| missing(&self.path) + "; use `add` to create it")? = value;
+            let target = get_mut(object, &path)
+                .ok_or_else(|| does_not_exist(&self.path) + "; use `add` to create it")?;
+            *target = value;
             return Ok(());
         }
         add(object, &path, value).ok_or_else(|| {
@@ -114,7 +119,12 @@ impl Operation {
     }
 }
 
-fn tokens(pointer: &str) -> Result<Vec<String>, String> {
+fn does_not_exist(pointer: &str) -> String {
+    format!("{pointer} does not exist")
+}
+
+/// Splits a JSON Pointer into its unescaped tokens.
+fn parse_pointer(pointer: &str) -> Result<Vec<String>, String> {
     let rest = pointer
         .strip_prefix('/')
         .ok_or_else(|| format!("the path {pointer:?} must start with `/`"))?;
@@ -124,61 +134,80 @@ fn tokens(pointer: &str) -> Result<Vec<String>, String> {
         .collect())
 }
 
-/// The index that `token` names among `places`.
-fn position(token: &str, places: usize) -> Option<usize> {
+/// Parses a list index, which may be negative. Returns `None` unless it is within `0..len`.
+fn resolve_index(token: &str, len: usize) -> Option<usize> {
     let index: isize = token.parse().ok()?;
     usize::try_from(index)
         .ok()
-        .or_else(|| places.checked_add_signed(index))
-        .filter(|index| *index < places)
+        .or_else(|| len.checked_add_signed(index))
+        .filter(|index| *index < len)
 }
 
-fn find<'a>(root: &'a mut Value, path: &[String]) -> Option<&'a mut Value> {
-    path.iter().try_fold(root, |here, token| match here {
-        Value::Array(items) => position(token, items.len()).and_then(|index| items.get_mut(index)),
-        _ => here.get_mut(token),
+fn get_mut<'a>(root: &'a mut Value, path: &[String]) -> Option<&'a mut Value> {
+    path.iter().try_fold(root, |current, token| match current {
+        Value::Array(items) => {
+            resolve_index(token, items.len()).and_then(|index| items.get_mut(index))
+        }
+        _ => current.get_mut(token),
     })
 }
 
-fn take(root: &mut Value, path: &[String]) -> Option<Value> {
+fn remove(root: &mut Value, path: &[String]) -> Option<Value> {
     let (last, parents) = path.split_last()?;
-    match find(root, parents)? {
-        Value::Array(items) => position(last, items.len()).map(|index| items.remove(index)),
+    match get_mut(root, parents)? {
+        Value::Array(items) => resolve_index(last, items.len()).map(|index| items.remove(index)),
         other => other.as_object_mut()?.remove(last),
     }
 }
 
-fn add(here: &mut Value, path: &[String], value: Value) -> Option<()> {
+/// Inserts `value` at `path`, creating missing parents. Returns `None` if the path goes through a
+/// scalar or has an invalid index.
+fn add(current: &mut Value, path: &[String], value: Value) -> Option<()> {
     let (token, rest) = path.split_first()?;
-    if here.is_null() {
-        *here = match token.parse::<isize>() {
-            Ok(index) => {
-                vec![Value::Null; usize::try_from(index).unwrap_or(0).min(MAX_PADDING)].into()
-            }
-            Err(_) if token == "-" => Value::Array(Vec::new()),
-            Err(_) => Value::Object(Map::new()),
-        };
+    if current.is_null() {
+        *current = new_parent_for(token);
     }
-    match here {
-        Value::Object(map) if rest.is_empty() => drop(map.insert(token.clone(), value)),
+    match current {
+        Value::Object(map) if rest.is_empty() => {
+            map.insert(token.clone(), value);
+        }
         Value::Object(map) => add(map.entry(token).or_insert(Value::Null), rest, value)?,
-        // The API server may call a webhook again with its own output, and a second equal
-        // toleration or container is never what was meant.
-        Value::Array(items)
-            if rest.is_empty() && token == "-" && value.is_object() && items.contains(&value) => {}
-        Value::Array(items) if rest.is_empty() && token == "-" => items.push(value),
+        Value::Array(items) if rest.is_empty() && token == "-" => {
+            // The API server may reinvoke a webhook on its own output. Skipping duplicate maps
+            // keeps that from adding the same toleration or container twice.
+            if !(value.is_object() && items.contains(&value)) {
+                items.push(value);
+            }
+        }
         Value::Array(items) if rest.is_empty() => {
-            items.insert(position(token, items.len() + 1)?, value)
+            items.insert(resolve_index(token, items.len() + 1)?, value);
         }
         Value::Array(items) => {
-            let beyond = || token.parse().ok().filter(|at| *at <= MAX_PADDING);
-            let index = position(token, items.len().max(1)).or_else(beyond)?;
+            let index_past_end = || {
+                token
+                    .parse()
+                    .ok()
+                    .filter(|index| *index <= MAX_PADDING_ITEMS)
+            };
+            let index = resolve_index(token, items.len().max(1)).or_else(index_past_end)?;
             items.resize(items.len().max(index + 1), Value::Null);
             add(items.get_mut(index)?, rest, value)?;
         }
         _ => return None,
     }
     Some(())
+}
+
+/// Creates a missing parent: a list padded with nulls if `token` is an index, and otherwise a map.
+fn new_parent_for(token: &str) -> Value {
+    match token.parse::<isize>() {
+        Ok(index) => {
+            let padding = usize::try_from(index).unwrap_or(0).min(MAX_PADDING_ITEMS);
+            Value::Array(vec![Value::Null; padding])
+        }
+        Err(_) if token == "-" => Value::Array(Vec::new()),
+        Err(_) => Value::Object(Map::new()),
+    }
 }
 
 #[cfg(test)]
@@ -196,7 +225,7 @@ mod tests {
     }
 
     #[test]
-    fn kyvernos_extensions() {
+    fn supports_kyvernos_extensions() {
         let cases = [
             (
                 "{op: add, path: /m/a~1b, value: 1}",
@@ -217,17 +246,17 @@ mod tests {
             ("{op: move, from: /l/0, path: /l/1}", "{l: [b, a]}"),
             ("{op: copy, from: /l/0, path: /k}", "{l: [a, b], k: a}"),
         ];
-        for (operation, wanted) in cases {
+        for (operation, expected) in cases {
             assert_eq!(
                 patched(operation),
-                Ok(parse(wanted).unwrap()),
+                Ok(parse(expected).unwrap()),
                 "{operation}"
             );
         }
     }
 
     #[test]
-    fn what_cannot_be_applied_is_an_error() {
+    fn an_operation_that_cannot_be_applied_is_an_error() {
         for operation in [
             "{op: replace, path: /k, value: 1}",
             "{op: add, path: /l/3, value: 1}",

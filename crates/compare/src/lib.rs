@@ -1,7 +1,16 @@
-//! The compare engine: how does what was found differ from what is wanted?
+//! Compares Kubernetes objects with what a policy expects, and patches them.
 //!
-//! Every dialect's answer is a list of [`Difference`]s, and the corrected object where there is
-//! one. Denials, JSON patches, warnings and test results are views of that list.
+//! ```text
+//! object + validation pattern  --pattern.rs, scalar.rs--> Differences
+//! object + Pod Security level  --pod_security/----------> Differences
+//! object + OCM object template --compliance/------------> Differences, and a compliant object
+//! object + patch               --merge/, json_patch.rs--> a patched object
+//! object + patched object      --diff.rs----------------> Differences, and a JSON Patch
+//! key + value of a condition   --operator.rs------------> true or false
+//! ```
+//!
+//! Denials, JSON patches, warnings and test results are all rendered from lists of [`Difference`]s,
+//! which `difference.rs` defines.
 
 pub mod compliance;
 mod diff;
@@ -11,9 +20,9 @@ pub mod merge;
 pub mod operator;
 pub mod pattern;
 pub mod pod_security;
-#[cfg(test)]
-pub mod samples;
 mod scalar;
+#[cfg(test)]
+mod testing;
 
-pub use self::diff::{diff, to_patch};
+pub use self::diff::{diff, to_json_patch, to_patch};
 pub use self::difference::{Difference, Disclosure, Wanted};

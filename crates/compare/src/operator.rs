@@ -1,4 +1,6 @@
-//! The operators of conditions. A mismatch of types is false, never an error.
+//! The operators of Kyverno's conditions, each of which compares a `key` with a `value`.
+//!
+//! Operands of the wrong type are never an error. They make an ordering or a set test false.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -12,6 +14,10 @@ use serde_json::Value;
 
 use crate::scalar::Term;
 
+/// A list is put in a hash set only if it has this many items, and is searched this many times.
+const MIN_INDEXED_ITEMS: usize = 16;
+
+/// The `operator` of a condition in preconditions or a deny rule.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 pub enum Operator {
     #[serde(alias = "Equal")]
@@ -35,38 +41,35 @@ pub enum Operator {
 }
 
 impl Operator {
+    /// Evaluates the condition. A null key makes every operator false.
     pub fn holds(self, key: &Value, value: &Value) -> bool {
-        let by_duration = || Some(any_duration(key)?.cmp(&any_duration(value)?));
+        if key.is_null() {
+            return false;
+        }
+        let membership = || self.count_members(key, value);
+        let order = || compare(key, value);
+        let duration_order = || Some(to_duration(key)?.cmp(&to_duration(value)?));
         match self {
-            _ if key.is_null() => false,
             Self::Equals => equals(key, value),
             Self::NotEquals => !equals(key, value),
-            Self::In => all_listed(key, value) == Some(true),
-            Self::NotIn => all_listed(key, value) == Some(false),
-            Self::AnyIn => self
-                .membership(key, value)
-                .is_some_and(|(inside, _)| inside > 0),
-            Self::AllIn => self
-                .membership(key, value)
-                .is_some_and(|(_, outside)| outside == 0),
-            Self::AnyNotIn => self
-                .membership(key, value)
-                .is_some_and(|(_, outside)| outside > 0),
-            Self::AllNotIn => self
-                .membership(key, value)
-                .is_some_and(|(inside, _)| inside == 0),
-            Self::GreaterThan => order(key, value).is_some_and(Ordering::is_gt),
-            Self::GreaterThanOrEquals => order(key, value).is_some_and(Ordering::is_ge),
-            Self::LessThan => order(key, value).is_some_and(Ordering::is_lt),
-            Self::LessThanOrEquals => order(key, value).is_some_and(Ordering::is_le),
-            Self::DurationGreaterThan => by_duration().is_some_and(Ordering::is_gt),
-            Self::DurationGreaterThanOrEquals => by_duration().is_some_and(Ordering::is_ge),
-            Self::DurationLessThan => by_duration().is_some_and(Ordering::is_lt),
-            Self::DurationLessThanOrEquals => by_duration().is_some_and(Ordering::is_le),
+            Self::In => legacy_in(key, value) == Some(true),
+            Self::NotIn => legacy_in(key, value) == Some(false),
+            Self::AnyIn => membership().is_some_and(|count| count.inside > 0),
+            Self::AllIn => membership().is_some_and(|count| count.outside == 0),
+            Self::AnyNotIn => membership().is_some_and(|count| count.outside > 0),
+            Self::AllNotIn => membership().is_some_and(|count| count.inside == 0),
+            Self::GreaterThan => order().is_some_and(Ordering::is_gt),
+            Self::GreaterThanOrEquals => order().is_some_and(Ordering::is_ge),
+            Self::LessThan => order().is_some_and(Ordering::is_lt),
+            Self::LessThanOrEquals => order().is_some_and(Ordering::is_le),
+            Self::DurationGreaterThan => duration_order().is_some_and(Ordering::is_gt),
+            Self::DurationGreaterThanOrEquals => duration_order().is_some_and(Ordering::is_ge),
+            Self::DurationLessThan => duration_order().is_some_and(Ordering::is_lt),
+            Self::DurationLessThanOrEquals => duration_order().is_some_and(Ordering::is_le),
         }
     }
 
-    /// The words between key and value when it holds.
+    /// Returns the words that go between the key and the value in a message about a true condition.
     pub fn phrase(self) -> &'static str {
         match self {
             Self::Equals => "matches",
@@ -80,123 +83,156 @@ impl Operator {
         }
     }
 
-    /// How many comparisons [`Self::holds`] may make. Only wildcards must be tried against every
-    /// item.
+    /// Estimates how many comparisons evaluating a condition takes. Plain strings are looked up in
+    /// a hash set, but a wildcard must be compared with every item of the other list.
     pub fn cost(key: &Value, value: &Value) -> usize {
         let (Value::Array(keys), Value::Array(values)) = (key, value) else {
             return 1;
         };
-        let wild = |items: &[Value]| {
+        let count_wildcards = |items: &[Value]| {
             items
                 .iter()
                 .filter(|item| item.as_str().is_none_or(glob::has_wildcard))
                 .count()
         };
-        keys.len() + values.len() + wild(keys) * values.len() + wild(values) * keys.len()
+        keys.len()
+            + values.len()
+            + count_wildcards(keys) * values.len()
+            + count_wildcards(values) * keys.len()
     }
 
-    /// The items of a list key that make an `Any…` condition true.
+    /// For `AnyIn` and `AnyNotIn` with a list as the key, returns the items that make the condition
+    /// true. Otherwise returns the whole key.
     pub fn culprits(self, key: &Value, value: &Value) -> Value {
-        match (self, key) {
-            (Self::AnyIn | Self::AnyNotIn, Value::Array(items)) => match self.members(key, value) {
-                Some(set) => {
-                    let counts =
-                        |item: &&Value| set.contains(&json::printed(item)) == (self == Self::AnyIn);
-                    items.iter().filter(counts).cloned().collect()
-                }
-                None => key.clone(),
-            },
-            _ => key.clone(),
+        if matches!(self, Self::AnyIn | Self::AnyNotIn)
+            && let Value::Array(items) = key
+            && let Some(set) = self.value_set(key, value)
+        {
+            let keeps_members = self == Self::AnyIn;
+            return items
+                .iter()
+                .filter(|item| set.contains(&json::printed(item)) == keeps_members)
+                .cloned()
+                .collect();
         }
+        key.clone()
     }
 
-    /// How many of the key's items are in the value, and how many are not.
-    fn membership(self, key: &Value, value: &Value) -> Option<(usize, usize)> {
+    /// Returns `None` if the key or the value has a type that set operators do not accept.
+    fn count_members(self, key: &Value, value: &Value) -> Option<MemberCount> {
         let items = match key {
             Value::Array(items) => items.as_slice(),
             Value::Object(_) => return None,
             scalar => std::slice::from_ref(scalar),
         };
-        let set = self.members(key, value)?;
+        let set = self.value_set(key, value)?;
         let inside = items
             .iter()
             .filter(|item| set.contains(&json::printed(item)))
             .count();
-        Some((inside, items.len() - inside))
-    }
-
-    fn members<'a>(self, key: &Value, value: &'a Value) -> Option<Members<'a>> {
-        let keys = key.as_array().map(Vec::len);
-        let among = |items: Vec<Cow<'a, str>>| Members::among(items, keys.unwrap_or(1));
-        Some(match value {
-            Value::Array(items) => among(items.iter().map(json::printed).collect()),
-            Value::String(text) => match (Term::range(text), string_list(text)) {
-                (Some(range @ Term::Within(..)), _) => Members::Range(text, range),
-                (_, listed) if keys.is_none() => Members::Text(text, listed.unwrap_or_default()),
-                (_, Some(listed)) => among(listed.into_iter().map(Cow::Owned).collect()),
-                (_, None) => among(vec![text.into()]),
-            },
-            Value::Number(_) | Value::Bool(_)
-                if keys.is_some() && matches!(self, Self::AnyIn | Self::AnyNotIn) =>
-            {
-                among(vec![json::printed(value)])
-            }
-            _ => return None,
+        Some(MemberCount {
+            inside,
+            outside: items.len() - inside,
         })
     }
+
+    /// Interprets `value` as a set. As in Kyverno, the interpretation depends on whether `key` is a
+    /// list.
+    fn value_set<'a>(self, key: &Value, value: &'a Value) -> Option<ValueSet<'a>> {
+        let items = match value {
+            Value::Array(items) => items.iter().map(json::printed).collect(),
+            Value::String(text) => {
+                if let Some(range @ Term::Within(..)) = Term::parse_range(text) {
+                    return Some(ValueSet::Range { text, range });
+                }
+                let listed = parse_string_list(text);
+                if !key.is_array() {
+                    return Some(ValueSet::Text {
+                        glob: text,
+                        listed: listed.unwrap_or_default(),
+                    });
+                }
+                match listed {
+                    Some(listed) => listed.into_iter().map(Cow::Owned).collect(),
+                    None => vec![text.into()],
+                }
+            }
+            Value::Number(_) | Value::Bool(_)
+                if key.is_array() && matches!(self, Self::AnyIn | Self::AnyNotIn) =>
+            {
+                vec![json::printed(value)]
+            }
+            _ => return None,
+        };
+        let lookups = key.as_array().map_or(1, Vec::len);
+        Some(ValueSet::from_items(items, lookups))
+    }
 }
 
-enum Members<'a> {
-    /// Items compare as wildcards in both directions.
-    Few(Vec<Cow<'a, str>>),
-    /// The same, indexed, where trying every pair would be slow.
-    Many {
+/// How many items of the key are in the value, and how many are not.
+struct MemberCount {
+    inside: usize,
+    outside: usize,
+}
+
+/// The `value` of a set operator such as `AnyIn`.
+enum ValueSet<'a> {
+    /// A list. An item matches a key if either one matches the other as a wildcard.
+    List(Vec<Cow<'a, str>>),
+    /// The same as `List`, but indexed because comparing every pair would be slow.
+    Indexed {
         plain: HashSet<Cow<'a, str>>,
-        wild: Vec<Cow<'a, str>>,
+        wildcards: Vec<Cow<'a, str>>,
     },
-    Range(&'a str, Term),
-    /// A wildcard, and the strings that it lists if it is a JSON array.
-    Text(&'a str, Vec<String>),
+    /// A range such as `1-10`.
+    Range { text: &'a str, range: Term },
+    /// A string that is compared with a scalar key. It is used as a wildcard, and also as a list if
+    /// it is a JSON array of strings.
+    Text { glob: &'a str, listed: Vec<String> },
 }
 
-impl<'a> Members<'a> {
-    fn among(items: Vec<Cow<'a, str>>, lookups: usize) -> Self {
-        if items.len().min(lookups) < 16 {
-            return Self::Few(items);
+impl<'a> ValueSet<'a> {
+    /// `lookups` is the number of times that the set will be searched.
+    fn from_items(items: Vec<Cow<'a, str>>, lookups: usize) -> Self {
+        if items.len().min(lookups) < MIN_INDEXED_ITEMS {
+            return Self::List(items);
         }
-        let (wild, plain): (Vec<_>, Vec<_>) =
+        let (wildcards, plain): (Vec<_>, Vec<_>) =
             items.into_iter().partition(|item| glob::has_wildcard(item));
-        Self::Many {
+        Self::Indexed {
             plain: plain.into_iter().collect(),
-            wild,
+            wildcards,
         }
     }
 
     fn contains(&self, key: &str) -> bool {
-        let fits = |item: &Cow<str>| glob::matches(item, key) || glob::matches(key, item);
+        let matches_key = |item: &Cow<str>| glob::matches(item, key) || glob::matches(key, item);
         match self {
-            Self::Few(items) => items.iter().any(fits),
-            Self::Many { plain, wild } => {
+            Self::List(items) => items.iter().any(matches_key),
+            Self::Indexed { plain, wildcards } => {
                 plain.contains(key)
-                    || wild.iter().any(fits)
-                    || glob::has_wildcard(key) && plain.iter().any(fits)
+                    || wildcards.iter().any(matches_key)
+                    || glob::has_wildcard(key) && plain.iter().any(matches_key)
             }
-            Self::Range(text, range) => *text == key || range.holds(&key.into()),
-            Self::Text(text, listed) => {
-                glob::matches(text, key) || listed.iter().any(|item| item == key)
+            Self::Range { text, range } => *text == key || range.matches(&key.into()),
+            Self::Text { glob, listed } => {
+                glob::matches(glob, key) || listed.iter().any(|item| item == key)
             }
         }
     }
 }
 
-fn string_list(text: &str) -> Option<Vec<String>> {
-    text.trim_start()
-        .starts_with('[')
-        .then(|| serde_json::from_str(text).ok())?
+/// Parses a JSON array of strings.
+fn parse_string_list(text: &str) -> Option<Vec<String>> {
+    if !text.trim_start().starts_with('[') {
+        return None;
+    }
+    serde_json::from_str(text).ok()
 }
 
-/// The older `In` and `NotIn`. `None` makes both false.
-fn all_listed(key: &Value, value: &Value) -> Option<bool> {
+/// Evaluates the older `In` operator, of which `NotIn` is the negation. Returns `None` for operand
+/// types that make both operators false.
+fn legacy_in(key: &Value, value: &Value) -> Option<bool> {
     let listed: Vec<Cow<str>> = match value {
         Value::Array(items) => items.iter().map(json::printed).collect(),
         Value::String(text) => match key {
@@ -206,7 +242,10 @@ fn all_listed(key: &Value, value: &Value) -> Option<bool> {
             {
                 return Some(true);
             }
-            _ => string_list(text)?.into_iter().map(Cow::Owned).collect(),
+            _ => parse_string_list(text)?
+                .into_iter()
+                .map(Cow::Owned)
+                .collect(),
         },
         _ => return None,
     };
@@ -220,16 +259,18 @@ fn all_listed(key: &Value, value: &Value) -> Option<bool> {
                     .all(|item| listed.contains(&json::printed(item))),
             )
         }
-        _ if value.is_array() => Some(Members::Few(listed).contains(&json::printed(key))),
+        // Items are wildcards only for a scalar key and a real list.
+        _ if value.is_array() => Some(ValueSet::List(listed).contains(&json::printed(key))),
         _ => Some(listed.contains(&json::printed(key))),
     }
 }
 
+/// A string key is compared as a duration, else as a quantity, else with `value` as a wildcard.
 fn equals(key: &Value, value: &Value) -> bool {
     match (key, value) {
         (Value::Number(key), Value::String(text)) => text.parse().ok() == key.as_f64(),
         (Value::String(text), _) => {
-            match durations(key, value).or_else(|| quantities(key, value)) {
+            match compare_durations(key, value).or_else(|| compare_quantities(key, value)) {
                 Some(order) => order.is_eq(),
                 None => value
                     .as_str()
@@ -240,36 +281,41 @@ fn equals(key: &Value, value: &Value) -> bool {
     }
 }
 
-fn order(key: &Value, value: &Value) -> Option<Ordering> {
-    let number = |side: &Value| side.as_f64().or_else(|| side.as_str()?.parse().ok());
-    let version = |side: &Value| semver::Version::parse(side.as_str()?).ok();
-    (durations(key, value).or_else(|| quantities(key, value)))
-        .or_else(|| durations(&number(key)?.into(), value))
+/// Orders two operands as the first type that fits both: durations, quantities, numbers or semantic
+/// versions.
+fn compare(key: &Value, value: &Value) -> Option<Ordering> {
+    let number = |operand: &Value| operand.as_f64().or_else(|| operand.as_str()?.parse().ok());
+    let version = |operand: &Value| semver::Version::parse(operand.as_str()?).ok();
+    compare_durations(key, value)
+        .or_else(|| compare_quantities(key, value))
+        // A numeric string as the key counts as seconds if the value is a duration.
+        .or_else(|| compare_durations(&number(key)?.into(), value))
         .or_else(|| number(key)?.partial_cmp(&number(value)?))
         .or_else(|| Some(version(key)?.cmp_precedence(&version(value)?)))
 }
 
-/// One side must be written as a duration. The other may then be a number of seconds.
-fn durations(key: &Value, value: &Value) -> Option<Ordering> {
-    let written = |side: &Value| Duration::parse(side.as_str().filter(|text| *text != "0")?);
-    let seconds = |side: &Value| side.as_f64().map(Duration::from_seconds);
-    match (written(key), written(value)) {
+/// At least one operand must be a duration string with a unit. The other may be a number of
+/// seconds.
+fn compare_durations(key: &Value, value: &Value) -> Option<Ordering> {
+    let parse = |operand: &Value| Duration::parse(operand.as_str().filter(|text| *text != "0")?);
+    match (parse(key), parse(value)) {
+        (Some(left), Some(right)) => Some(left.cmp(&right)),
+        (Some(left), None) => Some(left.cmp(&Duration::from_seconds(value.as_f64()?))),
+        (None, Some(right)) => Some(Duration::from_seconds(key.as_f64()?).cmp(&right)),
         (None, None) => None,
-        (left, right) => Some(
-            left.or_else(|| seconds(key))?
-                .cmp(&right.or_else(|| seconds(value))?),
-        ),
     }
 }
 
-fn quantities(key: &Value, value: &Value) -> Option<Ordering> {
+fn compare_quantities(key: &Value, value: &Value) -> Option<Ordering> {
     Some(Quantity::parse(key.as_str()?)?.cmp(&Quantity::parse(value.as_str()?)?))
 }
 
-fn any_duration(side: &Value) -> Option<Duration> {
-    side.as_f64()
+/// Converts a number of seconds or a duration string.
+fn to_duration(operand: &Value) -> Option<Duration> {
+    operand
+        .as_f64()
         .map(Duration::from_seconds)
-        .or_else(|| Duration::parse(side.as_str()?))
+        .or_else(|| Duration::parse(operand.as_str()?))
 }
 
 #[cfg(test)]
@@ -280,7 +326,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_operator() {
+    fn each_operator_gives_the_expected_result() {
         let cases = "
             - [1, Equals, '1', true]
             - ['1', Equals, 1, false]
@@ -314,9 +360,9 @@ mod tests {
             - [b, NotIn, [a], true]
             - [[a, b], In, [a, 'b*'], false]
             - [[a, b], NotIn, [a], true]";
-        for (key, operator, value, holds) in
-            Vec::<(Value, Operator, Value, bool)>::deserialize(parse(cases).unwrap()).unwrap()
-        {
+        let cases: Vec<(Value, Operator, Value, bool)> =
+            serde_json::from_value(parse(cases).unwrap()).unwrap();
+        for (key, operator, value, holds) in cases {
             assert_eq!(
                 operator.holds(&key, &value),
                 holds,
@@ -326,7 +372,7 @@ mod tests {
     }
 
     #[test]
-    fn long_lists_give_the_same_answers() {
+    fn indexed_lists_still_match_wildcards() {
         let numbered = |prefix: &str| (0..50).map(|n| format!("{prefix}{n}")).collect::<Vec<_>>();
         let allowed = json!([numbered("a"), vec!["b*".into()]].concat());
         let key = json!([numbered("a"), numbered("b"), vec!["a4?".into(), "c".into()]].concat());

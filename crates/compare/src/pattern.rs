@@ -1,5 +1,5 @@
-//! Kyverno's validation patterns: a partial object whose keys may be anchored and whose leaves are
-//! tests.
+//! Kyverno's validation patterns. A pattern is a partial object whose keys may have anchors, and
+//! whose scalars are tests (see `scalar.rs`).
 
 use lintel_object::{Anchor, FieldPath, NULL, Trail, glob};
 use serde_json::{Map, Value};
@@ -7,52 +7,70 @@ use serde_json::{Map, Value};
 use crate::scalar::Scalar;
 use crate::{Difference, Wanted};
 
-/// Bounds the message for an object with a great many faults.
+/// Limits the size of the message for an object with very many violations.
 const MAX_DIFFERENCES: usize = 100;
 
+/// A compiled validation pattern.
 #[derive(Debug)]
 pub enum Pattern {
     Scalar(Scalar),
-    /// Fields in the order in which Kyverno visits them, which decides between a skip and a
-    /// failure.
+    /// The fields are in the order in which Kyverno evaluates them. The order matters, because the
+    /// first field that skips or fails decides the outcome.
     Map(Vec<Field>),
+    /// A list in which every item must match the same pattern.
     EveryItem(Box<Pattern>),
+    /// A list in which each item must match the pattern at its index. Under `^()`, each pattern
+    /// must instead match some item.
     ByPosition(Vec<Pattern>),
 }
 
+/// One entry of a map pattern.
 #[derive(Debug)]
 pub struct Field {
     key: String,
     anchor: Option<Anchor>,
-    /// Label and annotation keys may be wildcards.
+    /// Whether `key` is a wildcard. Only label and annotation keys can be.
     is_glob: bool,
     pattern: Pattern,
 }
 
+/// The result of matching a value against a pattern.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outcome {
     Pass,
     Fail,
-    /// A conditional anchor did not hold, so the pattern does not apply.
+    /// A conditional anchor did not match, so the pattern does not apply.
     Skip,
 }
 
-/// How far down the way to `metadata.labels` or `metadata.annotations` a map is.
+impl Outcome {
+    /// Combines the outcomes of two list items or labels. A failure wins over a pass, and a pass
+    /// wins over a skip.
+    fn combine(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Fail, _) | (_, Self::Fail) => Self::Fail,
+            (Self::Pass, _) | (_, Self::Pass) => Self::Pass,
+            (Self::Skip, Self::Skip) => Self::Skip,
+        }
+    }
+}
+
+/// The position of a map in the pattern, which decides whether its keys may be wildcards.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
-    Elsewhere,
+enum Position {
+    Other,
     Metadata,
-    Labels,
+    LabelsOrAnnotations,
 }
 
 impl Pattern {
-    pub fn compile(written: &Value) -> Self {
-        Self::compile_in(written, Place::Elsewhere)
+    pub fn compile(raw: &Value) -> Self {
+        Self::compile_at(raw, Position::Other)
     }
 
-    fn compile_in(written: &Value, place: Place) -> Self {
-        match written {
-            Value::Object(map) => Self::Map(compile_fields(map, place)),
+    fn compile_at(raw: &Value, position: Position) -> Self {
+        match raw {
+            Value::Object(map) => Self::Map(compile_fields(map, position)),
             Value::Array(items) => match items.first() {
                 Some(first) if !first.is_array() => Self::EveryItem(Box::new(Self::compile(first))),
                 _ => Self::ByPosition(items.iter().map(Self::compile).collect()),
@@ -61,232 +79,222 @@ impl Pattern {
         }
     }
 
-    /// Whether it says anything of the field at `path`.
+    /// Whether the pattern has a field at `path`, with or without an anchor.
     pub fn has(&self, path: &[&str]) -> bool {
         match (self, path) {
             (_, []) => true,
             (Self::Map(fields), [first, rest @ ..]) => fields
                 .iter()
-                .any(|it| it.key == *first && it.pattern.has(rest)),
+                .any(|field| field.key == *first && field.pattern.has(rest)),
             _ => false,
         }
     }
 
-    /// Stops at the first failure and allocates nothing.
-    pub fn check(&self, found: &Value) -> Outcome {
-        Walk::default().value(self, Some(found), &Trail::Root)
+    /// Matches `actual` against the pattern. This stops at the first failure and builds no
+    /// [`Difference`]s.
+    pub fn check(&self, actual: &Value) -> Outcome {
+        Matcher::default().match_value(self, Some(actual), &Trail::Root)
     }
 
-    /// Every failure, the one that [`Self::check`] stopped at first.
-    pub fn differences(&self, found: &Value) -> Vec<Difference> {
-        let mut walk = Walk {
+    /// Returns the failures. The first is the one at which [`Self::check`] stops.
+    pub fn differences(&self, actual: &Value) -> Vec<Difference> {
+        let mut matcher = Matcher {
             differences: Some(Vec::new()),
-            ..Walk::default()
+            ..Matcher::default()
         };
-        walk.value(self, Some(found), &Trail::Root);
-        walk.differences.unwrap_or_default()
+        matcher.match_value(self, Some(actual), &Trail::Root);
+        matcher.differences.unwrap_or_default()
     }
 
-    /// The conditional anchors that keep the pattern, or a part of it, from applying.
-    pub fn unmet_anchors(&self, found: &Value) -> Vec<Difference> {
-        let mut walk = Walk {
+    /// Returns the conditional anchors that did not match, and so skipped all or part of the
+    /// pattern.
+    pub fn unmet_anchors(&self, actual: &Value) -> Vec<Difference> {
+        let mut matcher = Matcher {
             unmet_anchors: Some(Vec::new()),
-            ..Walk::default()
+            ..Matcher::default()
         };
-        walk.value(self, Some(found), &Trail::Root);
-        walk.unmet_anchors.unwrap_or_default()
+        matcher.match_value(self, Some(actual), &Trail::Root);
+        matcher.unmet_anchors.unwrap_or_default()
     }
 }
 
-/// The path that Kyverno's message gives for a pattern with these differences.
+/// Returns the path that Kyverno prints after "failed at path" for these differences.
 pub fn failed_at(differences: &[Difference]) -> String {
     match differences.first() {
-        Some(Difference {
-            path,
-            wanted: Wanted::Present,
-            ..
-        }) => path.parent().slashed(),
-        Some(Difference { path, .. }) => path.slashed(),
+        Some(first) if first.wanted == Wanted::Present => first.path.parent().slashed(),
+        Some(first) => first.path.slashed(),
         None => FieldPath::ROOT.slashed(),
     }
 }
 
-fn compile_fields(map: &Map<String, Value>, place: Place) -> Vec<Field> {
+/// Compiles the fields of a map in Kyverno's evaluation order:
+///
+/// 1. fields with `()`, `=()`, `X()` or `^()`;
+/// 2. fields with `<()` or with an anchor nested inside, in reverse order;
+/// 3. all other fields.
+fn compile_fields(map: &Map<String, Value>, position: Position) -> Vec<Field> {
     use Anchor::{Condition, Equality, Existence, Global, Negation};
+
     let mut anchored = Vec::new();
-    let mut above_anchors = Vec::new();
+    let mut global_or_nested = Vec::new();
     let mut plain = Vec::new();
-    for (written, value) in map {
-        let (anchor, key) = Anchor::split(written);
-        let below = match key {
-            "metadata" => Place::Metadata,
-            "labels" | "annotations" if place == Place::Metadata => Place::Labels,
-            _ => Place::Elsewhere,
+    for (raw_key, value) in map {
+        let (anchor, key) = Anchor::split(raw_key);
+        let child_position = match key {
+            "metadata" => Position::Metadata,
+            "labels" | "annotations" if position == Position::Metadata => {
+                Position::LabelsOrAnnotations
+            }
+            _ => Position::Other,
         };
         let pattern = match value {
             Value::Array(entries) if anchor == Some(Existence) => {
                 Pattern::ByPosition(entries.iter().map(Pattern::compile).collect())
             }
-            _ => Pattern::compile_in(value, below),
+            _ => Pattern::compile_at(value, child_position),
         };
         let group = match anchor {
             Some(Condition | Equality | Negation | Existence) => &mut anchored,
-            Some(Global) => &mut above_anchors,
+            Some(Global) => &mut global_or_nested,
             _ if Anchor::occurs(&[Condition, Equality, Negation, Existence, Global], value) => {
-                &mut above_anchors
+                &mut global_or_nested
             }
             _ => &mut plain,
         };
         group.push(Field {
             key: key.into(),
             anchor,
-            is_glob: place == Place::Labels && glob::has_wildcard(key),
+            is_glob: position == Position::LabelsOrAnnotations && glob::has_wildcard(key),
             pattern,
         });
     }
     anchored
         .into_iter()
-        .chain(above_anchors.into_iter().rev())
+        .chain(global_or_nested.into_iter().rev())
         .chain(plain)
         .collect()
 }
 
-/// Each list is `None` unless it is asked for.
+/// Walks a pattern and a value together. Each list is collected only if it starts as `Some`.
 #[derive(Default)]
-struct Walk {
+struct Matcher {
     differences: Option<Vec<Difference>>,
     unmet_anchors: Option<Vec<Difference>>,
 }
 
-impl Walk {
+impl Matcher {
     fn fail(
         &mut self,
         at: &Trail,
-        found: Option<&Value>,
-        wanted: impl FnOnce() -> Wanted,
+        actual: Option<&Value>,
+        expected: impl FnOnce() -> Wanted,
     ) -> Outcome {
         if let Some(differences) = &mut self.differences {
-            differences.push(Difference::new(at.path(), wanted(), found));
+            differences.push(Difference::new(at.path(), expected(), actual));
         }
         Outcome::Fail
     }
 
-    /// `condition` is what a conditional anchor asks of `found`.
-    fn skip(&mut self, condition: &Pattern, found: Option<&Value>, at: &Trail) -> Outcome {
+    /// Records the first reason why `actual` does not match the `condition` of an anchor.
+    fn skip(&mut self, condition: &Pattern, actual: Option<&Value>, at: &Trail) -> Outcome {
         if let Some(unmet) = &mut self.unmet_anchors {
             let mut inner = Self {
                 differences: Some(Vec::new()),
                 unmet_anchors: Some(Vec::new()),
             };
-            inner.value(condition, found, at);
-            let mut causes = inner
-                .differences
-                .into_iter()
-                .chain(inner.unmet_anchors)
-                .flatten();
-            unmet.push(
-                causes
-                    .next()
-                    .unwrap_or_else(|| Difference::new(at.path(), Wanted::Present, found)),
-            );
+            inner.match_value(condition, actual, at);
+            let failures = inner.differences.unwrap_or_default();
+            let skips = inner.unmet_anchors.unwrap_or_default();
+            let cause = failures.into_iter().chain(skips).next();
+            unmet
+                .push(cause.unwrap_or_else(|| Difference::new(at.path(), Wanted::Present, actual)));
         }
         Outcome::Skip
     }
 
-    fn wants_more(&self) -> bool {
+    fn stops_at_failure(&self) -> bool {
         self.differences
             .as_ref()
-            .is_some_and(|differences| differences.len() < MAX_DIFFERENCES)
+            .is_none_or(|differences| differences.len() >= MAX_DIFFERENCES)
     }
 
-    fn value(&mut self, pattern: &Pattern, found: Option<&Value>, at: &Trail) -> Outcome {
-        match (pattern, found.unwrap_or(&NULL)) {
+    /// `actual` is `None` if the field is missing.
+    fn match_value(&mut self, pattern: &Pattern, actual: Option<&Value>, at: &Trail) -> Outcome {
+        match (pattern, actual.unwrap_or(&NULL)) {
             (Pattern::Scalar(scalar), value) => {
+                // A scalar pattern applies to each item of a list.
                 let items = value
                     .as_array()
                     .map_or(std::slice::from_ref(value), Vec::as_slice);
-                match items.iter().find(|item| !scalar.accepts(item)) {
-                    Some(item) => self.fail(at, found.and(Some(item)), || {
-                        Wanted::Value(scalar.written.clone())
+                match items.iter().find(|item| !scalar.matches(item)) {
+                    Some(item) => self.fail(at, actual.and(Some(item)), || {
+                        Wanted::Value(scalar.raw.clone())
                     }),
                     None => Outcome::Pass,
                 }
             }
-            (Pattern::Map(fields), Value::Object(map)) => self.map(fields, map, at),
-            (Pattern::Map(fields), _) => self.missing_map(fields, found, at),
+            (Pattern::Map(fields), Value::Object(map)) => self.match_map(fields, map, at),
+            (Pattern::Map(fields), _) => self.fail(at, actual, || describe_map(fields)),
             (Pattern::EveryItem(pattern), Value::Array(items)) => match &**pattern {
-                Pattern::Scalar(_) => self.value(pattern, found, at),
-                _ => self.items(items.iter().map(|item| (&**pattern, item)), at),
+                Pattern::Scalar(_) => self.match_value(pattern, actual, at),
+                pattern => self.match_items(items.iter().map(|item| (pattern, item)), at),
             },
             (Pattern::ByPosition(patterns), Value::Array(items))
                 if (1..=items.len()).contains(&patterns.len()) =>
             {
-                self.items(patterns.iter().zip(items), at)
+                self.match_items(patterns.iter().zip(items), at)
             }
-            (Pattern::ByPosition(patterns), _) => self.fail(at, found, || {
+            (Pattern::ByPosition(patterns), _) => self.fail(at, actual, || {
                 Wanted::Described(format!("a list of at least {} lists", patterns.len()))
             }),
             (Pattern::EveryItem(_), _) => {
-                self.fail(at, found, || Wanted::Described("a list".into()))
+                self.fail(at, actual, || Wanted::Described("a list".into()))
             }
         }
     }
 
-    fn missing_map(&mut self, fields: &[Field], found: Option<&Value>, at: &Trail) -> Outcome {
-        self.fail(at, found, || {
-            let required = fields
-                .iter()
-                .filter(|field| field.anchor.is_none())
-                .map(|field| field.key.as_str());
-            match required.collect::<Vec<_>>().join(", ") {
-                keys if keys.is_empty() => Wanted::Described("a map".into()),
-                keys => Wanted::Described(format!("a map with {keys}")),
-            }
-        })
-    }
-
-    /// One failing item fails the list. It is skipped only if all its items are.
-    fn items<'a>(
+    /// A list fails if any item fails, and is skipped only if every item is. An empty list passes.
+    fn match_items<'a>(
         &mut self,
         pairs: impl Iterator<Item = (&'a Pattern, &'a Value)>,
         at: &Trail,
     ) -> Outcome {
-        let mut outcome = None;
+        let mut combined: Option<Outcome> = None;
         for (index, (pattern, item)) in pairs.enumerate() {
-            outcome = match (
-                outcome,
-                self.value(pattern, Some(item), &at.item(index, item)),
-            ) {
-                (_, Outcome::Fail) if !self.wants_more() => return Outcome::Fail,
-                (Some(Outcome::Fail), _) | (Some(_), Outcome::Skip) => outcome,
-                (_, next) => Some(next),
-            };
+            let outcome = self.match_value(pattern, Some(item), &at.item(index, item));
+            if outcome == Outcome::Fail && self.stops_at_failure() {
+                return Outcome::Fail;
+            }
+            combined = Some(combined.map_or(outcome, |previous| previous.combine(outcome)));
         }
-        outcome.unwrap_or(Outcome::Pass)
+        combined.unwrap_or(Outcome::Pass)
     }
 
-    fn map(&mut self, fields: &[Field], map: &Map<String, Value>, at: &Trail) -> Outcome {
-        // A skip from inside `=()` or `^()` counts only if no anchor beside it passes.
+    /// A skip from inside `=()` or `^()` skips the map only if no sibling anchor passes. A skip
+    /// from any other field ends the matching at once.
+    fn match_map(&mut self, fields: &[Field], map: &Map<String, Value>, at: &Trail) -> Outcome {
         let mut failed = false;
         let mut anchor_passed = false;
         let mut anchor_skipped = false;
         for field in fields {
-            let is_test = matches!(
+            let defers_skip = matches!(
                 field.anchor,
                 Some(Anchor::Equality | Anchor::Negation | Anchor::Existence)
             );
-            let is_leading = is_test || field.anchor == Some(Anchor::Condition);
-            if !is_leading && anchor_skipped && !anchor_passed {
+            // These fields are sorted first, so any other field comes after all of them.
+            let is_anchored = defers_skip || field.anchor == Some(Anchor::Condition);
+            if !is_anchored && anchor_skipped && !anchor_passed {
                 break;
             }
-            match self.field(field, map, at) {
-                Outcome::Fail if !self.wants_more() => return Outcome::Fail,
+            match self.match_field(field, map, at) {
+                Outcome::Fail if self.stops_at_failure() => return Outcome::Fail,
                 Outcome::Fail => failed = true,
-                Outcome::Skip if is_test => anchor_skipped = true,
+                Outcome::Skip if defers_skip => anchor_skipped = true,
                 Outcome::Skip => return if failed { Outcome::Fail } else { Outcome::Skip },
-                Outcome::Pass => anchor_passed |= is_leading,
+                Outcome::Pass => anchor_passed |= is_anchored,
             }
         }
+
         if failed {
             Outcome::Fail
         } else if anchor_skipped && !anchor_passed {
@@ -296,77 +304,88 @@ impl Walk {
         }
     }
 
-    /// Where a wildcard fits several keys Kyverno picks one at random. Here each must pass a test,
-    /// and one is enough for a condition, so the choice never lets an object through.
-    fn field(&mut self, field: &Field, map: &Map<String, Value>, at: &Trail) -> Outcome {
+    /// If a wildcard key matches several keys, Kyverno picks one at random. lintel takes the
+    /// strictest result instead: every matching key must pass a test, and any one of them satisfies
+    /// a condition.
+    fn match_field(&mut self, field: &Field, map: &Map<String, Value>, at: &Trail) -> Outcome {
         if !field.is_glob {
-            return self.entry(field, map.get(&field.key), &at.key(&field.key));
+            return self.match_entry(field, map.get(&field.key), &at.key(&field.key));
         }
-        let fitting = map.iter().filter(|(key, _)| glob::matches(&field.key, key));
-        let outcomes = fitting.map(|(key, value)| self.entry(field, Some(value), &at.key(key)));
-        let worst = outcomes.reduce(|worst, next| {
-            if worst == Outcome::Fail || next == Outcome::Skip {
-                worst
-            } else {
-                next
-            }
-        });
-        worst.unwrap_or_else(|| self.entry(field, None, &at.key(&field.key)))
+        let combined = map
+            .iter()
+            .filter(|(key, _)| glob::matches(&field.key, key))
+            .map(|(key, value)| self.match_entry(field, Some(value), &at.key(key)))
+            .reduce(Outcome::combine);
+        combined.unwrap_or_else(|| self.match_entry(field, None, &at.key(&field.key)))
     }
 
-    fn entry(
-        &mut self,
-        Field {
-            anchor, pattern, ..
-        }: &Field,
-        found: Option<&Value>,
-        at: &Trail,
-    ) -> Outcome {
-        match (anchor, found) {
+    /// Applies a field's anchor and pattern to one value.
+    fn match_entry(&mut self, field: &Field, actual: Option<&Value>, at: &Trail) -> Outcome {
+        let pattern = &field.pattern;
+        match (field.anchor, actual) {
             (None | Some(Anchor::AddIfAbsent), _) => match pattern {
-                Pattern::Scalar(scalar) if scalar.written == "*" => match found {
-                    None | Some(Value::Null) => self.fail(at, found, || Wanted::Present),
+                // `*` accepts a value of any type except null.
+                Pattern::Scalar(scalar) if scalar.raw == "*" => match actual {
+                    None | Some(Value::Null) => self.fail(at, actual, || Wanted::Present),
                     Some(_) => Outcome::Pass,
                 },
-                _ => self.value(pattern, found, at),
+                _ => self.match_value(pattern, actual, at),
             },
             (Some(Anchor::Condition), None) => self.skip(pattern, None, at),
             (Some(_), None) => Outcome::Pass,
             (Some(Anchor::Condition | Anchor::Global), Some(value)) => match pattern.check(value) {
                 Outcome::Pass => Outcome::Pass,
-                _ => self.skip(pattern, found, at),
+                _ => self.skip(pattern, actual, at),
             },
-            (Some(Anchor::Equality), _) => self.value(pattern, found, at),
-            (Some(Anchor::Negation), _) => self.fail(at, found, || Wanted::Absent),
-            (Some(Anchor::Existence), Some(value)) => {
-                let exists = |entry: &Pattern, items: &[Value]| {
-                    items.iter().any(|item| entry.check(item) == Outcome::Pass)
-                };
-                match (pattern, value) {
-                    (Pattern::ByPosition(entries), Value::Array(items))
-                        if entries.iter().all(|e| exists(e, items)) =>
-                    {
-                        Outcome::Pass
-                    }
-                    _ => self.fail(at, found, || {
-                        Wanted::Described("an item that fits the pattern".into())
-                    }),
-                }
+            (Some(Anchor::Equality), _) => self.match_value(pattern, actual, at),
+            (Some(Anchor::Negation), _) => self.fail(at, actual, || Wanted::Absent),
+            (Some(Anchor::Existence), Some(value)) if has_matching_items(pattern, value) => {
+                Outcome::Pass
             }
+            (Some(Anchor::Existence), _) => self.fail(at, actual, || {
+                Wanted::Described("an item that fits the pattern".into())
+            }),
         }
+    }
+}
+
+/// Evaluates `^()`: each entry of the list pattern must match at least one item.
+fn has_matching_items(pattern: &Pattern, actual: &Value) -> bool {
+    let (Pattern::ByPosition(entries), Value::Array(items)) = (pattern, actual) else {
+        return false;
+    };
+    entries
+        .iter()
+        .all(|entry| items.iter().any(|item| entry.check(item) == Outcome::Pass))
+}
+
+/// Describes a map pattern by its required keys.
+fn describe_map(fields: &[Field]) -> Wanted {
+    let required: Vec<_> = fields
+        .iter()
+        .filter(|field| field.anchor.is_none())
+        .map(|field| field.key.as_str())
+        .collect();
+    let keys = required.join(", ");
+    if keys.is_empty() {
+        Wanted::Described("a map".into())
+    } else {
+        Wanted::Described(format!("a map with {keys}"))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use lintel_object::yaml::parse;
+    use proptest::prelude::*;
 
     use super::Outcome::{Fail, Pass, Skip};
     use super::*;
-    use crate::{Disclosure, samples};
+    use crate::Disclosure;
+    use crate::testing::{KEYS, json_map, seeded};
 
     #[test]
-    fn every_anchor() {
+    fn anchors_decide_between_pass_fail_and_skip() {
         let cases = [
             ("{a: '*'}", "{a: ''}", Pass),
             ("{a: '*'}", "{a: null}", Fail),
@@ -411,30 +430,42 @@ mod tests {
                 Fail,
             ),
         ];
-        for (pattern, found, outcome) in cases {
+        for (pattern, object, outcome) in cases {
             assert_eq!(
-                Pattern::compile(&parse(pattern).unwrap()).check(&parse(found).unwrap()),
+                Pattern::compile(&parse(pattern).unwrap()).check(&parse(object).unwrap()),
                 outcome,
-                "{pattern} on {found}"
+                "{pattern} on {object}"
             );
         }
     }
 
     #[test]
     fn every_failure_is_reported_by_name() {
-        let pattern = Pattern::compile(
-            &parse("{containers: [{image: '!*:latest', X(stdin): null, probe: '*'}]}").unwrap(),
-        );
-        let found = parse(
-            "{containers: [{name: a, image: 'a:1'}, {name: b, image: 'b:latest', stdin: true, probe: 1}]}",
-        );
-        let differences = pattern.differences(&found.unwrap());
+        let pattern = r"
+containers:
+- image: '!*:latest'
+  X(stdin): null
+  probe: '*'
+";
+        let object = r"
+containers:
+- name: a
+  image: a:1
+- name: b
+  image: b:latest
+  stdin: true
+  probe: 1
+";
+        let pattern = Pattern::compile(&parse(pattern).unwrap());
+        let differences = pattern.differences(&parse(object).unwrap());
+
         assert_eq!(failed_at(&differences), "/containers/0/");
+        let messages: Vec<_> = differences
+            .iter()
+            .map(|difference| difference.describe(Disclosure::All))
+            .collect();
         assert_eq!(
-            differences
-                .iter()
-                .map(|difference| difference.describe(Disclosure::All))
-                .collect::<Vec<_>>(),
+            messages,
             [
                 "containers[a].probe: wanted a value, found nothing",
                 "containers[b].stdin: wanted nothing, found true",
@@ -443,26 +474,22 @@ mod tests {
         );
     }
 
-    #[test]
-    fn a_pattern_fails_exactly_when_it_has_differences() {
-        let mut random = fastrand::Rng::with_seed(4);
-        for _ in 0..5_000 {
-            let mut written = samples::map(&mut random, 3).to_string();
-            for key in ["x", "y"] {
-                let sign = random.choice(["", "=", "X", "<", "^"]).unwrap();
-                written = written.replacen(
-                    &format!("\"{key}\""),
-                    &format!("\"{sign}({key})\""),
-                    random.usize(..3),
-                );
-            }
-            let pattern = Pattern::compile(&parse(&written).unwrap());
-            let found = samples::map(&mut random, 3);
-            assert_eq!(
-                pattern.check(&found) == Fail,
-                !pattern.differences(&found).is_empty(),
-                "{written} on {found}"
-            );
+    const ANCHORED_KEYS: &[&str] = &[
+        "name", "x", "y", "a/b~", "(x)", "=(x)", "X(x)", "<(x)", "^(x)", "(y)", "=(y)", "X(y)",
+        "<(y)", "^(y)",
+    ];
+
+    proptest! {
+        #![proptest_config(seeded(1_000))]
+
+        #[test]
+        fn a_pattern_fails_exactly_when_it_has_differences(
+            raw in json_map(ANCHORED_KEYS, 3),
+            object in json_map(KEYS, 3),
+        ) {
+            let pattern = Pattern::compile(&raw);
+            let has_differences = !pattern.differences(&object).is_empty();
+            prop_assert_eq!(pattern.check(&object) == Fail, has_differences);
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The leaves of a pattern: `8080`, `"!*:latest"`, `">=1Gi & <4Gi"`, `"1-10 | 80"`.
+//! The scalar values of a validation pattern, such as `8080`, `"!*:latest"`, `">=1Gi & <4Gi"` and
+//! `"1-10 | 80"`.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -10,22 +11,30 @@ use serde_json::Value;
 
 type OrderTest = fn(Ordering) -> bool;
 
+/// A compiled scalar from a pattern.
 #[derive(Debug)]
 pub struct Scalar {
-    pub written: Value,
-    /// For a string: alternatives, each a list of terms that must all hold.
+    /// The value as it appears in the policy.
+    pub raw: Value,
+    /// For a string, the alternatives separated by `|`. Each is a list of terms separated by `&`.
     alternatives: Vec<Vec<Term>>,
 }
 
+/// One comparison in a string pattern.
 #[derive(Debug)]
 pub enum Term {
     Equal(Operand),
+    /// `!A`
     NotEqual(Operand),
+    /// `>A`, `>=A`, `<A` or `<=A`
     Ordered(OrderTest, Operand),
+    /// `A-B`, which includes both bounds.
     Within(Operand, Operand),
+    /// `A!-B`
     Outside(Operand, Operand),
 }
 
+/// The value that a [`Term`] compares with, parsed in advance as each type that it could be.
 #[derive(Debug)]
 pub struct Operand {
     text: String,
@@ -34,82 +43,83 @@ pub struct Operand {
 }
 
 impl Scalar {
-    pub fn compile(written: &Value) -> Self {
-        let alternatives = written
-            .as_str()
-            .into_iter()
-            .flat_map(|text| text.split('|'));
-        Self {
-            alternatives: alternatives
+    pub fn compile(raw: &Value) -> Self {
+        let alternatives = match raw.as_str() {
+            Some(text) => text
+                .split('|')
                 .map(|terms| terms.split('&').map(Term::parse).collect())
                 .collect(),
-            written: written.clone(),
+            None => Vec::new(),
+        };
+        Self {
+            raw: raw.clone(),
+            alternatives,
         }
     }
 
-    pub fn accepts(&self, found: &Value) -> bool {
-        match (&self.written, found) {
+    pub fn matches(&self, actual: &Value) -> bool {
+        match (&self.raw, actual) {
             (Value::String(_), _) => {
-                self.written == *found
-                    || self
-                        .alternatives
-                        .iter()
-                        .any(|terms| terms.iter().all(|term| term.holds(found)))
+                let all_match = |terms: &Vec<Term>| terms.iter().all(|term| term.matches(actual));
+                self.raw == *actual || self.alternatives.iter().any(all_match)
             }
-            (Value::Number(wanted), Value::Number(found)) => json::same_number(wanted, found),
-            (Value::Number(wanted), Value::String(found)) => found.parse().ok() == wanted.as_f64(),
+            (Value::Number(expected), Value::Number(actual)) => json::same_number(expected, actual),
+            (Value::Number(expected), Value::String(actual)) => {
+                actual.parse().ok() == expected.as_f64()
+            }
+            // Null matches the zero value of every scalar type.
             (Value::Null, _) => {
-                found.is_null() || found == "" || found == false || found.as_f64() == Some(0.0)
+                actual.is_null() || actual == "" || actual == false || actual.as_f64() == Some(0.0)
             }
-            (wanted, _) => wanted == found,
+            (expected, _) => expected == actual,
         }
     }
 }
 
 impl Term {
     fn parse(text: &str) -> Self {
-        let text = text.trim_matches(' ');
-        let orderings: [(_, OrderTest); 4] = [
+        const ORDER_OPERATORS: [(&str, OrderTest); 4] = [
             (">=", Ordering::is_ge),
             ("<=", Ordering::is_le),
             (">", Ordering::is_gt),
             ("<", Ordering::is_lt),
         ];
-        // A lone `!` or `<` is that character.
-        let after = |sign: &str| {
-            text.strip_prefix(sign)
-                .filter(|_| text.len() > 1)
-                .map(Operand::new)
-        };
-        (orderings
-            .iter()
-            .find_map(|(sign, test)| Some(Self::Ordered(*test, after(sign)?))))
-        .or_else(|| after("!").map(Self::NotEqual))
-        .or_else(|| Self::range(text))
-        .unwrap_or_else(|| Self::Equal(Operand::new(text)))
+        let text = text.trim_matches(' ');
+
+        // A single `!`, `<` or `>` is a literal character, not an operator.
+        if text.len() > 1 {
+            for (operator, test) in ORDER_OPERATORS {
+                if let Some(operand) = text.strip_prefix(operator) {
+                    return Self::Ordered(test, Operand::new(operand));
+                }
+            }
+            if let Some(operand) = text.strip_prefix('!') {
+                return Self::NotEqual(Operand::new(operand));
+            }
+        }
+        Self::parse_range(text).unwrap_or_else(|| Self::Equal(Operand::new(text)))
     }
 
-    /// `A-B` or `A!-B`.
-    pub fn range(text: &str) -> Option<Self> {
-        let rest = after_bound(text)?;
-        let low = Operand::new(text.strip_suffix(rest)?);
-        let high = rest
-            .strip_prefix("!-")
-            .or_else(|| rest.strip_prefix('-'))
-            .filter(|high| after_bound(high) == Some(""));
-        let high = Operand::new(high?);
-        Some(if rest.starts_with('!') {
-            Self::Outside(low, high)
+    /// Parses `A-B` or `A!-B`, where both bounds are numbers with an optional unit.
+    pub fn parse_range(text: &str) -> Option<Self> {
+        let rest = strip_bound(text)?;
+        let low = text.strip_suffix(rest)?;
+        let high = rest.strip_prefix("!-").or_else(|| rest.strip_prefix('-'))?;
+        if !strip_bound(high)?.is_empty() {
+            return None;
+        }
+        if rest.starts_with('!') {
+            Some(Self::Outside(Operand::new(low), Operand::new(high)))
         } else {
-            Self::Within(low, high)
-        })
+            Some(Self::Within(Operand::new(low), Operand::new(high)))
+        }
     }
 
-    pub fn holds(&self, found: &Value) -> bool {
-        let is = |test: OrderTest, operand: &Operand| operand.order_of(found).is_some_and(test);
+    pub fn matches(&self, actual: &Value) -> bool {
+        let is = |test: OrderTest, operand: &Operand| operand.compare(actual).is_some_and(test);
         match self {
-            Self::Equal(operand) => operand.equals(found) == Some(true),
-            Self::NotEqual(operand) => operand.equals(found) == Some(false),
+            Self::Equal(operand) => operand.equals(actual) == Some(true),
+            Self::NotEqual(operand) => operand.equals(actual) == Some(false),
             Self::Ordered(test, operand) => is(*test, operand),
             Self::Within(low, high) => is(Ordering::is_ge, low) && is(Ordering::is_le, high),
             Self::Outside(low, high) => is(Ordering::is_lt, low) || is(Ordering::is_gt, high),
@@ -117,15 +127,19 @@ impl Term {
     }
 }
 
-/// What follows a signed number and its unit.
-fn after_bound(text: &str) -> Option<&str> {
-    fn after_digits(text: &str) -> Option<&str> {
-        Some(text.trim_start_matches(|c: char| c.is_ascii_digit()))
-            .filter(|rest| rest.len() < text.len())
+/// Strips a leading signed number and its unit, such as `-1.5Gi`.
+fn strip_bound(text: &str) -> Option<&str> {
+    let mut rest = strip_digits(text.strip_prefix(['-', '+']).unwrap_or(text))?;
+    if let Some(fraction) = rest.strip_prefix('.') {
+        rest = strip_digits(fraction)?;
     }
-    let rest = after_digits(text.strip_prefix(['-', '+']).unwrap_or(text))?;
-    let rest = rest.strip_prefix('.').map_or(Some(rest), after_digits)?;
     Some(rest.trim_start_matches(|c: char| c.is_ascii_alphabetic()))
+}
+
+/// Strips one or more leading digits.
+fn strip_digits(text: &str) -> Option<&str> {
+    let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    (rest.len() < text.len()).then_some(rest)
 }
 
 impl Operand {
@@ -138,33 +152,37 @@ impl Operand {
         }
     }
 
-    /// How `found` stands to this, if both are durations or both are quantities.
-    fn order_of(&self, found: &Value) -> Option<Ordering> {
+    /// Returns the order of `actual` relative to this operand, if both are durations or both are
+    /// quantities.
+    fn compare(&self, actual: &Value) -> Option<Ordering> {
         if self.duration.is_none() && self.quantity.is_none() {
             return None;
         }
-        let text: Cow<str> = match found {
-            // As in Kyverno, so a missing field passes "<5".
+        let text: Cow<str> = match actual {
+            // Kyverno treats a missing field as zero, so it matches "<5".
             Value::Null => "0".into(),
-            Value::String(_) | Value::Number(_) => json::text(found),
+            Value::String(_) | Value::Number(_) => json::text(actual),
             _ => return None,
         };
-        let as_duration = self
-            .duration
-            .and_then(|wanted| Some(Duration::parse(&text)?.cmp(&wanted)));
-        as_duration.or_else(|| Some(Quantity::parse(&text)?.cmp(&self.quantity?)))
+        if let Some(expected) = self.duration
+            && let Some(duration) = Duration::parse(&text)
+        {
+            return Some(duration.cmp(&expected));
+        }
+        Some(Quantity::parse(&text)?.cmp(&self.quantity?))
     }
 
-    /// `None` for null and maps, which are neither equal nor unequal to anything.
-    fn equals(&self, found: &Value) -> Option<bool> {
-        if let Some(order) = self.order_of(found) {
+    /// Compares as durations or quantities if possible, and otherwise as a wildcard. Returns `None`
+    /// for null, lists and maps, which are neither equal nor unequal to anything.
+    fn equals(&self, actual: &Value) -> Option<bool> {
+        if let Some(order) = self.compare(actual) {
             return Some(order.is_eq());
         }
-        let text: Cow<str> = match found {
+        let text: Cow<str> = match actual {
             Value::Number(number) if number.is_f64() => {
                 json::scientific(number.as_f64()?).to_uppercase().into()
             }
-            Value::Bool(_) | Value::Number(_) | Value::String(_) => json::printed(found),
+            Value::Bool(_) | Value::Number(_) | Value::String(_) => json::printed(actual),
             _ => return None,
         };
         Some(glob::matches(&self.text, &text))
@@ -178,7 +196,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_operator() {
+    fn each_operator_accepts_and_rejects_the_right_values() {
         let cases = [
             (json!("false"), json!([false, "false"]), json!([true, null])),
             (
@@ -213,11 +231,11 @@ mod tests {
             (json!("1.0"), json!(["1", 1]), json!(["1.01"])),
             (json!("a|b"), json!(["a", "a|b"]), json!(["c"])),
         ];
-        for (pattern, accepted, refused) in cases {
+        for (pattern, accepted, rejected) in cases {
             let scalar = Scalar::compile(&pattern);
-            for (values, wanted) in [(accepted, true), (refused, false)] {
+            for (values, expected) in [(accepted, true), (rejected, false)] {
                 for value in values.as_array().unwrap() {
-                    assert_eq!(scalar.accepts(value), wanted, "{pattern} on {value}");
+                    assert_eq!(scalar.matches(value), expected, "{pattern} on {value}");
                 }
             }
         }

@@ -1,5 +1,7 @@
-//! When a merged value counts as the live one. The quirks are upstream's: policies in the field
-//! rely on them.
+//! Decides whether a merged value is equivalent to the live value, so that no update is needed.
+//!
+//! The irregular rules are deliberate. They match the upstream controller, and existing policies
+//! depend on them.
 
 use std::borrow::Cow;
 
@@ -7,10 +9,11 @@ use lintel_object::quantity::Quantity;
 use lintel_object::{NULL, json};
 use serde_json::{Map, Value};
 
+/// The state of one comparison between a merged value and a live value.
 pub struct Equivalence {
-    /// Lets an empty map, and at the top level any zero value, stand for an absent one.
+    /// Whether an empty map counts as absent, and so does a zero value in [`Self::values_match`].
     lenient: bool,
-    /// Set when a key is passed over for being absent.
+    /// Set when the comparison meets a key that the live value lacks.
     pub absent_key: bool,
 }
 
@@ -29,11 +32,12 @@ impl Equivalence {
         }
     }
 
-    pub fn top_level(&mut self, merged: &Value, live: &Value) -> bool {
+    /// Compares the values of a top-level field, or two list items that might be paired.
+    pub fn values_match(&mut self, merged: &Value, live: &Value) -> bool {
         match (merged, live) {
-            (Value::Object(merged), Value::Object(live)) => self.maps(merged, live),
-            // Upstream has the two sides the other way round here.
-            (Value::Array(merged), Value::Array(live)) => self.lists(live, merged),
+            (Value::Object(merged), Value::Object(live)) => self.maps_match(merged, live),
+            // Upstream swaps the two arguments here.
+            (Value::Array(merged), Value::Array(live)) => self.lists_match(live, merged),
             (Value::Array(merged), Value::Null) => merged.is_empty(),
             (Value::Object(_) | Value::Array(_), _) => false,
             (other, Value::Null) | (Value::Null, other)
@@ -45,18 +49,20 @@ impl Equivalence {
         }
     }
 
-    pub fn maps(&mut self, merged: &Map<String, Value>, live: &Map<String, Value>) -> bool {
+    pub fn maps_match(&mut self, merged: &Map<String, Value>, live: &Map<String, Value>) -> bool {
         merged.len() >= live.len()
             && merged
                 .iter()
-                .all(|(key, merged)| self.field(merged, live.get(key).unwrap_or(&NULL)))
+                .all(|(key, merged)| self.fields_match(merged, live.get(key).unwrap_or(&NULL)))
     }
 
-    pub fn field(&mut self, merged: &Value, live: &Value) -> bool {
+    /// Compares the values of one key of a map. Strings that are quantities are compared as
+    /// quantities, and `0` or `false` matches an absent key.
+    pub fn fields_match(&mut self, merged: &Value, live: &Value) -> bool {
         match (merged, live) {
-            (Value::Object(merged), Value::Object(live)) => self.maps(merged, live),
+            (Value::Object(merged), Value::Object(live)) => self.maps_match(merged, live),
             (Value::Object(merged), _) => self.lenient && merged.is_empty(),
-            (Value::Array(merged), Value::Array(live)) => self.lists(merged, live),
+            (Value::Array(merged), Value::Array(live)) => self.lists_match(merged, live),
             (Value::Array(merged), _) => merged.is_empty(),
             (Value::String(text), _) => match Quantity::parse(text) {
                 Some(quantity) => live.as_str().and_then(Quantity::parse) == Some(quantity),
@@ -70,21 +76,21 @@ impl Equivalence {
         }
     }
 
-    /// Order does not count, and maps inside a list are always compared leniently.
-    pub fn lists(&mut self, merged: &[Value], live: &[Value]) -> bool {
+    /// Compares two lists in any order. Maps inside a list are always compared leniently.
+    pub fn lists_match(&mut self, merged: &[Value], live: &[Value]) -> bool {
         if merged.len() != live.len() {
             return false;
         }
-        let mut inner = Self::lenient();
-        let same = sorted(merged)
+        let mut item_rules = Self::lenient();
+        let is_same = sorted(merged)
             .into_iter()
             .zip(sorted(live))
             .all(|pair| match pair {
-                (Value::Object(merged), Value::Object(live)) => inner.maps(merged, live),
+                (Value::Object(merged), Value::Object(live)) => item_rules.maps_match(merged, live),
                 (merged, live) => json::printed(merged) == json::printed(live),
             });
-        self.absent_key |= inner.absent_key;
-        same
+        self.absent_key |= item_rules.absent_key;
+        is_same
     }
 }
 
@@ -98,7 +104,7 @@ fn sorted(items: &[Value]) -> Vec<&Value> {
     sorted
 }
 
-/// The printed form, with nested lists sorted too.
+/// Formats a value like Go's `%v`, but with nested lists sorted.
 fn sort_key(value: &Value) -> Cow<'_, str> {
     match value {
         Value::Array(items) => {

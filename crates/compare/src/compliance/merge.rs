@@ -1,4 +1,5 @@
-//! The `musthave` merge: maps are united, and lists are multisets from which nothing is removed.
+//! The `musthave` merge. Maps are merged by key, and lists are merged as multisets from which no
+//! item is removed.
 
 use std::collections::HashMap;
 
@@ -7,81 +8,103 @@ use serde_json::Value;
 
 use super::equivalence::Equivalence;
 
-pub fn merge(wanted: &Value, live: &Value, equivalence: &mut Equivalence) -> Value {
-    match (wanted, live) {
-        (Value::Object(wanted), Value::Object(live)) => {
+/// Returns `live` with `desired` merged into it.
+pub fn merge(desired: &Value, live: &Value, equivalence: &mut Equivalence) -> Value {
+    match (desired, live) {
+        (Value::Object(desired), Value::Object(live)) => {
             let mut merged = live.clone();
-            for (key, wanted) in wanted {
-                equivalence.absent_key |= !live.contains_key(key);
-                let value = live
-                    .get(key)
-                    .map_or_else(|| wanted.clone(), |live| merge(wanted, live, equivalence));
+            for (key, desired) in desired {
+                let value = match live.get(key) {
+                    Some(live) => merge(desired, live, equivalence),
+                    None => {
+                        equivalence.absent_key = true;
+                        desired.clone()
+                    }
+                };
                 merged.insert(key.clone(), value);
             }
             merged.into()
         }
-        (Value::Array(wanted), Value::Array(live)) => merge_lists(wanted, live, equivalence).into(),
+        (Value::Array(desired), Value::Array(live)) => {
+            merge_lists(desired, live, equivalence).into()
+        }
         (Value::Null, Value::Object(_)) => live.clone(),
-        _ => wanted.clone(),
+        _ => desired.clone(),
     }
 }
 
-/// The wanted items in their order, then the live ones that are left.
-pub fn merge_lists(wanted: &[Value], live: &[Value], equivalence: &mut Equivalence) -> Vec<Value> {
-    let Pairing { partners, unpaired } = Pairing::of(wanted, live, equivalence);
-    let merged = wanted
+/// Returns the desired items in their order, followed by the live items that match none of them.
+fn merge_lists(desired: &[Value], live: &[Value], equivalence: &mut Equivalence) -> Vec<Value> {
+    let Pairing { partners, unpaired } = Pairing::new(desired, live, equivalence);
+    let merged = desired
         .iter()
         .zip(partners)
-        .map(|(wanted, partner)| match partner {
-            Some((_, live)) => merge(wanted, live, equivalence),
-            None => wanted.clone(),
+        .map(|(desired, partner)| match partner {
+            Some(partner) => merge(desired, partner.value, equivalence),
+            None => desired.clone(),
         });
     merged.chain(unpaired.into_iter().cloned()).collect()
 }
 
+/// An assignment of the items of a live list to the items of a desired list.
 pub struct Pairing<'a> {
-    /// For each wanted item, the live one that stands for it, with its index.
-    pub partners: Vec<Option<(usize, &'a Value)>>,
+    /// For each desired item, the live item that it is merged with.
+    pub partners: Vec<Option<LiveItem<'a>>>,
     unpaired: Vec<&'a Value>,
 }
 
+/// An item of a live list.
+#[derive(Clone, Copy)]
+pub struct LiveItem<'a> {
+    pub index: usize,
+    pub value: &'a Value,
+}
+
 impl<'a> Pairing<'a> {
-    /// Greedy, as upstream: each group of identical live items takes the first wanted items that
-    /// fit it.
-    pub fn of(wanted: &[Value], live: &'a [Value], equivalence: &mut Equivalence) -> Self {
-        let mut first_seen = HashMap::new();
-        let mut grouped: Vec<_> = live
-            .iter()
-            .enumerate()
-            .map(|(at, item)| (*first_seen.entry(item).or_insert(at), at, item))
-            .collect();
-        grouped.sort_by_key(|(group, ..)| *group);
-        let mut pairing = Self {
-            partners: vec![None; wanted.len()],
-            unpaired: Vec::new(),
-        };
-        let absent_before = equivalence.absent_key;
-        for (_, at, item) in grouped {
-            let mut open = wanted
+    /// Pairs items greedily, as upstream does: each live item takes the first unpaired desired item
+    /// that matches it.
+    pub fn new(desired: &[Value], live: &'a [Value], equivalence: &mut Equivalence) -> Self {
+        let mut partners = vec![None; desired.len()];
+        let mut unpaired = Vec::new();
+        let had_absent_key = equivalence.absent_key;
+        for item in group_identical(live) {
+            let slot = desired
                 .iter()
-                .zip(&mut pairing.partners)
-                .filter(|(_, partner)| partner.is_none());
-            match open.find(|(wanted, _)| fits(wanted, item, equivalence)) {
-                Some((_, partner)) => *partner = Some((at, item)),
-                None => pairing.unpaired.push(item),
+                .zip(&mut partners)
+                .find(|(desired, partner)| {
+                    partner.is_none() && can_pair(desired, item.value, equivalence)
+                });
+            match slot {
+                Some((_, partner)) => *partner = Some(item),
+                None => unpaired.push(item.value),
             }
         }
-        equivalence.absent_key |= absent_before;
-        pairing
+        equivalence.absent_key |= had_absent_key;
+        Self { partners, unpaired }
     }
 }
 
-/// As upstream, whether a key is absent is taken from the last trial, even one that fails.
-fn fits(wanted: &Value, live: &Value, equivalence: &mut Equivalence) -> bool {
-    equivalence.absent_key = false;
-    let name = wanted.text(&["name"]);
-    !name.is_empty() && name == live.text(&["name"]) || {
-        let merged = merge(wanted, live, equivalence);
-        equivalence.top_level(&merged, live)
+/// Reorders a list so that identical items directly follow their first occurrence.
+fn group_identical(items: &[Value]) -> impl Iterator<Item = LiveItem<'_>> {
+    let mut first_indexes = HashMap::new();
+    let mut grouped = Vec::with_capacity(items.len());
+    for (index, value) in items.iter().enumerate() {
+        let first_index = *first_indexes.entry(value).or_insert(index);
+        grouped.push((first_index, LiveItem { index, value }));
     }
+    grouped.sort_by_key(|(first_index, _)| *first_index);
+    grouped.into_iter().map(|(_, item)| item)
+}
+
+/// Whether two items have the same `name`, or the live item already satisfies the desired one.
+fn can_pair(desired: &Value, live: &Value, equivalence: &mut Equivalence) -> bool {
+    // Upstream keeps this flag from the last pair that it tries, even if that pair does not match.
+    equivalence.absent_key = false;
+
+    let name = desired.text(&["name"]);
+    if !name.is_empty() && name == live.text(&["name"]) {
+        return true;
+    }
+    let merged = merge(desired, live, equivalence);
+    equivalence.values_match(&merged, live)
 }

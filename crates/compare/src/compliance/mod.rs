@@ -1,5 +1,10 @@
-//! The comparison of Open Cluster Management's ConfigurationPolicy: `musthave`, `mustonlyhave`,
-//! `mustnothave`.
+//! Compares objects with the object templates of an Open Cluster Management ConfigurationPolicy:
+//! `musthave`, `mustonlyhave` and `mustnothave`.
+//!
+//! [`Template::compare`] follows the upstream controller. It merges the template into the live
+//! object (`merge.rs`), and then checks whether the result is equivalent to the live object
+//! (`equivalence.rs`). `unified.rs` prints the change as a diff. For admission, `repair.rs` lists
+//! and applies the individual changes that a `musthave` template needs.
 
 mod equivalence;
 mod merge;
@@ -18,10 +23,12 @@ pub use self::repair::repair;
 pub use self::unified::unified_diff;
 use crate::{Difference, Wanted, diff};
 
-/// The UID of the policy that created an object and may prune it.
+/// The annotation that holds the UID of the policy that created an object, and may therefore prune
+/// it.
 pub const CREATED_BY: &str = "lintel.dev/created-by";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+/// The `complianceType` of an object template.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[expect(
     clippy::enum_variant_names,
@@ -40,117 +47,138 @@ pub enum Compliance {
     MustNotHave,
 }
 
-/// A partial object, and how an object must stand to it.
+/// An object template: a partial object, and how live objects must relate to it.
 #[derive(Clone, Debug)]
 pub struct Template {
+    /// The `objectDefinition`.
     pub definition: Value,
     pub compliance: Compliance,
+    /// The `metadataComplianceType`, which applies to labels and annotations.
     pub metadata_compliance: Compliance,
 }
 
-/// What can be told without asking the API server.
+/// The result of comparing an object with a template locally, before any dry run on the API server.
 #[derive(Debug, Default)]
 pub struct Comparison {
     /// The object with the template merged in.
     pub candidate: Value,
+    /// Whether a field other than `status` differs.
     pub differs: bool,
     pub status_differs: bool,
-    /// The template names a key that the object lacks, which the server may or may not store.
+    /// Whether the template has a key that the object lacks. The API server may drop such a key on
+    /// update, so only a dry run shows whether it is a real difference.
     pub absent_key: bool,
 }
 
+/// The result of comparing one top-level field.
+struct FieldComparison {
+    /// The live value with the template's value merged in.
+    merged: Value,
+    /// Whether the live value is already equivalent to `merged`.
+    is_same: bool,
+}
+
+/// The labels and annotations to compare, each as a map with those two keys.
+struct Metadata {
+    desired: Value,
+    live: Value,
+}
+
 impl Template {
-    /// Compares an object that the template names.
-    pub fn compare(&self, found: &Value) -> Result<Comparison, String> {
-        self.check_labels()?;
+    /// Compares an object that the template identifies by name.
+    pub fn compare(&self, object: &Value) -> Result<Comparison, String> {
+        self.validate_labels_and_annotations()?;
         let mut comparison = Comparison {
-            candidate: found.clone(),
+            candidate: object.clone(),
             ..Comparison::default()
         };
-        for (key, _) in self.compared() {
+
+        for (key, _) in self.compared_fields() {
             let compliance = if key == "metadata" {
                 self.metadata_compliance
             } else {
                 self.compliance
             };
             let mut equivalence = Equivalence::strict();
-            let (merged, same) = self.compare_key(key, found, compliance, &mut equivalence)?;
+            let field = self.compare_field(key, object, compliance, &mut equivalence)?;
             if key == "status" {
-                comparison.status_differs = !same;
+                comparison.status_differs = !field.is_same;
             } else {
-                comparison.differs |= !same;
+                comparison.differs |= !field.is_same;
                 comparison.absent_key |= equivalence.absent_key;
             }
-            match (key.as_str(), merged) {
+            match (key.as_str(), field.merged) {
+                // The merged metadata has only labels and annotations, so keep the other fields.
                 ("metadata", Value::Object(maps)) => {
                     comparison.candidate.map_mut(&["metadata"]).extend(maps)
                 }
-                (_, merged) => drop(
+                (_, merged) => {
                     comparison
                         .candidate
                         .map_mut(&[])
-                        .insert(key.clone(), merged),
-                ),
+                        .insert(key.clone(), merged);
+                }
             }
         }
+
         if self.compliance == Compliance::MustOnlyHave {
             let candidate = comparison.candidate.map_mut(&[]);
-            let keys = candidate.len();
+            let field_count = candidate.len();
             candidate.retain(|key, _| {
-                self.definition.get(key).is_some() || belongs_to_the_server(found, key)
+                self.definition.get(key).is_some() || is_server_managed(object, key)
             });
-            comparison.differs |= candidate.len() < keys;
+            comparison.differs |= candidate.len() < field_count;
         }
         Ok(comparison)
     }
 
-    /// Whether an object fits the body, by the lenient rules for objects that the template does not
-    /// name.
-    pub fn matches(&self, found: &Value) -> bool {
-        let fits =
-            |key: &str| self.compare_key(key, found, self.compliance, &mut Equivalence::lenient());
-        self.compared()
-            .all(|(key, _)| matches!(fits(key), Ok((_, true))))
+    /// Whether an object matches the template, by the lenient rules that upstream uses for a
+    /// template without a name.
+    pub fn matches(&self, object: &Value) -> bool {
+        self.compared_fields().all(|(key, _)| {
+            self.compare_field(key, object, self.compliance, &mut Equivalence::lenient())
+                .is_ok_and(|field| field.is_same)
+        })
     }
 
-    /// What keeps an object from complying. Its `status` does not count, as no request to the
-    /// object can set it.
-    pub fn differences(&self, found: &Value) -> Result<Vec<Difference>, String> {
+    /// Returns the differences that make an object non-compliant. `status` is ignored, because
+    /// creating or updating the object cannot set it.
+    pub fn differences(&self, object: &Value) -> Result<Vec<Difference>, String> {
         if self.compliance == Compliance::MustNotHave {
-            let is_named = !self.definition.name().is_empty();
-            let offence = Difference::new(
+            // A template with a name forbids the object whatever its content is.
+            if self.definition.name().is_empty() && !self.matches(object) {
+                return Ok(Vec::new());
+            }
+            let kind = Value::from(object.kind());
+            return Ok(vec![Difference::new(
                 FieldPath::ROOT,
                 Wanted::Absent,
-                Some(&Value::from(found.kind())),
-            );
-            return Ok(Vec::from_iter(
-                (is_named || self.matches(found)).then_some(offence),
-            ));
+                Some(&kind),
+            )]);
         }
         if self.is_additive() {
-            return self
-                .check_labels()
-                .map(|()| repair::shortfalls(self, found));
+            self.validate_labels_and_annotations()?;
+            return Ok(repair::musthave_differences(self, object));
         }
-        let Comparison {
-            candidate, differs, ..
-        } = self.compare(found)?;
-        let mut differences = if differs {
-            diff(found, &candidate)
-        } else {
-            Vec::new()
-        };
+
+        let comparison = self.compare(object)?;
+        if !comparison.differs {
+            return Ok(Vec::new());
+        }
+        let mut differences = diff(object, &comparison.candidate);
         differences.retain(|difference| !difference.path.pointer().starts_with("/status"));
         Ok(differences)
     }
 
-    /// Whether complying never takes anything away, so that [`repair`] can bring it about.
+    /// Whether the template is `musthave` for both its body and its metadata. [`repair`] can apply
+    /// the differences of such a template.
     pub fn is_additive(&self) -> bool {
         self.compliance == Compliance::MustHave && self.metadata_compliance == Compliance::MustHave
     }
 
-    fn check_labels(&self) -> Result<(), String> {
-        for (field, word) in [("annotations", "annotation"), ("labels", "label")] {
+    /// Rejects values that are not strings, with upstream's error message.
+    fn validate_labels_and_annotations(&self) -> Result<(), String> {
+        for (field, noun) in [("annotations", "annotation"), ("labels", "label")] {
             for (key, value) in self.definition.entries(&["metadata", field]) {
                 let go_type = match value {
                     Value::Null | Value::String(_) => continue,
@@ -161,8 +189,8 @@ impl Template {
                     Value::Object(_) => "map[string]interface {}",
                 };
                 return Err(format!(
-                    "invalid {word}, error: contains non-string value in the map under key {key:?}: {} is of the type \
-                     {go_type}, expected string",
+                    "invalid {noun}, error: contains non-string value in the map under key \
+                     {key:?}: {} is of the type {go_type}, expected string",
                     json::printed(value)
                 ));
             }
@@ -170,86 +198,91 @@ impl Template {
         Ok(())
     }
 
-    fn compared(&self) -> impl Iterator<Item = (&String, &Value)> {
+    fn compared_fields(&self) -> impl Iterator<Item = (&String, &Value)> {
         self.definition
             .entries(&[])
             .filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind"))
     }
 
-    /// The merged value of one top-level key, and whether the object has that already.
-    fn compare_key(
+    fn compare_field(
         &self,
         key: &str,
-        found: &Value,
+        object: &Value,
         compliance: Compliance,
         equivalence: &mut Equivalence,
-    ) -> Result<(Value, bool), String> {
-        let metadata = (key == "metadata").then(|| self.comparable_metadata(found));
-        let (wanted, live) = match &metadata {
-            Some((wanted, live)) => (wanted, live),
-            None => (self.definition.at(&[key]), found.at(&[key])),
+    ) -> Result<FieldComparison, String> {
+        let metadata;
+        let (desired, live) = if key == "metadata" {
+            metadata = self.comparable_metadata(object);
+            (&metadata.desired, &metadata.live)
+        } else {
+            (self.definition.at(&[key]), object.at(&[key]))
         };
-        equivalence.absent_key |= found.get(key).is_none();
-        let is_collection = wanted.is_object() || wanted.is_array();
-        if is_collection && !live.is_null() && json::shape(wanted) != json::shape(live) {
+        equivalence.absent_key |= object.get(key).is_none();
+
+        let is_collection = desired.is_object() || desired.is_array();
+        if is_collection && !live.is_null() && json::shape(desired) != json::shape(live) {
             return Err(format!(
-                "Error merging changes into key \"{key}\": object type of template and existing do not match"
+                "Error merging changes into key \"{key}\": object type of template and existing \
+                 do not match"
             ));
         }
-        let merged = match compliance {
-            Compliance::MustOnlyHave => wanted.clone(),
-            _ if is_collection => merge::merge(wanted, live, equivalence),
-            _ => wanted.clone(),
-        };
-        let same = if key == "stringData" && found.is_secret() {
-            equivalence.top_level(&merged, &decoded_data(found)?)
+
+        let merged = if is_collection && compliance != Compliance::MustOnlyHave {
+            merge::merge(desired, live, equivalence)
         } else {
-            equivalence.top_level(&merged, live)
+            desired.clone()
         };
-        Ok((merged, same))
+        // The API server stores a Secret's `stringData` in `data`.
+        let is_same = if key == "stringData" && object.is_secret() {
+            equivalence.values_match(&merged, &decode_secret_data(object)?)
+        } else {
+            equivalence.values_match(&merged, live)
+        };
+        Ok(FieldComparison { merged, is_same })
     }
 
-    /// The wanted and the live labels and annotations, each only if the template mentions it.
-    fn comparable_metadata(&self, found: &Value) -> (Value, Value) {
-        let mut wanted = Value::Object(Map::new());
+    /// Extracts the labels and the annotations, each only if the template has that map.
+    fn comparable_metadata(&self, object: &Value) -> Metadata {
+        let mut desired = Value::Object(Map::new());
         let mut live = Value::Object(Map::new());
         for field in ["labels", "annotations"] {
-            let Some(written) = self.definition.at(&["metadata"]).get(field) else {
+            let Some(desired_map) = self.definition.at(&["metadata"]).get(field) else {
                 continue;
             };
-            wanted.map_mut(&[]).insert(field.into(), written.clone());
-            live.map_mut(&[]).extend(
-                found
-                    .at(&["metadata"])
-                    .get(field)
-                    .map(|map| (field.into(), map.clone())),
-            );
+            desired
+                .map_mut(&[])
+                .insert(field.into(), desired_map.clone());
+            if let Some(live_map) = object.at(&["metadata"]).get(field) {
+                live.map_mut(&[]).insert(field.into(), live_map.clone());
+            }
         }
-        wanted.remove_at(&["annotations"], LAST_APPLIED);
+        desired.remove_at(&["annotations"], LAST_APPLIED);
         live.remove_at(&["annotations"], LAST_APPLIED);
+
+        // Copy the annotations that `mustonlyhave` must not remove.
         if let Some(creator) = live.at(&["annotations"]).get(CREATED_BY) {
-            wanted
+            desired
                 .map_mut(&["annotations"])
                 .insert(CREATED_BY.into(), creator.clone());
         }
-        if found.kind() == "Namespace" {
-            // OpenShift assigns these, and a Namespace that loses them cannot run Pods.
-            for (key, value) in live
-                .entries(&["annotations"])
-                .filter(|(key, _)| key.starts_with("openshift.io/sa.scc."))
-            {
-                wanted
-                    .map_mut(&["annotations"])
-                    .entry(key)
-                    .or_insert_with(|| value.clone());
+        if object.kind() == "Namespace" {
+            for (key, value) in live.entries(&["annotations"]) {
+                // OpenShift assigns these, and a Namespace that loses them cannot run Pods.
+                if key.starts_with("openshift.io/sa.scc.") {
+                    desired
+                        .map_mut(&["annotations"])
+                        .entry(key)
+                        .or_insert_with(|| value.clone());
+                }
             }
         }
-        (wanted, live)
+        Metadata { desired, live }
     }
 }
 
-/// `object` without what any write changes, so that it can be compared with the answer to a dry
-/// run.
+/// Returns a copy of `object` without the metadata that any update can change, so that it can be
+/// compared with the response to a dry run.
 pub fn without_bookkeeping(object: &Value) -> Value {
     let mut object = object.clone();
     object.remove_at(&["metadata"], "managedFields");
@@ -265,13 +298,15 @@ pub fn without_bookkeeping(object: &Value) -> Value {
     object
 }
 
-fn belongs_to_the_server(object: &Value, key: &str) -> bool {
+/// Whether `mustonlyhave` keeps this top-level field even if the template does not have it.
+fn is_server_managed(object: &Value, key: &str) -> bool {
     let is_service_account = object.kind() == "ServiceAccount" && object.api_version() == "v1";
     matches!(key, "apiVersion" | "kind" | "metadata" | "status")
         || is_service_account && matches!(key, "secrets" | "imagePullSecrets")
 }
 
-fn decoded_data(secret: &Value) -> Result<Value, String> {
+/// Returns a Secret's `data` with its values decoded from base64.
+fn decode_secret_data(secret: &Value) -> Result<Value, String> {
     if secret.at(&["data"]) != &NULL && !secret.at(&["data"]).is_object() {
         return Err("Error accessing encoded data".into());
     }

@@ -1,101 +1,118 @@
-//! `musthave` as a list of additions and changes that leaves everything else, and the order of
-//! lists, alone.
+//! Expresses a `musthave` template as individual additions and changes. Applying them leaves all
+//! other fields, and the order of lists, as they are.
 
 use lintel_object::{Fields, NULL, Step, Trail};
 use serde_json::Value;
 
 use super::equivalence::Equivalence;
 use super::merge::Pairing;
-use super::{Template, decoded_data};
+use super::{Template, decode_secret_data};
 use crate::{Difference, Wanted};
 
-/// One difference for each leaf or list item, so that two objects' shortfalls can be told apart.
-pub fn shortfalls(template: &Template, found: &Value) -> Vec<Difference> {
+/// Returns one difference for each scalar or list item that `object` lacks. At this granularity, a
+/// caller can tell which violations an update introduces.
+pub fn musthave_differences(template: &Template, object: &Value) -> Vec<Difference> {
     let mut out = Vec::new();
-    for (key, wanted) in template.compared() {
+    for (key, desired) in template.compared_fields() {
         let at = Trail::Root.key(key);
         match key.as_str() {
             "status" => {}
             "metadata" => {
-                let (wanted, live) = template.comparable_metadata(found);
-                let filled = wanted
-                    .entries(&[])
-                    .filter(|(_, map)| map.entries(&[]).next().is_some());
-                for (field, wanted) in filled {
-                    walk(wanted, live.get(field), &at.key(field), &mut out)
+                let metadata = template.comparable_metadata(object);
+                for (field, desired) in metadata.desired.entries(&[]) {
+                    if desired.as_object().is_some_and(|map| !map.is_empty()) {
+                        compare_values(desired, metadata.live.get(field), &at.key(field), &mut out);
+                    }
                 }
             }
-            "stringData" if found.is_secret() => {
-                walk(wanted, decoded_data(found).ok().as_ref(), &at, &mut out)
+            "stringData" if object.is_secret() => {
+                let data = decode_secret_data(object).ok();
+                compare_values(desired, data.as_ref(), &at, &mut out);
             }
-            _ => walk(wanted, found.get(key), &at, &mut out),
+            _ => compare_values(desired, object.get(key), &at, &mut out),
         }
     }
     out
 }
 
-fn walk(wanted: &Value, found: Option<&Value>, at: &Trail, out: &mut Vec<Difference>) {
-    let live = found.unwrap_or(&NULL);
-    match wanted {
+fn compare_values(desired: &Value, actual: Option<&Value>, at: &Trail, out: &mut Vec<Difference>) {
+    let live = actual.unwrap_or(&NULL);
+    match desired {
         Value::Object(map) if !map.is_empty() => {
-            for (key, wanted) in map.iter() {
-                walk(wanted, live.get(key), &at.key(key), out);
+            for (key, desired) in map {
+                compare_values(desired, live.get(key), &at.key(key), out);
             }
         }
         Value::Object(_) | Value::Null if live.is_object() => {}
-        Value::Array(items) => {
-            let mut length = live.list(&[]).len();
-            for (item, partner) in items
-                .iter()
-                .zip(Pairing::of(items, live.list(&[]), &mut Equivalence::strict()).partners)
-            {
-                if let Some((index, live)) = partner {
-                    // A scalar that is paired is equivalent already.
-                    if item.is_object() {
-                        walk(item, Some(live), &at.item(index, live), out);
-                    }
-                } else {
-                    out.push(Difference::new(
-                        at.item(length, item).path(),
-                        Wanted::Value(item.clone()),
-                        None,
-                    ));
-                    length += 1;
-                }
-            }
-        }
-        _ if Equivalence::strict().field(wanted, live) => {}
-        Value::Null => out.push(Difference::new(at.path(), Wanted::Absent, found)),
+        Value::Array(items) => compare_lists(items, live.list(&[]), at, out),
+        _ if Equivalence::strict().fields_match(desired, live) => {}
+        Value::Null => out.push(Difference::new(at.path(), Wanted::Absent, actual)),
         _ => out.push(Difference::new(
             at.path(),
-            Wanted::Value(wanted.clone()),
-            found,
+            Wanted::Value(desired.clone()),
+            actual,
         )),
     }
 }
 
-/// Makes good one of the differences of an additive template.
-pub fn repair(object: &mut Value, difference: &Difference) {
-    fn set(here: &mut Value, steps: &[Step], wanted: &Wanted) {
-        match (steps, wanted) {
-            ([], Wanted::Value(value)) => *here = value.clone(),
-            ([], _) => {}
-            ([Step::Key(key)], Wanted::Absent) => drop(here.remove_at(&[], key)),
-            ([Step::Key(key), rest @ ..], _) => set(
-                here.map_mut(&[]).entry(key).or_insert(Value::Null),
-                rest,
-                wanted,
-            ),
-            ([Step::Item { index, .. }, rest @ ..], _) => {
-                let mut item = Value::Null;
-                set(here.get_mut(index).unwrap_or(&mut item), rest, wanted);
-                match here {
-                    _ if item.is_null() => {}
-                    Value::Array(items) => items.push(item),
-                    _ => *here = vec![item].into(),
-                }
+/// Reports each missing item at the index that it would be appended at.
+fn compare_lists(desired: &[Value], live: &[Value], at: &Trail, out: &mut Vec<Difference>) {
+    let pairing = Pairing::new(desired, live, &mut Equivalence::strict());
+    let mut next_index = live.len();
+    for (item, partner) in desired.iter().zip(pairing.partners) {
+        match partner {
+            Some(partner) if item.is_object() => {
+                compare_values(
+                    item,
+                    Some(partner.value),
+                    &at.item(partner.index, partner.value),
+                    out,
+                );
+            }
+            // Only maps are paired by name. Any other paired item is already equivalent.
+            Some(_) => {}
+            None => {
+                let path = at.item(next_index, item).path();
+                out.push(Difference::new(path, Wanted::Value(item.clone()), None));
+                next_index += 1;
             }
         }
     }
-    set(object, difference.path.steps(), &difference.wanted);
+}
+
+/// Changes `object` to remove one difference from a template for which [`Template::is_additive`] is
+/// true.
+pub fn repair(object: &mut Value, difference: &Difference) {
+    set_at(object, difference.path.steps(), &difference.wanted);
+}
+
+/// Sets or removes the value at `steps`, creating missing parents. An index past the end of a list
+/// appends to it.
+fn set_at(current: &mut Value, steps: &[Step], desired: &Wanted) {
+    match (steps, desired) {
+        ([], Wanted::Value(value)) => *current = value.clone(),
+        ([], _) => {}
+        ([Step::Key(key)], Wanted::Absent) => {
+            current.remove_at(&[], key);
+        }
+        ([Step::Key(key), rest @ ..], _) => {
+            let child = current.map_mut(&[]).entry(key).or_insert(Value::Null);
+            set_at(child, rest, desired);
+        }
+        ([Step::Item { index, .. }, rest @ ..], _) => {
+            if let Some(item) = current.get_mut(index) {
+                set_at(item, rest, desired);
+                return;
+            }
+            let mut item = Value::Null;
+            set_at(&mut item, rest, desired);
+            if item.is_null() {
+                return;
+            }
+            match current {
+                Value::Array(items) => items.push(item),
+                _ => *current = Value::Array(vec![item]),
+            }
+        }
+    }
 }

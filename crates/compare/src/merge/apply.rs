@@ -1,15 +1,15 @@
-//! An apply configuration: the merge of server-side apply, without owners. It adds and changes, and
-//! never removes.
+//! Merges a CEL `ApplyConfiguration` into an object. This is the merge of server-side apply without
+//! field managers, so it adds and changes fields but never removes them.
 
 use std::collections::HashMap;
 
 use lintel_object::{Fields, Trail, json};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::schema::{ItemKey, Schema};
 
-/// In place of the kind's `schema`, it takes the reason why there is none. Only the lists of
-/// `metadata` then merge.
+/// Merges `patch` into `object`. If the kind's schema is unavailable, `schema` holds the reason,
+/// and only the lists in `metadata` can be merged.
 pub fn apply_configuration(
     object: &mut Value,
     patch: &Value,
@@ -21,10 +21,10 @@ pub fn apply_configuration(
             json::shape(patch)
         ));
     }
-    Merger {
-        why_unknown: schema.err(),
-    }
-    .merge(
+    let merger = Merger {
+        schema_error: schema.err(),
+    };
+    merger.merge(
         object,
         patch,
         schema.unwrap_or(Schema::any_kind()),
@@ -33,158 +33,193 @@ pub fn apply_configuration(
 }
 
 struct Merger<'a> {
-    why_unknown: Option<&'a str>,
-}
-
-fn atomic(trail: &Trail) -> String {
-    format!(
-        "invalid ApplyConfiguration: may not mutate atomic arrays, maps or structs: .{}; use a JSONPatch",
-        trail.path()
-    )
+    /// The reason why the kind's schema is unavailable, if it is.
+    schema_error: Option<&'a str>,
 }
 
 impl Merger<'_> {
     fn merge(
         &self,
-        found: &mut Value,
+        target: &mut Value,
         patch: &Value,
         schema: Schema,
-        trail: &Trail,
+        at: &Trail,
     ) -> Result<(), String> {
         match patch {
-            Value::Object(_) if schema.is_atomic_map() => Err(atomic(trail)),
-            Value::Object(fields) if found.is_object() || found.is_null() => {
-                let map = found.map_mut(&[]);
-                for (key, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
-                    self.merge(
-                        map.entry(key).or_insert(Value::Null),
-                        value,
-                        schema.field(key),
-                        &trail.key(key),
-                    )?;
-                }
-                match fields.iter().find(|(key, value)| {
-                    value.is_null() && map.get(*key).is_some_and(Value::is_number)
-                }) {
-                    Some((key, _)) => Err(format!(
-                        "null cannot remove .{}; use a JSONPatch",
-                        trail.key(key).path()
-                    )),
-                    None => Ok(()),
-                }
+            Value::Object(_) if schema.is_atomic_map() => Err(atomic_error(at)),
+            Value::Object(fields) if target.is_object() || target.is_null() => {
+                self.merge_map(target.map_mut(&[]), fields, schema, at)
             }
-            Value::Array(items) if found.is_array() || found.is_null() => {
-                let key = schema.item_key().ok_or_else(|| self.without_keys(trail))?;
-                let existing = found.as_array_mut().map(std::mem::take).unwrap_or_default();
-                self.merge_lists(existing, items, key, schema.items(), trail)
-                    .map(|merged| *found = merged.into())
+            Value::Array(items) if target.is_array() || target.is_null() => {
+                let key = schema
+                    .item_key()
+                    .ok_or_else(|| self.unkeyed_list_error(at))?;
+                let existing = target
+                    .as_array_mut()
+                    .map(std::mem::take)
+                    .unwrap_or_default();
+                *target = self
+                    .merge_list(existing, items, key, schema.items(), at)?
+                    .into();
+                Ok(())
             }
-            _ if found.is_object() || found.is_array() || patch.is_object() || patch.is_array() => {
+            _ if target.is_object()
+                || target.is_array()
+                || patch.is_object()
+                || patch.is_array() =>
+            {
                 Err(format!(
                     ".{} is {}, and cannot become {}",
-                    trail.path(),
-                    json::shape(found),
+                    at.path(),
+                    json::shape(target),
                     json::shape(patch)
                 ))
             }
             _ => {
-                found.clone_from(patch);
+                target.clone_from(patch);
                 Ok(())
             }
         }
     }
 
-    fn without_keys(&self, trail: &Trail) -> String {
-        match self.why_unknown {
-            Some(cause) => format!(
-                "the keys of the list .{} are unknown, so use a JSONPatch: {cause}",
-                trail.path()
-            ),
-            None => atomic(trail),
+    /// A null in the patch is ignored, unless the existing value is a number, which is an error.
+    fn merge_map(
+        &self,
+        target: &mut Map<String, Value>,
+        patch: &Map<String, Value>,
+        schema: Schema,
+        at: &Trail,
+    ) -> Result<(), String> {
+        for (key, value) in patch.iter().filter(|(_, value)| !value.is_null()) {
+            let field = target.entry(key).or_insert(Value::Null);
+            self.merge(field, value, schema.field(key), &at.key(key))?;
         }
+        for (key, value) in patch {
+            if value.is_null() && target.get(key).is_some_and(Value::is_number) {
+                let path = at.key(key).path();
+                return Err(format!("null cannot remove .{path}; use a JSONPatch"));
+            }
+        }
+        Ok(())
     }
 
-    /// Items of the patch keep its order. A new one goes last, or else just before the next that
-    /// exists.
-    fn merge_lists(
+    /// The items of the patch end up in the patch's order. A new item goes just before the next
+    /// patch item that already exists, or last if there is none.
+    fn merge_list(
         &self,
-        found: Vec<Value>,
+        existing: Vec<Value>,
         patch: &[Value],
         key: ItemKey,
-        schema: Schema,
-        trail: &Trail,
+        item_schema: Schema,
+        at: &Trail,
     ) -> Result<Vec<Value>, String> {
-        let mut places = HashMap::new();
-        for (place, item) in patch.iter().enumerate() {
-            let missing =
-                |field| format!("an entry of .{} has no `{field}` to merge by", trail.path());
-            if places
-                .insert(key.of(item).map_err(missing)?, place)
-                .is_some()
-            {
-                return Err(format!(
-                    "the patch has two entries for one item of .{}",
-                    trail.path()
-                ));
-            }
-        }
-        // Each existing item either stays as it is, or marks where the patch's items up to its own
-        // may go.
+        let mut patch_indexes = index_patch_items(patch, key, at)?;
+
+        // Move each existing item that the patch mentions to that item's index in the patch.
         let mut counterparts = vec![None; patch.len()];
-        let mut layout = Vec::new();
-        for item in found {
-            match key
-                .of(&item)
-                .ok()
-                .and_then(|it| places.remove(&it))
-                .and_then(|at| Some((at, counterparts.get_mut(at)?)))
+        let mut slots = Vec::new();
+        for item in existing {
+            if let Ok(identity) = key.identity(&item)
+                && let Some(index) = patch_indexes.remove(&identity)
+                && let Some(counterpart) = counterparts.get_mut(index)
             {
-                Some((place, counterpart)) => {
-                    *counterpart = Some(item);
-                    layout.push(Err(place));
-                }
-                None => layout.push(Ok(item)),
+                *counterpart = Some(item);
+                slots.push(Slot::Patched(index));
+            } else {
+                slots.push(Slot::Untouched(item));
             }
         }
-        let mut shared: Vec<_> = counterparts
+        // The patch indexes of those items, as a stack with the lowest on top.
+        let mut awaited: Vec<_> = counterparts
             .iter()
             .enumerate()
-            .filter(|(_, it)| it.is_some())
-            .map(|(at, _)| at)
             .rev()
+            .filter(|(_, counterpart)| counterpart.is_some())
+            .map(|(index, _)| index)
             .collect();
-        let mut patched = patch.iter().zip(counterparts).enumerate().peekable();
+
+        let mut pending = patch.iter().zip(counterparts).enumerate().peekable();
         let mut merged = Vec::new();
-        for entry in layout.into_iter().chain([Err(usize::MAX)]) {
-            let last = match entry {
-                Ok(item) => {
+        for slot in slots.into_iter().chain([Slot::End]) {
+            let last_index = match slot {
+                Slot::Untouched(item) => {
                     merged.push(item);
                     continue;
                 }
-                Err(place)
-                    if place == usize::MAX || shared.pop_if(|next| *next == place).is_some() =>
-                {
-                    place
+                Slot::Patched(index) if awaited.last() == Some(&index) => {
+                    awaited.pop();
+                    index
                 }
-                Err(_) => continue,
+                // The patch lists another existing item first, so this one is emitted later.
+                Slot::Patched(_) => continue,
+                Slot::End => usize::MAX,
             };
-            while let Some((place, (item, counterpart))) =
-                patched.next_if(|(place, _)| *place <= last)
+            while let Some((index, (item, counterpart))) =
+                pending.next_if(|(index, _)| *index <= last_index)
             {
-                let mut entry = counterpart.unwrap_or_default();
-                // An atomic item that is new, or is there already, overwrites nothing.
-                if matches!(key, ItemKey::Value)
-                    || schema.is_atomic_map() && (entry.is_null() || entry == *item)
-                {
-                    entry.clone_from(item);
+                let mut target = counterpart.unwrap_or_default();
+                // An atomic item is allowed if it is new or unchanged, as it overwrites nothing.
+                let is_harmless_atomic =
+                    item_schema.is_atomic_map() && (target.is_null() || target == *item);
+                if matches!(key, ItemKey::Value) || is_harmless_atomic {
+                    target.clone_from(item);
                 } else {
-                    self.merge(&mut entry, item, schema, &trail.item(place, item))?;
+                    self.merge(&mut target, item, item_schema, &at.item(index, item))?;
                 }
-                merged.push(entry);
+                merged.push(target);
             }
         }
         Ok(merged)
     }
+
+    fn unkeyed_list_error(&self, at: &Trail) -> String {
+        match self.schema_error {
+            Some(cause) => format!(
+                "the keys of the list .{} are unknown, so use a JSONPatch: {cause}",
+                at.path()
+            ),
+            None => atomic_error(at),
+        }
+    }
+}
+
+/// A position in the existing list.
+enum Slot {
+    /// An item that the patch does not mention.
+    Untouched(Value),
+    /// An item that the patch has at this index.
+    Patched(usize),
+    /// The end of the list, where the remaining items of the patch go.
+    End,
+}
+
+/// Maps the identity of each item of a patch to its index. Fails on a missing or duplicate key.
+fn index_patch_items(
+    patch: &[Value],
+    key: ItemKey,
+    at: &Trail,
+) -> Result<HashMap<String, usize>, String> {
+    let mut indexes = HashMap::new();
+    for (index, item) in patch.iter().enumerate() {
+        let identity = key
+            .identity(item)
+            .map_err(|field| format!("an entry of .{} has no `{field}` to merge by", at.path()))?;
+        if indexes.insert(identity, index).is_some() {
+            return Err(format!(
+                "the patch has two entries for one item of .{}",
+                at.path()
+            ));
+        }
+    }
+    Ok(indexes)
+}
+
+fn atomic_error(at: &Trail) -> String {
+    format!(
+        "invalid ApplyConfiguration: may not mutate atomic arrays, maps or structs: .{}; \
+         use a JSONPatch",
+        at.path()
+    )
 }
 
 #[cfg(test)]
@@ -201,22 +236,47 @@ mod tests {
         version: "v1",
         kind: "Widget",
     };
-    const SPEC: &str = "{type: object, properties: {
-        peers: {type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [namespace, name],
-            items: {type: object, properties: {namespace: {default: shop}}}},
-        zones: {type: array, x-kubernetes-list-type: set},
-        byTeam: {type: object, additionalProperties: {type: array, x-kubernetes-list-type: set}},
-        containers: {type: array},
-        choice: {type: object, x-kubernetes-map-type: atomic}}}";
+    const WIDGET_SPEC_SCHEMA: &str = r"
+type: object
+properties:
+  peers:
+    type: array
+    x-kubernetes-list-type: map
+    x-kubernetes-list-map-keys: [namespace, name]
+    items:
+      type: object
+      properties:
+        namespace:
+          default: shop
+  zones:
+    type: array
+    x-kubernetes-list-type: set
+  byTeam:
+    type: object
+    additionalProperties:
+      type: array
+      x-kubernetes-list-type: set
+  containers:
+    type: array
+  choice:
+    type: object
+    x-kubernetes-map-type: atomic
+";
 
-    /// Both forms in which a cluster tells a schema.
+    /// Returns the Widget schema, reduced from a CRD and from an OpenAPI document.
     fn widget_schemas() -> [Value; 2] {
-        let spec = yaml::parse(SPEC).unwrap();
-        let version =
-            json!({"name": "v1", "schema": {"openAPIV3Schema": {"properties": {"spec": spec}}}});
-        let definition = json!({"spec": {"group": "example.com", "names": {"kind": "Widget"}, "versions": [version]}});
+        let spec = yaml::parse(WIDGET_SPEC_SCHEMA).unwrap();
+        let definition = json!({"spec": {
+            "group": "example.com",
+            "names": {"kind": "Widget"},
+            "versions": [
+                {"name": "v1", "schema": {"openAPIV3Schema": {"properties": {"spec": spec}}}},
+            ],
+        }});
         let root = json!({
-            "x-kubernetes-group-version-kind": [{"group": "example.com", "version": "v1", "kind": "Widget"}],
+            "x-kubernetes-group-version-kind": [
+                {"group": "example.com", "version": "v1", "kind": "Widget"},
+            ],
             "properties": {"spec": {"allOf": [{"$ref": "#/components/schemas/Spec"}]}},
         });
         let document = json!({"components": {"schemas": {"Widget": root, "Spec": spec}}});
@@ -226,84 +286,109 @@ mod tests {
         ]
     }
 
-    fn widget(schema: Result<Schema, &str>, patch: &str) -> Result<Value, String> {
-        let found = "{metadata: {finalizers: [a]}, spec: {peers: [{name: db}], zones: [a], containers: [{name: a}]}}";
-        let mut object = yaml::parse(found).unwrap();
-        apply_configuration(&mut object, &yaml::parse(patch).unwrap(), schema).map(|()| object)
+    fn patch_widget(schema: Result<Schema, &str>, patch: &str) -> Result<Value, String> {
+        let widget = r"
+metadata:
+  finalizers: [a]
+spec:
+  peers:
+  - name: db
+  zones: [a]
+  containers:
+  - name: a
+";
+        let mut object = yaml::parse(widget).unwrap();
+        apply_configuration(&mut object, &yaml::parse(patch).unwrap(), schema)?;
+        Ok(object)
+    }
+
+    fn patch_pod_spec(spec: Value, patch: Value) -> Result<Value, String> {
+        let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": spec});
+        let schema = Schema::built_in(Gvk::new("v1", "Pod")).unwrap();
+        apply_configuration(&mut pod, &json!({"spec": patch}), Ok(schema))?;
+        Ok(pod["spec"].take())
     }
 
     #[test]
-    fn a_custom_kinds_lists_merge_as_its_schema_says() {
+    fn the_lists_of_a_custom_kind_merge_by_its_schema() {
+        let patch = r"
+metadata:
+  finalizers: [b]
+spec:
+  zones: [a, b]
+  byTeam:
+    x: [1]
+  peers:
+  - {namespace: shop, name: db, port: 1}
+  - {namespace: audit, name: db}
+";
+        let expected = r"
+metadata:
+  finalizers: [a, b]
+spec:
+  zones: [a, b]
+  byTeam:
+    x: [1]
+  containers:
+  - name: a
+  peers:
+  - {namespace: shop, name: db, port: 1}
+  - {namespace: audit, name: db}
+";
         for reduced in widget_schemas() {
             let schema = Ok(Schema::reduced(&reduced));
-            let patch = "{metadata: {finalizers: [b]}, spec: {zones: [a, b], byTeam: {x: [1]},
-                peers: [{namespace: shop, name: db, port: 1}, {namespace: audit, name: db}]}}";
-            let wanted =
-                "{metadata: {finalizers: [a, b]}, spec: {zones: [a, b], byTeam: {x: [1]}, containers: [{name: a}],
-                peers: [{namespace: shop, name: db, port: 1}, {namespace: audit, name: db}]}}";
-            assert_eq!(widget(schema, patch), Ok(yaml::parse(wanted).unwrap()));
-            for atomic in [
-                "{spec: {containers: [{name: b}]}}",
-                "{spec: {choice: {a: 1}}}",
-            ] {
-                assert!(
-                    widget(schema, atomic)
-                        .unwrap_err()
-                        .contains("may not mutate atomic"),
-                    "{atomic}"
-                );
+            assert_eq!(
+                patch_widget(schema, patch),
+                Ok(yaml::parse(expected).unwrap())
+            );
+            for atomic in ["spec: {containers: [{name: b}]}", "spec: {choice: {a: 1}}"] {
+                let error = patch_widget(schema, atomic).unwrap_err();
+                assert!(error.contains("may not mutate atomic"), "{atomic}");
             }
         }
     }
 
     #[test]
     fn without_a_schema_no_list_key_is_guessed() {
-        let merged = widget(
-            Err("no CRD"),
-            "{metadata: {finalizers: [b]}, spec: {size: 3}}",
-        )
-        .unwrap();
+        let patch = r"
+metadata:
+  finalizers: [b]
+spec:
+  size: 3
+";
+        let merged = patch_widget(Err("no CRD"), patch).unwrap();
+        assert_eq!(merged["metadata"]["finalizers"], json!(["a", "b"]));
+        assert_eq!(merged["spec"]["size"], 3);
         assert_eq!(
-            [&merged["metadata"]["finalizers"], &merged["spec"]["size"]],
-            [&json!(["a", "b"]), &json!(3)]
-        );
-        assert_eq!(
-            widget(Err("no CRD"), "{spec: {containers: [{name: b}]}}").unwrap_err(),
+            patch_widget(Err("no CRD"), "spec: {containers: [{name: b}]}").unwrap_err(),
             "the keys of the list .spec.containers are unknown, so use a JSONPatch: no CRD"
         );
     }
 
     #[test]
-    fn a_built_in_list_merges_by_its_place_and_not_by_its_name() {
-        let patch = json!({"evictionResponders": [{"name": "b"}], "imagePullSecrets": [{"name": "a"}, {"name": "b"}]});
-        assert_eq!(
-            applied(json!({"imagePullSecrets": [{"name": "a"}]}), patch.clone()),
-            Ok(patch)
-        );
-        let schema = Schema::built_in(Gvk::new(
-            "admissionregistration.k8s.io/v1",
-            "MutatingAdmissionPolicy",
-        ))
-        .unwrap();
-        let atomic = apply_configuration(
-            &mut json!({}),
-            &json!({"spec": {"variables": [{"name": "a"}]}}),
-            Ok(schema),
-        );
-        assert!(atomic.unwrap_err().contains("may not mutate atomic"));
-    }
+    fn the_key_of_a_built_in_list_comes_from_its_schema_and_not_its_name() {
+        let spec = json!({"imagePullSecrets": [{"name": "a"}]});
+        let patch = json!({
+            "evictionResponders": [{"name": "b"}],
+            "imagePullSecrets": [{"name": "a"}, {"name": "b"}],
+        });
+        assert_eq!(patch_pod_spec(spec, patch.clone()), Ok(patch));
 
-    fn applied(spec: Value, patch: Value) -> Result<Value, String> {
-        let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": spec});
-        let schema = Schema::built_in(Gvk::new("v1", "Pod")).unwrap();
-        apply_configuration(&mut pod, &json!({"spec": patch}), Ok(schema))
-            .map(|()| pod["spec"].take())
+        let gvk = Gvk::new("admissionregistration.k8s.io/v1", "MutatingAdmissionPolicy");
+        let schema = Schema::built_in(gvk).unwrap();
+        let patch = json!({"spec": {"variables": [{"name": "a"}]}});
+        let error = apply_configuration(&mut json!({}), &patch, Ok(schema)).unwrap_err();
+        assert!(error.contains("may not mutate atomic"));
     }
 
     #[test]
-    fn a_new_item_goes_last_or_before_the_next_that_is_named() {
-        let list = |names: &str| json!({"containers": Vec::from_iter(names.chars().map(|name| json!({"name": name})))});
-        for (patch, wanted) in [
+    fn a_new_item_goes_before_the_next_existing_item_of_the_patch_or_last() {
+        // Each letter is the name of one container.
+        let spec = |names: &str| {
+            let containers: Vec<_> = names.chars().map(|name| json!({"name": name})).collect();
+            json!({"containers": containers})
+        };
+        for (patch, expected) in [
             ("n", "abn"),
             ("an", "abn"),
             ("nb", "anb"),
@@ -312,8 +397,8 @@ mod tests {
             ("", "ab"),
         ] {
             assert_eq!(
-                applied(list("ab"), list(patch)),
-                Ok(list(wanted)),
+                patch_pod_spec(spec("ab"), spec(patch)),
+                Ok(spec(expected)),
                 "{patch}"
             );
         }
@@ -322,15 +407,18 @@ mod tests {
     #[test]
     fn items_merge_by_their_whole_key() {
         let ports = |ports: Value| json!({"containers": [{"name": "a", "ports": ports}]});
-        let patch = json!([{"containerPort": 53, "protocol": "TCP", "name": "t"}, {"containerPort": 53, "protocol": "UDP"}]);
+        let patch = json!([
+            {"containerPort": 53, "protocol": "TCP", "name": "t"},
+            {"containerPort": 53, "protocol": "UDP"},
+        ]);
         assert_eq!(
-            applied(ports(json!([{"containerPort": 53}])), ports(patch.clone())),
+            patch_pod_spec(ports(json!([{"containerPort": 53}])), ports(patch.clone())),
             Ok(ports(patch))
         );
     }
 
     #[test]
-    fn what_would_lose_data_is_refused() {
+    fn a_patch_that_would_lose_data_is_rejected() {
         for (patch, cause) in [
             (
                 json!({"tolerations": [{"key": "a"}]}),
@@ -354,7 +442,8 @@ mod tests {
                 "two entries",
             ),
         ] {
-            let error = applied(json!({"priority": 1, "containers": []}), patch).unwrap_err();
+            let error =
+                patch_pod_spec(json!({"priority": 1, "containers": []}), patch).unwrap_err();
             assert!(error.contains(cause), "{error}");
         }
     }

@@ -1,9 +1,10 @@
-//! The keys by which a strategic merge joins Kubernetes' built-in lists. They are not always those
-//! of server-side apply.
+//! The merge keys of Kubernetes' built-in lists in a strategic merge patch. Some of them differ
+//! from the keys that server-side apply uses.
 
 use serde_json::Value;
 
-/// Lists that came after the schema which kustomize carries, so that it replaces them.
+/// Lists that are missing from kustomize's bundled schema. kustomize replaces them instead of
+/// merging them.
 pub const NEWER_THAN_KUSTOMIZE: [&str; 13] = [
     "allocatedResourcesStatus",
     "driverRegistrations",
@@ -20,17 +21,21 @@ pub const NEWER_THAN_KUSTOMIZE: [&str; 13] = [
     "volumeStatuses",
 ];
 
+/// How a strategic merge identifies the items of a list.
 #[derive(Clone, Copy)]
 pub enum ListKey {
-    /// A list of scalars.
+    /// The items are scalars, identified by their value.
     Set,
     Field(&'static str),
-    /// The second field tells apart items that share the first, if a patch gives it.
+    /// The first field is required. The second, if the patch has it, distinguishes items that share
+    /// the first.
     Pair(&'static str, &'static str),
 }
 
 impl ListKey {
-    pub fn of(parent: &str, field: &str) -> Option<Self> {
+    /// Returns the key of the list `parent.field`, or `None` if a patch replaces the whole list.
+    /// `parent` is empty at the top level.
+    pub fn for_list(parent: &str, field: &str) -> Option<Self> {
         Some(match (parent, field) {
             (_, "containers" | "initContainers" | "ephemeralContainers" | "env" | "volumes")
             | ("spec", "imagePullSecrets" | "schedulingGates" | "drivers" | "variables")
@@ -56,7 +61,7 @@ impl ListKey {
         })
     }
 
-    pub fn missing_in(self, field: &str) -> String {
+    pub fn missing_key_error(self, field: &str) -> String {
         format!("an entry of `{field}` has no `{}` to merge by", self.name())
     }
 
@@ -67,23 +72,21 @@ impl ListKey {
         }
     }
 
-    /// What an item answers to, the most exact last. An item without its key answers to nothing.
+    /// Returns the strings that identify `item`: its first key, and then both keys if it has a
+    /// second. The result is empty if the item lacks the first key.
     pub fn identities(self, item: &Value) -> Vec<String> {
-        let first = if matches!(self, Self::Set) {
-            Some(item)
-        } else {
-            item.get(self.name())
+        let first = match self {
+            Self::Set => Some(item),
+            Self::Field(name) | Self::Pair(name, _) => item.get(name),
         };
-        let both = match self {
-            Self::Pair(_, second) => first
-                .zip(item.get(second))
-                .map(|(first, second)| format!("{first} {second}")),
-            _ => None,
+        let Some(first) = first else {
+            return Vec::new();
         };
-        first
-            .map(Value::to_string)
-            .into_iter()
-            .chain(both)
-            .collect()
+        if let Self::Pair(_, name) = self
+            && let Some(second) = item.get(name)
+        {
+            return vec![first.to_string(), format!("{first} {second}")];
+        }
+        vec![first.to_string()]
     }
 }

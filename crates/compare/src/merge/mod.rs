@@ -1,14 +1,20 @@
-//! Strategic merge: a partial object laid over a whole one, with lists merged by key.
+//! Merges a partial object into a complete one, matching list items by key.
+//!
+//! - A strategic merge patch from Kyverno has its anchors resolved by `anchors.rs`, and is then
+//!   merged by this file with the list keys in `keys.rs`. A patch from kustomize has no anchors.
+//! - A CEL `ApplyConfiguration` is merged by `apply.rs`, with the list keys in `schema.rs`.
 
 mod anchors;
 mod apply;
 mod keys;
 mod schema;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{HashMap, HashSet};
 
-use lintel_object::json;
 use lintel_object::kinds::Gvk;
+use lintel_object::{Fields, json};
 use serde_json::{Map, Value};
 
 pub use self::apply::apply_configuration;
@@ -18,8 +24,8 @@ use crate::Difference;
 
 const DIRECTIVE: &str = "$patch";
 
-/// Applies a patch that may hold anchors. If one of its conditions fails, the object stays as it
-/// is.
+/// Applies a Kyverno `patchStrategicMerge`. If a conditional anchor outside a list, or a global
+/// anchor, does not match, the object is left unchanged.
 pub fn strategic_merge(object: &mut Value, patch: &Value) -> Result<(), String> {
     let Some(patch) = anchors::resolve(patch, object) else {
         return Ok(());
@@ -27,69 +33,86 @@ pub fn strategic_merge(object: &mut Value, patch: &Value) -> Result<(), String> 
     if !patch.is_object() {
         return Err(format!("the patch is {}, not a map", json::shape(&patch)));
     }
-    // A custom kind's schema is unknown, so all its lists are replaced.
-    let merger = Merger {
-        has_schema: Gvk::of(object).is_built_in(),
-        is_kustomize: false,
-    };
-    *object = merger
-        .value(object.take(), patch, "", "")?
-        .unwrap_or_else(|| Map::new().into());
+    let merged = Merger::new(object, Flavor::Kyverno).merge_value(object.take(), patch, "", "")?;
+    *object = merged.unwrap_or_else(|| Map::new().into());
     Ok(())
 }
 
-/// Applies a patch of a kustomization, which has no anchors. The object is null if the patch
-/// deletes it.
+/// Applies a strategic merge patch as kustomize does. The object becomes null if the patch deletes
+/// it.
 pub fn kustomize_merge(object: &mut Value, patch: Value) -> Result<(), String> {
-    let merger = Merger {
-        has_schema: Gvk::of(object).is_built_in(),
-        is_kustomize: true,
-    };
-    *object = merger
-        .value(object.take(), patch, "", "")?
-        .unwrap_or_default();
+    let merged =
+        Merger::new(object, Flavor::Kustomize).merge_value(object.take(), patch, "", "")?;
+    *object = merged.unwrap_or_default();
     Ok(())
 }
 
-/// The anchors that keep parts of `patch` from applying to `object`, with what each found.
+/// Returns the anchors that prevent parts of `patch` from applying to `object`.
 pub fn unmet_anchors(object: &Value, patch: &Value) -> Vec<Difference> {
-    anchors::unmet(patch, object)
+    anchors::find_unmet(patch, object)
 }
 
+/// The tool whose behaviour a merge reproduces.
+#[derive(Clone, Copy, PartialEq)]
+enum Flavor {
+    Kyverno,
+    Kustomize,
+}
+
+/// Merges a patch without anchors. A merge returns `None` if the patch deletes the value.
 struct Merger {
-    has_schema: bool,
-    is_kustomize: bool,
+    flavor: Flavor,
+    /// The merge keys of a custom kind are unknown, so all of its lists are replaced.
+    is_built_in: bool,
 }
 
 impl Merger {
-    /// The merged value of `parent.field`, or `None` if the patch deletes it.
-    fn value(
+    fn new(object: &Value, flavor: Flavor) -> Self {
+        Self {
+            flavor,
+            is_built_in: Gvk::of(object).is_built_in(),
+        }
+    }
+
+    /// Merges the value of `parent.field`. The two names select the merge key of a list.
+    fn merge_value(
         &self,
-        found: Value,
+        current: Value,
         patch: Value,
         parent: &str,
         field: &str,
     ) -> Result<Option<Value>, String> {
         Ok(match patch {
             Value::Null => None,
-            Value::Object(patch) => self.map(found, patch, field)?,
-            Value::Array(patch) => self.list(found, patch, parent, field)?.map(Value::Array),
+            Value::Object(patch) => self.merge_map(current, patch, field)?,
+            Value::Array(patch) => self
+                .merge_list(current, patch, parent, field)?
+                .map(Value::Array),
             scalar => Some(scalar),
         })
     }
 
-    fn map(
+    /// Merges one item of the list `field`.
+    fn merge_item(
         &self,
-        found: Value,
+        current: Value,
+        patch: Value,
+        field: &str,
+    ) -> Result<Option<Value>, String> {
+        self.merge_value(current, patch, "", field)
+    }
+
+    fn merge_map(
+        &self,
+        current: Value,
         mut patch: Map<String, Value>,
         field: &str,
     ) -> Result<Option<Value>, String> {
-        let mut merged = match (
-            patch.remove(DIRECTIVE).as_ref().map(json::text).as_deref(),
-            found,
-        ) {
+        let directive = patch.remove(DIRECTIVE);
+        let directive = directive.as_ref().map(json::text);
+        let mut merged = match (directive.as_deref(), current) {
             (Some("delete"), _) => return Ok(None),
-            (None | Some("merge"), Value::Object(found)) => found,
+            (None | Some("merge"), Value::Object(current)) => current,
             (None | Some("merge" | "replace"), _) => Map::new(),
             (Some(other), _) => {
                 return Err(format!(
@@ -98,286 +121,177 @@ impl Merger {
             }
         };
         for (key, patch) in patch {
-            if let Some(value) =
-                self.value(merged.remove(&key).unwrap_or_default(), patch, field, &key)?
-            {
+            let current = merged.remove(&key).unwrap_or_default();
+            if let Some(value) = self.merge_value(current, patch, field, &key)? {
                 merged.insert(key, value);
             }
         }
         Ok(Some(merged.into()))
     }
 
-    fn list(
+    fn merge_list(
         &self,
-        found: Value,
+        current: Value,
         mut patch: Vec<Value>,
         parent: &str,
         field: &str,
     ) -> Result<Option<Vec<Value>>, String> {
-        let is_directive = |entry: &Value| {
-            entry
-                .as_object()
-                .is_some_and(|map| map.len() == 1 && map.contains_key(DIRECTIVE))
-        };
-        let directive = patch
-            .iter()
-            .position(is_directive)
-            .map(|at| patch.remove(at));
-        let found = match (
-            directive
-                .as_ref()
-                .and_then(|entry| entry.get(DIRECTIVE)?.as_str()),
-            found,
-        ) {
-            (Some("delete"), _) => return Ok((!self.is_kustomize).then(Vec::new)),
-            (None | Some("merge"), Value::Array(found)) => found,
+        let directive = take_list_directive(&mut patch);
+        let current = match (directive.as_str(), current) {
+            (Some("delete"), _) => match self.flavor {
+                Flavor::Kyverno => return Ok(Some(Vec::new())),
+                Flavor::Kustomize => return Ok(None),
+            },
+            (None | Some("merge"), Value::Array(current)) => current,
             _ => Vec::new(),
         };
-        match ListKey::of(parent, field).filter(|_| self.has_schema) {
-            Some(_) if self.is_kustomize && keys::NEWER_THAN_KUSTOMIZE.contains(&field) => {
-                Ok(Some(patch))
+        let merged = match (self.list_key(parent, field), self.flavor) {
+            (None, _) => patch,
+            (Some(key), Flavor::Kyverno) => self.merge_kyverno_list(current, patch, key, field)?,
+            (Some(key), Flavor::Kustomize) => {
+                self.merge_kustomize_list(current, patch, key, field)?
             }
-            Some(key) if self.is_kustomize => self.patch_first(found, patch, key, field).map(Some),
-            Some(key) => self.keyed_list(found, patch, key, field).map(Some),
-            None => Ok(Some(patch)),
-        }
+        };
+        Ok(Some(merged))
     }
 
-    /// The patch's items, and then the untouched ones. Where some item has a second key, such as a
-    /// port's `protocol`, existing items keep their order, and an entry that differs from one only
-    /// in having that key is lost.
-    fn patch_first(
+    fn list_key(&self, parent: &str, field: &str) -> Option<ListKey> {
+        let is_unknown_to_kustomize =
+            self.flavor == Flavor::Kustomize && keys::NEWER_THAN_KUSTOMIZE.contains(&field);
+        if !self.is_built_in || is_unknown_to_kustomize {
+            return None;
+        }
+        ListKey::for_list(parent, field)
+    }
+
+    /// Returns the patch's items, followed by the existing items that it does not mention.
+    ///
+    /// kustomize behaves differently if any item has a second key, such as a port's `protocol`.
+    /// Existing items then keep their order, and a patch entry is dropped if it shares its first
+    /// key with an existing item and only one of the two has the second key.
+    fn merge_kustomize_list(
         &self,
-        mut found: Vec<Value>,
+        mut items: Vec<Value>,
         patch: Vec<Value>,
         key: ListKey,
         field: &str,
     ) -> Result<Vec<Value>, String> {
-        let keeps_order = found
+        let keeps_order = items
             .iter()
             .chain(&patch)
             .any(|item| key.identities(item).len() > 1);
-        let places = found
+        // In reverse, so that the first of several items with the same identity wins.
+        let indexes: HashMap<_, _> = items
             .iter()
             .enumerate()
             .rev()
-            .map(|(at, item)| (key.identities(item), at));
-        let places: HashMap<_, _> = places.collect();
-        let firsts: HashSet<_> = places
+            .map(|(index, item)| (key.identities(item), index))
+            .collect();
+        let first_keys: HashSet<_> = indexes
             .keys()
             .filter_map(|identities| identities.first())
             .collect();
+
         let mut merged = Vec::new();
         let mut seen = HashSet::new();
         for entry in patch {
             let identities = key.identities(&entry);
-            let first = identities.first().ok_or_else(|| key.missing_in(field))?;
-            let is_lost = match identities.len() {
-                1 => firsts.contains(first),
-                _ => places.contains_key(std::slice::from_ref(first)),
+            let is_partial_match = match identities.as_slice() {
+                [] => return Err(key.missing_key_error(field)),
+                [first] => first_keys.contains(first),
+                [first, ..] => indexes.contains_key(std::slice::from_ref(first)),
             };
-            match places.get(&identities).and_then(|at| found.get_mut(*at)) {
-                _ if !seen.insert(identities) => {}
+            let existing = indexes
+                .get(&identities)
+                .and_then(|index| items.get_mut(*index));
+            if !seen.insert(identities) {
+                continue;
+            }
+            match existing {
                 Some(item) if keeps_order => {
                     *item = self
-                        .value(item.take(), entry, "", field)?
-                        .unwrap_or_default()
+                        .merge_item(item.take(), entry, field)?
+                        .unwrap_or_default();
                 }
-                Some(item) => merged.extend(self.value(item.take(), entry, "", field)?),
-                None if is_lost => {}
-                None => merged.extend(self.value(Value::Null, entry, "", field)?),
+                Some(item) => merged.extend(self.merge_item(item.take(), entry, field)?),
+                None if is_partial_match => {}
+                None => merged.extend(self.merge_item(Value::Null, entry, field)?),
             }
         }
-        merged.extend(found.into_iter().filter(|item| !item.is_null()));
+        // Items that were moved or deleted have been replaced with null.
+        merged.extend(items.into_iter().filter(|item| !item.is_null()));
         Ok(merged)
     }
 
-    /// Existing items keep their order. A new one goes after the entry that precedes it in the
-    /// patch, or first.
-    fn keyed_list(
+    /// Existing items keep their order. A new item goes after the entries that precede it in the
+    /// patch, or first if there are none.
+    fn merge_kyverno_list(
         &self,
-        found: Vec<Value>,
+        existing: Vec<Value>,
         patch: Vec<Value>,
         key: ListKey,
         field: &str,
     ) -> Result<Vec<Value>, String> {
-        let existing = found.len();
-        let mut items: Vec<Value> = found;
-        let mut by_identity = HashMap::new();
-        for (at, item) in items.iter().enumerate().rev() {
-            by_identity.extend(
-                key.identities(item)
-                    .into_iter()
-                    .map(|identity| (identity, at)),
-            );
+        // In reverse, so that the first of several items with the same identity wins.
+        let mut indexes = HashMap::new();
+        for (index, item) in existing.iter().enumerate().rev() {
+            for identity in key.identities(item) {
+                indexes.insert(identity, index);
+            }
         }
-        // For each item: the existing item that it is or follows, counting from 1.
-        let mut ranks: Vec<usize> = (1..=existing).collect();
+        let mut items: Vec<_> = (1..)
+            .zip(existing)
+            .map(|(rank, value)| RankedItem { rank, value })
+            .collect();
+
         let mut rank = 0;
         for entry in patch {
             let identity = key
                 .identities(&entry)
                 .pop()
-                .ok_or_else(|| key.missing_in(field))?;
-            let at = *by_identity.entry(identity).or_insert_with(|| {
-                items.push(Value::Null);
-                ranks.push(rank);
+                .ok_or_else(|| key.missing_key_error(field))?;
+            let index = *indexes.entry(identity).or_insert_with(|| {
+                items.push(RankedItem {
+                    rank,
+                    value: Value::Null,
+                });
                 items.len() - 1
             });
-            rank = ranks.get(at).map_or(rank, |own| rank.max(*own));
-            if let Some(item) = items.get_mut(at) {
-                *item = self
-                    .value(item.take(), entry, "", field)?
+            if let Some(item) = items.get_mut(index) {
+                rank = rank.max(item.rank);
+                item.value = self
+                    .merge_item(item.value.take(), entry, field)?
                     .unwrap_or_default();
             }
         }
-        let mut ranked: Vec<_> = ranks
-            .into_iter()
-            .zip(items)
-            .filter(|(_, item)| !item.is_null())
-            .collect();
-        ranked.sort_by_key(|(rank, _)| *rank);
-        Ok(ranked.into_iter().map(|(_, item)| item).collect())
+
+        // Deleted items are null. The sort is stable, so new items stay in the order of the patch.
+        items.retain(|item| !item.value.is_null());
+        items.sort_by_key(|item| item.rank);
+        Ok(items.into_iter().map(|item| item.value).collect())
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use lintel_object::yaml::parse;
-    use serde_json::json;
+/// A list item with its position in the merged list.
+struct RankedItem {
+    /// For an existing item, its position counting from 1. For a new item, the rank of the existing
+    /// item that it follows, or 0.
+    rank: usize,
+    value: Value,
+}
 
-    use super::*;
-    use crate::samples;
-
-    fn merged(kind: &str, spec: &str, patch: &str) -> Result<Value, String> {
-        let mut object = json!({"apiVersion": "v1", "kind": kind, "spec": parse(spec).unwrap()});
-        strategic_merge(&mut object, &json!({"spec": parse(patch).unwrap()}))
-            .map(|()| object["spec"].take())
-    }
-
-    fn check(cases: &[(&str, &str, &str)]) {
-        for (spec, patch, wanted) in cases {
-            assert_eq!(
-                merged("Pod", spec, patch),
-                Ok(parse(wanted).unwrap()),
-                "{patch} on {spec}"
-            );
-        }
-    }
-
-    #[test]
-    fn maps_and_lists() {
-        check(&[
-            ("{a: 1, b: 2}", "{a: null, c: {d: null}}", "{b: 2, c: {}}"),
-            ("{m: {a: 1}}", "{m: {$patch: replace, b: 2}}", "{m: {b: 2}}"),
-            (
-                "{tolerations: [{key: a}]}",
-                "{tolerations: [{key: b}]}",
-                "{tolerations: [{key: b}]}",
-            ),
-            (
-                "{volumes: [{name: a}]}",
-                "{volumes: []}",
-                "{volumes: [{name: a}]}",
-            ),
-            (
-                "{volumes: [{name: a}]}",
-                "{volumes: [{name: b, emptyDir: {}}]}",
-                "{volumes: [{name: b, emptyDir: {}}, {name: a}]}",
-            ),
-            (
-                "{volumes: [{name: a}, {name: b}]}",
-                "{volumes: [{name: b, x: 1}]}",
-                "{volumes: [{name: a}, {name: b, x: 1}]}",
-            ),
-            (
-                "{volumes: [{name: a}, {name: b}]}",
-                "{volumes: [{name: a}, {name: c}]}",
-                "{volumes: [{name: a}, {name: c}, {name: b}]}",
-            ),
-            (
-                "{volumes: [{name: a}, {name: b}]}",
-                "{volumes: [{name: a, $patch: delete}]}",
-                "{volumes: [{name: b}]}",
-            ),
-            (
-                "{volumes: [{name: a}]}",
-                "{volumes: [{$patch: replace}, {name: b}]}",
-                "{volumes: [{name: b}]}",
-            ),
-            (
-                "{ports: [{port: 53, protocol: TCP}, {port: 53, protocol: UDP}]}",
-                "{ports: [{port: 53, protocol: UDP, name: u}]}",
-                "{ports: [{port: 53, protocol: TCP}, {port: 53, protocol: UDP, name: u}]}",
-            ),
-        ]);
-        assert_eq!(
-            merged("Widget", "{volumes: [{name: a}]}", "{volumes: [{name: b}]}"),
-            Ok(json!({"volumes": [{"name": "b"}]}))
-        );
-        assert!(
-            merged("Pod", "{volumes: [{name: a}]}", "{volumes: [{x: 1}]}")
-                .unwrap_err()
-                .contains("no `name`")
-        );
-    }
-
-    #[test]
-    fn anchors() {
-        let two = "{containers: [{name: a, image: 'a:latest', x: 1}, {name: b, image: 'b:1'}]}";
-        check(&[
-            ("{a: 1}", "{+(a): 2, +(b): {+(c): 3}}", "{a: 1, b: {c: 3}}"),
-            ("{a: 1}", "{(a): 2, b: 1}", "{a: 1}"),
-            ("{a: 1}", "{(a): '>0', b: 1}", "{a: 1, b: 1}"),
-            ("{m: {a: x}}", "{(m): {a: '?*'}, b: 1}", "{m: {a: x}, b: 1}"),
-            ("{m: {a: 1}}", "{(m): {+(b): 2}}", "{m: {a: 1, b: 2}}"),
-            (
-                two,
-                "{containers: [{(image): '*:latest', x: 2}]}",
-                &two.replace("x: 1", "x: 2"),
-            ),
-            (
-                two,
-                "{containers: [{(name): '*', +(x): 2}]}",
-                &two.replace("'b:1'", "'b:1', x: 2"),
-            ),
-            (
-                two,
-                "{containers: [{name: a, +(z): 2}]}",
-                &two.replace("x: 1", "x: 1, z: 2"),
-            ),
-            (
-                two,
-                "{containers: [{(image): none, x: 2}], b: 1}",
-                &two.replace("]}", "], b: 1}"),
-            ),
-            (
-                two,
-                "{containers: [{<(image): 'b:*'}], b: 1}",
-                &two.replace("]}", "], b: 1}"),
-            ),
-            (two, "{containers: [{<(image): none}], b: 1}", two),
-            (two, "{initContainers: [{(name): '*', x: 2}]}", two),
-        ]);
-    }
-
-    #[test]
-    fn merging_twice_changes_nothing() {
-        let mut random = fastrand::Rng::with_seed(5);
-        for _ in 0..3_000 {
-            let mut pod = || {
-                let volume = |random: &mut fastrand::Rng| json!({"name": random.choice(["a", "b", "c", "d"]), "v": samples::value(random, 2)});
-                let volumes: Vec<_> = (0..random.usize(..4))
-                    .map(|_| volume(&mut random))
-                    .collect();
-                json!({"apiVersion": "v1", "kind": "Pod", "spec": {"volumes": volumes, "m": samples::map(&mut random, 2)}})
-            };
-            let mut object = pod();
-            let patch = pod();
-            strategic_merge(&mut object, &patch).unwrap();
-            let once = object.clone();
-            strategic_merge(&mut object, &patch).unwrap();
-            assert_eq!(object, once, "{patch}");
-        }
-    }
+/// Removes the first list entry whose only key is `$patch`, and returns its value or null.
+fn take_list_directive(patch: &mut Vec<Value>) -> Value {
+    let is_directive = |entry: &Value| {
+        entry
+            .as_object()
+            .is_some_and(|map| map.len() == 1 && map.contains_key(DIRECTIVE))
+    };
+    let Some(index) = patch.iter().position(is_directive) else {
+        return Value::Null;
+    };
+    patch
+        .remove(index)
+        .remove_at(&[], DIRECTIVE)
+        .unwrap_or_default()
 }

@@ -1,15 +1,16 @@
-//! The checks of Pod Security Admission, in the order and the words of its messages.
+//! The checks of Pod Security Admission, with the same order and wording as its messages.
 
 use std::collections::BTreeSet;
 
-use lintel_object::kinds::CONTAINER_LISTS;
-use lintel_object::{FieldPath, Fields};
+use lintel_object::Fields;
 use serde_json::Value;
 
-use super::{Breach, Control, Fault, Found, Level};
+use super::pod::{Pod, Section};
+use super::{Actual, Control, FailedCheck, Level, Violation};
 
 const CONTEXT: &str = "securityContext";
 const SECCOMP_TYPE: [&str; 3] = [CONTEXT, "seccompProfile", "type"];
+/// The allowed types of seccomp and AppArmor profile, as messages describe them.
 const CONFINED: &str = "RuntimeDefault or Localhost";
 
 const DEFAULT_CAPABILITIES: [&str; 13] = [
@@ -38,7 +39,7 @@ const SAFE_VOLUMES: [&str; 9] = [
     "projected",
     "secret",
 ];
-/// Each with the minor version that first allowed it.
+/// The allowed sysctls, each with the minor version of Kubernetes that first allowed it.
 const SAFE_SYSCTLS: [(&str, u32); 14] = [
     ("kernel.shm_rmid_forced", 0),
     ("net.ipv4.ip_local_port_range", 0),
@@ -56,451 +57,469 @@ const SAFE_SYSCTLS: [(&str, u32); 14] = [
     ("net.ipv4.tcp_slow_start_after_idle", 37),
 ];
 
-type Check = for<'a> fn(&Pod<'a>) -> Vec<Fault<'a>>;
+/// One check of Pod Security Admission.
+struct Check {
+    /// The upstream ID, which appears in reports.
+    id: &'static str,
+    /// The lowest level that includes the check.
+    level: Level,
+    /// The name by which a policy excludes the check, if it can be excluded.
+    control: Option<Control>,
+    /// The upstream "forbidden reason", which appears in messages.
+    reason: &'static str,
+    run: for<'a> fn(&Pod<'a>) -> Vec<Violation<'a>>,
+}
 
-#[rustfmt::skip]
-const CHECKS: [(&str, Level, Option<Control>, &str, Check); 20] = [
-    ("allowPrivilegeEscalation", Level::Restricted, Some(Control::PrivilegeEscalation), "allowPrivilegeEscalation != false", privilege_escalation),
-    ("appArmorProfile", Level::Baseline, Some(Control::AppArmor), "forbidden AppArmor profile", app_armor),
-    ("capabilities_baseline", Level::Baseline, Some(Control::Capabilities), "non-default capabilities", default_capabilities),
-    ("capabilities_restricted", Level::Restricted, Some(Control::Capabilities), "unrestricted capabilities", no_capabilities),
-    ("cgroupOptions", Level::Restricted, None, "cgroupOptions", writable_cgroups),
-    ("hostNamespaces", Level::Baseline, Some(Control::HostNamespaces), "host namespaces", host_namespaces),
-    ("hostPathVolumes", Level::Baseline, Some(Control::HostPathVolumes), "hostPath volumes", host_paths),
-    ("hostPorts", Level::Baseline, Some(Control::HostPorts), "hostPort", host_ports),
-    ("hostProbesAndHostLifecycle", Level::Baseline, None, "probe or lifecycle host", probe_hosts),
-    ("privileged", Level::Baseline, Some(Control::PrivilegedContainers), "privileged", privileged),
-    ("procMount", Level::Baseline, Some(Control::ProcMountType), "procMount", proc_mount),
-    ("procMount_restricted", Level::Restricted, Some(Control::ProcMountType), "procMount", proc_mount_in_user_namespace),
-    ("restrictedVolumes", Level::Restricted, Some(Control::VolumeTypes), "restricted volume types", volume_types),
-    ("runAsNonRoot", Level::Restricted, Some(Control::RunningAsNonRoot), "runAsNonRoot != true", non_root),
-    ("runAsUser", Level::Restricted, Some(Control::RunningAsNonRootUser), "runAsUser=0", non_root_user),
-    ("seLinuxOptions", Level::Baseline, Some(Control::SeLinux), "seLinuxOptions", se_linux),
-    ("seccompProfile_baseline", Level::Baseline, Some(Control::Seccomp), "seccompProfile", seccomp_not_unconfined),
-    ("seccompProfile_restricted", Level::Restricted, Some(Control::Seccomp), "seccompProfile", seccomp_set),
-    ("sysctls", Level::Baseline, Some(Control::Sysctls), "forbidden sysctls", sysctls),
-    ("windowsHostProcess", Level::Baseline, Some(Control::HostProcess), "hostProcess", host_process),
+const CHECKS: [Check; 20] = [
+    Check {
+        id: "allowPrivilegeEscalation",
+        level: Level::Restricted,
+        control: Some(Control::PrivilegeEscalation),
+        reason: "allowPrivilegeEscalation != false",
+        run: privilege_escalation,
+    },
+    Check {
+        id: "appArmorProfile",
+        level: Level::Baseline,
+        control: Some(Control::AppArmor),
+        reason: "forbidden AppArmor profile",
+        run: app_armor,
+    },
+    Check {
+        id: "capabilities_baseline",
+        level: Level::Baseline,
+        control: Some(Control::Capabilities),
+        reason: "non-default capabilities",
+        run: baseline_capabilities,
+    },
+    Check {
+        id: "capabilities_restricted",
+        level: Level::Restricted,
+        control: Some(Control::Capabilities),
+        reason: "unrestricted capabilities",
+        run: restricted_capabilities,
+    },
+    Check {
+        id: "cgroupOptions",
+        level: Level::Restricted,
+        control: None,
+        reason: "cgroupOptions",
+        run: writable_cgroups,
+    },
+    Check {
+        id: "hostNamespaces",
+        level: Level::Baseline,
+        control: Some(Control::HostNamespaces),
+        reason: "host namespaces",
+        run: host_namespaces,
+    },
+    Check {
+        id: "hostPathVolumes",
+        level: Level::Baseline,
+        control: Some(Control::HostPathVolumes),
+        reason: "hostPath volumes",
+        run: host_paths,
+    },
+    Check {
+        id: "hostPorts",
+        level: Level::Baseline,
+        control: Some(Control::HostPorts),
+        reason: "hostPort",
+        run: host_ports,
+    },
+    Check {
+        id: "hostProbesAndHostLifecycle",
+        level: Level::Baseline,
+        control: None,
+        reason: "probe or lifecycle host",
+        run: probe_hosts,
+    },
+    Check {
+        id: "privileged",
+        level: Level::Baseline,
+        control: Some(Control::PrivilegedContainers),
+        reason: "privileged",
+        run: privileged,
+    },
+    Check {
+        id: "procMount",
+        level: Level::Baseline,
+        control: Some(Control::ProcMountType),
+        reason: "procMount",
+        run: baseline_proc_mount,
+    },
+    Check {
+        id: "procMount_restricted",
+        level: Level::Restricted,
+        control: Some(Control::ProcMountType),
+        reason: "procMount",
+        run: restricted_proc_mount,
+    },
+    Check {
+        id: "restrictedVolumes",
+        level: Level::Restricted,
+        control: Some(Control::VolumeTypes),
+        reason: "restricted volume types",
+        run: volume_types,
+    },
+    Check {
+        id: "runAsNonRoot",
+        level: Level::Restricted,
+        control: Some(Control::RunningAsNonRoot),
+        reason: "runAsNonRoot != true",
+        run: run_as_non_root,
+    },
+    Check {
+        id: "runAsUser",
+        level: Level::Restricted,
+        control: Some(Control::RunningAsNonRootUser),
+        reason: "runAsUser=0",
+        run: run_as_user,
+    },
+    Check {
+        id: "seLinuxOptions",
+        level: Level::Baseline,
+        control: Some(Control::SeLinux),
+        reason: "seLinuxOptions",
+        run: se_linux,
+    },
+    Check {
+        id: "seccompProfile_baseline",
+        level: Level::Baseline,
+        control: Some(Control::Seccomp),
+        reason: "seccompProfile",
+        run: baseline_seccomp,
+    },
+    Check {
+        id: "seccompProfile_restricted",
+        level: Level::Restricted,
+        control: Some(Control::Seccomp),
+        reason: "seccompProfile",
+        run: restricted_seccomp,
+    },
+    Check {
+        id: "sysctls",
+        level: Level::Baseline,
+        control: Some(Control::Sysctls),
+        reason: "forbidden sysctls",
+        run: sysctls,
+    },
+    Check {
+        id: "windowsHostProcess",
+        level: Level::Baseline,
+        control: Some(Control::HostProcess),
+        reason: "hostProcess",
+        run: host_process,
+    },
 ];
 
-pub fn run(object: &Value, level: Level, minor: u32) -> Vec<Breach<'_>> {
-    let pod = Pod::new(object, minor);
-    let breach = |(id, _, control, reason, check): (
-        &'static str,
-        Level,
-        Option<Control>,
-        &'static str,
-        Check,
-    )| {
-        let faults = check(&pod);
-        let is_plural = control == Some(Control::AppArmor)
-            && faults
-                .iter()
-                .any(|fault| Some(&fault.found) != faults.first().map(|first| &first.found));
-        let reason = if is_plural {
+/// Runs every check of `level`, and returns the ones that fail.
+pub fn run_all<'a>(pod: &Pod<'a>, level: Level) -> Vec<FailedCheck<'a>> {
+    let mut failed = Vec::new();
+    for check in CHECKS.iter().filter(|check| check.level <= level) {
+        let violations = (check.run)(pod);
+        let Some(first) = violations.first() else {
+            continue;
+        };
+        let has_several_profiles = check.control == Some(Control::AppArmor)
+            && violations.iter().any(|other| other.actual != first.actual);
+        let reason = if has_several_profiles {
             "forbidden AppArmor profiles"
         } else {
-            reason
+            check.reason
         };
-        let images = faults.iter().filter_map(|fault| fault.image).collect();
-        (!faults.is_empty()).then_some(Breach {
-            id,
-            control,
+        failed.push(FailedCheck {
+            id: check.id,
+            control: check.control,
             reason,
-            images,
-            faults,
-        })
-    };
-    CHECKS
-        .into_iter()
-        .filter(|(_, least, ..)| *least <= level)
-        .filter_map(breach)
-        .collect()
-}
-
-struct Pod<'a> {
-    whole: Part<'a>,
-    spec: Part<'a>,
-    containers: Vec<Part<'a>>,
-    minor: u32,
-}
-
-/// A map of the Pod, with its place.
-struct Part<'a> {
-    value: &'a Value,
-    path: FieldPath,
-    image: Option<&'a str>,
-}
-
-impl<'a> Pod<'a> {
-    fn new(object: &'a Value, minor: u32) -> Self {
-        let spec = Part {
-            value: object.at(&["spec"]),
-            path: FieldPath::of(&["spec"]),
-            image: None,
-        };
-        let containers = CONTAINER_LISTS.iter().flat_map(|list| spec.items(&[list]));
-        let containers = containers
-            .map(|part| Part {
-                image: Some(part.value.text(&["image"])),
-                ..part
-            })
-            .collect();
-        Self {
-            whole: Part {
-                value: object,
-                path: FieldPath::ROOT,
-                image: None,
-            },
-            spec,
-            containers,
-            minor,
-        }
-    }
-
-    /// Everything that has a security context.
-    fn contexts(&self) -> impl Iterator<Item = &Part<'a>> {
-        [&self.spec].into_iter().chain(&self.containers)
-    }
-
-    /// The containers that the Linux-only checks apply to.
-    fn linux_containers(&self) -> &[Part<'a>] {
-        if self.is_windows() {
-            &[]
-        } else {
-            &self.containers
-        }
-    }
-
-    fn is_windows(&self) -> bool {
-        self.minor >= 25 && self.spec.value.text(&["os", "name"]) == "windows"
-    }
-
-    /// Root in a user namespace is not root on the node, and since 1.35 the standards allow for
-    /// that.
-    fn has_user_namespace(&self) -> bool {
-        self.minor >= 35 && self.spec.value.at(&["hostUsers"]) == false
-    }
-
-    /// A setting that each container must have, itself or through the Pod.
-    fn inherited(
-        &self,
-        keys: &[&str],
-        wanted: &'static str,
-        is_good: fn(&Value) -> bool,
-    ) -> (Vec<Fault<'a>>, Vec<Fault<'a>>) {
-        let wrong = self
-            .contexts()
-            .filter_map(|part| part.forbid(keys, wanted, |value| !is_good(value)))
-            .collect();
-        let unset = self
-            .containers
-            .iter()
-            .filter(|part| part.value.at(keys).is_null() && !is_good(self.spec.value.at(keys)));
-        (
-            wrong,
-            unset
-                .map(|part| part.fault(keys, wanted, Found::Nothing))
+            images: violations
+                .iter()
+                .filter_map(|violation| violation.image)
                 .collect(),
-        )
+            violations,
+        });
     }
-}
-
-impl<'a> Part<'a> {
-    fn items(&self, keys: &[&str]) -> Vec<Self> {
-        let part = |(index, value)| Self {
-            value,
-            path: self.path.join(&FieldPath::of(keys)).item(index, value),
-            ..*self
-        };
-        self.value.list(keys).iter().enumerate().map(part).collect()
-    }
-
-    fn fault(&self, keys: &[&str], wanted: &'static str, found: Found) -> Fault<'a> {
-        Fault {
-            path: self.path.join(&FieldPath::of(keys)),
-            wanted,
-            found,
-            image: self.image,
-        }
-    }
-
-    /// A fault if the field is set to a bad value.
-    fn forbid(
-        &self,
-        keys: &[&str],
-        wanted: &'static str,
-        is_bad: impl Fn(&Value) -> bool,
-    ) -> Option<Fault<'a>> {
-        let value = self.value.at(keys);
-        (!value.is_null() && is_bad(value))
-            .then(|| self.fault(keys, wanted, Found::Value(value.clone())))
-    }
-
-    fn forbid_true(&self, keys: &[&str]) -> Option<Fault<'a>> {
-        self.forbid(keys, "false or nothing", |value| value == true)
-    }
-
-    fn added_capabilities(&self, allowed: &[&str], wanted: &'static str) -> Option<Fault<'a>> {
-        let keys = [CONTEXT, "capabilities", "add"];
-        let added = self.value.list(&keys).iter().map(|name| name.text(&[]));
-        let excess: BTreeSet<_> = added.filter(|name| !allowed.contains(name)).collect();
-        (!excess.is_empty())
-            .then(|| self.fault(&keys, wanted, Found::Value(excess.into_iter().collect())))
-    }
+    failed
 }
 
 fn is_confined(profile: &Value) -> bool {
     profile == "RuntimeDefault" || profile == "Localhost"
 }
 
-fn privilege_escalation<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
+fn privilege_escalation<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
     let keys = [CONTEXT, "allowPrivilegeEscalation"];
-    let fault = |part: &Part<'a>| match part.value.at(&keys) {
-        Value::Null if part.value.at(&[CONTEXT]).is_null() => {
-            Some(part.fault(&keys, "false", Found::Nothing))
-        }
-        Value::Null => Some(part.fault(&keys, "false", Found::Unset)),
-        _ => part.forbid(&keys, "false", |value| value != false),
-    };
-    pod.linux_containers().iter().filter_map(fault).collect()
+    let mut violations = Vec::new();
+    for container in pod.linux_containers() {
+        let actual = match container.value.at(&keys) {
+            Value::Bool(false) => continue,
+            Value::Null if container.value.at(&[CONTEXT]).is_null() => Actual::Missing,
+            Value::Null => Actual::Nil,
+            value => Actual::Value(value.clone()),
+        };
+        violations.push(container.violation(&keys, "false", actual));
+    }
+    violations
 }
 
-fn app_armor<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    let fields = pod.contexts().filter_map(|part| {
-        part.forbid(&[CONTEXT, "appArmorProfile", "type"], CONFINED, |v| {
-            !is_confined(v)
-        })
-    });
-    let is_bad = |profile: &Value| {
+fn app_armor<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
+    const ANNOTATION_PREFIX: &str = "container.apparmor.security.beta.kubernetes.io/";
+    let is_forbidden = |profile: &Value| {
         !(profile == ""
             || profile == "runtime/default"
             || profile.text(&[]).starts_with("localhost/"))
     };
-    let annotations = (pod.whole.value.entries(&["metadata", "annotations"]))
-        .filter(|(key, _)| key.starts_with("container.apparmor.security.beta.kubernetes.io/"))
-        .filter_map(|(key, _)| {
-            pod.whole.forbid(
-                &["metadata", "annotations", key],
+
+    let mut violations =
+        pod.disallowed_values(&[CONTEXT, "appArmorProfile", "type"], CONFINED, is_confined);
+    for (key, _) in pod.root.value.entries(&["metadata", "annotations"]) {
+        if key.starts_with(ANNOTATION_PREFIX) {
+            let keys = ["metadata", "annotations", key];
+            violations.extend(pod.root.forbid(
+                &keys,
                 "runtime/default or localhost/*",
-                is_bad,
-            )
-        });
-    fields.chain(annotations).collect()
+                is_forbidden,
+            ));
+        }
+    }
+    violations
 }
 
-fn default_capabilities<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
+fn baseline_capabilities<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
     pod.containers
         .iter()
-        .filter_map(|part| {
-            part.added_capabilities(&DEFAULT_CAPABILITIES, "default capabilities only")
+        .filter_map(|container| {
+            added_capabilities(
+                container,
+                &DEFAULT_CAPABILITIES,
+                "default capabilities only",
+            )
         })
         .collect()
 }
 
-fn no_capabilities<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
+fn restricted_capabilities<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
     let keys = [CONTEXT, "capabilities", "drop"];
-    let keeping = pod
-        .linux_containers()
-        .iter()
-        .filter(|part| !part.value.list(&keys).iter().any(|name| name == "ALL"));
-    let kept = keeping.map(|part| match part.value.list(&keys) {
-        [] => part.fault(&keys, "ALL", Found::Nothing),
-        dropped => {
+    let mut violations = Vec::new();
+    for container in pod.linux_containers() {
+        let dropped = container.value.list(&keys);
+        if dropped.is_empty() {
+            violations.push(container.violation(&keys, "ALL", Actual::Missing));
+        } else if !dropped.iter().any(|name| name == "ALL") {
             let names: BTreeSet<_> = dropped.iter().map(|name| name.text(&[])).collect();
-            part.fault(&keys, "ALL", Found::Value(names.into_iter().collect()))
+            let actual = Actual::Value(names.into_iter().collect());
+            violations.push(container.violation(&keys, "ALL", actual));
         }
-    });
-    let added = pod
-        .linux_containers()
-        .iter()
-        .filter_map(|part| part.added_capabilities(&["NET_BIND_SERVICE"], "NET_BIND_SERVICE only"));
-    kept.chain(added).collect()
+    }
+    for container in pod.linux_containers() {
+        violations.extend(added_capabilities(
+            container,
+            &["NET_BIND_SERVICE"],
+            "NET_BIND_SERVICE only",
+        ));
+    }
+    violations
 }
 
-fn host_namespaces<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    let shared = ["hostNetwork", "hostPID", "hostIPC"]
+/// Returns one violation that lists the capabilities that a container adds beyond `allowed`.
+fn added_capabilities<'a>(
+    container: &Section<'a>,
+    allowed: &[&str],
+    expected: &'static str,
+) -> Option<Violation<'a>> {
+    let keys = [CONTEXT, "capabilities", "add"];
+    let added = container
+        .value
+        .list(&keys)
+        .iter()
+        .map(|name| name.text(&[]));
+    let forbidden: BTreeSet<_> = added.filter(|name| !allowed.contains(name)).collect();
+    if forbidden.is_empty() {
+        return None;
+    }
+    let actual = Actual::Value(forbidden.into_iter().collect());
+    Some(container.violation(&keys, expected, actual))
+}
+
+fn host_namespaces<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
+    let in_spec = ["hostNetwork", "hostPID", "hostIPC"]
         .iter()
         .filter_map(|key| pod.spec.forbid_true(&[key]));
-    shared
-        .chain(
-            pod.containers
-                .iter()
-                .filter_map(|part| part.forbid_true(&["hostCgroupNamespace"])),
-        )
-        .collect()
+    let in_containers = pod
+        .containers
+        .iter()
+        .filter_map(|container| container.forbid_true(&["hostCgroupNamespace"]));
+    in_spec.chain(in_containers).collect()
 }
 
-fn writable_cgroups<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
+fn writable_cgroups<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
     let keys = [CONTEXT, "cgroupOptions", "mountMode"];
     pod.containers
         .iter()
-        .filter_map(|part| part.forbid(&keys, "ReadOnly or nothing", |mode| mode != "ReadOnly"))
-        .collect()
-}
-
-fn host_paths<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    let volumes = pod
-        .spec
-        .items(&["volumes"])
-        .into_iter()
-        .filter(|volume| volume.value.at(&["hostPath"]).is_object());
-    volumes
-        .map(|volume| {
-            volume.fault(
-                &["hostPath"],
-                "nothing",
-                Found::Value(volume.value.text(&["hostPath", "path"]).into()),
-            )
+        .filter_map(|container| {
+            container.forbid(&keys, "ReadOnly or nothing", |mode| mode != "ReadOnly")
         })
         .collect()
 }
 
-fn host_ports<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    let ports = pod
-        .containers
+fn host_paths<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
+    let mut violations = Vec::new();
+    for volume in pod.spec.items(&["volumes"]) {
+        if volume.value.at(&["hostPath"]).is_object() {
+            let path = volume.value.text(&["hostPath", "path"]);
+            violations.push(volume.violation(&["hostPath"], "nothing", Actual::Value(path.into())));
+        }
+    }
+    violations
+}
+
+fn host_ports<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
+    pod.containers
         .iter()
-        .flat_map(|part| part.items(&["ports"]));
-    ports
+        .flat_map(|container| container.items(&["ports"]))
         .filter_map(|port| port.forbid(&["hostPort"], "0 or nothing", |number| number != 0))
         .collect()
 }
 
-fn probe_hosts<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    let handlers: [&[&str]; 5] = [
-        &["livenessProbe"],
-        &["readinessProbe"],
-        &["startupProbe"],
-        &["lifecycle", "postStart"],
-        &["lifecycle", "preStop"],
+fn probe_hosts<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
+    const HOST_FIELDS: [&[&str]; 10] = [
+        &["livenessProbe", "httpGet", "host"],
+        &["livenessProbe", "tcpSocket", "host"],
+        &["readinessProbe", "httpGet", "host"],
+        &["readinessProbe", "tcpSocket", "host"],
+        &["startupProbe", "httpGet", "host"],
+        &["startupProbe", "tcpSocket", "host"],
+        &["lifecycle", "postStart", "httpGet", "host"],
+        &["lifecycle", "postStart", "tcpSocket", "host"],
+        &["lifecycle", "preStop", "httpGet", "host"],
+        &["lifecycle", "preStop", "tcpSocket", "host"],
     ];
-    let fields = handlers.map(|handler| {
-        ["httpGet", "tcpSocket"].map(|action| [handler, &[action, "host"]].concat())
-    });
-    let places = pod
-        .containers
-        .iter()
-        .flat_map(|part| fields.iter().flatten().map(move |keys| (part, keys)));
-    places
-        .filter_map(|(part, keys)| part.forbid(keys, "nothing", |host| host != ""))
-        .collect()
+    let mut violations = Vec::new();
+    for container in &pod.containers {
+        for keys in HOST_FIELDS {
+            violations.extend(container.forbid(keys, "nothing", |host| host != ""));
+        }
+    }
+    violations
 }
 
-fn privileged<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
+fn privileged<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
     pod.containers
         .iter()
-        .filter_map(|part| part.forbid_true(&[CONTEXT, "privileged"]))
+        .filter_map(|container| container.forbid_true(&[CONTEXT, "privileged"]))
         .collect()
 }
 
-fn proc_mount<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
+fn baseline_proc_mount<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
     if pod.has_user_namespace() {
-        Vec::new()
-    } else {
-        unmasked_proc(pod)
+        return Vec::new();
     }
+    non_default_proc_mounts(pod)
 }
 
-/// What the baseline level lets through, and the restricted level does not.
-fn proc_mount_in_user_namespace<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    if pod.has_user_namespace() {
-        unmasked_proc(pod)
-    } else {
-        Vec::new()
+/// Covers the Pods that the baseline check exempts, so that no violation is reported twice.
+fn restricted_proc_mount<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
+    if !pod.has_user_namespace() {
+        return Vec::new();
     }
+    non_default_proc_mounts(pod)
 }
 
-fn unmasked_proc<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
+fn non_default_proc_mounts<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
+    let keys = [CONTEXT, "procMount"];
     pod.containers
         .iter()
-        .filter_map(|part| {
-            part.forbid(&[CONTEXT, "procMount"], "Default", |kind| kind != "Default")
-        })
+        .filter_map(|container| container.forbid(&keys, "Default", |mount| mount != "Default"))
         .collect()
 }
 
-fn volume_types<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    let fault = |volume: Part<'a>| {
-        let mut sources = volume
+fn volume_types<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
+    let mut violations = Vec::new();
+    for volume in pod.spec.items(&["volumes"]) {
+        // The type of a volume is the name of its one field that is a map.
+        let source = volume
             .value
             .entries(&[])
-            .filter(|(_, source)| source.is_object())
-            .map(|(key, _)| key.as_str());
-        let source = sources.next().unwrap_or("unknown");
-        (!SAFE_VOLUMES.contains(&source))
-            .then(|| volume.fault(&[source], "a restricted volume type", Found::Field))
-    };
-    pod.spec
-        .items(&["volumes"])
-        .into_iter()
-        .filter_map(fault)
-        .collect()
+            .find(|(_, value)| value.is_object());
+        let volume_type = source.map_or("unknown", |(key, _)| key);
+        if !SAFE_VOLUMES.contains(&volume_type) {
+            violations.push(volume.violation(
+                &[volume_type],
+                "a restricted volume type",
+                Actual::ForbiddenField,
+            ));
+        }
+    }
+    violations
 }
 
-fn non_root<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
+fn run_as_non_root<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
     if pod.has_user_namespace() {
         return Vec::new();
     }
-    let (wrong, unset) = pod.inherited(&[CONTEXT, "runAsNonRoot"], "true", |value| value == true);
-    wrong.into_iter().chain(unset).collect()
+    let keys = [CONTEXT, "runAsNonRoot"];
+    let is_true = |value: &Value| value == true;
+    let mut violations = pod.disallowed_values(&keys, "true", is_true);
+    violations.extend(pod.missing_values(&keys, "true", is_true));
+    violations
 }
 
-fn non_root_user<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
+fn run_as_user<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
     if pod.has_user_namespace() {
         return Vec::new();
     }
-    pod.contexts()
-        .filter_map(|part| part.forbid(&[CONTEXT, "runAsUser"], "any user but 0", |user| user == 0))
-        .collect()
+    pod.disallowed_values(&[CONTEXT, "runAsUser"], "any user but 0", |user| user != 0)
 }
 
-fn se_linux<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    let is_container_type = |name: &Value| match name.text(&[]) {
-        "container_engine_t" => pod.minor >= 31,
-        name => ["", "container_t", "container_init_t", "container_kvm_t"].contains(&name),
+fn se_linux<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
+    let is_forbidden_type = |name: &Value| match name.text(&[]) {
+        "" | "container_t" | "container_init_t" | "container_kvm_t" => false,
+        "container_engine_t" => pod.minor_version < 31,
+        _ => true,
     };
-    let faults = |part: &Part<'a>| {
-        let [user, role] = ["user", "role"]
-            .map(|key| part.forbid(&[CONTEXT, "seLinuxOptions", key], "nothing", |v| v != ""));
-        [
-            part.forbid(
-                &[CONTEXT, "seLinuxOptions", "type"],
-                "a container type",
-                |name| !is_container_type(name),
-            ),
-            user,
-            role,
-        ]
-    };
-    pod.contexts().flat_map(faults).flatten().collect()
-}
 
-fn seccomp_not_unconfined<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    pod.inherited(&SECCOMP_TYPE, CONFINED, is_confined).0
-}
-
-fn seccomp_set<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    match pod.inherited(&SECCOMP_TYPE, CONFINED, is_confined) {
-        _ if pod.is_windows() => Vec::new(),
-        (wrong, unset) if wrong.is_empty() => unset,
-        (wrong, _) => wrong,
+    let mut violations = Vec::new();
+    for section in pod.spec_and_containers() {
+        let keys = [CONTEXT, "seLinuxOptions", "type"];
+        violations.extend(section.forbid(&keys, "a container type", is_forbidden_type));
+        for field in ["user", "role"] {
+            let keys = [CONTEXT, "seLinuxOptions", field];
+            violations.extend(section.forbid(&keys, "nothing", |value| value != ""));
+        }
     }
+    violations
 }
 
-fn sysctls<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
+fn baseline_seccomp<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
+    pod.disallowed_values(&SECCOMP_TYPE, CONFINED, is_confined)
+}
+
+/// Missing profiles are reported only if no profile is set to a forbidden value.
+fn restricted_seccomp<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
+    if pod.is_windows() {
+        return Vec::new();
+    }
+    let disallowed = pod.disallowed_values(&SECCOMP_TYPE, CONFINED, is_confined);
+    if !disallowed.is_empty() {
+        return disallowed;
+    }
+    pod.missing_values(&SECCOMP_TYPE, CONFINED, is_confined)
+}
+
+fn sysctls<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
     let is_safe = |name: &Value| {
         SAFE_SYSCTLS
             .iter()
-            .any(|(safe, since)| name == safe && pod.minor >= *since)
+            .any(|(safe, since)| name == safe && pod.minor_version >= *since)
     };
-    let settings = pod.spec.items(&[CONTEXT, "sysctls"]);
-    settings
+    pod.spec
+        .items(&[CONTEXT, "sysctls"])
         .iter()
-        .filter_map(|setting| setting.forbid(&["name"], "a safe sysctl", |name| !is_safe(name)))
+        .filter_map(|sysctl| sysctl.forbid(&["name"], "a safe sysctl", |name| !is_safe(name)))
         .collect()
 }
 
-fn host_process<'a>(pod: &Pod<'a>) -> Vec<Fault<'a>> {
-    pod.contexts()
-        .filter_map(|part| part.forbid_true(&[CONTEXT, "windowsOptions", "hostProcess"]))
+fn host_process<'a>(pod: &Pod<'a>) -> Vec<Violation<'a>> {
+    pod.spec_and_containers()
+        .filter_map(|section| section.forbid_true(&[CONTEXT, "windowsOptions", "hostProcess"]))
         .collect()
 }

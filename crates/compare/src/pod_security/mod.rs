@@ -1,14 +1,22 @@
 //! The Pod Security Standards, with Kyverno's exclusions.
+//!
+//! `checks.rs` runs the checks of a level over the view of a Pod in `pod.rs`. This file removes the
+//! violations that a policy excludes, and formats the rest for messages and reports.
 
 mod checks;
+mod pod;
+#[cfg(test)]
+mod tests;
 
 use lintel_object::image::Image;
 use lintel_object::{FieldPath, Step, glob, json};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::pod::Pod;
 use crate::{Difference, Wanted};
 
+/// A Pod Security level. The variants are ordered from least to most strict.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
@@ -17,6 +25,7 @@ pub enum Level {
     Restricted,
 }
 
+/// A control of the Pod Security Standards, as named in an exclusion's `controlName`.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub enum Control {
     HostProcess,
@@ -46,11 +55,13 @@ pub enum Control {
     RunningAsNonRootUser,
 }
 
+/// An entry of `podSecurity.exclude`, which allows some violations of one control.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Exclusion {
     pub control_name: Control,
-    /// With images it lifts what their containers do; without, what the Pod does as a whole.
+    /// If set, the exclusion applies to containers with these images. If empty, it applies to the
+    /// Pod-level fields.
     #[serde(default)]
     pub images: Vec<String>,
     #[serde(default)]
@@ -59,146 +70,141 @@ pub struct Exclusion {
     pub values: Vec<String>,
 }
 
-/// One check that a Pod fails.
+/// A check that a Pod fails, with the fields that violate it.
 #[derive(Debug)]
-pub struct Breach<'a> {
+pub struct FailedCheck<'a> {
     id: &'static str,
-    /// Of the containers at fault, lifted or not.
+    /// The images of the violating containers, before any exclusion is applied.
     images: Vec<&'a str>,
     control: Option<Control>,
     reason: &'static str,
-    faults: Vec<Fault<'a>>,
+    violations: Vec<Violation<'a>>,
 }
 
+/// One field that violates a check.
 #[derive(Debug)]
-struct Fault<'a> {
+struct Violation<'a> {
     path: FieldPath,
-    wanted: &'static str,
-    found: Found,
-    /// The image of the container at fault, if it is not the Pod.
+    /// The allowed values, in words.
+    expected: &'static str,
+    actual: Actual,
+    /// The image of the container, or `None` for a Pod-level field.
     image: Option<&'a str>,
 }
 
+/// The state of a violating field.
 #[derive(Debug, PartialEq)]
-enum Found {
-    Nothing,
-    /// Nothing, in a security context that is there. Kyverno words it as the value `nil`.
-    Unset,
-    /// The field must not be there at all.
-    Field,
+enum Actual {
+    /// A required field is missing.
+    Missing,
+    /// A required field is missing from a `securityContext` that exists. Kyverno reports this as
+    /// the value `nil`.
+    Nil,
+    /// The field must not exist, whatever its value.
+    ForbiddenField,
     Value(Value),
 }
 
-/// The checks of `level`, in their form of Kubernetes 1.`minor`, that a Pod or Pod template fails.
-pub fn breaches(pod: &Value, level: Level, minor: u32) -> Vec<Breach<'_>> {
-    checks::run(pod, level, minor)
+/// Returns the checks of `level` that a Pod or Pod template fails, using the standards of
+/// Kubernetes 1.`minor_version`.
+pub fn breaches(pod: &Value, level: Level, minor_version: u32) -> Vec<FailedCheck<'_>> {
+    checks::run_all(&Pod::new(pod, minor_version), level)
 }
 
-pub fn lift(breaches: &mut Vec<Breach>, exclusions: &[Exclusion]) {
-    breaches.retain_mut(
-        |Breach {
-             control, faults, ..
-         }| {
-            for exclusion in exclusions
-                .iter()
-                .filter(|exclusion| Some(exclusion.control_name) == *control)
-            {
-                // Kyverno tries a Pod-level exclusion on a Pod with one blank container, and so
-                // also excuses one container that has not set the field itself. Policies for
-                // single-container Pods rely on that.
-                let is_blank = |fault: &Fault| {
-                    fault.found == Found::Nothing
-                        && fault.path.pointer().starts_with("/spec/containers/")
-                };
-                let blank = faults.iter().position(|fault| {
-                    exclusion.images.is_empty() && is_blank(fault) && exclusion.excuses(fault)
-                });
-                if let Some(at) = blank {
-                    faults.remove(at);
-                }
-                faults.retain(|fault| !(exclusion.reaches(fault) && exclusion.excuses(fault)));
+/// Removes the violations that `exclusions` allow, and then the checks that have none left.
+pub fn lift(failed: &mut Vec<FailedCheck>, exclusions: &[Exclusion]) {
+    for check in failed.iter_mut() {
+        for exclusion in exclusions {
+            if check.control == Some(exclusion.control_name) {
+                exclusion.apply(&mut check.violations);
             }
-            !faults.is_empty()
-        },
-    );
+        }
+    }
+    failed.retain(|check| !check.violations.is_empty());
 }
 
-/// What Kyverno's reports say of some breaches. `label` is `level:version`.
+/// Returns the `properties` that Kyverno adds to a report result for these checks. `label` is
+/// `level:version`.
 pub fn properties(
-    breaches: &[Breach],
+    failed: &[FailedCheck],
     label: &str,
     default_registry: Option<&str>,
 ) -> Vec<(&'static str, String)> {
-    let control = |Breach {
-                       id,
-                       images,
-                       control,
-                       ..
-                   }: &Breach| {
-        let whole = |image: &&str| {
-            Image::parse(image, default_registry).map_or(image.to_string(), |it| it.reference())
-        };
-        let images = serde_json::json!(
-            (!images.is_empty()).then(|| Vec::from_iter(images.iter().map(whole)))
-        );
-        let name = control.map_or("".into(), |control| serde_json::json!(control));
-        format!(r#"{{"ID":"{id}","Name":{name},"Images":{images}}}"#)
-    };
     let (standard, version) = label.split_once(':').unwrap_or((label, ""));
+    let ids: Vec<_> = failed.iter().map(|check| check.id).collect();
+    let controls: Vec<_> = failed
+        .iter()
+        .map(|check| check.to_report_json(default_registry))
+        .collect();
     vec![
         ("standard", standard.into()),
         ("version", version.into()),
-        (
-            "controls",
-            Vec::from_iter(breaches.iter().map(|breach| breach.id)).join(","),
-        ),
-        (
-            "controlsJSON",
-            format!(
-                "[{}]",
-                Vec::from_iter(breaches.iter().map(control)).join(",")
-            ),
-        ),
+        ("controls", ids.join(",")),
+        ("controlsJSON", format!("[{}]", controls.join(","))),
     ]
 }
 
 impl Exclusion {
-    fn reaches(&self, fault: &Fault) -> bool {
-        fault.image.map_or(self.images.is_empty(), |image| {
-            glob::any_matches(&self.images, image)
-        })
+    /// Removes the violations that this exclusion allows.
+    fn apply(&self, violations: &mut Vec<Violation>) {
+        // Kyverno evaluates a Pod-level exclusion on a Pod with one empty container. As a result,
+        // it also allows one container that does not set the field itself. Policies for
+        // single-container Pods rely on that.
+        if self.images.is_empty()
+            && let Some(index) = violations
+                .iter()
+                .position(|violation| violation.is_missing_in_container() && self.allows(violation))
+        {
+            violations.remove(index);
+        }
+        violations.retain(|violation| !(self.matches_image(violation) && self.allows(violation)));
     }
 
-    fn excuses(&self, fault: &Fault) -> bool {
-        let is_field =
-            self.restricted_field.is_empty() || self.restricted_field == starred(&fault.field(&[]));
-        let is_excused = |value: &Value| {
+    fn matches_image(&self, violation: &Violation) -> bool {
+        match violation.image {
+            Some(image) => glob::any_matches(&self.images, image),
+            None => self.images.is_empty(),
+        }
+    }
+
+    /// Whether `restrictedField` and `values` match the violation. Each matches everything if it is
+    /// empty.
+    fn allows(&self, violation: &Violation) -> bool {
+        if !self.restricted_field.is_empty()
+            && self.restricted_field != digits_to_stars(&violation.field(&[]))
+        {
+            return false;
+        }
+        let is_allowed = |value: &Value| {
             self.values.is_empty() || glob::any_matches(&self.values, &json::printed(value))
         };
-        is_field
-            && match &fault.found {
-                Found::Value(Value::Array(values)) => values.iter().all(is_excused),
-                Found::Value(value) => is_excused(value),
-                Found::Unset => is_excused(&"nil".into()),
-                Found::Nothing | Found::Field => true,
-            }
+        match &violation.actual {
+            Actual::Value(Value::Array(values)) => values.iter().all(is_allowed),
+            Actual::Value(value) => is_allowed(value),
+            Actual::Nil => is_allowed(&"nil".into()),
+            Actual::Missing | Actual::ForbiddenField => true,
+        }
     }
 }
 
-/// Each run of digits as `*`.
-fn starred(field: &str) -> String {
-    let mut starred: Vec<char> = field
+/// Replaces each run of digits with one `*`, so that `containers[10]` becomes `containers[*]`.
+fn digits_to_stars(field: &str) -> String {
+    let mut chars: Vec<char> = field
         .chars()
         .map(|c| if c.is_ascii_digit() { '*' } else { c })
         .collect();
-    starred.dedup_by(|next, previous| *next == '*' && *previous == '*');
-    starred.into_iter().collect()
+    chars.dedup_by(|next, previous| *next == '*' && *previous == '*');
+    chars.into_iter().collect()
 }
 
-impl Fault<'_> {
-    /// The path as Kubernetes writes it, for a Pod template at `template`.
-    fn field(&self, template: &[&str]) -> String {
-        let mut field = template.join(".");
+impl Violation<'_> {
+    fn is_missing_in_container(&self) -> bool {
+        self.actual == Actual::Missing && self.path.pointer().starts_with("/spec/containers/")
+    }
+
+    /// Formats the path as Kubernetes does, prefixed with the path of the Pod template.
+    fn field(&self, template_path: &[&str]) -> String {
+        let mut field = template_path.join(".");
         for step in self.path.steps() {
             field += &match step {
                 Step::Item { index, .. } => format!("[{index}]"),
@@ -209,214 +215,70 @@ impl Fault<'_> {
         }
         field
     }
+
+    fn message(&self, template_path: &[&str]) -> String {
+        let field = self.field(template_path);
+        match &self.actual {
+            Actual::Missing => format!("{field}: Required value"),
+            Actual::Nil => format!("{field} is forbidden, forbidden values found: nil"),
+            Actual::ForbiddenField => format!("{field}: Forbidden"),
+            Actual::Value(value) => {
+                let value = json::printed(value);
+                format!("{field} is forbidden, forbidden values found: {value}")
+            }
+        }
+    }
 }
 
-impl Breach<'_> {
-    /// Kyverno's words.
-    pub fn message(&self, template: &[&str]) -> String {
-        let describe = |fault: &Fault| match &fault.found {
-            Found::Nothing => format!("{}: Required value", fault.field(template)),
-            Found::Unset => format!(
-                "{} is forbidden, forbidden values found: nil",
-                fault.field(template)
-            ),
-            Found::Field => format!("{}: Forbidden", fault.field(template)),
-            Found::Value(value) => {
-                format!(
-                    "{} is forbidden, forbidden values found: {}",
-                    fault.field(template),
-                    json::printed(value)
-                )
-            }
-        };
-        let faults: Vec<_> = self.faults.iter().map(describe).collect();
+impl FailedCheck<'_> {
+    /// Formats the check as Kyverno does. `template_path` is the path of the Pod template in the
+    /// object, and is empty for a Pod.
+    pub fn message(&self, template_path: &[&str]) -> String {
+        let errors: Vec<_> = self
+            .violations
+            .iter()
+            .map(|violation| violation.message(template_path))
+            .collect();
         format!(
             "(Forbidden reason: {}, field error list: [{}])",
             self.reason,
-            faults.join(", ")
+            errors.join(", ")
         )
     }
 
-    pub fn differences(&self, pod: &Value, template: &[&str]) -> impl Iterator<Item = Difference> {
-        self.faults.iter().map(move |fault| {
-            let found = match &fault.found {
-                Found::Nothing | Found::Unset => None,
-                Found::Field => pod.pointer(&fault.path.pointer()),
-                Found::Value(value) => Some(value),
+    /// Returns a difference for each violation. `pod` is the Pod or Pod template that was checked,
+    /// and `template_path` is its path in the object.
+    pub fn differences(
+        &self,
+        pod: &Value,
+        template_path: &[&str],
+    ) -> impl Iterator<Item = Difference> {
+        self.violations.iter().map(move |violation| {
+            let actual = match &violation.actual {
+                Actual::Missing | Actual::Nil => None,
+                Actual::ForbiddenField => pod.pointer(&violation.path.pointer()),
+                Actual::Value(value) => Some(value),
             };
-            Difference::new(
-                FieldPath::of(template).join(&fault.path),
-                Wanted::Described(fault.wanted.into()),
-                found,
-            )
+            let path = FieldPath::of(template_path).join(&violation.path);
+            Difference::new(path, Wanted::Described(violation.expected.into()), actual)
         })
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use lintel_object::yaml::parse;
-
-    use super::*;
-
-    const LATEST: u32 = u32::MAX;
-
-    fn reasons(spec: &str, level: Level, minor: u32, exclusions: &str) -> Vec<&'static str> {
-        let pod = parse(&format!("{{spec: {spec}}}")).unwrap();
-        let mut found = breaches(&pod, level, minor);
-        lift(
-            &mut found,
-            &Vec::deserialize(parse(exclusions).unwrap()).unwrap(),
-        );
-        found.iter().map(|breach| breach.reason).collect()
-    }
-
-    #[test]
-    fn each_baseline_check() {
-        let cases = [
-            ("{hostIPC: true}", "host namespaces"),
-            (
-                "{initContainers: [{hostCgroupNamespace: true}]}",
-                "host namespaces",
-            ),
-            ("{volumes: [{hostPath: {path: /}}]}", "hostPath volumes"),
-            (
-                "{securityContext: {sysctls: [{name: kernel.msgmax}]}}",
-                "forbidden sysctls",
-            ),
-            (
-                "{securityContext: {seLinuxOptions: {role: r}}}",
-                "seLinuxOptions",
-            ),
-            (
-                "{securityContext: {appArmorProfile: {type: Unconfined}}}",
-                "forbidden AppArmor profile",
-            ),
-            (
-                "{securityContext: {seccompProfile: {type: Unconfined}}}",
-                "seccompProfile",
-            ),
-            (
-                "{securityContext: {windowsOptions: {hostProcess: true}}}",
-                "hostProcess",
-            ),
-            ("{initContainers: [{ports: [{hostPort: 1}]}]}", "hostPort"),
-            (
-                "{containers: [{livenessProbe: {tcpSocket: {host: h}}}]}",
-                "probe or lifecycle host",
-            ),
-            (
-                "{containers: [{securityContext: {procMount: Unmasked}}]}",
-                "procMount",
-            ),
-            (
-                "{containers: [{securityContext: {capabilities: {add: [CHOWN, BPF]}}}]}",
-                "non-default capabilities",
-            ),
-            (
-                "{ephemeralContainers: [{securityContext: {privileged: true}}]}",
-                "privileged",
-            ),
-        ];
-        for (spec, reason) in cases {
-            assert_eq!(reasons(spec, Level::Baseline, LATEST, "[]"), [reason]);
-            assert!(reasons(spec, Level::Privileged, LATEST, "[]").is_empty());
-        }
-    }
-
-    #[test]
-    fn versions_choose_the_form_of_a_check() {
-        let sysctl = "{securityContext: {sysctls: [{name: net.ipv4.tcp_fin_timeout}]}}";
-        assert_eq!(
-            reasons(sysctl, Level::Baseline, 28, "[]"),
-            ["forbidden sysctls"]
-        );
-        assert!(reasons(sysctl, Level::Baseline, 29, "[]").is_empty());
-        let windows = "{os: {name: windows}, containers: [{}]}";
-        assert_eq!(
-            reasons(windows, Level::Restricted, 25, "[]"),
-            ["runAsNonRoot != true"]
-        );
-        assert_eq!(reasons(windows, Level::Restricted, 24, "[]").len(), 4);
-    }
-
-    #[test]
-    fn a_pod_level_exclusion_excuses_one_container_that_sets_nothing() {
-        let lifts = |containers: &str| {
-            let found = reasons(
-                &format!("{{containers: {containers}}}"),
-                Level::Restricted,
-                LATEST,
-                "[{controlName: Seccomp}]",
-            );
-            !found.contains(&"seccompProfile")
+    /// Formats one entry of `controlsJSON`. It is written by hand to keep Kyverno's order of keys.
+    fn to_report_json(&self, default_registry: Option<&str>) -> String {
+        let full_reference = |image: &&str| match Image::parse(image, default_registry) {
+            Some(parsed) => parsed.reference(),
+            None => image.to_string(),
         };
-        assert!(lifts("[{}]"));
-        assert!(
-            !lifts("[{}, {}]")
-                && !lifts("[{securityContext: {seccompProfile: {type: Unconfined}}}]")
-        );
-    }
-
-    #[test]
-    fn an_exclusion_lifts_only_what_it_names() {
-        let spec = "{containers: [{image: 'net:1', securityContext: {capabilities: {add: [NET_ADMIN, NET_RAW]}}}]}";
-        let field = "restrictedField: 'spec.containers[*].securityContext.capabilities.add'";
-        for (exclusion, lifted) in [
-            ("images: ['net:*']".to_owned(), true),
-            ("images: [other]".to_owned(), false),
-            (format!("images: ['*'], {field}, values: ['NET_*']"), true),
-            (format!("images: ['*'], {field}, values: [NET_RAW]"), false),
-        ] {
-            let exclusions = format!("[{{controlName: Capabilities, {exclusion}}}]");
-            assert_eq!(
-                reasons(spec, Level::Baseline, LATEST, &exclusions).is_empty(),
-                lifted,
-                "{exclusion}"
-            );
-        }
-    }
-
-    #[test]
-    fn a_user_namespace_allows_root_since_1_35() {
-        let pod = "{hostUsers: false, containers: [{securityContext: {runAsUser: 0, procMount: Unmasked}}]}";
-        let relaxed = ["procMount", "runAsNonRoot != true", "runAsUser=0"];
-        let among_relaxed = |pod: &str, level, minor| {
-            reasons(pod, level, minor, "[]")
-                .into_iter()
-                .filter(|it| relaxed.contains(it))
-                .collect::<Vec<_>>()
+        let images = if self.images.is_empty() {
+            Value::Null
+        } else {
+            self.images.iter().map(full_reference).collect()
         };
-        assert_eq!(among_relaxed(pod, Level::Restricted, 34), relaxed);
-        assert_eq!(
-            among_relaxed(&pod.replace("false", "true"), Level::Restricted, LATEST),
-            relaxed
-        );
-        assert_eq!(among_relaxed(pod, Level::Restricted, 35), ["procMount"]);
-        assert!(among_relaxed(pod, Level::Baseline, 35).is_empty());
-    }
-
-    #[test]
-    fn the_sysctls_of_1_37_and_writable_cgroups() {
-        let sysctl = "{securityContext: {sysctls: [{name: net.ipv4.tcp_slow_start_after_idle}]}}";
-        assert_eq!(
-            reasons(sysctl, Level::Baseline, 36, "[]"),
-            ["forbidden sysctls"]
-        );
-        assert!(reasons(sysctl, Level::Baseline, 37, "[]").is_empty());
-        for (mode, level, fails) in [
-            ("ReadWrite", Level::Restricted, true),
-            ("ReadOnly", Level::Restricted, false),
-            ("ReadWrite", Level::Baseline, false),
-        ] {
-            let pod = format!(
-                "{{containers: [{{securityContext: {{cgroupOptions: {{mountMode: {mode}}}}}}}]}}"
-            );
-            assert_eq!(
-                reasons(&pod, level, LATEST, "[]").contains(&"cgroupOptions"),
-                fails,
-                "{mode}"
-            );
-        }
+        let name = self
+            .control
+            .map_or("".into(), |control| serde_json::json!(control));
+        let id = self.id;
+        format!(r#"{{"ID":"{id}","Name":{name},"Images":{images}}}"#)
     }
 }
