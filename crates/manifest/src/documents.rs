@@ -1,5 +1,7 @@
-//! Documents that are read but not yet parsed. Parsed, an object takes twenty times the room of its
-//! text, so a caller that is done with each one at once need never hold them all.
+//! Holds documents as text, and parses them on demand.
+//!
+//! A parsed object takes about twenty times as much memory as its text. A caller that processes one
+//! object at a time therefore never needs to hold all of them parsed.
 
 use std::path::Path;
 
@@ -11,9 +13,10 @@ use rayon::prelude::*;
 use serde_json::Value;
 
 use crate::files::Input;
-use crate::origin::Piece;
+use crate::origin::RawDocument;
 use crate::{Bundle, Error, Item, Origin, STDIN, files};
 
+/// The documents of some files and kustomizations, in order.
 #[derive(Default)]
 pub struct Documents {
     documents: Vec<Document>,
@@ -21,64 +24,66 @@ pub struct Documents {
 }
 
 enum Document {
-    Written(Piece),
-    /// The objects of a kustomization depend on each other, so they are all made at once.
+    Raw(RawDocument),
+    /// An object from a kustomization. These depend on each other, so they are all rendered up
+    /// front.
     Rendered(Box<Item>),
 }
 
 impl Documents {
+    /// Reads the files, and renders the kustomizations, at or below `paths`.
     pub fn read(paths: &[impl AsRef<Path>]) -> Result<Self, Error> {
         let mut all = Self::default();
-        for input in files::inputs(paths)? {
+        for input in files::find_inputs(paths)? {
             match input {
                 Input::File(file) => all.add(&file.to_string_lossy(), files::text_of(&file)?),
                 Input::Kustomization(folder) => {
-                    all.documents.extend(
-                        crate::render(&folder)?
-                            .into_iter()
-                            .map(|it| Document::Rendered(it.into())),
-                    );
+                    for item in crate::render(&folder)? {
+                        all.documents.push(Document::Rendered(item.into()));
+                    }
                 }
                 Input::UnusedComponent(folder) => {
-                    all.warnings.push(Error::in_file(
-                        &folder,
-                        "passed over a Component that no kustomization uses",
-                    ));
+                    let message = "passed over a Component that no kustomization uses";
+                    all.warnings.push(Error::in_file(&folder, message));
                 }
             }
         }
         Ok(all)
     }
 
+    /// Adds the documents in `text`. `name` is the file name for error messages.
     pub fn add(&mut self, name: &str, text: String) {
         let name = if name == STDIN {
             "standard input"
         } else {
             name
         };
-        self.documents
-            .extend(Piece::all(name, text).into_iter().map(Document::Written));
+        self.documents.extend(
+            RawDocument::split(name, text)
+                .into_iter()
+                .map(Document::Raw),
+        );
     }
 
     pub fn count(&self) -> usize {
         self.documents.len()
     }
 
-    /// On this thread alone, so that a server starts none for it.
-    pub fn items(self, repeats: Repeats) -> Result<Bundle, Error> {
-        let items = self
-            .documents
-            .iter()
-            .map(|it| it.items(repeats))
-            .collect::<Result<Vec<_>, _>>()?;
+    /// Parses every document on the current thread, so that the server does not start a thread pool
+    /// to load its files.
+    pub fn items(self, duplicates: Repeats) -> Result<Bundle, Error> {
+        let mut items = Vec::new();
+        for document in &self.documents {
+            items.extend(document.items(duplicates)?);
+        }
         Ok(Bundle {
-            items: items.into_iter().flatten().collect(),
+            items,
             warnings: self.warnings,
         })
     }
 
-    /// As for `kubectl`, the last of two equal keys counts. The lost one may be a check, so it
-    /// draws a warning.
+    /// Parses documents that hold policies. The last of two duplicate keys wins, as in `kubectl`.
+    /// That can silently disable a check, so it produces a warning.
     pub fn policy_items(self) -> Result<Bundle, Error> {
         let mut all = Bundle {
             items: Vec::new(),
@@ -86,9 +91,10 @@ impl Documents {
         };
         for document in &self.documents {
             match (document.items(Repeats::Refused), document) {
-                (Err(_), Document::Written(piece)) => {
+                // If the document parses when duplicates are allowed, they caused the error.
+                (Err(_), Document::Raw(raw)) => {
                     all.items.extend(document.items(Repeats::LastWins)?);
-                    all.warnings.extend(piece.repeated_keys());
+                    all.warnings.extend(raw.duplicate_key_warnings());
                 }
                 (items, _) => all.items.extend(items?),
             }
@@ -96,119 +102,115 @@ impl Documents {
         Ok(all)
     }
 
-    /// What `take` makes of the Kubernetes objects of each document, on every core and in order. A
-    /// document with neither `apiVersion` nor `kind` is none, and is passed over.
+    /// Parses the documents in parallel, passes the Kubernetes objects of each to `process`, and
+    /// returns the results in document order. A document with neither `apiVersion` nor `kind` is
+    /// skipped with a warning.
     pub fn objects<T: Send>(
         &self,
-        take: impl Fn(Vec<Item>) -> Vec<T> + Sync,
+        process: impl Fn(Vec<Item>) -> Vec<T> + Sync,
     ) -> Result<Bundle<T>, Error> {
-        let taken = |it: &Document| {
-            it.objects()
-                .map(|Bundle { items, warnings }| (take(items), warnings))
+        let process_document = |document: &Document| -> Result<Bundle<T>, Error> {
+            let Bundle { items, warnings } = document.objects()?;
+            Ok(Bundle {
+                items: process(items),
+                warnings,
+            })
         };
+        let results: Vec<_> = self.documents.par_iter().map(process_document).collect();
+
         let mut all = Bundle {
             items: Vec::new(),
             warnings: self.warnings.clone(),
         };
-        for result in self.documents.par_iter().map(taken).collect::<Vec<_>>() {
-            let (items, warnings) = result?;
-            all.items.extend(items);
-            all.warnings.extend(warnings);
+        for result in results {
+            let bundle = result?;
+            all.items.extend(bundle.items);
+            all.warnings.extend(bundle.warnings);
         }
         Ok(all)
     }
 }
 
 impl Document {
-    fn items(&self, repeats: Repeats) -> Result<Vec<Item>, Error> {
+    fn items(&self, duplicates: Repeats) -> Result<Vec<Item>, Error> {
         match self {
-            Self::Written(piece) => Ok(unpacked(piece.parse(|document| document.parse(repeats))?)),
+            Self::Raw(raw) => Ok(flatten_lists(raw.parse(duplicates)?)),
             Self::Rendered(item) => Ok(vec![Item::clone(item)]),
         }
     }
 
     fn objects(&self) -> Result<Bundle, Error> {
-        let is_object = |item: &Item| {
-            ["apiVersion", "kind"]
-                .iter()
-                .any(|key| item.value.get(key).is_some())
-        };
-        let (items, others): (Vec<_>, Vec<_>) = self
-            .items(Repeats::LastWins)?
-            .into_iter()
-            .partition(is_object);
-        let warning = |Item { value, origin }| {
-            let message = format!(
-                "passed over {} that has no `apiVersion` or `kind`",
-                json::shape(&value)
-            );
-            origin.explain(&FieldError::new(&FieldPath::ROOT, message))
-        };
-        items.iter().try_for_each(|item| {
-            check_object(&item.value).map_err(|error| item.origin.explain(&error))
-        })?;
-        Ok(Bundle {
-            items,
-            warnings: others.into_iter().map(warning).collect(),
-        })
+        let mut items = Vec::new();
+        let mut warnings = Vec::new();
+        for item in self.items(Repeats::LastWins)? {
+            if item.value.get("apiVersion").is_none() && item.value.get("kind").is_none() {
+                let type_name = json::shape(&item.value);
+                let message = format!("passed over {type_name} that has no `apiVersion` or `kind`");
+                warnings.push(item.origin.root_error(message));
+            } else {
+                validate_type(&item.value).map_err(|error| item.origin.explain(&error))?;
+                items.push(item);
+            }
+        }
+        Ok(Bundle { items, warnings })
     }
 }
 
-/// The items of a List, at any depth, or else the document itself unless it is empty.
-pub(super) fn unpacked(Item { value, origin }: Item) -> Vec<Item> {
+/// Replaces a List or an array with its items, at any depth, and drops nulls. Any other document is
+/// returned as it is.
+pub(super) fn flatten_lists(document: Item) -> Vec<Item> {
     let mut items = Vec::new();
-    unpack(value, origin, &mut items);
+    flatten_into(document.value, document.origin, &mut items);
     items
 }
 
-fn unpack(mut value: Value, origin: Origin, out: &mut Vec<Item>) {
-    let is_list =
-        value.kind().ends_with("List") && value.name().is_empty() && value.get("items").is_some();
+fn flatten_into(value: Value, origin: Origin, out: &mut Vec<Item>) {
     match value {
         Value::Null => {}
         Value::Array(items) => {
             for (index, item) in items.into_iter().enumerate() {
-                unpack(item, origin.at(&FieldPath::ROOT.index(index)), out);
+                flatten_into(item, origin.at(&FieldPath::ROOT.index(index)), out);
             }
         }
-        _ if is_list => {
-            // The API server leaves these out of the items of a PodList and the like.
-            let kind = value.kind().trim_end_matches("List").to_owned();
-            let shared = [
-                ("apiVersion", value.api_version().to_owned()),
-                ("kind", kind.clone()),
-            ];
-            let mut items = value.remove_at(&[], "items").unwrap_or_default();
-            for item in items
-                .as_array_mut()
-                .into_iter()
-                .flatten()
-                .filter_map(Value::as_object_mut)
-                .filter(|_| !kind.is_empty())
-            {
-                for (key, text) in &shared {
-                    item.entry(*key).or_insert_with(|| text.as_str().into());
-                }
-            }
-            unpack(items, origin.at(&FieldPath::of(&["items"])), out);
+        _ if is_list(&value) => {
+            flatten_into(
+                into_list_items(value),
+                origin.at(&FieldPath::of(&["items"])),
+                out,
+            );
         }
         _ => out.push(Item { value, origin }),
     }
 }
 
-/// An object that no rule could recognise would pass them all.
-fn check_object(object: &Value) -> Result<(), FieldError> {
-    if let Some(field) = ["apiVersion", "kind"]
-        .into_iter()
-        .find(|field| object.text(&[field]).is_empty())
+fn is_list(value: &Value) -> bool {
+    value.kind().ends_with("List") && value.name().is_empty() && value.get("items").is_some()
+}
+
+/// Returns the `items` of a List. The API server leaves `apiVersion` and `kind` out of the items of
+/// a typed list such as a PodList, so they are filled in.
+fn into_list_items(mut list: Value) -> Value {
+    let mut items = list.remove_at(&[], "items").unwrap_or_default();
+    let kind = list.kind().trim_end_matches("List");
+    if !kind.is_empty()
+        && let Value::Array(items) = &mut items
     {
-        let written = object.entries(&[]).map(|(key, _)| key.as_str());
-        return Err(
-            match lintel_object::closest(field, written).filter(|word| *word != field) {
-                Some(word) => FieldError::unknown(&FieldPath::of(&[word]), "field", word, &[field]),
-                None => FieldError::new(&FieldPath::ROOT, format!("`{field}` is required")),
-            },
-        );
+        for item in items.iter_mut().filter_map(Value::as_object_mut) {
+            item.entry("apiVersion")
+                .or_insert_with(|| list.api_version().into());
+            item.entry("kind").or_insert_with(|| kind.into());
+        }
+    }
+    items
+}
+
+/// Validates `apiVersion` and `kind`. An object with a mistake in either would match no rule, and
+/// so would silently pass every policy.
+fn validate_type(object: &Value) -> Result<(), FieldError> {
+    for field in ["apiVersion", "kind"] {
+        if object.text(&[field]).is_empty() {
+            return Err(missing_field_error(object, field));
+        }
     }
     check_characters(object)?;
     check_kind(
@@ -217,19 +219,26 @@ fn check_object(object: &Value) -> Result<(), FieldError> {
     )
 }
 
-/// Refuses an `apiVersion` or `kind` with a character that none can have, such as a look-alike
-/// letter.
+/// Points at a misspelling of `field` if the object has one.
+fn missing_field_error(object: &Value, field: &str) -> FieldError {
+    let keys = object.entries(&[]).map(|(key, _)| key.as_str());
+    match lintel_object::closest(field, keys) {
+        Some(typo) if typo != field => {
+            FieldError::unknown(&FieldPath::of(&[typo]), "field", typo, &[field])
+        }
+        _ => FieldError::new(&FieldPath::ROOT, format!("`{field}` is required")),
+    }
+}
+
+/// Rejects an `apiVersion` or `kind` that contains an invalid character, such as a Unicode
+/// look-alike of a letter.
 pub(super) fn check_characters(object: &Value) -> Result<(), FieldError> {
-    for (field, marks) in [("apiVersion", "-./"), ("kind", "-")] {
+    for (field, punctuation) in [("apiVersion", "-./"), ("kind", "-")] {
         let text = object.text(&[field]);
-        if let Some(odd) = text
-            .chars()
-            .find(|it| !it.is_ascii_alphanumeric() && !marks.contains(*it))
-        {
-            let message = format!(
-                "{text:?} cannot have {odd:?} (U+{:04X}) in it",
-                u32::from(odd)
-            );
+        let is_invalid = |c: &char| !c.is_ascii_alphanumeric() && !punctuation.contains(*c);
+        if let Some(invalid) = text.chars().find(is_invalid) {
+            let code_point = u32::from(invalid);
+            let message = format!("{text:?} cannot have {invalid:?} (U+{code_point:04X}) in it");
             return Err(FieldError::new(&FieldPath::of(&[field]), message)
                 .help("type it again in plain ASCII"));
         }
@@ -245,15 +254,39 @@ mod tests {
     use crate::parse;
 
     #[test]
-    fn files_as_people_have_them_give_the_same_objects() {
-        let pod = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: a\n";
+    fn all_common_file_formats_give_the_same_object() {
+        let pod = r"apiVersion: v1
+kind: Pod
+metadata:
+  name: a
+";
+        let json_with_tabs = r#"{
+    "apiVersion": "v1", "kind": "Pod",
+    "metadata": {"name": "a"}}"#
+            .replace("    ", "\t");
+        let list_with_merge_key = r"
+apiVersion: v1
+kind: List
+items:
+- apiVersion: v1
+  kind: Pod
+  metadata: {<<: &m {name: a}}
+";
+        let typed_list = r"
+apiVersion: v1
+kind: PodList
+metadata: {}
+items:
+- metadata:
+    name: a
+";
         let forms = [
             format!("\u{FEFF}---\n# Source: empty.yaml\n---\n{pod}---\n"),
             format!("%YAML 1.1\n---\n{pod}...\n"),
             pod.replace('\n', "\r\n"),
-            "{\n\t\"apiVersion\": \"v1\", \"kind\": \"Pod\",\n\t\"metadata\": {\"name\": \"a\"}}".into(),
-            "apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Pod, metadata: {<<: &m {name: a}}}\n".into(),
-            "{apiVersion: v1, kind: PodList, metadata: {}, items: [{metadata: {name: a}}]}".into(),
+            json_with_tabs,
+            list_with_merge_key.into(),
+            typed_list.into(),
         ];
         for form in forms {
             let values: Vec<_> = parse("f", form.clone(), Repeats::Refused)
@@ -270,9 +303,10 @@ mod tests {
     }
 
     #[test]
-    fn a_type_that_no_cluster_could_serve_is_refused() {
-        let check =
-            |version: &str, kind: &str| check_object(&json!({"apiVersion": version, "kind": kind}));
+    fn invalid_characters_in_a_kind_or_api_version_are_rejected() {
+        let check = |version: &str, kind: &str| {
+            validate_type(&json!({"apiVersion": version, "kind": kind}))
+        };
         assert!(check("my-group.example.com/v1beta1", "Wid-get2").is_ok());
         for (version, kind, code) in [
             ("v1", "Pod.", "U+002E"),
@@ -288,14 +322,21 @@ mod tests {
 
     #[test]
     fn an_error_shows_its_line_even_inside_a_list() {
-        let text = "a: 1\n---\nkind: List\nitems:\n- {}\n- apiVersion: v1\n  kind: configmap\n";
+        let text = r"a: 1
+---
+kind: List
+items:
+- {}
+- apiVersion: v1
+  kind: configmap
+";
         let item = parse("app.yaml", text.into(), Repeats::LastWins)
             .unwrap()
             .pop()
             .unwrap();
         assert_eq!(
             item.origin
-                .explain(&check_object(&item.value).unwrap_err())
+                .explain(&validate_type(&item.value).unwrap_err())
                 .to_string(),
             "app.yaml:7: kind: unknown kind `configmap`; did you mean `ConfigMap`?"
         );
@@ -303,11 +344,14 @@ mod tests {
 
     #[test]
     fn a_repeated_key_in_a_policy_file_is_a_warning_and_the_last_one_counts() {
+        let text = r"a: 1
+---
+rules:
+- name: first
+  name: last
+";
         let mut documents = Documents::default();
-        documents.add(
-            "policy.yaml",
-            "a: 1\n---\nrules:\n- name: first\n  name: last\n".into(),
-        );
+        documents.add("policy.yaml", text.into());
         let Bundle { items, warnings } = documents.policy_items().unwrap();
         assert_eq!(items[1].value, json!({"rules": [{"name": "last"}]}));
         assert_eq!(

@@ -1,4 +1,14 @@
-//! Files, folders and kustomizations into objects that know where they came from.
+//! Reads manifests, policies and kustomizations from files, and remembers the line of every field.
+//!
+//! ```text
+//! paths --files.rs--+--> files ------------------------+--documents.rs--> Items
+//!                   +--> kustomizations --kustomize/ --+
+//!
+//! Items --policies.rs--> compiled policies
+//! ```
+//!
+//! Each [`Item`] carries an [`Origin`] (`origin.rs`), which maps a field path to a file and line.
+//! `sources.rs` keeps the source documents of compiled policies.
 
 mod documents;
 mod files;
@@ -19,29 +29,33 @@ pub use self::origin::{Error, Origin, Place};
 pub use self::policies::{Policies, read_policies, read_served_policies};
 pub use self::sources::{PolicySources, SourceNode};
 
+/// A parsed document, or an item of a List, with its origin.
 #[derive(Clone)]
 pub struct Item {
     pub value: Value,
     pub origin: Origin,
 }
 
-/// What was read, and what was passed over that the user should hear of.
+/// The result of reading some inputs, with warnings about anything that was skipped.
 pub struct Bundle<T = Item> {
     pub items: Vec<T>,
     pub warnings: Vec<Error>,
 }
 
-/// Every document of the files and folders, in order. Empty ones are dropped and Lists unpacked.
-pub fn read(paths: &[impl AsRef<Path>], repeats: Repeats) -> Result<Bundle, Error> {
-    Documents::read(paths)?.items(repeats)
+/// Reads every document in the given files and folders, in order. Empty documents are dropped, and
+/// Lists are replaced by their items.
+pub fn read(paths: &[impl AsRef<Path>], duplicates: Repeats) -> Result<Bundle, Error> {
+    Documents::read(paths)?.items(duplicates)
 }
 
-pub fn parse(name: &str, text: String, repeats: Repeats) -> Result<Vec<Item>, Error> {
+/// Like [`read`], but for text in memory. `name` is the file name for error messages.
+pub fn parse(name: &str, text: String, duplicates: Repeats) -> Result<Vec<Item>, Error> {
     let mut documents = Documents::default();
     documents.add(name, text);
-    Ok(documents.items(repeats)?.items)
+    Ok(documents.items(duplicates)?.items)
 }
 
+/// Like [`read`], but validates `apiVersion` and `kind`, and skips documents that have neither.
 pub fn read_objects(paths: &[impl AsRef<Path>]) -> Result<Bundle, Error> {
     Documents::read(paths)?.objects(|objects| objects)
 }

@@ -1,18 +1,19 @@
-//! Where an object was read, so that an error or a finding about it can name the line.
+//! Tracks where an object was read from, so that an error or a finding can name the file and line.
 
 use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use lintel_object::yaml::{Outline, SyntaxError};
+use lintel_object::yaml::{Outline, Repeats, SyntaxError};
 use lintel_object::{FieldError, FieldPath, Step, yaml};
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::Item;
 
-/// Prints as `FILE:LINE: MESSAGE`, which editors and CI logs turn into a link.
+/// An error or warning about an input. It prints as `FILE:LINE: MESSAGE`, which editors and CI logs
+/// turn into a link.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(String);
@@ -22,18 +23,14 @@ impl Error {
         Self(format!("{}: {message}", file.display()))
     }
 
-    /// Several at once, a line each.
+    /// Combines several errors into one, with a line for each.
     pub fn all(errors: &[Self]) -> Self {
-        Self(
-            errors
-                .iter()
-                .map(|error| error.0.as_str())
-                .collect::<Vec<_>>()
-                .join("\n"),
-        )
+        let lines: Vec<_> = errors.iter().map(|error| error.0.as_str()).collect();
+        Self(lines.join("\n"))
     }
 }
 
+/// A line of a file.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Place {
     pub file: String,
@@ -46,117 +43,155 @@ impl fmt::Display for Place {
     }
 }
 
-struct Source {
+struct SourceFile {
     name: String,
     text: String,
 }
 
-/// One document of a file, not yet parsed.
+/// One YAML document of a file, not yet parsed.
 #[derive(Clone)]
-pub struct Piece {
-    source: Arc<Source>,
+pub struct RawDocument {
+    file: Arc<SourceFile>,
     bytes: Range<usize>,
     first_line: usize,
 }
 
-impl Piece {
-    pub fn all(name: &str, text: String) -> Vec<Self> {
-        Self::all_from(
-            &Place {
-                file: name.into(),
-                line: 1,
-            },
-            text,
-        )
+impl RawDocument {
+    /// Splits the text of the file `name` into its documents.
+    pub fn split(name: &str, text: String) -> Vec<Self> {
+        let start = Place {
+            file: name.into(),
+            line: 1,
+        };
+        Self::split_embedded(&start, text)
     }
 
-    /// The documents of a text that starts at `start`.
-    pub fn all_from(start: &Place, text: String) -> Vec<Self> {
-        let source = Arc::new(Source {
+    /// Splits text that begins at `start` in its file, such as an inline patch.
+    pub fn split_embedded(start: &Place, text: String) -> Vec<Self> {
+        let file = Arc::new(SourceFile {
             name: start.file.clone(),
             text,
         });
-        let stream = source.text.trim_start_matches('\u{FEFF}');
-        let mut end = source.text.len() - stream.len();
-        let piece = |yaml::Document { text, first_line }| {
-            end += text.len();
-            Self {
-                source: source.clone(),
-                bytes: end - text.len()..end,
-                first_line: start.line + first_line - 1,
-            }
-        };
-        yaml::split(stream).into_iter().map(piece).collect()
+        let stream = file.text.trim_start_matches('\u{FEFF}');
+        let mut offset = file.text.len() - stream.len();
+
+        let mut documents = Vec::new();
+        for document in yaml::split(stream) {
+            let end = offset + document.text.len();
+            documents.push(Self {
+                file: file.clone(),
+                bytes: offset..end,
+                first_line: start.line + document.first_line - 1,
+            });
+            offset = end;
+        }
+        documents
     }
 
     fn text(&self) -> &str {
-        self.source.text.get(self.bytes.clone()).unwrap_or_default()
+        self.file.text.get(self.bytes.clone()).unwrap_or_default()
     }
 
-    /// A warning for each key that takes the place of an earlier one. The document must have been
-    /// parsed.
-    pub fn repeated_keys(&self) -> Vec<Error> {
-        let warning = |(key, line): (&str, usize)| {
-            let place = Place {
-                file: self.source.name.clone(),
-                line: self.first_line + line - 1,
-            };
-            Error(format!(
-                "{place}: `{key}` is given twice; as for kubectl, only this last one counts"
-            ))
-        };
-        Outline::of(self.text())
-            .duplicate_keys()
-            .into_iter()
-            .map(warning)
-            .collect()
+    /// Converts a line of this document, counting from 1, to a line of its file.
+    fn line_in_file(&self, line: usize) -> Place {
+        Place {
+            file: self.file.name.clone(),
+            line: self.first_line + line - 1,
+        }
     }
 
-    pub fn parse(
-        &self,
-        read: impl Fn(&yaml::Document) -> Result<Value, SyntaxError>,
-    ) -> Result<Item, Error> {
-        let value = read(&yaml::Document {
+    /// Returns a warning for each key that overrides an earlier one. The document must already have
+    /// been parsed successfully.
+    pub fn duplicate_key_warnings(&self) -> Vec<Error> {
+        let mut warnings = Vec::new();
+        for (key, line) in Outline::of(self.text()).duplicate_keys() {
+            let location = self.line_in_file(line);
+            warnings.push(Error(format!(
+                "{location}: `{key}` is given twice; as for kubectl, only this last one counts"
+            )));
+        }
+        warnings
+    }
+
+    /// Parses the document as `kubectl` does.
+    pub fn parse(&self, duplicates: Repeats) -> Result<Item, Error> {
+        self.to_item(self.as_yaml().parse(duplicates))
+    }
+
+    /// Parses the document as kustomize parses a resource.
+    pub fn parse_for_kustomize(&self) -> Result<Item, Error> {
+        self.to_item(self.as_yaml().parse_strictly())
+    }
+
+    fn as_yaml(&self) -> yaml::Document<'_> {
+        yaml::Document {
             text: self.text(),
             first_line: self.first_line,
-        })
-        .map_err(|error| Error(format!("{}:{}: {error}", self.source.name, error.line)))?;
-        let document = Arc::new((self.clone(), OnceLock::new()));
-        Ok(Item {
-            value,
-            origin: Origin {
-                document,
-                within: FieldPath::ROOT,
-                edits: Vec::new(),
-                overlay: None,
-            },
-        })
+        }
+    }
+
+    fn to_item(&self, parsed: Result<Value, SyntaxError>) -> Result<Item, Error> {
+        let value =
+            parsed.map_err(|error| Error(format!("{}:{}: {error}", self.file.name, error.line)))?;
+        let document = SourceDocument {
+            raw: self.clone(),
+            outline: OnceLock::new(),
+        };
+        let origin = Origin {
+            document: Arc::new(document),
+            path: FieldPath::ROOT,
+            edits: Vec::new(),
+            overlay: None,
+        };
+        Ok(Item { value, origin })
     }
 }
 
+struct SourceDocument {
+    raw: RawDocument,
+    /// Built the first time that a line number is needed.
+    outline: OnceLock<Outline>,
+}
+
+/// The source of a value, which can map any of its fields to a file and line.
 #[derive(Clone)]
 pub struct Origin {
-    /// Outlined when a line is first asked for.
-    document: Arc<(Piece, OnceLock<Outline>)>,
-    /// Its place in that document, if that is a List.
-    within: FieldPath,
-    /// What a kustomization laid over parts of it, in order.
-    edits: Vec<(FieldPath, Origin)>,
-    /// The folder of the kustomization that rendered it.
+    document: Arc<SourceDocument>,
+    /// The path of the value in that document, such as `items[2]` in a List.
+    path: FieldPath,
+    /// The changes that kustomizations have made to the value, oldest first.
+    edits: Vec<Edit>,
+    /// The folder of the kustomization that rendered the value.
     overlay: Option<Arc<str>>,
 }
 
+/// A change that a kustomization made to the field at `path`.
+#[derive(Clone)]
+struct Edit {
+    path: FieldPath,
+    /// The origin of the patch or setting that supplied the new value.
+    source: Origin,
+}
+
+/// The closest that one source gets to a field.
+struct Nearest {
+    /// The number of steps at the end of the field's path that the source does not have.
+    missing_steps: usize,
+    location: Place,
+}
+
 impl Origin {
+    /// Returns the origin of the field at `path`.
     pub fn at(&self, path: &FieldPath) -> Self {
         Self {
-            within: self.within.join(path),
+            path: self.path.join(path),
             ..self.clone()
         }
     }
 
-    /// Records that what stands at `by` was laid over the part at `path`.
-    pub(super) fn edit(&mut self, path: FieldPath, by: Self) {
-        self.edits.push((path, by));
+    /// Records that the value at `source` was written to, or merged into, the field at `path`.
+    pub(super) fn record_edit(&mut self, path: FieldPath, source: Self) {
+        self.edits.push(Edit { path, source });
     }
 
     pub(super) fn rendered_by(self, folder: &Arc<str>) -> Self {
@@ -166,37 +201,54 @@ impl Origin {
         }
     }
 
+    /// Returns the folder of the kustomization that rendered the value, if any.
     pub fn overlay(&self) -> Option<&str> {
         self.overlay.as_deref()
     }
 
+    /// Prefixes an error with the file and line of its field.
     pub fn explain(&self, error: &FieldError) -> Error {
         Error(format!("{}: {error}", self.place_of(&error.path)))
     }
 
-    /// Where the field at `path` was last written, or else the nearest field above it.
-    pub fn place_of(&self, path: &FieldPath) -> Place {
-        let (own_lack, own) = self.reach(path.steps());
-        let edits = self.edits.iter().rev().filter(|_| !path.is_root());
-        let edited = edits
-            .filter_map(|(above, by)| Some(by.reach(path.below(above)?)))
-            .min_by_key(|(lack, _)| *lack);
-        edited
-            .filter(|(lack, _)| *lack == 0 || *lack < own_lack)
-            .map_or(own, |(_, place)| place)
+    /// Builds an error about the value as a whole.
+    pub(super) fn root_error(&self, message: impl fmt::Display) -> Error {
+        self.explain(&FieldError::new(&FieldPath::ROOT, message))
     }
 
-    /// How many of `steps` are not written here, and where the others lead.
-    fn reach(&self, steps: &[Step]) -> (usize, Place) {
-        let (piece, outline) = &*self.document;
-        let reach = outline
-            .get_or_init(|| Outline::of(piece.text()))
-            .follow(self.within.steps().iter().chain(steps));
-        let place = Place {
-            file: piece.source.name.clone(),
-            line: piece.first_line + reach.line - 1,
-        };
-        (self.within.steps().len() + steps.len() - reach.steps, place)
+    /// Returns the line that last set the field at `path`. If no source has that field, returns the
+    /// line of its nearest ancestor.
+    pub fn place_of(&self, path: &FieldPath) -> Place {
+        let original = self.nearest(path.steps());
+        if path.is_root() {
+            return original.location;
+        }
+        // In reverse, so that the latest edit wins a tie.
+        let edited = self
+            .edits
+            .iter()
+            .rev()
+            .filter_map(|edit| Some(edit.source.nearest(path.below(&edit.path)?)))
+            .min_by_key(|nearest| nearest.missing_steps);
+        match edited {
+            Some(edited)
+                if edited.missing_steps == 0 || edited.missing_steps < original.missing_steps =>
+            {
+                edited.location
+            }
+            _ => original.location,
+        }
+    }
+
+    /// Follows `steps` in this origin's own document, ignoring edits.
+    fn nearest(&self, steps: &[Step]) -> Nearest {
+        let SourceDocument { raw, outline } = &*self.document;
+        let outline = outline.get_or_init(|| Outline::of(raw.text()));
+        let reached = outline.follow(self.path.steps().iter().chain(steps));
+        Nearest {
+            missing_steps: self.path.steps().len() + steps.len() - reached.steps,
+            location: raw.line_in_file(reached.line),
+        }
     }
 }
 

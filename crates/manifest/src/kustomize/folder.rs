@@ -1,4 +1,4 @@
-//! A folder with a kustomization, and the files that it may read.
+//! A folder that holds a kustomization, and the files that the kustomization may read.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -6,172 +6,181 @@ use std::sync::Arc;
 
 use lintel_object::yaml::Repeats;
 use lintel_object::{FieldError, FieldPath, clean_path, yaml};
+use serde_json::json;
 
 use super::spec::{Kind, Spec};
-use crate::files::{NO_FETCHING, real};
-use crate::origin::Piece;
+use crate::files::{REMOTE_NOT_SUPPORTED, real_path};
+use crate::origin::RawDocument;
 use crate::{Error, Item, Origin, text_of};
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
+/// A folder with its parsed kustomization.
 pub struct Folder {
-    /// As the user would write it.
+    /// The path as it is shown to the user.
     pub path: PathBuf,
+    /// The path with symbolic links resolved.
     pub real_path: PathBuf,
-    /// From the folder that is being built, as annotations name it.
-    pub from_top: String,
+    /// The path relative to the root folder of the build, as it appears in annotations.
+    from_root: String,
     file_name: &'static str,
     pub spec: Spec,
     pub origin: Origin,
 }
 
-fn file_names(folder: &Path) -> impl Iterator<Item = &'static str> {
+fn kustomization_files(folder: &Path) -> impl Iterator<Item = &'static str> {
     FILE_NAMES
         .into_iter()
         .filter(|name| folder.join(name).is_file())
 }
 
-pub fn is_in(folder: &Path) -> bool {
-    file_names(folder).next().is_some()
+pub fn has_kustomization(folder: &Path) -> bool {
+    kustomization_files(folder).next().is_some()
 }
 
 pub fn is_component(folder: &Path) -> bool {
     Folder::open(folder, ".").is_ok_and(|folder| folder.spec.kind == Kind::Component)
 }
 
-/// The folder of `file`, if that is a kustomization.
-pub fn folder_of(file: &Path) -> Option<PathBuf> {
-    let is_one = file
-        .file_name()
-        .is_some_and(|name| FILE_NAMES.iter().any(|known| name == *known))
-        && file.is_file();
-    is_one.then(|| beside(file, ".."))
+/// If `file` is a kustomization file, returns its folder.
+pub fn kustomization_folder(file: &Path) -> Option<PathBuf> {
+    let name = file.file_name()?;
+    let is_kustomization = FILE_NAMES.iter().any(|known| name == *known) && file.is_file();
+    is_kustomization.then(|| join_clean(file, ".."))
 }
 
-/// The files and folders that rendering `folder` would read, whether or not they exist.
+/// Returns the files and folders that rendering `folder` would read, whether or not they exist.
 pub fn paths_read_by(folder: &Path) -> Vec<PathBuf> {
     let mut paths = Vec::new();
-    let mut waiting = vec![folder.to_owned()];
-    let mut seen = HashSet::from([real(folder)]);
-    while let Some(folder) = waiting.pop() {
+    let mut pending = vec![folder.to_owned()];
+    let mut seen = HashSet::from([real_path(folder)]);
+    while let Some(folder) = pending.pop() {
         paths.extend(FILE_NAMES.map(|name| folder.join(name)));
         let Ok(opened) = Folder::open(&folder, ".") else {
             continue;
         };
-        for path in opened.spec.paths().map(|written| opened.locate(written)) {
-            waiting.extend((path.is_dir() && seen.insert(real(&path))).then(|| path.clone()));
+        for entry in opened.spec.paths() {
+            let path = opened.resolve(entry);
+            if path.is_dir() && seen.insert(real_path(&path)) {
+                pending.push(path.clone());
+            }
             paths.push(path);
         }
     }
     paths
 }
 
-fn beside(path: &Path, relative: &str) -> PathBuf {
+/// Joins two paths, and removes `.` and `..` without looking at the file system.
+fn join_clean(path: &Path, relative: &str) -> PathBuf {
     clean_path(&path.join(relative).to_string_lossy()).into()
 }
 
 impl Folder {
-    pub fn open(path: &Path, from_top: &str) -> Result<Self, Error> {
-        let file_name = match *file_names(path).collect::<Vec<_>>() {
-            [only] => only,
-            [] if path.is_dir() => {
-                return Err(Error::in_file(
-                    path,
-                    "there is no kustomization.yaml in this folder",
-                ));
-            }
-            [] => return Err(Error::in_file(path, "there is no such folder")),
-            ref names => {
-                return Err(Error::in_file(
-                    path,
-                    format!("found {}; keep only one", names.join(" and ")),
-                ));
-            }
-        };
-        let file = beside(path, file_name);
-        let pieces = Piece::all(&file.to_string_lossy(), text_of(&file)?);
-        let documents = pieces
-            .iter()
-            .map(|piece| piece.parse(|document| document.parse(Repeats::Refused)));
-        let mut documents = documents.collect::<Result<Vec<_>, _>>()?;
-        documents.sort_by_key(|document| document.value.is_null());
-        let mut documents = documents.into_iter();
-        let Item { value, origin } = documents
-            .next()
-            .ok_or_else(|| Error::in_file(&file, "the file is empty"))?;
-        if let Some(second) = documents.find(|document| !document.value.is_null()) {
-            return Err(second.origin.explain(&FieldError::new(
-                &FieldPath::ROOT,
-                "a kustomization is one document",
-            )));
-        }
-        let spec = Spec::read(&value).map_err(|error| origin.explain(&error))?;
+    /// Reads the kustomization in `path`. `from_root` is that path relative to the root folder of
+    /// the build.
+    pub fn open(path: &Path, from_root: &str) -> Result<Self, Error> {
+        let file_name = only_kustomization_file(path)?;
+        let Item { value, origin } = read_only_document(&join_clean(path, file_name))?;
+        let spec = Spec::parse(&value).map_err(|error| origin.explain(&error))?;
         Ok(Self {
             path: path.into(),
-            real_path: real(path),
-            from_top: from_top.into(),
+            real_path: real_path(path),
+            from_root: from_root.into(),
             file_name,
             spec,
             origin,
         })
     }
 
+    /// Builds an error about the field of the kustomization at `at`.
     pub fn error(&self, at: &FieldPath, message: impl std::fmt::Display) -> Error {
         self.origin.explain(&FieldError::new(at, message))
     }
 
-    /// The short path for something that it names, unless a link on the way makes that another
-    /// place.
-    pub fn locate(&self, written: &str) -> PathBuf {
-        let short = beside(&self.path, written);
-        let is_true = !written.contains("..") || real(&short) == real(&self.path.join(written));
-        if is_true {
-            short
-        } else {
-            beside(&self.real_path, written)
+    /// Resolves a path in the kustomization. The result is based on the path that the user gave,
+    /// unless a `..` after a symbolic link would make that point to the wrong place.
+    pub fn resolve(&self, entry: &str) -> PathBuf {
+        let short = join_clean(&self.path, entry);
+        if entry.contains("..") && real_path(&short) != real_path(&self.path.join(entry)) {
+            return join_clean(&self.real_path, entry);
         }
+        short
     }
 
-    pub fn path_from_top(&self, written: &str) -> String {
-        clean_path(&format!("{}/{written}", self.from_top))
+    /// Makes a path in the kustomization relative to the root folder of the build.
+    pub fn path_from_root(&self, entry: &str) -> String {
+        clean_path(&format!("{}/{entry}", self.from_root))
     }
 
-    /// A file that the field at `at` names. It must be inside the folder, so that a base reads
-    /// nothing of its user's.
-    pub fn file(&self, written: &str, at: &FieldPath) -> Result<PathBuf, Error> {
-        let path = self.locate(written);
-        let host = written.split('/').next().unwrap_or_default();
-        let looks_remote = written.contains("://")
-            || ["?ref=", "?version=", ".git/"]
-                .iter()
-                .any(|mark| written.contains(mark))
-            || host.starts_with("git@")
-            || ["github.com", "gitlab.com", "bitbucket.org"].contains(&host);
-        match path.canonicalize() {
-            Err(_) if looks_remote => Err(self.error(at, format!("{written}: {NO_FETCHING}"))),
-            Err(error) => Err(self.error(at, format!("cannot read {}: {error}", path.display()))),
-            Ok(found) if !found.is_file() => Err(self.error(at, format!("{} is not a file", path.display()))),
-            Ok(found) if !found.starts_with(&self.real_path) => Err(self.error(
-                at,
-                format!(
-                    "{} is not in or below {}; move it there, or give its folder a kustomization and name that",
-                    path.display(),
-                    self.path.display()
-                ),
-            )),
-            Ok(_) => Ok(path),
-        }
+    /// Resolves the file that the field at `at` names. The file must be inside this folder, so that
+    /// a base cannot read the files of whoever uses it.
+    pub fn resolve_file(&self, entry: &str, at: &FieldPath) -> Result<PathBuf, Error> {
+        let path = self.resolve(entry);
+        let shown = path.display();
+        let message = match path.canonicalize() {
+            Err(_) if looks_remote(entry) => format!("{entry}: {REMOTE_NOT_SUPPORTED}"),
+            Err(error) => format!("cannot read {shown}: {error}"),
+            Ok(real) if !real.is_file() => format!("{shown} is not a file"),
+            Ok(real) if !real.starts_with(&self.real_path) => format!(
+                "{shown} is not in or below {}; move it there, or give its folder a kustomization \
+                 and name that",
+                self.path.display()
+            ),
+            Ok(_) => return Ok(path),
+        };
+        Err(self.error(at, message))
     }
 
-    pub fn documents(&self, written: &str, at: &FieldPath) -> Result<Vec<Piece>, Error> {
-        let file = self.file(written, at)?;
-        Ok(Piece::all(&file.to_string_lossy(), text_of(&file)?))
+    pub fn read_documents(&self, entry: &str, at: &FieldPath) -> Result<Vec<RawDocument>, Error> {
+        let file = self.resolve_file(entry, at)?;
+        Ok(RawDocument::split(&file.to_string_lossy(), text_of(&file)?))
     }
 
-    /// How annotations name one of its generators or transformers.
-    pub fn plugin(&self, kind: &str) -> Arc<str> {
-        let file =
-            yaml::write(&serde_json::json!({"configuredIn": self.path_from_top(self.file_name)}));
+    /// Returns the YAML that identifies one of this folder's generators or transformers in a
+    /// `buildMetadata` annotation.
+    pub fn plugin_annotation(&self, kind: &str) -> Arc<str> {
+        let file = yaml::write(&json!({"configuredIn": self.path_from_root(self.file_name)}));
         format!("{file}configuredBy:\n  apiVersion: builtin\n  kind: {kind}\n").into()
     }
+}
+
+/// Returns the name of the kustomization file in `folder`. There must be exactly one.
+fn only_kustomization_file(folder: &Path) -> Result<&'static str, Error> {
+    let names: Vec<_> = kustomization_files(folder).collect();
+    let message = match names.as_slice() {
+        [name] => return Ok(name),
+        [] if folder.is_dir() => "there is no kustomization.yaml in this folder".to_owned(),
+        [] => "there is no such folder".to_owned(),
+        _ => format!("found {}; keep only one", names.join(" and ")),
+    };
+    Err(Error::in_file(folder, message))
+}
+
+/// Parses a kustomization file, which may have only one document that is not empty.
+fn read_only_document(file: &Path) -> Result<Item, Error> {
+    let mut documents = RawDocument::split(&file.to_string_lossy(), text_of(file)?)
+        .iter()
+        .map(|document| document.parse(Repeats::Refused))
+        .collect::<Result<Vec<_>, _>>()?;
+    // Move the empty documents to the end.
+    documents.sort_by_key(|document| document.value.is_null());
+
+    let mut documents = documents.into_iter();
+    let first = documents
+        .next()
+        .ok_or_else(|| Error::in_file(file, "the file is empty"))?;
+    if let Some(second) = documents.find(|document| !document.value.is_null()) {
+        return Err(second.origin.root_error("a kustomization is one document"));
+    }
+    Ok(first)
+}
+
+/// Whether kustomize would probably treat `entry` as a URL or a Git repository.
+fn looks_remote(entry: &str) -> bool {
+    let host = entry.split('/').next().unwrap_or_default();
+    ["://", "?ref=", "?version=", ".git/"]
+        .iter()
+        .any(|marker| entry.contains(marker))
+        || host.starts_with("git@")
+        || ["github.com", "gitlab.com", "bitbucket.org"].contains(&host)
 }

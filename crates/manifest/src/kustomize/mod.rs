@@ -1,4 +1,15 @@
-//! Renders a kustomization as kustomize does.
+//! Renders a kustomization as `kustomize build` does.
+//!
+//! For each folder (`folder.rs`, `spec.rs`), this file does the following to a set of objects
+//! (`resource_set.rs`):
+//!
+//! 1. loads `resources`, building each base recursively;
+//! 2. runs the generators (`generators.rs`);
+//! 3. builds `components` into the same set;
+//! 4. runs the transformers (`transformers.rs`, which calls `patches.rs` and `images.rs`).
+//!
+//! `finish.rs` then runs once, and calls `references.rs` to update references to renamed objects.
+//! `fields.rs` lists the fields that the transformers and references touch.
 
 mod fields;
 mod finish;
@@ -7,7 +18,7 @@ mod generators;
 mod images;
 mod patches;
 mod references;
-pub mod resource_set;
+mod resource_set;
 mod spec;
 mod transformers;
 
@@ -16,204 +27,219 @@ use std::sync::Arc;
 
 use lintel_object::{FieldError, FieldPath, Fields, MAX_DEPTH, json, yaml};
 use rayon::prelude::*;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use self::folder::Folder;
-pub use self::folder::{folder_of, is_component, is_in, paths_read_by};
+pub use self::folder::{has_kustomization, is_component, kustomization_folder, paths_read_by};
 use self::resource_set::{Resource, ResourceSet};
 use self::spec::{BuildMetadata, Kind};
-use crate::documents::unpacked;
-use crate::origin::Piece;
+use crate::documents::flatten_lists;
+use crate::origin::RawDocument;
 use crate::{Error, Item, files};
 
-/// Overlays that each use the next one twice double the work at every level.
+/// The most folders that one build may visit. Overlays that each include the next one twice would
+/// otherwise double the work at every level.
 const MAX_FOLDERS: usize = 20_000;
 
-/// The objects of the kustomization in a folder.
+/// Renders the kustomization at `path`, which is either its folder or its file.
 pub fn render(path: &Path) -> Result<Vec<Item>, Error> {
-    files::refuse_remote(path)?;
-    let top = Folder::open(&folder_of(path).unwrap_or_else(|| path.into()), ".")?;
-    let mut set = ResourceSet::default();
-    let records_transformers = top
-        .spec
-        .build_metadata
-        .contains(&BuildMetadata::TransformerAnnotations);
-    Build {
-        records_transformers,
+    files::reject_remote(path)?;
+    let root = Folder::open(
+        &kustomization_folder(path).unwrap_or_else(|| path.into()),
+        ".",
+    )?;
+
+    let build_metadata = &root.spec.build_metadata;
+    let mut build = Build {
+        records_transformers: build_metadata.contains(&BuildMetadata::TransformerAnnotations),
         ..Build::default()
-    }
-    .gather(&top, &mut set)?;
-    finish::finish(&top, set)
+    };
+    let mut set = ResourceSet::default();
+    build.build_folder(&root, &mut set)?;
+    finish::finish(&root, set)
 }
 
+/// The state of one build, shared by all of its folders.
 #[derive(Default)]
 struct Build {
-    /// The folders on the way from the top.
-    open: Vec<PathBuf>,
-    folders: usize,
+    /// The real paths of the folders that are being built, outermost first.
+    stack: Vec<PathBuf>,
+    folders_visited: usize,
+    /// Whether `buildMetadata` includes `transformerAnnotations`.
     records_transformers: bool,
 }
 
 impl Build {
-    /// Adds a folder's objects to `set`, and transforms all that is then in it.
-    fn gather(&mut self, folder: &Folder, set: &mut ResourceSet) -> Result<(), Error> {
-        self.open.push(folder.real_path.clone());
-        let listed = |index| FieldPath::of(&["resources"]).index(index);
-        let load = |(index, written): (usize, &String)| {
-            (!folder.locate(written).is_dir()).then(|| load(folder, written, &listed(index)))
-        };
-        let files: Vec<_> = folder
-            .spec
-            .resources
-            .par_iter()
-            .enumerate()
-            .map(load)
-            .collect();
-        for (index, (written, file)) in folder.spec.resources.iter().zip(files).enumerate() {
-            let resources = match file {
-                Some(loaded) => loaded?,
-                None => {
-                    let base = self.enter(folder, written, &listed(index))?;
-                    let mut own = ResourceSet::default();
-                    self.gather(&base, &mut own)?;
-                    own.into_resources().collect()
-                }
-            };
-            resources
-                .into_iter()
-                .try_for_each(|resource| set.append(resource))?;
-        }
+    /// Adds a folder's objects to `set`, and then runs its transformers on the whole set.
+    fn build_folder(&mut self, folder: &Folder, set: &mut ResourceSet) -> Result<(), Error> {
+        self.stack.push(folder.real_path.clone());
+        self.add_resources(folder, set)?;
         generators::run(folder, set)?;
-        for (index, written) in folder.spec.components.iter().enumerate() {
-            let component = self.enter(
-                folder,
-                written,
-                &FieldPath::of(&["components"]).index(index),
-            )?;
-            self.gather(&component, set)?;
+        for (index, entry) in folder.spec.components.iter().enumerate() {
+            let at = FieldPath::of(&["components"]).index(index);
+            let component = self.open_child(folder, entry, &at, Kind::Component)?;
+            self.build_folder(&component, set)?;
         }
-        self.open.pop();
-        let ran = transformers::run(folder, set)?;
+        self.stack.pop();
+
+        let transformers = transformers::run(folder, set)?;
         if self.records_transformers {
-            let ran: Vec<_> = ran.into_iter().map(|kind| folder.plugin(kind)).collect();
+            let annotations: Vec<_> = transformers
+                .into_iter()
+                .map(|kind| folder.plugin_annotation(kind))
+                .collect();
             for resource in set.iter_mut() {
-                resource.transformed_by.extend_from_slice(&ran);
+                resource
+                    .transformer_annotations
+                    .extend_from_slice(&annotations);
             }
         }
         Ok(())
     }
 
-    /// The folder that an entry of `resources` or `components` names.
-    fn enter(&mut self, from: &Folder, written: &str, at: &FieldPath) -> Result<Folder, Error> {
-        let path = from.locate(written);
+    /// Adds the entries of `resources` in order. The files among them are first loaded in parallel.
+    fn add_resources(&mut self, folder: &Folder, set: &mut ResourceSet) -> Result<(), Error> {
+        let entries = &folder.spec.resources;
+        let entry_path = |index| FieldPath::of(&["resources"]).index(index);
+        let loaded_files: Vec<_> = entries
+            .par_iter()
+            .enumerate()
+            .map(|(index, entry)| {
+                let is_base = folder.resolve(entry).is_dir();
+                (!is_base).then(|| load_file(folder, entry, &entry_path(index)))
+            })
+            .collect();
+
+        for (index, (entry, loaded)) in entries.iter().zip(loaded_files).enumerate() {
+            let resources = match loaded {
+                Some(resources) => resources?,
+                None => {
+                    let base =
+                        self.open_child(folder, entry, &entry_path(index), Kind::Kustomization)?;
+                    let mut base_set = ResourceSet::default();
+                    self.build_folder(&base, &mut base_set)?;
+                    base_set.into_resources().collect()
+                }
+            };
+            for resource in resources {
+                set.append(resource)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Opens the folder that an `entry` of `resources` or `components` names, and checks it for
+    /// cycles, limits and the `expected` kind.
+    fn open_child(
+        &mut self,
+        parent: &Folder,
+        entry: &str,
+        at: &FieldPath,
+        expected: Kind,
+    ) -> Result<Folder, Error> {
+        let path = parent.resolve(entry);
+        let shown = path.display();
         if !path.is_dir() {
-            from.file(written, at)?;
-            return Err(from.error(
+            // This gives a more specific error if the path is missing or remote.
+            parent.resolve_file(entry, at)?;
+            return Err(parent.error(
                 at,
-                format!("{} is a file; name the Component's folder", path.display()),
+                format!("{shown} is a file; name the Component's folder"),
             ));
         }
-        let folder = Folder::open(&path, &from.path_from_top(written));
-        let folder = folder.map_err(|error| {
-            if is_in(&path) {
-                error
-            } else {
-                from.error(at, error)
-            }
-        })?;
-        self.folders += 1;
-        let is_listed_as_component = at.parent() == FieldPath::of(&["components"]);
-        let fault = match folder.spec.kind {
-            _ if self
-                .open
-                .iter()
-                .any(|open| open.starts_with(&folder.real_path)) =>
-            {
-                format!(
-                    "cycle detected: {} is or holds a kustomization that uses it",
-                    path.display()
-                )
-            }
-            _ if self.folders > MAX_FOLDERS || self.open.len() > MAX_DEPTH => {
-                format!("a build may enter {MAX_FOLDERS} folders, {MAX_DEPTH} deep; split it")
-            }
-            Kind::Component if !is_listed_as_component => {
-                format!(
-                    "expected kind != 'Component' for {}; list it under `components`",
-                    path.display()
-                )
-            }
-            Kind::Kustomization if is_listed_as_component => {
-                format!(
-                    "expected kind 'Component' for {}; list it under `resources`",
-                    path.display()
-                )
-            }
-            _ => return Ok(folder),
+        let child = match Folder::open(&path, &parent.path_from_root(entry)) {
+            Ok(child) => child,
+            Err(error) if has_kustomization(&path) => return Err(error),
+            // The child has no file to point at, so point at the parent's entry.
+            Err(error) => return Err(parent.error(at, error)),
         };
-        Err(from.error(at, fault))
+        self.folders_visited += 1;
+
+        let message = if self
+            .stack
+            .iter()
+            .any(|open| open.starts_with(&child.real_path))
+        {
+            format!("cycle detected: {shown} is or holds a kustomization that uses it")
+        } else if self.folders_visited > MAX_FOLDERS || self.stack.len() > MAX_DEPTH {
+            format!("a build may enter {MAX_FOLDERS} folders, {MAX_DEPTH} deep; split it")
+        } else if child.spec.kind == expected {
+            return Ok(child);
+        } else if expected == Kind::Component {
+            format!("expected kind 'Component' for {shown}; list it under `resources`")
+        } else {
+            format!("expected kind != 'Component' for {shown}; list it under `components`")
+        };
+        Err(parent.error(at, message))
     }
 }
 
-fn load(folder: &Folder, written: &str, at: &FieldPath) -> Result<Vec<Resource>, Error> {
-    let made_by: Arc<str> = yaml::write(&json!({"path": folder.path_from_top(written)})).into();
-    let objects = objects(&folder.documents(written, at)?)?;
+fn load_file(folder: &Folder, entry: &str, at: &FieldPath) -> Result<Vec<Resource>, Error> {
+    let annotation: Arc<str> = yaml::write(&json!({"path": folder.path_from_root(entry)})).into();
+    let objects = parse_objects(&folder.read_documents(entry, at)?)?;
     Ok(objects
         .into_iter()
-        .map(|object| Resource::new(object, made_by.clone()))
+        .map(|object| Resource::new(object, annotation.clone()))
         .collect())
 }
 
-/// The objects, or the strategic merge patches, of some documents.
-fn objects(pieces: &[Piece]) -> Result<Vec<Item>, Error> {
-    let parsed: Vec<_> = pieces
+/// Parses documents that hold objects or strategic merge patches, and skips empty ones.
+fn parse_objects(documents: &[RawDocument]) -> Result<Vec<Item>, Error> {
+    let parsed: Vec<_> = documents
         .par_iter()
-        .map(|piece| piece.parse(|it| it.parse_strictly()).map(unpacked))
+        .map(|document| document.parse_for_kustomize().map(flatten_lists))
         .collect();
     let mut objects = Vec::new();
-    for item in parsed
-        .into_iter()
-        .collect::<Result<Vec<_>, _>>()?
-        .into_iter()
-        .flatten()
-    {
-        let value = &item.value;
-        let name = item.value.at(&["metadata", "name"]);
-        let (at, fault) = match value.as_object() {
-            Some(map) if map.is_empty() => continue,
-            None => (
-                FieldPath::ROOT,
-                format!("wanted an object, found {}", json::shape(value)),
-            ),
-            _ if value.kind().is_empty() => (FieldPath::ROOT, "missing kind".into()),
-            _ if name.is_number() || name.is_boolean() => (
-                FieldPath::of(&["metadata", "name"]),
-                "wanted a string; put it in quotes".into(),
-            ),
-            _ if value.name().is_empty() => (
-                FieldPath::ROOT,
-                format!("missing metadata.name in {}", value.kind()),
-            ),
-            _ => {
-                objects.push(item);
-                continue;
-            }
-        };
-        return Err(item.origin.explain(&FieldError::new(&at, fault)));
+    for items in parsed {
+        objects.extend(items?);
+    }
+
+    objects.retain(|item| !item.value.as_object().is_some_and(Map::is_empty));
+    for item in &objects {
+        require_kind_and_name(&item.value).map_err(|error| item.origin.explain(&error))?;
     }
     Ok(objects)
 }
 
-/// Makes strings of all an object's `labels` or `annotations`.
-fn as_texts(object: &mut Value, map: &str) {
-    let entries = object
+fn require_kind_and_name(object: &Value) -> Result<(), FieldError> {
+    if !object.is_object() {
+        let message = format!("wanted an object, found {}", json::shape(object));
+        return Err(FieldError::new(&FieldPath::ROOT, message));
+    }
+    if object.kind().is_empty() {
+        return Err(FieldError::new(&FieldPath::ROOT, "missing kind"));
+    }
+    let name = object.at(&["metadata", "name"]);
+    if name.is_number() || name.is_boolean() {
+        let at = FieldPath::of(&["metadata", "name"]);
+        return Err(FieldError::new(&at, "wanted a string; put it in quotes"));
+    }
+    if object.name().is_empty() {
+        let message = format!("missing metadata.name in {}", object.kind());
+        return Err(FieldError::new(&FieldPath::ROOT, message));
+    }
+    Ok(())
+}
+
+/// Converts every value of `metadata.<field>` to a string. `field` is `labels` or `annotations`.
+fn stringify_metadata(object: &mut Value, field: &str) {
+    let map = object
         .get_mut("metadata")
-        .and_then(|metadata| metadata.get_mut(map)?.as_object_mut());
-    for value in entries
-        .into_iter()
-        .flat_map(|map| map.values_mut())
-        .filter(|value| !value.is_string())
-    {
+        .and_then(|metadata| metadata.get_mut(field));
+    let Some(Value::Object(map)) = map else {
+        return;
+    };
+    for value in map.values_mut().filter(|value| !value.is_string()) {
         *value = json::text(value).into();
     }
+}
+
+fn set_metadata(object: &mut Value, field: &str, value: impl Into<Value>) {
+    object
+        .map_mut(&["metadata"])
+        .insert(field.into(), value.into());
+}
+
+fn non_empty_or<'a>(text: &'a str, fallback: &'a str) -> &'a str {
+    if text.is_empty() { fallback } else { text }
 }

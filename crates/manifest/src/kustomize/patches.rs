@@ -1,4 +1,5 @@
-//! `patches`: strategic merges and RFC 6902 operations, and which objects they are for.
+//! The `patches` field: selects the target objects, and applies a strategic merge patch or JSON
+//! Patch (RFC 6902) operations to them.
 
 use lintel_compare::json_patch::{Operation, Verb};
 use lintel_compare::merge::kustomize_merge;
@@ -11,254 +12,310 @@ use lintel_object::{FieldError, FieldPath, Fields, ObjectId, json};
 use serde_json::Value;
 
 use super::folder::Folder;
+use super::resource_set::{Id, Resource, ResourceSet, display_id};
 use super::spec::{Patch, PatchOptions, Target};
-use super::{as_texts, objects};
-use crate::kustomize::resource_set::{Id, Resource, ResourceSet, label};
-use crate::origin::Piece;
-use crate::{Error, Item};
+use super::{parse_objects, stringify_metadata};
+use crate::origin::RawDocument;
+use crate::{Error, Item, Origin};
 
-/// Each `copy` may double an object. This is more than an API server takes.
-const MAX_COPIED: usize = 4 << 20;
+/// The size limit for an object after a `copy`, which can double it. This is more than the API
+/// server accepts.
+const MAX_COPIED_BYTES: usize = 4 << 20;
 
+/// Applies the entry of `patches` that is at `at` in the folder's kustomization.
 pub fn apply(
     folder: &Folder,
     patch: &Patch,
     at: &FieldPath,
     set: &mut ResourceSet,
 ) -> Result<(), Error> {
-    let pieces = match (patch.path.as_str(), patch.patch.trim()) {
-        (path, "") if !path.is_empty() => folder.documents(path, &at.key("path"))?,
-        ("", text) if !text.is_empty() => {
-            let mut start = folder.origin.place_of(&at.key("patch"));
-            start.line += usize::from(patch.patch.contains('\n'));
-            Piece::all_from(&start, patch.patch.clone())
-        }
-        _ => return Err(folder.error(at, "a patch needs exactly one of `path` and `patch`")),
-    };
-    let selected = patch
+    let documents = read_patch(folder, patch, at)?;
+    let targets = patch
         .target
         .as_ref()
-        .map(|target| select(target, &at.key("target"), set));
-    let selected = selected
+        .map(|target| select_targets(target, &at.key("target"), set))
         .transpose()
         .map_err(|error| folder.origin.explain(&error))?;
-    let mut documents = pieces
-        .iter()
-        .map(|piece| piece.parse(|document| document.parse(Repeats::Refused)));
-    let first = documents
-        .find(|parsed| !parsed.as_ref().is_ok_and(|item| item.value.is_null()))
-        .transpose()?;
-    match (first.filter(|item| item.value.is_array()), selected) {
-        (Some(_), None) => Err(folder.error(at, "a list of operations needs a `target`")),
-        (Some(operations), Some(selected)) => operate(&operations, &selected, set),
-        (None, None) => objects(&pieces)?
-            .iter()
-            .try_for_each(|it| merge(it, patch.options, only_target(it, set)?, set)),
-        (None, Some(selected)) => {
-            let mut patches = objects(&pieces)?;
-            if patches.len() > 1 {
-                return Err(folder.error(
-                    at,
-                    "a patch with a `target` must be one document; list each on its own",
-                ));
-            }
-            for targeted in &mut patches {
-                // kustomize does this, so under a `target` a null sets the text `null` and deletes
-                // no label.
-                for map in ["labels", "annotations"] {
-                    as_texts(&mut targeted.value, map);
-                }
-                selected
-                    .iter()
-                    .try_for_each(|at| merge(targeted, patch.options, *at, set))?;
-            }
-            selected
-                .iter()
-                .try_for_each(|at| set.check_unique(*at, ResourceSet::TAKEN))
+
+    if let Some(operations) = parse_operations(&documents)? {
+        let targets =
+            targets.ok_or_else(|| folder.error(at, "a list of operations needs a `target`"))?;
+        return apply_json_patch(&operations, &targets, set);
+    }
+
+    let mut merge_patches = parse_objects(&documents)?;
+    let Some(targets) = targets else {
+        for merge_patch in &merge_patches {
+            let target = find_named_target(merge_patch, set)?;
+            apply_merge_patch(merge_patch, patch.options, target, set)?;
+        }
+        return Ok(());
+    };
+
+    if merge_patches.len() > 1 {
+        let message = "a patch with a `target` must be one document; list each on its own";
+        return Err(folder.error(at, message));
+    }
+    if let Some(merge_patch) = merge_patches.first_mut() {
+        // kustomize converts these to strings. So with a `target`, a null sets a label to the
+        // string `null` instead of deleting it.
+        stringify_metadata(&mut merge_patch.value, "labels");
+        stringify_metadata(&mut merge_patch.value, "annotations");
+        for &target in &targets {
+            apply_merge_patch(merge_patch, patch.options, target, set)?;
         }
     }
+    for &target in &targets {
+        set.check_unique(target, ResourceSet::DUPLICATE_ID)?;
+    }
+    Ok(())
 }
 
-fn only_target(Item { value, origin }: &Item, set: &ResourceSet) -> Result<usize, Error> {
-    let id = Id::of(value);
-    let (count, help) = match *set.with_any_id(&id).collect::<Vec<_>>() {
-        [(at, _)] => return Ok(at),
-        [] => match set
-            .named(&id.name)
-            .iter()
-            .find(|(_, near)| near.id().kind == id.kind)
-        {
-            Some((_, near)) => ("no", format!("there is {}", label(&near.value))),
-            None => ("no", "check its `kind` and name".into()),
-        },
+/// Returns the documents of a patch, from its file or its inline text.
+fn read_patch(folder: &Folder, patch: &Patch, at: &FieldPath) -> Result<Vec<RawDocument>, Error> {
+    let has_path = !patch.path.is_empty();
+    let is_inline = !patch.patch.trim().is_empty();
+    if has_path == is_inline {
+        return Err(folder.error(at, "a patch needs exactly one of `path` and `patch`"));
+    }
+    if has_path {
+        return folder.read_documents(&patch.path, &at.key("path"));
+    }
+
+    let mut start = folder.origin.place_of(&at.key("patch"));
+    if patch.patch.contains('\n') {
+        // A block scalar starts on the line after its key.
+        start.line += 1;
+    }
+    Ok(RawDocument::split_embedded(&start, patch.patch.clone()))
+}
+
+/// Returns the first document that is not empty if it is a list, which makes the patch a JSON
+/// Patch.
+fn parse_operations(documents: &[RawDocument]) -> Result<Option<Item>, Error> {
+    for document in documents {
+        let item = document.parse(Repeats::Refused)?;
+        if !item.value.is_null() {
+            return Ok(item.value.is_array().then_some(item));
+        }
+    }
+    Ok(None)
+}
+
+/// Finds the one object that a strategic merge patch without a `target` names.
+fn find_named_target(patch: &Item, set: &ResourceSet) -> Result<usize, Error> {
+    let id = Id::from_object(&patch.value);
+    let matches: Vec<_> = set.find_by_any_id(&id).collect();
+    let (count, help) = match matches.as_slice() {
+        [(index, _)] => return Ok(*index),
+        [] => {
+            let same_name = set.find_by_any_name(&id.name);
+            let help = match same_name
+                .iter()
+                .find(|(_, other)| other.id().kind == id.kind)
+            {
+                Some((_, similar)) => format!("there is {}", display_id(&similar.value)),
+                None => "check its `kind` and name".into(),
+            };
+            ("no", help)
+        }
         _ => ("multiple", "give it a `target`".into()),
     };
     let message = format!(
         "{count} matches for Id {}; failed to find unique target for patch",
-        label(value)
+        display_id(&patch.value)
     );
-    Err(origin.explain(&FieldError::new(&FieldPath::ROOT, message).help(help)))
+    Err(patch
+        .origin
+        .explain(&FieldError::new(&FieldPath::ROOT, message).help(help)))
 }
 
-fn merge(
+fn apply_merge_patch(
     patch: &Item,
     options: PatchOptions,
-    at: usize,
+    target: usize,
     set: &mut ResourceSet,
 ) -> Result<(), Error> {
-    let change = |Resource { value, origin, .. }: &mut Resource| {
-        let id = ObjectId::of(value);
-        if let Err(fault) = kustomize_merge(value, patch.value.clone()) {
-            return Some(format!("cannot patch {id}: {fault}"));
-        }
-        origin.edit(FieldPath::ROOT, patch.origin.clone());
-        let kept = [
-            (&[][..], "apiVersion", id.api_version, true),
-            (&[], "kind", id.kind, !options.allow_kind_change),
-            (&["metadata"], "name", id.name, !options.allow_name_change),
-            (&["metadata"], "namespace", id.namespace, true),
-        ];
-        let is_deleted = value.is_null();
-        for (keys, field, text, _) in kept
-            .into_iter()
-            .filter(|(.., is_kept)| *is_kept && !is_deleted)
-        {
-            let map = value.map_mut(keys);
-            drop(if text.is_empty() {
-                map.remove(field)
-            } else {
-                map.insert(field.into(), text.into())
-            });
-        }
-        None
-    };
-    let may_rename = options.allow_name_change || options.allow_kind_change;
-    let fault = if may_rename {
-        set.rename(at, change)
-    } else {
-        set.edit(at, change)
-    };
-    fault.map_or(Ok(()), |fault| {
-        Err(patch
-            .origin
-            .explain(&FieldError::new(&FieldPath::ROOT, fault)))
-    })
-}
-
-fn operate(
-    Item { value, origin }: &Item,
-    selected: &[usize],
-    set: &mut ResourceSet,
-) -> Result<(), Error> {
-    let operations: Vec<Operation> =
-        decode(value, &FieldPath::ROOT).map_err(|error| origin.explain(&error))?;
     let change = |resource: &mut Resource| {
-        // kustomize keeps its own notes there, so people's patches count on the map.
-        resource.value.map_mut(&["metadata", "annotations"]);
-        for (index, operation) in operations.iter().enumerate() {
-            let at = FieldPath::ROOT.index(index);
-            let applied = operation
-                .clone()
-                .apply_strictly(&mut resource.value)
-                .and_then(|()| match operation.op {
-                    Verb::Copy if resource.value.to_string().len() > MAX_COPIED => {
-                        Err(format!("the copies make it larger than {MAX_COPIED} bytes"))
-                    }
-                    _ => Ok(()),
-                });
-            if let Err(fault) = applied {
-                let id = resource.id();
-                return Some(FieldError::new(
-                    &at,
-                    format!("cannot patch {} {}: {fault}", id.kind, id.name),
-                ));
-            }
-            let writes = !matches!(operation.op, Verb::Remove | Verb::Test);
-            if let Some(path) = operation.destination(&resource.value).filter(|_| writes) {
-                resource.origin.edit(path, origin.at(&at.key("value")));
-            }
+        let id = ObjectId::of(&resource.value);
+        kustomize_merge(&mut resource.value, patch.value.clone()).map_err(|cause| {
+            patch
+                .origin
+                .root_error(format!("cannot patch {id}: {cause}"))
+        })?;
+        resource
+            .origin
+            .record_edit(FieldPath::ROOT, patch.origin.clone());
+        // The object is null if the patch deleted it.
+        if !resource.value.is_null() {
+            restore_identity(&mut resource.value, id, options);
         }
-        None
+        Ok(())
     };
-    selected
-        .iter()
-        .find_map(|at| set.rename(*at, change))
-        .map_or(Ok(()), |fault| Err(origin.explain(&fault)))
+    let result = if options.allow_name_change || options.allow_kind_change {
+        set.rename(target, change)
+    } else {
+        set.edit(target, change)
+    };
+    result.unwrap_or(Ok(()))
 }
 
-/// One part of a target. A plain word needs no regular expression, and can be looked up.
-enum Part<'a> {
-    Any,
-    Word(&'a str),
-    Expression(Box<Regexp>),
+/// Undoes a patch's changes to the fields that identify an object, unless `options` allow them.
+fn restore_identity(object: &mut Value, id: ObjectId, options: PatchOptions) {
+    let mut restore = |parent: &[&str], field: &str, original: String| {
+        let map = object.map_mut(parent);
+        if original.is_empty() {
+            map.remove(field);
+        } else {
+            map.insert(field.into(), original.into());
+        }
+    };
+    restore(&[], "apiVersion", id.api_version);
+    if !options.allow_kind_change {
+        restore(&[], "kind", id.kind);
+    }
+    if !options.allow_name_change {
+        restore(&["metadata"], "name", id.name);
+    }
+    restore(&["metadata"], "namespace", id.namespace);
 }
 
-impl<'a> Part<'a> {
-    fn new(written: &'a str, at: FieldPath) -> Result<Self, FieldError> {
-        match written {
-            "" => Ok(Self::Any),
-            _ if written
-                .chars()
-                .all(|c| c.is_alphanumeric() || "-_:".contains(c)) =>
-            {
-                Ok(Self::Word(written))
-            }
-            _ => regexp::compile(&format!("^(?:{written})$"))
-                .map(|regexp| Self::Expression(regexp.into()))
-                .map_err(|it| FieldError::new(&at, it)),
+fn apply_json_patch(patch: &Item, targets: &[usize], set: &mut ResourceSet) -> Result<(), Error> {
+    let with_location = |error: FieldError| patch.origin.explain(&error);
+    let operations: Vec<Operation> =
+        decode(&patch.value, &FieldPath::ROOT).map_err(with_location)?;
+    for &target in targets {
+        set.rename(target, |resource| {
+            apply_operations(&operations, &patch.origin, resource)
+        })
+        .transpose()
+        .map_err(with_location)?;
+    }
+    Ok(())
+}
+
+/// Applies operations to one object. `origin` is that of the list of operations, and the path of an
+/// error is an index into that list.
+fn apply_operations(
+    operations: &[Operation],
+    origin: &Origin,
+    resource: &mut Resource,
+) -> Result<(), FieldError> {
+    // kustomize keeps its internal state in annotations, so the map always exists there. Users'
+    // patches rely on that.
+    resource.value.map_mut(&["metadata", "annotations"]);
+
+    for (index, operation) in operations.iter().enumerate() {
+        let at = FieldPath::ROOT.index(index);
+        if let Err(cause) = apply_operation(operation, &mut resource.value) {
+            let id = resource.id();
+            let message = format!("cannot patch {} {}: {cause}", id.kind, id.name);
+            return Err(FieldError::new(&at, message));
+        }
+        if !matches!(operation.op, Verb::Remove | Verb::Test)
+            && let Some(path) = operation.destination(&resource.value)
+        {
+            resource
+                .origin
+                .record_edit(path, origin.at(&at.key("value")));
         }
     }
+    Ok(())
+}
 
-    fn fits(&self, text: &str) -> bool {
+fn apply_operation(operation: &Operation, object: &mut Value) -> Result<(), String> {
+    operation.clone().apply_strictly(object)?;
+    if operation.op == Verb::Copy && object.to_string().len() > MAX_COPIED_BYTES {
+        return Err(format!(
+            "the copies make it larger than {MAX_COPIED_BYTES} bytes"
+        ));
+    }
+    Ok(())
+}
+
+/// A compiled field of a `target`, such as its `name`.
+enum TextMatcher<'a> {
+    Any,
+    /// Text without metacharacters. It needs no regular expression, and a name can be looked up in
+    /// the set's index.
+    Literal(&'a str),
+    Regexp(Box<Regexp>),
+}
+
+impl<'a> TextMatcher<'a> {
+    fn compile(pattern: &'a str, at: &FieldPath) -> Result<Self, FieldError> {
+        if pattern.is_empty() {
+            return Ok(Self::Any);
+        }
+        if pattern
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_:".contains(c))
+        {
+            return Ok(Self::Literal(pattern));
+        }
+        let regexp = regexp::compile(&format!("^(?:{pattern})$"))
+            .map_err(|error| FieldError::new(at, error))?;
+        Ok(Self::Regexp(regexp.into()))
+    }
+
+    fn matches(&self, text: &str) -> bool {
         match self {
             Self::Any => true,
-            Self::Word(word) => *word == text,
-            Self::Expression(expression) => expression.is_match(text),
+            Self::Literal(literal) => *literal == text,
+            Self::Regexp(regexp) => regexp.is_match(text),
         }
     }
 }
 
-fn select(target: &Target, at: &FieldPath, set: &ResourceSet) -> Result<Vec<usize>, FieldError> {
-    let part = |written, field| Part::new(written, at.key(field));
-    let group = part(&target.group, "group")?;
-    let version = part(&target.version, "version")?;
-    let kind = part(&target.kind, "kind")?;
-    let name = part(&target.name, "name")?;
-    let namespace = part(&target.namespace, "namespace")?;
-    let selector =
+/// Returns the indexes of the objects that `target` selects. The name and the namespace may each
+/// match either the object's original ID or its current one.
+fn select_targets(
+    target: &Target,
+    at: &FieldPath,
+    set: &ResourceSet,
+) -> Result<Vec<usize>, FieldError> {
+    let compile = |pattern, field| TextMatcher::compile(pattern, &at.key(field));
+    let group = compile(&target.group, "group")?;
+    let version = compile(&target.version, "version")?;
+    let kind = compile(&target.kind, "kind")?;
+    let name = compile(&target.name, "name")?;
+    let namespace = compile(&target.namespace, "namespace")?;
+
+    let parse_selector =
         |text, field| Selector::parse(text).map_err(|error| FieldError::new(&at.key(field), error));
-    let selectors = [
-        ("labels", selector(&target.label_selector, "labelSelector")?),
-        (
-            "annotations",
-            selector(&target.annotation_selector, "annotationSelector")?,
-        ),
-    ];
-    let is_selected = |(_, resource): &(usize, &Resource)| {
+    let labels = parse_selector(&target.label_selector, "labelSelector")?;
+    let annotations = parse_selector(&target.annotation_selector, "annotationSelector")?;
+
+    let is_selected = |resource: &Resource| {
         let ids = [resource.original_id(), resource.id()];
         let gvk = resource.id().gvk();
-        let holds = |(map, selector): &(&str, Selector)| {
-            let texts = resource
-                .value
-                .entries(&["metadata", map])
-                .map(|(key, it)| (key, json::text(it)));
-            selector.is_empty() || selector.matches(&Value::from_iter(texts))
-        };
-        kind.fits(gvk.kind)
-            && group.fits(gvk.group)
-            && version.fits(gvk.version)
-            && ids.iter().any(|id| name.fits(&id.name))
-            && ids.iter().any(|id| namespace.fits(&id.namespace))
-            && selectors.iter().all(holds)
+        kind.matches(gvk.kind)
+            && group.matches(gvk.group)
+            && version.matches(gvk.version)
+            && ids.iter().any(|id| name.matches(&id.name))
+            && ids.iter().any(|id| namespace.matches(&id.namespace))
+            && selector_matches(&labels, &resource.value, "labels")
+            && selector_matches(&annotations, &resource.value, "annotations")
     };
-    let candidates = if let Part::Word(name) = name {
-        set.named(name)
-    } else {
-        set.iter().collect()
+    let candidates = match name {
+        TextMatcher::Literal(name) => set.find_by_any_name(name),
+        _ => set.iter().collect(),
     };
     Ok(candidates
         .into_iter()
-        .filter(is_selected)
-        .map(|(at, _)| at)
+        .filter(|(_, resource)| is_selected(resource))
+        .map(|(index, _)| index)
         .collect())
+}
+
+/// Matches a selector against `metadata.<field>`, with every value converted to a string.
+fn selector_matches(selector: &Selector, object: &Value, field: &str) -> bool {
+    if selector.is_empty() {
+        return true;
+    }
+    let strings: Value = object
+        .entries(&["metadata", field])
+        .map(|(key, value)| (key, json::text(value)))
+        .collect();
+    selector.matches(&strings)
 }

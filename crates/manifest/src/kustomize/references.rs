@@ -1,4 +1,7 @@
-//! Makes the fields that name another object follow it to its new name.
+//! Updates the fields that name another object after that object has been renamed.
+//!
+//! As in kustomize, the object that holds a reference is the *referrer*, and the object that it
+//! names is the *referral*.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -6,118 +9,142 @@ use lintel_object::kinds::KindSelector;
 use lintel_object::{Fields, json};
 use serde_json::Value;
 
-use super::fields::REFERENCES;
+use super::fields::{REFERENCES, Reference};
+use super::resource_set::{Id, Resource, ResourceSet, display_id};
 use crate::Error;
-use crate::kustomize::resource_set::{Id, Resource, ResourceSet, label};
 
-/// Positions in the set, by the namespace that the objects are in now.
+/// Indexes into the resource set, grouped by the current namespace of the object.
 type ByNamespace = BTreeMap<String, BTreeSet<usize>>;
 
-/// Keeps a reference from costing a look at every tenant's copy of a base.
+/// Lookup tables that avoid a scan of the whole set for each reference. A build may have a copy of
+/// one base in each of many namespaces.
 #[derive(Default)]
-struct Index {
+struct Lookup {
     by_former_name: HashMap<String, ByNamespace>,
     by_original_namespace: HashMap<String, ByNamespace>,
 }
 
-impl Index {
-    fn of(set: &ResourceSet) -> Self {
-        let mut index = Self::default();
-        for (at, resource) in set.iter() {
-            let add = |map: &mut HashMap<_, ByNamespace>, key: &String| {
-                map.entry(key.clone())
-                    .or_default()
-                    .entry(resource.id().namespace.clone())
-                    .or_default()
-                    .insert(at);
+impl Lookup {
+    fn new(set: &ResourceSet) -> Self {
+        let mut lookup = Self::default();
+        for (index, resource) in set.iter() {
+            let add = |table: &mut HashMap<String, ByNamespace>, key: &str| {
+                let by_namespace = table.entry(key.into()).or_default();
+                let namespace = resource.id().namespace.clone();
+                by_namespace.entry(namespace).or_default().insert(index);
             };
-            for id in resource.former_ids.iter() {
-                add(&mut index.by_former_name, &id.name);
+            for id in &resource.former_ids {
+                add(&mut lookup.by_former_name, &id.name);
             }
             add(
-                &mut index.by_original_namespace,
+                &mut lookup.by_original_namespace,
                 &resource.original_id().namespace,
             );
         }
-        index
+        lookup
     }
 }
 
-pub fn follow(set: &mut ResourceSet) -> Result<(), Error> {
-    let index = Index::of(set);
-    for at in set.positions() {
-        let Some(resource) = set.get(at) else {
+/// Updates the references of every object in the set.
+pub fn update_all(set: &mut ResourceSet) -> Result<(), Error> {
+    let lookup = Lookup::new(set);
+    for index in set.indexes() {
+        let Some(resource) = set.get(index) else {
             continue;
         };
-        let fields: Vec<_> = REFERENCES
+        let gvk = resource.id().gvk();
+        let references: Vec<_> = REFERENCES
             .iter()
-            .filter(|(_, field)| field.is_in(resource.id().gvk()))
+            .filter(|reference| reference.field.applies_to(gvk))
             .collect();
-        if fields.is_empty() {
+        if references.is_empty() {
             continue;
         }
-        let subject_namespaces = subject_namespaces(resource)?;
-        let mut object = resource.value.clone();
+
         let referrer = Referrer {
             set,
-            index: &index,
+            lookup: &lookup,
             resource,
-            subject_namespaces,
+            subject_namespaces: subject_namespaces(resource)?,
         };
-        let mut fault = None;
-        for (kind, field) in fields {
-            let role = resource.value.at(&["roleRef"]);
-            let is_typed = field.starts_with("roleRef")
-                && role.get("apiGroup").and(role.get("kind")).is_some();
-            if !is_typed
-                || role.kind() == kind.kind && ["", &kind.group].contains(&role.text(&["apiGroup"]))
-            {
-                field.visit(&mut object, &mut |value| {
-                    fault = fault.take().or(referrer.update(value, kind).err())
-                });
-            }
-        }
-        fault.map_or(Ok(()), Err)?;
-        set.edit(at, |resource| resource.value = object);
+        let updated = referrer.updated_object(&references)?;
+        set.edit(index, |resource| resource.value = updated);
     }
     Ok(())
 }
 
-/// The namespaces in which a RoleBinding names ServiceAccounts.
+/// Returns the namespaces of a RoleBinding's ServiceAccount subjects. The result is empty for any
+/// other kind.
 fn subject_namespaces(resource: &Resource) -> Result<Vec<String>, Error> {
-    let subjects = resource
-        .value
-        .list(&["subjects"])
-        .iter()
-        .filter(|_| resource.id().kind == "RoleBinding");
-    let written = subjects
-        .filter(|it| it.kind() == "ServiceAccount")
-        .filter_map(|it| it.get("namespace"));
-    let blank = || {
-        resource.error(format!(
-            "Invalid Input: namespace is blank for resource {}",
-            label(&resource.value)
-        ))
-    };
-    written
-        .map(|namespace| namespace.as_str().map(str::to_owned).ok_or_else(blank))
-        .collect()
+    let mut namespaces = Vec::new();
+    if resource.id().kind != "RoleBinding" {
+        return Ok(namespaces);
+    }
+    for subject in resource.value.list(&["subjects"]) {
+        if subject.kind() != "ServiceAccount" {
+            continue;
+        }
+        match subject.get("namespace") {
+            None => {}
+            Some(Value::String(namespace)) => namespaces.push(namespace.clone()),
+            Some(_) => {
+                let id = display_id(&resource.value);
+                let message = format!("Invalid Input: namespace is blank for resource {id}");
+                return Err(resource.error(message));
+            }
+        }
+    }
+    Ok(namespaces)
 }
 
+/// An object whose references are being updated.
 struct Referrer<'a> {
     set: &'a ResourceSet,
-    index: &'a Index,
+    lookup: &'a Lookup,
     resource: &'a Resource,
     subject_namespaces: Vec<String>,
 }
 
 impl Referrer<'_> {
-    /// `reference` is a name, or a map with a name and perhaps a namespace.
-    fn update(&self, reference: &mut Value, kind: &KindSelector) -> Result<(), Error> {
+    /// Returns a copy of the object with `references` updated.
+    fn updated_object(&self, references: &[&Reference]) -> Result<Value, Error> {
+        let mut object = self.resource.value.clone();
+        for Reference { target, field } in references {
+            if field.starts_with("roleRef") && !self.role_ref_can_name(target) {
+                continue;
+            }
+            let mut result = Ok(());
+            field.visit(&mut object, &mut |value| {
+                if result.is_ok() {
+                    result = self.update_value(value, target);
+                }
+            });
+            result?;
+        }
+        Ok(object)
+    }
+
+    /// A `roleRef` that has both `apiGroup` and `kind` can name only that kind. Otherwise it can
+    /// name either a Role or a ClusterRole.
+    fn role_ref_can_name(&self, target: &KindSelector) -> bool {
+        let role_ref = self.resource.value.at(&["roleRef"]);
+        if role_ref.get("apiGroup").is_none() || role_ref.get("kind").is_none() {
+            return true;
+        }
+        let group = role_ref.text(&["apiGroup"]);
+        role_ref.kind() == target.kind && (group.is_empty() || group == target.group)
+    }
+
+    /// Updates one reference, which is either a name or a map with a `name` and an optional
+    /// `namespace`.
+    fn update_value(&self, reference: &mut Value, target: &KindSelector) -> Result<(), Error> {
         match reference {
             Value::String(name) => {
-                if let Some(found) = self.referral(name, None, kind, false)? {
-                    name.clone_from(&found.id().name);
+                let candidates = self.find_candidates(name, None, target);
+                let same_name =
+                    |left: &Resource, right: &Resource| left.id().name == right.id().name;
+                if let Some(referral) = self.pick_referral(&candidates, name, target, same_name)? {
+                    name.clone_from(&referral.id().name);
                 }
             }
             Value::Object(map) => {
@@ -125,17 +152,21 @@ impl Referrer<'_> {
                     return Ok(());
                 };
                 let namespace = map.get("namespace").map(json::text);
-                if let Some(found) = self.referral(name, namespace.as_deref(), kind, true)? {
-                    let parts = [
-                        ("name", found.value.name()),
-                        ("namespace", found.value.namespace()),
-                    ];
-                    map.extend(
-                        parts
-                            .iter()
-                            .filter(|(_, it)| !it.is_empty())
-                            .map(|&(key, it)| (key.into(), it.into())),
-                    );
+                let candidates = self.find_candidates(name, namespace.as_deref(), target);
+                let same_name_and_namespace = |left: &Resource, right: &Resource| {
+                    left.id().name == right.id().name
+                        && left.value.namespace() == right.value.namespace()
+                };
+                let Some(referral) =
+                    self.pick_referral(&candidates, name, target, same_name_and_namespace)?
+                else {
+                    return Ok(());
+                };
+                for field in ["name", "namespace"] {
+                    let text = referral.value.text(&["metadata", field]);
+                    if !text.is_empty() {
+                        map.insert(field.into(), text.into());
+                    }
                 }
             }
             _ => {}
@@ -143,107 +174,128 @@ impl Referrer<'_> {
         Ok(())
     }
 
-    /// Those of some objects that the referrer may name: all if it is cluster-scoped, and otherwise
-    /// those that are cluster-scoped, of its own namespace, or of one of its subjects'.
-    fn visible<'a>(&'a self, among: Option<&'a ByNamespace>) -> impl Iterator<Item = &'a Resource> {
-        let own = self.resource.id().namespace.as_str();
-        let near: BTreeSet<_> = ["", own]
-            .into_iter()
-            .chain(self.subject_namespaces.iter().map(String::as_str))
-            .collect();
-        let everywhere = among
-            .filter(|_| own.is_empty())
-            .into_iter()
-            .flat_map(BTreeMap::values);
-        let nearby = near
-            .into_iter()
-            .filter(|_| !own.is_empty())
-            .filter_map(move |namespace| among?.get(namespace));
-        // A subject's `default` does not stand for a namespace that is left out.
-        let is_meant = move |other: &&Resource| {
-            own.is_empty()
-                || ["", own, other.value.namespace()].contains(&other.id().namespace.as_str())
-        };
-        everywhere
-            .chain(nearby)
-            .flatten()
-            .filter_map(|at| self.set.get(*at))
-            .filter(is_meant)
-    }
-
-    /// The object that was once called `name`.
-    fn referral(
+    /// Returns the objects of the `target` kind that were once called `name`, and that this
+    /// referrer can mean.
+    fn find_candidates(
         &self,
         name: &str,
         namespace: Option<&str>,
-        kind: &KindSelector,
-        takes_namespace: bool,
-    ) -> Result<Option<&Resource>, Error> {
-        let own = &self.resource.id().namespace;
-        let is_near = |id: &Id| {
-            own.is_empty() || ["", own].contains(&&*id.namespace) || id.kind == "ServiceAccount"
+        target: &KindSelector,
+    ) -> Vec<&Resource> {
+        let own_namespace = &self.resource.id().namespace;
+        // Only a ServiceAccount can be referenced from another namespace.
+        let is_in_scope = |id: &Id| {
+            own_namespace.is_empty()
+                || id.namespace.is_empty()
+                || id.namespace == *own_namespace
+                || id.kind == "ServiceAccount"
         };
-        let was_it = |other: &&Resource| {
-            other
-                .former_ids
-                .iter()
-                .any(|id| id.kind == kind.kind && kind.names_kind(id.gvk()))
-                && is_near(other.id())
-        };
-        let mut found: Vec<_> = self
-            .visible(self.index.by_former_name.get(name))
-            .filter(was_it)
+        let has_target_kind = |id: &Id| id.kind == target.kind && target.names_kind(id.gvk());
+        let mut candidates: Vec<_> = self
+            .visible(self.lookup.by_former_name.get(name))
+            .filter(|other| other.former_ids.iter().any(has_target_kind) && is_in_scope(other.id()))
             .collect();
+
         if let Some(namespace) = namespace {
-            // The namespace is one that objects were written in, if any was, and otherwise where
-            // they are now.
-            let is_original = self
-                .visible(self.index.by_original_namespace.get(namespace))
-                .next()
-                .is_some();
-            let id = if is_original {
-                Resource::original_id
-            } else {
-                Resource::id
-            };
-            found.retain(|other| !namespace.is_empty() && id(other).namespace == namespace);
+            // If any visible object was originally in this namespace, the reference means an
+            // original namespace. Otherwise it means a current one.
+            let originals = self.lookup.by_original_namespace.get(namespace);
+            let is_original = self.visible(originals).next().is_some();
+            candidates.retain(|other| {
+                let id = if is_original {
+                    other.original_id()
+                } else {
+                    other.id()
+                };
+                !namespace.is_empty() && id.namespace == namespace
+            });
         }
-        for allows_none in [true, false] {
-            if found.len() > 1 {
-                found.retain(|other| {
-                    let pairs = [
-                        (&other.prefixes, &self.resource.prefixes),
-                        (&other.suffixes, &self.resource.suffixes),
-                    ];
-                    pairs
-                        .iter()
-                        .all(|(theirs, ours)| end_alike(theirs, ours, allows_none))
+
+        // Prefer the candidates that got their prefixes and suffixes from the same overlays.
+        for empty_list in [EmptyList::MatchesAny, EmptyList::MatchesEmpty] {
+            if candidates.len() > 1 {
+                candidates.retain(|other| {
+                    share_outer_affixes(&other.prefixes, &self.resource.prefixes, empty_list)
+                        && share_outer_affixes(&other.suffixes, &self.resource.suffixes, empty_list)
                 });
             }
         }
-        let differ = |one: &Resource, other: &Resource| {
-            one.id().name != other.id().name
-                || takes_namespace && one.value.namespace() != other.value.namespace()
+        candidates
+    }
+
+    /// Returns the first candidate. Fails if another candidate would give the reference a different
+    /// value, according to `is_equivalent`.
+    fn pick_referral<'r>(
+        &self,
+        candidates: &[&'r Resource],
+        name: &str,
+        target: &KindSelector,
+        is_equivalent: impl Fn(&Resource, &Resource) -> bool,
+    ) -> Result<Option<&'r Resource>, Error> {
+        let Some(&first) = candidates.first() else {
+            return Ok(None);
         };
-        match found.first().and_then(|first| Some((first, found.iter().find(|other| differ(first, other))?))) {
-            Some((one, other)) => Err(self.resource.error(format!(
-                "found multiple possible referrals for {} {name}: {} at {}, and {} at {}; write the name that is meant",
-                kind.kind,
-                label(&one.value),
-                one.origin,
-                label(&other.value),
-                other.origin
-            ))),
-            None => Ok(found.first().copied()),
+        let Some(other) = candidates.iter().find(|other| !is_equivalent(first, other)) else {
+            return Ok(Some(first));
+        };
+        Err(self.resource.error(format!(
+            "found multiple possible referrals for {} {name}: {} at {}, and {} at {}; \
+             write the name that is meant",
+            target.kind,
+            display_id(&first.value),
+            first.origin,
+            display_id(&other.value),
+            other.origin
+        )))
+    }
+
+    /// Returns the objects in `table` that this referrer can name. A cluster-scoped referrer can
+    /// name all of them. Any other can name cluster-scoped objects, and objects in its own
+    /// namespace or in that of one of its subjects.
+    fn visible<'a>(
+        &'a self,
+        table: Option<&'a ByNamespace>,
+    ) -> Box<dyn Iterator<Item = &'a Resource> + 'a> {
+        let Some(table) = table else {
+            return Box::new(std::iter::empty());
+        };
+        let get = |index: &usize| self.set.get(*index);
+        let own_namespace = self.resource.id().namespace.as_str();
+        if own_namespace.is_empty() {
+            return Box::new(table.values().flatten().filter_map(get));
         }
+
+        let mut namespaces = BTreeSet::from(["", own_namespace]);
+        namespaces.extend(self.subject_namespaces.iter().map(String::as_str));
+        let objects = namespaces
+            .into_iter()
+            .filter_map(|namespace| table.get(namespace))
+            .flatten()
+            .filter_map(get);
+        // A subject in `default` does not match an object that leaves its namespace out, even
+        // though that object's ID has `default`.
+        Box::new(objects.filter(move |other| {
+            let namespace = other.id().namespace.as_str();
+            namespace.is_empty()
+                || namespace == own_namespace
+                || namespace == other.value.namespace()
+        }))
     }
 }
 
-/// Whether two objects went through the same outer layers.
-fn end_alike(left: &[String], right: &[String], allows_none: bool) -> bool {
+/// How [`share_outer_affixes`] treats an object that has no prefixes, or no suffixes.
+#[derive(Clone, Copy, PartialEq)]
+enum EmptyList {
+    MatchesAny,
+    MatchesEmpty,
+}
+
+/// Whether one list of prefixes or suffixes ends with the other, which suggests that the two
+/// objects went through the same outer overlays.
+fn share_outer_affixes(left: &[String], right: &[String], empty_list: EmptyList) -> bool {
     match (left, right) {
         ([], []) => true,
-        ([], _) | (_, []) => allows_none,
+        ([], _) | (_, []) => empty_list == EmptyList::MatchesAny,
         _ => left.ends_with(right) || right.ends_with(left),
     }
 }

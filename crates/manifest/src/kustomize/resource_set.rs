@@ -1,43 +1,39 @@
-//! The resource set: objects in load order, each known by every id that it has had.
+//! The objects of a build, in the order in which they were loaded. An object can be found by its
+//! current ID or by any ID that it had before it was renamed.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use lintel_object::Fields;
 use lintel_object::kinds::Gvk;
-use lintel_object::{FieldError, FieldPath, Fields};
 use serde_json::Value;
 
+use super::non_empty_or;
 use crate::{Error, Item, Origin};
 
-/// The fields are in the order of the set's index, so that all ids of one name are neighbours.
+/// The identity of an object in a build. `name` is the first field, so that all IDs with one name
+/// are adjacent in the set's index.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id {
     pub name: String,
     pub kind: String,
-    /// `default` if none is written, and empty for a cluster-scoped kind whatever is written.
+    /// Always empty for a cluster-scoped kind. Otherwise it is `default` if the object has none.
     pub namespace: String,
     pub api_version: String,
 }
 
 impl Id {
-    pub fn of(object: &Value) -> Self {
-        let namespace = match object.namespace() {
-            _ if is_cluster_scoped(Gvk::of(object)) => "",
-            "" => "default",
-            written => written,
+    pub fn from_object(object: &Value) -> Self {
+        let namespace = if is_cluster_scoped(Gvk::of(object)) {
+            ""
+        } else {
+            non_empty_or(object.namespace(), "default")
         };
-        let [name, kind, namespace, api_version] = [
-            object.name(),
-            object.kind(),
-            namespace,
-            object.api_version(),
-        ]
-        .map(str::to_owned);
         Self {
-            name,
-            kind,
-            namespace,
-            api_version,
+            name: object.name().into(),
+            kind: object.kind().into(),
+            namespace: namespace.into(),
+            api_version: object.api_version().into(),
         }
     }
 
@@ -46,18 +42,13 @@ impl Id {
     }
 }
 
-/// As kustomize has it, which takes every kind and version that is newer than its schema for a
-/// namespaced one.
-fn is_cluster_scoped(
-    Gvk {
-        group,
-        version,
-        kind,
-    }: Gvk,
-) -> bool {
-    let stable = version == "v1";
-    let beta = version == "v1beta1";
-    match (group.strip_suffix(".k8s.io").unwrap_or(group), kind) {
+/// Whether kustomize considers a kind cluster-scoped. It treats every kind and version that is
+/// missing from its bundled schema as namespaced.
+fn is_cluster_scoped(gvk: Gvk) -> bool {
+    let stable = gvk.version == "v1";
+    let beta = gvk.version == "v1beta1";
+    let group = gvk.group.strip_suffix(".k8s.io").unwrap_or(gvk.group);
+    match (group, gvk.kind) {
         (
             "",
             "ComponentStatus" | "Namespace" | "Node" | "NodeProxyOptions" | "PersistentVolume",
@@ -82,56 +73,51 @@ fn is_cluster_scoped(
     }
 }
 
-/// An object's id as kustomize's errors write it, which people search for.
-pub fn label(object: &Value) -> String {
-    let or = |text: &str, blank: &str| {
-        if text.is_empty() {
-            blank.to_owned()
-        } else {
-            text.to_owned()
-        }
-    };
-    let Gvk {
-        group,
-        version,
-        kind,
-    } = Gvk::of(object);
-    let version = or(version, "[noVer]");
-    let group = or(group, "[noGrp]");
-    let namespace = or(object.namespace(), "[noNs]");
-    format!("{kind}.{version}.{group}/{}.{namespace}", object.name())
+/// Formats an object's ID exactly as kustomize's errors do, so that users can search for the text.
+pub fn display_id(object: &Value) -> String {
+    let gvk = Gvk::of(object);
+    let version = non_empty_or(gvk.version, "[noVer]");
+    let group = non_empty_or(gvk.group, "[noGrp]");
+    let namespace = non_empty_or(object.namespace(), "[noNs]");
+    format!(
+        "{}.{version}.{group}/{}.{namespace}",
+        gvk.kind,
+        object.name()
+    )
 }
 
+/// An object in a build, with the history that later steps need.
 pub struct Resource {
-    /// Null once it is deleted.
+    /// Null once a patch has deleted the object.
     pub value: Value,
     pub origin: Origin,
     id: Id,
-    /// The first is the original one.
+    /// The ID before each step that could rename the object, oldest first.
     pub former_ids: Vec<Id>,
+    /// The name prefixes that have been applied, innermost first.
     pub prefixes: Vec<String>,
+    /// The name suffixes that have been applied, innermost first.
     pub suffixes: Vec<String>,
-    pub wants_hash: bool,
-    /// The file or the generator that it is from, and the transformers that ran over it, as
-    /// annotations name them.
-    pub made_by: Arc<str>,
-    pub transformed_by: Vec<Arc<str>>,
+    /// Whether the name gets a hash of the content at the end of the build.
+    pub needs_hash_suffix: bool,
+    /// YAML that identifies the file or generator that the object came from.
+    pub origin_annotation: Arc<str>,
+    /// YAML that identifies each transformer that has run on the object.
+    pub transformer_annotations: Vec<Arc<str>>,
 }
 
 impl Resource {
-    pub fn new(Item { value, origin }: Item, made_by: Arc<str>) -> Self {
-        let (former_ids, prefixes, suffixes, transformed_by) = Default::default();
-        let id = Id::of(&value);
+    pub fn new(item: Item, origin_annotation: Arc<str>) -> Self {
         Self {
-            value,
-            origin,
-            id,
-            former_ids,
-            prefixes,
-            suffixes,
-            wants_hash: false,
-            made_by,
-            transformed_by,
+            id: Id::from_object(&item.value),
+            value: item.value,
+            origin: item.origin,
+            former_ids: Vec::new(),
+            prefixes: Vec::new(),
+            suffixes: Vec::new(),
+            needs_hash_suffix: false,
+            origin_annotation,
+            transformer_annotations: Vec::new(),
         }
     }
 
@@ -144,131 +130,139 @@ impl Resource {
     }
 
     pub fn error(&self, message: impl std::fmt::Display) -> Error {
-        self.origin
-            .explain(&FieldError::new(&FieldPath::ROOT, message))
+        self.origin.root_error(message)
+    }
+
+    fn is_deleted(&self) -> bool {
+        self.value.is_null()
     }
 }
 
-/// A position stays valid for as long as the set does, as a deleted object leaves a gap.
+/// An ordered set of objects. A deleted object leaves a gap, so an object's index never changes.
 #[derive(Default)]
 pub struct ResourceSet {
     resources: Vec<Resource>,
-    /// Every id, former or current, with the position of the object that had it.
-    index: BTreeSet<(Id, usize)>,
+    /// Every former or current ID, with the index of the object that had it.
+    ids: BTreeSet<(Id, usize)>,
 }
 
 impl ResourceSet {
-    pub const TAKEN: &str = "may not add resource with an already registered id";
+    /// kustomize's message for two objects with the same ID.
+    pub const DUPLICATE_ID: &str = "may not add resource with an already registered id";
 
     pub fn append(&mut self, resource: Resource) -> Result<(), Error> {
-        let at = self.resources.len();
-        self.index.extend(
-            resource
-                .former_ids
-                .iter()
-                .chain([&resource.id])
-                .map(|id| (id.clone(), at)),
-        );
+        let index = self.resources.len();
+        for id in resource.former_ids.iter().chain([&resource.id]) {
+            self.ids.insert((id.clone(), index));
+        }
         self.resources.push(resource);
-        self.check_unique(at, Self::TAKEN)
+        self.check_unique(index, Self::DUPLICATE_ID)
     }
 
-    /// Fails with `fault`, and both files, if another object has the current id of the one at `at`.
-    pub fn check_unique(&self, at: usize, fault: &str) -> Result<(), Error> {
-        let Some(own) = self.get(at) else {
+    /// Fails if another object has the same current ID as the one at `index`. The error has
+    /// `message` and the locations of both objects.
+    pub fn check_unique(&self, index: usize, message: &str) -> Result<(), Error> {
+        let Some(resource) = self.get(index) else {
             return Ok(());
         };
-        match self
-            .with_any_id(&own.id)
-            .find(|(other_at, other)| *other_at != at && other.id == own.id)
-        {
-            Some((_, other)) => Err(own.error(format!(
-                "{fault}: {}; the other is at {}",
-                label(&own.value),
-                other.origin
-            ))),
-            None => Ok(()),
+        for (other_index, other) in self.find_by_any_id(&resource.id) {
+            if other_index != index && other.id == resource.id {
+                let id = display_id(&resource.value);
+                return Err(
+                    resource.error(format!("{message}: {id}; the other is at {}", other.origin))
+                );
+            }
         }
+        Ok(())
     }
 
-    pub fn get(&self, at: usize) -> Option<&Resource> {
+    pub fn get(&self, index: usize) -> Option<&Resource> {
         self.resources
-            .get(at)
-            .filter(|resource| !resource.value.is_null())
+            .get(index)
+            .filter(|resource| !resource.is_deleted())
     }
 
+    /// Iterates over the objects with their indexes.
     pub fn iter(&self) -> impl Iterator<Item = (usize, &Resource)> {
         self.resources
             .iter()
             .enumerate()
-            .filter(|(_, resource)| !resource.value.is_null())
+            .filter(|(_, resource)| !resource.is_deleted())
     }
 
-    pub fn positions(&self) -> Vec<usize> {
-        self.iter().map(|(at, _)| at).collect()
+    pub fn indexes(&self) -> Vec<usize> {
+        self.iter().map(|(index, _)| index).collect()
     }
 
-    /// For changes that leave ids alone.
+    pub fn indexes_where(&self, predicate: impl Fn(&Resource) -> bool) -> Vec<usize> {
+        self.iter()
+            .filter(|(_, resource)| predicate(resource))
+            .map(|(index, _)| index)
+            .collect()
+    }
+
+    /// Iterates over the objects mutably. The caller must not change their IDs.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Resource> {
         self.resources
             .iter_mut()
-            .filter(|resource| !resource.value.is_null())
+            .filter(|resource| !resource.is_deleted())
     }
 
-    /// Changes one object in any way, and may delete it.
-    pub fn edit<T: Default>(&mut self, at: usize, change: impl FnOnce(&mut Resource) -> T) -> T {
-        let Some(resource) = self.resources.get_mut(at) else {
-            return T::default();
-        };
+    /// Calls `change` on one object, which may change its ID or delete it. Returns the result of
+    /// `change`, or `None` if `index` is out of range.
+    pub fn edit<T>(&mut self, index: usize, change: impl FnOnce(&mut Resource) -> T) -> Option<T> {
+        let resource = self.resources.get_mut(index)?;
         let result = change(resource);
-        resource.id = Id::of(&resource.value);
-        self.index.insert((resource.id.clone(), at));
-        result
+        resource.id = Id::from_object(&resource.value);
+        self.ids.insert((resource.id.clone(), index));
+        Some(result)
     }
 
-    /// Like [`Self::edit`], and references to the id that it had will follow it.
-    pub fn rename<T: Default>(&mut self, at: usize, change: impl FnOnce(&mut Resource) -> T) -> T {
-        self.edit(at, |resource| {
+    /// Like [`Self::edit`], but also records the previous ID, so that references to it are updated
+    /// at the end of the build.
+    pub fn rename<T>(
+        &mut self,
+        index: usize,
+        change: impl FnOnce(&mut Resource) -> T,
+    ) -> Option<T> {
+        self.edit(index, |resource| {
             resource.former_ids.push(resource.id.clone());
             change(resource)
         })
     }
 
-    pub fn with_any_id<'a>(&'a self, id: &'a Id) -> impl Iterator<Item = (usize, &'a Resource)> {
-        self.from(id.clone(), move |found| found == id)
+    /// Returns the objects that have or once had `id`.
+    pub fn find_by_any_id<'a>(&'a self, id: &'a Id) -> impl Iterator<Item = (usize, &'a Resource)> {
+        self.scan_ids(id.clone(), move |other| other == id)
     }
 
-    /// The objects that have had a name, in order.
-    pub fn named(&self, name: &str) -> Vec<(usize, &Resource)> {
-        let mut found: Vec<_> = self
-            .from(
-                Id {
-                    name: name.into(),
-                    ..Id::default()
-                },
-                |id| id.name == name,
-            )
-            .collect();
-        found.sort_by_key(|(at, _)| *at);
-        found.dedup_by_key(|(at, _)| *at);
+    /// Returns the objects that have or once had `name`, in order.
+    pub fn find_by_any_name(&self, name: &str) -> Vec<(usize, &Resource)> {
+        let first = Id {
+            name: name.into(),
+            ..Id::default()
+        };
+        let mut found: Vec<_> = self.scan_ids(first, |id| id.name == name).collect();
+        found.sort_by_key(|(index, _)| *index);
+        found.dedup_by_key(|(index, _)| *index);
         found
     }
 
-    fn from(
+    /// Returns the object for each ID from `first` onwards, for as long as `in_range` is true.
+    fn scan_ids(
         &self,
         first: Id,
-        fits: impl Fn(&Id) -> bool,
+        in_range: impl Fn(&Id) -> bool,
     ) -> impl Iterator<Item = (usize, &Resource)> {
-        let entries = self
-            .index
+        self.ids
             .range((first, 0)..)
-            .take_while(move |(id, _)| fits(id));
-        entries.filter_map(|(_, at)| Some((*at, self.get(*at)?)))
+            .take_while(move |(id, _)| in_range(id))
+            .filter_map(|(_, index)| Some((*index, self.get(*index)?)))
     }
 
     pub fn into_resources(self) -> impl Iterator<Item = Resource> {
         self.resources
             .into_iter()
-            .filter(|resource| !resource.value.is_null())
+            .filter(|resource| !resource.is_deleted())
     }
 }

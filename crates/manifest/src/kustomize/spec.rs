@@ -1,4 +1,4 @@
-//! What a `kustomization.yaml` may say.
+//! The schema of `kustomization.yaml`, and its validation.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +7,11 @@ use lintel_object::{FieldError, FieldPath, Fields};
 use serde::Deserialize;
 use serde_json::Value;
 
+/// Labels or annotations.
 pub type Pairs = BTreeMap<String, String>;
 
-/// Fields of kustomize's that lintel lacks, with what to use in their place.
+/// The fields of kustomize that lintel does not support, each with the field to use instead, if
+/// any.
 const UNSUPPORTED: [(&str, Option<&str>); 16] = [
     ("bases", Some("resources")),
     ("patchesStrategicMerge", Some("patches")),
@@ -28,7 +30,7 @@ const UNSUPPORTED: [(&str, Option<&str>); 16] = [
     ("crds", None),
     ("openapi", None),
 ];
-/// The same for the items of lists.
+/// The same for the items of lists: the list, the unsupported field, and the field to use instead.
 const UNSUPPORTED_IN_ITEMS: [(&str, &str, Option<&str>); 4] = [
     ("labels", "fields", Some("patches")),
     ("images", "tagSuffix", Some("newTag")),
@@ -36,6 +38,7 @@ const UNSUPPORTED_IN_ITEMS: [(&str, &str, Option<&str>); 4] = [
     ("secretGenerator", "env", Some("envs")),
 ];
 
+/// The content of a kustomization file.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Spec {
@@ -59,6 +62,7 @@ pub struct Spec {
     pub sort_options: Option<SortOptions>,
 }
 
+/// The `kind` of a kustomization file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 pub enum Kind {
     #[default]
@@ -66,6 +70,7 @@ pub enum Kind {
     Component,
 }
 
+/// An entry of `configMapGenerator` or `secretGenerator`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Generator {
@@ -80,6 +85,7 @@ pub struct Generator {
     pub options: GeneratorOptions,
 }
 
+/// What a generator does about an existing object of the same name.
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Behavior {
@@ -89,6 +95,7 @@ pub enum Behavior {
     Replace,
 }
 
+/// The `generatorOptions` of a kustomization, or the `options` of one generator.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct GeneratorOptions {
@@ -98,6 +105,7 @@ pub struct GeneratorOptions {
     pub disable_name_suffix_hash: bool,
 }
 
+/// An entry of `patches`. The patch is either in the file at `path`, or inline in `patch`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Patch {
@@ -107,6 +115,7 @@ pub struct Patch {
     pub options: PatchOptions,
 }
 
+/// The objects that a patch applies to. The first five fields are regular expressions.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Target {
@@ -119,6 +128,7 @@ pub struct Target {
     pub annotation_selector: String,
 }
 
+/// The `options` of a patch.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct PatchOptions {
@@ -126,6 +136,7 @@ pub struct PatchOptions {
     pub allow_kind_change: bool,
 }
 
+/// An entry of `labels`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Labels {
@@ -134,6 +145,7 @@ pub struct Labels {
     pub include_templates: bool,
 }
 
+/// An entry of `images`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Image {
@@ -143,6 +155,7 @@ pub struct Image {
     pub digest: String,
 }
 
+/// An entry of `buildMetadata`, which asks for an annotation or label on every object.
 #[derive(PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum BuildMetadata {
@@ -151,6 +164,7 @@ pub enum BuildMetadata {
     ManagedByLabel,
 }
 
+/// The `sortOptions` of a kustomization, which set the order of the output.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct SortOptions {
@@ -158,6 +172,7 @@ pub struct SortOptions {
     pub legacy_sort_options: Option<KindOrder>,
 }
 
+/// The order of the output: by kind (`legacy`), or as loaded (`fifo`).
 #[derive(PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Order {
@@ -165,6 +180,7 @@ pub enum Order {
     Fifo,
 }
 
+/// The `legacySortOptions`: the kinds that go first and last in the output.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct KindOrder {
@@ -173,97 +189,95 @@ pub struct KindOrder {
 }
 
 impl Spec {
-    pub fn read(document: &Value) -> Result<Self, FieldError> {
-        if document
+    pub fn parse(document: &Value) -> Result<Self, FieldError> {
+        let is_empty = document
             .entries(&[])
-            .all(|(key, value)| value.is_null() || key == "apiVersion" || key == "kind")
-        {
-            return Err(
-                FieldError::new(&FieldPath::ROOT, "the kustomization is empty")
-                    .help("list its `resources`"),
-            );
+            .all(|(key, value)| value.is_null() || key == "apiVersion" || key == "kind");
+        if is_empty {
+            let error = FieldError::new(&FieldPath::ROOT, "the kustomization is empty");
+            return Err(error.help("list its `resources`"));
         }
-        refuse_unsupported(document)?;
-        let wanted = match document.kind() {
-            "Component" => "kustomize.config.k8s.io/v1alpha1",
-            _ => "kustomize.config.k8s.io/v1beta1",
-        };
-        if !["", wanted].contains(&document.api_version()) {
-            let message = format!("found `{}`", document.api_version());
-            return Err(FieldError::new(&FieldPath::of(&["apiVersion"]), message)
-                .help(format!("use `{wanted}`")));
-        }
+        reject_unsupported(document)?;
+        validate_api_version(document)?;
+
         let spec: Self = decode(document, &FieldPath::ROOT)?;
-        if spec
-            .sort_options
-            .as_ref()
-            .is_some_and(|it| it.order == Order::Fifo && it.legacy_sort_options.is_some())
-        {
-            return Err(FieldError::new(
-                &FieldPath::of(&["sortOptions", "legacySortOptions"]),
-                "needs `order: legacy`",
-            ));
-        }
-        match spec
-            .config_map_generator
-            .iter()
-            .position(|generator| generator.secret_type.is_some())
-        {
-            Some(at) => Err(FieldError::new(
-                &FieldPath::of(&["configMapGenerator"]).index(at),
-                "only a Secret has a `type`",
-            )),
-            None => Ok(spec),
-        }
+        spec.validate()?;
+        Ok(spec)
     }
 
-    /// The files and folders that it names, as written.
-    pub fn paths(&self) -> impl Iterator<Item = &str> {
-        let generators = self
+    fn validate(&self) -> Result<(), FieldError> {
+        if let Some(options) = &self.sort_options
+            && options.order == Order::Fifo
+            && options.legacy_sort_options.is_some()
+        {
+            let at = FieldPath::of(&["sortOptions", "legacySortOptions"]);
+            return Err(FieldError::new(&at, "needs `order: legacy`"));
+        }
+        for (index, generator) in self.config_map_generator.iter().enumerate() {
+            if generator.secret_type.is_some() {
+                let at = FieldPath::of(&["configMapGenerator"]).index(index);
+                return Err(FieldError::new(&at, "only a Secret has a `type`"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the paths of all files and folders that the kustomization names, unresolved.
+    pub fn paths(&self) -> Vec<&str> {
+        let mut paths = Vec::new();
+        paths.extend(self.resources.iter().map(String::as_str));
+        paths.extend(self.components.iter().map(String::as_str));
+        paths.extend(self.patches.iter().map(|patch| patch.path.as_str()));
+        for generator in self
             .config_map_generator
             .iter()
-            .chain(&self.secret_generator);
-        let data = generators.flat_map(|it| {
-            let files = it
-                .files
-                .iter()
-                .map(|file| file.split_once('=').map_or(file.as_str(), |(_, path)| path));
-            files.chain(it.envs.iter().map(String::as_str))
-        });
-        let named = self
-            .resources
-            .iter()
-            .chain(&self.components)
-            .chain(self.patches.iter().map(|patch| &patch.path));
-        named
-            .map(String::as_str)
-            .chain(data)
-            .filter(|path| !path.is_empty())
+            .chain(&self.secret_generator)
+        {
+            for file in &generator.files {
+                // An entry is `PATH` or `KEY=PATH`.
+                paths.push(file.split_once('=').map_or(file, |(_, path)| path));
+            }
+            paths.extend(generator.envs.iter().map(String::as_str));
+        }
+        paths.retain(|path| !path.is_empty());
+        paths
     }
 }
 
-fn refuse_unsupported(document: &Value) -> Result<(), FieldError> {
-    let at_top = UNSUPPORTED.map(|(field, other)| (FieldPath::ROOT, document, field, other));
-    let in_items = UNSUPPORTED_IN_ITEMS
-        .into_iter()
-        .flat_map(|(list, field, other)| {
-            let items = document.list(&[list]).iter().enumerate();
-            items
-                .map(move |(index, item)| (FieldPath::of(&[list]).index(index), item, field, other))
-        });
-    let Some((at, _, field, other)) = at_top
-        .into_iter()
-        .chain(in_items)
-        .find(|(_, map, it, _)| map.get(it).is_some())
-    else {
-        return Ok(());
+fn validate_api_version(document: &Value) -> Result<(), FieldError> {
+    let expected = match document.kind() {
+        "Component" => "kustomize.config.k8s.io/v1alpha1",
+        _ => "kustomize.config.k8s.io/v1beta1",
     };
-    Err(
-        FieldError::new(&at.key(field), format!("lintel does not support `{field}`")).help(
-            match other {
-                Some(other) => format!("use `{other}`"),
-                None => "give lintel the output of `kustomize build`".into(),
-            },
-        ),
-    )
+    let actual = document.api_version();
+    if actual.is_empty() || actual == expected {
+        return Ok(());
+    }
+    let error = FieldError::new(&FieldPath::of(&["apiVersion"]), format!("found `{actual}`"));
+    Err(error.help(format!("use `{expected}`")))
+}
+
+fn reject_unsupported(document: &Value) -> Result<(), FieldError> {
+    for (field, replacement) in UNSUPPORTED {
+        if document.get(field).is_some() {
+            return Err(unsupported_error(&FieldPath::ROOT, field, replacement));
+        }
+    }
+    for (list, field, replacement) in UNSUPPORTED_IN_ITEMS {
+        let items = document.list(&[list]);
+        if let Some(index) = items.iter().position(|item| item.get(field).is_some()) {
+            let parent = FieldPath::of(&[list]).index(index);
+            return Err(unsupported_error(&parent, field, replacement));
+        }
+    }
+    Ok(())
+}
+
+fn unsupported_error(parent: &FieldPath, field: &str, replacement: Option<&str>) -> FieldError {
+    let help = match replacement {
+        Some(replacement) => format!("use `{replacement}`"),
+        None => "give lintel the output of `kustomize build`".into(),
+    };
+    let message = format!("lintel does not support `{field}`");
+    FieldError::new(&parent.key(field), message).help(help)
 }

@@ -1,30 +1,32 @@
-//! What a kustomization does to every object that it has gathered.
+//! The transformers, which change all the objects that a kustomization has collected.
 
 use lintel_object::{FieldPath, Fields};
 use serde_json::Value;
 
 use super::fields::{self, Field};
 use super::folder::Folder;
-use super::spec::Pairs;
-use super::{images, patches};
-use crate::Error;
-use crate::kustomize::resource_set::{Resource, ResourceSet};
+use super::resource_set::{Resource, ResourceSet};
+use super::spec::{Labels, Pairs};
+use super::{images, patches, set_metadata};
+use crate::{Error, Origin};
 
-/// Gives kustomize's name for each step that was taken.
+/// Runs a folder's transformers in kustomize's order. Returns kustomize's name for each one that
+/// ran.
 pub fn run(folder: &Folder, set: &mut ResourceSet) -> Result<Vec<&'static str>, Error> {
     let spec = &folder.spec;
     let mut ran = Vec::new();
+
     for (index, patch) in spec.patches.iter().enumerate() {
-        patches::apply(
-            folder,
-            patch,
-            &FieldPath::of(&["patches"]).index(index),
-            set,
-        )?;
+        let at = FieldPath::of(&["patches"]).index(index);
+        patches::apply(folder, patch, &at, set)?;
         ran.push("PatchTransformer");
     }
+
     if !spec.namespace.is_empty() {
-        move_to(&spec.namespace, set)?;
+        for index in set.indexes() {
+            set.rename(index, |resource| set_namespace(resource, &spec.namespace));
+            set.check_unique(index, "namespace transformation produces ID conflict")?;
+        }
         ran.push("NamespaceTransformer");
     }
     if !spec.name_prefix.is_empty() {
@@ -41,127 +43,138 @@ pub fn run(folder: &Folder, set: &mut ResourceSet) -> Result<Vec<&'static str>, 
         });
         ran.push("SuffixTransformer");
     }
-    let listed = spec.labels.iter().enumerate().map(|(index, it)| {
-        let at = FieldPath::of(&["labels"]).index(index).key("pairs");
-        (
-            &it.pairs,
-            it.include_templates || it.include_selectors,
-            it.include_selectors,
-            at,
-        )
-    });
-    let common = (
-        &spec.common_labels,
-        true,
-        true,
-        FieldPath::of(&["commonLabels"]),
-    );
-    let has_labels = !spec.labels.is_empty() || !spec.common_labels.is_empty();
-    for (pairs, in_templates, in_selectors, at) in listed.chain(has_labels.then_some(common)) {
-        let templates = fields::TEMPLATE_LABELS.iter().filter(|_| in_templates);
-        let places = fields::OWN_LABELS
-            .iter()
-            .chain(templates)
-            .chain(fields::SELECTORS.iter().filter(|_| in_selectors));
-        set_all(folder, (pairs, &at), &Vec::from_iter(places), "labels", set);
+
+    for (index, labels) in spec.labels.iter().enumerate() {
+        let source = folder
+            .origin
+            .at(&FieldPath::of(&["labels"]).index(index).key("pairs"));
+        let fields = LabelScope::from_options(labels).fields();
+        add_pairs(&labels.pairs, &source, &fields, "labels", set);
+        ran.push("LabelTransformer");
+    }
+    // If there are `labels`, this counts as having run even without any `commonLabels`.
+    if !spec.labels.is_empty() || !spec.common_labels.is_empty() {
+        let source = folder.origin.at(&FieldPath::of(&["commonLabels"]));
+        let fields = LabelScope::Selectors.fields();
+        add_pairs(&spec.common_labels, &source, &fields, "labels", set);
         ran.push("LabelTransformer");
     }
     if !spec.common_annotations.is_empty() {
-        let at = FieldPath::of(&["commonAnnotations"]);
-        let places = Vec::from_iter(&*fields::ANNOTATIONS);
-        set_all(
-            folder,
-            (&spec.common_annotations, &at),
-            &places,
+        let source = folder.origin.at(&FieldPath::of(&["commonAnnotations"]));
+        let fields: Vec<_> = fields::ANNOTATIONS.iter().collect();
+        add_pairs(
+            &spec.common_annotations,
+            &source,
+            &fields,
             "annotations",
             set,
         );
         ran.push("AnnotationsTransformer");
     }
+
     images::replace(folder, set)?;
     ran.extend(spec.images.iter().map(|_| "ImageTagTransformer"));
     Ok(ran)
 }
 
-fn move_to(namespace: &str, set: &mut ResourceSet) -> Result<(), Error> {
-    for at in set.positions() {
-        set.rename(at, |resource| {
-            if !resource.id().namespace.is_empty() {
-                resource
-                    .value
-                    .map_mut(&["metadata"])
+fn set_namespace(resource: &mut Resource, namespace: &str) {
+    let is_namespaced = !resource.id().namespace.is_empty();
+    let object = &mut resource.value;
+    if is_namespaced {
+        set_metadata(object, "namespace", namespace);
+    }
+    for field in fields::NAMESPACES.iter() {
+        field.visit(object, &mut |value| *value = namespace.into());
+    }
+
+    // Only subjects named `default` move here. `references.rs` updates the subjects that name a
+    // ServiceAccount of the build.
+    if matches!(object.kind(), "RoleBinding" | "ClusterRoleBinding")
+        && let Some(Value::Array(subjects)) = object.get_mut("subjects")
+    {
+        for subject in subjects {
+            if subject.text(&["name"]) == "default" {
+                subject
+                    .map_mut(&[])
                     .insert("namespace".into(), namespace.into());
             }
-            let object = &mut resource.value;
-            for field in fields::NAMESPACES.iter() {
-                field.visit(object, &mut |value| *value = namespace.into());
-            }
-            if matches!(object.kind(), "RoleBinding" | "ClusterRoleBinding") {
-                let subjects = object
-                    .get_mut("subjects")
-                    .and_then(Value::as_array_mut)
-                    .into_iter()
-                    .flatten();
-                for subject in subjects.filter(|subject| subject.text(&["name"]) == "default") {
-                    subject
-                        .map_mut(&[])
-                        .insert("namespace".into(), namespace.into());
-                }
-            }
-        });
-        set.check_unique(at, "namespace transformation produces ID conflict")?;
+        }
     }
-    Ok(())
 }
 
+/// Renames every object that can take a prefix or suffix.
 fn rename_all(set: &mut ResourceSet, new_name: impl Fn(&mut Resource) -> String) {
-    let has_fixed_name = |resource: &Resource| {
-        let gvk = resource.original_id().gvk();
-        matches!(
-            (gvk.group, gvk.kind),
-            (_, "Namespace" | "CustomResourceDefinition")
-                | ("apiregistration.k8s.io", "APIService")
-        )
-    };
-    for at in set
-        .iter()
-        .filter(|(_, resource)| !has_fixed_name(resource))
-        .map(|(at, _)| at)
-        .collect::<Vec<_>>()
-    {
-        set.rename(at, |resource| {
+    for index in set.indexes_where(|resource| !has_fixed_name(resource)) {
+        set.rename(index, |resource| {
             let name = new_name(resource);
-            resource
-                .value
-                .map_mut(&["metadata"])
-                .insert("name".into(), name.into());
+            set_metadata(&mut resource.value, "name", name);
         });
     }
 }
 
-/// Sets pairs in every map at `places`. `own_map` is the one of those that is under `metadata`.
-fn set_all(
-    folder: &Folder,
-    (pairs, at): (&Pairs, &FieldPath),
-    places: &[&Field],
-    own_map: &str,
+fn has_fixed_name(resource: &Resource) -> bool {
+    let gvk = resource.original_id().gvk();
+    matches!(
+        (gvk.group, gvk.kind),
+        (_, "Namespace" | "CustomResourceDefinition") | ("apiregistration.k8s.io", "APIService")
+    )
+}
+
+/// Where labels are added. Each scope includes the ones before it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum LabelScope {
+    Metadata,
+    Templates,
+    Selectors,
+}
+
+impl LabelScope {
+    fn from_options(labels: &Labels) -> Self {
+        if labels.include_selectors {
+            Self::Selectors
+        } else if labels.include_templates {
+            Self::Templates
+        } else {
+            Self::Metadata
+        }
+    }
+
+    fn fields(self) -> Vec<&'static Field> {
+        let mut fields = vec![&*fields::METADATA_LABELS];
+        if self >= Self::Templates {
+            fields.extend(fields::TEMPLATE_LABELS.iter());
+        }
+        if self >= Self::Selectors {
+            fields.extend(fields::SELECTORS.iter());
+        }
+        fields
+    }
+}
+
+/// Adds `pairs` to the maps at `fields` in every object, and records `source` as the origin of
+/// `metadata.<metadata_field>`.
+fn add_pairs(
+    pairs: &Pairs,
+    source: &Origin,
+    fields: &[&Field],
+    metadata_field: &str,
     set: &mut ResourceSet,
 ) {
-    let mut insert = |value: &mut Value| {
+    if pairs.is_empty() {
+        return;
+    }
+    let mut insert_pairs = |value: &mut Value| {
         if let Value::Object(map) = value {
-            map.extend(
-                pairs
-                    .iter()
-                    .map(|(key, text)| (key.clone(), text.as_str().into())),
-            );
+            for (key, text) in pairs {
+                map.insert(key.clone(), text.as_str().into());
+            }
         }
     };
-    for resource in set.iter_mut().filter(|_| !pairs.is_empty()) {
-        for field in places.iter() {
-            field.visit(&mut resource.value, &mut insert);
+    for resource in set.iter_mut() {
+        for field in fields {
+            field.visit(&mut resource.value, &mut insert_pairs);
         }
-        resource
-            .origin
-            .edit(FieldPath::of(&["metadata", own_map]), folder.origin.at(at));
+        let path = FieldPath::of(&["metadata", metadata_field]);
+        resource.origin.record_edit(path, source.clone());
     }
 }
