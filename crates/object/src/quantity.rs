@@ -109,6 +109,10 @@ impl Quantity {
     }
 
     /// The sum has the notation of `self`, unless `self` is zero.
+    #[expect(
+        clippy::should_implement_trait,
+        reason = "the sum is `None` on overflow"
+    )]
     pub fn add(self, other: Self) -> Option<Self> {
         let exponent = self.exponent.min(other.exponent);
         let digits = self
