@@ -15,6 +15,7 @@ mod k8s;
 mod ledger;
 mod lookups;
 mod policies;
+mod policy_resources;
 mod reports;
 mod server;
 mod telemetry;

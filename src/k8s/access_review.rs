@@ -1,103 +1,272 @@
-//! Asking the API server what someone may do.
+//! RBAC: asking the API server what a user may do, and reading RBAC rules.
 
-use std::collections::BTreeSet;
-
-use lintel_engine::model::Rule;
-use lintel_object::{Fields, glob};
+use k8s_openapi::api::authentication::v1::UserInfo;
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+    SelfSubjectRulesReview, SelfSubjectRulesReviewSpec, SubjectAccessReview,
+    SubjectAccessReviewSpec,
+};
+use lintel_object::Fields;
 use serde_json::{Value, json};
 
-use super::{Cluster, Error, Resource};
+use super::{Cluster, Error};
+pub use crate::policy_resources::names_matched;
 
-/// Whether a rule of RBAC covers every object of a resource.
-pub fn grants(rule: &Value, right: [&str; 3]) -> bool {
-    rule.list(&["resourceNames"]).is_empty() && grants_on_some(rule, right)
+/// A verb on a resource, to be looked up in an RBAC rule.
+///
+/// The rule is JSON. It may come from a Role, a ClusterRole or a SelfSubjectRulesReview.
+#[derive(Clone, Copy)]
+pub struct ResourceVerb<'a> {
+    pub verb: &'a str,
+    pub group: &'a str,
+    pub resource: &'a str,
 }
 
-/// Whether it covers the object of this name.
-pub fn grants_on(rule: &Value, right: [&str; 3], name: &str) -> bool {
-    let names = rule.list(&["resourceNames"]);
-    (names.is_empty() || names.iter().any(|it| it == name)) && grants_on_some(rule, right)
+impl ResourceVerb<'_> {
+    /// Whether `rule` allows the verb on every object of the resource.
+    pub fn is_granted_on_all(self, rule: &Value) -> bool {
+        rule.list(&["resourceNames"]).is_empty() && self.is_granted_on_some(rule)
+    }
+
+    /// Whether `rule` allows the verb on the object called `name`.
+    pub fn is_granted_on(self, rule: &Value, name: &str) -> bool {
+        let names = rule.list(&["resourceNames"]);
+        let covers_name = names.is_empty() || names.iter().any(|listed| listed == name);
+        covers_name && self.is_granted_on_some(rule)
+    }
+
+    /// Whether `rule` allows the verb on any object, even if only on those in its `resourceNames`.
+    pub fn is_granted_on_some(self, rule: &Value) -> bool {
+        let lists = |field, value: &str| {
+            let items = rule.list(&[field]);
+            items.iter().any(|item| item == value || item == "*")
+        };
+        lists("verbs", self.verb)
+            && lists("apiGroups", self.group)
+            && lists("resources", self.resource)
+    }
 }
 
-/// Whether it covers all objects of the resource, or some by their names.
-pub fn grants_on_some(rule: &Value, [verb, group, resource]: [&str; 3]) -> bool {
-    let lists = |field, word: &str| rule.list(&[field]).iter().any(|it| it == word || it == "*");
-    lists("verbs", verb) && lists("apiGroups", group) && lists("resources", resource)
-}
-
-/// The names of all the objects of a kind that a rule can match. Empty if it can match any name.
-pub fn names_matched(rule: &Rule, kind: &Resource) -> BTreeSet<String> {
-    let mut lists = Vec::new();
-    if let Some(constraints) = rule.constraints.first() {
-        for it in &constraints.resource_rules {
-            if it
-                .resources
-                .iter()
-                .any(|plural| *plural == kind.plural || plural.contains('*'))
-            {
-                lists.push(&it.resource_names);
-            }
-        }
-    } else {
-        for filter in &rule.matches.filters {
-            if filter.kinds.is_empty()
-                || filter
-                    .kinds
-                    .iter()
-                    .any(|selector| selector.names_kind(kind.gvk()))
-            {
-                lists.push(&filter.names);
-            }
+impl<'a> From<[&'a str; 3]> for ResourceVerb<'a> {
+    fn from(parts: [&'a str; 3]) -> Self {
+        let [verb, group, resource] = parts;
+        Self {
+            verb,
+            group,
+            resource,
         }
     }
-    let is_literal = |names: &&Vec<String>| {
-        !names.is_empty() && !names.iter().any(|name| glob::has_wildcard(name))
-    };
-    let is_one_enough = rule.matches.needs_all && rule.constraints.is_empty();
-    if !is_one_enough && !lists.iter().all(is_literal) {
-        return BTreeSet::new();
-    }
-    lists
-        .into_iter()
-        .filter(is_literal)
-        .flatten()
-        .cloned()
-        .collect()
+}
+
+/// [`ResourceVerb::is_granted_on_all`] for `[verb, group, resource]`.
+pub fn grants(rule: &Value, permission: [&str; 3]) -> bool {
+    ResourceVerb::from(permission).is_granted_on_all(rule)
+}
+
+/// [`ResourceVerb::is_granted_on`] for `[verb, group, resource]`.
+pub fn grants_on(rule: &Value, permission: [&str; 3], name: &str) -> bool {
+    ResourceVerb::from(permission).is_granted_on(rule, name)
+}
+
+/// [`ResourceVerb::is_granted_on_some`] for `[verb, group, resource]`.
+pub fn grants_on_some(rule: &Value, permission: [&str; 3]) -> bool {
+    ResourceVerb::from(permission).is_granted_on_some(rule)
 }
 
 impl Cluster {
-    /// `attributes` are those of a SubjectAccessReview. Without a `user`, it asks about lintel
-    /// itself.
+    /// Asks whether lintel itself may do something, with a SelfSubjectAccessReview.
+    pub async fn can_i(&self, attributes: ResourceAttributes) -> Result<bool, Error> {
+        let review = json!(SelfSubjectAccessReview {
+            spec: SelfSubjectAccessReviewSpec {
+                resource_attributes: Some(attributes),
+                non_resource_attributes: None,
+            },
+            ..SelfSubjectAccessReview::default()
+        });
+        self.is_allowed(&review).await
+    }
+
+    /// Asks whether `user` may do something, with a SubjectAccessReview.
+    pub async fn can_user(
+        &self,
+        user: UserInfo,
+        attributes: ResourceAttributes,
+    ) -> Result<bool, Error> {
+        let review = json!(SubjectAccessReview {
+            spec: SubjectAccessReviewSpec {
+                user: user.username,
+                uid: user.uid,
+                groups: user.groups,
+                extra: user.extra,
+                resource_attributes: Some(attributes),
+                non_resource_attributes: None,
+            },
+            ..SubjectAccessReview::default()
+        });
+        self.is_allowed(&review).await
+    }
+
+    /// [`Self::can_user`], or without a `user` [`Self::can_i`], for arguments in JSON.
     pub async fn allows(&self, user: Option<&Value>, attributes: Value) -> Result<bool, Error> {
-        let mut spec = json!({"resourceAttributes": attributes});
-        let fields = [
-            ("user", "username"),
-            ("groups", "groups"),
-            ("uid", "uid"),
-            ("extra", "extra"),
-        ];
-        let of = |user: &Value| fields.map(|(field, key)| (field.into(), user.at(&[key]).clone()));
-        spec.map_mut(&[]).extend(user.into_iter().flat_map(of));
-        let kind = if user.is_some() {
-            "SubjectAccessReview"
-        } else {
-            "SelfSubjectAccessReview"
-        };
-        let review = self
-            .create(&json!({"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec}))
-            .await?;
+        let attributes = parse_attributes(&attributes);
+        match user {
+            Some(user) => self.can_user(parse_user_info(user), attributes).await,
+            None => self.can_i(attributes).await,
+        }
+    }
+
+    async fn is_allowed(&self, review: &Value) -> Result<bool, Error> {
+        let review = self.create(review).await?;
         Ok(review.at(&["status", "allowed"]) == true)
     }
 
-    /// The rules of RBAC that hold for lintel in every namespace.
+    /// Returns the RBAC rules that apply to lintel in every namespace.
     pub async fn own_rules(&self) -> Result<Vec<Value>, Error> {
-        // No namespace has this name, so only cluster-wide rules come back.
-        let spec = json!({"namespace": "*"});
-        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectRulesReview", "spec": spec});
-        Ok(self
-            .create(&review)
-            .await?
-            .list(&["status", "resourceRules"])
-            .to_vec())
+        let review = json!(SelfSubjectRulesReview {
+            // No namespace has this name, so only cluster-wide rules come back.
+            spec: SelfSubjectRulesReviewSpec {
+                namespace: Some("*".into()),
+            },
+            ..SelfSubjectRulesReview::default()
+        });
+        let review = self.create(&review).await?;
+        Ok(review.list(&["status", "resourceRules"]).to_vec())
+    }
+}
+
+/// Reads the `userInfo` of an AdmissionRequest. Go writes an empty list in `extra` as null, which
+/// the `Deserialize` of [`UserInfo`] would reject.
+pub fn parse_user_info(user: &Value) -> UserInfo {
+    let extra = user.at(&["extra"]).as_object().map(|extra| {
+        extra
+            .iter()
+            .map(|(key, values)| (key.clone(), strings(values).unwrap_or_default()))
+            .collect()
+    });
+    UserInfo {
+        username: string_field(user, "username"),
+        uid: string_field(user, "uid"),
+        groups: strings(user.at(&["groups"])),
+        extra,
+    }
+}
+
+fn parse_attributes(attributes: &Value) -> ResourceAttributes {
+    ResourceAttributes {
+        verb: string_field(attributes, "verb"),
+        group: string_field(attributes, "group"),
+        version: string_field(attributes, "version"),
+        resource: string_field(attributes, "resource"),
+        subresource: string_field(attributes, "subresource"),
+        namespace: string_field(attributes, "namespace"),
+        name: string_field(attributes, "name"),
+        ..ResourceAttributes::default()
+    }
+}
+
+fn string_field(object: &Value, field: &str) -> Option<String> {
+    object.get(field)?.as_str().map(str::to_owned)
+}
+
+fn strings(list: &Value) -> Option<Vec<String>> {
+    let items = list.as_array()?;
+    Some(items.iter().map(|item| item.text(&[]).to_owned()).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::k8s::fake::FakeApiServer;
+
+    #[test]
+    fn resource_names_limit_a_rule_to_those_objects() {
+        let delete_pods = ResourceVerb {
+            verb: "delete",
+            group: "",
+            resource: "pods",
+        };
+        let mut rule = json!({"verbs": ["*"], "apiGroups": [""], "resources": ["pods"]});
+        assert!(delete_pods.is_granted_on_all(&rule));
+        assert!(
+            !ResourceVerb {
+                group: "apps",
+                ..delete_pods
+            }
+            .is_granted_on_some(&rule)
+        );
+
+        rule["resourceNames"] = json!(["web"]);
+        assert!(!delete_pods.is_granted_on_all(&rule));
+        assert!(delete_pods.is_granted_on_some(&rule));
+        assert!(delete_pods.is_granted_on(&rule, "web"));
+        assert!(!delete_pods.is_granted_on(&rule, "db"));
+    }
+
+    #[tokio::test]
+    async fn lintel_asks_about_itself_with_self_reviews() {
+        let server = FakeApiServer::new();
+        let api_version = "authorization.k8s.io/v1";
+        server.serve(
+            api_version,
+            "SelfSubjectAccessReview",
+            "selfsubjectaccessreviews",
+        );
+        server.serve(
+            api_version,
+            "SelfSubjectRulesReview",
+            "selfsubjectrulesreviews",
+        );
+        let cluster = server.cluster();
+
+        server.respond_once(201, json!({"status": {"allowed": false}}));
+        let attributes = json!({"verb": "list", "resource": "pods", "namespace": "shop"});
+        assert!(!cluster.allows(None, attributes.clone()).await.unwrap());
+
+        let rule = json!({"verbs": ["get"]});
+        server.respond_once(201, json!({"status": {"resourceRules": [rule]}}));
+        assert_eq!(cluster.own_rules().await.unwrap(), [rule]);
+
+        let requests = server.take_requests();
+        assert_eq!(
+            requests[0].body()["spec"],
+            json!({"resourceAttributes": attributes})
+        );
+        assert_eq!(requests[1].body()["spec"], json!({"namespace": "*"}));
+    }
+
+    #[tokio::test]
+    async fn an_access_review_carries_the_whole_user() {
+        let server = FakeApiServer::new();
+        server.serve(
+            "authorization.k8s.io/v1",
+            "SubjectAccessReview",
+            "subjectaccessreviews",
+        );
+        server.respond_once(201, json!({"status": {"allowed": true}}));
+        let user = json!({
+            "username": "ada",
+            "uid": "1",
+            "groups": ["devs"],
+            "extra": {"scopes": ["read"], "empty": null},
+        });
+        let attributes = json!({"verb": "get", "group": "", "resource": "pods", "name": "web"});
+
+        let cluster = server.cluster();
+        assert!(
+            cluster
+                .allows(Some(&user), attributes.clone())
+                .await
+                .unwrap()
+        );
+        assert_eq!(
+            server.take_requests()[0].body()["spec"],
+            json!({
+                "user": "ada",
+                "uid": "1",
+                "groups": ["devs"],
+                "extra": {"scopes": ["read"], "empty": []},
+                "resourceAttributes": attributes,
+            })
+        );
     }
 }

@@ -1,116 +1,55 @@
-//! Requests to the API server, for objects of any kind.
+//! One request to the API server, with its time limit, size limit and retries.
 
 use std::time::Duration;
 
 use http::{Method, StatusCode, header};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use kube::client::Body;
 use lintel_expr::lookup::MAX_ANSWER;
-use lintel_object::kinds::Gvk;
-use lintel_object::{Fields, ObjectId, Revision, json};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::{Value, json};
+use lintel_object::{ObjectId, json};
+use serde_json::Value;
 
-use super::{Cluster, Error, Resource};
+use super::{Cause, Cluster, Error};
 
-pub const FIELD_MANAGER: &str = "lintel";
-/// Kyverno's, so that an apply also removes the fields that Kyverno applied and the rule no longer
-/// has.
-pub const GENERATE_MANAGER: &str = "kyverno-generate";
-/// For writes that only take a mark or a finalizer away. No policy sees them, so they change
-/// nothing else.
-pub const TIDY_MANAGER: &str = "lintel-tidy";
 pub const JSON: &str = "application/json";
-/// Longer than the API server lets a request run, so it only ends calls that the network has lost.
-const TIMEOUT: Duration = Duration::from_secs(65);
 
-const WHEN_THROTTLED: [Duration; 3] = [
+/// This is longer than the API server lets a request run, so it only ends requests that were lost
+/// on the network.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
+
+/// The delay before each retry of a request that got 429 Too Many Requests.
+const THROTTLE_DELAYS: [Duration; 3] = [
     Duration::from_millis(250),
     Duration::from_secs(1),
     Duration::from_secs(2),
 ];
 
-/// Makes any text one segment of a path, or one value of a query.
-pub(super) fn escaped(text: &str) -> impl std::fmt::Display {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-    utf8_percent_encode(text, ESCAPED)
-}
-
-impl Resource {
-    pub(super) fn collection(&self, namespace: &str) -> Result<String, Error> {
-        let root = if self.group.is_empty() { "api" } else { "apis" };
-        let scope = if self.namespaced && !namespace.is_empty() {
-            format!("namespaces/{}/", segment(namespace)?)
-        } else {
-            String::new()
-        };
-        Ok(format!(
-            "/{root}/{}/{scope}{}",
-            self.gvk().api_version(),
-            self.plural
-        ))
-    }
-}
-
-/// The API server decodes a path before it splits it, so escaping alone would not keep these in
-/// their place.
-fn segment(name: &str) -> Result<String, Error> {
-    if matches!(name, "" | "." | "..") || name.contains('/') {
-        return Err(Error::Other(format!(
-            "{name:?} cannot be the name of an object"
-        )));
-    }
-    Ok(escaped(name).to_string())
-}
-
-/// `None` only if the API server says that the object does not exist.
-pub fn unless_absent<T>(id: &ObjectId, answer: Result<T, Error>) -> Result<Option<T>, Error> {
-    match answer {
-        Err(error) if error.is_object_not_found() => Ok(None),
-        // A path that is no longer served has the same code, and says nothing of the object.
-        Err(error) if error.is_not_found() => Err(Error::UnknownKind(format!(
-            "{} {}",
-            id.api_version, id.kind
-        ))),
-        answer => answer.map(Some),
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Put {
-    Create,
-    /// Fails with 409 unless the object has the stored `resourceVersion`.
-    Replace,
-    /// A server-side apply by this manager, which takes over the fields that it sets.
-    Apply(&'static str),
-}
-
-/// What is sent: the media type and the text.
+/// The media type and the text of a request body, if there is one.
 type Payload<'a> = Option<(&'a str, String)>;
 
-/// An answer whose body has not been read yet.
-pub struct Reply(http::Response<kube::client::Body>);
+/// A response whose body has not been read yet.
+pub struct Reply(http::Response<Body>);
 
 impl Reply {
     pub fn status(&self) -> StatusCode {
         self.0.status()
     }
 
-    pub fn into_body(self) -> kube::client::Body {
+    pub fn into_body(self) -> Body {
         self.0.into_body()
     }
 
-    /// It stops reading as soon as there is too much.
-    pub async fn body(self, most_bytes: usize) -> Result<Vec<u8>, Error> {
-        match in_time(Limited::new(self.0.into_body(), most_bytes).collect()).await? {
+    /// Reads the whole body. Stops with an error as soon as it exceeds `max_bytes`.
+    pub async fn body(self, max_bytes: usize) -> Result<Vec<u8>, Error> {
+        let limited = Limited::new(self.0.into_body(), max_bytes);
+        match with_timeout(limited.collect()).await? {
             Ok(body) => Ok(body.to_bytes().into()),
-            Err(cause) if cause.is::<http_body_util::LengthLimitError>() => {
-                Err(Error::TooLarge(most_bytes))
-            }
-            Err(cause) => Err(Error::other(cause)),
+            Err(cause) if cause.is::<LengthLimitError>() => Err(Error::TooLarge(max_bytes)),
+            Err(cause) => Err(Error::Transport(Cause::new(cause))),
         }
     }
 
-    /// What an answer that is no success says.
+    /// Reads the error from an unsuccessful response.
     pub async fn refusal(self) -> Error {
         let status = self.status();
         let body = self.body(MAX_ANSWER).await.unwrap_or_default();
@@ -118,30 +57,63 @@ impl Reply {
     }
 }
 
-async fn in_time<T>(work: impl Future<Output = T>) -> Result<T, Error> {
-    tokio::time::timeout(TIMEOUT, work)
+async fn with_timeout<T>(future: impl Future<Output = T>) -> Result<T, Error> {
+    tokio::time::timeout(REQUEST_TIMEOUT, future)
         .await
-        .map_err(|_| Error::other("the API server did not answer"))
+        .map_err(|_| Error::Timeout)
+}
+
+/// Turns the result of a request for `id` into `None` if the API server says that this object does
+/// not exist.
+pub fn unless_absent<T>(id: &ObjectId, result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Ok(found) => Ok(Some(found)),
+        Err(error) if error.is_object_not_found() => Ok(None),
+        // A path that is not served is also a 404, but does not prove that the object is gone.
+        Err(error) if error.is_not_found() => {
+            let kind = format!("{} {}", id.api_version, id.kind);
+            Err(Error::UnknownKind(kind))
+        }
+        Err(error) => Err(error),
+    }
 }
 
 impl Cluster {
+    /// Reads one object. Returns `None` only if the API server says that it does not exist.
+    pub async fn get(&self, id: &ObjectId) -> Result<Option<Value>, Error> {
+        let path = self.path_of(id).await?;
+        unless_absent(id, self.get_json(&path, JSON, MAX_ANSWER).await)
+    }
+
+    pub(super) async fn get_json(
+        &self,
+        path: &str,
+        accept: &str,
+        max_bytes: usize,
+    ) -> Result<Value, Error> {
+        self.call(Method::GET, path, accept, None, max_bytes).await
+    }
+
+    /// Sends a request and parses the response. An unsuccessful status is an error.
     pub async fn call(
         &self,
         method: Method,
         path: &str,
         accept: &str,
         payload: Payload<'_>,
-        most_bytes: usize,
+        max_bytes: usize,
     ) -> Result<Value, Error> {
-        let reply = self.open(method, path, accept, payload).await?;
-        if !reply.status().is_success() {
-            return Err(reply.refusal().await);
+        let response = self.open(method, path, accept, payload).await?;
+        if !response.status().is_success() {
+            return Err(response.refusal().await);
         }
-        json::parse(&reply.body(most_bytes).await?)
-            .map_err(|error| Error::Other(format!("the answer is not usable JSON: {error}")))
+        json::parse(&response.body(max_bytes).await?).map_err(Error::InvalidJson)
     }
 
-    /// A throttled request was not carried out, so it is safe to send again.
+    /// Sends a request and returns the response, whatever its status.
+    ///
+    /// Only a 429 is retried. That is safe for writes too, because the API server has not carried
+    /// out a throttled request.
     pub async fn open(
         &self,
         method: Method,
@@ -150,7 +122,7 @@ impl Cluster {
         payload: Payload<'_>,
     ) -> Result<Reply, Error> {
         let (media_type, body) = payload.unwrap_or((JSON, String::new()));
-        let mut waits = WHEN_THROTTLED.into_iter();
+        let mut delays = THROTTLE_DELAYS.into_iter();
         loop {
             self.metrics
                 .queries
@@ -162,235 +134,102 @@ impl Cluster {
                 .header(header::ACCEPT, accept)
                 .header(header::CONTENT_TYPE, media_type)
                 .body(body.clone().into_bytes().into())
-                .map_err(Error::other)?;
-            let reply = Reply(
-                in_time(self.client.send(request))
-                    .await?
-                    .map_err(Error::other)?,
-            );
-            if reply.status() != StatusCode::TOO_MANY_REQUESTS {
-                return Ok(reply);
-            }
-            self.metrics.throttled.inc();
-            let Some(wait) = waits.next() else {
-                return Ok(reply);
-            };
-            drop(reply);
-            tokio::time::sleep(wait).await;
-        }
-    }
-
-    /// The path of one object. Its kind may name a subresource, as in `Node/status`.
-    pub async fn path_of(&self, id: &ObjectId) -> Result<String, Error> {
-        let (kind, subresource) = id.kind.split_once('/').unwrap_or((&id.kind, ""));
-        let resource = self.resource(Gvk::new(&id.api_version, kind)).await?;
-        if resource.namespaced && id.namespace.is_empty() {
-            return Err(Error::Other(format!("{id} needs a namespace")));
-        }
-        let below = if subresource.is_empty() {
-            String::new()
-        } else {
-            format!("/{}", segment(subresource)?)
-        };
-        Ok(format!(
-            "{}/{}{below}",
-            resource.collection(&id.namespace)?,
-            segment(&id.name)?
-        ))
-    }
-
-    /// `None` only if the API server says that the object does not exist.
-    pub async fn get(&self, id: &ObjectId) -> Result<Option<Value>, Error> {
-        let found = self
-            .call(
-                Method::GET,
-                &self.path_of(id).await?,
-                JSON,
-                None,
-                MAX_ANSWER,
-            )
-            .await;
-        unless_absent(id, found)
-    }
-
-    async fn send(
-        &self,
-        method: Method,
-        path: String,
-        media_type: &str,
-        body: &Value,
-    ) -> Result<Value, Error> {
-        self.call(
-            method,
-            &path,
-            JSON,
-            Some((media_type, body.to_string())),
-            MAX_ANSWER,
-        )
-        .await
-    }
-
-    /// Gives the object as it is stored, or with `is_trial` as it would be.
-    pub async fn put(
-        &self,
-        how: Put,
-        id: &ObjectId,
-        object: &Value,
-        is_trial: bool,
-    ) -> Result<Value, Error> {
-        self.put_with(how, id, object, if is_trial { "&dryRun=All" } else { "" })
-            .await
-    }
-
-    /// A field that the kind does not have is refused, not dropped.
-    pub async fn put_strictly(
-        &self,
-        how: Put,
-        id: &ObjectId,
-        object: &Value,
-    ) -> Result<Value, Error> {
-        self.put_with(how, id, object, "&fieldValidation=Strict")
-            .await
-    }
-
-    async fn put_with(
-        &self,
-        how: Put,
-        id: &ObjectId,
-        object: &Value,
-        options: &str,
-    ) -> Result<Value, Error> {
-        let (method, media_type, manager) = match how {
-            Put::Create => (Method::POST, JSON, FIELD_MANAGER.into()),
-            Put::Replace => (Method::PUT, JSON, FIELD_MANAGER.into()),
-            Put::Apply(manager) => (
-                Method::PATCH,
-                "application/apply-patch+yaml",
-                format!("{manager}&force=true"),
-            ),
-        };
-        let path = match how {
-            Put::Create => self
-                .resource(Gvk::of(object))
+                .map_err(|error| Error::BuildRequest(Cause::new(error)))?;
+            let response = with_timeout(self.client.send(request))
                 .await?
-                .collection(&id.namespace)?,
-            _ => self.path_of(id).await?,
-        };
-        self.send(
-            method,
-            format!("{path}?fieldManager={manager}{options}"),
-            media_type,
-            object,
-        )
-        .await
-    }
+                .map_err(|error| Error::Transport(Cause::new(error)))?;
+            if response.status() != StatusCode::TOO_MANY_REQUESTS {
+                return Ok(Reply(response));
+            }
 
-    pub async fn create(&self, object: &Value) -> Result<Value, Error> {
-        self.put(Put::Create, &ObjectId::of(object), object, false)
-            .await
-    }
-
-    pub async fn replace(&self, id: &ObjectId, object: &Value) -> Result<Value, Error> {
-        self.put(Put::Replace, id, object, false).await
-    }
-
-    pub async fn apply(&self, object: &Value) -> Result<Value, Error> {
-        self.put(
-            Put::Apply(FIELD_MANAGER),
-            &ObjectId::of(object),
-            object,
-            false,
-        )
-        .await
-    }
-
-    pub async fn merge(&self, id: &ObjectId, patch: &Value) -> Result<Value, Error> {
-        self.merge_as(FIELD_MANAGER, id, patch).await
-    }
-
-    /// Fails with 409 unless `object` is the stored version.
-    pub async fn merge_status(&self, object: &Value, status: &Value) -> Result<Value, Error> {
-        let id = ObjectId {
-            kind: format!("{}/status", object.kind()),
-            ..ObjectId::of(object)
-        };
-        self.merge(
-            &id,
-            &json!({"metadata": {"resourceVersion": object.resource_version()}, "status": status}),
-        )
-        .await
-    }
-
-    /// Merges into an object's metadata, unseen by policies.
-    pub async fn patch_bypassing_policies(
-        &self,
-        id: &ObjectId,
-        metadata: Value,
-    ) -> Result<Value, Error> {
-        self.merge_as(TIDY_MANAGER, id, &json!({"metadata": metadata}))
-            .await
-    }
-
-    async fn merge_as(&self, manager: &str, id: &ObjectId, patch: &Value) -> Result<Value, Error> {
-        let path = format!("{}?fieldManager={manager}", self.path_of(id).await?);
-        self.send(Method::PATCH, path, "application/merge-patch+json", patch)
-            .await
-    }
-
-    /// Fails with 409 if the object is no longer the one that was `evaluated`. An object that is
-    /// gone already is fine.
-    pub async fn delete(&self, id: &ObjectId, evaluated: &Revision) -> Result<(), Error> {
-        self.delete_with(id, evaluated, Some("Background")).await
-    }
-
-    /// Without a `propagation` policy, the kind's default decides what becomes of the objects that
-    /// it owns.
-    pub async fn delete_with(
-        &self,
-        id: &ObjectId,
-        evaluated: &Revision,
-        propagation: Option<&str>,
-    ) -> Result<(), Error> {
-        self.send_delete(id, Some(evaluated), propagation).await
-    }
-
-    /// Only for the objects that `Installation` names, which go whatever they hold.
-    pub async fn delete_own(&self, id: &ObjectId) -> Result<(), Error> {
-        self.send_delete(id, None, Some("Background")).await
-    }
-
-    async fn send_delete(
-        &self,
-        id: &ObjectId,
-        preconditions: Option<&Revision>,
-        propagation: Option<&str>,
-    ) -> Result<(), Error> {
-        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions, "propagationPolicy": propagation});
-        let deleted = self
-            .call(
-                Method::DELETE,
-                &self.path_of(id).await?,
-                JSON,
-                Some((JSON, options.to_string())),
-                MAX_ANSWER,
-            )
-            .await;
-        unless_absent(id, deleted).map(drop)
+            self.metrics.throttled.inc();
+            let Some(delay) = delays.next() else {
+                return Ok(Reply(response));
+            };
+            // Release the connection before waiting.
+            drop(response);
+            tokio::time::sleep(delay).await;
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use tokio::time::Instant;
 
-    #[test]
-    fn a_name_stays_one_segment() {
+    use super::*;
+    use crate::k8s::fake::{FakeApiServer, config_map, config_map_id};
+
+    #[tokio::test]
+    async fn a_missing_object_is_none_but_an_unserved_path_is_an_error() {
+        let server = FakeApiServer::new();
+        let cluster = server.cluster();
+        let id = config_map_id("a");
+        assert_eq!(cluster.get(&id).await.unwrap(), None);
+
+        // The client still has the kind in its discovery cache.
+        server.stop_serving("ConfigMap");
+        let error = cluster.get(&id).await.unwrap_err();
+        assert!(matches!(error, Error::UnknownKind(kind) if kind == "v1 ConfigMap"));
+    }
+
+    #[tokio::test]
+    async fn an_error_body_that_is_no_status_keeps_its_http_code() {
+        let server = FakeApiServer::new();
+        server.respond_once(502, "<html>upstream is down</html>");
+
+        let error = server.cluster().get(&config_map_id("a")).await.unwrap_err();
+        assert!(error.has_code(StatusCode::BAD_GATEWAY));
+        assert_eq!(error.to_string(), "502 Bad Gateway");
+        assert_eq!(server.take_requests().len(), 1, "only a 429 is retried");
+    }
+
+    #[tokio::test]
+    async fn a_successful_response_must_be_json() {
+        let server = FakeApiServer::new();
+        server.respond_once(200, "<html>please log in</html>");
+
+        let error = server.cluster().get(&config_map_id("a")).await.unwrap_err();
         assert_eq!(
-            segment("system:a b?watch=1").unwrap(),
-            "system%3Aa%20b%3Fwatch%3D1"
+            error.to_string(),
+            "the answer is not usable JSON: expected value at line 1 column 1"
         );
-        for name in ["", "..", "a/../../secrets/b"] {
-            assert!(segment(name).is_err(), "{name}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_throttled_request_is_retried_three_times() {
+        let server = FakeApiServer::new();
+        let cluster = server.cluster();
+        for _ in 0..3 {
+            server.respond_once(429, "");
         }
+        let start = Instant::now();
+        cluster.create(&config_map("a")).await.unwrap();
+        assert_eq!(start.elapsed(), Duration::from_millis(3250));
+        assert_eq!(cluster.metrics.throttled.get(), 3);
+
+        let requests = server.take_requests();
+        assert_eq!(requests.len(), 4);
+        assert_eq!(requests[3].body(), &config_map("a"));
+
+        for _ in 0..4 {
+            server.respond_once(429, "");
+        }
+        let error = cluster.create(&config_map("b")).await.unwrap_err();
+        assert!(error.has_code(StatusCode::TOO_MANY_REQUESTS));
+        assert_eq!(server.take_requests().len(), 4);
+    }
+
+    #[tokio::test]
+    async fn a_response_may_reach_the_size_limit_but_not_exceed_it() {
+        let server = FakeApiServer::new();
+        let cluster = server.cluster();
+
+        server.respond_once(200, "12345");
+        assert_eq!(cluster.get_json("/any", JSON, 5).await.unwrap(), 12345);
+
+        server.respond_once(200, "123456");
+        let error = cluster.get_json("/any", JSON, 5).await.unwrap_err();
+        assert!(matches!(error, Error::TooLarge(5)), "{error}");
     }
 }

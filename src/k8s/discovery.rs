@@ -1,25 +1,24 @@
-//! Which kinds the API server serves.
+//! API discovery: which kinds the API server serves.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
-use http::Method;
-use lintel_engine::eval::synthetic_request;
-use lintel_engine::model::{Operation, Rule};
-use lintel_expr::lookup::MAX_ANSWER;
 use lintel_object::kinds::{Gvk, KindSelector};
 use lintel_object::{Fields, ObjectId};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::{Cluster, Error};
 
-/// One answer for all groups, in which a group that is down is marked stale and holds up no other.
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
-/// How soon a kind that is not known may cause another look.
-const MIN_REST: Duration = Duration::from_millis(250);
+/// The media type of aggregated discovery, which returns all groups in one response. A group that
+/// is down is marked stale and does not delay the others.
+const AGGREGATED_DISCOVERY: &str =
+    "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+/// The shortest time between two refreshes. Any request for an unknown kind causes one.
+const MIN_REFRESH_INTERVAL: Duration = Duration::from_millis(250);
 
+/// An API resource: one version of a kind, as the API server serves it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resource {
     pub group: String,
@@ -33,6 +32,26 @@ pub struct Resource {
 }
 
 impl Resource {
+    /// Reads an `APIResourceDiscovery`.
+    fn from_discovery(group: &str, version: &str, entry: &Value) -> Self {
+        let has_verb = |name: &str| entry.list(&["verbs"]).iter().any(|verb| verb == name);
+        let subresources = entry
+            .list(&["subresources"])
+            .iter()
+            .map(|subresource| subresource.text(&["subresource"]).into())
+            .collect();
+        Self {
+            group: group.into(),
+            version: version.into(),
+            kind: entry.text(&["responseKind", "kind"]).into(),
+            plural: entry.text(&["resource"]).into(),
+            namespaced: entry.text(&["scope"]) == "Namespaced",
+            can_list: has_verb("list"),
+            can_watch: has_verb("watch"),
+            subresources,
+        }
+    }
+
     pub fn gvk(&self) -> Gvk<'_> {
         Gvk {
             group: &self.group,
@@ -41,286 +60,239 @@ impl Resource {
         }
     }
 
-    /// Its objects in one namespace, or in all if that is empty.
+    /// Returns an ID without a name, which stands for the objects in `namespace`, or in all
+    /// namespaces if it is empty.
     pub fn scope(&self, namespace: &str) -> ObjectId {
-        ObjectId::new(
-            &self.gvk().api_version(),
-            &self.kind,
-            if self.namespaced { namespace } else { "" },
-            "",
-        )
+        let namespace = if self.namespaced { namespace } else { "" };
+        ObjectId::new(&self.gvk().api_version(), &self.kind, namespace, "")
+    }
+
+    /// Whether both have the same group and kind, in any version.
+    pub fn is_same_kind(&self, other: &Self) -> bool {
+        self.group == other.group && self.kind == other.kind
+    }
+
+    /// Whether this is Events, which two groups serve from the same storage.
+    fn is_events(&self) -> bool {
+        self.plural == "events" && matches!(self.group.as_str(), "" | "events.k8s.io")
     }
 }
 
-/// Every served version of every kind, the preferred ones first.
+/// Every served version of every kind. The preferred version of a kind comes before its others.
 #[derive(Debug, Default, PartialEq)]
 pub struct Discovery(pub Vec<Resource>);
 
 impl Discovery {
-    /// Without a version, or with `*` for it, any will do, and so will any group unless one is
-    /// named.
+    /// Finds the resource of a kind. An empty or `*` version matches any version, and in that case
+    /// an empty or `*` group matches any group.
     pub fn find(&self, gvk: Gvk) -> Option<&Resource> {
-        let is_loose = |it: &Resource| {
-            matches!(gvk.version, "" | "*") && ["", "*", &it.group].contains(&gvk.group)
-        };
-        self.0
-            .iter()
-            .find(|it| it.kind == gvk.kind && (it.gvk() == gvk || is_loose(it)))
-    }
-
-    pub fn by_plural(&self, group: &str, version: &str, plural: &str) -> Option<&Resource> {
-        self.0
-            .iter()
-            .find(|it| it.plural == plural && it.group == group && it.version == version)
-    }
-
-    pub fn selected<'a>(&'a self, selector: &KindSelector) -> impl Iterator<Item = &'a Resource> {
-        self.0.iter().filter(|it| selector.names_kind(it.gvk()))
-    }
-
-    /// The other forms in which the same objects are served. The API server converts among them for
-    /// a webhook.
-    pub fn equivalents<'a>(&'a self, resource: &'a Resource) -> impl Iterator<Item = &'a Resource> {
-        let holds_events = |it: &Resource| {
-            it.plural == "events" && ["", "events.k8s.io"].contains(&it.group.as_str())
-        };
-        self.0.iter().filter(move |it| {
-            let is_same = it.plural == resource.plural && it.group == resource.group;
-            (is_same || holds_events(it) && holds_events(resource)) && it.gvk() != resource.gvk()
+        let is_any_version = matches!(gvk.version, "" | "*");
+        let is_any_group = matches!(gvk.group, "" | "*");
+        self.0.iter().find(|resource| {
+            if is_any_version {
+                resource.kind == gvk.kind && (is_any_group || resource.group == gvk.group)
+            } else {
+                resource.kind == gvk.kind && resource.gvk() == gvk
+            }
         })
     }
 
-    /// Each kind that some selectors name and that can be listed, once, in its preferred version.
+    pub fn by_plural(&self, group: &str, version: &str, plural: &str) -> Option<&Resource> {
+        self.0.iter().find(|resource| {
+            resource.plural == plural && resource.group == group && resource.version == version
+        })
+    }
+
+    /// Returns the resources whose kind `selector` names, ignoring its subresource.
+    pub fn selected<'a>(&'a self, selector: &KindSelector) -> impl Iterator<Item = &'a Resource> {
+        self.0
+            .iter()
+            .filter(|resource| selector.names_kind(resource.gvk()))
+    }
+
+    /// Returns the other groups and versions that serve the same objects as `resource`. The API
+    /// server converts between them for a webhook with `matchPolicy: Equivalent`.
+    pub fn equivalents<'a>(&'a self, resource: &'a Resource) -> impl Iterator<Item = &'a Resource> {
+        self.0.iter().filter(move |other| {
+            let is_same_resource = other.plural == resource.plural && other.group == resource.group;
+            let are_both_events = other.is_events() && resource.is_events();
+            (is_same_resource || are_both_events) && other.gvk() != resource.gvk()
+        })
+    }
+
+    /// Returns the kinds that the selectors match and that can be listed. Each kind appears once,
+    /// in the most preferred version that matches.
     pub fn listable<'a>(&self, selectors: impl Iterator<Item = &'a KindSelector>) -> Vec<Resource> {
         let mut kinds: Vec<Resource> = Vec::new();
-        for resource in selectors.flat_map(|selector| {
-            self.selected(selector)
-                .filter(|it| selector.matches(it.gvk(), ""))
-        }) {
-            if resource.can_list
-                && !kinds
-                    .iter()
-                    .any(|it| it.group == resource.group && it.kind == resource.kind)
-            {
-                kinds.push(resource.clone());
+        for selector in selectors {
+            for resource in self.selected(selector) {
+                if selector.matches(resource.gvk(), "")
+                    && resource.can_list
+                    && !kinds.iter().any(|kind| kind.is_same_kind(resource))
+                {
+                    kinds.push(resource.clone());
+                }
             }
         }
         kinds
     }
 
-    /// The same for what some rules match. A rule in CEL names resources, which only this can turn
-    /// into kinds.
-    pub fn matched_by<'a>(&self, rules: impl Iterator<Item = &'a Rule>) -> Vec<Resource> {
-        let mut kinds: Vec<Resource> = Vec::new();
-        for rule in rules {
-            let is_named = |kind: &Resource| {
-                let mut names = rule
-                    .constraints
-                    .iter()
-                    .take(1)
-                    .flat_map(|it| &it.resource_rules)
-                    .flat_map(|it| &it.resources);
-                rule.constraints.is_empty()
-                    || names.any(|name| ["*", "*/*", &kind.plural].contains(&name.as_str()))
-            };
-            for kind in self
-                .listable(rule.matches.kinds())
-                .into_iter()
-                .filter(is_named)
-            {
-                kinds.extend(
-                    (!kinds
-                        .iter()
-                        .any(|it| it.group == kind.group && it.kind == kind.kind))
-                    .then_some(kind),
-                );
+    /// Adds the resources of an `APIGroupDiscoveryList`.
+    fn add_groups(&mut self, list: &Value, previous: &Self) {
+        for group in list.list(&["items"]) {
+            for version in group.list(&["versions"]) {
+                self.add_group_version(group.name(), version, previous);
             }
         }
-        kinds
     }
 
-    fn add(&mut self, list: &Value, before: &Self) {
-        for (group, version) in list.list(&["items"]).iter().flat_map(|group| {
-            group
-                .list(&["versions"])
+    /// Adds the resources of an `APIVersionDiscovery`.
+    fn add_group_version(&mut self, group: &str, entry: &Value, previous: &Self) {
+        let version = entry.text(&["version"]);
+        if entry.text(&["freshness"]) == "Stale" {
+            // The group is down. Forgetting its kinds would remove their policies from the webhook
+            // configurations, so the previous ones are kept.
+            let known = previous
+                .0
                 .iter()
-                .map(move |it| (group.name(), it))
-        }) {
-            let name = version.text(&["version"]);
-            // Forgetting the kinds of a group that is down would take their policies out of the
-            // webhooks.
-            if version.text(&["freshness"]) == "Stale" {
-                self.0.extend(
-                    before
-                        .0
-                        .iter()
-                        .filter(|it| it.group == group && it.version == name)
-                        .cloned(),
-                );
-                continue;
-            }
+                .filter(|resource| resource.group == group && resource.version == version);
+            self.0.extend(known.cloned());
+            return;
+        }
+        for resource in entry.list(&["resources"]) {
             self.0
-                .extend(version.list(&["resources"]).iter().map(|resource| {
-                    Resource {
-                        group: group.into(),
-                        version: name.into(),
-                        kind: resource.text(&["responseKind", "kind"]).into(),
-                        plural: resource.text(&["resource"]).into(),
-                        namespaced: resource.text(&["scope"]) == "Namespaced",
-                        can_list: resource.list(&["verbs"]).iter().any(|verb| verb == "list"),
-                        can_watch: resource.list(&["verbs"]).iter().any(|verb| verb == "watch"),
-                        subresources: resource
-                            .list(&["subresources"])
-                            .iter()
-                            .map(|it| it.text(&["subresource"]).into())
-                            .collect(),
-                    }
-                }));
+                .push(Resource::from_discovery(group, version, resource));
         }
     }
 }
 
+/// The result of the last discovery.
 #[derive(Default)]
-pub struct DiscoveryCache {
-    discovery: ArcSwap<Discovery>,
-    /// When the last look began. The lock lets callers share one.
-    looked: Mutex<Option<Instant>>,
+pub(super) struct DiscoveryCache {
+    current: ArcSwap<Discovery>,
+    /// When the last successful refresh began. The lock is held during a refresh, so that
+    /// concurrent callers share one.
+    last_refresh: Mutex<Option<Instant>>,
 }
 
 impl Cluster {
-    /// What was last seen.
+    /// Returns the cached result of the last discovery.
     pub fn discovery(&self) -> Arc<Discovery> {
-        self.discovery.discovery.load_full()
+        self.discovery.current.load_full()
     }
 
-    /// The request by which nobody would have brought about a stored object, with the name of its
-    /// resource.
-    pub fn synthetic_request(&self, object: &Value, operation: Operation) -> Value {
-        let mut request = synthetic_request(object, operation);
-        if let Some(Resource {
-            group,
-            version,
-            plural,
-            ..
-        }) = self.discovery().find(Gvk::of(object))
-        {
-            request.map_mut(&[]).insert(
-                "resource".into(),
-                json!({"group": group, "version": version, "resource": plural}),
-            );
-        }
-        request
-    }
-
-    /// What is served now.
+    /// Refreshes the cache. The result is from a discovery that began after this call.
     pub async fn discover(&self) -> Result<Arc<Discovery>, Error> {
-        let asked = Instant::now();
-        let mut looked = self.discovery.looked.lock().await;
-        if looked.is_none_or(|began| began < asked) {
-            tokio::time::sleep(looked.map_or(Duration::ZERO, |began| {
-                MIN_REST.saturating_sub(began.elapsed())
-            }))
-            .await;
-            let began = Instant::now();
-            let mut discovery = Discovery::default();
-            for root in ["/api", "/apis"] {
-                let list = self
-                    .call(Method::GET, root, AGGREGATED, None, usize::MAX)
-                    .await;
-                discovery.add(
-                    &list.map_err(|error| {
-                        Error::Other(format!(
-                            "discovery failed (it needs Kubernetes 1.30): {error}"
-                        ))
-                    })?,
-                    &self.discovery(),
-                );
+        let called_at = Instant::now();
+        let mut last_refresh = self.discovery.last_refresh.lock().await;
+        if let Some(began_at) = *last_refresh {
+            if began_at >= called_at {
+                return Ok(self.discovery());
             }
-            self.restore_omitted(&mut discovery, &self.discovery())
-                .await?;
-            self.discovery.discovery.store(discovery.into());
-            *looked = Some(began);
+            tokio::time::sleep(MIN_REFRESH_INTERVAL.saturating_sub(began_at.elapsed())).await;
         }
+
+        let began_at = Instant::now();
+        let discovery = self.fetch_discovery().await?;
+        self.discovery.current.store(discovery.into());
+        *last_refresh = Some(began_at);
         Ok(self.discovery())
     }
 
+    async fn fetch_discovery(&self) -> Result<Discovery, Error> {
+        let previous = self.discovery();
+        let mut discovery = Discovery::default();
+        for path in ["/api", "/apis"] {
+            let groups = self
+                .get_json(path, AGGREGATED_DISCOVERY, usize::MAX)
+                .await
+                .map_err(|error| Error::Discovery(Box::new(error)))?;
+            discovery.add_groups(&groups, &previous);
+        }
+        self.restore_omitted_kinds(&mut discovery, &previous)
+            .await?;
+        Ok(discovery)
+    }
+
+    /// Returns the resource of a kind, or [`Error::UnknownKind`] if it is not served.
     pub async fn resource(&self, gvk: Gvk<'_>) -> Result<Resource, Error> {
         self.resource_by(|discovery| discovery.find(gvk))
             .await?
             .ok_or_else(|| Error::UnknownKind(format!("{} {}", gvk.api_version(), gvk.kind)))
     }
 
-    /// The fields at the top of a kind's objects. `None` if its schema does not tell them all.
-    pub async fn fields_of(&self, resource: &Resource) -> Result<Option<Vec<String>>, Error> {
-        let root = if resource.group.is_empty() {
-            "api"
-        } else {
-            "apis"
-        };
-        let path = format!("/openapi/v3/{root}/{}", resource.gvk().api_version());
-        let document = self
-            .call(Method::GET, &path, super::api::JSON, None, MAX_ANSWER)
-            .await?;
-        let own =
-            json!({"group": resource.group, "version": resource.version, "kind": resource.kind});
-        let mut schemas = document
-            .entries(&["components", "schemas"])
-            .map(|(_, schema)| schema);
-        let schema =
-            schemas.find(|it| it.list(&["x-kubernetes-group-version-kind"]).contains(&own));
-        let schema = schema.filter(|it| it.at(&["x-kubernetes-preserve-unknown-fields"]) != true);
-        Ok(schema.map(|it| {
-            it.entries(&["properties"])
-                .map(|(field, _)| field.clone())
-                .collect()
-        }))
-    }
-
-    /// The metadata of the CRD that defines a kind, or null for a kind that is served without one.
-    /// `None` if the kind is going or gone: its objects were then not deleted by anyone's choice.
-    pub async fn definition(&self, gvk: Gvk<'_>) -> Result<Option<Value>, Error> {
-        if gvk.is_built_in() {
-            return Ok(Some(Value::Null));
-        }
-        let Some(resource) = self.resource_by(|discovery| discovery.find(gvk)).await? else {
-            return Ok(None);
-        };
-        let id = ObjectId::new(
-            "apiextensions.k8s.io/v1",
-            "CustomResourceDefinition",
-            "",
-            &resource.crd_name(),
-        );
-        let accept = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
-        match self
-            .call(
-                Method::GET,
-                &self.path_of(&id).await?,
-                accept,
-                None,
-                usize::MAX,
-            )
-            .await
-        {
-            Err(error) if error.is_not_found() => Ok(self
-                .listed_beside(&resource)
-                .await?
-                .contains(&resource.plural)
-                .then_some(Value::Null)),
-            found => {
-                Ok(Some(found?).filter(|crd| crd.at(&["metadata", "deletionTimestamp"]).is_null()))
-            }
-        }
-    }
-
-    /// Looks again if `find` finds nothing, as the kind may be new.
+    /// Searches the cache with `find`. On a miss the kind may be new, so this refreshes the cache
+    /// and searches again.
     pub async fn resource_by(
         &self,
-        find: impl for<'c> Fn(&'c Discovery) -> Option<&'c Resource>,
+        find: impl for<'d> Fn(&'d Discovery) -> Option<&'d Resource>,
     ) -> Result<Option<Resource>, Error> {
-        match find(&self.discovery()) {
-            Some(known) => Ok(Some(known.clone())),
-            None => Ok(find(&*self.discover().await?).cloned()),
+        if let Some(resource) = find(&self.discovery()) {
+            return Ok(Some(resource.clone()));
         }
+        let refreshed = self.discover().await?;
+        Ok(find(&refreshed).cloned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::k8s::fake::FakeApiServer;
+
+    async fn discover_kinds(cluster: &Cluster) -> Vec<String> {
+        let discovery = cluster.discover().await.unwrap();
+        discovery
+            .0
+            .iter()
+            .map(|resource| resource.kind.clone())
+            .collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stale_group_keeps_its_kinds_and_a_removed_group_loses_them() {
+        let server = FakeApiServer::new();
+        server.serve("metrics.k8s.io/v1beta1", "PodMetrics", "pods");
+        server.serve("example.com/v1", "Widget", "widgets");
+        let cluster = server.cluster();
+        assert_eq!(
+            discover_kinds(&cluster).await,
+            ["ConfigMap", "Widget", "PodMetrics"]
+        );
+
+        server.mark_stale("metrics.k8s.io");
+        assert_eq!(
+            discover_kinds(&cluster).await,
+            ["ConfigMap", "Widget", "PodMetrics"]
+        );
+        assert!(server.take_requests().is_empty());
+
+        server.stop_serving("Widget");
+        assert_eq!(discover_kinds(&cluster).await, ["ConfigMap", "PodMetrics"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_kind_that_a_starting_api_server_omits_is_kept() {
+        let server = FakeApiServer::new();
+        server.serve("example.com/v1", "Widget", "widgets");
+        let cluster = server.cluster();
+        cluster.discover().await.unwrap();
+
+        server.stop_serving("Widget");
+        server.respond_once(503, "");
+        assert_eq!(discover_kinds(&cluster).await, ["ConfigMap", "Widget"]);
+        assert_eq!(server.take_requests()[0].uri(), "/apis/example.com/v1");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_unknown_kind_refreshes_the_cache() {
+        let server = FakeApiServer::new();
+        let cluster = server.cluster();
+        let widget = Gvk::new("example.com/v1", "Widget");
+        let result = cluster.resource(widget).await;
+        assert!(matches!(result, Err(Error::UnknownKind(_))));
+
+        server.serve("example.com/v1", "Widget", "widgets");
+        assert_eq!(cluster.resource(widget).await.unwrap().plural, "widgets");
     }
 }

@@ -1,9 +1,18 @@
 //! Why a request to the API server failed.
 
+use std::fmt;
+
 use http::StatusCode;
 use kube::core::Status;
+use lintel_object::ObjectId;
+use lintel_object::json::ParseError;
+use tower::BoxError;
 
 /// A failed request to the API server.
+///
+/// The message is complete, because it ends up in denials, events and statuses. A variant keeps its
+/// cause in a field and prints it. It does not also return the cause from `source()`, which would
+/// make `anyhow` print it twice.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The API server answered with an error.
@@ -11,15 +20,78 @@ pub enum Error {
     Api(Box<Status>),
     #[error("the API server does not serve {0}; check its spelling, or install its CRD")]
     UnknownKind(String),
+    #[error("discovery failed (it needs Kubernetes 1.30): {0}")]
+    Discovery(Box<Error>),
+    #[error("the API server has no schema for it")]
+    NoSchema,
+
+    #[error("{0:?} cannot be the name of an object")]
+    InvalidName(String),
+    #[error("{0} needs a namespace")]
+    MissingNamespace(Box<ObjectId>),
+    #[error("{setting} must be a URL like http://HOST:PORT, https://... or socks5://...")]
+    InvalidProxy { setting: String },
+    #[error("{0}")]
+    BuildRequest(Cause),
+
+    /// The request could not be sent, or its response could not be read.
+    #[error("{0}")]
+    Transport(Cause),
+    #[error("the API server did not answer")]
+    Timeout,
+    /// The response body is longer than this many bytes.
     #[error("the answer is over the limit of {0} bytes; ask for less")]
     TooLarge(usize),
+    #[error("the answer is not usable JSON: {0}")]
+    InvalidJson(ParseError),
+    #[error("the list is not usable JSON: {0}")]
+    InvalidList(ParseError),
+    #[error("{0}")]
+    ReservePageMemory(tokio::sync::AcquireError),
+
+    #[error("{kind} has no resourceVersion to watch from")]
+    NoResourceVersion { kind: String },
+    /// A watch request failed, or one of its events could not be read.
+    #[error("{0}")]
+    Watch(Cause),
+    #[error("the watch ended")]
+    WatchEnded,
+
+    /// One attempt to acquire or renew the Lease took too long.
+    #[error("no answer in time")]
+    LeaseTimeout,
+    /// A certificate for the TLS Secret could not be generated.
+    #[error("{0}")]
+    IssueCertificate(Cause),
+
     #[error("{0}")]
     Other(String),
 }
 
+/// An error from a library, which prints with all its sources, as in `outer: inner`.
+#[derive(Debug)]
+pub struct Cause(BoxError);
+
+impl Cause {
+    pub fn new(error: impl Into<BoxError>) -> Self {
+        Self(error.into())
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.0)?;
+        for source in std::iter::successors(self.0.source(), |error| error.source()) {
+            write!(f, ": {source}")?;
+        }
+        Ok(())
+    }
+}
+
 impl Error {
-    pub fn other(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
-        Self::Other(format!("{:#}", anyhow::Error::from_boxed(cause.into())))
+    /// Wraps the message of any error, followed by the messages of its sources.
+    pub fn other(cause: impl Into<BoxError>) -> Self {
+        Self::Other(Cause::new(cause).to_string())
     }
 
     /// The error for a response with this code and body. A proxy's response may hold no `Status`.
@@ -83,5 +155,23 @@ impl Error {
         };
         let mut causes = details.causes.iter();
         self.is_forbidden() && causes.any(|cause| cause.reason == "NamespaceTerminating")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_cause_is_printed_once() {
+        let cause = anyhow::anyhow!("refused").context("cannot connect");
+        let error = Error::Transport(Cause::new(cause));
+        assert_eq!(error.to_string(), "cannot connect: refused");
+
+        let wrapped = anyhow::Error::from(error).context("cannot start");
+        assert_eq!(
+            format!("{wrapped:#}"),
+            "cannot start: cannot connect: refused"
+        );
     }
 }

@@ -1,11 +1,12 @@
-//! The HTTP client for the API server. kube's own has no place for lintel's connector and client
-//! certificate.
+//! Builds the HTTP client for the API server. kube's own builder cannot take lintel's proxy
+//! connector or its way of loading a client certificate.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Uri;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_timeout::TimeoutConnector;
@@ -24,61 +25,68 @@ use tower::{BoxError, ServiceBuilder, ServiceExt};
 use super::proxy::{Proxy, ProxySettings, Stream};
 use super::{Access, crypto_provider};
 
-/// A connection on which nothing comes for this long is given up. The API server ends a write after
-/// 34 seconds, and lintel has it end each watch after 30.
-const SILENCE: Duration = Duration::from_secs(38);
-/// An unused connection may have gone silent unseen. The two together stay within client-go's 45
-/// seconds.
-const MAX_IDLE: Duration = Duration::from_secs(5);
+/// A connection that receives nothing for this long is closed. The API server ends a write after 34
+/// seconds, and lintel asks it to end each watch after 30.
+const READ_TIMEOUT: Duration = Duration::from_secs(38);
+/// How long an unused connection stays in the pool, where it could break unnoticed. Together with
+/// [`READ_TIMEOUT`], this stays within the 45 seconds in which client-go detects a dead connection.
+const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Also gives the API server's address.
+/// Returns a client, and the address of its API server.
 pub async fn connect(access: Access<'_>) -> anyhow::Result<(Client, Uri)> {
     let (config, proxy) = match access {
-        // A Pod reaches its own cluster's API server directly, whatever proxy it has for the world
-        // outside.
-        Access::InCluster => (
-            Config::incluster().context("cannot find the cluster from inside a Pod")?,
-            None,
-        ),
-        Access::Kubeconfig { file, context } => {
-            let kubeconfig = file.map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
-            let own_proxy = proxy_url(&kubeconfig, context.as_deref());
-            let options = KubeConfigOptions {
-                context,
-                ..KubeConfigOptions::default()
-            };
-            let config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
-            let proxy = match own_proxy {
-                Some(url) => Some(Proxy::parse(&url, "the kubeconfig's proxy-url")?),
-                None => ProxySettings::from_env().proxy_for(&config.cluster_url)?,
-            };
-            (config, proxy)
+        Access::InCluster => {
+            let config =
+                Config::incluster().context("cannot find the cluster from inside a Pod")?;
+            // A Pod reaches its own API server directly, even if it has a proxy for other hosts.
+            (config, None)
         }
+        Access::Kubeconfig { file, context } => load_kubeconfig(file, context).await?,
     };
-    Ok((build(&config, proxy)?, config.cluster_url))
+    Ok((build_client(&config, proxy)?, config.cluster_url))
 }
 
-/// The `proxy-url` of a context's cluster. As in kubectl, `NO_PROXY` does not apply to it.
+async fn load_kubeconfig(
+    file: Option<&Path>,
+    context: Option<String>,
+) -> anyhow::Result<(Config, Option<Proxy>)> {
+    let kubeconfig = match file {
+        Some(file) => Kubeconfig::read_from(file)?,
+        None => Kubeconfig::read()?,
+    };
+    let proxy_url = proxy_url(&kubeconfig, context.as_deref());
+    let options = KubeConfigOptions {
+        context,
+        ..KubeConfigOptions::default()
+    };
+    let config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
+
+    let proxy = match proxy_url {
+        Some(url) => Some(Proxy::parse(&url, "the kubeconfig's proxy-url")?),
+        None => ProxySettings::from_env().proxy_for(&config.cluster_url)?,
+    };
+    Ok((config, proxy))
+}
+
+/// Returns the `proxy-url` of a context's cluster. As in kubectl, `NO_PROXY` does not apply to it.
 fn proxy_url(kubeconfig: &Kubeconfig, context: Option<&str>) -> Option<String> {
-    let name = context.or(kubeconfig.current_context.as_deref())?;
+    let context_name = context.or(kubeconfig.current_context.as_deref())?;
     let context = kubeconfig
         .contexts
         .iter()
-        .find(|it| it.name == name)?
-        .context
-        .as_ref()?;
+        .find(|context| context.name == context_name)?;
+    let cluster_name = &context.context.as_ref()?.cluster;
     let cluster = kubeconfig
         .clusters
         .iter()
-        .find(|it| it.name == context.cluster)?
-        .cluster
-        .as_ref()?;
-    cluster.proxy_url.clone().filter(|url| !url.is_empty())
+        .find(|cluster| cluster.name == *cluster_name)?;
+    let url = cluster.cluster.as_ref()?.proxy_url.clone();
+    url.filter(|url| !url.is_empty())
 }
 
-/// It has no layer that retries: kube's is silent and goes on for minutes, in which an API group
-/// that is down would hold a worker.
-fn build(config: &Config, proxy: Option<Proxy>) -> anyhow::Result<Client> {
+/// Builds the client without kube's retry layer. That layer retries silently for minutes, so an API
+/// group that is down would block a worker.
+fn build_client(config: &Config, proxy: Option<Proxy>) -> anyhow::Result<Client> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     let transport = tower::service_fn(move |destination| {
@@ -94,15 +102,16 @@ fn build(config: &Config, proxy: Option<Proxy>) -> anyhow::Result<Client> {
             .context("the kubeconfig's tls-server-name is not a host name")?;
         tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
     }
+
     let mut connector = TimeoutConnector::new(tls.enable_http1().wrap_connector(transport));
     connector.set_connect_timeout(config.connect_timeout);
     connector.set_write_timeout(config.write_timeout);
-    connector.set_read_timeout(Some(SILENCE));
+    connector.set_read_timeout(Some(READ_TIMEOUT));
     connector.set_reset_reader_on_write(true);
 
     let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(MAX_IDLE)
+        .pool_idle_timeout(POOL_IDLE_TIMEOUT)
         .build(connector);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
@@ -128,6 +137,7 @@ fn tls_config(config: &Config) -> anyhow::Result<ClientConfig> {
     let Some(identity) = client_certificate(&config.auth_info)? else {
         return Ok(config.rustls_client_config()?);
     };
+    // kube must not see the client certificate, which it might reject.
     let mut anonymous = config.clone();
     anonymous.auth_info = AuthInfo::default();
     let mut tls = anonymous.rustls_client_config()?;
@@ -135,25 +145,23 @@ fn tls_config(config: &Config) -> anyhow::Result<ClientConfig> {
     Ok(tls)
 }
 
-/// rustls would refuse an X.509 v1 certificate, which `openssl x509 -req` makes and the API server
-/// accepts.
+/// Loads the kubeconfig's client certificate and key, if it has a certificate.
+///
+/// This does not use the loader of rustls, which rejects X.509 v1 certificates. `openssl x509 -req`
+/// creates those, and the API server accepts them.
 fn client_certificate(user: &AuthInfo) -> anyhow::Result<Option<CertifiedKey>> {
-    let certificate = read_pem(
-        user.client_certificate_data.as_deref(),
-        user.client_certificate.as_deref(),
-    );
-    let Some(certificate) =
-        certificate.context("cannot read the kubeconfig's client-certificate")?
-    else {
+    let certificate_data = user.client_certificate_data.as_deref();
+    let certificate = read_pem(certificate_data, user.client_certificate.as_deref())
+        .context("cannot read the kubeconfig's client-certificate")?;
+    let Some(certificate) = certificate else {
         return Ok(None);
     };
-    let key = read_pem(
-        user.client_key_data
-            .as_ref()
-            .map(ExposeSecret::expose_secret),
-        user.client_key.as_deref(),
-    );
-    let key = key
+
+    let key_data = user
+        .client_key_data
+        .as_ref()
+        .map(|data| data.expose_secret());
+    let key = read_pem(key_data, user.client_key.as_deref())
         .context("cannot read the kubeconfig's client-key")?
         .unwrap_or_default();
     let key =
@@ -163,8 +171,9 @@ fn client_certificate(user: &AuthInfo) -> anyhow::Result<Option<CertifiedKey>> {
         .load_private_key(key)
         .context("cannot use the kubeconfig's client-key")?;
 
-    let chain = CertificateDer::pem_slice_iter(&certificate).collect::<Result<Vec<_>, _>>();
-    let chain = chain.context("the kubeconfig's client-certificate is not PEM")?;
+    let chain = CertificateDer::pem_slice_iter(&certificate)
+        .collect::<Result<Vec<_>, _>>()
+        .context("the kubeconfig's client-certificate is not PEM")?;
     let leaf = chain
         .first()
         .context("the kubeconfig's client-certificate holds no certificate")?;
@@ -178,15 +187,17 @@ fn client_certificate(user: &AuthInfo) -> anyhow::Result<Option<CertifiedKey>> {
     Ok(Some(CertifiedKey::new(chain, key)))
 }
 
+/// Reads a kubeconfig value that is given either inline as base64, or as the path of a file.
 fn read_pem(base64: Option<&str>, file: Option<&str>) -> anyhow::Result<Option<Vec<u8>>> {
-    match (
-        base64.filter(|it| !it.is_empty()),
-        file.filter(|it| !it.is_empty()),
-    ) {
-        (Some(text), _) => Ok(Some(
-            base64::engine::general_purpose::STANDARD.decode(text)?,
-        )),
-        (None, Some(file)) => Ok(Some(std::fs::read(file).context(file.to_owned())?)),
-        (None, None) => Ok(None),
+    if let Some(base64) = base64
+        && !base64.is_empty()
+    {
+        return Ok(Some(BASE64_STANDARD.decode(base64)?));
     }
+    if let Some(file) = file
+        && !file.is_empty()
+    {
+        return Ok(Some(std::fs::read(file).context(file.to_owned())?));
+    }
+    Ok(None)
 }

@@ -1,7 +1,8 @@
-//! Many objects of one kind, a page at a time.
+//! Listing objects in pages, within a memory budget.
 //!
-//! The API server sizes a page by its number of objects, and one object may be a thousand times the
-//! next. So a page that proves too large is dropped unparsed and asked for again in smaller parts.
+//! The API server limits a page by its number of objects, but one object may be a thousand times
+//! larger than the next. So a page that turns out too large is dropped unparsed, and requested
+//! again with a lower `limit`.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -12,22 +13,23 @@ use lintel_object::{Fields, json};
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::api::{JSON, Reply, escaped};
+use super::api::{JSON, Reply};
+use super::path::percent_encode;
 use super::{Cluster, Error, Resource};
 
-const MAX_OBJECTS: usize = 100;
-/// The most JSON text in a page of several objects.
-const MAX_PAGE: usize = 4 << 20;
-/// The most memory that a page of several objects takes once it is parsed.
-const HEAVIEST_PAGE: usize = 12 << 20;
-/// The memory that all pages of one [`Reader`] take together.
-const BUDGET: usize = 32 << 20;
-/// An aggregated API may not offer metadata alone.
-const METADATA: &str =
+const MAX_PAGE_OBJECTS: usize = 100;
+/// The limit on the JSON text of a page with several objects.
+const MAX_PAGE_TEXT_BYTES: usize = 4 << 20;
+/// The limit on the memory that a page with several objects takes once it is parsed.
+const MAX_PAGE_MEMORY_BYTES: usize = 12 << 20;
+/// The limit on the memory of all pages that one kind of [`Reader`] holds at a time.
+const BUDGET_BYTES: usize = 32 << 20;
+/// Asks for metadata only. Whole objects are the fallback, as an aggregated API may not offer that.
+const AS_METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
-/// Who holds a page. Each has a budget of its own, because a controller that holds a page may wait
-/// for a lookup, and a lookup for a watch.
+/// The kind of task that holds a page. Each has its own budget to avoid a deadlock: a controller
+/// that holds a page may wait for a lookup, and a lookup may wait for a watch.
 #[derive(Clone, Copy, PartialEq)]
 enum Reader {
     Controller,
@@ -35,6 +37,7 @@ enum Reader {
     Watch,
 }
 
+/// The memory that is left for pages, by [`Reader`]. One permit is one byte.
 pub(super) struct PageBudgets {
     controllers: Arc<Semaphore>,
     lookups: Arc<Semaphore>,
@@ -43,7 +46,7 @@ pub(super) struct PageBudgets {
 
 impl Default for PageBudgets {
     fn default() -> Self {
-        let budget = || Arc::new(Semaphore::new(BUDGET));
+        let budget = || Arc::new(Semaphore::new(BUDGET_BYTES));
         Self {
             controllers: budget(),
             lookups: budget(),
@@ -53,7 +56,8 @@ impl Default for PageBudgets {
 }
 
 impl PageBudgets {
-    /// One object that is larger than the whole budget waits until it is alone.
+    /// Waits until `bytes` are free. A page that is larger than the whole budget waits for all of
+    /// it.
     async fn reserve(&self, reader: Reader, bytes: usize) -> Result<OwnedSemaphorePermit, Error> {
         let budget = match reader {
             Reader::Controller => &self.controllers,
@@ -62,14 +66,14 @@ impl PageBudgets {
         };
         budget
             .clone()
-            .acquire_many_owned(bytes.min(BUDGET) as u32)
+            .acquire_many_owned(bytes.min(BUDGET_BYTES) as u32)
             .await
-            .map_err(Error::other)
+            .map_err(Error::ReservePageMemory)
     }
 }
 
-/// Some objects of a list. Other lists may be waiting for its memory, so drop it before asking for
-/// another page.
+/// One page of a list, with its share of the memory budget. Drop it before requesting another page,
+/// because that request, or another list, may be waiting for this memory.
 #[derive(Default)]
 pub struct Page {
     objects: std::vec::IntoIter<Value>,
@@ -92,185 +96,195 @@ impl Iterator for Page {
     }
 }
 
-/// A list that is read a page at a time. It gives, once, every object that exists from its first
-/// page to its last.
+/// A paginated list request. An object that exists from the first page to the last is returned
+/// once.
 #[derive(Clone)]
 pub struct Pages {
     resource: Resource,
     namespace: String,
-    labels: String,
-    fields: String,
+    label_selector: String,
+    field_selector: String,
     accept: &'static str,
     reader: Reader,
-    /// How many objects the next page is to have.
+    /// The number of objects to request for the next page.
     limit: usize,
-    /// `None` after the last page.
-    token: Option<String>,
+    /// The token for the next page. It is empty before the first page, and `None` after the last.
+    continue_token: Option<String>,
     resource_version: String,
 }
 
 impl Pages {
-    /// An empty namespace stands for all.
+    /// Lists the objects in `namespace`, or in all namespaces if it is empty.
     pub fn of(resource: &Resource, namespace: &str) -> Self {
         Self {
             resource: resource.clone(),
             namespace: namespace.into(),
-            labels: String::new(),
-            fields: String::new(),
+            label_selector: String::new(),
+            field_selector: String::new(),
             accept: JSON,
             reader: Reader::Controller,
-            limit: MAX_OBJECTS,
-            token: Some(String::new()),
+            limit: MAX_PAGE_OBJECTS,
+            continue_token: Some(String::new()),
             resource_version: String::new(),
         }
     }
 
-    pub fn metadata_only(self) -> Self {
-        Self {
-            accept: METADATA,
-            ..self
-        }
+    pub fn metadata_only(mut self) -> Self {
+        self.accept = AS_METADATA_LIST;
+        self
     }
 
-    pub fn labelled(self, selector: String) -> Self {
-        Self {
-            labels: selector,
-            ..self
-        }
+    /// Lists only the objects that match a label selector.
+    pub fn labelled(mut self, selector: String) -> Self {
+        self.label_selector = selector;
+        self
     }
 
-    /// For a caller that may hold another page, and that waits for nothing while it holds one of
-    /// these.
-    pub fn for_lookup(self) -> Self {
-        Self {
-            reader: Reader::Lookup,
-            ..self
-        }
+    /// Uses the memory budget of lookups. The caller may already hold a controller's page, but must
+    /// not wait for anything while it holds one of these.
+    pub fn for_lookup(mut self) -> Self {
+        self.reader = Reader::Lookup;
+        self
     }
 
-    /// The list that a watch begins with. All its pages are of one moment, or it fails.
-    pub(super) fn for_watch(self, field_selector: String) -> Self {
-        Self {
-            reader: Reader::Watch,
-            fields: field_selector,
-            ..self
-        }
+    /// Makes this the initial list of a watch. All its pages must come from one snapshot, so an
+    /// expired continue token is an error.
+    pub(super) fn for_watch(mut self, field_selector: String) -> Self {
+        self.reader = Reader::Watch;
+        self.field_selector = field_selector;
+        self
     }
 
-    /// The version of the collection that the last page was read from.
+    /// Returns the `resourceVersion` of the list that the last page came from.
     pub(super) fn resource_version(&self) -> &str {
         &self.resource_version
     }
 
-    /// After an error it gives the same page again.
+    /// Returns the next page, or `None` after the last. After an error, the next call requests the
+    /// same page again.
     pub async fn next(&mut self, cluster: &Cluster) -> Result<Option<Page>, Error> {
-        let mut has_resumed = false;
-        loop {
-            let Some(token) = &self.token else {
-                return Ok(None);
-            };
-            let path = format!(
-                "{}?limit={}&labelSelector={}&fieldSelector={}&continue={}",
-                self.resource.collection(&self.namespace)?,
-                self.limit,
-                escaped(&self.labels),
-                escaped(&self.fields),
-                escaped(token),
-            );
-            let reply = cluster.open(Method::GET, &path, self.accept, None).await?;
-            if reply.status().is_success() {
-                if let Some(page) = self.read(cluster, reply).await? {
+        let mut may_resume = self.reader != Reader::Watch;
+        while let Some(token) = &self.continue_token {
+            let url = self.url(token)?;
+            let response = cluster.open(Method::GET, &url, self.accept, None).await?;
+            if response.status().is_success() {
+                if let Some(page) = self.read_page(&cluster.page_budgets, response).await? {
                     return Ok(Some(page));
                 }
-            } else if reply.status() == StatusCode::GONE
-                && self.reader != Reader::Watch
-                && !has_resumed
-            {
-                // A token lasts for minutes. The refusal has another, for the rest of the list as
-                // it is now. A server that gives none leaves no way but to start over.
-                let status = json::parse(&reply.body(MAX_ANSWER).await?).unwrap_or_default();
-                self.token = Some(status.text(&["metadata", "continue"]).into());
-                has_resumed = true;
+            } else if response.status() == StatusCode::GONE && may_resume {
+                // A token expires after some minutes. The error carries a new one, which continues
+                // from the same object in the current state. Without one, the list starts over.
+                let status = json::parse(&response.body(MAX_ANSWER).await?).unwrap_or_default();
+                self.continue_token = Some(status.text(&["metadata", "continue"]).into());
+                may_resume = false;
             } else {
-                return Err(reply.refusal().await);
+                return Err(response.refusal().await);
             }
         }
+        Ok(None)
     }
 
-    /// `None` if the page is too large, and is to be asked for again.
-    async fn read(&mut self, cluster: &Cluster, reply: Reply) -> Result<Option<Page>, Error> {
-        let mut memory = cluster
-            .page_budgets
-            .reserve(self.reader, HEAVIEST_PAGE)
-            .await?;
+    fn url(&self, continue_token: &str) -> Result<String, Error> {
+        Ok(format!(
+            "{}?limit={}&labelSelector={}&fieldSelector={}&continue={}",
+            self.resource.collection_path(&self.namespace)?,
+            self.limit,
+            percent_encode(&self.label_selector),
+            percent_encode(&self.field_selector),
+            percent_encode(continue_token),
+        ))
+    }
+
+    /// Reads a page and adjusts `limit` to the size of its objects. Returns `None` if the page is
+    /// too large, and must be requested again.
+    async fn read_page(
+        &mut self,
+        budgets: &PageBudgets,
+        response: Reply,
+    ) -> Result<Option<Page>, Error> {
+        let mut memory = budgets.reserve(self.reader, MAX_PAGE_MEMORY_BYTES).await?;
         let can_shrink = self.limit > 1;
-        let text = match reply
-            .body(if can_shrink { MAX_PAGE } else { MAX_ANSWER })
-            .await
-        {
+        let max_text_bytes = if can_shrink {
+            MAX_PAGE_TEXT_BYTES
+        } else {
+            MAX_ANSWER
+        };
+        let text = match response.body(max_text_bytes).await {
             Err(Error::TooLarge(_)) if can_shrink => {
                 self.limit = self.limit.div_ceil(10);
                 return Ok(None);
             }
-            text => text?,
+            result => result?,
         };
-        let weight = json::weight(&text);
-        self.limit = next_limit(self.limit, text.len(), weight);
-        if weight <= HEAVIEST_PAGE {
-            drop(memory.split(HEAVIEST_PAGE - weight));
+
+        let memory_bytes = json::weight(&text);
+        self.limit = next_limit(self.limit, text.len(), memory_bytes);
+        if memory_bytes <= MAX_PAGE_MEMORY_BYTES {
+            let unused = memory.split(MAX_PAGE_MEMORY_BYTES - memory_bytes);
+            drop(unused);
         } else if can_shrink {
             return Ok(None);
         } else {
+            // A single object needs more. Waiting while holding the first permit could deadlock.
             drop(memory);
-            memory = cluster.page_budgets.reserve(self.reader, weight).await?;
+            memory = budgets.reserve(self.reader, memory_bytes).await?;
         }
 
-        let mut list = json::parse(&text)
-            .map_err(|error| Error::Other(format!("the list is not usable JSON: {error}")))?;
-        self.token =
-            Some(list.text(&["metadata", "continue"]).to_owned()).filter(|token| !token.is_empty());
-        self.resource_version = list.resource_version().into();
-        let mut objects = match list.remove_at(&[], "items") {
-            Some(Value::Array(items)) => items,
-            _ => Vec::new(),
-        };
-        for object in &mut objects {
-            self.resource.set_kind(object);
-        }
         Ok(Some(Page {
-            objects: objects.into_iter(),
+            objects: self.parse_page(&text)?.into_iter(),
             _memory: Some(memory),
         }))
     }
+
+    /// Returns the objects of a page, and advances to the next page.
+    fn parse_page(&mut self, text: &[u8]) -> Result<Vec<Value>, Error> {
+        let mut list = json::parse(text).map_err(Error::InvalidList)?;
+        self.continue_token = match list.text(&["metadata", "continue"]) {
+            "" => None,
+            token => Some(token.into()),
+        };
+        self.resource_version = list.resource_version().into();
+
+        let Some(Value::Array(mut objects)) = list.remove_at(&[], "items") else {
+            return Ok(Vec::new());
+        };
+        for object in &mut objects {
+            self.resource.set_type_meta(object);
+        }
+        Ok(objects)
+    }
 }
 
-/// How many objects like those of the last page fill two thirds of a page.
-fn next_limit(limit: usize, length: usize, weight: usize) -> usize {
-    let fitting = |most: usize, taken: usize| limit * (most / 3 * 2) / taken.max(1);
-    fitting(MAX_PAGE, length)
-        .min(fitting(HEAVIEST_PAGE, weight))
-        .clamp(1, MAX_OBJECTS)
+/// Returns how many objects like those of the last page would fill two thirds of a page.
+fn next_limit(limit: usize, text_bytes: usize, memory_bytes: usize) -> usize {
+    let scale = |max_bytes: usize, bytes: usize| limit * (max_bytes / 3 * 2) / bytes.max(1);
+    let by_text = scale(MAX_PAGE_TEXT_BYTES, text_bytes);
+    let by_memory = scale(MAX_PAGE_MEMORY_BYTES, memory_bytes);
+    by_text.min(by_memory).clamp(1, MAX_PAGE_OBJECTS)
 }
 
 impl Cluster {
-    /// Hands `take` the objects of a kind a page at a time.
+    /// Lists the objects of a resource, and calls `on_page` with each page. This uses the memory
+    /// budget of lookups.
     pub async fn list(
         &self,
         resource: &Resource,
         namespace: &str,
-        mut take: impl FnMut(Vec<Value>) -> Result<(), Error>,
+        mut on_page: impl FnMut(Vec<Value>) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let mut pages = Pages::of(resource, namespace).for_lookup();
         while let Some(mut page) = pages.next(self).await? {
-            take(page.by_ref().collect())?;
+            // `by_ref` keeps the page, and so its memory reservation, alive during the call.
+            on_page(page.by_ref().collect())?;
         }
         Ok(())
     }
 }
 
 impl Resource {
-    /// The items of a list come without their kind, and metadata comes with a kind of its own.
-    pub(super) fn set_kind(&self, object: &mut Value) {
+    /// Sets `apiVersion` and `kind`. List items lack them, and metadata-only objects have the kind
+    /// `PartialObjectMetadata`.
+    pub(super) fn set_type_meta(&self, object: &mut Value) {
         let fields = object.map_mut(&[]);
         fields.insert("apiVersion".into(), self.gvk().api_version().into());
         fields.insert("kind".into(), self.kind.as_str().into());
@@ -283,45 +297,59 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::k8s::fake::{config_maps, query};
+    use crate::k8s::fake::{FakeApiServer, config_map, config_maps, query};
 
-    /// Serves `objects`. A token is the position of the next one, and with `expires` each must
-    /// first be renewed.
-    fn serving(objects: Vec<Value>, expires: bool) -> Cluster {
+    /// Serves one object for each item of `data`, with its position in the field `number`. Each
+    /// continue token is the position of the next object.
+    fn serving(data: Vec<Value>) -> Cluster {
+        let objects = numbered(data);
         Cluster::stub(move |request| {
-            let token = query(request, "continue");
-            if expires && !token.is_empty() && !token.starts_with("renewed") {
-                return (
-                    410,
-                    json!({"message": "too old", "metadata": {"continue": format!("renewed{token}")}}),
-                );
-            }
-            let start: usize = token.trim_start_matches("renewed").parse().unwrap_or(0);
-            let end = objects
-                .len()
-                .min(start + query(request, "limit").parse::<usize>().unwrap());
-            let token = if end < objects.len() {
-                end.to_string()
-            } else {
-                String::new()
-            };
-            (
-                200,
-                json!({"metadata": {"continue": token}, "items": objects[start..end]}),
-            )
+            let start = query(request, "continue").parse().unwrap_or(0);
+            (200, page(&objects, start, request))
         })
     }
 
-    fn numbered(contents: impl Iterator<Item = Value>) -> Vec<Value> {
-        contents
+    /// Like [`serving`], but each token has expired, and the 410 response carries a valid one.
+    fn serving_with_expiring_tokens(data: Vec<Value>) -> Cluster {
+        let objects = numbered(data);
+        Cluster::stub(move |request| {
+            let token = query(request, "continue");
+            if token.is_empty() {
+                return (200, page(&objects, 0, request));
+            }
+            if let Some(start) = token.strip_prefix("renewed") {
+                return (200, page(&objects, start.parse().unwrap(), request));
+            }
+            let metadata = json!({"continue": format!("renewed{token}")});
+            (410, json!({"message": "too old", "metadata": metadata}))
+        })
+    }
+
+    fn numbered(data: Vec<Value>) -> Vec<Value> {
+        data.into_iter()
             .enumerate()
             .map(|(number, data)| json!({"number": number, "data": data}))
             .collect()
     }
 
-    /// The numbers on each page.
+    fn page(objects: &[Value], start: usize, request: &http::Request<Value>) -> Value {
+        let limit: usize = query(request, "limit").parse().unwrap();
+        let end = objects.len().min(start + limit);
+        let token = if end < objects.len() {
+            end.to_string()
+        } else {
+            String::new()
+        };
+        json!({"metadata": {"continue": token}, "items": objects[start..end]})
+    }
+
+    fn all_config_maps() -> Pages {
+        Pages::of(&config_maps(), "")
+    }
+
+    /// Returns the numbers of the objects on each page.
     async fn read_all(cluster: &Cluster) -> Vec<Vec<u64>> {
-        let mut pages = Pages::of(&config_maps(), "");
+        let mut pages = all_config_maps();
         let mut numbers = Vec::new();
         while let Some(page) = pages.next(cluster).await.unwrap() {
             numbers.push(
@@ -333,69 +361,72 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn pages_shrink_where_large_objects_follow_small_ones_and_grow_again() {
-        let long = Value::from("x".repeat(1 << 20));
-        let heavy = Value::from(vec![json!({"a": 1}); 5_000]);
-        for large in [long, heavy] {
-            let is_large = |number: u64| (100..108).contains(&number);
-            let contents = (0..400).map(|number| {
-                if is_large(number) {
-                    large.clone()
-                } else {
-                    Value::Null
-                }
-            });
-            let pages = read_all(&serving(numbered(contents), false)).await;
-            assert_eq!(pages.concat(), Vec::from_iter(0..400));
-            assert!(
-                pages
-                    .iter()
-                    .all(|page| page.iter().filter(|it| is_large(**it)).count() < 4),
-                "{pages:?}"
-            );
-            assert_eq!(pages[pages.len() - 2].len(), MAX_OBJECTS);
+    async fn pages_shrink_for_large_objects_and_then_grow_again() {
+        let large_as_text = Value::from("x".repeat(1 << 20));
+        let large_in_memory = Value::from(vec![json!({"a": 1}); 5_000]);
+        for large in [large_as_text, large_in_memory] {
+            let mut data = vec![Value::Null; 400];
+            data[100..108].fill(large);
+
+            let pages = read_all(&serving(data)).await;
+            assert_eq!(pages.concat(), (0..400).collect::<Vec<_>>());
+            for page in &pages {
+                let large_objects = page.iter().filter(|number| (100..108).contains(*number));
+                assert!(large_objects.count() < 4, "{pages:?}");
+            }
+            assert_eq!(pages[pages.len() - 2].len(), MAX_PAGE_OBJECTS);
         }
     }
 
     #[tokio::test]
-    async fn a_list_goes_on_from_where_its_token_expired_unless_a_watch_follows_it() {
-        let cluster = serving(numbered(std::iter::repeat_n(Value::Null, 250)), true);
-        assert_eq!(read_all(&cluster).await.concat(), Vec::from_iter(0..250));
-
-        let mut pages = Pages::of(&config_maps(), "").for_watch(String::new());
-        assert!(pages.next(&cluster).await.is_ok());
-        assert!(
-            pages
-                .next(&cluster)
-                .await
-                .is_err_and(|error| error.has_code(http::StatusCode::GONE))
+    async fn a_list_resumes_after_an_expired_token_unless_it_is_for_a_watch() {
+        let cluster = serving_with_expiring_tokens(vec![Value::Null; 250]);
+        assert_eq!(
+            read_all(&cluster).await.concat(),
+            (0..250).collect::<Vec<_>>()
         );
+
+        let mut pages = all_config_maps().for_watch(String::new());
+        assert!(pages.next(&cluster).await.is_ok());
+        let second_page = pages.next(&cluster).await;
+        assert!(second_page.is_err_and(|error| error.has_code(StatusCode::GONE)));
     }
 
     #[tokio::test]
-    async fn controllers_wait_for_each_others_pages_and_lookups_do_not() {
-        let cluster = serving(
-            numbered([Value::from(vec![json!({"a": 1}); 30_000])].into_iter()),
-            false,
-        );
-        let held = Pages::of(&config_maps(), "").next(&cluster).await.unwrap();
-        assert!(
-            Pages::of(&config_maps(), "")
-                .for_lookup()
-                .next(&cluster)
-                .await
-                .unwrap()
-                .is_some()
-        );
-        let has_room = || {
-            cluster
-                .page_budgets
-                .reserve(Reader::Controller, HEAVIEST_PAGE)
-                .now_or_never()
-                .is_some()
+    async fn a_list_starts_over_if_an_expired_token_is_not_replaced() {
+        let server = FakeApiServer::new();
+        for number in 0..150 {
+            server.insert(config_map(&format!("{number:03}")));
+        }
+        let cluster = server.cluster();
+        let mut pages = all_config_maps();
+        let mut next_page_start = async || {
+            let page = pages.next(&cluster).await.unwrap()?;
+            Some(page[0].name().to_owned())
         };
-        assert!(!has_room());
-        drop(held);
-        assert!(has_room());
+
+        assert_eq!(next_page_start().await.unwrap(), "000");
+        server.respond_once(410, json!({"reason": "Expired"}));
+        assert_eq!(next_page_start().await.unwrap(), "000");
+        assert_eq!(next_page_start().await.unwrap(), "100");
+        assert_eq!(next_page_start().await, None);
+    }
+
+    #[tokio::test]
+    async fn a_page_that_a_controller_holds_blocks_controllers_but_not_lookups() {
+        let cluster = serving(vec![Value::from(vec![json!({"a": 1}); 30_000])]);
+        let controllers_have_room = || {
+            let budgets = &cluster.page_budgets;
+            let reservation = budgets.reserve(Reader::Controller, MAX_PAGE_MEMORY_BYTES);
+            reservation.now_or_never().is_some()
+        };
+
+        let controller_page = all_config_maps().next(&cluster).await.unwrap();
+        let lookup_page = all_config_maps().for_lookup().next(&cluster).await.unwrap();
+        assert!(lookup_page.is_some());
+        assert!(!controllers_have_room());
+
+        drop(controller_page);
+        assert!(controllers_have_room());
     }
 }

@@ -1,4 +1,19 @@
-//! The API server: discovery, reads, writes and watches of objects as JSON, and lookups for rules.
+//! A dynamic Kubernetes client: it reads, writes and watches objects of any kind as JSON, and knows
+//! nothing about policies.
+//!
+//! ```text
+//! leader, access_review      watch/{store, metadata}
+//!          |                           |
+//!        write                    watch -> list
+//!          |                           |
+//!          +----------> api <----------+        one request: retries, time and size limits
+//!                        |
+//!                   http, proxy                 the connection
+//! ```
+//!
+//! To address an object, `path.rs` needs the resource of its kind. `discovery.rs` caches the served
+//! resources, and `definitions.rs` checks them against the CRDs. `schemas.rs` reads OpenAPI
+//! schemas, and `object_meta.rs` builds the metadata of lintel's own objects.
 
 pub mod access_review;
 pub mod api;
@@ -6,69 +21,78 @@ mod definitions;
 mod discovery;
 mod error;
 #[cfg(test)]
-mod fake;
+pub mod fake;
 mod http;
 pub mod leader;
 mod list;
+pub mod object_meta;
+mod path;
 pub mod proxy;
 mod schemas;
 pub mod watch;
+mod write;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Context;
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::Client;
 use lintel_object::Fields;
-use serde_json::json;
+use serde_json::{Value, json};
 
-pub use self::api::{FIELD_MANAGER, GENERATE_MANAGER, Put};
 use self::discovery::DiscoveryCache;
 pub use self::discovery::{Discovery, Resource};
-pub use self::error::Error;
+pub use self::error::{Cause, Error};
 use self::list::PageBudgets;
 pub use self::list::{Page, Pages};
-use self::schemas::Schemas;
+use self::schemas::SchemaCache;
+use self::write::BYPASS_MANAGER;
+pub use self::write::{FIELD_MANAGER, GENERATE_MANAGER, Put};
 use crate::telemetry::Metrics;
 
+/// A client for one cluster's API server, with its caches.
 pub struct Cluster {
     client: Client,
     discovery: DiscoveryCache,
-    schemas: Schemas,
-    defaults: definitions::KnownDefaults,
+    schemas: SchemaCache,
     page_budgets: PageBudgets,
+    /// State that other modules keep for each cluster, by type.
+    extensions: Locked<::http::Extensions>,
     pub metrics: Arc<Metrics>,
-    /// Who the API server takes lintel for.
+    /// The user that lintel authenticates as. It is empty for a read-only connection.
     pub username: String,
 }
 
-/// How to find the cluster.
+/// Where the address of the API server and the credentials come from.
 pub enum Access<'a> {
-    /// Without a file, the one that `kubectl` would use.
+    /// A kubeconfig. Without a `file`, it is the one that `kubectl` would use.
     Kubeconfig {
         file: Option<&'a Path>,
         context: Option<String>,
     },
+    /// The Pod's ServiceAccount.
     InCluster,
 }
 
 impl Cluster {
-    /// Also learns its `username`, by a request that webhooks see.
+    /// Connects, and asks for lintel's username with a SelfSubjectReview. That is a create request,
+    /// so admission webhooks see it.
     pub async fn join(access: Access<'_>, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
         let mut cluster = Self::connect(access, metrics).await?;
-        let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
         let review = cluster
-            .create(&review)
+            .create(&json!(SelfSubjectReview::default()))
             .await
             .context("the API server does not say who lintel is")?;
         cluster.username = review.text(&["status", "userInfo", "username"]).into();
         Ok(cluster)
     }
 
-    /// It only reads, so no webhook that is down can stand in its way.
+    /// Connects and runs discovery. This only reads, so it works while an admission webhook is
+    /// down.
     pub async fn connect(access: Access<'_>, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
         let (client, address) = http::connect(access).await?;
-        let cluster = Self::over(client, metrics);
+        let cluster = Self::new(client, metrics);
         cluster
             .discover()
             .await
@@ -76,33 +100,47 @@ impl Cluster {
         Ok(cluster)
     }
 
-    fn over(client: Client, metrics: Arc<Metrics>) -> Self {
+    fn new(client: Client, metrics: Arc<Metrics>) -> Self {
         Self {
             client,
             discovery: DiscoveryCache::default(),
-            schemas: Schemas::default(),
-            defaults: Default::default(),
+            schemas: SchemaCache::default(),
             page_budgets: PageBudgets::default(),
+            extensions: Locked::default(),
             metrics,
             username: String::new(),
         }
     }
 
-    /// Whether lintel made an AdmissionRequest. Anyone can claim the field manager, and an operator
-    /// may share lintel's credentials, so it takes both.
-    pub fn is_author_of(&self, request: &serde_json::Value) -> bool {
-        request.text(&["userInfo", "username"]) == self.username
-            && [FIELD_MANAGER, GENERATE_MANAGER]
-                .contains(&request.text(&["options", "fieldManager"]))
+    /// Returns this cluster's value of type `T`, which is created on first use.
+    pub fn extension<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let mut extensions = self.extensions.lock();
+        extensions.get_or_insert_default::<Arc<T>>().clone()
     }
 
-    pub fn is_tidying(&self, request: &serde_json::Value) -> bool {
-        request.text(&["options", "fieldManager"]) == api::TIDY_MANAGER
-            && request.text(&["userInfo", "username"]) == self.username
+    /// Whether an AdmissionRequest is for one of lintel's own writes. Both the user and the field
+    /// manager must match: anyone can claim the field manager, and an operator may share lintel's
+    /// credentials.
+    pub fn is_author_of(&self, request: &Value) -> bool {
+        self.is_own_user(request)
+            && matches!(field_manager(request), FIELD_MANAGER | GENERATE_MANAGER)
+    }
+
+    /// Whether an AdmissionRequest is for a write by [`Self::patch_bypassing_policies`].
+    pub fn is_tidying(&self, request: &Value) -> bool {
+        field_manager(request) == BYPASS_MANAGER && self.is_own_user(request)
+    }
+
+    fn is_own_user(&self, request: &Value) -> bool {
+        request.text(&["userInfo", "username"]) == self.username
     }
 }
 
-/// The one that kube uses, so that the binary holds no second.
+fn field_manager(request: &Value) -> &str {
+    request.text(&["options", "fieldManager"])
+}
+
+/// Returns the TLS provider that kube uses, so that the binary contains only one.
 #[allow(
     deprecated,
     reason = "rustls marks ring for its lack of post-quantum key exchange"
@@ -111,18 +149,17 @@ pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
 
-/// A mutex for brief work. A panic while it was held does not take its other users down.
+/// A mutex for short critical sections. It ignores poisoning, so a panic in one task does not
+/// spread to the others.
 #[derive(Default)]
-pub struct Locked<T>(std::sync::Mutex<T>);
+pub struct Locked<T>(Mutex<T>);
 
 impl<T> Locked<T> {
     pub fn new(value: T) -> Self {
-        Self(value.into())
+        Self(Mutex::new(value))
     }
 
-    pub fn lock(&self) -> std::sync::MutexGuard<'_, T> {
-        self.0
-            .lock()
-            .unwrap_or_else(std::sync::PoisonError::into_inner)
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

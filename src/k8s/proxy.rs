@@ -11,13 +11,13 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tower::{BoxError, ServiceExt};
 
-use super::{Error, crypto_provider};
+use super::{Cause, Error, crypto_provider};
 
 /// A connection that is ready for the destination's own TLS. It is itself encrypted if it goes to
 /// an https proxy.
 pub type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
 
-/// `HTTPS_PROXY` and `NO_PROXY`.
+/// The values of the environment variables `HTTPS_PROXY` and `NO_PROXY`.
 #[derive(Clone, Default)]
 pub struct ProxySettings {
     pub https_proxy: String,
@@ -26,20 +26,14 @@ pub struct ProxySettings {
 
 impl ProxySettings {
     pub fn from_env() -> Self {
-        let read = |names: [&str; 2]| {
-            names
-                .into_iter()
-                .filter_map(|name| std::env::var(name).ok())
-                .find(|it| !it.is_empty())
-                .unwrap_or_default()
-        };
         Self {
-            https_proxy: read(["HTTPS_PROXY", "https_proxy"]),
-            no_proxy: read(["NO_PROXY", "no_proxy"]),
+            https_proxy: first_env_var(&["HTTPS_PROXY", "https_proxy"]),
+            no_proxy: first_env_var(&["NO_PROXY", "no_proxy"]),
         }
     }
 
-    /// As in kubectl, this host is never reached through the proxy.
+    /// Returns the proxy for a URL, or `None` if it is to be reached directly. As in kubectl,
+    /// `localhost` and loopback addresses are always reached directly.
     pub fn proxy_for(&self, url: &Uri) -> Result<Option<Proxy>, Error> {
         let host = url.host().unwrap_or_default();
         let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
@@ -56,7 +50,8 @@ impl ProxySettings {
 
     /// Whether `NO_PROXY` covers an https URL.
     pub fn exempts(&self, url: &Uri) -> bool {
-        // Go also reads `*.domain` and `host:port`, and `*` for addresses. The matcher does not.
+        // Go accepts `*.domain` and `host:port`, and applies `*` to IP addresses too. hyper's
+        // matcher does not, so those entries are handled here.
         let port = format!(":{}", url.port_u16().unwrap_or(443));
         let mut hosts = Vec::new();
         for entry in self.no_proxy.split(',').map(str::trim) {
@@ -66,6 +61,8 @@ impl ProxySettings {
             let host = entry.strip_suffix(&port).unwrap_or(entry);
             hosts.push(host.trim_start_matches('*').trim_matches(['[', ']']));
         }
+
+        // The proxy is a placeholder. Only whether the matcher would use it matters.
         Matcher::builder()
             .https("http://proxy")
             .no(hosts.join(","))
@@ -75,60 +72,57 @@ impl ProxySettings {
     }
 }
 
+/// Returns the first value that is set and not empty, or `""`.
+fn first_env_var(names: &[&str]) -> String {
+    names
+        .iter()
+        .filter_map(|name| std::env::var(name).ok())
+        .find(|value| !value.is_empty())
+        .unwrap_or_default()
+}
+
+/// An HTTP, HTTPS or SOCKS5 proxy, with its credentials.
 #[derive(Clone)]
 pub struct Proxy(Intercept);
 
 impl Proxy {
-    /// The error names the `setting` and not the URL, which may hold a password.
+    /// Parses a proxy URL. The error names the `setting` that the URL came from and not the URL,
+    /// which may contain a password.
     pub fn parse(url: &str, setting: &str) -> Result<Self, Error> {
-        let proxy = Matcher::builder()
-            .https(url)
-            .build()
-            .intercept(&Uri::from_static("https://any"));
-        match proxy {
-            Some(proxy)
-                if matches!(
-                    proxy.uri().scheme_str(),
-                    Some("http" | "https" | "socks5" | "socks5h")
-                ) =>
-            {
-                Ok(Self(proxy))
-            }
-            _ => Err(Error::Other(format!(
-                "{setting} must be a URL like http://HOST:PORT, https://... or socks5://..."
-            ))),
+        // hyper parses a proxy URL only as part of a matcher.
+        let matcher = Matcher::builder().https(url).build();
+        if let Some(proxy) = matcher.intercept(&Uri::from_static("https://any"))
+            && let Some("http" | "https" | "socks5" | "socks5h") = proxy.uri().scheme_str()
+        {
+            return Ok(Self(proxy));
         }
-    }
-
-    /// Has the proxy open a connection to the host and port of `destination`.
-    pub async fn connect(self, tcp: HttpConnector, destination: Uri) -> Result<Stream, BoxError> {
-        let connected = self.tunnel(tcp, destination).await;
-        connected.map_err(|cause| {
-            format!(
-                "through the proxy {}: {}",
-                self.0.uri(),
-                Error::other(cause)
-            )
-            .into()
+        Err(Error::InvalidProxy {
+            setting: setting.into(),
         })
     }
 
-    async fn tunnel(&self, tcp: HttpConnector, destination: Uri) -> Result<Stream, BoxError> {
+    /// Opens a tunnel through the proxy to the host and port of `destination`.
+    pub async fn connect(self, tcp: HttpConnector, destination: Uri) -> Result<Stream, BoxError> {
+        self.open_tunnel(tcp, destination).await.map_err(|error| {
+            format!("through the proxy {}: {}", self.0.uri(), Cause::new(error)).into()
+        })
+    }
+
+    async fn open_tunnel(&self, tcp: HttpConnector, destination: Uri) -> Result<Stream, BoxError> {
         let url = self.0.uri().clone();
         match url.scheme_str() {
-            Some("http") => Ok(self
-                .authorized(Tunnel::new(url, tcp))
-                .oneshot(destination)
-                .await?
-                .into()),
+            Some("http") => {
+                let tunnel = self.with_credentials(Tunnel::new(url, tcp));
+                Ok(tunnel.oneshot(destination).await?.into())
+            }
             Some("https") => {
                 let tls = HttpsConnectorBuilder::new()
-                    .with_provider_and_native_roots(crypto_provider())?;
-                let tls = tls.https_only().enable_http1().wrap_connector(tcp);
-                Ok(self
-                    .authorized(Tunnel::new(url, tls))
-                    .oneshot(destination)
-                    .await?)
+                    .with_provider_and_native_roots(crypto_provider())?
+                    .https_only()
+                    .enable_http1()
+                    .wrap_connector(tcp);
+                let tunnel = self.with_credentials(Tunnel::new(url, tls));
+                Ok(tunnel.oneshot(destination).await?)
             }
             _ => {
                 let mut socks = SocksV5::new(url, tcp);
@@ -140,7 +134,7 @@ impl Proxy {
         }
     }
 
-    fn authorized<C>(&self, tunnel: Tunnel<C>) -> Tunnel<C> {
+    fn with_credentials<C>(&self, tunnel: Tunnel<C>) -> Tunnel<C> {
         match self.0.basic_auth() {
             Some(credentials) => tunnel.with_auth(credentials.clone()),
             None => tunnel,
@@ -190,9 +184,7 @@ mod tests {
             .err()
             .unwrap()
             .to_string();
-        assert!(
-            error.starts_with("HTTPS_PROXY must be") && !error.contains("hunter2"),
-            "{error}"
-        );
+        assert!(error.starts_with("HTTPS_PROXY must be"), "{error}");
+        assert!(!error.contains("hunter2"), "{error}");
     }
 }

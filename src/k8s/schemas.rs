@@ -1,85 +1,106 @@
-//! The reduced schemas of the kinds that are not built in, by which apply configurations are
-//! merged.
+//! The OpenAPI schemas of kinds.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::Method;
 use lintel_compare::merge::{reduce_definition, reduce_openapi};
 use lintel_expr::lookup::MAX_ANSWER;
-use lintel_object::ObjectId;
+use lintel_object::Fields;
 use lintel_object::kinds::Gvk;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::api::JSON;
-use super::{Cluster, Error, Locked};
+use super::{Cluster, Error, Locked, Resource};
 
-/// How soon an edited CRD counts.
-const LIFETIME: Duration = Duration::from_secs(5);
+/// How long a schema is cached, and so how long an edit of a CRD may take to have an effect.
+const CACHE_TTL: Duration = Duration::from_secs(5);
 
-/// By API version and kind. A CRD may be a megabyte, so requests that come together share one read.
+/// Merge schemas by `apiVersion` and kind.
 #[derive(Default)]
-pub struct Schemas(Locked<HashMap<(String, String), Cached>>);
+pub(super) struct SchemaCache(Locked<HashMap<(String, String), CachedSchema>>);
 
-struct Cached {
-    since: Instant,
-    schema: Arc<OnceCell<Value>>,
+struct CachedSchema {
+    created_at: Instant,
+    /// A CRD may be a megabyte, so concurrent callers share one read through this cell.
+    cell: Arc<OnceCell<Value>>,
+}
+
+impl SchemaCache {
+    /// Evicts the expired schemas, and returns the cell for `gvk`, which may still be empty.
+    fn cell(&self, gvk: Gvk<'_>) -> Arc<OnceCell<Value>> {
+        let mut schemas = self.0.lock();
+        schemas.retain(|_, cached| cached.created_at.elapsed() < CACHE_TTL);
+        let cached = schemas
+            .entry((gvk.api_version(), gvk.kind.into()))
+            .or_insert_with(|| CachedSchema {
+                created_at: Instant::now(),
+                cell: Arc::default(),
+            });
+        cached.cell.clone()
+    }
 }
 
 impl Cluster {
+    /// Returns the schema of a kind that is not built in, reduced to the parts that are needed to
+    /// merge an apply configuration.
     pub async fn merge_schema(&self, gvk: Gvk<'_>) -> Result<Value, Error> {
-        let cell = {
-            let mut schemas = self.schemas.0.lock();
-            schemas.retain(|_, cached| cached.since.elapsed() < LIFETIME);
-            let fresh = || Cached {
-                since: Instant::now(),
-                schema: Arc::default(),
-            };
-            schemas
-                .entry((gvk.api_version(), gvk.kind.into()))
-                .or_insert_with(fresh)
-                .schema
-                .clone()
-        };
-        cell.get_or_try_init(|| self.read_schema(gvk))
-            .await
-            .cloned()
+        let cell = self.schemas.cell(gvk);
+        let schema = cell
+            .get_or_try_init(|| self.fetch_merge_schema(gvk))
+            .await?;
+        Ok(schema.clone())
     }
 
-    async fn read_schema(&self, gvk: Gvk<'_>) -> Result<Value, Error> {
+    async fn fetch_merge_schema(&self, gvk: Gvk<'_>) -> Result<Value, Error> {
         let resource = self.resource(gvk).await?;
-        let name = format!("{}.{}", resource.plural, resource.group);
-        let id = ObjectId::new(
-            "apiextensions.k8s.io/v1",
-            "CustomResourceDefinition",
-            "",
-            &name,
-        );
-        let definition = match self.get(&id).await {
+        let crd = match self.get(&resource.crd_id()).await {
             Err(error) if error.is_forbidden() => None,
-            definition => definition?,
+            result => result?,
         };
-        let schema = match definition {
-            Some(definition) => reduce_definition(&definition, gvk),
-            // An aggregated API has no CRD, and anyone may read this. But it holds a whole group,
-            // and lags behind.
-            None => {
-                let root = if resource.group.is_empty() {
-                    "api"
-                } else {
-                    "apis"
-                };
-                let path = format!("/openapi/v3/{root}/{}", resource.gvk().api_version());
-                reduce_openapi(
-                    &self
-                        .call(Method::GET, &path, JSON, None, MAX_ANSWER)
-                        .await?,
-                    gvk,
-                )
-            }
+        let schema = match crd {
+            Some(crd) => reduce_definition(&crd, gvk),
+            // The OpenAPI document covers aggregated APIs too, and anyone may read it. It is the
+            // second choice because it holds a whole group, and lags behind edits of a CRD.
+            None => reduce_openapi(&self.openapi_document(&resource).await?, gvk),
         };
-        schema.ok_or_else(|| Error::other("the API server has no schema for it"))
+        schema.ok_or(Error::NoSchema)
+    }
+
+    /// Returns the top-level fields of a kind. Returns `None` if it has no schema, or if the schema
+    /// allows unknown fields.
+    pub async fn fields_of(&self, resource: &Resource) -> Result<Option<Vec<String>>, Error> {
+        let document = self.openapi_document(resource).await?;
+        let gvk = json!({
+            "group": resource.group,
+            "version": resource.version,
+            "kind": resource.kind,
+        });
+        let schema = document
+            .entries(&["components", "schemas"])
+            .map(|(_, schema)| schema)
+            .find(|schema| {
+                schema
+                    .list(&["x-kubernetes-group-version-kind"])
+                    .contains(&gvk)
+            });
+        let Some(schema) = schema else {
+            return Ok(None);
+        };
+        if schema.at(&["x-kubernetes-preserve-unknown-fields"]) == true {
+            return Ok(None);
+        }
+
+        let fields = schema
+            .entries(&["properties"])
+            .map(|(field, _)| field.clone());
+        Ok(Some(fields.collect()))
+    }
+
+    /// Reads the OpenAPI v3 document for the group and version of `resource`.
+    async fn openapi_document(&self, resource: &Resource) -> Result<Value, Error> {
+        let path = format!("/openapi/v3{}", resource.group_version_path());
+        self.get_json(&path, JSON, MAX_ANSWER).await
     }
 }
