@@ -1,111 +1,137 @@
-//! One installation of lintel: what its objects are called, and which of them owns the rest.
+//! One installation of lintel: the names of its objects, and the ClusterRole that owns them.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
 
-use crate::k8s::{Cluster, Error};
+use crate::k8s::{Cluster, Error, object_meta};
 
+/// The purposes in the names of the MutatingWebhookConfigurations that lintel may have created.
+const MUTATING_PURPOSES: [&str; 3] = ["resource", "policy", "verify"];
+/// The same for ValidatingWebhookConfigurations.
+const VALIDATING_PURPOSES: [&str; 10] = [
+    "exception",
+    "global-context",
+    "policy",
+    "cel-exception",
+    "cel-policy",
+    "cleanup",
+    "ttl",
+    "finalizer-policy",
+    "configuration-policy",
+    "resource",
+];
+
+/// A Helm release of lintel, and its namespace.
 #[derive(Clone, Debug)]
 pub struct Installation {
-    /// The Helm release. Objects are named as Kyverno names its own, with this in place of
+    /// The name of the release. Objects are named as Kyverno names its own, with this in place of
     /// `kyverno`.
     pub release: String,
     pub namespace: String,
 }
 
 impl Installation {
-    fn own(&self, api_version: &str, kind: &str, suffix: &str) -> ObjectId {
-        ObjectId::new(
-            api_version,
-            kind,
-            &self.namespace,
-            &format!("{}{suffix}", self.release),
-        )
+    /// Returns the ID of an object in lintel's namespace, named after the release.
+    fn object_id(&self, api_version: &str, kind: &str, suffix: &str) -> ObjectId {
+        let name = format!("{}{suffix}", self.release);
+        ObjectId::new(api_version, kind, &self.namespace, &name)
     }
 
+    /// Returns the ID of the settings ConfigMap.
     pub fn settings(&self) -> ObjectId {
-        self.own("v1", "ConfigMap", "")
+        self.object_id("v1", "ConfigMap", "")
     }
 
-    /// No chart holds it, so no upgrade or GitOps sync can undo it.
+    /// Returns the ID of the ConfigMap that pauses lintel. It is not part of the chart, so an
+    /// upgrade or a GitOps sync cannot undo a pause.
     pub fn pause(&self) -> ObjectId {
-        self.own("v1", "ConfigMap", "-pause")
+        self.object_id("v1", "ConfigMap", "-pause")
     }
 
+    /// Returns the ID of the ledger's first ConfigMap.
     pub fn ledger(&self) -> ObjectId {
-        self.own("v1", "ConfigMap", "-ledger")
+        self.object_id("v1", "ConfigMap", "-ledger")
     }
 
+    /// Returns the ID of a Lease. The one for leader election has an empty suffix.
     pub fn lease(&self, suffix: &str) -> ObjectId {
-        self.own("coordination.k8s.io/v1", "Lease", suffix)
+        self.object_id("coordination.k8s.io/v1", "Lease", suffix)
     }
 
+    /// Returns the ID of the Secret with lintel's own certificates.
     pub fn certificates(&self) -> ObjectId {
-        self.own("v1", "Secret", "-tls")
+        self.object_id("v1", "Secret", "-tls")
     }
 
+    /// Returns the name of the chart's Service.
     pub fn service(&self) -> String {
         format!("{}-svc", self.release)
     }
 
+    /// Returns the DNS name by which the API server calls the chart's Service.
+    pub fn service_host(&self) -> String {
+        format!("{}.{}.svc", self.service(), self.namespace)
+    }
+
+    /// Returns the ID of the MutatingWebhookConfiguration for a purpose such as `resource`.
+    pub fn mutating_webhook_config(&self, purpose: &str) -> ObjectId {
+        let name = format!("{}-{purpose}-mutating-webhook-cfg", self.release);
+        webhook_config_id("MutatingWebhookConfiguration", &name)
+    }
+
+    /// Returns the ID of the ValidatingWebhookConfiguration for a purpose such as `resource`.
+    pub fn validating_webhook_config(&self, purpose: &str) -> ObjectId {
+        let name = format!("{}-{purpose}-validating-webhook-cfg", self.release);
+        webhook_config_id("ValidatingWebhookConfiguration", &name)
+    }
+
+    /// Returns the ID of the mutating or the validating webhook configuration for a purpose.
     pub fn webhooks(&self, purpose: &str, is_mutating: bool) -> ObjectId {
-        let kind = if is_mutating {
-            "Mutating"
+        if is_mutating {
+            self.mutating_webhook_config(purpose)
         } else {
-            "Validating"
-        };
-        let name = format!(
-            "{}-{purpose}-{}-webhook-cfg",
-            self.release,
-            kind.to_lowercase()
-        );
-        ObjectId::new(
-            "admissionregistration.k8s.io/v1",
-            &format!("{kind}WebhookConfiguration"),
-            "",
-            &name,
-        )
+            self.validating_webhook_config(purpose)
+        }
     }
 
-    /// Every webhook configuration that it may have made, in the order in which it makes them.
+    /// Returns every webhook configuration that lintel may have created, in the order in which it
+    /// creates them.
     pub fn all_webhooks(&self) -> impl Iterator<Item = ObjectId> {
-        let mutating = ["resource", "policy", "verify"].map(|purpose| self.webhooks(purpose, true));
-        let validating = "exception global-context policy cel-exception cel-policy cleanup ttl finalizer-policy configuration-policy resource";
-        mutating.into_iter().chain(
-            validating
-                .split(' ')
-                .map(|purpose| self.webhooks(purpose, false)),
-        )
+        let mutating = MUTATING_PURPOSES.map(|purpose| self.mutating_webhook_config(purpose));
+        let validating = VALIDATING_PURPOSES.map(|purpose| self.validating_webhook_config(purpose));
+        mutating.into_iter().chain(validating)
     }
 
-    /// An owner reference to a ClusterRole of the chart, so that what lintel makes goes when the
-    /// chart does. `None` once it has gone.
+    /// Returns an owner reference to a ClusterRole of the chart, so that the objects that lintel
+    /// creates are garbage-collected with the chart. Returns `None` if the chart is not installed.
     pub async fn owner(&self, cluster: &Cluster) -> Result<Option<Value>, Error> {
-        let id = ObjectId::new(
-            "rbac.authorization.k8s.io/v1",
-            "ClusterRole",
-            "",
-            &format!("{}:webhook", self.release),
-        );
-        Ok(cluster
-            .get(&id)
-            .await?
-            .map(|role| json!({"apiVersion": id.api_version, "kind": id.kind, "name": id.name, "uid": role.uid()})))
+        let name = format!("{}:webhook", self.release);
+        let id = ObjectId::new("rbac.authorization.k8s.io/v1", "ClusterRole", "", &name);
+        let Some(role) = cluster.get(&id).await? else {
+            return Ok(None);
+        };
+        let reference = OwnerReference {
+            api_version: id.api_version,
+            kind: id.kind,
+            name: id.name,
+            uid: role.uid().into(),
+            ..OwnerReference::default()
+        };
+        Ok(Some(json!(reference)))
     }
 }
 
-/// An object that holds nothing yet, with `owner` unless that is null.
+fn webhook_config_id(kind: &str, name: &str) -> ObjectId {
+    ObjectId::new("admissionregistration.k8s.io/v1", kind, "", name)
+}
+
+/// Returns a new object that has only its type and metadata. `owner` is an owner reference, or
+/// null.
 pub fn blank(id: &ObjectId, owner: &Value) -> Value {
-    let mut object =
-        json!({"apiVersion": id.api_version, "kind": id.kind, "metadata": {"name": id.name}});
-    let metadata = object.map_mut(&["metadata"]);
-    metadata.insert(
-        "labels".into(),
-        json!({"app.kubernetes.io/managed-by": "lintel"}),
-    );
-    metadata.extend(
-        (!id.namespace.is_empty()).then(|| ("namespace".into(), id.namespace.as_str().into())),
-    );
-    metadata.extend((!owner.is_null()).then(|| ("ownerReferences".into(), json!([owner]))));
-    object
+    json!({
+        "apiVersion": id.api_version,
+        "kind": id.kind,
+        "metadata": object_meta::managed_by_lintel(id, object_meta::parse_owner(owner)),
+    })
 }

@@ -1,4 +1,12 @@
-//! What the operator has configured, and the names of the installation's objects.
+//! What the operator has configured.
+//!
+//! - `installation.rs` derives the names of lintel's own objects from the Helm release and its
+//!   namespace.
+//! - `settings.rs` combines the flags in `features.rs` with the settings ConfigMap and the pause
+//!   ConfigMap. The server builds a new `Settings` whenever one of those ConfigMaps changes.
+//! - `exclusions.rs` has the settings that exempt a request from all policies.
 
+mod exclusions;
+mod features;
 pub mod installation;
 pub mod settings;

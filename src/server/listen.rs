@@ -1,4 +1,4 @@
-//! Opening the ports.
+//! Opens the listening sockets.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
@@ -6,10 +6,12 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use anyhow::Context;
 use socket2::{Domain, Socket, Type};
 
-/// The kernel lowers it to its own limit.
+/// The length of the queue of pending connections. The kernel caps it at its own limit.
 const BACKLOG: i32 = 4096;
 
-/// `[::]` stands for every address of both families, and on a host without IPv6 for those of IPv4.
+/// Listens on `address`. `flag` is the option that set it, for the error message.
+///
+/// `[::]` listens on all IPv4 and IPv6 addresses, or on all IPv4 addresses if the host has no IPv6.
 pub fn listen(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
     bind(address).with_context(|| format!("cannot listen on {address}; choose another {flag}"))
 }
@@ -17,12 +19,14 @@ pub fn listen(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
 fn bind(mut address: SocketAddr) -> io::Result<TcpListener> {
     let is_dual_stack = address.ip() == Ipv6Addr::UNSPECIFIED;
     let socket = match Socket::new(Domain::for_address(address), Type::STREAM, None) {
+        Ok(socket) => socket,
         Err(_) if is_dual_stack => {
             address.set_ip(Ipv4Addr::UNSPECIFIED.into());
             return bind(address);
         }
-        socket => socket?,
+        Err(error) => return Err(error),
     };
+
     if is_dual_stack {
         // Otherwise the host's net.ipv6.bindv6only would decide.
         socket.set_only_v6(false)?;

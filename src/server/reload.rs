@@ -1,4 +1,4 @@
-//! Taking files up again when they change. A bad change leaves the last good state in force.
+//! Reloads files when they change. If a reload fails, label was last loaded stays in use.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,26 +8,29 @@ use lintel_manifest::Fingerprint;
 
 use crate::telemetry::Metrics;
 
-const POLL: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Calls `load` now, and whenever the files have changed and then stayed the same for one poll, so
-/// that a file is not read while it is being written.
+/// Calls `load` now, and in the background after each change to the files. A change must stay the
+/// same for one poll, so that a file is not read while it is being written.
+///
+/// `label` names the files in metrics and logs. Only an error from the first call is returned.
 pub fn follow(
-    what: &'static str,
+    label: &'static str,
     paths: Vec<PathBuf>,
     metrics: Arc<Metrics>,
     load: impl Fn() -> anyhow::Result<()> + Send + Sync + 'static,
 ) -> anyhow::Result<()> {
     let mut loaded = Fingerprint::of(&paths);
     load()?;
+
     tokio::spawn(async move {
         let mut previous = loaded.clone();
         loop {
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
             let current = Fingerprint::of(&paths);
             if current != loaded && current == previous {
                 loaded = current.clone();
-                report(what, tokio::task::block_in_place(&load), &metrics);
+                report(label, tokio::task::block_in_place(&load), &metrics);
             }
             previous = current;
         }
@@ -35,18 +38,15 @@ pub fn follow(
     Ok(())
 }
 
-pub fn report(what: &str, reloaded: anyhow::Result<()>, metrics: &Metrics) {
-    metrics
-        .reloads
-        .with_label_values(&[what, if reloaded.is_ok() { "ok" } else { "error" }])
-        .inc();
-    match reloaded {
-        Ok(()) => tracing::info!("reloaded the {what}"),
-        Err(error) => {
-            tracing::error!(
-                error = format!("{error:#}"),
-                "cannot reload the {what}; the last good ones stay in force"
-            )
-        }
+/// Counts and logs the result of a reload.
+pub fn report(label: &str, result: anyhow::Result<()>, metrics: &Metrics) {
+    let status = if result.is_ok() { "ok" } else { "error" };
+    metrics.reloads.with_label_values(&[label, status]).inc();
+    match result {
+        Ok(()) => tracing::info!("reloaded the {label}"),
+        Err(error) => tracing::error!(
+            error = format!("{error:#}"),
+            "cannot reload the {label}; the last good ones stay in force"
+        ),
     }
 }

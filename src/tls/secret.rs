@@ -1,207 +1,375 @@
-//! lintel's own certificates, in a Secret that the replicas share.
+//! lintel's own CA and serving certificate, in a Secret that the replicas share.
 //!
-//! A new CA joins the bundle first. The serving certificate moves to it only when the webhook
-//! configurations have held that bundle for a while, and the old CA stays until it runs out, so no
-//! request fails on the way.
+//! The CA is rotated in three steps, so that no request fails meanwhile:
+//!
+//! 1. The new CA is added to the bundle.
+//! 2. Once the webhook configurations have held that bundle for a while, the new CA issues a
+//!    serving certificate.
+//! 3. The old CA is removed from the bundle when it expires.
 
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
 use lintel_object::{Fields, json};
 use serde_json::{Value, json};
 
-use crate::config::installation::{Installation, blank};
-use crate::k8s::{Cluster, Error};
-use crate::tls;
-use crate::tls::{DAY, Identity, Pair};
+use super::certificate::{self, CertAndKey};
+use super::{CA_CRT, DAY, Identity, TLS_CRT, TLS_KEY};
+use crate::config::installation::Installation;
+use crate::k8s::{Cause, Cluster, Error, object_meta};
+
+const CA_KEY: &str = "ca.key";
 
 const CA_LIFETIME: Duration = DAY.saturating_mul(365);
 const SERVING_LIFETIME: Duration = DAY.saturating_mul(150);
-/// Either is renewed when it has less than this left.
-const EARLY: SignedDuration = SignedDuration::from_hours(60 * 24);
-/// Time for every API server to take up a changed webhook configuration.
-const SETTLING: Duration = Duration::from_secs(5);
+/// How long before its expiry a CA or a serving certificate is renewed.
+const RENEW_BEFORE: SignedDuration = SignedDuration::from_hours(60 * 24);
+/// The time allowed for every API server to load a changed webhook configuration.
+const PROPAGATION_DELAY: Duration = Duration::from_secs(5);
 
-/// What the Secret holds. The newest CA is the first of the bundle.
+/// The contents of the Secret.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Material {
+pub(super) struct SecretData {
     pub identity: Identity,
+    /// The key of the newest CA, which is the first in the bundle.
     ca_key: String,
 }
 
-impl Material {
-    /// Without a `ca.crt`, the certificate is taken to vouch for itself.
-    pub fn of(secret: &Value) -> Self {
+/// Whether the API servers use the CA bundle that is in the Secret.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Bundle {
+    Trusted,
+    NotTrustedYet,
+}
+
+/// The condition of the newest CA.
+#[derive(Clone, Copy, Debug)]
+enum CaState {
+    Good,
+    /// It is missing, expires soon, or has no usable key.
+    NeedsReplacing,
+}
+
+/// The condition of the serving certificate.
+#[derive(Clone, Copy, Debug)]
+enum ServingState {
+    Good,
+    /// It works, but expires soon or is from an older CA.
+    Due,
+    /// It is missing, has expired, is for another host, has no usable key, or is not from a CA in
+    /// the bundle.
+    Broken,
+}
+
+/// What one round of renewal generates.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Step {
+    Nothing,
+    NewServing,
+    NewCa,
+    NewCaAndServing,
+}
+
+/// Decides what to generate. A serving certificate that works is replaced only by one from a CA
+/// that the API servers trust. A broken one is replaced at once.
+fn next_step(ca: CaState, serving: ServingState, bundle: Bundle) -> Step {
+    match (ca, serving) {
+        (CaState::NeedsReplacing, ServingState::Broken) => Step::NewCaAndServing,
+        (CaState::NeedsReplacing, _) => Step::NewCa,
+        (CaState::Good, ServingState::Broken) => Step::NewServing,
+        (CaState::Good, ServingState::Due) if bundle == Bundle::Trusted => Step::NewServing,
+        (CaState::Good, _) => Step::Nothing,
+    }
+}
+
+/// Returns the time until a certificate expires. That is zero if it cannot be parsed.
+fn time_left(pem: &str, now: Timestamp) -> SignedDuration {
+    certificate::expiry(pem).map_or(SignedDuration::ZERO, |expiry| expiry.duration_since(now))
+}
+
+fn ca_state(ca: &CertAndKey, now: Timestamp) -> CaState {
+    if time_left(&ca.certificate, now) > RENEW_BEFORE && ca.is_loadable() {
+        CaState::Good
+    } else {
+        CaState::NeedsReplacing
+    }
+}
+
+/// `cas` are the unexpired certificates of the bundle, the newest first.
+fn serving_state(serving: &CertAndKey, cas: &[&str], host: &str, now: Timestamp) -> ServingState {
+    let time_left = time_left(&serving.certificate, now);
+    let works = serving.covers(host)
+        && time_left.is_positive()
+        && serving.is_loadable()
+        && cas.iter().any(|ca| serving.is_issued_by(ca));
+    if !works {
+        return ServingState::Broken;
+    }
+
+    let is_from_newest_ca = cas.first().is_some_and(|ca| serving.is_issued_by(ca));
+    if time_left < RENEW_BEFORE || !is_from_newest_ca {
+        ServingState::Due
+    } else {
+        ServingState::Good
+    }
+}
+
+impl SecretData {
+    /// Reads a Secret. A value that is missing or is not text reads as empty. Without a `ca.crt`,
+    /// the certificate is assumed to be self-signed.
+    pub fn from_secret(secret: &Value) -> Self {
         let text = |key| {
-            BASE64_STANDARD
-                .decode(secret.text(&["data", key]))
-                .ok()
-                .and_then(|bytes| String::from_utf8(bytes).ok())
-                .unwrap_or_default()
+            let bytes = BASE64_STANDARD.decode(secret.text(&["data", key]));
+            String::from_utf8(bytes.unwrap_or_default()).unwrap_or_default()
         };
-        let serving = Pair {
-            certificate: text("tls.crt"),
-            key: text("tls.key"),
+        let serving = CertAndKey {
+            certificate: text(TLS_CRT),
+            key: text(TLS_KEY),
         };
-        let ca_bundle = Some(text("ca.crt"))
-            .filter(|bundle| !bundle.is_empty())
-            .unwrap_or_else(|| serving.certificate.clone());
+        let mut ca_bundle = text(CA_CRT);
+        if ca_bundle.is_empty() {
+            ca_bundle = serving.certificate.clone();
+        }
         Self {
             identity: Identity { serving, ca_bundle },
-            ca_key: text("ca.key"),
+            ca_key: text(CA_KEY),
         }
     }
 
-    fn data(&self) -> Value {
-        let Identity { serving, ca_bundle } = &self.identity;
-        let texts = [
-            ("tls.crt", &serving.certificate),
-            ("tls.key", &serving.key),
-            ("ca.crt", ca_bundle),
-            ("ca.key", &self.ca_key),
+    /// Returns a Secret with this data and no metadata.
+    fn to_secret(&self) -> Secret {
+        let entry = |key: &str, text: &str| (key.to_owned(), ByteString(text.into()));
+        let data = [
+            entry(TLS_CRT, &self.identity.serving.certificate),
+            entry(TLS_KEY, &self.identity.serving.key),
+            entry(CA_CRT, &self.identity.ca_bundle),
+            entry(CA_KEY, &self.ca_key),
         ];
-        texts
-            .into_iter()
-            .map(|(key, text)| (key, BASE64_STANDARD.encode(text)))
-            .collect()
+        Secret {
+            type_: Some("kubernetes.io/tls".into()),
+            data: Some(data.into()),
+            ..Secret::default()
+        }
     }
 
-    /// The next step. `is_trusted` says that the API server has taken up the present bundle.
-    fn renewed(&self, host: &str, now: Timestamp, is_trusted: bool) -> anyhow::Result<Self> {
-        let left = |pem: &str| {
-            tls::expiry(pem).map_or(SignedDuration::ZERO, |expiry| expiry.duration_since(now))
-        };
+    /// Returns the data after the next [`Step`], without the CAs that have expired.
+    fn renewed(&self, host: &str, now: Timestamp, bundle: Bundle) -> anyhow::Result<Self> {
         let Identity { serving, ca_bundle } = &self.identity;
-        let mut authorities: Vec<_> = ca_bundle
+        let cas: Vec<&str> = ca_bundle
             .split_inclusive("-----END CERTIFICATE-----\n")
-            .filter(|pem| left(pem).is_positive())
+            .filter(|pem| time_left(pem, now).is_positive())
             .collect();
-        let current = Pair {
-            certificate: authorities.first().copied().unwrap_or_default().into(),
+        let mut ca = CertAndKey {
+            certificate: cas.first().copied().unwrap_or_default().into(),
             key: self.ca_key.clone(),
         };
-        let is_kept = left(&current.certificate) > EARLY && current.server_config(None).is_ok();
-        let authority = if is_kept {
-            current
-        } else {
-            Pair::new_authority(CA_LIFETIME)?
+        let step = next_step(
+            ca_state(&ca, now),
+            serving_state(serving, &cas, host, now),
+            bundle,
+        );
+
+        let mut ca_bundle = cas.concat();
+        if matches!(step, Step::NewCa | Step::NewCaAndServing) {
+            ca = CertAndKey::new_ca(CA_LIFETIME)?;
+            ca_bundle.insert_str(0, &ca.certificate);
+        }
+        let serving = match step {
+            Step::NewServing | Step::NewCaAndServing => {
+                ca.issue(&[host.into()], SERVING_LIFETIME)?
+            }
+            Step::Nothing | Step::NewCa => serving.clone(),
         };
-        let works = serving.covers(host)
-            && left(&serving.certificate).is_positive()
-            && serving.server_config(None).is_ok()
-            && authorities.iter().any(|pem| serving.is_issued_by(pem));
-        let is_due =
-            left(&serving.certificate) < EARLY || !serving.is_issued_by(&authority.certificate);
-        let serving = if !works || is_due && is_kept && is_trusted {
-            authority.issue(&[host.into()], SERVING_LIFETIME)?
-        } else {
-            serving.clone()
-        };
-        authorities.splice(..0, (!is_kept).then_some(authority.certificate.as_str()));
         Ok(Self {
-            identity: Identity {
-                serving,
-                ca_bundle: authorities.concat(),
-            },
-            ca_key: authority.key.clone(),
+            identity: Identity { serving, ca_bundle },
+            ca_key: ca.key,
         })
     }
 }
 
+/// The state that is kept between rounds of renewing the Secret.
 #[derive(Default)]
 pub struct Renewal {
-    /// What was last stored. A deleted Secret is put back from it, as the replicas still serve
-    /// that.
-    last: Material,
+    /// The data that was last read or written. A deleted Secret is restored from it, because the
+    /// replicas still serve that certificate.
+    last_stored: SecretData,
 }
 
 impl Renewal {
-    /// `trusted` is the bundle that the webhook configurations hold, and since when.
+    /// Creates the Secret if it is missing, and updates it if a certificate needs renewing.
+    ///
+    /// `owner` is the owner reference for a new Secret, or null. `registered` is the CA bundle in
+    /// the webhook configurations, and the time since which they have held it.
     pub async fn renew(
         &mut self,
         cluster: &Cluster,
         installation: &Installation,
         owner: &Value,
-        trusted: Option<&(String, Instant)>,
+        registered: Option<&(String, Instant)>,
     ) -> Result<(), Error> {
         let id = installation.certificates();
-        let host = format!("{}.{}.svc", installation.service(), installation.namespace);
         let stored = cluster.get(&id).await?;
-        self.last = stored
-            .as_ref()
-            .map_or_else(|| self.last.clone(), Material::of);
-        let is_trusted = trusted.is_some_and(|(bundle, since)| {
-            *bundle == self.last.identity.ca_bundle && since.elapsed() > SETTLING
-        });
-        let next = self
-            .last
-            .renewed(&host, Timestamp::now(), is_trusted)
-            .map_err(Error::other)?;
-        let mut secret = stored.clone().unwrap_or_else(|| blank(&id, owner));
-        json::overlay(
-            &mut secret,
-            &json!({"type": "kubernetes.io/tls", "data": next.data()}),
-        );
-        match stored {
-            Some(_) if next == self.last => return Ok(()),
-            Some(_) => cluster.replace(&id, &secret).await?,
-            None => cluster.create(&secret).await?,
+        if let Some(secret) = &stored {
+            self.last_stored = SecretData::from_secret(secret);
+        }
+
+        let bundle = match registered {
+            Some((ca_bundle, since))
+                if *ca_bundle == self.last_stored.identity.ca_bundle
+                    && since.elapsed() > PROPAGATION_DELAY =>
+            {
+                Bundle::Trusted
+            }
+            _ => Bundle::NotTrustedYet,
         };
+        let renewed = self
+            .last_stored
+            .renewed(&installation.service_host(), Timestamp::now(), bundle)
+            .map_err(|error| Error::IssueCertificate(Cause::new(error)))?;
+
+        match stored {
+            Some(_) if renewed == self.last_stored => return Ok(()),
+            // The stored Secret stays JSON, so that it keeps its other fields and keys.
+            Some(mut secret) => {
+                json::overlay(&mut secret, &json!(renewed.to_secret()));
+                cluster.replace(&id, &secret).await?;
+            }
+            None => {
+                let secret = Secret {
+                    metadata: object_meta::managed_by_lintel(&id, object_meta::parse_owner(owner)),
+                    ..renewed.to_secret()
+                };
+                cluster.create(&json!(secret)).await?;
+            }
+        }
         tracing::info!(secret = id.name, "renewed the certificates");
-        self.last = next;
+        self.last_stored = renewed;
         Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use lintel_object::NULL;
+
+    use super::Bundle::{NotTrustedYet, Trusted};
     use super::*;
+    use crate::k8s::fake::FakeApiServer;
 
     #[test]
-    fn renewal_comes_early_and_the_new_ca_is_trusted_before_it_is_used() {
-        let step = |material: &Material, days: i64, is_trusted| {
-            material
-                .renewed(
-                    "a.b.svc",
-                    Timestamp::now() + SignedDuration::from_hours(24 * days),
-                    is_trusted,
-                )
-                .unwrap()
-        };
-        let first = step(&Material::default(), 0, false);
-        assert_eq!(step(&first, 89, true), first);
-        let renewed = step(&first, 91, true);
-        assert!(
-            renewed.identity.serving != first.identity.serving
-                && renewed.identity.ca_bundle == first.identity.ca_bundle
-        );
-        assert_ne!(step(&first, 306, true).ca_key, first.ca_key);
+    fn the_next_step_for_every_state() {
+        use CaState::NeedsReplacing;
+        use ServingState::{Broken, Due};
+        use Step::{NewCa, NewCaAndServing, NewServing, Nothing};
 
-        let widened = step(
-            &Material {
-                ca_key: String::new(),
-                ..first.clone()
-            },
-            0,
-            true,
-        );
+        for (ca, serving, if_trusted, if_not_trusted) in [
+            (CaState::Good, ServingState::Good, Nothing, Nothing),
+            (CaState::Good, Due, NewServing, Nothing),
+            (CaState::Good, Broken, NewServing, NewServing),
+            (NeedsReplacing, ServingState::Good, NewCa, NewCa),
+            (NeedsReplacing, Due, NewCa, NewCa),
+            (NeedsReplacing, Broken, NewCaAndServing, NewCaAndServing),
+        ] {
+            let case = format!("{ca:?} CA, {serving:?} serving certificate");
+            assert_eq!(next_step(ca, serving, Trusted), if_trusted, "{case}");
+            assert_eq!(
+                next_step(ca, serving, NotTrustedYet),
+                if_not_trusted,
+                "{case}"
+            );
+        }
+    }
+
+    fn renew_on_day(data: &SecretData, day: i64, bundle: Bundle) -> SecretData {
+        let now = Timestamp::now() + SignedDuration::from_hours(24 * day);
+        data.renewed("a.b.svc", now, bundle).unwrap()
+    }
+
+    #[test]
+    fn certificates_are_renewed_sixty_days_before_they_expire() {
+        let first = renew_on_day(&SecretData::default(), 0, NotTrustedYet);
+        assert_eq!(renew_on_day(&first, 89, Trusted), first);
+
+        let renewed = renew_on_day(&first, 91, Trusted);
+        assert_ne!(renewed.identity.serving, first.identity.serving);
+        assert_eq!(renewed.identity.ca_bundle, first.identity.ca_bundle);
+
+        assert_ne!(renew_on_day(&first, 306, Trusted).ca_key, first.ca_key);
+    }
+
+    #[test]
+    fn a_new_ca_is_trusted_before_it_is_used() {
+        let first = renew_on_day(&SecretData::default(), 0, NotTrustedYet);
+        let without_ca_key = SecretData {
+            ca_key: String::new(),
+            ..first.clone()
+        };
+
+        let two_cas = renew_on_day(&without_ca_key, 0, Trusted);
         assert!(
-            widened
+            two_cas
                 .identity
                 .ca_bundle
                 .ends_with(&first.identity.ca_bundle)
-                && widened.ca_key != first.ca_key
         );
-        assert_eq!(widened.identity.serving, first.identity.serving);
-        assert_eq!(step(&widened, 0, false), widened);
-        let moved = step(&widened, 0, true);
+        assert_ne!(two_cas.ca_key, first.ca_key);
+        assert_eq!(two_cas.identity.serving, first.identity.serving);
+        assert_eq!(renew_on_day(&two_cas, 0, NotTrustedYet), two_cas);
+
+        let rotated = renew_on_day(&two_cas, 0, Trusted);
         assert!(
-            moved
+            rotated
                 .identity
                 .serving
-                .is_issued_by(&widened.identity.ca_bundle)
-                && moved.identity.ca_bundle == widened.identity.ca_bundle
+                .is_issued_by(&two_cas.identity.ca_bundle)
         );
+        assert_eq!(rotated.identity.ca_bundle, two_cas.identity.ca_bundle);
+    }
+
+    #[tokio::test]
+    async fn a_deleted_secret_is_restored_and_an_update_keeps_unknown_fields() {
+        let server = FakeApiServer::new();
+        server.serve_namespaced("v1", "Secret", "secrets");
+        let cluster = server.cluster();
+        let installation = Installation {
+            release: "lintel".into(),
+            namespace: "default".into(),
+        };
+        let id = installation.certificates();
+        let mut renewal = Renewal::default();
+        let mut renew = async || {
+            renewal
+                .renew(&cluster, &installation, &NULL, None)
+                .await
+                .unwrap();
+            server.object(&id).unwrap()
+        };
+
+        let created = renew().await;
+        assert_eq!(created["type"], "kubernetes.io/tls");
+        let serving = SecretData::from_secret(&created).identity.serving;
+        assert!(serving.covers("lintel-svc.default.svc"));
+        assert_eq!(
+            renew().await,
+            created,
+            "nothing is written without a change"
+        );
+
+        server.remove(&id);
+        let mut secret = renew().await;
+        assert_eq!(secret["data"], created["data"]);
+
+        secret["data"][TLS_CRT] = "".into();
+        secret["data"]["other"] = "a2VwdA==".into();
+        secret["futureField"] = "kept".into();
+        server.insert(secret);
+        let updated = renew().await;
+        assert_ne!(updated["data"][TLS_CRT], "");
+        assert_eq!(updated["data"]["other"], "a2VwdA==");
+        assert_eq!(updated["futureField"], "kept");
+        assert_eq!(updated.labels(), created.labels());
     }
 }

@@ -1,0 +1,199 @@
+//! Builds the server's parts in order, and starts answering admission requests.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use axum_server::Handle;
+use serde_json::Value;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+
+use super::listen::listen;
+use super::{Arguments, sources};
+use crate::admission::server::{self, Readiness};
+use crate::admission::{ClusterServices, Webhook};
+use crate::config::installation::Installation;
+use crate::config::settings::Settings;
+use crate::controllers::Context;
+use crate::controllers::installation::InstallationController;
+use crate::events::EventRecorder;
+use crate::k8s::{Access, Cluster};
+use crate::lookups::Resolver;
+use crate::policies::Snapshot;
+use crate::reports::Reporter;
+use crate::telemetry::Metrics;
+use crate::tls::source::Tls;
+use crate::update_requests::backlog::Backlog;
+use crate::webhook_config::Endpoint;
+
+/// A server that is answering admission requests.
+pub(super) struct Server {
+    pub address: SocketAddr,
+    pub webhook: Arc<Webhook>,
+    /// Shuts `task` down.
+    pub handle: Handle<SocketAddr>,
+    pub task: JoinHandle<std::io::Result<()>>,
+    /// The work of the leader, which has not started yet. It is `None` without a cluster.
+    pub controller: Option<InstallationController>,
+    /// The owner reference for the objects that lintel creates. It is null without the chart.
+    pub owner: Value,
+}
+
+/// Starts the server. No request is answered until the policies, the settings and the certificate
+/// have all been loaded.
+pub(super) async fn start(
+    arguments: &Arguments,
+    identity: &str,
+    metrics: &Arc<Metrics>,
+    ready: &Readiness,
+) -> anyhow::Result<Server> {
+    let installation = arguments.installation();
+    let file_policies = sources::policies_from_files(arguments, metrics)?;
+    let listener = listen(arguments.listen, "--listen")?;
+    let address = listener.local_addr()?;
+    let (cluster, owner) = connect(arguments, &installation, metrics).await?;
+
+    let settings = sources::settings(arguments, cluster.as_ref(), metrics).await;
+    let has_stored_policies = file_policies.is_none();
+    let policies = match file_policies {
+        Some(policies) => policies,
+        None => {
+            let cluster = cluster.as_ref().context("there are no policies")?;
+            sources::stored_policies(cluster, &settings, metrics).await
+        }
+    };
+    let tls = Tls::start(arguments, cluster.as_ref(), &owner, metrics).await?;
+
+    let resolver = Resolver::new(
+        cluster.clone(),
+        arguments.outbound(),
+        settings.clone(),
+        metrics.clone(),
+    );
+    let resolver = Arc::new(resolver.with_memory_limit(arguments.memory_limit));
+    let target = connect_to_target(arguments, metrics).await?;
+    let services = cluster
+        .map(|cluster| start_services(cluster, &installation, identity, &policies, &settings));
+
+    let controller = services.as_ref().map(|services| InstallationController {
+        context: Context {
+            cluster: services.cluster.clone(),
+            target: target.unwrap_or_else(|| services.cluster.clone()),
+            installation,
+            resolver: resolver.clone(),
+            policies: policies.clone(),
+            settings: settings.clone(),
+            metrics: metrics.clone(),
+            events: services.events.clone(),
+            reporter: services.reporter.clone(),
+        },
+        endpoint: endpoint(arguments),
+        ca_bundle: tls.ca_bundle,
+        renews_certificates: tls.is_own_secret,
+        has_stored_policies,
+        registered: watch::Sender::new(false).into(),
+    });
+
+    let webhook = Arc::new(Webhook::new(
+        policies,
+        settings,
+        resolver,
+        services,
+        metrics.clone(),
+    ));
+    let handle = Handle::new();
+    let task = tokio::spawn(server::serve_reviews(
+        listener,
+        tls.config,
+        webhook.clone(),
+        ready.clone(),
+        handle.clone(),
+    ));
+    Ok(Server {
+        address,
+        webhook,
+        handle,
+        task,
+        controller,
+        owner,
+    })
+}
+
+/// Connects to the cluster, if the flags name one. Also returns the value for [`Server::owner`].
+async fn connect(
+    arguments: &Arguments,
+    installation: &Installation,
+    metrics: &Arc<Metrics>,
+) -> anyhow::Result<(Option<Arc<Cluster>>, Value)> {
+    let Some(access) = arguments.access() else {
+        return Ok((None, Value::Null));
+    };
+    let cluster = Arc::new(Cluster::join(access, metrics.clone()).await?);
+
+    let owner = if arguments.webhook_url.is_some() {
+        // Outside the cluster, there may be no chart that has created these.
+        cluster
+            .prepare(&installation.namespace)
+            .await
+            .context("cannot make lintel's namespace and the UpdateRequest CRD")?;
+        Value::Null
+    } else {
+        installation.owner(&cluster).await?.with_context(|| {
+            format!(
+                "the chart is not installed as release {}; install it, \
+                 or run outside the cluster with --webhook-url",
+                installation.release
+            )
+        })?
+    };
+    Ok((Some(cluster), owner))
+}
+
+/// Connects to the cluster of `--target-kubeconfig`, whose objects ConfigurationPolicies manage.
+async fn connect_to_target(
+    arguments: &Arguments,
+    metrics: &Arc<Metrics>,
+) -> anyhow::Result<Option<Arc<Cluster>>> {
+    let Some(file) = &arguments.target_kubeconfig else {
+        return Ok(None);
+    };
+    let access = Access::Kubeconfig {
+        file: Some(file),
+        context: None,
+    };
+    let cluster = Cluster::join(access, metrics.clone())
+        .await
+        .context("cannot join the cluster of --target-kubeconfig")?;
+    Ok(Some(Arc::new(cluster)))
+}
+
+/// Starts the background tasks that every replica runs, whether or not it leads.
+fn start_services(
+    cluster: Arc<Cluster>,
+    installation: &Installation,
+    identity: &str,
+    policies: &watch::Receiver<Arc<Snapshot>>,
+    settings: &watch::Receiver<Arc<Settings>>,
+) -> ClusterServices {
+    let events = EventRecorder::start(cluster.clone(), &installation.release, identity);
+    let settings = settings.borrow().clone();
+    ClusterServices {
+        events: Arc::new(events),
+        reporter: Reporter::start(
+            cluster.clone(),
+            policies.clone(),
+            &settings.features.reports,
+        ),
+        backlog: Backlog::start(cluster.clone(), installation.namespace.clone()),
+        cluster,
+    }
+}
+
+/// Returns where the API server is to send admission requests.
+fn endpoint(arguments: &Arguments) -> Endpoint {
+    match &arguments.webhook_url {
+        Some(url) => Endpoint::Url(url.to_string()),
+        None => Endpoint::Service(arguments.service_port),
+    }
+}
