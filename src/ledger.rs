@@ -1,137 +1,165 @@
-//! Which kinds carry lintel's marks, written before the first mark, so that it can clean up after a
-//! policy that was deleted while it was down. Only the leader writes it.
+//! The ledger: a durable record of the kinds that each policy has labelled or annotated.
 //!
-//! Each entry is a key in a ConfigMap. When one ConfigMap is full, another is made, so no policy's
-//! entries can take the room that another's need.
+//! A controller records a kind before it writes to the first object of that kind. It can then clean
+//! up after a policy that was deleted while lintel was down. Only the leader writes the ledger.
+//!
+//! Each entry is one key in a ConfigMap, which is called a shard. When a shard is full, another is
+//! created, so one policy's entries cannot use up the room that another's need.
+//!
+//! ```text
+//! ConfigMap RELEASE-ledger              shard 0, which all sections share
+//! ConfigMap RELEASE-ledger-SECTION-N    shard N of one section
+//!   data:
+//!     SECTION.HASH_OF_KEY: '{"key": KEY, ...the fields of the entry}'
+//! ```
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::ConfigMap;
 use lintel_object::{Fields, ObjectId, short_hash};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, watch};
 
-use crate::config::installation::blank;
-use crate::k8s::{Cluster, Error};
+use crate::k8s::{Cluster, Error, object_meta};
 
-/// Far less than a ConfigMap holds, because etcd keeps a copy of the whole ConfigMap for each
-/// write.
-const SHARD_BYTES: usize = 32 << 10;
+/// This is far less than a ConfigMap can hold, because etcd keeps a copy of the whole ConfigMap for
+/// each write.
+const MAX_SHARD_BYTES: usize = 32 << 10;
 
-/// The entries of one section.
+/// One section of the ledger: a persistent map from strings to `T`.
 pub struct Ledger<T> {
     cluster: Arc<Cluster>,
-    /// The first shard, which all sections share.
-    id: ObjectId,
-    /// With the version of its format. Entries of other sections and versions are left as they are.
+    first_shard: ObjectId,
+    /// The name of the section with the version of its format, such as `generated.v1`. Entries of
+    /// other sections and versions are left untouched.
     section: &'static str,
     entries: watch::Sender<BTreeMap<String, T>>,
-    /// It is locked for the whole of a write.
-    shards: Mutex<Shards>,
+    /// The lock is held for the whole of an update, so updates run one at a time.
+    shards: Mutex<ShardIndex>,
 }
 
+/// An entry as it is stored. It includes its key, because the ConfigMap's key has only a hash.
 #[derive(Serialize, Deserialize)]
-struct Line<T> {
+struct StoredEntry<T> {
     key: String,
     #[serde(flatten)]
     entry: T,
 }
 
-/// By the number of each shard: the size of what it may hold under each name.
-///
-/// An entry only ever moves to a later shard, and is written there first. So of two copies, the
-/// later one counts.
-#[derive(Default)]
-struct Shards(BTreeMap<usize, HashMap<String, usize>>);
+fn encode_entry(key: &str, entry: &impl Serialize) -> String {
+    let stored = StoredEntry {
+        key: key.into(),
+        entry,
+    };
+    json!(stored).to_string()
+}
 
-impl Shards {
-    fn holding(&self, name: &str) -> Vec<usize> {
+/// The data keys that each shard may hold, with the size of each value in bytes.
+///
+/// An entry only ever moves to a later shard, and is written there before the old copy is removed.
+/// So if there are two copies, the one in the later shard is current.
+#[derive(Default)]
+struct ShardIndex(BTreeMap<usize, HashMap<String, usize>>);
+
+impl ShardIndex {
+    fn insert(&mut self, shard: usize, data_key: &str, bytes: usize) {
+        self.0
+            .entry(shard)
+            .or_default()
+            .insert(data_key.into(), bytes);
+    }
+
+    fn remove(&mut self, shard: usize, data_key: &str) {
+        self.0.entry(shard).or_default().remove(data_key);
+    }
+
+    fn contains(&self, shard: usize, data_key: &str) -> bool {
+        self.0
+            .get(&shard)
+            .is_some_and(|sizes| sizes.contains_key(data_key))
+    }
+
+    /// Returns the shards that may hold a copy of an entry, in ascending order.
+    fn shards_with(&self, data_key: &str) -> Vec<usize> {
         self.0
             .iter()
-            .filter(|(_, sizes)| sizes.contains_key(name))
-            .map(|(number, _)| *number)
+            .filter(|(_, sizes)| sizes.contains_key(data_key))
+            .map(|(shard, _)| *shard)
             .collect()
     }
 
-    /// Where an entry of this size is to be written.
-    fn choose(&self, name: &str, size: usize) -> usize {
-        let mut number = self.holding(name).pop().unwrap_or(0);
-        while let Some(sizes) = self.0.get(&number) {
-            let before = sizes.get(name).copied().unwrap_or(0);
-            let others = sizes.values().sum::<usize>() - before;
-            if size <= before || others == 0 || others + size <= SHARD_BYTES {
+    /// Returns the first shard that has room for an entry, starting at the one that holds it now.
+    /// An entry that does not grow stays where it is, and one that is alone may exceed the limit.
+    fn choose_shard(&self, data_key: &str, bytes: usize) -> usize {
+        let mut shard = self.shards_with(data_key).pop().unwrap_or(0);
+        while let Some(sizes) = self.0.get(&shard) {
+            let old_bytes = sizes.get(data_key).copied().unwrap_or(0);
+            let other_bytes = sizes.values().sum::<usize>() - old_bytes;
+            if bytes <= old_bytes || other_bytes == 0 || other_bytes + bytes <= MAX_SHARD_BYTES {
                 break;
             }
-            number += 1;
+            shard += 1;
         }
-        number
+        shard
     }
 }
 
 impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Ledger<T> {
-    /// Waits until it has been read.
-    pub async fn open(cluster: Arc<Cluster>, id: ObjectId, section: &'static str) -> Self {
-        let stored = cluster
-            .reflect(ObjectId {
-                name: String::new(),
-                ..id.clone()
-            })
-            .await
-            .objects();
-        Self::from_config_maps(cluster, id, section, &stored)
-    }
-
-    fn from_config_maps(
-        cluster: Arc<Cluster>,
-        id: ObjectId,
-        section: &'static str,
-        stored: &[Arc<Value>],
-    ) -> Self {
-        let prefix = format!("{}-{section}-", id.name);
-        let number = |name: &str| {
-            if name == id.name {
-                Some(0)
-            } else {
-                name.strip_prefix(&prefix)?.parse().ok()
-            }
+    /// Reads one section of the ledger. Waits until the ConfigMaps in its namespace can be listed.
+    pub async fn open(cluster: Arc<Cluster>, first_shard: ObjectId, section: &'static str) -> Self {
+        let whole_namespace = ObjectId {
+            name: String::new(),
+            ..first_shard.clone()
         };
-        let numbered: BTreeMap<usize, _> = stored
-            .iter()
-            .filter_map(|it| Some((number(it.name())?, it)))
-            .collect();
+        let config_maps = cluster.reflect(whole_namespace).await.objects();
 
-        let mut entries = BTreeMap::new();
-        let mut shards = Shards::default();
-        for (number, config_map) in numbered {
-            for (name, text) in config_map.entries(&["data"]) {
-                shards
-                    .0
-                    .entry(number)
-                    .or_default()
-                    .insert(name.clone(), text.text(&[]).len());
-                if name.rsplit_once('.').is_none_or(|(own, _)| own != section) {
-                    continue;
-                }
-                match serde_json::from_str::<Line<T>>(text.text(&[])) {
-                    Ok(line) => drop(entries.insert(line.key, line.entry)),
-                    Err(error) => {
-                        let shard = ObjectId::of(config_map);
-                        tracing::error!(entry = name, %error, "cannot read an entry of {shard}; delete it");
-                    }
+        let mut ledger = Self {
+            cluster,
+            first_shard,
+            section,
+            entries: watch::Sender::default(),
+            shards: Mutex::default(),
+        };
+        // Shards are loaded in ascending order, so a later copy of an entry replaces an earlier
+        // one.
+        let shards: BTreeMap<usize, _> = config_maps
+            .iter()
+            .filter_map(|config_map| Some((ledger.shard_number(config_map.name())?, config_map)))
+            .collect();
+        for (shard, config_map) in shards {
+            ledger.load_shard(shard, config_map);
+        }
+        ledger
+    }
+
+    fn load_shard(&mut self, shard: usize, config_map: &Value) {
+        for (data_key, value) in config_map.entries(&["data"]) {
+            let text = value.as_str().unwrap_or_default();
+            // The entries of other sections take up room too.
+            self.shards.get_mut().insert(shard, data_key, text.len());
+
+            let section = data_key.rsplit_once('.').map(|(section, _hash)| section);
+            if section != Some(self.section) {
+                continue;
+            }
+            match serde_json::from_str::<StoredEntry<T>>(text) {
+                Ok(stored) => self.set_in_memory(stored.key, Some(stored.entry)),
+                Err(error) => {
+                    let id = ObjectId::of(config_map);
+                    tracing::error!(
+                        entry = data_key,
+                        %error,
+                        "cannot read an entry of {id}; delete it"
+                    );
                 }
             }
         }
-        Self {
-            cluster,
-            id,
-            section,
-            entries: watch::Sender::new(entries),
-            shards: Mutex::new(shards),
-        }
     }
 
+    /// Returns a receiver of all entries, which is notified of each later update.
     pub fn entries(&self) -> watch::Receiver<BTreeMap<String, T>> {
         self.entries.subscribe()
     }
@@ -140,220 +168,236 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Ledger<T> {
         self.entries.borrow().get(key).cloned()
     }
 
-    /// Stores what `change` makes of an entry, if that differs. `None` removes it.
+    /// Replaces an entry with the result of `change`, where `None` means that there is no entry.
+    /// Nothing is written if the result is the same. `change` may be called twice.
     pub async fn update(
         &self,
         key: &str,
         change: impl Fn(Option<T>) -> Result<Option<T>, Error>,
     ) -> Result<(), Error> {
+        // A call that changes nothing need not wait for the lock.
         if change(self.get(key))? == self.get(key) {
             return Ok(());
         }
         let mut shards = self.shards.lock().await;
-        let before = self.get(key);
-        let after = change(before.clone())?;
-        if after == before {
+        let old = self.get(key);
+        let new = change(old.clone())?;
+        if new == old {
             return Ok(());
         }
 
-        let name = self.name_of(key);
-        let mut outdated = shards.holding(&name);
-        if let Some(entry) = &after {
-            let text = line(key, entry);
-            let number = shards.choose(&name, text.len());
-            outdated.retain(|other| *other != number);
-            // A write that fails may still have been stored.
-            shards
-                .0
-                .entry(number)
-                .or_default()
-                .insert(name.clone(), text.len());
-            self.write(&shards, number, &name, text).await?;
+        let data_key = self.data_key(key);
+        let mut outdated_shards = shards.shards_with(&data_key);
+        if let Some(entry) = &new {
+            let text = encode_entry(key, entry);
+            let shard = shards.choose_shard(&data_key, text.len());
+            outdated_shards.retain(|outdated| *outdated != shard);
+            // The index is updated first, because a write that fails may still have been stored.
+            shards.insert(shard, &data_key, text.len());
+            self.write_entry(&shards, shard, &data_key, text).await?;
         }
-        for number in outdated {
-            match self
-                .cluster
-                .merge(&self.shard(number), &json!({"data": {&name: null}}))
-                .await
-            {
-                Err(error) if !error.is_not_found() => return Err(error),
-                _ => drop(shards.0.entry(number).or_default().remove(&name)),
-            }
+        for shard in outdated_shards {
+            self.delete_entry(shard, &data_key).await?;
+            shards.remove(shard, &data_key);
         }
-        self.entries.send_modify(|entries| match after {
-            Some(entry) => drop(entries.insert(key.into(), entry)),
-            None => drop(entries.remove(key)),
-        });
+        self.set_in_memory(key.into(), new);
         Ok(())
     }
 
-    async fn write(
-        &self,
-        shards: &Shards,
-        number: usize,
-        name: &str,
-        text: String,
-    ) -> Result<(), Error> {
-        let id = self.shard(number);
-        match self
-            .cluster
-            .merge(&id, &json!({"data": {name: text}}))
-            .await
-        {
-            Err(error) if error.is_not_found() => {}
-            written => return written.map(drop),
-        }
-        // It is new, or someone deleted it.
-        let mut config_map = blank(&id, &Value::Null);
-        let data = config_map.map_mut(&["data"]);
-        for (key, entry) in self.entries.borrow().iter() {
-            let name = self.name_of(key);
-            if shards
-                .0
-                .get(&number)
-                .is_some_and(|sizes| sizes.contains_key(&name))
-            {
-                data.insert(name, line(key, entry).into());
-            }
-        }
-        data.insert(name.into(), text.into());
-        self.cluster.create(&config_map).await.map(drop)
+    fn set_in_memory(&self, key: String, entry: Option<T>) {
+        self.entries.send_modify(|entries| {
+            match entry {
+                Some(entry) => entries.insert(key, entry),
+                None => entries.remove(&key),
+            };
+        });
     }
 
-    fn name_of(&self, key: &str) -> String {
+    /// Patches one key of a shard, which leaves all other keys untouched.
+    async fn write_entry(
+        &self,
+        shards: &ShardIndex,
+        shard: usize,
+        data_key: &str,
+        text: String,
+    ) -> Result<(), Error> {
+        let id = self.shard_id(shard);
+        let patch = json!({"data": {data_key: text}});
+        match self.cluster.merge(&id, &patch).await {
+            Ok(_) => return Ok(()),
+            Err(error) if error.is_not_found() => {}
+            Err(error) => return Err(error),
+        }
+
+        // The shard is new, or someone deleted it. In that case this section's entries are
+        // restored.
+        let mut data = self.encode_shard(shards, shard);
+        data.insert(data_key.into(), text);
+        let config_map = json!(ConfigMap {
+            metadata: object_meta::managed_by_lintel(&id, None),
+            data: Some(data),
+            ..ConfigMap::default()
+        });
+        self.cluster.create(&config_map).await?;
+        Ok(())
+    }
+
+    async fn delete_entry(&self, shard: usize, data_key: &str) -> Result<(), Error> {
+        let patch = json!({"data": {data_key: null}});
+        match self.cluster.merge(&self.shard_id(shard), &patch).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns the ConfigMap data for this section's entries in one shard.
+    fn encode_shard(&self, shards: &ShardIndex, shard: usize) -> BTreeMap<String, String> {
+        let mut data = BTreeMap::new();
+        for (key, entry) in self.entries.borrow().iter() {
+            let data_key = self.data_key(key);
+            if shards.contains(shard, &data_key) {
+                data.insert(data_key, encode_entry(key, entry));
+            }
+        }
+        data
+    }
+
+    /// Returns the key in a ConfigMap's `data` for the entry `key`.
+    fn data_key(&self, key: &str) -> String {
         format!("{}.{}", self.section, short_hash(key))
     }
 
-    fn shard(&self, number: usize) -> ObjectId {
-        match number {
-            0 => self.id.clone(),
-            _ => ObjectId {
-                name: format!("{}-{}-{number}", self.id.name, self.section),
-                ..self.id.clone()
-            },
+    fn shard_id(&self, shard: usize) -> ObjectId {
+        let mut id = self.first_shard.clone();
+        if shard > 0 {
+            id.name = format!("{}{shard}", self.shard_name_prefix());
         }
+        id
     }
-}
 
-fn line(key: &str, entry: &impl Serialize) -> String {
-    json!(Line {
-        key: key.into(),
-        entry
-    })
-    .to_string()
+    /// Returns `None` for a ConfigMap that is not a shard of this section.
+    fn shard_number(&self, config_map_name: &str) -> Option<usize> {
+        if config_map_name == self.first_shard.name {
+            return Some(0);
+        }
+        config_map_name
+            .strip_prefix(&self.shard_name_prefix())?
+            .parse()
+            .ok()
+    }
+
+    fn shard_name_prefix(&self) -> String {
+        format!("{}-{}-", self.first_shard.name, self.section)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::k8s::Locked;
+    use crate::k8s::fake::{FakeApiServer, config_map, config_map_id};
 
     #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
     struct Entry {
         text: String,
     }
 
-    /// ConfigMaps by name, which hold 1 MiB each.
-    #[derive(Clone, Default)]
-    struct Store(Arc<Locked<BTreeMap<String, Value>>>);
-
-    impl Store {
-        fn answer(&self, request: &http::Request<Value>) -> (u16, Value) {
-            let mut stored = self.0.lock();
-            let mut config_map = match stored.get(request.uri().path().rsplit('/').next().unwrap())
-            {
-                Some(found) => found.clone(),
-                None if request.method() == "POST" => json!({}),
-                None => return (404, json!({})),
-            };
-            json_patch::merge(&mut config_map, request.body());
-            if config_map["data"].to_string().len() > 1 << 20 {
-                return (422, json!({"message": "too long"}));
-            }
-            stored.insert(config_map.name().into(), config_map);
-            (200, json!({}))
+    fn entry(length: usize) -> Entry {
+        Entry {
+            text: "x".repeat(length),
         }
+    }
 
-        fn put(&self, name: &str, key: &str, text: &str) {
-            let data = json!({format!("a.v1.{}", short_hash(key)): line(key, &Entry { text: text.into() })});
-            let patch = json!({"metadata": {"name": name}, "data": data});
-            json_patch::merge(self.0.lock().entry(name.into()).or_default(), &patch);
-        }
+    /// Stores an entry of the section `a.v1` directly in the ConfigMap `shard`.
+    fn preload(server: &FakeApiServer, shard: &str, key: &str, length: usize) {
+        let stored = server.object(&config_map_id(shard));
+        let mut shard = stored.unwrap_or_else(|| config_map(shard));
+        let data_key = format!("a.v1.{}", short_hash(key));
+        shard["data"][data_key] = encode_entry(key, &entry(length)).into();
+        server.insert(shard);
+    }
 
-        fn open(&self, section: &'static str) -> Ledger<Entry> {
-            let store = self.clone();
-            let cluster = Cluster::stub(move |request| store.answer(request));
-            let stored: Vec<_> = self.0.lock().values().cloned().map(Arc::new).collect();
-            Ledger::from_config_maps(
-                cluster.into(),
-                ObjectId::new("v1", "ConfigMap", "n", "ledger"),
-                section,
-                &stored,
-            )
-        }
+    async fn open(server: &FakeApiServer, section: &'static str) -> Ledger<Entry> {
+        Ledger::open(server.cluster().into(), config_map_id("ledger"), section).await
     }
 
     async fn set(ledger: &Ledger<Entry>, key: &str, length: Option<usize>) {
-        ledger
-            .update(key, |_| {
-                Ok(length.map(|length| Entry {
-                    text: "x".repeat(length),
-                }))
-            })
-            .await
-            .unwrap();
+        ledger.update(key, |_| Ok(length.map(entry))).await.unwrap();
     }
 
     fn lengths(ledger: &Ledger<Entry>) -> Vec<(String, usize)> {
-        ledger
-            .entries
-            .borrow()
+        let entries = ledger.entries.borrow();
+        entries
             .iter()
             .map(|(key, entry)| (key.clone(), entry.text.len()))
             .collect()
     }
 
     #[tokio::test]
-    async fn a_full_config_map_keeps_no_entry_of_any_section_out() {
-        let store = Store::default();
-        store.put("ledger", "large", &"x".repeat(1_040_000));
-        store.put("ledger", "growing", "x");
-        let [first, second] = ["a.v1", "b.v1"].map(|section| store.open(section));
+    async fn entries_of_every_section_go_to_new_shards_when_one_is_full() {
+        let server = FakeApiServer::new();
+        preload(&server, "ledger", "large", 1_040_000);
+        preload(&server, "ledger", "growing", 1);
+        let first = open(&server, "a.v1").await;
+        let second = open(&server, "b.v1").await;
+
         set(&first, "growing", Some(20_000)).await;
         set(&second, "other", Some(20_000)).await;
         for number in 0..120 {
             set(&first, &format!("new {number}"), Some(10_000)).await;
         }
+
         assert_eq!(lengths(&first).len(), 122);
-        assert_eq!(lengths(&store.open("a.v1")), lengths(&first));
-        assert_eq!(lengths(&store.open("b.v1")), [("other".into(), 20_000)]);
+        assert_eq!(lengths(&open(&server, "a.v1").await), lengths(&first));
         assert_eq!(
-            store.0.lock()["ledger"]["data"].as_object().unwrap().len(),
-            1
+            lengths(&open(&server, "b.v1").await),
+            [("other".into(), 20_000)]
         );
+        let first_shard = server.object(&config_map_id("ledger")).unwrap();
+        assert_eq!(first_shard.entries(&["data"]).count(), 1);
+
+        let new_shards = (1..).map(|shard| server.object(&first.shard_id(shard)));
+        for shard in new_shards.map_while(|shard| shard) {
+            assert!(shard["data"].to_string().len() <= MAX_SHARD_BYTES);
+        }
     }
 
     #[tokio::test]
-    async fn a_move_that_was_cut_short_leaves_the_later_copy_in_force_and_both_are_removed() {
-        let store = Store::default();
-        store.put("ledger-a.v1-2", "moved", "x");
-        store.put("ledger-a.v1-10", "moved", "xx");
-        let ledger = store.open("a.v1");
+    async fn after_an_interrupted_move_the_later_copy_wins_and_a_delete_removes_both() {
+        let server = FakeApiServer::new();
+        preload(&server, "ledger-a.v1-2", "moved", 1);
+        preload(&server, "ledger-a.v1-10", "moved", 2);
+        let ledger = open(&server, "a.v1").await;
         assert_eq!(lengths(&ledger), [("moved".into(), 2)]);
+
         set(&ledger, "moved", None).await;
-        assert_eq!(lengths(&store.open("a.v1")), []);
+        assert_eq!(lengths(&open(&server, "a.v1").await), []);
     }
 
     #[tokio::test]
-    async fn a_deleted_config_map_is_written_again_whole() {
-        let store = Store::default();
-        let ledger = store.open("a.v1");
+    async fn a_deleted_shard_is_restored_by_the_next_write() {
+        let server = FakeApiServer::new();
+        let ledger = open(&server, "a.v1").await;
         set(&ledger, "first", Some(1)).await;
-        store.0.lock().clear();
+
+        server.remove(&config_map_id("ledger"));
         set(&ledger, "second", Some(2)).await;
         assert_eq!(
-            lengths(&store.open("a.v1")),
+            lengths(&open(&server, "a.v1").await),
             [("first".into(), 1), ("second".into(), 2)]
         );
+    }
+
+    #[tokio::test]
+    async fn a_write_keeps_other_sections_and_unreadable_entries() {
+        let server = FakeApiServer::new();
+        let mut shard = config_map("ledger");
+        shard["data"] = json!({"a.v1.broken": "not JSON", "a.v2.newer": "another format"});
+        server.insert(shard.clone());
+
+        let ledger = open(&server, "a.v1").await;
+        set(&ledger, "key", Some(1)).await;
+        set(&ledger, "key", None).await;
+        let stored = server.object(&config_map_id("ledger")).unwrap();
+        assert_eq!(stored["data"], shard["data"]);
     }
 }
