@@ -30,10 +30,6 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// The `complianceType` of an object template.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[expect(
-    clippy::enum_variant_names,
-    reason = "these are the words that users write"
-)]
 pub enum Compliance {
     #[serde(rename = "musthave", alias = "Musthave", alias = "MustHave")]
     MustHave,
