@@ -116,8 +116,8 @@ fn queries(mut expressions: Vec<String>, mut files: Vec<PathBuf>) -> anyhow::Res
 
 fn search(query: &Query, document: &Value) -> Result<Value, Error> {
     let world = OfflineCluster::default();
-    world.resolve(&mut world.facts(), |facts| {
-        let runtime = Runtime::new(facts, ["", ""]);
+    world.resolve(&mut world.eval_context(), |cx| {
+        let runtime = Runtime::new(cx, ["", ""]);
         match query
             .search(document, &runtime)
             .and_then(|found| found.into_owned(&runtime))

@@ -10,10 +10,10 @@ use futures::future::{BoxFuture, join_all, select_all};
 use jiff::Timestamp;
 use lintel_engine::dialect::cel::STORED_VERSION;
 use lintel_engine::dialect::classic::cleanup::{Cleanup, compile};
-use lintel_engine::eval::{Engine, Request};
+use lintel_engine::eval::{Engine, Mode, Request};
 use lintel_engine::model::schedule::Propagation;
 use lintel_engine::model::{Operation, Policy};
-use lintel_expr::lookup::Facts;
+use lintel_expr::EvalContext;
 use lintel_object::{Fields, ObjectId, Revision};
 use serde_json::{Value, json};
 
@@ -359,11 +359,11 @@ impl Cleanups {
             .propagation
             .map(Propagation::name)
             .unwrap_or_default();
-        let mut facts = context.facts_in(stored.namespace());
+        let mut cx = context.eval_context_in(stored.namespace());
         let mut learned = Instant::now();
         for object in page {
             if learned.elapsed() > LIFETIME_OF_FACTS {
-                facts = context.facts_in(stored.namespace());
+                cx = context.eval_context_in(stored.namespace());
                 learned = Instant::now();
             }
             let id = ObjectId::of(object);
@@ -375,7 +375,7 @@ impl Cleanups {
                 propagation,
             ];
             match self
-                .delete_if_matching(stored, &run.cleanup, object, &mut facts)
+                .delete_if_matching(stored, &run.cleanup, object, &mut cx)
                 .await
             {
                 Ok(Outcome::Spared) => {}
@@ -430,13 +430,13 @@ impl Cleanups {
         stored: &Value,
         cleanup: &Cleanup,
         listed: &Value,
-        facts: &mut Facts,
+        cx: &mut EvalContext,
     ) -> Result<Outcome, Error> {
         let cluster = &self.context.cluster;
         let id = ObjectId::of(listed);
         let mut object = Cow::Borrowed(listed);
         for _ in 0..MAX_CONFLICTS {
-            let is_matching = self.is_matching(&cleanup.policy, &object, facts).await;
+            let is_matching = self.is_matching(&cleanup.policy, &object, cx).await;
             if self.must_stop(stored) {
                 return Ok(Outcome::Stopped);
             }
@@ -465,7 +465,7 @@ impl Cleanups {
         &self,
         policy: &Policy,
         object: &Value,
-        facts: &mut Facts,
+        cx: &mut EvalContext,
     ) -> Result<bool, Error> {
         let context = &self.context;
         if !object.at(&["metadata", "deletionTimestamp"]).is_null() {
@@ -478,18 +478,18 @@ impl Cleanups {
             return Ok(false);
         };
         let set = context.set();
-        let evaluate = |facts: &Facts| {
+        let evaluate = |cx: &EvalContext| {
             Engine {
                 set: &set,
-                facts,
-                plans: false,
+                cx,
+                mode: Mode::Trigger,
             }
             .should_delete(policy, &request)
         };
         let authors = Authors::of(policy).max(Authors::of_exceptions(&set, object.namespace()));
         context
             .resolver
-            .resolve_for(authors, facts, evaluate)
+            .resolve_for(authors, cx, evaluate)
             .await
             .map_err(Error::Other)
     }

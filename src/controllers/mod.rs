@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lintel_engine::model::PolicySet;
-use lintel_expr::lookup::Facts;
+use lintel_expr::EvalContext;
 use lintel_expr::memory::Tenant;
 use lintel_object::ObjectId;
 use serde_json::{Value, json};
@@ -55,14 +55,14 @@ impl Context {
     }
 
     /// The facts for one run of a rule that no request waits for.
-    fn facts(&self) -> Facts {
-        self.facts_in("")
+    fn eval_context(&self) -> EvalContext {
+        self.eval_context_in("")
     }
 
     /// The same for work that counts against one namespace's share of the threads and of the
     /// memory.
-    fn facts_in(&self, namespace: &str) -> Facts {
-        self.resolver.facts(
+    fn eval_context_in(&self, namespace: &str) -> EvalContext {
+        self.resolver.eval_context(
             Tenant::of_namespace(namespace),
             Instant::now(),
             Duration::from_secs(60),

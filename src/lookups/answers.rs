@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use axum::body::{Bytes, HttpBody};
 use http_body_util::BodyExt;
-use lintel_expr::lookup::{Facts, Found, MAX_ANSWER};
+use lintel_expr::EvalContext;
+use lintel_expr::lookup::{Found, MAX_ANSWER};
 use lintel_expr::memory::{Account, OverBudget, Reservation, footprint};
 use lintel_object::json;
 use ring::digest;
@@ -48,7 +49,7 @@ impl Answers {
     pub async fn read(
         &self,
         body: impl HttpBody<Data = Bytes, Error: std::error::Error + Send + Sync + 'static>,
-        facts: &Facts,
+        cx: &EvalContext,
     ) -> Result<Found, Error> {
         let mut body = pin!(body);
         let mut text = Vec::new();
@@ -66,18 +67,18 @@ impl Answers {
             Ok::<_, Error>(text.len() > length)
         };
         if !read_past(&mut text, SMALL_ANSWER).await? {
-            let reservation = reserve(facts, json::weight(&text)).await?;
+            let reservation = reserve(cx, json::weight(&text)).await?;
             return parse(&text, reservation);
         }
-        let place = self.large.join(facts.tenant());
+        let place = self.large.join(cx.memory.tenant());
         let _turn = place.turn().await;
         if read_past(&mut text, MAX_ANSWER).await? {
             return Err(Error::TooLarge(MAX_ANSWER));
         }
-        self.share_or_parse(text, facts).await
+        self.share_or_parse(text, cx).await
     }
 
-    async fn share_or_parse(&self, text: Vec<u8>, facts: &Facts) -> Result<Found, Error> {
+    async fn share_or_parse(&self, text: Vec<u8>, cx: &EvalContext) -> Result<Found, Error> {
         let measure = move || {
             (
                 digest::digest(&digest::SHA256, &text).as_ref().to_vec(),
@@ -100,7 +101,7 @@ impl Answers {
                 reservation: Some(reservation),
             });
         }
-        let reservation = reserve(facts, weight).await?;
+        let reservation = reserve(cx, weight).await?;
         let found = tokio::task::spawn_blocking(move || parse(&text, reservation))
             .await
             .map_err(Error::other)??;
@@ -126,14 +127,14 @@ fn parse(text: &[u8], reservation: Option<Reservation>) -> Result<Found, Error> 
 }
 
 /// For a value that is in memory already.
-pub async fn counted(value: Value, facts: &Facts) -> Result<Found, Error> {
-    let reservation = reserve(facts, footprint(&value)).await?;
+pub async fn counted(value: Value, cx: &EvalContext) -> Result<Found, Error> {
+    let reservation = reserve(cx, footprint(&value)).await?;
     Ok(Found::new(value, reservation))
 }
 
 /// `None` where no budget applies.
-pub async fn reserve(facts: &Facts, bytes: usize) -> Result<Option<Reservation>, Error> {
-    let mut reservation = facts.account().map(Account::empty_reservation);
+pub async fn reserve(cx: &EvalContext, bytes: usize) -> Result<Option<Reservation>, Error> {
+    let mut reservation = cx.memory.account().map(Account::empty_reservation);
     grow(&mut reservation, bytes).await?;
     Ok(reservation)
 }
@@ -179,12 +180,12 @@ mod tests {
     async fn equal_answers_are_held_once_and_others_count_against_the_budget() {
         // One request may hold 1.3 MiB.
         let budget = MemoryBudget::for_process_limit(4 << 20);
-        let mut facts = Facts::at(Timestamp::now());
-        facts.charge_to(budget.account(Tenant::Cluster));
+        let mut cx = EvalContext::at(Timestamp::now());
+        cx.memory.charge_to(budget.account(Tenant::Cluster));
         let answers = Answers::default();
         let read = async |letter: &str| {
             let text = Value::from(letter.repeat(1 << 20)).to_string();
-            answers.read(Full::new(Bytes::from(text)), &facts).await
+            answers.read(Full::new(Bytes::from(text)), &cx).await
         };
 
         let first = read("a").await.unwrap();

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use lintel_expr::Runtime;
 use lintel_expr::jmespath::Query;
-use lintel_expr::lookup::{Facts, Found, ServiceCall};
+use lintel_expr::lookup::{Found, ServiceCall};
 use lintel_expr::memory::{Tenant, footprint};
+use lintel_expr::{Budget, EvalContext, Runtime};
 use lintel_object::go::duration;
 use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
@@ -60,7 +60,7 @@ impl Resolver {
         &self,
         cluster: &Arc<Cluster>,
         name: &str,
-        asker: &Facts,
+        asker: &EvalContext,
     ) -> Result<Found, Error> {
         let (entry_name, projection) = name.split_once('.').unwrap_or((name, ""));
         let entries = Selection {
@@ -91,10 +91,10 @@ impl Resolver {
         let last = slot.as_ref().filter(|last| last.spec == *spec);
 
         // Every tenant shares the answer, so it counts against none of them.
-        let mut facts = Facts::at(Timestamp::now());
-        facts.patient = true;
-        if asker.account().is_some() {
-            facts.charge_to(self.budget.account(Tenant::Cluster));
+        let mut cx = EvalContext::at(Timestamp::now());
+        cx.budget = Budget::Full;
+        if asker.memory.account().is_some() {
+            cx.memory.charge_to(self.budget.account(Tenant::Cluster));
         }
         let (data, revision) = if spec.at(&["apiCall"]).is_null() {
             let objects =
@@ -112,7 +112,7 @@ impl Resolver {
             };
             *slot = None;
             let reservation =
-                reserve(&facts, objects.iter().map(|object| footprint(object)).sum()).await?;
+                reserve(&cx, objects.iter().map(|object| footprint(object)).sum()).await?;
             let value = objects.into_iter().map(Arc::unwrap_or_clone).collect();
             (Found::new(value, reservation), Some(revision))
         } else if let Some(current) =
@@ -121,22 +121,19 @@ impl Resolver {
             return Ok(current.found.clone());
         } else {
             *slot = None;
-            (
-                self.poll(cluster, spec.at(&["apiCall"]), &facts).await?,
-                None,
-            )
+            (self.poll(cluster, spec.at(&["apiCall"]), &cx).await?, None)
         };
         let found = match query {
             None => data,
             Some(query) => {
-                let projected = project(&query, &data.value, &facts)
-                    .map_err(|error| failed(error.to_string()))?;
+                let projected =
+                    project(&query, &data.value, &cx).map_err(|error| failed(error.to_string()))?;
                 let is_secret = spec.text(&["kubernetesResource", "resource"]) == "secrets"
                     || names_secrets(spec.text(&["apiCall", "urlPath"]));
                 drop(data);
                 Found {
                     is_secret,
-                    ..counted(projected, &facts).await?
+                    ..counted(projected, &cx).await?
                 }
             }
         };
@@ -149,7 +146,12 @@ impl Resolver {
         Ok(found)
     }
 
-    async fn poll(&self, cluster: &Cluster, call: &Value, facts: &Facts) -> Result<Found, Error> {
+    async fn poll(
+        &self,
+        cluster: &Cluster,
+        call: &Value,
+        cx: &EvalContext,
+    ) -> Result<Found, Error> {
         let pairs = |keys: &[&str]| {
             call.list(keys)
                 .iter()
@@ -159,9 +161,7 @@ impl Resolver {
         let body = (call.text(&["method"]) == "POST")
             .then(|| json!(HashMap::<_, _>::from_iter(pairs(&["data"]))).to_string());
         if call.at(&["service"]).is_null() {
-            return self
-                .api(cluster, call.text(&["urlPath"]), body, facts)
-                .await;
+            return self.api(cluster, call.text(&["urlPath"]), body, cx).await;
         }
         let headers = pairs(&["service", "headers"])
             .into_iter()
@@ -176,7 +176,7 @@ impl Resolver {
                 headers,
                 ca_bundle,
             },
-            facts,
+            cx,
         )
         .await
     }
@@ -218,8 +218,8 @@ fn projection_query(spec: &Value, projection: &str) -> Result<Option<Query>, Str
         .map_err(|error| error.to_string())
 }
 
-fn project(query: &Query, data: &Value, facts: &Facts) -> Result<Value, lintel_expr::Error> {
-    let runtime = Runtime::new(facts, ["", query.source()]);
+fn project(query: &Query, data: &Value, cx: &EvalContext) -> Result<Value, lintel_expr::Error> {
+    let runtime = Runtime::new(cx, ["", query.source()]);
     runtime.secrets.offer(data);
     query.search(data, &runtime)?.into_owned(&runtime)
 }

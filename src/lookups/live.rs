@@ -1,7 +1,8 @@
 //! The lookups of a ConfigurationPolicy, straight from the API server.
 
 use http::Method;
-use lintel_expr::lookup::{Facts, Found, KEY_SECRET, Lookup, MAX_ANSWER};
+use lintel_expr::EvalContext;
+use lintel_expr::lookup::{Found, KEY_SECRET, Lookup, MAX_ANSWER};
 use lintel_expr::memory::footprint;
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId};
@@ -16,7 +17,7 @@ use crate::k8s::{Cluster, Error, FIELD_MANAGER, Pages};
 pub async fn answer_live(
     cluster: &Cluster,
     lookup: &Lookup,
-    facts: &Facts,
+    cx: &EvalContext,
 ) -> Result<Found, Error> {
     let answer = match lookup {
         Lookup::Object(id) => cluster.get(id).await.map(Option::unwrap_or_default),
@@ -29,7 +30,7 @@ pub async fn answer_live(
             kind,
             namespace,
         } => {
-            return list(cluster, Gvk::new(api_version, kind), namespace, facts).await;
+            return list(cluster, Gvk::new(api_version, kind), namespace, cx).await;
         }
         Lookup::Kind { api_version, kind } => {
             let served = cluster
@@ -51,7 +52,7 @@ pub async fn answer_live(
             .map(|found| found.iter().map(|it| it.ip().to_string()).collect()),
         _ => Err(Error::other("a ConfigurationPolicy makes no such lookup")),
     };
-    counted(answer?, facts).await
+    counted(answer?, cx).await
 }
 
 async fn dry_run(cluster: &Cluster, id: &ObjectId, object: &str) -> Result<Value, Error> {
@@ -80,16 +81,16 @@ async fn list(
     cluster: &Cluster,
     gvk: Gvk<'_>,
     namespace: &str,
-    facts: &Facts,
+    cx: &EvalContext,
 ) -> Result<Found, Error> {
     let mut pages = Pages::of(&cluster.resource(gvk).await?, namespace).for_lookup();
-    let mut reservation = reserve(facts, 0).await?;
+    let mut reservation = reserve(cx, 0).await?;
     let mut items = Vec::new();
     let mut length = 0;
     while let Some(page) = pages.next(cluster).await? {
         let mut bytes = 0;
         for mut item in page {
-            if !facts.lists_managed_fields {
+            if !cx.lookups.keep_managed_fields {
                 item.remove_at(&["metadata"], "managedFields");
             }
             length += item.to_string().len();

@@ -14,7 +14,8 @@ use std::time::{Duration, Instant};
 
 use http::Method;
 use jiff::Timestamp;
-use lintel_expr::lookup::{Answer, Facts, Found, Lookup, ServiceCall};
+use lintel_expr::EvalContext;
+use lintel_expr::lookup::{Answer, Found, Lookup, LookupError, ServiceCall};
 use lintel_expr::memory::{Account, DEFAULT_LIMIT, MemoryBudget, Tenant};
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
@@ -81,48 +82,53 @@ impl Resolver {
     }
 
     /// The facts for work that began at `start` and must be answered within `timeout`.
-    pub fn facts(&self, tenant: Tenant, start: Instant, timeout: Duration) -> Facts {
-        self.facts_for(self.budget.account(tenant), start, timeout)
+    pub fn eval_context(&self, tenant: Tenant, start: Instant, timeout: Duration) -> EvalContext {
+        self.eval_context_for(self.budget.account(tenant), start, timeout)
     }
 
-    pub fn facts_for(&self, account: Arc<Account>, start: Instant, timeout: Duration) -> Facts {
-        let mut facts = Facts::at(Timestamp::now());
+    pub fn eval_context_for(
+        &self,
+        account: Arc<Account>,
+        start: Instant,
+        timeout: Duration,
+    ) -> EvalContext {
+        let mut cx = EvalContext::at(Timestamp::now());
         let settings = self.settings.borrow();
-        facts.charge_to(account);
-        facts
+        cx.memory.charge_to(account);
+        cx.config
             .default_registry
             .clone_from(&settings.default_registry);
-        facts.policies_may_call = settings.features.lets_policies_call;
-        facts
+        cx.config.policies_may_call = settings.features.lets_policies_call;
+        cx.config
             .denied_functions
             .clone_from(&settings.features.configurations.denied_functions);
-        facts.records_mutations = settings.records_mutations;
-        facts.deadline = Some(deadline(start, timeout));
-        facts
+        cx.config.records_mutations = settings.records_mutations;
+        cx.deadline = Some(deadline(start, timeout));
+        cx
     }
 
     /// For the command line, where no budget applies.
     pub async fn answer(&self, lookup: &Lookup) -> Answer {
-        let mut facts = Facts::at(Timestamp::now());
-        facts.lists_managed_fields = true;
-        self.fetch(lookup, &facts)
+        let mut cx = EvalContext::at(Timestamp::now());
+        cx.lookups.keep_managed_fields = true;
+        self.fetch(lookup, &cx)
             .await
             .map(|found| found.value)
-            .map_err(|error| error.to_string())
+            .map_err(LookupError::failed)
     }
 
     /// The answer counts against the budget of `facts`, unless a watch holds it anyway.
-    async fn fetch(&self, lookup: &Lookup, facts: &Facts) -> Result<Found, Error> {
+    async fn fetch(&self, lookup: &Lookup, cx: &EvalContext) -> Result<Found, Error> {
         match (lookup, &self.cluster) {
             (Lookup::Host(host), _) => {
                 let found = service::addresses(host, 0).await?;
-                counted(found.iter().map(|it| it.ip().to_string()).collect(), facts).await
+                counted(found.iter().map(|it| it.ip().to_string()).collect(), cx).await
             }
-            (Lookup::Service(call), _) => self.service(call, facts).await,
+            (Lookup::Service(call), _) => self.service(call, cx).await,
             (_, None) => Err(Error::other(
                 "lintel has joined no cluster; start it with --kubeconfig or --in-cluster",
             )),
-            (Lookup::Object(id), Some(cluster)) => self.object(cluster, id, facts).await,
+            (Lookup::Object(id), Some(cluster)) => self.object(cluster, id, cx).await,
             (Lookup::Namespace(name), Some(cluster)) => {
                 let all = Selection {
                     id: ObjectId::new("v1", "Namespace", "", ""),
@@ -135,7 +141,7 @@ impl Resolver {
                 {
                     Some(cached) => Ok(cached.into()),
                     None => {
-                        self.object(cluster, &ObjectId::new("v1", "Namespace", "", name), facts)
+                        self.object(cluster, &ObjectId::new("v1", "Namespace", "", name), cx)
                             .await
                     }
                 }
@@ -144,9 +150,9 @@ impl Resolver {
                 Ok(self.namespace_labels(cluster, name).await?.into())
             }
             (Lookup::Api { path, body }, Some(cluster)) => {
-                self.api(cluster, path, body.clone(), facts).await
+                self.api(cluster, path, body.clone(), cx).await
             }
-            (Lookup::Global(name), Some(cluster)) => self.global(cluster, name, facts).await,
+            (Lookup::Global(name), Some(cluster)) => self.global(cluster, name, cx).await,
             (
                 Lookup::Roles {
                     user,
@@ -157,11 +163,11 @@ impl Resolver {
             ) => {
                 counted(
                     roles::of(&self.mirrors, cluster, (user, groups), namespace).await?,
-                    facts,
+                    cx,
                 )
                 .await
             }
-            (_, Some(cluster)) => answer_live(cluster, lookup, facts).await,
+            (_, Some(cluster)) => answer_live(cluster, lookup, cx).await,
         }
     }
 
@@ -170,7 +176,7 @@ impl Resolver {
         &self,
         cluster: &Arc<Cluster>,
         id: &ObjectId,
-        facts: &Facts,
+        cx: &EvalContext,
     ) -> Result<Found, Error> {
         let is_watched = id.kind == "ConfigMap"
             && id.api_version == "v1"
@@ -189,7 +195,7 @@ impl Resolver {
         }
         let found = unless_absent(
             id,
-            self.api(cluster, &cluster.path_of(id).await?, None, facts)
+            self.api(cluster, &cluster.path_of(id).await?, None, cx)
                 .await,
         )?;
         // Only what exists is watched, so names that a requester makes up start nothing.
@@ -234,7 +240,7 @@ impl Resolver {
         cluster: &Cluster,
         path: &str,
         body: Option<String>,
-        facts: &Facts,
+        cx: &EvalContext,
     ) -> Result<Found, Error> {
         let method = if body.is_some() {
             Method::POST
@@ -242,7 +248,7 @@ impl Resolver {
             Method::GET
         };
         let path = format!("/{}", path.trim_start_matches('/'));
-        let place = self.calls.join(facts.tenant());
+        let place = self.calls.join(cx.memory.tenant());
         let _turn = place.turn().await;
         let reply = cluster
             .open(method, &path, JSON, body.map(|body| (JSON, body)))
@@ -250,7 +256,7 @@ impl Resolver {
         if !reply.status().is_success() {
             return Err(reply.refusal().await);
         }
-        let found = self.answers.read(reply.into_body(), facts).await?;
+        let found = self.answers.read(reply.into_body(), cx).await?;
         // An event of a watch has no kind to tell what it holds.
         Ok(Found {
             is_secret: found.value.kind().is_empty() && names_secrets(&path),
@@ -258,12 +264,10 @@ impl Resolver {
         })
     }
 
-    async fn service(&self, call: &ServiceCall, facts: &Facts) -> Result<Found, Error> {
-        let place = self.calls.join(facts.tenant());
+    async fn service(&self, call: &ServiceCall, cx: &EvalContext) -> Result<Found, Error> {
+        let place = self.calls.join(cx.memory.tenant());
         let _turn = place.turn().await;
-        self.answers
-            .read(self.outbound.call(call).await?, facts)
-            .await
+        self.answers.read(self.outbound.call(call).await?, cx).await
     }
 }
 

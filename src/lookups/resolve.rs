@@ -1,17 +1,18 @@
 //! Runs rules again until they need nothing more, each time on a thread that suits how long they
 //! take.
 
+use std::convert::Infallible;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use futures::{StreamExt, stream};
 use lintel_engine::model::{Policy, PolicySet};
-use lintel_expr::lookup::{Facts, Found, Lookup, Need};
+use lintel_expr::lookup::{Fetch, Found, Lookup, LookupError, Need, Scheduler, resolve};
 use lintel_expr::memory::{Reservation, Tenant};
+use lintel_expr::{Budget, EvalContext};
 
 use super::Resolver;
 use super::lanes::{Lanes, Place};
 
-const LOOKUPS_AT_ONCE: usize = 8;
 const MAX_LOOKUPS: usize = 1_000;
 
 /// The work could not be done before its deadline.
@@ -69,24 +70,30 @@ impl Resolver {
     /// becomes a failed lookup, and a rule that starts after the deadline an error.
     pub async fn resolve<T>(
         &self,
-        facts: &mut Facts,
-        evaluate: impl FnMut(&Facts) -> Result<T, Need>,
+        cx: &mut EvalContext,
+        evaluate: impl FnMut(&EvalContext) -> Result<T, Need>,
     ) -> T {
-        self.resolve_for(Authors::Cluster, facts, evaluate).await
+        self.resolve_for(Authors::Cluster, cx, evaluate).await
     }
 
     pub async fn resolve_for<T>(
         &self,
         authors: Authors,
-        facts: &mut Facts,
-        mut evaluate: impl FnMut(&Facts) -> Result<T, Need>,
+        cx: &mut EvalContext,
+        evaluate: impl FnMut(&EvalContext) -> Result<T, Need>,
     ) -> T {
-        let mut rounds = Rounds::new(facts);
-        loop {
-            if let Some(done) = self.round(authors, facts, &mut evaluate, &mut rounds).await {
-                return done;
-            }
-        }
+        let source = Limited::new(self, cx);
+        let Ok(result) = resolve(
+            cx,
+            &source,
+            &Queueing {
+                resolver: self,
+                authors,
+            },
+            evaluate,
+        )
+        .await;
+        result
     }
 
     /// The same for a request, which is better refused at once than kept waiting until it times
@@ -95,19 +102,15 @@ impl Resolver {
     pub async fn try_resolve<T>(
         &self,
         authors: Authors,
-        facts: &mut Facts,
-        mut evaluate: impl FnMut(&Facts) -> Result<T, Need>,
+        cx: &mut EvalContext,
+        evaluate: impl FnMut(&EvalContext) -> Result<T, Need>,
     ) -> Result<T, Busy> {
-        let mut rounds = Rounds::new(facts);
-        loop {
-            let was_slow = facts.patient;
-            if let Some(done) = self.round(authors, facts, &mut evaluate, &mut rounds).await {
-                return Ok(done);
-            }
-            if facts.patient && !was_slow {
-                self.join_slow_line(facts.tenant(), facts.deadline)?;
-            }
-        }
+        let source = Limited::new(self, cx);
+        let scheduler = Shedding(Queueing {
+            resolver: self,
+            authors,
+        });
+        resolve(cx, &source, &scheduler, evaluate).await
     }
 
     /// Refuses only if the tenant's own backlog would outlast the deadline.
@@ -141,98 +144,83 @@ impl Resolver {
             work()
         }
     }
+}
 
-    /// `None` if the rules needed something, which `facts` then has.
-    async fn round<T>(
-        &self,
-        authors: Authors,
-        facts: &mut Facts,
-        evaluate: &mut impl FnMut(&Facts) -> Result<T, Need>,
-        rounds: &mut Rounds,
-    ) -> Option<T> {
-        let retained = facts.retained();
-        let evaluated = match (facts.patient, authors) {
-            (false, Authors::Cluster) => evaluate(facts),
-            (is_slow, _) => {
-                let lanes = if is_slow {
-                    &self.threads.slow
-                } else {
-                    &self.threads.tenant
-                };
-                in_turn(&lanes.join(facts.tenant()), facts.deadline, || {
-                    evaluate(facts)
-                })
-                .await
-            }
-        };
-        let need = match evaluated {
-            Ok(done) => return Some(done),
-            Err(need) => need,
-        };
-        // Of all that the round has left behind, only its questions stay.
-        facts.retain_only(retained + need.lookups.iter().map(Lookup::footprint).sum::<usize>());
-        facts.patient |= need.time;
+/// Runs each round on a thread that suits it, and waits for a turn however long that takes.
+struct Queueing<'a> {
+    resolver: &'a Resolver,
+    authors: Authors,
+}
 
-        let known = &*facts;
-        let deadline = rounds.lookup_deadline;
-        let numbered = need.lookups.into_iter().zip(rounds.lookups..);
-        let fetches = stream::iter(numbered).map(|(lookup, number)| async move {
-            (
-                self.fetch_by(&lookup, number, deadline, known).await,
-                lookup,
-            )
-        });
-        for (found, lookup) in fetches
-            .buffer_unordered(LOOKUPS_AT_ONCE)
-            .collect::<Vec<_>>()
-            .await
-        {
-            facts.learn_found(lookup, found);
-            rounds.lookups += 1;
-        }
-        None
-    }
+impl Scheduler for Queueing<'_> {
+    type Refusal = Infallible;
 
-    async fn fetch_by(
-        &self,
-        lookup: &Lookup,
-        number: usize,
-        deadline: Option<Instant>,
-        facts: &Facts,
-    ) -> Result<Found, String> {
-        if number >= MAX_LOOKUPS {
-            return Err(format!("the request needs more than {MAX_LOOKUPS} lookups"));
-        }
-        let started = Instant::now();
-        let found = match before(deadline, self.fetch(lookup, facts)).await {
-            Some(found) => found.map_err(|error| error.to_string()),
-            None => Err("there was no answer before the request's deadline".into()),
+    async fn run<T>(&self, cx: &EvalContext, round: impl FnOnce() -> T) -> T {
+        let threads = &self.resolver.threads;
+        let lanes = match (cx.budget, self.authors) {
+            (Budget::Inline, Authors::Cluster) => return round(),
+            (Budget::Inline, Authors::Tenant) => &threads.tenant,
+            (Budget::Full, _) => &threads.slow,
         };
-        let labels = [lookup.kind(), if found.is_ok() { "ok" } else { "error" }];
-        self.metrics
-            .lookup_seconds
-            .with_label_values(&labels)
-            .observe(started.elapsed().as_secs_f64());
-        found
+        in_turn(&lanes.join(cx.memory.tenant()), cx.deadline, round).await
     }
 }
 
-struct Rounds {
-    /// How many have been made.
-    lookups: usize,
-    /// Lookups give up early enough for the rules that wanted them, and the others, to still be
-    /// run.
-    lookup_deadline: Option<Instant>,
+/// Like [`Queueing`], but refuses slow work whose turn would come after its deadline.
+struct Shedding<'a>(Queueing<'a>);
+
+impl Scheduler for Shedding<'_> {
+    type Refusal = Busy;
+
+    fn run<T>(&self, cx: &EvalContext, round: impl FnOnce() -> T) -> impl Future<Output = T> {
+        self.0.run(cx, round)
+    }
+
+    fn accept_slow_work(&self, cx: &EvalContext) -> Result<(), Busy> {
+        self.0
+            .resolver
+            .join_slow_line(cx.memory.tenant(), cx.deadline)?;
+        Ok(())
+    }
 }
 
-impl Rounds {
-    fn new(facts: &Facts) -> Self {
+/// Fetches through a [`Resolver`], within one request's limits on the number and time of lookups.
+struct Limited<'a> {
+    resolver: &'a Resolver,
+    started: AtomicUsize,
+    /// Lookups give up early enough that all rules can still be evaluated afterwards.
+    deadline: Option<Instant>,
+}
+
+impl<'a> Limited<'a> {
+    fn new(resolver: &'a Resolver, cx: &EvalContext) -> Self {
         let early =
             |deadline: Instant| deadline - deadline.saturating_duration_since(Instant::now()) / 8;
         Self {
-            lookups: 0,
-            lookup_deadline: facts.deadline.map(early),
+            resolver,
+            started: AtomicUsize::new(0),
+            deadline: cx.deadline.map(early),
         }
+    }
+}
+
+impl Fetch for Limited<'_> {
+    async fn fetch(&self, lookup: &Lookup, cx: &EvalContext) -> Result<Found, LookupError> {
+        if self.started.fetch_add(1, Ordering::Relaxed) >= MAX_LOOKUPS {
+            return Err(LookupError::TooMany { limit: MAX_LOOKUPS });
+        }
+        let start = Instant::now();
+        let found = match before(self.deadline, self.resolver.fetch(lookup, cx)).await {
+            Some(found) => found.map_err(LookupError::failed),
+            None => Err(LookupError::DeadlineExceeded),
+        };
+        let labels = [lookup.kind(), if found.is_ok() { "ok" } else { "error" }];
+        self.resolver
+            .metrics
+            .lookup_seconds
+            .with_label_values(&labels)
+            .observe(start.elapsed().as_secs_f64());
+        found
     }
 }
 
@@ -312,16 +300,21 @@ spec: {policyRefs: [{kind: ValidatingPolicy, name: p}]}";
         );
         let is_served = async |namespace: &str, is_slow: bool, seconds: u64| {
             let tenant = Tenant::of_namespace(namespace);
-            let mut facts = resolver.facts(tenant, Instant::now(), Duration::from_secs(seconds));
-            let evaluate = |facts: &Facts| {
+            let mut cx =
+                resolver.eval_context(tenant, Instant::now(), Duration::from_secs(seconds));
+            let evaluate = |cx: &EvalContext| {
                 Need {
-                    time: is_slow && !facts.patient,
+                    budget: if is_slow && cx.budget == Budget::Inline {
+                        Budget::Full
+                    } else {
+                        Budget::Inline
+                    },
                     ..Need::default()
                 }
                 .or(())
             };
             resolver
-                .try_resolve(Authors::Cluster, &mut facts, evaluate)
+                .try_resolve(Authors::Cluster, &mut cx, evaluate)
                 .await
                 .is_ok()
         };

@@ -6,12 +6,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
 use lintel_compare::{diff, to_patch};
-use lintel_expr::lookup::{Facts, Lookup, Need};
+use lintel_expr::EvalContext;
+use lintel_expr::lookup::{Lookup, Need, resolve_blocking};
 use lintel_object::{Fields, json, yaml};
 use serde_json::{Value, json};
 
 use crate::dialect::Document;
-use crate::eval::{Engine, Request, synthetic_request};
+use crate::eval::{Engine, Mode, Request, synthetic_request};
 use crate::model::{Operation, Phase, PolicySet};
 use crate::ocm::{Options, Part, Planner, Report};
 use crate::{dialect, report};
@@ -170,23 +171,17 @@ impl Fuzzer {
 }
 
 /// Every lookup finds the object itself.
-fn settle<T>(object: &Value, evaluate: impl Fn(&Facts) -> Result<T, Need>) -> T {
-    let mut facts = Facts::at("2030-01-31T12:00:00Z".parse().unwrap());
-    loop {
-        let need = match evaluate(&facts) {
-            Ok(done) => return done,
-            Err(need) => need,
+fn settle<T>(object: &Value, evaluate: impl Fn(&EvalContext) -> Result<T, Need>) -> T {
+    let mut cx = EvalContext::at("2030-01-31T12:00:00Z".parse().unwrap());
+    let answer = |lookup: &Lookup| {
+        let found = match lookup {
+            Lookup::List { .. } => json!([object]),
+            Lookup::Kind { .. } => json!({"plural": "things", "namespaced": true}),
+            _ => object.clone(),
         };
-        facts.patient |= need.time;
-        for lookup in need.lookups {
-            let answer = match lookup {
-                Lookup::List { .. } => json!([object]),
-                Lookup::Kind { .. } => json!({"plural": "things", "namespaced": true}),
-                _ => object.clone(),
-            };
-            facts.learn(lookup, Ok(answer.into()));
-        }
-    }
+        Ok(found.into())
+    };
+    resolve_blocking(&mut cx, answer, evaluate)
 }
 
 /// Gives how many rules had something to say.
@@ -202,18 +197,18 @@ fn exercise([document, object]: &[Value; 2]) -> usize {
     };
     if let Some(policy) = &policy.configuration {
         let mut report = Report::default();
-        report.merge(settle(object, |facts| {
+        report.merge(settle(object, |cx| {
             Planner {
                 policy,
-                facts,
+                cx,
                 options: Options::default(),
             }
             .plan(&Part::POLICY, &report)
         }));
-        settle(object, |facts| {
+        settle(object, |cx| {
             Planner {
                 policy,
-                facts,
+                cx,
                 options: Options::default(),
             }
             .updates(&report, document)
@@ -229,11 +224,11 @@ fn exercise([document, object]: &[Value; 2]) -> usize {
         Phase::Background,
         Phase::Delete,
     ] {
-        let outcome = settle(object, |facts| {
+        let outcome = settle(object, |cx| {
             Engine {
                 set: &set,
-                facts,
-                plans: true,
+                cx,
+                mode: Mode::Plan,
             }
             .run(phase, &request, |_| true)
         });

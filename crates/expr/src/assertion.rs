@@ -314,15 +314,15 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::lookup::Facts;
+    use crate::EvalContext;
     use crate::variables::tests::Plain;
 
     #[test]
     fn each_mismatch_is_reported() {
         let tree = "{name: ($want), (length(l)): 3, gone: 1, '~i.l->all': {(k == $i && length($all) == `2`): true}}";
         let assertion = Assertion::compile(&parse(tree).unwrap(), &FieldPath::ROOT).unwrap();
-        let facts = Facts::at(jiff::Timestamp::UNIX_EPOCH);
-        let variables = Plain(json!({"want": "b"}), Runtime::new(&facts, ["", ""]));
+        let cx = EvalContext::at(jiff::Timestamp::UNIX_EPOCH);
+        let variables = Plain(json!({"want": "b"}), Runtime::new(&cx, ["", ""]));
         assert_eq!(
             assertion
                 .mismatches(&json!({"name": "a", "l": [{"k": 0}, {}]}), true, &variables)

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use ring::digest;
 use serde_json::Value;
 
-use crate::lookup::{Facts, Lookup, Need};
+use crate::lookup::{Lookup, Need};
 use crate::memory::{MAP_BYTES, OverBudget};
 use crate::secrets::SecretReads;
+use crate::{Budget, EvalContext};
 
 /// A step is about one node of an expression or of copied JSON, or 16 bytes of text.
 const FULL_BUDGET: usize = 10_000_000;
@@ -73,7 +74,7 @@ impl Error {
 }
 
 pub struct Runtime<'a> {
-    pub facts: &'a Facts,
+    pub cx: &'a EvalContext,
     pub secrets: SecretReads,
     steps_left: Cell<usize>,
     /// By namespace, for what tenants have written into the rule.
@@ -89,18 +90,18 @@ pub struct Runtime<'a> {
 }
 
 impl<'a> Runtime<'a> {
-    pub fn new(facts: &'a Facts, stream: [&'a str; 2]) -> Self {
+    pub fn new(cx: &'a EvalContext, stream: [&'a str; 2]) -> Self {
         let full_memory = || {
-            facts
+            cx.memory
                 .account()
                 .map_or(usize::MAX, |account| account.budget.per_rule())
         };
         Self {
-            facts,
+            cx,
             secrets: SecretReads::default(),
-            steps_left: Cell::new(step_budget(facts)),
+            steps_left: Cell::new(step_budget(cx)),
             tenants_steps_left: RefCell::default(),
-            memory_limit: if facts.patient {
+            memory_limit: if cx.budget == Budget::Full {
                 full_memory()
             } else {
                 BRIEF_MEMORY
@@ -123,7 +124,7 @@ impl<'a> Runtime<'a> {
         let tenants_left = self.tenants_steps_left.borrow().get(namespace).copied();
         let own_left = self
             .steps_left
-            .replace(tenants_left.unwrap_or_else(|| step_budget(self.facts)));
+            .replace(tenants_left.unwrap_or_else(|| step_budget(self.cx)));
         let result = self.transient(work);
         self.tenants_steps_left
             .borrow_mut()
@@ -158,11 +159,11 @@ impl<'a> Runtime<'a> {
     }
 
     fn over_limit(&self, error: Error) -> Error {
-        if self.facts.patient {
+        if self.cx.budget == Budget::Full {
             error
         } else {
             Need {
-                time: true,
+                budget: Budget::Full,
                 ..Need::default()
             }
             .into()
@@ -209,11 +210,11 @@ impl<'a> Runtime<'a> {
 
     pub fn look_up(&self, lookup: Lookup) -> Result<&'a Arc<Value>, Error> {
         let footprint = lookup.footprint();
-        let found = match self.facts.get(lookup) {
+        let found = match self.cx.lookups.get(lookup) {
             Ok(answer) => answer.as_ref().map_err(Error::invalid)?,
             Err(need) => {
                 self.keep(footprint)?;
-                self.facts.retain(footprint)?;
+                self.cx.memory.retain(footprint)?;
                 return Err(need.into());
             }
         };
@@ -224,7 +225,7 @@ impl<'a> Runtime<'a> {
     /// A random number from `0..bound`.
     pub fn draw(&self, bound: u32) -> Result<u32, Error> {
         let seed = self
-            .facts
+            .cx
             .seed()
             .ok_or_else(|| Error::invalid("the system has no source of randomness"))?;
         let count = self.draws.replace(self.draws.get() + 1).to_le_bytes();
@@ -241,8 +242,8 @@ impl<'a> Runtime<'a> {
     }
 }
 
-fn step_budget(facts: &Facts) -> usize {
-    if facts.patient {
+fn step_budget(cx: &EvalContext) -> usize {
+    if cx.budget == Budget::Full {
         FULL_BUDGET
     } else {
         BRIEF_BUDGET

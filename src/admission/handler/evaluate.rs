@@ -4,7 +4,7 @@
 use lintel_compare::{diff, to_patch};
 use lintel_engine::eval::{Evaluation, Finding, Request, Verdict};
 use lintel_engine::model::{Dialect, Operation, Phase, Policy};
-use lintel_expr::lookup::Facts;
+use lintel_expr::EvalContext;
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
@@ -76,7 +76,7 @@ impl Admission {
 
     /// Whether the settings keep this object or this user from all policies. If roles cannot be
     /// read, none counts.
-    pub(super) async fn is_left_alone(&self, request: &Request<'_>, facts: &mut Facts) -> bool {
+    pub(super) async fn is_left_alone(&self, request: &Request<'_>, cx: &mut EvalContext) -> bool {
         let is_tidying = || {
             self.webhook
                 .home
@@ -89,7 +89,7 @@ impl Admission {
         let roles = if self.settings.excludes_by_role() {
             self.webhook
                 .resolver
-                .resolve(facts, |facts| facts.get(request.roles_lookup()).cloned())
+                .resolve(cx, |cx| cx.lookups.get(request.roles_lookup()).cloned())
                 .await
                 .ok()
         } else {
@@ -157,11 +157,11 @@ impl Admission {
         &self,
         phase: Phase,
         request: &Request<'_>,
-        facts: &mut Facts,
+        cx: &mut EvalContext,
         is_wanted: impl Fn(&Policy) -> bool,
     ) -> Result<Evaluation<'_>, Busy> {
         let outcome = self
-            .evaluate(phase, request, facts, |policy| {
+            .evaluate(phase, request, cx, |policy| {
                 self.runs(policy) && is_wanted(policy)
             })
             .await?;
@@ -177,13 +177,13 @@ impl Admission {
     pub(super) async fn mutate(
         &self,
         request: &Request<'_>,
-        facts: &mut Facts,
+        cx: &mut EvalContext,
     ) -> Result<Reply, Busy> {
         if request.operation == Operation::Delete {
             return Ok(Reply::default());
         }
         let Evaluation { findings, patched } =
-            self.run(Phase::Mutate, request, facts, |_| true).await?;
+            self.run(Phase::Mutate, request, cx, |_| true).await?;
         let differences = patched
             .map(|patched| diff(request.object, &patched))
             .unwrap_or_default();
@@ -201,10 +201,10 @@ impl Admission {
     pub(super) async fn validate(
         &self,
         request: &Request<'_>,
-        facts: &mut Facts,
+        cx: &mut EvalContext,
     ) -> Result<Reply, Busy> {
         let findings = self
-            .run(Phase::Validate, request, facts, Policy::shapes_reply)
+            .run(Phase::Validate, request, cx, Policy::shapes_reply)
             .await?
             .findings;
         let mut reply = self.reply(&findings, request, None);
@@ -212,7 +212,7 @@ impl Admission {
             return Ok(reply);
         }
         self.report(Phase::Validate, request, &findings, Policy::shapes_reply);
-        self.queue_work(request, facts, &mut reply).await?;
+        self.queue_work(request, cx, &mut reply).await?;
         Ok(reply)
     }
 
@@ -221,12 +221,10 @@ impl Admission {
         candidates.any(|(policy, _)| self.runs(policy) && !policy.shapes_reply())
     }
 
-    pub(super) async fn audit(self, mut facts: Facts) {
+    pub(super) async fn audit(self, mut cx: EvalContext) {
         if let Some(request) = self.request() {
             let Ok(Evaluation { findings, .. }) = self
-                .run(Phase::Validate, &request, &mut facts, |it| {
-                    !it.shapes_reply()
-                })
+                .run(Phase::Validate, &request, &mut cx, |it| !it.shapes_reply())
                 .await
             else {
                 return self

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use lintel_engine::eval::Request;
 use lintel_engine::model::{FailurePolicy, Phase, PolicySet};
+use lintel_expr::Budget;
 use lintel_expr::memory::Reservation;
 use lintel_object::{Fields, ObjectId, kinds};
 use serde_json::Value;
@@ -71,7 +72,7 @@ impl Webhook {
         }
         let Parsed {
             request: written,
-            mut facts,
+            mut cx,
             reservation,
         } = match self.parse(body, arrived, timeout).await? {
             Ok(parsed) => parsed,
@@ -111,7 +112,7 @@ impl Webhook {
                 | Handler::JudgeConverted(phase, _)
                 | Handler::JudgeNamed(phase, _),
                 _,
-            ) if !admission.is_left_alone(&request, &mut facts).await => phase,
+            ) if !admission.is_left_alone(&request, &mut cx).await => phase,
             (Handler::Judge(..) | Handler::JudgeConverted(..) | Handler::JudgeNamed(..), _) => {
                 return answer(Reply::default());
             }
@@ -135,8 +136,8 @@ impl Webhook {
             (_, None) => return Err(Refusal::malformed("this route needs a cluster".into())),
         };
         let reply = match phase {
-            Phase::Mutate => admission.mutate(&request, &mut facts).await?,
-            _ => admission.validate(&request, &mut facts).await?,
+            Phase::Mutate => admission.mutate(&request, &mut cx).await?,
+            _ => admission.validate(&request, &mut cx).await?,
         };
         let is_allowed = reply.denial.is_none();
         if admission.settings.features.is_shadow {
@@ -146,19 +147,19 @@ impl Webhook {
         self.metrics
             .count_review(&request, phase, is_allowed, arrived.elapsed());
         if is_allowed && phase == Phase::Validate && admission.has_audits(&request) {
-            facts.deadline = Some(deadline(Instant::now(), timeout));
+            cx.deadline = Some(deadline(Instant::now(), timeout));
             // Slow work stays before the reply, so that it cannot arrive faster than it is done.
             match self
                 .after_reply
                 .clone()
                 .try_acquire_owned()
                 .ok()
-                .filter(|_| !facts.patient)
+                .filter(|_| cx.budget == Budget::Inline)
             {
-                Some(permit) => drop(tokio::spawn(async move {
-                    (admission.audit(facts).await, permit)
-                })),
-                None => admission.audit(facts).await,
+                Some(permit) => drop(tokio::spawn(
+                    async move { (admission.audit(cx).await, permit) },
+                )),
+                None => admission.audit(cx).await,
             }
         }
         body

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
-use lintel_expr::lookup::Facts;
+use lintel_expr::EvalContext;
 use lintel_expr::memory::{MAP_BYTES, Reservation, Tenant};
 use lintel_object::{Fields, json};
 use serde::Deserialize;
@@ -21,7 +21,7 @@ const SMALL_BODY: usize = 64 << 10;
 
 pub struct Parsed {
     pub request: Value,
-    pub facts: Facts,
+    pub cx: EvalContext,
     /// For the memory that `request` takes.
     pub reservation: Reservation,
 }
@@ -46,7 +46,7 @@ impl Webhook {
             if let Ok(reservation) = account.reserve(rough_weight(&body.bytes)) {
                 return Ok(Ok(Parsed {
                     request,
-                    facts: self.resolver.facts_for(account, arrived, timeout),
+                    cx: self.resolver.eval_context_for(account, arrived, timeout),
                     reservation,
                 }));
             }
@@ -98,11 +98,13 @@ impl Webhook {
         };
         drop(text_reservation);
 
-        let mut facts = self.resolver.facts_for(account, arrived, timeout);
-        facts.patient = is_large;
+        let mut cx = self.resolver.eval_context_for(account, arrived, timeout);
+        if is_large {
+            cx.budget = lintel_expr::Budget::Full;
+        }
         Ok(request.map(|request| Parsed {
             request,
-            facts,
+            cx,
             reservation,
         }))
     }

@@ -5,9 +5,9 @@
 
 use std::collections::HashSet;
 
-use lintel_engine::eval::{Engine, Evaluation, Finding, Request};
+use lintel_engine::eval::{Engine, Evaluation, Finding, Mode, Request};
 use lintel_engine::model::{FailurePolicy, Phase, Policy};
-use lintel_expr::lookup::Facts;
+use lintel_expr::{Budget, EvalContext};
 
 use super::Admission;
 use crate::lookups::{Authors, Busy};
@@ -17,7 +17,7 @@ impl Admission {
         &self,
         phase: Phase,
         request: &Request<'_>,
-        facts: &mut Facts,
+        cx: &mut EvalContext,
         is_wanted: impl Fn(&Policy) -> bool,
     ) -> Result<Evaluation<'_>, Busy> {
         let resolver = &self.webhook.resolver;
@@ -29,24 +29,22 @@ impl Admission {
                 .candidates(phase, request.kind.kind)
                 .map(|(policy, _)| policy)
         };
-        let run = |facts: &Facts, request: &Request, is_in_stage: &dyn Fn(&Policy) -> bool| {
+        let run = |cx: &EvalContext, request: &Request, is_in_stage: &dyn Fn(&Policy) -> bool| {
             Engine {
                 set: &self.set,
-                facts,
-                plans: false,
+                cx,
+                mode: Mode::Trigger,
             }
             .run(phase, request, is_in_stage)
         };
         // A slow request would wait for another turn, only to do nothing.
-        if facts.patient && !candidates().any(is_wanted) {
+        if cx.budget == Budget::Full && !candidates().any(is_wanted) {
             return Ok(Evaluation::default());
         }
         let exception_authors = Authors::of_exceptions(&self.set, namespace);
         if !candidates().any(|policy| policy.namespace.is_some() && is_wanted(policy)) {
             return resolver
-                .try_resolve(exception_authors, facts, |facts| {
-                    run(facts, request, &is_wanted)
-                })
+                .try_resolve(exception_authors, cx, |cx| run(cx, request, &is_wanted))
                 .await;
         }
 
@@ -72,15 +70,12 @@ impl Admission {
                 .patched
                 .as_ref()
                 .map_or(*request, |object| request.with_object(object));
-            let evaluate = |facts: &Facts| {
-                run(facts, &request, &|policy| {
-                    members.contains(&address(policy))
-                })
-            };
+            let evaluate =
+                |cx: &EvalContext| run(cx, &request, &|policy| members.contains(&address(policy)));
             // A refusal would lose the results of the earlier stages.
             let Evaluation { findings, patched } = match number {
-                0 => resolver.try_resolve(authors, facts, evaluate).await?,
-                _ => resolver.resolve_for(authors, facts, evaluate).await,
+                0 => resolver.try_resolve(authors, cx, evaluate).await?,
+                _ => resolver.resolve_for(authors, cx, evaluate).await,
             };
             outcome.findings.extend(findings);
             outcome.patched = patched.or(outcome.patched);

@@ -1,8 +1,9 @@
 //! Stores the work that an admitted request calls for, before the reply.
 
-use lintel_engine::eval::{Engine, Finding, Request, Verdict};
+use lintel_engine::eval::{Engine, Finding, Mode, Request, Verdict};
 use lintel_engine::model::{FailurePolicy, Phase, Policy};
-use lintel_expr::lookup::{Facts, Lookup};
+use lintel_expr::lookup::{Answer, Lookup, LookupError, resolve_blocking};
+use lintel_expr::{Budget, EvalContext};
 use lintel_object::ObjectId;
 use serde_json::Value;
 use tokio::sync::OnceCell;
@@ -25,11 +26,11 @@ impl Admission {
     pub(super) async fn queue_work(
         &self,
         request: &Request<'_>,
-        facts: &mut Facts,
+        cx: &mut EvalContext,
         reply: &mut Reply,
     ) -> Result<(), Busy> {
         let triggered = self
-            .run(Phase::Background, request, facts, |_| true)
+            .run(Phase::Background, request, cx, |_| true)
             .await?
             .findings;
         let (excepted, mut triggered): (Vec<_>, Vec<_>) = triggered
@@ -40,8 +41,7 @@ impl Admission {
         triggered.retain(|finding| !matches!(finding.verdict, Verdict::Skip(_)));
         let by_policy = triggered.chunk_by(|left, right| std::ptr::eq(left.policy, right.policy));
         let confirmation = OnceCell::new();
-        let handed =
-            by_policy.map(|findings| self.hand_over(findings, request, facts, &confirmation));
+        let handed = by_policy.map(|findings| self.hand_over(findings, request, cx, &confirmation));
         for (policy, cause) in futures::future::join_all(handed)
             .await
             .into_iter()
@@ -65,7 +65,7 @@ impl Admission {
         &'p self,
         findings: &[Finding<'p>],
         request: &Request<'_>,
-        facts: &Facts,
+        cx: &EvalContext,
         confirmation: &OnceCell<Confirmation>,
     ) -> Option<(&'p Policy, String)> {
         let policy = findings.first()?.policy;
@@ -100,7 +100,7 @@ impl Admission {
                 .await
                 .map_err(|error| error.to_string())
         };
-        match tokio::time::timeout_at(facts.deadline?.into(), store).await {
+        match tokio::time::timeout_at(cx.deadline?.into(), store).await {
             Ok(stored) => stored.err().map(|cause| (policy, cause)),
             Err(_) => Some((policy, "the API server did not answer in time".into())),
         }
@@ -108,29 +108,21 @@ impl Admission {
 
     /// Without a cluster there is nothing to write to, and the source of a clone is taken to exist.
     async fn log_plan(&self, policy: &Policy, request: &Request<'_>) {
-        let mut facts = Facts::at(jiff::Timestamp::now());
-        (facts.offline, facts.patient) = (true, true);
-        let plan = || loop {
-            match (Engine {
-                set: &self.set,
-                facts: &facts,
-                plans: true,
+        let mut cx = EvalContext::at(jiff::Timestamp::now());
+        cx.offline = true;
+        cx.budget = Budget::Full;
+        let plan = || {
+            resolve_blocking(&mut cx, assume_object_exists, |cx| {
+                let engine = Engine {
+                    set: &self.set,
+                    cx,
+                    mode: Mode::Plan,
+                };
+                let is_this_policy = |other: &Policy| other.id == policy.id;
+                Ok(engine
+                    .run(Phase::Background, request, is_this_policy)?
+                    .findings)
             })
-            .run(Phase::Background, request, |it| std::ptr::eq(it, policy))
-            {
-                Ok(outcome) => return outcome.findings,
-                Err(need) => {
-                    for lookup in need.lookups {
-                        let answer = match &lookup {
-                        Lookup::Object(ObjectId { api_version, kind, namespace, name }) => {
-                            Ok(serde_json::json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}}).into())
-                        }
-                        _ => Err("lintel has joined no cluster".into()),
-                    };
-                        facts.learn(lookup, answer);
-                    }
-                }
-            }
         };
         for finding in self.webhook.resolver.run(true, None, plan).await {
             log(&finding, request);
@@ -164,4 +156,16 @@ async fn confirm(cluster: &Cluster, request: &Request<'_>) -> Confirmation {
         tracing::info!(%trigger, "a review does not start from what is stored, so it triggers no rule");
     }
     Ok(before.map(|before| (live, before)))
+}
+
+fn assume_object_exists(lookup: &Lookup) -> Answer {
+    let Lookup::Object(id) = lookup else {
+        return Err(LookupError::failed("lintel has joined no cluster"));
+    };
+    let object = serde_json::json!({
+        "apiVersion": id.api_version,
+        "kind": id.kind,
+        "metadata": {"namespace": id.namespace, "name": id.name},
+    });
+    Ok(object.into())
 }

@@ -16,7 +16,7 @@ use anyhow::{Context, bail};
 use clap::builder::BoolishValueParser;
 use lintel_engine::dialect::ocm::ConfigurationPolicy;
 use lintel_engine::ocm::{Options, Part, Planner, Report, RetryClass, Update};
-use lintel_expr::lookup::Facts;
+use lintel_expr::EvalContext;
 use lintel_object::{Fields, ObjectId, yaml};
 use serde_json::Value;
 
@@ -192,10 +192,10 @@ fn evaluate(
 ) -> (Report, Vec<Update>) {
     let mut report = Report::default();
     for _ in 0..MAX_TRIES {
-        let plan = source.resolve(|facts: &Facts| {
+        let plan = source.resolve(|cx: &EvalContext| {
             Planner {
                 policy,
-                facts,
+                cx,
                 options,
             }
             .plan(&Part::POLICY, &report)
@@ -208,10 +208,10 @@ fn evaluate(
             break;
         }
     }
-    let updates = source.resolve(|facts: &Facts| {
+    let updates = source.resolve(|cx: &EvalContext| {
         Planner {
             policy,
-            facts,
+            cx,
             options,
         }
         .updates(&report, document)

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
-use lintel_expr::lookup::{Answer, Facts, Found, KEY_SECRET, Lookup, Need};
+use lintel_expr::lookup::{
+    Answer, CurrentThread, Fetch, Found, KEY_SECRET, Lookup, LookupError, Need, resolve,
+    resolve_blocking,
+};
+use lintel_expr::{Budget, EvalContext};
 use lintel_object::{ObjectId, json};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
@@ -14,8 +17,6 @@ use super::mappings::Kinds;
 use crate::k8s::{Access, Cluster};
 use crate::lookups::answer_live;
 use crate::telemetry::Metrics;
-
-const LOOKUPS_AT_ONCE: usize = 16;
 
 pub enum Source {
     Files {
@@ -51,34 +52,32 @@ impl Source {
     }
 
     /// Runs `evaluate`, from fresh facts, until it needs nothing more.
-    pub fn resolve<T>(&self, evaluate: impl Fn(&Facts) -> Result<T, Need>) -> T {
-        let mut facts = Facts::at(Timestamp::now());
-        facts.patient = true;
-        loop {
-            let lookups = match evaluate(&facts) {
-                Ok(done) => return done,
-                Err(need) => need.lookups,
-            };
-            let answers: Vec<_> = match self {
-                Self::Files { objects, kinds } => lookups
-                    .iter()
-                    .map(|lookup| answer(objects, kinds, lookup))
-                    .collect(),
-                Self::Cluster(joined) => {
-                    let found = |answer: Result<Found, crate::k8s::Error>| {
-                        answer.map(|it| it.value).map_err(|it| it.to_string())
-                    };
-                    let answers = stream::iter(&lookups)
-                        .map(|lookup| answer_live(&joined.0, lookup, &facts).map(found));
-                    joined
-                        .1
-                        .block_on(answers.buffered(LOOKUPS_AT_ONCE).collect())
-                }
-            };
-            for (lookup, answer) in lookups.into_iter().zip(answers) {
-                facts.learn(lookup, answer);
+    pub fn resolve<T>(&self, evaluate: impl Fn(&EvalContext) -> Result<T, Need>) -> T {
+        let mut cx = EvalContext::at(Timestamp::now());
+        cx.budget = Budget::Full;
+        match self {
+            Self::Files { objects, kinds } => {
+                resolve_blocking(&mut cx, |lookup| answer(objects, kinds, lookup), evaluate)
+            }
+            Self::Cluster(joined) => {
+                let (cluster, runtime) = &**joined;
+                let Ok(result) =
+                    runtime.block_on(resolve(&mut cx, &Live(cluster), &CurrentThread, evaluate));
+                result
             }
         }
+    }
+}
+
+struct Live<'a>(&'a Cluster);
+
+impl Fetch for Live<'_> {
+    const CONCURRENCY: usize = 16;
+
+    async fn fetch(&self, lookup: &Lookup, cx: &EvalContext) -> Result<Found, LookupError> {
+        answer_live(self.0, lookup, cx)
+            .await
+            .map_err(LookupError::failed)
     }
 }
 
@@ -118,9 +117,13 @@ fn answer(objects: &BTreeMap<ObjectId, Arc<Value>>, kinds: &Kinds, lookup: &Look
         // With no server there are no defaults and no validation: what is sent is what would be
         // stored.
         Lookup::DryRun { object, .. } => json::parse(object.as_bytes())
-            .map_err(|error| error.to_string())?
+            .map_err(LookupError::failed)?
             .into(),
-        _ => return Err("this lookup needs --from-cluster".into()),
+        _ => {
+            return Err(LookupError::NeedsCluster {
+                flag: "--from-cluster",
+            });
+        }
     })
 }
 

@@ -92,12 +92,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
 
     let unexcepted = PolicySet::new(proposed.policies().to_vec(), Vec::new());
     let weigh = |object: Value, origin: Option<&Origin>| {
-        let mut facts = environment.world.facts();
-        let mut judged = |set| {
-            environment
-                .evaluator(set)
-                .knowing(object.clone(), &mut facts)
-        };
+        let mut cx = environment.world.eval_context();
+        let mut judged = |set| environment.evaluator(set).knowing(object.clone(), &mut cx);
         let before = Side {
             judgement: judged(&current),
             set: &current,
@@ -169,7 +165,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         &proposed,
         &written,
         &tally.exceptions,
-        environment.world.facts().now,
+        environment.world.eval_context().now,
     );
     let report = tally.into_report(stale);
     let mut stdout = BufWriter::new(io::stdout().lock());

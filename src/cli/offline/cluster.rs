@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use lintel_compare::merge::reduce_definition;
-use lintel_expr::lookup::{Answer, Facts, KEY_SECRET, Lookup, Need};
+use lintel_expr::lookup::{Answer, KEY_SECRET, Lookup, LookupError, Need, resolve_blocking};
+use lintel_expr::{Budget, EvalContext};
 use lintel_object::kinds::Gvk;
 use lintel_object::selector::Selector;
 use lintel_object::{Fields, ObjectId, kinds};
@@ -15,6 +16,8 @@ use serde_json::{Value, json};
 
 use super::Values;
 use crate::lookups::Resolver;
+
+const NEEDS_CLUSTER: LookupError = LookupError::NeedsCluster { flag: "--cluster" };
 
 #[derive(Default)]
 pub struct OfflineCluster {
@@ -42,7 +45,7 @@ impl OfflineCluster {
     }
 
     /// The name of a kind's resource. Empty if a cluster does not know it.
-    pub fn plural(&self, gvk: Gvk, facts: &mut Facts) -> String {
+    pub fn plural(&self, gvk: Gvk, cx: &mut EvalContext) -> String {
         if gvk.is_built_in() || self.cluster.is_none() {
             return self.defined_plural(gvk);
         }
@@ -50,7 +53,7 @@ impl OfflineCluster {
             api_version: gvk.api_version(),
             kind: gvk.kind.into(),
         };
-        self.resolve(facts, |facts| facts.get(lookup.clone()).cloned())
+        self.resolve(cx, |cx| cx.lookups.get(lookup.clone()).cloned())
             .unwrap_or_default()
             .text(&["plural"])
             .into()
@@ -130,24 +133,20 @@ impl OfflineCluster {
         })
     }
 
-    pub fn facts(&self) -> Facts {
-        let mut facts = Facts::at(Timestamp::now());
-        (facts.patient, facts.offline) = (true, self.cluster.is_none());
-        facts
+    pub fn eval_context(&self) -> EvalContext {
+        let mut cx = EvalContext::at(Timestamp::now());
+        cx.budget = Budget::Full;
+        cx.offline = self.cluster.is_none();
+        cx
     }
 
     /// Runs `evaluate` until it needs nothing more.
-    pub fn resolve<T>(&self, facts: &mut Facts, evaluate: impl Fn(&Facts) -> Result<T, Need>) -> T {
-        loop {
-            match evaluate(facts) {
-                Ok(done) => return done,
-                Err(need) => {
-                    for lookup in need.lookups {
-                        facts.learn(lookup.clone(), self.answer(&lookup));
-                    }
-                }
-            }
-        }
+    pub fn resolve<T>(
+        &self,
+        cx: &mut EvalContext,
+        evaluate: impl Fn(&EvalContext) -> Result<T, Need>,
+    ) -> T {
+        resolve_blocking(cx, |lookup| self.answer(lookup), evaluate)
     }
 
     fn answer(&self, lookup: &Lookup) -> Answer {
@@ -169,18 +168,18 @@ impl OfflineCluster {
             }
             (_, Some((resolver, runtime))) => return runtime.block_on(resolver.answer(lookup)),
             (Lookup::Namespace(name), _) => self.namespace(name).cloned().unwrap_or_default(),
-            (Lookup::Api { path, body: None }, _) => self.served(path).ok_or("this lookup needs --cluster")?,
+            (Lookup::Api { path, body: None }, _) => self.served(path).ok_or(NEEDS_CLUSTER)?,
             (Lookup::Schema { api_version, kind }, _) => self
                 .all_definitions()
                 .find_map(|definition| reduce_definition(definition, Gvk::new(api_version, kind)))
                 .ok_or_else(|| {
-                    format!(
+                    LookupError::Failed(format!(
                         "the CRD of {kind} was not given; name its file with --crd-path, or among a test's resources"
-                    )
+                    ))
                 })?,
             (Lookup::Image(name), _) => {
                 let found = self.images.iter().find(|it| it.text(&["image"]) == name);
-                found.ok_or("lintel reads no registry, and the image is not in the context")?.clone()
+                found.ok_or_else(|| LookupError::failed("lintel reads no registry, and the image is not in the context"))?.clone()
             }
             (Lookup::Object(ObjectId { api_version, kind, namespace, name }), _) => self
                 .objects
@@ -209,10 +208,10 @@ impl OfflineCluster {
             }
             (Lookup::Host(host), _) => {
                 let addresses =
-                    (host.as_str(), 0).to_socket_addrs().map_err(|error| format!("cannot resolve {host}: {error}"))?;
+                    (host.as_str(), 0).to_socket_addrs().map_err(|error| LookupError::Failed(format!("cannot resolve {host}: {error}")))?;
                 addresses.map(|address| address.ip().to_string()).collect()
             }
-            _ => return Err("this lookup needs --cluster".into()),
+            _ => return Err(NEEDS_CLUSTER),
         };
         Ok(Arc::new(found))
     }

@@ -161,8 +161,8 @@ impl Environment {
 
     /// An object of the cluster or of `--target-resource`, or null.
     pub fn stored(&self, id: &ObjectId) -> Value {
-        let found = self.world.resolve(&mut self.world.facts(), |facts| {
-            facts.get(Lookup::Object(id.clone())).cloned()
+        let found = self.world.resolve(&mut self.world.eval_context(), |cx| {
+            cx.lookups.get(Lookup::Object(id.clone())).cloned()
         });
         found
             .map(std::sync::Arc::unwrap_or_clone)

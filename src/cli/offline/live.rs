@@ -160,8 +160,8 @@ impl Live {
         );
         let lookup = Lookup::Api { path, body: None };
         let page = world
-            .resolve(&mut world.facts(), |facts| {
-                facts.get(lookup.clone()).cloned()
+            .resolve(&mut world.eval_context(), |cx| {
+                cx.lookups.get(lookup.clone()).cloned()
             })
             .unwrap_or_default();
         page.list(&["items"]).len()

@@ -9,10 +9,11 @@ mod values;
 
 use std::path::PathBuf;
 
-use lintel_engine::eval::{Engine, Evaluation, Finding, Request};
+use lintel_engine::eval::{Engine, Evaluation, Finding, Mode, Request};
 use lintel_engine::model::{Phase, Policy, PolicySet, Rule};
 use lintel_engine::trace::{Trace, Tracer};
-use lintel_expr::lookup::{Facts, Overrides};
+use lintel_expr::EvalContext;
+use lintel_expr::overrides::Overrides;
 use lintel_manifest::{Bundle, Item, STDIN};
 use lintel_object::kinds::{Gvk, KindSelector, is_cluster_scoped};
 use lintel_object::{Fields, json};
@@ -113,12 +114,12 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn one(&self, object: Value) -> ObjectResult<'a> {
-        self.knowing(object, &mut self.world.facts())
+        self.knowing(object, &mut self.world.eval_context())
     }
 
     /// Two judgements that share their facts see the same clock, random numbers and lookups.
-    pub fn knowing(&self, object: Value, facts: &mut Facts) -> ObjectResult<'a> {
-        self.request(self.creation(object), facts, None)
+    pub fn knowing(&self, object: Value, cx: &mut EvalContext) -> ObjectResult<'a> {
+        self.request(self.creation(object), cx, None)
     }
 
     /// The request that would create an object.
@@ -142,18 +143,18 @@ impl<'a> Evaluator<'a> {
     pub fn traced(&self, request: Value) -> (ObjectResult<'a>, Vec<Trace>) {
         let mut traces = Vec::new();
         (
-            self.request(request, &mut self.world.facts(), Some(&mut traces)),
+            self.request(request, &mut self.world.eval_context(), Some(&mut traces)),
             traces,
         )
     }
 
     /// JSON of any shape, by the policies that are for that. Its results go by `name`.
     pub fn payload(&self, name: &str, payload: &Value) -> ObjectResult<'a> {
-        let findings = self.world.resolve(&mut self.world.facts(), |facts| {
+        let findings = self.world.resolve(&mut self.world.eval_context(), |cx| {
             let engine = Engine {
                 set: self.set,
-                facts,
-                plans: true,
+                cx,
+                mode: Mode::Plan,
             };
             let mut outcome = Evaluation::default();
             for policy in self
@@ -209,7 +210,7 @@ impl<'a> Evaluator<'a> {
     fn request(
         &self,
         mut plain: Value,
-        facts: &mut Facts,
+        cx: &mut EvalContext,
         mut traces: Option<&mut Vec<Trace>>,
     ) -> ObjectResult<'a> {
         let mut findings = Vec::new();
@@ -228,7 +229,7 @@ impl<'a> Evaluator<'a> {
             .iter()
             .any(|policy| policy.dialect.is_cel());
         let plural = if has_constraints {
-            self.world.plural(kind, facts)
+            self.world.plural(kind, cx)
         } else {
             String::new()
         };
@@ -244,14 +245,13 @@ impl<'a> Evaluator<'a> {
                 // A DeletingPolicy looks at stored objects, so there is no request for values to
                 // describe.
                 let takes_values = phase != Phase::Delete;
-                facts.overrides = if takes_values {
+                cx.overrides = if takes_values {
                     self.values.for_policy(policy, object.name())
                 } else {
                     Overrides::default()
                 };
-                let own = (captured.is_none()
-                    && facts.overrides.all_rules.get("request").is_some())
-                .then(|| self.written_request(current.clone(), &mut facts.overrides));
+                let own = (captured.is_none() && cx.overrides.all_rules.get("request").is_some())
+                    .then(|| self.written_request(current.clone(), &mut cx.overrides));
                 let request = own.as_ref().map_or_else(
                     || Request::new(&plain).map(|it| it.with_object(current)),
                     Request::new,
@@ -262,11 +262,11 @@ impl<'a> Evaluator<'a> {
                     request.known_plural = &plural;
                 }
                 request.roles = has_roles.then(|| own.as_ref().unwrap_or(&plain));
-                let (outcome, tracer) = self.world.resolve(facts, |facts: &Facts| {
+                let (outcome, tracer) = self.world.resolve(cx, |cx: &EvalContext| {
                     let engine = Engine {
                         set: self.set,
-                        facts,
-                        plans: true,
+                        cx,
+                        mode: Mode::Plan,
                     };
                     let mut outcome = Evaluation::default();
                     let tracer = traces.is_some().then(Tracer::default);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use lintel_engine::model::Policy;
-use lintel_expr::lookup::{Overrides, set_dotted};
+use lintel_expr::overrides::{Overrides, set_dotted};
 use lintel_manifest::Item;
 use lintel_object::decode::decode;
 use lintel_object::kinds::Gvk;

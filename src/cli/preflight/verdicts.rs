@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use futures::future::try_join_all;
-use lintel_engine::eval::{Engine, Request};
+use lintel_engine::eval::{Engine, Mode, Request};
 use lintel_engine::model::{Operation, PolicySet};
 use lintel_engine::report;
-use lintel_expr::lookup::Facts;
+use lintel_expr::EvalContext;
 use lintel_expr::memory::Tenant;
 use lintel_object::Fields;
 use lintel_object::kinds::Gvk;
@@ -111,16 +111,17 @@ impl Preflight {
         let Some(request) = Request::new(&written) else {
             return Ok(results);
         };
-        let evaluate = |facts: &Facts| {
+        let evaluate = |cx: &EvalContext| {
             Engine {
                 set,
-                facts,
-                plans: false,
+                cx,
+                mode: Mode::Trigger,
             }
             .scan(&request)
         };
-        let mut facts = resolver.facts(Tenant::Cluster, Instant::now(), Duration::from_secs(60));
-        let findings = resolver.resolve(&mut facts, evaluate).await;
+        let mut cx =
+            resolver.eval_context(Tenant::Cluster, Instant::now(), Duration::from_secs(60));
+        let findings = resolver.resolve(&mut cx, evaluate).await;
 
         let name = |result: &Value| {
             report::key(result)
@@ -139,7 +140,7 @@ impl Preflight {
         }
         for ours in findings
             .iter()
-            .map(|finding| report::result(finding, facts.now))
+            .map(|finding| report::result(finding, cx.now))
         {
             results.entry(name(&ours)).or_default()[1] = ours.text(&["result"]).into();
         }

@@ -1,13 +1,14 @@
 //! Planning parts of a policy on live reads, and making the writes of the plans.
 
 use std::collections::{BTreeMap, HashSet};
+use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use futures::{StreamExt, stream};
 use lintel_engine::dialect::ocm::{ConfigurationPolicy, Interval};
 use lintel_engine::ocm::write::{Pending, Refusal, Write};
 use lintel_engine::ocm::{Part, Plan, RetryClass};
-use lintel_expr::lookup::{Facts, Found, Lookup, Need, UNWATCHABLE};
+use lintel_expr::lookup::{Fetch, Found, Lookup, LookupError, Need, Scheduler, resolve};
+use lintel_expr::{Budget, EvalContext};
 use lintel_object::{Fields, ObjectId, Revision};
 use serde_json::Value;
 
@@ -35,7 +36,7 @@ pub struct Reading<'a> {
     may_watch: bool,
     must_watch: bool,
     silent: Locked<HashSet<String>>,
-    versions: Changes,
+    versions: Locked<Changes>,
 }
 
 impl<'a> Reading<'a> {
@@ -46,54 +47,32 @@ impl<'a> Reading<'a> {
             may_watch: false,
             must_watch: false,
             silent: Locked::default(),
-            versions: Changes::new(),
+            versions: Locked::default(),
         }
     }
 
     /// Unlike a request, it has no cap on its lookups: a policy may well be about every namespace.
-    pub async fn resolve<T>(&mut self, mut plan: impl FnMut(&Facts) -> Result<T, Need>) -> T {
+    pub async fn resolve<T>(&self, mut plan: impl FnMut(&EvalContext) -> Result<T, Need>) -> T {
         let context = &self.owner.context;
-        let mut known = 0;
-        let mut facts = context.facts();
-        facts.deadline = None;
-        loop {
-            let need = match context
-                .resolver
-                .run(facts.patient || known > FEW_FACTS, None, || plan(&facts))
-                .await
-            {
-                Ok(planned) => return planned,
-                Err(need) => need,
-            };
-            (facts.patient, known) = (facts.patient || need.time, known + need.lookups.len());
-            facts.retain_only(0);
-            let this = &*self;
-            let asker = &facts;
-            let answers = stream::iter(need.lookups)
-                .map(|lookup| async move { (this.answer(&lookup, asker).await, lookup) });
-            for (answer, lookup) in answers.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
-                for Found { value: found, .. } in
-                    answer.iter().filter(|_| subject(&lookup).is_some())
-                {
-                    let objects = found
-                        .list(&[])
-                        .iter()
-                        .chain([&**found])
-                        .filter(|it| it.is_object());
-                    for object in objects {
-                        let version = self
-                            .versions
-                            .entry(ObjectId::of(object))
-                            .or_insert(u64::MAX);
-                        *version = version_of(object).min(*version);
-                    }
-                }
-                facts.learn_found(lookup, answer);
+        let mut cx = context.eval_context();
+        cx.deadline = None;
+        let round = |cx: &EvalContext| plan(cx).inspect_err(|_| cx.memory.retain_only(0));
+        let Ok(planned) = resolve(&mut cx, self, self, round).await;
+        planned
+    }
+
+    /// Keeps the oldest version at which each object was read.
+    fn record_versions(&self, found: &Value) {
+        let mut versions = self.versions.lock();
+        for object in found.list(&[]).iter().chain([found]) {
+            if object.is_object() {
+                let version = versions.entry(ObjectId::of(object)).or_insert(u64::MAX);
+                *version = version_of(object).min(*version);
             }
         }
     }
 
-    async fn answer(&self, lookup: &Lookup, facts: &Facts) -> Result<Found, String> {
+    async fn answer(&self, lookup: &Lookup, cx: &EvalContext) -> Result<Found, LookupError> {
         let context = &self.owner.context;
         let subject = subject(lookup);
         let group = if let Lookup::DryRun { id, .. } = lookup {
@@ -103,9 +82,9 @@ impl<'a> Reading<'a> {
         };
         let group = group.map_or("", |id| &id.api_version);
         let silence = || {
-            Err(format!(
+            Err(LookupError::Failed(format!(
                 "the API server did not answer for {group} in {PATIENCE:?}"
-            ))
+            )))
         };
         if self.silent.lock().contains(group) {
             return silence();
@@ -115,16 +94,16 @@ impl<'a> Reading<'a> {
                 && self.owner.interests.add(self.key, subject).await == Cover::Unwatchable
                 && self.must_watch
             {
-                return Err(UNWATCHABLE.into());
+                return Err(LookupError::Unwatchable);
             }
             let cluster = if matches!(lookup, Lookup::EncryptionKey(_)) {
                 &context.cluster
             } else {
                 &context.target
             };
-            answer_live(cluster, lookup, facts)
+            answer_live(cluster, lookup, cx)
                 .await
-                .map_err(|error| error.to_string())
+                .map_err(LookupError::failed)
         };
         tokio::time::timeout(PATIENCE, read)
             .await
@@ -132,6 +111,25 @@ impl<'a> Reading<'a> {
                 self.silent.lock().insert(group.into());
                 silence()
             })
+    }
+}
+
+impl Fetch for Reading<'_> {
+    async fn fetch(&self, lookup: &Lookup, cx: &EvalContext) -> Result<Found, LookupError> {
+        let found = self.answer(lookup, cx).await?;
+        if subject(lookup).is_some() {
+            self.record_versions(&found.value);
+        }
+        Ok(found)
+    }
+}
+
+impl Scheduler for Reading<'_> {
+    type Refusal = Infallible;
+
+    async fn run<T>(&self, cx: &EvalContext, round: impl FnOnce() -> T) -> T {
+        let is_slow = cx.budget == Budget::Full || cx.lookups.count() > FEW_FACTS;
+        self.owner.context.resolver.run(is_slow, None, round).await
     }
 }
 
@@ -146,18 +144,18 @@ impl Configurations {
         let began = Instant::now();
         let mut round = parts.clone();
         for _ in 0..MAX_ROUNDS {
-            let mut reading = Reading {
+            let reading = Reading {
                 may_watch: [true, false]
                     .iter()
                     .any(|state| *policy.intervals.when(*state) == Interval::Watch),
                 must_watch: interval(&run.stored, policy) == Interval::Watch,
                 ..Reading::new(self, key)
             };
-            let plan = |facts: &Facts| {
+            let plan = |cx: &EvalContext| {
                 let mut need = Need::default();
                 let plans = round
                     .iter()
-                    .map(|part| self.planner(policy, facts).plan(part, &run.report));
+                    .map(|part| self.planner(policy, cx).plan(part, &run.report));
                 let plans: Vec<_> = plans
                     .filter_map(|plan| plan.map_err(|more| need.add(more)).ok())
                     .collect();
@@ -170,7 +168,7 @@ impl Configurations {
             }
             // What only a later round has read may be news to the parts of an earlier one.
             if round == parts && parts == [Part::POLICY] {
-                self.interests.discard(key, &reading.versions);
+                self.interests.discard(key, &reading.versions.lock());
             }
             let stale = run
                 .report

@@ -17,7 +17,7 @@ use futures::future::BoxFuture;
 use lintel_engine::dialect::ocm::{API_VERSION, ConfigurationPolicy, Pruning};
 use lintel_engine::model::Policy;
 use lintel_engine::ocm::{Options, Planner, Report};
-use lintel_expr::lookup::Facts;
+use lintel_expr::EvalContext;
 use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, mpsc};
@@ -288,7 +288,7 @@ impl Configurations {
         }
     }
 
-    fn planner<'a>(&self, policy: &'a ConfigurationPolicy, facts: &'a Facts) -> Planner<'a> {
+    fn planner<'a>(&self, policy: &'a ConfigurationPolicy, cx: &'a EvalContext) -> Planner<'a> {
         let drops_terminating = self
             .context
             .settings
@@ -298,7 +298,7 @@ impl Configurations {
             .drops_terminating;
         Planner {
             policy,
-            facts,
+            cx,
             options: Options {
                 full_diffs: false,
                 drops_terminating,

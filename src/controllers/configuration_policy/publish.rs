@@ -21,7 +21,7 @@ impl Configurations {
     ) -> Result<(), Error> {
         let Run { report, stored, .. } = &*run;
         let updates = Reading::new(self, key)
-            .resolve(|facts| self.planner(policy, facts).updates(report, stored))
+            .resolve(|cx| self.planner(policy, cx).updates(report, stored))
             .await;
         for (id, diff) in run.report.diffs_to_log() {
             tracing::info!(policy = key, object = %id, "Logging the diff:\n{diff}");

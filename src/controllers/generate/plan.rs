@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lintel_engine::eval::{Engine, Evaluation, Finding, Request, Verdict, WriteKind};
+use lintel_engine::eval::{Engine, Evaluation, Finding, Mode, Request, Verdict, WriteKind};
 use lintel_engine::model::{Policy, PolicySet, Rule};
-use lintel_expr::lookup::{Facts, Lookup};
+use lintel_expr::EvalContext;
+use lintel_expr::lookup::Lookup;
 use lintel_expr::secrets::screen_refusal;
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
@@ -90,7 +91,7 @@ pub struct Evaluated<'a> {
     /// The objects that the rules looked up, or null for those that are missing.
     read: Vec<(Lookup, Arc<Value>)>,
     /// All of the above counts against the memory budget for as long as this is held.
-    _facts: Facts,
+    _facts: EvalContext,
 }
 
 impl Triggers {
@@ -100,16 +101,16 @@ impl Triggers {
         policy: &'a Policy,
         rules: &[&'a Rule],
         request: &Request<'_>,
-        plans: bool,
+        mode: Mode,
     ) -> Evaluated<'a> {
-        let mut facts = self
+        let mut cx = self
             .context
-            .facts_in(policy.namespace.as_deref().unwrap_or(request.namespace()));
-        facts.lists_managed_fields = rules.iter().any(|rule| rule.reads.managed_fields);
+            .eval_context_in(policy.namespace.as_deref().unwrap_or(request.namespace()));
+        cx.lookups.keep_managed_fields = rules.iter().any(|rule| rule.reads.managed_fields);
         let mut asked = Vec::new();
-        let evaluate = |facts: &Facts| {
+        let evaluate = |cx: &EvalContext| {
             let mut outcome = Evaluation::default();
-            let ran = Engine { set, facts, plans }.run_policy(
+            let ran = Engine { set, cx, mode }.run_policy(
                 policy,
                 rules.iter().copied(),
                 request,
@@ -133,14 +134,15 @@ impl Triggers {
         let findings = self
             .context
             .resolver
-            .resolve_for(authors, &mut facts, evaluate)
+            .resolve_for(authors, &mut cx, evaluate)
             .await;
-        let answer = |lookup: Lookup| Some((lookup.clone(), facts.get(lookup).ok()?.clone().ok()?));
+        let answer =
+            |lookup: Lookup| Some((lookup.clone(), cx.lookups.get(lookup).ok()?.clone().ok()?));
         let read = asked.into_iter().filter_map(answer).collect();
         Evaluated {
             findings,
             read,
-            _facts: facts,
+            _facts: cx,
         }
     }
 
@@ -168,7 +170,7 @@ impl Triggers {
                 read,
                 _facts,
             } = self
-                .evaluate(run.set, run.policy, &[run.rule], &run.request, true)
+                .evaluate(run.set, run.policy, &[run.rule], &run.request, Mode::Plan)
                 .await;
             let mut ran = Ran::default();
             let mut has_conflict = false;

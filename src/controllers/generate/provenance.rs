@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
-use lintel_engine::eval::Request;
+use lintel_engine::eval::{Mode, Request};
 use lintel_engine::model::{Policy, PolicySet, Rule};
 use lintel_object::{Fields, ObjectId, digest};
 use serde_json::Value;
@@ -148,7 +148,7 @@ impl Triggers {
             return None;
         };
         let findings = self
-            .evaluate(set, policy, &[rule], &Request::new(&written)?, true)
+            .evaluate(set, policy, &[rule], &Request::new(&written)?, Mode::Plan)
             .await
             .findings;
         let is_planned = findings

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use jiff::Timestamp;
-use lintel_engine::eval::{Request, Verdict};
+use lintel_engine::eval::{Mode, Request, Verdict};
 use lintel_engine::model::{Operation, Phase, Policy, PolicySet, Rule, RuleBody};
 use lintel_object::Fields;
 use serde_json::Value;
@@ -141,7 +141,7 @@ impl Triggers {
                 continue;
             };
             let findings = self
-                .evaluate(set, policy, &rules, &request, false)
+                .evaluate(set, policy, &rules, &request, Mode::Trigger)
                 .await
                 .findings;
             let mut due: Vec<_> = findings

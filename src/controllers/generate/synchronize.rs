@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use lintel_engine::eval::{Passed, Request, Skipped, Verdict};
+use lintel_engine::eval::{Mode, Passed, Request, Skipped, Verdict};
 use lintel_engine::model::{Operation, Phase, Policy, PolicySet, Rule};
 use lintel_object::{Fields, ObjectId, Revision};
 use serde_json::Value;
@@ -283,7 +283,7 @@ impl Triggers {
                 return Ok(Standing::Unknown);
             }
             match self
-                .evaluate(set, policy, &[rule], &request, false)
+                .evaluate(set, policy, &[rule], &request, Mode::Trigger)
                 .await
                 .findings
                 .pop()

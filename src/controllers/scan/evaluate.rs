@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
-use lintel_engine::eval::{Engine, Request};
+use lintel_engine::eval::{Engine, Mode, Request};
 use lintel_engine::model::{Operation, Phase, Policy, PolicySet, Rule};
 use lintel_engine::report;
-use lintel_expr::lookup::Facts;
+use lintel_expr::EvalContext;
 use lintel_object::{Fields, ObjectId, digest};
 use serde_json::Value;
 
@@ -117,14 +117,14 @@ impl Scan {
             return Ok(());
         };
         let is_filtered = settings.features.reports.are_filtered && settings.filters_out(&request);
-        let evaluate = |facts: &Facts| {
+        let evaluate = |cx: &EvalContext| {
             if is_filtered {
                 Ok(Vec::new())
             } else {
                 Engine {
                     set: &set,
-                    facts,
-                    plans: false,
+                    cx,
+                    mode: Mode::Trigger,
                 }
                 .scan(&request)
             }
@@ -135,11 +135,11 @@ impl Scan {
         } else {
             Authors::Cluster
         };
-        let mut facts = context.facts_in(namespace);
+        let mut cx = context.eval_context_in(namespace);
         let began = Instant::now();
         let findings = context
             .resolver
-            .resolve_for(authors, &mut facts, evaluate)
+            .resolve_for(authors, &mut cx, evaluate)
             .await;
         if authors == Authors::Tenant && began.elapsed() > SLOW {
             self.slow_namespaces.lock().insert(namespace.into());
@@ -157,7 +157,7 @@ impl Scan {
 
         let fresh: Vec<_> = findings
             .iter()
-            .map(|finding| report::result(finding, facts.now))
+            .map(|finding| report::result(finding, cx.now))
             .collect();
         let gist = fresh
             .iter()

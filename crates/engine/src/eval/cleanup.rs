@@ -26,11 +26,11 @@ impl<'p> Engine<'p, '_> {
             );
         }
         let judge = |rule| {
-            let run = RuleRun::new(policy, rule, self.facts);
+            let run = RuleRun::new(policy, rule, self.cx);
             let root = Scope::root(&run, *request, &[]);
             let scope = root.child(Binding::Target(request.object), &rule.guard.context);
             let screened = |error| run.runtime.secrets.screen_rule_error(error);
-            Ok(matching::selects(policy, rule, request, self.facts)?
+            Ok(matching::selects(policy, rule, request, self.cx)?
                 && conditions::hold(&rule.guard.preconditions, &scope).map_err(screened)?)
         };
         match policy.rules.first().map_or(Ok(false), judge) {

@@ -26,7 +26,7 @@ pub fn load(entry: &ContextEntry, scope: &Scope) -> Result<Option<Arc<Value>>, E
                 "lintel does not support `imageRegistry`; in a test, give `{name}` as a value"
             )));
         }
-        _ if scope.facts().offline => return Ok(None),
+        _ if scope.cx().offline => return Ok(None),
         _ => {
             return looked_up(entry, scope)
                 .map(Some)
@@ -117,7 +117,7 @@ fn queried(
 /// Also notes whether the answer holds a Secret.
 pub fn look_up<'a>(lookup: Lookup, scope: &Scope<'a>) -> Result<&'a Arc<Value>, Error> {
     let runtime = &scope.run.runtime;
-    let is_made_from_secrets = runtime.facts.is_secret(&lookup);
+    let is_made_from_secrets = runtime.cx.lookups.is_secret(&lookup);
     let found = runtime.look_up(lookup)?;
     runtime.secrets.note_if(is_made_from_secrets);
     if let Some(tracer) = scope
@@ -185,7 +185,7 @@ fn looked_up(entry: &ContextEntry, scope: &Scope) -> Result<Arc<Value>, Error> {
             headers,
             ca_bundle,
         } => {
-            if !scope.facts().policies_may_call {
+            if !scope.cx().config.policies_may_call {
                 scope.confine("", "a service")?;
             }
             // A token that a Secret holds does not make the service's answer secret.

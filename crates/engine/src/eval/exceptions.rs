@@ -65,10 +65,7 @@ fn applies(exception: &Exception, scope: &Scope) -> Result<bool, Error> {
             .inspect(|tracer| tracer.note(topic, holds, Site::Rule, text.to_string()));
         Ok(false)
     };
-    if let Some(expiry) = exception
-        .expires
-        .filter(|expiry| scope.facts().now >= *expiry)
-    {
+    if let Some(expiry) = exception.expires.filter(|expiry| scope.cx().now >= *expiry) {
         return refuse(Topic::Expiry, None, format_args!("it ended at {expiry}"));
     }
     if let Some(own) = exception
@@ -96,7 +93,7 @@ fn applies(exception: &Exception, scope: &Scope) -> Result<bool, Error> {
         &exception.matches,
         Role::Exception,
         &scope.request,
-        scope.facts(),
+        scope.cx(),
     )? && conditions::hold(&exception.conditions, scope)?)
 }
 

@@ -93,7 +93,7 @@ fn extract(
         .transpose()?;
     let image = Image::parse(
         reference.as_ref().unwrap_or(written).text(&[]),
-        runtime.facts.default_registry.as_deref(),
+        runtime.cx.config.default_registry.as_deref(),
     );
     let image = image.ok_or_else(|| Error::invalid(format!("invalid image at {pointer}")))?;
     let key = if extractor.key.is_empty() {

@@ -1,7 +1,7 @@
 //! Whether a rule is about a request. A lookup that fails here is an error, never "does not match".
 
-use lintel_expr::Error;
-use lintel_expr::lookup::{Facts, Lookup};
+use lintel_expr::lookup::Lookup;
+use lintel_expr::{Error, EvalContext};
 use lintel_object::selector::Selector;
 use lintel_object::{Fields, NULL, glob, selector};
 use serde_json::Value;
@@ -23,7 +23,7 @@ pub fn selects(
     policy: &Policy,
     rule: &Rule,
     request: &Request,
-    facts: &Facts,
+    cx: &EvalContext,
 ) -> Result<bool, Error> {
     let is_abroad = policy
         .namespace
@@ -48,11 +48,11 @@ pub fn selects(
         () if policy.is_for_json_payloads => true,
         () if is_abroad || is_exempt => false,
         () if !rule.constraints.is_empty() => {
-            super::cel::constraints::select(&rule.constraints, request, facts)?
+            super::cel::constraints::select(&rule.constraints, request, cx)?
         }
         () => {
-            holds(&rule.matches, Role::Match, request, facts)?
-                && !holds(&rule.excludes, Role::Exclude, request, facts)?
+            holds(&rule.matches, Role::Match, request, cx)?
+                && !holds(&rule.excludes, Role::Exclude, request, cx)?
         }
     })
 }
@@ -61,16 +61,16 @@ pub fn holds(
     filters: &Filters,
     role: Role,
     request: &Request,
-    facts: &Facts,
+    cx: &EvalContext,
 ) -> Result<bool, Error> {
     for (index, filter) in filters.filters.iter().enumerate() {
         let unmet = match unmet_by_object(filter, request) {
-            None if !fits_namespace(filter, role, request, facts)? => Some(Term::NamespaceSelector),
-            None => unmet_by_user(filter, role, request, facts)?,
+            None if !fits_namespace(filter, role, request, cx)? => Some(Term::NamespaceSelector),
+            None => unmet_by_user(filter, role, request, cx)?,
             unmet => unmet,
         };
         if let Some(tracer) = request.tracer {
-            filter_terms::note(tracer, (index, filter, role), unmet, request, facts);
+            filter_terms::note(tracer, (index, filter, role), unmet, request, cx);
         }
         if unmet.is_none() != filters.needs_all {
             return Ok(unmet.is_none());
@@ -138,12 +138,12 @@ fn fits_namespace(
     filter: &Filter,
     role: Role,
     request: &Request,
-    facts: &Facts,
+    cx: &EvalContext,
 ) -> Result<bool, Error> {
     match &filter.namespace_selector {
         None => Ok(true),
         Some(_) if request.is_namespace() => Ok(role == Role::Exception),
-        Some(selector) => namespace_matches(selector, request, facts),
+        Some(selector) => namespace_matches(selector, request, cx),
     }
 }
 
@@ -151,12 +151,13 @@ fn fits_namespace(
 pub fn namespace_matches(
     selector: &Selector,
     request: &Request,
-    facts: &Facts,
+    cx: &EvalContext,
 ) -> Result<bool, Error> {
     if selector.is_empty() || request.namespace().is_empty() || request.is_namespace() {
         return Ok(selector.matches(&NULL));
     }
-    let labels = facts
+    let labels = cx
+        .lookups
         .get(Lookup::NamespaceLabels(request.namespace().into()))?
         .as_ref();
     Ok(selector.matches(labels.map_err(|error| {
@@ -168,7 +169,7 @@ fn unmet_by_user(
     filter: &Filter,
     role: Role,
     request: &Request,
-    facts: &Facts,
+    cx: &EvalContext,
 ) -> Result<Option<Term>, Error> {
     if !filter.reads_user() || request.user.is_null() && role == Role::Match {
         return Ok(None);
@@ -180,7 +181,7 @@ fn unmet_by_user(
     let has_one = |wanted: &[String], field: &str| -> Result<bool, Error> {
         Ok(wanted.is_empty()
             || !request.user.is_null()
-                && roles(request, facts)?
+                && roles(request, cx)?
                     .list(&[field])
                     .iter()
                     .any(|held| wanted.iter().any(|name| held == name)))
@@ -198,11 +199,11 @@ fn unmet_by_user(
 }
 
 /// `{roles, clusterRoles}` of the requester.
-pub fn roles<'a>(request: &Request<'a>, facts: &'a Facts) -> Result<&'a Value, Error> {
+pub fn roles<'a>(request: &Request<'a>, cx: &'a EvalContext) -> Result<&'a Value, Error> {
     if let Some(given) = request.roles.or(request.user.is_null().then_some(&NULL)) {
         return Ok(given);
     }
-    facts
+    cx.lookups
         .get(request.roles_lookup())?
         .as_deref()
         .map_err(|error| Error::invalid(format!("failed to read the requester's roles: {error}")))

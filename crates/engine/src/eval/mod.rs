@@ -24,9 +24,9 @@ mod validate;
 
 use std::time::Instant;
 
-use lintel_expr::Error;
-use lintel_expr::lookup::{Facts, Need};
+use lintel_expr::lookup::Need;
 use lintel_expr::memory::footprint;
+use lintel_expr::{Budget, Error, EvalContext};
 use lintel_object::Fields;
 use serde_json::Value;
 
@@ -41,10 +41,17 @@ use crate::ocm;
 #[derive(Clone, Copy)]
 pub struct Engine<'p, 'f> {
     pub set: &'p PolicySet,
-    pub facts: &'f Facts,
-    /// Whether generate and mutate-existing rules work out their writes, or only say that they are
-    /// triggered.
-    pub plans: bool,
+    pub cx: &'f EvalContext,
+    pub mode: Mode,
+}
+
+/// How far generate and mutate-existing rules are evaluated.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    /// They only report that the request triggers them. Admission needs no more.
+    Trigger,
+    /// They work out their writes.
+    Plan,
 }
 
 #[derive(Default)]
@@ -83,7 +90,9 @@ impl<'p> Engine<'p, '_> {
         {
             match self.run_policy(policy, rules, request, &mut outcome) {
                 Ok(()) => {}
-                Err(more) if phase == Phase::Mutate || more.time => return Err(more),
+                Err(more) if phase == Phase::Mutate || more.budget == Budget::Full => {
+                    return Err(more);
+                }
                 Err(more) => need.add(more),
             }
         }
@@ -140,7 +149,7 @@ impl<'p> Engine<'p, '_> {
         if let Some(tracer) = request.tracer {
             tracer.begin(policy, rule, request.subject().is_secret());
         }
-        let selected = matching::selects(policy, rule, request, self.facts);
+        let selected = matching::selects(policy, rule, request, self.cx);
         if selected == Ok(false) {
             return Ok(None);
         }
@@ -151,18 +160,15 @@ impl<'p> Engine<'p, '_> {
             enforces: rule.may_deny(),
             ..Effects::default()
         };
-        let is_late = self
-            .facts
-            .deadline
-            .is_some_and(|deadline| started > deadline);
-        let run = RuleRun::new(policy, rule, self.facts);
+        let is_late = self.cx.deadline.is_some_and(|deadline| started > deadline);
+        let run = RuleRun::new(policy, rule, self.cx);
         let judged =
             selected.and_then(|_| self.evaluate_body(&run, request, is_late, &mut effects));
         let verdict = match judged.map_err(|error| run.runtime.secrets.screen_rule_error(error)) {
             Ok(None) => return Ok(None),
             Ok(Some(verdict)) => verdict,
             Err(Error::Need(need)) => return Err(need),
-            Err(error) if self.facts.offline && rule.has_lookups => {
+            Err(error) if self.cx.offline && rule.has_lookups => {
                 let place = if policy.dialect.is_cel() {
                     "in a Context file"
                 } else {
@@ -181,7 +187,7 @@ impl<'p> Engine<'p, '_> {
             properties,
         } = effects;
         if let Some(patched) = patched.as_mut().filter(|_| request.subresource.is_empty()) {
-            mutation_annotations::note(policy, rule, self.facts, request.object, patched);
+            mutation_annotations::note(policy, rule, self.cx, request.object, patched);
         }
         if let Some((tracer, patched)) = request.tracer.zip(patched.as_ref()) {
             tracer.note_change(request.object, patched);
@@ -199,11 +205,11 @@ impl<'p> Engine<'p, '_> {
             took,
         };
         // A quick rule cannot have added enough to be worth measuring.
-        let grown = patched.as_ref().filter(|_| self.facts.patient);
+        let grown = patched.as_ref().filter(|_| self.cx.budget == Budget::Full);
         let growth = grown.map_or(0, |patched| {
             footprint(patched).saturating_sub(footprint(request.object))
         });
-        let stands = retained::keep(&mut finding, growth, self.facts);
+        let stands = retained::keep(&mut finding, growth, self.cx);
         Ok(Some((finding, patched.filter(|_| stands))))
     }
 
@@ -217,7 +223,7 @@ impl<'p> Engine<'p, '_> {
         let rule = run.rule;
         let scope = Scope::root(run, *request, &rule.guard.context);
         if let RuleBody::Validate(validation) = &rule.body {
-            effects.enforces = validate::is_enforced(validation, request, self.facts)?;
+            effects.enforces = validate::is_enforced(validation, request, self.cx)?;
         }
         if is_late {
             return Err(Error::invalid(
@@ -238,7 +244,7 @@ impl<'p> Engine<'p, '_> {
             ..
         }) = &rule.body
         {
-            return if self.plans {
+            return if self.mode == Mode::Plan {
                 cel::existing::run(
                     (patch, program),
                     &self.set.exceptions,
@@ -262,12 +268,14 @@ impl<'p> Engine<'p, '_> {
             RuleBody::Generate(Generation {
                 outputs: Outputs::Cel(program),
                 ..
-            }) if !self.plans => cel::generate::run(program, &exceptions, &scope, None),
+            }) if self.mode == Mode::Trigger => {
+                cel::generate::run(program, &exceptions, &scope, None)
+            }
             RuleBody::Cleanup => Ok(None),
             RuleBody::Broken(cause) => Err(Error::invalid(cause)),
             RuleBody::Mutate(patch) => mutate::run(patch, &scope, effects),
             RuleBody::Configure(configuration) => ocm::run(configuration, &scope, effects),
-            RuleBody::Generate(_) | RuleBody::MutateExisting(_) if !self.plans => {
+            RuleBody::Generate(_) | RuleBody::MutateExisting(_) if self.mode == Mode::Trigger => {
                 Ok(Some(Verdict::Pass(Passed::Triggered)))
             }
             RuleBody::Generate(generation) => {
@@ -292,7 +300,7 @@ impl PartialErrors {
     pub(crate) fn note<T>(&mut self, result: Result<T, Error>) -> Result<Option<T>, Error> {
         match result {
             Ok(value) => return Ok(Some(value)),
-            Err(Error::Need(need)) if !need.time => self.need.add(need),
+            Err(Error::Need(need)) if need.budget == Budget::Inline => self.need.add(need),
             Err(error) if error.is_local() => drop(self.first_error.get_or_insert(error)),
             Err(error) => return Err(error),
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lintel_compare::{diff, to_patch};
-use lintel_expr::lookup::Facts;
+use lintel_expr::EvalContext;
 use lintel_object::{Fields, short_hash};
 use serde_json::Value;
 
@@ -34,8 +34,8 @@ pub fn key(policy: &Policy) -> String {
 }
 
 /// Adds to `after` how it differs from `before`, as paths only: a value may be a secret.
-pub fn note(policy: &Policy, rule: &Rule, facts: &Facts, before: &Value, after: &mut Value) {
-    if !(policy.report.records_mutations || facts.records_mutations) {
+pub fn note(policy: &Policy, rule: &Rule, cx: &EvalContext, before: &Value, after: &mut Value) {
+    if !(policy.report.records_mutations || cx.config.records_mutations) {
         return;
     }
     let key = key(policy);

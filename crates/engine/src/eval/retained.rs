@@ -1,7 +1,7 @@
 //! Bounds what a finding holds, as it outlives its rule and the rule's own limits.
 
 use lintel_compare::{Difference, Wanted};
-use lintel_expr::lookup::Facts;
+use lintel_expr::EvalContext;
 use lintel_expr::memory::footprint;
 use lintel_object::json::abridged;
 use serde_json::Value;
@@ -20,14 +20,14 @@ pub const MAX_DIFFERENCES: usize = 100;
 /// Cuts the finding's texts, and counts the rest against the request's memory. `growth` is what a
 /// mutation has added to the object. Gives whether the finding still stands: if there is no room
 /// for its effects, it becomes an error.
-pub fn keep(finding: &mut Finding, growth: usize, facts: &Facts) -> bool {
+pub fn keep(finding: &mut Finding, growth: usize, cx: &EvalContext) -> bool {
     // The targets of a mutate-existing rule were counted one by one.
     let generated = finding
         .writes
         .iter()
         .filter(|write| write.change == WriteKind::Generate);
     let writes: usize = generated.map(|write| footprint(&write.object)).sum();
-    if let Err(cause) = facts.retain(writes + growth) {
+    if let Err(cause) = cx.memory.retain(writes + growth) {
         finding.verdict = Verdict::Error(format!("cannot keep what the rule has made: {cause}"));
         finding.writes = Vec::new();
         return false;
@@ -38,7 +38,7 @@ pub fn keep(finding: &mut Finding, growth: usize, facts: &Facts) -> bool {
             .map(size)
             .sum::<usize>();
     // A failure must stay one, as an error may be ignored.
-    if facts.retain(explanation).is_err() {
+    if cx.memory.retain(explanation).is_err() {
         if let Verdict::Fail(Failure {
             messages,
             differences,

@@ -7,11 +7,10 @@ use std::sync::Arc;
 
 use lintel_compare::Disclosure;
 use lintel_expr::jmespath::{Mention, Query, Val, Variables};
-use lintel_expr::lookup::Facts;
 use lintel_expr::memory::footprint;
 use lintel_expr::reads::Read;
 use lintel_expr::secrets::{Secrecy, Tracked};
-use lintel_expr::{Error, Kept, Runtime};
+use lintel_expr::{Error, EvalContext, Kept, Runtime};
 use lintel_object::{Fields, ObjectId, json};
 use serde_json::{Map, Value};
 
@@ -35,12 +34,12 @@ pub struct RuleRun<'a> {
 }
 
 impl<'a> RuleRun<'a> {
-    pub fn new(policy: &'a Policy, rule: &'a Rule, facts: &'a Facts) -> Self {
+    pub fn new(policy: &'a Policy, rule: &'a Rule, cx: &'a EvalContext) -> Self {
         Self {
             policy,
             rule,
-            runtime: Runtime::new(facts, [&policy.key, &rule.name]),
-            overrides: facts.overrides.for_rule(&rule.name),
+            runtime: Runtime::new(cx, [&policy.key, &rule.name]),
+            overrides: cx.overrides.for_rule(&rule.name),
             request_stand_ins: OnceCell::new(),
             annotations: RefCell::default(),
             config_maps: RefCell::default(),
@@ -113,8 +112,8 @@ impl<'a> Scope<'a> {
         }
     }
 
-    pub fn facts(&self) -> &'a Facts {
-        self.run.runtime.facts
+    pub fn cx(&self) -> &'a EvalContext {
+        self.run.runtime.cx
     }
 
     pub fn tracer(&self) -> Option<&'a Tracer> {
@@ -314,7 +313,7 @@ impl Variables for Scope<'_> {
     fn prepare(&self, Mention { name, key }: &Mention) -> Result<(), Error> {
         match (name.as_str(), key.as_str()) {
             ("request", "roles" | "clusterRoles") => {
-                matching::roles(&self.request, self.facts())?;
+                matching::roles(&self.request, self.cx())?;
             }
             ("images", _) if self.run.images.get().is_none() => {
                 let mut found = images::of(self.request.object, self.run.rule, &self.run.runtime)?;
@@ -354,7 +353,7 @@ impl Variables for Scope<'_> {
             return None;
         }
         let real = |key: &str| match key {
-            "roles" | "clusterRoles" => matching::roles(&self.request, self.facts()).ok()?.get(key),
+            "roles" | "clusterRoles" => matching::roles(&self.request, self.cx()).ok()?.get(key),
             _ => self.request.field(key),
         };
         let Some(given) = self

@@ -64,7 +64,7 @@ pub fn write(
 ) -> Result<Write, Error> {
     let Some(mut object) = patched else {
         // Only the command line prints such a target. A worker may have thousands.
-        let object = if scope.facts().account().is_some() {
+        let object = if scope.cx().memory.account().is_some() {
             identity(found)
         } else {
             found.clone()
@@ -91,12 +91,12 @@ pub fn write(
         mutation_annotations::note(
             scope.run.policy,
             scope.run.rule,
-            scope.facts(),
+            scope.cx(),
             found,
             &mut object,
         );
     }
-    scope.facts().retain(footprint(&object))?;
+    scope.cx().memory.retain(footprint(&object))?;
     Ok(Write {
         change: WriteKind::Update {
             api_version: id.api_version.clone(),

@@ -2,11 +2,11 @@
 
 use lintel_compare::pattern::{Outcome, Pattern};
 use lintel_compare::{Difference, Disclosure, pattern, pod_security};
-use lintel_expr::Error;
 use lintel_expr::assertion::Assertion;
 use lintel_expr::jmespath::Variables;
-use lintel_expr::lookup::{Facts, Lookup};
+use lintel_expr::lookup::Lookup;
 use lintel_expr::secrets::{HIDDEN, Tracked};
+use lintel_expr::{Error, EvalContext};
 use lintel_object::kinds::pod_template;
 use lintel_object::{FieldPath, Fields, NULL, glob, json};
 use serde_json::{Value, json};
@@ -27,7 +27,7 @@ use crate::trace::{Site, Topic};
 pub fn is_enforced(
     validation: &Validation,
     request: &Request,
-    facts: &Facts,
+    cx: &EvalContext,
 ) -> Result<bool, Error> {
     for it in &validation.overrides {
         let is_named = match it.namespaces.as_deref() {
@@ -40,7 +40,7 @@ pub fn is_enforced(
                 .namespace_selector
                 .as_ref()
                 .map_or(Ok(true), |selector| {
-                    matching::namespace_matches(selector, request, facts)
+                    matching::namespace_matches(selector, request, cx)
                 })?
         {
             if let Some(tracer) = request.tracer {
@@ -93,19 +93,17 @@ impl Validator<'_> {
     fn failed_before(&self, scope: &Scope) -> Result<bool, Error> {
         let RuleRun { policy, rule, .. } = scope.run;
         let request = scope.request.creating_old_object();
-        let facts = scope.facts();
-        let run = RuleRun::new(policy, rule, facts);
+        let cx = scope.cx();
+        let run = RuleRun::new(policy, rule, cx);
         let scope = Scope::root(&run, request, &rule.guard.context);
         let failed = || -> Result<bool, Error> {
-            Ok(
-                matching::holds(&rule.matches, Role::Match, &request, facts)?
-                    && !matching::holds(&rule.excludes, Role::Exclude, &request, facts)?
-                    && conditions::hold(&rule.guard.preconditions, &scope)?
-                    && matches!(
-                        self.check(&self.validation.check, None, &scope)?,
-                        Some(Verdict::Fail(_))
-                    ),
-            )
+            Ok(matching::holds(&rule.matches, Role::Match, &request, cx)?
+                && !matching::holds(&rule.excludes, Role::Exclude, &request, cx)?
+                && conditions::hold(&rule.guard.preconditions, &scope)?
+                && matches!(
+                    self.check(&self.validation.check, None, &scope)?,
+                    Some(Verdict::Fail(_))
+                ))
         };
         Ok(unless_faulty(failed())? == Some(true))
     }
@@ -388,7 +386,7 @@ impl Validator<'_> {
             properties: pod_security::properties(
                 &breaches,
                 &standard.label,
-                scope.facts().default_registry.as_deref(),
+                scope.cx().config.default_registry.as_deref(),
             ),
         }))
     }
@@ -466,7 +464,7 @@ fn assert(assertion: &Assertion, scope: &Scope) -> Result<Verdict, Error> {
         namespace => runtime.look_up(Lookup::NamespaceLabels(namespace.into()))?,
     };
     let mut admission_info = if is_read("admissionInfo") {
-        matching::roles(request, scope.facts())?.clone()
+        matching::roles(request, scope.cx())?.clone()
     } else {
         Value::Null
     };

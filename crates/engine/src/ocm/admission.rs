@@ -239,7 +239,7 @@ impl Door<'_> {
             (Some(literal), _) => Ok(literal == namespace),
             (None, Ok(namespaces)) if namespaces.allows(namespace) => {
                 namespaces.labels.as_ref().map_or(Ok(true), |labels| {
-                    matching::namespace_matches(labels, &self.scope.request, self.scope.facts())
+                    matching::namespace_matches(labels, &self.scope.request, self.scope.cx())
                 })
             }
             _ => Ok(false),
@@ -249,7 +249,7 @@ impl Door<'_> {
     /// A template's error quotes the policy and what it looked up, which the requester may have no
     /// right to read.
     fn discreet(&self, error: Error) -> Error {
-        if error.is_local() && !self.scope.facts().offline {
+        if error.is_local() && !self.scope.cx().offline {
             return Error::invalid(
                 "the object template cannot be evaluated; `lintel dryrun --from-cluster` shows why",
             );

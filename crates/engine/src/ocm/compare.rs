@@ -92,10 +92,10 @@ impl TargetEvaluator<'_> {
                 }
                 Err((422, _)) => is_immutable = true,
                 Err((code, cause)) if may_hold_secret(wanted) => {
-                    let cause = screen_refusal(u16::try_from(code).unwrap_or(u16::MAX), cause);
+                    let cause = screen_refusal(u16::try_from(code).unwrap_or(u16::MAX), &cause);
                     return Ok(refused(outcome, code, &cause));
                 }
-                Err((code, cause)) => return Ok(refused(outcome, code, cause)),
+                Err((code, cause)) => return Ok(refused(outcome, code, &cause)),
             }
             outcome.matches_after_dry_run = updated.is_none() && !is_immutable;
         }
@@ -137,18 +137,18 @@ impl TargetEvaluator<'_> {
         &self,
         id: &ObjectId,
         candidate: &Value,
-    ) -> Result<Result<&Value, (u64, &str)>, Need> {
+    ) -> Result<Result<&Value, (u64, String)>, Need> {
         Ok(
-            match self.planner.facts.get(Lookup::DryRun {
+            match self.planner.cx.lookups.get(Lookup::DryRun {
                 id: id.clone(),
                 object: candidate.to_string(),
             })? {
                 Ok(status) if (status.api_version(), status.kind()) == ("v1", "Status") => Err((
                     status.at(&["code"]).as_u64().unwrap_or(0),
-                    status.text(&["message"]),
+                    status.text(&["message"]).into(),
                 )),
                 Ok(answer) => Ok(answer),
-                Err(error) => Err((0, error)),
+                Err(error) => Err((0, error.to_string())),
             },
         )
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use lintel_compare::compliance::{Compliance, Template};
 use lintel_expr::gotemplate::Trace;
-use lintel_expr::lookup::{Lookup, Need, UNWATCHABLE};
+use lintel_expr::lookup::{Lookup, LookupError, Need};
 use lintel_expr::{Error, Runtime};
 use lintel_object::{Fields, NULL, ObjectId};
 use serde_json::Value;
@@ -38,7 +38,7 @@ impl From<Outcome> for Halt {
 
 pub fn template_error(trouble: RetryClass, error: Error) -> Halt {
     let message = error.to_string();
-    let hint = if message.ends_with(UNWATCHABLE) {
+    let hint = if message.ends_with(&LookupError::Unwatchable.to_string()) {
         " - this template may require evaluationInterval to be set"
     } else {
         ""
@@ -192,7 +192,7 @@ impl<'a> TargetEvaluator<'a> {
             self.index,
             object.map_or("", |(name, _)| name)
         );
-        let runtime = Runtime::new(self.planner.facts, [&self.planner.policy.name, &target]);
+        let runtime = Runtime::new(self.planner.cx, [&self.planner.policy.name, &target]);
         let mut trace = Trace::default();
         let rendered = self.template.render(
             Some(namespace).filter(|it| !it.is_empty()),
@@ -289,9 +289,9 @@ impl<'a> TargetEvaluator<'a> {
     fn read(&self, lookup: Lookup, reads: &mut Reads) -> Result<&'a Value, Halt> {
         let index = self.index;
         reads.insert(lookup.clone());
-        let (reason, message) = match self.planner.facts.get(lookup)? {
+        let (reason, message) = match self.planner.cx.lookups.get(lookup)? {
             Ok(found) => return Ok(found),
-            Err(error) if error == UNWATCHABLE => (
+            Err(error) if *error == LookupError::Unwatchable => (
                 "unwatchable resource",
                 format!(
                     "Error with object-template at index [{index}], it may require evaluationInterval to be set: {error}"

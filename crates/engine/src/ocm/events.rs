@@ -62,7 +62,7 @@ fn custom_message(
     stored: &Value,
     status: &Value,
 ) -> Result<String, Error> {
-    let Planner { policy, facts, .. } = planner;
+    let Planner { policy, cx, .. } = planner;
     let mut document = stored.clone();
     let mut status = status.clone();
     let mut need = Need::default();
@@ -80,7 +80,7 @@ fn custom_message(
             .filter_map(|entry| entry.get_mut("object"))
             .filter(|object| object.name() != "-")
         {
-            match facts.get(Lookup::Object(ObjectId::of(object))) {
+            match cx.lookups.get(Lookup::Object(ObjectId::of(object))) {
                 Ok(Ok(whole)) if !whole.is_null() => *object = without_values(whole),
                 Ok(_) => {}
                 Err(more) => need.add(more),
@@ -90,7 +90,7 @@ fn custom_message(
     document
         .map_mut(&[])
         .insert("status".into(), need.or(status)?);
-    let runtime = Runtime::new(facts, [&policy.name, "message"]);
+    let runtime = Runtime::new(cx, [&policy.name, "message"]);
     let dot = Data::record([
         ("DefaultMessage", default.into()),
         ("Policy", Data::copy_of(&document, &runtime)?),

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use lintel_expr::Runtime;
 use lintel_expr::gotemplate::Trace;
-use lintel_expr::lookup::{Facts, KEY_SECRET, Lookup, Need, UNWATCHABLE};
+use lintel_expr::lookup::{KEY_SECRET, Lookup, LookupError, Need};
+use lintel_expr::{EvalContext, Runtime};
 use lintel_object::{Fields, NULL, ObjectId};
 use serde_json::Value;
 
@@ -25,7 +25,7 @@ pub struct Options {
 #[derive(Clone, Copy)]
 pub struct Planner<'a> {
     pub policy: &'a ConfigurationPolicy,
-    pub facts: &'a Facts,
+    pub cx: &'a EvalContext,
     pub options: Options,
 }
 
@@ -106,7 +106,7 @@ impl<'a> Walk<'a> {
         entry: &mut Entry,
         templates: &mut Arc<[ObjectTemplate]>,
     ) -> Result<Option<State>, Halt> {
-        let Planner { policy, facts, .. } = self.planner;
+        let Planner { policy, cx, .. } = self.planner;
         if let Some(obstacle) = &policy.obstacle {
             return Err(
                 Outcome::fault(RetryClass::Invalid, obstacle.reason, &obstacle.message).into(),
@@ -114,11 +114,11 @@ impl<'a> Walk<'a> {
         }
         if let Some(encryption) = policy.templates.encryption() {
             entry.reads.insert(encryption.lookup());
-            let cause = match facts.get(encryption.lookup())? {
+            let cause = match cx.lookups.get(encryption.lookup())? {
                 Ok(secret) => secret
                     .is_null()
                     .then(|| format!("secrets {KEY_SECRET:?} not found")),
-                Err(error) => Some(error.clone()),
+                Err(error) => Some(error.to_string()),
             };
             if let Some(cause) = cause {
                 let secret = format!("{}/{KEY_SECRET}", encryption.namespace);
@@ -135,7 +135,7 @@ impl<'a> Walk<'a> {
         let mut trace = Trace::default();
         let rendered = policy
             .templates
-            .render(&Runtime::new(facts, [&policy.name, ""]), &mut trace);
+            .render(&Runtime::new(cx, [&policy.name, ""]), &mut trace);
         entry.reads.append(&mut trace.reads);
         let trouble = if matches!(policy.templates, Templates::Unreadable(_)) {
             RetryClass::Invalid
@@ -196,7 +196,7 @@ impl<'a> Walk<'a> {
         template: &ObjectTemplate,
         reads: &mut BTreeSet<Lookup>,
     ) -> Result<Option<Served>, Halt> {
-        let Planner { policy, facts, .. } = self.planner;
+        let Planner { policy, cx, .. } = self.planner;
         let api_version = template.api_version();
         let kind = template.kind();
         let undecodable = |message| {
@@ -219,13 +219,13 @@ impl<'a> Walk<'a> {
         ) {
             return undecodable("Error parsing the namespace from the object definition".into());
         }
-        let answer = facts.get(Lookup::Kind {
+        let answer = cx.lookups.get(Lookup::Kind {
             api_version: api_version.into(),
             kind: kind.into(),
         })?;
         let found = answer
             .as_ref()
-            .map_err(|error| Outcome::fault(RetryClass::Read, "K8s error", error))?;
+            .map_err(|error| Outcome::fault(RetryClass::Read, "K8s error", error.to_string()))?;
         if !found.is_null() {
             return Ok(Some(Served {
                 plural: found.text(&["plural"]).into(),
@@ -266,7 +266,7 @@ impl<'a> Walk<'a> {
     {
         let Planner {
             policy,
-            facts,
+            cx,
             options,
         } = self.planner;
         let given = &judge.template.namespace;
@@ -288,10 +288,11 @@ impl<'a> Walk<'a> {
                 namespace: String::new(),
             };
             entry.reads.insert(lookup.clone());
-            let all = facts
+            let all = cx
+                .lookups
                 .get(lookup.clone())?
                 .as_ref()
-                .map_err(|error| selection_fault(RetryClass::Read, error))?;
+                .map_err(|error| selection_fault(RetryClass::Read, &error.to_string()))?;
             names.extend(
                 all.list(&[])
                     .iter()
@@ -314,7 +315,7 @@ impl<'a> Walk<'a> {
     fn is_selected(&self, judge: &TargetEvaluator, namespace: &str) -> Result<bool, Halt> {
         let Planner {
             policy,
-            facts,
+            cx,
             options,
         } = self.planner;
         let selector = match &policy.namespaces {
@@ -326,7 +327,7 @@ impl<'a> Walk<'a> {
         if !selector.allows(namespace) {
             return Ok(false);
         }
-        let answer = facts.get(Lookup::Object(ObjectId::new(
+        let answer = cx.lookups.get(Lookup::Object(ObjectId::new(
             "v1",
             "Namespace",
             "",
@@ -334,7 +335,7 @@ impl<'a> Walk<'a> {
         )))?;
         let found = answer
             .as_ref()
-            .map_err(|error| selection_fault(RetryClass::Read, error))?;
+            .map_err(|error| selection_fault(RetryClass::Read, &error.to_string()))?;
         Ok(!found.is_null() && selector.selects(found, options.drops_terminating))
     }
 
@@ -362,16 +363,22 @@ impl<'a> Walk<'a> {
         entry.reads.insert(judge.list(namespace));
         let all = self
             .planner
-            .facts
+            .cx
+            .lookups
             .get(judge.list(namespace))?
             .as_ref()
             .map_err(|error| {
-                let hint = if error == UNWATCHABLE {
+                let hint = if *error == LookupError::Unwatchable {
                     ", it may require evaluationInterval to be set"
                 } else {
                     ""
                 };
-                fault(RetryClass::Read, "listing resources with", hint, error)
+                fault(
+                    RetryClass::Read,
+                    "listing resources with",
+                    hint,
+                    &error.to_string(),
+                )
             })?;
         // In a list across namespaces, a name does not tell one object.
         entry.picks_from = (!judge.lacks(namespace)).then(|| judge.list(namespace));

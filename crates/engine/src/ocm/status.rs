@@ -153,7 +153,7 @@ impl Planner<'_> {
         before: &Value,
         mut details: Vec<Value>,
     ) -> Result<Update, Need> {
-        let now = self.facts.now;
+        let now = self.cx.now;
         let old_details = before.list(&["compliancyDetails"]);
         let seconds = format!("{now:.0}");
         for (index, detail) in details.iter_mut().enumerate() {

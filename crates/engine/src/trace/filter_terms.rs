@@ -1,6 +1,7 @@
 //! The parts of a filter, in words, for a tracer.
 
-use lintel_expr::lookup::{Facts, Lookup};
+use lintel_expr::EvalContext;
+use lintel_expr::lookup::Lookup;
 use lintel_object::json::abridged;
 use lintel_object::{Fields, NULL};
 use serde_json::Value;
@@ -79,7 +80,7 @@ impl Term {
         alternatives.join(" or ")
     }
 
-    fn found(self, request: &Request, facts: &Facts) -> String {
+    fn found(self, request: &Request, cx: &EvalContext) -> String {
         let object = request.subject();
         let listed = |value: &Value| {
             if value.is_null() {
@@ -88,9 +89,8 @@ impl Term {
                 abridged(value)
             }
         };
-        let held = |field| {
-            listed(matching::roles(request, facts).map_or(&NULL, |roles| roles.at(&[field])))
-        };
+        let held =
+            |field| listed(matching::roles(request, cx).map_or(&NULL, |roles| roles.at(&[field])));
         let found = match self {
             Self::Kinds if request.subresource.is_empty() => request.kind.kind.into(),
             Self::Kinds => format!("{}/{}", request.kind.kind, request.subresource),
@@ -105,8 +105,11 @@ impl Term {
                 "a Namespace, for which `selector` is the field".into()
             }
             Self::NamespaceSelector => {
-                match facts.get(Lookup::NamespaceLabels(request.namespace().into())) {
-                    Ok(Ok(labels)) if labels.is_null() && facts.offline => {
+                match cx
+                    .lookups
+                    .get(Lookup::NamespaceLabels(request.namespace().into()))
+                {
+                    Ok(Ok(labels)) if labels.is_null() && cx.offline => {
                         "none; give the Namespace, or --cluster".into()
                     }
                     Ok(Ok(labels)) => listed(labels),
@@ -138,7 +141,7 @@ pub fn note(
     (index, filter, role): (usize, &Filter, Role),
     unmet: Option<Term>,
     request: &Request,
-    facts: &Facts,
+    cx: &EvalContext,
 ) {
     let topic = if role == Role::Exclude {
         Topic::Exclude
@@ -163,7 +166,7 @@ pub fn note(
                 format!(
                     "wanted {word} {}, found {version}{}",
                     term.wanted(filter),
-                    term.found(request, facts)
+                    term.found(request, cx)
                 ),
             )
         }
@@ -174,7 +177,7 @@ pub fn note(
             (
                 "",
                 given
-                    .map(|(term, _, word)| format!("{word} {}", term.found(request, facts)))
+                    .map(|(term, _, word)| format!("{word} {}", term.found(request, cx)))
                     .collect::<Vec<_>>()
                     .join(", "),
             )

@@ -4,8 +4,8 @@ use super::Val;
 use super::eval::{Evaluated, Evaluator, Local, Locals};
 use super::operators::{no_overload, sorted};
 use super::tree::{Fold, Loop};
-use crate::Error;
 use crate::lookup::Need;
+use crate::{Budget, Error};
 
 /// What a loop has gathered so far.
 #[derive(Default)]
@@ -54,7 +54,7 @@ impl<'a> Evaluator<'_, 'a> {
                     return Ok(gathered.need.or(Val::Bool(each.fold == Fold::Exists))?);
                 }
                 Ok(()) => {}
-                Err(Error::Need(need)) if !need.time => gathered.need.add(need),
+                Err(Error::Need(need)) if need.budget == Budget::Inline => gathered.need.add(need),
                 // As with `&&` and `||`, a later element may still decide.
                 Err(error) if error.is_local() && is_quantifier => {
                     gathered.first_error.get_or_insert(error);

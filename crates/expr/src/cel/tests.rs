@@ -6,8 +6,8 @@ use lintel_object::{FieldPath, Fields};
 use serde_json::{Value, json};
 
 use super::{Activation, Environment, Host, Input, Libraries, Val};
-use crate::lookup::{Facts, Lookup};
-use crate::{Error, Runtime};
+use crate::lookup::Lookup;
+use crate::{Budget, Error, EvalContext, Runtime};
 
 struct Bare<'a>(&'a Value);
 
@@ -49,10 +49,10 @@ fn with_variables(variables: &[String], source: &str) -> Result<Value, String> {
         let expression = environment
             .compile(source, &FieldPath::ROOT)
             .map_err(refused)?;
-        let mut facts = Facts::at("2030-01-31T12:34:56Z".parse::<Timestamp>().unwrap());
-        facts.patient = true;
+        let mut cx = EvalContext::at("2030-01-31T12:34:56Z".parse::<Timestamp>().unwrap());
+        cx.budget = Budget::Full;
         let object = json!({"n": 2, "none": null, "tags": {"a": "x"}, "items": [{"id": 1}, {"id": 2, "on": true}]});
-        let runtime = Runtime::new(&facts, ["p", "r"]);
+        let runtime = Runtime::new(&cx, ["p", "r"]);
         let host = Bare(&object);
         Activation::new(&host, &runtime, &environment.variables)
             .json(&expression)

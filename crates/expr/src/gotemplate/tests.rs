@@ -2,7 +2,7 @@ use lintel_object::ObjectId;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::lookup::Facts;
+use crate::{Budget, EvalContext};
 
 fn answer(lookup: &Lookup) -> Value {
     let item = |name: &str, labels| json!({"metadata": {"name": name, "labels": labels}});
@@ -25,14 +25,15 @@ fn answer(lookup: &Lookup) -> Value {
 
 /// The result, and how many rounds of lookups it took.
 fn settle<T>(run: impl Fn(&Runtime) -> Result<T, Error>) -> (Result<T, String>, usize) {
-    let mut facts = Facts::at("2030-01-31T12:00:00Z".parse().unwrap());
+    let mut cx = EvalContext::at("2030-01-31T12:00:00Z".parse().unwrap());
     let mut rounds = 0;
-    (facts.patient, facts.denied_functions) = (true, vec!["hello".into()]);
+    cx.budget = Budget::Full;
+    cx.config.denied_functions = vec!["hello".into()];
     loop {
-        match run(&Runtime::new(&facts, ["", ""])) {
+        match run(&Runtime::new(&cx, ["", ""])) {
             Err(Error::Need(need)) => {
                 for it in need.lookups.iter() {
-                    facts.learn(it.clone(), Ok(answer(it).into()));
+                    cx.lookups.insert(it.clone(), Ok(answer(it).into()));
                 }
             }
             done => return (done.map_err(|error| error.to_string()), rounds),

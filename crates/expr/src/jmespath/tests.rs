@@ -3,17 +3,18 @@ use lintel_object::{Fields, MAX_DEPTH};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::lookup::{Facts, Lookup};
+use crate::lookup::Lookup;
+use crate::{Budget, EvalContext};
 
-fn facts() -> Facts {
-    let mut facts = Facts::at("2030-01-31T12:00:00Z".parse().unwrap());
-    facts.patient = true;
-    facts
+fn cx() -> EvalContext {
+    let mut cx = EvalContext::at("2030-01-31T12:00:00Z".parse().unwrap());
+    cx.budget = Budget::Full;
+    cx
 }
 
-fn search_with(source: &str, document: &Value, facts: &Facts) -> Result<Value, Error> {
+fn search_with(source: &str, document: &Value, cx: &EvalContext) -> Result<Value, Error> {
     let query = Query::compile(source).map_err(Error::invalid)?;
-    let runtime = Runtime::new(facts, ["", ""]);
+    let runtime = Runtime::new(cx, ["", ""]);
     query.search(document, &runtime)?.into_owned(&runtime)
 }
 
@@ -22,7 +23,7 @@ fn search(source: &str) -> Result<Value, Error> {
     search_with(
         source,
         &json!({"a": {"b": 1}, "none": null, "l": list, "m": {"b": 2, "a": 1}}),
-        &facts(),
+        &cx(),
     )
 }
 
@@ -168,7 +169,7 @@ fn times() {
 #[test]
 fn random_text_is_the_same_in_every_round_of_a_request() {
     let source = "random('key-[a-f]{24}')";
-    let request = facts();
+    let request = cx();
     let first = search_with(source, &Value::Null, &request).unwrap();
     assert!(
         regex::Regex::new("^key-[a-f]{24}$")
@@ -177,22 +178,22 @@ fn random_text_is_the_same_in_every_round_of_a_request() {
         "{first}"
     );
     assert_eq!(search_with(source, &Value::Null, &request).unwrap(), first);
-    assert_ne!(search_with(source, &Value::Null, &facts()).unwrap(), first);
+    assert_ne!(search_with(source, &Value::Null, &cx()).unwrap(), first);
 }
 
 #[test]
 fn a_host_name_is_a_lookup() {
     let source = "is_external_url('https://db.example:5432')";
-    let mut facts = facts();
+    let mut cx = cx();
     assert!(matches!(
-        search_with(source, &Value::Null, &facts),
+        search_with(source, &Value::Null, &cx),
         Err(Error::Need(_))
     ));
-    facts.learn(
+    cx.lookups.insert(
         Lookup::Host("db.example".into()),
         Ok(json!(["192.168.0.7"]).into()),
     );
-    assert_eq!(search_with(source, &Value::Null, &facts), Ok(json!(false)));
+    assert_eq!(search_with(source, &Value::Null, &cx), Ok(json!(false)));
 }
 
 #[test]
@@ -204,7 +205,7 @@ fn certificates_decode() {
     let fields = search_with(
         "x509_decode(@).[DNSNames, IsCA, NotBefore]",
         &pem.into(),
-        &facts(),
+        &cx(),
     );
     assert_eq!(
         fields,
@@ -302,8 +303,8 @@ fn no_expression_panics() {
 #[test]
 fn a_path_ends_at_a_missing_key_before_its_function() {
     let document = serde_json::json!({"items": [{"labels": {"a": 1}}, {}], "bare": [{}]});
-    let facts = crate::lookup::Facts::at(jiff::Timestamp::UNIX_EPOCH);
-    let runtime = Runtime::new(&facts, ["", ""]);
+    let cx = crate::EvalContext::at(jiff::Timestamp::UNIX_EPOCH);
+    let runtime = Runtime::new(&cx, ["", ""]);
     let cases = [
         ("items[].labels.keys(@)[]", "[a]"),
         ("bare[].labels.keys(@)[]", "[]"),

@@ -2,9 +2,8 @@ use lintel_object::yaml::parse;
 use serde_json::json;
 
 use super::*;
-use crate::Runtime;
 use crate::jmespath::{Mention, Val};
-use crate::lookup::Facts;
+use crate::{EvalContext, Runtime};
 
 /// The keys of one document as variables.
 pub struct Plain<'a>(pub Value, pub Runtime<'a>);
@@ -40,9 +39,9 @@ fn site() -> Site<'static> {
 }
 
 fn rendered(template: &Template, variables: Value) -> Result<Value, String> {
-    let facts = Facts::at(jiff::Timestamp::UNIX_EPOCH);
+    let cx = EvalContext::at(jiff::Timestamp::UNIX_EPOCH);
     template
-        .render_owned(&Plain(variables, Runtime::new(&facts, ["", ""])))
+        .render_owned(&Plain(variables, Runtime::new(&cx, ["", ""])))
         .map_err(|error| error.to_string())
 }
 

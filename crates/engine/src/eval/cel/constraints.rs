@@ -1,7 +1,7 @@
 //! Whether `matchConstraints` select a request.
 
-use lintel_expr::Error;
-use lintel_expr::lookup::{Facts, Lookup};
+use lintel_expr::lookup::Lookup;
+use lintel_expr::{Error, EvalContext};
 use lintel_object::kinds::KindSelector;
 use lintel_object::selector::Selector;
 use lintel_object::{FieldPath, Fields, kinds};
@@ -25,9 +25,9 @@ enum Unmet {
 }
 
 /// All must. The first are a policy's own, and the second its binding's.
-pub fn select(all: &[Constraints], request: &Request, facts: &Facts) -> Result<bool, Error> {
+pub fn select(all: &[Constraints], request: &Request, cx: &EvalContext) -> Result<bool, Error> {
     for (index, constraints) in all.iter().enumerate() {
-        if let Some(unmet) = unmet(constraints, request, facts)? {
+        if let Some(unmet) = unmet(constraints, request, cx)? {
             if let Some(tracer) = request.tracer {
                 let (site, text) = told(unmet, constraints, request);
                 let (site, text) = if index == 0 {
@@ -62,7 +62,7 @@ pub fn is_cluster_scoped(request: &Request) -> bool {
 fn unmet(
     constraints: &Constraints,
     request: &Request,
-    facts: &Facts,
+    cx: &EvalContext,
 ) -> Result<Option<Unmet>, Error> {
     let Constraints {
         resource_rules,
@@ -93,7 +93,7 @@ fn unmet(
         && !has_labels(request.old_object)
     {
         Some(Unmet::Labels)
-    } else if !fits_namespace(namespace_selector, request, facts)? {
+    } else if !fits_namespace(namespace_selector, request, cx)? {
         Some(Unmet::NamespaceLabels)
     } else {
         None
@@ -138,7 +138,7 @@ fn unmet_in(rule: &ResourceRule, plural: &str, request: &Request) -> Option<Unme
 }
 
 /// A Namespace is judged by its own labels, and any other cluster-scoped object always fits.
-fn fits_namespace(selector: &Selector, request: &Request, facts: &Facts) -> Result<bool, Error> {
+fn fits_namespace(selector: &Selector, request: &Request, cx: &EvalContext) -> Result<bool, Error> {
     const NAME: &str = "kubernetes.io/metadata.name";
     let (name, labels) = if selector.is_empty() {
         return Ok(true);
@@ -147,7 +147,8 @@ fn fits_namespace(selector: &Selector, request: &Request, facts: &Facts) -> Resu
     } else if is_cluster_scoped(request) {
         return Ok(true);
     } else {
-        let labels = facts
+        let labels = cx
+            .lookups
             .get(Lookup::NamespaceLabels(request.namespace().into()))?
             .as_deref();
         let failed =

@@ -116,7 +116,7 @@ fn is_selected(
 ) -> Result<bool, Error> {
     let mut request = Request::about(object);
     request.known_plural = plural;
-    constraints::select(std::slice::from_ref(constraints), &request, scope.facts())
+    constraints::select(std::slice::from_ref(constraints), &request, scope.cx())
 }
 
 /// What `*` stands for. A cluster serves every object in each version, so the preferred one is
@@ -135,7 +135,7 @@ fn versions_to_list<'a>(
     // group.
     for served in discover(format!("/apis/{group}"))?.list(&["versions"]) {
         let version = served.text(&["version"]);
-        if scope.facts().offline {
+        if scope.cx().offline {
             versions.push(version);
         } else if discover(format!("/apis/{group}/{version}"))?
             .list(&["resources"])

@@ -28,7 +28,7 @@ pub fn run(
     if !all_hold(&program.conditions, &activation, scope).map_err(failed)? {
         // Tests that were written for Kyverno expect a pass. A worker must know that the trigger no
         // longer matches.
-        return Ok(Some(if scope.facts().offline {
+        return Ok(Some(if scope.cx().offline {
             DONE
         } else {
             unmatched(scope)

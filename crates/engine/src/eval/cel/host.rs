@@ -118,7 +118,7 @@ impl<'a> Inputs<'a> {
             .runtime
             .look_up(Lookup::Namespace(name.into()));
         match &**found.map_err(|error| error.during("failed to read the namespace"))? {
-            Value::Null if !self.scope.facts().offline => {
+            Value::Null if !self.scope.cx().offline => {
                 Err(Error::invalid(format!("Namespace {name} does not exist")))
             }
             Value::Null if self.scope.run.policy.dialect != Dialect::Cel => Ok(Val::record([(
@@ -178,11 +178,11 @@ impl<'a> Host<'a> for Inputs<'a> {
     }
 
     fn look_up(&self, lookup: Lookup, namespace: &str) -> Result<&'a Value, Error> {
-        let facts = self.scope.facts();
+        let cx = self.scope.cx();
         match &lookup {
-            Lookup::Service(_) if facts.policies_may_call => {}
+            Lookup::Service(_) if cx.config.policies_may_call => {}
             Lookup::Service(_) => self.scope.confine("", "a service")?,
-            Lookup::Image(_) if !facts.offline => {
+            Lookup::Image(_) if !cx.offline => {
                 return Err(Error::invalid(
                     "lintel does not support `image.GetMetadata`, but for a test's context",
                 ));

@@ -118,7 +118,7 @@ impl Engine<'_, '_> {
         else {
             return Ok(false);
         };
-        let run = RuleRun::new(policy, rule, self.facts);
+        let run = RuleRun::new(policy, rule, self.cx);
         let scope = Scope::root(&run, *request, &[]);
         match all_hold(conditions, &Inputs::new(&scope, &[]).activate(&[]), &scope) {
             Err(Error::Need(need)) => Err(need),

@@ -25,9 +25,7 @@ pub fn of<'a, T>(
         find(parameters, scope).map_err(|error| error.during("error in parameterized resource"))?;
     // Kyverno's command line hands a native policy all that a selector finds at once, and tests
     // rely on that.
-    if program.uses.parameter_list
-        && parameters.reference.selector.is_some()
-        && scope.facts().offline
+    if program.uses.parameter_list && parameters.reference.selector.is_some() && scope.cx().offline
     {
         return Ok(Some(Cow::Owned(json!({"items": found})))
             .into_iter()
@@ -44,7 +42,7 @@ fn find<'a>(
 ) -> Result<Vec<&'a Value>, Error> {
     let ParameterKind { api_version, kind } = kind.clone();
     let ParameterReference { name, selector, .. } = reference;
-    let is_offline = scope.facts().offline;
+    let is_offline = scope.cx().offline;
     let own = if is_cluster_scoped(&scope.request) {
         ""
     } else {

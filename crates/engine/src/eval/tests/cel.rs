@@ -291,11 +291,11 @@ fn only_conditions_that_all_hold_delete() {
         "DeletingPolicy",
         "schedule: '@daily', conditions: [{name: a, expression: object.spec.done}]",
     )]);
-    let facts = Facts::at(Timestamp::UNIX_EPOCH);
+    let cx = EvalContext::at(Timestamp::UNIX_EPOCH);
     let engine = Engine {
         set: &set,
-        facts: &facts,
-        plans: false,
+        cx: &cx,
+        mode: Mode::Trigger,
     };
     let deletes = |plural, fields| {
         engine
@@ -354,12 +354,12 @@ fn a_scan_tests_the_match_conditions_of_a_webhook_unless_they_need_a_request() {
             &format!("{{spec: {{background: true, {conditions}}}}}"),
         )]);
         let policy = &set.policies()[0];
-        let facts = Facts::at(Timestamp::UNIX_EPOCH);
+        let cx = EvalContext::at(Timestamp::UNIX_EPOCH);
         let written = create(pod("{}"));
         let findings = Engine {
             set: &set,
-            facts: &facts,
-            plans: false,
+            cx: &cx,
+            mode: Mode::Trigger,
         }
         .scan(&Request::new(&written).unwrap());
         assert_eq!(

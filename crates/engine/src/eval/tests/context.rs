@@ -10,7 +10,9 @@ fn value_in(policy: &str, entries: &str, object: &str) -> (String, Vec<Lookup>) 
     );
     let answer = |lookup: &Lookup| match lookup {
         Lookup::Object(id) if id.name == "absent" => Ok(Value::Null.into()),
-        Lookup::Api { path, .. } if path.contains("broken") => Err("forbidden".into()),
+        Lookup::Api { path, .. } if path.contains("broken") => {
+            Err(lintel_expr::lookup::LookupError::failed("forbidden"))
+        }
         _ => Ok(json!({"data": {"k": "{{ request.userInfo }}"}, "items": [1, 2]}).into()),
     };
     let set = set_of(&[overlaid(cluster_policy(&rule), policy)]);

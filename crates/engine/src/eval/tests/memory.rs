@@ -1,5 +1,6 @@
 //! What a rule holds counts against its limit, and what it leaves behind against its request's.
 
+use lintel_expr::Budget;
 use lintel_expr::memory::{MemoryBudget, Tenant};
 
 use super::*;
@@ -13,22 +14,24 @@ fn told_within_budget(set: &PolicySet, phase: Phase) -> Vec<String> {
     let written = create(pod(&format!(
         "{{metadata: {{annotations: {{a: {text}}}}}}}"
     )));
-    let mut facts = Facts::at(Timestamp::UNIX_EPOCH);
-    facts.patient = true;
-    facts.charge_to(MemoryBudget::for_process_limit(16 << 20).account(Tenant::Cluster));
+    let mut cx = EvalContext::at(Timestamp::UNIX_EPOCH);
+    cx.budget = Budget::Full;
+    cx.memory
+        .charge_to(MemoryBudget::for_process_limit(16 << 20).account(Tenant::Cluster));
     loop {
         match (Engine {
             set,
-            facts: &facts,
-            plans: true,
+            cx: &cx,
+            mode: Mode::Plan,
         })
         .run(phase, &Request::new(&written).unwrap(), |_| true)
         {
             Ok(outcome) => return told(&outcome),
             Err(need) => {
-                facts.retain_only(0);
+                cx.memory.retain_only(0);
                 for lookup in need.lookups {
-                    facts.learn(lookup, Ok(json!({"data": {"a": text}}).into()));
+                    cx.lookups
+                        .insert(lookup, Ok(json!({"data": {"a": text}}).into()));
                 }
             }
         }

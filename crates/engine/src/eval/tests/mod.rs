@@ -14,7 +14,8 @@ mod selection;
 mod validate;
 
 use jiff::Timestamp;
-use lintel_expr::lookup::{Answer, Facts, Lookup};
+use lintel_expr::EvalContext;
+use lintel_expr::lookup::{Answer, Lookup, LookupError, resolve_blocking};
 use lintel_object::json;
 use lintel_object::yaml::parse;
 use serde_json::{Value, json};
@@ -22,6 +23,7 @@ use serde_json::{Value, json};
 use super::{Engine, Evaluation, Request};
 use crate::dialect;
 use crate::dialect::Document;
+use crate::eval::Mode;
 use crate::model::{Phase, PolicySet};
 
 const PODS: &str = "match: {any: [{resources: {kinds: [Pod]}}]}";
@@ -86,31 +88,27 @@ fn settle<'p>(
     written: &Value,
     answer: impl Fn(&Lookup) -> Answer,
 ) -> (Evaluation<'p>, Vec<Vec<Lookup>>) {
-    let mut facts = Facts::at("2030-01-31T12:00:00Z".parse::<Timestamp>().unwrap());
+    let mut cx = EvalContext::at("2030-01-31T12:00:00Z".parse::<Timestamp>().unwrap());
     let mut rounds = Vec::new();
-    loop {
-        match (Engine {
+    let request = Request::new(written).unwrap();
+    let evaluation = resolve_blocking(&mut cx, answer, |cx| {
+        Engine {
             set,
-            facts: &facts,
-            plans: true,
-        })
-        .run(phase, &Request::new(written).unwrap(), |_| true)
-        {
-            Ok(outcome) => return (outcome, rounds),
-            Err(need) => {
-                facts.patient |= need.time;
-                for lookup in need.lookups.iter() {
-                    facts.learn(lookup.clone(), answer(lookup));
-                }
-                rounds.push(need.lookups.into_iter().collect());
-            }
+            cx,
+            mode: Mode::Plan,
         }
-    }
+        .run(phase, &request, |_| true)
+        .inspect_err(|need| rounds.push(need.lookups.iter().cloned().collect()))
+    });
+    (evaluation, rounds)
 }
 
 /// With every lookup failing.
 fn run<'p>(set: &'p PolicySet, phase: Phase, written: &Value) -> Evaluation<'p> {
-    settle(set, phase, written, |_| Err("the cluster is away".into())).0
+    settle(set, phase, written, |_| {
+        Err(LookupError::failed("the cluster is away"))
+    })
+    .0
 }
 
 /// Each finding as `status: message`.

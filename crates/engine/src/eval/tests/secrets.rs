@@ -24,7 +24,7 @@ fn said(matches: &str, fields: &str, object: Value) -> String {
         Lookup::Object(id) if id.kind == "Secret" => Ok(secret().into()),
         Lookup::Kind { .. } => Ok(json!({"namespaced": true}).into()),
         Lookup::Service(_) => Ok(json!({"reason": "closed today"}).into()),
-        _ => Err(format!("{lookup:?} is not found")),
+        _ => Err(LookupError::Failed(format!("{lookup:?} is not found"))),
     };
     let written = create(object);
     let findings = [Phase::Validate, Phase::Mutate]

@@ -283,7 +283,7 @@ fn a_long_rule_asks_for_time_and_an_endless_one_is_an_error() {
     };
     let long = set(16);
     let (outcome, rounds) = settle(&long, Phase::Validate, &create(pod("{}")), |_| {
-        Err(String::new())
+        Err(LookupError::failed(""))
     });
     assert_eq!(
         (outcome.findings[0].status().name(), rounds.len()),

@@ -5,7 +5,8 @@ mod behaviour;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lintel_expr::lookup::{Answer, Facts, Lookup, Need};
+use lintel_expr::lookup::{Answer, Lookup, Need};
+use lintel_expr::{Budget, EvalContext};
 use lintel_object::{Fields, ObjectId, json, yaml};
 use serde_json::{Value, json};
 
@@ -116,7 +117,7 @@ impl Rig {
     fn answer(&self, lookup: &Lookup) -> Answer {
         Ok(Arc::new(match lookup {
             Lookup::Kind { .. } => json!({"plural": "pods", "namespaced": true}),
-            _ if self.is_down => return Err("away".into()),
+            _ if self.is_down => return Err(lintel_expr::lookup::LookupError::failed("away")),
             Lookup::Object(id) => self.objects.get(id).cloned().unwrap_or_default(),
             Lookup::List {
                 kind, namespace, ..
@@ -138,13 +139,13 @@ impl Rig {
 
     fn settle<T>(&mut self, run: impl Fn(Planner, &Self) -> Result<T, Need>) -> T {
         let policy = self.policy();
-        let mut facts = Facts::at(jiff::Timestamp::UNIX_EPOCH);
-        facts.patient = true;
+        let mut cx = EvalContext::at(jiff::Timestamp::UNIX_EPOCH);
+        cx.budget = Budget::Full;
         loop {
             match run(
                 Planner {
                     policy: &policy,
-                    facts: &facts,
+                    cx: &cx,
                     options: Options::default(),
                 },
                 self,
@@ -153,7 +154,7 @@ impl Rig {
                 Err(need) => {
                     for it in need.lookups.iter() {
                         self.lookups += 1;
-                        facts.learn(it.clone(), self.answer(it));
+                        cx.lookups.insert(it.clone(), self.answer(it));
                     }
                 }
             }

@@ -51,7 +51,7 @@ pub const ALL: &[Function] = &[
     }),
     function("time.now", 0..=0, |call| {
         Ok(Val::Timestamp(
-            Offset::UTC.to_datetime(call.runtime().facts.now),
+            Offset::UTC.to_datetime(call.runtime().cx.now),
         ))
     }),
     function("time.truncate", 2..=2, truncate),

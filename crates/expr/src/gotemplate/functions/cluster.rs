@@ -8,9 +8,9 @@ use lintel_object::{FieldPath, Fields, NULL, ObjectId};
 use serde_json::{Value, json};
 
 use super::{Call, Data, Function, Returned, failed, function, made};
-use crate::Error;
 use crate::lookup::Lookup;
 use crate::secrets::Secrecy;
+use crate::{Budget, Error};
 
 pub const ALL: &[Function] = &[
     function("lookup", "string string string string string...", |call| {
@@ -53,7 +53,7 @@ pub const ALL: &[Function] = &[
 /// Notes the lookups that `run` lacks, and lets the template go on to find its others.
 fn or_pending(call: &Call, run: fn(&Call) -> Returned) -> Returned {
     let need = match run(call) {
-        Err(Error::Need(need)) if !need.time => need,
+        Err(Error::Need(need)) if need.budget == Budget::Inline => need,
         done => return done,
     };
     let so_far = &mut call.trace.borrow_mut().need;

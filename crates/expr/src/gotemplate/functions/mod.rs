@@ -108,7 +108,8 @@ impl Function {
         self.check(call)?;
         let result = if call
             .runtime
-            .facts
+            .cx
+            .config
             .denied_functions
             .iter()
             .any(|denied| denied == call.name)

@@ -14,7 +14,7 @@ const DAY: &str = "2006-01-02";
 const ZERO: Timestamp = Timestamp::constant(-62_135_596_800, 0);
 
 pub const ALL: &[Function] = &[
-    function("now", "", |call| made(utc(call.runtime.facts.now))),
+    function("now", "", |call| made(utc(call.runtime.cx.now))),
     function("date", "string any", |call| {
         made(format(&in_zone(call, 1, "UTC"), call.text(0)))
     }),
@@ -143,7 +143,7 @@ fn time(call: &Call, index: usize) -> Zoned {
     match call.any(index) {
         Data::Time(time) => Zoned::clone(&time),
         Data::Int(seconds) => utc(Timestamp::from_second(seconds).unwrap_or(ZERO)),
-        _ => utc(call.runtime.facts.now),
+        _ => utc(call.runtime.cx.now),
     }
 }
 
@@ -170,7 +170,7 @@ fn between(start: Timestamp, end: Timestamp) -> Duration {
 }
 
 fn age(call: &Call) -> Duration {
-    between(time(call, 0).timestamp(), call.runtime.facts.now)
+    between(time(call, 0).timestamp(), call.runtime.cx.now)
 }
 
 /// The largest unit alone: `2h10m` is `2h`.

@@ -29,7 +29,7 @@ pub const ALL: &[Function] = &[
         |call| {
             let image = Image::parse(
                 call.text(0)?,
-                call.runtime().facts.default_registry.as_deref(),
+                call.runtime().cx.config.default_registry.as_deref(),
             );
             made(
                 image

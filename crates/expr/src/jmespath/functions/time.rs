@@ -40,12 +40,12 @@ pub const ALL: &[Function] = &[
     function(
         "time_now() string",
         "The time of the request, in UTC.",
-        |call| utc(call.runtime().facts.now),
+        |call| utc(call.runtime().cx.now),
     ),
     function(
         "time_now_utc() string",
         "The time of the request, in UTC.",
-        |call| utc(call.runtime().facts.now),
+        |call| utc(call.runtime().cx.now),
     ),
     function(
         "time_parse(string, string) string",
@@ -135,7 +135,7 @@ fn since<'a>(call: Call<'_, 'a>) -> Returned<'a> {
         .filter(|layout| !layout.is_empty())
         .unwrap_or(RFC_3339);
     let to = if call.text(2)?.is_empty() {
-        call.runtime().facts.now
+        call.runtime().cx.now
     } else {
         time_in(&call, layout, 2)?.instant
     };
