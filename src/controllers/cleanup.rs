@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::future::{BoxFuture, join_all, select_all};
+use futures::future::{join_all, select_all};
 use jiff::Timestamp;
 use lintel_engine::dialect::cel::STORED_VERSION;
 use lintel_engine::dialect::classic::cleanup::{Cleanup, compile};
@@ -18,7 +18,7 @@ use lintel_object::{Fields, ObjectId, Revision};
 use serde_json::{Value, json};
 
 use super::Context;
-use super::runtime::pool::Controller;
+use super::runtime::controller::{AnyController, Controller};
 use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
 use crate::events::{Event, reference_to};
 use crate::k8s::access_review::names_matched;
@@ -89,7 +89,7 @@ struct Run {
     tries: u32,
 }
 
-pub fn controller(context: &Context, queue: &Arc<Queue>) -> Arc<dyn Controller> {
+pub fn controller(context: &Context, queue: &Arc<Queue>) -> Arc<dyn AnyController> {
     let inbox = queue.handle("cleanup");
     Arc::new(Cleanups {
         context: context.clone(),
@@ -108,11 +108,14 @@ fn version(policy: &Value) -> (String, Value) {
 }
 
 impl Controller for Cleanups {
-    fn inbox(&self) -> &QueueHandle {
+    type Key = String;
+    type Error = Error;
+
+    fn queue(&self) -> &QueueHandle {
         &self.inbox
     }
 
-    fn feed(&self) -> BoxFuture<'_, ()> {
+    fn watch(&self) -> impl Future<Output = ()> + Send {
         Box::pin(async {
             let follow = |(api_version, kind)| {
                 self.context
@@ -151,7 +154,7 @@ impl Controller for Cleanups {
         })
     }
 
-    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Action, Error>> {
+    fn reconcile(&self, key: &String) -> impl Future<Output = Result<Action, Error>> + Send {
         Box::pin(async move {
             let stored = self.stored.lock().get(key).cloned();
             let run = self.runs.lock().remove(key);

@@ -24,6 +24,7 @@ use tokio::sync::watch;
 use self::installation::{InstallationController, replicas};
 use self::mutation_annotations::MutationAnnotations;
 use self::runtime::pool;
+use self::runtime::queue::Queue;
 use crate::config::installation::Installation;
 use crate::config::settings::Settings;
 use crate::events::{Event, EventRecorder};
@@ -33,6 +34,9 @@ use crate::lookups::Resolver;
 use crate::policies::Snapshot;
 use crate::reports::Reporter;
 use crate::telemetry::Metrics;
+
+/// How many keys each controller may queue. Further work waits in the API server.
+const QUEUE_CAPACITY: usize = 20_000;
 
 /// What every reconciler works with.
 #[derive(Clone)]
@@ -106,13 +110,21 @@ pub async fn run_leader(upkeep: InstallationController, workers: usize) {
     if upkeep.context.settings.borrow().features.is_shadow {
         return upkeep.run(&records).await;
     }
-    let pool = pool::run(
-        upkeep.context.clone(),
-        records.clone(),
-        upkeep.has_stored_policies,
-        workers,
-    );
-    tokio::join!(pool, upkeep.run(&records));
+    let context = &upkeep.context;
+    let pool = async {
+        let queue = Queue::new(QUEUE_CAPACITY, context.metrics.queue_depth.clone());
+        let mut controllers = generate::controllers(context, &queue).await;
+        controllers.push(configuration_policy::controller(context, &queue));
+        controllers.push(records.clone().controller(&queue));
+        controllers.extend(scan::controller(context, &queue));
+        controllers.extend(ttl::controller(context, &queue));
+        if upkeep.has_stored_policies {
+            controllers.push(cleanup::controller(context, &queue));
+            controllers.push(finalizers::controller(context, &queue));
+        }
+        pool::run(controllers, queue, workers, context.metrics.clone()).await;
+    };
+    tokio::join!(pool, upkeep.clone().run(&records));
 }
 
 /// Takes part as one of several replicas until `stop` completes, leading whenever it holds the

@@ -5,7 +5,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::future::BoxFuture;
 use lintel_engine::eval::mutation_annotations;
 use lintel_engine::model::{Policy, PolicySet};
 use lintel_object::kinds::{Gvk, KindSelector};
@@ -14,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Context;
-use super::runtime::pool::Controller;
+use super::runtime::controller::{AnyController, Controller};
 use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
 use crate::events::policy_reference;
 use crate::k8s::{Error, Locked, Pages};
@@ -78,7 +77,7 @@ impl MutationAnnotations {
         .into()
     }
 
-    pub fn controller(self: Arc<Self>, queue: &Arc<Queue>) -> Arc<dyn Controller> {
+    pub fn controller(self: Arc<Self>, queue: &Arc<Queue>) -> Arc<dyn AnyController> {
         Arc::new(Remover {
             records: self,
             inbox: queue.handle("mutation-records"),
@@ -226,11 +225,14 @@ fn stored_id(policy: &Policy) -> Option<ObjectId> {
 }
 
 impl Controller for Remover {
-    fn inbox(&self) -> &QueueHandle {
+    type Key = String;
+    type Error = Error;
+
+    fn queue(&self) -> &QueueHandle {
         &self.inbox
     }
 
-    fn feed(&self) -> BoxFuture<'_, ()> {
+    fn watch(&self) -> impl Future<Output = ()> + Send {
         Box::pin(async {
             let mut policies = self.records.context.policies.clone();
             let mut ledger = self.records.ledger.entries();
@@ -255,7 +257,7 @@ impl Controller for Remover {
         })
     }
 
-    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Action, Error>> {
+    fn reconcile(&self, key: &String) -> impl Future<Output = Result<Action, Error>> + Send {
         Box::pin(async move {
             let records = &self.records;
             let pass = self.passes.lock().remove(key);

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::future::BoxFuture;
 use jiff::{SignedDuration, Timestamp};
 use lintel_engine::model::schedule::Propagation;
 use lintel_object::kinds::Gvk;
@@ -15,7 +14,7 @@ use serde_json::Value;
 use tokio::sync::{Mutex, mpsc};
 
 use super::Context;
-use super::runtime::pool::Controller;
+use super::runtime::controller::{AnyController, Controller};
 use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
 use crate::k8s::access_review::{grants, grants_on, grants_on_some};
 use crate::k8s::watch::metadata::{WatchEvent, Watches};
@@ -77,7 +76,7 @@ impl ExpiryIndex {
     }
 }
 
-pub fn controller(context: &Context, queue: &Arc<Queue>) -> Option<Arc<dyn Controller>> {
+pub fn controller(context: &Context, queue: &Arc<Queue>) -> Option<Arc<dyn AnyController>> {
     if !context.settings.borrow().features.expires {
         return None;
     }
@@ -129,11 +128,14 @@ fn deletable(discovery: &Discovery, rules: &[Value]) -> BTreeSet<ObjectId> {
 }
 
 impl Controller for TtlController {
-    fn inbox(&self) -> &QueueHandle {
+    type Key = String;
+    type Error = Error;
+
+    fn queue(&self) -> &QueueHandle {
         &self.inbox
     }
 
-    fn feed(&self) -> BoxFuture<'_, ()> {
+    fn watch(&self) -> impl Future<Output = ()> + Send {
         let follow_rights = async {
             loop {
                 match self.context.cluster.own_rules().await {
@@ -164,7 +166,7 @@ impl Controller for TtlController {
         })
     }
 
-    fn reconcile<'a>(&'a self, namespace: &'a str) -> BoxFuture<'a, Result<Action, Error>> {
+    fn reconcile(&self, namespace: &String) -> impl Future<Output = Result<Action, Error>> + Send {
         Box::pin(async move {
             let began = Instant::now();
             while began.elapsed() < TURN {

@@ -13,7 +13,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
 use lintel_engine::dialect::ocm::{API_VERSION, ConfigurationPolicy, Pruning};
 use lintel_engine::model::Policy;
 use lintel_engine::ocm::{Options, Planner, Report};
@@ -26,7 +25,7 @@ use self::interests::Interests;
 use self::schedule::Schedule;
 use self::sharing::Sharing;
 use super::Context;
-use super::runtime::pool::Controller;
+use super::runtime::controller::{AnyController, Controller};
 use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
 use crate::k8s::watch::metadata::WatchEvent;
 use crate::k8s::{Error, Locked};
@@ -64,7 +63,7 @@ struct Run {
     is_unpublished: bool,
 }
 
-pub fn controller(context: &Context, queue: &Arc<Queue>) -> Arc<dyn Controller> {
+pub fn controller(context: &Context, queue: &Arc<Queue>) -> Arc<dyn AnyController> {
     let (interests, events) = Interests::new(context.target.clone());
     Arc::new(Configurations {
         context: context.clone(),
@@ -84,17 +83,20 @@ impl Loaded {
 }
 
 impl Controller for Configurations {
-    fn inbox(&self) -> &QueueHandle {
+    type Key = String;
+    type Error = Error;
+
+    fn queue(&self) -> &QueueHandle {
         &self.inbox
     }
 
-    fn feed(&self) -> BoxFuture<'_, ()> {
+    fn watch(&self) -> impl Future<Output = ()> + Send {
         Box::pin(async {
             tokio::join!(self.follow_policies(), self.follow_objects(), self.tick());
         })
     }
 
-    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Action, Error>> {
+    fn reconcile(&self, key: &String) -> impl Future<Output = Result<Action, Error>> + Send {
         Box::pin(async move {
             let loaded = self.loaded.lock().get(key).cloned();
             let run = self.runs.lock().remove(key);

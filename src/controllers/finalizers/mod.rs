@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::future::BoxFuture;
 use lintel_engine::dialect::finalizer::{API_VERSION, FinalizerPolicy};
 use lintel_object::kinds::Gvk;
 use lintel_object::{FieldError, Fields, ObjectId};
@@ -15,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, mpsc};
 
 use super::Context;
-use super::runtime::pool::Controller;
+use super::runtime::controller::{AnyController, Controller};
 use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
 use crate::k8s::watch::metadata::{WatchEvent, Watches};
 use crate::k8s::{Error, Locked, Pages};
@@ -69,7 +68,7 @@ struct Sweep {
     told: Value,
 }
 
-pub fn controller(context: &Context, queue: &Arc<Queue>) -> Arc<dyn Controller> {
+pub fn controller(context: &Context, queue: &Arc<Queue>) -> Arc<dyn AnyController> {
     let (watches, events) = Watches::new(context.cluster.clone());
     Arc::new(Finalizers {
         context: context.clone(),
@@ -82,17 +81,20 @@ pub fn controller(context: &Context, queue: &Arc<Queue>) -> Arc<dyn Controller> 
 }
 
 impl Controller for Finalizers {
-    fn inbox(&self) -> &QueueHandle {
+    type Key = String;
+    type Error = Error;
+
+    fn queue(&self) -> &QueueHandle {
         &self.inbox
     }
 
-    fn feed(&self) -> BoxFuture<'_, ()> {
+    fn watch(&self) -> impl Future<Output = ()> + Send {
         Box::pin(async {
             tokio::join!(self.follow_policies(), self.follow_objects());
         })
     }
 
-    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Action, Error>> {
+    fn reconcile(&self, key: &String) -> impl Future<Output = Result<Action, Error>> + Send {
         Box::pin(async move {
             if self.context.is_paused() || self.is_outdated(key).await? {
                 return Ok(Action::After(POLL));

@@ -19,7 +19,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
 use lintel_object::ObjectId;
 use lintel_object::kinds::Gvk;
 use tokio::sync::{Mutex, mpsc};
@@ -31,7 +30,7 @@ use self::provenance::Generated;
 use self::rules::{GeneratedKinds, Rules};
 use self::sweep::Sweeps;
 use super::Context;
-use super::runtime::pool::Controller;
+use super::runtime::controller::{AnyController, Controller};
 use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
 use super::runtime::repair_backoff::RepairBackoff;
 use crate::k8s::watch::metadata::{WatchEvent, Watches};
@@ -61,7 +60,7 @@ pub struct Triggers {
     awaited: Locked<HashMap<ObjectId, HashSet<String>>>,
 }
 
-pub async fn controllers(context: &Context, queue: &Arc<Queue>) -> Vec<Arc<dyn Controller>> {
+pub async fn controllers(context: &Context, queue: &Arc<Queue>) -> Vec<Arc<dyn AnyController>> {
     let (watches, events) = Watches::new(context.cluster.clone());
     let triggers = Arc::new(Triggers {
         context: context.clone(),
@@ -94,11 +93,14 @@ pub async fn controllers(context: &Context, queue: &Arc<Queue>) -> Vec<Arc<dyn C
 }
 
 impl Controller for Triggers {
-    fn inbox(&self) -> &QueueHandle {
+    type Key = String;
+    type Error = Error;
+
+    fn queue(&self) -> &QueueHandle {
         &self.inbox
     }
 
-    fn feed(&self) -> BoxFuture<'_, ()> {
+    fn watch(&self) -> impl Future<Output = ()> + Send {
         Box::pin(async {
             tokio::join!(
                 self.follow_requests(),
@@ -108,7 +110,7 @@ impl Controller for Triggers {
         })
     }
 
-    fn policy_namespace(&self, key: &str) -> Option<String> {
+    fn policy_namespace(&self, key: &String) -> Option<String> {
         let stored = self
             .stored
             .lock()
@@ -120,7 +122,7 @@ impl Controller for Triggers {
             .map(|(namespace, _)| namespace.into())
     }
 
-    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Action, Error>> {
+    fn reconcile(&self, key: &String) -> impl Future<Output = Result<Action, Error>> + Send {
         Box::pin(async move {
             let mut progress = self.progress.lock().remove(key).unwrap_or_default();
             let had_missing = std::mem::take(&mut progress.missing);

@@ -5,7 +5,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
 use jiff::Timestamp;
 use lintel_engine::model;
 use lintel_engine::model::{Generation, Policy, PolicySet, Rule};
@@ -16,7 +15,7 @@ use serde_json::Value;
 
 use super::Triggers;
 use super::release::{Fate, Pass};
-use crate::controllers::runtime::pool::Controller;
+use crate::controllers::runtime::controller::Controller;
 use crate::controllers::runtime::queue::{Action, Priority, QueueHandle};
 use crate::k8s::{Error, Locked, Resource};
 
@@ -178,11 +177,14 @@ impl Triggers {
 const NO_DEFINITION: &str = "gone";
 
 impl Controller for Rules {
-    fn inbox(&self) -> &QueueHandle {
+    type Key = String;
+    type Error = Error;
+
+    fn queue(&self) -> &QueueHandle {
         &self.inbox
     }
 
-    fn feed(&self) -> BoxFuture<'_, ()> {
+    fn watch(&self) -> impl Future<Output = ()> + Send {
         Box::pin(async {
             let mut policies = self.triggers.context.policies.clone();
             let mut ledger = self.triggers.ledger.entries();
@@ -215,7 +217,7 @@ impl Controller for Rules {
         })
     }
 
-    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Action, Error>> {
+    fn reconcile(&self, key: &String) -> impl Future<Output = Result<Action, Error>> + Send {
         Box::pin(async move {
             let Triggers {
                 context, ledger, ..

@@ -6,7 +6,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::future::BoxFuture;
 use jiff::Timestamp;
 use lintel_engine::eval::{Mode, Request, Verdict};
 use lintel_engine::model::{Operation, Phase, Policy, PolicySet, Rule, RuleBody};
@@ -16,7 +15,7 @@ use serde_json::Value;
 use super::labels::{Evidence, Origin};
 use super::processor::{Attempts, Version};
 use super::{Triggers, rules};
-use crate::controllers::runtime::pool::Controller;
+use crate::controllers::runtime::controller::Controller;
 use crate::controllers::runtime::queue::{Action, Priority, QueueHandle};
 use crate::k8s::watch::metadata::version_of;
 use crate::k8s::{Error, Locked, Pages};
@@ -268,11 +267,14 @@ impl Sweeps {
 }
 
 impl Controller for Sweeps {
-    fn inbox(&self) -> &QueueHandle {
+    type Key = String;
+    type Error = Error;
+
+    fn queue(&self) -> &QueueHandle {
         &self.inbox
     }
 
-    fn feed(&self) -> BoxFuture<'_, ()> {
+    fn watch(&self) -> impl Future<Output = ()> + Send {
         Box::pin(async {
             let Triggers {
                 context,
@@ -309,11 +311,11 @@ impl Controller for Sweeps {
         })
     }
 
-    fn policy_namespace(&self, key: &str) -> Option<String> {
+    fn policy_namespace(&self, key: &String) -> Option<String> {
         key.split_once('/').map(|(namespace, _)| namespace.into())
     }
 
-    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Action, Error>> {
+    fn reconcile(&self, key: &String) -> impl Future<Output = Result<Action, Error>> + Send {
         Box::pin(async move {
             if self.triggers.inbox.is_busy() {
                 return Ok(Action::After(WHILE_BUSY));

@@ -1,4 +1,4 @@
-//! The workers, and the controllers that they work for.
+//! The workers, which take items from the queue and reconcile them.
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
@@ -6,120 +6,92 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
 use tokio::task::JoinSet;
 
-use super::queue::{Action, Queue, QueueHandle};
+use super::controller::AnyController;
+use super::key::WorkItem;
+use super::queue::{Action, Queue};
 use super::shares::Shares;
-use crate::controllers::mutation_annotations::MutationAnnotations;
-use crate::controllers::{Context, cleanup, configuration_policy, finalizers, generate, scan, ttl};
-use crate::k8s::Error;
 use crate::telemetry::Metrics;
 
-/// For each controller. Further keys wait in the API server until there is room.
-const QUEUE_CAPACITY: usize = 20_000;
-
-pub trait Controller: Send + Sync {
-    fn inbox(&self) -> &QueueHandle;
-
-    /// Puts keys into the inbox as there is news of them. It never returns.
-    fn feed(&self) -> BoxFuture<'_, ()>;
-
-    /// The namespace whose own policies the key evaluates, if there is one.
-    fn policy_namespace(&self, _key: &str) -> Option<String> {
-        None
-    }
-
-    /// After an error, the key is run again.
-    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Action, Error>>;
-}
-
-type Controllers = Arc<HashMap<&'static str, Arc<dyn Controller>>>;
-
-/// It never returns. Dropping it stops the workers.
+/// Runs the controllers' watches and `workers` workers. It never returns, and dropping it stops
+/// them all.
 pub async fn run(
-    context: Context,
-    records: Arc<MutationAnnotations>,
-    has_stored_policies: bool,
+    controllers: Vec<Arc<dyn AnyController>>,
+    queue: Arc<Queue>,
     workers: usize,
+    metrics: Arc<Metrics>,
 ) {
-    let queue = Queue::new(QUEUE_CAPACITY, context.metrics.queue_depth.clone());
-    let mut all = generate::controllers(&context, &queue).await;
-    all.extend([
-        configuration_policy::controller(&context, &queue),
-        records.controller(&queue),
-    ]);
-    all.extend(
-        [
-            scan::controller(&context, &queue),
-            ttl::controller(&context, &queue),
-        ]
-        .into_iter()
-        .flatten(),
-    );
-    if has_stored_policies {
-        all.extend([
-            cleanup::controller(&context, &queue),
-            finalizers::controller(&context, &queue),
-        ]);
+    let mut by_name = HashMap::new();
+    for controller in &controllers {
+        by_name.insert(controller.name(), controller.clone());
     }
-    let controllers: Controllers = Arc::new(
-        all.into_iter()
-            .map(|it| (it.inbox().controller, it))
-            .collect(),
-    );
+    let pool = Arc::new(Pool {
+        controllers: by_name,
+        queue,
+        shares: Shares::of(workers),
+        metrics,
+    });
 
-    let shares = Arc::new(Shares::of(workers));
-    let mut tasks: JoinSet<_> = (0..workers)
-        .map(|_| {
-            work(
-                queue.clone(),
-                controllers.clone(),
-                shares.clone(),
-                context.metrics.clone(),
-            )
-        })
-        .collect();
-    for controller in controllers.values() {
-        let controller = controller.clone();
-        tasks.spawn(async move { controller.feed().await });
+    let mut tasks = JoinSet::new();
+    for _ in 0..workers {
+        tasks.spawn(pool.clone().work());
+    }
+    for controller in controllers {
+        tasks.spawn(async move { controller.watch_boxed().await });
     }
     tasks.join_all().await;
 }
 
-async fn work(
+struct Pool {
+    controllers: HashMap<&'static str, Arc<dyn AnyController>>,
     queue: Arc<Queue>,
-    controllers: Controllers,
-    shares: Arc<Shares>,
+    shares: Shares,
     metrics: Arc<Metrics>,
-) {
-    loop {
-        let (name, key) = queue.take().await;
-        let Some(controller) = controllers.get(name) else {
-            continue;
+}
+
+impl Pool {
+    async fn work(self: Arc<Self>) {
+        loop {
+            let item = self.queue.take().await;
+            let Some(controller) = self.controllers.get(item.controller) else {
+                continue;
+            };
+            let namespace = controller.item_namespace(&item);
+            if let Some(namespace) = &namespace
+                && !self.shares.start(namespace, &item)
+            {
+                continue;
+            }
+
+            let action = self.reconcile(&**controller, &item).await;
+            self.queue.finish(item, action);
+
+            if let Some(namespace) = &namespace {
+                for parked in self.shares.finish(namespace) {
+                    self.queue.finish(parked, Action::After(Duration::ZERO));
+                }
+            }
+        }
+    }
+
+    /// An error or a panic becomes a retry, so that no key is lost and the worker lives on.
+    async fn reconcile(&self, controller: &dyn AnyController, item: &WorkItem) -> Action {
+        let labels = [item.controller];
+        self.metrics.reconciles.with_label_values(&labels).inc();
+        let reconciling = AssertUnwindSafe(controller.reconcile_item(item));
+        let error = match reconciling.catch_unwind().await {
+            Ok(Ok(action)) => return action,
+            Ok(Err(error)) => error,
+            Err(_panic) => "a bug in lintel".to_owned(),
         };
-        let namespace = controller.policy_namespace(&key);
-        if namespace
-            .as_ref()
-            .is_some_and(|namespace| !shares.start(namespace, &(name, key.clone())))
-        {
-            continue;
-        }
-        metrics.reconciles.with_label_values(&[name]).inc();
-        let outcome = AssertUnwindSafe(controller.reconcile(&key))
-            .catch_unwind()
-            .await;
-        let next = outcome.unwrap_or_else(|_| Err(Error::other("a bug in lintel"))).unwrap_or_else(|error| {
-            tracing::warn!(controller = name, key, %error, "background work failed and will be tried again");
-            metrics.requeues.with_label_values(&[name]).inc();
-            Action::Retry
-        });
-        queue.finish((name, key), next);
-        for parked in namespace
-            .iter()
-            .flat_map(|namespace| shares.finish(namespace))
-        {
-            queue.finish(parked, Action::After(Duration::ZERO));
-        }
+        tracing::warn!(
+            controller = item.controller,
+            key = %item.display_key(),
+            %error,
+            "background work failed and will be tried again"
+        );
+        self.metrics.requeues.with_label_values(&labels).inc();
+        Action::Retry
     }
 }

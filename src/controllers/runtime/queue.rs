@@ -2,6 +2,7 @@
 //! no worker while it waits.
 
 use std::collections::{BTreeMap, HashMap};
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,13 +10,11 @@ use prometheus::IntGaugeVec;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::key::{Key, WorkItem};
 use crate::k8s::Locked;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const MAX_RETRY: Duration = Duration::from_secs(60);
-
-/// A controller's name, and what it is to work on.
-pub type Key = (&'static str, String);
 
 /// What is to become of a key after its run.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,9 +48,9 @@ type Turn = (Instant, u64);
 
 #[derive(Default)]
 struct State {
-    entries: HashMap<Key, Entry>,
-    urgent: BTreeMap<Turn, Key>,
-    bulk: BTreeMap<Turn, Key>,
+    entries: HashMap<WorkItem, Entry>,
+    urgent: BTreeMap<Turn, WorkItem>,
+    bulk: BTreeMap<Turn, WorkItem>,
     counter: u64,
 }
 
@@ -65,7 +64,7 @@ struct Entry {
 }
 
 impl State {
-    fn turns(&mut self, lane: Priority) -> &mut BTreeMap<Turn, Key> {
+    fn turns(&mut self, lane: Priority) -> &mut BTreeMap<Turn, WorkItem> {
         if lane == Priority::Urgent {
             &mut self.urgent
         } else {
@@ -73,7 +72,7 @@ impl State {
         }
     }
 
-    fn schedule(&mut self, key: Key, entry: Entry, due: Instant) {
+    fn schedule(&mut self, key: WorkItem, entry: Entry, due: Instant) {
         self.counter += 1;
         let turn = (due, self.counter);
         if let Some(Entry {
@@ -93,7 +92,7 @@ impl State {
     }
 
     /// If no key is due, it gives when the next one is.
-    fn take(&mut self) -> Result<Key, Option<Instant>> {
+    fn take(&mut self) -> Result<WorkItem, Option<Instant>> {
         let now = Instant::now();
         let due = [&mut self.urgent, &mut self.bulk]
             .into_iter()
@@ -121,16 +120,17 @@ impl Queue {
         .into()
     }
 
-    pub fn handle(self: &Arc<Self>, controller: &'static str) -> QueueHandle {
+    pub fn handle<K>(self: &Arc<Self>, controller: &'static str) -> QueueHandle<K> {
         self.depth.with_label_values(&[controller]).set(0);
         QueueHandle {
             queue: self.clone(),
             controller,
+            key_type: PhantomData,
         }
     }
 
     /// The next key that is due, which must be handed back to [`Self::finish`].
-    pub async fn take(&self) -> Key {
+    pub async fn take(&self) -> WorkItem {
         loop {
             let taken = self.state.lock().take();
             match taken {
@@ -144,7 +144,7 @@ impl Queue {
         }
     }
 
-    pub fn finish(&self, key: Key, next: Action) {
+    pub fn finish(&self, key: WorkItem, next: Action) {
         let mut state = self.state.lock();
         let Entry {
             lane,
@@ -167,7 +167,7 @@ impl Queue {
                 )
             }
             Action::Done => {
-                self.depth.with_label_values(&[key.0]).dec();
+                self.depth.with_label_values(&[key.controller]).dec();
                 return self.room.notify_waiters();
             }
         };
@@ -192,17 +192,18 @@ impl Drop for Queue {
 
 /// One controller's way into the queue.
 #[derive(Clone)]
-pub struct QueueHandle {
+pub struct QueueHandle<K = String> {
     queue: Arc<Queue>,
     pub controller: &'static str,
+    key_type: PhantomData<fn(K)>,
 }
 
-impl QueueHandle {
+impl<K: Key> QueueHandle<K> {
     /// Asks for a run as soon as may be. It is for keys that stand for something that is held in
     /// memory anyway.
-    pub fn push(&self, key: &str, lane: Priority) {
+    pub fn push(&self, key: impl Into<K>, lane: Priority) {
         let mut state = self.queue.state.lock();
-        let key = (self.controller, key.to_owned());
+        let key = WorkItem::new(self.controller, key.into());
         let now = Instant::now();
         let known = state.entries.get(&key).copied();
         let entry = Entry {
@@ -230,7 +231,7 @@ impl QueueHandle {
     }
 
     /// The same for any other key. It waits while the queue is full.
-    pub async fn add(&self, key: &str, lane: Priority) {
+    pub async fn add(&self, key: impl Into<K>, lane: Priority) {
         loop {
             let room = self.queue.room.notified();
             if self.depth() < self.queue.capacity {
@@ -276,20 +277,20 @@ mod tests {
 
     fn due(queue: &Queue) -> String {
         std::iter::from_fn(|| queue.take().now_or_never())
-            .map(|(_, key)| key)
+            .map(|item| item.display_key().to_string())
             .collect()
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_key_is_queued_once_and_runs_on_one_worker() {
         let (queue, inbox) = queue(9);
-        for key in ["a", "a", "b"].iter() {
+        for key in ["a", "a", "b"] {
             inbox.push(key, Priority::Urgent);
         }
         assert_eq!(due(&queue), "ab");
         inbox.push("a", Priority::Urgent);
         assert_eq!(due(&queue), "");
-        queue.finish(("test", "a".into()), Action::Done);
+        queue.finish(WorkItem::new("test", String::from("a")), Action::Done);
         assert_eq!(due(&queue), "a");
     }
 

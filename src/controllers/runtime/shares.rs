@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use super::queue::Key;
+use super::key::WorkItem;
 use crate::k8s::Locked;
 
 pub struct Shares {
@@ -14,7 +14,7 @@ pub struct Shares {
 struct Share {
     running: usize,
     /// To the queue these are still running, so they cost nothing while they wait.
-    parked: VecDeque<Key>,
+    parked: VecDeque<WorkItem>,
 }
 
 impl Shares {
@@ -26,7 +26,7 @@ impl Shares {
     }
 
     /// Whether the key may run now. If not, a later [`Self::finish`] gives it back.
-    pub fn start(&self, namespace: &str, key: &Key) -> bool {
+    pub fn start(&self, namespace: &str, key: &WorkItem) -> bool {
         let mut namespaces = self.namespaces.lock();
         let share = namespaces.entry(namespace.into()).or_default();
         let may_run = share.running < self.workers_per_namespace;
@@ -41,7 +41,7 @@ impl Shares {
     /// Gives the keys that are to go back into the queue. The last run to finish gives all of them,
     /// as one that goes back may no longer be this namespace's, and would then never pass the turn
     /// on.
-    pub fn finish(&self, namespace: &str) -> Vec<Key> {
+    pub fn finish(&self, namespace: &str) -> Vec<WorkItem> {
         let mut namespaces = self.namespaces.lock();
         let Some(share) = namespaces.get_mut(namespace) else {
             return Vec::new();
@@ -64,7 +64,7 @@ mod tests {
     #[test]
     fn a_namespace_gets_a_quarter_of_the_workers_and_none_of_its_keys_is_lost() {
         let shares = Shares::of(8);
-        let key = |number: u8| ("generate", number.to_string());
+        let key = |number: u8| WorkItem::new("generate", number);
         let started: Vec<_> = (0..5)
             .map(|number| shares.start("slow", &key(number)))
             .collect();

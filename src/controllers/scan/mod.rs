@@ -7,7 +7,6 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
 use lintel_engine::model::{Phase, Policy, PolicySet, Rule};
 use lintel_object::kinds::Gvk;
 use lintel_object::{ObjectId, digest};
@@ -16,7 +15,7 @@ use tokio::sync::{Mutex, mpsc};
 
 use self::evaluate::Scanned;
 use super::Context;
-use super::runtime::pool::Controller;
+use super::runtime::controller::{AnyController, Controller};
 use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
 use crate::k8s::watch::metadata::{WatchEvent, Watches};
 use crate::k8s::{Error, Locked, Pages};
@@ -51,7 +50,7 @@ struct Scan {
     turn: Mutex<()>,
 }
 
-pub fn controller(context: &Context, queue: &Arc<Queue>) -> Option<Arc<dyn Controller>> {
+pub fn controller(context: &Context, queue: &Arc<Queue>) -> Option<Arc<dyn AnyController>> {
     let (watches, events) = Watches::new(context.cluster.clone());
     Some(Arc::new(Scan {
         reporter: context.reporter.clone()?,
@@ -74,11 +73,14 @@ fn key(id: &ObjectId) -> String {
 }
 
 impl Controller for Scan {
-    fn inbox(&self) -> &QueueHandle {
+    type Key = String;
+    type Error = Error;
+
+    fn queue(&self) -> &QueueHandle {
         &self.inbox
     }
 
-    fn feed(&self) -> BoxFuture<'_, ()> {
+    fn watch(&self) -> impl Future<Output = ()> + Send {
         Box::pin(async {
             tokio::join!(
                 self.follow_policies(),
@@ -88,13 +90,13 @@ impl Controller for Scan {
         })
     }
 
-    fn policy_namespace(&self, key: &str) -> Option<String> {
+    fn policy_namespace(&self, key: &String) -> Option<String> {
         let id: ObjectId = serde_json::from_str(key).ok()?;
         evaluate::has_tenant_rules(&self.set.lock(), &id.kind, &id.namespace)
             .then_some(id.namespace)
     }
 
-    fn reconcile<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Action, Error>> {
+    fn reconcile(&self, key: &String) -> impl Future<Output = Result<Action, Error>> + Send {
         Box::pin(async move {
             let id: ObjectId = serde_json::from_str(key).map_err(Error::other)?;
             let ran = if id.name.is_empty() {
