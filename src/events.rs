@@ -71,7 +71,7 @@ impl EventRecorder {
         settings: &Settings,
     ) {
         let is_noteworthy = |finding: &Finding| {
-            settings.reports_success || !matches!(finding.verdict, Verdict::Pass(_))
+            settings.generates_success_events || !matches!(finding.verdict, Verdict::Pass(_))
         };
         // An event about an event would cause the next one.
         if request.kind.kind == "Event" || !findings.iter().any(is_noteworthy) {
@@ -114,7 +114,13 @@ impl EventRecorder {
                     settings,
                 )
             };
-            of_policy(findings, &object, occasion, settings.reports_success, &emit);
+            of_policy(
+                findings,
+                &object,
+                occasion,
+                settings.generates_success_events,
+                &emit,
+            );
         }
     }
 
@@ -135,7 +141,7 @@ impl EventRecorder {
                 .omitted_events
                 .iter()
                 .any(|reason| reason == event.reason)
-            && (event.reason != "PolicyApplied" || settings.reports_success);
+            && (event.reason != "PolicyApplied" || settings.generates_success_events);
         if is_wanted
             && self
                 .backlog

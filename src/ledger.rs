@@ -148,7 +148,7 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Ledger<T> {
             match serde_json::from_str::<StoredEntry<T>>(text) {
                 Ok(stored) => self.set_in_memory(stored.key, Some(stored.entry)),
                 Err(error) => {
-                    let id = ObjectId::of(config_map);
+                    let id = ObjectId::from_object(config_map);
                     tracing::error!(
                         entry = data_key,
                         %error,
@@ -223,7 +223,7 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Ledger<T> {
     ) -> Result<(), Error> {
         let id = self.shard_id(shard);
         let patch = json!({"data": {data_key: text}});
-        match self.cluster.merge(&id, &patch).await {
+        match self.cluster.merge_patch(&id, &patch).await {
             Ok(_) => return Ok(()),
             Err(error) if error.is_not_found() => {}
             Err(error) => return Err(error),
@@ -244,7 +244,11 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Ledger<T> {
 
     async fn delete_entry(&self, shard: usize, data_key: &str) -> Result<(), Error> {
         let patch = json!({"data": {data_key: null}});
-        match self.cluster.merge(&self.shard_id(shard), &patch).await {
+        match self
+            .cluster
+            .merge_patch(&self.shard_id(shard), &patch)
+            .await
+        {
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
         }

@@ -18,10 +18,10 @@ use crate::k8s::{Cluster, Discovery, Error, Locked, Resource};
 
 impl Discovery {
     /// Returns the kinds that the rules match and that can be listed. Each kind appears once.
-    pub fn matched_by<'a>(&self, rules: impl Iterator<Item = &'a Rule>) -> Vec<Resource> {
+    pub fn kinds_matched_by<'a>(&self, rules: impl Iterator<Item = &'a Rule>) -> Vec<Resource> {
         let mut kinds: Vec<Resource> = Vec::new();
         for rule in rules {
-            for resource in self.listable(rule.matches.kinds()) {
+            for resource in self.listable_kinds(rule.matches.kinds()) {
                 if constraints_allow(rule, &resource)
                     && !kinds.iter().any(|kind| kind.is_same_kind(&resource))
                 {
@@ -48,7 +48,7 @@ fn constraints_allow(rule: &Rule, resource: &Resource) -> bool {
 
 /// Returns the names of all the objects of a resource that a rule can match. The set is empty if
 /// the rule can match any name.
-pub fn names_matched(rule: &Rule, resource: &Resource) -> BTreeSet<String> {
+pub fn matchable_names(rule: &Rule, resource: &Resource) -> BTreeSet<String> {
     // Under `match.all`, one filter with literal names limits the rule. Otherwise each filter must.
     let one_list_is_enough = rule.matches.needs_all && rule.constraints.is_empty();
 
@@ -77,7 +77,7 @@ fn name_lists<'a>(rule: &'a Rule, resource: &Resource) -> Vec<&'a [String]> {
     } else {
         for filter in &rule.matches.filters {
             let kinds = &filter.kinds;
-            if kinds.is_empty() || kinds.iter().any(|kind| kind.names_kind(resource.gvk())) {
+            if kinds.is_empty() || kinds.iter().any(|kind| kind.matches_kind(resource.gvk())) {
                 lists.push(&filter.names);
             }
         }
@@ -99,7 +99,7 @@ impl Cluster {
     /// `resource` field comes from the discovery cache.
     pub fn synthetic_request(&self, object: &Value, operation: Operation) -> Value {
         let mut request = synthetic_request(object, operation);
-        if let Some(resource) = self.discovery().find(Gvk::of(object)) {
+        if let Some(resource) = self.discovery().find(Gvk::from_object(object)) {
             let group_version_resource = json!({
                 "group": resource.group,
                 "version": resource.version,
@@ -118,14 +118,14 @@ impl Cluster {
         let Some(unknown_field) = crd_defaults::unknown_field(document) else {
             return Ok(None);
         };
-        let defaults = self.crd_defaults(Gvk::of(document)).await?;
+        let defaults = self.crd_defaults(Gvk::from_object(document)).await?;
         Ok(defaults.remove_unknown(document, unknown_field))
     }
 
     /// Returns the defaults in the current CRD of a kind. The CRD's `resourceVersion` is checked on
     /// every call, because the API server applies new defaults to stored objects immediately.
     async fn crd_defaults(&self, gvk: Gvk<'_>) -> Result<Arc<Defaults>, Error> {
-        let Some(resource) = self.resource_by(|discovery| discovery.find(gvk)).await? else {
+        let Some(resource) = self.find_resource(|discovery| discovery.find(gvk)).await? else {
             return Ok(Arc::default());
         };
         let crd_name = resource.crd_name();

@@ -24,7 +24,7 @@ let rule = &first.rule.name;
                 first.message()
             )
         }
-        _ if settings.features.is_in_kyvernos_place => blocked(&blocking, request),
+        _ if settings.features.replaces_kyverno => blocked(&blocking, request),
         _ => blocked(&blocking, request) + &violations(&blocking),
     });
     let parts: Vec<_> = denial

@@ -113,7 +113,10 @@ impl<'a> Expected<'a> {
     fn is_in(&self, snapshot: &Snapshot) -> bool {
         snapshot.all_stored().any(|stored| match self.version {
             Some((uid, least)) => stored.object.uid() == uid && generation(stored) >= least,
-            None => stored.object.name() == self.id.name && ObjectId::of(&stored.object) == self.id,
+            None => {
+                stored.object.name() == self.id.name
+                    && ObjectId::from_object(&stored.object) == self.id
+            }
         })
     }
 

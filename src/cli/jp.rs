@@ -55,7 +55,7 @@ pub fn run(command: Command) -> anyhow::Result<()> {
                 bail!("give an expression, as in `lintel jp query -i pod.yaml metadata.name`");
             }
             let queries = queries(expressions, query)?;
-            let text = lintel_manifest::text_of(&input)?;
+            let text = lintel_manifest::read_text(&input)?;
             let document = yaml::parse(&text)
                 .map_err(|error| anyhow::anyhow!("{}:{}: {error}", input.display(), error.line))?;
             for query in queries {
@@ -106,7 +106,7 @@ pub fn run(command: Command) -> anyhow::Result<()> {
 fn queries(mut expressions: Vec<String>, mut files: Vec<PathBuf>) -> anyhow::Result<Vec<Query>> {
     files.extend((expressions.is_empty() && files.is_empty()).then(|| STDIN.into()));
     for file in files {
-        expressions.push(lintel_manifest::text_of(&file)?.trim().into());
+        expressions.push(lintel_manifest::read_text(&file)?.trim().into());
     }
     expressions
         .iter()

@@ -7,7 +7,7 @@ use lintel_object::Fields;
 use serde_json::{Value, json};
 
 use super::release::Release;
-use crate::config::installation::blank;
+use crate::config::installation::new_managed_object;
 use crate::config::settings::Pause;
 use crate::webhook_config;
 
@@ -34,14 +34,16 @@ pub async fn run(
 ) -> anyhow::Result<()> {
     let (installation, cluster) = release.find().await?;
     if resume {
-        cluster.delete_own(&installation.pause()).await?;
+        cluster
+            .delete_without_preconditions(&installation.pause_config_map())
+            .await?;
         return Ok(writeln!(
             io::stdout(),
             "lintel is no longer paused. A running replica now registers its webhooks again."
         )?);
     }
     let mode = if audit { Pause::Audit } else { Pause::Off }.name();
-    let mut pause = blank(&installation.pause(), &Value::Null);
+    let mut pause = new_managed_object(&installation.pause_config_map(), &Value::Null);
     pause
         .map_mut(&[])
         .insert("data".into(), json!({"mode": mode}));

@@ -7,7 +7,7 @@ use lintel_object::Fields;
 use lintel_object::kinds::Gvk;
 
 use crate::config::installation::Installation;
-use crate::k8s::{Access, Cluster, Error, Pages};
+use crate::k8s::{Cluster, ClusterAccess, Error, Pages};
 use crate::telemetry::Metrics;
 
 #[derive(clap::Args)]
@@ -37,9 +37,9 @@ pub struct Release {
 impl Release {
     pub async fn find(&self) -> anyhow::Result<(Installation, Cluster)> {
         let access = if self.in_cluster {
-            Access::InCluster
+            ClusterAccess::InCluster
         } else {
-            Access::Kubeconfig {
+            ClusterAccess::Kubeconfig {
                 file: self.kubeconfig.as_deref(),
                 context: self.context.clone(),
             }
@@ -51,9 +51,12 @@ impl Release {
             installed => installed.context("cannot look for lintel's releases")?,
         };
         let installation = self.choose(installed)?;
-        for id in [installation.settings(), installation.pause()]
-            .into_iter()
-            .chain(installation.all_webhooks())
+        for id in [
+            installation.settings_config_map(),
+            installation.pause_config_map(),
+        ]
+        .into_iter()
+        .chain(installation.all_webhook_configs())
         {
             if cluster.get(&id).await?.is_some() {
                 return Ok((installation.clone(), cluster));
@@ -122,7 +125,8 @@ async fn installed(cluster: &Cluster) -> Result<Vec<Installation>, Error> {
             "ClusterRoleBinding",
         ))
         .await?;
-    let mut pages = Pages::of(&bindings, "").labelled("app.kubernetes.io/name=lintel".into());
+    let mut pages =
+        Pages::new(&bindings, "").with_label_selector("app.kubernetes.io/name=lintel".into());
     let mut installed = Vec::new();
     while let Some(page) = pages.next(cluster).await? {
         for binding in page {

@@ -11,8 +11,8 @@ use lintel_object::go::duration;
 use lintel_object::quantity::Quantity;
 
 use crate::config::installation::Installation;
-use crate::config::settings::{Configurations, Features, Reports};
-use crate::k8s::Access;
+use crate::config::settings::{ConfigurationPolicyOptions, Features, ReportOptions};
+use crate::k8s::ClusterAccess;
 use crate::lookups::Outbound;
 
 #[derive(clap::Args)]
@@ -287,12 +287,15 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Arguments {
-    pub fn access(&self) -> Option<Access<'_>> {
-        let from_file = self.kubeconfig.as_deref().map(|file| Access::Kubeconfig {
-            file: Some(file),
-            context: None,
-        });
-        from_file.or(self.in_cluster.then_some(Access::InCluster))
+    pub fn access(&self) -> Option<ClusterAccess<'_>> {
+        let from_file = self
+            .kubeconfig
+            .as_deref()
+            .map(|file| ClusterAccess::Kubeconfig {
+                file: Some(file),
+                context: None,
+            });
+        from_file.or(self.in_cluster.then_some(ClusterAccess::InCluster))
     }
 
     /// A cluster never gets policies that nobody asked for.
@@ -328,32 +331,32 @@ impl Arguments {
         // cluster's.
         let are_stored = self.policies.is_empty() && self.access().is_some() && !self.shadow;
         Features {
-            expires: are_stored && !self.no_ttl,
-            configurations: Configurations {
+            honours_ttl: are_stored && !self.no_ttl,
+            configuration_policies: ConfigurationPolicyOptions {
                 namespaces: namespaces.unwrap_or_else(|| vec![self.installation().namespace]),
-                admission: self.configuration_policy_admission.clone(),
-                are_remote: self.target_kubeconfig.is_some(),
+                default_admission: self.configuration_policy_admission.clone(),
+                has_remote_target: self.target_kubeconfig.is_some(),
                 drops_terminating: self.default_terminating_namespace_inclusion == "Drop",
                 denied_functions: self.template_function_denylist.clone(),
             },
-            reports: Reports {
-                are_written: are_stored && !self.no_reports,
-                cover_admission: !self.no_admission_reports,
+            reports: ReportOptions {
+                is_enabled: are_stored && !self.no_reports,
+                includes_admission: !self.no_admission_reports,
                 scan_interval: (!self.no_background_scan).then_some(self.background_scan_interval),
-                are_filtered: self.filter_scan,
-                are_open: self.openreports,
+                filters_scan: self.filter_scan,
+                uses_openreports: self.openreports,
                 writes_per_second: self.report_rate.get(),
             },
-            is_in_kyvernos_place: self.in_kyvernos_place,
+            replaces_kyverno: self.in_kyvernos_place,
             is_shadow: self.shadow,
-            forces_ignore: self.force_failure_policy_ignore,
+            forces_failure_policy_ignore: self.force_failure_policy_ignore,
             protects_generated: self.protect_managed_resources && !self.shadow,
             exception_namespace: self
                 .exception_namespace
                 .clone()
                 .filter(|name| !name.is_empty()),
             confines_exceptions: self.confine_exceptions,
-            lets_policies_call: self.allow_policy_calls,
+            allows_policy_calls: self.allow_policy_calls,
             omitted_events: self.omit_events.clone(),
         }
     }

@@ -11,8 +11,8 @@ use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
 
 use super::release::Release;
-use crate::config::installation::blank;
-use crate::config::settings::UNINSTALLING;
+use crate::config::installation::new_managed_object;
+use crate::config::settings::UNINSTALL_MODE;
 use crate::k8s::{Cluster, Error, Pages};
 use crate::webhook_config;
 
@@ -43,13 +43,16 @@ pub async fn run(
             .then(|| installation.namespace.clone()),
     );
     // The chart owns this switch, so it does not pause the next install.
-    let mut switch = blank(
-        &installation.pause(),
-        &installation.owner(&cluster).await?.unwrap_or_default(),
+    let mut switch = new_managed_object(
+        &installation.pause_config_map(),
+        &installation
+            .owner_reference(&cluster)
+            .await?
+            .unwrap_or_default(),
     );
     switch
         .map_mut(&[])
-        .insert("data".into(), json!({"mode": UNINSTALLING}));
+        .insert("data".into(), json!({"mode": UNINSTALL_MODE}));
     cluster
         .apply(&switch)
         .await
@@ -84,7 +87,7 @@ async fn let_go(cluster: &Cluster, namespace: &str) -> Result<usize, Error> {
     let Some(resource) = discovery.find(Gvk::new(API_VERSION, "ConfigurationPolicy")) else {
         return Ok(0);
     };
-    let mut pages = Pages::of(resource, namespace).metadata_only();
+    let mut pages = Pages::new(resource, namespace).metadata_only();
     let mut held = 0;
     while let Some(page) = pages.next(cluster).await? {
         for policy in page {
@@ -99,7 +102,7 @@ async fn let_go(cluster: &Cluster, namespace: &str) -> Result<usize, Error> {
             let metadata =
                 json!({"resourceVersion": policy.resource_version(), "finalizers": others});
             match cluster
-                .patch_bypassing_policies(&ObjectId::of(&policy), metadata)
+                .patch_bypassing_policies(&ObjectId::from_object(&policy), metadata)
                 .await
             {
                 Err(error) if !error.is_conflict() && !error.is_not_found() => return Err(error),

@@ -52,7 +52,7 @@ impl ResourceFilters {
             request.namespace()
         };
         self.0.iter().any(|filter| {
-            filter.kind.names_kind(request.kind)
+            filter.kind.matches_kind(request.kind)
                 && glob::matches(&filter.kind.subresource, request.subresource)
                 && glob::matches(&filter.namespace, namespace)
                 && glob::matches(&filter.name, request.name())

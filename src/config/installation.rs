@@ -39,18 +39,18 @@ impl Installation {
     }
 
     /// Returns the ID of the settings ConfigMap.
-    pub fn settings(&self) -> ObjectId {
+    pub fn settings_config_map(&self) -> ObjectId {
         self.object_id("v1", "ConfigMap", "")
     }
 
     /// Returns the ID of the ConfigMap that pauses lintel. It is not part of the chart, so an
     /// upgrade or a GitOps sync cannot undo a pause.
-    pub fn pause(&self) -> ObjectId {
+    pub fn pause_config_map(&self) -> ObjectId {
         self.object_id("v1", "ConfigMap", "-pause")
     }
 
     /// Returns the ID of the ledger's first ConfigMap.
-    pub fn ledger(&self) -> ObjectId {
+    pub fn ledger_config_map(&self) -> ObjectId {
         self.object_id("v1", "ConfigMap", "-ledger")
     }
 
@@ -60,18 +60,18 @@ impl Installation {
     }
 
     /// Returns the ID of the Secret with lintel's own certificates.
-    pub fn certificates(&self) -> ObjectId {
+    pub fn tls_secret(&self) -> ObjectId {
         self.object_id("v1", "Secret", "-tls")
     }
 
     /// Returns the name of the chart's Service.
-    pub fn service(&self) -> String {
+    pub fn service_name(&self) -> String {
         format!("{}-svc", self.release)
     }
 
     /// Returns the DNS name by which the API server calls the chart's Service.
     pub fn service_host(&self) -> String {
-        format!("{}.{}.svc", self.service(), self.namespace)
+        format!("{}.{}.svc", self.service_name(), self.namespace)
     }
 
     /// Returns the ID of the MutatingWebhookConfiguration for a purpose such as `resource`.
@@ -97,7 +97,7 @@ impl Installation {
 
     /// Returns every webhook configuration that lintel may have created, in the order in which it
     /// creates them.
-    pub fn all_webhooks(&self) -> impl Iterator<Item = ObjectId> {
+    pub fn all_webhook_configs(&self) -> impl Iterator<Item = ObjectId> {
         let mutating = MUTATING_PURPOSES.map(|purpose| self.mutating_webhook_config(purpose));
         let validating = VALIDATING_PURPOSES.map(|purpose| self.validating_webhook_config(purpose));
         mutating.into_iter().chain(validating)
@@ -105,7 +105,7 @@ impl Installation {
 
     /// Returns an owner reference to a ClusterRole of the chart, so that the objects that lintel
     /// creates are garbage-collected with the chart. Returns `None` if the chart is not installed.
-    pub async fn owner(&self, cluster: &Cluster) -> Result<Option<Value>, Error> {
+    pub async fn owner_reference(&self, cluster: &Cluster) -> Result<Option<Value>, Error> {
         let name = format!("{}:webhook", self.release);
         let id = ObjectId::new("rbac.authorization.k8s.io/v1", "ClusterRole", "", &name);
         let Some(role) = cluster.get(&id).await? else {
@@ -128,7 +128,7 @@ fn webhook_config_id(kind: &str, name: &str) -> ObjectId {
 
 /// Returns a new object that has only its type and metadata. `owner` is an owner reference, or
 /// null.
-pub fn blank(id: &ObjectId, owner: &Value) -> Value {
+pub fn new_managed_object(id: &ObjectId, owner: &Value) -> Value {
     json!({
         "apiVersion": id.api_version,
         "kind": id.kind,

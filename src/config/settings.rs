@@ -11,10 +11,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::exclusions::{ResourceFilters, UserExclusions};
-pub use super::features::{Configurations, Features, Reports};
+pub use super::features::{ConfigurationPolicyOptions, Features, ReportOptions};
 
 /// The `mode` that `lintel uninstall` writes to the pause ConfigMap.
-pub const UNINSTALLING: &str = "uninstall";
+pub const UNINSTALL_MODE: &str = "uninstall";
 
 const DEFAULT_UPDATE_REQUEST_THRESHOLD: usize = 1_000;
 
@@ -64,7 +64,7 @@ pub struct Settings {
     resource_filters: ResourceFilters,
     user_exclusions: UserExclusions,
     /// `webhooks`: the `namespaceSelector` and `objectSelector` for the webhooks.
-    pub selectors: BTreeMap<String, Value>,
+    pub webhook_selectors: BTreeMap<String, Value>,
     pub webhook_annotations: BTreeMap<String, String>,
     pub webhook_labels: BTreeMap<String, String>,
     pub match_conditions: Vec<Value>,
@@ -72,15 +72,19 @@ pub struct Settings {
     /// `enableDefaultRegistryMutation` is false.
     pub default_registry: Option<Arc<str>>,
     /// `generateSuccessEvents`.
-    pub reports_success: bool,
+    pub generates_success_events: bool,
     /// `updateRequestThreshold`: the limit on the stored UpdateRequests of each policy.
-    pub most_requests: usize,
+    pub max_update_requests: usize,
 }
 
 impl Settings {
     /// Builds the settings from the two ConfigMaps, each of which is null if it does not exist.
     /// Also returns a warning for each value that is invalid, and therefore left at its default.
-    pub fn read(features: Features, config_map: &Value, pause: &Value) -> (Self, Vec<String>) {
+    pub fn from_config_maps(
+        features: Features,
+        config_map: &Value,
+        pause: &Value,
+    ) -> (Self, Vec<String>) {
         let data = ConfigMapData(config_map.at(&["data"]));
         let mut warnings = Vec::new();
 
@@ -91,7 +95,7 @@ impl Settings {
         let settings = Self {
             features,
             pause: Pause::from_config_map(pause),
-            is_uninstalling: pause.text(&["data", "mode"]) == UNINSTALLING,
+            is_uninstalling: pause.text(&["data", "mode"]) == UNINSTALL_MODE,
             records_mutations: data.text("recordMutations") == "true",
             resource_filters,
             user_exclusions: UserExclusions {
@@ -100,13 +104,13 @@ impl Settings {
                 roles: data.list("excludeRoles"),
                 cluster_roles: data.list("excludeClusterRoles"),
             },
-            selectors: data.json("webhooks", &mut warnings),
+            webhook_selectors: data.json("webhooks", &mut warnings),
             webhook_annotations: data.json("webhookAnnotations", &mut warnings),
             webhook_labels: data.json("webhookLabels", &mut warnings),
             match_conditions: data.json("matchConditions", &mut warnings),
             default_registry: default_registry(&data),
-            reports_success: data.text("generateSuccessEvents") == "true",
-            most_requests: data
+            generates_success_events: data.text("generateSuccessEvents") == "true",
+            max_update_requests: data
                 .json::<Option<usize>>("updateRequestThreshold", &mut warnings)
                 .unwrap_or(DEFAULT_UPDATE_REQUEST_THRESHOLD),
         };
@@ -115,12 +119,12 @@ impl Settings {
 
     /// Returns the failure policy that is in effect for `policy`.
     pub fn failure_policy(&self, policy: &Policy) -> FailurePolicy {
-        self.failure_policy_or(policy.webhook.failure_policy)
+        self.effective_failure_policy(policy.webhook.failure_policy)
     }
 
     /// Returns `Ignore` if a flag or a pause forces it, and otherwise `declared`.
-    pub fn failure_policy_or(&self, declared: FailurePolicy) -> FailurePolicy {
-        if self.features.forces_ignore || self.pause.is_some() {
+    pub fn effective_failure_policy(&self, declared: FailurePolicy) -> FailurePolicy {
+        if self.features.forces_failure_policy_ignore || self.pause.is_some() {
             FailurePolicy::Ignore
         } else {
             declared
@@ -144,7 +148,7 @@ impl Settings {
     }
 
     /// Returns Kyverno's warning if a PolicyException that is stored in `namespace` is ignored.
-    pub fn objection_to_exception(&self, namespace: &str) -> Option<&'static str> {
+    pub fn ignored_exception_warning(&self, namespace: &str) -> Option<&'static str> {
         match self.features.exception_namespace.as_deref() {
             None => Some("PolicyException resources would not be processed until it is enabled."),
             Some(allowed) if allowed == "*" || allowed == namespace => None,
@@ -202,7 +206,7 @@ mod tests {
     use super::*;
 
     fn settings(data: Value) -> (Settings, Vec<String>) {
-        Settings::read(Features::default(), &json!({"data": data}), &Value::Null)
+        Settings::from_config_maps(Features::default(), &json!({"data": data}), &Value::Null)
     }
 
     #[test]
@@ -256,8 +260,8 @@ mod tests {
     fn an_invalid_value_gives_a_warning_and_does_not_affect_the_others() {
         let data = json!({"webhooks": "[", "generateSuccessEvents": "true"});
         let (settings, warnings) = settings(data);
-        assert!(settings.reports_success);
-        assert!(settings.selectors.is_empty());
+        assert!(settings.generates_success_events);
+        assert!(settings.webhook_selectors.is_empty());
         assert!(
             warnings[0].starts_with("webhooks is ignored"),
             "{warnings:?}"

@@ -21,7 +21,7 @@ use super::Context;
 use super::runtime::controller::{AnyController, Controller};
 use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
 use crate::events::{Event, reference_to};
-use crate::k8s::access_review::names_matched;
+use crate::k8s::access_review::matchable_names;
 use crate::k8s::watch::store::Store;
 use crate::k8s::{Error, Locked, Pages, Resource};
 use crate::lookups::Authors;
@@ -126,7 +126,7 @@ impl Controller for Cleanups {
             loop {
                 let all = kinds.iter().flat_map(Store::objects);
                 let current: HashMap<_, _> = all
-                    .map(|policy| (ObjectId::of(&policy).to_string(), policy))
+                    .map(|policy| (ObjectId::from_object(&policy).to_string(), policy))
                     .collect();
                 let mut before = std::mem::replace(&mut *self.stored.lock(), current.clone());
                 for (key, policy) in &current {
@@ -196,7 +196,7 @@ impl Controller for Cleanups {
                     }
                 },
             };
-            let is_in_kyvernos_place = self.context.settings.borrow().features.is_in_kyvernos_place;
+            let is_in_kyvernos_place = self.context.settings.borrow().features.replaces_kyverno;
             if is_in_kyvernos_place && let Err(fault) = run.cleanup.schedule.check_against_kyverno()
             {
                 self.complain(&stored, None, &format!("it deletes nothing: {fault}"));
@@ -226,7 +226,7 @@ impl Cleanups {
         let current = self
             .stored
             .lock()
-            .get(&ObjectId::of(stored).to_string())
+            .get(&ObjectId::from_object(stored).to_string())
             .map(|it| version(it));
         self.context.is_paused() || current != Some(version(stored))
     }
@@ -244,7 +244,7 @@ impl Cleanups {
         let names = policy
             .rules
             .first()
-            .map(|rule| names_matched(rule, kind))
+            .map(|rule| matchable_names(rule, kind))
             .unwrap_or_default();
         for name in &names {
             let right = json!({"verb": "delete", "group": kind.group, "resource": kind.plural, "namespace": namespace, "name": name});
@@ -281,7 +281,10 @@ impl Cleanups {
                     due.duration_since(now).unsigned_abs().min(MAX_WAIT),
                 ));
             }
-            let kinds = cluster.discover().await?.matched_by(policy.rules.iter());
+            let kinds = cluster
+                .refresh_discovery()
+                .await?
+                .kinds_matched_by(policy.rules.iter());
             let own = policy.namespace.as_deref();
             // Kyverno lists no resource that a DeletingPolicy names by a wildcard, so that must not
             // start to delete.
@@ -312,7 +315,7 @@ impl Cleanups {
                         &format!("cleanups may not delete {plural}; add them to rbac.deletable"),
                     );
                 } else {
-                    lists.push(Pages::of(kind, namespace));
+                    lists.push(Pages::new(kind, namespace));
                 }
             }
             run.lists = Some(lists);
@@ -321,7 +324,7 @@ impl Cleanups {
         // The watch may be behind, and a deleted policy must not go on for as long as that lasts.
         if !lists.is_empty()
             && cluster
-                .get(&ObjectId::of(stored))
+                .get(&ObjectId::from_object(stored))
                 .await?
                 .is_none_or(|live| version(&live) != run.version)
         {
@@ -347,7 +350,7 @@ impl Cleanups {
         }
         if !run.has_failed {
             cluster
-                .merge_status(stored, &json!({"lastExecutionTime": format!("{now:.0}")}))
+                .merge_patch_status(stored, &json!({"lastExecutionTime": format!("{now:.0}")}))
                 .await?;
         }
         (run.lists, run.tries, run.ended) = (None, 0, Some(now));
@@ -369,7 +372,7 @@ impl Cleanups {
                 cx = context.eval_context_in(stored.namespace());
                 learned = Instant::now();
             }
-            let id = ObjectId::of(object);
+            let id = ObjectId::from_object(object);
             let labels = [
                 stored.kind(),
                 stored.namespace(),
@@ -436,7 +439,7 @@ impl Cleanups {
         cx: &mut EvalContext,
     ) -> Result<Outcome, Error> {
         let cluster = &self.context.cluster;
-        let id = ObjectId::of(listed);
+        let id = ObjectId::from_object(listed);
         let mut object = Cow::Borrowed(listed);
         for _ in 0..MAX_CONFLICTS {
             let is_matching = self.is_matching(&cleanup.policy, &object, cx).await;
@@ -447,9 +450,9 @@ impl Cleanups {
                 return Ok(Outcome::Spared);
             }
             match cluster
-                .delete_with(
+                .delete_with_propagation(
                     &id,
-                    &Revision::of(&object),
+                    &Revision::from_object(&object),
                     cleanup.propagation.map(Propagation::name),
                 )
                 .await
@@ -498,7 +501,7 @@ impl Cleanups {
     }
 
     fn complain(&self, stored: &Value, object: Option<&Value>, cause: &str) {
-        tracing::error!(policy = %ObjectId::of(stored), error = cause, "a cleanup failed");
+        tracing::error!(policy = %ObjectId::from_object(stored), error = cause, "a cleanup failed");
         let regarding = &reference_to(stored);
         let related = object.map(reference_to);
         let event = Event {

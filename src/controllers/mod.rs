@@ -88,7 +88,7 @@ impl Context {
     async fn kyverno_lacks(&self, role: &str, right: Value) -> Result<bool, Error> {
         let Installation { namespace, release } = &self.installation;
         let user = json!({"username": format!("system:serviceaccount:{namespace}:{release}-{role}-controller")});
-        let is_in_kyvernos_place = self.settings.borrow().features.is_in_kyvernos_place;
+        let is_in_kyvernos_place = self.settings.borrow().features.replaces_kyverno;
         Ok(is_in_kyvernos_place && !self.cluster.allows(Some(&user), right).await?)
     }
 
@@ -166,9 +166,9 @@ pub async fn run_replica(
         () = replicas::announce(upkeep.context.clone(), identity, owner) => {}
         () = stop => {}
     }
-    if let Err(error) = election.resign().await.and(
+    if let Err(error) = election.release().await.and(
         cluster
-            .delete_own(&replicas::lease(installation, identity))
+            .delete_without_preconditions(&replicas::lease(installation, identity))
             .await,
     ) {
         tracing::warn!(%error, "cannot give up the Leases; they run out by themselves");

@@ -66,7 +66,7 @@ impl MutationAnnotations {
     pub async fn open(context: &Context) -> Arc<Self> {
         let ledger = Ledger::open(
             context.cluster.clone(),
-            context.installation.ledger(),
+            context.installation.ledger_config_map(),
             "recorded.v1",
         )
         .await;
@@ -145,7 +145,7 @@ impl MutationAnnotations {
         &self,
         Recorded { policy, kinds }: &Recorded,
     ) -> Result<Vec<(Pages, bool)>, Error> {
-        let discovery = self.context.cluster.discover().await?;
+        let discovery = self.context.cluster.refresh_discovery().await?;
         let named: Vec<_> = kinds
             .iter()
             .filter_map(|kind| KindSelector::parse(kind))
@@ -154,20 +154,20 @@ impl MutationAnnotations {
             .iter()
             .filter(|(parent, _)| named.iter().any(|it| it.kind == *parent));
         let heirs: Vec<_> = heirs
-            .map(|(_, heir)| KindSelector::exactly(Gvk::new("apps/v1", heir)))
+            .map(|(_, heir)| KindSelector::from_gvk(Gvk::new("apps/v1", heir)))
             .collect();
         // A ConfigurationPolicy has a namespace, but is not confined to it.
         let confined = policy
             .as_ref()
             .filter(|id| id.kind != "ConfigurationPolicy");
         let namespace = confined.map_or("", |id| &id.namespace);
-        let mut resources = discovery.listable(named.iter().chain(&heirs));
+        let mut resources = discovery.listable_kinds(named.iter().chain(&heirs));
         resources.retain(|resource| resource.namespaced || namespace.is_empty());
         let list = |resource: &crate::k8s::Resource| {
             let is_named = named
                 .iter()
-                .any(|it| !glob::has_wildcard(&it.kind) && it.names_kind(resource.gvk()));
-            (Pages::of(resource, namespace).metadata_only(), is_named)
+                .any(|it| !glob::has_wildcard(&it.kind) && it.matches_kind(resource.gvk()));
+            (Pages::new(resource, namespace).metadata_only(), is_named)
         };
         Ok(resources.iter().rev().map(list).collect())
     }
@@ -199,7 +199,7 @@ impl MutationAnnotations {
         {
             match cluster
                 .patch_bypassing_policies(
-                    &ObjectId::of(object),
+                    &ObjectId::from_object(object),
                     json!({"annotations": {key: null}}),
                 )
                 .await

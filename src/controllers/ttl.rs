@@ -17,7 +17,7 @@ use super::Context;
 use super::runtime::controller::{AnyController, Controller};
 use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
 use crate::k8s::access_review::{grants, grants_on, grants_on_some};
-use crate::k8s::watch::metadata::{WatchEvent, Watches};
+use crate::k8s::watch::metadata::{MetadataWatches, WatchEvent};
 use crate::k8s::{Discovery, Error, Locked};
 
 /// How soon a new right or kind counts.
@@ -29,7 +29,7 @@ const TURN: Duration = Duration::from_secs(1);
 struct TtlController {
     context: Context,
     inbox: QueueHandle,
-    watches: Watches,
+    watches: MetadataWatches,
     events: Mutex<mpsc::Receiver<WatchEvent>>,
     doomed: Locked<ExpiryIndex>,
     /// lintel's own RBAC rules.
@@ -77,10 +77,11 @@ impl ExpiryIndex {
 }
 
 pub fn controller(context: &Context, queue: &Arc<Queue>) -> Option<Arc<dyn AnyController>> {
-    if !context.settings.borrow().features.expires {
+    if !context.settings.borrow().features.honours_ttl {
         return None;
     }
-    let (watches, events) = Watches::labelled(context.cluster.clone(), ttl::LABEL);
+    let (watches, events) =
+        MetadataWatches::with_label_selector(context.cluster.clone(), ttl::LABEL);
     Some(Arc::new(TtlController {
         context: context.clone(),
         inbox: queue.handle("ttl"),
@@ -100,7 +101,7 @@ fn expiry(object: &Value) -> Option<Expiry> {
     Some(Expiry {
         time: ttl::expiry(object)
             .filter(|_| object.at(&["metadata", "deletionTimestamp"]).is_null())?,
-        id: ObjectId::of(object),
+        id: ObjectId::from_object(object),
         version: object.resource_version().into(),
         propagation: Propagation::deserialize(propagation).ok(),
     })
@@ -138,11 +139,11 @@ impl Controller for TtlController {
     fn watch(&self) -> impl Future<Output = ()> + Send {
         let follow_rights = async {
             loop {
-                match self.context.cluster.own_rules().await {
+                match self.context.cluster.own_rbac_rules().await {
                     Ok(rules) => {
                         let kinds = deletable(&self.context.cluster.discovery(), &rules);
                         *self.rules.lock() = rules;
-                        self.watches.keep_to(&kinds);
+                        self.watches.set_scopes(&kinds);
                     }
                     Err(error) => tracing::warn!(%error, "cannot tell which kinds may expire"),
                 }
@@ -152,7 +153,9 @@ impl Controller for TtlController {
         let follow_objects = async {
             let mut events = self.events.lock().await;
             while let Some(WatchEvent {
-                object, is_gone, ..
+                object,
+                is_deleted: is_gone,
+                ..
             }) = events.recv().await
             {
                 self.doomed
@@ -217,7 +220,7 @@ impl TtlController {
         } = &self.context;
         let discovery = cluster.discovery();
         // A watch that starts again tells of the object anew. One that keeps running does not.
-        if self.watches.namespaces_of(id).is_empty() {
+        if self.watches.watched_namespaces(id).is_empty() {
             return true;
         }
         let Some(kind) = discovery.find(Gvk::new(&id.api_version, &id.kind)) else {
@@ -241,7 +244,7 @@ impl TtlController {
                 resource_version: version.clone(),
             };
             cluster
-                .delete_with(id, &judged, propagation.map(Propagation::name))
+                .delete_with_propagation(id, &judged, propagation.map(Propagation::name))
                 .await
                 .map(|()| true)
         };
@@ -260,7 +263,7 @@ impl TtlController {
         }
         match deleted {
             // No running watch knows this version, so there will be no news to replace it.
-            Err(error) if error.is_conflict() => self.watches.seen(uid).is_none(),
+            Err(error) if error.is_conflict() => self.watches.last_seen(uid).is_none(),
             deleted => deleted.unwrap_or(false),
         }
     }

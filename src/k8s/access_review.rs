@@ -10,7 +10,7 @@ use lintel_object::Fields;
 use serde_json::{Value, json};
 
 use super::{Cluster, Error};
-pub use crate::policy_resources::names_matched;
+pub use crate::policy_resources::matchable_names;
 
 /// A verb on a resource, to be looked up in an RBAC rule.
 ///
@@ -121,7 +121,7 @@ impl Cluster {
     }
 
     /// Returns the RBAC rules that apply to lintel in every namespace.
-    pub async fn own_rules(&self) -> Result<Vec<Value>, Error> {
+    pub async fn own_rbac_rules(&self) -> Result<Vec<Value>, Error> {
         let review = json!(SelfSubjectRulesReview {
             // No namespace has this name, so only cluster-wide rules come back.
             spec: SelfSubjectRulesReviewSpec {
@@ -224,7 +224,7 @@ mod tests {
 
         let rule = json!({"verbs": ["get"]});
         server.respond_once(201, json!({"status": {"resourceRules": [rule]}}));
-        assert_eq!(cluster.own_rules().await.unwrap(), [rule]);
+        assert_eq!(cluster.own_rbac_rules().await.unwrap(), [rule]);
 
         let requests = server.take_requests();
         assert_eq!(

@@ -28,9 +28,9 @@ const THROTTLE_DELAYS: [Duration; 3] = [
 type Payload<'a> = Option<(&'a str, String)>;
 
 /// A response whose body has not been read yet.
-pub struct Reply(http::Response<Body>);
+pub struct RawResponse(http::Response<Body>);
 
-impl Reply {
+impl RawResponse {
     pub fn status(&self) -> StatusCode {
         self.0.status()
     }
@@ -40,7 +40,7 @@ impl Reply {
     }
 
     /// Reads the whole body. Stops with an error as soon as it exceeds `max_bytes`.
-    pub async fn body(self, max_bytes: usize) -> Result<Vec<u8>, Error> {
+    pub async fn read_body(self, max_bytes: usize) -> Result<Vec<u8>, Error> {
         let limited = Limited::new(self.0.into_body(), max_bytes);
         match with_timeout(limited.collect()).await? {
             Ok(body) => Ok(body.to_bytes().into()),
@@ -50,9 +50,9 @@ impl Reply {
     }
 
     /// Reads the error from an unsuccessful response.
-    pub async fn refusal(self) -> Error {
+    pub async fn into_error(self) -> Error {
         let status = self.status();
-        let body = self.body(MAX_ANSWER).await.unwrap_or_default();
+        let body = self.read_body(MAX_ANSWER).await.unwrap_or_default();
         Error::from_response(status, &body)
     }
 }
@@ -65,7 +65,7 @@ async fn with_timeout<T>(future: impl Future<Output = T>) -> Result<T, Error> {
 
 /// Turns the result of a request for `id` into `None` if the API server says that this object does
 /// not exist.
-pub fn unless_absent<T>(id: &ObjectId, result: Result<T, Error>) -> Result<Option<T>, Error> {
+pub fn none_if_not_found<T>(id: &ObjectId, result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
         Ok(found) => Ok(Some(found)),
         Err(error) if error.is_object_not_found() => Ok(None),
@@ -81,8 +81,8 @@ pub fn unless_absent<T>(id: &ObjectId, result: Result<T, Error>) -> Result<Optio
 impl Cluster {
     /// Reads one object. Returns `None` only if the API server says that it does not exist.
     pub async fn get(&self, id: &ObjectId) -> Result<Option<Value>, Error> {
-        let path = self.path_of(id).await?;
-        unless_absent(id, self.get_json(&path, JSON, MAX_ANSWER).await)
+        let path = self.object_path(id).await?;
+        none_if_not_found(id, self.get_json(&path, JSON, MAX_ANSWER).await)
     }
 
     pub(super) async fn get_json(
@@ -91,11 +91,12 @@ impl Cluster {
         accept: &str,
         max_bytes: usize,
     ) -> Result<Value, Error> {
-        self.call(Method::GET, path, accept, None, max_bytes).await
+        self.request_json(Method::GET, path, accept, None, max_bytes)
+            .await
     }
 
     /// Sends a request and parses the response. An unsuccessful status is an error.
-    pub async fn call(
+    pub async fn request_json(
         &self,
         method: Method,
         path: &str,
@@ -103,24 +104,24 @@ impl Cluster {
         payload: Payload<'_>,
         max_bytes: usize,
     ) -> Result<Value, Error> {
-        let response = self.open(method, path, accept, payload).await?;
+        let response = self.request(method, path, accept, payload).await?;
         if !response.status().is_success() {
-            return Err(response.refusal().await);
+            return Err(response.into_error().await);
         }
-        json::parse(&response.body(max_bytes).await?).map_err(Error::InvalidJson)
+        json::parse(&response.read_body(max_bytes).await?).map_err(Error::InvalidJson)
     }
 
     /// Sends a request and returns the response, whatever its status.
     ///
     /// Only a 429 is retried. That is safe for writes too, because the API server has not carried
     /// out a throttled request.
-    pub async fn open(
+    pub async fn request(
         &self,
         method: Method,
         path: &str,
         accept: &str,
         payload: Payload<'_>,
-    ) -> Result<Reply, Error> {
+    ) -> Result<RawResponse, Error> {
         let (media_type, body) = payload.unwrap_or((JSON, String::new()));
         let mut delays = THROTTLE_DELAYS.into_iter();
         loop {
@@ -139,12 +140,12 @@ impl Cluster {
                 .await?
                 .map_err(|error| Error::Transport(Cause::new(error)))?;
             if response.status() != StatusCode::TOO_MANY_REQUESTS {
-                return Ok(Reply(response));
+                return Ok(RawResponse(response));
             }
 
             self.metrics.throttled.inc();
             let Some(delay) = delays.next() else {
-                return Ok(Reply(response));
+                return Ok(RawResponse(response));
             };
             // Release the connection before waiting.
             drop(response);

@@ -61,11 +61,11 @@ impl Cluster {
         if gvk.is_built_in() {
             return Ok(Some(Value::Null));
         }
-        let Some(resource) = self.resource_by(|discovery| discovery.find(gvk)).await? else {
+        let Some(resource) = self.find_resource(|discovery| discovery.find(gvk)).await? else {
             return Ok(None);
         };
 
-        let path = self.path_of(&resource.crd_id()).await?;
+        let path = self.object_path(&resource.crd_id()).await?;
         match self.get_json(&path, AS_METADATA, usize::MAX).await {
             Ok(crd) if crd.at(&["metadata", "deletionTimestamp"]).is_null() => Ok(Some(crd)),
             Ok(_terminating) => Ok(None),
@@ -91,7 +91,8 @@ impl Cluster {
 
         let mut plurals_by_path = HashMap::new();
         for resource in &previous.0 {
-            let found = discovery.by_plural(&resource.group, &resource.version, &resource.plural);
+            let found =
+                discovery.find_by_plural(&resource.group, &resource.version, &resource.plural);
             if found.is_some() {
                 continue;
             }

@@ -97,17 +97,20 @@ impl Discovery {
         })
     }
 
-    pub fn by_plural(&self, group: &str, version: &str, plural: &str) -> Option<&Resource> {
+    pub fn find_by_plural(&self, group: &str, version: &str, plural: &str) -> Option<&Resource> {
         self.0.iter().find(|resource| {
             resource.plural == plural && resource.group == group && resource.version == version
         })
     }
 
     /// Returns the resources whose kind `selector` names, ignoring its subresource.
-    pub fn selected<'a>(&'a self, selector: &KindSelector) -> impl Iterator<Item = &'a Resource> {
+    pub fn resources_named_by<'a>(
+        &'a self,
+        selector: &KindSelector,
+    ) -> impl Iterator<Item = &'a Resource> {
         self.0
             .iter()
-            .filter(|resource| selector.names_kind(resource.gvk()))
+            .filter(|resource| selector.matches_kind(resource.gvk()))
     }
 
     /// Returns the other groups and versions that serve the same objects as `resource`. The API
@@ -122,10 +125,13 @@ impl Discovery {
 
     /// Returns the kinds that the selectors match and that can be listed. Each kind appears once,
     /// in the most preferred version that matches.
-    pub fn listable<'a>(&self, selectors: impl Iterator<Item = &'a KindSelector>) -> Vec<Resource> {
+    pub fn listable_kinds<'a>(
+        &self,
+        selectors: impl Iterator<Item = &'a KindSelector>,
+    ) -> Vec<Resource> {
         let mut kinds: Vec<Resource> = Vec::new();
         for selector in selectors {
-            for resource in self.selected(selector) {
+            for resource in self.resources_named_by(selector) {
                 if selector.matches(resource.gvk(), "")
                     && resource.can_list
                     && !kinds.iter().any(|kind| kind.is_same_kind(resource))
@@ -182,7 +188,7 @@ impl Cluster {
     }
 
     /// Refreshes the cache. The result is from a discovery that began after this call.
-    pub async fn discover(&self) -> Result<Arc<Discovery>, Error> {
+    pub async fn refresh_discovery(&self) -> Result<Arc<Discovery>, Error> {
         let called_at = Instant::now();
         let mut last_refresh = self.discovery.last_refresh.lock().await;
         if let Some(began_at) = *last_refresh {
@@ -216,21 +222,21 @@ impl Cluster {
 
     /// Returns the resource of a kind, or [`Error::UnknownKind`] if it is not served.
     pub async fn resource(&self, gvk: Gvk<'_>) -> Result<Resource, Error> {
-        self.resource_by(|discovery| discovery.find(gvk))
+        self.find_resource(|discovery| discovery.find(gvk))
             .await?
             .ok_or_else(|| Error::UnknownKind(format!("{} {}", gvk.api_version(), gvk.kind)))
     }
 
     /// Searches the cache with `find`. On a miss the kind may be new, so this refreshes the cache
     /// and searches again.
-    pub async fn resource_by(
+    pub async fn find_resource(
         &self,
         find: impl for<'d> Fn(&'d Discovery) -> Option<&'d Resource>,
     ) -> Result<Option<Resource>, Error> {
         if let Some(resource) = find(&self.discovery()) {
             return Ok(Some(resource.clone()));
         }
-        let refreshed = self.discover().await?;
+        let refreshed = self.refresh_discovery().await?;
         Ok(find(&refreshed).cloned())
     }
 }
@@ -241,7 +247,7 @@ mod tests {
     use crate::k8s::fake::FakeApiServer;
 
     async fn discover_kinds(cluster: &Cluster) -> Vec<String> {
-        let discovery = cluster.discover().await.unwrap();
+        let discovery = cluster.refresh_discovery().await.unwrap();
         discovery
             .0
             .iter()
@@ -276,7 +282,7 @@ mod tests {
         let server = FakeApiServer::new();
         server.serve("example.com/v1", "Widget", "widgets");
         let cluster = server.cluster();
-        cluster.discover().await.unwrap();
+        cluster.refresh_discovery().await.unwrap();
 
         server.stop_serving("Widget");
         server.respond_once(503, "");

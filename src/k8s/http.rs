@@ -23,7 +23,7 @@ use secrecy::ExposeSecret;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use super::proxy::{Proxy, ProxySettings, Stream};
-use super::{Access, crypto_provider};
+use super::{ClusterAccess, crypto_provider};
 
 /// A connection that receives nothing for this long is closed. The API server ends a write after 34
 /// seconds, and lintel asks it to end each watch after 30.
@@ -33,15 +33,15 @@ const READ_TIMEOUT: Duration = Duration::from_secs(38);
 const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Returns a client, and the address of its API server.
-pub async fn connect(access: Access<'_>) -> anyhow::Result<(Client, Uri)> {
+pub async fn connect(access: ClusterAccess<'_>) -> anyhow::Result<(Client, Uri)> {
     let (config, proxy) = match access {
-        Access::InCluster => {
+        ClusterAccess::InCluster => {
             let config =
                 Config::incluster().context("cannot find the cluster from inside a Pod")?;
             // A Pod reaches its own API server directly, even if it has a proxy for other hosts.
             (config, None)
         }
-        Access::Kubeconfig { file, context } => load_kubeconfig(file, context).await?,
+        ClusterAccess::Kubeconfig { file, context } => load_kubeconfig(file, context).await?,
     };
     Ok((build_client(&config, proxy)?, config.cluster_url))
 }

@@ -131,7 +131,7 @@ impl Election<'_> {
     }
 
     /// Releases the Lease if this replica holds it, so that another can take over at once.
-    pub async fn resign(&self) -> Result<(), Error> {
+    pub async fn release(&self) -> Result<(), Error> {
         if let Some(mut lease) = self.cluster.get(&self.lease).await?
             && holder_identity(&lease) == self.identity
         {
@@ -311,7 +311,7 @@ mod tests {
         let cluster = server.cluster();
         for (holder, expected) in [("other", "other"), ("me", "")] {
             server.insert(lease_held_by(holder));
-            election(&cluster, &NULL).resign().await.unwrap();
+            election(&cluster, &NULL).release().await.unwrap();
             assert_eq!(
                 holder_identity(&server.object(&lease_id()).unwrap()),
                 expected

@@ -13,7 +13,7 @@ use lintel_object::{Fields, json};
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::api::{JSON, Reply};
+use super::api::{JSON, RawResponse};
 use super::path::percent_encode;
 use super::{Cluster, Error, Resource};
 
@@ -115,7 +115,7 @@ pub struct Pages {
 
 impl Pages {
     /// Lists the objects in `namespace`, or in all namespaces if it is empty.
-    pub fn of(resource: &Resource, namespace: &str) -> Self {
+    pub fn new(resource: &Resource, namespace: &str) -> Self {
         Self {
             resource: resource.clone(),
             namespace: namespace.into(),
@@ -135,7 +135,7 @@ impl Pages {
     }
 
     /// Lists only the objects that match a label selector.
-    pub fn labelled(mut self, selector: String) -> Self {
+    pub fn with_label_selector(mut self, selector: String) -> Self {
         self.label_selector = selector;
         self
     }
@@ -166,7 +166,9 @@ impl Pages {
         let mut may_resume = self.reader != Reader::Watch;
         while let Some(token) = &self.continue_token {
             let url = self.url(token)?;
-            let response = cluster.open(Method::GET, &url, self.accept, None).await?;
+            let response = cluster
+                .request(Method::GET, &url, self.accept, None)
+                .await?;
             if response.status().is_success() {
                 if let Some(page) = self.read_page(&cluster.page_budgets, response).await? {
                     return Ok(Some(page));
@@ -174,11 +176,12 @@ impl Pages {
             } else if response.status() == StatusCode::GONE && may_resume {
                 // A token expires after some minutes. The error carries a new one, which continues
                 // from the same object in the current state. Without one, the list starts over.
-                let status = json::parse(&response.body(MAX_ANSWER).await?).unwrap_or_default();
+                let status =
+                    json::parse(&response.read_body(MAX_ANSWER).await?).unwrap_or_default();
                 self.continue_token = Some(status.text(&["metadata", "continue"]).into());
                 may_resume = false;
             } else {
-                return Err(response.refusal().await);
+                return Err(response.into_error().await);
             }
         }
         Ok(None)
@@ -200,7 +203,7 @@ impl Pages {
     async fn read_page(
         &mut self,
         budgets: &PageBudgets,
-        response: Reply,
+        response: RawResponse,
     ) -> Result<Option<Page>, Error> {
         let mut memory = budgets.reserve(self.reader, MAX_PAGE_MEMORY_BYTES).await?;
         let can_shrink = self.limit > 1;
@@ -209,7 +212,7 @@ impl Pages {
         } else {
             MAX_ANSWER
         };
-        let text = match response.body(max_text_bytes).await {
+        let text = match response.read_body(max_text_bytes).await {
             Err(Error::TooLarge(_)) if can_shrink => {
                 self.limit = self.limit.div_ceil(10);
                 return Ok(None);
@@ -217,7 +220,7 @@ impl Pages {
             result => result?,
         };
 
-        let memory_bytes = json::weight(&text);
+        let memory_bytes = json::estimate_parsed_bytes(&text);
         self.limit = next_limit(self.limit, text.len(), memory_bytes);
         if memory_bytes <= MAX_PAGE_MEMORY_BYTES {
             let unused = memory.split(MAX_PAGE_MEMORY_BYTES - memory_bytes);
@@ -272,7 +275,7 @@ impl Cluster {
         namespace: &str,
         mut on_page: impl FnMut(Vec<Value>) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let mut pages = Pages::of(resource, namespace).for_lookup();
+        let mut pages = Pages::new(resource, namespace).for_lookup();
         while let Some(mut page) = pages.next(self).await? {
             // `by_ref` keeps the page, and so its memory reservation, alive during the call.
             on_page(page.by_ref().collect())?;
@@ -344,7 +347,7 @@ mod tests {
     }
 
     fn all_config_maps() -> Pages {
-        Pages::of(&config_maps(), "")
+        Pages::new(&config_maps(), "")
     }
 
     /// Returns the numbers of the objects on each page.

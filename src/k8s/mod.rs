@@ -48,7 +48,7 @@ use self::list::PageBudgets;
 pub use self::list::{Page, Pages};
 use self::schemas::SchemaCache;
 use self::write::BYPASS_MANAGER;
-pub use self::write::{FIELD_MANAGER, GENERATE_MANAGER, Put};
+pub use self::write::{FIELD_MANAGER, GENERATE_MANAGER, WriteOperation};
 use crate::telemetry::Metrics;
 
 /// A client for one cluster's API server, with its caches.
@@ -65,7 +65,7 @@ pub struct Cluster {
 }
 
 /// Where the address of the API server and the credentials come from.
-pub enum Access<'a> {
+pub enum ClusterAccess<'a> {
     /// A kubeconfig. Without a `file`, it is the one that `kubectl` would use.
     Kubeconfig {
         file: Option<&'a Path>,
@@ -78,7 +78,10 @@ pub enum Access<'a> {
 impl Cluster {
     /// Connects, and asks for lintel's username with a SelfSubjectReview. That is a create request,
     /// so admission webhooks see it.
-    pub async fn join(access: Access<'_>, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
+    pub async fn connect_and_identify(
+        access: ClusterAccess<'_>,
+        metrics: Arc<Metrics>,
+    ) -> anyhow::Result<Self> {
         let mut cluster = Self::connect(access, metrics).await?;
         let review = cluster
             .create(&json!(SelfSubjectReview::default()))
@@ -90,11 +93,11 @@ impl Cluster {
 
     /// Connects and runs discovery. This only reads, so it works while an admission webhook is
     /// down.
-    pub async fn connect(access: Access<'_>, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
+    pub async fn connect(access: ClusterAccess<'_>, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
         let (client, address) = http::connect(access).await?;
         let cluster = Self::new(client, metrics);
         cluster
-            .discover()
+            .refresh_discovery()
             .await
             .with_context(|| format!("cannot use the API server at {address}"))?;
         Ok(cluster)
@@ -121,13 +124,13 @@ impl Cluster {
     /// Whether an AdmissionRequest is for one of lintel's own writes. Both the user and the field
     /// manager must match: anyone can claim the field manager, and an operator may share lintel's
     /// credentials.
-    pub fn is_author_of(&self, request: &Value) -> bool {
+    pub fn is_own_write(&self, request: &Value) -> bool {
         self.is_own_user(request)
             && matches!(field_manager(request), FIELD_MANAGER | GENERATE_MANAGER)
     }
 
     /// Whether an AdmissionRequest is for a write by [`Self::patch_bypassing_policies`].
-    pub fn is_tidying(&self, request: &Value) -> bool {
+    pub fn is_policy_bypass(&self, request: &Value) -> bool {
         field_manager(request) == BYPASS_MANAGER && self.is_own_user(request)
     }
 

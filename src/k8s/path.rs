@@ -44,7 +44,7 @@ impl Resource {
 
 impl Cluster {
     /// Returns the path of one object. Its kind may name a subresource, as in `Node/status`.
-    pub async fn path_of(&self, id: &ObjectId) -> Result<String, Error> {
+    pub async fn object_path(&self, id: &ObjectId) -> Result<String, Error> {
         let (kind, subresource) = id.kind.split_once('/').unwrap_or((&id.kind, ""));
         let resource = self.resource(Gvk::new(&id.api_version, kind)).await?;
         if resource.namespaced && id.namespace.is_empty() {
@@ -83,7 +83,7 @@ mod tests {
         let cluster = FakeApiServer::new().cluster();
         let path = async |kind, namespace, name| {
             let id = ObjectId::new("v1", kind, namespace, name);
-            let path = cluster.path_of(&id).await;
+            let path = cluster.object_path(&id).await;
             path.unwrap_or_else(|error| error.to_string())
         };
 

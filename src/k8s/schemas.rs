@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use lintel_compare::merge::{reduce_definition, reduce_openapi};
+use lintel_compare::merge::{reduce_crd, reduce_openapi};
 use lintel_expr::lookup::MAX_ANSWER;
 use lintel_object::Fields;
 use lintel_object::kinds::Gvk;
@@ -60,7 +60,7 @@ impl Cluster {
             result => result?,
         };
         let schema = match crd {
-            Some(crd) => reduce_definition(&crd, gvk),
+            Some(crd) => reduce_crd(&crd, gvk),
             // The OpenAPI document covers aggregated APIs too, and anyone may read it. It is the
             // second choice because it holds a whole group, and lags behind edits of a CRD.
             None => reduce_openapi(&self.openapi_document(&resource).await?, gvk),
@@ -70,7 +70,10 @@ impl Cluster {
 
     /// Returns the top-level fields of a kind. Returns `None` if it has no schema, or if the schema
     /// allows unknown fields.
-    pub async fn fields_of(&self, resource: &Resource) -> Result<Option<Vec<String>>, Error> {
+    pub async fn top_level_fields(
+        &self,
+        resource: &Resource,
+    ) -> Result<Option<Vec<String>>, Error> {
         let document = self.openapi_document(resource).await?;
         let gvk = json!({
             "group": resource.group,

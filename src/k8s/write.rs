@@ -7,7 +7,7 @@ use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId, Revision};
 use serde_json::{Value, json};
 
-use super::api::{JSON, unless_absent};
+use super::api::{JSON, none_if_not_found};
 use super::{Cluster, Error};
 
 /// The field manager of lintel's ordinary writes.
@@ -25,7 +25,7 @@ const BACKGROUND_PROPAGATION: &str = "Background";
 
 /// A way to write a whole object.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Put {
+pub enum WriteOperation {
     Create,
     /// An update. It fails with 409 unless the object has the stored `resourceVersion`.
     Replace,
@@ -58,26 +58,26 @@ impl Cluster {
     /// Writes a whole object. Returns it as it was stored, or in a dry run as it would be.
     pub async fn write(
         &self,
-        operation: Put,
+        operation: WriteOperation,
         id: &ObjectId,
         object: &Value,
         mode: WriteMode,
     ) -> Result<Value, Error> {
         let options = mode.query_suffix();
         match operation {
-            Put::Create => {
-                let resource = self.resource(Gvk::of(object)).await?;
+            WriteOperation::Create => {
+                let resource = self.resource(Gvk::from_object(object)).await?;
                 let path = resource.collection_path(&id.namespace)?;
                 let url = format!("{path}?fieldManager={FIELD_MANAGER}{options}");
                 self.send(Method::POST, &url, JSON, object).await
             }
-            Put::Replace => {
-                let path = self.path_of(id).await?;
+            WriteOperation::Replace => {
+                let path = self.object_path(id).await?;
                 let url = format!("{path}?fieldManager={FIELD_MANAGER}{options}");
                 self.send(Method::PUT, &url, JSON, object).await
             }
-            Put::Apply(manager) => {
-                let path = self.path_of(id).await?;
+            WriteOperation::Apply(manager) => {
+                let path = self.object_path(id).await?;
                 let url = format!("{path}?fieldManager={manager}&force=true{options}");
                 self.send(Method::PATCH, &url, APPLY_PATCH, object).await
             }
@@ -87,7 +87,7 @@ impl Cluster {
     /// Writes a whole object in [`WriteMode::Normal`] or [`WriteMode::DryRun`].
     pub async fn put(
         &self,
-        operation: Put,
+        operation: WriteOperation,
         id: &ObjectId,
         object: &Value,
         is_dry_run: bool,
@@ -103,7 +103,7 @@ impl Cluster {
     /// Writes a whole object in [`WriteMode::Strict`].
     pub async fn put_strictly(
         &self,
-        operation: Put,
+        operation: WriteOperation,
         id: &ObjectId,
         object: &Value,
     ) -> Result<Value, Error> {
@@ -111,40 +111,45 @@ impl Cluster {
     }
 
     pub async fn create(&self, object: &Value) -> Result<Value, Error> {
-        let id = ObjectId::of(object);
-        self.write(Put::Create, &id, object, WriteMode::Normal)
+        let id = ObjectId::from_object(object);
+        self.write(WriteOperation::Create, &id, object, WriteMode::Normal)
             .await
     }
 
     /// Updates an object. Fails with 409 unless `object` has the stored `resourceVersion`.
     pub async fn replace(&self, id: &ObjectId, object: &Value) -> Result<Value, Error> {
-        self.write(Put::Replace, id, object, WriteMode::Normal)
+        self.write(WriteOperation::Replace, id, object, WriteMode::Normal)
             .await
     }
 
     /// Sends a forced server-side apply as [`FIELD_MANAGER`].
     pub async fn apply(&self, object: &Value) -> Result<Value, Error> {
-        let id = ObjectId::of(object);
-        self.write(Put::Apply(FIELD_MANAGER), &id, object, WriteMode::Normal)
-            .await
+        let id = ObjectId::from_object(object);
+        self.write(
+            WriteOperation::Apply(FIELD_MANAGER),
+            &id,
+            object,
+            WriteMode::Normal,
+        )
+        .await
     }
 
     /// Sends a JSON merge patch.
-    pub async fn merge(&self, id: &ObjectId, patch: &Value) -> Result<Value, Error> {
+    pub async fn merge_patch(&self, id: &ObjectId, patch: &Value) -> Result<Value, Error> {
         self.merge_patch_as(FIELD_MANAGER, id, patch).await
     }
 
     /// Merges into the status subresource. Fails with 409 unless `object` is the stored version.
-    pub async fn merge_status(&self, object: &Value, status: &Value) -> Result<Value, Error> {
+    pub async fn merge_patch_status(&self, object: &Value, status: &Value) -> Result<Value, Error> {
         let id = ObjectId {
             kind: format!("{}/status", object.kind()),
-            ..ObjectId::of(object)
+            ..ObjectId::from_object(object)
         };
         let patch = json!({
             "metadata": {"resourceVersion": object.resource_version()},
             "status": status,
         });
-        self.merge(&id, &patch).await
+        self.merge_patch(&id, &patch).await
     }
 
     /// Merges into an object's metadata. lintel's webhook runs no policy on this write.
@@ -163,7 +168,7 @@ impl Cluster {
         id: &ObjectId,
         patch: &Value,
     ) -> Result<Value, Error> {
-        let url = format!("{}?fieldManager={manager}", self.path_of(id).await?);
+        let url = format!("{}?fieldManager={manager}", self.object_path(id).await?);
         self.send(Method::PATCH, &url, MERGE_PATCH, patch).await
     }
 
@@ -173,13 +178,13 @@ impl Cluster {
     /// The UID and `resourceVersion` of `evaluated` are preconditions, so this fails with 409 if
     /// the object was changed or recreated after the caller read it.
     pub async fn delete(&self, id: &ObjectId, evaluated: &Revision) -> Result<(), Error> {
-        self.delete_with(id, evaluated, Some(BACKGROUND_PROPAGATION))
+        self.delete_with_propagation(id, evaluated, Some(BACKGROUND_PROPAGATION))
             .await
     }
 
     /// Like [`Self::delete`], but with a choice of `propagationPolicy`. `None` is the kind's
     /// default.
-    pub async fn delete_with(
+    pub async fn delete_with_propagation(
         &self,
         id: &ObjectId,
         evaluated: &Revision,
@@ -194,7 +199,7 @@ impl Cluster {
 
     /// Deletes an object without preconditions. Use this only for the objects of lintel's own
     /// installation, never for a user's.
-    pub async fn delete_own(&self, id: &ObjectId) -> Result<(), Error> {
+    pub async fn delete_without_preconditions(&self, id: &ObjectId) -> Result<(), Error> {
         self.send_delete(id, None, Some(BACKGROUND_PROPAGATION))
             .await
     }
@@ -212,8 +217,8 @@ impl Cluster {
             propagation_policy: propagation.map(str::to_owned),
             ..DeleteOptions::default()
         });
-        let path = self.path_of(id).await?;
-        unless_absent(id, self.send(Method::DELETE, &path, JSON, &options).await)?;
+        let path = self.object_path(id).await?;
+        none_if_not_found(id, self.send(Method::DELETE, &path, JSON, &options).await)?;
         Ok(())
     }
 
@@ -225,7 +230,8 @@ impl Cluster {
         body: &Value,
     ) -> Result<Value, Error> {
         let payload = Some((media_type, body.to_string()));
-        self.call(method, url, JSON, payload, MAX_ANSWER).await
+        self.request_json(method, url, JSON, payload, MAX_ANSWER)
+            .await
     }
 }
 
@@ -258,7 +264,7 @@ mod tests {
         let object = config_map("a");
 
         cluster
-            .write(Put::Create, &id, &object, WriteMode::DryRun)
+            .write(WriteOperation::Create, &id, &object, WriteMode::DryRun)
             .await
             .unwrap();
         assert_sent(
@@ -273,7 +279,7 @@ mod tests {
         assert_sent(&server, "POST", "?fieldManager=lintel", JSON, &object);
 
         cluster
-            .write(Put::Replace, &id, &stored, WriteMode::Strict)
+            .write(WriteOperation::Replace, &id, &stored, WriteMode::Strict)
             .await
             .unwrap();
         let url = "/a?fieldManager=lintel&fieldValidation=Strict";
@@ -298,7 +304,7 @@ mod tests {
         server.insert(config_map("a"));
 
         let patch = json!({"data": {"key": "value"}});
-        let stored = cluster.merge(&id, &patch).await.unwrap();
+        let stored = cluster.merge_patch(&id, &patch).await.unwrap();
         let url = "/a?fieldManager=lintel";
         assert_sent(
             &server,
@@ -309,7 +315,7 @@ mod tests {
         );
 
         cluster
-            .merge_status(&stored, &json!({"ready": true}))
+            .merge_patch_status(&stored, &json!({"ready": true}))
             .await
             .unwrap();
         let patch = json!({
@@ -343,7 +349,7 @@ mod tests {
         let server = FakeApiServer::new();
         let cluster = server.cluster();
         let id = config_map_id("a");
-        let evaluated = Revision::of(&server.insert(config_map("a")));
+        let evaluated = Revision::from_object(&server.insert(config_map("a")));
         let mut options = json!({
             "apiVersion": "v1",
             "kind": "DeleteOptions",
@@ -356,7 +362,10 @@ mod tests {
         assert_eq!(server.object(&id), None);
 
         // The object is already gone, which is not an error.
-        cluster.delete_with(&id, &evaluated, None).await.unwrap();
+        cluster
+            .delete_with_propagation(&id, &evaluated, None)
+            .await
+            .unwrap();
         options.remove_at(&[], "propagationPolicy");
         assert_sent(&server, "DELETE", "/a", JSON, &options);
     }
@@ -366,7 +375,7 @@ mod tests {
         let server = FakeApiServer::new();
         let cluster = server.cluster();
         let id = config_map_id("a");
-        let evaluated = Revision::of(&server.insert(config_map("a")));
+        let evaluated = Revision::from_object(&server.insert(config_map("a")));
         server.remove(&id);
         server.insert(config_map("a"));
 
@@ -374,7 +383,7 @@ mod tests {
         assert!(error.is_conflict());
         assert!(server.object(&id).is_some());
 
-        cluster.delete_own(&id).await.unwrap();
+        cluster.delete_without_preconditions(&id).await.unwrap();
         assert_eq!(server.object(&id), None);
     }
 

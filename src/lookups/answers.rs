@@ -67,7 +67,7 @@ impl Answers {
             Ok::<_, Error>(text.len() > length)
         };
         if !read_past(&mut text, SMALL_ANSWER).await? {
-            let reservation = reserve(cx, json::weight(&text)).await?;
+            let reservation = reserve(cx, json::estimate_parsed_bytes(&text)).await?;
             return parse(&text, reservation);
         }
         let place = self.large.join(cx.memory.tenant());
@@ -82,7 +82,7 @@ impl Answers {
         let measure = move || {
             (
                 digest::digest(&digest::SHA256, &text).as_ref().to_vec(),
-                json::weight(&text),
+                json::estimate_parsed_bytes(&text),
                 text,
             )
         };

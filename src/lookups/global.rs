@@ -17,7 +17,7 @@ use tokio::sync::Mutex;
 use super::answers::{counted, reserve};
 use super::lazy_store::{Keep, Selection};
 use super::{Resolver, names_secrets};
-use crate::k8s::watch::store::Contents;
+use crate::k8s::watch::store::StoreContents;
 use crate::k8s::{Cluster, Error, Locked};
 
 const DEFAULT_REFRESH: Duration = Duration::from_secs(600);
@@ -97,14 +97,15 @@ impl Resolver {
             cx.memory.charge_to(self.budget.account(Tenant::Cluster));
         }
         let (data, revision) = if spec.at(&["apiCall"]).is_null() {
-            let objects =
-                |now: &Contents| match last.filter(|last| last.revision == Some(now.revision)) {
-                    Some(current) => Err(current.found.clone()),
-                    None => Ok((
-                        now.items.values().cloned().collect::<Vec<_>>(),
-                        now.revision,
-                    )),
-                };
+            let objects = |now: &StoreContents| match last
+                .filter(|last| last.revision == Some(now.revision))
+            {
+                Some(current) => Err(current.found.clone()),
+                None => Ok((
+                    now.items.values().cloned().collect::<Vec<_>>(),
+                    now.revision,
+                )),
+            };
             let selection = watched(cluster, spec.at(&["kubernetesResource"])).await?;
             let (objects, revision) = match self.mirrors.read(cluster, selection, objects).await? {
                 Ok(changed) => changed,
@@ -186,7 +187,7 @@ async fn watched(cluster: &Cluster, spec: &Value) -> Result<Selection, Error> {
     let [group, version, plural, namespace] =
         ["group", "version", "resource", "namespace"].map(|field| spec.text(&[field]));
     let resource = cluster
-        .resource_by(|discovery| discovery.by_plural(group, version, plural))
+        .find_resource(|discovery| discovery.find_by_plural(group, version, plural))
         .await?;
     let resource =
         resource.ok_or_else(|| Error::UnknownKind(format!("{group}/{version} {plural}")))?;

@@ -11,7 +11,7 @@ use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
 
-use crate::k8s::watch::store::{Contents, State, without_managed_fields};
+use crate::k8s::watch::store::{StoreContents, StoreState, without_managed_fields};
 use crate::k8s::{Cluster, Error, Locked};
 
 /// Past this many, further objects are read live.
@@ -50,7 +50,7 @@ impl Keep {
 
 /// A watch that fails holds nothing, so that stale data is never served.
 pub struct LazyStore {
-    state: watch::Sender<State>,
+    state: watch::Sender<StoreState>,
     was_used: AtomicBool,
 }
 
@@ -141,7 +141,7 @@ impl LazyStores {
         &self,
         cluster: &Arc<Cluster>,
         selection: Selection,
-        read: impl FnOnce(&Contents) -> T,
+        read: impl FnOnce(&StoreContents) -> T,
     ) -> Result<T, Error> {
         let mirror = self
             .start(cluster, selection)
@@ -214,7 +214,7 @@ impl LazyStores {
                 "the watched objects of kind {} take more memory than lintel has for them; watch fewer, or raise its limit",
                 id.kind
             )),
-            error = cluster.copy_into(&mirror.state, id, keep) => error,
+            error = cluster.sync_store(&mirror.state, id, keep) => error,
         }
     }
 }

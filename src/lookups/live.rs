@@ -34,7 +34,7 @@ pub async fn answer_live(
         }
         Lookup::Kind { api_version, kind } => {
             let served = cluster
-                .resource_by(|discovery| discovery.find(Gvk::new(api_version, kind)))
+                .find_resource(|discovery| discovery.find(Gvk::new(api_version, kind)))
                 .await;
             served.map(|it| {
                 it.map_or(
@@ -58,10 +58,10 @@ pub async fn answer_live(
 async fn dry_run(cluster: &Cluster, id: &ObjectId, object: &str) -> Result<Value, Error> {
     let path = format!(
         "{}?dryRun=All&fieldValidation=Strict&fieldManager={FIELD_MANAGER}",
-        cluster.path_of(id).await?
+        cluster.object_path(id).await?
     );
     match cluster
-        .call(
+        .request_json(
             Method::PUT,
             &path,
             JSON,
@@ -83,7 +83,7 @@ async fn list(
     namespace: &str,
     cx: &EvalContext,
 ) -> Result<Found, Error> {
-    let mut pages = Pages::of(&cluster.resource(gvk).await?, namespace).for_lookup();
+    let mut pages = Pages::new(&cluster.resource(gvk).await?, namespace).for_lookup();
     let mut reservation = reserve(cx, 0).await?;
     let mut items = Vec::new();
     let mut length = 0;

@@ -30,7 +30,7 @@ use self::resolve::Threads;
 pub use self::resolve::{Authors, Busy, in_turn, make_room};
 pub use self::service::Outbound;
 use crate::config::settings::Settings;
-use crate::k8s::api::{JSON, unless_absent};
+use crate::k8s::api::{JSON, none_if_not_found};
 use crate::k8s::{Cluster, Error};
 use crate::telemetry::Metrics;
 
@@ -98,10 +98,10 @@ impl Resolver {
         cx.config
             .default_registry
             .clone_from(&settings.default_registry);
-        cx.config.policies_may_call = settings.features.lets_policies_call;
+        cx.config.policies_may_call = settings.features.allows_policy_calls;
         cx.config
             .denied_functions
-            .clone_from(&settings.features.configurations.denied_functions);
+            .clone_from(&settings.features.configuration_policies.denied_functions);
         cx.config.records_mutations = settings.records_mutations;
         cx.deadline = Some(deadline(start, timeout));
         cx
@@ -193,9 +193,9 @@ impl Resolver {
         {
             return Ok(cached.into());
         }
-        let found = unless_absent(
+        let found = none_if_not_found(
             id,
-            self.api(cluster, &cluster.path_of(id).await?, None, cx)
+            self.api(cluster, &cluster.object_path(id).await?, None, cx)
                 .await,
         )?;
         // Only what exists is watched, so names that a requester makes up start nothing.
@@ -251,10 +251,10 @@ impl Resolver {
         let place = self.calls.join(cx.memory.tenant());
         let _turn = place.turn().await;
         let reply = cluster
-            .open(method, &path, JSON, body.map(|body| (JSON, body)))
+            .request(method, &path, JSON, body.map(|body| (JSON, body)))
             .await?;
         if !reply.status().is_success() {
-            return Err(reply.refusal().await);
+            return Err(reply.into_error().await);
         }
         let found = self.answers.read(reply.into_body(), cx).await?;
         // An event of a watch has no kind to tell what it holds.

@@ -7,7 +7,7 @@ use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
 
 use super::lazy_store::{Keep, LazyStores, Selection};
-use crate::k8s::watch::store::Contents;
+use crate::k8s::watch::store::StoreContents;
 use crate::k8s::{Cluster, Error};
 
 /// A role is named with its namespace. A ClusterRole that a RoleBinding grants counts only in that
@@ -25,7 +25,7 @@ pub async fn of(
             id: ObjectId::new("rbac.authorization.k8s.io/v1", kind, "", ""),
             keep: Keep::Binding,
         };
-        let collect = |bindings: &Contents| {
+        let collect = |bindings: &StoreContents| {
             for ((namespace, _), binding) in bindings
                 .items
                 .iter()

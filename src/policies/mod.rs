@@ -16,9 +16,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::route_transitions::RouteTransitions;
-use crate::config::settings::{Configurations, Features, Settings};
+use crate::config::settings::{ConfigurationPolicyOptions, Features, Settings};
 use crate::k8s::Cluster;
-use crate::k8s::watch::metadata::version_of;
+use crate::k8s::watch::metadata::numeric_resource_version;
 use crate::k8s::watch::store::Store;
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -123,7 +123,7 @@ impl PolicyStore {
         };
         let Features {
             exception_namespace,
-            configurations,
+            configuration_policies: configurations,
             ..
         } = &settings.features;
         let namespaces: BTreeSet<_> = configurations
@@ -157,7 +157,7 @@ impl PolicyStore {
             };
             (
                 format!("{}/{}", id.kind, id.namespace),
-                cluster.reflect_part(id, keep).await,
+                cluster.reflect_with(id, keep).await,
             )
         };
         let (policies, exceptions) = tokio::join!(
@@ -192,7 +192,7 @@ impl PolicyStore {
         let mut positions = Positions::new();
         let mut all = Vec::new();
         for (name, followed) in &self.policies {
-            let (objects, version) = followed.versioned();
+            let (objects, version) = followed.objects_and_version();
             positions.insert(
                 name.clone(),
                 tokio::task::block_in_place(|| Position::of(&objects, version)),
@@ -271,10 +271,11 @@ async fn compile_stored<T>(
     // It would take the process down at every start. Such a one can be stored only while lintel is
     // paused.
     if !object.namespace().is_empty() && size::estimate(object) > DEFAULT_LIMIT {
-        return Err(
-            FieldError::new(&FieldPath::of(&["spec"]), "it is too large to compile")
-                .help("split it"),
-        );
+        return Err(FieldError::new(
+            &FieldPath::from_keys(&["spec"]),
+            "it is too large to compile",
+        )
+        .help("split it"));
     }
     let fault = match tokio::task::block_in_place(|| compile(object)) {
         Err(fault) if crd_defaults::is_unknown_field(&fault) => fault,
@@ -303,11 +304,11 @@ async fn load_policy(
     let compiled_at = if is_configuration {
         watch_version
     } else {
-        version_of(&object)
+        numeric_resource_version(&object)
     };
     let compile = |document: &Value| {
         if is_configuration {
-            compile_configuration(document, &features.configurations)
+            compile_configuration(document, &features.configuration_policies)
         } else {
             dialect::compile_kyverno_policy(document)
         }
@@ -321,7 +322,7 @@ async fn load_policy(
             compiled_at,
         },
         Err(fault) => {
-            tracing::error!(policy = %ObjectId::of(&object), error = %fault, "a stored policy does not compile");
+            tracing::error!(policy = %ObjectId::from_object(&object), error = %fault, "a stored policy does not compile");
             let broken = if is_configuration {
                 ocm::broken
             } else {
@@ -339,16 +340,16 @@ async fn load_policy(
 
 fn compile_configuration(
     document: &Value,
-    settings: &Configurations,
+    settings: &ConfigurationPolicyOptions,
 ) -> Result<Policy, FieldError> {
     let mut document = document.clone();
     let annotations = document.map_mut(&["metadata", "annotations"]);
     annotations
         .entry(ocm::ADMISSION)
-        .or_insert(json!(settings.admission));
+        .or_insert(json!(settings.default_admission));
     let policy = ocm::compile_stored(&document)?;
     Ok(Policy {
-        admission: policy.admission && !settings.are_remote,
+        admission: policy.admission && !settings.has_remote_target,
         ..policy
     })
 }
@@ -360,7 +361,7 @@ async fn load_exception(
     cluster: &Cluster,
 ) -> Option<Arc<Exception>> {
     let compiled = compile_stored(object, dialect::compile_exception, cluster).await.inspect_err(
-        |error| tracing::error!(exception = %ObjectId::of(object), %error, "a stored exception does not compile"),
+        |error| tracing::error!(exception = %ObjectId::from_object(object), %error, "a stored exception does not compile"),
     );
     let mut exception = compiled.ok()?;
     exception.confined_to = is_confined.then(|| object.namespace().into());

@@ -14,7 +14,7 @@ use tokio::sync::{Mutex, mpsc, watch};
 use tokio::time::{Interval, MissedTickBehavior};
 
 use self::pending::Note;
-use crate::config::settings::Reports;
+use crate::config::settings::ReportOptions;
 use crate::k8s::{Cluster, Error};
 use crate::policies::Snapshot;
 
@@ -25,7 +25,7 @@ const MAX_CONFLICTS: usize = 5;
 pub struct Reporter {
     cluster: Arc<Cluster>,
     policies: watch::Receiver<Arc<Snapshot>>,
-    options: Reports,
+    options: ReportOptions,
     pace: Mutex<Interval>,
     notes: mpsc::Sender<Note>,
 }
@@ -39,7 +39,7 @@ pub struct Subject {
 impl Subject {
     pub fn of(object: &Value) -> Self {
         Self {
-            id: ObjectId::of(object),
+            id: ObjectId::from_object(object),
             uid: object.uid().into(),
         }
     }
@@ -68,11 +68,11 @@ impl Reporter {
     pub fn start(
         cluster: Arc<Cluster>,
         policies: watch::Receiver<Arc<Snapshot>>,
-        options: &Reports,
+        options: &ReportOptions,
     ) -> Option<Arc<Self>> {
         let spacing = Duration::from_secs(1)
             .checked_div(options.writes_per_second)
-            .filter(|_| options.are_written)?;
+            .filter(|_| options.is_enabled)?;
         let mut pace = tokio::time::interval(spacing.max(Duration::from_millis(1)));
         pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (notes, waiting) = mpsc::channel(pending::BACKLOG);
@@ -89,7 +89,7 @@ impl Reporter {
 
     /// The kind of report for objects that have a namespace, or for the others.
     pub fn kind(&self, is_namespaced: bool) -> ObjectId {
-        let (api_version, kind) = if self.options.are_open {
+        let (api_version, kind) = if self.options.uses_openreports {
             ("openreports.io/v1alpha1", "Report")
         } else {
             ("wgpolicyk8s.io/v1alpha2", "PolicyReport")
@@ -166,7 +166,7 @@ impl Reporter {
         if results.is_empty() {
             return self
                 .cluster
-                .delete(id, &Revision::of(stored))
+                .delete(id, &Revision::from_object(stored))
                 .await
                 .map(|()| "delete");
         }
@@ -181,7 +181,7 @@ impl Reporter {
             uid,
         } = subject;
         let owner = json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid});
-        let mut report = crate::config::installation::blank(id, &owner);
+        let mut report = crate::config::installation::new_managed_object(id, &owner);
         let mut scope = json!(subject.id);
         scope.map_mut(&[]).insert("uid".into(), uid.as_str().into());
         let metadata = report.map_mut(&["metadata"]);

@@ -106,7 +106,7 @@ impl Reporter {
             && request.subresource.is_empty();
         if !is_write
             || request.is_dry_run()
-            || !self.options.cover_admission
+            || !self.options.includes_admission
             || request.name().is_empty()
         {
             return;
@@ -145,7 +145,7 @@ impl Reporter {
     pub fn note_trigger(&self, request: &Request, findings: &[Finding]) {
         if request.subresource.is_empty()
             && !request.object.uid().is_empty()
-            && self.options.cover_admission
+            && self.options.includes_admission
         {
             self.note(request, findings, Vec::new(), || Proof::Known);
         }

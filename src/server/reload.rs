@@ -14,23 +14,23 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// same for one poll, so that a file is not read while it is being written.
 ///
 /// `label` names the files in metrics and logs. Only an error from the first call is returned.
-pub fn follow(
+pub fn load_and_watch(
     label: &'static str,
     paths: Vec<PathBuf>,
     metrics: Arc<Metrics>,
     load: impl Fn() -> anyhow::Result<()> + Send + Sync + 'static,
 ) -> anyhow::Result<()> {
-    let mut loaded = Fingerprint::of(&paths);
+    let mut loaded = Fingerprint::from_paths(&paths);
     load()?;
 
     tokio::spawn(async move {
         let mut previous = loaded.clone();
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
-            let current = Fingerprint::of(&paths);
+            let current = Fingerprint::from_paths(&paths);
             if current != loaded && current == previous {
                 loaded = current.clone();
-                report(label, tokio::task::block_in_place(&load), &metrics);
+                record_result(label, tokio::task::block_in_place(&load), &metrics);
             }
             previous = current;
         }
@@ -39,7 +39,7 @@ pub fn follow(
 }
 
 /// Counts and logs the result of a reload.
-pub fn report(label: &str, result: anyhow::Result<()>, metrics: &Metrics) {
+pub fn record_result(label: &str, result: anyhow::Result<()>, metrics: &Metrics) {
     let status = if result.is_ok() { "ok" } else { "error" };
     metrics.reloads.with_label_values(&[label, status]).inc();
     match result {

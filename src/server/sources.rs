@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::ensure;
 use lintel_manifest::Policies;
-use lintel_object::yaml::Repeats;
+use lintel_object::yaml::DuplicateKeys;
 use serde_json::Value;
 use tokio::sync::watch;
 
@@ -41,13 +41,13 @@ pub fn policies_from_files(
     }
     let (current, receiver) = watch::channel(Arc::default());
     let counted = metrics.clone();
-    reload::follow("policies", paths.clone(), metrics.clone(), move || {
+    reload::load_and_watch("policies", paths.clone(), metrics.clone(), move || {
         let mut policies: Policies = lintel_manifest::read_served_policies(&paths)?;
         for (name, text) in EMBEDDED.iter().filter(|_| is_embedded) {
             policies.add(&lintel_manifest::parse(
                 name,
                 (*text).into(),
-                Repeats::Refused,
+                DuplicateKeys::Reject,
             )?)?;
         }
         ensure!(
@@ -140,7 +140,7 @@ pub async fn settings(
     let metrics = metrics.clone();
     let (current, receiver) = watch::channel(Arc::<Settings>::default());
     let refresh = move |config_map: &Value, pause: &Value| {
-        let (settings, faults) = Settings::read(features.clone(), config_map, pause);
+        let (settings, faults) = Settings::from_config_maps(features.clone(), config_map, pause);
         for fault in faults.iter() {
             tracing::warn!("in the settings, {fault}");
         }
@@ -163,8 +163,8 @@ pub async fn settings(
         return receiver;
     };
     let (mut config_map, mut pause) = tokio::join!(
-        cluster.reflect(installation.settings()),
-        cluster.reflect(installation.pause())
+        cluster.reflect(installation.settings_config_map()),
+        cluster.reflect(installation.pause_config_map())
     );
     refresh(&config_map.object(), &pause.object());
     tokio::spawn(async move {

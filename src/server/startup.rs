@@ -18,7 +18,7 @@ use crate::config::settings::Settings;
 use crate::controllers::Context;
 use crate::controllers::installation::InstallationController;
 use crate::events::EventRecorder;
-use crate::k8s::{Access, Cluster};
+use crate::k8s::{Cluster, ClusterAccess};
 use crate::lookups::Resolver;
 use crate::policies::Snapshot;
 use crate::reports::Reporter;
@@ -129,7 +129,7 @@ async fn connect(
     let Some(access) = arguments.access() else {
         return Ok((None, Value::Null));
     };
-    let cluster = Arc::new(Cluster::join(access, metrics.clone()).await?);
+    let cluster = Arc::new(Cluster::connect_and_identify(access, metrics.clone()).await?);
 
     let owner = if arguments.webhook_url.is_some() {
         // Outside the cluster, there may be no chart that has created these.
@@ -139,13 +139,16 @@ async fn connect(
             .context("cannot make lintel's namespace and the UpdateRequest CRD")?;
         Value::Null
     } else {
-        installation.owner(&cluster).await?.with_context(|| {
-            format!(
-                "the chart is not installed as release {}; install it, \
+        installation
+            .owner_reference(&cluster)
+            .await?
+            .with_context(|| {
+                format!(
+                    "the chart is not installed as release {}; install it, \
                  or run outside the cluster with --webhook-url",
-                installation.release
-            )
-        })?
+                    installation.release
+                )
+            })?
     };
     Ok((Some(cluster), owner))
 }
@@ -158,11 +161,11 @@ async fn connect_to_target(
     let Some(file) = &arguments.target_kubeconfig else {
         return Ok(None);
     };
-    let access = Access::Kubeconfig {
+    let access = ClusterAccess::Kubeconfig {
         file: Some(file),
         context: None,
     };
-    let cluster = Cluster::join(access, metrics.clone())
+    let cluster = Cluster::connect_and_identify(access, metrics.clone())
         .await
         .context("cannot join the cluster of --target-kubeconfig")?;
     Ok(Some(Arc::new(cluster)))

@@ -210,7 +210,7 @@ impl Renewal {
         owner: &Value,
         registered: Option<&(String, Instant)>,
     ) -> Result<(), Error> {
-        let id = installation.certificates();
+        let id = installation.tls_secret();
         let stored = cluster.get(&id).await?;
         if let Some(secret) = &stored {
             self.last_stored = SecretData::from_secret(secret);
@@ -338,7 +338,7 @@ mod tests {
             release: "lintel".into(),
             namespace: "default".into(),
         };
-        let id = installation.certificates();
+        let id = installation.tls_secret();
         let mut renewal = Renewal::default();
         let mut renew = async || {
             renewal

@@ -116,7 +116,7 @@ fn watch_files(arguments: &Arguments, loader: Arc<Loader>) -> anyhow::Result<()>
 
     let mut paths: Vec<_> = files::FILES.iter().map(|file| folder.join(file)).collect();
     paths.extend(arguments.client_ca.clone());
-    reload::follow(RELOAD_LABEL, paths, loader.metrics.clone(), move || {
+    reload::load_and_watch(RELOAD_LABEL, paths, loader.metrics.clone(), move || {
         let identity = files::read(&folder)?;
         loader
             .load(identity)
@@ -154,7 +154,7 @@ async fn watch_secret(
     loader: Arc<Loader>,
 ) -> anyhow::Result<()> {
     let installation = arguments.installation();
-    let mut id = installation.certificates();
+    let mut id = installation.tls_secret();
     if let Some(name) = &arguments.cert_secret {
         id.name = name.clone();
     } else {
@@ -179,7 +179,7 @@ async fn watch_secret(
     tokio::spawn(async move {
         loop {
             secret.changed().await;
-            reload::report(RELOAD_LABEL, loader.load_secret(&secret), &loader.metrics);
+            reload::record_result(RELOAD_LABEL, loader.load_secret(&secret), &loader.metrics);
         }
     });
     Ok(())

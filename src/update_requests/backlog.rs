@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::{POLICY, TRIGGER_NAMESPACE, UpdateRequest};
-use crate::k8s::watch::metadata::{WatchEvent, Watches};
+use crate::k8s::watch::metadata::{MetadataWatches, WatchEvent};
 use crate::k8s::{Cluster, Error, Locked};
 use crate::update_requests;
 
@@ -35,7 +35,7 @@ pub struct Backlog {
     stored: Arc<Locked<Counts>>,
     /// By policy: from when its catch-up lists, and when this replica wrote that.
     catch_ups: Mutex<HashMap<String, (Timestamp, Instant)>>,
-    _watches: Watches,
+    _watches: MetadataWatches,
 }
 
 /// Whose cap a request counts against.
@@ -67,7 +67,9 @@ impl Counts {
     fn note(
         &mut self,
         WatchEvent {
-            object, is_gone, ..
+            object,
+            is_deleted: is_gone,
+            ..
         }: &WatchEvent,
     ) {
         if let Some((owner, namespace)) = self.requests.remove(object.name()) {
@@ -123,9 +125,9 @@ pub fn last_change(object: &Value) -> Option<Timestamp> {
 
 impl Backlog {
     pub fn start(cluster: Arc<Cluster>, namespace: String) -> Self {
-        let (watches, mut events) = Watches::new(cluster.clone());
+        let (watches, mut events) = MetadataWatches::new(cluster.clone());
         let stored = Arc::<Locked<Counts>>::default();
-        watches.keep_to(&[update_requests::id(&namespace, "")].into());
+        watches.set_scopes(&[update_requests::id(&namespace, "")].into());
         let counted = stored.clone();
         tokio::spawn(async move {
             while let Some(event) = events.recv().await {
@@ -191,9 +193,9 @@ impl Backlog {
             &format!("ur-catch-up-{}", short_hash(policy)),
         );
         let bump = |stored: Option<&Value>| {
-            let mut object = stored
-                .cloned()
-                .unwrap_or_else(|| crate::config::installation::blank(&id, &Value::Null));
+            let mut object = stored.cloned().unwrap_or_else(|| {
+                crate::config::installation::new_managed_object(&id, &Value::Null)
+            });
             since = object
                 .text(&["metadata", "annotations", SINCE])
                 .parse()
@@ -226,7 +228,7 @@ mod tests {
         let object = json!({"metadata": {"name": name.to_string(), "annotations": annotations}});
         counts.note(&WatchEvent {
             object,
-            is_gone,
+            is_deleted: is_gone,
             is_initial: false,
         });
     }

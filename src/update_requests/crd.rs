@@ -20,7 +20,7 @@ impl Cluster {
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}),
             crd,
         ] {
-            if self.get(&ObjectId::of(&object)).await?.is_none() {
+            if self.get(&ObjectId::from_object(&object)).await?.is_none() {
                 self.create(&object).await.map(drop).or_else(|error| {
                     if error.is_conflict() {
                         Ok(())

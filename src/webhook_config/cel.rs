@@ -199,7 +199,7 @@ impl<'a> Wanted<'a> {
 
                 // Tools for Kyverno expect its exact paths. Those name their policies, if not the
                 // versions.
-                let is_exact = self.settings.features.is_in_kyvernos_place;
+                let is_exact = self.settings.features.replaces_kyverno;
                 let prefix = if is_exact {
                     String::new()
                 } else {
@@ -276,8 +276,8 @@ impl<'a> Wanted<'a> {
         phase: Phase,
         trials: &DryRuns,
     ) -> (Value, Vec<Value>) {
-        let is_kyvernos = self.settings.features.is_in_kyvernos_place
-            && policy.kind.ends_with("GeneratingPolicy");
+        let is_kyvernos =
+            self.settings.features.replaces_kyverno && policy.kind.ends_with("GeneratingPolicy");
         let (mut fields, rules) = match trials.of(policy) {
             Some(DryRun::NeedsWideRules) => {
                 (json!({}), Rules::of(policy, phase, self.discovery).listed())
@@ -288,7 +288,7 @@ impl<'a> Wanted<'a> {
         let namespaces = narrowed(namespaces, fields.at(&["namespaceSelector"]));
         let objects = self
             .settings
-            .selectors
+            .webhook_selectors
             .get("objectSelector")
             .cloned()
             .unwrap_or_default();

@@ -298,7 +298,7 @@ impl<'a> Wanted<'a> {
             "rules": rules,
             "matchConditions": conditions,
             "namespaceSelector": self.namespace_selector_for(namespaces),
-            "objectSelector": self.settings.selectors.get("objectSelector"),
+            "objectSelector": self.settings.webhook_selectors.get("objectSelector"),
             "timeoutSeconds": timeout_seconds,
         });
         if phase == Phase::Mutate {

@@ -11,7 +11,7 @@ use lintel_object::{ObjectId, json};
 use serde_json::{Value, json};
 
 use super::Wanted;
-use crate::k8s::{Cluster, Error, Put};
+use crate::k8s::{Cluster, Error, WriteOperation};
 
 /// What the API server takes can change, with its version or with the cluster's own admission
 /// policies.
@@ -144,7 +144,12 @@ async fn dry_run(webhooks: Vec<Value>, cluster: &Cluster) -> Result<(), Error> {
         "webhooks": webhooks,
     });
     cluster
-        .put(Put::Create, &ObjectId::of(&trial), &trial, true)
+        .put(
+            WriteOperation::Create,
+            &ObjectId::from_object(&trial),
+            &trial,
+            true,
+        )
         .await
         .map(drop)
 }

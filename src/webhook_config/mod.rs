@@ -23,7 +23,7 @@ use self::dry_run::DryRuns;
 pub use self::registrar::{LeftOut, Registrar};
 pub use self::rules::names_version;
 use crate::admission::{policy_sync, server};
-use crate::config::installation::{Installation, blank};
+use crate::config::installation::{Installation, new_managed_object};
 use crate::config::settings::{Pause, Settings};
 use crate::k8s::{Cluster, Discovery, Error};
 use crate::policies::Stored;
@@ -157,7 +157,7 @@ impl<'a> Wanted<'a> {
                 validating.webhooks,
             ),
         ];
-        let service = installation.service();
+        let service = installation.service_name();
         let vetted = VETTED
             .iter()
             .filter(|_| self.vets_policies && !features.is_shadow);
@@ -172,10 +172,10 @@ impl<'a> Wanted<'a> {
             (installation.webhooks(purpose, false), webhooks)
         }));
         all.extend(
-            (self.vets_policies && features.expires)
+            (self.vets_policies && features.honours_ttl)
                 .then(|| (installation.webhooks("ttl", false), vec![self.ttl()])),
         );
-        if features.is_in_kyvernos_place {
+        if features.replaces_kyverno {
             // Tools look for these names. lintel has nothing for them to do.
             all.extend(
                 ["policy", "verify"]
@@ -183,7 +183,7 @@ impl<'a> Wanted<'a> {
             );
         }
         let configuration = |(id, webhooks): (ObjectId, Vec<Value>)| {
-            let mut object = blank(&id, self.owner);
+            let mut object = new_managed_object(&id, self.owner);
             let metadata = json!({"labels": self.settings.webhook_labels, "annotations": self.settings.webhook_annotations});
             json::overlay(
                 &mut object,
@@ -192,7 +192,7 @@ impl<'a> Wanted<'a> {
             // Only here: a departing Kyverno deletes whatever carries this label.
             object.map_mut(&["metadata", "labels"]).extend(
                 features
-                    .is_in_kyvernos_place
+                    .replaces_kyverno
                     .then(|| ("webhook.kyverno.io/managed-by".into(), "kyverno".into())),
             );
             object
@@ -239,9 +239,9 @@ impl<'a> Wanted<'a> {
             "name": name,
             "clientConfig": match self.endpoint {
                 Endpoint::Url(url) => json!({"url": format!("{}{path}", url.trim_end_matches('/'))}),
-                Endpoint::Service(port) => json!({"service": {"namespace": namespace, "name": self.installation.service(), "port": port, "path": path}}),
+                Endpoint::Service(port) => json!({"service": {"namespace": namespace, "name": self.installation.service_name(), "port": port, "path": path}}),
             },
-            "failurePolicy": format!("{:?}", self.settings.failure_policy_or(failure_policy)),
+            "failurePolicy": format!("{:?}", self.settings.effective_failure_policy(failure_policy)),
             "matchPolicy": "Equivalent",
             "sideEffects": "NoneOnDryRun",
             "timeoutSeconds": DEFAULT_TIMEOUT_SECONDS,
@@ -267,7 +267,7 @@ impl<'a> Wanted<'a> {
         let not_in = |name: &str| json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [name]});
         let mut selector = self
             .settings
-            .selectors
+            .webhook_selectors
             .get("namespaceSelector")
             .cloned()
             .unwrap_or_else(|| json!({"matchExpressions": [not_in("kube-system")]}));
@@ -298,7 +298,7 @@ impl<'a> Wanted<'a> {
         let rest = json!({
             "matchConditions": self.settings.match_conditions,
             "namespaceSelector": self.namespace_selector(),
-            "objectSelector": self.settings.selectors.get("objectSelector"),
+            "objectSelector": self.settings.webhook_selectors.get("objectSelector"),
         });
         self.webhook(
             self.name("validate", ""),
@@ -423,8 +423,8 @@ impl<'a> Wanted<'a> {
 }
 
 pub async fn unregister(installation: &Installation, cluster: &Cluster) -> Result<(), Error> {
-    for id in installation.all_webhooks() {
-        cluster.delete_own(&id).await?;
+    for id in installation.all_webhook_configs() {
+        cluster.delete_without_preconditions(&id).await?;
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::dry_run::{DryRuns, is_refusal};
 use super::{CLOUD_LABELS, Wanted};
-use crate::k8s::watch::metadata::version_of;
+use crate::k8s::watch::metadata::numeric_resource_version;
 use crate::k8s::{Cluster, Error};
 
 /// Why a policy has no webhook, by its kind and key.
@@ -47,7 +47,7 @@ impl Registrar {
         let is_seen = |name: &str, version| {
             stored
                 .iter()
-                .any(|it| it.name() == name && version_of(it) >= version)
+                .any(|it| it.name() == name && numeric_resource_version(it) >= version)
         };
         self.written
             .iter()
@@ -65,11 +65,11 @@ impl Registrar {
         self.written
             .retain(|name, _| configurations.iter().any(|it| it.name() == name));
         let mut outcome = Ok(());
-        for id in wanted.installation.all_webhooks() {
-            let found = stored.iter().find(|it| ObjectId::of(it) == id);
+        for id in wanted.installation.all_webhook_configs() {
+            let found = stored.iter().find(|it| ObjectId::from_object(it) == id);
             let written = match (configurations.iter().find(|it| it.name() == id.name), found) {
                 (None, None) => Ok(()),
-                (None, Some(_)) => cluster.delete_own(&id).await,
+                (None, Some(_)) => cluster.delete_without_preconditions(&id).await,
                 (Some(wanted), Some(found)) if self.is_as_written(wanted, found) => Ok(()),
                 (Some(wanted), _) => self.write(&id, wanted, cluster).await,
             };
@@ -84,7 +84,9 @@ impl Registrar {
     fn is_as_written(&self, wanted: &Value, found: &Value) -> bool {
         self.written
             .get(wanted.name())
-            .is_some_and(|(sent, version)| sent == wanted && *version == version_of(found))
+            .is_some_and(|(sent, version)| {
+                sent == wanted && *version == numeric_resource_version(found)
+            })
     }
 
     async fn write(
@@ -99,8 +101,10 @@ impl Registrar {
             Some(found) => cluster.replace(id, &over(wanted, &found)).await?,
             None => cluster.create(wanted).await?,
         };
-        self.written
-            .insert(id.name.clone(), (wanted.clone(), version_of(&stored)));
+        self.written.insert(
+            id.name.clone(),
+            (wanted.clone(), numeric_resource_version(&stored)),
+        );
         Ok(())
     }
 }

@@ -402,7 +402,7 @@ fn resources(
     if is_word
         && is_plain(&selector.group)
         && is_plain(&selector.version)
-        && discovery.selected(selector).next().is_none()
+        && discovery.resources_named_by(selector).next().is_none()
     {
         // With the usual plural, the first object after the CRD is covered without waiting for
         // discovery.
@@ -415,7 +415,7 @@ fn resources(
     }
     let mut entries = Vec::new();
     for resource in discovery
-        .selected(selector)
+        .resources_named_by(selector)
         .filter(|resource| resource.namespaced || !is_confined)
     {
         let parts = resource.subresources.iter().map(String::as_str).chain([""]);

@@ -8,7 +8,7 @@ use lintel_object::{FieldPath, Step, Trail, json};
 use serde_json::Value;
 use similar::Algorithm;
 
-use crate::{Difference, Wanted};
+use crate::{Difference, Expected};
 
 /// Aligning two lists can take time proportional to the product of their lengths, so longer lists
 /// are compared by position.
@@ -34,11 +34,11 @@ pub fn to_patch(differences: &[Difference]) -> Value {
 
 fn to_operation(difference: &Difference) -> PatchOperation {
     let path = to_pointer(&difference.path);
-    let Wanted::Value(value) = &difference.wanted else {
+    let Expected::Value(value) = &difference.expected else {
         return PatchOperation::Remove(RemoveOperation { path });
     };
     let value = value.clone();
-    if difference.found.is_some() {
+    if difference.actual.is_some() {
         PatchOperation::Replace(ReplaceOperation { path, value })
     } else {
         PatchOperation::Add(AddOperation { path, value })
@@ -74,7 +74,7 @@ fn diff_values(
         }
         (Some(actual), Some(desired)) if json::equal(actual, desired) => {}
         _ => {
-            let expected = desired.cloned().map_or(Wanted::Absent, Wanted::Value);
+            let expected = desired.cloned().map_or(Expected::Absent, Expected::Value);
             out.push(Difference::new(at.path(), expected, actual));
         }
     }

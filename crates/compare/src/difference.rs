@@ -1,6 +1,6 @@
 //! The result of a comparison: a field that is not as the policy expects.
 
-use lintel_object::json::abridged;
+use lintel_object::json::abbreviate;
 use lintel_object::{FieldPath, NULL};
 use serde_json::Value;
 
@@ -10,14 +10,14 @@ use crate::operator::Operator;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Difference {
     pub path: FieldPath,
-    pub wanted: Wanted,
+    pub expected: Expected,
     /// The actual value, or `None` if the field or list item is missing.
-    pub found: Option<Value>,
+    pub actual: Option<Value>,
 }
 
 /// The expected state of a field.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Wanted {
+pub enum Expected {
     Absent,
     Present,
     /// This value or, if it comes from a pattern, a value that matches it.
@@ -35,17 +35,17 @@ pub enum Disclosure {
     All,
     /// Only the actual value. The expected value may come from a lookup of data that the reader has
     /// no permission to see.
-    FoundOnly,
+    ActualOnly,
     /// Neither value, because the object is a Secret.
     Nothing,
 }
 
 impl Difference {
-    pub fn new(path: FieldPath, wanted: Wanted, found: Option<&Value>) -> Self {
+    pub fn new(path: FieldPath, wanted: Expected, found: Option<&Value>) -> Self {
         Self {
             path,
-            wanted,
-            found: found.cloned(),
+            expected: wanted,
+            actual: found.cloned(),
         }
     }
 
@@ -56,26 +56,26 @@ impl Difference {
         } else {
             format!("{}: ", self.path)
         };
-        let wanted = match &self.wanted {
-            Wanted::Not(operator, value) if disclosure == Disclosure::All => {
-                let key = abridged(self.found.as_ref().unwrap_or(&NULL));
+        let wanted = match &self.expected {
+            Expected::Not(operator, value) if disclosure == Disclosure::All => {
+                let key = abbreviate(self.actual.as_ref().unwrap_or(&NULL));
                 return format!(
                     "{prefix}denied because {key} {} {}",
                     operator.phrase(),
-                    abridged(value)
+                    abbreviate(value)
                 );
             }
-            Wanted::Not(..) => return format!("{prefix}denied by a condition on hidden values"),
-            Wanted::Absent => "nothing".into(),
-            Wanted::Present => "a value".into(),
-            Wanted::Described(requirement) => requirement.clone(),
-            Wanted::Value(value) if disclosure == Disclosure::All => abridged(value),
-            Wanted::Value(_) => "the policy's value".into(),
+            Expected::Not(..) => return format!("{prefix}denied by a condition on hidden values"),
+            Expected::Absent => "nothing".into(),
+            Expected::Present => "a value".into(),
+            Expected::Described(requirement) => requirement.clone(),
+            Expected::Value(value) if disclosure == Disclosure::All => abbreviate(value),
+            Expected::Value(_) => "the policy's value".into(),
         };
-        let found = match &self.found {
+        let found = match &self.actual {
             None => "nothing".into(),
             Some(_) if disclosure == Disclosure::Nothing => "a hidden value".into(),
-            Some(value) => abridged(value),
+            Some(value) => abbreviate(value),
         };
         format!("{prefix}wanted {wanted}, found {found}")
     }

@@ -35,7 +35,7 @@ pub enum Verb {
 impl Operation {
     /// Applies the operation as kustomize does. A missing parent is an error, and so is removing a
     /// missing path, but `replace` may add a field to a map.
-    pub fn apply_strictly(mut self, object: &mut Value) -> Result<(), String> {
+    pub fn apply_like_kustomize(mut self, object: &mut Value) -> Result<(), String> {
         let path = parse_pointer(&self.path)?;
         let (last, parents) = path.split_last().ok_or("the path is empty")?;
         if self.op == Verb::Remove {

@@ -25,4 +25,4 @@ mod scalar;
 mod testing;
 
 pub use self::diff::{diff, to_json_patch, to_patch};
-pub use self::difference::{Difference, Disclosure, Wanted};
+pub use self::difference::{Difference, Disclosure, Expected};

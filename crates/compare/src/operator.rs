@@ -42,7 +42,7 @@ pub enum Operator {
 
 impl Operator {
     /// Evaluates the condition. A null key makes every operator false.
-    pub fn holds(self, key: &Value, value: &Value) -> bool {
+    pub fn evaluate(self, key: &Value, value: &Value) -> bool {
         if key.is_null() {
             return false;
         }
@@ -103,7 +103,7 @@ impl Operator {
 
     /// For `AnyIn` and `AnyNotIn` with a list as the key, returns the items that make the condition
     /// true. Otherwise returns the whole key.
-    pub fn culprits(self, key: &Value, value: &Value) -> Value {
+    pub fn matching_items(self, key: &Value, value: &Value) -> Value {
         if matches!(self, Self::AnyIn | Self::AnyNotIn)
             && let Value::Array(items) = key
             && let Some(set) = self.value_set(key, value)
@@ -111,7 +111,7 @@ impl Operator {
             let keeps_members = self == Self::AnyIn;
             return items
                 .iter()
-                .filter(|item| set.contains(&json::printed(item)) == keeps_members)
+                .filter(|item| set.contains(&json::format_like_go(item)) == keeps_members)
                 .cloned()
                 .collect();
         }
@@ -128,7 +128,7 @@ impl Operator {
         let set = self.value_set(key, value)?;
         let inside = items
             .iter()
-            .filter(|item| set.contains(&json::printed(item)))
+            .filter(|item| set.contains(&json::format_like_go(item)))
             .count();
         Some(MemberCount {
             inside,
@@ -140,7 +140,7 @@ impl Operator {
     /// list.
     fn value_set<'a>(self, key: &Value, value: &'a Value) -> Option<ValueSet<'a>> {
         let items = match value {
-            Value::Array(items) => items.iter().map(json::printed).collect(),
+            Value::Array(items) => items.iter().map(json::format_like_go).collect(),
             Value::String(text) => {
                 if let Some(range @ Term::Within(..)) = Term::parse_range(text) {
                     return Some(ValueSet::Range { text, range });
@@ -160,7 +160,7 @@ impl Operator {
             Value::Number(_) | Value::Bool(_)
                 if key.is_array() && matches!(self, Self::AnyIn | Self::AnyNotIn) =>
             {
-                vec![json::printed(value)]
+                vec![json::format_like_go(value)]
             }
             _ => return None,
         };
@@ -234,11 +234,11 @@ fn parse_string_list(text: &str) -> Option<Vec<String>> {
 /// types that make both operators false.
 fn legacy_in(key: &Value, value: &Value) -> Option<bool> {
     let listed: Vec<Cow<str>> = match value {
-        Value::Array(items) => items.iter().map(json::printed).collect(),
+        Value::Array(items) => items.iter().map(json::format_like_go).collect(),
         Value::String(text) => match key {
             Value::Array(items) if *items == [text.as_str()] => return Some(true),
             Value::String(_) | Value::Number(_) | Value::Bool(_)
-                if glob::matches(text, &json::printed(key)) =>
+                if glob::matches(text, &json::format_like_go(key)) =>
             {
                 return Some(true);
             }
@@ -256,12 +256,12 @@ fn legacy_in(key: &Value, value: &Value) -> Option<bool> {
             Some(
                 items
                     .iter()
-                    .all(|item| listed.contains(&json::printed(item))),
+                    .all(|item| listed.contains(&json::format_like_go(item))),
             )
         }
         // Items are wildcards only for a scalar key and a real list.
-        _ if value.is_array() => Some(ValueSet::List(listed).contains(&json::printed(key))),
-        _ => Some(listed.contains(&json::printed(key))),
+        _ if value.is_array() => Some(ValueSet::List(listed).contains(&json::format_like_go(key))),
+        _ => Some(listed.contains(&json::format_like_go(key))),
     }
 }
 
@@ -364,7 +364,7 @@ mod tests {
             serde_json::from_value(parse(cases).unwrap()).unwrap();
         for (key, operator, value, holds) in cases {
             assert_eq!(
-                operator.holds(&key, &value),
+                operator.evaluate(&key, &value),
                 holds,
                 "{key} {operator:?} {value}"
             );
@@ -376,6 +376,9 @@ mod tests {
         let numbered = |prefix: &str| (0..50).map(|n| format!("{prefix}{n}")).collect::<Vec<_>>();
         let allowed = json!([numbered("a"), vec!["b*".into()]].concat());
         let key = json!([numbered("a"), numbered("b"), vec!["a4?".into(), "c".into()]].concat());
-        assert_eq!(Operator::AnyNotIn.culprits(&key, &allowed), json!(["c"]));
+        assert_eq!(
+            Operator::AnyNotIn.matching_items(&key, &allowed),
+            json!(["c"])
+        );
     }
 }

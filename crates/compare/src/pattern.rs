@@ -5,7 +5,7 @@ use lintel_object::{Anchor, FieldPath, NULL, Trail, glob};
 use serde_json::{Map, Value};
 
 use crate::scalar::Scalar;
-use crate::{Difference, Wanted};
+use crate::{Difference, Expected};
 
 /// Limits the size of the message for an object with very many violations.
 const MAX_DIFFERENCES: usize = 100;
@@ -80,12 +80,12 @@ impl Pattern {
     }
 
     /// Whether the pattern has a field at `path`, with or without an anchor.
-    pub fn has(&self, path: &[&str]) -> bool {
+    pub fn has_field(&self, path: &[&str]) -> bool {
         match (self, path) {
             (_, []) => true,
             (Self::Map(fields), [first, rest @ ..]) => fields
                 .iter()
-                .any(|field| field.key == *first && field.pattern.has(rest)),
+                .any(|field| field.key == *first && field.pattern.has_field(rest)),
             _ => false,
         }
     }
@@ -119,11 +119,11 @@ impl Pattern {
 }
 
 /// Returns the path that Kyverno prints after "failed at path" for these differences.
-pub fn failed_at(differences: &[Difference]) -> String {
+pub fn failure_path(differences: &[Difference]) -> String {
     match differences.first() {
-        Some(first) if first.wanted == Wanted::Present => first.path.parent().slashed(),
-        Some(first) => first.path.slashed(),
-        None => FieldPath::ROOT.slashed(),
+        Some(first) if first.expected == Expected::Present => first.path.parent().to_kyverno_path(),
+        Some(first) => first.path.to_kyverno_path(),
+        None => FieldPath::ROOT.to_kyverno_path(),
     }
 }
 
@@ -156,7 +156,7 @@ fn compile_fields(map: &Map<String, Value>, position: Position) -> Vec<Field> {
         let group = match anchor {
             Some(Condition | Equality | Negation | Existence) => &mut anchored,
             Some(Global) => &mut global_or_nested,
-            _ if Anchor::occurs(&[Condition, Equality, Negation, Existence, Global], value) => {
+            _ if Anchor::any_in(&[Condition, Equality, Negation, Existence, Global], value) => {
                 &mut global_or_nested
             }
             _ => &mut plain,
@@ -187,7 +187,7 @@ impl Matcher {
         &mut self,
         at: &Trail,
         actual: Option<&Value>,
-        expected: impl FnOnce() -> Wanted,
+        expected: impl FnOnce() -> Expected,
     ) -> Outcome {
         if let Some(differences) = &mut self.differences {
             differences.push(Difference::new(at.path(), expected(), actual));
@@ -206,8 +206,9 @@ impl Matcher {
             let failures = inner.differences.unwrap_or_default();
             let skips = inner.unmet_anchors.unwrap_or_default();
             let cause = failures.into_iter().chain(skips).next();
-            unmet
-                .push(cause.unwrap_or_else(|| Difference::new(at.path(), Wanted::Present, actual)));
+            unmet.push(
+                cause.unwrap_or_else(|| Difference::new(at.path(), Expected::Present, actual)),
+            );
         }
         Outcome::Skip
     }
@@ -228,7 +229,7 @@ impl Matcher {
                     .map_or(std::slice::from_ref(value), Vec::as_slice);
                 match items.iter().find(|item| !scalar.matches(item)) {
                     Some(item) => self.fail(at, actual.and(Some(item)), || {
-                        Wanted::Value(scalar.raw.clone())
+                        Expected::Value(scalar.raw.clone())
                     }),
                     None => Outcome::Pass,
                 }
@@ -245,10 +246,10 @@ impl Matcher {
                 self.match_items(patterns.iter().zip(items), at)
             }
             (Pattern::ByPosition(patterns), _) => self.fail(at, actual, || {
-                Wanted::Described(format!("a list of at least {} lists", patterns.len()))
+                Expected::Described(format!("a list of at least {} lists", patterns.len()))
             }),
             (Pattern::EveryItem(_), _) => {
-                self.fail(at, actual, || Wanted::Described("a list".into()))
+                self.fail(at, actual, || Expected::Described("a list".into()))
             }
         }
     }
@@ -326,7 +327,7 @@ impl Matcher {
             (None | Some(Anchor::AddIfAbsent), _) => match pattern {
                 // `*` accepts a value of any type except null.
                 Pattern::Scalar(scalar) if scalar.raw == "*" => match actual {
-                    None | Some(Value::Null) => self.fail(at, actual, || Wanted::Present),
+                    None | Some(Value::Null) => self.fail(at, actual, || Expected::Present),
                     Some(_) => Outcome::Pass,
                 },
                 _ => self.match_value(pattern, actual, at),
@@ -338,12 +339,12 @@ impl Matcher {
                 _ => self.skip(pattern, actual, at),
             },
             (Some(Anchor::Equality), _) => self.match_value(pattern, actual, at),
-            (Some(Anchor::Negation), _) => self.fail(at, actual, || Wanted::Absent),
+            (Some(Anchor::Negation), _) => self.fail(at, actual, || Expected::Absent),
             (Some(Anchor::Existence), Some(value)) if has_matching_items(pattern, value) => {
                 Outcome::Pass
             }
             (Some(Anchor::Existence), _) => self.fail(at, actual, || {
-                Wanted::Described("an item that fits the pattern".into())
+                Expected::Described("an item that fits the pattern".into())
             }),
         }
     }
@@ -360,7 +361,7 @@ fn has_matching_items(pattern: &Pattern, actual: &Value) -> bool {
 }
 
 /// Describes a map pattern by its required keys.
-fn describe_map(fields: &[Field]) -> Wanted {
+fn describe_map(fields: &[Field]) -> Expected {
     let required: Vec<_> = fields
         .iter()
         .filter(|field| field.anchor.is_none())
@@ -368,9 +369,9 @@ fn describe_map(fields: &[Field]) -> Wanted {
         .collect();
     let keys = required.join(", ");
     if keys.is_empty() {
-        Wanted::Described("a map".into())
+        Expected::Described("a map".into())
     } else {
-        Wanted::Described(format!("a map with {keys}"))
+        Expected::Described(format!("a map with {keys}"))
     }
 }
 
@@ -459,7 +460,7 @@ containers:
         let pattern = Pattern::compile(&parse(pattern).unwrap());
         let differences = pattern.differences(&parse(object).unwrap());
 
-        assert_eq!(failed_at(&differences), "/containers/0/");
+        assert_eq!(failure_path(&differences), "/containers/0/");
         let messages: Vec<_> = differences
             .iter()
             .map(|difference| difference.describe(Disclosure::All))

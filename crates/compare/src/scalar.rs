@@ -182,7 +182,7 @@ impl Operand {
             Value::Number(number) if number.is_f64() => {
                 json::scientific(number.as_f64()?).to_uppercase().into()
             }
-            Value::Bool(_) | Value::Number(_) | Value::String(_) => json::printed(actual),
+            Value::Bool(_) | Value::Number(_) | Value::String(_) => json::format_like_go(actual),
             _ => return None,
         };
         Some(glob::matches(&self.text, &text))

@@ -83,7 +83,7 @@ impl Fuzzer {
         for text in texts.filter(|text| text.len() < 20_000) {
             for document in yaml::split(&text)
                 .iter()
-                .filter_map(|it| it.parse(yaml::Repeats::LastWins).ok())
+                .filter_map(|it| it.parse(yaml::DuplicateKeys::LastWins).ok())
             {
                 match dialect::compile(&document) {
                     Ok(Some(Document::Policy(_))) => fuzzer.policies.push(document),
@@ -272,9 +272,9 @@ fn damaged_policies_and_objects_cause_no_panic() {
             let all = || {
                 let readable = yaml::split(&text)
                     .into_iter()
-                    .filter(|it| it.parse(yaml::Repeats::Refused).is_ok());
+                    .filter(|it| it.parse(yaml::DuplicateKeys::Reject).is_ok());
                 for document in readable {
-                    drop(yaml::Outline::of(document.text));
+                    drop(yaml::Outline::parse(document.text));
                 }
                 exercise(&case)
             };

@@ -148,7 +148,7 @@ impl Assertion {
         let shows_values = out.shows_values;
         let shown = |value: &Value| {
             if shows_values {
-                lintel_object::json::abridged(value)
+                lintel_object::json::abbreviate(value)
             } else {
                 HIDDEN.into()
             }
@@ -233,7 +233,7 @@ impl Assertion {
             other => {
                 return Err(Error::invalid(format!(
                     "{at}: wanted a list or a map, found {}",
-                    json::shape(other)
+                    json::type_name(other)
                 )));
             }
         };

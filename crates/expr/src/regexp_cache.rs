@@ -35,7 +35,7 @@ pub fn cached(source: &str, runtime: &Runtime) -> Result<Arc<Regexp>, Error> {
         .write()
         .unwrap_or_else(PoisonError::into_inner)
         .insert(source, compiled.clone());
-    runtime.spend_on_text(compiled.program_size())?;
+    runtime.spend_on_text(compiled.program_size_bytes())?;
     Ok(compiled)
 }
 
@@ -43,7 +43,7 @@ impl Patterns {
     /// A full cache starts again empty. The patterns that are in use come back with their next
     /// request.
     fn insert(&mut self, source: &str, compiled: Arc<Regexp>) {
-        let bytes = source.len() + compiled.size();
+        let bytes = source.len() + compiled.size_bytes();
         if self.bytes + bytes > CAPACITY {
             *self = Self::default();
         }
@@ -63,7 +63,7 @@ mod tests {
         let mut patterns = Patterns::default();
         for number in 0..2_000 {
             patterns.insert(&number.to_string(), compiled.clone());
-            assert!(patterns.by_source.len() * compiled.size() <= CAPACITY);
+            assert!(patterns.by_source.len() * compiled.size_bytes() <= CAPACITY);
             assert!(patterns.by_source.contains_key(&number.to_string()));
         }
     }

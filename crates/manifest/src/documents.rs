@@ -7,7 +7,7 @@ use std::path::Path;
 
 use lintel_engine::dialect::classic::check_kind;
 use lintel_object::kinds::{Gvk, KindSelector};
-use lintel_object::yaml::Repeats;
+use lintel_object::yaml::DuplicateKeys;
 use lintel_object::{FieldError, FieldPath, Fields, json};
 use rayon::prelude::*;
 use serde_json::Value;
@@ -36,7 +36,7 @@ impl Documents {
         let mut all = Self::default();
         for input in files::find_inputs(paths)? {
             match input {
-                Input::File(file) => all.add(&file.to_string_lossy(), files::text_of(&file)?),
+                Input::File(file) => all.add(&file.to_string_lossy(), files::read_text(&file)?),
                 Input::Kustomization(folder) => {
                     for item in crate::render(&folder)? {
                         all.documents.push(Document::Rendered(item.into()));
@@ -71,7 +71,7 @@ impl Documents {
 
     /// Parses every document on the current thread, so that the server does not start a thread pool
     /// to load its files.
-    pub fn items(self, duplicates: Repeats) -> Result<Bundle, Error> {
+    pub fn into_items(self, duplicates: DuplicateKeys) -> Result<Bundle, Error> {
         let mut items = Vec::new();
         for document in &self.documents {
             items.extend(document.items(duplicates)?);
@@ -84,16 +84,16 @@ impl Documents {
 
     /// Parses documents that hold policies. The last of two duplicate keys wins, as in `kubectl`.
     /// That can silently disable a check, so it produces a warning.
-    pub fn policy_items(self) -> Result<Bundle, Error> {
+    pub fn into_policy_items(self) -> Result<Bundle, Error> {
         let mut all = Bundle {
             items: Vec::new(),
             warnings: self.warnings,
         };
         for document in &self.documents {
-            match (document.items(Repeats::Refused), document) {
+            match (document.items(DuplicateKeys::Reject), document) {
                 // If the document parses when duplicates are allowed, they caused the error.
                 (Err(_), Document::Raw(raw)) => {
-                    all.items.extend(document.items(Repeats::LastWins)?);
+                    all.items.extend(document.items(DuplicateKeys::LastWins)?);
                     all.warnings.extend(raw.duplicate_key_warnings());
                 }
                 (items, _) => all.items.extend(items?),
@@ -105,7 +105,7 @@ impl Documents {
     /// Parses the documents in parallel, passes the Kubernetes objects of each to `process`, and
     /// returns the results in document order. A document with neither `apiVersion` nor `kind` is
     /// skipped with a warning.
-    pub fn objects<T: Send>(
+    pub fn map_objects<T: Send>(
         &self,
         process: impl Fn(Vec<Item>) -> Vec<T> + Sync,
     ) -> Result<Bundle<T>, Error> {
@@ -132,7 +132,7 @@ impl Documents {
 }
 
 impl Document {
-    fn items(&self, duplicates: Repeats) -> Result<Vec<Item>, Error> {
+    fn items(&self, duplicates: DuplicateKeys) -> Result<Vec<Item>, Error> {
         match self {
             Self::Raw(raw) => Ok(flatten_lists(raw.parse(duplicates)?)),
             Self::Rendered(item) => Ok(vec![Item::clone(item)]),
@@ -142,13 +142,13 @@ impl Document {
     fn objects(&self) -> Result<Bundle, Error> {
         let mut items = Vec::new();
         let mut warnings = Vec::new();
-        for item in self.items(Repeats::LastWins)? {
+        for item in self.items(DuplicateKeys::LastWins)? {
             if item.value.get("apiVersion").is_none() && item.value.get("kind").is_none() {
-                let type_name = json::shape(&item.value);
+                let type_name = json::type_name(&item.value);
                 let message = format!("passed over {type_name} that has no `apiVersion` or `kind`");
                 warnings.push(item.origin.root_error(message));
             } else {
-                validate_type(&item.value).map_err(|error| item.origin.explain(&error))?;
+                validate_type(&item.value).map_err(|error| item.origin.error_at_line(&error))?;
                 items.push(item);
             }
         }
@@ -175,7 +175,7 @@ fn flatten_into(value: Value, origin: Origin, out: &mut Vec<Item>) {
         _ if is_list(&value) => {
             flatten_into(
                 into_list_items(value),
-                origin.at(&FieldPath::of(&["items"])),
+                origin.at(&FieldPath::from_keys(&["items"])),
                 out,
             );
         }
@@ -212,10 +212,10 @@ fn validate_type(object: &Value) -> Result<(), FieldError> {
             return Err(missing_field_error(object, field));
         }
     }
-    check_characters(object)?;
+    validate_type_characters(object)?;
     check_kind(
-        &KindSelector::exactly(Gvk::of(object)),
-        &FieldPath::of(&["kind"]),
+        &KindSelector::from_gvk(Gvk::from_object(object)),
+        &FieldPath::from_keys(&["kind"]),
     )
 }
 
@@ -224,7 +224,7 @@ fn missing_field_error(object: &Value, field: &str) -> FieldError {
     let keys = object.entries(&[]).map(|(key, _)| key.as_str());
     match lintel_object::closest(field, keys) {
         Some(typo) if typo != field => {
-            FieldError::unknown(&FieldPath::of(&[typo]), "field", typo, &[field])
+            FieldError::unknown(&FieldPath::from_keys(&[typo]), "field", typo, &[field])
         }
         _ => FieldError::new(&FieldPath::ROOT, format!("`{field}` is required")),
     }
@@ -232,14 +232,14 @@ fn missing_field_error(object: &Value, field: &str) -> FieldError {
 
 /// Rejects an `apiVersion` or `kind` that contains an invalid character, such as a Unicode
 /// look-alike of a letter.
-pub(super) fn check_characters(object: &Value) -> Result<(), FieldError> {
+pub(super) fn validate_type_characters(object: &Value) -> Result<(), FieldError> {
     for (field, punctuation) in [("apiVersion", "-./"), ("kind", "-")] {
         let text = object.text(&[field]);
         let is_invalid = |c: &char| !c.is_ascii_alphanumeric() && !punctuation.contains(*c);
         if let Some(invalid) = text.chars().find(is_invalid) {
             let code_point = u32::from(invalid);
             let message = format!("{text:?} cannot have {invalid:?} (U+{code_point:04X}) in it");
-            return Err(FieldError::new(&FieldPath::of(&[field]), message)
+            return Err(FieldError::new(&FieldPath::from_keys(&[field]), message)
                 .help("type it again in plain ASCII"));
         }
     }
@@ -289,7 +289,7 @@ items:
             typed_list.into(),
         ];
         for form in forms {
-            let values: Vec<_> = parse("f", form.clone(), Repeats::Refused)
+            let values: Vec<_> = parse("f", form.clone(), DuplicateKeys::Reject)
                 .unwrap()
                 .into_iter()
                 .map(|item| item.value)
@@ -330,13 +330,13 @@ items:
 - apiVersion: v1
   kind: configmap
 ";
-        let item = parse("app.yaml", text.into(), Repeats::LastWins)
+        let item = parse("app.yaml", text.into(), DuplicateKeys::LastWins)
             .unwrap()
             .pop()
             .unwrap();
         assert_eq!(
             item.origin
-                .explain(&validate_type(&item.value).unwrap_err())
+                .error_at_line(&validate_type(&item.value).unwrap_err())
                 .to_string(),
             "app.yaml:7: kind: unknown kind `configmap`; did you mean `ConfigMap`?"
         );
@@ -352,10 +352,10 @@ rules:
 ";
         let mut documents = Documents::default();
         documents.add("policy.yaml", text.into());
-        let Bundle { items, warnings } = documents.policy_items().unwrap();
+        let Bundle { items, warnings } = documents.into_policy_items().unwrap();
         assert_eq!(items[1].value, json!({"rules": [{"name": "last"}]}));
         assert_eq!(
-            Error::all(&warnings).to_string(),
+            Error::join(&warnings).to_string(),
             "policy.yaml:5: `name` is given twice; as for kubectl, only this last one counts"
         );
     }

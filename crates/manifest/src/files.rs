@@ -125,7 +125,7 @@ pub fn reject_remote(path: &Path) -> Result<(), Error> {
 }
 
 /// Reads a UTF-8 file, or standard input if the path is [`STDIN`].
-pub fn text_of(file: &Path) -> Result<String, Error> {
+pub fn read_text(file: &Path) -> Result<String, Error> {
     let text = if file == STDIN {
         io::read_to_string(io::stdin())
     } else {
@@ -156,7 +156,7 @@ struct FileVersion {
 }
 
 impl Fingerprint {
-    pub fn of(paths: &[impl AsRef<Path>]) -> Self {
+    pub fn from_paths(paths: &[impl AsRef<Path>]) -> Self {
         let mut files = Vec::new();
         for input in walk_paths(paths).unwrap_or_default() {
             match input {

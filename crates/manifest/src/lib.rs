@@ -19,13 +19,13 @@ mod sources;
 
 use std::path::Path;
 
-use lintel_object::yaml::Repeats;
+use lintel_object::yaml::DuplicateKeys;
 use serde_json::Value;
 
 pub use self::documents::Documents;
-pub use self::files::{Fingerprint, STDIN, text_of};
+pub use self::files::{Fingerprint, STDIN, read_text};
 pub use self::kustomize::render;
-pub use self::origin::{Error, Origin, Place};
+pub use self::origin::{Error, Location, Origin};
 pub use self::policies::{Policies, read_policies, read_served_policies};
 pub use self::sources::{PolicySources, SourceNode};
 
@@ -44,18 +44,18 @@ pub struct Bundle<T = Item> {
 
 /// Reads every document in the given files and folders, in order. Empty documents are dropped, and
 /// Lists are replaced by their items.
-pub fn read(paths: &[impl AsRef<Path>], duplicates: Repeats) -> Result<Bundle, Error> {
-    Documents::read(paths)?.items(duplicates)
+pub fn read(paths: &[impl AsRef<Path>], duplicates: DuplicateKeys) -> Result<Bundle, Error> {
+    Documents::read(paths)?.into_items(duplicates)
 }
 
 /// Like [`read`], but for text in memory. `name` is the file name for error messages.
-pub fn parse(name: &str, text: String, duplicates: Repeats) -> Result<Vec<Item>, Error> {
+pub fn parse(name: &str, text: String, duplicates: DuplicateKeys) -> Result<Vec<Item>, Error> {
     let mut documents = Documents::default();
     documents.add(name, text);
-    Ok(documents.items(duplicates)?.items)
+    Ok(documents.into_items(duplicates)?.items)
 }
 
 /// Like [`read`], but validates `apiVersion` and `kind`, and skips documents that have neither.
 pub fn read_objects(paths: &[impl AsRef<Path>]) -> Result<Bundle, Error> {
-    Documents::read(paths)?.objects(|objects| objects)
+    Documents::read(paths)?.map_objects(|objects| objects)
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use lintel_object::yaml::{Outline, Repeats, SyntaxError};
+use lintel_object::yaml::{DuplicateKeys, Outline, SyntaxError};
 use lintel_object::{FieldError, FieldPath, Step, yaml};
 use serde::Serialize;
 use serde_json::Value;
@@ -24,7 +24,7 @@ impl Error {
     }
 
     /// Combines several errors into one, with a line for each.
-    pub fn all(errors: &[Self]) -> Self {
+    pub fn join(errors: &[Self]) -> Self {
         let lines: Vec<_> = errors.iter().map(|error| error.0.as_str()).collect();
         Self(lines.join("\n"))
     }
@@ -32,12 +32,12 @@ impl Error {
 
 /// A line of a file.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Place {
+pub struct Location {
     pub file: String,
     pub line: usize,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.file, self.line)
     }
@@ -59,7 +59,7 @@ pub struct RawDocument {
 impl RawDocument {
     /// Splits the text of the file `name` into its documents.
     pub fn split(name: &str, text: String) -> Vec<Self> {
-        let start = Place {
+        let start = Location {
             file: name.into(),
             line: 1,
         };
@@ -67,7 +67,7 @@ impl RawDocument {
     }
 
     /// Splits text that begins at `start` in its file, such as an inline patch.
-    pub fn split_embedded(start: &Place, text: String) -> Vec<Self> {
+    pub fn split_embedded(start: &Location, text: String) -> Vec<Self> {
         let file = Arc::new(SourceFile {
             name: start.file.clone(),
             text,
@@ -93,8 +93,8 @@ impl RawDocument {
     }
 
     /// Converts a line of this document, counting from 1, to a line of its file.
-    fn line_in_file(&self, line: usize) -> Place {
-        Place {
+    fn line_in_file(&self, line: usize) -> Location {
+        Location {
             file: self.file.name.clone(),
             line: self.first_line + line - 1,
         }
@@ -104,7 +104,7 @@ impl RawDocument {
     /// been parsed successfully.
     pub fn duplicate_key_warnings(&self) -> Vec<Error> {
         let mut warnings = Vec::new();
-        for (key, line) in Outline::of(self.text()).duplicate_keys() {
+        for (key, line) in Outline::parse(self.text()).duplicate_keys() {
             let location = self.line_in_file(line);
             warnings.push(Error(format!(
                 "{location}: `{key}` is given twice; as for kubectl, only this last one counts"
@@ -114,13 +114,13 @@ impl RawDocument {
     }
 
     /// Parses the document as `kubectl` does.
-    pub fn parse(&self, duplicates: Repeats) -> Result<Item, Error> {
+    pub fn parse(&self, duplicates: DuplicateKeys) -> Result<Item, Error> {
         self.to_item(self.as_yaml().parse(duplicates))
     }
 
     /// Parses the document as kustomize parses a resource.
     pub fn parse_for_kustomize(&self) -> Result<Item, Error> {
-        self.to_item(self.as_yaml().parse_strictly())
+        self.to_item(self.as_yaml().parse_for_kustomize())
     }
 
     fn as_yaml(&self) -> yaml::Document<'_> {
@@ -177,7 +177,7 @@ struct Edit {
 struct Nearest {
     /// The number of steps at the end of the field's path that the source does not have.
     missing_steps: usize,
-    location: Place,
+    location: Location,
 }
 
 impl Origin {
@@ -207,18 +207,18 @@ impl Origin {
     }
 
     /// Prefixes an error with the file and line of its field.
-    pub fn explain(&self, error: &FieldError) -> Error {
-        Error(format!("{}: {error}", self.place_of(&error.path)))
+    pub fn error_at_line(&self, error: &FieldError) -> Error {
+        Error(format!("{}: {error}", self.locate(&error.path)))
     }
 
     /// Builds an error about the value as a whole.
     pub(super) fn root_error(&self, message: impl fmt::Display) -> Error {
-        self.explain(&FieldError::new(&FieldPath::ROOT, message))
+        self.error_at_line(&FieldError::new(&FieldPath::ROOT, message))
     }
 
     /// Returns the line that last set the field at `path`. If no source has that field, returns the
     /// line of its nearest ancestor.
-    pub fn place_of(&self, path: &FieldPath) -> Place {
+    pub fn locate(&self, path: &FieldPath) -> Location {
         let original = self.nearest(path.steps());
         if path.is_root() {
             return original.location;
@@ -228,7 +228,7 @@ impl Origin {
             .edits
             .iter()
             .rev()
-            .filter_map(|edit| Some(edit.source.nearest(path.below(&edit.path)?)))
+            .filter_map(|edit| Some(edit.source.nearest(path.strip_prefix(&edit.path)?)))
             .min_by_key(|nearest| nearest.missing_steps);
         match edited {
             Some(edited)
@@ -243,8 +243,8 @@ impl Origin {
     /// Follows `steps` in this origin's own document, ignoring edits.
     fn nearest(&self, steps: &[Step]) -> Nearest {
         let SourceDocument { raw, outline } = &*self.document;
-        let outline = outline.get_or_init(|| Outline::of(raw.text()));
-        let reached = outline.follow(self.path.steps().iter().chain(steps));
+        let outline = outline.get_or_init(|| Outline::parse(raw.text()));
+        let reached = outline.locate(self.path.steps().iter().chain(steps));
         Nearest {
             missing_steps: self.path.steps().len() + steps.len() - reached.steps,
             location: raw.line_in_file(reached.line),
@@ -254,6 +254,6 @@ impl Origin {
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.place_of(&FieldPath::ROOT).fmt(f)
+        self.locate(&FieldPath::ROOT).fmt(f)
     }
 }

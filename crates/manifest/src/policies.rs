@@ -12,7 +12,7 @@ use lintel_engine::model::{Dialect, Exception, Policy, PolicySet};
 use lintel_object::kinds::{Gvk, KindSelector};
 use lintel_object::{FieldError, FieldPath, Fields, closest, kinds};
 
-use crate::documents::check_characters;
+use crate::documents::validate_type_characters;
 use crate::{Bundle, Documents, Error, Item, PolicySources};
 
 #[derive(Default)]
@@ -27,9 +27,9 @@ pub struct Policies {
 /// For the commands that evaluate requests. A cleanup policy has no part in one, so it is passed
 /// over with a warning.
 pub fn read_policies(paths: &[impl AsRef<Path>]) -> Result<Policies, Error> {
-    let mut bundle = Documents::read(paths)?.policy_items()?;
+    let mut bundle = Documents::read(paths)?.into_policy_items()?;
     let is_cleanup = |Item { value, .. }: &mut Item| {
-        Gvk::of(value).group == "kyverno.io"
+        Gvk::from_object(value).group == "kyverno.io"
             && matches!(value.kind(), "CleanupPolicy" | "ClusterCleanupPolicy")
     };
     for Item { value, origin } in bundle.items.extract_if(.., is_cleanup) {
@@ -40,7 +40,7 @@ pub fn read_policies(paths: &[impl AsRef<Path>]) -> Result<Policies, Error> {
         );
         bundle
             .warnings
-            .push(origin.explain(&FieldError::new(&FieldPath::ROOT, message)));
+            .push(origin.error_at_line(&FieldError::new(&FieldPath::ROOT, message)));
     }
     compile(bundle)
 }
@@ -48,7 +48,7 @@ pub fn read_policies(paths: &[impl AsRef<Path>]) -> Result<Policies, Error> {
 /// For a server, which must run all that it is given. It refuses a cleanup policy, as it runs only
 /// stored ones.
 pub fn read_served_policies(paths: &[impl AsRef<Path>]) -> Result<Policies, Error> {
-    compile(Documents::read(paths)?.policy_items()?)
+    compile(Documents::read(paths)?.into_policy_items()?)
 }
 
 fn compile(bundle: Bundle) -> Result<Policies, Error> {
@@ -70,10 +70,10 @@ fn compile(bundle: Bundle) -> Result<Policies, Error> {
             .any(|policy| policy.kind == kind && policy.name == name)
         {
             let doubt = FieldError::new(
-                &FieldPath::of(&["spec", "policyName"]),
+                &FieldPath::from_keys(&["spec", "policyName"]),
                 format!("no file holds the {kind} {name}"),
             );
-            policies.warnings.push(origin.explain(&doubt));
+            policies.warnings.push(origin.error_at_line(&doubt));
         }
     }
     Ok(policies)
@@ -97,7 +97,7 @@ impl Policies {
             let spelling = if is_ascii {
                 Ok(())
             } else {
-                check_characters(value)
+                validate_type_characters(value)
             };
             match spelling.and_then(|()| dialect::compile(value)) {
                 Ok(None) => continue,
@@ -115,14 +115,14 @@ impl Policies {
                         .collect();
                     doubts.dedup();
                     self.warnings
-                        .extend(doubts.iter().map(|doubt| origin.explain(doubt)));
+                        .extend(doubts.iter().map(|doubt| origin.error_at_line(doubt)));
                     self.written.keep_policy(&policy, value, Some(origin));
                     self.policies.push(policy.into());
                 }
-                Err(error) => errors.push(origin.explain(&error)),
+                Err(error) => errors.push(origin.error_at_line(&error)),
             }
             let id = [
-                Gvk::of(value).group,
+                Gvk::from_object(value).group,
                 value.kind(),
                 value.namespace(),
                 value.name(),
@@ -139,15 +139,18 @@ impl Policies {
                     }
                     None => "rename or remove one".into(),
                 };
-                errors.push(origin.explain(
-                    &FieldError::new(&FieldPath::of(&["metadata", "name"]), message).help(help),
-                ));
+                errors.push(
+                    origin.error_at_line(
+                        &FieldError::new(&FieldPath::from_keys(&["metadata", "name"]), message)
+                            .help(help),
+                    ),
+                );
             }
         }
         if errors.is_empty() {
             Ok(())
         } else {
-            Err(Error::all(&errors))
+            Err(Error::join(&errors))
         }
     }
 

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use lintel_compare::{Difference, Wanted};
+use lintel_compare::{Difference, Expected};
 use lintel_engine::dialect::classic::exception::ExceptionId;
 use lintel_engine::model::{Exception, Policy, Rule};
 use lintel_object::{Anchor, FieldPath, Fields, NULL, Step, glob};
 use serde_json::Value;
 
-use crate::{Origin, Place};
+use crate::{Location, Origin};
 
 /// Documents by the key of their policy or exception. One from a cluster has no origin.
 #[derive(Clone, Default)]
@@ -117,7 +117,7 @@ impl<'a> SourceNode<'a> {
     pub fn at(&self, path: &FieldPath) -> Self {
         Self {
             path: self.path.join(path),
-            value: path.within(self.value),
+            value: path.get_in(self.value),
             ..*self
         }
     }
@@ -140,8 +140,8 @@ impl<'a> SourceNode<'a> {
             .unwrap_or_else(|| self.clone())
     }
 
-    pub fn place(&self) -> Option<Place> {
-        self.origin.map(|origin| origin.place_of(&self.path))
+    pub fn place(&self) -> Option<Location> {
+        self.origin.map(|origin| origin.locate(&self.path))
     }
 
     /// What in this rule asked for a difference: a field of a pattern, or else the check as a
@@ -149,7 +149,7 @@ impl<'a> SourceNode<'a> {
     pub fn cause_of(&self, difference: &Difference) -> Self {
         let body = self.first_of(&["validate", "mutate"]);
         let steps = difference.path.steps();
-        let shapes = if matches!(difference.wanted, Wanted::Not(..)) {
+        let shapes = if matches!(difference.expected, Expected::Not(..)) {
             Vec::new()
         } else {
             body.shapes()
@@ -162,7 +162,7 @@ impl<'a> SourceNode<'a> {
                 .flat_map(|shape| shape.follow(tail))
                 .collect::<Vec<_>>()
         });
-        let is_exact = |field: &Self| matches!(&difference.wanted, Wanted::Value(wanted) if wanted == field.value);
+        let is_exact = |field: &Self| matches!(&difference.expected, Expected::Value(wanted) if wanted == field.value);
         let field = fields.clone().find(is_exact).or_else(|| fields.next());
         let checks = [
             "deny",

@@ -46,13 +46,13 @@ impl Anchor {
     }
 
     /// Whether any key at any depth of `value` has one of `anchors`.
-    pub fn occurs(anchors: &[Self], value: &Value) -> bool {
+    pub fn any_in(anchors: &[Self], value: &Value) -> bool {
         match value {
             Value::Object(map) => map.iter().any(|(key, value)| {
                 Self::parse(key).is_some_and(|(anchor, _)| anchors.contains(&anchor))
-                    || Self::occurs(anchors, value)
+                    || Self::any_in(anchors, value)
             }),
-            Value::Array(items) => items.iter().any(|item| Self::occurs(anchors, item)),
+            Value::Array(items) => items.iter().any(|item| Self::any_in(anchors, item)),
             _ => false,
         }
     }

@@ -46,7 +46,7 @@ impl Decoder<'_> {
     /// Builds the error for a value that is not of the `expected` type, with a hint for the usual
     /// YAML mistakes.
     fn type_error(self, expected: &str) -> FieldError {
-        let message = format!("wanted {expected}, found {}", json::shape(self.0));
+        let message = format!("wanted {expected}, found {}", json::type_name(self.0));
         let error = FieldError::new(&FieldPath::ROOT, message);
         match (expected, self.0) {
             ("a string", Value::Bool(_) | Value::Number(_)) => error.help("put it in quotes"),
@@ -176,7 +176,7 @@ impl<'a, I: Iterator<Item = (&'a String, &'a Value)>> de::MapAccess<'a> for Entr
         };
         seed.deserialize(BorrowedStrDeserializer::new(key))
             .map(Some)
-            .map_err(|error| prepend_path(&FieldPath::of(&[key]), error))
+            .map_err(|error| prepend_path(&FieldPath::from_keys(&[key]), error))
     }
 
     fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value, FieldError> {
@@ -184,7 +184,7 @@ impl<'a, I: Iterator<Item = (&'a String, &'a Value)>> de::MapAccess<'a> for Entr
             .current
             .ok_or_else(|| <FieldError as de::Error>::custom("a value has no key"))?;
         seed.deserialize(Decoder(value))
-            .map_err(|error| prepend_path(&FieldPath::of(&[key]), error))
+            .map_err(|error| prepend_path(&FieldPath::from_keys(&[key]), error))
     }
 }
 
@@ -209,7 +209,7 @@ mod tests {
     }
 
     fn error(value: Value) -> String {
-        decode::<Vec<Rule>>(&value, &FieldPath::of(&["rules"]))
+        decode::<Vec<Rule>>(&value, &FieldPath::from_keys(&["rules"]))
             .unwrap_err()
             .to_string()
     }

@@ -64,7 +64,7 @@ fn skip_past_piece<'a>(text: &'a str, piece: &str) -> Option<&'a str> {
 }
 
 /// Compiles a glob in Go's `filepath.Match` syntax, which adds `[a-z]`, `[^a]` and `\`.
-pub fn with_classes(glob: &str) -> Option<Regex> {
+pub fn compile_with_classes(glob: &str) -> Option<Regex> {
     let mut source = String::from("^");
     let mut in_class = false;
     let mut rest = glob.chars();
@@ -118,9 +118,9 @@ mod tests {
 
     #[test]
     fn supports_classes_and_escapes() {
-        let glob = with_classes(r"team-[a-c][^0]\*").unwrap();
+        let glob = compile_with_classes(r"team-[a-c][^0]\*").unwrap();
         assert!(glob.is_match("team-b1*"));
         assert!(!glob.is_match("team-b0*") && !glob.is_match("team-b1x"));
-        assert!(with_classes("open[").is_none());
+        assert!(compile_with_classes("open[").is_none());
     }
 }

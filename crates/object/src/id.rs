@@ -16,7 +16,7 @@ pub struct Revision {
 }
 
 impl Revision {
-    pub fn of(object: &Value) -> Self {
+    pub fn from_object(object: &Value) -> Self {
         Self {
             uid: object.uid().into(),
             resource_version: object.resource_version().into(),
@@ -45,7 +45,7 @@ impl ObjectId {
         }
     }
 
-    pub fn of(object: &Value) -> Self {
+    pub fn from_object(object: &Value) -> Self {
         Self::new(
             object.api_version(),
             object.kind(),

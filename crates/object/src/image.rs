@@ -99,7 +99,7 @@ impl<'a> Image<'a> {
 
     /// Builds this image's entry in Kyverno's `images` variable. `pointer` is the JSON Pointer of
     /// the image field. Empty fields are left out.
-    pub fn describe(&self, pointer: &str) -> Value {
+    pub fn to_variable(&self, pointer: &str) -> Value {
         let Self {
             registry,
             path,

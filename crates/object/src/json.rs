@@ -64,7 +64,7 @@ fn nesting_depth(bytes: &[u8]) -> usize {
 
 /// Estimates how many bytes of memory the JSON text will take once it is parsed. That can be a
 /// hundred times the size of the text.
-pub fn weight(bytes: &[u8]) -> usize {
+pub fn estimate_parsed_bytes(bytes: &[u8]) -> usize {
     const MAP_BYTES: usize = 640;
     const LIST_BYTES: usize = 128;
     const ELEMENT_BYTES: usize = 56;
@@ -152,7 +152,7 @@ pub fn overlay(base: &mut Value, overrides: &Value) {
 }
 
 /// Names the type of a value, such as "a list", for errors that must not show the value itself.
-pub fn shape(value: &Value) -> &'static str {
+pub fn type_name(value: &Value) -> &'static str {
     match value {
         Value::Null => "null",
         Value::Bool(_) => "a boolean",
@@ -178,7 +178,7 @@ pub fn text(value: &Value) -> Cow<'_, str> {
 
 /// Formats a value like Go's `%v`. Kyverno and OCM both compare values of different types in this
 /// form.
-pub fn printed(value: &Value) -> Cow<'_, str> {
+pub fn format_like_go(value: &Value) -> Cow<'_, str> {
     match value {
         Value::Null => "<nil>".into(),
         Value::Bool(true) => "true".into(),
@@ -186,13 +186,13 @@ pub fn printed(value: &Value) -> Cow<'_, str> {
         Value::String(text) => text.into(),
         Value::Number(number) => format_number(number).into(),
         Value::Array(items) => {
-            let items: Vec<_> = items.iter().map(printed).collect();
+            let items: Vec<_> = items.iter().map(format_like_go).collect();
             format!("[{}]", items.join(" ")).into()
         }
         Value::Object(map) => {
             let entries: Vec<_> = map
                 .iter()
-                .map(|(key, value)| format!("{key}:{}", printed(value)))
+                .map(|(key, value)| format!("{key}:{}", format_like_go(value)))
                 .collect();
             format!("map[{}]", entries.join(" ")).into()
         }
@@ -221,7 +221,7 @@ pub fn scientific(float: f64) -> String {
 }
 
 /// Formats a value as compact JSON, truncated to fit in a one-line message.
-pub fn abridged(value: &Value) -> String {
+pub fn abbreviate(value: &Value) -> String {
     const MAX_BYTES: usize = 200;
     let mut text = value.to_string();
     if text.len() > MAX_BYTES {
@@ -271,7 +271,7 @@ mod tests {
     #[test]
     fn values_print_as_in_go() {
         assert_eq!(
-            printed(&json!({"b": [1, 0.5, null], "a": 1e21})),
+            format_like_go(&json!({"b": [1, 0.5, null], "a": 1e21})),
             "map[a:1e+21 b:[1 0.5 <nil>]]"
         );
         assert_eq!(text(&json!(["a<b"])), r#"["a\u003cb"]"#);

@@ -24,7 +24,7 @@ impl<'a> Gvk<'a> {
         }
     }
 
-    pub fn of(object: &'a Value) -> Self {
+    pub fn from_object(object: &'a Value) -> Self {
         Self::new(object.api_version(), object.kind())
     }
 
@@ -83,7 +83,7 @@ impl KindSelector {
     }
 
     /// Returns a selector that matches only `gvk`, and none of its subresources.
-    pub fn exactly(gvk: Gvk) -> Self {
+    pub fn from_gvk(gvk: Gvk) -> Self {
         Self {
             group: gvk.group.into(),
             version: gvk.version.into(),
@@ -93,7 +93,7 @@ impl KindSelector {
     }
 
     /// Whether the group, version and kind match `gvk`. The subresource is ignored.
-    pub fn names_kind(&self, gvk: Gvk) -> bool {
+    pub fn matches_kind(&self, gvk: Gvk) -> bool {
         let part_matches = |pattern: &str, actual| pattern == "*" || glob::matches(pattern, actual);
         part_matches(&self.kind, gvk.kind)
             && part_matches(&self.group, gvk.group)
@@ -103,7 +103,7 @@ impl KindSelector {
     /// If this selector names the kind of a subresource's request body, such as `PodExecOptions`,
     /// returns the selector to use instead, such as `Pod/exec`. Rules never match by the body's
     /// kind.
-    pub fn as_subresource(&self) -> Option<&'static str> {
+    pub fn subresource_selector(&self) -> Option<&'static str> {
         let (api_version, replacement) = match self.kind.as_str() {
             "Eviction" => ("policy/v1", "Pod/eviction"),
             "NodeProxyOptions" => ("v1", "Node/proxy"),
@@ -116,7 +116,7 @@ impl KindSelector {
             "TokenRequest" => ("authentication.k8s.io/v1", "ServiceAccount/token"),
             _ => return None,
         };
-        self.names_kind(Gvk::new(api_version, &self.kind))
+        self.matches_kind(Gvk::new(api_version, &self.kind))
             .then_some(replacement)
     }
 
@@ -128,7 +128,7 @@ impl KindSelector {
                 && self.subresource.is_empty()
                 && gvk == Gvk::new("v1", "Pod")
         };
-        self.names_kind(gvk)
+        self.matches_kind(gvk)
             && (glob::matches(&self.subresource, subresource) || is_ephemeral_container())
     }
 }
@@ -281,7 +281,7 @@ pub fn is_cluster_scoped(selector: &KindSelector) -> bool {
 
 /// Suggests the built-in kind for a word that has the wrong case or is a plural, such as `Pod` for
 /// `pod` or `pods`.
-pub fn meant_kind(word: &str) -> Option<&'static str> {
+pub fn suggest_kind(word: &str) -> Option<&'static str> {
     if built_in().any(|known| known.kind == word) {
         return None;
     }
@@ -292,7 +292,7 @@ pub fn meant_kind(word: &str) -> Option<&'static str> {
 }
 
 /// Returns the path of the Pod template in an object of this kind. The path is empty for a Pod.
-pub fn pod_template(kind: &str) -> Option<&'static [&'static str]> {
+pub fn pod_template_path(kind: &str) -> Option<&'static [&'static str]> {
     match kind {
         "Pod" => Some(&[]),
         "CronJob" => Some(&["spec", "jobTemplate", "spec", "template"]),
@@ -356,9 +356,9 @@ mod tests {
 
     #[test]
     fn wrong_case_and_plurals_are_recognised() {
-        assert_eq!(meant_kind("Configmap"), Some("ConfigMap"));
-        assert_eq!(meant_kind("networkpolicies"), Some("NetworkPolicy"));
-        assert_eq!(meant_kind("Pod"), None);
-        assert_eq!(meant_kind("Widget"), None);
+        assert_eq!(suggest_kind("Configmap"), Some("ConfigMap"));
+        assert_eq!(suggest_kind("networkpolicies"), Some("NetworkPolicy"));
+        assert_eq!(suggest_kind("Pod"), None);
+        assert_eq!(suggest_kind("Widget"), None);
     }
 }

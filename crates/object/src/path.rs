@@ -50,7 +50,7 @@ pub struct FieldPath(Vec<Step>);
 impl FieldPath {
     pub const ROOT: Self = Self(Vec::new());
 
-    pub fn of(keys: &[&str]) -> Self {
+    pub fn from_keys(keys: &[&str]) -> Self {
         keys.iter().map(|key| Step::Key((*key).into())).collect()
     }
 
@@ -85,7 +85,7 @@ impl FieldPath {
 
     /// Returns the steps after `prefix`, if this path starts with it. List items are compared by
     /// name if both have one.
-    pub fn below(&self, prefix: &Self) -> Option<&[Step]> {
+    pub fn strip_prefix(&self, prefix: &Self) -> Option<&[Step]> {
         let (head, rest) = self.0.split_at_checked(prefix.0.len())?;
         let has_prefix = head
             .iter()
@@ -95,7 +95,7 @@ impl FieldPath {
     }
 
     /// Returns the value at this path in `root`, or null.
-    pub fn within<'a>(&self, root: &'a Value) -> &'a Value {
+    pub fn get_in<'a>(&self, root: &'a Value) -> &'a Value {
         root.pointer(&self.pointer()).unwrap_or(&crate::NULL)
     }
 
@@ -117,7 +117,7 @@ impl FieldPath {
     }
 
     /// Formats the path as Kyverno's messages do, without escapes: `/spec/containers/0/`.
-    pub fn slashed(&self) -> String {
+    pub fn to_kyverno_path(&self) -> String {
         let token = |step: &Step| match step {
             Step::Key(key) => format!("{key}/"),
             Step::Item { index, .. } => format!("{index}/"),
@@ -221,6 +221,6 @@ mod tests {
         let path = FieldPath::find(&object, &object["spec"]["containers"][1]["a/b~"]).unwrap();
         assert_eq!(path.to_string(), r#"spec.containers[b]["a/b~"]"#);
         assert_eq!(path.pointer(), "/spec/containers/1/a~1b~0");
-        assert_eq!(path.slashed(), "/spec/containers/1/a/b~/");
+        assert_eq!(path.to_kyverno_path(), "/spec/containers/1/a/b~/");
     }
 }

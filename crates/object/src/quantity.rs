@@ -166,14 +166,14 @@ impl Quantity {
     /// Returns `None` unless both quantities are integers.
     pub fn remainder(self, other: Self) -> Option<Self> {
         Some(Self {
-            digits: self.whole()?.checked_rem(other.whole()?)?,
+            digits: self.to_integer()?.checked_rem(other.to_integer()?)?,
             exponent: 0,
             ..self
         })
     }
 
     /// Returns the value as an integer, or `None` if it has a fraction or is too large.
-    pub fn whole(self) -> Option<i128> {
+    pub fn to_integer(self) -> Option<i128> {
         self.strip_trailing_zeros().digits_at_exponent(0)
     }
 
@@ -246,7 +246,7 @@ impl Eq for Quantity {}
 impl fmt::Display for Quantity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.notation == Notation::Binary
-            && let Some(whole) = self.whole()
+            && let Some(whole) = self.to_integer()
             && whole.unsigned_abs() >= 1024
         {
             let index = (whole.trailing_zeros() as usize / 10).min(BINARY_SUFFIXES.len() - 1);

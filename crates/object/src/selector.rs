@@ -63,7 +63,7 @@ impl Selector {
     }
 
     /// Checks that `In` and `NotIn` have values, and that the other operators have none.
-    pub fn check(&self, at: &FieldPath) -> Result<(), FieldError> {
+    pub fn validate(&self, at: &FieldPath) -> Result<(), FieldError> {
         for (index, requirement) in self.match_expressions.iter().enumerate() {
             let operator = requirement.operator;
             let problem = match (operator, requirement.values.as_slice()) {
@@ -78,7 +78,7 @@ impl Selector {
     }
 
     pub fn matches(&self, labels: &Value) -> bool {
-        has_all(&self.match_labels, labels)
+        matches_all(&self.match_labels, labels)
             && self
                 .match_expressions
                 .iter()
@@ -182,7 +182,7 @@ impl fmt::Display for Requirement {
 
 /// Whether every entry of `patterns` matches some entry of `actual`, a map of labels or
 /// annotations. Both keys and values may contain wildcards.
-pub fn has_all(patterns: &BTreeMap<String, String>, actual: &Value) -> bool {
+pub fn matches_all(patterns: &BTreeMap<String, String>, actual: &Value) -> bool {
     patterns.iter().all(|(key_glob, value_glob)| {
         actual.entries(&[]).any(|(key, value)| {
             glob::matches(key_glob, key) && glob::matches(value_glob, value.text(&[]))

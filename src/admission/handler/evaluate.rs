@@ -30,7 +30,7 @@ impl Admission {
             .webhook
             .home
             .as_ref()
-            .is_some_and(|home| home.cluster.is_author_of(&self.written));
+            .is_some_and(|home| home.cluster.is_own_write(&self.written));
         Some(request)
     }
 
@@ -81,7 +81,7 @@ impl Admission {
             self.webhook
                 .home
                 .as_ref()
-                .is_some_and(|home| home.cluster.is_tidying(&self.written))
+                .is_some_and(|home| home.cluster.is_policy_bypass(&self.written))
         };
         if self.settings.filters_out(request) || is_tidying() {
             return true;

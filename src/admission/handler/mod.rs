@@ -212,7 +212,7 @@ impl Webhook {
             Some(
                 home.cluster
                     .discovery()
-                    .by_plural(group, version, plural)?
+                    .find_by_plural(group, version, plural)?
                     .kind
                     .clone(),
             )

@@ -82,9 +82,12 @@ impl Webhook {
         let text = body.into_bytes();
 
         let weight = if is_large {
-            in_turn(&place, Some(deadline), || json::weight(&text)).await
+            in_turn(&place, Some(deadline), || {
+                json::estimate_parsed_bytes(&text)
+            })
+            .await
         } else {
-            json::weight(&text)
+            json::estimate_parsed_bytes(&text)
         };
         if weight + text.len() > heaviest {
             return too_heavy(&text);

@@ -96,7 +96,7 @@ impl Admission {
             };
             let work = UpdateRequest::new(policy, &rules, (request, &self.written), (live, before));
             backlog
-                .add(&work, &rules, request, self.settings.most_requests)
+                .add(&work, &rules, request, self.settings.max_update_requests)
                 .await
                 .map_err(|error| error.to_string())
         };
@@ -132,7 +132,7 @@ impl Admission {
                 } else {
                     "update"
                 };
-                tracing::info!(policy = policy.key, rule = finding.rule.name, object = %ObjectId::of(&write.object), "would {verb}, but no cluster is joined");
+                tracing::info!(policy = policy.key, rule = finding.rule.name, object = %ObjectId::from_object(&write.object), "would {verb}, but no cluster is joined");
             }
         }
     }

@@ -31,7 +31,7 @@ pub fn ttl(object: &Value) -> Reply {
 }
 
 pub fn objection_to_configuration(namespace: &str, settings: &Settings) -> Option<String> {
-    let allowed = &settings.features.configurations.namespaces;
+    let allowed = &settings.features.configuration_policies.namespaces;
     (!allowed.iter().any(|it| it == "*" || it == namespace)).then(|| {
         format!(
             "lintel runs only the ConfigurationPolicies in {}; see configurationPolicies.namespaces",
@@ -61,7 +61,7 @@ pub async fn check_cleanup(
         rbac::check(&policy, request, cluster, warnings).await
     };
     checked.await.map_err(|fault| FieldError {
-        path: FieldPath::of(&["spec", "match"]),
+        path: FieldPath::from_keys(&["spec", "match"]),
         ..fault
     })
 }
@@ -83,7 +83,7 @@ pub async fn check_finalizer_policy(
         (policy.resource(), own, "resource"),
         (policy.owner(), &["get"], "owner"),
     ] {
-        let at = FieldPath::of(&["spec", field]);
+        let at = FieldPath::from_keys(&["spec", field]);
         match cluster
             .resource(Gvk::new(&kind.api_version, &kind.kind))
             .await
@@ -104,7 +104,7 @@ pub async fn check_finalizer_policy(
     }
     if is_namespaced == [false, true] {
         return Err(FieldError::new(
-            &FieldPath::of(&["spec", "owner"]),
+            &FieldPath::from_keys(&["spec", "owner"]),
             "an object with no namespace cannot tell where its owner is",
         ));
     }
@@ -120,7 +120,7 @@ pub async fn check_records(
 ) -> Result<(), FieldError> {
     let kinds = policy.mutated_kinds();
     let is_recorded = policy.report.records_mutations || settings.records_mutations;
-    for resource in cluster.discovery().listable(
+    for resource in cluster.discovery().listable_kinds(
         kinds
             .iter()
             .filter(|it| is_recorded && !glob::has_wildcard(&it.kind)),

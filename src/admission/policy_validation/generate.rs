@@ -57,7 +57,7 @@ pub fn check_edit(old: &Value, new: &Value, warnings: &mut Vec<String>) -> Resul
             "remove rule {} and add it again in a second step",
             changed.text(&["name"])
         );
-        return Err(FieldError::new(&FieldPath::of(&["spec", "rules"]), message).help(help));
+        return Err(FieldError::new(&FieldPath::from_keys(&["spec", "rules"]), message).help(help));
     }
     let after = classic::compile(new)?;
     let target =
@@ -80,7 +80,7 @@ pub async fn check_confined(policy: &Policy, cluster: &Cluster) -> Result<(), Fi
         .enumerate()
         .filter_map(|(index, rule)| Some((index, rule.generation()?)))
     {
-        let at = FieldPath::of(&["spec", "rules"])
+        let at = FieldPath::from_keys(&["spec", "rules"])
             .index(index)
             .key("generate");
         let refusal = |why: String| {
@@ -103,7 +103,7 @@ pub async fn check_confined(policy: &Policy, cluster: &Cluster) -> Result<(), Fi
             .flat_map(|output| output.kinds())
         {
             let served = cluster
-                .resource_by(|discovery| discovery.find(Gvk::new(&api_version, &kind)))
+                .find_resource(|discovery| discovery.find(Gvk::new(&api_version, &kind)))
                 .await;
             if served
                 .map_err(|error| FieldError::new(&at, error))?

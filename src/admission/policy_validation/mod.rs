@@ -86,13 +86,13 @@ async fn check(request: &Request<'_>, cluster: &Cluster, settings: &Settings) ->
     request.old_object = old.as_ref().unwrap_or(request.old_object);
     let request = &request;
     let verdict = match object.kind() {
-        kind if dialect::is_unsupported(Gvk::of(object).group, kind) => {
+        kind if dialect::is_unsupported(Gvk::from_object(object).group, kind) => {
             dialect::check_supported(object)
         }
         "PolicyException" => {
             warnings.extend(
                 settings
-                    .objection_to_exception(request.namespace())
+                    .ignored_exception_warning(request.namespace())
                     .map(str::to_owned),
             );
             dialect::compile_exception(object).map(drop)
@@ -120,7 +120,7 @@ async fn check(request: &Request<'_>, cluster: &Cluster, settings: &Settings) ->
         }
         _ => vet_policy(request, cluster, settings, &mut warnings).await,
     };
-    if !settings.features.is_in_kyvernos_place {
+    if !settings.features.replaces_kyverno {
         return Reply {
             denial: verdict.err().map(|fault| fault.to_string()),
             warnings,
@@ -187,14 +187,14 @@ async fn warn_of_undefined_fields(policy: &Policy, cluster: &Cluster, warnings: 
             .iter()
             .filter(|field| !USUAL.contains(&field.as_str()))
             .collect();
-        let kinds = cluster.discovery().matched_by([rule].into_iter());
+        let kinds = cluster.discovery().kinds_matched_by([rule].into_iter());
         let is_plain = matches!(rule.body, RuleBody::Validate(_))
             && rule.matches.kinds().all(|it| it.subresource.is_empty());
         if unknown.is_empty() || !is_plain || !(1..=MAX_KINDS).contains(&kinds.len()) {
             continue;
         }
         for kind in &kinds {
-            let fields = cluster.fields_of(kind).await.ok().flatten();
+            let fields = cluster.top_level_fields(kind).await.ok().flatten();
             unknown.retain(|field| {
                 fields
                     .as_ref()
@@ -255,7 +255,7 @@ async fn warn_of_unserved_resources(
             .collect::<Vec<_>>()
     };
     if !missing(&cluster.discovery()).is_empty()
-        && let Ok(discovery) = cluster.discover().await
+        && let Ok(discovery) = cluster.refresh_discovery().await
     {
         warnings.extend(
             missing(&discovery)
@@ -273,7 +273,7 @@ async fn check_kinds(
     warnings: &mut Vec<String>,
 ) -> Result<(), FieldError> {
     let is_served = |selector: &KindSelector, discovery: &Discovery| {
-        discovery.selected(selector).any(|it| {
+        discovery.resources_named_by(selector).any(|it| {
             it.subresources
                 .iter()
                 .map(String::as_str)
@@ -289,7 +289,7 @@ async fn check_kinds(
         .all(|selector| is_served(selector, &discovery))
     {
         discovery = cluster
-            .discover()
+            .refresh_discovery()
             .await
             .map_err(|error| FieldError::new(&FieldPath::ROOT, error))?;
     }
@@ -300,10 +300,12 @@ async fn check_kinds(
         .enumerate()
         .filter(|(_, rule)| !rule.name.starts_with("autogen-"))
     {
-        let at = FieldPath::of(&["spec", "rules"]).index(index).key("match");
+        let at = FieldPath::from_keys(&["spec", "rules"])
+            .index(index)
+            .key("match");
         for selector in rule.matches.kinds() {
             let is_served = is_served(selector, &discovery);
-            let meant = selector.as_subresource().filter(|_| !is_served);
+            let meant = selector.subresource_selector().filter(|_| !is_served);
             let is_subresource = !selector.subresource.is_empty() || meant.is_some();
             if policy.background && matches!(rule.body, RuleBody::Validate(_)) && is_subresource {
                 return Err(FieldError::new(
@@ -318,7 +320,9 @@ async fn check_kinds(
             } else if !is_served {
                 warnings.push(format!("{at}: {}", unserved(selector)));
             } else if policy.namespace.is_some()
-                && !discovery.selected(selector).any(|it| it.namespaced)
+                && !discovery
+                    .resources_named_by(selector)
+                    .any(|it| it.namespaced)
             {
                 return Err(FieldError::new(
                     &at,
@@ -336,7 +340,7 @@ async fn check_match_conditions(policy: &Policy, cluster: &Cluster) -> Result<()
     if policy.webhook.match_conditions.is_empty() {
         return Ok(());
     }
-    let at = FieldPath::of(&["spec", "webhookConfiguration", "matchConditions"]);
+    let at = FieldPath::from_keys(&["spec", "webhookConfiguration", "matchConditions"]);
     let tried = dry_run::try_webhook(
         &json!({"matchConditions": policy.webhook.match_conditions}),
         cluster,

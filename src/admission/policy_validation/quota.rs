@@ -47,7 +47,7 @@ impl Quota {
     /// `None` for a policy that is not a tenant's.
     pub fn tenant(request: &Request, settings: &Settings) -> Option<Tenant> {
         let object = request.object;
-        is_counted(Gvk::of(object).group, object.kind(), settings)
+        is_counted(Gvk::from_object(object).group, object.kind(), settings)
             .then(|| Tenant::of_namespace(request.namespace()))
             .filter(|tenant| *tenant != Tenant::Cluster)
     }
@@ -77,7 +77,7 @@ impl Quota {
             let size = sizes.entry(key.clone()).or_default();
             *size = *bytes.max(size);
         }
-        sizes.insert(key(ObjectId::of(request.object)), own);
+        sizes.insert(key(ObjectId::from_object(request.object)), own);
         let total: usize = sizes.values().sum();
         if total > self.bytes {
             return Err(format!(
@@ -93,7 +93,10 @@ impl Quota {
     pub fn note_admitted(&self, request: &Request, bytes: usize) {
         let mut admitted = self.admitted.lock();
         admitted.retain(|_, (_, when)| when.elapsed() < UNTIL_STORED);
-        admitted.insert(key(ObjectId::of(request.object)), (bytes, Instant::now()));
+        admitted.insert(
+            key(ObjectId::from_object(request.object)),
+            (bytes, Instant::now()),
+        );
     }
 }
 
@@ -125,7 +128,7 @@ async fn stored_sizes(
         let measure = |page: Vec<serde_json::Value>| {
             sizes.extend(
                 page.iter()
-                    .map(|policy| (key(ObjectId::of(policy)), size::estimate(policy))),
+                    .map(|policy| (key(ObjectId::from_object(policy)), size::estimate(policy))),
             );
             Ok(())
         };

@@ -17,7 +17,7 @@ use lintel_object::kinds::{Gvk, plural_of};
 use lintel_object::{FieldError, FieldPath, glob};
 use serde_json::{Value, json};
 
-use crate::k8s::access_review::names_matched;
+use crate::k8s::access_review::matchable_names;
 use crate::k8s::{Cluster, Discovery, Error, Locked};
 
 /// What a variable stands for here, as it does in RBAC.
@@ -76,7 +76,7 @@ pub async fn check(
     let author = Holder::new(Some(request.user), cluster);
     let mut lintel = Holder::new(None, cluster);
     for (index, rule) in policy.rules.iter().enumerate() {
-        let at = FieldPath::of(&["spec", "rules"]).index(index);
+        let at = FieldPath::from_keys(&["spec", "rules"]).index(index);
         let role = if rule.phase() == Phase::Delete {
             "cleanup"
         } else {
@@ -276,8 +276,8 @@ pub fn used_by(policy: &Policy, rule: &Rule, discovery: &Discovery) -> BTreeSet<
             if let RuleBody::Delete(program) = &rule.body {
                 survey.program(program);
             }
-            for kind in discovery.matched_by([rule].into_iter()) {
-                survey.named(names_matched(rule, &kind), |survey| {
+            for kind in discovery.kinds_matched_by([rule].into_iter()) {
+                survey.named(matchable_names(rule, &kind), |survey| {
                     survey.add(
                         &["delete", "list"],
                         &kind.group,
@@ -293,8 +293,10 @@ pub fn used_by(policy: &Policy, rule: &Rule, discovery: &Discovery) -> BTreeSet<
         }
         _ => {}
     }
-    for trigger in discovery.listable(rule.matches.kinds().filter(|it| !it.kind.contains(ANY))) {
-        survey.named(names_matched(rule, &trigger), |survey| {
+    for trigger in
+        discovery.listable_kinds(rule.matches.kinds().filter(|it| !it.kind.contains(ANY)))
+    {
+        survey.named(matchable_names(rule, &trigger), |survey| {
             survey.add(
                 trigger_verbs,
                 &trigger.group,
@@ -363,7 +365,11 @@ impl PermissionScan<'_> {
                 .iter()
                 .flat_map(|it| it.each_resource())
             {
-                if self.discovery.by_plural(group, version, plural).is_none() {
+                if self
+                    .discovery
+                    .find_by_plural(group, version, plural)
+                    .is_none()
+                {
                     resources.insert((group, plural.to_owned()));
                 }
             }
@@ -376,7 +382,7 @@ impl PermissionScan<'_> {
             };
             if glob::has_wildcard(&selector.kind) {
                 resources.insert((group, ANY.into()));
-            } else if self.discovery.selected(selector).next().is_none() {
+            } else if self.discovery.resources_named_by(selector).next().is_none() {
                 resources.insert((group, plural_of(&selector.kind)));
             }
         }

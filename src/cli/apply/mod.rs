@@ -15,7 +15,7 @@ use anyhow::bail;
 use lintel_compare::Difference;
 use lintel_engine::eval::{Finding, Status, Verdict};
 use lintel_engine::model::PolicySet;
-use lintel_manifest::{Documents, Item, Origin, Place, PolicySources};
+use lintel_manifest::{Documents, Item, Location, Origin, PolicySources};
 use lintel_object::{FieldPath, Fields, yaml};
 use rayon::prelude::*;
 use serde_json::{Value, json};
@@ -146,7 +146,7 @@ impl Row<'_> {
 }
 
 /// Where an object with faults, and each field that they name, was written.
-type Places = HashMap<FieldPath, Place>;
+type Places = HashMap<FieldPath, Location>;
 
 fn places(judgement: &ObjectResult, origin: &Origin) -> Places {
     let faults = judgement
@@ -160,7 +160,7 @@ fn places(judgement: &ObjectResult, origin: &Origin) -> Places {
             .chain([FieldPath::ROOT])
     });
     paths
-        .map(|path| (path.clone(), origin.place_of(&path)))
+        .map(|path| (path.clone(), origin.locate(&path)))
         .collect()
 }
 
@@ -258,7 +258,7 @@ fn judge<'a>(
         return Ok(judged);
     }
     let progress = Progress::new(manifests.count(), "objects");
-    let judged = manifests.objects(|items| {
+    let judged = manifests.map_objects(|items| {
         progress.split_step(items.len());
         let judged = items.into_par_iter().map(|Item { value, origin }| {
             let manifest = (arguments.output.is_some() || arguments.stdin).then(|| value.clone());
@@ -308,7 +308,7 @@ fn read_policies(
                 .filter(|it| it.value.kind() == "PolicyException")
                 .collect()
         };
-        policies.add(&manifests.objects(exceptions)?.items)?;
+        policies.add(&manifests.map_objects(exceptions)?.items)?;
     }
     for warning in policies.warnings.iter() {
         complain("warning", warning);

@@ -23,7 +23,7 @@ pub fn of(rows: &[Row]) -> Value {
 
 fn result(row: &Row, now: Timestamp) -> Value {
     let object = &row.judgement.object;
-    let mut resource = json!(ObjectId::of(object));
+    let mut resource = json!(ObjectId::from_object(object));
     resource
         .map_mut(&[])
         .extend((!object.uid().is_empty()).then(|| ("uid".into(), object.uid().into())));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lintel_engine::eval::Status;
-use lintel_manifest::{Place, PolicySources, SourceNode};
+use lintel_manifest::{Location, PolicySources, SourceNode};
 use lintel_object::{FieldPath, Fields};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -92,7 +92,7 @@ fn result(row: &Row, id: &str, text: &str, path: &FieldPath, cause: &SourceNode)
     })
 }
 
-fn location(place: &Place) -> Value {
+fn location(place: &Location) -> Value {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
         .remove(b'/')
         .remove(b'-')

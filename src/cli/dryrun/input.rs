@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use lintel_engine::dialect::ocm;
 use lintel_engine::dialect::ocm::ConfigurationPolicy;
 use lintel_manifest::{Item, STDIN};
-use lintel_object::yaml::Repeats;
+use lintel_object::yaml::DuplicateKeys;
 use lintel_object::{FieldError, FieldPath, Fields, ObjectId, json};
 use serde_json::{Value, json};
 
@@ -19,13 +19,13 @@ use crate::cli::terminal::complain;
 /// The document and its compiled form, set to inform and to watch nothing.
 pub fn policy(file: &Path) -> anyhow::Result<(Value, Arc<ConfigurationPolicy>)> {
     let mut found = Vec::new();
-    let bundle = lintel_manifest::Documents::read(&[file])?.policy_items()?;
+    let bundle = lintel_manifest::Documents::read(&[file])?.into_policy_items()?;
     for warning in bundle.warnings.iter() {
         complain("warning", warning);
     }
     for Item { value, origin } in bundle.items {
         for (index, template) in value.list(&["spec", "policy-templates"]).iter().enumerate() {
-            let at = FieldPath::of(&["spec", "policy-templates"])
+            let at = FieldPath::from_keys(&["spec", "policy-templates"])
                 .index(index)
                 .key("objectDefinition");
             found.push(Item {
@@ -62,7 +62,7 @@ pub fn policy(file: &Path) -> anyhow::Result<(Value, Arc<ConfigurationPolicy>)> 
         .map_mut(&["metadata"])
         .entry("namespace")
         .or_insert("default".into());
-    let compiled = ocm::compile_stored(&document).map_err(|error| origin.explain(&error))?;
+    let compiled = ocm::compile_stored(&document).map_err(|error| origin.error_at_line(&error))?;
     Ok((
         document,
         compiled
@@ -72,7 +72,7 @@ pub fn policy(file: &Path) -> anyhow::Result<(Value, Arc<ConfigurationPolicy>)> 
 }
 
 pub fn status(file: &Path) -> anyhow::Result<Value> {
-    let first = lintel_manifest::read(&[file], Repeats::LastWins)?
+    let first = lintel_manifest::read(&[file], DuplicateKeys::LastWins)?
         .items
         .into_iter()
         .next();
@@ -99,7 +99,9 @@ pub fn objects(paths: &[PathBuf], kinds: &Kinds) -> anyhow::Result<BTreeMap<Obje
             );
             let help =
                 "if this is a custom resource, give it an entry in the file of --mappings-file";
-            bail!(origin.explain(&FieldError::new(&FieldPath::of(&["kind"]), message).help(help)));
+            bail!(origin.error_at_line(
+                &FieldError::new(&FieldPath::from_keys(&["kind"]), message).help(help)
+            ));
         };
         let namespace = Some(value.namespace())
             .filter(|it| !it.is_empty())
@@ -117,11 +119,13 @@ pub fn objects(paths: &[PathBuf], kinds: &Kinds) -> anyhow::Result<BTreeMap<Obje
             .contains(&&**key)
         });
         metadata.extend(is_namespaced.then(|| ("namespace".into(), namespace.into())));
-        objects.entry(ObjectId::of(&value)).or_insert(value.into());
+        objects
+            .entry(ObjectId::from_object(&value))
+            .or_insert(value.into());
     }
     let default = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default"}});
     objects
-        .entry(ObjectId::of(&default))
+        .entry(ObjectId::from_object(&default))
         .or_insert(default.into());
     Ok(objects)
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::bail;
 use lintel_object::kinds::Gvk;
-use lintel_object::yaml::Repeats;
+use lintel_object::yaml::DuplicateKeys;
 use lintel_object::{FieldError, FieldPath, Fields, kinds, yaml};
 use serde_json::{Value, json};
 
@@ -59,7 +59,7 @@ pub fn read(file: Option<&Path>) -> anyhow::Result<Kinds> {
         return Ok(known);
     };
     for lintel_manifest::Item { value, origin } in
-        lintel_manifest::read(&[file], Repeats::LastWins)?.items
+        lintel_manifest::read(&[file], DuplicateKeys::LastWins)?.items
     {
         // Files in the field have these in either case.
         let field = |name| {
@@ -72,7 +72,7 @@ pub fn read(file: Option<&Path>) -> anyhow::Result<Kinds> {
             ["group", "version", "kind", "plural", "scope"].map(field);
         if [version, kind, plural].contains(&"") || !matches!(scope, "namespace" | "root") {
             let message = "a mapping needs `version`, `kind`, `plural`, and a `scope` of `namespace` or `root`";
-            bail!(origin.explain(&FieldError::new(&FieldPath::ROOT, message)));
+            bail!(origin.error_at_line(&FieldError::new(&FieldPath::ROOT, message)));
         }
         add(group, version, kind, plural, scope == "namespace");
     }
@@ -81,7 +81,7 @@ pub fn read(file: Option<&Path>) -> anyhow::Result<Kinds> {
 
 pub fn generate() -> anyhow::Result<()> {
     let (cluster, runtime) = source::join()?;
-    let discovery = runtime.block_on(cluster.discover())?;
+    let discovery = runtime.block_on(cluster.refresh_discovery())?;
     let mappings = discovery.0.iter().map(|it| {
         let singular = it.kind.to_lowercase();
 let scope = if it.namespaced { "namespace" } else { "root" };

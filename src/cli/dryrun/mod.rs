@@ -225,7 +225,7 @@ fn diff(related: &Value, colours: Colours) -> String {
         kind,
         namespace,
         name,
-    } = ObjectId::of(related.at(&["object"]));
+    } = ObjectId::from_object(related.at(&["object"]));
     let slash = if namespace.is_empty() { "" } else { "/" };
     let diff = related.text(&["properties", "diff"]);
     let lines = diff

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use super::mappings::Kinds;
-use crate::k8s::{Access, Cluster};
+use crate::k8s::{Cluster, ClusterAccess};
 use crate::lookups::answer_live;
 use crate::telemetry::Metrics;
 
@@ -31,8 +31,8 @@ pub fn join() -> anyhow::Result<(Cluster, Runtime)> {
     let runtime = crate::cli::runtime()?;
     let metrics = Arc::new(Metrics::new()?);
     Ok((
-        runtime.block_on(Cluster::join(
-            Access::Kubeconfig {
+        runtime.block_on(Cluster::connect_and_identify(
+            ClusterAccess::Kubeconfig {
                 file: None,
                 context: None,
             },

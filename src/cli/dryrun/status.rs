@@ -70,8 +70,8 @@ fn walk(wanted: &Value, actual: &Value, path: &str, lines: &mut Lines) -> bool {
             )
         }
         _ => {
-            let wanted = json::printed(wanted);
-            let actual = json::printed(actual);
+            let wanted = json::format_like_go(wanted);
+            let actual = json::format_like_go(actual);
             let verb = if wanted == actual {
                 "does match"
             } else {

@@ -6,7 +6,7 @@ use lintel_engine::dialect::classic::exception::ExceptionId;
 use lintel_engine::eval::{Finding, Request, Verdict, WriteKind};
 use lintel_engine::model::{Policy, Rule, RuleBody};
 use lintel_engine::trace::{Note, Site, Topic, Trace};
-use lintel_manifest::{Origin, Place, PolicySources, SourceNode};
+use lintel_manifest::{Location, Origin, PolicySources, SourceNode};
 use lintel_object::{FieldPath, Fields, ObjectId, json, yaml};
 use serde::Serialize;
 use serde_json::Value;
@@ -20,7 +20,7 @@ pub const EXCLUDED: &str = "excluded";
 pub struct Account {
     pub operation: String,
     pub object: ObjectId,
-    pub at: Option<Place>,
+    pub at: Option<Location>,
     pub allowed: bool,
     /// In the order in which they ran.
     pub rules: Vec<RuleAccount>,
@@ -30,7 +30,7 @@ pub struct Account {
 pub struct RuleAccount {
     pub policy: String,
     pub rule: String,
-    pub at: Option<Place>,
+    pub at: Option<Location>,
     /// A status, or `excluded` for a rule that is not about the request.
     pub result: &'static str,
     pub denies: bool,
@@ -49,7 +49,7 @@ pub struct Step {
     /// The key of a condition, as it is written.
     pub expression: Option<String>,
     pub exception: Option<String>,
-    pub at: Option<Place>,
+    pub at: Option<Location>,
 }
 
 #[derive(Serialize)]
@@ -57,8 +57,8 @@ pub struct Step {
 pub struct Mismatch {
     pub path: String,
     pub text: String,
-    pub at: Option<Place>,
-    pub policy_at: Option<Place>,
+    pub at: Option<Location>,
+    pub policy_at: Option<Location>,
 }
 
 #[derive(Serialize)]
@@ -159,7 +159,7 @@ impl Account {
         Self {
             operation,
             object: object.unwrap_or_default(),
-            at: origin.map(|origin| origin.place_of(&FieldPath::ROOT)),
+            at: origin.map(|origin| origin.locate(&FieldPath::ROOT)),
             allowed: !judgement.findings.iter().any(Finding::denies),
             rules: rules.into_iter().map(|(_, rule)| rule).collect(),
         }
@@ -208,7 +208,7 @@ impl Teller<'_> {
         let mismatch = |(difference, text): (&Difference, String)| Mismatch {
             path: difference.path.pointer(),
             text,
-            at: self.origin.map(|origin| origin.place_of(&difference.path)),
+            at: self.origin.map(|origin| origin.locate(&difference.path)),
             policy_at: part.cause_of(difference).place(),
         };
         RuleAccount {
@@ -336,7 +336,9 @@ impl Teller<'_> {
             .map(|write| match write.change {
                 WriteKind::Update { .. } => edit(
                     "update",
-                    &self.environment.stored(&ObjectId::of(&write.object)),
+                    &self
+                        .environment
+                        .stored(&ObjectId::from_object(&write.object)),
                     &write.object,
                     trace,
                 ),
@@ -364,7 +366,7 @@ fn edit(verb: &'static str, before: &Value, after: &Value, trace: &Trace) -> Edi
     };
     Edit {
         verb,
-        object: ObjectId::of(after),
+        object: ObjectId::from_object(after),
         paths: differences
             .iter()
             .filter(|it| !it.path.is_root())

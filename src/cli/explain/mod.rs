@@ -158,10 +158,10 @@ fn captured(
     origin: &Origin,
     environment: &Environment,
 ) -> anyhow::Result<(Value, Option<Origin>)> {
-    let at = FieldPath::of(&["request"]);
+    let at = FieldPath::from_keys(&["request"]);
     let mut request = review.remove_at(&[], "request").unwrap_or_default();
     if Request::new(&request).is_none_or(|request| request.subject().is_null()) {
-        bail!(origin.explain(&FieldError::new(
+        bail!(origin.error_at_line(&FieldError::new(
             &at,
             "a review needs a `request` with an `operation` and an object"
         )));

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use lintel_manifest::Place;
+use lintel_manifest::Location;
 
 use super::account::{Account, EXCLUDED, Edit, RuleAccount, Step};
 use crate::cli::terminal::{Colours, plain};
@@ -44,14 +44,14 @@ struct Page<'a, W> {
 }
 
 impl<W: Write> Page<'_, W> {
-    fn place(&self, place: &Option<Place>) -> String {
+    fn place(&self, place: &Option<Location>) -> String {
         place
             .as_ref()
             .map(|place| format!("  {}", self.colours.faint(&plain(&place.to_string()))))
             .unwrap_or_default()
     }
 
-    fn line(&mut self, text: &str, place: &Option<Place>) -> io::Result<()> {
+    fn line(&mut self, text: &str, place: &Option<Location>) -> io::Result<()> {
         writeln!(self.out, "{INDENT}{}{}", plain(text), self.place(place))
     }
 

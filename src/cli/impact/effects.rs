@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use lintel_compare::{Difference, Wanted, diff};
+use lintel_compare::{Difference, Expected, diff};
 use lintel_engine::eval;
 use lintel_engine::eval::{Finding, Verdict, Write};
 use lintel_engine::model::{Policy, PolicySet, RuleBody};
-use lintel_manifest::{Origin, Place, PolicySources};
-use lintel_object::json::abridged;
+use lintel_manifest::{Location, Origin, PolicySources};
+use lintel_object::json::abbreviate;
 use lintel_object::{FieldPath, Fields, ObjectId};
 use serde::Serialize;
 
@@ -45,7 +45,7 @@ impl Effect {
 #[derive(Serialize)]
 pub struct Detail {
     pub text: String,
-    pub at: Option<Place>,
+    pub at: Option<Location>,
 }
 
 /// By effect and policy.
@@ -124,7 +124,7 @@ impl Side<'_> {
             .flat_map(|it| it.writes.iter().map(move |write| (it, write)));
         writes
             .filter(|(_, it)| it.change != eval::WriteKind::None)
-            .map(|it| (ObjectId::of(&it.1.object), it))
+            .map(|it| (ObjectId::from_object(&it.1.object), it))
             .collect()
     }
 }
@@ -154,7 +154,7 @@ pub fn between(before: &Side, after: &Side, origin: Option<&Origin>) -> Changes 
 
 impl Comparison<'_> {
     fn add(&mut self, effect: Effect, policy: &Policy, text: String, path: &FieldPath) {
-        let at = self.origin.map(|origin| origin.place_of(path));
+        let at = self.origin.map(|origin| origin.locate(path));
         self.changes
             .entry((effect, policy.key.clone()))
             .or_default()
@@ -274,12 +274,15 @@ impl Comparison<'_> {
             let earlier = of(&old, key);
             let is_hidden = self.after.judgement.object.is_secret()
                 || policy.rules.iter().any(|rule| rule.has_lookups);
-            for Difference { path, wanted, .. } in
-                differences.iter().filter(|it| !earlier.contains(it))
+            for Difference {
+                path,
+                expected: wanted,
+                ..
+            } in differences.iter().filter(|it| !earlier.contains(it))
             {
                 let text = match wanted {
-                    Wanted::Value(_) if is_hidden => format!("sets {path}"),
-                    Wanted::Value(value) => format!("sets {path} to {}", abridged(value)),
+                    Expected::Value(_) if is_hidden => format!("sets {path}"),
+                    Expected::Value(value) => format!("sets {path} to {}", abbreviate(value)),
                     _ => format!("removes {path}"),
                 };
                 self.add(Effect::Changed, policy, text, path);

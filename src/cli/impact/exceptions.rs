@@ -7,7 +7,7 @@ use lintel_engine::dialect::cel::Allowance;
 use lintel_engine::dialect::classic::exception::ExceptionId;
 use lintel_engine::eval::{Finding, Passed, Skipped, Verdict};
 use lintel_engine::model::{Exception, PolicySet};
-use lintel_manifest::{Place, PolicySources};
+use lintel_manifest::{Location, PolicySources};
 use serde::Serialize;
 
 use crate::cli::offline::ObjectResult;
@@ -17,7 +17,7 @@ pub struct Stale {
     pub exception: String,
     pub expired: bool,
     pub reason: String,
-    pub at: Option<Place>,
+    pub at: Option<Location>,
 }
 
 /// The exceptions that applied to an object, and whether each made a difference. `unexcepted`

@@ -88,7 +88,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
             .filter(|it| it.kind() == "Namespace")
             .collect()
     };
-    environment.learn_namespaces(&manifests.objects(namespaces)?.items);
+    environment.learn_namespaces(&manifests.map_objects(namespaces)?.items);
 
     let unexcepted = PolicySet::new(proposed.policies().to_vec(), Vec::new());
     let weigh = |object: Value, origin: Option<&Origin>| {
@@ -137,7 +137,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
                     Some(&item.origin),
                 )
             };
-            let judged = manifests.objects(|items| {
+            let judged = manifests.map_objects(|items| {
                 progress.split_step(items.len());
                 items
                     .into_par_iter()

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use lintel_manifest::Place;
+use lintel_manifest::Location;
 
 use super::tally::{Group, Report, Row};
 use crate::cli::markup::markdown as escaped;
@@ -53,7 +53,7 @@ fn details(row: &Row) -> impl Iterator<Item = String> {
     lines.chain((row.more_details > 0).then(|| format!("and {} more", row.more_details)))
 }
 
-fn placed(text: &str, place: &Option<Place>) -> String {
+fn placed(text: &str, place: &Option<Location>) -> String {
     place
         .as_ref()
         .map_or_else(|| text.into(), |place| format!("{text} ({place})"))

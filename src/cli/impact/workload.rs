@@ -27,7 +27,7 @@ fn controller(object: &Value) -> Option<ObjectId> {
 pub fn of(object: &Value, environment: &Environment) -> Workload {
     let Some(owner) = controller(object) else {
         return Workload {
-            id: ObjectId::of(object),
+            id: ObjectId::from_object(object),
             is_itself: true,
         };
     };

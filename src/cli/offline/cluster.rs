@@ -5,7 +5,7 @@ use std::net::ToSocketAddrs;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use lintel_compare::merge::reduce_definition;
+use lintel_compare::merge::reduce_crd;
 use lintel_expr::lookup::{Answer, KEY_SECRET, Lookup, LookupError, Need, resolve_blocking};
 use lintel_expr::{Budget, EvalContext};
 use lintel_object::kinds::Gvk;
@@ -99,7 +99,7 @@ impl OfflineCluster {
                 let kinds = self
                     .objects
                     .iter()
-                    .map(Gvk::of)
+                    .map(Gvk::from_object)
                     .filter(|it| it.group == *group);
                 let versions: BTreeSet<_> = kinds.map(|it| it.version).collect();
                 let versions: Vec<_> = versions
@@ -119,7 +119,7 @@ impl OfflineCluster {
         let mut found = self.objects.iter().filter(|it| {
             it.api_version() == api_version
                 && ["", it.namespace()].contains(&namespace)
-                && self.defined_plural(Gvk::of(it)) == plural
+                && self.defined_plural(Gvk::from_object(it)) == plural
                 && selector.matches(it.labels())
         });
         Some(match name {
@@ -171,7 +171,7 @@ impl OfflineCluster {
             (Lookup::Api { path, body: None }, _) => self.served(path).ok_or(NEEDS_CLUSTER)?,
             (Lookup::Schema { api_version, kind }, _) => self
                 .all_definitions()
-                .find_map(|definition| reduce_definition(definition, Gvk::new(api_version, kind)))
+                .find_map(|definition| reduce_crd(definition, Gvk::new(api_version, kind)))
                 .ok_or_else(|| {
                     LookupError::Failed(format!(
                         "the CRD of {kind} was not given; name its file with --crd-path, or among a test's resources"

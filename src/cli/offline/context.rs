@@ -64,7 +64,7 @@ pub fn read_payload(file: &Path) -> anyhow::Result<Value> {
             _ => {}
         }
     }
-    let text = lintel_manifest::text_of(file)?;
+    let text = lintel_manifest::read_text(file)?;
     let parsed = if file
         .extension()
         .is_some_and(|it| it == "yaml" || it == "yml")

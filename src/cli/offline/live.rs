@@ -17,7 +17,7 @@ use tokio::runtime::Runtime;
 
 use super::{Flags, OfflineCluster};
 use crate::cli::terminal::{Progress, complain};
-use crate::k8s::{Access, Cluster, Resource};
+use crate::k8s::{Cluster, ClusterAccess, Resource};
 use crate::lookups::{Outbound, Resolver};
 use crate::telemetry::Metrics;
 
@@ -40,11 +40,12 @@ impl Live {
     pub fn join(flags: &Flags, world: &mut OfflineCluster) -> anyhow::Result<Self> {
         let runtime = crate::cli::runtime()?;
         let metrics = Arc::new(Metrics::new()?);
-        let access = Access::Kubeconfig {
+        let access = ClusterAccess::Kubeconfig {
             file: flags.kubeconfig.as_deref(),
             context: flags.context.clone(),
         };
-        let cluster = Arc::new(runtime.block_on(Cluster::join(access, metrics.clone()))?);
+        let cluster =
+            Arc::new(runtime.block_on(Cluster::connect_and_identify(access, metrics.clone()))?);
         let settings = tokio::sync::watch::channel(Arc::default()).1;
         let resolver = runtime.block_on(async {
             Resolver::new(
@@ -115,12 +116,12 @@ impl Live {
         for policy in sets.iter().flat_map(|set| set.policies()) {
             let selectors = policy.rules.iter().flat_map(|rule| rule.matches.kinds());
             for selector in selectors.filter(|selector| selector.subresource.is_empty()) {
-                if discovery.selected(selector).next().is_none() {
+                if discovery.resources_named_by(selector).next().is_none() {
                     unserved.insert(selector, &policy.key);
                 }
                 // The first version of a kind is the preferred one.
                 for resource in discovery
-                    .selected(selector)
+                    .resources_named_by(selector)
                     .filter(|it| is_listed(policy, it))
                 {
                     resources
@@ -188,7 +189,7 @@ impl Live {
             Ok(None) => {}
             Err(error) => complain(
                 "warning",
-                format_args!("{} is left out: {error}", ObjectId::of(&document)),
+                format_args!("{} is left out: {error}", ObjectId::from_object(&document)),
             ),
         };
         let served = |(group, kind)| {
@@ -271,7 +272,7 @@ impl Live {
         Some(
             self.cluster
                 .discovery()
-                .by_plural(group, version, plural)?
+                .find_by_plural(group, version, plural)?
                 .kind
                 .clone(),
         )

@@ -91,7 +91,8 @@ pub fn in_a_namespace(mut object: Value) -> Value {
 /// has none.
 pub fn as_sent(mut object: Value, namespace: &str) -> Value {
     nulls::remove(&mut object);
-    if object.namespace().is_empty() && !is_cluster_scoped(&KindSelector::exactly(Gvk::of(&object)))
+    if object.namespace().is_empty()
+        && !is_cluster_scoped(&KindSelector::from_gvk(Gvk::from_object(&object)))
     {
         let namespace = if namespace.is_empty() {
             "default"

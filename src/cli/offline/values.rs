@@ -8,7 +8,7 @@ use lintel_expr::overrides::{Overrides, set_dotted};
 use lintel_manifest::Item;
 use lintel_object::decode::decode;
 use lintel_object::kinds::Gvk;
-use lintel_object::yaml::Repeats;
+use lintel_object::yaml::DuplicateKeys;
 use lintel_object::{FieldPath, Fields};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
@@ -22,7 +22,7 @@ pub fn read<T: DeserializeOwned + Default>(
     file: Option<impl AsRef<Path>>,
 ) -> Result<T, lintel_manifest::Error> {
     let Some(Item { mut value, origin }) =
-        lintel_manifest::read(file.as_slice(), Repeats::LastWins)?
+        lintel_manifest::read(file.as_slice(), DuplicateKeys::LastWins)?
             .items
             .into_iter()
             .next()
@@ -32,7 +32,7 @@ pub fn read<T: DeserializeOwned + Default>(
     if let Some(map) = value.as_object_mut() {
         map.retain(|key, _| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata"))
     }
-    decode(&value, &FieldPath::ROOT).map_err(|error| origin.explain(&error))
+    decode(&value, &FieldPath::ROOT).map_err(|error| origin.error_at_line(&error))
 }
 
 #[derive(Default, Deserialize)]
@@ -161,14 +161,14 @@ impl Values {
         let found = self
             .subresources
             .iter()
-            .rfind(|it| gvk(&it.subresource) == Gvk::of(object));
+            .rfind(|it| gvk(&it.subresource) == Gvk::from_object(object));
         let name = |it: &'a Subresource| {
             it.subresource
                 .text(&["name"])
                 .split_once('/')
                 .map_or("", |(_, name)| name)
         };
-        found.map_or((Gvk::of(object), ""), |it| {
+        found.map_or((Gvk::from_object(object), ""), |it| {
             (gvk(&it.parent_resource), name(it))
         })
     }

@@ -111,16 +111,21 @@ impl Preflight {
             exception_namespace: exception_namespace.map(str::to_owned),
             ..Features::default()
         };
-        let (settings, faults) = Settings::read(features, config_map, &Value::Null);
+        let (settings, faults) = Settings::from_config_maps(features, config_map, &Value::Null);
         for fault in faults.iter() {
-            self.note(Topic::Setting, false, ObjectId::of(config_map), fault);
+            self.note(
+                Topic::Setting,
+                false,
+                ObjectId::from_object(config_map),
+                fault,
+            );
         }
         self.note_accounts(
-            ObjectId::of(config_map),
+            ObjectId::from_object(config_map),
             config_map.text(&["data", "excludeUsernames"]),
         );
         self.note_accounts(
-            ObjectId::of(config_map),
+            ObjectId::from_object(config_map),
             config_map.text(&["data", "matchConditions"]),
         );
         Ok(settings)
@@ -148,7 +153,12 @@ impl Preflight {
             for policy in self.all("admissionregistration.k8s.io/*", kind, "").await? {
                 if policy.labels().text(&["app.kubernetes.io/managed-by"]) == "kyverno" {
                     let advice = "it would no longer follow its policy; delete it and its binding once lintel runs";
-                    self.note(Topic::NativePolicy, false, ObjectId::of(&policy), advice);
+                    self.note(
+                        Topic::NativePolicy,
+                        false,
+                        ObjectId::from_object(&policy),
+                        advice,
+                    );
                 }
             }
         }

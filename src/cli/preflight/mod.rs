@@ -16,7 +16,7 @@ use lintel_object::{Fields, ObjectId};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::k8s::{Access, Cluster, Error};
+use crate::k8s::{Cluster, ClusterAccess, Error};
 use crate::telemetry::Metrics;
 
 /// As for `impact`. Errors exit with 1, and a wrong flag with 2.
@@ -150,7 +150,7 @@ pub async fn run(
 ) -> anyhow::Result<ExitCode> {
     let metrics = Arc::new(Metrics::new()?);
     let cluster = Cluster::connect(
-        Access::Kubeconfig {
+        ClusterAccess::Kubeconfig {
             file: kubeconfig.as_deref(),
             context,
         },

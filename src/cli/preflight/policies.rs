@@ -48,7 +48,7 @@ impl Preflight {
                         Some(Document::Policy(policy)) => policies.push(policy.into()),
                         Some(Document::Exception(exception))
                             if settings
-                                .objection_to_exception(document.namespace())
+                                .ignored_exception_warning(document.namespace())
                                 .is_none() =>
                         {
                             exceptions.push(exception.into());
@@ -57,9 +57,12 @@ impl Preflight {
                     }),
                 };
                 compiled.unwrap_or_else(|fault| {
-                    self.note(Topic::Policy, true, ObjectId::of(&document), fault)
+                    self.note(Topic::Policy, true, ObjectId::from_object(&document), fault)
                 });
-                self.note_accounts(ObjectId::of(&document), &document.at(&["spec"]).to_string());
+                self.note_accounts(
+                    ObjectId::from_object(&document),
+                    &document.at(&["spec"]).to_string(),
+                );
             }
         }
         Ok((PolicySet::new(policies, exceptions), cleanups))

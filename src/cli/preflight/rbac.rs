@@ -116,7 +116,7 @@ impl Preflight {
                 .iter()
                 .filter(|it| it.text(&["namespace"]) == self.namespace);
             let accounts: Vec<_> = subjects.map(|subject| subject.text(&["name"])).collect();
-            self.note_accounts(ObjectId::of(&binding), &accounts.join(" "));
+            self.note_accounts(ObjectId::from_object(&binding), &accounts.join(" "));
             let is_bound = |role: &&Value| {
                 [role.kind(), role.name()]
                     == [

@@ -53,7 +53,8 @@ impl Preflight {
             .iter()
             .filter_map(|(api_version, kind)| discovery.find(Gvk::new(api_version, kind)))
         {
-            let mut pages = Pages::of(resource, "").labelled([LABEL.0, LABEL.1].join("="));
+            let mut pages =
+                Pages::new(resource, "").with_label_selector([LABEL.0, LABEL.1].join("="));
             while let Some(page) = pages
                 .next(&cluster)
                 .await

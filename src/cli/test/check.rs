@@ -323,7 +323,7 @@ impl Checker<'_> {
                 is_ok: false,
                 reason: format!(
                     "Not found: the expected file has no {}",
-                    ObjectId::of(found)
+                    ObjectId::from_object(found)
                 ),
                 ..row
             },
@@ -338,7 +338,7 @@ fn counterpart<'a>(wanted: &'a Wanted, found: &Value) -> Option<&'a Value> {
             .filter(|it| !it.is_empty())
             .unwrap_or("default")
             .into(),
-        ..ObjectId::of(found)
+        ..ObjectId::from_object(found)
     };
     wanted.get(&id)
 }

@@ -9,7 +9,7 @@ use lintel_engine::eval::Status;
 use lintel_manifest::Item;
 use lintel_object::decode::decode;
 use lintel_object::kinds::Gvk;
-use lintel_object::yaml::Repeats;
+use lintel_object::yaml::DuplicateKeys;
 use lintel_object::{FieldError, FieldPath, Fields, ObjectId};
 use serde::Deserialize;
 use serde_json::Value;
@@ -121,7 +121,7 @@ impl Expectation {
 }
 
 pub fn run(file: &Path) -> anyhow::Result<Vec<Row>> {
-    let tests = lintel_manifest::read(&[file], Repeats::Refused)?.items;
+    let tests = lintel_manifest::read(&[file], DuplicateKeys::Reject)?.items;
     if tests.is_empty() {
         bail!(lintel_manifest::Error::in_file(
             file,
@@ -132,15 +132,15 @@ pub fn run(file: &Path) -> anyhow::Result<Vec<Row>> {
     for Item { value, origin } in tests {
         // These assert on Kyverno's own responses.
         if !value.at(&["checks"]).is_null() {
-            bail!(origin.explain(&FieldError::new(
-                &FieldPath::of(&["checks"]),
+            bail!(origin.error_at_line(&FieldError::new(
+                &FieldPath::from_keys(&["checks"]),
                 "lintel does not support `checks` in a test"
             )));
         }
         let test: Test =
-            decode(&value, &FieldPath::ROOT).map_err(|error| origin.explain(&error))?;
+            decode(&value, &FieldPath::ROOT).map_err(|error| origin.error_at_line(&error))?;
         if test.results.is_empty() {
-            bail!(origin.explain(&FieldError::new(
+            bail!(origin.error_at_line(&FieldError::new(
                 &FieldPath::ROOT,
                 "the test has no `results`, so it could never fail"
             )));
@@ -228,7 +228,7 @@ impl Test {
                         &*unread.insert(
                             objects
                                 .into_iter()
-                                .map(|it| (ObjectId::of(&it), it))
+                                .map(|it| (ObjectId::from_object(&it), it))
                                 .collect(),
                         ),
                     )
@@ -244,7 +244,15 @@ impl Test {
 fn distinct(mut objects: Vec<Value>) -> Vec<Value> {
     let mut seen = HashSet::new();
     objects.retain(|it| {
-        seen.insert([Gvk::of(it).group, it.kind(), it.namespace(), it.name()].map(str::to_owned))
+        seen.insert(
+            [
+                Gvk::from_object(it).group,
+                it.kind(),
+                it.namespace(),
+                it.name(),
+            ]
+            .map(str::to_owned),
+        )
     });
     objects
 }

@@ -15,8 +15,8 @@ use serde_json::Value;
 use super::interests::{Changes, Cover, subject};
 use super::schedule::interval;
 use super::{Configurations, Run, STOPPED};
-use crate::k8s::watch::metadata::version_of;
-use crate::k8s::{Error, Locked, Put};
+use crate::k8s::watch::metadata::numeric_resource_version;
+use crate::k8s::{Error, Locked, WriteOperation};
 use crate::lookups::answer_live;
 
 const AT_ONCE: usize = 8;
@@ -66,8 +66,10 @@ impl<'a> Reading<'a> {
         let mut versions = self.versions.lock();
         for object in found.list(&[]).iter().chain([found]) {
             if object.is_object() {
-                let version = versions.entry(ObjectId::of(object)).or_insert(u64::MAX);
-                *version = version_of(object).min(*version);
+                let version = versions
+                    .entry(ObjectId::from_object(object))
+                    .or_insert(u64::MAX);
+                *version = numeric_resource_version(object).min(*version);
             }
         }
     }
@@ -240,12 +242,20 @@ impl Configurations {
 
     async fn write(&self, key: &str, id: &ObjectId, write: &Write) -> Result<Value, Refusal> {
         let target = &self.context.target;
-        let delete = async |evaluated: &Revision| target.delete_with(id, evaluated, None).await;
+        let delete =
+            async |evaluated: &Revision| target.delete_with_propagation(id, evaluated, None).await;
         let (verb, written) = match write {
-            Write::Create(object) => ("create", target.put_strictly(Put::Create, id, object).await),
+            Write::Create(object) => (
+                "create",
+                target
+                    .put_strictly(WriteOperation::Create, id, object)
+                    .await,
+            ),
             Write::Update(object) => (
                 "update",
-                target.put_strictly(Put::Replace, id, object).await,
+                target
+                    .put_strictly(WriteOperation::Replace, id, object)
+                    .await,
             ),
             Write::Delete { evaluated } => {
                 ("delete", delete(evaluated).await.map(|()| Value::Null))
@@ -258,11 +268,15 @@ impl Configurations {
                     Err(error) => return Err(Refusal::NotDeleted(error.to_string())),
                     Ok(()) => {}
                 }
-                let mut created = target.put_strictly(Put::Create, id, object).await;
+                let mut created = target
+                    .put_strictly(WriteOperation::Create, id, object)
+                    .await;
                 for _ in 1..3 {
                     if created.as_ref().is_err_and(|error| error.is_conflict()) {
                         tokio::time::sleep(Duration::from_secs(1)).await;
-                        created = target.put_strictly(Put::Create, id, object).await;
+                        created = target
+                            .put_strictly(WriteOperation::Create, id, object)
+                            .await;
                     }
                 }
                 ("create", created)

@@ -8,7 +8,7 @@ use lintel_object::ObjectId;
 use lintel_object::kinds::Gvk;
 use tokio::sync::mpsc;
 
-use crate::k8s::watch::metadata::{WatchEvent, Watches, version_of};
+use crate::k8s::watch::metadata::{MetadataWatches, WatchEvent, numeric_resource_version};
 use crate::k8s::{Cluster, Locked};
 
 /// A kind that is read in more namespaces gets one watch for all. Up to here, rights in those
@@ -17,7 +17,7 @@ const MAX_NAMESPACES: usize = 4;
 
 pub struct Interests {
     cluster: Arc<Cluster>,
-    watches: Watches,
+    watches: MetadataWatches,
     state: Locked<State>,
 }
 
@@ -55,7 +55,7 @@ pub fn subject(lookup: &Lookup) -> Option<ObjectId> {
 
 impl Interests {
     pub fn new(cluster: Arc<Cluster>) -> (Self, mpsc::Receiver<WatchEvent>) {
-        let (watches, events) = Watches::new(cluster.clone());
+        let (watches, events) = MetadataWatches::new(cluster.clone());
         (
             Self {
                 cluster,
@@ -95,7 +95,7 @@ impl Interests {
             return Cover::Unwatchable;
         }
         let own = resource.scope(&subject.namespace);
-        let watched = self.watches.namespaces_of(subject);
+        let watched = self.watches.watched_namespaces(subject);
         let is_wide = watched.len() >= MAX_NAMESPACES || watched.iter().any(String::is_empty);
         let scope = if is_wide && !watched.contains(&own.namespace) {
             resource.scope("")
@@ -103,7 +103,7 @@ impl Interests {
             own.clone()
         };
         // A event of a cluster-scoped object would not lead to a subject that has a namespace.
-        if self.watches.cover(&scope).await && own.namespace == subject.namespace {
+        if self.watches.ensure_watched(&scope).await && own.namespace == subject.namespace {
             Cover::Watched
         } else {
             Cover::Blind
@@ -134,11 +134,13 @@ impl Interests {
     pub fn notice(
         &self,
         WatchEvent {
-            object, is_gone, ..
+            object,
+            is_deleted: is_gone,
+            ..
         }: &WatchEvent,
     ) -> BTreeSet<String> {
         let mut state = self.state.lock();
-        let id = ObjectId::of(object);
+        let id = ObjectId::from_object(object);
         let lists = [&id.namespace, ""]
             .map(|namespace| ObjectId::new(&id.api_version, &id.kind, namespace, ""));
         let policies: BTreeSet<_> = lists
@@ -152,7 +154,7 @@ impl Interests {
             let version = if *is_gone {
                 u64::MAX
             } else {
-                version_of(object)
+                numeric_resource_version(object)
             };
             state
                 .changes

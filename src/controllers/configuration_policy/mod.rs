@@ -202,7 +202,7 @@ impl Configurations {
         loop {
             tokio::time::sleep(TICK).await;
             if !Arc::ptr_eq(cluster, target) && !self.loaded.lock().is_empty() {
-                let _lookups_tell_of_a_failure = target.discover().await;
+                let _lookups_tell_of_a_failure = target.refresh_discovery().await;
             }
             for key in self.interests.review().iter() {
                 self.inbox.push(key, Priority::Bulk);
@@ -283,7 +283,12 @@ impl Configurations {
             ));
         };
         let generation = |policy: &Value| policy.at(&["metadata", "generation"]).as_u64();
-        match self.context.cluster.get(&ObjectId::of(object)).await {
+        match self
+            .context
+            .cluster
+            .get(&ObjectId::from_object(object))
+            .await
+        {
             Err(Error::UnknownKind(_)) => Ok(None),
             found => Ok(found?
                 .filter(|it| it.uid() == object.uid() && generation(it) == generation(object))),
@@ -296,7 +301,7 @@ impl Configurations {
             .settings
             .borrow()
             .features
-            .configurations
+            .configuration_policies
             .drops_terminating;
         Planner {
             policy,

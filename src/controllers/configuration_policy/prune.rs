@@ -40,7 +40,7 @@ impl Configurations {
         run.stored = self
             .context
             .cluster
-            .patch_bypassing_policies(&ObjectId::of(&stored), metadata)
+            .patch_bypassing_policies(&ObjectId::from_object(&stored), metadata)
             .await?;
         Ok(())
     }
@@ -76,7 +76,7 @@ impl Configurations {
             && self
                 .context
                 .cluster
-                .definition(Gvk::of(&run.stored))
+                .definition(Gvk::from_object(&run.stored))
                 .await?
                 .is_some()
         {
@@ -141,7 +141,7 @@ impl Configurations {
         let gvk = Gvk::new(&id.api_version, &id.kind);
         self.context
             .target
-            .discover()
+            .refresh_discovery()
             .await
             .is_ok_and(|discovery| discovery.find(gvk).is_none())
     }
@@ -156,7 +156,9 @@ impl Configurations {
         if !found.at(&["metadata", "deletionTimestamp"]).is_null() {
             return Ok(false);
         }
-        target.delete_with(id, &Revision::of(&found), None).await?;
+        target
+            .delete_with_propagation(id, &Revision::from_object(&found), None)
+            .await?;
         self.context.count_write(key, "delete", id);
         Ok(target
             .get(id)

@@ -87,10 +87,10 @@ impl Configurations {
 
     pub(super) async fn write_status(&self, run: &mut Run, status: &Value) -> Result<(), Error> {
         let cluster = &self.context.cluster;
-        run.stored = match cluster.merge_status(&run.stored, status).await {
+        run.stored = match cluster.merge_patch_status(&run.stored, status).await {
             Err(error) if error.is_conflict() => {
                 let current = self.read(&run.loaded).await?.ok_or(error)?;
-                cluster.merge_status(&current, status).await?
+                cluster.merge_patch_status(&current, status).await?
             }
             written => written?,
         };

@@ -232,12 +232,12 @@ impl Configurations {
             .settings
             .borrow()
             .features
-            .configurations
+            .configuration_policies
             .drops_terminating;
         let target = &self.context.target;
         let mut hasher = DefaultHasher::new();
         let mut pages =
-            Pages::of(&target.resource(Gvk::new("v1", "Namespace")).await?, "").metadata_only();
+            Pages::new(&target.resource(Gvk::new("v1", "Namespace")).await?, "").metadata_only();
         while let Some(page) = pages.next(target).await? {
             for it in page
                 .iter()

@@ -26,7 +26,7 @@ impl Sharing {
         let related = stored
             .list(&["status", "relatedObjects"])
             .iter()
-            .map(|it| ObjectId::of(it.at(&["object"])));
+            .map(|it| ObjectId::from_object(it.at(&["object"])));
         let objects: BTreeSet<_> = related
             .filter(|id| id.name != "-")
             .map(|id| id.to_string())

@@ -35,7 +35,7 @@ impl Finalizers {
     ) -> Result<(), Error> {
         if !objects.iter().any(|object| policy.concerns(object)) {
             for object in &objects {
-                sweep.orphans.remove(&ObjectId::of(object));
+                sweep.orphans.remove(&ObjectId::from_object(object));
             }
             return Ok(());
         }
@@ -44,7 +44,7 @@ impl Finalizers {
             living: HashSet::new(),
         };
         for object in objects {
-            let id = ObjectId::of(&object);
+            let id = ObjectId::from_object(&object);
             let mut finalizers = match self.free(stored, policy, object.clone(), &mut owners).await
             {
                 Ok(finalizers) => finalizers,
@@ -105,7 +105,7 @@ impl Finalizers {
         owners: &mut Owners,
     ) -> Result<Vec<String>, Error> {
         let cluster = &self.context.cluster;
-        let id = ObjectId::of(&object);
+        let id = ObjectId::from_object(&object);
         for _ in 0..MAX_CONFLICTS {
             if !policy.concerns(&object) {
                 return Ok(Vec::new());

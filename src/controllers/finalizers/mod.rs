@@ -16,7 +16,7 @@ use tokio::sync::{Mutex, mpsc};
 use super::Context;
 use super::runtime::controller::{AnyController, Controller};
 use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
-use crate::k8s::watch::metadata::{WatchEvent, Watches};
+use crate::k8s::watch::metadata::{MetadataWatches, WatchEvent};
 use crate::k8s::{Error, Locked, Pages};
 
 /// Of each list in the status.
@@ -32,7 +32,7 @@ const POLL: Duration = Duration::from_secs(10);
 struct Finalizers {
     context: Context,
     inbox: QueueHandle,
-    watches: Watches,
+    watches: MetadataWatches,
     events: Mutex<mpsc::Receiver<WatchEvent>>,
     loaded: Locked<HashMap<String, Loaded>>,
     sweeps: Locked<HashMap<String, Sweep>>,
@@ -69,7 +69,7 @@ struct Sweep {
 }
 
 pub fn controller(context: &Context, queue: &Arc<Queue>) -> Arc<dyn AnyController> {
-    let (watches, events) = Watches::new(context.cluster.clone());
+    let (watches, events) = MetadataWatches::new(context.cluster.clone());
     Arc::new(Finalizers {
         context: context.clone(),
         inbox: queue.handle("finalizer-policies"),
@@ -238,7 +238,7 @@ impl Finalizers {
         let mut events = self.events.lock().await;
         while let Some(WatchEvent {
             object,
-            is_gone,
+            is_deleted: is_gone,
             is_initial,
         }) = events.recv().await
         {
@@ -252,7 +252,9 @@ impl Finalizers {
                     && (!policy.enforces() || !is_gone && policy.concerns(&object));
                 let has_orphans = !loaded.stored.list(&["status", "wouldRemove"]).is_empty();
                 loaded.starts_over |= is_owners && (is_gone || has_orphans);
-                loaded.changed.extend(is_own.then(|| ObjectId::of(&object)));
+                loaded
+                    .changed
+                    .extend(is_own.then(|| ObjectId::from_object(&object)));
                 if loaded.changed.len() > MAX_CHANGED {
                     loaded.changed.clear();
                     loaded.starts_over = true;
@@ -289,9 +291,10 @@ impl Finalizers {
             cluster
                 .resource(Gvk::new(&owner.api_version, &owner.kind))
                 .await?;
-            let is_watched = self.watches.cover(&kind).await & self.watches.cover(&owner).await;
+            let is_watched = self.watches.ensure_watched(&kind).await
+                & self.watches.ensure_watched(&owner).await;
             sweep.poll = (!is_watched).then(|| Instant::now() + POLL * 3);
-            sweep.pages = Some(Pages::of(&resource, "").metadata_only());
+            sweep.pages = Some(Pages::new(&resource, "").metadata_only());
         }
         let mut objects = Vec::new();
         for id in changed {
@@ -330,7 +333,11 @@ impl Finalizers {
         let Some(stored) = stored else {
             return Ok(false);
         };
-        let live = self.context.cluster.get(&ObjectId::of(&stored)).await?;
+        let live = self
+            .context
+            .cluster
+            .get(&ObjectId::from_object(&stored))
+            .await?;
         Ok(live.is_none_or(|live| !is_same_policy(&live, &stored)))
     }
 
@@ -391,11 +398,11 @@ impl Finalizers {
             }
             let id = ObjectId {
                 kind: format!("{}/status", stored.kind()),
-                ..ObjectId::of(stored)
+                ..ObjectId::from_object(stored)
             };
             self.context
                 .cluster
-                .merge(&id, &json!({"status": status}))
+                .merge_patch(&id, &json!({"status": status}))
                 .await?;
             sweep.told = status;
         }

@@ -30,12 +30,12 @@ impl Candidates {
 impl Triggers {
     /// The id that a planned object has once it is stored.
     pub(super) fn stored_id(&self, planned: &Value) -> ObjectId {
-        let mut id = ObjectId::of(planned);
+        let mut id = ObjectId::from_object(planned);
         if self
             .context
             .cluster
             .discovery()
-            .find(Gvk::of(planned))
+            .find(Gvk::from_object(planned))
             .is_some_and(|resource| !resource.namespaced)
         {
             id.namespace.clear();

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::labels::{Evidence, Lineage, Origin};
 use crate::controllers::runtime::queue::Priority;
-use crate::k8s::watch::metadata::{WatchEvent, version_of};
+use crate::k8s::watch::metadata::{WatchEvent, numeric_resource_version};
 
 /// How long a watch may take to show an object before it is read instead. It doubles while none
 /// does.
@@ -134,12 +134,12 @@ impl Index {
         evidence: Evidence,
         source_version: u64,
     ) {
-        if evidence == Evidence::Trigger || !self.is_generated(&ObjectId::of(object)) {
+        if evidence == Evidence::Trigger || !self.is_generated(&ObjectId::from_object(object)) {
             self.join(
                 object,
                 lineage,
                 evidence,
-                (version_of(object), source_version),
+                (numeric_resource_version(object), source_version),
             );
         }
     }
@@ -149,11 +149,11 @@ impl Index {
         let Some(group) = self.groups.get_mut(key) else {
             return;
         };
-        let Some(member) = group.members.get_mut(&ObjectId::of(object)) else {
+        let Some(member) = group.members.get_mut(&ObjectId::from_object(object)) else {
             return;
         };
         member.uid = object.uid().into();
-        member.version = version_of(object);
+        member.version = numeric_resource_version(object);
         member.was_settled = true;
         for (_, version) in member.source.iter_mut() {
             *version = source_version;
@@ -170,7 +170,7 @@ impl Index {
         versions: (u64, u64),
     ) -> String {
         let (version, source_version) = versions;
-        let id = ObjectId::of(object);
+        let id = ObjectId::from_object(object);
         let key = lineage.key(evidence);
         let Lineage {
             policy,
@@ -252,11 +252,13 @@ impl Index {
     pub fn notice(
         &mut self,
         WatchEvent {
-            object, is_gone, ..
+            object,
+            is_deleted: is_gone,
+            ..
         }: &WatchEvent,
     ) -> Vec<(String, Priority)> {
         let uid = object.uid();
-        let id = ObjectId::of(object);
+        let id = ObjectId::from_object(object);
         let mut keys = Vec::new();
         let linked = self
             .links
@@ -297,7 +299,7 @@ impl Index {
             Some(member) if *is_gone && member.uid != uid => {}
             Some(member) => {
                 member.version = if *is_gone { UNSETTLED } else { member.version };
-                member.uid = if version_of(object) > member.version {
+                member.uid = if numeric_resource_version(object) > member.version {
                     uid.into()
                 } else {
                     member.uid.clone()

@@ -114,7 +114,7 @@ impl Lineage {
 impl Origin {
     pub fn of(object: &Value) -> Self {
         Self {
-            id: ObjectId::of(object),
+            id: ObjectId::from_object(object),
             uid: object.uid().into(),
         }
     }

@@ -33,7 +33,7 @@ use super::Context;
 use super::runtime::controller::{AnyController, Controller};
 use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
 use super::runtime::repair_backoff::RepairBackoff;
-use crate::k8s::watch::metadata::{WatchEvent, Watches};
+use crate::k8s::watch::metadata::{MetadataWatches, WatchEvent};
 use crate::k8s::{Error, Locked};
 use crate::ledger::Ledger;
 
@@ -46,7 +46,7 @@ pub struct Triggers {
     context: Context,
     inbox: QueueHandle,
     ledger: Ledger<GeneratedKinds>,
-    watches: Watches,
+    watches: MetadataWatches,
     events: Mutex<mpsc::Receiver<WatchEvent>>,
     index: Locked<Index>,
     origins: Origins,
@@ -61,13 +61,13 @@ pub struct Triggers {
 }
 
 pub async fn controllers(context: &Context, queue: &Arc<Queue>) -> Vec<Arc<dyn AnyController>> {
-    let (watches, events) = Watches::new(context.cluster.clone());
+    let (watches, events) = MetadataWatches::new(context.cluster.clone());
     let triggers = Arc::new(Triggers {
         context: context.clone(),
         inbox: queue.handle("update-requests"),
         ledger: Ledger::open(
             context.cluster.clone(),
-            context.installation.ledger(),
+            context.installation.ledger_config_map(),
             "generated.v1",
         )
         .await,
@@ -164,7 +164,10 @@ impl Triggers {
     async fn follow_objects(&self) {
         let mut events = self.events.lock().await;
         while let Some(event) = events.recv().await {
-            let waiting = self.awaited.lock().remove(&ObjectId::of(&event.object));
+            let waiting = self
+                .awaited
+                .lock()
+                .remove(&ObjectId::from_object(&event.object));
             let concerned = self.index.lock().notice(&event);
             for (key, lane) in concerned.into_iter().chain(
                 waiting
@@ -184,7 +187,7 @@ impl Triggers {
         loop {
             let scopes = self.scopes();
             if scopes != watched {
-                self.watches.keep_to(&scopes);
+                self.watches.set_scopes(&scopes);
                 watched = scopes;
                 for key in self.index.lock().keys(None).iter() {
                     self.inbox.push(key, Priority::Bulk);
@@ -235,7 +238,7 @@ impl Triggers {
                 );
             }
             // Triggers of very many kinds are read again now and then instead.
-            let kinds = Some(discovery.matched_by([rule].into_iter()))
+            let kinds = Some(discovery.kinds_matched_by([rule].into_iter()))
                 .filter(|kinds| kinds.len() <= MAX_WATCHED_KINDS);
             scopes.extend(
                 kinds

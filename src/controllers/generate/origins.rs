@@ -41,7 +41,7 @@ impl Origins {
         {
             let began = Instant::now();
             let mut names = Names::new();
-            let mut pages = Pages::of(&resource, &id.namespace)
+            let mut pages = Pages::new(&resource, &id.namespace)
                 .metadata_only()
                 .for_lookup();
             while let Some(page) = pages.next(cluster).await? {
@@ -73,7 +73,7 @@ impl Triggers {
     ) -> Result<Option<Value>, Error> {
         let cluster = &self.context.cluster;
         let read = async {
-            let name = match self.watches.seen(&origin.uid) {
+            let name = match self.watches.last_seen(&origin.uid) {
                 _ if !origin.id.name.is_empty() => Some(origin.id.name.clone()),
                 Some(seen) => Some(seen.name.into()),
                 None => self.origins.name(cluster, origin, known).await?,

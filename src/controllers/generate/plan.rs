@@ -19,7 +19,7 @@ use super::processor::Progress;
 use super::provenance::{MAX_DEPTH, Provenance};
 use crate::events::{Event, policy_reference, reference_to};
 use crate::k8s::Error;
-use crate::k8s::watch::metadata::version_of;
+use crate::k8s::watch::metadata::numeric_resource_version;
 use crate::lookups::Authors;
 
 const MAX_CONFLICTS: u32 = 5;
@@ -199,7 +199,7 @@ impl Triggers {
                     None
                 });
                 for mut write in writes.iter().cloned() {
-                    let id = ObjectId::of(&write.object);
+                    let id = ObjectId::from_object(&write.object);
                     let may_hold_secret = *has_read_secret || write.object.is_secret();
                     let written = match &write.change {
                         WriteKind::Generate => {
@@ -346,7 +346,7 @@ impl Triggers {
         let Some(provenance) = self.provenance(set, request.subject()).await else {
             return Ok(0);
         };
-        let id = ObjectId::of(request.subject());
+        let id = ObjectId::from_object(request.subject());
         if provenance.is_from(policy, rule) {
             Err(format!(
                 "it made {id} itself, so it was stopped; exclude its own objects from `match`"
@@ -384,5 +384,5 @@ fn source_version(clone: &Value, read: &[(Lookup, Arc<Value>)]) -> u64 {
     });
     objects
         .find(|it| it.uid() == source.uid)
-        .map_or(1, version_of)
+        .map_or(1, numeric_resource_version)
 }

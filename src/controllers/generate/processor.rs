@@ -21,7 +21,7 @@ use super::sweep::CatchUp;
 use super::{Triggers, sooner};
 use crate::controllers::runtime::queue::{Action, Priority};
 use crate::k8s::Error;
-use crate::k8s::watch::metadata::{WatchEvent, Watches, version_of};
+use crate::k8s::watch::metadata::{MetadataWatches, WatchEvent, numeric_resource_version};
 use crate::update_requests;
 use crate::update_requests::UpdateRequest;
 use crate::update_requests::backlog::SINCE;
@@ -88,8 +88,8 @@ struct Step {
 impl Triggers {
     /// Queues each stored request, and again when it is bumped.
     pub(super) async fn follow_requests(&self) {
-        let (watches, mut events) = Watches::new(self.context.cluster.clone());
-        watches.keep_to(
+        let (watches, mut events) = MetadataWatches::new(self.context.cluster.clone());
+        watches.set_scopes(
             &[update_requests::id(
                 &self.context.installation.namespace,
                 "",
@@ -97,7 +97,9 @@ impl Triggers {
             .into(),
         );
         while let Some(WatchEvent {
-            object, is_gone, ..
+            object,
+            is_deleted: is_gone,
+            ..
         }) = events.recv().await
         {
             let name = object.name();
@@ -258,7 +260,7 @@ impl Triggers {
                     || stored.text(&["status", "message"]) != message
                 {
                     let status = json!({"state": "Failed", "message": message, "retryCount": attempts.failures, "generatedResources": made});
-                    let _best_effort = cluster.merge_status(&stored, &status).await;
+                    let _best_effort = cluster.merge_patch_status(&stored, &status).await;
                 }
                 return Err(Error::Other(format!(
                     "policy {} for {}: {error}",
@@ -268,8 +270,8 @@ impl Triggers {
         };
         // A bump since it was read makes this fail, and the newer request gets its own run.
         let removed = async {
-            let last = cluster.merge_status(&stored, &status).await?;
-            cluster.delete(&id, &Revision::of(&last)).await
+            let last = cluster.merge_patch_status(&stored, &status).await?;
+            cluster.delete(&id, &Revision::from_object(&last)).await
         };
         match removed.await {
             Err(error) if error.is_conflict() => Ok(Action::After(Duration::ZERO)),
@@ -297,7 +299,7 @@ impl Triggers {
             part.store(cluster, left.namespace()).await?;
         }
         cluster
-            .delete(&ObjectId::of(left), &Revision::of(left))
+            .delete(&ObjectId::from_object(left), &Revision::from_object(left))
             .await
     }
 
@@ -340,7 +342,7 @@ impl Triggers {
             let mut request = Request::new(&written)
                 .ok_or_else(|| Error::other("the stored request has no operation"))?;
             request.kind = Gvk::new(&work.trigger.api_version, &work.trigger.kind);
-            let is_echo = self.context.cluster.is_author_of(&written);
+            let is_echo = self.context.cluster.is_own_write(&written);
             for rule in policy
                 .rules
                 .iter()
@@ -378,8 +380,10 @@ impl Triggers {
                     && subresource.is_empty()
                     && group.trigger_version == UNSETTLED
                 {
-                    (group.trigger_version, group.trigger.id.name) =
-                        (version_of(request.object), request.name().into());
+                    (group.trigger_version, group.trigger.id.name) = (
+                        numeric_resource_version(request.object),
+                        request.name().into(),
+                    );
                 }
             });
         }

@@ -86,7 +86,7 @@ impl Generated {
 
     fn recall(&self, object: &Value) -> Option<Provenance> {
         let records = self.0.lock();
-        let address = address(&ObjectId::of(object));
+        let address = address(&ObjectId::from_object(object));
         let record = records
             .newer
             .get(&address)
@@ -132,7 +132,7 @@ impl Triggers {
         let lineage = Lineage::of(object)?;
         let policy = set.find(&lineage.policy)?;
         let rule = policy.rule(&lineage.rule)?;
-        let id = ObjectId::of(object);
+        let id = ObjectId::from_object(object);
         let is_plausible =
             lineage.trigger.could_trigger(policy, rule) && self.could_generate(policy, rule, &id);
         if !is_plausible {
@@ -171,7 +171,11 @@ mod tests {
         let object =
             |uid: &str| json!({"kind": "ConfigMap", "metadata": {"name": "a", "uid": uid}});
         let provenance = Provenance { rule: 1, depth: 2 };
-        generated.remember(&ObjectId::of(&object("")), Some("ours"), provenance);
+        generated.remember(
+            &ObjectId::from_object(&object("")),
+            Some("ours"),
+            provenance,
+        );
         assert_eq!(
             ["ours", "theirs"].map(|uid| generated.recall(&object(uid))),
             [Some(provenance), None]

@@ -47,10 +47,12 @@ impl Pass {
             if let Some(resource) = triggers
                 .context
                 .cluster
-                .resource_by(|discovery| discovery.find(gvk))
+                .find_resource(|discovery| discovery.find(gvk))
                 .await?
             {
-                lists.push(Pages::of(&resource, &scope.namespace).labelled(selector.clone()));
+                lists.push(
+                    Pages::new(&resource, &scope.namespace).with_label_selector(selector.clone()),
+                );
             }
         }
         Ok(Self {
@@ -93,7 +95,7 @@ impl Pass {
     }
 
     async fn clear(&self, triggers: &Triggers, mut object: Value) -> Result<(), Error> {
-        let id = ObjectId::of(&object);
+        let id = ObjectId::from_object(&object);
         let mut conflicts = 0;
         while self.is_due(&object) {
             triggers.index.lock().remove(&id);
@@ -129,7 +131,10 @@ impl Pass {
     ) -> Result<(), Error> {
         match self.fate {
             Fate::Deleted => {
-                context.cluster.delete(id, &Revision::of(&object)).await?;
+                context
+                    .cluster
+                    .delete(id, &Revision::from_object(&object))
+                    .await?;
                 context.count_write(&self.policy, "delete", id);
             }
             Fate::Released => {

@@ -320,7 +320,7 @@ mod tests {
     async fn a_ledger_that_version_0_1_0_stored_opens_whole() {
         let stored: Value =
             serde_json::from_str(include_str!("../../../tests/samples/ledger-0.1.0.json")).unwrap();
-        let id = ObjectId::of(&stored);
+        let id = ObjectId::from_object(&stored);
         let list = json!({"metadata": {"resourceVersion": "1"}, "items": [stored]});
         let cluster = Cluster::stub(move |_| (200, list.clone()));
         let ledger = Ledger::<GeneratedKinds>::open(cluster.into(), id, "generated.v1").await;

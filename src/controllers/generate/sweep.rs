@@ -17,7 +17,7 @@ use super::processor::{Attempts, Version};
 use super::{Triggers, rules};
 use crate::controllers::runtime::controller::Controller;
 use crate::controllers::runtime::queue::{Action, Priority, QueueHandle};
-use crate::k8s::watch::metadata::version_of;
+use crate::k8s::watch::metadata::numeric_resource_version;
 use crate::k8s::{Error, Locked, Pages};
 use crate::update_requests::backlog::{RELIED_ON, last_change};
 use crate::update_requests::name_for;
@@ -68,14 +68,14 @@ impl Triggers {
         let discovery = if rules.is_empty() {
             Arc::default()
         } else {
-            self.context.cluster.discover().await?
+            self.context.cluster.refresh_discovery().await?
         };
-        let kinds = discovery.matched_by(rules.iter().map(|(rule, _)| *rule));
+        let kinds = discovery.kinds_matched_by(rules.iter().map(|(rule, _)| *rule));
         let own = policy.namespace.as_deref();
         let lists = kinds
             .iter()
             .filter(|it| it.namespaced || own.is_none())
-            .map(|it| Pages::of(it, own.unwrap_or_default()));
+            .map(|it| Pages::new(it, own.unwrap_or_default()));
         Ok(Sweep {
             lists: lists.collect(),
             rules: rules
@@ -211,7 +211,8 @@ impl Triggers {
             )),
         };
         self.sweep_page(set, policy, sweep, |it| {
-            ordered.insert(it.uid().into(), version_of(it)) != Some(version_of(it))
+            ordered.insert(it.uid().into(), numeric_resource_version(it))
+                != Some(numeric_resource_version(it))
         })
         .await?;
         if !sweep.lists.is_empty() {

@@ -19,7 +19,7 @@ use super::plan::Run;
 use super::processor::Progress;
 use crate::controllers::runtime::queue::Action;
 use crate::k8s::Error;
-use crate::k8s::watch::metadata::version_of;
+use crate::k8s::watch::metadata::numeric_resource_version;
 
 /// For a watch that is ahead of the cache that rules read from.
 const CATCHING_UP: Duration = Duration::from_millis(100);
@@ -42,7 +42,7 @@ fn is_for_subresources(rule: &Rule) -> bool {
 
 impl Triggers {
     fn seen(&self, uid: &str) -> Option<u64> {
-        self.watches.seen(uid).map(|seen| seen.version)
+        self.watches.last_seen(uid).map(|seen| seen.version)
     }
 
     /// The UID and the settled version of each member and source.
@@ -248,7 +248,7 @@ impl Triggers {
                 .map_or(&*now.trigger.id.name, |it| it.name())
                 .into();
             now.trigger_version = if outcome.is_ok() {
-                trigger.as_ref().map_or(ABSENT, version_of)
+                trigger.as_ref().map_or(ABSENT, numeric_resource_version)
             } else {
                 UNSETTLED
             };
@@ -324,7 +324,7 @@ impl Triggers {
             let found = self.find(source, group.grown).await?;
             (cause, source_version) = (
                 found.is_none().then_some(Some(source)),
-                found.as_ref().map_or(ABSENT, version_of),
+                found.as_ref().map_or(ABSENT, numeric_resource_version),
             );
         }
         let live = match cluster.get(id).await {
@@ -346,7 +346,7 @@ impl Triggers {
             cause => cause.is_some(),
         };
         if goes && self.index.lock().is_downstream(key, id) {
-            cluster.delete(id, &Revision::of(&live)).await?;
+            cluster.delete(id, &Revision::from_object(&live)).await?;
             tracing::info!(policy = group.policy, rule = member.rule, object = %id, verb = "delete", "wrote an object");
             self.context.metrics.count_write(&group.policy, "delete");
         }

@@ -12,7 +12,7 @@ use super::labels::{Evidence, Lineage};
 use super::plan::Run;
 use super::provenance::Provenance;
 use crate::events::{Event, policy_reference, reference_to};
-use crate::k8s::{Error, GENERATE_MANAGER, Put};
+use crate::k8s::{Error, GENERATE_MANAGER, WriteOperation};
 
 /// Kubernetes' own controllers keep their state under these, and would only put them back.
 const KEPT_ANNOTATIONS: [&str; 5] = [
@@ -32,7 +32,7 @@ impl Triggers {
         run: &Run<'_>,
         Write { change, object }: &Write,
     ) -> Result<ObjectId, Error> {
-        let mut id = ObjectId::of(object);
+        let mut id = ObjectId::from_object(object);
         if let WriteKind::Update {
             api_version,
             kind,
@@ -52,7 +52,7 @@ impl Triggers {
             "update",
             &self.context.cluster.replace(&id, object).await?,
         );
-        Ok(ObjectId::of(object))
+        Ok(ObjectId::from_object(object))
     }
 
     pub(super) async fn generate(
@@ -63,9 +63,9 @@ impl Triggers {
         source_version: u64,
     ) -> Result<ObjectId, Error> {
         let (cluster, Some(generation)) = (&self.context.cluster, run.rule.generation()) else {
-            return Ok(ObjectId::of(&wanted));
+            return Ok(ObjectId::from_object(&wanted));
         };
-        let resource = cluster.resource(Gvk::of(&wanted)).await?;
+        let resource = cluster.resource(Gvk::from_object(&wanted)).await?;
         if !resource.namespaced && run.policy.namespace.is_some() {
             return Err(Error::other(
                 "a Policy cannot generate outside its namespace; use a ClusterPolicy",
@@ -83,7 +83,7 @@ impl Triggers {
                 *it = it.to_string().into();
             }
         }
-        let id = ObjectId::of(&wanted);
+        let id = ObjectId::from_object(&wanted);
         let found = cluster.get(&id).await?;
         // A request may have had it written from a later state of the trigger than the one that
         // this run saw.
@@ -92,14 +92,14 @@ impl Triggers {
         }
         let how = match &found {
             Some(_) if !generation.synchronize => return Ok(id),
-            _ if generation.uses_server_side_apply => Put::Apply(GENERATE_MANAGER),
-            None => Put::Create,
+            _ if generation.uses_server_side_apply => WriteOperation::Apply(GENERATE_MANAGER),
+            None => WriteOperation::Create,
             Some(found) => {
                 keep_bookkeeping(&mut wanted, found);
-                Put::Replace
+                WriteOperation::Replace
             }
         };
-        if how != Put::Create {
+        if how != WriteOperation::Create {
             let evaluated = found.as_ref().map_or(NO_VERSION, Value::resource_version);
             wanted
                 .map_mut(&["metadata"])
@@ -149,7 +149,7 @@ impl Triggers {
     /// added, so it is asked.
     async fn differing_fields(
         &self,
-        how: Put,
+        how: WriteOperation,
         id: &ObjectId,
         wanted: &Value,
         found: &Value,
@@ -181,7 +181,7 @@ impl Triggers {
     }
 
     fn announce(&self, Run { policy, rule, .. }: &Run, verb: &str, object: &Value) {
-        tracing::info!(policy = policy.key, rule = rule.name, object = %ObjectId::of(object), verb, "wrote an object");
+        tracing::info!(policy = policy.key, rule = rule.name, object = %ObjectId::from_object(object), verb, "wrote an object");
         self.context.metrics.count_write(&policy.key, verb);
         if policy.uid.is_empty() {
             return;

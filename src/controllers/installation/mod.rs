@@ -127,7 +127,7 @@ impl InstallationController {
         let mut unserved = BTreeSet::new();
         for policy in set.policies() {
             let kinds = policy.rules.iter().flat_map(|rule| rule.matches.kinds());
-            let missing = kinds.filter(|kind| discovery.selected(kind).next().is_none());
+            let missing = kinds.filter(|kind| discovery.resources_named_by(kind).next().is_none());
             unserved.extend(missing.map(|kind| (policy.key.clone(), kind.to_string())));
         }
         for (policy, kind) in unserved.difference(told) {
@@ -162,7 +162,7 @@ impl InstallationController {
             Endpoint::Url(_) => Value::Null,
             // A replica that outlives its chart must not put the webhooks back.
             Endpoint::Service(_) => installation
-                .owner(cluster)
+                .owner_reference(cluster)
                 .await?
                 .ok_or_else(|| Error::other("the chart is gone, so no webhook is registered"))?,
         };
@@ -254,7 +254,7 @@ impl InstallationController {
             if progress.discovered.as_ref().is_some_and(is_fresh) {
                 return registered;
             }
-            let has_changed = cluster.discover().await? != discovery;
+            let has_changed = cluster.refresh_discovery().await? != discovery;
             progress.discovered = Some((snapshot.digest.clone(), Instant::now()));
             if !has_changed {
                 return registered;

@@ -36,7 +36,7 @@ pub async fn write(
         .iter()
         .any(|stored| stored.policy.dialect.is_cel());
     let rights = if has_cel {
-        cluster.own_rules().await?
+        cluster.own_rbac_rules().await?
     } else {
         Vec::new()
     };
@@ -56,7 +56,7 @@ pub async fn write(
             change(stored, hindrance)
         };
         let Some(status) = status else { continue };
-        match cluster.merge_status(&stored.object, &status).await {
+        match cluster.merge_patch_status(&stored.object, &status).await {
             // It has changed or gone since, and that brings another round.
             Err(error) if !error.is_conflict() && !error.is_not_found() => outcome = Err(error),
             _ => {}

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use lintel_object::{Fields, ObjectId, Revision, json};
 use serde_json::{Value, json};
 
-use crate::config::installation::{Installation, blank};
+use crate::config::installation::{Installation, new_managed_object};
 use crate::controllers::Context;
 use crate::k8s::leader::micro_time;
 use crate::k8s::watch::store::Store;
@@ -34,7 +34,7 @@ pub async fn announce(mut context: Context, identity: &str, owner: &Value) {
                 json!(snapshot.positions).to_string(),
             )
         };
-        let mut object = blank(&lease(&context.installation, identity), owner);
+        let mut object = new_managed_object(&lease(&context.installation, identity), owner);
         json::overlay(
             &mut object,
             &json!({"metadata": {"annotations": {HOLDS: positions}}, "spec": {"holderIdentity": identity, "renewTime": micro_time()}}),
@@ -129,7 +129,7 @@ impl Replicas {
         self.listen();
         for Heard { lease, .. } in self.heard.values().filter(|it| it.is_silent) {
             match cluster
-                .delete(&ObjectId::of(lease), &Revision::of(lease))
+                .delete(&ObjectId::from_object(lease), &Revision::from_object(lease))
                 .await
             {
                 Err(error) if !error.is_conflict() => return Err(error),

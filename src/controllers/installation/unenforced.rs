@@ -93,10 +93,10 @@ impl Drop for Unenforced {
 }
 
 async fn stored(resource: &Resource, cluster: &Cluster) -> Result<Vec<ObjectId>, Error> {
-    let mut pages = Pages::of(resource, "").metadata_only();
+    let mut pages = Pages::new(resource, "").metadata_only();
     let mut ids = Vec::new();
     while let Some(page) = pages.next(cluster).await? {
-        ids.extend(page.iter().map(ObjectId::of));
+        ids.extend(page.iter().map(ObjectId::from_object));
     }
     Ok(ids)
 }

@@ -91,14 +91,16 @@ impl Scan {
     pub(super) async fn scan_all(&self, page: Page) {
         let scan = |object: Value| async move {
             let is_behind = || {
-                let seen = self.watches.seen(object.uid());
+                let seen = self.watches.last_seen(object.uid());
                 seen.is_some_and(|seen| {
-                    seen.version > crate::k8s::watch::metadata::version_of(&object)
+                    seen.version > crate::k8s::watch::metadata::numeric_resource_version(&object)
                 })
             };
             let is_slow = self.slow_namespaces.lock().contains(object.namespace());
             if is_slow || is_behind() || self.scan(&object).await.is_err() || is_behind() {
-                self.changed.lock().insert(key(&ObjectId::of(&object)));
+                self.changed
+                    .lock()
+                    .insert(key(&ObjectId::from_object(&object)));
             }
         };
         stream::iter(page).for_each_concurrent(AT_ONCE, scan).await;
@@ -116,7 +118,7 @@ impl Scan {
         let Some(request) = Request::new(&written).filter(|_| !subject.uid.is_empty()) else {
             return Ok(());
         };
-        let is_filtered = settings.features.reports.are_filtered && settings.filters_out(&request);
+        let is_filtered = settings.features.reports.filters_scan && settings.filters_out(&request);
         let evaluate = |cx: &EvalContext| {
             if is_filtered {
                 Ok(Vec::new())

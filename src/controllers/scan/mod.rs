@@ -17,7 +17,7 @@ use self::evaluate::Scanned;
 use super::Context;
 use super::runtime::controller::{AnyController, Controller};
 use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
-use crate::k8s::watch::metadata::{WatchEvent, Watches};
+use crate::k8s::watch::metadata::{MetadataWatches, WatchEvent};
 use crate::k8s::{Error, Locked, Pages};
 use crate::reports::{LABEL, Reporter, can_have_report};
 
@@ -34,7 +34,7 @@ struct Scan {
     context: Context,
     reporter: Arc<Reporter>,
     inbox: QueueHandle,
-    watches: Watches,
+    watches: MetadataWatches,
     events: Mutex<mpsc::Receiver<WatchEvent>>,
     /// The policies, with only the exceptions that count in a scan.
     set: Locked<Arc<PolicySet>>,
@@ -51,7 +51,7 @@ struct Scan {
 }
 
 pub fn controller(context: &Context, queue: &Arc<Queue>) -> Option<Arc<dyn AnyController>> {
-    let (watches, events) = Watches::new(context.cluster.clone());
+    let (watches, events) = MetadataWatches::new(context.cluster.clone());
     Some(Arc::new(Scan {
         reporter: context.reporter.clone()?,
         context: context.clone(),
@@ -154,7 +154,7 @@ impl Scan {
             let scanned = all
                 .clone()
                 .filter(|(policy, rule)| period.is_some() && policy.scans_with(rule));
-            let resources = discovery.matched_by(scanned.map(|(_, rule)| rule));
+            let resources = discovery.kinds_matched_by(scanned.map(|(_, rule)| rule));
             let resources = resources.iter().filter(|it| can_have_report(it.gvk()));
             let before = std::mem::replace(
                 &mut kinds,
@@ -162,7 +162,7 @@ impl Scan {
                     .map(|it| (it.scope(""), grounds(&set, &it.kind)))
                     .collect(),
             );
-            self.watches.keep_to(&kinds.keys().cloned().collect());
+            self.watches.set_scopes(&kinds.keys().cloned().collect());
             let due = kinds
                 .iter()
                 .filter(|(kind, grounds)| is_round || before.get(*kind) != Some(grounds));
@@ -195,7 +195,7 @@ impl Scan {
         let mut events = self.events.lock().await;
         while let Some(WatchEvent {
             object,
-            is_gone,
+            is_deleted: is_gone,
             is_initial,
         }) = events.recv().await
         {
@@ -203,7 +203,9 @@ impl Scan {
             if is_gone {
                 self.forget(&object);
             } else if !is_initial && !self.has_scanned(&object) {
-                self.changed.lock().insert(key(&ObjectId::of(&object)));
+                self.changed
+                    .lock()
+                    .insert(key(&ObjectId::from_object(&object)));
             }
         }
     }
@@ -234,13 +236,15 @@ impl Scan {
         if running.is_none() {
             self.restarts.lock().remove(key);
         }
-        let from_the_start = Pages::of(&resource, "");
+        let from_the_start = Pages::new(&resource, "");
         let mut pages = match running {
             Some(pages) => pages,
-            None if !is_of_objects => from_the_start.labelled([LABEL.0, LABEL.1].join("=")),
-            None if self.watches.namespaces_of(kind).is_empty() => return Ok(Action::Done),
+            None if !is_of_objects => {
+                from_the_start.with_label_selector([LABEL.0, LABEL.1].join("="))
+            }
+            None if self.watches.watched_namespaces(kind).is_empty() => return Ok(Action::Done),
             None => {
-                self.watches.cover(kind).await;
+                self.watches.ensure_watched(kind).await;
                 from_the_start
             }
         };

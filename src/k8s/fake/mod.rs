@@ -260,7 +260,7 @@ pub fn config_map(name: &str) -> Value {
 }
 
 pub fn config_map_id(name: &str) -> ObjectId {
-    ObjectId::of(&config_map(name))
+    ObjectId::from_object(&config_map(name))
 }
 
 /// Returns the value of a query parameter, still percent-encoded, or `""`.

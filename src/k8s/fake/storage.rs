@@ -26,7 +26,7 @@ impl Storage {
     }
 
     pub fn insert(&mut self, mut object: Value) -> Value {
-        let id = ObjectId::of(&object);
+        let id = ObjectId::from_object(&object);
         let (event_type, uid) = match self.get(&id) {
             Some(stored) => ("MODIFIED", stored.uid().to_owned()),
             None => ("ADDED", format!("uid-{}", self.events.len())),
@@ -121,7 +121,7 @@ impl Storage {
     }
 
     fn create(&mut self, request: &Request<Value>) -> Result<Value, Failure> {
-        if self.get(&ObjectId::of(request.body())).is_some() {
+        if self.get(&ObjectId::from_object(request.body())).is_some() {
             return Err(Failure::Conflict);
         }
         Ok(self.commit(request.body().clone(), request))

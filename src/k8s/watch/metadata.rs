@@ -28,7 +28,7 @@ pub struct WatchEvent {
     /// The object's kind and metadata. If it was deleted while the watch was down, the metadata has
     /// only the namespace, name and UID.
     pub object: Value,
-    pub is_gone: bool,
+    pub is_deleted: bool,
     /// Whether the event comes from the watch's first attempt to list.
     pub is_initial: bool,
 }
@@ -48,7 +48,7 @@ type SeenByUid = Arc<Locked<HashMap<Box<str>, LastSeen>>>;
 ///
 /// Each watch has a scope: an [`ObjectId`] with a kind and no name. Its namespace is empty to watch
 /// all namespaces.
-pub struct Watches {
+pub struct MetadataWatches {
     cluster: Arc<Cluster>,
     label_selector: &'static str,
     events: mpsc::Sender<WatchEvent>,
@@ -73,19 +73,19 @@ enum ListState {
 
 /// Returns an object's `resourceVersion` as a number, or 1 if it is not one. Within one kind, a
 /// later change has a higher number.
-pub fn version_of(object: &Value) -> u64 {
+pub fn numeric_resource_version(object: &Value) -> u64 {
     object.resource_version().parse().unwrap_or(1)
 }
 
-impl Watches {
+impl MetadataWatches {
     /// Returns an empty set, and the receiver of its events.
     pub fn new(cluster: Arc<Cluster>) -> (Self, mpsc::Receiver<WatchEvent>) {
-        Self::labelled(cluster, "")
+        Self::with_label_selector(cluster, "")
     }
 
     /// Like [`Self::new`], but only for the objects that match a label selector. An object that
     /// stops matching is reported as gone.
-    pub fn labelled(
+    pub fn with_label_selector(
         cluster: Arc<Cluster>,
         label_selector: &'static str,
     ) -> (Self, mpsc::Receiver<WatchEvent>) {
@@ -100,7 +100,7 @@ impl Watches {
     }
 
     /// Starts and stops watches so that exactly these scopes are watched.
-    pub fn keep_to(&self, scopes: &BTreeSet<ObjectId>) {
+    pub fn set_scopes(&self, scopes: &BTreeSet<ObjectId>) {
         self.retain(|scope| scopes.contains(scope));
         for scope in scopes {
             self.ensure_started(scope);
@@ -113,7 +113,7 @@ impl Watches {
     }
 
     /// Returns the namespaces in which the kind of `id` is watched. An empty one stands for all.
-    pub fn namespaces_of(&self, id: &ObjectId) -> Vec<String> {
+    pub fn watched_namespaces(&self, id: &ObjectId) -> Vec<String> {
         self.running
             .lock()
             .keys()
@@ -124,7 +124,7 @@ impl Watches {
 
     /// Starts a watch unless it is running, and waits for its first attempt to list. Returns
     /// whether its latest list succeeded, in which case every later change will be reported.
-    pub async fn cover(&self, scope: &ObjectId) -> bool {
+    pub async fn ensure_watched(&self, scope: &ObjectId) -> bool {
         self.ensure_started(scope)
             .wait_for(|state| *state != ListState::Pending)
             .await
@@ -133,7 +133,7 @@ impl Watches {
 
     /// Returns the latest version of an object that any of the watches has seen. `None` does not
     /// prove that the object is gone, because a watch may be lagging or forbidden.
-    pub fn seen(&self, uid: &str) -> Option<LastSeen> {
+    pub fn last_seen(&self, uid: &str) -> Option<LastSeen> {
         self.running
             .lock()
             .values()
@@ -269,7 +269,7 @@ impl WatchTask {
 
     /// Reports an object, unless this version of it has been reported already.
     async fn on_apply(&self, object: Value) {
-        let version = version_of(&object);
+        let version = numeric_resource_version(&object);
         let seen = LastSeen {
             namespace: object.namespace().into(),
             name: object.name().into(),
@@ -279,7 +279,7 @@ impl WatchTask {
         if previous.is_none_or(|previous| previous.version != version) {
             self.send(WatchEvent {
                 object,
-                is_gone: false,
+                is_deleted: false,
                 is_initial: self.is_first_list(),
             })
             .await;
@@ -291,7 +291,7 @@ impl WatchTask {
         if was_known {
             self.send(WatchEvent {
                 object,
-                is_gone: true,
+                is_deleted: true,
                 is_initial: self.is_first_list(),
             })
             .await;
@@ -329,7 +329,7 @@ mod tests {
     async fn next_event(events: &mut mpsc::Receiver<WatchEvent>) -> String {
         let event = tokio::time::timeout(Duration::from_secs(60), events.recv()).await;
         let event = event.unwrap().unwrap();
-        let change = match (event.is_initial, event.is_gone) {
+        let change = match (event.is_initial, event.is_deleted) {
             (true, _) => "listed",
             (false, false) => "applied",
             (false, true) => "deleted",
@@ -342,8 +342,8 @@ mod tests {
         let server = FakeApiServer::new();
         let deleted = server.insert(config_map("deleted"));
         server.insert(config_map("unchanged"));
-        let (watches, mut events) = Watches::new(server.cluster().into());
-        assert!(watches.cover(&config_maps().scope("")).await);
+        let (watches, mut events) = MetadataWatches::new(server.cluster().into());
+        assert!(watches.ensure_watched(&config_maps().scope("")).await);
         assert_eq!(next_event(&mut events).await, "listed deleted");
         assert_eq!(next_event(&mut events).await, "listed unchanged");
 
@@ -352,7 +352,7 @@ mod tests {
         server.compact();
         assert_eq!(next_event(&mut events).await, "applied new");
         assert_eq!(next_event(&mut events).await, "deleted deleted");
-        assert!(watches.seen(deleted.uid()).is_none());
+        assert!(watches.last_seen(deleted.uid()).is_none());
         let failures = &watches.cluster.metrics.watch_failures;
         assert_eq!(failures.with_label_values(&["ConfigMap"]).get(), 1);
 
@@ -365,11 +365,11 @@ mod tests {
         let server = FakeApiServer::new();
         server.insert(config_map("a"));
         server.respond_once(403, "");
-        let (watches, mut events) = Watches::new(server.cluster().into());
+        let (watches, mut events) = MetadataWatches::new(server.cluster().into());
         let scope = config_maps().scope("default");
-        assert!(!watches.cover(&scope).await);
+        assert!(!watches.ensure_watched(&scope).await);
 
         assert_eq!(next_event(&mut events).await, "applied a");
-        assert!(watches.cover(&scope).await);
+        assert!(watches.ensure_watched(&scope).await);
     }
 }

@@ -191,8 +191,8 @@ impl<'a> Watch<'a> {
     }
 
     fn pages(&self) -> Pages {
-        let pages = Pages::of(&self.resource, &self.namespace)
-            .labelled(self.parameters.label_selector.clone().unwrap_or_default())
+        let pages = Pages::new(&self.resource, &self.namespace)
+            .with_label_selector(self.parameters.label_selector.clone().unwrap_or_default())
             .for_watch(self.parameters.field_selector.clone().unwrap_or_default());
         if self.content == Content::Metadata {
             pages.metadata_only()

@@ -13,7 +13,7 @@ use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::metadata::version_of;
+use super::metadata::numeric_resource_version;
 use crate::k8s::{Cluster, Error};
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -25,7 +25,7 @@ type Key = (String, String);
 
 /// The objects in a store.
 #[derive(Default)]
-pub struct Contents {
+pub struct StoreContents {
     pub items: BTreeMap<Key, Arc<Value>>,
     /// A number that is different after each change. It is not a `resourceVersion`.
     pub revision: u64,
@@ -35,20 +35,20 @@ pub struct Contents {
 
 /// The contents of a store, or why they are not available. It is `None` until the first list is
 /// complete.
-pub type State = Option<Result<Contents, String>>;
+pub type StoreState = Option<Result<StoreContents, String>>;
 
 /// A handle to a store. The watch runs until the last clone is dropped. While the API server is
 /// unreachable, the store keeps the objects that it last saw.
 #[derive(Clone)]
-pub struct Store(watch::Receiver<State>);
+pub struct Store(watch::Receiver<StoreState>);
 
 impl Store {
     pub fn objects(&self) -> Vec<Arc<Value>> {
-        self.versioned().0
+        self.objects_and_version().0
     }
 
     /// Returns the objects, and the highest `resourceVersion` among the changes that they reflect.
-    pub fn versioned(&self) -> (Vec<Arc<Value>>, u64) {
+    pub fn objects_and_version(&self) -> (Vec<Arc<Value>>, u64) {
         match &*self.0.borrow() {
             Some(Ok(contents)) => (contents.items.values().cloned().collect(), contents.version),
             _ => (Vec::new(), 0),
@@ -80,12 +80,12 @@ impl Cluster {
     /// for the first list. An empty namespace or name matches all. A kind that is not served has no
     /// objects.
     pub async fn reflect(self: &Arc<Self>, id: ObjectId) -> Store {
-        self.reflect_part(id, Arc::new).await
+        self.reflect_with(id, Arc::new).await
     }
 
     /// Like [`Self::reflect`], but stores what `transform` returns for each object. An update that
     /// leaves that result the same does not count as a change.
-    pub async fn reflect_part(
+    pub async fn reflect_with(
         self: &Arc<Self>,
         id: ObjectId,
         transform: fn(Value) -> Arc<Value>,
@@ -105,13 +105,13 @@ impl Cluster {
 
     async fn sync_forever(
         &self,
-        state: &watch::Sender<State>,
+        state: &watch::Sender<StoreState>,
         id: &ObjectId,
         transform: fn(Value) -> Arc<Value>,
     ) {
         let transform = |object| transform(without_managed_fields(object));
         loop {
-            let delay = match self.copy_into(state, id, transform).await {
+            let delay = match self.sync_store(state, id, transform).await {
                 Error::UnknownKind(_) => {
                     state.send_if_modified(set_empty);
                     UNKNOWN_KIND_DELAY
@@ -123,7 +123,7 @@ impl Cluster {
                         .with_label_values(&[&id.kind])
                         .inc();
                     // The CRD may have been deleted. If this fails, the next round tries again.
-                    let _ = self.discover().await;
+                    let _ = self.refresh_discovery().await;
                     RETRY_DELAY
                 }
             };
@@ -133,9 +133,9 @@ impl Cluster {
 
     /// Lists and watches the objects that `id` selects, and keeps `state` up to date with what
     /// `transform` returns for each. Returns only when the watch fails.
-    pub async fn copy_into(
+    pub async fn sync_store(
         &self,
-        state: &watch::Sender<State>,
+        state: &watch::Sender<StoreState>,
         id: &ObjectId,
         transform: impl Fn(Value) -> Arc<Value>,
     ) -> Error {
@@ -155,7 +155,7 @@ impl Cluster {
             };
             if let Event::InitApply(object) | Event::Apply(object) | Event::Delete(object) = &event
             {
-                version = version.max(version_of(object));
+                version = version.max(numeric_resource_version(object));
             }
             match event {
                 Event::Init => listed.clear(),
@@ -163,7 +163,7 @@ impl Cluster {
                     listed.insert(key(&object), transform(object));
                 }
                 Event::InitDone => {
-                    state.send_replace(Some(Ok(Contents {
+                    state.send_replace(Some(Ok(StoreContents {
                         items: std::mem::take(&mut listed),
                         revision: next_revision(),
                         version,
@@ -190,7 +190,7 @@ fn next_revision() -> u64 {
 }
 
 /// Stores an object, or removes it if it is `None`. Readers are notified only of a real change.
-fn set_item(state: &watch::Sender<State>, key: Key, object: Option<Arc<Value>>, version: u64) {
+fn set_item(state: &watch::Sender<StoreState>, key: Key, object: Option<Arc<Value>>, version: u64) {
     state.send_if_modified(|state| {
         let Some(Ok(contents)) = state else {
             return false;
@@ -209,8 +209,8 @@ fn set_item(state: &watch::Sender<State>, key: Key, object: Option<Arc<Value>>, 
 }
 
 /// Makes the state an empty list. Returns whether readers must be notified.
-fn set_empty(state: &mut State) -> bool {
-    match state.replace(Ok(Contents::default())) {
+fn set_empty(state: &mut StoreState) -> bool {
+    match state.replace(Ok(StoreContents::default())) {
         None => true,
         Some(Ok(previous)) => !previous.items.is_empty(),
         Some(Err(_)) => false,

@@ -45,7 +45,7 @@ impl Equivalence {
             {
                 true
             }
-            _ => json::printed(merged) == json::printed(live),
+            _ => json::format_like_go(merged) == json::format_like_go(live),
         }
     }
 
@@ -66,13 +66,13 @@ impl Equivalence {
             (Value::Array(merged), _) => merged.is_empty(),
             (Value::String(text), _) => match Quantity::parse(text) {
                 Some(quantity) => live.as_str().and_then(Quantity::parse) == Some(quantity),
-                None => *text == json::printed(live),
+                None => *text == json::format_like_go(live),
             },
             (_, Value::Null) if is_zero(merged) => {
                 self.absent_key = true;
                 true
             }
-            _ => json::printed(merged) == json::printed(live),
+            _ => json::format_like_go(merged) == json::format_like_go(live),
         }
     }
 
@@ -87,7 +87,7 @@ impl Equivalence {
             .zip(sorted(live))
             .all(|pair| match pair {
                 (Value::Object(merged), Value::Object(live)) => item_rules.maps_match(merged, live),
-                (merged, live) => json::printed(merged) == json::printed(live),
+                (merged, live) => json::format_like_go(merged) == json::format_like_go(live),
             });
         self.absent_key |= item_rules.absent_key;
         is_same
@@ -119,6 +119,6 @@ fn sort_key(value: &Value) -> Cow<'_, str> {
                 .collect();
             format!("map[{}]", entries.join(" ")).into()
         }
-        scalar => json::printed(scalar),
+        scalar => json::format_like_go(scalar),
     }
 }

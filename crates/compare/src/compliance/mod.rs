@@ -21,7 +21,7 @@ use serde_json::{Map, Value};
 use self::equivalence::Equivalence;
 pub use self::repair::repair;
 pub use self::unified::unified_diff;
-use crate::{Difference, Wanted, diff};
+use crate::{Difference, Expected, diff};
 
 /// The annotation that holds the UID of the policy that created an object, and may therefore prune
 /// it.
@@ -63,7 +63,7 @@ pub struct Comparison {
     pub status_differs: bool,
     /// Whether the template has a key that the object lacks. The API server may drop such a key on
     /// update, so only a dry run shows whether it is a real difference.
-    pub absent_key: bool,
+    pub has_absent_key: bool,
 }
 
 /// The result of comparing one top-level field.
@@ -101,7 +101,7 @@ impl Template {
                 comparison.status_differs = !field.is_same;
             } else {
                 comparison.differs |= !field.is_same;
-                comparison.absent_key |= equivalence.absent_key;
+                comparison.has_absent_key |= equivalence.absent_key;
             }
             match (key.as_str(), field.merged) {
                 // The merged metadata has only labels and annotations, so keep the other fields.
@@ -148,7 +148,7 @@ impl Template {
             let kind = Value::from(object.kind());
             return Ok(vec![Difference::new(
                 FieldPath::ROOT,
-                Wanted::Absent,
+                Expected::Absent,
                 Some(&kind),
             )]);
         }
@@ -187,7 +187,7 @@ impl Template {
                 return Err(format!(
                     "invalid {noun}, error: contains non-string value in the map under key \
                      {key:?}: {} is of the type {go_type}, expected string",
-                    json::printed(value)
+                    json::format_like_go(value)
                 ));
             }
         }
@@ -217,7 +217,7 @@ impl Template {
         equivalence.absent_key |= object.get(key).is_none();
 
         let is_collection = desired.is_object() || desired.is_array();
-        if is_collection && !live.is_null() && json::shape(desired) != json::shape(live) {
+        if is_collection && !live.is_null() && json::type_name(desired) != json::type_name(live) {
             return Err(format!(
                 "Error merging changes into key \"{key}\": object type of template and existing \
                  do not match"
@@ -279,7 +279,7 @@ impl Template {
 
 /// Returns a copy of `object` without the metadata that any update can change, so that it can be
 /// compared with the response to a dry run.
-pub fn without_bookkeeping(object: &Value) -> Value {
+pub fn without_volatile_metadata(object: &Value) -> Value {
     let mut object = object.clone();
     object.remove_at(&["metadata"], "managedFields");
     object.remove_at(&["metadata"], "generation");

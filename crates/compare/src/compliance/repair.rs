@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::equivalence::Equivalence;
 use super::merge::Pairing;
 use super::{Template, decode_secret_data};
-use crate::{Difference, Wanted};
+use crate::{Difference, Expected};
 
 /// Returns one difference for each scalar or list item that `object` lacks. At this granularity, a
 /// caller can tell which violations an update introduces.
@@ -46,10 +46,10 @@ fn compare_values(desired: &Value, actual: Option<&Value>, at: &Trail, out: &mut
         Value::Object(_) | Value::Null if live.is_object() => {}
         Value::Array(items) => compare_lists(items, live.list(&[]), at, out),
         _ if Equivalence::strict().fields_match(desired, live) => {}
-        Value::Null => out.push(Difference::new(at.path(), Wanted::Absent, actual)),
+        Value::Null => out.push(Difference::new(at.path(), Expected::Absent, actual)),
         _ => out.push(Difference::new(
             at.path(),
-            Wanted::Value(desired.clone()),
+            Expected::Value(desired.clone()),
             actual,
         )),
     }
@@ -73,7 +73,7 @@ fn compare_lists(desired: &[Value], live: &[Value], at: &Trail, out: &mut Vec<Di
             Some(_) => {}
             None => {
                 let path = at.item(next_index, item).path();
-                out.push(Difference::new(path, Wanted::Value(item.clone()), None));
+                out.push(Difference::new(path, Expected::Value(item.clone()), None));
                 next_index += 1;
             }
         }
@@ -83,16 +83,16 @@ fn compare_lists(desired: &[Value], live: &[Value], at: &Trail, out: &mut Vec<Di
 /// Changes `object` to remove one difference from a template for which [`Template::is_additive`] is
 /// true.
 pub fn repair(object: &mut Value, difference: &Difference) {
-    set_at(object, difference.path.steps(), &difference.wanted);
+    set_at(object, difference.path.steps(), &difference.expected);
 }
 
 /// Sets or removes the value at `steps`, creating missing parents. An index past the end of a list
 /// appends to it.
-fn set_at(current: &mut Value, steps: &[Step], desired: &Wanted) {
+fn set_at(current: &mut Value, steps: &[Step], desired: &Expected) {
     match (steps, desired) {
-        ([], Wanted::Value(value)) => *current = value.clone(),
+        ([], Expected::Value(value)) => *current = value.clone(),
         ([], _) => {}
-        ([Step::Key(key)], Wanted::Absent) => {
+        ([Step::Key(key)], Expected::Absent) => {
             current.remove_at(&[], key);
         }
         ([Step::Key(key), rest @ ..], _) => {

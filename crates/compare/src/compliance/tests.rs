@@ -234,13 +234,13 @@ fn compare_whole_object(template: &Template, existing: &Value) -> Value {
         Err(error) => return json!({"error": error}),
     };
     let needs_update =
-        (comparison.differs || comparison.absent_key) && comparison.candidate != *existing;
+        (comparison.differs || comparison.has_absent_key) && comparison.candidate != *existing;
     json!({
         "offlineCompliant": !comparison.status_differs && !needs_update,
         "unnamedMatch": template.matches(existing),
         "candidate": comparison.candidate,
         "differs": comparison.differs,
         "statusDiffers": comparison.status_differs,
-        "absentKey": comparison.absent_key,
+        "absentKey": comparison.has_absent_key,
     })
 }

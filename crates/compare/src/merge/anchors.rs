@@ -5,7 +5,7 @@ use lintel_object::{Anchor, Trail};
 use serde_json::{Map, Value};
 
 use crate::pattern::{Outcome, Pattern};
-use crate::{Difference, Wanted};
+use crate::{Difference, Expected};
 
 /// The scope of a condition that does not match.
 enum Unmet {
@@ -46,7 +46,7 @@ impl Resolver {
         &mut self,
         at: &Trail,
         actual: Option<&Value>,
-        expected: impl FnOnce() -> Wanted,
+        expected: impl FnOnce() -> Expected,
     ) {
         if let Some(unmet) = &mut self.unmet {
             unmet.push(Difference::new(at.path(), expected(), actual));
@@ -81,7 +81,7 @@ impl Resolver {
                 (Some(Condition | Global), key) if has_add_anchor(patch) => key,
                 (Some(Condition | Global), _) => continue,
                 (Some(AddIfAbsent), key) if field(key).is_some() => {
-                    self.record_unmet(&at.key(key), field(key), || Wanted::Absent);
+                    self.record_unmet(&at.key(key), field(key), || Expected::Absent);
                     continue;
                 }
                 (Some(AddIfAbsent), key) => key,
@@ -110,7 +110,7 @@ impl Resolver {
             }
             let field = actual.and_then(|actual| actual.get(key));
             if !field.is_some_and(|field| condition_matches(condition, field)) {
-                self.record_unmet(&at.key(key), field, || Wanted::Value(condition.clone()));
+                self.record_unmet(&at.key(key), field, || Expected::Value(condition.clone()));
                 return false;
             }
         }
@@ -125,11 +125,11 @@ impl Resolver {
             .map_or(&[][..], Vec::as_slice);
         let (anchored, plain): (Vec<_>, Vec<_>) = entries
             .iter()
-            .partition(|entry| Anchor::occurs(&[Condition, Global, AddIfAbsent], entry));
+            .partition(|entry| Anchor::any_in(&[Condition, Global, AddIfAbsent], entry));
 
         let mut resolved: Vec<Value> = plain.into_iter().cloned().collect();
         for entry in anchored {
-            if Anchor::occurs(&[Global], entry) {
+            if Anchor::any_in(&[Global], entry) {
                 self.check_global_entry(entry, actual.map(|_| items), at)?;
                 continue;
             }

@@ -18,7 +18,7 @@ pub fn apply_configuration(
     if !patch.is_object() {
         return Err(format!(
             "an apply configuration must be an Object, but is {}",
-            json::shape(patch)
+            json::type_name(patch)
         ));
     }
     let merger = Merger {
@@ -71,8 +71,8 @@ impl Merger<'_> {
                 Err(format!(
                     ".{} is {}, and cannot become {}",
                     at.path(),
-                    json::shape(target),
-                    json::shape(patch)
+                    json::type_name(target),
+                    json::type_name(patch)
                 ))
             }
             _ => {
@@ -229,7 +229,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::merge::{reduce_definition, reduce_openapi};
+    use crate::merge::{reduce_crd, reduce_openapi};
 
     const WIDGET: Gvk = Gvk {
         group: "example.com",
@@ -281,7 +281,7 @@ properties:
         });
         let document = json!({"components": {"schemas": {"Widget": root, "Spec": spec}}});
         [
-            reduce_definition(&definition, WIDGET).unwrap(),
+            reduce_crd(&definition, WIDGET).unwrap(),
             reduce_openapi(&document, WIDGET).unwrap(),
         ]
     }
@@ -336,7 +336,7 @@ spec:
   - {namespace: audit, name: db}
 ";
         for reduced in widget_schemas() {
-            let schema = Ok(Schema::reduced(&reduced));
+            let schema = Ok(Schema::from_reduced(&reduced));
             assert_eq!(
                 patch_widget(schema, patch),
                 Ok(yaml::parse(expected).unwrap())

@@ -19,7 +19,7 @@ use serde_json::{Map, Value};
 
 pub use self::apply::apply_configuration;
 use self::keys::ListKey;
-pub use self::schema::{Schema, reduce_definition, reduce_openapi};
+pub use self::schema::{Schema, reduce_crd, reduce_openapi};
 use crate::Difference;
 
 const DIRECTIVE: &str = "$patch";
@@ -31,7 +31,10 @@ pub fn strategic_merge(object: &mut Value, patch: &Value) -> Result<(), String> 
         return Ok(());
     };
     if !patch.is_object() {
-        return Err(format!("the patch is {}, not a map", json::shape(&patch)));
+        return Err(format!(
+            "the patch is {}, not a map",
+            json::type_name(&patch)
+        ));
     }
     let merged = Merger::new(object, Flavor::Kyverno).merge_value(object.take(), patch, "", "")?;
     *object = merged.unwrap_or_else(|| Map::new().into());
@@ -70,7 +73,7 @@ impl Merger {
     fn new(object: &Value, flavor: Flavor) -> Self {
         Self {
             flavor,
-            is_built_in: Gvk::of(object).is_built_in(),
+            is_built_in: Gvk::from_object(object).is_built_in(),
         }
     }
 

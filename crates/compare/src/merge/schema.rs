@@ -57,7 +57,7 @@ impl<'a> Schema<'a> {
     }
 
     /// Wraps the result of [`reduce_definition`] or [`reduce_openapi`].
-    pub fn reduced(types: &'a Value) -> Self {
+    pub fn from_reduced(types: &'a Value) -> Self {
         Self::resolve(types, types.at(&[ROOT]))
     }
 
@@ -125,7 +125,7 @@ impl<'a> ItemKey<'a> {
 }
 
 /// Reduces the schema in a CustomResourceDefinition. Returns `None` if it does not define `gvk`.
-pub fn reduce_definition(definition: &Value, gvk: Gvk) -> Option<Value> {
+pub fn reduce_crd(definition: &Value, gvk: Gvk) -> Option<Value> {
     let spec = definition.at(&["spec"]);
     if spec.text(&["group"]) != gvk.group || spec.text(&["names", "kind"]) != gvk.kind {
         return None;

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::pod::Pod;
-use crate::{Difference, Wanted};
+use crate::{Difference, Expected};
 
 /// A Pod Security level. The variants are ordered from least to most strict.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize)]
@@ -107,12 +107,12 @@ enum Actual {
 
 /// Returns the checks of `level` that a Pod or Pod template fails, using the standards of
 /// Kubernetes 1.`minor_version`.
-pub fn breaches(pod: &Value, level: Level, minor_version: u32) -> Vec<FailedCheck<'_>> {
+pub fn failed_checks(pod: &Value, level: Level, minor_version: u32) -> Vec<FailedCheck<'_>> {
     checks::run_all(&Pod::new(pod, minor_version), level)
 }
 
 /// Removes the violations that `exclusions` allow, and then the checks that have none left.
-pub fn lift(failed: &mut Vec<FailedCheck>, exclusions: &[Exclusion]) {
+pub fn apply_exclusions(failed: &mut Vec<FailedCheck>, exclusions: &[Exclusion]) {
     for check in failed.iter_mut() {
         for exclusion in exclusions {
             if check.control == Some(exclusion.control_name) {
@@ -125,7 +125,7 @@ pub fn lift(failed: &mut Vec<FailedCheck>, exclusions: &[Exclusion]) {
 
 /// Returns the `properties` that Kyverno adds to a report result for these checks. `label` is
 /// `level:version`.
-pub fn properties(
+pub fn report_properties(
     failed: &[FailedCheck],
     label: &str,
     default_registry: Option<&str>,
@@ -176,7 +176,7 @@ impl Exclusion {
             return false;
         }
         let is_allowed = |value: &Value| {
-            self.values.is_empty() || glob::any_matches(&self.values, &json::printed(value))
+            self.values.is_empty() || glob::any_matches(&self.values, &json::format_like_go(value))
         };
         match &violation.actual {
             Actual::Value(Value::Array(values)) => values.iter().all(is_allowed),
@@ -223,7 +223,7 @@ impl Violation<'_> {
             Actual::Nil => format!("{field} is forbidden, forbidden values found: nil"),
             Actual::ForbiddenField => format!("{field}: Forbidden"),
             Actual::Value(value) => {
-                let value = json::printed(value);
+                let value = json::format_like_go(value);
                 format!("{field} is forbidden, forbidden values found: {value}")
             }
         }
@@ -259,8 +259,8 @@ impl FailedCheck<'_> {
                 Actual::ForbiddenField => pod.pointer(&violation.path.pointer()),
                 Actual::Value(value) => Some(value),
             };
-            let path = FieldPath::of(template_path).join(&violation.path);
-            Difference::new(path, Wanted::Described(violation.expected.into()), actual)
+            let path = FieldPath::from_keys(template_path).join(&violation.path);
+            Difference::new(path, Expected::Described(violation.expected.into()), actual)
         })
     }
 

@@ -33,7 +33,7 @@ impl<'a> Pod<'a> {
         };
         let spec = Section {
             value: object.at(&["spec"]),
-            path: FieldPath::of(&["spec"]),
+            path: FieldPath::from_keys(&["spec"]),
             image: None,
         };
         let containers = CONTAINER_LISTS
@@ -114,7 +114,10 @@ impl<'a> Section<'a> {
     pub fn items(&self, keys: &[&str]) -> Vec<Self> {
         let to_section = |(index, value)| Self {
             value,
-            path: self.path.join(&FieldPath::of(keys)).item(index, value),
+            path: self
+                .path
+                .join(&FieldPath::from_keys(keys))
+                .item(index, value),
             image: self.image,
         };
         self.value
@@ -132,7 +135,7 @@ impl<'a> Section<'a> {
         actual: Actual,
     ) -> Violation<'a> {
         Violation {
-            path: self.path.join(&FieldPath::of(keys)),
+            path: self.path.join(&FieldPath::from_keys(keys)),
             expected,
             actual,
             image: self.image,

@@ -11,7 +11,7 @@ fn pod(spec: &str) -> Value {
 
 /// Returns the reasons of the checks that a Pod with this spec fails.
 fn reasons(spec: &str, level: Level, minor_version: u32) -> Vec<&'static str> {
-    breaches(&pod(spec), level, minor_version)
+    failed_checks(&pod(spec), level, minor_version)
         .iter()
         .map(|check| check.reason)
         .collect()
@@ -20,8 +20,8 @@ fn reasons(spec: &str, level: Level, minor_version: u32) -> Vec<&'static str> {
 fn reasons_after_exclusion(spec: &str, level: Level, exclusion: &str) -> Vec<&'static str> {
     let pod = pod(spec);
     let exclusion = Exclusion::deserialize(parse(exclusion).unwrap()).unwrap();
-    let mut failed = breaches(&pod, level, LATEST);
-    lift(&mut failed, &[exclusion]);
+    let mut failed = failed_checks(&pod, level, LATEST);
+    apply_exclusions(&mut failed, &[exclusion]);
     failed.iter().map(|check| check.reason).collect()
 }
 

@@ -52,7 +52,7 @@ pub fn unknown_field(document: &Value) -> Option<FieldPath> {
         "GlobalContextEntry" => check_global_entry(document),
         "ConfigurationPolicy" => ocm::compile_stored(document).map(drop),
         "CleanupPolicy" | "ClusterCleanupPolicy" => cleanup::compile(document).map(drop),
-        kind if super::is_unsupported(Gvk::of(document).group, kind) => Ok(()),
+        kind if super::is_unsupported(Gvk::from_object(document).group, kind) => Ok(()),
         _ => compile_kyverno_policy(document).map(drop),
     };
     compiled

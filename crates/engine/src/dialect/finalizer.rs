@@ -50,7 +50,7 @@ struct Owner {
 impl FinalizerPolicy {
     pub fn compile(document: &Value) -> Result<Self, FieldError> {
         let Envelope::<Self> { spec, .. } = decode(document, &FieldPath::ROOT)?;
-        let at = FieldPath::of(&["spec"]);
+        let at = FieldPath::from_keys(&["spec"]);
         refuse_if(
             spec.finalizer_prefix.is_empty(),
             &at.key("finalizerPrefix"),

@@ -96,10 +96,10 @@ pub fn is_unsupported(group: &str, kind: &str) -> bool {
 
 /// Refuses a document of such a kind.
 pub fn check_supported(document: &Value) -> Result<(), FieldError> {
-    let Gvk { group, kind, .. } = Gvk::of(document);
+    let Gvk { group, kind, .. } = Gvk::from_object(document);
     if is_unsupported(group, kind) {
         Err(unsupported(
-            &FieldPath::of(&["kind"]),
+            &FieldPath::from_keys(&["kind"]),
             &format!("{kind} of {group}"),
         ))
     } else {
@@ -112,8 +112,8 @@ pub fn check_supported(document: &Value) -> Result<(), FieldError> {
 pub fn compile(document: &Value) -> Result<Option<Document>, FieldError> {
     let api_version = document.api_version();
     let kind = document.kind();
-    let group = Gvk::of(document).group;
-    let at = FieldPath::of(&["kind"]);
+    let group = Gvk::from_object(document).group;
+    let at = FieldPath::from_keys(&["kind"]);
     let versions = match SUPPORTED.iter().find(|(known, _)| *known == kind) {
         older if CEL_KINDS.contains(&kind) && (older.is_none() || group == cel::GROUP) => {
             CEL_VERSIONS
@@ -154,7 +154,7 @@ pub fn compile(document: &Value) -> Result<Option<Document>, FieldError> {
         || api_version.is_empty() && !versions.is_empty()
     {
         Err(FieldError::unknown(
-            &FieldPath::of(&["apiVersion"]),
+            &FieldPath::from_keys(&["apiVersion"]),
             "apiVersion",
             api_version,
             versions,
@@ -171,7 +171,7 @@ pub fn compile(document: &Value) -> Result<Option<Document>, FieldError> {
 
 /// For a document that is known to be a policy of Kyverno's, in either dialect.
 pub fn compile_kyverno_policy(document: &Value) -> Result<Policy, FieldError> {
-    if Gvk::of(document).group == cel::GROUP {
+    if Gvk::from_object(document).group == cel::GROUP {
         cel::compile(document)
     } else {
         classic::compile(document)
@@ -179,7 +179,7 @@ pub fn compile_kyverno_policy(document: &Value) -> Result<Policy, FieldError> {
 }
 
 pub fn compile_exception(document: &Value) -> Result<Exception, FieldError> {
-    if Gvk::of(document).group == cel::GROUP {
+    if Gvk::from_object(document).group == cel::GROUP {
         cel::exception(document)
     } else {
         Exception::compile(document)
@@ -188,7 +188,7 @@ pub fn compile_exception(document: &Value) -> Result<Exception, FieldError> {
 
 /// What stands in for a stored policy of Kyverno's that does not compile.
 pub fn broken(document: &Value, fault: &FieldError) -> Policy {
-    if Gvk::of(document).group == cel::GROUP {
+    if Gvk::from_object(document).group == cel::GROUP {
         cel::broken(document, fault)
     } else {
         classic::broken(document, fault)

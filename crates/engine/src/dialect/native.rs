@@ -24,7 +24,7 @@ pub struct Binding {
 
 impl Binding {
     pub fn compile(document: &Value) -> Result<Self, FieldError> {
-        let (spec, at): (BindingSpec, _) = (spec_of(document)?, FieldPath::of(&["spec"]));
+        let (spec, at): (BindingSpec, _) = (spec_of(document)?, FieldPath::from_keys(&["spec"]));
         refuse_if(spec.policy_name.is_empty(), &at, "`policyName` is required")?;
         spec.match_resources.check(&at.key("matchResources"))?;
         spec.param_ref
@@ -56,7 +56,7 @@ pub fn environment() -> Environment {
 /// Of `bindings`, those that name it count.
 pub fn compile(document: &Value, bindings: &[Binding]) -> Result<Policy, FieldError> {
     let mut policy = blank(document, PolicyKind::NativeMutating(Scope::Cluster));
-    let at = FieldPath::of(&["spec"]);
+    let at = FieldPath::from_keys(&["spec"]);
     let none = BindingSpec::default();
     let own = bindings
         .iter()

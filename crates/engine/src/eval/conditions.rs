@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use lintel_compare::operator::Operator;
-use lintel_compare::{Difference, Wanted};
+use lintel_compare::{Difference, Expected};
 use lintel_expr::Error;
 use lintel_expr::jmespath::Variables;
 use lintel_expr::variables::query_failed;
@@ -43,7 +43,7 @@ fn first_that_is<'c>(
 fn holds(condition: &Condition, scope: &Scope) -> Result<bool, Error> {
     let (key, value) = operands(condition, scope)?;
     scope.runtime().work(Operator::cost(&key, &value))?;
-    let holds = condition.operator.holds(&key, &value);
+    let holds = condition.operator.evaluate(&key, &value);
     if let Some(tracer) = scope.tracer() {
         note(tracer, condition, [&key, &value], holds, scope);
     }
@@ -128,12 +128,12 @@ pub fn explain(
     let held: Vec<_> = any.into_iter().chain(&conditions.all).collect();
     let difference = |condition: &Condition| {
         let (key, value) = operands(condition, scope)?;
-        let found = condition.operator.culprits(&key, &value);
-        let wanted = Wanted::Not(condition.operator, value.into_owned());
+        let found = condition.operator.matching_items(&key, &value);
+        let wanted = Expected::Not(condition.operator, value.into_owned());
         Ok(retained::abridge(Difference {
             path: FieldPath::ROOT,
-            wanted,
-            found: Some(found),
+            expected: wanted,
+            actual: Some(found),
         }))
     };
     let differences = held

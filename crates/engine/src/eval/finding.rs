@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use lintel_compare::{Difference, Disclosure, Wanted};
+use lintel_compare::{Difference, Disclosure, Expected};
 use lintel_object::json;
 use serde_json::Value;
 
@@ -246,20 +246,23 @@ impl Finding<'_> {
 fn anchor_mismatch(
     Difference {
         path,
-        wanted,
-        found,
+        expected: wanted,
+        actual: found,
     }: &Difference,
 ) -> String {
     let cause = match (wanted, found) {
-        (Wanted::Value(wanted), Some(found)) => {
-            let [found, wanted] = [found, wanted].map(json::printed);
+        (Expected::Value(wanted), Some(found)) => {
+            let [found, wanted] = [found, wanted].map(json::format_like_go);
             format!(
                 "resource value '{found:.200}' does not match '{wanted}' at path {}",
-                path.slashed()
+                path.to_kyverno_path()
             )
         }
         (_, None) => "conditional anchor key doesn't exist in the resource".into(),
-        _ => format!("the resource does not match at path {}", path.slashed()),
+        _ => format!(
+            "the resource does not match at path {}",
+            path.to_kyverno_path()
+        ),
     };
     format!("conditional anchor mismatch: {cause}")
 }

@@ -67,7 +67,7 @@ fn objects(output: &Output, scope: &Scope) -> Result<Vec<Value>, Error> {
             if !body.is_object() {
                 return Err(Error::invalid(format!(
                     "`data` must be a map, but is {}",
-                    json::shape(&body)
+                    json::type_name(&body)
                 )));
             }
             Ok(vec![addressed(body, &id, scope)])
@@ -106,7 +106,7 @@ fn objects(output: &Output, scope: &Scope) -> Result<Vec<Value>, Error> {
                         source,
                         &ObjectId {
                             namespace: id.namespace.clone(),
-                            ..ObjectId::of(source)
+                            ..ObjectId::from_object(source)
                         },
                         scope,
                     ));
@@ -135,7 +135,7 @@ pub fn clone_of(source: &Value, id: &ObjectId, scope: &Scope) -> Value {
         !(SET_BY_THE_SERVER.contains(&field.as_str()) || is_moved && field == "ownerReferences")
     });
     let mut clone = addressed(clone, id, scope);
-    label_origin(&mut clone, "source", Gvk::of(source), source);
+    label_origin(&mut clone, "source", Gvk::from_object(source), source);
     clone
 }
 
@@ -168,7 +168,7 @@ pub fn addressed(mut object: Value, id: &ObjectId, scope: &Scope) -> Value {
         policy.namespace.as_deref().unwrap_or_default(),
     );
     label(&mut object, "rule-name", &scope.run.rule.name);
-    label_origin(&mut object, "trigger", Gvk::of(trigger), trigger);
+    label_origin(&mut object, "trigger", Gvk::from_object(trigger), trigger);
     object
 }
 

@@ -2,7 +2,7 @@
 
 use lintel_expr::{Error, Runtime};
 use lintel_object::image::Image;
-use lintel_object::kinds::{CONTAINER_LISTS, pod_template};
+use lintel_object::kinds::{CONTAINER_LISTS, pod_template_path};
 use lintel_object::{FieldPath, Fields};
 use serde_json::{Map, Value};
 
@@ -16,7 +16,7 @@ pub fn of(object: &Value, rule: &Rule, runtime: &Runtime) -> Result<Option<Value
         .filter(|(kind, _)| kind == object.kind())
         .map(|(_, it)| it)
         .collect();
-    let standard: Vec<_> = pod_template(object.kind())
+    let standard: Vec<_> = pod_template_path(object.kind())
         .into_iter()
         .flat_map(|at| CONTAINER_LISTS.map(|list| containers(at, list)))
         .collect();
@@ -101,6 +101,6 @@ fn extract(
     } else {
         here.text(&[&extractor.key])
     };
-    found.insert(key.into(), image.describe(&pointer));
+    found.insert(key.into(), image.to_variable(&pointer));
     Ok(())
 }

@@ -120,7 +120,7 @@ fn unmet_by_object(filter: &Filter, request: &Request) -> Option<Term> {
         } else if !namespaces.is_empty() && !glob::any_matches(namespaces, namespace(request)) {
             Term::Namespaces
         } else if !annotations.is_empty()
-            && !selector::has_all(annotations, object.at(&["metadata", "annotations"]))
+            && !selector::matches_all(annotations, object.at(&["metadata", "annotations"]))
         {
             Term::Annotations
         } else if selector

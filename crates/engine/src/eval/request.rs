@@ -40,7 +40,7 @@ pub fn synthetic_request(object: &Value, operation: Operation) -> Value {
         group,
         version,
         kind,
-    } = Gvk::of(object);
+    } = Gvk::from_object(object);
     serde_json::json!({
         "operation": operation.name(),
         "kind": {"group": group, "version": version, "kind": kind},
@@ -58,7 +58,7 @@ impl<'a> Request<'a> {
         let object = json.at(&["object"]);
         let old_object = json.at(&["oldObject"]);
         let kind = match ["group", "version", "kind"].map(|part| json.text(&["kind", part])) {
-            [.., ""] => Gvk::of(if object.is_null() { old_object } else { object }),
+            [.., ""] => Gvk::from_object(if object.is_null() { old_object } else { object }),
             [group, version, kind] => Gvk {
                 group,
                 version,
@@ -87,7 +87,7 @@ impl<'a> Request<'a> {
         Self {
             json: &WRITTEN,
             operation: Operation::Create,
-            kind: Gvk::of(object),
+            kind: Gvk::from_object(object),
             subresource: "",
             known_plural: "",
             object,
@@ -121,7 +121,7 @@ impl<'a> Request<'a> {
             kind: if self.subresource.is_empty() {
                 self.kind
             } else {
-                Gvk::of(self.old_object)
+                Gvk::from_object(self.old_object)
             },
             subresource: "",
             object: self.old_object,

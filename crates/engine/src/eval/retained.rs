@@ -1,9 +1,9 @@
 //! Bounds what a finding holds, as it outlives its rule and the rule's own limits.
 
-use lintel_compare::{Difference, Wanted};
+use lintel_compare::{Difference, Expected};
 use lintel_expr::EvalContext;
 use lintel_expr::memory::footprint;
-use lintel_object::json::abridged;
+use lintel_object::json::abbreviate;
 use serde_json::Value;
 
 use super::{Failure, Finding, Passed, Skipped, Verdict, WriteKind};
@@ -64,14 +64,14 @@ fn differences(verdict: &Verdict) -> &[Difference] {
 }
 
 fn size(difference: &Difference) -> usize {
-    let wanted = match &difference.wanted {
-        Wanted::Value(value) | Wanted::Not(_, value) => footprint(value),
-        Wanted::Absent | Wanted::Present | Wanted::Described(_) => 0,
+    let wanted = match &difference.expected {
+        Expected::Value(value) | Expected::Not(_, value) => footprint(value),
+        Expected::Absent | Expected::Present | Expected::Described(_) => 0,
     };
     size_of::<Difference>()
         + size_of_val(difference.path.steps())
         + wanted
-        + difference.found.iter().map(footprint).sum::<usize>()
+        + difference.actual.iter().map(footprint).sum::<usize>()
 }
 
 /// Gives the bytes that are left.
@@ -104,18 +104,18 @@ pub fn cut(text: &mut String, longest: usize) {
 
 /// The same difference, with only the start of each large value.
 pub fn abridge(mut difference: Difference) -> Difference {
-    let wanted = match &mut difference.wanted {
-        Wanted::Value(value) | Wanted::Not(_, value) => Some(value),
-        Wanted::Absent | Wanted::Present | Wanted::Described(_) => None,
+    let wanted = match &mut difference.expected {
+        Expected::Value(value) | Expected::Not(_, value) => Some(value),
+        Expected::Absent | Expected::Present | Expected::Described(_) => None,
     };
     for value in wanted
         .into_iter()
-        .chain(&mut difference.found)
+        .chain(&mut difference.actual)
         .filter(|value| footprint(value) > MAX_VALUE)
     {
         match value {
             Value::String(text) => cut(text, MAX_VALUE),
-            _ => *value = abridged(value).into(),
+            _ => *value = abbreviate(value).into(),
         }
     }
     difference

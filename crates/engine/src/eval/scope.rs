@@ -128,7 +128,7 @@ impl<'a> Scope<'a> {
         if self.request.subject().is_secret() || self.is_element_secret() {
             Disclosure::Nothing
         } else if self.run.rule.has_lookups {
-            Disclosure::FoundOnly
+            Disclosure::ActualOnly
         } else {
             Disclosure::All
         }

@@ -74,10 +74,10 @@ pub fn write(
             object,
         });
     };
-    if ObjectId::of(&object) != ObjectId::of(found) {
+    if ObjectId::from_object(&object) != ObjectId::from_object(found) {
         return Err(Error::invalid(format!(
             "the patch would turn {} into another object",
-            ObjectId::of(found)
+            ObjectId::from_object(found)
         )));
     }
     // Without the version that was read, the write would overwrite whatever has changed since.
@@ -149,7 +149,7 @@ pub fn is_global(id: &ObjectId) -> bool {
         .kind
         .split_once('/')
         .map_or(id.kind.as_str(), |(kind, _)| kind);
-    is_cluster_scoped(&KindSelector::exactly(Gvk::new(&id.api_version, kind)))
+    is_cluster_scoped(&KindSelector::from_gvk(Gvk::new(&id.api_version, kind)))
 }
 
 /// The object, which must exist, and for a Policy must be of its namespace.
@@ -171,7 +171,7 @@ pub fn list<'a>(
     scope: &Scope<'a>,
 ) -> Result<Vec<&'a Value>, Error> {
     let selector = selector.map(|it| {
-        decode(&*it.render(scope)?, &FieldPath::of(&["selector"])).map_err(Error::invalid)
+        decode(&*it.render(scope)?, &FieldPath::from_keys(&["selector"])).map_err(Error::invalid)
     });
     let selector: Selector = selector.transpose()?.unwrap_or_default();
     let namespace = if glob::has_wildcard(&id.namespace) {

@@ -7,7 +7,7 @@ use lintel_expr::jmespath::Variables;
 use lintel_expr::lookup::Lookup;
 use lintel_expr::secrets::{HIDDEN, Tracked};
 use lintel_expr::{Error, EvalContext};
-use lintel_object::kinds::pod_template;
+use lintel_object::kinds::pod_template_path;
 use lintel_object::{FieldPath, Fields, NULL, glob, json};
 use serde_json::{Value, json};
 
@@ -199,7 +199,7 @@ impl Validator<'_> {
             let path = if is_path_secret {
                 HIDDEN.into()
             } else {
-                pattern::failed_at(&differences)
+                pattern::failure_path(&differences)
             };
             scope.runtime().spend_on_text(path.len())?;
             places.push(format!(
@@ -332,7 +332,7 @@ impl Validator<'_> {
             Some(true) if !element.is_object() => {
                 return Err(Error::invalid(format!(
                     "`elementScope: true` needs maps, but an element is {}",
-                    json::shape(element)
+                    json::type_name(element)
                 )));
             }
             Some(false) => outer,
@@ -348,7 +348,7 @@ impl Validator<'_> {
 
     fn pod_security(&self, standard: &PodSecurity, scope: &Scope) -> Result<Verdict, Error> {
         let object = scope.request.object;
-        let template = pod_template(object.kind());
+        let template = pod_template_path(object.kind());
         let template = template.ok_or_else(|| {
             Error::invalid(format!(
                 "`podSecurity` is for Pods and their controllers, not {}",
@@ -357,13 +357,13 @@ impl Validator<'_> {
         })?;
         let pod = object.at(template);
         scope.runtime().walk(pod.at(&["spec"]))?;
-        let mut breaches = pod_security::breaches(pod, standard.level, standard.minor_version);
-        pod_security::lift(&mut breaches, &standard.exclusions);
+        let mut breaches = pod_security::failed_checks(pod, standard.level, standard.minor_version);
+        pod_security::apply_exclusions(&mut breaches, &standard.exclusions);
         if breaches.is_empty() {
             return Ok(Verdict::Pass(Passed::PodSecurity));
         }
         for exception in self.exceptions.iter() {
-            pod_security::lift(&mut breaches, &exception.pod_security);
+            pod_security::apply_exclusions(&mut breaches, &exception.pod_security);
         }
         if breaches.is_empty() {
             return Ok(exceptions::skip(self.exceptions));
@@ -383,7 +383,7 @@ impl Validator<'_> {
             messages: vec![message],
             differences: differences.take(MAX_DIFFERENCES).collect(),
             disclosure: scope.disclosure(),
-            properties: pod_security::properties(
+            properties: pod_security::report_properties(
                 &breaches,
                 &standard.label,
                 scope.cx().config.default_registry.as_deref(),

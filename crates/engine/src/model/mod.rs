@@ -172,7 +172,7 @@ impl ReportSettings {
             document
                 .at(&["metadata", "annotations"])
                 .get(key)
-                .map(json::printed)
+                .map(json::format_like_go)
         };
         let kyvernos = |name: &str| {
             annotation(&format!("policies.kyverno.io/{name}"))

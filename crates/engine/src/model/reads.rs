@@ -202,7 +202,9 @@ impl RequestParts {
 
     fn shape(&mut self, shape: &PatternSource, is_on_object: bool) {
         match shape {
-            PatternSource::Fixed(pattern) => self.object(|path| is_on_object && pattern.has(path)),
+            PatternSource::Fixed(pattern) => {
+                self.object(|path| is_on_object && pattern.has_field(path))
+            }
             PatternSource::Variable(template) => {
                 self.templates([template]);
                 self.object(|path| is_on_object && template.may_have(path));

@@ -66,7 +66,7 @@ impl Schedule {
         if self.is_run_by_kyverno {
             return Ok(());
         }
-        let at = FieldPath::of(&["spec", "schedule"]);
+        let at = FieldPath::from_keys(&["spec", "schedule"]);
         Err(FieldError::new(&at, "Kyverno cannot run this schedule as written").help(
             "delete the policy, or write five plain fields such as `0 0 * * *`, with no step as large as its field",
         ))

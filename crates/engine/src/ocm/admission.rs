@@ -63,7 +63,7 @@ pub(crate) fn run(
     }
     let message = format!(
         "{} {}",
-        ObjectId::of(object),
+        ObjectId::from_object(object),
         if is_forbidden {
             "must not exist"
         } else {
@@ -71,7 +71,7 @@ pub(crate) fn run(
         }
     );
     let disclosure = match scope.disclosure() {
-        Disclosure::All if !door.trace.reads.is_empty() => Disclosure::FoundOnly,
+        Disclosure::All if !door.trace.reads.is_empty() => Disclosure::ActualOnly,
         disclosure => disclosure,
     };
     Ok(Some(Verdict::Fail(Failure {
@@ -283,7 +283,7 @@ fn is_same_drift(old: &Difference, new: &Difference) -> bool {
     };
     let old_steps = old.path.steps();
     let new_steps = new.path.steps();
-    (&old.wanted, &old.found, old_steps.len()) == (&new.wanted, &new.found, new_steps.len())
+    (&old.expected, &old.actual, old_steps.len()) == (&new.expected, &new.actual, new_steps.len())
         && old_steps
             .iter()
             .cloned()

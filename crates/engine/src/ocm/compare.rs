@@ -2,7 +2,7 @@
 //! dry run shows whether writing the template would change anything, so defaults and normalised
 //! values are no drift.
 
-use lintel_compare::compliance::{Comparison, Compliance, unified_diff, without_bookkeeping};
+use lintel_compare::compliance::{Comparison, Compliance, unified_diff, without_volatile_metadata};
 use lintel_expr::lookup::{Lookup, Need};
 use lintel_expr::secrets::screen_refusal;
 use lintel_object::kinds::Gvk;
@@ -44,7 +44,7 @@ impl TargetEvaluator<'_> {
                 id,
                 wanted,
                 Write::Delete {
-                    evaluated: Revision::of(found),
+                    evaluated: Revision::from_object(found),
                 },
                 false,
             )),
@@ -74,7 +74,7 @@ impl TargetEvaluator<'_> {
             candidate,
             differs,
             status_differs,
-            absent_key,
+            has_absent_key: absent_key,
         } = match wanted.template.compare(found) {
             Ok(comparison) => comparison,
             Err(message) => {
@@ -87,8 +87,8 @@ impl TargetEvaluator<'_> {
         if differs || absent_key {
             match self.dry_run(id, &candidate)? {
                 Ok(answer) => {
-                    updated = Some(without_bookkeeping(answer))
-                        .filter(|it| *it != without_bookkeeping(found))
+                    updated = Some(without_volatile_metadata(answer))
+                        .filter(|it| *it != without_volatile_metadata(found))
                 }
                 Err((422, _)) => is_immutable = true,
                 Err((code, cause)) if may_hold_secret(wanted) => {
@@ -106,15 +106,15 @@ impl TargetEvaluator<'_> {
                 ..outcome
             });
         }
-        let updated = updated.unwrap_or_else(|| without_bookkeeping(&candidate));
+        let updated = updated.unwrap_or_else(|| without_volatile_metadata(&candidate));
         self.record_diff(&mut outcome, wanted, || {
-            unified_diff(&without_bookkeeping(found), &updated)
+            unified_diff(&without_volatile_metadata(found), &updated)
         });
         match (self.template.recreate, is_immutable) {
             _ if !enforces || !needs_write => {}
             (Recreate::Always, _) | (Recreate::IfRequired, true) => {
                 let write = Write::Recreate {
-                    evaluated: Revision::of(found),
+                    evaluated: Revision::from_object(found),
                     object: whole(id, wanted),
                 };
                 outcome.job = Some(self.job(id, wanted, write, has_status(wanted)));

@@ -80,7 +80,10 @@ fn custom_message(
             .filter_map(|entry| entry.get_mut("object"))
             .filter(|object| object.name() != "-")
         {
-            match cx.lookups.get(Lookup::Object(ObjectId::of(object))) {
+            match cx
+                .lookups
+                .get(Lookup::Object(ObjectId::from_object(object)))
+            {
                 Ok(Ok(whole)) if !whole.is_null() => *object = without_values(whole),
                 Ok(_) => {}
                 Err(more) => need.add(more),

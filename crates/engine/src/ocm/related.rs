@@ -53,7 +53,7 @@ struct Record {
 impl RelatedObjects {
     pub fn of(related: &[Value]) -> Self {
         let record = |entry: &Value| {
-            let id = ObjectId::of(entry.at(&["object"]));
+            let id = ObjectId::from_object(entry.at(&["object"]));
             let uid = entry.text(&["properties", "uid"]);
             let created = (entry.at(&["properties", "createdByPolicy"]) == true && !uid.is_empty())
                 .then(|| uid.into());

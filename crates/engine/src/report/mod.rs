@@ -133,7 +133,7 @@ fn describe(Write { object, .. }: &Write) -> String {
         group,
         version,
         kind,
-    } = Gvk::of(object);
+    } = Gvk::from_object(object);
     let place = if object.namespace().is_empty() {
         ""
     } else {
@@ -179,7 +179,7 @@ pub fn rule_of<'a>(
         .rules
         .iter()
         .filter(|rule| policy.dialect.is_cel() || rule.name == name);
-    let covers = |selector: &KindSelector| selector.names_kind(kind);
+    let covers = |selector: &KindSelector| selector.matches_kind(kind);
     // A MutatingPolicy reports on the stored objects that it changes.
     let is_target = |rule: &Rule| {
         matches!(rule.body, RuleBody::MutateExisting(_))

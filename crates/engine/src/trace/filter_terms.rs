@@ -2,7 +2,7 @@
 
 use lintel_expr::EvalContext;
 use lintel_expr::lookup::Lookup;
-use lintel_object::json::abridged;
+use lintel_object::json::abbreviate;
 use lintel_object::{Fields, NULL};
 use serde_json::Value;
 
@@ -86,7 +86,7 @@ impl Term {
             if value.is_null() {
                 String::new()
             } else {
-                abridged(value)
+                abbreviate(value)
             }
         };
         let held =

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use lintel_compare::{Difference, Disclosure};
 use lintel_object::FieldPath;
-use lintel_object::json::abridged;
+use lintel_object::json::abbreviate;
 use serde_json::Value;
 
 use crate::model::{Policy, Rule};
@@ -155,7 +155,7 @@ impl Tracer {
         if self.is_confidential() {
             "a hidden value".into()
         } else {
-            abridged(value)
+            abbreviate(value)
         }
     }
 

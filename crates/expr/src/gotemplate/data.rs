@@ -167,7 +167,7 @@ impl Data {
             Self::Float(number) => shortest(*number).into(),
             Self::Time(time) => format_time(time, "2006-01-02 15:04:05.999999999 -0700 MST").into(),
             Self::Duration(duration) => duration.to_string().into(),
-            _ => json::printed(&self.to_json(runtime)?).into(),
+            _ => json::format_like_go(&self.to_json(runtime)?).into(),
         })
     }
 

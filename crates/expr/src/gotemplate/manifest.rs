@@ -129,20 +129,22 @@ impl Manifest {
             error.during(format_args!("failed to resolve the template {source}"))
         })?;
         runtime.spend(text.len() / 2)?;
-        yaml::first(&text).parse_rendered().map_err(|error| {
-            // The parser quotes what it stumbles over.
-            let fault = if trace.is_sensitive {
-                format!(
-                    "yaml: line {}: the cause is hidden, as the text holds sensitive data",
-                    error.line
-                )
-            } else {
-                yaml_fault(&text, &error)
-            };
-            Error::invalid(format!(
-                "failed to convert the resolved template to JSON: {fault}"
-            ))
-        })
+        yaml::first_document(&text)
+            .parse_rendered()
+            .map_err(|error| {
+                // The parser quotes what it stumbles over.
+                let fault = if trace.is_sensitive {
+                    format!(
+                        "yaml: line {}: the cause is hidden, as the text holds sensitive data",
+                        error.line
+                    )
+                } else {
+                    yaml_fault(&text, &error)
+                };
+                Error::invalid(format!(
+                    "failed to convert the resolved template to JSON: {fault}"
+                ))
+            })
     }
 }
 

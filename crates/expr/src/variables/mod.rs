@@ -295,7 +295,7 @@ impl Variable {
         let failure = format!(
             "failed to resolve {} at path {}",
             written.trim(),
-            site.below.slashed().trim_end_matches('/')
+            site.below.to_kyverno_path().trim_end_matches('/')
         );
         if !matches!(inner, [] | [Piece::Literal(_)]) {
             return Ok(Self {

@@ -160,7 +160,7 @@ impl Template {
                     let key = key.as_str().ok_or_else(|| {
                         Error::invalid(format!(
                             "a key must be a string, but is {}",
-                            json::shape(&key)
+                            json::type_name(&key)
                         ))
                     })?;
                     map.insert(key.into(), value.render_owned(variables)?);

@@ -39,7 +39,7 @@ impl Field {
     pub fn applies_to(&self, gvk: Gvk) -> bool {
         // Comparing the kind first avoids the slower wildcard match for most fields.
         self.kind.as_ref().is_some_and(|selector| {
-            (selector.kind == gvk.kind || selector.kind == "*") && selector.names_kind(gvk)
+            (selector.kind == gvk.kind || selector.kind == "*") && selector.matches_kind(gvk)
         })
     }
 
@@ -49,7 +49,7 @@ impl Field {
 
     /// Calls `change` on each value at the path or, if a value is a list, on each of its items.
     pub fn visit(&self, object: &mut Value, change: &mut dyn FnMut(&mut Value)) {
-        if self.applies_to(Gvk::of(object)) {
+        if self.applies_to(Gvk::from_object(object)) {
             self.descend(object, &self.keys, change);
         }
     }

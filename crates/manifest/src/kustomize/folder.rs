@@ -4,14 +4,14 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lintel_object::yaml::Repeats;
+use lintel_object::yaml::DuplicateKeys;
 use lintel_object::{FieldError, FieldPath, clean_path, yaml};
 use serde_json::json;
 
 use super::spec::{Kind, Spec};
 use crate::files::{REMOTE_NOT_SUPPORTED, real_path};
 use crate::origin::RawDocument;
-use crate::{Error, Item, Origin, text_of};
+use crate::{Error, Item, Origin, read_text};
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
@@ -81,7 +81,7 @@ impl Folder {
     pub fn open(path: &Path, from_root: &str) -> Result<Self, Error> {
         let file_name = only_kustomization_file(path)?;
         let Item { value, origin } = read_only_document(&join_clean(path, file_name))?;
-        let spec = Spec::parse(&value).map_err(|error| origin.explain(&error))?;
+        let spec = Spec::parse(&value).map_err(|error| origin.error_at_line(&error))?;
         Ok(Self {
             path: path.into(),
             real_path: real_path(path),
@@ -94,7 +94,7 @@ impl Folder {
 
     /// Builds an error about the field of the kustomization at `at`.
     pub fn error(&self, at: &FieldPath, message: impl std::fmt::Display) -> Error {
-        self.origin.explain(&FieldError::new(at, message))
+        self.origin.error_at_line(&FieldError::new(at, message))
     }
 
     /// Resolves a path in the kustomization. The result is based on the path that the user gave,
@@ -133,7 +133,10 @@ impl Folder {
 
     pub fn read_documents(&self, entry: &str, at: &FieldPath) -> Result<Vec<RawDocument>, Error> {
         let file = self.resolve_file(entry, at)?;
-        Ok(RawDocument::split(&file.to_string_lossy(), text_of(&file)?))
+        Ok(RawDocument::split(
+            &file.to_string_lossy(),
+            read_text(&file)?,
+        ))
     }
 
     /// Returns the YAML that identifies one of this folder's generators or transformers in a
@@ -158,9 +161,9 @@ fn only_kustomization_file(folder: &Path) -> Result<&'static str, Error> {
 
 /// Parses a kustomization file, which may have only one document that is not empty.
 fn read_only_document(file: &Path) -> Result<Item, Error> {
-    let mut documents = RawDocument::split(&file.to_string_lossy(), text_of(file)?)
+    let mut documents = RawDocument::split(&file.to_string_lossy(), read_text(file)?)
         .iter()
-        .map(|document| document.parse(Repeats::Refused))
+        .map(|document| document.parse(DuplicateKeys::Reject))
         .collect::<Result<Vec<_>, _>>()?;
     // Move the empty documents to the end.
     documents.sort_by_key(|document| document.value.is_null());

@@ -12,7 +12,7 @@ use super::folder::Folder;
 use super::resource_set::{Resource, ResourceSet, display_id};
 use super::spec::{Behavior, Generator, GeneratorOptions};
 use super::{non_empty_or, set_metadata, stringify_metadata};
-use crate::{Error, Item, text_of};
+use crate::{Error, Item, read_text};
 
 /// Runs a folder's generators, and adds the results to `set` or merges them into it.
 pub fn run(folder: &Folder, set: &mut ResourceSet) -> Result<(), Error> {
@@ -27,7 +27,7 @@ pub fn run(folder: &Folder, set: &mut ResourceSet) -> Result<(), Error> {
     ];
     for (kind, field, generators) in lists {
         for (index, generator) in generators.iter().enumerate() {
-            let at = FieldPath::of(&[field]).index(index);
+            let at = FieldPath::from_keys(&[field]).index(index);
             let item = Item {
                 value: generate(folder, kind, generator, &at)?,
                 origin: folder.origin.at(&at),
@@ -109,7 +109,7 @@ fn read_data(
 
     for (index, entry) in generator.envs.iter().enumerate() {
         let at = at.key("envs").index(index);
-        let text = text_of(&folder.resolve_file(entry, &at)?)?;
+        let text = read_text(&folder.resolve_file(entry, &at)?)?;
         for (key, value) in parse_env_file(&text) {
             add(key, value.into(), &at)?;
         }

@@ -47,7 +47,7 @@ pub fn replace(folder: &Folder, set: &mut ResourceSet) -> Result<(), Error> {
 fn compile_overrides(folder: &Folder) -> Result<Vec<Override<'_>>, Error> {
     let mut overrides = Vec::new();
     for (index, image) in folder.spec.images.iter().enumerate() {
-        let at = FieldPath::of(&["images"]).index(index);
+        let at = FieldPath::from_keys(&["images"]).index(index);
         // kustomize does not escape the name, and users rely on that to write regular expressions.
         let matcher = regexp::compile(&format!("^{}{VERSION_PATTERN}$", image.name))
             .map_err(|error| folder.error(&at.key("name"), error))?;
@@ -70,7 +70,7 @@ fn image_paths(object: &Value) -> Vec<FieldPath> {
     for keys in VOLUME_LISTS {
         for (index, volume) in object.list(keys).iter().enumerate() {
             if volume.get("image").is_some() {
-                let volume_path = FieldPath::of(keys).item(index, volume);
+                let volume_path = FieldPath::from_keys(keys).item(index, volume);
                 paths.push(volume_path.key("image").key("reference"));
             }
         }

@@ -76,7 +76,7 @@ impl Build {
         self.add_resources(folder, set)?;
         generators::run(folder, set)?;
         for (index, entry) in folder.spec.components.iter().enumerate() {
-            let at = FieldPath::of(&["components"]).index(index);
+            let at = FieldPath::from_keys(&["components"]).index(index);
             let component = self.open_child(folder, entry, &at, Kind::Component)?;
             self.build_folder(&component, set)?;
         }
@@ -100,7 +100,7 @@ impl Build {
     /// Adds the entries of `resources` in order. The files among them are first loaded in parallel.
     fn add_resources(&mut self, folder: &Folder, set: &mut ResourceSet) -> Result<(), Error> {
         let entries = &folder.spec.resources;
-        let entry_path = |index| FieldPath::of(&["resources"]).index(index);
+        let entry_path = |index| FieldPath::from_keys(&["resources"]).index(index);
         let loaded_files: Vec<_> = entries
             .par_iter()
             .enumerate()
@@ -196,14 +196,14 @@ fn parse_objects(documents: &[RawDocument]) -> Result<Vec<Item>, Error> {
 
     objects.retain(|item| !item.value.as_object().is_some_and(Map::is_empty));
     for item in &objects {
-        require_kind_and_name(&item.value).map_err(|error| item.origin.explain(&error))?;
+        require_kind_and_name(&item.value).map_err(|error| item.origin.error_at_line(&error))?;
     }
     Ok(objects)
 }
 
 fn require_kind_and_name(object: &Value) -> Result<(), FieldError> {
     if !object.is_object() {
-        let message = format!("wanted an object, found {}", json::shape(object));
+        let message = format!("wanted an object, found {}", json::type_name(object));
         return Err(FieldError::new(&FieldPath::ROOT, message));
     }
     if object.kind().is_empty() {
@@ -211,7 +211,7 @@ fn require_kind_and_name(object: &Value) -> Result<(), FieldError> {
     }
     let name = object.at(&["metadata", "name"]);
     if name.is_number() || name.is_boolean() {
-        let at = FieldPath::of(&["metadata", "name"]);
+        let at = FieldPath::from_keys(&["metadata", "name"]);
         return Err(FieldError::new(&at, "wanted a string; put it in quotes"));
     }
     if object.name().is_empty() {

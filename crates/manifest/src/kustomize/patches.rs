@@ -7,7 +7,7 @@ use lintel_object::decode::decode;
 use lintel_object::go::regexp;
 use lintel_object::go::regexp::Regexp;
 use lintel_object::selector::Selector;
-use lintel_object::yaml::Repeats;
+use lintel_object::yaml::DuplicateKeys;
 use lintel_object::{FieldError, FieldPath, Fields, ObjectId, json};
 use serde_json::Value;
 
@@ -35,7 +35,7 @@ pub fn apply(
         .as_ref()
         .map(|target| select_targets(target, &at.key("target"), set))
         .transpose()
-        .map_err(|error| folder.origin.explain(&error))?;
+        .map_err(|error| folder.origin.error_at_line(&error))?;
 
     if let Some(operations) = parse_operations(&documents)? {
         let targets =
@@ -82,7 +82,7 @@ fn read_patch(folder: &Folder, patch: &Patch, at: &FieldPath) -> Result<Vec<RawD
         return folder.read_documents(&patch.path, &at.key("path"));
     }
 
-    let mut start = folder.origin.place_of(&at.key("patch"));
+    let mut start = folder.origin.locate(&at.key("patch"));
     if patch.patch.contains('\n') {
         // A block scalar starts on the line after its key.
         start.line += 1;
@@ -94,7 +94,7 @@ fn read_patch(folder: &Folder, patch: &Patch, at: &FieldPath) -> Result<Vec<RawD
 /// Patch.
 fn parse_operations(documents: &[RawDocument]) -> Result<Option<Item>, Error> {
     for document in documents {
-        let item = document.parse(Repeats::Refused)?;
+        let item = document.parse(DuplicateKeys::Reject)?;
         if !item.value.is_null() {
             return Ok(item.value.is_array().then_some(item));
         }
@@ -127,7 +127,7 @@ fn find_named_target(patch: &Item, set: &ResourceSet) -> Result<usize, Error> {
     );
     Err(patch
         .origin
-        .explain(&FieldError::new(&FieldPath::ROOT, message).help(help)))
+        .error_at_line(&FieldError::new(&FieldPath::ROOT, message).help(help)))
 }
 
 fn apply_merge_patch(
@@ -137,7 +137,7 @@ fn apply_merge_patch(
     set: &mut ResourceSet,
 ) -> Result<(), Error> {
     let change = |resource: &mut Resource| {
-        let id = ObjectId::of(&resource.value);
+        let id = ObjectId::from_object(&resource.value);
         kustomize_merge(&mut resource.value, patch.value.clone()).map_err(|cause| {
             patch
                 .origin
@@ -181,7 +181,7 @@ fn restore_identity(object: &mut Value, id: ObjectId, options: PatchOptions) {
 }
 
 fn apply_json_patch(patch: &Item, targets: &[usize], set: &mut ResourceSet) -> Result<(), Error> {
-    let with_location = |error: FieldError| patch.origin.explain(&error);
+    let with_location = |error: FieldError| patch.origin.error_at_line(&error);
     let operations: Vec<Operation> =
         decode(&patch.value, &FieldPath::ROOT).map_err(with_location)?;
     for &target in targets {
@@ -224,7 +224,7 @@ fn apply_operations(
 }
 
 fn apply_operation(operation: &Operation, object: &mut Value) -> Result<(), String> {
-    operation.clone().apply_strictly(object)?;
+    operation.clone().apply_like_kustomize(object)?;
     if operation.op == Verb::Copy && object.to_string().len() > MAX_COPIED_BYTES {
         return Err(format!(
             "the copies make it larger than {MAX_COPIED_BYTES} bytes"

@@ -190,7 +190,7 @@ impl Referrer<'_> {
                 || id.namespace == *own_namespace
                 || id.kind == "ServiceAccount"
         };
-        let has_target_kind = |id: &Id| id.kind == target.kind && target.names_kind(id.gvk());
+        let has_target_kind = |id: &Id| id.kind == target.kind && target.matches_kind(id.gvk());
         let mut candidates: Vec<_> = self
             .visible(self.lookup.by_former_name.get(name))
             .filter(|other| other.former_ids.iter().any(has_target_kind) && is_in_scope(other.id()))

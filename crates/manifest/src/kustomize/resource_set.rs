@@ -24,7 +24,7 @@ pub struct Id {
 
 impl Id {
     pub fn from_object(object: &Value) -> Self {
-        let namespace = if is_cluster_scoped(Gvk::of(object)) {
+        let namespace = if is_cluster_scoped(Gvk::from_object(object)) {
             ""
         } else {
             non_empty_or(object.namespace(), "default")
@@ -75,7 +75,7 @@ fn is_cluster_scoped(gvk: Gvk) -> bool {
 
 /// Formats an object's ID exactly as kustomize's errors do, so that users can search for the text.
 pub fn display_id(object: &Value) -> String {
-    let gvk = Gvk::of(object);
+    let gvk = Gvk::from_object(object);
     let version = non_empty_or(gvk.version, "[noVer]");
     let group = non_empty_or(gvk.group, "[noGrp]");
     let namespace = non_empty_or(object.namespace(), "[noNs]");

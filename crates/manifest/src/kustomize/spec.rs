@@ -210,12 +210,12 @@ impl Spec {
             && options.order == Order::Fifo
             && options.legacy_sort_options.is_some()
         {
-            let at = FieldPath::of(&["sortOptions", "legacySortOptions"]);
+            let at = FieldPath::from_keys(&["sortOptions", "legacySortOptions"]);
             return Err(FieldError::new(&at, "needs `order: legacy`"));
         }
         for (index, generator) in self.config_map_generator.iter().enumerate() {
             if generator.secret_type.is_some() {
-                let at = FieldPath::of(&["configMapGenerator"]).index(index);
+                let at = FieldPath::from_keys(&["configMapGenerator"]).index(index);
                 return Err(FieldError::new(&at, "only a Secret has a `type`"));
             }
         }
@@ -253,7 +253,10 @@ fn validate_api_version(document: &Value) -> Result<(), FieldError> {
     if actual.is_empty() || actual == expected {
         return Ok(());
     }
-    let error = FieldError::new(&FieldPath::of(&["apiVersion"]), format!("found `{actual}`"));
+    let error = FieldError::new(
+        &FieldPath::from_keys(&["apiVersion"]),
+        format!("found `{actual}`"),
+    );
     Err(error.help(format!("use `{expected}`")))
 }
 
@@ -266,7 +269,7 @@ fn reject_unsupported(document: &Value) -> Result<(), FieldError> {
     for (list, field, replacement) in UNSUPPORTED_IN_ITEMS {
         let items = document.list(&[list]);
         if let Some(index) = items.iter().position(|item| item.get(field).is_some()) {
-            let parent = FieldPath::of(&[list]).index(index);
+            let parent = FieldPath::from_keys(&[list]).index(index);
             return Err(unsupported_error(&parent, field, replacement));
         }
     }

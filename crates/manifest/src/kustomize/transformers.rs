@@ -17,7 +17,7 @@ pub fn run(folder: &Folder, set: &mut ResourceSet) -> Result<Vec<&'static str>, 
     let mut ran = Vec::new();
 
     for (index, patch) in spec.patches.iter().enumerate() {
-        let at = FieldPath::of(&["patches"]).index(index);
+        let at = FieldPath::from_keys(&["patches"]).index(index);
         patches::apply(folder, patch, &at, set)?;
         ran.push("PatchTransformer");
     }
@@ -47,20 +47,22 @@ pub fn run(folder: &Folder, set: &mut ResourceSet) -> Result<Vec<&'static str>, 
     for (index, labels) in spec.labels.iter().enumerate() {
         let source = folder
             .origin
-            .at(&FieldPath::of(&["labels"]).index(index).key("pairs"));
+            .at(&FieldPath::from_keys(&["labels"]).index(index).key("pairs"));
         let fields = LabelScope::from_options(labels).fields();
         add_pairs(&labels.pairs, &source, &fields, "labels", set);
         ran.push("LabelTransformer");
     }
     // If there are `labels`, this counts as having run even without any `commonLabels`.
     if !spec.labels.is_empty() || !spec.common_labels.is_empty() {
-        let source = folder.origin.at(&FieldPath::of(&["commonLabels"]));
+        let source = folder.origin.at(&FieldPath::from_keys(&["commonLabels"]));
         let fields = LabelScope::Selectors.fields();
         add_pairs(&spec.common_labels, &source, &fields, "labels", set);
         ran.push("LabelTransformer");
     }
     if !spec.common_annotations.is_empty() {
-        let source = folder.origin.at(&FieldPath::of(&["commonAnnotations"]));
+        let source = folder
+            .origin
+            .at(&FieldPath::from_keys(&["commonAnnotations"]));
         let fields: Vec<_> = fields::ANNOTATIONS.iter().collect();
         add_pairs(
             &spec.common_annotations,
@@ -174,7 +176,7 @@ fn add_pairs(
         for field in fields {
             field.visit(&mut resource.value, &mut insert_pairs);
         }
-        let path = FieldPath::of(&["metadata", metadata_field]);
+        let path = FieldPath::from_keys(&["metadata", metadata_field]);
         resource.origin.record_edit(path, source.clone());
     }
 }

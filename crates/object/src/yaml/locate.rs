@@ -32,7 +32,7 @@ pub struct Location {
 impl Outline {
     /// Builds the outline of a document. This recurses without a limit, so `text` must already have
     /// been parsed successfully, which bounds its depth.
-    pub fn of(text: &str) -> Self {
+    pub fn parse(text: &str) -> Self {
         let mut events = Parser::new_from_str(text)
             .map_while(Result::ok)
             .map(|(event, span)| (event, span.start.line()));
@@ -71,7 +71,7 @@ impl Outline {
     }
 
     /// Follows a path as far as it exists in the document.
-    pub fn follow<'s>(&self, steps: impl IntoIterator<Item = &'s Step>) -> Location {
+    pub fn locate<'s>(&self, steps: impl IntoIterator<Item = &'s Step>) -> Location {
         let mut node = self;
         let mut followed = 0;
         for step in steps {

@@ -28,11 +28,11 @@ pub struct SyntaxError {
 
 /// How to handle a key that appears twice in one map.
 #[derive(Clone, Copy)]
-pub enum Repeats {
+pub enum DuplicateKeys {
     /// Keeps the last value, as `kubectl` does.
     LastWins,
     /// Fails. This is used for policies, where a dropped entry could silently disable a check.
-    Refused,
+    Reject,
 }
 
 /// Which unquoted words are booleans.
@@ -84,7 +84,7 @@ fn is_document_marker(line: &str) -> bool {
 }
 
 /// Returns the first document of a stream, which is the only one that Go's `yaml.Unmarshal` reads.
-pub fn first(stream: &str) -> Document<'_> {
+pub fn first_document(stream: &str) -> Document<'_> {
     let has_content = |line: &str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
     match *split(stream).as_slice() {
         // Comments before the first `---` do not count as a document.
@@ -99,22 +99,26 @@ pub fn first(stream: &str) -> Document<'_> {
 
 impl Document<'_> {
     /// Parses the document as `kubectl` does. An empty document is null.
-    pub fn parse(&self, duplicates: Repeats) -> Result<Value, SyntaxError> {
+    pub fn parse(&self, duplicates: DuplicateKeys) -> Result<Value, SyntaxError> {
         self.parse_with(duplicates, Booleans::Yaml11)
     }
 
     /// Parses the document as kustomize does: duplicate keys are errors, and `yes`, `no`, `on` and
     /// `off` are strings.
-    pub fn parse_strictly(&self) -> Result<Value, SyntaxError> {
-        self.parse_with(Repeats::Refused, Booleans::Strict)
+    pub fn parse_for_kustomize(&self) -> Result<Value, SyntaxError> {
+        self.parse_with(DuplicateKeys::Reject, Booleans::Strict)
     }
 
     /// Parses the output of a template as `yaml.v3` does: `yes`, `no`, `on` and `off` are strings.
     pub fn parse_rendered(&self) -> Result<Value, SyntaxError> {
-        self.parse_with(Repeats::LastWins, Booleans::Strict)
+        self.parse_with(DuplicateKeys::LastWins, Booleans::Strict)
     }
 
-    fn parse_with(&self, duplicates: Repeats, booleans: Booleans) -> Result<Value, SyntaxError> {
+    fn parse_with(
+        &self,
+        duplicates: DuplicateKeys,
+        booleans: Booleans,
+    ) -> Result<Value, SyntaxError> {
         match simple::parse(self.text) {
             Some(value) => Ok(value),
             None => self.parse_with_serde(duplicates, booleans),
@@ -123,7 +127,7 @@ impl Document<'_> {
 
     fn parse_with_serde(
         &self,
-        duplicates: Repeats,
+        duplicates: DuplicateKeys,
         booleans: Booleans,
     ) -> Result<Value, SyntaxError> {
         // Aliases keep their default limits, so the size of the text bounds the work.
@@ -137,8 +141,8 @@ impl Document<'_> {
                 enforce_alias_anchor_ratio: false,
             },
             duplicate_keys: match duplicates {
-                Repeats::LastWins => DuplicateKeyPolicy::LastWins,
-                Repeats::Refused => DuplicateKeyPolicy::Error,
+                DuplicateKeys::LastWins => DuplicateKeyPolicy::LastWins,
+                DuplicateKeys::Reject => DuplicateKeyPolicy::Error,
             },
             legacy_octal_numbers: true,
             strict_booleans: booleans == Booleans::Strict,
@@ -183,7 +187,7 @@ pub fn parse(text: &str) -> Result<Value, SyntaxError> {
         text,
         first_line: 1,
     }
-    .parse(Repeats::LastWins)
+    .parse(DuplicateKeys::LastWins)
 }
 
 /// Turns whole floats into integers, because `kubectl` sends `1.0` and `1e3` to the API server as
@@ -251,7 +255,7 @@ mod tests {
             "a: [on, no, true]\n---\nb: [",
         ] {
             assert_eq!(
-                first(stream).parse_rendered().unwrap(),
+                first_document(stream).parse_rendered().unwrap(),
                 json!({"a": ["on", "no", true]}),
                 "{stream}"
             );
@@ -275,7 +279,7 @@ d: [
         let documents = split(&stream);
         let parsed: Vec<_> = documents
             .iter()
-            .map(|document| document.parse(Repeats::LastWins).ok())
+            .map(|document| document.parse(DuplicateKeys::LastWins).ok())
             .collect();
         assert_eq!(
             parsed,
@@ -287,11 +291,18 @@ d: [
             ]
         );
         let line_of = |key| {
-            let path = FieldPath::of(&["a"]).index(1).key(key);
-            documents[2].first_line + Outline::of(documents[2].text).follow(path.steps()).line - 1
+            let path = FieldPath::from_keys(&["a"]).index(1).key(key);
+            documents[2].first_line + Outline::parse(documents[2].text).locate(path.steps()).line
+                - 1
         };
         assert_eq!((line_of("c"), line_of("missing")), (7, 6));
-        assert_eq!(documents[3].parse(Repeats::LastWins).unwrap_err().line, 10);
+        assert_eq!(
+            documents[3]
+                .parse(DuplicateKeys::LastWins)
+                .unwrap_err()
+                .line,
+            10
+        );
     }
 
     #[test]

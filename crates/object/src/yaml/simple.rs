@@ -110,7 +110,7 @@ mod tests {
 
     use super::*;
     use crate::testing::{seeded, text_from};
-    use crate::yaml::{Booleans, Document, Repeats};
+    use crate::yaml::{Booleans, Document, DuplicateKeys};
 
     const PIECES: &[&str] = &[
         "a", "b", "0", "1", "7", "9", "e", "x", "o", "_", ".", "-", "+", "~", "y", "No", "inf",
@@ -130,7 +130,7 @@ mod tests {
 
                 let document = Document { text, first_line: 1 };
                 for booleans in [Booleans::Yaml11, Booleans::Strict] {
-                    let full = document.parse_with_serde(Repeats::Refused, booleans).ok();
+                    let full = document.parse_with_serde(DuplicateKeys::Reject, booleans).ok();
                     prop_assert_eq!(full.as_ref(), Some(&value), "{:?}", text);
                 }
             }

@@ -90,7 +90,7 @@ impl Writer {
                 }
             }
             Value::String(text) => self.write_string(text, Some(indent.max(2))),
-            Value::Number(_) => self.push(&json::printed(value)),
+            Value::Number(_) => self.push(&json::format_like_go(value)),
             _ => self.push(&value.to_string()),
         }
     }

@@ -1,7 +1,7 @@
 //! Copies of a policy for Pods that judge the Pod templates of controllers.
 
 use lintel_object::Fields;
-use lintel_object::kinds::{plural_of, pod_template};
+use lintel_object::kinds::{plural_of, pod_template_path};
 use serde_json::{Value, json};
 
 /// By group, in the order in which a status lists them.
@@ -52,10 +52,10 @@ pub fn controller_groups(spec: &Value) -> Vec<ControllerGroup> {
         is_eligible && listed.is_none_or(|listed| listed.contains(&plural_of(kind).into()))
     };
     let family = |(name, prefix, model): (_, _, &str)| {
-        let template = pod_template(model)?;
+        let template = pod_template_path(model)?;
         let members = CONTROLLERS
             .into_iter()
-            .filter(|(_, kind)| is_wanted(kind) && pod_template(kind) == Some(template));
+            .filter(|(_, kind)| is_wanted(kind) && pod_template_path(kind) == Some(template));
         Some(ControllerGroup {
             name,
             prefix,

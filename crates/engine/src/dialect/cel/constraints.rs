@@ -162,8 +162,8 @@ impl Constraints {
             ResourceRule::check,
         )?;
         self.namespace_selector
-            .check(&at.key("namespaceSelector"))?;
-        self.object_selector.check(&at.key("objectSelector"))
+            .validate(&at.key("namespaceSelector"))?;
+        self.object_selector.validate(&at.key("objectSelector"))
     }
 
     /// For what looks at stored objects, to which no operation is being done.

@@ -58,7 +58,7 @@ pub fn embedded(
 /// `None` if they read what only a request has. The API server is the judge of whether they
 /// compile.
 pub fn for_scans(conditions: &[Named]) -> Option<Vec<Predicate>> {
-    let at = FieldPath::of(&["spec", "webhookConfiguration", "matchConditions"]);
+    let at = FieldPath::from_keys(&["spec", "webhookConfiguration", "matchConditions"]);
     let mut builder = Builder::new(native::environment(), &at);
     builder.conditions(conditions, &at).ok()?;
     let Program {

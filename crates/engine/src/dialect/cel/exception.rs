@@ -40,7 +40,7 @@ impl Allowance {
 }
 
 pub fn exception(document: &Value) -> Result<Exception, FieldError> {
-    let (spec, at): (ExceptionSpec, _) = (spec_of(document)?, FieldPath::of(&["spec"]));
+    let (spec, at): (ExceptionSpec, _) = (spec_of(document)?, FieldPath::from_keys(&["spec"]));
     refuse_if(
         spec.policy_refs.is_empty(),
         &at.key("policyRefs"),

@@ -39,7 +39,7 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
 
 fn compile_as_written(document: &Value) -> Result<Policy, FieldError> {
     let policy = blank(document, PolicyKind::Deleting(Scope::Cluster));
-    let at = FieldPath::of(&["spec"]);
+    let at = FieldPath::from_keys(&["spec"]);
     let mut policy = match document.kind().trim_start_matches("Namespaced") {
         "ValidatingPolicy" => validating(policy, document, &at),
         "MutatingPolicy" => mutating(policy, document, &at),
@@ -260,7 +260,7 @@ fn generating(
     let message = "the name goes into a label, so it must have at most 63 characters";
     refuse_if(
         policy.name.len() > 63,
-        &FieldPath::of(&["metadata", "name"]),
+        &FieldPath::from_keys(&["metadata", "name"]),
         message,
     )?;
     refuse_if(

@@ -228,6 +228,6 @@ impl ParameterReference {
         )?;
         self.selector
             .iter()
-            .try_for_each(|selector| selector.check(&at.key("selector")))
+            .try_for_each(|selector| selector.validate(&at.key("selector")))
     }
 }

@@ -1,7 +1,7 @@
 //! Copies of a rule for Pods that judge the Pod templates of controllers, so that a Deployment is
 //! refused when it is applied and not each of its Pods afterwards.
 
-use lintel_object::kinds::{KindSelector, POD_CONTROLLERS, built_in, pod_template};
+use lintel_object::kinds::{KindSelector, POD_CONTROLLERS, built_in, pod_template_path};
 use lintel_object::{FieldError, FieldPath, Fields};
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ pub fn controllers(policy: &Value) -> Result<Vec<&str>, FieldError> {
         .find(|kind| !kind.contains(char::is_uppercase) || **kind == "None")
     {
         Some(word) => Err(FieldError::unknown(
-            &FieldPath::of(&keys),
+            &FieldPath::from_keys(&keys),
             "controller",
             word,
             &[&POD_CONTROLLERS[..], &["none"]].concat(),
@@ -137,7 +137,8 @@ fn is_for_pods(rule: &Value) -> bool {
 
 fn copy(rule: &Value, prefix: &str, controllers: &[&str]) -> Value {
     let is_cron_job = controllers == ["CronJob"];
-    let template = pod_template(if is_cron_job { "CronJob" } else { "Job" }).unwrap_or_default();
+    let template =
+        pod_template_path(if is_cron_job { "CronJob" } else { "Job" }).unwrap_or_default();
     let mut copy = rule.clone();
     let shift = if rule.at(&["validate", "cel"]).is_null() {
         shift_variables

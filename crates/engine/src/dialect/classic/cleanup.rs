@@ -45,7 +45,7 @@ pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
         });
         let schedule = Schedule::parse(
             deletion.map_or("", |it| &it.schedule),
-            &FieldPath::of(&["spec", "schedule"]),
+            &FieldPath::from_keys(&["spec", "schedule"]),
         )?;
         return Ok(Cleanup {
             propagation: deletion.and_then(|it| it.propagation),
@@ -54,7 +54,7 @@ pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
         });
     }
     let Envelope::<CleanupSpec> { spec, .. } = decode(document, &FieldPath::ROOT)?;
-    let at = FieldPath::of(&["spec"]);
+    let at = FieldPath::from_keys(&["spec"]);
     let kind =
         PolicyKind::from_name(document.kind()).unwrap_or(PolicyKind::Cleanup(Scope::Cluster));
     let id = PolicyId::from_document(kind, document);

@@ -54,7 +54,7 @@ pub struct Exception {
 impl Exception {
     pub fn compile(document: &Value) -> Result<Self, FieldError> {
         let Envelope::<ExceptionSpec> { spec, .. } = decode(document, &FieldPath::ROOT)?;
-        let at = FieldPath::of(&["spec"]);
+        let at = FieldPath::from_keys(&["spec"]);
         let compiler = Compiler::for_exception(spec.background != Some(false));
         refuse_if(spec.exceptions.is_empty(), &at, "`exceptions` is required")?;
         each(&spec.exceptions, &at.key("exceptions"), |it, at| {

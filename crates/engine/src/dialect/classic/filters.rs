@@ -113,11 +113,11 @@ impl Compiler<'_> {
         resources
             .selector
             .iter()
-            .try_for_each(|selector| selector.check(&here.key("selector")))?;
+            .try_for_each(|selector| selector.validate(&here.key("selector")))?;
         resources
             .namespace_selector
             .iter()
-            .try_for_each(|selector| selector.check(&here.key("namespaceSelector")))?;
+            .try_for_each(|selector| selector.validate(&here.key("namespaceSelector")))?;
         let filter = Filter {
             kinds: each(&resources.kinds, &here.key("kinds"), |kind, at| {
                 kind_selector(kind, self.is_for_rule(), at)
@@ -191,7 +191,7 @@ fn kind_selector(
 pub fn check_kind(selector: &KindSelector, at: &FieldPath) -> Result<(), FieldError> {
     let is_built_in_group =
         selector.group == "*" || kinds::built_in().any(|known| known.group == selector.group);
-    match kinds::meant_kind(&selector.kind).filter(|_| is_built_in_group) {
+    match kinds::suggest_kind(&selector.kind).filter(|_| is_built_in_group) {
         Some(meant) => Err(
             FieldError::new(at, format!("unknown kind `{}`", selector.kind))
                 .help(format!("did you mean `{meant}`?")),

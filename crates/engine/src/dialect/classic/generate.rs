@@ -120,7 +120,7 @@ impl Compiler<'_> {
                 at,
                 "`apiVersion`, `kind` and `name` are required",
             )?;
-            let kind = KindSelector::exactly(Gvk::new(&spec.api_version, &spec.kind));
+            let kind = KindSelector::from_gvk(Gvk::new(&spec.api_version, &spec.kind));
             check_kind(&kind, &at.key("kind"))?;
             refuse_if(
                 self.namespace.is_some() && kinds::is_cluster_scoped(&kind),

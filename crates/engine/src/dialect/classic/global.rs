@@ -11,7 +11,7 @@ use crate::dialect::{Envelope, each, refuse_if};
 
 pub fn check_global_entry(document: &Value) -> Result<(), FieldError> {
     let Envelope::<GlobalSpec> { spec, .. } = decode(document, &FieldPath::ROOT)?;
-    let at = FieldPath::of(&["spec"]);
+    let at = FieldPath::from_keys(&["spec"]);
     match (&spec.kubernetes_resource, &spec.api_call) {
         (Some(it), None) => {
             refuse_if(

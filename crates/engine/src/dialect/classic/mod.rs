@@ -39,8 +39,8 @@ const MAX_NAME: usize = 63;
 
 pub fn compile(document: &Value) -> Result<Policy, FieldError> {
     let Envelope::<PolicySpec> { metadata, spec, .. } = decode(document, &FieldPath::ROOT)?;
-    let at = FieldPath::of(&["spec"]);
-    let metadata_at = FieldPath::of(&["metadata"]);
+    let at = FieldPath::from_keys(&["spec"]);
+    let metadata_at = FieldPath::from_keys(&["metadata"]);
     refuse_if(
         metadata.name.len() > MAX_NAME,
         &metadata_at.key("name"),

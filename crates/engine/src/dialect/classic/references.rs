@@ -32,7 +32,7 @@ impl Resolver<'_> {
                         item,
                         &here,
                         &if is_root {
-                            here.path().slashed()
+                            here.path().to_kyverno_path()
                         } else {
                             root.into()
                         },
@@ -51,7 +51,7 @@ impl Resolver<'_> {
                             value,
                             &here,
                             &if is_root {
-                                here.path().slashed()
+                                here.path().to_kyverno_path()
                             } else {
                                 root.into()
                             },
@@ -79,7 +79,7 @@ impl Resolver<'_> {
                 let start = if target.starts_with('/') {
                     root.to_owned()
                 } else {
-                    path.slashed()
+                    path.to_kyverno_path()
                 };
                 let value = self.find(&clean_path(&format!("/{start}/{target}")));
                 let value = value

@@ -222,9 +222,9 @@ pub fn check_labels(object: &Value, at: &FieldPath) -> Result<(), FieldError> {
 
 pub fn check_overrides(overrides: &[ActionOverride], at: &FieldPath) -> Result<(), FieldError> {
     for (index, this) in overrides.iter().enumerate() {
-        this.namespace_selector
-            .iter()
-            .try_for_each(|selector| selector.check(&at.index(index).key("namespaceSelector")))?;
+        this.namespace_selector.iter().try_for_each(|selector| {
+            selector.validate(&at.index(index).key("namespaceSelector"))
+        })?;
         let overlaps = |other: &ActionOverride| {
             let names = other.namespaces.as_deref().unwrap_or_default();
             let shares = |name: &String| {

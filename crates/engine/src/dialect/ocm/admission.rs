@@ -117,7 +117,7 @@ pub fn rules(policy: &Arc<ConfigurationPolicy>) -> Vec<Rule> {
     templates
         .filter(|(_, template)| is_decidable(template) && is_literal(template.gvk()))
         .map(|(index, template)| {
-            let kinds = vec![KindSelector::exactly(template.gvk())];
+            let kinds = vec![KindSelector::from_gvk(template.gvk())];
             rule(
                 format!("object-template-{index}"),
                 kinds,
@@ -175,7 +175,7 @@ fn kinds_in(raw: &str) -> Vec<KindSelector> {
         kinds.extend(
             written
                 .filter(|gvk| is_literal(*gvk))
-                .map(KindSelector::exactly),
+                .map(KindSelector::from_gvk),
         );
     }
     kinds.into_iter().collect()

@@ -104,14 +104,14 @@ pub fn compile_stored(document: &Value) -> Result<Policy, FieldError> {
         document
             .at(&["metadata", "annotations"])
             .get(key)
-            .map(json::printed)
+            .map(json::format_like_go)
             .unwrap_or_default()
     };
     let admission: Admission = match &*annotation(ADMISSION) {
         "" => Admission::default(),
         word => decode(
             &word.into(),
-            &FieldPath::of(&["metadata", "annotations", ADMISSION]),
+            &FieldPath::from_keys(&["metadata", "annotations", ADMISSION]),
         )?,
     };
     let is_literal =
@@ -143,7 +143,7 @@ pub fn compile_stored(document: &Value) -> Result<Policy, FieldError> {
             .map(|text| (!text.is_empty()).then(|| GoTemplate::compile(text, Dialect::Message))),
         namespaces: spec
             .namespace_selector
-            .compile(&FieldPath::of(&["spec", "namespaceSelector"])),
+            .compile(&FieldPath::from_keys(&["spec", "namespaceSelector"])),
         // As upstream, raw text is not read at all where templates are disabled.
         templates: match spec
             .object_templates_raw
@@ -210,7 +210,7 @@ fn around(configuration: Arc<ConfigurationPolicy>, document: &Value) -> Policy {
 
 fn templates_path(document: &Value) -> FieldPath {
     let is_raw = !document.at(&["spec", "object-templates-raw"]).is_null();
-    FieldPath::of(&[
+    FieldPath::from_keys(&[
         "spec",
         if is_raw {
             "object-templates-raw"

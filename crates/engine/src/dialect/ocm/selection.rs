@@ -57,7 +57,7 @@ impl NamespaceSelector {
                         ),
                     )
                 };
-                glob::with_classes(glob).ok_or_else(fault)
+                glob::compile_with_classes(glob).ok_or_else(fault)
             })
         };
         let has_labels = self.match_labels.is_some() || self.match_expressions.is_some();

@@ -82,8 +82,8 @@ impl Templates {
             return Self::Raw(manifest);
         }
         // Upstream reads text without templates as `kubectl` would, where `on` is true.
-        let parsed = yaml::first(text)
-            .parse(yaml::Repeats::LastWins)
+        let parsed = yaml::first_document(text)
+            .parse(yaml::DuplicateKeys::LastWins)
             .map_err(|error| {
                 FieldError::new(
                     at,
@@ -258,7 +258,7 @@ impl ObjectTemplate {
             &here,
             "`apiVersion` and `kind` are required",
         )?;
-        classic::check_kind(&KindSelector::exactly(self.gvk()), &here.key("kind"))?;
+        classic::check_kind(&KindSelector::from_gvk(self.gvk()), &here.key("kind"))?;
         classic::check_labels(&self.written.definition, &here)?;
         self.selector
             .iter()

@@ -56,7 +56,7 @@ pub fn is_cluster_scoped(request: &Request) -> bool {
     request.namespace().is_empty()
         || request.is_namespace()
         || request.field("uid").is_none()
-            && kinds::is_cluster_scoped(&KindSelector::exactly(request.kind))
+            && kinds::is_cluster_scoped(&KindSelector::from_gvk(request.kind))
 }
 
 fn unmet(
@@ -164,7 +164,7 @@ fn fits_namespace(selector: &Selector, request: &Request, cx: &EvalContext) -> R
 }
 
 fn site(field: &str) -> Site {
-    Site::Condition(FieldPath::of(&["spec", "matchConstraints", field]))
+    Site::Condition(FieldPath::from_keys(&["spec", "matchConstraints", field]))
 }
 
 fn resource_of(request: &Request) -> String {

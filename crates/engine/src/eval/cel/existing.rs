@@ -28,7 +28,7 @@ pub fn run(
 ) -> RuleResult {
     let mut errors = PartialErrors::default();
     for target in find(program, scope, &mut errors)? {
-        let id = ObjectId::of(&target);
+        let id = ObjectId::from_object(&target);
         let mut request = Request::about(&target);
         request.tracer = scope.request.tracer;
         if let Some(tracer) = request.tracer.filter(|_| target.is_secret()) {

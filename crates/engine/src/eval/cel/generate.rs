@@ -57,7 +57,7 @@ pub fn run(
 
 /// `None` for a stored object that would be its own copy.
 fn marked(namespace: String, object: Value, scope: &Scope) -> Result<Option<Value>, Error> {
-    let source = ObjectId::of(&object);
+    let source = ObjectId::from_object(&object);
     let is_clone = !object.resource_version().is_empty();
     let id = ObjectId {
         namespace: if targets::is_global(&source) {

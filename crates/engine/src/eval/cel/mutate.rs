@@ -8,7 +8,7 @@ use lintel_expr::Error;
 use lintel_expr::lookup::Lookup;
 use lintel_expr::variables::within_depth;
 use lintel_object::decode::decode;
-use lintel_object::kinds::{Gvk, pod_template};
+use lintel_object::kinds::{Gvk, pod_template_path};
 use lintel_object::{FieldPath, Fields, json};
 use serde_json::{Value, json};
 
@@ -72,7 +72,7 @@ fn mutated(
     found: &Value,
     scope: &Scope,
 ) -> Result<Option<Value>, Error> {
-    let template = pod_template(found.kind()).filter(|_| program.body.is_for_template);
+    let template = pod_template_path(found.kind()).filter(|_| program.body.is_for_template);
     let old = match scope.request.old_object {
         old if program.uses.old_object && !old.is_null() => view(old, template),
         old => Cow::Borrowed(old),
@@ -115,7 +115,7 @@ fn mutated(
                         pod.into_owned(),
                     ))
                 }
-                None => apply(object, Gvk::of(found), patch_type, &patch, scope)?,
+                None => apply(object, Gvk::from_object(found), patch_type, &patch, scope)?,
             };
         }
     }
@@ -153,7 +153,7 @@ fn schema_of<'a>(kind: Gvk, scope: &Scope<'a>) -> Result<Result<Schema<'a>, Stri
         api_version: kind.api_version(),
         kind: kind.kind.into(),
     }) {
-        Ok(reduced) => Ok(Ok(Schema::reduced(reduced))),
+        Ok(reduced) => Ok(Ok(Schema::from_reduced(reduced))),
         Err(need @ Error::Need(_)) => Err(need),
         Err(error) => Ok(Err(error.to_string())),
     }
@@ -202,7 +202,7 @@ fn json_patched<'v>(
         if verb == Verb::Copy {
             scope.run.runtime.spend_on(&object)?;
         }
-        match operation.apply_strictly(&mut object) {
+        match operation.apply_like_kustomize(&mut object) {
             Ok(()) => {}
             Err(_) if verb == Verb::Test => return Ok(before),
             Err(error) => return Err(failed(&error)),

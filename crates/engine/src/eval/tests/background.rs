@@ -34,7 +34,7 @@ fn written(fields: &str) -> (&'static str, Vec<String>) {
     (
         finding.status().name(),
         changed
-            .map(|write| ObjectId::of(&write.object).to_string())
+            .map(|write| ObjectId::from_object(&write.object).to_string())
             .collect(),
     )
 }

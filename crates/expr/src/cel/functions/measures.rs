@@ -64,7 +64,7 @@ fn quantity(call: &Call, at: usize) -> Result<Quantity, Error> {
 
 fn integer(call: &Call) -> Result<Option<i64>, Error> {
     Ok(quantity(call, 0)?
-        .whole()
+        .to_integer()
         .and_then(|whole| whole.try_into().ok()))
 }
 

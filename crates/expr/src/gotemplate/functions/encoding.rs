@@ -77,7 +77,7 @@ pub const FOR_MANIFESTS: &[Function] = &[
     }),
     function("fromYAML fromYaml", "string", |call| {
         call.runtime.spend(call.text(0).len())?;
-        let value = yaml::first(call.text(0))
+        let value = yaml::first_document(call.text(0))
             .parse_rendered()
             .or_else(|error| failed(format!("yaml: line {} is not valid", error.line)));
         Data::copy_of(&value?, call.runtime)

@@ -227,7 +227,7 @@ fn object_from_lists<'a>(mut call: Call<'_, 'a>) -> Returned<'a> {
     let mut values = call.list(1)?.into_iter();
     let entry = |key: Val| match key.json() {
         Some(key @ (Value::String(_) | Value::Number(_) | Value::Bool(_))) => Ok((
-            json::printed(key).into_owned(),
+            json::format_like_go(key).into_owned(),
             values
                 .next()
                 .unwrap_or(Val::NULL)

@@ -99,7 +99,7 @@ pub fn first_document(text: &str, runtime: &Runtime) -> Result<Value, Error> {
     runtime.spend(text.len())?;
     let mut documents = yaml::split(text)
         .into_iter()
-        .map(|document| document.parse(yaml::Repeats::LastWins));
+        .map(|document| document.parse(yaml::DuplicateKeys::LastWins));
     let first = documents
         .find(|parsed| !matches!(parsed, Ok(Value::Null)))
         .unwrap_or(Ok(Value::Null));

@@ -110,7 +110,7 @@ impl<'a> Call<'_, 'a> {
     }
 
     fn wrong(&self, at: usize, wanted: &str) -> Error {
-        let found = self.json(at).map_or("a list", json::shape);
+        let found = self.json(at).map_or("a list", json::type_name);
         Error::invalid(format!(
             "argument #{} must be {wanted}, but is {found}",
             at + 1
@@ -137,7 +137,7 @@ impl<'a> Call<'_, 'a> {
 
     fn text_or_number(&self, at: usize) -> Result<Cow<'_, str>, Error> {
         match self.json(at) {
-            Some(number @ Value::Number(_)) => Ok(json::printed(number)),
+            Some(number @ Value::Number(_)) => Ok(json::format_like_go(number)),
             _ => self.text(at).map(Cow::Borrowed),
         }
     }

@@ -57,7 +57,7 @@ pub fn compile(source: &str) -> Result<Regexp, String> {
 
 impl Regexp {
     /// Returns the size of the compiled program in bytes.
-    pub fn program_size(&self) -> usize {
+    pub fn program_size_bytes(&self) -> usize {
         self.program.memory_usage()
     }
 
@@ -147,7 +147,7 @@ impl Regexp {
     }
 
     /// Returns an upper bound on the bytes that this value keeps allocated between searches.
-    pub fn size(&self) -> usize {
+    pub fn size_bytes(&self) -> usize {
         self.program.memory_usage()
             + self.alphabet.as_ref().map_or(0, Alphabet::size_bytes)
             + MAX_SCRATCH_BYTES

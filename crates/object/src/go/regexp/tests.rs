@@ -32,10 +32,10 @@ fn follows_go_syntax() {
 #[test]
 fn a_unicode_class_stays_small_up_to_gos_highest_count() {
     let regexp = compile(r"^[\p{L}\p{N}_.:/=+@ -]{1,1000}$").unwrap();
-    assert!(regexp.size() < 2 << 20, "{}", regexp.size());
+    assert!(regexp.size_bytes() < 2 << 20, "{}", regexp.size_bytes());
     assert!(regexp.is_match("Zürich 東京 𝐀٣") && regexp.is_match(&"é".repeat(1_000)));
     assert!(!regexp.is_match("5 €") && !regexp.is_match(&"é".repeat(1_001)));
-    assert!(compile(r"^\pL{1,30}$").unwrap().size() < 2 * MAX_SCRATCH_BYTES);
+    assert!(compile(r"^\pL{1,30}$").unwrap().size_bytes() < 2 * MAX_SCRATCH_BYTES);
 }
 
 #[test]
