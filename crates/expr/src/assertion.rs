@@ -1,5 +1,5 @@
-//! The assertion trees of `validate.assert`: a partial object whose keys and leaves may be
-//! `(expressions)`.
+//! Assertion trees, as used in `validate.assert`. A tree is a partial object whose keys and leaves
+//! may be `(JMESPath expressions)`.
 
 use std::borrow::Cow;
 
@@ -10,186 +10,189 @@ use crate::jmespath::{Mention, Query, Val, Variables};
 use crate::secrets::HIDDEN;
 use crate::{Error, Runtime};
 
+/// A compiled node of an assertion tree.
 #[derive(Debug)]
 pub enum Assertion {
+    /// The value must equal a literal.
     Equals(Value),
+    /// The value must equal the result of the query, which is evaluated over that same value.
     EqualsResult(Query),
+    /// The value must be a list with exactly one item for each assertion.
     Items(Vec<Assertion>),
+    /// Each key selects a value, which must satisfy the key's assertion.
     Fields(Vec<(Key, Assertion)>),
 }
 
-/// `key` or `(expression)`, with `~.` before it for "each item of", and `->name` after it to bind
-/// the value.
+/// A key of an assertion tree: `field` or `(expression)`.
+///
+/// The prefix `~.` or `~name.` applies the assertion to each item of the selected value. The suffix
+/// `->name` binds the selected value to `$name`.
 #[derive(Debug)]
 pub struct Key {
-    written: String,
-    selects: Selector,
-    /// The name, which may be empty, that is bound to each item's index or key.
-    each: Option<String>,
+    source: String,
+    selector: Selector,
+    /// Set by the `~` prefix: the name, possibly empty, that is bound to each item's index or key.
+    for_each: Option<String>,
+    /// The name after `->`, or empty.
     binding: String,
 }
 
 #[derive(Debug)]
 enum Selector {
     Field(String),
-    Result(Query),
+    Query(Query),
 }
 
-fn selector(written: &str, at: &FieldPath) -> Result<Selector, FieldError> {
-    let between = |open: char, close: char| written.strip_prefix(open)?.strip_suffix(close);
-    let Some(source) = between('(', ')') else {
-        return Ok(Selector::Field(
-            between('\\', '\\').unwrap_or(written).into(),
-        ));
-    };
-    let query = Query::compile_with_bindings(source);
-    query
-        .map(Selector::Result)
-        .map_err(|error| FieldError::new(at, format!("bad JMESPath `{source}`: {error}")))
+impl Selector {
+    /// Text in parentheses is a query. Text between backslashes is escaped, and taken literally.
+    fn compile(source: &str, at: &FieldPath) -> Result<Self, FieldError> {
+        let between = |open: char, close: char| source.strip_prefix(open)?.strip_suffix(close);
+        let Some(expression) = between('(', ')') else {
+            let field = between('\\', '\\').unwrap_or(source);
+            return Ok(Self::Field(field.into()));
+        };
+
+        Query::compile_with_bindings(expression)
+            .map(Self::Query)
+            .map_err(|error| FieldError::new(at, format!("bad JMESPath `{expression}`: {error}")))
+    }
 }
 
 impl Key {
-    fn compile(written: &str, at: &FieldPath) -> Result<Self, FieldError> {
+    fn compile(source: &str, at: &FieldPath) -> Result<Self, FieldError> {
         let is_name = |name: &str| name.chars().all(|c| c.is_alphanumeric() || c == '_');
-        let each = written
+
+        let prefixed = source
             .strip_prefix('~')
-            .and_then(|rest| rest.split_once('.'))
-            .filter(|(name, _)| is_name(name));
-        let rest = each.map_or(written, |(_, rest)| rest);
-        let (rest, binding) = rest
-            .rsplit_once("->")
-            .filter(|(_, name)| is_name(name.trim()))
-            .unwrap_or((rest, ""));
-        let each = each.map(|(name, _)| name.into());
-        let binding = binding.trim().into();
+            .and_then(|rest| rest.split_once('.'));
+        let (for_each, rest) = match prefixed {
+            Some((name, rest)) if is_name(name) => (Some(name.into()), rest),
+            _ => (None, source),
+        };
+        let (selector, binding) = match rest.rsplit_once("->") {
+            Some((selector, name)) if is_name(name.trim()) => (selector, name.trim()),
+            _ => (rest, ""),
+        };
+
         Ok(Self {
-            written: written.into(),
-            selects: selector(rest.trim(), at)?,
-            each,
-            binding,
+            source: source.into(),
+            selector: Selector::compile(selector.trim(), at)?,
+            for_each,
+            binding: binding.into(),
         })
     }
 }
 
 impl Assertion {
-    pub fn compile(written: &Value, at: &FieldPath) -> Result<Self, FieldError> {
-        Ok(match written {
-            Value::String(text) => match selector(text, at)? {
-                Selector::Field(text) => Self::Equals(text.into()),
-                Selector::Result(query) => Self::EqualsResult(query),
+    pub fn compile(raw: &Value, at: &FieldPath) -> Result<Self, FieldError> {
+        match raw {
+            Value::String(text) => match Selector::compile(text, at)? {
+                Selector::Field(text) => Ok(Self::Equals(text.into())),
+                Selector::Query(query) => Ok(Self::EqualsResult(query)),
             },
             Value::Array(items) => {
-                let item = |(index, item)| Self::compile(item, &at.index(index));
-                Self::Items(
-                    items
-                        .iter()
-                        .enumerate()
-                        .map(item)
-                        .collect::<Result<_, _>>()?,
-                )
+                let mut assertions = Vec::new();
+                for (index, item) in items.iter().enumerate() {
+                    assertions.push(Self::compile(item, &at.index(index))?);
+                }
+                Ok(Self::Items(assertions))
             }
             Value::Object(map) => {
-                let field = |(key, value): (&String, _)| {
-                    Ok((
-                        Key::compile(key, &at.key(key))?,
-                        Self::compile(value, &at.key(key))?,
-                    ))
-                };
-                Self::Fields(map.iter().map(field).collect::<Result<_, _>>()?)
+                let mut fields = Vec::new();
+                for (key, value) in map {
+                    let at = at.key(key);
+                    fields.push((Key::compile(key, &at)?, Self::compile(value, &at)?));
+                }
+                Ok(Self::Fields(fields))
             }
-            scalar => Self::Equals(scalar.clone()),
-        })
+            scalar => Ok(Self::Equals(scalar.clone())),
+        }
     }
 
-    /// Whether it may read `path` of the object that it is checked against.
+    /// Whether the assertion may read `path` in the object that it is checked against.
     pub fn reads(&self, path: &[&str]) -> bool {
         let Some((first, rest)) = path.split_first() else {
             return true;
         };
-        let touches = |query: &Query| query.reads().iter().any(|read| read.touches(path));
         match self {
             Self::Equals(_) | Self::Items(_) => false,
             // The result is compared with the whole value.
             Self::EqualsResult(_) => true,
-            Self::Fields(fields) => fields.iter().any(|(key, below)| match &key.selects {
-                Selector::Field(name) if key.each.is_none() && key.binding.is_empty() => {
-                    name == first && below.reads(rest)
+            Self::Fields(fields) => fields.iter().any(|(key, child)| match &key.selector {
+                Selector::Field(name) if key.for_each.is_none() && key.binding.is_empty() => {
+                    name == first && child.reads(rest)
                 }
                 Selector::Field(name) => name == first,
-                Selector::Result(query) => touches(query),
+                Selector::Query(query) => query.reads().iter().any(|read| read.touches(path)),
             }),
         }
     }
 
-    /// A sentence for each mismatch, in Kyverno's words.
+    /// Checks `actual` and returns one message for each mismatch, worded as in Kyverno.
     pub fn mismatches(
         &self,
-        found: &Value,
+        actual: &Value,
         shows_values: bool,
         variables: &dyn Variables,
     ) -> Result<Vec<String>, Error> {
         let mut out = Mismatches {
-            sentences: Vec::new(),
+            messages: Vec::new(),
             shows_values,
         };
-        self.check(found, "", variables, &mut out)
-            .map(|()| out.sentences)
+        self.check(actual, "", variables, &mut out)?;
+        Ok(out.messages)
     }
 
     fn check(
         &self,
-        found: &Value,
+        actual: &Value,
         at: &str,
         variables: &dyn Variables,
         out: &mut Mismatches,
     ) -> Result<(), Error> {
-        // Each step may add a sentence that names its place.
+        // The path is charged for, because each node may add a message that contains it.
         variables.runtime().spend(1 + at.len() / 16)?;
-        let shows_values = out.shows_values;
-        let shown = |value: &Value| {
-            if shows_values {
-                lintel_object::json::abbreviate(value)
-            } else {
-                HIDDEN.into()
-            }
-        };
-        let mut invalid = |why: &str| {
-            out.sentences
-                .push(format!("{at}: Invalid value: {}: {why}", shown(found)))
-        };
-        match (self, found) {
-            (Self::Equals(wanted), _) if json::equal(wanted, found) => {}
-            (Self::Equals(wanted), _) => invalid(&format!("Expected value: {}", shown(wanted))),
-            (Self::EqualsResult(query), _) => {
-                let wanted = query
-                    .search_with_bindings(found, variables)?
-                    .into_owned(variables.runtime())?;
-                Self::Equals(wanted).check(found, at, variables, out)?;
-            }
-            (Self::Items(wanted), Value::Array(items)) if wanted.len() == items.len() => {
-                for (index, (wanted, item)) in wanted.iter().zip(items).enumerate() {
-                    wanted.check(item, &format!("{at}[{index}]"), variables, out)?;
+
+        match (self, actual) {
+            (Self::Equals(expected), _) => {
+                if !json::equal(expected, actual) {
+                    let reason = format!("Expected value: {}", out.display(expected));
+                    out.add_invalid(at, actual, &reason);
                 }
             }
-            (Self::Items(_), Value::Array(_)) => invalid("lengths of slices don't match"),
-            (Self::Items(_), _) => invalid("expected a slice"),
+            (Self::EqualsResult(query), _) => {
+                let expected = query
+                    .search_with_bindings(actual, variables)?
+                    .into_owned(variables.runtime())?;
+                Self::Equals(expected).check(actual, at, variables, out)?;
+            }
+            (Self::Items(assertions), Value::Array(items)) if assertions.len() == items.len() => {
+                for (index, (assertion, item)) in assertions.iter().zip(items).enumerate() {
+                    assertion.check(item, &format!("{at}[{index}]"), variables, out)?;
+                }
+            }
+            (Self::Items(_), Value::Array(_)) => {
+                out.add_invalid(at, actual, "lengths of slices don't match");
+            }
+            (Self::Items(_), _) => out.add_invalid(at, actual, "expected a slice"),
             (Self::Fields(fields), Value::Null) if fields.is_empty() => {
-                invalid("invalid value: null")
+                out.add_invalid(at, actual, "invalid value: null");
             }
             (Self::Fields(fields), _) => {
-                for (key, wanted) in fields {
+                for (key, assertion) in fields {
                     let at = if at.is_empty() {
-                        key.written.clone()
+                        key.source.clone()
                     } else {
-                        format!("{at}.{}", key.written)
+                        format!("{at}.{}", key.source)
                     };
-                    wanted.check_field(key, found, &at, variables, out)?;
+                    assertion.check_field(key, actual, &at, variables, out)?;
                 }
             }
         }
         Ok(())
     }
 
+    /// Checks the value that `key` selects from `parent`.
     fn check_field(
         &self,
         key: &Key,
@@ -198,29 +201,41 @@ impl Assertion {
         variables: &dyn Variables,
         out: &mut Mismatches,
     ) -> Result<(), Error> {
-        let selected = match &key.selects {
+        let selected = match &key.selector {
             Selector::Field(name) => parent.get(name).map(Cow::Borrowed),
-            Selector::Result(query) => Some(
-                query
-                    .search_with_bindings(parent, variables)?
-                    .into_json(variables.runtime())?,
-            ),
+            Selector::Query(query) => {
+                let result = query.search_with_bindings(parent, variables)?;
+                Some(result.into_json(variables.runtime())?)
+            }
         };
-        let Some(found) = selected else {
-            out.sentences.push(format!(
+        let Some(actual) = selected else {
+            out.messages.push(format!(
                 "{at}: Required value: field not found in the input object"
             ));
             return Ok(());
         };
-        let variables = &Bound {
+
+        let variables = &WithBinding {
             name: &key.binding,
-            value: &found,
+            value: &actual,
             outer: variables,
         };
-        let Some(name) = &key.each else {
-            return self.check(&found, at, variables, out);
-        };
-        let members: Vec<(Value, &Value)> = match &*found {
+        match &key.for_each {
+            Some(index_name) => self.check_each(&actual, index_name, at, variables, out),
+            None => self.check(&actual, at, variables, out),
+        }
+    }
+
+    /// Checks each item of a list or map, with its index or key bound to `index_name`.
+    fn check_each(
+        &self,
+        collection: &Value,
+        index_name: &str,
+        at: &str,
+        variables: &dyn Variables,
+        out: &mut Mismatches,
+    ) -> Result<(), Error> {
+        let items: Vec<(Value, &Value)> = match collection {
             Value::Array(items) => items
                 .iter()
                 .enumerate()
@@ -237,44 +252,54 @@ impl Assertion {
                 )));
             }
         };
-        members.iter().try_for_each(|(place, member)| {
+
+        for (index, item) in &items {
             // The keys of a map that was decoded from a Secret's value are part of that value.
-            let is_hidden = place.is_string() && variables.runtime().secrets.is_in_reach();
-            let at = format!(
-                "{at}[{}]",
-                if is_hidden {
-                    HIDDEN.into()
-                } else {
-                    json::text(place)
-                }
-            );
-            self.check(
-                member,
-                &at,
-                &Bound {
-                    name,
-                    value: place,
-                    outer: variables,
-                },
-                out,
-            )
-        })
+            let label = if index.is_string() && variables.runtime().secrets.is_in_reach() {
+                HIDDEN.into()
+            } else {
+                json::text(index)
+            };
+            let variables = WithBinding {
+                name: index_name,
+                value: index,
+                outer: variables,
+            };
+            self.check(item, &format!("{at}[{label}]"), &variables, out)?;
+        }
+        Ok(())
     }
 }
 
+/// The messages collected during one check.
 struct Mismatches {
-    sentences: Vec<String>,
+    messages: Vec<String>,
     shows_values: bool,
 }
 
-/// The outer variables and one more.
-struct Bound<'a> {
+impl Mismatches {
+    fn display(&self, value: &Value) -> String {
+        if self.shows_values {
+            json::abbreviate(value)
+        } else {
+            HIDDEN.into()
+        }
+    }
+
+    fn add_invalid(&mut self, at: &str, actual: &Value, reason: &str) {
+        let message = format!("{at}: Invalid value: {}: {reason}", self.display(actual));
+        self.messages.push(message);
+    }
+}
+
+/// The outer variables plus one binding.
+struct WithBinding<'a> {
     name: &'a str,
     value: &'a Value,
     outer: &'a dyn Variables,
 }
 
-impl Variables for Bound<'_> {
+impl Variables for WithBinding<'_> {
     fn prepare(&self, mention: &Mention) -> Result<(), Error> {
         if mention.name == self.name {
             Ok(())
@@ -315,23 +340,30 @@ mod tests {
 
     use super::*;
     use crate::EvalContext;
-    use crate::variables::tests::Plain;
+    use crate::variables::tests::JsonVariables;
 
     #[test]
     fn each_mismatch_is_reported() {
-        let tree = "{name: ($want), (length(l)): 3, gone: 1, '~i.l->all': {(k == $i && length($all) == `2`): true}}";
+        let tree = "
+name: ($want)
+(length(l)): 3
+gone: 1
+~i.l->all:
+  (k == $i && length($all) == `2`): true
+";
         let assertion = Assertion::compile(&parse(tree).unwrap(), &FieldPath::ROOT).unwrap();
         let cx = EvalContext::at(jiff::Timestamp::UNIX_EPOCH);
-        let variables = Plain(json!({"want": "b"}), Runtime::new(&cx, ["", ""]));
+        let variables = JsonVariables::new(json!({"want": "b"}), &cx);
+        let object = json!({"name": "a", "l": [{"k": 0}, {}]});
+
         assert_eq!(
-            assertion
-                .mismatches(&json!({"name": "a", "l": [{"k": 0}, {}]}), true, &variables)
-                .unwrap(),
+            assertion.mismatches(&object, true, &variables).unwrap(),
             [
                 "(length(l)): Invalid value: 2: Expected value: 3",
                 "gone: Required value: field not found in the input object",
                 r#"name: Invalid value: "a": Expected value: "b""#,
-                "~i.l->all[1].(k == $i && length($all) == `2`): Invalid value: false: Expected value: true",
+                "~i.l->all[1].(k == $i && length($all) == `2`): Invalid value: false: \
+                 Expected value: true",
             ]
         );
     }

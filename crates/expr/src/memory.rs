@@ -1,5 +1,7 @@
-//! One budget for all that requests and lookups hold while they wait, shared so that no tenant can
-//! take it all.
+//! The process-wide budget for memory that requests and lookups hold while they wait. It is shared
+//! between tenants so that no single tenant can use all of it.
+//!
+//! Each request opens an [`Account`] on the [`MemoryBudget`], and takes [`Reservation`]s from it.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -7,21 +9,22 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
 
-/// The chart's limit for the container.
+/// The container's memory limit in the Helm chart, in bytes.
 pub const DEFAULT_LIMIT: usize = 512 << 20;
 
-/// Whose work something is. Memory and threads are shared out between these.
+/// The owner of a piece of work. Memory and threads are shared fairly between tenants.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Tenant {
     Namespace(String),
     /// The requester of a cluster-scoped object.
     User(String),
-    /// Background work that is for no one namespace.
+    /// Background work that does not belong to one namespace.
     #[default]
     Cluster,
 }
 
 impl Tenant {
+    /// The tenant for a namespace, or the cluster if the name is empty.
     pub fn of_namespace(namespace: &str) -> Self {
         if namespace.is_empty() {
             Self::Cluster
@@ -31,6 +34,7 @@ impl Tenant {
     }
 }
 
+/// A number of bytes that tenants reserve from.
 #[derive(Debug)]
 pub struct MemoryBudget {
     bytes: usize,
@@ -43,21 +47,24 @@ struct Usage {
     by_tenant: HashMap<Tenant, usize>,
 }
 
+/// The reason why a reservation was refused.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum OverBudget {
-    /// Waiting would not help.
+    /// The request alone would exceed this many bytes, so a retry cannot succeed.
     #[error(
-        "it takes more than the {} MiB of memory that one request may hold; ask for less, or raise lintel's memory limit",
+        "it takes more than the {} MiB of memory that one request may hold; \
+         ask for less, or raise lintel's memory limit",
         .0 >> 20
     )]
     TooLarge(usize),
+    /// Other requests hold the memory at the moment.
     #[error("lintel has no memory free for it; try again, or raise lintel's memory limit")]
     Full,
 }
 
 impl MemoryBudget {
-    /// The rest of the process's limit is for the rules that are running, pages of lists, watches
-    /// and policies.
+    /// A budget of 7/16 of the process's memory limit. The remainder is left for running rules,
+    /// list pages, watches and policies.
     pub fn for_process_limit(limit: usize) -> Arc<Self> {
         Self::of(limit / 16 * 7)
     }
@@ -69,27 +76,28 @@ impl MemoryBudget {
         })
     }
 
-    /// The most that one rule may hold while it runs: 48 MiB under the chart's limit. Three may run
-    /// at once.
+    /// The most bytes that one rule may hold while it runs: 48 MiB under the chart's limit. Three
+    /// such rules may run at once.
     pub fn per_rule(&self) -> usize {
         self.bytes / 14 * 3
     }
 
-    /// The last quarter is kept for tenants that hold no more than this.
+    /// A quarter of the budget. The last free quarter only goes to tenants that stay within this.
     pub fn fair_share(&self) -> usize {
         self.bytes / 4
     }
 
-    /// The most that one tenant, and so one request, can hold.
+    /// The most bytes that one tenant, and therefore one request, can hold.
     pub fn largest_share(&self) -> usize {
         self.bytes - self.fair_share()
     }
 
+    /// Opens an empty account for one request of `tenant`.
     pub fn account(self: &Arc<Self>, tenant: Tenant) -> Arc<Account> {
         Arc::new(Account {
             budget: self.clone(),
             tenant,
-            held: AtomicUsize::new(0),
+            reserved_bytes: AtomicUsize::new(0),
         })
     }
 
@@ -98,12 +106,12 @@ impl MemoryBudget {
     }
 }
 
-/// What one request, or one piece of background work, holds.
+/// The memory that one request, or one piece of background work, has reserved.
 #[derive(Debug)]
 pub struct Account {
     pub budget: Arc<MemoryBudget>,
     pub tenant: Tenant,
-    held: AtomicUsize,
+    reserved_bytes: AtomicUsize,
 }
 
 impl Account {
@@ -120,14 +128,16 @@ impl Account {
         Ok(reservation)
     }
 
-    fn take(&self, bytes: usize) -> Result<(), OverBudget> {
+    fn acquire(&self, bytes: usize) -> Result<(), OverBudget> {
         let budget = &self.budget;
-        if self.held.load(Ordering::Relaxed).saturating_add(bytes) > budget.largest_share() {
+        let reserved = self.reserved_bytes.load(Ordering::Relaxed);
+        if reserved.saturating_add(bytes) > budget.largest_share() {
             return Err(OverBudget::TooLarge(budget.largest_share()));
         }
+
         let mut usage = budget.usage();
-        let own = usage.by_tenant.get(&self.tenant).copied().unwrap_or(0) + bytes;
-        let ceiling = if own <= budget.fair_share() {
+        let tenant_total = usage.by_tenant.get(&self.tenant).copied().unwrap_or(0) + bytes;
+        let ceiling = if tenant_total <= budget.fair_share() {
             budget.bytes
         } else {
             budget.largest_share()
@@ -135,26 +145,27 @@ impl Account {
         if usage.total + bytes > ceiling {
             return Err(OverBudget::Full);
         }
+
         usage.total += bytes;
-        usage.by_tenant.insert(self.tenant.clone(), own);
-        self.held.fetch_add(bytes, Ordering::Relaxed);
+        usage.by_tenant.insert(self.tenant.clone(), tenant_total);
+        self.reserved_bytes.fetch_add(bytes, Ordering::Relaxed);
         Ok(())
     }
 
-    fn give_back(&self, bytes: usize) {
+    fn release(&self, bytes: usize) {
         let mut usage = self.budget.usage();
         usage.total -= bytes;
-        if let Some(own) = usage.by_tenant.get_mut(&self.tenant) {
-            *own -= bytes;
-            if *own == 0 {
+        if let Some(tenant_total) = usage.by_tenant.get_mut(&self.tenant) {
+            *tenant_total -= bytes;
+            if *tenant_total == 0 {
                 usage.by_tenant.remove(&self.tenant);
             }
         }
-        self.held.fetch_sub(bytes, Ordering::Relaxed);
+        self.reserved_bytes.fetch_sub(bytes, Ordering::Relaxed);
     }
 }
 
-/// Bytes of the budget, which go back when this is dropped.
+/// A claim on bytes of the budget, which are released when it is dropped.
 #[derive(Debug)]
 pub struct Reservation {
     account: Arc<Account>,
@@ -166,12 +177,12 @@ impl Reservation {
         self.bytes
     }
 
-    /// It stays as it was if there is no room.
+    /// Grows or shrinks the reservation to `bytes`. On error, it keeps its previous size.
     pub fn resize(&mut self, bytes: usize) -> Result<(), OverBudget> {
         if bytes > self.bytes {
-            self.account.take(bytes - self.bytes)?;
+            self.account.acquire(bytes - self.bytes)?;
         } else if bytes < self.bytes {
-            self.account.give_back(self.bytes - bytes);
+            self.account.release(self.bytes - bytes);
         }
         self.bytes = bytes;
         Ok(())
@@ -181,30 +192,31 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         if self.bytes > 0 {
-            self.account.give_back(self.bytes);
+            self.account.release(self.bytes);
         }
     }
 }
 
-/// The smallest allocation of a map that is not empty.
+/// The smallest allocation of a non-empty JSON map.
 pub const MAP_BYTES: usize = 640;
 
-/// About how much memory a parsed value takes.
+/// Estimates how many bytes of memory a parsed value takes.
 pub fn footprint(value: &Value) -> usize {
-    const PER_ENTRY: usize = 48;
-    size_of::<Value>()
-        + match value {
-            Value::String(text) => text.len(),
-            Value::Array(items) => items.iter().map(footprint).sum(),
-            Value::Object(map) if !map.is_empty() => {
-                MAP_BYTES
-                    + map
-                        .iter()
-                        .map(|(key, value)| PER_ENTRY + key.len() + footprint(value))
-                        .sum::<usize>()
-            }
-            _ => 0,
+    const BYTES_PER_ENTRY: usize = 48;
+
+    let heap_bytes = match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(footprint).sum(),
+        Value::Object(map) if !map.is_empty() => {
+            let entries: usize = map
+                .iter()
+                .map(|(key, value)| BYTES_PER_ENTRY + key.len() + footprint(value))
+                .sum();
+            MAP_BYTES + entries
         }
+        _ => 0,
+    };
+    size_of::<Value>() + heap_bytes
 }
 
 #[cfg(test)]
@@ -217,21 +229,29 @@ mod tests {
     }
 
     #[test]
-    fn a_tenant_that_takes_all_it_can_leaves_a_fair_share_for_the_others() {
+    fn a_greedy_tenant_leaves_a_fair_share_for_the_others() {
         let budget = budget();
         let request = |namespace: &str| budget.account(Tenant::of_namespace(namespace));
-        let greedy = Vec::from_iter(std::iter::from_fn(|| request("greedy").reserve(1).ok()));
+
+        let mut greedy = Vec::new();
+        while let Ok(reservation) = request("greedy").reserve(1) {
+            greedy.push(reservation);
+        }
         assert_eq!(greedy.len(), 84);
+
         assert_eq!(request("modest").reserve(29).unwrap_err(), OverBudget::Full);
         let modest = request("modest").reserve(28).unwrap();
         assert_eq!(request("third").reserve(1).unwrap_err(), OverBudget::Full);
-        drop((greedy, modest));
+
+        drop(greedy);
+        drop(modest);
         let usage = budget.usage();
-        assert_eq!((usage.total, usage.by_tenant.len()), (0, 0));
+        assert_eq!(usage.total, 0);
+        assert!(usage.by_tenant.is_empty());
     }
 
     #[test]
-    fn a_request_that_could_never_fit_is_told_so_at_once() {
+    fn a_request_that_could_never_fit_is_refused_as_too_large() {
         let account = budget().account(Tenant::Cluster);
         let mut first = account.reserve(80).unwrap();
         assert_eq!(account.reserve(5).unwrap_err(), OverBudget::TooLarge(84));

@@ -1,4 +1,4 @@
-//! The compiled patterns of the whole process.
+//! A process-wide cache of compiled regular expressions.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
@@ -7,31 +7,33 @@ use lintel_object::go::regexp::{Regexp, compile};
 
 use crate::{Error, Runtime};
 
-/// In bytes. It holds about 400 ordinary patterns.
-const CAPACITY: usize = 32 << 20;
-/// What compiling costs in steps, beside a share for the size of the text and of the result.
-const COMPILING: usize = 2_000;
+/// Enough for about 400 ordinary patterns.
+const CAPACITY_BYTES: usize = 32 << 20;
+/// The fixed cost of compiling. The sizes of the source and of the program are charged on top.
+const COMPILE_STEPS: usize = 2_000;
+
+static CACHE: LazyLock<RwLock<Cache>> = LazyLock::new(RwLock::default);
 
 #[derive(Default)]
-struct Patterns {
+struct Cache {
     by_source: HashMap<String, Arc<Regexp>>,
     bytes: usize,
 }
 
-/// The compiled form of `source`. The rule pays if it has to be compiled.
-pub fn cached(source: &str, runtime: &Runtime) -> Result<Arc<Regexp>, Error> {
-    static PATTERNS: LazyLock<RwLock<Patterns>> = LazyLock::new(RwLock::default);
-    if let Some(known) = PATTERNS
+/// Returns the compiled form of `source`. On a cache miss, the rule is charged for compiling it.
+pub fn get_or_compile(source: &str, runtime: &Runtime) -> Result<Arc<Regexp>, Error> {
+    if let Some(cached) = CACHE
         .read()
         .unwrap_or_else(PoisonError::into_inner)
         .by_source
         .get(source)
     {
-        return Ok(known.clone());
+        return Ok(cached.clone());
     }
-    runtime.spend(COMPILING + 16 * source.len())?;
+
+    runtime.spend(COMPILE_STEPS + 16 * source.len())?;
     let compiled = Arc::new(compile(source).map_err(Error::Invalid)?);
-    PATTERNS
+    CACHE
         .write()
         .unwrap_or_else(PoisonError::into_inner)
         .insert(source, compiled.clone());
@@ -39,12 +41,11 @@ pub fn cached(source: &str, runtime: &Runtime) -> Result<Arc<Regexp>, Error> {
     Ok(compiled)
 }
 
-impl Patterns {
-    /// A full cache starts again empty. The patterns that are in use come back with their next
-    /// request.
+impl Cache {
+    /// Clears a full cache first. Patterns that are still in use are recompiled on demand.
     fn insert(&mut self, source: &str, compiled: Arc<Regexp>) {
         let bytes = source.len() + compiled.size_bytes();
-        if self.bytes + bytes > CAPACITY {
+        if self.bytes + bytes > CAPACITY_BYTES {
             *self = Self::default();
         }
         if self.by_source.insert(source.into(), compiled).is_none() {
@@ -60,11 +61,11 @@ mod tests {
     #[test]
     fn any_number_of_patterns_stays_within_the_capacity() {
         let compiled = Arc::new(compile("[a-z]{2000}").unwrap());
-        let mut patterns = Patterns::default();
+        let mut cache = Cache::default();
         for number in 0..2_000 {
-            patterns.insert(&number.to_string(), compiled.clone());
-            assert!(patterns.by_source.len() * compiled.size_bytes() <= CAPACITY);
-            assert!(patterns.by_source.contains_key(&number.to_string()));
+            cache.insert(&number.to_string(), compiled.clone());
+            assert!(cache.by_source.len() * compiled.size_bytes() <= CAPACITY_BYTES);
+            assert!(cache.by_source.contains_key(&number.to_string()));
         }
     }
 }

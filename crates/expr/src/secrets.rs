@@ -1,8 +1,8 @@
-//! Tracks which results come from a Secret's values, so that no message shows them in any form.
+//! Taint tracking for the values of Secrets, so that no message shows them in any form.
 //!
-//! Each expression that reads such a value is counted. A result is derived from one if the count
-//! rose while it was worked out. Whoever keeps a result, as a variable does, also keeps that fact,
-//! and counts again when it is used.
+//! A counter goes up whenever an expression reads a Secret's value. A result is derived from a
+//! Secret if the counter rose while the result was computed. Code that stores a result, such as a
+//! variable, stores that flag with it, and raises the counter again on each use.
 
 use std::cell::Cell;
 
@@ -16,12 +16,13 @@ use crate::reads::{Depth, Read};
 pub const HIDDEN: &str = "(hidden)";
 const HIDDEN_CAUSE: &str = "the cause is hidden, as it could show a value of a Secret";
 
-/// Where in a value the values of Secrets are.
+/// Whether a JSON value holds Secrets, and in which layout.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Secrecy {
     None,
-    /// It is a Secret, or an array of them.
+    /// A Secret, or an array of Secrets.
     Secret,
+    /// A `SecretList`, which has Secrets under `items`.
     SecretList,
 }
 
@@ -36,7 +37,7 @@ impl Secrecy {
         }
     }
 
-    /// Whether reading `path` of the value tells anything of a Secret's values.
+    /// Whether reading `path` in the value reveals anything about a Secret's values.
     pub fn is_exposed_by(self, path: &[&str], depth: Depth) -> bool {
         match (self, path) {
             (Self::None, _) => false,
@@ -59,54 +60,56 @@ pub struct Tracked<T> {
     pub is_secret: bool,
 }
 
-/// What one evaluation of a rule has read of Secrets.
+/// The record of what one evaluation of a rule has read from Secrets.
 #[derive(Default)]
 pub struct SecretReads {
-    /// Until a rule can reach a Secret, its expressions need no analysis.
-    is_in_reach: Cell<bool>,
+    is_reachable: Cell<bool>,
     count: Cell<usize>,
-    /// Unlike the count, this is never taken back.
-    has_any: Cell<bool>,
+    /// Unlike `count`, this is never rolled back.
+    has_read: Cell<bool>,
 }
 
 impl SecretReads {
+    /// Whether the rule has access to a Secret. Until it does, its expressions need no analysis.
     pub fn is_in_reach(&self) -> bool {
-        self.is_in_reach.get()
+        self.is_reachable.get()
     }
 
-    /// `value` has become something that expressions can read.
+    /// Registers a value that expressions can read from here on, in case it holds a Secret.
     pub fn offer(&self, value: &Value) {
         if Secrecy::of(value) != Secrecy::None {
-            self.is_in_reach.set(true);
+            self.is_reachable.set(true);
         }
     }
 
-    pub fn note(&self) {
-        self.is_in_reach.set(true);
-        self.has_any.set(true);
+    /// Records that a Secret's value, or something derived from one, was read.
+    fn record_read(&self) {
+        self.is_reachable.set(true);
+        self.has_read.set(true);
         self.count.set(self.count.get() + 1);
     }
 
     pub fn note_if(&self, is_read: bool) {
         if is_read {
-            self.note();
+            self.record_read();
         }
     }
 
-    /// For reads whose paths start at `document`.
-    pub fn note_reads_of(&self, document: &Value, reads: &[Read]) {
+    /// Records a read if any of `reads`, whose paths start at `document`, exposes a Secret's value.
+    pub fn record_reads_of(&self, document: &Value, reads: &[Read]) {
         let secrecy = Secrecy::of(document);
-        self.note_if(
-            reads
-                .iter()
-                .any(|read| secrecy.is_exposed_by(&read.path, read.depth)),
-        );
+        let is_exposed = reads
+            .iter()
+            .any(|read| secrecy.is_exposed_by(&read.path, read.depth));
+        self.note_if(is_exposed);
     }
 
+    /// Whether the rule has read a Secret's value at any point.
     pub fn has_any(&self) -> bool {
-        self.has_any.get()
+        self.has_read.get()
     }
 
+    /// Runs `work`, and reports whether its result is derived from a Secret.
     pub fn track<T>(&self, work: impl FnOnce() -> T) -> Tracked<T> {
         let before = self.count.get();
         let value = work();
@@ -116,7 +119,8 @@ impl SecretReads {
         }
     }
 
-    /// Runs work whose result is not shown, and is no part of the result around it.
+    /// Runs `work` without tainting the enclosing result. The result of `work` must not be shown,
+    /// or become part of the enclosing result.
     pub fn apart<T>(&self, work: impl FnOnce() -> T) -> T {
         let before = self.count.get();
         let value = work();
@@ -124,7 +128,7 @@ impl SecretReads {
         value
     }
 
-    /// Runs one expression, and makes its error safe to show.
+    /// Evaluates one expression, and makes its error safe to show.
     pub fn screen<T>(&self, evaluate: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
         let Tracked { value, is_secret } = self.track(evaluate);
         match value {
@@ -134,8 +138,8 @@ impl SecretReads {
         }
     }
 
-    /// The error that ends a rule. One that arose outside any expression may quote whatever the
-    /// rule has read.
+    /// Makes the error that ends a rule safe to show. An error from outside any expression could
+    /// quote anything that the rule has read, so it is hidden once a Secret has been read.
     pub fn screen_rule_error(&self, error: Error) -> Error {
         match error {
             Error::Invalid(_) if self.has_any() => hidden_error(),
@@ -144,11 +148,12 @@ impl SecretReads {
     }
 }
 
+/// The replacement for an error that could quote a Secret's value.
 pub fn hidden_error() -> Error {
     Error::Screened(HIDDEN_CAUSE.into())
 }
 
-/// A copy of an object that has none of the values of a Secret.
+/// Copies an object. If it is a Secret, the copy has no data and no annotations.
 pub fn without_values(object: &Value) -> Value {
     let mut copy = object.clone();
     if object.is_secret() {
@@ -159,31 +164,29 @@ pub fn without_values(object: &Value) -> Value {
     copy
 }
 
-/// What may be told of the API server's refusal of an object that may hold something of a Secret.
-/// Validation and other webhooks quote values, and only some refusals are known not to.
+/// Redacts the API server's error for an object that may contain data from a Secret.
+///
+/// Validation errors and denials from other webhooks quote values. Only errors that are known not
+/// to quote any are returned in full.
 pub fn screen_refusal(code: u16, message: &str) -> String {
-    let is_about_rbac = code == 403
-        && message
-            .split(": ")
-            .nth(1)
-            .is_some_and(|cause| cause.starts_with("User \""));
-    let is_about_fields = code == 400 && message.contains("strict decoding error");
-    // Without a code, the API server has not answered.
-    let is_harmless = is_about_rbac || is_about_fields || matches!(code, 0 | 401 | 404 | 409 | 429);
-    if is_harmless && !message.contains("denied") {
+    let mut parts = message.split(": ");
+    let subject = parts.next().unwrap_or_default();
+    let detail = parts.next();
+
+    let is_rbac_error = code == 403 && detail.is_some_and(|cause| cause.starts_with("User \""));
+    let is_decoding_error = code == 400 && message.contains("strict decoding error");
+    // Code 0 means that the API server did not answer.
+    let is_safe = is_rbac_error || is_decoding_error || matches!(code, 0 | 401 | 404 | 409 | 429);
+    if is_safe && !message.contains("denied") {
         return message.into();
     }
-    let mut parts = message.split(": ");
-    match parts
-        .next()
-        .filter(|first| first.ends_with(" is invalid"))
-        .zip(parts.next())
-    {
-        Some((subject, field)) => format!(
-            "{subject}: {}: {HIDDEN_CAUSE}",
-            field.trim_start_matches('[')
-        ),
-        None => format!("the API server answered {code}; {HIDDEN_CAUSE}"),
+
+    match detail {
+        Some(field) if subject.ends_with(" is invalid") => {
+            let field = field.trim_start_matches('[');
+            format!("{subject}: {field}: {HIDDEN_CAUSE}")
+        }
+        _ => format!("the API server answered {code}; {HIDDEN_CAUSE}"),
     }
 }
 
@@ -192,22 +195,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_refusal_keeps_only_the_words_that_cannot_quote_a_value() {
-        let invalid = r#"ConfigMap "c" is invalid: metadata.labels: Invalid value: "hunter2!": a valid label must"#;
+    fn an_api_error_keeps_only_the_parts_that_cannot_quote_a_value() {
+        let invalid = "ConfigMap \"c\" is invalid: metadata.labels: \
+                       Invalid value: \"hunter2!\": a valid label must";
         assert_eq!(
             screen_refusal(422, invalid),
             format!(r#"ConfigMap "c" is invalid: metadata.labels: {HIDDEN_CAUSE}"#)
         );
+
+        let denied = r#"admission webhook "w" denied the request: hunter2 is weak"#;
         for code in [400, 403, 409] {
-            let told = screen_refusal(
-                code,
-                r#"admission webhook "w" denied the request: hunter2 is weak"#,
-            );
             assert_eq!(
-                told,
+                screen_refusal(code, denied),
                 format!("the API server answered {code}; {HIDDEN_CAUSE}")
             );
         }
+
         let forbidden = r#"secrets is forbidden: User "lintel" cannot create resource "secrets""#;
         assert_eq!(screen_refusal(403, forbidden), forbidden);
     }

@@ -1,52 +1,60 @@
-//! What the expressions of one policy share while they judge one object: its inputs, and its
-//! variables.
+//! The state that the expressions of one policy share while they evaluate one object: the inputs,
+//! and the values of `variables`.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
 
 use serde_json::Value;
 
-use super::eval::Evaluator;
+use super::eval::{EvalResult, Evaluator};
+use super::meter::Meter;
 use super::{Expression, Input, Val, Variable};
 use crate::lookup::Lookup;
 use crate::secrets::Tracked;
-use crate::variables::within_depth;
+use crate::stdlib::within_depth;
 use crate::{Error, Kept, Runtime};
 
-/// What one expression may cost, as in Kubernetes. A unit here is a step, and Kubernetes counts at
-/// least as many.
-const COST_LIMIT: usize = 1_000_000;
+/// The cost limit of one expression, as in Kubernetes. The unit here is a step, and Kubernetes
+/// charges at least as much for the same expression.
+const COST_LIMIT_STEPS: usize = 1_000_000;
 
-/// The engine, as expressions see it.
+/// The policy engine's side of an evaluation: it supplies inputs and lookups.
 pub trait Host<'a> {
     fn input(&self, input: Input) -> Result<Val<'a>, Error>;
 
-    /// Whether the expression may read a value of a Secret from its inputs.
+    /// Whether the expression may read a Secret's value from its inputs.
     fn exposes_secret(&self, _expression: &Expression) -> bool {
         false
     }
 
-    /// The namespace of a namespaced policy.
+    /// The policy's namespace, if it is a namespaced policy.
     fn home(&self) -> Option<&'a str>;
 
-    /// Under the trust rules. The lookup stays within `namespace`, unless that is empty.
+    /// Answers a lookup, if the policy is allowed to make it. `namespace` is the namespace that the
+    /// lookup is confined to, or empty if it is not confined to one.
     fn look_up(&self, lookup: Lookup, namespace: &str) -> Result<&'a Value, Error>;
 
+    /// Receives an object from `generator.Apply`.
     fn generate(&self, namespace: &str, object: Value) -> Result<(), Error>;
 
-    /// The error in the words of the policy's dialect.
+    /// Words the error of a variable as the policy's dialect does.
     fn variable_failed(&self, name: &str, error: Error) -> Error;
 
-    /// Told of each variable when it is first read. Showing a value costs, so it is only offered.
+    /// Called when a variable is first evaluated. The value is passed lazily, because converting it
+    /// to JSON is expensive.
     fn note_variable(&self, name: &str, value: &dyn Fn() -> Result<Value, Error>);
 }
 
+/// The context in which a policy's expressions are evaluated for one object.
+///
+/// Each variable is evaluated when it is first read, and its result is then cached.
 pub struct Activation<'h, 'a> {
     pub(super) host: &'h dyn Host<'a>,
     pub(super) runtime: &'a Runtime<'a>,
     variables: &'a [Variable],
-    known: Vec<OnceCell<Tracked<Result<Val<'a>, Error>>>>,
-    /// The bytes of the variables that are known.
-    kept: Kept<'a>,
+    /// One cell for each of `variables`.
+    cache: Vec<OnceCell<Tracked<EvalResult<'a>>>>,
+    /// The memory that the cached values hold.
+    cache_memory: Kept<'a>,
     cost_limit: usize,
 }
 
@@ -56,26 +64,26 @@ impl<'h, 'a> Activation<'h, 'a> {
         runtime: &'a Runtime<'a>,
         variables: &'a [Variable],
     ) -> Self {
-        let known = variables.iter().map(|_| OnceCell::new()).collect();
         Self {
             host,
             runtime,
             variables,
-            known,
-            kept: Kept::new(runtime),
-            cost_limit: COST_LIMIT,
+            cache: variables.iter().map(|_| OnceCell::new()).collect(),
+            cache_memory: Kept::new(runtime),
+            cost_limit: COST_LIMIT_STEPS,
         }
     }
 
-    /// Only the rule's own budget then counts.
+    /// Removes the cost limit of each expression. The rule's budget still applies.
     pub fn without_cost_limit(mut self) -> Self {
         self.cost_limit = usize::MAX;
         self
     }
 
+    /// Evaluates an expression that must give a bool.
     pub fn truth(&self, expression: &'a Expression) -> Result<bool, Error> {
         match self.runtime.transient(|| self.evaluate(expression))? {
-            Val::Bool(truth) => Ok(truth),
+            Val::Bool(value) => Ok(value),
             other => Err(Error::invalid(format!(
                 "the expression must give a bool, but gives {}",
                 other.type_name()
@@ -83,12 +91,13 @@ impl<'h, 'a> Activation<'h, 'a> {
         }
     }
 
-    /// The text of a message, or `None` if it is derived from a Secret. Null counts as the empty
-    /// string.
+    /// Evaluates a message expression. Returns `None` if the text is derived from a Secret. Null
+    /// counts as the empty string.
     pub fn message(&self, expression: &'a Expression) -> Result<Option<String>, Error> {
         let Tracked { value, is_secret } = self.runtime.secrets.track(|| self.evaluate(expression));
         match value? {
-            Val::Text(text) => Ok((!is_secret).then(|| text.to_string())),
+            Val::Text(_) if is_secret => Ok(None),
+            Val::Text(text) => Ok(Some(text.to_string())),
             Val::Null => Ok(Some(String::new())),
             other => Err(Error::invalid(format!(
                 "the expression must give a string, but gives {}",
@@ -97,82 +106,53 @@ impl<'h, 'a> Activation<'h, 'a> {
         }
     }
 
+    /// Evaluates an expression, and converts its result to JSON.
     pub fn json(&self, expression: &'a Expression) -> Result<Value, Error> {
-        within_depth(self.evaluate(expression)?.to_json(&self.meter())?)
+        within_depth(self.evaluate(expression)?.to_json(&self.new_meter())?)
     }
 
-    pub(super) fn evaluate(&self, expression: &'a Expression) -> Result<Val<'a>, Error> {
-        self.runtime.secrets.screen(|| {
-            self.runtime
-                .secrets
-                .note_if(self.host.exposes_secret(expression));
+    fn evaluate(&self, expression: &'a Expression) -> EvalResult<'a> {
+        let secrets = &self.runtime.secrets;
+        secrets.screen(|| {
+            secrets.note_if(self.host.exposes_secret(expression));
             let evaluator = Evaluator {
                 activation: self,
-                meter: self.meter(),
+                meter: self.new_meter(),
             };
             let value = evaluator.eval(&expression.root, None)?;
-            // `||` and the like pass over errors, but must not pass over this one.
-            evaluator.meter.spend(1).map(|()| value)
+
+            // Operators such as `||` can absorb the error for an exceeded cost limit. This last
+            // step raises it again.
+            evaluator.meter.spend(1)?;
+            Ok(value)
         })
     }
 
-    pub(super) fn variable(&self, index: usize) -> Result<Val<'a>, Error> {
-        let (Variable { name, expression }, cell) = self
-            .variables
-            .get(index)
-            .zip(self.known.get(index))
-            .ok_or_else(|| Error::invalid("no such variable"))?;
-        let load = || {
-            let (value, allocated) = self.runtime.measure(|| self.evaluate(expression));
-            if value.as_ref().is_ok_and(Val::is_allocated) {
-                self.kept.add(allocated, self.runtime)?;
-            }
-            let copy = |value: Val| {
-                value.to_json(&Meter {
-                    runtime: None,
-                    left: Cell::new(COST_LIMIT),
-                })
-            };
-            self.host
-                .note_variable(name, &|| value.clone().and_then(copy));
-            value.map_err(|error| self.host.variable_failed(name, error))
+    /// Returns the value of the variable at `index`, and evaluates it if this is the first read.
+    pub(super) fn variable(&self, index: usize) -> EvalResult<'a> {
+        let (Some(variable), Some(cell)) = (self.variables.get(index), self.cache.get(index))
+        else {
+            return Err(Error::invalid("no such variable"));
         };
-        let known = cell.get_or_init(|| self.runtime.secrets.track(load));
-        self.runtime.secrets.note_if(known.is_secret);
-        known.value.clone()
+
+        let secrets = &self.runtime.secrets;
+        let cached = cell.get_or_init(|| secrets.track(|| self.evaluate_variable(variable)));
+        secrets.note_if(cached.is_secret);
+        cached.value.clone()
     }
 
-    fn meter(&self) -> Meter<'a> {
-        Meter {
-            runtime: Some(self.runtime),
-            left: Cell::new(self.cost_limit),
+    fn evaluate_variable(&self, variable: &'a Variable) -> EvalResult<'a> {
+        let (result, allocated) = self.runtime.measure(|| self.evaluate(&variable.expression));
+        if result.as_ref().is_ok_and(Val::owns_memory) {
+            self.cache_memory.add(allocated, self.runtime)?;
         }
-    }
-}
 
-/// Counts the work of one expression, against its own limit and against the rule's budget.
-pub struct Meter<'a> {
-    /// `None` for work that only explains, and must not change the outcome.
-    runtime: Option<&'a Runtime<'a>>,
-    left: Cell<usize>,
-}
-
-impl Meter<'_> {
-    pub fn spend(&self, steps: usize) -> Result<(), Error> {
-        let left = self.left.get().checked_sub(steps);
-        self.left.set(left.unwrap_or(0));
-        left.ok_or_else(|| Error::invalid("operation cancelled: actual cost limit exceeded"))?;
-        self.runtime.map_or(Ok(()), |runtime| runtime.spend(steps))
+        let to_json = || result.clone()?.to_json(&Meter::detached(COST_LIMIT_STEPS));
+        self.host.note_variable(&variable.name, &to_json);
+        result.map_err(|error| self.host.variable_failed(&variable.name, error))
     }
 
-    /// Counts memory beyond what its steps stand for. Kubernetes charges nothing for it, so only
-    /// the rule does.
-    pub fn allocate(&self, bytes: usize) -> Result<(), Error> {
-        self.runtime
-            .map_or(Ok(()), |runtime| runtime.allocate(bytes))
-    }
-
-    pub fn spend_on_text(&self, bytes: usize) -> Result<(), Error> {
-        self.spend(bytes / 16)
+    fn new_meter(&self) -> Meter<'a> {
+        Meter::new(self.runtime, self.cost_limit)
     }
 }

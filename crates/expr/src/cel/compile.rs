@@ -1,5 +1,7 @@
-//! From text to a tree. An unknown name or a wrong number of arguments is refused here, and not
-//! when its branch runs.
+//! Turns the parser's syntax tree into the tree that is evaluated.
+//!
+//! Names are resolved here, so an unknown name or a wrong number of arguments is rejected when the
+//! policy loads, even in a branch that would never run.
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, StructExpr};
 use lintel_object::go::regexp;
@@ -7,16 +9,11 @@ use lintel_object::{FieldError, FieldPath, MAX_DEPTH};
 use serde_json::Value;
 
 use super::operators::Operator;
-use super::tree::{Item, Key, Node, Step};
-use super::{Expression, Input, REQUEST_FIELDS, ResourceUse, Uses, Variable, functions};
+use super::tree::{Conditional, Item, Key, LogicOperator, MapEntry, Node, Operands, Step};
+use super::{Environment, Expression, Input, REQUEST_FIELDS, ResourceUse, Uses, functions};
 
-/// In bytes. cel-go has the same limit.
-const MAX_SOURCE: usize = 100_000;
-/// Of brackets, or of operators in a row. The parser takes much more stack for a level than
-/// evaluation does.
-const DEEPEST_SYNTAX: u16 = 96;
-
-const TYPES: [&str; 15] = [
+/// The names that evaluate to a type, as in `type(x) == int`.
+const TYPE_NAMES: [&str; 15] = [
     "bool",
     "bytes",
     "double",
@@ -34,286 +31,259 @@ const TYPES: [&str; 15] = [
     "net.IP",
 ];
 
-/// Each has those before it too.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Libraries {
-    Kubernetes,
-    /// All that Kyverno adds but `globalContext`, which reaches beyond any namespace.
-    Kyverno,
-    ClusterWide,
+pub type CompileResult = Result<Node, FieldError>;
+
+/// Compiles `parsed`, which is the syntax tree of `source`.
+pub fn compile(
+    environment: &mut Environment,
+    source: &str,
+    parsed: &IdedExpr,
+    at: &FieldPath,
+) -> Result<Expression, FieldError> {
+    let mut compiler = Compiler {
+        environment,
+        at,
+        locals: Vec::new(),
+        depth: 0,
+        max_depth: 0,
+    };
+    let root = compiler.compile(parsed)?;
+    Ok(Expression {
+        source: source.into(),
+        root,
+        depth: compiler.max_depth,
+    })
 }
 
-/// What the expressions of one policy may name, and what they have named so far.
-pub struct Environment {
-    inputs: &'static [Input],
-    libraries: Libraries,
-    /// Whether `generator` exists.
-    pub generates: bool,
-    pub variables: Vec<Variable>,
-    pub uses: Uses,
-}
-
-impl Environment {
-    pub fn new(inputs: &'static [Input], libraries: Libraries) -> Self {
-        Self {
-            inputs,
-            libraries,
-            generates: false,
-            variables: Vec::new(),
-            uses: Uses::default(),
-        }
-    }
-
-    /// Adds a variable, which only later expressions see.
-    pub fn define(&mut self, name: &str, source: &str, at: &FieldPath) -> Result<(), FieldError> {
-        let expression = self.compile(source, at)?;
-        self.variables.push(Variable {
-            name: name.into(),
-            expression,
-        });
-        Ok(())
-    }
-
-    pub fn compile(&mut self, source: &str, at: &FieldPath) -> Result<Expression, FieldError> {
-        if source.len() > MAX_SOURCE {
-            let error = FieldError::new(
-                at,
-                format!("the expression is over the limit of {MAX_SOURCE} bytes"),
-            );
-            return Err(error.help("split it into variables"));
-        }
-        if source.trim().is_empty() {
-            return Err(FieldError::new(at, "an expression is required"));
-        }
-        // This environment has no macros, so they stay the calls that they were written as.
-        let parser = cel::Env::default()
-            .parser()
-            .max_recursion_depth(DEEPEST_SYNTAX)
-            .error_recovery_limit(1);
-        let parsed = parser.parse(source).map_err(|faults| {
-            let told = faults
-                .errors
-                .first()
-                .map(|it| format!(" at {}:{}: {}", it.pos.0, it.pos.1, it.msg));
-            FieldError::new(at, format!("bad CEL{}", told.unwrap_or_default()))
-        })?;
-        let mut compiler = Compiler {
-            environment: self,
-            at,
-            locals: Vec::new(),
-            depth: 0,
-            deepest: 0,
-        };
-        let root = compiler.node(&parsed)?;
-        let expression = Expression {
-            source: source.into(),
-            root,
-            depth: compiler.deepest,
-        };
-        for read in expression.reads() {
-            for object in [Input::Object, Input::OldObject].map(Input::name) {
-                self.uses.managed_fields |= read.touches(&[object, "metadata", "managedFields"]);
-                self.uses.status |= read.touches(&[object, "status"]);
-            }
-        }
-        Ok(expression)
-    }
-}
-
-pub type Compiled = Result<Node, FieldError>;
-
+/// The state of compiling one expression. Its methods for macros are in `macros.rs`.
 pub struct Compiler<'c> {
     environment: &'c mut Environment,
-    pub at: &'c FieldPath,
-    /// The names that macros have bound, innermost last.
+    at: &'c FieldPath,
+    /// The names that enclosing macros bind, innermost last.
     pub locals: Vec<&'c str>,
     depth: usize,
-    deepest: usize,
+    /// The greatest depth so far, including the depth of the variables that are read.
+    max_depth: usize,
 }
 
 impl<'c> Compiler<'c> {
-    pub fn node(&mut self, parsed: &'c IdedExpr) -> Compiled {
+    pub fn error(&self, message: impl std::fmt::Display) -> FieldError {
+        FieldError::new(self.at, message)
+    }
+
+    pub fn compile(&mut self, parsed: &'c IdedExpr) -> CompileResult {
         self.depth += 1;
-        self.descend(0)?;
+        self.check_depth(0)?;
+
         let node = match &parsed.expr {
             Expr::Literal(literal) => Ok(literal_node(literal)),
-            Expr::Ident(name) => self.name(name),
-            Expr::Select(select) => match self.type_named(parsed) {
+            Expr::Ident(name) => self.identifier(name),
+            Expr::Select(select) => match self.qualified_type_name(parsed) {
                 Some(name) => Ok(Node::Type(name)),
-                None => self.step(&select.operand, Key::Field(select.field.clone()), false),
+                None => {
+                    let key = Key::Field(select.field.clone());
+                    self.select(
+                        &select.operand,
+                        Step {
+                            key,
+                            is_optional: false,
+                        },
+                    )
+                }
             },
             Expr::Call(call) => self.call(call),
-            Expr::List(list) => {
-                let item =
-                    |(index, element)| self.item(element, list.optional_indices.contains(&index));
-                list.elements
-                    .iter()
-                    .enumerate()
-                    .map(item)
-                    .collect::<Result<_, _>>()
-                    .map(list_node)
-            }
-            Expr::Map(map) => map
-                .entries
-                .iter()
-                .map(|it| self.entry(&it.expr))
-                .collect::<Result<_, _>>()
-                .map(map_node),
-            Expr::Struct(literal) => self.structure(literal),
-            Expr::Comprehension(_) | Expr::Unspecified => Err(FieldError::new(self.at, "bad CEL")),
+            Expr::List(list) => self.list(&list.elements, &list.optional_indices),
+            Expr::Map(map) => self.map(map.entries.iter().map(|entry| &entry.expr)),
+            Expr::Struct(literal) => self.struct_literal(literal),
+            Expr::Comprehension(_) | Expr::Unspecified => Err(self.error("bad CEL")),
         };
+
         self.depth -= 1;
         node
     }
 
-    fn descend(&mut self, further: usize) -> Result<(), FieldError> {
-        self.deepest = self.deepest.max(self.depth + further);
-        if self.deepest > MAX_DEPTH {
-            let message = format!(
+    /// Records that evaluation recurses `extra_levels` below this node, and enforces the limit.
+    fn check_depth(&mut self, extra_levels: usize) -> Result<(), FieldError> {
+        self.max_depth = self.max_depth.max(self.depth + extra_levels);
+        if self.max_depth > MAX_DEPTH {
+            return Err(self.error(format!(
                 "with its variables, the expression is nested more than {MAX_DEPTH} levels deep"
-            );
-            return Err(FieldError::new(self.at, message));
+            )));
         }
         Ok(())
     }
 
-    fn name(&mut self, name: &str) -> Compiled {
+    /// Resolves a name to a macro's local, an input or a type, in that order.
+    fn identifier(&mut self, name: &str) -> CompileResult {
         if let Some(index) = self.locals.iter().rev().position(|local| *local == name) {
             return Ok(Node::Local(index));
         }
+
+        // A leading dot bypasses the locals.
         let name = name.trim_start_matches('.');
-        let Environment { inputs, uses, .. } = &mut *self.environment;
+        let inputs = self.environment.inputs;
         if let Some(&input) = inputs.iter().find(|input| input.name() == name) {
+            let uses = &mut self.environment.uses;
             uses.old_object |= input == Input::OldObject;
             uses.user |= matches!(input, Input::Request | Input::Authorizer);
             return Ok(Node::Input(input));
         }
-        let known = inputs
-            .iter()
-            .map(|input| input.name())
-            .chain(["variables"])
-            .chain(self.locals.iter().copied());
-        match TYPES.into_iter().find(|known| *known == name) {
-            Some(name) => Ok(Node::Type(name)),
-            None if name == "variables" => Err(FieldError::new(
-                self.at,
-                "name one variable, as `variables.NAME`",
-            )),
-            None => Err(FieldError::unknown(
-                self.at,
-                "variable",
-                name,
-                &Vec::from_iter(known),
-            )),
+        if let Some(type_name) = find_type_name(name) {
+            return Ok(Node::Type(type_name));
         }
+        if name == "variables" {
+            return Err(self.error("name one variable, as `variables.NAME`"));
+        }
+
+        let mut known: Vec<_> = inputs.iter().map(|input| input.name()).collect();
+        known.push("variables");
+        known.extend(&self.locals);
+        Err(FieldError::unknown(self.at, "variable", name, &known))
     }
 
-    fn type_named(&self, parsed: &IdedExpr) -> Option<&'static str> {
-        let name = dotted(parsed).filter(|name| {
-            !self
-                .locals
-                .iter()
-                .any(|it| name.split('.').next() == Some(it))
-        })?;
-        TYPES.into_iter().find(|known| *known == name)
+    /// Recognizes a type such as `net.IP`, unless a local shadows its first part.
+    fn qualified_type_name(&self, parsed: &IdedExpr) -> Option<&'static str> {
+        let name = dotted_name(parsed)?;
+        let first_part = name.split('.').next()?;
+        if self.locals.contains(&first_part) {
+            return None;
+        }
+        find_type_name(&name)
     }
 
+    /// Whether `parsed` is the identifier `variables`, and no local shadows it.
     pub fn is_variables(&self, parsed: &IdedExpr) -> bool {
-        matches!(&parsed.expr, Expr::Ident(name) if name == "variables" && !self.locals.contains(&"variables"))
+        matches!(&parsed.expr, Expr::Ident(name) if name == "variables")
+            && !self.locals.contains(&"variables")
     }
 
-    pub fn variable(&mut self, name: &str) -> Compiled {
+    /// Resolves `variables.NAME` to the latest definition of that name.
+    pub fn variable(&mut self, name: &str) -> CompileResult {
         let variables = &self.environment.variables;
-        let Some((index, variable)) = variables
+        let found = variables
             .iter()
             .enumerate()
-            .rfind(|(_, it)| it.name == name)
-        else {
-            let known: Vec<_> = variables.iter().map(|it| it.name.as_str()).collect();
-            let error = FieldError::unknown(self.at, "entry of `variables`", name, &known);
-            return Err(if known.is_empty() {
-                error.help("no variable is defined before this place")
-            } else {
-                error
-            });
-        };
-        self.descend(variable.expression.depth)
-            .map(|()| Node::Variable(index))
+            .rfind(|(_, variable)| variable.name == name);
+        if let Some((index, variable)) = found {
+            self.check_depth(variable.expression.depth)?;
+            return Ok(Node::Variable(index));
+        }
+
+        let known: Vec<_> = variables
+            .iter()
+            .map(|variable| variable.name.as_str())
+            .collect();
+        let error = FieldError::unknown(self.at, "entry of `variables`", name, &known);
+        if known.is_empty() {
+            return Err(error.help("no variable is defined before this place"));
+        }
+        Err(error)
     }
 
-    fn step(&mut self, operand: &'c IdedExpr, key: Key, is_optional: bool) -> Compiled {
-        let key = match key {
-            Key::Computed(Node::Json(Value::String(name))) => Key::Field(name),
-            key => key,
-        };
-        if let (Key::Field(name), true) = (&key, self.is_variables(operand)) {
+    /// Compiles `operand.field` or `operand[key]`. Consecutive steps are merged into one path.
+    fn select(&mut self, operand: &'c IdedExpr, step: Step) -> CompileResult {
+        if let Key::Field(name) = &step.key
+            && self.is_variables(operand)
+        {
             let variable = self.variable(name)?;
-            return if is_optional {
-                self.function("optional.of", vec![variable])
-            } else {
-                Ok(variable)
-            };
+            if step.is_optional {
+                return self.function("optional.of", vec![variable]);
+            }
+            return Ok(variable);
         }
-        let read_user = self.environment.uses.user;
-        let start = self.node(operand)?;
-        match (&start, &key) {
-            (Node::Input(Input::Request), Key::Field(name))
-                if !REQUEST_FIELDS.contains(&name.as_str()) =>
-            {
-                return Err(FieldError::unknown(
-                    self.at,
-                    "field of `request`",
-                    name,
-                    &REQUEST_FIELDS,
-                ));
+
+        let used_user_before = self.environment.uses.user;
+        let start = self.compile(operand)?;
+        if let (Node::Input(input), Key::Field(name)) = (&start, &step.key) {
+            match input {
+                Input::Request if !REQUEST_FIELDS.contains(&name.as_str()) => {
+                    return Err(FieldError::unknown(
+                        self.at,
+                        "field of `request`",
+                        name,
+                        &REQUEST_FIELDS,
+                    ));
+                }
+                // A bare `request` counts as a use of the user, but its other fields do not.
+                Input::Request => {
+                    self.environment.uses.user = used_user_before || name == "userInfo"
+                }
+                Input::Object => self.record_object_field(name),
+                Input::Parameters => self.environment.uses.parameter_list |= name == "items",
+                Input::Authorizer if name == "requestResource" => {
+                    return self.function("._requestResource", vec![start]);
+                }
+                _ => {}
             }
-            (Node::Input(Input::Request), Key::Field(name)) => {
-                self.environment.uses.user = read_user || name == "userInfo";
-            }
-            (Node::Input(Input::Object), Key::Field(name)) => self.note_field(&start, name),
-            (Node::Input(Input::Parameters), Key::Field(name)) => {
-                self.environment.uses.parameter_list |= name == "items";
-            }
-            (Node::Input(Input::Authorizer), Key::Field(name)) if name == "requestResource" => {
-                return self.function("._requestResource", vec![start]);
-            }
-            _ => {}
         }
+
         let (start, mut steps) = match start {
             Node::Path(start, steps) => (start, steps),
             start => (start.into(), Vec::new()),
         };
-        steps.push(Step { key, is_optional });
+        steps.push(step);
         Ok(Node::Path(start, steps))
     }
 
-    pub fn note_field(&mut self, owner: &Node, name: &str) {
-        if let Node::Input(Input::Object) = owner {
-            self.environment.uses.object_fields.insert(name.into());
-        }
+    pub fn record_object_field(&mut self, name: &str) {
+        self.environment.uses.object_fields.insert(name.into());
     }
 
     fn item(&mut self, parsed: &'c IdedExpr, is_optional: bool) -> Result<Item, FieldError> {
-        Ok(Item {
-            value: self.node(parsed)?,
-            is_optional,
-        })
+        let value = self.compile(parsed)?;
+        Ok(Item { value, is_optional })
     }
 
-    fn entry(&mut self, entry: &'c EntryExpr) -> Result<(Node, Item), FieldError> {
-        Ok(match entry {
-            EntryExpr::MapEntry(it) => (self.node(&it.key)?, self.item(&it.value, it.optional)?),
-            EntryExpr::StructField(it) => (
-                Node::Json(it.field.as_str().into()),
-                self.item(&it.value, it.optional)?,
-            ),
-        })
+    /// A list of constants is folded into one JSON value.
+    fn list(&mut self, elements: &'c [IdedExpr], optional_indices: &[usize]) -> CompileResult {
+        let mut items = Vec::new();
+        for (index, element) in elements.iter().enumerate() {
+            items.push(self.item(element, optional_indices.contains(&index))?);
+        }
+
+        let constant: Option<Value> = items.iter().map(constant_item).collect();
+        Ok(constant.map_or(Node::List(items), Node::Json))
     }
 
-    /// `Object{}` and `JSONPatch{}` are maps with a name.
-    fn structure(&mut self, StructExpr { type_name, entries }: &'c StructExpr) -> Compiled {
+    /// A map of string keys and constant values is folded into one JSON value.
+    fn map(&mut self, parsed: impl Iterator<Item = &'c EntryExpr>) -> CompileResult {
+        let mut entries = Vec::new();
+        for entry in parsed {
+            entries.push(match entry {
+                EntryExpr::MapEntry(entry) => MapEntry {
+                    key: self.compile(&entry.key)?,
+                    item: self.item(&entry.value, entry.optional)?,
+                },
+                EntryExpr::StructField(field) => MapEntry {
+                    key: Node::Json(field.field.as_str().into()),
+                    item: self.item(&field.value, field.optional)?,
+                },
+            });
+        }
+
+        let constant: Option<Value> = entries.iter().map(constant_entry).collect();
+        Ok(constant.map_or(Node::Map(entries), Node::Json))
+    }
+
+    /// Compiles `Object{...}` or `JSONPatch{...}`. Both evaluate to plain maps.
+    fn struct_literal(&mut self, literal: &'c StructExpr) -> CompileResult {
         const PATCH_FIELDS: [&str; 4] = ["op", "path", "from", "value"];
-        if type_name != "JSONPatch" && type_name.split('.').next() != Some("Object") {
+
+        let StructExpr { type_name, entries } = literal;
+        if type_name == "JSONPatch" {
+            for entry in entries {
+                if let EntryExpr::StructField(field) = &entry.expr
+                    && !PATCH_FIELDS.contains(&field.field.as_str())
+                {
+                    return Err(FieldError::unknown(
+                        self.at,
+                        "field of JSONPatch",
+                        &field.field,
+                        &PATCH_FIELDS,
+                    ));
+                }
+            }
+        } else if type_name.split('.').next() != Some("Object") {
             return Err(FieldError::unknown(
                 self.at,
                 "type",
@@ -321,133 +291,125 @@ impl<'c> Compiler<'c> {
                 &["Object", "JSONPatch"],
             ));
         }
-        for entry in entries.iter().filter(|_| type_name == "JSONPatch") {
-            if let EntryExpr::StructField(it) = &entry.expr
-                && !PATCH_FIELDS.contains(&it.field.as_str())
-            {
-                return Err(FieldError::unknown(
-                    self.at,
-                    "field of JSONPatch",
-                    &it.field,
-                    &PATCH_FIELDS,
-                ));
-            }
-        }
-        entries
-            .iter()
-            .map(|entry| self.entry(&entry.expr))
-            .collect::<Result<_, _>>()
-            .map(map_node)
+        self.map(entries.iter().map(|entry| &entry.expr))
     }
 
-    pub fn pair(
+    pub fn operands(
         &mut self,
         left: &'c IdedExpr,
         right: &'c IdedExpr,
-    ) -> Result<Box<[Node; 2]>, FieldError> {
-        Ok([self.node(left)?, self.node(right)?].into())
+    ) -> Result<Box<Operands>, FieldError> {
+        Ok(Box::new(Operands {
+            left: self.compile(left)?,
+            right: self.compile(right)?,
+        }))
     }
 
-    fn call(&mut self, call: &'c CallExpr) -> Compiled {
+    /// The parser represents macros, operators and indexing as calls too.
+    fn call(&mut self, call: &'c CallExpr) -> CompileResult {
         let name = call.func_name.trim_start_matches('.');
         let target = call.target.as_deref();
-        if let Some(node) = self.expand(name, target, &call.args)? {
+        if let Some(node) = self.expand_macro(name, target, &call.args)? {
             return Ok(node);
         }
-        match (name, call.args.as_slice(), Operator::named(name)) {
-            (_, [left, right], Some(operator)) => {
-                Ok(Node::Binary(operator, self.pair(left, right)?))
+        if let Some(operator) = Operator::from_parser_name(name)
+            && let [left, right] = call.args.as_slice()
+        {
+            return Ok(Node::Binary(operator, self.operands(left, right)?));
+        }
+
+        match (name, call.args.as_slice()) {
+            ("_&&_", [left, right]) => {
+                Ok(Node::Logic(LogicOperator::And, self.operands(left, right)?))
             }
-            ("_&&_" | "_||_", [left, right], _) => Ok(Node::Logic {
-                decisive: name == "_||_",
-                operands: self.pair(left, right)?,
-            }),
-            ("_?_:_", [test, then, otherwise], _) => Ok(Node::Choice(
-                [self.node(test)?, self.node(then)?, self.node(otherwise)?].into(),
-            )),
-            ("_[_]" | "_[?_]" | "_?._", [operand, key], _) => {
-                let key = Key::Computed(self.node(key)?);
-                self.step(operand, key, name != "_[_]")
+            ("_||_", [left, right]) => {
+                Ok(Node::Logic(LogicOperator::Or, self.operands(left, right)?))
             }
-            _ => {
-                let qualified = target
-                    .and_then(dotted)
-                    .map(|space| format!("{space}.{name}"));
-                let (name, receiver) = match qualified.filter(|it| self.is_function(it)) {
-                    Some(qualified) => (qualified, None),
-                    None if target.is_some() => (format!(".{name}"), target),
-                    None => (name.into(), None),
+            ("_?_:_", [condition, then, otherwise]) => {
+                Ok(Node::Conditional(Box::new(Conditional {
+                    condition: self.compile(condition)?,
+                    then: self.compile(then)?,
+                    otherwise: self.compile(otherwise)?,
+                })))
+            }
+            ("_[_]" | "_[?_]" | "_?._", [operand, key]) => {
+                let key = match self.compile(key)? {
+                    Node::Json(Value::String(field)) => Key::Field(field),
+                    key => Key::Computed(key),
                 };
-                let arguments = receiver
-                    .into_iter()
-                    .chain(&call.args)
-                    .map(|it| self.node(it));
-                let arguments = arguments.collect::<Result<_, _>>()?;
-                self.function(&name, arguments)
+                let is_optional = name != "_[_]";
+                self.select(operand, Step { key, is_optional })
             }
+            _ => self.function_call(name, target, &call.args),
         }
     }
 
-    /// A slip after the name of a library is a slip in a function's name, unless that name is a
-    /// variable's too.
-    fn is_function(&self, qualified: &str) -> bool {
-        let space = qualified.rsplit_once('.').map_or("", |(space, _)| space);
-        let is_in_space = |name: &str| {
-            name.rsplit_once('.')
-                .is_some_and(|(known, _)| known == space)
+    /// Compiles `name(...)`, `library.name(...)` or `receiver.name(...)`.
+    fn function_call(
+        &mut self,
+        name: &str,
+        target: Option<&'c IdedExpr>,
+        parsed: &'c [IdedExpr],
+    ) -> CompileResult {
+        let qualified = target
+            .and_then(dotted_name)
+            .map(|library| format!("{library}.{name}"));
+        let (name, receiver) = match qualified {
+            Some(qualified) if self.is_library_call(&qualified) => (qualified, None),
+            _ if target.is_some() => (format!(".{name}"), target),
+            _ => (name.into(), None),
         };
-        functions::all().any(|(_, it)| {
-            it.name == qualified || is_in_space(it.name) && !self.locals.contains(&space)
+
+        let mut arguments = Vec::new();
+        for argument in receiver.into_iter().chain(parsed) {
+            arguments.push(self.compile(argument)?);
+        }
+        self.function(&name, arguments)
+    }
+
+    /// Whether `a.b(...)` calls the library `a`, rather than a method of the value `a`.
+    ///
+    /// An unknown function in a known library counts too, so that a typo is reported as an unknown
+    /// function. The exception is when a local has the same name as the library.
+    fn is_library_call(&self, qualified: &str) -> bool {
+        let library = qualified
+            .rsplit_once('.')
+            .map_or("", |(library, _)| library);
+        let is_shadowed = self.locals.contains(&library);
+        functions::all().any(|(_, function)| {
+            let is_in_library = function
+                .name
+                .rsplit_once('.')
+                .is_some_and(|(prefix, _)| prefix == library);
+            function.name == qualified || (is_in_library && !is_shadowed)
         })
     }
 
-    fn function(&mut self, name: &str, arguments: Vec<Node>) -> Compiled {
-        let Environment {
-            libraries,
-            generates,
-            uses,
-            ..
-        } = &mut *self.environment;
-        let Some((needed, function)) = functions::all().find(|(_, it)| it.name == name) else {
-            let known: Vec<_> = functions::all().map(|(_, it)| it.name).collect();
+    /// Resolves a function, and checks that this policy may call it with these arguments.
+    fn function(&mut self, name: &str, arguments: Vec<Node>) -> CompileResult {
+        let Some((required, function)) =
+            functions::all().find(|(_, function)| function.name == name)
+        else {
+            let known: Vec<_> = functions::all()
+                .map(|(_, function)| function.name)
+                .collect();
             return Err(FieldError::unknown(self.at, "function", name, &known));
         };
-        if needed > *libraries || name.starts_with("generator.") && !*generates {
-            return Err(FieldError::new(
-                self.at,
-                format!("this kind of policy cannot call `{name}`"),
-            ));
+
+        let lacks_generator = name.starts_with("generator.") && !self.environment.generates;
+        if required > self.environment.libraries || lacks_generator {
+            return Err(self.error(format!("this kind of policy cannot call `{name}`")));
         }
         function
-            .check_count(arguments.len())
-            .map_err(|message| FieldError::new(self.at, message))?;
-        let literal = |index: usize| match arguments.get(index) {
-            Some(Node::Json(Value::String(text))) => Some(text.as_str()),
-            _ => None,
-        };
-        let verbs = [
-            ("resource.Get", "get"),
-            ("resource.List", "list"),
-            ("resource.Post", "create"),
-        ];
-        for (_, verb) in verbs.into_iter().filter(|(known, _)| *known == name) {
-            let [api_version, plural] =
-                [0, 1].map(|index| literal(0).and(literal(index)).unwrap_or("*").into());
-            uses.resources.push(ResourceUse {
-                verb,
-                api_version,
-                plural,
-            });
+            .check_argument_count(arguments.len())
+            .map_err(|message| self.error(message))?;
+
+        record_lookups(&mut self.environment.uses, name, &arguments);
+        if matches!(name, "matches" | ".matches" | ".find" | ".findAll")
+            && let Some(pattern) = string_literal(&arguments, 1)
+        {
+            regexp::check(pattern).map_err(|message| self.error(message))?;
         }
-        uses.lookups |= ["resource.", "http.", "globalContext."]
-            .iter()
-            .any(|space| name.starts_with(space));
-        let pattern =
-            literal(1).filter(|_| matches!(name, "matches" | ".matches" | ".find" | ".findAll"));
-        pattern
-            .map(regexp::check)
-            .transpose()
-            .map_err(|message| FieldError::new(self.at, message))?;
         Ok(Node::Call {
             function,
             arguments,
@@ -455,55 +417,77 @@ impl<'c> Compiler<'c> {
     }
 }
 
-/// `a.b.c`, if that is all that is written.
-fn dotted(parsed: &IdedExpr) -> Option<String> {
+/// Records a call that fetches data, and the API permission that it needs.
+fn record_lookups(uses: &mut Uses, function: &str, arguments: &[Node]) {
+    const LOOKUP_LIBRARIES: [&str; 3] = ["resource.", "http.", "globalContext."];
+    uses.lookups |= LOOKUP_LIBRARIES
+        .iter()
+        .any(|library| function.starts_with(library));
+
+    let verb = match function {
+        "resource.Get" => "get",
+        "resource.List" => "list",
+        "resource.Post" => "create",
+        _ => return,
+    };
+    // If the first argument is computed, the second may not be the plural at all.
+    let (api_version, plural) = match string_literal(arguments, 0) {
+        Some(api_version) => (api_version, string_literal(arguments, 1).unwrap_or("*")),
+        None => ("*", "*"),
+    };
+    uses.resources.push(ResourceUse {
+        verb,
+        api_version: api_version.into(),
+        plural: plural.into(),
+    });
+}
+
+fn string_literal(arguments: &[Node], index: usize) -> Option<&str> {
+    match arguments.get(index) {
+        Some(Node::Json(Value::String(text))) => Some(text),
+        _ => None,
+    }
+}
+
+fn find_type_name(name: &str) -> Option<&'static str> {
+    TYPE_NAMES.into_iter().find(|type_name| *type_name == name)
+}
+
+/// Returns `a.b.c` if the expression consists only of an identifier and field selections.
+fn dotted_name(parsed: &IdedExpr) -> Option<String> {
     match &parsed.expr {
         Expr::Ident(name) => Some(name.trim_start_matches('.').into()),
-        Expr::Select(select) => Some(format!("{}.{}", dotted(&select.operand)?, select.field)),
+        Expr::Select(select) => Some(format!(
+            "{}.{}",
+            dotted_name(&select.operand)?,
+            select.field
+        )),
         _ => None,
     }
 }
 
 fn literal_node(literal: &LiteralValue) -> Node {
-    Node::Json(match literal {
-        LiteralValue::Null => Value::Null,
-        LiteralValue::Boolean(truth) => (*truth.inner()).into(),
-        LiteralValue::Int(number) => (*number.inner()).into(),
-        LiteralValue::Double(number) => (*number.inner()).into(),
-        LiteralValue::String(text) => text.inner().into(),
-        LiteralValue::UInt(number) => return Node::Uint(*number.inner()),
-        LiteralValue::Bytes(bytes) => return Node::Bytes(bytes.inner().into()),
-    })
-}
-
-fn constant(item: &Item) -> Option<Value> {
-    if let Item {
-        value: Node::Json(json),
-        is_optional: false,
-    } = item
-    {
-        Some(json.clone())
-    } else {
-        None
+    match literal {
+        LiteralValue::Null => Node::Json(Value::Null),
+        LiteralValue::Boolean(value) => Node::Json((*value.inner()).into()),
+        LiteralValue::Int(number) => Node::Json((*number.inner()).into()),
+        LiteralValue::Double(number) => Node::Json((*number.inner()).into()),
+        LiteralValue::String(text) => Node::Json(text.inner().into()),
+        LiteralValue::UInt(number) => Node::Uint(*number.inner()),
+        LiteralValue::Bytes(bytes) => Node::Bytes(bytes.inner().into()),
     }
 }
 
-fn list_node(items: Vec<Item>) -> Node {
-    items
-        .iter()
-        .map(constant)
-        .collect::<Option<_>>()
-        .map_or(Node::List(items), Node::Json)
+fn constant_item(item: &Item) -> Option<Value> {
+    match &item.value {
+        Node::Json(json) if !item.is_optional => Some(json.clone()),
+        _ => None,
+    }
 }
 
-fn map_node(entries: Vec<(Node, Item)>) -> Node {
-    let field = |(key, item): &(Node, Item)| match key {
-        Node::Json(Value::String(key)) => Some((key.clone(), constant(item)?)),
+fn constant_entry(entry: &MapEntry) -> Option<(String, Value)> {
+    match &entry.key {
+        Node::Json(Value::String(key)) => Some((key.clone(), constant_item(&entry.item)?)),
         _ => None,
-    };
-    entries
-        .iter()
-        .map(field)
-        .collect::<Option<_>>()
-        .map_or(Node::Map(entries), Node::Json)
+    }
 }

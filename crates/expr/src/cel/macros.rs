@@ -1,132 +1,153 @@
-//! Calls that bind a name, or that do not evaluate all of their arguments.
+//! Compiles macros: calls that bind a name, or that do not evaluate all of their arguments.
 
 use cel::common::ast::{Expr, IdedExpr};
 use lintel_object::FieldError;
 
-use super::compile::{Compiled, Compiler};
-use super::tree::{Fold, Loop, Node};
+use super::Input;
+use super::compile::{CompileResult, Compiler};
+use super::tree::{Binding, Comprehension, Fold, Node};
 
-/// Each with its number of arguments, and how many of those are names. One more than names and a
-/// body is a filter.
-const LOOPS: [(&str, usize, usize, Fold); 18] = [
-    ("all", 2, 1, Fold::All),
-    ("all", 3, 2, Fold::All),
-    ("exists", 2, 1, Fold::Exists),
-    ("exists", 3, 2, Fold::Exists),
-    ("exists_one", 2, 1, Fold::ExistsOne),
-    ("exists_one", 3, 2, Fold::ExistsOne),
-    ("existsOne", 2, 1, Fold::ExistsOne),
-    ("existsOne", 3, 2, Fold::ExistsOne),
-    ("filter", 2, 1, Fold::Filter),
-    ("map", 2, 1, Fold::List),
-    ("map", 3, 1, Fold::List),
-    ("sortBy", 2, 1, Fold::SortBy),
-    ("transformList", 3, 2, Fold::List),
-    ("transformList", 4, 2, Fold::List),
-    ("transformMap", 3, 2, Fold::Map),
-    ("transformMap", 4, 2, Fold::Map),
-    ("transformMapEntry", 3, 2, Fold::MapEntries),
-    ("transformMapEntry", 4, 2, Fold::MapEntries),
-];
+/// Returns the fold of a macro that loops, or `None` for any other name.
+fn comprehension_fold(name: &str) -> Option<Fold> {
+    match name {
+        "all" => Some(Fold::All),
+        "exists" => Some(Fold::Exists),
+        "exists_one" | "existsOne" => Some(Fold::ExistsOne),
+        "filter" => Some(Fold::Filter),
+        "map" | "transformList" => Some(Fold::List),
+        "sortBy" => Some(Fold::SortBy),
+        "transformMap" => Some(Fold::Map),
+        "transformMapEntry" => Some(Fold::MapEntries),
+        _ => None,
+    }
+}
+
+/// Returns how many leading arguments of a looping macro name its variables, or `None` if the macro
+/// does not take that many arguments. The last argument is the body, and one in between is a
+/// filter.
+fn variable_count(name: &str, argument_count: usize) -> Option<usize> {
+    match (name, argument_count) {
+        ("all" | "exists" | "exists_one" | "existsOne", 2 | 3) => Some(argument_count - 1),
+        ("filter" | "sortBy", 2) | ("map", 2 | 3) => Some(1),
+        ("transformList" | "transformMap" | "transformMapEntry", 3 | 4) => Some(2),
+        _ => None,
+    }
+}
 
 impl<'c> Compiler<'c> {
-    /// `None` for a call that is no macro.
-    pub fn expand(
+    /// Compiles a call if it is a macro. Returns `None` if it is not.
+    pub fn expand_macro(
         &mut self,
         name: &str,
         target: Option<&'c IdedExpr>,
         arguments: &'c [IdedExpr],
     ) -> Result<Option<Node>, FieldError> {
-        let is_cel = |target: &IdedExpr| matches!(&target.expr, Expr::Ident(name) if name == "cel");
-        let is_loop = LOOPS.iter().any(|(known, ..)| *known == name);
-        Ok(Some(match (target, name, arguments) {
+        if let Some(range) = target
+            && let Some(fold) = comprehension_fold(name)
+        {
+            return self.comprehension(name, fold, range, arguments).map(Some);
+        }
+
+        let is_cel_library =
+            |target: &IdedExpr| matches!(&target.expr, Expr::Ident(name) if name == "cel");
+        let node = match (target, name, arguments) {
             (None, "has", [field]) => self.has(field)?,
-            (Some(target), "bind", [local, value, body]) if is_cel(target) => Node::Bind(
-                [
-                    self.node(value)?,
-                    self.within(std::slice::from_ref(local), body)?,
-                ]
-                .into(),
-            ),
-            (Some(target), "or" | "orValue", [fallback]) => Node::Or {
-                unwraps: name == "orValue",
-                operands: self.pair(target, fallback)?,
-            },
-            (Some(target), "optMap" | "optFlatMap", [local, body]) => Node::MapOptional {
-                flattens: name == "optFlatMap",
-                operands: [
-                    self.node(target)?,
-                    self.within(std::slice::from_ref(local), body)?,
-                ]
-                .into(),
-            },
-            (Some(target), ..) if is_loop => self.each(name, target, arguments)?,
+            (Some(target), "bind", [local, value, body]) if is_cel_library(target) => {
+                Node::Bind(self.binding(local, value, body)?)
+            }
+            (Some(target), "or", [fallback]) => Node::OptionalOr(self.operands(target, fallback)?),
+            (Some(target), "orValue", [fallback]) => {
+                Node::OptionalOrValue(self.operands(target, fallback)?)
+            }
+            (Some(target), "optMap", [local, body]) => {
+                Node::OptMap(self.binding(local, target, body)?)
+            }
+            (Some(target), "optFlatMap", [local, body]) => {
+                Node::OptFlatMap(self.binding(local, target, body)?)
+            }
             (None, "has", _) | (Some(_), "or" | "orValue" | "optMap" | "optFlatMap", _) => {
-                return Err(self.miscounted(name, arguments));
+                return Err(self.wrong_argument_count(name, arguments.len()));
             }
             _ => return Ok(None),
+        };
+        Ok(Some(node))
+    }
+
+    fn wrong_argument_count(&self, name: &str, count: usize) -> FieldError {
+        self.error(format!("`{name}` does not take {count} arguments"))
+    }
+
+    fn has(&mut self, field: &'c IdedExpr) -> CompileResult {
+        let Expr::Select(select) = &field.expr else {
+            let error = self.error("`has` takes a field, as in `has(a.b)`");
+            return Err(error.help("for a key, use `in`"));
+        };
+
+        // An unknown variable is a compile error, so `has(variables.x)` is always true.
+        if self.is_variables(&select.operand) {
+            self.variable(&select.field)?;
+            return Ok(Node::Json(true.into()));
+        }
+
+        let operand = self.compile(&select.operand)?;
+        if let Node::Input(Input::Object) = operand {
+            self.record_object_field(&select.field);
+        }
+        Ok(Node::Has(operand.into(), select.field.clone()))
+    }
+
+    fn binding(
+        &mut self,
+        local: &'c IdedExpr,
+        value: &'c IdedExpr,
+        body: &'c IdedExpr,
+    ) -> Result<Box<Binding>, FieldError> {
+        Ok(Box::new(Binding {
+            value: self.compile(value)?,
+            body: self.compile_with_locals(std::slice::from_ref(local), body)?,
         }))
     }
 
-    fn miscounted(&self, name: &str, arguments: &[IdedExpr]) -> FieldError {
-        FieldError::new(
-            self.at,
-            format!("`{name}` does not take {} arguments", arguments.len()),
-        )
-    }
-
-    fn has(&mut self, field: &'c IdedExpr) -> Compiled {
-        match &field.expr {
-            Expr::Select(select) if self.is_variables(&select.operand) => self
-                .variable(&select.field)
-                .map(|_| Node::Json(true.into())),
-            Expr::Select(select) => {
-                let owner = self.node(&select.operand)?;
-                self.note_field(&owner, &select.field);
-                Ok(Node::Has(owner.into(), select.field.clone()))
-            }
-            _ => Err(
-                FieldError::new(self.at, "`has` takes a field, as in `has(a.b)`")
-                    .help("for a key, use `in`"),
-            ),
-        }
-    }
-
-    fn each(&mut self, name: &str, range: &'c IdedExpr, arguments: &'c [IdedExpr]) -> Compiled {
-        let form = LOOPS
-            .into_iter()
-            .find(|(known, count, ..)| *known == name && *count == arguments.len());
-        let parts = form.and_then(|(_, _, names, fold)| {
-            Some((fold, arguments.split_last()?.1.split_at(names)))
-        });
-        let Some(((fold, (names, filter)), body)) = parts.zip(arguments.last()) else {
-            return Err(self.miscounted(name, arguments));
+    fn comprehension(
+        &mut self,
+        name: &str,
+        fold: Fold,
+        range: &'c IdedExpr,
+        arguments: &'c [IdedExpr],
+    ) -> CompileResult {
+        let parts = variable_count(name, arguments.len()).map(|count| arguments.split_at(count));
+        let (variables, filter, body) = match parts {
+            Some((variables, [body])) => (variables, None, body),
+            Some((variables, [filter, body])) => (variables, Some(filter), body),
+            _ => return Err(self.wrong_argument_count(name, arguments.len())),
         };
-        Ok(Node::Loop(Box::new(Loop {
+
+        let range = self.compile(range)?;
+        let filter = match filter {
+            Some(filter) => Some(self.compile_with_locals(variables, filter)?),
+            None => None,
+        };
+        let body = self.compile_with_locals(variables, body)?;
+        Ok(Node::Comprehension(Box::new(Comprehension {
             fold,
-            range: self.node(range)?,
-            binds_two: names.len() == 2,
-            filter: filter
-                .first()
-                .map(|filter| self.within(names, filter))
-                .transpose()?,
-            body: self.within(names, body)?,
+            range,
+            has_two_variables: variables.len() == 2,
+            filter,
+            body,
         })))
     }
 
-    fn within(&mut self, names: &'c [IdedExpr], body: &'c IdedExpr) -> Compiled {
-        let outer = self.locals.len();
+    fn compile_with_locals(&mut self, names: &'c [IdedExpr], body: &'c IdedExpr) -> CompileResult {
+        let outer_count = self.locals.len();
         for name in names {
             let Expr::Ident(name) = &name.expr else {
-                return Err(FieldError::new(
-                    self.at,
-                    "a macro starts with a plain name, as in `all(item, ...)`",
-                ));
+                return Err(self.error("a macro starts with a plain name, as in `all(item, ...)`"));
             };
             self.locals.push(name);
         }
-        let body = self.node(body);
-        self.locals.truncate(outer);
+
+        let body = self.compile(body);
+        self.locals.truncate(outer_count);
         body
     }
 }

@@ -1,50 +1,64 @@
-//! The Common Expression Language, with the libraries of Kubernetes and Kyverno.
+//! The Common Expression Language (CEL), with the libraries of Kubernetes and Kyverno.
 //!
-//! The `cel` crate parses. Names are then resolved once, into a tree that is evaluated over
-//! borrowed JSON. Types are checked as values meet, and not before.
+//! The `cel` crate only parses. Names are resolved once, into a tree that is evaluated over
+//! borrowed JSON. There is no static type check: types are checked during evaluation.
+//!
+//! ```text
+//! load:     environment.rs -> compile.rs + macros.rs -> tree.rs -> reads.rs
+//! request:  activation.rs -> eval.rs + comprehensions.rs -> operators.rs, functions/ -> value.rs
+//! ```
+//!
+//! Every step of an evaluation is charged to `meter.rs`.
 
 mod activation;
 mod compile;
+mod comprehensions;
+mod environment;
 mod eval;
 mod functions;
-mod loops;
 mod macros;
+mod meter;
 mod operators;
 mod reads;
+#[cfg(test)]
+mod recorded_tests;
 #[cfg(test)]
 mod tests;
 mod tree;
 mod value;
 
+use std::collections::BTreeSet;
+
 pub use self::activation::{Activation, Host};
-pub use self::compile::{Environment, Libraries};
+pub use self::environment::{Environment, Libraries};
 use self::tree::Node;
 pub use self::value::Val;
 use crate::reads::Read;
 
+/// A compiled CEL expression.
 #[derive(Debug)]
 pub struct Expression {
     pub source: String,
     root: Node,
-    /// How deep evaluation recurses, through the variables that it reads too.
+    /// How deep its evaluation recurses, including the variables that it reads.
     depth: usize,
 }
 
 impl Expression {
-    /// Each path starts with the name of an [`Input`].
+    /// The paths that the expression may read. Each starts with the name of an [`Input`].
     pub fn reads(&self) -> Vec<Read<'_>> {
-        reads::of(&self.root)
+        reads::analyze(&self.root)
     }
 }
 
-/// An entry of `variables`.
+/// An entry of a policy's `variables`.
 #[derive(Debug)]
 pub struct Variable {
     name: String,
     expression: Expression,
 }
 
-/// What a policy is handed.
+/// A top-level name whose value the engine supplies, such as `object`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Input {
     Object,
@@ -86,24 +100,26 @@ pub const REQUEST_FIELDS: [&str; 12] = [
     "options",
 ];
 
-/// What some expressions may read, as far as their text tells.
+/// The inputs and lookups that a policy's expressions may use, according to static analysis.
 #[derive(Clone, Debug, Default)]
 pub struct Uses {
     pub old_object: bool,
+    /// The requesting user, through `request.userInfo` or `authorizer`.
     pub user: bool,
-    /// Of `object` or `oldObject`.
+    /// The `metadata.managedFields` of `object` or `oldObject`.
     pub managed_fields: bool,
+    /// The `status` of `object` or `oldObject`.
     pub status: bool,
     /// `params.items`.
     pub parameter_list: bool,
-    /// Something that lintel fetches with its own rights.
+    /// Data that lintel fetches with its own permissions.
     pub lookups: bool,
     pub resources: Vec<ResourceUse>,
-    /// The top-level fields of `object` that are named.
-    pub object_fields: std::collections::BTreeSet<String>,
+    /// The top-level fields of `object` that the expressions name.
+    pub object_fields: BTreeSet<String>,
 }
 
-/// A call of the `resource` library. What is not written as a literal is `*`.
+/// A call to the `resource` library. An argument that is not a literal is recorded as `*`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResourceUse {
     pub verb: &'static str,

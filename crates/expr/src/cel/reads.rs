@@ -1,139 +1,152 @@
-//! The parts of its inputs that an expression may read. A path starts with the name of an input.
+//! Finds the parts of its inputs that an expression may read. A path starts with an input's name.
 //!
-//! An entry of `variables` is an expression of its own, and all that it gives counts as read there.
+//! An entry of `variables` is analyzed as an expression of its own, and its whole result counts as
+//! read there. A reference to a variable therefore adds no reads.
 
 use serde_json::Value;
 
-use super::tree::{Fold, Key, Node};
+use super::tree::{Binding, Comprehension, Fold, Key, Node, Step};
 use crate::reads::{Depth, Path, Read, Reads};
 
-pub fn of(root: &Node) -> Vec<Read<'_>> {
+pub fn analyze(root: &Node) -> Vec<Read<'_>> {
     let mut analysis = Analysis::default();
-    analysis.read(root, Depth::Content);
+    analysis.record_result(root, Depth::Content);
     analysis.reads.0
 }
 
 #[derive(Default)]
 struct Analysis<'a> {
     reads: Reads<'a>,
-    /// The paths of what macros have bound, innermost last.
+    /// The possible paths of each value that an enclosing macro binds, innermost last.
     locals: Vec<Vec<Path<'a>>>,
 }
 
 impl<'a> Analysis<'a> {
-    fn read(&mut self, node: &'a Node, depth: Depth) {
-        let paths = self.follow(node);
-        self.reads.note(paths, depth);
+    /// Analyzes `node`, and records that its result is read to `depth`.
+    fn record_result(&mut self, node: &'a Node, depth: Depth) {
+        let paths = self.result_paths(node);
+        self.reads.record(paths, depth);
     }
 
-    fn read_all(
+    /// Analyzes a node that computes a new value from `operands`. Such a value has no paths.
+    fn computed_from(
         &mut self,
-        nodes: impl IntoIterator<Item = &'a Node>,
+        operands: impl IntoIterator<Item = &'a Node>,
         depth: Depth,
     ) -> Vec<Path<'a>> {
-        for node in nodes {
-            self.read(node, depth);
+        for operand in operands {
+            self.record_result(operand, depth);
         }
         Vec::new()
     }
 
-    /// The paths of the values that `node` may pass on as they are. What it looks into on the way
-    /// is noted.
-    fn follow(&mut self, node: &'a Node) -> Vec<Path<'a>> {
+    /// Returns the paths of the input values that `node` may return unchanged. Values that the node
+    /// inspects along the way are recorded as read.
+    fn result_paths(&mut self, node: &'a Node) -> Vec<Path<'a>> {
         match node {
             Node::Json(_) | Node::Uint(_) | Node::Bytes(_) | Node::Type(_) | Node::Variable(_) => {
                 Vec::new()
             }
             Node::Input(input) => vec![vec![input.name()]],
-            Node::Local(index) => self
-                .locals
-                .iter()
-                .rev()
-                .nth(*index)
-                .cloned()
-                .unwrap_or_default(),
-            Node::Path(start, steps) => {
-                let mut paths = self.follow(start);
-                for step in steps {
-                    match &step.key {
-                        Key::Field(name) => paths = self.reads.below(&paths, name),
-                        Key::Computed(Node::Json(Value::Number(_))) => {}
-                        Key::Computed(key) => {
-                            self.read(key, Depth::Content);
-                            self.reads.note(paths.drain(..), Depth::Content);
-                        }
-                    }
-                }
-                paths
+            Node::Local(index) => {
+                let paths = self.locals.iter().rev().nth(*index);
+                paths.cloned().unwrap_or_default()
             }
-            Node::Has(owner, field) => {
-                let owner = self.follow(owner);
-                let field = self.reads.below(&owner, field);
-                self.reads.note(field, Depth::Outline);
+            Node::Path(start, steps) => self.select(start, steps),
+            Node::Has(operand, field) => {
+                let parents = self.result_paths(operand);
+                let fields = self.reads.descend(&parents, field);
+                self.reads.record(fields, Depth::Shape);
                 Vec::new()
             }
-            Node::Choice(operands) => {
-                let [test, then, otherwise] = &**operands;
-                self.read(test, Depth::Content);
-                self.either(then, otherwise)
+            Node::Conditional(conditional) => {
+                self.record_result(&conditional.condition, Depth::Content);
+                self.either(&conditional.then, &conditional.otherwise)
             }
-            Node::Or { operands, .. } => {
-                let [value, fallback] = &**operands;
-                self.either(value, fallback)
+            Node::OptionalOr(operands) | Node::OptionalOrValue(operands) => {
+                self.either(&operands.left, &operands.right)
             }
-            Node::Bind(operands) | Node::MapOptional { operands, .. } => {
-                let [value, body] = &**operands;
-                let bound = self.follow(value);
-                self.reads.note(bound.iter().cloned(), Depth::Outline);
-                self.locals.push(bound);
-                let paths = self.follow(body);
-                self.locals.pop();
-                paths
+            Node::Bind(binding) | Node::OptMap(binding) | Node::OptFlatMap(binding) => {
+                self.binding(binding)
             }
-            Node::Loop(each) => {
-                let range = self.follow(&each.range);
-                let outer = self.locals.len();
-                if each.binds_two {
-                    // Over a map, the second name stands for the value of any key.
-                    self.reads.note(range.iter().cloned(), Depth::Content);
-                    self.locals.extend([Vec::new(), Vec::new()]);
-                } else {
-                    self.reads.note(range.iter().cloned(), Depth::Outline);
-                    self.locals.push(range.clone());
-                }
-                self.read_all(each.filter.iter().chain([&each.body]), Depth::Content);
-                self.locals.truncate(outer);
-                if matches!(each.fold, Fold::Filter | Fold::SortBy) {
-                    range
-                } else {
-                    Vec::new()
-                }
-            }
+            Node::Comprehension(comprehension) => self.comprehension(comprehension),
             Node::Call {
                 function,
                 arguments,
-                ..
-            } if matches!(function.name, "size" | ".size") => {
-                self.read_all(arguments, Depth::Outline)
-            }
-            Node::Call { arguments, .. } => self.read_all(arguments, Depth::Content),
-            Node::Logic { operands, .. } | Node::Binary(_, operands) => {
-                self.read_all(&**operands, Depth::Content)
+            } => match function.name {
+                "size" | ".size" => self.computed_from(arguments, Depth::Shape),
+                _ => self.computed_from(arguments, Depth::Content),
+            },
+            Node::Logic(_, operands) | Node::Binary(_, operands) => {
+                self.computed_from([&operands.left, &operands.right], Depth::Content)
             }
             Node::List(items) => {
-                self.read_all(items.iter().map(|item| &item.value), Depth::Content)
+                self.computed_from(items.iter().map(|item| &item.value), Depth::Content)
             }
-            Node::Map(entries) => self.read_all(
-                entries.iter().flat_map(|(key, item)| [key, &item.value]),
-                Depth::Content,
-            ),
+            Node::Map(entries) => {
+                let operands = entries
+                    .iter()
+                    .flat_map(|entry| [&entry.key, &entry.item.value]);
+                self.computed_from(operands, Depth::Content)
+            }
+        }
+    }
+
+    fn select(&mut self, start: &'a Node, steps: &'a [Step]) -> Vec<Path<'a>> {
+        let mut paths = self.result_paths(start);
+        for step in steps {
+            match &step.key {
+                Key::Field(name) => paths = self.reads.descend(&paths, name),
+                // List indexes are not part of a path.
+                Key::Computed(Node::Json(Value::Number(_))) => {}
+                // The key could be any key, so the whole container counts as read.
+                Key::Computed(key) => {
+                    self.record_result(key, Depth::Content);
+                    self.reads.record(paths.drain(..), Depth::Content);
+                }
+            }
+        }
+        paths
+    }
+
+    fn binding(&mut self, binding: &'a Binding) -> Vec<Path<'a>> {
+        let bound = self.result_paths(&binding.value);
+        self.reads.record(bound.iter().cloned(), Depth::Shape);
+
+        self.locals.push(bound);
+        let paths = self.result_paths(&binding.body);
+        self.locals.pop();
+        paths
+    }
+
+    fn comprehension(&mut self, node: &'a Comprehension) -> Vec<Path<'a>> {
+        let range = self.result_paths(&node.range);
+        let outer_count = self.locals.len();
+        if node.has_two_variables {
+            // Over a map, the second variable could be the value of any key.
+            self.reads.record(range.iter().cloned(), Depth::Content);
+            self.locals.extend([Vec::new(), Vec::new()]);
+        } else {
+            self.reads.record(range.iter().cloned(), Depth::Shape);
+            self.locals.push(range.clone());
+        }
+
+        if let Some(filter) = &node.filter {
+            self.record_result(filter, Depth::Content);
+        }
+        self.record_result(&node.body, Depth::Content);
+        self.locals.truncate(outer_count);
+
+        match node.fold {
+            Fold::Filter | Fold::SortBy => range,
+            _ => Vec::new(),
         }
     }
 
     fn either(&mut self, first: &'a Node, second: &'a Node) -> Vec<Path<'a>> {
-        let first = self.follow(first);
-        let second = self.follow(second);
-        self.reads.either(first, second)
+        let first = self.result_paths(first);
+        let second = self.result_paths(second);
+        self.reads.union(first, second)
     }
 }
 
@@ -166,18 +179,13 @@ mod tests {
                 false,
             ),
         ];
-        for (source, wanted) in cases {
+        for (source, expected) in cases {
             let mut environment =
                 Environment::new(&[Input::Object, Input::OldObject], Libraries::Kubernetes);
             let expression = environment.compile(source, &FieldPath::ROOT).unwrap();
-            assert_eq!(
-                expression
-                    .reads()
-                    .iter()
-                    .any(|read| read.touches(&["object", "status"])),
-                wanted,
-                "{source}"
-            );
+            let reads = expression.reads();
+            let touches = reads.iter().any(|read| read.touches(&["object", "status"]));
+            assert_eq!(touches, expected, "{source}");
         }
     }
 }

@@ -1,17 +1,16 @@
-//! Expressions from text to value.
+//! Tests that compile and evaluate whole expressions.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use jiff::Timestamp;
-use lintel_object::{FieldPath, Fields};
+use lintel_object::FieldPath;
 use serde_json::{Value, json};
 
 use super::{Activation, Environment, Host, Input, Libraries, Val};
 use crate::lookup::Lookup;
 use crate::{Budget, Error, EvalContext, Runtime};
 
-struct Bare<'a>(&'a Value);
+/// A host that returns one object for every input. Each lookup fails with its own description.
+struct TestHost<'a>(&'a Value);
 
-impl<'a> Host<'a> for Bare<'a> {
+impl<'a> Host<'a> for TestHost<'a> {
     fn input(&self, _: Input) -> Result<Val<'a>, Error> {
         Ok(self.0.into())
     }
@@ -35,61 +34,74 @@ impl<'a> Host<'a> for Bare<'a> {
     fn note_variable(&self, _: &str, _: &dyn Fn() -> Result<Value, Error>) {}
 }
 
-/// With the stack that the product's threads have. The variables are named `v0`, `v1` and so on.
-fn with_variables(variables: &[String], source: &str) -> Result<Value, String> {
-    let run = || {
-        let mut environment =
-            Environment::new(&[Input::Object, Input::Request], Libraries::ClusterWide);
-        let refused = |error| format!("refused: {error}");
-        for (index, variable) in variables.iter().enumerate() {
-            environment
-                .define(&format!("v{index}"), variable, &FieldPath::ROOT)
-                .map_err(refused)?;
-        }
-        let expression = environment
-            .compile(source, &FieldPath::ROOT)
-            .map_err(refused)?;
-        let mut cx = EvalContext::at("2030-01-31T12:34:56Z".parse::<Timestamp>().unwrap());
-        cx.budget = Budget::Full;
-        let object = json!({"n": 2, "none": null, "tags": {"a": "x"}, "items": [{"id": 1}, {"id": 2, "on": true}]});
-        let runtime = Runtime::new(&cx, ["p", "r"]);
-        let host = Bare(&object);
-        Activation::new(&host, &runtime, &environment.variables)
-            .json(&expression)
-            .map_err(|error| error.to_string())
-    };
+/// Evaluates `source` after defining `variables` as `v0`, `v1` and so on. A compile error starts
+/// with `refused: `.
+pub(super) fn evaluate_with(variables: &[String], source: &str) -> Result<Value, String> {
+    // Deep expressions need the stack size that the server's threads have.
+    let thread = std::thread::Builder::new().stack_size(lintel_object::STACK_SIZE);
     std::thread::scope(|scope| {
-        std::thread::Builder::new()
-            .stack_size(lintel_object::STACK_SIZE)
-            .spawn_scoped(scope, run)
-            .unwrap()
-            .join()
-            .unwrap()
+        let handle = thread.spawn_scoped(scope, || compile_and_evaluate(variables, source));
+        handle.unwrap().join().unwrap()
     })
 }
 
-fn evaluate(source: &str) -> Result<Value, String> {
-    with_variables(&[], source)
+fn compile_and_evaluate(variables: &[String], source: &str) -> Result<Value, String> {
+    let mut environment =
+        Environment::new(&[Input::Object, Input::Request], Libraries::ClusterWide);
+    let refused = |error| format!("refused: {error}");
+    for (index, variable) in variables.iter().enumerate() {
+        environment
+            .define(&format!("v{index}"), variable, &FieldPath::ROOT)
+            .map_err(refused)?;
+    }
+    let expression = environment
+        .compile(source, &FieldPath::ROOT)
+        .map_err(refused)?;
+
+    let mut cx = EvalContext::at("2030-01-31T12:34:56Z".parse().unwrap());
+    cx.budget = Budget::Full;
+    let object = json!({
+        "n": 2,
+        "none": null,
+        "tags": {"a": "x"},
+        "items": [{"id": 1}, {"id": 2, "on": true}],
+    });
+    let runtime = Runtime::new(&cx, ["p", "r"]);
+    let host = TestHost(&object);
+    Activation::new(&host, &runtime, &environment.variables)
+        .json(&expression)
+        .map_err(|error| error.to_string())
+}
+
+pub(super) fn evaluate(source: &str) -> Result<Value, String> {
+    evaluate_with(&[], source)
 }
 
 #[track_caller]
-fn all_hold(sources: &[&str]) {
-    for source in sources.iter() {
+fn assert_all_true(sources: &[&str]) {
+    for source in sources {
         assert_eq!(evaluate(source), Ok(true.into()), "{source}");
     }
 }
 
+/// Each case is an expression, and a part of its error.
 #[track_caller]
-fn all_fail(cases: &[(&str, &str)]) {
+fn assert_all_fail(cases: &[(&str, &str)]) {
     for (source, cause) in cases {
         let error = evaluate(source).expect_err(source);
         assert!(error.contains(cause), "{source}: {error}");
     }
 }
 
+#[track_caller]
+fn assert_fails_with(result: Result<Value, String>, cause: &str) {
+    let error = result.unwrap_err();
+    assert!(error.contains(cause), "{error}");
+}
+
 #[test]
-fn absent_and_null_fields() {
-    all_hold(&[
+fn an_absent_field_differs_from_a_null_one() {
+    assert_all_true(&[
         "has(object.none) && object.?none.orValue(1) == null",
         "!has(object.none.x) && !has(object.n.x) && !object.n.?x.hasValue()",
         "object.?gone.deeper[0].orValue('d') == 'd' && object.tags[?'a'].value() == 'x'",
@@ -97,24 +109,24 @@ fn absent_and_null_fields() {
         "[?object.?gone, 1] == [1] && {?'k': object.?n} == {'k': 2}",
         "object.?n.optMap(n, n + 1) == optional.of(3)",
     ]);
-    all_fail(&[
+    assert_all_fail(&[
         ("object.gone", "no such key: gone"),
         ("object.items[2]", "index out of bounds: 2"),
     ]);
 }
 
 #[test]
-fn an_error_counts_only_if_nothing_else_decides() {
-    all_hold(&[
+fn an_error_is_absorbed_if_another_operand_decides_the_result() {
+    assert_all_true(&[
         "object.gone || true",
         "!(object.gone && false)",
-        "object.items.exists(it, it.on)",
+        "object.items.exists(item, item.on)",
         "cel.bind(x, 1 / 0, true)",
     ]);
-    all_fail(&[
+    assert_all_fail(&[
         ("object.gone || false", "no such key"),
-        ("object.items.all(it, it.on)", "no such key: on"),
-        ("object.items.filter(it, it.on)", "no such key: on"),
+        ("object.items.all(item, item.on)", "no such key: on"),
+        ("object.items.filter(item, item.on)", "no such key: on"),
         ("listObjToMap([{'k': 'a'}], [], 'k', 'v')", "equal length"),
         ("object.n + 1.0", "no such overload: +(int, double)"),
         ("9223372036854775807 + object.n", "overflow"),
@@ -122,33 +134,57 @@ fn an_error_counts_only_if_nothing_else_decides() {
 }
 
 #[test]
-fn the_libraries() {
-    all_hold(&[
-        "object.n == 2.0 && object.n < 3u && object.n != '2' && string(1e6) == '1e+06' && string(3.0) == '3'",
-        "object.items.transformMap(i, it, i > 0, it.id) == {1: 2} && object.tags.all(k, v, k + v == 'ax')",
-        "object.items.sortBy(it, -it.id)[0].id == 2 && [[1], [2, 1]].flatten().distinct().sum() == 3",
-        "'añb'.substring(1).indexOf('b') == 1 && 'a,b,c'.split(',', 2) == ['a', 'b,c'] && 'a1b22'.findAll('[0-9]+')[1] == '22'",
+fn standard_and_kubernetes_functions_return_the_expected_values() {
+    assert_all_true(&[
+        "object.n == 2.0 && object.n < 3u && object.n != '2'",
+        "string(1e6) == '1e+06' && string(3.0) == '3'",
+        "object.items.transformMap(i, item, i > 0, item.id) == {1: 2}",
+        "object.tags.all(k, v, k + v == 'ax')",
+        "object.items.sortBy(item, -item.id)[0].id == 2",
+        "[[1], [2, 1]].flatten().distinct().sum() == 3",
+        "'añb'.substring(1).indexOf('b') == 1",
+        "'abc'.lastIndexOf('c', 3) == -1 && 'abc'.lastIndexOf('c') == 2",
+        "'abc'.indexOf('', 3) == 3",
+        "'a,b,c'.split(',', 2) == ['a', 'b,c']",
+        "'a1b22'.findAll('[0-9]+')[1] == '22'",
         "'%s %.2f %x'.format([['a'], 1234.5, 255]) == '[\"a\"] 1,234.50 ff'",
-        "quantity('1Gi').sub(quantity('512Mi')).isLessThan(quantity('1G')) && quantity('2k').add(1).asInteger() == 2001",
+        "quantity('1Gi').sub(quantity('512Mi')).isLessThan(quantity('1G'))",
+        "quantity('2k').add(1).asInteger() == 2001",
         "semver('v1.02', true).isGreaterThan(semver('1.2.0-rc.1')) && !isSemver('1.2')",
-        "url('https://u@[::1]:80/a b?k=1&k=2').getQuery().k == ['1', '2'] && url('https://[::1]:80').getHostname() == '::1'",
+        "url('https://u@[::1]:80/a b?k=1&k=2').getQuery().k == ['1', '2']",
+        "url('https://[::1]:80').getHostname() == '::1'",
         "cidr('10.0.0.0/8').containsIP('10.1.2.3') && !isIP('::ffff:10.0.0.1') && !isURL('a/b')",
-        "format.dns1123Label().validate('A').hasValue() && !format.named('labelValue').value().validate('A').hasValue()",
-        "image('nginx').repository() == 'library/nginx' && image('r.example/a:1').identifier() == '1'",
-        "parseServiceAccount('system:serviceaccount:a:b').Name == 'b' && parseServiceAccount('ada').Namespace == ''",
-        "time.toCron(time.truncate(time.now(), duration('1h'))) == '0 12 31 1 4'",
-        "timestamp('2030-01-31T23:00:00-02:00').getDate() == 1 && time.now().getHours('+05:30') == 18",
-        "type(json.unmarshal('{\"a\": 1}').a) == double && yaml.parse('a: [x]').a == ['x']",
-        "string(base64.decode('aGk')) == 'hi' && sha256('').startsWith('e3b0') && math.round(1.26, 1) == 1.3",
-        "random().matches('^[0-9a-z]{8}$') && listObjToMap([{'k': 'a'}], [{'v': 1}], 'k', 'v') == {'a': 1}",
-        "'abc'.lastIndexOf('c', 3) == -1 && 'abc'.lastIndexOf('c') == 2 && 'abc'.indexOf('', 3) == 3",
-        "['x'].all(image, image.contains('x'))",
+        "format.dns1123Label().validate('A').hasValue()",
+        "!format.named('labelValue').value().validate('A').hasValue()",
+        "timestamp('2030-01-31T23:00:00-02:00').getDate() == 1",
     ]);
 }
 
 #[test]
-fn names_are_checked_before_anything_runs() {
-    all_fail(&[
+fn kyverno_functions_return_the_expected_values() {
+    assert_all_true(&[
+        "image('nginx').repository() == 'library/nginx'",
+        "image('r.example/a:1').identifier() == '1'",
+        "parseServiceAccount('system:serviceaccount:a:b').Name == 'b'",
+        "parseServiceAccount('ada').Namespace == ''",
+        "time.toCron(time.truncate(time.now(), duration('1h'))) == '0 12 31 1 4'",
+        "time.now().getHours('+05:30') == 18",
+        "type(json.unmarshal('{\"a\": 1}').a) == double && yaml.parse('a: [x]').a == ['x']",
+        "string(base64.decode('aGk')) == 'hi' && sha256('').startsWith('e3b0')",
+        "math.round(1.26, 1) == 1.3",
+        "random().matches('^[0-9a-z]{8}$')",
+        "listObjToMap([{'k': 'a'}], [{'v': 1}], 'k', 'v') == {'a': 1}",
+    ]);
+}
+
+#[test]
+fn a_local_shadows_a_library_of_the_same_name() {
+    assert_all_true(&["['x'].all(image, image.contains('x'))"]);
+}
+
+#[test]
+fn names_are_checked_at_compile_time() {
+    assert_all_fail(&[
         (
             "true || objet.n",
             "refused: unknown variable `objet`; did you mean `object`?",
@@ -182,8 +218,8 @@ fn names_are_checked_before_anything_runs() {
 }
 
 #[test]
-fn text_stays_text_in_an_api_path() {
-    all_fail(&[
+fn arguments_cannot_change_the_structure_of_an_api_path() {
+    assert_all_fail(&[
         (
             "resource.Get('x.io/v1', 'things', 'a', 'b?c#d')",
             "/apis/x.io/v1/namespaces/a/things/b%3Fc%23d",
@@ -204,183 +240,60 @@ fn text_stays_text_in_an_api_path() {
     ]);
 }
 
+/// Builds `count` variables. Each after the first is `next`, with `PREVIOUS` as the one before it.
+fn variable_chain(first: &str, next: &str, count: usize) -> Vec<String> {
+    let mut variables = vec![first.to_owned()];
+    for previous in 0..count - 1 {
+        variables.push(next.replace("PREVIOUS", &format!("variables.v{previous}")));
+    }
+    variables
+}
+
+fn nest(open: &str, inner: &str, close: &str, levels: usize) -> String {
+    format!("{}{inner}{}", open.repeat(levels), close.repeat(levels))
+}
+
 #[test]
-fn work_and_depth_are_bounded() {
-    let chain = |first: &str, count, next: &str| {
-        let later =
-            (1..count).map(|index: usize| next.replace('_', &format!("variables.v{}", index - 1)));
-        [first.to_owned()]
-            .into_iter()
-            .chain(later)
-            .collect::<Vec<_>>()
-    };
-    let wrapped = |open: &str, close: &str, levels| {
-        format!("{}1{}", open.repeat(levels), close.repeat(levels))
-    };
-    let cases = [
+fn the_cost_of_an_expression_is_bounded() {
+    const EXCEEDED: &str = "cost limit exceeded";
+    assert_all_fail(&[
         (
-            evaluate("lists.range(2000).all(x, lists.range(2000).size() > 0) || true"),
-            "cost limit exceeded",
+            "lists.range(2000).all(x, lists.range(2000).size() > 0) || true",
+            EXCEEDED,
         ),
-        (
-            evaluate("lists.range(9223372036854775807)"),
-            "cost limit exceeded",
-        ),
-        (
-            with_variables(&chain("'ab'", 60, "_ + _"), "variables.v59"),
-            "cost limit exceeded",
-        ),
-        (
-            with_variables(&chain("[1]", 60, "[_, _]"), "variables.v59"),
-            "cost limit exceeded",
-        ),
-        (
-            with_variables(&chain("1", 600, "_"), "true"),
-            "nested more than 512",
-        ),
-        (
-            evaluate(&format!(
-                "[1]{}",
-                format!(".map(x, {})", wrapped("[", "]", 20).replace('1', "x")).repeat(30)
-            )),
-            "nested more than 512",
-        ),
-        (evaluate(&wrapped("(", ")", 5_000)), "Recursion limit"),
-        (evaluate(&wrapped("[", "]", 5_000)), "Recursion limit"),
-        (evaluate(&wrapped("{1: ", "}", 5_000)), "Recursion limit"),
-        (
-            evaluate(&wrapped("[1].map(x, ", ")", 5_000)),
-            "Recursion limit",
-        ),
-        (
-            evaluate(&" ".repeat(100_001)),
-            "over the limit of 100000 bytes",
-        ),
-    ];
-    for (index, (outcome, cause)) in cases.into_iter().enumerate() {
-        assert!(
-            outcome.as_ref().is_err_and(|error| error.contains(cause)),
-            "{index}: {outcome:?}"
-        );
-    }
-    assert_eq!(
-        with_variables(&chain("1", 250, "_ + 1"), "variables.v249"),
-        Ok(250.into())
-    );
-    assert_eq!(with_variables(&["1 / 0".into()], "true"), Ok(true.into()));
-}
-
-/// A recorded value, as the CEL that gives it.
-fn literal(value: &Value) -> String {
-    let (kind, inner) = value.entries(&[]).next().unwrap();
-    let joined = |write: &dyn Fn(&Value) -> String| {
-        inner
-            .list(&[])
-            .iter()
-            .map(write)
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
-    let bytes = |bytes: &[u8]| {
-        format!(
-            "b'{}'",
-            String::from_iter(bytes.iter().map(|byte| format!("\\x{byte:02x}")))
-        )
-    };
-    match kind.as_str() {
-        "null" => "null".into(),
-        "bool" => inner.to_string(),
-        "type" => inner.text(&[]).into(),
-        "string" => format!("string({})", bytes(inner.text(&[]).as_bytes())),
-        "bytes" => bytes(&BASE64_STANDARD.decode(inner.text(&[])).unwrap()),
-        "list" => format!("[{}]", joined(&literal)),
-        "map" => format!(
-            "{{{}}}",
-            joined(&|pair| format!("{}: {}", literal(&pair[0]), literal(&pair[1])))
-        ),
-        number => format!("{number}({inner})"),
-    }
-}
-
-/// Where Kyverno, and so lintel, departs from the language's own cases.
-fn is_known_difference(case: &Value, outcome: &Result<Value, String>) -> bool {
-    let source = case.text(&["expr"]);
-    let is_error_wanted = case["expected"] == "error";
-    let has = |parts: &[&str]| parts.iter().any(|part| source.contains(part));
-    let is_refused = outcome
-        .as_ref()
-        .is_err_and(|error| error.starts_with("refused"));
-    // Unknown names are refused at load, and that includes quoted and dotted ones.
-    let names_nothing = case["unchecked"] == true
-        || has(&["`"])
-        || case.entries(&["bindings"]).any(|it| it.0.contains('.'));
-    let is_older_format = has(&[
-        "%e",
-        "%.6e",
-        "NaN",
-        "Infinity",
-        "format([[",
-        "format([{",
-        "dyn([",
-        "%f\".format([2])",
-        "[3u]",
+        ("lists.range(9223372036854775807)", EXCEEDED),
     ]);
-    is_refused && names_nothing
-        || case["section"] == "format"
-            && (is_older_format || case.at(&["bindings"]).to_string().contains("%.6e"))
-        || is_error_wanted
-            && (has(&["ndexOf('a', 30)", "true:3}", "0u: 2}"])
-                || case["file"] == "optionals" && has(&["dyn("]))
-        || has(&["::ffff:c0a8"])
+
+    let strings = variable_chain("'ab'", "PREVIOUS + PREVIOUS", 60);
+    assert_fails_with(evaluate_with(&strings, "variables.v59"), EXCEEDED);
+    let lists = variable_chain("[1]", "[PREVIOUS, PREVIOUS]", 60);
+    assert_fails_with(evaluate_with(&lists, "variables.v59"), EXCEEDED);
 }
 
-/// The language's own cases, in a file that `CEL_CASES` names.
 #[test]
-#[ignore = "needs a file of upstream cases; see CONTRIBUTING.md"]
-fn recorded_language_cases() {
-    let cases: Vec<Value> =
-        serde_json::from_slice(&std::fs::read(std::env::var("CEL_CASES").unwrap()).unwrap())
-            .unwrap();
-    let mut differing = Vec::new();
-    let mut wrong = Vec::new();
-    for case in &cases {
-        let bind = |body, (name, value): (&String, &Value)| {
-            format!("cel.bind({name}, {}, {body})", literal(value))
-        };
-        // Some cases bind a keyword, to show that it cannot be.
-        let bindings = case
-            .entries(&["bindings"])
-            .filter(|(name, _)| !["true", "false", "null"].contains(&name.as_str()));
-        let source = bindings.fold(format!("{}\n", case.text(&["expr"])), bind);
-        let (outcome, holds) = if case["expected"] == "error" {
-            let outcome = evaluate(&format!("[{source}].size()"));
-            (outcome.clone(), outcome.is_err())
-        } else {
-            let test = "type(variables.v0) == type(variables.v1) \
-                && (variables.v0 == variables.v1 || variables.v0 != variables.v0 && variables.v1 != variables.v1)";
-            let outcome = with_variables(&[source, literal(&case["expected"])], test);
-            (outcome.clone(), outcome == Ok(true.into()))
-        };
-        match holds {
-            true => {}
-            false if is_known_difference(case, &outcome) => {
-                differing.push(case["expr"].to_string())
-            }
-            false => wrong.push(format!(
-                "{} wanted {}: {outcome:?}",
-                case["expr"], case["expected"]
-            )),
-        }
+fn the_depth_of_variables_and_values_is_bounded() {
+    let allowed = variable_chain("1", "PREVIOUS + 1", 250);
+    assert_eq!(evaluate_with(&allowed, "variables.v249"), Ok(250.into()));
+    let too_deep = variable_chain("1", "PREVIOUS", 600);
+    assert_fails_with(evaluate_with(&too_deep, "true"), "nested more than 512");
+
+    let wrap_in_lists = format!(".map(x, {})", nest("[", "x", "]", 20));
+    let source = format!("[1]{}", wrap_in_lists.repeat(30));
+    assert_fails_with(evaluate(&source), "nested more than 512");
+}
+
+#[test]
+fn the_depth_and_size_of_the_source_are_bounded() {
+    for (open, close) in [("(", ")"), ("[", "]"), ("{1: ", "}"), ("[1].map(x, ", ")")] {
+        assert_fails_with(evaluate(&nest(open, "1", close, 5_000)), "Recursion limit");
     }
-    println!(
-        "{} cases, {} known differences:\n{}",
-        cases.len(),
-        differing.len(),
-        differing.join("\n")
+    assert_fails_with(
+        evaluate(&" ".repeat(100_001)),
+        "over the limit of 100000 bytes",
     );
-    assert!(
-        !cases.is_empty() && wrong.is_empty(),
-        "{}",
-        wrong.join("\n")
-    );
+}
+
+#[test]
+fn an_unread_variable_is_not_evaluated() {
+    assert_eq!(evaluate_with(&["1 / 0".into()], "true"), Ok(true.into()));
 }

@@ -1,4 +1,4 @@
-//! An expression with its names resolved and its macros recognised.
+//! The compiled form of an expression, with its names resolved and its macros expanded.
 
 use serde_json::Value;
 
@@ -6,86 +6,131 @@ use super::Input;
 use super::functions::Function;
 use super::operators::Operator;
 
+/// A node of a compiled expression.
 #[derive(Debug)]
 pub enum Node {
-    /// A literal, or a list or map of nothing else, so that evaluating it allocates nothing.
+    /// A literal, or a list or map of literals. Evaluating it allocates nothing.
     Json(Value),
     Uint(u64),
     Bytes(Vec<u8>),
     Type(&'static str),
     Input(Input),
+    /// An index into the policy's `variables`.
     Variable(usize),
-    /// What a macro has bound, counted from the innermost.
+    /// A name that a macro binds. The innermost one has index 0.
     Local(usize),
+    /// A chain of selections, such as `start.a[0].?b`.
     Path(Box<Node>, Vec<Step>),
+    /// `has(operand.field)`.
     Has(Box<Node>, String),
-    /// `||` if `decisive` is true, else `&&`.
-    Logic {
-        decisive: bool,
-        operands: Box<[Node; 2]>,
-    },
-    Choice(Box<[Node; 3]>),
-    Binary(Operator, Box<[Node; 2]>),
-    /// `orValue` if it `unwraps`, else `or`.
-    Or {
-        unwraps: bool,
-        operands: Box<[Node; 2]>,
-    },
-    /// `optFlatMap` if it `flattens`, else `optMap`.
-    MapOptional {
-        flattens: bool,
-        operands: Box<[Node; 2]>,
-    },
+    Logic(LogicOperator, Box<Operands>),
+    Conditional(Box<Conditional>),
+    Binary(Operator, Box<Operands>),
+    /// `left.or(right)`.
+    OptionalOr(Box<Operands>),
+    /// `left.orValue(right)`.
+    OptionalOrValue(Box<Operands>),
+    /// `value.optMap(name, body)`.
+    OptMap(Box<Binding>),
+    /// `value.optFlatMap(name, body)`.
+    OptFlatMap(Box<Binding>),
+    /// `cel.bind(name, value, body)`.
+    Bind(Box<Binding>),
     List(Vec<Item>),
-    Map(Vec<(Node, Item)>),
+    Map(Vec<MapEntry>),
     Call {
         function: &'static Function,
-        /// A method's receiver is the first.
+        /// For a method, the receiver comes first.
         arguments: Vec<Node>,
     },
-    Loop(Box<Loop>),
-    Bind(Box<[Node; 2]>),
+    Comprehension(Box<Comprehension>),
 }
 
+/// `&&` or `||`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LogicOperator {
+    And,
+    Or,
+}
+
+/// The two sides of an operator.
+#[derive(Debug)]
+pub struct Operands {
+    pub left: Node,
+    pub right: Node,
+}
+
+/// `condition ? then : otherwise`.
+#[derive(Debug)]
+pub struct Conditional {
+    pub condition: Node,
+    pub then: Node,
+    pub otherwise: Node,
+}
+
+/// A value, and a body in which that value is the innermost local.
+#[derive(Debug)]
+pub struct Binding {
+    pub value: Node,
+    pub body: Node,
+}
+
+/// One selection in a path.
 #[derive(Debug)]
 pub struct Step {
     pub key: Key,
-    /// From here on, what is absent gives `optional.none()`.
+    /// Set for `.?` and `[?]`. From this step on, a missing key gives `optional.none()`.
     pub is_optional: bool,
 }
 
+/// The key of a selection.
 #[derive(Debug)]
 pub enum Key {
+    /// `.name`, or an index that is a string literal.
     Field(String),
     Computed(Node),
 }
 
+/// An item of a list literal, or a value of a map literal.
 #[derive(Debug)]
 pub struct Item {
     pub value: Node,
-    /// Written with `?`: it is left out if it is `optional.none()`.
+    /// Set for the `?` prefix: the item is left out if it is `optional.none()`.
     pub is_optional: bool,
 }
 
+/// An entry of a map literal.
 #[derive(Debug)]
-pub struct Loop {
+pub struct MapEntry {
+    pub key: Node,
+    pub item: Item,
+}
+
+/// A macro that loops over a list or a map.
+#[derive(Debug)]
+pub struct Comprehension {
     pub fold: Fold,
+    /// The list or map.
     pub range: Node,
-    /// Whether it binds the index or key, and then the value. Otherwise it binds a list's item or a
+    /// Two variables are the index or key, and the value. A single variable is a list's item or a
     /// map's key.
-    pub binds_two: bool,
+    pub has_two_variables: bool,
     pub filter: Option<Node>,
     pub body: Node,
 }
 
+/// How a comprehension combines the results of its body.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fold {
     All,
     Exists,
     ExistsOne,
     Filter,
+    /// `map` and `transformList`.
     List,
+    /// `transformMap`.
     Map,
+    /// `transformMapEntry`.
     MapEntries,
     SortBy,
 }

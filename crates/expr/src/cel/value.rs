@@ -1,5 +1,5 @@
-//! Values. What comes from JSON is borrowed, and what an expression makes is shared, so a copy is
-//! always cheap.
+//! CEL values. Data from JSON is borrowed, and data that an expression builds is reference-counted,
+//! so cloning a value is always cheap.
 
 use std::cmp::Ordering;
 use std::net::IpAddr;
@@ -14,12 +14,13 @@ use lintel_object::go::duration::Duration;
 use lintel_object::quantity::Quantity;
 use serde_json::Value;
 
-use super::activation::Meter;
-use super::functions::Url;
+use super::functions::{ImageReference, Url};
+use super::meter::Meter;
 use super::operators::order;
 use crate::Error;
 use crate::memory::MAP_BYTES;
 
+/// A CEL value.
 #[derive(Clone)]
 pub enum Val<'a> {
     Null,
@@ -40,7 +41,7 @@ pub enum Val<'a> {
     Opaque(Rc<Opaque>),
 }
 
-/// The types of the libraries.
+/// A value of a type that a library defines.
 #[derive(PartialEq)]
 pub enum Opaque {
     Quantity(Quantity),
@@ -48,40 +49,49 @@ pub enum Opaque {
     Ip(IpAddr),
     Cidr(IpNet),
     Url(Url),
+    /// The name of a format, such as `dns1123Label`.
     Format(&'static str),
-    /// Registry, repository, tag and digest.
-    Image([String; 4]),
-    /// An `apiVersion` and a plural.
-    Resource(String, String),
-    /// With the certificates that it trusts.
-    HttpClient(String),
-    /// The `spec` of a SubjectAccessReview, so far.
+    Image(ImageReference),
+    /// The result of `resource.ToGVR`.
+    Resource {
+        api_version: String,
+        plural: String,
+    },
+    HttpClient {
+        ca_bundle: String,
+    },
+    /// The `spec` of a SubjectAccessReview that is being built.
     Review(Value),
-    /// The `status` of one.
+    /// The `status` of a SubjectAccessReview.
     Decision(Value),
 }
 
+/// A CEL string.
 #[derive(Clone)]
 pub enum Text<'a> {
     Borrowed(&'a str),
-    Made(Rc<str>),
+    Owned(Rc<str>),
 }
 
+/// A CEL list.
 #[derive(Clone)]
 pub enum List<'a> {
     Json(&'a [Value]),
-    Made(Rc<Made<Val<'a>>>),
+    Owned(Rc<Container<Val<'a>>>),
 }
 
+/// A CEL map.
 #[derive(Clone)]
 pub enum Map<'a> {
     Json(&'a serde_json::Map<String, Value>),
-    /// Sorted by key.
-    Made(Rc<Made<(Val<'a>, Val<'a>)>>),
+    /// The entries are sorted by key.
+    Owned(Rc<Container<(Val<'a>, Val<'a>)>>),
 }
 
-pub struct Made<T> {
+/// The contents of a list or map that an expression built.
+pub struct Container<T> {
     items: Vec<T>,
+    /// Stored, so that checking the nesting limit needs no traversal.
     depth: usize,
 }
 
@@ -91,7 +101,7 @@ impl Deref for Text<'_> {
     fn deref(&self) -> &str {
         match self {
             Self::Borrowed(text) => text,
-            Self::Made(text) => text,
+            Self::Owned(text) => text,
         }
     }
 }
@@ -100,14 +110,18 @@ impl<'a> List<'a> {
     pub fn len(&self) -> usize {
         match self {
             Self::Json(items) => items.len(),
-            Self::Made(made) => made.items.len(),
+            Self::Owned(list) => list.items.len(),
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
     }
 
     pub fn get(&self, index: usize) -> Option<Val<'a>> {
         match self {
             Self::Json(items) => items.get(index).map(Val::from),
-            Self::Made(made) => made.items.get(index).cloned(),
+            Self::Owned(list) => list.items.get(index).cloned(),
         }
     }
 
@@ -120,14 +134,19 @@ impl<'a> Map<'a> {
     pub fn len(&self) -> usize {
         match self {
             Self::Json(map) => map.len(),
-            Self::Made(made) => made.items.len(),
+            Self::Owned(map) => map.items.len(),
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Returns the value of a string key.
     pub fn field(&self, name: &str) -> Option<Val<'a>> {
         match self {
             Self::Json(map) => map.get(name).map(Val::from),
-            Self::Made(_) => self.get(&name.into()),
+            Self::Owned(_) => self.get(&name.into()),
         }
     }
 
@@ -135,30 +154,31 @@ impl<'a> Map<'a> {
         match (self, key) {
             (Self::Json(_), Val::Text(name)) => self.field(name),
             (Self::Json(_), _) => None,
-            (Self::Made(made), _) => {
-                let index = made
-                    .items
-                    .binary_search_by(|(found, _)| key_order(found, key))
+            (Self::Owned(map), _) => {
+                let entries = &map.items;
+                let index = entries
+                    .binary_search_by(|(other, _)| key_order(other, key))
                     .ok()?;
-                made.items.get(index).map(|(_, value)| value.clone())
+                entries.get(index).map(|(_, value)| value.clone())
             }
         }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Val<'a>, Val<'a>)> {
-        let (json, made) = match self {
+        // One of the two is empty. Chaining them gives one iterator type without boxing.
+        let (json, owned) = match self {
             Self::Json(map) => (Some(*map), None),
-            Self::Made(made) => (None, Some(&made.items)),
+            Self::Owned(map) => (None, Some(&map.items)),
         };
         let json = json
             .into_iter()
             .flatten()
             .map(|(key, value)| (key.as_str().into(), value.into()));
-        json.chain(made.into_iter().flatten().cloned())
+        json.chain(owned.into_iter().flatten().cloned())
     }
 }
 
-/// Numbers of different types are one key if they are equal.
+/// The order of map keys. Equal numbers of different types are the same key.
 fn key_order(left: &Val, right: &Val) -> Ordering {
     let rank = |key: &Val| match key {
         Val::Bool(_) => 0,
@@ -173,25 +193,25 @@ fn key_order(left: &Val, right: &Val) -> Ordering {
 
 impl<'a> Val<'a> {
     pub fn list(items: impl IntoIterator<Item = Self>) -> Self {
-        let items = Vec::from_iter(items);
+        let items: Vec<_> = items.into_iter().collect();
         let depth = 1 + items.iter().map(Self::depth).max().unwrap_or(0);
-        Self::List(List::Made(Made { items, depth }.into()))
+        Self::List(List::Owned(Container { items, depth }.into()))
     }
 
-    /// The keys are booleans, integers or strings. Of two equal ones the last counts.
+    /// Builds a map. The keys must be booleans, integers or strings. The last of equal keys wins.
     pub fn map(entries: impl IntoIterator<Item = (Self, Self)>) -> Self {
-        let mut items = Vec::from_iter(entries);
+        let mut items: Vec<_> = entries.into_iter().collect();
+        // The sort is stable and `dedup_by` keeps the first duplicate, hence the reversal.
         items.reverse();
-        items.sort_by(|left, right| key_order(&left.0, &right.0));
-        items.dedup_by(|left, right| key_order(&left.0, &right.0).is_eq());
-        let depth = 1 + items
-            .iter()
-            .map(|(_, value)| value.depth())
-            .max()
-            .unwrap_or(0);
-        Self::Map(Map::Made(Made { items, depth }.into()))
+        items.sort_by(|(left, _), (right, _)| key_order(left, right));
+        items.dedup_by(|(left, _), (right, _)| key_order(left, right).is_eq());
+
+        let deepest_value = items.iter().map(|(_, value)| value.depth()).max();
+        let depth = 1 + deepest_value.unwrap_or(0);
+        Self::Map(Map::Owned(Container { items, depth }.into()))
     }
 
+    /// Builds a map with string keys.
     pub fn record(fields: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
         Self::map(fields.into_iter().map(|(name, value)| (name.into(), value)))
     }
@@ -200,43 +220,44 @@ impl<'a> Val<'a> {
         Self::Optional(value.map(Rc::new))
     }
 
-    /// A copy in which every number is a double, as Go decodes JSON.
-    pub(super) fn decoded(json: &Value) -> Self {
+    /// Copies JSON as Go decodes it: every number becomes a double.
+    pub(super) fn from_go_json(json: &Value) -> Self {
         match json {
             Value::Null => Self::Null,
-            Value::Bool(truth) => Self::Bool(*truth),
+            Value::Bool(value) => Self::Bool(*value),
             Value::Number(number) => Self::Double(number.as_f64().unwrap_or_default()),
             Value::String(text) => text.clone().into(),
-            Value::Array(items) => Self::list(items.iter().map(Self::decoded)),
+            Value::Array(items) => Self::list(items.iter().map(Self::from_go_json)),
             Value::Object(map) => Self::map(
                 map.iter()
-                    .map(|(key, it)| (key.clone().into(), Self::decoded(it))),
+                    .map(|(key, value)| (key.clone().into(), Self::from_go_json(value))),
             ),
         }
     }
 
-    /// The levels that expressions have made. Borrowed JSON has its own limit.
+    /// The levels of nesting that expressions have built. Borrowed JSON has its own limit.
     fn depth(&self) -> usize {
         match self {
-            Self::List(List::Made(made)) => made.depth,
-            Self::Map(Map::Made(made)) => made.depth,
+            Self::List(List::Owned(list)) => list.depth,
+            Self::Map(Map::Owned(map)) => map.depth,
             Self::Optional(Some(inner)) => 1 + inner.depth(),
             _ => 0,
         }
     }
 
-    /// Whether it holds memory of its own, and does not only borrow.
-    pub(super) fn is_allocated(&self) -> bool {
+    /// Whether the value holds heap memory, rather than only borrowing.
+    pub(super) fn owns_memory(&self) -> bool {
         match self {
-            Self::Text(text) => matches!(text, Text::Made(_)),
-            Self::List(list) => matches!(list, List::Made(_)),
-            Self::Map(map) => matches!(map, Map::Made(_)),
-            Self::Optional(inner) => inner.as_deref().is_some_and(Self::is_allocated),
+            Self::Text(text) => matches!(text, Text::Owned(_)),
+            Self::List(list) => matches!(list, List::Owned(_)),
+            Self::Map(map) => matches!(map, Map::Owned(_)),
+            Self::Optional(inner) => inner.as_deref().is_some_and(Self::owns_memory),
             Self::Bytes(_) | Self::Opaque(_) => true,
             _ => false,
         }
     }
 
+    /// Returns the value, or an error if it is nested too deeply.
     pub(super) fn within_depth(self) -> Result<Self, Error> {
         if self.depth() > MAX_DEPTH {
             return Err(Error::invalid(format!(
@@ -246,6 +267,7 @@ impl<'a> Val<'a> {
         Ok(self)
     }
 
+    /// Returns the value, or an error if its type cannot be a map key.
     pub(super) fn into_key(self) -> Result<Self, Error> {
         match self {
             Self::Bool(_) | Self::Int(_) | Self::Uint(_) | Self::Text(_) => Ok(self),
@@ -279,67 +301,75 @@ impl<'a> Val<'a> {
                 Opaque::Url(_) => "kubernetes.URL",
                 Opaque::Format(_) => "kubernetes.NamedFormat",
                 Opaque::Image(_) => "kyverno.image",
-                Opaque::Resource(..) => "schema.GroupVersionResource",
-                Opaque::HttpClient(_) => "http.Context",
+                Opaque::Resource { .. } => "schema.GroupVersionResource",
+                Opaque::HttpClient { .. } => "http.Context",
                 Opaque::Review(_) => "kubernetes.authorization.Authorizer",
                 Opaque::Decision(_) => "kubernetes.authorization.Decision",
             },
         }
     }
 
-    /// Parts may be shared many times over, so each is paid for as it is copied.
+    /// Converts to JSON. One shared part may be copied many times, so each copy is charged for.
     pub(super) fn to_json(&self, meter: &Meter) -> Result<Value, Error> {
         meter.spend(1)?;
+
         Ok(match self {
             Self::Null | Self::Optional(None) => Value::Null,
             Self::Optional(Some(inner)) => inner.to_json(meter)?,
-            Self::Bool(truth) => (*truth).into(),
+            Self::Bool(value) => (*value).into(),
             Self::Int(number) => (*number).into(),
             Self::Uint(number) => (*number).into(),
             Self::Double(number) if number.is_finite() => lintel_object::json::number(*number),
-            Self::Text(text) => meter
-                .spend_on_text(text.len())
-                .map(|()| Value::from(&**text))?,
-            Self::Bytes(bytes) => meter
-                .spend_on_text(bytes.len())
-                .map(|()| BASE64_STANDARD.encode(bytes))?
-                .into(),
+            Self::Text(text) => {
+                meter.spend_on_text(text.len())?;
+                Value::from(&**text)
+            }
+            Self::Bytes(bytes) => {
+                meter.spend_on_text(bytes.len())?;
+                BASE64_STANDARD.encode(bytes).into()
+            }
             Self::List(list) => list
                 .iter()
                 .map(|item| item.to_json(meter))
                 .collect::<Result<_, _>>()?,
-            Self::Map(map) => {
-                meter.allocate(MAP_BYTES)?;
-                let entry = |(key, value): (Self, Self)| match key.to_json(meter)? {
-                    Value::String(key) => Ok((key, value.to_json(meter)?)),
-                    _ => Err(Error::invalid(format!(
-                        "a key of an object must be a string, not {}",
-                        key.type_name()
-                    ))),
-                };
-                map.iter().map(entry).collect::<Result<_, _>>()?
-            }
+            Self::Map(map) => map_to_json(map, meter)?,
             Self::Duration(nanoseconds) => Duration(*nanoseconds).to_string().into(),
-            Self::Timestamp(moment) => format!("{moment}Z").into(),
+            Self::Timestamp(time) => format!("{time}Z").into(),
             _ => {
+                let type_name = self.type_name();
                 return Err(Error::invalid(format!(
-                    "this {} has no form in JSON",
-                    self.type_name()
+                    "this {type_name} has no form in JSON"
                 )));
             }
         })
     }
 }
 
+fn map_to_json(map: &Map, meter: &Meter) -> Result<Value, Error> {
+    meter.allocate(MAP_BYTES)?;
+
+    let mut object = serde_json::Map::new();
+    for (key, value) in map.iter() {
+        let Value::String(name) = key.to_json(meter)? else {
+            return Err(Error::invalid(format!(
+                "a key of an object must be a string, not {}",
+                key.type_name()
+            )));
+        };
+        object.insert(name, value.to_json(meter)?);
+    }
+    Ok(object.into())
+}
+
 impl<'a> From<&'a Value> for Val<'a> {
     fn from(json: &'a Value) -> Self {
         match json {
             Value::Null => Self::Null,
-            Value::Bool(truth) => Self::Bool(*truth),
-            Value::Number(number) => number.as_i64().map_or_else(
-                || Self::Double(number.as_f64().unwrap_or_default()),
-                Self::Int,
-            ),
+            Value::Bool(value) => Self::Bool(*value),
+            Value::Number(number) => match number.as_i64() {
+                Some(integer) => Self::Int(integer),
+                None => Self::Double(number.as_f64().unwrap_or_default()),
+            },
             Value::String(text) => Self::Text(Text::Borrowed(text)),
             Value::Array(items) => Self::List(List::Json(items)),
             Value::Object(map) => Self::Map(Map::Json(map)),
@@ -355,13 +385,13 @@ impl<'a> From<&'a str> for Val<'a> {
 
 impl From<String> for Val<'_> {
     fn from(text: String) -> Self {
-        Self::Text(Text::Made(text.into()))
+        Self::Text(Text::Owned(text.into()))
     }
 }
 
 impl From<bool> for Val<'_> {
-    fn from(truth: bool) -> Self {
-        Self::Bool(truth)
+    fn from(value: bool) -> Self {
+        Self::Bool(value)
     }
 }
 

@@ -1,5 +1,5 @@
-//! The values of a running template. They are not JSON, as sprig's `set` changes a map for all who
-//! hold it.
+//! The values of a running template. They are not JSON values, because maps are shared and mutable:
+//! sprig's `set` changes a map for everything that refers to it.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -16,6 +16,7 @@ use super::lexer;
 use super::tree::Constant;
 use crate::{Error, Runtime};
 
+/// A value in a template. Cloning one is cheap, and shares its contents.
 #[derive(Clone, Default)]
 pub enum Data {
     #[default]
@@ -26,46 +27,61 @@ pub enum Data {
     Text(Arc<str>),
     List(Rc<Items>),
     Map(Rc<Entries>),
-    /// A Go struct: a field that it lacks is an error.
+    /// A Go struct. Unlike with a map, reading a missing field is an error.
     Record(Rc<[(&'static str, Data)]>),
     Time(Rc<Zoned>),
     Duration(Duration),
     Version(Rc<Version>),
-    /// It depends on a lookup that has no answer yet.
+    /// A value that depends on a lookup that has no answer yet.
     Pending,
 }
 
+/// The contents of a list.
 pub struct Items(pub Vec<Data>);
 
+/// The contents of a map.
 #[derive(Default)]
 pub struct Entries(pub RefCell<BTreeMap<String, Data>>);
 
+impl Entries {
+    pub fn get(&self, key: &str) -> Option<Data> {
+        self.0.borrow().get(key).cloned()
+    }
+
+    /// Makes a shallow copy of the entries, and charges for it.
+    pub fn snapshot(&self, runtime: &Runtime) -> Result<BTreeMap<String, Data>, Error> {
+        let map = self.0.borrow();
+        runtime.spend(map.keys().map(|key| 4 + key.len() / 16).sum())?;
+        Ok(map.clone())
+    }
+}
+
 impl Drop for Items {
     fn drop(&mut self) {
-        dismantle(std::mem::take(&mut self.0));
+        drop_iteratively(std::mem::take(&mut self.0));
     }
 }
 
 impl Drop for Entries {
     fn drop(&mut self) {
-        dismantle(self.0.take().into_values().collect());
+        drop_iteratively(self.0.take().into_values().collect());
     }
 }
 
-/// A loop can nest lists to any depth, so they are not dropped by recursion.
-fn dismantle(mut rest: Vec<Data>) {
-    while let Some(data) = rest.pop() {
+/// A template's loop can nest lists to any depth, so a recursive drop could overflow the stack.
+fn drop_iteratively(mut pending: Vec<Data>) {
+    while let Some(data) = pending.pop() {
         match data {
             Data::List(items) => {
                 if let Some(mut items) = Rc::into_inner(items) {
-                    rest.append(&mut items.0);
+                    pending.append(&mut items.0);
                 }
             }
-            Data::Map(map) => rest.extend(
-                Rc::into_inner(map)
-                    .into_iter()
-                    .flat_map(|map| map.0.take().into_values()),
-            ),
+            Data::Map(entries) => {
+                if let Some(entries) = Rc::into_inner(entries) {
+                    pending.extend(entries.0.take().into_values());
+                }
+            }
             _ => {}
         }
     }
@@ -87,21 +103,24 @@ impl Data {
         Self::Map(Entries(RefCell::new(entries.collect())).into())
     }
 
-    /// A copy of `value`, paid for.
+    /// Copies a JSON value, and charges for the copy.
     pub fn copy_of(value: &Value, runtime: &Runtime) -> Result<Self, Error> {
-        runtime.spend_on(value).map(|()| Self::from(value))
+        runtime.spend_on(value)?;
+        Ok(Self::from(value))
     }
 
+    /// Whether `if` takes the value as true: it is neither nil, false, zero nor empty.
     pub fn is_true(&self) -> bool {
         match self {
             Self::Nil | Self::Pending => false,
-            Self::Bool(truth) => *truth,
+            Self::Bool(value) => *value,
             Self::Int(number) | Self::Duration(Duration(number)) => *number != 0,
             Self::Float(number) => *number != 0.0,
             _ => self.length() != Some(0),
         }
     }
 
+    /// Go's `len`, which counts the bytes of a string. Returns `None` for types without a length.
     pub fn length(&self) -> Option<usize> {
         match self {
             Self::Text(text) => Some(text.len()),
@@ -111,9 +130,9 @@ impl Data {
         }
     }
 
-    /// Go's name for its type.
+    /// The name of the value's type in Go.
     pub fn type_name(&self) -> String {
-        match self {
+        let name = match self {
             Self::Nil | Self::Pending => "<nil>",
             Self::Bool(_) => "bool",
             Self::Int(_) => "int",
@@ -132,26 +151,29 @@ impl Data {
                     .collect();
                 return format!("struct {{ {} }}", fields.join("; "));
             }
-        }
-        .into()
+        };
+        name.into()
     }
 
-    /// As sprig converts: what is no number is 0.
+    /// Converts as sprig does: a value that is not a number becomes 0.
     pub fn to_int(&self) -> i64 {
         match self {
             Self::Int(number) | Self::Duration(Duration(number)) => *number,
             Self::Float(number) => *number as i64,
-            Self::Bool(truth) => (*truth).into(),
+            Self::Bool(value) => (*value).into(),
             Self::Text(text) => {
-                let whole = text
-                    .split_once('.')
-                    .filter(|(_, fraction)| fraction.bytes().all(|digit| digit == b'0'));
-                lexer::integer(whole.map_or(text, |(whole, _)| whole)).unwrap_or(0)
+                // `1.0` is accepted, but `1.5` is not.
+                let digits = match text.split_once('.') {
+                    Some((whole, fraction)) if fraction.bytes().all(|digit| digit == b'0') => whole,
+                    _ => text,
+                };
+                lexer::parse_integer(digits).unwrap_or(0)
             }
             _ => 0,
         }
     }
 
+    /// Converts as sprig does: a value that is not a number becomes 0.
     pub fn to_float(&self) -> f64 {
         match self {
             Self::Float(number) => *number,
@@ -160,44 +182,49 @@ impl Data {
         }
     }
 
-    /// Go's `%v`.
-    pub fn printed(&self, runtime: &Runtime) -> Result<Arc<str>, Error> {
+    /// Formats like Go's `%v`.
+    pub fn to_text(&self, runtime: &Runtime) -> Result<Arc<str>, Error> {
         Ok(match self {
-            Self::Text(text) => runtime.spend_on_text(text.len()).map(|()| text.clone())?,
-            Self::Float(number) => shortest(*number).into(),
+            Self::Text(text) => {
+                runtime.spend_on_text(text.len())?;
+                text.clone()
+            }
+            Self::Float(number) => format_float(*number).into(),
             Self::Time(time) => format_time(time, "2006-01-02 15:04:05.999999999 -0700 MST").into(),
             Self::Duration(duration) => duration.to_string().into(),
             _ => json::format_like_go(&self.to_json(runtime)?).into(),
         })
     }
 
+    /// Converts to JSON, and charges for the copy. Fails if the value is nested too deeply.
     pub fn to_json(&self, runtime: &Runtime) -> Result<Value, Error> {
-        self.json_within(MAX_DEPTH, runtime)
+        self.to_json_within(MAX_DEPTH, runtime)
     }
 
-    fn json_within(&self, levels: usize, runtime: &Runtime) -> Result<Value, Error> {
-        let inner = |data: &Self| data.json_within(one_less(levels)?, runtime);
-        let entry = |key: &str, data: &Self| {
-            runtime
-                .spend(8 + key.len() / 16)
-                .and_then(|()| Ok((key.to_owned(), inner(data)?)))
+    fn to_json_within(&self, levels_left: usize, runtime: &Runtime) -> Result<Value, Error> {
+        let child = |data: &Self| data.to_json_within(descend(levels_left)?, runtime);
+        let entry = |key: &str, data: &Self| -> Result<(String, Value), Error> {
+            runtime.spend(8 + key.len() / 16)?;
+            Ok((key.to_owned(), child(data)?))
         };
+
         runtime.spend(2)?;
         Ok(match self {
             Self::Nil | Self::Pending => Value::Null,
-            Self::Bool(truth) => (*truth).into(),
+            Self::Bool(value) => (*value).into(),
             Self::Int(number) | Self::Duration(Duration(number)) => (*number).into(),
             Self::Float(number) => json::number(*number),
-            Self::Text(text) => runtime
-                .spend_on_text(text.len())
-                .map(|()| Value::from(&**text))?,
-            Self::List(items) => items.0.iter().map(inner).collect::<Result<_, _>>()?,
-            Self::Map(map) => map
-                .0
-                .borrow()
-                .iter()
-                .map(|(key, data)| entry(key, data))
-                .collect::<Result<_, _>>()?,
+            Self::Text(text) => {
+                runtime.spend_on_text(text.len())?;
+                Value::from(&**text)
+            }
+            Self::List(items) => items.0.iter().map(child).collect::<Result<_, _>>()?,
+            Self::Map(map) => {
+                let map = map.0.borrow();
+                map.iter()
+                    .map(|(key, data)| entry(key, data))
+                    .collect::<Result<_, _>>()?
+            }
             Self::Record(fields) => fields
                 .iter()
                 .map(|(key, data)| entry(key, data))
@@ -208,15 +235,15 @@ impl Data {
     }
 }
 
-/// The levels of nesting that are left one level down.
-pub fn one_less(levels: usize) -> Result<usize, Error> {
-    levels
+/// Returns how many levels of nesting are left for a child, or an error at the limit.
+pub fn descend(levels_left: usize) -> Result<usize, Error> {
+    levels_left
         .checked_sub(1)
         .ok_or_else(|| Error::invalid(format!("it is nested more than {MAX_DEPTH} levels deep")))
 }
 
-/// Go's `%g`.
-pub fn shortest(number: f64) -> String {
+/// Formats like Go's `%g`.
+pub fn format_float(number: f64) -> String {
     let is_plain = number == 0.0 || !number.is_finite() || (1e-4..1e6).contains(&number.abs());
     if is_plain {
         number.to_string()
@@ -229,10 +256,11 @@ impl From<&Value> for Data {
     fn from(value: &Value) -> Self {
         match value {
             Value::Null => Self::Nil,
-            Value::Bool(truth) => Self::Bool(*truth),
-            Value::Number(number) => number
-                .as_i64()
-                .map_or(Self::Float(number.as_f64().unwrap_or(0.0)), Self::Int),
+            Value::Bool(value) => Self::Bool(*value),
+            Value::Number(number) => match number.as_i64() {
+                Some(integer) => Self::Int(integer),
+                None => Self::Float(number.as_f64().unwrap_or(0.0)),
+            },
             Value::String(text) => text.as_str().into(),
             Value::Array(items) => Self::list(items),
             Value::Object(map) => Self::map(map),
@@ -244,7 +272,7 @@ impl From<&Constant> for Data {
     fn from(constant: &Constant) -> Self {
         match constant {
             Constant::Nil => Self::Nil,
-            Constant::Bool(truth) => Self::Bool(*truth),
+            Constant::Bool(value) => Self::Bool(*value),
             Constant::Int(number) => Self::Int(*number),
             Constant::Float(number) => Self::Float(*number),
             Constant::Text(text) => Self::Text(text.clone()),
@@ -258,7 +286,7 @@ impl From<&Data> for Data {
     }
 }
 
-macro_rules! from {
+macro_rules! impl_from {
     ($($source:ty => $variant:ident,)*) => {$(
         impl From<$source> for Data {
             fn from(value: $source) -> Self {
@@ -268,7 +296,7 @@ macro_rules! from {
     )*};
 }
 
-from! {
+impl_from! {
     bool => Bool,
     i8 => Int,
     i16 => Int,

@@ -1,5 +1,5 @@
-//! Values that a hub's `protect` encrypted: AES in CBC mode, with one initialization vector for a
-//! whole policy.
+//! Decrypts the values that the `protect` function encrypted on the hub cluster. The cipher is AES
+//! in CBC mode, with one initialization vector for the whole policy.
 
 use std::sync::LazyLock;
 
@@ -13,90 +13,107 @@ use regex::Regex;
 use crate::lookup::Lookup;
 use crate::{Error, Runtime};
 
-#[expect(clippy::unwrap_used, reason = "the expression is fixed, and tested")]
-static ENCRYPTED: LazyLock<Regex> =
+const PREFIX: &str = "$ocm_encrypted:";
+pub const IV_BYTES: usize = 16;
+
+#[expect(
+    clippy::unwrap_used,
+    reason = "the pattern is a constant, and is tested"
+)]
+static ENCRYPTED_VALUE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$ocm_encrypted:([a-zA-Z0-9+/=]+)").unwrap());
 
+/// The settings for decrypting the values of one policy.
 #[derive(Clone, Debug)]
 pub struct Encryption {
-    /// The policy's, where the keys are.
+    /// The policy's namespace, which holds the Secret with the keys.
     pub namespace: String,
+    /// The initialization vector.
     pub iv: Vec<u8>,
 }
 
 impl Encryption {
+    /// Whether `text` contains an encrypted value.
     pub fn is_used_in(text: &str) -> bool {
-        ENCRYPTED.is_match(text)
+        ENCRYPTED_VALUE.is_match(text)
     }
 
+    /// The lookup for the Secret with the keys.
     pub fn lookup(&self) -> Lookup {
         Lookup::EncryptionKey(self.namespace.clone())
     }
 
-    /// `text` with each value decrypted.
-    pub(super) fn reveal(&self, text: &str, runtime: &Runtime) -> Result<String, Error> {
-        let keys = self.keys(runtime)?;
-        let mut revealed = String::new();
-        let mut done = 0;
+    /// Returns `text` with every encrypted value replaced by its plaintext.
+    pub(super) fn decrypt_all(&self, text: &str, runtime: &Runtime) -> Result<String, Error> {
+        let keys = self.load_keys(runtime)?;
         runtime.spend(text.len())?;
-        for found in ENCRYPTED.find_iter(text) {
-            let failed =
-                |cause| Error::invalid(format!("decryption of {} failed: {cause}", found.as_str()));
-            let encoded = found.as_str().split_once(':').unwrap_or_default().1;
-            let bytes = BASE64_STANDARD
-                .decode(encoded)
-                .map_err(|_| failed("the encrypted string is invalid base64"))?;
-            // A wrong key gives valid padding once in 256 times, but hardly ever valid text.
-            let plain = keys
-                .iter()
-                .find_map(|key| String::from_utf8(decrypt(key, &self.iv, &bytes)?).ok());
-            let plain = plain
-                .ok_or_else(|| failed("invalid PCKS7 padding"))?
-                .replace('\n', "\\n");
-            revealed.extend([text.get(done..found.start()).unwrap_or_default(), &plain]);
-            done = found.end();
+
+        let mut out = String::new();
+        let mut copied_up_to = 0;
+        for found in ENCRYPTED_VALUE.find_iter(text) {
+            let plaintext = self.decrypt_value(found.as_str(), &keys)?;
+            out += text.get(copied_up_to..found.start()).unwrap_or_default();
+            out += &plaintext.replace('\n', "\\n");
+            copied_up_to = found.end();
         }
-        Ok(revealed + text.get(done..).unwrap_or_default())
+        Ok(out + text.get(copied_up_to..).unwrap_or_default())
     }
 
-    /// The current key, then the previous one if there is one.
-    fn keys(&self, runtime: &Runtime) -> Result<Vec<Vec<u8>>, Error> {
+    fn decrypt_value(&self, value: &str, keys: &[Vec<u8>]) -> Result<String, Error> {
+        let error = |cause| Error::invalid(format!("decryption of {value} failed: {cause}"));
+        let ciphertext = BASE64_STANDARD
+            .decode(value.strip_prefix(PREFIX).unwrap_or_default())
+            .map_err(|_| error("the encrypted string is invalid base64"))?;
+
+        // A wrong key gives valid padding once in 256 times, but hardly ever valid UTF-8.
+        keys.iter()
+            .find_map(|key| String::from_utf8(decrypt(key, &self.iv, &ciphertext)?).ok())
+            .ok_or_else(|| error("invalid PCKS7 padding"))
+    }
+
+    /// Returns the current key, then the previous key if there is one. Also validates the IV.
+    fn load_keys(&self, runtime: &Runtime) -> Result<Vec<Vec<u8>>, Error> {
         let secret = runtime.look_up(self.lookup())?;
-        let decoded = |name| {
+        let decode = |name| {
             BASE64_STANDARD
                 .decode(secret.text(&["data", name]))
                 .unwrap_or_default()
         };
-        let previous = Some(decoded("previousKey")).filter(|key| !key.is_empty());
-        let keys: Vec<_> = [decoded("key")].into_iter().chain(previous).collect();
+        let mut keys = vec![decode("key")];
+        let previous = decode("previousKey");
+        if !previous.is_empty() {
+            keys.push(previous);
+        }
+
         if !keys.iter().all(|key| matches!(key.len(), 16 | 24 | 32)) {
             return Err(Error::invalid(
                 r#"The "policy-encryption-key" Secret contains an invalid AES key"#,
             ));
         }
-        if self.iv.len() != 16 {
+        if self.iv.len() != IV_BYTES {
             return Err(Error::invalid(
-                "The \"policy.open-cluster-management.io/encryption-iv\" annotation value is not a valid \
-                 initialization vector",
+                "The \"policy.open-cluster-management.io/encryption-iv\" annotation value \
+                 is not a valid initialization vector",
             ));
         }
         Ok(keys)
     }
 }
 
-pub fn decrypt(key: &[u8], iv: &[u8], bytes: &[u8]) -> Option<Vec<u8>> {
+/// Decrypts AES-CBC with PKCS #7 padding. The length of the key selects the variant of AES.
+pub fn decrypt(key: &[u8], iv: &[u8], ciphertext: &[u8]) -> Option<Vec<u8>> {
     match key.len() {
-        16 => cbc::Decryptor::<Aes128>::new_from_slices(key, iv)
-            .ok()?
-            .decrypt_padded_vec::<Pkcs7>(bytes)
-            .ok(),
-        24 => cbc::Decryptor::<Aes192>::new_from_slices(key, iv)
-            .ok()?
-            .decrypt_padded_vec::<Pkcs7>(bytes)
-            .ok(),
-        _ => cbc::Decryptor::<Aes256>::new_from_slices(key, iv)
-            .ok()?
-            .decrypt_padded_vec::<Pkcs7>(bytes)
-            .ok(),
+        16 => decrypt_with::<cbc::Decryptor<Aes128>>(key, iv, ciphertext),
+        24 => decrypt_with::<cbc::Decryptor<Aes192>>(key, iv, ciphertext),
+        _ => decrypt_with::<cbc::Decryptor<Aes256>>(key, iv, ciphertext),
     }
+}
+
+fn decrypt_with<D: KeyIvInit + BlockModeDecrypt>(
+    key: &[u8],
+    iv: &[u8],
+    ciphertext: &[u8],
+) -> Option<Vec<u8>> {
+    let decryptor = D::new_from_slices(key, iv).ok()?;
+    decryptor.decrypt_padded_vec::<Pkcs7>(ciphertext).ok()
 }

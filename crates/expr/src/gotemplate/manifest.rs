@@ -1,5 +1,5 @@
-//! A template whose text is YAML and whose output is read as YAML, with the liberties that upstream
-//! takes on the way.
+//! Templates whose source is YAML and whose output is parsed as YAML, with the preprocessing that
+//! Open Cluster Management applies to them.
 
 use std::sync::LazyLock;
 
@@ -11,25 +11,32 @@ use super::{Data, Dialect, Encryption, GoTemplate, Trace};
 use crate::secrets::hidden_error;
 use crate::{Error, Runtime};
 
-/// A map value that is one action with a typed result, and the quotes or block indicator around it.
-static TYPED: LazyLock<Regex> = LazyLock::new(|| {
+/// Matches a map value that is one action with a typed result, together with the quotes or block
+/// indicator around it. Those are removed, so that YAML does not read the result as a string.
+static TYPED_ACTION: LazyLock<Regex> = LazyLock::new(|| {
     let typed = r"\|\s*(?:toInt|toBool|toLiteral)|copySecretData|copyConfigMapData";
-    fixed(&format!(
+    constant_regex(&format!(
         r":\s+(?:[|>]-?\s+)?'?\s*(\{{\{{.*(?:{typed}).*\}}\}})(?:[ \t]*')?"
     ))
 });
+/// Matches an action that ends in `| autoindent`, and the spaces before it.
 static AUTOINDENT: LazyLock<Regex> =
-    LazyLock::new(|| fixed(r#"( *)(['"]?\{\{.*\| *)autoindent( *-?\}\})"#));
-static ALIAS: LazyLock<Regex> = LazyLock::new(|| fixed(r"(?:^|[\s\[{,])\*([\w-]+)"));
+    LazyLock::new(|| constant_regex(r#"( *)(['"]?\{\{.*\| *)autoindent( *-?\}\})"#));
+/// Matches a YAML alias, such as `*name`.
+static ALIAS: LazyLock<Regex> = LazyLock::new(|| constant_regex(r"(?:^|[\s\[{,])\*([\w-]+)"));
 
-#[expect(clippy::unwrap_used, reason = "the expressions are fixed, and tested")]
-fn fixed(source: &str) -> Regex {
+#[expect(
+    clippy::unwrap_used,
+    reason = "the patterns are constants, and are tested"
+)]
+fn constant_regex(source: &str) -> Regex {
     Regex::new(source).unwrap()
 }
 
+/// A templated `objectDefinition` or `object-templates-raw` of a ConfigurationPolicy.
 #[derive(Debug)]
 pub struct Manifest {
-    /// How errors quote it.
+    /// The text that errors quote.
     source: String,
     dialect: Dialect,
     form: Form,
@@ -37,33 +44,47 @@ pub struct Manifest {
 
 #[derive(Debug)]
 enum Form {
+    /// A syntax error is stored, and reported when the manifest is rendered.
     Compiled(Result<GoTemplate, String>),
-    /// A decrypted value becomes part of the template's text, so this is compiled only when it is
-    /// rendered.
-    Encrypted(String, Encryption),
+    /// Decrypted values become part of the template's text, so it is compiled at each rendering.
+    Encrypted {
+        text: String,
+        encryption: Encryption,
+    },
 }
 
 impl Manifest {
-    /// Whether `text` would change by being rendered.
+    /// Whether `text` has any action or encrypted value to render.
     pub fn is_needed_for(text: &str, encryption: Option<&Encryption>) -> bool {
-        text.contains("{{") || encryption.is_some() && Encryption::is_used_in(text)
+        text.contains("{{") || (encryption.is_some() && Encryption::is_used_in(text))
     }
 
+    /// Compiles an `objectDefinition`. Returns `None` if it has nothing to render.
     pub fn of_definition(definition: &Value, encryption: Option<&Encryption>) -> Option<Self> {
         let source = json::text(definition);
-        Self::is_needed_for(&source, encryption).then(|| {
-            Self::new(
-                source.into(),
-                yaml::write_unfolded(definition),
-                Dialect::Definition,
-                encryption,
-            )
-        })
+        if !Self::is_needed_for(&source, encryption) {
+            return None;
+        }
+        let text = yaml::write_unfolded(definition);
+        Some(Self::new(
+            source.into(),
+            text,
+            Dialect::Definition,
+            encryption,
+        ))
     }
 
+    /// Compiles `object-templates-raw`. Returns `None` if it has nothing to render.
     pub fn of_raw(text: &str, encryption: Option<&Encryption>) -> Option<Self> {
-        Self::is_needed_for(text, encryption)
-            .then(|| Self::new(text.into(), text.into(), Dialect::Raw, encryption))
+        if !Self::is_needed_for(text, encryption) {
+            return None;
+        }
+        Some(Self::new(
+            text.into(),
+            text.into(),
+            Dialect::Raw,
+            encryption,
+        ))
     }
 
     fn new(
@@ -72,9 +93,12 @@ impl Manifest {
         dialect: Dialect,
         encryption: Option<&Encryption>,
     ) -> Self {
-        let form = match encryption.filter(|_| Encryption::is_used_in(&text)) {
-            Some(encryption) => Form::Encrypted(text, encryption.clone()),
-            None => Form::Compiled(compile(&text, dialect)),
+        let form = match encryption {
+            Some(encryption) if Encryption::is_used_in(&text) => Form::Encrypted {
+                text,
+                encryption: encryption.clone(),
+            },
+            _ => Form::Compiled(compile(&text, dialect)),
         };
         Self {
             source,
@@ -87,89 +111,96 @@ impl Manifest {
         &self.source
     }
 
+    /// The decryption settings, if the manifest contains encrypted values.
     pub fn encryption(&self) -> Option<&Encryption> {
         match &self.form {
-            Form::Encrypted(_, encryption) => Some(encryption),
+            Form::Encrypted { encryption, .. } => Some(encryption),
             Form::Compiled(_) => None,
         }
     }
 
+    /// Executes the template with `dot` as `.`, and parses its output as YAML.
     pub fn render(&self, dot: &Data, runtime: &Runtime, trace: &mut Trace) -> Result<Value, Error> {
         let (text, encryption) = match &self.form {
-            Form::Compiled(compiled) => return self.resolve(compiled, dot, runtime, trace),
-            Form::Encrypted(text, encryption) => (text, encryption),
+            Form::Compiled(compiled) => return self.render_compiled(compiled, dot, runtime, trace),
+            Form::Encrypted { text, encryption } => (text, encryption),
         };
+
         trace.is_sensitive = true;
-        let text = encryption.reveal(text, runtime)?;
-        // The decrypted values are part of the text that errors quote.
-        self.resolve(&compile(&text, self.dialect), dot, runtime, trace)
-            .map_err(|error| match error {
-                error if error.is_local() => hidden_error().during(format_args!(
-                    "failed to resolve the template {}",
-                    self.source
-                )),
-                other => other,
-            })
+        let decrypted = encryption.decrypt_all(text, runtime)?;
+        let compiled = compile(&decrypted, self.dialect);
+        match self.render_compiled(&compiled, dot, runtime, trace) {
+            // Errors quote the template's text, which contains the decrypted values.
+            Err(error) if error.is_local() => Err(self.with_context(hidden_error())),
+            result => result,
+        }
     }
 
-    fn resolve(
+    fn render_compiled(
         &self,
         compiled: &Result<GoTemplate, String>,
         dot: &Data,
         runtime: &Runtime,
         trace: &mut Trace,
     ) -> Result<Value, Error> {
-        let source = &self.source;
-        let template = compiled.as_ref().map_err(|fault| {
+        let template = compiled.as_ref().map_err(|error| {
+            let source = &self.source;
             Error::invalid(format!(
-                "failed to parse the template JSON string {source}: {fault}"
+                "failed to parse the template JSON string {source}: {error}"
             ))
         })?;
-        let text = template.render(dot, runtime, trace).map_err(|error| {
-            error.during(format_args!("failed to resolve the template {source}"))
-        })?;
-        runtime.spend(text.len() / 2)?;
-        yaml::first_document(&text)
+        let output = template
+            .render(dot, runtime, trace)
+            .map_err(|error| self.with_context(error))?;
+
+        runtime.spend(output.len() / 2)?;
+        yaml::first_document(&output)
             .parse_rendered()
             .map_err(|error| {
-                // The parser quotes what it stumbles over.
-                let fault = if trace.is_sensitive {
+                // The YAML parser's errors quote the offending text.
+                let cause = if trace.is_sensitive {
                     format!(
                         "yaml: line {}: the cause is hidden, as the text holds sensitive data",
                         error.line
                     )
                 } else {
-                    yaml_fault(&text, &error)
+                    yaml_fault(&output, &error)
                 };
                 Error::invalid(format!(
-                    "failed to convert the resolved template to JSON: {fault}"
+                    "failed to convert the resolved template to JSON: {cause}"
                 ))
             })
     }
+
+    fn with_context(&self, error: Error) -> Error {
+        let source = &self.source;
+        error.during(format_args!("failed to resolve the template {source}"))
+    }
 }
 
+/// Unquotes typed actions, turns `autoindent` into `indent N`, and compiles the result.
 fn compile(text: &str, dialect: Dialect) -> Result<GoTemplate, String> {
-    let unquoted = TYPED.replace_all(text, ": $1");
-    let indented = AUTOINDENT.replace_all(&unquoted, |found: &Captures| {
-        let (_, [spaces, before, after]) = found.extract();
+    let unquoted = TYPED_ACTION.replace_all(text, ": $1");
+    let indented = AUTOINDENT.replace_all(&unquoted, |captures: &Captures| {
+        let (_, [spaces, before, after]) = captures.extract();
         format!("{spaces}{before}indent {}{after}", spaces.len())
     });
     GoTemplate::compile(indented.into(), dialect)
 }
 
-/// A syntax error of `text` in the form that Go's parser gives it.
+/// Words a syntax error in the YAML `text` as Go's parser does.
 pub fn yaml_fault(text: &str, error: &yaml::SyntaxError) -> String {
     let line = text
         .lines()
         .nth(error.line.saturating_sub(1))
         .unwrap_or_default();
-    let alias = ALIAS
-        .captures(line)
-        .filter(|_| error.message.contains("unknown"));
-    match alias.map(|found| found.extract().1) {
-        Some([name]) if !text.contains(&format!("&{name}")) => {
-            format!("yaml: unknown anchor '{name}' referenced")
+    if error.message.contains("unknown")
+        && let Some(captures) = ALIAS.captures(line)
+    {
+        let (_, [name]) = captures.extract();
+        if !text.contains(&format!("&{name}")) {
+            return format!("yaml: unknown anchor '{name}' referenced");
         }
-        _ => format!("yaml: line {}: {error}", error.line),
     }
+    format!("yaml: line {}: {error}", error.line)
 }

@@ -1,4 +1,4 @@
-//! Tokens into a tree, with Go's words for what is wrong.
+//! A recursive descent parser that builds the syntax tree. Its errors are worded as in Go.
 
 use std::collections::HashMap;
 use std::mem;
@@ -6,53 +6,73 @@ use std::sync::Arc;
 
 use lintel_object::MAX_DEPTH;
 
-use super::lexer::{Token, Tokens};
+use super::lexer::{self, Lexeme, Token};
 use super::tree::{Branch, Command, Constant, Node, Operand, Pipeline, Span, SyntaxError, Term};
 use super::{Dialect, functions};
 
-/// In scope at one time.
-const MAX_VARIABLES: usize = 4_096;
+const MAX_VARIABLES_IN_SCOPE: usize = 4_096;
 
-type Parsed<T> = Result<T, SyntaxError>;
-type Definitions = HashMap<String, Vec<Node>>;
+type ParseResult<T> = Result<T, SyntaxError>;
 
-pub fn parse<'a>(
-    source: &'a str,
-    tokens: Tokens<'a>,
-    dialect: Dialect,
-) -> Parsed<(Vec<Node>, Definitions)> {
-    let definitions = Definitions::new();
+/// The syntax trees of a template, and of the templates that it defines.
+pub struct Parsed {
+    pub body: Vec<Node>,
+    pub definitions: HashMap<String, Vec<Node>>,
+}
+
+pub fn parse(source: &str, dialect: Dialect) -> ParseResult<Parsed> {
     let mut parser = Parser {
         source,
-        tokens,
+        lexemes: lexer::tokenize(source)?,
         next: 0,
         dialect,
         variables: vec!["$"],
         depth: 0,
         is_in_loop: false,
-        definitions,
+        definitions: HashMap::new(),
     };
     match parser.nodes()? {
-        (body, None) => Ok((body, parser.definitions)),
-        (_, Some(word)) => parser.fail(format!("unexpected {{{{{word}}}}}")),
+        (body, Terminator::Eof) => Ok(Parsed {
+            body,
+            definitions: parser.definitions,
+        }),
+        (_, Terminator::End) => Err(parser.error("unexpected {{end}}")),
+        (_, Terminator::Else) => Err(parser.error("unexpected {{else}}")),
     }
+}
+
+/// What ended a list of nodes.
+enum Terminator {
+    Eof,
+    End,
+    Else,
+}
+
+/// The `$x :=` or `$x =` at the start of a pipeline.
+#[derive(Default)]
+struct Assignment<'a> {
+    names: Vec<&'a str>,
+    is_declaration: bool,
 }
 
 struct Parser<'a> {
     source: &'a str,
-    tokens: Tokens<'a>,
+    lexemes: Vec<Lexeme<'a>>,
+    /// The index of the next token.
     next: usize,
     dialect: Dialect,
-    /// A variable's place here is its slot.
+    /// The variables in scope. A variable's index here is its slot during execution.
     variables: Vec<&'a str>,
     depth: usize,
     is_in_loop: bool,
-    definitions: Definitions,
+    definitions: HashMap<String, Vec<Node>>,
 }
 
 impl<'a> Parser<'a> {
     fn peek(&self, ahead: usize) -> Option<&Token<'a>> {
-        self.tokens.get(self.next + ahead).map(|(token, _)| token)
+        self.lexemes
+            .get(self.next + ahead)
+            .map(|lexeme| &lexeme.token)
     }
 
     fn advance(&mut self) -> Option<Token<'a>> {
@@ -61,55 +81,66 @@ impl<'a> Parser<'a> {
         token
     }
 
-    fn takes(&mut self, token: Token) -> bool {
+    /// Undoes `advance`.
+    fn back_up(&mut self) {
+        self.next -= 1;
+    }
+
+    /// Consumes the next token if it is `token`.
+    fn accept(&mut self, token: Token) -> bool {
         let is_next = self.peek(0) == Some(&token);
-        self.next += usize::from(is_next);
+        if is_next {
+            self.next += 1;
+        }
         is_next
     }
 
-    /// Where the next token starts.
-    fn start(&self) -> usize {
-        self.tokens
+    /// The offset at which the next token starts.
+    fn next_start(&self) -> usize {
+        self.lexemes
             .get(self.next)
-            .map_or(self.source.len(), |(_, range)| range.start)
+            .map_or(self.source.len(), |lexeme| lexeme.range.start)
     }
 
-    /// Where the last token ended.
-    fn end(&self) -> usize {
-        self.tokens
+    /// The offset at which the previous token ended.
+    fn previous_end(&self) -> usize {
+        self.lexemes
             .get(self.next.saturating_sub(1))
-            .map_or(self.source.len(), |(_, range)| range.end)
+            .map_or(self.source.len(), |lexeme| lexeme.range.end)
     }
 
-    fn fail<T>(&self, message: impl Into<String>) -> Parsed<T> {
-        Err(SyntaxError {
-            at: self.start(),
+    /// Whether no whitespace separates the next token from the previous one.
+    fn is_next_adjacent(&self) -> bool {
+        self.next_start() == self.previous_end()
+    }
+
+    /// Builds an error that points at the next token.
+    fn error(&self, message: impl Into<String>) -> SyntaxError {
+        SyntaxError {
+            offset: self.next_start(),
             message: message.into(),
-        })
-    }
-
-    fn unexpected<T>(&self, context: &str) -> Parsed<T> {
-        let written = self
-            .tokens
-            .get(self.next)
-            .and_then(|(_, range)| self.source.get(range.clone()));
-        self.fail(format!(
-            "unexpected {:?} in {context}",
-            written.unwrap_or_default().trim()
-        ))
-    }
-
-    fn close(&mut self, context: &str) -> Parsed<()> {
-        if self.takes(Token::Sign("}}")) {
-            Ok(())
-        } else {
-            self.unexpected(context)
         }
     }
 
-    fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
+    fn unexpected(&self, context: &str) -> SyntaxError {
+        let lexeme = self.lexemes.get(self.next);
+        let text = lexeme.and_then(|lexeme| self.source.get(lexeme.range.clone()));
+        let text = text.unwrap_or_default().trim();
+        self.error(format!("unexpected {text:?} in {context}"))
+    }
+
+    /// Consumes the `}}` that ends an action.
+    fn expect_close(&mut self, context: &str) -> ParseResult<()> {
+        if !self.accept(Token::Symbol("}}")) {
+            return Err(self.unexpected(context));
+        }
+        Ok(())
+    }
+
+    /// Runs `parse` one level deeper, and enforces the depth limit.
+    fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> ParseResult<T>) -> ParseResult<T> {
         if self.depth == MAX_DEPTH {
-            return self.fail(format!("it is nested more than {MAX_DEPTH} levels deep"));
+            return Err(self.error(format!("it is nested more than {MAX_DEPTH} levels deep")));
         }
         self.depth += 1;
         let parsed = parse(self);
@@ -117,239 +148,287 @@ impl<'a> Parser<'a> {
         parsed
     }
 
-    /// Reads to the end of the text, or through the word `end` or `else`, which it gives.
-    fn nodes(&mut self) -> Parsed<(Vec<Node>, Option<&'a str>)> {
+    /// Parses nodes up to the end of the source, or up to and including `{{end` or `{{else`.
+    fn nodes(&mut self) -> ParseResult<(Vec<Node>, Terminator)> {
         let mut nodes = Vec::new();
         while let Some(token) = self.advance() {
-            match (token, self.peek(0)) {
-                (Token::Text(""), _) => {}
-                (Token::Text(text), _) => nodes.push(Node::Text(text.into())),
-                (_, Some(&Token::Word(word @ ("end" | "else")))) => {
-                    self.next += 1;
-                    return Ok((nodes, Some(word)));
+            if let Token::Text(text) = token {
+                if !text.is_empty() {
+                    nodes.push(Node::Text(text.into()));
                 }
-                _ => nodes.extend(self.action()?),
+            } else if self.accept(Token::Word("end")) {
+                return Ok((nodes, Terminator::End));
+            } else if self.accept(Token::Word("else")) {
+                return Ok((nodes, Terminator::Else));
+            } else if let Some(node) = self.action()? {
+                nodes.push(node);
             }
         }
-        Ok((nodes, None))
+        Ok((nodes, Terminator::Eof))
     }
 
-    fn nodes_to_end(&mut self) -> Parsed<Vec<Node>> {
-        match self.nodes()? {
-            (nodes, Some("end")) => self.close("end").map(|()| nodes),
-            (_, Some(_)) => self.fail("expected end; found {{else}}"),
-            (_, None) => self.fail("unexpected EOF"),
+    /// Parses nodes up to and including `{{end}}`.
+    fn nodes_to_end(&mut self) -> ParseResult<Vec<Node>> {
+        let (nodes, terminator) = self.nodes()?;
+        match terminator {
+            Terminator::End => self.expect_close("end")?,
+            Terminator::Else => return Err(self.error("expected end; found {{else}}")),
+            Terminator::Eof => return Err(self.error("unexpected EOF")),
         }
+        Ok(nodes)
     }
 
-    fn action(&mut self) -> Parsed<Option<Node>> {
-        Ok(Some(match self.advance() {
-            Some(Token::Word(word @ ("if" | "with" | "range"))) => {
-                self.nested(|parser| parser.branch(word))?
+    /// Parses an action, after its `{{`. Returns `None` for `define`, which produces no node.
+    fn action(&mut self) -> ParseResult<Option<Node>> {
+        let node = match self.advance() {
+            Some(Token::Word(keyword @ ("if" | "with" | "range"))) => {
+                self.nested(|parser| parser.branch(keyword))?
             }
-            Some(Token::Word(word @ ("break" | "continue"))) if !self.is_in_loop => {
-                return self.fail(format!("{{{{{word}}}}} outside {{{{range}}}}"));
-            }
-            Some(Token::Word("break")) => self.close("{{break}}").map(|()| Node::Break)?,
-            Some(Token::Word("continue")) => self.close("{{continue}}").map(|()| Node::Continue)?,
+            Some(Token::Word("break")) => self.loop_control("{{break}}", Node::Break)?,
+            Some(Token::Word("continue")) => self.loop_control("{{continue}}", Node::Continue)?,
             Some(Token::Word("define")) => {
                 let name = self.template_name("define clause")?;
-                self.close("define clause")?;
-                return self.define(&name).map(|()| None);
+                self.expect_close("define clause")?;
+                self.definition_body(&name)?;
+                return Ok(None);
             }
-            Some(Token::Word(word @ ("template" | "block"))) => {
-                let start = self.start();
-                let name = self.template_name("template clause")?;
-                let span = Span::from(start..self.end());
-                let argument = if self.takes(Token::Sign("}}")) {
-                    None
-                } else {
-                    Some(self.pipeline(word, "}}")?)
-                };
-                if word == "block" {
-                    self.define(&name)?;
-                }
-                Node::Template {
-                    name,
-                    argument,
-                    span,
-                }
-            }
+            Some(Token::Word(keyword @ ("template" | "block"))) => self.template_call(keyword)?,
             _ => {
-                self.next -= 1;
+                self.back_up();
                 Node::Action(self.pipeline("command", "}}")?)
             }
-        }))
+        };
+        Ok(Some(node))
     }
 
-    fn template_name(&mut self, context: &str) -> Parsed<Arc<str>> {
+    fn loop_control(&mut self, action: &str, node: Node) -> ParseResult<Node> {
+        if !self.is_in_loop {
+            return Err(self.error(action.to_owned() + " outside {{range}}"));
+        }
+        self.expect_close(action)?;
+        Ok(node)
+    }
+
+    /// Parses `template`, or `block`, which also defines the template that it calls.
+    fn template_call(&mut self, keyword: &str) -> ParseResult<Node> {
+        let start = self.next_start();
+        let name = self.template_name("template clause")?;
+        let span = Span::from(start..self.previous_end());
+        let argument = if self.accept(Token::Symbol("}}")) {
+            None
+        } else {
+            Some(self.pipeline(keyword, "}}")?)
+        };
+
+        if keyword == "block" {
+            self.definition_body(&name)?;
+        }
+        Ok(Node::Template {
+            name,
+            argument,
+            span,
+        })
+    }
+
+    fn template_name(&mut self, context: &str) -> ParseResult<Arc<str>> {
         let Some(Token::Constant(Constant::Text(name))) = self.peek(0).cloned() else {
-            return self.unexpected(context);
+            return Err(self.unexpected(context));
         };
         self.next += 1;
         Ok(name)
     }
 
-    fn define(&mut self, name: &str) -> Parsed<()> {
-        let outer = (
-            mem::replace(&mut self.variables, vec!["$"]),
-            mem::take(&mut self.is_in_loop),
-        );
+    /// Parses the body of a named template, which is outside all enclosing scopes and loops.
+    fn definition_body(&mut self, name: &str) -> ParseResult<()> {
+        let outer_variables = mem::replace(&mut self.variables, vec!["$"]);
+        let was_in_loop = mem::replace(&mut self.is_in_loop, false);
         let body = self.nested(Self::nodes_to_end)?;
-        (self.variables, self.is_in_loop) = outer;
+        self.variables = outer_variables;
+        self.is_in_loop = was_in_loop;
+
         self.definitions.insert(name.into(), body);
         Ok(())
     }
 
-    fn branch(&mut self, word: &str) -> Parsed<Node> {
-        let in_scope = self.variables.len();
+    /// Parses `if`, `with` or `range`, from after the keyword to its `{{end}}`.
+    fn branch(&mut self, keyword: &str) -> ParseResult<Node> {
+        let outer_variable_count = self.variables.len();
+        let pipeline = self.pipeline(keyword, "}}")?;
+
         let was_in_loop = self.is_in_loop;
-        let pipeline = self.pipeline(word, "}}")?;
-        self.is_in_loop |= word == "range";
-        let (body, ending) = self.nodes()?;
+        self.is_in_loop |= keyword == "range";
+        let (body, terminator) = self.nodes()?;
         self.is_in_loop = was_in_loop;
-        let otherwise = match ending {
-            None => return self.fail("unexpected EOF"),
-            Some("end") => self.close("end").map(|()| Vec::new())?,
-            // `else if` and `else with` share the `end` of the first.
-            _ if word != "range" && self.takes(Token::Word(word)) => {
-                vec![self.nested(|parser| parser.branch(word))?]
+
+        let otherwise = match terminator {
+            Terminator::Eof => return Err(self.error("unexpected EOF")),
+            Terminator::End => {
+                self.expect_close("end")?;
+                Vec::new()
             }
-            _ => self.close("else").and_then(|()| self.nodes_to_end())?,
+            // `else if` and `else with` share the `end` of the first branch.
+            Terminator::Else if keyword != "range" && self.accept(Token::Word(keyword)) => {
+                vec![self.nested(|parser| parser.branch(keyword))?]
+            }
+            Terminator::Else => {
+                self.expect_close("else")?;
+                self.nodes_to_end()?
+            }
         };
-        self.variables.truncate(in_scope);
+        self.variables.truncate(outer_variable_count);
+
         let branch = Branch {
             pipeline,
             body,
             otherwise,
         };
-        Ok(match word {
+        Ok(match keyword {
             "if" => Node::If(branch),
             "with" => Node::With(branch),
             _ => Node::Range(branch),
         })
     }
 
-    fn pipeline(&mut self, context: &str, closing: &str) -> Parsed<Pipeline> {
-        let (names, sign) = match [0, 1, 2, 3].map(|ahead| self.peek(ahead)) {
-            [
-                Some(&Token::Variable(name)),
-                Some(&Token::Sign(sign @ (":=" | "="))),
-                ..,
-            ] => (vec![name], sign),
-            [
-                Some(&Token::Variable(key)),
-                Some(Token::Sign(",")),
-                Some(&Token::Variable(value)),
-                Some(&Token::Sign(sign @ (":=" | "="))),
-            ] if context == "range" => (vec![key, value], sign),
-            _ => (Vec::new(), ""),
-        };
-        self.next += 2 * names.len();
-        let start = self.start();
+    /// Parses a pipeline, up to and including the symbol `closing`.
+    fn pipeline(&mut self, context: &str, closing: &str) -> ParseResult<Pipeline> {
+        let assignment = self.assignment(context);
+
+        let start = self.next_start();
         let mut commands = Vec::new();
-        while !self.takes(Token::Sign(closing)) {
-            if self.peek(0) == Some(&Token::Sign("}}")) {
-                return self.fail("unclosed left paren");
+        while !self.accept(Token::Symbol(closing)) {
+            if self.peek(0) == Some(&Token::Symbol("}}")) {
+                return Err(self.error("unclosed left paren"));
             }
-            if !commands.is_empty() && !self.takes(Token::Sign("|")) {
-                return self.unexpected("operand");
+            if !commands.is_empty() && !self.accept(Token::Symbol("|")) {
+                return Err(self.unexpected("operand"));
             }
             commands.push(self.command()?);
         }
         let Some(last) = commands.last() else {
-            return self.fail(format!("missing value for {context}"));
+            return Err(self.error(format!("missing value for {context}")));
         };
-        let span = Span::from(start..last.span.text.end);
-        // Only now, so that `$a := $a` reads the outer one.
-        if sign == ":=" {
-            self.variables.extend(&names);
+        let span = Span::from(start..last.span.range.end);
+
+        // Variables are declared after the commands are parsed, so `$a := $a` reads the outer `$a`.
+        if assignment.is_declaration {
+            self.variables.extend(&assignment.names);
         }
-        if self.variables.len() > MAX_VARIABLES {
-            return self.fail(format!(
-                "it has more than {MAX_VARIABLES} variables in scope"
-            ));
+        if self.variables.len() > MAX_VARIABLES_IN_SCOPE {
+            return Err(self.error(format!(
+                "it has more than {MAX_VARIABLES_IN_SCOPE} variables in scope"
+            )));
         }
+        let slots = assignment
+            .names
+            .iter()
+            .map(|name| self.slot(name))
+            .collect::<ParseResult<_>>()?;
         Ok(Pipeline {
-            slots: names
-                .iter()
-                .map(|name| self.slot(name))
-                .collect::<Parsed<_>>()?,
+            slots,
             commands,
             span,
         })
     }
 
-    fn slot(&self, name: &str) -> Parsed<usize> {
-        let slot = self.variables.iter().rposition(|known| *known == name);
-        slot.map_or_else(|| self.fail(format!("undefined variable {name:?}")), Ok)
+    /// Consumes `$x :=` or `$x =` if it is next. Only `range` takes two variables.
+    fn assignment(&mut self, context: &str) -> Assignment<'a> {
+        let Some(&Token::Variable(first)) = self.peek(0) else {
+            return Assignment::default();
+        };
+        let names = match (self.peek(1), self.peek(2)) {
+            (Some(Token::Symbol(",")), Some(&Token::Variable(second))) if context == "range" => {
+                vec![first, second]
+            }
+            _ => vec![first],
+        };
+
+        // Each name is followed by one token: a comma, or the operator.
+        let token_count = 2 * names.len();
+        let Some(&Token::Symbol(operator @ (":=" | "="))) = self.peek(token_count - 1) else {
+            return Assignment::default();
+        };
+        self.next += token_count;
+        Assignment {
+            names,
+            is_declaration: operator == ":=",
+        }
     }
 
-    fn command(&mut self) -> Parsed<Command> {
-        let start = self.start();
+    /// Returns the slot of the innermost variable called `name`.
+    fn slot(&self, name: &str) -> ParseResult<usize> {
+        self.variables
+            .iter()
+            .rposition(|variable| *variable == name)
+            .ok_or_else(|| self.error(format!("undefined variable {name:?}")))
+    }
+
+    fn command(&mut self) -> ParseResult<Command> {
+        let start = self.next_start();
         let head = self.operand()?;
+
         let mut arguments = Vec::new();
-        while !matches!(self.peek(0), Some(Token::Sign("|" | ")" | "}}"))) {
-            if self.start() == self.end() {
-                return self.unexpected("operand");
+        while !matches!(self.peek(0), Some(Token::Symbol("|" | ")" | "}}"))) {
+            if self.is_next_adjacent() {
+                return Err(self.unexpected("operand"));
             }
             arguments.push(self.operand()?);
         }
+        let span = Span::from(start..self.previous_end());
         Ok(Command {
             head,
             arguments,
-            span: Span::from(start..self.end()),
+            span,
         })
     }
 
-    fn operand(&mut self) -> Parsed<Operand> {
-        let start = self.start();
+    fn operand(&mut self) -> ParseResult<Operand> {
+        let start = self.next_start();
         let mut fields = Vec::new();
         let term = match self.advance() {
-            Some(Token::Sign(".")) => Term::Dot,
+            Some(Token::Symbol(".")) => Term::Dot,
             Some(Token::Field(name)) => {
                 fields.push(name.into());
                 Term::Dot
             }
             Some(Token::Constant(constant)) => Term::Constant(constant),
             Some(Token::Variable(name)) => Term::Variable(self.slot(name)?),
-            Some(Token::Sign("(")) => Term::Pipeline(
-                self.nested(|parser| parser.pipeline("parenthesized pipeline", ")"))?
-                    .into(),
-            ),
-            Some(Token::Word(word)) => match functions::find(word, self.dialect) {
-                Some((name, function)) => Term::Function(name, function),
-                None => {
+            Some(Token::Symbol("(")) => {
+                let pipeline =
+                    self.nested(|parser| parser.pipeline("parenthesized pipeline", ")"))?;
+                Term::Pipeline(pipeline.into())
+            }
+            Some(Token::Word(name)) => {
+                let Some(function) = functions::find(name, self.dialect) else {
+                    let message = format!("function {name:?} not defined");
                     return Err(SyntaxError {
-                        at: start,
-                        message: format!("function {word:?} not defined"),
+                        offset: start,
+                        message,
                     });
-                }
-            },
+                };
+                Term::Function(function)
+            }
             _ => {
-                self.next -= 1;
-                return self.unexpected("command");
+                self.back_up();
+                return Err(self.unexpected("command"));
             }
         };
-        let after_term = self.end();
-        let own_fields = fields.len();
-        while let Some(&Token::Field(name)) = self.peek(0).filter(|_| self.start() == self.end()) {
+
+        let term_end = self.previous_end();
+        let mut offset = start;
+        while self.is_next_adjacent()
+            && let Some(&Token::Field(name)) = self.peek(0)
+        {
             fields.push(name.into());
             self.next += 1;
+            // Go's errors point at the first field that follows the term.
+            offset = term_end;
         }
-        // Go points at the first field after the term.
-        let at = if fields.len() > own_fields {
-            after_term
-        } else {
-            start
-        };
+
+        let range = start..self.previous_end();
         Ok(Operand {
             term,
             fields,
-            span: Span {
-                text: start..self.end(),
-                at,
-            },
+            span: Span { range, offset },
         })
     }
 }

@@ -1,191 +1,317 @@
+use aes::cipher::block_padding::Pkcs7;
+use aes::cipher::{BlockModeEncrypt, KeyIvInit};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use lintel_object::ObjectId;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
 use super::*;
 use crate::{Budget, EvalContext};
 
+/// The key that test values are encrypted with. The Secret holds it as the previous key.
+const PREVIOUS_KEY: [u8; 24] = [b'a'; 24];
+
+/// Answers a lookup from a fake cluster.
 fn answer(lookup: &Lookup) -> Value {
     let item = |name: &str, labels| json!({"metadata": {"name": name, "labels": labels}});
     match lookup {
         Lookup::Kind { kind, .. } if kind == "Widget" => Value::Null,
         Lookup::Kind { .. } => json!({"namespaced": true}),
         Lookup::Object(ObjectId { name, .. }) if name != "absent" => json!({"data": {"k": name}}),
-        Lookup::List { .. } => {
-            json!([
-                item("a", json!({"node-role.kubernetes.io/infra": ""})),
-                item("b", json!({"t": "x"}))
-            ])
-        }
-        Lookup::EncryptionKey(_) => {
-            json!({"data": {"key": "A".repeat(43) + "=", "previousKey": "YWFh".repeat(8)}})
-        }
+        Lookup::List { .. } => json!([
+            item("a", json!({"node-role.kubernetes.io/infra": ""})),
+            item("b", json!({"t": "x"})),
+        ]),
+        Lookup::EncryptionKey(_) => json!({
+            "data": {
+                "key": BASE64_STANDARD.encode([0; 32]),
+                "previousKey": BASE64_STANDARD.encode(PREVIOUS_KEY),
+            },
+        }),
         _ => Value::Null,
     }
 }
 
-/// The result, and how many rounds of lookups it took.
-fn settle<T>(run: impl Fn(&Runtime) -> Result<T, Error>) -> (Result<T, String>, usize) {
+struct Resolved<T> {
+    result: Result<T, String>,
+    /// How many times lookups had to be fetched.
+    rounds: usize,
+}
+
+/// Repeats `run`, and answers its lookups, until it needs no more.
+fn resolve<T>(run: impl Fn(&Runtime) -> Result<T, Error>) -> Resolved<T> {
     let mut cx = EvalContext::at("2030-01-31T12:00:00Z".parse().unwrap());
-    let mut rounds = 0;
     cx.budget = Budget::Full;
     cx.config.denied_functions = vec!["hello".into()];
+
+    let mut rounds = 0;
     loop {
-        match run(&Runtime::new(&cx, ["", ""])) {
-            Err(Error::Need(need)) => {
-                for it in need.lookups.iter() {
-                    cx.lookups.insert(it.clone(), Ok(answer(it).into()));
-                }
-            }
-            done => return (done.map_err(|error| error.to_string()), rounds),
+        let result = run(&Runtime::new(&cx, ["", ""]));
+        let Err(Error::Need(need)) = result else {
+            let result = result.map_err(|error| error.to_string());
+            return Resolved { result, rounds };
+        };
+        for lookup in &need.lookups {
+            cx.lookups.insert(lookup.clone(), Ok(answer(lookup).into()));
         }
         rounds += 1;
     }
 }
 
-fn rendered(source: &str) -> (Result<String, String>, usize) {
-    settle(|runtime| {
+fn render(source: &str) -> Resolved<String> {
+    resolve(|runtime| {
         let template =
             GoTemplate::compile(source.into(), Dialect::Definition).map_err(Error::Invalid)?;
-        template.render(
-            &Data::from(&json!({"a": {"b": [1, 2]}})),
-            runtime,
-            &mut Trace::default(),
-        )
+        let dot = Data::from(&json!({"a": {"b": [1, 2]}}));
+        template.render(&dot, runtime, &mut Trace::default())
     })
 }
 
-/// Each line is `TEMPLATE => OUTPUT`, or `TEMPLATE =! END OF THE ERROR`.
-fn check(table: &str) {
-    let is_wrong = |line: &&str| match (line.split_once(" => "), line.split_once(" =! ")) {
-        (Some((source, output)), _) => {
-            rendered(source).0.inspect(|it| println!("{it}")) != Ok(output.into())
-        }
-        (_, failure) => !rendered(failure.unwrap().0)
-            .0
-            .is_err_and(|error| error.ends_with(failure.unwrap().1)),
-    };
-    assert_eq!(
-        table
-            .lines()
-            .map(str::trim)
-            .filter(is_wrong)
-            .collect::<Vec<_>>(),
-        [""; 0]
+#[track_caller]
+fn assert_renders(source: &str, expected: &str) {
+    assert_eq!(render(source).result, Ok(expected.into()), "{source}");
+}
+
+#[track_caller]
+fn assert_fails(source: &str, error_suffix: &str) {
+    let error = render(source).result.expect_err(source);
+    assert!(error.ends_with(error_suffix), "{source}: {error}");
+}
+
+/// Checks a table in which each line is `TEMPLATE => OUTPUT`.
+#[track_caller]
+fn assert_all_render(table: &str) {
+    for line in table.trim().lines() {
+        let (source, expected) = line.trim().split_once(" => ").unwrap();
+        assert_renders(source, expected);
+    }
+}
+
+#[test]
+fn literals_fields_and_printing_follow_go() {
+    assert_all_render(
+        r#"
+        a {{- /* c */ -}} b {{ .a.b }} {{ .x.y }} => ab [1 2] <no value>
+        {{ "\u00e9\x41" }} {{ 0x10 }} {{ 1e6 }} => éA 16 1e+06
+        {{ or 0 "x" (fail "") }} {{ eq .x "a" }} => x false
+        {{ printf "%03d|%-3s|%q|%.2f|%d" 7 "a" "b" 1.5 "c" }} => 007|a  |"b"|1.50|%!d(string=c)
+        {{ print 1 2 "a" }} => 1 2a
+        "#,
     );
 }
 
 #[test]
-fn the_language_is_gos() {
-    check(
-        r#"a {{- /* c */ -}} b {{ .a.b }} {{ .x.y }} {{ "\u00e9\x41" }} {{ 0x10 }} {{ 1e6 }} => ab [1 2] <no value> éA 16 1e+06
-        {{ range $i, $n := until 9 }}{{ if eq $n 1 }}{{ continue }}{{ else if gt $i 2 }}{{ break }}{{ end }}{{ . }}{{ end }} => 02
-        {{ $x := 1 }}{{ with .a }}{{ $x = len .b }}{{ $x := 9 }}{{ end }}{{ $x }}{{ range .x }}{{ else }}none{{ end }} => 2none
-        {{ define "t" }}<{{ . }}>{{ end }}{{ template "t" 1 }} {{ or 0 "x" (fail "") }} {{ eq .x "a" }} => <1> x false
-        {{ printf "%03d|%-3s|%q|%.2f|%d" 7 "a" "b" 1.5 "c" }} {{ print 1 2 "a" }} => 007|a  |"b"|1.50|%!d(string=c) 1 2a
-        {{ index .x 0 }} =! tmpl:1:3: executing "tmpl" at <index .x 0>: error calling index: index of untyped nil
-        {{ upper 1 }} =! wrong type for value; expected string; got int
-        {{ nope }} =! tmpl:1: function "nope" not defined
-        {{ if 1 }} =! unexpected EOF"#,
+fn control_flow_and_scopes_follow_go() {
+    assert_all_render(
+        r#"
+        {{ $x := 1 }}{{ with .a }}{{ $x = len .b }}{{ $x := 9 }}{{ end }}{{ $x }} => 2
+        {{ range .x }}{{ else }}none{{ end }} => none
+        {{ define "t" }}<{{ . }}>{{ end }}{{ template "t" 1 }} => <1>
+        "#,
+    );
+    assert_renders(
+        "{{ range $i, $n := until 9 }}\
+           {{ if eq $n 1 }}{{ continue }}{{ else if gt $i 2 }}{{ break }}{{ end }}\
+           {{ . }}\
+         {{ end }}",
+        "02",
     );
 }
 
 #[test]
-fn the_functions_are_sprigs() {
-    check(
-        r#"{{ "a-b" | replace "-" " " | title | quote }} {{ trunc -2 "abc" }} {{ (split "." "a.b")._1 }} => "A B" bc b
-        {{ snakecase "HTTPServer" }} {{ abbrevboth 5 10 "1234 5678 9123" }} {{ wrapWith 3 "|" "ab cdef" }} => http_server ...5678... ab|cde|f
-        {{ add 1 "2" }} {{ addf 0.1 0.2 }} {{ round 1.255 1 }} {{ seq 3 1 }} {{ without (uniq (list 1 1 2 3)) 2 }} => 3 0.3 1.3 3 2 1 [1 3]
-        {{ $d := dict "a" 1 }}{{ $_ := set $d "b" "<" }}{{ merge $d (dict "a" 2 "c" 3) | toJson }} => {"a":1,"b":"\u003c","c":3}
-        {{ dig "a" "z" "no" . }} {{ (fromYaml "k: [v]").k }} {{ b64dec "!" }} => no [v] illegal base64 data at input byte 0
-        {{ regexReplaceAll "(a)." "ab ac" "${1}!" }} {{ encryptAES "k" "text" | decryptAES "k" }} {{ len uuidv4 }} => a! a! text 36
-        {{ now | dateModify "-1.5h" | date "Jan 2 2006 15:04Z07:00" }} {{ (toDate "2006" "2031").After now }} => Jan 31 2030 10:30Z true
-        {{ semverCompare "^1.2 || 3 - 4" "v4.9.1" }} {{ semverCompare ">= 1.2" "1.3.0-rc" }} {{ (semver "4.16").Minor }} => true false 16
-        {{ dir "/a/b.c" }} {{ (urlParse "https://h:1/p?q").hostname }} {{ urlJoin (urlParse "s://u@h/p#f") }} => /a h s://u@h/p#f
-        {{ env "HOME" }} =! function 'env' is considered a security risk
-        {{ hello }} =! function 'hello' is not allowed
-        {{ bcrypt "a" }} =! lintel does not support bcrypt; keep the value in a Secret, and use fromSecret"#,
+fn errors_are_worded_as_in_go() {
+    assert_fails(
+        "{{ index .x 0 }}",
+        r#"tmpl:1:3: executing "tmpl" at <index .x 0>: error calling index: index of untyped nil"#,
+    );
+    assert_fails(
+        "{{ upper 1 }}",
+        "wrong type for value; expected string; got int",
+    );
+    assert_fails("{{ nope }}", r#"tmpl:1: function "nope" not defined"#);
+    assert_fails("{{ if 1 }}", "unexpected EOF");
+}
+
+#[test]
+fn functions_follow_sprig() {
+    assert_all_render(
+        r#"
+        {{ "a-b" | replace "-" " " | title | quote }} => "A B"
+        {{ trunc -2 "abc" }} {{ (split "." "a.b")._1 }} => bc b
+        {{ snakecase "HTTPServer" }} => http_server
+        {{ abbrevboth 5 10 "1234 5678 9123" }} => ...5678...
+        {{ wrapWith 3 "|" "ab cdef" }} => ab|cde|f
+        {{ add 1 "2" }} {{ addf 0.1 0.2 }} {{ round 1.255 1 }} => 3 0.3 1.3
+        {{ seq 3 1 }} {{ without (uniq (list 1 1 2 3)) 2 }} => 3 2 1 [1 3]
+        {{ dig "a" "z" "no" . }} {{ (fromYaml "k: [v]").k }} => no [v]
+        {{ b64dec "!" }} => illegal base64 data at input byte 0
+        {{ regexReplaceAll "(a)." "ab ac" "${1}!" }} => a! a!
+        {{ encryptAES "k" "text" | decryptAES "k" }} {{ len uuidv4 }} => text 36
+        {{ now | dateModify "-1.5h" | date "Jan 2 2006 15:04Z07:00" }} => Jan 31 2030 10:30Z
+        {{ (toDate "2006" "2031").After now }} => true
+        {{ semverCompare "^1.2 || 3 - 4" "v4.9.1" }} => true
+        {{ semverCompare ">= 1.2" "1.3.0-rc" }} {{ (semver "4.16").Minor }} => false 16
+        {{ dir "/a/b.c" }} {{ (urlParse "https://h:1/p?q").hostname }} => /a h
+        {{ urlJoin (urlParse "s://u@h/p#f") }} => s://u@h/p#f
+        "#,
+    );
+    assert_renders(
+        r#"{{ $d := dict "a" 1 }}{{ $_ := set $d "b" "<" -}}
+           {{ merge $d (dict "a" 2 "c" 3) | toJson }}"#,
+        r#"{"a":1,"b":"\u003c","c":3}"#,
     );
 }
 
 #[test]
-fn lookups_read_facts_in_few_rounds() {
-    check(
-        r#"{{ fromSecret "n" "s" "k" }} {{ copyConfigMapData "n" "c" }} {{ lookup "v1" "Pod" "n" "absent" }} => s {"k":"c"} map[]
-        {{ range (lookup "v1" "Pod" "" "" "t in (x, z)" "!u").items }}{{ .metadata.name }}{{ end }} {{ hasNodesWithExactRoles "infra" }} => b true
-        {{ fromConfigMap "n" "absent" "k" }} =! configmaps "absent" not found
-        {{ lookup "v1" "Widget" "" "" }} =! one or more API resources are not installed on the API server"#,
+fn denied_and_unsupported_functions_fail() {
+    assert_fails(
+        r#"{{ env "HOME" }}"#,
+        "function 'env' is considered a security risk",
     );
+    assert_fails("{{ hello }}", "function 'hello' is not allowed");
+    assert_fails(
+        r#"{{ bcrypt "a" }}"#,
+        "lintel does not support bcrypt; keep the value in a Secret, and use fromSecret",
+    );
+}
+
+#[test]
+fn lookup_functions_read_the_cluster() {
+    assert_all_render(
+        r#"
+        {{ fromSecret "n" "s" "k" }} {{ copyConfigMapData "n" "c" }} => s {"k":"c"}
+        {{ lookup "v1" "Pod" "n" "absent" }} => map[]
+        {{ hasNodesWithExactRoles "infra" }} => true
+        "#,
+    );
+    assert_renders(
+        r#"{{ range (lookup "v1" "Pod" "" "" "t in (x, z)" "!u").items -}}
+             {{ .metadata.name -}}
+           {{ end }}"#,
+        "b",
+    );
+    assert_fails(
+        r#"{{ fromConfigMap "n" "absent" "k" }}"#,
+        r#"configmaps "absent" not found"#,
+    );
+    assert_fails(
+        r#"{{ lookup "v1" "Widget" "" "" }}"#,
+        "one or more API resources are not installed on the API server",
+    );
+}
+
+#[test]
+fn independent_lookups_are_fetched_in_one_round() {
     let source = r#"{{ range 300 }}{{ if fromConfigMap "n" (toString .) "k" }}x{{ end }}{{ end }}"#;
-    assert_eq!(rendered(source), (Ok("x".repeat(300)), 1));
+    let resolved = render(source);
+    assert_eq!(resolved.result, Ok("x".repeat(300)));
+    assert_eq!(resolved.rounds, 1);
 }
 
 #[test]
 fn work_and_nesting_are_bounded() {
-    let table = format!(
-        r#"{{{{ {} =! nested more than 512 levels deep
-        {}"#,
-        "(".repeat(9_000) + "}}",
-        r#"{{ repeat 9999999999 "ab" }} =! narrow its lists, or split it
-        {{ until 9999999999 }} =! narrow its lists, or split it
-        {{ define "t" }}{{ template "t" }}{{ end }}{{ template "t" }} =! exceeded maximum template depth (512)
-        {{ $d := dict }}{{ set $d "a" (list $d) }} =! a map cannot hold itself
-        {{ $l := list }}{{ range 99999 }}{{ $l = list $l }}{{ end }}{{ $l }} =! nested more than 512 levels deep"#
-    );
-    std::thread::Builder::new()
-        .stack_size(lintel_object::STACK_SIZE)
-        .spawn(move || check(&table))
-        .unwrap()
-        .join()
-        .unwrap();
+    const TOO_DEEP: &str = "nested more than 512 levels deep";
+    const OVER_BUDGET: &str = "narrow its lists, or split it";
+
+    let test = || {
+        assert_fails(&["{{ ", &"(".repeat(9_000), "}}"].concat(), TOO_DEEP);
+        assert_fails(r#"{{ repeat 9999999999 "ab" }}"#, OVER_BUDGET);
+        assert_fails("{{ until 9999999999 }}", OVER_BUDGET);
+        assert_fails(
+            r#"{{ define "t" }}{{ template "t" }}{{ end }}{{ template "t" }}"#,
+            "exceeded maximum template depth (512)",
+        );
+        assert_fails(
+            r#"{{ $d := dict }}{{ set $d "a" (list $d) }}"#,
+            "a map cannot hold itself",
+        );
+        assert_fails(
+            "{{ $l := list }}{{ range 99999 }}{{ $l = list $l }}{{ end }}{{ $l }}",
+            TOO_DEEP,
+        );
+    };
+
+    let thread = std::thread::Builder::new().stack_size(lintel_object::STACK_SIZE);
+    thread.spawn(test).unwrap().join().unwrap();
 }
 
 #[test]
-fn no_text_causes_a_panic() {
-    let pieces: Vec<_> = r#"{{ }} {{ }} - . .a $x := ( ) | "é" "%[2]*d" ' \ -1 9 if end range printf slice trunc wrap dig"#.split(' ').collect();
-    let mut random = fastrand::Rng::with_seed(7);
-    let mut source = || {
-        (0..random.usize(1..6))
-            .map(|_| pieces[random.usize(..pieces.len())])
-            .collect::<Vec<_>>()
-            .join(" ")
+fn random_syntax_never_panics() {
+    const FRAGMENTS: &[&str] = &[
+        "{{",
+        "}}",
+        "{{",
+        "}}",
+        "-",
+        ".",
+        ".a",
+        "$x",
+        ":=",
+        "(",
+        ")",
+        "|",
+        "\"é\"",
+        "\"%[2]*d\"",
+        "'",
+        "\\",
+        "-1",
+        "9",
+        "if",
+        "end",
+        "range",
+        "printf",
+        "slice",
+        "trunc",
+        "wrap",
+        "dig",
+    ];
+    let mut runner = TestRunner::new(Config {
+        cases: 5_000,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    });
+
+    let rendered_count = std::cell::Cell::new(0);
+    let actions = proptest::collection::vec(select(FRAGMENTS), 1..6);
+    let property = |fragments: Vec<&str>| {
+        let source = ["{{ ", &fragments.join(" "), " }}"].concat();
+        if render(&source).result.is_ok() {
+            rendered_count.set(rendered_count.get() + 1);
+        }
+        Ok(())
     };
-    assert!(
-        (0..5_000)
-            .filter(|_| rendered(&format!("{{{{ {} }}}}", source())).0.is_ok())
-            .count()
-            > 100
-    );
+    runner.run(&actions, property).unwrap();
+
+    // Enough inputs must get past the parser for the test to cover execution.
+    assert!(rendered_count.get() > 100);
 }
 
 #[test]
 fn a_manifest_gets_types_indentation_and_decrypted_values() {
-    use aes::cipher::block_padding::Pkcs7;
-    use aes::cipher::{BlockModeEncrypt, KeyIvInit};
-    use base64::prelude::{BASE64_STANDARD, Engine};
-    let cipher = cbc::Encryptor::<aes::Aes192>::new(&[b'a'; 24].into(), &[1; 16].into());
-    let hidden = format!(
-        "$ocm_encrypted:{}",
-        BASE64_STANDARD.encode(cipher.encrypt_padded_vec::<Pkcs7>(b"hunter2"))
-    );
-    let definition = json!({"a": "{{ 1 }}", "b": "{{ 1 | toInt }}", "c": "{{ \"x\\nz\" | autoindent }}\n", "d": hidden});
-    let render = |iv| {
-        let manifest = Manifest::of_definition(
-            &definition,
-            Some(&Encryption {
-                namespace: "n".into(),
-                iv,
-            }),
-        )
-        .unwrap();
-        settle(|runtime| manifest.render(&Data::Nil, runtime, &mut Trace::default())).0
+    let iv = [1; 16];
+    let cipher = cbc::Encryptor::<aes::Aes192>::new(&PREVIOUS_KEY.into(), &iv.into());
+    let ciphertext = BASE64_STANDARD.encode(cipher.encrypt_padded_vec::<Pkcs7>(b"hunter2"));
+    let definition = json!({
+        "a": "{{ 1 }}",
+        "b": "{{ 1 | toInt }}",
+        "c": "{{ \"x\\nz\" | autoindent }}\n",
+        "d": format!("$ocm_encrypted:{ciphertext}"),
+    });
+    let render_with_iv = |iv: &[u8]| {
+        let encryption = Encryption {
+            namespace: "n".into(),
+            iv: iv.into(),
+        };
+        let manifest = Manifest::of_definition(&definition, Some(&encryption)).unwrap();
+        resolve(|runtime| manifest.render(&Data::Nil, runtime, &mut Trace::default())).result
     };
+
     assert_eq!(
-        render(vec![1; 16]),
+        render_with_iv(&iv),
         Ok(json!({"a": "1", "b": 1, "c": "x\nz\n", "d": "hunter2"}))
     );
-    assert!(
-        render(vec![1; 3])
-            .unwrap_err()
-            .ends_with("is not a valid initialization vector")
-    );
+    let error = render_with_iv(&[1; 3]).unwrap_err();
+    assert!(error.ends_with("is not a valid initialization vector"));
 }

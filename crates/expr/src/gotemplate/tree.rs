@@ -1,17 +1,21 @@
-//! A parsed template. Variables are numbered, and functions found, when it is compiled.
+//! The syntax tree of a template. The parser has already resolved variables to numbered slots, and
+//! function names to functions.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::functions::Function;
+use super::functions::NamedFunction;
 
+/// A piece of text or an action.
 #[derive(Debug)]
 pub enum Node {
     Text(String),
+    /// `{{ pipeline }}`.
     Action(Pipeline),
     If(Branch),
     With(Branch),
     Range(Branch),
+    /// `{{ template "name" argument }}`.
     Template {
         name: Arc<str>,
         argument: Option<Pipeline>,
@@ -21,21 +25,25 @@ pub enum Node {
     Continue,
 }
 
+/// The parts of `if`, `with` or `range`.
 #[derive(Debug)]
 pub struct Branch {
     pub pipeline: Pipeline,
     pub body: Vec<Node>,
+    /// The nodes after `else`.
     pub otherwise: Vec<Node>,
 }
 
+/// Commands that are joined by `|`.
 #[derive(Debug)]
 pub struct Pipeline {
-    /// The variables that it declares or assigns.
+    /// The variables that the pipeline declares or assigns.
     pub slots: Vec<usize>,
     pub commands: Vec<Command>,
     pub span: Span,
 }
 
+/// A value, or a function or method with its arguments.
 #[derive(Debug)]
 pub struct Command {
     pub head: Operand,
@@ -43,6 +51,7 @@ pub struct Command {
     pub span: Span,
 }
 
+/// A term, followed by any number of `.field` selections.
 #[derive(Debug)]
 pub struct Operand {
     pub term: Term,
@@ -50,15 +59,19 @@ pub struct Operand {
     pub span: Span,
 }
 
+/// The start of an operand.
 #[derive(Debug)]
 pub enum Term {
     Dot,
     Constant(Constant),
+    /// The slot of a variable.
     Variable(usize),
-    Function(&'static str, &'static Function),
+    Function(NamedFunction),
+    /// A pipeline in parentheses.
     Pipeline(Box<Pipeline>),
 }
 
+/// A literal.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Constant {
     Nil,
@@ -68,23 +81,27 @@ pub enum Constant {
     Text(Arc<str>),
 }
 
-/// What an error quotes, and where it points.
+/// The location of a node in the source, for error messages.
 #[derive(Clone, Debug)]
 pub struct Span {
-    pub text: Range<usize>,
-    pub at: usize,
+    /// The bytes that an error quotes.
+    pub range: Range<usize>,
+    /// The byte whose line and column an error reports.
+    pub offset: usize,
 }
 
 impl From<Range<usize>> for Span {
-    fn from(text: Range<usize>) -> Self {
+    fn from(range: Range<usize>) -> Self {
         Self {
-            at: text.start,
-            text,
+            offset: range.start,
+            range,
         }
     }
 }
 
+/// An error from the lexer or the parser.
 pub struct SyntaxError {
-    pub at: usize,
+    /// In bytes, from the start of the source.
+    pub offset: usize,
     pub message: String,
 }

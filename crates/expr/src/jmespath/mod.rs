@@ -1,8 +1,13 @@
-//! Kyverno's dialect of JMESPath: the original grammar, a missing key as an error, and its own
-//! functions.
+//! Kyverno's dialect of JMESPath: the original grammar, with extra functions, and with a missing
+//! key as an error.
 //!
-//! The parser is ours because that error crosses `.` but not `|`, and other parsers give both one
-//! node.
+//! That error propagates through `.` but not through `|`. Other JMESPath parsers produce the same
+//! node for both, so lintel has its own.
+//!
+//! ```text
+//! source -> lexer.rs -> parser.rs -> tree.rs -> eval.rs + functions/ -> value.rs
+//!                                       '-> reads.rs
+//! ```
 
 mod eval;
 pub mod functions;
@@ -24,37 +29,40 @@ use crate::{Error, Runtime};
 
 /// The variables that an expression sees at its top level.
 pub trait Variables {
-    /// Loads what a mention stands for. It runs before evaluation, so that `||` cannot hide a
-    /// failed lookup.
+    /// Loads the variable that `mention` may refer to. This runs before evaluation, so that `||`
+    /// cannot hide a failed lookup.
     fn prepare(&self, mention: &Mention) -> Result<(), Error>;
 
     fn get(&self, name: &str) -> Option<Val<'_>>;
 
-    /// `name.key`, where that is cheaper than the whole of `name`.
+    /// Returns `name.key` if that is cheaper than building the whole of `name`. On `None`, the
+    /// evaluator falls back to `get`.
     fn member(&self, name: &str, key: &str) -> Option<&Value>;
 
-    /// Everything loaded so far, for `@`.
+    /// Returns all variables loaded so far as one object, for a top-level `@`.
     fn all(&self) -> Value;
 
-    /// Whether `{{ request.object }}` means the old object.
+    /// Whether this is a DELETE request, in which `{{ request.object }}` means the old object.
     fn is_deletion(&self) -> bool;
 
     fn runtime(&self) -> &Runtime<'_>;
 
-    /// Whether a query, once it is prepared, may read a value of a Secret or something that is
-    /// derived from one.
+    /// Whether a query may read a Secret's value, or something derived from one. This is called
+    /// after the query's mentions are prepared.
     fn exposes_secret(&self, _query: &Query) -> bool {
         false
     }
 }
 
-/// A name that may be a variable, with the key that follows it: `request` and `userInfo`.
+/// A name in a query that may refer to a variable, such as `request` in `request.userInfo`.
 #[derive(Debug, PartialEq)]
 pub struct Mention {
     pub name: String,
+    /// The key after the dot, such as `userInfo`, or empty.
     pub key: String,
 }
 
+/// An error in the source of a query.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{message} at column {column}")]
 pub struct SyntaxError {
@@ -62,6 +70,16 @@ pub struct SyntaxError {
     column: usize,
 }
 
+/// How a query refers to variables.
+#[derive(Clone, Copy, PartialEq)]
+enum Syntax {
+    /// By plain names at the top level.
+    Standard,
+    /// As `$name`.
+    WithBindings,
+}
+
+/// A compiled JMESPath expression.
 #[derive(Debug)]
 pub struct Query {
     source: String,
@@ -71,20 +89,20 @@ pub struct Query {
 
 impl Query {
     pub fn compile(source: &str) -> Result<Self, SyntaxError> {
-        Self::compile_in(source, false)
+        Self::compile_with_syntax(source, Syntax::Standard)
     }
 
-    /// The dialect of assertion trees, which reaches variables as `$name`.
+    /// Compiles a query of an assertion tree, which refers to variables as `$name`.
     pub fn compile_with_bindings(source: &str) -> Result<Self, SyntaxError> {
-        Self::compile_in(source, true)
+        Self::compile_with_syntax(source, Syntax::WithBindings)
     }
 
-    fn compile_in(source: &str, has_bindings: bool) -> Result<Self, SyntaxError> {
-        let tokens = lexer::tokens(source, has_bindings)?;
-        let mentions = lexer::mentions(&tokens, has_bindings);
+    fn compile_with_syntax(source: &str, syntax: Syntax) -> Result<Self, SyntaxError> {
+        let lexemes = lexer::tokenize(source, syntax)?;
+        let mentions = lexer::find_mentions(&lexemes, syntax);
         Ok(Self {
             source: source.into(),
-            root: parser::parse(tokens)?,
+            root: parser::parse(lexemes)?,
             mentions,
         })
     }
@@ -97,33 +115,33 @@ impl Query {
         &self.mentions
     }
 
-    /// The names that it certainly reads from the variables, as opposed to from some value.
+    /// The names that are certainly variables. Unlike the mentions, they exclude names that may be
+    /// keys of another value, such as those inside a filter.
     pub fn roots(&self) -> Vec<&str> {
-        self.root.roots()
+        self.root.root_names()
     }
 
-    /// Each path starts at the variables, or at the document that is searched.
+    /// The paths that the query may read. They start at the variables, or at the searched document.
     pub fn reads(&self) -> Vec<Read<'_>> {
-        reads::of(&self.root)
+        reads::analyze(&self.root)
     }
 
-    /// The syntax tree, one node a line.
+    /// Prints the syntax tree, one node per line.
     pub fn outline(&self) -> String {
-        self.root.outline(0)
+        self.root.format_tree(0)
     }
 
+    /// Evaluates the query over a rule's variables.
     pub fn evaluate<'a>(&'a self, variables: &'a dyn Variables) -> Result<Val<'a>, Error> {
         let runtime = variables.runtime();
         runtime.secrets.screen(|| {
-            self.mentions
-                .iter()
-                .try_for_each(|mention| variables.prepare(mention))?;
+            self.prepare(variables)?;
             runtime.secrets.note_if(variables.exposes_secret(self));
             Evaluator::new(runtime, Some(variables)).eval(&self.root, None)
         })
     }
 
-    /// Evaluates over one document.
+    /// Evaluates the query over one document, without variables.
     pub fn search<'a>(
         &'a self,
         document: &'a Value,
@@ -131,22 +149,27 @@ impl Query {
     ) -> Result<Val<'a>, Error> {
         runtime.secrets.screen(|| {
             if runtime.secrets.is_in_reach() {
-                runtime.secrets.note_reads_of(document, &self.reads());
+                runtime.secrets.record_reads_of(document, &self.reads());
             }
             Evaluator::new(runtime, None).eval(&self.root, Some(&Val::Ref(document)))
         })
     }
 
-    /// Evaluates over one document with variables as bindings. A missing key is null here.
+    /// Evaluates the query over one document, with variables as `$name`. A missing key gives null.
     pub fn search_with_bindings<'a>(
         &'a self,
         document: &'a Value,
         variables: &'a dyn Variables,
     ) -> Result<Val<'a>, Error> {
-        self.mentions
-            .iter()
-            .try_for_each(|mention| variables.prepare(mention))?;
+        self.prepare(variables)?;
         Evaluator::new(variables.runtime(), Some(variables))
-            .soft(&self.root, Some(&Val::Ref(document)))
+            .eval_or_null(&self.root, Some(&Val::Ref(document)))
+    }
+
+    fn prepare(&self, variables: &dyn Variables) -> Result<(), Error> {
+        for mention in &self.mentions {
+            variables.prepare(mention)?;
+        }
+        Ok(())
     }
 }

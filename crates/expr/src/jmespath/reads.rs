@@ -1,79 +1,82 @@
-//! The parts of its variables, or of its document, that a query may read.
+//! Finds the parts of its variables, or of its document, that a query may read.
 
 use super::tree::Node;
 use crate::reads::{Depth, Path, Read, Reads};
 
-pub fn of(root: &Node) -> Vec<Read<'_>> {
+pub fn analyze(root: &Node) -> Vec<Read<'_>> {
     let mut reads = Reads::default();
-    read(root, &[Path::new()], Depth::Content, &mut reads);
+    record_result(root, &[Path::new()], Depth::Content, &mut reads);
     reads.0
 }
 
-fn read<'a>(node: &'a Node, current: &[Path<'a>], depth: Depth, reads: &mut Reads<'a>) {
-    let paths = follow(node, current, reads);
-    reads.note(paths, depth);
+/// Analyzes `node`, and records that its result is read to `depth`.
+fn record_result<'a>(node: &'a Node, current: &[Path<'a>], depth: Depth, reads: &mut Reads<'a>) {
+    let paths = result_paths(node, current, reads);
+    reads.record(paths, depth);
 }
 
-/// The paths of the values that `node` may pass on as they are. What it looks into on the way goes
-/// to `reads`.
-fn follow<'a>(node: &'a Node, current: &[Path<'a>], reads: &mut Reads<'a>) -> Vec<Path<'a>> {
+/// Returns the paths of the input values that `node` may return unchanged, given the possible paths
+/// of `@`. Values that the node inspects along the way are recorded in `reads`.
+fn result_paths<'a>(node: &'a Node, current: &[Path<'a>], reads: &mut Reads<'a>) -> Vec<Path<'a>> {
     match node {
         Node::Current | Node::Index(_) | Node::Slice(_) => current.to_vec(),
-        Node::Field(key) => reads.below(current, key),
-        Node::Flatten(list) => follow(list, current, reads),
-        Node::Child(left, right) | Node::Pipe(left, right) | Node::Project(left, right) => {
-            let left = follow(left, current, reads);
-            let right = follow(right, &left, reads);
-            // With `a.[b]` or `a | 'text'`, the result may depend on `a` and yet be no part of it.
+        Node::Field(key) => reads.descend(current, key),
+        Node::Flatten(list) => result_paths(list, current, reads),
+        Node::Subexpression(left, right)
+        | Node::Pipe(left, right)
+        | Node::Projection(left, right) => {
+            let left = result_paths(left, current, reads);
+            let right = result_paths(right, &left, reads);
+            // In `a.[b]` or `a | 'text'`, the result may depend on `a` without being part of it.
             if right.is_empty() {
-                reads.note(left, Depth::Outline);
+                reads.record(left, Depth::Shape);
             }
             right
         }
-        Node::Filter { list, test, then } => {
-            let items = follow(list, current, reads);
-            read(test, &items, Depth::Content, reads);
-            reads.note(items.iter().cloned(), Depth::Outline);
-            follow(then, &items, reads)
+        Node::Filter {
+            list,
+            condition,
+            each,
+        } => {
+            let items = result_paths(list, current, reads);
+            record_result(condition, &items, Depth::Content, reads);
+            reads.record(items.iter().cloned(), Depth::Shape);
+            result_paths(each, &items, reads)
         }
         Node::Or(left, right) | Node::And(left, right) => {
-            let left = follow(left, current, reads);
-            reads.note(left.iter().cloned(), Depth::Outline);
-            let right = follow(right, current, reads);
-            reads.either(left, right)
+            let left = result_paths(left, current, reads);
+            reads.record(left.iter().cloned(), Depth::Shape);
+            let right = result_paths(right, current, reads);
+            reads.union(left, right)
         }
-        Node::List(items) => {
+        Node::MultiSelectList(items) => {
             let mut paths = Vec::new();
             for item in items {
-                let more = follow(item, current, reads);
-                paths = reads.either(paths, more);
+                let item_paths = result_paths(item, current, reads);
+                paths = reads.union(paths, item_paths);
             }
             paths
         }
-        // The expression of `sort_by` and the like is about the items of another argument, which is
-        // read whole.
-        Node::Deferred(_) => Vec::new(),
+        // An `&expression` applies to the items of another argument, which counts as fully read.
+        Node::ExpressionReference(_) => Vec::new(),
         _ => {
-            let is_outline = match node {
-                Node::Call { function, .. } => {
-                    matches!(function.name(), "length" | "keys" | "type")
-                }
-                _ => matches!(node, Node::Not(_)),
-            };
+            let depth = operand_depth(node);
             for child in node.children() {
-                read(
-                    child,
-                    current,
-                    if is_outline {
-                        Depth::Outline
-                    } else {
-                        Depth::Content
-                    },
-                    reads,
-                );
+                record_result(child, current, depth, reads);
             }
             Vec::new()
         }
+    }
+}
+
+/// How much of its operands a node reads when it computes a new value.
+fn operand_depth(node: &Node) -> Depth {
+    match node {
+        Node::Not(_) => Depth::Shape,
+        Node::Call { function, .. } if matches!(function.name(), "length" | "keys" | "type") => {
+            Depth::Shape
+        }
+        _ => Depth::Content,
     }
 }
 
@@ -105,16 +108,13 @@ mod tests {
             ("sort_by(request.object.list, &oldObject)", false),
             ("other.request.oldObject", false),
         ];
-        for (source, wanted) in cases {
+        for (source, expected) in cases {
             let query = Query::compile(source).unwrap();
-            assert_eq!(
-                query
-                    .reads()
-                    .iter()
-                    .any(|read| read.touches(&["request", "oldObject"])),
-                wanted,
-                "{source}"
-            );
+            let reads = query.reads();
+            let touches = reads
+                .iter()
+                .any(|read| read.touches(&["request", "oldObject"]));
+            assert_eq!(touches, expected, "{source}");
         }
     }
 

@@ -1,5 +1,8 @@
 use lintel_object::yaml::parse;
 use lintel_object::{Fields, MAX_DEPTH};
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
@@ -18,31 +21,32 @@ fn search_with(source: &str, document: &Value, cx: &EvalContext) -> Result<Value
     query.search(document, &runtime)?.into_owned(&runtime)
 }
 
+/// Evaluates over the document that most tests share.
 fn search(source: &str) -> Result<Value, Error> {
-    let list = json!([{"k": 2, "t": ["x"]}, {"k": 1, "t": ["u", "z"]}, {}]);
-    search_with(
-        source,
-        &json!({"a": {"b": 1}, "none": null, "l": list, "m": {"b": 2, "a": 1}}),
-        &cx(),
-    )
+    let document = json!({
+        "a": {"b": 1},
+        "none": null,
+        "l": [{"k": 2, "t": ["x"]}, {"k": 1, "t": ["u", "z"]}, {}],
+        "m": {"b": 2, "a": 1},
+    });
+    search_with(source, &document, &cx())
 }
 
-/// Each line is `expression => YAML`, or `expression => error`.
+/// Checks a table in which each line is `EXPRESSION => YAML`, or `EXPRESSION => error`.
 fn check(cases: &str) {
-    for (source, wanted) in cases
-        .lines()
-        .filter_map(|line| line.trim().split_once(" => "))
-    {
-        assert_eq!(
-            search(source).ok(),
-            (wanted != "error").then(|| parse(wanted).unwrap()),
-            "{source}"
-        );
+    for line in cases.trim().lines() {
+        let (source, expected) = line.trim().split_once(" => ").unwrap();
+        let actual = search(source);
+        if expected == "error" {
+            assert!(actual.is_err(), "{source}: {actual:?}");
+        } else {
+            assert_eq!(actual, Ok(parse(expected).unwrap()), "{source}");
+        }
     }
 }
 
 #[test]
-fn the_grammar() {
+fn indexes_projections_and_literals_follow_the_grammar() {
     check(
         r#"
         l[-2].t[1] => z
@@ -65,7 +69,7 @@ fn the_grammar() {
 }
 
 #[test]
-fn a_missing_key_is_an_error_until_something_absorbs_it() {
+fn a_missing_key_is_an_error_unless_an_operator_turns_it_into_null() {
     for source in ["a.q", "a.q[0]", "a.q.[x]", "(a.q)", "a && a.q"] {
         assert_eq!(search(source), Err(Error::NotFound("q".into())), "{source}");
     }
@@ -83,7 +87,7 @@ fn a_missing_key_is_an_error_until_something_absorbs_it() {
 }
 
 #[test]
-fn collections() {
+fn collection_functions_return_the_expected_values() {
     check(
         "
         contains(l[].k, `1`) => true
@@ -108,14 +112,17 @@ fn collections() {
 }
 
 #[test]
-fn text_and_encodings() {
+fn string_and_encoding_functions_return_the_expected_values() {
     check(
         r#"
-        [compare('a', 'b') == `-1`, equal_fold('É', 'é'), starts_with('ab', 'a'), ends_with('ab', 'a')] => [true, true, true, false]
+        compare('a', 'b') == `-1` => true
+        equal_fold('É', 'é') => true
+        [starts_with('ab', 'a'), ends_with('ab', 'a')] => [true, false]
         [join('-', l[].t[]), to_upper('a'), to_lower('A')] => [x-u-z, A, a]
         [replace('aaa', 'a', 'b', `2`), replace_all('aaa', 'a', '')] => [bba, '']
         [split('a,b', ','), split('', ','), split('ab', '')] => [[a, b], [''], [a, b]]
-        [trim('-a-', '-'), trim_prefix('aab', 'a'), truncate('éab', `2`), truncate('a', `-1`)] => [a, ab, éa, '']
+        [trim('-a-', '-'), trim_prefix('aab', 'a')] => [a, ab]
+        [truncate('éab', `2`), truncate('a', `-1`)] => [éa, '']
         [regex_match('^\d+$', `12`), pattern_match('a*', 'ab')] => [true, true]
         regex_replace_all('(a)(b)', 'abab', '${2}$1') => baba
         regex_replace_all_literal('a', 'ab', '$1') => $1b
@@ -123,18 +130,23 @@ fn text_and_encodings() {
         path_canonicalize('/a/../b/') => /b
         image_normalize('r.example/app') => r.example/app:latest
         base64_decode(base64_encode('é')) => é
-        [truncate(md5(''), `6`), truncate(sha1(''), `6`), truncate(sha256(''), `6`)] => [d41d8c, da39a3, e3b0c4]
+        truncate(md5(''), `6`) => d41d8c
+        truncate(sha1(''), `6`) => da39a3
+        truncate(sha256(''), `6`) => e3b0c4
         [parse_json('[1]'), parse_yaml('a: 1'), to_boolean('TRUE')] => [[1], {a: 1}, true]
         [to_number('1.5'), to_number('x'), to_string(a)] => [1.5, null, '{"b":1}']
         to_upper('a', 'b') => error
-        [semver_compare('1.2.3', '>= 1.2.0 <2.0.0'), semver_compare('1.3.0', '1.2.x || >1.3.x')] => [true, false]
+        semver_compare('1.2.3', '>= 1.2.0 <2.0.0') => true
+        semver_compare('1.3.0', '1.2.x || >1.3.x') => false
         semver_compare('1.2.3', '^1.0.0') => error
-        [is_external_url('https://10.0.0.1/a'), is_external_url('http://[::1]'), is_external_url('https://192.0.2.1')] => [false, false, true]"#,
+        is_external_url('https://10.0.0.1/a') => false
+        is_external_url('http://[::1]') => false
+        is_external_url('https://192.0.2.1') => true"#,
     );
 }
 
 #[test]
-fn arithmetic() {
+fn arithmetic_works_on_numbers_quantities_and_durations() {
     check(
         "
         [add(`1`, `2`), add('1Gi', '512Mi'), subtract('1h', '90s')] => [3, 1536Mi, 58m30s]
@@ -144,13 +156,14 @@ fn arithmetic() {
         divide(`1`, `0`) => error
         [modulo(`7`, `4`), modulo('1h', '25s')] => [3, 0s]
         modulo(`1.5`, `1`) => error
-        [sum(['1Ki', '1Ki']), avg(l[].k), round(`2.345`, `1`), abs(`-1`), ceil(`1.1`), floor(`1.9`)] => [2Ki, 1.5, 2.3, 1, 2, 1]
+        [sum(['1Ki', '1Ki']), avg(l[].k)] => [2Ki, 1.5]
+        [round(`2.345`, `1`), abs(`-1`), ceil(`1.1`), floor(`1.9`)] => [2.3, 1, 2, 1]
         sum(`[]`) => error",
     );
 }
 
 #[test]
-fn times() {
+fn time_functions_return_the_expected_values() {
     check(
         "
         time_add(time_now_utc(), '36h') => '2030-02-02T00:00:00Z'
@@ -161,7 +174,8 @@ fn times() {
         time_parse('2006', '86400') => '1970-01-02T00:00:00Z'
         time_to_cron('2030-02-03T13:05:00+01:00') => 5 13 3 2 0
         time_between(time_now(), '2030-01-01T00:00:00Z', time_now()) => false
-        [time_after(time_now(), '2030-01-01T00:00:00Z'), time_before(time_now(), time_now())] => [true, false]
+        time_after(time_now(), '2030-01-01T00:00:00Z') => true
+        time_before(time_now(), time_now()) => false
         time_diff('2030-02-30T00:00:00Z', time_now()) => error",
     );
 }
@@ -171,12 +185,9 @@ fn random_text_is_the_same_in_every_round_of_a_request() {
     let source = "random('key-[a-f]{24}')";
     let request = cx();
     let first = search_with(source, &Value::Null, &request).unwrap();
-    assert!(
-        regex::Regex::new("^key-[a-f]{24}$")
-            .unwrap()
-            .is_match(first.text(&[])),
-        "{first}"
-    );
+    let pattern = regex::Regex::new("^key-[a-f]{24}$").unwrap();
+    assert!(pattern.is_match(first.text(&[])), "{first}");
+
     assert_eq!(search_with(source, &Value::Null, &request).unwrap(), first);
     assert_ne!(search_with(source, &Value::Null, &cx()).unwrap(), first);
 }
@@ -198,23 +209,16 @@ fn a_host_name_is_a_lookup() {
 
 #[test]
 fn certificates_decode() {
-    let pem = rcgen::generate_simple_self_signed(["shop.example".into()])
-        .unwrap()
-        .cert
-        .pem();
-    let fields = search_with(
-        "x509_decode(@).[DNSNames, IsCA, NotBefore]",
-        &pem.into(),
-        &cx(),
-    );
+    let certified = rcgen::generate_simple_self_signed(["shop.example".into()]).unwrap();
+    let pem = Value::from(certified.cert.pem());
     assert_eq!(
-        fields,
+        search_with("x509_decode(@).[DNSNames, IsCA, NotBefore]", &pem, &cx()),
         Ok(json!([["shop.example"], false, "1975-01-01T00:00:00Z"]))
     );
 }
 
 #[test]
-fn syntax_errors_point_the_way() {
+fn syntax_errors_give_a_column_and_a_hint() {
     let error = |source: &str| Query::compile(source).unwrap_err().to_string();
     assert_eq!(
         error("a.my-label"),
@@ -229,94 +233,103 @@ fn syntax_errors_point_the_way() {
 
 #[test]
 fn size_and_depth_are_bounded() {
-    let work = std::thread::Builder::new()
-        .stack_size(lintel_object::STACK_SIZE)
-        .spawn(|| {
-            for deep in [
-                "(".repeat(100_000),
-                "a.".repeat(100_000) + "a",
-                "!".repeat(100_000),
-                "a.[".repeat(100_000),
-            ] {
-                assert!(
-                    Query::compile(&deep)
-                        .unwrap_err()
-                        .to_string()
-                        .contains("levels deep")
-                );
-            }
-            assert_eq!(search(&("!".repeat(MAX_DEPTH - 2) + "a")), Ok(json!(true)));
-            assert_eq!(
-                search(&format!("'x'{}", " | [@, @]".repeat(60))),
-                Err(Error::Exhausted)
-            );
-            assert_eq!(
-                search(&format!("'xx'{}", " | replace_all(@, 'x', @)".repeat(9))),
-                Err(Error::Exhausted)
-            );
-        });
-    work.unwrap().join().unwrap();
+    let test = || {
+        for source in [
+            "(".repeat(100_000),
+            "a.".repeat(100_000) + "a",
+            "!".repeat(100_000),
+            "a.[".repeat(100_000),
+        ] {
+            let error = Query::compile(&source).unwrap_err();
+            assert!(error.to_string().contains("levels deep"));
+        }
+        assert_eq!(search(&("!".repeat(MAX_DEPTH - 2) + "a")), Ok(json!(true)));
+
+        let doubling = format!("'x'{}", " | [@, @]".repeat(60));
+        assert_eq!(search(&doubling), Err(Error::Exhausted));
+        let squaring = format!("'xx'{}", " | replace_all(@, 'x', @)".repeat(9));
+        assert_eq!(search(&squaring), Err(Error::Exhausted));
+    };
+
+    let thread = std::thread::Builder::new().stack_size(lintel_object::STACK_SIZE);
+    thread.spawn(test).unwrap().join().unwrap();
 }
 
-#[test]
-fn no_expression_panics() {
-    let pieces = "a l m . [ ] [] [? ( ) { } , : * @ | || && ! == < & ` `1` ' 'é' \" -1 0 9999999999999999999 -9223372036854775808";
-    let mut pieces: Vec<String> = pieces.split(' ').map(str::to_owned).collect();
-    let values = [
-        "a",
-        "l",
-        "none",
-        "l[].k",
-        "&k",
-        "''",
-        "'é'",
-        "'1Gi'",
-        "'9e999'",
-        "'-1h'",
-        "`0`",
-        "`-1`",
-        "`1e308`",
-        "time_now()",
-    ];
-    let mut random = fastrand::Rng::with_seed(7);
-    for function in functions::all().cycle().take(10_000) {
-        let arguments: Vec<_> = function
-            .signature
-            .split(',')
-            .map(|_| random.choice(values).unwrap())
-            .collect();
-        let _any_result = search(&format!("{}({})", function.name(), arguments.join(", ")));
+/// Arguments of every type, including extreme ones.
+const ARGUMENTS: &[&str] = &[
+    "a",
+    "l",
+    "none",
+    "l[].k",
+    "&k",
+    "''",
+    "'é'",
+    "'1Gi'",
+    "'9e999'",
+    "'-1h'",
+    "`0`",
+    "`-1`",
+    "`1e308`",
+    "time_now()",
+];
+
+/// Fragments of syntax, separated by spaces.
+const FRAGMENTS: &str = "a l m . [ ] [] [? ( ) { } , : * @ | || && ! == < & ` `1` ' 'é' \" -1 0 \
+    9999999999999999999 -9223372036854775808 contains( items( keys( label_match( length(";
+
+fn config(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
     }
-    pieces.extend(
-        functions::all()
-            .take(5)
-            .map(|function| format!("{}(", function.name())),
-    );
-    for _ in 0..20_000 {
-        let source: String = (0..random.usize(1..8))
-            .map(|_| random.choice(&pieces).unwrap().as_str())
-            .collect();
-        assert!(!matches!(search(&source), Err(Error::Need(_))), "{source}");
+}
+
+proptest! {
+    #![proptest_config(config(150))]
+
+    #[test]
+    fn no_function_panics_on_any_arguments(
+        arguments in prop::collection::vec(select(ARGUMENTS), 4),
+    ) {
+        for function in functions::all() {
+            let count = function.signature.split(',').count();
+            let source = format!("{}({})", function.name(), arguments[..count].join(", "));
+            if let Err(error) = search(&source) {
+                prop_assert!(!error.to_string().is_empty(), "{}", source);
+            }
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(config(10_000))]
+
+    #[test]
+    fn random_syntax_never_panics_or_needs_a_lookup(
+        fragments in prop::collection::vec(select(FRAGMENTS.split(' ').collect::<Vec<_>>()), 1..8),
+    ) {
+        let source = fragments.concat();
+        prop_assert!(!matches!(search(&source), Err(Error::Need(_))), "{}", source);
     }
 }
 
 #[test]
 fn a_path_ends_at_a_missing_key_before_its_function() {
-    let document = serde_json::json!({"items": [{"labels": {"a": 1}}, {}], "bare": [{}]});
-    let cx = crate::EvalContext::at(jiff::Timestamp::UNIX_EPOCH);
-    let runtime = Runtime::new(&cx, ["", ""]);
+    let document = json!({"items": [{"labels": {"a": 1}}, {}], "bare": [{}]});
     let cases = [
-        ("items[].labels.keys(@)[]", "[a]"),
-        ("bare[].labels.keys(@)[]", "[]"),
-        ("items[?labels.length(@) > `0`].labels.a", "[1]"),
-        ("gone.keys(@) || 'none'", "none"),
-        ("gone | to_string(@)", "'null'"),
+        ("items[].labels.keys(@)[]", json!(["a"])),
+        ("bare[].labels.keys(@)[]", json!([])),
+        ("items[?labels.length(@) > `0`].labels.a", json!([1])),
+        ("gone.keys(@) || 'none'", json!("none")),
+        ("gone | to_string(@)", json!("null")),
     ];
-    for (source, wanted) in cases {
-        let query = Query::compile(source).unwrap();
-        let found = query
-            .search(&document, &runtime)
-            .and_then(|found| found.into_owned(&runtime));
-        assert_eq!(found, Ok(parse(wanted).unwrap()), "{source}");
+    for (source, expected) in cases {
+        assert_eq!(
+            search_with(source, &document, &cx()),
+            Ok(expected),
+            "{source}"
+        );
     }
 }

@@ -1,7 +1,12 @@
-//! `{{ }}` variables in a policy's strings.
+//! Kyverno's `{{ }}` variables in the strings of a policy.
 //!
-//! Only what the policy itself writes is a variable. Text from a request or a lookup is never
-//! scanned again, and never becomes a part of an expression's syntax.
+//! Only the policy's own text can contain variables. Text from a request or a lookup is never
+//! scanned for variables, and never becomes part of an expression's syntax.
+//!
+//! `scan.rs` splits a string into literals and variables, and this file compiles them into a
+//! [`Text`]. `template.rs` does the same for every string of a JSON document. When variables are
+//! nested inside a JMESPath expression, `query.rs` substitutes their values at evaluation time.
+//! `reads.rs` reports which paths the variables may read.
 
 mod query;
 mod reads;
@@ -12,7 +17,7 @@ pub mod tests;
 
 use std::borrow::Cow;
 
-use lintel_object::{FieldError, FieldPath, MAX_DEPTH, Step, json};
+use lintel_object::{Anchor, FieldError, FieldPath, Step, json};
 use serde_json::Value;
 
 use self::scan::Piece;
@@ -20,33 +25,35 @@ pub use self::template::Template;
 use crate::Error;
 use crate::jmespath::{Query, Variables};
 use crate::secrets::{HIDDEN, Tracked, hidden_error};
+pub use crate::stdlib::within_depth;
 
-/// Where in a policy something is being compiled.
+/// A caller's check of a compiled variable, which can reject it.
+type Validator<'a> = &'a dyn Fn(&Query, &FieldPath) -> Result<(), FieldError>;
+
+/// The location in a policy of a string that is being compiled.
 #[derive(Clone)]
 pub struct Site<'a> {
-    /// The field that holds the string or template.
+    /// The policy field that holds the string or template.
     pub field: FieldPath,
-    /// The way down from there.
-    below: FieldPath,
-    /// An expression for what the template is laid over, which gives `{{ @ }}` its meaning.
+    /// The path from `field` down to the string.
+    relative_path: FieldPath,
+    /// An expression for the object that the template applies to. `{{ @ }}` means the value at
+    /// `relative_path` in that object.
     subject: Option<&'a str>,
-    /// Has the last word on each variable.
-    vet: &'a dyn Fn(&Query, &FieldPath) -> Result<(), FieldError>,
+    validate: Validator<'a>,
 }
 
 impl<'a> Site<'a> {
-    pub fn new(
-        field: FieldPath,
-        vet: &'a dyn Fn(&Query, &FieldPath) -> Result<(), FieldError>,
-    ) -> Self {
+    pub fn new(field: FieldPath, validate: Validator<'a>) -> Self {
         Self {
             field,
-            below: FieldPath::ROOT,
+            relative_path: FieldPath::ROOT,
             subject: None,
-            vet,
+            validate,
         }
     }
 
+    /// Sets the expression that `{{ @ }}` is resolved against, such as `request.object`.
     pub fn over(self, subject: &'a str) -> Self {
         Self {
             subject: Some(subject),
@@ -54,39 +61,44 @@ impl<'a> Site<'a> {
         }
     }
 
-    fn at(&self, below: FieldPath) -> Self {
+    fn with_relative_path(&self, relative_path: FieldPath) -> Self {
         Self {
-            below,
+            relative_path,
             ..self.clone()
         }
     }
 
-    fn error(&self, message: impl std::fmt::Display) -> FieldError {
-        FieldError::new(&self.field.join(&self.below), message)
+    fn full_path(&self) -> FieldPath {
+        self.field.join(&self.relative_path)
     }
 
-    fn query(&self, source: &str) -> Result<Query, FieldError> {
+    fn error(&self, message: impl std::fmt::Display) -> FieldError {
+        FieldError::new(&self.full_path(), message)
+    }
+
+    fn compile_query(&self, source: &str) -> Result<Query, FieldError> {
         Query::compile(source)
             .map_err(|error| self.error(format!("bad JMESPath `{source}`: {error}")))
     }
 
-    /// The expression for the subject's value at this place.
-    fn here(&self) -> Option<String> {
-        let step = |step: &Step| match step {
-            Step::Key(key) => format!(".{}", Value::from(lintel_object::Anchor::split(key).1)),
-            Step::Item { index, .. } => format!("[{index}]"),
-        };
-        Some(format!(
-            "{}{}",
-            self.subject?,
-            self.below.steps().iter().map(step).collect::<String>()
-        ))
+    /// The expression that `{{ @ }}` expands to here, if there is a subject.
+    fn current_value_expression(&self) -> Option<String> {
+        let mut source = self.subject?.to_owned();
+        for step in self.relative_path.steps() {
+            source += &match step {
+                Step::Key(key) => format!(".{}", Value::from(Anchor::split(key).1)),
+                Step::Item { index, .. } => format!("[{index}]"),
+            };
+        }
+        Some(source)
     }
 }
 
-/// A string with variables in it.
+/// A compiled string that may contain variables.
 #[derive(Debug, Default)]
-pub struct Text(Vec<Part>);
+pub struct Text {
+    parts: Vec<Part>,
+}
 
 #[derive(Debug)]
 enum Part {
@@ -95,83 +107,82 @@ enum Part {
 }
 
 impl Text {
-    pub fn compile(written: &str, site: &Site) -> Result<Self, FieldError> {
-        Self::from_pieces(
-            &scan::pieces(written).map_err(|error| site.error(error))?,
-            site,
-        )
+    pub fn compile(source: &str, site: &Site) -> Result<Self, FieldError> {
+        let pieces = scan::split(source).map_err(|error| site.error(error))?;
+        Self::from_pieces(&pieces, site)
     }
 
     fn from_pieces(pieces: &[Piece], site: &Site) -> Result<Self, FieldError> {
-        let part = |piece: &Piece| match piece {
-            Piece::Literal(text) => Ok(Part::Literal(text.clone())),
-            Piece::Variable(inner) => {
-                Variable::compile(inner, site).map(|variable| Part::Variable(variable.into()))
-            }
-        };
-        pieces.iter().map(part).collect::<Result<_, _>>().map(Self)
+        let mut parts = Vec::new();
+        for piece in pieces {
+            parts.push(match piece {
+                Piece::Literal(text) => Part::Literal(text.clone()),
+                Piece::Variable(inner) => Part::Variable(Variable::compile(inner, site)?.into()),
+            });
+        }
+        Ok(Self { parts })
     }
 
-    /// The string, if it has no variables.
+    /// Returns the string if it has no variables.
     pub fn fixed(&self) -> Option<&str> {
-        match self.0.as_slice() {
+        match self.parts.as_slice() {
             [] => Some(""),
             [Part::Literal(text)] => Some(text),
             _ => None,
         }
     }
 
-    /// The string with `filler` for every variable.
-    pub fn sketch(&self, filler: &str) -> String {
-        self.0
+    fn is_single_variable(&self) -> bool {
+        matches!(self.parts.as_slice(), [Part::Variable(_)])
+    }
+
+    /// Returns the string with every variable replaced by `placeholder`.
+    pub fn sketch(&self, placeholder: &str) -> String {
+        self.parts
             .iter()
-            .map(|part| {
-                if let Part::Literal(text) = part {
-                    text
-                } else {
-                    filler
-                }
+            .map(|part| match part {
+                Part::Literal(text) => text,
+                Part::Variable(_) => placeholder,
             })
             .collect()
     }
 
-    /// Strings go in bare, and other values as JSON.
+    /// Substitutes the variables. Strings are inserted without quotes, and other values as JSON.
     pub fn render(&self, variables: &dyn Variables) -> Result<String, Error> {
         self.render_with(variables, |text, value| *text += value)
     }
 
-    /// The same for text that people read, in which nothing that is derived from a Secret shows.
+    /// Renders a message for people to read. Values that are derived from a Secret are hidden.
     pub fn render_message(&self, variables: &dyn Variables) -> Result<String, Error> {
         let mut text = String::new();
-        for part in &self.0 {
+        for part in &self.parts {
             match part {
                 Part::Literal(literal) => text += literal,
                 Part::Variable(variable) => {
-                    let Tracked { value, is_secret } = variables
-                        .runtime()
-                        .secrets
-                        .track(|| variable.evaluate(variables));
+                    let runtime = variables.runtime();
+                    let Tracked { value, is_secret } =
+                        runtime.secrets.track(|| variable.evaluate(variables));
                     let value = value?;
-                    variables.runtime().spend_on(&value)?;
-                    text += &if is_secret {
-                        HIDDEN.into()
+                    runtime.spend_on(&value)?;
+                    if is_secret {
+                        text += HIDDEN;
                     } else {
-                        json::text(&value)
-                    };
+                        text += &json::text(&value);
+                    }
                 }
             }
         }
         Ok(text)
     }
 
-    /// Lets `append` put each variable's value after the text so far.
+    /// Renders the string, and calls `append` to add each variable's value to the text so far.
     pub fn render_with(
         &self,
         variables: &dyn Variables,
         append: impl Fn(&mut String, &str),
     ) -> Result<String, Error> {
         let mut text = String::new();
-        for part in &self.0 {
+        for part in &self.parts {
             match part {
                 Part::Literal(literal) => text += literal,
                 Part::Variable(variable) => {
@@ -184,16 +195,16 @@ impl Text {
         Ok(text)
     }
 
-    /// A string that is one variable and nothing else takes the type of its value.
+    /// Renders to a JSON value. A string that is exactly one variable keeps that variable's type.
     pub fn value<'a>(&'a self, variables: &'a dyn Variables) -> Result<Cow<'a, Value>, Error> {
-        match self.0.as_slice() {
-            [Part::Variable(only)] => only.evaluate(variables),
-            _ => self.render(variables).map(|text| Cow::Owned(text.into())),
+        match self.parts.as_slice() {
+            [Part::Variable(variable)] => variable.evaluate(variables),
+            _ => Ok(Cow::Owned(self.render(variables)?.into())),
         }
     }
 }
 
-/// A JMESPath expression whose own text may hold variables.
+/// A JMESPath expression whose source may contain variables.
 #[derive(Debug)]
 pub struct Expression {
     pub written: String,
@@ -202,72 +213,73 @@ pub struct Expression {
 
 #[derive(Debug)]
 enum Form {
-    Fixed(Query),
-    /// Compiled each time, once the variables are filled in.
-    Built(Text),
+    /// Compiled once, with the policy.
+    Static(Query),
+    /// Compiled at each evaluation, after its variables are substituted.
+    Dynamic(Text),
 }
 
 impl Expression {
-    pub fn compile(written: &str, site: &Site) -> Result<Self, FieldError> {
-        let text = Text::compile(written, site)?;
-        let form = text
-            .fixed()
-            .map(|source| site.query(source))
-            .map_or(Ok(Form::Built(text)), |query| query.map(Form::Fixed))?;
+    pub fn compile(source: &str, site: &Site) -> Result<Self, FieldError> {
+        let text = Text::compile(source, site)?;
+        let form = match text.fixed() {
+            Some(query) => Form::Static(site.compile_query(query)?),
+            None => Form::Dynamic(text),
+        };
         Ok(Self {
-            written: written.into(),
+            written: source.into(),
             form,
         })
     }
 
-    /// Fills in its variables and hands the query to `run`, whose error is the inner one. `None` if
-    /// it is one variable that gives no text.
+    /// Substitutes the variables, and calls `run` with the resulting query.
+    ///
+    /// The outer error comes from building the query, and the inner one from `run`. Returns `None`
+    /// if the expression is a single variable whose value is not a string.
     pub fn with_query<T>(
         &self,
         variables: &dyn Variables,
         run: impl FnOnce(&Query) -> Result<T, Error>,
     ) -> Result<Option<Result<T, Error>>, Error> {
         match &self.form {
-            Form::Fixed(query) => Ok(Some(run(query))),
-            Form::Built(text)
-                if matches!(*text.0, [Part::Variable(_)])
-                    && !text.value(variables)?.is_string() =>
-            {
-                Ok(None)
+            Form::Static(query) => Ok(Some(run(query))),
+            Form::Dynamic(text) => {
+                if text.is_single_variable() && !text.value(variables)?.is_string() {
+                    return Ok(None);
+                }
+                with_dynamic_query(text, variables, str::to_owned, run).map(Some)
             }
-            Form::Built(text) => with_built(text, variables, str::to_owned, run).map(Some),
         }
     }
 }
 
-/// Compiles the text once its variables are filled in, and hands the query to `run`, whose error is
-/// the inner one.
-fn with_built<T>(
+/// Substitutes the variables of `text`, compiles the result, and calls `run` with that query.
+///
+/// `rewrite` is applied to the policy's own text. The inner error comes from `run`.
+fn with_dynamic_query<T>(
     text: &Text,
     variables: &dyn Variables,
     rewrite: impl Fn(&str) -> String,
     run: impl FnOnce(&Query) -> Result<T, Error>,
 ) -> Result<Result<T, Error>, Error> {
-    let Tracked {
-        value: source,
-        is_secret,
-    } = variables
-        .runtime()
-        .secrets
-        .track(|| query::fill(text, variables, rewrite));
-    // Errors quote the query, which is no longer the policy's text alone.
-    let screened = |error: Error| {
+    let secrets = &variables.runtime().secrets;
+    let source = secrets.track(|| query::substitute(text, variables, rewrite));
+
+    // Errors quote the query, which contains the substituted values.
+    let is_secret = source.is_secret;
+    let redact = |error: Error| {
         if is_secret && error.is_local() {
             hidden_error()
         } else {
             error
         }
     };
-    let query = built(&source?, variables).map_err(screened)?;
-    Ok(run(&query).map_err(screened))
+
+    let query = compile_dynamic_query(&source.value?, variables).map_err(redact)?;
+    Ok(run(&query).map_err(redact))
 }
 
-fn built(source: &str, variables: &dyn Variables) -> Result<Query, Error> {
+fn compile_dynamic_query(source: &str, variables: &dyn Variables) -> Result<Query, Error> {
     variables.runtime().spend(source.len())?;
     Query::compile(source).map_err(|error| {
         Error::invalid(format!(
@@ -276,98 +288,92 @@ fn built(source: &str, variables: &dyn Variables) -> Result<Query, Error> {
     })
 }
 
+/// One `{{ }}` in a string.
 #[derive(Debug)]
 struct Variable {
     form: Form,
-    /// The same for a DELETE, if that differs.
+    /// The query to use for a DELETE request, if it differs from the static one.
     on_deletion: Option<Query>,
-    /// What an error says first.
-    failure: String,
+    error_prefix: String,
 }
 
-fn for_deletion(source: &str) -> String {
+/// A DELETE request has no object, so variables read the old object instead.
+fn rewrite_for_deletion(source: &str) -> String {
     source.replace("request.object", "request.oldObject")
 }
 
 impl Variable {
+    /// Compiles the pieces between a pair of double braces.
     fn compile(inner: &[Piece], site: &Site) -> Result<Self, FieldError> {
-        let written = scan::written(inner);
-        let failure = format!(
-            "failed to resolve {} at path {}",
-            written.trim(),
-            site.below.to_kyverno_path().trim_end_matches('/')
+        let raw = scan::to_source(inner);
+        let raw = raw.trim();
+        let error_prefix = format!(
+            "failed to resolve {raw} at path {}",
+            site.relative_path.to_kyverno_path().trim_end_matches('/')
         );
-        if !matches!(inner, [] | [Piece::Literal(_)]) {
+
+        let has_nested_variables = !matches!(inner, [] | [Piece::Literal(_)]);
+        if has_nested_variables {
             return Ok(Self {
-                form: Form::Built(Text::from_pieces(inner, site)?),
+                form: Form::Dynamic(Text::from_pieces(inner, site)?),
                 on_deletion: None,
-                failure,
+                error_prefix,
             });
         }
-        let source = site
-            .here()
-            .filter(|_| written.trim() == "@")
-            .unwrap_or_else(|| written.trim().into());
-        let query = site.query(&source)?;
-        (site.vet)(&query, &site.field.join(&site.below))?;
-        let on_deletion = Some(for_deletion(&source))
-            .filter(|other| *other != source)
-            .map(|other| site.query(&other))
-            .transpose()?;
+
+        let source = match site.current_value_expression() {
+            Some(expansion) if raw == "@" => expansion,
+            _ => raw.into(),
+        };
+        let query = site.compile_query(&source)?;
+        (site.validate)(&query, &site.full_path())?;
+
+        let deletion_source = rewrite_for_deletion(&source);
+        let on_deletion = if deletion_source == source {
+            None
+        } else {
+            Some(site.compile_query(&deletion_source)?)
+        };
         Ok(Self {
-            form: Form::Fixed(query),
+            form: Form::Static(query),
             on_deletion,
-            failure,
+            error_prefix,
         })
     }
 
     fn evaluate<'a>(&'a self, variables: &'a dyn Variables) -> Result<Cow<'a, Value>, Error> {
         let runtime = variables.runtime();
-        let found = match &self.form {
-            Form::Fixed(query) => {
-                let query = self
-                    .on_deletion
-                    .as_ref()
-                    .filter(|_| variables.is_deletion())
-                    .unwrap_or(query);
+        let result = match &self.form {
+            Form::Static(query) => {
+                let query = match &self.on_deletion {
+                    Some(on_deletion) if variables.is_deletion() => on_deletion,
+                    _ => query,
+                };
                 query
                     .evaluate(variables)
                     .and_then(|value| value.into_json(runtime))
             }
-            Form::Built(text) => {
+            Form::Dynamic(text) => {
                 let rewrite = if variables.is_deletion() {
-                    for_deletion
+                    rewrite_for_deletion
                 } else {
                     str::to_owned
                 };
-                let run = |query: &Query| {
-                    query
-                        .evaluate(variables)?
-                        .into_owned(runtime)
-                        .map(Cow::Owned)
-                };
-                with_built(text, variables, rewrite, run).flatten()
+                let run = |query: &Query| query.evaluate(variables)?.into_owned(runtime);
+                with_dynamic_query(text, variables, rewrite, run)
+                    .flatten()
+                    .map(Cow::Owned)
             }
         };
-        found.map_err(|error| query_failed(error).during(&self.failure))
+        result.map_err(|error| query_failed(error).during(&self.error_prefix))
     }
 }
 
-/// Kyverno's words for a missing key.
+/// Adds Kyverno's prefix to the error for a missing key. Other errors are returned unchanged.
 pub fn query_failed(error: Error) -> Error {
     if matches!(error, Error::NotFound(_)) {
         error.during("JMESPath query failed")
     } else {
         error
     }
-}
-
-/// Keeps values that rules build from growing deeper than values that they read.
-pub fn within_depth(value: Value) -> Result<Value, Error> {
-    if json::depth(&value) > MAX_DEPTH {
-        return Err(Error::invalid(format!(
-            "the value is nested more than {MAX_DEPTH} levels deep"
-        )));
-    }
-    Ok(value)
 }

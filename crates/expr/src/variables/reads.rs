@@ -1,4 +1,4 @@
-//! The parts of a rule's variables that its strings may read.
+//! Finds the parts of a rule's variables that its strings may read.
 
 use lintel_object::Anchor;
 use serde_json::Value;
@@ -7,25 +7,27 @@ use super::{Expression, Form, Part, Template, Text};
 use crate::jmespath::Query;
 use crate::reads::{Depth, Read};
 
-/// Stands for a key that only a request can tell.
+/// A placeholder for a key that is not known until a request is evaluated.
 const UNKNOWN_KEY: &str = "lintel0unknown0";
 
+/// A callback that receives each read.
 pub type Visit<'v> = &'v mut dyn FnMut(&Read);
 
 impl Text {
+    /// Calls `visit` for every read of every variable, including nested ones.
     pub fn each_read(&self, visit: Visit) {
-        for part in &self.0 {
+        for part in &self.parts {
             if let Part::Variable(variable) = part {
-                variable.form.each_inner_read(visit);
-                variable.form.each_own_read(visit);
+                variable.form.visit_nested_reads(visit);
+                variable.form.visit_query_reads(visit);
             }
         }
     }
 
-    /// The expression that this text becomes, with a stand-in for each variable.
-    fn as_query(&self) -> Option<Query> {
+    /// Compiles the text as a query, with a placeholder for each variable.
+    fn to_placeholder_query(&self) -> Option<Query> {
         let mut source = String::new();
-        for part in &self.0 {
+        for part in &self.parts {
             match part {
                 Part::Literal(text) => source += text,
                 Part::Variable(_) if source.trim_end().ends_with(['[', '`']) => source += "0",
@@ -37,51 +39,64 @@ impl Text {
 }
 
 impl Form {
-    /// What the variables inside the expression read.
-    fn each_inner_read(&self, visit: Visit) {
-        if let Self::Built(text) = self {
+    /// Visits the reads of the variables that are nested in the query.
+    fn visit_nested_reads(&self, visit: Visit) {
+        if let Self::Dynamic(text) = self {
             text.each_read(visit);
         }
     }
 
-    fn each_own_read(&self, visit: Visit) {
-        let text = match self {
-            Self::Fixed(query) => return query.reads().iter().for_each(visit),
-            Self::Built(text) => text,
-        };
-        let Some(query) = text.as_query() else {
-            return visit(&Read {
-                path: Vec::new(),
-                depth: Depth::Content,
-            });
-        };
-        for mut read in query.reads() {
-            if let Some(unknown) = read.path.iter().position(|key| key.contains(UNKNOWN_KEY)) {
-                read.path.truncate(unknown);
-                read.depth = Depth::Content;
+    /// Visits the reads of the query itself.
+    fn visit_query_reads(&self, visit: Visit) {
+        match self {
+            Self::Static(query) => {
+                for read in query.reads() {
+                    visit(&read);
+                }
             }
-            visit(&read);
+            Self::Dynamic(text) => visit_dynamic_query_reads(text, visit),
         }
     }
 }
 
+fn visit_dynamic_query_reads(text: &Text, visit: Visit) {
+    let Some(query) = text.to_placeholder_query() else {
+        // The structure of the query is unknown, so it may read anything.
+        visit(&Read {
+            path: Vec::new(),
+            depth: Depth::Content,
+        });
+        return;
+    };
+
+    for mut read in query.reads() {
+        if let Some(unknown) = read.path.iter().position(|key| key.contains(UNKNOWN_KEY)) {
+            read.path.truncate(unknown);
+            read.depth = Depth::Content;
+        }
+        visit(&read);
+    }
+}
+
 impl Expression {
-    /// `has_document` says that the expression searches a value of its own, and not the variables.
+    /// Calls `visit` for every read of the rule's variables. If `has_document` is set, the query
+    /// searches a separate document, so only its nested variables count.
     pub fn each_read(&self, has_document: bool, visit: Visit) {
-        self.form.each_inner_read(visit);
+        self.form.visit_nested_reads(visit);
         if !has_document {
-            self.form.each_own_read(visit);
+            self.form.visit_query_reads(visit);
         }
     }
 }
 
 impl Template {
+    /// Calls `visit` for every read of every variable, in keys and in values.
     pub fn each_read(&self, visit: Visit) {
         match self {
             Self::Fixed(_) => {}
             Self::Text(text) | Self::Unquoted(text) => text.each_read(visit),
             Self::List(items) => {
-                for item in items.iter() {
+                for item in items {
                     item.each_read(visit);
                 }
             }
@@ -94,26 +109,30 @@ impl Template {
         }
     }
 
-    /// Whether it may have a field at `path`, with or without anchors, once its variables are
-    /// filled in.
+    /// Whether the rendered template may have a field at `path`. Anchors on keys are ignored.
     pub fn may_have(&self, path: &[&str]) -> bool {
-        fn has(value: &Value, path: &[&str]) -> bool {
-            let Some((first, rest)) = path.split_first() else {
-                return true;
-            };
-            let mut fields = value.as_object().into_iter().flatten();
-            fields.any(|(key, below)| Anchor::split(key).1 == *first && has(below, rest))
-        }
         let Some((first, rest)) = path.split_first() else {
             return true;
         };
         match self {
-            Self::Fixed(value) => has(value, path),
+            Self::Fixed(value) => has_field(value, path),
             Self::Text(_) | Self::Unquoted(_) => true,
             Self::List(_) => false,
-            Self::Map(entries) => entries.iter().any(|(key, below)| {
-                key.fixed().is_none_or(|key| Anchor::split(key).1 == *first) && below.may_have(rest)
+            Self::Map(entries) => entries.iter().any(|(key, child)| {
+                let key_may_match = key.fixed().is_none_or(|key| Anchor::split(key).1 == *first);
+                key_may_match && child.may_have(rest)
             }),
         }
     }
+}
+
+fn has_field(value: &Value, path: &[&str]) -> bool {
+    let Some((first, rest)) = path.split_first() else {
+        return true;
+    };
+    let Value::Object(map) = value else {
+        return false;
+    };
+    map.iter()
+        .any(|(key, child)| Anchor::split(key).1 == *first && has_field(child, rest))
 }

@@ -1,4 +1,4 @@
-//! JSON with variables in its strings and keys.
+//! JSON documents with variables in their strings and keys.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -7,97 +7,99 @@ use lintel_object::{FieldError, json, yaml};
 use serde_json::{Map, Value};
 
 use super::scan::{self, Piece};
-use super::{Part, Site, Text};
+use super::{Site, Text};
 use crate::Error;
 use crate::jmespath::Variables;
 
+/// Surrounds the number of a variable while YAML text is parsed.
+const PLACEHOLDER: &str = "lintel0variable0";
+
+/// A compiled JSON document that may contain variables.
 #[derive(Debug)]
 pub enum Template {
+    /// A value without any variables.
     Fixed(Value),
     Text(Text),
-    /// A scalar of YAML text with variables and no quotes: it takes the type that it reads as once
-    /// they are filled in.
+    /// An unquoted YAML scalar with variables. Its type is decided after substitution.
     Unquoted(Text),
     List(Vec<Template>),
     Map(Vec<(Text, Template)>),
 }
 
-/// Compiles one string of a document.
-type Leaf<'a> = &'a dyn Fn(&str, &Site) -> Result<Template, FieldError>;
+/// A function that compiles one string of a document.
+type CompileString<'a> = &'a dyn Fn(&str, &Site) -> Result<Template, FieldError>;
 
 impl Template {
-    pub fn compile(written: &Value, site: &Site) -> Result<Self, FieldError> {
-        Self::build(written, site, &|text, site| {
+    pub fn compile(raw: &Value, site: &Site) -> Result<Self, FieldError> {
+        Self::build(raw, site, &|text, site| {
             Text::compile(text, site).map(Self::Text)
         })
     }
 
-    /// Compiles YAML text with variables in it. Kyverno fills them in and then parses. Here the
-    /// text is parsed first, around stand-in words, so that no value can change its structure.
-    pub fn compile_yaml(written: &str, site: &Site) -> Result<Self, FieldError> {
-        const STAND_IN: &str = "lintel0variable0";
+    /// Compiles YAML text that contains variables.
+    ///
+    /// Kyverno substitutes the variables and then parses. Here the text is parsed first, with
+    /// placeholders for the variables, so that no value can change the document's structure.
+    pub fn compile_yaml(source: &str, site: &Site) -> Result<Self, FieldError> {
         let mut skeleton = String::new();
-        let mut holes = Vec::new();
-        for piece in scan::pieces(written).map_err(|error| site.error(error))? {
+        let mut variables = Vec::new();
+        for piece in scan::split(source).map_err(|error| site.error(error))? {
             if let Piece::Literal(text) = &piece {
                 skeleton += text;
             } else {
-                skeleton += &format!("{STAND_IN}{}{STAND_IN}", holes.len());
-                holes.push(piece);
+                skeleton += &format!("{PLACEHOLDER}{}{PLACEHOLDER}", variables.len());
+                variables.push(piece);
             }
         }
+
         let parsed = yaml::parse(&skeleton).map_err(|error| {
             site.error(format!("not YAML, at its line {}: {error}", error.line))
         })?;
         let unquoted: HashSet<_> = yaml::plain_scalars(&skeleton).collect();
-        let hole = |number: &str| holes.get(number.parse::<usize>().ok()?);
+
         Self::build(&parsed, site, &|text, site| {
-            let parts: Vec<&str> = text.split(STAND_IN).collect();
-            let piece = |(position, part): (usize, &&str)| match position % 2 {
-                0 => (!part.is_empty()).then(|| Piece::Literal((*part).into())),
-                _ => hole(part).cloned(),
-            };
-            let mut pieces: Vec<_> = parts.iter().enumerate().filter_map(piece).collect();
-            if parts.len() > 1 && unquoted.contains(text) {
-                return Text::from_pieces(&pieces, site).map(Self::Unquoted);
+            let mut pieces = expand_placeholders(text, &variables);
+            if text.contains(PLACEHOLDER) {
+                if unquoted.contains(text) {
+                    return Text::from_pieces(&pieces, site).map(Self::Unquoted);
+                }
+                // The empty literal makes a lone variable render as a string, whatever its type.
+                pieces.push(Piece::Literal(String::new()));
             }
-            // With an empty literal beside it, a lone variable gives a string whatever its type.
-            pieces.extend((parts.len() > 1).then(|| Piece::Literal(String::new())));
             Text::from_pieces(&pieces, site).map(Self::Text)
         })
     }
 
-    fn build(written: &Value, site: &Site, leaf: Leaf) -> Result<Self, FieldError> {
-        let template = match written {
-            Value::String(text) => leaf(text, site)?,
+    fn build(raw: &Value, site: &Site, compile_string: CompileString) -> Result<Self, FieldError> {
+        let template = match raw {
+            Value::String(text) => compile_string(text, site)?,
             Value::Array(items) => {
-                let item =
-                    |(index, item)| Self::build(item, &site.at(site.below.index(index)), leaf);
-                Self::List(
-                    items
-                        .iter()
-                        .enumerate()
-                        .map(item)
-                        .collect::<Result<_, _>>()?,
-                )
+                let mut templates = Vec::new();
+                for (index, item) in items.iter().enumerate() {
+                    let site = site.with_relative_path(site.relative_path.index(index));
+                    templates.push(Self::build(item, &site, compile_string)?);
+                }
+                Self::List(templates)
             }
             Value::Object(map) => {
-                let entry = |(key, value): (&String, _)| {
-                    let site = site.at(site.below.key(key));
-                    let (Self::Text(key) | Self::Unquoted(key)) = leaf(key, &site)? else {
+                let mut entries = Vec::new();
+                for (key, value) in map {
+                    let site = site.with_relative_path(site.relative_path.key(key));
+                    let (Self::Text(key) | Self::Unquoted(key)) = compile_string(key, &site)?
+                    else {
                         return Err(site.error("not a key"));
                     };
-                    Ok((key, Self::build(value, &site, leaf)?))
-                };
-                Self::Map(map.iter().map(entry).collect::<Result<_, _>>()?)
+                    entries.push((key, Self::build(value, &site, compile_string)?));
+                }
+                Self::Map(entries)
             }
             scalar => Self::Fixed(scalar.clone()),
         };
-        Ok(template.folded().map_or(template, Self::Fixed))
+        Ok(template.fold_constants().map_or(template, Self::Fixed))
     }
 
-    /// The value, if the parts one level down are all fixed.
-    fn folded(&self) -> Option<Value> {
+    /// Returns the whole value if no direct child has variables.
+    fn fold_constants(&self) -> Option<Value> {
         match self {
             Self::Text(text) => text.fixed().map(Value::from),
             Self::List(items) => items.iter().map(|item| item.fixed().cloned()).collect(),
@@ -109,83 +111,110 @@ impl Template {
         }
     }
 
+    /// Returns the value if it has no variables.
     pub fn fixed(&self) -> Option<&Value> {
-        if let Self::Fixed(value) = self {
-            Some(value)
-        } else {
-            None
+        match self {
+            Self::Fixed(value) => Some(value),
+            _ => None,
         }
     }
 
-    /// The value with `filler` for every variable, to check its shape when the policy loads.
-    pub fn sketch(&self, filler: &str) -> Value {
+    /// Returns the value with every variable replaced by `placeholder`, so that its shape can be
+    /// checked when the policy loads.
+    pub fn sketch(&self, placeholder: &str) -> Value {
         match self {
             Self::Fixed(value) => value.clone(),
-            Self::Text(leaf) | Self::Unquoted(leaf) => leaf.sketch(filler).into(),
-            Self::List(items) => items.iter().map(|item| item.sketch(filler)).collect(),
+            Self::Text(text) | Self::Unquoted(text) => text.sketch(placeholder).into(),
+            Self::List(items) => items.iter().map(|item| item.sketch(placeholder)).collect(),
             Self::Map(entries) => entries
                 .iter()
-                .map(|(key, value)| (key.sketch(filler), value.sketch(filler)))
+                .map(|(key, value)| (key.sketch(placeholder), value.sketch(placeholder)))
                 .collect(),
         }
     }
 
+    /// Substitutes the variables. The result is borrowed where nothing had to be built.
     pub fn render<'a>(&'a self, variables: &'a dyn Variables) -> Result<Cow<'a, Value>, Error> {
-        Ok(match self {
-            Self::Fixed(value) => Cow::Borrowed(value),
-            Self::Text(text) => text.value(variables)?,
-            Self::Unquoted(text) if !matches!(*text.0, [Part::Variable(_)]) => {
-                Cow::Owned(scalar(text.render(variables)?))
+        match self {
+            Self::Fixed(value) => Ok(Cow::Borrowed(value)),
+            Self::Text(text) => text.value(variables),
+            Self::Unquoted(text) => render_unquoted(text, variables),
+            Self::List(items) => {
+                let items = items.iter().map(|item| item.render_owned(variables));
+                Ok(Cow::Owned(items.collect::<Result<_, _>>()?))
             }
-            Self::Unquoted(text) => {
-                let value = text.value(variables)?;
-                variables
-                    .runtime()
-                    .spend(value.as_str().map_or(0, str::len))?;
-                value
-                    .as_str()
-                    .and_then(|text| yaml::parse(text).ok())
-                    .map_or(value, Cow::Owned)
-            }
-            Self::List(items) => Cow::Owned(
-                items
-                    .iter()
-                    .map(|item| item.render_owned(variables))
-                    .collect::<Result<_, _>>()?,
-            ),
             Self::Map(entries) => {
                 let mut map = Map::new();
                 for (key, value) in entries {
                     let key = key.value(variables)?;
-                    let key = key.as_str().ok_or_else(|| {
-                        Error::invalid(format!(
-                            "a key must be a string, but is {}",
-                            json::type_name(&key)
-                        ))
-                    })?;
+                    let Some(key) = key.as_str() else {
+                        let shape = json::type_name(&key);
+                        return Err(Error::invalid(format!(
+                            "a key must be a string, but is {shape}"
+                        )));
+                    };
                     map.insert(key.into(), value.render_owned(variables)?);
                 }
-                Cow::Owned(map.into())
+                Ok(Cow::Owned(map.into()))
             }
-        })
+        }
     }
 
+    /// Substitutes the variables, and charges for copying a borrowed result.
     pub fn render_owned(&self, variables: &dyn Variables) -> Result<Value, Error> {
-        match self.render(variables)? {
-            Cow::Borrowed(value) => variables.runtime().spend_on(value).map(|()| value.clone()),
-            Cow::Owned(value) => Ok(value),
+        let rendered = self.render(variables)?;
+        if let Cow::Borrowed(value) = rendered {
+            variables.runtime().spend_on(value)?;
         }
+        Ok(rendered.into_owned())
     }
 }
 
-/// Text that is joined from parts may be a number or a boolean, but a value in it opens no list,
-/// map or comment.
-fn scalar(text: String) -> Value {
+/// Splits a parsed YAML string into its literal text and the variables behind its placeholders.
+fn expand_placeholders(text: &str, variables: &[Piece]) -> Vec<Piece> {
+    let mut pieces = Vec::new();
+    // Literal text and variable numbers alternate.
+    for (position, part) in text.split(PLACEHOLDER).enumerate() {
+        if position % 2 == 0 {
+            if !part.is_empty() {
+                pieces.push(Piece::Literal(part.into()));
+            }
+        } else if let Ok(number) = part.parse::<usize>()
+            && let Some(variable) = variables.get(number)
+        {
+            pieces.push(variable.clone());
+        }
+    }
+    pieces
+}
+
+fn render_unquoted<'a>(
+    text: &'a Text,
+    variables: &'a dyn Variables,
+) -> Result<Cow<'a, Value>, Error> {
+    if !text.is_single_variable() {
+        return Ok(Cow::Owned(parse_joined_scalar(text.render(variables)?)));
+    }
+
+    // A lone variable that gives a string is parsed as YAML, if that is possible.
+    let value = text.value(variables)?;
+    variables
+        .runtime()
+        .spend(value.as_str().map_or(0, str::len))?;
+    match value.as_str().map(yaml::parse) {
+        Some(Ok(parsed)) => Ok(Cow::Owned(parsed)),
+        _ => Ok(value),
+    }
+}
+
+/// Types a scalar that was joined from several parts. It may become a number or a boolean, but a
+/// substituted value can never start a list, a map or a comment.
+fn parse_joined_scalar(text: String) -> Value {
     let is_word = text
         .chars()
-        .all(|it| it.is_ascii_alphanumeric() || "+-.".contains(it));
-    match is_word.then(|| yaml::parse(&text)) {
-        Some(Ok(typed @ (Value::Number(_) | Value::Bool(_)))) => typed,
-        _ => text.into(),
+        .all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
+    if is_word && let Ok(typed @ (Value::Number(_) | Value::Bool(_))) = yaml::parse(&text) {
+        return typed;
     }
+    text.into()
 }

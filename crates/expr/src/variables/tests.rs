@@ -1,20 +1,32 @@
-use lintel_object::yaml::parse;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::*;
 use crate::jmespath::{Mention, Val};
 use crate::{EvalContext, Runtime};
 
-/// The keys of one document as variables.
-pub struct Plain<'a>(pub Value, pub Runtime<'a>);
+/// Variables that are the top-level keys of one document. `deleting: true` marks a DELETE request.
+pub struct JsonVariables<'a> {
+    document: Value,
+    runtime: Runtime<'a>,
+}
 
-impl Variables for Plain<'_> {
+impl<'a> JsonVariables<'a> {
+    pub fn new(document: Value, cx: &'a EvalContext) -> Self {
+        let runtime = Runtime::new(cx, ["", ""]);
+        Self { document, runtime }
+    }
+}
+
+impl Variables for JsonVariables<'_> {
     fn prepare(&self, _: &Mention) -> Result<(), Error> {
         Ok(())
     }
 
     fn get(&self, name: &str) -> Option<Val<'_>> {
-        self.0.get(name).map(Val::Ref)
+        self.document.get(name).map(Val::Ref)
     }
 
     fn member(&self, _: &str, _: &str) -> Option<&Value> {
@@ -22,15 +34,15 @@ impl Variables for Plain<'_> {
     }
 
     fn all(&self) -> Value {
-        self.0.clone()
+        self.document.clone()
     }
 
     fn is_deletion(&self) -> bool {
-        self.0["deleting"] == true
+        self.document["deleting"] == true
     }
 
     fn runtime(&self) -> &Runtime<'_> {
-        &self.1
+        &self.runtime
     }
 }
 
@@ -38,20 +50,27 @@ fn site() -> Site<'static> {
     Site::new(FieldPath::ROOT, &|_, _| Ok(())).over("m")
 }
 
-fn rendered(template: &Template, variables: Value) -> Result<Value, String> {
+fn render_template(template: &Template, variables: Value) -> Result<Value, String> {
     let cx = EvalContext::at(jiff::Timestamp::UNIX_EPOCH);
     template
-        .render_owned(&Plain(variables, Runtime::new(&cx, ["", ""])))
+        .render_owned(&JsonVariables::new(variables, &cx))
         .map_err(|error| error.to_string())
 }
 
-fn render(written: Value) -> Result<Value, String> {
-    let variables = json!({"n": 1, "k": "a", "m": {"a": [true]}, "none": null, "typed": "{{ n }}"});
-    rendered(&Template::compile(&written, &site()).unwrap(), variables)
+fn render(raw: impl Into<Value>, variables: Value) -> Result<Value, String> {
+    render_template(&Template::compile(&raw.into(), &site()).unwrap(), variables)
+}
+
+fn render_yaml(source: &str, variables: Value) -> Result<Value, String> {
+    render_template(&Template::compile_yaml(source, &site()).unwrap(), variables)
+}
+
+fn sample_variables() -> Value {
+    json!({"n": 1, "k": "a", "m": {"a": [true]}, "none": null, "typed": "{{ n }}"})
 }
 
 #[test]
-fn substitution() {
+fn variables_are_substituted_in_strings_and_keys() {
     let cases = [
         (json!("{{ m.a }}"), json!([true])),
         (json!("{{none}}"), json!(null)),
@@ -69,67 +88,85 @@ fn substitution() {
         (json!({"{{ k }}": ["{{ n }}"]}), json!({"a": [1]})),
         (json!({"+(a)": ["is {{@}}"]}), json!({"+(a)": ["is true"]})),
     ];
-    for (written, wanted) in cases {
-        assert_eq!(render(written), Ok(wanted));
+    for (raw, expected) in cases {
+        assert_eq!(render(raw, sample_variables()), Ok(expected));
     }
 }
 
 #[test]
 fn a_value_is_never_scanned_for_variables() {
-    assert_eq!(render(json!("say {{ typed }}")), Ok(json!("say {{ n }}")));
+    assert_eq!(
+        render("say {{ typed }}", sample_variables()),
+        Ok(json!("say {{ n }}"))
+    );
 }
 
 #[test]
-fn a_missing_key_is_reported_with_its_place() {
+fn a_missing_key_is_reported_with_its_path() {
     assert_eq!(
-        render(json!({"spec": ["{{ m.b }}"]})).unwrap_err(),
+        render(json!({"spec": ["{{ m.b }}"]}), sample_variables()).unwrap_err(),
         r#"failed to resolve m.b at path /spec/0: JMESPath query failed: Unknown key "b" in path"#
     );
 }
 
 #[test]
 fn a_deletion_reads_the_old_object() {
-    let template = Template::compile(&json!("{{ request.object.a }}"), &site()).unwrap();
-    assert_eq!(
-        rendered(
-            &template,
-            json!({"deleting": true, "request": {"object": null, "oldObject": {"a": 1}}})
-        ),
-        Ok(json!(1))
-    );
+    let variables = json!({"deleting": true, "request": {"object": null, "oldObject": {"a": 1}}});
+    assert_eq!(render("{{ request.object.a }}", variables), Ok(json!(1)));
 }
 
 #[test]
 fn values_cannot_change_the_structure_of_yaml_text() {
-    let text = "- path: /a/{{ n }}\n  bare: {{ digits }}\n  quoted: '{{ n }}'\n  text: \"{{ sly }}\"\n  map: {{ m }}";
-    let sly = "x\"\n- op: remove";
-    let variables = json!({"n": 1, "digits": "80", "sly": sly, "m": {"a": "b"}});
-    let mut wanted = parse("[{path: /a/1, bare: 80, quoted: '1', map: {a: b}}]").unwrap();
-    wanted[0]["text"] = sly.into();
-    assert_eq!(
-        rendered(&Template::compile_yaml(text, &site()).unwrap(), variables),
-        Ok(wanted)
-    );
+    let source = r#"
+- path: /a/{{ n }}
+  bare: {{ digits }}
+  quoted: '{{ n }}'
+  text: "{{ injection }}"
+  map: {{ m }}
+"#;
+    let injection = "x\"\n- op: remove";
+    let variables = json!({"n": 1, "digits": "80", "injection": injection, "m": {"a": "b"}});
+    let expected = json!([
+        {"path": "/a/1", "bare": 80, "quoted": "1", "text": injection, "map": {"a": "b"}}
+    ]);
+    assert_eq!(render_yaml(source, variables), Ok(expected));
 }
 
 #[test]
 fn an_unquoted_scalar_takes_the_type_of_its_joined_parts() {
-    let text = "port: 300{{ n }}\nquoted: '300{{ n }}'\nblock: >-\n  300{{ n }}\nsly: 1{{ sly }}\nflow: [{{ n }}{{ n }}]";
-    let wanted = json!({"port": 30012, "quoted": "30012", "block": "30012", "sly": "1 # a: b", "flow": [1212]});
-    let variables = json!({"n": "12", "sly": " # a: b"});
-    assert_eq!(
-        rendered(&Template::compile_yaml(text, &site()).unwrap(), variables),
-        Ok(wanted)
-    );
+    let source = "
+port: 300{{ n }}
+quoted: '300{{ n }}'
+block: >-
+  300{{ n }}
+comment: 1{{ injection }}
+flow: [{{ n }}{{ n }}]
+";
+    let variables = json!({"n": "12", "injection": " # a: b"});
+    let expected = json!({
+        "port": 30012,
+        "quoted": "30012",
+        "block": "30012",
+        "comment": "1 # a: b",
+        "flow": [1212],
+    });
+    assert_eq!(render_yaml(source, variables), Ok(expected));
 }
 
-fn nested(written: &str, value: Value) -> Result<Value, String> {
-    let map = json!({"a": {"b": "deep"}, "a.b": "dotted", "team-a": "dashed", "7": "seven", "x_a": "joined"});
-    let variables = json!({"v": value, "m": map, "list": ["first", "second"]});
-    rendered(
-        &Template::compile(&written.into(), &site()).unwrap(),
-        variables,
-    )
+/// Renders `source` with `value` as the variable `v`.
+fn render_nested(source: &str, value: Value) -> Result<Value, String> {
+    let variables = json!({
+        "v": value,
+        "m": {
+            "a": {"b": "deep"},
+            "a.b": "dotted",
+            "team-a": "dashed",
+            "7": "seven",
+            "x_a": "joined",
+        },
+        "list": ["first", "second"],
+    });
+    render(source, variables)
 }
 
 #[test]
@@ -153,46 +190,55 @@ fn a_value_inside_an_expression_is_a_key_an_index_or_a_literal() {
             json!(r"\da'b"),
         ),
     ];
-    for (written, value, wanted) in cases {
-        assert_eq!(nested(written, value), Ok(wanted), "{written}");
+    for (source, value, expected) in cases {
+        assert_eq!(render_nested(source, value), Ok(expected), "{source}");
     }
-    for (written, value) in [
+
+    let rejected = [
         ("{{ list[{{ v }}] }}", "*"),
         ("{{ list[{{ v }}] }}", ""),
         ("{{ `[{{ v }}]` }}", "1,2"),
-    ] {
+    ];
+    for (source, value) in rejected {
         assert!(
-            nested(written, value.into()).is_err(),
-            "{written} with {value}"
+            render_nested(source, value.into()).is_err(),
+            "{source} with {value}"
         );
     }
 }
 
-#[test]
-fn no_text_adds_an_operator_to_an_expression() {
-    let pieces = [
-        "'",
-        "\"",
-        "`",
-        "\\",
-        " || ",
-        "'yes'",
-        "]",
-        "[",
-        "*",
-        "@",
-        ",",
-        " ",
-        "\n",
-        "é",
-        "0",
-        "request.object",
-    ];
-    let mut random = fastrand::Rng::with_seed(3);
-    for _ in 0..1_000 {
-        let text: String = (0..random.usize(..6))
-            .filter_map(|_| random.choice(pieces))
-            .collect();
+const SYNTAX_FRAGMENTS: &[&str] = &[
+    "'",
+    "\"",
+    "`",
+    "\\",
+    " || ",
+    "'yes'",
+    "]",
+    "[",
+    "*",
+    "@",
+    ",",
+    " ",
+    "\n",
+    "é",
+    "0",
+    "request.object",
+];
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 1_000,
+        rng_seed: RngSeed::Fixed(3),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn a_value_never_adds_an_operator_to_an_expression(
+        fragments in prop::collection::vec(select(SYNTAX_FRAGMENTS), 0..6),
+    ) {
+        let text = fragments.concat();
         let variables = json!({"v": text, "m": {&text: "own"}, "other": {}, "deleting": true});
         let cases = [
             ("{{ m.{{ v }} }}", json!("own")),
@@ -201,13 +247,8 @@ fn no_text_adds_an_operator_to_an_expression() {
             ("{{ ['{{ v }}', '{{ v }}'] }}", json!([text, text])),
             ("{{ `[\"{{ v }}\", 1]` }}", json!([text, 1])),
         ];
-        for (written, wanted) in cases {
-            let template = Template::compile(&written.into(), &site()).unwrap();
-            assert_eq!(
-                rendered(&template, variables.clone()),
-                Ok(wanted),
-                "{written} with {text:?}"
-            );
+        for (source, expected) in cases {
+            prop_assert_eq!(render(source, variables.clone()), Ok(expected), "{}", source);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What Kyverno adds that needs nothing from outside: images, users, time, encodings and hashes.
+//! Kyverno's libraries that need no lookups: images, users, time, encodings and hashes.
 
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use jiff::SignedDuration;
@@ -6,188 +6,191 @@ use jiff::civil::date;
 use jiff::tz::Offset;
 use lintel_object::image::Image;
 use lintel_object::json;
-use md5::{Digest, Md5};
-use ring::digest;
-use serde_json::Value;
 
-use super::{Call, Evaluated, Function, Opaque, Val, function, made};
+use super::{Call, EvalResult, Function, Opaque, Val, function, ok};
 use crate::Error;
-use crate::cel::operators::timestamp;
-use crate::jmespath::functions::{encoding, random, time, x509};
+use crate::cel::operators::checked_timestamp;
+use crate::stdlib::random::string_matching;
+use crate::stdlib::time::cron_schedule;
+use crate::stdlib::{hash, x509, yaml};
 
 pub const ALL: &[Function] = &[
     function("image", 1..=1, parse_image),
     function("parseImageReference", 1..=1, parse_image),
     function("isImage", 1..=1, |call| {
-        made(Image::parse(call.text(0)?, None).is_some())
+        ok(Image::parse(call.text(0)?, None).is_some())
     }),
-    function(".registry", 0..=0, |call| {
-        part(call, |[registry, ..]| registry)
-    }),
+    function(".registry", 0..=0, |call| ok(image(call)?.registry.clone())),
     function(".repository", 0..=0, |call| {
-        part(call, |[_, repository, ..]| repository)
+        ok(image(call)?.repository.clone())
     }),
-    function(".tag", 0..=0, |call| part(call, |[.., tag, _]| tag)),
-    function(".digest", 0..=0, |call| part(call, |[.., digest]| digest)),
-    function(".identifier", 0..=0, |call| {
-        part(
-            call,
-            |[.., tag, digest]| if digest.is_empty() { tag } else { digest },
-        )
-    }),
+    function(".tag", 0..=0, |call| ok(image(call)?.tag.clone())),
+    function(".digest", 0..=0, |call| ok(image(call)?.digest.clone())),
+    function(".identifier", 0..=0, image_identifier),
     function(".containsDigest", 0..=0, |call| {
-        made(!matches!(image(call)?, [.., digest] if digest.is_empty()))
+        ok(!image(call)?.digest.is_empty())
     }),
-    function("parseServiceAccount", 1..=1, |call| {
-        let account = call
-            .text(0)?
-            .strip_prefix("system:serviceaccount:")
-            .and_then(|rest| rest.split_once(':'));
-        let (namespace, name) = account.unwrap_or_default();
-        Ok(Val::record([
-            ("Name", name.to_owned().into()),
-            ("Namespace", namespace.to_owned().into()),
-        ]))
-    }),
-    function("time.now", 0..=0, |call| {
-        Ok(Val::Timestamp(
-            Offset::UTC.to_datetime(call.runtime().cx.now),
-        ))
-    }),
+    function("parseServiceAccount", 1..=1, parse_service_account),
+    function("time.now", 0..=0, now),
     function("time.truncate", 2..=2, truncate),
-    function("time.toCron", 1..=1, |call| match *call.values {
-        [Val::Timestamp(moment)] => made(time::schedule_for(moment)),
-        _ => Err(call.misapplied()),
-    }),
-    function("base64.encode", 1..=1, |call| match call.values {
-        [Val::Bytes(bytes)] => call
-            .meter()
-            .spend_on_text(bytes.len())
-            .map(|()| BASE64_STANDARD.encode(bytes).into()),
-        _ => Err(call.misapplied()),
-    }),
-    function("base64.decode", 1..=1, |call| {
-        let bytes = BASE64_STANDARD_NO_PAD.decode(
-            call.text(0)?
-                .replace(['\r', '\n'], "")
-                .trim_end_matches('='),
-        );
-        Ok(Val::Bytes(
-            bytes
-                .map_err(|_| call.failed("the string is not base64"))?
-                .into(),
-        ))
-    }),
-    function("json.unmarshal", 1..=1, |call| {
-        decoded(
-            call,
-            &json::parse(call.text(0)?.as_bytes()).map_err(|error| call.failed(error))?,
-        )
-    }),
-    function("yaml.parse", 1..=1, |call| {
-        decoded(
-            call,
-            &encoding::first_document(call.text(0)?, call.runtime())?,
-        )
-    }),
-    function("x509.decode", 1..=1, |call| {
-        let fields = x509::fields(call.text(0)?);
-        decoded(
-            call,
-            &fields.ok_or_else(|| call.failed("the string is not a PEM certificate or request"))?,
-        )
-    }),
-    function("md5", 1..=1, |call| {
-        made(hex::encode(Md5::digest(call.text(0)?)))
-    }),
-    function("sha1", 1..=1, |call| {
-        hash(call, &digest::SHA1_FOR_LEGACY_USE_ONLY)
-    }),
-    function("sha256", 1..=1, |call| hash(call, &digest::SHA256)),
-    function("random", 0..=1, |call| {
-        let text = random::matching(
-            call.given(0, Call::text)?.unwrap_or("[0-9a-z]{8}"),
-            call.runtime(),
-        )?;
-        made(text.ok_or_else(|| call.failed("the string is not a regular expression"))?)
-    }),
-    function("listObjToMap", 4..=4, pair_up),
+    function("time.toCron", 1..=1, to_cron),
+    function("base64.encode", 1..=1, base64_encode),
+    function("base64.decode", 1..=1, base64_decode),
+    function("json.unmarshal", 1..=1, json_unmarshal),
+    function("yaml.parse", 1..=1, yaml_parse),
+    function("x509.decode", 1..=1, x509_decode),
+    function("md5", 1..=1, |call| ok(hash::md5(call.text(0)?))),
+    function("sha1", 1..=1, |call| ok(hash::sha1(call.text(0)?))),
+    function("sha256", 1..=1, |call| ok(hash::sha256(call.text(0)?))),
+    function("random", 0..=1, random),
+    function("listObjToMap", 4..=4, list_obj_to_map),
 ];
 
-pub fn decoded<'a>(call: &Call, json: &Value) -> Evaluated<'a> {
-    call.runtime().spend_on(json).map(|()| Val::decoded(json))
+/// The parts of an image reference, as a client would pull it. An absent part is empty.
+#[derive(PartialEq)]
+pub struct ImageReference {
+    registry: String,
+    repository: String,
+    tag: String,
+    digest: String,
 }
 
-fn parse_image<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let image = Image::parse(call.text(0)?, None)
-        .ok_or_else(|| call.failed("the string is not an image reference"))?;
-    made(Opaque::Image(image.as_pulled()))
-}
-
-fn image<'c>(call: &Call<'c, '_>) -> Result<&'c [String; 4], Error> {
-    let Opaque::Image(parts) = call.opaque(0)? else {
-        return Err(call.misapplied());
+fn parse_image<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let Some(image) = Image::parse(call.text(0)?, None) else {
+        return Err(call.error("the string is not an image reference"));
     };
-    call.meter()
-        .spend_on_text(parts.iter().map(String::len).sum())
-        .map(|()| parts)
+    let [registry, repository, tag, digest] = image.as_pulled();
+    ok(Opaque::Image(ImageReference {
+        registry,
+        repository,
+        tag,
+        digest,
+    }))
 }
 
-fn part<'a>(call: &Call<'_, 'a>, pick: fn(&[String; 4]) -> &String) -> Evaluated<'a> {
-    made(pick(image(call)?).clone())
-}
-
-/// Go counts multiples from the year 1.
-fn truncate<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let [Val::Timestamp(moment), Val::Duration(unit)] = *call.values else {
-        return Err(call.misapplied());
+/// Returns the receiver as an image, and charges for one pass over it.
+fn image<'c>(call: &Call<'c, '_>) -> Result<&'c ImageReference, Error> {
+    let Opaque::Image(image) = call.opaque(0)? else {
+        return Err(call.no_overload());
     };
-    let excess = moment.duration_since(date(1, 1, 1).into()).as_nanos() % i128::from(unit.max(1));
-    timestamp(
-        moment
-            .checked_sub(SignedDuration::from_nanos(excess as i64))
+    let bytes =
+        image.registry.len() + image.repository.len() + image.tag.len() + image.digest.len();
+    call.meter().spend_on_text(bytes)?;
+    Ok(image)
+}
+
+fn image_identifier<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let image = image(call)?;
+    if image.digest.is_empty() {
+        ok(image.tag.clone())
+    } else {
+        ok(image.digest.clone())
+    }
+}
+
+/// Both fields are empty for a user that is not a ServiceAccount.
+fn parse_service_account<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let (namespace, name) = call
+        .text(0)?
+        .strip_prefix("system:serviceaccount:")
+        .and_then(|rest| rest.split_once(':'))
+        .unwrap_or_default();
+    Ok(Val::record([
+        ("Name", name.to_owned().into()),
+        ("Namespace", namespace.to_owned().into()),
+    ]))
+}
+
+fn now<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let now = call.runtime().cx.now;
+    Ok(Val::Timestamp(Offset::UTC.to_datetime(now)))
+}
+
+fn truncate<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let [Val::Timestamp(time), Val::Duration(unit)] = *call.values else {
+        return Err(call.no_overload());
+    };
+
+    // Go counts multiples from its zero time, the start of the year 1.
+    let since_zero_time = time.duration_since(date(1, 1, 1).into()).as_nanos();
+    let excess = since_zero_time % i128::from(unit.max(1));
+    checked_timestamp(
+        time.checked_sub(SignedDuration::from_nanos(excess as i64))
             .ok(),
     )
 }
 
-fn hash<'a>(call: &Call<'_, 'a>, algorithm: &'static digest::Algorithm) -> Evaluated<'a> {
-    made(hex::encode(digest::digest(
-        algorithm,
-        call.text(0)?.as_bytes(),
-    )))
+fn to_cron<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    match *call.values {
+        [Val::Timestamp(time)] => ok(cron_schedule(time)),
+        _ => Err(call.no_overload()),
+    }
 }
 
-/// Keys come from one list of objects, and values from the same places in another.
-fn pair_up<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let values = call.list(1)?;
+fn base64_encode<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let [Val::Bytes(bytes)] = call.values else {
+        return Err(call.no_overload());
+    };
+    call.meter().spend_on_text(bytes.len())?;
+    ok(BASE64_STANDARD.encode(bytes))
+}
+
+/// Line breaks are ignored, and padding is optional.
+fn base64_decode<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let text = call.text(0)?.replace(['\r', '\n'], "");
+    match BASE64_STANDARD_NO_PAD.decode(text.trim_end_matches('=')) {
+        Ok(bytes) => Ok(Val::Bytes(bytes.into())),
+        Err(_) => Err(call.error("the string is not base64")),
+    }
+}
+
+fn json_unmarshal<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let value = json::parse(call.text(0)?.as_bytes()).map_err(|error| call.error(error))?;
+    call.copy_go_json(&value)
+}
+
+fn yaml_parse<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let value = yaml::parse_first_document(call.text(0)?, call.runtime())?;
+    call.copy_go_json(&value)
+}
+
+fn x509_decode<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    match x509::decode_pem(call.text(0)?) {
+        Some(fields) => call.copy_go_json(&fields),
+        None => Err(call.error("the string is not a PEM certificate or request")),
+    }
+}
+
+fn random<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let pattern = call.optional(0, Call::text)?.unwrap_or("[0-9a-z]{8}");
+    let text = string_matching(pattern, call.runtime())?;
+    call.require(text, "the string is not a regular expression")
+}
+
+/// `listObjToMap(keyObjects, valueObjects, keyField, valueField)` takes each key from an object of
+/// the first list, and its value from the object at the same index in the second.
+fn list_obj_to_map<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let value_objects = call.list(1)?;
     let key_field = call.text(2)?;
     let value_field = call.text(3)?;
-    if call.list(0)?.len() != values.len() {
-        return Err(call.failed("the lists must be of equal length"));
+    if call.list(0)?.len() != value_objects.len() {
+        return Err(call.error("the lists must be of equal length"));
     }
-    let field = |object: Val<'a>, name| {
-        if let Val::Map(map) = object {
-            map.field(name)
-        } else {
-            None
-        }
-    };
-    let entry = |(index, object)| {
-        let key = field(object, key_field)
-            .ok_or_else(|| call.failed("an object lacks the field for its key"))?;
-        Ok((
-            key.into_key()?,
-            values
-                .get(index)
-                .and_then(|it| field(it, value_field))
-                .unwrap_or(Val::Null),
-        ))
-    };
-    Ok(Val::map(
-        call.list(0)?
-            .iter()
-            .enumerate()
-            .map(entry)
-            .collect::<Result<Vec<_>, Error>>()?,
-    ))
+
+    let mut entries = Vec::new();
+    for (key_object, value_object) in call.list(0)?.iter().zip(value_objects.iter()) {
+        let Some(key) = field(&key_object, key_field) else {
+            return Err(call.error("an object lacks the field for its key"));
+        };
+        let value = field(&value_object, value_field).unwrap_or(Val::Null);
+        entries.push((key.into_key()?, value));
+    }
+    Ok(Val::map(entries))
+}
+
+fn field<'a>(object: &Val<'a>, name: &str) -> Option<Val<'a>> {
+    match object {
+        Val::Map(map) => map.field(name),
+        _ => None,
+    }
 }

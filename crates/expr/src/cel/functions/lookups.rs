@@ -1,247 +1,312 @@
-//! Kyverno's libraries that reach outside the request. The host holds each to the trust rules.
+//! Kyverno's libraries that reach outside the request: `resource`, `http`, `globalContext`, image
+//! metadata and `generator`. The [`Host`](crate::cel::Host) decides whether each call is allowed.
 
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId, json, kinds};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use super::{Call, Evaluated, Function, Opaque, Val, function, kyverno, made};
+use super::{Call, EvalResult, Function, Opaque, Val, function, ok};
 use crate::Error;
 use crate::lookup::{Lookup, ServiceCall};
 
 pub const ALL: &[Function] = &[
-    function("resource.Get", 2..=4, get),
-    function("resource.List", 1..=4, list),
-    function("resource.Post", 2..=4, post),
-    function("resource.ToGVR", 2..=2, |call| {
-        let api_version = call.text(0)?.to_owned();
-        let kind = call.text(1)?.to_owned();
-        let lookup = Lookup::Kind {
-            api_version: api_version.clone(),
-            kind,
-        };
-        match call
-            .host()
-            .look_up(lookup, call.host().home().unwrap_or_default())?
-            .text(&["plural"])
-        {
-            "" => Err(call.failed("the cluster does not serve this kind")),
-            plural => made(Opaque::Resource(api_version, plural.into())),
-        }
+    function("resource.Get", 2..=4, resource_get),
+    function("resource.List", 1..=4, resource_list),
+    function("resource.Post", 2..=4, resource_post),
+    function("resource.ToGVR", 2..=2, to_gvr),
+    function("image.GetMetadata", 1..=1, image_metadata),
+    function("http.Get", 1..=2, |call| {
+        http_request(call, Client::Default, Method::Get)
     }),
-    function("image.GetMetadata", 1..=1, |call| {
-        made(call.host().look_up(
-            Lookup::Image(call.text(0)?.into()),
-            call.host().home().unwrap_or_default(),
-        )?)
+    function("http.Post", 2..=3, |call| {
+        http_request(call, Client::Default, Method::Post)
     }),
-    function("http.Get", 1..=2, |call| send(call, 0, false)),
-    function("http.Post", 2..=3, |call| send(call, 0, true)),
-    function("http.Client", 1..=1, |call| {
-        made(Opaque::HttpClient(call.text(0)?.into()))
+    function("http.Client", 1..=1, http_client),
+    function(".Get", 1..=2, |call| {
+        http_request(call, Client::Receiver, Method::Get)
     }),
-    function(".Get", 1..=2, |call| send(call, 1, false)),
-    function(".Post", 2..=3, |call| send(call, 1, true)),
+    function(".Post", 2..=3, |call| {
+        http_request(call, Client::Receiver, Method::Post)
+    }),
     function("generator.Apply", 1..=2, generate),
 ];
 
-pub const CLUSTER_WIDE: &[Function] = &[function("globalContext.Get", 1..=2, global)];
+/// The functions that only cluster-scoped policies may call.
+pub const CLUSTER_WIDE: &[Function] = &[function("globalContext.Get", 1..=2, global_context_get)];
 
-/// Where the leading arguments of a call point.
+/// The policy's namespace, or an empty string for a cluster-scoped policy.
+fn policy_namespace<'a>(call: &Call<'_, 'a>) -> &'a str {
+    call.host().home().unwrap_or_default()
+}
+
+/// The API collection that the leading arguments of a `resource` call name.
 struct Collection<'c> {
     api_version: &'c str,
     plural: &'c str,
     namespace: &'c str,
-    /// The position of the first argument after them.
-    next: usize,
+    /// The index of the first argument after those.
+    next_argument: usize,
 }
 
 impl<'c> Collection<'c> {
-    /// A namespaced policy leaves the namespace out. `trailing` strings follow it.
-    fn of<'a: 'c>(call: &Call<'c, 'a>, trailing: usize) -> Result<Self, Error> {
-        let (api_version, plural, next) = match call.opaque(0) {
-            Ok(Opaque::Resource(api_version, plural)) => (api_version.as_str(), plural.as_str(), 1),
+    /// Reads `apiVersion, plural` or a GVR, and then the namespace, which namespaced policies omit.
+    ///
+    /// `trailing_strings` is how many string arguments the function takes after the namespace. It
+    /// tells whether the namespace is present.
+    fn from_arguments<'a: 'c>(call: &Call<'c, 'a>, trailing_strings: usize) -> Result<Self, Error> {
+        let (api_version, plural, mut next_argument) = match call.opaque(0) {
+            Ok(Opaque::Resource {
+                api_version,
+                plural,
+            }) => (api_version.as_str(), plural.as_str(), 1),
             _ => (call.text(0)?, call.text(1)?, 2),
         };
-        let texts = call
-            .values
-            .iter()
-            .skip(next)
+
+        let remaining = call.values.iter().skip(next_argument);
+        let strings = remaining
             .take_while(|value| matches!(value, Val::Text(_)))
             .count();
-        Ok(if texts > trailing {
-            Self {
-                api_version,
-                plural,
-                namespace: call.text(next)?,
-                next: next + 1,
-            }
-        } else {
-            Self {
-                api_version,
-                plural,
-                namespace: call.host().home().unwrap_or_default(),
-                next,
-            }
+        let mut namespace = policy_namespace(call);
+        if strings > trailing_strings {
+            namespace = call.text(next_argument)?;
+            next_argument += 1;
+        }
+        Ok(Self {
+            api_version,
+            plural,
+            namespace,
+            next_argument,
         })
     }
 
+    /// The URL path of the collection, or of the object `name` in it.
     fn path(&self, name: Option<&str>, call: &Call) -> Result<String, Error> {
         let Gvk { group, version, .. } = Gvk::new(self.api_version, "");
-        let root = if group.is_empty() {
-            vec!["api", version]
+        let mut path = String::new();
+        let mut push = |segment| push_segment(&mut path, segment, call);
+
+        if group.is_empty() {
+            push("api")?;
         } else {
-            vec!["apis", group, version]
-        };
-        let scope = ["namespaces", self.namespace]
-            .into_iter()
-            .filter(|_| !self.namespace.is_empty());
-        let segment = |text: &str| match text {
-            "" | "." | ".." => Err(call.failed("a name is empty or all dots")),
-            _ if text.contains(['/', '%']) => Err(call.failed("a name cannot hold `/` or `%`")),
-            _ => Ok(format!("/{}", encoded(text))),
-        };
-        root.into_iter()
-            .chain(scope)
-            .chain([self.plural])
-            .chain(name)
-            .map(segment)
-            .collect()
+            push("apis")?;
+            push(group)?;
+        }
+        push(version)?;
+        if !self.namespace.is_empty() {
+            push("namespaces")?;
+            push(self.namespace)?;
+        }
+        push(self.plural)?;
+        if let Some(name) = name {
+            push(name)?;
+        }
+        Ok(path)
     }
 
-    fn ask<'a>(&self, lookup: Lookup, call: &Call<'_, 'a>) -> Result<&'a Value, Error> {
+    fn fetch<'a>(&self, lookup: Lookup, call: &Call<'_, 'a>) -> Result<&'a Value, Error> {
         call.host()
             .look_up(lookup, self.namespace)
             .map_err(|error| error.during(call.function.name))
     }
 }
 
-fn encoded(text: &str) -> String {
+/// Appends one segment to a URL path. Rejects text that could change the structure of the path.
+fn push_segment(path: &mut String, segment: &str, call: &Call) -> Result<(), Error> {
+    if matches!(segment, "" | "." | "..") {
+        return Err(call.error("a name is empty or all dots"));
+    }
+    if segment.contains(['/', '%']) {
+        return Err(call.error("a name cannot hold `/` or `%`"));
+    }
+    path.push('/');
+    path.push_str(&percent_encode(segment));
+    Ok(())
+}
+
+fn percent_encode(text: &str) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
-fn get<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let collection = Collection::of(call, 1)?;
+fn resource_get<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let collection = Collection::from_arguments(call, 1)?;
     let Collection {
         api_version,
         plural,
         namespace,
-        next,
-    } = &collection;
-    let name = call.text(*next)?;
+        next_argument,
+    } = collection;
+    let name = call.text(next_argument)?;
     let path = collection.path(Some(name), call)?;
-    // An object that is asked for by its kind may come from a watch.
-    let known = kinds::by_plural(Gvk::new(api_version, "").group, plural);
-    let lookup = match known.filter(|known| known.namespaced != namespace.is_empty()) {
-        Some(known) => Lookup::Object(ObjectId::new(api_version, known.kind, namespace, name)),
-        None => Lookup::Api { path, body: None },
-    };
-    match collection.ask(lookup, call)? {
-        Value::Null => Err(call.failed(format_args!("{plural} {name:?} not found"))),
-        found => made(found),
-    }
-}
 
-fn list<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let collection = Collection::of(call, 0)?;
-    let mut terms = Vec::new();
-    for (key, value) in strings(call, collection.next)? {
-        if [&key, &value].iter().any(|it| {
-            !it.chars()
-                .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
-        }) {
-            return Err(call.failed("a label holds only letters, digits and `-_./`"));
+    // A lookup by kind is preferred, because it may be answered from a watch.
+    let has_namespace = !namespace.is_empty();
+    let lookup = match kinds::by_plural(Gvk::new(api_version, "").group, plural) {
+        Some(known) if known.namespaced == has_namespace => {
+            Lookup::Object(ObjectId::new(api_version, known.kind, namespace, name))
         }
-        terms.push(format!("{key}={value}"));
+        _ => Lookup::Api { path, body: None },
+    };
+    match collection.fetch(lookup, call)? {
+        Value::Null => Err(call.error(format_args!("{plural} {name:?} not found"))),
+        object => ok(object),
     }
-    let query = if terms.is_empty() {
-        String::new()
-    } else {
-        format!("?labelSelector={}", encoded(&terms.join(",")))
-    };
-    let found = collection.ask(
-        Lookup::Api {
-            path: collection.path(None, call)? + &query,
-            body: None,
-        },
-        call,
-    )?;
-    // The items of a built-in kind's list do not say what they are.
-    let kind = found.kind().strip_suffix("List").unwrap_or_default();
-    let fields = |object: &'a Value| {
-        object
-            .entries(&[])
-            .map(|(key, value)| (key.as_str(), Val::from(value)))
-    };
-    let typed = |item: &'a Value| match item.kind() {
-        "" => Val::record(fields(item).chain([
-            ("apiVersion", found.api_version().into()),
-            ("kind", kind.into()),
-        ])),
-        _ => item.into(),
-    };
-    call.meter().spend(found.list(&["items"]).len())?;
-    Ok(Val::record(fields(found).chain([(
-        "items",
-        Val::list(found.list(&["items"]).iter().map(typed)),
-    )])))
 }
 
-fn post<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let collection = Collection::of(call, 0)?;
-    let body = Some(call.json(collection.next)?.to_string());
-    made(collection.ask(
-        Lookup::Api {
-            path: collection.path(None, call)?,
-            body,
-        },
-        call,
-    )?)
+fn resource_list<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let collection = Collection::from_arguments(call, 0)?;
+    let query = label_selector_query(call, collection.next_argument)?;
+    let path = collection.path(None, call)? + &query;
+    let list = collection.fetch(Lookup::Api { path, body: None }, call)?;
+
+    let items = list.list(&["items"]);
+    call.meter().spend(items.len())?;
+    let items = Val::list(items.iter().map(|item| with_type_meta(item, list)));
+    Ok(Val::record(fields(list).chain([("items", items)])))
 }
 
-/// An argument that is a map of strings, or is left out.
-fn strings(call: &Call, at: usize) -> Result<Vec<(String, String)>, Error> {
-    match call.given(at, Call::json)? {
+/// Builds `?labelSelector=...` from an optional argument with labels, or returns an empty string.
+fn label_selector_query(call: &Call, index: usize) -> Result<String, Error> {
+    let is_label_text = |text: &str| {
+        text.chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+    };
+
+    let mut requirements = Vec::new();
+    for (key, value) in string_map_argument(call, index)? {
+        if !is_label_text(&key) || !is_label_text(&value) {
+            return Err(call.error("a label holds only letters, digits and `-_./`"));
+        }
+        requirements.push(format!("{key}={value}"));
+    }
+
+    if requirements.is_empty() {
+        return Ok(String::new());
+    }
+    Ok(format!(
+        "?labelSelector={}",
+        percent_encode(&requirements.join(","))
+    ))
+}
+
+/// Adds `apiVersion` and `kind` to an item of `list`. Lists of built-in kinds leave them out.
+fn with_type_meta<'a>(item: &'a Value, list: &'a Value) -> Val<'a> {
+    if !item.kind().is_empty() {
+        return item.into();
+    }
+    let kind = list.kind().strip_suffix("List").unwrap_or_default();
+    let type_meta = [
+        ("apiVersion", list.api_version().into()),
+        ("kind", kind.into()),
+    ];
+    Val::record(fields(item).chain(type_meta))
+}
+
+fn fields(object: &Value) -> impl Iterator<Item = (&str, Val<'_>)> {
+    object
+        .entries(&[])
+        .map(|(key, value)| (key.as_str(), Val::from(value)))
+}
+
+fn resource_post<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let collection = Collection::from_arguments(call, 0)?;
+    let body = Some(call.json(collection.next_argument)?.to_string());
+    let path = collection.path(None, call)?;
+    ok(collection.fetch(Lookup::Api { path, body }, call)?)
+}
+
+fn to_gvr<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let api_version = call.text(0)?.to_owned();
+    let kind = call.text(1)?.to_owned();
+    let lookup = Lookup::Kind {
+        api_version: api_version.clone(),
+        kind,
+    };
+
+    let discovered = call.host().look_up(lookup, policy_namespace(call))?;
+    match discovered.text(&["plural"]) {
+        "" => Err(call.error("the cluster does not serve this kind")),
+        plural => ok(Opaque::Resource {
+            api_version,
+            plural: plural.into(),
+        }),
+    }
+}
+
+fn image_metadata<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let lookup = Lookup::Image(call.text(0)?.into());
+    ok(call.host().look_up(lookup, policy_namespace(call))?)
+}
+
+/// Reads an optional argument that is a map of strings.
+fn string_map_argument(call: &Call, index: usize) -> Result<Vec<(String, String)>, Error> {
+    match call.optional(index, Call::json)? {
         None | Some(Value::Null) => Ok(Vec::new()),
         Some(Value::Object(map)) => Ok(map
             .iter()
-            .map(|(key, it)| (key.clone(), json::text(it).into()))
+            .map(|(key, value)| (key.clone(), json::text(value).into()))
             .collect()),
-        Some(_) => Err(call.misapplied()),
+        Some(_) => Err(call.no_overload()),
     }
 }
 
-/// The URL is the argument at `first`, and before it may be a client.
-fn send<'a>(call: &Call<'_, 'a>, first: usize, has_body: bool) -> Evaluated<'a> {
-    let ca_bundle = match (first > 0).then(|| call.opaque(0)).transpose()? {
-        None => String::new(),
-        Some(Opaque::HttpClient(certificates)) => certificates.clone(),
-        Some(_) => return Err(call.misapplied()),
-    };
-    let request = ServiceCall {
-        url: call.text(first)?.into(),
-        body: has_body
-            .then(|| call.json(first + 1))
-            .transpose()?
-            .map(|body| body.to_string()),
-        headers: strings(call, first + 1 + usize::from(has_body))?,
-        ca_bundle,
-    };
-    kyverno::decoded(call, call.host().look_up(Lookup::Service(request), "")?)
+fn http_client<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let ca_bundle = call.text(0)?.into();
+    ok(Opaque::HttpClient { ca_bundle })
 }
 
-/// Null only for an entry that is known not to exist. Any other failure is an error.
-fn global<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
+/// The HTTP client that a request uses.
+enum Client {
+    Default,
+    /// The result of `http.Client(caBundle)`, which is the receiver of the method.
+    Receiver,
+}
+
+enum Method {
+    Get,
+    Post,
+}
+
+/// The arguments are the URL, the body of a POST, and optional headers.
+fn http_request<'a>(call: &Call<'_, 'a>, client: Client, method: Method) -> EvalResult<'a> {
+    let (ca_bundle, url_index) = match client {
+        Client::Default => (String::new(), 0),
+        Client::Receiver => match call.opaque(0)? {
+            Opaque::HttpClient { ca_bundle } => (ca_bundle.clone(), 1),
+            _ => return Err(call.no_overload()),
+        },
+    };
+    let url = call.text(url_index)?.into();
+    let (body, headers_index) = match method {
+        Method::Get => (None, url_index + 1),
+        Method::Post => (Some(call.json(url_index + 1)?.to_string()), url_index + 2),
+    };
+    let headers = string_map_argument(call, headers_index)?;
+
+    let request = ServiceCall {
+        url,
+        body,
+        headers,
+        ca_bundle,
+    };
+    let response = call.host().look_up(Lookup::Service(request), "")?;
+    call.copy_go_json(response)
+}
+
+/// Returns null only if the GlobalContextEntry does not exist. Any other failure is an error.
+fn global_context_get<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
     let entry = call.text(0)?;
-    let name = match call.given(1, Call::text)? {
+    let name = match call.optional(1, Call::text)? {
         None | Some("") => entry.into(),
         Some(projection) => format!("{entry}.{projection}"),
     };
     let error = match call.host().look_up(Lookup::Global(name), "") {
+        Ok(data) => return ok(data),
         Err(error) if error.is_local() => error,
-        found => return made(found?),
+        Err(error) => return Err(error),
     };
+
     let id = ObjectId::new("kyverno.io/v2", "GlobalContextEntry", "", entry);
     if call.host().look_up(Lookup::Object(id), "")?.is_null() {
         Ok(Val::Null)
@@ -250,23 +315,25 @@ fn global<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     }
 }
 
-fn generate<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
+/// `generator.Apply(namespace, objects)`. A namespaced policy may omit the namespace.
+fn generate<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
     let (namespace, objects) = match (call.values, call.host().home()) {
-        ([_], Some(home)) => (home, call.json(0)?),
+        ([_], Some(namespace)) => (namespace, call.json(0)?),
         _ => (call.text(0)?, call.json(1)?),
     };
     let Value::Array(objects) = objects else {
-        return Err(call.misapplied());
+        return Err(call.no_overload());
     };
+
     for mut object in objects {
-        let items = object
-            .get_mut("items")
-            .and_then(Value::as_array_mut)
-            .map(std::mem::take);
-        items
-            .unwrap_or_else(|| vec![object])
-            .into_iter()
-            .try_for_each(|it| call.host().generate(namespace, it))?;
+        // A list, such as the result of `resource.List`, generates each of its items.
+        if let Some(Value::Array(items)) = object.get_mut("items") {
+            for item in std::mem::take(items) {
+                call.host().generate(namespace, item)?;
+            }
+        } else {
+            call.host().generate(namespace, object)?;
+        }
     }
-    made(true)
+    ok(true)
 }

@@ -1,6 +1,9 @@
 //! The functions of standard CEL, and of the libraries that cel-go, Kubernetes and Kyverno add.
 //!
-//! An error names the function and the types but never a value, which may be a Secret's.
+//! Each file has a table of functions. The compiler resolves a name through [`all`], and the
+//! evaluator passes the arguments to [`Function::call`].
+//!
+//! Errors name the function and the types, but never quote a value, which may be a Secret's.
 
 mod authorizer;
 mod conversions;
@@ -14,99 +17,111 @@ mod network;
 mod printf;
 mod strings;
 mod time;
+mod url;
 
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use lintel_object::go::regexp::Regexp;
+use serde_json::Value;
 
 pub use self::authorizer::authorizer;
-pub use self::network::Url;
-use super::activation::Meter;
-use super::eval::{Evaluated, Evaluator};
+pub use self::kyverno::ImageReference;
+pub use self::url::Url;
+use super::eval::{EvalResult, Evaluator};
+use super::meter::Meter;
 use super::operators::no_overload;
 use super::value::{List, Opaque};
 use super::{Host, Libraries, Val};
+use crate::stdlib::within_depth;
 use crate::{Error, Runtime, regexp_cache};
 
-type Body = for<'c, 'a> fn(&Call<'c, 'a>) -> Evaluated<'a>;
+type Body = for<'c, 'a> fn(&Call<'c, 'a>) -> EvalResult<'a>;
 
+/// A function or method that expressions can call.
 #[derive(Debug)]
 pub struct Function {
-    /// A method's starts with a dot.
+    /// The name of a method starts with a dot.
     pub name: &'static str,
-    /// How many arguments it takes, without a method's receiver.
-    counts: RangeInclusive<usize>,
+    /// How many arguments it takes, not counting a method's receiver.
+    arity: RangeInclusive<usize>,
     body: Body,
 }
 
-const fn function(name: &'static str, counts: RangeInclusive<usize>, body: Body) -> Function {
-    Function { name, counts, body }
+const fn function(name: &'static str, arity: RangeInclusive<usize>, body: Body) -> Function {
+    Function { name, arity, body }
 }
 
-/// Each with the least that an environment must have for it.
+/// Every function, with the smallest set of libraries that includes it.
 pub fn all() -> impl Iterator<Item = (Libraries, &'static Function)> {
-    let everywhere = [
-        conversions::ALL,
-        strings::ALL,
-        lists::ALL,
-        time::ALL,
-        measures::ALL,
-        network::ALL,
-        formats::ALL,
-        authorizer::ALL,
+    let tables = [
+        (Libraries::Kubernetes, conversions::ALL),
+        (Libraries::Kubernetes, strings::ALL),
+        (Libraries::Kubernetes, lists::ALL),
+        (Libraries::Kubernetes, time::ALL),
+        (Libraries::Kubernetes, measures::ALL),
+        (Libraries::Kubernetes, url::ALL),
+        (Libraries::Kubernetes, network::ALL),
+        (Libraries::Kubernetes, formats::ALL),
+        (Libraries::Kubernetes, authorizer::ALL),
+        (Libraries::Kyverno, math::ALL),
+        (Libraries::Kyverno, kyverno::ALL),
+        (Libraries::Kyverno, lookups::ALL),
+        (Libraries::ClusterWide, lookups::CLUSTER_WIDE),
     ];
-    let everywhere = everywhere
+    tables
         .into_iter()
-        .flatten()
-        .map(|it| (Libraries::Kubernetes, it));
-    let added = [math::ALL, kyverno::ALL, lookups::ALL]
-        .into_iter()
-        .flatten()
-        .map(|it| (Libraries::Kyverno, it));
-    everywhere.chain(added).chain(
-        lookups::CLUSTER_WIDE
-            .iter()
-            .map(|it| (Libraries::ClusterWide, it)),
-    )
+        .flat_map(|(libraries, table)| table.iter().map(move |function| (libraries, function)))
 }
 
 impl Function {
-    pub fn check_count(&self, with_receiver: usize) -> Result<(), String> {
-        let given = with_receiver.saturating_sub(usize::from(self.name.starts_with('.')));
-        let wanted = match (*self.counts.start(), *self.counts.end()) {
-            _ if self.counts.contains(&given) => return Ok(()),
-            (least, most) if least == most => least.to_string(),
-            (least, usize::MAX) => format!("at least {least}"),
-            (least, most) => format!("{least} to {most}"),
+    /// Checks the number of arguments of a call. `count` includes a method's receiver.
+    pub fn check_argument_count(&self, count: usize) -> Result<(), String> {
+        let is_method = self.name.starts_with('.');
+        let given = if is_method {
+            count.saturating_sub(1)
+        } else {
+            count
+        };
+        if self.arity.contains(&given) {
+            return Ok(());
+        }
+
+        let expected = match (*self.arity.start(), *self.arity.end()) {
+            (min, max) if min == max => min.to_string(),
+            (min, usize::MAX) => format!("at least {min}"),
+            (min, max) => format!("{min} to {max}"),
         };
         Err(format!(
-            "`{}` takes {wanted} arguments, but is given {given}",
+            "`{}` takes {expected} arguments, but is given {given}",
             self.name
         ))
     }
 
-    pub fn call<'a>(&self, call: &Call<'_, 'a>) -> Evaluated<'a> {
+    pub fn call<'a>(&self, call: &Call<'_, 'a>) -> EvalResult<'a> {
         call.meter().spend(1)?;
         (self.body)(call)
     }
 }
 
-/// One call: its arguments, read by type. Reading a string or a list pays for one pass over it.
+/// The arguments of one call, with accessors that check their types.
+///
+/// Reading a string or a list charges for one pass over it.
 pub struct Call<'c, 'a> {
     pub evaluator: &'c Evaluator<'c, 'a>,
     pub function: &'c Function,
-    /// A method's receiver is the first.
+    /// For a method, the receiver comes first.
     pub values: &'c [Val<'a>],
 }
 
-fn made<'a>(value: impl Into<Val<'a>>) -> Evaluated<'a> {
+/// Wraps a value as a function's result.
+fn ok<'a>(value: impl Into<Val<'a>>) -> EvalResult<'a> {
     Ok(value.into())
 }
 
-/// A position, or -1 for none.
-fn place<'a>(index: Option<usize>) -> Evaluated<'a> {
-    made(index.map_or(-1, |index| index as i64))
+fn index_or_minus_one<'a>(index: Option<usize>) -> EvalResult<'a> {
+    ok(index.map_or(-1, |index| index as i64))
 }
 
 impl<'c, 'a> Call<'c, 'a> {
@@ -122,74 +137,86 @@ impl<'c, 'a> Call<'c, 'a> {
         self.evaluator.activation.host
     }
 
-    fn misapplied(&self) -> Error {
+    /// The error for arguments of the wrong types.
+    fn no_overload(&self) -> Error {
         no_overload(self.function.name.trim_matches(['.', '_']), self.values)
     }
 
-    fn failed(&self, cause: impl std::fmt::Display) -> Error {
-        Error::invalid(format!(
-            "{}: {cause}",
-            self.function.name.trim_start_matches('.')
-        ))
+    /// An error that starts with the function's name.
+    fn error(&self, cause: impl Display) -> Error {
+        let name = self.function.name.trim_start_matches('.');
+        Error::invalid(format!("{name}: {cause}"))
     }
 
-    fn value(&self, at: usize) -> Result<&'c Val<'a>, Error> {
-        self.values.get(at).ok_or_else(|| self.misapplied())
+    /// Returns `value` as the function's result, or fails with `cause` if it is `None`.
+    fn require(&self, value: Option<impl Into<Val<'a>>>, cause: &str) -> EvalResult<'a> {
+        value.map(Into::into).ok_or_else(|| self.error(cause))
     }
 
-    fn text(&self, at: usize) -> Result<&'c str, Error> {
-        let Val::Text(text) = self.value(at)? else {
-            return Err(self.misapplied());
+    /// Copies JSON into a result as Go decodes it, and charges the rule for the copy.
+    fn copy_go_json(&self, json: &Value) -> EvalResult<'a> {
+        self.runtime().spend_on(json)?;
+        Ok(Val::from_go_json(json))
+    }
+
+    fn value(&self, index: usize) -> Result<&'c Val<'a>, Error> {
+        self.values.get(index).ok_or_else(|| self.no_overload())
+    }
+
+    fn text(&self, index: usize) -> Result<&'c str, Error> {
+        let Val::Text(text) = self.value(index)? else {
+            return Err(self.no_overload());
         };
-        self.meter().spend_on_text(text.len()).map(|()| &**text)
+        self.meter().spend_on_text(text.len())?;
+        Ok(text)
     }
 
-    fn int(&self, at: usize) -> Result<i64, Error> {
-        if let Val::Int(number) = self.value(at)? {
-            Ok(*number)
-        } else {
-            Err(self.misapplied())
+    fn int(&self, index: usize) -> Result<i64, Error> {
+        match self.value(index)? {
+            Val::Int(number) => Ok(*number),
+            _ => Err(self.no_overload()),
         }
     }
 
-    fn double(&self, at: usize) -> Result<f64, Error> {
-        if let Val::Double(number) = self.value(at)? {
-            Ok(*number)
-        } else {
-            Err(self.misapplied())
+    fn double(&self, index: usize) -> Result<f64, Error> {
+        match self.value(index)? {
+            Val::Double(number) => Ok(*number),
+            _ => Err(self.no_overload()),
         }
     }
 
-    fn list(&self, at: usize) -> Result<&'c List<'a>, Error> {
-        let Val::List(list) = self.value(at)? else {
-            return Err(self.misapplied());
+    fn list(&self, index: usize) -> Result<&'c List<'a>, Error> {
+        let Val::List(list) = self.value(index)? else {
+            return Err(self.no_overload());
         };
-        self.meter().spend(list.len()).map(|()| list)
+        self.meter().spend(list.len())?;
+        Ok(list)
     }
 
-    fn opaque(&self, at: usize) -> Result<&'c Opaque, Error> {
-        if let Val::Opaque(opaque) = self.value(at)? {
-            Ok(opaque)
-        } else {
-            Err(self.misapplied())
+    fn opaque(&self, index: usize) -> Result<&'c Opaque, Error> {
+        match self.value(index)? {
+            Val::Opaque(opaque) => Ok(opaque),
+            _ => Err(self.no_overload()),
         }
     }
 
-    fn json(&self, at: usize) -> Result<serde_json::Value, Error> {
-        crate::variables::within_depth(self.value(at)?.to_json(self.meter())?)
+    fn json(&self, index: usize) -> Result<Value, Error> {
+        within_depth(self.value(index)?.to_json(self.meter())?)
     }
 
-    /// An argument that may be left out.
-    fn given<T>(
+    fn regex(&self, index: usize) -> Result<Arc<Regexp>, Error> {
+        regexp_cache::get_or_compile(self.text(index)?, self.runtime())
+    }
+
+    /// Reads an argument with the accessor `read`. Returns `None` if the argument was omitted.
+    fn optional<T>(
         &self,
-        at: usize,
+        index: usize,
         read: fn(&Self, usize) -> Result<T, Error>,
     ) -> Result<Option<T>, Error> {
-        (at < self.values.len()).then(|| read(self, at)).transpose()
-    }
-
-    /// The second argument as a regular expression.
-    fn regex(&self) -> Result<Arc<Regexp>, Error> {
-        regexp_cache::cached(self.text(1)?, self.runtime())
+        if index >= self.values.len() {
+            return Ok(None);
+        }
+        read(self, index).map(Some)
     }
 }

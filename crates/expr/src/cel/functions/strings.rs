@@ -1,77 +1,77 @@
-//! Strings and regular expressions. Positions count characters.
+//! Functions on strings and regular expressions. Indexes count characters, not bytes.
 
-use super::{Call, Evaluated, Function, Val, function, made, place, printf};
+use super::{Call, EvalResult, Function, Val, function, index_or_minus_one, ok, printf};
 use crate::Error;
 
 pub const ALL: &[Function] = &[
     function(".contains", 1..=1, |call| {
-        made(call.text(0)?.contains(call.text(1)?))
+        ok(call.text(0)?.contains(call.text(1)?))
     }),
     function(".startsWith", 1..=1, |call| {
-        made(call.text(0)?.starts_with(call.text(1)?))
+        ok(call.text(0)?.starts_with(call.text(1)?))
     }),
     function(".endsWith", 1..=1, |call| {
-        made(call.text(0)?.ends_with(call.text(1)?))
+        ok(call.text(0)?.ends_with(call.text(1)?))
     }),
-    function("matches", 2..=2, |call| {
-        made(call.regex()?.is_match(call.text(0)?))
-    }),
-    function(".matches", 1..=1, |call| {
-        made(call.regex()?.is_match(call.text(0)?))
-    }),
-    function(".find", 1..=1, |call| {
-        made(
-            call.regex()?
-                .find_iter(call.text(0)?)
-                .next()
-                .unwrap_or_default()
-                .to_owned(),
-        )
-    }),
-    function(".findAll", 1..=2, |call| {
-        pieces(
-            call.regex()?.find_iter(call.text(0)?).take(limit(call, 2)?),
-            call,
-        )
-    }),
+    function("matches", 2..=2, matches),
+    function(".matches", 1..=1, matches),
+    function(".find", 1..=1, find),
+    function(".findAll", 1..=2, find_all),
     function(".lowerAscii", 0..=0, |call| {
-        made(call.text(0)?.to_ascii_lowercase())
+        ok(call.text(0)?.to_ascii_lowercase())
     }),
     function(".upperAscii", 0..=0, |call| {
-        made(call.text(0)?.to_ascii_uppercase())
+        ok(call.text(0)?.to_ascii_uppercase())
     }),
-    function(".trim", 0..=0, |call| made(call.text(0)?.trim().to_owned())),
-    function(".charAt", 1..=1, |call| {
-        made(String::from_iter(
-            split_at(call, call.int(1)?)?.1.chars().next(),
-        ))
-    }),
+    function(".trim", 0..=0, |call| ok(call.text(0)?.trim().to_owned())),
+    function(".charAt", 1..=1, char_at),
     function(".substring", 1..=2, substring),
     function(".split", 1..=2, split),
     function(".replace", 2..=3, replace),
     function(".join", 0..=1, join),
-    function(".format", 1..=1, |call| made(printf::format(call)?)),
+    function(".format", 1..=1, |call| ok(printf::format(call)?)),
     function("strings.quote", 1..=1, |call| {
-        made(printf::quoted(call.text(0)?))
+        ok(printf::quote(call.text(0)?))
     }),
     function("jsonpatch.escapeKey", 1..=1, |call| {
-        made(call.text(0)?.replace('~', "~0").replace('/', "~1"))
+        ok(call.text(0)?.replace('~', "~0").replace('/', "~1"))
     }),
 ];
 
-/// A count that may be left out. A negative one is no limit.
-fn limit(call: &Call, at: usize) -> Result<usize, Error> {
-    Ok(call
-        .given(at, Call::int)?
-        .and_then(|count| count.try_into().ok())
-        .unwrap_or(usize::MAX))
+fn matches<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    ok(call.regex(1)?.is_match(call.text(0)?))
 }
 
-fn pieces<'p, 'a>(pieces: impl Iterator<Item = &'p str>, call: &Call) -> Evaluated<'a> {
-    let paid = pieces.map(|piece| call.meter().spend(1).map(|()| Val::from(piece.to_owned())));
-    Ok(Val::list(paid.collect::<Result<Vec<_>, _>>()?))
+fn find<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let regex = call.regex(1)?;
+    let first = regex.find_iter(call.text(0)?).next();
+    ok(first.unwrap_or_default().to_owned())
 }
 
+fn find_all<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let regex = call.regex(1)?;
+    let text = call.text(0)?;
+    let limit = limit_arg(call, 2)?;
+    string_list(regex.find_iter(text).take(limit), call)
+}
+
+/// Reads an optional count. If it is omitted or negative, there is no limit.
+fn limit_arg(call: &Call, index: usize) -> Result<usize, Error> {
+    let count = call.optional(index, Call::int)?.unwrap_or(-1);
+    Ok(usize::try_from(count).unwrap_or(usize::MAX))
+}
+
+/// Collects strings into a list, and charges a step for each.
+fn string_list<'t, 'a>(parts: impl Iterator<Item = &'t str>, call: &Call) -> EvalResult<'a> {
+    let mut items = Vec::new();
+    for part in parts {
+        call.meter().spend(1)?;
+        items.push(Val::from(part.to_owned()));
+    }
+    Ok(Val::list(items))
+}
+
+/// Converts a character index to a byte offset. The index may be just past the last character.
 fn byte_offset(text: &str, index: i64) -> Option<usize> {
     text.char_indices()
         .map(|(offset, _)| offset)
@@ -79,93 +79,114 @@ fn byte_offset(text: &str, index: i64) -> Option<usize> {
         .nth(index.try_into().ok()?)
 }
 
-fn split_at<'c>(call: &Call<'c, '_>, index: i64) -> Result<(&'c str, &'c str), Error> {
+/// Splits the receiver before the character at `index`.
+fn split_receiver_at<'c>(call: &Call<'c, '_>, index: i64) -> Result<(&'c str, &'c str), Error> {
     let text = call.text(0)?;
-    Ok(text.split_at(
-        byte_offset(text, index)
-            .ok_or_else(|| call.failed(format_args!("index out of range: {index}")))?,
-    ))
+    let offset = byte_offset(text, index).ok_or_else(|| index_out_of_range(call, index))?;
+    Ok(text.split_at(offset))
 }
 
-fn substring<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let start = split_at(call, call.int(1)?)?.0.len();
-    let head = call
-        .given(2, Call::int)?
-        .map_or_else(|| call.text(0), |end| Ok(split_at(call, end)?.0))?;
-    made(
-        head.get(start..)
-            .ok_or_else(|| call.failed("the start is after the end"))?
-            .to_owned(),
-    )
+fn index_out_of_range(call: &Call, index: i64) -> Error {
+    call.error(format_args!("index out of range: {index}"))
 }
 
-fn split<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
+fn char_at<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let (_, rest) = split_receiver_at(call, call.int(1)?)?;
+    ok(rest.chars().take(1).collect::<String>())
+}
+
+fn substring<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let (before_start, _) = split_receiver_at(call, call.int(1)?)?;
+    let before_end = match call.optional(2, Call::int)? {
+        Some(end) => split_receiver_at(call, end)?.0,
+        None => call.text(0)?,
+    };
+    let part = before_end.get(before_start.len()..);
+    call.require(part.map(str::to_owned), "the start is after the end")
+}
+
+fn split<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
     let text = call.text(0)?;
     let separator = call.text(1)?;
-    let most = limit(call, 2)?;
+    let limit = limit_arg(call, 2)?;
     if !separator.is_empty() {
-        return pieces(text.splitn(most, separator), call);
+        return string_list(text.splitn(limit, separator), call);
     }
-    let characters =
-        text.char_indices()
-            .zip(1..=most)
-            .filter_map(|((offset, character), number)| {
-                text.get(
-                    offset..if number == most {
-                        text.len()
-                    } else {
-                        offset + character.len_utf8()
-                    },
-                )
-            });
-    pieces(characters, call)
+
+    // An empty separator splits into characters. At the limit, the last part takes the remainder.
+    let parts = text
+        .char_indices()
+        .zip(1..=limit)
+        .filter_map(|((start, character), number)| {
+            let end = if number == limit {
+                text.len()
+            } else {
+                start + character.len_utf8()
+            };
+            text.get(start..end)
+        });
+    string_list(parts, call)
 }
 
-fn replace<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
+fn replace<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
     let text = call.text(0)?;
     let old = call.text(1)?;
     let new = call.text(2)?;
-    let most = limit(call, 3)?;
-    call.meter().spend_on_text(
-        text.matches(old)
-            .take(most)
-            .count()
-            .saturating_mul(new.len()),
-    )?;
-    made(text.replacen(old, new, most))
+    let limit = limit_arg(call, 3)?;
+
+    let matches = text.matches(old).take(limit).count();
+    call.meter()
+        .spend_on_text(matches.saturating_mul(new.len()))?;
+    ok(text.replacen(old, new, limit))
 }
 
-fn join<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let separator = call.given(1, Call::text)?.unwrap_or_default();
+fn join<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let separator = call.optional(1, Call::text)?.unwrap_or_default();
+
     let mut joined = String::new();
     for (index, item) in call.list(0)?.iter().enumerate() {
         let Val::Text(text) = item else {
-            return Err(call.failed("every item must be a string"));
+            return Err(call.error("every item must be a string"));
         };
         call.meter().spend_on_text(separator.len() + text.len())?;
-        joined.extend([if index == 0 { "" } else { separator }, &text]);
+        if index > 0 {
+            joined += separator;
+        }
+        joined += &text;
     }
-    made(joined)
+    ok(joined)
 }
 
-/// `indexOf` and `lastIndexOf`. As in Kubernetes, an offset past the end finds nothing.
-pub fn search<'a>(call: &Call<'_, 'a>, is_backwards: bool) -> Evaluated<'a> {
+/// The direction of a search in a string.
+#[derive(Clone, Copy)]
+pub enum Direction {
+    Forward,
+    Backward,
+}
+
+/// `indexOf` and `lastIndexOf` for strings. As in Kubernetes, a start past the end finds nothing.
+pub fn search<'a>(call: &Call<'_, 'a>, direction: Direction) -> EvalResult<'a> {
     let text = call.text(0)?;
-    let wanted = call.text(1)?;
-    let offset = match call.given(2, Call::int)? {
-        Some(index @ ..0) => return Err(call.failed(format_args!("index out of range: {index}"))),
-        Some(index) => {
-            byte_offset(text, index).filter(|offset| *offset < text.len() || wanted.is_empty())
+    let needle = call.text(1)?;
+    let start = match (call.optional(2, Call::int)?, direction) {
+        (Some(index @ ..0), _) => return Err(index_out_of_range(call, index)),
+        (Some(index), _) => {
+            byte_offset(text, index).filter(|offset| *offset < text.len() || needle.is_empty())
         }
-        None => Some(if is_backwards { text.len() } else { 0 }),
+        (None, Direction::Forward) => Some(0),
+        (None, Direction::Backward) => Some(text.len()),
     };
-    let found = offset.and_then(|offset| {
-        if is_backwards {
-            text.get(..text.floor_char_boundary(offset + wanted.len()))?
-                .rfind(wanted)
-        } else {
-            Some(offset + text.get(offset..)?.find(wanted)?)
+    index_or_minus_one(start.and_then(|start| find_from(text, needle, start, direction)))
+}
+
+/// Searches from the byte offset `start`, and returns the character index of the match.
+fn find_from(text: &str, needle: &str, start: usize, direction: Direction) -> Option<usize> {
+    let offset = match direction {
+        Direction::Forward => start + text.get(start..)?.find(needle)?,
+        Direction::Backward => {
+            let end = text.floor_char_boundary(start + needle.len());
+            text.get(..end)?.rfind(needle)?
         }
-    });
-    place(found.and_then(|offset| Some(text.get(..offset)?.chars().count())))
+    };
+    Some(text.get(..offset)?.chars().count())
 }

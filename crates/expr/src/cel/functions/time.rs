@@ -1,129 +1,144 @@
-//! Timestamps and durations.
+//! Functions on timestamps and durations.
 
 use jiff::SignedDuration;
 use jiff::civil::{DateTime, date};
 use jiff::tz::{Offset, TimeZone};
 use lintel_object::go::duration::{Duration, SECOND};
 
-use super::{Call, Evaluated, Function, Val, function, made};
-use crate::cel::operators::timestamp;
+use super::{Call, EvalResult, Function, Val, function, ok};
+use crate::cel::operators::checked_timestamp;
 
-const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
+const UNIX_EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
 
 pub const ALL: &[Function] = &[
-    function("duration", 1..=1, |call| match *call.value(0)? {
-        Val::Duration(nanoseconds) | Val::Int(nanoseconds) => Ok(Val::Duration(nanoseconds)),
-        _ => Duration::parse(call.text(0)?)
-            .map(|duration| Val::Duration(duration.0))
-            .ok_or_else(|| call.failed("the string is not a duration such as 1h30m")),
-    }),
-    function("timestamp", 1..=1, |call| match *call.value(0)? {
-        Val::Timestamp(moment) => timestamp(Some(moment)),
-        Val::Int(seconds) => timestamp(EPOCH.checked_add(SignedDuration::from_secs(seconds)).ok()),
-        _ => timestamp(Some(
-            parse(call.text(0)?).ok_or_else(|| call.failed("the string is not in RFC 3339"))?,
-        )),
-    }),
+    function("duration", 1..=1, to_duration),
+    function("timestamp", 1..=1, to_timestamp),
+    // In CEL, `getDate` counts from 1, but months and the `getDayOf` methods count from 0.
     function(".getFullYear", 0..=1, |call| {
-        part(call, |local| local.year())
+        timestamp_field(call, |time| time.year())
     }),
     function(".getMonth", 0..=1, |call| {
-        part(call, |local| (local.month() - 1).into())
+        timestamp_field(call, |time| (time.month() - 1).into())
     }),
     function(".getDate", 0..=1, |call| {
-        part(call, |local| local.day().into())
+        timestamp_field(call, |time| time.day().into())
     }),
     function(".getDayOfMonth", 0..=1, |call| {
-        part(call, |local| (local.day() - 1).into())
+        timestamp_field(call, |time| (time.day() - 1).into())
     }),
     function(".getDayOfYear", 0..=1, |call| {
-        part(call, |local| local.day_of_year() - 1)
+        timestamp_field(call, |time| time.day_of_year() - 1)
     }),
     function(".getDayOfWeek", 0..=1, |call| {
-        part(call, |local| local.weekday().to_sunday_zero_offset().into())
+        timestamp_field(call, |time| time.weekday().to_sunday_zero_offset().into())
     }),
     function(".getHours", 0..=1, |call| {
-        units(call, 3600 * SECOND, |local| local.hour().into())
+        total_or_field(call, 3600 * SECOND, |time| time.hour().into())
     }),
     function(".getMinutes", 0..=1, |call| {
-        units(call, 60 * SECOND, |local| local.minute().into())
+        total_or_field(call, 60 * SECOND, |time| time.minute().into())
     }),
     function(".getSeconds", 0..=1, |call| {
-        units(call, SECOND, |local| local.second().into())
+        total_or_field(call, SECOND, |time| time.second().into())
     }),
     function(".getMilliseconds", 0..=1, |call| {
-        units(call, SECOND / 1000, |local| local.millisecond())
+        total_or_field(call, SECOND / 1000, |time| time.millisecond())
     }),
 ];
 
-pub fn unix_seconds(moment: DateTime) -> i64 {
-    moment
-        .duration_since(EPOCH)
-        .as_nanos()
-        .div_euclid(SECOND.into()) as i64
+fn to_duration<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    if let Val::Duration(nanoseconds) | Val::Int(nanoseconds) = *call.value(0)? {
+        return Ok(Val::Duration(nanoseconds));
+    }
+    match Duration::parse(call.text(0)?) {
+        Some(Duration(nanoseconds)) => Ok(Val::Duration(nanoseconds)),
+        None => Err(call.error("the string is not a duration such as 1h30m")),
+    }
 }
 
-pub fn parse(text: &str) -> Option<DateTime> {
+fn to_timestamp<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
+    let time = match *call.value(0)? {
+        Val::Timestamp(time) => Some(time),
+        Val::Int(seconds) => UNIX_EPOCH
+            .checked_add(SignedDuration::from_secs(seconds))
+            .ok(),
+        _ => match parse_rfc3339(call.text(0)?) {
+            Some(time) => Some(time),
+            None => return Err(call.error("the string is not in RFC 3339")),
+        },
+    };
+    checked_timestamp(time)
+}
+
+pub fn unix_seconds(time: DateTime) -> i64 {
+    let nanoseconds = time.duration_since(UNIX_EPOCH).as_nanos();
+    nanoseconds.div_euclid(SECOND.into()) as i64
+}
+
+/// Parses an RFC 3339 timestamp, and converts it to UTC.
+pub fn parse_rfc3339(text: &str) -> Option<DateTime> {
     let (local, offset) = match text.strip_suffix('Z') {
         Some(local) => (local, Offset::UTC),
         None => {
-            let (local, written) = text.split_at_checked(text.len().checked_sub(6)?)?;
-            (
-                local,
-                offset(written).filter(|_| written.starts_with(['+', '-']))?,
-            )
+            let (local, offset) = text.split_at_checked(text.len().checked_sub("+00:00".len())?)?;
+            if !offset.starts_with(['+', '-']) {
+                return None;
+            }
+            (local, parse_offset(offset)?)
         }
     };
-    let (whole, fraction) = local.split_at_checked(19)?;
-    let is_whole = whole.get(10..11) == Some("T") && whole.get(16..17) == Some(":");
-    let is_plain = is_whole && fraction.chars().all(|c| c == '.' || c.is_ascii_digit());
-    local
-        .parse::<DateTime>()
-        .ok()
-        .filter(|_| is_plain)?
-        .checked_sub(offset.duration_since(Offset::UTC))
-        .ok()
+
+    // jiff accepts more forms than RFC 3339 does, so the layout is checked first.
+    let (whole, fraction) = local.split_at_checked("2006-01-02T15:04:05".len())?;
+    let is_rfc3339 = whole.get(10..11) == Some("T")
+        && whole.get(16..17) == Some(":")
+        && fraction.chars().all(|c| c == '.' || c.is_ascii_digit());
+    if !is_rfc3339 {
+        return None;
+    }
+
+    let local: DateTime = local.parse().ok()?;
+    local.checked_sub(offset.duration_since(Offset::UTC)).ok()
 }
 
-/// `+05:30` and the like.
-fn offset(text: &str) -> Option<Offset> {
-    let (hours, minutes) = text
-        .strip_prefix(['+', '-'])
-        .unwrap_or(text)
-        .split_once(':')?;
-    let seconds =
-        3600 * i32::from(hours.parse::<u8>().ok()?) + 60 * i32::from(minutes.parse::<u8>().ok()?);
-    Offset::from_seconds(if text.starts_with('-') {
-        -seconds
-    } else {
-        seconds
-    })
-    .ok()
+/// Parses a UTC offset such as `+05:30`. The sign is optional.
+fn parse_offset(text: &str) -> Option<Offset> {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let (hours, minutes) = unsigned.split_once(':')?;
+    let hours = i32::from(hours.parse::<u8>().ok()?);
+    let minutes = i32::from(minutes.parse::<u8>().ok()?);
+
+    let sign = if text.starts_with('-') { -1 } else { 1 };
+    Offset::from_seconds(sign * (3600 * hours + 60 * minutes)).ok()
 }
 
-/// A part of a timestamp, in the time zone that may follow it.
-fn part<'a>(call: &Call<'_, 'a>, read: fn(DateTime) -> i16) -> Evaluated<'a> {
-    let Val::Timestamp(moment) = *call.value(0)? else {
-        return Err(call.misapplied());
+/// Returns a field of the receiver, in UTC or in the time zone that the optional argument names.
+fn timestamp_field<'a>(call: &Call<'_, 'a>, field: fn(DateTime) -> i16) -> EvalResult<'a> {
+    let Val::Timestamp(time) = *call.value(0)? else {
+        return Err(call.no_overload());
     };
-    let Some(name) = call.given(1, Call::text)? else {
-        return made(i64::from(read(moment)));
+    let Some(zone_name) = call.optional(1, Call::text)? else {
+        return ok(i64::from(field(time)));
     };
-    let zone = offset(name)
-        .map(TimeZone::fixed)
-        .or_else(|| TimeZone::get(name).ok());
-    let zone = zone.ok_or_else(|| call.failed("unknown time zone"))?;
+
+    let zone = match parse_offset(zone_name) {
+        Some(offset) => TimeZone::fixed(offset),
+        None => TimeZone::get(zone_name).map_err(|_| call.error("unknown time zone"))?,
+    };
     let instant = Offset::UTC
-        .to_timestamp(moment)
-        .map_err(|_| call.failed("timestamp overflow"))?;
-    made(i64::from(read(zone.to_datetime(instant))))
+        .to_timestamp(time)
+        .map_err(|_| call.error("timestamp overflow"))?;
+    ok(i64::from(field(zone.to_datetime(instant))))
 }
 
-/// How many of a unit a duration has, or else that part of a timestamp.
-fn units<'a>(call: &Call<'_, 'a>, unit: i64, read: fn(DateTime) -> i16) -> Evaluated<'a> {
-    if let [Val::Duration(nanoseconds)] = call.values {
-        made(nanoseconds / unit)
-    } else {
-        part(call, read)
+/// For a duration, returns its length in whole units. For a timestamp, returns `field`.
+fn total_or_field<'a>(
+    call: &Call<'_, 'a>,
+    unit_nanoseconds: i64,
+    field: fn(DateTime) -> i16,
+) -> EvalResult<'a> {
+    match call.values {
+        [Val::Duration(nanoseconds)] => ok(nanoseconds / unit_nanoseconds),
+        _ => timestamp_field(call, field),
     }
 }

@@ -1,126 +1,80 @@
-//! Go's own functions, and sprig's for defaults and types.
+//! Go's predefined functions, and sprig's functions for defaults and types.
 
 use std::cmp::Ordering;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{Call, Data, Function, Returned, denied, failed, function, made, printf};
+use super::{Call, Data, Function, Returned, denied_error, failed, function, made, printf};
 use crate::Error;
 
 pub const ALL: &[Function] = &[
-    // With more than a piped argument, these are the evaluator's, as they skip what does not count.
-    function("and or", "shared", |call| made(call.any(0))),
-    function("not empty", "shared", |call| made(!call.any(0).is_true())),
-    function("eq", "any any any...", |call| {
-        let is_equal = |other| equal(&call.any(0), other);
-        made(call.from(1).iter().try_fold(false, |found, other| {
-            Ok::<_, Error>(found || is_equal(other)?)
-        })?)
-    }),
+    // The executor short-circuits these itself. They only get here without written arguments.
+    function("and or", "shared", |call| made(call.value(0))),
+    function("not empty", "shared", |call| made(!call.value(0).is_true())),
+    function("eq", "any any any...", equals_any),
     function("ne", "any any", |call| {
-        made(!equal(&call.any(0), &call.any(1))?)
+        made(!equal(&call.value(0), &call.value(1))?)
     }),
-    function("lt", "any any", |call| made(order(call)?.is_lt())),
-    function("le", "any any", |call| made(order(call)?.is_le())),
-    function("gt", "any any", |call| made(order(call)?.is_gt())),
-    function("ge", "any any", |call| made(order(call)?.is_ge())),
-    function("len", "shared", |call| match call.any(0).length() {
-        Some(length) => made(length as i64),
-        None => failed(format!("len of type {}", call.any(0).type_name())),
+    function("lt", "any any", |call| {
+        made(compare_arguments(call)?.is_lt())
     }),
-    function("index", "shared any...", |call| {
-        call.from(1).iter().try_fold(call.any(0), index)
+    function("le", "any any", |call| {
+        made(compare_arguments(call)?.is_le())
     }),
+    function("gt", "any any", |call| {
+        made(compare_arguments(call)?.is_gt())
+    }),
+    function("ge", "any any", |call| {
+        made(compare_arguments(call)?.is_ge())
+    }),
+    function("len", "shared", len),
+    function("index", "shared any...", index),
+    // No value in these templates is a function.
     function("call", "any any...", |call| {
-        failed(format!("non-function of type {}", call.any(0).type_name()))
+        failed(format!(
+            "non-function of type {}",
+            call.value(0).type_name()
+        ))
     }),
     function("print", "any...", |call| made(print(call)?)),
-    function("println", "any...", |call| {
-        let words: Result<Vec<_>, _> = (0..call.arguments.len())
-            .map(|index| call.printed(index))
-            .collect();
-        made(words?.join(" ") + "\n")
-    }),
+    function("println", "any...", println),
     function("printf", "string any...", printf::printf),
-    function("html", "any...", |call| {
-        let pairs = [
-            ("&", "&amp;"),
-            ("<", "&lt;"),
-            (">", "&gt;"),
-            ("\"", "&#34;"),
-            ("'", "&#39;"),
-            ("\0", "\u{FFFD}"),
-        ];
-        made(pairs.iter().fold(print(call)?, |text, (sign, entity)| {
-            text.replace(sign, entity)
-        }))
-    }),
-    function("js", "any...", |call| {
-        made(print(call)?.chars().map(for_javascript).collect::<String>())
-    }),
-    function("urlquery", "any...", |call| {
-        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
-            .remove(b'-')
-            .remove(b'_')
-            .remove(b'.')
-            .remove(b'~');
-        made(
-            utf8_percent_encode(&print(call)?, ESCAPED)
-                .to_string()
-                .replace("%20", "+"),
-        )
-    }),
-    function("default", "shared shared...", |call| {
-        made(call.any(usize::from(call.any(1).is_true())))
-    }),
-    function("coalesce", "shared...", |call| {
-        made(
-            call.from(0)
-                .iter()
-                .find(|it| it.is_true())
-                .unwrap_or(&Data::Nil),
-        )
-    }),
+    function("html", "any...", escape_html),
+    function("js", "any...", escape_javascript),
+    function("urlquery", "any...", escape_url_query),
+    function("default", "shared shared...", default),
+    function("coalesce", "shared...", coalesce),
     function("all", "shared...", |call| {
-        made(call.from(0).iter().all(Data::is_true))
+        made(call.arguments.iter().all(Data::is_true))
     }),
     function("any", "shared...", |call| {
-        made(call.from(0).iter().any(Data::is_true))
+        made(call.arguments.iter().any(Data::is_true))
     }),
-    function("ternary", "shared shared bool", |call| {
-        made(call.any(usize::from(!call.any(2).is_true())))
-    }),
+    function("ternary", "shared shared bool", ternary),
     function("fail", "string", |call| failed(call.text(0))),
     function("env expandenv", "any...", |call| {
-        Err(denied(call, "is considered a security risk"))
+        Err(denied_error(call, "is considered a security risk"))
     }),
-    function("typeOf", "shared", |call| made(call.any(0).type_name())),
+    function("typeOf", "shared", |call| made(call.value(0).type_name())),
     function("typeIs typeIsLike", "string shared", |call| {
-        made(is_named(call, &call.any(1).type_name()))
+        made(is_same_type(call.text(0), &call.value(1).type_name()))
     }),
-    function("kindOf", "shared", |call| made(kind(&call.any(0)))),
+    function("kindOf", "shared", |call| made(kind_name(&call.value(0)))),
     function("kindIs", "string shared", |call| {
-        made(is_named(call, &kind(&call.any(1))))
+        made(is_same_type(call.text(0), &kind_name(&call.value(1))))
     }),
-    function("deepEqual", "any any", |call| {
-        made(call.any(0).to_json(call.runtime)? == call.any(1).to_json(call.runtime)?)
-    }),
+    function("deepEqual", "any any", deep_equal),
 ];
 
-/// There is one type of integer here, where Go has `int` for a literal and `int64` for a field.
-fn is_named(call: &Call, name: &str) -> bool {
-    call.text(0) == name || (call.text(0), name) == ("int64", "int")
-}
-
-fn kind(data: &Data) -> String {
-    match data {
-        Data::Nil => "invalid".into(),
-        Data::List(_) => "slice".into(),
-        Data::Map(_) => "map".into(),
-        Data::Record(_) | Data::Time(_) => "struct".into(),
-        Data::Version(_) => "ptr".into(),
-        _ => data.type_name(),
+/// `eq a b c` is `a == b || a == c`.
+fn equals_any(call: &Call) -> Returned {
+    let first = call.value(0);
+    for other in call.from(1) {
+        if equal(&first, other)? {
+            return made(true);
+        }
     }
+    made(false)
 }
 
 fn equal(left: &Data, right: &Data) -> Result<bool, Error> {
@@ -132,8 +86,8 @@ fn equal(left: &Data, right: &Data) -> Result<bool, Error> {
     }
 }
 
-fn order(call: &Call) -> Result<Ordering, Error> {
-    compare(&call.any(0), &call.any(1))
+fn compare_arguments(call: &Call) -> Result<Ordering, Error> {
+    compare(&call.value(0), &call.value(1))
 }
 
 fn compare(left: &Data, right: &Data) -> Result<Ordering, Error> {
@@ -156,49 +110,153 @@ fn compare(left: &Data, right: &Data) -> Result<Ordering, Error> {
     }
 }
 
-fn index(subject: Data, key: &Data) -> Returned {
+fn deep_equal(call: &Call) -> Returned {
+    let left = call.value(0).to_json(call.runtime)?;
+    let right = call.value(1).to_json(call.runtime)?;
+    made(left == right)
+}
+
+fn len(call: &Call) -> Returned {
+    let value = call.value(0);
+    match value.length() {
+        Some(length) => made(length as i64),
+        None => failed(format!("len of type {}", value.type_name())),
+    }
+}
+
+/// `index x a b` is `x[a][b]`.
+fn index(call: &Call) -> Returned {
+    let mut value = call.value(0);
+    for key in call.from(1) {
+        value = index_once(&value, key)?;
+    }
+    Ok(value)
+}
+
+fn index_once(collection: &Data, key: &Data) -> Returned {
     let out_of_range = || Error::invalid(format!("index out of range: {}", key.to_int()));
     let position = usize::try_from(key.to_int()).unwrap_or(usize::MAX);
-    match (&subject, key) {
+
+    match (collection, key) {
         (Data::Nil, _) => failed("index of untyped nil"),
-        (Data::Map(map), Data::Text(key)) => made(map.0.borrow().get(&**key).unwrap_or(&Data::Nil)),
+        (Data::Map(map), Data::Text(key)) => Ok(map.get(key).unwrap_or_default()),
         (Data::Map(_), _) => failed(format!(
             "value has type {}; should be string",
             key.type_name()
         )),
         (Data::List(items), Data::Int(_)) => made(items.0.get(position).ok_or_else(out_of_range)?),
-        (Data::Text(text), Data::Int(_)) => made(i64::from(
-            *text.as_bytes().get(position).ok_or_else(out_of_range)?,
-        )),
+        (Data::Text(text), Data::Int(_)) => {
+            let byte = text.as_bytes().get(position).ok_or_else(out_of_range)?;
+            made(i64::from(*byte))
+        }
         (Data::List(_) | Data::Text(_), _) => failed(format!(
             "cannot index slice/array with type {}",
             key.type_name()
         )),
-        _ => failed(format!("can't index item of type {}", subject.type_name())),
+        _ => failed(format!(
+            "can't index item of type {}",
+            collection.type_name()
+        )),
     }
 }
 
-/// A space goes between two operands if neither is a string.
+/// Go's `Sprint`, which puts a space between two arguments if neither is a string.
 fn print(call: &Call) -> Result<String, Error> {
     let mut out = String::new();
-    let mut after_text = true;
-    for data in &call.arguments {
-        let is_text = matches!(data, Data::Text(_));
-        out.extend([
-            if is_text || after_text { "" } else { " " },
-            &data.printed(call.runtime)?,
-        ]);
-        after_text = is_text;
+    let mut needs_space = false;
+    for value in &call.arguments {
+        let is_text = matches!(value, Data::Text(_));
+        if needs_space && !is_text {
+            out.push(' ');
+        }
+        out += &value.to_text(call.runtime)?;
+        needs_space = !is_text;
     }
     Ok(out)
 }
 
-fn for_javascript(c: char) -> String {
-    match c {
-        '\\' | '\'' | '"' => format!("\\{c}"),
-        _ if c.is_control() || "<>&=\u{2028}\u{2029}".contains(c) => {
-            format!("\\u{:04X}", u32::from(c))
+fn println(call: &Call) -> Returned {
+    let mut words = Vec::new();
+    for value in &call.arguments {
+        words.push(value.to_text(call.runtime)?);
+    }
+    made(words.join(" ") + "\n")
+}
+
+fn escape_html(call: &Call) -> Returned {
+    let escaped = print(call)?
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&#34;")
+        .replace('\'', "&#39;")
+        .replace('\0', "\u{FFFD}");
+    made(escaped)
+}
+
+fn escape_javascript(call: &Call) -> Returned {
+    let mut out = String::new();
+    for character in print(call)?.chars() {
+        if matches!(character, '\\' | '\'' | '"') {
+            out.push('\\');
+            out.push(character);
+        } else if character.is_control() || "<>&=\u{2028}\u{2029}".contains(character) {
+            out += &format!("\\u{:04X}", u32::from(character));
+        } else {
+            out.push(character);
         }
-        _ => c.into(),
+    }
+    made(out)
+}
+
+fn escape_url_query(call: &Call) -> Returned {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'-')
+        .remove(b'_')
+        .remove(b'.')
+        .remove(b'~');
+    let encoded = utf8_percent_encode(&print(call)?, ESCAPED).to_string();
+    made(encoded.replace("%20", "+"))
+}
+
+/// `default FALLBACK VALUE`.
+fn default(call: &Call) -> Returned {
+    let value = call.value(1);
+    Ok(if value.is_true() {
+        value
+    } else {
+        call.value(0)
+    })
+}
+
+fn coalesce(call: &Call) -> Returned {
+    let first = call.arguments.iter().find(|value| value.is_true());
+    Ok(first.cloned().unwrap_or_default())
+}
+
+/// `ternary IF_TRUE IF_FALSE CONDITION`.
+fn ternary(call: &Call) -> Returned {
+    Ok(if call.value(2).is_true() {
+        call.value(0)
+    } else {
+        call.value(1)
+    })
+}
+
+/// `int64` matches `int` too. Go has `int` for a literal and `int64` for a field of an object, but
+/// [`Data`] has only one integer type.
+fn is_same_type(expected: &str, actual: &str) -> bool {
+    expected == actual || (expected == "int64" && actual == "int")
+}
+
+/// The name of the value's `reflect.Kind` in Go.
+fn kind_name(data: &Data) -> String {
+    match data {
+        Data::Nil => "invalid".into(),
+        Data::List(_) => "slice".into(),
+        Data::Map(_) => "map".into(),
+        Data::Record(_) | Data::Time(_) => "struct".into(),
+        Data::Version(_) => "ptr".into(),
+        _ => data.type_name(),
     }
 }

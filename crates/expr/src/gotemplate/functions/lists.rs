@@ -1,16 +1,17 @@
-//! Lists. None is ever changed: each function makes a new one.
+//! Functions on lists. Lists are immutable, so each function builds a new one.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Call, Data, Function, Returned, failed, function, made, text};
+use super::text::byte_slice;
+use super::{Call, Data, Function, Returned, failed, function, made};
 use crate::Error;
 
 pub const ALL: &[Function] = &[
     function("list tuple", "shared...", |call| {
-        Ok(Data::list(call.from(0)))
+        Ok(Data::list(&call.arguments))
     }),
     function("append push mustAppend mustPush", "list shared", |call| {
         Ok(Data::list(call.list(0).iter().chain(call.from(1))))
@@ -18,11 +19,7 @@ pub const ALL: &[Function] = &[
     function("prepend mustPrepend", "list shared", |call| {
         Ok(Data::list(call.from(1).iter().chain(call.list(0))))
     }),
-    function("concat", "list...", |call| {
-        Ok(Data::list(
-            (0..call.arguments.len()).flat_map(|index| call.list(index)),
-        ))
-    }),
+    function("concat", "list...", concat),
     function("first mustFirst", "list", |call| {
         made(call.list(0).first().unwrap_or(&Data::Nil))
     }),
@@ -32,83 +29,88 @@ pub const ALL: &[Function] = &[
     function("rest mustRest", "list", |call| {
         Ok(Data::list(call.list(0).iter().skip(1)))
     }),
-    function("initial mustInitial", "list", |call| {
-        Ok(Data::list(call.list(0).iter().rev().skip(1).rev()))
-    }),
+    function("initial mustInitial", "list", all_but_last),
     function("reverse mustReverse", "list", |call| {
         Ok(Data::list(call.list(0).iter().rev()))
     }),
-    function("compact mustCompact", "list", |call| {
-        Ok(Data::list(
-            call.list(0).iter().filter(|item| item.is_true()),
-        ))
-    }),
-    function("uniq mustUniq", "list", |call| {
-        let mut seen = HashSet::new();
-        keep(call, |item| seen.insert(item))
-    }),
-    function("without mustWithout", "list any...", |call| {
-        let unwanted = values(call, call.from(1))?;
-        keep(call, |item| !unwanted.contains(&item))
-    }),
-    function("has mustHas", "any any", |call| match call.any(1) {
-        Data::Nil | Data::List(_) => {
-            made(values(call, call.list(1))?.contains(&call.any(0).to_json(call.runtime)?))
-        }
-        other => failed(format!("Cannot find has on type {}", other.type_name())),
-    }),
+    function("compact mustCompact", "list", compact),
+    function("uniq mustUniq", "list", uniq),
+    function("without mustWithout", "list any...", without),
+    function("has mustHas", "any any", has),
     function("slice mustSlice", "any any...", slice),
-    function("chunk mustChunk", "int list", |call| {
-        match call.count(0)? {
-            0 => failed("the size of a chunk must be above 0"),
-            size => Ok(Data::list(call.list(1).chunks(size).map(Data::list))),
-        }
+    function("chunk mustChunk", "int list", chunk),
+    function("toStrings", "any", |call| {
+        Ok(Data::list(to_strings(call, 0)?))
     }),
-    function("toStrings", "any", |call| Ok(Data::list(strings(call, 0)?))),
-    function("sortAlpha", "any", |call| {
-        let mut sorted = strings(call, 0)?;
-        sorted.sort();
-        Ok(Data::list(sorted))
-    }),
-    function("join", "string any", |call| {
-        call.afford(call.list(1).len(), call.text(0).len())?;
-        made(strings(call, 1)?.join(call.text(0)))
-    }),
+    function("sortAlpha", "any", sort_alpha),
+    function("join", "string any", join),
 ];
 
-fn values(call: &Call, items: &[Data]) -> Result<HashSet<Value>, Error> {
+fn concat(call: &Call) -> Returned {
+    let items = (0..call.arguments.len()).flat_map(|index| call.list(index));
+    Ok(Data::list(items))
+}
+
+fn all_but_last(call: &Call) -> Returned {
+    let items = call.list(0);
+    Ok(Data::list(items.iter().take(items.len().saturating_sub(1))))
+}
+
+fn compact(call: &Call) -> Returned {
+    let items = call.list(0).iter().filter(|item| item.is_true());
+    Ok(Data::list(items))
+}
+
+fn uniq(call: &Call) -> Returned {
+    let mut seen = HashSet::new();
+    filter_by_json(call, |item| seen.insert(item))
+}
+
+fn without(call: &Call) -> Returned {
+    let excluded = json_set(call, call.from(1))?;
+    filter_by_json(call, |item| !excluded.contains(&item))
+}
+
+/// `has NEEDLE LIST`.
+fn has(call: &Call) -> Returned {
+    let list = call.value(1);
+    if !matches!(list, Data::Nil | Data::List(_)) {
+        return failed(format!("Cannot find has on type {}", list.type_name()));
+    }
+    let items = json_set(call, call.list(1))?;
+    made(items.contains(&call.value(0).to_json(call.runtime)?))
+}
+
+/// Items are compared by their JSON form.
+fn json_set(call: &Call, items: &[Data]) -> Result<HashSet<Value>, Error> {
     items
         .iter()
         .map(|item| item.to_json(call.runtime))
         .collect()
 }
 
-fn keep(call: &Call, mut is_wanted: impl FnMut(Value) -> bool) -> Returned {
+/// Keeps the items of the first argument whose JSON form satisfies `predicate`.
+fn filter_by_json(call: &Call, mut predicate: impl FnMut(Value) -> bool) -> Returned {
     let mut kept = Vec::new();
     for item in call.list(0) {
-        kept.extend(is_wanted(item.to_json(call.runtime)?).then_some(item));
+        if predicate(item.to_json(call.runtime)?) {
+            kept.push(item);
+        }
     }
     Ok(Data::list(kept))
 }
 
-/// What is no list counts as a list of one.
-fn strings(call: &Call, index: usize) -> Result<Vec<Arc<str>>, Error> {
-    match call.any(index) {
-        Data::List(items) => call.each_printed(&items.0),
-        other => call.each_printed(&[other]),
-    }
-}
-
 fn slice(call: &Call) -> Returned {
-    let subject = call.any(0);
+    let value = call.value(0);
     let start = call.int(1);
-    let end = call
-        .from(2)
-        .first()
-        .map_or(subject.length().unwrap_or(0) as i64, Data::to_int);
-    match &subject {
-        Data::Text(text) => made(text::bytes(text, start, end)?),
-        Data::List(items) if items.0.is_empty() => made(Data::Nil),
+    let end = match call.arguments.get(2) {
+        Some(end) => end.to_int(),
+        None => value.length().unwrap_or(0) as i64,
+    };
+
+    match &value {
+        Data::Text(text) => made(byte_slice(text, start, end)?),
+        Data::List(items) if items.0.is_empty() => Ok(Data::Nil),
         Data::List(items) => match items.0.get(start as usize..end as usize) {
             Some(part) => Ok(Data::list(part)),
             None => failed(format!("slice bounds out of range [{start}:{end}]")),
@@ -118,4 +120,31 @@ fn slice(call: &Call) -> Returned {
             other.type_name()
         )),
     }
+}
+
+fn chunk(call: &Call) -> Returned {
+    match call.count(0)? {
+        0 => failed("the size of a chunk must be above 0"),
+        size => Ok(Data::list(call.list(1).chunks(size).map(Data::list))),
+    }
+}
+
+/// Formats the items of an argument as text. A value that is not a list counts as a list of one.
+fn to_strings(call: &Call, index: usize) -> Result<Vec<Arc<str>>, Error> {
+    match call.value(index) {
+        Data::List(items) => call.non_nil_to_text(&items.0),
+        other => call.non_nil_to_text(&[other]),
+    }
+}
+
+fn sort_alpha(call: &Call) -> Returned {
+    let mut strings = to_strings(call, 0)?;
+    strings.sort();
+    Ok(Data::list(strings))
+}
+
+fn join(call: &Call) -> Returned {
+    let separator = call.text(0);
+    call.spend_on_copies(call.list(1).len(), separator.len())?;
+    made(to_strings(call, 1)?.join(separator))
 }

@@ -1,158 +1,183 @@
-//! Dictionaries. `set`, `unset` and the merges change their first argument.
+//! Functions on dictionaries. `set`, `unset` and the merges modify their first argument in place.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use lintel_object::MAX_DEPTH;
 
 use super::{Call, Data, Entries, Function, Returned, failed, function, made};
-use crate::gotemplate::data::one_less;
+use crate::gotemplate::data::descend;
 use crate::{Error, Runtime};
 
 pub const ALL: &[Function] = &[
-    function("dict", "shared...", |call| {
-        call.runtime.spend(16)?;
-        let entry = |index| {
-            Ok((
-                call.printed(index)?.to_string(),
-                call.from(index + 1).first().cloned(),
-            ))
-        };
-        let entries = (0..call.arguments.len())
-            .step_by(2)
-            .map(entry)
-            .collect::<Result<Vec<_>, Error>>()?;
-        Ok(Data::map(entries.into_iter().map(|(key, value)| {
-            (key, value.unwrap_or_else(|| "".into()))
-        })))
-    }),
+    function("dict", "shared...", dict),
     function("get", "map string", |call| {
-        made(entry(&call.map(0), call.text(1)).unwrap_or_else(|| "".into()))
+        made(call.map(0).get(call.text(1)).unwrap_or_else(|| "".into()))
     }),
     function("hasKey", "map string", |call| {
-        made(entry(&call.map(0), call.text(1)).is_some())
+        made(call.map(0).get(call.text(1)).is_some())
     }),
-    function("set", "map string shared", |call| {
-        let map = call.map(0);
-        insert(&map, call.text(1).into(), call.any(2), call.runtime).map(|()| Data::Map(map))
-    }),
-    function("unset", "map string", |call| {
-        call.map(0).0.borrow_mut().remove(call.text(1));
-        made(call.any(0))
-    }),
-    function("keys", "map...", |call| {
-        let maps: Result<Vec<_>, _> = (0..call.arguments.len())
-            .map(|at| copy(&call.map(at), call.runtime))
-            .collect();
-        Ok(Data::list(maps?.into_iter().flat_map(BTreeMap::into_keys)))
-    }),
-    function("values", "map", |call| {
-        Ok(Data::list(copy(&call.map(0), call.runtime)?.into_values()))
-    }),
-    function("pluck", "string map...", |call| {
-        Ok(Data::list(
-            (1..call.arguments.len()).filter_map(|index| entry(&call.map(index), call.text(0))),
-        ))
-    }),
-    function("pick", "map string...", |call| {
-        Ok(Data::map(
-            call.texts_from(1)
-                .filter_map(|key| Some((key, entry(&call.map(0), key)?))),
-        ))
-    }),
-    function("omit", "map string...", |call| {
-        let unwanted: HashSet<_> = call.texts_from(1).collect();
-        Ok(Data::map(
-            copy(&call.map(0), call.runtime)?
-                .into_iter()
-                .filter(|(key, _)| !unwanted.contains(&**key)),
-        ))
-    }),
+    function("set", "map string shared", set),
+    function("unset", "map string", unset),
+    function("keys", "map...", keys),
+    function("values", "map", values),
+    function("pluck", "string map...", pluck),
+    function("pick", "map string...", pick),
+    function("omit", "map string...", omit),
     function("dig", "any shared shared shared...", dig),
     function("merge mustMerge", "map map...", |call| {
-        merge_all(call, false)
+        merge_all(call, OnConflict::Keep)
     }),
     function("mergeOverwrite mustMergeOverwrite", "map map...", |call| {
-        merge_all(call, true)
+        merge_all(call, OnConflict::Overwrite)
     }),
-    function("deepCopy mustDeepCopy", "any", |call| match call.any(0) {
-        nested @ (Data::List(_) | Data::Map(_)) => made(&nested.to_json(call.runtime)?),
-        other => made(other),
-    }),
+    function("deepCopy mustDeepCopy", "any", deep_copy),
 ];
 
-fn entry(map: &Entries, key: &str) -> Option<Data> {
-    map.0.borrow().get(key).cloned()
+/// `dict KEY VALUE...`. A last key without a value gets an empty string.
+fn dict(call: &Call) -> Returned {
+    call.runtime.spend(16)?;
+
+    let mut entries = Vec::new();
+    for index in (0..call.arguments.len()).step_by(2) {
+        let key = call.printed(index)?.to_string();
+        let value = call.arguments.get(index + 1).cloned();
+        entries.push((key, value.unwrap_or_else(|| "".into())));
+    }
+    Ok(Data::map(entries))
 }
 
-/// The entries, paid for. Their values are shared.
-pub fn copy(map: &Entries, runtime: &Runtime) -> Result<BTreeMap<String, Data>, Error> {
-    let map = map.0.borrow();
-    runtime
-        .spend(map.keys().map(|key| 4 + key.len() / 16).sum())
-        .map(|()| map.clone())
+fn set(call: &Call) -> Returned {
+    let map = call.map(0);
+    insert(&map, call.text(1).into(), call.value(2), call.runtime)?;
+    Ok(Data::Map(map))
 }
 
-/// A map that held itself could be neither printed nor freed.
+fn unset(call: &Call) -> Returned {
+    call.map(0).0.borrow_mut().remove(call.text(1));
+    Ok(call.value(0))
+}
+
+fn keys(call: &Call) -> Returned {
+    let mut keys = Vec::new();
+    for index in 0..call.arguments.len() {
+        keys.extend(call.map(index).snapshot(call.runtime)?.into_keys());
+    }
+    Ok(Data::list(keys))
+}
+
+fn values(call: &Call) -> Returned {
+    let entries = call.map(0).snapshot(call.runtime)?;
+    Ok(Data::list(entries.into_values()))
+}
+
+/// `pluck KEY MAP...` returns the key's value from each map that has it.
+fn pluck(call: &Call) -> Returned {
+    let key = call.text(0);
+    let values = (1..call.arguments.len()).filter_map(|index| call.map(index).get(key));
+    Ok(Data::list(values))
+}
+
+fn pick(call: &Call) -> Returned {
+    let map = call.map(0);
+    let entries = call
+        .texts_from(1)
+        .filter_map(|key| Some((key, map.get(key)?)));
+    Ok(Data::map(entries))
+}
+
+fn omit(call: &Call) -> Returned {
+    let omitted: HashSet<_> = call.texts_from(1).collect();
+    let mut entries = call.map(0).snapshot(call.runtime)?;
+    entries.retain(|key, _| !omitted.contains(key.as_str()));
+    Ok(Data::map(entries))
+}
+
+/// `dig KEY... DEFAULT MAP` follows the keys into nested maps.
+fn dig(call: &Call) -> Returned {
+    let key_count = call.arguments.len() - 2;
+    let default = call.value(key_count);
+    let mut current = call.value(key_count + 1);
+
+    for key in call.texts_from(0).take(key_count) {
+        let Data::Map(map) = &current else {
+            return failed(format!(
+                "interface conversion: interface {{}} is {}, not a map",
+                current.type_name()
+            ));
+        };
+        match map.get(key) {
+            Some(child) => current = child,
+            None => return Ok(default),
+        }
+    }
+    Ok(current)
+}
+
+fn deep_copy(call: &Call) -> Returned {
+    match call.value(0) {
+        collection @ (Data::List(_) | Data::Map(_)) => made(&collection.to_json(call.runtime)?),
+        other => Ok(other),
+    }
+}
+
+/// Inserts an entry, unless `value` contains `map`. A cycle could be neither printed nor freed.
 fn insert(map: &Rc<Entries>, key: String, value: Data, runtime: &Runtime) -> Result<(), Error> {
-    let mut unseen = vec![value.clone()];
     runtime.spend(4)?;
-    while let Some(data) = unseen.pop() {
-        let before = unseen.len();
+
+    let mut unvisited = vec![value.clone()];
+    while let Some(data) = unvisited.pop() {
+        let count_before = unvisited.len();
         match data {
             Data::Map(inner) if Rc::ptr_eq(&inner, map) => {
                 return failed("a map cannot hold itself");
             }
-            Data::Map(inner) => unseen.extend(inner.0.borrow().values().cloned()),
-            Data::List(items) => unseen.extend(items.0.iter().cloned()),
-            Data::Record(fields) => unseen.extend(fields.iter().map(|(_, data)| data.clone())),
+            Data::Map(inner) => unvisited.extend(inner.0.borrow().values().cloned()),
+            Data::List(items) => unvisited.extend(items.0.iter().cloned()),
+            Data::Record(fields) => unvisited.extend(fields.iter().map(|(_, data)| data.clone())),
             _ => {}
         }
-        runtime.spend(unseen.len() - before)?;
+        runtime.spend(unvisited.len() - count_before)?;
     }
+
     map.0.borrow_mut().insert(key, value);
     Ok(())
 }
 
-/// `dig KEY... DEFAULT MAP`.
-fn dig(call: &Call) -> Returned {
-    let keys = call.arguments.len() - 2;
-    let mut here = call.any(keys + 1);
-    for key in call.texts_from(0).take(keys) {
-        let Data::Map(map) = &here else {
-            return failed(format!(
-                "interface conversion: interface {{}} is {}, not a map",
-                here.type_name()
-            ));
-        };
-        let Some(inner) = entry(map, key) else {
-            return made(call.any(keys));
-        };
-        here = inner;
-    }
-    made(here)
+/// What a merge does with a key for which the target already has a non-empty value.
+#[derive(Clone, Copy, PartialEq)]
+enum OnConflict {
+    Keep,
+    Overwrite,
 }
 
-fn merge_all(call: &Call, overwrites: bool) -> Returned {
+fn merge_all(call: &Call, on_conflict: OnConflict) -> Returned {
     let target = call.map(0);
-    (1..call.arguments.len())
-        .try_for_each(|at| merge(&target, &call.map(at), overwrites, MAX_DEPTH, call.runtime))?;
+    for index in 1..call.arguments.len() {
+        merge(
+            &target,
+            &call.map(index),
+            on_conflict,
+            MAX_DEPTH,
+            call.runtime,
+        )?;
+    }
     Ok(Data::Map(target))
 }
 
 fn merge(
     target: &Rc<Entries>,
     source: &Entries,
-    overwrites: bool,
-    levels: usize,
+    on_conflict: OnConflict,
+    levels_left: usize,
     runtime: &Runtime,
 ) -> Result<(), Error> {
-    for (key, value) in copy(source, runtime)? {
-        match (entry(target, &key), &value) {
-            (Some(Data::Map(inner)), Data::Map(more)) => {
-                merge(&inner, more, overwrites, one_less(levels)?, runtime)?
+    for (key, value) in source.snapshot(runtime)? {
+        match (target.get(&key), &value) {
+            (Some(Data::Map(target)), Data::Map(source)) => {
+                merge(&target, source, on_conflict, descend(levels_left)?, runtime)?;
             }
-            (Some(kept), _) if kept.is_true() && !overwrites => {}
+            (Some(existing), _) if existing.is_true() && on_conflict == OnConflict::Keep => {}
             _ => insert(target, key, value, runtime)?,
         }
     }

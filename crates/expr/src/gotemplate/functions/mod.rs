@@ -1,5 +1,7 @@
-//! The functions of templates. Each declares its Go parameter types, which are checked before it
-//! runs.
+//! The functions that templates can call: those of Go, sprig and Open Cluster Management (OCM).
+//!
+//! Each file has a table of functions. The parser resolves a name with [`find`]. The executor then
+//! calls [`Function::call`], which checks the arguments against the declared parameter types.
 
 mod builtin;
 mod cluster;
@@ -13,6 +15,7 @@ mod printf;
 mod random;
 mod text;
 mod time;
+mod time_layout;
 mod version;
 mod words;
 
@@ -21,50 +24,63 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 
-pub use self::maps::copy;
-pub use self::time::format as format_time;
+pub use self::time_layout::format_time;
 pub use self::version::Version;
 use super::data::{Data, Entries};
 use super::{Dialect, Trace};
 use crate::{Error, Runtime};
 
 type Returned = Result<Data, Error>;
-type Named = (&'static str, &'static Function);
 
+/// An entry in a table of functions.
 #[derive(Debug)]
 pub struct Function {
-    /// Separated by spaces. A method's name starts with its receiver's type, and it gets the
-    /// receiver first.
+    /// The name and its aliases, separated by spaces. A method is named `Type.Method`, and gets its
+    /// receiver as the first argument.
     names: &'static str,
-    /// Separated by spaces. The last may end in `...`. A `shared` one is only passed along, so its
-    /// size costs nothing.
+    /// The parameter types, separated by spaces. The last may end in `...`, to make it variadic.
+    ///
+    /// The types are `string`, `int`, `float64`, `bool`, `list`, `map`, `time`, `version`, `any`
+    /// and `shared`. `shared` is like `any`, but the function only passes the value along, so its
+    /// size is not charged for.
     parameters: &'static str,
-    run: fn(&Call) -> Returned,
+    body: fn(&Call) -> Returned,
 }
 
 const fn function(
     names: &'static str,
     parameters: &'static str,
-    run: fn(&Call) -> Returned,
+    body: fn(&Call) -> Returned,
 ) -> Function {
     Function {
         names,
         parameters,
-        run,
+        body,
     }
 }
 
-fn index(groups: &[&'static [Function]]) -> HashMap<&'static str, &'static Function> {
-    groups
-        .iter()
-        .copied()
-        .flatten()
-        .flat_map(|it| it.names.split(' ').map(move |name| (name, it)))
-        .collect()
+/// A function, with the one of its names that a template calls it by.
+#[derive(Clone, Copy, Debug)]
+pub struct NamedFunction {
+    pub name: &'static str,
+    pub function: &'static Function,
 }
 
-static COMMON: LazyLock<HashMap<&str, &Function>> = LazyLock::new(|| {
-    index(&[
+type Registry = HashMap<&'static str, NamedFunction>;
+
+fn index_by_name(tables: &[&'static [Function]]) -> Registry {
+    let mut registry = Registry::new();
+    for function in tables.iter().copied().flatten() {
+        for name in function.names.split(' ') {
+            registry.insert(name, NamedFunction { name, function });
+        }
+    }
+    registry
+}
+
+/// The functions of Go and sprig, which every template has.
+static COMMON_FUNCTIONS: LazyLock<Registry> = LazyLock::new(|| {
+    index_by_name(&[
         builtin::ALL,
         encoding::ALL,
         lists::ALL,
@@ -79,116 +95,129 @@ static COMMON: LazyLock<HashMap<&str, &Function>> = LazyLock::new(|| {
         words::ALL,
     ])
 });
-/// They go before sprig's of the same name.
-static FOR_MANIFESTS: LazyLock<HashMap<&str, &Function>> =
-    LazyLock::new(|| index(&[cluster::ALL, encoding::FOR_MANIFESTS, text::FOR_MANIFESTS]));
 
-pub fn find(name: &str, dialect: Dialect) -> Option<Named> {
-    let has_more =
-        dialect == Dialect::Definition || dialect == Dialect::Raw && name != "skipObject";
-    let found = FOR_MANIFESTS
-        .get_key_value(name)
-        .filter(|_| has_more)
-        .or_else(|| COMMON.get_key_value(name));
-    found.map(|(name, function)| (*name, *function))
+/// The functions that OCM adds for manifests. They override sprig's functions of the same name.
+static OCM_FUNCTIONS: LazyLock<Registry> =
+    LazyLock::new(|| index_by_name(&[cluster::ALL, encoding::OCM, text::OCM]));
+
+pub fn find(name: &str, dialect: Dialect) -> Option<NamedFunction> {
+    let allows_ocm_function = match dialect {
+        Dialect::Definition => true,
+        Dialect::Raw => name != "skipObject",
+        Dialect::Message => false,
+    };
+    if allows_ocm_function && let Some(function) = OCM_FUNCTIONS.get(name) {
+        return Some(*function);
+    }
+    COMMON_FUNCTIONS.get(name).copied()
 }
 
-pub fn method(receiver: &Data, name: &str) -> Option<Named> {
-    let owner = match receiver {
+pub fn find_method(receiver: &Data, name: &str) -> Option<NamedFunction> {
+    let type_name = match receiver {
         Data::Time(_) => "Time",
         Data::Duration(_) => "Duration",
         Data::Version(_) => "Version",
         _ => return None,
     };
-    find(&format!("{owner}.{name}"), Dialect::Message)
+    COMMON_FUNCTIONS
+        .get(format!("{type_name}.{name}").as_str())
+        .copied()
 }
 
 impl Function {
+    /// Checks the arguments and the denylist, runs the function, and charges for a string result.
     pub fn call(&self, call: &Call) -> Returned {
-        self.check(call)?;
-        let result = if call
-            .runtime
-            .cx
-            .config
-            .denied_functions
-            .iter()
-            .any(|denied| denied == call.name)
-        {
-            Err(denied(call, "is not allowed"))
+        self.check_arguments(call)?;
+
+        let denylist = &call.runtime.cx.config.denied_functions;
+        let result = if denylist.iter().any(|denied| denied == call.name) {
+            Err(denied_error(call, "is not allowed"))
         } else {
-            (self.run)(call)
+            (self.body)(call)
         };
-        let result =
+        let value =
             result.map_err(|error| error.during(format_args!("error calling {}", call.name)))?;
-        if let Data::Text(text) = &result {
+
+        if let Data::Text(text) = &value {
             call.runtime.spend_on_text(text.len())?;
         }
-        Ok(result)
+        Ok(value)
     }
 
-    /// Also pays for one pass over the texts and lists that are given.
-    fn check(&self, call: &Call) -> Result<(), Error> {
-        let types = self.parameters.split_terminator(' ');
+    /// Checks the number and types of the arguments, and charges for one pass over each.
+    fn check_arguments(&self, call: &Call) -> Result<(), Error> {
+        let mut types = self.parameters.split_terminator(' ');
         let is_variadic = self.parameters.ends_with("...");
-        let wanted = types.clone().count() - usize::from(is_variadic);
+        let required = types.clone().count() - usize::from(is_variadic);
         let given = call.arguments.len();
-        if given < wanted || given > wanted && !is_variadic {
+        if given < required || (given > required && !is_variadic) {
             let name = call.name;
             let at_least = if is_variadic { "at least " } else { "" };
             return Err(Error::invalid(format!(
-                "wrong number of args for {name}: want {at_least}{wanted} got {given}"
+                "wrong number of args for {name}: want {at_least}{required} got {given}"
             )));
         }
-        let repeated = types.clone().next_back().into_iter().cycle();
-        for (data, wanted) in call.arguments.iter().zip(types.chain(repeated)) {
-            call.runtime
-                .spend(match (wanted.trim_end_matches('.'), data) {
-                    ("shared", _) | ("map", Data::Map(_) | Data::Nil) => 1,
-                    ("any" | "string", Data::Text(text)) => 1 + text.len() / 16,
-                    ("any" | "list", Data::List(items)) => 1 + items.0.len(),
-                    ("any", _)
-                    | ("int" | "float64", Data::Int(_))
-                    | ("float64", Data::Float(_)) => 1,
-                    ("bool", Data::Bool(_))
-                    | ("time", Data::Time(_))
-                    | ("version", Data::Version(_)) => 1,
-                    (wanted, Data::Nil) => {
-                        return Err(Error::invalid(format!("invalid value; expected {wanted}")));
-                    }
-                    (wanted, _) => {
-                        let found = data.type_name();
-                        return Err(Error::invalid(format!(
-                            "wrong type for value; expected {wanted}; got {found}"
-                        )));
-                    }
-                })?;
+
+        let mut expected = "";
+        for argument in &call.arguments {
+            // A variadic parameter's type applies to all remaining arguments.
+            if let Some(parameter) = types.next() {
+                expected = parameter.trim_end_matches('.');
+            }
+            call.runtime.spend(argument_steps(expected, argument)?)?;
         }
         Ok(())
     }
 }
 
+/// Returns the cost of passing `argument`, or an error if it does not have the `expected` type.
+fn argument_steps(expected: &str, argument: &Data) -> Result<usize, Error> {
+    match (expected, argument) {
+        ("any" | "string", Data::Text(text)) => Ok(1 + text.len() / 16),
+        ("any" | "list", Data::List(items)) => Ok(1 + items.0.len()),
+        ("any" | "shared", _)
+        | ("map", Data::Map(_) | Data::Nil)
+        | ("int", Data::Int(_))
+        | ("float64", Data::Int(_) | Data::Float(_))
+        | ("bool", Data::Bool(_))
+        | ("time", Data::Time(_))
+        | ("version", Data::Version(_)) => Ok(1),
+        (_, Data::Nil) => failed(format!("invalid value; expected {expected}")),
+        _ => {
+            let actual = argument.type_name();
+            failed(format!(
+                "wrong type for value; expected {expected}; got {actual}"
+            ))
+        }
+    }
+}
+
+/// The arguments and context of one function call.
+///
+/// The argument types have already been checked, so the accessors do not fail. They return an empty
+/// value for an argument that is missing or has another type.
 pub struct Call<'a> {
+    /// The name that the function was called by.
     pub name: &'a str,
     pub arguments: Vec<Data>,
     pub runtime: &'a Runtime<'a>,
     pub trace: &'a RefCell<Trace>,
 }
 
-/// The types were checked, so these need not fail.
 impl Call<'_> {
-    fn any(&self, index: usize) -> Data {
+    fn value(&self, index: usize) -> Data {
         self.arguments.get(index).cloned().unwrap_or_default()
     }
 
+    /// The arguments from `index` on.
     fn from(&self, index: usize) -> &[Data] {
         self.arguments.get(index..).unwrap_or_default()
     }
 
     fn text(&self, index: usize) -> &str {
-        if let Some(Data::Text(text)) = self.arguments.get(index) {
-            text
-        } else {
-            ""
+        match self.arguments.get(index) {
+            Some(Data::Text(text)) => text,
+            _ => "",
         }
     }
 
@@ -197,55 +226,59 @@ impl Call<'_> {
     }
 
     fn int(&self, index: usize) -> i64 {
-        self.any(index).to_int()
+        self.value(index).to_int()
     }
 
-    /// An integer that may not be negative.
+    fn float(&self, index: usize) -> f64 {
+        self.value(index).to_float()
+    }
+
+    /// Returns an integer argument, or an error if it is negative.
     fn count(&self, index: usize) -> Result<usize, Error> {
         usize::try_from(self.int(index)).map_err(|_| Error::invalid("the count is negative"))
     }
 
     fn list(&self, index: usize) -> &[Data] {
-        if let Some(Data::List(items)) = self.arguments.get(index) {
-            &items.0
-        } else {
-            &[]
+        match self.arguments.get(index) {
+            Some(Data::List(items)) => &items.0,
+            _ => &[],
         }
     }
 
     fn map(&self, index: usize) -> Rc<Entries> {
-        if let Data::Map(map) = self.any(index) {
-            map
-        } else {
-            Rc::default()
+        match self.value(index) {
+            Data::Map(map) => map,
+            _ => Rc::default(),
         }
     }
 
+    /// Formats an argument of any type like Go's `%v`.
     fn printed(&self, index: usize) -> Result<Arc<str>, Error> {
-        self.any(index).printed(self.runtime)
+        self.value(index).to_text(self.runtime)
     }
 
-    /// Each of `items` but nil, as text.
-    fn each_printed(&self, items: &[Data]) -> Result<Vec<Arc<str>>, Error> {
+    /// Formats each of `items` like Go's `%v`, and skips nil.
+    fn non_nil_to_text(&self, items: &[Data]) -> Result<Vec<Arc<str>>, Error> {
         items
             .iter()
             .filter(|item| !matches!(item, Data::Nil))
-            .map(|item| item.printed(self.runtime))
+            .map(|item| item.to_text(self.runtime))
             .collect()
     }
 
-    /// Pays for `count` copies of some text before they are made.
-    fn afford(&self, count: usize, bytes: usize) -> Result<(), Error> {
+    /// Charges for `count` copies of `bytes` of text. Call this before building them.
+    fn spend_on_copies(&self, count: usize, bytes: usize) -> Result<(), Error> {
         self.runtime.spend_on_text(count.saturating_mul(bytes))
     }
 
-    /// Whether it was called by a name such as `mustFromJson`, which fails where the plain one
-    /// shrugs.
-    fn is_strict(&self) -> bool {
+    /// Whether the name is a variant such as `mustFromJson`, which fails where the plain function
+    /// returns a default.
+    fn is_must_variant(&self) -> bool {
         self.name.starts_with("must")
     }
 }
 
+/// Wraps a value as a function's result.
 fn made(data: impl Into<Data>) -> Returned {
     Ok(data.into())
 }
@@ -254,9 +287,9 @@ fn failed<T>(message: impl std::fmt::Display) -> Result<T, Error> {
     Err(Error::invalid(message))
 }
 
-fn denied(call: &Call, why: &str) -> Error {
+fn denied_error(call: &Call, reason: &str) -> Error {
     Error::invalid(format!(
-        "use of denylisted template function: function '{}' {why}",
+        "use of denylisted template function: function '{}' {reason}",
         call.name
     ))
 }

@@ -1,4 +1,4 @@
-//! Paths and URLs.
+//! Functions on file paths and URLs.
 
 use lintel_object::{Fields, clean_path};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
@@ -6,27 +6,14 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use super::{Call, Data, Function, Returned, function, made};
 
 pub const ALL: &[Function] = &[
-    function("base osBase", "string", |call| {
-        let last = call.text(0).rsplit('/').find(|segment| !segment.is_empty());
-        made(last.unwrap_or(if call.text(0).is_empty() { "." } else { "/" }))
-    }),
+    function("base osBase", "string", base),
     function("dir osDir", "string", |call| {
         made(clean_path(call.text(0).trim_end_matches(|c| c != '/')))
     }),
     function("clean osClean", "string", |call| {
         made(clean_path(call.text(0)))
     }),
-    function("ext osExt", "string", |call| {
-        let extension = call
-            .text(0)
-            .rfind(['.', '/'])
-            .map(|at| call.text(0).split_at(at).1);
-        made(
-            extension
-                .filter(|it| it.starts_with('.'))
-                .unwrap_or_default(),
-        )
-    }),
+    function("ext osExt", "string", extension),
     function("isAbs osIsAbs", "string", |call| {
         made(call.text(0).starts_with('/'))
     }),
@@ -34,84 +21,112 @@ pub const ALL: &[Function] = &[
     function("urlJoin", "map", join_url),
 ];
 
+const ESCAPED_IN_URL: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'#')
+    .add(b'%')
+    .add(b'<')
+    .add(b'>')
+    .add(b'?');
+
+fn base(call: &Call) -> Returned {
+    let path = call.text(0);
+    if path.is_empty() {
+        return made(".");
+    }
+    let last = path.rsplit('/').find(|segment| !segment.is_empty());
+    made(last.unwrap_or("/"))
+}
+
+/// Returns the suffix of the last segment, from its last dot on.
+fn extension(call: &Call) -> Returned {
+    let path = call.text(0);
+    let suffix = path.rfind(['.', '/']).and_then(|start| path.get(start..));
+    match suffix {
+        Some(suffix) if suffix.starts_with('.') => made(suffix),
+        _ => made(""),
+    }
+}
+
 fn parse_url(call: &Call) -> Returned {
-    let (rest, fragment) = call.text(0).split_once('#').unwrap_or((call.text(0), ""));
+    let url = call.text(0);
+    let (rest, fragment) = url.split_once('#').unwrap_or((url, ""));
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-    let is_scheme = |word: &str| {
-        word.starts_with(char::is_alphabetic)
-            && word
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+    let (scheme, rest) = match rest.split_once(':') {
+        Some((scheme, rest)) if is_scheme(scheme) => (scheme, rest),
+        _ => ("", rest),
     };
-    let (scheme, rest) = rest
-        .split_once(':')
-        .filter(|(word, _)| is_scheme(word))
-        .unwrap_or(("", rest));
-    let (opaque, rest) = if scheme.is_empty() || rest.starts_with('/') {
-        ("", rest)
-    } else {
-        (rest, "")
+
+    // In a URL such as `mailto:name`, everything after the scheme is opaque.
+    let is_opaque = !scheme.is_empty() && !rest.starts_with('/');
+    let (opaque, rest) = if is_opaque { (rest, "") } else { ("", rest) };
+    let (authority, path) = match rest.strip_prefix("//") {
+        Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
+        None => ("", rest),
     };
-    let (authority, path) = rest.strip_prefix("//").map_or(("", rest), |rest| {
-        rest.split_at(rest.find('/').unwrap_or(rest.len()))
-    });
     let (userinfo, host) = authority.rsplit_once('@').unwrap_or(("", authority));
-    let hostname = host
-        .rsplit_once(':')
-        .filter(|(_, port)| !port.ends_with(']'))
-        .map_or(host, |(name, _)| name);
-    let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
+    let hostname = match host.rsplit_once(':') {
+        Some((name, port)) if !port.ends_with(']') => name,
+        _ => host,
+    };
+
+    let unescape = |text| percent_decode_str(text).decode_utf8_lossy();
     Ok(Data::map([
         ("scheme", &*scheme.to_lowercase()),
         ("userinfo", userinfo),
         ("host", host),
         ("hostname", hostname.trim_matches(['[', ']'])),
-        ("path", &decoded(path)),
+        ("path", &unescape(path)),
         ("query", query),
         ("opaque", opaque),
-        ("fragment", &decoded(fragment)),
+        ("fragment", &unescape(fragment)),
     ]))
 }
 
+fn is_scheme(text: &str) -> bool {
+    text.starts_with(char::is_alphabetic)
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+}
+
+/// Builds a URL from a map with the keys that `urlParse` returns.
 fn join_url(call: &Call) -> Returned {
-    const ESCAPED: &AsciiSet = &CONTROLS
-        .add(b' ')
-        .add(b'"')
-        .add(b'#')
-        .add(b'%')
-        .add(b'<')
-        .add(b'>')
-        .add(b'?');
-    let parts = call.any(0).to_json(call.runtime)?;
-    let part = |name| parts.text(&[name]);
-    let marked = |before, text: &str, after| {
-        if text.is_empty() {
-            String::new()
-        } else {
-            [before, text, after].concat()
+    let parts = call.value(0).to_json(call.runtime)?;
+    let scheme = parts.text(&["scheme"]);
+    let opaque = parts.text(&["opaque"]);
+    let userinfo = parts.text(&["userinfo"]);
+    let host = parts.text(&["host"]);
+    let path = parts.text(&["path"]);
+    let query = parts.text(&["query"]);
+    let fragment = parts.text(&["fragment"]);
+
+    let mut url = String::new();
+    if !scheme.is_empty() {
+        url.extend([scheme, ":"]);
+    }
+    if opaque.is_empty() {
+        if !userinfo.is_empty() || !host.is_empty() {
+            url += "//";
+            if !userinfo.is_empty() {
+                url.extend([userinfo, "@"]);
+            }
+            url += host;
+            if !path.is_empty() && !path.starts_with('/') {
+                url.push('/');
+            }
         }
-    };
-    let escaped = |name| utf8_percent_encode(part(name), ESCAPED).to_string();
-    let authority = marked(
-        "//",
-        &(marked("", part("userinfo"), "@") + part("host")),
-        "",
-    );
-    let path = marked(
-        if authority.is_empty() || part("path").starts_with('/') {
-            ""
-        } else {
-            "/"
-        },
-        &escaped("path"),
-        "",
-    );
-    let middle = if part("opaque").is_empty() {
-        authority + &path
+        url.extend(utf8_percent_encode(path, ESCAPED_IN_URL));
     } else {
-        part("opaque").into()
-    };
-    let query = marked("?", part("query"), "");
-    let fragment = marked("#", &escaped("fragment"), "");
-    made([marked("", part("scheme"), ":"), middle, query, fragment].concat())
+        url += opaque;
+    }
+    if !query.is_empty() {
+        url.extend(["?", query]);
+    }
+    if !fragment.is_empty() {
+        url.push('#');
+        url.extend(utf8_percent_encode(fragment, ESCAPED_IN_URL));
+    }
+    made(url)
 }

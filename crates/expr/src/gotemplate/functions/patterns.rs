@@ -1,81 +1,91 @@
-//! Regular expressions.
+//! Functions on regular expressions. The first argument is the pattern, and the second the text.
 
 use std::sync::Arc;
 
 use lintel_object::go::regexp::Regexp;
 
 use super::{Call, Data, Function, Returned, function, made};
+use crate::stdlib::Replacement;
 use crate::{Error, regexp_cache};
 
 pub const ALL: &[Function] = &[
-    function(
-        "regexMatch mustRegexMatch",
-        "string string",
-        |call| match compile(call) {
-            Err(error) if error.is_local() && !call.is_strict() => made(false),
-            compiled => made(compiled?.is_match(call.text(1))),
-        },
-    ),
-    function("regexFind mustRegexFind", "string string", |call| {
-        made(
-            compile(call)?
-                .find_iter(call.text(1))
-                .next()
-                .unwrap_or_default(),
-        )
-    }),
+    function("regexMatch mustRegexMatch", "string string", is_match),
+    function("regexFind mustRegexFind", "string string", find),
     function(
         "regexFindAll mustRegexFindAll",
         "string string int",
-        |call| {
-            Ok(Data::list(
-                compile(call)?.find_iter(call.text(1)).take(most(call)),
-            ))
-        },
+        find_all,
     ),
-    function("regexSplit mustRegexSplit", "string string int", |call| {
-        Ok(Data::list(compile(call)?.split(call.text(1), most(call))))
-    }),
+    function("regexSplit mustRegexSplit", "string string int", split),
     function(
         "regexReplaceAll mustRegexReplaceAll",
         "string string string",
-        |call| replace(call, true),
+        |call| replace(call, Replacement::ExpandGroups),
     ),
     function(
         "regexReplaceAllLiteral mustRegexReplaceAllLiteral",
         "string string string",
-        |call| replace(call, false),
+        |call| replace(call, Replacement::Literal),
     ),
-    function("regexQuoteMeta", "string", |call| {
-        let escaped = |c| {
-            r"\.+*?()|[]{}^$"
-                .contains(c)
-                .then_some('\\')
-                .into_iter()
-                .chain([c])
-        };
-        made(call.text(0).chars().flat_map(escaped).collect::<String>())
-    }),
+    function("regexQuoteMeta", "string", quote_meta),
 ];
 
-/// The first argument, with a search of the second paid for.
+/// Compiles the pattern, and charges for one search of the text.
 fn compile(call: &Call) -> Result<Arc<Regexp>, Error> {
     call.runtime.spend(call.text(1).len())?;
-    regexp_cache::cached(call.text(0), call.runtime)
+    regexp_cache::get_or_compile(call.text(0), call.runtime)
 }
 
-/// A negative count stands for all.
-fn most(call: &Call) -> usize {
+/// The third argument as the most results to return. A negative number means no limit.
+fn limit(call: &Call) -> usize {
     call.count(2).unwrap_or(usize::MAX)
 }
 
-fn replace(call: &Call, expands: bool) -> Returned {
+/// An invalid pattern matches nothing, except in `mustRegexMatch`, where it is an error.
+fn is_match(call: &Call) -> Returned {
+    match compile(call) {
+        Ok(regex) => made(regex.is_match(call.text(1))),
+        Err(error) if error.is_local() && !call.is_must_variant() => made(false),
+        Err(error) => Err(error),
+    }
+}
+
+fn find(call: &Call) -> Returned {
+    let regex = compile(call)?;
+    made(regex.find_iter(call.text(1)).next().unwrap_or_default())
+}
+
+fn find_all(call: &Call) -> Returned {
+    let regex = compile(call)?;
+    Ok(Data::list(regex.find_iter(call.text(1)).take(limit(call))))
+}
+
+fn split(call: &Call) -> Returned {
+    let regex = compile(call)?;
+    Ok(Data::list(regex.split(call.text(1), limit(call))))
+}
+
+fn replace(call: &Call, replacement: Replacement) -> Returned {
     let regex = compile(call)?;
     let text = call.text(1);
-    let replacement = call.text(2);
-    call.afford(regex.find_iter(text).count(), replacement.len())?;
-    if expands {
-        call.afford(replacement.matches('$').count(), text.len())?;
+    let new = call.text(2);
+
+    call.spend_on_copies(regex.find_iter(text).count(), new.len())?;
+    let expands_groups = replacement == Replacement::ExpandGroups;
+    if expands_groups {
+        // Over all matches, each group reference can copy at most the whole text.
+        call.spend_on_copies(new.matches('$').count(), text.len())?;
     }
-    made(regex.replace_all(text, replacement, expands))
+    made(regex.replace_all(text, new, expands_groups))
+}
+
+fn quote_meta(call: &Call) -> Returned {
+    let mut out = String::new();
+    for character in call.text(0).chars() {
+        if r"\.+*?()|[]{}^$".contains(character) {
+            out.push('\\');
+        }
+        out.push(character);
+    }
+    made(out)
 }

@@ -1,216 +1,276 @@
-//! Go's `Sprintf`. As there, a verb that does not fit its operand is told of in the output, and is
-//! no error.
+//! Go's `Sprintf`. As in Go, a verb that does not fit its argument is not an error: the output gets
+//! a marker such as `%!d(string=a)` instead.
 
 use super::{Call, Data, Returned, made};
 use crate::Error;
-use crate::gotemplate::data::shortest;
+use crate::gotemplate::data::format_float;
 
-/// Go's limit too.
-const WIDEST: usize = 1_000_000;
-
-struct Directive<'a> {
-    flags: &'a str,
-    width: usize,
-    precision: Option<usize>,
-    verb: char,
-}
+/// The greatest width or precision. Go has the same limit.
+const MAX_WIDTH: usize = 1_000_000;
+/// A float has no more digits than this, and Rust's formatting limits the precision.
+const MAX_FLOAT_DIGITS: usize = 1_100;
 
 pub fn printf(call: &Call) -> Returned {
+    let mut scanner = Scanner {
+        call,
+        rest: call.text(0),
+        next_argument: 1,
+        is_reordered: false,
+    };
+
     let mut out = String::new();
-    let mut rest = call.text(0);
-    let mut next = 1;
-    let mut is_reordered = false;
-    while let Some((text, tail)) = rest.split_once('%') {
+    while let Some((text, tail)) = scanner.rest.split_once('%') {
         out += text;
-        rest = tail;
-        let flags = take(&mut rest, |c| "+-# 0".contains(c));
-        let width = number(&mut rest, call, &mut next);
-        let precision = rest.strip_prefix('.').map(|tail| {
-            rest = tail;
-            number(&mut rest, call, &mut next)
-        });
-        if let Some((position, tail)) = rest.strip_prefix('[').and_then(|tail| tail.split_once(']'))
-        {
-            (next, rest, is_reordered) = (position.parse().unwrap_or(0), tail, true);
-        }
-        let mut chars = rest.chars();
-        let verb = chars.next();
-        rest = chars.as_str();
+        scanner.rest = tail;
+        let options = scanner.options();
+        let verb = scanner.verb();
         call.runtime
-            .spend(1 + (width + precision.unwrap_or(0)) / 16)?;
-        match (verb, call.arguments.get(next).filter(|_| next > 0)) {
-            (None, _) => out += "%!(NOVERB)",
-            (Some('%'), _) => out.push('%'),
-            (Some(verb), None) => out += &format!("%!{verb}(MISSING)"),
-            (Some(verb), Some(data)) => {
-                out += &Directive {
-                    flags,
-                    width,
-                    precision,
-                    verb,
-                }
-                .apply(data, call)?;
-                next += 1;
-            }
+            .spend(1 + (options.width + options.precision.unwrap_or(0)) / 16)?;
+
+        match verb {
+            None => out += "%!(NOVERB)",
+            Some('%') => out.push('%'),
+            Some(verb) => match scanner.take_argument() {
+                Some(argument) => out += &options.format(verb, argument, call)?,
+                None => out += &format!("%!{verb}(MISSING)"),
+            },
         }
     }
-    out += rest;
-    if !is_reordered && !call.from(next).is_empty() {
-        let extra: Result<Vec<_>, _> = call
-            .from(next)
-            .iter()
-            .map(|data| typed(data, call))
-            .collect();
-        out += &format!("%!(EXTRA {})", extra?.join(", "));
+    out += scanner.rest;
+
+    let unused = call.from(scanner.next_argument);
+    if !scanner.is_reordered && !unused.is_empty() {
+        let unused: Result<Vec<_>, _> = unused.iter().map(|value| describe(value, call)).collect();
+        out += &format!("%!(EXTRA {})", unused?.join(", "));
     }
     made(out)
 }
 
-fn take<'a>(rest: &mut &'a str, belongs: fn(char) -> bool) -> &'a str {
-    let (taken, tail) = rest.split_at(rest.find(|c| !belongs(c)).unwrap_or(rest.len()));
-    *rest = tail;
-    taken
+/// The position in the format string and in the arguments.
+struct Scanner<'a> {
+    call: &'a Call<'a>,
+    rest: &'a str,
+    /// An index into the call's arguments, of which the format string itself is the first.
+    next_argument: usize,
+    /// Whether any directive had an explicit index, as in `%[2]d`.
+    is_reordered: bool,
 }
 
-/// Digits, or a `*` that stands for the next operand.
-fn number(rest: &mut &str, call: &Call, next: &mut usize) -> usize {
-    let Some(tail) = rest.strip_prefix('*') else {
-        return take(rest, |c| c.is_ascii_digit())
-            .parse()
-            .unwrap_or(0)
-            .min(WIDEST);
-    };
-    *rest = tail;
-    call.count(std::mem::replace(next, next.saturating_add(1)))
-        .unwrap_or(0)
-        .min(WIDEST)
+impl<'a> Scanner<'a> {
+    /// Reads everything between a `%` and its verb.
+    fn options(&mut self) -> Options<'a> {
+        let flags = self.take_while(|c| "+-# 0".contains(c));
+        let width = self.number();
+        let precision = if self.accept('.') {
+            Some(self.number())
+        } else {
+            None
+        };
+
+        if let Some(bracketed) = self.rest.strip_prefix('[')
+            && let Some((index, rest)) = bracketed.split_once(']')
+        {
+            self.next_argument = index.parse().unwrap_or(0);
+            self.is_reordered = true;
+            self.rest = rest;
+        }
+        Options {
+            flags,
+            width,
+            precision,
+        }
+    }
+
+    fn verb(&mut self) -> Option<char> {
+        let mut chars = self.rest.chars();
+        let verb = chars.next();
+        self.rest = chars.as_str();
+        verb
+    }
+
+    /// Reads a width or a precision: digits, or a `*` that takes it from the next argument.
+    fn number(&mut self) -> usize {
+        let number = if self.accept('*') {
+            let index = self.next_argument;
+            self.next_argument = index.saturating_add(1);
+            self.call.count(index).unwrap_or(0)
+        } else {
+            self.take_while(|c| c.is_ascii_digit()).parse().unwrap_or(0)
+        };
+        number.min(MAX_WIDTH)
+    }
+
+    fn accept(&mut self, character: char) -> bool {
+        let Some(rest) = self.rest.strip_prefix(character) else {
+            return false;
+        };
+        self.rest = rest;
+        true
+    }
+
+    fn take_while(&mut self, predicate: fn(char) -> bool) -> &'a str {
+        let end = self.rest.find(|c| !predicate(c)).unwrap_or(self.rest.len());
+        let (taken, rest) = self.rest.split_at(end);
+        self.rest = rest;
+        taken
+    }
+
+    fn take_argument(&mut self) -> Option<&'a Data> {
+        // Only an invalid explicit index leads to 0, which would be the format string.
+        if self.next_argument == 0 {
+            return None;
+        }
+        let argument = self.call.arguments.get(self.next_argument)?;
+        self.next_argument += 1;
+        Some(argument)
+    }
 }
 
-fn typed(data: &Data, call: &Call) -> Result<String, Error> {
-    Ok(match data {
+/// Formats a value as `type=value`, for the markers that report a mistake.
+fn describe(value: &Data, call: &Call) -> Result<String, Error> {
+    Ok(match value {
         Data::Nil => "<nil>".into(),
-        _ => format!("{}={}", data.type_name(), data.printed(call.runtime)?),
+        _ => format!("{}={}", value.type_name(), value.to_text(call.runtime)?),
     })
 }
 
-impl Directive<'_> {
-    fn apply(&self, data: &Data, call: &Call) -> Result<String, Error> {
-        // Rust's formatting takes no greater precision, and a float has no more digits.
-        let digits = self.precision.unwrap_or(6).min(1_100);
-        let is_stringer = !matches!(
-            data,
+/// The flags, width and precision of one directive.
+struct Options<'a> {
+    flags: &'a str,
+    width: usize,
+    precision: Option<usize>,
+}
+
+impl Options<'_> {
+    fn format(&self, verb: char, value: &Data, call: &Call) -> Result<String, Error> {
+        let prints_as_string = !matches!(
+            value,
             Data::Nil | Data::Bool(_) | Data::Int(_) | Data::Float(_)
         );
-        let text = match (self.verb, data) {
-            ('T', _) => data.type_name(),
+        let text = match (verb, value) {
+            ('T', _) => value.type_name(),
             ('d' | 'v' | 'x' | 'X' | 'o' | 'b', Data::Int(number)) => {
-                return Ok(self.integer(*number));
+                return Ok(self.format_integer(verb, *number));
             }
-            ('c', Data::Int(code)) => u32::try_from(*code)
-                .ok()
-                .and_then(char::from_u32)
-                .unwrap_or('\u{FFFD}')
-                .into(),
-            ('U', Data::Int(code)) => format!("U+{code:04X}"),
             ('f' | 'F' | 'e' | 'E' | 'g' | 'v', Data::Float(number)) => {
-                let size = number.abs();
-                let rounded = |digits: usize| format!("{size:.digits$e}");
-                let written = match self.verb {
-                    'f' | 'F' => format!("{size:.digits$}"),
-                    'e' | 'E' => exponent_as_in_go(&rounded(digits), self.verb),
-                    _ if self.precision.is_some() => {
-                        shortest(rounded(digits.max(1) - 1).parse().unwrap_or(size))
-                    }
-                    _ => shortest(size),
-                };
-                return Ok(self.signed(*number < 0.0, &written));
+                return Ok(self.format_float(verb, *number));
             }
+            ('c', Data::Int(code)) => {
+                let character = u32::try_from(*code).ok().and_then(char::from_u32);
+                character.unwrap_or(char::REPLACEMENT_CHARACTER).into()
+            }
+            ('U', Data::Int(code)) => format!("U+{code:04X}"),
             ('x', Data::Text(text)) => hex::encode(&**text),
             ('X', Data::Text(text)) => hex::encode_upper(&**text),
             ('q', Data::List(items)) => {
-                let quoted: Vec<_> = call
-                    .each_printed(&items.0)?
-                    .iter()
-                    .map(|item| quote(item))
-                    .collect();
+                let items = call.non_nil_to_text(&items.0)?;
+                let quoted: Vec<_> = items.iter().map(|item| quote(item)).collect();
                 format!("[{}]", quoted.join(" "))
             }
-            ('q', _) if is_stringer => quote(&data.printed(call.runtime)?),
+            ('q', _) if prints_as_string => quote(&value.to_text(call.runtime)?),
             ('v', Data::Text(text)) if self.flags.contains('#') => quote(text),
-            ('t', Data::Bool(truth)) => truth.to_string(),
-            (verb, _) if verb == 'v' || verb == 's' && is_stringer => data
-                .printed(call.runtime)?
-                .chars()
-                .take(self.precision.unwrap_or(usize::MAX))
-                .collect(),
-            (verb, _) => return Ok(format!("%!{verb}({})", typed(data, call)?)),
+            ('t', Data::Bool(value)) => value.to_string(),
+            _ if verb == 'v' || (verb == 's' && prints_as_string) => {
+                let max_chars = self.precision.unwrap_or(usize::MAX);
+                value
+                    .to_text(call.runtime)?
+                    .chars()
+                    .take(max_chars)
+                    .collect()
+            }
+            _ => return Ok(format!("%!{verb}({})", describe(value, call)?)),
         };
-        Ok(self.padded("", &text))
+        Ok(self.pad("", &text))
     }
 
-    fn integer(&self, number: i64) -> String {
-        let size = number.unsigned_abs();
-        let (prefix, digits) = match self.verb {
-            'x' => ("0x", format!("{size:x}")),
-            'X' => ("0X", format!("{size:X}")),
-            'o' => ("0", format!("{size:o}")),
-            'b' => ("0b", format!("{size:b}")),
-            _ => ("", size.to_string()),
+    fn format_integer(&self, verb: char, number: i64) -> String {
+        let magnitude = number.unsigned_abs();
+        let (radix_prefix, digits) = match verb {
+            'x' => ("0x", format!("{magnitude:x}")),
+            'X' => ("0X", format!("{magnitude:X}")),
+            'o' => ("0", format!("{magnitude:o}")),
+            'b' => ("0b", format!("{magnitude:b}")),
+            _ => ("", magnitude.to_string()),
+        };
+        let prefix = if self.flags.contains('#') {
+            radix_prefix
+        } else {
+            ""
         };
         let zeros = "0".repeat(self.precision.unwrap_or(0).saturating_sub(digits.len()));
-        self.signed(
-            number < 0,
-            &[
-                if self.flags.contains('#') { prefix } else { "" },
-                &zeros,
-                &digits,
-            ]
-            .concat(),
-        )
-    }
 
-    fn signed(&self, is_negative: bool, digits: &str) -> String {
-        let positive = ["+", " "]
-            .into_iter()
-            .find(|flag| self.verb != 'v' && self.flags.contains(flag));
-        self.padded(
-            if is_negative {
-                "-"
-            } else {
-                positive.unwrap_or_default()
-            },
-            digits,
-        )
-    }
-
-    fn padded(&self, sign: &str, text: &str) -> String {
-        let filler =
-            |with: &str| with.repeat(self.width.saturating_sub(sign.len() + text.chars().count()));
-        if self.flags.contains('-') {
-            [sign, text, &filler(" ")].concat()
-        } else if self.flags.contains('0') {
-            [sign, &filler("0"), text].concat()
+        let sign = if number < 0 {
+            "-"
         } else {
-            [&filler(" "), sign, text].concat()
+            self.positive_sign(verb)
+        };
+        self.pad(sign, &[prefix, &zeros, &digits].concat())
+    }
+
+    fn format_float(&self, verb: char, number: f64) -> String {
+        let magnitude = number.abs();
+        let precision = self.precision.unwrap_or(6).min(MAX_FLOAT_DIGITS);
+        let scientific = |decimals: usize| format!("{magnitude:.decimals$e}");
+        let digits = match verb {
+            'f' | 'F' => format!("{magnitude:.precision$}"),
+            'e' | 'E' => with_go_exponent(&scientific(precision), verb),
+            // For `%g` and `%v`, the precision is the number of significant digits.
+            _ if self.precision.is_some() => {
+                let rounded = scientific(precision.saturating_sub(1)).parse();
+                format_float(rounded.unwrap_or(magnitude))
+            }
+            _ => format_float(magnitude),
+        };
+
+        let sign = if number < 0.0 {
+            "-"
+        } else {
+            self.positive_sign(verb)
+        };
+        self.pad(sign, &digits)
+    }
+
+    /// The text before a number that is not negative.
+    fn positive_sign(&self, verb: char) -> &'static str {
+        match verb {
+            'v' => "",
+            _ if self.flags.contains('+') => "+",
+            _ if self.flags.contains(' ') => " ",
+            _ => "",
+        }
+    }
+
+    /// Pads to the width. Zeros go between the sign and the text.
+    fn pad(&self, sign: &str, text: &str) -> String {
+        let missing = self.width.saturating_sub(sign.len() + text.chars().count());
+        if self.flags.contains('-') {
+            [sign, text, &" ".repeat(missing)].concat()
+        } else if self.flags.contains('0') {
+            [sign, &"0".repeat(missing), text].concat()
+        } else {
+            [&" ".repeat(missing), sign, text].concat()
         }
     }
 }
 
-fn exponent_as_in_go(written: &str, letter: char) -> String {
-    let (digits, exponent) = written.split_once('e').unwrap_or((written, "0"));
-    format!(
-        "{digits}{letter}{:+03}",
-        exponent.parse::<i32>().unwrap_or(0)
-    )
+/// Rewrites Rust's `1.5e3` as Go's `1.5e+03`.
+fn with_go_exponent(scientific: &str, letter: char) -> String {
+    let (mantissa, exponent) = scientific.split_once('e').unwrap_or((scientific, "0"));
+    let exponent: i32 = exponent.parse().unwrap_or(0);
+    format!("{mantissa}{letter}{exponent:+03}")
 }
 
-/// Go's `%q`.
+/// Formats like Go's `%q`.
 pub fn quote(text: &str) -> String {
-    let escaped = |c: char| match c {
-        '"' | '\\' | '\n' | '\r' | '\t' => c.escape_default().to_string(),
-        _ if c.is_ascii_control() => format!("\\x{:02x}", u32::from(c)),
-        _ if c.is_control() => format!("\\u{:04x}", u32::from(c)),
-        _ => c.into(),
-    };
-    format!("\"{}\"", text.chars().map(escaped).collect::<String>())
+    let mut out = String::from('"');
+    for character in text.chars() {
+        let code = u32::from(character);
+        match character {
+            '"' | '\\' | '\n' | '\r' | '\t' => out.extend(character.escape_default()),
+            _ if character.is_ascii_control() => out += &format!("\\x{code:02x}"),
+            _ if character.is_control() => out += &format!("\\u{code:04x}"),
+            _ => out.push(character),
+        }
+    }
+    out + "\""
 }

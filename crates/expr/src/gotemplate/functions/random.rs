@@ -1,77 +1,89 @@
-//! Random values. They come from the seed of the evaluation, so each of its rounds draws the same.
+//! Functions for random values. The values come from the evaluation's seed, so they are the same
+//! each time a template is run again after a lookup.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Call, Function, Returned, failed, function, made};
 use crate::Error;
 
-/// What one draw costs, in steps.
-const DRAWING: usize = 20;
+const STEPS_PER_DRAW: usize = 20;
 
 pub const ALL: &[Function] = &[
     function("randAlphaNum", "int", |call| {
-        text(call, char::is_ascii_alphanumeric)
+        random_text(call, char::is_ascii_alphanumeric)
     }),
     function("randAlpha", "int", |call| {
-        text(call, char::is_ascii_alphabetic)
+        random_text(call, char::is_ascii_alphabetic)
     }),
     function("randNumeric", "int", |call| {
-        text(call, char::is_ascii_digit)
+        random_text(call, char::is_ascii_digit)
     }),
-    function("randAscii", "int", |call| text(call, |_| true)),
+    function("randAscii", "int", |call| random_text(call, |_| true)),
     function("randBytes", "int", |call| {
         made(BASE64_STANDARD.encode(bytes(call, call.count(0)?)?))
     }),
-    function("randInt", "int int", |call| {
-        if call.int(1) <= call.int(0) {
-            return failed("the upper bound must be above the lower");
-        }
-        let drawn = bytes(call, 8)?
-            .into_iter()
-            .fold(0, |number, byte| number << 8 | u64::from(byte));
-        made(
-            call.int(0)
-                .wrapping_add_unsigned(drawn % call.int(1).abs_diff(call.int(0))),
-        )
-    }),
-    function("shuffle", "string", |call| {
-        let mut left: Vec<_> = call.text(0).chars().collect();
-        let drawn = (1..=left.len())
-            .rev()
-            .map(|count| draw(call, count).map(|index| left.swap_remove(index)));
-        made(drawn.collect::<Result<String, _>>()?)
-    }),
-    function("uuidv4", "", |call| {
-        let digit = |pattern| match pattern {
-            'x' => draw(call, 16).map(|digit| format!("{digit:x}")),
-            'y' => draw(call, 4).map(|digit| format!("{:x}", digit + 8)),
-            fixed => Ok(String::from(fixed)),
-        };
-        made(
-            "xxxxxxxx-xxxx-4xxx-yxxx-xxxxxxxxxxxx"
-                .chars()
-                .map(digit)
-                .collect::<Result<String, _>>()?,
-        )
-    }),
+    function("randInt", "int int", random_int),
+    function("shuffle", "string", shuffle),
+    function("uuidv4", "", uuid_v4),
 ];
 
+/// Returns a random number from `0..bound`, and charges for it.
 fn draw(call: &Call, bound: usize) -> Result<usize, Error> {
-    call.runtime.spend(DRAWING)?;
-    call.runtime
-        .draw(u32::try_from(bound).unwrap_or(u32::MAX))
-        .map(|number| number as usize)
+    call.runtime.spend(STEPS_PER_DRAW)?;
+    let bound = u32::try_from(bound).unwrap_or(u32::MAX);
+    Ok(call.runtime.draw(bound)? as usize)
 }
 
 pub fn bytes(call: &Call, count: usize) -> Result<Vec<u8>, Error> {
-    (0..count)
-        .map(|_| draw(call, 256).map(|byte| byte as u8))
-        .collect()
+    (0..count).map(|_| Ok(draw(call, 256)? as u8)).collect()
 }
 
-fn text(call: &Call, is_allowed: fn(&char) -> bool) -> Returned {
+/// Draws as many printable ASCII characters as the first argument says.
+fn random_text(call: &Call, is_allowed: fn(&char) -> bool) -> Returned {
     let alphabet: Vec<_> = (' '..='~').filter(is_allowed).collect();
-    let drawn = (0..call.int(0))
-        .map(|_| draw(call, alphabet.len()).map(|at| alphabet.get(at).unwrap_or(&' ')));
-    made(drawn.collect::<Result<String, _>>()?)
+
+    let mut text = String::new();
+    for _ in 0..call.int(0) {
+        let index = draw(call, alphabet.len())?;
+        text.push(alphabet.get(index).copied().unwrap_or(' '));
+    }
+    made(text)
+}
+
+/// `randInt MIN MAX`, which excludes `MAX`.
+fn random_int(call: &Call) -> Returned {
+    let min = call.int(0);
+    let max = call.int(1);
+    if max <= min {
+        return failed("the upper bound must be above the lower");
+    }
+
+    let mut number = 0_u64;
+    for byte in bytes(call, 8)? {
+        number = (number << 8) | u64::from(byte);
+    }
+    made(min.wrapping_add_unsigned(number % max.abs_diff(min)))
+}
+
+fn shuffle(call: &Call) -> Returned {
+    let mut remaining: Vec<_> = call.text(0).chars().collect();
+    let mut shuffled = String::new();
+    while !remaining.is_empty() {
+        let index = draw(call, remaining.len())?;
+        shuffled.push(remaining.swap_remove(index));
+    }
+    made(shuffled)
+}
+
+fn uuid_v4(call: &Call) -> Returned {
+    let mut uuid = String::new();
+    // `x` is any hexadecimal digit, and `y` is the variant: 8, 9, a or b.
+    for placeholder in "xxxxxxxx-xxxx-4xxx-yxxx-xxxxxxxxxxxx".chars() {
+        match placeholder {
+            'x' => uuid += &format!("{:x}", draw(call, 16)?),
+            'y' => uuid += &format!("{:x}", 8 + draw(call, 4)?),
+            literal => uuid.push(literal),
+        }
+    }
+    made(uuid)
 }

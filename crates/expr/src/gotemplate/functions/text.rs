@@ -1,5 +1,7 @@
-//! Strings: trimming, searching, splitting and indenting. Lengths and positions count bytes, as in
-//! Go.
+//! Functions that trim, search, split and indent strings.
+//!
+//! Lengths and positions count bytes, as in Go. The string to work on is the last argument, so that
+//! it can be piped in.
 
 use std::collections::HashSet;
 
@@ -11,24 +13,9 @@ pub const ALL: &[Function] = &[
     function("hello", "", |_| made("Hello!")),
     function("toString", "any", |call| made(call.printed(0)?)),
     function("trim", "string", |call| made(call.text(0).trim())),
-    function("trimAll trimall", "string string", |call| {
-        let unwanted: HashSet<_> = call.text(0).chars().collect();
-        made(call.text(1).trim_matches(|c| unwanted.contains(&c)))
-    }),
-    function("trimPrefix", "string string", |call| {
-        made(
-            call.text(1)
-                .strip_prefix(call.text(0))
-                .unwrap_or(call.text(1)),
-        )
-    }),
-    function("trimSuffix", "string string", |call| {
-        made(
-            call.text(1)
-                .strip_suffix(call.text(0))
-                .unwrap_or(call.text(1)),
-        )
-    }),
+    function("trimAll trimall", "string string", trim_all),
+    function("trimPrefix", "string string", trim_prefix),
+    function("trimSuffix", "string string", trim_suffix),
     function("nospace", "string", |call| {
         made(call.text(0).replace(char::is_whitespace, ""))
     }),
@@ -41,125 +28,168 @@ pub const ALL: &[Function] = &[
     function("hasSuffix", "string string", |call| {
         made(call.text(1).ends_with(call.text(0)))
     }),
-    function("repeat", "int string", |call| {
-        call.afford(call.count(0)?, call.text(1).len())?;
-        made(call.text(1).repeat(call.count(0)?))
-    }),
-    function("replace", "string string string", |call| {
-        call.afford(
-            call.text(2).matches(call.text(0)).count(),
-            call.text(1).len(),
-        )?;
-        made(call.text(2).replace(call.text(0), call.text(1)))
-    }),
-    function("trunc", "int string", |call| {
-        let count = call.int(0);
-        let length = call.text(1).len() as i64;
-        let (start, end) = if count < 0 {
-            (length.saturating_add(count).max(0), length)
-        } else {
-            (0, count.min(length))
-        };
-        made(bytes(call.text(1), start, end)?)
-    }),
-    function("substr", "int int string", |call| {
-        let end = call.int(1);
-        let length = call.text(2).len() as i64;
-        made(bytes(
-            call.text(2),
-            call.int(0).max(0),
-            if end < 0 { length } else { end.min(length) },
-        )?)
-    }),
+    function("repeat", "int string", repeat),
+    function("replace", "string string string", replace),
+    function("trunc", "int string", truncate),
+    function("substr", "int int string", substring),
     function("cat", "any...", |call| {
-        made(call.each_printed(call.from(0))?.join(" "))
+        made(call.non_nil_to_text(&call.arguments)?.join(" "))
     }),
-    function("quote", "any...", |call| each_wrapped(call, quote)),
+    function("quote", "any...", |call| quote_each(call, quote)),
     function("squote", "any...", |call| {
-        each_wrapped(call, |text| format!("'{text}'"))
+        quote_each(call, |text| format!("'{text}'"))
     }),
-    function("plural", "string string int", |call| {
-        made(call.text(usize::from(call.int(2) != 1)))
-    }),
+    function("plural", "string string int", plural),
     function("indent", "int string", |call| made(indent(call)?)),
     function("nindent", "int string", |call| {
         made(format!("\n{}", indent(call)?))
     }),
     function("splitList", "string string", |call| {
-        Ok(Data::list(split(call, call.text(1), -1)?))
+        Ok(Data::list(split(call, call.text(1), usize::MAX)?))
     }),
     function("split", "string string", |call| {
-        Ok(numbered(split(call, call.text(1), -1)?))
+        Ok(numbered_map(split(call, call.text(1), usize::MAX)?))
     }),
-    function("splitn", "string int string", |call| {
-        Ok(numbered(split(call, call.text(2), call.int(1))?))
-    }),
+    function("splitn", "string int string", split_n),
 ];
 
-pub const FOR_MANIFESTS: &[Function] = &[
-    // The first line stands where the action stood, so it is indented already.
+/// The functions that Open Cluster Management adds or overrides.
+pub const OCM: &[Function] = &[
+    // The first line starts where the action was, so it is indented already.
     function("indent", "int string", |call| made(indent(call)?.trim())),
+    // A correct use is rewritten to `indent` before the template is parsed.
     function("autoindent", "any...", |_| {
         failed("autoindent must come last in its action, after a `|`")
     }),
-    function("toBool", "any", |call| {
-        made(["1", "t", "T", "true", "TRUE", "True"].contains(&&*call.printed(0)?))
-    }),
+    function("toBool", "any", to_bool),
     function("toInt", "any", |call| made(call.int(0))),
-    function("toLiteral", "string", |call| match call.text(0) {
-        text if text.contains('\n') => {
-            failed("new lines are not allowed in the string passed to the toLiteral function")
-        }
-        text => made(text),
-    }),
+    function("toLiteral", "string", to_literal),
 ];
 
-pub fn bytes(text: &str, start: i64, end: i64) -> Result<String, Error> {
-    let range = usize::try_from(start).ok().zip(usize::try_from(end).ok());
-    match range.and_then(|(start, end)| text.as_bytes().get(start..end)) {
-        Some(bytes) => Ok(String::from_utf8_lossy(bytes).into()),
-        None => failed(format!("slice bounds out of range [{start}:{end}]")),
+fn trim_all(call: &Call) -> Returned {
+    let characters: HashSet<_> = call.text(0).chars().collect();
+    made(call.text(1).trim_matches(|c| characters.contains(&c)))
+}
+
+fn trim_prefix(call: &Call) -> Returned {
+    let text = call.text(1);
+    made(text.strip_prefix(call.text(0)).unwrap_or(text))
+}
+
+fn trim_suffix(call: &Call) -> Returned {
+    let text = call.text(1);
+    made(text.strip_suffix(call.text(0)).unwrap_or(text))
+}
+
+fn repeat(call: &Call) -> Returned {
+    let count = call.count(0)?;
+    let text = call.text(1);
+    call.spend_on_copies(count, text.len())?;
+    made(text.repeat(count))
+}
+
+fn replace(call: &Call) -> Returned {
+    let old = call.text(0);
+    let new = call.text(1);
+    let text = call.text(2);
+    call.spend_on_copies(text.matches(old).count(), new.len())?;
+    made(text.replace(old, new))
+}
+
+/// Keeps the first `count` bytes, or the last ones if `count` is negative.
+fn truncate(call: &Call) -> Returned {
+    let count = call.int(0);
+    let text = call.text(1);
+    let length = text.len() as i64;
+    if count < 0 {
+        let start = length.saturating_add(count).max(0);
+        made(byte_slice(text, start, length)?)
+    } else {
+        made(byte_slice(text, 0, count.min(length))?)
     }
 }
 
-fn each_wrapped(call: &Call, wrap: fn(&str) -> String) -> Returned {
-    made(
-        call.each_printed(call.from(0))?
-            .iter()
-            .map(|text| wrap(text))
-            .collect::<Vec<_>>()
-            .join(" "),
-    )
+/// `substr START END TEXT`. A negative end means the end of the text.
+fn substring(call: &Call) -> Returned {
+    let text = call.text(2);
+    let length = text.len() as i64;
+    let start = call.int(0).max(0);
+    let end = match call.int(1) {
+        ..0 => length,
+        end => end.min(length),
+    };
+    made(byte_slice(text, start, end)?)
+}
+
+/// Go's `text[start:end]`. The remains of a character that is cut in two become U+FFFD.
+pub fn byte_slice(text: &str, start: i64, end: i64) -> Result<String, Error> {
+    if let (Ok(start), Ok(end)) = (usize::try_from(start), usize::try_from(end))
+        && let Some(bytes) = text.as_bytes().get(start..end)
+    {
+        return Ok(String::from_utf8_lossy(bytes).into());
+    }
+    failed(format!("slice bounds out of range [{start}:{end}]"))
+}
+
+/// Quotes each argument that is not nil, and joins them with spaces.
+fn quote_each(call: &Call, quote: fn(&str) -> String) -> Returned {
+    let texts = call.non_nil_to_text(&call.arguments)?;
+    let quoted: Vec<_> = texts.iter().map(|text| quote(text)).collect();
+    made(quoted.join(" "))
+}
+
+/// `plural ONE MANY COUNT`.
+fn plural(call: &Call) -> Returned {
+    match call.int(2) {
+        1 => made(call.text(0)),
+        _ => made(call.text(1)),
+    }
 }
 
 fn indent(call: &Call) -> Result<String, Error> {
-    call.afford(call.text(1).split('\n').count(), call.count(0)?)?;
-    let padding = " ".repeat(call.count(0)?);
-    Ok(format!(
-        "{padding}{}",
-        call.text(1).replace('\n', &format!("\n{padding}"))
-    ))
+    let width = call.count(0)?;
+    let text = call.text(1);
+    call.spend_on_copies(text.split('\n').count(), width)?;
+
+    let padding = " ".repeat(width);
+    let indented = text.replace('\n', &format!("\n{padding}"));
+    Ok(padding + &indented)
 }
 
-/// At the first argument, into at most `most` parts unless that is negative.
-fn split<'a>(call: &Call, text: &'a str, most: i64) -> Result<Vec<&'a str>, Error> {
+/// `splitn SEPARATOR LIMIT TEXT`. A negative limit means no limit.
+fn split_n(call: &Call) -> Returned {
+    let limit = usize::try_from(call.int(1)).unwrap_or(usize::MAX);
+    Ok(numbered_map(split(call, call.text(2), limit)?))
+}
+
+/// Splits `text` into at most `limit` parts. The separator is the call's first argument.
+fn split<'a>(call: &Call, text: &'a str, limit: usize) -> Result<Vec<&'a str>, Error> {
     let separator = call.text(0);
-    let most = usize::try_from(most).unwrap_or(usize::MAX);
     call.runtime.spend(8 * text.matches(separator).count())?;
-    Ok(match separator {
-        "" if most > 0 => text
-            .splitn(most.saturating_add(1), "")
-            .filter(|part| !part.is_empty())
-            .collect(),
-        _ => text.splitn(most, separator).collect(),
-    })
+
+    if separator.is_empty() && limit > 0 {
+        // Unlike Go, Rust yields an empty part before the first character and after the last.
+        let parts = text.splitn(limit.saturating_add(1), "");
+        return Ok(parts.filter(|part| !part.is_empty()).collect());
+    }
+    Ok(text.splitn(limit, separator).collect())
 }
 
-fn numbered(parts: Vec<&str>) -> Data {
-    Data::map(
-        parts
-            .into_iter()
-            .enumerate()
-            .map(|(index, part)| (format!("_{index}"), part)),
-    )
+/// sprig's `split` returns a map with the keys `_0`, `_1` and so on.
+fn numbered_map(parts: Vec<&str>) -> Data {
+    let entries = parts.into_iter().enumerate();
+    Data::map(entries.map(|(index, part)| (format!("_{index}"), part)))
+}
+
+fn to_bool(call: &Call) -> Returned {
+    let text = call.printed(0)?;
+    made(matches!(&*text, "1" | "t" | "T" | "true" | "TRUE" | "True"))
+}
+
+fn to_literal(call: &Call) -> Returned {
+    let text = call.text(0);
+    if text.contains('\n') {
+        return failed("new lines are not allowed in the string passed to the toLiteral function");
+    }
+    made(text)
 }

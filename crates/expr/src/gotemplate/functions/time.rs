@@ -1,53 +1,40 @@
-//! Times and durations. The local zone is UTC, so that every replica and every laptop renders the
-//! same.
+//! Functions and methods on times and durations.
+//!
+//! The local time zone is always UTC, so that every replica and every laptop renders the same text.
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, Timestamp, Zoned};
 use lintel_object::go::duration::{Duration, SECOND};
 use lintel_object::go::time::Time;
 
-use super::{Call, Data, Function, Returned, failed, function, made};
+use super::{Call, Data, Function, Returned, failed, format_time, function, made};
 use crate::Error;
+use crate::stdlib::time::duration_between;
 
-const DAY: &str = "2006-01-02";
+const HTML_DATE_LAYOUT: &str = "2006-01-02";
 /// Go's zero time, the start of the year 1.
-const ZERO: Timestamp = Timestamp::constant(-62_135_596_800, 0);
+const ZERO_TIME: Timestamp = Timestamp::constant(-62_135_596_800, 0);
 
 pub const ALL: &[Function] = &[
     function("now", "", |call| made(utc(call.runtime.cx.now))),
     function("date", "string any", |call| {
-        made(format(&in_zone(call, 1, "UTC"), call.text(0)))
+        made(format_time(&in_zone(call, 1, "UTC"), call.text(0)))
     }),
     function("dateInZone date_in_zone", "string any string", |call| {
-        made(format(&in_zone(call, 1, call.text(2)), call.text(0)))
+        made(format_time(&in_zone(call, 1, call.text(2)), call.text(0)))
     }),
-    function("htmlDate", "any", |call| made(format(&time(call, 0), DAY))),
-    function("htmlDateInZone", "any string", |call| {
-        made(format(&in_zone(call, 0, call.text(1)), DAY))
+    function("htmlDate", "any", |call| {
+        made(format_time(&time_arg(call, 0), HTML_DATE_LAYOUT))
     }),
+    function("htmlDateInZone", "any string", html_date_in_zone),
     function("unixEpoch", "time", |call| {
-        made(time(call, 0).timestamp().as_second().to_string())
+        made(instant_arg(call, 0).as_second().to_string())
     }),
-    function(
-        "toDate mustToDate",
-        "string string",
-        |call| match Time::parse(call.text(0), call.text(1)) {
-            Some(Time { instant, offset }) => made(instant.to_zoned(TimeZone::fixed(offset))),
-            None if call.is_strict() => failed(format!(
-                "the text is no time in the layout {:?}",
-                call.text(0)
-            )),
-            None => made(utc(ZERO)),
-        },
-    ),
+    function("toDate mustToDate", "string string", to_date),
     function(
         "dateModify date_modify mustDateModify must_date_modify",
         "string time",
-        |call| match Duration::parse(call.text(0)) {
-            Some(Duration(nanoseconds)) => later(&time(call, 1), nanoseconds),
-            None if call.is_strict() => failed("time: invalid duration"),
-            None => made(call.any(1)),
-        },
+        date_modify,
     ),
     function("ago", "any", |call| {
         made(Duration::from_seconds(age(call).seconds().round()).to_string())
@@ -55,9 +42,9 @@ pub const ALL: &[Function] = &[
     function("duration", "any", |call| {
         made(Duration(call.int(0).saturating_mul(SECOND)).to_string())
     }),
-    function("durationRound", "any", round),
+    function("durationRound", "any", duration_round),
     function("Time.Format", "time string", |call| {
-        made(format(&time(call, 0), call.text(1)))
+        made(format_time(&time_arg(call, 0), call.text(1)))
     }),
     function("Time.String Duration.String", "any", |call| {
         made(call.printed(0)?)
@@ -66,63 +53,51 @@ pub const ALL: &[Function] = &[
         made(in_zone(call, 0, "UTC"))
     }),
     function("Time.Unix", "time", |call| {
-        made(time(call, 0).timestamp().as_second())
+        made(instant_arg(call, 0).as_second())
     }),
     function("Time.UnixMilli", "time", |call| {
-        made(time(call, 0).timestamp().as_millisecond())
+        made(instant_arg(call, 0).as_millisecond())
     }),
     function("Time.UnixNano", "time", |call| {
-        made(time(call, 0).timestamp().as_nanosecond() as i64)
+        made(instant_arg(call, 0).as_nanosecond() as i64)
     }),
-    function("Time.Year", "time", |call| made(time(call, 0).year())),
+    function("Time.Year", "time", |call| made(time_arg(call, 0).year())),
     function("Time.Month", "time", |call| {
-        made(format(&time(call, 0), "January"))
+        made(format_time(&time_arg(call, 0), "January"))
     }),
     function("Time.Weekday", "time", |call| {
-        made(format(&time(call, 0), "Monday"))
+        made(format_time(&time_arg(call, 0), "Monday"))
     }),
     function("Time.YearDay", "time", |call| {
-        made(time(call, 0).day_of_year())
+        made(time_arg(call, 0).day_of_year())
     }),
-    function("Time.Day", "time", |call| made(time(call, 0).day())),
-    function("Time.Hour", "time", |call| made(time(call, 0).hour())),
-    function("Time.Minute", "time", |call| made(time(call, 0).minute())),
-    function("Time.Second", "time", |call| made(time(call, 0).second())),
+    function("Time.Day", "time", |call| made(time_arg(call, 0).day())),
+    function("Time.Hour", "time", |call| made(time_arg(call, 0).hour())),
+    function("Time.Minute", "time", |call| {
+        made(time_arg(call, 0).minute())
+    }),
+    function("Time.Second", "time", |call| {
+        made(time_arg(call, 0).second())
+    }),
     function("Time.IsZero", "time", |call| {
-        made(time(call, 0).timestamp() == ZERO)
+        made(instant_arg(call, 0) == ZERO_TIME)
     }),
     function("Time.After", "time time", |call| {
-        made(time(call, 0) > time(call, 1))
+        made(time_arg(call, 0) > time_arg(call, 1))
     }),
     function("Time.Before", "time time", |call| {
-        made(time(call, 0) < time(call, 1))
+        made(time_arg(call, 0) < time_arg(call, 1))
     }),
     function("Time.Equal", "time time", |call| {
-        made(time(call, 0) == time(call, 1))
+        made(time_arg(call, 0) == time_arg(call, 1))
     }),
     function("Time.Sub", "time time", |call| {
-        made(between(
-            time(call, 1).timestamp(),
-            time(call, 0).timestamp(),
-        ))
+        made(duration_between(instant_arg(call, 1), instant_arg(call, 0)))
     }),
     function("Time.Add", "time any", |call| {
-        later(&time(call, 0), call.int(1))
+        add_nanoseconds(&time_arg(call, 0), call.int(1))
     }),
-    function("Time.AddDate", "time int int int", |call| {
-        // One unit at a time, as their signs may differ.
-        let spans = [
-            Span::new().try_years(call.int(1)),
-            Span::new().try_months(call.int(2)),
-            Span::new().try_days(call.int(3)),
-        ];
-        made(
-            spans
-                .into_iter()
-                .try_fold(time(call, 0), |time, span| time.checked_add(span?))
-                .map_err(Error::invalid)?,
-        )
-    }),
+    function("Time.AddDate", "time int int int", add_date),
     function("Duration.Hours", "any", |call| {
         made(Duration(call.int(0)).seconds() / 3_600.0)
     }),
@@ -138,44 +113,81 @@ fn utc(instant: Timestamp) -> Zoned {
     instant.to_zoned(TimeZone::UTC)
 }
 
-/// As in sprig, an integer is a Unix time, and anything else that is no time is now.
-fn time(call: &Call, index: usize) -> Zoned {
-    match call.any(index) {
+/// As in sprig, an integer is a Unix time, and any other value that is not a time means now.
+fn time_arg(call: &Call, index: usize) -> Zoned {
+    match call.value(index) {
         Data::Time(time) => Zoned::clone(&time),
-        Data::Int(seconds) => utc(Timestamp::from_second(seconds).unwrap_or(ZERO)),
+        Data::Int(seconds) => utc(Timestamp::from_second(seconds).unwrap_or(ZERO_TIME)),
         _ => utc(call.runtime.cx.now),
     }
 }
 
-fn in_zone(call: &Call, index: usize, zone: &str) -> Zoned {
-    let zone = Some(zone)
-        .filter(|zone| *zone != "UTC")
-        .and_then(|zone| TimeZone::get(zone).ok());
-    time(call, index).with_time_zone(zone.unwrap_or(TimeZone::UTC))
+fn instant_arg(call: &Call, index: usize) -> Timestamp {
+    time_arg(call, index).timestamp()
 }
 
-fn later(time: &Zoned, nanoseconds: i64) -> Returned {
-    made(
-        time.checked_add(SignedDuration::from_nanos(nanoseconds))
-            .map_err(Error::invalid)?,
-    )
+/// Converts a time argument to the named zone, or to UTC if that zone is unknown.
+fn in_zone(call: &Call, index: usize, zone_name: &str) -> Zoned {
+    let zone = match zone_name {
+        "UTC" => TimeZone::UTC,
+        name => TimeZone::get(name).unwrap_or(TimeZone::UTC),
+    };
+    time_arg(call, index).with_time_zone(zone)
 }
 
-fn between(start: Timestamp, end: Timestamp) -> Duration {
-    Duration(
-        end.duration_since(start)
-            .as_nanos()
-            .clamp(i64::MIN.into(), i64::MAX.into()) as i64,
-    )
+fn html_date_in_zone(call: &Call) -> Returned {
+    let time = in_zone(call, 0, call.text(1));
+    made(format_time(&time, HTML_DATE_LAYOUT))
 }
 
+fn to_date(call: &Call) -> Returned {
+    let layout = call.text(0);
+    match Time::parse(layout, call.text(1)) {
+        Some(Time { instant, offset }) => made(instant.to_zoned(TimeZone::fixed(offset))),
+        None if call.is_must_variant() => {
+            failed(format!("the text is no time in the layout {layout:?}"))
+        }
+        None => made(utc(ZERO_TIME)),
+    }
+}
+
+fn date_modify(call: &Call) -> Returned {
+    match Duration::parse(call.text(0)) {
+        Some(Duration(nanoseconds)) => add_nanoseconds(&time_arg(call, 1), nanoseconds),
+        None if call.is_must_variant() => failed("time: invalid duration"),
+        None => Ok(call.value(1)),
+    }
+}
+
+fn add_nanoseconds(time: &Zoned, nanoseconds: i64) -> Returned {
+    let result = time.checked_add(SignedDuration::from_nanos(nanoseconds));
+    made(result.map_err(Error::invalid)?)
+}
+
+/// The years, months and days are added one after another, because their signs may differ.
+fn add_date(call: &Call) -> Returned {
+    let spans = [
+        Span::new().try_years(call.int(1)),
+        Span::new().try_months(call.int(2)),
+        Span::new().try_days(call.int(3)),
+    ];
+
+    let mut time = time_arg(call, 0);
+    for span in spans {
+        let span = span.map_err(Error::invalid)?;
+        time = time.checked_add(span).map_err(Error::invalid)?;
+    }
+    made(time)
+}
+
+/// The duration from the first argument until now.
 fn age(call: &Call) -> Duration {
-    between(time(call, 0).timestamp(), call.runtime.cx.now)
+    duration_between(instant_arg(call, 0), call.runtime.cx.now)
 }
 
-/// The largest unit alone: `2h10m` is `2h`.
-fn round(call: &Call) -> Returned {
-    const UNITS: [(u64, &str); 6] = [
+/// Keeps only the largest unit of a duration: `2h10m` becomes `2h`.
+fn duration_round(call: &Call) -> Returned {
+    const SECONDS_PER_UNIT: [(u64, &str); 6] = [
         (365 * 86_400, "y"),
         (30 * 86_400, "mo"),
         (86_400, "d"),
@@ -183,83 +195,18 @@ fn round(call: &Call) -> Returned {
         (60, "m"),
         (1, "s"),
     ];
-    let nanoseconds = match call.any(0) {
+
+    let nanoseconds = match call.value(0) {
         Data::Text(text) => Duration::parse(&text).map_or(0, |duration| duration.0),
         Data::Time(_) => age(call).0,
         other => other.to_int(),
     };
-    let mut units = UNITS
-        .into_iter()
-        .map(|(seconds, name)| (seconds * SECOND.unsigned_abs(), name));
     let length = nanoseconds.unsigned_abs();
-    made(
-        units
-            .find(|(unit, _)| length > *unit)
-            .map_or("0s".into(), |(unit, name)| {
-                format!("{}{name}", length / unit)
-            }),
-    )
-}
-
-/// Writes `time` by a Go layout.
-pub fn format(time: &Zoned, mut layout: &str) -> String {
-    let mut out = String::new();
-    while !layout.is_empty() {
-        let (first, rest) = layout.split_at(layout.ceil_char_boundary(1));
-        let (written, rest) = fraction(time, layout)
-            .or_else(|| element(time, layout))
-            .unwrap_or((first.into(), rest));
-        out += &written;
-        layout = rest;
+    for (seconds, suffix) in SECONDS_PER_UNIT {
+        let unit = seconds * SECOND.unsigned_abs();
+        if length > unit {
+            return made(format!("{}{suffix}", length / unit));
+        }
     }
-    out
-}
-
-fn element<'a>(time: &Zoned, layout: &'a str) -> Option<(String, &'a str)> {
-    // Longer elements before those that they start with.
-    const AS_STRFTIME: &str = "January=%B Jan=%b Monday=%A Mon=%a MST=%Z 2006=%Y _2006=_%Y 002=%j 01=%m 02=%d 03=%I \
-        04=%M 05=%S 06=%y 15=%H _2=%e 1=%-m 2=%-d 3=%-I 4=%-M 5=%-S PM=%p pm=%P Z07:00=%:z Z0700=%z Z07=%:::z \
-        -07:00=%:z -0700=%z -07=%:::z";
-    let mut elements = AS_STRFTIME
-        .split(' ')
-        .filter_map(|pair| pair.split_once('='));
-    let (directive, rest) =
-        elements.find_map(|(element, it)| Some((it, layout.strip_prefix(element)?)))?;
-    let is_zulu = layout.starts_with('Z') && time.offset().is_zero();
-    Some((
-        if is_zulu {
-            "Z".into()
-        } else {
-            jiff::fmt::strtime::format(directive, time).unwrap_or_default()
-        },
-        rest,
-    ))
-}
-
-/// `.000` is three digits of the second, and `.999` is those without trailing zeros.
-fn fraction<'a>(time: &Zoned, layout: &'a str) -> Option<(String, &'a str)> {
-    let tail = layout.strip_prefix(['.', ','])?;
-    let rest = tail.trim_start_matches(
-        tail.chars()
-            .next()
-            .filter(|digit| matches!(digit, '0' | '9'))?,
-    );
-    let digits = format!("{:09}", time.subsec_nanosecond());
-    let written: String = layout
-        .chars()
-        .take(1)
-        .chain(digits.chars().take(tail.len() - rest.len()))
-        .collect();
-    let trimmed = written
-        .trim_end_matches('0')
-        .trim_end_matches(['.', ','])
-        .to_owned();
-    (!rest.starts_with(|c: char| c.is_ascii_digit())).then_some((
-        if tail.starts_with('9') {
-            trimmed
-        } else {
-            written
-        },
-        rest,
-    ))
+    made("0s")
 }

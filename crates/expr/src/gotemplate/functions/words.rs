@@ -1,61 +1,22 @@
-//! Strings as words: case, abbreviation and wrapping.
+//! Functions that treat strings as words: case conversion, abbreviation and wrapping.
 
-use super::text::bytes;
+use super::text::byte_slice;
 use super::{Call, Function, Returned, function, made};
 
 pub const ALL: &[Function] = &[
     function("upper", "string", |call| made(call.text(0).to_uppercase())),
     function("lower", "string", |call| made(call.text(0).to_lowercase())),
-    function("title", "string", |call| {
-        let words = call
-            .text(0)
-            .split_inclusive(|c: char| !c.is_alphanumeric() && c != '_');
-        made(
-            words
-                .map(|word| with_first(word, str::to_uppercase))
-                .collect::<String>(),
-        )
-    }),
-    function("untitle", "string", |call| {
-        let words = call.text(0).split_inclusive(char::is_whitespace);
-        made(
-            words
-                .map(|word| with_first(word, str::to_lowercase))
-                .collect::<String>(),
-        )
-    }),
-    function("swapcase", "string", |call| {
-        let swapped = |c: char| {
-            if c.is_uppercase() {
-                c.to_lowercase().to_string()
-            } else {
-                c.to_uppercase().collect()
-            }
-        };
-        made(call.text(0).chars().map(swapped).collect::<String>())
-    }),
-    function("initials", "string", |call| {
-        made(
-            call.text(0)
-                .split_whitespace()
-                .filter_map(|word| word.chars().next())
-                .collect::<String>(),
-        )
-    }),
+    function("title", "string", title),
+    function("untitle", "string", untitle),
+    function("swapcase", "string", swap_case),
+    function("initials", "string", initials),
     function("snakecase", "string", |call| {
-        made(lowered(call.text(0), '_'))
+        made(join_lowercase_words(call.text(0), '_'))
     }),
     function("kebabcase", "string", |call| {
-        made(lowered(call.text(0), '-'))
+        made(join_lowercase_words(call.text(0), '-'))
     }),
-    function("camelcase", "string", |call| {
-        made(
-            call.text(0)
-                .split(is_connector)
-                .map(|word| with_first(word, str::to_uppercase))
-                .collect::<String>(),
-        )
-    }),
+    function("camelcase", "string", camel_case),
     function("abbrev", "int string", |call| {
         abbreviate(call.text(1), 0, call.int(0))
     }),
@@ -63,55 +24,124 @@ pub const ALL: &[Function] = &[
         abbreviate(call.text(2), call.int(0), call.int(1))
     }),
     function("wrap", "int string", |call| {
-        wrap(call, "\n", call.text(1), false)
+        wrap(call, call.text(1), "\n", LongWords::Keep)
     }),
     function("wrapWith", "int string string", |call| {
-        wrap(call, call.text(1), call.text(2), true)
+        wrap(call, call.text(2), call.text(1), LongWords::Break)
     }),
 ];
 
-fn with_first(word: &str, change: fn(&str) -> String) -> String {
-    let (first, rest) = word.split_at(word.ceil_char_boundary(1));
-    change(first) + rest
+fn title(call: &Call) -> Returned {
+    let words = call
+        .text(0)
+        .split_inclusive(|c: char| !c.is_alphanumeric() && c != '_');
+    made(convert_first_letters(words, str::to_uppercase))
 }
 
-fn is_connector(c: char) -> bool {
-    c == '-' || c == '_' || c.is_whitespace()
+fn untitle(call: &Call) -> Returned {
+    let words = call.text(0).split_inclusive(char::is_whitespace);
+    made(convert_first_letters(words, str::to_lowercase))
 }
 
-/// `HTTPServer` is two words, as is `firstName`.
-fn lowered(text: &str, connector: char) -> String {
+fn camel_case(call: &Call) -> Returned {
+    let words = call.text(0).split(is_word_separator);
+    made(convert_first_letters(words, str::to_uppercase))
+}
+
+/// Concatenates the words, after applying `convert` to the first character of each.
+fn convert_first_letters<'a>(
+    words: impl Iterator<Item = &'a str>,
+    convert: fn(&str) -> String,
+) -> String {
     let mut out = String::new();
-    let mut previous = ' ';
-    let mut rest = text.chars().peekable();
-    while let Some(c) = rest.next() {
-        let ends_acronym =
-            previous.is_uppercase() && rest.peek().is_some_and(|next| next.is_lowercase());
-        if c.is_uppercase() && (previous.is_lowercase() || previous.is_numeric() || ends_acronym) {
-            out.push(connector);
-        }
-        out.extend(if is_connector(c) { connector } else { c }.to_lowercase());
-        previous = c;
+    for word in words {
+        let (first, rest) = word.split_at(word.ceil_char_boundary(1));
+        out += &convert(first);
+        out += rest;
     }
     out
 }
 
-fn abbreviate(text: &str, offset: i64, width: i64) -> Returned {
-    let length = text.len() as i64;
-    if width < 4 || offset > 0 && width < 7 || length <= width {
-        return made(text);
-    }
-    made(match offset.min(length - (width - 3)) {
-        ..=4 => bytes(text, 0, width - 3)? + "...",
-        offset if offset + width - 3 < length => {
-            format!("...{}...", bytes(text, offset, offset + width - 6)?)
+fn swap_case(call: &Call) -> Returned {
+    let mut out = String::new();
+    for character in call.text(0).chars() {
+        if character.is_uppercase() {
+            out.extend(character.to_lowercase());
+        } else {
+            out.extend(character.to_uppercase());
         }
-        _ => format!("...{}", bytes(text, length - (width - 3), length)?),
-    })
+    }
+    made(out)
 }
 
-fn wrap(call: &Call, line_break: &str, text: &str, cuts_words: bool) -> Returned {
+fn initials(call: &Call) -> Returned {
+    let words = call.text(0).split_whitespace();
+    let initials: String = words.filter_map(|word| word.chars().next()).collect();
+    made(initials)
+}
+
+fn is_word_separator(character: char) -> bool {
+    character == '-' || character == '_' || character.is_whitespace()
+}
+
+/// Lowercases `text`, and puts `separator` between its words. `HTTPServer` and `firstName` are two
+/// words each.
+fn join_lowercase_words(text: &str, separator: char) -> String {
+    let mut out = String::new();
+    let mut previous = ' ';
+    let mut characters = text.chars().peekable();
+    while let Some(character) = characters.next() {
+        let follows_acronym =
+            previous.is_uppercase() && characters.peek().is_some_and(|next| next.is_lowercase());
+        let starts_word = character.is_uppercase()
+            && (previous.is_lowercase() || previous.is_numeric() || follows_acronym);
+        if starts_word {
+            out.push(separator);
+        }
+
+        if is_word_separator(character) {
+            out.push(separator);
+        } else {
+            out.extend(character.to_lowercase());
+        }
+        previous = character;
+    }
+    out
+}
+
+/// Shortens `text` to `width` bytes, including an ellipsis at each end that is cut. The part that
+/// is kept starts at about `offset`.
+fn abbreviate(text: &str, offset: i64, width: i64) -> Returned {
+    const ELLIPSIS_LEN: i64 = 3;
+
+    let length = text.len() as i64;
+    let is_too_narrow = width <= ELLIPSIS_LEN || (offset > 0 && width <= 2 * ELLIPSIS_LEN);
+    if is_too_narrow || length <= width {
+        return made(text);
+    }
+
+    let kept = width - ELLIPSIS_LEN;
+    let offset = offset.min(length - kept);
+    if offset <= 4 {
+        made(byte_slice(text, 0, kept)? + "...")
+    } else if offset + kept < length {
+        let middle = byte_slice(text, offset, offset + kept - ELLIPSIS_LEN)?;
+        made(format!("...{middle}..."))
+    } else {
+        made(format!("...{}", byte_slice(text, length - kept, length)?))
+    }
+}
+
+/// What wrapping does with a word that is longer than a line.
+enum LongWords {
+    Keep,
+    Break,
+}
+
+/// Wraps `text` at spaces, to the width in bytes that the call's first argument gives.
+fn wrap(call: &Call, text: &str, line_break: &str, long_words: LongWords) -> Returned {
     let width = call.count(0).unwrap_or(1).max(1);
+
     let mut lines = Vec::new();
     let mut rest = text;
     while rest.len() > width {
@@ -119,26 +149,27 @@ fn wrap(call: &Call, line_break: &str, text: &str, cuts_words: bool) -> Returned
             rest = tail;
             continue;
         }
+
         let last_space = rest.bytes().take(width + 1).rposition(|byte| byte == b' ');
-        let forced = || {
-            if cuts_words {
-                Some(rest.ceil_char_boundary(width))
-            } else {
-                rest.find(' ')
-            }
-        };
-        let Some(end) = last_space.or_else(forced) else {
+        let line_end = last_space.or_else(|| match long_words {
+            LongWords::Keep => rest.find(' '),
+            LongWords::Break => Some(rest.ceil_char_boundary(width)),
+        });
+        let Some(line_end) = line_end else {
             break;
         };
-        let (line, tail) = rest.split_at(end);
+
         call.runtime.spend(1 + line_break.len() / 16)?;
+        let (line, tail) = rest.split_at(line_end);
         lines.push(line);
         rest = tail.strip_prefix(' ').unwrap_or(tail);
     }
     lines.push(rest);
-    made(lines.join(if line_break.is_empty() {
+
+    let line_break = if line_break.is_empty() {
         "\n"
     } else {
         line_break
-    }))
+    };
+    made(lines.join(line_break))
 }

@@ -1,13 +1,13 @@
-//! Lists and maps.
+//! Functions on lists and maps.
 
 use std::cmp::Ordering;
 
 use lintel_object::json;
 use serde_json::{Map, Value};
 
-use super::{Call, Function, Returned, function, made};
+use super::{Call, EvalResult, Function, function, ok};
 use crate::Error;
-use crate::jmespath::{Val, eval};
+use crate::jmespath::Val;
 
 pub const ALL: &[Function] = &[
     function(
@@ -20,21 +20,11 @@ pub const ALL: &[Function] = &[
         "Entries as objects with the two given field names.",
         items,
     ),
-    function("keys(object) array", "The keys, sorted.", |call| {
-        made(call.map(0)?.keys().cloned().collect::<Value>())
-    }),
+    function("keys(object) array", "The keys, sorted.", keys),
     function(
         "label_match(object, object) boolean",
         "Whether the second has every pair of the first.",
-        |call| {
-            let wanted = call.map(0)?;
-            let found = call.map(1)?;
-            made(
-                wanted
-                    .iter()
-                    .all(|(key, value)| found.get(key) == Some(value)),
-            )
-        },
+        label_match,
     ),
     function(
         "length(string|array|object) number",
@@ -49,18 +39,13 @@ pub const ALL: &[Function] = &[
     function(
         "map(&expression, array) array",
         "The expression for each item, nulls included.",
-        |mut call| {
-            let items = call.list(1)?;
-            call.each(0, &items).map(Val::List)
-        },
+        map,
     ),
-    function("max(array) any", "The greatest number or string.", |call| {
-        Ok(sorted(call)?.pop().unwrap_or(Val::NULL))
-    }),
+    function("max(array) any", "The greatest number or string.", max),
     function(
         "max_by(array, &expression) any",
         "The first item with the greatest key.",
-        |call| first_by(call, Ordering::Greater),
+        |call| first_extreme(call, Ordering::Greater),
     ),
     function(
         "merge(object...) object",
@@ -68,23 +53,17 @@ pub const ALL: &[Function] = &[
         merge,
     ),
     function("min(array) any", "The least number or string.", |call| {
-        first_by(call, Ordering::Less)
+        first_extreme(call, Ordering::Less)
     }),
     function(
         "min_by(array, &expression) any",
         "The first item with the least key.",
-        |call| first_by(call, Ordering::Less),
+        |call| first_extreme(call, Ordering::Less),
     ),
     function(
         "not_null(any...) any",
         "The first argument that is not null.",
-        |call| {
-            Ok(call
-                .values
-                .into_iter()
-                .find(|value| !value.is_null())
-                .unwrap_or(Val::NULL))
-        },
+        not_null,
     ),
     function(
         "object_from_lists(array, array) object",
@@ -94,106 +73,97 @@ pub const ALL: &[Function] = &[
     function(
         "reverse(string|array) string|array",
         "The other way round.",
-        |mut call| match call.text(0) {
-            Ok(text) => made(text.chars().rev().collect::<String>()),
-            Err(_) => Ok(Val::List(call.list(0)?.into_iter().rev().collect())),
-        },
+        reverse,
     ),
-    function(
-        "sort(array) array",
-        "Numbers or strings in order.",
-        |call| sorted(call).map(Val::List),
-    ),
+    function("sort(array) array", "Numbers or strings in order.", sort),
     function(
         "sort_by(array, &expression) array",
         "Items in the order of their keys.",
-        |call| sorted(call).map(Val::List),
+        sort,
     ),
     function(
         "to_array(any) array",
         "A list as it is, anything else in one.",
-        |mut call| {
-            Ok(Val::List(
-                call.take(0)
-                    .into_items()
-                    .unwrap_or_else(|single| vec![single]),
-            ))
-        },
+        to_array,
     ),
-    function("type(any) string", "The name of the JSON type.", |call| {
-        made(match call.json(0) {
-            Some(Value::Null) => "null",
-            Some(Value::Bool(_)) => "boolean",
-            Some(Value::Number(_)) => "number",
-            Some(Value::String(_)) => "string",
-            Some(Value::Object(_)) => "object",
-            _ => "array",
-        })
-    }),
+    function("type(any) string", "The name of the JSON type.", type_name),
     function(
         "values(object) array",
         "The values, in the order of their keys.",
-        |mut call| {
-            call.runtime().spend(call.map(0)?.len())?;
-            Ok(eval::values(call.take(0)))
-        },
+        values,
     ),
 ];
 
-fn contains<'a>(mut call: Call<'_, 'a>) -> Returned<'a> {
+fn contains<'a>(mut call: Call<'_, 'a>) -> EvalResult<'a> {
     let runtime = call.runtime();
-    let wanted = call.take(1).into_json(runtime)?;
+    let needle = call.take(1).into_json(runtime)?;
     if call.json(0).is_some_and(Value::is_string) {
         let text = call.text(0)?;
-        return made(wanted.as_str().is_some_and(|part| text.contains(part)));
+        return ok(needle.as_str().is_some_and(|part| text.contains(part)));
     }
+
     for item in call.list(0)? {
-        if json::equal(&*item.into_json(runtime)?, &wanted) {
-            return made(true);
+        let item = item.into_json(runtime)?;
+        if json::equal(&item, &needle) {
+            return ok(true);
         }
     }
-    made(false)
+    ok(false)
 }
 
-fn length<'a>(call: Call<'_, 'a>) -> Returned<'a> {
-    made(match (call.values.first(), call.json(0)) {
-        (Some(Val::List(items)), _) => items.len(),
-        (_, Some(Value::Array(items))) => items.len(),
-        (_, Some(Value::Object(map))) => map.len(),
-        (_, Some(Value::String(_))) => call.text(0)?.chars().count(),
-        _ => return Err(call.wrong(0, "a string, a list or a map")),
-    })
-}
-
-fn items<'a>(mut call: Call<'_, 'a>) -> Returned<'a> {
+fn items<'a>(mut call: Call<'_, 'a>) -> EvalResult<'a> {
     let runtime = call.runtime();
-    let names = [call.text(1)?.to_owned(), call.text(2)?.to_owned()];
+    let key_name = call.text(1)?.to_owned();
+    let value_name = call.text(2)?.to_owned();
     let entry = |key: Value, value: Value| {
-        names
-            .clone()
-            .into_iter()
-            .zip([key, value])
-            .collect::<Value>()
+        let mut entry = Map::new();
+        entry.insert(key_name.clone(), key);
+        entry.insert(value_name.clone(), value);
+        Value::Object(entry)
     };
-    let wrong = call.wrong(0, "a map or a list");
-    match call.take(0).into_owned(runtime)? {
-        Value::Object(map) => made(
-            map.into_iter()
-                .map(|(key, value)| entry(key.into(), value))
-                .collect::<Value>(),
-        ),
-        Value::Array(items) => made(
-            items
-                .into_iter()
-                .enumerate()
-                .map(|(at, item)| entry(at.into(), item))
-                .collect::<Value>(),
-        ),
-        _ => Err(wrong),
+
+    // The error is built first, because it describes the argument that is about to be taken.
+    let type_error = call.argument_error(0, "a map or a list");
+    let entries: Value = match call.take(0).into_owned(runtime)? {
+        Value::Object(map) => map
+            .into_iter()
+            .map(|(key, value)| entry(key.into(), value))
+            .collect(),
+        Value::Array(items) => items
+            .into_iter()
+            .enumerate()
+            .map(|(index, item)| entry(index.into(), item))
+            .collect(),
+        _ => return Err(type_error),
+    };
+    ok(entries)
+}
+
+fn keys<'a>(call: Call<'_, 'a>) -> EvalResult<'a> {
+    ok(call.map(0)?.keys().cloned().collect::<Value>())
+}
+
+fn label_match<'a>(call: Call<'_, 'a>) -> EvalResult<'a> {
+    let expected = call.map(0)?;
+    let actual = call.map(1)?;
+    ok(expected
+        .iter()
+        .all(|(key, value)| actual.get(key) == Some(value)))
+}
+
+fn length<'a>(call: Call<'_, 'a>) -> EvalResult<'a> {
+    if let Some(Val::List(items)) = call.values.first() {
+        return ok(items.len());
+    }
+    match call.json(0) {
+        Some(Value::Array(items)) => ok(items.len()),
+        Some(Value::Object(map)) => ok(map.len()),
+        Some(Value::String(_)) => ok(call.text(0)?.chars().count()),
+        _ => Err(call.argument_error(0, "a string, a list or a map")),
     }
 }
 
-fn lookup<'a>(mut call: Call<'_, 'a>) -> Returned<'a> {
+fn lookup<'a>(mut call: Call<'_, 'a>) -> EvalResult<'a> {
     if call.map(0).is_ok() {
         let key = call.text(1)?.to_owned();
         return Ok(match call.take(0) {
@@ -202,82 +172,152 @@ fn lookup<'a>(mut call: Call<'_, 'a>) -> Returned<'a> {
             _ => Val::NULL,
         });
     }
+
     let items = call.list(0)?;
     let index = call.number(1)?;
     if index.fract() != 0.0 {
-        return Err(call.wrong(1, "an integer"));
+        return Err(call.argument_error(1, "an integer"));
     }
-    Ok(items
-        .into_iter()
-        .nth(index as usize)
-        .filter(|_| index >= 0.0)
-        .unwrap_or(Val::NULL))
+    if index < 0.0 {
+        return Ok(Val::NULL);
+    }
+    Ok(items.into_iter().nth(index as usize).unwrap_or(Val::NULL))
 }
 
-fn merge<'a>(call: Call<'_, 'a>) -> Returned<'a> {
+fn map<'a>(mut call: Call<'_, 'a>) -> EvalResult<'a> {
+    let items = call.list(1)?;
+    call.eval_for_each(0, &items).map(Val::List)
+}
+
+fn merge<'a>(call: Call<'_, 'a>) -> EvalResult<'a> {
     let mut merged = Map::new();
-    for at in 0..call.values.len() {
-        merged.extend(call.map(at)?.clone());
+    for index in 0..call.values.len() {
+        merged.extend(call.map(index)?.clone());
     }
-    made(merged)
+    ok(merged)
 }
 
-fn object_from_lists<'a>(mut call: Call<'_, 'a>) -> Returned<'a> {
+fn not_null<'a>(call: Call<'_, 'a>) -> EvalResult<'a> {
+    let first = call.values.into_iter().find(|value| !value.is_null());
+    Ok(first.unwrap_or(Val::NULL))
+}
+
+fn object_from_lists<'a>(mut call: Call<'_, 'a>) -> EvalResult<'a> {
     let keys = call.list(0)?;
     let mut values = call.list(1)?.into_iter();
-    let entry = |key: Val| match key.json() {
-        Some(key @ (Value::String(_) | Value::Number(_) | Value::Bool(_))) => Ok((
+
+    let mut object = Map::new();
+    for key in keys {
+        let Some(key @ (Value::String(_) | Value::Number(_) | Value::Bool(_))) = key.json() else {
+            return Err(Error::invalid("the keys must be strings"));
+        };
+        let value = values.next().unwrap_or(Val::NULL);
+        object.insert(
             json::format_like_go(key).into_owned(),
-            values
-                .next()
-                .unwrap_or(Val::NULL)
-                .into_owned(call.runtime())?,
-        )),
-        _ => Err(Error::invalid("the keys must be strings")),
-    };
-    made(keys.into_iter().map(entry).collect::<Result<Value, _>>()?)
+            value.into_owned(call.runtime())?,
+        );
+    }
+    ok(object)
 }
 
-/// The items of the first argument, each with the key that orders it: itself, or what the
-/// `&expression` gives.
-fn keyed<'a>(mut call: Call<'_, 'a>) -> Result<Vec<(Val<'a>, Val<'a>)>, Error> {
+fn reverse<'a>(mut call: Call<'_, 'a>) -> EvalResult<'a> {
+    match call.text(0) {
+        Ok(text) => ok(text.chars().rev().collect::<String>()),
+        Err(_) => Ok(Val::List(call.list(0)?.into_iter().rev().collect())),
+    }
+}
+
+fn to_array<'a>(mut call: Call<'_, 'a>) -> EvalResult<'a> {
+    match call.take(0).into_items() {
+        Ok(items) => Ok(Val::List(items)),
+        Err(single) => Ok(Val::List(vec![single])),
+    }
+}
+
+fn type_name<'a>(call: Call<'_, 'a>) -> EvalResult<'a> {
+    ok(match call.json(0) {
+        Some(Value::Null) => "null",
+        Some(Value::Bool(_)) => "boolean",
+        Some(Value::Number(_)) => "number",
+        Some(Value::String(_)) => "string",
+        Some(Value::Object(_)) => "object",
+        Some(Value::Array(_)) | None => "array",
+    })
+}
+
+fn values<'a>(mut call: Call<'_, 'a>) -> EvalResult<'a> {
+    call.runtime().spend(call.map(0)?.len())?;
+    Ok(call.take(0).into_values())
+}
+
+fn sort<'a>(call: Call<'_, 'a>) -> EvalResult<'a> {
+    sorted_items(call).map(Val::List)
+}
+
+fn max<'a>(call: Call<'_, 'a>) -> EvalResult<'a> {
+    Ok(sorted_items(call)?.pop().unwrap_or(Val::NULL))
+}
+
+/// An item of a list, with the key that it is ordered by.
+struct Keyed<'a> {
+    key: Val<'a>,
+    item: Val<'a>,
+}
+
+impl Keyed<'_> {
+    fn compare(&self, other: &Self) -> Ordering {
+        let left = self.key.json();
+        let right = other.key.json();
+        let number = |key: Option<&Value>| key.and_then(Value::as_f64).unwrap_or(0.0);
+
+        // The keys are all numbers or all strings, so only one of these comparisons can differ.
+        number(left).total_cmp(&number(right)).then_with(|| {
+            left.and_then(Value::as_str)
+                .cmp(&right.and_then(Value::as_str))
+        })
+    }
+}
+
+/// Pairs each item of the first argument with its key: the result of the `&expression` if the
+/// function takes one, or else the item itself.
+fn keyed_items<'a>(mut call: Call<'_, 'a>) -> Result<Vec<Keyed<'a>>, Error> {
     let items = call.list(0)?;
     let keys = if call.values.len() > 1 {
-        call.each(1, &items)?
+        call.eval_for_each(1, &items)?
     } else {
         items.clone()
     };
-    let all = |is_type: fn(&Value) -> bool| keys.iter().all(|key| key.json().is_some_and(is_type));
-    if !all(Value::is_number) && !all(Value::is_string) {
+
+    let all_keys =
+        |is_type: fn(&Value) -> bool| keys.iter().all(|key| key.json().is_some_and(is_type));
+    if !all_keys(Value::is_number) && !all_keys(Value::is_string) {
         return Err(Error::invalid(
             "only numbers, or only strings, can be put in order",
         ));
     }
-    Ok(keys.into_iter().zip(items).collect())
+    Ok(keys
+        .into_iter()
+        .zip(items)
+        .map(|(key, item)| Keyed { key, item })
+        .collect())
 }
 
-fn order(left: &Val, right: &Val) -> Ordering {
-    let number = |key: &Val| key.json().and_then(Value::as_f64).unwrap_or(0.0);
-    number(left).total_cmp(&number(right)).then_with(|| {
-        left.json()
-            .and_then(Value::as_str)
-            .cmp(&right.json().and_then(Value::as_str))
-    })
+fn sorted_items<'a>(call: Call<'_, 'a>) -> Result<Vec<Val<'a>>, Error> {
+    let mut entries = keyed_items(call)?;
+    entries.sort_by(Keyed::compare);
+    Ok(entries.into_iter().map(|entry| entry.item).collect())
 }
 
-fn sorted<'a>(call: Call<'_, 'a>) -> Result<Vec<Val<'a>>, Error> {
-    let mut entries = keyed(call)?;
-    entries.sort_by(|left, right| order(&left.0, &right.0));
-    Ok(entries.into_iter().map(|(_, item)| item).collect())
-}
-
-fn first_by<'a>(call: Call<'_, 'a>, better: Ordering) -> Returned<'a> {
-    let best = keyed(call)?.into_iter().reduce(|best, next| {
-        if order(&next.0, &best.0) == better {
-            next
-        } else {
-            best
+/// Returns the first item with the least or the greatest key, depending on `direction`.
+fn first_extreme<'a>(call: Call<'_, 'a>, direction: Ordering) -> EvalResult<'a> {
+    let mut entries = keyed_items(call)?.into_iter();
+    let Some(mut best) = entries.next() else {
+        return Ok(Val::NULL);
+    };
+    for entry in entries {
+        if entry.compare(&best) == direction {
+            best = entry;
         }
-    });
-    Ok(best.map_or(Val::NULL, |(_, item)| item))
+    }
+    Ok(best.item)
 }

@@ -5,40 +5,40 @@ use lintel_object::json;
 use lintel_object::quantity::Quantity;
 use serde_json::Value;
 
-use super::{Call, Function, Returned, function, made};
+use super::{Call, EvalResult, Function, function, ok};
 use crate::Error;
 use crate::jmespath::Val;
 
 pub const ALL: &[Function] = &[
     function("abs(number) number", "Without its sign.", |call| {
-        made(json::number(call.number(0)?.abs()))
+        ok(json::number(call.number(0)?.abs()))
     }),
     function(
         "add(any, any) any",
         "The sum of two numbers, quantities or durations.",
-        |call| binary(&call, add),
+        |call| apply_binary(&call, add),
     ),
     function("avg(array) number", "The mean.", average),
     function("ceil(number) number", "Rounded up.", |call| {
-        made(json::number(call.number(0)?.ceil()))
+        ok(json::number(call.number(0)?.ceil()))
     }),
     function(
         "divide(any, any) any",
         "The quotient. Like divided by like is a number.",
-        |call| binary(&call, divide),
+        |call| apply_binary(&call, divide),
     ),
     function("floor(number) number", "Rounded down.", |call| {
-        made(json::number(call.number(0)?.floor()))
+        ok(json::number(call.number(0)?.floor()))
     }),
     function(
         "modulo(any, any) any",
         "The remainder of two whole amounts of one kind.",
-        |call| binary(&call, modulo),
+        |call| apply_binary(&call, modulo),
     ),
     function(
         "multiply(any, any) any",
         "The product. One factor must be a number.",
-        |call| binary(&call, multiply),
+        |call| apply_binary(&call, multiply),
     ),
     function(
         "round(number, number) number",
@@ -48,7 +48,7 @@ pub const ALL: &[Function] = &[
     function(
         "subtract(any, any) any",
         "The difference of two numbers, quantities or durations.",
-        |call| binary(&call, subtract),
+        |call| apply_binary(&call, subtract),
     ),
     function(
         "sum(array) any",
@@ -57,6 +57,7 @@ pub const ALL: &[Function] = &[
     ),
 ];
 
+/// An operand or result of arithmetic.
 #[derive(Clone, Copy)]
 enum Amount {
     Number(f64),
@@ -64,21 +65,23 @@ enum Amount {
     Duration(Duration),
 }
 
-type Computed = Result<Amount, &'static str>;
+type AmountResult = Result<Amount, &'static str>;
 
-const MIXED: &str = "types mismatch: use two numbers, two quantities or two durations";
+const TYPE_MISMATCH: &str = "types mismatch: use two numbers, two quantities or two durations";
 const TOO_LARGE: &str = "the result is too large";
-const BY_ZERO: &str = "Zero divisor passed";
+const ZERO_DIVISOR: &str = "Zero divisor passed";
+const NOT_INTEGERS: &str = "Non-integer argument(s) passed for modulo";
 
 impl Amount {
-    /// A string is a quantity first, so `'30m'` is thirty thousandths.
-    fn of(value: &Val) -> Computed {
-        let amount = value.json().and_then(|value| match value {
-            Value::String(text) => Quantity::parse(text)
+    /// A string is tried as a quantity first, so `'30m'` is 0.03 and not 30 minutes.
+    fn parse(value: &Val) -> AmountResult {
+        let amount = match value.json() {
+            Some(Value::String(text)) => Quantity::parse(text)
                 .map(Self::Quantity)
                 .or_else(|| Duration::parse(text).map(Self::Duration)),
-            _ => value.as_f64().map(Self::Number),
-        });
+            Some(Value::Number(number)) => number.as_f64().map(Self::Number),
+            _ => None,
+        };
         amount.ok_or("an operand is not a number, a quantity or a duration")
     }
 
@@ -89,67 +92,81 @@ impl Amount {
             Self::Duration(duration) => duration.0 == 0,
         }
     }
-}
 
-fn returned<'a>(computed: Computed) -> Returned<'a> {
-    match computed.map_err(Error::invalid)? {
-        Amount::Number(number) if number.is_finite() => made(json::number(number)),
-        Amount::Number(_) => Err(Error::invalid(TOO_LARGE)),
-        Amount::Quantity(quantity) => made(quantity.to_string()),
-        Amount::Duration(duration) => made(duration.to_string()),
+    fn into_val<'a>(self) -> EvalResult<'a> {
+        match self {
+            Self::Number(number) if number.is_finite() => ok(json::number(number)),
+            Self::Number(_) => Err(Error::invalid(TOO_LARGE)),
+            Self::Quantity(quantity) => ok(quantity.to_string()),
+            Self::Duration(duration) => ok(duration.to_string()),
+        }
     }
 }
 
-fn binary<'a>(call: &Call<'_, 'a>, operation: fn(Amount, Amount) -> Computed) -> Returned<'a> {
-    let operand = |at| Amount::of(call.values.get(at).unwrap_or(&Val::NULL));
-    returned(operand(0).and_then(|left| operation(left, operand(1)?)))
+fn apply_binary<'a>(
+    call: &Call<'_, 'a>,
+    operation: fn(Amount, Amount) -> AmountResult,
+) -> EvalResult<'a> {
+    let operand = |index| {
+        let value = call.values.get(index).unwrap_or(&Val::NULL);
+        Amount::parse(value).map_err(Error::invalid)
+    };
+    let result = operation(operand(0)?, operand(1)?);
+    result.map_err(Error::invalid)?.into_val()
 }
 
-fn quantity(result: Option<Quantity>) -> Computed {
+/// Wraps the result of a checked operation, in which `None` means overflow.
+fn checked_quantity(result: Option<Quantity>) -> AmountResult {
     result.map(Amount::Quantity).ok_or(TOO_LARGE)
 }
 
-fn duration(nanoseconds: Option<i64>) -> Computed {
-    nanoseconds
-        .map(|total| Amount::Duration(Duration(total)))
-        .ok_or(TOO_LARGE)
+fn checked_duration(nanoseconds: Option<i64>) -> AmountResult {
+    let nanoseconds = nanoseconds.ok_or(TOO_LARGE)?;
+    Ok(Amount::Duration(Duration(nanoseconds)))
 }
 
-fn add(left: Amount, right: Amount) -> Computed {
+fn add(left: Amount, right: Amount) -> AmountResult {
     match (left, right) {
         (Amount::Number(left), Amount::Number(right)) => Ok(Amount::Number(left + right)),
-        (Amount::Quantity(left), Amount::Quantity(right)) => quantity(left.add(right)),
-        (Amount::Duration(left), Amount::Duration(right)) => duration(left.0.checked_add(right.0)),
-        _ => Err(MIXED),
+        (Amount::Quantity(left), Amount::Quantity(right)) => checked_quantity(left.add(right)),
+        (Amount::Duration(left), Amount::Duration(right)) => {
+            checked_duration(left.0.checked_add(right.0))
+        }
+        _ => Err(TYPE_MISMATCH),
     }
 }
 
-fn subtract(left: Amount, right: Amount) -> Computed {
-    match right {
-        Amount::Number(right) => add(left, Amount::Number(-right)),
-        Amount::Quantity(right) => add(left, quantity(Quantity::ZERO.subtract(right))?),
-        Amount::Duration(right) => add(left, duration(right.0.checked_neg())?),
-    }
+fn subtract(left: Amount, right: Amount) -> AmountResult {
+    let negated = match right {
+        Amount::Number(right) => Amount::Number(-right),
+        Amount::Quantity(right) => checked_quantity(Quantity::ZERO.subtract(right))?,
+        Amount::Duration(right) => checked_duration(right.0.checked_neg())?,
+    };
+    add(left, negated)
 }
 
-fn multiply(left: Amount, right: Amount) -> Computed {
+fn multiply(left: Amount, right: Amount) -> AmountResult {
     match (left, right) {
         (Amount::Number(left), Amount::Number(right)) => Ok(Amount::Number(left * right)),
-        (Amount::Quantity(amount), Amount::Number(factor))
-        | (Amount::Number(factor), Amount::Quantity(amount)) => {
-            quantity(Quantity::from_f64(factor).and_then(|factor| amount.multiply(factor)))
+        (Amount::Quantity(quantity), Amount::Number(factor))
+        | (Amount::Number(factor), Amount::Quantity(quantity)) => {
+            let factor = Quantity::from_f64(factor).ok_or(TOO_LARGE)?;
+            checked_quantity(quantity.multiply(factor))
         }
-        (Amount::Duration(amount), Amount::Number(factor))
-        | (Amount::Number(factor), Amount::Duration(amount)) => Ok(Amount::Duration(
-            Duration::from_seconds(amount.seconds() * factor),
-        )),
+        (Amount::Duration(duration), Amount::Number(factor))
+        | (Amount::Number(factor), Amount::Duration(duration)) => {
+            let seconds = duration.seconds() * factor;
+            Ok(Amount::Duration(Duration::from_seconds(seconds)))
+        }
         _ => Err("types mismatch: one factor must be a number"),
     }
 }
 
-fn divide(left: Amount, right: Amount) -> Computed {
+fn divide(left: Amount, right: Amount) -> AmountResult {
+    if right.is_zero() {
+        return Err(ZERO_DIVISOR);
+    }
     match (left, right) {
-        _ if right.is_zero() => Err(BY_ZERO),
         (Amount::Number(left), Amount::Number(right)) => Ok(Amount::Number(left / right)),
         (Amount::Quantity(left), Amount::Quantity(right)) => {
             Ok(Amount::Number(left.to_f64() / right.to_f64()))
@@ -158,58 +175,72 @@ fn divide(left: Amount, right: Amount) -> Computed {
             Ok(Amount::Number(left.seconds() / right.seconds()))
         }
         (Amount::Quantity(left), Amount::Number(right)) => {
-            quantity(Quantity::from_f64(right).and_then(|right| left.divide(right)))
+            let divisor = Quantity::from_f64(right).ok_or(TOO_LARGE)?;
+            checked_quantity(left.divide(divisor))
         }
-        (Amount::Duration(left), Amount::Number(right)) => Ok(Amount::Duration(
-            Duration::from_seconds(left.seconds() / right),
-        )),
+        (Amount::Duration(left), Amount::Number(right)) => {
+            let seconds = left.seconds() / right;
+            Ok(Amount::Duration(Duration::from_seconds(seconds)))
+        }
         _ => Err("types mismatch: divide by a number, or by an amount of the same kind"),
     }
 }
 
-fn modulo(left: Amount, right: Amount) -> Computed {
-    const FRACTIONAL: &str = "Non-integer argument(s) passed for modulo";
+fn modulo(left: Amount, right: Amount) -> AmountResult {
+    if right.is_zero() {
+        return Err(ZERO_DIVISOR);
+    }
     match (left, right) {
-        _ if right.is_zero() => Err(BY_ZERO),
-        (Amount::Number(left), Amount::Number(right))
-            if left.fract() != 0.0 || right.fract() != 0.0 =>
-        {
-            Err(FRACTIONAL)
+        (Amount::Number(left), Amount::Number(right)) => {
+            if left.fract() != 0.0 || right.fract() != 0.0 {
+                return Err(NOT_INTEGERS);
+            }
+            Ok(Amount::Number(left % right))
         }
-        (Amount::Number(left), Amount::Number(right)) => Ok(Amount::Number(left % right)),
-        (Amount::Quantity(left), Amount::Quantity(right)) => left
-            .remainder(right)
-            .map(Amount::Quantity)
-            .ok_or(FRACTIONAL),
-        (Amount::Duration(left), Amount::Duration(right)) => duration(left.0.checked_rem(right.0)),
-        _ => Err(MIXED),
+        (Amount::Quantity(left), Amount::Quantity(right)) => {
+            let remainder = left.remainder(right).ok_or(NOT_INTEGERS)?;
+            Ok(Amount::Quantity(remainder))
+        }
+        (Amount::Duration(left), Amount::Duration(right)) => {
+            checked_duration(left.0.checked_rem(right.0))
+        }
+        _ => Err(TYPE_MISMATCH),
     }
 }
 
-fn sum<'a>(mut call: Call<'_, 'a>) -> Returned<'a> {
-    let total = call
-        .list(0)?
-        .iter()
-        .map(Amount::of)
-        .reduce(|sum, next| add(sum?, next?));
-    returned(total.unwrap_or(Err("at least one element in the array is required")))
+fn sum<'a>(mut call: Call<'_, 'a>) -> EvalResult<'a> {
+    add_all(&call.list(0)?).map_err(Error::invalid)?.into_val()
 }
 
-fn average<'a>(mut call: Call<'_, 'a>) -> Returned<'a> {
+fn add_all(items: &[Val]) -> AmountResult {
+    let Some((first, rest)) = items.split_first() else {
+        return Err("at least one element in the array is required");
+    };
+    let mut total = Amount::parse(first)?;
+    for item in rest {
+        total = add(total, Amount::parse(item)?)?;
+    }
+    Ok(total)
+}
+
+fn average<'a>(mut call: Call<'_, 'a>) -> EvalResult<'a> {
     let items = call.list(0)?;
     let total: Option<f64> = items.iter().map(|item| item.json()?.as_f64()).sum();
-    let total = total
-        .filter(|_| !items.is_empty())
-        .ok_or_else(|| Error::invalid("the list must hold numbers, and at least one"))?;
-    made(json::number(total / items.len() as f64))
+    match total {
+        Some(total) if !items.is_empty() => ok(json::number(total / items.len() as f64)),
+        _ => Err(Error::invalid(
+            "the list must hold numbers, and at least one",
+        )),
+    }
 }
 
-fn round<'a>(call: Call<'_, 'a>) -> Returned<'a> {
+fn round<'a>(call: Call<'_, 'a>) -> EvalResult<'a> {
     let number = call.number(0)?;
     let places = call.number(1)?;
     if places < 0.0 || places.fract() != 0.0 {
-        return Err(call.wrong(1, "a whole number that is not negative"));
+        return Err(call.argument_error(1, "a whole number that is not negative"));
     }
-    let shift = 10_f64.powf(places);
-    returned(Ok(Amount::Number((number * shift).round() / shift)))
+
+    let scale = 10_f64.powf(places);
+    Amount::Number((number * scale).round() / scale).into_val()
 }
