@@ -1,13 +1,20 @@
 FROM rust:1.95-slim-trixie AS build
 WORKDIR /src
 
-# The dependencies are a layer of their own, which changes only with the manifest.
+# The dependencies are a layer of their own, which changes only with the manifests.
 COPY Cargo.toml Cargo.lock ./
-RUN mkdir src && touch src/lib.rs && echo 'fn main() {}' >src/main.rs \
-    && cargo build --release --locked && cargo clean --release --package lintel
+COPY crates/compare/Cargo.toml crates/compare/
+COPY crates/engine/Cargo.toml crates/engine/
+COPY crates/expr/Cargo.toml crates/expr/
+COPY crates/manifest/Cargo.toml crates/manifest/
+COPY crates/object/Cargo.toml crates/object/
+RUN for package in . crates/*; do mkdir "$package/src" && touch "$package/src/lib.rs"; done \
+    && echo 'fn main() {}' >src/main.rs \
+    && cargo build --release --locked && cargo clean --release --workspace
 
 COPY policies policies
 COPY charts/lintel charts/lintel
+COPY crates crates
 COPY src src
 RUN cargo build --release --locked
 COPY scripts/image-root scripts/

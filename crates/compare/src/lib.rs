@@ -12,6 +12,11 @@
 //! Denials, JSON patches, warnings and test results are all rendered from lists of [`Difference`]s,
 //! which `difference.rs` defines.
 
+#![cfg_attr(
+    test,
+    allow(clippy::disallowed_methods, reason = "tests may read files")
+)]
+
 pub mod compliance;
 mod diff;
 mod difference;

@@ -19,6 +19,11 @@
 //!   values of Secrets out of messages.
 //! - `memory.rs` shares the memory of the process between concurrent requests.
 
+#![cfg_attr(
+    test,
+    allow(clippy::disallowed_methods, reason = "tests may read files")
+)]
+
 pub mod assertion;
 pub mod cel;
 mod context;

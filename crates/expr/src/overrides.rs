@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use lintel_object::{Fields, json};
 use serde_json::Value;
 
-/// Each value is a map from variable names to their values.
+/// The variables from a Values file. Each value is a map from variable names to their values.
 #[derive(Clone, Debug, Default)]
 pub struct Overrides {
     pub all_rules: Value,
@@ -13,15 +13,16 @@ pub struct Overrides {
 }
 
 impl Overrides {
-    /// Null if there are none. A copy for Pod controllers has those of its original.
+    /// The variables of one rule, or null if there are none. An autogen rule inherits those that
+    /// the file gives under its original's name.
     pub fn for_rule(&self, rule: &str) -> Value {
+        let named = |name: &str| self.by_rule.get(name);
+        let own = named(rule)
+            .or_else(|| named(rule.strip_prefix("autogen-cronjob-")?))
+            .or_else(|| named(rule.strip_prefix("autogen-")?));
+
         let mut values = self.all_rules.clone();
-        let names = [
-            Some(rule),
-            rule.strip_prefix("autogen-cronjob-"),
-            rule.strip_prefix("autogen-"),
-        ];
-        if let Some(own) = names.into_iter().find_map(|name| self.by_rule.get(name?)) {
+        if let Some(own) = own {
             json::overlay(&mut values, own);
         }
         values
@@ -35,10 +36,10 @@ pub fn set_dotted(root: &mut Value, path: &str, value: &Value) {
         quoted ^= c == '"';
         c == '.' && !quoted
     });
-    let place = keys.fold(root, |here, key| {
-        here.map_mut(&[])
-            .entry(key.trim_matches('"'))
-            .or_insert(Value::Null)
-    });
+    let mut place = root;
+    for key in keys {
+        let entry = place.map_mut(&[]).entry(key.trim_matches('"'));
+        place = entry.or_insert(Value::Null);
+    }
     json::overlay(place, value);
 }

@@ -1,5 +1,5 @@
-//! What the expressions of one rule share: facts, budgets of steps and of memory, and a stream of
-//! random numbers.
+//! What the expressions of one rule share: the request's [`EvalContext`], a budget of steps, a
+//! budget of memory, and a stream of random numbers.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -14,16 +14,18 @@ use crate::memory::{MAP_BYTES, OverBudget};
 use crate::secrets::SecretReads;
 use crate::{Budget, EvalContext};
 
-/// A step is about one node of an expression or of copied JSON, or 16 bytes of text.
-const FULL_BUDGET: usize = 10_000_000;
-/// About a millisecond: what a rule may take on a thread that other requests share.
-const BRIEF_BUDGET: usize = 50_000;
-/// What a rule may hold on a shared thread, of which there may be many.
-const BRIEF_MEMORY: usize = 2 << 20;
-/// Any step may have made a value, so each counts as one until [`Runtime::transient`] shows that it
-/// is gone.
+/// The steps of [`Budget::Full`]. A step is about one node of an expression or of copied JSON, or
+/// 16 bytes of text.
+const FULL_STEPS: usize = 10_000_000;
+/// The steps of [`Budget::Inline`], which take about a millisecond.
+const INLINE_STEPS: usize = 50_000;
+/// The memory of [`Budget::Inline`]. It is small because many rules may run inline at once.
+const INLINE_MEMORY_BYTES: usize = 2 << 20;
+/// Any step may allocate a value, so each is charged as one until the surrounding
+/// [`Runtime::transient`] ends.
 const BYTES_PER_STEP: usize = size_of::<Value>();
 
+/// Why an expression has no value.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
     /// A key is absent from an object. Parts of JMESPath turn this into null.
@@ -31,12 +33,16 @@ pub enum Error {
     NotFound(String),
     #[error("{0}")]
     Invalid(String),
-    /// The same, for a cause that is known to hold nothing of a Secret.
+    /// Like `Invalid`, for a message that is known to contain no value of a Secret.
     #[error("{0}")]
     Screened(String),
-    #[error("the rule went over its budget of {FULL_BUDGET} steps; narrow its lists, or split it")]
+    #[error("the rule went over its budget of {FULL_STEPS} steps; narrow its lists, or split it")]
     Exhausted,
-    #[error("the rule went over its {} MiB of memory; keep less in its variables, or raise lintel's memory limit", .0 >> 20)]
+    #[error(
+        "the rule went over its {} MiB of memory; keep less in its variables, or raise lintel's \
+         memory limit",
+        .0 >> 20
+    )]
     OutOfMemory(usize),
     #[error("cannot keep what the rule asks for: {0}")]
     OverBudget(#[from] OverBudget),
@@ -55,7 +61,8 @@ impl Error {
         Self::Invalid(message.to_string())
     }
 
-    /// Whether the fault lies in this expression, so that a fallback may stand in for it.
+    /// Whether the expression itself is at fault, so that a default or an `||` may replace its
+    /// value. A missing lookup or an exhausted budget must reach the caller instead.
     pub fn is_local(&self) -> bool {
         matches!(
             self,
@@ -63,7 +70,8 @@ impl Error {
         )
     }
 
-    /// Says what was being done, in words that come from the policy alone.
+    /// Prefixes the message with the step that failed. `step` must contain only text of the policy,
+    /// because it is not redacted.
     pub fn during(self, step: impl fmt::Display) -> Self {
         match self {
             Self::Invalid(_) => Self::Invalid(format!("{step}: {self}")),
@@ -73,18 +81,19 @@ impl Error {
     }
 }
 
+/// The budgets and other state of one rule while it is evaluated.
 pub struct Runtime<'a> {
     pub cx: &'a EvalContext,
     pub secrets: SecretReads,
     steps_left: Cell<usize>,
-    /// By namespace, for what tenants have written into the rule.
+    /// The steps left for each namespace's confined exceptions. See [`Self::on_budget_of`].
     tenants_steps_left: RefCell<BTreeMap<String, usize>>,
     memory_limit: usize,
-    /// Bytes that the work in hand may have allocated.
+    /// Bytes that the current expression may have allocated.
     allocated: Cell<usize>,
-    /// Bytes that outlive that work, such as those of variables.
+    /// Bytes that outlive their expression, such as those of variables.
     kept: Cell<usize>,
-    /// Sets this rule's random numbers apart from those of others.
+    /// The policy and the rule, which keep its random numbers distinct from other rules'.
     stream: [&'a str; 2],
     draws: Cell<u64>,
 }
@@ -104,7 +113,7 @@ impl<'a> Runtime<'a> {
             memory_limit: if cx.budget == Budget::Full {
                 full_memory()
             } else {
-                BRIEF_MEMORY
+                INLINE_MEMORY_BYTES
             },
             allocated: Cell::new(0),
             kept: Cell::new(0),
@@ -135,6 +144,7 @@ impl<'a> Runtime<'a> {
         })
     }
 
+    /// Charges steps, and the memory that they may allocate.
     pub fn spend(&self, steps: usize) -> Result<(), Error> {
         self.work(steps)?;
         self.allocate(steps * BYTES_PER_STEP)
@@ -144,8 +154,10 @@ impl<'a> Runtime<'a> {
     pub fn work(&self, steps: usize) -> Result<(), Error> {
         let left = self.steps_left.get().checked_sub(steps);
         self.steps_left.set(left.unwrap_or(0));
-        left.map(drop)
-            .ok_or_else(|| self.over_limit(Error::Exhausted))
+        match left {
+            Some(_) => Ok(()),
+            None => Err(self.over_limit(Error::Exhausted)),
+        }
     }
 
     /// Counts memory that steps do not account for.
@@ -158,6 +170,7 @@ impl<'a> Runtime<'a> {
         Ok(())
     }
 
+    /// A rule that exceeds the inline budget is not in error: it asks for the full budget.
     fn over_limit(&self, error: Error) -> Error {
         if self.cx.budget == Budget::Full {
             error
@@ -170,13 +183,13 @@ impl<'a> Runtime<'a> {
         }
     }
 
-    /// Runs work whose values are gone when it ends, but for those that it has counted with
+    /// Runs `work`, and then releases the memory that it was charged, except for what it passed to
     /// [`Self::keep`].
     pub fn transient<T>(&self, work: impl FnOnce() -> T) -> T {
         self.measure(work).0
     }
 
-    /// The same, with the bytes that the work may have allocated.
+    /// Like [`Self::transient`], and also returns the bytes that `work` was charged.
     pub fn measure<T>(&self, work: impl FnOnce() -> T) -> (T, usize) {
         let before = self.allocated.get();
         let result = work();
@@ -186,7 +199,7 @@ impl<'a> Runtime<'a> {
         )
     }
 
-    /// Counts bytes until the rule ends. [`Kept`] is for those that go sooner.
+    /// Counts bytes until the rule ends. Use [`Kept`] for bytes that are freed sooner.
     pub fn keep(&self, bytes: usize) -> Result<(), Error> {
         self.kept.set(self.kept.get() + bytes);
         self.allocate(0)
@@ -208,6 +221,7 @@ impl<'a> Runtime<'a> {
         self.allocate(maps * (MAP_BYTES - STEPS_PER_MAP * BYTES_PER_STEP))
     }
 
+    /// The answer to a lookup, or [`Error::Need`] if it has not been fetched yet.
     pub fn look_up(&self, lookup: Lookup) -> Result<&'a Arc<Value>, Error> {
         let footprint = lookup.footprint();
         let found = match self.cx.lookups.get(lookup) {
@@ -244,9 +258,9 @@ impl<'a> Runtime<'a> {
 
 fn step_budget(cx: &EvalContext) -> usize {
     if cx.budget == Budget::Full {
-        FULL_BUDGET
+        FULL_STEPS
     } else {
-        BRIEF_BUDGET
+        INLINE_STEPS
     }
 }
 
@@ -279,7 +293,7 @@ impl Drop for Kept<'_> {
 /// A map's smallest allocation is as large as several values.
 const STEPS_PER_MAP: usize = 8;
 
-/// Also counts the maps that hold anything.
+/// The steps that a walk over `value` takes. It adds the number of non-empty maps to `maps`.
 fn weight(value: &Value, maps: &mut usize) -> usize {
     1 + match value {
         Value::String(text) => text.len() / 16,

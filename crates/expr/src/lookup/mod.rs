@@ -28,8 +28,7 @@ pub enum Lookup {
     /// One object, or null if it does not exist. The kind may name a subresource, as in
     /// `Node/status`.
     Object(ObjectId),
-    /// The whole of the Namespace that a request is in, or null. Many requests ask for the same
-    /// one.
+    /// The Namespace of a request, or null. Unlike `Object`, it is answered from an informer.
     Namespace(String),
     /// The labels of a Namespace.
     NamespaceLabels(String),
@@ -78,8 +77,8 @@ pub struct ServiceCall {
 }
 
 impl Lookup {
-    /// About how much memory the question takes. A policy can make each part of it as long as it
-    /// likes.
+    /// The approximate size of the lookup itself, in bytes. It is counted because a policy can make
+    /// any part of it very long.
     pub fn footprint(&self) -> usize {
         let text = match self {
             Self::Object(id) => {

@@ -50,19 +50,20 @@ pub const ALL: &[Function] = &[
     function("skipObject", "any...", skip_object),
 ];
 
-/// Notes the lookups that `run` lacks, and lets the template go on to find its others.
+/// Records the lookups that `run` needs and returns a placeholder, so that the template goes on and
+/// its other lookups are fetched in the same round.
 fn or_pending(call: &Call, run: fn(&Call) -> Returned) -> Returned {
     let need = match run(call) {
         Err(Error::Need(need)) if need.budget == Budget::Inline => need,
         done => return done,
     };
-    let so_far = &mut call.trace.borrow_mut().need;
-    // Past a skipped block an argument may be empty by mistake, and a list of everything is too
-    // dear for a guess.
-    let is_wide =
+    let needed = &mut call.trace.borrow_mut().need;
+    // After a placeholder, the namespace argument may be empty only because a block was skipped.
+    // A list across all namespaces is too expensive to fetch on such a guess.
+    let is_cluster_wide =
         |lookup: &Lookup| matches!(lookup, Lookup::List { namespace, .. } if namespace.is_empty());
-    if so_far.lookups.is_empty() || !need.lookups.iter().any(is_wide) {
-        so_far.add(need);
+    if needed.lookups.is_empty() || !need.lookups.iter().any(is_cluster_wide) {
+        needed.add(need);
     }
     Ok(Data::Pending)
 }
@@ -96,7 +97,10 @@ fn is_namespaced(call: &Call, api_version: &str, kind: &str) -> Result<bool, Err
 }
 
 fn lookup(call: &Call) -> Returned {
-    let [api_version, kind, namespace, name] = [0, 1, 2, 3].map(|index| call.text(index));
+    let api_version = call.text(0);
+    let kind = call.text(1);
+    let namespace = call.text(2);
+    let name = call.text(3);
     if api_version.is_empty() || kind.is_empty() {
         return failed("the apiVersion and kind are required");
     }
@@ -139,7 +143,8 @@ fn list<'a>(
         namespace: namespace.into(),
     };
     let all = read(call, lookup)?.list(&[]);
-    call.runtime.spend(4 * all.len()).map(|()| all)
+    call.runtime.spend(4 * all.len())?;
+    Ok(all)
 }
 
 fn items(call: &Call, objects: Vec<&Value>) -> Returned {
@@ -150,7 +155,7 @@ fn items(call: &Call, objects: Vec<&Value>) -> Returned {
     Ok(Data::map([("items", Data::list(copies?))]))
 }
 
-/// A selector as `kubectl -l` takes it.
+/// Parses a selector in the syntax of `kubectl -l`.
 fn selector(text: &str) -> Result<Selector, Error> {
     let mut is_in_set = false;
     let terms = text.split(|c| {
@@ -212,11 +217,11 @@ fn data<'a>(call: &Call<'a>, kind: &str) -> Result<&'a Value, Error> {
         call,
         Lookup::Object(ObjectId::new("v1", kind, namespace, name)),
     );
-    let found = found.and_then(|it| {
-        if it.is_null() {
+    let found = found.and_then(|object| {
+        if object.is_null() {
             failed(format!("{word}s {name:?} not found"))
         } else {
-            Ok(it)
+            Ok(object)
         }
     });
     Ok(found
@@ -252,7 +257,7 @@ fn cluster_claim(call: &Call) -> Returned {
     }
 }
 
-/// Those with every role that is given, and no other but `worker`.
+/// The Nodes that have all the given roles, and no other role except `worker`.
 fn nodes<'a>(call: &Call<'a>) -> Result<Vec<&'a Value>, Error> {
     let wanted: BTreeSet<_> = call
         .texts_from(0)
