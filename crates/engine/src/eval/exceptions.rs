@@ -1,131 +1,162 @@
-//! Which PolicyExceptions apply.
+//! Finds the PolicyExceptions that apply to a rule and a request.
+//!
+//! An exception can be *confined* to the namespace that it is stored in. Its author is then a
+//! tenant, who must not be able to affect other namespaces or read the rule's lookups.
 
 use std::sync::Arc;
 
 use lintel_expr::Error;
 
-use super::context::unless_faulty;
-use super::matching::{self, Role};
+use super::errors::ignore_local_error;
+use super::matching::{self, Block};
 use super::scope::Scope;
-use super::{Passed, Request, Skipped, Verdict, conditions};
+use super::{Passed, Request, Skipped, Verdict, cel, conditions};
 use crate::dialect::cel::Allowance;
 use crate::model::{Check, Exception, Rule, RuleBody};
-use crate::trace::{Site, Topic};
+use crate::trace::{Site, Topic, Tracer};
 
-/// One that is in error lifts nothing, and has no effect on the others.
-pub fn applying<'e>(all: &'e [Arc<Exception>], scope: &Scope) -> Result<Vec<&'e Exception>, Error> {
-    let mut applying = Vec::new();
-    // Another namespace's exceptions cost a request nothing, but `explain` tells why they do not
-    // count.
-    let in_sight = all
-        .iter()
-        .filter(|it| scope.request.tracer.is_some() || is_within_confines(it, &scope.request));
-    for exception in in_sight.filter(|it| it.names(scope.run.policy, scope.run.rule)) {
-        scope
-            .tracer()
-            .inspect(|tracer| tracer.try_exception(Some(&exception.key)));
-        let applies = match &exception.confined_to {
+/// An exception whose conditions have an error does not apply, and does not affect the others.
+pub fn find_applicable<'e>(
+    exceptions: &'e [Arc<Exception>],
+    scope: &Scope,
+) -> Result<Vec<&'e Exception>, Error> {
+    let mut applicable = Vec::new();
+    for exception in exceptions {
+        // The exceptions of other namespaces must cost a request nothing. They are only evaluated
+        // for `lintel explain`, which says why they do not apply.
+        if scope.request.tracer.is_none() && !covers_namespace(exception, &scope.request) {
+            continue;
+        }
+        if !exception.names(scope.policy(), scope.rule()) {
+            continue;
+        }
+
+        if let Some(tracer) = scope.tracer() {
+            tracer.begin_exception(&exception.key);
+        }
+        let result = match &exception.confined_to {
             Some(namespace) => scope
-                .run
-                .runtime
+                .runtime()
                 .on_budget_of(namespace, || applies(exception, scope)),
             None => applies(exception, scope),
         };
-        let applies = applies.inspect_err(|error| {
-            if let Some(tracer) = scope.tracer() {
-                let cause = if tracer.is_confidential() {
-                    String::new()
-                } else {
-                    format!(": {error}")
-                };
-                let text = format!("it is in error, so it does not count{cause}");
-                tracer.note(Topic::Condition, Some(false), Site::Rule, text);
+        if let Some(tracer) = scope.tracer() {
+            if let Err(error) = &result {
+                trace_error(tracer, error);
             }
-        });
-        scope.tracer().inspect(|tracer| tracer.try_exception(None));
-        if unless_faulty(applies)? == Some(true) {
-            applying.push(&**exception);
+            tracer.end_exception();
+        }
+
+        if ignore_local_error(result)? == Some(true) {
+            applicable.push(&**exception);
         }
     }
-    Ok(applying)
+    Ok(applicable)
 }
 
-/// A Namespace is cluster-scoped, so it is outside even the exceptions that are in it.
-fn is_within_confines(exception: &Exception, request: &Request) -> bool {
-    exception
-        .confined_to
-        .as_ref()
-        .is_none_or(|own| own == request.namespace() && !request.is_namespace())
+fn trace_error(tracer: &Tracer, error: &Error) {
+    let cause = if tracer.is_confidential() {
+        String::new()
+    } else {
+        format!(": {error}")
+    };
+    let text = format!("it is in error, so it does not count{cause}");
+    tracer.record(Topic::Condition, Some(false), Site::Rule, text);
+}
+
+/// A Namespace object is cluster-scoped, so even the exceptions confined to it do not cover it.
+fn covers_namespace(exception: &Exception, request: &Request) -> bool {
+    match &exception.confined_to {
+        Some(own) => own == request.namespace() && !request.is_namespace(),
+        None => true,
+    }
 }
 
 fn applies(exception: &Exception, scope: &Scope) -> Result<bool, Error> {
-    let refuse = |topic, holds, text: std::fmt::Arguments| {
-        scope
-            .tracer()
-            .inspect(|tracer| tracer.note(topic, holds, Site::Rule, text.to_string()));
-        Ok(false)
-    };
-    if let Some(expiry) = exception.expires.filter(|expiry| scope.cx().now >= *expiry) {
-        return refuse(Topic::Expiry, None, format_args!("it ended at {expiry}"));
-    }
-    if let Some(own) = exception
-        .confined_to
-        .as_ref()
-        .filter(|_| !is_within_confines(exception, &scope.request))
+    if let Some(expiry) = exception.expires
+        && scope.cx().now >= expiry
     {
-        return refuse(
-            Topic::Match,
-            Some(false),
-            format_args!("it counts only in its own namespace, {own}"),
-        );
+        if let Some(tracer) = scope.tracer() {
+            tracer.record(
+                Topic::Expiry,
+                None,
+                Site::Rule,
+                format!("it ended at {expiry}"),
+            );
+        }
+        return Ok(false);
+    }
+    if let Some(own) = &exception.confined_to
+        && !covers_namespace(exception, &scope.request)
+    {
+        if let Some(tracer) = scope.tracer() {
+            let text = format!("it counts only in its own namespace, {own}");
+            tracer.record(Topic::Match, Some(false), Site::Rule, text);
+        }
+        return Ok(false);
     }
     if let Some(allowance) = &exception.allowance {
-        return super::cel::allows(allowance, scope);
+        return cel::exception_matches(allowance, scope);
     }
-    // Whether it applies would tell a tenant what the rule has looked up with lintel's rights.
+
+    // A tenant's conditions do not see the rule's context if it has lookups. Otherwise the tenant
+    // could learn what lintel looked up with its own permissions, from whether the exception
+    // applies.
     let without_context = Scope::root(scope.run, scope.request, &[]);
-    let scope = if exception.confined_to.is_some() && scope.run.rule.has_lookups {
+    let scope = if exception.confined_to.is_some() && scope.rule().has_lookups {
         &without_context
     } else {
         scope
     };
-    Ok(matching::holds(
-        &exception.matches,
-        Role::Exception,
-        &scope.request,
-        scope.cx(),
-    )? && conditions::hold(&exception.conditions, scope)?)
+    let request = &scope.request;
+    Ok(
+        matching::filters_match(&exception.matches, Block::Exception, request, scope.cx())?
+            && conditions::evaluate(&exception.conditions, scope)?,
+    )
 }
 
-/// For a `podSecurity` rule, an exception with exclusions lifts only those. One with images or
-/// values leaves it to a policy that can read them, whatever other exceptions say.
-pub fn lift_whole_rule(exceptions: &[&Exception], rule: &Rule) -> bool {
-    let mut allowances = exceptions
-        .iter()
-        .filter_map(|exception| exception.allowance.as_ref());
+/// Whether the applicable exceptions exempt the request from the whole rule. Two kinds do less:
+///
+/// - An exception with `images` or `allowedValues` passes those lists to a rule that can read them.
+///   The rule is then evaluated, whatever the other exceptions say.
+/// - An exception with `podSecurity` controls exempts only those controls of a `podSecurity` rule.
+pub fn exempt_whole_rule(exceptions: &[&Exception], rule: &Rule) -> bool {
     let reads_lists = matches!(rule.body, RuleBody::Validate(_) | RuleBody::Generate(_));
-    if reads_lists && allowances.any(Allowance::has_lists) {
+    if reads_lists && allowances(exceptions).any(Allowance::has_lists) {
         return false;
     }
-    let is_pod_security = matches!(&rule.body, RuleBody::Validate(validation) if matches!(validation.check, Check::PodSecurity(_)));
+
+    let is_pod_security = match &rule.body {
+        RuleBody::Validate(validation) => matches!(validation.check, Check::PodSecurity(_)),
+        _ => false,
+    };
     exceptions
         .iter()
         .any(|exception| !is_pod_security || exception.pod_security.is_empty())
 }
 
-pub fn skip(exceptions: &[&Exception]) -> Verdict {
+/// The verdict of an exempted rule. It is a skip, unless the exception with the highest priority
+/// has `reportResult: pass`. Among equal priorities, the first exception decides.
+pub fn verdict(exceptions: &[&Exception]) -> Verdict {
     let keys = exceptions
         .iter()
         .map(|exception| exception.key.clone())
         .collect();
-    let foremost = exceptions
-        .iter()
-        .filter_map(|it| it.allowance.as_ref())
+    let deciding = allowances(exceptions)
         .rev()
-        .max_by_key(|it| it.priority);
-    if foremost.is_some_and(|allowance| allowance.reports_pass) {
+        .max_by_key(|allowance| allowance.priority);
+    if deciding.is_some_and(|allowance| allowance.reports_pass) {
         Verdict::Pass(Passed::Excepted(keys))
     } else {
         Verdict::Skip(Skipped::Exceptions(keys))
     }
+}
+
+/// The CEL parts of the exceptions that have one.
+pub fn allowances<'e>(
+    exceptions: &'e [&'e Exception],
+) -> impl DoubleEndedIterator<Item = &'e Allowance> {
+    exceptions
+        .iter()
+        .filter_map(|exception| exception.allowance.as_ref())
 }

@@ -1,5 +1,7 @@
-//! What one rule made of one request. A rule that passes builds no message until someone asks for
-//! it.
+//! The result of one rule for one request.
+//!
+//! A verdict holds the reason for a pass or a skip as an enum. Its text is only built when a caller
+//! asks for [`Finding::message`].
 
 use std::time::Duration;
 
@@ -7,24 +9,26 @@ use lintel_compare::{Difference, Disclosure, Expected};
 use lintel_object::json;
 use serde_json::Value;
 
-use crate::model::{FailurePolicy, Policy, Rule};
+use crate::model::{ExceptionApi, FailurePolicy, Policy, Rule};
 
+/// The result of one rule for one request.
 #[derive(Debug)]
 pub struct Finding<'p> {
     pub policy: &'p Policy,
     pub rule: &'p Rule,
     pub verdict: Verdict,
-    /// Whether a failure denies the request, and under `failurePolicy: Fail` an error too.
+    /// Whether a failure denies the request. Under `failurePolicy: Fail`, an error then does too.
     pub enforces: bool,
     pub writes: Vec<Write>,
     /// The rule's `reportProperties`, or its audit annotations.
     pub properties: Vec<(String, String)>,
-    /// Whether the rule read a value of a Secret, so that its writes may hold something that is
-    /// derived from one.
+    /// Whether the rule read a value of a Secret. If so, its writes may hold data derived from it.
     pub has_read_secret: bool,
+    /// How long the rule took to evaluate.
     pub took: Duration,
 }
 
+/// How a rule ended, with the reason.
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
     Pass(Passed),
@@ -33,6 +37,7 @@ pub enum Verdict {
     Error(String),
 }
 
+/// The `result` of a finding, as reports, metrics and test files name it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
@@ -44,67 +49,82 @@ pub enum Status {
     Skip,
 }
 
+/// The reason why a rule passed.
 #[derive(Debug, PartialEq)]
 pub enum Passed {
+    /// The object complies with a `pattern`, `deny` or `assert`, or with an object template.
     Check,
+    /// The `anyPattern` entry at this index matched.
     Alternative(usize),
+    /// No element of a `foreach` failed, and at least one passed.
     EveryElement,
     PodSecurity,
+    /// All expressions of a `validate.cel` are true.
     Expressions,
-    /// With Kyverno's words.
+    /// A pass with this fixed message, which matches the upstream engine's.
     Said(&'static str),
-    /// Exceptions lifted the rule, and ask for a pass.
+    /// The exceptions with these keys exempt the request, and ask for `reportResult: pass`.
     Excepted(Vec<String>),
-    /// A DeletingPolicy wants the object gone.
+    /// A DeletingPolicy selected the object for deletion.
     Deleted,
-    /// With the message.
+    /// The rule changed an object. This holds the message.
     Mutated(String),
-    /// A ConfigurationPolicy made these differences good.
+    /// A ConfigurationPolicy repaired these differences.
     Repaired(Vec<Difference>),
+    /// The request triggers a generate or mutate-existing rule, whose writes were not computed.
     Triggered,
+    /// A generate rule computed its writes.
     Planned,
 }
 
+/// The details of a violation.
 #[derive(Debug, PartialEq)]
 pub struct Failure {
-    /// In Kyverno's words. An assertion has one for each mismatch, and any other check has one.
+    /// The texts match Kyverno's. An `assert` has one for each mismatch, and other checks have one.
     pub messages: Vec<String>,
     pub differences: Vec<Difference>,
+    /// Which values of `differences` may be shown.
     pub disclosure: Disclosure,
-    /// For a report.
+    /// Extra properties for the result in a PolicyReport.
     pub properties: Vec<(&'static str, String)>,
 }
 
+/// The reason why a rule was skipped.
 #[derive(Debug, PartialEq)]
 pub enum Skipped {
-    /// With the messages of the conditions.
+    /// The preconditions do not hold. This holds their messages, and may be empty.
     Preconditions(String),
-    /// Conditions in CEL, with the words of the dialect.
+    /// CEL match conditions do not hold. This holds the dialect's message.
     Conditions(&'static str),
-    /// With the anchors that did not hold, where their values may be shown.
+    /// These conditional anchors do not hold. The list is empty if their values may not be shown.
     Anchor(Vec<Difference>),
+    /// The exceptions with these keys exempt the request.
     Exceptions(Vec<String>),
+    /// The old object violated the rule too.
     ExistingViolation,
+    /// A mutation changed nothing.
     Unchanged,
 }
 
-/// An object as a generate or mutate-existing rule wants it.
+/// The desired state of one object, according to a generate or mutate-existing rule.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Write {
     pub change: WriteKind,
     pub object: Value,
 }
 
+/// The action that a [`Write`] needs.
 #[derive(Clone, Debug, PartialEq)]
 pub enum WriteKind {
+    /// Create or synchronize a downstream resource.
     Generate,
-    /// Through this subresource, unless it is empty.
+    /// Update a target, through `subresource` unless that is empty.
     Update {
         api_version: String,
         kind: String,
         subresource: String,
     },
-    /// A target that is as wanted already.
+    /// The target needs no change.
     None,
 }
 
@@ -133,8 +153,29 @@ impl Verdict {
     }
 }
 
+impl Failure {
+    /// A failure with one message, and no differences or properties.
+    pub(crate) fn new(message: String, disclosure: Disclosure) -> Self {
+        Self {
+            messages: vec![message],
+            differences: Vec::new(),
+            disclosure,
+            properties: Vec::new(),
+        }
+    }
+}
+
+impl Write {
+    pub(super) fn generate(object: Value) -> Self {
+        Self {
+            change: WriteKind::Generate,
+            object,
+        }
+    }
+}
+
 impl Finding<'_> {
-    /// The status in reports and metrics.
+    /// The status in reports and metrics, where a failure of an unscored policy is a warning.
     pub fn status(&self) -> Status {
         match self.verdict.status() {
             Status::Fail if self.policy.report.unscored => Status::Warn,
@@ -142,83 +183,36 @@ impl Finding<'_> {
         }
     }
 
-    /// Whether it has the request refused, unless the operator's settings override its
-    /// `failurePolicy`.
+    /// Whether the finding denies the request. The operator's settings may still override the
+    /// policy's `failurePolicy`.
     pub fn denies(&self) -> bool {
-        let counts = match self.verdict {
+        let is_blocking = match self.verdict {
+            Verdict::Fail(_) => true,
             Verdict::Error(_) => self.policy.webhook.failure_policy == FailurePolicy::Fail,
-            _ => matches!(self.verdict, Verdict::Fail(_)),
+            Verdict::Pass(_) | Verdict::Skip(_) => false,
         };
-        counts && self.enforces && self.policy.admission
+        is_blocking && self.enforces && self.policy.admission
     }
 
+    /// Whether a DeletingPolicy selected the object for deletion.
     pub fn deletes(&self) -> bool {
         self.verdict == Verdict::Pass(Passed::Deleted)
     }
 
-    /// Whether it is a failure or an error.
     pub fn is_failure_or_error(&self) -> bool {
         matches!(self.verdict, Verdict::Fail(_) | Verdict::Error(_))
     }
 
     pub fn message(&self) -> String {
-        let rule = &self.rule.name;
         match &self.verdict {
-            Verdict::Pass(Passed::Check) => format!("validation rule '{rule}' passed."),
-            Verdict::Pass(Passed::Alternative(index)) => {
-                format!("validation rule '{rule}' anyPattern[{index}] passed.")
-            }
-            Verdict::Pass(Passed::EveryElement) => "rule passed".into(),
-            Verdict::Pass(Passed::PodSecurity | Passed::Expressions) => {
-                format!("Validation rule '{rule}' passed.")
-            }
-            Verdict::Pass(Passed::Said(words)) | Verdict::Skip(Skipped::Conditions(words)) => {
-                (*words).into()
-            }
-            Verdict::Pass(Passed::Deleted) => "the object is to be deleted".into(),
-            Verdict::Pass(Passed::Excepted(keys)) => {
-                format!(
-                    "rule is passed due to policy exception: {}",
-                    keys.join(", ")
-                )
-            }
-            Verdict::Skip(Skipped::Exceptions(keys)) if self.policy.dialect.is_cel() => {
-                format!(
-                    "rule is skipped due to policy exception: {}",
-                    keys.join(", ")
-                )
-            }
-            Verdict::Pass(Passed::Repaired(_)) => "patched into compliance".into(),
-            Verdict::Pass(Passed::Triggered | Passed::Planned) => String::new(),
-            Verdict::Pass(Passed::Mutated(message)) | Verdict::Error(message) => message.clone(),
+            Verdict::Pass(passed) => pass_message(passed, &self.rule.name),
             Verdict::Fail(failure) => failure.messages.join("; "),
-            Verdict::Skip(Skipped::Preconditions(why)) if why.is_empty() => {
-                "preconditions not met".into()
-            }
-            Verdict::Skip(Skipped::Preconditions(why)) => format!("preconditions not met; {why}"),
-            Verdict::Skip(Skipped::Anchor(unmet)) if unmet.is_empty() => {
-                "conditional anchor mismatch: the pattern does not apply".into()
-            }
-            Verdict::Skip(Skipped::Anchor(unmet)) => unmet
-                .iter()
-                .map(anchor_mismatch)
-                .collect::<Vec<_>>()
-                .join("; "),
-            // Kyverno has no space here, and people's tests compare the text.
-            Verdict::Skip(Skipped::Exceptions(keys)) => {
-                format!(
-                    "rule is skipped due to policy exceptions{}",
-                    keys.join(", ")
-                )
-            }
-            Verdict::Skip(Skipped::ExistingViolation) => {
-                "skipping the rule evaluation as pre-existing violations are allowed".into()
-            }
-            Verdict::Skip(Skipped::Unchanged) => "no patches applied".into(),
+            Verdict::Skip(skipped) => skip_message(skipped, self.policy),
+            Verdict::Error(message) => message.clone(),
         }
     }
 
-    /// A line for each difference, with only the values that may be shown.
+    /// One line for each difference, with only the values that may be shown.
     pub fn reasons(&self) -> Vec<String> {
         self.differences()
             .into_iter()
@@ -226,43 +220,84 @@ impl Finding<'_> {
             .collect()
     }
 
-    /// Each difference with its line of [`Self::reasons`].
+    /// Each difference with its line of [`Self::reasons`]. Repeated lines are left out.
     pub fn differences(&self) -> Vec<(&Difference, String)> {
         let (differences, disclosure) = match &self.verdict {
             Verdict::Fail(failure) => (&failure.differences, failure.disclosure),
             Verdict::Pass(Passed::Repaired(differences)) => (differences, Disclosure::All),
             _ => return Vec::new(),
         };
-        let mut lines: Vec<(_, String)> = Vec::new();
-        for (difference, line) in differences.iter().map(|it| (it, it.describe(disclosure))) {
-            if !lines.iter().any(|(_, earlier)| *earlier == line) {
-                lines.push((difference, line));
+
+        let mut described: Vec<(_, String)> = Vec::new();
+        for difference in differences {
+            let line = difference.describe(disclosure);
+            if !described.iter().any(|(_, earlier)| *earlier == line) {
+                described.push((difference, line));
             }
         }
-        lines
+        described
     }
 }
 
-fn anchor_mismatch(
-    Difference {
-        path,
-        expected: wanted,
-        actual: found,
-    }: &Difference,
-) -> String {
-    let cause = match (wanted, found) {
-        (Expected::Value(wanted), Some(found)) => {
-            let [found, wanted] = [found, wanted].map(json::format_like_go);
+fn pass_message(passed: &Passed, rule: &str) -> String {
+    match passed {
+        Passed::Check => format!("validation rule '{rule}' passed."),
+        Passed::Alternative(index) => {
+            format!("validation rule '{rule}' anyPattern[{index}] passed.")
+        }
+        Passed::EveryElement => "rule passed".into(),
+        Passed::PodSecurity | Passed::Expressions => format!("Validation rule '{rule}' passed."),
+        Passed::Said(message) => (*message).into(),
+        Passed::Excepted(keys) => {
             format!(
-                "resource value '{found:.200}' does not match '{wanted}' at path {}",
-                path.to_kyverno_path()
+                "rule is passed due to policy exception: {}",
+                keys.join(", ")
             )
         }
+        Passed::Deleted => "the object is to be deleted".into(),
+        Passed::Mutated(message) => message.clone(),
+        Passed::Repaired(_) => "patched into compliance".into(),
+        Passed::Triggered | Passed::Planned => String::new(),
+    }
+}
+
+fn skip_message(skipped: &Skipped, policy: &Policy) -> String {
+    match skipped {
+        Skipped::Preconditions(why) if why.is_empty() => "preconditions not met".into(),
+        Skipped::Preconditions(why) => format!("preconditions not met; {why}"),
+        Skipped::Conditions(message) => (*message).into(),
+        Skipped::Anchor(unmet) if unmet.is_empty() => {
+            "conditional anchor mismatch: the pattern does not apply".into()
+        }
+        Skipped::Anchor(unmet) => {
+            let messages: Vec<_> = unmet.iter().map(anchor_message).collect();
+            messages.join("; ")
+        }
+        Skipped::Exceptions(keys) => {
+            let keys = keys.join(", ");
+            match policy.semantics().exceptions {
+                // Kyverno has no space before the keys, and users' tests compare the text.
+                ExceptionApi::Classic => format!("rule is skipped due to policy exceptions{keys}"),
+                ExceptionApi::Cel => format!("rule is skipped due to policy exception: {keys}"),
+            }
+        }
+        Skipped::ExistingViolation => {
+            "skipping the rule evaluation as pre-existing violations are allowed".into()
+        }
+        Skipped::Unchanged => "no patches applied".into(),
+    }
+}
+
+fn anchor_message(anchor: &Difference) -> String {
+    let path = anchor.path.to_kyverno_path();
+    let cause = match (&anchor.expected, &anchor.actual) {
+        (Expected::Value(expected), Some(actual)) => {
+            let actual = json::format_like_go(actual);
+            let expected = json::format_like_go(expected);
+            format!("resource value '{actual:.200}' does not match '{expected}' at path {path}")
+        }
+        (_, Some(_)) => format!("the resource does not match at path {path}"),
         (_, None) => "conditional anchor key doesn't exist in the resource".into(),
-        _ => format!(
-            "the resource does not match at path {}",
-            path.to_kyverno_path()
-        ),
     };
     format!("conditional anchor mismatch: {cause}")
 }

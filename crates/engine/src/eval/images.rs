@@ -1,4 +1,4 @@
-//! The `images` variable: each image of an object, split into its parts.
+//! The `images` variable: each image reference in an object, split into its parts.
 
 use lintel_expr::{Error, Runtime};
 use lintel_object::image::Image;
@@ -8,99 +8,112 @@ use serde_json::{Map, Value};
 
 use crate::model::{ImageExtractor, Rule};
 
-/// `None` if the object has no images.
-pub fn of(object: &Value, rule: &Rule, runtime: &Runtime) -> Result<Option<Value>, Error> {
-    let custom: Vec<_> = rule
+/// The cost of visiting one node on an extractor's path.
+const STEPS_PER_NODE: usize = 20;
+
+/// Returns the object's images, by extractor name and then by key, or `None` if it has none.
+///
+/// If the rule has `imageExtractors` for the object's kind, they replace the container lists.
+pub fn extract(object: &Value, rule: &Rule, runtime: &Runtime) -> Result<Option<Value>, Error> {
+    let standard = container_extractors(object.kind());
+    let mut extractors: Vec<_> = rule
         .image_extractors
         .iter()
         .filter(|(kind, _)| kind == object.kind())
-        .map(|(_, it)| it)
+        .map(|(_, extractor)| extractor)
         .collect();
-    let standard: Vec<_> = pod_template_path(object.kind())
-        .into_iter()
-        .flat_map(|at| CONTAINER_LISTS.map(|list| containers(at, list)))
-        .collect();
-    let mut images = Value::Null;
-    for extractor in if custom.is_empty() {
-        standard.iter().collect()
-    } else {
-        custom
-    } {
-        let mut found = Map::new();
-        extract(
+    if extractors.is_empty() {
+        extractors.extend(&standard);
+    }
+
+    let mut images = None::<Value>;
+    for extractor in extractors {
+        let mut extraction = Extraction {
             extractor,
-            object,
-            &extractor.path,
-            &FieldPath::ROOT,
             runtime,
-            &mut found,
-        )?;
-        if !found.is_empty() {
-            images.map_mut(&[&extractor.name]).extend(found);
+            images: Map::new(),
+        };
+        extraction.visit(object, &FieldPath::ROOT, &extractor.path)?;
+        if !extraction.images.is_empty() {
+            let group = images.get_or_insert_default().map_mut(&[&extractor.name]);
+            group.extend(extraction.images);
         }
     }
-    Ok(Some(images).filter(|images| !images.is_null()))
+    Ok(images)
 }
 
-fn containers(template: &[&str], list: &str) -> ImageExtractor {
-    let path = [template, &["spec", list, "*"]]
-        .concat()
-        .into_iter()
-        .map(str::to_owned)
-        .collect();
-    ImageExtractor {
-        name: list.into(),
-        path,
-        key: "name".into(),
-        value: "image".into(),
-        then: None,
-    }
-}
-
-fn extract(
-    extractor: &ImageExtractor,
-    here: &Value,
-    rest: &[String],
-    at: &FieldPath,
-    runtime: &Runtime,
-    found: &mut Map<String, Value>,
-) -> Result<(), Error> {
-    runtime.spend(20)?;
-    if let Some((step, rest)) = rest.split_first() {
-        let items = here
-            .list(&[])
-            .iter()
-            .enumerate()
-            .filter(|_| step == "*")
-            .map(|(index, item)| (at.index(index), item));
-        let fields = here
-            .entries(&[])
-            .filter(|(key, _)| step == "*" || step == *key)
-            .map(|(key, value)| (at.key(key), value));
-        return items
-            .chain(fields)
-            .try_for_each(|(at, value)| extract(extractor, value, rest, &at, runtime, found));
-    }
-    let written = here.at(&[&extractor.value]);
-    let pointer = at.key(&extractor.value).pointer();
-    if written.text(&[]).trim().is_empty() {
-        return Ok(());
-    }
-    let reference = extractor
-        .then
-        .as_ref()
-        .map(|query| query.search(written, runtime)?.into_owned(runtime))
-        .transpose()?;
-    let image = Image::parse(
-        reference.as_ref().unwrap_or(written).text(&[]),
-        runtime.cx.config.default_registry.as_deref(),
-    );
-    let image = image.ok_or_else(|| Error::invalid(format!("invalid image at {pointer}")))?;
-    let key = if extractor.key.is_empty() {
-        &pointer
-    } else {
-        here.text(&[&extractor.key])
+/// One extractor for each container list of a Pod or a Pod controller, and none for other kinds.
+fn container_extractors(kind: &str) -> Vec<ImageExtractor> {
+    let Some(template_path) = pod_template_path(kind) else {
+        return Vec::new();
     };
-    found.insert(key.into(), image.to_variable(&pointer));
-    Ok(())
+    let mut extractors = Vec::new();
+    for list in CONTAINER_LISTS {
+        let path = template_path.iter().copied().chain(["spec", list, "*"]);
+        extractors.push(ImageExtractor {
+            name: list.into(),
+            path: path.map(str::to_owned).collect(),
+            key: "name".into(),
+            value: "image".into(),
+            then: None,
+        });
+    }
+    extractors
+}
+
+/// One extractor's walk over an object.
+struct Extraction<'a> {
+    extractor: &'a ImageExtractor,
+    runtime: &'a Runtime<'a>,
+    images: Map<String, Value>,
+}
+
+impl Extraction<'_> {
+    /// Follows the `remaining` steps of the extractor's path from `node`, which is at `at`.
+    fn visit(&mut self, node: &Value, at: &FieldPath, remaining: &[String]) -> Result<(), Error> {
+        self.runtime.spend(STEPS_PER_NODE)?;
+        let Some((step, remaining)) = remaining.split_first() else {
+            return self.add_image(node, at);
+        };
+
+        if step == "*" {
+            for (index, item) in node.list(&[]).iter().enumerate() {
+                self.visit(item, &at.index(index), remaining)?;
+            }
+        }
+        for (key, value) in node.entries(&[]) {
+            if step == "*" || step == key {
+                self.visit(value, &at.key(key), remaining)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the image of `container`, the map at the end of the extractor's path.
+    fn add_image(&mut self, container: &Value, at: &FieldPath) -> Result<(), Error> {
+        let Self {
+            extractor, runtime, ..
+        } = *self;
+        let raw = container.at(&[&extractor.value]);
+        if raw.text(&[]).trim().is_empty() {
+            return Ok(());
+        }
+
+        let transformed = match &extractor.then {
+            Some(query) => Some(query.search(raw, runtime)?.into_owned(runtime)?),
+            None => None,
+        };
+        let reference = transformed.as_ref().unwrap_or(raw).text(&[]);
+        let pointer = at.key(&extractor.value).pointer();
+        let image = Image::parse(reference, runtime.cx.config.default_registry.as_deref())
+            .ok_or_else(|| Error::invalid(format!("invalid image at {pointer}")))?;
+
+        let key = if extractor.key.is_empty() {
+            &pointer
+        } else {
+            container.text(&[&extractor.key])
+        };
+        self.images.insert(key.into(), image.to_variable(&pointer));
+        Ok(())
+    }
 }

@@ -1,92 +1,113 @@
-//! Whether a rule is about a request. A lookup that fails here is an error, never "does not match".
+//! Decides whether a rule selects a request, by its `match` and `exclude` blocks.
+//!
+//! A lookup that fails here is an error. It never counts as "does not match", which would let the
+//! request bypass the rule.
 
 use lintel_expr::lookup::Lookup;
 use lintel_expr::{Error, EvalContext};
+use lintel_object::kinds::KindSelector;
 use lintel_object::selector::Selector;
 use lintel_object::{Fields, NULL, glob, selector};
 use serde_json::Value;
 
 use super::Request;
+use super::cel::constraints;
 use crate::model::{Filter, Filters, Policy, Rule, RuleBody, Subject};
-use crate::trace::filter_terms::Term;
-use crate::trace::{Site, Topic, filter_terms};
+use crate::trace::filter_terms::{self, Term};
+use crate::trace::{Site, Topic};
 
-/// Whose filters these are. They differ in a few corners.
+/// The block that a list of filters comes from. The blocks differ in a few corner cases.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub enum Block {
     Match,
     Exclude,
+    /// The `match` of a PolicyException.
     Exception,
 }
 
-pub fn selects(
+pub fn rule_selects(
     policy: &Policy,
     rule: &Rule,
     request: &Request,
     cx: &EvalContext,
 ) -> Result<bool, Error> {
-    let is_abroad = policy
-        .namespace
-        .as_ref()
-        .is_some_and(|own| request.is_namespace() || request.namespace() != own);
-    let is_exempt = request.is_own
+    let mut is_outside_namespace = false;
+    if let Some(own) = &policy.namespace
+        && (request.is_namespace() || request.namespace() != own)
+    {
+        is_outside_namespace = true;
+        if let Some(tracer) = request.tracer {
+            let kind = policy.id.kind();
+            let text = format!("a {kind} sees only the objects in its own namespace, {own}");
+            tracer.record(Topic::Match, Some(false), Site::Rule, text);
+        }
+    }
+
+    // Such a policy names no kinds, so it is only reached by a caller that has a JSON payload.
+    if policy.is_for_json_payloads {
+        return Ok(true);
+    }
+    let skips_own_write = request.is_own
         && rule.skip_background_requests
         && !matches!(rule.body, RuleBody::Validate(_) | RuleBody::Mutate(_));
-    if let Some((tracer, own)) = request
-        .tracer
-        .zip(policy.namespace.as_ref())
-        .filter(|_| is_abroad)
-    {
-        let text = format!(
-            "a {} sees only the objects in its own namespace, {own}",
-            policy.kind
-        );
-        tracer.note(Topic::Match, Some(false), Site::Rule, text);
+    if is_outside_namespace || skips_own_write {
+        return Ok(false);
     }
-    Ok(match () {
-        // It has no kinds, so only a caller with a payload comes here.
-        () if policy.is_for_json_payloads => true,
-        () if is_abroad || is_exempt => false,
-        () if !rule.constraints.is_empty() => {
-            super::cel::constraints::select(&rule.constraints, request, cx)?
-        }
-        () => {
-            holds(&rule.matches, Role::Match, request, cx)?
-                && !holds(&rule.excludes, Role::Exclude, request, cx)?
-        }
-    })
+
+    if rule.constraints.is_empty() {
+        is_matched_and_not_excluded(rule, request, cx)
+    } else {
+        constraints::all_match(&rule.constraints, request, cx)
+    }
 }
 
-pub fn holds(
+pub fn is_matched_and_not_excluded(
+    rule: &Rule,
+    request: &Request,
+    cx: &EvalContext,
+) -> Result<bool, Error> {
+    Ok(filters_match(&rule.matches, Block::Match, request, cx)?
+        && !filters_match(&rule.excludes, Block::Exclude, request, cx)?)
+}
+
+/// Whether the `any` or `all` list of a block matches. An empty list never does.
+pub fn filters_match(
     filters: &Filters,
-    role: Role,
+    block: Block,
     request: &Request,
     cx: &EvalContext,
 ) -> Result<bool, Error> {
     for (index, filter) in filters.filters.iter().enumerate() {
-        let unmet = match unmet_by_object(filter, request) {
-            None if !fits_namespace(filter, role, request, cx)? => Some(Term::NamespaceSelector),
-            None => unmet_by_user(filter, role, request, cx)?,
-            unmet => unmet,
-        };
+        let unmet = first_unmet_term(filter, block, request, cx)?;
         if let Some(tracer) = request.tracer {
-            filter_terms::note(tracer, (index, filter, role), unmet, request, cx);
+            let topic = match block {
+                Block::Exclude => Topic::Exclude,
+                Block::Match | Block::Exception => Topic::Match,
+            };
+            let site = Site::Filter(index, unmet.map_or("", Term::field));
+            let text = filter_terms::describe(filter, unmet, request, cx);
+            tracer.record(topic, Some(unmet.is_none()), site, text);
         }
-        if unmet.is_none() != filters.needs_all {
-            return Ok(unmet.is_none());
+
+        match unmet {
+            Some(_) if filters.needs_all => return Ok(false),
+            None if !filters.needs_all => return Ok(true),
+            _ => {}
         }
     }
     Ok(filters.needs_all && !filters.filters.is_empty())
 }
 
-pub fn name(object: &Value) -> &str {
-    Some(object.name())
-        .filter(|name| !name.is_empty())
-        .unwrap_or(object.text(&["metadata", "generateName"]))
+/// The name that `names` is compared with: `generateName` if the object has no name yet.
+pub fn name_to_match(object: &Value) -> &str {
+    match object.name() {
+        "" => object.text(&["metadata", "generateName"]),
+        name => name,
+    }
 }
 
-/// A Namespace counts as being in itself.
-pub fn namespace<'a>(request: &Request<'a>) -> &'a str {
+/// The name that `namespaces` is compared with. For a Namespace, that is its own name.
+pub fn namespace_to_match<'a>(request: &Request<'a>) -> &'a str {
     if request.is_namespace() {
         request.subject().name()
     } else {
@@ -94,8 +115,30 @@ pub fn namespace<'a>(request: &Request<'a>) -> &'a str {
     }
 }
 
-/// The first term that does not hold.
-fn unmet_by_object(filter: &Filter, request: &Request) -> Option<Term> {
+/// Returns `None` if the filter matches. Terms that need no lookup are tested first.
+fn first_unmet_term(
+    filter: &Filter,
+    block: Block,
+    request: &Request,
+    cx: &EvalContext,
+) -> Result<Option<Term>, Error> {
+    if let Some(term) = first_unmet_object_term(filter, request) {
+        return Ok(Some(term));
+    }
+
+    let is_namespace_selected = match &filter.namespace_selector {
+        None => true,
+        Some(_) if request.is_namespace() => block == Block::Exception,
+        Some(selector) => namespace_matches(selector, request, cx)?,
+    };
+    if !is_namespace_selected {
+        return Ok(Some(Term::NamespaceSelector));
+    }
+
+    first_unmet_user_term(filter, block, request, cx)
+}
+
+fn first_unmet_object_term(filter: &Filter, request: &Request) -> Option<Term> {
     let object = request.subject();
     let Filter {
         kinds,
@@ -103,51 +146,85 @@ fn unmet_by_object(filter: &Filter, request: &Request) -> Option<Term> {
         names,
         namespaces,
         annotations,
-        selector,
         ..
     } = filter;
-    Some(
-        if !kinds.is_empty()
-            && !kinds
-                .iter()
-                .any(|kind| kind.matches(request.kind, request.subresource))
-        {
-            Term::Kinds
-        } else if !operations.is_empty() && !operations.contains(&request.operation) {
-            Term::Operations
-        } else if !names.is_empty() && !glob::any_matches(names, name(object)) {
-            Term::Names
-        } else if !namespaces.is_empty() && !glob::any_matches(namespaces, namespace(request)) {
-            Term::Namespaces
-        } else if !annotations.is_empty()
-            && !selector::matches_all(annotations, object.at(&["metadata", "annotations"]))
-        {
-            Term::Annotations
-        } else if selector
-            .as_ref()
-            .is_some_and(|selector| !selector.matches(object.labels()))
-        {
-            Term::Selector
-        } else {
-            return None;
-        },
-    )
+
+    let is_request_kind = |kind: &KindSelector| kind.matches(request.kind, request.subresource);
+    if !kinds.is_empty() && !kinds.iter().any(is_request_kind) {
+        return Some(Term::Kinds);
+    }
+    if !operations.is_empty() && !operations.contains(&request.operation) {
+        return Some(Term::Operations);
+    }
+    if !names.is_empty() && !glob::any_matches(names, name_to_match(object)) {
+        return Some(Term::Names);
+    }
+    if !namespaces.is_empty() && !glob::any_matches(namespaces, namespace_to_match(request)) {
+        return Some(Term::Namespaces);
+    }
+    if !annotations.is_empty()
+        && !selector::matches_all(annotations, object.at(&["metadata", "annotations"]))
+    {
+        return Some(Term::Annotations);
+    }
+    if let Some(selector) = &filter.selector
+        && !selector.matches(object.labels())
+    {
+        return Some(Term::Selector);
+    }
+    None
 }
 
-fn fits_namespace(
+/// Without a requester, as in a scan, these terms hold in `match` and fail in the other blocks.
+fn first_unmet_user_term(
     filter: &Filter,
-    role: Role,
+    block: Block,
+    request: &Request,
+    cx: &EvalContext,
+) -> Result<Option<Term>, Error> {
+    if !filter.reads_user() || (request.user.is_null() && block == Block::Match) {
+        return Ok(None);
+    }
+    if !filter.subjects.is_empty() && !is_any_subject(&filter.subjects, request) {
+        return Ok(Some(Term::Subjects));
+    }
+    if !filter.roles.is_empty() && !has_any_role(&filter.roles, "roles", request, cx)? {
+        return Ok(Some(Term::Roles));
+    }
+    if !filter.cluster_roles.is_empty()
+        && !has_any_role(&filter.cluster_roles, "clusterRoles", request, cx)?
+    {
+        return Ok(Some(Term::ClusterRoles));
+    }
+    Ok(None)
+}
+
+fn is_any_subject(subjects: &[Subject], request: &Request) -> bool {
+    !request.user.is_null()
+        && subjects.iter().any(|subject| match subject {
+            Subject::User(pattern) => glob::matches(pattern, request.username()),
+            Subject::Group(pattern) => request.groups().any(|group| glob::matches(pattern, group)),
+        })
+}
+
+/// `field` is `roles` or `clusterRoles`.
+fn has_any_role(
+    names: &[String],
+    field: &str,
     request: &Request,
     cx: &EvalContext,
 ) -> Result<bool, Error> {
-    match &filter.namespace_selector {
-        None => Ok(true),
-        Some(_) if request.is_namespace() => Ok(role == Role::Exception),
-        Some(selector) => namespace_matches(selector, request, cx),
+    if request.user.is_null() {
+        return Ok(false);
     }
+    let roles = requester_roles(request, cx)?.list(&[field]);
+    Ok(roles
+        .iter()
+        .any(|role| names.iter().any(|name| role == name)))
 }
 
-/// A cluster-scoped object is in a namespace without labels.
+/// Whether the labels of the request's namespace match. A cluster-scoped object is treated as if it
+/// were in a namespace without labels.
 pub fn namespace_matches(
     selector: &Selector,
     request: &Request,
@@ -156,52 +233,23 @@ pub fn namespace_matches(
     if selector.is_empty() || request.namespace().is_empty() || request.is_namespace() {
         return Ok(selector.matches(&NULL));
     }
-    let labels = cx
-        .lookups
-        .get(Lookup::NamespaceLabels(request.namespace().into()))?
-        .as_ref();
-    Ok(selector.matches(labels.map_err(|error| {
-        Error::invalid(format!("failed to read the namespace's labels: {error}"))
-    })?))
+    Ok(selector.matches(namespace_labels(request.namespace(), cx)?))
 }
 
-fn unmet_by_user(
-    filter: &Filter,
-    role: Role,
-    request: &Request,
-    cx: &EvalContext,
-) -> Result<Option<Term>, Error> {
-    if !filter.reads_user() || request.user.is_null() && role == Role::Match {
-        return Ok(None);
+pub fn namespace_labels<'a>(namespace: &str, cx: &'a EvalContext) -> Result<&'a Value, Error> {
+    cx.lookups
+        .get(Lookup::NamespaceLabels(namespace.into()))?
+        .as_deref()
+        .map_err(|error| Error::invalid(format!("failed to read the namespace's labels: {error}")))
+}
+
+/// The requester's `{roles, clusterRoles}`, or null if there is no requester.
+pub fn requester_roles<'a>(request: &Request<'a>, cx: &'a EvalContext) -> Result<&'a Value, Error> {
+    if let Some(roles) = request.roles {
+        return Ok(roles);
     }
-    let is_subject = |subject: &Subject| match subject {
-        Subject::User(name) => glob::matches(name, request.username()),
-        Subject::Group(name) => request.groups().any(|group| glob::matches(name, group)),
-    };
-    let has_one = |wanted: &[String], field: &str| -> Result<bool, Error> {
-        Ok(wanted.is_empty()
-            || !request.user.is_null()
-                && roles(request, cx)?
-                    .list(&[field])
-                    .iter()
-                    .any(|held| wanted.iter().any(|name| held == name)))
-    };
-    let is_named = !request.user.is_null() && filter.subjects.iter().any(is_subject);
-    Ok(if !filter.subjects.is_empty() && !is_named {
-        Some(Term::Subjects)
-    } else if !has_one(&filter.roles, "roles")? {
-        Some(Term::Roles)
-    } else if !has_one(&filter.cluster_roles, "clusterRoles")? {
-        Some(Term::ClusterRoles)
-    } else {
-        None
-    })
-}
-
-/// `{roles, clusterRoles}` of the requester.
-pub fn roles<'a>(request: &Request<'a>, cx: &'a EvalContext) -> Result<&'a Value, Error> {
-    if let Some(given) = request.roles.or(request.user.is_null().then_some(&NULL)) {
-        return Ok(given);
+    if request.user.is_null() {
+        return Ok(&NULL);
     }
     cx.lookups
         .get(request.roles_lookup())?

@@ -1,5 +1,4 @@
-//! A request as rules see it: a view of an AdmissionRequest, in which the object can be swapped
-//! without a copy.
+//! The request that rules are evaluated against.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -8,11 +7,13 @@ use lintel_expr::lookup::Lookup;
 use lintel_object::kinds::{Gvk, plural_of};
 use lintel_object::{Fields, NULL};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::model::Operation;
 use crate::trace::Tracer;
 
+/// A borrowed view of an AdmissionRequest. Its object can be replaced without copying any JSON,
+/// which is how a rule sees the mutations before it.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     json: &'a Value,
@@ -20,48 +21,55 @@ pub struct Request<'a> {
     /// For a subresource, the kind of its parent.
     pub kind: Gvk<'a>,
     pub subresource: &'a str,
-    /// The name of its resource, or empty where that must be told from the kind.
+    /// The plural name of the resource. If it is empty, [`Self::plural`] derives one from the kind.
     pub known_plural: &'a str,
     pub object: &'a Value,
     pub old_object: &'a Value,
-    /// `userInfo`. Null where nobody is asking, as in a scan.
+    /// `userInfo`. It is null if there is no requester, as in a background scan.
     pub user: &'a Value,
-    /// `{roles, clusterRoles}`, where they are given and not to be looked up.
+    /// The requester's `{roles, clusterRoles}`. If this is `None`, they are looked up when needed.
     pub roles: Option<&'a Value>,
-    /// lintel itself is writing.
+    /// Whether lintel itself made the request.
     pub is_own: bool,
-    /// Takes down why each rule decided as it did.
+    /// Records the reasons for each rule's verdict, for `lintel explain`.
     pub tracer: Option<&'a Tracer>,
 }
 
-/// The request by which nobody would have brought about a stored object.
+/// A synthetic AdmissionRequest for an existing object, with no `userInfo`.
 pub fn synthetic_request(object: &Value, operation: Operation) -> Value {
-    let Gvk {
-        group,
-        version,
-        kind,
-    } = Gvk::from_object(object);
-    serde_json::json!({
+    let gvk = Gvk::from_object(object);
+    let namespace = if gvk.kind == "Namespace" {
+        object.name()
+    } else {
+        object.namespace()
+    };
+    let old_object = if operation == Operation::Update {
+        object
+    } else {
+        &NULL
+    };
+    json!({
         "operation": operation.name(),
-        "kind": {"group": group, "version": version, "kind": kind},
+        "kind": {"group": gvk.group, "version": gvk.version, "kind": gvk.kind},
         "name": object.name(),
-        "namespace": if kind == "Namespace" { object.name() } else { object.namespace() },
+        "namespace": namespace,
         "dryRun": false,
         "object": object,
-        "oldObject": (operation == Operation::Update).then_some(object),
+        "oldObject": old_object,
     })
 }
 
 impl<'a> Request<'a> {
-    /// `None` if `json` names no operation.
+    /// Reads an AdmissionRequest. Returns `None` if it has no valid `operation`.
     pub fn new(json: &'a Value) -> Option<Self> {
         let object = json.at(&["object"]);
         let old_object = json.at(&["oldObject"]);
-        let kind = match ["group", "version", "kind"].map(|part| json.text(&["kind", part])) {
-            [.., ""] => Gvk::from_object(if object.is_null() { old_object } else { object }),
-            [group, version, kind] => Gvk {
-                group,
-                version,
+        let kind = match json.text(&["kind", "kind"]) {
+            "" if object.is_null() => Gvk::from_object(old_object),
+            "" => Gvk::from_object(object),
+            kind => Gvk {
+                group: json.text(&["kind", "group"]),
+                version: json.text(&["kind", "version"]),
                 kind,
             },
         };
@@ -80,12 +88,13 @@ impl<'a> Request<'a> {
         })
     }
 
-    /// The request by which nobody would create `object`.
+    /// A CREATE request for an existing object, with no `userInfo`. Unlike [`synthetic_request`],
+    /// it does not copy the object, and its `request` variable has only `operation`.
     pub fn about(object: &'a Value) -> Self {
-        static WRITTEN: LazyLock<Value> =
-            LazyLock::new(|| serde_json::json!({"operation": Operation::Create.name()}));
+        static CREATE_REQUEST: LazyLock<Value> =
+            LazyLock::new(|| json!({"operation": Operation::Create.name()}));
         Self {
-            json: &WRITTEN,
+            json: &CREATE_REQUEST,
             operation: Operation::Create,
             kind: Gvk::from_object(object),
             subresource: "",
@@ -111,29 +120,31 @@ impl<'a> Request<'a> {
         Self { object, ..self }
     }
 
-    /// The request by which some stranger would have created the old object.
+    /// A CREATE request for the old object, from a user with no name and no roles. It shows whether
+    /// a violation existed before this request.
     pub fn creating_old_object(self) -> Self {
-        static STRANGER: LazyLock<Value> = LazyLock::new(|| serde_json::json!({"username": ""}));
+        static UNNAMED_USER: LazyLock<Value> = LazyLock::new(|| json!({"username": ""}));
+        // Nothing is created through a subresource, so a rule that matches only a subresource has
+        // no existing violations.
+        let kind = if self.subresource.is_empty() {
+            self.kind
+        } else {
+            Gvk::from_object(self.old_object)
+        };
         Self {
             operation: Operation::Create,
-            // Nothing is created through a subresource, so a rule for one has no existing
-            // violations.
-            kind: if self.subresource.is_empty() {
-                self.kind
-            } else {
-                Gvk::from_object(self.old_object)
-            },
+            kind,
             subresource: "",
             object: self.old_object,
             old_object: &NULL,
-            user: &STRANGER,
+            user: &UNNAMED_USER,
             roles: Some(&NULL),
             tracer: None,
             ..self
         }
     }
 
-    /// The object that the request is about: for a DELETE, the old one.
+    /// The object that the request is about. For a DELETE, that is the old object.
     pub fn subject(&self) -> &'a Value {
         if self.object.is_null() {
             self.old_object
@@ -143,20 +154,27 @@ impl<'a> Request<'a> {
     }
 
     pub fn name(&self) -> &'a str {
-        Some(self.subject().name())
-            .filter(|name| !name.is_empty())
-            .unwrap_or(self.json.text(&["name"]))
+        match self.subject().name() {
+            "" => self.json.text(&["name"]),
+            name => name,
+        }
     }
 
-    /// For a Namespace, the API server gives its own name here.
+    /// For a Namespace object, the API server sets this to the Namespace's own name.
     pub fn namespace(&self) -> &'a str {
-        Some(self.subject().namespace())
-            .filter(|name| !name.is_empty())
-            .unwrap_or(self.json.text(&["namespace"]))
+        match self.subject().namespace() {
+            "" => self.json.text(&["namespace"]),
+            namespace => namespace,
+        }
     }
 
+    /// Whether the request is for a Namespace object.
     pub fn is_namespace(&self) -> bool {
         self.kind.kind == "Namespace" && self.kind.group.is_empty()
+    }
+
+    pub fn is_deletion(&self) -> bool {
+        self.operation == Operation::Delete
     }
 
     pub fn is_dry_run(&self) -> bool {
@@ -171,29 +189,29 @@ impl<'a> Request<'a> {
         self.user.list(&["groups"]).iter().filter_map(Value::as_str)
     }
 
-    /// The lookup of the roles that the requester holds where the request is.
+    /// The lookup for the requester's roles in the request's namespace.
     pub fn roles_lookup(&self) -> Lookup {
-        let groups = self.groups().map(str::to_owned).collect();
         Lookup::Roles {
             user: self.username().into(),
-            groups,
+            groups: self.groups().map(str::to_owned).collect(),
             namespace: self.namespace().into(),
         }
     }
 
+    /// The names of the AdmissionRequest's fields.
     pub fn keys(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         self.json.entries(&[]).map(|(key, _)| key.as_str())
     }
 
-    /// `request.KEY`.
+    /// `request.<key>`, with this view's objects and operation in place of the original ones.
     pub fn field(&self, key: &str) -> Option<&'a Value> {
         static CREATE: LazyLock<Value> = LazyLock::new(|| Operation::Create.name().into());
-        let written = self.json.get(key)?;
+        let original = self.json.get(key)?;
         Some(match key {
             "object" => self.object,
             "oldObject" => self.old_object,
             "operation" if self.operation == Operation::Create => &CREATE,
-            _ => written,
+            _ => original,
         })
     }
 }

@@ -1,51 +1,58 @@
-//! What decided each rule, written down while it runs. A request without a tracer pays a null
-//! check for this.
+//! Records why each rule decided as it did, for `lintel explain`.
+//!
+//! The caller sets a [`Tracer`] on the request. The evaluator starts a [`Trace`] for each rule, and
+//! adds a [`Note`] for each filter, condition and variable that it evaluates. `filter_terms.rs`
+//! writes the text for `match` and `exclude` filters. For a request without a tracer, all this
+//! costs is a check for `None`.
 
 pub mod filter_terms;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use lintel_compare::{Difference, Disclosure};
-use lintel_object::FieldPath;
 use lintel_object::json::abbreviate;
+use lintel_object::{FieldPath, Fields};
 use serde_json::Value;
 
 use crate::model::{Policy, Rule};
 
-/// A loop over a long list would bury the rest.
-const MAX_NOTES: usize = 100;
+/// Without a limit, a loop over a long list would bury the other notes.
+const MAX_NOTES_PER_RULE: usize = 100;
 
-/// It is behind a lock only because requests cross threads.
+/// A collector of traces. It has a lock only because a request must be able to cross threads.
 #[derive(Default)]
 pub struct Tracer(Mutex<Vec<Trace>>);
 
-/// One rule's turn.
+/// The record of one evaluation of one rule.
 #[derive(Debug, Default)]
 pub struct Trace {
+    /// The storage key of the policy.
     pub policy: String,
     pub rule: String,
     pub notes: Vec<Note>,
-    /// How many notes were over the limit.
+    /// How many notes were dropped because of the limit.
     pub omitted: usize,
-    /// The object before and after the rule, if it changed it.
+    /// The object before and after the rule, if the rule changed it.
     pub change: Option<(Value, Value)>,
-    /// Whether the rule has seen a Secret, so that any value of it may be part of one.
+    /// Whether the rule has seen a Secret. If so, any of its values may come from that Secret.
     pub is_confidential: bool,
-    /// The exception that is being tried.
-    exception: Option<String>,
+    /// The key of the exception that is being evaluated.
+    current_exception: Option<String>,
 }
 
+/// One step in the evaluation of a rule.
 #[derive(Debug, PartialEq)]
 pub struct Note {
     pub topic: Topic,
-    /// `None` for what is no test.
+    /// The result of a test, or `None` if the step is not a test.
     pub holds: Option<bool>,
     pub text: String,
     pub site: Site,
-    /// The exception that it is about, in which `site` then is.
+    /// The key of the exception that the step belongs to. `site` is then a place in that exception.
     pub exception: Option<String>,
 }
 
+/// The kind of step that a note describes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Topic {
     Match,
@@ -53,7 +60,7 @@ pub enum Topic {
     Variable,
     Precondition,
     Deny,
-    /// Of an exception, or in CEL.
+    /// A condition of an exception, or a CEL match condition.
     Condition,
     Validation,
     Expiry,
@@ -62,14 +69,15 @@ pub enum Topic {
     Action,
 }
 
-/// What in the policy a note is about.
+/// The place in the policy that a note refers to.
 #[derive(Debug, PartialEq)]
 pub enum Site {
     Rule,
-    /// A filter of `match` or `exclude`, and the field of it that decided.
+    /// The index of a filter in `match` or `exclude`, and its field that did not match. The field
+    /// is empty if the filter matched.
     Filter(usize, &'static str),
     Condition(FieldPath),
-    /// The field of a pattern that this is about.
+    /// An anchor of a pattern that does not hold.
     Anchor(Box<Difference>),
 }
 
@@ -96,83 +104,94 @@ impl Tracer {
         self.0.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn begin(&self, policy: &Policy, rule: &Rule, is_confidential: bool) {
-        let trace = Trace {
-            policy: policy.key.clone(),
+    fn lock(&self) -> MutexGuard<'_, Vec<Trace>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn update_current(&self, update: impl FnOnce(&mut Trace)) {
+        if let Some(trace) = self.lock().last_mut() {
+            update(trace);
+        }
+    }
+
+    /// Starts the trace that the other methods add to. `subject` is the request's object.
+    pub(crate) fn begin_rule(&self, policy: &Policy, rule: &Rule, subject: &Value) {
+        self.lock().push(Trace {
+            policy: policy.id.storage_key().into(),
             rule: rule.name.clone(),
-            is_confidential,
+            is_confidential: subject.is_secret(),
             ..Trace::default()
-        };
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push(trace);
+        });
     }
 
-    fn current<T>(&self, act: impl FnOnce(&mut Trace) -> T) -> Option<T> {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .last_mut()
-            .map(act)
+    /// Notes belong to this exception until [`Self::end_exception`].
+    pub(crate) fn begin_exception(&self, key: &str) {
+        self.update_current(|trace| trace.current_exception = Some(key.to_owned()));
     }
 
-    /// A test that is made again, to word a message, is noted once.
-    pub(super) fn note(&self, topic: Topic, holds: Option<bool>, site: Site, text: String) {
-        self.current(|trace| {
+    pub(crate) fn end_exception(&self) {
+        self.update_current(|trace| trace.current_exception = None);
+    }
+
+    /// Adds a note, unless the trace has an equal one. Conditions are evaluated a second time to
+    /// build a message, and should appear only once.
+    pub(crate) fn record(&self, topic: Topic, holds: Option<bool>, site: Site, text: String) {
+        self.update_current(|trace| {
+            let exception = trace.current_exception.clone();
             let note = Note {
                 topic,
                 holds,
                 text,
                 site,
-                exception: trace.exception.clone(),
+                exception,
             };
-            match trace.notes.contains(&note) {
-                true => {}
-                false if trace.notes.len() < MAX_NOTES => trace.notes.push(note),
-                false => trace.omitted += 1,
+            if trace.notes.contains(&note) {
+                return;
+            }
+            if trace.notes.len() < MAX_NOTES_PER_RULE {
+                trace.notes.push(note);
+            } else {
+                trace.omitted += 1;
             }
         });
     }
 
-    pub(super) fn try_exception(&self, key: Option<&str>) {
-        self.current(|trace| trace.exception = key.map(str::to_owned));
-    }
-
-    pub(super) fn note_change(&self, before: &Value, after: &Value) {
-        self.current(|trace| trace.change = Some((before.clone(), after.clone())));
-    }
-
-    pub(super) fn note_secret(&self) {
-        self.current(|trace| trace.is_confidential = true);
-    }
-
-    pub(super) fn is_confidential(&self) -> bool {
-        self.current(|trace| trace.is_confidential).unwrap_or(true)
-    }
-
-    pub(super) fn show(&self, value: &Value) -> String {
-        if self.is_confidential() {
-            "a hidden value".into()
-        } else {
-            abbreviate(value)
-        }
-    }
-
-    pub(super) fn note_anchors(&self, unmet: Vec<Difference>) {
+    pub(crate) fn record_unmet_anchors(&self, anchors: Vec<Difference>) {
         let disclosure = if self.is_confidential() {
             Disclosure::Nothing
         } else {
             Disclosure::All
         };
-        for anchor in unmet {
+        for anchor in anchors {
             let text = anchor.describe(disclosure);
-            self.note(
+            self.record(
                 Topic::Anchor,
                 Some(false),
                 Site::Anchor(anchor.into()),
                 text,
             );
+        }
+    }
+
+    pub(crate) fn record_change(&self, before: &Value, after: &Value) {
+        self.update_current(|trace| trace.change = Some((before.clone(), after.clone())));
+    }
+
+    /// Hides values in the rest of the current trace, because the rule has seen a Secret.
+    pub(crate) fn mark_confidential(&self) {
+        self.update_current(|trace| trace.is_confidential = true);
+    }
+
+    pub(crate) fn is_confidential(&self) -> bool {
+        self.lock().last().is_none_or(|trace| trace.is_confidential)
+    }
+
+    /// A short form of `value` for a note, or a placeholder if the trace is confidential.
+    pub(crate) fn format_value(&self, value: &Value) -> String {
+        if self.is_confidential() {
+            "a hidden value".into()
+        } else {
+            abbreviate(value)
         }
     }
 }

@@ -1,6 +1,5 @@
-//! Whether `matchConstraints` select a request.
+//! Decides whether `matchConstraints` select a request.
 
-use lintel_expr::lookup::Lookup;
 use lintel_expr::{Error, EvalContext};
 use lintel_object::kinds::KindSelector;
 use lintel_object::selector::Selector;
@@ -9,12 +8,16 @@ use serde_json::Value;
 
 use crate::dialect::cel::Constraints;
 use crate::dialect::cel::constraints::{ResourceRule, ResourceScope};
-use crate::eval::Request;
+use crate::eval::{Request, matching};
 use crate::trace::{Site, Topic};
 
-/// The field that keeps a request out.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Unmet {
+/// The label that the API server sets on every Namespace.
+const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+/// The reason why constraints do not select a request. The variants are in the order of testing, so
+/// a greater one came closer to matching.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Mismatch {
     Resource,
     Operation,
     Scope,
@@ -24,194 +27,210 @@ enum Unmet {
     NamespaceLabels,
 }
 
-/// All must. The first are a policy's own, and the second its binding's.
-pub fn select(all: &[Constraints], request: &Request, cx: &EvalContext) -> Result<bool, Error> {
-    for (index, constraints) in all.iter().enumerate() {
-        if let Some(unmet) = unmet(constraints, request, cx)? {
-            if let Some(tracer) = request.tracer {
-                let (site, text) = told(unmet, constraints, request);
-                let (site, text) = if index == 0 {
-                    (site, text)
-                } else {
-                    (Site::Rule, format!("its binding: {text}"))
-                };
-                tracer.note(Topic::Match, Some(false), site, text);
+/// Whether all the constraints select the request. The first are the policy's own, and any second
+/// are its binding's.
+pub fn all_match(
+    all_constraints: &[Constraints],
+    request: &Request,
+    cx: &EvalContext,
+) -> Result<bool, Error> {
+    for (index, constraints) in all_constraints.iter().enumerate() {
+        let Some(mismatch) = find_mismatch(constraints, request, cx)? else {
+            continue;
+        };
+        if let Some(tracer) = request.tracer {
+            let text = mismatch.describe(constraints, request);
+            if index == 0 {
+                tracer.record(Topic::Match, Some(false), mismatch.site(), text);
+            } else {
+                let text = format!("its binding: {text}");
+                tracer.record(Topic::Match, Some(false), Site::Rule, text);
             }
-            return Ok(false);
         }
+        return Ok(false);
     }
+
     if let Some(tracer) = request.tracer {
+        let resource = describe_resource(request);
         let text = format!(
-            "resource {}, operation {}",
-            resource_of(request),
+            "resource {resource}, operation {}",
             request.operation.name()
         );
-        tracer.note(Topic::Match, Some(true), site("resourceRules"), text);
+        tracer.record(Topic::Match, Some(true), field_site("resourceRules"), text);
     }
     Ok(true)
 }
 
-/// Without a cluster, even the object of such a kind may have been given a namespace.
+/// Whether the request is for a cluster-scoped object.
+///
+/// A request without a `uid` did not come from an API server, and may give a namespace to an object
+/// of a cluster-scoped kind. For such a request, the kind decides.
 pub fn is_cluster_scoped(request: &Request) -> bool {
     request.namespace().is_empty()
         || request.is_namespace()
-        || request.field("uid").is_none()
-            && kinds::is_cluster_scoped(&KindSelector::from_gvk(request.kind))
+        || (request.field("uid").is_none()
+            && kinds::is_cluster_scoped(&KindSelector::from_gvk(request.kind)))
 }
 
-fn unmet(
+fn find_mismatch(
     constraints: &Constraints,
     request: &Request,
     cx: &EvalContext,
-) -> Result<Option<Unmet>, Error> {
-    let Constraints {
-        resource_rules,
-        exclude_resource_rules,
-        object_selector,
-        namespace_selector,
-        ..
-    } = constraints;
+) -> Result<Option<Mismatch>, Error> {
     let plural = request.plural();
-    let mut nearest = None;
-    for rule in resource_rules {
-        let Some(unmet) = unmet_in(rule, &plural, request) else {
-            nearest = None;
-            break;
-        };
-        nearest = nearest.filter(|nearest| *nearest > unmet).or(Some(unmet));
+    if let Some(mismatch) = closest_mismatch(&constraints.resource_rules, &plural, request) {
+        return Ok(Some(mismatch));
     }
-    let has_labels = |object: &Value| !object.is_null() && object_selector.matches(object.labels());
-    Ok(if nearest.is_some() {
-        nearest
-    } else if exclude_resource_rules
+
+    let is_excluded = constraints
+        .exclude_resource_rules
         .iter()
-        .any(|rule| unmet_in(rule, &plural, request).is_none())
-    {
-        Some(Unmet::Exclusion)
-    } else if !object_selector.is_empty()
-        && !has_labels(request.object)
-        && !has_labels(request.old_object)
-    {
-        Some(Unmet::Labels)
-    } else if !fits_namespace(namespace_selector, request, cx)? {
-        Some(Unmet::NamespaceLabels)
-    } else {
-        None
-    })
+        .any(|rule| rule_mismatch(rule, &plural, request).is_none());
+    if is_excluded {
+        return Ok(Some(Mismatch::Exclusion));
+    }
+
+    let selector = &constraints.object_selector;
+    let is_selected = |object: &Value| !object.is_null() && selector.matches(object.labels());
+    if !selector.is_empty() && !is_selected(request.object) && !is_selected(request.old_object) {
+        return Ok(Some(Mismatch::Labels));
+    }
+
+    if !namespace_matches(&constraints.namespace_selector, request, cx)? {
+        return Ok(Some(Mismatch::NamespaceLabels));
+    }
+    Ok(None)
 }
 
-fn unmet_in(rule: &ResourceRule, plural: &str, request: &Request) -> Option<Unmet> {
-    let fits = |wanted: &str, found: &str| wanted == "*" || wanted == found;
-    let is_resource = |written: &String| {
-        let (resource, subresource) = written.split_once('/').unwrap_or((written, ""));
-        fits(resource, plural) && fits(subresource, request.subresource)
+/// The mismatch of the rule that came closest. It is `None` if a rule matches, or there are no
+/// rules.
+fn closest_mismatch(rules: &[ResourceRule], plural: &str, request: &Request) -> Option<Mismatch> {
+    let mut closest = None;
+    for rule in rules {
+        let mismatch = rule_mismatch(rule, plural, request)?;
+        closest = closest.max(Some(mismatch));
+    }
+    closest
+}
+
+fn rule_mismatch(rule: &ResourceRule, plural: &str, request: &Request) -> Option<Mismatch> {
+    if !names_resource(rule, plural, request) {
+        return Some(Mismatch::Resource);
+    }
+    if !rule.covers(request.operation) {
+        return Some(Mismatch::Operation);
+    }
+    match rule.scope {
+        ResourceScope::Cluster if !is_cluster_scoped(request) => return Some(Mismatch::Scope),
+        ResourceScope::Namespaced if is_cluster_scoped(request) => return Some(Mismatch::Scope),
+        _ => {}
+    }
+    let names = &rule.resource_names;
+    if !names.is_empty() && !names.iter().any(|name| has_name(request, name)) {
+        return Some(Mismatch::Name);
+    }
+    None
+}
+
+fn names_resource(rule: &ResourceRule, plural: &str, request: &Request) -> bool {
+    let matches = |pattern: &str, actual: &str| pattern == "*" || pattern == actual;
+    let matches_resource = |pattern: &String| {
+        let (resource, subresource) = pattern.split_once('/').unwrap_or((pattern, ""));
+        matches(resource, plural) && matches(subresource, request.subresource)
     };
-    let is_named = |name: &String| match request.name() {
-        "" => {
-            !name.is_empty()
-                && request
-                    .subject()
-                    .text(&["metadata", "generateName"])
-                    .starts_with(name)
-        }
-        own => own == name,
-    };
-    let is_of_kind = rule.resources.iter().any(is_resource)
+    rule.resources.iter().any(matches_resource)
         && rule
             .api_groups
             .iter()
-            .any(|group| fits(group, request.kind.group))
+            .any(|group| matches(group, request.kind.group))
         && rule
             .api_versions
             .iter()
-            .any(|version| fits(version, request.kind.version));
-    Some(match rule.scope {
-        _ if !is_of_kind => Unmet::Resource,
-        _ if !rule.covers(request.operation) => Unmet::Operation,
-        ResourceScope::Cluster if !is_cluster_scoped(request) => Unmet::Scope,
-        ResourceScope::Namespaced if is_cluster_scoped(request) => Unmet::Scope,
-        _ if !rule.resource_names.is_empty() && !rule.resource_names.iter().any(is_named) => {
-            Unmet::Name
-        }
-        _ => return None,
-    })
+            .any(|version| matches(version, request.kind.version))
 }
 
-/// A Namespace is judged by its own labels, and any other cluster-scoped object always fits.
-fn fits_namespace(selector: &Selector, request: &Request, cx: &EvalContext) -> Result<bool, Error> {
-    const NAME: &str = "kubernetes.io/metadata.name";
-    let (name, labels) = if selector.is_empty() {
+/// An object that has no name yet matches if its `generateName` starts with `name`.
+fn has_name(request: &Request, name: &str) -> bool {
+    match request.name() {
+        "" => {
+            let generate_name = request.subject().text(&["metadata", "generateName"]);
+            !name.is_empty() && generate_name.starts_with(name)
+        }
+        actual => actual == name,
+    }
+}
+
+/// A Namespace is matched by its own labels, and any other cluster-scoped object always matches.
+fn namespace_matches(
+    selector: &Selector,
+    request: &Request,
+    cx: &EvalContext,
+) -> Result<bool, Error> {
+    if selector.is_empty() {
         return Ok(true);
-    } else if request.is_namespace() {
+    }
+    let (name, labels) = if request.is_namespace() {
         (request.name(), request.subject().labels())
     } else if is_cluster_scoped(request) {
         return Ok(true);
     } else {
-        let labels = cx
-            .lookups
-            .get(Lookup::NamespaceLabels(request.namespace().into()))?
-            .as_deref();
-        let failed =
-            |error| Error::invalid(format!("failed to read the namespace's labels: {error}"));
-        (request.namespace(), labels.map_err(failed)?)
+        let name = request.namespace();
+        (name, matching::namespace_labels(name, cx)?)
     };
-    if labels.get(NAME).is_some() {
+
+    if labels.get(NAMESPACE_NAME_LABEL).is_some() {
         return Ok(selector.matches(labels));
     }
     let mut labels = labels.clone();
-    labels.map_mut(&[]).insert(NAME.into(), name.into());
+    labels
+        .map_mut(&[])
+        .insert(NAMESPACE_NAME_LABEL.into(), name.into());
     Ok(selector.matches(&labels))
 }
 
-fn site(field: &str) -> Site {
+impl Mismatch {
+    /// The place in the policy that a trace points to.
+    fn site(self) -> Site {
+        match self {
+            Self::Resource => Site::Rule,
+            Self::Operation | Self::Scope | Self::Name => field_site("resourceRules"),
+            Self::Exclusion => field_site("excludeResourceRules"),
+            Self::Labels => field_site("objectSelector"),
+            Self::NamespaceLabels => field_site("namespaceSelector"),
+        }
+    }
+
+    fn describe(self, constraints: &Constraints, request: &Request) -> String {
+        let found = describe_resource(request);
+        match self {
+            Self::Resource => {
+                let expected: Vec<_> = constraints
+                    .resource_rules
+                    .iter()
+                    .flat_map(ResourceRule::each_resource)
+                    .map(|parts| parts.join("/").trim_start_matches('/').to_owned())
+                    .collect();
+                format!("wanted resource {}, found {found}", expected.join(" or "))
+            }
+            Self::Operation => format!("no rule for {found} lists {}", request.operation.name()),
+            Self::Scope => format!("the rule for {found} has another scope"),
+            Self::Name => format!("no rule for {found} lists the name {}", request.name()),
+            Self::Exclusion => "a rule excludes it".into(),
+            Self::Labels => format!("wanted labels {}", constraints.object_selector),
+            Self::NamespaceLabels => {
+                format!("wanted namespace labels {}", constraints.namespace_selector)
+            }
+        }
+    }
+}
+
+fn field_site(field: &str) -> Site {
     Site::Condition(FieldPath::from_keys(&["spec", "matchConstraints", field]))
 }
 
-fn resource_of(request: &Request) -> String {
-    [
-        &request.kind.api_version(),
-        &*request.plural(),
-        request.subresource,
-    ]
-    .join("/")
-    .trim_end_matches('/')
-    .into()
-}
-
-fn told(unmet: Unmet, constraints: &Constraints, request: &Request) -> (Site, String) {
-    let rules = site("resourceRules");
-    let found = resource_of(request);
-    match unmet {
-        Unmet::Resource => {
-            let wanted = constraints
-                .resource_rules
-                .iter()
-                .flat_map(ResourceRule::each_resource);
-            let wanted: Vec<_> = wanted
-                .map(|it| it.join("/").trim_start_matches('/').to_owned())
-                .collect();
-            (
-                Site::Rule,
-                format!("wanted resource {}, found {found}", wanted.join(" or ")),
-            )
-        }
-        Unmet::Operation => (
-            rules,
-            format!("no rule for {found} lists {}", request.operation.name()),
-        ),
-        Unmet::Scope => (rules, format!("the rule for {found} has another scope")),
-        Unmet::Name => (
-            rules,
-            format!("no rule for {found} lists the name {}", request.name()),
-        ),
-        Unmet::Exclusion => (site("excludeResourceRules"), "a rule excludes it".into()),
-        Unmet::Labels => (
-            site("objectSelector"),
-            format!("wanted labels {}", constraints.object_selector),
-        ),
-        Unmet::NamespaceLabels => (
-            site("namespaceSelector"),
-            format!("wanted namespace labels {}", constraints.namespace_selector),
-        ),
-    }
+/// For example, `apps/v1/deployments` or `v1/pods/exec`.
+fn describe_resource(request: &Request) -> String {
+    let api_version = request.kind.api_version();
+    let resource = format!("{api_version}/{}/{}", request.plural(), request.subresource);
+    resource.trim_end_matches('/').into()
 }

@@ -1,4 +1,5 @@
-//! A request and its lookups as expressions see them, under the trust rules.
+//! Connects CEL expressions to the request and to lookups, and keeps a namespaced policy to its own
+//! namespace.
 
 use std::cell::{OnceCell, RefCell};
 
@@ -6,29 +7,39 @@ use lintel_expr::Error;
 use lintel_expr::cel::{Activation, Expression, Host, Input, REQUEST_FIELDS, Val, Variable};
 use lintel_expr::lookup::Lookup;
 use lintel_expr::memory::footprint;
+use lintel_expr::reads::Read;
 use lintel_expr::secrets::Secrecy;
-use lintel_object::{Fields, NULL};
+use lintel_object::NULL;
 use serde_json::Value;
 
-use super::constraints;
+use super::{constraints, has_identity};
 use crate::dialect::cel::Allowance;
-use crate::eval::context;
 use crate::eval::scope::Scope;
-use crate::model::{Dialect, Exception, RuleBody};
+use crate::eval::{context, exceptions};
+use crate::model::{CelEvaluator, Exception, RuleBody};
 use crate::trace::{Site, Topic};
 
+/// The inputs of a rule's CEL expressions: `object`, `oldObject`, `request`, `params` and so on.
 pub struct Inputs<'a> {
     scope: &'a Scope<'a>,
     exceptions: &'a [&'a Exception],
     pub object: &'a Value,
     pub old_object: &'a Value,
     pub parameters: &'a Value,
+    /// The `request` input, built on first use.
     request: OnceCell<Val<'a>>,
-    /// What `generator.Apply` has been given, each with its namespace.
-    pub generated: RefCell<Vec<(String, Value)>>,
+    pub generated: RefCell<Vec<Generated>>,
+}
+
+/// An object that an expression passed to `generator.Apply`.
+pub struct Generated {
+    /// The namespace to create it in.
+    pub namespace: String,
+    pub object: Value,
 }
 
 impl<'a> Inputs<'a> {
+    /// Inputs with the objects of the scope's request, and null for `params`.
     pub fn new(scope: &'a Scope<'a>, exceptions: &'a [&'a Exception]) -> Self {
         Self {
             scope,
@@ -41,195 +52,204 @@ impl<'a> Inputs<'a> {
         }
     }
 
+    /// Returns an activation that evaluates expressions with these inputs and `variables`.
     pub fn activate(&self, variables: &'a [Variable]) -> Activation<'_, 'a> {
-        self.scope.run.runtime.secrets.offer(self.parameters);
-        let activation = Activation::new(self, &self.scope.run.runtime, variables);
-        if self.scope.run.policy.is_for_json_payloads {
+        let runtime = self.scope.runtime();
+        runtime.secrets.offer(self.parameters);
+        let activation = Activation::new(self, runtime, variables);
+        if self.scope.policy().is_for_json_payloads {
             activation.without_cost_limit()
         } else {
             activation
         }
     }
 
-    /// In a ValidatingPolicy or a GeneratingPolicy, an object that is absent is an empty map.
-    fn present(&self, object: &'a Value) -> Val<'a> {
-        let policy = self.scope.run.policy;
-        let rule = self.scope.run.rule;
-        let is_filled = policy.dialect == Dialect::Cel
-            && matches!(rule.body, RuleBody::Validate(_) | RuleBody::Generate(_));
-        if object.is_null() && is_filled {
+    fn evaluator(&self) -> CelEvaluator {
+        self.scope.policy().semantics().cel.evaluator
+    }
+
+    /// In a ValidatingPolicy or a GeneratingPolicy, an absent object is an empty map and not null.
+    fn object_input(&self, object: &'a Value) -> Val<'a> {
+        let is_empty_map = object.is_null()
+            && self.evaluator() == CelEvaluator::Kyverno
+            && matches!(
+                self.scope.rule().body,
+                RuleBody::Validate(_) | RuleBody::Generate(_)
+            );
+        if is_empty_map {
             Val::record([])
         } else {
             object.into()
         }
     }
 
-    /// Empty fields are absent. What a request that was made up lacks is told from its object.
-    fn whole_request(&self) -> Val<'a> {
+    fn request_input(&self) -> Val<'a> {
+        let fields = REQUEST_FIELDS
+            .into_iter()
+            .filter_map(|name| Some((name, self.request_field(name)?)));
+        Val::record(fields)
+    }
+
+    /// An override wins over the request's own field. A null or empty value counts as absent.
+    fn request_field(&self, name: &str) -> Option<Val<'a>> {
+        let overrides = self.scope.run.overrides.get("request");
+        let overridden = overrides.and_then(|overrides| overrides.get(name));
+        match overridden.or(self.scope.request.field(name)) {
+            Some(value) if !value.is_null() && value != "" => Some(value.into()),
+            _ => self.derived_request_field(name),
+        }
+    }
+
+    /// A synthetic request lacks most fields, so they are derived from its object.
+    fn derived_request_field(&self, name: &str) -> Option<Val<'a>> {
         let request = &self.scope.request;
-        let typed = |field, name| {
+        let with_group_version = |field, value| {
             Val::record([
                 ("group", request.kind.group.into()),
                 ("version", request.kind.version.into()),
-                (field, name),
+                (field, value),
             ])
         };
-        let text = |text: &'a str| (!text.is_empty()).then(|| text.into());
-        let value = |name: &'static str| {
-            let given = self
-                .scope
-                .run
-                .overrides
-                .get("request")
-                .and_then(|given| given.get(name));
-            let written = given
-                .or(request.field(name))
-                .filter(|value| !value.is_null() && *value != "");
-            written.map(Val::from).or_else(|| match name {
-                "kind" | "requestKind" => Some(typed("kind", request.kind.kind.into())),
-                "resource" | "requestResource" => {
-                    Some(typed("resource", request.plural().into_owned().into()))
-                }
-                "subResource" | "requestSubResource" => text(request.subresource),
-                "name" => text(request.name()),
-                "namespace" => text(request.namespace()),
-                "userInfo" => Some(Val::record([])),
-                "dryRun" => Some(false.into()),
-                _ => None,
-            })
-        };
-        Val::record(
-            REQUEST_FIELDS
-                .into_iter()
-                .filter_map(|name| Some((name, value(name)?))),
-        )
+        let non_empty = |text: &'a str| (!text.is_empty()).then(|| text.into());
+        match name {
+            "kind" | "requestKind" => Some(with_group_version("kind", request.kind.kind.into())),
+            "resource" | "requestResource" => Some(with_group_version(
+                "resource",
+                request.plural().into_owned().into(),
+            )),
+            "subResource" | "requestSubResource" => non_empty(request.subresource),
+            "name" => non_empty(request.name()),
+            "namespace" => non_empty(request.namespace()),
+            "userInfo" => Some(Val::record([])),
+            "dryRun" => Some(false.into()),
+            _ => None,
+        }
     }
 
-    /// A policy may read its object's Namespace, even if that is all that it may read outside it.
-    fn namespace(&self) -> Result<Val<'a>, Error> {
+    /// `namespaceObject`. It is the only cluster-scoped object that a namespaced policy may read.
+    fn namespace_input(&self) -> Result<Val<'a>, Error> {
         let request = &self.scope.request;
-        let name = self.scope.request.namespace();
         if constraints::is_cluster_scoped(request) {
             return Ok(Val::Null);
         }
-        let found = self
+
+        let name = request.namespace();
+        let namespace: &Value = self
             .scope
-            .run
-            .runtime
-            .look_up(Lookup::Namespace(name.into()));
-        match &**found.map_err(|error| error.during("failed to read the namespace"))? {
+            .runtime()
+            .look_up(Lookup::Namespace(name.into()))
+            .map_err(|error| error.during("failed to read the namespace"))?;
+        match namespace {
             Value::Null if !self.scope.cx().offline => {
                 Err(Error::invalid(format!("Namespace {name} does not exist")))
             }
-            Value::Null if self.scope.run.policy.dialect != Dialect::Cel => Ok(Val::record([(
-                "metadata",
-                Val::record([("name", name.into())]),
-            )])),
-            found => Ok(found.into()),
+            Value::Null if self.evaluator() == CelEvaluator::Kubernetes => {
+                let metadata = Val::record([("name", name.into())]);
+                Ok(Val::record([("metadata", metadata)]))
+            }
+            _ => Ok(namespace.into()),
         }
     }
 
-    fn allowed(&self, pick: fn(&Allowance) -> &[String]) -> Val<'a> {
-        let allowances = self
-            .exceptions
-            .iter()
-            .filter_map(|exception| exception.allowance.as_ref());
-        Val::list(allowances.flat_map(pick).map(|text| text.as_str().into()))
+    /// Joins one list from each of the applicable exceptions.
+    fn exception_list(&self, list: fn(&Allowance) -> &[String]) -> Val<'a> {
+        let items = exceptions::allowances(self.exceptions).flat_map(list);
+        Val::list(items.map(|item| item.as_str().into()))
+    }
+
+    fn reads_secret(&self, read: &Read) -> bool {
+        let Some((name, path)) = read.path.split_first() else {
+            return false;
+        };
+        let inputs = [
+            (Input::Object, self.object),
+            (Input::OldObject, self.old_object),
+            (Input::Parameters, self.parameters),
+        ];
+        inputs.iter().any(|(input, value)| {
+            input.name() == *name && Secrecy::of(value).is_exposed_by(path, read.depth)
+        })
     }
 }
 
 impl<'a> Host<'a> for Inputs<'a> {
     fn input(&self, input: Input) -> Result<Val<'a>, Error> {
         Ok(match input {
-            Input::Object => self.present(self.object),
-            Input::OldObject => self.present(self.old_object),
+            Input::Object => self.object_input(self.object),
+            Input::OldObject => self.object_input(self.old_object),
             Input::Request | Input::Authorizer => {
-                self.request.get_or_init(|| self.whole_request()).clone()
+                self.request.get_or_init(|| self.request_input()).clone()
             }
-            Input::Namespace => self.namespace()?,
+            Input::Namespace => self.namespace_input()?,
             Input::Parameters => self.parameters.into(),
-            Input::Exceptions => Val::record([
-                ("allowedImages", self.allowed(|it| &it.images)),
-                ("allowedValues", self.allowed(|it| &it.values)),
-            ]),
+            Input::Exceptions => {
+                let images = self.exception_list(|allowance| &allowance.images);
+                let values = self.exception_list(|allowance| &allowance.values);
+                Val::record([("allowedImages", images), ("allowedValues", values)])
+            }
         })
     }
 
     fn exposes_secret(&self, expression: &Expression) -> bool {
-        let inputs = [
-            (Input::Object, self.object),
-            (Input::OldObject, self.old_object),
-            (Input::Parameters, self.parameters),
-        ];
-        self.scope.run.runtime.secrets.is_in_reach()
-            && expression.reads().iter().any(|read| {
-                let Some((name, rest)) = read.path.split_first() else {
-                    return false;
-                };
-                let is_exposed = |value| Secrecy::of(value).is_exposed_by(rest, read.depth);
-                inputs
-                    .iter()
-                    .any(|(input, value)| input.name() == *name && is_exposed(value))
-            })
+        self.scope.runtime().secrets.is_in_reach()
+            && expression
+                .reads()
+                .iter()
+                .any(|read| self.reads_secret(read))
     }
 
     fn home(&self) -> Option<&'a str> {
-        self.scope.run.policy.namespace.as_deref()
+        self.scope.policy().namespace.as_deref()
     }
 
     fn look_up(&self, lookup: Lookup, namespace: &str) -> Result<&'a Value, Error> {
         let cx = self.scope.cx();
         match &lookup {
             Lookup::Service(_) if cx.config.policies_may_call => {}
-            Lookup::Service(_) => self.scope.confine("", "a service")?,
+            Lookup::Service(_) => self.scope.check_namespace("", "a service")?,
             Lookup::Image(_) if !cx.offline => {
                 return Err(Error::invalid(
                     "lintel does not support `image.GetMetadata`, but for a test's context",
                 ));
             }
-            _ => self.scope.confine(namespace, "what is looked up")?,
+            _ => self.scope.check_namespace(namespace, "what is looked up")?,
         }
-        let found = context::look_up(lookup, self.scope)?;
-        self.scope
-            .run
-            .runtime
-            .secrets
-            .note_if(Secrecy::of(found) != Secrecy::None);
-        Ok(found)
+
+        let answer = context::look_up(lookup, self.scope)?;
+        let is_secret = Secrecy::of(answer) != Secrecy::None;
+        self.scope.runtime().secrets.note_if(is_secret);
+        Ok(answer)
     }
 
     fn generate(&self, namespace: &str, object: Value) -> Result<(), Error> {
-        if [object.api_version(), object.kind(), object.name()].contains(&"") {
+        if !has_identity(&object) {
             return Err(Error::invalid(
                 "generator.Apply: an object needs `apiVersion`, `kind` and `metadata.name`",
             ));
         }
-        self.scope.run.runtime.keep(footprint(&object))?;
-        self.generated.borrow_mut().push((namespace.into(), object));
+        self.scope.runtime().keep(footprint(&object))?;
+        self.generated.borrow_mut().push(Generated {
+            namespace: namespace.into(),
+            object,
+        });
         Ok(())
     }
 
     fn variable_failed(&self, name: &str, error: Error) -> Error {
-        match self.scope.run.policy.dialect {
-            Dialect::Cel => error,
-            _ => error.during(format_args!(
+        match self.evaluator() {
+            CelEvaluator::Kyverno => error,
+            CelEvaluator::Kubernetes => error.during(format_args!(
                 "composited variable {name:?} fails to evaluate"
             )),
         }
     }
 
     fn note_variable(&self, name: &str, value: &dyn Fn() -> Result<Value, Error>) {
-        if let Some((tracer, value)) = self
-            .scope
-            .tracer()
-            .and_then(|tracer| Some((tracer, value().ok()?)))
+        if let Some(tracer) = self.scope.tracer()
+            && let Ok(value) = value()
         {
-            tracer.note(
-                Topic::Variable,
-                None,
-                Site::Rule,
-                format!("{name} is {}", tracer.show(&value)),
-            );
+            let text = format!("{name} is {}", tracer.format_value(&value));
+            tracer.record(Topic::Variable, None, Site::Rule, text);
         }
     }
 }

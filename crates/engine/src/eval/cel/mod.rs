@@ -1,134 +1,130 @@
-//! Rules that are written in CEL.
+//! The parts that all CEL rules share. Each rule type has its own `cel.rs` in its folder.
+//!
+//! `constraints.rs` decides whether `matchConstraints` select a request. `parameters.rs` then finds
+//! the values of `params`. For each value, `host.rs` provides the inputs of the expressions, and
+//! this file evaluates the match conditions.
 
 pub mod constraints;
-pub mod delete;
-pub mod existing;
-pub mod generate;
 mod host;
-pub mod mutate;
-mod parameters;
-pub mod validate;
+pub mod parameters;
 
 use lintel_expr::Error;
 use lintel_expr::cel::Activation;
 use lintel_expr::lookup::Need;
+use lintel_object::Fields;
+use serde_json::Value;
 
-use self::host::Inputs;
+pub use self::host::{Generated, Inputs};
 use super::scope::{RuleRun, Scope};
-use super::{Engine, Request};
+use super::{Engine, Request, Skipped, Verdict};
 use crate::dialect::cel::{Allowance, Predicate};
-use crate::model::{Dialect, FailurePolicy, Policy, Rule};
+use crate::model::{CelEvaluator, FailurePolicy, Policy, Rule};
 use crate::trace::{Site, Topic};
 
-/// Kyverno's words for a test that cannot be evaluated.
-fn failed(test: &Predicate, error: Error, scope: &Scope) -> Error {
-    match scope.run.policy.dialect {
-        Dialect::Cel => error,
-        _ => error.during(format_args!(
-            "expression '{}' resulted in error",
-            test.expression.source
-        )),
-    }
-}
-
-fn holds<'a>(
-    test: &'a Predicate,
+/// Evaluates one boolean expression. The text of an error matches the upstream evaluator's.
+pub fn evaluate_predicate<'a>(
+    predicate: &'a Predicate,
     topic: Topic,
     activation: &Activation<'_, 'a>,
     scope: &Scope,
 ) -> Result<bool, Error> {
-    let truth = activation.truth(&test.expression);
+    let source = &predicate.expression.source;
+    let result = activation.truth(&predicate.expression);
     if let Some(tracer) = scope.tracer() {
-        let text = test
-            .expression
-            .source
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" ");
-        tracer.note(
-            topic,
-            Some(truth == Ok(true)),
-            Site::Condition(test.at.clone()),
-            text,
-        );
+        let words: Vec<_> = source.split_whitespace().collect();
+        let site = Site::Condition(predicate.at.clone());
+        tracer.record(topic, Some(result == Ok(true)), site, words.join(" "));
     }
-    truth.map_err(|error| failed(test, error, scope))
-}
 
-/// A false one decides, even beside one that is in error.
-fn all_hold<'a>(
-    tests: &'a [Predicate],
-    activation: &Activation<'_, 'a>,
-    scope: &Scope,
-) -> Result<bool, Error> {
-    let mut first_error = None;
-    for test in tests {
-        match holds(test, Topic::Condition, activation, scope) {
-            Ok(true) => {}
-            Ok(false) => return Ok(false),
-            Err(error) if error.is_local() => drop(first_error.get_or_insert(error)),
-            Err(error) => return Err(error),
-        }
-    }
-    first_error.map_or(Ok(true), Err)
-}
-
-/// Whether match conditions let a rule go on. Under `failurePolicy: Ignore`, an error in them is no
-/// match.
-fn is_matched<'a>(
-    conditions: &'a [Predicate],
-    activation: &Activation<'_, 'a>,
-    scope: &Scope,
-) -> Result<bool, Error> {
-    let policy = scope.run.policy;
-    let forgives = policy.dialect != Dialect::Classic
-        && policy.webhook.failure_policy == FailurePolicy::Ignore;
-    all_hold(conditions, activation, scope).or_else(|error| {
-        if forgives && error.is_local() {
-            Ok(false)
-        } else {
-            Err(error)
+    result.map_err(|error| match scope.policy().semantics().cel.evaluator {
+        CelEvaluator::Kyverno => error,
+        CelEvaluator::Kubernetes => {
+            error.during(format_args!("expression '{source}' resulted in error"))
         }
     })
 }
 
-/// Kyverno's words for match conditions that do not hold.
-fn unmatched(scope: &Scope) -> super::Verdict {
-    super::Verdict::Skip(super::Skipped::Conditions(match scope.run.policy.dialect {
-        Dialect::Cel => "skip",
-        Dialect::Native => "match conditions aren't met",
-        _ => "cel preconditions not met",
-    }))
+/// Whether all conditions are true. A false condition wins over an error in another.
+pub fn all_hold<'a>(
+    conditions: &'a [Predicate],
+    activation: &Activation<'_, 'a>,
+    scope: &Scope,
+) -> Result<bool, Error> {
+    let mut first_error = None;
+    for condition in conditions {
+        match evaluate_predicate(condition, Topic::Condition, activation, scope) {
+            Ok(true) => {}
+            Ok(false) => return Ok(false),
+            Err(error) if error.is_local() => {
+                first_error.get_or_insert(error);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    match first_error {
+        Some(error) => Err(error),
+        None => Ok(true),
+    }
+}
+
+/// Like [`all_hold`], except that an error counts as no match under `failurePolicy: Ignore`.
+pub fn match_conditions_hold<'a>(
+    conditions: &'a [Predicate],
+    activation: &Activation<'_, 'a>,
+    scope: &Scope,
+) -> Result<bool, Error> {
+    let policy = scope.policy();
+    let ignores_errors = policy.semantics().cel.errors_follow_failure_policy
+        && policy.webhook.failure_policy == FailurePolicy::Ignore;
+    match all_hold(conditions, activation, scope) {
+        Err(error) if ignores_errors && error.is_local() => Ok(false),
+        result => result,
+    }
+}
+
+/// The verdict of a rule whose match conditions do not hold.
+pub fn unmatched_verdict(scope: &Scope) -> Verdict {
+    Verdict::Skip(Skipped::Conditions(
+        scope.policy().semantics().cel.unmatched,
+    ))
+}
+
+/// Whether the match conditions of a PolicyException hold for the request.
+pub fn exception_matches(allowance: &Allowance, scope: &Scope) -> Result<bool, Error> {
+    let inputs = Inputs::new(scope, &[]);
+    all_hold(&allowance.conditions, &inputs.activate(&[]), scope)
+}
+
+/// Whether the result of an expression has an `apiVersion`, a `kind` and a name.
+pub fn has_identity(object: &Value) -> bool {
+    !object.api_version().is_empty() && !object.kind().is_empty() && !object.name().is_empty()
 }
 
 impl Engine<'_, '_> {
-    /// Whether the API server would not have called the policy for this. A condition in error hides
-    /// no object.
-    pub(crate) fn is_passed_over(
+    /// Whether the `matchConditions` of the policy's webhook would keep the API server from sending
+    /// this request. A condition with an error excludes nothing.
+    pub(crate) fn is_excluded_by_webhook(
         self,
         policy: &Policy,
         rule: &Rule,
         request: &Request,
     ) -> Result<bool, Need> {
-        let Some(conditions) = policy
+        let conditions = policy
             .webhook
             .scan_conditions
-            .as_ref()
-            .filter(|it| !it.is_empty())
-        else {
+            .as_deref()
+            .unwrap_or_default();
+        if conditions.is_empty() {
             return Ok(false);
-        };
+        }
+
         let run = RuleRun::new(policy, rule, self.cx);
         let scope = Scope::root(&run, *request, &[]);
-        match all_hold(conditions, &Inputs::new(&scope, &[]).activate(&[]), &scope) {
+        let inputs = Inputs::new(&scope, &[]);
+        match all_hold(conditions, &inputs.activate(&[]), &scope) {
+            Ok(holds) => Ok(!holds),
             Err(Error::Need(need)) => Err(need),
-            held => Ok(held == Ok(false)),
+            Err(_) => Ok(false),
         }
     }
-}
-
-/// Whether an exception is about the request.
-pub fn allows(allowance: &Allowance, scope: &Scope) -> Result<bool, Error> {
-    let inputs = Inputs::new(scope, &[]);
-    all_hold(&allowance.conditions, &inputs.activate(&[]), scope)
 }

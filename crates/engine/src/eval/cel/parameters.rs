@@ -1,4 +1,4 @@
-//! The objects that `params` stands for.
+//! Finds the objects that `paramKind` and `paramRef` select, which expressions read as `params`.
 
 use std::borrow::Cow;
 
@@ -8,116 +8,141 @@ use lintel_object::{Fields, NULL, ObjectId};
 use serde_json::{Value, json};
 
 use super::constraints::is_cluster_scoped;
-use crate::dialect::cel::spec::{NotFoundAction, ParameterKind, ParameterReference};
+use crate::dialect::cel::spec::{NotFoundAction, ParameterKind};
 use crate::dialect::cel::{Parameters, Program};
 use crate::eval::context::look_up;
 use crate::eval::scope::Scope;
 
-/// The program runs once for each. Without a reference, that is once, for null.
-pub fn of<'a, T>(
-    program: &Program<T>,
-    scope: &Scope<'a>,
-) -> Result<impl Iterator<Item = Cow<'a, Value>> + use<'a, T>, Error> {
-    let Some(parameters) = &program.parameters else {
-        return Ok(Some(Cow::Borrowed(&NULL)).into_iter().chain(Vec::new()));
-    };
-    let found =
-        find(parameters, scope).map_err(|error| error.during("error in parameterized resource"))?;
-    // Kyverno's command line hands a native policy all that a selector finds at once, and tests
-    // rely on that.
-    if program.uses.parameter_list && parameters.reference.selector.is_some() && scope.cx().offline
-    {
-        return Ok(Some(Cow::Owned(json!({"items": found})))
-            .into_iter()
-            .chain(Vec::new()));
-    }
-    Ok(None
-        .into_iter()
-        .chain(found.into_iter().map(Cow::Borrowed).collect::<Vec<_>>()))
+/// The values of `params`. A program is evaluated once for each.
+pub enum ParameterValues<'a> {
+    /// One value, which is gone once it has been read. This common case needs no allocation.
+    Single(Option<Cow<'a, Value>>),
+    Objects(std::vec::IntoIter<&'a Value>),
 }
 
-fn find<'a>(
-    Parameters { kind, reference }: &Parameters,
+impl<'a> Iterator for ParameterValues<'a> {
+    type Item = Cow<'a, Value>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        match self {
+            Self::Single(value) => value.take(),
+            Self::Objects(objects) => objects.next().map(Cow::Borrowed),
+        }
+    }
+}
+
+/// A program without a `paramRef` gets a single null.
+pub fn resolve<'a, T>(
+    program: &Program<T>,
     scope: &Scope<'a>,
-) -> Result<Vec<&'a Value>, Error> {
-    let ParameterKind { api_version, kind } = kind.clone();
-    let ParameterReference { name, selector, .. } = reference;
+) -> Result<ParameterValues<'a>, Error> {
+    let Some(parameters) = &program.parameters else {
+        return Ok(ParameterValues::Single(Some(Cow::Borrowed(&NULL))));
+    };
+    let objects = find_objects(parameters, scope)
+        .map_err(|error| error.during("error in parameterized resource"))?;
+
+    // Kyverno's command line passes all the objects that a selector finds to a native policy as one
+    // list, and users' tests rely on that.
+    if program.uses.parameter_list && parameters.reference.selector.is_some() && scope.cx().offline
+    {
+        let list = json!({"items": objects});
+        return Ok(ParameterValues::Single(Some(Cow::Owned(list))));
+    }
+    Ok(ParameterValues::Objects(objects.into_iter()))
+}
+
+fn find_objects<'a>(parameters: &Parameters, scope: &Scope<'a>) -> Result<Vec<&'a Value>, Error> {
+    let Parameters { kind, reference } = parameters;
+    let namespace = resolve_namespace(parameters, scope)?;
+    scope.check_namespace(namespace, "the parameter")?;
+
+    let objects = if reference.selector.is_some() || scope.cx().offline {
+        list_objects(parameters, namespace, scope)?
+    } else {
+        let id = ObjectId::new(&kind.api_version, &kind.kind, namespace, &reference.name);
+        match &**look_up(Lookup::Object(id), scope)? {
+            Value::Null => Vec::new(),
+            object => vec![object],
+        }
+    };
+    if objects.is_empty() && reference.parameter_not_found_action != Some(NotFoundAction::Allow) {
+        return Err(Error::invalid("no params found"));
+    }
+    Ok(objects)
+}
+
+/// The namespace to search: that of `paramRef`, or else that of the request. It is empty for a
+/// cluster-scoped `paramKind`.
+fn resolve_namespace<'a>(parameters: &'a Parameters, scope: &Scope<'a>) -> Result<&'a str, Error> {
     let is_offline = scope.cx().offline;
-    let own = if is_cluster_scoped(&scope.request) {
-        ""
-    } else {
-        scope.request.namespace()
-    };
-    let written = Some(reference.namespace.as_str()).filter(|it| !it.is_empty());
-    let served = || {
-        look_up(
-            Lookup::Kind {
-                api_version: api_version.clone(),
-                kind: kind.clone(),
-            },
-            scope,
-        )
-    };
-    let is_namespaced = if is_offline {
-        Some(true)
-    } else {
-        served()?.at(&["namespaced"]).as_bool()
-    };
-    let namespace = match (is_namespaced, written) {
-        (None, _) => {
-            return Err(Error::invalid(format!(
-                "the cluster does not serve {kind} of {api_version}"
-            )));
-        }
-        (Some(true), None) if own.is_empty() && !is_offline => {
-            return Err(Error::invalid(
-                "can't use namespaced paramRef to match cluster-scoped resources",
-            ));
-        }
-        (Some(true), written) => written.unwrap_or(own),
-        (Some(false), None) => "",
-        (Some(false), Some(_)) => {
+    let explicit = parameters.reference.namespace.as_str();
+
+    // Without a cluster there is no discovery, so every kind counts as namespaced.
+    if !is_offline && !is_namespaced(&parameters.kind, scope)? {
+        if !explicit.is_empty() {
             return Err(Error::invalid(
                 "paramRef.namespace must not be provided for a cluster-scoped `paramKind`",
             ));
         }
-    };
-    scope.confine(namespace, "the parameter")?;
-    let found: Vec<_> = if selector.is_none() && !is_offline {
-        let found = look_up(
-            Lookup::Object(ObjectId::new(&api_version, &kind, namespace, name)),
-            scope,
-        )?;
-        Some(&**found)
-            .into_iter()
-            .filter(|found| !found.is_null())
-            .collect()
-    } else {
-        let within = if is_offline { "" } else { namespace };
-        let all = look_up(
-            Lookup::List {
-                api_version,
-                kind,
-                namespace: within.into(),
-            },
-            scope,
-        )?
-        .list(&[])
-        .iter();
-        let is_meant = |it: &&Value| {
-            selector
-                .as_ref()
-                .map_or(it.name() == name, |labels| labels.matches(it.labels()))
-        };
-        // A file need not say where its object would be, so those from elsewhere stand in if none
-        // is from there.
-        let (near, far): (Vec<_>, Vec<_>) = all
-            .filter(is_meant)
-            .partition(|it| it.namespace() == namespace);
-        if near.is_empty() { far } else { near }
-    };
-    if found.is_empty() && reference.parameter_not_found_action != Some(NotFoundAction::Allow) {
-        return Err(Error::invalid("no params found"));
+        return Ok("");
     }
-    Ok(found)
+
+    if !explicit.is_empty() {
+        Ok(explicit)
+    } else if !is_cluster_scoped(&scope.request) {
+        Ok(scope.request.namespace())
+    } else if is_offline {
+        Ok("")
+    } else {
+        Err(Error::invalid(
+            "can't use namespaced paramRef to match cluster-scoped resources",
+        ))
+    }
+}
+
+fn is_namespaced(parameter_kind: &ParameterKind, scope: &Scope) -> Result<bool, Error> {
+    let ParameterKind { api_version, kind } = parameter_kind;
+    let lookup = Lookup::Kind {
+        api_version: api_version.clone(),
+        kind: kind.clone(),
+    };
+    let resource = look_up(lookup, scope)?;
+    resource.at(&["namespaced"]).as_bool().ok_or_else(|| {
+        Error::invalid(format!(
+            "the cluster does not serve {kind} of {api_version}"
+        ))
+    })
+}
+
+/// The objects that match the selector of `paramRef`, or without a selector its name.
+///
+/// An object in a file may have no namespace, or another one. So without a cluster all namespaces
+/// are listed, and objects from other namespaces are used if `namespace` has none.
+fn list_objects<'a>(
+    parameters: &Parameters,
+    namespace: &str,
+    scope: &Scope<'a>,
+) -> Result<Vec<&'a Value>, Error> {
+    let Parameters { kind, reference } = parameters;
+    let listed_namespace = if scope.cx().offline { "" } else { namespace };
+    let lookup = Lookup::List {
+        api_version: kind.api_version.clone(),
+        kind: kind.kind.clone(),
+        namespace: listed_namespace.into(),
+    };
+
+    let (in_namespace, elsewhere): (Vec<_>, Vec<_>) = look_up(lookup, scope)?
+        .list(&[])
+        .iter()
+        .filter(|object| match &reference.selector {
+            Some(selector) => selector.matches(object.labels()),
+            None => object.name() == reference.name,
+        })
+        .partition(|object| object.namespace() == namespace);
+    if in_namespace.is_empty() {
+        Ok(elsewhere)
+    } else {
+        Ok(in_namespace)
+    }
 }

@@ -1,0 +1,51 @@
+//! `validate.deny`, which fails if its conditions hold.
+
+use lintel_expr::Error;
+use lintel_expr::jmespath::Variables;
+use lintel_expr::variables::Text;
+use lintel_object::NULL;
+
+use super::{fail, with_absolute_paths};
+use crate::eval::conditions::{self, Explanation};
+use crate::eval::errors::ignore_local_error;
+use crate::eval::scope::Scope;
+use crate::eval::{Passed, Verdict};
+use crate::model::Conditions;
+
+pub fn evaluate(
+    conditions: &Conditions,
+    rule_message: &Text,
+    scope: &Scope,
+) -> Result<Verdict, Error> {
+    let is_denied = conditions::evaluate(conditions, scope)
+        .map_err(|error| error.during("failed to check deny conditions"))?;
+    if !is_denied {
+        return Ok(Verdict::Pass(Passed::Check));
+    }
+
+    let Explanation {
+        mut messages,
+        differences,
+    } = conditions::explain(conditions, scope)?;
+    if let Some(rule_message) = ignore_local_error(rule_message.render_message(scope))?
+        && !rule_message.is_empty()
+    {
+        messages.insert(0, rule_message);
+    }
+    let message = if messages.is_empty() {
+        format!("validation error: rule {} failed", scope.rule().name)
+    } else {
+        messages.join("; ")
+    };
+
+    let element = scope.get("element");
+    let element = element
+        .as_ref()
+        .and_then(|element| element.json())
+        .unwrap_or(&NULL);
+    Ok(fail(
+        message,
+        with_absolute_paths(differences, element, scope),
+        scope,
+    ))
+}

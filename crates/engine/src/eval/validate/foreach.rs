@@ -1,0 +1,88 @@
+//! `validate.foreach`.
+
+use lintel_expr::Error;
+use lintel_object::json;
+use serde_json::Value;
+
+use super::Validator;
+use crate::eval::foreach::{self, Element};
+use crate::eval::retained::MAX_DIFFERENCES;
+use crate::eval::scope::Scope;
+use crate::eval::{Failure, PartialErrors, Passed, RuleResult, Verdict};
+use crate::model::{Check, ForEach};
+
+/// The first element that fails gives the message. Later elements are still checked, so that one
+/// denial lists all their differences. `outer_element` is the element of an enclosing loop.
+pub fn evaluate(
+    validator: &Validator,
+    loops: &[ForEach<Check>],
+    outer_element: Option<&Value>,
+    scope: &Scope,
+) -> RuleResult {
+    let mut failure = None::<Failure>;
+    let mut has_passed = false;
+    let mut errors = PartialErrors::default();
+    for foreach in loops {
+        let elements = match foreach::elements(foreach, scope) {
+            // Policies name optional lists, such as `initContainers`, without a fallback.
+            Err(Error::NotFound(_)) => continue,
+            result => result.map_err(|error| foreach::list_error(foreach, error)),
+        };
+        for element in &errors.note(elements)?.unwrap_or_default() {
+            if let Some(failure) = &failure
+                && failure.differences.len() >= MAX_DIFFERENCES
+            {
+                break;
+            }
+            let result = scope
+                .runtime()
+                .transient(|| check_element(validator, foreach, element, outer_element, scope))
+                .map_err(|error| error.during("validation failure"));
+            match errors.note(result)?.flatten() {
+                Some(Verdict::Fail(next)) => match &mut failure {
+                    Some(first) => first.differences.extend(next.differences),
+                    None => failure = Some(next),
+                },
+                Some(Verdict::Pass(_)) => has_passed = true,
+                Some(Verdict::Skip(_) | Verdict::Error(_)) | None => {}
+            }
+        }
+    }
+
+    // A pending lookup comes before a failure, and a failure before another element's error.
+    match (errors.finish(), failure) {
+        (Err(need @ Error::Need(_)), _) => Err(need),
+        (_, Some(mut failure)) => {
+            for message in &mut failure.messages {
+                message.insert_str(0, "validation failure: ");
+            }
+            Ok(Some(Verdict::Fail(failure)))
+        }
+        (Err(error), None) => Err(error),
+        (Ok(()), None) => Ok(has_passed.then_some(Verdict::Pass(Passed::EveryElement))),
+    }
+}
+
+fn check_element(
+    validator: &Validator,
+    foreach: &ForEach<Check>,
+    element: &Element,
+    outer_element: Option<&Value>,
+    scope: &Scope,
+) -> RuleResult {
+    let value = &*element.value;
+    let pattern_subject = match foreach.element_scope {
+        Some(true) | None if value.is_object() => Some(value),
+        Some(false) | None => outer_element,
+        Some(true) => {
+            return Err(Error::invalid(format!(
+                "`elementScope: true` needs maps, but an element is {}",
+                json::type_name(value)
+            )));
+        }
+    };
+    let verdict = foreach::with_element(foreach, element, scope, |element_scope| {
+        validator.check(&foreach.body, pattern_subject, element_scope)
+    })?;
+    Ok(verdict.flatten())
+}

@@ -1,0 +1,71 @@
+//! Evaluates a stored object for the background scan.
+
+use lintel_compare::Disclosure;
+use lintel_expr::lookup::Need;
+
+use crate::eval::{Engine, Evaluation, Failure, Finding, Request, Verdict};
+use crate::model::{Phase, Policy, Rule, RuleBody};
+
+impl Policy {
+    /// Whether the background scan evaluates this rule, which it can if the rule needs nothing but
+    /// the stored object.
+    pub fn scans_with(&self, rule: &Rule) -> bool {
+        let is_scanned_type = match rule.body {
+            RuleBody::Validate(_) => true,
+            RuleBody::Mutate(_) => self.semantics().scans_mutations,
+            _ => false,
+        };
+        let webhook = &self.webhook;
+        let can_test_webhook_conditions =
+            webhook.match_conditions.is_empty() || webhook.scan_conditions.is_some();
+        is_scanned_type
+            && self.background
+            && !self.report.is_disabled
+            && can_test_webhook_conditions
+    }
+}
+
+impl<'p> Engine<'p, '_> {
+    /// Evaluates the rules of the background scan against a stored object.
+    pub fn scan(self, request: &Request) -> Result<Vec<Finding<'p>>, Need> {
+        let mut findings = self.scan_validations(request)?;
+        findings.append(&mut self.scan_mutations(request)?);
+        Ok(findings)
+    }
+
+    fn scan_validations(self, request: &Request) -> Result<Vec<Finding<'p>>, Need> {
+        let mut excluded = Vec::new();
+        for (policy, mut rules) in self.set.candidates(Phase::Validate, request.kind.kind) {
+            if let Some(rule) = rules.next()
+                && self.is_excluded_by_webhook(policy, rule, request)?
+            {
+                excluded.push(&policy.id);
+            }
+        }
+
+        let is_scanned = |policy: &Policy| {
+            policy.rules.iter().any(|rule| policy.scans_with(rule))
+                && !excluded.contains(&&policy.id)
+        };
+        Ok(self.run(Phase::Validate, request, is_scanned)?.findings)
+    }
+
+    /// Each policy is evaluated against the stored object alone, and fails if it would change it.
+    fn scan_mutations(self, request: &Request) -> Result<Vec<Finding<'p>>, Need> {
+        let mut findings = Vec::new();
+        for (policy, rules) in self.set.candidates(Phase::Mutate, request.kind.kind) {
+            let rules = rules.filter(|rule| policy.scans_with(rule));
+            let mut evaluation = Evaluation::default();
+            self.run_policy(policy, rules, request, &mut evaluation)?;
+
+            if evaluation.patched.is_some() {
+                for finding in &mut evaluation.findings {
+                    let message = "mutation is not applied".into();
+                    finding.verdict = Verdict::Fail(Failure::new(message, Disclosure::Nothing));
+                }
+            }
+            findings.append(&mut evaluation.findings);
+        }
+        Ok(findings)
+    }
+}
