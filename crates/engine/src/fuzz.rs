@@ -1,298 +1,356 @@
-//! Damages policies and objects at random, and runs what still loads. Nothing may panic, and a
-//! patch must give the mutated object. `FUZZ_ROUNDS`, `FUZZ_SEED` and `FUZZ_CORPUS`, a folder of
-//! further samples, make a longer run.
+//! A fuzz test that damages sample policies and objects at random, and evaluates those that still
+//! compile. Nothing may panic, and the JSON Patch of a mutation must give the mutated object.
+//!
+//! Environment variables make a longer run:
+//!
+//! - `FUZZ_ROUNDS`: the number of cases.
+//! - `FUZZ_SEED`: the seed of the random numbers.
+//! - `FUZZ_CORPUS`: a folder with more YAML samples.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
-use lintel_compare::{diff, to_patch};
+use jiff::Timestamp;
+use lintel_compare::{diff, to_json_patch};
 use lintel_expr::EvalContext;
 use lintel_expr::lookup::{Lookup, Need, resolve_blocking};
+use lintel_object::yaml::DuplicateKeys;
 use lintel_object::{Fields, json, yaml};
 use serde_json::{Value, json};
+use walkdir::WalkDir;
 
 use crate::dialect::Document;
 use crate::eval::{Engine, Mode, Request, synthetic_request};
-use crate::model::{Operation, Phase, PolicySet};
+use crate::model::{Operation, Phase, Policy, PolicySet};
 use crate::ocm::{Options, Part, Planner, Report};
 use crate::{dialect, report};
 
-/// What tends to break a parser or a function.
-const AWKWARD: &str = "0 -1 -0 1e308 -9223372036854775808 9223372036854775807 18446744073709551615u 99999999999999999999 \
-    0.0 1e-320 '' \"\" `` `-1` `1e30` `null` 'é' é \u{1F600} \u{0} \\ % %999999d * ? . .. / ~ - ! | & , : ( ) [ ] [] [*] [::-1] \
-    [-9:] { } {} {{ }} $ $( @ null nil true 1Ei 1e999 2562048h 1ns 9999-12-31T23:59:59Z";
+/// The folders of the repository that hold samples.
+const SAMPLE_FOLDERS: [&str; 3] = ["examples", "policies", "tests/samples"];
+const MAX_SAMPLE_BYTES: usize = 20_000;
+/// How many times more often an expression is damaged than a plain value.
+const EXPRESSION_WEIGHT: usize = 8;
 
-struct Fuzzer {
-    random: Rng,
+/// Tokens that tend to break a parser or a function, separated by spaces.
+const EDGE_CASE_TOKENS: &str = "0 -1 -0 1e308 -9223372036854775808 9223372036854775807 \
+    18446744073709551615u 99999999999999999999 0.0 1e-320 '' \"\" `` `-1` `1e30` `null` 'é' é \
+    \u{1F600} \u{0} \\ % %999999d * ? . .. / ~ - ! | & , : ( ) [ ] [] [*] [::-1] [-9:] { } {} \
+    {{ }} $ $( @ null nil true 1Ei 1e999 2562048h 1ns 9999-12-31T23:59:59Z";
+
+/// The undamaged samples.
+#[derive(Default)]
+struct Corpus {
     policies: Vec<Value>,
     objects: Vec<Value>,
-    /// Of all the samples, so that any function may meet any arguments.
+    /// Words from the expressions of all samples, so that any function can get any arguments.
     words: Vec<String>,
 }
 
-/// Runs of letters and digits, and each other character by itself.
-fn tokens(text: &str) -> Vec<&str> {
-    let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    let pieces = text.split_inclusive(|c| !is_word(c));
-    pieces
-        .flat_map(|piece| {
-            <[_; 2]>::from(piece.split_at(piece.trim_end_matches(|c| !is_word(c)).len()))
-        })
-        .filter(|it| !it.is_empty())
-        .collect()
+impl Corpus {
+    fn load() -> Self {
+        let mut folders: Vec<_> = SAMPLE_FOLDERS
+            .iter()
+            .map(|folder| format!("{}/../../{folder}", env!("CARGO_MANIFEST_DIR")))
+            .collect();
+        if let Ok(folder) = std::env::var("FUZZ_CORPUS") {
+            folders.push(folder);
+        }
+
+        let mut corpus = Self::default();
+        for folder in folders {
+            for entry in WalkDir::new(folder).sort_by_file_name() {
+                let path = entry.unwrap().into_path();
+                if path.extension() == Some("yaml".as_ref())
+                    && let Ok(text) = std::fs::read_to_string(path)
+                    && text.len() < MAX_SAMPLE_BYTES
+                {
+                    corpus.add_documents(&text);
+                    corpus.add_words(&text);
+                }
+            }
+        }
+        corpus.words.sort();
+        corpus.words.dedup();
+        corpus
+    }
+
+    fn add_documents(&mut self, text: &str) {
+        for source in yaml::split(text) {
+            let Ok(document) = source.parse(DuplicateKeys::LastWins) else {
+                continue;
+            };
+            match dialect::compile(&document) {
+                Ok(Some(Document::Policy(_))) => self.policies.push(document),
+                Ok(None) if !document.name().is_empty() => self.objects.push(document),
+                _ => {}
+            }
+        }
+    }
+
+    fn add_words(&mut self, text: &str) {
+        // Go templates call functions without parentheses, so any word of theirs may be a function.
+        let has_go_templates = text.contains("ConfigurationPolicy");
+        let words = text
+            .split_whitespace()
+            .filter(|word| has_go_templates || word.contains('('))
+            .flat_map(tokenize)
+            .filter(|token| token.len() > 2);
+        self.words.extend(words.map(str::to_owned));
+    }
 }
 
-fn nodes(value: &Value, pointer: String, all: &mut Vec<String>) {
-    let fields = value
-        .entries(&[])
-        .map(|(key, it)| (key.replace('~', "~0").replace('/', "~1"), it));
-    let items = value
-        .list(&[])
-        .iter()
-        .enumerate()
-        .map(|(index, it)| (index.to_string(), it));
-    for (step, it) in fields.chain(items) {
-        nodes(it, format!("{pointer}/{step}"), all);
+/// Splits text into runs of letters, digits and underscores, and single other characters.
+fn tokenize(text: &str) -> Vec<&str> {
+    let is_separator = |c: char| !c.is_alphanumeric() && c != '_';
+    let mut tokens = Vec::new();
+    for piece in text.split_inclusive(is_separator) {
+        let (word, separator) = piece.split_at(piece.trim_end_matches(is_separator).len());
+        tokens.push(word);
+        tokens.push(separator);
     }
-    // Expressions are picked far more often than plain values.
-    let weight = if value.text(&[]).contains(['(', '{']) {
-        8
-    } else {
-        1
-    };
-    all.extend(std::iter::repeat_n(pointer, weight));
+    tokens.retain(|token| !token.is_empty());
+    tokens
+}
+
+/// Adds the JSON pointer of every node in `value`. Those of expressions are added several times.
+fn collect_pointers(value: &Value, pointer: String, pointers: &mut Vec<String>) {
+    for (key, field) in value.entries(&[]) {
+        let key = key.replace('~', "~0").replace('/', "~1");
+        collect_pointers(field, format!("{pointer}/{key}"), pointers);
+    }
+    for (index, item) in value.list(&[]).iter().enumerate() {
+        collect_pointers(item, format!("{pointer}/{index}"), pointers);
+    }
+    let is_expression = value.text(&[]).contains(['(', '{']);
+    let weight = if is_expression { EXPRESSION_WEIGHT } else { 1 };
+    pointers.extend(std::iter::repeat_n(pointer, weight));
+}
+
+/// The inputs of one round.
+struct Case {
+    policy: Value,
+    object: Value,
+    /// The policy as YAML text, damaged once more, for the YAML parser.
+    policy_text: String,
+}
+
+struct Fuzzer {
+    random: Rng,
+    corpus: Corpus,
 }
 
 impl Fuzzer {
-    fn new(seed: u64) -> Self {
-        let own = ["examples", "policies", "tests/samples"]
-            .map(|folder| format!("{}/../../{folder}", env!("CARGO_MANIFEST_DIR")));
-        let folders = own.into_iter().chain(std::env::var("FUZZ_CORPUS"));
-        let files = folders
-            .flat_map(|it| walkdir::WalkDir::new(it).sort_by_file_name())
-            .map(Result::unwrap);
-        let texts = files
-            .filter(|it| it.path().extension() == Some("yaml".as_ref()))
-            .filter_map(|it| std::fs::read_to_string(it.path()).ok());
-        let mut fuzzer = Self {
-            random: Rng::with_seed(seed),
-            policies: Vec::new(),
-            objects: Vec::new(),
-            words: Vec::new(),
-        };
-        for text in texts.filter(|text| text.len() < 20_000) {
-            for document in yaml::split(&text)
-                .iter()
-                .filter_map(|it| it.parse(yaml::DuplicateKeys::LastWins).ok())
-            {
-                match dialect::compile(&document) {
-                    Ok(Some(Document::Policy(_))) => fuzzer.policies.push(document),
-                    Ok(None) if !document.name().is_empty() => fuzzer.objects.push(document),
-                    _ => {}
-                }
-            }
-            let calls = text
-                .split_whitespace()
-                .filter(|word| word.contains('(') || text.contains("ConfigurationPolicy"));
-            fuzzer.words.extend(
-                calls
-                    .flat_map(tokens)
-                    .filter(|word| word.len() > 2)
-                    .map(str::to_owned),
-            );
+    fn next_case(&mut self) -> Case {
+        let policy = self.random.choice(&self.corpus.policies).unwrap().clone();
+        let object = self.pick_object_for(&policy);
+        let policy_changes = self.random.usize(..3);
+        let object_changes = self.random.usize(..3);
+
+        let policy = self.damage(policy, policy_changes);
+        let object = self.damage(object, object_changes);
+        let policy_text = self.damage_text(&yaml::write(&policy));
+        Case {
+            policy,
+            object,
+            policy_text,
         }
-        fuzzer.words.sort();
-        fuzzer.words.dedup();
-        fuzzer
     }
 
-    fn text(&mut self, text: &str) -> String {
-        let mut tokens = tokens(text);
-        let at = self.random.usize(..=tokens.len());
-        let end = (at + self.random.usize(..3)).min(tokens.len());
-        let fresh = match self.random.u8(..8) {
-            0 => Vec::new(),
-            1 => tokens[at..end].repeat(self.random.choice([2, 3, 700]).unwrap()),
-            2..5 => vec![self.random.choice(&self.words).unwrap().as_str()],
-            _ => vec![
-                self.random
-                    .choice(Vec::from_iter(AWKWARD.split(' ')))
-                    .unwrap(),
-            ],
-        };
-        tokens.splice(at..end, fresh);
-        tokens.concat()
+    /// Prefers an object whose kind the policy mentions, so that the policy is likely to match it.
+    fn pick_object_for(&mut self, policy: &Value) -> Value {
+        let policy_text = policy.to_string().to_lowercase();
+        for _ in 0..50 {
+            let object = self.random.choice(&self.corpus.objects).unwrap();
+            if policy_text.contains(&format!("\"{}", object.kind().to_lowercase())) {
+                return object.clone();
+            }
+        }
+        self.corpus.objects[0].clone()
     }
 
-    fn damaged(&mut self, sample: &Value, times: usize) -> Value {
-        let mut value = sample.clone();
-        for _ in 0..times {
-            let mut all = Vec::new();
-            nodes(&value, String::new(), &mut all);
-            let [target, other] = [0; 2].map(|_| self.random.choice(&all).unwrap());
-            let fresh = match (value.pointer(target).unwrap(), self.random.u8(..10)) {
-                (Value::String(text), ..7) => self.text(text).into(),
+    /// Replaces random nodes with damaged text, a copy of another node, or an edge case.
+    fn damage(&mut self, mut value: Value, changes: usize) -> Value {
+        for _ in 0..changes {
+            let mut pointers = Vec::new();
+            collect_pointers(&value, String::new(), &mut pointers);
+            let target = self.random.choice(&pointers).unwrap();
+            let other = self.random.choice(&pointers).unwrap();
+
+            let replacement = match (value.pointer(target).unwrap(), self.random.u8(..10)) {
+                (Value::String(text), ..7) => self.damage_text(text).into(),
                 (_, 7) => value.pointer(other).unwrap().clone(),
-                _ => self
-                    .random
-                    .choice([
-                        json!(null),
-                        json!([]),
-                        json!({}),
-                        json!(""),
-                        json!(i64::MIN),
-                        json!(u64::MAX),
-                        json!(1e300),
-                        json!([null, []]),
-                    ])
-                    .unwrap(),
+                _ => self.edge_case_value(),
             };
-            *value.pointer_mut(target).unwrap() = fresh;
+            *value.pointer_mut(target).unwrap() = replacement;
         }
         value
     }
 
-    /// A policy, and an object that it is likely to be about.
-    fn case(&mut self) -> [Value; 2] {
-        let policy = self.random.choice(&self.policies).unwrap().clone();
-        let text = policy.to_string().to_lowercase();
-        let mut picks =
-            std::iter::repeat_with(|| self.random.choice(&self.objects).unwrap()).take(50);
-        let object = picks
-            .find(|it| text.contains(&format!("\"{}", it.kind().to_lowercase())))
-            .unwrap_or(&self.objects[0])
-            .clone();
-        let times = [0; 2].map(|_| self.random.usize(..3));
-        [
-            self.damaged(&policy, times[0]),
-            self.damaged(&object, times[1]),
-        ]
+    fn edge_case_value(&mut self) -> Value {
+        let values = [
+            json!(null),
+            json!([]),
+            json!({}),
+            json!(""),
+            json!(i64::MIN),
+            json!(u64::MAX),
+            json!(1e300),
+            json!([null, []]),
+        ];
+        self.random.choice(values).unwrap()
+    }
+
+    /// Deletes, repeats or replaces up to two adjacent tokens.
+    fn damage_text(&mut self, text: &str) -> String {
+        let mut tokens = tokenize(text);
+        let start = self.random.usize(..=tokens.len());
+        let end = (start + self.random.usize(..3)).min(tokens.len());
+        let replacement = match self.random.u8(..8) {
+            0 => Vec::new(),
+            1 => tokens[start..end].repeat(self.random.choice([2, 3, 700]).unwrap()),
+            2..5 => vec![self.random.choice(&self.corpus.words).unwrap().as_str()],
+            _ => {
+                let edge_cases: Vec<_> = EDGE_CASE_TOKENS.split(' ').collect();
+                vec![self.random.choice(edge_cases).unwrap()]
+            }
+        };
+        tokens.splice(start..end, replacement);
+        tokens.concat()
     }
 }
 
-/// Every lookup finds the object itself.
-fn settle<T>(object: &Value, evaluate: impl Fn(&EvalContext) -> Result<T, Need>) -> T {
+/// Evaluates in a cluster where every lookup finds `object`.
+fn resolve_with<T>(object: &Value, evaluate: impl Fn(&EvalContext) -> Result<T, Need>) -> T {
     let mut cx = EvalContext::at("2030-01-31T12:00:00Z".parse().unwrap());
     let answer = |lookup: &Lookup| {
-        let found = match lookup {
+        let value = match lookup {
             Lookup::List { .. } => json!([object]),
             Lookup::Kind { .. } => json!({"plural": "things", "namespaced": true}),
             _ => object.clone(),
         };
-        Ok(found.into())
+        Ok(value.into())
     };
     resolve_blocking(&mut cx, answer, evaluate)
 }
 
-/// Gives how many rules had something to say.
-fn exercise([document, object]: &[Value; 2]) -> usize {
-    assert!(json::equal(
-        &yaml::parse(&yaml::write(object)).unwrap(),
-        &yaml::parse(&object.to_string()).unwrap()
-    ));
-    let policy = match dialect::compile(document) {
+/// Returns the number of findings.
+fn run_case(case: &Case) -> usize {
+    exercise_yaml(case);
+    let policy = match dialect::compile(&case.policy) {
         Ok(Some(Document::Policy(policy))) => policy,
-        Err(fault) => dialect::broken(document, &fault),
-        _ => return 0,
+        Err(error) => dialect::broken(&case.policy, &error),
+        Ok(_) => return 0,
     };
-    if let Some(policy) = &policy.configuration {
-        let mut report = Report::default();
-        report.merge(settle(object, |cx| {
-            Planner {
-                policy,
-                cx,
-                options: Options::default(),
-            }
-            .plan(&Part::POLICY, &report)
-        }));
-        settle(object, |cx| {
-            Planner {
-                policy,
-                cx,
-                options: Options::default(),
-            }
-            .updates(&report, document)
-        });
+    exercise_planner(&policy, case);
+    exercise_engine(policy, &case.object)
+}
+
+fn exercise_yaml(case: &Case) {
+    for document in yaml::split(&case.policy_text) {
+        if document.parse(DuplicateKeys::Reject).is_ok() {
+            // Any result is fine, as long as there is no panic.
+            let _ = yaml::Outline::parse(document.text);
+        }
     }
+
+    let from_yaml = yaml::parse(&yaml::write(&case.object)).unwrap();
+    let from_json = yaml::parse(&case.object.to_string()).unwrap();
+    assert!(json::equal(&from_yaml, &from_json));
+}
+
+/// Plans the changes and the status of a ConfigurationPolicy. Other policies have no plan.
+fn exercise_planner(policy: &Policy, case: &Case) {
+    let Some(policy) = &policy.configuration else {
+        return;
+    };
+    let mut report = Report::default();
+    report.merge(resolve_with(&case.object, |cx| {
+        let planner = Planner {
+            policy,
+            cx,
+            options: Options::default(),
+        };
+        planner.plan(&Part::POLICY, &report)
+    }));
+    resolve_with(&case.object, |cx| {
+        let planner = Planner {
+            policy,
+            cx,
+            options: Options::default(),
+        };
+        planner.updates(&report, &case.policy)
+    });
+}
+
+/// Evaluates every phase, and returns the number of findings.
+fn exercise_engine(policy: Policy, object: &Value) -> usize {
     let set = PolicySet::new(vec![policy.into()], Vec::new());
-    let written = synthetic_request(object, Operation::Create);
-    let request = Request::new(&written).unwrap();
-    let mut count = 0;
+    let request = synthetic_request(object, Operation::Create);
+    let request = Request::new(&request).unwrap();
+
+    let mut finding_count = 0;
     for phase in [
         Phase::Mutate,
         Phase::Validate,
         Phase::Background,
         Phase::Delete,
     ] {
-        let outcome = settle(object, |cx| {
-            Engine {
+        let evaluation = resolve_with(object, |cx| {
+            let engine = Engine {
                 set: &set,
                 cx,
                 mode: Mode::Plan,
-            }
-            .run(phase, &request, |_| true)
+            };
+            engine.run(phase, &request, |_| true)
         });
-        count += outcome
-            .findings
-            .iter()
-            .map(|it| {
-                (
-                    it.reasons(),
-                    report::result(it, jiff::Timestamp::UNIX_EPOCH),
-                )
-            })
-            .collect::<Vec<_>>()
-            .len();
-        if let Some(patched) = outcome.patched {
+
+        // Messages are built on demand, so build them here.
+        for finding in &evaluation.findings {
+            finding.reasons();
+            report::result(finding, Timestamp::UNIX_EPOCH);
+        }
+        finding_count += evaluation.findings.len();
+
+        if let Some(patched) = evaluation.patched {
             let mut copy = object.clone();
-            let patch = to_patch(&diff(object, &patched));
-            json_patch::patch(
-                &mut copy,
-                &serde_json::from_value::<json_patch::Patch>(patch).unwrap(),
-            )
-            .unwrap();
+            json_patch::patch(&mut copy, &to_json_patch(&diff(object, &patched))).unwrap();
             assert!(json::equal(&copy, &patched));
         }
     }
-    count
+    finding_count
+}
+
+fn number_from_env(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+fn fuzz() {
+    let rounds = number_from_env("FUZZ_ROUNDS", 1_500);
+    let mut fuzzer = Fuzzer {
+        random: Rng::with_seed(number_from_env("FUZZ_SEED", 7)),
+        corpus: Corpus::load(),
+    };
+
+    let mut finding_count = 0;
+    let mut failures = Vec::new();
+    for _ in 0..rounds {
+        let case = fuzzer.next_case();
+        match catch_unwind(AssertUnwindSafe(|| run_case(&case))) {
+            Ok(count) => finding_count += count as u64,
+            Err(_) => failures.push(format!("{}\n{}", case.policy, case.object)),
+        }
+    }
+
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+    assert!(
+        finding_count > rounds / 5,
+        "only {finding_count} findings: too few samples reach the rules"
+    );
 }
 
 #[test]
 fn damaged_policies_and_objects_cause_no_panic() {
-    let setting =
-        |name, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let run = move || {
-        let mut fuzzer = Fuzzer::new(setting("FUZZ_SEED", 7));
-        let rounds = setting("FUZZ_ROUNDS", 1_500);
-        let mut findings = 0;
-        let mut failures = Vec::new();
-        for _ in 0..rounds {
-            let case = fuzzer.case();
-            let text = fuzzer.text(&yaml::write(&case[0]));
-            let all = || {
-                let readable = yaml::split(&text)
-                    .into_iter()
-                    .filter(|it| it.parse(yaml::DuplicateKeys::Reject).is_ok());
-                for document in readable {
-                    drop(yaml::Outline::parse(document.text));
-                }
-                exercise(&case)
-            };
-            match catch_unwind(AssertUnwindSafe(all)) {
-                Ok(count) => findings += count as u64,
-                Err(_) => failures.push(format!("{}\n{}", case[0], case[1])),
-            }
-        }
-        assert!(failures.is_empty(), "{}", failures.join("\n\n"));
-        assert!(
-            findings > rounds / 5,
-            "only {findings} findings: the samples no longer reach the rules"
-        );
-    };
-    std::thread::Builder::new()
-        .stack_size(lintel_object::STACK_SIZE)
-        .spawn(run)
-        .unwrap()
-        .join()
-        .unwrap();
+    // Deeply nested input needs the stack size that lintel's own threads have.
+    let thread = std::thread::Builder::new().stack_size(lintel_object::STACK_SIZE);
+    thread.spawn(fuzz).unwrap().join().unwrap();
 }

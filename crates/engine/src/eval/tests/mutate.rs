@@ -1,149 +1,263 @@
-use lintel_compare::{diff, to_patch};
+//! Classic mutate rules, and the annotation that records their changes.
 
-use super::{samples, *};
+use lintel_compare::{diff, to_json_patch};
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+use proptest::test_runner::RngSeed;
 
-const CONTAINERS: &str = "{spec: {containers: [{name: a, image: x}, {name: b, image: z}]}}";
-
-fn mutated(mutate: &str) -> Option<Value> {
-    run(
-        &pod_rule(&format!("mutate: {{{mutate}}}")),
-        Phase::Mutate,
-        &create(pod(CONTAINERS)),
-    )
-    .patched
-    .map(|mut pod| pod["spec"].take())
-}
+use super::*;
+use crate::eval::mutation_annotations;
+use crate::model::{Policy, PolicyId, PolicyKind, Scope};
 
 #[test]
-fn patches_and_loops() {
-    let each = "list: request.object.spec.containers";
-    let cases = [
-        (
-            "patchStrategicMerge: {spec: {containers: [{name: a, image: 'r/{{@}}'}]}}".into(),
-            "[{name: a, image: r/x}, {name: b, image: z}]",
-        ),
-        (
-            format!(
-                "foreach: [{{{each}, patchStrategicMerge: {{spec: {{containers: [{{name: '{{{{ element.name }}}}2'}}]}}}}}}]"
-            ),
-            "[{name: a2}, {name: b2}, {name: a, image: x}, {name: b, image: z}]",
-        ),
-        (
-            format!(
-                "foreach: [{{{each}, order: Descending, patchesJson6902: '[{{op: remove, path: /spec/containers/{{{{elementIndex}}}}}}]'}}]"
-            ),
-            "[]",
-        ),
-        (
-            format!(
-                "foreach: [{{list: '`1`', patchesJson6902: '[{{op: remove, path: /spec/containers/0}}]'}}, \
-                 {{{each}, patchesJson6902: '[{{op: add, path: /spec/containers/{{{{elementIndex}}}}/at, value: {{{{elementIndex}}}} }}]'}}]"
-            ),
-            "[{name: b, image: z, at: 0}]",
-        ),
-    ];
-    for (mutate, containers) in cases {
+fn patches_and_loops_change_the_object() {
+    let object = pod_with(
+        "
+        spec:
+          containers:
+            - {name: a, image: x}
+            - {name: b, image: z}
+        ",
+    );
+    let cases = "
+        - mutate:
+            patchStrategicMerge:
+              spec:
+                containers:
+                  - name: a
+                    image: r/{{@}}
+          spec:
+            containers:
+              - {name: a, image: r/x}
+              - {name: b, image: z}
+
+        - mutate:
+            foreach:
+              - list: request.object.spec.containers
+                patchStrategicMerge:
+                  spec:
+                    containers:
+                      - name: '{{ element.name }}2'
+          spec:
+            containers:
+              - {name: a2}
+              - {name: b2}
+              - {name: a, image: x}
+              - {name: b, image: z}
+
+        - mutate:
+            foreach:
+              - list: request.object.spec.containers
+                order: Descending
+                patchesJson6902: |-
+                  - op: remove
+                    path: /spec/containers/{{elementIndex}}
+          spec:
+            containers: []
+
+        # The second loop sees the list that the first one left.
+        - mutate:
+            foreach:
+              - list: '`1`'
+                patchesJson6902: |-
+                  - op: remove
+                    path: /spec/containers/0
+              - list: request.object.spec.containers
+                patchesJson6902: |-
+                  - op: add
+                    path: /spec/containers/{{elementIndex}}/at
+                    value: {{elementIndex}}
+          spec:
+            containers:
+              - {name: b, image: z, at: 0}
+
+        # A patch that changes nothing gives no patched object.
+        - mutate:
+            patchStrategicMerge:
+              spec:
+                containers:
+                  - name: a
+                    image: x
+        ";
+    for case in yaml_list(cases) {
+        let set = compile_rule(&json!({"mutate": case["mutate"]}));
+        let patched = run(&set, Phase::Mutate, &create(object.clone())).patched;
         assert_eq!(
-            mutated(&mutate),
-            Some(json!({"containers": yaml(containers)})),
-            "{mutate}"
+            patched.as_ref().map(|pod| &pod["spec"]),
+            case.get("spec"),
+            "{case}"
         );
     }
-    assert_eq!(
-        mutated("patchStrategicMerge: {spec: {containers: [{name: a, image: x}]}}"),
-        None
-    );
 }
 
 #[test]
-fn rules_see_earlier_patches_and_an_error_undoes_its_policy() {
-    let rule = |name, patch| {
-        format!("{{name: {name}, {PODS}, mutate: {{patchStrategicMerge: {{spec: {patch}}}}}}}")
-    };
-    let first = rule("a", "{a: 1}");
-    let second = rule("b", "{b: '{{ request.object.spec.a }}'}");
-    let good = cluster_policy(&format!("{first}, {second}"));
-    let rules = [
-        rule("c", "{c: 1}"),
-        rule("d", "{d: '{{ request.object.nothing }}'}"),
-        rule("e", "{e: 1}"),
-    ];
-    let set = set_of(&[
-        good,
-        overlaid(
-            cluster_policy(&rules.join(", ")),
-            "{metadata: {name: broken}}",
-        ),
-    ]);
-    let outcome = run(&set, Phase::Mutate, &create(pod("{}")));
-    assert_eq!(
-        outcome
-            .findings
-            .iter()
-            .map(|it| it.status().name())
-            .collect::<Vec<_>>(),
-        ["pass", "pass", "pass", "error"]
-    );
-    assert_eq!(told(&outcome)[0], "pass: mutated Pod/web in namespace shop");
-    assert_eq!(outcome.patched, Some(pod("{spec: {a: 1, b: 1}}")));
-}
-
-#[test]
-fn the_patch_gives_the_mutated_object_and_mutating_that_changes_nothing() {
-    let set = policy_set(&format!(
-        "{{name: a, {PODS}, mutate: {{patchStrategicMerge: {{metadata: {{labels: {{+(team): none}}}}, spec: {{containers: \
-           [{{name: proxy, image: p}}]}}}}}}}}, \
-         {{name: b, {PODS}, mutate: {{patchStrategicMerge: {{spec: {{containers: [{{(name): '*', +(x): {{y: 1}}}}]}}}}}}}}, \
-         {{name: c, {PODS}, mutate: {{patchesJson6902: '[{{op: add, path: /spec/tolerations/-, value: {{key: spot}}}}]'}}}}"
+fn rules_see_earlier_patches_and_an_error_discards_the_patches_of_its_policy() {
+    let good = policy_with_rules(yaml_list(
+        "
+        - name: a
+          mutate:
+            patchStrategicMerge:
+              spec: {a: 1}
+        - name: b
+          mutate:
+            patchStrategicMerge:
+              spec: {b: '{{ request.object.spec.a }}'}
+        ",
     ));
-    let mut random = fastrand::Rng::with_seed(8);
-    for _ in 0..500 {
-        let names = ["app", "proxy", "log"]
-            .into_iter()
-            .filter(|_| random.bool())
-            .collect::<Vec<_>>();
-        let containers: Vec<_> = names
-            .iter()
-            .map(|name| overlaid(samples::map(&mut random, 2), &format!("{{name: {name}}}")))
-            .collect();
-        let mut object = overlaid(
-            pod("{}"),
-            &json!({"spec": {"containers": containers}}).to_string(),
-        );
-        let patched = run(&set, Phase::Mutate, &create(object.clone()))
-            .patched
-            .unwrap();
-        let patch: json_patch::Patch =
-            serde_json::from_value(to_patch(&diff(&object, &patched))).unwrap();
-        json_patch::patch(&mut object, &patch).unwrap();
-        assert_eq!(object, patched);
-        assert_eq!(run(&set, Phase::Mutate, &create(object)).patched, None);
+    let mut broken = policy_with_rules(yaml_list(
+        "
+        - name: c
+          mutate:
+            patchStrategicMerge:
+              spec: {c: 1}
+        - name: d
+          mutate:
+            patchStrategicMerge:
+              spec: {d: '{{ request.object.nothing }}'}
+        - name: e
+          mutate:
+            patchStrategicMerge:
+              spec: {e: 1}
+        ",
+    ));
+    broken["metadata"]["name"] = "broken".into();
+    let set = compile(&[good, broken]);
+
+    let evaluation = run(&set, Phase::Mutate, &create(pod()));
+
+    assert_eq!(statuses(&evaluation), "pass,pass,pass,error");
+    assert_eq!(
+        results(&evaluation)[0],
+        "pass: mutated Pod/web in namespace shop"
+    );
+    assert_eq!(evaluation.patched, Some(pod_with("spec: {a: 1, b: 1}")));
+}
+
+/// Generates values with at most `depth` levels of lists and maps.
+fn json_value(depth: usize) -> BoxedStrategy<Value> {
+    let scalar = prop_oneof![
+        (0..3_u8).prop_map(Value::from),
+        select(&["a", "b", "c"][..]).prop_map(Value::from),
+        any::<bool>().prop_map(Value::from),
+    ];
+    if depth == 0 {
+        return scalar.boxed();
     }
+    let list = prop::collection::vec(json_value(depth - 1), 0..5).prop_map(Value::from);
+    prop_oneof![3 => scalar, 1 => list, 2 => json_map(depth - 1)].boxed()
+}
+
+/// Generates maps from a few keys, so that they overlap with the keys of the patches.
+fn json_map(depth: usize) -> BoxedStrategy<Value> {
+    let key = select(&["name", "x", "y", "a/b~"][..]);
+    prop::collection::vec((key, json_value(depth)), 0..4)
+        .prop_map(|entries| entries.into_iter().collect())
+        .boxed()
+}
+
+/// Generates Pods with up to three containers, which have arbitrary fields.
+fn arbitrary_pod() -> impl Strategy<Value = Value> {
+    let names = subsequence(vec!["app", "proxy", "log"], 0..=3);
+    let fields = prop::collection::vec(json_map(2), 3);
+    (names, fields).prop_map(|(names, fields)| {
+        let containers: Vec<_> = std::iter::zip(names, fields)
+            .map(|(name, fields)| overlaid(fields, &json!({"name": name})))
+            .collect();
+        pod_with(&json!({"spec": {"containers": containers}}))
+    })
 }
 
 #[test]
-fn a_record_names_each_rule_and_path_under_a_key_of_the_policys_own() {
-    let rules = "{name: a, match: {any: [{resources: {kinds: [Pod]}}]}, mutate: {patchStrategicMerge: {spec: {x: 1}}}},
-        {name: b, match: {any: [{resources: {kinds: [Pod]}}]}, mutate: {patchStrategicMerge: {spec: {z: 2}}}}";
-    let recording = "{kind: Policy, metadata: {namespace: shop, annotations: {lintel.dev/record-mutations: 'true'}}}";
-    let set = set_of(&[overlaid(cluster_policy(rules), recording)]);
-    let patched = run(&set, Phase::Mutate, &create(pod("{spec: {x: 0}}")))
+fn the_json_patch_gives_the_mutated_object_and_mutation_is_idempotent() {
+    let set = compile(&[policy_with_rules(yaml_list(
+        "
+        - name: a
+          mutate:
+            patchStrategicMerge:
+              metadata:
+                labels:
+                  +(team): none
+              spec:
+                containers:
+                  - name: proxy
+                    image: p
+        - name: b
+          mutate:
+            patchStrategicMerge:
+              spec:
+                containers:
+                  - (name): '*'
+                    +(x): {y: 1}
+        - name: c
+          mutate:
+            patchesJson6902: |-
+              - op: add
+                path: /spec/tolerations/-
+                value: {key: spot}
+        ",
+    ))]);
+    let config = ProptestConfig {
+        cases: 500,
+        rng_seed: RngSeed::Fixed(8),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    };
+
+    proptest!(config, |(mut object in arbitrary_pod())| {
+        let patched = run(&set, Phase::Mutate, &create(object.clone())).patched.unwrap();
+        let patch = to_json_patch(&diff(&object, &patched));
+        json_patch::patch(&mut object, &patch).unwrap();
+        prop_assert_eq!(&object, &patched);
+        prop_assert_eq!(run(&set, Phase::Mutate, &create(object)).patched, None);
+    });
+}
+
+fn policy_with_two_patches() -> Value {
+    policy_with_rules(yaml_list(
+        "
+        - name: a
+          mutate:
+            patchStrategicMerge:
+              spec: {x: 1}
+        - name: b
+          mutate:
+            patchStrategicMerge:
+              spec: {z: 2}
+        ",
+    ))
+}
+
+#[test]
+fn the_annotation_of_a_policy_lists_the_changes_of_each_rule() {
+    let set = compile(&[overlaid(
+        namespaced(policy_with_two_patches()),
+        "
+        metadata:
+          annotations:
+            lintel.dev/record-mutations: 'true'
+        ",
+    )]);
+
+    let patched = run(&set, Phase::Mutate, &create(pod_with("spec: {x: 0}")))
         .patched
         .unwrap();
+
     let record = r#"{"a":["replace /spec/x"],"b":["add /spec/z"]}"#;
     assert_eq!(
         patched["metadata"]["annotations"],
         json!({"shop.mutations.lintel.dev/p": record})
     );
     assert_eq!(run(&set, Phase::Mutate, &create(patched)).patched, None);
+}
 
-    let key = |name: String| {
-        let policy = dialect::classic::compile(&cluster_policy(rules)).unwrap();
-        crate::eval::mutation_annotations::key(&crate::model::Policy { name, ..policy })
+#[test]
+fn long_policy_names_give_distinct_annotation_keys_of_a_valid_length() {
+    let key_for_name_length = |length| {
+        let kind = PolicyKind::Classic(Scope::Cluster);
+        let id = PolicyId::new(kind, "", &"n".repeat(length));
+        mutation_annotations::key(&Policy::new(id, &Value::Null))
     };
-    let [long, longer] = [64, 65].map(|length| key("n".repeat(length)));
-    assert!(
-        long != longer && long.len() == "mutations.lintel.dev/".len() + 63,
-        "{long}"
-    );
+    let key = key_for_name_length(64);
+    assert_eq!(key.len(), "mutations.lintel.dev/".len() + 63, "{key}");
+    assert_ne!(key, key_for_name_length(65));
 }

@@ -2,52 +2,123 @@
 
 use super::*;
 
-/// The parts that a rule for Secrets with these fields reads.
-fn read_by(fields: &str) -> Vec<&'static str> {
-    let set = policy_set(&format!(
-        "{{name: r, match: {{resources: {{kinds: [Secret]}}}}, {fields}}}"
-    ));
-    let reads = set.policies()[0].rules[0].reads;
+fn parts_read_by(rule: &Value) -> Vec<&'static str> {
+    let rule = overlaid(rule.clone(), "match: {resources: {kinds: [Secret]}}");
+    let reads = compile_rule(&rule).policies()[0].rules[0].reads;
     let parts = [
-        (reads.user, "user"),
-        (reads.old_object, "old"),
-        (reads.managed_fields, "fields"),
-        (reads.status, "status"),
+        ("user", reads.user),
+        ("oldObject", reads.old_object),
+        ("managedFields", reads.managed_fields),
+        ("status", reads.status),
     ];
     parts
         .into_iter()
-        .filter(|part| part.0)
-        .map(|part| part.1)
+        .filter(|(_, is_read)| *is_read)
+        .map(|(name, _)| name)
         .collect()
 }
 
 #[test]
-fn a_rule_reads_what_its_expressions_reach_and_not_what_its_text_mentions() {
-    let deny = |key: &str| {
-        format!(
-            "validate: {{deny: {{conditions: [{{key: '{key}', operator: Equals, value: 1}}]}}}}"
-        )
-    };
-    let cases: [(String, &[&str]); 14] = [
-        ("validate: {message: no oldObject or managedFields, pattern: {spec: {status: x}}}".into(), &[]),
-        (deny("{{ request.object.spec.list[{{ request.object.spec.at }}].oldObject }}"), &[]),
-        (deny(r#"{{ request.object.metadata.labels."{{ request.name }}" }}"#), &[]),
-        (deny("{{ request.oldObject.spec }}"), &["old"]),
-        (deny("{{ request.object.metadata }}"), &["fields"]),
-        (deny("{{ request.object.{{ request.name }}.x }}"), &["fields", "status"]),
-        (deny("{{ to_string(request) }}"), &["user", "old", "fields", "status"]),
-        ("validate: {pattern: {=(status): {phase: x}}}".into(), &["status"]),
-        ("validate: {pattern: {metadata: {managedFields: [{manager: '{{ request.name }}'}]}}}".into(), &["fields"]),
-        ("validate: {foreach: [{list: request.userInfo.groups, deny: {}}]}".into(), &["user"]),
-        ("context: [{name: v, variable: {jmesPath: request.roles}}], validate: {deny: {}}".into(), &["user"]),
-        ("context: [{name: v, apiCall: {urlPath: /x, jmesPath: '@'}}], validate: {deny: {}}".into(), &[]),
-        ("validate: {assert: {oldObject: {a: 1}, object: {(status.phase): x}}}".into(), &["old", "status"]),
+fn a_condition_reads_the_parts_that_its_key_can_reach() {
+    let cases: [(&str, &[&str]); 6] = [
         (
-            "validate: {cel: {expressions: [{expression: 'size(object.metadata.managedFields) > 1'}]}}".into(),
-            &["fields"],
+            "{{ request.object.spec.list[{{ request.object.spec.at }}].oldObject }}",
+            &[],
+        ),
+        (
+            r#"{{ request.object.metadata.labels."{{ request.name }}" }}"#,
+            &[],
+        ),
+        ("{{ request.oldObject.spec }}", &["oldObject"]),
+        ("{{ request.object.metadata }}", &["managedFields"]),
+        (
+            "{{ request.object.{{ request.name }}.x }}",
+            &["managedFields", "status"],
+        ),
+        (
+            "{{ to_string(request) }}",
+            &["user", "oldObject", "managedFields", "status"],
         ),
     ];
-    for (fields, wanted) in cases {
-        assert_eq!(read_by(&fields), wanted, "{fields}");
+    let rule = "
+        validate:
+          deny:
+            conditions:
+              - key: 'KEY'
+                operator: Equals
+                value: 1
+        ";
+    for (key, expected) in cases {
+        assert_eq!(
+            parts_read_by(&yaml(&rule.replace("KEY", key))),
+            expected,
+            "{key}"
+        );
+    }
+}
+
+#[test]
+fn a_rule_reads_what_its_expressions_reach_and_not_what_its_text_mentions() {
+    let cases = r#"
+        - reads: []
+          rule:
+            validate:
+              message: no oldObject or managedFields
+              pattern:
+                spec:
+                  status: x
+        - reads: [status]
+          rule:
+            validate:
+              pattern:
+                =(status):
+                  phase: x
+        - reads: [managedFields]
+          rule:
+            validate:
+              pattern:
+                metadata:
+                  managedFields:
+                    - manager: '{{ request.name }}'
+        - reads: [user]
+          rule:
+            validate:
+              foreach:
+                - list: request.userInfo.groups
+                  deny: {}
+        - reads: [user]
+          rule:
+            context:
+              - name: v
+                variable:
+                  jmesPath: request.roles
+            validate:
+              deny: {}
+        - reads: []
+          rule:
+            context:
+              - name: v
+                apiCall:
+                  urlPath: /x
+                  jmesPath: '@'
+            validate:
+              deny: {}
+        - reads: [oldObject, status]
+          rule:
+            validate:
+              assert:
+                oldObject:
+                  a: 1
+                object:
+                  (status.phase): x
+        - reads: [managedFields]
+          rule:
+            validate:
+              cel:
+                expressions:
+                  - expression: size(object.metadata.managedFields) > 1
+        "#;
+    for case in yaml_list(cases) {
+        assert_eq!(json!(parts_read_by(&case["rule"])), case["reads"], "{case}");
     }
 }
