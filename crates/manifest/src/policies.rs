@@ -208,7 +208,7 @@ impl Policies {
         let is_bound = |policy: &Policy| {
             self.bindings
                 .iter()
-                .any(|binding| binding.policy == policy.key)
+                .any(|binding| binding.policy == policy.id)
         };
         for policy in self
             .policies
@@ -216,7 +216,11 @@ impl Policies {
             .filter(|it| it.dialect == Dialect::Native && is_bound(it))
         {
             // Each has compiled alone, and nothing in a binding can make its policy fail to.
-            if let Ok(bound) = native::compile(self.written.policy(policy).value, &self.bindings) {
+            if let Ok(bound) = native::compile(
+                policy.id.kind(),
+                self.written.policy(policy).value,
+                &self.bindings,
+            ) {
                 *policy = bound.into();
             }
         }

@@ -222,7 +222,12 @@ impl Live {
             }
         }
         // In a cluster, a native policy does nothing until it is bound.
-        let is_bound = |key: &str| stored.bindings.iter().any(|binding| binding.policy == key);
+        let is_bound = |key: &str| {
+            stored
+                .bindings
+                .iter()
+                .any(|binding| binding.policy.storage_key() == key)
+        };
         stored
             .policies
             .retain(|it| it.dialect != model::Dialect::Native || is_bound(&it.key));

@@ -1,36 +1,43 @@
-//! Compiled rules. They cannot be malformed, and hold nothing that depends on a request.
+//! Compiled rules. The types follow the fields of a Kyverno rule, with every expression compiled.
 
 use lintel_compare::operator::Operator;
 use lintel_compare::pattern::Pattern;
 use lintel_compare::pod_security::{Exclusion, Level};
 use lintel_expr::assertion::Assertion;
+use lintel_expr::cel::Uses;
 use lintel_expr::jmespath::Query;
 use lintel_expr::variables::{Expression, Template, Text};
+use lintel_object::kinds::KindSelector;
 use lintel_object::selector::Selector;
+use lintel_object::{FieldError, FieldPath};
 use serde::Deserialize;
 
+use super::cel::{Deletion, Mutations, Predicate, Program, Targets, Validations};
+use super::constraints::Constraints;
 use super::{Filter, Filters, RequestParts};
-use crate::dialect::cel::{Constraints, Deletion, Mutations, Predicate, Program, Validations};
 use crate::dialect::ocm::Configuration;
 
+/// One rule: which requests it matches, and what it does with them.
 #[derive(Debug)]
 pub struct Rule {
     pub name: String,
     pub origin: RuleOrigin,
     pub matches: Filters,
     pub excludes: Filters,
-    /// If there are any, they decide which requests count, and `matches` only says which kinds may.
+    /// The policy's `matchConstraints`, followed by its binding's `matchResources`. If there are
+    /// any, they decide which requests match, and `matches` serves only the index of kinds.
     pub constraints: Vec<Constraints>,
     pub guard: Preconditions,
     pub body: RuleBody,
-    /// Where `images` come from, by kind, in place of the container lists.
+    /// By kind, where the `images` variable comes from instead of the container lists.
     pub image_extractors: Vec<(String, ImageExtractor)>,
-    /// Whether some variable holds what lintel looked up with its own rights.
+    /// Whether a variable may hold data that lintel fetched with its own permissions, which the
+    /// requester might not be allowed to see.
     pub has_lookups: bool,
     pub reads: RequestParts,
-    /// lintel's own writes do not trigger it.
+    /// Whether lintel's own writes are kept from triggering it.
     pub skip_background_requests: bool,
-    /// Extra properties for its results in a report.
+    /// `reportProperties`.
     pub report_properties: Vec<(String, Text)>,
 }
 
@@ -48,6 +55,21 @@ pub enum RuleOrigin {
     Binding(String),
     /// An entry of `spec.object-templates`.
     Template { index: usize },
+}
+
+/// When a rule is evaluated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Phase {
+    Mutate,
+    Validate,
+    /// Generate and mutate-existing rules, which a request only triggers.
+    Background,
+    /// Rules that run on a schedule, over existing objects.
+    Delete,
+}
+
+impl Phase {
+    pub const ALL: [Self; 4] = [Self::Mutate, Self::Validate, Self::Background, Self::Delete];
 }
 
 impl Rule {
@@ -69,6 +91,33 @@ impl Rule {
         }
     }
 
+    pub fn phase(&self) -> Phase {
+        match &self.body {
+            RuleBody::Mutate(_) => Phase::Mutate,
+            RuleBody::Configure(configuration) if configuration.repairs() => Phase::Mutate,
+            RuleBody::Validate(_) | RuleBody::Configure(_) | RuleBody::Broken(_) => Phase::Validate,
+            RuleBody::MutateExisting(_) | RuleBody::Generate(_) => Phase::Background,
+            RuleBody::Delete(_) | RuleBody::Cleanup => Phase::Delete,
+        }
+    }
+
+    /// Whether its failure or error can deny a request, in at least one namespace.
+    pub fn may_deny(&self) -> bool {
+        match &self.body {
+            RuleBody::Validate(validation) => {
+                let mut overrides = validation.overrides.iter();
+                validation.action == FailureAction::Enforce
+                    || overrides.any(|entry| entry.action == FailureAction::Enforce)
+            }
+            RuleBody::Mutate(_) | RuleBody::Broken(_) => true,
+            RuleBody::Configure(configuration) => configuration.denies(),
+            RuleBody::Generate(_)
+            | RuleBody::MutateExisting(_)
+            | RuleBody::Delete(_)
+            | RuleBody::Cleanup => false,
+        }
+    }
+
     /// The name of the binding that it was compiled for.
     pub fn binding(&self) -> Option<&str> {
         match &self.origin {
@@ -77,47 +126,82 @@ impl Rule {
         }
     }
 
-    /// Whether its variables need more than the stored object can tell.
+    /// Whether its expressions read the requester or the old object, which only an admission
+    /// request has.
     pub fn reads_request(&self) -> bool {
         self.reads.user || self.reads.old_object
     }
 
-    /// Whether only the request can tell that an object was a trigger, or what it called for.
+    /// Whether it cannot be evaluated from an existing object alone, because of its expressions or
+    /// because it matches by user.
     pub fn needs_request(&self) -> bool {
         self.reads_request() || self.matches.filters.iter().any(Filter::reads_user)
     }
 
     pub fn generation(&self) -> Option<&Generation> {
-        if let RuleBody::Generate(generation) = &self.body {
-            Some(generation)
-        } else {
-            None
+        match &self.body {
+            RuleBody::Generate(generation) => Some(generation),
+            _ => None,
+        }
+    }
+
+    /// What its CEL expressions may read, if it has any.
+    pub fn cel_uses(&self) -> Option<&Uses> {
+        match &self.body {
+            RuleBody::Validate(Validation {
+                check: Check::Cel(program),
+                ..
+            }) => Some(&program.uses),
+            RuleBody::Mutate(Patch::Cel(program))
+            | RuleBody::MutateExisting(MutateExisting {
+                patch: Patch::Cel(program),
+                ..
+            }) => Some(&program.uses),
+            RuleBody::Generate(Generation {
+                outputs: Outputs::Cel(program),
+                ..
+            }) => Some(&program.uses),
+            RuleBody::Delete(program) => Some(&program.uses),
+            _ => None,
+        }
+    }
+
+    /// The kinds whose objects it may change.
+    pub(super) fn mutated_kinds(&self) -> Vec<KindSelector> {
+        match &self.body {
+            RuleBody::MutateExisting(mutation) => mutation.target_kinds(),
+            _ if self.phase() == Phase::Mutate => self.matches.kinds().cloned().collect(),
+            _ => Vec::new(),
         }
     }
 }
 
+/// What a rule does with the requests that it matches.
 #[derive(Debug)]
 pub enum RuleBody {
     Validate(Validation),
     Mutate(Patch),
     MutateExisting(MutateExisting),
     Generate(Generation),
+    /// A ConfigurationPolicy's template, at admission.
     Configure(Configuration),
-    /// What it matches is deleted, if its preconditions hold for that as `target`.
+    /// A cleanup policy. A matching object is deleted if the rule's preconditions hold with that
+    /// object as `target`.
     Cleanup,
+    /// A DeletingPolicy.
     Delete(Box<Program<Deletion>>),
-    /// Always this error.
+    /// A rule of a policy that does not compile. It always gives this error.
     Broken(String),
 }
 
 impl RuleBody {
-    pub fn broken(fault: &lintel_object::FieldError) -> Self {
+    pub fn broken(error: &FieldError) -> Self {
         Self::Broken(format!(
-            "the policy does not compile, so mend or delete it: {fault}"
+            "the policy does not compile, so mend or delete it: {error}"
         ))
     }
 
-    /// Kyverno's word, for metrics.
+    /// The `rule_type` label of Kyverno's metrics.
     pub fn rule_type(&self) -> &'static str {
         match self {
             Self::Cleanup => "cleanup",
@@ -130,95 +214,109 @@ impl RuleBody {
     }
 }
 
-/// The variables that a rule, a loop or a target brings, and the conditions for going on.
+/// The `context` and `preconditions` of a rule, a `foreach` entry or a target.
 #[derive(Debug, Default)]
 pub struct Preconditions {
     pub context: Vec<ContextEntry>,
     pub preconditions: Conditions,
 }
 
+/// The `any` and `all` lists of preconditions or of `deny`.
 #[derive(Debug, Default)]
 pub struct Conditions {
-    /// If there is a list, one must hold. So an empty one never does.
+    /// If the list is present, one of its conditions must hold. An empty list therefore never
+    /// holds.
     pub any: Option<Vec<Condition>>,
     pub all: Vec<Condition>,
 }
 
+/// One comparison of a `key` with a `value`.
 #[derive(Debug)]
 pub struct Condition {
-    /// Its place in its document.
-    pub at: lintel_object::FieldPath,
+    /// Its place in the policy's document.
+    pub at: FieldPath,
     pub key: Template,
     pub operator: Operator,
     pub value: Template,
     pub message: Text,
 }
 
+/// An entry of `context`, which defines one variable.
 #[derive(Debug)]
 pub struct ContextEntry {
     pub name: String,
     pub source: ContextSource,
-    /// `jmesPath`.
+    /// `jmesPath`, which is applied to the value from `source`.
     pub then: Option<Expression>,
     pub default: Option<Template>,
 }
 
+/// Where a context entry's value comes from.
 #[derive(Debug)]
 pub enum ContextSource {
-    /// Without a value, `then` reads the other variables.
+    /// `variable`. Without a `value`, the entry's `jmesPath` reads the other variables.
     Variable(Option<Template>),
     ConfigMap {
         namespace: Text,
         name: Text,
     },
+    /// `apiCall` with a `urlPath`.
     Api {
         path: Text,
         body: Option<Template>,
     },
+    /// `apiCall` with a `service`.
     Service {
         url: Text,
         body: Option<Template>,
         headers: Vec<(String, Text)>,
         ca_bundle: Text,
     },
+    /// `globalReference`.
     Global(Text),
-    /// Only a test's values can answer for it.
+    /// lintel reads no registry, so only a test's Values file can supply this.
     ImageRegistry,
 }
 
+/// An entry of `imageExtractors`.
 #[derive(Debug)]
 pub struct ImageExtractor {
     /// The key under `images`.
     pub name: String,
-    /// Keys, and `*` for every item, down to the map that holds the image.
+    /// The keys that lead to the map which holds the image. `*` stands for every item of a list.
     pub path: Vec<String>,
-    /// The field of that map that names the image. Without one, its JSON pointer does.
+    /// The field of that map which names the image. If it is empty, the JSON pointer is the name.
     pub key: String,
+    /// The field of that map which holds the image.
     pub value: String,
+    /// `jmesPath`, which is applied to that field.
     pub then: Option<Query>,
 }
 
-/// One entry of a `foreach`.
+/// An entry of `foreach`, whose body is a `B`.
 #[derive(Debug)]
 pub struct ForEach<B> {
     pub list: Query,
     pub guard: Preconditions,
     pub body: B,
-    /// Whether patterns apply to the element. By default they do if it is a map.
+    /// Whether patterns apply to the element instead of the object. By default they do if the
+    /// element is a map.
     pub element_scope: Option<bool>,
     pub is_descending: bool,
 }
 
+/// The body of a validate rule.
 #[derive(Debug)]
 pub struct Validation {
     pub check: Check,
     pub message: Text,
     pub action: FailureAction,
-    /// The first that applies to the namespace wins over `action`.
+    /// The first override that matches the namespace replaces `action`.
     pub overrides: Vec<ActionOverride>,
     pub allows_existing_violations: bool,
 }
 
+/// Whether a failed validation denies the request, or is only reported.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 pub enum FailureAction {
     #[default]
@@ -228,15 +326,17 @@ pub enum FailureAction {
     Enforce,
 }
 
+/// An entry of `failureActionOverrides`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ActionOverride {
     pub action: FailureAction,
-    /// Left out, it stands for every namespace. An empty list, as a chart may render, names none.
+    /// `None` matches every namespace. An empty list, which a chart may render, matches none.
     pub namespaces: Option<Vec<String>>,
     pub namespace_selector: Option<Selector>,
 }
 
+/// What a validate rule checks.
 #[derive(Debug)]
 pub enum Check {
     Pattern(PatternSource),
@@ -255,41 +355,71 @@ pub struct ImageVerification {
     pub references: Vec<String>,
     pub skipped: Vec<String>,
     pub needs_digest: bool,
-    /// With nobody to vouch for it, no image can meet this.
+    /// `required`. No image can meet it, because there is no attestor to verify one.
     pub needs_signature: bool,
 }
 
+/// A validation pattern.
 #[derive(Debug)]
 pub enum PatternSource {
+    /// It has no variables, so it was compiled with the policy.
     Fixed(Pattern),
-    /// Compiled for each request, once its variables are filled in.
+    /// It is compiled for each request, after its variables are substituted.
     Variable(Template),
 }
 
+/// `validate.podSecurity`.
 #[derive(Debug)]
 pub struct PodSecurity {
     pub level: Level,
     pub minor_version: u32,
-    /// `level:version`, as written.
+    /// `level:version` as the policy spells them, for messages.
     pub label: String,
     pub exclusions: Vec<Exclusion>,
 }
 
+/// How a mutate rule changes an object.
 #[derive(Debug)]
 pub enum Patch {
+    /// `patchStrategicMerge`.
     Merge(Template),
+    /// `patchesJson6902`.
     Json(Template),
     ForEach(Vec<ForEach<Patch>>),
     Cel(Box<Program<Mutations>>),
 }
 
+/// The body of a rule that patches existing objects instead of the request's.
 #[derive(Debug)]
 pub struct MutateExisting {
+    /// Empty for a patch in CEL, whose program has the targets.
     pub targets: Vec<Target>,
     pub patch: Patch,
     pub runs_on_policy_update: bool,
 }
 
+impl MutateExisting {
+    /// The kinds of its targets. Where an expression decides the kind, it may be any.
+    fn target_kinds(&self) -> Vec<KindSelector> {
+        if let Patch::Cel(program) = &self.patch {
+            return match &program.body.targets {
+                Some(Targets::Matching(constraints)) => {
+                    constraints.filters().kinds().cloned().collect()
+                }
+                _ => KindSelector::parse("*").into_iter().collect(),
+            };
+        }
+        let mut kinds = Vec::new();
+        for target in &self.targets {
+            let api_version = target.address.api_version.sketch("*");
+            let kind = target.address.kind.sketch("*");
+            kinds.extend(KindSelector::parse(&format!("{api_version}/{kind}")));
+        }
+        kinds
+    }
+}
+
+/// An entry of `mutate.targets`.
 #[derive(Debug)]
 pub struct Target {
     pub address: ObjectRef,
@@ -297,7 +427,7 @@ pub struct Target {
     pub guard: Preconditions,
 }
 
-/// An object's id, with variables.
+/// A reference to an object, in which each field may contain variables.
 #[derive(Debug)]
 pub struct ObjectRef {
     pub api_version: Text,
@@ -306,50 +436,68 @@ pub struct ObjectRef {
     pub name: Text,
 }
 
+/// The body of a generate rule.
 #[derive(Debug)]
 pub struct Generation {
     pub outputs: Outputs,
     pub synchronize: bool,
     pub generate_existing: bool,
     pub uses_server_side_apply: bool,
-    /// What it made stays when the rule goes.
+    /// Whether downstream resources are kept when the rule is deleted.
     pub orphan_on_policy_delete: bool,
-    /// What it made goes with its trigger. A rule that lists operations hears of no others.
+    /// Whether downstream resources are deleted with their trigger. As in Kyverno, that depends on
+    /// the operations that the rule matches.
     pub follows_deletion: bool,
-    /// Where it writes and what it clones, as written. Objects from before a change of this are no
-    /// longer its own.
+    /// The raw text of what the rule generates and clones. When it changes, the resources that were
+    /// generated earlier stop belonging to the rule.
     pub target: String,
 }
 
 impl Generation {
+    /// The outputs that the rule's text names. A rule in CEL has none.
     pub fn each_output(&self) -> Vec<&Output> {
         match &self.outputs {
             Outputs::One(output) => vec![output],
-            Outputs::ForEach(loops) => loops.iter().map(|each| &each.body).collect(),
+            Outputs::ForEach(entries) => entries.iter().map(|entry| &entry.body).collect(),
             Outputs::Cel(_) => Vec::new(),
         }
     }
 }
 
+/// What a generate rule generates.
+#[derive(Debug)]
+pub enum Outputs {
+    One(Output),
+    ForEach(Vec<ForEach<Output>>),
+    /// Expressions that call `generator.Apply`. What they generate is known only by evaluating
+    /// them.
+    Cel(Box<Program<Vec<Predicate>>>),
+}
+
+/// A downstream resource, or for `cloneList` a set of them.
+#[derive(Debug)]
+pub struct Output {
+    pub address: ObjectRef,
+    pub content: Content,
+}
+
 impl Output {
-    /// The `apiVersion` and `kind` of what it makes, with `*` for a variable.
+    /// The `apiVersion` and `kind` of each kind that it generates, with `*` for a variable.
     pub fn kinds(&self) -> Vec<(String, String)> {
         let Content::CloneList { kinds, .. } = &self.content else {
-            return vec![(
-                self.address.api_version.sketch("*"),
-                self.address.kind.sketch("*"),
-            )];
+            let api_version = self.address.api_version.sketch("*");
+            return vec![(api_version, self.address.kind.sketch("*"))];
         };
-        let split = |written: String| {
-            written
-                .rsplit_once('/')
-                .map_or((String::new(), written.clone()), |it| {
-                    (it.0.into(), it.1.into())
-                })
-        };
-        kinds.iter().map(|kind| split(kind.sketch("*"))).collect()
+        let mut pairs = Vec::new();
+        for entry in kinds {
+            let entry = entry.sketch("*");
+            let (api_version, kind) = entry.rsplit_once('/').unwrap_or(("", &entry));
+            pairs.push((api_version.to_owned(), kind.to_owned()));
+        }
+        pairs
     }
 
+    /// The namespace that it clones from.
     pub fn source_namespace(&self) -> Option<&Text> {
         match &self.content {
             Content::Data(_) => None,
@@ -360,20 +508,7 @@ impl Output {
     }
 }
 
-#[derive(Debug)]
-pub enum Outputs {
-    One(Output),
-    ForEach(Vec<ForEach<Output>>),
-    /// Only evaluation tells what these make.
-    Cel(Box<Program<Vec<Predicate>>>),
-}
-
-#[derive(Debug)]
-pub struct Output {
-    pub address: ObjectRef,
-    pub content: Content,
-}
-
+/// Where the content of a downstream resource comes from.
 #[derive(Debug)]
 pub enum Content {
     Data(Template),
@@ -381,9 +516,9 @@ pub enum Content {
         namespace: Text,
         name: Text,
     },
-    /// Each kind is `apiVersion/Kind`.
     CloneList {
         namespace: Text,
+        /// Each is `apiVersion/Kind`.
         kinds: Vec<Text>,
         selector: Option<Template>,
     },

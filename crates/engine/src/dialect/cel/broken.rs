@@ -1,80 +1,86 @@
-//! What stands in for a stored policy that does not compile, so that what it would have judged is
-//! an error.
+//! The placeholder for a stored policy that does not compile. It turns each request that the policy
+//! might have denied or mutated into an error, so that `failurePolicy` decides.
 
-use lintel_expr::cel::Uses;
 use lintel_object::decode::decode;
 use lintel_object::{FieldError, FieldPath, Fields};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::constraints::ResourceRule;
-use super::{Constraints, autogen, blank, rule};
-use crate::model::{FailurePolicy, Policy, PolicyKind, RuleBody, Scope};
+use super::{autogen, constrained_rule, mutating, validating};
+use crate::model::constraints::Constraints;
+use crate::model::{FailurePolicy, Policy, PolicyId, PolicyKind, RuleBody, RuleOrigin};
 
-pub fn broken(document: &Value, fault: &FieldError) -> Policy {
-    let mut policy = blank(document, PolicyKind::Deleting(Scope::Cluster));
+pub fn broken(kind: PolicyKind, document: &Value, error: &FieldError) -> Policy {
     let spec = document.at(&["spec"]);
-    let is_mild = |action: &Value| action == "Audit" || action == "Warn";
-    let (name, would_act) = match (
-        document.kind().trim_start_matches("Namespaced"),
-        spec.list(&["validationActions"]),
-    ) {
-        ("ValidatingPolicy", actions) => (
-            "validate",
-            actions.is_empty() || !actions.iter().all(is_mild),
-        ),
-        ("MutatingPolicy", _) => ("mutate", spec.at(&["targetMatchConstraints"]).is_null()),
-        _ => ("", false),
-    };
-    let copies = autogen::controller_groups(spec)
-        .into_iter()
-        .map(|family| (family.prefix, family.retargeted(spec)));
-    for (prefix, spec) in [("", spec.clone())]
-        .into_iter()
-        .chain(copies)
-        .filter(|_| would_act)
-    {
-        let constraints = readable(spec.at(&["matchConstraints"]));
-        if !constraints.resource_rules.is_empty() {
-            policy.rules.push(rule(
-                format!("{prefix}{name}"),
-                super::origin(prefix),
-                vec![constraints],
-                Uses::default(),
-                RuleBody::broken(fault),
-            ));
-        }
-    }
+    let mut policy = Policy::new(PolicyId::from_document(kind, document), document);
+    policy.is_broken = true;
+    policy.background = false;
+    policy.admission = spec.at(&["evaluation", "admission", "enabled"]) != false
+        && spec.at(&["evaluation", "mode"]) != "JSON";
     policy.webhook.failure_policy =
         FailurePolicy::deserialize(spec.at(&["failurePolicy"])).unwrap_or_default();
-    let admission = spec.at(&["evaluation", "admission", "enabled"]) != false
-        && spec.at(&["evaluation", "mode"]) != "JSON";
-    Policy {
-        is_broken: true,
-        admission,
-        background: false,
-        ..policy
+
+    let Some(name) = blocking_rule_name(kind, spec) else {
+        return policy;
+    };
+    let mut add_rule = |name: String, origin: RuleOrigin, raw_constraints: &Value| {
+        let constraints = salvage_constraints(raw_constraints);
+        if !constraints.resource_rules.is_empty() {
+            let body = RuleBody::broken(error);
+            let rule = constrained_rule(name, origin, vec![constraints], body);
+            policy.rules.push(rule);
+        }
+    };
+    add_rule(
+        name.into(),
+        RuleOrigin::Spec,
+        spec.at(&["matchConstraints"]),
+    );
+    for group in autogen::controller_groups(spec) {
+        let constraints = group.match_constraints(spec);
+        add_rule(group.rule_name(name), autogen::ORIGIN, &constraints);
+    }
+    policy
+}
+
+/// The name of the rule with which the policy would have denied or mutated requests, if any.
+fn blocking_rule_name(kind: PolicyKind, spec: &Value) -> Option<&'static str> {
+    match kind {
+        PolicyKind::Validating(_) => {
+            let actions = spec.list(&["validationActions"]);
+            let may_deny = |action: &Value| action != "Audit" && action != "Warn";
+            (actions.is_empty() || actions.iter().any(may_deny)).then_some(validating::RULE_NAME)
+        }
+        PolicyKind::Mutating(_) => {
+            let mutates_request = spec.at(&["targetMatchConstraints"]).is_null();
+            mutates_request.then_some(mutating::RULE_NAME)
+        }
+        PolicyKind::Generating(_)
+        | PolicyKind::Deleting(_)
+        | PolicyKind::Classic(_)
+        | PolicyKind::Cleanup(_)
+        | PolicyKind::NativeValidating(_)
+        | PolicyKind::NativeMutating(_)
+        | PolicyKind::Configuration(_) => None,
     }
 }
 
-/// The constraints, or if the fault is in them, the resource rules that can be read.
-fn readable(written: &Value) -> Constraints {
+/// The constraints if they are valid, and otherwise only their valid resource rules.
+fn salvage_constraints(raw: &Value) -> Constraints {
     let at = &FieldPath::ROOT;
-    let sound = |constraints: Constraints| constraints.check(at).ok().map(|()| constraints);
-    decode(written, at).ok().and_then(sound).unwrap_or_else(|| {
-        let only = |rule: ResourceRule| {
-            sound(Constraints {
-                resource_rules: vec![rule],
-                ..Constraints::default()
-            })
-        };
-        let rules = written
-            .list(&["resourceRules"])
-            .iter()
-            .filter_map(|rule| only(decode(rule, at).ok()?));
-        Constraints {
-            resource_rules: rules.flat_map(|it| it.resource_rules).collect(),
-            ..Constraints::default()
+    if let Ok(constraints) = decode::<Constraints>(raw, at)
+        && constraints.validate(at).is_ok()
+    {
+        return constraints;
+    }
+    let mut salvaged = Constraints::default();
+    for rule in raw.list(&["resourceRules"]) {
+        if let Ok(rule) = decode(rule, at) {
+            salvaged.resource_rules.push(rule);
         }
-    })
+    }
+    salvaged
+        .resource_rules
+        .retain(|rule| rule.validate(at).is_ok());
+    salvaged
 }

@@ -1,84 +1,61 @@
 //! The PolicyException of `policies.kyverno.io`.
 
-use lintel_expr::cel::Input::{Namespace, Object, OldObject, Request};
-use lintel_expr::cel::{Environment, Libraries};
+use lintel_expr::cel::{Environment, Input, Libraries};
 use lintel_object::{FieldError, FieldPath, Fields};
 use serde_json::Value;
 
-use super::program::{Builder, Predicate};
-use super::spec::{ExceptionSpec, PolicyReference, ReportResult};
-use super::spec_of;
-use crate::dialect::{each, refuse_if};
-use crate::model::{Dialect, Exception, Policy};
+use super::builder::Builder;
+use super::spec::{ExceptionSpec, ReportResult};
+use crate::dialect::{refuse_if, spec_of};
+use crate::model::{Allowance, Exception};
 
-/// What such an exception has in place of rule names and filters.
-#[derive(Debug)]
-pub struct Allowance {
-    policies: Vec<PolicyReference>,
-    pub conditions: Vec<Predicate>,
-    /// If it has these or `values`, a policy that can read them runs, and its own expressions give
-    /// them meaning.
-    pub images: Vec<String>,
-    pub values: Vec<String>,
-    pub reports_pass: bool,
-    /// Of several, the highest decides what is reported.
-    pub priority: i64,
-}
-
-impl Allowance {
-    pub fn has_lists(&self) -> bool {
-        !self.images.is_empty() || !self.values.is_empty()
-    }
-
-    pub fn names(&self, policy: &Policy) -> bool {
-        policy.dialect == Dialect::Cel
-            && self
-                .policies
-                .iter()
-                .any(|it| it.kind == policy.kind && it.name == policy.name)
-    }
-}
+const INPUTS: &[Input] = &[
+    Input::Object,
+    Input::OldObject,
+    Input::Request,
+    Input::Namespace,
+];
 
 pub fn exception(document: &Value) -> Result<Exception, FieldError> {
-    let (spec, at): (ExceptionSpec, _) = (spec_of(document)?, FieldPath::from_keys(&["spec"]));
+    let spec: ExceptionSpec = spec_of(document)?;
+    let at = FieldPath::from_keys(&["spec"]);
+
+    let references_at = at.key("policyRefs");
     refuse_if(
         spec.policy_refs.is_empty(),
-        &at.key("policyRefs"),
+        &references_at,
         "Required value",
     )?;
-    each(&spec.policy_refs, &at.key("policyRefs"), |it, at| {
+    for (index, reference) in spec.policy_refs.iter().enumerate() {
         refuse_if(
-            it.kind.is_empty() || it.name.is_empty(),
-            at,
+            reference.kind.is_empty() || reference.name.is_empty(),
+            &references_at.index(index),
             "`kind` and `name` are required",
-        )
-    })?;
-    let mut builder = Builder::new(
-        Environment::new(&[Object, OldObject, Request, Namespace], Libraries::Kyverno),
-        &at,
-    );
-    builder.conditions(&spec.match_conditions, &at.key("matchConditions"))?;
+        )?;
+    }
+
+    let conditions_at = at.key("matchConditions");
+    let mut builder = Builder::new(Environment::new(INPUTS, Libraries::Kyverno), &at);
+    builder.add_conditions(&spec.match_conditions, &conditions_at)?;
     let program = builder.finish(());
-    // Its author need not hold the rights that lintel would read with.
+    // A lookup would use lintel's permissions, which the exception's author may not have.
     refuse_if(
         program.uses.lookups,
-        &at.key("matchConditions"),
+        &conditions_at,
         "an exception cannot look anything up",
     )?;
+
+    let priority = document.labels().text(&["polex.kyverno.io/priority"]);
     let allowance = Allowance {
         policies: spec.policy_refs,
         conditions: program.conditions,
         images: spec.images,
         values: spec.allowed_values,
         reports_pass: spec.report_result == ReportResult::Pass,
-        priority: document
-            .labels()
-            .text(&["polex.kyverno.io/priority"])
-            .parse()
-            .unwrap_or(0),
+        priority: priority.parse().unwrap_or(0),
     };
     Ok(Exception {
         allowance: Some(allowance),
-        ..Exception::blank(document)
+        ..Exception::new(document)
     })
 }

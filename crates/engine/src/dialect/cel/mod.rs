@@ -1,51 +1,48 @@
-//! The kinds that are written in CEL, compiled into the same rules as the others.
+//! The kinds of `policies.kyverno.io`, which are written in CEL.
+//!
+//! ```text
+//! document --spec.rs--> validating.rs, mutating.rs,  --builder.rs--> Program --> Rule
+//!                       generating.rs, deleting.rs
+//! ```
+//!
+//! Each kind compiles into the same rules as a ClusterPolicy, with a [`Program`] as their body.
+//! `autogen.rs` adds rules for Pod controllers, and `constraints.rs` validates `matchConstraints`.
+//! `embedded.rs` compiles the CEL inside a classic policy, and `exception.rs` this API group's
+//! PolicyException. `broken.rs` builds the placeholder for a stored policy that does not compile.
 
 pub mod autogen;
 mod broken;
+pub(super) mod builder;
 pub mod constraints;
+pub(super) mod deleting;
 mod embedded;
 mod exception;
-mod kinds;
-pub(crate) mod program;
+pub(super) mod generating;
+pub(super) mod mutating;
 pub mod spec;
 #[cfg(test)]
 mod tests;
+pub(super) mod validating;
 
-use lintel_expr::cel::{Environment, Input, Libraries, Uses};
-use lintel_expr::variables::Text;
-use lintel_object::decode::decode;
+use lintel_expr::cel::{Environment, Input, Libraries};
 use lintel_object::{FieldError, FieldPath, Fields};
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-pub use self::broken::broken;
-pub use self::constraints::Constraints;
-pub use self::embedded::{embedded, for_scans};
-pub use self::exception::{Allowance, exception};
-pub use self::kinds::compile;
-pub use self::program::{
-    CelValidation, Deletion, Mutations, Parameters, Predicate, Program, Targets, Validations,
-};
-use super::Envelope;
+pub(super) use self::broken::broken;
+use self::builder::Builder;
+pub(super) use self::embedded::{embedded, for_scans};
+pub(super) use self::exception::exception;
+use self::spec::{ValidationAction, WebhookSpec};
+use super::crd_defaults::{self, Defaults};
+use super::refuse_if;
+// OLD
+pub use crate::model::Allowance;
+pub use crate::model::cel::*;
+pub use crate::model::constraints::Constraints;
 use crate::model::{
-    Check, FailureAction, Generation, MutateExisting, Outputs, Patch, Policy, PolicyId, PolicyKind,
-    Preconditions, RequestParts, Rule, RuleBody, RuleOrigin, Validation,
+    Check, FailureAction, FailurePolicy, Policy, PolicyId, PolicyKind, RequestParts, Rule,
+    RuleBody, RuleOrigin, Validation, WebhookSettings,
 };
-
-pub const GROUP: &str = "policies.kyverno.io";
-pub const STORED_VERSION: &str = "policies.kyverno.io/v1beta1";
-
-pub(crate) fn spec_of<S: DeserializeOwned>(document: &Value) -> Result<S, FieldError> {
-    decode::<Envelope<S>>(document, &FieldPath::ROOT).map(|envelope| envelope.spec)
-}
-
-/// A policy of the document's kind, with no rules yet. An unknown kind counts as `fallback`.
-pub(crate) fn blank(document: &Value, fallback: PolicyKind) -> Policy {
-    let kind = PolicyKind::from_name(document.kind()).unwrap_or(fallback);
-    Policy::new(PolicyId::from_document(kind, document), document)
-}
-
-/// `Kind:name`, or `namespace/Kind:name`. Policies of different kinds may share a name.
 pub fn key(kind: &str, namespace: &str, name: &str) -> String {
     if namespace.is_empty() {
         format!("{kind}:{name}")
@@ -53,99 +50,136 @@ pub fn key(kind: &str, namespace: &str, name: &str) -> String {
         format!("{namespace}/{kind}:{name}")
     }
 }
+// END
 
-/// The match conditions that an API server can test before it calls lintel, which tests them all
-/// again. There are none where they would be wrong for a controller, or are about other objects
-/// than the request's.
-pub fn portable_conditions(document: &Value) -> Vec<Value> {
-    let spec = document.at(&["spec"]);
-    let has_copies = document.kind().trim_start_matches("Namespaced") != "GeneratingPolicy"
-        && !autogen::controller_groups(spec).is_empty();
-    let is_for_request =
-        !has_copies && spec.at(&["evaluation", "mutateExisting", "enabled"]) != true;
-    // An absent `oldObject` is null there, and an empty map here.
-    let mut environment = Environment::new(&[Input::Object, Input::Request], Libraries::Kubernetes);
-    let is_portable = |it: &&Value| {
-        is_for_request
-            && environment
-                .compile(it.text(&["expression"]), &FieldPath::ROOT)
-                .is_ok()
+pub const GROUP: &str = "policies.kyverno.io";
+/// The version at which lintel reads this group's objects from a cluster.
+pub const STORED_VERSION: &str = "policies.kyverno.io/v1beta1";
+
+const ADMISSION_INPUTS: &[Input] = &[
+    Input::Object,
+    Input::OldObject,
+    Input::Request,
+    Input::Namespace,
+    Input::Exceptions,
+];
+
+/// Fills in a new policy's rules and settings from its document.
+type CompileKind = fn(&mut Policy, &Value) -> Result<(), FieldError>;
+
+/// Does what the kinds have in common, around `compile_kind`.
+pub(super) fn compile(
+    kind: PolicyKind,
+    document: &Value,
+    compile_kind: CompileKind,
+) -> Result<Policy, FieldError> {
+    let attempt = |document: &Value| {
+        let mut policy = Policy::new(PolicyId::from_document(kind, document), document);
+        compile_kind(&mut policy, document)?;
+        policy.webhook.narrowing = json!({
+            "matchConstraints": document.at(&["spec", "matchConstraints"]),
+            "matchConditions": portable_conditions(kind, document.at(&["spec"])),
+        });
+        Ok(policy)
     };
-    spec.list(&["matchConditions"])
-        .iter()
-        .filter(is_portable)
-        .cloned()
-        .collect()
-}
+    let error = match attempt(document) {
+        Ok(policy) => return Ok(policy),
+        Err(error) => error,
+    };
 
-impl Rule {
-    /// What its CEL may read, if it has any.
-    pub fn cel_uses(&self) -> Option<&Uses> {
-        Some(match &self.body {
-            RuleBody::Validate(Validation {
-                check: Check::Cel(program),
-                ..
-            }) => &program.uses,
-            RuleBody::Mutate(Patch::Cel(program))
-            | RuleBody::MutateExisting(MutateExisting {
-                patch: Patch::Cel(program),
-                ..
-            }) => &program.uses,
-            RuleBody::Generate(Generation {
-                outputs: Outputs::Cel(program),
-                ..
-            }) => &program.uses,
-            RuleBody::Delete(program) => &program.uses,
-            _ => return None,
-        })
+    // A file that was exported from a cluster may hold a default that a newer CRD filled in.
+    if matches!(kind, PolicyKind::Mutating(_) | PolicyKind::Generating(_))
+        && crd_defaults::is_unknown_field(&error)
+        && let Some(cleaned) = Defaults::of_evaluation().without(document, &error.path)
+    {
+        return attempt(&cleaned);
     }
+    Err(error)
 }
 
-/// The first of `constraints` is the policy's own.
-pub(crate) fn rule(
+/// The match conditions that the API server can evaluate before it calls lintel. lintel evaluates
+/// all of them again, so leaving one out only costs a call.
+fn portable_conditions(kind: PolicyKind, spec: &Value) -> Vec<Value> {
+    // Conditions on a Pod would be wrong for its controller, and those of `mutateExisting` are
+    // about other objects than the request's.
+    let has_autogen_rules =
+        !matches!(kind, PolicyKind::Generating(_)) && !autogen::controller_groups(spec).is_empty();
+    if has_autogen_rules || spec.at(&["evaluation", "mutateExisting", "enabled"]) == true {
+        return Vec::new();
+    }
+
+    // `oldObject` is left out: when absent, it is null in the API server and an empty map here.
+    let mut environment = Environment::new(&[Input::Object, Input::Request], Libraries::Kubernetes);
+    let mut portable = Vec::new();
+    for condition in spec.list(&["matchConditions"]) {
+        let expression = condition.text(&["expression"]);
+        if environment.compile(expression, &FieldPath::ROOT).is_ok() {
+            portable.push(condition.clone());
+        }
+    }
+    portable
+}
+
+/// A builder with the functions that a policy of this scope may call.
+fn builder_for<'a>(policy: &Policy, inputs: &'static [Input], at: &'a FieldPath) -> Builder<'a> {
+    let libraries = match policy.namespace {
+        Some(_) => Libraries::Kyverno,
+        None => Libraries::ClusterWide,
+    };
+    Builder::new(Environment::new(inputs, libraries), at)
+}
+
+fn webhook_settings(
+    spec: &WebhookSpec,
+    failure_policy: FailurePolicy,
+    at: &FieldPath,
+) -> Result<WebhookSettings, FieldError> {
+    if let Some(seconds) = spec.timeout_seconds {
+        refuse_if(
+            !(1..=30).contains(&seconds),
+            &at.key("webhookConfiguration").key("timeoutSeconds"),
+            "the timeout must be between 1 and 30 seconds",
+        )?;
+    }
+    Ok(WebhookSettings {
+        failure_policy,
+        timeout_seconds: spec.timeout_seconds,
+        ..WebhookSettings::default()
+    })
+}
+
+/// A rule that matches by `constraints`, of which the first is the policy's own.
+pub(super) fn constrained_rule(
     name: String,
     origin: RuleOrigin,
     constraints: Vec<Constraints>,
-    uses: Uses,
     body: RuleBody,
 ) -> Rule {
-    Rule {
-        reads: RequestParts::read_by(&Preconditions::default(), &body, &[]),
-        matches: constraints
-            .first()
-            .map(Constraints::filters)
-            .unwrap_or_default(),
-        constraints,
-        has_lookups: uses.lookups,
-        skip_background_requests: true,
-        ..Rule::new(name, origin, body)
+    let mut rule = Rule::new(name, origin, body);
+    if let Some(own) = constraints.first() {
+        rule.matches = own.filters();
     }
+    rule.constraints = constraints;
+    rule.reads = RequestParts::read_by(&rule.guard, &rule.body, &[]);
+    rule.has_lookups = rule.cel_uses().is_some_and(|uses| uses.lookups);
+    rule.skip_background_requests = true;
+    rule
 }
 
-/// The origin of a rule whose name starts with the autogen `prefix`, which is empty for the
-/// policy's own rule.
-fn origin(prefix: &str) -> RuleOrigin {
-    if prefix.is_empty() {
-        RuleOrigin::Spec
-    } else {
-        RuleOrigin::Autogen { of: 0 }
-    }
-}
-
-/// With no actions, it denies.
-pub(crate) fn validation(
+/// The body of a validate rule. If `actions` is empty, a failure denies the request.
+pub(super) fn validate_body(
     program: Box<Program<Validations>>,
-    actions: &[spec::ValidationAction],
+    actions: &[ValidationAction],
 ) -> RuleBody {
-    let denies = actions.is_empty() || actions.contains(&spec::ValidationAction::Deny);
+    let action = if actions.is_empty() || actions.contains(&ValidationAction::Deny) {
+        FailureAction::Enforce
+    } else {
+        FailureAction::Audit
+    };
     RuleBody::Validate(Validation {
         check: Check::Cel(program),
-        message: Text::default(),
-        action: if denies {
-            FailureAction::Enforce
-        } else {
-            FailureAction::Audit
-        },
+        message: Default::default(),
+        action,
         overrides: Vec::new(),
         allows_existing_violations: false,
     })

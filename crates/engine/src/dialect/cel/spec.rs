@@ -1,12 +1,14 @@
-//! The documents that hold CEL, as they are written.
+//! The `spec` of each kind that holds CEL, as users write it. A field whose name starts with an
+//! underscore is validated, and otherwise not read.
 
 use lintel_object::selector::Selector;
 use serde::Deserialize;
 
-use super::constraints::{Constraints, MatchPolicy, ResourceRule};
-use crate::dialect::classic::spec::documents;
-use crate::model::FailurePolicy;
-pub use crate::model::schedule::Propagation;
+use crate::dialect::documents;
+pub use crate::model::cel::{NotFoundAction, ParameterKind, ParameterReference, PatchType}; // OLD
+use crate::model::constraints::{Constraints, MatchPolicy, ResourceRule};
+use crate::model::schedule::Propagation;
+use crate::model::{FailurePolicy, PolicyReference};
 
 documents! {
     pub struct ValidatingSpec {
@@ -19,7 +21,7 @@ documents! {
         pub failure_policy: FailurePolicy,
         pub webhook_configuration: WebhookSpec,
         pub evaluation: ValidatingEvaluation,
-        /// The copies are made from the JSON, so this is only checked.
+        /// `autogen.rs` reads this from the raw JSON.
         #[serde(rename = "autogen")]
         _autogen: ValidatingAutogen,
     }
@@ -33,7 +35,7 @@ documents! {
     pub struct ValidatingAutogen {
         #[serde(rename = "podControllers")]
         _pod_controllers: Controllers,
-        /// lintel enforces the policy itself.
+        /// lintel generates no native policy, because it enforces this one itself.
         #[serde(rename = "validatingAdmissionPolicy")]
         _native: Switch,
     }
@@ -67,6 +69,7 @@ documents! {
         _native: Switch,
     }
 
+    /// `targetMatchConstraints`.
     pub struct TargetSpec {
         pub expression: String,
         pub resource_rules: Vec<ResourceRule>,
@@ -106,12 +109,6 @@ documents! {
         pub images: Vec<String>,
         pub allowed_values: Vec<String>,
         pub report_result: ReportResult,
-    }
-
-    #[derive(Debug)]
-    pub struct PolicyReference {
-        pub kind: String,
-        pub name: String,
     }
 
     /// `validate.cel` of a `kyverno.io` rule.
@@ -154,25 +151,13 @@ documents! {
         pub validation_actions: Vec<ValidationAction>,
     }
 
-    #[derive(Clone, Debug)]
-    pub struct ParameterKind {
-        pub api_version: String,
-        pub kind: String,
-    }
-
-    #[derive(Clone, Debug)]
-    pub struct ParameterReference {
-        pub name: String,
-        pub namespace: String,
-        pub selector: Option<Selector>,
-        pub parameter_not_found_action: Option<NotFoundAction>,
-    }
-
+    /// A variable or a match condition.
     pub struct Named {
         pub name: String,
         pub expression: String,
     }
 
+    /// A map with the single field `expression`.
     pub struct Source {
         pub expression: String,
     }
@@ -196,6 +181,7 @@ documents! {
         pub json_patch: Option<Source>,
     }
 
+    /// A map with the single field `enabled`.
     pub struct Switch {
         pub enabled: Option<bool>,
     }
@@ -210,6 +196,18 @@ documents! {
     }
 }
 
+impl TargetSpec {
+    pub fn constraints(&self) -> Constraints {
+        Constraints {
+            resource_rules: self.resource_rules.clone(),
+            exclude_resource_rules: self.exclude_resource_rules.clone(),
+            namespace_selector: self.namespace_selector.clone(),
+            object_selector: self.object_selector.clone(),
+            match_policy: self.match_policy,
+        }
+    }
+}
+
 impl Switch {
     pub fn is_on(&self) -> bool {
         self.enabled == Some(true)
@@ -220,6 +218,7 @@ impl Switch {
     }
 }
 
+/// `evaluation.mode`.
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 pub enum Mode {
     #[default]
@@ -228,6 +227,7 @@ pub enum Mode {
     Json,
 }
 
+/// An entry of `validationActions`.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 pub enum ValidationAction {
     Deny,
@@ -235,25 +235,14 @@ pub enum ValidationAction {
     Warn,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-pub enum PatchType {
-    ApplyConfiguration,
-    #[serde(rename = "JSONPatch")]
-    JsonPatch,
-}
-
+/// `reinvocationPolicy`.
 #[derive(Deserialize)]
 pub enum Reinvocation {
     Never,
     IfNeeded,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-pub enum NotFoundAction {
-    Allow,
-    Deny,
-}
-
+/// How a policy that an exception skips is reported.
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ReportResult {

@@ -168,7 +168,12 @@ fn a_broken_policy_that_would_deny_stays_in_the_way() {
 #[test]
 fn only_plain_conditions_can_be_left_to_the_api_server() {
     let conditions = r#"matchConditions: [{name: a, expression: has(object.a)}, {name: b, expression: "isImage('a')"}]"#;
-    let portable = |kind| cel::portable_conditions(&document(kind, conditions));
+    let portable = |kind| {
+        cel::portable_conditions(
+            crate::model::PolicyKind::from_name(kind).unwrap(),
+            &document(kind, conditions)["spec"],
+        )
+    };
     assert_eq!(
         portable("GeneratingPolicy"),
         [json!({"name": "a", "expression": "has(object.a)"})]

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::compiler::Compiler;
 use super::spec::{ContextSpec, MatchSpec, PolicySpec};
-use crate::dialect::{Envelope, cel, each, refuse_if};
+use crate::dialect::{Envelope, each, refuse_if};
 use crate::model::schedule::{Propagation, Schedule};
 use crate::model::{
     Filter, Policy, PolicyId, PolicyKind, Preconditions, ReportSettings, RequestParts, Rule,
@@ -34,8 +34,8 @@ pub struct Cleanup {
 
 /// It also takes a DeletingPolicy, which is the same in CEL.
 pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
-    if document.kind().ends_with("DeletingPolicy") {
-        let policy = cel::compile(document)?;
+    if let Some(kind @ PolicyKind::Deleting(_)) = PolicyKind::from_name(document.kind()) {
+        let policy = crate::dialect::compile_policy(kind, document)?;
         let deletion = policy.rules.iter().find_map(|it| {
             if let RuleBody::Delete(program) = &it.body {
                 Some(&program.body)

@@ -8,19 +8,8 @@ use lintel_object::selector::Selector;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::dialect::cel;
-use crate::model::{ActionOverride, FailureAction, FailurePolicy, Operation};
-
-/// Structs in which every field may be left out, and none may be misspelled.
-macro_rules! documents {
-    ($($(#[$attribute:meta])* pub struct $name:ident { $($fields:tt)* })*) => {$(
-        $(#[$attribute])*
-        #[derive(Default, Deserialize)]
-        #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-        pub struct $name { $($fields)* }
-    )*};
-}
-pub(crate) use documents;
+use crate::dialect::{cel, documents};
+use crate::model::{ActionOverride, ExceptedRules, FailureAction, FailurePolicy, Operation};
 
 documents! {
     pub struct PolicySpec {
@@ -294,12 +283,6 @@ documents! {
         pub conditions: Value,
         pub pod_security: Vec<Exclusion>,
         pub background: Option<bool>,
-    }
-
-    #[derive(Debug)]
-    pub struct ExceptedRules {
-        pub policy_name: String,
-        pub rule_names: Vec<String>,
     }
 }
 

@@ -201,7 +201,7 @@ fn around(configuration: Arc<ConfigurationPolicy>, document: &Value) -> Policy {
         },
         report: ReportSettings {
             is_disabled: true,
-            ..ReportSettings::of(document)
+            ..ReportSettings::from_document(document)
         },
         configuration: Some(configuration),
         ..Policy::new(id, document)
