@@ -14,6 +14,7 @@ mod events;
 mod k8s;
 mod ledger;
 mod lookups;
+mod permissions;
 mod policies;
 mod policy_resources;
 mod reports;

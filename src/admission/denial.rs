@@ -1,52 +1,39 @@
-//! What findings mean for the reply, and its words: Kyverno's, and then every violation.
+//! Turns the findings of rules into a denial or warnings.
+//!
+//! A denial starts with the text that Kyverno would send, and then lists every violation.
 
 use lintel_engine::eval::{Finding, Passed, Request, Verdict};
-use lintel_engine::model::{FailurePolicy, Phase, RuleBody};
+use lintel_engine::model::{DenialStyle, FailurePolicy, Phase, RuleBody};
 use lintel_object::{Fields, yaml};
 use serde_json::Value;
 
 use super::review::Reply;
 use crate::config::settings::Settings;
 
+/// Returns a denial if any finding blocks the request, and otherwise the warnings.
 pub fn reply(findings: &[Finding], request: &Request, settings: &Settings) -> Reply {
-    let (blocking, others): (Vec<_>, Vec<_>) = findings
+    let (by_rule, by_policy): (Vec<_>, Vec<_>) = findings
         .iter()
-        .partition(|finding| blocks(finding, settings));
-    let (in_cel, blocking): (Vec<_>, Vec<_>) = blocking
-        .into_iter()
-        .partition(|it| it.policy.dialect.is_cel());
-    let denial = blocking.first().map(|first| match first.rule.phase() {
-        Phase::Mutate => {
-            let policy = &first.policy.name;
-let rule = &first.rule.name;
-            format!(
-                "mutation policy {policy} error: failed to apply policy {policy} rules [{rule}: {}]",
-                first.message()
-            )
-        }
-        _ if settings.features.replaces_kyverno => blocked(&blocking, request),
-        _ => blocked(&blocking, request) + &violations(&blocking),
-    });
-    let parts: Vec<_> = denial
-        .into_iter()
-        .chain(in_cel.into_iter().map(sentence))
-        .collect();
-    let denial = (!parts.is_empty()).then(|| parts.join("; "));
-    // A denial says all there is to say.
-    let warnings = others
-        .into_iter()
-        .filter(|_| denial.is_none())
-        .flat_map(warnings)
-        .collect();
+        .filter(|finding| is_blocking(finding, settings))
+        .partition(|finding| finding.policy.semantics().denial_style == DenialStyle::ByRule);
+
+    let mut denials = Vec::new();
+    if let Some(denial) = denial_by_rule(&by_rule, request, settings) {
+        denials.push(denial);
+    }
+    denials.extend(by_policy.into_iter().map(policy_sentence));
+    if !denials.is_empty() {
+        return Reply::deny(denials.join("; "));
+    }
+
     Reply {
-        denial,
-        warnings,
-        patch: None,
+        warnings: findings.iter().flat_map(warnings).collect(),
+        ..Reply::default()
     }
 }
 
-/// Each rule is judged by its own action.
-fn blocks(finding: &Finding, settings: &Settings) -> bool {
+/// Whether a finding denies the request. That depends on the action of its own rule.
+fn is_blocking(finding: &Finding, settings: &Settings) -> bool {
     match finding.verdict {
         Verdict::Fail(_) => finding.enforces,
         Verdict::Error(_) => {
@@ -56,45 +43,65 @@ fn blocks(finding: &Finding, settings: &Settings) -> bool {
     }
 }
 
-/// How the kinds that are written in CEL word a denial or a warning.
-fn sentence(finding: &Finding) -> String {
-    let outcome = if matches!(finding.verdict, Verdict::Error(_)) {
-        "error"
-    } else {
-        "failed"
+/// Words a denial or a warning in the style of [`DenialStyle::ByPolicy`].
+fn policy_sentence(finding: &Finding) -> String {
+    let outcome = match finding.verdict {
+        Verdict::Error(_) => "error",
+        _ => "failed",
     };
+    let policy = finding.policy.id.name();
+    format!("Policy {policy} {outcome}: {}", finding.message())
+}
+
+/// Words one denial for all the blocking findings in the style of [`DenialStyle::ByRule`].
+fn denial_by_rule(findings: &[&Finding], request: &Request, settings: &Settings) -> Option<String> {
+    let first = findings.first()?;
+    if first.rule.phase() == Phase::Mutate {
+        return Some(mutation_error(first));
+    }
+    let mut denial = blocked_message(findings, request);
+    if !settings.features.replaces_kyverno {
+        denial += &list_violations(findings);
+    }
+    Some(denial)
+}
+
+fn mutation_error(finding: &Finding) -> String {
+    let policy = finding.policy.id.name();
+    let rule = &finding.rule.name;
     format!(
-        "Policy {} {outcome}: {}",
-        finding.policy.name,
+        "mutation policy {policy} error: failed to apply policy {policy} rules [{rule}: {}]",
         finding.message()
     )
 }
 
-fn blocked(findings: &[&Finding], request: &Request) -> String {
+/// Returns Kyverno's denial: a heading, and a YAML map of the messages by policy and rule.
+fn blocked_message(findings: &[&Finding], request: &Request) -> String {
     let mut messages = Value::Null;
     for finding in findings {
-        // Policies of two kinds may share their name and that of a rule, and neither message may be
-        // lost.
-        let is_taken = !messages
-            .at(&[&finding.policy.name, &finding.rule.name])
-            .is_null();
-        let policy = if is_taken {
-            &finding.policy.key
+        let id = &finding.policy.id;
+        let rule = &finding.rule.name;
+        // Policies of two kinds can have the same name and rule name. The second one is listed
+        // under its longer key, so that neither message is lost.
+        let policy = if messages.at(&[id.name(), rule]).is_null() {
+            id.name()
         } else {
-            &finding.policy.name
+            id.storage_key()
         };
         messages
             .map_mut(&[policy])
-            .insert(finding.rule.name.clone(), finding.message().into());
+            .insert(rule.clone(), finding.message().into());
     }
+
     let namespace = if request.is_namespace() {
         ""
     } else {
         request.namespace()
     };
-    let kind = Some(request.subject().kind())
-        .filter(|kind| !kind.is_empty())
-        .unwrap_or(request.kind.kind);
+    let kind = match request.subject().kind() {
+        "" => request.kind.kind,
+        kind => kind,
+    };
     format!(
         "\n\nresource {kind}/{namespace}/{} was blocked due to the following policies \n\n{}",
         request.name(),
@@ -102,52 +109,65 @@ fn blocked(findings: &[&Finding], request: &Request) -> String {
     )
 }
 
-fn violations(findings: &[&Finding]) -> String {
-    let section = |finding: &&Finding| {
-        let lines: String = finding
-            .reasons()
-            .iter()
-            .map(|reason| format!("  - {reason}\n"))
-            .collect();
-        (!lines.is_empty())
-            .then(|| format!("{}/{}:\n{lines}", finding.policy.name, finding.rule.name))
-    };
-    let sections: String = findings.iter().filter_map(section).collect();
+/// Returns the "what to change" section, or an empty string if no finding lists violations.
+fn list_violations(findings: &[&Finding]) -> String {
+    let mut sections = String::new();
+    for finding in findings {
+        let reasons = finding.reasons();
+        if reasons.is_empty() {
+            continue;
+        }
+        sections += &format!("{}/{}:\n", finding.policy.id.name(), finding.rule.name);
+        for reason in reasons.iter() {
+            sections += &format!("  - {reason}\n");
+        }
+    }
+
     if sections.is_empty() {
-        sections
-    } else {
-        format!("\nwhat to change\n\n{sections}")
+        return sections;
+    }
+    format!("\nwhat to change\n\n{sections}")
+}
+
+/// Returns the warnings for a finding that does not block the request.
+fn warnings(finding: &Finding) -> Vec<String> {
+    if !should_warn(finding) {
+        return Vec::new();
+    }
+    match finding.policy.semantics().denial_style {
+        DenialStyle::ByPolicy if finding.is_failure_or_error() => vec![policy_sentence(finding)],
+        DenialStyle::ByPolicy => Vec::new(),
+        DenialStyle::ByRule => rule_warnings(finding),
     }
 }
 
-fn warnings(finding: &Finding) -> Vec<String> {
-    let is_told = match finding.verdict {
-        // It would have denied, but for `failurePolicy: Ignore`.
+fn should_warn(finding: &Finding) -> bool {
+    match finding.verdict {
+        // An enforcing rule gets here only because of `failurePolicy: Ignore`. It always warns.
         Verdict::Error(_) => finding.enforces || finding.policy.emits_warnings,
         Verdict::Fail(_) | Verdict::Pass(Passed::Mutated(_) | Passed::Repaired(_)) => {
             finding.policy.emits_warnings
         }
         Verdict::Pass(_) | Verdict::Skip(_) => false,
-    };
-    let heading = || {
-        format!(
-            "policy {}.{}: {}",
-            finding.policy.name,
-            finding.rule.name,
-            finding.message()
-        )
-    };
-    match &finding.rule.body {
-        _ if !is_told => Vec::new(),
-        _ if finding.policy.dialect.is_cel() && finding.is_failure_or_error() => {
-            vec![sentence(finding)]
-        }
-        _ if finding.policy.dialect.is_cel() => Vec::new(),
-        RuleBody::Configure(_) if !finding.reasons().is_empty() => finding
-            .reasons()
-            .iter()
-            .map(|reason| format!("{}: {reason}", heading()))
-            .collect(),
-        _ => vec![heading()],
     }
+}
+
+/// Returns one warning for the rule, or for a ConfigurationPolicy one for each violation.
+fn rule_warnings(finding: &Finding) -> Vec<String> {
+    let policy = finding.policy.id.name();
+    let heading = format!(
+        "policy {policy}.{}: {}",
+        finding.rule.name,
+        finding.message()
+    );
+    if let RuleBody::Configure(_) = finding.rule.body {
+        let reasons = finding.reasons();
+        if !reasons.is_empty() {
+            return reasons
+                .iter()
+                .map(|reason| format!("{heading}: {reason}"))
+                .collect();
+        }
+    }
+    vec![heading]
 }

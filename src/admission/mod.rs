@@ -1,10 +1,31 @@
-//! The admission webhook: TLS, routes, AdmissionReviews, and registration with the API server.
+//! The admission webhook: it answers the API server's AdmissionReviews.
+//!
+//! One request passes through these files, in order:
+//!
+//! ```text
+//! server.rs                 accepts the connection, and maps the path to a handler
+//! limits/body.rs            reads the body, within the size limits
+//! policy_sync.rs            waits until this replica has the policies that the path names
+//! handler/mod.rs            sheds load (limits/lag.rs), and drives the steps below
+//!   parse.rs                parses the review (review.rs), within the tenant's memory budget
+//!   route.rs                selects the policies that the path stands for
+//!   mutate.rs               runs mutate rules, and builds the patch
+//!   or validate.rs          runs validate rules, and then store_update_requests.rs
+//!     evaluate.rs           evaluates one phase (stages.rs), and records the findings
+//! denial.rs                 turns the findings into a denial or warnings
+//! review.rs                 encodes the reply
+//! handler/audit.rs          runs the policies that only audit, usually after the reply
+//! ```
+//!
+//! A request that applies a policy goes to `policy_validation/` after it is parsed. A request that
+//! cannot be answered with a review gets an HTTP error from `refusal.rs`.
 
 mod denial;
 mod handler;
-pub mod limits;
+mod limits;
 pub mod policy_sync;
 pub mod policy_validation;
+mod refusal;
 mod review;
 pub mod server;
 
@@ -12,7 +33,9 @@ use std::sync::Arc;
 
 use tokio::sync::{Semaphore, watch};
 
-use self::limits::lag;
+use self::limits::lag::Lag;
+use self::policy_sync::SyncedPaths;
+use self::policy_validation::Quota;
 use crate::config::settings::Settings;
 use crate::events::EventRecorder;
 use crate::k8s::Cluster;
@@ -22,11 +45,10 @@ use crate::reports::Reporter;
 use crate::telemetry::Metrics;
 use crate::update_requests::backlog::Backlog;
 
-/// How many Audit evaluations may still be running after their replies. Beyond that they run before
-/// the reply.
-const MAX_AFTER_REPLY: u32 = 64;
+/// How many audits may be running after their replies. Any further audit runs before its reply.
+const MAX_DEFERRED_AUDITS: u32 = 64;
 
-/// The cluster that lintel has joined.
+/// The services that exist only when lintel is connected to a cluster.
 pub struct ClusterServices {
     pub cluster: Arc<Cluster>,
     pub backlog: Backlog,
@@ -34,16 +56,18 @@ pub struct ClusterServices {
     pub reporter: Option<Arc<Reporter>>,
 }
 
+/// The state that all admission requests share.
 pub struct Webhook {
     policies: watch::Receiver<Arc<Snapshot>>,
     settings: watch::Receiver<Arc<Settings>>,
     resolver: Arc<Resolver>,
-    home: Option<ClusterServices>,
+    /// `None` when lintel runs without a cluster.
+    services: Option<ClusterServices>,
     metrics: Arc<Metrics>,
-    after_reply: Arc<Semaphore>,
-    quota: policy_validation::Quota,
-    lag: lag::Lag,
-    confirmed: policy_sync::Confirmed,
+    deferred_audits: Arc<Semaphore>,
+    quota: Quota,
+    lag: Lag,
+    synced_paths: SyncedPaths,
 }
 
 impl Webhook {
@@ -51,24 +75,28 @@ impl Webhook {
         policies: watch::Receiver<Arc<Snapshot>>,
         settings: watch::Receiver<Arc<Settings>>,
         resolver: Arc<Resolver>,
-        home: Option<ClusterServices>,
+        services: Option<ClusterServices>,
         metrics: Arc<Metrics>,
     ) -> Self {
         Self {
-            quota: policy_validation::Quota::new(resolver.budget.fair_share() / 2),
+            quota: Quota::new(resolver.budget.fair_share() / 2),
             policies,
             settings,
             resolver,
-            home,
+            services,
             metrics,
-            after_reply: Semaphore::new(MAX_AFTER_REPLY as usize).into(),
-            lag: lag::Lag::measure(),
-            confirmed: policy_sync::Confirmed::default(),
+            deferred_audits: Semaphore::new(MAX_DEFERRED_AUDITS as usize).into(),
+            lag: Lag::start_measuring(),
+            synced_paths: SyncedPaths::default(),
         }
     }
 
-    /// Waits for the work that replies have left behind.
+    /// Waits for the audits that are still running after their replies.
     pub async fn finish(&self) {
-        let _all = self.after_reply.acquire_many(MAX_AFTER_REPLY).await;
+        let _all_permits = self.deferred_audits.acquire_many(MAX_DEFERRED_AUDITS).await;
+    }
+
+    fn cluster(&self) -> Option<&Cluster> {
+        Some(&self.services.as_ref()?.cluster)
     }
 }

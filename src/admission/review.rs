@@ -1,6 +1,9 @@
-//! AdmissionReviews in and out.
+//! Decodes the request of an AdmissionReview, and encodes the response.
+
+use std::fmt::Display;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use json_patch::Patch;
 use lintel_object::json::ParseError;
 use lintel_object::{Fields, MAX_DEPTH, json};
 use serde::{Deserialize, Serialize};
@@ -8,87 +11,105 @@ use serde_json::Value;
 
 const API_VERSION: &str = "admission.k8s.io/v1";
 const KIND: &str = "AdmissionReview";
-/// Past this in all, the API server cuts every warning to 256 characters.
-const WARNING_BUDGET: usize = 4096;
-const MAX_WARNING: usize = 1024;
-/// In bytes. A denial is also written to the API server's audit log.
-const MAX_DENIAL: usize = 256 << 10;
+/// If all warnings together are longer than this, the API server cuts each to 256 characters.
+const MAX_TOTAL_WARNING_CHARS: usize = 4096;
+const MAX_WARNING_CHARS: usize = 1024;
+/// The space that is kept for the last warning, "and N more warnings".
+const SUMMARY_WARNING_CHARS: usize = 40;
+/// A denial is also written to the API server's audit log, so its size is limited.
+const MAX_DENIAL_BYTES: usize = 256 << 10;
 
+/// A limit of lintel's that a valid review can exceed.
 #[derive(Clone, Copy)]
 pub enum Limit {
     Depth,
-    /// With the most bytes that one request may hold.
-    Weight(usize),
+    /// The memory that one parsed request may take.
+    Memory {
+        max_bytes: usize,
+    },
 }
 
 impl Limit {
-    /// A label for metrics.
-    pub fn reason(self) -> &'static str {
-        if matches!(self, Self::Depth) {
-            "too_deep"
-        } else {
-            "too_heavy"
+    /// Returns the `reason` label of the metric for refused requests.
+    pub fn metric_reason(self) -> &'static str {
+        match self {
+            Self::Depth => "too_deep",
+            Self::Memory { .. } => "too_heavy",
         }
     }
 }
 
-pub enum Unreadable {
+/// Why a body could not be decoded.
+pub enum DecodeError {
     Malformed(String),
-    /// Legal for the API server, so it gets a denial: an HTTP error would admit it under
-    /// `failurePolicy: Ignore`.
+    /// The review is valid, but exceeds a limit. It must get a denial, because an HTTP error would
+    /// admit the object under `failurePolicy: Ignore`.
     OverLimit {
         uid: String,
         limit: Limit,
     },
 }
 
-/// The `request` of a review.
-pub fn parse(body: &[u8]) -> Result<Value, Unreadable> {
+impl DecodeError {
+    fn malformed(cause: impl Display) -> Self {
+        Self::Malformed(format!("the body must be an {API_VERSION} {KIND}: {cause}"))
+    }
+
+    /// The error for a body that exceeds a limit. A body with no readable UID is malformed.
+    pub fn over_limit(limit: Limit, body: &[u8]) -> Self {
+        match read_uid(body) {
+            Ok(uid) => Self::OverLimit { uid, limit },
+            Err(error) => Self::malformed(error),
+        }
+    }
+}
+
+/// Parses an AdmissionReview, and returns its `request`.
+pub fn decode(body: &[u8]) -> Result<Value, DecodeError> {
     let mut review = json::parse(body).map_err(|error| match error {
-        ParseError::TooDeep => over(Limit::Depth, body),
-        ParseError::Malformed(error) => malformed(&error),
+        ParseError::TooDeep => DecodeError::over_limit(Limit::Depth, body),
+        ParseError::Malformed(error) => DecodeError::malformed(error),
     })?;
     if review.api_version() != API_VERSION || review.kind() != KIND {
-        return Err(malformed(&"its `apiVersion` or `kind` is another"));
+        return Err(DecodeError::malformed(
+            "its `apiVersion` or `kind` is another",
+        ));
     }
     let request = review.remove_at(&[], "request").unwrap_or_default();
-    let has = |key| request.at(&[key]).is_object();
-    match request.text(&["operation"]) {
-        _ if request.text(&["uid"]).is_empty() => Err(malformed(&"`request.uid` is missing")),
-        "CREATE" | "UPDATE" | "CONNECT" if !has("object") => {
-            Err(malformed(&"`request.object` is missing"))
-        }
-        "DELETE" if !has("oldObject") => Err(malformed(&"`request.oldObject` is missing")),
-        _ if [
-            request.at(&["kind"]),
-            request.at(&["object"]),
-            request.at(&["oldObject"]),
-        ]
-        .iter()
-        .all(|it| it.kind().is_empty()) =>
-        {
-            Err(malformed(&"`request.kind` is missing"))
-        }
-        "CREATE" | "UPDATE" | "CONNECT" | "DELETE" => Ok(request),
-        _ => Err(malformed(
-            &"`request.operation` must be CREATE, UPDATE, DELETE or CONNECT",
-        )),
+    check_required_fields(&request).map_err(DecodeError::malformed)?;
+    Ok(request)
+}
+
+fn check_required_fields(request: &Value) -> Result<(), &'static str> {
+    if request.text(&["uid"]).is_empty() {
+        return Err("`request.uid` is missing");
     }
+
+    let operation = request.text(&["operation"]);
+    let object = request.at(&["object"]);
+    let old_object = request.at(&["oldObject"]);
+    let needs_object = matches!(operation, "CREATE" | "UPDATE" | "CONNECT");
+    let is_delete = operation == "DELETE";
+    if needs_object && !object.is_object() {
+        return Err("`request.object` is missing");
+    }
+    if is_delete && !old_object.is_object() {
+        return Err("`request.oldObject` is missing");
+    }
+    if request.at(&["kind"]).kind().is_empty()
+        && object.kind().is_empty()
+        && old_object.kind().is_empty()
+    {
+        return Err("`request.kind` is missing");
+    }
+    if !needs_object && !is_delete {
+        return Err("`request.operation` must be CREATE, UPDATE, DELETE or CONNECT");
+    }
+    Ok(())
 }
 
-fn malformed(why: &dyn std::fmt::Display) -> Unreadable {
-    Unreadable::Malformed(format!("the body must be an {API_VERSION} {KIND}: {why}"))
-}
-
-pub fn over(limit: Limit, body: &[u8]) -> Unreadable {
-    uid_of(body).map_or_else(
-        |error| malformed(&error),
-        |uid| Unreadable::OverLimit { uid, limit },
-    )
-}
-
-/// serde_json skips the other fields without recursion, however deep they go.
-fn uid_of(body: &[u8]) -> serde_json::Result<String> {
+/// Reads only `request.uid`. serde_json skips the other fields without recursion, at any depth.
+fn read_uid(body: &[u8]) -> serde_json::Result<String> {
     #[derive(Deserialize)]
     struct Review {
         request: Request,
@@ -97,77 +118,79 @@ fn uid_of(body: &[u8]) -> serde_json::Result<String> {
     struct Request {
         uid: String,
     }
-    serde_json::from_slice::<Review>(body).map(|review| review.request.uid)
+
+    let review: Review = serde_json::from_slice(body)?;
+    Ok(review.request.uid)
 }
 
+/// The decision on a request. The default allows it unchanged.
 #[derive(Default)]
 pub struct Reply {
+    /// The reason for denying the request, or `None` to allow it.
     pub denial: Option<String>,
     pub warnings: Vec<String>,
-    pub patch: Option<Value>,
+    /// Ignored if the request is denied.
+    pub patch: Option<Patch>,
 }
 
 impl Reply {
-    pub fn over(limit: Limit) -> Self {
-        let denial = match limit {
-            Limit::Depth => {
-                format!(
-                    "lintel cannot judge an object that is nested more than {MAX_DEPTH} levels deep; flatten it"
-                )
-            }
-            Limit::Weight(bytes) => {
-                format!(
-                    "lintel cannot judge an object whose many parts would take over {} MiB; split it",
-                    bytes >> 20
-                )
-            }
-        };
+    pub fn deny(message: String) -> Self {
         Self {
-            denial: Some(denial),
+            denial: Some(message),
             ..Self::default()
         }
     }
 
-    /// The same, but only as a warning.
-    pub fn paused(mut self) -> Self {
-        let said = self
-            .denial
-            .take()
-            .map(|denial| denial.split_whitespace().collect::<Vec<_>>().join(" "));
-        self.warnings.extend(
-            said.map(|denial| format!("lintel is paused, or it would have denied this: {denial}")),
-        );
+    pub fn deny_over_limit(limit: Limit) -> Self {
+        Self::deny(match limit {
+            Limit::Depth => format!(
+                "lintel cannot judge an object that is nested more than {MAX_DEPTH} levels deep; \
+                 flatten it"
+            ),
+            Limit::Memory { max_bytes } => format!(
+                "lintel cannot judge an object whose many parts would take over {} MiB; split it",
+                max_bytes >> 20
+            ),
+        })
+    }
+
+    /// Returns the reply to send while lintel is paused: no patch, and any denial as a warning.
+    pub fn into_paused(self) -> Self {
+        let mut warnings = self.warnings;
+        if let Some(denial) = self.denial {
+            let denial = denial.split_whitespace().collect::<Vec<_>>().join(" ");
+            warnings.push(format!(
+                "lintel is paused, or it would have denied this: {denial}"
+            ));
+        }
         Self {
-            patch: None,
-            ..self
+            warnings,
+            ..Self::default()
         }
     }
 
-    pub fn body(&self, uid: &str) -> serde_json::Result<Vec<u8>> {
-        let patch = self
-            .patch
-            .as_ref()
-            .filter(|_| self.denial.is_none())
-            .map(|patch| BASE64_STANDARD.encode(patch.to_string()));
-        let denial = self
-            .denial
-            .as_deref()
-            .and_then(|text| text.get(..text.floor_char_boundary(MAX_DENIAL)));
-        let response = Response {
-            uid,
-            allowed: self.denial.is_none(),
-            status: denial.map(|message| Status {
-                status: "Failure",
-                message,
-            }),
-            warnings: deliverable(&self.warnings),
-            patch_type: patch.is_some().then_some("JSONPatch"),
-            patch,
+    /// Encodes the reply as the AdmissionReview for the request with this UID.
+    pub fn encode(&self, uid: &str) -> serde_json::Result<Vec<u8>> {
+        let allowed = self.denial.is_none();
+        let patch = match &self.patch {
+            Some(patch) if allowed => Some(BASE64_STANDARD.encode(serde_json::to_vec(patch)?)),
+            _ => None,
         };
+        let status = self.denial.as_deref().map(|denial| Status {
+            status: "Failure",
+            message: truncate(denial, MAX_DENIAL_BYTES),
+        });
         serde_json::to_vec(&Review {
             api_version: API_VERSION,
             kind: KIND,
-            response,
+            response: Response {
+                uid,
+                allowed,
+                status,
+                warnings: fit_warnings(&self.warnings),
+                patch_type: patch.is_some().then_some("JSONPatch"),
+                patch,
+            },
         })
     }
 }
@@ -201,27 +224,35 @@ struct Status<'a> {
     message: &'a str,
 }
 
-/// The API server silently drops a warning with a control character in it, and those over its
-/// budget.
-fn deliverable(warnings: &[String]) -> Vec<String> {
-    const KEPT_FOR_THE_COUNT: usize = 40;
-    let mut kept = Vec::new();
-    let mut room = WARNING_BUDGET - KEPT_FOR_THE_COUNT;
+fn truncate(text: &str, max_bytes: usize) -> &str {
+    text.get(..text.floor_char_boundary(max_bytes))
+        .unwrap_or(text)
+}
+
+/// Rewrites warnings so that the API server delivers them. It silently drops a warning that has a
+/// control character, and the warnings beyond its total limit.
+fn fit_warnings(warnings: &[String]) -> Vec<String> {
+    let mut fitted = Vec::new();
+    let mut chars_left = MAX_TOTAL_WARNING_CHARS - SUMMARY_WARNING_CHARS;
     for warning in warnings {
         let line: String = warning
             .trim()
             .chars()
             .map(|c| if c.is_control() { ' ' } else { c })
-            .take(MAX_WARNING)
+            .take(MAX_WARNING_CHARS)
             .collect();
-        let Some(left) = room.checked_sub(line.chars().count()) else {
-            kept.push(format!("and {} more warnings", warnings.len() - kept.len()));
+        let chars = line.chars().count();
+        if chars > chars_left {
+            fitted.push(format!(
+                "and {} more warnings",
+                warnings.len() - fitted.len()
+            ));
             break;
-        };
-        room = left;
-        kept.push(line);
+        }
+        chars_left -= chars;
+        fitted.push(line);
     }
-    kept
+    fitted
 }
 
 #[cfg(test)]
@@ -229,10 +260,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn warnings_fit_what_the_api_server_delivers() {
-        let kept = deliverable(&vec![format!("two\nlines {}", "x".repeat(90)); 100]);
-        assert!(kept[0].starts_with("two lines x"));
-        assert_eq!(kept.last().unwrap(), "and 60 more warnings");
-        assert!(kept.concat().len() <= WARNING_BUDGET);
+    fn warnings_fit_the_api_servers_limits() {
+        let warning = format!("two\nlines {}", "x".repeat(90));
+        let fitted = fit_warnings(&vec![warning; 100]);
+        assert!(fitted[0].starts_with("two lines x"));
+        assert_eq!(fitted.last().unwrap(), "and 60 more warnings");
+        assert!(fitted.concat().len() <= MAX_TOTAL_WARNING_CHARS);
     }
 }

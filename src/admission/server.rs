@@ -1,4 +1,5 @@
-//! The two listeners: reviews over TLS, and metrics and probes over plain HTTP.
+//! The two HTTP servers and their routes: reviews over TLS, and metrics over plain HTTP. Both serve
+//! the health probes.
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
@@ -7,24 +8,25 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use axum::Router;
+use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::{MethodRouter, get, post};
 use axum_server::Handle;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::RustlsConfig;
 use http::{StatusCode, Uri, header};
 use hyper_util::rt::TokioTimer;
-use lintel_engine::model::{FailurePolicy, Phase};
+use lintel_engine::model::{FailurePolicy, Phase, PolicyKind};
 use lintel_object::go::duration;
 use tower::ServiceBuilder;
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::timeout::TimeoutLayer;
 use tower_http::trace::TraceLayer;
 
-use super::handler::{Handler, Route};
-use super::limits::body::{BodyBudget, BufferedBody, Refusal};
+use super::handler::{Handler, PolicyFilter, Route};
+use super::limits::body::{BodyBudget, BufferedBody};
 use super::{Webhook, policy_sync};
 use crate::telemetry::Metrics;
 use crate::webhook_config::cel;
@@ -32,19 +34,20 @@ use crate::webhook_config::cel;
 pub const POLICY_PATH: &str = "/policyvalidate";
 pub const PROTECT_PATH: &str = "/protect";
 pub const TTL_PATH: &str = "/verifyttl";
-/// After a shared route, for requests that the API server has converted to another version.
+/// The suffix of a shared path, for requests that the API server converted to another version.
 pub const CONVERTED: &str = "/converted";
-/// The API server's default, and the most that it allows.
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_TIMEOUT: Duration = Duration::from_secs(30);
-/// Longer than the API server keeps an idle connection, so that it is never the one to find it
-/// closed.
-const IDLE: Duration = Duration::from_secs(120);
-/// A connection keeps its buffer, which would otherwise grow to 400 KiB with its first large
-/// review.
-const READ_BUFFER: usize = 32 << 10;
 
-/// Whether `/readyz` says yes.
+/// The API server's default timeout for a webhook.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The longest timeout that the API server allows.
+const MAX_TIMEOUT: Duration = Duration::from_secs(30);
+/// Longer than the API server keeps an idle connection, so it never reuses one that lintel closed.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+/// A connection keeps its read buffer, which would otherwise grow to 400 KiB with the first large
+/// review.
+const MAX_READ_BUFFER_BYTES: usize = 32 << 10;
+
+/// The flag that makes `/readyz` succeed.
 pub type Readiness = Arc<AtomicBool>;
 
 pub async fn serve_reviews(
@@ -54,75 +57,23 @@ pub async fn serve_reviews(
     ready: Readiness,
     handle: Handle<SocketAddr>,
 ) -> io::Result<()> {
-    let handler = |duty| post(move |state, request| review(state, duty, request));
-    let mut routes = Router::new()
-        .route(POLICY_PATH, handler(Handler::VetPolicy))
-        .route(PROTECT_PATH, handler(Handler::Protect))
-        .route(TTL_PATH, handler(Handler::VetTtl));
-    for (path, duty) in policy_routes() {
-        routes = routes
-            .route(&path, handler(duty))
-            .route(&format!("{}{path}", policy_sync::PREFIX), handler(duty));
-    }
-    let layers = ServiceBuilder::new()
-        .layer(TraceLayer::new_for_http())
-        .layer(CatchPanicLayer::new())
-        .layer(TimeoutLayer::with_status_code(
-            StatusCode::REQUEST_TIMEOUT,
-            MAX_TIMEOUT,
-        ))
-        .layer(middleware::from_fn_with_state(
-            (BodyBudget::new(), webhook.metrics.clone()),
-            limit_body,
-        ));
-    let routes = routes
-        .route_layer(layers)
-        .with_state(webhook)
-        .merge(probes(ready));
+    let router = review_router(webhook).merge(probe_router(ready));
     let mut server = axum_server::from_tcp_rustls(listener, tls)?
         .map(|tls| tls.acceptor(NoDelayAcceptor::new()))
-        .first_request_timeout(IDLE)
+        .first_request_timeout(IDLE_TIMEOUT)
         .handle(handle);
     server
         .http_builder()
         .http1()
         .timer(TokioTimer::new())
-        .header_read_timeout(IDLE)
-        .max_buf_size(READ_BUFFER);
+        .header_read_timeout(IDLE_TIMEOUT)
+        .max_buf_size(MAX_READ_BUFFER_BYTES);
     server
         .http_builder()
         .http2()
         .timer(TokioTimer::new())
-        .keep_alive_interval(IDLE);
-    server.serve(routes.into_make_service()).await
-}
-
-/// The routes that run policies.
-fn policy_routes() -> Vec<(String, Handler)> {
-    let mut routes = Vec::new();
-    for phase in [Phase::Validate, Phase::Mutate] {
-        for failure_policy in [None, Some(FailurePolicy::Fail), Some(FailurePolicy::Ignore)] {
-            let path = path(phase, failure_policy);
-            routes.extend(failure_policy.map(|it| {
-                (
-                    format!("{path}{CONVERTED}"),
-                    Handler::JudgeConverted(phase, it),
-                )
-            }));
-            routes.push((
-                format!("{path}/finegrained/{{*policy}}"),
-                Handler::Judge(phase, failure_policy),
-            ));
-            routes.push((path, Handler::Judge(phase, failure_policy)));
-        }
-    }
-    for (route, kind, phase) in cel::ROUTES {
-        routes.push((
-            format!("/{route}/{{*policies}}"),
-            Handler::JudgeNamed(phase, kind),
-        ));
-    }
-    routes
+        .keep_alive_interval(IDLE_TIMEOUT);
+    server.serve(router.into_make_service()).await
 }
 
 pub async fn serve_metrics(
@@ -134,32 +85,27 @@ pub async fn serve_metrics(
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     };
+    let router = probe_router(ready).route("/metrics", get(render));
     axum_server::from_tcp(listener)?
-        .serve(
-            probes(ready)
-                .route("/metrics", get(render))
-                .into_make_service(),
-        )
+        .serve(router.into_make_service())
         .await
 }
 
+/// Returns the path that runs the policies with this `failurePolicy`, or all policies.
 pub fn path(phase: Phase, failure_policy: Option<FailurePolicy>) -> String {
+    let base = match phase {
+        Phase::Mutate => "/mutate",
+        _ => "/validate",
+    };
     let suffix = match failure_policy {
         None => "",
         Some(FailurePolicy::Fail) => "/fail",
         Some(FailurePolicy::Ignore) => "/ignore",
     };
-    format!(
-        "/{}{suffix}",
-        if phase == Phase::Mutate {
-            "mutate"
-        } else {
-            "validate"
-        }
-    )
+    format!("{base}{suffix}")
 }
 
-fn probes(ready: Readiness) -> Router {
+fn probe_router(ready: Readiness) -> Router {
     let readiness = async move || {
         if ready.load(Ordering::Relaxed) {
             (StatusCode::OK, "ok\n")
@@ -172,100 +118,123 @@ fn probes(ready: Readiness) -> Router {
         .route("/readyz", get(readiness))
 }
 
-/// A body that has been read, and when it began to arrive.
-#[derive(Clone)]
-struct Arrival(Arc<BufferedBody>, Instant);
+fn review_router(webhook: Arc<Webhook>) -> Router {
+    let mut router = Router::new()
+        .route(POLICY_PATH, endpoint(Handler::ValidatePolicy))
+        .route(PROTECT_PATH, endpoint(Handler::Protect))
+        .route(TTL_PATH, endpoint(Handler::ValidateTtl));
+    for (path, handler) in evaluation_routes() {
+        let prefixed_path = format!("{}{path}", policy_sync::PREFIX_PATTERN);
+        router = router
+            .route(&path, endpoint(handler))
+            .route(&prefixed_path, endpoint(handler));
+    }
 
-async fn limit_body(
-    State((room, metrics)): State<(BodyBudget, Arc<Metrics>)>,
+    let body_state = (BodyBudget::new(), webhook.metrics.clone());
+    let layers = ServiceBuilder::new()
+        .layer(TraceLayer::new_for_http())
+        .layer(CatchPanicLayer::new())
+        .layer(TimeoutLayer::with_status_code(
+            StatusCode::REQUEST_TIMEOUT,
+            MAX_TIMEOUT,
+        ))
+        .layer(middleware::from_fn_with_state(body_state, read_body));
+    router.route_layer(layers).with_state(webhook)
+}
+
+fn endpoint(handler: Handler) -> MethodRouter<Arc<Webhook>> {
+    post(move |state, request| handle_review(state, handler, request))
+}
+
+/// Returns the paths that evaluate policies, each with its handler.
+fn evaluation_routes() -> Vec<(String, Handler)> {
+    let mut routes = Vec::new();
+    for phase in [Phase::Validate, Phase::Mutate] {
+        for failure_policy in [None, Some(FailurePolicy::Fail), Some(FailurePolicy::Ignore)] {
+            let path = path(phase, failure_policy);
+            if let Some(failure_policy) = failure_policy {
+                let handler = Handler::Evaluate(phase, PolicyFilter::Converted(failure_policy));
+                routes.push((format!("{path}{CONVERTED}"), handler));
+            }
+
+            let filter = failure_policy.map_or(PolicyFilter::All, PolicyFilter::Shared);
+            let handler = Handler::Evaluate(phase, filter);
+            routes.push((format!("{path}/finegrained/{{*policy}}"), handler));
+            routes.push((path, handler));
+        }
+    }
+    for (segment, kind, phase) in cel::ROUTES {
+        if let Some(kind) = PolicyKind::from_name(kind) {
+            let handler = Handler::Evaluate(phase, PolicyFilter::Named(kind));
+            routes.push((format!("/{segment}/{{*policies}}"), handler));
+        }
+    }
+    routes
+}
+
+/// The request extension in which [`read_body`] passes a body on to [`handle_review`].
+#[derive(Clone)]
+struct ReceivedBody {
+    /// In an `Arc` only because an extension must be `Clone`.
+    body: Arc<BufferedBody>,
+    /// When the request began to arrive. Its deadline counts from here.
+    arrived_at: Instant,
+}
+
+/// The middleware that reads a whole body within the size limits.
+async fn read_body(
+    State((budget, metrics)): State<(BodyBudget, Arc<Metrics>)>,
     request: Request,
     next: Next,
 ) -> Response {
-    let arrived = Instant::now();
+    let arrived_at = Instant::now();
     let (mut head, body) = request.into_parts();
-    match room.read(&head.headers, body).await {
-        Ok(held) => {
-            head.extensions.insert(Arrival(held.into(), arrived));
-            next.run(Request::from_parts(head, axum::body::Body::empty()))
-                .await
-        }
-        Err(refusal) => refuse(refusal, &metrics),
-    }
+    let body = match budget.read(&head.headers, body).await {
+        Ok(body) => Arc::new(body),
+        Err(refusal) => return refusal.respond(&metrics),
+    };
+    head.extensions.insert(ReceivedBody { body, arrived_at });
+    next.run(Request::from_parts(head, Body::empty())).await
 }
 
-async fn review(State(webhook): State<Arc<Webhook>>, duty: Handler, request: Request) -> Response {
+async fn handle_review(
+    State(webhook): State<Arc<Webhook>>,
+    handler: Handler,
+    request: Request,
+) -> Response {
     let (mut head, _) = request.into_parts();
-    let arrival = head
-        .extensions
-        .remove()
-        .and_then(|Arrival(body, arrived)| Some((Arc::into_inner(body)?, arrived)));
-    let Some((body, arrived)) = arrival else {
+    let Some(ReceivedBody { body, arrived_at }) = head.extensions.remove() else {
         return StatusCode::INTERNAL_SERVER_ERROR.into_response();
     };
-    if let Err(refusal) = webhook.catch_up(head.uri.path(), timeout(&head.uri)).await {
-        return refuse(refusal, &webhook.metrics);
-    }
-    let separator = if matches!(duty, Handler::JudgeNamed(..)) {
-        "/"
-    } else {
-        "/finegrained/"
+    let Some(body) = Arc::into_inner(body) else {
+        return StatusCode::INTERNAL_SERVER_ERROR.into_response();
     };
-    let only = policy_sync::without_prefix(head.uri.path())
-        .split_once(separator)
-        .map(|(_, rest)| rest.to_owned());
-    match webhook
-        .admit(Route { duty, only }, body, arrived, timeout(&head.uri))
-        .await
-    {
+
+    let path = head.uri.path();
+    let timeout = request_timeout(&head.uri);
+    if let Err(refusal) = webhook.wait_for_policies(path, timeout).await {
+        return refusal.respond(&webhook.metrics);
+    }
+
+    let route = Route::new(handler, path);
+    match webhook.admit(route, body, arrived_at, timeout).await {
         Ok(reply) => ([(header::CONTENT_TYPE, "application/json")], reply).into_response(),
-        Err(refusal) => refuse(refusal, &webhook.metrics),
+        Err(refusal) => refusal.respond(&webhook.metrics),
     }
 }
 
-/// How long the API server will wait, which it sends as `?timeout=10s`.
-fn timeout(uri: &Uri) -> Duration {
-    let written = uri.query().and_then(|query| {
-        query
-            .split('&')
-            .find_map(|pair| pair.strip_prefix("timeout="))
-    });
-    let nanoseconds = written
-        .and_then(duration::Duration::parse)
-        .and_then(|it| u64::try_from(it.0).ok())
-        .filter(|it| *it > 0);
-    nanoseconds
-        .map_or(DEFAULT_TIMEOUT, Duration::from_nanos)
-        .min(MAX_TIMEOUT)
+/// Returns how long the API server will wait for the reply.
+fn request_timeout(uri: &Uri) -> Duration {
+    match timeout_parameter(uri) {
+        Some(timeout) if !timeout.is_zero() => timeout.min(MAX_TIMEOUT),
+        _ => DEFAULT_TIMEOUT,
+    }
 }
 
-fn refuse(
-    Refusal {
-        status,
-        reason,
-        message,
-    }: Refusal,
-    metrics: &Metrics,
-) -> Response {
-    metrics.refusals.with_label_values(&[reason]).inc();
-    // In an overload there are thousands a second, and the metric counts them all.
-    if status != StatusCode::TOO_MANY_REQUESTS
-        || metrics.refusals.with_label_values(&[reason]).get() % 1_000 == 1
-    {
-        tracing::warn!(
-            status = status.as_u16(),
-            reason = message,
-            "refused a request"
-        );
-    }
-    // The API server's client tries again only if it is told when.
-    let may_retry = matches!(
-        status,
-        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE
-    );
-    (
-        status,
-        may_retry.then_some([(header::RETRY_AFTER, "1")]),
-        message + "\n",
-    )
-        .into_response()
+/// Parses the query parameter in which the API server sends its timeout, as in `?timeout=10s`.
+fn timeout_parameter(uri: &Uri) -> Option<Duration> {
+    let mut parameters = uri.query()?.split('&');
+    let text = parameters.find_map(|parameter| parameter.strip_prefix("timeout="))?;
+    let nanoseconds = u64::try_from(duration::Duration::parse(text)?.0).ok()?;
+    Some(Duration::from_nanos(nanoseconds))
 }

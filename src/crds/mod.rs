@@ -1,9 +1,11 @@
-//! The chart's CRDs, made from the types that read them. Run the test with `UPDATE_CRDS=1` to write
-//! them again.
+//! Generates the chart's CRDs from the types that read them. To rewrite the files, run the test
+//! with `UPDATE_CRDS=1`.
 //!
-//! Their schemas give types only, and keep unknown fields: the webhook's refusals say more than the
-//! API server's could, and nothing that a later version understands is pruned.
+//! This file describes each CRD, `schema.rs` derives the schema of its `spec`, and `definition.rs`
+//! renders it. The schemas give only types, and keep unknown fields. The webhook's error messages
+//! say more than the API server's could, and nothing that a later version understands is pruned.
 
+mod definition;
 mod schema;
 
 use lintel_engine::dialect::cel::spec as cel;
@@ -11,392 +13,251 @@ use lintel_engine::dialect::classic::cleanup::CleanupSpec;
 use lintel_engine::dialect::classic::spec::{ExceptionSpec, GlobalSpec, PolicySpec, RuleSpec};
 use lintel_engine::dialect::finalizer::FinalizerPolicy;
 use lintel_engine::dialect::ocm;
+use lintel_engine::model::{PolicyKind, Scope};
 use lintel_object::{Fields, json, yaml};
 use serde_json::{Value, json};
 
+use self::definition::{Column, Crd, Names, any_object, with_spec};
 use self::schema::schema_of;
 
-const AGE: (&str, &str, &str) = ("Age", "date", ".metadata.creationTimestamp");
+const AGE: Column = Column::date("Age", ".metadata.creationTimestamp");
+const READY: Column = Column::string(
+    "Ready",
+    r#".status.conditions[?(@.type == "Ready")].status"#,
+);
+const SCHEDULE: Column = Column::string("Schedule", ".spec.schedule");
+const LAST_RUN: Column = Column::date("Last Run", ".status.lastExecutionTime");
+const CEL_READY: Column = Column::string("Ready", ".status.conditionStatus.ready");
 
-/// `plural` has its group after it. The first of `versions` is the stored one. A column in capitals
-/// shows only with `-o wide`.
-fn crd(
-    [kind, plural, short, scope]: [&str; 4],
-    versions: &[&str],
-    spec: &Value,
-    columns: &[(&str, &str, &str)],
-) -> Value {
-    let column = |(name, kind, path): &(&str, &str, &str)| json!({"name": name, "type": kind, "jsonPath": path, "priority": (*name == name.to_uppercase()).then_some(1)});
-    let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    let version = |(position, name)| {
-        let mut version = json!({
-            "name": name,
-            "served": true,
-            "storage": position == 0,
-            "schema": {"openAPIV3Schema": {"type": "object", "required": ["spec"], "properties": {"spec": spec, "status": open}}},
-        });
-        let rest = json!({"subresources": {"status": {}}, "additionalPrinterColumns": Value::from_iter(columns.iter().map(column))});
-        json::overlay(
-            &mut version,
-            &if columns.is_empty() { json!({}) } else { rest },
-        );
-        version
-    };
-    let name = plural;
-    let (plural, group) = plural.split_once('.').unwrap();
-    let categories = Vec::from_iter(group.ends_with("kyverno.io").then_some("kyverno"));
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": name, "annotations": {"argocd.argoproj.io/sync-options": "Delete=false,Prune=false"}},
-        "spec": {
-            "group": group,
-            "scope": scope,
-            "names": {"kind": kind, "plural": plural, "singular": kind.to_lowercase(), "shortNames": Vec::from_iter(short.split_whitespace()), "categories": categories},
-            "versions": Value::from_iter(versions.iter().enumerate().map(version)),
-        },
-    })
-}
-
-fn kyvernos() -> [Value; 5] {
-    let mut policy = schema_of::<PolicySpec>();
-    policy["properties"]["rules"]["items"] = schema_of::<RuleSpec>();
-    json::overlay(
-        &mut policy,
-        &json!({"properties": {"admission": {"default": true}, "background": {"default": true}}}),
-    );
-    let policy_columns = [
-        ("Admission", "boolean", ".spec.admission"),
-        ("Background", "boolean", ".spec.background"),
-        (
-            "Ready",
-            "string",
-            r#".status.conditions[?(@.type == "Ready")].status"#,
-        ),
-        AGE,
-        ("FAILURE POLICY", "string", ".spec.failurePolicy"),
-        ("VALIDATE", "integer", ".status.rulecount.validate"),
-        ("MUTATE", "integer", ".status.rulecount.mutate"),
-        ("GENERATE", "integer", ".status.rulecount.generate"),
-        ("VERIFY IMAGES", "integer", ".status.rulecount.verifyimages"),
-        (
-            "Message",
-            "string",
-            r#".status.conditions[?(@.type == "Ready")].message"#,
-        ),
-    ];
-    let entry_columns = [
-        AGE,
-        (
-            "Refresh Interval",
-            "string",
-            ".spec.apiCall.refreshInterval",
-        ),
-        ("Last Refresh", "date", ".status.lastRefreshTime"),
-    ];
-    let request_columns = [
-        ("Policy", "string", ".spec.policy"),
-        ("RuleType", "string", ".spec.requestType"),
-        ("ResourceKind", "string", ".spec.resource.kind"),
-        ("ResourceName", "string", ".spec.resource.name"),
-        ("ResourceNamespace", "string", ".spec.resource.namespace"),
-        ("status", "string", ".status.state"),
-        AGE,
-    ];
-    let request = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    let mut requests = crd(
-        [
-            "UpdateRequest",
-            "updaterequests.kyverno.io",
-            "ur",
-            "Namespaced",
-        ],
-        &["v2"],
-        &request,
-        &request_columns,
-    );
-    requests["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]["default"] =
-        json!({"state": "Pending"});
-    [
-        crd(
-            [
-                "ClusterPolicy",
-                "clusterpolicies.kyverno.io",
-                "cpol",
-                "Cluster",
-            ],
-            &["v1", "v2beta1"],
-            &policy,
-            &policy_columns,
-        ),
-        crd(
-            ["Policy", "policies.kyverno.io", "pol", "Namespaced"],
-            &["v1", "v2beta1"],
-            &policy,
-            &policy_columns,
-        ),
-        crd(
-            [
-                "PolicyException",
-                "policyexceptions.kyverno.io",
-                "polex",
-                "Namespaced",
-            ],
-            &["v2", "v2beta1"],
-            &schema_of::<ExceptionSpec>(),
-            &[],
-        ),
-        crd(
-            [
-                "GlobalContextEntry",
-                "globalcontextentries.kyverno.io",
-                "gctxentry",
-                "Cluster",
-            ],
-            &["v2beta1", "v2", "v2alpha1"],
-            &schema_of::<GlobalSpec>(),
-            &entry_columns,
-        ),
-        requests,
-    ]
-}
-
-fn others() -> [Value; 4] {
-    let cleanup = schema_of::<CleanupSpec>();
-    let versions = &["v2", "v2beta1"];
-    let cleanup_columns = [
-        ("Schedule", "string", ".spec.schedule"),
-        ("Last Run", "date", ".status.lastExecutionTime"),
-        AGE,
-    ];
-    let finalizer_columns = [
-        ("Action", "string", ".spec.remediationAction"),
-        (
-            "Ready",
-            "string",
-            r#".status.conditions[?(@.type == "Ready")].status"#,
-        ),
-        ("Orphaned", "integer", ".status.orphanedCount"),
-        ("Removed", "integer", ".status.removedCount"),
-        AGE,
-    ];
-    let mut configuration = schema_of::<ocm::spec::Spec>();
-    configuration["properties"]["remediationAction"]["default"] = "inform".into();
-    [
-        crd(
-            [
-                "ClusterCleanupPolicy",
-                "clustercleanuppolicies.kyverno.io",
-                "ccleanpol",
-                "Cluster",
-            ],
-            versions,
-            &cleanup,
-            &cleanup_columns,
-        ),
-        crd(
-            [
-                "CleanupPolicy",
-                "cleanuppolicies.kyverno.io",
-                "cleanpol",
-                "Namespaced",
-            ],
-            versions,
-            &cleanup,
-            &cleanup_columns,
-        ),
-        crd(
-            [
-                "FinalizerPolicy",
-                "finalizerpolicies.lintel.dev",
-                "finpol",
-                "Cluster",
-            ],
-            &["v1alpha1"],
-            &schema_of::<FinalizerPolicy>(),
-            &finalizer_columns,
-        ),
-        crd(
-            [
-                "ConfigurationPolicy",
-                "configurationpolicies.policy.open-cluster-management.io",
-                "",
-                "Namespaced",
-            ],
-            &["v1"],
-            &configuration,
-            &[("Compliance state", "string", ".status.compliant")],
-        ),
-    ]
-}
-
-fn in_cel() -> Vec<Value> {
-    let all = ["v1beta1", "v1", "v1alpha1"];
-    let newer = ["v1beta1", "v1"];
-    let ready = [AGE, ("Ready", "string", ".status.conditionStatus.ready")];
-    let scheduled = [
-        AGE,
-        ("Schedule", "string", ".spec.schedule"),
-        ("Last Run", "date", ".status.lastExecutionTime"),
-    ];
-    let kinds = [
-        (
-            "Validating",
-            "vpol",
-            schema_of::<cel::ValidatingSpec>(),
-            &ready[..],
-        ),
-        ("Mutating", "mpol", schema_of::<cel::MutatingSpec>(), &ready),
-        (
-            "Generating",
-            "gpol",
-            schema_of::<cel::GeneratingSpec>(),
-            &ready,
-        ),
-        (
-            "Deleting",
-            "dpol",
-            schema_of::<cel::DeletingSpec>(),
-            &scheduled,
-        ),
-    ];
-    let exception = [
-        "PolicyException",
-        "policyexceptions.policies.kyverno.io",
-        "",
-        "Namespaced",
-    ];
-    let mut crds = vec![crd(
-        exception,
-        &all,
-        &schema_of::<cel::ExceptionSpec>(),
-        &[],
-    )];
-    for (verb, short, mut spec, columns) in kinds {
-        // Scripts that were written for Kyverno expect the API server's own words for these two.
-        match verb {
-            "Validating" => {
-                spec["properties"]["validationActions"]["items"]["enum"] =
-                    json!(["Deny", "Audit", "Warn"])
-            }
-            "Generating" => spec["required"] = json!(["generate"]),
-            _ => {}
-        }
-        for (prefix, letter, scope, versions) in [
-            ("", "", "Cluster", &all[..]),
-            ("Namespaced", "n", "Namespaced", &newer),
-        ] {
-            let plural = format!("{prefix}{verb}policies.policies.kyverno.io").to_lowercase();
-            crds.push(crd(
-                [
-                    &format!("{prefix}{verb}Policy"),
-                    &plural,
-                    &format!("{letter}{short}"),
-                    scope,
-                ],
-                versions,
-                &spec,
-                columns,
-            ));
-        }
-    }
+fn all_crds() -> Vec<Crd> {
+    let mut crds: Vec<_> = PolicyKind::all().filter_map(policy).collect();
+    crds.extend([
+        classic_exception(),
+        cel_exception(),
+        global_context_entry(),
+        update_request(),
+        finalizer_policy(),
+    ]);
+    crds.extend(reports());
     crds
 }
 
-/// They have no spec and no status, and lintel is their only writer.
-fn reports() -> [Value; 4] {
-    let columns = [
-        ("Kind", "string", ".scope.kind"),
-        ("Name", "string", ".scope.name"),
-        ("Pass", "integer", ".summary.pass"),
-        ("Fail", "integer", ".summary.fail"),
-        ("Warn", "integer", ".summary.warn"),
-        ("Error", "integer", ".summary.error"),
-        ("Skip", "integer", ".summary.skip"),
-        AGE,
-    ];
-    let kinds = [
-        (
-            [
-                "PolicyReport",
-                "policyreports.wgpolicyk8s.io",
-                "polr",
-                "Namespaced",
-            ],
-            "v1alpha2",
-        ),
-        (
-            [
-                "ClusterPolicyReport",
-                "clusterpolicyreports.wgpolicyk8s.io",
-                "cpolr",
-                "Cluster",
-            ],
-            "v1alpha2",
-        ),
-        (
-            ["Report", "reports.openreports.io", "reps", "Namespaced"],
-            "v1alpha1",
-        ),
-        (
-            [
-                "ClusterReport",
-                "clusterreports.openreports.io",
-                "creps",
-                "Cluster",
-            ],
-            "v1alpha1",
-        ),
-    ];
-    kinds.map(|(names, version)| {
-        let mut crd = crd(names, &[version], &Value::Null, &columns);
-        let version = &mut crd["spec"]["versions"][0];
-        version["schema"]["openAPIV3Schema"] =
-            json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-        version["subresources"] = Value::Null;
-        crd
-    })
+/// Returns `None` for the kinds that are built into Kubernetes.
+fn policy(kind: PolicyKind) -> Option<Crd> {
+    let crd = match kind {
+        PolicyKind::Classic(_) => classic_policy(kind),
+        PolicyKind::Cleanup(_) => Crd::new(
+            kind.into(),
+            &["v2", "v2beta1"],
+            with_spec(schema_of::<CleanupSpec>()),
+        )
+        .with_status(&[SCHEDULE, LAST_RUN, AGE]),
+        // Scripts that were written for Kyverno expect the API server's own error for an unknown
+        // action, and for a missing `generate`.
+        PolicyKind::Validating(_) => {
+            let mut spec = schema_of::<cel::ValidatingSpec>();
+            let actions = &mut spec["properties"]["validationActions"];
+            actions["items"]["enum"] = json!(["Deny", "Audit", "Warn"]);
+            cel_policy(kind, spec).with_status(&[AGE, CEL_READY])
+        }
+        PolicyKind::Generating(_) => {
+            let mut spec = schema_of::<cel::GeneratingSpec>();
+            spec["required"] = json!(["generate"]);
+            cel_policy(kind, spec).with_status(&[AGE, CEL_READY])
+        }
+        PolicyKind::Mutating(_) => {
+            cel_policy(kind, schema_of::<cel::MutatingSpec>()).with_status(&[AGE, CEL_READY])
+        }
+        PolicyKind::Deleting(_) => cel_policy(kind, schema_of::<cel::DeletingSpec>())
+            .with_status(&[AGE, SCHEDULE, LAST_RUN]),
+        PolicyKind::Configuration(_) => {
+            let mut spec = schema_of::<ocm::spec::Spec>();
+            spec["properties"]["remediationAction"]["default"] = "inform".into();
+            Crd::new(kind.into(), &["v1"], with_spec(spec))
+                .with_status(&[Column::string("Compliance state", ".status.compliant")])
+        }
+        PolicyKind::NativeValidating(_) | PolicyKind::NativeMutating(_) => return None,
+    };
+    Some(crd)
 }
 
-/// The API server drops these, and a GitOps tool would show that as drift.
-fn drop_empty(node: &mut Value) {
-    match node {
-        Value::Array(items) => items.iter_mut().for_each(drop_empty),
-        Value::Object(map) => {
-            map.retain(|key, value| {
-                !(value.is_null()
-                    || *value == json!([])
-                    || key == "properties" && *value == json!({}))
-            });
-            map.values_mut().for_each(drop_empty);
-        }
-        _ => {}
-    }
+fn classic_policy(kind: PolicyKind) -> Crd {
+    let mut spec = schema_of::<PolicySpec>();
+    spec["properties"]["rules"]["items"] = schema_of::<RuleSpec>();
+    let defaults = json!({
+        "properties": {"admission": {"default": true}, "background": {"default": true}},
+    });
+    json::overlay(&mut spec, &defaults);
+
+    Crd::new(kind.into(), &["v1", "v2beta1"], with_spec(spec)).with_status(&[
+        Column::boolean("Admission", ".spec.admission"),
+        Column::boolean("Background", ".spec.background"),
+        READY,
+        AGE,
+        Column::string("FAILURE POLICY", ".spec.failurePolicy").wide(),
+        Column::integer("VALIDATE", ".status.rulecount.validate").wide(),
+        Column::integer("MUTATE", ".status.rulecount.mutate").wide(),
+        Column::integer("GENERATE", ".status.rulecount.generate").wide(),
+        Column::integer("VERIFY IMAGES", ".status.rulecount.verifyimages").wide(),
+        Column::string(
+            "Message",
+            r#".status.conditions[?(@.type == "Ready")].message"#,
+        ),
+    ])
+}
+
+fn cel_policy(kind: PolicyKind, spec: Value) -> Crd {
+    let versions: &[_] = match kind.scope() {
+        Scope::Cluster => &["v1beta1", "v1", "v1alpha1"],
+        Scope::Namespaced => &["v1beta1", "v1"],
+    };
+    Crd::new(kind.into(), versions, with_spec(spec))
+}
+
+const CLASSIC_EXCEPTION: Names = Names {
+    group: "kyverno.io",
+    kind: "PolicyException",
+    plural: "policyexceptions",
+    short_name: Some("polex"),
+    scope: Scope::Namespaced,
+};
+
+fn classic_exception() -> Crd {
+    let schema = with_spec(schema_of::<ExceptionSpec>());
+    Crd::new(CLASSIC_EXCEPTION, &["v2", "v2beta1"], schema)
+}
+
+fn cel_exception() -> Crd {
+    let names = Names {
+        group: "policies.kyverno.io",
+        short_name: None,
+        ..CLASSIC_EXCEPTION
+    };
+    let schema = with_spec(schema_of::<cel::ExceptionSpec>());
+    Crd::new(names, &["v1beta1", "v1", "v1alpha1"], schema)
+}
+
+fn global_context_entry() -> Crd {
+    let names = Names {
+        group: "kyverno.io",
+        kind: "GlobalContextEntry",
+        plural: "globalcontextentries",
+        short_name: Some("gctxentry"),
+        scope: Scope::Cluster,
+    };
+    let schema = with_spec(schema_of::<GlobalSpec>());
+    Crd::new(names, &["v2beta1", "v2", "v2alpha1"], schema).with_status(&[
+        AGE,
+        Column::string("Refresh Interval", ".spec.apiCall.refreshInterval"),
+        Column::date("Last Refresh", ".status.lastRefreshTime"),
+    ])
+}
+
+fn update_request() -> Crd {
+    let names = Names {
+        group: "kyverno.io",
+        kind: "UpdateRequest",
+        plural: "updaterequests",
+        short_name: Some("ur"),
+        scope: Scope::Namespaced,
+    };
+    let mut schema = with_spec(any_object());
+    schema["properties"]["status"]["default"] = json!({"state": "Pending"});
+    Crd::new(names, &["v2"], schema).with_status(&[
+        Column::string("Policy", ".spec.policy"),
+        Column::string("RuleType", ".spec.requestType"),
+        Column::string("ResourceKind", ".spec.resource.kind"),
+        Column::string("ResourceName", ".spec.resource.name"),
+        Column::string("ResourceNamespace", ".spec.resource.namespace"),
+        Column::string("status", ".status.state"),
+        AGE,
+    ])
+}
+
+fn finalizer_policy() -> Crd {
+    let names = Names {
+        group: "lintel.dev",
+        kind: "FinalizerPolicy",
+        plural: "finalizerpolicies",
+        short_name: Some("finpol"),
+        scope: Scope::Cluster,
+    };
+    let schema = with_spec(schema_of::<FinalizerPolicy>());
+    Crd::new(names, &["v1alpha1"], schema).with_status(&[
+        Column::string("Action", ".spec.remediationAction"),
+        READY,
+        Column::integer("Orphaned", ".status.orphanedCount"),
+        Column::integer("Removed", ".status.removedCount"),
+        AGE,
+    ])
+}
+
+fn reports() -> [Crd; 4] {
+    let policy_report = Names {
+        group: "wgpolicyk8s.io",
+        kind: "PolicyReport",
+        plural: "policyreports",
+        short_name: Some("polr"),
+        scope: Scope::Namespaced,
+    };
+    let cluster_policy_report = Names {
+        group: "wgpolicyk8s.io",
+        kind: "ClusterPolicyReport",
+        plural: "clusterpolicyreports",
+        short_name: Some("cpolr"),
+        scope: Scope::Cluster,
+    };
+    let open_report = Names {
+        group: "openreports.io",
+        kind: "Report",
+        plural: "reports",
+        short_name: Some("reps"),
+        scope: Scope::Namespaced,
+    };
+    let cluster_open_report = Names {
+        group: "openreports.io",
+        kind: "ClusterReport",
+        plural: "clusterreports",
+        short_name: Some("creps"),
+        scope: Scope::Cluster,
+    };
+    [
+        report(policy_report, "v1alpha2"),
+        report(cluster_policy_report, "v1alpha2"),
+        report(open_report, "v1alpha1"),
+        report(cluster_open_report, "v1alpha1"),
+    ]
+}
+
+/// A report has no `spec` and no `status`. Only lintel writes it, so it needs no schema.
+fn report(names: Names, version: &'static str) -> Crd {
+    Crd::new(names, &[version], any_object()).with_columns(&[
+        Column::string("Kind", ".scope.kind"),
+        Column::string("Name", ".scope.name"),
+        Column::integer("Pass", ".summary.pass"),
+        Column::integer("Fail", ".summary.fail"),
+        Column::integer("Warn", ".summary.warn"),
+        Column::integer("Error", ".summary.error"),
+        Column::integer("Skip", ".summary.skip"),
+        AGE,
+    ])
 }
 
 #[test]
-fn the_charts_crds_are_those_of_the_types() {
-    for mut crd in kyvernos()
-        .into_iter()
-        .chain(others())
-        .chain(in_cel())
-        .chain(reports())
-    {
-        drop_empty(&mut crd);
-        let file = format!(
-            "{}/charts/lintel/files/crds/{}.yaml",
-            env!("CARGO_MANIFEST_DIR"),
-            crd.name()
-        );
-        let wanted = format!(
+fn the_charts_crds_match_the_types() {
+    let directory = concat!(env!("CARGO_MANIFEST_DIR"), "/charts/lintel/files/crds");
+    for crd in all_crds() {
+        let crd = crd.to_json();
+        let file = format!("{directory}/{}.yaml", crd.name());
+        let expected = format!(
             "# Made by src/cluster/crds. Do not edit.\n{}",
             yaml::write(&crd)
         );
         if std::env::var_os("UPDATE_CRDS").is_some() {
-            std::fs::write(&file, &wanted).unwrap();
+            std::fs::write(&file, &expected).unwrap();
         }
         assert!(
-            std::fs::read_to_string(&file).unwrap() == wanted,
+            std::fs::read_to_string(&file).unwrap() == expected,
             "{file} is out of date; run `UPDATE_CRDS=1 cargo test crds`"
         );
     }

@@ -1,8 +1,7 @@
-//! Reads the answer to a lookup within the memory budget. Equal large answers are parsed and held
-//! once.
+//! Reads the answer to a lookup, and charges it to the memory budget.
 
 use std::collections::HashMap;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -14,38 +13,44 @@ use lintel_expr::memory::{Account, OverBudget, Reservation, footprint};
 use lintel_object::json;
 use ring::digest;
 use serde_json::Value;
+use tower::BoxError;
 
-use super::lanes::Lanes;
-use crate::k8s::{Error, Locked};
+use super::{Error, FairSemaphore};
+use crate::k8s::{self, Cause, Locked};
 
-/// In bytes of text. The rest of a longer answer is read only in its turn.
-const SMALL_ANSWER: usize = 64 << 10;
-const LARGE_AT_ONCE: usize = 3;
-/// Whoever waits for memory may hold some that another is waiting for, so the wait is short.
-const MAX_WAIT: Duration = Duration::from_secs(2);
-const BETWEEN_TRIES: Duration = Duration::from_millis(10);
+/// Reading more of an answer than this needs a permit.
+const MAX_SMALL_ANSWER_BYTES: usize = 64 << 10;
+const MAX_LARGE_READS: usize = 3;
+const MAX_LARGE_READS_PER_TENANT: usize = 1;
+/// A request that waits for memory may hold memory that another one waits for, so the wait is
+/// short.
+const MEMORY_TIMEOUT: Duration = Duration::from_secs(2);
+const MEMORY_RETRY_DELAY: Duration = Duration::from_millis(10);
 
-pub struct Answers {
-    large: Lanes,
-    /// The large answers that some request holds, by the SHA-256 of their text.
-    held: Locked<HashMap<Vec<u8>, Held>>,
+/// A parser of response bodies. Requests that receive the same large answer share one parsed copy.
+pub struct AnswerReader {
+    large_reads: FairSemaphore,
+    /// The large answers that are in use, by the SHA-256 of their text.
+    shared: Locked<HashMap<Vec<u8>, SharedAnswer>>,
 }
 
-struct Held {
+/// A large answer, which is freed when the last request drops it.
+struct SharedAnswer {
     value: Weak<Value>,
     reservation: Weak<Reservation>,
 }
 
-impl Default for Answers {
+impl Default for AnswerReader {
     fn default() -> Self {
         Self {
-            large: Lanes::new(LARGE_AT_ONCE, 1),
-            held: Locked::default(),
+            large_reads: FairSemaphore::new(MAX_LARGE_READS, MAX_LARGE_READS_PER_TENANT),
+            shared: Locked::default(),
         }
     }
 }
 
-impl Answers {
+impl AnswerReader {
+    /// Reads a body and parses it as JSON.
     pub async fn read(
         &self,
         body: impl HttpBody<Data = Bytes, Error: std::error::Error + Send + Sync + 'static>,
@@ -53,107 +58,112 @@ impl Answers {
     ) -> Result<Found, Error> {
         let mut body = pin!(body);
         let mut text = Vec::new();
-        let mut read_past = async |text: &mut Vec<u8>, length: usize| {
-            while text.len() <= length
-                && let Some(frame) = body.frame().await
-            {
-                text.extend_from_slice(
-                    frame
-                        .map_err(Error::other)?
-                        .data_ref()
-                        .map_or(&[], |data| data),
-                );
-            }
-            Ok::<_, Error>(text.len() > length)
-        };
-        if !read_past(&mut text, SMALL_ANSWER).await? {
+        read_until_over(body.as_mut(), &mut text, MAX_SMALL_ANSWER_BYTES).await?;
+        if text.len() <= MAX_SMALL_ANSWER_BYTES {
             let reservation = reserve(cx, json::estimate_parsed_bytes(&text)).await?;
             return parse(&text, reservation);
         }
-        let place = self.large.join(cx.memory.tenant());
-        let _turn = place.turn().await;
-        if read_past(&mut text, MAX_ANSWER).await? {
-            return Err(Error::TooLarge(MAX_ANSWER));
+
+        let ticket = self.large_reads.enqueue(cx.memory.tenant());
+        let _permit = ticket.acquire().await;
+        read_until_over(body.as_mut(), &mut text, MAX_ANSWER).await?;
+        if text.len() > MAX_ANSWER {
+            return Err(k8s::Error::TooLarge(MAX_ANSWER).into());
         }
         self.share_or_parse(text, cx).await
     }
 
     async fn share_or_parse(&self, text: Vec<u8>, cx: &EvalContext) -> Result<Found, Error> {
-        let measure = move || {
-            (
-                digest::digest(&digest::SHA256, &text).as_ref().to_vec(),
-                json::estimate_parsed_bytes(&text),
-                text,
-            )
-        };
-        let (hash, weight, text) = tokio::task::spawn_blocking(measure)
-            .await
-            .map_err(Error::other)?;
-        let shared = self
-            .held
-            .lock()
-            .get(&hash)
-            .and_then(|held| held.value.upgrade().zip(held.reservation.upgrade()));
-        if let Some((value, reservation)) = shared {
-            return Ok(Found {
-                value,
-                is_secret: false,
-                reservation: Some(reservation),
-            });
+        let measure = tokio::task::spawn_blocking(move || {
+            let hash = digest::digest(&digest::SHA256, &text).as_ref().to_vec();
+            let parsed_bytes = json::estimate_parsed_bytes(&text);
+            (hash, parsed_bytes, text)
+        });
+        let (hash, parsed_bytes, text) = measure.await.map_err(Error::parse_task)?;
+        if let Some(found) = self.find_shared(&hash) {
+            return Ok(found);
         }
-        let reservation = reserve(cx, weight).await?;
-        let found = tokio::task::spawn_blocking(move || parse(&text, reservation))
-            .await
-            .map_err(Error::other)??;
-        if let Some(reservation) = &found.reservation {
-            let mut held = self.held.lock();
-            held.retain(|_, held| held.value.strong_count() > 0);
-            held.insert(
-                hash,
-                Held {
-                    value: Arc::downgrade(&found.value),
-                    reservation: Arc::downgrade(reservation),
-                },
-            );
-        }
+
+        let reservation = reserve(cx, parsed_bytes).await?;
+        let parsing = tokio::task::spawn_blocking(move || parse(&text, reservation));
+        let found = parsing.await.map_err(Error::parse_task)??;
+        self.share(hash, &found);
         Ok(found)
+    }
+
+    fn find_shared(&self, hash: &[u8]) -> Option<Found> {
+        let shared = self.shared.lock();
+        let answer = shared.get(hash)?;
+        Some(Found {
+            value: answer.value.upgrade()?,
+            is_secret: false,
+            reservation: Some(answer.reservation.upgrade()?),
+        })
+    }
+
+    /// Offers an answer to other requests, if it is charged to a budget.
+    fn share(&self, hash: Vec<u8>, found: &Found) {
+        let Some(reservation) = &found.reservation else {
+            return;
+        };
+        let answer = SharedAnswer {
+            value: Arc::downgrade(&found.value),
+            reservation: Arc::downgrade(reservation),
+        };
+        let mut shared = self.shared.lock();
+        shared.retain(|_, answer| answer.value.strong_count() > 0);
+        shared.insert(hash, answer);
     }
 }
 
+/// Appends to `text` until the body ends or `text` is longer than `max_bytes`.
+async fn read_until_over(
+    mut body: Pin<&mut impl HttpBody<Data = Bytes, Error: Into<BoxError>>>,
+    text: &mut Vec<u8>,
+    max_bytes: usize,
+) -> Result<(), Error> {
+    while text.len() <= max_bytes
+        && let Some(frame) = body.frame().await
+    {
+        let frame = frame.map_err(|error| Error::ReadBody(Cause::new(error)))?;
+        if let Some(data) = frame.data_ref() {
+            text.extend_from_slice(data);
+        }
+    }
+    Ok(())
+}
+
 fn parse(text: &[u8], reservation: Option<Reservation>) -> Result<Found, Error> {
-    let value = json::parse(text)
-        .map_err(|error| Error::Other(format!("the answer is not usable JSON: {error}")))?;
+    let value = json::parse(text).map_err(k8s::Error::InvalidJson)?;
     Ok(Found::new(value, reservation))
 }
 
-/// For a value that is in memory already.
-pub async fn counted(value: Value, cx: &EvalContext) -> Result<Found, Error> {
+/// Makes an answer from a value that is already in memory.
+pub async fn charge_to_budget(value: Value, cx: &EvalContext) -> Result<Found, Error> {
     let reservation = reserve(cx, footprint(&value)).await?;
     Ok(Found::new(value, reservation))
 }
 
-/// `None` where no budget applies.
+/// Reserves memory in the account of `cx`. Returns `None` if `cx` has no account.
 pub async fn reserve(cx: &EvalContext, bytes: usize) -> Result<Option<Reservation>, Error> {
     let mut reservation = cx.memory.account().map(Account::empty_reservation);
     grow(&mut reservation, bytes).await?;
     Ok(reservation)
 }
 
-pub async fn grow(reservation: &mut Option<Reservation>, more: usize) -> Result<(), Error> {
+/// Adds to a reservation that [`reserve`] returned.
+pub async fn grow(reservation: &mut Option<Reservation>, extra_bytes: usize) -> Result<(), Error> {
     let Some(reservation) = reservation else {
         return Ok(());
     };
-    let grown = resize_by(
-        reservation,
-        reservation.bytes() + more,
-        Instant::now() + MAX_WAIT,
-    )
-    .await;
-    grown.map_err(|cause| Error::Other(format!("cannot hold the answer: {cause}")))
+    let bytes = reservation.bytes() + extra_bytes;
+    resize_when_available(reservation, bytes, Instant::now() + MEMORY_TIMEOUT)
+        .await
+        .map_err(Error::ReserveMemory)
 }
 
-/// Waits until others have given back enough, or until `deadline`.
-pub async fn resize_by(
+/// Resizes a reservation. If the budget is full, waits until `deadline` for memory to be released.
+pub async fn resize_when_available(
     reservation: &mut Reservation,
     bytes: usize,
     deadline: Instant,
@@ -161,9 +171,9 @@ pub async fn resize_by(
     loop {
         match reservation.resize(bytes) {
             Err(OverBudget::Full) if Instant::now() < deadline => {
-                tokio::time::sleep(BETWEEN_TRIES).await
+                tokio::time::sleep(MEMORY_RETRY_DELAY).await;
             }
-            resized => return resized,
+            result => return result,
         }
     }
 }
@@ -177,35 +187,29 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn equal_answers_are_held_once_and_others_count_against_the_budget() {
+    async fn equal_answers_share_memory_and_others_count_against_the_budget() {
         // One request may hold 1.3 MiB.
         let budget = MemoryBudget::for_process_limit(4 << 20);
         let mut cx = EvalContext::at(Timestamp::now());
         cx.memory.charge_to(budget.account(Tenant::Cluster));
-        let answers = Answers::default();
-        let read = async |letter: &str| {
-            let text = Value::from(letter.repeat(1 << 20)).to_string();
-            answers.read(Full::new(Bytes::from(text)), &cx).await
+        let reader = AnswerReader::default();
+        let read = async |letter: &str, mebibytes: usize| {
+            let text = Value::from(letter.repeat(mebibytes << 20)).to_string();
+            reader.read(Full::new(Bytes::from(text)), &cx).await
         };
 
-        let first = read("a").await.unwrap();
-        let second = read("a").await.unwrap();
+        let first = read("a", 1).await.unwrap();
+        let second = read("a", 1).await.unwrap();
         assert!(Arc::ptr_eq(&first.value, &second.value));
-        assert!(
-            read("b")
-                .await
-                .unwrap_err()
-                .to_string()
-                .contains("memory that one request may hold")
-        );
-        drop((first, second));
-        assert!(read("b").await.is_ok());
-        assert!(
-            read(&"c".repeat(10))
-                .await
-                .unwrap_err()
-                .to_string()
-                .contains("over the limit of 10000000 bytes")
-        );
+
+        let error = read("b", 1).await.unwrap_err().to_string();
+        assert!(error.contains("memory that one request may hold"));
+
+        drop(first);
+        drop(second);
+        assert!(read("b", 1).await.is_ok());
+
+        let error = read("c", 10).await.unwrap_err().to_string();
+        assert!(error.contains("over the limit of 10000000 bytes"));
     }
 }

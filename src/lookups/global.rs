@@ -1,4 +1,4 @@
-//! GlobalContextEntries: a watched list or a polled call that many policies share.
+//! GlobalContextEntries: data that many policies share, from a watched list or a polled call.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,38 +14,41 @@ use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::answers::{counted, reserve};
+use super::answers::{charge_to_budget, reserve};
+use super::fetch::is_secrets_path;
 use super::lazy_store::{Keep, Selection};
-use super::{Resolver, names_secrets};
+use super::{Error, Resolver};
 use crate::k8s::watch::store::StoreContents;
-use crate::k8s::{Cluster, Error, Locked};
+use crate::k8s::{self, Cluster, Locked};
 
-const DEFAULT_REFRESH: Duration = Duration::from_secs(600);
-/// An answer that nobody has asked for in this time gives its memory back.
-const IDLE: Duration = Duration::from_secs(15 * 60);
+const DEFAULT_REFRESH_INTERVAL: Duration = Duration::from_secs(600);
+/// A cached answer that has not been used for this long is dropped.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 /// The last answer for each `ENTRY` or `ENTRY.PROJECTION`.
 #[derive(Default)]
-pub struct Globals(Locked<HashMap<String, Slot>>);
+pub struct GlobalCache(Locked<HashMap<String, Slot>>);
 
 struct Slot {
-    /// It is locked while it is renewed, so that requests which arrive together make one copy.
-    answer: Arc<Mutex<Option<Remembered>>>,
+    /// Locked during a refresh, so that concurrent requests fetch the data only once.
+    answer: Arc<Mutex<Option<CachedAnswer>>>,
     last_used: Instant,
 }
 
-struct Remembered {
+struct CachedAnswer {
+    /// The `spec` of the entry that the answer was fetched for.
     spec: Value,
-    /// Of the watch, for an entry that has one.
+    /// The revision of the store, if the entry watches a resource.
     revision: Option<u64>,
-    made: Instant,
+    fetched_at: Instant,
     found: Found,
 }
 
-impl Globals {
-    fn slot(&self, name: &str) -> Arc<Mutex<Option<Remembered>>> {
+impl GlobalCache {
+    /// Returns the slot for a name, and drops the idle slots.
+    fn slot(&self, name: &str) -> Arc<Mutex<Option<CachedAnswer>>> {
         let mut slots = self.0.lock();
-        slots.retain(|_, slot| slot.last_used.elapsed() < IDLE);
+        slots.retain(|_, slot| slot.last_used.elapsed() < IDLE_TIMEOUT);
         let slot = slots.entry(name.into()).or_insert_with(|| Slot {
             answer: Arc::default(),
             last_used: Instant::now(),
@@ -55,172 +58,225 @@ impl Globals {
     }
 }
 
+/// The state of a watched list, compared with the cached answer.
+enum WatchedList {
+    Unchanged(Found),
+    Changed {
+        objects: Vec<Arc<Value>>,
+        revision: u64,
+    },
+}
+
 impl Resolver {
-    pub(super) async fn global(
+    /// Returns the data of `ENTRY` or `ENTRY.PROJECTION`, from the cache if that is up to date.
+    pub(super) async fn fetch_global(
         &self,
         cluster: &Arc<Cluster>,
         name: &str,
-        asker: &EvalContext,
+        requester: &EvalContext,
     ) -> Result<Found, Error> {
-        let (entry_name, projection) = name.split_once('.').unwrap_or((name, ""));
-        let entries = Selection {
-            id: ObjectId::new("kyverno.io/v2", "GlobalContextEntry", "", ""),
-            keep: Keep::Everything,
-        };
-        let id = ObjectId {
-            name: entry_name.into(),
-            ..entries.id.clone()
-        };
-        let entry = match self
-            .mirrors
-            .start(cluster, entries)
-            .and_then(|mirror| mirror.get("", entry_name))
-        {
-            Some(cached) => cached,
-            None => cluster
-                .get(&id)
-                .await?
-                .ok_or_else(|| Error::Other(format!("{id} does not exist")))?
-                .into(),
-        };
+        let (entry_name, projection_name) = name.split_once('.').unwrap_or((name, ""));
+        let id = entry_id(entry_name);
+        let entry = self.get_entry(cluster, &id).await?;
         let spec = entry.at(&["spec"]);
-        let failed = |cause: String| Error::Other(format!("{id}: {cause}"));
-        let query = projection_query(spec, projection).map_err(failed)?;
-        let slot = self.globals.slot(name);
-        let mut slot = slot.lock().await;
-        let last = slot.as_ref().filter(|last| last.spec == *spec);
+        // This comes before the cache, so an unknown or invalid projection never gets a slot.
+        let projection = compile_projection(&id, spec, projection_name)?;
 
-        // Every tenant shares the answer, so it counts against none of them.
-        let mut cx = EvalContext::at(Timestamp::now());
-        cx.budget = Budget::Full;
-        if asker.memory.account().is_some() {
-            cx.memory.charge_to(self.budget.account(Tenant::Cluster));
-        }
+        let slot = self.global_cache.slot(name);
+        let mut slot = slot.lock().await;
+        let cached = slot.as_ref().filter(|cached| cached.spec == *spec);
+        let cx = self.shared_eval_context(requester);
+
+        // An outdated answer is dropped before its replacement is built, to release its memory.
         let (data, revision) = if spec.at(&["apiCall"]).is_null() {
-            let objects = |now: &StoreContents| match last
-                .filter(|last| last.revision == Some(now.revision))
-            {
-                Some(current) => Err(current.found.clone()),
-                None => Ok((
-                    now.items.values().cloned().collect::<Vec<_>>(),
-                    now.revision,
-                )),
-            };
-            let selection = watched(cluster, spec.at(&["kubernetesResource"])).await?;
-            let (objects, revision) = match self.mirrors.read(cluster, selection, objects).await? {
-                Ok(changed) => changed,
-                Err(current) => return Ok(current),
-            };
-            *slot = None;
-            let reservation =
-                reserve(&cx, objects.iter().map(|object| footprint(object)).sum()).await?;
-            let value = objects.into_iter().map(Arc::unwrap_or_clone).collect();
-            (Found::new(value, reservation), Some(revision))
-        } else if let Some(current) =
-            last.filter(|last| last.made.elapsed() < refresh_interval(spec))
-        {
-            return Ok(current.found.clone());
+            match self.read_watched_list(cluster, spec, cached).await? {
+                WatchedList::Unchanged(found) => return Ok(found),
+                WatchedList::Changed { objects, revision } => {
+                    *slot = None;
+                    (copy_to_array(objects, &cx).await?, Some(revision))
+                }
+            }
         } else {
+            if let Some(cached) = cached
+                && cached.fetched_at.elapsed() < refresh_interval(spec)
+            {
+                return Ok(cached.found.clone());
+            }
             *slot = None;
             (self.poll(cluster, spec.at(&["apiCall"]), &cx).await?, None)
         };
-        let found = match query {
+
+        let found = match projection {
             None => data,
             Some(query) => {
-                let projected =
-                    project(&query, &data.value, &cx).map_err(|error| failed(error.to_string()))?;
-                let is_secret = spec.text(&["kubernetesResource", "resource"]) == "secrets"
-                    || names_secrets(spec.text(&["apiCall", "urlPath"]));
+                let projected = project(&query, &data.value, &cx)
+                    .map_err(|error| projection_error(&id, error))?;
                 drop(data);
                 Found {
-                    is_secret,
-                    ..counted(projected, &cx).await?
+                    is_secret: reads_secrets(spec),
+                    ..charge_to_budget(projected, &cx).await?
                 }
             }
         };
-        *slot = Some(Remembered {
+        *slot = Some(CachedAnswer {
             spec: spec.clone(),
             revision,
-            made: Instant::now(),
+            fetched_at: Instant::now(),
             found: found.clone(),
         });
         Ok(found)
     }
 
+    async fn get_entry(&self, cluster: &Arc<Cluster>, id: &ObjectId) -> Result<Arc<Value>, Error> {
+        let all_entries = Selection {
+            id: entry_id(""),
+            keep: Keep::Everything,
+        };
+        if let Some(store) = self.stores.get_or_start(cluster, all_entries)
+            && let Some(entry) = store.get("", &id.name)
+        {
+            return Ok(entry);
+        }
+        match cluster.get(id).await? {
+            Some(entry) => Ok(entry.into()),
+            None => Err(Error::NoSuchEntry(id.clone().into())),
+        }
+    }
+
+    /// All tenants share the answer, so its memory is charged to the cluster and not the requester.
+    fn shared_eval_context(&self, requester: &EvalContext) -> EvalContext {
+        let mut cx = EvalContext::at(Timestamp::now());
+        cx.budget = Budget::Full;
+        if requester.memory.account().is_some() {
+            cx.memory.charge_to(self.budget.account(Tenant::Cluster));
+        }
+        cx
+    }
+
+    async fn read_watched_list(
+        &self,
+        cluster: &Arc<Cluster>,
+        spec: &Value,
+        cached: Option<&CachedAnswer>,
+    ) -> Result<WatchedList, Error> {
+        let selection = watch_selection(cluster, spec.at(&["kubernetesResource"])).await?;
+        let compare = |contents: &StoreContents| match cached {
+            Some(cached) if cached.revision == Some(contents.revision) => {
+                WatchedList::Unchanged(cached.found.clone())
+            }
+            _ => WatchedList::Changed {
+                objects: contents.items.values().cloned().collect(),
+                revision: contents.revision,
+            },
+        };
+        self.stores.read(cluster, selection, compare).await
+    }
+
+    /// Makes the call that an entry's `apiCall` describes.
     async fn poll(
         &self,
         cluster: &Cluster,
-        call: &Value,
+        api_call: &Value,
         cx: &EvalContext,
     ) -> Result<Found, Error> {
-        let pairs = |keys: &[&str]| {
-            call.list(keys)
-                .iter()
-                .map(|pair| (pair.text(&["key"]), pair.at(&["value"])))
-                .collect::<Vec<_>>()
+        let body = if api_call.text(&["method"]) == "POST" {
+            let fields: HashMap<_, _> = key_value_pairs(api_call.at(&["data"])).collect();
+            Some(json!(fields).to_string())
+        } else {
+            None
         };
-        let body = (call.text(&["method"]) == "POST")
-            .then(|| json!(HashMap::<_, _>::from_iter(pairs(&["data"]))).to_string());
-        if call.at(&["service"]).is_null() {
-            return self.api(cluster, call.text(&["urlPath"]), body, cx).await;
+
+        let service = api_call.at(&["service"]);
+        if service.is_null() {
+            let path = api_call.text(&["urlPath"]);
+            return self.call_api(cluster, path, body, cx).await;
         }
-        let headers = pairs(&["service", "headers"])
-            .into_iter()
-            .map(|(key, value)| (key.into(), value.text(&[]).into()))
-            .collect();
-        let [url, ca_bundle] =
-            ["url", "caBundle"].map(|field| call.text(&["service", field]).to_owned());
-        self.service(
-            &ServiceCall {
-                url,
-                body,
-                headers,
-                ca_bundle,
-            },
-            cx,
-        )
-        .await
+        let call = ServiceCall {
+            url: service.text(&["url"]).to_owned(),
+            body,
+            headers: key_value_pairs(service.at(&["headers"]))
+                .map(|(key, value)| (key.into(), value.text(&[]).into()))
+                .collect(),
+            ca_bundle: service.text(&["caBundle"]).to_owned(),
+        };
+        self.call_service(&call, cx).await
     }
 }
 
-async fn watched(cluster: &Cluster, spec: &Value) -> Result<Selection, Error> {
-    let [group, version, plural, namespace] =
-        ["group", "version", "resource", "namespace"].map(|field| spec.text(&[field]));
+fn entry_id(name: &str) -> ObjectId {
+    ObjectId::new("kyverno.io/v2", "GlobalContextEntry", "", name)
+}
+
+/// Reads a list whose items have a `key` and a `value`.
+fn key_value_pairs(list: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    list.list(&[])
+        .iter()
+        .map(|pair| (pair.text(&["key"]), pair.at(&["value"])))
+}
+
+/// Returns the watch that an entry's `kubernetesResource` describes.
+async fn watch_selection(cluster: &Cluster, source: &Value) -> Result<Selection, k8s::Error> {
+    let group = source.text(&["group"]);
+    let version = source.text(&["version"]);
+    let plural = source.text(&["resource"]);
     let resource = cluster
         .find_resource(|discovery| discovery.find_by_plural(group, version, plural))
-        .await?;
-    let resource =
-        resource.ok_or_else(|| Error::UnknownKind(format!("{group}/{version} {plural}")))?;
+        .await?
+        .ok_or_else(|| k8s::Error::UnknownKind(format!("{group}/{version} {plural}")))?;
+
+    let namespace = source.text(&["namespace"]);
     Ok(Selection {
         id: ObjectId::new(&resource.gvk().api_version(), &resource.kind, namespace, ""),
         keep: Keep::WithoutManagedFields,
     })
 }
 
-fn refresh_interval(spec: &Value) -> Duration {
-    let written = duration::Duration::parse(spec.text(&["apiCall", "refreshInterval"]));
-    written
-        .and_then(|it| u64::try_from(it.0).ok())
-        .map_or(DEFAULT_REFRESH, Duration::from_nanos)
+/// Copies objects into one JSON array, after reserving the memory for it.
+async fn copy_to_array(objects: Vec<Arc<Value>>, cx: &EvalContext) -> Result<Found, Error> {
+    let bytes = objects.iter().map(|object| footprint(object)).sum();
+    let reservation = reserve(cx, bytes).await?;
+    let array = objects.into_iter().map(Arc::unwrap_or_clone).collect();
+    Ok(Found::new(array, reservation))
 }
 
-/// `None` for the whole of the entry's data.
-fn projection_query(spec: &Value, projection: &str) -> Result<Option<Query>, String> {
-    if projection.is_empty() {
+fn refresh_interval(spec: &Value) -> Duration {
+    duration::Duration::parse(spec.text(&["apiCall", "refreshInterval"]))
+        .and_then(|interval| u64::try_from(interval.0).ok())
+        .map_or(DEFAULT_REFRESH_INTERVAL, Duration::from_nanos)
+}
+
+fn reads_secrets(spec: &Value) -> bool {
+    spec.text(&["kubernetesResource", "resource"]) == "secrets"
+        || is_secrets_path(spec.text(&["apiCall", "urlPath"]))
+}
+
+/// Returns `None` for an empty name, which asks for all of the entry's data.
+fn compile_projection(entry: &ObjectId, spec: &Value, name: &str) -> Result<Option<Query>, Error> {
+    if name.is_empty() {
         return Ok(None);
     }
-    let written = spec
-        .list(&["projections"])
-        .iter()
-        .find(|it| it.text(&["name"]) == projection);
-    let written = written.ok_or_else(|| format!("it has no projection `{projection}`"))?;
-    Query::compile(written.text(&["jmesPath"]))
-        .map(Some)
-        .map_err(|error| error.to_string())
+    let mut projections = spec.list(&["projections"]).iter();
+    let Some(projection) = projections.find(|projection| projection.text(&["name"]) == name) else {
+        return Err(Error::NoSuchProjection {
+            entry: entry.clone().into(),
+            name: name.into(),
+        });
+    };
+    match Query::compile(projection.text(&["jmesPath"])) {
+        Ok(query) => Ok(Some(query)),
+        Err(error) => Err(projection_error(entry, error)),
+    }
 }
 
 fn project(query: &Query, data: &Value, cx: &EvalContext) -> Result<Value, lintel_expr::Error> {
     let runtime = Runtime::new(cx, ["", query.source()]);
     runtime.secrets.offer(data);
     query.search(data, &runtime)?.into_owned(&runtime)
+}
+
+fn projection_error(entry: &ObjectId, error: impl ToString) -> Error {
+    Error::Projection {
+        entry: entry.clone().into(),
+        message: error.to_string(),
+    }
 }

@@ -1,5 +1,5 @@
-//! Shared watches that start when a rule first needs them, keep only what it reads, and stop when
-//! unused.
+//! Shared watches for lookups. Each starts when a rule first needs it, stores only the fields that
+//! rules read, and stops when it is no longer used.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,97 +11,99 @@ use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
 
+use super::{Error, roles};
 use crate::k8s::watch::store::{StoreContents, StoreState, without_managed_fields};
-use crate::k8s::{Cluster, Error, Locked};
+use crate::k8s::{Cause, Cluster, Locked};
 
-/// Past this many, further objects are read live.
+/// Beyond this many stores, single objects are read from the API server every time.
 const MAX_STORES: usize = 256;
-const IDLE: Duration = Duration::from_secs(15 * 60);
-/// How long a watch that failed stays down, so that lookups cannot restart it in a loop.
-const REST_AFTER_FAILURE: Duration = Duration::from_secs(2);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+/// How long a failed watch stays down, so that lookups cannot restart it in a tight loop.
+const RESTART_DELAY: Duration = Duration::from_secs(2);
 
+/// The objects that a store watches, and the part of each that it keeps.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Selection {
-    /// An empty namespace or name stands for all.
+    /// An empty namespace or name matches all.
     pub id: ObjectId,
     pub keep: Keep,
 }
 
-/// How much of each object is held.
+impl Selection {
+    fn is_whole_kind(&self) -> bool {
+        self.id.name.is_empty()
+    }
+}
+
+/// The part of each object that a store keeps.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Keep {
     Everything,
-    /// Managed fields are most of an object's memory.
+    /// All but `managedFields`, which take most of an object's memory.
     WithoutManagedFields,
     Labels,
+    /// The role and the subjects of an RBAC binding.
     Binding,
 }
 
 impl Keep {
-    fn of(self, object: Value) -> Arc<Value> {
-        Arc::new(match self {
+    fn apply(self, object: Value) -> Value {
+        match self {
             Self::Everything => object,
             Self::WithoutManagedFields => without_managed_fields(object),
             Self::Labels => object.labels().clone(),
-            Self::Binding => super::roles::essentials(&object),
-        })
+            Self::Binding => roles::summarize_binding(&object),
+        }
     }
 }
 
-/// A watch that fails holds nothing, so that stale data is never served.
+/// The objects of one watch. A failed watch has none, so stale data is never served.
 pub struct LazyStore {
     state: watch::Sender<StoreState>,
+    /// Whether a lookup has used the store since the last check for idleness.
     was_used: AtomicBool,
 }
 
+impl LazyStore {
+    /// Returns a cached object. `None` does not prove that the object is absent, because the watch
+    /// may be behind.
+    pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<Value>> {
+        let Some(Ok(contents)) = &*self.state.borrow() else {
+            return None;
+        };
+        contents
+            .items
+            .get(&(namespace.into(), name.into()))
+            .cloned()
+    }
+
+    async fn wait_until_idle(&self) {
+        while self.was_used.swap(false, Ordering::Relaxed) {
+            tokio::time::sleep(IDLE_TIMEOUT).await;
+        }
+    }
+}
+
+/// All running stores, and their memory budgets.
 #[derive(Clone)]
 pub struct LazyStores {
     running: Arc<Locked<HashMap<Selection, Arc<LazyStore>>>>,
-    /// Tenants decide which single objects are watched, so those must not crowd out the whole
-    /// kinds.
+    /// Tenants decide which single objects are watched. These have a separate budget, so that they
+    /// cannot crowd out the watches of whole kinds.
     single_objects: Arc<MemoryBudget>,
     whole_kinds: Arc<MemoryBudget>,
 }
 
-/// Counts the objects of one watch, for as long as the watch or a request holds them.
-struct Holdings {
-    objects: Vec<(Weak<Value>, usize)>,
-    /// How many there were when those that are gone were last taken out.
-    after_pruning: usize,
-    reservation: Reservation,
-}
-
-impl Holdings {
-    /// Whether there is room for it.
-    fn add(&mut self, object: &Arc<Value>) -> bool {
-        let bytes = footprint(object);
-        self.objects.push((Arc::downgrade(object), bytes));
-        if self.objects.len() <= 2 * self.after_pruning
-            && self
-                .reservation
-                .resize(self.reservation.bytes() + bytes)
-                .is_ok()
-        {
-            return true;
-        }
-        self.objects.retain(|(object, _)| object.strong_count() > 0);
-        self.after_pruning = self.objects.len();
-        self.reservation
-            .resize(self.objects.iter().map(|(_, bytes)| bytes).sum())
-            .is_ok()
-    }
-}
-
 impl LazyStores {
-    pub fn for_process_limit(limit: usize) -> Self {
+    pub fn for_process_limit(limit_bytes: usize) -> Self {
         Self {
             running: Arc::default(),
-            single_objects: MemoryBudget::of(limit / 32),
-            whole_kinds: MemoryBudget::of(limit / 4),
+            single_objects: MemoryBudget::of(limit_bytes / 32),
+            whole_kinds: MemoryBudget::of(limit_bytes / 4),
         }
     }
 
-    /// Whether a watch of this one object would fit. If not, it is read live each time.
+    /// Whether a watch of this one object would fit in the budget.
     pub fn has_room_for(&self, object: &Value) -> bool {
         self.single_objects
             .account(Tenant::of_namespace(object.namespace()))
@@ -109,126 +111,141 @@ impl LazyStores {
             .is_ok()
     }
 
-    pub fn running(&self, selection: &Selection) -> Option<Arc<LazyStore>> {
-        let mirror = self.running.lock().get(selection).cloned();
-        mirror.inspect(|mirror| mirror.was_used.store(true, Ordering::Relaxed))
+    /// Returns the store of a selection if it is running, and marks it as used.
+    pub fn get(&self, selection: &Selection) -> Option<Arc<LazyStore>> {
+        let store = self.running.lock().get(selection).cloned()?;
+        store.was_used.store(true, Ordering::Relaxed);
+        Some(store)
     }
 
-    /// The mirror of a selection, started if need be. `None` if there are too many.
-    pub fn start(&self, cluster: &Arc<Cluster>, selection: Selection) -> Option<Arc<LazyStore>> {
-        let mut mirrors = self.running.lock();
-        // Watches of a whole kind are as few as the policies make them, and have nothing to fall
-        // back on.
-        if !mirrors.contains_key(&selection)
-            && (mirrors.len() < MAX_STORES || selection.id.name.is_empty())
-        {
-            let mirror = Arc::new(LazyStore {
+    /// Like [`Self::get`], but starts the store if necessary. Returns `None` if too many are
+    /// running.
+    pub fn get_or_start(
+        &self,
+        cluster: &Arc<Cluster>,
+        selection: Selection,
+    ) -> Option<Arc<LazyStore>> {
+        let mut running = self.running.lock();
+        // Whole kinds are exempt from the limit. The policies bound their number, and their lookups
+        // have no fallback.
+        let may_start = running.len() < MAX_STORES || selection.is_whole_kind();
+        if !running.contains_key(&selection) && may_start {
+            let store = Arc::new(LazyStore {
                 state: watch::Sender::new(None),
                 was_used: AtomicBool::new(true),
             });
-            mirrors.insert(selection.clone(), mirror.clone());
-            tokio::spawn(
-                self.clone()
-                    .keep(cluster.clone(), selection.clone(), mirror),
-            );
+            running.insert(selection.clone(), store.clone());
+            tokio::spawn(self.clone().run(cluster.clone(), selection.clone(), store));
         }
-        drop(mirrors);
-        self.running(&selection)
+        drop(running);
+        self.get(&selection)
     }
 
-    /// Waits for the first list of a selection, and hands it to `read`.
+    /// Waits until the objects of a selection have been listed, and passes them to `read`.
     pub async fn read<T>(
         &self,
         cluster: &Arc<Cluster>,
         selection: Selection,
         read: impl FnOnce(&StoreContents) -> T,
     ) -> Result<T, Error> {
-        let mirror = self
-            .start(cluster, selection)
-            .ok_or_else(|| Error::other("too many watches are running"))?;
-        let mut state = mirror.state.subscribe();
-        match &*state
+        let store = self
+            .get_or_start(cluster, selection)
+            .ok_or(Error::TooManyWatches)?;
+        let mut receiver = store.state.subscribe();
+        let state = receiver
             .wait_for(Option::is_some)
             .await
-            .map_err(Error::other)?
-        {
+            .map_err(|error| Error::WatchStopped(Cause::new(error)))?;
+        match &*state {
             Some(Ok(contents)) => Ok(read(contents)),
-            failure => Err(Error::Other(
-                failure
-                    .as_ref()
-                    .and_then(|it| it.as_ref().err())
-                    .cloned()
-                    .unwrap_or_default(),
-            )),
+            Some(Err(message)) => Err(Error::WatchFailed(message.clone())),
+            // `wait_for` rules this out.
+            None => Err(Error::WatchFailed(String::new())),
         }
     }
 
-    async fn keep(self, cluster: Arc<Cluster>, selection: Selection, mirror: Arc<LazyStore>) {
-        let idle = async {
-            while mirror.was_used.swap(false, Ordering::Relaxed) {
-                tokio::time::sleep(IDLE).await;
-            }
-        };
+    /// Runs a store until it is idle or fails, and then removes it.
+    async fn run(self, cluster: Arc<Cluster>, selection: Selection, store: Arc<LazyStore>) {
         tokio::select! {
-            () = idle => {}
-            error = self.follow(&cluster, &selection, &mirror) => {
-                tracing::warn!(kind = selection.id.kind, %error, "a watch for lookups failed; it restarts when next needed");
-                mirror.state.send_replace(Some(Err(error.to_string())));
-                tokio::time::sleep(REST_AFTER_FAILURE).await;
+            () = store.wait_until_idle() => {}
+            error = self.sync(&cluster, &selection, &store) => {
+                tracing::warn!(
+                    kind = selection.id.kind,
+                    %error,
+                    "a watch for lookups failed; it restarts when next needed"
+                );
+                store.state.send_replace(Some(Err(error.to_string())));
+                tokio::time::sleep(RESTART_DELAY).await;
             }
         }
         self.running.lock().remove(&selection);
     }
 
-    /// Keeps the mirror up to date, until its watch fails or its objects outgrow their budget.
-    async fn follow(
-        &self,
-        cluster: &Cluster,
-        Selection { id, keep }: &Selection,
-        mirror: &LazyStore,
-    ) -> Error {
-        let budget = if id.name.is_empty() {
+    /// Keeps a store up to date, until its watch fails or its objects outgrow their budget.
+    async fn sync(&self, cluster: &Cluster, selection: &Selection, store: &LazyStore) -> Error {
+        let id = &selection.id;
+        let budget = if selection.is_whole_kind() {
             &self.whole_kinds
         } else {
             &self.single_objects
         };
-        let reservation = budget
-            .account(Tenant::of_namespace(&id.namespace))
-            .empty_reservation();
-        let holdings = Locked::new(Holdings {
+        let account = budget.account(Tenant::of_namespace(&id.namespace));
+        let usage = Locked::new(MemoryUsage {
             objects: Vec::new(),
-            after_pruning: 0,
-            reservation,
+            count_after_pruning: 0,
+            reservation: account.empty_reservation(),
         });
-        let is_full = Notify::new();
-        let keep = |object| {
-            let kept = keep.of(object);
-            if !holdings.lock().add(&kept) {
-                is_full.notify_one();
+
+        let over_budget = Notify::new();
+        let transform = |object| {
+            let kept = Arc::new(selection.keep.apply(object));
+            if !usage.lock().try_add(&kept) {
+                over_budget.notify_one();
             }
             kept
         };
         tokio::select! {
             biased;
-            () = is_full.notified() => Error::Other(format!(
-                "the watched objects of kind {} take more memory than lintel has for them; watch fewer, or raise its limit",
-                id.kind
-            )),
-            error = cluster.sync_store(&mirror.state, id, keep) => error,
+            () = over_budget.notified() => Error::WatchTooLarge { kind: id.kind.clone() },
+            error = cluster.sync_store(&store.state, id, transform) => error.into(),
         }
     }
 }
 
-impl LazyStore {
-    /// `None` is no proof of absence: the object may be newer than the watch.
-    pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<Value>> {
-        self.state
-            .borrow()
-            .as_ref()?
-            .as_ref()
-            .ok()?
-            .items
-            .get(&(namespace.into(), name.into()))
-            .cloned()
+/// The memory that the objects of one watch use. An object counts for as long as the store or any
+/// request refers to it.
+struct MemoryUsage {
+    objects: Vec<TrackedObject>,
+    /// The length of `objects` when the freed ones were last removed. They are removed again when
+    /// the list has doubled, or the budget is full.
+    count_after_pruning: usize,
+    reservation: Reservation,
+}
+
+struct TrackedObject {
+    value: Weak<Value>,
+    bytes: usize,
+}
+
+impl MemoryUsage {
+    /// Tracks an object, and returns whether it fits in the budget.
+    fn try_add(&mut self, object: &Arc<Value>) -> bool {
+        let bytes = footprint(object);
+        self.objects.push(TrackedObject {
+            value: Arc::downgrade(object),
+            bytes,
+        });
+
+        let has_doubled = self.objects.len() > 2 * self.count_after_pruning;
+        let grown_bytes = self.reservation.bytes() + bytes;
+        if !has_doubled && self.reservation.resize(grown_bytes).is_ok() {
+            return true;
+        }
+
+        self.objects
+            .retain(|object| object.value.strong_count() > 0);
+        self.count_after_pruning = self.objects.len();
+        let live_bytes = self.objects.iter().map(|object| object.bytes).sum();
+        self.reservation.resize(live_bytes).is_ok()
     }
 }

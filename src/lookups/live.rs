@@ -1,4 +1,4 @@
-//! The lookups of a ConfigurationPolicy, straight from the API server.
+//! The lookups of ConfigurationPolicies, which are read straight from the API server.
 
 use http::Method;
 use lintel_expr::EvalContext;
@@ -8,23 +8,19 @@ use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
 
-use super::answers::{counted, grow, reserve};
-use super::service;
+use super::answers::{charge_to_budget, grow, reserve};
+use super::{Error, service};
 use crate::k8s::api::JSON;
-use crate::k8s::{Cluster, Error, FIELD_MANAGER, Pages};
+use crate::k8s::{self, Cluster, FIELD_MANAGER, Pages};
 
-/// It reads no cache and starts no watch. The answer counts against the budget of `facts`.
+/// Fetches a lookup without reading a cache or starting a watch. The answer is charged to the
+/// memory account of `cx`.
 pub async fn answer_live(
     cluster: &Cluster,
     lookup: &Lookup,
     cx: &EvalContext,
 ) -> Result<Found, Error> {
     let answer = match lookup {
-        Lookup::Object(id) => cluster.get(id).await.map(Option::unwrap_or_default),
-        Lookup::EncryptionKey(namespace) => cluster
-            .get(&ObjectId::new("v1", "Secret", namespace, KEY_SECRET))
-            .await
-            .map(Option::unwrap_or_default),
         Lookup::List {
             api_version,
             kind,
@@ -32,51 +28,59 @@ pub async fn answer_live(
         } => {
             return list(cluster, Gvk::new(api_version, kind), namespace, cx).await;
         }
+        Lookup::Object(id) => cluster.get(id).await?.unwrap_or_default(),
+        Lookup::EncryptionKey(namespace) => {
+            let id = ObjectId::new("v1", "Secret", namespace, KEY_SECRET);
+            cluster.get(&id).await?.unwrap_or_default()
+        }
         Lookup::Kind { api_version, kind } => {
-            let served = cluster
-                .find_resource(|discovery| discovery.find(Gvk::new(api_version, kind)))
-                .await;
-            served.map(|it| {
-                it.map_or(
-                    Value::Null,
-                    |it| json!({"plural": it.plural, "namespaced": it.namespaced}),
-                )
-            })
+            describe_kind(cluster, Gvk::new(api_version, kind)).await?
         }
         Lookup::Schema { api_version, kind } => {
-            cluster.merge_schema(Gvk::new(api_version, kind)).await
+            cluster.merge_schema(Gvk::new(api_version, kind)).await?
         }
-        Lookup::DryRun { id, object } => dry_run(cluster, id, object).await,
-        Lookup::Host(host) => service::addresses(host, 0)
-            .await
-            .map(|found| found.iter().map(|it| it.ip().to_string()).collect()),
-        _ => Err(Error::other("a ConfigurationPolicy makes no such lookup")),
+        Lookup::DryRun { id, object } => dry_run_update(cluster, id, object).await?,
+        Lookup::Host(host) => service::ip_addresses(host).await?,
+        _ => return Err(Error::Unsupported),
     };
-    counted(answer?, cx).await
+    charge_to_budget(answer, cx).await
 }
 
-async fn dry_run(cluster: &Cluster, id: &ObjectId, object: &str) -> Result<Value, Error> {
-    let path = format!(
-        "{}?dryRun=All&fieldValidation=Strict&fieldManager={FIELD_MANAGER}",
-        cluster.object_path(id).await?
-    );
-    match cluster
-        .request_json(
-            Method::PUT,
-            &path,
-            JSON,
-            Some((JSON, object.into())),
-            MAX_ANSWER,
-        )
-        .await
-    {
-        Err(Error::Api(status)) => Ok(
-            json!({"apiVersion": "v1", "kind": "Status", "code": status.code, "message": status.message}),
-        ),
-        answer => answer,
+/// Returns the plural and the scope of a kind, or null if the cluster does not serve it.
+async fn describe_kind(cluster: &Cluster, gvk: Gvk<'_>) -> Result<Value, k8s::Error> {
+    let resource = cluster
+        .find_resource(|discovery| discovery.find(gvk))
+        .await?;
+    Ok(match resource {
+        Some(resource) => json!({"plural": resource.plural, "namespaced": resource.namespaced}),
+        None => Value::Null,
+    })
+}
+
+/// Returns the object as the API server would store it, or the Status with which it is rejected.
+async fn dry_run_update(
+    cluster: &Cluster,
+    id: &ObjectId,
+    object: &str,
+) -> Result<Value, k8s::Error> {
+    let path = cluster.object_path(id).await?;
+    let path = format!("{path}?dryRun=All&fieldValidation=Strict&fieldManager={FIELD_MANAGER}");
+    let body = Some((JSON, object.into()));
+    let result = cluster
+        .request_json(Method::PUT, &path, JSON, body, MAX_ANSWER)
+        .await;
+    match result {
+        Err(k8s::Error::Api(status)) => Ok(json!({
+            "apiVersion": "v1",
+            "kind": "Status",
+            "code": status.code,
+            "message": status.message,
+        })),
+        result => result,
     }
 }
 
+/// Lists objects, and checks the size limit and the memory budget after each page.
 async fn list(
     cluster: &Cluster,
     gvk: Gvk<'_>,
@@ -86,23 +90,22 @@ async fn list(
     let mut pages = Pages::new(&cluster.resource(gvk).await?, namespace).for_lookup();
     let mut reservation = reserve(cx, 0).await?;
     let mut items = Vec::new();
-    let mut length = 0;
+    let mut total_json_bytes = 0;
+
     while let Some(page) = pages.next(cluster).await? {
-        let mut bytes = 0;
+        let mut page_memory_bytes = 0;
         for mut item in page {
             if !cx.lookups.keep_managed_fields {
                 item.remove_at(&["metadata"], "managedFields");
             }
-            length += item.to_string().len();
-            bytes += footprint(&item);
+            total_json_bytes += item.to_string().len();
+            page_memory_bytes += footprint(&item);
             items.push(item);
         }
-        if length > MAX_ANSWER {
-            return Err(Error::Other(format!(
-                "the list is over the limit of {MAX_ANSWER} bytes; name a namespace"
-            )));
+        if total_json_bytes > MAX_ANSWER {
+            return Err(Error::ListTooLarge);
         }
-        grow(&mut reservation, bytes).await?;
+        grow(&mut reservation, page_memory_bytes).await?;
     }
     Ok(Found::new(items.into(), reservation))
 }

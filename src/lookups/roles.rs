@@ -1,4 +1,4 @@
-//! The roles that bindings give a user.
+//! Finds the Roles and ClusterRoles that are bound to a user.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -6,16 +6,20 @@ use std::sync::Arc;
 use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
 
+use super::Error;
 use super::lazy_store::{Keep, LazyStores, Selection};
+use crate::k8s::Cluster;
 use crate::k8s::watch::store::StoreContents;
-use crate::k8s::{Cluster, Error};
 
-/// A role is named with its namespace. A ClusterRole that a RoleBinding grants counts only in that
-/// binding's namespace, or whoever is `admin` in one would be taken for `admin` in all.
-pub async fn of(
-    mirrors: &LazyStores,
+/// Returns the `roles`, each as `namespace:name`, and the `clusterRoles` of a user.
+///
+/// A ClusterRole from a RoleBinding counts only for requests in that binding's namespace. Otherwise
+/// the `admin` of one namespace would pass for `admin` in all of them.
+pub async fn bound_to(
+    stores: &LazyStores,
     cluster: &Arc<Cluster>,
-    (user, groups): (&str, &[String]),
+    user: &str,
+    groups: &[String],
     request_namespace: &str,
 ) -> Result<Value, Error> {
     let mut roles = BTreeSet::new();
@@ -26,11 +30,10 @@ pub async fn of(
             keep: Keep::Binding,
         };
         let collect = |bindings: &StoreContents| {
-            for ((namespace, _), binding) in bindings
-                .items
-                .iter()
-                .filter(|(_, binding)| binds(binding, user, groups))
-            {
+            for ((namespace, _), binding) in &bindings.items {
+                if !has_subject(binding, user, groups) {
+                    continue;
+                }
                 let name = binding.text(&["roleRef", "name"]);
                 if binding.text(&["roleRef", "kind"]) == "Role" {
                     roles.insert(format!("{namespace}:{name}"));
@@ -39,41 +42,35 @@ pub async fn of(
                 }
             }
         };
-        mirrors.read(cluster, selection, collect).await?;
+        stores.read(cluster, selection, collect).await?;
     }
     Ok(json!({"roles": roles, "clusterRoles": cluster_roles}))
 }
 
-pub fn essentials(binding: &Value) -> Value {
-    let subjects = |is_wanted: fn(&str) -> bool| {
-        let name = |subject: &Value| match (subject.kind(), subject.text(&["namespace"])) {
-            ("ServiceAccount", "") => {
-                format!(
-                    "system:serviceaccount:{}:{}",
-                    binding.namespace(),
-                    subject.text(&["name"])
-                )
+/// Reduces a binding to its `roleRef`, and the names of its `users` and `groups`.
+pub fn summarize_binding(binding: &Value) -> Value {
+    let mut users = Vec::new();
+    let mut groups = Vec::new();
+    for subject in binding.list(&["subjects"]) {
+        let name = subject.text(&["name"]);
+        match subject.kind() {
+            "Group" => groups.push(name),
+            "ServiceAccount" => {
+                let namespace = match subject.text(&["namespace"]) {
+                    "" => binding.namespace(),
+                    namespace => namespace,
+                };
+                users.push(format!("system:serviceaccount:{namespace}:{name}"));
             }
-            ("ServiceAccount", namespace) => format!(
-                "system:serviceaccount:{namespace}:{}",
-                subject.text(&["name"])
-            ),
-            _ => subject.text(&["name"]).into(),
-        };
-        binding
-            .list(&["subjects"])
-            .iter()
-            .filter(|subject| is_wanted(subject.kind()))
-            .map(name)
-            .collect::<Value>()
-    };
-    json!({"roleRef": binding.at(&["roleRef"]), "users": subjects(|kind| kind != "Group"), "groups": subjects(|kind| kind == "Group")})
+            _ => users.push(name.to_owned()),
+        }
+    }
+    json!({"roleRef": binding.at(&["roleRef"]), "users": users, "groups": groups})
 }
 
-fn binds(binding: &Value, user: &str, groups: &[String]) -> bool {
+/// Whether a [summarized](summarize_binding) binding names the user or one of the groups.
+fn has_subject(binding: &Value, user: &str, groups: &[String]) -> bool {
+    let is_own_group = |bound: &Value| groups.iter().any(|group| bound == group);
     binding.list(&["users"]).iter().any(|bound| bound == user)
-        || binding
-            .list(&["groups"])
-            .iter()
-            .any(|bound| groups.iter().any(|group| bound == group))
+        || binding.list(&["groups"]).iter().any(is_own_group)
 }

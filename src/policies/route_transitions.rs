@@ -1,129 +1,153 @@
-//! Policies that an edit has moved off a shared webhook.
+//! Tracks the policies that an edit has moved off a shared webhook.
 //!
-//! The API server goes on calling that webhook until it has the new configuration. If the policy
-//! did not answer there meanwhile, it would be in force nowhere.
+//! The API server keeps calling the old webhook until it has loaded the new configuration. The
+//! policy must keep running there in the meantime, or it would not be enforced at all.
 
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use lintel_engine::model::{FailurePolicy, Policy, PolicySet};
+use lintel_engine::model::{FailurePolicy, Policy, PolicyId, PolicySet};
 
-/// Long enough for every API server to have the new configuration.
+/// How long a policy runs on both webhooks. By then, every API server has the new configuration.
 const OVERLAP: Duration = Duration::from_secs(60);
 
+/// The move of one policy away from one shared webhook.
 #[derive(Clone)]
 struct Transition {
-    left: FailurePolicy,
-    /// When the new webhook was first known to be written.
-    since: Option<Instant>,
+    /// The `failurePolicy` of the webhook that the policy left.
+    from: FailurePolicy,
+    /// When this replica learned that the new webhook is registered.
+    registered_at: Option<Instant>,
 }
 
 impl Transition {
-    fn is_recent(&self, now: Instant) -> bool {
-        self.since.is_none_or(|since| now - since < OVERLAP)
+    fn is_active(&self, now: Instant) -> bool {
+        self.registered_at
+            .is_none_or(|registered_at| now - registered_at < OVERLAP)
     }
 }
 
-/// By the policy's key.
+/// The recent moves of all policies.
 #[derive(Clone, Default)]
-pub struct RouteTransitions(HashMap<String, Vec<Transition>>);
+pub struct RouteTransitions(HashMap<PolicyId, Vec<Transition>>);
 
 impl RouteTransitions {
-    /// Adds the moves between two sets, and forgets the old ones. `unregistered` has the keys of
+    /// Records the moves between two sets, and drops those that have expired. `unregistered` has
     /// the policies whose last edit has not reached the webhook configurations.
-    pub fn note(
+    pub fn update(
         &mut self,
         before: &PolicySet,
         after: &PolicySet,
-        unregistered: &HashSet<&str>,
+        unregistered: &HashSet<&PolicyId>,
         now: Instant,
     ) {
-        let webhooks = before
-            .policies()
-            .iter()
-            .filter_map(|policy| Some((&policy.key, policy.webhook.shared()?)));
-        let webhooks = HashMap::<_, _>::from_iter(webhooks);
-        for policy in after.policies() {
-            if let Some(&left) = webhooks
-                .get(&policy.key)
-                .filter(|it| policy.webhook.shared() != Some(**it))
-            {
-                let moves = self.0.entry(policy.key.clone()).or_default();
-                moves.retain(|earlier| earlier.left != left);
-                moves.push(Transition { left, since: None });
-            }
-        }
-        self.0.retain(|key, moves| {
-            if !unregistered.contains(key.as_str()) {
-                for it in moves.iter_mut() {
-                    it.since = it.since.or(Some(now));
+        self.record_moves(before, after);
+        self.0.retain(|id, transitions| {
+            if !unregistered.contains(id) {
+                for transition in transitions.iter_mut() {
+                    transition.registered_at.get_or_insert(now);
                 }
             }
-            moves.retain(|it| it.is_recent(now));
-            !moves.is_empty()
+            transitions.retain(|transition| transition.is_active(now));
+            !transitions.is_empty()
         });
     }
 
-    /// Whether a policy runs on the shared webhook of a failure policy.
-    pub fn answers_on(&self, policy: &Policy, webhook: FailurePolicy, now: Instant) -> bool {
-        let has_just_left = |moves: &Vec<Transition>| {
-            moves
-                .iter()
-                .any(|it| it.left == webhook && it.is_recent(now))
+    fn record_moves(&mut self, before: &PolicySet, after: &PolicySet) {
+        let old_webhooks: HashMap<_, _> = before
+            .policies()
+            .iter()
+            .filter_map(|policy| Some((&policy.id, policy.webhook.shared()?)))
+            .collect();
+
+        for policy in after.policies() {
+            if let Some(&from) = old_webhooks.get(&policy.id)
+                && policy.webhook.shared() != Some(from)
+            {
+                let transitions = self.0.entry(policy.id.clone()).or_default();
+                transitions.retain(|earlier| earlier.from != from);
+                transitions.push(Transition {
+                    from,
+                    registered_at: None,
+                });
+            }
+        }
+    }
+
+    /// Whether a policy belongs to the shared webhook for a `failurePolicy`, or recently did.
+    pub fn runs_on(&self, policy: &Policy, webhook: FailurePolicy, now: Instant) -> bool {
+        if policy.webhook.shared() == Some(webhook) {
+            return true;
+        }
+        let Some(transitions) = self.0.get(&policy.id) else {
+            return false;
         };
-        policy.webhook.shared() == Some(webhook)
-            || self.0.get(&policy.key).is_some_and(has_just_left)
+        transitions
+            .iter()
+            .any(|transition| transition.from == webhook && transition.is_active(now))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use lintel_engine::dialect::compile_kyverno_policy;
-    use serde_json::{Value, json};
+    use lintel_engine::model::FailurePolicy::{Fail, Ignore};
 
     use super::*;
+    use crate::testing::compile_policies;
 
-    fn set(webhook: Value) -> PolicySet {
-        let rule = json!({"name": "r", "match": {"resources": {"kinds": ["Pod"]}}, "validate": {"deny": {}}});
-        let policy = json!({
-            "apiVersion": "kyverno.io/v1",
-            "kind": "ClusterPolicy",
-            "metadata": {"name": "p"},
-            "spec": {"rules": [rule], "webhookConfiguration": webhook},
-        });
-        PolicySet::new(
-            vec![compile_kyverno_policy(&policy).unwrap().into()],
-            Vec::new(),
-        )
+    const POLICY: &str = r"
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata:
+  name: p
+spec:
+  webhookConfiguration: WEBHOOK
+  rules:
+    - name: r
+      match:
+        resources:
+          kinds: [Pod]
+      validate:
+        deny: {}
+";
+
+    fn set_with_webhook(webhook: &str) -> PolicySet {
+        compile_policies(&[&POLICY.replace("WEBHOOK", webhook)])
     }
 
     #[test]
-    fn a_policy_answers_for_a_while_on_the_webhook_that_it_left() {
-        let conditions = json!({"matchConditions": [{"name": "c", "expression": "true"}]});
-        for (webhook, is_on_ignore) in [
-            (json!({"failurePolicy": "Ignore"}), true),
-            (conditions, false),
-        ] {
-            let before = set(json!({}));
-            let after = set(webhook);
-            let now = Instant::now();
-            let mut moves = RouteTransitions::default();
-            let unregistered = HashSet::from(["p"]);
+    fn a_policy_runs_for_a_while_on_the_webhook_that_it_left() {
+        let cases = [
+            ("{failurePolicy: Ignore}", true),
+            ("{matchConditions: [{name: c, expression: 'true'}]}", false),
+        ];
+        for (webhook, moves_to_ignore) in cases {
+            let before = set_with_webhook("{}");
+            let after = set_with_webhook(webhook);
+            let policy = &after.policies()[0];
+            let mut transitions = RouteTransitions::default();
+            let edited_at = Instant::now();
+            transitions.update(&before, &after, &HashSet::from([&policy.id]), edited_at);
+
+            // The overlap starts only when the new webhook is registered.
+            let registered_at = edited_at + OVERLAP * 10;
+            assert!(transitions.runs_on(policy, Fail, registered_at));
             let none = HashSet::new();
-            moves.note(&before, &after, &unregistered, now);
-            // The time runs only once the new webhook is written.
-            let now = now + OVERLAP * 10;
-            assert!(moves.answers_on(&after.policies()[0], FailurePolicy::Fail, now));
-            moves.note(&after, &after, &none, now);
-            moves.note(&after, &after, &none, now + OVERLAP / 2);
-            let answers = |when| {
-                [FailurePolicy::Fail, FailurePolicy::Ignore]
-                    .map(|it| moves.answers_on(&after.policies()[0], it, when))
-            };
-            assert_eq!(answers(now + OVERLAP / 2), [true, is_on_ignore]);
-            assert_eq!(answers(now + OVERLAP), [false, is_on_ignore]);
-            moves.note(&after, &after, &none, now + OVERLAP);
-            assert!(moves.0.is_empty());
+            transitions.update(&after, &after, &none, registered_at);
+
+            let halfway = registered_at + OVERLAP / 2;
+            transitions.update(&after, &after, &none, halfway);
+            assert!(transitions.runs_on(policy, Fail, halfway));
+            assert_eq!(
+                transitions.runs_on(policy, Ignore, halfway),
+                moves_to_ignore
+            );
+
+            let end = registered_at + OVERLAP;
+            assert!(!transitions.runs_on(policy, Fail, end));
+            assert_eq!(transitions.runs_on(policy, Ignore, end), moves_to_ignore);
+            transitions.update(&after, &after, &none, end);
+            assert!(transitions.0.is_empty());
         }
     }
 }

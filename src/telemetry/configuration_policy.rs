@@ -1,127 +1,124 @@
-//! The metrics of ConfigurationPolicies, under upstream's names.
+//! The metrics of ConfigurationPolicies. All but one have the names that OCM's controller uses.
 
 use std::time::Duration;
 
 use lintel_engine::model::Policy;
 use lintel_object::Fields;
-use prometheus::{CounterVec, IntCounterVec, IntGaugeVec, Opts, Registry};
+use prometheus::{CounterVec, IntCounterVec, IntGaugeVec};
 use serde_json::Value;
 
-use super::metrics::{add, forget_series};
+use super::registry::{Registry, forget_series};
 
-pub struct Configurations {
+/// `policy` is the parent policy, and `template` is the ConfigurationPolicy.
+const ERROR_LABELS: [&str; 3] = ["policy", "template", "type"];
+
+/// The compliance, evaluations and errors of each ConfigurationPolicy.
+pub struct ConfigurationPolicyMetrics {
     states: IntGaugeVec,
     evaluations: IntCounterVec,
-    seconds: CounterVec,
+    evaluation_seconds: CounterVec,
     user_errors: IntCounterVec,
     system_errors: IntCounterVec,
     pub sharing: IntGaugeVec,
 }
 
-fn namespace(policy: &Policy) -> &str {
-    policy
-        .key
-        .split_once('/')
-        .map_or("", |(namespace, _)| namespace)
-}
-
-impl Configurations {
+impl ConfigurationPolicyMetrics {
     pub(super) fn new(registry: &Registry) -> prometheus::Result<Self> {
-        let counter = |name, help, labels: &[&str]| {
-            add(registry, IntCounterVec::new(Opts::new(name, help), labels)?)
-        };
-        let gauge = |name, help, labels: &[&str]| {
-            add(registry, IntGaugeVec::new(Opts::new(name, help), labels)?)
-        };
-        let seconds = Opts::new(
-            "config_policy_evaluation_seconds_total",
-            "Time spent on a policy's evaluations.",
-        );
-        let errors = &["policy", "template", "type"];
         Ok(Self {
-            states: gauge(
+            states: registry.gauge(
                 "cluster_policy_governance_info",
                 "0 for Compliant, 1 for NonCompliant, and -1 otherwise.",
                 &["kind", "policy", "policy_namespace", "severity"],
             )?,
-            evaluations: counter(
+            evaluations: registry.counter(
                 "config_policy_evaluation_total",
-                "Evaluations of a policy or a part of it.",
+                "Full or partial evaluations of a ConfigurationPolicy.",
                 &["name"],
             )?,
-            seconds: add(registry, CounterVec::new(seconds, &["name"])?)?,
-            user_errors: counter(
+            evaluation_seconds: registry.float_counter(
+                "config_policy_evaluation_seconds_total",
+                "Time spent evaluating a ConfigurationPolicy.",
+                &["name"],
+            )?,
+            user_errors: registry.counter(
                 "policy_user_errors_total",
-                "Faults that a policy's author can mend.",
-                errors,
+                "Errors that a policy's author can fix.",
+                &ERROR_LABELS,
             )?,
-            system_errors: counter(
+            system_errors: registry.counter(
                 "policy_system_errors_total",
-                "Other faults in evaluating a policy.",
-                errors,
+                "Errors that are not caused by the policy, such as a failed status update.",
+                &ERROR_LABELS,
             )?,
-            sharing: gauge(
+            sharing: registry.gauge(
                 "lintel_policies_sharing_object",
-                "How many ConfigurationPolicies are about an object, where that is more than one.",
+                "Number of ConfigurationPolicies that manage an object, if more than one does.",
                 &["policy", "object"],
             )?,
         })
     }
 
-    pub fn set_state(&self, policy: &Policy, state: &str) {
+    /// Records a policy's `status.compliant`.
+    pub fn set_state(&self, policy: &Policy, compliance: &str) {
         let labels = [
-            "ConfigurationPolicy",
-            &policy.name,
+            policy.id.kind().name(),
+            policy.id.name(),
             namespace(policy),
             &policy.report.severity,
         ];
-        if let Err(_is_new) = self.states.remove_label_values(&labels) {
+        // If there is no series with these labels, there may be one with an earlier severity.
+        if self.states.remove_label_values(&labels).is_err() {
             self.forget_state(policy);
         }
-        let value = ["Compliant", "NonCompliant"]
-            .iter()
-            .position(|known| *known == state);
-        self.states
-            .with_label_values(&labels)
-            .set(value.map_or(-1, |value| value as i64));
-    }
-
-    pub fn count_evaluation(&self, policy: &Policy, took: Duration) {
-        self.evaluations.with_label_values(&[&policy.name]).inc();
-        self.seconds
-            .with_label_values(&[&policy.name])
-            .inc_by(took.as_secs_f64());
-    }
-
-    pub fn count_error(&self, policy: &Value, kind: &str) {
-        let owner = policy
-            .list(&["metadata", "ownerReferences"])
-            .first()
-            .map_or("", |owner| owner.text(&["name"]));
-        let errors = if kind == "status-update-failed" {
-            &self.system_errors
-        } else {
-            &self.user_errors
+        let value = match compliance {
+            "Compliant" => 0,
+            "NonCompliant" => 1,
+            _ => -1,
         };
-        errors
-            .with_label_values(&[owner, policy.name(), kind])
+        self.states.with_label_values(&labels).set(value);
+    }
+
+    pub fn count_evaluation(&self, policy: &Policy, duration: Duration) {
+        let labels = [policy.id.name()];
+        self.evaluations.with_label_values(&labels).inc();
+        let seconds = self.evaluation_seconds.with_label_values(&labels);
+        seconds.inc_by(duration.as_secs_f64());
+    }
+
+    pub fn count_error(&self, policy: &Value, error_type: &str) {
+        let parent = match policy.list(&["metadata", "ownerReferences"]).first() {
+            Some(owner) => owner.text(&["name"]),
+            None => "",
+        };
+        let counter = match error_type {
+            "status-update-failed" => &self.system_errors,
+            _ => &self.user_errors,
+        };
+        counter
+            .with_label_values(&[parent, policy.name(), error_type])
             .inc();
     }
 
+    /// Removes the series of a policy that has been deleted.
     pub fn forget(&self, policy: &Policy) {
+        let name = policy.id.name();
         self.forget_state(policy);
-        let _never_evaluated = [
-            self.evaluations.remove_label_values(&[&policy.name]),
-            self.seconds.remove_label_values(&[&policy.name]),
-        ];
+        // These fail if the policy was never evaluated.
+        let _ = self.evaluations.remove_label_values(&[name]);
+        let _ = self.evaluation_seconds.remove_label_values(&[name]);
         for errors in [&self.user_errors, &self.system_errors] {
-            forget_series(errors, ["template"], |[name]| name == policy.name);
+            forget_series(errors, ["template"], |labels| labels == [name]);
         }
     }
 
     fn forget_state(&self, policy: &Policy) {
+        let own_labels = [policy.id.name(), namespace(policy)];
         forget_series(&self.states, ["policy", "policy_namespace"], |labels| {
-            labels == [&policy.name, namespace(policy)]
+            labels == own_labels
         });
     }
+}
+
+fn namespace(policy: &Policy) -> &str {
+    policy.id.namespace().unwrap_or_default()
 }

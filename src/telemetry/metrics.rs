@@ -1,91 +1,82 @@
-//! Prometheus metrics: Kyverno's under Kyverno's names, so that its dashboards work, and lintel's
-//! own.
+//! The definitions of the metrics.
 //!
-//! No label grows with the number of objects. That is why there is no `resource_namespace`.
+//! The metrics that Kyverno also has keep Kyverno's names, so that its dashboards work. No label
+//! grows with the number of objects, which is why there is no `resource_namespace`.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::{PoisonError, RwLock};
-use std::time::Duration;
-
-use lintel_engine::eval::{Finding, Request};
-use lintel_engine::model::{Operation, Phase, Policy, PolicySet};
-use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
 use prometheus::proto::{Counter, Metric, MetricFamily, MetricType};
 use prometheus::{
-    GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
-    Registry, TextEncoder,
+    GaugeVec, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, TextEncoder,
 };
 
-use super::configuration_policy::Configurations;
+use super::configuration_policy::ConfigurationPolicyMetrics;
+use super::policy_metrics::KindLabels;
+use super::registry::Registry;
 
-const RULE_SECONDS: &str = "kyverno_policy_execution_duration_seconds";
-const POLICY: [&str; 5] = [
+const RULE_DURATION: &str = "kyverno_policy_execution_duration_seconds";
+
+const POLICY_LABELS: [&str; 5] = [
     "policy_name",
     "policy_namespace",
     "policy_type",
     "policy_validation_mode",
     "policy_background_mode",
 ];
-const RESOURCE: [&str; 2] = ["resource_kind", "resource_request_operation"];
-const RESULT: [&str; 5] = [
+const RESOURCE_LABELS: [&str; 2] = ["resource_kind", "resource_request_operation"];
+const RESULT_LABELS: [&str; 5] = [
     "rule_name",
     "rule_type",
     "rule_result",
     "rule_execution_cause",
     "dry_run",
 ];
-const REVIEW: [&str; 2] = ["request_allowed", "request_webhook"];
-const CLEANUP: [&str; 5] = [
+const REVIEW_LABELS: [&str; 2] = ["request_allowed", "request_webhook"];
+const CLEANUP_LABELS: [&str; 5] = [
     "policy_type",
     "policy_namespace",
     "policy_name",
     "resource_kind",
     "deletion_propagation",
 ];
-const TTL: [&str; 3] = ["resource_group", "resource_version", "resource_resource"];
-/// Kyverno's, after three for the time that lintel takes.
-const BUCKETS: [f64; 18] = [
-    0.0001, 0.0005, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 15.0,
-    20.0, 25.0, 30.0,
-];
-/// Whoever can reach the webhook chooses the kind. Past this many, new ones count as `other`.
-const MAX_KINDS: usize = 512;
+const TTL_LABELS: [&str; 3] = ["resource_group", "resource_version", "resource_resource"];
 
-#[derive(Clone, Copy)]
-pub enum PolicyChange {
-    Created,
-    Updated,
-    Deleted,
-}
-
+/// All of lintel's metrics. [`Metrics::new`] gives the name, meaning and labels of each.
 pub struct Metrics {
     registry: Registry,
-    kinds: RwLock<HashSet<String>>,
-    rule_seconds: HistogramVec,
-    rules: IntGaugeVec,
-    policy_changes: IntCounterVec,
-    reviews: IntCounterVec,
-    review_seconds: HistogramVec,
+    pub(super) kind_labels: KindLabels,
+
+    // Policies and admission.
+    pub(super) rule_seconds: HistogramVec,
+    pub(super) rules: IntGaugeVec,
+    pub(super) policy_changes: IntCounterVec,
+    pub(super) reviews: IntCounterVec,
+    pub(super) review_seconds: HistogramVec,
     pub refusals: IntCounterVec,
-    pub reloads: IntCounterVec,
-    pub queries: IntCounterVec,
-    pub throttled: IntCounter,
+    pub shadow_reviews: IntCounterVec,
     pub lookup_seconds: HistogramVec,
-    pub reconciles: IntCounterVec,
-    pub requeues: IntCounterVec,
-    pub drops: IntCounterVec,
-    pub queue_depth: IntGaugeVec,
-    writes: IntCounterVec,
-    failures: IntCounterVec,
-    pub oldest_request: IntGauge,
+
+    // The server's state.
+    pub reloads: IntCounterVec,
     pub certificate_expiry: GaugeVec,
-    pub watch_failures: IntCounterVec,
     pub paused: IntGaugeVec,
     pub leader: IntGauge,
     pub unserved_kinds: IntGauge,
     pub unenforced_policies: IntGaugeVec,
-    pub shadow_reviews: IntCounterVec,
-    pub configurations: Configurations,
+
+    // The Kubernetes client.
+    pub queries: IntCounterVec,
+    pub throttled: IntCounter,
+    pub watch_failures: IntCounterVec,
+
+    // All controllers.
+    pub reconciles: IntCounterVec,
+    pub requeues: IntCounterVec,
+    pub drops: IntCounterVec,
+    pub queue_depth: IntGaugeVec,
+    pub(super) writes: IntCounterVec,
+    pub(super) failures: IntCounterVec,
+
+    // Individual controllers.
+    pub oldest_request: IntGauge,
     pub report_writes: IntCounterVec,
     pub scanned: IntCounterVec,
     pub cleanup_deletions: IntCounterVec,
@@ -95,415 +86,232 @@ pub struct Metrics {
     pub records_removed: IntCounterVec,
     pub finalizers_removed: IntCounterVec,
     pub orphans: IntGaugeVec,
-}
-
-pub(super) fn add<M: Collector + Clone + 'static>(
-    registry: &Registry,
-    metric: M,
-) -> prometheus::Result<M> {
-    registry.register(Box::new(metric.clone())).map(|()| metric)
+    pub configurations: ConfigurationPolicyMetrics,
 }
 
 impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
-        let registry = Registry::new();
-        let counter = |name, help, labels: &[&str]| {
-            add(
-                &registry,
-                IntCounterVec::new(Opts::new(name, help), labels)?,
-            )
-        };
-        let gauge = |name, help, labels: &[&str]| {
-            add(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?)
-        };
-        let histogram = |name, help, labels: &[&str]| {
-            add(
-                &registry,
-                HistogramVec::new(
-                    HistogramOpts::new(name, help).buckets(BUCKETS.into()),
-                    labels,
-                )?,
-            )
-        };
-        let result = [&POLICY[..], &RESOURCE, &RESULT].concat();
-        let review = [RESOURCE, REVIEW].concat();
-        gauge("kyverno_info", "The version of lintel.", &["version"])?
-            .with_label_values(&[env!("CARGO_PKG_VERSION")])
-            .set(1);
-        let expiry = Opts::new(
-            "lintel_certificate_expiry_timestamp_seconds",
-            "When a certificate in use runs out.",
-        );
+        let registry = Registry::default();
+        let info = registry.gauge("kyverno_info", "The version of lintel.", &["version"])?;
+        info.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
+
+        let result_labels = [&POLICY_LABELS[..], &RESOURCE_LABELS, &RESULT_LABELS].concat();
+        let review_labels = [RESOURCE_LABELS, REVIEW_LABELS].concat();
         Ok(Self {
-            rule_seconds: histogram(RULE_SECONDS, "Time that a rule took.", &result)?,
-            rules: gauge(
+            // Policies and admission.
+            rule_seconds: registry.histogram(
+                RULE_DURATION,
+                "Time taken to evaluate a rule.",
+                &result_labels,
+            )?,
+            rules: registry.gauge(
                 "kyverno_policy_rule_info_total",
-                "1 for each rule in force.",
-                &[&POLICY[..], &["rule_name", "rule_type", "status_ready"]].concat(),
+                "1 for each loaded rule.",
+                &[
+                    &POLICY_LABELS[..],
+                    &["rule_name", "rule_type", "status_ready"],
+                ]
+                .concat(),
             )?,
-            policy_changes: counter(
+            policy_changes: registry.counter(
                 "kyverno_policy_changes_total",
-                "Policies that came, changed or went.",
-                &[&POLICY[..], &["policy_change_type"]].concat(),
+                "Policies created, updated or deleted.",
+                &[&POLICY_LABELS[..], &["policy_change_type"]].concat(),
             )?,
-            reviews: counter(
+            reviews: registry.counter(
                 "kyverno_admission_requests_total",
                 "Admission reviews answered.",
-                &review,
+                &review_labels,
             )?,
-            review_seconds: histogram(
+            review_seconds: registry.histogram(
                 "kyverno_admission_review_duration_seconds",
-                "Time from a review to its answer.",
-                &review,
+                "Time taken to answer an admission review.",
+                &review_labels,
             )?,
-            refusals: counter(
+            refusals: registry.counter(
                 "lintel_requests_refused_total",
-                "Requests that were not judged.",
+                "Requests refused without evaluating any policy.",
                 &["reason"],
             )?,
-            reloads: counter(
-                "lintel_reloads_total",
-                "Attempts to take up changed files.",
-                &["what", "result"],
+            shadow_reviews: registry.counter(
+                "lintel_shadow_reviews_total",
+                "Decisions that lintel would have made if it were not in shadow mode.",
+                &["decision"],
             )?,
-            queries: counter(
-                "kyverno_client_queries_total",
-                "Calls to the API server.",
-                &["operation", "client_type"],
-            )?,
-            throttled: add(
-                &registry,
-                IntCounter::new(
-                    "lintel_throttled_calls_total",
-                    "Calls that the API server answered with 429.",
-                )?,
-            )?,
-            lookup_seconds: histogram(
+            lookup_seconds: registry.histogram(
                 "lintel_lookup_duration_seconds",
                 "Time that a rule waited for a lookup.",
                 &["lookup", "result"],
             )?,
-            reconciles: counter(
+
+            // The server's state.
+            reloads: registry.counter(
+                "lintel_reloads_total",
+                "Attempts to reload changed files.",
+                &["what", "result"],
+            )?,
+            certificate_expiry: registry.float_gauge(
+                "lintel_certificate_expiry_timestamp_seconds",
+                "When a certificate in use expires, as a Unix timestamp.",
+                &["certificate"],
+            )?,
+            paused: registry.gauge(
+                "lintel_paused",
+                "1 while lintel is paused by `lintel recover`.",
+                &["mode"],
+            )?,
+            leader: registry.unlabeled_gauge(
+                "lintel_leader",
+                "1 on the leader, which runs the controllers.",
+            )?,
+            unserved_kinds: registry.unlabeled_gauge(
+                "lintel_unserved_kinds",
+                "Kinds that policies name but the cluster does not serve.",
+            )?,
+            unenforced_policies: registry.gauge(
+                "lintel_unenforced_policies",
+                "Stored policies that have no webhook, or whose kind lintel does not run.",
+                &["kind", "reason"],
+            )?,
+
+            // The Kubernetes client.
+            queries: registry.counter(
+                "kyverno_client_queries_total",
+                "Calls to the API server.",
+                &["operation", "client_type"],
+            )?,
+            throttled: registry.unlabeled_counter(
+                "lintel_throttled_calls_total",
+                "Calls that the API server answered with 429.",
+            )?,
+            watch_failures: registry.counter(
+                "lintel_watch_failures_total",
+                "Watches that failed and had to be restarted.",
+                &["kind"],
+            )?,
+
+            // All controllers.
+            reconciles: registry.counter(
                 "kyverno_controller_reconcile_total",
-                "Runs of a controller.",
+                "Reconciliations run by a controller.",
                 &["controller_name"],
             )?,
-            requeues: counter(
+            requeues: registry.counter(
                 "kyverno_controller_requeue_total",
-                "Runs that failed and will be tried again.",
+                "Reconciliations that failed and will be retried.",
                 &["controller_name"],
             )?,
-            drops: counter(
+            drops: registry.counter(
                 "kyverno_controller_drop_total",
-                "Work that was given up.",
+                "Work items dropped without being processed.",
                 &["controller_name"],
             )?,
-            queue_depth: gauge(
+            queue_depth: registry.gauge(
                 "lintel_queue_depth",
-                "Keys that are queued, waiting or being worked on.",
+                "Work items that are queued, delayed or in progress.",
                 &["controller_name"],
             )?,
-            writes: counter(
+            writes: registry.counter(
                 "lintel_background_writes_total",
                 "Objects that policies created, updated or deleted.",
                 &["policy_name", "policy_namespace", "verb"],
             )?,
-            failures: counter(
+            failures: registry.counter(
                 "lintel_background_failures_total",
-                "Runs of a policy that failed.",
+                "Background runs of a policy that failed.",
                 &["policy_name", "policy_namespace"],
             )?,
-            oldest_request: add(
-                &registry,
-                IntGauge::new(
-                    "lintel_oldest_update_request_age_seconds",
-                    "How long the oldest UpdateRequest has been stored.",
-                )?,
+
+            // Individual controllers.
+            oldest_request: registry.unlabeled_gauge(
+                "lintel_oldest_update_request_age_seconds",
+                "Age of the oldest UpdateRequest.",
             )?,
-            certificate_expiry: add(&registry, GaugeVec::new(expiry, &["certificate"])?)?,
-            watch_failures: counter(
-                "lintel_watch_failures_total",
-                "Watches that had to start again.",
-                &["kind"],
-            )?,
-            paused: gauge(
-                "lintel_paused",
-                "1 while the switch for a bad day is set.",
-                &["mode"],
-            )?,
-            leader: add(
-                &registry,
-                IntGauge::new("lintel_leader", "1 on the replica that reconciles.")?,
-            )?,
-            unserved_kinds: add(
-                &registry,
-                IntGauge::new(
-                    "lintel_unserved_kinds",
-                    "Kinds that policies name and the cluster lacks.",
-                )?,
-            )?,
-            unenforced_policies: gauge(
-                "lintel_unenforced_policies",
-                "Stored policies of a kind that lintel does not run, or that got no webhook.",
-                &["kind", "reason"],
-            )?,
-            shadow_reviews: counter(
-                "lintel_shadow_reviews_total",
-                "What a shadow would have done with requests.",
-                &["decision"],
-            )?,
-            configurations: Configurations::new(&registry)?,
-            report_writes: counter(
+            report_writes: registry.counter(
                 "lintel_report_writes_total",
                 "Reports created, updated or deleted.",
                 &["verb"],
             )?,
-            scanned: counter(
+            scanned: registry.counter(
                 "lintel_scanned_objects_total",
-                "Stored objects that a scan has judged.",
+                "Existing objects evaluated by background scans.",
                 &["resource_kind"],
             )?,
-            cleanup_deletions: counter(
+            cleanup_deletions: registry.counter(
                 "kyverno_cleanup_controller_deletedobjects_total",
-                "Objects that a schedule deleted.",
-                &CLEANUP,
+                "Objects deleted by cleanup policies.",
+                &CLEANUP_LABELS,
             )?,
-            cleanup_errors: counter(
+            cleanup_errors: registry.counter(
                 "kyverno_cleanup_controller_errors_total",
-                "Objects that a schedule could not judge or delete.",
-                &CLEANUP,
+                "Objects that a cleanup policy could not evaluate or delete.",
+                &CLEANUP_LABELS,
             )?,
-            ttl_deletions: counter(
+            ttl_deletions: registry.counter(
                 "kyverno_ttl_controller_deletedobjects_total",
-                "Objects deleted for their label.",
-                &TTL,
+                "Objects deleted because their TTL label expired.",
+                &TTL_LABELS,
             )?,
-            ttl_errors: counter(
+            ttl_errors: registry.counter(
                 "kyverno_ttl_controller_errors_total",
                 "Expired objects that could not be deleted.",
-                &TTL,
+                &TTL_LABELS,
             )?,
-            records_removed: counter(
+            records_removed: registry.counter(
                 "lintel_mutation_records_removed_total",
-                "Annotations of deleted policies taken off objects.",
+                "Mutation annotations removed from objects after their policy was deleted.",
                 &["resource_kind"],
             )?,
-            finalizers_removed: counter(
+            finalizers_removed: registry.counter(
                 "lintel_finalizers_removed_total",
-                "Finalizers removed, as their owner is gone.",
+                "Finalizers removed because their owner is gone.",
                 &["policy_name"],
             )?,
-            orphans: gauge(
+            orphans: registry.gauge(
                 "lintel_orphaned_objects",
                 "Objects that still have a finalizer whose owner is gone.",
                 &["policy_name"],
             )?,
-            kinds: RwLock::default(),
+            configurations: ConfigurationPolicyMetrics::new(&registry)?,
+
+            kind_labels: KindLabels::default(),
             registry,
         })
     }
 
+    /// Returns all metrics in Prometheus' text format.
     pub fn render(&self) -> prometheus::Result<String> {
         let mut families = self.registry.gather();
-        families.extend(
-            families
-                .iter()
-                .find(|family| family.name() == RULE_SECONDS)
-                .map(results),
-        );
+        if let Some(durations) = families
+            .iter()
+            .find(|family| family.name() == RULE_DURATION)
+        {
+            families.push(result_counts(durations));
+        }
         let text = TextEncoder::new().encode_to_string(&families)?;
-        // Prometheus' linter rejects a gauge that is named like a counter, and the name is
+
+        // Prometheus' linter rejects a gauge that is named like a counter, but the name is
         // Kyverno's.
         Ok(text.replacen("_rule_info_total gauge\n", "_rule_info_total untyped\n", 1))
     }
-
-    /// `cause` is `admission_request` or `background_scan`.
-    pub fn count_findings(&self, findings: &[Finding], request: &Request, cause: &str) {
-        let [kind, operation] = self.resource_labels(request);
-        for finding @ Finding { policy, rule, .. } in findings {
-            let [name, namespace, scope, _, background] = policy_labels(policy);
-            let mode = if finding.enforces && rule.phase() == Phase::Validate {
-                "enforce"
-            } else {
-                "audit"
-            };
-            let result = finding.status().name();
-            let dry_run = flag(request.is_dry_run());
-            let labels = [
-                name,
-                namespace,
-                scope,
-                mode,
-                background,
-                kind,
-                operation,
-                &rule.name,
-                rule.body.rule_type(),
-                result,
-                cause,
-                dry_run,
-            ];
-            self.rule_seconds
-                .with_label_values(&labels)
-                .observe(finding.took.as_secs_f64());
-        }
-    }
-
-    pub fn count_review(&self, request: &Request, phase: Phase, is_allowed: bool, took: Duration) {
-        let [kind, operation] = self.resource_labels(request);
-        let webhook = if phase == Phase::Mutate {
-            "MutatingWebhookConfiguration"
-        } else {
-            "ValidatingWebhookConfiguration"
-        };
-        let labels = [kind, operation, flag(is_allowed), webhook];
-        self.reviews.with_label_values(&labels).inc();
-        self.review_seconds
-            .with_label_values(&labels)
-            .observe(took.as_secs_f64());
-    }
-
-    /// `policy` is its key.
-    pub fn count_write(&self, policy: &str, verb: &str) {
-        let (namespace, name) = policy.split_once('/').unwrap_or(("-", policy));
-        self.writes
-            .with_label_values(&[name, namespace, verb])
-            .inc();
-    }
-
-    pub fn count_failure(&self, policy: &str) {
-        let (namespace, name) = policy.split_once('/').unwrap_or(("-", policy));
-        self.failures.with_label_values(&[name, namespace]).inc();
-    }
-
-    pub fn count_change(&self, policy: &Policy, change: PolicyChange) {
-        let change = match change {
-            PolicyChange::Created => "created",
-            PolicyChange::Updated => "updated",
-            PolicyChange::Deleted => "deleted",
-        };
-        self.policy_changes
-            .with_label_values(&[&policy_labels(policy)[..], &[change]].concat())
-            .inc();
-    }
-
-    /// Lists the rules in force, and drops the results of those that are gone.
-    pub fn describe(&self, set: &PolicySet) {
-        let mut current = HashSet::new();
-        self.rules.reset();
-        for (policy, rule) in set
-            .policies()
-            .iter()
-            .flat_map(|policy| policy.rules.iter().map(move |rule| (policy, rule)))
-        {
-            let labels @ [name, namespace, ..] = policy_labels(policy);
-            self.rules
-                .with_label_values(
-                    &[
-                        &labels[..],
-                        &[&rule.name, rule.body.rule_type(), flag(!policy.is_broken)],
-                    ]
-                    .concat(),
-                )
-                .set(1);
-            current.insert([name, namespace, &rule.name]);
-        }
-        // One that would only have audited has no rule that stands in for it.
-        for policy in set
-            .policies()
-            .iter()
-            .filter(|policy| policy.is_broken && policy.rules.is_empty())
-        {
-            self.rules
-                .with_label_values(
-                    &[&policy_labels(policy)[..], &["", "validate", "false"]].concat(),
-                )
-                .set(1);
-        }
-        let names = ["policy_name", "policy_namespace", "rule_name"];
-        forget_series(&self.rule_seconds, names, |rule| !current.contains(&rule));
-    }
-
-    fn resource_labels<'a>(&self, request: &Request<'a>) -> [&'a str; 2] {
-        let kind = request.kind.kind;
-        let is_known = self
-            .kinds
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .contains(kind)
-            || {
-                let mut kinds = self.kinds.write().unwrap_or_else(PoisonError::into_inner);
-                kinds.len() < MAX_KINDS
-                    && kind.len() <= 63
-                    && (kinds.insert(kind.into()) || kinds.contains(kind))
-            };
-        let operation = match request.operation {
-            Operation::Connect => "connect",
-            Operation::Create => "create",
-            Operation::Delete => "delete",
-            Operation::Update => "update",
-        };
-        [if is_known { kind } else { "other" }, operation]
-    }
 }
 
-/// The histogram counts the results too, which saves each rule a second look-up of twelve labels.
-fn results(rule_seconds: &MetricFamily) -> MetricFamily {
-    let count = |timed: &Metric| {
-        let mut series = Metric::from_label(timed.get_label().into());
+/// Derives the counter of rule results from the histogram of rule durations. A separate counter
+/// would cost each rule a second lookup by twelve labels.
+fn result_counts(durations: &MetricFamily) -> MetricFamily {
+    let mut counts = Vec::new();
+    for histogram in durations.get_metric() {
         let mut counter = Counter::default();
-        counter.set_value(timed.get_histogram().get_sample_count() as f64);
+        counter.set_value(histogram.get_histogram().get_sample_count() as f64);
+        let mut series = Metric::from_label(histogram.get_label().into());
         series.set_counter(counter);
-        series
-    };
+        counts.push(series);
+    }
+
     let mut family = MetricFamily::default();
     family.set_name("kyverno_policy_results_total".into());
-    family.set_help("Results of rules.".into());
+    family.set_help("Results of rule evaluations.".into());
     family.set_field_type(MetricType::COUNTER);
-    family.set_metric(rule_seconds.get_metric().iter().map(count).collect());
+    family.set_metric(counts);
     family
-}
-
-fn flag(is_set: bool) -> &'static str {
-    if is_set { "true" } else { "false" }
-}
-
-fn policy_labels(policy: &Policy) -> [&str; 5] {
-    let (namespace, scope) = policy
-        .key
-        .split_once('/')
-        .map_or(("-", "cluster"), |(namespace, _)| (namespace, "namespaced"));
-    [
-        &policy.name,
-        namespace,
-        scope,
-        if policy.enforces() {
-            "enforce"
-        } else {
-            "audit"
-        },
-        flag(policy.background),
-    ]
-}
-
-/// Removes each series for whose values of some labels `is_outdated` holds.
-pub fn forget_series<B: MetricVecBuilder, const N: usize>(
-    metric: &MetricVec<B>,
-    names: [&str; N],
-    is_outdated: impl Fn([&str; N]) -> bool,
-) {
-    for series in metric
-        .collect()
-        .iter()
-        .flat_map(|family| family.get_metric())
-    {
-        let labels: HashMap<_, _> = series
-            .get_label()
-            .iter()
-            .map(|pair| (pair.name(), pair.value()))
-            .collect();
-        if is_outdated(names.map(|name| labels.get(name).copied().unwrap_or_default())) {
-            let _already_gone = metric.remove(&labels);
-        }
-    }
 }

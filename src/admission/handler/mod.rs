@@ -1,222 +1,260 @@
-//! The way of one review, from its body to its reply.
+//! Handles one review, from its body to its reply.
+//!
+//! [`Webhook::admit`] parses the body (`parse.rs`) into an [`Admission`], and dispatches on its
+//! route (`route.rs`). `mutate.rs`, `validate.rs` and `audit.rs` each run their policies through
+//! `evaluate.rs`, which calls the engine in `stages.rs`. After validation,
+//! `store_update_requests.rs` queues the background work. `shadow.rs` logs what `--shadow` holds
+//! back.
 
+mod audit;
 mod evaluate;
+mod mutate;
 mod parse;
+mod route;
+mod shadow;
 mod stages;
 mod store_update_requests;
+mod validate;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lintel_engine::eval::Request;
-use lintel_engine::model::{FailurePolicy, Phase, PolicySet};
-use lintel_expr::Budget;
+use lintel_engine::model::{Phase, PolicySet};
+use lintel_expr::EvalContext;
 use lintel_expr::memory::Reservation;
-use lintel_object::{Fields, ObjectId, kinds};
+use lintel_object::kinds::{self, Gvk};
+use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
-use self::parse::Parsed;
-use super::limits::body::{BufferedBody, Refusal};
-use super::review::{Reply, Unreadable};
+use self::parse::{ParseError, Parsed};
+pub use self::route::{Handler, PolicyFilter, Route};
+use super::limits::body::BufferedBody;
+use super::refusal::Refusal;
+use super::review::{DecodeError, Reply};
 use super::{Webhook, policy_validation};
 use crate::config::settings::Settings;
-use crate::lookups::{Busy, deadline};
+use crate::k8s::Cluster;
+use crate::lookups::Busy;
 use crate::policies::route_transitions::RouteTransitions;
 
-/// What a path stands for. Each registered webhook has its own, so that no policy runs twice.
-pub struct Route {
-    pub duty: Handler,
-    /// The rest of the path: the one policy of a webhook with match conditions, or several in CEL.
-    pub only: Option<String>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Handler {
-    /// Runs the policies with this failure policy, or all.
-    Judge(Phase, Option<FailurePolicy>),
-    /// Runs the policies with this failure policy that do not name the version in which the request
-    /// was sent.
-    JudgeConverted(Phase, FailurePolicy),
-    /// Runs the policies of this kind that the path names.
-    JudgeNamed(Phase, &'static str),
-    VetPolicy,
-    VetTtl,
-    Protect,
-}
-
-/// All that a review needs, owned, so that Audit rules can go on with it after the reply.
+/// One request, with the policies and settings that are used for it. It owns its data, so that the
+/// audit can continue after the reply.
 struct Admission {
     webhook: Arc<Webhook>,
     set: Arc<PolicySet>,
-    moves: Arc<RouteTransitions>,
-    arrived: Instant,
+    route_transitions: Arc<RouteTransitions>,
+    arrived_at: Instant,
     settings: Arc<Settings>,
     route: Route,
-    written: Value,
+    /// The AdmissionRequest, as the API server sent it.
+    raw_request: Value,
+    /// Accounts for the memory of `raw_request`.
     _reservation: Reservation,
-    /// The kind of a subresource's parent.
-    parent: Option<String>,
+    /// For a request to a subresource, the kind of its parent.
+    parent_kind: Option<String>,
 }
 
 impl Webhook {
-    /// The body of the reply, or why the request is no review.
+    /// Answers an AdmissionReview, and returns the encoded reply.
     pub async fn admit(
         self: &Arc<Self>,
         route: Route,
         body: BufferedBody,
-        arrived: Instant,
+        arrived_at: Instant,
         timeout: Duration,
     ) -> Result<Vec<u8>, Refusal> {
         if self.lag.would_outlast(timeout) {
             return Err(Busy.into());
         }
         let Parsed {
-            request: written,
-            mut cx,
+            request,
+            cx,
             reservation,
-        } = match self.parse(body, arrived, timeout).await? {
+        } = match self.parse(body, arrived_at, timeout).await {
             Ok(parsed) => parsed,
-            Err(Unreadable::Malformed(why)) => return Err(Refusal::malformed(why)),
-            Err(Unreadable::OverLimit { uid, limit }) => {
-                self.metrics
-                    .refusals
-                    .with_label_values(&[limit.reason()])
-                    .inc();
-                return self.encode(Reply::over(limit), &uid);
+            Err(error) => return self.answer_parse_error(error),
+        };
+        let admission = Admission::new(self, route, request, reservation, arrived_at);
+
+        let reply = match admission.route.handler {
+            Handler::Evaluate(phase, _) => return admission.run_policies(phase, cx, timeout).await,
+            Handler::ValidatePolicy => {
+                let request = admission.request()?;
+                let cluster = self.require_cluster()?;
+                policy_validation::validate(&request, cluster, &admission.settings, &self.quota)
+                    .await
+            }
+            Handler::ValidateTtl => policy_validation::check_ttl_label(admission.request()?.object),
+            Handler::Protect => {
+                let request = admission.request()?;
+                let reply = policy_validation::protect(&request, self.require_cluster()?);
+                admission.apply_pause(reply)
             }
         };
-        let (set, moves) = {
-            let policies = self.policies.borrow();
-            (policies.set.clone(), policies.moves.clone())
-        };
-        let settings = self.settings.borrow().clone();
-        let parent = self.parent_kind(&written);
-        let admission = Admission {
-            webhook: self.clone(),
-            set,
-            moves,
-            arrived,
-            settings,
-            route,
-            written,
-            _reservation: reservation,
-            parent,
-        };
-        let request = admission
-            .request()
-            .ok_or_else(|| Refusal::malformed("the request has no operation".into()))?;
-        let answer = |reply: Reply| self.encode(reply, admission.written.text(&["uid"]));
-        let phase = match (admission.route.duty, &self.home) {
-            (
-                Handler::Judge(phase, _)
-                | Handler::JudgeConverted(phase, _)
-                | Handler::JudgeNamed(phase, _),
-                _,
-            ) if !admission.is_left_alone(&request, &mut cx).await => phase,
-            (Handler::Judge(..) | Handler::JudgeConverted(..) | Handler::JudgeNamed(..), _) => {
-                return answer(Reply::default());
-            }
-            (Handler::VetPolicy, Some(home)) => {
-                return answer(
-                    policy_validation::validate(
-                        &request,
-                        &home.cluster,
-                        &admission.settings,
-                        &self.quota,
-                    )
-                    .await,
-                );
-            }
-            (Handler::VetTtl, _) => return answer(policy_validation::ttl(request.object)),
-            (Handler::Protect, Some(home)) => {
-                return answer(
-                    admission.unless_paused(policy_validation::protect(&request, &home.cluster)),
-                );
-            }
-            (_, None) => return Err(Refusal::malformed("this route needs a cluster".into())),
-        };
-        let reply = match phase {
-            Phase::Mutate => admission.mutate(&request, &mut cx).await?,
-            _ => admission.validate(&request, &mut cx).await?,
-        };
-        let is_allowed = reply.denial.is_none();
-        if admission.settings.features.is_shadow {
-            self.note_shadow(&reply, &request, arrived.elapsed());
-        }
-        let body = answer(reply);
-        self.metrics
-            .count_review(&request, phase, is_allowed, arrived.elapsed());
-        if is_allowed && phase == Phase::Validate && admission.has_audits(&request) {
-            cx.deadline = Some(deadline(Instant::now(), timeout));
-            // Slow work stays before the reply, so that it cannot arrive faster than it is done.
-            match self
-                .after_reply
-                .clone()
-                .try_acquire_owned()
-                .ok()
-                .filter(|_| cx.budget == Budget::Inline)
-            {
-                Some(permit) => drop(tokio::spawn(
-                    async move { (admission.audit(cx).await, permit) },
-                )),
-                None => admission.audit(cx).await,
-            }
-        }
-        body
+        admission.encode(reply)
     }
 
-    /// Every reply leaves through here, so none of a shadow's can deny, patch or warn.
+    fn answer_parse_error(&self, error: ParseError) -> Result<Vec<u8>, Refusal> {
+        match error {
+            ParseError::Busy => Err(Busy.into()),
+            ParseError::Decode(DecodeError::Malformed(message)) => Err(Refusal::malformed(message)),
+            ParseError::Decode(DecodeError::OverLimit { uid, limit }) => {
+                let reason = limit.metric_reason();
+                self.metrics.refusals.with_label_values(&[reason]).inc();
+                self.encode(Reply::deny_over_limit(limit), &uid)
+            }
+        }
+    }
+
+    fn require_cluster(&self) -> Result<&Cluster, Refusal> {
+        self.cluster()
+            .ok_or_else(|| Refusal::malformed("this route needs a cluster".into()))
+    }
+
+    /// Encodes a reply. Every reply passes through here, so in shadow mode none can deny, patch or
+    /// warn.
     fn encode(&self, reply: Reply, uid: &str) -> Result<Vec<u8>, Refusal> {
-        let reply = if self.settings.borrow().features.is_shadow {
-            Reply::default()
-        } else {
-            reply
-        };
+        let is_shadow = self.settings.borrow().features.is_shadow;
+        let reply = if is_shadow { Reply::default() } else { reply };
         reply
-            .body(uid)
+            .encode(uid)
             .map_err(|error| Refusal::malformed(error.to_string()))
     }
 
-    fn note_shadow(&self, reply: &Reply, request: &Request, took: Duration) {
-        let decision = [
-            (reply.denial.is_some(), "deny"),
-            (reply.patch.is_some(), "patch"),
-        ]
-        .into_iter()
-        .find(|it| it.0);
-        self.metrics
-            .shadow_reviews
-            .with_label_values(&[decision.map_or("allow", |it| it.1)])
-            .inc();
-        if let Some((_, decision)) = decision {
-            let object = ObjectId::new("", request.kind.kind, request.namespace(), request.name());
-            // Only the paths, as a value may be a secret.
-            let steps = reply.patch.iter().flat_map(|patch| patch.list(&[]));
-            let paths = steps
-                .map(|step| step.text(&["path"]))
-                .collect::<Vec<_>>()
-                .join(" ");
-            let reason = reply.denial.as_deref();
-            let microseconds = took.as_micros() as u64;
-            tracing::info!(%object, operation = request.operation.name(), reason, paths, microseconds, "would {decision}");
+    /// For a request to a subresource, returns the kind of its parent: from discovery, or else from
+    /// the table of built-in kinds.
+    fn parent_kind(&self, raw_request: &Value) -> Option<String> {
+        if raw_request.text(&["subResource"]).is_empty() {
+            return None;
+        }
+        let group = raw_request.text(&["resource", "group"]);
+        let version = raw_request.text(&["resource", "version"]);
+        let plural = raw_request.text(&["resource", "resource"]);
+
+        if let Some(cluster) = self.cluster()
+            && let Some(resource) = cluster.discovery().find_by_plural(group, version, plural)
+        {
+            return Some(resource.kind.clone());
+        }
+        Some(kinds::by_plural(group, plural)?.kind.into())
+    }
+}
+
+impl Admission {
+    fn new(
+        webhook: &Arc<Webhook>,
+        route: Route,
+        raw_request: Value,
+        reservation: Reservation,
+        arrived_at: Instant,
+    ) -> Self {
+        let snapshot = webhook.policies.borrow();
+        let set = snapshot.set.clone();
+        let route_transitions = snapshot.route_transitions.clone();
+        drop(snapshot);
+
+        let settings = webhook.settings.borrow().clone();
+        Self {
+            webhook: webhook.clone(),
+            set,
+            route_transitions,
+            arrived_at,
+            settings,
+            route,
+            parent_kind: webhook.parent_kind(&raw_request),
+            raw_request,
+            _reservation: reservation,
         }
     }
 
-    fn parent_kind(&self, written: &Value) -> Option<String> {
-        if written.text(&["subResource"]).is_empty() {
-            return None;
+    /// Returns the engine's view of the request.
+    fn request(&self) -> Result<Request<'_>, Refusal> {
+        let raw = &self.raw_request;
+        let Some(mut request) = Request::new(raw) else {
+            return Err(Refusal::malformed("the request has no operation".into()));
+        };
+        if let Some(kind) = &self.parent_kind {
+            request.kind = Gvk {
+                group: raw.text(&["resource", "group"]),
+                version: raw.text(&["resource", "version"]),
+                kind,
+            };
         }
-        let [group, version, plural] =
-            ["group", "version", "resource"].map(|part| written.text(&["resource", part]));
-        let served = self.home.as_ref().and_then(|home| {
-            Some(
-                home.cluster
-                    .discovery()
-                    .find_by_plural(group, version, plural)?
-                    .kind
-                    .clone(),
-            )
-        });
-        served.or_else(|| Some(kinds::by_plural(group, plural)?.kind.into()))
+        request.is_own = self
+            .webhook
+            .cluster()
+            .is_some_and(|cluster| cluster.is_own_write(raw));
+        Ok(request)
     }
+
+    /// Runs the route's policies, and returns the encoded reply.
+    async fn run_policies(
+        self,
+        phase: Phase,
+        mut cx: EvalContext,
+        timeout: Duration,
+    ) -> Result<Vec<u8>, Refusal> {
+        let request = self.request()?;
+        if self.is_excluded(&request, &mut cx).await {
+            return self.encode(Reply::default());
+        }
+
+        let reply = match phase {
+            Phase::Mutate => self.mutate(&request, &mut cx).await?,
+            _ => self.validate(&request, &mut cx).await?,
+        };
+        let is_allowed = reply.denial.is_none();
+        if self.settings.features.is_shadow {
+            self.record_shadow_reply(&reply, &request);
+        }
+        let encoded = self.encode(reply);
+        let metrics = &self.webhook.metrics;
+        metrics.count_review(&request, phase, is_allowed, self.arrived_at.elapsed());
+
+        if is_allowed && phase == Phase::Validate && self.has_audit_policies(&request) {
+            self.start_audit(cx, timeout).await;
+        }
+        encoded
+    }
+
+    /// Whether no policy applies, because the settings exclude the object or the user, or because
+    /// lintel marked its own write to bypass policies.
+    async fn is_excluded(&self, request: &Request<'_>, cx: &mut EvalContext) -> bool {
+        if self.settings.filters_out(request) {
+            return true;
+        }
+        if let Some(cluster) = self.webhook.cluster()
+            && cluster.is_policy_bypass(&self.raw_request)
+        {
+            return true;
+        }
+
+        // If the user's roles cannot be read, no exclusion by role applies.
+        let roles = if self.settings.excludes_by_role() {
+            let get_roles = |cx: &EvalContext| cx.lookups.get(request.roles_lookup()).cloned();
+            self.webhook.resolver.resolve(cx, get_roles).await.ok()
+        } else {
+            None
+        };
+        let roles = roles.as_deref().unwrap_or(&Value::Null);
+        self.settings.excludes_user(request, roles)
+    }
+
+    /// Softens a reply while lintel is paused.
+    fn apply_pause(&self, reply: Reply) -> Reply {
+        match self.settings.pause {
+            Some(_) => reply.into_paused(),
+            None => reply,
+        }
+    }
+
+    fn encode(&self, reply: Reply) -> Result<Vec<u8>, Refusal> {
+        self.webhook.encode(reply, self.raw_request.text(&["uid"]))
+    }
+}
+
+/// Returns the kind, namespace and name of the request's object, for log messages.
+fn object_for_logs(request: &Request) -> ObjectId {
+    ObjectId::new("", request.kind.kind, request.namespace(), request.name())
 }

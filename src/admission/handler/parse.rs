@@ -1,118 +1,143 @@
-//! Parses a review within its tenant's share of the threads and of the memory.
+//! Parses a review within its tenant's share of the memory and the threads.
+//!
+//! A small review is parsed at once. A larger one, or one whose tenant is short of memory, first
+//! waits for the memory that it will need.
 
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
-use lintel_expr::EvalContext;
 use lintel_expr::memory::{MAP_BYTES, Reservation, Tenant};
+use lintel_expr::{Budget, EvalContext};
 use lintel_object::{Fields, json};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::admission::limits::body::BufferedBody;
-use crate::admission::review::{Limit, Unreadable};
+use crate::admission::review::{DecodeError, Limit};
 use crate::admission::{Webhook, review};
-use crate::lookups::{Busy, deadline, in_turn, make_room};
+use crate::lookups::{Busy, Ticket, deadline, resize_when_available, run_blocking};
 
-/// A longer review is parsed and evaluated where it holds up no other.
-const LARGE_BODY: usize = 256 << 10;
-/// A shorter review is parsed before anything is asked of its tenant.
-const SMALL_BODY: usize = 64 << 10;
+/// A review up to this size is parsed before its memory is reserved.
+const MAX_SMALL_BODY_BYTES: usize = 64 << 10;
+/// A review over this size is parsed and evaluated in a slow lane.
+const MAX_INLINE_BODY_BYTES: usize = 256 << 10;
 
+/// A parsed AdmissionRequest, and the context for evaluating it.
 pub struct Parsed {
     pub request: Value,
     pub cx: EvalContext,
-    /// For the memory that `request` takes.
+    /// Accounts for the memory of `request`.
     pub reservation: Reservation,
+}
+
+/// Why a review was not parsed.
+pub enum ParseError {
+    /// The memory or a slow lane would not be available in time.
+    Busy,
+    Decode(DecodeError),
+}
+
+impl From<Busy> for ParseError {
+    fn from(_: Busy) -> Self {
+        Self::Busy
+    }
+}
+
+impl From<DecodeError> for ParseError {
+    fn from(error: DecodeError) -> Self {
+        Self::Decode(error)
+    }
 }
 
 impl Webhook {
     pub(super) async fn parse(
         &self,
         body: BufferedBody,
-        arrived: Instant,
+        arrived_at: Instant,
         timeout: Duration,
-    ) -> Result<Result<Parsed, Unreadable>, Busy> {
-        if body.bytes.len() <= SMALL_BODY {
-            let request = match review::parse(&body.bytes) {
-                Ok(request) => request,
-                Err(unreadable) => return Ok(Err(unreadable)),
-            };
-            let tenant = tenant(
-                request.text(&["namespace"]),
-                request.text(&["userInfo", "username"]),
-            );
+    ) -> Result<Parsed, ParseError> {
+        if body.bytes.len() <= MAX_SMALL_BODY_BYTES {
+            let request = review::decode(&body.bytes)?;
+            let username = request.text(&["userInfo", "username"]);
+            let tenant = tenant(request.text(&["namespace"]), username);
             let account = self.resolver.budget.account(tenant);
-            if let Ok(reservation) = account.reserve(rough_weight(&body.bytes)) {
-                return Ok(Ok(Parsed {
+            if let Ok(reservation) = account.reserve(quick_size_estimate(&body.bytes)) {
+                return Ok(Parsed {
                     request,
-                    cx: self.resolver.eval_context_for(account, arrived, timeout),
+                    cx: self.resolver.eval_context_for(account, arrived_at, timeout),
                     reservation,
-                }));
+                });
             }
         }
-        self.parse_in_line(body, arrived, timeout).await
+        self.reserve_and_parse(body, arrived_at, timeout).await
     }
 
-    /// While it waits, the review holds only its text.
-    async fn parse_in_line(
+    /// Waits for memory before parsing, so a waiting review takes only the memory of its text.
+    async fn reserve_and_parse(
         &self,
         body: BufferedBody,
-        arrived: Instant,
+        arrived_at: Instant,
         timeout: Duration,
-    ) -> Result<Result<Parsed, Unreadable>, Busy> {
-        let deadline = deadline(arrived, timeout);
-        let is_large = body.bytes.len() > LARGE_BODY;
+    ) -> Result<Parsed, ParseError> {
+        let deadline = deadline(arrived_at, timeout);
+        let is_large = body.bytes.len() > MAX_INLINE_BODY_BYTES;
         let tenant = if is_large {
-            tokio::task::block_in_place(|| tenant_of(&body.bytes))
+            tokio::task::block_in_place(|| read_tenant(&body.bytes))
         } else {
-            tenant_of(&body.bytes)
+            read_tenant(&body.bytes)
         };
         let account = self.resolver.budget.account(tenant);
-        let heaviest = account.budget.largest_share();
-        // A refusal would admit it under `failurePolicy: Ignore`.
-        let too_heavy = |text: &[u8]| Ok(Err(review::over(Limit::Weight(heaviest), text)));
-        if body.bytes.len() > heaviest {
-            return too_heavy(&body.bytes);
+        let max_bytes = account.budget.largest_share();
+        let memory_limit = Limit::Memory { max_bytes };
+        if body.bytes.len() > max_bytes {
+            return Err(DecodeError::over_limit(memory_limit, &body.bytes).into());
         }
-        let place = self
+
+        // Move the text from the shared body budget to the tenant's account.
+        let ticket = self
             .resolver
-            .join_slow_line(&account.tenant, Some(deadline))?;
+            .enqueue_slow(&account.tenant, Some(deadline))?;
         let text_reservation = account.reserve(body.bytes.len()).map_err(|_| Busy)?;
         let text = body.into_bytes();
 
-        let weight = if is_large {
-            in_turn(&place, Some(deadline), || {
-                json::estimate_parsed_bytes(&text)
-            })
-            .await
-        } else {
-            json::estimate_parsed_bytes(&text)
-        };
-        if weight + text.len() > heaviest {
-            return too_heavy(&text);
+        let parsed_bytes = process(&text, &ticket, deadline, json::estimate_parsed_bytes).await;
+        if parsed_bytes + text.len() > max_bytes {
+            return Err(DecodeError::over_limit(memory_limit, &text).into());
         }
         let mut reservation = account.empty_reservation();
-        make_room(&mut reservation, weight, deadline).await?;
-        let request = if is_large {
-            in_turn(&place, Some(deadline), || review::parse(&text)).await
-        } else {
-            review::parse(&text)
-        };
+        resize_when_available(&mut reservation, parsed_bytes, deadline)
+            .await
+            .map_err(|_| Busy)?;
+        let request = process(&text, &ticket, deadline, review::decode).await?;
         drop(text_reservation);
 
-        let mut cx = self.resolver.eval_context_for(account, arrived, timeout);
+        let mut cx = self.resolver.eval_context_for(account, arrived_at, timeout);
         if is_large {
-            cx.budget = lintel_expr::Budget::Full;
+            cx.budget = Budget::Full;
         }
-        Ok(request.map(|request| Parsed {
+        Ok(Parsed {
             request,
             cx,
             reservation,
-        }))
+        })
     }
 }
 
+/// Runs `step` on the text of a review: in a slow lane if the text is large, and otherwise inline.
+async fn process<T>(
+    text: &[u8],
+    ticket: &Ticket<'_>,
+    deadline: Instant,
+    step: fn(&[u8]) -> T,
+) -> T {
+    if text.len() > MAX_INLINE_BODY_BYTES {
+        run_blocking(ticket, Some(deadline), || step(text)).await
+    } else {
+        step(text)
+    }
+}
+
+/// The tenant of a request is its namespace or, for a cluster-scoped object, its user.
 fn tenant(namespace: &str, username: &str) -> Tenant {
     if namespace.is_empty() {
         Tenant::User(username.into())
@@ -121,9 +146,9 @@ fn tenant(namespace: &str, username: &str) -> Tenant {
     }
 }
 
-/// Passes over the objects without building them. Parsing will say what is wrong with a body that
-/// is no review.
-fn tenant_of(body: &[u8]) -> Tenant {
+/// Reads the tenant of a review without building its objects. Errors are ignored here, because the
+/// full parse reports them.
+fn read_tenant(body: &[u8]) -> Tenant {
     #[derive(Default, Deserialize)]
     #[serde(default)]
     struct Review<'a> {
@@ -144,13 +169,16 @@ fn tenant_of(body: &[u8]) -> Tenant {
         #[serde(borrow)]
         username: Cow<'a, str>,
     }
+
     let Review { request } = serde_json::from_slice(body).unwrap_or_default();
     tenant(&request.namespace, &request.user_info.username)
 }
 
-/// More than an ordinary review takes, and far quicker to tell than its true weight.
-fn rough_weight(body: &[u8]) -> usize {
-    16 * body.len() + MAP_BYTES * body.iter().filter(|byte| **byte == b'{').count()
+/// Overestimates the memory of an ordinary parsed review. It is much faster than
+/// [`json::estimate_parsed_bytes`].
+fn quick_size_estimate(body: &[u8]) -> usize {
+    let maps = body.iter().filter(|byte| **byte == b'{').count();
+    16 * body.len() + MAP_BYTES * maps
 }
 
 #[cfg(test)]
@@ -167,49 +195,51 @@ mod tests {
     use crate::lookups::{Outbound, Resolver};
     use crate::telemetry::Metrics;
 
-    #[tokio::test(flavor = "multi_thread")]
-    async fn a_review_waits_for_its_tenants_memory_while_those_of_others_go_on() {
+    fn webhook() -> Webhook {
         let metrics = Arc::new(Metrics::new().unwrap());
-        let settings = watch::channel(Arc::default()).1;
-        let resolver = Arc::new(Resolver::new(
-            None,
-            Outbound::default(),
-            settings.clone(),
-            metrics.clone(),
-        ));
-        let webhook = Webhook::new(
-            watch::channel(Arc::default()).1,
-            settings,
-            resolver.clone(),
-            None,
-            metrics,
-        );
-        let is_parsed = async |namespace: &str, padding: usize| {
-            let object = json!({"kind": "Pod", "x": vec![[0]; padding]});
-            let request = json!({"uid": "1", "namespace": namespace, "operation": "CREATE", "object": object});
-            let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
-            let body = BodyBudget::new()
-                .read(&HeaderMap::new(), review.to_string().into())
-                .await
-                .ok()
-                .unwrap();
-            webhook
-                .parse(body, Instant::now(), Duration::from_secs(600))
-                .await
-                .is_ok_and(|parsed| parsed.is_ok())
-        };
-        let budget = &resolver.budget;
-        let held = budget
+        let (_, settings) = watch::channel(Arc::default());
+        let (_, policies) = watch::channel(Arc::default());
+        let resolver = Resolver::new(None, Outbound::default(), settings.clone(), metrics.clone());
+        Webhook::new(policies, settings, resolver.into(), None, metrics)
+    }
+
+    /// Whether a review is parsed whose object has `padding` small lists.
+    async fn parses(webhook: &Webhook, namespace: &str, padding: usize) -> bool {
+        let review = json!({
+            "apiVersion": "admission.k8s.io/v1",
+            "kind": "AdmissionReview",
+            "request": {
+                "uid": "1",
+                "namespace": namespace,
+                "operation": "CREATE",
+                "object": {"kind": "Pod", "x": vec![[0]; padding]},
+            },
+        });
+        let body = BodyBudget::new()
+            .read(&HeaderMap::new(), review.to_string().into())
+            .await
+            .ok()
+            .unwrap();
+        let timeout = Duration::from_secs(600);
+        webhook.parse(body, Instant::now(), timeout).await.is_ok()
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_review_waits_for_its_tenants_memory_without_delaying_other_tenants() {
+        let webhook = webhook();
+        let budget = &webhook.resolver.budget;
+        let most_of_the_share = budget
             .account(Tenant::of_namespace("busy"))
-            .reserve(budget.largest_share() - LARGE_BODY)
+            .reserve(budget.largest_share() - MAX_INLINE_BODY_BYTES)
             .unwrap();
 
-        let mut waiting = Box::pin(is_parsed("busy", 10_000));
+        let mut waiting = Box::pin(parses(&webhook, "busy", 10_000));
         assert_eq!(waiting.as_mut().now_or_never(), None);
         for padding in [0, 30_000, 100_000] {
-            assert!(is_parsed("other", padding).await);
+            assert!(parses(&webhook, "other", padding).await);
         }
-        drop(held);
+
+        drop(most_of_the_share);
         assert!(waiting.await);
     }
 }

@@ -1,15 +1,18 @@
-//! Stores the work that an admitted request calls for, before the reply.
+//! Stores an UpdateRequest for each policy whose generate or mutate-existing rules a request
+//! triggers. This happens before the reply, so the work survives a restart of lintel.
 
-use lintel_engine::eval::{Engine, Finding, Mode, Request, Verdict};
-use lintel_engine::model::{FailurePolicy, Phase, Policy};
+use futures::future::join_all;
+use http::StatusCode;
+use lintel_engine::eval::{Engine, Evaluation, Finding, Mode, Request, Verdict, WriteKind};
+use lintel_engine::model::{FailurePolicy, Phase, Policy, Rule};
 use lintel_expr::lookup::{Answer, Lookup, LookupError, resolve_blocking};
 use lintel_expr::{Budget, EvalContext};
 use lintel_object::ObjectId;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::Admission;
-use super::evaluate::log;
+use super::evaluate::{all_policies, log_finding};
 use crate::admission::ClusterServices;
 use crate::admission::review::Reply;
 use crate::k8s::Cluster;
@@ -17,97 +20,136 @@ use crate::lookups::Busy;
 use crate::update_requests::confirmation::Before;
 use crate::update_requests::{UpdateRequest, confirmation};
 
-/// The live trigger and what a worker needs of it, or `None` if the request does not start from the
-/// cluster's state.
-type Confirmation = Result<Option<(Value, Before)>, String>;
+/// The trigger as the cluster has it before the request is applied.
+struct LiveTrigger {
+    /// Null if the trigger does not exist, or lintel may not read it.
+    object: Value,
+    before: Before,
+}
+
+/// The result of [`read_live_trigger`], which all the policies of a request share.
+type TriggerCell = OnceCell<Result<Option<LiveTrigger>, String>>;
+
+/// An UpdateRequest that could not be stored.
+struct StoreFailure<'a> {
+    policy: &'a Policy,
+    cause: String,
+}
 
 impl Admission {
-    /// Work that cannot be stored changes the reply, as its policy's `failurePolicy` says.
-    pub(super) async fn queue_work(
+    /// If an UpdateRequest cannot be stored, its policy's `failurePolicy` decides whether `reply`
+    /// gets a denial or a warning.
+    pub(super) async fn store_update_requests(
         &self,
         request: &Request<'_>,
         cx: &mut EvalContext,
         reply: &mut Reply,
     ) -> Result<(), Busy> {
-        let triggered = self
-            .run(Phase::Background, request, cx, |_| true)
-            .await?
-            .findings;
-        let (excepted, mut triggered): (Vec<_>, Vec<_>) = triggered
+        let Evaluation { findings, .. } = self
+            .evaluate(Phase::Background, request, cx, all_policies)
+            .await?;
+        let (mut triggered, excepted): (Vec<_>, Vec<_>) = findings
             .into_iter()
-            .partition(|it| !it.exceptions().is_empty());
-        self.report(Phase::Background, request, &excepted, |_| true);
-        // A rule in error is queued too: its lookup may work by the time a worker tries it.
+            .partition(|finding| finding.exceptions().is_empty());
+        self.report(Phase::Background, request, &excepted, all_policies);
+        // A rule with an error is queued too, because its lookup may work when a worker retries it.
         triggered.retain(|finding| !matches!(finding.verdict, Verdict::Skip(_)));
-        let by_policy = triggered.chunk_by(|left, right| std::ptr::eq(left.policy, right.policy));
-        let confirmation = OnceCell::new();
-        let handed = by_policy.map(|findings| self.hand_over(findings, request, cx, &confirmation));
-        for (policy, cause) in futures::future::join_all(handed)
-            .await
-            .into_iter()
-            .flatten()
-        {
-            let message = format!(
-                "policy {}: lintel could not store the work that this request calls for: {cause}",
-                policy.name
-            );
-            tracing::error!(policy = policy.key, %cause, "cannot store an UpdateRequest");
-            match self.settings.failure_policy(policy) {
-                FailurePolicy::Fail => reply.denial = Some(message + "; try again"),
-                FailurePolicy::Ignore => reply.warnings.push(message),
+
+        let trigger = TriggerCell::new();
+        let attempts = triggered
+            .chunk_by(|left, right| left.policy.id == right.policy.id)
+            .map(|findings| self.queue_policy(findings, request, cx, &trigger));
+        for result in join_all(attempts).await {
+            if let Err(failure) = result {
+                self.apply_failure(&failure, reply);
             }
         }
         Ok(())
     }
 
-    /// Stores the work of one policy. Gives the policy and the cause if that fails.
-    async fn hand_over<'p>(
-        &'p self,
+    /// Queues the rules in `findings`, which all belong to one policy.
+    async fn queue_policy<'p>(
+        &self,
         findings: &[Finding<'p>],
         request: &Request<'_>,
         cx: &EvalContext,
-        confirmation: &OnceCell<Confirmation>,
-    ) -> Option<(&'p Policy, String)> {
-        let policy = findings.first()?.policy;
+        trigger: &TriggerCell,
+    ) -> Result<(), StoreFailure<'p>> {
+        let Some(first) = findings.first() else {
+            return Ok(());
+        };
+        let policy = first.policy;
         let rules: Vec<_> = findings.iter().map(|finding| finding.rule).collect();
+
         if self.settings.features.is_shadow {
-            let trigger = ObjectId::new("", request.kind.kind, request.namespace(), request.name());
-            for it in rules.iter() {
-                tracing::info!(policy = policy.key, rule = it.name, %trigger, "would {}", it.body.rule_type());
-            }
-            self.webhook
-                .metrics
-                .shadow_reviews
-                .with_label_values(&["queue"])
-                .inc();
-            return None;
+            self.record_shadow_work(policy, &rules, request);
+            return Ok(());
         }
-        let Some(ClusterServices {
-            backlog, cluster, ..
-        }) = &self.webhook.home
-        else {
-            self.log_plan(policy, request).await;
-            return None;
+        let Some(services) = &self.webhook.services else {
+            self.log_planned_writes(policy, request).await;
+            return Ok(());
         };
-        let store = async {
-            let confirmation = confirmation.get_or_init(|| confirm(cluster, request)).await;
-            let Some((live, before)) = confirmation.as_ref().map_err(String::clone)? else {
-                return Ok(());
-            };
-            let work = UpdateRequest::new(policy, &rules, (request, &self.written), (live, before));
-            backlog
-                .add(&work, &rules, request, self.settings.max_update_requests)
-                .await
-                .map_err(|error| error.to_string())
+        // Every admission request has a deadline.
+        let Some(deadline) = cx.deadline else {
+            return Ok(());
         };
-        match tokio::time::timeout_at(cx.deadline?.into(), store).await {
-            Ok(stored) => stored.err().map(|cause| (policy, cause)),
-            Err(_) => Some((policy, "the API server did not answer in time".into())),
+
+        let storing = self.store(services, policy, &rules, request, trigger);
+        let result = match tokio::time::timeout_at(deadline.into(), storing).await {
+            Ok(result) => result,
+            Err(_) => Err("the API server did not answer in time".into()),
+        };
+        result.map_err(|cause| StoreFailure { policy, cause })
+    }
+
+    async fn store(
+        &self,
+        services: &ClusterServices,
+        policy: &Policy,
+        rules: &[&Rule],
+        request: &Request<'_>,
+        trigger: &TriggerCell,
+    ) -> Result<(), String> {
+        let read_trigger = || read_live_trigger(&services.cluster, request);
+        let trigger = match trigger.get_or_init(read_trigger).await {
+            Ok(Some(trigger)) => trigger,
+            Ok(None) => return Ok(()),
+            Err(cause) => return Err(cause.clone()),
+        };
+        let update_request = UpdateRequest::new(
+            policy,
+            rules,
+            (request, &self.raw_request),
+            (&trigger.object, &trigger.before),
+        );
+        services
+            .backlog
+            .add(
+                &update_request,
+                rules,
+                request,
+                self.settings.max_update_requests,
+            )
+            .await
+            .map_err(|error| error.to_string())
+    }
+
+    fn apply_failure(&self, failure: &StoreFailure, reply: &mut Reply) {
+        let StoreFailure { policy, cause } = failure;
+        tracing::error!(policy = policy.id.storage_key(), %cause, "cannot store an UpdateRequest");
+
+        let message = format!(
+            "policy {}: lintel could not store the work that this request calls for: {cause}",
+            policy.id.name()
+        );
+        match self.settings.failure_policy(policy) {
+            FailurePolicy::Fail => reply.denial = Some(message + "; try again"),
+            FailurePolicy::Ignore => reply.warnings.push(message),
         }
     }
 
-    /// Without a cluster there is nothing to write to, and the source of a clone is taken to exist.
-    async fn log_plan(&self, policy: &Policy, request: &Request<'_>) {
+    /// Logs what a policy would write, when lintel runs without a cluster.
+    async fn log_planned_writes(&self, policy: &Policy, request: &Request<'_>) {
         let mut cx = EvalContext::at(jiff::Timestamp::now());
         cx.offline = true;
         cx.budget = Budget::Full;
@@ -119,50 +161,72 @@ impl Admission {
                     mode: Mode::Plan,
                 };
                 let is_this_policy = |other: &Policy| other.id == policy.id;
-                Ok(engine
-                    .run(Phase::Background, request, is_this_policy)?
-                    .findings)
+                engine.run(Phase::Background, request, is_this_policy)
             })
         };
-        for finding in self.webhook.resolver.run(true, None, plan).await {
-            log(&finding, request);
+        let evaluation = self.webhook.resolver.run_slow(None, plan).await;
+
+        for finding in &evaluation.findings {
+            log_finding(finding, request);
             for write in &finding.writes {
-                let verb = if write.change == lintel_engine::eval::WriteKind::Generate {
-                    "generate"
-                } else {
-                    "update"
+                let verb = match write.change {
+                    WriteKind::Generate => "generate",
+                    _ => "update",
                 };
-                tracing::info!(policy = policy.key, rule = finding.rule.name, object = %ObjectId::from_object(&write.object), "would {verb}, but no cluster is joined");
+                tracing::info!(
+                    policy = policy.id.storage_key(),
+                    rule = finding.rule.name,
+                    object = %ObjectId::from_object(&write.object),
+                    "would {verb}, but no cluster is joined"
+                );
             }
         }
     }
 }
 
-async fn confirm(cluster: &Cluster, request: &Request<'_>) -> Confirmation {
+/// Reads the trigger from the cluster. Returns `None` if the request must not trigger any rule:
+/// its object is never stored, or the request does not match what is stored.
+async fn read_live_trigger(
+    cluster: &Cluster,
+    request: &Request<'_>,
+) -> Result<Option<LiveTrigger>, String> {
     let trigger = confirmation::trigger_of(request);
-    // A TokenReview and the like are never stored.
+    // Kinds such as TokenReview have no name, and are never stored.
     if trigger.name.is_empty() {
         return Ok(None);
     }
-    let live = match cluster.read_trigger(&trigger, request.subresource).await {
-        Ok(live) => live,
-        Err(error) if error.has_code(http::StatusCode::METHOD_NOT_ALLOWED) => return Ok(None),
-        // The UpdateRequest fails, and names the missing permission, until that is granted.
-        Err(error) if error.is_forbidden() => return Ok(Some((Value::Null, Before::default()))),
+
+    let object = match cluster.read_trigger(&trigger, request.subresource).await {
+        Ok(object) => object,
+        Err(error) if error.has_code(StatusCode::METHOD_NOT_ALLOWED) => return Ok(None),
+        // The UpdateRequest is still stored. It fails, and names the missing permission, until that
+        // is granted.
+        Err(error) if error.is_forbidden() => {
+            return Ok(Some(LiveTrigger {
+                object: Value::Null,
+                before: Before::default(),
+            }));
+        }
         Err(error) => return Err(format!("cannot read {trigger}: {error}")),
     };
-    let before = Before::confirm(request, &live);
-    if before.is_none() {
-        tracing::info!(%trigger, "a review does not start from what is stored, so it triggers no rule");
-    }
-    Ok(before.map(|before| (live, before)))
+
+    let Some(before) = Before::confirm(request, &object) else {
+        tracing::info!(
+            %trigger,
+            "a review does not match the stored object, so it triggers no rule"
+        );
+        return Ok(None);
+    };
+    Ok(Some(LiveTrigger { object, before }))
 }
 
+/// Answers lookups without a cluster. Any object, such as the source of a clone, exists and is
+/// empty.
 fn assume_object_exists(lookup: &Lookup) -> Answer {
     let Lookup::Object(id) = lookup else {
         return Err(LookupError::failed("lintel has joined no cluster"));
     };
-    let object = serde_json::json!({
+    let object = json!({
         "apiVersion": id.api_version,
         "kind": id.kind,
         "metadata": {"namespace": id.namespace, "name": id.name},

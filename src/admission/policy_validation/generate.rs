@@ -1,117 +1,143 @@
-//! What only a cluster can tell about generate rules: whether an edit is allowed, and whether a
-//! kind is namespaced.
+//! The checks of generate rules that need the old policy or the cluster's discovery.
 
 use lintel_engine::dialect::classic;
-use lintel_engine::model::{Outputs, Policy};
+use lintel_engine::model::{Generation, Output, Outputs, Policy, Rule};
+use lintel_expr::variables::Text;
 use lintel_object::kinds::Gvk;
 use lintel_object::{FieldError, FieldPath, Fields};
 use serde_json::Value;
 
 use crate::k8s::Cluster;
 
-const STALE_TARGETS: &str = "no synchronization will be performed to the old target resource upon policy updates: \
-    changes in the generate rule pattern could result in stale targets";
+const STALE_TARGETS_WARNING: &str = "no synchronization will be performed to the old target \
+    resource upon policy updates: changes in the generate rule pattern could result in stale \
+    targets";
 
-/// What a rule made was made for the triggers that it had, so these cannot change under it. Rules
-/// may be added or removed, but not both at once: that could be a rename, which would delete all
-/// that the rule made.
+/// Rejects an edit that changes the triggers of a generate rule, because its downstream resources
+/// were generated for the old ones.
+///
+/// An edit may add rules or remove rules, but not both. That could be a rename, which would delete
+/// everything that the rule generated.
 pub fn check_edit(old: &Value, new: &Value, warnings: &mut Vec<String>) -> Result<(), FieldError> {
-    let Ok(before) = classic::compile(old) else {
+    let Ok(old_policy) = classic::compile(old) else {
         return Ok(());
     };
-    let synchronizes = before
+    let synchronizes = old_policy
         .rules
         .iter()
-        .filter_map(|rule| rule.generation())
-        .any(|it| it.synchronize);
-    let frames = |policy: &Value| {
-        let rules = policy
-            .list(&["spec", "rules"])
-            .iter()
-            .filter(|rule| rule.get("generate").is_some());
-        let is_fixed = |(field, value): &(&String, &Value)| match field.as_str() {
-            "generate" => false,
-            "match" => synchronizes,
-            "skipBackgroundRequests" => **value == false,
-            _ => true,
-        };
-        rules
-            .map(|rule| {
-                rule.entries(&[])
-                    .filter(is_fixed)
-                    .map(|(key, it)| (key, it.clone()))
-                    .collect::<Value>()
-            })
-            .collect::<Vec<_>>()
-    };
-    let old_frames = frames(old);
-    let new_frames = frames(new);
-    let (fewer, more) = if old_frames.len() <= new_frames.len() {
-        (&old_frames, &new_frames)
+        .filter_map(Rule::generation)
+        .any(|generation| generation.synchronize);
+
+    let old_rules = immutable_parts(old, synchronizes);
+    let new_rules = immutable_parts(new, synchronizes);
+    let (fewer, more) = if old_rules.len() <= new_rules.len() {
+        (&old_rules, &new_rules)
     } else {
-        (&new_frames, &old_frames)
+        (&new_rules, &old_rules)
     };
-    if let Some(changed) = fewer.iter().find(|frame| !more.contains(frame)) {
+    if let Some(changed) = fewer.iter().find(|rule| !more.contains(rule)) {
         let message = "changes of immutable fields of a rule spec in a generate rule is disallowed";
-        let help = format!(
-            "remove rule {} and add it again in a second step",
-            changed.text(&["name"])
-        );
+        let name = changed.text(&["name"]);
+        let help = format!("remove rule {name} and add it again in a second step");
         return Err(FieldError::new(&FieldPath::from_keys(&["spec", "rules"]), message).help(help));
     }
-    let after = classic::compile(new)?;
-    let target =
-        |policy: &Policy, name: &str| Some(policy.rule(name)?.generation()?.target.clone());
-    let is_stale = before.rules.iter().any(|it| {
-        it.generation().is_some() && target(&before, &it.name) != target(&after, &it.name)
-    });
-    warnings.extend(is_stale.then(|| STALE_TARGETS.into()));
+
+    if changes_a_target(&old_policy, &classic::compile(new)?) {
+        warnings.push(STALE_TARGETS_WARNING.into());
+    }
     Ok(())
 }
 
-/// A Policy must say that it generates into its own namespace, as Kyverno has it.
-pub async fn check_confined(policy: &Policy, cluster: &Cluster) -> Result<(), FieldError> {
-    let Some(own) = &policy.namespace else {
+/// Returns each generate rule of a policy document, reduced to the fields that must not change.
+fn immutable_parts(policy: &Value, synchronizes: bool) -> Vec<Value> {
+    let is_immutable = |field: &str, value: &Value| match field {
+        "generate" => false,
+        "match" => synchronizes,
+        // `true` is the default, so it is treated like an absent field.
+        "skipBackgroundRequests" => *value == false,
+        _ => true,
+    };
+
+    let mut parts = Vec::new();
+    for rule in policy.list(&["spec", "rules"]) {
+        if rule.get("generate").is_none() {
+            continue;
+        }
+        let fields = rule
+            .entries(&[])
+            .filter(|(field, value)| is_immutable(field, value));
+        parts.push(
+            fields
+                .map(|(field, value)| (field, value.clone()))
+                .collect(),
+        );
+    }
+    parts
+}
+
+/// Whether a generate rule of `old` is gone from `new`, or has another target there.
+fn changes_a_target(old: &Policy, new: &Policy) -> bool {
+    old.rules.iter().any(|rule| {
+        let Some(before) = rule.generation() else {
+            return false;
+        };
+        let after = new.rule(&rule.name).and_then(Rule::generation);
+        after.is_none_or(|after| after.target != before.target)
+    })
+}
+
+/// Checks that a namespaced Policy generates only in its own namespace. As in Kyverno, it must name
+/// that namespace explicitly.
+pub async fn check_stays_in_namespace(
+    policy: &Policy,
+    cluster: &Cluster,
+) -> Result<(), FieldError> {
+    let Some(namespace) = &policy.namespace else {
         return Ok(());
     };
-    for (index, generation) in policy
-        .rules
-        .iter()
-        .enumerate()
-        .filter_map(|(index, rule)| Some((index, rule.generation()?)))
-    {
-        let at = FieldPath::from_keys(&["spec", "rules"])
-            .index(index)
-            .key("generate");
-        let refusal = |why: String| {
-            Err(FieldError::new(
-                &at,
-                format!("a Policy cannot generate outside its namespace: {why}"),
-            ))
-        };
-        if let Outputs::One(output) = &generation.outputs
-            && [&output.address.namespace]
-                .into_iter()
-                .chain(output.source_namespace())
-                .any(|it| it.sketch("*") != *own)
-        {
-            return refusal(format!("set each `namespace` to {own}"));
+    for (index, rule) in policy.rules.iter().enumerate() {
+        if let Some(generation) = rule.generation() {
+            let at = FieldPath::from_keys(&["spec", "rules"])
+                .index(index)
+                .key("generate");
+            check_generation(generation, namespace, &at, cluster).await?;
         }
-        for (api_version, kind) in generation
-            .each_output()
-            .iter()
-            .flat_map(|output| output.kinds())
-        {
-            let served = cluster
+    }
+    Ok(())
+}
+
+async fn check_generation(
+    generation: &Generation,
+    namespace: &str,
+    at: &FieldPath,
+    cluster: &Cluster,
+) -> Result<(), FieldError> {
+    let outside = |detail: String| {
+        let message = format!("a Policy cannot generate outside its namespace: {detail}");
+        FieldError::new(at, message)
+    };
+
+    if let Outputs::One(output) = &generation.outputs
+        && !names_only_namespace(output, namespace)
+    {
+        return Err(outside(format!("set each `namespace` to {namespace}")));
+    }
+    for output in generation.each_output() {
+        for (api_version, kind) in output.kinds() {
+            let resource = cluster
                 .find_resource(|discovery| discovery.find(Gvk::new(&api_version, &kind)))
-                .await;
-            if served
-                .map_err(|error| FieldError::new(&at, error))?
-                .is_some_and(|it| !it.namespaced)
-            {
-                return refusal(format!("{kind} is cluster-scoped"));
+                .await
+                .map_err(|error| FieldError::new(at, error))?;
+            if resource.is_some_and(|resource| !resource.namespaced) {
+                return Err(outside(format!("{kind} is cluster-scoped")));
             }
         }
     }
     Ok(())
+}
+
+/// Whether the downstream resource, and the source of a clone, are literally in `namespace`.
+fn names_only_namespace(output: &Output, namespace: &str) -> bool {
+    let is_namespace = |text: &Text| text.sketch("*") == namespace;
+    is_namespace(&output.address.namespace) && output.source_namespace().is_none_or(is_namespace)
 }

@@ -1,141 +1,173 @@
-//! Bounds the memory that one namespace's policies take, as every replica holds all of them.
+//! Limits the memory that one namespace's policies take, because every replica holds all of them.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use lintel_engine::dialect::{cel, size};
 use lintel_engine::eval::Request;
+use lintel_engine::model::{Dialect, PolicyKind, Scope};
 use lintel_expr::memory::Tenant;
+use lintel_object::ObjectId;
 use lintel_object::kinds::Gvk;
-use lintel_object::{Fields, ObjectId};
+use serde_json::Value;
 
+use super::POLICY_EXCEPTION;
 use crate::config::settings::Settings;
 use crate::k8s::{Cluster, Error, Locked};
-use crate::lookups::Lanes;
+use crate::lookups::FairSemaphore;
 
-/// By then, a policy that was admitted is either stored or will never be.
-const UNTIL_STORED: Duration = Duration::from_secs(10);
-const CHECKS_AT_ONCE: usize = 4;
+/// After this long, a policy that was admitted has either been stored or never will be.
+const STORE_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_CONCURRENT_CHECKS: usize = 4;
 
+/// The limit on each namespace's policies, measured by [`size::estimate`].
 pub struct Quota {
-    /// For each namespace, by [`size::estimate`].
-    bytes: usize,
-    /// Policies that have been admitted, and that a list may not show yet.
-    admitted: Locked<HashMap<Key, (usize, Instant)>>,
-    /// A namespace's policies are checked one at a time, so that they cannot all take the same
-    /// room.
-    pub lanes: Lanes,
+    max_bytes: usize,
+    /// Policies that were admitted so recently that a list may not show them yet.
+    admitted: Locked<HashMap<DocumentKey, Admitted>>,
+    /// A namespace's policies are checked one at a time, so that two cannot claim the same space.
+    pub(super) checks: FairSemaphore,
 }
 
-/// The namespace, the group, the kind and the name.
-type Key = [String; 4];
+struct Admitted {
+    bytes: usize,
+    at: Instant,
+}
 
-fn key(id: ObjectId) -> Key {
-    let group = Gvk::new(&id.api_version, "").group.to_owned();
-    [id.namespace, group, id.kind, id.name]
+/// The identity of a policy or an exception, in any API version.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct DocumentKey {
+    namespace: String,
+    group: String,
+    kind: String,
+    name: String,
+}
+
+impl DocumentKey {
+    fn new(document: &Value) -> Self {
+        let id = ObjectId::from_object(document);
+        Self {
+            group: Gvk::new(&id.api_version, "").group.to_owned(),
+            namespace: id.namespace,
+            kind: id.kind,
+            name: id.name,
+        }
+    }
 }
 
 impl Quota {
-    pub fn new(bytes: usize) -> Self {
+    pub fn new(max_bytes: usize) -> Self {
         Self {
-            bytes,
+            max_bytes,
             admitted: Locked::default(),
-            lanes: Lanes::new(CHECKS_AT_ONCE, 1),
+            checks: FairSemaphore::new(MAX_CONCURRENT_CHECKS, 1),
         }
     }
 
-    /// `None` for a policy that is not a tenant's.
+    /// Returns the tenant whose quota the request's object counts against, if any.
     pub fn tenant(request: &Request, settings: &Settings) -> Option<Tenant> {
-        let object = request.object;
-        is_counted(Gvk::from_object(object).group, object.kind(), settings)
-            .then(|| Tenant::of_namespace(request.namespace()))
-            .filter(|tenant| *tenant != Tenant::Cluster)
+        if !is_counted(Gvk::from_object(request.object), settings) {
+            return None;
+        }
+        match Tenant::of_namespace(request.namespace()) {
+            Tenant::Cluster => None,
+            tenant => Some(tenant),
+        }
     }
 
-    /// Gives the policy's size, or why it does not fit. A policy that does not grow always fits.
+    /// Returns the policy's size in bytes, or the denial if it does not fit. A policy that does not
+    /// grow always fits.
     pub async fn check(
         &self,
         request: &Request<'_>,
         cluster: &Cluster,
         settings: &Settings,
     ) -> Result<usize, String> {
-        let own = size::estimate(request.object);
-        if !request.old_object.is_null() && own <= size::estimate(request.old_object) {
-            return Ok(own);
+        let bytes = size::estimate(request.object);
+        if !request.old_object.is_null() && bytes <= size::estimate(request.old_object) {
+            return Ok(bytes);
         }
+
         let namespace = request.namespace();
-        let stored = stored_sizes(namespace, cluster, settings).await;
-        let mut sizes = stored.map_err(|error| {
-            format!("cannot list the policies of namespace {namespace}: {error}")
-        })?;
-        for (key, (bytes, _)) in self
-            .admitted
-            .lock()
-            .iter()
-            .filter(|(key, _)| key.first().is_some_and(|it| it == namespace))
-        {
-            let size = sizes.entry(key.clone()).or_default();
-            *size = *bytes.max(size);
+        let mut sizes = stored_sizes(namespace, cluster, settings)
+            .await
+            .map_err(|error| {
+                format!("cannot list the policies of namespace {namespace}: {error}")
+            })?;
+        for (key, admitted) in self.admitted.lock().iter() {
+            if key.namespace == namespace {
+                let size = sizes.entry(key.clone()).or_default();
+                *size = admitted.bytes.max(*size);
+            }
         }
-        sizes.insert(key(ObjectId::from_object(request.object)), own);
-        let total: usize = sizes.values().sum();
-        if total > self.bytes {
+        sizes.insert(DocumentKey::new(request.object), bytes);
+
+        let total_bytes: usize = sizes.values().sum();
+        if total_bytes > self.max_bytes {
             return Err(format!(
-                "with this one, the policies of namespace {namespace} could take {} MiB of lintel's memory, and may take \
-                 {} MiB; shorten or delete some, or have lintel's memory limit raised",
-                total.div_ceil(1 << 20),
-                self.bytes >> 20
+                "with this one, the policies of namespace {namespace} could take {} MiB of \
+                 lintel's memory, and may take {} MiB; shorten or delete some, or have lintel's \
+                 memory limit raised",
+                total_bytes.div_ceil(1 << 20),
+                self.max_bytes >> 20
             ));
         }
-        Ok(own)
+        Ok(bytes)
     }
 
-    pub fn note_admitted(&self, request: &Request, bytes: usize) {
+    pub fn record_admitted(&self, request: &Request, bytes: usize) {
         let mut admitted = self.admitted.lock();
-        admitted.retain(|_, (_, when)| when.elapsed() < UNTIL_STORED);
-        admitted.insert(
-            key(ObjectId::from_object(request.object)),
-            (bytes, Instant::now()),
-        );
+        admitted.retain(|_, earlier| earlier.at.elapsed() < STORE_TIMEOUT);
+        let at = Instant::now();
+        admitted.insert(DocumentKey::new(request.object), Admitted { bytes, at });
     }
 }
 
-/// Exceptions that are not confined are the operator's, who may keep all of a cluster's in one
-/// namespace.
-fn is_counted(group: &str, kind: &str, settings: &Settings) -> bool {
-    match kind {
-        "PolicyException" => settings.features.confines_exceptions,
-        "Policy" | "CleanupPolicy" => group == "kyverno.io",
-        _ => group == cel::GROUP && kind.starts_with("Namespaced"),
+/// Whether the objects of a kind count against the quota of their namespace.
+fn is_counted(gvk: Gvk, settings: &Settings) -> bool {
+    // Unless exceptions are confined, they belong to the cluster's operator, who may keep all of
+    // them in one namespace.
+    if gvk.kind == POLICY_EXCEPTION {
+        return settings.features.confines_exceptions;
+    }
+    let Some(kind) = PolicyKind::from_gvk(gvk) else {
+        // The namespaced CEL kinds that lintel does not run count too.
+        return gvk.group == cel::GROUP && gvk.kind.starts_with("Namespaced");
+    };
+    match kind.dialect() {
+        Dialect::Classic | Dialect::Cel => kind.scope() == Scope::Namespaced,
+        Dialect::Native | Dialect::Ocm => false,
     }
 }
 
+/// Lists the counted objects in a namespace, and returns the size of each in bytes.
 async fn stored_sizes(
     namespace: &str,
     cluster: &Cluster,
     settings: &Settings,
-) -> Result<HashMap<Key, usize>, Error> {
+) -> Result<HashMap<DocumentKey, usize>, Error> {
     let discovery = cluster.discovery();
     let mut resources: Vec<_> = discovery
         .0
         .iter()
-        .filter(|it| is_counted(&it.group, &it.kind, settings))
+        .filter(|resource| is_counted(resource.gvk(), settings))
         .collect();
-    resources.sort_by_key(|it| (&it.group, &it.kind));
-    resources.dedup_by_key(|it| (&it.group, &it.kind));
+    // One version of each kind is enough.
+    resources.sort_by_key(|resource| (&resource.group, &resource.kind));
+    resources.dedup_by_key(|resource| (&resource.group, &resource.kind));
+
     let mut sizes = HashMap::new();
     for resource in resources {
-        let measure = |page: Vec<serde_json::Value>| {
-            sizes.extend(
-                page.iter()
-                    .map(|policy| (key(ObjectId::from_object(policy)), size::estimate(policy))),
-            );
+        let measure_page = |page: Vec<Value>| {
+            for document in &page {
+                sizes.insert(DocumentKey::new(document), size::estimate(document));
+            }
             Ok(())
         };
-        match cluster.list(resource, namespace, measure).await {
-            // What lintel cannot list, it does not hold either.
+        match cluster.list(resource, namespace, measure_page).await {
+            // If lintel cannot list a kind, it does not hold its objects either.
             Err(error) if error.is_forbidden() || error.is_not_found() => {}
-            listed => listed?,
+            result => result?,
         }
     }
     Ok(sizes)

@@ -1,70 +1,26 @@
-//! The rights that a policy's lookups and writes use. The author of a namespaced Policy must hold
-//! them, as lintel's are not on loan. A rule whose writes lintel may not make is refused, and of
-//! its other lacks the author is warned.
+//! Checks the [permissions](crate::permissions) that a policy uses against the cluster's RBAC.
+//!
+//! The author of a namespaced policy must have them, so that nobody gains lintel's permissions by
+//! writing a policy. lintel must have them too. A missing permission to write rejects the policy if
+//! its dialect says so, and any other missing permission causes a warning.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
-use futures::TryFutureExt;
-use lintel_engine::dialect::cel::{Parameters, Program, Targets};
+use futures::future::try_join_all;
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use lintel_engine::eval::Request;
-use lintel_engine::model::{
-    Check, Content, ContextSource, Generation, Output, Outputs, Patch, Phase, Policy,
-    Preconditions, Rule, RuleBody, Target,
-};
-use lintel_expr::variables::Text;
-use lintel_object::kinds::{Gvk, plural_of};
-use lintel_object::{FieldError, FieldPath, glob};
-use serde_json::{Value, json};
+use lintel_engine::model::{MissingRbac, Phase, Policy, Rule};
+use lintel_object::{FieldError, FieldPath};
+use serde_json::Value;
 
-use crate::k8s::access_review::matchable_names;
-use crate::k8s::{Cluster, Discovery, Error, Locked};
-
-/// What a variable stands for here, as it does in RBAC.
-const ANY: &str = "*";
+use crate::k8s::access_review::parse_user_info;
+use crate::k8s::{Cluster, Error, Locked};
+pub use crate::permissions::used_by;
+use crate::permissions::{ANY, Permission, Purpose};
 
 /// A ClusterRole that was applied together with the policy takes a moment to be aggregated.
-const AGGREGATION: Duration = Duration::from_millis(300);
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Permission {
-    pub verb: &'static str,
-    pub group: String,
-    /// With any subresource after a `/`.
-    pub resource: String,
-    /// Empty for all.
-    pub namespace: String,
-    /// The only objects that it is used on, so that a grant by `resourceNames` will do. Empty for
-    /// any.
-    pub names: BTreeSet<String>,
-    purpose: Purpose,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Purpose {
-    Write,
-    /// A write to a kind that is not served yet. The role that grants it to lintel often comes with
-    /// the CRD.
-    LaterWrite,
-    Lookup,
-    /// lintel's own reading of triggers and of what it made, of which the author learns nothing.
-    Upkeep,
-}
-
-impl Permission {
-    pub fn object(&self) -> String {
-        let place = if self.namespace.is_empty() {
-            String::new()
-        } else {
-            format!(" in namespace {}", self.namespace)
-        };
-        [self.resource.as_str(), &self.group]
-            .join(".")
-            .trim_end_matches('.')
-            .to_owned()
-            + &place
-    }
-}
+const AGGREGATION_DELAY: Duration = Duration::from_millis(300);
 
 pub async fn check(
     policy: &Policy,
@@ -72,589 +28,251 @@ pub async fn check(
     cluster: &Cluster,
     warnings: &mut Vec<String>,
 ) -> Result<(), FieldError> {
-    let mut asked = BTreeSet::new();
-    let author = Holder::new(Some(request.user), cluster);
-    let mut lintel = Holder::new(None, cluster);
+    let author = AccessChecker::new(Subject::User(request.user), cluster);
+    let mut lintel = AccessChecker::new(Subject::Lintel, cluster);
+    let mut checked = BTreeSet::new();
+
     for (index, rule) in policy.rules.iter().enumerate() {
         let at = FieldPath::from_keys(&["spec", "rules"]).index(index);
-        let role = if rule.phase() == Phase::Delete {
-            "cleanup"
-        } else {
-            "background"
-        };
-        let grant = format!(
-            "grant it with a ClusterRole labelled rbac.kyverno.io/aggregate-to-{role}-controller=true"
-        );
-        let failed = |error| FieldError::new(&at, format!("cannot check rights: {error}"));
-        let rights: Vec<_> = used_by(policy, rule, &cluster.discovery())
-            .into_iter()
-            .filter(|it| asked.insert(it.clone()))
-            .collect();
+        // A permission is checked and reported only for the first rule that uses it.
+        let mut permissions = used_by(policy, rule, &cluster.discovery());
+        permissions.retain(|permission| checked.insert(permission.clone()));
 
-        let lent = rights
-            .iter()
-            .filter(|it| policy.namespace.is_some() && it.purpose != Purpose::Upkeep);
-        if let Some(right) = author.lacking(lent).await.map_err(failed)?.first() {
-            let message = format!(
-                "the rule would {} {}, which {} may not",
-                right.verb,
-                right.object(),
-                request.username()
-            );
-            return Err(
-                FieldError::new(&at, message).help("a Policy can do only what its author can")
-            );
+        if policy.namespace.is_some() {
+            check_author(&author, request.username(), &permissions, &at).await?;
         }
-        let mut lacks = lintel
-            .lacking(rights.iter().filter(|it| it.resource != ANY))
+        let missing = missing_for_lintel(&mut lintel, &permissions)
             .await
-            .map_err(failed)?;
-        if lacks.iter().any(|it| it.purpose == Purpose::Write) {
-            tokio::time::sleep(AGGREGATION).await;
-            lintel = Holder::new(None, cluster);
-            lacks = lintel.lacking(lacks.into_iter()).await.map_err(failed)?;
-        }
-        let mut verbs = BTreeMap::<_, Vec<_>>::new();
-        for it in lacks.iter() {
-            verbs
-                .entry((it.purpose != Purpose::Write, it.object()))
-                .or_default()
-                .push(it.verb)
-        }
-        for ((is_minor, object), mut verbs) in verbs {
-            verbs.dedup();
-            let message = format!(
-                "{} requires permissions {} for resource {object}",
-                cluster.username,
-                verbs.join(",")
-            );
-            // Kyverno takes a policy in CEL whatever rights it lacks.
-            if !is_minor && !policy.dialect.is_cel() {
-                return Err(FieldError::new(&at.key(rule.body.rule_type()), message).help(grant));
-            }
-            warnings.push(format!("rule {}: {message}; {grant}", rule.name));
-        }
+            .map_err(|error| review_failed(&at, &error))?;
+        report_missing(&missing, policy, rule, &at, cluster, warnings)?;
     }
     Ok(())
 }
 
-/// Someone whose rights are checked.
-struct Holder<'a> {
-    /// `None` for lintel itself.
-    user: Option<&'a Value>,
-    cluster: &'a Cluster,
-    /// By the question. Many rules ask the same of a resource, each for a name of its own.
-    answers: Locked<HashMap<String, bool>>,
+async fn check_author(
+    author: &AccessChecker<'_>,
+    username: &str,
+    permissions: &BTreeSet<Permission>,
+    at: &FieldPath,
+) -> Result<(), FieldError> {
+    let required = permissions
+        .iter()
+        .filter(|permission| permission.purpose != Purpose::Tracking)
+        .collect();
+    let missing = author
+        .missing(required)
+        .await
+        .map_err(|error| review_failed(at, &error))?;
+    let Some(permission) = missing.first() else {
+        return Ok(());
+    };
+    let verb = permission.verb;
+    let message = format!(
+        "the rule would {verb} {}, which {username} may not",
+        permission.object()
+    );
+    Err(FieldError::new(at, message).help("a Policy can do only what its author can"))
 }
 
-impl<'a> Holder<'a> {
-    fn new(user: Option<&'a Value>, cluster: &'a Cluster) -> Self {
+/// Returns the permissions that lintel lacks. If one is for a write, it waits and asks once more.
+async fn missing_for_lintel<'p>(
+    lintel: &mut AccessChecker<'_>,
+    permissions: &'p BTreeSet<Permission>,
+) -> Result<Vec<&'p Permission>, Error> {
+    let on_known_resources = permissions
+        .iter()
+        .filter(|permission| permission.resource != ANY)
+        .collect();
+    let missing = lintel.missing(on_known_resources).await?;
+    if !missing
+        .iter()
+        .any(|permission| permission.purpose == Purpose::Write)
+    {
+        return Ok(missing);
+    }
+    tokio::time::sleep(AGGREGATION_DELAY).await;
+    lintel.clear_cache();
+    lintel.missing(missing).await
+}
+
+/// How a missing permission is treated. Writes sort first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Severity {
+    Write,
+    Other,
+}
+
+/// Turns the permissions that lintel lacks into an error or warnings, one for each resource.
+fn report_missing(
+    missing: &[&Permission],
+    policy: &Policy,
+    rule: &Rule,
+    at: &FieldPath,
+    cluster: &Cluster,
+    warnings: &mut Vec<String>,
+) -> Result<(), FieldError> {
+    let mut verbs_by_resource = BTreeMap::<_, Vec<_>>::new();
+    for permission in missing {
+        let severity = match permission.purpose {
+            Purpose::Write => Severity::Write,
+            Purpose::WriteOnceServed | Purpose::Lookup | Purpose::Tracking => Severity::Other,
+        };
+        let verbs = verbs_by_resource
+            .entry((severity, permission.object()))
+            .or_default();
+        verbs.push(permission.verb);
+    }
+
+    let controller = match rule.phase() {
+        Phase::Delete => "cleanup",
+        _ => "background",
+    };
+    let help = format!(
+        "grant it with a ClusterRole labelled \
+         rbac.kyverno.io/aggregate-to-{controller}-controller=true"
+    );
+    for ((severity, resource), mut verbs) in verbs_by_resource {
+        verbs.dedup();
+        let message = requires_permissions(cluster, &verbs, &resource);
+        if severity == Severity::Write && policy.semantics().missing_rbac == MissingRbac::Reject {
+            return Err(FieldError::new(&at.key(rule.body.rule_type()), message).help(help));
+        }
+        warnings.push(format!("rule {}: {message}; {help}", rule.name));
+    }
+    Ok(())
+}
+
+/// Returns the message for verbs that lintel may not use on a resource.
+pub(super) fn requires_permissions(cluster: &Cluster, verbs: &[&str], resource: &str) -> String {
+    let verbs = verbs.join(",");
+    format!(
+        "{} requires permissions {verbs} for resource {resource}",
+        cluster.username
+    )
+}
+
+/// Returns the error for an access review that the API server did not answer.
+pub(super) fn review_failed(at: &FieldPath, error: &Error) -> FieldError {
+    FieldError::new(at, format!("cannot check rights: {error}"))
+}
+
+/// Whose permissions are checked.
+enum Subject<'a> {
+    Lintel,
+    /// The `userInfo` of a request.
+    User(&'a Value),
+}
+
+/// A client for the access reviews of one subject.
+struct AccessChecker<'a> {
+    subject: Subject<'a>,
+    cluster: &'a Cluster,
+    /// Many rules ask the same about a resource, and differ only in the names of their objects.
+    cache: Locked<HashMap<AccessQuery, bool>>,
+}
+
+/// The attributes of one access review.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct AccessQuery {
+    verb: &'static str,
+    group: String,
+    resource: String,
+    subresource: String,
+    namespace: String,
+    /// Empty for all objects.
+    name: String,
+}
+
+impl AccessQuery {
+    fn new(permission: &Permission, name: &str) -> Self {
+        let resource = &permission.resource;
+        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         Self {
-            user,
-            cluster,
-            answers: Locked::default(),
+            verb: permission.verb,
+            group: permission.group.clone(),
+            resource: resource.into(),
+            subresource: subresource.into(),
+            namespace: permission.namespace.clone(),
+            name: name.into(),
         }
     }
 
-    async fn lacking<'r>(
-        &self,
-        rights: impl Iterator<Item = &'r Permission>,
-    ) -> Result<Vec<&'r Permission>, Error> {
-        let questions: Vec<_> = rights
-            .map(|right| {
-                self.holds(right)
-                    .map_ok(move |holds| (!holds).then_some(right))
-            })
-            .collect();
-        Ok(futures::future::try_join_all(questions)
-            .await?
-            .into_iter()
-            .flatten()
-            .collect())
+    fn into_attributes(self) -> ResourceAttributes {
+        ResourceAttributes {
+            verb: Some(self.verb.into()),
+            group: Some(self.group),
+            resource: Some(self.resource),
+            subresource: Some(self.subresource),
+            namespace: Some(self.namespace),
+            name: Some(self.name),
+            ..ResourceAttributes::default()
+        }
+    }
+}
+
+impl<'a> AccessChecker<'a> {
+    fn new(subject: Subject<'a>, cluster: &'a Cluster) -> Self {
+        Self {
+            subject,
+            cluster,
+            cache: Locked::default(),
+        }
     }
 
-    async fn holds(&self, right: &Permission) -> Result<bool, Error> {
-        if self.holds_on(right, "").await? {
+    fn clear_cache(&mut self) {
+        self.cache = Locked::default();
+    }
+
+    /// Returns the permissions that the subject lacks. They are checked concurrently.
+    async fn missing<'p>(
+        &self,
+        permissions: Vec<&'p Permission>,
+    ) -> Result<Vec<&'p Permission>, Error> {
+        let checks: Vec<_> = permissions
+            .iter()
+            .map(|permission| self.has(permission))
+            .collect();
+        let granted = try_join_all(checks).await?;
+
+        let mut missing = Vec::new();
+        for (permission, is_granted) in permissions.iter().zip(granted) {
+            if !is_granted {
+                missing.push(*permission);
+            }
+        }
+        Ok(missing)
+    }
+
+    /// Whether the subject has a permission on all objects, or on each one that it is used on.
+    async fn has(&self, permission: &Permission) -> Result<bool, Error> {
+        if self.is_allowed(AccessQuery::new(permission, "")).await? {
             return Ok(true);
         }
-        for name in &right.names {
-            if !self.holds_on(right, name).await? {
+        if permission.names.is_empty() {
+            return Ok(false);
+        }
+        for name in &permission.names {
+            if !self.is_allowed(AccessQuery::new(permission, name)).await? {
                 return Ok(false);
             }
         }
-        Ok(!right.names.is_empty())
+        Ok(true)
     }
 
-    /// An empty name stands for every object.
-    async fn holds_on(
-        &self,
-        Permission {
-            verb,
-            group,
-            resource,
-            namespace,
-            ..
-        }: &Permission,
-        name: &str,
-    ) -> Result<bool, Error> {
-        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-        let attributes = json!({
-            "verb": verb,
-            "group": group,
-            "resource": resource,
-            "subresource": subresource,
-            "namespace": namespace,
-            "name": name,
-        });
-        let question = attributes.to_string();
-        if let Some(known) = self.answers.lock().get(&question) {
-            return Ok(*known);
+    async fn is_allowed(&self, query: AccessQuery) -> Result<bool, Error> {
+        if let Some(is_allowed) = self.cache.lock().get(&query) {
+            return Ok(*is_allowed);
         }
-        let is_allowed = self.cluster.allows(self.user, attributes).await?;
-        self.answers.lock().insert(question, is_allowed);
+        let attributes = query.clone().into_attributes();
+        let is_allowed = match self.subject {
+            Subject::Lintel => self.cluster.can_i(attributes).await?,
+            Subject::User(user) => {
+                self.cluster
+                    .can_user(parse_user_info(user), attributes)
+                    .await?
+            }
+        };
+        self.cache.lock().insert(query, is_allowed);
         Ok(is_allowed)
-    }
-}
-
-/// None if the name has a variable or a wildcard, or is left out.
-fn literal(name: &str) -> BTreeSet<String> {
-    BTreeSet::from_iter((!name.is_empty() && !glob::has_wildcard(name)).then(|| name.to_owned()))
-}
-
-pub fn used_by(policy: &Policy, rule: &Rule, discovery: &Discovery) -> BTreeSet<Permission> {
-    let mut survey = PermissionScan {
-        discovery,
-        home: policy.namespace.clone().unwrap_or_default(),
-        names: BTreeSet::new(),
-        rights: BTreeSet::new(),
-    };
-    survey.guard(&rule.guard);
-    let mut trigger_verbs: &[_] = &[];
-    let survey_home = survey.home.clone();
-    match &rule.body {
-        RuleBody::Validate(validation) => survey.check(&validation.check),
-        RuleBody::Mutate(patch) => survey.patch(patch),
-        RuleBody::MutateExisting(mutation) => {
-            trigger_verbs = if mutation.runs_on_policy_update {
-                &["get", "list"]
-            } else {
-                &["get"]
-            };
-            survey.patch(&mutation.patch);
-            for Target { address, guard, .. } in &mutation.targets {
-                let kind = (address.api_version.sketch(ANY), address.kind.sketch(ANY));
-                let namespace = policy.namespace_of(&address.namespace);
-                survey
-                    .guard(guard)
-                    .named(literal(&address.name.sketch(ANY)), |survey| {
-                        survey.kind(&["get", "update"], &kind, &namespace, Purpose::Write);
-                    });
-            }
-        }
-        RuleBody::Generate(generation) => {
-            trigger_verbs = if generation.synchronize || generation.generate_existing {
-                &["get", "list"]
-            } else {
-                &["get"]
-            };
-            for output in generation.each_output() {
-                survey.output(policy, generation, output);
-            }
-            if let Outputs::Cel(program) = &generation.outputs {
-                // Only its evaluation tells what it makes.
-                survey
-                    .program(program)
-                    .add(&["create"], ANY, ANY, &survey_home, Purpose::Write);
-            }
-            if let Outputs::ForEach(loops) = &generation.outputs {
-                loops
-                    .iter()
-                    .fold(&mut survey, |survey, each| survey.guard(&each.guard));
-            }
-        }
-        RuleBody::Cleanup | RuleBody::Delete(_) => {
-            if let RuleBody::Delete(program) = &rule.body {
-                survey.program(program);
-            }
-            for kind in discovery.kinds_matched_by([rule].into_iter()) {
-                survey.named(matchable_names(rule, &kind), |survey| {
-                    survey.add(
-                        &["delete", "list"],
-                        &kind.group,
-                        &kind.plural,
-                        &survey_home,
-                        Purpose::Write,
-                    );
-                });
-            }
-            if policy.namespace.is_some() {
-                survey.later_deletions(rule);
-            }
-        }
-        _ => {}
-    }
-    for trigger in
-        discovery.listable_kinds(rule.matches.kinds().filter(|it| !it.kind.contains(ANY)))
-    {
-        survey.named(matchable_names(rule, &trigger), |survey| {
-            survey.add(
-                trigger_verbs,
-                &trigger.group,
-                &trigger.plural,
-                &survey_home,
-                Purpose::Upkeep,
-            );
-        });
-    }
-    survey.rights
-}
-
-struct PermissionScan<'a> {
-    discovery: &'a Discovery,
-    /// The namespace of a Policy.
-    home: String,
-    /// Of the objects that the rights being added are for.
-    names: BTreeSet<String>,
-    rights: BTreeSet<Permission>,
-}
-
-impl PermissionScan<'_> {
-    fn named(&mut self, names: BTreeSet<String>, add: impl FnOnce(&mut Self)) {
-        self.names = names;
-        add(self);
-        self.names.clear();
-    }
-
-    fn add(
-        &mut self,
-        verbs: &[&'static str],
-        group: &str,
-        resource: &str,
-        namespace: &str,
-        purpose: Purpose,
-    ) {
-        let known = |part: &str| {
-            if part.contains(ANY) {
-                ANY.into()
-            } else {
-                part.to_owned()
-            }
-        };
-        let right = |verb: &&'static str| Permission {
-            verb,
-            group: known(group),
-            resource: known(resource),
-            namespace: namespace.into(),
-            // The other requests go to the collection, and RBAC sees no name in them.
-            names: if ["get", "update", "patch", "delete"].contains(verb) {
-                self.names.clone()
-            } else {
-                BTreeSet::new()
-            },
-            purpose,
-        };
-        self.rights.extend(verbs.iter().map(right));
-    }
-
-    /// A CRD that comes later must not let a policy delete what its author may not.
-    fn later_deletions(&mut self, rule: &Rule) {
-        let mut resources = BTreeSet::new();
-        for constraints in &rule.constraints {
-            for [group, version, plural] in constraints
-                .resource_rules
-                .iter()
-                .flat_map(|it| it.each_resource())
-            {
-                if self
-                    .discovery
-                    .find_by_plural(group, version, plural)
-                    .is_none()
-                {
-                    resources.insert((group, plural.to_owned()));
-                }
-            }
-        }
-        for selector in rule.matches.kinds().filter(|_| rule.constraints.is_empty()) {
-            let group = if glob::has_wildcard(&selector.group) {
-                ANY
-            } else {
-                &selector.group
-            };
-            if glob::has_wildcard(&selector.kind) {
-                resources.insert((group, ANY.into()));
-            } else if self.discovery.resources_named_by(selector).next().is_none() {
-                resources.insert((group, plural_of(&selector.kind)));
-            }
-        }
-        for (group, plural) in resources {
-            self.add(
-                &["delete", "list"],
-                group,
-                &plural,
-                &self.home.clone(),
-                Purpose::LaterWrite,
-            );
-        }
-    }
-
-    fn look_up(&mut self, verb: &'static str, group: &str, resource: &str) {
-        self.add(
-            &[verb],
-            group,
-            resource,
-            &self.home.clone(),
-            Purpose::Lookup,
-        );
-    }
-
-    fn kind(
-        &mut self,
-        verbs: &[&'static str],
-        (api_version, kind): &(String, String),
-        namespace: &str,
-        purpose: Purpose,
-    ) {
-        let (kind, subresource) = kind.split_once('/').unwrap_or((kind, ""));
-        match self.discovery.find(Gvk::new(api_version, kind)) {
-            Some(found) => {
-                let resource = [found.plural.as_str(), subresource].join("/");
-                self.add(
-                    verbs,
-                    &found.group,
-                    resource.trim_end_matches('/'),
-                    &found.scope(namespace).namespace,
-                    purpose,
-                )
-            }
-            None => self.add(verbs, ANY, ANY, namespace, purpose),
-        }
-    }
-
-    fn output(&mut self, policy: &Policy, generation: &Generation, output: &Output) {
-        let mut verbs = vec!["get", "create"];
-        verbs.extend(
-            ["update", "delete", "list"]
-                .into_iter()
-                .filter(|_| generation.synchronize),
-        );
-        verbs.extend(generation.uses_server_side_apply.then_some("patch"));
-        let namespace = policy.namespace_of(&output.address.namespace);
-        let (names, source_names) = match &output.content {
-            Content::Data(_) => (literal(&output.address.name.sketch(ANY)), BTreeSet::new()),
-            Content::Clone { name, .. } => (
-                literal(&output.address.name.sketch(ANY)),
-                literal(&name.sketch(ANY)),
-            ),
-            Content::CloneList { .. } => Default::default(),
-        };
-        for (api_version, kind) in output.kinds() {
-            let kind = &(
-                api_version,
-                kind.split('/').next().unwrap_or_default().to_owned(),
-            );
-            self.named(names.clone(), |survey| {
-                survey.kind(&verbs, kind, &namespace, Purpose::Write)
-            });
-            self.kind(
-                generation.synchronize.then_some("watch").as_slice(),
-                kind,
-                &namespace,
-                Purpose::Upkeep,
-            );
-            if let Some(source) = output.source_namespace() {
-                let verb = if matches!(output.content, Content::Clone { .. }) {
-                    "get"
-                } else {
-                    "list"
-                };
-                self.named(source_names.clone(), |survey| {
-                    survey.kind(&[verb], kind, &policy.namespace_of(source), Purpose::Lookup)
-                });
-            }
-        }
-    }
-
-    fn guard(&mut self, guard: &Preconditions) -> &mut Self {
-        for entry in &guard.context {
-            match &entry.source {
-                ContextSource::ConfigMap { name, .. } => self
-                    .named(literal(&name.sketch(ANY)), |survey| {
-                        survey.look_up("get", "", "configmaps")
-                    }),
-                ContextSource::Api { path, body } => self.path(path, body.is_some()),
-                _ => {}
-            }
-        }
-        self
-    }
-
-    /// A variable may hold slashes, so what follows one could be any part of the path.
-    fn path(&mut self, path: &Text, is_post: bool) {
-        let path = path.sketch(ANY);
-        let path = percent_encoding::percent_decode_str(
-            path.split_once('?').map_or(&path, |(path, _)| path),
-        )
-        .decode_utf8_lossy();
-        let segments: Vec<_> = path
-            .split('/')
-            .filter(|segment| !segment.is_empty())
-            .collect();
-        let (group, rest) = match segments.as_slice() {
-            ["api", version, rest @ ..] if !version.contains(ANY) => ("", rest),
-            ["apis", group, version, rest @ ..] if !version.contains(ANY) => (*group, rest),
-            _ => (ANY, &[ANY][..]),
-        };
-        let (verb, resource, name) = match rest {
-            ["namespaces", _, resource, rest @ ..] | [resource, rest @ ..] => match rest {
-                [] => ("list", (*resource).to_owned(), ""),
-                [name] => ("get", (*resource).to_owned(), *name),
-                [name, subresource, ..] => ("get", format!("{resource}/{subresource}"), *name),
-            },
-            [] => return,
-        };
-        // A variable could turn the path to another object, which the author of a Policy must then
-        // be able to read.
-        let names = if path.contains(ANY) && !self.home.is_empty() {
-            BTreeSet::new()
-        } else {
-            literal(name)
-        };
-        self.named(names, |survey| {
-            survey.look_up(if is_post { "create" } else { verb }, group, &resource)
-        });
-    }
-
-    fn program<T>(&mut self, program: &Program<T>) -> &mut Self {
-        for call in &program.uses.resources {
-            self.look_up(
-                call.verb,
-                if call.api_version == ANY {
-                    ANY
-                } else {
-                    Gvk::new(&call.api_version, "").group
-                },
-                &call.plural,
-            );
-        }
-        if let Some(Parameters { kind, .. }) = &program.parameters {
-            self.kind(
-                &["get", "list"],
-                &(kind.api_version.clone(), kind.kind.clone()),
-                &self.home.clone(),
-                Purpose::Lookup,
-            );
-        }
-        self
-    }
-
-    fn check(&mut self, check: &Check) {
-        if let Check::Cel(program) = check {
-            self.program(program);
-        }
-        if let Check::ForEach(loops) = check {
-            for each in loops.iter() {
-                self.guard(&each.guard).check(&each.body);
-            }
-        }
-    }
-
-    fn patch(&mut self, patch: &Patch) {
-        if let Patch::Cel(program) = patch {
-            let targets = match &program.body.targets {
-                Some(Targets::Matching(it)) => it
-                    .resource_rules
-                    .iter()
-                    .flat_map(|rule| rule.each_resource())
-                    .collect(),
-                targets => targets.iter().map(|_| [ANY; 3]).collect::<Vec<_>>(),
-            };
-            let home = self.program(program).home.clone();
-            for [group, _, plural] in targets.iter() {
-                self.add(&["list", "update"], group, plural, &home, Purpose::Write)
-            }
-        }
-        if let Patch::ForEach(loops) = patch {
-            for each in loops.iter() {
-                self.guard(&each.guard).patch(&each.body);
-            }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::testing::policy_set;
-
-    #[test]
-    fn a_right_has_a_name_only_where_every_request_has_that_name() {
-        let names_of = |rule: &str| {
-            let set = policy_set(&format!(
-                "{{name: r, match: {{resources: {{kinds: [Pod]}}}}, {rule}}}"
-            ));
-            let rights = used_by(
-                &set.policies()[0],
-                &set.policies()[0].rules[0],
-                &Discovery::default(),
-            );
-            let named = rights.iter().flat_map(|right| {
-                right
-                    .names
-                    .iter()
-                    .map(|name| format!("{} {name}", right.verb))
-            });
-            Vec::from_iter(named).join(", ")
-        };
-        let cloning = |name: &str| {
-            format!(
-                "generate: {{apiVersion: v1, kind: Secret, namespace: a, name: '{name}', synchronize: true, clone: {{namespace: b, name: source}}}}"
-            )
-        };
-        assert_eq!(
-            names_of(&cloning("copy")),
-            "delete copy, get copy, get source, update copy"
-        );
-        assert_eq!(names_of(&cloning("{{ request.name }}")), "get source");
-        let lookups = "context: [{name: a, configMap: {namespace: a, name: settings}},
-            {name: b, apiCall: {urlPath: /api/v1/namespaces/shop/secrets/token}}], validate: {deny: {}}";
-        assert_eq!(names_of(lookups), "get settings, get token");
-    }
-
-    #[test]
-    fn a_path_asks_for_the_right_that_it_could_use() {
-        let cases = [
-            (
-                "/api/v1/namespaces/{{ request.namespace }}/secrets",
-                "list  secrets",
-            ),
-            (
-                "/apis/apps/v1/namespaces/shop/deployments/web/scale?a=b",
-                "get apps deployments/scale",
-            ),
-            ("/api/v1/namespaces/shop/%73ecrets/a", "get  secrets"),
-            ("/api/v1/namespaces/shop/{{ request.name }}", "list  *"),
-            ("{{ request.name }}", "list * *"),
-        ];
-        for (path, wanted) in cases {
-            let each = format!(
-                "list: a, context: [{{name: v, apiCall: {{urlPath: '{path}'}}}}], deny: {{}}"
-            );
-            let set = policy_set(&format!(
-                "{{name: r, match: {{resources: {{kinds: [Pod]}}}}, validate: {{foreach: [{{{each}}}]}}}}"
-            ));
-            let rights = used_by(
-                &set.policies()[0],
-                &set.policies()[0].rules[0],
-                &Discovery::default(),
-            );
-            assert_eq!(
-                Vec::from_iter(
-                    rights
-                        .iter()
-                        .map(|it| format!("{} {} {}", it.verb, it.group, it.resource))
-                ),
-                [wanted]
-            );
-        }
     }
 }
