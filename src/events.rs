@@ -1,68 +1,84 @@
-//! Kyverno's events about policies and the objects that they judge. They are a courtesy: under load
-//! they are dropped.
+//! Kubernetes Events about policies and the resources that they evaluate, in Kyverno's words.
+//!
+//! Events are best effort. They wait in a bounded queue for one background task, and are dropped
+//! when that queue is full.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::events::v1 as events_v1;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use lintel_engine::eval::{Finding, Passed, Request, Skipped, Verdict};
-use lintel_engine::model::{Phase, Policy};
-use lintel_object::Fields;
+use lintel_engine::model::{ExceptionApi, Phase, Policy};
+use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use crate::config::settings::Settings;
 use crate::k8s::Cluster;
-use crate::k8s::leader::micro_time;
+use crate::update_requests::confirmation::trigger_of;
 
-const BACKLOG: usize = 1_000;
-/// At most 50 a second, so that a flood of denials does not become a flood of writes.
-const SPACING: Duration = Duration::from_millis(20);
-const MAX_NOTE: usize = 1024;
+const QUEUE_CAPACITY: usize = 1_000;
+/// A scan records events only while the queue has this much room. A first scan finds many
+/// violations at once, and must not crowd out the events of admission requests.
+const MIN_ROOM_FOR_SCAN: usize = QUEUE_CAPACITY * 9 / 10;
+/// This allows at most 50 writes a second, so a flood of denials does not flood the API server.
+const WRITE_INTERVAL: Duration = Duration::from_millis(20);
+const MAX_NOTE_BYTES: usize = 1024;
 
+pub const POLICY_APPLIED: &str = "PolicyApplied";
+pub const POLICY_ERROR: &str = "PolicyError";
+const POLICY_SKIPPED: &str = "PolicySkipped";
+const POLICY_VIOLATION: &str = "PolicyViolation";
+
+const RESOURCE_BLOCKED: &str = "Resource Blocked";
+pub const RESOURCE_MUTATED: &str = "Resource Mutated";
+const RESOURCE_PASSED: &str = "Resource Passed";
+
+/// A queue of events, with the background task that writes them to the cluster.
 pub struct EventRecorder {
     cluster: Arc<Cluster>,
-    backlog: mpsc::Sender<Value>,
+    queue: mpsc::Sender<events_v1::Event>,
     release: String,
+    /// The `reportingInstance` of this replica.
     pub instance: String,
 }
 
-/// Where the findings come from.
+/// The situation in which findings were made.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Occasion {
+    /// An admission request that was denied.
     Denied,
+    /// An admission request that was allowed.
     Admitted,
+    /// A background scan.
     Scanned,
 }
 
+/// The fields of an Event that a caller chooses.
 pub struct Event<'a> {
     pub reason: &'static str,
     pub action: &'static str,
-    pub regarding: &'a Value,
-    pub related: Option<&'a Value>,
+    pub regarding: &'a ObjectReference,
+    pub related: Option<&'a ObjectReference>,
     pub note: String,
 }
 
 impl EventRecorder {
     pub fn start(cluster: Arc<Cluster>, release: &str, instance: &str) -> Self {
-        let (backlog, mut events) = mpsc::channel::<Value>(BACKLOG);
-        let writer = cluster.clone();
-        tokio::spawn(async move {
-            while let Some(event) = events.recv().await {
-                if let Err(error) = writer.create(&event).await {
-                    tracing::debug!(%error, "cannot record an event");
-                    writer.metrics.drops.with_label_values(&["events"]).inc();
-                }
-                tokio::time::sleep(SPACING).await;
-            }
-        });
+        let (queue, receiver) = mpsc::channel(QUEUE_CAPACITY);
+        tokio::spawn(write_events(cluster.clone(), receiver));
         Self {
             cluster,
-            backlog,
+            queue,
             release: release.into(),
             instance: instance.into(),
         }
     }
 
+    /// Records the events for the findings on one resource. A policy's findings must be adjacent.
     pub fn record(
         &self,
         findings: &[Finding],
@@ -70,255 +86,272 @@ impl EventRecorder {
         occasion: Occasion,
         settings: &Settings,
     ) {
-        let is_noteworthy = |finding: &Finding| {
+        let may_cause_event = |finding: &Finding| {
             settings.generates_success_events || !matches!(finding.verdict, Verdict::Pass(_))
         };
-        // An event about an event would cause the next one.
-        if request.kind.kind == "Event" || !findings.iter().any(is_noteworthy) {
+        // An event about an Event would cause another one, without end.
+        if request.kind.kind == "Event" || !findings.iter().any(may_cause_event) {
             return;
         }
-        // A first scan finds much at once, and must leave room for what is happening now.
-        if occasion == Occasion::Scanned && self.backlog.capacity() < BACKLOG * 9 / 10 {
-            return self
-                .cluster
-                .metrics
-                .drops
-                .with_label_values(&["events"])
-                .inc();
+        if occasion == Occasion::Scanned && self.queue.capacity() < MIN_ROOM_FOR_SCAN {
+            count_dropped_event(&self.cluster);
+            return;
         }
-        let namespace = if request.is_namespace() {
-            ""
-        } else {
-            request.namespace()
+
+        let component = match occasion {
+            Occasion::Scanned => "scan",
+            Occasion::Denied | Occasion::Admitted => "admission",
         };
-        let object = reference(
-            &request.kind.api_version(),
-            request.kind.kind,
-            namespace,
-            request.name(),
-            request.subject().uid(),
-        );
-        // Policies from files are nowhere that an event could point to.
-        for findings in findings
-            .chunk_by(|left, right| std::ptr::eq(left.policy, right.policy))
-            .filter(|it| it.iter().all(|it| !it.policy.uid.is_empty()))
-        {
-            let emit = |event: Event| {
-                self.emit(
-                    if occasion == Occasion::Scanned {
-                        "scan"
-                    } else {
-                        "admission"
-                    },
-                    &event,
-                    settings,
-                )
+        let emit = |event: Event| self.emit(component, &event, settings);
+        let resource = reference(trigger_of(request), request.subject().uid());
+        for findings in findings.chunk_by(|left, right| std::ptr::eq(left.policy, right.policy)) {
+            let Some(first) = findings.first() else {
+                continue;
             };
-            of_policy(
-                findings,
-                &object,
-                occasion,
-                settings.generates_success_events,
-                &emit,
-            );
+            // A policy from a file has no object that an event could refer to.
+            if first.policy.uid.is_empty() {
+                continue;
+            }
+            let events = PolicyEvents::new(first.policy, &resource, occasion, &emit);
+            for finding in findings {
+                events.emit_for_finding(finding);
+            }
+            if settings.generates_success_events
+                && occasion != Occasion::Denied
+                && is_success(findings)
+            {
+                events.emit_success(first.rule.phase());
+            }
         }
     }
 
-    /// `part` is the part of lintel that speaks, as Kyverno names it.
-    pub fn emit(&self, part: &str, event: &Event, settings: &Settings) {
-        self.emit_as(
-            part,
-            event,
-            matches!(event.reason, "PolicyViolation" | "PolicyError"),
-            settings,
-        );
+    /// Queues an event, as a warning if it is about a violation or an error. `component` is
+    /// Kyverno's name for the reporting component, such as `admission`.
+    pub fn emit(&self, component: &str, event: &Event, settings: &Settings) {
+        let is_warning = matches!(event.reason, POLICY_VIOLATION | POLICY_ERROR);
+        self.emit_as(component, event, is_warning, settings);
     }
 
-    pub fn emit_as(&self, part: &str, event: &Event, is_warning: bool, settings: &Settings) {
-        let is_wanted = !settings.features.is_shadow
-            && !settings
-                .features
-                .omitted_events
-                .iter()
-                .any(|reason| reason == event.reason)
-            && (event.reason != "PolicyApplied" || settings.generates_success_events);
-        if is_wanted
-            && self
-                .backlog
-                .try_send(self.object(part, event, is_warning))
-                .is_err()
-        {
-            self.cluster
-                .metrics
-                .drops
-                .with_label_values(&["events"])
-                .inc();
+    /// Like [`Self::emit`], but the caller chooses the event's type.
+    pub fn emit_as(&self, component: &str, event: &Event, is_warning: bool, settings: &Settings) {
+        if !is_enabled(event.reason, settings) {
+            return;
+        }
+        let event_type = if is_warning { "Warning" } else { "Normal" };
+        let object = self.to_object(component, event, event_type);
+        if self.queue.try_send(object).is_err() {
+            count_dropped_event(&self.cluster);
         }
     }
 
-    fn object(
-        &self,
-        part: &str,
-        Event {
-            reason,
-            action,
-            regarding,
-            related,
-            note,
-        }: &Event,
-        is_warning: bool,
-    ) -> Value {
-        let namespace = Some(regarding.text(&["namespace"]))
-            .filter(|it| !it.is_empty())
-            .unwrap_or("default");
-        json!({
-            "apiVersion": "events.k8s.io/v1",
-            "kind": "Event",
-            "metadata": {"namespace": namespace, "generateName": format!("{}-", self.release)},
-            "eventTime": micro_time(),
-            "reportingController": format!("{}-{part}", self.release),
-            "reportingInstance": self.instance,
-            "type": if is_warning { "Warning" } else { "Normal" },
-            "reason": reason,
-            "action": action,
-            "regarding": regarding,
-            "related": related,
-            "note": note.get(..note.floor_char_boundary(MAX_NOTE)),
-        })
+    fn to_object(&self, component: &str, event: &Event, event_type: &str) -> events_v1::Event {
+        let namespace = match event.regarding.namespace.as_deref() {
+            None | Some("") => "default",
+            Some(namespace) => namespace,
+        };
+        let note_end = event.note.floor_char_boundary(MAX_NOTE_BYTES);
+        events_v1::Event {
+            metadata: ObjectMeta {
+                namespace: Some(namespace.into()),
+                generate_name: Some(format!("{}-", self.release)),
+                ..ObjectMeta::default()
+            },
+            event_time: Some(MicroTime(Timestamp::now())),
+            reporting_controller: Some(format!("{}-{component}", self.release)),
+            reporting_instance: Some(self.instance.clone()),
+            type_: Some(event_type.into()),
+            reason: Some(event.reason.into()),
+            action: Some(event.action.into()),
+            regarding: Some(event.regarding.clone()),
+            related: event.related.cloned(),
+            note: event.note.get(..note_end).map(str::to_owned),
+            ..events_v1::Event::default()
+        }
     }
 }
 
-fn reference(api_version: &str, kind: &str, namespace: &str, name: &str, uid: &str) -> Value {
-    json!({"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid})
+async fn write_events(cluster: Arc<Cluster>, mut queue: mpsc::Receiver<events_v1::Event>) {
+    while let Some(event) = queue.recv().await {
+        if let Err(error) = cluster.create(&json!(event)).await {
+            tracing::debug!(%error, "cannot record an event");
+            count_dropped_event(&cluster);
+        }
+        tokio::time::sleep(WRITE_INTERVAL).await;
+    }
 }
 
-pub fn reference_to(object: &Value) -> Value {
-    reference(
-        object.api_version(),
-        object.kind(),
-        object.namespace(),
-        object.name(),
-        object.uid(),
-    )
+fn count_dropped_event(cluster: &Cluster) {
+    cluster.metrics.drops.with_label_values(&["events"]).inc();
 }
 
-pub fn policy_reference(policy: &Policy) -> Value {
-    let namespace = policy
-        .key
-        .split_once('/')
-        .map_or("", |(namespace, _)| namespace);
-    reference(
-        &policy.api_version,
-        &policy.kind,
-        namespace,
-        &policy.name,
-        &policy.uid,
-    )
+fn is_enabled(reason: &str, settings: &Settings) -> bool {
+    let features = &settings.features;
+    !features.is_shadow
+        && !features
+            .omitted_events
+            .iter()
+            .any(|omitted| omitted == reason)
+        && (reason != POLICY_APPLIED || settings.generates_success_events)
 }
 
-/// The events for the findings of one policy.
-fn of_policy(
-    findings: &[Finding],
-    object: &Value,
-    occasion: Occasion,
-    reports_success: bool,
-    emit: &dyn Fn(Event),
-) {
-    let Some(Finding {
-        policy,
-        rule: first_rule,
-        ..
-    }) = findings.first()
-    else {
-        return;
-    };
-    let regarding = &policy_reference(policy);
-    let related = Some(object);
-    let action = "Resource Passed";
-    let path = [object.text(&["namespace"]), object.text(&["name"])].join("/");
-    let kind = object.kind();
-    let path = path.trim_start_matches('/');
+/// Whether a rule passed and none failed. Triggering a background rule does not count as a pass.
+fn is_success(findings: &[Finding]) -> bool {
+    let mut has_passed = false;
     for finding in findings {
+        match finding.verdict {
+            Verdict::Fail(_) | Verdict::Error(_) => return false,
+            Verdict::Pass(Passed::Triggered) | Verdict::Skip(_) => {}
+            Verdict::Pass(_) => has_passed = true,
+        }
+    }
+    has_passed
+}
+
+fn reference(id: ObjectId, uid: &str) -> ObjectReference {
+    ObjectReference {
+        api_version: Some(id.api_version),
+        kind: Some(id.kind),
+        namespace: Some(id.namespace),
+        name: Some(id.name),
+        uid: Some(uid.into()),
+        ..ObjectReference::default()
+    }
+}
+
+pub fn reference_to(object: &Value) -> ObjectReference {
+    reference(ObjectId::from_object(object), object.uid())
+}
+
+pub fn reference_to_policy(policy: &Policy) -> ObjectReference {
+    let id = ObjectId::new(
+        &policy.api_version,
+        policy.id.kind().name(),
+        policy.id.namespace().unwrap_or_default(),
+        policy.id.name(),
+    );
+    reference(id, &policy.uid)
+}
+
+/// [`reference_to_policy`] as JSON.
+pub fn policy_reference(policy: &Policy) -> Value {
+    json!(reference_to_policy(policy))
+}
+
+/// The builder of the events for one policy's findings on one resource.
+struct PolicyEvents<'a> {
+    policy: &'a Policy,
+    policy_reference: ObjectReference,
+    resource: &'a ObjectReference,
+    resource_kind: &'a str,
+    /// `name` or `namespace/name`.
+    resource_path: String,
+    occasion: Occasion,
+    emit: &'a dyn Fn(Event),
+}
+
+impl<'a> PolicyEvents<'a> {
+    fn new(
+        policy: &'a Policy,
+        resource: &'a ObjectReference,
+        occasion: Occasion,
+        emit: &'a dyn Fn(Event),
+    ) -> Self {
+        let namespace = resource.namespace.as_deref().unwrap_or_default();
+        let name = resource.name.as_deref().unwrap_or_default();
+        let mut resource_path = format!("{namespace}/{name}");
+        while resource_path.starts_with('/') {
+            resource_path.remove(0);
+        }
+        Self {
+            policy,
+            policy_reference: reference_to_policy(policy),
+            resource,
+            resource_kind: resource.kind.as_deref().unwrap_or_default(),
+            resource_path,
+            occasion,
+            emit,
+        }
+    }
+
+    fn emit_for_finding(&self, finding: &Finding) {
+        match &finding.verdict {
+            Verdict::Fail(_) | Verdict::Error(_) => self.emit_violation(finding),
+            Verdict::Skip(Skipped::Exceptions(exceptions)) => {
+                self.emit_skipped(&finding.rule.name, exceptions);
+            }
+            Verdict::Pass(_) | Verdict::Skip(_) => {}
+        }
+    }
+
+    /// Emits an event on the policy, and unless the request was denied, one on the resource.
+    fn emit_violation(&self, finding: &Finding) {
+        let kind = self.resource_kind;
+        let path = &self.resource_path;
         let rule = &finding.rule.name;
         let status = finding.verdict.status().name();
-        match &finding.verdict {
-            Verdict::Fail(_) | Verdict::Error(_) => {
-                let reason = "PolicyViolation";
-                let message = finding.message();
-                let (action, blocked) = if occasion == Occasion::Denied {
-                    ("Resource Blocked", " (blocked)")
-                } else {
-                    (action, "")
-                };
-                emit(Event {
-                    reason,
-                    action,
-                    regarding,
-                    related,
-                    note: format!("{kind} {path}: [{rule}] {status}{blocked}; {message}"),
-                });
-                if occasion != Occasion::Denied {
-                    emit(Event {
-                        reason,
-                        action,
-                        regarding: object,
-                        related: None,
-                        note: format!("policy {}/{rule} {status}: {message}", policy.name),
-                    });
-                }
-            }
-            Verdict::Skip(Skipped::Exceptions(keys)) => {
-                let reason = "PolicySkipped";
-                let skipped = format!("resource {kind}/{path} was skipped from");
-                emit(Event {
-                    reason,
-                    action,
-                    regarding,
-                    related,
-                    note: format!(
-                        "{skipped} rule {rule} due to policy exceptions {}",
-                        keys.join(", ")
-                    ),
-                });
-                for (namespace, name) in keys.iter().filter_map(|key| key.split_once('/')) {
-                    let regarding = &reference(
-                        if policy.dialect.is_cel() {
-                            &policy.api_version
-                        } else {
-                            "kyverno.io/v2"
-                        },
-                        "PolicyException",
-                        namespace,
-                        name,
-                        "",
-                    );
-                    emit(Event {
-                        reason,
-                        action,
-                        regarding,
-                        related,
-                        note: format!("{skipped} policy rule {}/{rule}", policy.key),
-                    });
-                }
-            }
-            _ => {}
+        let message = finding.message();
+
+        if self.occasion == Occasion::Denied {
+            let note = format!("{kind} {path}: [{rule}] {status} (blocked); {message}");
+            self.emit_on_policy(POLICY_VIOLATION, RESOURCE_BLOCKED, note);
+            return;
+        }
+        let note = format!("{kind} {path}: [{rule}] {status}; {message}");
+        self.emit_on_policy(POLICY_VIOLATION, RESOURCE_PASSED, note);
+        let policy = self.policy.id.name();
+        (self.emit)(Event {
+            reason: POLICY_VIOLATION,
+            action: RESOURCE_PASSED,
+            regarding: self.resource,
+            related: None,
+            note: format!("policy {policy}/{rule} {status}: {message}"),
+        });
+    }
+
+    /// Emits an event on the policy, and one on each exception that is given as `namespace/name`.
+    fn emit_skipped(&self, rule: &str, exceptions: &[String]) {
+        let kind = self.resource_kind;
+        let path = &self.resource_path;
+        let skipped = format!("resource {kind}/{path} was skipped from");
+        let names = exceptions.join(", ");
+        let note = format!("{skipped} rule {rule} due to policy exceptions {names}");
+        self.emit_on_policy(POLICY_SKIPPED, RESOURCE_PASSED, note);
+
+        let api_version = match self.policy.semantics().exceptions {
+            ExceptionApi::Cel => &self.policy.api_version,
+            ExceptionApi::Classic => "kyverno.io/v2",
+        };
+        for (namespace, name) in exceptions.iter().filter_map(|key| key.split_once('/')) {
+            let id = ObjectId::new(api_version, "PolicyException", namespace, name);
+            (self.emit)(Event {
+                reason: POLICY_SKIPPED,
+                action: RESOURCE_PASSED,
+                regarding: &reference(id, ""),
+                related: Some(self.resource),
+                note: format!("{skipped} policy rule {}/{rule}", self.policy.id),
+            });
         }
     }
-    let has = |is_it: fn(&Verdict) -> bool| findings.iter().any(|finding| is_it(&finding.verdict));
-    let is_success = has(|it| matches!(it, Verdict::Pass(passed) if *passed != Passed::Triggered))
-        && !has(|it| matches!(it, Verdict::Fail(_) | Verdict::Error(_)));
-    if reports_success && is_success && occasion != Occasion::Denied {
-        let (action, what) = if first_rule.phase() == Phase::Mutate {
-            ("Resource Mutated", " is successfully mutated")
+
+    fn emit_success(&self, phase: Phase) {
+        let kind = self.resource_kind;
+        let path = &self.resource_path;
+        if phase == Phase::Mutate {
+            let note = format!("{kind} {path} is successfully mutated");
+            self.emit_on_policy(POLICY_APPLIED, RESOURCE_MUTATED, note);
         } else {
-            (action, ": pass")
-        };
-        emit(Event {
-            reason: "PolicyApplied",
+            let note = format!("{kind} {path}: pass");
+            self.emit_on_policy(POLICY_APPLIED, RESOURCE_PASSED, note);
+        }
+    }
+
+    fn emit_on_policy(&self, reason: &'static str, action: &'static str, note: String) {
+        (self.emit)(Event {
+            reason,
             action,
-            regarding,
-            related,
-            note: format!("{kind} {path}{what}"),
+            regarding: &self.policy_reference,
+            related: Some(self.resource),
+            note,
         });
     }
 }

@@ -1,6 +1,14 @@
-//! Policy reports: one for each object, named by its UID and owned by it, and written only when it
-//! differs.
+//! PolicyReports. Each resource has one report, which is named after its UID and owned by it.
+//!
+//! ```text
+//! admission, generate -> pending.rs   waits until the request's change is stored
+//!                            |
+//! background scan ------> mod.rs      merges results, and writes only if they differ
+//!                            |
+//!                        manifest.rs  the stored form
+//! ```
 
+mod manifest;
 mod pending;
 
 use std::sync::Arc;
@@ -8,29 +16,33 @@ use std::time::Duration;
 
 use lintel_engine::report;
 use lintel_object::kinds::Gvk;
-use lintel_object::{Fields, ObjectId, Revision};
+use lintel_object::{Fields, NULL, ObjectId, Revision};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, mpsc, watch};
 use tokio::time::{Interval, MissedTickBehavior};
 
-use self::pending::Note;
+use self::manifest::PolicyReport;
+use self::pending::PendingResults;
 use crate::config::settings::ReportOptions;
 use crate::k8s::{Cluster, Error};
 use crate::policies::Snapshot;
 
-/// Readers of Kyverno's reports select them by this.
+/// The key and value of the label by which other tools select Kyverno's reports.
 pub const LABEL: (&str, &str) = ("app.kubernetes.io/managed-by", "kyverno");
 const MAX_CONFLICTS: usize = 5;
+const MIN_WRITE_INTERVAL: Duration = Duration::from_millis(1);
 
+/// The rate-limited writer of reports.
 pub struct Reporter {
     cluster: Arc<Cluster>,
     policies: watch::Receiver<Arc<Snapshot>>,
     options: ReportOptions,
-    pace: Mutex<Interval>,
-    notes: mpsc::Sender<Note>,
+    /// Each write waits for one tick.
+    rate_limit: Mutex<Interval>,
+    pending: mpsc::Sender<PendingResults>,
 }
 
-/// The object that a report is about.
+/// The resource that a report is about.
 pub struct Subject {
     pub id: ObjectId,
     pub uid: String,
@@ -44,12 +56,13 @@ impl Subject {
         }
     }
 
+    /// Returns the subject that a stored report names in its `scope`.
     pub fn of_report(report: &Value) -> Self {
-        let [api_version, kind, name, uid] =
-            ["apiVersion", "kind", "name", "uid"].map(|it| report.text(&["scope", it]));
+        let scope = report.at(&["scope"]);
+        let name = scope.text(&["name"]);
         Self {
-            id: ObjectId::new(api_version, kind, report.namespace(), name),
-            uid: uid.into(),
+            id: ObjectId::new(scope.api_version(), scope.kind(), report.namespace(), name),
+            uid: scope.text(&["uid"]).into(),
         }
     }
 
@@ -58,152 +71,126 @@ impl Subject {
     }
 }
 
-/// A report on a report or an event would cause the next one.
+/// Events and reports get no report, because writing one would cause another, without end.
 pub fn can_have_report(kind: Gvk) -> bool {
     kind.kind != "Event" && !matches!(kind.group, "wgpolicyk8s.io" | "openreports.io")
 }
 
 impl Reporter {
-    /// `None` if reports are turned off.
+    /// Starts the task that writes pending results. Returns `None` if reports are turned off, or
+    /// limited to zero writes a second.
     pub fn start(
         cluster: Arc<Cluster>,
         policies: watch::Receiver<Arc<Snapshot>>,
         options: &ReportOptions,
     ) -> Option<Arc<Self>> {
-        let spacing = Duration::from_secs(1)
-            .checked_div(options.writes_per_second)
-            .filter(|_| options.is_enabled)?;
-        let mut pace = tokio::time::interval(spacing.max(Duration::from_millis(1)));
-        pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (notes, waiting) = mpsc::channel(pending::BACKLOG);
+        if !options.is_enabled {
+            return None;
+        }
+        let write_interval = Duration::from_secs(1).checked_div(options.writes_per_second)?;
+        let mut rate_limit = tokio::time::interval(write_interval.max(MIN_WRITE_INTERVAL));
+        rate_limit.set_missed_tick_behavior(MissedTickBehavior::Delay);
+
+        let (sender, receiver) = mpsc::channel(pending::QUEUE_CAPACITY);
         let reporter = Arc::new(Self {
             cluster,
             policies,
             options: options.clone(),
-            pace: pace.into(),
-            notes,
+            rate_limit: rate_limit.into(),
+            pending: sender,
         });
-        tokio::spawn(reporter.clone().work_off(waiting));
+        tokio::spawn(reporter.clone().process_pending(receiver));
         Some(reporter)
     }
 
-    /// The kind of report for objects that have a namespace, or for the others.
+    /// Returns the kind of report for namespaced or for cluster-scoped resources, as an id without
+    /// a name.
     pub fn kind(&self, is_namespaced: bool) -> ObjectId {
-        let (api_version, kind) = if self.options.uses_openreports {
-            ("openreports.io/v1alpha1", "Report")
-        } else {
-            ("wgpolicyk8s.io/v1alpha2", "PolicyReport")
+        let (api_version, kind) = match (self.options.uses_openreports, is_namespaced) {
+            (true, true) => ("openreports.io/v1alpha1", "Report"),
+            (true, false) => ("openreports.io/v1alpha1", "ClusterReport"),
+            (false, true) => ("wgpolicyk8s.io/v1alpha2", "PolicyReport"),
+            (false, false) => ("wgpolicyk8s.io/v1alpha2", "ClusterPolicyReport"),
         };
-        ObjectId::new(
-            api_version,
-            &format!("{}{kind}", if is_namespaced { "" } else { "Cluster" }),
-            "",
-            "",
-        )
+        ObjectId::new(api_version, kind, "", "")
     }
 
-    /// Whether the reports' CRD is installed.
+    /// Whether the CRD for reports is installed.
     pub fn is_served(&self) -> bool {
-        let kind = self.kind(true);
+        let is_namespaced = true;
+        let kind = self.kind(is_namespaced);
         self.cluster
             .discovery()
             .find(Gvk::new(&kind.api_version, &kind.kind))
             .is_some()
     }
 
-    /// Puts `fresh` results into a report, and takes out the others that `stays` does not keep.
-    /// Gives the results that it had before.
+    /// Merges `fresh` results into the subject's report. Any other stored result is kept only if
+    /// `keep` returns true for it. Returns the results that the report had before.
     pub async fn write(
         &self,
         subject: &Subject,
         fresh: &[Value],
-        stays: impl Fn(&Value) -> bool,
+        keep: impl Fn(&Value) -> bool,
     ) -> Result<Vec<Value>, Error> {
-        let namespace = subject.id.namespace.clone();
         let id = ObjectId {
             name: subject.uid.clone(),
-            namespace,
+            namespace: subject.id.namespace.clone(),
             ..self.kind(!subject.id.namespace.is_empty())
         };
         let mut conflicts = 0;
         loop {
-            let stored = self.cluster.get(&id).await?.unwrap_or_default();
-            let before = stored.list(&["results"]);
-            let results = report::merged(stored.list(&["results"]), fresh, &stays);
+            let stored = self.cluster.get(&id).await?;
+            let before = stored.as_ref().unwrap_or(&NULL).list(&["results"]);
+            let results = report::merged(before, fresh, &keep);
             if before == results {
                 return Ok(results);
             }
-            self.pace.lock().await.tick().await;
-            match self.store(&id, subject, &stored, results).await {
-                Ok(verb) => self
-                    .cluster
-                    .metrics
-                    .report_writes
-                    .with_label_values(&[verb])
-                    .inc(),
-                Err(error)
-                    if (error.is_conflict() || error.is_not_found() && !stored.is_null())
-                        && conflicts < MAX_CONFLICTS =>
-                {
-                    conflicts += 1;
-                    continue;
-                }
-                // The object goes with its namespace.
-                Err(error) if error.is_not_found() || error.is_namespace_terminating() => {}
-                Err(error) => return Err(error),
+
+            self.rate_limit.lock().await.tick().await;
+            let Err(error) = self.store(&id, subject, stored.as_ref(), results).await else {
+                return Ok(before.to_vec());
+            };
+            let lost_race = error.is_conflict() || (error.is_not_found() && stored.is_some());
+            if lost_race && conflicts < MAX_CONFLICTS {
+                conflicts += 1;
+            } else if error.is_not_found() || error.is_namespace_terminating() {
+                // The subject is being deleted with its namespace, and needs no report.
+                return Ok(before.to_vec());
+            } else {
+                return Err(error);
             }
-            return Ok(before.to_vec());
         }
     }
 
+    /// Creates or updates a report, or deletes it if it has no results left.
     async fn store(
         &self,
         id: &ObjectId,
         subject: &Subject,
-        stored: &Value,
+        stored: Option<&Value>,
         results: Vec<Value>,
-    ) -> Result<&'static str, Error> {
-        if results.is_empty() {
-            return self
-                .cluster
-                .delete(id, &Revision::from_object(stored))
-                .await
-                .map(|()| "delete");
-        }
-        let Subject {
-            id:
-                ObjectId {
-                    api_version,
-                    kind,
-                    name,
-                    ..
-                },
-            uid,
-        } = subject;
-        let owner = json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid});
-        let mut report = crate::config::installation::new_managed_object(id, &owner);
-        let mut scope = json!(subject.id);
-        scope.map_mut(&[]).insert("uid".into(), uid.as_str().into());
-        let metadata = report.map_mut(&["metadata"]);
-        metadata.extend(
-            stored
-                .entries(&["metadata"])
-                .filter(|(field, _)| *field != "managedFields")
-                .map(|(field, value)| (field.clone(), value.clone())),
-        );
-        report
-            .map_mut(&["metadata", "labels"])
-            .insert(LABEL.0.into(), LABEL.1.into());
-        let summary = report::summary(results.iter());
-        report.map_mut(&[]).extend([
-            ("scope".into(), scope),
-            ("summary".into(), summary),
-            ("results".into(), results.into()),
-        ]);
-        if stored.is_null() {
-            self.cluster.create(&report).await.map(|_| "create")
-        } else {
-            self.cluster.replace(id, &report).await.map(|_| "update")
-        }
+    ) -> Result<(), Error> {
+        let verb = match stored {
+            Some(stored) if results.is_empty() => {
+                self.cluster
+                    .delete(id, &Revision::from_object(stored))
+                    .await?;
+                "delete"
+            }
+            Some(_) => {
+                let report = json!(PolicyReport::new(id, subject, stored, results));
+                self.cluster.replace(id, &report).await?;
+                "update"
+            }
+            None => {
+                let report = json!(PolicyReport::new(id, subject, None, results));
+                self.cluster.create(&report).await?;
+                "create"
+            }
+        };
+        let writes = &self.cluster.metrics.report_writes;
+        writes.with_label_values(&[verb]).inc();
+        Ok(())
     }
 }

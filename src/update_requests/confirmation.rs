@@ -1,8 +1,8 @@
-//! Whether the cluster confirms an admitted request.
+//! Checking against the cluster that an admitted request really happened.
 //!
-//! A review proves nothing: a later webhook may deny the request, and the caller may not be the API
-//! server. So the cluster is read twice. While the review waits, it must be in the state that the
-//! request starts from. A worker then waits for the state that the request leads to.
+//! A review proves nothing, because a later webhook may deny the request, and the caller may not be
+//! the API server. So the trigger is read twice. During the review, it must be in the state that
+//! the request starts from. A worker then waits for the state that the request leads to.
 
 use lintel_engine::eval::Request;
 use lintel_engine::model::Operation;
@@ -12,139 +12,206 @@ use serde_json::Value;
 
 use crate::k8s::{Cluster, Error};
 
-/// A request that changes more is confirmed by any newer version.
-const MAX_FIELDS: usize = 16;
+/// An update that changes more fields than this is confirmed by any new `resourceVersion`.
+const MAX_CHANGED_FIELDS: usize = 16;
 
-/// What a request does to its object, or to the parent of its subresource.
+/// The subresources through which a request updates the parent.
+const UPDATE_SUBRESOURCES: [&str; 6] = [
+    "scale",
+    "status",
+    "ephemeralcontainers",
+    "resize",
+    "finalize",
+    "approval",
+];
+
+/// The effect of a request on its object, or on the parent of its subresource.
 #[derive(Clone, Copy, PartialEq)]
 enum Effect {
     Create,
     Update,
     Delete,
+    /// A Pod is assigned to a node.
     Bind,
-    /// An `exec` and the like. All that can be confirmed is that the parent exists.
+    /// Nothing changes, as with `exec`. Only the parent's existence can be confirmed.
     Traceless,
 }
 
 impl Effect {
-    /// `None` for a request that the API server never sends.
-    fn of(request: &Request) -> Option<Self> {
-        let (effect, operation) = match (request.subresource, request.operation) {
-            ("", Operation::Create) => return Some(Self::Create),
-            ("", Operation::Delete) => return Some(Self::Delete),
-            (
-                ""
-                | "scale"
-                | "status"
-                | "ephemeralcontainers"
-                | "resize"
-                | "finalize"
-                | "approval",
-                _,
-            ) => (Self::Update, Operation::Update),
-            ("eviction", _) => (Self::Delete, Operation::Create),
-            ("binding", _) => (Self::Bind, Operation::Create),
-            _ => return Some(Self::Traceless),
-        };
-        (request.operation == operation).then_some(effect)
+    /// Returns `None` for a request that the API server never sends.
+    fn from_request(request: &Request) -> Option<Self> {
+        match (request.subresource, request.operation) {
+            ("", Operation::Create) => Some(Self::Create),
+            ("", Operation::Update) => Some(Self::Update),
+            ("", Operation::Delete) => Some(Self::Delete),
+            ("eviction", Operation::Create) => Some(Self::Delete),
+            ("binding", Operation::Create) => Some(Self::Bind),
+            ("" | "eviction" | "binding", _) => None,
+            (subresource, operation) if UPDATE_SUBRESOURCES.contains(&subresource) => {
+                (operation == Operation::Update).then_some(Self::Update)
+            }
+            _ => Some(Self::Traceless),
+        }
     }
 }
 
-/// The state that a request started from. A request that was stored without it has the default,
-/// which asks for less.
+/// The state that a request started from. It is stored in the UpdateRequest.
+///
+/// The default stands for a state that could not be read, and makes the second check less strict.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Before {
-    /// Of the object, or of the parent of a subresource.
+    /// The UID of the object, or of the parent of a subresource. It is stored as an empty string if
+    /// no object was read.
     uid: String,
     was_terminating: bool,
-    /// The path of each field that an update changes, with a hash of its old value.
-    fields: Vec<(Vec<String>, String)>,
+    /// The fields that an update changes. If there are none, any new version confirms the update.
+    fields: Vec<ChangedField>,
+}
+
+/// A field that an update changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredField", into = "StoredField")]
+struct ChangedField {
+    path: Vec<String>,
+    old_value_hash: String,
+}
+
+/// A [`ChangedField`] as it is stored: `[path, hash]`.
+type StoredField = (Vec<String>, String);
+
+impl From<StoredField> for ChangedField {
+    fn from(stored: StoredField) -> Self {
+        let (path, old_value_hash) = stored;
+        Self {
+            path,
+            old_value_hash,
+        }
+    }
+}
+
+impl From<ChangedField> for StoredField {
+    fn from(field: ChangedField) -> Self {
+        (field.path, field.old_value_hash)
+    }
+}
+
+impl ChangedField {
+    fn new(old: &Value, path: &[&str]) -> Self {
+        Self {
+            path: path.iter().map(|key| (*key).to_owned()).collect(),
+            old_value_hash: hash_field(old, path),
+        }
+    }
+
+    fn has_changed_in(&self, live: &Value) -> bool {
+        let path: Vec<_> = self.path.iter().map(String::as_str).collect();
+        hash_field(live, &path) != self.old_value_hash
+    }
 }
 
 impl Before {
-    /// `None` unless the request starts from `live`, which is null where there is no object.
+    /// The first check. Returns `None` unless the request starts from `live`, which is null if the
+    /// object does not exist.
     pub fn confirm(request: &Request, live: &Value) -> Option<Self> {
-        let effect = Effect::of(request)?;
-        let is_old_object = !live.is_null() && live.uid() == request.old_object.uid();
-        let holds = match effect {
-            // The API server makes up the UID, so no other caller can know one that is yet to be
-            // stored.
+        let effect = Effect::from_request(request)?;
+        let exists = !live.is_null();
+        let is_old_object = exists && live.uid() == request.old_object.uid();
+        let starts_from_live = match effect {
+            // The API server chooses the UID, so no other caller can know it before it is stored.
             Effect::Create => return (live.uid() != request.object.uid()).then(Self::default),
-            // The API server refuses a write to an older version, or reviews it again for the newer
-            // one.
+            // The API server rejects a write to an older version, or sends a new review for the
+            // current version.
             Effect::Update => {
                 is_old_object && live.resource_version() == request.old_object.resource_version()
             }
             Effect::Delete if request.subresource.is_empty() => is_old_object,
-            Effect::Bind => !live.is_null() && node_of(live).is_empty(),
-            Effect::Delete | Effect::Traceless => !live.is_null(),
+            Effect::Bind => exists && node_name(live).is_empty(),
+            Effect::Delete | Effect::Traceless => exists,
         };
+        if !starts_from_live {
+            return None;
+        }
+
         let fields = if effect == Effect::Update {
             changed_fields(live, request.object)
         } else {
             Vec::new()
         };
-        holds.then(|| Self {
+        Some(Self {
             uid: live.uid().into(),
             was_terminating: is_terminating(live),
             fields,
         })
     }
 
-    /// Makes this one stand for another request of its sort too.
+    /// Widens this state, so that the effect of the request behind `other` also confirms it.
     pub fn absorb(&mut self, other: &Self) {
-        if self.fields.is_empty() || other.fields.is_empty() || self.fields.len() > MAX_FIELDS {
-            return self.fields.clear();
+        let accepts_any_version = self.fields.is_empty() || other.fields.is_empty();
+        if accepts_any_version || self.fields.len() > MAX_CHANGED_FIELDS {
+            self.fields.clear();
+            return;
         }
         for field in &other.fields {
-            if !self.fields.iter().any(|(path, _)| *path == field.0) {
+            if !self.fields.iter().any(|known| known.path == field.path) {
                 self.fields.push(field.clone());
             }
         }
     }
 
-    /// The request as rules are to see it, if `live` shows that it took effect. `uid` is that of
-    /// its object.
-    pub fn outcome(&self, stored: &Value, uid: &str, live: &Value) -> Option<Value> {
-        let request = Request::new(stored)?;
-        let effect = Effect::of(&request)?;
-        let uid = if self.uid.is_empty() { uid } else { &self.uid };
-        let is_of_unknown_parent = self.uid.is_empty() && !request.subresource.is_empty();
-        let exists = !live.is_null() && (live.uid() == uid || is_of_unknown_parent);
+    /// The second check. If `live` shows that the stored request took effect, returns the request
+    /// for the rules to evaluate.
+    pub fn confirm_effect(
+        &self,
+        stored_request: &Value,
+        trigger_uid: Option<&str>,
+        live: &Value,
+    ) -> Option<Value> {
+        let request = Request::new(stored_request)?;
+        let effect = Effect::from_request(&request)?;
+        let exists = !live.is_null() && self.is_same_object(&request, trigger_uid, live);
         let took_effect = match effect {
             Effect::Create | Effect::Traceless => exists,
-            Effect::Update if self.fields.is_empty() => {
-                exists && live.resource_version() != request.old_object.resource_version()
-            }
-            Effect::Update => {
-                exists
-                    && self
-                        .fields
-                        .iter()
-                        .any(|(path, old)| hash(live, path) != *old)
-            }
-            Effect::Delete => !exists || is_terminating(live) && !self.was_terminating,
+            Effect::Update => exists && self.was_updated(&request, live),
+            Effect::Delete => !exists || (is_terminating(live) && !self.was_terminating),
             Effect::Bind => {
-                exists
-                    && !node_of(live).is_empty()
-                    && node_of(live) == request.object.text(&["target", "name"])
+                let node = node_name(live);
+                exists && !node.is_empty() && node == request.object.text(&["target", "name"])
             }
         };
-        let mut outcome = took_effect.then(|| stored.clone())?;
-        if !keeps_object(&request) && effect != Effect::Delete {
-            outcome.map_mut(&[]).insert("object".into(), live.clone());
+        if !took_effect {
+            return None;
         }
-        Some(outcome)
+
+        let mut confirmed = stored_request.clone();
+        if !has_transient_object(&request) && effect != Effect::Delete {
+            confirmed.map_mut(&[]).insert("object".into(), live.clone());
+        }
+        Some(confirmed)
+    }
+
+    fn is_same_object(&self, request: &Request, trigger_uid: Option<&str>, live: &Value) -> bool {
+        if !self.uid.is_empty() {
+            return live.uid() == self.uid;
+        }
+        // The UID of a subresource's parent is unknown here, so any object of that name counts.
+        !request.subresource.is_empty() || live.uid() == trigger_uid.unwrap_or_default()
+    }
+
+    fn was_updated(&self, request: &Request, live: &Value) -> bool {
+        if self.fields.is_empty() {
+            return live.resource_version() != request.old_object.resource_version();
+        }
+        self.fields.iter().any(|field| field.has_changed_in(live))
     }
 }
 
-/// Whether the request's object is one that cannot be read from the cluster, such as an Eviction.
-pub fn keeps_object(request: &Request) -> bool {
-    !request.subresource.is_empty() && Effect::of(request) != Some(Effect::Update)
+/// Whether the request's object, such as an Eviction, cannot be read from the cluster later.
+pub fn has_transient_object(request: &Request) -> bool {
+    !request.subresource.is_empty() && Effect::from_request(request) != Some(Effect::Update)
 }
 
-/// The object of a request, or the parent of its subresource.
+/// Returns the id of a request's object, or of the parent of its subresource.
 pub fn trigger_of(request: &Request) -> ObjectId {
     let namespace = if request.is_namespace() {
         ""
@@ -160,8 +227,10 @@ pub fn trigger_of(request: &Request) -> ObjectId {
 }
 
 impl Cluster {
-    /// What shows the effect of a request, or null. Only the API server knows where a kind keeps
-    /// its replicas.
+    /// Reads the object that shows a request's effect. Returns null if it does not exist.
+    ///
+    /// For `scale` it reads the subresource, because only the API server knows in which field a
+    /// kind keeps its replica count.
     pub async fn read_trigger(
         &self,
         trigger: &ObjectId,
@@ -175,44 +244,50 @@ impl Cluster {
     }
 }
 
-fn is_terminating(object: &Value) -> bool {
+/// Whether an object is being deleted.
+pub fn is_terminating(object: &Value) -> bool {
     !object.at(&["metadata", "deletionTimestamp"]).is_null()
 }
 
-fn node_of(pod: &Value) -> &str {
+fn node_name(pod: &Value) -> &str {
     pod.text(&["spec", "nodeName"])
 }
 
-fn hash(object: &Value, path: &[String]) -> String {
-    let keys: Vec<_> = path.iter().map(String::as_str).collect();
-    short_hash(&object.at(&keys).to_string())
+fn hash_field(object: &Value, path: &[&str]) -> String {
+    short_hash(&object.at(path).to_string())
 }
 
-/// The fields at the top and in `metadata` that differ. None for a Secret, as a hash would let its
-/// data be guessed.
-fn changed_fields(old: &Value, new: &Value) -> Vec<(Vec<String>, String)> {
+/// Returns the top-level fields and the fields of `metadata` that differ.
+///
+/// The result is empty if there are too many. It is also empty for a Secret, because a hash would
+/// let a reader of the UpdateRequest guess the data.
+fn changed_fields(old: &Value, new: &Value) -> Vec<ChangedField> {
+    if old.is_secret() {
+        return Vec::new();
+    }
+    let parents: [&[&str]; 2] = [&[], &["metadata"]];
     let mut paths = Vec::new();
-    for parent in [&[][..], &["metadata"]] {
+    for parent in parents {
         for (key, _) in old.entries(parent).chain(new.entries(parent)) {
-            let path = [parent, &[key]].concat();
-            let is_bookkeeping = matches!(
+            if matches!(
                 key.as_str(),
                 "metadata" | "managedFields" | "resourceVersion"
-            );
-            if !is_bookkeeping && old.at(&path) != new.at(&path) && !paths.contains(&path) {
+            ) {
+                continue;
+            }
+            let path = [parent, &[key]].concat();
+            if old.at(&path) != new.at(&path) && !paths.contains(&path) {
                 paths.push(path);
             }
-            if paths.len() > MAX_FIELDS || old.is_secret() {
+            if paths.len() > MAX_CHANGED_FIELDS {
                 return Vec::new();
             }
         }
     }
-    let with_hash = |path: Vec<&str>| {
-        let path: Vec<_> = path.into_iter().map(String::from).collect();
-        let old_hash = hash(old, &path);
-        (path, old_hash)
-    };
-    paths.into_iter().map(with_hash).collect()
+    paths
+        .iter()
+        .map(|path| ChangedField::new(old, path))
+        .collect()
 }
 
 #[cfg(test)]
@@ -226,92 +301,105 @@ mod tests {
         json!({"metadata": {"uid": "u", "resourceVersion": version.to_string()}, "spec": spec})
     }
 
+    fn pod_on(node: &str) -> Value {
+        object(1, json!({"nodeName": node}))
+    }
+
     fn review(operation: &str, subresource: &str, old: &Value, new: &Value) -> Value {
         json!({"operation": operation, "subResource": subresource, "oldObject": old, "object": new})
     }
 
-    /// What the rules see of a review, with the live object before and after it.
-    fn seen(review: &Value, before: &Value, after: &Value) -> Option<Value> {
+    /// Runs both checks, given the live object during the review and after it.
+    fn confirm(review: &Value, before: &Value, after: &Value) -> Option<Value> {
         let request = Request::new(review).unwrap();
-        Before::confirm(&request, before)?.outcome(review, request.subject().uid(), after)
+        let uid = request.subject().uid();
+        Before::confirm(&request, before)?.confirm_effect(review, Some(uid), after)
     }
 
     #[test]
-    fn a_creation_counts_if_the_object_comes_to_be_after_the_review() {
+    fn a_create_is_confirmed_if_the_object_appears_after_the_review() {
         let new = object(1, json!(1));
         let creation = review("CREATE", "", &NULL, &new);
-        assert!(seen(&creation, &NULL, &new).is_some());
-        assert!(seen(&creation, &new, &new).is_none());
-        assert!(seen(&creation, &NULL, &NULL).is_none());
-        assert!(seen(&creation, &NULL, &json!({"metadata": {"uid": "another"}})).is_none());
+        assert!(confirm(&creation, &NULL, &new).is_some());
+        assert!(confirm(&creation, &new, &new).is_none());
+        assert!(confirm(&creation, &NULL, &NULL).is_none());
+        assert!(confirm(&creation, &NULL, &json!({"metadata": {"uid": "another"}})).is_none());
     }
 
     #[test]
-    fn an_update_counts_if_a_field_that_it_changes_has_changed_and_rules_see_what_is_stored() {
+    fn an_update_is_confirmed_by_a_changed_field_and_rules_see_the_live_object() {
         let old = object(1, json!(1));
         for subresource in ["", "scale", "status"] {
             let update = review("UPDATE", subresource, &old, &object(1, json!(99)));
             let changed = object(2, json!(2));
-            assert_eq!(seen(&update, &old, &changed).unwrap()["object"], changed);
-            assert!(seen(&update, &old, &old).is_none());
+            assert_eq!(confirm(&update, &old, &changed).unwrap()["object"], changed);
+            assert!(confirm(&update, &old, &old).is_none());
             assert!(
-                seen(&update, &old, &object(2, json!(1))).is_none(),
+                confirm(&update, &old, &object(2, json!(1))).is_none(),
                 "some other field was written"
             );
             assert!(
-                seen(&update, &changed, &object(3, json!(3))).is_none(),
+                confirm(&update, &changed, &object(3, json!(3))).is_none(),
                 "it starts from an old version"
             );
         }
-        assert!(seen(&review("CREATE", "scale", &NULL, &old), &old, &old).is_none());
+        assert!(confirm(&review("CREATE", "scale", &NULL, &old), &old, &old).is_none());
     }
 
     #[test]
-    fn a_deletion_or_an_eviction_counts_if_the_object_was_there_and_goes() {
+    fn a_delete_or_eviction_is_confirmed_if_the_object_existed_and_then_terminates() {
         let old = object(1, json!(1));
         let terminating = json!({"metadata": {"uid": "u", "deletionTimestamp": "now"}});
         for removal in [
             review("DELETE", "", &old, &NULL),
             review("CREATE", "eviction", &NULL, &json!({})),
         ] {
-            assert_eq!(seen(&removal, &old, &NULL).unwrap(), removal);
-            assert!(seen(&removal, &old, &terminating).is_some());
-            assert!(seen(&removal, &old, &old).is_none());
-            assert!(seen(&removal, &NULL, &NULL).is_none());
-            assert!(seen(&removal, &terminating, &terminating).is_none());
+            assert_eq!(confirm(&removal, &old, &NULL).unwrap(), removal);
+            assert!(confirm(&removal, &old, &terminating).is_some());
+            assert!(confirm(&removal, &old, &old).is_none());
+            assert!(confirm(&removal, &NULL, &NULL).is_none());
+            assert!(confirm(&removal, &terminating, &terminating).is_none());
         }
     }
 
     #[test]
-    fn a_binding_counts_if_the_pod_comes_to_that_node_and_an_exec_if_the_pod_exists() {
-        let on = |node: &str| object(1, json!({"nodeName": node}));
+    fn a_binding_is_confirmed_if_the_pod_is_assigned_to_that_node() {
         let binding = review(
             "CREATE",
             "binding",
             &NULL,
             &json!({"target": {"name": "a"}}),
         );
-        assert!(seen(&binding, &on(""), &on("a")).is_some());
-        assert!(seen(&binding, &on(""), &on("b")).is_none());
-        assert!(seen(&binding, &on("a"), &on("a")).is_none());
-
-        let exec = review("CONNECT", "exec", &NULL, &json!({"command": ["sh"]}));
-        assert_eq!(seen(&exec, &on("a"), &on("a")).unwrap(), exec);
-        assert!(seen(&exec, &NULL, &on("a")).is_none());
+        assert!(confirm(&binding, &pod_on(""), &pod_on("a")).is_some());
+        assert!(confirm(&binding, &pod_on(""), &pod_on("b")).is_none());
+        assert!(confirm(&binding, &pod_on("a"), &pod_on("a")).is_none());
     }
 
     #[test]
-    fn a_request_that_stands_for_another_is_confirmed_by_either() {
+    fn an_exec_is_confirmed_if_the_pod_exists() {
+        let exec = review("CONNECT", "exec", &NULL, &json!({"command": ["sh"]}));
+        assert_eq!(confirm(&exec, &pod_on("a"), &pod_on("a")).unwrap(), exec);
+        assert!(confirm(&exec, &NULL, &pod_on("a")).is_none());
+    }
+
+    #[test]
+    fn merged_requests_are_confirmed_by_the_effect_of_either() {
         let old = object(1, json!(1));
         let mut with_status = old.clone();
         with_status["status"] = "new".into();
-        let [denied, stored] =
-            [object(1, json!(2)), with_status.clone()].map(|new| review("UPDATE", "", &old, &new));
+        let denied = review("UPDATE", "", &old, &object(1, json!(2)));
+        let stored = review("UPDATE", "", &old, &with_status);
         let before = |review| Before::confirm(&Request::new(review).unwrap(), &old).unwrap();
         let mut both = before(&denied);
-        assert!(both.outcome(&denied, "u", &with_status).is_none());
+        assert!(
+            both.confirm_effect(&denied, Some("u"), &with_status)
+                .is_none()
+        );
         both.absorb(&before(&stored));
-        assert!(both.outcome(&denied, "u", &with_status).is_some());
+        assert!(
+            both.confirm_effect(&denied, Some("u"), &with_status)
+                .is_some()
+        );
     }
 
     #[test]

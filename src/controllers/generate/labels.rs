@@ -1,221 +1,219 @@
-//! What Kyverno's labels say of a generated object. Anyone who can write an object can put them on
-//! it.
+//! Kyverno's labels on a downstream resource, which name its policy, rule, trigger and source.
+//!
+//! Anyone who can write an object can put these labels on it, so they are a claim and not a proof.
 
-use lintel_engine::dialect::cel;
-use lintel_engine::model;
-use lintel_engine::model::{Policy, Rule};
+use lintel_engine::model::{Policy, PolicyKind, Rule, Scope};
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId, glob};
 use serde_json::Value;
 
-use crate::update_requests::name_for;
+use crate::update_requests::{PolicyRef, TriggerKey, non_empty};
 
 pub const PREFIX: &str = "generate.kyverno.io/";
-/// The one rule of a GeneratingPolicy.
-const CEL_RULE: &str = "generate";
+/// The name that lintel gives to the one rule of a GeneratingPolicy.
+const GENERATING_POLICY_RULE: &str = "generate";
 
-/// A trigger or a source. Labels give its UID, or if an old Kyverno wrote them, its name.
-#[derive(Clone, Debug, Default, PartialEq)]
+/// A trigger or a source.
+///
+/// Labels give only its UID, and then `id` has an empty name. The labels of old Kyverno versions
+/// give only its name.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Origin {
     pub id: ObjectId,
-    pub uid: String,
+    pub uid: Option<String>,
 }
 
-/// Why lintel takes an object to be downstream of a trigger.
+/// The reason for treating an object as a downstream resource of a trigger.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Evidence {
-    /// The rule was run for a request or a sweep, and gave it.
+    /// The rule generated the object when it ran for an UpdateRequest or a sweep.
     Trigger,
-    /// The object says so.
+    /// Only the object's labels say so.
     Labels,
 }
 
+/// The policy, rule, trigger and source that an object's labels name.
 #[derive(Debug, PartialEq)]
 pub struct Lineage {
-    /// Its key.
-    pub policy: String,
+    pub policy: PolicyRef,
     pub rule: String,
     pub trigger: Origin,
     pub source: Option<Origin>,
 }
 
+/// Returns the value of one of Kyverno's labels, or an empty string.
+fn label<'a>(object: &'a Value, name: &str) -> &'a str {
+    object.labels().text(&[&format!("{PREFIX}{name}")])
+}
+
 impl Lineage {
-    /// `None` for an object that names no policy and rule, or a Policy of another namespace.
-    pub fn of(object: &Value) -> Option<Self> {
-        let label = |name: &str| object.labels().text(&[&format!("{PREFIX}{name}")]);
-        let origin = |role: &str| {
-            let [group, version, kind, namespace, name, uid] =
-                ["group", "version", "kind", "namespace", "name", "uid"]
-                    .map(|part| label(&format!("{role}-{part}")));
-            // A name beside a UID may have been copied from another object's labels.
-            let name = if uid.is_empty() { name } else { "" };
-            Origin {
-                id: ObjectId::new(
-                    &Gvk {
-                        group,
-                        version,
-                        kind,
-                    }
-                    .api_version(),
-                    kind,
-                    namespace,
-                    name,
-                ),
-                uid: uid.into(),
-            }
-        };
-        let policy = Some(label("policy-name")).filter(|it| !it.is_empty())?;
-        let rule = label("rule-name");
-        let trigger = origin("trigger");
-        let source = Some(origin("source")).filter(|it| !it.id.kind.is_empty());
-        let policy: String = match label("policy-namespace") {
-            "" => policy.into(),
-            own if own == object.namespace() => format!("{own}/{policy}"),
+    /// Returns `None` if the labels name no policy and rule, or a policy in another namespace.
+    pub fn from_labels(object: &Value) -> Option<Self> {
+        let name = label(object, "policy-name");
+        if name.is_empty() {
+            return None;
+        }
+        let namespace = label(object, "policy-namespace");
+        let qualified_name = match namespace {
+            "" => name.to_owned(),
+            _ if namespace == object.namespace() => format!("{namespace}/{name}"),
             _ => return None,
         };
-        let (policy, rule) = match (label("policy-kind"), rule) {
-            // Kyverno gives what a GeneratingPolicy makes no rule.
-            ("", "") if !trigger.uid.is_empty() => {
-                (cel::key("GeneratingPolicy", "", &policy), CEL_RULE)
+
+        let trigger = Origin::from_labels(object, "trigger");
+        let (policy, rule) = match (label(object, "policy-kind"), label(object, "rule-name")) {
+            // Kyverno puts no rule name on the downstream resources of a GeneratingPolicy.
+            ("", "") if trigger.uid.is_some() => {
+                let kind = PolicyKind::Generating(Scope::Cluster).name();
+                let policy = PolicyRef::from_cel_kind(kind, "", &qualified_name);
+                (policy, GENERATING_POLICY_RULE)
             }
-            ("", _) => (policy, rule),
-            (kind, _) => (
-                cel::key(kind, label("policy-namespace"), label("policy-name")),
-                rule,
-            ),
+            (_, "") => return None,
+            ("", rule) => (PolicyRef::from_storage_key(&qualified_name), rule),
+            (kind, rule) => (PolicyRef::from_cel_kind(kind, namespace, name), rule),
         };
-        (!rule.is_empty()).then(|| Self {
+
+        let source = Origin::from_labels(object, "source");
+        let is_clone = !source.id.kind.is_empty();
+        Some(Self {
             policy,
             rule: rule.into(),
             trigger,
-            source,
+            source: is_clone.then_some(source),
         })
     }
 
-    /// The key of its policy and trigger. Objects that are known by their labels share one only if
-    /// they say the very same of the trigger, so that what one of them says cannot harm another.
-    pub fn key(&self, evidence: Evidence) -> String {
-        let Origin { id, uid } = &self.trigger;
-        match evidence {
-            Evidence::Labels => name_for(
-                &self.policy,
-                &format!("labelled {} {id} {uid}", id.api_version),
-            ),
-            Evidence::Trigger if uid.is_empty() => name_for(&self.policy, &id.to_string()),
-            Evidence::Trigger => name_for(&self.policy, uid),
+    /// Returns the key of the policy and trigger.
+    ///
+    /// Objects that are known only by their labels share a key only if their trigger labels are
+    /// identical. False labels on one object therefore cannot get another object deleted.
+    pub fn key(&self, evidence: Evidence) -> TriggerKey {
+        let id = &self.trigger.id;
+        match (evidence, &self.trigger.uid) {
+            (Evidence::Labels, _) => {
+                let uid = self.trigger.uid_or_empty();
+                let claim = format!("labelled {} {id} {uid}", id.api_version);
+                TriggerKey::new(&self.policy, &claim)
+            }
+            (Evidence::Trigger, Some(uid)) => TriggerKey::new(&self.policy, uid),
+            (Evidence::Trigger, None) => TriggerKey::new(&self.policy, &id.to_string()),
         }
-    }
-
-    pub fn is_of(&self, policy: &str, rule: &str) -> bool {
-        self.policy == policy && self.rule == rule
     }
 }
 
 impl Origin {
-    pub fn of(object: &Value) -> Self {
+    pub fn from_object(object: &Value) -> Self {
         Self {
             id: ObjectId::from_object(object),
-            uid: object.uid().into(),
+            uid: non_empty(object.uid()),
         }
     }
 
-    /// An `exec` and the like leave nothing that could be read again.
-    pub fn is_stored(&self) -> bool {
-        !(self.uid.is_empty() && self.id.name.is_empty())
+    /// `role` is `trigger` or `source`.
+    fn from_labels(object: &Value, role: &str) -> Self {
+        let part = |name: &str| label(object, &format!("{role}-{name}"));
+        let gvk = Gvk {
+            group: part("group"),
+            version: part("version"),
+            kind: part("kind"),
+        };
+        let uid = non_empty(part("uid"));
+        // A name next to a UID is ignored, because it may have been copied from another object.
+        let name = if uid.is_some() { "" } else { part("name") };
+        Self {
+            id: ObjectId::new(&gvk.api_version(), gvk.kind, part("namespace"), name),
+            uid,
+        }
     }
 
-    /// Whether it is a stored object of a kind that a rule matches, and within its policy's reach.
+    /// Returns the UID in the form that `Fields::uid` and the watches use.
+    pub fn uid_or_empty(&self) -> &str {
+        self.uid.as_deref().unwrap_or_default()
+    }
+
+    /// Whether this can be read from the cluster. The trigger of an `exec`, for example, cannot.
+    pub fn is_stored(&self) -> bool {
+        self.uid.is_some() || !self.id.name.is_empty()
+    }
+
+    /// Whether this is a stored object of a kind that the rule matches, and for a namespaced
+    /// policy, in the policy's namespace.
     pub fn could_trigger(&self, policy: &Policy, rule: &Rule) -> bool {
+        let confined_to = policy.namespace.as_ref();
+        let mut kinds = rule.matches.kinds();
         self.is_stored()
-            && policy
-                .namespace
-                .as_ref()
-                .is_none_or(|own| *own == self.id.namespace)
-            && rule
-                .matches
-                .kinds()
-                .any(|selector| glob::matches(&selector.kind, &self.id.kind))
+            && confined_to.is_none_or(|namespace| *namespace == self.id.namespace)
+            && kinds.any(|selector| glob::matches(&selector.kind, &self.id.kind))
     }
 }
 
-/// Selects at least what a rule made.
-pub fn selector(policy: &str, rule: &str) -> String {
+/// Returns a label selector for a rule's downstream resources. It may select other objects too.
+pub fn selector(policy: &PolicyRef, rule: &str) -> String {
     let ObjectId {
-        kind,
-        namespace,
-        name,
-        ..
-    } = model::id_of(policy);
-    if kind.ends_with("GeneratingPolicy") {
-        format!("{PREFIX}policy-name={name}")
-    } else {
-        format!(
-            "{PREFIX}policy-name={name},{PREFIX}policy-namespace={namespace},{PREFIX}rule-name={rule}"
-        )
+        namespace, name, ..
+    } = policy.object_id();
+    let by_name = format!("{PREFIX}policy-name={name}");
+    if policy.is_generating_policy() {
+        return by_name;
     }
+    format!("{by_name},{PREFIX}policy-namespace={namespace},{PREFIX}rule-name={rule}")
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-
-    fn lineage(namespace: &str, labels: &[(&str, &str)]) -> Option<Lineage> {
-        let labels: Value = labels
-            .iter()
-            .map(|(name, value)| (format!("{PREFIX}{name}"), *value))
-            .collect();
-        Lineage::of(&json!({"metadata": {"namespace": namespace, "labels": labels}}))
-    }
+    use crate::controllers::generate::testing::{downstream, downstream_with_label, labelled};
 
     #[test]
     fn a_policy_owns_nothing_outside_its_namespace() {
-        let labels = [
-            ("policy-name", "p"),
-            ("policy-namespace", "a"),
-            ("rule-name", "r"),
+        let own = Lineage::from_labels(&downstream_with_label("policy-namespace", "a"));
+        assert_eq!(own.unwrap().policy.storage_key(), "a/p");
+        let foreign = Lineage::from_labels(&downstream_with_label("policy-namespace", "b"));
+        assert_eq!(foreign, None);
+    }
+
+    #[test]
+    fn the_kind_and_rule_labels_choose_the_policy() {
+        let cases = [
+            ("rule-name", "r", "p", "r"),
+            ("rule-name", "", "GeneratingPolicy:p", "generate"),
+            ("policy-kind", "GeneratingPolicy", "GeneratingPolicy:p", "r"),
+            ("policy-kind", "FuturePolicy", "FuturePolicy:p", "r"),
         ];
-        assert_eq!(lineage("a", &labels).unwrap().policy, "a/p");
-        assert_eq!(lineage("b", &labels), None);
+        for (label, value, policy, rule) in cases {
+            let lineage = Lineage::from_labels(&downstream_with_label(label, value)).unwrap();
+            assert_eq!(lineage.policy.storage_key(), policy);
+            assert_eq!(lineage.rule, rule);
+        }
+        assert_eq!(
+            Lineage::from_labels(&labelled(&[("policy-name", "p")])),
+            None
+        );
     }
 
     #[test]
     fn labels_that_differ_about_a_trigger_share_no_key() {
-        let [true_one, false_one] = ["Namespace", "ConfigMap"].map(|kind| {
-            let labels = [
-                ("policy-name", "p"),
-                ("rule-name", "r"),
-                ("trigger-kind", kind),
-                ("trigger-uid", "u"),
-            ];
-            lineage("a", &labels).unwrap()
-        });
-        assert_ne!(
-            false_one.key(Evidence::Labels),
-            true_one.key(Evidence::Labels)
-        );
-        assert_ne!(
-            false_one.key(Evidence::Labels),
-            true_one.key(Evidence::Trigger)
-        );
+        let genuine = Lineage::from_labels(&downstream()).unwrap();
+        let forged = downstream_with_label("trigger-kind", "ConfigMap");
+        let forged_key = Lineage::from_labels(&forged).unwrap().key(Evidence::Labels);
+        assert_ne!(forged_key, genuine.key(Evidence::Labels));
+        assert_ne!(forged_key, genuine.key(Evidence::Trigger));
     }
 
     #[test]
-    fn old_labels_name_their_trigger() {
-        let labels = [
+    fn labels_from_old_kyverno_versions_give_the_name_of_the_trigger() {
+        let object = labelled(&[
             ("policy-name", "p"),
             ("rule-name", "r"),
             ("trigger-version", "v1"),
             ("trigger-kind", "Namespace"),
             ("trigger-name", "a"),
-        ];
-        let Lineage {
-            trigger, source, ..
-        } = lineage("a", &labels).unwrap();
+        ]);
+        let lineage = Lineage::from_labels(&object).unwrap();
         assert_eq!(
-            (trigger.id, source),
-            (ObjectId::new("v1", "Namespace", "", "a"), None)
+            lineage.trigger.id,
+            ObjectId::new("v1", "Namespace", "", "a")
         );
+        assert_eq!(lineage.source, None);
     }
 }

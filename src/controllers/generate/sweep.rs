@@ -1,352 +1,383 @@
-//! Listing a policy's triggers, a page at a time, and ordering its rules for those that match: for
-//! `generateExisting` and `mutateExistingOnPolicyUpdate`, for what went missing while lintel was
-//! down, and for a catch-up.
+//! Sweeps, which list a policy's triggers a page at a time and request runs of the matching rules.
+//!
+//! They implement `generateExisting` and `mutateExistingOnPolicyUpdate`, restore the downstream
+//! resources that were deleted while lintel was down, and do the listing for a catch-up. A sweep
+//! writes nothing. It adds pending rules to the index, and the synchronizer runs them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use lintel_engine::eval::{Mode, Request, Verdict};
-use lintel_engine::model::{Operation, Phase, Policy, PolicySet, Rule, RuleBody};
+use lintel_engine::model::{Generation, Operation, Phase, Policy, PolicyId, Rule, RuleBody};
 use lintel_object::Fields;
 use serde_json::Value;
+use tokio::time::Instant;
 
-use super::labels::{Evidence, Origin};
-use super::processor::{Attempts, Version};
-use super::{Triggers, rules};
+use super::error::Error;
+use super::evaluate::LoadedPolicy;
+use super::labels::Origin;
+use super::provenance::{Provenance, find_provenance};
+use super::rules::PolicyVersion;
+use super::state::SharedState;
+use crate::config::settings::Settings;
 use crate::controllers::runtime::controller::Controller;
 use crate::controllers::runtime::queue::{Action, Priority, QueueHandle};
-use crate::k8s::watch::metadata::numeric_resource_version;
-use crate::k8s::{Error, Locked, Pages};
-use crate::update_requests::backlog::{RELIED_ON, last_change};
-use crate::update_requests::name_for;
+use crate::k8s::{self, Cluster, Locked, Pages};
+use crate::update_requests::backlog::last_change;
+use crate::update_requests::confirmation::is_terminating;
+use crate::update_requests::{PolicyRef, TriggerKey};
 
-const PERIOD: Duration = Duration::from_secs(3600);
-/// The rest after a page, for each object on it. That is at most 200 triggers a second.
-const REST_PER_OBJECT: Duration = Duration::from_millis(5);
-const WHILE_BUSY: Duration = Duration::from_millis(100);
-const BETWEEN_CATCH_UPS: Duration = Duration::from_secs(2);
-/// How long after its admission a change may still be stored.
-const MAX_REQUEST: Duration = Duration::from_secs(64);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
+/// The delay after a page, for each object in it. This allows at most 200 triggers a second.
+const DELAY_PER_OBJECT: Duration = Duration::from_millis(5);
+/// The delay before the next page while the trigger controller's queue is long.
+pub const DELAY_WHILE_BUSY: Duration = Duration::from_millis(100);
 
-/// Which stored triggers a rule is to run for.
-#[derive(Clone, Copy)]
-enum Reach {
+/// The triggers that a sweep runs a rule for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum TriggerFilter {
     All,
     CreatedAfter(Timestamp),
     ChangedSince(Timestamp),
 }
 
-struct Sweep {
-    rules: Vec<(String, Reach)>,
+impl TriggerFilter {
+    fn includes(self, trigger: &Value, created_at: Option<Timestamp>) -> bool {
+        match self {
+            Self::All => true,
+            Self::CreatedAfter(since) => created_at > Some(since),
+            Self::ChangedSince(since) => last_change(trigger) >= Some(since),
+        }
+    }
+}
+
+struct SweptRule {
+    name: String,
+    filter: TriggerFilter,
+}
+
+/// One pass over the triggers of a policy.
+pub struct Sweep {
+    rules: Vec<SweptRule>,
+    /// One list for each kind that is not finished. The last is read next.
     lists: Vec<Pages>,
 }
 
-pub struct CatchUp {
-    /// The version of its UpdateRequest, and when that was first seen.
-    seen: (Version, Instant),
-    /// With when it began.
-    sweep: Option<(Sweep, Instant)>,
-    /// The version of each trigger that has had its order, by UID.
-    ordered: HashMap<String, u64>,
-}
-
-impl Triggers {
-    async fn start_sweep(
-        &self,
+impl Sweep {
+    /// Starts a sweep of the background rules for which `filter_for` returns a filter. Rules that
+    /// need a real admission request are left out.
+    pub async fn start(
+        cluster: &Cluster,
         policy: &Policy,
-        reach: impl Fn(&Rule) -> Option<Reach>,
-    ) -> Result<Sweep, Error> {
-        let replayable = policy
-            .rules
-            .iter()
-            .filter(|rule| rule.phase() == Phase::Background && !rule.needs_request());
-        let rules: Vec<_> = replayable
-            .filter_map(|rule| Some((rule, reach(rule)?)))
-            .collect();
-        let discovery = if rules.is_empty() {
-            Arc::default()
-        } else {
-            self.context.cluster.refresh_discovery().await?
+        filter_for: impl Fn(&Rule) -> Option<TriggerFilter>,
+    ) -> Result<Self, k8s::Error> {
+        let mut sweep = Self {
+            rules: Vec::new(),
+            lists: Vec::new(),
         };
-        let kinds = discovery.kinds_matched_by(rules.iter().map(|(rule, _)| *rule));
-        let own = policy.namespace.as_deref();
-        let lists = kinds
-            .iter()
-            .filter(|it| it.namespaced || own.is_none())
-            .map(|it| Pages::new(it, own.unwrap_or_default()));
-        Ok(Sweep {
-            lists: lists.collect(),
-            rules: rules
-                .iter()
-                .map(|(rule, reach)| (rule.name.clone(), *reach))
-                .collect(),
-        })
+        let mut rules = Vec::new();
+        for rule in &policy.rules {
+            if rule.phase() == Phase::Background
+                && !rule.needs_request()
+                && let Some(filter) = filter_for(rule)
+            {
+                let name = rule.name.clone();
+                sweep.rules.push(SweptRule { name, filter });
+                rules.push(rule);
+            }
+        }
+        if rules.is_empty() {
+            return Ok(sweep);
+        }
+
+        let discovery = cluster.refresh_discovery().await?;
+        let namespace = policy.namespace.as_deref();
+        for resource in discovery.kinds_matched_by(rules.into_iter()) {
+            if resource.namespaced || namespace.is_none() {
+                sweep
+                    .lists
+                    .push(Pages::new(&resource, namespace.unwrap_or_default()));
+            }
+        }
+        Ok(sweep)
     }
 
-    /// Does one page, and gives its length. `is_new` may pass over a trigger.
-    async fn sweep_page(
-        &self,
-        set: &PolicySet,
-        policy: &Policy,
-        sweep: &mut Sweep,
-        mut is_new: impl FnMut(&Value) -> bool,
-    ) -> Result<usize, Error> {
-        let Some(mut pages) = sweep.lists.pop() else {
+    pub fn is_finished(&self) -> bool {
+        self.lists.is_empty()
+    }
+
+    /// Processes the next page, and returns the number of objects in it. A trigger is skipped if
+    /// `should_process` returns false for it.
+    pub async fn process_page(
+        &mut self,
+        state: &SharedState,
+        loaded: LoadedPolicy<'_>,
+        mut should_process: impl FnMut(&Value) -> bool,
+    ) -> Result<usize, k8s::Error> {
+        let Some(mut pages) = self.lists.pop() else {
             return Ok(0);
         };
-        let page = pages.next(&self.context.cluster).await;
-        match &page {
-            Ok(None) => {}
-            Ok(Some(_)) => sweep.lists.push(pages),
-            // A kind that cannot be listed waits for the others.
-            Err(_) => sweep.lists.insert(0, pages),
-        }
-        let settings = self.context.settings.borrow().clone();
-        let page = page?.unwrap_or_default();
-        for trigger in page
-            .iter()
-            .filter(|it| it.at(&["metadata", "deletionTimestamp"]).is_null())
-        {
-            let created = trigger
-                .text(&["metadata", "creationTimestamp"])
-                .parse::<Timestamp>()
-                .ok();
-            let is_reached = |reach: &Reach| match *reach {
-                Reach::All => true,
-                Reach::CreatedAfter(since) => created > Some(since),
-                Reach::ChangedSince(since) => last_change(trigger) >= Some(since),
-            };
-            let reached = sweep.rules.iter().filter(|(_, reach)| is_reached(reach));
-            let rules: Vec<_> = reached.filter_map(|(name, _)| policy.rule(name)).collect();
-            if rules.is_empty() || !is_new(trigger) {
-                continue;
+        let page = match pages.next(&state.context.cluster).await {
+            Ok(Some(page)) => page,
+            Ok(None) => return Ok(0),
+            Err(error) => {
+                // This kind is retried after the others, so that it does not block them.
+                self.lists.insert(0, pages);
+                return Err(error);
             }
-            let is_update = sweep
-                .rules
-                .iter()
-                .any(|(_, it)| matches!(it, Reach::ChangedSince(since) if created < Some(*since)));
-            let written = self.context.cluster.synthetic_request(
-                trigger,
-                if is_update {
-                    Operation::Update
-                } else {
-                    Operation::Create
-                },
-            );
-            let Some(request) = Request::new(&written).filter(|it| !settings.filters_out(it))
-            else {
-                continue;
-            };
-            let findings = self
-                .evaluate(set, policy, &rules, &request, Mode::Trigger)
-                .await
-                .findings;
-            let mut due: Vec<_> = findings
-                .iter()
-                .filter(|it| !matches!(it.verdict, Verdict::Skip(_)))
-                .map(|finding| finding.rule)
-                .collect();
-            if !due.is_empty()
-                && let Some(provenance) = self.provenance(set, trigger).await
-            {
-                let is_for_all = |rule: &Rule| {
-                    sweep
-                        .rules
-                        .iter()
-                        .any(|(name, it)| *name == rule.name && matches!(it, Reach::All))
-                };
-                due.retain(|rule| match is_for_all(rule) {
-                    true => !provenance.is_from(policy, rule),
-                    // The sweep stands in for a request, which was lintel's own.
-                    false => !rule.skip_background_requests,
-                });
-            }
-            if !due.is_empty() {
-                let key = name_for(&policy.key, trigger.uid());
-                let mut index = self.index.lock();
-                let group = index.group(&key, &policy.key, &Origin::of(trigger), Evidence::Trigger);
-                group
-                    .orders
-                    .extend(due.iter().map(|rule| rule.name.clone()));
-                self.inbox.push(&key, Priority::Bulk);
+        };
+        self.lists.push(pages);
+
+        let settings = state.context.settings.borrow().clone();
+        for trigger in page.iter().filter(|trigger| !is_terminating(trigger)) {
+            let rules = self.rules_for(loaded.policy, trigger);
+            if !rules.is_empty() && should_process(trigger) {
+                let due = self
+                    .due_rules(state, &settings, loaded, &rules, trigger)
+                    .await;
+                request_runs(state, loaded.policy, &due, trigger);
             }
         }
         Ok(page.len())
     }
 
-    /// Lists the triggers again and again, until no request that relied on the catch-up can still
-    /// be on its way and all that it ordered is done. Gives how long to rest, or `None` at the end.
-    pub(super) async fn catch_up(
+    /// Returns the rules whose filter includes the trigger.
+    fn rules_for<'a>(&self, policy: &'a Policy, trigger: &Value) -> Vec<&'a Rule> {
+        let created_at = creation_time(trigger);
+        self.rules
+            .iter()
+            .filter(|rule| rule.filter.includes(trigger, created_at))
+            .filter_map(|rule| policy.rule(&rule.name))
+            .collect()
+    }
+
+    /// A catch-up presents a trigger that is older than the catch-up as an UPDATE. Every other
+    /// trigger is presented as a CREATE.
+    fn operation_for(&self, trigger: &Value) -> Operation {
+        let created_at = creation_time(trigger);
+        let is_update = self.rules.iter().any(|rule| {
+            matches!(rule.filter, TriggerFilter::ChangedSince(since) if created_at < Some(since))
+        });
+        if is_update {
+            Operation::Update
+        } else {
+            Operation::Create
+        }
+    }
+
+    /// Evaluates `rules`, and returns the ones that must run for the trigger.
+    async fn due_rules<'a>(
         &self,
-        set: &PolicySet,
+        state: &SharedState,
+        settings: &Settings,
+        loaded: LoadedPolicy<'a>,
+        rules: &[&'a Rule],
+        trigger: &Value,
+    ) -> Vec<&'a Rule> {
+        let context = &state.context;
+        let raw_request = context
+            .cluster
+            .synthetic_request(trigger, self.operation_for(trigger));
+        let Some(request) = Request::new(&raw_request) else {
+            return Vec::new();
+        };
+        if settings.filters_out(&request) {
+            return Vec::new();
+        }
+
+        let findings = loaded
+            .evaluate(context, rules, &request, Mode::Trigger)
+            .await
+            .findings;
+        let mut due: Vec<_> = findings
+            .iter()
+            .filter(|finding| !matches!(finding.verdict, Verdict::Skip(_)))
+            .map(|finding| finding.rule)
+            .collect();
+        if !due.is_empty()
+            && let Some(provenance) = find_provenance(state, loaded.set, trigger).await
+        {
+            due.retain(|rule| self.runs_for_generated_trigger(loaded.policy, rule, provenance));
+        }
+        due
+    }
+
+    fn runs_for_generated_trigger(
+        &self,
         policy: &Policy,
-        since: Timestamp,
-        version: Version,
-        progress: &mut Attempts,
-    ) -> Result<Option<Duration>, Error> {
-        let fresh = || CatchUp {
-            seen: (version.clone(), Instant::now()),
-            sweep: None,
-            ordered: HashMap::new(),
-        };
-        let CatchUp {
-            seen,
-            sweep: current,
-            ordered,
-        } = progress.catch_up.get_or_insert_with(fresh);
-        if seen.0 != version {
-            *seen = (version, Instant::now());
+        rule: &Rule,
+        provenance: Provenance,
+    ) -> bool {
+        let is_for_all_triggers = self
+            .rules
+            .iter()
+            .any(|swept| swept.name == rule.name && swept.filter == TriggerFilter::All);
+        if is_for_all_triggers {
+            !provenance.is_from(policy, rule)
+        } else {
+            // The sweep replays the trigger's admission request, and lintel sent that request.
+            !rule.skip_background_requests
         }
-        if self.inbox.is_busy() {
-            return Ok(Some(WHILE_BUSY));
-        }
-        let (sweep, began) = match current {
-            Some(current) => current,
-            None => current.insert((
-                self.start_sweep(policy, |_| Some(Reach::ChangedSince(since)))
-                    .await?,
-                Instant::now(),
-            )),
-        };
-        self.sweep_page(set, policy, sweep, |it| {
-            ordered.insert(it.uid().into(), numeric_resource_version(it))
-                != Some(numeric_resource_version(it))
-        })
-        .await?;
-        if !sweep.lists.is_empty() {
-            return Ok(Some(Duration::ZERO));
-        }
-        let is_last = *began > seen.1 + RELIED_ON + MAX_REQUEST;
-        // The rests grow, as ever less can still be on its way.
-        let rest = (seen.1.elapsed() / 4).clamp(BETWEEN_CATCH_UPS, MAX_REQUEST);
-        *current = None;
-        Ok((!is_last || self.index.lock().has_orders(&policy.key)).then_some(rest))
     }
 }
 
-/// Goes over a policy when it is new or changed, when this replica comes to lead, and every hour.
-pub struct Sweeps {
-    triggers: Arc<Triggers>,
-    inbox: QueueHandle,
-    /// By policy: the sweep that is under way, and for which version of the policy.
-    running: Locked<HashMap<String, (u64, Sweep)>>,
+fn creation_time(object: &Value) -> Option<Timestamp> {
+    object.text(&["metadata", "creationTimestamp"]).parse().ok()
 }
 
-impl Sweeps {
-    pub fn new(triggers: Arc<Triggers>, inbox: QueueHandle) -> Self {
+/// Marks rules as pending for a trigger, and queues the trigger.
+fn request_runs(state: &SharedState, policy: &Policy, rules: &[&Rule], trigger: &Value) {
+    if rules.is_empty() {
+        return;
+    }
+    let policy = PolicyRef::from(&policy.id);
+    let key = TriggerKey::new(&policy, trigger.uid());
+    let names = rules.iter().map(|rule| rule.name.clone());
+    let mut index = state.index.lock();
+    index.add_pending_rules(&key, &policy, &Origin::from_object(trigger), names);
+    state.trigger_queue.push(key, Priority::Bulk);
+}
+
+/// The controller that sweeps a policy when it is new or changed, when this replica becomes the
+/// leader, and every hour.
+pub struct SweepController {
+    state: Arc<SharedState>,
+    queue: QueueHandle<PolicyId>,
+    running: Locked<HashMap<PolicyId, RunningSweep>>,
+}
+
+struct RunningSweep {
+    /// If the policy's digest changes, the sweep starts over.
+    policy_digest: u64,
+    sweep: Sweep,
+}
+
+impl SweepController {
+    pub fn new(state: Arc<SharedState>, queue: QueueHandle<PolicyId>) -> Self {
         Self {
-            triggers,
-            inbox,
+            state,
+            queue,
             running: Locked::default(),
         }
     }
 
-    fn reach(&self, policy: &Policy, rule: &Rule) -> Option<Reach> {
+    /// Returns the existing triggers that a rule must run for, if there are any.
+    fn filter_for(&self, policy: &Policy, rule: &Rule) -> Option<TriggerFilter> {
         match &rule.body {
-            RuleBody::Generate(it) if it.generate_existing => Some(Reach::All),
-            RuleBody::MutateExisting(it) => it.runs_on_policy_update.then_some(Reach::All),
-            // Only for such a rule does a stored trigger prove that it ran.
-            RuleBody::Generate(it)
-                if it.follows_deletion
-                    && policy.admission
-                    && !rule.excludes.filters.iter().any(|it| it.reads_user()) =>
-            {
-                let marks = self
-                    .triggers
-                    .ledger
-                    .get(&rules::key(&policy.key, &rule.name))?;
-                marks
-                    .synchronized_since
-                    .filter(|_| it.synchronize && marks.is_for(it))
-                    .map(Reach::CreatedAfter)
+            RuleBody::MutateExisting(mutation) if mutation.runs_on_policy_update => {
+                Some(TriggerFilter::All)
+            }
+            RuleBody::Generate(generation) if generation.generate_existing => {
+                Some(TriggerFilter::All)
+            }
+            RuleBody::Generate(generation) if runs_for_every_create(policy, rule, generation) => {
+                let record = self.state.ledger.find(policy, rule)?;
+                if !generation.synchronize || !record.has_target_of(generation) {
+                    return None;
+                }
+                record.synchronized_since.map(TriggerFilter::CreatedAfter)
             }
             _ => None,
         }
     }
+
+    /// Queues a sweep of a policy, and a new render of all its known downstream resources.
+    fn refresh(&self, policy: &PolicyId) {
+        self.queue.push(policy.clone(), Priority::Bulk);
+        let mut index = self.state.index.lock();
+        for key in index.keys_of_policy(policy) {
+            index.update(&key, |set| set.must_render = true);
+            self.state.trigger_queue.push(key, Priority::Bulk);
+        }
+    }
 }
 
-impl Controller for Sweeps {
-    type Key = String;
+/// Whether the existence of a matching trigger proves that the rule ran when it was created.
+fn runs_for_every_create(policy: &Policy, rule: &Rule, generation: &Generation) -> bool {
+    let excludes_users = rule
+        .excludes
+        .filters
+        .iter()
+        .any(|filter| filter.reads_user());
+    generation.follows_deletion && policy.admission && !excludes_users
+}
+
+fn has_background_rule(policy: &Policy) -> bool {
+    policy
+        .rules
+        .iter()
+        .any(|rule| rule.phase() == Phase::Background)
+}
+
+impl Controller for SweepController {
+    type Key = PolicyId;
     type Error = Error;
 
-    fn queue(&self) -> &QueueHandle {
-        &self.inbox
+    fn queue(&self) -> &QueueHandle<PolicyId> {
+        &self.queue
     }
 
-    fn watch(&self) -> impl Future<Output = ()> + Send {
-        Box::pin(async {
-            let Triggers {
-                context,
-                index,
-                inbox,
-                ..
-            } = &*self.triggers;
-            let mut policies = context.policies.clone();
-            let mut known = HashMap::new();
-            let mut hours = tokio::time::interval_at(tokio::time::Instant::now() + PERIOD, PERIOD);
-            loop {
-                let set = context.set();
-                let before = std::mem::take(&mut known);
-                for policy in set.policies().iter().filter(|it| {
-                    it.rules
-                        .iter()
-                        .any(|rule| rule.phase() == Phase::Background)
-                }) {
-                    known.insert(policy.key.clone(), (policy.uid.clone(), policy.digest));
-                    if before.get(&policy.key) != known.get(&policy.key) {
-                        self.inbox.push(&policy.key, Priority::Bulk);
-                        let mut index = index.lock();
-                        for key in index.keys(Some(&policy.key)) {
-                            index.change(&key, |group| group.is_forced = true);
-                            inbox.push(&key, Priority::Bulk);
-                        }
-                    }
+    async fn watch(&self) {
+        let context = &self.state.context;
+        let mut policies = context.policies.clone();
+        let mut hourly = tokio::time::interval_at(Instant::now() + SWEEP_INTERVAL, SWEEP_INTERVAL);
+        let mut swept = HashMap::new();
+        loop {
+            let set = context.set();
+            let previous = std::mem::take(&mut swept);
+            for policy in set.policies() {
+                if !has_background_rule(policy) {
+                    continue;
                 }
-                tokio::select! {
-                    Ok(()) = policies.changed() => {}
-                    _ = hours.tick() => known.clear(),
+                let version = PolicyVersion::new(policy);
+                if previous.get(&policy.id) != Some(&version) {
+                    self.refresh(&policy.id);
                 }
+                swept.insert(policy.id.clone(), version);
             }
-        })
+            tokio::select! {
+                Ok(()) = policies.changed() => {}
+                _ = hourly.tick() => swept.clear(),
+            }
+        }
     }
 
-    fn policy_namespace(&self, key: &String) -> Option<String> {
-        key.split_once('/').map(|(namespace, _)| namespace.into())
+    fn policy_namespace(&self, id: &PolicyId) -> Option<String> {
+        id.namespace().map(str::to_owned)
     }
 
-    fn reconcile(&self, key: &String) -> impl Future<Output = Result<Action, Error>> + Send {
-        Box::pin(async move {
-            if self.triggers.inbox.is_busy() {
-                return Ok(Action::After(WHILE_BUSY));
+    async fn reconcile(&self, id: &PolicyId) -> Result<Action, Error> {
+        let state = &*self.state;
+        if state.trigger_queue.is_busy() {
+            return Ok(Action::After(DELAY_WHILE_BUSY));
+        }
+        let set = state.context.set();
+        let running = self.running.lock().remove(id);
+        let Some(policy) = set.get(id) else {
+            return Ok(Action::Done);
+        };
+        let mut sweep = match running {
+            Some(running) if running.policy_digest == policy.digest => running.sweep,
+            _ => {
+                let filter_for = |rule: &Rule| self.filter_for(policy, rule);
+                Sweep::start(&state.context.cluster, policy, filter_for).await?
             }
-            let set = self.triggers.context.set();
-            let running = self.running.lock().remove(key);
-            let Some(policy) = set.find(key) else {
-                return Ok(Action::Done);
-            };
-            let mut sweep = match running.filter(|(digest, _)| *digest == policy.digest) {
-                Some((_, sweep)) => sweep,
-                None => {
-                    self.triggers
-                        .start_sweep(policy, |rule| self.reach(policy, rule))
-                        .await?
-                }
-            };
-            let swept = self
-                .triggers
-                .sweep_page(&set, policy, &mut sweep, |_| true)
-                .await;
-            if sweep.lists.is_empty() {
-                return swept.map(|_| Action::Done);
-            }
-            self.running
-                .lock()
-                .insert(key.into(), (policy.digest, sweep));
-            swept
-                .map(|length| Action::After(REST_PER_OBJECT * length as u32))
-                .map_err(|error| Error::Other(format!("cannot list the triggers: {error}")))
-        })
+        };
+
+        let loaded = LoadedPolicy { set: &set, policy };
+        let result = sweep.process_page(state, loaded, |_| true).await;
+        // A sweep whose list failed is never finished.
+        if sweep.is_finished() {
+            return Ok(Action::Done);
+        }
+        let running = RunningSweep {
+            policy_digest: policy.digest,
+            sweep,
+        };
+        self.running.lock().insert(id.clone(), running);
+        let object_count = result.map_err(Error::ListTriggers)?;
+        Ok(Action::After(DELAY_PER_OBJECT * object_count as u32))
     }
 }
