@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: proxy
+  namespace: platform
+data:
+  httpsProxy: http://proxy.example:3128

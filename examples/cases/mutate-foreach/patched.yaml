@@ -1,0 +1,11 @@
+apiVersion: v1
+kind: Pod
+metadata:
+  name: mixed
+  namespace: shop
+spec:
+  containers:
+    - name: app
+      image: registry.example/shop/web:2.1
+    - name: cache
+      image: mirror.example/library/cache:7.2

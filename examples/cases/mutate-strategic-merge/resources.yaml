@@ -1,0 +1,29 @@
+# Only the first container lacks a request.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: web
+  namespace: shop
+spec:
+  containers:
+    - name: app
+      image: registry.example/shop/web:2.1
+    - name: cache
+      image: registry.example/shop/cache:7.2
+      resources:
+        requests:
+          cpu: 500m
+---
+# Nothing changes, so the result is skip.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: sized
+  namespace: shop
+spec:
+  containers:
+    - name: app
+      image: registry.example/shop/web:2.1
+      resources:
+        requests:
+          cpu: "2"

@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: job-limits
+  namespace: platform
+data:
+  maxParallelism: "10"
