@@ -1,0 +1,87 @@
+//! What the Helm chart renders.
+
+use serde_json::{Value, json};
+
+use crate::support::{Output, assert_contains, assert_contains_all, assert_lacks, helm, yaml};
+
+const EVERY_FEATURE: &str = "\
+    --set alerts.enabled=true,dashboard.enabled=true,serviceMonitor.enabled=true \
+    --set networkPolicy.enabled=true,certificates.certManager.enabled=true,hostNetwork=true \
+    --set ports.webhook=1443,ports.metrics=1800,service.port=8443 \
+    --set priorityClassName=high,tolerations[0].operator=Exists \
+    --set extraEnv[0].name=NO_PROXY,extraEnv[0].value=.svc";
+
+/// Renders the release `guard` in the namespace `policy`.
+fn render(arguments: &str) -> Output {
+    helm(&format!(
+        "template guard charts/lintel -n policy --kube-version 1.34.0 {arguments}"
+    ))
+}
+
+#[test]
+fn the_chart_passes_helm_lint() {
+    helm(&format!("lint --strict charts/lintel {EVERY_FEATURE}")).success();
+}
+
+#[test]
+fn values_reach_the_objects_and_render_the_same_every_time() {
+    let rendered = render(EVERY_FEATURE).success();
+    assert_eq!(rendered, render(EVERY_FEATURE).success());
+    assert_contains_all(
+        &rendered,
+        &[
+            "guard-svc.policy.svc",
+            "[*/*,policy,*]",
+            "[ClusterRole,*,guard:webhook]",
+        ],
+    );
+
+    let objects: Vec<Value> = rendered.split("\n---\n").map(yaml).collect();
+    let spec_of = |kind: &str| {
+        let object = objects.iter().find(|object| object["kind"] == kind);
+        &object.unwrap_or_else(|| panic!("there is no {kind}"))["spec"]
+    };
+    assert_eq!(spec_of("Service")["ipFamilyPolicy"], "PreferDualStack");
+    assert_eq!(
+        spec_of("ServiceMonitor")["selector"],
+        spec_of("NetworkPolicy")["podSelector"]
+    );
+
+    let pod = &spec_of("Deployment")["template"]["spec"];
+    assert_eq!(pod["hostNetwork"], true);
+    assert_eq!(pod["priorityClassName"], "high");
+    assert_eq!(pod["tolerations"], json!([{"operator": "Exists"}]));
+
+    let container = &pod["containers"][0];
+    assert_eq!(
+        container["env"],
+        json!([{"name": "NO_PROXY", "value": ".svc"}])
+    );
+    assert_contains_all(
+        &container["args"].to_string(),
+        &[
+            "--release=guard",
+            "=[::]:1443",
+            "=[::]:1800",
+            "--service-port=8443",
+            "--cert-secret=guard-issued-tls",
+        ],
+    );
+}
+
+#[test]
+fn a_shadow_installs_no_crds() {
+    assert_lacks(
+        &render("--set shadow=true").success(),
+        "kind: CustomResourceDefinition",
+    );
+}
+
+#[test]
+fn unknown_and_incomplete_values_are_refused() {
+    assert_contains(&render("--set replica=3").failure(), "replica");
+    assert_contains(
+        &render("--set features.policyExceptions.enabled=true").failure(),
+        "must name a namespace",
+    );
+}
