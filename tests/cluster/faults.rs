@@ -116,5 +116,5 @@ fn lintel_recovers_from_a_removed_crd_revoked_permissions_and_a_lost_lease() {
     cluster.wait_for_field("configmap team-a", "/data/v", "right");
     cluster.wait_for_field("configmap team-b", "/data/v", "right");
     assert_eq!(metric("lintel_leader"), 1.0);
-    assert_eq!(metric("lintel_unserved_kinds"), 0.0);
+    cluster.wait_for_metric("lintel_unserved_kinds", &[], 0.0);
 }

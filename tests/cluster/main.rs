@@ -15,6 +15,7 @@ mod harness;
 mod support;
 
 mod availability;
+mod background;
 mod cel;
 mod chart;
 mod cleanup;
@@ -22,7 +23,6 @@ mod commands;
 mod configuration_policy;
 mod faults;
 mod file_policies;
-mod generate;
 mod monitoring;
 mod reports;
 mod stored_policies;

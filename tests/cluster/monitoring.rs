@@ -179,7 +179,7 @@ fn recover_unlocks_a_cluster_whose_webhook_is_down_and_outlasts_a_restart() {
         "Paused",
     );
     cluster.assert_none("validatingwebhookconfigurations");
-    assert_eq!(cluster.metric("lintel_paused", &[r#"mode="off""#]), 1.0);
+    cluster.wait_for_metric("lintel_paused", &[r#"mode="off""#], 1.0);
 
     recover("--resume").success();
     cluster.wait_for_field("clusterpolicy teams", "/status/conditions/0/status", "True");

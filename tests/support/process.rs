@@ -46,8 +46,12 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
         .process_group(supervisor::process_group())
         .stdin(Stdio::null());
-    // Most CPU time goes to Kubernetes' own programs. Fewer garbage collections save a seventh.
-    command.env("GOGC", "400").env("GOMEMLIMIT", "640MiB");
+    // Most CPU time goes to Kubernetes' own programs, many of which run at once. They use less with
+    // one thread each and with fewer garbage collections.
+    command
+        .env("GOMAXPROCS", "1")
+        .env("GOGC", "400")
+        .env("GOMEMLIMIT", "640MiB");
     command
 }
 

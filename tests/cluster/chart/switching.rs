@@ -364,11 +364,8 @@ fn the_shadow_sees_requests_and_writes_nothing(cluster: &Installed, page: &Page)
     });
     cluster.kubectl("create namespace new-in-shadow");
 
-    assert_eq!(
-        cluster.metric("lintel_shadow_reviews_total", &["queue"]),
-        1.0
-    );
-    assert_eq!(cluster.metric("lintel_leader", &[]), 1.0);
+    cluster.wait_for_metric("lintel_shadow_reviews_total", &["queue"], 1.0);
+    cluster.wait_for_metric("lintel_leader", &[], 1.0);
     assert_eq!(resource_versions(), versions_before);
     assert_lacks(&cluster.events().join("\n"), "Policy");
     cluster.crash();

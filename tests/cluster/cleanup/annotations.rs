@@ -109,8 +109,5 @@ fn deleting_a_policy_removes_its_annotation_everywhere_and_nothing_else() {
         let state = cluster.get("configmap lintel-ledger -n lintel");
         !state["data"].to_string().contains(RECORD_KEY)
     });
-    assert_eq!(
-        cluster.metric("lintel_mutation_records_removed_total", &[]),
-        3.0
-    );
+    cluster.wait_for_metric("lintel_mutation_records_removed_total", &[], 3.0);
 }

@@ -109,7 +109,7 @@ fn enforce_removes_orphans_and_keeps_concurrent_additions(cluster: &Installed) {
     expected.retain(|finalizer| finalizer != "example.com/sync_alive");
     wait_for_finalizers(cluster, "held", json!(expected));
     cluster.wait_for_field(POLICY, "/status/removedCount", 2);
-    assert_eq!(cluster.metric("lintel_finalizers_removed_total", &[]), 1.0);
+    cluster.wait_for_metric("lintel_finalizers_removed_total", &[], 1.0);
 }
 
 fn marked_objects_are_not_checked_again(cluster: &Installed) {

@@ -2,7 +2,7 @@
 
 use super::{config_map, pause_and_wait};
 use crate::harness::{ControlPlane, Fault, Relay};
-use crate::support::Folder;
+use crate::support::{Folder, wait_until};
 
 #[test]
 fn expiry_waits_for_a_pause_to_end_and_spares_objects_that_changed_unseen() {
@@ -37,6 +37,7 @@ fn expiry_waits_for_a_pause_to_end_and_spares_objects_that_changed_unseen() {
         cluster.kubectl("get configmaps -o jsonpath={.items[*].metadata.name}"),
         "extended kube-root-ca.crt replaced unlabelled"
     );
-    let deleted = server.metric("kyverno_ttl_controller_deletedobjects_total", &[]);
-    assert_eq!(deleted, 1.0);
+    let deletions = || server.metric("kyverno_ttl_controller_deletedobjects_total", &[]);
+    wait_until("the deletion to be counted", || deletions() > 0.0);
+    assert_eq!(deletions(), 1.0);
 }

@@ -8,6 +8,9 @@ use serde_json::Value;
 use super::api::Api;
 use crate::support::{Output, elements, repo_path, run, tool, wait_for, wait_until};
 
+/// Without the flag, an update has the API server build its whole OpenAPI v2 document.
+const APPLY: &str = "apply --openapi-patch=false -f -";
+
 /// An administrator's access to a cluster, with a default namespace.
 ///
 /// Arguments for kubectl are split at spaces. The reading methods take a query in the form of
@@ -72,7 +75,7 @@ impl Client {
     }
 
     pub fn try_apply(&self, manifests: &str) -> Output {
-        self.try_kubectl_with_stdin("apply -f -", manifests)
+        self.try_kubectl_with_stdin(APPLY, manifests)
     }
 
     #[track_caller]
@@ -95,7 +98,7 @@ impl Client {
     /// Applies policies, and waits until lintel reports that each is in force.
     #[track_caller]
     pub fn apply_and_wait_ready(&self, policies: &str) {
-        let printed = self.try_kubectl_with_stdin("apply -o json -f -", policies);
+        let printed = self.try_kubectl_with_stdin(&format!("{APPLY} -o json"), policies);
         let applied: Value = serde_json::from_str(&printed.success()).unwrap();
         let policies = match applied["items"].as_array() {
             Some(items) => items.as_slice(),

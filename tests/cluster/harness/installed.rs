@@ -28,7 +28,8 @@ impl Installed {
     /// Sets chart values with Helm arguments such as `--set workers=1`, before lintel first starts.
     pub fn with_values(helm_arguments: &str) -> Self {
         let cluster = Self(ControlPlane::borrow(Baseline::ChartInstalled));
-        cluster.helm_upgrade(helm_arguments);
+        // The CRDs are installed already, and Helm keeps them. Skipping them halves the upgrade.
+        cluster.helm_upgrade(&format!("--set crds.install=false {helm_arguments}"));
         cluster.start_and_wait_for_webhooks("lintel");
         cluster
     }
@@ -162,6 +163,14 @@ impl Installed {
 
     pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
         sum_metric(&self.metrics(), name, labels)
+    }
+
+    /// lintel updates a metric a moment after the write that it counts, or on a timer.
+    #[track_caller]
+    pub fn wait_for_metric(&self, name: &str, labels: &[&str], expected: f64) {
+        wait_until(&format!("{name} with {labels:?} to be {expected}"), || {
+            self.metric(name, labels) == expected
+        });
     }
 
     /// Returns how often a controller has reconciled since lintel started.

@@ -130,7 +130,9 @@ impl Instance {
         let folder = Folder::new();
         let etcd_port = reserve_ports(3);
         let mut up = script("control-plane", "up", &folder);
-        up.env("FIRST_PORT", etcd_port.to_string())
+        // At the default of 5s, progress reports are a third of an idle cluster's CPU time.
+        up.env("WATCH_PROGRESS_INTERVAL", "60s")
+            .env("FIRST_PORT", etcd_port.to_string())
             .args(api_server_flags);
         run(&mut up, "").success();
 

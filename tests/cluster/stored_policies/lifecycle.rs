@@ -156,10 +156,7 @@ fn an_invalid_policy_that_was_stored_unchecked_fails_closed_and_affects_no_other
             "matchConditions[0].expression",
         ],
     );
-    assert_eq!(
-        cluster.metric("lintel_unenforced_policies", &["no_webhook"]),
-        1.0
-    );
+    cluster.wait_for_metric("lintel_unenforced_policies", &["no_webhook"], 1.0);
 }
 
 #[test]

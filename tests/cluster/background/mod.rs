@@ -1,4 +1,4 @@
-//! Generate and mutate-existing rules, with the chart's permissions.
+//! Background rules (generate and mutate-existing), with the chart's permissions.
 
 mod durability;
 mod matrix;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{GeneratePolicy, generated_names, wait_until_idle};
 use crate::harness::Installed;
-use crate::support::{Output, documents, run, tool};
+use crate::support::{Output, documents, run, tool, wait_for};
 
 /// Each policy gives a Namespace named `team-*` a ConfigMap in itself and another in `default`.
 const TEAM_POLICIES: &str = r#"
@@ -314,7 +314,12 @@ fn only_requests_that_the_cluster_confirms_generate_and_large_ones_can_wait() {
     // These requests have to be stored until their target namespace exists.
     for round in 1..=5 {
         let patch = json!({"data": {"round": round.to_string()}});
-        cluster.kubectl(&format!("patch configmap large -p {patch}"));
+        // On a busy machine, storing a request of this size can take longer than admission may.
+        let output = wait_for("the request to be stored in time", || {
+            let output = cluster.try_kubectl(&format!("patch configmap large -p {patch}"));
+            (!output.stderr.contains("did not answer in time")).then_some(output)
+        });
+        output.success();
     }
     cluster.kubectl("create namespace later");
     cluster.wait_for_field("configmap 0-made -n later", "/data/v", "right");
