@@ -1,15 +1,18 @@
-//! The defaults of a CRD. A newer CRD fills in fields that lintel does not know and that nobody
-//! wrote, and such a field must not break a policy. With any other value, the same field stays an
-//! error.
+//! Removes the fields that a newer CRD filled in as defaults.
+//!
+//! An unknown field is normally an error. But if Kyverno's CRDs are newer than lintel, the API
+//! server adds fields that the author never wrote, and those must not break the policy. An unknown
+//! field with any other value than its default stays an error.
 
 use lintel_object::kinds::Gvk;
 use lintel_object::{FieldError, FieldPath, Fields, Step};
 use serde_json::{Value, json};
 
 use super::classic::{check_global_entry, cleanup};
-use super::{compile_exception, compile_kyverno_policy, ocm};
+use super::{EXCEPTION_KIND, GLOBAL_ENTRY_KIND, compile_exception, compile_kyverno_policy, ocm};
+use crate::model::PolicyKind;
 
-/// An OpenAPI schema, cut down to the parts that lead to a default.
+/// An OpenAPI schema, reduced to its defaults and the paths that lead to them.
 #[derive(Default)]
 pub struct Defaults(Value);
 
@@ -18,8 +21,8 @@ impl Defaults {
         Self(only_defaults(schema).unwrap_or_default())
     }
 
-    /// What Kyverno 1.19 fills into MutatingPolicies and GeneratingPolicies, for files that were
-    /// read from a cluster.
+    /// The defaults that Kyverno 1.19's CRDs add to MutatingPolicies and GeneratingPolicies. They
+    /// are built in for files that were exported from a cluster, where no CRD can be read.
     pub fn of_evaluation() -> Self {
         let evaluation = json!({"properties": {"skipBackgroundRequests": {"default": true}}});
         Self(json!({"properties": {"spec": {"properties": {"evaluation": evaluation}}}}))
@@ -37,47 +40,49 @@ impl Defaults {
         Some(document)
     }
 
-    /// Removes the field from every item of the lists on its path, so that a policy is not compiled
-    /// once for each of its rules. `None` if it holds its default nowhere.
+    /// Removes `field` wherever it has its default value, or returns `None` if it never has. All
+    /// items of the lists on its path are covered, so that a policy is not recompiled for each
+    /// rule.
     pub fn without(&self, document: &Value, field: &FieldPath) -> Option<Value> {
         let mut document = document.clone();
         remove(&mut document, &self.0, field.steps()).then_some(document)
     }
 }
 
-/// The field that keeps a stored policy or exception from compiling, if lintel does not know it.
+/// The unknown field that keeps a stored document from compiling, if that is its first error.
 pub fn unknown_field(document: &Value) -> Option<FieldPath> {
-    let compiled = match document.kind() {
-        "PolicyException" => compile_exception(document).map(drop),
-        "GlobalContextEntry" => check_global_entry(document),
-        "ConfigurationPolicy" => ocm::compile_stored(document).map(drop),
-        "CleanupPolicy" | "ClusterCleanupPolicy" => cleanup::compile(document).map(drop),
-        kind if super::is_unsupported(Gvk::from_object(document).group, kind) => Ok(()),
+    let gvk = Gvk::from_object(document);
+    let compiled = match (gvk.kind, PolicyKind::from_name(gvk.kind)) {
+        (EXCEPTION_KIND, _) => compile_exception(document).map(drop),
+        (GLOBAL_ENTRY_KIND, _) => check_global_entry(document),
+        (_, Some(PolicyKind::Configuration(_))) => ocm::compile_stored(document).map(drop),
+        (_, Some(PolicyKind::Cleanup(_))) => cleanup::compile(document).map(drop),
+        _ if super::is_unsupported(gvk.group, gvk.kind) => Ok(()),
         _ => compile_kyverno_policy(document).map(drop),
     };
     compiled
         .err()
         .filter(is_unknown_field)
-        .map(|fault| fault.path)
+        .map(|error| error.path)
 }
 
-pub fn is_unknown_field(fault: &FieldError) -> bool {
-    match fault.path.steps().last() {
+pub fn is_unknown_field(error: &FieldError) -> bool {
+    match error.path.steps().last() {
         Some(Step::Key(field)) => {
-            fault.message == FieldError::unknown(&fault.path, "field", field, &[]).message
+            error.message == FieldError::unknown(&error.path, "field", field, &[]).message
         }
         _ => false,
     }
 }
 
-/// Whether it removed anything.
+/// Removes the field at `path` if it equals its default, and returns whether anything was removed.
 fn remove(value: &mut Value, schema: &Value, path: &[Step]) -> bool {
     match (path, value) {
         ([Step::Key(field)], Value::Object(map)) => {
             let schema = schema_of_field(schema, field);
             let default = schema
                 .get("default")
-                .map(|default| filled(default.clone(), schema));
+                .map(|default| with_nested_defaults(default.clone(), schema));
             default.is_some() && map.get(field) == default.as_ref() && map.remove(field).is_some()
         }
         ([Step::Key(field), rest @ ..], Value::Object(map)) => map
@@ -101,12 +106,12 @@ fn schema_of_field<'a>(schema: &'a Value, field: &str) -> &'a Value {
         .unwrap_or(schema.at(&["additionalProperties"]))
 }
 
-/// The API server also fills in the defaults within a default.
-fn filled(value: Value, schema: &Value) -> Value {
+/// Applies the defaults inside a default value, as the API server does.
+fn with_nested_defaults(value: Value, schema: &Value) -> Value {
     match value {
         Value::Array(items) => items
             .into_iter()
-            .map(|item| filled(item, schema.at(&["items"])))
+            .map(|item| with_nested_defaults(item, schema.at(&["items"])))
             .collect(),
         Value::Object(mut map) => {
             for (field, schema) in schema.entries(&["properties"]) {
@@ -114,11 +119,10 @@ fn filled(value: Value, schema: &Value) -> Value {
                     map.entry(field).or_insert_with(|| default.clone());
                 }
             }
-            let fill = |(field, inner): (String, Value)| {
-                let inner = filled(inner, schema_of_field(schema, &field));
-                (field, inner)
-            };
-            map.into_iter().map(fill).collect()
+            for (field, inner) in &mut map {
+                *inner = with_nested_defaults(inner.take(), schema_of_field(schema, field));
+            }
+            map.into()
         }
         scalar => scalar,
     }
@@ -177,8 +181,8 @@ mod tests {
                 .unwrap()
                 .background
         );
-        let fault = compile_kyverno_policy(&cleaned(schema, &policy(4))).unwrap_err();
-        assert_eq!(fault.path.to_string(), "spec.rules[1].retries");
+        let error = compile_kyverno_policy(&cleaned(schema, &policy(4))).unwrap_err();
+        assert_eq!(error.path.to_string(), "spec.rules[1].retries");
     }
 
     #[test]

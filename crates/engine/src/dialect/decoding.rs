@@ -60,6 +60,15 @@ pub fn refuse_if(is_invalid: bool, at: &FieldPath, message: &str) -> Result<(), 
     }
 }
 
+/// Validates a webhook timeout against the API server's limits.
+pub fn validate_timeout(seconds: Option<i64>, at: &FieldPath) -> Result<(), FieldError> {
+    refuse_if(
+        seconds.is_some_and(|seconds| !(1..=30).contains(&seconds)),
+        at,
+        "the timeout must be between 1 and 30 seconds",
+    )
+}
+
 /// Compiles each item of the list at `at`, and passes `compile` the item's own path.
 pub fn each<'a, S, T>(
     specs: &'a [S],

@@ -1,14 +1,14 @@
-//! FinalizerPolicy: which finalizers name an owner, and are to go when that owner has.
+//! FinalizerPolicy, which removes a finalizer once the owner that the finalizer names is gone.
 
-use lintel_object::decode::decode;
 use lintel_object::{FieldError, FieldPath, Fields, ObjectId};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Envelope, refuse_if};
+use super::{refuse_if, spec_of};
 
 pub const API_VERSION: &str = "lintel.dev/v1alpha1";
 
+/// The `spec` of a FinalizerPolicy.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct FinalizerPolicy {
@@ -42,14 +42,14 @@ struct Kind {
 struct Owner {
     api_version: String,
     kind: String,
-    /// Without it, all that follows the prefix is the name.
+    /// The separator before the owner's name. Without one, the name directly follows the prefix.
     #[serde(default)]
     name_after: String,
 }
 
 impl FinalizerPolicy {
     pub fn compile(document: &Value) -> Result<Self, FieldError> {
-        let Envelope::<Self> { spec, .. } = decode(document, &FieldPath::ROOT)?;
+        let spec: Self = spec_of(document)?;
         let at = FieldPath::from_keys(&["spec"]);
         refuse_if(
             spec.finalizer_prefix.is_empty(),
@@ -57,24 +57,28 @@ impl FinalizerPolicy {
             "an empty prefix would fit every finalizer",
         )?;
         for (kind, field) in [(spec.resource(), "resource"), (spec.owner(), "owner")] {
-            let is_wrong =
+            let is_invalid =
                 kind.api_version.is_empty() || kind.kind.is_empty() || kind.kind.contains('/');
             refuse_if(
-                is_wrong,
+                is_invalid,
                 &at.key(field),
                 "`apiVersion` and `kind` must name one kind",
             )?;
         }
         let is_key = |key: &str| {
-            let (prefix, name) = key.split_once('/').unwrap_or(("a", key));
-            is_name(prefix) && is_name(name) && name.len() <= 63
+            let name = match key.split_once('/') {
+                Some((prefix, _)) if !is_name(prefix) => return false,
+                Some((_, name)) => name,
+                None => key,
+            };
+            is_name(name) && name.len() <= 63
         };
-        let is_wrong = spec
+        let is_invalid = spec
             .mark_annotation
             .as_deref()
             .is_some_and(|key| !is_key(key));
         refuse_if(
-            is_wrong,
+            is_invalid,
             &at.key("markAnnotation"),
             "this cannot be the key of an annotation",
         )?;
@@ -85,7 +89,7 @@ impl FinalizerPolicy {
         self.remediation_action == Remediation::Enforce
     }
 
-    /// The kind, with no namespace and no name.
+    /// The kind whose finalizers it removes, as an id with no namespace and no name.
     pub fn resource(&self) -> ObjectId {
         ObjectId::new(&self.resource.api_version, &self.resource.kind, "", "")
     }
@@ -94,8 +98,8 @@ impl FinalizerPolicy {
         ObjectId::new(&self.owner.api_version, &self.owner.kind, "", "")
     }
 
-    /// The names that a finalizer may mean. There are several if `nameAfter` occurs more than once,
-    /// and then it stays while any of them exists.
+    /// The owners that a finalizer may name. There are several if `nameAfter` occurs more than
+    /// once, and the finalizer is then kept while any of them exists.
     pub fn owners_named<'a>(&self, finalizer: &'a str) -> Vec<&'a str> {
         let rest = finalizer
             .strip_prefix(&self.finalizer_prefix)
@@ -117,12 +121,12 @@ impl FinalizerPolicy {
             .is_some_and(|key| object.text(&["metadata", "annotations", key]) == "true")
     }
 
-    /// Whether a sweep has anything to ask about or to mark.
+    /// Whether the object has a finalizer whose owner must be looked up, or still needs the mark.
     pub fn concerns(&self, object: &Value) -> bool {
         let mut finalizers = object.list(&["metadata", "finalizers"]).iter();
         !self.is_marked(object)
             && (self.mark_annotation.is_some() && self.enforces()
-                || finalizers.any(|it| !self.owners_named(it.text(&[])).is_empty()))
+                || finalizers.any(|finalizer| !self.owners_named(finalizer.text(&[])).is_empty()))
     }
 }
 

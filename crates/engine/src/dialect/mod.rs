@@ -100,7 +100,7 @@ pub fn compile_exception(document: &Value) -> Result<Exception, FieldError> {
     if Gvk::from_object(document).group == cel::GROUP {
         cel::exception(document)
     } else {
-        Exception::compile(document)
+        classic::exception::compile(document)
     }
 }
 

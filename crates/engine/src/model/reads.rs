@@ -1,4 +1,5 @@
-//! Which parts of a request a rule may read, of those that lintel does not always have at hand.
+//! Works out whether a rule may read the parts of a request that lintel does not always have. A
+//! background scan has no requester, for example, and cached objects have no managed fields.
 
 use lintel_expr::cel::Uses;
 use lintel_expr::reads::Read;
@@ -12,55 +13,63 @@ use super::{
 const MANAGED_FIELDS: &[&str] = &["metadata", "managedFields"];
 const STATUS: &[&str] = &["status"];
 
+/// The optional parts of a request that a rule may read. In doubt, a part counts as read.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct RequestParts {
     /// The requester, or their roles.
     pub user: bool,
     pub old_object: bool,
-    /// Of the object, of the old one, or of a target.
+    /// The managed fields of the object, of the old object or of a target.
     pub managed_fields: bool,
     pub status: bool,
+}
+
+/// What a pattern may be applied to.
+#[derive(Clone, Copy, PartialEq)]
+enum PatternScope {
+    Object,
+    Element,
 }
 
 impl RequestParts {
     pub fn read_by(guard: &Preconditions, body: &RuleBody, properties: &[(String, Text)]) -> Self {
         let mut parts = Self::default();
-        parts.guard(guard);
-        parts.texts(properties.iter().map(|(_, text)| text));
+        parts.visit_guard(guard);
+        parts.visit_texts(properties.iter().map(|(_, text)| text));
         match body {
             RuleBody::Validate(Validation { check, message, .. }) => {
-                parts.texts([message]);
-                parts.check(check, true);
+                parts.visit_texts([message]);
+                parts.visit_check(check, PatternScope::Object);
             }
-            RuleBody::Mutate(patch) => parts.patch(patch),
+            RuleBody::Mutate(patch) => parts.visit_patch(patch),
             RuleBody::MutateExisting(mutation) => {
-                parts.patch(&mutation.patch);
+                parts.visit_patch(&mutation.patch);
                 for Target {
                     address,
                     selector,
                     guard,
                 } in &mutation.targets
                 {
-                    parts.address(address);
-                    parts.templates(selector);
-                    parts.guard(guard);
+                    parts.visit_address(address);
+                    parts.visit_templates(selector);
+                    parts.visit_guard(guard);
                 }
             }
             RuleBody::Generate(generation) => match &generation.outputs {
-                Outputs::One(output) => parts.output(output),
+                Outputs::One(output) => parts.visit_output(output),
                 Outputs::ForEach(loops) => {
-                    parts.loops(loops, |parts, each| parts.output(&each.body))
+                    parts.visit_loops(loops, |parts, entry| parts.visit_output(&entry.body))
                 }
-                Outputs::Cel(program) => parts.cel(&program.uses),
+                Outputs::Cel(program) => parts.visit_cel(&program.uses),
             },
-            RuleBody::Delete(program) => parts.cel(&program.uses),
+            RuleBody::Delete(program) => parts.visit_cel(&program.uses),
             RuleBody::Configure(_) | RuleBody::Cleanup | RuleBody::Broken(_) => {}
         }
         parts
     }
 
-    /// For a read of the variables.
-    fn note(&mut self, read: &Read) {
+    /// Records one path that an expression reads from the rule's variables.
+    fn record(&mut self, read: &Read) {
         let user: [&[&str]; 5] = [
             &["request", "userInfo"],
             &["request", "roles"],
@@ -76,76 +85,67 @@ impl RequestParts {
             &["target"],
         ];
         for object in objects {
-            self.object(|path| read.touches(&[object, path].concat()));
+            self.visit_object(|path| read.touches(&[object, path].concat()));
         }
     }
 
-    /// `reads` tells whether a field of an object is read.
-    fn object(&mut self, reads: impl Fn(&[&str]) -> bool) {
+    /// Records reads of an object. `reads` returns whether the field at a path is read.
+    fn visit_object(&mut self, reads: impl Fn(&[&str]) -> bool) {
         self.managed_fields |= reads(MANAGED_FIELDS);
         self.status |= reads(STATUS);
     }
 
-    fn cel(&mut self, uses: &Uses) {
+    fn visit_cel(&mut self, uses: &Uses) {
         self.user |= uses.user;
         self.old_object |= uses.old_object;
         self.managed_fields |= uses.managed_fields;
         self.status |= uses.status;
     }
 
-    fn texts<'a>(&mut self, texts: impl IntoIterator<Item = &'a Text>) {
+    fn visit_texts<'a>(&mut self, texts: impl IntoIterator<Item = &'a Text>) {
         for text in texts {
-            text.each_read(&mut |read| self.note(read));
+            text.each_read(&mut |read| self.record(read));
         }
     }
 
-    fn templates<'a>(&mut self, templates: impl IntoIterator<Item = &'a Template>) {
+    fn visit_templates<'a>(&mut self, templates: impl IntoIterator<Item = &'a Template>) {
         for template in templates {
-            template.each_read(&mut |read| self.note(read));
+            template.each_read(&mut |read| self.record(read));
         }
     }
 
-    fn address(
-        &mut self,
-        ObjectRef {
-            api_version,
-            kind,
-            namespace,
-            name,
-        }: &ObjectRef,
-    ) {
-        self.texts([api_version, kind, namespace, name]);
+    fn visit_address(&mut self, object: &ObjectRef) {
+        self.visit_texts([
+            &object.api_version,
+            &object.kind,
+            &object.namespace,
+            &object.name,
+        ]);
     }
 
-    fn conditions(&mut self, Conditions { any, all }: &Conditions) {
+    fn visit_conditions(&mut self, Conditions { any, all }: &Conditions) {
         for condition in any.iter().flatten().chain(all) {
-            self.templates([&condition.key, &condition.value]);
-            self.texts([&condition.message]);
+            self.visit_templates([&condition.key, &condition.value]);
+            self.visit_texts([&condition.message]);
         }
     }
 
-    fn guard(
-        &mut self,
-        Preconditions {
-            context,
-            preconditions,
-        }: &Preconditions,
-    ) {
-        self.conditions(preconditions);
-        for entry in context {
-            self.templates(&entry.default);
+    fn visit_guard(&mut self, guard: &Preconditions) {
+        self.visit_conditions(&guard.preconditions);
+        for entry in &guard.context {
+            self.visit_templates(&entry.default);
             if let Some(expression) = &entry.then {
                 expression.each_read(
                     !matches!(entry.source, ContextSource::Variable(None)),
-                    &mut |read| self.note(read),
+                    &mut |read| self.record(read),
                 );
             }
             match &entry.source {
-                ContextSource::Variable(value) => self.templates(value),
-                ContextSource::ConfigMap { namespace, name } => self.texts([namespace, name]),
+                ContextSource::Variable(value) => self.visit_templates(value),
+                ContextSource::ConfigMap { namespace, name } => self.visit_texts([namespace, name]),
                 ContextSource::Api { path, body } => {
-                    self.texts([path]);
-                    self.templates(body);
+                    self.visit_texts([path]);
+                    self.visit_templates(body);
                 }
                 ContextSource::Service {
                     url,
@@ -153,89 +153,94 @@ impl RequestParts {
                     headers,
                     ca_bundle,
                 } => {
-                    self.texts(
+                    self.visit_texts(
                         [url, ca_bundle]
                             .into_iter()
                             .chain(headers.iter().map(|(_, value)| value)),
                     );
-                    self.templates(body);
+                    self.visit_templates(body);
                 }
-                ContextSource::Global(name) => self.texts([name]),
+                ContextSource::Global(name) => self.visit_texts([name]),
                 ContextSource::ImageRegistry => {}
             }
         }
     }
 
-    /// All of a list counts as read, so what is read of `element` needs no more thought.
-    fn loops<B>(&mut self, loops: &[ForEach<B>], body: impl Fn(&mut Self, &ForEach<B>)) {
-        for each in loops {
-            for read in each.list.reads().iter() {
-                self.note(read);
+    /// The whole list counts as read, so reads of `element` need not be followed.
+    fn visit_loops<B>(&mut self, loops: &[ForEach<B>], body: impl Fn(&mut Self, &ForEach<B>)) {
+        for entry in loops {
+            for read in entry.list.reads().iter() {
+                self.record(read);
             }
-            self.guard(&each.guard);
-            body(self, each);
+            self.visit_guard(&entry.guard);
+            body(self, entry);
         }
     }
 
-    /// `is_on_object` says that patterns may apply to the object, and not to an element.
-    fn check(&mut self, check: &Check, is_on_object: bool) {
+    fn visit_check(&mut self, check: &Check, scope: PatternScope) {
         match check {
-            Check::Pattern(shape) => self.shape(shape, is_on_object),
-            Check::AnyPattern(shapes) => {
-                for shape in shapes.iter() {
-                    self.shape(shape, is_on_object);
+            Check::Pattern(source) => self.visit_pattern(source, scope),
+            Check::AnyPattern(patterns) => {
+                for source in patterns.iter() {
+                    self.visit_pattern(source, scope);
                 }
             }
-            Check::Deny(conditions) => self.conditions(conditions),
-            Check::ForEach(loops) => self.loops(loops, |parts, each| {
-                parts.check(&each.body, is_on_object && each.element_scope != Some(true));
+            Check::Deny(conditions) => self.visit_conditions(conditions),
+            Check::ForEach(loops) => self.visit_loops(loops, |parts, entry| {
+                let scope = match entry.element_scope {
+                    Some(true) => PatternScope::Element,
+                    _ => scope,
+                };
+                parts.visit_check(&entry.body, scope);
             }),
             Check::Assert(assertion) => {
                 self.user |= assertion.reads(&["admissionInfo"]);
                 self.old_object |= assertion.reads(&["oldObject"]);
-                self.object(|path| assertion.reads(&[&["object"], path].concat()));
+                self.visit_object(|path| assertion.reads(&[&["object"], path].concat()));
             }
-            Check::Cel(program) => self.cel(&program.uses),
+            Check::Cel(program) => self.visit_cel(&program.uses),
             Check::PodSecurity(_) | Check::Images(_) => {}
         }
     }
 
-    fn shape(&mut self, shape: &PatternSource, is_on_object: bool) {
-        match shape {
+    fn visit_pattern(&mut self, source: &PatternSource, scope: PatternScope) {
+        match source {
             PatternSource::Fixed(pattern) => {
-                self.object(|path| is_on_object && pattern.has_field(path))
+                self.visit_object(|path| scope == PatternScope::Object && pattern.has_field(path))
             }
             PatternSource::Variable(template) => {
-                self.templates([template]);
-                self.object(|path| is_on_object && template.may_have(path));
+                self.visit_templates([template]);
+                self.visit_object(|path| scope == PatternScope::Object && template.may_have(path));
             }
         }
     }
 
-    fn patch(&mut self, patch: &Patch) {
+    fn visit_patch(&mut self, patch: &Patch) {
         match patch {
             Patch::Merge(template) => {
-                self.templates([template]);
-                self.object(|path| template.may_have(path));
+                self.visit_templates([template]);
+                self.visit_object(|path| template.may_have(path));
             }
-            Patch::Json(template) => self.templates([template]),
-            Patch::ForEach(loops) => self.loops(loops, |parts, each| parts.patch(&each.body)),
-            Patch::Cel(program) => self.cel(&program.uses),
+            Patch::Json(template) => self.visit_templates([template]),
+            Patch::ForEach(loops) => {
+                self.visit_loops(loops, |parts, entry| parts.visit_patch(&entry.body))
+            }
+            Patch::Cel(program) => self.visit_cel(&program.uses),
         }
     }
 
-    fn output(&mut self, Output { address, content }: &Output) {
-        self.address(address);
+    fn visit_output(&mut self, Output { address, content }: &Output) {
+        self.visit_address(address);
         match content {
-            Content::Data(data) => self.templates([data]),
-            Content::Clone { namespace, name } => self.texts([namespace, name]),
+            Content::Data(data) => self.visit_templates([data]),
+            Content::Clone { namespace, name } => self.visit_texts([namespace, name]),
             Content::CloneList {
                 namespace,
                 kinds,
                 selector,
             } => {
-                self.texts([namespace].into_iter().chain(kinds));
-                self.templates(selector);
+                self.visit_texts([namespace].into_iter().chain(kinds));
+                self.visit_templates(selector);
             }
         }
     }

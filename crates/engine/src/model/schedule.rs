@@ -1,4 +1,4 @@
-//! When a policy deletes, and how.
+//! The cron schedule and the propagation policy of a policy that deletes.
 
 use chrono::DateTime;
 use croner::Cron;
@@ -7,15 +7,16 @@ use jiff::Timestamp;
 use lintel_object::{FieldError, FieldPath};
 use serde::Deserialize;
 
+/// A cron schedule of five fields, in UTC.
 #[derive(Debug)]
 pub struct Schedule {
     cron: Cron,
-    /// Kyverno checks a schedule with one library and runs it with a stricter one, so it stores
-    /// some that never come due.
+    /// Kyverno validates a schedule with one library and runs it with a stricter one, so it accepts
+    /// some schedules that it never runs.
     is_run_by_kyverno: bool,
 }
 
-/// What becomes of the objects that a deleted one owns.
+/// `deletionPropagationPolicy`: what happens to the dependents of a deleted object.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 pub enum Propagation {
     Foreground,
@@ -34,44 +35,49 @@ impl Propagation {
 }
 
 impl Schedule {
-    pub fn parse(written: &str, at: &FieldPath) -> Result<Self, FieldError> {
+    pub fn parse(source: &str, at: &FieldPath) -> Result<Self, FieldError> {
         let parser = CronParser::builder()
             .seconds(Seconds::Disallowed)
             .year(Year::Disallowed)
             .sloppy_ranges(true);
-        let fault = |cause: &dyn std::fmt::Display| {
+        let invalid = |cause: &dyn std::fmt::Display| {
             FieldError::new(
                 at,
                 format!("schedule spec in the cleanupPolicy is not in proper cron format: {cause}"),
             )
             .help("write five fields in UTC, such as `0 3 * * *`")
         };
-        let (expression, is_run_by_kyverno) = spell_out(written);
+        let (expression, is_run_by_kyverno) = expand(source);
         let cron = parser
             .build()
             .parse(&expression)
-            .map_err(|error| fault(&error))?;
+            .map_err(|error| invalid(&error))?;
         let schedule = Self {
             cron,
             is_run_by_kyverno,
         };
-        schedule
-            .after(Timestamp::UNIX_EPOCH)
-            .map(|_| schedule)
-            .ok_or_else(|| fault(&"that day never comes"))
+        if schedule.after(Timestamp::UNIX_EPOCH).is_none() {
+            return Err(invalid(&"that day never comes"));
+        }
+        Ok(schedule)
     }
 
-    /// Fails for a schedule on which lintel would delete at times when Kyverno does not.
+    /// Fails if Kyverno would never run this schedule. After a switch from Kyverno, lintel would
+    /// otherwise start to delete objects that have always been kept.
     pub fn check_against_kyverno(&self) -> Result<(), FieldError> {
         if self.is_run_by_kyverno {
             return Ok(());
         }
         let at = FieldPath::from_keys(&["spec", "schedule"]);
-        Err(FieldError::new(&at, "Kyverno cannot run this schedule as written").help(
-            "delete the policy, or write five plain fields such as `0 0 * * *`, with no step as large as its field",
-        ))
+        Err(
+            FieldError::new(&at, "Kyverno cannot run this schedule as written").help(
+                "delete the policy, or write five plain fields such as `0 0 * * *`, with no \
+             step as large as its field",
+            ),
+        )
     }
 
+    /// The first scheduled time after `time`.
     pub fn after(&self, time: Timestamp) -> Option<Timestamp> {
         let next = self
             .cron
@@ -81,19 +87,19 @@ impl Schedule {
     }
 }
 
-/// The expression with its ranges and steps as plain lists, on which all cron libraries agree, and
-/// whether Kyverno can run it. A field that Kyverno cannot read stays as it is.
-fn spell_out(written: &str) -> (String, bool) {
-    let words: Vec<_> = written.split_whitespace().collect();
+/// Expands ranges and steps into plain lists, which all cron libraries read alike. It also returns
+/// whether Kyverno can run the schedule. A field that Kyverno cannot parse is left as it is.
+fn expand(source: &str) -> (String, bool) {
+    let words: Vec<_> = source.split_whitespace().collect();
     if words.len() != FIELDS.len() {
-        return (written.trim().into(), MACROS.contains(&written.trim()));
+        return (source.trim().into(), MACROS.contains(&source.trim()));
     }
     let mut fields = Vec::new();
     let mut is_run_by_kyverno = true;
     for (word, field) in words.into_iter().zip(FIELDS) {
-        let spelled = field.spell_out(&word.to_lowercase());
-        is_run_by_kyverno &= spelled.is_some();
-        fields.push(spelled.unwrap_or_else(|| word.into()));
+        let expanded = field.expand(&word.to_lowercase());
+        is_run_by_kyverno &= expanded.is_some();
+        fields.push(expanded.unwrap_or_else(|| word.into()));
     }
     (fields.join(" "), is_run_by_kyverno)
 }
@@ -137,7 +143,7 @@ impl Field {
         }
     }
 
-    fn spell_out(self, word: &str) -> Option<String> {
+    fn expand(self, word: &str) -> Option<String> {
         let mut entries = Vec::new();
         let mut has_wildcard = false;
         for entry in word.split(',').filter(|entry| !entry.is_empty()) {
@@ -152,11 +158,11 @@ impl Field {
         if has_wildcard {
             Some("*".into())
         } else {
-            Some(entries.join(",")).filter(|it| !it.is_empty())
+            (!entries.is_empty()).then(|| entries.join(","))
         }
     }
 
-    /// Of `5`, `1-5`, `*/2`, `1/2` or `1-5/2`.
+    /// The values of an entry such as `5`, `1-5`, `*/2`, `1/2` or `1-5/2`.
     fn values(self, entry: &str) -> Option<impl Iterator<Item = usize>> {
         let (min, max) = self.range();
         let (span, step) = match entry.split_once('/') {
@@ -167,9 +173,9 @@ impl Field {
             None => (entry, None),
         };
         // Kyverno reads 7 as 0 even at the end of a range, which is not what its author meant.
-        let bound = |word| {
-            self.value(word)
-                .filter(|_| !(self == Self::Weekday && word == "7"))
+        let bound = |word| match (self, word) {
+            (Self::Weekday, "7") => None,
+            _ => self.value(word),
         };
         let (first, last) = match (span.split_once('-'), step) {
             (Some((first, last)), _) => (bound(first)?, bound(last)?),
@@ -199,7 +205,8 @@ impl Field {
             .filter(|value| (min..=max).contains(value))
     }
 
-    /// The last day, the nearest workday, and the last or nth of a weekday.
+    /// Normalises an entry for the last day (`L`), the nearest workday (`15W`), or the last or nth
+    /// weekday of the month (`5L`, `5#2`).
     fn special_day(self, entry: &str) -> Option<String> {
         match (self, entry.split_once('#')) {
             (Self::Day, _) if matches!(entry, "l" | "lw") => Some(entry.to_uppercase()),
@@ -214,9 +221,10 @@ impl Field {
 }
 
 fn number(word: &str) -> Option<usize> {
-    word.parse()
-        .ok()
-        .filter(|_| word.len() <= 2 && word.bytes().all(|byte| byte.is_ascii_digit()))
+    if word.len() > 2 || !word.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    word.parse().ok()
 }
 
 #[cfg(test)]
@@ -226,33 +234,33 @@ mod tests {
     #[test]
     fn a_step_of_weekdays_ends_on_saturday() {
         let friday = "2030-01-04T12:00:00Z".parse().unwrap();
-        for written in ["0 0 * * 1/2", "0 0 * * MON/2", "0 */24 * * 1/2"] {
-            let next = Schedule::parse(written, &FieldPath::ROOT)
+        for source in ["0 0 * * 1/2", "0 0 * * MON/2", "0 */24 * * 1/2"] {
+            let next = Schedule::parse(source, &FieldPath::ROOT)
                 .unwrap()
                 .after(friday)
                 .unwrap();
-            assert_eq!(next.to_string(), "2030-01-07T00:00:00Z", "{written}");
+            assert_eq!(next.to_string(), "2030-01-07T00:00:00Z", "{source}");
         }
     }
 
     #[test]
     fn schedules_that_kyverno_stores_but_cannot_run_are_told_apart() {
-        let is_run = |written| {
-            Schedule::parse(written, &FieldPath::ROOT)
+        let is_run = |source| {
+            Schedule::parse(source, &FieldPath::ROOT)
                 .unwrap()
                 .check_against_kyverno()
                 .is_ok()
         };
-        for written in [
+        for source in [
             "0 */23 * * *",
             "*/59 * */31 */12 */6",
             "@daily",
             "0 0 L jan-March 7",
             "05 0 ? * fri#2",
         ] {
-            assert!(is_run(written), "{written}");
+            assert!(is_run(source), "{source}");
         }
-        for written in [
+        for source in [
             "0 */24 * * *",
             "*/60 * * * *",
             "0 0 * * */7",
@@ -260,19 +268,19 @@ mod tests {
             "0 0 * * 5-7",
             "0 0 * * 01",
         ] {
-            assert!(!is_run(written), "{written}");
+            assert!(!is_run(source), "{source}");
         }
     }
 
     #[test]
-    fn it_has_five_fields_and_must_come_due() {
-        let next = |written| {
-            let schedule = Schedule::parse(written, &FieldPath::ROOT).ok()?;
+    fn a_schedule_needs_five_fields_and_a_date_that_exists() {
+        let next = |source| {
+            let schedule = Schedule::parse(source, &FieldPath::ROOT).ok()?;
             schedule
                 .after("2030-01-01T03:00:00.5Z".parse().unwrap())
                 .map(|time| time.to_string())
         };
-        for (written, wanted) in [
+        for (source, expected) in [
             ("0 3 * * *", "2030-01-02T03:00:00Z"),
             ("*/1 * * * *", "2030-01-01T03:01:00Z"),
             ("5/15 * * * *", "2030-01-01T03:05:00Z"),
@@ -282,9 +290,9 @@ mod tests {
             // With both a day of the month and of the week, either will do.
             ("0 0 15 * FRI", "2030-01-04T00:00:00Z"),
         ] {
-            assert_eq!(next(written).as_deref(), Some(wanted), "{written}");
+            assert_eq!(next(source).as_deref(), Some(expected), "{source}");
         }
-        for written in [
+        for source in [
             "",
             "soon",
             "* * * *",
@@ -294,7 +302,7 @@ mod tests {
             "*/0 * * * *",
             "é * * * *",
         ] {
-            assert_eq!(next(written), None, "{written}");
+            assert_eq!(next(source), None, "{source}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Which requests a rule or an exception is about.
+//! The `match` and `exclude` filters of a rule or an exception.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use lintel_object::kinds::KindSelector;
 use lintel_object::selector::Selector;
 use serde::Deserialize;
 
-/// In the order in which a webhook configuration lists them.
+/// The operation of an admission request. The variants sort as a webhook configuration lists them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Operation {
@@ -29,15 +29,15 @@ impl Operation {
     }
 }
 
-/// With no filters, nothing is selected.
+/// A `match` or `exclude` block. With no filters, it matches nothing.
 #[derive(Debug, Default)]
 pub struct Filters {
     pub filters: Vec<Filter>,
-    /// Whether all must hold, or one.
+    /// Whether all of the filters must match (`all`), or only one (`any`).
     pub needs_all: bool,
 }
 
-/// Every part that is given must hold.
+/// An entry of `any` or `all`. A request must match each of its fields that is not empty.
 #[derive(Debug, Default, PartialEq)]
 pub struct Filter {
     pub kinds: Vec<KindSelector>,
@@ -52,7 +52,8 @@ pub struct Filter {
     pub cluster_roles: Vec<String>,
 }
 
-/// A wildcard. A service account is the user `system:serviceaccount:NAMESPACE:NAME`.
+/// A user or group name, which may contain wildcards. A ServiceAccount is the user
+/// `system:serviceaccount:NAMESPACE:NAME`.
 #[derive(Debug, PartialEq)]
 pub enum Subject {
     User(String),
@@ -60,6 +61,7 @@ pub enum Subject {
 }
 
 impl Filter {
+    /// Whether it matches by the requester, whom only an admission request has.
     pub fn reads_user(&self) -> bool {
         !(self.subjects.is_empty() && self.roles.is_empty() && self.cluster_roles.is_empty())
     }

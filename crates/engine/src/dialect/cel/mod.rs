@@ -34,7 +34,7 @@ pub(super) use self::embedded::{embedded, for_scans};
 pub(super) use self::exception::exception;
 use self::spec::{ValidationAction, WebhookSpec};
 use super::crd_defaults::{self, Defaults};
-use super::refuse_if;
+use super::decoding::validate_timeout;
 // OLD
 pub use crate::model::Allowance;
 pub use crate::model::cel::*;
@@ -134,13 +134,8 @@ fn webhook_settings(
     failure_policy: FailurePolicy,
     at: &FieldPath,
 ) -> Result<WebhookSettings, FieldError> {
-    if let Some(seconds) = spec.timeout_seconds {
-        refuse_if(
-            !(1..=30).contains(&seconds),
-            &at.key("webhookConfiguration").key("timeoutSeconds"),
-            "the timeout must be between 1 and 30 seconds",
-        )?;
-    }
+    let timeout_at = at.key("webhookConfiguration").key("timeoutSeconds");
+    validate_timeout(spec.timeout_seconds, &timeout_at)?;
     Ok(WebhookSettings {
         failure_policy,
         timeout_seconds: spec.timeout_seconds,

@@ -1,17 +1,19 @@
-//! Copies of a rule for Pods that judge the Pod templates of controllers, so that a Deployment is
-//! refused when it is applied and not each of its Pods afterwards.
+//! Autogen: a rule for Pods is copied for the Pod templates of controllers. A bad Deployment is
+//! then denied when it is applied, instead of each of its Pods later.
+//!
+//! As in Kyverno, the copies are made by rewriting the rule's JSON.
 
 use lintel_object::kinds::{KindSelector, POD_CONTROLLERS, built_in, pod_template_path};
 use lintel_object::{FieldError, FieldPath, Fields};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::MAX_NAME;
+use super::MAX_NAME_BYTES;
 use crate::dialect::cel;
 use crate::model::Rule;
 
 const ANNOTATION: &str = "pod-policies.kyverno.io/autogen-controllers";
 
-/// The controllers that a policy asks for.
+/// The kinds of controllers for which a policy wants autogen rules, sorted.
 pub fn controllers(policy: &Value) -> Result<Vec<&str>, FieldError> {
     let keys = ["metadata", "annotations", ANNOTATION];
     let mut controllers = match policy.text(&keys) {
@@ -20,69 +22,60 @@ pub fn controllers(policy: &Value) -> Result<Vec<&str>, FieldError> {
         listed => listed.split(',').map(str::trim).collect(),
     };
     controllers.sort_unstable();
-    // A custom controller is fine. A word that is no kind would silently turn the copies off.
-    match controllers
-        .iter()
-        .find(|kind| !kind.contains(char::is_uppercase) || **kind == "None")
-    {
-        Some(word) => Err(FieldError::unknown(
-            &FieldPath::from_keys(&keys),
-            "controller",
-            word,
-            &[&POD_CONTROLLERS[..], &["none"]].concat(),
-        )),
-        None => Ok(controllers),
-    }
-}
 
-/// Each copy, with the position of the rule that it was made from.
-pub fn autogen_rules(rules: &[Value], controllers: Vec<&str>) -> Vec<(usize, Value)> {
-    let mut named = rules
-        .iter()
-        .flat_map(|rule| ["match", "exclude"].map(|block| filters(rule, block)))
-        .flatten()
-        .flat_map(kinds);
-    if !rules.iter().all(allows_copies)
-        || !named.any(|kind| kind == "Pod" || POD_CONTROLLERS.contains(&kind))
-    {
-        return Vec::new();
-    }
-    let (cron_jobs, others): (Vec<_>, Vec<_>) =
-        controllers.into_iter().partition(|kind| *kind == "CronJob");
-    let groups = [("autogen", others), ("autogen-cronjob", cron_jobs)];
-    let for_pods = rules
-        .iter()
-        .enumerate()
-        .filter(|(_, rule)| is_for_pods(rule));
-    let copies = |(index, rule)| {
-        groups
-            .iter()
-            .filter(|(_, kinds)| !kinds.is_empty())
-            .map(move |(prefix, kinds)| (index, copy(rule, prefix, kinds)))
-    };
-    for_pods.flat_map(copies).collect()
-}
-
-/// Keeps a compiled copy from a custom kind that shares a controller's name, as that has no Pod
-/// template there.
-pub fn for_built_in_controllers(mut copy: Rule) -> Rule {
-    for selector in copy
-        .matches
-        .filters
-        .iter_mut()
-        .flat_map(|filter| &mut filter.kinds)
-    {
-        if selector.group == "*"
-            && POD_CONTROLLERS.contains(&selector.kind.as_str())
-            && let Some(controller) = built_in().find(|known| known.kind == selector.kind)
-        {
-            selector.group = controller.group.into();
+    // A custom controller is fine, but a word such as `all` would silently turn autogen off.
+    for &kind in &controllers {
+        if !kind.contains(char::is_uppercase) || kind == "None" {
+            let known = [&POD_CONTROLLERS[..], &["none"]].concat();
+            let at = FieldPath::from_keys(&keys);
+            return Err(FieldError::unknown(&at, "controller", kind, &known));
         }
     }
-    copy
+    Ok(controllers)
 }
 
-/// The `resources` of each filter of a `match` or `exclude`.
+/// The autogen rules for a policy's `rules`, each with the index of its original.
+pub fn autogen_rules(rules: &[Value], controllers: Vec<&str>) -> Vec<(usize, Value)> {
+    let mut named_kinds = rules.iter().flat_map(all_filters).flat_map(kinds);
+    let names_workload = named_kinds.any(|kind| kind == "Pod" || POD_CONTROLLERS.contains(&kind));
+    if !names_workload || !rules.iter().all(allows_autogen) {
+        return Vec::new();
+    }
+
+    // A CronJob has its Pod template at a deeper path, so it gets a rule of its own.
+    let (cron_jobs, others): (Vec<_>, Vec<_>) =
+        controllers.into_iter().partition(|kind| *kind == "CronJob");
+    let mut copies = Vec::new();
+    for (index, rule) in rules.iter().enumerate() {
+        if !is_for_pods(rule) {
+            continue;
+        }
+        for (prefix, controllers) in [("autogen", &others), ("autogen-cronjob", &cron_jobs)] {
+            if !controllers.is_empty() {
+                copies.push((index, copy_rule(rule, prefix, controllers)));
+            }
+        }
+    }
+    copies
+}
+
+/// Restricts a compiled autogen rule to the API groups of the built-in controllers. A custom kind
+/// that is also named Job, for example, has no Pod template at the same path.
+pub(super) fn for_built_in_controllers(mut rule: Rule) -> Rule {
+    for filter in &mut rule.matches.filters {
+        for selector in &mut filter.kinds {
+            if selector.group == "*"
+                && POD_CONTROLLERS.contains(&selector.kind.as_str())
+                && let Some(controller) = built_in().find(|known| known.kind == selector.kind)
+            {
+                selector.group = controller.group.into();
+            }
+        }
+    }
+    rule
+}
+
+/// The `resources` of each filter in a raw rule's `block`, which is `match` or `exclude`.
 pub fn filters<'a>(rule: &'a Value, block: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
     let block = rule.at(&[block]);
     block
@@ -93,6 +86,11 @@ pub fn filters<'a>(rule: &'a Value, block: &str) -> impl Iterator<Item = &'a Val
         .map(|filter| filter.at(&["resources"]))
 }
 
+fn all_filters(rule: &Value) -> impl Iterator<Item = &Value> {
+    filters(rule, "match").chain(filters(rule, "exclude"))
+}
+
+/// The `kinds` in the `resources` of a filter.
 pub fn kinds(resources: &Value) -> impl Iterator<Item = &str> {
     resources.list(&["kinds"]).iter().filter_map(Value::as_str)
 }
@@ -103,88 +101,90 @@ fn names_pod(resources: &Value) -> bool {
         .any(|selector| selector.kind == "Pod" && selector.subresource.is_empty())
 }
 
-/// One rule that cannot be carried over turns the copies off for its whole policy.
-fn allows_copies(rule: &Value) -> bool {
+/// If one rule does not allow autogen, its whole policy gets none.
+fn allows_autogen(rule: &Value) -> bool {
     let mutate = rule.at(&["mutate"]);
-    let has_json_patch = mutate
-        .list(&["foreach"])
-        .iter()
-        .chain([mutate])
-        .any(|it| !it.text(&["patchesJson6902"]).is_empty());
-    let is_narrow = |resources: &Value| {
-        !resources.text(&["name"]).is_empty()
-            || !resources.list(&["names"]).is_empty()
-            || ["selector", "annotations"]
-                .iter()
-                .any(|field| !resources.at(&[field]).is_null())
-            || names_pod(resources) && kinds(resources).count() > 1
-    };
-    !has_json_patch
-        && rule.at(&["generate"]).is_null()
-        && !filters(rule, "match")
-            .chain(filters(rule, "exclude"))
-            .any(is_narrow)
+    let mut patches = mutate.list(&["foreach"]).iter().chain([mutate]);
+    let has_json_patch = patches.any(|patch| !patch.text(&["patchesJson6902"]).is_empty());
+    !has_json_patch && rule.at(&["generate"]).is_null() && !all_filters(rule).any(prevents_autogen)
+}
+
+/// A Pod's name, labels and annotations say nothing about its controller's.
+fn prevents_autogen(resources: &Value) -> bool {
+    let mixes_pod_with_other_kinds = names_pod(resources) && kinds(resources).count() > 1;
+    mixes_pod_with_other_kinds
+        || !resources.text(&["name"]).is_empty()
+        || !resources.list(&["names"]).is_empty()
+        || !resources.at(&["selector"]).is_null()
+        || !resources.at(&["annotations"]).is_null()
 }
 
 fn is_for_pods(rule: &Value) -> bool {
-    let excludes_other_kinds = filters(rule, "exclude").flat_map(kinds).next().is_some()
+    let excludes_only_other_kinds = filters(rule, "exclude").flat_map(kinds).next().is_some()
         && !filters(rule, "exclude").any(names_pod);
     filters(rule, "match").any(names_pod)
-        && !excludes_other_kinds
+        && !excludes_only_other_kinds
         && !rule.text(&["name"]).starts_with("autogen-")
         && rule.list(&["mutate", "targets"]).is_empty()
 }
 
-fn copy(rule: &Value, prefix: &str, controllers: &[&str]) -> Value {
-    let is_cron_job = controllers == ["CronJob"];
-    let template =
-        pod_template_path(if is_cron_job { "CronJob" } else { "Job" }).unwrap_or_default();
-    let mut copy = rule.clone();
-    let shift = if rule.at(&["validate", "cel"]).is_null() {
-        shift_variables
+fn copy_rule(rule: &Value, prefix: &str, controllers: &[&str]) -> Value {
+    let example_kind = if controllers == ["CronJob"] {
+        "CronJob"
     } else {
-        cel::autogen::shift
+        "Job"
     };
-    shift(&mut copy, &template.join("."));
+    let template_path = pod_template_path(example_kind).unwrap_or_default();
+
+    let mut copy = rule.clone();
+    if rule.at(&["validate", "cel"]).is_null() {
+        shift_variables(&mut copy, &template_path.join("."));
+    } else {
+        cel::autogen::shift(&mut copy, &template_path.join("."));
+    }
 
     let mut name = format!("{prefix}-{}", rule.text(&["name"]));
-    name.truncate(name.floor_char_boundary(MAX_NAME));
+    name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
     copy.map_mut(&[]).insert("name".into(), name.into());
 
-    for block in ["/match", "/exclude"] {
-        for (list, is_listed) in [("/any/*", true), ("/all/*", true), ("", false)] {
-            visit(&mut copy, &format!("{block}{list}"), &mut |filter| {
-                // Given a kind, an empty exclusion would exclude every CronJob. So would one for
-                // another kind.
-                let has_kinds = kinds(filter.at(&["resources"])).next().is_some();
-                let may_take_kind = block == "/match" || !has_kinds && !is_empty(filter);
-                if names_pod(filter.at(&["resources"])) || is_cron_job && is_listed && may_take_kind
-                {
-                    filter
-                        .map_mut(&["resources"])
-                        .insert("kinds".into(), json!(controllers));
-                }
-            });
-        }
-    }
-    let mut nest = |shape: &mut Value| {
-        *shape = template
-            .iter()
-            .rev()
-            .fold(shape.take(), |inner, key| json!({*key: inner}))
-    };
-    for shapes in [
+    replace_kinds(&mut copy, controllers);
+    for pointer in [
         "/validate/pattern",
         "/validate/anyPattern/*",
         "/validate/assert/object",
         "/validate/assert/oldObject",
     ] {
-        visit(&mut copy, shapes, &mut nest);
+        for pattern in select_mut(&mut copy, pointer) {
+            nest(pattern, template_path);
+        }
     }
-    visit(&mut copy, "/mutate", &mut |mutate| {
-        nest_patches(mutate, &mut nest)
-    });
+    for mutate in select_mut(&mut copy, "/mutate") {
+        nest_patches(mutate, template_path);
+    }
     copy
+}
+
+/// Makes the filters of a rule match `controllers` instead of Pods.
+fn replace_kinds(rule: &mut Value, controllers: &[&str]) {
+    let is_cron_job = controllers == ["CronJob"];
+    for block in ["/match", "/exclude"] {
+        for list in ["/any/*", "/all/*", ""] {
+            for filter in select_mut(rule, &format!("{block}{list}")) {
+                // For CronJobs, Kyverno also sets the kind of listed filters that do not name Pods.
+                // An exclusion that is empty or is for another kind must not get it, because it
+                // would then exclude every CronJob.
+                let has_kinds = kinds(filter.at(&["resources"])).next().is_some();
+                let can_take_kind = block == "/match" || (!has_kinds && !is_empty(filter));
+                let is_listed = !list.is_empty();
+                if names_pod(filter.at(&["resources"]))
+                    || (is_cron_job && is_listed && can_take_kind)
+                {
+                    let resources = filter.map_mut(&["resources"]);
+                    resources.insert("kinds".into(), json!(controllers));
+                }
+            }
+        }
+    }
 }
 
 fn is_empty(filter: &Value) -> bool {
@@ -197,56 +197,65 @@ fn is_empty(filter: &Value) -> bool {
     }
 }
 
-fn nest_patches(mutate: &mut Value, nest: &mut dyn FnMut(&mut Value)) {
-    visit(mutate, "/patchStrategicMerge", nest);
-    visit(mutate, "/foreach/*", &mut |inner| nest_patches(inner, nest));
-}
-
-/// Calls `change` on what `pointer` names, if that is set. A final `/*` stands for every item.
-fn visit(root: &mut Value, pointer: &str, change: &mut dyn FnMut(&mut Value)) {
-    match pointer.strip_suffix("/*") {
-        Some(list) => root
-            .pointer_mut(list)
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .flatten()
-            .for_each(change),
-        None => root
-            .pointer_mut(pointer)
-            .filter(|value| !value.is_null())
-            .into_iter()
-            .for_each(change),
+/// Wraps `value` in one map for each key of `path`.
+fn nest(value: &mut Value, path: &[&str]) {
+    for &key in path.iter().rev() {
+        *value = json!({key: value.take()});
     }
 }
 
+fn nest_patches(mutate: &mut Value, path: &[&str]) {
+    for patch in select_mut(mutate, "/patchStrategicMerge") {
+        nest(patch, path);
+    }
+    for entry in select_mut(mutate, "/foreach/*") {
+        nest_patches(entry, path);
+    }
+}
+
+/// The value at a JSON pointer, if it is set. A final `/*` selects every item of a list.
+fn select_mut<'a>(root: &'a mut Value, pointer: &str) -> &'a mut [Value] {
+    if let Some(list_pointer) = pointer.strip_suffix("/*") {
+        return match root.pointer_mut(list_pointer) {
+            Some(Value::Array(items)) => items,
+            _ => &mut [],
+        };
+    }
+    match root.pointer_mut(pointer) {
+        Some(value) if !value.is_null() => std::slice::from_mut(value),
+        _ => &mut [],
+    }
+}
+
+/// Rewrites every string and key in `value` to read from the Pod template at the dotted path
+/// `template`.
 fn shift_variables(value: &mut Value, template: &str) {
-    let shifted = |text: &str| {
-        let places = ["request.object", "request.oldObject"]
-            .into_iter()
-            .flat_map(|object| ["spec", "metadata"].map(|part| (object, part)));
-        places.fold(text.to_owned(), |text, (object, part)| {
-            text.replace(
-                &format!("{object}.{part}"),
-                &format!("{object}.{template}.{part}"),
-            )
-        })
-    };
     match value {
-        Value::String(text) => *text = shifted(text),
+        Value::String(text) => *text = shift_text(text, template),
         Value::Array(items) => {
-            for item in items.iter_mut() {
+            for item in items {
                 shift_variables(item, template);
             }
         }
         Value::Object(map) => {
-            for value in map.values_mut() {
-                shift_variables(value, template);
+            let mut shifted = Map::new();
+            for (key, mut value) in std::mem::take(map) {
+                shift_variables(&mut value, template);
+                shifted.insert(shift_text(&key, template), value);
             }
-            *map = std::mem::take(map)
-                .into_iter()
-                .map(|(key, value)| (shifted(&key), value))
-                .collect();
+            *map = shifted;
         }
         _ => {}
     }
+}
+
+fn shift_text(text: &str, template: &str) -> String {
+    let mut text = text.to_owned();
+    for object in ["request.object", "request.oldObject"] {
+        for field in ["spec", "metadata"] {
+            let moved = format!("{object}.{template}.{field}");
+            text = text.replace(&format!("{object}.{field}"), &moved);
+        }
+    }
+    text
 }

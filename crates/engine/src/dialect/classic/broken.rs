@@ -1,5 +1,5 @@
-//! What stands in for a stored policy that does not compile, so that what it would have judged is
-//! an error and not a silent pass.
+//! The placeholder for a stored policy that does not compile. It turns each request that the policy
+//! might have denied or mutated into an error, so that `failurePolicy` decides.
 
 use lintel_object::decode::decode;
 use lintel_object::kinds::KindSelector;
@@ -9,103 +9,92 @@ use serde_json::Value;
 
 use super::autogen;
 use super::compiler::Compiler;
+use super::filters::Kinds;
 use super::spec::MatchSpec;
 use crate::model::{
     FailurePolicy, Filter, Filters, Operation, Policy, ReportSettings, Rule, RuleBody, RuleOrigin,
-    WebhookSettings,
 };
 
-pub fn broken(document: &Value, fault: &FieldError) -> Policy {
+pub fn broken(document: &Value, error: &FieldError) -> Policy {
     let spec = document.at(&["spec"]);
-    let written = spec.list(&["rules"]);
-    let copies =
-        autogen::autogen_rules(written, autogen::controllers(document).unwrap_or_default());
-    let mut rules = Vec::new();
-    for (index, rule) in written.iter().enumerate() {
-        if would_act(rule, spec) {
-            rules.push(stand_in(rule, RuleOrigin::Authored { index }, fault));
+    let mut policy = Policy::new(super::policy_id(document), document);
+    policy.is_broken = true;
+    policy.admission = spec.at(&["admission"]) != false;
+    policy.background = false;
+    policy.report = ReportSettings::default();
+    policy.webhook.failure_policy =
+        FailurePolicy::deserialize(spec.at(&["webhookConfiguration", "failurePolicy"]))
+            .or_else(|_| FailurePolicy::deserialize(spec.at(&["failurePolicy"])))
+            .unwrap_or_default();
+
+    let raw_rules = spec.list(&["rules"]);
+    for (index, raw) in raw_rules.iter().enumerate() {
+        if might_deny_or_mutate(raw, spec) {
+            let origin = RuleOrigin::Authored { index };
+            policy.rules.push(placeholder_rule(raw, origin, error));
         }
     }
-    for (original, copy) in &copies {
-        if would_act(copy, spec) {
-            let origin = RuleOrigin::Autogen { of: *original };
-            rules.push(autogen::for_built_in_controllers(stand_in(
-                copy, origin, fault,
-            )));
+    let controllers = autogen::controllers(document).unwrap_or_default();
+    for (index, raw) in autogen::autogen_rules(raw_rules, controllers) {
+        if might_deny_or_mutate(&raw, spec) {
+            let rule = placeholder_rule(&raw, RuleOrigin::Autogen { of: index }, error);
+            policy.rules.push(autogen::for_built_in_controllers(rule));
         }
     }
-    let mut failure_policies = [
-        spec.at(&["webhookConfiguration", "failurePolicy"]),
-        spec.at(&["failurePolicy"]),
-    ]
-    .into_iter();
-    Policy {
-        is_broken: true,
-        rules,
-        admission: spec.at(&["admission"]) != false,
-        background: false,
-        webhook: WebhookSettings {
-            failure_policy: failure_policies
-                .find_map(|it| FailurePolicy::deserialize(it).ok())
-                .unwrap_or_default(),
-            ..WebhookSettings::default()
-        },
-        report: ReportSettings::default(),
-        ..Policy::new(super::policy_id(document), document)
-    }
+    policy
 }
 
-/// Whether the rule would change or deny a request, as far as can be told.
-fn would_act(rule: &Value, spec: &Value) -> bool {
-    let enforces = |action: &Value| action.text(&[]).eq_ignore_ascii_case("enforce");
-    let checks = rule
+fn might_deny_or_mutate(rule: &Value, spec: &Value) -> bool {
+    let mutates_request =
+        rule.get("mutate").is_some() && rule.list(&["mutate", "targets"]).is_empty();
+    let mut checks = rule
         .list(&["verifyImages"])
         .iter()
         .chain(rule.get("validate"));
-    let check_enforces = |check: &Value| {
-        let mut overrides = check
-            .list(&["failureActionOverrides"])
-            .iter()
-            .chain(spec.list(&["validationFailureActionOverrides"]));
-        enforces(
-            check
-                .get("failureAction")
-                .unwrap_or(spec.at(&["validationFailureAction"])),
-        ) || overrides.any(|it| enforces(it.at(&["action"])))
-    };
-    checks.into_iter().any(check_enforces)
-        || rule.get("mutate").is_some() && rule.list(&["mutate", "targets"]).is_empty()
+    mutates_request || checks.any(|check| is_enforced_anywhere(check, spec))
 }
 
-fn stand_in(rule: &Value, origin: RuleOrigin, fault: &FieldError) -> Rule {
-    let filters = |block: &str| {
-        let spec: MatchSpec = decode(rule.at(&[block]), &FieldPath::ROOT).ok()?;
-        Compiler::for_exception(false)
-            .filters(&spec, &FieldPath::ROOT, false)
-            .ok()
-    };
+/// `check` is a rule's `validate`, or an entry of its `verifyImages`.
+fn is_enforced_anywhere(check: &Value, spec: &Value) -> bool {
+    let is_enforce = |action: &Value| action.text(&[]).eq_ignore_ascii_case("enforce");
+    let policy_action = spec.at(&["validationFailureAction"]);
+    let mut overrides = check
+        .list(&["failureActionOverrides"])
+        .iter()
+        .chain(spec.list(&["validationFailureActionOverrides"]));
+    is_enforce(check.get("failureAction").unwrap_or(policy_action))
+        || overrides.any(|entry| is_enforce(entry.at(&["action"])))
+}
+
+fn placeholder_rule(raw: &Value, origin: RuleOrigin, error: &FieldError) -> Rule {
+    let mut matches = try_filters(raw.at(&["match"])).unwrap_or_else(|| match_kinds_only(raw));
+    // Objects can still be deleted, unless the rule lists DELETE.
+    matches.set_default_operations(&[Operation::Create, Operation::Update]);
+    Rule {
+        matches,
+        excludes: try_filters(raw.at(&["exclude"])).unwrap_or_default(),
+        ..Rule::new(raw.text(&["name"]).into(), origin, RuleBody::broken(error))
+    }
+}
+
+fn try_filters(raw: &Value) -> Option<Filters> {
+    let at = &FieldPath::ROOT;
+    let spec: MatchSpec = decode(raw, at).ok()?;
+    Compiler::default().filters(&spec, at, Kinds::Optional).ok()
+}
+
+/// For a `match` that does not compile: every object of the kinds that it names.
+fn match_kinds_only(rule: &Value) -> Filters {
     let kinds = autogen::filters(rule, "match")
         .flat_map(autogen::kinds)
         .filter_map(KindSelector::parse)
         .collect();
-    let mut matches = filters("match").unwrap_or(Filters {
-        filters: vec![Filter {
-            kinds,
-            ..Filter::default()
-        }],
+    let filter = Filter {
+        kinds,
+        ..Filter::default()
+    };
+    Filters {
+        filters: vec![filter],
         needs_all: false,
-    });
-    // Deleting stays possible, unless the rule is about that.
-    for it in matches
-        .filters
-        .iter_mut()
-        .filter(|it| it.operations.is_empty())
-    {
-        it.operations = vec![Operation::Create, Operation::Update];
-    }
-    Rule {
-        matches,
-        excludes: filters("exclude").unwrap_or_default(),
-        ..Rule::new(rule.text(&["name"]).into(), origin, RuleBody::broken(fault))
     }
 }

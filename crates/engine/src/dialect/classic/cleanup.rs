@@ -1,19 +1,20 @@
-//! CleanupPolicy and ClusterCleanupPolicy: one rule that deletes, on a schedule.
+//! CleanupPolicy and ClusterCleanupPolicy, which compile into one rule that deletes on a schedule.
 
-use lintel_object::decode::decode;
 use lintel_object::{FieldError, FieldPath, Fields};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::compiler::Compiler;
+use super::filters::Kinds;
 use super::spec::{ContextSpec, MatchSpec, PolicySpec};
-use crate::dialect::{Envelope, each, refuse_if};
+use crate::dialect::{compile_policy, refuse_if, spec_of};
 use crate::model::schedule::{Propagation, Schedule};
 use crate::model::{
-    Filter, Policy, PolicyId, PolicyKind, Preconditions, ReportSettings, RequestParts, Rule,
+    Filters, Policy, PolicyId, PolicyKind, Preconditions, ReportSettings, RequestParts, Rule,
     RuleBody, RuleOrigin, Scope,
 };
 
+/// The `spec` of a cleanup policy.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct CleanupSpec {
@@ -26,82 +27,56 @@ pub struct CleanupSpec {
     deletion_propagation_policy: Option<Propagation>,
 }
 
+/// A policy that deletes, with when and how it does so.
 pub struct Cleanup {
     pub policy: Policy,
     pub schedule: Schedule,
     pub propagation: Option<Propagation>,
 }
 
-/// It also takes a DeletingPolicy, which is the same in CEL.
+/// Compiles a cleanup policy, or a DeletingPolicy, which is its counterpart in CEL.
 pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
-    if let Some(kind @ PolicyKind::Deleting(_)) = PolicyKind::from_name(document.kind()) {
-        let policy = crate::dialect::compile_policy(kind, document)?;
-        let deletion = policy.rules.iter().find_map(|it| {
-            if let RuleBody::Delete(program) = &it.body {
-                Some(&program.body)
-            } else {
-                None
-            }
-        });
-        let schedule = Schedule::parse(
-            deletion.map_or("", |it| &it.schedule),
-            &FieldPath::from_keys(&["spec", "schedule"]),
-        )?;
-        return Ok(Cleanup {
-            propagation: deletion.and_then(|it| it.propagation),
-            policy,
-            schedule,
-        });
+    match PolicyKind::from_name(document.kind()) {
+        Some(kind @ PolicyKind::Deleting(_)) => compile_deleting_policy(kind, document),
+        Some(kind @ PolicyKind::Cleanup(_)) => compile_cleanup_policy(kind, document),
+        _ => compile_cleanup_policy(PolicyKind::Cleanup(Scope::Cluster), document),
     }
-    let Envelope::<CleanupSpec> { spec, .. } = decode(document, &FieldPath::ROOT)?;
+}
+
+fn compile_deleting_policy(kind: PolicyKind, document: &Value) -> Result<Cleanup, FieldError> {
+    let policy = compile_policy(kind, document)?;
+    let deletion = policy.rules.iter().find_map(|rule| match &rule.body {
+        RuleBody::Delete(program) => Some(&program.body),
+        _ => None,
+    });
+    let schedule = deletion.map_or("", |deletion| &deletion.schedule);
+    Ok(Cleanup {
+        schedule: Schedule::parse(schedule, &FieldPath::from_keys(&["spec", "schedule"]))?,
+        propagation: deletion.and_then(|deletion| deletion.propagation),
+        policy,
+    })
+}
+
+fn compile_cleanup_policy(kind: PolicyKind, document: &Value) -> Result<Cleanup, FieldError> {
+    let spec: CleanupSpec = spec_of(document)?;
     let at = FieldPath::from_keys(&["spec"]);
-    let kind =
-        PolicyKind::from_name(document.kind()).unwrap_or(PolicyKind::Cleanup(Scope::Cluster));
     let id = PolicyId::from_document(kind, document);
     let schedule = Schedule::parse(&spec.schedule, &at.key("schedule"))?;
-    each(&spec.context, &at.key("context"), |entry, at| {
-        let is_refused = entry.config_map.is_some() || entry.image_registry.is_some();
+    for (index, entry) in spec.context.iter().enumerate() {
         refuse_if(
-            is_refused,
-            at,
+            entry.config_map.is_some() || entry.image_registry.is_some(),
+            &at.key("context").index(index),
             "a cleanup policy has no `configMap` or `imageRegistry` context; use `apiCall`",
-        )
-    })?;
+        )?;
+    }
+
     let settings = PolicySpec {
         background: Some(false),
         ..PolicySpec::default()
     };
     let compiler = Compiler::for_rule(document.at(&["spec"]), &settings, id.namespace());
-    let mut matches = compiler.filters(&spec.matches, &at.key("match"), true)?;
-    let mut excludes = compiler.filters(&spec.exclude, &at.key("exclude"), false)?;
-    for (filters, field) in [(&mut matches, "match"), (&mut excludes, "exclude")] {
-        let has_user = filters.filters.iter().any(Filter::reads_user);
-        refuse_if(
-            has_user,
-            &at.key(field),
-            "a cleanup has no user, so it cannot tell subjects or roles",
-        )?;
-        // Nor has it an operation, and an exclusion must not lapse for naming one.
-        for filter in filters.filters.iter_mut() {
-            filter.operations.clear();
-        }
-    }
-    let mut conditions = compiler.conditions(&spec.conditions, &at.key("conditions"))?;
-    conditions.any.take_if(|any| any.is_empty());
-    let guard = Preconditions {
-        context: compiler.context(&spec.context, &at.key("context"))?,
-        preconditions: conditions,
-    };
-    let rule = Rule {
-        matches,
-        excludes,
-        reads: RequestParts::read_by(&guard, &RuleBody::Cleanup, &[]),
-        guard,
-        has_lookups: compiler.has_lookups(),
-        ..Rule::new("cleanup".into(), RuleOrigin::Spec, RuleBody::Cleanup)
-    };
     let policy = Policy {
-        rules: vec![rule],
+        rules: vec![compile_rule(&spec, &compiler, &at)?],
         admission: false,
         background: false,
         report: ReportSettings::default(),
@@ -112,4 +87,45 @@ pub fn compile(document: &Value) -> Result<Cleanup, FieldError> {
         schedule,
         propagation: spec.deletion_propagation_policy,
     })
+}
+
+fn compile_rule(
+    spec: &CleanupSpec,
+    compiler: &Compiler,
+    at: &FieldPath,
+) -> Result<Rule, FieldError> {
+    let mut matches = compiler.filters(&spec.matches, &at.key("match"), Kinds::Required)?;
+    let mut excludes = compiler.filters(&spec.exclude, &at.key("exclude"), Kinds::Optional)?;
+    adapt_to_existing_objects(&mut matches, &at.key("match"))?;
+    adapt_to_existing_objects(&mut excludes, &at.key("exclude"))?;
+
+    let mut conditions = compiler.conditions(&spec.conditions, &at.key("conditions"))?;
+    // Unlike in a ClusterPolicy, an empty `any` is ignored.
+    conditions.any.take_if(|any| any.is_empty());
+    let guard = Preconditions {
+        context: compiler.context(&spec.context, &at.key("context"))?,
+        preconditions: conditions,
+    };
+    Ok(Rule {
+        matches,
+        excludes,
+        reads: RequestParts::read_by(&guard, &RuleBody::Cleanup, &[]),
+        guard,
+        has_lookups: compiler.has_lookups(),
+        ..Rule::new("cleanup".into(), RuleOrigin::Spec, RuleBody::Cleanup)
+    })
+}
+
+/// A cleanup has no requester and no operation. Operations are dropped from the filters, so that an
+/// `exclude` that lists one still protects its objects.
+fn adapt_to_existing_objects(filters: &mut Filters, at: &FieldPath) -> Result<(), FieldError> {
+    for filter in &mut filters.filters {
+        refuse_if(
+            filter.reads_user(),
+            at,
+            "a cleanup has no user, so it cannot tell subjects or roles",
+        )?;
+        filter.operations.clear();
+    }
+    Ok(())
 }

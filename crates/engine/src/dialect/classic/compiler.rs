@@ -1,5 +1,5 @@
-//! What the parts of one rule have in common while they are compiled: the variables that it may
-//! use.
+//! The state that the parts of one rule share while they are compiled, which is mostly the
+//! variables that the rule may use.
 
 use lintel_expr::jmespath::Query;
 use lintel_expr::variables::{Expression, Site, Template, Text};
@@ -10,7 +10,7 @@ use super::spec::{ContextSpec, PolicySpec};
 use crate::dialect::refuse_if;
 use crate::model::{ForEach, ObjectRef, Preconditions};
 
-pub const BUILT_IN: [&str; 7] = [
+pub const BUILT_IN_VARIABLES: [&str; 7] = [
     "request",
     "serviceAccountName",
     "serviceAccountNamespace",
@@ -20,24 +20,43 @@ pub const BUILT_IN: [&str; 7] = [
     "target",
 ];
 
-#[derive(Clone)]
+/// Compiles the fields of one rule or exception, and rejects variables that cannot be defined where
+/// they are used.
+#[derive(Clone, Default)]
 pub struct Compiler<'a> {
     /// The namespace of a namespaced Policy.
     pub namespace: Option<&'a str>,
-    /// Every context entry of the rule, at any depth. `None` where the rule is not known.
-    entries: Option<Vec<&'a Value>>,
-    runs_in_background: bool,
-    is_in_loop: bool,
-    /// For what a mutate-existing rule evaluates before it has a target.
-    lacks_target: bool,
+    /// Whether it is also evaluated in background scans, which have no requester.
+    pub runs_in_background: bool,
+    /// Every context entry of the rule, at any depth. It is `None` in an exception, whose
+    /// conditions see the variables of whichever rule they are evaluated for.
+    pub entries: Option<Vec<&'a Value>>,
+    pub is_in_loop: bool,
+    /// Set for the fields of a mutate-existing rule that are evaluated before a target is known.
+    pub lacks_target: bool,
+}
+
+/// The fields of a target or of a generated resource that identify it.
+pub struct RawObjectRef<'a> {
+    pub api_version: &'a str,
+    pub kind: &'a str,
+    pub namespace: &'a str,
+    pub name: &'a str,
+}
+
+/// The fields that the `foreach` entries of all rule types have.
+pub struct RawForEach<'a> {
+    pub list: &'a str,
+    pub context: &'a [ContextSpec],
+    pub preconditions: &'a Value,
 }
 
 impl<'a> Compiler<'a> {
     pub fn for_rule(rule: &'a Value, policy: &PolicySpec, namespace: Option<&'a str>) -> Self {
         let mut entries = Vec::new();
-        collect_entries(rule, &mut entries);
-        // Mutate-existing is handed the user of its trigger, so it may read that whatever
-        // `background` says.
+        collect_context_entries(rule, &mut entries);
+        // A mutate-existing rule gets the requester of its trigger. A policy that has one may
+        // therefore read the requester, whatever `background` says.
         let mutates_existing = policy
             .rules
             .iter()
@@ -46,103 +65,81 @@ impl<'a> Compiler<'a> {
             namespace,
             entries: Some(entries),
             runs_in_background: policy.background != Some(false) && !mutates_existing,
-            is_in_loop: false,
-            lacks_target: false,
+            ..Self::default()
         }
     }
 
-    /// An exception's conditions see the variables of whichever rule it meets.
-    pub fn for_exception(runs_in_background: bool) -> Self {
+    /// A compiler that rejects the variable `target`.
+    pub fn without_target(&self) -> Self {
         Self {
-            namespace: None,
-            entries: None,
-            runs_in_background,
-            is_in_loop: false,
-            lacks_target: false,
-        }
-    }
-
-    pub fn before_targets(&self, has_targets: bool) -> Self {
-        Self {
-            lacks_target: has_targets,
+            lacks_target: true,
             ..self.clone()
         }
     }
 
-    pub fn runs_in_background(&self) -> bool {
-        self.runs_in_background
-    }
-
-    pub fn is_for_rule(&self) -> bool {
-        self.entries.is_some()
-    }
-
-    pub fn is_in_loop(&self) -> bool {
-        self.is_in_loop
-    }
-
+    /// Whether any context entry of the rule fetches data.
     pub fn has_lookups(&self) -> bool {
-        self.entries
-            .iter()
-            .flatten()
-            .any(|entry| entry.at(&["variable"]).is_null())
+        let mut entries = self.entries.iter().flatten();
+        entries.any(|entry| entry.at(&["variable"]).is_null())
     }
 
-    /// Runs `compile` at a site where each variable is vetted.
-    pub fn at<T>(
+    /// Calls `compile` with a [`Site`] that validates each variable in the field at `at`.
+    pub fn with_site<T>(
         &self,
-        field: FieldPath,
+        at: FieldPath,
         compile: impl FnOnce(Site) -> Result<T, FieldError>,
     ) -> Result<T, FieldError> {
-        compile(Site::new(field, &|query, at| self.vet(query, at)))
+        compile(Site::new(at, &|query, at| {
+            self.validate_variable(query, at)
+        }))
     }
 
-    pub fn text(&self, written: &str, at: FieldPath) -> Result<Text, FieldError> {
-        self.at(at, |site| Text::compile(written, &site))
+    pub fn text(&self, source: &str, at: FieldPath) -> Result<Text, FieldError> {
+        self.with_site(at, |site| Text::compile(source, &site))
     }
 
-    pub fn template(&self, written: &Value, at: FieldPath) -> Result<Template, FieldError> {
-        self.at(at, |site| Template::compile(written, &site))
+    pub fn template(&self, raw: &Value, at: FieldPath) -> Result<Template, FieldError> {
+        self.with_site(at, |site| Template::compile(raw, &site))
     }
 
-    /// `None` for a field that is left out.
-    pub fn optional(&self, written: &Value, at: FieldPath) -> Result<Option<Template>, FieldError> {
-        (!written.is_null())
-            .then(|| self.template(written, at))
-            .transpose()
-    }
-
-    pub fn expression(&self, written: &str, at: FieldPath) -> Result<Expression, FieldError> {
-        self.at(at, |site| Expression::compile(written, &site))
-    }
-
-    pub fn address(
+    /// Returns `None` for a field that is left out.
+    pub fn optional_template(
         &self,
-        [api_version, kind, namespace, name]: [&str; 4],
-        at: &FieldPath,
-    ) -> Result<ObjectRef, FieldError> {
-        self.check_confined(namespace, &at.key("namespace"))?;
+        raw: &Value,
+        at: FieldPath,
+    ) -> Result<Option<Template>, FieldError> {
+        if raw.is_null() {
+            return Ok(None);
+        }
+        self.template(raw, at).map(Some)
+    }
+
+    pub fn expression(&self, source: &str, at: FieldPath) -> Result<Expression, FieldError> {
+        self.with_site(at, |site| Expression::compile(source, &site))
+    }
+
+    pub fn object_ref(&self, raw: RawObjectRef, at: &FieldPath) -> Result<ObjectRef, FieldError> {
+        self.check_confined(raw.namespace, &at.key("namespace"))?;
         Ok(ObjectRef {
-            api_version: self.text(api_version, at.key("apiVersion"))?,
-            kind: self.text(kind, at.key("kind"))?,
-            namespace: self.text(namespace, at.key("namespace"))?,
-            name: self.text(name, at.key("name"))?,
+            api_version: self.text(raw.api_version, at.key("apiVersion"))?,
+            kind: self.text(raw.kind, at.key("kind"))?,
+            namespace: self.text(raw.namespace, at.key("namespace"))?,
+            name: self.text(raw.name, at.key("name"))?,
         })
     }
 
-    /// The engine checks again once variables are filled in.
+    /// Rejects a literal namespace other than the Policy's own. A namespace with variables is
+    /// checked when the rule is evaluated.
     pub fn check_confined(&self, namespace: &str, at: &FieldPath) -> Result<(), FieldError> {
-        let is_outside = self.namespace.is_some_and(|own| {
-            !namespace.is_empty() && !namespace.contains("{{") && namespace != own
-        });
+        let is_literal = !namespace.is_empty() && !namespace.contains("{{");
         refuse_if(
-            is_outside,
+            is_literal && self.namespace.is_some_and(|own| own != namespace),
             at,
             "a Policy reaches only its own namespace; use a ClusterPolicy",
         )
     }
 
-    /// The `context` and `preconditions` of the map at `at`.
+    /// Compiles the `context` and `preconditions` of the map at `at`.
     pub fn guard(
         &self,
         context: &[ContextSpec],
@@ -155,112 +152,119 @@ impl<'a> Compiler<'a> {
         })
     }
 
-    /// One entry of a `foreach`, in ascending order.
-    pub fn each_of<B>(
+    /// Compiles an entry of `foreach`. `compile_body` gets a compiler that allows `element`.
+    pub fn foreach_entry<B>(
         &self,
-        (list, context, preconditions): (&str, &[ContextSpec], &Value),
+        raw: RawForEach,
         at: &FieldPath,
-        body: impl FnOnce(&Self) -> Result<B, FieldError>,
+        compile_body: impl FnOnce(&Self) -> Result<B, FieldError>,
     ) -> Result<ForEach<B>, FieldError> {
         let list_at = at.key("list");
-        refuse_if(list.is_empty(), at, "`list` is required")?;
+        refuse_if(raw.list.is_empty(), at, "`list` is required")?;
         refuse_if(
-            list.contains("{{"),
+            raw.list.contains("{{"),
             &list_at,
             "`list` is bare JMESPath; remove the `{{ }}`",
         )?;
-        let list = Query::compile(list).map_err(|error| {
-            FieldError::new(&list_at, format!("bad JMESPath `{list}`: {error}"))
+        let list = Query::compile(raw.list).map_err(|error| {
+            FieldError::new(&list_at, format!("bad JMESPath `{}`: {error}", raw.list))
         })?;
-        let inside = Self {
+
+        let inner = Self {
             is_in_loop: true,
             ..self.clone()
         };
         Ok(ForEach {
             list,
-            guard: inside.guard(context, preconditions, at)?,
-            body: body(&inside)?,
+            guard: inner.guard(raw.context, raw.preconditions, at)?,
+            body: compile_body(&inner)?,
             element_scope: None,
             is_descending: false,
         })
     }
 
-    fn vet(&self, query: &Query, at: &FieldPath) -> Result<(), FieldError> {
-        let user = query.mentions().iter().find_map(|mention| {
-            match (mention.name.as_str(), mention.key.as_str()) {
-                ("request", key @ ("userInfo" | "roles" | "clusterRoles")) => {
-                    Some(format!("request.{key}"))
-                }
-                (name @ ("serviceAccountName" | "serviceAccountNamespace"), _) => {
-                    Some(name.to_owned())
-                }
-                _ => None,
-            }
-        });
-        if let Some(user) = user.filter(|_| self.runs_in_background) {
+    fn validate_variable(&self, query: &Query, at: &FieldPath) -> Result<(), FieldError> {
+        if self.runs_in_background
+            && let Some(variable) = requester_variable(query)
+        {
             let message = format!(
-                "invalid variable used: variable {{{{{user}}}}} is not allowed, as a background scan has no user"
+                "invalid variable used: variable {{{{{variable}}}}} is not allowed, as a \
+                 background scan has no user"
             );
             return Err(FieldError::new(at, message).help("set `spec.background: false`"));
         }
-        let (Some(entries), roots) = (&self.entries, query.roots()) else {
+
+        let Some(entries) = &self.entries else {
             return Ok(());
         };
-        let is_defined = entries
-            .iter()
-            .any(|entry| entry.text(&["name"]) == "target");
-        if self.lacks_target && !is_defined && roots.contains(&"target") {
+        let defined: Vec<&str> = entries.iter().map(|entry| entry.text(&["name"])).collect();
+        let roots = query.roots();
+
+        if self.lacks_target && roots.contains(&"target") && !defined.contains(&"target") {
             let error = FieldError::new(at, "invalid variable used: there is no `target` yet");
             return Err(error.help(
                 "move this to the `context` or `preconditions` of an entry of `mutate.targets`",
             ));
         }
-        let known: Vec<&str> = BUILT_IN
-            .into_iter()
-            .chain(entries.iter().map(|entry| entry.text(&["name"])))
-            .collect();
-        let is_element = |root: &str| {
-            matches!(
-                root.trim_end_matches(|c: char| c.is_ascii_digit()),
-                "element" | "elementIndex"
-            )
-        };
-        // A failing element's message is written outside its loop.
+
+        // The rule's message is outside `foreach`, but is rendered for the element that failed.
         let may_read_element = self.is_in_loop || at.pointer().ends_with("/validate/message");
+        let reads_element = roots.iter().any(|root| is_element_variable(root));
         refuse_if(
-            !may_read_element && roots.iter().any(|root| is_element(root)),
+            reads_element && !may_read_element,
             at,
             "`element` exists only inside `foreach`",
         )?;
-        // Kyverno lets these through, and a test's values may define them.
+
+        let known: Vec<&str> = BUILT_IN_VARIABLES.into_iter().chain(defined).collect();
+        // Kyverno accepts these expressions too, and a test's Values file may define their names.
         let is_tolerated = query.source().contains(['(', '@']) || query.source().contains("image.");
-        match roots.first() {
-            Some(first)
-                if !is_tolerated
-                    && !roots
-                        .iter()
-                        .any(|root| is_element(root) || known.contains(root)) =>
-            {
-                let error = FieldError::new(at, format!("unknown variable `{first}`"));
-                Err(error.help(match closest(first, known) {
-                    Some(likely) => format!("did you mean `{likely}`?"),
-                    None => "define it under `context`, or write `\\{{` for literal braces".into(),
-                }))
-            }
-            _ => Ok(()),
+        if is_tolerated || reads_element || roots.iter().any(|root| known.contains(root)) {
+            return Ok(());
         }
+        let Some(unknown) = roots.first() else {
+            return Ok(());
+        };
+        let help = match closest(unknown, known) {
+            Some(likely) => format!("did you mean `{likely}`?"),
+            None => "define it under `context`, or write `\\{{` for literal braces".into(),
+        };
+        Err(FieldError::new(at, format!("unknown variable `{unknown}`")).help(help))
     }
 }
 
-fn collect_entries<'a>(node: &'a Value, entries: &mut Vec<&'a Value>) {
+/// The first variable in `query` that describes the requester.
+fn requester_variable(query: &Query) -> Option<String> {
+    for mention in query.mentions() {
+        match (mention.name.as_str(), mention.key.as_str()) {
+            ("request", key @ ("userInfo" | "roles" | "clusterRoles")) => {
+                return Some(format!("request.{key}"));
+            }
+            (name @ ("serviceAccountName" | "serviceAccountNamespace"), _) => {
+                return Some(name.to_owned());
+            }
+            _ => {}
+        }
+    }
+    None
+}
+
+/// Nested loops also define `element0`, `elementIndex1` and so on.
+fn is_element_variable(name: &str) -> bool {
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    stem == "element" || stem == "elementIndex"
+}
+
+fn collect_context_entries<'a>(node: &'a Value, entries: &mut Vec<&'a Value>) {
     entries.extend(node.list(&["context"]));
-    let bodies = ["validate", "mutate", "generate"]
-        .into_iter()
-        .filter_map(|key| node.get(key));
-    for inner in bodies
-        .chain(node.list(&["foreach"]))
-        .chain(node.list(&["targets"]))
-    {
-        collect_entries(inner, entries);
+    for key in ["validate", "mutate", "generate"] {
+        if let Some(body) = node.get(key) {
+            collect_context_entries(body, entries);
+        }
+    }
+    for key in ["foreach", "targets"] {
+        for item in node.list(&[key]) {
+            collect_context_entries(item, entries);
+        }
     }
 }

@@ -12,49 +12,41 @@ use crate::model::{Condition, Conditions};
 const OPERATIONS: [&str; 5] = ["CREATE", "UPDATE", "DELETE", "CONNECT", "BACKGROUND"];
 
 impl Compiler<'_> {
-    /// `{any, all}`, or in the old spelling a list that must all hold.
-    pub fn conditions(&self, written: &Value, at: &FieldPath) -> Result<Conditions, FieldError> {
-        let list = |specs: &[ConditionSpec], at: &FieldPath| {
-            each(specs, at, |spec, at| self.condition(spec, at))
-        };
-        if written.is_array() {
-            return Ok(Conditions {
-                any: None,
-                all: list(&decode::<Vec<_>>(written, at)?, at)?,
-            });
+    /// Accepts `{any, all}`, or the deprecated plain list, which means `all`.
+    pub fn conditions(&self, raw: &Value, at: &FieldPath) -> Result<Conditions, FieldError> {
+        if raw.is_array() {
+            let specs: Vec<ConditionSpec> = decode(raw, at)?;
+            let all = self.condition_list(&specs, at)?;
+            return Ok(Conditions { any: None, all });
         }
-        let ConditionsSpec { any, all } = decode::<Option<_>>(written, at)?.unwrap_or_default();
-        Ok(Conditions {
-            any: any.map(|any| list(&any, &at.key("any"))).transpose()?,
-            all: list(&all, &at.key("all"))?,
-        })
+        let spec: ConditionsSpec = decode::<Option<_>>(raw, at)?.unwrap_or_default();
+        let any = match &spec.any {
+            Some(specs) => Some(self.condition_list(specs, &at.key("any"))?),
+            None => None,
+        };
+        let all = self.condition_list(&spec.all, &at.key("all"))?;
+        Ok(Conditions { any, all })
+    }
+
+    fn condition_list(
+        &self,
+        specs: &[ConditionSpec],
+        at: &FieldPath,
+    ) -> Result<Vec<Condition>, FieldError> {
+        each(specs, at, |spec, at| self.condition(spec, at))
     }
 
     fn condition(&self, spec: &ConditionSpec, at: &FieldPath) -> Result<Condition, FieldError> {
-        let operator = spec
-            .operator
-            .ok_or_else(|| FieldError::new(at, "`operator` is required"))?;
+        let Some(operator) = spec.operator else {
+            return Err(FieldError::new(at, "`operator` is required"));
+        };
         refuse_if(
-            !self.is_in_loop() && (spec.key.is_null() || spec.value.is_null()),
+            !self.is_in_loop && (spec.key.is_null() || spec.value.is_null()),
             at,
             "`key` and `value` are required",
         )?;
         if spec.key.text(&[]).replace(' ', "") == "{{request.operation}}" {
-            let values = spec
-                .value
-                .as_array()
-                .map_or(std::slice::from_ref(&spec.value), Vec::as_slice);
-            let is_wrong = |word: &&str| {
-                !word.contains("{{") && !OPERATIONS.iter().any(|known| glob::matches(word, known))
-            };
-            if let Some(word) = values.iter().filter_map(Value::as_str).find(is_wrong) {
-                return Err(FieldError::unknown(
-                    &at.key("value"),
-                    "operation",
-                    word,
-                    &OPERATIONS,
-                ));
-            }
+            validate_operations(&spec.value, &at.key("value"))?;
         }
         Ok(Condition {
             at: at.clone(),
@@ -64,4 +56,19 @@ impl Compiler<'_> {
             message: self.text(&spec.message, at.key("message"))?,
         })
     }
+}
+
+/// Rejects a value such as `Create`, which `request.operation` never equals.
+fn validate_operations(value: &Value, at: &FieldPath) -> Result<(), FieldError> {
+    let values = match value {
+        Value::Array(items) => items.as_slice(),
+        single => std::slice::from_ref(single),
+    };
+    for pattern in values.iter().filter_map(Value::as_str) {
+        let can_match = OPERATIONS.iter().any(|known| glob::matches(pattern, known));
+        if !can_match && !pattern.contains("{{") {
+            return Err(FieldError::unknown(at, "operation", pattern, &OPERATIONS));
+        }
+    }
+    Ok(())
 }

@@ -1,49 +1,55 @@
-//! PolicyException: named rules do not apply to some requests.
+//! The PolicyException of `kyverno.io`, which exempts some requests from named rules.
 
 use lintel_compare::pod_security::Level;
-use lintel_object::decode::decode;
 use lintel_object::{FieldError, FieldPath};
 use serde_json::Value;
 
 use super::compiler::Compiler;
+use super::filters::Kinds;
+use super::pod_security::check_exclusions;
 use super::spec::ExceptionSpec;
-use super::validate::check_exclusions;
-use crate::dialect::{Envelope, each, refuse_if};
+use crate::dialect::{refuse_if, spec_of};
 use crate::model::Exception;
 pub use crate::model::ExceptionId; // OLD
 
-impl Exception {
-    pub fn compile(document: &Value) -> Result<Self, FieldError> {
-        let Envelope::<ExceptionSpec> { spec, .. } = decode(document, &FieldPath::ROOT)?;
-        let at = FieldPath::from_keys(&["spec"]);
-        let compiler = Compiler::for_exception(spec.background != Some(false));
-        refuse_if(spec.exceptions.is_empty(), &at, "`exceptions` is required")?;
-        each(&spec.exceptions, &at.key("exceptions"), |it, at| {
-            refuse_if(
-                it.policy_name.is_empty() || it.rule_names.is_empty(),
-                at,
-                "`policyName` and `ruleNames` are required",
-            )
-        })?;
+pub fn compile(document: &Value) -> Result<Exception, FieldError> {
+    let spec: ExceptionSpec = spec_of(document)?;
+    let at = FieldPath::from_keys(&["spec"]);
+
+    refuse_if(spec.exceptions.is_empty(), &at, "`exceptions` is required")?;
+    for (index, entry) in spec.exceptions.iter().enumerate() {
         refuse_if(
-            spec.matches.any.is_empty() && spec.matches.all.is_empty(),
-            &at.key("match"),
-            "`any` or `all` is required",
+            entry.policy_name.is_empty() || entry.rule_names.is_empty(),
+            &at.key("exceptions").index(index),
+            "`policyName` and `ruleNames` are required",
         )?;
-        check_exclusions(
-            &spec.pod_security,
-            Level::Restricted,
-            &at.key("podSecurity"),
-        )?;
-        let mut conditions = compiler.conditions(&spec.conditions, &at.key("conditions"))?;
-        conditions.any.take_if(|any| any.is_empty());
-        Ok(Self {
-            matches: compiler.filters(&spec.matches, &at.key("match"), false)?,
-            rules: spec.exceptions,
-            conditions,
-            pod_security: spec.pod_security,
-            background: spec.background != Some(false),
-            ..Self::new(document)
-        })
     }
+    refuse_if(
+        spec.matches.any.is_empty() && spec.matches.all.is_empty(),
+        &at.key("match"),
+        "`any` or `all` is required",
+    )?;
+    check_exclusions(
+        &spec.pod_security,
+        Level::Restricted,
+        &at.key("podSecurity"),
+    )?;
+
+    let background = spec.background != Some(false);
+    let compiler = Compiler {
+        runs_in_background: background,
+        ..Compiler::default()
+    };
+    let mut conditions = compiler.conditions(&spec.conditions, &at.key("conditions"))?;
+    // Unlike in a rule, an empty `any` is ignored.
+    conditions.any.take_if(|any| any.is_empty());
+
+    Ok(Exception {
+        matches: compiler.filters(&spec.matches, &at.key("match"), Kinds::Optional)?,
+        rules: spec.exceptions,
+        conditions,
+        pod_security: spec.pod_security,
+        background,
+        ..Exception::new(document)
+    })
 }

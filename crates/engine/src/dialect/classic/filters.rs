@@ -9,34 +9,32 @@ use super::spec::{FilterSpec, MatchSpec, RuleSpec, SubjectSpec};
 use crate::dialect::{each, refuse_if};
 use crate::model::{Filter, Filters, Operation, Subject};
 
+/// Whether each filter must have `resources.kinds`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kinds {
+    Required,
+    Optional,
+}
+
 impl Compiler<'_> {
-    /// The rule's `match`, with `operations` where it names none, and its `exclude`.
-    pub fn selection(
+    /// Compiles a rule's `match` and `exclude`. A `match` filter that lists no operations gets
+    /// `default_operations`.
+    pub fn match_and_exclude(
         &self,
         rule: &RuleSpec,
-        operations: &[Operation],
+        default_operations: &[Operation],
         at: &FieldPath,
     ) -> Result<(Filters, Filters), FieldError> {
-        let mut matches = self.filters(&rule.matches, &at.key("match"), true)?;
-        let excludes = self.filters(&rule.exclude, &at.key("exclude"), false)?;
-        let is_void = !matches.needs_all
-            && !excludes.needs_all
-            && matches
-                .filters
-                .iter()
-                .all(|it| excludes.filters.contains(it));
+        let mut matches = self.filters(&rule.matches, &at.key("match"), Kinds::Required)?;
+        let excludes = self.filters(&rule.exclude, &at.key("exclude"), Kinds::Optional)?;
+
+        let is_excluded = |filter| excludes.filters.contains(filter);
         refuse_if(
-            is_void,
+            !matches.needs_all && !excludes.needs_all && matches.filters.iter().all(is_excluded),
             &at.key("exclude"),
             "this excludes all that `match` selects",
         )?;
-        for it in matches
-            .filters
-            .iter_mut()
-            .filter(|it| it.operations.is_empty())
-        {
-            it.operations = operations.to_vec();
-        }
+        matches.set_default_operations(default_operations);
         Ok((matches, excludes))
     }
 
@@ -44,38 +42,40 @@ impl Compiler<'_> {
         &self,
         spec: &MatchSpec,
         at: &FieldPath,
-        needs_kinds: bool,
+        kinds: Kinds,
     ) -> Result<Filters, FieldError> {
-        let bare = FilterSpec {
-            resources: spec.resources.clone(),
-            subjects: spec.subjects.clone(),
-            roles: spec.roles.clone(),
-            cluster_roles: spec.cluster_roles.clone(),
-        };
         let needs_all = !spec.all.is_empty();
-        let (listed, list_at) = if needs_all {
-            (&spec.all, at.key("all"))
-        } else {
-            (&spec.any, at.key("any"))
-        };
         refuse_if(
             needs_all && !spec.any.is_empty(),
             at,
             "use `any` or `all`, not both",
         )?;
-        let bare = self.filter(&bare, at, needs_kinds && listed.is_empty())?;
-        let mut filters = each(listed, &list_at, |spec, at| {
-            self.filter(spec, at, needs_kinds)
-        })?;
-        if filters.is_empty() {
-            filters.push(bare);
-        } else if bare != Filter::default() {
-            return Err(
-                FieldError::new(at, "filters beside `any` or `all` would be ignored")
-                    .help("move them into the list"),
-            );
+        let (listed, list_at) = if needs_all {
+            (&spec.all, at.key("all"))
+        } else {
+            (&spec.any, at.key("any"))
+        };
+
+        // In the deprecated form, the fields of one filter are directly under `match`.
+        let inline = FilterSpec {
+            resources: spec.resources.clone(),
+            subjects: spec.subjects.clone(),
+            roles: spec.roles.clone(),
+            cluster_roles: spec.cluster_roles.clone(),
+        };
+        let mut filters;
+        if listed.is_empty() {
+            filters = vec![self.filter(&inline, at, kinds)?];
+        } else {
+            let inline = self.filter(&inline, at, Kinds::Optional)?;
+            filters = each(listed, &list_at, |spec, at| self.filter(spec, at, kinds))?;
+            if inline != Filter::default() {
+                let error = FieldError::new(at, "filters beside `any` or `all` would be ignored");
+                return Err(error.help("move them into the list"));
+            }
         }
-        // An empty filter holds for nothing.
+
+        // An empty filter matches nothing, so neither does an `all` that contains one.
         if needs_all && filters.contains(&Filter::default()) {
             filters.clear();
         }
@@ -87,49 +87,24 @@ impl Compiler<'_> {
         &self,
         spec: &FilterSpec,
         at: &FieldPath,
-        needs_kinds: bool,
+        kinds: Kinds,
     ) -> Result<Filter, FieldError> {
-        let (resources, here) = (&spec.resources, at.key("resources"));
+        let resources = &spec.resources;
+        let resources_at = at.key("resources");
         refuse_if(
-            needs_kinds && resources.kinds.is_empty(),
+            kinds == Kinds::Required && resources.kinds.is_empty(),
             at,
             "`resources.kinds` is required",
         )?;
-        refuse_if(
-            !resources.name.is_empty() && !resources.names.is_empty(),
-            &here,
-            "use `name` or `names`, not both",
-        )?;
-        refuse_if(
-            self.namespace.is_some() && !resources.namespaces.is_empty(),
-            &here.key("namespaces"),
-            "a Policy sees only its own namespace",
-        )?;
-        refuse_if(
-            resources.selector.as_ref().is_some_and(|it| it.is_empty()),
-            &here.key("selector"),
-            "the selector is empty",
-        )?;
-        resources
-            .selector
-            .iter()
-            .try_for_each(|selector| selector.validate(&here.key("selector")))?;
-        resources
-            .namespace_selector
-            .iter()
-            .try_for_each(|selector| selector.validate(&here.key("namespaceSelector")))?;
+        self.validate_resources(spec, &resources_at)?;
+
+        let names = resources.names.iter().chain([&resources.name]);
         let filter = Filter {
-            kinds: each(&resources.kinds, &here.key("kinds"), |kind, at| {
-                kind_selector(kind, self.is_for_rule(), at)
+            kinds: each(&resources.kinds, &resources_at.key("kinds"), |kind, at| {
+                self.kind_selector(kind, at)
             })?,
             operations: resources.operations.clone(),
-            names: resources
-                .names
-                .iter()
-                .chain([&resources.name])
-                .filter(|name| !name.is_empty())
-                .cloned()
-                .collect(),
+            names: names.filter(|name| !name.is_empty()).cloned().collect(),
             namespaces: resources.namespaces.clone(),
             annotations: resources.annotations.clone(),
             selector: resources.selector.clone(),
@@ -138,66 +113,95 @@ impl Compiler<'_> {
             roles: spec.roles.clone(),
             cluster_roles: spec.cluster_roles.clone(),
         };
-        let labels = [&filter.selector, &filter.namespace_selector]
-            .into_iter()
-            .flatten()
-            .flat_map(|it| it.match_labels.values());
-        let texts: Vec<_> = filter
-            .names
-            .iter()
-            .chain(&filter.namespaces)
-            .chain(filter.annotations.values())
-            .chain(labels)
-            .collect();
+
         refuse_if(
-            texts.iter().any(|text| text.contains("{{")),
-            &here,
+            has_variables(&filter),
+            &resources_at,
             "a filter cannot hold variables; use `preconditions`",
         )?;
-        if filter.reads_user() && self.runs_in_background() {
-            let error = FieldError::new(
-                at,
-                "invalid variable used: a background scan has no user, so it cannot tell subjects or roles",
-            );
-            return Err(error.help("set `spec.background: false`"));
+        if filter.reads_user() && self.runs_in_background {
+            let message = "invalid variable used: a background scan has no user, so it cannot \
+                           tell subjects or roles";
+            return Err(FieldError::new(at, message).help("set `spec.background: false`"));
         }
-        each(&spec.roles, &at.key("roles"), |role, at| {
-            refuse_if(!role.contains(':'), at, "write a role as `namespace:name`")
-        })?;
+        for (index, role) in spec.roles.iter().enumerate() {
+            let at = at.key("roles").index(index);
+            refuse_if(!role.contains(':'), &at, "write a role as `namespace:name`")?;
+        }
         Ok(filter)
     }
-}
 
-/// A slip in an exception lets nothing through, so it is not held to known spellings.
-fn kind_selector(
-    written: &str,
-    is_strict: bool,
-    at: &FieldPath,
-) -> Result<KindSelector, FieldError> {
-    let selector = KindSelector::parse(written)
-        .filter(|_| !written.contains("{{"))
-        .ok_or_else(|| {
-            FieldError::new(at, format!("`{written}` is not a kind"))
-                .help("write Kind, group/version/Kind or Kind/subresource")
-        })?;
-    if is_strict {
-        check_kind(&selector, at).map(|()| selector)
-    } else {
+    fn validate_resources(&self, spec: &FilterSpec, at: &FieldPath) -> Result<(), FieldError> {
+        let resources = &spec.resources;
+        refuse_if(
+            !resources.name.is_empty() && !resources.names.is_empty(),
+            at,
+            "use `name` or `names`, not both",
+        )?;
+        refuse_if(
+            self.namespace.is_some() && !resources.namespaces.is_empty(),
+            &at.key("namespaces"),
+            "a Policy sees only its own namespace",
+        )?;
+        if let Some(selector) = &resources.selector {
+            let at = at.key("selector");
+            refuse_if(selector.is_empty(), &at, "the selector is empty")?;
+            selector.validate(&at)?;
+        }
+        if let Some(selector) = &resources.namespace_selector {
+            selector.validate(&at.key("namespaceSelector"))?;
+        }
+        Ok(())
+    }
+
+    fn kind_selector(&self, source: &str, at: &FieldPath) -> Result<KindSelector, FieldError> {
+        let selector = match KindSelector::parse(source) {
+            Some(selector) if !source.contains("{{") => selector,
+            _ => {
+                let error = FieldError::new(at, format!("`{source}` is not a kind"));
+                return Err(error.help("write Kind, group/version/Kind or Kind/subresource"));
+            }
+        };
+        // A misspelled kind in an exception exempts nothing, which is safe, so it is accepted.
+        let is_in_rule = self.entries.is_some();
+        if is_in_rule {
+            check_kind(&selector, at)?;
+        }
         Ok(selector)
     }
 }
 
-/// Refuses a built-in kind in the wrong case or in the plural, which would match nothing.
+impl Filters {
+    /// Gives `operations` to each filter that lists none.
+    pub(super) fn set_default_operations(&mut self, operations: &[Operation]) {
+        for filter in &mut self.filters {
+            if filter.operations.is_empty() {
+                filter.operations = operations.to_vec();
+            }
+        }
+    }
+}
+
+fn has_variables(filter: &Filter) -> bool {
+    let selectors = filter.selector.iter().chain(&filter.namespace_selector);
+    filter
+        .names
+        .iter()
+        .chain(&filter.namespaces)
+        .chain(filter.annotations.values())
+        .chain(selectors.flat_map(|selector| selector.match_labels.values()))
+        .any(|text| text.contains("{{"))
+}
+
+/// Rejects a built-in kind in the wrong case or in the plural, which would match nothing.
 pub fn check_kind(selector: &KindSelector, at: &FieldPath) -> Result<(), FieldError> {
     let is_built_in_group =
         selector.group == "*" || kinds::built_in().any(|known| known.group == selector.group);
-    match kinds::suggest_kind(&selector.kind).filter(|_| is_built_in_group) {
-        Some(meant) => Err(
-            FieldError::new(at, format!("unknown kind `{}`", selector.kind))
-                .help(format!("did you mean `{meant}`?")),
-        ),
-        None => Ok(()),
+    if is_built_in_group && let Some(likely) = kinds::suggest_kind(&selector.kind) {
+        let error = FieldError::new(at, format!("unknown kind `{}`", selector.kind));
+        return Err(error.help(format!("did you mean `{likely}`?")));
     }
+    Ok(())
 }
 
 fn subject(spec: &SubjectSpec, at: &FieldPath) -> Result<Subject, FieldError> {
@@ -205,14 +209,12 @@ fn subject(spec: &SubjectSpec, at: &FieldPath) -> Result<Subject, FieldError> {
     match spec.kind.as_str() {
         "User" => Ok(Subject::User(spec.name.clone())),
         "Group" => Ok(Subject::Group(spec.name.clone())),
-        "ServiceAccount" if spec.namespace.is_empty() => Err(FieldError::new(
-            at,
-            "a ServiceAccount needs its `namespace`",
-        )),
-        "ServiceAccount" => Ok(Subject::User(format!(
-            "system:serviceaccount:{}:{}",
-            spec.namespace, spec.name
-        ))),
+        "ServiceAccount" => {
+            let message = "a ServiceAccount needs its `namespace`";
+            refuse_if(spec.namespace.is_empty(), at, message)?;
+            let username = format!("system:serviceaccount:{}:{}", spec.namespace, spec.name);
+            Ok(Subject::User(username))
+        }
         other => Err(FieldError::unknown(
             &at.key("kind"),
             "kind of subject",
@@ -222,48 +224,45 @@ fn subject(spec: &SubjectSpec, at: &FieldPath) -> Result<Subject, FieldError> {
     }
 }
 
-/// A rule for every kind can rely only on what every kind has.
+/// Applies Kyverno's restrictions on a rule for kind `*`. Such a rule can rely only on `metadata`,
+/// which every kind has.
 pub fn check_wildcard(
     matches: &Filters,
     rule: &Value,
-    runs_in_background: bool,
+    compiler: &Compiler,
     at: &FieldPath,
 ) -> Result<(), FieldError> {
-    let is_everything = |selector: &KindSelector| selector.to_string() == "*";
-    if !matches.kinds().any(is_everything) {
+    let is_wildcard = |selector: &KindSelector| selector.to_string() == "*";
+    if !matches.kinds().any(is_wildcard) {
         return Ok(());
     }
     let at = &at.key("match");
     refuse_if(
-        runs_in_background,
+        compiler.runs_in_background,
         at,
         "a background scan cannot cover kind `*`; set `spec.background: false`",
     )?;
-    let is_mixed = matches
-        .filters
-        .iter()
-        .any(|filter| filter.kinds.len() > 1 && filter.kinds.iter().any(is_everything));
-    refuse_if(is_mixed, at, "kind `*` cannot be listed with other kinds")?;
-    let needs_kind =
-        !rule.at(&["generate"]).is_null() || !rule.list(&["validate", "foreach"]).is_empty();
+    for filter in &matches.filters {
+        refuse_if(
+            filter.kinds.len() > 1 && filter.kinds.iter().any(is_wildcard),
+            at,
+            "kind `*` cannot be listed with other kinds",
+        )?;
+    }
     refuse_if(
-        needs_kind,
+        !rule.at(&["generate"]).is_null() || !rule.list(&["validate", "foreach"]).is_empty(),
         at,
         "kind `*` cannot be used with `generate` or `validate.foreach`",
     )?;
-    let mut shapes = [
+
+    let mut patterns = vec![
         rule.at(&["validate", "pattern"]),
         rule.at(&["mutate", "patchStrategicMerge"]),
-    ]
-    .into_iter()
-    .chain(rule.list(&["validate", "anyPattern"]));
-    let reaches_further = shapes.any(|shape| {
-        shape
-            .entries(&[])
-            .any(|(key, _)| Anchor::split(key).1 != "metadata")
-    });
+    ];
+    patterns.extend(rule.list(&["validate", "anyPattern"]));
+    let mut fields = patterns.iter().flat_map(|pattern| pattern.entries(&[]));
     refuse_if(
-        reaches_further,
+        fields.any(|(key, _)| Anchor::split(key).1 != "metadata"),
         at,
         "with kind `*`, a pattern or patch can only hold `metadata`",
     )

@@ -1,25 +1,23 @@
-//! GlobalContextEntry: data that many policies share.
+//! GlobalContextEntry, which defines data that many policies share.
 
-use lintel_expr::jmespath::Query;
-use lintel_object::decode::decode;
 use lintel_object::go::duration::Duration;
 use lintel_object::{FieldError, FieldPath};
 use serde_json::Value;
 
+use super::context::compile_jmes_path;
 use super::spec::GlobalSpec;
-use crate::dialect::{Envelope, each, refuse_if};
+use crate::dialect::{refuse_if, spec_of};
 
+/// Only validates the entry. The server reads its fields when a rule looks it up.
 pub fn check_global_entry(document: &Value) -> Result<(), FieldError> {
-    let Envelope::<GlobalSpec> { spec, .. } = decode(document, &FieldPath::ROOT)?;
+    let spec: GlobalSpec = spec_of(document)?;
     let at = FieldPath::from_keys(&["spec"]);
     match (&spec.kubernetes_resource, &spec.api_call) {
-        (Some(it), None) => {
-            refuse_if(
-                it.version.is_empty() || it.resource.is_empty(),
-                &at.key("kubernetesResource"),
-                "`version` and `resource` are required",
-            )?;
-        }
+        (Some(resource), None) => refuse_if(
+            resource.version.is_empty() || resource.resource.is_empty(),
+            &at.key("kubernetesResource"),
+            "`version` and `resource` are required",
+        )?,
         (None, Some(call)) => {
             let at = at.key("apiCall");
             refuse_if(
@@ -27,26 +25,21 @@ pub fn check_global_entry(document: &Value) -> Result<(), FieldError> {
                 &at,
                 "set exactly one of `urlPath` and `service`",
             )?;
-            let is_bad = call
-                .refresh_interval
-                .as_deref()
-                .is_some_and(|text| Duration::parse(text).is_none_or(|it| it.0 <= 0));
-            refuse_if(
-                is_bad,
-                &at.key("refreshInterval"),
-                "write a duration such as `10m`",
-            )?;
+            if let Some(interval) = &call.refresh_interval {
+                refuse_if(
+                    Duration::parse(interval).is_none_or(|duration| duration.0 <= 0),
+                    &at.key("refreshInterval"),
+                    "write a duration such as `10m`",
+                )?;
+            }
         }
         _ => {
-            return Err(FieldError::new(
-                &at,
-                "set exactly one of `kubernetesResource` and `apiCall`",
-            ));
+            let message = "set exactly one of `kubernetesResource` and `apiCall`";
+            return Err(FieldError::new(&at, message));
         }
     }
-    let check = each(&spec.projections, &at.key("projections"), |it, at| {
-        Query::compile(&it.jmes_path)
-            .map_err(|error| FieldError::new(&at.key("jmesPath"), format!("bad JMESPath: {error}")))
-    });
-    check.map(drop)
+    for (index, projection) in spec.projections.iter().enumerate() {
+        compile_jmes_path(&projection.jmes_path, &at.key("projections").index(index))?;
+    }
+    Ok(())
 }

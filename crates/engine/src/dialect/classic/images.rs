@@ -1,5 +1,5 @@
-//! `verifyImages`, as far as it needs no registry: an entry with no attestors, which does not add
-//! digests.
+//! The part of `verifyImages` that needs no registry: entries that have no attestors and set
+//! `mutateDigest: false`.
 
 use lintel_expr::variables::Text;
 use lintel_object::decode::decode;
@@ -11,6 +11,18 @@ use super::spec::PolicySpec;
 use crate::dialect::{each, refuse_if, unsupported};
 use crate::model::{Check, FailureAction, ImageVerification, Validation};
 
+/// An entry with any of these fields verifies signatures.
+const SIGNATURE_FIELDS: [&str; 8] = [
+    "attestors",
+    "attestations",
+    "key",
+    "roots",
+    "subject",
+    "issuer",
+    "repository",
+    "type",
+];
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Entry {
@@ -20,69 +32,60 @@ struct Entry {
     verify_digest: Option<bool>,
     failure_action: Option<FailureAction>,
     #[serde(rename = "mutateDigest")]
-    _adds_digest: bool,
+    _mutate_digest: bool,
     #[serde(rename = "useCache")]
-    _uses_cache: bool,
+    _use_cache: bool,
 }
 
 pub fn validation(
-    written: &[Value],
+    raw_entries: &[Value],
     policy: &PolicySpec,
     at: &FieldPath,
 ) -> Result<Validation, FieldError> {
-    let entries = each(written, at, |entry, at| {
-        let signs = [
-            "attestors",
-            "attestations",
-            "key",
-            "roots",
-            "subject",
-            "issuer",
-            "repository",
-            "type",
-        ];
-        if entry.at(&["mutateDigest"]) != false
-            || signs.iter().any(|field| entry.get(field).is_some())
-        {
-            return Err(unsupported(
-                at,
-                "image verification (`verifyImages`) that needs a registry",
-            ));
-        }
-        let entry: Entry = decode(entry, at)?;
-        refuse_if(
-            entry.image_references.is_empty(),
-            at,
-            "`imageReferences` is required",
-        )?;
-        let mut patterns = entry
-            .image_references
-            .iter()
-            .chain(&entry.skip_image_references);
-        refuse_if(
-            patterns.any(|it| it.contains("{{")),
-            at,
-            "an image reference cannot hold variables",
-        )?;
-        Ok(entry)
-    })?;
-    let own_action = entries.iter().find_map(|entry| entry.failure_action);
-    let demand = |entry: Entry| ImageVerification {
+    let entries = each(raw_entries, at, decode_entry)?;
+    let (action, overrides) = match entries.iter().find_map(|entry| entry.failure_action) {
+        Some(action) => (action, Vec::new()),
+        None => (
+            policy.validation_failure_action,
+            policy.validation_failure_action_overrides.clone(),
+        ),
+    };
+    let verifications = entries.into_iter().map(|entry| ImageVerification {
         references: entry.image_references,
         skipped: entry.skip_image_references,
         needs_digest: entry.verify_digest != Some(false),
         needs_signature: entry.required != Some(false),
-    };
+    });
     Ok(Validation {
-        check: Check::Images(entries.into_iter().map(demand).collect()),
+        check: Check::Images(verifications.collect()),
         message: Text::default(),
-        action: own_action.unwrap_or(policy.validation_failure_action),
-        overrides: policy
-            .validation_failure_action_overrides
-            .iter()
-            .filter(|_| own_action.is_none())
-            .cloned()
-            .collect(),
+        action,
+        overrides,
         allows_existing_violations: false,
     })
+}
+
+fn decode_entry(raw: &Value, at: &FieldPath) -> Result<Entry, FieldError> {
+    let verifies_signatures = SIGNATURE_FIELDS
+        .iter()
+        .any(|field| raw.get(field).is_some());
+    if verifies_signatures || raw.at(&["mutateDigest"]) != false {
+        let feature = "image verification (`verifyImages`) that needs a registry";
+        return Err(unsupported(at, feature));
+    }
+
+    let entry: Entry = decode(raw, at)?;
+    refuse_if(
+        entry.image_references.is_empty(),
+        at,
+        "`imageReferences` is required",
+    )?;
+    let references = entry.image_references.iter();
+    let mut patterns = references.chain(&entry.skip_image_references);
+    refuse_if(
+        patterns.any(|pattern| pattern.contains("{{")),
+        at,
+        "an image reference cannot hold variables",
+    )?;
+    Ok(entry)
 }

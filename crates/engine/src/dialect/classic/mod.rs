@@ -1,4 +1,14 @@
-//! `kyverno.io` policies into rules.
+//! The kinds of `kyverno.io`: ClusterPolicy and Policy, and in files of their own the cleanup
+//! policies, PolicyException and GlobalContextEntry.
+//!
+//! ```text
+//! document --spec.rs--> raw rules --references.rs--> --autogen.rs--> --rule.rs--> Rule
+//! ```
+//!
+//! Rules stay JSON until `$(...)` references are resolved and the autogen rules are derived.
+//! `rule.rs` then compiles each with a `Compiler` (`compiler.rs`), which knows the variables that
+//! the rule may use. The compiler's methods are in one file for each part of a rule: `filters.rs`,
+//! `context.rs`, `conditions.rs`, `validate.rs`, `mutate.rs` and `generate.rs`.
 
 pub mod autogen;
 mod broken;
@@ -12,7 +22,9 @@ mod generate;
 mod global;
 mod images;
 mod mutate;
+mod pod_security;
 mod references;
+mod rule;
 pub mod spec;
 #[cfg(test)]
 mod tests;
@@ -23,83 +35,43 @@ use lintel_object::{FieldError, FieldPath, Fields};
 use serde_json::{Value, json};
 
 pub use self::broken::broken;
-use self::compiler::Compiler;
 pub use self::filters::check_kind;
 pub use self::global::check_global_entry;
-use self::spec::{ApplyRules, PolicySpec, RuleSpec};
+use self::rule::compile_rule;
+use self::spec::{ApplyRules, PolicySpec};
 pub use self::validate::check_labels;
+use super::decoding::validate_timeout;
 use super::{Envelope, each, refuse_if};
-use crate::model::{
-    Operation, Policy, PolicyId, PolicyKind, RequestParts, Rule, RuleBody, RuleOrigin, Scope,
-    WebhookSettings,
-};
+use crate::model::{Policy, PolicyId, PolicyKind, Rule, RuleOrigin, Scope, WebhookSettings};
 
-/// Names end up in label values.
-const MAX_NAME: usize = 63;
+/// The names of policies and rules are used as label values.
+const MAX_NAME_BYTES: usize = 63;
 
+/// Compiles a ClusterPolicy or a Policy.
 pub fn compile(document: &Value) -> Result<Policy, FieldError> {
     let Envelope::<PolicySpec> { metadata, spec, .. } = decode(document, &FieldPath::ROOT)?;
-    let at = FieldPath::from_keys(&["spec"]);
+    let id = policy_id(document);
+
     let metadata_at = FieldPath::from_keys(&["metadata"]);
     refuse_if(
-        metadata.name.len() > MAX_NAME,
+        metadata.name.len() > MAX_NAME_BYTES,
         &metadata_at.key("name"),
         "a policy's name must have at most 63 characters",
     )?;
-    let id = policy_id(document);
-    let namespace = id.namespace();
-    if namespace.is_none() && !metadata.namespace.is_empty() {
+    if id.namespace().is_none() && !metadata.namespace.is_empty() {
         let message = "a ClusterPolicy has no namespace";
         let error = FieldError::new(&metadata_at.key("namespace"), message);
         return Err(error.help("use `kind: Policy`"));
     }
-    check_settings(&spec, namespace.is_some(), &at)?;
-
-    let rules_at = at.key("rules");
-    let resolved = each(&spec.rules, &rules_at, references::resolve)?;
-    let mut rules = Vec::new();
-    for (index, rule) in resolved.iter().enumerate() {
-        let origin = RuleOrigin::Authored { index };
-        rules.push(compile_rule(
-            rule,
-            origin,
-            &spec,
-            namespace,
-            &rules_at.index(index),
-        )?);
-    }
-    for (index, rule) in rules.iter().enumerate() {
-        let is_repeated = rules
-            .iter()
-            .take(index)
-            .any(|earlier| earlier.name == rule.name);
-        refuse_if(
-            is_repeated,
-            &rules_at.index(index).key("name"),
-            "an earlier rule has this name",
-        )?;
-    }
-    for (original, copy) in autogen::autogen_rules(&resolved, autogen::controllers(document)?) {
-        // A policy that an old Kyverno stored has the copies written out.
-        if !rules.iter().any(|rule| rule.name == copy.text(&["name"])) {
-            let copy = compile_rule(
-                &copy,
-                RuleOrigin::Autogen { of: original },
-                &spec,
-                namespace,
-                &rules_at.index(original),
-            )?;
-            rules.push(autogen::for_built_in_controllers(copy));
-        }
-    }
+    validate_settings(&spec, id.kind().scope())?;
 
     Ok(Policy {
-        rules,
+        rules: compile_rules(document, &spec, id.namespace())?,
         admission: spec.admission != Some(false),
         background: spec.background != Some(false),
         applies_one_rule: spec.apply_rules == ApplyRules::One,
         emits_warnings: spec.emit_warning,
-        webhook: webhook(&spec),
+        webhook: webhook_settings(&spec),
         ..Policy::new(id, document)
     })
 }
@@ -112,228 +84,117 @@ fn policy_id(document: &Value) -> PolicyId {
     PolicyId::from_document(kind, document)
 }
 
-fn check_settings(
+/// The author's rules, followed by the autogen rules.
+fn compile_rules(
+    document: &Value,
     spec: &PolicySpec,
-    is_namespaced: bool,
-    at: &FieldPath,
-) -> Result<(), FieldError> {
-    let current = &spec.webhook_configuration;
-    let current_at = at.key("webhookConfiguration");
-    let is_off = spec.admission == Some(false) && spec.background == Some(false);
+    namespace: Option<&str>,
+) -> Result<Vec<Rule>, FieldError> {
+    let at = FieldPath::from_keys(&["spec", "rules"]);
+    let raw_rules = each(&spec.rules, &at, references::resolve)?;
+
+    let mut rules = Vec::new();
+    for (index, raw) in raw_rules.iter().enumerate() {
+        let origin = RuleOrigin::Authored { index };
+        rules.push(compile_rule(
+            raw,
+            origin,
+            spec,
+            namespace,
+            &at.index(index),
+        )?);
+    }
+    for (index, rule) in rules.iter().enumerate() {
+        let mut earlier = rules.iter().take(index);
+        refuse_if(
+            earlier.any(|other| other.name == rule.name),
+            &at.index(index).key("name"),
+            "an earlier rule has this name",
+        )?;
+    }
+
+    for (index, raw) in autogen::autogen_rules(&raw_rules, autogen::controllers(document)?) {
+        // Old versions of Kyverno stored the autogen rules in the policy itself.
+        if rules.iter().any(|rule| rule.name == raw.text(&["name"])) {
+            continue;
+        }
+        let origin = RuleOrigin::Autogen { of: index };
+        let rule = compile_rule(&raw, origin, spec, namespace, &at.index(index))?;
+        rules.push(autogen::for_built_in_controllers(rule));
+    }
+    Ok(rules)
+}
+
+/// Validates the fields of `spec` other than its rules.
+fn validate_settings(spec: &PolicySpec, scope: Scope) -> Result<(), FieldError> {
+    let at = FieldPath::from_keys(&["spec"]);
     refuse_if(
-        is_off,
+        spec.admission == Some(false) && spec.background == Some(false),
         &at.key("admission"),
         "with `admission` and `background` both false, the policy would never run",
     )?;
-    for (seconds, at) in [
-        (
-            spec.webhook_timeout_seconds,
-            at.key("webhookTimeoutSeconds"),
-        ),
-        (current.timeout_seconds, current_at.key("timeoutSeconds")),
-    ] {
-        refuse_if(
-            seconds.is_some_and(|seconds| !(1..=30).contains(&seconds)),
-            &at,
-            "the timeout must be between 1 and 30 seconds",
-        )?;
-    }
-    for (is_twice, field) in [
-        (
-            spec.webhook_timeout_seconds
-                .and(current.timeout_seconds)
-                .is_some(),
-            "webhookTimeoutSeconds",
-        ),
-        (
-            spec.failure_policy.and(current.failure_policy).is_some(),
-            "failurePolicy",
-        ),
-    ] {
-        refuse_if(
-            is_twice,
-            &at.key(field),
-            "`webhookConfiguration` sets this too; remove it here",
-        )?;
-    }
-    each(
-        &current.match_conditions,
-        &current_at.key("matchConditions"),
-        |condition, at| {
-            refuse_if(
-                condition.name.is_empty() || condition.expression.is_empty(),
-                at,
-                "`name` and `expression` are required",
-            )
-        },
-    )?;
-    let renamed = at.key("generateExistingOnPolicyUpdate");
+    validate_webhook_settings(spec, &at)?;
     refuse_if(
         spec.generate_existing_on_policy_update.is_some(),
-        &renamed,
+        &at.key("generateExistingOnPolicyUpdate"),
         "this field was removed; use `generateExisting`",
     )?;
+
+    let overrides = &spec.validation_failure_action_overrides;
     let overrides_at = at.key("validationFailureActionOverrides");
-    let has_overrides = !spec.validation_failure_action_overrides.is_empty();
     refuse_if(
-        is_namespaced && has_overrides,
+        scope == Scope::Namespaced && !overrides.is_empty(),
         &overrides_at,
         "only a ClusterPolicy can tell namespaces apart",
     )?;
-    validate::check_overrides(&spec.validation_failure_action_overrides, &overrides_at)
+    validate::check_overrides(overrides, &overrides_at)
 }
 
-fn webhook(spec: &PolicySpec) -> WebhookSettings {
-    let current = &spec.webhook_configuration;
+/// The timeout and the failure policy each have a deprecated field directly under `spec`.
+fn validate_webhook_settings(spec: &PolicySpec, at: &FieldPath) -> Result<(), FieldError> {
+    const SET_TWICE: &str = "`webhookConfiguration` sets this too; remove it here";
+    let webhook = &spec.webhook_configuration;
+    let webhook_at = at.key("webhookConfiguration");
+
+    validate_timeout(
+        spec.webhook_timeout_seconds,
+        &at.key("webhookTimeoutSeconds"),
+    )?;
+    validate_timeout(webhook.timeout_seconds, &webhook_at.key("timeoutSeconds"))?;
+    refuse_if(
+        spec.webhook_timeout_seconds.is_some() && webhook.timeout_seconds.is_some(),
+        &at.key("webhookTimeoutSeconds"),
+        SET_TWICE,
+    )?;
+    refuse_if(
+        spec.failure_policy.is_some() && webhook.failure_policy.is_some(),
+        &at.key("failurePolicy"),
+        SET_TWICE,
+    )?;
+
+    for (index, condition) in webhook.match_conditions.iter().enumerate() {
+        refuse_if(
+            condition.name.is_empty() || condition.expression.is_empty(),
+            &webhook_at.key("matchConditions").index(index),
+            "`name` and `expression` are required",
+        )?;
+    }
+    Ok(())
+}
+
+fn webhook_settings(spec: &PolicySpec) -> WebhookSettings {
+    let webhook = &spec.webhook_configuration;
+    let failure_policy = webhook.failure_policy.or(spec.failure_policy);
+    let match_conditions = webhook
+        .match_conditions
+        .iter()
+        .map(|condition| json!({"name": condition.name, "expression": condition.expression}))
+        .collect();
     WebhookSettings {
-        failure_policy: current
-            .failure_policy
-            .or(spec.failure_policy)
-            .unwrap_or_default(),
-        timeout_seconds: current.timeout_seconds.or(spec.webhook_timeout_seconds),
-        match_conditions: current
-            .match_conditions
-            .iter()
-            .map(|it| json!({"name": it.name, "expression": it.expression}))
-            .collect(),
-        scan_conditions: super::cel::for_scans(&current.match_conditions),
+        failure_policy: failure_policy.unwrap_or_default(),
+        timeout_seconds: webhook.timeout_seconds.or(spec.webhook_timeout_seconds),
+        match_conditions,
+        scan_conditions: super::cel::for_scans(&webhook.match_conditions),
         narrowing: Value::Null,
     }
-}
-
-fn compile_rule(
-    written: &Value,
-    origin: RuleOrigin,
-    policy: &PolicySpec,
-    namespace: Option<&str>,
-    at: &FieldPath,
-) -> Result<Rule, FieldError> {
-    use Operation::{Connect, Create, Update};
-    let spec: RuleSpec = decode(written, at)?;
-    refuse_if(
-        !(1..=MAX_NAME).contains(&spec.name.len()),
-        &at.key("name"),
-        "a rule needs a name of at most 63 characters",
-    )?;
-    refuse_if(
-        !spec.cel_preconditions.is_empty()
-            && spec
-                .validate
-                .as_ref()
-                .is_none_or(|validate| validate.cel.is_none()),
-        &at.key("celPreconditions"),
-        "celPrecondition can only be used with validate.cel",
-    )?;
-    if let Some(entry) = spec.context.iter().find(|it| {
-        it.name.contains(['-', '.', ' ']) && !written.at(&["validate", "assert"]).is_null()
-    }) {
-        let message = format!(
-            "context entry name {} is invalid, it must be a single word when the validation rule uses `assert`",
-            entry.name
-        );
-        return Err(FieldError::new(at, message));
-    }
-    let compiler = Compiler::for_rule(written, policy, namespace);
-    let (body, operations): (_, &[_]) = match (&spec.validate, &spec.mutate, &spec.generate) {
-        (None, None, None) if !spec.verify_images.is_empty() => (
-            RuleBody::Validate(images::validation(
-                &spec.verify_images,
-                policy,
-                &at.key("verifyImages"),
-            )?),
-            &[Create, Update],
-        ),
-        _ if !spec.verify_images.is_empty() => {
-            return Err(FieldError::new(
-                at,
-                "`verifyImages` needs a rule of its own",
-            ));
-        }
-        (Some(validate), None, None) => (
-            RuleBody::Validate(compiler.validation(
-                validate,
-                &spec.cel_preconditions,
-                policy,
-                &at.key("validate"),
-            )?),
-            &Operation::ALL,
-        ),
-        (None, Some(mutate), None) if mutate.targets.is_empty() => {
-            let field = "mutateExistingOnPolicyUpdate";
-            let message = "this needs `targets` to say what is to be mutated";
-            refuse_if(
-                written.at(&["mutate", field]) == true,
-                &at.key("mutate").key(field),
-                message,
-            )?;
-            (
-                RuleBody::Mutate(compiler.mutation(mutate, &at.key("mutate"))?),
-                &[Create, Update],
-            )
-        }
-        (None, Some(mutate), None) => (
-            RuleBody::MutateExisting(compiler.mutate_existing(
-                mutate,
-                policy,
-                &at.key("mutate"),
-            )?),
-            &[Connect, Create, Update],
-        ),
-        (None, None, Some(generate)) => (
-            RuleBody::Generate(compiler.generation(
-                generate,
-                written,
-                policy,
-                &at.key("generate"),
-            )?),
-            &[Connect, Create, Update],
-        ),
-        _ => {
-            return Err(FieldError::new(
-                at,
-                "a rule needs exactly one of `validate`, `mutate` and `generate`",
-            ));
-        }
-    };
-    let needs_admission = matches!(body, RuleBody::Mutate(_) | RuleBody::Generate(_))
-        && policy.admission == Some(false);
-    refuse_if(
-        needs_admission,
-        at,
-        "with `admission: false` a policy can only validate",
-    )?;
-    let (matches, excludes) = compiler.selection(&spec, operations, at)?;
-    filters::check_wildcard(&matches, written, compiler.runs_in_background(), at)?;
-    let property = |(key, text): (&String, &String)| {
-        Ok((
-            key.clone(),
-            compiler.text(text, at.key("reportProperties").key(key))?,
-        ))
-    };
-    let has_targets = matches!(body, RuleBody::MutateExisting(_));
-    let guard =
-        compiler
-            .before_targets(has_targets)
-            .guard(&spec.context, &spec.preconditions, at)?;
-    let image_extractors =
-        context::image_extractors(&spec.image_extractors, &at.key("imageExtractors"))?;
-    let report_properties = spec
-        .report_properties
-        .iter()
-        .map(property)
-        .collect::<Result<Vec<_>, _>>()?;
-    Ok(Rule {
-        constraints: Vec::new(),
-        reads: RequestParts::read_by(&guard, &body, &report_properties),
-        guard,
-        image_extractors,
-        report_properties,
-        has_lookups: compiler.has_lookups(),
-        skip_background_requests: spec.skip_background_requests != Some(false),
-        name: spec.name,
-        origin,
-        matches,
-        excludes,
-        body,
-    })
 }

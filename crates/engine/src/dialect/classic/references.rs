@@ -1,116 +1,112 @@
-//! `$(./../path)`: a value of the pattern itself, put in its place when the policy loads.
+//! References such as `$(./../path)`, which copy a value from elsewhere in the same pattern. They
+//! are resolved when the policy is compiled.
 
 use std::sync::LazyLock;
 
 use lintel_object::{Anchor, FieldError, FieldPath, Trail, clean_path, json};
 use regex::Regex;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-/// The rule with each reference replaced, and each `\$(` unescaped.
+/// Captures a backslash that escapes the reference, a comparison operator, and the path.
+static REFERENCE: LazyLock<Result<Regex, regex::Error>> =
+    LazyLock::new(|| Regex::new(r"(\\?)\$\(([<>]=?|!|)(.[^ ]*)\)"));
+
+/// Returns the rule with each reference replaced, and each `\$(` unescaped.
 pub fn resolve(rule: &Value, at: &FieldPath) -> Result<Value, FieldError> {
     let resolver = Resolver { rule, at };
-    resolver.walk(rule, &Trail::Root, "")
+    resolver.resolve_value(rule, &Trail::Root, "")
 }
 
 struct Resolver<'a> {
     rule: &'a Value,
+    /// The rule's place in its document.
     at: &'a FieldPath,
 }
 
 impl Resolver<'_> {
-    /// `root` is where absolute references start: the pattern or patch that holds them.
-    fn walk(&self, value: &Value, trail: &Trail, root: &str) -> Result<Value, FieldError> {
+    /// `root` is the path of the enclosing pattern or patch, from which absolute references start.
+    fn resolve_value(&self, value: &Value, trail: &Trail, root: &str) -> Result<Value, FieldError> {
         match value {
-            Value::String(text) if text.contains("$(") => {
-                self.text(text, &trail.path(), root).map(Value::from)
-            }
+            Value::String(text) if text.contains("$(") => self
+                .resolve_text(text, &trail.path(), root)
+                .map(Value::from),
             Value::Array(items) => {
-                let item = |(index, item)| {
-                    let here = trail.item(index, item);
-                    let is_root = matches!(trail, Trail::Key(_, "anyPattern"));
-                    self.walk(
-                        item,
-                        &here,
-                        &if is_root {
-                            here.path().to_kyverno_path()
-                        } else {
-                            root.into()
-                        },
-                    )
-                };
-                items.iter().enumerate().map(item).collect()
+                let mut resolved = Vec::new();
+                for (index, item) in items.iter().enumerate() {
+                    let item_trail = trail.item(index, item);
+                    resolved.push(match trail {
+                        Trail::Key(_, "anyPattern") => self.resolve_pattern(item, &item_trail)?,
+                        _ => self.resolve_value(item, &item_trail, root)?,
+                    });
+                }
+                Ok(resolved.into())
             }
             Value::Object(map) => {
-                let entry = |(key, value): (&String, _)| {
-                    let here = trail.key(key);
-                    let is_root = root.is_empty()
-                        && matches!(key.as_str(), "pattern" | "patchStrategicMerge");
-                    Ok((
-                        key.clone(),
-                        self.walk(
-                            value,
-                            &here,
-                            &if is_root {
-                                here.path().to_kyverno_path()
-                            } else {
-                                root.into()
-                            },
-                        )?,
-                    ))
-                };
-                map.iter().map(entry).collect()
+                let mut resolved = Map::new();
+                for (key, value) in map {
+                    let trail = trail.key(key);
+                    let value = match key.as_str() {
+                        "pattern" | "patchStrategicMerge" if root.is_empty() => {
+                            self.resolve_pattern(value, &trail)?
+                        }
+                        _ => self.resolve_value(value, &trail, root)?,
+                    };
+                    resolved.insert(key.clone(), value);
+                }
+                Ok(resolved.into())
             }
             _ => Ok(value.clone()),
         }
     }
 
-    fn text(&self, text: &str, path: &FieldPath, root: &str) -> Result<String, FieldError> {
-        static REFERENCE: LazyLock<Result<Regex, regex::Error>> =
-            LazyLock::new(|| Regex::new(r"(\\?)\$\(([<>]=?|!|)(.[^ ]*)\)"));
+    fn resolve_pattern(&self, pattern: &Value, trail: &Trail) -> Result<Value, FieldError> {
+        self.resolve_value(pattern, trail, &trail.path().to_kyverno_path())
+    }
+
+    fn resolve_text(&self, text: &str, path: &FieldPath, root: &str) -> Result<String, FieldError> {
         let at = self.at.join(path);
-        let mut resolved = text.to_owned();
-        for found in REFERENCE
+        let regex = REFERENCE
             .as_ref()
-            .map_err(|error| FieldError::new(&at, error))?
-            .captures_iter(text)
-        {
-            let (whole, [escape, operator, target]) = found.extract();
-            let replacement = if escape.is_empty() {
-                let start = if target.starts_with('/') {
-                    root.to_owned()
-                } else {
-                    path.to_kyverno_path()
-                };
-                let value = self.find(&clean_path(&format!("/{start}/{target}")));
-                let value = value
-                    .filter(|value| value.is_string() || value.is_number() && !operator.is_empty())
-                    .ok_or_else(|| {
-                        FieldError::new(
-                            &at,
-                            format!("`{whole}` refers to no string in this pattern"),
-                        )
-                        .help("write `\\$(` for a literal `$(`")
-                    })?;
-                format!("{operator}{}", json::text(value))
+            .map_err(|error| FieldError::new(&at, error))?;
+
+        let mut resolved = text.to_owned();
+        for captures in regex.captures_iter(text) {
+            let (whole, [escape, operator, target]) = captures.extract();
+            if !escape.is_empty() {
+                resolved = resolved.replacen(whole, &whole.replace("\\$(", "$("), 1);
+                continue;
+            }
+
+            let start = if target.starts_with('/') {
+                root.to_owned()
             } else {
-                whole.replace("\\$(", "$(")
+                path.to_kyverno_path()
             };
-            resolved = resolved.replacen(whole, &replacement, 1);
+            let value = match self.find(&clean_path(&format!("/{start}/{target}"))) {
+                Some(value @ Value::String(_)) => value,
+                Some(value @ Value::Number(_)) if !operator.is_empty() => value,
+                _ => {
+                    let message = format!("`{whole}` refers to no string in this pattern");
+                    let error = FieldError::new(&at, message);
+                    return Err(error.help("write `\\$(` for a literal `$(`"));
+                }
+            };
+            resolved = resolved.replacen(whole, &format!("{operator}{}", json::text(value)), 1);
         }
         Ok(resolved)
     }
 
-    /// Anchors do not count in a path.
+    /// The value at a path in the rule. Keys are compared without their anchors.
     fn find(&self, path: &str) -> Option<&Value> {
-        path.split('/')
-            .skip(1)
-            .try_fold(self.rule, |here, step| match here {
-                Value::Array(items) => items.get(step.parse::<usize>().ok()?),
-                _ => here
-                    .as_object()?
-                    .iter()
-                    .find(|(key, _)| Anchor::split(key).1 == Anchor::split(step).1)
-                    .map(|(_, value)| value),
-            })
+        let bare = |key| Anchor::split(key).1;
+        let mut current = self.rule;
+        for step in path.split('/').skip(1) {
+            current = match current {
+                Value::Array(items) => items.get(step.parse::<usize>().ok()?)?,
+                Value::Object(map) => map.iter().find(|(key, _)| bare(key) == bare(step))?.1,
+                _ => return None,
+            };
+        }
+        Some(current)
     }
 }

@@ -1,4 +1,5 @@
-//! A `kyverno.io` ClusterPolicy or Policy as it is written, old spellings included.
+//! The `spec` of the kinds of `kyverno.io` as users write it, including deprecated fields. A field
+//! whose name starts with an underscore is validated, and otherwise not read.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +14,7 @@ use crate::model::{ActionOverride, ExceptedRules, FailureAction, FailurePolicy, 
 
 documents! {
     pub struct PolicySpec {
-        /// Left as JSON, which is what the copies for Pod controllers are made from.
+        /// Still JSON, because autogen rules are made by rewriting it.
         pub rules: Vec<Value>,
         pub admission: Option<bool>,
         pub background: Option<bool>,
@@ -55,7 +56,7 @@ documents! {
         pub report_properties: BTreeMap<String, String>,
     }
 
-    /// `any`, `all`, or in the old spelling the fields of one filter.
+    /// `any`, `all`, or in the deprecated form the fields of one filter.
     pub struct MatchSpec {
         pub any: Vec<FilterSpec>,
         pub all: Vec<FilterSpec>,
@@ -286,6 +287,7 @@ documents! {
     }
 }
 
+/// An entry of a list of keys and values.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pair<T> {
@@ -293,6 +295,7 @@ pub struct Pair<T> {
     pub value: T,
 }
 
+/// `spec.applyRules`.
 #[derive(Default, PartialEq, Deserialize)]
 pub enum ApplyRules {
     #[default]
@@ -300,6 +303,7 @@ pub enum ApplyRules {
     One,
 }
 
+/// The HTTP method of an `apiCall`.
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Method {
@@ -308,6 +312,7 @@ pub enum Method {
     Post,
 }
 
+/// The order in which `mutate.foreach` visits its list.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 pub enum Order {
     Ascending,

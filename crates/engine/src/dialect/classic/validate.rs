@@ -1,192 +1,188 @@
 //! `validate`.
 
 use lintel_compare::pattern::Pattern;
-use lintel_compare::pod_security::{Control, Exclusion, Level};
 use lintel_expr::assertion::Assertion;
 use lintel_expr::variables::Template;
 use lintel_object::{Anchor, FieldError, FieldPath, Fields, glob};
 use serde_json::Value;
 
-use super::compiler::Compiler;
-use super::spec::{DenySpec, PodSecuritySpec, PolicySpec, ValidateLoopSpec, ValidateSpec};
+use super::compiler::{Compiler, RawForEach};
+use super::pod_security;
+use super::spec::{DenySpec, PolicySpec, ValidateLoopSpec, ValidateSpec};
+use crate::dialect::cel::spec::Named;
 use crate::dialect::{cel, each, refuse_if, unsupported};
-use crate::model::{
-    ActionOverride, Check, FailureAction, ForEach, PatternSource, PodSecurity, Validation,
-};
+use crate::model::{ActionOverride, Check, FailureAction, ForEach, PatternSource, Validation};
 
-/// The forms of a check that a rule and a loop share.
-type Forms<'a> = (
-    &'a Option<Value>,
-    &'a Option<Vec<Value>>,
-    &'a Option<DenySpec>,
-    &'a [ValidateLoopSpec],
-);
+/// The checks that both `validate` and an entry of its `foreach` can have.
+struct RawChecks<'a> {
+    pattern: Option<&'a Value>,
+    any_pattern: Option<&'a [Value]>,
+    deny: Option<&'a DenySpec>,
+    foreach: &'a [ValidateLoopSpec],
+}
 
 impl Compiler<'_> {
     pub fn validation(
         &self,
         spec: &ValidateSpec,
-        cel_preconditions: &[cel::spec::Named],
+        cel_preconditions: &[Named],
         policy: &PolicySpec,
         at: &FieldPath,
     ) -> Result<Validation, FieldError> {
         if spec.manifests.is_some() {
-            return Err(unsupported(
-                &at.key("manifests"),
-                "manifest signatures (`validate.manifests`)",
-            ));
+            let feature = "manifest signatures (`validate.manifests`)";
+            return Err(unsupported(&at.key("manifests"), feature));
         }
-        let mut checks = self.checks(
-            (&spec.pattern, &spec.any_pattern, &spec.deny, &spec.foreach),
-            at,
-        )?;
-        if let Some(spec) = &spec.pod_security {
-            checks.push(Check::PodSecurity(pod_security(
-                spec,
-                &at.key("podSecurity"),
-            )?));
-        }
-        if let Some(tree) = spec
-            .assert
-            .as_ref()
-            .filter(|tree| tree.entries(&[]).next().is_some())
-        {
-            checks.push(Check::Assert(Assertion::compile(tree, &at.key("assert"))?));
-        }
-        if let Some(written) = &spec.cel {
-            checks.push(Check::Cel(cel::embedded(
-                written,
-                cel_preconditions,
-                &spec.message,
-                at,
-            )?));
-        }
+        let checks = self.rule_checks(spec, cel_preconditions, at)?;
         refuse_if(
             checks.len() > 1,
             at,
             "only one of pattern, anyPattern, deny, foreach, cel can be specified",
         )?;
-        check_overrides(
-            &spec.failure_action_overrides,
-            &at.key("failureActionOverrides"),
-        )?;
-        // Where the rule has an action of its own, the policy's overrides can only relax it.
-        let inherited = policy.validation_failure_action_overrides.iter();
-        let inherited = inherited.map(|it| ActionOverride {
-            action: spec
-                .failure_action
-                .filter(|_| it.action == FailureAction::Enforce)
-                .unwrap_or(it.action),
-            ..it.clone()
-        });
+        let overrides_at = at.key("failureActionOverrides");
+        check_overrides(&spec.failure_action_overrides, &overrides_at)?;
+        let choices =
+            "`pattern`, `anyPattern`, `deny`, `foreach`, `podSecurity`, `assert` and `cel`";
+        let check = exactly_one(checks, at, choices)?;
+
+        // With `cel`, the message is part of the program, and `{{ }}` in it is not substituted.
+        let has_cel = spec.cel.is_some();
+        let message = if has_cel { "" } else { &spec.message };
         Ok(Validation {
-            check: only(
-                checks,
-                at,
-                "`pattern`, `anyPattern`, `deny`, `foreach`, `podSecurity`, `assert` and `cel`",
-            )?,
-            // Beside CEL, `{{ }}` stays as it is written.
-            message: self.text(
-                if spec.cel.is_some() {
-                    ""
-                } else {
-                    &spec.message
-                },
-                at.key("message"),
-            )?,
+            check,
+            message: self.text(message, at.key("message"))?,
             action: spec
                 .failure_action
                 .unwrap_or(policy.validation_failure_action),
-            overrides: spec
-                .failure_action_overrides
-                .iter()
-                .cloned()
-                .chain(inherited)
-                .collect(),
-            allows_existing_violations: spec.allow_existing_violations != Some(false)
-                && spec.cel.is_none(),
+            overrides: action_overrides(spec, policy),
+            allows_existing_violations: spec.allow_existing_violations != Some(false) && !has_cel,
         })
     }
 
-    fn checks(
+    /// Compiles every check that is set. A valid rule has exactly one.
+    fn rule_checks(
         &self,
-        (pattern, any_pattern, deny, loops): Forms,
+        spec: &ValidateSpec,
+        cel_preconditions: &[Named],
         at: &FieldPath,
     ) -> Result<Vec<Check>, FieldError> {
-        let shapes =
-            |list: &Vec<Value>| each(list, &at.key("anyPattern"), |it, at| self.shape(it, at));
-        let loops = (!loops.is_empty()).then(|| {
-            each(loops, &at.key("foreach"), |spec, at| {
-                self.validate_loop(spec, at)
-            })
-        });
-        let checks = [
-            pattern
-                .as_ref()
-                .map(|it| self.shape(it, &at.key("pattern")).map(Check::Pattern)),
-            any_pattern
-                .as_ref()
-                .map(|list| shapes(list).map(Check::AnyPattern)),
-            deny.as_ref().map(|it| {
-                self.conditions(&it.conditions, &at.key("deny").key("conditions"))
-                    .map(Check::Deny)
-            }),
-            loops.map(|loops| loops.map(Check::ForEach)),
-        ];
-        checks.into_iter().flatten().collect()
+        let raw = RawChecks {
+            pattern: spec.pattern.as_ref(),
+            any_pattern: spec.any_pattern.as_deref(),
+            deny: spec.deny.as_ref(),
+            foreach: &spec.foreach,
+        };
+        let mut checks = self.shared_checks(raw, at)?;
+        if let Some(standard) = &spec.pod_security {
+            let standard = pod_security::compile(standard, &at.key("podSecurity"))?;
+            checks.push(Check::PodSecurity(standard));
+        }
+        if let Some(tree) = &spec.assert
+            && tree.entries(&[]).next().is_some()
+        {
+            checks.push(Check::Assert(Assertion::compile(tree, &at.key("assert"))?));
+        }
+        if let Some(cel) = &spec.cel {
+            let program = cel::embedded(cel, cel_preconditions, &spec.message, at)?;
+            checks.push(Check::Cel(program));
+        }
+        Ok(checks)
     }
 
-    fn validate_loop(
+    fn shared_checks(&self, raw: RawChecks, at: &FieldPath) -> Result<Vec<Check>, FieldError> {
+        let mut checks = Vec::new();
+        if let Some(pattern) = raw.pattern {
+            checks.push(Check::Pattern(self.pattern(pattern, &at.key("pattern"))?));
+        }
+        if let Some(patterns) = raw.any_pattern {
+            let patterns = each(patterns, &at.key("anyPattern"), |pattern, at| {
+                self.pattern(pattern, at)
+            })?;
+            checks.push(Check::AnyPattern(patterns));
+        }
+        if let Some(deny) = raw.deny {
+            let at = at.key("deny").key("conditions");
+            checks.push(Check::Deny(self.conditions(&deny.conditions, &at)?));
+        }
+        if !raw.foreach.is_empty() {
+            let entries = each(raw.foreach, &at.key("foreach"), |entry, at| {
+                self.validate_foreach(entry, at)
+            })?;
+            checks.push(Check::ForEach(entries));
+        }
+        Ok(checks)
+    }
+
+    fn validate_foreach(
         &self,
         spec: &ValidateLoopSpec,
         at: &FieldPath,
     ) -> Result<ForEach<Check>, FieldError> {
-        let compiled = self.each_of(
-            (&spec.list, &spec.context, &spec.preconditions),
-            at,
-            |inside| {
-                let checks = inside.checks(
-                    (&spec.pattern, &spec.any_pattern, &spec.deny, &spec.foreach),
-                    at,
-                )?;
-                only(checks, at, "`pattern`, `anyPattern`, `deny` and `foreach`")
-            },
-        )?;
-        Ok(ForEach {
-            element_scope: spec.element_scope,
-            ..compiled
-        })
+        let raw = RawForEach {
+            list: &spec.list,
+            context: &spec.context,
+            preconditions: &spec.preconditions,
+        };
+        let raw_checks = RawChecks {
+            pattern: spec.pattern.as_ref(),
+            any_pattern: spec.any_pattern.as_deref(),
+            deny: spec.deny.as_ref(),
+            foreach: &spec.foreach,
+        };
+        let mut entry = self.foreach_entry(raw, at, |inner| {
+            let checks = inner.shared_checks(raw_checks, at)?;
+            exactly_one(checks, at, "`pattern`, `anyPattern`, `deny` and `foreach`")
+        })?;
+        entry.element_scope = spec.element_scope;
+        Ok(entry)
     }
 
-    fn shape(&self, written: &Value, at: &FieldPath) -> Result<PatternSource, FieldError> {
-        check_anchors(written, at)?;
-        check_labels(written, at)?;
-        let subject = if self.is_in_loop() {
+    fn pattern(&self, raw: &Value, at: &FieldPath) -> Result<PatternSource, FieldError> {
+        check_anchors(raw, at)?;
+        check_labels(raw, at)?;
+        let subject = if self.is_in_loop {
             "element"
         } else {
             "request.object"
         };
-        let template = self.at(at.clone(), |site| {
-            Template::compile(written, &site.over(subject))
+        let template = self.with_site(at.clone(), |site| {
+            Template::compile(raw, &site.over(subject))
         })?;
-        Ok(template
-            .fixed()
-            .map(Pattern::compile)
-            .map_or(PatternSource::Variable(template), PatternSource::Fixed))
+        Ok(match template.fixed() {
+            Some(literal) => PatternSource::Fixed(Pattern::compile(literal)),
+            None => PatternSource::Variable(template),
+        })
     }
 }
 
-pub fn only<T>(mut forms: Vec<T>, at: &FieldPath, choices: &str) -> Result<T, FieldError> {
-    forms
-        .pop()
-        .filter(|_| forms.is_empty())
-        .ok_or_else(|| FieldError::new(at, format!("set exactly one of {choices}")))
+/// The rule's own overrides, followed by the policy's. If the rule has its own `failureAction`, the
+/// policy's overrides can relax it to Audit, but not raise it to Enforce.
+fn action_overrides(spec: &ValidateSpec, policy: &PolicySpec) -> Vec<ActionOverride> {
+    let mut overrides = spec.failure_action_overrides.clone();
+    for inherited in &policy.validation_failure_action_overrides {
+        let mut inherited = inherited.clone();
+        if inherited.action == FailureAction::Enforce
+            && let Some(own_action) = spec.failure_action
+        {
+            inherited.action = own_action;
+        }
+        overrides.push(inherited);
+    }
+    overrides
+}
+
+/// The only item of `compiled`. Otherwise it fails, and names the `choices`.
+pub fn exactly_one<T>(compiled: Vec<T>, at: &FieldPath, choices: &str) -> Result<T, FieldError> {
+    match <[T; 1]>::try_from(compiled) {
+        Ok([only]) => Ok(only),
+        Err(_) => Err(FieldError::new(at, format!("set exactly one of {choices}"))),
+    }
 }
 
 fn check_anchors(pattern: &Value, at: &FieldPath) -> Result<(), FieldError> {
     each(pattern.list(&[]), at, check_anchors)?;
-    pattern.entries(&[]).try_for_each(|(key, value)| {
-        let anchor = Anchor::split(key).0;
+    for (key, value) in pattern.entries(&[]) {
+        let (anchor, _) = Anchor::split(key);
         let at = at.key(key);
         refuse_if(
             anchor == Some(Anchor::AddIfAbsent),
@@ -198,120 +194,49 @@ fn check_anchors(pattern: &Value, at: &FieldPath) -> Result<(), FieldError> {
             &at,
             "`^()` needs a list of patterns",
         )?;
-        check_anchors(value, &at)
-    })
+        check_anchors(value, &at)?;
+    }
+    Ok(())
 }
 
-/// The API server takes only strings there, so `true` or `1` could never match or be stored.
+/// Rejects a label or annotation whose value is a bool or a number. The API server accepts only
+/// strings there, so such a pattern could never match, and such a patch could never be stored.
 pub fn check_labels(object: &Value, at: &FieldPath) -> Result<(), FieldError> {
-    for (field, (key, value)) in ["labels", "annotations"].into_iter().flat_map(|it| {
-        object
-            .entries(&["metadata", it])
-            .map(move |entry| (it, entry))
-    }) {
-        if value.is_boolean() || value.is_number() {
-            let at = at.key("metadata").key(field).key(key);
-            return Err(
-                FieldError::new(&at, format!("the values of {field} are strings"))
-                    .help("put it in quotes"),
-            );
+    for field in ["labels", "annotations"] {
+        for (key, value) in object.entries(&["metadata", field]) {
+            if value.is_boolean() || value.is_number() {
+                let at = at.key("metadata").key(field).key(key);
+                let error = FieldError::new(&at, format!("the values of {field} are strings"));
+                return Err(error.help("put it in quotes"));
+            }
         }
     }
     Ok(())
 }
 
 pub fn check_overrides(overrides: &[ActionOverride], at: &FieldPath) -> Result<(), FieldError> {
-    for (index, this) in overrides.iter().enumerate() {
-        this.namespace_selector.iter().try_for_each(|selector| {
-            selector.validate(&at.index(index).key("namespaceSelector"))
-        })?;
-        let overlaps = |other: &ActionOverride| {
-            let names = other.namespaces.as_deref().unwrap_or_default();
-            let shares = |name: &String| {
-                glob::any_matches(names, name) || names.iter().any(|it| glob::matches(name, it))
-            };
-            other.action != this.action
-                && other.namespace_selector == this.namespace_selector
-                && this.namespaces.iter().flatten().any(shares)
-        };
+    for (index, current) in overrides.iter().enumerate() {
+        let at = at.index(index);
+        if let Some(selector) = &current.namespace_selector {
+            selector.validate(&at.key("namespaceSelector"))?;
+        }
+        let mut earlier = overrides.iter().take(index);
         refuse_if(
-            overrides.iter().take(index).any(overlaps),
-            &at.index(index),
+            earlier.any(|earlier| are_in_conflict(earlier, current)),
+            &at,
             "an earlier override gives these namespaces another action",
         )?;
     }
     Ok(())
 }
 
-fn pod_security(spec: &PodSecuritySpec, at: &FieldPath) -> Result<PodSecurity, FieldError> {
-    let level = spec
-        .level
-        .ok_or_else(|| FieldError::new(at, "`level` is required"))?;
-    let minor_version = match spec.version.as_str() {
-        "" | "latest" => Some(u32::MAX),
-        version => version
-            .strip_prefix("v1.")
-            .and_then(|minor| minor.parse().ok())
-            .filter(|minor| *minor >= 19),
-    };
-    check_exclusions(&spec.exclude, level, &at.key("exclude"))?;
-    Ok(PodSecurity {
-        level,
-        minor_version: minor_version.ok_or_else(|| {
-            FieldError::new(
-                &at.key("version"),
-                "use `latest`, or a version from `v1.19` on",
-            )
-        })?,
-        label: format!("{}:{}", format!("{level:?}").to_lowercase(), spec.version),
-        exclusions: spec.exclude.clone(),
+/// Whether two overrides give different actions to a namespace that both name.
+fn are_in_conflict(a: &ActionOverride, b: &ActionOverride) -> bool {
+    if a.action == b.action || a.namespace_selector != b.namespace_selector {
+        return false;
+    }
+    a.namespaces.iter().flatten().any(|in_a| {
+        let mut names = b.namespaces.iter().flatten();
+        names.any(|in_b| glob::matches(in_a, in_b) || glob::matches(in_b, in_a))
     })
-}
-
-pub fn check_exclusions(
-    exclusions: &[Exclusion],
-    level: Level,
-    at: &FieldPath,
-) -> Result<(), FieldError> {
-    use Control::*;
-    let check = |it: &Exclusion, at: &FieldPath| {
-        let is_for_pods = matches!(
-            it.control_name,
-            HostNamespaces | HostPathVolumes | Sysctls | VolumeTypes
-        );
-        let is_for_containers = matches!(
-            it.control_name,
-            Capabilities | PrivilegedContainers | HostPorts | ProcMountType | PrivilegeEscalation
-        );
-        let is_restricted = matches!(
-            it.control_name,
-            VolumeTypes | PrivilegeEscalation | RunningAsNonRoot | RunningAsNonRootUser
-        );
-        refuse_if(
-            is_for_pods && !it.images.is_empty(),
-            &at.key("images"),
-            "this control is about the whole Pod, so it takes no images",
-        )?;
-        refuse_if(
-            is_for_containers && it.images.is_empty(),
-            at,
-            "this control is about containers, so it needs `images`",
-        )?;
-        refuse_if(
-            is_restricted && level == Level::Baseline,
-            &at.key("controlName"),
-            "the baseline level does not have this control",
-        )?;
-        let lacking = if it.values.is_empty() {
-            "values"
-        } else {
-            "restrictedField"
-        };
-        refuse_if(
-            it.restricted_field.is_empty() != it.values.is_empty(),
-            &at.key(lacking),
-            "`restrictedField` and `values` go together",
-        )
-    };
-    each(exclusions, at, check).map(drop)
 }
