@@ -1,19 +1,26 @@
-//! The webhooks of the kinds that are written in CEL. Their `matchConstraints` are already in the
-//! API server's terms, and as in Kyverno, a webhook's path names the policies that it is for.
+//! The webhooks of the `policies.kyverno.io` kinds.
+//!
+//! Their `matchConstraints` already have the form of webhook rules and selectors. As in Kyverno, a
+//! webhook's path lists the policies that it is for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 use lintel_engine::dialect::cel::constraints::ResourceRule;
-use lintel_engine::model::{FailurePolicy, Operation, Phase, Policy};
-use lintel_object::{Fields, json, short_hash};
+use lintel_engine::model::{FailurePolicy, Operation, Phase, Policy, PolicyKind};
+use lintel_object::{Fields, short_hash};
 use serde_json::{Value, json};
 
 use super::dry_run::{DryRun, DryRuns};
-use super::plan::WebhookRequest;
-use super::rules::Rules;
-use super::{CLOUD_LABELS, DEFAULT_TIMEOUT_SECONDS, Wanted};
+use super::plan::Candidate;
+use super::rules::{Rules, rules_served_by, scope_name};
+use super::webhook::{
+    DEFAULT_TIMEOUT_SECONDS, RequestFilters, WebhookSpec, failure_policy_suffix, phase_name,
+    set_requirements,
+};
+use super::{CLOUD_LABELS, ConfigBuilder};
 
-/// The start of a path, the kind that it is for, and the webhook that serves it.
+/// The prefix, the name of the kind and the phase of each of [`Route::all`].
 pub const ROUTES: [(&str, &str, Phase); 8] = [
     ("vpol", "ValidatingPolicy", Phase::Validate),
     ("nvpol", "NamespacedValidatingPolicy", Phase::Validate),
@@ -28,237 +35,272 @@ pub const ROUTES: [(&str, &str, Phase); 8] = [
         Phase::Validate,
     ),
 ];
-/// A request's head may have 16 KiB in HTTP/2, so the policies that do not fit this much get
-/// another webhook.
-const MAX_PATH: usize = 8 << 10;
-const MAX_NAME: usize = 253;
+/// HTTP/2 limits a request's headers to 16 KiB. Policies whose names do not fit into a path of this
+/// length get another webhook.
+const MAX_PATH_BYTES: usize = 8 << 10;
+const MAX_NAME_BYTES: usize = 253;
 
-/// Whether one of the segments of a path is a policy's.
+/// The paths `/PREFIX/POLICY/POLICY/...` on which policies of one kind are called.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Route {
+    /// The first segment of the path, such as `vpol` or `nmpol-existing`.
+    pub prefix: String,
+    pub kind: PolicyKind,
+    /// Whether the mutating or the validating configuration has the route's webhooks.
+    pub phase: Phase,
+}
+
+/// The job of a route. Webhooks are registered in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum RouteRole {
+    Validate,
+    Generate,
+    Mutate,
+    MutateExisting,
+}
+
+impl RouteRole {
+    fn for_kind(kind: PolicyKind) -> &'static [Self] {
+        match kind {
+            PolicyKind::Validating(_) => &[Self::Validate],
+            PolicyKind::Generating(_) => &[Self::Generate],
+            PolicyKind::Mutating(_) => &[Self::Mutate, Self::MutateExisting],
+            PolicyKind::Classic(_)
+            | PolicyKind::Cleanup(_)
+            | PolicyKind::Deleting(_)
+            | PolicyKind::NativeValidating(_)
+            | PolicyKind::NativeMutating(_)
+            | PolicyKind::Configuration(_) => &[],
+        }
+    }
+}
+
+impl Route {
+    /// Returns every route, in the order in which their webhooks are registered.
+    pub fn all() -> Vec<Self> {
+        let mut roles = BTreeSet::new();
+        for kind in PolicyKind::all() {
+            roles.extend(RouteRole::for_kind(kind).iter().map(|role| (*role, kind)));
+        }
+        roles
+            .into_iter()
+            .map(|(role, kind)| Self::new(role, kind))
+            .collect()
+    }
+
+    fn new(role: RouteRole, kind: PolicyKind) -> Self {
+        let (suffix, phase) = match role {
+            RouteRole::Validate | RouteRole::Generate => ("", Phase::Validate),
+            RouteRole::Mutate => ("", Phase::Mutate),
+            RouteRole::MutateExisting => ("-existing", Phase::Validate),
+        };
+        let short_name = kind.short_name().unwrap_or(kind.plural());
+        Self {
+            prefix: format!("{short_name}{suffix}"),
+            kind,
+            phase,
+        }
+    }
+}
+
+/// Returns a policy's segment in a path: `name` or `namespace.name`.
+fn path_segment(policy: &Policy) -> String {
+    policy.id.qualified_name().replace('/', ".")
+}
+
+/// Whether one of the `/`-separated segments names the policy.
 pub fn names(segments: &str, policy: &Policy) -> bool {
+    let name = policy.id.name();
     segments.split('/').any(|segment| match &policy.namespace {
-        Some(namespace) => segment.split_once('.') == Some((namespace, &policy.name)),
-        None => segment == policy.name,
+        Some(namespace) => segment.split_once('.') == Some((namespace, name)),
+        None => segment == name,
     })
 }
 
-/// The selectors, `matchPolicy` and match conditions of a policy, as fields of a webhook.
-fn narrowing(policy: &Policy) -> Value {
-    let written = &policy.webhook.narrowing;
-    let fields = written
-        .entries(&["matchConstraints"])
-        .filter(|(field, _)| field.ends_with("Selector") || *field == "matchPolicy");
-    let mut narrowing: Value = fields
-        .map(|(field, value)| (field, value.clone()))
-        .collect();
-    // On a webhook, such a term would pass for a cloud's and outlive its policy. lintel checks it
-    // anyway.
-    if let Some(Value::Array(terms)) = narrowing.pointer_mut("/namespaceSelector/matchExpressions")
+/// Returns the selectors, `matchPolicy` and match conditions that a policy declares.
+fn declared_filters(policy: &Policy) -> RequestFilters {
+    let source = &policy.webhook.narrowing;
+    let constraint = |field| source.at(&["matchConstraints"]).get(field).cloned();
+
+    // On a webhook, a requirement on a cloud's label would be taken for an injected one, and would
+    // be kept after its policy is gone. lintel checks the whole selector itself anyway.
+    let mut namespace_selector = constraint("namespaceSelector");
+    if let Some(selector) = &mut namespace_selector
+        && let Some(Value::Array(requirements)) = selector.get_mut("matchExpressions")
     {
-        terms.retain(|term| !CLOUD_LABELS.contains(&term.text(&["key"])));
+        requirements.retain(|requirement| !CLOUD_LABELS.contains(&requirement.text(&["key"])));
     }
-    let conditions = written.list(&["matchConditions"]);
-    narrowing
-        .map_mut(&[])
-        .extend((!conditions.is_empty()).then(|| ("matchConditions".into(), conditions.into())));
-    narrowing
+
+    let conditions = source.list(&["matchConditions"]);
+    RequestFilters {
+        match_policy: constraint("matchPolicy"),
+        namespace_selector,
+        object_selector: constraint("objectSelector"),
+        match_conditions: (!conditions.is_empty()).then(|| conditions.to_vec()),
+    }
 }
 
-fn own_rules(policy: &Policy, phase: Phase, is_for_all_operations: bool) -> Vec<Value> {
-    use Operation::{Connect, Create, Delete, Update};
-    let rules = policy
-        .rules
-        .iter()
-        .filter(|rule| (rule.phase() == Phase::Mutate) == (phase == Phase::Mutate));
-    // No namespace selector keeps a cluster-scoped object from a webhook.
-    let scope = if policy.namespace.is_some() {
-        "Namespaced"
-    } else {
-        "*"
-    };
-    let written = |rule: &ResourceRule| {
-        let operations = [Create, Update, Delete, Connect]
-            .into_iter()
-            .filter(|it| is_for_all_operations || rule.covers(*it));
-        let operations: Vec<_> = operations.map(Operation::name).collect();
-        json!({"apiGroups": rule.api_groups, "apiVersions": rule.api_versions, "resources": rule.resources, "operations": operations, "scope": scope})
-    };
-    rules
-        .flat_map(|rule| &rule.constraints)
-        .flat_map(|it| &it.resource_rules)
-        .map(written)
-        .collect()
-}
+/// Returns a label selector that matches only what both selectors match.
+fn intersect_selectors(mut selector: Value, other: Option<&Value>) -> Value {
+    let other = other.unwrap_or(&Value::Null);
+    let mut requirements = selector.list(&["matchExpressions"]).to_vec();
+    requirements.extend_from_slice(other.list(&["matchExpressions"]));
 
-/// Both selectors must hold.
-fn narrowed(mut selector: Value, by: &Value) -> Value {
-    let mut terms = [
-        selector.list(&["matchExpressions"]),
-        by.list(&["matchExpressions"]),
-    ]
-    .concat();
-    for (key, value) in by.entries(&["matchLabels"]) {
-        match selector.at(&["matchLabels"]).get(key) {
-            Some(_) => terms.push(json!({"key": key, "operator": "In", "values": [value]})),
-            None => drop(
-                selector
-                    .map_mut(&["matchLabels"])
-                    .insert(key.clone(), value.clone()),
-            ),
+    for (key, value) in other.entries(&["matchLabels"]) {
+        if selector.at(&["matchLabels"]).get(key).is_some() {
+            requirements.push(json!({"key": key, "operator": "In", "values": [value]}));
+        } else {
+            selector
+                .map_mut(&["matchLabels"])
+                .insert(key.clone(), value.clone());
         }
     }
-    selector
-        .map_mut(&[])
-        .extend((!terms.is_empty()).then(|| ("matchExpressions".into(), terms.into())));
+
+    if !selector.is_object() {
+        selector = json!({});
+    }
+    if !requirements.is_empty() {
+        set_requirements(&mut selector, requirements);
+    }
     selector
 }
 
 /// What policies must agree on to share a webhook.
+///
+/// Its `Debug` text is hashed into webhook names, so the names of this type and its fields must not
+/// change.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Terms<'a> {
     failure_policy: FailurePolicy,
     namespace: Option<&'a str>,
-    /// The segment of a policy that shares with no other.
+    /// The path segment of a policy that needs a webhook of its own.
     own: Option<String>,
-    /// Another version of one of these among the rules would keep the API server from converting
-    /// requests.
+    /// The resources that are named in only some versions. A rule for another of their versions in
+    /// the same webhook would keep the API server from converting requests.
     pinned: Rules,
+    /// The filters and the timeout, as JSON text.
     fields: String,
 }
 
+/// Policies that share a webhook.
 #[derive(Default)]
 struct Group<'a> {
-    fields: Value,
+    filters: RequestFilters,
+    timeout_seconds: i64,
+    rules: Vec<RuleWithOperations>,
     policies: Vec<&'a Policy>,
-    rules: Vec<Value>,
 }
 
-fn segment(policy: &Policy) -> String {
-    policy.title().replace('/', ".")
-}
+/// The terms of a group, and its index among the groups that were split by [`MAX_PATH_BYTES`].
+type GroupKey<'a> = (Terms<'a>, usize);
 
-impl<'a> Wanted<'a> {
-    /// Policies of one kind share a webhook, unless they ask for different things of it.
-    pub(super) fn cel_requests(
+impl<'a> ConfigBuilder<'a> {
+    /// Returns the webhooks for those of `policies` that are routed by name. Policies of one kind
+    /// share a webhook unless they need different things of it.
+    pub(super) fn cel_candidates(
         &self,
         phase: Phase,
         policies: &[&'a Policy],
-        trials: &DryRuns,
-    ) -> Vec<WebhookRequest<'a>> {
-        let mut demands = Vec::new();
-        let verb = if phase == Phase::Mutate {
-            "mutate"
-        } else {
-            "validate"
-        };
-        for (route, kind, _) in ROUTES.into_iter().filter(|route| route.2 == phase) {
+        dry_runs: &DryRuns,
+    ) -> Vec<Candidate<'a>> {
+        let mut candidates = Vec::new();
+        for route in Route::all().iter().filter(|route| route.phase == phase) {
             let of_kind = policies
                 .iter()
                 .copied()
-                .filter(|policy| policy.kind == kind);
-            let mut has_plain_name = Vec::new();
-            for ((terms, part), group) in self.groups(phase, of_kind, trials) {
-                let Group {
-                    mut fields,
-                    policies,
-                    rules,
-                } = group;
-                let conditions = fields
-                    .get("matchConditions")
-                    .map_or(&self.settings.match_conditions[..], |it| it.list(&[]));
-                let conditions = [conditions, &self.way_out(&rules)].concat();
-                json::overlay(
-                    &mut fields,
-                    &json!({"rules": rules, "matchConditions": conditions}),
-                );
-
-                // Kyverno's name goes to a policy's own webhook and to the first shared one. The
-                // others get a hash.
-                let plain = format!("-{:?}", terms.failure_policy).to_lowercase();
-                let suffix = match &terms.own {
-                    Some(segment) => Some(format!("{plain}-finegrained-{segment}")),
-                    None if terms.namespace.is_some()
-                        || has_plain_name.contains(&terms.failure_policy) =>
-                    {
-                        None
-                    }
-                    None => {
-                        has_plain_name.push(terms.failure_policy);
-                        Some(plain.clone())
-                    }
-                };
-                let name = |suffix: String| self.name(&format!("{route}.{verb}"), &suffix);
-                let name = suffix
-                    .map(name)
-                    .filter(|name| name.len() <= MAX_NAME)
-                    .unwrap_or_else(|| {
-                        name(format!(
-                            "{plain}-{}",
-                            short_hash(&format!("{terms:?} {part}"))
-                        ))
-                    });
-
-                // Tools for Kyverno expect its exact paths. Those name their policies, if not the
-                // versions.
-                let is_exact = self.settings.features.replaces_kyverno;
-                let prefix = if is_exact {
-                    String::new()
-                } else {
-                    self.holding(&policies)
-                };
-                let segments = policies
-                    .iter()
-                    .map(|policy| segment(policy))
-                    .collect::<Vec<_>>()
-                    .join("/");
-                let webhook = self.webhook(
-                    name,
-                    &format!("{prefix}/{route}/{segments}"),
-                    terms.failure_policy,
-                    fields,
-                );
-                demands.push(WebhookRequest {
-                    webhook,
-                    namespaces: Vec::from_iter(terms.namespace),
-                    policies,
-                    shared: None,
-                });
+                .filter(|policy| policy.id.kind() == route.kind);
+            let mut plain_names_taken = BTreeSet::new();
+            for ((terms, index), group) in self.group_policies(phase, of_kind, dry_runs) {
+                let name = self.group_name(route, &terms, index, &mut plain_names_taken);
+                candidates.push(self.group_candidate(route, name, &terms, group));
             }
         }
-        demands
+        candidates
     }
 
-    /// By their terms, and by which of the paths for those terms they are on.
-    fn groups(
+    /// A policy's own webhook gets Kyverno's name, and so does the first cluster-wide shared
+    /// webhook of each failure policy. All other names, and those that are too long, get a hash.
+    fn group_name(
+        &self,
+        route: &Route,
+        terms: &Terms,
+        index: usize,
+        plain_names_taken: &mut BTreeSet<FailurePolicy>,
+    ) -> String {
+        let prefix = format!("{}.{}", route.prefix, phase_name(route.phase));
+        let plain = self.webhook_name(&prefix, failure_policy_suffix(terms.failure_policy));
+
+        let kyverno_name = if let Some(segment) = &terms.own {
+            Some(format!("{plain}-finegrained-{segment}"))
+        } else if terms.namespace.is_none() && plain_names_taken.insert(terms.failure_policy) {
+            Some(plain.clone())
+        } else {
+            None
+        };
+        match kyverno_name {
+            Some(name) if name.len() <= MAX_NAME_BYTES => name,
+            _ => format!("{plain}-{}", short_hash(&format!("{terms:?} {index}"))),
+        }
+    }
+
+    fn group_candidate(
+        &self,
+        route: &Route,
+        name: String,
+        terms: &Terms<'a>,
+        group: Group<'a>,
+    ) -> Candidate<'a> {
+        let mut filters = group.filters;
+        // A policy's match conditions replace those in the settings.
+        filters
+            .match_conditions
+            .get_or_insert_with(|| self.settings.match_conditions.clone())
+            .extend(self.self_exemptions(&group.rules));
+
+        // Tools for Kyverno expect its exact paths, which name policies but not their versions.
+        let version_prefix = if self.settings.features.replaces_kyverno {
+            String::new()
+        } else {
+            self.version_prefix(&group.policies)
+        };
+        let segments: Vec<_> = group.policies.iter().copied().map(path_segment).collect();
+        let path = format!("{version_prefix}/{}/{}", route.prefix, segments.join("/"));
+
+        Candidate {
+            webhook: self.render(WebhookSpec {
+                rules: Some(group.rules),
+                filters,
+                timeout_seconds: group.timeout_seconds,
+                ..WebhookSpec::new(name, &path, terms.failure_policy)
+            }),
+            namespaces: terms.namespace.into_iter().collect(),
+            policies: group.policies,
+            poolable: None,
+        }
+    }
+
+    fn group_policies(
         &self,
         phase: Phase,
         policies: impl Iterator<Item = &'a Policy>,
-        trials: &DryRuns,
-    ) -> BTreeMap<(Terms<'a>, usize), Group<'a>> {
-        let mut groups = BTreeMap::<_, Group>::new();
-        let mut path_lengths = BTreeMap::<_, usize>::new();
+        dry_runs: &DryRuns,
+    ) -> BTreeMap<GroupKey<'a>, Group<'a>> {
+        let mut groups = BTreeMap::<GroupKey, Group>::new();
+        let mut path_lengths = BTreeMap::<Terms, usize>::new();
         for policy in policies {
-            let (fields, rules) = self.fields_and_rules(policy, phase, trials);
+            let (filters, rules) = self.filters_and_rules(policy, phase, dry_runs);
             if rules.is_empty() {
                 continue;
             }
-            let is_own = fields.get("matchConditions").is_some()
-                || fields.text(&["matchPolicy"]) == "Exact"
-                || policy.webhook.timeout_seconds.is_some();
-            let terms = Terms {
-                failure_policy: policy.webhook.failure_policy,
-                namespace: policy.namespace.as_deref(),
-                own: is_own.then(|| segment(policy)),
-                pinned: if is_own {
-                    Rules::default()
-                } else {
-                    Rules::read(&rules).pinned(self.discovery)
-                },
-                fields: fields.to_string(),
-            };
-            let length = path_lengths.entry(terms.clone()).or_default();
-            *length += segment(policy).len() + 1;
-            let group = groups.entry((terms, *length / MAX_PATH)).or_default();
-            group.fields = fields;
+            let terms = self.terms(policy, &filters, &rules);
+            let path_length = path_lengths.entry(terms.clone()).or_default();
+            *path_length += path_segment(policy).len() + 1;
+
+            let group = groups
+                .entry((terms, *path_length / MAX_PATH_BYTES))
+                .or_default();
+            group.filters = filters;
+            group.timeout_seconds = timeout_seconds(policy);
             group.policies.push(policy);
             for rule in rules {
                 if !group.rules.contains(&rule) {
@@ -269,39 +311,139 @@ impl<'a> Wanted<'a> {
         groups
     }
 
-    /// A policy's fields of its webhook, and its rules.
-    fn fields_and_rules(
+    fn terms(
+        &self,
+        policy: &'a Policy,
+        filters: &RequestFilters,
+        rules: &[RuleWithOperations],
+    ) -> Terms<'a> {
+        let needs_own_webhook = filters.match_conditions.is_some()
+            || filters
+                .match_policy
+                .as_ref()
+                .is_some_and(|value| value == "Exact")
+            || policy.webhook.timeout_seconds.is_some();
+        let pinned = if needs_own_webhook {
+            Rules::default()
+        } else {
+            Rules::from_webhook_rules(rules).pinned(self.discovery)
+        };
+        let mut fields = json!(filters);
+        fields
+            .map_mut(&[])
+            .insert("timeoutSeconds".into(), timeout_seconds(policy).into());
+
+        Terms {
+            failure_policy: policy.webhook.failure_policy,
+            namespace: policy.namespace.as_deref(),
+            own: needs_own_webhook.then(|| path_segment(policy)),
+            pinned,
+            fields: fields.to_string(),
+        }
+    }
+
+    /// Returns a policy's filters, with the selectors from the settings added, and its rules.
+    fn filters_and_rules(
         &self,
         policy: &Policy,
         phase: Phase,
-        trials: &DryRuns,
-    ) -> (Value, Vec<Value>) {
-        let is_kyvernos =
-            self.settings.features.replaces_kyverno && policy.kind.ends_with("GeneratingPolicy");
-        let (mut fields, rules) = match trials.of(policy) {
+        dry_runs: &DryRuns,
+    ) -> (RequestFilters, Vec<RuleWithOperations>) {
+        let (declared, rules) = match dry_runs.get(policy) {
             Some(DryRun::NeedsWideRules) => {
-                (json!({}), Rules::of(policy, phase, self.discovery).listed())
+                let rules = Rules::from_policy(policy, phase, self.discovery);
+                (RequestFilters::default(), rules.to_webhook_rules())
             }
-            _ => (narrowing(policy), own_rules(policy, phase, is_kyvernos)),
+            _ => (declared_filters(policy), self.declared_rules(policy, phase)),
         };
-        let namespaces = self.namespace_selector_for(policy.namespace.as_deref().as_slice());
-        let namespaces = narrowed(namespaces, fields.at(&["namespaceSelector"]));
-        let objects = self
-            .settings
-            .webhook_selectors
-            .get("objectSelector")
-            .cloned()
-            .unwrap_or_default();
-        let objects = narrowed(objects, fields.at(&["objectSelector"]));
-        let timeout = policy
-            .webhook
-            .timeout_seconds
-            .unwrap_or(DEFAULT_TIMEOUT_SECONDS);
-        fields.map_mut(&[]).extend([
-            ("namespaceSelector".into(), namespaces),
-            ("objectSelector".into(), objects),
-            ("timeoutSeconds".into(), timeout.into()),
-        ]);
-        (fields, rules)
+        let namespace_selector = intersect_selectors(
+            self.namespace_selector_for(policy.namespace.as_deref().as_slice()),
+            declared.namespace_selector.as_ref(),
+        );
+        let object_selector =
+            intersect_selectors(self.object_selector(), declared.object_selector.as_ref());
+        let filters = RequestFilters {
+            namespace_selector: Some(namespace_selector),
+            object_selector: Some(object_selector),
+            ..declared
+        };
+        (filters, rules)
+    }
+
+    /// Returns the `resourceRules` of a policy as webhook rules.
+    fn declared_rules(&self, policy: &Policy, phase: Phase) -> Vec<RuleWithOperations> {
+        // Kyverno registers a GeneratingPolicy for all operations.
+        let needs_all_operations = self.settings.features.replaces_kyverno
+            && matches!(policy.id.kind(), PolicyKind::Generating(_));
+        // A namespace selector does not filter out cluster-scoped objects, so the scope has to.
+        let scope = scope_name(policy.namespace.is_some());
+
+        let to_webhook_rule = |rule: &ResourceRule| {
+            use Operation::{Connect, Create, Delete, Update};
+            let operations = [Create, Update, Delete, Connect]
+                .into_iter()
+                .filter(|operation| needs_all_operations || rule.covers(*operation))
+                .map(|operation| operation.name().to_owned())
+                .collect();
+            RuleWithOperations {
+                api_groups: Some(rule.api_groups.clone()),
+                api_versions: Some(rule.api_versions.clone()),
+                resources: Some(rule.resources.clone()),
+                operations: Some(operations),
+                scope: Some(scope.into()),
+            }
+        };
+        rules_served_by(policy, phase)
+            .flat_map(|rule| &rule.constraints)
+            .flat_map(|constraints| &constraints.resource_rules)
+            .map(to_webhook_rule)
+            .collect()
+    }
+}
+
+fn timeout_seconds(policy: &Policy) -> i64 {
+    policy
+        .webhook
+        .timeout_seconds
+        .unwrap_or(DEFAULT_TIMEOUT_SECONDS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn routes_have_stable_prefixes_and_a_stable_order() {
+        let routes = Route::all();
+        let actual: Vec<_> = routes
+            .iter()
+            .map(|route| (route.prefix.as_str(), route.kind.name(), route.phase))
+            .collect();
+        let expected = [
+            ("vpol", "ValidatingPolicy", Phase::Validate),
+            ("nvpol", "NamespacedValidatingPolicy", Phase::Validate),
+            ("gpol", "GeneratingPolicy", Phase::Validate),
+            ("ngpol", "NamespacedGeneratingPolicy", Phase::Validate),
+            ("mpol", "MutatingPolicy", Phase::Mutate),
+            ("nmpol", "NamespacedMutatingPolicy", Phase::Mutate),
+            ("mpol-existing", "MutatingPolicy", Phase::Validate),
+            (
+                "nmpol-existing",
+                "NamespacedMutatingPolicy",
+                Phase::Validate,
+            ),
+        ];
+        assert_eq!(actual, expected);
+    }
+
+    #[test]
+    fn a_label_in_both_selectors_must_have_both_values() {
+        let settings = json!({"matchLabels": {"team": "a"}});
+        let policy = json!({"matchLabels": {"team": "b", "tier": "web"}});
+        let expected = json!({
+            "matchLabels": {"team": "a", "tier": "web"},
+            "matchExpressions": [{"key": "team", "operator": "In", "values": ["b"]}],
+        });
+        assert_eq!(intersect_selectors(settings, Some(&policy)), expected);
     }
 }

@@ -1,311 +1,322 @@
 //! The webhooks of `kyverno.io` policies and ConfigurationPolicies.
 //!
-//! A shared route runs all of its policies that concern a request, so no request may reach it
-//! through two webhooks. Cluster-wide policies alone decide the first webhook. A namespace whose
-//! Policies need more gets a webhook for the rest, which covers no other namespace unless that
-//! needs the very same.
+//! A shared route evaluates all of its policies that match a request, so no request may reach it
+//! through two webhooks. The route's first webhook depends only on cluster-wide policies. A
+//! namespace whose Policies need more requests gets a second webhook for just those, and shares it
+//! only with namespaces that need exactly the same.
 
 use std::collections::BTreeMap;
 
-use lintel_engine::model::{Dialect, FailurePolicy, Phase, Policy};
-use lintel_object::{Fields, short_hash};
+use lintel_engine::model::{FailurePolicy, Phase, Policy, Routing};
+use lintel_object::short_hash;
 use serde_json::{Value, json};
 
-use super::plan::WebhookRequest;
+use super::ConfigBuilder;
+use super::plan::Candidate;
 use super::rules::Rules;
-use super::{DEFAULT_TIMEOUT_SECONDS, Wanted};
+use super::webhook::{
+    DEFAULT_TIMEOUT_SECONDS, RequestFilters, WebhookSpec, failure_policy_suffix, match_condition,
+    phase_name,
+};
 use crate::admission::server;
 
+/// A path that many policies share. Its `Debug` text is part of that of [`Shared`].
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SharedRoute {
+struct SharedRoute {
     /// The group and version into which requests are converted, for the policies that name only
-    /// that version. Without it, requests come as they were sent.
+    /// that version. With `None`, requests arrive as they were sent.
     converted_to: Option<(String, String)>,
     failure_policy: FailurePolicy,
 }
 
-/// What a webhook on a shared route is called for.
+/// The requests that one webhook sends to a shared route.
+///
+/// Its `Debug` text is hashed into webhook names, so the names of this type and its fields must not
+/// change.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Shared {
     route: SharedRoute,
     rules: Rules,
-    /// The part of the cluster-wide webhook that a wildcard in `rules` would cover again.
+    /// The rules of the cluster-wide webhook that a wildcard in `rules` would match a second time.
     except: Rules,
     timeout_seconds: i64,
 }
 
+/// Some policies on a shared route, with the union of their rules.
 #[derive(Default)]
 struct Members<'a> {
     policies: Vec<&'a Policy>,
     rules: Rules,
 }
 
-fn timeout_seconds(policies: &[&Policy]) -> i64 {
+/// All policies on a shared route.
+#[derive(Default)]
+struct RouteMembers<'a> {
+    cluster_wide: Members<'a>,
+    by_namespace: BTreeMap<&'a str, Members<'a>>,
+}
+
+impl<'a> RouteMembers<'a> {
+    fn add(&mut self, policy: &'a Policy, rules: &Rules) {
+        let members = match &policy.namespace {
+            Some(namespace) => self.by_namespace.entry(namespace).or_default(),
+            None => &mut self.cluster_wide,
+        };
+        members.policies.push(policy);
+        members.rules.add(rules);
+    }
+}
+
+/// The namespaces that one webhook covers, and the policies that it is for.
+#[derive(Default)]
+struct Audience<'a> {
+    /// Empty for the whole cluster.
+    namespaces: Vec<&'a str>,
+    policies: Vec<&'a Policy>,
+}
+
+/// Returns the longest timeout of the policies, but at least the default.
+fn longest_timeout_seconds(policies: &[&Policy]) -> i64 {
     policies
         .iter()
-        .filter_map(|it| it.webhook.timeout_seconds)
+        .filter_map(|policy| policy.webhook.timeout_seconds)
         .fold(DEFAULT_TIMEOUT_SECONDS, i64::max)
 }
 
-impl<'a> Wanted<'a> {
-    pub(super) fn classic_requests(
+impl<'a> ConfigBuilder<'a> {
+    /// Returns the webhooks for those of `policies` that are not routed by name: first the shared
+    /// ones, and then one for each policy with match conditions.
+    pub(super) fn classic_candidates(
         &self,
         phase: Phase,
         policies: &[&'a Policy],
-    ) -> Vec<WebhookRequest<'a>> {
-        let mut routes = BTreeMap::<SharedRoute, BTreeMap<Option<&str>, Members>>::new();
-        let mut own = Vec::new();
-        for &policy in policies
-            .iter()
-            .filter(|policy| policy.dialect != Dialect::Cel)
-        {
-            let mut rules = Rules::of(policy, phase, self.discovery);
+    ) -> Vec<Candidate<'a>> {
+        let mut routes = BTreeMap::<SharedRoute, RouteMembers>::new();
+        let mut fine_grained = Vec::new();
+        for &policy in policies {
+            if policy.semantics().routing != Routing::Shared {
+                continue;
+            }
+            let mut rules = Rules::from_policy(policy, phase, self.discovery);
             if rules.is_empty() {
                 continue;
             }
             let Some(failure_policy) = policy.webhook.shared() else {
-                own.push(self.own_demand(phase, policy, &rules));
+                fine_grained.push(self.fine_grained_candidate(phase, policy, &rules));
                 continue;
             };
-            let mut join = |converted_to, rules: &Rules| {
-                let route = routes
-                    .entry(SharedRoute {
-                        converted_to,
-                        failure_policy,
-                    })
-                    .or_default();
-                let members = route.entry(policy.namespace.as_deref()).or_default();
-                members.policies.push(policy);
-                members.rules.add(rules);
-            };
-            // With every version listed, the first route gets no converted request, whatever other
-            // policies name.
+
+            // The unconverted route lists every version, so it never gets a converted request,
+            // whichever versions other policies name.
             let pinned = rules.pinned(self.discovery);
             rules.add(&pinned.in_other_versions(self.discovery));
-            join(None, &rules);
-            for (version, rules) in pinned.by_version() {
-                join(Some(version), &rules);
+            let unconverted = SharedRoute {
+                converted_to: None,
+                failure_policy,
+            };
+            routes.entry(unconverted).or_default().add(policy, &rules);
+
+            for (group_version, rules) in pinned.by_version() {
+                let converted = SharedRoute {
+                    converted_to: Some(group_version),
+                    failure_policy,
+                };
+                routes.entry(converted).or_default().add(policy, &rules);
             }
         }
-        let shared = routes
-            .into_iter()
-            .flat_map(|(route, members)| self.shared_demands(phase, &route, members));
-        shared.chain(own).collect()
+
+        let mut candidates = Vec::new();
+        for (route, members) in routes {
+            candidates.extend(self.route_candidates(phase, route, members));
+        }
+        candidates.extend(fine_grained);
+        candidates
     }
 
-    fn shared_demands(
+    /// Returns the cluster-wide webhook of a route, and then those for namespaces.
+    fn route_candidates(
         &self,
         phase: Phase,
-        route: &SharedRoute,
-        mut members: BTreeMap<Option<&'a str>, Members<'a>>,
-    ) -> Vec<WebhookRequest<'a>> {
-        let cluster_wide = members.remove(&None).unwrap_or_default();
-        let mut alike = BTreeMap::<Shared, (Vec<&str>, Vec<&Policy>)>::new();
-        for (namespace, Members { policies, rules }) in members {
-            let rules = rules.beyond(&cluster_wide.rules);
-            if !rules.is_empty() {
-                let except = cluster_wide.rules.overlapping(&rules);
-                let shared = Shared {
-                    route: route.clone(),
-                    rules,
-                    except,
-                    timeout_seconds: timeout_seconds(&policies),
-                };
-                let (namespaces, all) = alike.entry(shared).or_default();
-                namespaces.extend(namespace);
-                all.extend(policies);
+        route: SharedRoute,
+        members: RouteMembers<'a>,
+    ) -> Vec<Candidate<'a>> {
+        let RouteMembers {
+            cluster_wide,
+            by_namespace,
+        } = members;
+
+        let mut namespaced = BTreeMap::<Shared, Audience>::new();
+        for (namespace, members) in by_namespace {
+            let rules = members.rules.not_covered_by(&cluster_wide.rules);
+            if rules.is_empty() {
+                continue;
             }
-        }
-        let mut demands = Vec::new();
-        let Members { policies, rules } = cluster_wide;
-        if !rules.is_empty() {
-            let timeout_seconds = timeout_seconds(&policies);
             let shared = Shared {
                 route: route.clone(),
+                except: cluster_wide.rules.overlapping(&rules),
                 rules,
-                except: Rules::default(),
-                timeout_seconds,
+                timeout_seconds: longest_timeout_seconds(&members.policies),
             };
-            let webhook = self.shared_webhook(phase, &shared, "", &[], &policies);
-            demands.push(WebhookRequest {
-                webhook,
+            let audience = namespaced.entry(shared).or_default();
+            audience.namespaces.push(namespace);
+            audience.policies.extend(members.policies);
+        }
+
+        let mut candidates = Vec::new();
+        if !cluster_wide.rules.is_empty() {
+            let shared = Shared {
+                route,
+                rules: cluster_wide.rules,
+                except: Rules::default(),
+                timeout_seconds: longest_timeout_seconds(&cluster_wide.policies),
+            };
+            let audience = Audience {
                 namespaces: Vec::new(),
-                policies,
-                shared: None,
+                policies: cluster_wide.policies,
+            };
+            candidates.push(Candidate {
+                webhook: self.shared_webhook(phase, &shared, "", &audience),
+                namespaces: audience.namespaces,
+                policies: audience.policies,
+                poolable: None,
             });
         }
-        for (shared, (namespaces, policies)) in alike {
+        for (shared, audience) in namespaced {
             let suffix = format!("-namespaced-{}", short_hash(&format!("{shared:?}")));
-            let webhook = self.shared_webhook(phase, &shared, &suffix, &namespaces, &policies);
-            demands.push(WebhookRequest {
-                webhook,
-                namespaces,
-                policies,
-                shared: Some(shared),
+            candidates.push(Candidate {
+                webhook: self.shared_webhook(phase, &shared, &suffix, &audience),
+                namespaces: audience.namespaces,
+                policies: audience.policies,
+                poolable: Some(shared),
             });
         }
-        demands
+        candidates
     }
 
-    /// One webhook on each route for the namespaces that found no room for their own.
-    pub(super) fn pooled(&self, phase: Phase, demands: Vec<WebhookRequest<'a>>) -> Vec<Value> {
-        let mut pools = BTreeMap::<SharedRoute, (Shared, Vec<&str>, Vec<&Policy>)>::new();
-        for WebhookRequest {
-            namespaces,
-            policies,
-            shared,
-            ..
-        } in demands
-        {
-            let Some(Shared {
-                route,
-                rules,
-                except,
-                ..
-            }) = shared
-            else {
+    /// Merges the namespaced candidates that did not fit into one webhook for each route.
+    pub(super) fn pooled_webhooks(
+        &self,
+        phase: Phase,
+        candidates: Vec<Candidate<'a>>,
+    ) -> Vec<Value> {
+        let mut pools = BTreeMap::<SharedRoute, (Shared, Audience)>::new();
+        for candidate in candidates {
+            let Some(shared) = candidate.poolable else {
                 continue;
             };
-            let empty = Shared {
-                route: route.clone(),
-                rules: Rules::default(),
-                except: Rules::default(),
-                timeout_seconds: DEFAULT_TIMEOUT_SECONDS,
-            };
-            let (pool, all_namespaces, all_policies) =
-                pools
-                    .entry(route)
-                    .or_insert((empty, Vec::new(), Vec::new()));
-            pool.rules.add(&rules.served(self.discovery));
-            pool.except.add(&except);
-            all_namespaces.extend(namespaces);
-            all_policies.extend(policies);
+            let (pool, audience) = pools.entry(shared.route).or_insert_with_key(|route| {
+                let empty = Shared {
+                    route: route.clone(),
+                    rules: Rules::default(),
+                    except: Rules::default(),
+                    timeout_seconds: DEFAULT_TIMEOUT_SECONDS,
+                };
+                (empty, Audience::default())
+            });
+            pool.rules.add(&shared.rules.served(self.discovery));
+            pool.except.add(&shared.except);
+            audience.namespaces.extend(candidate.namespaces);
+            audience.policies.extend(candidate.policies);
         }
-        let pools = pools.values().filter(|(pool, ..)| !pool.rules.is_empty());
+
         pools
-            .map(|(pool, namespaces, policies)| {
-                self.shared_webhook(phase, pool, "-pooled", namespaces, policies)
-            })
+            .values()
+            .filter(|(pool, _)| !pool.rules.is_empty())
+            .map(|(pool, audience)| self.shared_webhook(phase, pool, "-pooled", audience))
             .collect()
     }
 
-    /// Without `namespaces`, it is for the whole cluster.
     fn shared_webhook(
         &self,
         phase: Phase,
         shared: &Shared,
-        suffix: &str,
-        namespaces: &[&str],
-        policies: &[&Policy],
+        name_suffix: &str,
+        audience: &Audience,
     ) -> Value {
-        let SharedRoute {
-            converted_to,
-            failure_policy,
-        } = &shared.route;
-        let mut path = self.holding(policies) + &server::path(phase, Some(*failure_policy));
-        let mut suffix = suffix.to_owned();
+        let failure_policy = shared.route.failure_policy;
+        let mut name = self.classic_name(phase, failure_policy);
+        let mut path = self.version_prefix(&audience.policies);
+        path += &server::path(phase, Some(failure_policy));
         let mut conditions = self.settings.match_conditions.clone();
-        if let Some((group, version)) = converted_to {
+
+        if let Some((group, version)) = &shared.route.converted_to {
+            name += &format!("-converted-{}", short_hash(&format!("{group}/{version}")));
             path += server::CONVERTED;
-            suffix = format!(
-                "-converted-{}{suffix}",
-                short_hash(&format!("{group}/{version}"))
-            );
             let sent = "[request.requestResource.group, request.requestResource.version]";
-            let expression = format!("{sent} != {}", json!([group, version]));
-            conditions.push(json!({"name": "lintel.dev/converted", "expression": expression}));
+            let is_converted = format!("{sent} != {}", json!([group, version]));
+            conditions.push(match_condition("converted", is_converted));
         }
         if !shared.except.is_empty() {
-            let expression = format!("!({})", shared.except.as_condition());
-            conditions
-                .push(json!({"name": "lintel.dev/not-cluster-wide", "expression": expression}));
+            let expression = format!("!({})", shared.except.to_cel_expression());
+            conditions.push(match_condition("not-cluster-wide", expression));
         }
-        let fields = self.fields(
-            phase,
-            &shared.rules,
-            conditions,
-            namespaces,
-            shared.timeout_seconds,
-        );
-        self.webhook(
-            self.classic_name(phase, *failure_policy, &suffix),
-            &path,
-            *failure_policy,
-            fields,
-        )
+        name += name_suffix;
+
+        let rules = shared.rules.to_webhook_rules();
+        conditions.extend(self.self_exemptions(&rules));
+        self.render(WebhookSpec {
+            name,
+            path,
+            failure_policy,
+            rules: Some(rules),
+            filters: self.classic_filters(&audience.namespaces, conditions),
+            timeout_seconds: shared.timeout_seconds,
+            is_reinvoked: phase == Phase::Mutate,
+        })
     }
 
-    /// For a policy with match conditions.
-    fn own_demand(&self, phase: Phase, policy: &'a Policy, rules: &Rules) -> WebhookRequest<'a> {
+    /// Returns the webhook of a policy that has match conditions.
+    fn fine_grained_candidate(
+        &self,
+        phase: Phase,
+        policy: &'a Policy,
+        rules: &Rules,
+    ) -> Candidate<'a> {
         let failure_policy = policy.webhook.failure_policy;
-        // A namespace has no dot, so no two policies get the same suffix.
-        let suffix = match &policy.namespace {
-            Some(namespace) => format!("-in-{namespace}.{}", policy.name),
-            None => format!("-finegrained-{}", policy.name),
+        // The name of a namespace has no dot, so no two policies get the same suffix.
+        let name_suffix = match &policy.namespace {
+            Some(namespace) => format!("-in-{namespace}.{}", policy.id.name()),
+            None => format!("-finegrained-{}", policy.id.name()),
         };
-        let route = server::path(phase, Some(failure_policy));
         let path = format!(
-            "{}{route}/finegrained/{}",
-            self.holding(&[policy]),
-            policy.key
+            "{}{}/finegrained/{}",
+            self.version_prefix(&[policy]),
+            server::path(phase, Some(failure_policy)),
+            policy.id.storage_key()
         );
-        let namespaces = Vec::from_iter(policy.namespace.as_deref());
-        let conditions = policy.webhook.match_conditions.clone();
-        let fields = self.fields(
-            phase,
-            rules,
-            conditions,
-            &namespaces,
-            timeout_seconds(&[policy]),
-        );
-        let webhook = self.webhook(
-            self.classic_name(phase, failure_policy, &suffix),
-            &path,
+
+        let namespaces: Vec<_> = policy.namespace.as_deref().into_iter().collect();
+        let rules = rules.to_webhook_rules();
+        let mut conditions = policy.webhook.match_conditions.clone();
+        conditions.extend(self.self_exemptions(&rules));
+        let webhook = self.render(WebhookSpec {
+            name: self.classic_name(phase, failure_policy) + &name_suffix,
+            path,
             failure_policy,
-            fields,
-        );
-        WebhookRequest {
+            rules: Some(rules),
+            filters: self.classic_filters(&namespaces, conditions),
+            timeout_seconds: longest_timeout_seconds(&[policy]),
+            is_reinvoked: phase == Phase::Mutate,
+        });
+        Candidate {
             webhook,
             namespaces,
             policies: vec![policy],
-            shared: None,
+            poolable: None,
         }
     }
 
-    fn classic_name(&self, phase: Phase, failure_policy: FailurePolicy, suffix: &str) -> String {
-        let verb = if phase == Phase::Mutate {
-            "mutate"
-        } else {
-            "validate"
-        };
-        self.name(
-            verb,
-            &(format!("-{failure_policy:?}").to_lowercase() + suffix),
-        )
+    /// Returns a name such as `validate.lintel.svc-fail`.
+    fn classic_name(&self, phase: Phase, failure_policy: FailurePolicy) -> String {
+        self.webhook_name(phase_name(phase), failure_policy_suffix(failure_policy))
     }
 
-    fn fields(
-        &self,
-        phase: Phase,
-        rules: &Rules,
-        mut conditions: Vec<Value>,
-        namespaces: &[&str],
-        timeout_seconds: i64,
-    ) -> Value {
-        let rules = rules.listed();
-        conditions.extend(self.way_out(&rules));
-        let mut fields = json!({
-            "rules": rules,
-            "matchConditions": conditions,
-            "namespaceSelector": self.namespace_selector_for(namespaces),
-            "objectSelector": self.settings.webhook_selectors.get("objectSelector"),
-            "timeoutSeconds": timeout_seconds,
-        });
-        if phase == Phase::Mutate {
-            fields
-                .map_mut(&[])
-                .insert("reinvocationPolicy".into(), "IfNeeded".into());
+    fn classic_filters(&self, namespaces: &[&str], conditions: Vec<Value>) -> RequestFilters {
+        RequestFilters {
+            match_policy: None,
+            namespace_selector: Some(self.namespace_selector_for(namespaces)),
+            object_selector: Some(self.object_selector()),
+            match_conditions: Some(conditions),
         }
-        fields
     }
 }

@@ -1,74 +1,91 @@
-//! Which policies have a webhook that the API server refuses. One such webhook would hold up its
-//! whole configuration, so after a refusal each policy's webhooks are tried by themselves, in a dry
-//! run.
+//! Finds the policies whose webhooks the API server refuses.
+//!
+//! One invalid webhook makes the API server refuse its whole configuration. So after a refusal,
+//! each policy's webhooks are sent by themselves in a dry run.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use lintel_engine::model::{Dialect, Phase, Policy};
-use lintel_object::{ObjectId, json};
+use http::StatusCode;
+use k8s_openapi::api::admissionregistration::v1::{
+    ServiceReference, ValidatingWebhook, ValidatingWebhookConfiguration, WebhookClientConfig,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use lintel_engine::model::{Phase, Policy, PolicyId, Routing};
+use lintel_object::{Fields, ObjectId, json};
 use serde_json::{Value, json};
 
-use super::Wanted;
+use super::ConfigBuilder;
 use crate::k8s::{Cluster, Error, WriteOperation};
 
-/// What the API server takes can change, with its version or with the cluster's own admission
-/// policies.
-const LIFETIME: Duration = Duration::from_secs(600);
-const AT_ONCE: usize = 8;
+/// How long a result is kept. What the API server accepts can change with its version, or with the
+/// cluster's own admission policies.
+const RESULT_LIFETIME: Duration = Duration::from_secs(600);
+const MAX_CONCURRENT_DRY_RUNS: usize = 8;
 
+/// The result of a dry run of one policy's webhooks.
 #[derive(Clone, Debug)]
 pub enum DryRun {
     Accepted,
-    /// The terms of a policy in CEL were refused. It is called for more, and lintel checks the
-    /// terms itself.
+    /// The API server refused the rules, selectors or match conditions of a CEL policy, but accepts
+    /// plain rules for its kinds. lintel then gets more requests, and filters them itself.
     NeedsWideRules,
+    /// The API server refused the webhooks, with this message.
     Refused(String),
 }
 
-/// By a policy's kind, key and digest.
+/// Recent results with their times, by the ID and the digest of the policy.
 #[derive(Default)]
-pub struct DryRuns(HashMap<(String, String, u64), (DryRun, Instant)>);
+pub struct DryRuns(HashMap<(PolicyId, u64), (DryRun, Instant)>);
 
-fn key(policy: &Policy) -> (String, String, u64) {
-    (policy.kind.clone(), policy.key.clone(), policy.digest)
-}
-
-/// Whether an error is about what was sent. An API server that is starting also answers 403.
+/// Whether the API server refused the content of a request. A 403 alone does not show that, because
+/// an API server that is starting also returns it.
 pub fn is_refusal(error: &Error) -> bool {
     error.is_bad_request()
         || error.is_invalid()
-        || error.is_forbidden() && error.to_string().contains("denied")
+        || (error.is_forbidden() && error.to_string().contains("denied"))
 }
 
 impl DryRuns {
-    pub fn of(&self, policy: &Policy) -> Option<&DryRun> {
-        self.0.get(&key(policy)).map(|(trial, _)| trial)
+    pub fn get(&self, policy: &Policy) -> Option<&DryRun> {
+        let (result, _) = self.0.get(&(policy.id.clone(), policy.digest))?;
+        Some(result)
     }
 
-    pub fn record(&mut self, policy: &Policy, trial: DryRun) {
-        self.0.insert(key(policy), (trial, Instant::now()));
+    pub fn record(&mut self, policy: &Policy, result: DryRun) {
+        self.0
+            .insert((policy.id.clone(), policy.digest), (result, Instant::now()));
     }
 
-    pub fn forget_old(&mut self) {
-        self.0.retain(|_, (_, when)| when.elapsed() < LIFETIME);
+    pub fn forget_expired(&mut self) {
+        self.0
+            .retain(|_, (_, recorded_at)| recorded_at.elapsed() < RESULT_LIFETIME);
     }
 
-    /// Tries the policies that have not been tried.
-    pub async fn run(&mut self, wanted: &Wanted<'_>, cluster: &Cluster) -> Result<(), Error> {
-        // If the fault is in the settings, no policy is to blame, and the stored configuration must
-        // stay.
-        dry_run(vec![wanted.without_policies()], cluster).await?;
-        let mut untried = Vec::new();
-        for policy in wanted.policies().filter(|policy| self.of(policy).is_none()) {
-            untried.push(async move {
-                Ok::<_, Error>((policy, try_policy(policy, wanted, cluster).await?))
+    /// Makes a dry run for each policy that has no result yet.
+    pub async fn run(
+        &mut self,
+        builder: &ConfigBuilder<'_>,
+        cluster: &Cluster,
+    ) -> Result<(), Error> {
+        // If the settings are invalid, every policy would be refused and left out. Failing here
+        // keeps the stored configuration instead.
+        dry_run(vec![builder.settings_only_webhook()], cluster).await?;
+
+        let mut pending = Vec::new();
+        for policy in builder
+            .policies()
+            .filter(|policy| self.get(policy).is_none())
+        {
+            pending.push(async move {
+                let result = try_policy(policy, builder, cluster).await?;
+                Ok::<_, Error>((policy, result))
             });
         }
-        let mut tried = stream::iter(untried).buffer_unordered(AT_ONCE);
-        while let Some((policy, trial)) = tried.try_next().await? {
-            self.record(policy, trial);
+        let mut results = stream::iter(pending).buffer_unordered(MAX_CONCURRENT_DRY_RUNS);
+        while let Some((policy, result)) = results.try_next().await? {
+            self.record(policy, result);
         }
         Ok(())
     }
@@ -76,80 +93,87 @@ impl DryRuns {
 
 async fn try_policy<'a>(
     policy: &'a Policy,
-    wanted: &Wanted<'a>,
+    builder: &ConfigBuilder<'a>,
     cluster: &Cluster,
 ) -> Result<DryRun, Error> {
-    let mut trial = try_as(DryRun::Accepted, policy, wanted, cluster).await?;
-    if matches!(trial, DryRun::Refused(_)) && policy.dialect == Dialect::Cel {
-        trial = try_as(DryRun::NeedsWideRules, policy, wanted, cluster).await?;
+    let result = try_assuming(DryRun::Accepted, policy, builder, cluster).await?;
+    if matches!(result, DryRun::Refused(_)) && policy.semantics().routing == Routing::ByName {
+        return try_assuming(DryRun::NeedsWideRules, policy, builder, cluster).await;
     }
-    Ok(trial)
+    Ok(result)
 }
 
-/// Gives `form`, unless the policy's webhooks are refused in that form.
-async fn try_as<'a>(
-    form: DryRun,
+/// Sends the webhooks that the policy would get with the result `assumed`. Returns that result if
+/// the API server accepts them.
+async fn try_assuming<'a>(
+    assumed: DryRun,
     policy: &'a Policy,
-    wanted: &Wanted<'a>,
+    builder: &ConfigBuilder<'a>,
     cluster: &Cluster,
 ) -> Result<DryRun, Error> {
-    let mut assumed = DryRuns::default();
-    assumed.record(policy, form.clone());
-    let mut webhooks = Vec::new();
-    for phase in [Phase::Validate, Phase::Mutate] {
-        webhooks.extend(
-            wanted
-                .requests(phase, &[policy], &assumed)
-                .into_iter()
-                .map(|demand| demand.webhook),
-        );
-    }
+    let mut dry_runs = DryRuns::default();
+    dry_runs.record(policy, assumed.clone());
+    let webhooks = [Phase::Validate, Phase::Mutate]
+        .into_iter()
+        .flat_map(|phase| builder.candidates(phase, &[policy], &dry_runs))
+        .map(|candidate| candidate.webhook)
+        .collect();
+
     match dry_run(webhooks, cluster).await {
-        Err(error) if is_refusal(&error) || error.has_code(http::StatusCode::PAYLOAD_TOO_LARGE) => {
+        Ok(()) => Ok(assumed),
+        Err(error) if is_refusal(&error) || error.has_code(StatusCode::PAYLOAD_TOO_LARGE) => {
             Ok(DryRun::Refused(reason(&error)))
         }
-        tried => tried.map(|()| form),
+        Err(error) => Err(error),
     }
 }
 
-/// Without the random name of the trial, and short enough for a condition.
+/// Returns the message of a refusal without the random name of the dry run's object, and short
+/// enough for a status condition.
 pub fn reason(error: &Error) -> String {
     let message = error.to_string();
     let about_webhook = message
         .split_once("webhooks[")
-        .and_then(|(_, rest)| rest.split_once("]."));
-    format!(
-        "{:.1000}",
-        about_webhook.map_or(message.as_str(), |(_, why)| why)
-    )
+        .and_then(|(_, rest)| rest.split_once("]."))
+        .map(|(_index, detail)| detail);
+    format!("{:.1000}", about_webhook.unwrap_or(&message))
 }
 
-/// Asks the API server whether it would take a webhook with these fields.
+/// Asks the API server whether it would accept a webhook with these fields.
 pub async fn try_webhook(fields: &Value, cluster: &Cluster) -> Result<(), Error> {
-    let mut webhook = json!({
-        "name": "trial.lintel.dev",
-        "clientConfig": {"service": {"namespace": "default", "name": "trial"}},
-        "sideEffects": "None",
-        "admissionReviewVersions": ["v1"],
+    let mut webhook = json!(ValidatingWebhook {
+        name: "trial.lintel.dev".into(),
+        client_config: WebhookClientConfig {
+            service: Some(ServiceReference {
+                namespace: "default".into(),
+                name: "trial".into(),
+                ..ServiceReference::default()
+            }),
+            ..WebhookClientConfig::default()
+        },
+        side_effects: "None".into(),
+        admission_review_versions: vec!["v1".into()],
+        ..ValidatingWebhook::default()
     });
     json::overlay(&mut webhook, fields);
     dry_run(vec![webhook], cluster).await
 }
 
 async fn dry_run(webhooks: Vec<Value>, cluster: &Cluster) -> Result<(), Error> {
-    let trial = json!({
-        "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": "ValidatingWebhookConfiguration",
-        "metadata": {"generateName": "lintel-trial-"},
-        "webhooks": webhooks,
+    let mut configuration = json!(ValidatingWebhookConfiguration {
+        metadata: ObjectMeta {
+            generate_name: Some("lintel-trial-".into()),
+            ..ObjectMeta::default()
+        },
+        webhooks: None,
     });
+    configuration
+        .map_mut(&[])
+        .insert("webhooks".into(), webhooks.into());
+
+    let id = ObjectId::from_object(&configuration);
     cluster
-        .put(
-            WriteOperation::Create,
-            &ObjectId::from_object(&trial),
-            &trial,
-            true,
-        )
-        .await
-        .map(drop)
+        .put(WriteOperation::Create, &id, &configuration, true)
+        .await?;
+    Ok(())
 }

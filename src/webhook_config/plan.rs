@@ -1,115 +1,135 @@
-//! Which of the webhooks that policies ask for fit into one configuration.
+//! Picks the webhooks that fit into one configuration.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use lintel_engine::model::{Phase, Policy};
+use lintel_engine::model::{Phase, Policy, PolicyId};
 use serde_json::Value;
 
+use super::ConfigBuilder;
 use super::classic::Shared;
 use super::dry_run::{DryRun, DryRuns};
-use super::{LeftOut, Wanted};
 
-/// Of JSON. etcd takes 1.5 MiB, and the rest is for pooled webhooks.
-const MAX_BYTES: usize = 1280 << 10;
+/// The limit on the JSON of one configuration's webhooks. etcd stores up to 1.5 MiB, and the
+/// remainder is reserved for pooled webhooks.
+const MAX_CONFIGURATION_BYTES: usize = 1280 << 10;
 
-/// A webhook that some policies ask for.
-pub struct WebhookRequest<'a> {
+/// The policies that have no webhook, each with the reason.
+pub type LeftOut = BTreeMap<PolicyId, String>;
+
+/// A webhook that some policies need, and that may or may not fit.
+pub struct Candidate<'a> {
     pub webhook: Value,
-    /// Empty if it is for the whole cluster.
+    /// Empty if the webhook is for the whole cluster.
     pub namespaces: Vec<&'a str>,
     pub policies: Vec<&'a Policy>,
-    /// Set if it can be merged with those of other namespaces, should it find no room.
-    pub shared: Option<Shared>,
+    /// Set if the webhook can be merged with those of other namespaces when it does not fit.
+    pub poolable: Option<Shared>,
 }
 
+/// The policies' webhooks in the mutating or the validating configuration.
 #[derive(Default)]
 pub struct Plan {
     pub webhooks: Vec<Value>,
     pub left_out: LeftOut,
 }
 
-impl Plan {
-    fn leave_out(&mut self, policy: &Policy, why: String) {
-        self.left_out
-            .insert((policy.kind.clone(), policy.key.clone()), why);
-    }
-}
-
-impl<'a> Wanted<'a> {
-    pub(super) fn requests(
+impl<'a> ConfigBuilder<'a> {
+    pub(super) fn candidates(
         &self,
         phase: Phase,
         policies: &[&'a Policy],
-        trials: &DryRuns,
-    ) -> Vec<WebhookRequest<'a>> {
-        let mut demands = self.classic_requests(phase, policies);
-        demands.extend(self.cel_requests(phase, policies, trials));
-        demands
+        dry_runs: &DryRuns,
+    ) -> Vec<Candidate<'a>> {
+        let mut candidates = self.classic_candidates(phase, policies);
+        candidates.extend(self.cel_candidates(phase, policies, dry_runs));
+        candidates
     }
 
-    pub(super) fn plan(&self, phase: Phase, trials: &DryRuns) -> Plan {
+    pub(super) fn plan(&self, phase: Phase, dry_runs: &DryRuns) -> Plan {
         let mut plan = Plan::default();
         let mut policies = Vec::new();
         for policy in self.policies() {
-            match trials.of(policy) {
-                Some(DryRun::Refused(why)) => {
-                    plan.leave_out(policy, format!("the API server refuses its webhook: {why}"));
-                }
-                _ => policies.push(policy),
-            }
-        }
-        let demands = self.requests(phase, &policies, trials);
-        let fits = fitting(&demands);
-        let mut to_pool = Vec::new();
-        for (demand, fits) in demands.into_iter().zip(fits) {
-            if fits {
-                plan.webhooks.push(demand.webhook);
-            } else if demand.shared.is_some() {
-                to_pool.push(demand);
+            if let Some(DryRun::Refused(message)) = dry_runs.get(policy) {
+                let reason = format!("the API server refuses its webhook: {message}");
+                plan.left_out.insert(policy.id.clone(), reason);
             } else {
-                let why = format!(
-                    "its webhook does not fit into the {} KiB of a webhook configuration; use fewer policies with \
-                     match conditions, selectors or timeouts of their own",
-                    MAX_BYTES >> 10
-                );
-                for policy in demand.policies.iter() {
-                    plan.leave_out(policy, why.clone());
+                policies.push(policy);
+            }
+        }
+
+        let candidates = self.candidates(phase, &policies, dry_runs);
+        let fitting = fitting_indexes(&candidates);
+        let mut to_pool = Vec::new();
+        for (index, candidate) in candidates.into_iter().enumerate() {
+            if fitting.contains(&index) {
+                plan.webhooks.push(candidate.webhook);
+            } else if candidate.poolable.is_some() {
+                to_pool.push(candidate);
+            } else {
+                for policy in candidate.policies {
+                    plan.left_out.insert(policy.id.clone(), no_room_reason());
                 }
             }
         }
-        plan.webhooks.extend(self.pooled(phase, to_pool));
+        plan.webhooks.extend(self.pooled_webhooks(phase, to_pool));
         plan
     }
 }
 
-/// Cluster-wide webhooks come first. The namespaces then fill the rest at an equal pace, so those
-/// that ask for most are the ones that go short.
-fn fitting(demands: &[WebhookRequest]) -> Vec<bool> {
-    let mut by_size: Vec<_> = demands
+fn no_room_reason() -> String {
+    format!(
+        "its webhook does not fit into the {} KiB of a webhook configuration; use fewer policies \
+         with match conditions, selectors or timeouts of their own",
+        MAX_CONFIGURATION_BYTES >> 10
+    )
+}
+
+/// A candidate's claim to space. Claims are granted in ascending order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Claim {
+    /// The bytes that the least demanding of its namespaces needs, up to and including this
+    /// webhook. It is `None`, which sorts first, for a cluster-wide webhook.
+    namespace_bytes: Option<usize>,
+    index: usize,
+    bytes: usize,
+}
+
+/// Returns the indexes of the candidates that fit.
+///
+/// Cluster-wide webhooks come first. The namespaces then fill the remaining space at an equal rate,
+/// so the namespaces that need the most are the ones that lose webhooks.
+fn fitting_indexes(candidates: &[Candidate]) -> BTreeSet<usize> {
+    let mut smallest_first: Vec<_> = candidates
         .iter()
         .enumerate()
-        .map(|(at, it)| (it.webhook.to_string().len(), at, it))
+        .map(|(index, candidate)| (candidate.webhook.to_string().len(), index, candidate))
         .collect();
-    by_size.sort_by_key(|(size, at, _)| (*size, *at));
-    let mut used_by = HashMap::<&str, usize>::new();
-    let mut turns = Vec::new();
-    for (size, at, demand) in by_size {
-        let mut least_used = None::<usize>;
-        for namespace in &demand.namespaces {
-            let used = used_by.entry(namespace).or_default();
-            *used += size / demand.namespaces.len();
-            least_used = Some(least_used.map_or(*used, |least| least.min(*used)));
+    smallest_first.sort_by_key(|(bytes, index, _)| (*bytes, *index));
+
+    let mut bytes_by_namespace = HashMap::<&str, usize>::new();
+    let mut claims = Vec::new();
+    for (bytes, index, candidate) in smallest_first {
+        let mut namespace_bytes: Option<usize> = None;
+        for namespace in &candidate.namespaces {
+            let used = bytes_by_namespace.entry(namespace).or_default();
+            *used += bytes / candidate.namespaces.len();
+            namespace_bytes = Some(namespace_bytes.map_or(*used, |least| least.min(*used)));
         }
-        turns.push((least_used, at, size));
+        claims.push(Claim {
+            namespace_bytes,
+            index,
+            bytes,
+        });
     }
-    turns.sort_unstable();
-    let mut fits = vec![false; demands.len()];
-    let mut room = MAX_BYTES;
-    for (_, at, size) in turns {
-        if let (Some(left), Some(fits)) = (room.checked_sub(size), fits.get_mut(at)) {
-            room = left;
-            *fits = true;
+    claims.sort_unstable();
+
+    let mut fitting = BTreeSet::new();
+    let mut free_bytes = MAX_CONFIGURATION_BYTES;
+    for claim in claims {
+        if claim.bytes <= free_bytes {
+            free_bytes -= claim.bytes;
+            fitting.insert(claim.index);
         }
     }
-    fits
+    fitting
 }

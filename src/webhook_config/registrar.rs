@@ -1,143 +1,194 @@
-//! Writing the webhook configurations.
+//! Writes the webhook configurations.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use lintel_object::{Fields, ObjectId, json};
 use serde_json::Value;
 
 use super::dry_run::{DryRuns, is_refusal};
-use super::{CLOUD_LABELS, Wanted};
+use super::webhook::set_requirements;
+use super::{CLOUD_LABELS, ConfigBuilder, LeftOut};
 use crate::k8s::watch::metadata::numeric_resource_version;
 use crate::k8s::{Cluster, Error};
 
-/// Why a policy has no webhook, by its kind and key.
-pub type LeftOut = BTreeMap<(String, String), String>;
+const NAMESPACE_REQUIREMENTS: [&str; 2] = ["namespaceSelector", "matchExpressions"];
 
-/// Writes the configurations, and only when they differ from what it last wrote.
+/// The writer of the configurations. It writes one only if the desired or the stored version has
+/// changed since its last write.
 #[derive(Default)]
 pub struct Registrar {
-    /// By name: what was sent, and the `resourceVersion` that came of it. Defaults, and whatever
-    /// else the API server made of it, then never look like an edit.
-    written: HashMap<String, (Value, u64)>,
-    trials: DryRuns,
+    /// By the name of the configuration.
+    last_writes: HashMap<String, LastWrite>,
+    dry_runs: DryRuns,
+}
+
+/// The desired configuration of a write, and the `resourceVersion` that resulted. Versions are
+/// compared, not contents, so the API server's defaults never look like someone's edit.
+struct LastWrite {
+    desired: Value,
+    resource_version: u64,
 }
 
 impl Registrar {
-    /// `stored` holds at least the configurations of this installation.
+    /// Brings the configurations up to date, and returns the policies that got no webhook. `stored`
+    /// must include all existing configurations of this installation.
     pub async fn register(
         &mut self,
-        wanted: &Wanted<'_>,
+        builder: &ConfigBuilder<'_>,
         stored: &[Arc<Value>],
         cluster: &Cluster,
     ) -> Result<LeftOut, Error> {
-        self.trials.forget_old();
-        match self.write_all(wanted, stored, cluster).await {
+        self.dry_runs.forget_expired();
+        match self.write_all(builder, stored, cluster).await {
             Err(error) if is_refusal(&error) => {
-                self.trials.run(wanted, cluster).await?;
-                self.write_all(wanted, stored, cluster).await
+                self.dry_runs.run(builder, cluster).await?;
+                self.write_all(builder, stored, cluster).await
             }
-            outcome => outcome,
+            result => result,
         }
     }
 
-    /// Whether a watch has brought all that was written. The API server learns of it through a
-    /// watch as well.
-    pub fn is_seen_in(&self, stored: &[Arc<Value>]) -> bool {
-        let is_seen = |name: &str, version| {
-            stored
-                .iter()
-                .any(|it| it.name() == name && numeric_resource_version(it) >= version)
-        };
-        self.written
-            .iter()
-            .all(|(name, (_, version))| is_seen(name, *version))
+    /// Whether `stored`, which comes from a watch, includes every write. The API server also learns
+    /// of configurations through a watch, so it has then probably seen them too.
+    pub fn are_writes_visible_in(&self, stored: &[Arc<Value>]) -> bool {
+        self.last_writes.iter().all(|(name, write)| {
+            stored.iter().any(|configuration| {
+                configuration.name() == name
+                    && numeric_resource_version(configuration) >= write.resource_version
+            })
+        })
     }
 
-    /// A configuration that is refused does not hold up the others.
+    /// If the API server refuses a configuration, the others are still written, and the first
+    /// refusal is returned.
     async fn write_all(
         &mut self,
-        wanted: &Wanted<'_>,
+        builder: &ConfigBuilder<'_>,
         stored: &[Arc<Value>],
         cluster: &Cluster,
     ) -> Result<LeftOut, Error> {
-        let (configurations, left_out) = wanted.configurations(&self.trials);
-        self.written
-            .retain(|name, _| configurations.iter().any(|it| it.name() == name));
-        let mut outcome = Ok(());
-        for id in wanted.installation.all_webhook_configs() {
-            let found = stored.iter().find(|it| ObjectId::from_object(it) == id);
-            let written = match (configurations.iter().find(|it| it.name() == id.name), found) {
+        let (configurations, left_out) = builder.configurations(&self.dry_runs);
+        let find_desired =
+            |name: &str| configurations.iter().find(|desired| desired.name() == name);
+        self.last_writes
+            .retain(|name, _| find_desired(name).is_some());
+
+        let mut first_refusal = None;
+        for id in builder.installation.all_webhook_configs() {
+            let actual = stored
+                .iter()
+                .find(|actual| ObjectId::from_object(actual) == id);
+            let result = match (find_desired(&id.name), actual) {
                 (None, None) => Ok(()),
                 (None, Some(_)) => cluster.delete_without_preconditions(&id).await,
-                (Some(wanted), Some(found)) if self.is_as_written(wanted, found) => Ok(()),
-                (Some(wanted), _) => self.write(&id, wanted, cluster).await,
+                (Some(desired), Some(actual)) if self.is_up_to_date(desired, actual) => Ok(()),
+                (Some(desired), _) => self.write(&id, desired, cluster).await,
             };
-            match written {
-                Err(error) if !is_refusal(&error) => return Err(error),
-                written => outcome = outcome.and(written),
+            match result {
+                Ok(()) => {}
+                Err(error) if is_refusal(&error) => first_refusal = first_refusal.or(Some(error)),
+                Err(error) => return Err(error),
             }
         }
-        outcome.map(|()| left_out)
+        match first_refusal {
+            Some(error) => Err(error),
+            None => Ok(left_out),
+        }
     }
 
-    fn is_as_written(&self, wanted: &Value, found: &Value) -> bool {
-        self.written
-            .get(wanted.name())
-            .is_some_and(|(sent, version)| {
-                sent == wanted && *version == numeric_resource_version(found)
-            })
+    fn is_up_to_date(&self, desired: &Value, actual: &Value) -> bool {
+        self.last_writes.get(desired.name()).is_some_and(|write| {
+            write.desired == *desired && write.resource_version == numeric_resource_version(actual)
+        })
     }
 
     async fn write(
         &mut self,
         id: &ObjectId,
-        wanted: &Value,
+        desired: &Value,
         cluster: &Cluster,
     ) -> Result<(), Error> {
-        // The watch may be behind, even on lintel's own last write.
+        // The watch may lag, even behind lintel's own last write, so read the live object.
         let stored = match cluster.get(id).await? {
-            Some(found) if self.is_as_written(wanted, &found) => found,
-            Some(found) => cluster.replace(id, &over(wanted, &found)).await?,
-            None => cluster.create(wanted).await?,
+            Some(actual) if self.is_up_to_date(desired, &actual) => actual,
+            Some(actual) => cluster.replace(id, &merge(desired, &actual)).await?,
+            None => cluster.create(desired).await?,
         };
-        self.written.insert(
-            id.name.clone(),
-            (wanted.clone(), numeric_resource_version(&stored)),
-        );
+        let write = LastWrite {
+            desired: desired.clone(),
+            resource_version: numeric_resource_version(&stored),
+        };
+        self.last_writes.insert(id.name.clone(), write);
         Ok(())
     }
 }
 
-/// `wanted`, keeping the labels and annotations of others, and the selectors that a cloud has
-/// injected.
-fn over(wanted: &Value, found: &Value) -> Value {
-    let mut merged = found.clone();
-    json::overlay(&mut merged, wanted);
-    for webhook in merged
-        .get_mut("webhooks")
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .flatten()
-    {
-        let keys = ["namespaceSelector", "matchExpressions"];
-        let before = found
-            .list(&["webhooks"])
-            .iter()
-            .filter(|it| it.get("name") == webhook.get("name"))
-            .flat_map(|it| it.list(&keys));
-        let injected = before.filter(|term| {
-            CLOUD_LABELS.contains(&term.text(&["key"])) && !webhook.list(&keys).contains(term)
-        });
-        let terms: Value = webhook
-            .list(&keys)
-            .iter()
-            .chain(injected)
-            .cloned()
-            .collect();
-        webhook
-            .map_mut(&["namespaceSelector"])
-            .insert("matchExpressions".into(), terms);
+/// Returns `desired`, plus the labels and annotations that others have put on `actual` and the
+/// selector requirements that a managed cloud has injected.
+fn merge(desired: &Value, actual: &Value) -> Value {
+    let mut merged = actual.clone();
+    json::overlay(&mut merged, desired);
+    if let Some(Value::Array(webhooks)) = merged.get_mut("webhooks") {
+        for webhook in webhooks {
+            keep_injected_requirements(webhook, actual);
+        }
     }
     merged
+}
+
+fn keep_injected_requirements(webhook: &mut Value, actual: &Value) {
+    let desired = webhook.list(&NAMESPACE_REQUIREMENTS);
+    let injected = actual
+        .list(&["webhooks"])
+        .iter()
+        .filter(|stored| stored.get("name") == webhook.get("name"))
+        .flat_map(|stored| stored.list(&NAMESPACE_REQUIREMENTS))
+        .filter(|requirement| CLOUD_LABELS.contains(&requirement.text(&["key"])))
+        .filter(|requirement| !desired.contains(requirement));
+    let requirements = desired.iter().chain(injected).cloned().collect();
+
+    let selector = webhook
+        .map_mut(&[])
+        .entry("namespaceSelector")
+        .or_insert(Value::Null);
+    set_requirements(selector, requirements);
+}
+
+#[cfg(test)]
+mod tests {
+    use lintel_object::yaml;
+
+    use super::*;
+
+    #[test]
+    fn an_update_keeps_foreign_labels_and_injected_requirements_only() {
+        let desired = r"
+metadata:
+  labels: {own: new}
+webhooks:
+  - name: a
+    namespaceSelector:
+      matchExpressions: [{key: own}]
+";
+        let actual = r"
+metadata:
+  labels: {own: old, foreign: kept}
+webhooks:
+  - name: a
+    namespaceSelector:
+      matchExpressions: [{key: edited}, {key: control-plane}]
+  - name: b
+";
+        let expected = r"
+metadata:
+  labels: {own: new, foreign: kept}
+webhooks:
+  - name: a
+    namespaceSelector:
+      matchExpressions: [{key: own}, {key: control-plane}]
+";
+        let parse = |text| yaml::parse(text).unwrap();
+        assert_eq!(merge(&parse(desired), &parse(actual)), parse(expected));
+    }
 }

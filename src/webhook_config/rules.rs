@@ -1,48 +1,96 @@
-//! The `rules` of one webhook: the fewest that bring it every request that its policies are about.
+//! The `rules` of a webhook: the fewest that match every request that its policies can match.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 use lintel_engine::model::{Filter, Operation, Phase, Policy, Rule};
 use lintel_object::kinds::{Gvk, KindSelector};
-use lintel_object::{Fields, glob, kinds};
-use serde_json::{Value, json};
+use lintel_object::{glob, kinds};
+use serde_json::json;
 
+use super::webhook::strings;
 use crate::k8s::{Discovery, Resource};
 
+/// A set of requests, as the API server matches them.
+///
+/// The `Debug` text of this type and of [`Entry`] is hashed into webhook names, so their names and
+/// fields must not change.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rules(BTreeSet<Entry>);
+
+/// One operation on one resource. The group, version, resource and subresource may each be `*`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Entry {
     group: String,
     version: String,
     /// `resource` or `resource/subresource`.
     resource: String,
+    /// Whether only namespaced objects match. Otherwise objects of both scopes do.
     is_namespaced: bool,
     operation: Operation,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Rules(BTreeSet<Entry>);
+/// Entries that can be written as one webhook rule.
+struct MergedRule<'a> {
+    group: &'a str,
+    version: &'a str,
+    is_namespaced: bool,
+    operations: Vec<&'a str>,
+    resources: Vec<&'a str>,
+}
 
-/// The kinds and operations that a policy's webhook is called for. Rules that a request only
-/// triggers are served by the validating webhook, which sees the final object.
-fn selections(policy: &Policy, phase: Phase) -> impl Iterator<Item = (&KindSelector, Operation)> {
-    let rules = policy
+/// Returns the rules of a policy that the mutating or the validating webhook serves. Rules that a
+/// request only triggers belong to the validating webhook, which sees the final object.
+pub fn rules_served_by(policy: &Policy, phase: Phase) -> impl Iterator<Item = &Rule> {
+    let is_mutating_webhook = phase == Phase::Mutate;
+    policy
         .rules
         .iter()
-        .filter(move |rule| (rule.phase() == Phase::Mutate) == (phase == Phase::Mutate));
-    rules.flat_map(|rule| {
-        let all = rule.matches.filters.iter().flat_map(|filter| {
-            filter.kinds.iter().flat_map(|kind| {
-                filter
-                    .operations
-                    .iter()
-                    .map(move |operation| (kind, *operation))
-            })
-        });
-        all.filter(move |(kind, operation)| !is_excluded(rule, kind, *operation))
+        .filter(move |rule| (rule.phase() == Phase::Mutate) == is_mutating_webhook)
+}
+
+/// Returns the `scope` of a webhook rule.
+pub fn scope_name(is_namespaced: bool) -> &'static str {
+    if is_namespaced { "Namespaced" } else { "*" }
+}
+
+/// Returns each kind and operation that a policy's webhook is called for.
+fn selections(policy: &Policy, phase: Phase) -> impl Iterator<Item = (&KindSelector, Operation)> {
+    rules_served_by(policy, phase).flat_map(|rule| {
+        rule.matches
+            .filters
+            .iter()
+            .flat_map(kinds_and_operations)
+            .filter(move |(kind, operation)| !is_excluded(rule, kind, *operation))
     })
 }
 
-/// Whether a policy names a kind in this very version, so that it needs no conversion.
+fn kinds_and_operations(filter: &Filter) -> impl Iterator<Item = (&KindSelector, Operation)> {
+    filter.kinds.iter().flat_map(|kind| {
+        filter
+            .operations
+            .iter()
+            .map(move |operation| (kind, *operation))
+    })
+}
+
+/// Whether a rule excludes all requests with this kind and operation. Only an `exclude` filter that
+/// tests nothing else can do that.
+fn is_excluded(rule: &Rule, kind: &KindSelector, operation: Operation) -> bool {
+    let excludes = |filter: &Filter| {
+        let kinds_and_operations_only = Filter {
+            kinds: filter.kinds.clone(),
+            operations: filter.operations.clone(),
+            ..Filter::default()
+        };
+        *filter == kinds_and_operations_only
+            && (filter.kinds.is_empty() || filter.kinds.contains(kind))
+            && (filter.operations.is_empty() || filter.operations.contains(&operation))
+    };
+    !rule.excludes.needs_all && rule.excludes.filters.iter().any(excludes)
+}
+
+/// Whether a policy matches a kind in exactly this version, so that it needs no conversion.
 pub fn names_version(
     policy: &Policy,
     phase: Phase,
@@ -51,32 +99,35 @@ pub fn names_version(
     operation: Operation,
 ) -> bool {
     selections(policy, phase)
-        .any(|(kind, named)| named == operation && kind.matches(gvk, subresource))
+        .any(|(kind, selected)| selected == operation && kind.matches(gvk, subresource))
 }
 
 impl Rules {
-    pub fn of(policy: &Policy, phase: Phase, discovery: &Discovery) -> Self {
-        let entries =
-            |(kind, operation)| resources(kind, policy.namespace.is_some(), operation, discovery);
-        Self(selections(policy, phase).flat_map(entries).collect())
+    pub fn from_policy(policy: &Policy, phase: Phase, discovery: &Discovery) -> Self {
+        let mut entries = BTreeSet::new();
+        for (kind, operation) in selections(policy, phase) {
+            entries.extend(entries_for(policy, kind, operation, discovery));
+        }
+        Self(entries)
     }
 
-    /// From the `rules` of a webhook.
-    pub fn read(rules: &[Value]) -> Self {
+    pub fn from_webhook_rules(rules: &[RuleWithOperations]) -> Self {
         let mut entries = BTreeSet::new();
         for rule in rules {
-            let words = |field| rule.list(&[field]).iter().map(|word| word.text(&[]));
-            let is_namespaced = rule.text(&["scope"]) == "Namespaced";
-            for operation in Operation::ALL
-                .into_iter()
-                .filter(|it| words("operations").any(|word| word == it.name()))
-            {
-                for group in words("apiGroups") {
-                    for version in words("apiVersions") {
-                        entries.extend(words("resources").map(|resource| Entry {
-                            group: group.into(),
-                            version: version.into(),
-                            resource: resource.into(),
+            let is_namespaced = rule.scope.as_deref() == Some("Namespaced");
+            let operations = Operation::ALL.into_iter().filter(|operation| {
+                rule.operations
+                    .iter()
+                    .flatten()
+                    .any(|name| name == operation.name())
+            });
+            for operation in operations {
+                for group in rule.api_groups.iter().flatten() {
+                    for version in rule.api_versions.iter().flatten() {
+                        entries.extend(rule.resources.iter().flatten().map(|resource| Entry {
+                            group: group.clone(),
+                            version: version.clone(),
+                            resource: resource.clone(),
                             is_namespaced,
                             operation,
                         }));
@@ -95,61 +146,51 @@ impl Rules {
         self.0.extend(other.0.iter().cloned());
     }
 
-    /// The part that `other` does not cover. A wildcard that it covers only in part stays whole.
-    pub fn beyond(&self, other: &Self) -> Self {
-        let wide = other.wide();
-        let is_covered = |entry: &&Entry| {
-            other.0.contains(entry) || wide.iter().any(|wider| wider.covers(entry))
-        };
-        Self(
-            self.0
-                .iter()
-                .filter(|entry| !is_covered(entry))
-                .cloned()
-                .collect(),
-        )
+    fn filter(&self, keep: impl Fn(&Entry) -> bool) -> Self {
+        Self(self.0.iter().filter(|entry| keep(entry)).cloned().collect())
     }
 
-    /// The part that has some request in common with `other`.
-    pub fn overlapping(&self, other: &Self) -> Self {
-        Self(
-            self.0
-                .iter()
-                .filter(|entry| other.0.iter().any(|it| it.overlaps(entry)))
-                .cloned()
-                .collect(),
-        )
-    }
-
-    /// The part that is about something that the cluster serves. Its size does not depend on what
-    /// policies say.
-    pub fn served(&self, discovery: &Discovery) -> Self {
-        Self(
-            self.0
-                .iter()
-                .filter(|entry| entry.each_served(discovery).next().is_some())
-                .cloned()
-                .collect(),
-        )
-    }
-
-    /// What is named in only some of the versions in which it is served. The API server converts a
-    /// request in another version only if the webhook does not list that version too.
-    pub fn pinned(&self, discovery: &Discovery) -> Self {
-        let wide = self.wide();
-        let is_named =
-            |entry: &Entry| self.0.contains(entry) || wide.iter().any(|wider| wider.covers(entry));
-        let mut pinned = BTreeSet::new();
-        for entry in self
+    /// Returns a test for whether some entry of this set covers a given entry.
+    fn coverage(&self) -> impl Fn(&Entry) -> bool {
+        let wide: Vec<_> = self
             .0
             .iter()
-            .filter(|entry| entry.group != "*" || entry.version != "*")
-        {
-            for (resource, served) in entry.each_served(discovery) {
-                if discovery
-                    .equivalents(resource)
-                    .any(|other| !is_named(&served.in_version_of(other)))
-                {
+            .filter(|entry| entry.can_cover_others())
+            .collect();
+        move |entry| self.0.contains(entry) || wide.iter().any(|wider| wider.covers(entry))
+    }
+
+    /// Returns the entries that `other` does not cover. A wildcard that `other` covers only in part
+    /// is kept whole.
+    pub fn not_covered_by(&self, other: &Self) -> Self {
+        let is_covered = other.coverage();
+        self.filter(|entry| !is_covered(entry))
+    }
+
+    /// Returns the entries that have some request in common with `other`.
+    pub fn overlapping(&self, other: &Self) -> Self {
+        self.filter(|entry| other.0.iter().any(|candidate| candidate.overlaps(entry)))
+    }
+
+    /// Returns the entries that match a served resource. Their number is bounded by discovery,
+    /// whatever policies name.
+    pub fn served(&self, discovery: &Discovery) -> Self {
+        self.filter(|entry| entry.expand(discovery).next().is_some())
+    }
+
+    /// Returns the entries for resources that are named in only some of their served versions. The
+    /// API server converts a request from another version only if the webhook does not also list
+    /// that version.
+    pub fn pinned(&self, discovery: &Discovery) -> Self {
+        let is_covered = self.coverage();
+        let mut pinned = BTreeSet::new();
+        for entry in &self.0 {
+            if entry.group == "*" && entry.version == "*" {
+                continue;
+            }
+            for (resource, served) in entry.expand(discovery) {
+                let mut versions = discovery.equivalents(resource);
+                if versions.any(|other| !is_covered(&served.in_version_of(other))) {
                     pinned.insert(served);
                 }
             }
@@ -157,157 +198,201 @@ impl Rules {
         Self(pinned)
     }
 
-    /// The same requests in the other versions in which they are served.
+    /// Returns the same requests in the other served versions of their resources.
     pub fn in_other_versions(&self, discovery: &Discovery) -> Self {
         let mut entries = BTreeSet::new();
-        for (resource, served) in self.0.iter().flat_map(|entry| entry.each_served(discovery)) {
-            entries.extend(
-                discovery
-                    .equivalents(resource)
-                    .map(|other| served.in_version_of(other)),
-            );
+        for (resource, served) in self.0.iter().flat_map(|entry| entry.expand(discovery)) {
+            let versions = discovery.equivalents(resource);
+            entries.extend(versions.map(|other| served.in_version_of(other)));
         }
         Self(entries)
     }
 
-    /// By group and version.
+    /// Splits the set by group and version.
     pub fn by_version(self) -> BTreeMap<(String, String), Self> {
         let mut parts = BTreeMap::<_, Self>::new();
         for entry in self.0 {
-            parts
-                .entry((entry.group.clone(), entry.version.clone()))
-                .or_default()
-                .0
-                .insert(entry);
+            let group_version = (entry.group.clone(), entry.version.clone());
+            parts.entry(group_version).or_default().0.insert(entry);
         }
         parts
     }
 
-    /// A match condition that is true for a request that these rules match without conversion.
-    pub fn as_condition(&self) -> String {
-        let mut tests = Vec::new();
-        for rule in self.listed() {
-            let mut terms = vec![format!("request.operation in {}", rule.at(&["operations"]))];
-            for (field, part) in [("apiGroups", "group"), ("apiVersions", "version")] {
-                if rule.list(&[field]) != ["*"] {
-                    terms.push(format!("request.resource.{part} in {}", rule.at(&[field])));
-                }
-            }
-            let resources: Vec<_> = rule
-                .list(&["resources"])
-                .iter()
-                .map(|it| resource_test(it.text(&[])))
-                .collect();
-            terms.push(format!("({})", resources.join(" || ")));
-            tests.push(terms.join(" && "));
-        }
+    /// Returns a CEL expression that is true for the requests that these rules match without
+    /// conversion.
+    pub fn to_cel_expression(&self) -> String {
+        let tests: Vec<_> = self
+            .merged()
+            .iter()
+            .map(MergedRule::to_cel_expression)
+            .collect();
         tests.join(" || ")
     }
 
-    /// The entries that can cover another than themselves.
-    fn wide(&self) -> Vec<&Entry> {
-        let is_wide = |it: &&Entry| {
-            it.group == "*" || it.version == "*" || it.resource.contains('*') || !it.is_namespaced
-        };
-        self.0.iter().filter(is_wide).collect()
+    pub fn to_webhook_rules(&self) -> Vec<RuleWithOperations> {
+        self.merged()
+            .iter()
+            .map(MergedRule::to_webhook_rule)
+            .collect()
     }
 
-    pub fn listed(&self) -> Vec<Value> {
-        let wide: Vec<_> = self
+    /// Merges the resources that have the same group, version, scope and operations. Entries that a
+    /// wildcard covers are dropped, because the API server refuses a rule that lists both.
+    fn merged(&self) -> Vec<MergedRule<'_>> {
+        let wildcards: Vec<_> = self
             .0
             .iter()
             .filter(|entry| entry.group == "*" || entry.resource.contains('*'))
             .collect();
-        let mut operations = BTreeMap::<_, Vec<_>>::new();
-        for entry in self.0.iter().filter(|entry| {
-            !wide
+
+        let mut operations_by_resource = BTreeMap::<_, Vec<&str>>::new();
+        for entry in &self.0 {
+            if !wildcards
                 .iter()
-                .any(|wider| wider != entry && wider.covers(entry))
-        }) {
-            operations
-                .entry((
+                .any(|wider| *wider != entry && wider.covers(entry))
+            {
+                let key = (
                     &entry.group,
                     &entry.version,
                     entry.is_namespaced,
                     &entry.resource,
-                ))
-                .or_default()
-                .push(entry.operation.name());
+                );
+                operations_by_resource
+                    .entry(key)
+                    .or_default()
+                    .push(entry.operation.name());
+            }
         }
-        let mut resources = BTreeMap::<_, Vec<_>>::new();
-        for ((group, version, is_namespaced, resource), operations) in operations {
-            resources
-                .entry((group, version, is_namespaced, operations))
-                .or_default()
-                .push(resource);
+
+        let mut resources_by_rule = BTreeMap::<_, Vec<&str>>::new();
+        for ((group, version, is_namespaced, resource), operations) in operations_by_resource {
+            let key = (group, version, is_namespaced, operations);
+            resources_by_rule.entry(key).or_default().push(resource);
         }
-        let mut rules: Vec<_> = resources.into_iter().collect();
-        // Kyverno's order, shorter lists first.
-        rules.sort_by_cached_key(|((group, version, _, operations), resources)| {
-            (
-                *group,
-                *version,
-                resources.len(),
-                resources.clone(),
-                operations.len(),
-            )
+
+        let mut rules = Vec::new();
+        for ((group, version, is_namespaced, operations), resources) in resources_by_rule {
+            rules.push(MergedRule {
+                group,
+                version,
+                is_namespaced,
+                operations,
+                resources,
+            });
+        }
+        // This is Kyverno's order, which has shorter lists first.
+        rules.sort_by_cached_key(|rule| {
+            let resources = (rule.resources.len(), rule.resources.clone());
+            (rule.group, rule.version, resources, rule.operations.len())
         });
-        let rule = |((group, version, is_namespaced, operations), resources): (
-            (_, _, bool, _),
-            _,
-        )| {
-            let scope = if is_namespaced { "Namespaced" } else { "*" };
-            json!({"apiGroups": [group], "apiVersions": [version], "resources": resources, "operations": operations, "scope": scope})
-        };
-        rules.into_iter().map(rule).collect()
+        rules
     }
 }
 
+impl MergedRule<'_> {
+    fn to_webhook_rule(&self) -> RuleWithOperations {
+        RuleWithOperations {
+            api_groups: Some(strings(&[self.group])),
+            api_versions: Some(strings(&[self.version])),
+            resources: Some(strings(&self.resources)),
+            operations: Some(strings(&self.operations)),
+            scope: Some(scope_name(self.is_namespaced).into()),
+        }
+    }
+
+    fn to_cel_expression(&self) -> String {
+        let mut tests = vec![format!("request.operation in {}", json!(self.operations))];
+        if self.group != "*" {
+            tests.push(format!("request.resource.group in {}", json!([self.group])));
+        }
+        if self.version != "*" {
+            tests.push(format!(
+                "request.resource.version in {}",
+                json!([self.version])
+            ));
+        }
+        let resources: Vec<_> = self.resources.iter().copied().map(resource_test).collect();
+        tests.push(format!("({})", resources.join(" || ")));
+        tests.join(" && ")
+    }
+}
+
+/// Returns a CEL expression that tests a request for `resource` or `resource/subresource`.
 fn resource_test(name: &str) -> String {
-    let (resource, subresource) = name.split_once('/').unwrap_or((name, ""));
-    let parts = [
-        ("request.resource.resource", resource),
-        ("request.?subResource.orValue('')", subresource),
-    ];
-    let terms = parts.iter().filter(|(_, wanted)| *wanted != "*");
-    let terms: Vec<_> = terms
-        .map(|(field, wanted)| format!("{field} == {}", json!(wanted)))
-        .collect();
-    if terms.is_empty() {
+    let (resource, subresource) = split_subresource(name);
+    let mut tests = Vec::new();
+    if resource != "*" {
+        tests.push(format!("request.resource.resource == {}", json!(resource)));
+    }
+    if subresource != "*" {
+        tests.push(format!(
+            "request.?subResource.orValue('') == {}",
+            json!(subresource)
+        ));
+    }
+    if tests.is_empty() {
         "true".into()
     } else {
-        terms.join(" && ")
+        tests.join(" && ")
     }
+}
+
+fn split_subresource(name: &str) -> (&str, &str) {
+    name.split_once('/').unwrap_or((name, ""))
+}
+
+/// Whether `pattern` is `*` or equals `name`.
+fn part_covers(pattern: &str, name: &str) -> bool {
+    pattern == "*" || pattern == name
+}
+
+/// Returns the subresources of a resource, and `""` for the resource itself.
+fn subresources_and_self(resource: &Resource) -> impl Iterator<Item = &str> {
+    resource.subresources.iter().map(String::as_str).chain([""])
 }
 
 impl Entry {
-    /// Group, version, resource and subresource.
-    fn parts(&self) -> [&str; 4] {
-        let (resource, subresource) = self
-            .resource
-            .split_once('/')
-            .unwrap_or((&self.resource, ""));
-        [&self.group, &self.version, resource, subresource]
+    fn new(resource: &Resource, subresource: &str, operation: Operation) -> Self {
+        let name = format!("{}/{subresource}", resource.plural);
+        Self {
+            group: resource.group.clone(),
+            version: resource.version.clone(),
+            resource: name.trim_end_matches('/').into(),
+            is_namespaced: resource.namespaced,
+            operation,
+        }
     }
 
-    /// The API server refuses a rule that lists both.
+    /// Whether `test` holds between the two groups, versions, resources and subresources.
+    fn all_parts(&self, other: &Self, test: impl Fn(&str, &str) -> bool) -> bool {
+        let (resource, subresource) = split_subresource(&self.resource);
+        let (other_resource, other_subresource) = split_subresource(&other.resource);
+        test(&self.group, &other.group)
+            && test(&self.version, &other.version)
+            && test(resource, other_resource)
+            && test(subresource, other_subresource)
+    }
+
+    /// Whether this entry matches every request that `other` matches.
     fn covers(&self, other: &Self) -> bool {
         self.operation == other.operation
             && (!self.is_namespaced || other.is_namespaced)
-            && self
-                .parts()
-                .into_iter()
-                .zip(other.parts())
-                .all(|(wide, narrow)| wide == "*" || wide == narrow)
+            && self.all_parts(other, part_covers)
     }
 
+    fn can_cover_others(&self) -> bool {
+        self.group == "*"
+            || self.version == "*"
+            || self.resource.contains('*')
+            || !self.is_namespaced
+    }
+
+    /// Whether some request matches both entries.
     fn overlaps(&self, other: &Self) -> bool {
         self.operation == other.operation
-            && self
-                .parts()
-                .into_iter()
-                .zip(other.parts())
-                .all(|(own, its)| own == "*" || its == "*" || own == its)
+            && self.all_parts(other, |left, right| {
+                part_covers(left, right) || right == "*"
+            })
     }
 
     fn in_version_of(&self, resource: &Resource) -> Self {
@@ -318,109 +403,78 @@ impl Entry {
         }
     }
 
-    /// Each resource and subresource that it covers, without wildcards.
-    fn each_served<'a>(
+    /// Returns an entry without wildcards for each served resource and subresource that this entry
+    /// covers.
+    fn expand<'a>(
         &'a self,
         discovery: &'a Discovery,
     ) -> impl Iterator<Item = (&'a Resource, Self)> {
-        let [group, version, plural, subresource] = self.parts();
-        let fits = |wide: &str, narrow: &str| wide == "*" || wide == narrow;
-        let resources = discovery.0.iter().filter(move |it| {
-            fits(plural, &it.plural)
-                && fits(group, &it.group)
-                && fits(version, &it.version)
-                && (it.namespaced || !self.is_namespaced)
+        let (plural, subresource) = split_subresource(&self.resource);
+        let resources = discovery.0.iter().filter(move |resource| {
+            part_covers(plural, &resource.plural)
+                && part_covers(&self.group, &resource.group)
+                && part_covers(&self.version, &resource.version)
+                && (resource.namespaced || !self.is_namespaced)
         });
         resources.flat_map(move |resource| {
-            let parts = resource.subresources.iter().map(String::as_str).chain([""]);
-            parts
-                .filter(move |part| fits(subresource, part))
-                .map(move |part| (resource, Self::of(resource, part, self.operation)))
+            subresources_and_self(resource)
+                .filter(move |served| part_covers(subresource, served))
+                .map(move |served| (resource, Self::new(resource, served, self.operation)))
         })
     }
-
-    fn of(resource: &Resource, subresource: &str, operation: Operation) -> Self {
-        Self {
-            group: resource.group.clone(),
-            version: resource.version.clone(),
-            resource: [&resource.plural, subresource]
-                .join("/")
-                .trim_end_matches('/')
-                .into(),
-            is_namespaced: resource.namespaced,
-            operation,
-        }
-    }
 }
 
-/// Whether an `exclude` filter that looks at nothing but kinds and operations takes this pair away.
-fn is_excluded(rule: &Rule, kind: &KindSelector, operation: Operation) -> bool {
-    let excludes = |filter: &Filter| {
-        let is_plain = *filter
-            == Filter {
-                kinds: filter.kinds.clone(),
-                operations: filter.operations.clone(),
-                ..Filter::default()
-            };
-        is_plain
-            && (filter.kinds.is_empty() || filter.kinds.contains(kind))
-            && (filter.operations.is_empty() || filter.operations.contains(&operation))
-    };
-    !rule.excludes.needs_all && rule.excludes.filters.iter().any(excludes)
+/// Whether a webhook rule can express a part of a kind selector. It has `*`, but no other globs.
+fn is_expressible(part: &str) -> bool {
+    part == "*" || !glob::has_wildcard(part)
 }
 
-fn resources(
+/// Returns the entries for one kind and operation that a policy selects.
+fn entries_for(
+    policy: &Policy,
     selector: &KindSelector,
-    is_confined: bool,
     operation: Operation,
     discovery: &Discovery,
 ) -> Vec<Entry> {
-    let entry = |group: &str, version: &str, resource: String, is_namespaced| Entry {
-        group: group.into(),
-        version: version.into(),
+    let is_namespaced = policy.namespace.is_some();
+    let entry = |resource: String| Entry {
+        group: selector.group.clone(),
+        version: selector.version.clone(),
         resource,
         is_namespaced,
         operation,
     };
-    let is_plain = |part: &str| part == "*" || !glob::has_wildcard(part);
-    if selector.kind == "*"
-        && [&selector.group, &selector.version, &selector.subresource]
-            .iter()
-            .all(|part| is_plain(part))
-    {
-        let names = match selector.subresource.as_str() {
-            "" => vec!["*".into(), "pods/ephemeralcontainers".into()],
-            subresource => vec![format!("*/{subresource}")],
+    let has_expressible_version =
+        is_expressible(&selector.group) && is_expressible(&selector.version);
+
+    if selector.kind == "*" && has_expressible_version && is_expressible(&selector.subresource) {
+        return match selector.subresource.as_str() {
+            "" => vec![entry("*".into()), entry("pods/ephemeralcontainers".into())],
+            subresource => vec![entry(format!("*/{subresource}"))],
         };
-        return names
-            .into_iter()
-            .map(|name| entry(&selector.group, &selector.version, name, is_confined))
-            .collect();
     }
-    let is_word =
+
+    // For a kind that is not served yet, guess the plural. If the guess is right, the first object
+    // after the CRD is installed is covered without waiting for discovery.
+    let is_plain_kind =
         selector.kind.chars().all(|c| c.is_ascii_alphanumeric()) && selector.subresource.is_empty();
-    if is_word
-        && is_plain(&selector.group)
-        && is_plain(&selector.version)
+    if is_plain_kind
+        && has_expressible_version
         && discovery.resources_named_by(selector).next().is_none()
     {
-        // With the usual plural, the first object after the CRD is covered without waiting for
-        // discovery.
-        return vec![entry(
-            &selector.group,
-            &selector.version,
-            kinds::plural_of(&selector.kind),
-            is_confined,
-        )];
+        return vec![entry(kinds::plural_of(&selector.kind))];
     }
+
     let mut entries = Vec::new();
-    for resource in discovery
-        .resources_named_by(selector)
-        .filter(|resource| resource.namespaced || !is_confined)
-    {
-        let parts = resource.subresources.iter().map(String::as_str).chain([""]);
-        let parts = parts.filter(|part| selector.matches(resource.gvk(), part));
-        entries.extend(parts.map(|part| Entry::of(resource, part, operation)));
+    for resource in discovery.resources_named_by(selector) {
+        if is_namespaced && !resource.namespaced {
+            continue;
+        }
+        for subresource in subresources_and_self(resource) {
+            if selector.matches(resource.gvk(), subresource) {
+                entries.push(Entry::new(resource, subresource, operation));
+            }
+        }
     }
     entries
 }
@@ -428,51 +482,62 @@ fn resources(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::policy_set;
+    use crate::webhook_config::tests::{classic_policy, compile, join, resource};
 
-    /// Each rule as `resources operations`.
-    fn listed(selection: &str) -> Vec<String> {
-        let resource = |kind: &str, subresources: &[&str]| Resource {
-            group: String::new(),
-            version: "v1".into(),
-            kind: kind.into(),
-            plural: kind.to_lowercase() + "s",
-            namespaced: true,
-            can_list: true,
-            can_watch: true,
-            subresources: subresources.iter().map(|name| name.to_string()).collect(),
+    /// Returns each webhook rule as `resources operations`. `selection` has a policy rule's `match`
+    /// and `exclude`.
+    fn webhook_rules(selection: &str) -> Vec<String> {
+        let pods = Resource {
+            subresources: strings(&["exec", "ephemeralcontainers", "status"]),
+            ..resource("v1", "Pod")
         };
-        let discovery = Discovery(vec![
-            resource("Pod", &["exec", "ephemeralcontainers", "status"]),
-            resource("Secret", &[]),
-        ]);
-        let set = policy_set(&format!(
-            "{{name: r, validate: {{deny: {{}}}}, {selection}}}"
-        ));
-        let words = |rule: &Value, field| {
-            rule.list(&[field])
-                .iter()
-                .map(|word| word.text(&[]))
-                .collect::<Vec<_>>()
-                .join(",")
-        };
-        let rules = Rules::of(&set.policies()[0], Phase::Validate, &discovery).listed();
-        rules
+        let discovery = Discovery(vec![pods, resource("v1", "Secret")]);
+        let mut document = classic_policy("p", "Pod", "{}");
+        let rule = &mut document["spec"]["rules"][0];
+        rule["match"].take();
+        lintel_object::json::overlay(rule, &lintel_object::yaml::parse(selection).unwrap());
+
+        Rules::from_policy(&compile(&document), Phase::Validate, &discovery)
+            .to_webhook_rules()
             .iter()
-            .map(|rule| format!("{} {}", words(rule, "resources"), words(rule, "operations")))
+            .map(|rule| {
+                format!(
+                    "{} {}",
+                    join(&json!(rule.resources)),
+                    join(&json!(rule.operations))
+                )
+            })
             .collect()
     }
 
     #[test]
-    fn only_what_is_named() {
+    fn rules_list_only_the_matched_kinds_and_operations() {
+        let selection = r"
+match:
+  resources:
+    kinds: [Pod, Widget]
+    operations: [CREATE]
+";
         assert_eq!(
-            listed("match: {resources: {kinds: [Pod, Widget], operations: [CREATE]}}"),
+            webhook_rules(selection),
             ["pods,pods/ephemeralcontainers CREATE", "widgets CREATE"]
         );
+    }
+
+    #[test]
+    fn an_excluded_operation_is_not_listed() {
+        let selection = r"
+match:
+  resources:
+    kinds: [Secret, Pod/exec]
+exclude:
+  any:
+    - resources:
+        kinds: [Secret]
+        operations: [DELETE]
+";
         assert_eq!(
-            listed(
-                "match: {resources: {kinds: [Secret, Pod/exec]}}, exclude: {any: [{resources: {kinds: [Secret], operations: [DELETE]}}]}"
-            ),
+            webhook_rules(selection),
             [
                 "pods/exec CONNECT,CREATE,DELETE,UPDATE",
                 "secrets CONNECT,CREATE,UPDATE"
@@ -481,10 +546,19 @@ mod tests {
     }
 
     #[test]
-    fn a_wildcard_swallows_what_it_covers() {
-        let selection = "match: {any: [{resources: {kinds: ['*'], operations: [CREATE]}}, {resources: {kinds: [Secret], operations: [CREATE, UPDATE]}}]}";
+    fn a_wildcard_replaces_the_entries_that_it_covers() {
+        let selection = r"
+match:
+  any:
+    - resources:
+        kinds: ['*']
+        operations: [CREATE]
+    - resources:
+        kinds: [Secret]
+        operations: [CREATE, UPDATE]
+";
         assert_eq!(
-            listed(selection),
+            webhook_rules(selection),
             ["secrets UPDATE", "*,pods/ephemeralcontainers CREATE"]
         );
     }

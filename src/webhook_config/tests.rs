@@ -1,70 +1,139 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
-use lintel_object::yaml;
+use lintel_engine::dialect;
+use lintel_engine::model::{Phase, Policy, PolicySet};
+use lintel_object::kinds::{Gvk, plural_of};
+use lintel_object::{Fields, json, yaml};
+use serde_json::Value;
 
-use super::dry_run::DryRun;
+use super::dry_run::{DryRun, DryRuns};
 use super::plan::Plan;
 use super::*;
-use crate::k8s::Resource;
+use crate::config::settings::Settings;
+use crate::k8s::{Discovery, Resource};
 
-const CONDITIONS: &str =
-    "webhookConfiguration: {matchConditions: [{name: c, expression: 'true'}]},";
+const CLASSIC_POLICY: &str = r"
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+spec:
+  background: false
+  rules:
+    - name: r
+      match:
+        resources:
+          kinds: ['KIND']
+          operations: [CREATE]
+      validate:
+        deny: {}
+";
+const CEL_POLICY: &str = r"
+apiVersion: policies.kyverno.io/v1
+kind: ValidatingPolicy
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: ['GROUP']
+        apiVersions: ['VERSION']
+        resources: ['PLURAL']
+        operations: [CREATE]
+  validations:
+    - expression: 'false'
+";
 
-/// `title` is `NAME` or `NAMESPACE/NAME`.
-fn classic(title: &str, kind: &str, settings: &str) -> String {
-    let (namespace, name) = title.split_once('/').unwrap_or(("", title));
-    format!(
-        "{{apiVersion: kyverno.io/v1, kind: {}, metadata: {{name: {name}, namespace: '{namespace}'}}, spec: {{{settings}
-        background: false, rules: [{{name: r, validate: {{deny: {{}}}},
-        match: {{resources: {{kinds: ['{kind}'], operations: [CREATE]}}}}}}]}}}}",
-        if namespace.is_empty() { "ClusterPolicy" } else { "Policy" }
-    )
-}
+// Additions to a policy's `spec`.
+const DEFAULTS: &str = "{}";
+const MATCH_CONDITIONS: &str = r"
+webhookConfiguration:
+  matchConditions:
+    - name: c
+      expression: 'true'
+";
+const CEL_MATCH_CONDITIONS: &str = r"
+matchConditions:
+  - name: c
+    expression: object.x
+";
+const CEL_TIMEOUT: &str = r"
+webhookConfiguration:
+  timeoutSeconds: 5
+";
 
-fn in_cel(title: &str, [group, version, resource]: [&str; 3], settings: &str) -> String {
-    let (namespace, name) = title.split_once('/').unwrap_or(("", title));
-    format!(
-        "{{apiVersion: policies.kyverno.io/v1, kind: {}ValidatingPolicy, metadata: {{name: {name}, namespace: '{namespace}'}},
-        spec: {{{settings} validations: [{{expression: 'false'}}], matchConstraints: {{resourceRules:
-        [{{apiGroups: ['{group}'], apiVersions: ['{version}'], resources: ['{resource}'], operations: [CREATE]}}]}}}}}}",
-        if namespace.is_empty() { "" } else { "Namespaced" }
-    )
-}
-
-fn plan_with(documents: &[String], ca_bundle: &str, trial: impl Fn(&Policy) -> DryRun) -> Plan {
-    let resource = |api_version: &str, kind: &str| {
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        Resource {
-            group: group.into(),
-            version: version.into(),
-            kind: kind.into(),
-            plural: plural_of(kind),
-            namespaced: true,
-            can_list: true,
-            can_watch: true,
-            subresources: Vec::new(),
-        }
-    };
-    let scalers =
-        ["autoscaling/v2", "autoscaling/v1"].map(|it| resource(it, "HorizontalPodAutoscaler"));
-    let discovery = Discovery(
-        [
-            ["Secret", "Service"].map(|kind| resource("v1", kind)),
-            scalers,
-        ]
-        .concat(),
-    );
-    let compile = |text: &String| {
-        dialect::compile_kyverno_policy(&yaml::parse(text).unwrap())
-            .unwrap()
-            .into()
-    };
-    let set = PolicySet::new(documents.iter().map(compile).collect(), Vec::new());
-    let mut trials = DryRuns::default();
-    for policy in set.policies().iter() {
-        trials.record(policy, trial(policy));
+/// Fills in a template. With a `name` of the form `namespace/name`, the policy gets
+/// `namespaced_kind`.
+fn document(template: &str, namespaced_kind: &str, name: &str, extra_spec: &str) -> Value {
+    let mut document = yaml::parse(template).unwrap();
+    json::overlay(&mut document["spec"], &yaml::parse(extra_spec).unwrap());
+    if let Some((namespace, name)) = name.split_once('/') {
+        document["kind"] = namespaced_kind.into();
+        document["metadata"]["namespace"] = namespace.into();
+        document["metadata"]["name"] = name.into();
+    } else {
+        document["metadata"]["name"] = name.into();
     }
-    let wanted = Wanted {
+    document
+}
+
+pub fn classic_policy(name: &str, kind: &str, extra_spec: &str) -> Value {
+    document(
+        &CLASSIC_POLICY.replace("KIND", kind),
+        "Policy",
+        name,
+        extra_spec,
+    )
+}
+
+fn cel_policy(name: &str, api_version: &str, plural: &str, extra_spec: &str) -> Value {
+    let gvk = Gvk::new(api_version, "");
+    let template = CEL_POLICY
+        .replace("GROUP", gvk.group)
+        .replace("VERSION", gvk.version)
+        .replace("PLURAL", plural);
+    document(&template, "NamespacedValidatingPolicy", name, extra_spec)
+}
+
+pub fn compile(document: &Value) -> Policy {
+    dialect::compile_kyverno_policy(document).unwrap()
+}
+
+/// Returns a namespaced resource without subresources.
+pub fn resource(api_version: &str, kind: &str) -> Resource {
+    let gvk = Gvk::new(api_version, kind);
+    Resource {
+        group: gvk.group.into(),
+        version: gvk.version.into(),
+        kind: kind.into(),
+        plural: plural_of(kind),
+        namespaced: true,
+        can_list: true,
+        can_watch: true,
+        subresources: Vec::new(),
+    }
+}
+
+/// Joins a JSON list of strings with commas.
+pub fn join(list: &Value) -> String {
+    let items: Vec<_> = list.list(&[]).iter().map(|item| item.text(&[])).collect();
+    items.join(",")
+}
+
+fn plan_with(documents: &[Value], ca_bundle: &str, dry_run: impl Fn(&Policy) -> DryRun) -> Plan {
+    let discovery = Discovery(vec![
+        resource("v1", "Secret"),
+        resource("v1", "Service"),
+        resource("autoscaling/v2", "HorizontalPodAutoscaler"),
+        resource("autoscaling/v1", "HorizontalPodAutoscaler"),
+    ]);
+    let policies = documents
+        .iter()
+        .map(|document| compile(document).into())
+        .collect();
+    let set = PolicySet::new(policies, Vec::new());
+    let mut dry_runs = DryRuns::default();
+    for policy in set.policies() {
+        dry_runs.record(policy, dry_run(policy));
+    }
+
+    let builder = ConfigBuilder {
         installation: &Installation {
             release: "lintel".into(),
             namespace: "lintel".into(),
@@ -77,71 +146,59 @@ fn plan_with(documents: &[String], ca_bundle: &str, trial: impl Fn(&Policy) -> D
         ca_bundle,
         username: "lintel",
         owner: &Value::Null,
-        vets_policies: true,
+        validates_policies: true,
     };
-    wanted.plan(Phase::Validate, &trials)
+    builder.plan(Phase::Validate, &dry_runs)
 }
 
-fn webhooks(documents: &[String]) -> Vec<Value> {
+fn webhooks(documents: &[Value]) -> Vec<Value> {
     plan_with(documents, "", |_| DryRun::Accepted).webhooks
 }
 
-/// Each webhook as `path namespaces version/resources... timeout`.
+/// Describes each webhook as `path namespaces version/resources... timeout`.
 fn outline(webhooks: &[Value]) -> Vec<String> {
-    let words = |list: &[Value]| {
-        list.iter()
-            .map(|word| word.text(&[]))
-            .collect::<Vec<_>>()
-            .join(",")
-    };
-    let line = |webhook: &Value| {
-        let terms = webhook.list(&["namespaceSelector", "matchExpressions"]);
-        let namespaces = terms
-            .iter()
-            .find(|it| it["operator"] == "In")
-            .map(|it| words(it.list(&["values"])));
-        let rule = |it: &Value| {
-            assert!(
-                namespaces.is_none() || it["scope"] == "Namespaced",
-                "{webhook}"
-            );
-            format!(
-                "{}/{}",
-                words(it.list(&["apiVersions"])),
-                words(it.list(&["resources"]))
-            )
-        };
-        let rules = webhook
-            .list(&["rules"])
-            .iter()
-            .map(rule)
-            .collect::<Vec<_>>()
-            .join(" ");
-        let path = webhook.text(&["clientConfig", "service", "path"]);
-        format!(
-            "{path} {} {rules} {}",
-            namespaces.unwrap_or("*".into()),
-            webhook["timeoutSeconds"]
-        )
-    };
-    webhooks.iter().map(line).collect()
+    webhooks.iter().map(outline_one).collect()
+}
+
+fn outline_one(webhook: &Value) -> String {
+    let namespaces = webhook
+        .list(&["namespaceSelector", "matchExpressions"])
+        .iter()
+        .find(|requirement| requirement["operator"] == "In")
+        .map(|requirement| join(&requirement["values"]));
+
+    let mut rules = Vec::new();
+    for rule in webhook.list(&["rules"]) {
+        assert!(
+            namespaces.is_none() || rule["scope"] == "Namespaced",
+            "{webhook}"
+        );
+        rules.push(format!(
+            "{}/{}",
+            join(&rule["apiVersions"]),
+            join(&rule["resources"])
+        ));
+    }
+    format!(
+        "{} {} {} {}",
+        webhook.text(&["clientConfig", "service", "path"]),
+        namespaces.as_deref().unwrap_or("*"),
+        rules.join(" "),
+        webhook["timeoutSeconds"]
+    )
 }
 
 #[test]
 fn a_namespaced_policy_changes_no_webhook_that_covers_another_namespace() {
-    let cluster_wide = classic("all", "Secret", "");
+    let cluster_wide = classic_policy("all", "Secret", DEFAULTS);
     let all = webhooks(&[
         cluster_wide.clone(),
-        classic("a/wild", "*", "webhookTimeoutSeconds: 30,"),
-        classic("b/covered", "Secret", "webhookTimeoutSeconds: 30,"),
-        classic("c/same", "Service", ""),
-        classic("d/same", "Service", ""),
-        classic("d/own", "Service", CONDITIONS),
-        in_cel(
-            "e/cel",
-            ["*", "*", "*"],
-            "matchConditions: [{name: c, expression: 'object.x'}],",
-        ),
+        classic_policy("a/wild", "*", "webhookTimeoutSeconds: 30"),
+        classic_policy("b/covered", "Secret", "webhookTimeoutSeconds: 30"),
+        classic_policy("c/same", "Service", DEFAULTS),
+        classic_policy("d/same", "Service", DEFAULTS),
+        classic_policy("d/own", "Service", MATCH_CONDITIONS),
+        cel_policy("e/cel", "*/*", "*", CEL_MATCH_CONDITIONS),
     ]);
     assert_eq!(all[0], webhooks(&[cluster_wide])[0]);
     assert_eq!(
@@ -154,17 +211,14 @@ fn a_namespaced_policy_changes_no_webhook_that_covers_another_namespace() {
             "/nvpol/e.cel e */* 10",
         ]
     );
-    // The wildcard leaves out what the first webhook brings to the same route.
-    assert!(
-        all[2]["matchConditions"][0]
-            .text(&["expression"])
-            .contains(r#"resource == "secrets""#)
-    );
+    // The wildcard excludes the requests that the first webhook sends to the same route.
+    let exclusion = all[2]["matchConditions"][0].text(&["expression"]);
+    assert!(exclusion.contains(r#"resource == "secrets""#));
 }
 
 #[test]
-fn no_two_webhooks_have_one_name() {
-    let titles = [
+fn webhook_names_are_unique_and_short_enough() {
+    let similar_names = [
         "shop/prod-labels",
         "shop-prod/labels",
         "shop-prod-labels",
@@ -172,37 +226,66 @@ fn no_two_webhooks_have_one_name() {
         "shop/prod.labels",
     ];
     let mut documents = Vec::new();
-    for title in titles {
-        documents.push(classic(title, "Secret", CONDITIONS));
-        documents.push(in_cel(
-            title,
-            ["", "v1", "secrets"],
-            "webhookConfiguration: {timeoutSeconds: 5},",
+    for name in similar_names {
+        documents.push(classic_policy(name, "Secret", MATCH_CONDITIONS));
+        documents.push(cel_policy(name, "v1", "secrets", CEL_TIMEOUT));
+    }
+    for letter in ["a", "b"] {
+        documents.push(cel_policy(
+            &letter.repeat(250),
+            "v1",
+            "secrets",
+            CEL_TIMEOUT,
+        ));
+        documents.push(cel_policy(
+            &format!("{letter}/plain"),
+            "v1",
+            "secrets",
+            DEFAULTS,
         ));
     }
-    for name in ["a", "b"] {
-        documents.push(in_cel(
-            &name.repeat(250),
-            ["", "v1", "secrets"],
-            "webhookConfiguration: {timeoutSeconds: 5},",
-        ));
-        documents.push(in_cel(&format!("{name}/plain"), ["", "v1", "secrets"], ""));
-    }
+
     let all = webhooks(&documents);
-    let names: BTreeSet<_> = all.iter().map(|it| it.text(&["name"])).collect();
+    let names: BTreeSet<_> = all.iter().map(|webhook| webhook.text(&["name"])).collect();
     assert_eq!(names.len(), documents.len());
     assert!(names.iter().all(|name| name.len() <= 253));
 }
 
+/// The hashes are of `Debug` text, so renaming a private type or field would change them.
+#[test]
+fn hashed_webhook_names_are_stable() {
+    let all = webhooks(&[
+        classic_policy("shop/p", "Secret", DEFAULTS),
+        cel_policy(
+            "shop/p",
+            "autoscaling/v2",
+            "horizontalpodautoscalers",
+            DEFAULTS,
+        ),
+    ]);
+    assert_eq!(
+        all[0]["name"],
+        "validate.lintel.svc-fail-namespaced-196c9351ff4f8decdc03d531"
+    );
+    assert_eq!(
+        all[1]["name"],
+        "nvpol.validate.lintel.svc-fail-6cc21529f296eb0439fce91f"
+    );
+}
+
 #[test]
 fn a_policy_on_one_version_gets_the_others_converted_whatever_else_is_registered() {
-    let scalers = |version| ["autoscaling", version, "horizontalpodautoscalers"];
+    let plural = "horizontalpodautoscalers";
     let all = webhooks(&[
-        classic("pinned", "autoscaling/v2/HorizontalPodAutoscaler", ""),
-        classic("shop/older", "autoscaling/v1/HorizontalPodAutoscaler", ""),
-        in_cel("any", scalers("*"), ""),
-        in_cel("first", scalers("v2"), ""),
-        in_cel("second", scalers("v2"), ""),
+        classic_policy("pinned", "autoscaling/v2/HorizontalPodAutoscaler", DEFAULTS),
+        classic_policy(
+            "shop/older",
+            "autoscaling/v1/HorizontalPodAutoscaler",
+            DEFAULTS,
+        ),
+        cel_policy("any", "autoscaling/*", plural, DEFAULTS),
+        cel_policy("first", "autoscaling/v2", plural, DEFAULTS),
+        cel_policy("second", "autoscaling/v2", plural, DEFAULTS),
     ]);
     assert_eq!(
         outline(&all),
@@ -219,55 +302,54 @@ fn a_policy_on_one_version_gets_the_others_converted_whatever_else_is_registered
 #[test]
 fn a_refused_webhook_leaves_out_only_its_policy() {
     let documents = [
-        classic("bad", "Secret", CONDITIONS),
-        classic("good", "Service", ""),
+        classic_policy("bad", "Secret", MATCH_CONDITIONS),
+        classic_policy("good", "Service", DEFAULTS),
     ];
-    let plan = plan_with(&documents, "", |it| {
-        if it.name == "bad" {
-            DryRun::Refused("no".into())
-        } else {
-            DryRun::Accepted
-        }
+    let plan = plan_with(&documents, "", |policy| match policy.id.name() {
+        "bad" => DryRun::Refused("no".into()),
+        _ => DryRun::Accepted,
     });
     assert_eq!(outline(&plan.webhooks), ["/validate/fail * v1/services 10"]);
-    assert_eq!(
-        Vec::from_iter(plan.left_out.keys().map(|(_, key)| key)),
-        ["bad"]
+    let left_out: Vec<_> = plan.left_out.keys().map(|id| id.name()).collect();
+    assert_eq!(left_out, ["bad"]);
+}
+
+/// Plans with a CA bundle so large that nine webhooks fill a configuration.
+fn plan_with_room_for_nine(documents: &[Value]) -> Plan {
+    plan_with(documents, &"x".repeat(100 << 10), |_| DryRun::Accepted)
+}
+
+#[test]
+fn when_space_runs_out_the_namespace_with_the_most_webhooks_loses_some() {
+    let mut documents: Vec<_> = (0..20)
+        .map(|number| classic_policy(&format!("greedy/p{number}"), "Secret", MATCH_CONDITIONS))
+        .collect();
+    documents.push(classic_policy("modest/p", "Secret", MATCH_CONDITIONS));
+    documents.push(classic_policy("whole", "Secret", MATCH_CONDITIONS));
+
+    let plan = plan_with_room_for_nine(&documents);
+    assert_eq!(plan.webhooks.len(), 9);
+    assert_eq!(plan.left_out.len(), 13);
+    assert!(
+        plan.left_out
+            .keys()
+            .all(|id| id.namespace() == Some("greedy"))
     );
 }
 
 #[test]
-fn when_room_runs_out_the_namespace_that_asks_for_most_goes_short() {
-    // With this bundle, nine webhooks fill a configuration.
-    let ca_bundle = "x".repeat(100 << 10);
-    let mut documents: Vec<_> = (0..20)
-        .map(|n| classic(&format!("greedy/p{n}"), "Secret", CONDITIONS))
-        .collect();
-    documents.extend([
-        classic("modest/p", "Secret", CONDITIONS),
-        classic("whole", "Secret", CONDITIONS),
-    ]);
-    let plan = plan_with(&documents, &ca_bundle, |_| DryRun::Accepted);
-    assert_eq!((plan.webhooks.len(), plan.left_out.len()), (9, 13));
-    assert!(
-        plan.left_out
-            .keys()
-            .all(|(_, key)| key.starts_with("greedy/"))
-    );
-
-    // Policies on a shared route are never left out.
-    let plain = |n| {
-        classic(
-            &format!("team-{n}/p"),
+fn when_space_runs_out_policies_on_a_shared_route_are_pooled() {
+    let mut documents = Vec::new();
+    for seconds in 11..=21 {
+        let timeout = format!("webhookTimeoutSeconds: {seconds}");
+        documents.push(classic_policy(
+            &format!("team-{seconds}/p"),
             "Secret",
-            &format!("webhookTimeoutSeconds: {n},"),
-        )
-    };
-    let plan = plan_with(
-        &(11..=21).map(plain).collect::<Vec<_>>(),
-        &ca_bundle,
-        |_| DryRun::Accepted,
-    );
+            &timeout,
+        ));
+    }
+
+    let plan = plan_with_room_for_nine(&documents);
     assert_eq!(
         outline(&plan.webhooks)[9..],
         ["/validate/fail team-20,team-21 v1/secrets 10"]

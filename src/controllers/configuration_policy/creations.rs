@@ -1,9 +1,8 @@
-//! Knowing which objects a policy created, even if lintel stops before it hears the API server's
-//! answer.
+//! Tracks which objects a policy has created, even if lintel stops before the API server answers.
 //!
-//! The status names each object before it is created, and the object carries the policy's UID. It
-//! takes both to count as the policy's: someone else may have created the object meanwhile, and
-//! anyone can copy an annotation.
+//! The status names each object before it is created, and the object is annotated with the policy's
+//! UID. An object counts as created by the policy only if both agree. Someone else may have created
+//! the object meanwhile, and anyone can copy an annotation.
 
 use lintel_compare::compliance::CREATED_BY;
 use lintel_engine::dialect::ocm::{ConfigurationPolicy, Pruning};
@@ -11,67 +10,70 @@ use lintel_engine::ocm::write::{Pending, Write};
 use lintel_object::Fields;
 use serde_json::json;
 
-use super::{Configurations, Run};
-use crate::k8s::Error;
+use super::{ConfigurationController, Error, PolicyState, decide};
+use crate::k8s;
 
-impl Configurations {
-    /// If this fails, the objects must not be created.
+impl ConfigurationController {
+    /// Annotates the objects that `writes` will create, and names them in the status. If this
+    /// fails, they must not be created.
     pub(super) async fn record_creations(
         &self,
-        run: &mut Run,
+        state: &mut PolicyState,
         policy: &ConfigurationPolicy,
         writes: &mut [Pending<'_>],
-    ) -> Result<(), Error> {
-        if policy.pruning == Pruning::None || run.loaded.object.is_none() {
+    ) -> Result<(), k8s::Error> {
+        if policy.pruning == Pruning::None || !state.loaded.is_stored() {
             return Ok(());
         }
+
         let mut has_creations = false;
         for pending in writes {
             let object = match &mut pending.write {
                 Write::Create(object) => object,
+                // Recreating someone else's object does not make it the policy's.
                 Write::Recreate { evaluated, object }
-                    if run.report.has_created(&pending.id, &evaluated.uid) =>
+                    if state.report.has_created(&pending.id, &evaluated.uid) =>
                 {
                     object
                 }
                 _ => continue,
             };
             if policy.pruning == Pruning::DeleteIfCreated {
-                object
-                    .map_mut(&["metadata", "annotations"])
-                    .insert(CREATED_BY.into(), run.stored.uid().into());
+                let annotations = object.map_mut(&["metadata", "annotations"]);
+                annotations.insert(CREATED_BY.into(), state.stored.uid().into());
             }
-            run.report.expect_creation(&pending.id);
+            state.report.expect_creation(&pending.id);
             has_creations = true;
         }
+
         if has_creations {
-            let related = run.report.related_objects(policy, &run.stored);
-            self.write_status(run, &json!({"relatedObjects": related}))
+            let related = state.report.related_objects(policy, &state.stored);
+            self.write_status(state, &json!({"relatedObjects": related}))
                 .await?;
         }
         Ok(())
     }
 
-    /// Finds out what became of the creations whose result is not known. One that cannot be read
-    /// stays unconfirmed.
-    pub(super) async fn confirm_creations(&self, run: &mut Run) -> Result<(), Error> {
-        let mut outcome = Ok(());
-        for id in run.report.unconfirmed() {
-            let found = match self.context.target.get(&id).await {
-                Ok(found) => found,
-                Err(Error::UnknownKind(_)) if self.is_kind_gone(&id).await => None,
-                Err(error) => {
-                    outcome = Err(Error::Other(format!(
-                        "cannot tell whether {id} was created: {error}"
-                    )));
+    /// Reads the objects whose creation has no known result. One that cannot be read stays
+    /// unconfirmed, and the last such error is returned.
+    pub(super) async fn confirm_creations(&self, state: &mut PolicyState) -> Result<(), Error> {
+        let mut result = Ok(());
+        for id in state.report.unconfirmed() {
+            let live = match self.context.target.get(&id).await {
+                Ok(live) => live,
+                Err(k8s::Error::UnknownKind(_)) if self.is_kind_gone(&id).await => None,
+                Err(cause) => {
+                    result = Err(Error::ConfirmCreation {
+                        id: id.into(),
+                        cause,
+                    });
                     continue;
                 }
             };
-            let own = found
-                .filter(|it| it.text(&["metadata", "annotations", CREATED_BY]) == run.stored.uid());
-            run.report.confirm(&id, own.as_ref().map(Fields::uid));
-            run.is_unpublished = true;
+            let created_uid = decide::uid_if_created_by(state.stored.uid(), live.as_ref());
+            state.report.confirm(&id, created_uid);
+            state.needs_publishing = true;
         }
-        outcome
+        result
     }
 }

@@ -1,215 +1,147 @@
-//! Planning parts of a policy on live reads, and making the writes of the plans.
+//! Plans parts of a policy, and makes the writes in the plans.
 
-use std::collections::{BTreeMap, HashSet};
-use std::convert::Infallible;
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use futures::future::join_all;
 use lintel_engine::dialect::ocm::{ConfigurationPolicy, Interval};
+use lintel_engine::model::PolicyId;
 use lintel_engine::ocm::write::{Pending, Refusal, Write};
-use lintel_engine::ocm::{Part, Plan, RetryClass};
-use lintel_expr::lookup::{Fetch, Found, Lookup, LookupError, Need, Scheduler, resolve};
-use lintel_expr::{Budget, EvalContext};
-use lintel_object::{Fields, ObjectId, Revision};
+use lintel_engine::ocm::{Part, Plan, Report, RetryClass};
+use lintel_expr::EvalContext;
+use lintel_expr::lookup::Need;
+use lintel_object::ObjectId;
 use serde_json::Value;
 
-use super::interests::{Changes, Cover, subject};
-use super::schedule::interval;
-use super::{Configurations, Run, STOPPED};
-use crate::k8s::watch::metadata::numeric_resource_version;
-use crate::k8s::{Error, Locked, WriteOperation};
-use crate::lookups::answer_live;
+use super::reads::{LiveReads, Watching};
+use super::{ConfigurationController, Error, PolicyState, schedule};
+use crate::k8s::{self, WriteOperation};
 
-const AT_ONCE: usize = 8;
-/// After this, an API group is not asked again in the same evaluation.
-const PATIENCE: Duration = Duration::from_secs(15);
-/// With more facts than this, planning is long enough to hold up a request that shares its thread.
-const FEW_FACTS: usize = 50;
-/// How often a part is planned in one run, if its object keeps changing between the read and the
-/// write.
+const MAX_CONCURRENT_WRITES: usize = 8;
+/// How often a part is planned in one reconcile if its object keeps changing between the read and
+/// the write.
 const MAX_ROUNDS: usize = 3;
+/// No further round starts once an evaluation has taken this long.
+const ROUNDS_TIME_LIMIT: Duration = Duration::from_secs(3);
+/// How often a recreate tries to create its object, while the deleted one may still be terminating.
+const MAX_RECREATE_ATTEMPTS: usize = 3;
+const RECREATE_DELAY: Duration = Duration::from_secs(1);
 
-/// The reads of one evaluation.
-pub struct Reading<'a> {
-    owner: &'a Configurations,
-    key: &'a str,
-    /// Whether a watch may come to drive the policy, and whether one does now.
-    may_watch: bool,
-    must_watch: bool,
-    silent: Locked<HashSet<String>>,
-    versions: Locked<Changes>,
-}
-
-impl<'a> Reading<'a> {
-    pub fn new(owner: &'a Configurations, key: &'a str) -> Self {
-        Self {
-            owner,
-            key,
-            may_watch: false,
-            must_watch: false,
-            silent: Locked::default(),
-            versions: Locked::default(),
-        }
-    }
-
-    /// Unlike a request, it has no cap on its lookups: a policy may well be about every namespace.
-    pub async fn resolve<T>(&self, mut plan: impl FnMut(&EvalContext) -> Result<T, Need>) -> T {
-        let context = &self.owner.context;
-        let mut cx = context.eval_context();
-        cx.deadline = None;
-        let round = |cx: &EvalContext| plan(cx).inspect_err(|_| cx.memory.retain_only(0));
-        let Ok(planned) = resolve(&mut cx, self, self, round).await;
-        planned
-    }
-
-    /// Keeps the oldest version at which each object was read.
-    fn record_versions(&self, found: &Value) {
-        let mut versions = self.versions.lock();
-        for object in found.list(&[]).iter().chain([found]) {
-            if object.is_object() {
-                let version = versions
-                    .entry(ObjectId::from_object(object))
-                    .or_insert(u64::MAX);
-                *version = numeric_resource_version(object).min(*version);
-            }
-        }
-    }
-
-    async fn answer(&self, lookup: &Lookup, cx: &EvalContext) -> Result<Found, LookupError> {
-        let context = &self.owner.context;
-        let subject = subject(lookup);
-        let group = if let Lookup::DryRun { id, .. } = lookup {
-            Some(id)
-        } else {
-            subject.as_ref()
-        };
-        let group = group.map_or("", |id| &id.api_version);
-        let silence = || {
-            Err(LookupError::Failed(format!(
-                "the API server did not answer for {group} in {PATIENCE:?}"
-            )))
-        };
-        if self.silent.lock().contains(group) {
-            return silence();
-        }
-        let read = async {
-            if let Some(subject) = subject.as_ref().filter(|_| self.may_watch)
-                && self.owner.interests.add(self.key, subject).await == Cover::Unwatchable
-                && self.must_watch
-            {
-                return Err(LookupError::Unwatchable);
-            }
-            let cluster = if matches!(lookup, Lookup::EncryptionKey(_)) {
-                &context.cluster
-            } else {
-                &context.target
-            };
-            answer_live(cluster, lookup, cx)
-                .await
-                .map_err(LookupError::failed)
-        };
-        tokio::time::timeout(PATIENCE, read)
-            .await
-            .unwrap_or_else(|_| {
-                self.silent.lock().insert(group.into());
-                silence()
-            })
+fn watching(stored: &Value, policy: &ConfigurationPolicy) -> Watching {
+    let watches_when = |is_compliant| *policy.intervals.when(is_compliant) == Interval::Watch;
+    if schedule::interval(stored, policy) == Interval::Watch {
+        Watching::Required
+    } else if watches_when(true) || watches_when(false) {
+        Watching::IfPossible
+    } else {
+        Watching::Never
     }
 }
 
-impl Fetch for Reading<'_> {
-    async fn fetch(&self, lookup: &Lookup, cx: &EvalContext) -> Result<Found, LookupError> {
-        let found = self.answer(lookup, cx).await?;
-        if subject(lookup).is_some() {
-            self.record_versions(&found.value);
-        }
-        Ok(found)
+/// Returns the parts whose objects changed between the read and the write.
+fn stale_parts(report: &Report, policy: &ConfigurationPolicy) -> Vec<Part> {
+    let stale = report
+        .troubles()
+        .filter(|(_, class, _)| *class == RetryClass::Stale)
+        .map(|(part, ..)| part.clone());
+    report.widened(stale, policy)
+}
+
+/// The code is 0 if the API server did not answer.
+fn to_refusal(error: k8s::Error) -> Refusal {
+    match error {
+        k8s::Error::Api(status) => Refusal::Status {
+            code: status.code,
+            message: status.message,
+        },
+        other => Refusal::Status {
+            code: 0,
+            message: other.to_string(),
+        },
     }
 }
 
-impl Scheduler for Reading<'_> {
-    type Refusal = Infallible;
-
-    async fn run<T>(&self, cx: &EvalContext, round: impl FnOnce() -> T) -> T {
-        let is_slow = cx.budget == Budget::Full || cx.lookups.count() > FEW_FACTS;
-        self.owner.context.resolver.run(is_slow, None, round).await
-    }
-}
-
-impl Configurations {
+impl ConfigurationController {
+    /// Evaluates and enforces `parts`, and merges the results into the policy's report.
     pub(super) async fn evaluate(
         &self,
-        key: &str,
-        run: &mut Run,
+        state: &mut PolicyState,
         policy: &ConfigurationPolicy,
         parts: Vec<Part>,
     ) {
-        let began = Instant::now();
+        let started = Instant::now();
         let mut round = parts.clone();
         for _ in 0..MAX_ROUNDS {
-            let reading = Reading {
-                may_watch: [true, false]
-                    .iter()
-                    .any(|state| *policy.intervals.when(*state) == Interval::Watch),
-                must_watch: interval(&run.stored, policy) == Interval::Watch,
-                ..Reading::new(self, key)
-            };
-            let plan = |cx: &EvalContext| {
-                let mut need = Need::default();
-                let plans = round
-                    .iter()
-                    .map(|part| self.planner(policy, cx).plan(part, &run.report));
-                let plans: Vec<_> = plans
-                    .filter_map(|plan| plan.map_err(|more| need.add(more)).ok())
-                    .collect();
-                need.or(plans)
-            };
-            let mut plans = reading.resolve(plan).await;
-            self.carry_out(key, run, policy, &mut plans).await;
+            let reads = LiveReads::new(self, state.id().clone(), watching(&state.stored, policy));
+            let mut plans = reads
+                .resolve(|cx| self.plan_parts(&round, &state.report, policy, cx))
+                .await;
+            self.apply_plans(state, policy, &mut plans).await;
             for plan in plans {
-                run.report.merge(plan);
+                state.report.merge(plan);
             }
-            // What only a later round has read may be news to the parts of an earlier one.
+
+            // Only a round over the whole policy makes changes obsolete. What a smaller round has
+            // read may still be new to the other parts.
             if round == parts && parts == [Part::POLICY] {
-                self.interests.discard(key, &reading.versions.lock());
+                self.dependencies
+                    .discard_changes_up_to(state.id(), &reads.versions.lock());
             }
-            let stale = run
-                .report
-                .troubles()
-                .filter(|(_, trouble, _)| *trouble == RetryClass::Stale);
-            round = run
-                .report
-                .widened(stale.map(|(part, ..)| part.clone()), policy);
-            if round.is_empty() || began.elapsed() > PATIENCE / 5 || self.must_stop(key, run) {
+
+            round = stale_parts(&state.report, policy);
+            if round.is_empty() || started.elapsed() > ROUNDS_TIME_LIMIT || self.must_stop(state) {
                 break;
             }
         }
-        run.schedule.note_evaluation(&parts, policy, &run.report);
-        run.is_unpublished = true;
-        self.context
-            .metrics
-            .configurations
-            .count_evaluation(&run.loaded.policy, began.elapsed());
+
+        let errors = state.report.troubles().map(|(_, class, _)| class).collect();
+        state
+            .schedule
+            .record_evaluation(&parts, policy.digest, &errors, Instant::now());
+        state.needs_publishing = true;
+        let metrics = &self.context.metrics.configurations;
+        metrics.count_evaluation(&state.loaded.policy, started.elapsed());
     }
 
-    async fn carry_out(
+    /// Plans all parts. If any needs lookups, it returns the lookups of all of them together.
+    fn plan_parts(
         &self,
-        key: &str,
-        run: &mut Run,
+        parts: &[Part],
+        report: &Report,
+        policy: &ConfigurationPolicy,
+        cx: &EvalContext,
+    ) -> Result<Vec<Plan>, Need> {
+        let mut plans = Vec::new();
+        let mut need = Need::default();
+        for part in parts {
+            match self.planner(policy, cx).plan(part, report) {
+                Ok(plan) => plans.push(plan),
+                Err(more) => need.add(more),
+            }
+        }
+        need.or(plans)
+    }
+
+    /// Makes the writes of the plans in the order of their templates, and records each result in
+    /// its plan.
+    async fn apply_plans(
+        &self,
+        state: &mut PolicyState,
         policy: &ConfigurationPolicy,
         plans: &mut [Plan],
     ) {
         let mut writes: Vec<_> = plans.iter_mut().flat_map(Plan::writes).collect();
-        if let Err(error) = self.record_creations(run, policy, &mut writes).await {
-            let refusal = Refusal::Status {
-                code: 0,
-                message: format!("cannot write the policy's status: {error}"),
-            };
-            for creation in writes.extract_if(.., |it| {
-                matches!(it.write, Write::Create(_) | Write::Recreate { .. })
-            }) {
+        if let Err(error) = self.record_creations(state, policy, &mut writes).await {
+            let message = format!("cannot write the policy's status: {error}");
+            let refusal = Refusal::Status { code: 0, message };
+            let creations = writes.extract_if(.., |pending| {
+                matches!(pending.write, Write::Create(_) | Write::Recreate { .. })
+            });
+            for creation in creations {
                 creation.finish(Err(refusal.clone()));
             }
         }
+
         let mut by_template = BTreeMap::<_, Vec<Pending>>::new();
         for pending in writes {
             by_template
@@ -217,34 +149,41 @@ impl Configurations {
                 .or_default()
                 .push(pending);
         }
-        for mut writes in by_template.into_values() {
-            while !writes.is_empty() {
-                if self.must_stop(key, run) {
-                    for pending in writes {
-                        pending.finish(Err(Refusal::Changed(STOPPED.into())));
-                    }
-                    break;
+        for writes in by_template.into_values() {
+            self.write_in_batches(state, writes).await;
+        }
+    }
+
+    async fn write_in_batches(&self, state: &PolicyState, mut writes: Vec<Pending<'_>>) {
+        while !writes.is_empty() {
+            if self.must_stop(state) {
+                for pending in writes {
+                    pending.finish(Err(Refusal::Changed(Error::Stopped.to_string())));
                 }
-                let some: Vec<_> = writes
-                    .drain(writes.len().saturating_sub(AT_ONCE)..)
-                    .collect();
-                let made: Vec<_> = some
-                    .iter()
-                    .map(|pending| self.write(key, &pending.id, &pending.write))
-                    .collect();
-                let results = futures::future::join_all(made).await;
-                for (pending, result) in some.into_iter().zip(results) {
-                    pending.finish(result);
-                }
+                return;
+            }
+
+            let batch = writes.split_off(writes.len().saturating_sub(MAX_CONCURRENT_WRITES));
+            let requests: Vec<_> = batch
+                .iter()
+                .map(|pending| self.write(state.id(), &pending.id, &pending.write))
+                .collect();
+            let results = join_all(requests).await;
+            for (pending, result) in batch.into_iter().zip(results) {
+                pending.finish(result);
             }
         }
     }
 
-    async fn write(&self, key: &str, id: &ObjectId, write: &Write) -> Result<Value, Refusal> {
+    /// Returns the stored object, or null after a delete.
+    async fn write(
+        &self,
+        policy: &PolicyId,
+        id: &ObjectId,
+        write: &Write,
+    ) -> Result<Value, Refusal> {
         let target = &self.context.target;
-        let delete =
-            async |evaluated: &Revision| target.delete_with_propagation(id, evaluated, None).await;
-        let (verb, written) = match write {
+        let (verb, result) = match write {
             Write::Create(object) => (
                 "create",
                 target
@@ -258,41 +197,42 @@ impl Configurations {
                     .await,
             ),
             Write::Delete { evaluated } => {
-                ("delete", delete(evaluated).await.map(|()| Value::Null))
+                let deleted = target.delete_with_propagation(id, evaluated, None).await;
+                ("delete", deleted.map(|()| Value::Null))
             }
             Write::Recreate { evaluated, object } => {
-                match delete(evaluated).await {
+                match target.delete_with_propagation(id, evaluated, None).await {
+                    Ok(()) => ("create", self.create_after_delete(id, object).await),
                     Err(error) if error.is_conflict() => {
                         return Err(Refusal::Changed(error.to_string()));
                     }
                     Err(error) => return Err(Refusal::NotDeleted(error.to_string())),
-                    Ok(()) => {}
                 }
-                let mut created = target
-                    .put_strictly(WriteOperation::Create, id, object)
-                    .await;
-                for _ in 1..3 {
-                    if created.as_ref().is_err_and(|error| error.is_conflict()) {
-                        tokio::time::sleep(Duration::from_secs(1)).await;
-                        created = target
-                            .put_strictly(WriteOperation::Create, id, object)
-                            .await;
-                    }
-                }
-                ("create", created)
             }
         };
-        written
-            .inspect(|_| self.context.count_write(key, verb, id))
-            .map_err(|error| match error {
-                Error::Api(status) => Refusal::Status {
-                    code: status.code,
-                    message: status.message,
-                },
-                other => Refusal::Status {
-                    code: 0,
-                    message: other.to_string(),
-                },
-            })
+        let stored = result.map_err(to_refusal)?;
+        self.context.count_write(&policy.qualified_name(), verb, id);
+        Ok(stored)
+    }
+
+    async fn create_after_delete(
+        &self,
+        id: &ObjectId,
+        object: &Value,
+    ) -> Result<Value, k8s::Error> {
+        let mut attempts = 1;
+        loop {
+            match self
+                .context
+                .target
+                .put_strictly(WriteOperation::Create, id, object)
+                .await
+            {
+                Err(error) if error.is_conflict() && attempts < MAX_RECREATE_ATTEMPTS => {}
+                result => return result,
+            }
+            tokio::time::sleep(RECREATE_DELAY).await;
+            attempts += 1;
+        }
     }
 }

@@ -1,168 +1,199 @@
-//! `pruneObjectBehavior`: the finalizer, and deleting what a policy no longer wants.
+//! `pruneObjectBehavior`: manages the policy's finalizer, and deletes the objects that the policy
+//! no longer wants.
 
 use futures::future::join_all;
-use lintel_engine::dialect::ocm::{ConfigurationPolicy, FINALIZER};
+use lintel_engine::dialect::ocm::ConfigurationPolicy;
+use lintel_engine::model::PolicyId;
 use lintel_engine::ocm::related::Removal;
 use lintel_object::kinds::Gvk;
-use lintel_object::{Fields, ObjectId, Revision};
-use serde_json::{Value, json};
+use lintel_object::{Fields, ObjectId};
 
-use super::{Configurations, Run, STOPPED};
+use super::decide::{self, AfterPruning, Finalizer, PruneAction};
+use super::{ConfigurationController, Error, PolicyState};
 use crate::controllers::runtime::queue::Action;
-use crate::k8s::Error;
+use crate::k8s;
 
-const AT_ONCE: usize = 8;
+const MAX_CONCURRENT_DELETES: usize = 8;
 
-fn is_held(policy: &Value) -> bool {
-    policy
-        .list(&["metadata", "finalizers"])
-        .iter()
-        .any(|it| it == FINALIZER)
+/// The state of an object after a successful attempt to prune it.
+enum Pruned {
+    Gone,
+    Terminating,
 }
 
-impl Configurations {
-    /// Puts the finalizer on, or takes it off.
-    pub(super) async fn hold(&self, run: &mut Run, holds: bool) -> Result<(), Error> {
-        if run.loaded.object.is_none() || is_held(&run.stored) == holds {
+/// An object that may still exist after an attempt to prune it.
+struct Remaining {
+    id: ObjectId,
+    /// `None` if the object has been deleted, and is terminating.
+    error: Option<Error>,
+}
+
+impl ConfigurationController {
+    pub(super) async fn set_finalizer(
+        &self,
+        state: &mut PolicyState,
+        desired: Finalizer,
+    ) -> Result<(), Error> {
+        if !state.loaded.is_stored() || Finalizer::from_policy(&state.stored) == desired {
             return Ok(());
         }
-        let Some(stored) = self.read(&run.loaded).await? else {
+        let Some(live) = self
+            .read_policy(&state.loaded)
+            .await
+            .map_err(Error::ReadPolicy)?
+        else {
             return Ok(());
         };
-        let others = stored
-            .list(&["metadata", "finalizers"])
-            .iter()
-            .filter(|it| *it != FINALIZER)
-            .cloned();
-        let finalizers: Value = others.chain(holds.then(|| FINALIZER.into())).collect();
-        let metadata =
-            json!({"resourceVersion": stored.resource_version(), "finalizers": finalizers});
-        run.stored = self
+        state.stored = self
             .context
             .cluster
-            .patch_bypassing_policies(&ObjectId::from_object(&stored), metadata)
-            .await?;
+            .patch_bypassing_policies(&ObjectId::from_object(&live), desired.metadata_patch(&live))
+            .await
+            .map_err(Error::PatchFinalizer)?;
         Ok(())
     }
 
+    /// Deletes the objects that have dropped out of a policy's targets. Returns the first error.
     pub(super) async fn prune_detached(
         &self,
-        key: &str,
-        run: &mut Run,
+        state: &mut PolicyState,
         policy: &ConfigurationPolicy,
     ) -> Result<(), Error> {
-        let removals = run.report.detached(policy);
-        let left = self.remove_all(key, run, &removals).await;
-        // One that a finalizer holds has been told to go, and is no longer the policy's concern.
-        for (id, _) in left.iter().filter(|(_, failure)| failure.is_none()) {
-            run.report.release(id);
+        let removals = state.report.detached(policy);
+        let mut result = Ok(());
+        for Remaining { id, error } in self.prune_all(state, &removals).await {
+            match error {
+                // The policy does not wait for the finalizers of a detached object.
+                None => state.report.release(&id),
+                Some(cause) if result.is_ok() => {
+                    result = Err(Error::Prune {
+                        id: id.into(),
+                        cause: cause.into(),
+                    });
+                }
+                Some(_) => {}
+            }
         }
-        left.into_iter()
-            .find_map(|(id, failure)| {
-                Some(Error::Other(format!("cannot prune {id}: {}", failure?)))
-            })
-            .map_or(Ok(()), Err)
+        result
     }
 
-    /// For a policy that is being deleted.
+    /// Prunes the objects of a policy that is being deleted, and then removes its finalizer.
     pub(super) async fn finalize(
         &self,
-        key: &str,
-        run: &mut Run,
+        state: &mut PolicyState,
         policy: &ConfigurationPolicy,
     ) -> Result<Action, Error> {
-        // Policies that go with their CRD were not deleted by anyone's choice.
-        if is_held(&run.stored)
-            && self
-                .context
-                .cluster
-                .definition(Gvk::from_object(&run.stored))
-                .await?
-                .is_some()
-        {
-            let confirmed = self.confirm_creations(run).await;
-            let removals = run.report.remains(policy);
-            let left = self.remove_all(key, run, &removals).await;
-            if self.must_stop(key, run) {
-                return Ok(Action::Retry);
+        if self.must_prune_on_deletion(state).await? {
+            let confirmed = self.confirm_creations(state).await;
+            let removals = state.report.remains(policy);
+            let remaining = self.prune_all(state, &removals).await;
+            match decide::after_pruning(self.must_stop(state), remaining.len()) {
+                AfterPruning::Retry => return Ok(Action::Retry),
+                AfterPruning::ReportRemaining => {
+                    return self.report_remaining(state, policy, remaining).await;
+                }
+                AfterPruning::Release => confirmed?,
             }
-            if !left.is_empty() {
-                run.report
-                    .note_lingering(&left.iter().map(|(id, _)| id.clone()).collect::<Vec<_>>());
-                self.publish(key, run, policy).await?;
-                return left
-                    .into_iter()
-                    .find_map(|(_, failure)| failure)
-                    .map_or(Ok(Action::Retry), Err);
-            }
-            confirmed?;
         }
-        self.hold(run, false).await.map(|()| Action::Done)
+        self.set_finalizer(state, Finalizer::Absent).await?;
+        Ok(Action::Done)
     }
 
-    /// Gives the objects that are still there, each with the failure, if it could not be deleted.
-    async fn remove_all(
+    /// A policy prunes only if it has the finalizer, and if its CRD is not being deleted. Removing
+    /// the CRD deletes all policies, which must not be taken for a user deleting this one.
+    async fn must_prune_on_deletion(&self, state: &PolicyState) -> Result<bool, Error> {
+        if Finalizer::from_policy(&state.stored) == Finalizer::Absent {
+            return Ok(false);
+        }
+        let gvk = Gvk::from_object(&state.stored);
+        let crd = self
+            .context
+            .cluster
+            .definition(gvk)
+            .await
+            .map_err(Error::ReadCrd)?;
+        Ok(crd.is_some())
+    }
+
+    async fn report_remaining(
         &self,
-        key: &str,
-        run: &mut Run,
-        removals: &[Removal],
-    ) -> Vec<(ObjectId, Option<Error>)> {
-        let mut left = Vec::new();
-        for some in removals.chunks(AT_ONCE) {
-            if self.must_stop(key, run) {
-                left.extend(
-                    some.iter()
-                        .map(|removal| (removal.id.clone(), Some(Error::other(STOPPED)))),
-                );
+        state: &mut PolicyState,
+        policy: &ConfigurationPolicy,
+        remaining: Vec<Remaining>,
+    ) -> Result<Action, Error> {
+        let ids: Vec<_> = remaining.iter().map(|object| object.id.clone()).collect();
+        state.report.note_lingering(&ids);
+        self.publish(state, policy).await?;
+        match remaining.into_iter().find_map(|object| object.error) {
+            Some(error) => Err(error),
+            None => Ok(Action::Retry),
+        }
+    }
+
+    /// Deletes objects, and takes those that are gone out of the report. Returns the others.
+    async fn prune_all(&self, state: &mut PolicyState, removals: &[Removal]) -> Vec<Remaining> {
+        let mut remaining = Vec::new();
+        for batch in removals.chunks(MAX_CONCURRENT_DELETES) {
+            if self.must_stop(state) {
+                for removal in batch {
+                    remaining.push(Remaining {
+                        id: removal.id.clone(),
+                        error: Some(Error::Stopped),
+                    });
+                }
                 continue;
             }
-            let results = join_all(
-                some.iter()
-                    .map(|removal| self.remove(key, removal))
-                    .collect::<Vec<_>>(),
-            )
-            .await;
-            for (Removal { id, .. }, result) in some.iter().zip(results) {
+
+            let deletes: Vec<_> = batch
+                .iter()
+                .map(|removal| self.prune(state.id(), removal))
+                .collect();
+            let results = join_all(deletes).await;
+            for (Removal { id, .. }, result) in batch.iter().zip(results) {
                 match result {
-                    Ok(true) => run.report.release(id),
-                    Err(Error::UnknownKind(_)) if self.is_kind_gone(id).await => {
-                        run.report.release(id)
+                    Ok(Pruned::Gone) => state.report.release(id),
+                    Ok(Pruned::Terminating) => remaining.push(Remaining {
+                        id: id.clone(),
+                        error: None,
+                    }),
+                    Err(k8s::Error::UnknownKind(_)) if self.is_kind_gone(id).await => {
+                        state.report.release(id);
                     }
-                    other => left.push((id.clone(), other.err())),
+                    Err(error) => {
+                        remaining.push(Remaining {
+                            id: id.clone(),
+                            error: Some(Error::Delete(error)),
+                        });
+                    }
                 }
             }
         }
-        left
+        remaining
     }
 
-    /// One refused path proves nothing: an API server that is starting does not serve custom kinds
-    /// yet.
+    /// Whether a fresh discovery confirms that an object's kind is gone. One failed request does
+    /// not prove that, because an API server that is starting does not serve custom kinds yet.
     pub(super) async fn is_kind_gone(&self, id: &ObjectId) -> bool {
         let gvk = Gvk::new(&id.api_version, &id.kind);
-        self.context
-            .target
-            .refresh_discovery()
-            .await
-            .is_ok_and(|discovery| discovery.find(gvk).is_none())
+        let discovery = self.context.target.refresh_discovery().await;
+        discovery.is_ok_and(|discovery| discovery.find(gvk).is_none())
     }
 
-    /// Whether the object is gone.
-    async fn remove(&self, key: &str, Removal { id, uid }: &Removal) -> Result<bool, Error> {
+    async fn prune(&self, policy: &PolicyId, removal: &Removal) -> Result<Pruned, k8s::Error> {
         let target = &self.context.target;
-        let is_meant = |found: &Value| uid.as_ref().is_none_or(|uid| uid == found.uid());
-        let Some(found) = target.get(id).await?.filter(is_meant) else {
-            return Ok(true);
+        let id = &removal.id;
+        let revision = match decide::prune_action(removal, target.get(id).await?.as_ref()) {
+            PruneAction::AlreadyGone => return Ok(Pruned::Gone),
+            PruneAction::AlreadyTerminating => return Ok(Pruned::Terminating),
+            PruneAction::Delete(revision) => revision,
         };
-        if !found.at(&["metadata", "deletionTimestamp"]).is_null() {
-            return Ok(false);
+        target.delete_with_propagation(id, &revision, None).await?;
+        self.context
+            .count_write(&policy.qualified_name(), "delete", id);
+
+        match target.get(id).await? {
+            Some(live) if live.uid() == revision.uid => Ok(Pruned::Terminating),
+            _ => Ok(Pruned::Gone),
         }
-        target
-            .delete_with_propagation(id, &Revision::from_object(&found), None)
-            .await?;
-        self.context.count_write(key, "delete", id);
-        Ok(target
-            .get(id)
-            .await?
-            .is_none_or(|now| now.uid() != found.uid()))
     }
 }

@@ -1,4 +1,4 @@
-//! Telling of a policy's report: its status, events, metrics and logs.
+//! Publishes a policy's report as its status, and in events, metrics and the log.
 
 use jiff::Timestamp;
 use lintel_engine::dialect::ocm::{ConfigurationPolicy, Interval};
@@ -6,140 +6,158 @@ use lintel_engine::ocm::{Part, RetryClass, Update};
 use lintel_object::Fields;
 use serde_json::Value;
 
-use super::evaluate::Reading;
-use super::schedule::interval;
-use super::{Configurations, Run};
+use super::reads::{LiveReads, Watching};
+use super::{ConfigurationController, Error, PolicyState, schedule};
 use crate::events::{Event, reference_to};
-use crate::k8s::Error;
+use crate::k8s;
 
-impl Configurations {
+/// Returns the `type` label in `policy_user_errors_total`, if the policy's author can fix the
+/// error.
+fn user_error_type(class: RetryClass) -> Option<&'static str> {
+    match class {
+        RetryClass::UnknownKind => Some("no-object-CRD"),
+        RetryClass::Template | RetryClass::Invalid | RetryClass::Selector => {
+            Some("invalid-template")
+        }
+        RetryClass::Stale | RetryClass::Refused | RetryClass::Read => None,
+    }
+}
+
+impl ConfigurationController {
     pub(super) async fn publish(
         &self,
-        key: &str,
-        run: &mut Run,
+        state: &mut PolicyState,
         policy: &ConfigurationPolicy,
     ) -> Result<(), Error> {
-        let Run { report, stored, .. } = &*run;
-        let updates = Reading::new(self, key)
-            .resolve(|cx| self.planner(policy, cx).updates(report, stored))
+        let metrics = &self.context.metrics.configurations;
+        let name = state.id().qualified_name();
+        let updates = LiveReads::new(self, state.id().clone(), Watching::Never)
+            .resolve(|cx| {
+                self.planner(policy, cx)
+                    .updates(&state.report, &state.stored)
+            })
             .await;
-        for (id, diff) in run.report.diffs_to_log() {
-            tracing::info!(policy = key, object = %id, "Logging the diff:\n{diff}");
+        for (id, diff) in state.report.diffs_to_log() {
+            tracing::info!(policy = name, object = %id, "Logging the diff:\n{diff}");
         }
-        // Under a watch `lastEvaluated` schedules nothing, so it alone is not worth a write.
-        let is_periodic = matches!(interval(&run.stored, policy), Interval::Every(_));
+
+        // Only an interval is scheduled from `lastEvaluated`. Otherwise a new time alone is not
+        // worth a write.
+        let is_periodic = matches!(
+            schedule::interval(&state.stored, policy),
+            Interval::Every(_)
+        );
         for update in updates
             .iter()
             .filter(|update| update.is_news || is_periodic)
         {
-            if let Err(error) = self.store(run, update).await {
-                self.context
-                    .metrics
-                    .configurations
-                    .count_error(&run.stored, "status-update-failed");
-                return Err(Error::Other(format!("cannot write the status: {error}")));
+            if let Err(error) = self.store_update(state, update).await {
+                metrics.count_error(&state.stored, "status-update-failed");
+                return Err(Error::WriteStatus(error));
             }
-            self.announce(key, run, update);
+            self.report_update(&name, state, update);
         }
-        for (_, trouble, _) in run.report.troubles() {
-            match trouble {
-                RetryClass::UnknownKind => self
-                    .context
-                    .metrics
-                    .configurations
-                    .count_error(&run.stored, "no-object-CRD"),
-                RetryClass::Template | RetryClass::Invalid | RetryClass::Selector => {
-                    self.context
-                        .metrics
-                        .configurations
-                        .count_error(&run.stored, "invalid-template");
-                }
-                _ => {}
+
+        for (_, class, _) in state.report.troubles() {
+            if let Some(error_type) = user_error_type(class) {
+                metrics.count_error(&state.stored, error_type);
             }
         }
-        run.report.mark_published();
-        self.tell_metrics(key, run);
+        state.report.mark_published();
+        self.update_metrics(state);
         Ok(())
     }
 
-    async fn store(&self, run: &mut Run, update: &Update) -> Result<(), Error> {
-        let cluster = &self.context.cluster;
-        if run.loaded.object.is_none() {
-            run.stored
-                .map_mut(&[])
-                .insert("status".into(), update.status.clone());
+    async fn store_update(
+        &self,
+        state: &mut PolicyState,
+        update: &Update,
+    ) -> Result<(), k8s::Error> {
+        let mut status = update.status.clone();
+        if !state.loaded.is_stored() {
+            state.stored.map_mut(&[]).insert("status".into(), status);
             return Ok(());
         }
-        // A parent learns of compliance from this event alone, so the status must not get ahead of
-        // it.
-        if let Some(event) =
-            update.parent_event(&run.stored, &self.context.events.instance, Timestamp::now())
-        {
-            cluster.create(&event).await?;
+
+        // A parent policy learns of compliance only from this event, so the event is written first.
+        let instance = &self.context.events.instance;
+        if let Some(event) = update.parent_event(&state.stored, instance, Timestamp::now()) {
+            self.context.cluster.create(&event).await?;
         }
-        let mut status = update.status.clone();
+        // A merge patch removes a field only if it is null.
         status
             .map_mut(&[])
             .entry("relatedObjects")
             .or_insert(Value::Null);
-        self.write_status(run, &status).await
+        self.write_status(state, &status).await
     }
 
-    pub(super) async fn write_status(&self, run: &mut Run, status: &Value) -> Result<(), Error> {
+    /// Merges into the policy's status. After a conflict it tries once more, if the live policy is
+    /// still the version that was evaluated.
+    pub(super) async fn write_status(
+        &self,
+        state: &mut PolicyState,
+        status: &Value,
+    ) -> Result<(), k8s::Error> {
         let cluster = &self.context.cluster;
-        run.stored = match cluster.merge_patch_status(&run.stored, status).await {
-            Err(error) if error.is_conflict() => {
-                let current = self.read(&run.loaded).await?.ok_or(error)?;
-                cluster.merge_patch_status(&current, status).await?
+        state.stored = match cluster.merge_patch_status(&state.stored, status).await {
+            Err(conflict) if conflict.is_conflict() => {
+                let live = self.read_policy(&state.loaded).await?.ok_or(conflict)?;
+                cluster.merge_patch_status(&live, status).await?
             }
-            written => written?,
+            result => result?,
         };
         Ok(())
     }
 
-    fn announce(&self, key: &str, run: &Run, update: &Update) {
+    /// Logs a status update, and emits its events.
+    fn report_update(&self, name: &str, state: &PolicyState, update: &Update) {
         if update.unrecorded > 0 {
-            let objects = update.unrecorded;
             tracing::warn!(
-                policy = key,
-                objects,
+                policy = name,
+                objects = update.unrecorded,
                 "the status is full, so a restart would not prune these; split the policy"
             );
         }
-        let Some(message) = &update.event else { return };
-        tracing::info!(policy = key, status = message, "compliance changed");
-        if run.loaded.object.is_none() {
+        let Some(message) = &update.event else {
+            return;
+        };
+        tracing::info!(policy = name, status = message, "compliance changed");
+        if !state.loaded.is_stored() {
             return;
         }
-        let regarding = &reference_to(&run.stored);
+
+        let regarding = &reference_to(&state.stored);
         let settings = self.context.settings.borrow();
-        let emit = |reason, action, note| {
+        let is_warning = !update.is_compliant();
+        let emit = |reason, note| {
             let event = Event {
                 reason,
-                action,
+                action: "Policy status updated",
                 regarding,
                 related: None,
                 note,
             };
             self.context
                 .events
-                .emit_as("configuration", &event, !update.is_compliant(), &settings);
+                .emit_as("configuration", &event, is_warning, &settings);
         };
-        emit("PolicyUpdate", "Policy status updated", update.summary());
-        if run
+        emit("PolicyUpdate", update.summary());
+        if state
             .report
             .troubles()
             .any(|(part, ..)| *part == Part::POLICY)
         {
-            emit("PolicyInfo", "Policy status updated", message.clone());
+            emit("PolicyInfo", message.clone());
         }
     }
 
-    pub(super) fn tell_metrics(&self, key: &str, run: &Run) {
-        self.context.metrics.configurations.set_state(
-            &run.loaded.policy,
-            run.stored.text(&["status", "compliant"]),
-        );
-        self.sharing.note(key, &run.stored);
+    pub(super) fn update_metrics(&self, state: &PolicyState) {
+        let compliance = state.stored.text(&["status", "compliant"]);
+        self.context
+            .metrics
+            .configurations
+            .set_state(&state.loaded.policy, compliance);
+        self.shared_objects.update(state.id(), &state.stored);
     }
 }

@@ -1,337 +1,303 @@
-//! FinalizerPolicies. A key is one policy, and a run does a page of its objects, or those that have
-//! changed.
+//! Runs FinalizerPolicies, which remove the finalizers of owners that no longer exist.
+//!
+//! A key is one policy. A reconcile takes the objects that have changed, and one page of the
+//! current sweep over all objects. `remove.rs` looks up their owners and patches them, as
+//! `decide.rs` says. `state.rs` collects the results, and builds the policy's status.
 
-mod free;
+mod decide;
+mod remove;
+mod state;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use lintel_engine::dialect::finalizer::{API_VERSION, FinalizerPolicy};
 use lintel_object::kinds::Gvk;
 use lintel_object::{FieldError, Fields, ObjectId};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, mpsc};
 
+use self::state::{PolicyState, StepResult};
 use super::Context;
 use super::runtime::controller::{AnyController, Controller};
 use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
+use crate::events::{Event, reference_to};
 use crate::k8s::watch::metadata::{MetadataWatches, WatchEvent};
-use crate::k8s::{Error, Locked, Pages};
+use crate::k8s::{self, Locked, Pages};
 
-/// Of each list in the status.
-const MAX_SHOWN: usize = 100;
-/// Of one object. Whoever can write it could otherwise make the status too large to store.
-const MAX_FINALIZERS_SHOWN: usize = 10;
-/// With more objects changed than this, a sweep takes their place.
+const KIND: &str = "FinalizerPolicy";
+/// The number of changed objects that one reconcile reads.
+const MAX_CHANGED_PER_STEP: usize = 100;
+/// With more changed objects than this, a sweep is made instead.
 const MAX_CHANGED: usize = 10_000;
-const BETWEEN_PAGES: Duration = Duration::from_millis(100);
-/// After a failure, and where no watch tells of the owners.
-const POLL: Duration = Duration::from_secs(10);
+const PAGE_DELAY: Duration = Duration::from_millis(100);
+/// The delay after a failure, and between checks while a policy is paused or outdated.
+const RETRY_DELAY: Duration = Duration::from_secs(10);
+/// How often to sweep if the objects or their owners cannot be watched.
+const POLL_INTERVAL: Duration = Duration::from_secs(30);
 
-struct Finalizers {
+/// A failed step. Most of these become the message of the policy's `Ready` condition.
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Compile(FieldError),
+    #[error(transparent)]
+    Read(#[from] k8s::Error),
+    #[error(transparent)]
+    Patch(k8s::Error),
+    #[error(transparent)]
+    WriteStatus(k8s::Error),
+    #[error("the CRD of the owners was removed during the sweep")]
+    OwnerCrdReplaced,
+    #[error("the policy has changed, or lintel is paused")]
+    Stopped,
+    #[error("it keeps changing")]
+    TooManyConflicts,
+}
+
+/// The name of a FinalizerPolicy. The kind is cluster-scoped.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct PolicyName(String);
+
+impl PolicyName {
+    fn from_document(policy: &Value) -> Self {
+        Self(policy.name().into())
+    }
+}
+
+impl fmt::Display for PolicyName {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+struct FinalizerController {
     context: Context,
-    inbox: QueueHandle,
+    queue: QueueHandle<PolicyName>,
     watches: MetadataWatches,
     events: Mutex<mpsc::Receiver<WatchEvent>>,
-    loaded: Locked<HashMap<String, Loaded>>,
-    sweeps: Locked<HashMap<String, Sweep>>,
+    policies: Locked<HashMap<PolicyName, WatchedPolicy>>,
+    /// A policy's entry is taken out while it is being reconciled.
+    states: Locked<HashMap<PolicyName, PolicyState>>,
 }
 
-struct Loaded {
+/// A policy as the watch last saw it, with the work that watch events have caused for it.
+struct WatchedPolicy {
     stored: Arc<Value>,
-    policy: Result<Arc<FinalizerPolicy>, FieldError>,
-    /// What has happened since its last run.
-    changed: BTreeSet<ObjectId>,
-    starts_over: bool,
+    compiled: Result<Arc<FinalizerPolicy>, FieldError>,
+    changed_objects: BTreeSet<ObjectId>,
+    needs_sweep: bool,
 }
 
-#[derive(Default)]
-struct Sweep {
-    uid: String,
-    /// What `pages` is being read for.
-    spec: Value,
-    pages: Option<Pages>,
-    /// Another is to follow the one that is under way.
-    is_wanted_again: bool,
-    /// When to go over all objects again unprompted.
-    poll: Option<Instant>,
-    /// The finalizers that `enforce` would remove, and those found so far by the sweep that is
-    /// under way.
-    orphans: BTreeMap<ObjectId, Vec<String>>,
-    listed: BTreeSet<ObjectId>,
-    /// The latest first.
-    removed: VecDeque<Value>,
-    removed_count: u64,
-    failure: Option<String>,
-    /// The status as last written.
-    told: Value,
+/// The part of a [`WatchedPolicy`] that one reconcile works on.
+struct Work {
+    stored: Arc<Value>,
+    compiled: Result<Arc<FinalizerPolicy>, FieldError>,
+    changed_objects: Vec<ObjectId>,
+    needs_sweep: bool,
+}
+
+impl WatchedPolicy {
+    fn new(stored: Arc<Value>) -> Self {
+        Self {
+            compiled: FinalizerPolicy::compile(&stored).map(Arc::new),
+            stored,
+            changed_objects: BTreeSet::new(),
+            needs_sweep: true,
+        }
+    }
+
+    fn take_work(&mut self) -> Work {
+        let changed = std::iter::from_fn(|| self.changed_objects.pop_first());
+        Work {
+            changed_objects: changed.take(MAX_CHANGED_PER_STEP).collect(),
+            needs_sweep: std::mem::take(&mut self.needs_sweep),
+            stored: self.stored.clone(),
+            compiled: self.compiled.clone(),
+        }
+    }
+
+    /// Records the work that an event causes, and returns whether the policy must be reconciled.
+    fn apply(&mut self, event: &WatchEvent) -> bool {
+        let Ok(policy) = &self.compiled else {
+            return false;
+        };
+        let reaction = decide::react(policy, &self.stored, event);
+        self.needs_sweep |= reaction.needs_sweep;
+        if reaction.rechecks_object {
+            self.changed_objects
+                .insert(ObjectId::from_object(&event.object));
+        }
+        if self.changed_objects.len() > MAX_CHANGED {
+            self.changed_objects.clear();
+            self.needs_sweep = true;
+        }
+        reaction.needs_reconcile
+    }
+}
+
+/// The `reason` of an event.
+#[derive(Clone, Copy, PartialEq)]
+enum EventReason {
+    FinalizerRemoved,
+    FinalizerOrphaned,
+    PolicyError,
 }
 
 pub fn controller(context: &Context, queue: &Arc<Queue>) -> Arc<dyn AnyController> {
     let (watches, events) = MetadataWatches::new(context.cluster.clone());
-    Arc::new(Finalizers {
+    Arc::new(FinalizerController {
         context: context.clone(),
-        inbox: queue.handle("finalizer-policies"),
+        queue: queue.handle("finalizer-policies"),
         watches,
         events: events.into(),
-        loaded: Locked::default(),
-        sweeps: Locked::default(),
+        policies: Locked::default(),
+        states: Locked::default(),
     })
 }
 
-impl Controller for Finalizers {
-    type Key = String;
+impl Controller for FinalizerController {
+    type Key = PolicyName;
     type Error = Error;
 
-    fn queue(&self) -> &QueueHandle {
-        &self.inbox
+    fn queue(&self) -> &QueueHandle<PolicyName> {
+        &self.queue
     }
 
-    fn watch(&self) -> impl Future<Output = ()> + Send {
-        Box::pin(async {
-            tokio::join!(self.follow_policies(), self.follow_objects());
-        })
+    async fn watch(&self) {
+        tokio::join!(self.watch_policies(), self.watch_objects());
     }
 
-    fn reconcile(&self, key: &String) -> impl Future<Output = Result<Action, Error>> + Send {
-        Box::pin(async move {
-            if self.context.is_paused() || self.is_outdated(key).await? {
-                return Ok(Action::After(POLL));
+    async fn reconcile(&self, name: &PolicyName) -> Result<Action, Error> {
+        if self.context.is_paused() || self.enforces_outdated_policy(name).await? {
+            return Ok(Action::After(RETRY_DELAY));
+        }
+        let work = self
+            .policies
+            .lock()
+            .get_mut(name)
+            .map(WatchedPolicy::take_work);
+        let previous = self.states.lock().remove(name);
+        let Some(work) = work else {
+            let metrics = &self.context.metrics;
+            let _never_counted = metrics.orphans.remove_label_values(&[&name.0]);
+            let _never_counted = metrics.finalizers_removed.remove_label_values(&[&name.0]);
+            return Ok(Action::Done);
+        };
+
+        let stored = &work.stored;
+        let mut state = PolicyState::resume(previous, stored);
+        state.needs_sweep |= work.needs_sweep;
+        let result = match &work.compiled {
+            Ok(policy) => {
+                self.step(stored, policy, &work.changed_objects, &mut state)
+                    .await
             }
-            let take = |it: &mut Loaded| {
-                let changed: Vec<_> = std::iter::from_fn(|| it.changed.pop_first())
-                    .take(MAX_SHOWN)
-                    .collect();
-                (
-                    it.stored.clone(),
-                    it.policy.clone(),
-                    changed,
-                    std::mem::take(&mut it.starts_over),
-                )
-            };
-            let loaded = self.loaded.lock().get_mut(key).map(take);
-            let sweep = self.sweeps.lock().remove(key);
-            let Some((stored, policy, changed, starts_over)) = loaded else {
-                let _never_counted = self.context.metrics.orphans.remove_label_values(&[key]);
-                let _never_counted = self
-                    .context
-                    .metrics
-                    .finalizers_removed
-                    .remove_label_values(&[key]);
-                return Ok(Action::Done);
-            };
-            let mut sweep = sweep
-                .filter(|it| it.uid == stored.uid())
-                .unwrap_or_else(|| Sweep::resume(&stored));
-            sweep.is_wanted_again |= starts_over;
-            if sweep.spec != *stored.at(&["spec"]) {
-                // The list that is under way may be of a kind that the policy no longer names.
-                sweep.pages = None;
-                sweep.spec = stored.at(&["spec"]).clone();
-            }
-            let stepped = match &policy {
-                Ok(policy) => self.step(&stored, policy, &changed, &mut sweep).await,
-                Err(fault) => Err(Error::Other(fault.to_string())),
-            };
-            if self.must_stop(&stored) {
-                sweep.pages = None;
-                sweep.is_wanted_again = true;
-            } else if let Err(error) = stepped {
-                (sweep.pages, sweep.is_wanted_again, sweep.failure) =
-                    (None, false, Some(error.to_string()));
-            }
-            if sweep.failure.is_some() && policy.is_ok() {
-                sweep.poll.get_or_insert(Instant::now() + POLL);
-            }
-            let is_busy =
-                sweep.pages.is_some() || sweep.is_wanted_again || changed.len() == MAX_SHOWN;
-            let told = self.tell(&stored, &mut sweep).await;
-            let wait = sweep
-                .poll
-                .map(|poll| poll.saturating_duration_since(Instant::now()));
-            self.sweeps.lock().insert(key.into(), sweep);
-            told.map(|()| {
-                is_busy
-                    .then_some(BETWEEN_PAGES)
-                    .or(wait)
-                    .map_or(Action::Done, Action::After)
-            })
-        })
+            Err(error) => Err(Error::Compile(error.clone())),
+        };
+        let result = match result {
+            _ if self.must_stop(stored) => StepResult::Stopped,
+            Ok(()) => StepResult::Completed,
+            Err(error) => StepResult::Failed(error.to_string()),
+        };
+        state.end_step(result);
+        // A policy that does not compile is tried again only when it is edited.
+        if work.compiled.is_ok() {
+            state.schedule_retry_if_failed(Instant::now() + RETRY_DELAY);
+        }
+
+        let written = self.write_status(stored, &mut state).await;
+        let action = if work.changed_objects.len() == MAX_CHANGED_PER_STEP {
+            Action::After(PAGE_DELAY)
+        } else {
+            state.next_action(Instant::now())
+        };
+        self.states.lock().insert(name.clone(), state);
+        written?;
+        Ok(action)
     }
 }
 
+/// Whether two documents are the same object with the same spec.
 fn is_same_policy(left: &Value, right: &Value) -> bool {
     left.uid() == right.uid() && left.get("spec") == right.get("spec")
 }
 
-impl Sweep {
-    fn resume(stored: &Value) -> Self {
-        let orphan = |entry: &Value| {
-            Some((
-                serde_json::from_value(entry.get("object")?.clone()).ok()?,
-                serde_json::from_value(entry.get("finalizers")?.clone()).ok()?,
-            ))
-        };
-        Self {
-            uid: stored.uid().into(),
-            orphans: stored
-                .list(&["status", "wouldRemove"])
-                .iter()
-                .filter_map(orphan)
-                .collect(),
-            removed: stored
-                .list(&["status", "removed"])
-                .iter()
-                .cloned()
-                .collect(),
-            removed_count: stored.at(&["status", "removedCount"]).as_u64().unwrap_or(0),
-            told: stored.at(&["status"]).clone(),
-            ..Self::default()
-        }
-    }
+fn gvk(scope: &ObjectId) -> Gvk<'_> {
+    Gvk::new(&scope.api_version, &scope.kind)
 }
 
-impl Finalizers {
-    async fn follow_policies(&self) {
-        let mut followed = self
-            .context
-            .cluster
-            .reflect(ObjectId::new(API_VERSION, "FinalizerPolicy", "", ""))
-            .await;
+impl FinalizerController {
+    async fn watch_policies(&self) {
+        let scope = ObjectId::new(API_VERSION, KIND, "", "");
+        let mut store = self.context.cluster.reflect(scope).await;
         loop {
-            {
-                let mut loaded = self.loaded.lock();
-                let mut before = std::mem::take(&mut *loaded);
-                for stored in followed.objects() {
-                    let is_same = |it: &Loaded| is_same_policy(&it.stored, &stored);
-                    let known = before
-                        .remove(stored.name())
-                        .filter(is_same)
-                        .unwrap_or_else(|| {
-                            self.inbox.push(stored.name(), Priority::Bulk);
-                            let policy = FinalizerPolicy::compile(&stored).map(Arc::new);
-                            Loaded {
-                                stored: stored.clone(),
-                                policy,
-                                changed: BTreeSet::new(),
-                                starts_over: true,
-                            }
-                        });
-                    loaded.insert(stored.name().into(), Loaded { stored, ..known });
-                }
-                for key in before.keys() {
-                    self.inbox.push(key, Priority::Bulk);
-                }
-                let kinds: Vec<_> = loaded
-                    .values()
-                    .flat_map(|it| &it.policy)
-                    .flat_map(|it| [it.resource(), it.owner()])
-                    .collect();
-                self.watches.retain(|scope| kinds.contains(scope));
-            }
-            followed.changed().await;
+            self.replace_policies(store.objects());
+            store.changed().await;
         }
     }
 
-    async fn follow_objects(&self) {
+    /// Stores the current policies, queues those that were created, edited or deleted, and stops
+    /// the watches that no policy needs.
+    fn replace_policies(&self, current: Vec<Arc<Value>>) {
+        let mut policies = self.policies.lock();
+        let mut previous = std::mem::take(&mut *policies);
+        for stored in current {
+            let name = PolicyName::from_document(&stored);
+            let watched = match previous.remove(&name) {
+                Some(known) if is_same_policy(&known.stored, &stored) => {
+                    WatchedPolicy { stored, ..known }
+                }
+                _ => {
+                    self.queue.push(name.clone(), Priority::Bulk);
+                    WatchedPolicy::new(stored)
+                }
+            };
+            policies.insert(name, watched);
+        }
+        for deleted in previous.into_keys() {
+            self.queue.push(deleted, Priority::Bulk);
+        }
+
+        let needed: Vec<_> = policies
+            .values()
+            .filter_map(|watched| watched.compiled.as_ref().ok())
+            .flat_map(|policy| [policy.resource(), policy.owner()])
+            .collect();
+        self.watches.retain(|scope| needed.contains(scope));
+    }
+
+    async fn watch_objects(&self) {
         let mut events = self.events.lock().await;
-        while let Some(WatchEvent {
-            object,
-            is_deleted: is_gone,
-            is_initial,
-        }) = events.recv().await
-        {
-            let kind = ObjectId::new(object.api_version(), object.kind(), "", "");
-            for (key, loaded) in self.loaded.lock().iter_mut().filter(|_| !is_initial) {
-                let Ok(policy) = &loaded.policy else { continue };
-                // Under `inform`, an owner that comes back or an object that is mended changes the
-                // status too.
-                let is_owners = kind == policy.owner() && (is_gone || !policy.enforces());
-                let is_own = kind == policy.resource()
-                    && (!policy.enforces() || !is_gone && policy.concerns(&object));
-                let has_orphans = !loaded.stored.list(&["status", "wouldRemove"]).is_empty();
-                loaded.starts_over |= is_owners && (is_gone || has_orphans);
-                loaded
-                    .changed
-                    .extend(is_own.then(|| ObjectId::from_object(&object)));
-                if loaded.changed.len() > MAX_CHANGED {
-                    loaded.changed.clear();
-                    loaded.starts_over = true;
-                }
-                if is_owners || is_own {
-                    self.inbox.push(key, Priority::Bulk);
+        while let Some(event) = events.recv().await {
+            // The sweep that started a watch covers the objects of its initial list.
+            if event.is_initial {
+                continue;
+            }
+            for (name, watched) in self.policies.lock().iter_mut() {
+                if watched.apply(&event) {
+                    self.queue.push(name.clone(), Priority::Bulk);
                 }
             }
         }
     }
 
-    async fn step(
-        &self,
-        stored: &Value,
-        policy: &FinalizerPolicy,
-        changed: &[ObjectId],
-        sweep: &mut Sweep,
-    ) -> Result<(), Error> {
-        let cluster = &self.context.cluster;
-        let kind = policy.resource();
-        if sweep.pages.is_none()
-            && (sweep.is_wanted_again || sweep.poll.is_some_and(|poll| poll <= Instant::now()))
-        {
-            (
-                sweep.is_wanted_again,
-                sweep.poll,
-                sweep.failure,
-                sweep.listed,
-            ) = Default::default();
-            let resource = cluster
-                .resource(Gvk::new(&kind.api_version, &kind.kind))
-                .await?;
-            let owner = policy.owner();
-            cluster
-                .resource(Gvk::new(&owner.api_version, &owner.kind))
-                .await?;
-            let is_watched = self.watches.ensure_watched(&kind).await
-                & self.watches.ensure_watched(&owner).await;
-            sweep.poll = (!is_watched).then(|| Instant::now() + POLL * 3);
-            sweep.pages = Some(Pages::new(&resource, "").metadata_only());
-        }
-        let mut objects = Vec::new();
-        for id in changed {
-            let found = cluster.get(id).await?;
-            sweep
-                .orphans
-                .retain(|orphan, _| found.is_some() || orphan != id);
-            objects.extend(found);
-        }
-        // It holds the memory of its objects until they are dealt with.
-        let mut page;
-        if let Some(pages) = &mut sweep.pages {
-            page = pages.next(cluster).await?;
-            match &mut page {
-                Some(page) => objects.extend(page),
-                None => {
-                    let listed = std::mem::take(&mut sweep.listed);
-                    sweep.orphans.retain(|orphan, _| listed.contains(orphan));
-                    sweep.pages = None;
-                }
+    /// Whether the watched policy enforces, and differs from the live one. The watch may lag, and a
+    /// policy that was edited or deleted must not keep enforcing meanwhile.
+    async fn enforces_outdated_policy(&self, name: &PolicyName) -> Result<bool, Error> {
+        let stored = match self.policies.lock().get(name) {
+            Some(watched)
+                if watched
+                    .compiled
+                    .as_ref()
+                    .is_ok_and(|policy| policy.enforces()) =>
+            {
+                watched.stored.clone()
             }
-        }
-        self.free_all(stored, policy, objects, sweep).await
-    }
-
-    /// The watch may be behind, and a policy that was edited or deleted must not go on enforcing
-    /// while that lasts.
-    async fn is_outdated(&self, key: &str) -> Result<bool, Error> {
-        let enforces = |it: &&Loaded| it.policy.as_ref().is_ok_and(|policy| policy.enforces());
-        let stored = self
-            .loaded
-            .lock()
-            .get(key)
-            .filter(enforces)
-            .map(|it| it.stored.clone());
-        let Some(stored) = stored else {
-            return Ok(false);
+            _ => return Ok(false),
         };
         let live = self
             .context
@@ -341,71 +307,121 @@ impl Finalizers {
         Ok(live.is_none_or(|live| !is_same_policy(&live, &stored)))
     }
 
-    /// Whether a sweep that is under way must write no more: lintel is paused, or the policy was
-    /// edited or deleted.
+    /// Whether a running step must stop writing, because lintel is paused or the policy was edited
+    /// or deleted.
     fn must_stop(&self, stored: &Value) -> bool {
-        let is_current = |it: &Loaded| is_same_policy(&it.stored, stored);
-        self.context.is_paused()
-            || !self
-                .loaded
-                .lock()
-                .get(stored.name())
-                .is_some_and(is_current)
+        if self.context.is_paused() {
+            return true;
+        }
+        let policies = self.policies.lock();
+        let watched = policies.get(&PolicyName::from_document(stored));
+        watched.is_none_or(|watched| !is_same_policy(&watched.stored, stored))
     }
 
-    async fn tell(&self, stored: &Value, sweep: &mut Sweep) -> Result<(), Error> {
-        self.context
-            .metrics
+    /// Processes the changed objects, and the next page of the sweep if there is one.
+    async fn step(
+        &self,
+        stored: &Value,
+        policy: &FinalizerPolicy,
+        changed_objects: &[ObjectId],
+        state: &mut PolicyState,
+    ) -> Result<(), Error> {
+        let cluster = &self.context.cluster;
+        if state.is_sweep_due(Instant::now()) {
+            self.start_sweep(policy, state).await?;
+        }
+
+        let mut objects = Vec::new();
+        for id in changed_objects {
+            match cluster.get(id).await? {
+                Some(object) => objects.push(object),
+                None => state.forget_object(id),
+            }
+        }
+
+        // The page holds the memory budget for its objects, so it must live until they are done.
+        let mut page;
+        if let Some(pages) = &mut state.sweep {
+            page = pages.next(cluster).await?;
+            match &mut page {
+                Some(page) => objects.extend(page),
+                None => state.finish_sweep(),
+            }
+        }
+        self.process_objects(stored, policy, objects, state).await
+    }
+
+    async fn start_sweep(
+        &self,
+        policy: &FinalizerPolicy,
+        state: &mut PolicyState,
+    ) -> Result<(), Error> {
+        state.reset_for_sweep();
+        let cluster = &self.context.cluster;
+        let objects = policy.resource();
+        let owners = policy.owner();
+        let resource = cluster.resource(gvk(&objects)).await?;
+        // This fails if the owners' kind is not served.
+        cluster.resource(gvk(&owners)).await?;
+
+        let are_objects_watched = self.watches.ensure_watched(&objects).await;
+        let are_owners_watched = self.watches.ensure_watched(&owners).await;
+        if !are_objects_watched || !are_owners_watched {
+            state.next_sweep = Some(Instant::now() + POLL_INTERVAL);
+        }
+        state.sweep = Some(Pages::new(&resource, "").metadata_only());
+        Ok(())
+    }
+
+    async fn write_status(&self, stored: &Value, state: &mut PolicyState) -> Result<(), Error> {
+        let metrics = &self.context.metrics;
+        metrics
             .orphans
             .with_label_values(&[stored.name()])
-            .set(sweep.orphans.len() as i64);
-        sweep.removed.truncate(MAX_SHOWN);
-        // In the middle of a sweep, only a removal is worth a write: a restart could not find that
-        // out again.
-        if sweep.pages.is_some()
-            && sweep.told.at(&["removedCount"]).as_u64().unwrap_or(0) == sweep.removed_count
-        {
+            .set(state.orphan_count() as i64);
+        let Some(status) = state.status_update(stored, Timestamp::now()) else {
             return Ok(());
-        }
-        let orphan = |(object, finalizers)| json!({"object": object, "finalizers": finalizers});
-        let (is_ready, reason) = if sweep.failure.is_some() {
-            ("False", "Failed")
-        } else {
-            ("True", "Succeeded")
         };
-        let before = sweep
-            .told
-            .list(&["conditions"])
-            .first()
-            .filter(|it| it.text(&["status"]) == is_ready);
-        let since = before.map_or_else(
-            || format!("{:.0}", jiff::Timestamp::now()),
-            |it| it.text(&["lastTransitionTime"]).into(),
-        );
-        let message = sweep.failure.as_deref().unwrap_or("Ready");
-        let status = json!({
-            "observedGeneration": stored.at(&["metadata", "generation"]),
-            "conditions": [{"type": "Ready", "status": is_ready, "reason": reason, "message": message, "lastTransitionTime": since}],
-            "orphanedCount": sweep.orphans.len(),
-            "wouldRemove": Value::from_iter(sweep.orphans.iter().take(MAX_SHOWN).map(orphan)),
-            "removedCount": sweep.removed_count,
-            "removed": sweep.removed,
-        });
-        if status != sweep.told {
-            if sweep.failure.is_some() && status.get("conditions") != sweep.told.get("conditions") {
-                self.announce(stored, None, "PolicyError", message.into());
-                self.context.metrics.count_failure(stored.name());
-            }
-            let id = ObjectId {
-                kind: format!("{}/status", stored.kind()),
-                ..ObjectId::from_object(stored)
-            };
-            self.context
-                .cluster
-                .merge_patch(&id, &json!({"status": status}))
-                .await?;
-            sweep.told = status;
+        if let Some(message) = state.unreported_failure(&status) {
+            self.emit(stored, None, EventReason::PolicyError, message.into());
+            metrics.count_finalizer_policy_failure(stored.name());
         }
+
+        let id = ObjectId {
+            kind: format!("{}/status", stored.kind()),
+            ..ObjectId::from_object(stored)
+        };
+        let patch = json!({"status": status});
+        self.context
+            .cluster
+            .merge_patch(&id, &patch)
+            .await
+            .map_err(Error::WriteStatus)?;
+        state.written_status = status;
         Ok(())
+    }
+
+    /// Logs a message, and emits it as an event on the policy.
+    fn emit(&self, stored: &Value, object: Option<&Value>, reason: EventReason, note: String) {
+        let is_warning = reason != EventReason::FinalizerRemoved;
+        let reason = match reason {
+            EventReason::FinalizerRemoved => "FinalizerRemoved",
+            EventReason::FinalizerOrphaned => "FinalizerOrphaned",
+            EventReason::PolicyError => "PolicyError",
+        };
+        tracing::info!(policy = stored.name(), reason, "{note}");
+
+        let related = object.map(reference_to);
+        let event = Event {
+            reason,
+            action: "Sweep",
+            regarding: &reference_to(stored),
+            related: related.as_ref(),
+            note,
+        };
+        let settings = self.context.settings.borrow();
+        self.context
+            .events
+            .emit_as("finalizers", &event, is_warning, &settings);
     }
 }

@@ -1,17 +1,22 @@
-//! What the leader keeps in order for the installation: certificates, then webhook configurations
-//! for the policies that every replica holds, and then, only once those are right, the status that
-//! says a policy is in force.
+//! Keeps the installation itself up to date. The leader runs this in a loop of its own, outside the
+//! worker pool.
+//!
+//! Each reconcile does these steps in order:
+//!
+//! 1. It renews the certificates.
+//! 2. It picks the newest policies that every replica has loaded (`replicas.rs`, `rollout.rs`).
+//! 3. It writes the webhook configurations for those policies.
+//! 4. Only then does it mark them as ready (`policy_status.rs`).
+//! 5. It reports the policies that are not in force (`unenforced.rs`).
 
 mod policy_status;
 pub mod replicas;
 mod rollout;
 mod unenforced;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use lintel_engine::model::PolicySet;
 use lintel_object::ObjectId;
 use serde_json::Value;
 use tokio::sync::watch;
@@ -22,207 +27,216 @@ use self::unenforced::Unenforced;
 use super::Context;
 use super::mutation_annotations::MutationAnnotations;
 use crate::config::settings::{Pause, Settings};
-use crate::k8s::Error;
+use crate::k8s;
 use crate::k8s::watch::store::Store;
 use crate::policies::Snapshot;
 use crate::tls::secret;
-use crate::webhook_config::{Endpoint, LeftOut, Registrar, Wanted};
+use crate::webhook_config::{ConfigBuilder, Endpoint, LeftOut, Registrar};
 
-const CONTROLLER: &str = "upkeep";
-/// How soon a new CRD is covered.
-const TICK: Duration = Duration::from_secs(10);
-const RETRY: Duration = Duration::from_secs(1);
-/// A live replica that is behind for longer than a silent connection can explain needs a person.
-const MAX_ROLLOUT: Duration = Duration::from_secs(60);
+/// The label of this controller in metrics.
+const CONTROLLER_NAME: &str = "upkeep";
+/// How often to reconcile and run discovery when nothing changes. A new CRD is covered within this
+/// time.
+const RESYNC_INTERVAL: Duration = Duration::from_secs(10);
+const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// How long `Ready` waits for a written configuration to come back through the watch.
-const MAX_ECHO: Duration = Duration::from_secs(2);
+const WRITE_VISIBLE_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// A failed step of a reconcile.
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    ReadOwner(k8s::Error),
+    #[error("the chart is gone, so no webhook is registered")]
+    ChartRemoved,
+    #[error(transparent)]
+    RenewCertificates(k8s::Error),
+    #[error(transparent)]
+    DeleteExpiredLease(k8s::Error),
+    #[error("a replica runs but does not take up the newest policies, so they wait; restart it")]
+    RolloutStuck,
+    #[error(transparent)]
+    RecordAnnotations(k8s::Error),
+    #[error(transparent)]
+    Discovery(k8s::Error),
+    #[error(transparent)]
+    RegisterWebhooks(k8s::Error),
+    #[error(transparent)]
+    WritePolicyStatus(k8s::Error),
+    #[error(transparent)]
+    ListUnsupported(k8s::Error),
+}
+
+/// The controller for certificates, webhook configurations and the status of policies.
 #[derive(Clone)]
 pub struct InstallationController {
     pub context: Context,
     pub endpoint: Endpoint,
     pub ca_bundle: watch::Receiver<String>,
-    /// Whether the certificates are lintel's own, in its Secret.
+    /// Whether lintel issues its own certificates, and keeps them in its Secret.
     pub renews_certificates: bool,
-    /// Whether policies come from the cluster.
+    /// Whether policies come from the cluster, and not from files.
     pub has_stored_policies: bool,
-    /// Turns true once the webhooks have first been registered.
+    /// Becomes true when the webhooks have been registered for the first time.
     pub registered: Arc<watch::Sender<bool>>,
 }
 
-struct Progress {
-    configurations: [Store; 2],
+/// What is kept between reconciles, for one term as leader.
+struct State {
+    mutating_configs: Store,
+    validating_configs: Store,
     replicas: Replicas,
     registrar: Registrar,
     rollout: Rollout,
     unenforced: Unenforced,
-    /// When the kinds that lintel does not run were last listed.
-    surveyed: Option<Instant>,
+    /// When the policies of unsupported kinds were last listed.
+    unsupported_listed_at: Option<Instant>,
     renewal: secret::Renewal,
-    /// The CA bundle that the webhook configurations hold, and since when.
-    trusted: Option<(String, Instant)>,
-    /// For which policies, and when, discovery last ran.
-    discovered: Option<(String, Instant)>,
-    /// Each policy and kind that has been told of as not served.
-    unserved: BTreeSet<(String, String)>,
+    /// The CA bundle in the webhook configurations, and since when they have had it.
+    registered_bundle: Option<(String, Instant)>,
+    last_discovery: Option<LastDiscovery>,
+}
+
+struct LastDiscovery {
+    /// The digest of the policies for which discovery ran.
+    policies_digest: String,
+    time: Instant,
 }
 
 impl InstallationController {
-    /// It never returns.
-    pub(super) async fn run(mut self, records: &MutationAnnotations) {
-        let cluster = self.context.cluster.clone();
-        let installation = &self.context.installation;
-        let all = |is_mutating| {
-            cluster.reflect(ObjectId {
-                name: String::new(),
-                ..installation.webhooks("resource", is_mutating)
-            })
-        };
-        let mut progress = Progress {
-            configurations: [all(true).await, all(false).await],
-            replicas: Replicas::follow(&cluster, installation).await,
-            registrar: Registrar::default(),
-            rollout: Rollout::default(),
-            unenforced: Unenforced::new(self.context.clone()),
-            surveyed: None,
-            renewal: secret::Renewal::default(),
-            trusted: None,
-            discovered: None,
-            unserved: BTreeSet::new(),
-        };
+    /// Reconciles whenever an input changes. It never returns.
+    pub(super) async fn run(mut self, annotations: &MutationAnnotations) {
+        let mut state = State::open(&self.context).await;
+        let metrics = self.context.metrics.clone();
         loop {
-            self.context
-                .metrics
+            metrics
                 .reconciles
-                .with_label_values(&[CONTROLLER])
+                .with_label_values(&[CONTROLLER_NAME])
                 .inc();
-            let rest = self
-                .round(&mut progress, records)
-                .await
-                .unwrap_or_else(|error| {
-                    tracing::error!(%error, "cannot keep the installation in order; trying again");
-                    self.context
-                        .metrics
-                        .requeues
-                        .with_label_values(&[CONTROLLER])
-                        .inc();
-                    RETRY
-                });
-            let [mutating, validating] = &mut progress.configurations;
+            let delay = match self.reconcile(&mut state, annotations).await {
+                Ok(()) => RESYNC_INTERVAL,
+                Err(error) => {
+                    tracing::error!(%error, "cannot reconcile the installation; trying again");
+                    metrics.requeues.with_label_values(&[CONTROLLER_NAME]).inc();
+                    RETRY_DELAY
+                }
+            };
             tokio::select! {
                 Ok(()) = self.context.policies.changed() => {}
                 Ok(()) = self.context.settings.changed() => {}
                 Ok(()) = self.ca_bundle.changed() => {}
-                () = mutating.changed() => {}
-                () = validating.changed() => {}
-                () = progress.replicas.changed() => {}
-                () = tokio::time::sleep(rest) => {}
+                () = state.mutating_configs.changed() => {}
+                () = state.validating_configs.changed() => {}
+                () = state.replicas.changed() => {}
+                () = tokio::time::sleep(delay) => {}
             }
         }
     }
 
-    /// A rule whose CRD has gone judges nothing, and must not do so in silence.
-    fn note_unserved(&self, set: &PolicySet, told: &mut BTreeSet<(String, String)>) {
-        let discovery = self.context.cluster.discovery();
-        let mut unserved = BTreeSet::new();
-        for policy in set.policies() {
-            let kinds = policy.rules.iter().flat_map(|rule| rule.matches.kinds());
-            let missing = kinds.filter(|kind| discovery.resources_named_by(kind).next().is_none());
-            unserved.extend(missing.map(|kind| (policy.key.clone(), kind.to_string())));
+    async fn reconcile(
+        &self,
+        state: &mut State,
+        annotations: &MutationAnnotations,
+    ) -> Result<(), Error> {
+        let context = &self.context;
+        let latest = context.policies.borrow().clone();
+        let settings = context.settings.borrow().clone();
+        let ca_bundle = self.ca_bundle.borrow().clone();
+        let is_shadow = settings.features.is_shadow;
+        let owner = self.read_owner().await?;
+
+        // A failure to renew or to record must not hold up the webhooks, so it is returned later.
+        let renewed = self.renew_certificates(&owner, state).await;
+
+        let replicas = state
+            .replicas
+            .live(&context.cluster)
+            .await
+            .map_err(Error::DeleteExpiredLease)?;
+        let rolled_out = match state.rollout.advance(&latest, &replicas, Instant::now()) {
+            Some(snapshot) => snapshot,
+            // This pause removes the webhooks, which does not need to wait for any replica.
+            None if settings.pause == Some(Pause::Off) => latest.clone(),
+            None => return renewed.and(state.check_rollout()),
+        };
+
+        let recorded = if is_shadow {
+            Ok(())
+        } else {
+            annotations.record(&latest.set).await
+        };
+        let left_out = self
+            .register(&rolled_out, &settings, &ca_bundle, &owner, state)
+            .await?;
+        state.unenforced.report_unserved_kinds(&rolled_out.set);
+        state.unenforced.report_left_out(&left_out);
+        self.registered.send_replace(true);
+        state.set_registered_bundle(ca_bundle);
+        recorded.map_err(Error::RecordAnnotations)?;
+
+        if !is_shadow {
+            let _elapsed =
+                tokio::time::timeout(WRITE_VISIBLE_TIMEOUT, state.wait_for_own_writes()).await;
+            policy_status::write_all(&latest, &rolled_out, &left_out, settings.pause, context)
+                .await
+                .map_err(Error::WritePolicyStatus)?;
         }
-        for (policy, kind) in unserved.difference(told) {
-            tracing::warn!(
-                policy,
-                kind,
-                "the kind is not served, so its rules rest until its CRD is installed"
-            );
+        if self.has_stored_policies {
+            state.report_unsupported_if_due().await?;
         }
-        self.context
-            .metrics
-            .unserved_kinds
-            .set(unserved.len() as i64);
-        *told = unserved;
+        renewed.and(state.check_rollout())
     }
 
-    /// Gives how long to rest if nothing changes.
-    async fn round(
-        &self,
-        progress: &mut Progress,
-        records: &MutationAnnotations,
-    ) -> Result<Duration, Error> {
+    /// Returns the owner reference for the objects that lintel creates, or null outside a chart.
+    async fn read_owner(&self) -> Result<Value, Error> {
         let Context {
             cluster,
             installation,
             ..
         } = &self.context;
-        let snapshot = self.context.policies.borrow().clone();
-        let settings = self.context.settings.borrow().clone();
-        let ca_bundle = self.ca_bundle.borrow().clone();
-        let owner = match self.endpoint {
-            Endpoint::Url(_) => Value::Null,
-            // A replica that outlives its chart must not put the webhooks back.
-            Endpoint::Service(_) => installation
-                .owner_reference(cluster)
-                .await?
-                .ok_or_else(|| Error::other("the chart is gone, so no webhook is registered"))?,
-        };
-        let renewed = if self.renews_certificates {
-            progress
-                .renewal
-                .renew(cluster, installation, &owner, progress.trusted.as_ref())
-                .await
-        } else {
-            Ok(())
-        };
-        let rolled_out = progress
-            .rollout
-            .advance(&snapshot, &progress.replicas.live(cluster).await?);
-        // Removing the webhooks waits for nobody.
-        let Some(held) =
-            rolled_out.or_else(|| (settings.pause == Some(Pause::Off)).then(|| snapshot.clone()))
-        else {
-            return renewed.and(progress.check_rollout()).map(|()| TICK);
-        };
-        let noted = if settings.features.is_shadow {
-            Ok(())
-        } else {
-            records.note(&snapshot.set).await
-        };
-        let left_out = self
-            .register(&held, &settings, &ca_bundle, &owner, progress)
-            .await?;
-        self.note_unserved(&held.set, &mut progress.unserved);
-        progress.unenforced.note_left_out(&left_out);
-        self.registered.send_replace(true);
-        if progress
-            .trusted
-            .as_ref()
-            .is_none_or(|(trusted, _)| *trusted != ca_bundle)
-        {
-            progress.trusted = Some((ca_bundle, Instant::now()));
+        match self.endpoint {
+            Endpoint::Url(_) => Ok(Value::Null),
+            Endpoint::Service(_) => {
+                let owner = installation
+                    .owner_reference(cluster)
+                    .await
+                    .map_err(Error::ReadOwner)?;
+                // A replica that outlives its chart must not create the webhooks again.
+                owner.ok_or(Error::ChartRemoved)
+            }
         }
-        noted?;
-        if !settings.features.is_shadow {
-            let _behind = tokio::time::timeout(MAX_ECHO, progress.echo()).await;
-            policy_status::write(&snapshot, &held, &left_out, settings.pause, &self.context)
-                .await?;
-        }
-        if self.has_stored_policies && progress.surveyed.is_none_or(|when| when.elapsed() >= TICK) {
-            progress.surveyed = Some(Instant::now());
-            progress.unenforced.look_for_unsupported().await?;
-        }
-        renewed.and(progress.check_rollout()).map(|()| TICK)
     }
 
-    /// What is known to be served is covered at once. It returns only after a fresh look at the
-    /// rest.
+    async fn renew_certificates(&self, owner: &Value, state: &mut State) -> Result<(), Error> {
+        if !self.renews_certificates {
+            return Ok(());
+        }
+        let Context {
+            cluster,
+            installation,
+            ..
+        } = &self.context;
+        state
+            .renewal
+            .renew(
+                cluster,
+                installation,
+                owner,
+                state.registered_bundle.as_ref(),
+            )
+            .await
+            .map_err(Error::RenewCertificates)
+    }
+
+    /// Writes the webhook configurations from the cached discovery, so that known kinds are covered
+    /// at once. It then refreshes discovery unless that is recent, and writes again if it changed.
     async fn register(
         &self,
         snapshot: &Snapshot,
         settings: &Settings,
         ca_bundle: &str,
         owner: &Value,
-        progress: &mut Progress,
+        state: &mut State,
     ) -> Result<LeftOut, Error> {
         let Context {
             cluster,
@@ -231,48 +245,100 @@ impl InstallationController {
         } = &self.context;
         loop {
             let discovery = cluster.discovery();
-            let wanted = Wanted {
+            let builder = ConfigBuilder {
                 installation,
                 endpoint: &self.endpoint,
                 set: &snapshot.set,
                 stored: snapshot
                     .all_stored()
-                    .map(|it| (it.policy.uid.as_str(), it))
+                    .map(|stored| (stored.policy.uid.as_str(), stored))
                     .collect(),
                 settings,
                 discovery: &discovery,
                 ca_bundle,
                 username: &cluster.username,
                 owner,
-                vets_policies: self.has_stored_policies,
+                validates_policies: self.has_stored_policies,
             };
-            let stored = progress.stored();
-            let registered = progress.registrar.register(&wanted, &stored, cluster).await;
-            let is_fresh = |(digest, when): &(String, Instant)| {
-                *digest == snapshot.digest && when.elapsed() < TICK
-            };
-            if progress.discovered.as_ref().is_some_and(is_fresh) {
-                return registered;
+            let stored = state.stored_configs();
+            let result = state.registrar.register(&builder, &stored, cluster).await;
+            let result = result.map_err(Error::RegisterWebhooks);
+            if state.is_discovery_recent_for(snapshot) {
+                return result;
             }
-            let has_changed = cluster.refresh_discovery().await? != discovery;
-            progress.discovered = Some((snapshot.digest.clone(), Instant::now()));
-            if !has_changed {
-                return registered;
+
+            let refreshed = cluster
+                .refresh_discovery()
+                .await
+                .map_err(Error::Discovery)?;
+            state.last_discovery = Some(LastDiscovery {
+                policies_digest: snapshot.digest.clone(),
+                time: Instant::now(),
+            });
+            if refreshed == discovery {
+                return result;
             }
         }
     }
 }
 
-impl Progress {
-    fn stored(&self) -> Vec<Arc<Value>> {
-        self.configurations.each_ref().map(Store::objects).concat()
+impl State {
+    async fn open(context: &Context) -> Self {
+        let Context {
+            cluster,
+            installation,
+            ..
+        } = context;
+        let watch_kind_of = |id: ObjectId| {
+            cluster.reflect(ObjectId {
+                name: String::new(),
+                ..id
+            })
+        };
+        Self {
+            mutating_configs: watch_kind_of(installation.mutating_webhook_config("resource")).await,
+            validating_configs: watch_kind_of(installation.validating_webhook_config("resource"))
+                .await,
+            replicas: Replicas::watch(cluster, installation).await,
+            registrar: Registrar::default(),
+            rollout: Rollout::default(),
+            unenforced: Unenforced::new(context.clone()),
+            unsupported_listed_at: None,
+            renewal: secret::Renewal::default(),
+            registered_bundle: None,
+            last_discovery: None,
+        }
     }
 
-    /// Waits until the watches show what was written.
-    async fn echo(&self) {
-        // Clones, so that the changes remain news for the next round.
-        let [mut mutating, mut validating] = self.configurations.clone();
-        while !self.registrar.is_seen_in(&self.stored()) {
+    fn stored_configs(&self) -> Vec<Arc<Value>> {
+        let mut configurations = self.mutating_configs.objects();
+        configurations.extend(self.validating_configs.objects());
+        configurations
+    }
+
+    fn is_discovery_recent_for(&self, snapshot: &Snapshot) -> bool {
+        self.last_discovery.as_ref().is_some_and(|last| {
+            last.policies_digest == snapshot.digest && last.time.elapsed() < RESYNC_INTERVAL
+        })
+    }
+
+    fn set_registered_bundle(&mut self, ca_bundle: String) {
+        if self
+            .registered_bundle
+            .as_ref()
+            .is_none_or(|(registered, _)| *registered != ca_bundle)
+        {
+            self.registered_bundle = Some((ca_bundle, Instant::now()));
+        }
+    }
+
+    /// Waits until the watches have delivered the configurations that were written.
+    async fn wait_for_own_writes(&self) {
+        // Waiting on clones leaves the changes unseen on the originals, so they still trigger the
+        // next reconcile.
+        let mut mutating = self.mutating_configs.clone();
+        let mut validating = self.validating_configs.clone();
+        while !self.registrar.are_writes_visible_in(&self.stored_configs()) {
             tokio::select! {
                 () = mutating.changed() => {}
                 () = validating.changed() => {}
@@ -280,12 +346,24 @@ impl Progress {
         }
     }
 
-    fn check_rollout(&self) -> Result<(), Error> {
-        if self.rollout.waited() < MAX_ROLLOUT {
+    async fn report_unsupported_if_due(&mut self) -> Result<(), Error> {
+        if self
+            .unsupported_listed_at
+            .is_some_and(|time| time.elapsed() < RESYNC_INTERVAL)
+        {
             return Ok(());
         }
-        Err(Error::other(
-            "a replica runs but does not take up the newest policies, so they wait; restart it",
-        ))
+        self.unsupported_listed_at = Some(Instant::now());
+        self.unenforced
+            .report_unsupported()
+            .await
+            .map_err(Error::ListUnsupported)
+    }
+
+    fn check_rollout(&self) -> Result<(), Error> {
+        if self.rollout.is_stuck(Instant::now()) {
+            return Err(Error::RolloutStuck);
+        }
+        Ok(())
     }
 }

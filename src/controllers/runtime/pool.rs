@@ -29,7 +29,7 @@ pub async fn run(
     let pool = Arc::new(Pool {
         controllers: by_name,
         queue,
-        shares: Shares::of(workers),
+        shares: Shares::new(workers),
         metrics,
     });
 
@@ -59,7 +59,7 @@ impl Pool {
             };
             let namespace = controller.item_namespace(&item);
             if let Some(namespace) = &namespace
-                && !self.shares.start(namespace, &item)
+                && !self.shares.try_start(namespace, &item)
             {
                 continue;
             }

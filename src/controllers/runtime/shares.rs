@@ -5,6 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use super::key::WorkItem;
 use crate::k8s::Locked;
 
+/// A limit of a quarter of the workers for each namespace.
 pub struct Shares {
     workers_per_namespace: usize,
     namespaces: Locked<HashMap<String, Share>>,
@@ -13,34 +14,36 @@ pub struct Shares {
 #[derive(Default)]
 struct Share {
     running: usize,
-    /// To the queue these are still running, so they cost nothing while they wait.
+    /// The items that are over the limit. The queue still counts them as running, so it does not
+    /// hand them out again while they wait.
     parked: VecDeque<WorkItem>,
 }
 
 impl Shares {
-    pub fn of(workers: usize) -> Self {
+    pub fn new(workers: usize) -> Self {
         Self {
             workers_per_namespace: workers.div_ceil(4),
             namespaces: Locked::default(),
         }
     }
 
-    /// Whether the key may run now. If not, a later [`Self::finish`] gives it back.
-    pub fn start(&self, namespace: &str, key: &WorkItem) -> bool {
+    /// Whether the item may run now. If not, it is parked until a [`Self::finish`] returns it.
+    pub fn try_start(&self, namespace: &str, item: &WorkItem) -> bool {
         let mut namespaces = self.namespaces.lock();
         let share = namespaces.entry(namespace.into()).or_default();
         let may_run = share.running < self.workers_per_namespace;
         if may_run {
             share.running += 1;
         } else {
-            share.parked.push_back(key.clone());
+            share.parked.push_back(item.clone());
         }
         may_run
     }
 
-    /// Gives the keys that are to go back into the queue. The last run to finish gives all of them,
-    /// as one that goes back may no longer be this namespace's, and would then never pass the turn
-    /// on.
+    /// Ends one run, and returns the parked items that must be queued again.
+    ///
+    /// That is normally one item, but the namespace's last run returns them all. A requeued item
+    /// may no longer belong to this namespace, and its run would then never release the others.
     pub fn finish(&self, namespace: &str) -> Vec<WorkItem> {
         let mut namespaces = self.namespaces.lock();
         let Some(share) = namespaces.get_mut(namespace) else {
@@ -48,12 +51,11 @@ impl Shares {
         };
         share.running -= 1;
         if share.running > 0 {
-            return Vec::from_iter(share.parked.pop_front());
+            return share.parked.pop_front().into_iter().collect();
         }
-        namespaces
-            .remove(namespace)
-            .map(|share| share.parked.into())
-            .unwrap_or_default()
+        let parked = std::mem::take(&mut share.parked);
+        namespaces.remove(namespace);
+        parked.into()
     }
 }
 
@@ -63,13 +65,13 @@ mod tests {
 
     #[test]
     fn a_namespace_gets_a_quarter_of_the_workers_and_none_of_its_keys_is_lost() {
-        let shares = Shares::of(8);
+        let shares = Shares::new(8);
         let key = |number: u8| WorkItem::new("generate", number);
         let started: Vec<_> = (0..5)
-            .map(|number| shares.start("slow", &key(number)))
+            .map(|number| shares.try_start("slow", &key(number)))
             .collect();
         assert_eq!(started, [true, true, false, false, false]);
-        assert!(shares.start("other", &key(9)));
+        assert!(shares.try_start("other", &key(9)));
 
         assert_eq!(shares.finish("slow"), [key(2)]);
         assert_eq!(shares.finish("slow"), [key(3), key(4)]);

@@ -1,153 +1,107 @@
-//! Judging stored objects, and bringing their reports up to date.
+//! Evaluates stored objects, and updates their reports.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
-use lintel_engine::eval::{Engine, Mode, Request};
-use lintel_engine::model::{Operation, Phase, Policy, PolicySet, Rule};
+use lintel_engine::eval::{Engine, Finding, Mode, Request};
+use lintel_engine::model::{Operation, PolicySet};
 use lintel_engine::report;
 use lintel_expr::EvalContext;
 use lintel_object::{Fields, ObjectId, digest};
 use serde_json::Value;
 
-use super::{Scan, key};
+use super::{Error, ScanController, decide};
+use crate::config::settings::Settings;
 use crate::events::Occasion;
-use crate::k8s::{Error, Page};
+use crate::k8s::Page;
+use crate::k8s::watch::metadata::numeric_resource_version;
 use crate::lookups::Authors;
 use crate::reports::Subject;
 
-const AT_ONCE: usize = 4;
-/// A sweep does not wait for a namespace whose own policies take this long for one object.
-const SLOW: Duration = Duration::from_millis(100);
+const MAX_CONCURRENT_OBJECTS: usize = 4;
+/// A namespace is slow if its own policies take this long for one object. Sweeps do not wait for
+/// its objects.
+const SLOW_THRESHOLD: Duration = Duration::from_millis(100);
 
-/// Hashes of an object as it was last judged, and of the results that its report then got.
+/// The digests of an object when it was last scanned, and of the results of that scan.
 #[derive(Clone, Copy)]
-pub struct Scanned {
-    look: u64,
+pub struct LastScan {
+    object: u64,
     results: u64,
 }
 
-/// Changes with all of an object that its rules can read. The generation leaves out the status and
-/// the managed fields.
-fn look(object: &Value, set: &PolicySet) -> u64 {
-    let follows_every_change = scanning_rules(set, object.kind())
-        .any(|(_, rule)| rule.reads.status || rule.reads.managed_fields);
-    match object
-        .at(&["metadata", "generation"])
-        .as_u64()
-        .filter(|_| !follows_every_change)
-    {
-        Some(generation) => digest((
-            generation,
-            object.labels(),
-            object.at(&["metadata", "annotations"]),
-        )),
-        None => digest(object.resource_version()),
-    }
-}
-
-fn scanning_rules<'a>(
-    set: &'a PolicySet,
-    kind: &'a str,
-) -> impl Iterator<Item = (&'a Policy, &'a Rule)> {
-    let candidates = [Phase::Validate, Phase::Mutate]
-        .into_iter()
-        .flat_map(move |phase| set.candidates(phase, kind));
-    candidates.flat_map(|(policy, rules)| {
-        rules
-            .filter(|rule| policy.scans_with(rule))
-            .map(move |rule| (policy, rule))
-    })
-}
-
-pub(super) fn has_tenant_rules(set: &PolicySet, kind: &str, namespace: &str) -> bool {
-    set.has_confined_exceptions(namespace)
-        || scanning_rules(set, kind)
-            .any(|(policy, _)| policy.namespace.as_deref() == Some(namespace))
-}
-
-impl Scan {
-    pub(super) fn has_scanned(&self, object: &Value) -> bool {
-        let look = look(object, &self.set.lock());
-        self.judged
-            .lock()
-            .get(&digest(object.uid()))
-            .is_some_and(|judged| judged.look == look)
+impl ScanController {
+    fn last_scan(&self, object: &Value) -> Option<LastScan> {
+        self.last_scans.lock().get(&digest(object.uid())).copied()
     }
 
-    pub(super) fn forget(&self, object: &Value) {
-        self.judged.lock().remove(&digest(object.uid()));
+    /// Whether nothing that the rules can read has changed since the object's last scan.
+    pub(super) fn is_scan_current(&self, object: &Value) -> bool {
+        let current = decide::object_digest(object, &self.set.lock());
+        self.last_scan(object)
+            .is_some_and(|last| last.object == current)
     }
 
-    pub(super) async fn scan_one(&self, id: &ObjectId) -> Result<(), Error> {
-        let Some(object) = self.context.cluster.get(id).await? else {
-            return Ok(());
-        };
-        self.scan(&object).await
+    pub(super) fn forget_scan(&self, object: &Value) {
+        self.last_scans.lock().remove(&digest(object.uid()));
     }
 
-    /// An object that fails gets a key of its own. So does one of a slow namespace, and one that
-    /// has changed since its page was read, as that page may be minutes old.
-    pub(super) async fn scan_all(&self, page: Page) {
-        let scan = |object: Value| async move {
-            let is_behind = || {
-                let seen = self.watches.last_seen(object.uid());
-                seen.is_some_and(|seen| {
-                    seen.version > crate::k8s::watch::metadata::numeric_resource_version(&object)
-                })
-            };
-            let is_slow = self.slow_namespaces.lock().contains(object.namespace());
-            if is_slow || is_behind() || self.scan(&object).await.is_err() || is_behind() {
-                self.changed
+    pub(super) async fn read_and_scan(&self, id: &ObjectId) -> Result<(), Error> {
+        match self.context.cluster.get(id).await.map_err(Error::Read)? {
+            Some(object) => self.scan(&object).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Scans a page. An object that cannot be finished here is queued under a key of its own.
+    pub(super) async fn scan_page(&self, page: Page) {
+        let scan_or_queue = |object: Value| async move {
+            if !self.try_scan_listed(&object).await {
+                self.changed_objects
                     .lock()
-                    .insert(key(&ObjectId::from_object(&object)));
+                    .insert(ObjectId::from_object(&object));
             }
         };
-        stream::iter(page).for_each_concurrent(AT_ONCE, scan).await;
+        stream::iter(page)
+            .for_each_concurrent(MAX_CONCURRENT_OBJECTS, scan_or_queue)
+            .await;
+    }
+
+    /// Returns false if the object is in a slow namespace, if its scan fails, or if it has changed
+    /// since it was listed. A page can be minutes old.
+    async fn try_scan_listed(&self, object: &Value) -> bool {
+        let is_slow = self.slow_namespaces.lock().contains(object.namespace());
+        if is_slow || self.is_outdated(object) {
+            return false;
+        }
+        self.scan(object).await.is_ok() && !self.is_outdated(object)
+    }
+
+    /// Whether a watch has seen a later version of the object.
+    fn is_outdated(&self, object: &Value) -> bool {
+        let last_seen = self.watches.last_seen(object.uid());
+        last_seen.is_some_and(|seen| seen.version > numeric_resource_version(object))
     }
 
     async fn scan(&self, object: &Value) -> Result<(), Error> {
         let context = &self.context;
         let set = self.set.lock().clone();
-        let written = self
-            .context
-            .cluster
-            .synthetic_request(object, Operation::Create);
+        let raw_request = context.cluster.synthetic_request(object, Operation::Create);
         let settings = context.settings.borrow().clone();
         let subject = Subject::of(object);
-        let Some(request) = Request::new(&written).filter(|_| !subject.uid.is_empty()) else {
+        let Some(request) = Request::new(&raw_request) else {
             return Ok(());
         };
-        let is_filtered = settings.features.reports.filters_scan && settings.filters_out(&request);
-        let evaluate = |cx: &EvalContext| {
-            if is_filtered {
-                Ok(Vec::new())
-            } else {
-                Engine {
-                    set: &set,
-                    cx,
-                    mode: Mode::Trigger,
-                }
-                .scan(&request)
-            }
-        };
-        let namespace = object.namespace();
-        let authors = if has_tenant_rules(&set, object.kind(), namespace) {
-            Authors::Tenant
-        } else {
-            Authors::Cluster
-        };
-        let mut cx = context.eval_context_in(namespace);
-        let began = Instant::now();
-        let findings = context
-            .resolver
-            .resolve_for(authors, &mut cx, evaluate)
-            .await;
-        if authors == Authors::Tenant && began.elapsed() > SLOW {
-            self.slow_namespaces.lock().insert(namespace.into());
-        } else {
-            self.slow_namespaces.lock().remove(namespace);
+        // A report is named after its object's UID.
+        if subject.uid.is_empty() {
+            return Ok(());
         }
+
+        let mut cx = context.eval_context_in(object.namespace());
+        let findings = self
+            .evaluate(&set, object, &request, &settings, &mut cx)
+            .await;
         context
             .metrics
             .count_findings(&findings, &request, "background_scan");
@@ -157,72 +111,123 @@ impl Scan {
             .with_label_values(&[object.kind()])
             .inc();
 
-        let fresh: Vec<_> = findings
+        let results: Vec<_> = findings
             .iter()
             .map(|finding| report::result(finding, cx.now))
             .collect();
-        let gist = fresh
-            .iter()
-            .flat_map(|result| result.entries(&[]))
-            .filter(|(field, _)| *field != "timestamp");
-        let judged = Scanned {
-            look: look(object, &set),
-            results: digest(Vec::from_iter(gist)),
+        let scan = LastScan {
+            object: decide::object_digest(object, &set),
+            results: decide::results_digest(&results),
         };
-        let uid = digest(object.uid());
         if self
-            .judged
-            .lock()
-            .get(&uid)
-            .is_none_or(|before| before.results != judged.results)
+            .last_scan(object)
+            .is_none_or(|last| last.results != scan.results)
         {
-            let is_from_request = |(policy, rule): (&Policy, &Rule)| !policy.scans_with(rule);
-            let stays = |old: &Value| {
-                report::rule_of(&context.set(), old, subject.kind()).is_some_and(is_from_request)
-            };
-            let before = self.reporter.write(&subject, &fresh, stays).await?;
-            let news = findings
-                .into_iter()
-                .zip(&fresh)
-                .filter(|(_, new)| !before.iter().any(|old| report::is_same(old, new)));
-            context.events.record(
-                &news.map(|(finding, _)| finding).collect::<Vec<_>>(),
-                &request,
-                Occasion::Scanned,
-                &settings,
-            );
+            let previous = self.write_report(&subject, &results).await?;
+            let mut new_findings = Vec::new();
+            for (finding, result) in findings.into_iter().zip(&results) {
+                if !previous.iter().any(|old| report::is_same(old, result)) {
+                    new_findings.push(finding);
+                }
+            }
+            context
+                .events
+                .record(&new_findings, &request, Occasion::Scanned, &settings);
         }
-        self.judged.lock().insert(uid, judged);
-        // A sweep that began meanwhile may have been here first, with newer policies.
-        if !std::sync::Arc::ptr_eq(&set, &self.set.lock()) {
-            self.changed.lock().insert(key(&subject.id));
+        self.last_scans.lock().insert(digest(object.uid()), scan);
+
+        // If the policies have changed meanwhile, a newer sweep may already have passed this
+        // object, and its results may just have been overwritten.
+        if !Arc::ptr_eq(&set, &self.set.lock()) {
+            self.changed_objects.lock().insert(subject.id);
         }
         Ok(())
     }
 
-    /// Takes the results of rules that have gone out of some reports. The next round sees to any
-    /// that fails.
-    pub(super) async fn tidy_all(&self, reports: Page) {
-        let tidy = |report: Value| async move {
-            let subject = Subject::of_report(&report);
-            let set = self.context.set();
-            let stays = |old: &Value| report::rule_of(&set, old, subject.kind()).is_some();
-            if subject.uid != report.name() || report.list(&["results"]).iter().all(stays) {
-                return;
+    /// Evaluates the scanning rules, and records whether the object's namespace is slow.
+    async fn evaluate<'p>(
+        &self,
+        set: &'p PolicySet,
+        object: &Value,
+        request: &Request<'_>,
+        settings: &Settings,
+        cx: &mut EvalContext,
+    ) -> Vec<Finding<'p>> {
+        let is_filtered = settings.features.reports.filters_scan && settings.filters_out(request);
+        let evaluate = |cx: &EvalContext| {
+            if is_filtered {
+                return Ok(Vec::new());
             }
-            if let Err(error) = self.reporter.write(&subject, &[], stays).await {
-                tracing::warn!(object = %subject.id, %error, "cannot take old results out of a report");
-                self.context
-                    .metrics
-                    .drops
-                    .with_label_values(&["reports"])
-                    .inc();
-            }
-            // If the rule comes back, its result must too.
-            self.judged.lock().remove(&digest(subject.uid.as_str()));
+            let engine = Engine {
+                set,
+                cx,
+                mode: Mode::Trigger,
+            };
+            engine.scan(request)
         };
-        stream::iter(reports)
-            .for_each_concurrent(AT_ONCE, tidy)
+        let namespace = object.namespace();
+        let authors = if decide::has_tenant_rules(set, object.kind(), namespace) {
+            Authors::Tenant
+        } else {
+            Authors::Cluster
+        };
+
+        let started = Instant::now();
+        let findings = self
+            .context
+            .resolver
+            .resolve_for(authors, cx, evaluate)
             .await;
+        if authors == Authors::Tenant && started.elapsed() > SLOW_THRESHOLD {
+            self.slow_namespaces.lock().insert(namespace.into());
+        } else {
+            self.slow_namespaces.lock().remove(namespace);
+        }
+        findings
+    }
+
+    /// Replaces the scan results in a report, and keeps the results that come from requests.
+    /// Returns the results that the report had before.
+    async fn write_report(
+        &self,
+        subject: &Subject,
+        results: &[Value],
+    ) -> Result<Vec<Value>, Error> {
+        let is_from_request = |result: &Value| {
+            report::rule_of(&self.context.set(), result, subject.kind())
+                .is_some_and(|(policy, rule)| !policy.scans_with(rule))
+        };
+        self.reporter
+            .write(subject, results, is_from_request)
+            .await
+            .map_err(Error::WriteReport)
+    }
+
+    /// Removes the results of rules that no longer exist from a page of reports. A report that
+    /// cannot be written is left for the next sweep.
+    pub(super) async fn prune_reports(&self, reports: Page) {
+        stream::iter(reports)
+            .for_each_concurrent(MAX_CONCURRENT_OBJECTS, |report| self.prune_report(report))
+            .await;
+    }
+
+    async fn prune_report(&self, report: Value) {
+        let subject = Subject::of_report(&report);
+        let set = self.context.set();
+        let has_rule = |result: &Value| report::rule_of(&set, result, subject.kind()).is_some();
+        if subject.uid != report.name() || report.list(&["results"]).iter().all(has_rule) {
+            return;
+        }
+
+        if let Err(error) = self.reporter.write(&subject, &[], has_rule).await {
+            tracing::warn!(object = %subject.id, %error, "cannot remove old results from a report");
+            self.context
+                .metrics
+                .drops
+                .with_label_values(&["reports"])
+                .inc();
+        }
+        // If the rule is created again, the next scan must write its result again.
+        self.last_scans.lock().remove(&digest(subject.uid.as_str()));
     }
 }

@@ -1,299 +1,300 @@
-//! The background scan. A key is a kind, which is gone over a page at a time, or one object that
-//! has changed.
+//! The background scan, which evaluates stored objects and keeps their reports up to date.
+//!
+//! `decide.rs` works out from the policies which kinds to sweep. A key is either such a kind, which
+//! is listed one page for each reconcile, or one object that a watch saw change. `evaluate.rs`
+//! evaluates the objects and writes their reports. The reports themselves are swept too, to remove
+//! the results of rules that no longer exist.
 
+mod decide;
 mod evaluate;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lintel_engine::model::{Phase, Policy, PolicySet, Rule};
+use lintel_engine::model::PolicySet;
+use lintel_object::ObjectId;
 use lintel_object::kinds::Gvk;
-use lintel_object::{ObjectId, digest};
-use serde_json::json;
 use tokio::sync::{Mutex, mpsc};
 
-use self::evaluate::Scanned;
+use self::decide::Coverage;
+use self::evaluate::LastScan;
 use super::Context;
 use super::runtime::controller::{AnyController, Controller};
 use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
 use crate::k8s::watch::metadata::{MetadataWatches, WatchEvent};
-use crate::k8s::{Error, Locked, Pages};
+use crate::k8s::{self, Discovery, Locked, Pages, Resource};
 use crate::reports::{LABEL, Reporter, can_have_report};
 
-/// Changes that come within this time cause one scan.
-const TICK: Duration = Duration::from_secs(1);
-/// The rest after a page, for each object on it. That is at most 500 objects of a kind in a second.
-const REST_PER_OBJECT: Duration = Duration::from_millis(2);
-/// How soon a kind asks again for its turn.
-const WAIT_FOR_TURN: Duration = Duration::from_millis(40);
-/// Without a scan, reports are still gone over this often, for results whose rule has gone.
-const TIDYING: Duration = Duration::from_secs(3600);
+/// Changes to an object or to the policies within this time cause only one scan.
+const DEBOUNCE: Duration = Duration::from_secs(1);
+/// The delay after a page, for each object on it. This limits a kind to 500 objects a second.
+const DELAY_PER_OBJECT: Duration = Duration::from_millis(2);
+/// The delay while a page of another kind is being processed.
+const PAGE_BUSY_DELAY: Duration = Duration::from_millis(40);
+/// How often reports are swept for outdated results if scans are turned off.
+const PRUNE_INTERVAL: Duration = Duration::from_secs(3600);
 
-struct Scan {
-    context: Context,
-    reporter: Arc<Reporter>,
-    inbox: QueueHandle,
-    watches: MetadataWatches,
-    events: Mutex<mpsc::Receiver<WatchEvent>>,
-    /// The policies, with only the exceptions that count in a scan.
-    set: Locked<Arc<PolicySet>>,
-    /// By key: the sweeps that are under way, and those that are to start over.
-    sweeps: Locked<HashMap<String, Pages>>,
-    restarts: Locked<HashSet<String>>,
-    /// By a hash of the UID.
-    judged: Locked<HashMap<u64, Scanned>>,
-    changed: Locked<HashSet<String>>,
-    /// The namespaces whose own policies were slow on their last object.
-    slow_namespaces: Locked<HashSet<String>>,
-    /// One page is in memory at a time, however many kinds there are.
-    turn: Mutex<()>,
+/// A failed step of a reconcile.
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Read(k8s::Error),
+    #[error(transparent)]
+    WriteReport(k8s::Error),
 }
 
+#[derive(PartialEq, Eq, Hash)]
+enum ScanKey {
+    /// All objects of a kind. The ID has no namespace and no name.
+    Kind(ObjectId),
+    Object(ObjectId),
+}
+
+impl fmt::Display for ScanKey {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Kind(kind) => write!(formatter, "{} {}", kind.api_version, kind.kind),
+            Self::Object(id) => write!(formatter, "{} {id}", id.api_version),
+        }
+    }
+}
+
+struct ScanController {
+    context: Context,
+    reporter: Arc<Reporter>,
+    queue: QueueHandle<ScanKey>,
+    watches: MetadataWatches,
+    events: Mutex<mpsc::Receiver<WatchEvent>>,
+    /// The policies, with only the exceptions that apply in a scan.
+    set: Locked<Arc<PolicySet>>,
+    /// The remaining pages of each kind that is being swept.
+    sweeps: Locked<HashMap<ObjectId, Pages>>,
+    /// The kinds that need a sweep from the first page.
+    pending_sweeps: Locked<HashSet<ObjectId>>,
+    /// By the digest of the object's UID.
+    last_scans: Locked<HashMap<u64, LastScan>>,
+    /// The objects that will be queued after the next [`DEBOUNCE`].
+    changed_objects: Locked<HashSet<ObjectId>>,
+    /// The namespaces whose own policies were slow on the last object.
+    slow_namespaces: Locked<HashSet<String>>,
+    /// Held while a page is processed, so that only one is in memory however many kinds there are.
+    page_lock: Mutex<()>,
+}
+
+/// Returns `None` if reports are turned off.
 pub fn controller(context: &Context, queue: &Arc<Queue>) -> Option<Arc<dyn AnyController>> {
+    let reporter = context.reporter.clone()?;
     let (watches, events) = MetadataWatches::new(context.cluster.clone());
-    Some(Arc::new(Scan {
-        reporter: context.reporter.clone()?,
+    Some(Arc::new(ScanController {
         context: context.clone(),
-        inbox: queue.handle("reports"),
+        reporter,
+        queue: queue.handle("reports"),
         watches,
         events: events.into(),
         set: Locked::default(),
         sweeps: Locked::default(),
-        restarts: Locked::default(),
-        judged: Locked::default(),
-        changed: Locked::default(),
+        pending_sweeps: Locked::default(),
+        last_scans: Locked::default(),
+        changed_objects: Locked::default(),
         slow_namespaces: Locked::default(),
-        turn: Mutex::default(),
+        page_lock: Mutex::default(),
     }))
 }
 
-fn key(id: &ObjectId) -> String {
-    json!(id).to_string()
-}
-
-impl Controller for Scan {
-    type Key = String;
+impl Controller for ScanController {
+    type Key = ScanKey;
     type Error = Error;
 
-    fn queue(&self) -> &QueueHandle {
-        &self.inbox
+    fn queue(&self) -> &QueueHandle<ScanKey> {
+        &self.queue
     }
 
-    fn watch(&self) -> impl Future<Output = ()> + Send {
-        Box::pin(async {
-            tokio::join!(
-                self.follow_policies(),
-                self.follow_objects(),
-                self.hand_over_changes()
-            );
-        })
+    async fn watch(&self) {
+        tokio::join!(
+            self.watch_policies(),
+            self.watch_objects(),
+            self.queue_changed_objects()
+        );
     }
 
-    fn policy_namespace(&self, key: &String) -> Option<String> {
-        let id: ObjectId = serde_json::from_str(key).ok()?;
-        evaluate::has_tenant_rules(&self.set.lock(), &id.kind, &id.namespace)
-            .then_some(id.namespace)
+    fn policy_namespace(&self, key: &ScanKey) -> Option<String> {
+        let ScanKey::Object(id) = key else {
+            return None;
+        };
+        decide::has_tenant_rules(&self.set.lock(), &id.kind, &id.namespace)
+            .then(|| id.namespace.clone())
     }
 
-    fn reconcile(&self, key: &String) -> impl Future<Output = Result<Action, Error>> + Send {
-        Box::pin(async move {
-            let id: ObjectId = serde_json::from_str(key).map_err(Error::other)?;
-            let ran = if id.name.is_empty() {
-                self.sweep(key, &id).await
-            } else {
-                self.scan_one(&id).await.map(|()| Action::Done)
-            };
-            match ran {
-                Err(Error::UnknownKind(_)) => Ok(Action::Done),
-                other => other,
-            }
-        })
+    async fn reconcile(&self, key: &ScanKey) -> Result<Action, Error> {
+        let result = match key {
+            ScanKey::Kind(kind) => self.sweep_next_page(kind).await.map_err(Error::Read),
+            ScanKey::Object(id) => self.read_and_scan(id).await.map(|()| Action::Done),
+        };
+        match result {
+            // The CRD has been removed, so there is nothing to retry.
+            Err(
+                Error::Read(k8s::Error::UnknownKind(_))
+                | Error::WriteReport(k8s::Error::UnknownKind(_)),
+            ) => Ok(Action::Done),
+            result => result,
+        }
     }
 }
 
-impl Scan {
-    async fn follow_policies(&self) {
-        let period = self
+impl ScanController {
+    /// Starts sweeps at each scan interval, and when the policies or the served kinds change.
+    async fn watch_policies(&self) {
+        let scan_interval = self
             .context
             .settings
             .borrow()
             .features
             .reports
             .scan_interval;
-        let mut rounds = tokio::time::interval(period.unwrap_or(TIDYING));
-        let mut ticks = tokio::time::interval(TICK);
-        let mut seen = None;
-        let mut kinds = HashMap::new();
-        let mut rules = BTreeSet::new();
+        let mut full_scans = tokio::time::interval(scan_interval.unwrap_or(PRUNE_INTERVAL));
+        let mut ticks = tokio::time::interval(DEBOUNCE);
+        let mut coverage = Coverage::default();
+        // What `coverage` was computed from. Its digests include the addresses of exceptions, and
+        // holding the set keeps those addresses from being reused.
+        let mut inputs: Option<(Arc<PolicySet>, Arc<Discovery>)> = None;
         loop {
-            let is_round = tokio::select! {
+            let is_full_scan = tokio::select! {
                 biased;
-                _ = rounds.tick() => true,
+                _ = full_scans.tick() => true,
                 _ = ticks.tick() => false,
             };
             let set = self.context.set();
             let discovery = self.context.cluster.discovery();
-            let is_known = |(old, served): &(Arc<PolicySet>, _)| {
-                Arc::ptr_eq(old, &set) && *served == discovery
-            };
-            if !is_round && seen.as_ref().is_some_and(is_known) {
+            let is_unchanged = inputs.as_ref().is_some_and(|(last_set, last_discovery)| {
+                Arc::ptr_eq(last_set, &set) && *last_discovery == discovery
+            });
+            if is_unchanged && !is_full_scan {
                 continue;
             }
+
             *self.set.lock() = set.for_scans().into();
-            let is_served = self.reporter.is_served();
-            if is_round {
-                self.judged.lock().clear();
+            let are_reports_served = self.reporter.is_served();
+            if is_full_scan {
+                self.last_scans.lock().clear();
             }
+            let current = match (are_reports_served, scan_interval) {
+                (false, _) => Coverage::default(),
+                (true, None) => Coverage::without_scans(&set),
+                (true, Some(_)) => Coverage::new(&set, &discovery),
+            };
+            let previous = std::mem::replace(&mut coverage, current);
 
-            let all = set
-                .policies()
-                .iter()
-                .flat_map(|policy| policy.rules.iter().map(move |rule| (policy, rule)));
-            let all = all.filter(|(policy, _)| is_served && !policy.report.is_disabled);
-            let scanned = all
-                .clone()
-                .filter(|(policy, rule)| period.is_some() && policy.scans_with(rule));
-            let resources = discovery.kinds_matched_by(scanned.map(|(_, rule)| rule));
-            let resources = resources.iter().filter(|it| can_have_report(it.gvk()));
-            let before = std::mem::replace(
-                &mut kinds,
-                resources
-                    .map(|it| (it.scope(""), grounds(&set, &it.kind)))
-                    .collect(),
-            );
-            self.watches.set_scopes(&kinds.keys().cloned().collect());
-            let due = kinds
-                .iter()
-                .filter(|(kind, grounds)| is_round || before.get(*kind) != Some(grounds));
-            for (kind, _) in due {
-                self.start_over(kind);
-            }
-
-            let kinds_of = all.flat_map(|(policy, rule)| {
-                rule.matches
-                    .kinds()
-                    .map(move |it| digest((&policy.key, &rule.name, it.to_string())))
-            });
-            let before = std::mem::replace(&mut rules, kinds_of.collect());
-            if is_served && (is_round || seen.is_none() || !before.is_subset(&rules)) {
-                for is_namespaced in [true, false] {
-                    self.start_over(&self.reporter.kind(is_namespaced));
+            self.watches
+                .set_scopes(&coverage.kinds().cloned().collect());
+            for kind in coverage.kinds() {
+                if is_full_scan || coverage.has_changed_for(kind, &previous) {
+                    self.request_sweep(kind);
                 }
             }
-            // Holding the set keeps the addresses of its exceptions from being used again.
-            seen = Some((set.clone(), discovery)).filter(|_| is_served);
+            let may_have_outdated_results =
+                is_full_scan || inputs.is_none() || coverage.lacks_rules_of(&previous);
+            if are_reports_served && may_have_outdated_results {
+                for is_namespaced in [true, false] {
+                    self.request_sweep(&self.reporter.kind(is_namespaced));
+                }
+            }
+            inputs = are_reports_served.then_some((set, discovery));
         }
     }
 
-    fn start_over(&self, kind: &ObjectId) {
-        self.restarts.lock().insert(key(kind));
-        self.inbox.push(&key(kind), Priority::Bulk);
+    fn request_sweep(&self, kind: &ObjectId) {
+        self.pending_sweeps.lock().insert(kind.clone());
+        self.queue.push(ScanKey::Kind(kind.clone()), Priority::Bulk);
     }
 
-    async fn follow_objects(&self) {
+    async fn watch_objects(&self) {
         let mut events = self.events.lock().await;
-        while let Some(WatchEvent {
-            object,
-            is_deleted: is_gone,
-            is_initial,
-        }) = events.recv().await
-        {
-            // A sweep comes to all that a watch begins with, and a report goes with its owner.
-            if is_gone {
-                self.forget(&object);
-            } else if !is_initial && !self.has_scanned(&object) {
-                self.changed
+        while let Some(event) = events.recv().await {
+            // A deleted object's report is garbage-collected, and a sweep covers the objects of a
+            // watch's initial list. Neither needs a key.
+            if event.is_deleted {
+                self.forget_scan(&event.object);
+            } else if !event.is_initial && !self.is_scan_current(&event.object) {
+                self.changed_objects
                     .lock()
-                    .insert(key(&ObjectId::from_object(&object)));
+                    .insert(ObjectId::from_object(&event.object));
             }
         }
     }
 
-    async fn hand_over_changes(&self) {
+    async fn queue_changed_objects(&self) {
         loop {
-            tokio::time::sleep(TICK).await;
-            let changed = std::mem::take(&mut *self.changed.lock());
-            for key in changed {
-                self.inbox.add(&key, Priority::Bulk).await;
+            tokio::time::sleep(DEBOUNCE).await;
+            let changed = std::mem::take(&mut *self.changed_objects.lock());
+            for id in changed {
+                self.queue.add(ScanKey::Object(id), Priority::Bulk).await;
             }
         }
     }
 
-    /// Does one page of a kind, or of the reports themselves.
-    async fn sweep(&self, key: &str, kind: &ObjectId) -> Result<Action, Error> {
-        let Ok(_turn) = self.turn.try_lock() else {
-            return Ok(Action::After(WAIT_FOR_TURN));
+    /// Scans one page of objects, or prunes one page of reports.
+    async fn sweep_next_page(&self, kind: &ObjectId) -> Result<Action, k8s::Error> {
+        let Ok(_guard) = self.page_lock.try_lock() else {
+            return Ok(Action::After(PAGE_BUSY_DELAY));
         };
         let cluster = &self.context.cluster;
         let resource = cluster
             .resource(Gvk::new(&kind.api_version, &kind.kind))
             .await?;
-        let is_of_objects = can_have_report(resource.gvk());
-        // A sweep ends before it starts over, or a tenant who keeps editing a Policy would keep it
-        // on its first pages.
-        let running = self.sweeps.lock().remove(key);
-        if running.is_none() {
-            self.restarts.lock().remove(key);
-        }
-        let from_the_start = Pages::new(&resource, "");
-        let mut pages = match running {
-            Some(pages) => pages,
-            None if !is_of_objects => {
-                from_the_start.with_label_selector([LABEL.0, LABEL.1].join("="))
-            }
-            None if self.watches.watched_namespaces(kind).is_empty() => return Ok(Action::Done),
-            None => {
-                self.watches.ensure_watched(kind).await;
-                from_the_start
-            }
+        let Some(mut pages) = self.resume_or_start_sweep(kind, &resource).await else {
+            return Ok(Action::Done);
         };
-        let page = match pages.next(cluster).await {
-            Ok(None) if self.restarts.lock().contains(key) => {
+
+        let result = match pages.next(cluster).await {
+            Ok(Some(page)) => Ok(page),
+            Ok(None) if self.pending_sweeps.lock().contains(kind) => {
                 return Ok(Action::After(Duration::ZERO));
             }
             Ok(None) => return Ok(Action::Done),
-            // Its watch goes on trying, and brings every object once it may.
+            // The kind's watch keeps retrying, and reports every object once it is permitted.
             Err(error) if error.is_forbidden() => {
-                tracing::warn!(kind = kind.kind, %error, "cannot scan; grant list and watch with the reports-controller label");
+                tracing::warn!(
+                    kind = kind.kind,
+                    %error,
+                    "cannot scan; grant list and watch with the reports-controller label"
+                );
                 return Ok(Action::Done);
             }
-            page => page,
+            Err(error) => Err(error),
         };
-        self.sweeps.lock().insert(key.into(), pages);
-        let page = page?.unwrap_or_default();
-        let rest = REST_PER_OBJECT * page.len() as u32;
-        if is_of_objects {
-            self.scan_all(page).await
-        } else {
-            self.tidy_all(page).await
-        }
-        Ok(Action::After(rest))
-    }
-}
+        // After an error, the retry requests the same page again.
+        self.sweeps.lock().insert(kind.clone(), pages);
+        let page = result?;
 
-/// Differs whenever a kind's results may, for a cause other than its objects.
-fn grounds(set: &PolicySet, kind: &str) -> u64 {
-    let of_policy = |(policy, rules): (&Policy, Vec<&Rule>)| {
-        let lifting = set
-            .exceptions
-            .iter()
-            .filter(|it| rules.iter().any(|rule| it.names(policy, rule)));
-        digest((
-            &policy.uid,
-            policy.digest,
-            lifting.map(Arc::as_ptr).collect::<Vec<_>>(),
-        ))
-    };
-    let candidates = [Phase::Validate, Phase::Mutate]
-        .into_iter()
-        .flat_map(|phase| set.candidates(phase, kind));
-    let candidates = candidates.map(|(policy, rules)| {
-        (
-            policy,
-            rules.filter(|it| policy.scans_with(it)).collect::<Vec<_>>(),
-        )
-    });
-    let candidates = candidates.filter(|(_, rules)| !rules.is_empty());
-    digest(candidates.map(of_policy).collect::<Vec<_>>())
+        let delay = DELAY_PER_OBJECT * page.len() as u32;
+        if can_have_report(resource.gvk()) {
+            self.scan_page(page).await;
+        } else {
+            self.prune_reports(page).await;
+        }
+        Ok(Action::After(delay))
+    }
+
+    /// Returns `None` if no sweep is running and no policy scans the kind any more.
+    async fn resume_or_start_sweep(&self, kind: &ObjectId, resource: &Resource) -> Option<Pages> {
+        // A running sweep is finished before the next one starts. Otherwise a tenant who keeps
+        // editing a Policy would keep it on its first pages.
+        if let Some(pages) = self.sweeps.lock().remove(kind) {
+            return Some(pages);
+        }
+        self.pending_sweeps.lock().remove(kind);
+
+        let pages = Pages::new(resource, "");
+        if !can_have_report(resource.gvk()) {
+            let (key, value) = LABEL;
+            return Some(pages.with_label_selector(format!("{key}={value}")));
+        }
+        if self.watches.watched_namespaces(kind).is_empty() {
+            return None;
+        }
+        self.watches.ensure_watched(kind).await;
+        Some(pages)
+    }
 }
