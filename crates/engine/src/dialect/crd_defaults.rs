@@ -148,91 +148,137 @@ fn only_defaults(schema: &Value) -> Option<Value> {
 
 #[cfg(test)]
 mod tests {
-    use lintel_object::yaml;
+    use lintel_object::{json, yaml};
 
     use super::*;
 
-    fn cleaned(spec_schema: &str, document: &str) -> Value {
-        let schema = yaml::parse(&format!(
-            "{{properties: {{spec: {{properties: {spec_schema}}}}}}}"
-        ))
-        .unwrap();
-        let document = yaml::parse(document).unwrap();
-        let first = unknown_field(&document).unwrap();
-        Defaults::of(&schema)
-            .remove_unknown(&document, first)
-            .unwrap_or(document)
+    /// The schema of a CRD in which all fields but `background` are newer than lintel.
+    const NEWER_SCHEMA: &str = "
+        properties:
+          spec:
+            properties:
+              background:
+                default: false
+              newer:
+                default: true
+              audit:
+                default: {}
+                properties:
+                  level:
+                    default: 1
+              rules:
+                items:
+                  properties:
+                    retries:
+                      default: 3
+    ";
+
+    fn without_newer_defaults(document: &Value) -> Value {
+        let defaults = Defaults::of(&yaml::parse(NEWER_SCHEMA).unwrap());
+        let first = unknown_field(document).unwrap();
+        defaults.remove_unknown(document, first).unwrap()
     }
 
     #[test]
-    fn an_unknown_field_goes_only_if_it_holds_the_default() {
-        let schema = "{background: {default: false}, audit: {default: {}, properties: {level: {default: 1}}},
-            rules: {items: {properties: {retries: {default: 3}}}}}";
-        let policy = |retries: u8| {
-            let rule = "match: {resources: {kinds: [Secret]}}, validate: {deny: {}}";
-            format!(
-                "{{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {{name: p}}, spec: {{background: false,
-                audit: {{level: 1}}, rules: [{{name: a, retries: 3, {rule}}}, {{name: b, retries: {retries}, {rule}}}]}}}}"
-            )
-        };
-        // A field that lintel knows stays, as lintel's default may be another.
-        assert!(
-            !compile_kyverno_policy(&cleaned(schema, &policy(3)))
-                .unwrap()
-                .background
-        );
-        let error = compile_kyverno_policy(&cleaned(schema, &policy(4))).unwrap_err();
+    fn an_unknown_field_is_removed_only_if_it_has_its_default_value() {
+        let policy = "
+            apiVersion: kyverno.io/v1
+            kind: ClusterPolicy
+            metadata:
+              name: p
+            spec:
+              background: false
+              audit:
+                level: 1
+              rules:
+                - name: a
+                  retries: 3
+                  match:
+                    resources:
+                      kinds: [Secret]
+                  validate:
+                    deny: {}
+                - name: b
+                  retries: 3
+                  match:
+                    resources:
+                      kinds: [Secret]
+                  validate:
+                    deny: {}
+        ";
+        let mut document = yaml::parse(policy).unwrap();
+        let compiled = compile_kyverno_policy(&without_newer_defaults(&document)).unwrap();
+        // A known field is kept, because lintel's default may differ from the CRD's.
+        assert!(!compiled.background);
+
+        document["spec"]["rules"][1]["retries"] = json!(4);
+        let error = compile_kyverno_policy(&without_newer_defaults(&document)).unwrap_err();
         assert_eq!(error.path.to_string(), "spec.rules[1].retries");
     }
 
     #[test]
-    fn every_stored_kind_is_covered() {
-        for (api_version, kind) in [
+    fn defaults_are_removed_from_every_stored_kind() {
+        let kinds = [
             ("kyverno.io/v2", "PolicyException"),
             ("kyverno.io/v2", "ClusterCleanupPolicy"),
             ("kyverno.io/v2", "GlobalContextEntry"),
             ("policies.kyverno.io/v1", "PolicyException"),
             ("policies.kyverno.io/v1", "NamespacedValidatingPolicy"),
             ("policies.kyverno.io/v1", "DeletingPolicy"),
-            (
-                "policy.open-cluster-management.io/v1",
-                "ConfigurationPolicy",
-            ),
-        ] {
-            let document = format!(
-                "{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: p}}, spec: {{newer: true}}}}"
-            );
-            assert_eq!(
-                cleaned("{newer: {default: true}}", &document)["spec"],
-                json!({}),
-                "{kind}"
-            );
+            (ocm::API_VERSION, "ConfigurationPolicy"),
+        ];
+        for (api_version, kind) in kinds {
+            let document = json!({
+                "apiVersion": api_version,
+                "kind": kind,
+                "metadata": {"name": "p"},
+                "spec": {"newer": true},
+            });
+            let cleaned = without_newer_defaults(&document);
+            assert_eq!(cleaned["spec"], json!({}), "{kind}");
         }
     }
 
     #[test]
     fn the_default_of_kyverno_1_19_loads_without_a_cluster() {
-        for (kind, body) in [
-            (
-                "MutatingPolicy",
-                "mutations: [{patchType: JSONPatch, jsonPatch: {expression: '[]'}}]",
-            ),
-            (
-                "NamespacedGeneratingPolicy",
-                "generate: [{expression: 'true'}]",
-            ),
-        ] {
-            let compiled = |skips: bool| {
-                let document = format!(
-                    "{{apiVersion: policies.kyverno.io/v1, kind: {kind}, metadata: {{name: p}}, spec: {{{body},
-                    evaluation: {{skipBackgroundRequests: {skips}}}, matchConstraints: {{resourceRules:
-                    [{{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [secrets]}}]}}}}}}"
-                );
-                compile_kyverno_policy(&yaml::parse(&document).unwrap())
-            };
-            compiled(true).unwrap();
+        let shared_fields = r#"
+            apiVersion: policies.kyverno.io/v1
+            metadata:
+              name: p
+            spec:
+              evaluation:
+                skipBackgroundRequests: true
+              matchConstraints:
+                resourceRules:
+                  - apiGroups: [""]
+                    apiVersions: [v1]
+                    operations: [CREATE]
+                    resources: [secrets]
+        "#;
+        let mutating = r#"
+            kind: MutatingPolicy
+            spec:
+              mutations:
+                - patchType: JSONPatch
+                  jsonPatch:
+                    expression: "[]"
+        "#;
+        let generating = r#"
+            kind: NamespacedGeneratingPolicy
+            spec:
+              generate:
+                - expression: "true"
+        "#;
+
+        for policy in [mutating, generating] {
+            let mut document = yaml::parse(shared_fields).unwrap();
+            json::overlay(&mut document, &yaml::parse(policy).unwrap());
+            compile_kyverno_policy(&document).unwrap();
+
+            document["spec"]["evaluation"]["skipBackgroundRequests"] = json!(false);
+            let error = compile_kyverno_policy(&document).unwrap_err();
             assert_eq!(
-                compiled(false).unwrap_err().path.to_string(),
+                error.path.to_string(),
                 "spec.evaluation.skipBackgroundRequests"
             );
         }

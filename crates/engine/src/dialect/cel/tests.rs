@@ -1,25 +1,53 @@
-//! What the kinds in CEL compile to, and what is refused.
+//! What the policies of `policies.kyverno.io` compile to, and which are rejected.
 
-use lintel_object::yaml::parse;
-use lintel_object::{FieldError, FieldPath, json};
+use lintel_object::{FieldError, FieldPath, Fields, json, yaml};
 use serde_json::{Value, json};
 
 use super::autogen;
 use crate::dialect;
 use crate::dialect::{Document, cel};
-use crate::model::{Policy, RuleBody};
+use crate::model::{Policy, PolicyKind, RuleBody};
 
-fn document(kind: &str, fields: &str) -> Value {
-    let rules = "[{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}]";
-    let mut spec = json!({"matchConstraints": {"resourceRules": parse(rules).unwrap()}});
-    json::overlay(&mut spec, &parse(&format!("{{{fields}}}")).unwrap());
-    json!({"apiVersion": "policies.kyverno.io/v1", "kind": kind, "metadata": {"name": "p", "namespace": "shop"}, "spec": spec})
+/// A policy that matches Pods. Each test merges its own fields into it.
+const BASE_POLICY: &str = r#"
+apiVersion: policies.kyverno.io/v1
+kind: ValidatingPolicy
+metadata:
+  name: p
+  namespace: shop
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+"#;
+
+const ALWAYS_VALID: &str = r#"
+spec:
+  validations:
+    - expression: "true"
+"#;
+
+fn merge_into_base(changes: &Value) -> Value {
+    let mut document = yaml::parse(BASE_POLICY).unwrap();
+    json::overlay(&mut document, changes);
+    document
 }
 
-fn compiled(kind: &str, fields: &str) -> Result<Policy, String> {
-    match dialect::compile(&document(kind, fields)).map_err(|error| error.to_string())? {
+fn document(changes: &str) -> Value {
+    merge_into_base(&yaml::parse(changes).unwrap())
+}
+
+fn parse_cases(table: &str) -> Vec<Value> {
+    yaml::parse(table).unwrap().as_array().unwrap().clone()
+}
+
+fn compile(document: &Value) -> Result<Policy, FieldError> {
+    match dialect::compile(document)? {
         Some(Document::Policy(policy)) => Ok(policy),
-        _ => panic!("{kind} is no policy"),
+        _ => panic!("not recognised as a policy: {document}"),
     }
 }
 
@@ -27,153 +55,202 @@ fn rule_names(policy: &Policy) -> Vec<&str> {
     policy.rules.iter().map(|rule| rule.name.as_str()).collect()
 }
 
-const TRUE: &str = "validations: [{expression: 'true'}]";
-
 #[test]
-fn kinds_of_one_name_have_keys_of_their_own() {
-    let wide = compiled("ValidatingPolicy", TRUE).unwrap();
-    let narrow = compiled("NamespacedValidatingPolicy", TRUE).unwrap();
-    assert_eq!([&wide.key, &wide.title()], ["ValidatingPolicy:p", "p"]);
-    assert_eq!(
-        [&narrow.key, &narrow.title()],
-        ["shop/NamespacedValidatingPolicy:p", "shop/p"]
-    );
+fn a_storage_key_includes_the_kind() {
+    let mut document = document(ALWAYS_VALID);
+    let id = compile(&document).unwrap().id;
+    assert_eq!(id.storage_key(), "ValidatingPolicy:p");
+    assert_eq!(id.qualified_name(), "p");
+
+    document["kind"] = json!("NamespacedValidatingPolicy");
+    let id = compile(&document).unwrap().id;
+    assert_eq!(id.storage_key(), "shop/NamespacedValidatingPolicy:p");
+    assert_eq!(id.qualified_name(), "shop/p");
 }
 
+const INVALID_POLICIES: &str = r#"
+- error: "spec.validations[0].expression: unknown variable"
+  policy:
+    spec:
+      validations:
+        - expression: nope
+
+- error: did you mean `validations`?
+  policy:
+    spec:
+      validation: []
+
+- error: "spec.matchConstraints: Required value"
+  policy:
+    spec:
+      matchConstraints: null
+
+- error: "spec.matchConditions[0].expression: unknown entry of `variables`"
+  policy:
+    spec:
+      variables:
+        - name: a
+          expression: "true"
+      matchConditions:
+        - name: m
+          expression: variables.a
+
+- error: unknown resource `Pod`; did you mean `pods`?
+  policy:
+    spec:
+      matchConstraints:
+        resourceRules:
+          - apiGroups: [""]
+            resources: [Pod]
+
+- error: cannot call `globalContext.Get`
+  policy:
+    kind: NamespacedValidatingPolicy
+    spec:
+      validations:
+        - expression: globalContext.Get('a') == 1
+
+- error: this `patchType` needs `jsonPatch`
+  policy:
+    kind: MutatingPolicy
+    spec:
+      mutations:
+        - patchType: JSONPatch
+
+- error: "spec.generate: Required value"
+  policy:
+    kind: GeneratingPolicy
+
+- error: "spec.schedule: Required value"
+  policy:
+    kind: DeletingPolicy
+
+- error: did you mean `ValidatingPolicy`?
+  policy:
+    kind: ValidatingPolcy
+"#;
+
 #[test]
-fn faults_have_their_place() {
-    let global = r#"validations: [{expression: "globalContext.Get('a') == 1"}]"#;
-    let early = "variables: [{name: a, expression: 'true'}], matchConditions: [{name: m, expression: variables.a}]";
-    let singular = "matchConstraints: {resourceRules: [{apiGroups: [''], resources: [Pod]}]}";
-    let cases = [
-        (
-            "ValidatingPolicy",
-            "validations: [{expression: nope}]",
-            "spec.validations[0].expression: unknown variable",
-        ),
-        (
-            "ValidatingPolicy",
-            "validation: []",
-            "did you mean `validations`?",
-        ),
-        (
-            "ValidatingPolicy",
-            "matchConstraints: null",
-            "spec.matchConstraints: Required value",
-        ),
-        (
-            "ValidatingPolicy",
-            early,
-            "spec.matchConditions[0].expression: unknown entry of `variables`",
-        ),
-        (
-            "ValidatingPolicy",
-            singular,
-            "unknown resource `Pod`; did you mean `pods`?",
-        ),
-        (
-            "NamespacedValidatingPolicy",
-            global,
-            "cannot call `globalContext.Get`",
-        ),
-        (
-            "MutatingPolicy",
-            "mutations: [{patchType: JSONPatch}]",
-            "this `patchType` needs `jsonPatch`",
-        ),
-        ("GeneratingPolicy", "", "spec.generate: Required value"),
-        ("DeletingPolicy", "", "spec.schedule: Required value"),
-        ("ValidatingPolcy", "", "did you mean `ValidatingPolicy`?"),
-    ];
-    for (kind, fields, cause) in cases {
-        let error = compiled(kind, fields).unwrap_err();
-        assert!(error.contains(cause), "{error}");
+fn invalid_policies_are_rejected() {
+    for case in parse_cases(INVALID_POLICIES) {
+        let document = merge_into_base(&case["policy"]);
+        let error = compile(&document).unwrap_err().to_string();
+        assert!(error.contains(case["error"].as_str().unwrap()), "{error}");
+    }
+}
+
+const AUTOGEN_CASES: &str = "
+- names: [validate, autogen-validate, autogen-cronjob-validate]
+  spec: {}
+
+- names: [validate, autogen-cronjob-validate]
+  spec:
+    autogen:
+      podControllers:
+        controllers: [cronjobs, other]
+
+- names: [validate]
+  spec:
+    autogen:
+      podControllers:
+        controllers: []
+
+- names: [validate]
+  spec:
+    matchConstraints:
+      objectSelector:
+        matchLabels:
+          a: b
+";
+
+#[test]
+fn autogen_depends_on_the_controllers_and_on_the_match_constraints() {
+    for case in parse_cases(AUTOGEN_CASES) {
+        let mut document = document(ALWAYS_VALID);
+        json::overlay(&mut document["spec"], &case["spec"]);
+        let policy = compile(&document).unwrap();
+        assert_eq!(case.list(&["names"]), rule_names(&policy), "{case}");
     }
 }
 
 #[test]
-fn only_a_policy_for_all_pods_is_copied() {
-    let cases: [(_, &[_]); 4] = [
-        (
-            "",
-            &["validate", "autogen-validate", "autogen-cronjob-validate"],
-        ),
-        (
-            "autogen: {podControllers: {controllers: [cronjobs, other]}}",
-            &["validate", "autogen-cronjob-validate"],
-        ),
-        (
-            "autogen: {podControllers: {controllers: []}}",
-            &["validate"],
-        ),
-        (
-            "matchConstraints: {objectSelector: {matchLabels: {a: b}}}",
-            &["validate"],
-        ),
-    ];
-    for (fields, names) in cases {
-        assert_eq!(
-            rule_names(&compiled("ValidatingPolicy", &format!("{TRUE}, {fields}")).unwrap()),
-            names
-        );
-    }
-}
-
-#[test]
-fn a_status_shows_the_copies() {
-    let fields = "validations: [{expression: 'object.spec.a == object.metadata.namespace + oldObject.metadata.labels.b'}]";
-    let configs = autogen::configs(&document("ValidatingPolicy", fields));
+fn the_status_shows_the_autogen_validations() {
+    let policy = "
+        spec:
+          validations:
+            - expression: object.spec.a == object.metadata.namespace + oldObject.metadata.labels.b
+    ";
+    let configs = autogen::configs(&document(policy));
+    let spec = &configs["defaults"]["spec"];
     assert_eq!(
-        configs["defaults"]["spec"]["validations"][0]["expression"],
-        "object.spec.template.spec.a == object.metadata.namespace + oldObject.spec.template.metadata.labels.b"
+        spec["validations"][0]["expression"],
+        "object.spec.template.spec.a == object.metadata.namespace + \
+         oldObject.spec.template.metadata.labels.b"
     );
     assert_eq!(
-        configs["defaults"]["spec"]["matchConstraints"]["resourceRules"][1]["resources"],
+        spec["matchConstraints"]["resourceRules"][1]["resources"],
         json!(["jobs"])
     );
     assert_eq!(configs["cronjobs"]["targets"][0]["kind"], "CronJob");
+}
 
-    let fields =
-        "mutations: [{applyConfiguration: {expression: 'Object{spec: Object.spec{a: 1}}'}}]";
+#[test]
+fn the_status_shows_the_autogen_mutations() {
+    let policy = r#"
+        kind: MutatingPolicy
+        spec:
+          mutations:
+            - applyConfiguration:
+                expression: "Object{spec: Object.spec{a: 1}}"
+    "#;
+    let configs = autogen::configs(&document(policy));
+    let mutation = &configs["defaults"]["spec"]["mutations"][0];
     assert_eq!(
-        autogen::configs(&document("MutatingPolicy", fields))["defaults"]["spec"]["mutations"][0]["applyConfiguration"]
-            ["expression"],
-        "Object{spec: Object.spec{template: Object.spec.template{spec: Object.spec.template.spec{a: 1}}}}"
+        mutation["applyConfiguration"]["expression"],
+        "Object{spec: Object.spec{template: Object.spec.template{spec: \
+         Object.spec.template.spec{a: 1}}}}"
     );
 }
 
 #[test]
-fn a_broken_policy_that_would_deny_stays_in_the_way() {
-    let stand_in = |fields| {
-        dialect::broken(
-            &document("ValidatingPolicy", fields),
-            &FieldError::new(&FieldPath::ROOT, "bad"),
-        )
-    };
-    let denying = stand_in("matchConstraints: {typo: 1}");
+fn a_broken_policy_has_placeholder_rules_only_if_it_would_deny() {
+    let error = FieldError::new(&FieldPath::ROOT, "bad");
+
+    let denying = "
+        spec:
+          matchConstraints:
+            typo: 1
+    ";
+    let placeholder = dialect::broken(&document(denying), &error);
+    assert!(placeholder.is_broken);
     assert_eq!(
-        rule_names(&denying),
+        rule_names(&placeholder),
         ["validate", "autogen-validate", "autogen-cronjob-validate"]
     );
-    assert!(
-        denying.is_broken
-            && denying
-                .rules
-                .iter()
-                .all(|rule| matches!(rule.body, RuleBody::Broken(_)))
-    );
-    assert!(stand_in("validationActions: [Audit]").rules.is_empty());
+    for rule in &placeholder.rules {
+        assert!(matches!(rule.body, RuleBody::Broken(_)), "{}", rule.name);
+    }
+
+    let auditing = "
+        spec:
+          validationActions: [Audit]
+    ";
+    let placeholder = dialect::broken(&document(auditing), &error);
+    assert!(placeholder.rules.is_empty());
 }
 
 #[test]
-fn only_plain_conditions_can_be_left_to_the_api_server() {
-    let conditions = r#"matchConditions: [{name: a, expression: has(object.a)}, {name: b, expression: "isImage('a')"}]"#;
-    let portable = |kind| {
-        cel::portable_conditions(
-            crate::model::PolicyKind::from_name(kind).unwrap(),
-            &document(kind, conditions)["spec"],
-        )
-    };
+fn only_plain_match_conditions_can_be_left_to_the_api_server() {
+    let policy = "
+        spec:
+          matchConditions:
+            - name: a
+              expression: has(object.a)
+            - name: b
+              expression: isImage('a')
+    ";
+    let spec = &document(policy)["spec"];
+    let portable = |kind| cel::portable_conditions(PolicyKind::from_name(kind).unwrap(), spec);
     assert_eq!(
         portable("GeneratingPolicy"),
         [json!({"name": "a", "expression": "has(object.a)"})]
@@ -182,14 +259,21 @@ fn only_plain_conditions_can_be_left_to_the_api_server() {
 }
 
 #[test]
-fn a_rule_tells_what_it_reads() {
-    let fields = r#"validations: [{expression: "has(object.a) && resource.Get('v1', 'secrets', object.b.c) != null"}]"#;
-    let policy = compiled("NamespacedValidatingPolicy", fields).unwrap();
-    let uses = policy.rules[0].cel_uses().unwrap();
-    assert_eq!(Vec::from_iter(&uses.object_fields), ["a", "b"]);
-    assert_eq!(
-        (uses.resources[0].verb, uses.resources[0].plural.as_str()),
-        ("get", "secrets")
-    );
-    assert!(policy.rules[0].has_lookups && !policy.rules[0].reads_request());
+fn a_rule_records_the_fields_and_resources_that_it_reads() {
+    let policy = "
+        kind: NamespacedValidatingPolicy
+        spec:
+          validations:
+            - expression: has(object.a) && resource.Get('v1', 'secrets', object.b.c) != null
+    ";
+    let policy = compile(&document(policy)).unwrap();
+    let rule = &policy.rules[0];
+    let uses = rule.cel_uses().unwrap();
+
+    let object_fields: Vec<_> = uses.object_fields.iter().collect();
+    assert_eq!(object_fields, ["a", "b"]);
+    assert_eq!(uses.resources[0].verb, "get");
+    assert_eq!(uses.resources[0].plural, "secrets");
+    assert!(rule.has_lookups);
+    assert!(!rule.reads_request());
 }
