@@ -10,13 +10,14 @@
 //! ```
 //!
 //! `reads.rs` works out which parts of a request a rule may read. `schedule.rs` has the cron
-//! schedules of the policies that delete.
+//! schedules of the policies that delete. `ocm/` has the compiled form of a ConfigurationPolicy.
 
 pub mod cel;
 pub mod constraints;
 mod exception;
 mod id;
 mod kind;
+pub mod ocm;
 mod policy;
 mod reads;
 mod rule;

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::cel::Predicate;
+use super::ocm::ConfigurationPolicy;
 use super::{Dialect, Phase, PolicyId, Rule, Semantics};
-use crate::dialect::ocm::ConfigurationPolicy;
 
 const REPORTS_DISABLED_LABEL: &str = "reports.kyverno.io/disabled";
 const SEVERITIES: [&str; 5] = ["critical", "high", "medium", "low", "info"];

@@ -14,8 +14,8 @@ use serde::Deserialize;
 
 use super::cel::{Deletion, Mutations, Predicate, Program, Targets, Validations};
 use super::constraints::Constraints;
+use super::ocm::Configuration;
 use super::{Filter, Filters, RequestParts};
-use crate::dialect::ocm::Configuration;
 
 /// One rule: which requests it matches, and what it does with them.
 #[derive(Debug)]

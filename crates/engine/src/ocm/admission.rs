@@ -1,5 +1,7 @@
-//! A ConfigurationPolicy at admission: stop drift at the door, and only the drift that this request
-//! brings.
+//! Evaluates a ConfigurationPolicy's rule against an admission request.
+//!
+//! A rule that patches or denies acts only on the drift that the request introduces, and ignores
+//! differences that the old object already had.
 
 use std::borrow::Cow;
 
@@ -10,245 +12,270 @@ use lintel_expr::gotemplate::Trace;
 use lintel_object::{Fields, ObjectId, Step};
 use serde_json::Value;
 
-use crate::dialect::ocm::{Configuration, ConfigurationPolicy, Given, ObjectTemplate, Response};
+use crate::dialect::ocm::render_templates;
 use crate::eval::scope::Scope;
 use crate::eval::{
-    Effects, Failure, PartialErrors, Passed, Request, RuleResult, Skipped, Verdict, matching,
+    Effects, Failure, PartialErrors, Passed, RuleResult, Skipped, Verdict, matching,
 };
+use crate::model::ocm::{Configuration, DriftAction, MetadataField, NamedObject, ObjectTemplate};
 
-pub(crate) fn run(
-    configuration: &Configuration,
-    scope: &Scope,
-    effects: &mut Effects,
-) -> RuleResult {
-    let Request {
-        object,
-        old_object,
-        subresource,
-        ..
-    } = scope.request;
-    if !subresource.is_empty() || removes_a_finalizer(object, old_object) {
+pub(crate) fn run(rule: &Configuration, scope: &Scope, effects: &mut Effects) -> RuleResult {
+    let request = &scope.request;
+    let object = request.object;
+    // Blocking the removal of a finalizer would leave the object, and its namespace, terminating
+    // forever.
+    if !request.subresource.is_empty() || removes_finalizer(object, request.old_object) {
         return Ok(None);
     }
-    let mut door = Door {
-        policy: &configuration.policy,
+
+    let mut detector = DriftDetector {
+        rule,
         scope,
         trace: Trace::default(),
     };
-    let drift = door.drift(configuration);
-    // That a request is denied or patched would tell the requester what a Secret holds.
-    let is_sensitive = door.trace.is_sensitive;
+    let drift = detector.detect();
+    // A denial or a patch would reveal a Secret's content to the requester.
+    let is_sensitive = detector.trace.is_sensitive;
     effects.enforces &= !is_sensitive;
-    let Some(Drift {
-        mut differences,
-        is_forbidden,
-        is_excused,
-    }) = drift?
-    else {
+    let Some(mut drift) = drift? else {
         return Ok(None);
     };
-    if differences.is_empty() {
-        return Ok(Some(if is_excused {
+
+    if drift.differences.is_empty() {
+        let verdict = if drift.has_existing_violation {
             Verdict::Skip(Skipped::ExistingViolation)
         } else {
             Verdict::Pass(Passed::Check)
-        }));
+        };
+        return Ok(Some(verdict));
     }
-    if configuration.repairs() && !is_sensitive {
-        effects.patched = Some(repaired(object, &differences));
-        return Ok(Some(Verdict::Pass(Passed::Repaired(differences))));
+    if rule.repairs() && !is_sensitive {
+        effects.patched = Some(repaired(object, &drift.differences));
+        return Ok(Some(Verdict::Pass(Passed::Repaired(drift.differences))));
     }
-    if is_forbidden || is_sensitive {
-        differences.clear();
+
+    if drift.is_forbidden || is_sensitive {
+        drift.differences.clear();
     }
-    let message = format!(
-        "{} {}",
-        ObjectId::from_object(object),
-        if is_forbidden {
-            "must not exist"
-        } else {
-            "is not as specified"
-        }
-    );
+    let violation = if drift.is_forbidden {
+        "must not exist"
+    } else {
+        "is not as specified"
+    };
+    let message = format!("{} {violation}", ObjectId::from_object(object));
+    // An expected value may come from a lookup that the requester has no permission to make.
     let disclosure = match scope.disclosure() {
-        Disclosure::All if !door.trace.reads.is_empty() => Disclosure::ActualOnly,
+        Disclosure::All if !detector.trace.reads.is_empty() => Disclosure::ActualOnly,
         disclosure => disclosure,
     };
     Ok(Some(Verdict::Fail(Failure {
-        messages: vec![message],
-        differences,
-        disclosure,
-        properties: Vec::new(),
+        differences: drift.differences,
+        ..Failure::new(message, disclosure)
     })))
 }
 
+/// How the request's object deviates from one or more templates.
 #[derive(Default)]
 struct Drift {
     differences: Vec<Difference>,
+    /// Whether the object violates a `mustnothave` template.
     is_forbidden: bool,
-    /// Some differences were left out, as the old object had them too.
-    is_excused: bool,
+    /// Whether differences were left out because the old object had them too.
+    has_existing_violation: bool,
 }
 
-struct Door<'a> {
-    policy: &'a ConfigurationPolicy,
+impl Drift {
+    fn merge(&mut self, other: Self) {
+        self.differences.extend(other.differences);
+        self.is_forbidden |= other.is_forbidden;
+        self.has_existing_violation |= other.has_existing_violation;
+    }
+}
+
+/// The evaluation of one rule against one request.
+struct DriftDetector<'a> {
+    rule: &'a Configuration,
     scope: &'a Scope<'a>,
+    /// Shared by all renderings, so it shows whether any of them read a Secret.
     trace: Trace,
 }
 
-impl Door<'_> {
-    /// `None` if no template is about the object.
-    fn drift(&mut self, configuration: &Configuration) -> Result<Option<Drift>, Error> {
-        let policy = self.policy;
+impl DriftDetector<'_> {
+    /// Returns the drift from all of the rule's templates, or `None` if none targets the object.
+    fn detect(&mut self) -> Result<Option<Drift>, Error> {
+        let rule = self.rule;
+        let policy = &rule.policy;
         let request = self.scope.request;
-        let response = configuration.response;
-        if let Some(obstacle) = &policy.obstacle {
-            return Err(Error::invalid(&obstacle.message));
+        if let Some(error) = &policy.error {
+            return Err(Error::invalid(&error.message));
         }
-        let templates = match policy
-            .templates
-            .render(&self.scope.run.runtime, &mut self.trace)
-        {
-            // Raw text has a rule that warns beside this one, and that tells of it.
-            Err(error) if error.is_local() && response != Response::Warn => return Ok(None),
-            rendered => rendered.map_err(|error| self.discreet(error))?,
+
+        let rendered = render_templates(&policy.templates, self.scope.runtime(), &mut self.trace);
+        let all_templates = match rendered {
+            Ok(templates) => templates,
+            // Raw text always has a rule that warns, and that rule reports the error.
+            Err(error) if error.is_local() && rule.action != DriftAction::Warn => return Ok(None),
+            Err(error) => return Err(self.redact(error)),
         };
-        let own: Vec<_> = match configuration.index {
-            Some(index) => templates.get(index).into_iter().collect(),
-            None => templates
+        let templates: Vec<_> = match rule.template_index {
+            Some(index) => all_templates.get(index).into_iter().collect(),
+            None => all_templates
                 .iter()
-                .filter(|it| it.gvk() == request.kind && policy.response(it) == response)
+                .filter(|template| template.gvk() == request.kind)
+                .filter(|template| policy.drift_action(template) == rule.action)
                 .collect(),
         };
-        let mut all = None::<Drift>;
+
+        let mut total: Option<Drift> = None;
         let mut errors = PartialErrors::default();
         let mut object = Cow::Borrowed(request.object);
-        for template in own {
-            let Some(Some(found)) = errors.note(self.new_drift(template, &object, response))?
-            else {
+        for template in templates {
+            let result = self.introduced_drift(template, &object);
+            let Some(drift) = errors.note(result)?.flatten() else {
                 continue;
             };
-            // The next template's positions in lists count the items that this one adds.
-            if response == Response::Repair && configuration.index.is_none() {
-                object = Cow::Owned(repaired(&object, &found.differences));
+            // The list indexes in the next template's differences must count the items that this
+            // template's patch adds.
+            if rule.repairs() && rule.template_index.is_none() {
+                object = Cow::Owned(repaired(&object, &drift.differences));
             }
-            let all = all.get_or_insert_default();
-            all.is_forbidden |= found.is_forbidden && !found.differences.is_empty();
-            all.is_excused |= found.is_excused;
-            all.differences.extend(found.differences);
+            total.get_or_insert_default().merge(drift);
         }
-        errors.finish().map(|()| all)
+        errors.finish()?;
+        Ok(total)
     }
 
-    fn new_drift(
+    /// Returns the drift from one template, or `None` if it does not target `object`. Unless the
+    /// rule only warns, differences that the old object had too are left out.
+    fn introduced_drift(
         &mut self,
         template: &ObjectTemplate,
         object: &Value,
-        response: Response,
     ) -> Result<Option<Drift>, Error> {
         let Some(mut differences) = self.differences(template, object)? else {
             return Ok(None);
         };
+
         let old_object = self.scope.request.old_object;
-        let count = differences.len();
-        if count > 0 && response != Response::Warn && !old_object.is_null() {
-            // If the template cannot be rendered for the old object, that one did not comply
-            // either.
-            let before = match self.differences(template, old_object) {
+        let total_count = differences.len();
+        if total_count > 0 && self.rule.action != DriftAction::Warn && !old_object.is_null() {
+            let old_differences = match self.differences(template, old_object) {
+                Ok(old_differences) => old_differences.unwrap_or_default(),
+                // If the template cannot be rendered for the old object, then the old object did
+                // not comply either.
                 Err(error) if error.is_local() => differences.clone(),
-                before => before?.unwrap_or_default(),
+                Err(error) => return Err(error),
             };
-            differences
-                .retain(|difference| !before.iter().any(|old| is_same_drift(old, difference)));
+            differences.retain(|new| !old_differences.iter().any(|old| is_same_drift(old, new)));
         }
-        let is_forbidden = template.written.compliance == Compliance::MustNotHave;
+
+        let is_must_not_have = template.source.compliance == Compliance::MustNotHave;
         Ok(Some(Drift {
-            is_excused: differences.len() < count,
+            is_forbidden: is_must_not_have && !differences.is_empty(),
+            has_existing_violation: differences.len() < total_count,
             differences,
-            is_forbidden,
         }))
     }
 
-    /// `None` if the template is not about `object`.
+    /// Compares `object` with a template. Returns `None` if the template does not target it.
     fn differences(
         &mut self,
         template: &ObjectTemplate,
         object: &Value,
     ) -> Result<Option<Vec<Difference>>, Error> {
-        let request = &self.scope.request;
-        let runtime = &self.scope.run.runtime;
-        let is_selected = match (&template.name, &template.selector) {
-            (Given::Literal(name), _) => name == object.name(),
-            (_, Some(selector)) => selector
-                .as_ref()
-                .is_ok_and(|selector| selector.matches(object.labels())),
-            (name, None) => *name == Given::Templated,
+        let Some(desired) = self.render_for(template, object)? else {
+            return Ok(None);
         };
-        let namespace =
-            Some(request.namespace()).filter(|name| !name.is_empty() && !request.is_namespace());
-        let is_free = template.namespace == Given::Templated
-            && self
-                .policy
-                .namespaces
-                .as_ref()
-                .is_ok_and(|it| it.is_empty());
-        if !is_selected
-            || !is_free
-                && !namespace.map_or(Ok(true), |namespace| self.covers(template, namespace))?
-        {
+
+        // A `mustnothave` with a templated name forbids the object whatever its body is, so the
+        // object is compared with itself.
+        let forbids_by_name = desired.compliance == Compliance::MustNotHave
+            && template.name == MetadataField::Templated;
+        let differences = if forbids_by_name {
+            let same_as_object = Template {
+                definition: object.clone(),
+                ..*desired
+            };
+            same_as_object.differences(object)
+        } else {
+            desired.differences(object)
+        };
+        match differences {
+            Ok(differences) => Ok(Some(differences)),
+            Err(message) => Err(self.redact(Error::Invalid(message))),
+        }
+    }
+
+    /// Renders a template for `object`. Returns `None` if the template does not target it.
+    fn render_for<'t>(
+        &mut self,
+        template: &'t ObjectTemplate,
+        object: &Value,
+    ) -> Result<Option<Cow<'t, Template>>, Error> {
+        if !may_target(template, object) {
             return Ok(None);
         }
+
+        let request = &self.scope.request;
+        let request_namespace = request.namespace();
+        let is_namespaced = !request_namespace.is_empty() && !request.is_namespace();
+        // Without a `namespaceSelector`, only rendering shows which namespace is targeted.
+        let renders_namespace = template.namespace == MetadataField::Templated
+            && matches!(&self.rule.policy.namespaces, Ok(filter) if filter.is_empty());
+        let mut selected_namespace = None;
+        if is_namespaced && !renders_namespace {
+            if !self.targets_namespace(template, request_namespace)? {
+                return Ok(None);
+            }
+            selected_namespace = Some(request_namespace);
+        }
+
+        let runtime = self.scope.runtime();
         runtime.walk(object)?;
-        let is_named = template.name.literal().is_some() || template.selector.is_some();
+        let selects_object = template.name.as_literal().is_some() || template.selector.is_some();
+        let selected_object = selects_object.then(|| NamedObject::from_object(object));
         self.trace.is_skipped = false;
-        let known = is_named.then(|| (object.name(), object));
         let rendered = template.render(
-            namespace.filter(|_| !is_free),
-            known,
+            selected_namespace,
+            selected_object,
             runtime,
             &mut self.trace,
         );
-        let Some(wanted) = rendered.map_err(|error| self.discreet(error))? else {
+        let Some(desired) = rendered.map_err(|error| self.redact(error))? else {
             return Ok(None);
         };
-        let agrees = |rendered: &str, found, may_be_empty| {
-            rendered.trim() == found || may_be_empty && rendered.trim().is_empty()
-        };
-        let is_about = agrees(wanted.definition.name(), object.name(), is_named)
-            && namespace
-                .is_none_or(|namespace| agrees(wanted.definition.namespace(), namespace, !is_free));
-        if !is_about {
-            return Ok(None);
-        }
-        let differences = match wanted.compliance {
-            // With a templated name, whatever is selected offends, and the body does not count.
-            Compliance::MustNotHave if template.name == Given::Templated => Template {
-                definition: object.clone(),
-                ..*wanted
-            }
-            .differences(object),
-            _ => wanted.differences(object),
-        };
-        differences
-            .map(Some)
-            .map_err(|message| self.discreet(Error::Invalid(message)))
+
+        // The rendered definition may omit a name or namespace that was selected beforehand.
+        let name = desired.definition.name().trim();
+        let name_matches = name == object.name() || (selects_object && name.is_empty());
+        let namespace = desired.definition.namespace().trim();
+        let namespace_matches = !is_namespaced
+            || namespace == request_namespace
+            || (selected_namespace.is_some() && namespace.is_empty());
+        Ok((name_matches && namespace_matches).then_some(desired))
     }
 
-    fn covers(&self, template: &ObjectTemplate, namespace: &str) -> Result<bool, Error> {
-        match (template.namespace.literal(), &self.policy.namespaces) {
-            (Some(literal), _) => Ok(literal == namespace),
-            (None, Ok(namespaces)) if namespaces.allows(namespace) => {
-                namespaces.labels.as_ref().map_or(Ok(true), |labels| {
-                    matching::namespace_matches(labels, &self.scope.request, self.scope.cx())
-                })
+    fn targets_namespace(&self, template: &ObjectTemplate, namespace: &str) -> Result<bool, Error> {
+        if let Some(literal) = template.namespace.as_literal() {
+            return Ok(literal == namespace);
+        }
+        let Ok(filter) = &self.rule.policy.namespaces else {
+            return Ok(false);
+        };
+        if !filter.matches_name(namespace) {
+            return Ok(false);
+        }
+        match &filter.labels {
+            Some(labels) => {
+                matching::namespace_matches(labels, &self.scope.request, self.scope.cx())
             }
-            _ => Ok(false),
+            None => Ok(true),
         }
     }
 
-    /// A template's error quotes the policy and what it looked up, which the requester may have no
-    /// right to read.
-    fn discreet(&self, error: Error) -> Error {
+    /// Hides the cause of a template's error. The cause quotes the policy and the results of its
+    /// lookups, which the requester may have no permission to read.
+    fn redact(&self, error: Error) -> Error {
         if error.is_local() && !self.scope.cx().offline {
             return Error::invalid(
                 "the object template cannot be evaluated; `lintel dryrun --from-cluster` shows why",
@@ -258,35 +285,47 @@ impl Door<'_> {
     }
 }
 
+/// Whether the template's name or selector allows `object`, as far as is known before rendering.
+fn may_target(template: &ObjectTemplate, object: &Value) -> bool {
+    match (&template.name, &template.selector) {
+        (MetadataField::Literal(name), _) => name == object.name(),
+        (_, Some(Ok(selector))) => selector.matches(object.labels()),
+        (_, Some(Err(_))) => false,
+        (name, None) => *name == MetadataField::Templated,
+    }
+}
+
+/// Returns a copy of `object` with each difference corrected.
 fn repaired(object: &Value, differences: &[Difference]) -> Value {
     let mut repaired = object.clone();
-    for difference in differences.iter() {
+    for difference in differences {
         repair(&mut repaired, difference);
     }
     repaired
 }
 
-/// Standing in the way of that would leave the object, and its namespace, stuck for good.
-fn removes_a_finalizer(object: &Value, old_object: &Value) -> bool {
-    let keys = ["metadata", "finalizers"];
+fn removes_finalizer(object: &Value, old_object: &Value) -> bool {
+    let path = ["metadata", "finalizers"];
     old_object
-        .list(&keys)
+        .list(&path)
         .iter()
-        .any(|finalizer| !object.list(&keys).contains(finalizer))
+        .any(|finalizer| !object.list(&path).contains(finalizer))
 }
 
-/// Positions do not count, as a request may move list items without changing them.
+/// Whether two differences are equal apart from list indexes. A request may move list items without
+/// changing them.
 fn is_same_drift(old: &Difference, new: &Difference) -> bool {
-    let is_same_step = |steps| match steps {
-        (Step::Item { name: old, .. }, Step::Item { name: new, .. }) => old == new,
-        (old, new) => old == new,
-    };
     let old_steps = old.path.steps();
     let new_steps = new.path.steps();
-    (&old.expected, &old.actual, old_steps.len()) == (&new.expected, &new.actual, new_steps.len())
-        && old_steps
-            .iter()
-            .cloned()
-            .zip(new_steps.iter().cloned())
-            .all(is_same_step)
+    old.expected == new.expected
+        && old.actual == new.actual
+        && old_steps.len() == new_steps.len()
+        && std::iter::zip(old_steps, new_steps).all(|(old, new)| is_same_step(old, new))
+}
+
+fn is_same_step(old: &Step, new: &Step) -> bool {
+    match (old, new) {
+        (Step::Item { name: old, .. }, Step::Item { name: new, .. }) => old == new,
+        _ => old == new,
+    }
 }

@@ -1,23 +1,27 @@
-//! What a status is told as: the compliance message, and the events that carry it.
+//! Builds a status's compliance message, and the events that carry it.
 
 use jiff::Timestamp;
 use lintel_expr::gotemplate::{Data, GoTemplate, Trace};
 use lintel_expr::lookup::{Lookup, Need};
 use lintel_expr::secrets::without_values;
-use lintel_expr::{Error, Runtime};
+use lintel_expr::{Error, EvalContext, Runtime};
 use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
 
+use super::message::COMPLIANT;
+use super::related::NO_NAME;
 use super::{Planner, Update};
-use crate::dialect::ocm::Interval;
+use crate::model::ocm::Interval;
 
-const MAX_MESSAGE: usize = 4_096;
+const MAX_MESSAGE_BYTES: usize = 4_096;
+/// Events name upstream's controller as their source.
 const COMPONENT: &str = "configuration-policy-controller";
 
-pub fn cut(mut text: String, longest: usize) -> String {
+/// Shortens `text` to `max_bytes`, including a mark that shows the truncation.
+pub fn truncate(mut text: String, max_bytes: usize) -> String {
     const MARK: &str = "...[truncated]";
-    if text.len() > longest {
-        text.truncate(text.floor_char_boundary(longest.saturating_sub(MARK.len())));
+    if text.len() > max_bytes {
+        text.truncate(text.floor_char_boundary(max_bytes.saturating_sub(MARK.len())));
         text += MARK;
     }
     text
@@ -30,119 +34,147 @@ fn conditions(status: &Value) -> impl Iterator<Item = &Value> {
         .flat_map(|detail| detail.list(&["conditions"]))
 }
 
+/// Returns the message for `status.history` and for the parent's event. It is the policy's
+/// `customMessage` if there is one, and otherwise lists the conditions of `status`.
 pub fn compliance_message(
     planner: Planner,
-    stored: &Value,
+    document: &Value,
     status: &Value,
 ) -> Result<String, Need> {
     let state = status.text(&["compliant"]);
-    let clauses = conditions(status)
-        .map(|it| format!("; {} - {}", it.text(&["type"]), it.text(&["message"])));
-    let default = clauses.fold(state.to_owned(), |message, clause| message + &clause);
-    let failed = |step, cause| {
+    let mut default = state.to_owned();
+    for condition in conditions(status) {
+        let condition_type = condition.text(&["type"]);
+        let message = condition.text(&["message"]);
+        default += &format!("; {condition_type} - {message}");
+    }
+
+    let default_with_error = |step: &str, cause: &str| {
         format!("{default} (failure processing the custom message: failed to {step}: {cause})")
     };
-    let message = match planner.policy.custom_messages.when(state == "Compliant") {
-        None => default.clone(),
-        Some(Err(fault)) => failed("parse custom template", fault.clone()),
-        Some(Ok(template)) => match custom_message(planner, template, &default, stored, status) {
-            Ok(text) if text.starts_with(&format!("{state}; ")) => text,
-            Ok(text) => format!("{state}; {text}"),
-            Err(Error::Need(need)) => return Err(need),
-            Err(error) => failed("execute", error.to_string()),
-        },
+    let message = match planner.policy.custom_messages.when(state == COMPLIANT) {
+        None => default,
+        Some(Err(syntax_error)) => default_with_error("parse custom template", syntax_error),
+        Some(Ok(template)) => {
+            match render_custom_message(planner, template, &default, document, status) {
+                Ok(text) if text.starts_with(&format!("{state}; ")) => text,
+                Ok(text) => format!("{state}; {text}"),
+                Err(Error::Need(need)) => return Err(need),
+                Err(error) => default_with_error("execute", &error.to_string()),
+            }
+        }
     };
-    Ok(cut(message, MAX_MESSAGE))
+    Ok(truncate(message, MAX_MESSAGE_BYTES))
 }
 
-fn custom_message(
+/// Renders a `customMessage`, in which `.Policy` is `document` with the new `status`.
+fn render_custom_message(
     planner: Planner,
     template: &GoTemplate,
-    default: &str,
-    stored: &Value,
+    default_message: &str,
+    document: &Value,
     status: &Value,
 ) -> Result<String, Error> {
     let Planner { policy, cx, .. } = planner;
-    let mut document = stored.clone();
+    let is_compliant = status.text(&["compliant"]) == COMPLIANT;
+    let is_watching = *policy.intervals.when(is_compliant) == Interval::Watch;
+
     let mut status = status.clone();
-    let mut need = Need::default();
-    let is_watching = *policy
-        .intervals
-        .when(status.text(&["compliant"]) == "Compliant")
-        == Interval::Watch;
     if is_watching && template.mentions("relatedObjects") {
-        let related = status
-            .get_mut("relatedObjects")
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .flatten();
-        for object in related
-            .filter_map(|entry| entry.get_mut("object"))
-            .filter(|object| object.name() != "-")
-        {
-            match cx
-                .lookups
-                .get(Lookup::Object(ObjectId::from_object(object)))
-            {
-                Ok(Ok(whole)) if !whole.is_null() => *object = without_values(whole),
-                Ok(_) => {}
-                Err(more) => need.add(more),
-            }
-        }
+        expand_related_objects(&mut status, cx)?;
     }
-    document
-        .map_mut(&[])
-        .insert("status".into(), need.or(status)?);
+    let mut document = document.clone();
+    document.map_mut(&[]).insert("status".into(), status);
+
     let runtime = Runtime::new(cx, [&policy.name, "message"]);
     let dot = Data::record([
-        ("DefaultMessage", default.into()),
+        ("DefaultMessage", default_message.into()),
         ("Policy", Data::copy_of(&document, &runtime)?),
     ]);
     template.render(&dot, &runtime, &mut Trace::default())
 }
 
+/// Replaces each reference in `relatedObjects` with the whole object, apart from a Secret's values.
+/// The reference stays if the object is missing or cannot be read.
+fn expand_related_objects(status: &mut Value, cx: &EvalContext) -> Result<(), Need> {
+    let Some(Value::Array(related)) = status.get_mut("relatedObjects") else {
+        return Ok(());
+    };
+    let mut need = Need::default();
+    for reference in related
+        .iter_mut()
+        .filter_map(|entry| entry.get_mut("object"))
+    {
+        if reference.name() == NO_NAME {
+            continue;
+        }
+        let lookup = Lookup::Object(ObjectId::from_object(reference));
+        match cx.lookups.get(lookup) {
+            Ok(Ok(object)) if !object.is_null() => *reference = without_values(object),
+            Ok(_) => {}
+            Err(unanswered) => need.add(unanswered),
+        }
+    }
+    need.or(())
+}
+
 impl Update {
     pub fn is_compliant(&self) -> bool {
-        self.status.text(&["compliant"]) == "Compliant"
+        self.status.text(&["compliant"]) == COMPLIANT
     }
 
     /// The text of the policy's own `PolicyUpdate` event.
     pub fn summary(&self) -> String {
+        let state = self.status.text(&["compliant"]);
         let messages: Vec<_> = conditions(&self.status)
             .map(|condition| condition.text(&["message"]))
             .collect();
-        cut(
-            format!(
-                "Policy status is {}: {}",
-                self.status.text(&["compliant"]),
-                messages.join("; ")
-            ),
-            MAX_MESSAGE,
-        )
+        let summary = format!("Policy status is {state}: {}", messages.join("; "));
+        truncate(summary, MAX_MESSAGE_BYTES)
     }
 
-    /// The Event for the first owner of `policy`, if one is due. It is to be created before the
-    /// status is written.
+    /// The Event for the first owner of `policy`, if one is due. The caller must create it before
+    /// writing the status.
     pub fn parent_event(&self, policy: &Value, instance: &str, now: Timestamp) -> Option<Value> {
         let message = self.event.as_ref()?;
         let owner = policy.list(&["metadata", "ownerReferences"]).first()?;
+        let owner_name = owner.text(&["name"]);
         let namespace = policy.namespace();
-        let parent = owner.text(&["name"]);
-        let seconds = format!("{now:.0}");
-        let reference = |of: &Value, name, uid| json!({"apiVersion": of.api_version(), "kind": of.kind(), "namespace": namespace, "name": name, "uid": uid});
+        let timestamp = format!("{now:.0}");
+        let event_type = if self.is_compliant() {
+            "Normal"
+        } else {
+            "Warning"
+        };
+
         Some(json!({
             "apiVersion": "v1",
             "kind": "Event",
-            "metadata": {"namespace": namespace, "name": format!("{parent}.{:x}", now.as_nanosecond())},
-            "involvedObject": reference(owner, parent, owner.text(&["uid"])),
-            "related": reference(policy, policy.name(), policy.uid()),
+            "metadata": {
+                "namespace": namespace,
+                "name": format!("{owner_name}.{:x}", now.as_nanosecond()),
+            },
+            "involvedObject": {
+                "apiVersion": owner.api_version(),
+                "kind": owner.kind(),
+                "namespace": namespace,
+                "name": owner_name,
+                "uid": owner.text(&["uid"]),
+            },
+            "related": {
+                "apiVersion": policy.api_version(),
+                "kind": policy.kind(),
+                "namespace": namespace,
+                "name": policy.name(),
+                "uid": policy.uid(),
+            },
             "reason": format!("policy: {namespace}/{}", policy.name()),
             "action": "ComplianceStateUpdate",
-            "type": if self.is_compliant() { "Normal" } else { "Warning" },
+            "type": event_type,
             "message": message,
             "count": 1,
-            "firstTimestamp": seconds,
-            "lastTimestamp": seconds,
+            "firstTimestamp": timestamp,
+            "lastTimestamp": timestamp,
             "source": {"component": COMPONENT, "host": instance},
             "reportingComponent": COMPONENT,
             "reportingInstance": instance,

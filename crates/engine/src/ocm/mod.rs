@@ -1,13 +1,21 @@
-//! ConfigurationPolicies: at admission, and over stored objects as a pure plan.
+//! Evaluates ConfigurationPolicies, without I/O.
+//!
+//! `admission.rs` evaluates one admission request. The other files serve the controller and
+//! `lintel dryrun`, which evaluate a policy against the objects in a cluster:
 //!
 //! ```text
-//! Planner::plan(part) -> Plan -> the caller makes its writes -> Report::merge -> Report::updates, Report::detached
-//!          ^                                                         |
-//!          +---------------- Report::affected(changed object) <------+
+//! Part (part.rs)
+//!   --> plan.rs      finds the namespaces and objects that each template targets
+//!   --> evaluate.rs  renders the template for one target
+//!   --> compare.rs   compares it with the object, which gives an Outcome (outcome.rs)
+//!   --> write.rs     gives the caller the writes to make, and takes their results
+//!   --> report.rs    merges the Plan into the policy's Report
+//!         +--> related.rs  decides which objects to prune
+//!         '--> status.rs   builds the status, with message.rs, related_status.rs and events.rs
 //! ```
 //!
-//! A [`Report`] keeps an entry for each [`Part`] of a policy, with the lookups that it made. So a
-//! changed object leads to the few parts that read it, and only those are planned again.
+//! A [`Report`] keeps an entry for each [`Part`] of a policy, with the lookups that it made. When a
+//! watched object changes, only the parts that read that object are planned again.
 
 mod admission;
 mod compare;
@@ -18,10 +26,11 @@ mod outcome;
 mod part;
 mod plan;
 pub mod related;
+mod related_status;
 mod report;
 mod status;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 pub mod write;
 
 pub(super) use self::admission::run;

@@ -1,16 +1,19 @@
-//! The pieces in which a policy is evaluated.
+//! The units in which a policy is evaluated.
 
-/// A policy, one of its templates, that template in one namespace, or one object that its selector
-/// picks there. In order, the parts within a part come right after it.
+/// A node in the tree of a policy's targets. The levels are the policy, one of its templates, that
+/// template in one namespace, and one object that its `objectSelector` matches there.
+///
+/// A part's descendants sort directly after it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Part {
     pub(super) template: Option<usize>,
-    /// Empty for a cluster-scoped kind, and where only rendering tells the namespace.
+    /// The string is empty for a cluster-scoped kind, and if only rendering gives the namespace.
     pub(super) namespace: Option<String>,
     pub(super) name: Option<String>,
 }
 
 impl Part {
+    /// The whole policy.
     pub const POLICY: Self = Self {
         template: None,
         namespace: None,
@@ -24,7 +27,7 @@ impl Part {
         }
     }
 
-    /// A namespace of a template, or an object of a namespace.
+    /// The part one level down: a template's namespace, or a namespace's object.
     pub(super) fn child(&self, name: &str) -> Self {
         match self.namespace {
             None => Self {
@@ -38,7 +41,7 @@ impl Part {
         }
     }
 
-    /// Whether planning this part plans `other` too.
+    /// Whether `other` is this part or one of its descendants.
     pub fn contains(&self, other: &Self) -> bool {
         (self.template.is_none() || self.template == other.template)
             && (self.namespace.is_none() || self.namespace == other.namespace)

@@ -1,97 +1,114 @@
-//! The objects that a policy is about, those that it was about, and which of them to prune.
+//! Tracks a policy's related objects, and decides which of them to prune.
+//!
+//! An object is *current* while a template targets it, and *detached* after that. Only an `enforce`
+//! policy prunes: its detached objects after each evaluation, and all of its objects when it is
+//! deleted. After an error the targets are unknown, so no object counts as detached.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::outcome::{Entry, Note, Outcome, RetryClass, State};
+use super::message::COMPLIANT;
+use super::outcome::{Creation, Observation, Outcome, RetryClass, State};
 use super::{Part, Report};
-use crate::dialect::ocm::{ConfigurationPolicy, Pruning};
+use crate::model::ocm::{ConfigurationPolicy, Pruning};
 
-/// Stands for the name where a template names nothing and nothing matches.
-const NO_NAME: &str = "-";
+/// The name of the related object of an unnamed template that no object matches.
+pub(super) const NO_NAME: &str = "-";
 /// The reason of a related object while its creation is unconfirmed.
-const CREATING: &str = "K8s creation requested";
+pub(super) const CREATING_REASON: &str = "K8s creation requested";
 
-/// Kind, namespace, name and group. Another version of a kind is the same object.
-type Key = [String; 4];
-
-fn key(id: &ObjectId) -> Key {
-    [
-        &id.kind,
-        &id.namespace,
-        &id.name,
-        Gvk::new(&id.api_version, "").group,
-    ]
-    .map(str::to_owned)
-}
-
-/// An object to delete: only the one with this uid, if there is a uid.
+/// An object to prune.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Removal {
     pub id: ObjectId,
+    /// If this is set, the object may be deleted only if it still has this UID.
     pub uid: Option<String>,
 }
 
-/// What outlives the entries: each object that was related and is not released yet.
-#[derive(Default)]
-pub struct RelatedObjects(BTreeMap<Key, Record>);
+/// The identity of an object. It has no version, because every version of a kind serves the same
+/// objects. The status lists objects in this order.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct ObjectKey {
+    kind: String,
+    namespace: String,
+    name: String,
+    group: String,
+}
 
+impl ObjectKey {
+    fn new(id: &ObjectId) -> Self {
+        Self {
+            kind: id.kind.clone(),
+            namespace: id.namespace.clone(),
+            name: id.name.clone(),
+            group: Gvk::new(&id.api_version, &id.kind).group.to_owned(),
+        }
+    }
+}
+
+/// The current objects of a policy, and the detached ones that have yet to be pruned. Unlike a
+/// report's entries, a record survives when its part is planned again.
 #[derive(Default)]
-struct Record {
-    id: ObjectId,
-    is_compliant: bool,
-    reason: String,
-    /// The uid of the object, if the policy created it.
-    created: Option<String>,
-    /// The policy set out to create it, and does not know yet whether it did.
-    is_unconfirmed: bool,
+pub(super) struct RelatedObjects {
+    pub records: BTreeMap<ObjectKey, Record>,
+}
+
+/// The last known state of one related object.
+#[derive(Default)]
+pub(super) struct Record {
+    pub id: ObjectId,
+    pub is_compliant: bool,
+    pub reason: String,
+    /// The object's UID, if the policy created it.
+    pub created_uid: Option<String>,
+    /// Whether the policy started to create the object, and does not know the result yet.
+    pub is_unconfirmed: bool,
 }
 
 impl RelatedObjects {
-    pub fn of(related: &[Value]) -> Self {
-        let record = |entry: &Value| {
-            let id = ObjectId::from_object(entry.at(&["object"]));
-            let uid = entry.text(&["properties", "uid"]);
-            let created = (entry.at(&["properties", "createdByPolicy"]) == true && !uid.is_empty())
-                .then(|| uid.into());
-            let is_compliant = entry.text(&["compliant"]) == "Compliant";
-            let reason = entry.text(&["reason"]).into();
-            let is_unconfirmed = entry.text(&["reason"]) == CREATING;
-            (
-                key(&id),
-                Record {
-                    id,
-                    is_compliant,
-                    reason,
-                    created,
-                    is_unconfirmed,
-                },
-            )
-        };
-        Self(related.iter().map(record).collect())
+    /// Reads the entries of `status.relatedObjects`.
+    pub fn from_status(entries: &[Value]) -> Self {
+        let records = entries
+            .iter()
+            .map(Record::from_status)
+            .map(|record| (ObjectKey::new(&record.id), record))
+            .collect();
+        Self { records }
     }
 
-    pub fn note(&mut self, state: &State) {
+    /// Updates the records of the objects that a part's new state is about.
+    pub fn update(&mut self, state: &State) {
         let outcome = match state {
-            State::Judged(outcome) => outcome,
-            // An offender that has mended its ways must not be pruned for it.
-            State::Spared(id) => &Outcome::of(id, Note::Absent),
-            _ => return,
+            State::Evaluated(outcome) => outcome,
+            // An object that stopped violating a `mustnothave` becomes detached. Recording it as
+            // absent keeps it from being pruned.
+            State::NotForbidden(id) => &Outcome::new(id, Observation::Absent),
+            State::Parent | State::Served(_) | State::Skipped => return,
         };
-        for (id, note) in objects_of(outcome) {
-            let record = self.0.entry(key(&id)).or_default();
-            (record.id, record.is_compliant, record.reason) =
-                (id, note.is_compliant(), note.words().0.into());
-            // What replaces an object is the policy's own only if that one was.
-            if outcome
-                .succeeds
-                .as_ref()
-                .is_some_and(|old| old.is_empty() || record.created.as_ref() == Some(old))
-            {
-                record.created.clone_from(&outcome.uid);
+        let Some(observation) = outcome.steps.last() else {
+            return;
+        };
+
+        for id in related_ids(outcome) {
+            let record = self.records.entry(ObjectKey::new(&id)).or_default();
+            record.id = id;
+            record.is_compliant = observation.is_compliant();
+            record.reason = observation.object_reason().into();
+
+            let is_created_by_policy = match &outcome.creation {
+                None => false,
+                Some(Creation::New) => true,
+                // A replacement belongs to the policy only if the replaced object did. Replacing an
+                // object that had no UID counts as creating a new one.
+                Some(Creation::Replacement { old_uid }) => {
+                    old_uid.is_empty() || record.created_uid.as_ref() == Some(old_uid)
+                }
+            };
+            if is_created_by_policy {
+                record.created_uid.clone_from(&outcome.uid);
                 record.is_unconfirmed = false;
             }
         }
@@ -99,342 +116,235 @@ impl RelatedObjects {
 }
 
 impl Record {
-    fn removal(&self, pruning: Pruning) -> Option<Removal> {
-        // What `mustnothave` found absent or let be, or deleted, was never the policy's to remove
-        // again.
-        let is_foreign = [Note::Absent, Note::Deleted]
-            .iter()
-            .any(|note| note.words().0 == self.reason);
+    fn from_status(entry: &Value) -> Self {
+        let uid = entry.text(&["properties", "uid"]);
+        let is_created = entry.at(&["properties", "createdByPolicy"]) == true && !uid.is_empty();
+        let reason = entry.text(&["reason"]);
+        Self {
+            id: ObjectId::from_object(entry.at(&["object"])),
+            is_compliant: entry.text(&["compliant"]) == COMPLIANT,
+            reason: reason.into(),
+            created_uid: is_created.then(|| uid.into()),
+            is_unconfirmed: reason == CREATING_REASON,
+        }
+    }
+
+    /// Returns the delete that prunes this object, or `None` if `pruning` leaves the object alone.
+    pub fn removal(&self, pruning: Pruning) -> Option<Removal> {
         let uid = match pruning {
-            Pruning::DeleteAll if !is_foreign && self.id.name != NO_NAME => None,
-            Pruning::DeleteIfCreated => Some(self.created.clone()?),
-            _ => return None,
+            Pruning::None => return None,
+            Pruning::DeleteIfCreated => Some(self.created_uid.clone()?),
+            Pruning::DeleteAll if self.satisfies_must_not_have() => return None,
+            Pruning::DeleteAll if self.id.name == NO_NAME => return None,
+            Pruning::DeleteAll => None,
         };
         Some(Removal {
             id: self.id.clone(),
             uid,
         })
     }
+
+    /// Whether a `mustnothave` template found the object absent or allowed, or deleted it. An
+    /// object that has this name later is not the policy's to delete.
+    fn satisfies_must_not_have(&self) -> bool {
+        self.reason == Observation::Absent.object_reason()
+            || self.reason == Observation::Deleted.object_reason()
+    }
 }
 
-fn objects_of(outcome: &Outcome) -> Vec<(ObjectId, &Note)> {
-    let names = match (outcome.id.name.as_str(), outcome.matches.as_slice()) {
-        _ if outcome.is_fault() => Vec::new(),
-        ("", []) => vec![NO_NAME],
-        ("", matches) => matches.iter().map(String::as_str).collect(),
-        (name, _) => vec![name],
+/// The objects that an outcome adds to `status.relatedObjects`.
+fn related_ids(outcome: &Outcome) -> Vec<ObjectId> {
+    let Some(target) = &outcome.target else {
+        return Vec::new();
     };
-    names
-        .into_iter()
-        .filter_map(|name| {
-            Some((
-                ObjectId {
-                    name: name.into(),
-                    ..outcome.id.clone()
-                },
-                outcome.steps.last()?,
-            ))
-        })
-        .collect()
+    let with_name = |name: &str| ObjectId {
+        name: name.into(),
+        ..target.clone()
+    };
+    if !target.name.is_empty() {
+        vec![target.clone()]
+    } else if outcome.matching_names.is_empty() {
+        vec![with_name(NO_NAME)]
+    } else {
+        let names = outcome.matching_names.iter();
+        names.map(|name| with_name(name)).collect()
+    }
 }
 
-/// One of `status.relatedObjects`.
-pub struct Related {
-    pub entry: Value,
-    /// Pruning would miss the object if it were left out.
-    pub is_owed: bool,
+/// An object that a template targets, with its latest result.
+pub(super) struct CurrentObject<'r> {
+    pub id: ObjectId,
+    pub observation: &'r Observation,
+    /// The outcome, if the object exists and the template requires that.
+    pub existing: Option<&'r Outcome>,
+}
+
+impl CurrentObject<'_> {
+    /// Whether both have the same compliance state, diff and dry-run result.
+    fn has_same_result(&self, other: &Self) -> bool {
+        let has_same_properties = match (self.existing, other.existing) {
+            (Some(left), Some(right)) => {
+                left.diff == right.diff && left.matches_after_dry_run == right.matches_after_dry_run
+            }
+            (None, None) => true,
+            _ => false,
+        };
+        has_same_properties && self.observation.is_compliant() == other.observation.is_compliant()
+    }
 }
 
 impl Report {
+    /// Whether the policy created the object that has this ID and UID.
     pub fn has_created(&self, id: &ObjectId, uid: &str) -> bool {
-        self.ledger
-            .0
-            .get(&key(id))
-            .is_some_and(|record| record.created.as_deref() == Some(uid))
+        let record = self.related.records.get(&ObjectKey::new(id));
+        record.is_some_and(|record| record.created_uid.as_deref() == Some(uid))
     }
 
-    /// The object stays in the status until a plan tells of its creation, or it is
-    /// [`confirmed`](Self::confirm).
+    /// Records that the policy is about to create an object. The object stays in the status until a
+    /// merged plan reports its creation, or the caller confirms the result.
     pub fn expect_creation(&mut self, id: &ObjectId) {
-        let record = self.ledger.0.entry(key(id)).or_default();
+        let record = self.related.records.entry(ObjectKey::new(id)).or_default();
         record.id = id.clone();
-        record.reason = Note::Missing.words().0.into();
+        record.reason = Observation::Missing.object_reason().into();
         record.is_unconfirmed = true;
     }
 
+    /// The objects whose creation was expected, and whose result is not known.
     pub fn unconfirmed(&self) -> Vec<ObjectId> {
-        self.ledger
-            .0
+        self.related
+            .records
             .values()
             .filter(|record| record.is_unconfirmed)
             .map(|record| record.id.clone())
             .collect()
     }
 
-    /// `created` is the uid of the object, if the policy did create it.
-    pub fn confirm(&mut self, id: &ObjectId, created: Option<&str>) {
-        let Some(record) = self.ledger.0.get_mut(&key(id)) else {
+    /// Records the result of an unconfirmed creation. `created_uid` is the object's UID if the
+    /// policy did create it.
+    pub fn confirm(&mut self, id: &ObjectId, created_uid: Option<&str>) {
+        let Some(record) = self.related.records.get_mut(&ObjectKey::new(id)) else {
             return;
         };
         record.is_unconfirmed = false;
-        if record.reason == CREATING {
-            record.reason = Note::Missing.words().0.into();
+        if record.reason == CREATING_REASON {
+            record.reason = Observation::Missing.object_reason().into();
         }
-        if let Some(uid) = created {
-            record.created = Some(uid.into());
+        if let Some(uid) = created_uid {
+            record.created_uid = Some(uid.into());
         }
     }
 
-    /// The objects to prune as they are no longer related. Each stays in the status until it is
-    /// [`released`](Self::release).
+    /// Returns the detached objects to prune, and forgets the detached objects that are not pruned.
+    /// Each returned object stays in the status until it is [released](Self::release).
     pub fn detached(&mut self, policy: &ConfigurationPolicy) -> Vec<Removal> {
-        if self.is_in_doubt() {
+        if self.has_unknown_targets() {
             return Vec::new();
         }
-        let current = self.current();
+
+        let current: BTreeSet<ObjectKey> = self.current_objects().into_keys().collect();
         let mut removals = Vec::new();
-        let detached = self
-            .ledger
-            .0
-            .iter()
-            .filter(|(key, record)| !current.contains_key(*key) && !record.is_unconfirmed);
-        let detached: Vec<_> = detached.map(|(key, _)| key.clone()).collect();
-        for key in detached {
-            match self
-                .ledger
-                .0
-                .get(&key)
-                .and_then(|record| record.removal(policy.pruning))
-                .filter(|_| policy.enforces)
-            {
-                Some(removal) => removals.push(removal),
-                None => drop(self.ledger.0.remove(&key)),
+        self.related.records.retain(|key, record| {
+            if current.contains(key) || record.is_unconfirmed {
+                return true;
             }
-        }
+            match record.removal(policy.pruning) {
+                Some(removal) if policy.enforces => {
+                    removals.push(removal);
+                    true
+                }
+                _ => false,
+            }
+        });
         removals
     }
 
-    /// The objects to prune as the policy is being deleted. It need not have been evaluated.
+    /// Returns the objects to prune when the policy is deleted. The policy need not have been
+    /// evaluated.
     pub fn remains(&self, policy: &ConfigurationPolicy) -> Vec<Removal> {
-        self.ledger
-            .0
+        if !policy.enforces {
+            return Vec::new();
+        }
+        self.related
+            .records
             .values()
-            .filter(|_| policy.enforces)
             .filter_map(|record| record.removal(policy.pruning))
             .collect()
     }
 
-    /// The object is gone, or is not the one that was meant.
+    /// Forgets an object that was to be pruned, because it is gone or has another UID.
     pub fn release(&mut self, id: &ObjectId) {
-        self.ledger.0.remove(&key(id));
+        self.related.records.remove(&ObjectKey::new(id));
     }
 
-    /// Makes the status of a policy that is being deleted tell of the objects that hold it up.
+    /// Makes the status of a policy that is being deleted list the objects that still exist.
     pub fn note_lingering(&mut self, ids: &[ObjectId]) {
-        let describe = |ObjectId {
-                            api_version,
-                            kind,
-                            namespace,
-                            name,
-                        }: &ObjectId| {
-            let Gvk { group, version, .. } = Gvk::new(api_version, kind);
-            format!("{group}/{version}, Kind={kind} {name:?} in namespace {namespace}")
-        };
-        let message = format!(
-            "Failed to delete objects: {}",
-            ids.iter().map(describe).collect::<Vec<_>>().join(", ")
-        );
-        let state = State::Judged(Outcome::fault(
+        let objects: Vec<_> = ids.iter().map(describe_undeleted).collect();
+        let error = Outcome::error(
             RetryClass::Refused,
             "Error cleaning up child objects",
-            message,
-        ));
-        self.entries.entry(Part::POLICY).or_default().state = state;
+            format!("Failed to delete objects: {}", objects.join(", ")),
+        );
+        self.entries.entry(Part::POLICY).or_default().state = State::Evaluated(error);
     }
 
-    /// Whether some targets are unknown, so that one which is not listed may yet be wanted.
-    fn is_in_doubt(&self) -> bool {
-        self.entries.is_empty() || self.outcomes().any(Outcome::is_fault)
+    /// Whether the policy has not been evaluated, or an error hid some of its targets. An object
+    /// that is not current may then still be a target.
+    pub(super) fn has_unknown_targets(&self) -> bool {
+        self.entries.is_empty() || self.outcomes().any(|outcome| outcome.target.is_none())
     }
 
-    /// Of two templates about one object, the later speaks if it has something else to say.
-    fn current(&self) -> BTreeMap<Key, (ObjectId, &Note, Option<&Outcome>)> {
-        let mut current = BTreeMap::<_, (_, &Note, Option<&Outcome>)>::new();
+    /// The objects that the templates target. If two templates target one object, the later one
+    /// replaces the earlier one only if its result differs.
+    pub(super) fn current_objects(&self) -> BTreeMap<ObjectKey, CurrentObject<'_>> {
+        let mut current: BTreeMap<ObjectKey, CurrentObject> = BTreeMap::new();
         for index in 0..self.templates.len() {
-            let entries = self.within(&Part::template(index)).map(|(_, entry)| entry);
-            let is_quiet = entries.clone().all(|entry| entry.outcome().is_none());
-            for entry in entries {
-                let objects = match entry {
-                    Entry {
-                        state: State::Spared(id),
-                        ..
-                    } if is_quiet => vec![(id.clone(), &Note::Absent)],
-                    _ => entry.outcome().map(objects_of).unwrap_or_default(),
-                };
-                let gist = |note: &Note, it: Option<&Outcome>| {
-                    (
-                        note.is_compliant(),
-                        it.map(|it| (it.diff.clone(), it.matches_after_dry_run)),
-                    )
-                };
-                for (id, note) in objects {
-                    let existing = entry.outcome().filter(|outcome| outcome.uid.is_some());
-                    if current
-                        .get(&key(&id))
-                        .is_none_or(|(_, old, it)| gist(old, *it) != gist(note, existing))
-                    {
-                        current.insert(key(&id), (id, note, existing));
-                    }
+            for object in self.objects_of_template(index) {
+                let key = ObjectKey::new(&object.id);
+                let earlier = current.get(&key);
+                if earlier.is_none_or(|earlier| !earlier.has_same_result(&object)) {
+                    current.insert(key, object);
                 }
             }
         }
         current
     }
 
-    /// In order: the current objects, and former ones that pruning still needs.
-    pub(super) fn related(&self, policy: &ConfigurationPolicy) -> Vec<Related> {
-        let is_owed = |key| {
-            self.ledger.0.get(key).is_some_and(|record| {
-                record.is_unconfirmed || record.removal(policy.pruning).is_some()
-            })
-        };
-        let current = self.current();
-        let is_in_doubt = self.is_in_doubt();
-        let mut all = BTreeMap::new();
-        for (
-            key,
-            Record {
-                id,
-                is_compliant,
-                reason,
-                created,
-                ..
-            },
-        ) in &self.ledger.0
-        {
-            if !current.contains_key(key)
-                && (is_in_doubt && created.is_some()
-                    || is_owed(key) && (is_in_doubt || policy.enforces))
-            {
-                all.insert(
-                    key,
-                    entry(id, *is_compliant, reason, created.as_deref(), true),
-                );
+    fn objects_of_template(&self, index: usize) -> Vec<CurrentObject<'_>> {
+        let entries = self.entries_within(&Part::template(index));
+        let has_outcomes = entries.clone().any(|(_, entry)| entry.outcome().is_some());
+
+        let mut objects = Vec::new();
+        for (_, entry) in entries {
+            match &entry.state {
+                // Objects that a `mustnothave` allows are listed only if it has no other result.
+                State::NotForbidden(id) if !has_outcomes => objects.push(CurrentObject {
+                    id: id.clone(),
+                    observation: &Observation::Absent,
+                    existing: None,
+                }),
+                State::Evaluated(outcome) => {
+                    let Some(observation) = outcome.steps.last() else {
+                        continue;
+                    };
+                    for id in related_ids(outcome) {
+                        objects.push(CurrentObject {
+                            id,
+                            observation,
+                            existing: outcome.uid.is_some().then_some(outcome),
+                        });
+                    }
+                }
+                _ => {}
             }
         }
-        for (key, (id, note, existing)) in &current {
-            let created = self
-                .ledger
-                .0
-                .get(key)
-                .and_then(|record| record.created.as_deref());
-            let uid = existing.and_then(|outcome| outcome.uid.as_deref());
-            let mut entry = entry(id, note.is_compliant(), note.words().0, uid, uid == created);
-            if let Some(Outcome {
-                diff,
-                matches_after_dry_run,
-                ..
-            }) = existing
-            {
-                let properties = entry.map_mut(&["properties"]);
-                properties
-                    .extend((!diff.is_empty()).then(|| ("diff".into(), diff.as_str().into())));
-                properties.extend(
-                    matches_after_dry_run.then(|| ("matchesAfterDryRun".into(), true.into())),
-                );
-            }
-            all.insert(key, entry);
-        }
-        for (key, record) in self
-            .ledger
-            .0
-            .iter()
-            .filter(|(_, record)| record.is_unconfirmed)
-        {
-            all.insert(
-                key,
-                entry(&record.id, false, CREATING, record.created.as_deref(), true),
-            );
-        }
-        all.into_iter()
-            .map(|(key, entry)| Related {
-                entry,
-                is_owed: is_owed(key),
-            })
-            .collect()
+        objects
     }
 }
 
-fn entry(
-    id: &ObjectId,
-    is_compliant: bool,
-    reason: &str,
-    uid: Option<&str>,
-    is_created: bool,
-) -> Value {
-    let object =
-        json!({"apiVersion": id.api_version, "kind": id.kind, "metadata": {"name": id.name}});
-    let mut entry = json!({"object": object, "compliant": super::message::state(is_compliant), "reason": reason});
-    if !id.namespace.is_empty() {
-        entry
-            .map_mut(&["object", "metadata"])
-            .insert("namespace".into(), id.namespace.as_str().into());
-    }
-    if let Some(uid) = uid {
-        let properties = entry.map_mut(&["properties"]);
-        properties.insert("createdByPolicy".into(), is_created.into());
-        properties.extend((!uid.is_empty()).then(|| ("uid".into(), uid.into())));
-    }
-    entry
-}
-
-/// Sheds what matters least until the rest fits in `room` bytes. Also gives how many that pruning
-/// needs were lost.
-pub fn fit(mut related: Vec<Related>, room: usize) -> (Vec<Value>, usize) {
-    let size = |it: &Related| {
-        if it.entry.is_null() {
-            0
-        } else {
-            it.entry.to_string().len() + 1
-        }
-    };
-    let sheddings: [fn(&mut Related); 5] = [
-        |it| drop(it.entry.remove_at(&["properties"], "diff")),
-        |it| {
-            drop(
-                (!it.is_owed && it.entry.text(&["compliant"]) == "Compliant")
-                    .then(|| it.entry.take()),
-            )
-        },
-        |it| drop((!it.is_owed).then(|| it.entry.take())),
-        |it| {
-            it.entry.remove_at(&[], "compliant");
-            if it.entry.text(&["reason"]) != CREATING {
-                it.entry.remove_at(&[], "reason");
-            }
-        },
-        |it| it.entry = Value::Null,
-    ];
-    let mut total: usize = related.iter().map(size).sum();
-    for shed in sheddings {
-        for item in related.iter_mut().rev() {
-            if total > room {
-                total -= size(item);
-                shed(item);
-                total += size(item);
-            }
-        }
-    }
-    let lost = related
-        .iter()
-        .filter(|it| it.is_owed && it.entry.is_null())
-        .count();
-    (
-        related
-            .into_iter()
-            .map(|it| it.entry)
-            .filter(|entry| !entry.is_null())
-            .collect(),
-        lost,
+fn describe_undeleted(id: &ObjectId) -> String {
+    let Gvk { group, version, .. } = Gvk::new(&id.api_version, &id.kind);
+    format!(
+        "{group}/{version}, Kind={} {:?} in namespace {}",
+        id.kind, id.name, id.namespace
     )
 }

@@ -1,4 +1,4 @@
-//! The kept results of one policy, into which the plan of any part can be merged.
+//! Stores the latest results of one policy, and finds the parts that a change affects.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,152 +8,133 @@ use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
 use super::Part;
-use super::outcome::{Entry, Outcome, RetryClass, Served, State};
+use super::outcome::{ApiResource, Entry, Outcome, RetryClass, State};
 use super::plan::Plan;
 use super::related::RelatedObjects;
-use crate::dialect::ocm::{ConfigurationPolicy, Given, ObjectTemplate};
+use crate::model::ocm::{ConfigurationPolicy, MetadataField, ObjectTemplate};
 
+/// The latest results of one policy. The plan of any part can be merged into it.
 #[derive(Default)]
 pub struct Report {
-    /// Of the version of the policy that the entries are about.
+    /// The digest of the policy that was last evaluated.
     digest: Option<u64>,
-    /// Raw text is rendered only when the whole policy is planned.
+    /// The policy's templates. Raw text is rendered again only when the whole policy is planned.
     pub(super) templates: Arc<[ObjectTemplate]>,
     pub(super) entries: BTreeMap<Part, Entry>,
+    /// For each lookup, the parts whose entries depend on it.
     readers: BTreeMap<Lookup, BTreeSet<Part>>,
-    pub(super) ledger: RelatedObjects,
+    pub(super) related: RelatedObjects,
 }
 
 impl Report {
-    /// Takes over from the status of a stored policy which objects are related to it, and which it
-    /// created.
+    /// Starts a report from the status of a stored policy, which lists its related objects and says
+    /// which of them it created.
     pub fn resume(policy: &Value) -> Self {
         Self {
-            ledger: RelatedObjects::of(policy.list(&["status", "relatedObjects"])),
+            related: RelatedObjects::from_status(policy.list(&["status", "relatedObjects"])),
             ..Self::default()
         }
     }
 
-    /// Replaces all that is kept of the plan's part.
-    pub fn merge(
-        &mut self,
-        Plan {
-            part,
-            digest,
-            templates,
-            entries,
-        }: Plan,
-    ) {
-        let outdated: Vec<_> = self.within(&part).map(|(part, _)| part.clone()).collect();
-        for (part, entry) in outdated
-            .iter()
-            .filter_map(|part| self.entries.remove_entry(part))
-        {
-            for lookup in &entry.reads {
-                if self
-                    .readers
-                    .get_mut(lookup)
-                    .is_some_and(|parts| parts.remove(&part) && parts.is_empty())
-                {
+    /// Replaces the results of the plan's part and of all its descendants.
+    pub fn merge(&mut self, plan: Plan) {
+        let outdated: Vec<_> = self
+            .entries_within(&plan.part)
+            .map(|(part, _)| part.clone())
+            .collect();
+        for part in &outdated {
+            self.remove_entry(part);
+        }
+        for (part, entry) in plan.entries {
+            self.insert_entry(part, entry);
+        }
+        self.digest = Some(plan.digest);
+        self.templates = plan.templates;
+    }
+
+    fn remove_entry(&mut self, part: &Part) {
+        let Some(entry) = self.entries.remove(part) else {
+            return;
+        };
+        for lookup in &entry.reads {
+            if let Some(readers) = self.readers.get_mut(lookup) {
+                readers.remove(part);
+                if readers.is_empty() {
                     self.readers.remove(lookup);
                 }
             }
         }
-        for (part, entry) in entries {
-            for lookup in &entry.reads {
-                self.readers
-                    .entry(lookup.clone())
-                    .or_default()
-                    .insert(part.clone());
-            }
-            self.ledger.note(&entry.state);
-            self.entries.insert(part, entry);
-        }
-        (self.digest, self.templates) = (Some(digest), templates);
     }
 
-    /// The objects and lists on which the results rest.
+    fn insert_entry(&mut self, part: Part, entry: Entry) {
+        for lookup in &entry.reads {
+            let readers = self.readers.entry(lookup.clone()).or_default();
+            readers.insert(part.clone());
+        }
+        self.related.update(&entry.state);
+        self.entries.insert(part, entry);
+    }
+
+    /// The objects and lists that the results depend on, which the caller should watch.
     pub fn watched(&self) -> impl Iterator<Item = &Lookup> {
-        self.readers.keys().filter(|it| {
+        self.readers.keys().filter(|lookup| {
             matches!(
-                it,
+                lookup,
                 Lookup::Object(_) | Lookup::List { .. } | Lookup::EncryptionKey(_)
             )
         })
     }
 
-    /// The parts to plan again now that an object was made, changed or deleted. None contains
-    /// another.
+    /// The parts to plan again after an object was created, updated or deleted. None of them
+    /// contains another.
     pub fn affected(&self, changed: &ObjectId) -> Vec<Part> {
-        let ObjectId {
-            api_version,
-            kind,
-            namespace,
-            name,
-        } = changed;
-        let list = |namespace: &str| Lookup::List {
-            api_version: api_version.clone(),
-            kind: kind.clone(),
-            namespace: namespace.into(),
-        };
-        let key = (kind == "Secret" && name == KEY_SECRET)
-            .then(|| Lookup::EncryptionKey(namespace.clone()));
         let mut parts = BTreeSet::new();
-        for lookup in [Lookup::Object(changed.clone()), list(namespace), list("")]
-            .into_iter()
-            .chain(key)
-        {
-            for part in self.readers.get(&lookup).into_iter().flatten() {
-                let picks = self
-                    .entries
-                    .get(part)
-                    .is_some_and(|entry| entry.picks_from.as_ref() == Some(&lookup));
-                parts.insert(if picks {
-                    part.child(name)
+        for lookup in lookups_that_include(changed) {
+            let Some(readers) = self.readers.get(&lookup) else {
+                continue;
+            };
+            for part in readers {
+                let entry = self.entries.get(part);
+                if entry.is_some_and(|entry| entry.child_list.as_ref() == Some(&lookup)) {
+                    parts.insert(part.child(&changed.name));
                 } else {
-                    part.clone()
-                });
+                    parts.insert(part.clone());
+                }
             }
         }
-        let mut parts = Vec::from_iter(parts);
-        parts.dedup_by(|later, earlier| earlier.contains(later));
-        parts
+        outermost(parts)
     }
 
-    /// The parts that planning all of `parts` comes to. None contains another.
+    /// The parts that the planner will really plan if it is asked for each of `parts`. None of them
+    /// contains another.
     pub fn widened(
         &self,
         parts: impl IntoIterator<Item = Part>,
         policy: &ConfigurationPolicy,
     ) -> Vec<Part> {
-        let parts: BTreeSet<_> = parts
+        let plannable = parts
             .into_iter()
-            .map(|part| self.least_around(&part, policy))
-            .collect();
-        let mut parts = Vec::from_iter(parts);
-        parts.dedup_by(|later, earlier| earlier.contains(later));
-        parts
+            .map(|part| self.plannable_part(&part, policy));
+        outermost(plannable.collect())
     }
 
-    /// The parts that could not be judged or repaired, each with its message.
+    /// The parts that could not be evaluated or enforced, each with its error message.
     pub fn troubles(&self) -> impl Iterator<Item = (&Part, RetryClass, &str)> {
-        let outcomes = self
-            .entries
-            .iter()
-            .filter_map(|(part, entry)| Some((part, entry.outcome()?)));
-        outcomes.filter_map(|(part, outcome)| {
-            Some((part, outcome.trouble?, outcome.steps.last()?.words().2))
+        self.entries.iter().filter_map(|(part, entry)| {
+            let outcome = entry.outcome()?;
+            Some((part, outcome.retry?, outcome.steps.last()?.phrase()))
         })
     }
 
-    /// The diffs of `recordDiff: Log`, until the report is marked as published.
+    /// The diffs of `recordDiff: Log`. They are available until the report is marked as published.
     pub fn diffs_to_log(&self) -> impl Iterator<Item = (&ObjectId, &str)> {
         self.outcomes()
-            .filter(|it| !it.diff_to_log.is_empty())
-            .map(|it| (&it.id, it.diff_to_log.as_str()))
+            .filter(|outcome| !outcome.diff_to_log.is_empty())
+            .filter_map(|outcome| Some((outcome.target.as_ref()?, outcome.diff_to_log.as_str())))
     }
 
-    /// Forgets the steps that led to how things stand, once the status has told of them.
+    /// Discards the diffs to log, and all but the last step of each outcome. Call it once the
+    /// status has been written.
     pub fn mark_published(&mut self) {
         for outcome in self.entries.values_mut().filter_map(Entry::outcome_mut) {
             outcome.steps.drain(..outcome.steps.len().saturating_sub(1));
@@ -165,45 +146,71 @@ impl Report {
         self.entries.values().filter_map(Entry::outcome)
     }
 
-    pub(super) fn within<'r>(
+    /// The entries of `part` and its descendants.
+    pub(super) fn entries_within<'r>(
         &'r self,
         part: &Part,
     ) -> impl Iterator<Item = (&'r Part, &'r Entry)> + Clone + use<'r> {
-        let outer = part.clone();
+        let ancestor = part.clone();
         self.entries
             .range(part..)
-            .take_while(move |(inner, _)| outer.contains(inner))
+            .take_while(move |(part, _)| ancestor.contains(part))
     }
 
-    pub(super) fn served(&self, index: usize) -> Option<&Served> {
-        if let State::Served(served) = &self.entries.get(&Part::template(index))?.state {
-            Some(served)
-        } else {
-            None
+    /// The discovery data of the template at `index`, unless the template failed or was skipped.
+    pub(super) fn api_resource(&self, index: usize) -> Option<&ApiResource> {
+        match &self.entries.get(&Part::template(index))?.state {
+            State::Served(resource) => Some(resource),
+            _ => None,
         }
     }
 
-    /// `part`, or the least around it whose parent is kept and sound.
-    pub(super) fn least_around(&self, part: &Part, policy: &ConfigurationPolicy) -> Part {
-        let template = part
-            .template
-            .and_then(|index| Some((index, self.templates.get(index)?)));
-        let Some((index, template)) = template.filter(|_| self.digest == Some(policy.digest))
-        else {
+    /// Returns `part`, or its nearest ancestor that can be planned on its own. A part can be if the
+    /// report has a successful result of its parent, for this version of the policy.
+    pub(super) fn plannable_part(&self, part: &Part, policy: &ConfigurationPolicy) -> Part {
+        if self.digest != Some(policy.digest) {
+            return Part::POLICY;
+        }
+        let Some(index) = part.template else {
             return Part::POLICY;
         };
-        let namespace = Part {
+        let Some(template) = self.templates.get(index) else {
+            return Part::POLICY;
+        };
+
+        let namespace_part = Part {
             name: None,
             ..part.clone()
         };
-        let is_chosen = self
-            .served(index)
-            .is_some_and(|served| served.is_namespaced && template.namespace == Given::No);
-        match self.entries.get(&namespace) {
-            None if is_chosen => namespace,
+        let resource = self.api_resource(index);
+        let uses_namespace_selector = resource.is_some_and(|resource| resource.is_namespaced)
+            && template.namespace == MetadataField::Unset;
+        match self.entries.get(&namespace_part) {
+            Some(entry) if entry.child_list.is_some() => part.clone(),
+            Some(_) => namespace_part,
+            None if uses_namespace_selector => namespace_part,
             None => Part::template(index),
-            Some(parent) if parent.picks_from.is_some() => part.clone(),
-            Some(_) => namespace,
         }
     }
+}
+
+/// The lookups whose answers can change when the object `id` does.
+fn lookups_that_include(id: &ObjectId) -> Vec<Lookup> {
+    let list = |namespace: &str| Lookup::List {
+        api_version: id.api_version.clone(),
+        kind: id.kind.clone(),
+        namespace: namespace.into(),
+    };
+    let mut lookups = vec![Lookup::Object(id.clone()), list(&id.namespace), list("")];
+    if id.kind == "Secret" && id.name == KEY_SECRET {
+        lookups.push(Lookup::EncryptionKey(id.namespace.clone()));
+    }
+    lookups
+}
+
+/// Drops each part that another part contains.
+fn outermost(parts: BTreeSet<Part>) -> Vec<Part> {
+    let mut parts: Vec<_> = parts.into_iter().collect();
+    parts.dedup_by(|later, earlier| earlier.contains(later));
+    parts
 }

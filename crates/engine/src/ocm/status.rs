@@ -1,250 +1,275 @@
-//! A report as upstream's status.
+//! Turns a report into a ConfigurationPolicy's `status`, in upstream's format.
 
 use lintel_expr::lookup::Need;
 use lintel_object::Fields;
 use serde_json::{Value, json};
 
-use super::events::{compliance_message, cut};
-use super::message::{Condition, fold, state};
-use super::related::fit;
+use super::events::{compliance_message, truncate};
+use super::message::{COMPLIANT, Condition, compliance_state, summarize};
 use super::{Part, Planner, Report};
-use crate::dialect::ocm::{ConfigurationPolicy, Interval};
+use crate::model::ocm::{ConfigurationPolicy, Interval};
 
-const MAX_HISTORY: usize = 10;
-/// For the policy with its status. etcd takes 1.5 MiB, and the rest is left for the managed fields.
-const MAX_POLICY: usize = 1_300_000;
-/// For the messages of all conditions together.
-const MESSAGES_SIZE: usize = 300_000;
+const MAX_HISTORY_ENTRIES: usize = 10;
+/// The limit for a policy with its status. etcd accepts 1.5 MiB, and the rest of that is left for
+/// `managedFields`.
+const MAX_POLICY_BYTES: usize = 1_300_000;
+/// The limit for the messages of all conditions together.
+const MAX_CONDITION_MESSAGES_BYTES: usize = 300_000;
+
+/// A value of `status.compliancyDetails`: one entry for each template.
+type Details = Vec<Value>;
 
 /// One write of the status.
 #[derive(Debug)]
 pub struct Update {
     pub status: Value,
-    /// The compliance message, if an event is due: a condition, the state or the generation has
-    /// changed.
+    /// The compliance message, if an event is due because a condition, the compliance state or the
+    /// generation has changed.
     pub event: Option<String>,
-    /// Whether it differs from the one before in more than `lastEvaluated`.
+    /// Whether the status differs from the previous one in more than `lastEvaluated`.
     pub is_news: bool,
-    /// How many objects that pruning needs did not fit. The report still knows them, but a restart
-    /// would not.
+    /// How many objects that pruning needs did not fit in the status. The report still has them,
+    /// but they would be forgotten at a restart.
     pub unrecorded: usize,
 }
 
 impl Report {
-    /// `relatedObjects` alone, to replace those in the status of `stored`.
-    pub fn related_objects(&self, policy: &ConfigurationPolicy, stored: &Value) -> Vec<Value> {
-        let rest = [
-            stored.at(&["spec"]),
-            stored.at(&["metadata"]),
-            stored.at(&["status", "compliancyDetails"]),
-        ];
-        let taken: usize = rest.iter().map(|part| part.to_string().len()).sum();
-        fit(self.related(policy), MAX_POLICY.saturating_sub(taken)).0
+    /// Builds only `relatedObjects`, to replace that field in the status of `document`.
+    pub fn related_objects(&self, policy: &ConfigurationPolicy, document: &Value) -> Vec<Value> {
+        let details = document.at(&["status", "compliancyDetails"]);
+        self.related_status(policy, free_bytes(document, details))
+            .entries
     }
 }
 
 impl Planner<'_> {
-    /// The statuses to write, in order, over that of `stored`, which is the policy's document.
-    /// There is more than one where a repair first reports its violation.
-    pub fn updates(self, report: &Report, stored: &Value) -> Result<Vec<Update>, Need> {
-        let mut updates = Vec::<Update>::new();
-        for details in self.steps(report, stored.list(&["status", "compliancyDetails"])) {
-            let before = updates
-                .last()
-                .map_or(stored.at(&["status"]), |update| &update.status);
-            updates.push(self.update(report, stored, before, details)?);
+    /// Returns the statuses to write, in order, to the policy's stored `document`. There is more
+    /// than one after enforcement, which reports the violation before the result of the write.
+    pub fn updates(self, report: &Report, document: &Value) -> Result<Vec<Update>, Need> {
+        let stored_details = document.list(&["status", "compliancyDetails"]);
+        let mut updates: Vec<Update> = Vec::new();
+        for details in self.details_by_step(report, stored_details) {
+            let previous = match updates.last() {
+                Some(update) => &update.status,
+                None => document.at(&["status"]),
+            };
+            updates.push(self.build_update(report, document, previous, details)?);
         }
         Ok(updates)
     }
 
-    /// `compliancyDetails` at each step, without their times.
-    fn steps(self, report: &Report, stored: &[Value]) -> Vec<Vec<Value>> {
-        let count = report.templates.len();
-        let whole = match report
-            .entries
-            .get(&Part::POLICY)
-            .map(|entry| entry.outcome())
-        {
-            None => return Vec::new(),
-            Some(Some(fault)) => Some(fold("", fault.steps.iter().map(|note| (fault, note)))),
-            Some(None) => (count == 0).then(|| Condition {
+    /// Returns the `compliancyDetails` of each status to write, without timestamps.
+    fn details_by_step(self, report: &Report, stored: &[Value]) -> Vec<Details> {
+        let Some(policy_entry) = report.entries.get(&Part::POLICY) else {
+            return Vec::new();
+        };
+        if let Some(error) = policy_entry.outcome() {
+            let condition = summarize("", error.steps.iter().map(|step| (error, step)));
+            return vec![vec![self.build_detail(condition, 1)]];
+        }
+        let template_count = report.templates.len();
+        if template_count == 0 {
+            let condition = Condition {
                 is_compliant: true,
                 reason: "No object templates".into(),
                 message: format!(
                     "{} contains no object templates to check, and thus has no violations",
                     self.policy.name
                 ),
-            }),
-        };
-        if let Some(condition) = whole {
-            return vec![vec![self.detail(condition, 1)]];
+            };
+            return vec![vec![self.build_detail(condition, 1)]];
         }
-        let stored: Vec<_> = stored.iter().take(count).map(timeless).collect();
-        let mut all = Vec::new();
+
+        let stored: Details = stored
+            .iter()
+            .take(template_count)
+            .map(without_timestamps)
+            .collect();
+        let mut steps_by_template = Vec::new();
         for (index, template) in report.templates.iter().enumerate() {
-            let mut own: Vec<_> = report
+            let mut steps: Vec<_> = report
                 .conditions(index, template)
                 .into_iter()
-                .map(|it| self.detail(it, count))
+                .map(|condition| self.build_detail(condition, template_count))
                 .collect();
-            // A failure that lasts is not told anew each time, step by step.
-            if own
-                .last()
-                .is_some_and(|last| !is_compliant(last) && Some(last) == stored.get(index))
+            // If the status already reports the final failure, repeating the steps before it would
+            // make the status flap at each evaluation.
+            if let Some(last) = steps.last()
+                && !is_compliant(last)
+                && stored.get(index) == Some(last)
             {
-                own.drain(..own.len() - 1);
+                steps.drain(..steps.len() - 1);
             }
-            all.push(own);
+            steps_by_template.push(steps);
         }
-        let last: Vec<_> = all.iter().filter_map(|own| own.last().cloned()).collect();
-        let earlier = all
-            .iter()
-            .enumerate()
-            .flat_map(|(index, own)| own.iter().rev().skip(1).rev().map(move |it| (index, it)));
-        let mut steps: Vec<Vec<_>> = if earlier.clone().count() < MAX_HISTORY {
-            // Templates take turns: those before it are done, and those after it are as they were.
-            let step = |(index, detail)| {
-                last.iter()
-                    .take(index)
-                    .chain([detail])
-                    .chain(stored.iter().skip(index + 1))
-            };
-            earlier.map(|it| step(it).cloned().collect()).collect()
-        } else {
-            // The history would not hold them all, so the violations are told together.
-            vec![all.iter().filter_map(|own| own.first().cloned()).collect()]
-        };
-        steps.push(last);
-        steps
+        sequence_steps(&steps_by_template, &stored)
     }
 
-    fn detail(
-        self,
-        Condition {
-            is_compliant,
-            reason,
-            message,
-        }: Condition,
-        among: usize,
-    ) -> Value {
-        let mut message = cut(message, MESSAGES_SIZE / among);
+    /// Builds one entry of `compliancyDetails`. All `detail_count` entries get an equal share of
+    /// the space for messages.
+    fn build_detail(self, condition: Condition, detail_count: usize) -> Value {
+        let is_compliant = condition.is_compliant;
+        let state = compliance_state(is_compliant);
+        let max_bytes = MAX_CONDITION_MESSAGES_BYTES / detail_count;
+        let mut message = truncate(condition.message, max_bytes);
         if *self.policy.intervals.when(is_compliant) == Interval::Never {
             message += &format!(
-                ". This policy will not be evaluated again due to spec.evaluationInterval.{} being set to \"never\".",
-                state(is_compliant).to_lowercase()
+                ". This policy will not be evaluated again due to spec.evaluationInterval.{} \
+                 being set to \"never\".",
+                state.to_lowercase()
             );
         }
-        let kind = if is_compliant {
+
+        let condition_type = if is_compliant {
             "notification"
         } else {
             "violation"
         };
-        let mut condition = json!({"type": kind, "status": "True", "message": message});
-        condition
-            .map_mut(&[])
-            .extend((!reason.is_empty()).then(|| ("reason".into(), reason.into())));
-        json!({"Compliant": state(is_compliant), "Validity": {}, "conditions": [condition]})
+        let mut fields = json!({"type": condition_type, "status": "True", "message": message});
+        if !condition.reason.is_empty() {
+            set_field(&mut fields, "reason", condition.reason);
+        }
+        json!({"Compliant": state, "Validity": {}, "conditions": [fields]})
     }
 
-    fn update(
+    /// Builds the whole status around `details`. `previous` is the status that it replaces.
+    fn build_update(
         self,
         report: &Report,
-        stored: &Value,
-        before: &Value,
-        mut details: Vec<Value>,
+        document: &Value,
+        previous: &Value,
+        mut details: Details,
     ) -> Result<Update, Need> {
         let now = self.cx.now;
-        let old_details = before.list(&["compliancyDetails"]);
-        let seconds = format!("{now:.0}");
-        for (index, detail) in details.iter_mut().enumerate() {
-            match old_details
-                .get(index)
-                .filter(|old| timeless(old) == *detail)
-            {
-                Some(old) => *detail = old.clone(),
-                None => {
-                    for it in conditions(detail) {
-                        drop(
-                            it.map_mut(&[])
-                                .insert("lastTransitionTime".into(), json!(seconds)),
-                        )
-                    }
-                }
-            }
-        }
-        let is_deleted = !stored.at(&["metadata", "deletionTimestamp"]).is_null();
-        let compliant = if is_deleted {
-            "Terminating"
+        let timestamp = format!("{now:.0}");
+        let previous_details = previous.list(&["compliancyDetails"]);
+        set_transition_times(&mut details, previous_details, &timestamp);
+
+        let state = if document.at(&["metadata", "deletionTimestamp"]).is_null() {
+            compliance_state(details.iter().all(is_compliant))
         } else {
-            state(details.iter().all(is_compliant))
+            "Terminating"
         };
-        let mut status =
-            json!({"compliant": compliant, "compliancyDetails": details, "lastEvaluated": seconds});
-        let generation = stored.at(&["metadata"]).get("generation");
-        set(&mut status, "lastEvaluatedGeneration", generation.cloned());
-
-        let taken = [stored.at(&["spec"]), stored.at(&["metadata"]), &status]
-            .map(|part| part.to_string().len());
-        let (related, unrecorded) = fit(
-            report.related(self.policy),
-            MAX_POLICY.saturating_sub(taken.iter().sum()),
-        );
-        set(
-            &mut status,
-            "relatedObjects",
-            (!related.is_empty()).then(|| related.into()),
-        );
-
-        let differs = |status: &Value, field| status.get(field) != before.get(field);
-        let is_due = ["compliant", "compliancyDetails", "lastEvaluatedGeneration"]
-            .iter()
-            .any(|it| differs(&status, *it));
-        let message = compliance_message(self, stored, &status)?;
-        let mut history = before.list(&["history"]).to_vec();
-        if is_due
-            || history
-                .first()
-                .is_none_or(|latest| latest.text(&["message"]) != message)
-        {
-            history.insert(
-                0,
-                json!({"lastTimestamp": format!("{now:.6}"), "message": message}),
-            );
-            history.truncate(MAX_HISTORY);
+        let mut status = json!({
+            "compliant": state,
+            "compliancyDetails": details,
+            "lastEvaluated": timestamp,
+        });
+        if let Some(generation) = document.at(&["metadata"]).get("generation") {
+            set_field(&mut status, "lastEvaluatedGeneration", generation.clone());
         }
-        set(&mut status, "history", Some(history.into()));
-        let is_news = is_due || differs(&status, "history") || differs(&status, "relatedObjects");
+        let related = report.related_status(self.policy, free_bytes(document, &status));
+        if !related.entries.is_empty() {
+            set_field(&mut status, "relatedObjects", related.entries);
+        }
+
+        let has_changed = |status: &Value, field: &str| status.get(field) != previous.get(field);
+        let is_event_due = has_changed(&status, "compliant")
+            || has_changed(&status, "compliancyDetails")
+            || has_changed(&status, "lastEvaluatedGeneration");
+
+        let message = compliance_message(self, document, &status)?;
+        let mut history = previous.list(&["history"]).to_vec();
+        let is_new_message = history
+            .first()
+            .is_none_or(|latest| latest.text(&["message"]) != message);
+        if is_event_due || is_new_message {
+            let entry = json!({"lastTimestamp": format!("{now:.6}"), "message": message});
+            history.insert(0, entry);
+            history.truncate(MAX_HISTORY_ENTRIES);
+        }
+        set_field(&mut status, "history", history);
+
         Ok(Update {
+            is_news: is_event_due
+                || has_changed(&status, "history")
+                || has_changed(&status, "relatedObjects"),
             status,
-            event: is_due.then_some(message),
-            is_news,
-            unrecorded,
+            event: is_event_due.then_some(message),
+            unrecorded: related.unrecorded_count,
         })
     }
 }
 
-fn set(status: &mut Value, field: &str, value: Option<Value>) {
-    status
-        .map_mut(&[])
-        .extend(value.map(|value| (field.into(), value)));
+/// Arranges the steps of all templates into a sequence of statuses. The last one has the final step
+/// of every template.
+fn sequence_steps(steps_by_template: &[Vec<Value>], stored: &[Value]) -> Vec<Details> {
+    let final_details: Details = steps_by_template
+        .iter()
+        .filter_map(|steps| steps.last().cloned())
+        .collect();
+    let intermediate_count: usize = steps_by_template
+        .iter()
+        .map(|steps| steps.len().saturating_sub(1))
+        .sum();
+
+    // The history could not hold a status for each step, so all violations share one.
+    if intermediate_count >= MAX_HISTORY_ENTRIES {
+        let first_details = steps_by_template
+            .iter()
+            .filter_map(|steps| steps.first().cloned())
+            .collect();
+        return vec![first_details, final_details];
+    }
+
+    // While one template goes through its steps, earlier templates show their final result, and
+    // later templates still show their stored one.
+    let mut sequence = Vec::new();
+    for (index, steps) in steps_by_template.iter().enumerate() {
+        let Some((_, intermediate_steps)) = steps.split_last() else {
+            continue;
+        };
+        for step in intermediate_steps {
+            let earlier = final_details.iter().take(index);
+            let later = stored.iter().skip(index + 1);
+            sequence.push(earlier.chain([step]).chain(later).cloned().collect());
+        }
+    }
+    sequence.push(final_details);
+    sequence
+}
+
+/// Sets each `lastTransitionTime`. An entry that has not changed keeps its previous time.
+fn set_transition_times(details: &mut [Value], previous_details: &[Value], timestamp: &str) {
+    for (index, detail) in details.iter_mut().enumerate() {
+        match previous_details.get(index) {
+            Some(previous) if without_timestamps(previous) == *detail => *detail = previous.clone(),
+            _ => {
+                for condition in conditions_mut(detail) {
+                    set_field(condition, "lastTransitionTime", timestamp);
+                }
+            }
+        }
+    }
+}
+
+/// The space that is left for `relatedObjects`, beside the policy and the rest of its status.
+fn free_bytes(document: &Value, rest_of_status: &Value) -> usize {
+    let used = document.at(&["spec"]).to_string().len()
+        + document.at(&["metadata"]).to_string().len()
+        + rest_of_status.to_string().len();
+    MAX_POLICY_BYTES.saturating_sub(used)
+}
+
+fn set_field(map: &mut Value, field: &str, value: impl Into<Value>) {
+    map.map_mut(&[]).insert(field.into(), value.into());
 }
 
 fn is_compliant(detail: &Value) -> bool {
-    detail.text(&["Compliant"]) == "Compliant"
+    detail.text(&["Compliant"]) == COMPLIANT
 }
 
-fn conditions(detail: &mut Value) -> impl Iterator<Item = &mut Value> {
-    detail
-        .get_mut("conditions")
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .flatten()
+fn conditions_mut(detail: &mut Value) -> &mut [Value] {
+    match detail.get_mut("conditions") {
+        Some(Value::Array(conditions)) => conditions,
+        _ => &mut [],
+    }
 }
 
-fn timeless(detail: &Value) -> Value {
+fn without_timestamps(detail: &Value) -> Value {
     let mut detail = detail.clone();
-    for condition in conditions(&mut detail) {
-        drop(condition.remove_at(&[], "lastTransitionTime"));
+    for condition in conditions_mut(&mut detail) {
+        condition.remove_at(&[], "lastTransitionTime");
     }
     detail
 }

@@ -1,22 +1,24 @@
-//! The writes of a plan, and what their results add to it.
+//! Hands a plan's writes to the caller, and records their results in the plan.
 
 use lintel_expr::lookup::Lookup;
 use lintel_expr::secrets::screen_refusal;
 use lintel_object::{Fields, ObjectId, Revision};
 use serde_json::Value;
 
-use super::Part;
-use super::outcome::{Entry, Note, RetryClass};
+use super::outcome::{Creation, Entry, Observation, RetryClass};
 use super::plan::Plan;
 
-/// Each is to be sent with `fieldValidation=Strict`, and each deletion with the evaluated version
-/// as a precondition.
+/// A request that would make an object compliant.
+///
+/// The caller must send objects with `fieldValidation=Strict`, and make each delete conditional on
+/// the `evaluated` revision.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
     Create(Value),
     /// A PUT. The object has the `resourceVersion` that was read.
     Update(Value),
-    /// Delete, then create: up to three tries a second apart, while the name is taken.
+    /// A delete, and then a create. While the name is still taken, the create is tried up to three
+    /// times, one second apart.
     Recreate {
         evaluated: Revision,
         object: Value,
@@ -26,192 +28,211 @@ pub enum Write {
     },
 }
 
+/// The reason why a write failed.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {
-    /// The code is the API server's, or 0 if it did not answer. Of a recreation, this is about
-    /// creating.
+    /// The request failed with this HTTP status code, which is 0 if the API server did not respond.
+    /// For a recreation, the request is the create.
     Status { code: u16, message: String },
-    /// A recreation could not delete.
+    /// The delete of a recreation failed.
     NotDeleted(String),
-    /// Nothing was written, because the object, the policy or a pause has outdated the plan.
+    /// Nothing was written, because the object or the policy changed, or lintel was paused.
     Changed(String),
 }
 
+/// A write, with the data that is needed to report its result.
 #[derive(Debug)]
-pub struct Job {
+pub(super) struct PlannedWrite {
     pub write: Write,
-    /// How messages name the object.
-    pub subject: String,
-    /// The template has a `status` that the write cannot bring about.
-    pub leaves_status: bool,
-    /// The object may hold something of a Secret.
+    /// The object as messages name it.
+    pub description: String,
+    /// Whether the template requires a `status`, which the write cannot set.
+    pub has_unmet_status: bool,
+    /// Whether the object may contain data from a Secret.
     pub is_sensitive: bool,
 }
 
-/// A write that waits for its result. If none comes, the violation stands.
+/// A write that awaits its result. If it is dropped unfinished, the plan keeps the violation.
 pub struct Pending<'p> {
     pub id: ObjectId,
     pub write: Write,
-    /// Of its template. A later one may count on an earlier one's writes, so those go first.
+    /// The index of its template. A template may depend on the writes of earlier templates, so the
+    /// caller must make those first.
     pub template: usize,
-    subject: String,
-    leaves_status: bool,
+    // As in `PlannedWrite`.
+    description: String,
+    has_unmet_status: bool,
     is_sensitive: bool,
+    /// The entry that receives the result.
     entry: &'p mut Entry,
 }
 
 impl Plan {
-    /// Takes the writes out, in the order of their templates. A policy that informs has none.
+    /// Takes the writes out of the plan, in the order of their templates. An `inform` policy has
+    /// none.
     pub fn writes(&mut self) -> Vec<Pending<'_>> {
-        fn pending<'p>((part, entry): (&Part, &'p mut Entry)) -> Option<Pending<'p>> {
-            let outcome = entry.outcome_mut()?;
-            let Job {
-                write,
-                subject,
-                leaves_status,
-                is_sensitive,
-            } = outcome.job.take()?;
-            let id = outcome.id.clone();
-            Some(Pending {
-                id,
-                write,
-                template: part.template?,
-                subject,
-                leaves_status,
-                is_sensitive,
-                entry,
-            })
-        }
-        self.entries.iter_mut().filter_map(pending).collect()
+        self.entries
+            .iter_mut()
+            .filter_map(|(part, entry)| Pending::take_from(entry, part.template?))
+            .collect()
     }
 }
 
-impl Pending<'_> {
-    /// `result` is the stored object, or anything for a deletion.
-    pub fn finish(self, mut result: Result<Value, Refusal>) {
-        let Self {
-            id,
-            write,
-            subject,
-            leaves_status,
-            is_sensitive,
+impl<'p> Pending<'p> {
+    fn take_from(entry: &'p mut Entry, template: usize) -> Option<Self> {
+        let outcome = entry.outcome_mut()?;
+        let planned = outcome.planned_write.take()?;
+        Some(Self {
+            id: outcome.target.clone()?,
+            write: planned.write,
+            template,
+            description: planned.description,
+            has_unmet_status: planned.has_unmet_status,
+            is_sensitive: planned.is_sensitive,
             entry,
-            ..
-        } = self;
-        if is_sensitive && let Err(Refusal::Status { code, message }) = &mut result {
+        })
+    }
+
+    /// Records the result of the write in the plan. `Ok` holds the stored object, and its value is
+    /// ignored for a delete.
+    pub fn finish(self, mut result: Result<Value, Refusal>) {
+        if self.is_sensitive
+            && let Err(Refusal::Status { code, message }) = &mut result
+        {
             *message = screen_refusal(*code, message);
         }
-        if result.is_err() && matches!(write, Write::Create(_)) && !id.namespace.is_empty() {
-            // Its namespace may be missing or terminating, and when that changes it is worth
-            // another try.
-            entry.reads.insert(Lookup::Object(ObjectId::new(
-                "v1",
-                "Namespace",
-                "",
-                &id.namespace,
-            )));
+        let namespace = &self.id.namespace;
+        if result.is_err() && matches!(self.write, Write::Create(_)) && !namespace.is_empty() {
+            // The namespace may be missing or terminating. Watching it retries the create when that
+            // changes.
+            let namespace = ObjectId::new("v1", "Namespace", "", namespace);
+            self.entry.reads.insert(Lookup::Object(namespace));
         }
-        let Some(outcome) = entry.outcome_mut() else {
+
+        let is_delete = matches!(self.write, Write::Delete { .. });
+        let mut retry = None;
+        let observation = match &result {
+            Ok(_) => self.describe_success(),
+            Err(Refusal::Status { code: 404, .. }) if is_delete => Observation::Deleted,
+            Err(refusal) => {
+                retry = Some(refusal.retry_class());
+                self.describe_failure(refusal)
+            }
+        };
+
+        let Some(outcome) = self.entry.outcome_mut() else {
             return;
         };
-        let note = match &result {
-            Ok(_) => success(&write, &subject, leaves_status),
-            Err(Refusal::Status { code: 404, .. }) if matches!(write, Write::Delete { .. }) => {
-                Note::Deleted
-            }
-            Err(refusal) => {
-                let is_stale = matches!(
-                    refusal,
-                    Refusal::Status { code: 409, .. } | Refusal::Changed(_)
-                );
-                outcome.trouble = Some(if is_stale {
-                    RetryClass::Stale
-                } else {
-                    RetryClass::Refused
-                });
-                failure(&write, &id, &subject, refusal)
-            }
-        };
-        match (write, result) {
-            (Write::Delete { .. }, _) => outcome.steps.clear(),
-            (Write::Create(_), Ok(stored)) => {
-                (outcome.uid, outcome.succeeds) = (Some(stored.uid().into()), Some(String::new()))
-            }
-            (Write::Recreate { evaluated, .. }, Ok(stored)) => {
-                (outcome.uid, outcome.succeeds) = (Some(stored.uid().into()), Some(evaluated.uid))
-            }
-            _ => {}
+        if retry.is_some() {
+            outcome.retry = retry;
         }
-        if note.is_compliant() {
+        if let Ok(stored) = &result
+            && let Some(creation) = self.write.into_creation()
+        {
+            outcome.uid = Some(stored.uid().into());
+            outcome.creation = Some(creation);
+        }
+        // A delete reports only its result, without the violation before it.
+        if is_delete {
+            outcome.steps.clear();
+        }
+        if observation.is_compliant() {
             outcome.diff.clear();
         }
-        outcome.steps.push(note);
+        outcome.steps.push(observation);
+    }
+
+    fn describe_success(&self) -> Observation {
+        match self.write {
+            Write::Delete { .. } => Observation::Deleted,
+            Write::Create(_) if self.has_unmet_status => Observation::Other {
+                reason: "K8s creation success, status unchecked",
+                message: format!(
+                    "{} was created successfully, the status of the object will be verified in \
+                     the next evaluation",
+                    self.description
+                ),
+            },
+            Write::Create(_) => Observation::Created,
+            Write::Update(_) | Write::Recreate { .. } if self.has_unmet_status => {
+                Observation::Mismatch
+            }
+            Write::Update(_) | Write::Recreate { .. } => Observation::Updated,
+        }
+    }
+
+    fn describe_failure(&self, refusal: &Refusal) -> Observation {
+        let object = &self.description;
+        match refusal {
+            Refusal::Status { code, message } => self.describe_api_error(*code, message),
+            Refusal::Changed(cause) => {
+                Observation::update_error(format!("{object} will be evaluated again: {cause}"))
+            }
+            Refusal::NotDeleted(cause) => Observation::update_error(format!(
+                "{object} failed to delete when recreating with the error {cause}"
+            )),
+        }
+    }
+
+    fn describe_api_error(&self, code: u16, cause: &str) -> Observation {
+        let object = &self.description;
+        let failed_to = |verb: &str| {
+            strict_decoding_error(&self.id, cause).unwrap_or_else(|| {
+                let message = format!("{object} failed to {verb} with the error `{cause}`");
+                Observation::update_error(message)
+            })
+        };
+        match self.write {
+            Write::Create(_) => Observation::Other {
+                reason: "K8s creation error",
+                message: format!("{object} is missing, and cannot be created, reason: `{cause}`"),
+            },
+            Write::Delete { .. } => Observation::Other {
+                reason: "K8s deletion error",
+                message: format!("{object} exists, and cannot be deleted, reason: `{cause}`"),
+            },
+            Write::Update(_) if code == 404 => Observation::update_error(format!(
+                "`{}` is not present and must be created",
+                self.id.kind
+            )),
+            Write::Update(_) => failed_to("update"),
+            Write::Recreate { .. } if code == 409 => Observation::update_error(format!(
+                "{object} timed out waiting for the object to delete during recreate, will retry \
+                 on the next policy evaluation"
+            )),
+            Write::Recreate { .. } => failed_to("recreate"),
+        }
     }
 }
 
-fn success(write: &Write, subject: &str, leaves_status: bool) -> Note {
-    match write {
-        Write::Delete { .. } => Note::Deleted,
-        Write::Create(_) if leaves_status => Note::Other {
-            reason: "K8s creation success, status unchecked",
-            message: format!(
-                "{subject} was created successfully, the status of the object will be verified in the next evaluation"
-            ),
-        },
-        Write::Create(_) => Note::Created,
-        _ if leaves_status => Note::Mismatch,
-        _ => Note::Updated,
-    }
-}
-
-fn failure(write: &Write, id: &ObjectId, subject: &str, refusal: &Refusal) -> Note {
-    let (code, cause) = match refusal {
-        Refusal::Status { code, message } => (*code, message),
-        Refusal::Changed(cause) => {
-            return Note::update_error(format!("{subject} will be evaluated again: {cause}"));
-        }
-        Refusal::NotDeleted(cause) => {
-            return Note::update_error(format!(
-                "{subject} failed to delete when recreating with the error {cause}"
-            ));
-        }
-    };
-    let other = |reason, message| Note::Other { reason, message };
-    let failed = |verb| {
-        Note::update_error(format!(
-            "{subject} failed to {verb} with the error `{cause}`"
-        ))
-    };
-    match (write, code) {
-        (Write::Create(_), _) => other(
-            "K8s creation error",
-            format!("{subject} is missing, and cannot be created, reason: `{cause}`"),
-        ),
-        (Write::Delete { .. }, _) => other(
-            "K8s deletion error",
-            format!("{subject} exists, and cannot be deleted, reason: `{cause}`"),
-        ),
-        (Write::Update(_), 404) => {
-            Note::update_error(format!("`{}` is not present and must be created", id.kind))
-        }
-        (Write::Update(_), _) => invalid_object(id, cause).unwrap_or_else(|| failed("update")),
-        (Write::Recreate { .. }, 409) => Note::update_error(format!(
-            "{subject} timed out waiting for the object to delete during recreate, will retry on the next policy \
-             evaluation"
-        )),
-        (Write::Recreate { .. }, _) => {
-            invalid_object(id, cause).unwrap_or_else(|| failed("recreate"))
+impl Write {
+    /// How the write creates its object, or `None` if it creates none.
+    fn into_creation(self) -> Option<Creation> {
+        match self {
+            Self::Create(_) => Some(Creation::New),
+            Self::Recreate { evaluated, .. } => Some(Creation::Replacement {
+                old_uid: evaluated.uid,
+            }),
+            Self::Update(_) | Self::Delete { .. } => None,
         }
     }
 }
 
-/// If the API server's `cause` is a field that the kind does not have.
-pub fn invalid_object(id: &ObjectId, cause: &str) -> Option<Note> {
-    let message = format!(
-        "Error validating the object {}, the error is `{cause}`",
-        id.name
-    );
-    cause
-        .contains("strict decoding error")
-        .then(|| Note::update_error(message))
+impl Refusal {
+    fn retry_class(&self) -> RetryClass {
+        match self {
+            Self::Status { code: 409, .. } | Self::Changed(_) => RetryClass::Stale,
+            Self::Status { .. } | Self::NotDeleted(_) => RetryClass::Refused,
+        }
+    }
+}
+
+/// Returns the violation to report if the API server's `cause` is a field that the kind lacks.
+pub(super) fn strict_decoding_error(id: &ObjectId, cause: &str) -> Option<Observation> {
+    if !cause.contains("strict decoding error") {
+        return None;
+    }
+    let name = &id.name;
+    let message = format!("Error validating the object {name}, the error is `{cause}`");
+    Some(Observation::update_error(message))
 }

@@ -1,182 +1,157 @@
-//! A ConfigurationPolicy as rules for admission: one for each object template, or up to three for
-//! raw text.
+//! Builds the admission rules of a ConfigurationPolicy: one for each object template, or up to
+//! three for raw text.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use lintel_compare::compliance::Compliance;
-use lintel_object::Fields;
 use lintel_object::kinds::{Gvk, KindSelector};
 
-use super::{ConfigurationPolicy, Given, ObjectTemplate, Templates};
+use crate::model::ocm::{
+    Configuration, ConfigurationPolicy, DriftAction, MetadataField, Templates,
+};
 use crate::model::{Filter, Filters, Operation, RequestParts, Rule, RuleBody, RuleOrigin};
 
-#[derive(Debug)]
-pub struct Configuration {
-    pub policy: Arc<ConfigurationPolicy>,
-    /// Of its template. `None` stands for each one of the raw text that has its `response`.
-    pub index: Option<usize>,
-    pub response: Response,
-}
-
-/// What becomes of a request that brings drift.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Response {
-    Warn,
-    Repair,
-    Deny,
-}
-
-impl Configuration {
-    pub fn repairs(&self) -> bool {
-        self.response == Response::Repair
-    }
-
-    pub fn denies(&self) -> bool {
-        self.response == Response::Deny
+pub(super) fn rules(policy: &Arc<ConfigurationPolicy>) -> Vec<Rule> {
+    match &policy.templates {
+        Templates::Raw(manifest) => rules_for_raw_text(policy, manifest.source()),
+        Templates::Listed(_) | Templates::Invalid(_) => rules_for_list(policy),
     }
 }
 
-impl ConfigurationPolicy {
-    /// `mustonlyhave` needs the server's defaults, and a patch would show a Secret's values to the
-    /// requester.
-    pub fn response(&self, template: &ObjectTemplate) -> Response {
-        match &template.written {
-            written
-                if !self.enforces_at_admission
-                    || template.is_sensitive
-                    || written.definition.is_secret() =>
-            {
-                Response::Warn
-            }
-            written if written.is_additive() => Response::Repair,
-            written if written.compliance == Compliance::MustNotHave => Response::Deny,
-            _ => Response::Warn,
+fn rules_for_list(policy: &Arc<ConfigurationPolicy>) -> Vec<Rule> {
+    let mut rules = Vec::new();
+    for (index, template) in policy.templates.listed().iter().enumerate() {
+        // A template with neither a name nor a selector requires that some matching object exists.
+        // No single request can decide that.
+        let has_targets = template.name != MetadataField::Unset || template.selector.is_some();
+        if !has_targets || !is_literal(template.gvk()) {
+            continue;
         }
-    }
-}
 
-pub fn rules(policy: &Arc<ConfigurationPolicy>) -> Vec<Rule> {
-    let rule = |name: String, kinds: Vec<_>, index, response| {
-        let filter = Filter {
-            kinds,
-            operations: vec![Operation::Create, Operation::Update],
-            ..Filter::default()
-        };
-        let origin = match index {
-            Some(index) => RuleOrigin::Template { index },
-            None => RuleOrigin::Spec,
-        };
-        let body = RuleBody::Configure(Configuration {
+        let kinds = vec![KindSelector::from_gvk(template.gvk())];
+        let body = Configuration {
             policy: policy.clone(),
-            index,
-            response,
-        });
-        Rule {
-            matches: Filters {
-                filters: vec![filter],
-                needs_all: false,
-            },
-            reads: RequestParts {
-                old_object: true,
-                status: true,
-                ..RequestParts::default()
-            },
-            skip_background_requests: true,
-            ..Rule::new(name, origin, body)
-        }
-    };
-    if let Templates::Raw(manifest) = &policy.templates {
-        let kinds = kinds_in(manifest.source());
-        let text = manifest.source().to_lowercase();
-        let may = |word| policy.enforces_at_admission && text.contains(word);
-        let responses = [
-            (true, "object-templates-raw", Response::Warn),
-            (
-                may("musthave"),
-                "object-templates-raw-musthave",
-                Response::Repair,
-            ),
-            (
-                may("mustnothave"),
-                "object-templates-raw-mustnothave",
-                Response::Deny,
-            ),
-        ];
-        let wanted = responses
-            .into_iter()
-            .filter(|(is_wanted, ..)| *is_wanted && !kinds.is_empty());
-        return wanted
-            .map(|(_, name, response)| rule(name.into(), kinds.clone(), None, response))
-            .collect();
-    }
-    // A template with neither a name nor a selector asks that some object exists, which no single
-    // request decides.
-    let is_decidable = |it: &ObjectTemplate| it.name != Given::No || it.selector.is_some();
-    let templates = policy.templates.known().iter().enumerate();
-    templates
-        .filter(|(_, template)| is_decidable(template) && is_literal(template.gvk()))
-        .map(|(index, template)| {
-            let kinds = vec![KindSelector::from_gvk(template.gvk())];
-            rule(
-                format!("object-template-{index}"),
-                kinds,
-                Some(index),
-                policy.response(template),
-            )
-        })
-        .collect()
-}
-
-fn is_literal(
-    Gvk {
-        group,
-        version,
-        kind,
-    }: Gvk,
-) -> bool {
-    let is_word = |part: &str| {
-        part.chars()
-            .all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
-    };
-    !version.is_empty() && !kind.is_empty() && [group, version, kind].into_iter().all(is_word)
-}
-
-/// Webhooks are registered by kind before anything is rendered, so these are the kinds that the
-/// text spells out.
-fn kinds_in(raw: &str) -> Vec<KindSelector> {
-    let mut kinds = BTreeSet::new();
-    for definition in raw.split("objectDefinition:").skip(1) {
-        let lines = definition
-            .lines()
-            .skip(1)
-            .filter(|line| line.trim_start().starts_with(char::is_alphabetic));
-        let indent = |line: &str| line.len() - line.trim_start().len();
-        let top = lines.clone().next().map_or(0, indent);
-        let fields = lines
-            .take_while(|line| indent(line) >= top)
-            .filter(|line| indent(line) == top);
-        let values = |key| {
-            let values = fields
-                .clone()
-                .filter_map(move |line| line.trim_start().strip_prefix(key));
-            values.map(|value: &str| {
-                value
-                    .split('#')
-                    .next()
-                    .unwrap_or_default()
-                    .trim()
-                    .trim_matches(['"', '\''])
-            })
+            template_index: Some(index),
+            action: policy.drift_action(template),
         };
-        let written = values("apiVersion:")
-            .zip(values("kind:"))
-            .map(|(version, kind)| Gvk::new(version, kind));
-        kinds.extend(
-            written
-                .filter(|gvk| is_literal(*gvk))
-                .map(KindSelector::from_gvk),
-        );
+        rules.push(new_rule(format!("object-template-{index}"), kinds, body));
+    }
+    rules
+}
+
+/// The templates are unknown until the text is rendered, so there is one rule for each action that
+/// they might need.
+fn rules_for_raw_text(policy: &Arc<ConfigurationPolicy>, text: &str) -> Vec<Rule> {
+    let kinds = literal_kinds(text);
+    if kinds.is_empty() {
+        return Vec::new();
+    }
+    let rule = |name: &str, action| {
+        let body = Configuration {
+            policy: policy.clone(),
+            template_index: None,
+            action,
+        };
+        new_rule(name.into(), kinds.clone(), body)
+    };
+
+    let mut rules = vec![rule("object-templates-raw", DriftAction::Warn)];
+    if policy.enforces_at_admission {
+        let text = text.to_lowercase();
+        if text.contains("musthave") {
+            rules.push(rule("object-templates-raw-musthave", DriftAction::Repair));
+        }
+        if text.contains("mustnothave") {
+            rules.push(rule("object-templates-raw-mustnothave", DriftAction::Deny));
+        }
+    }
+    rules
+}
+
+fn new_rule(name: String, kinds: Vec<KindSelector>, body: Configuration) -> Rule {
+    let filter = Filter {
+        kinds,
+        operations: vec![Operation::Create, Operation::Update],
+        ..Filter::default()
+    };
+    let origin = match body.template_index {
+        Some(index) => RuleOrigin::Template { index },
+        None => RuleOrigin::Spec,
+    };
+    Rule {
+        matches: Filters {
+            filters: vec![filter],
+            needs_all: false,
+        },
+        reads: RequestParts {
+            old_object: true,
+            status: true,
+            ..RequestParts::default()
+        },
+        skip_background_requests: true,
+        ..Rule::new(name, origin, RuleBody::Configure(body))
+    }
+}
+
+/// Whether the version and kind are set, and no part has a Go template or a wildcard.
+fn is_literal(gvk: Gvk) -> bool {
+    let is_plain = |part: &str| {
+        part.chars()
+            .all(|c| c.is_ascii_alphanumeric() || c == '.' || c == '-')
+    };
+    !gvk.version.is_empty()
+        && !gvk.kind.is_empty()
+        && is_plain(gvk.group)
+        && is_plain(gvk.version)
+        && is_plain(gvk.kind)
+}
+
+/// Finds the kinds that raw text names literally, in block style, under an `objectDefinition`.
+///
+/// Webhooks are registered by kind before anything is rendered, and unrendered text need not be
+/// valid YAML. So this scans lines instead of parsing.
+fn literal_kinds(text: &str) -> Vec<KindSelector> {
+    let mut kinds = BTreeSet::new();
+    for definition in text.split("objectDefinition:").skip(1) {
+        let fields = top_level_fields(definition);
+        let api_versions = field_values(&fields, "apiVersion:");
+        for (api_version, kind) in api_versions.zip(field_values(&fields, "kind:")) {
+            let gvk = Gvk::new(api_version, kind);
+            if is_literal(gvk) {
+                kinds.insert(KindSelector::from_gvk(gvk));
+            }
+        }
     }
     kinds.into_iter().collect()
+}
+
+/// Returns the `key: value` lines of the block mapping that starts on the second line of `text`,
+/// without their indentation. The lines of nested values are left out.
+fn top_level_fields(text: &str) -> Vec<&str> {
+    let mut fields = Vec::new();
+    let mut first_indent = None;
+    for line in text.lines().skip(1) {
+        let field = line.trim_start();
+        if !field.starts_with(char::is_alphabetic) {
+            continue;
+        }
+        let indent = line.len() - field.len();
+        let mapping_indent = *first_indent.get_or_insert(indent);
+        if indent < mapping_indent {
+            break;
+        }
+        if indent == mapping_indent {
+            fields.push(field);
+        }
+    }
+    fields
+}
+
+/// Returns the value of each field that starts with `prefix`, without quotes or a comment.
+fn field_values<'a>(fields: &[&'a str], prefix: &str) -> impl Iterator<Item = &'a str> {
+    fields.iter().filter_map(move |field| {
+        let rest = field.strip_prefix(prefix)?;
+        let value = rest.split_once('#').map_or(rest, |(value, _comment)| value);
+        Some(value.trim().trim_matches(['"', '\'']))
+    })
 }

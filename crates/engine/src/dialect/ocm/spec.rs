@@ -1,4 +1,5 @@
-//! A ConfigurationPolicy as it is written.
+//! The `spec` of a ConfigurationPolicy, as serde decodes it. The CRD's schema is derived from these
+//! types.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +8,9 @@ use lintel_object::closest;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::model::ocm::{ByState, Pruning, RecordDiff, Recreate, Terminating};
+
+/// The `spec` of a ConfigurationPolicy.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Spec {
@@ -22,6 +26,7 @@ pub struct Spec {
     pub custom_message: ByState<String>,
 }
 
+/// The `remediationAction`.
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Remediation {
@@ -32,39 +37,7 @@ pub enum Remediation {
     Enforce,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-pub enum Pruning {
-    #[default]
-    None,
-    DeleteIfCreated,
-    DeleteAll,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, bound = "T: Default + Deserialize<'de>")]
-pub struct ByState<T> {
-    compliant: T,
-    noncompliant: T,
-}
-
-impl<T> ByState<T> {
-    /// A state that is not known counts as noncompliant.
-    pub fn when(&self, is_compliant: bool) -> &T {
-        if is_compliant {
-            &self.compliant
-        } else {
-            &self.noncompliant
-        }
-    }
-
-    pub(super) fn map<U>(self, convert: impl Fn(T) -> U) -> ByState<U> {
-        ByState {
-            compliant: convert(self.compliant),
-            noncompliant: convert(self.noncompliant),
-        }
-    }
-}
-
+/// The `namespaceSelector`. `include` and `exclude` hold globs.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct NamespaceSelector {
@@ -75,14 +48,7 @@ pub struct NamespaceSelector {
     pub terminating_inclusion: Terminating,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-pub enum Terminating {
-    #[default]
-    Default,
-    IfMatch,
-    Never,
-}
-
+/// A Kubernetes label selector.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct LabelSelector {
@@ -90,16 +56,18 @@ pub struct LabelSelector {
     pub match_expressions: Vec<Expression>,
 }
 
-/// The schema lets any operator through, so a wrong one is for the status to tell of.
+/// One entry of `matchExpressions`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Expression {
     pub key: String,
+    /// The schema accepts any string, so an invalid operator is reported in the policy's status.
     pub operator: String,
     #[serde(default)]
     pub values: Vec<String>,
 }
 
+/// One entry of `object-templates`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct TemplateSpec {
@@ -112,60 +80,85 @@ pub struct TemplateSpec {
     pub record_diff: Option<RecordDiff>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-pub enum Recreate {
-    #[default]
-    None,
-    IfRequired,
-    Always,
-}
+/// The field names of [`TemplateSpec`].
+const TEMPLATE_FIELDS: &[&str] = &[
+    "complianceType",
+    "metadataComplianceType",
+    "objectDefinition",
+    "objectSelector",
+    "recreateOption",
+    "recordDiff",
+];
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-pub enum RecordDiff {
-    InStatus,
-    Log,
-    None,
-}
+/// The field names of all other structs in a [`Spec`].
+const OTHER_FIELDS: &[&str] = &[
+    "remediationAction",
+    "severity",
+    "namespaceSelector",
+    "object-templates",
+    "object-templates-raw",
+    "evaluationInterval",
+    "pruneObjectBehavior",
+    "customMessage",
+    "compliant",
+    "noncompliant",
+    "include",
+    "exclude",
+    "matchLabels",
+    "matchExpressions",
+    "terminatingInclusion",
+    "key",
+    "operator",
+    "values",
+];
 
-const TEMPLATE_FIELDS: &str = "complianceType metadataComplianceType objectDefinition objectSelector recreateOption recordDiff";
-const OTHER_FIELDS: &str = "remediationAction severity namespaceSelector object-templates object-templates-raw \
-    evaluationInterval pruneObjectBehavior customMessage compliant noncompliant include exclude matchLabels \
-    matchExpressions terminatingInclusion key operator values";
-
-/// Where no API server stands between a `spec` and upstream, Go reads its field names in any case.
-pub fn respell(part: &mut Value) {
-    match part {
-        Value::Array(items) => items.iter_mut().for_each(respell),
+/// Corrects the letter case of the field names in a `spec`, or in a part of one.
+///
+/// Go decodes field names case-insensitively. Upstream therefore accepts any case in input that no
+/// API server has validated: raw text, and the files of `dryrun`.
+pub fn respell(value: &mut Value) {
+    match value {
+        Value::Array(items) => {
+            for item in items {
+                respell(item);
+            }
+        }
         Value::Object(map) => {
-            for (key, mut value) in std::mem::take(map) {
-                let mut fields = TEMPLATE_FIELDS.split(' ').chain(OTHER_FIELDS.split(' '));
-                let key = fields
-                    .find(|field| field.eq_ignore_ascii_case(&key))
-                    .map_or(key, str::to_owned);
-                if !matches!(key.as_str(), "objectDefinition" | "matchLabels") {
-                    respell(&mut value);
+            for (key, mut child) in std::mem::take(map) {
+                let key = canonical_field_name(key);
+                let has_user_keys = matches!(key.as_str(), "objectDefinition" | "matchLabels");
+                if !has_user_keys {
+                    respell(&mut child);
                 }
-                map.insert(key, value);
+                map.insert(key, child);
             }
         }
         _ => {}
     }
 }
 
-/// Upstream passes over unknown fields in raw text. One that looks like a slip stays, to be
-/// refused.
-pub fn forgive(templates: &mut Value) {
+fn canonical_field_name(key: String) -> String {
+    let mut fields = TEMPLATE_FIELDS.iter().chain(OTHER_FIELDS);
+    match fields.find(|field| field.eq_ignore_ascii_case(&key)) {
+        Some(field) => (*field).to_owned(),
+        None => key,
+    }
+}
+
+/// Rewrites the list in `object-templates-raw` so that strict decoding accepts what upstream does.
+///
+/// Upstream ignores unknown fields there, so they are removed. A field that looks like a misspelled
+/// known field is kept, so that decoding rejects it.
+pub(super) fn normalize_raw_templates(templates: &mut Value) {
     respell(templates);
-    for template in templates
-        .as_array_mut()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_object_mut)
-    {
-        template.retain(|key, _| closest(key, TEMPLATE_FIELDS.split(' ')).is_some());
+    let Some(templates) = templates.as_array_mut() else {
+        return;
+    };
+    for template in templates.iter_mut().filter_map(Value::as_object_mut) {
+        template.retain(|key, _| closest(key, TEMPLATE_FIELDS.iter().copied()).is_some());
         for field in ["complianceType", "metadataComplianceType"] {
-            if let Some(Value::String(word)) = template.get_mut(field) {
-                word.make_ascii_lowercase();
+            if let Some(Value::String(compliance_type)) = template.get_mut(field) {
+                compliance_type.make_ascii_lowercase();
             }
         }
     }

@@ -1,232 +1,249 @@
-//! A controller in miniature, over objects in memory.
+//! Tests that drive the planner as the controller does, against objects in memory.
 
-mod behaviour;
+mod evaluation;
+mod pruning;
+mod recorded;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lintel_expr::lookup::{Answer, Lookup, Need};
+use lintel_expr::lookup::{Answer, Lookup, LookupError, Need};
 use lintel_expr::{Budget, EvalContext};
 use lintel_object::{Fields, ObjectId, json, yaml};
 use serde_json::{Value, json};
 
-use super::outcome::{Note, Outcome};
-use super::write::{Refusal, Write};
-use super::*;
-use crate::dialect::ocm::{ConfigurationPolicy, compile_stored};
+use super::write::{Pending, Refusal, Write};
+use super::{Options, Part, Planner, Report, Update};
+use crate::dialect::ocm::compile_stored;
+use crate::model::ocm::ConfigurationPolicy;
 
-/// The condition for a recorded upstream case.
-fn fold_recorded(case: &Value) -> Value {
-    let outcome = |result: &Value| {
-        let reason = result.text(&["reason"]).to_owned().leak();
-        let known = [
-            Note::AsSpecified,
-            Note::Created,
-            Note::Updated,
-            Note::Deleted,
-            Note::Missing,
-            Note::Mismatch,
-        ];
-        let note = known
-            .into_iter()
-            .chain([Note::Absent, Note::Present])
-            .find(|note| note.words().0 == reason);
-        let note = note.unwrap_or(Note::Other {
-            reason,
-            message: result.text(&["message"]).into(),
-        });
-        let matches = result
-            .list(&["names"])
-            .iter()
-            .map(|name| name.text(&[]).into())
-            .collect();
-        Outcome {
-            matches,
-            ..Outcome::of(
-                &ObjectId::new("", "", result.text(&["namespace"]), ""),
-                note,
-            )
-        }
-    };
-    let outcomes: Vec<_> = case.list(&["results"]).iter().map(outcome).collect();
-    let folded = message::fold(
-        case.text(&["resource"]),
-        outcomes.iter().map(|it| (it, &it.steps[0])),
-    );
-    json!({"compliant": folded.is_compliant, "reason": folded.reason, "message": folded.message})
-}
+/// The policy of every test. Each test adds to its one template.
+const POLICY: &str = r#"
+apiVersion: policy.open-cluster-management.io/v1
+kind: ConfigurationPolicy
+metadata:
+  name: p
+  namespace: home
+  ownerReferences:
+    - name: parent
+spec:
+  remediationAction: enforce
+  namespaceSelector:
+    include: ["n*"]
+  object-templates:
+    - complianceType: musthave
+      objectDefinition:
+        apiVersion: v1
+        kind: Pod
+"#;
 
-#[derive(Default)]
-struct Rig {
-    document: Value,
-    report: Report,
-    objects: BTreeMap<ObjectId, Value>,
-    is_down: bool,
-    refusal: Option<Refusal>,
-    lookups: usize,
-    uids: usize,
-}
+/// A template that requires a Pod named `web`.
+const WEB_POD: &str = "
+objectDefinition:
+  metadata:
+    name: web
+  spec:
+    a: 1
+    paused: false
+";
+
+/// A template that forbids every Pod with `a: 1`.
+const FORBIDDEN_PODS: &str = "
+complianceType: mustnothave
+objectSelector: {}
+objectDefinition:
+  spec:
+    a: 1
+";
 
 fn pod(namespace: &str, name: &str) -> ObjectId {
     ObjectId::new("v1", "Pod", namespace, name)
 }
 
-impl Rig {
-    /// A policy that enforces one template for Pods, in the namespaces `n0`, `n1` and so on.
-    fn new(namespaces: usize, template: &str) -> Self {
-        let mut own = json!({"complianceType": "musthave", "objectDefinition": {"apiVersion": "v1", "kind": "Pod"}});
-        json::overlay(&mut own, &yaml::parse(template).unwrap());
-        let spec = json!({"remediationAction": "enforce", "namespaceSelector": {"include": ["n*"]}, "object-templates": [own]});
-        let metadata =
-            json!({"name": "p", "namespace": "home", "ownerReferences": [{"name": "parent"}]});
-        let mut rig = Self {
-            document: json!({"apiVersion": "", "kind": "", "metadata": metadata, "spec": spec}),
+fn namespace(name: &str) -> ObjectId {
+    ObjectId::new("v1", "Namespace", "", name)
+}
+
+/// A controller for one policy, together with the API server that it talks to.
+#[derive(Default)]
+struct FakeController {
+    document: Value,
+    report: Report,
+    objects: BTreeMap<ObjectId, Value>,
+    /// Whether every read fails, apart from discovery.
+    is_unavailable: bool,
+    /// If this is set, every write fails with it.
+    write_error: Option<Refusal>,
+    lookup_count: usize,
+    /// Each `put` takes the next number for a UID, whether or not the object is new.
+    put_count: usize,
+}
+
+impl FakeController {
+    /// Merges `template` into the template of [`POLICY`], and creates the namespaces `n0`, `n1` and
+    /// so on.
+    fn new(namespace_count: usize, template: &str) -> Self {
+        let mut controller = Self {
+            document: yaml::parse(POLICY).unwrap(),
             ..Self::default()
         };
-        for at in 0..namespaces {
-            drop(rig.put(
-                &ObjectId::new("v1", "Namespace", "", &format!("n{at}")),
-                "{}",
-            ))
+        controller.edit_template(template);
+        for index in 0..namespace_count {
+            controller.create(&namespace(&format!("n{index}")));
         }
-        rig
+        controller
     }
 
-    fn edit(&mut self, spec: &str) {
-        json::overlay(&mut self.document["spec"], &yaml::parse(spec).unwrap());
+    fn edit_spec(&mut self, changes: &str) {
+        json::overlay(&mut self.document["spec"], &yaml::parse(changes).unwrap());
     }
 
-    fn put(&mut self, id: &ObjectId, fields: &str) -> Value {
-        self.uids += 1;
-        let metadata =
-            json!({"name": id.name, "namespace": id.namespace, "uid": format!("u{}", self.uids)});
-        let new = json!({"apiVersion": id.api_version, "kind": id.kind, "metadata": metadata});
-        let object = self.objects.entry(id.clone()).or_insert(new);
-        json::overlay(object, &yaml::parse(fields).unwrap());
-        object.clone()
+    fn edit_template(&mut self, changes: &str) {
+        let template = &mut self.document["spec"]["object-templates"][0];
+        json::overlay(template, &yaml::parse(changes).unwrap());
     }
 
     fn policy(&self) -> Arc<ConfigurationPolicy> {
-        compile_stored(&self.document)
-            .unwrap()
-            .configuration
-            .unwrap()
+        let policy = compile_stored(&self.document).unwrap();
+        policy.configuration.unwrap()
     }
 
-    /// This server leaves out `spec.paused: false`, and lets nobody change `spec.fixed`.
+    fn create(&mut self, id: &ObjectId) {
+        self.put(id, &json!({}));
+    }
+
+    /// Merges `fields` into an object, which is created if it does not exist.
+    fn put(&mut self, id: &ObjectId, fields: &Value) -> Value {
+        self.put_count += 1;
+        let new_object = json!({
+            "apiVersion": id.api_version,
+            "kind": id.kind,
+            "metadata": {
+                "name": id.name,
+                "namespace": id.namespace,
+                "uid": format!("u{}", self.put_count),
+            },
+        });
+        let object = self.objects.entry(id.clone()).or_insert(new_object);
+        json::overlay(object, fields);
+        object.clone()
+    }
+
     fn answer(&self, lookup: &Lookup) -> Answer {
-        Ok(Arc::new(match lookup {
+        let answer = match lookup {
             Lookup::Kind { .. } => json!({"plural": "pods", "namespaced": true}),
-            _ if self.is_down => return Err(lintel_expr::lookup::LookupError::failed("away")),
+            _ if self.is_unavailable => return Err(LookupError::failed("away")),
             Lookup::Object(id) => self.objects.get(id).cloned().unwrap_or_default(),
             Lookup::List {
                 kind, namespace, ..
             } => self
                 .objects
                 .values()
-                .filter(|it| it.kind() == kind && it.namespace() == namespace)
+                .filter(|object| object.kind() == kind && object.namespace() == namespace)
                 .cloned()
                 .collect(),
-            Lookup::DryRun { id, object } => {
-                match json::parse(object.replace(r#","paused":false"#, "").as_bytes()).unwrap() {
-                    sent if sent["spec"]["fixed"] == self.objects[id]["spec"]["fixed"] => sent,
-                    _ => json!({"apiVersion": "v1", "kind": "Status", "code": 422}),
-                }
-            }
-            other => panic!("{other:?}"),
-        }))
+            Lookup::DryRun { id, object } => self.dry_run(id, object),
+            other => panic!("unexpected lookup: {other:?}"),
+        };
+        Ok(Arc::new(answer))
     }
 
-    fn settle<T>(&mut self, run: impl Fn(Planner, &Self) -> Result<T, Need>) -> T {
+    /// This API server omits `spec.paused: false`, and `spec.fixed` is immutable.
+    fn dry_run(&self, id: &ObjectId, object: &str) -> Value {
+        let mut object = json::parse(object.as_bytes()).unwrap();
+        if object["spec"]["fixed"] != self.objects[id]["spec"]["fixed"] {
+            return json!({"apiVersion": "v1", "kind": "Status", "code": 422});
+        }
+        if object["spec"]["paused"] == false {
+            object.remove_at(&["spec"], "paused");
+        }
+        object
+    }
+
+    fn write(&mut self, pending: &Pending) -> Result<Value, Refusal> {
+        if let Some(error) = &self.write_error {
+            return Err(error.clone());
+        }
+        match &pending.write {
+            Write::Create(object) | Write::Update(object) => Ok(self.put(&pending.id, object)),
+            Write::Recreate { object, .. } => {
+                self.objects.remove(&pending.id);
+                Ok(self.put(&pending.id, object))
+            }
+            Write::Delete { .. } => {
+                self.objects.remove(&pending.id);
+                Ok(Value::Null)
+            }
+        }
+    }
+
+    /// Repeats `attempt` until all of its lookups have been answered.
+    fn resolve<T>(&mut self, attempt: impl Fn(Planner, &Self) -> Result<T, Need>) -> T {
         let policy = self.policy();
         let mut cx = EvalContext::at(jiff::Timestamp::UNIX_EPOCH);
         cx.budget = Budget::Full;
         loop {
-            match run(
-                Planner {
-                    policy: &policy,
-                    cx: &cx,
-                    options: Options::default(),
-                },
-                self,
-            ) {
-                Ok(done) => return done,
-                Err(need) => {
-                    for it in need.lookups.iter() {
-                        self.lookups += 1;
-                        cx.lookups.insert(it.clone(), self.answer(it));
-                    }
-                }
+            let planner = Planner {
+                policy: &policy,
+                cx: &cx,
+                options: Options::default(),
+            };
+            let need = match attempt(planner, self) {
+                Ok(result) => return result,
+                Err(need) => need,
+            };
+            for lookup in &need.lookups {
+                self.lookup_count += 1;
+                cx.lookups.insert(lookup.clone(), self.answer(lookup));
             }
         }
     }
 
-    fn evaluate(&mut self, part: &Part) -> Vec<Update> {
-        let mut plan = self.settle(|planner, rig| planner.plan(part, &rig.report));
+    /// Plans `part`, makes the writes, and merges the plan into the report.
+    fn enforce(&mut self, part: &Part) {
+        let mut plan = self.resolve(|planner, this| planner.plan(part, &this.report));
         for pending in plan.writes() {
             assert_eq!(pending.template, 0);
-            if self.refusal.is_none()
-                && matches!(pending.write, Write::Delete { .. } | Write::Recreate { .. })
-            {
-                self.objects.remove(&pending.id);
-            }
-            let result = match (&pending.write, self.refusal.clone()) {
-                (_, Some(refusal)) => Err(refusal),
-                (Write::Delete { .. }, _) => Ok(Value::Null),
-                (
-                    Write::Create(object) | Write::Update(object) | Write::Recreate { object, .. },
-                    _,
-                ) => Ok(self.put(&pending.id, &object.to_string())),
-            };
+            let result = self.write(&pending);
             pending.finish(result);
         }
         self.report.merge(plan);
+    }
+
+    /// Enforces `part`, prunes, and stores the new status.
+    fn reconcile(&mut self, part: &Part) -> Vec<Update> {
+        self.enforce(part);
         for removal in self.report.detached(&self.policy()) {
             self.objects.remove(&removal.id);
             self.report.release(&removal.id);
         }
-        let updates = self.settle(|planner, rig| planner.updates(&rig.report, &rig.document));
+
+        let updates = self.resolve(|planner, this| planner.updates(&this.report, &this.document));
         self.document["status"] = updates.last().unwrap().status.clone();
         self.report.mark_published();
         updates
     }
 
-    /// The events of evaluating all of the policy.
-    fn events(&mut self) -> Vec<String> {
-        self.evaluate(&Part::POLICY)
+    /// Reconciles the whole policy, and returns the messages of its events.
+    fn reconcile_policy(&mut self) -> Vec<String> {
+        let updates = self.reconcile(&Part::POLICY);
+        updates
             .into_iter()
             .filter_map(|update| update.event)
             .collect()
     }
 
-    /// The events that a change to one object leads to.
-    fn events_after(&mut self, id: &ObjectId) -> Vec<String> {
+    /// Reconciles the parts that a change to one object affects, and returns the events' messages.
+    fn reconcile_change(&mut self, id: &ObjectId) -> Vec<String> {
         self.report
             .affected(id)
             .iter()
-            .flat_map(|part| self.evaluate(part))
+            .flat_map(|part| self.reconcile(part))
             .filter_map(|update| update.event)
             .collect()
     }
 
-    fn related(&self) -> &[Value] {
+    fn related_objects(&self) -> &[Value] {
         self.document.list(&["status", "relatedObjects"])
-    }
-}
-
-/// Messages recorded from the upstream controller, in a file that `OCM_COMPARE_CASES` names.
-#[test]
-#[ignore = "needs a file of upstream cases; see CONTRIBUTING.md"]
-fn recorded_upstream_messages() {
-    let file = std::fs::read(std::env::var("OCM_COMPARE_CASES").unwrap()).unwrap();
-    let recorded = lintel_object::json::parse(&file).unwrap();
-    let cases = recorded.list(&["cases"]).iter();
-    let cases: Vec<_> = cases.filter(|case| case["op"] == "message").collect();
-    assert!(!cases.is_empty());
-    for case in cases {
-        let folded = fold_recorded(case);
-        for (key, expected) in case.entries(&["expect"]) {
-            assert_eq!(folded[key], *expected, "{} {key}", case["id"]);
-        }
     }
 }
