@@ -1,7 +1,7 @@
 //! Tests of the built binary against a real etcd, API server and controller manager.
 //!
 //! `harness/` says how a test gets a cluster. The tests spend most of their time waiting, so they
-//! finish soonest with about eight threads, even on two cores.
+//! finish soonest with about six threads, even on two cores.
 #![allow(
     clippy::unwrap_used,
     clippy::expect_used,

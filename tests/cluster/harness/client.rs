@@ -6,10 +6,11 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::api::Api;
-use crate::support::{Output, elements, repo_path, run, tool, wait_for, wait_until};
+use crate::support::{Output, elements, repo_path, run, tool, wait_until};
 
 /// Without the flag, an update has the API server build its whole OpenAPI v2 document.
 const APPLY: &str = "apply --openapi-patch=false -f -";
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 /// An administrator's access to a cluster, with a default namespace.
 ///
@@ -128,16 +129,14 @@ impl Client {
         self.wait_for_crds();
     }
 
-    /// Waits until every CRD is established and can be discovered.
+    /// Waits until every CRD is in discovery, which happens once it is established.
     #[track_caller]
     pub fn wait_for_crds(&self) {
-        let crds = wait_for("the CRDs to be established", || {
-            let crds = self.list("customresourcedefinitions");
-            let are_established = crds.iter().all(|crd| has_condition(crd, "Established"));
-            are_established.then_some(crds)
-        });
+        let path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+        let crds = self.api.get_text(path, METADATA_ONLY).unwrap();
+        let crds: Value = serde_json::from_str(&crds).unwrap();
         self.api.discover();
-        for crd in &crds {
+        for crd in elements(&crds["items"]) {
             self.api.resource(crd["metadata"]["name"].as_str().unwrap());
         }
     }

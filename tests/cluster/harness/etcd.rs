@@ -11,6 +11,12 @@ use serde_json::{Value, json};
 
 use crate::support::{elements, http_post, wait_for};
 
+/// The control plane's own state, which it writes at any time and which must not be rolled back.
+const IGNORED_PREFIXES: [&str; 3] = [
+    "/registry/configmaps/kube-system/",
+    "/registry/leases/kube-system/",
+    "/registry/serviceaccounts/kube-system/",
+];
 /// etcd's default limit for one transaction.
 const MAX_OPERATIONS: usize = 128;
 /// Controllers may react to a rollback with writes of their own, which are then rolled back too.
@@ -94,8 +100,7 @@ impl Etcd {
         Some(operations)
     }
 
-    /// Returns the current revision and the entries by key. It leaves out `kube-system`, where the
-    /// control plane keeps its own Leases and ServiceAccounts.
+    /// Returns the current revision and the entries by key.
     fn read(&self, mut options: Value) -> (u64, BTreeMap<String, Value>) {
         options["key"] = BASE64_STANDARD.encode("/registry/").into();
         options["range_end"] = BASE64_STANDARD.encode("/registry0").into();
@@ -105,7 +110,8 @@ impl Etcd {
         for entry in elements(&response["kvs"]) {
             let key = entry["key"].as_str().unwrap();
             let path = BASE64_STANDARD.decode(key).unwrap();
-            if !String::from_utf8_lossy(&path).contains("/kube-system/") {
+            let is_ignored = |prefix: &&str| path.starts_with(prefix.as_bytes());
+            if !IGNORED_PREFIXES.iter().any(is_ignored) {
                 entries.insert(key.to_owned(), entry.clone());
             }
         }

@@ -16,7 +16,7 @@ use crate::support::{
 };
 
 /// Each control plane takes up to 1 GiB of memory. Further tests wait for a free one.
-const MAX_BORROWED: usize = 9;
+const MAX_BORROWED: usize = 8;
 
 static POOL: Mutex<Pool> = Mutex::new(Pool {
     idle: Vec::new(),
@@ -181,7 +181,13 @@ impl Instance {
 
     /// Undoes the previous test. Returns false if that is not possible.
     fn reset(&mut self, baseline: Baseline) -> bool {
-        self.folder.write("lintel.log", "");
+        for entry in std::fs::read_dir(self.folder.root()).unwrap() {
+            let entry = entry.unwrap();
+            // These are the logs, pid files and kubeconfigs of lintel's replicas.
+            if entry.file_name().to_string_lossy().starts_with("lintel") {
+                std::fs::remove_file(entry.path()).unwrap();
+            }
+        }
         // kubectl caches discovery. The folder is absent if kubectl has not run since the last
         // reset.
         let _ = std::fs::remove_dir_all(self.folder.path("cache/discovery"));
