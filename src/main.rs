@@ -1,7 +1,7 @@
 //! The `lintel` command.
 
-/// Judging a review is mostly small allocations, which the system's allocator makes twice as
-/// slowly.
+/// Evaluating an AdmissionReview makes many small allocations, and the system allocator takes twice
+/// as long for them.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

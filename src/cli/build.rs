@@ -1,4 +1,4 @@
-//! `lintel build`: what `kustomize build` prints.
+//! `lintel build`: prints the same objects as `kustomize build`.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use lintel_object::yaml;
 use rayon::prelude::*;
 
+/// The flags of `lintel build`.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A folder with a kustomization.yaml
+    /// A folder that contains a kustomization.yaml
     #[arg(value_name = "DIR", default_value = ".")]
     folder: PathBuf,
 }
@@ -19,5 +20,6 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
         .into_par_iter()
         .map(|object| yaml::write(&object.value))
         .collect();
-    Ok(io::stdout().write_all(documents.join("---\n").as_bytes())?)
+    io::stdout().write_all(documents.join("---\n").as_bytes())?;
+    Ok(())
 }

@@ -1,5 +1,14 @@
-//! The command line: one subcommand a file or folder. Data goes to standard output, all else to
-//! standard error.
+//! The command line. Each subcommand has its own file or folder.
+//!
+//! ```text
+//! apply/, test/, explain/, impact/ --> offline/      evaluate manifests outside admission
+//! recover.rs, uninstall.rs         --> release.rs    find an installed lintel
+//! serve.rs                         --> server        only the flags are here
+//! build.rs, jp.rs, dryrun/, preflight/               stand alone
+//! ```
+//!
+//! `terminal.rs` and `markup.rs` format output. Data goes to standard output, and everything else
+//! goes to standard error.
 
 mod apply;
 mod build;
@@ -16,6 +25,7 @@ pub mod serve;
 mod terminal;
 mod test;
 mod uninstall;
+mod unsupported;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
@@ -25,115 +35,108 @@ use lintel_object::STACK_SIZE;
 
 use crate::server;
 
-/// Admits, corrects and generates Kubernetes objects by policy.
+/// More threads would use more memory, for throughput that no API server could use.
+const MAX_RUNTIME_THREADS: usize = 8;
+
+/// Validates, mutates and generates Kubernetes objects according to policies.
 #[derive(Parser)]
 #[command(name = "lintel", version, max_term_width = 110)]
-struct Arguments {
+struct Cli {
     #[command(subcommand)]
     command: Command,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the admission webhook and its workers
+    /// Run the admission webhook and its controllers
     Serve(Box<server::Arguments>),
-    /// Apply policies to manifests, or to what is in a cluster
+    /// Apply policies to manifests, or to the objects in a cluster
     Apply(Box<apply::Arguments>),
     /// Check that policies give the results that test files expect
     Test(test::Arguments),
-    /// Show what a ConfigurationPolicy would find, and change
+    /// Show what a ConfigurationPolicy would report and change
     Dryrun(Box<dryrun::Arguments>),
-    /// Say why each rule passed, failed or did nothing for an object
+    /// Explain why each rule passed, failed or did not apply to an object
     Explain(Box<explain::Arguments>),
-    /// Show what a change of policies would newly deny, allow, change, generate or delete
+    /// Show what a policy change would newly deny, allow, mutate, generate or delete
     Impact(Box<impact::Arguments>),
     /// Render a kustomization
     Build(build::Arguments),
-    /// Try JMESPath expressions
+    /// Evaluate and inspect JMESPath expressions
     #[command(subcommand)]
     Jp(jp::Command),
-    /// Tell whether a cluster that runs Kyverno can switch to lintel
+    /// Check whether a cluster that runs Kyverno can switch to lintel
     Preflight(preflight::Arguments),
-    /// Unlock a cluster: pause lintel and remove its webhooks
+    /// Unblock a cluster: pause lintel and remove its webhooks
     Recover(recover::Arguments),
-    /// Release lintel's finalizers and webhooks, before its chart is removed
+    /// Remove lintel's finalizers and webhooks, before its chart is uninstalled
     Uninstall(uninstall::Arguments),
-    /// Print a completion script for a shell
+    /// Print a shell completion script
     #[command(alias = "completions")]
     Completion { shell: clap_complete::Shell },
 }
 
 /// Runs the command that the process was started with.
 pub fn run() -> ExitCode {
-    let command = Arguments::parse().command;
-    let thread = std::thread::Builder::new()
+    let error = match run_with_large_stack(Cli::parse().command) {
+        Ok(code) => return code,
+        Err(error) => error,
+    };
+    // A reader such as `head` closes the pipe once it has enough, which needs no message.
+    let is_broken_pipe = error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe);
+    if !is_broken_pipe {
+        terminal::print_error(format_args!("{error:#}"));
+    }
+    ExitCode::FAILURE
+}
+
+fn run_with_large_stack(command: Command) -> anyhow::Result<ExitCode> {
+    std::thread::Builder::new()
         .stack_size(STACK_SIZE)
-        .spawn(|| dispatch(command));
-    let outcome = thread.map_err(anyhow::Error::from).and_then(|thread| {
-        thread
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    });
-    outcome.unwrap_or_else(|error| {
-        // A reader such as `head` has seen enough.
-        if error
-            .downcast_ref::<io::Error>()
-            .is_none_or(|error| error.kind() != ErrorKind::BrokenPipe)
-        {
-            terminal::complain("error", format_args!("{error:#}"));
-        }
-        ExitCode::FAILURE
-    })
+        .spawn(|| dispatch(command))?
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
-    // The server reads a few policy files, and should not keep a thread for each core of its node
-    // to do that.
-    let threads = if matches!(command, Command::Serve(_)) {
-        1
-    } else {
-        0
-    };
-    rayon::ThreadPoolBuilder::new()
-        .num_threads(threads)
-        .stack_size(STACK_SIZE)
-        .build_global()?;
-    match command {
-        Command::Serve(arguments) => runtime()?
-            .block_on(server::run(*arguments))
-            .map(|()| ExitCode::SUCCESS),
-        Command::Recover(arguments) => runtime()?
-            .block_on(recover::run(arguments))
-            .map(|()| ExitCode::SUCCESS),
-        Command::Uninstall(arguments) => runtime()?
-            .block_on(uninstall::run(arguments))
-            .map(|()| ExitCode::SUCCESS),
-        Command::Preflight(arguments) => runtime()?.block_on(preflight::run(arguments)),
-        Command::Apply(arguments) => apply::run(&arguments),
-        Command::Test(arguments) => test::run(&arguments),
-        Command::Dryrun(arguments) => dryrun::run(&arguments),
-        Command::Explain(arguments) => explain::run(&arguments).map(|()| ExitCode::SUCCESS),
-        Command::Impact(arguments) => impact::run(&arguments),
-        Command::Build(arguments) => build::run(&arguments).map(|()| ExitCode::SUCCESS),
-        Command::Jp(command) => jp::run(command).map(|()| ExitCode::SUCCESS),
-        Command::Completion { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "lintel", &mut script);
-            Ok(io::stdout()
-                .write_all(&script)
-                .map(|()| ExitCode::SUCCESS)?)
-        }
+    let mut pool = rayon::ThreadPoolBuilder::new().stack_size(STACK_SIZE);
+    // The server uses rayon only to read a few policy files, so it needs no thread for each core.
+    if matches!(command, Command::Serve(_)) {
+        pool = pool.num_threads(1);
     }
+    pool.build_global()?;
+
+    match command {
+        // These commands choose their own exit code.
+        Command::Apply(arguments) => return apply::run(&arguments),
+        Command::Test(arguments) => return test::run(&arguments),
+        Command::Dryrun(arguments) => return dryrun::run(&arguments),
+        Command::Impact(arguments) => return impact::run(&arguments),
+        Command::Preflight(arguments) => return new_runtime()?.block_on(preflight::run(arguments)),
+
+        Command::Serve(arguments) => new_runtime()?.block_on(server::run(*arguments))?,
+        Command::Recover(arguments) => new_runtime()?.block_on(recover::run(arguments))?,
+        Command::Uninstall(arguments) => new_runtime()?.block_on(uninstall::run(arguments))?,
+        Command::Explain(arguments) => explain::run(&arguments)?,
+        Command::Build(arguments) => build::run(&arguments)?,
+        Command::Jp(command) => jp::run(command)?,
+        Command::Completion { shell } => print_completion(shell)?,
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
-fn runtime() -> io::Result<tokio::runtime::Runtime> {
-    /// More threads than this add memory, and no throughput that an API server could use.
-    const MAX_THREADS: usize = 8;
-    let threads = std::thread::available_parallelism()
-        .map_or(1, usize::from)
-        .min(MAX_THREADS);
+fn print_completion(shell: clap_complete::Shell) -> io::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "lintel", &mut script);
+    io::stdout().write_all(&script)
+}
+
+fn new_runtime() -> io::Result<tokio::runtime::Runtime> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
     tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(threads)
+        .worker_threads(cores.min(MAX_RUNTIME_THREADS))
         .thread_stack_size(STACK_SIZE)
         .enable_all()
         .build()
@@ -145,6 +148,6 @@ mod tests {
 
     #[test]
     fn the_flags_are_consistent() {
-        Arguments::command().debug_assert();
+        Cli::command().debug_assert();
     }
 }

@@ -1,62 +1,61 @@
-//! `lintel recover`: unlock a cluster, whether or not lintel is running in it.
+//! `lintel recover`: unblocks a cluster, whether or not lintel is running in it.
 
 use std::io::{self, Write};
 
 use anyhow::Context;
-use lintel_object::Fields;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::release::Release;
-use crate::config::installation::new_managed_object;
+use super::release::{ReleaseFlags, pause_config_map};
 use crate::config::settings::Pause;
 use crate::webhook_config;
 
+/// The flags of `lintel recover`.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Have a running lintel go on judging requests, but deny and patch none
+    /// Let a running lintel keep evaluating requests, but never deny or mutate them
     #[arg(long)]
     audit: bool,
 
-    /// Undo a recover
+    /// End the pause
     #[arg(long, conflicts_with = "audit")]
     resume: bool,
 
     #[command(flatten)]
-    release: Release,
+    release: ReleaseFlags,
 }
 
-pub async fn run(
-    Arguments {
-        audit,
-        resume,
-        release,
-    }: Arguments,
-) -> anyhow::Result<()> {
-    let (installation, cluster) = release.find().await?;
-    if resume {
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let (installation, cluster) = arguments.release.find().await?;
+    if arguments.resume {
         cluster
             .delete_without_preconditions(&installation.pause_config_map())
             .await?;
-        return Ok(writeln!(
+        writeln!(
             io::stdout(),
             "lintel is no longer paused. A running replica now registers its webhooks again."
-        )?);
+        )?;
+        return Ok(());
     }
-    let mode = if audit { Pause::Audit } else { Pause::Off }.name();
-    let mut pause = new_managed_object(&installation.pause_config_map(), &Value::Null);
-    pause
-        .map_mut(&[])
-        .insert("data".into(), json!({"mode": mode}));
-    // The switch goes first, or a running replica would put the webhooks straight back. They go
-    // even if it cannot be set.
-    let paused = cluster.apply(&pause).await;
+
+    let pause = if arguments.audit {
+        Pause::Audit
+    } else {
+        Pause::Off
+    };
+    let mode = pause.name();
+    // The pause is stored first, or a running replica would register the webhooks again at once.
+    // The webhooks are removed even if storing it fails.
+    let config_map = pause_config_map(&installation, mode, &Value::Null);
+    let pause_result = cluster.apply(&config_map).await;
     webhook_config::unregister(&installation, &cluster)
         .await
         .context("cannot remove the webhook configurations")?;
-    paused.context("the webhooks are removed, but a running lintel will put them back")?;
-    Ok(writeln!(
+    pause_result.context("the webhooks are removed, but a running lintel will put them back")?;
+
+    writeln!(
         io::stdout(),
         "lintel is paused ({mode}) and blocks no request. Undo this with `{}`.",
-        release.resume_command(&installation)
-    )?)
+        arguments.release.resume_command(&installation)
+    )?;
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! The flags of `lintel serve`. Each is also an environment variable.
+//! The flags of `lintel serve`. Each can also be set by an environment variable.
 
 use std::net::SocketAddr;
 use std::num::{NonZeroU8, NonZeroU32};
@@ -15,11 +15,14 @@ use crate::config::settings::{ConfigurationPolicyOptions, Features, ReportOption
 use crate::k8s::ClusterAccess;
 use crate::lookups::Outbound;
 
+const MIN_MEMORY_LIMIT_BYTES: usize = 32 << 20;
+
+/// The flags of `lintel serve`.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("cluster").args(["kubeconfig", "in_cluster"]))]
 pub struct Arguments {
-    /// Policy files or folders, reloaded when they change [default: the cluster's, or with none the
-    /// embedded ones]
+    /// Policy files or folders, which are reloaded when they change [default: the cluster's
+    /// policies, or the embedded ones without a cluster]
     #[arg(
         long,
         env = "LINTEL_POLICIES",
@@ -28,7 +31,7 @@ pub struct Arguments {
     )]
     pub policies: Vec<PathBuf>,
 
-    /// Where to answer reviews, over HTTPS
+    /// The HTTPS address for admission reviews
     #[arg(
         long,
         env = "LINTEL_LISTEN",
@@ -37,7 +40,7 @@ pub struct Arguments {
     )]
     pub listen: SocketAddr,
 
-    /// Where to serve /metrics and the probes, over HTTP
+    /// The HTTP address for /metrics and the health probes
     #[arg(
         long,
         env = "LINTEL_METRICS_LISTEN",
@@ -46,12 +49,13 @@ pub struct Arguments {
     )]
     pub metrics_listen: SocketAddr,
 
-    /// The folder of tls.crt, tls.key and ca.crt: made if absent, reloaded when they change
-    /// [default: certs, or behind the chart's Service a Secret of lintel's own]
+    /// The folder with tls.crt, tls.key and ca.crt. They are created if missing, and reloaded when
+    /// they change [default: certs, or a Secret that lintel manages when it runs behind the chart's
+    /// Service]
     #[arg(long, env = "LINTEL_CERT_DIR", value_name = "DIR")]
     pub cert_dir: Option<PathBuf>,
 
-    /// Serve the certificate of this Secret, which someone else keeps current
+    /// Serve the certificate in this Secret, which lintel does not renew
     #[arg(
         long,
         env = "LINTEL_CERT_SECRET",
@@ -61,28 +65,34 @@ pub struct Arguments {
     )]
     pub cert_secret: Option<String>,
 
-    /// Answer only callers with a certificate from this CA
+    /// Require a client certificate that is signed by this CA
     #[arg(long, env = "LINTEL_CLIENT_CA", value_name = "FILE")]
     pub client_ca: Option<PathBuf>,
 
-    /// Join the cluster of this kubeconfig. lintel never joins one unasked
+    /// Connect to the cluster in this kubeconfig. By default, lintel connects to no cluster
     #[arg(long, env = "LINTEL_KUBECONFIG", value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
 
-    /// Join the cluster that this Pod runs in
+    /// Connect to the cluster that this Pod runs in
     #[arg(long, env = "LINTEL_IN_CLUSTER")]
     in_cluster: bool,
 
-    /// Have the API server call this address, until lintel stops [default: the chart's Service]
-    #[arg(long, env = "LINTEL_WEBHOOK_URL", value_name = "URL", requires = "cluster", value_parser = https_url)]
+    /// Register the webhooks with this URL, until lintel stops [default: the chart's Service]
+    #[arg(
+        long,
+        env = "LINTEL_WEBHOOK_URL",
+        value_name = "URL",
+        requires = "cluster",
+        value_parser = parse_https_url
+    )]
     pub webhook_url: Option<Uri>,
 
-    /// Where its Lease, certificates, settings and UpdateRequests live. No policy applies there
-    /// [default: the Pod's, else lintel]
+    /// The namespace for lintel's Lease, certificates, settings and UpdateRequests. No policy
+    /// applies in it [default: the Pod's namespace, or lintel]
     #[arg(long, env = "LINTEL_NAMESPACE", value_name = "NAME")]
     namespace: Option<String>,
 
-    /// The Helm release, which its objects are named after
+    /// The name of the Helm release, after which lintel's objects are named
     #[arg(
         long,
         env = "LINTEL_RELEASE",
@@ -100,7 +110,7 @@ pub struct Arguments {
     )]
     pub service_port: u16,
 
-    /// How long to go on answering after SIGTERM, while the Service stops sending requests
+    /// How long to keep serving after SIGTERM, while the Service stops sending requests
     #[arg(
         long,
         env = "LINTEL_SHUTDOWN_DELAY",
@@ -109,16 +119,22 @@ pub struct Arguments {
     )]
     pub shutdown_delay: u64,
 
-    /// The memory that the process may take, as a container's limit is written. Its budgets are
-    /// shares of this
-    #[arg(long, env = "LINTEL_MEMORY_LIMIT", value_name = "QUANTITY", default_value = "512Mi", value_parser = bytes)]
+    /// The memory limit of the process, as a Kubernetes quantity. lintel's memory budgets are
+    /// fractions of it
+    #[arg(
+        long,
+        env = "LINTEL_MEMORY_LIMIT",
+        value_name = "QUANTITY",
+        default_value = "512Mi",
+        value_parser = parse_memory_limit
+    )]
     pub memory_limit: usize,
 
-    /// Honour the stored PolicyExceptions of this namespace, or of all for *
+    /// Honour the PolicyExceptions that are stored in this namespace, or * for all
     #[arg(long, env = "LINTEL_EXCEPTION_NAMESPACE", value_name = "NAME")]
     exception_namespace: Option<String>,
 
-    /// Let a stored PolicyException lift rules only in its own namespace
+    /// Apply a stored PolicyException only to objects in its own namespace
     #[arg(long, env = "LINTEL_CONFINE_EXCEPTIONS")]
     confine_exceptions: bool,
 
@@ -126,11 +142,11 @@ pub struct Arguments {
     #[arg(long, env = "LINTEL_FORCE_FAILURE_POLICY_IGNORE")]
     force_failure_policy_ignore: bool,
 
-    /// Let only lintel change or delete what it generated
+    /// Let only lintel update or delete the resources that it generated
     #[arg(long, env = "LINTEL_PROTECT_MANAGED_RESOURCES")]
     protect_managed_resources: bool,
 
-    /// Record no events with these reasons
+    /// Do not record events with these reasons
     #[arg(
         long,
         env = "LINTEL_OMIT_EVENTS",
@@ -140,13 +156,13 @@ pub struct Arguments {
     )]
     omit_events: Vec<String>,
 
-    /// Use Kyverno's label on the webhook configurations, and its denials without lintel's
-    /// additions
+    /// Put Kyverno's label on the webhook configurations, and use Kyverno's denial messages without
+    /// lintel's additions
     #[arg(long, env = "LINTEL_IN_KYVERNOS_PLACE")]
     in_kyvernos_place: bool,
 
-    /// Only log and count what lintel would do: allow every request, patch none, and write nothing
-    /// that Kyverno does
+    /// Only log and count what lintel would do: allow every request, mutate nothing, and write none
+    /// of the objects that Kyverno writes
     #[arg(long, env = "LINTEL_SHADOW", conflicts_with = "in_kyvernos_place")]
     shadow: bool,
 
@@ -154,8 +170,8 @@ pub struct Arguments {
     #[arg(long, env = "LINTEL_ALLOW_POLICY_CALLS")]
     allow_policy_calls: bool,
 
-    /// Honour the stored ConfigurationPolicies of these namespaces, or of all for *. Whoever can
-    /// write there acts with lintel's rights [default: lintel's own]
+    /// Run the ConfigurationPolicies that are stored in these namespaces, or * for all. Anyone who
+    /// can write one there acts with lintel's RBAC permissions [default: lintel's own]
     #[arg(
         long,
         env = "LINTEL_CONFIGURATION_POLICY_NAMESPACES",
@@ -164,12 +180,18 @@ pub struct Arguments {
     )]
     configuration_policy_namespaces: Vec<String>,
 
-    /// What a stored ConfigurationPolicy does at admission, unless its annotation says otherwise
-    #[arg(long, env = "LINTEL_CONFIGURATION_POLICY_ADMISSION", value_name = "MODE", default_value = "warn", value_parser = ["off", "warn", "enforce"])]
+    /// What a stored ConfigurationPolicy does at admission, unless its annotation overrides this
+    #[arg(
+        long,
+        env = "LINTEL_CONFIGURATION_POLICY_ADMISSION",
+        value_name = "MODE",
+        default_value = "warn",
+        value_parser = ["off", "warn", "enforce"]
+    )]
     configuration_policy_admission: String,
 
-    /// The cluster that holds the objects of ConfigurationPolicies [default: the one that holds the
-    /// policies]
+    /// The kubeconfig of the cluster whose objects ConfigurationPolicies manage [default: the
+    /// cluster that stores the policies]
     #[arg(
         long,
         env = "LINTEL_TARGET_KUBECONFIG",
@@ -179,8 +201,14 @@ pub struct Arguments {
     )]
     pub target_kubeconfig: Option<PathBuf>,
 
-    /// Whether a namespaceSelector that does not say selects terminating namespaces
-    #[arg(long, env = "LINTEL_DEFAULT_TERMINATING_NAMESPACE_INCLUSION", value_name = "MODE", default_value = "IfMatch", value_parser = ["IfMatch", "Drop"])]
+    /// Whether a namespaceSelector selects terminating namespaces, unless the selector specifies it
+    #[arg(
+        long,
+        env = "LINTEL_DEFAULT_TERMINATING_NAMESPACE_INCLUSION",
+        value_name = "MODE",
+        default_value = "IfMatch",
+        value_parser = ["IfMatch", "Drop"]
+    )]
     default_terminating_namespace_inclusion: String,
 
     /// Functions that Go templates may not call
@@ -192,31 +220,37 @@ pub struct Arguments {
     )]
     template_function_denylist: Vec<String>,
 
-    /// Write no policy reports
+    /// Do not write policy reports
     #[arg(long, env = "LINTEL_NO_REPORTS")]
     no_reports: bool,
 
-    /// Report only what the scan finds, and not what only a request could tell
+    /// Report only the results of background scans, and not results that need an admission request
     #[arg(long, env = "LINTEL_NO_ADMISSION_REPORTS")]
     no_admission_reports: bool,
 
-    /// Do not scan stored objects
+    /// Do not scan existing objects
     #[arg(long, env = "LINTEL_NO_BACKGROUND_SCAN")]
     no_background_scan: bool,
 
-    /// How often everything is scanned again
-    #[arg(long, env = "LINTEL_BACKGROUND_SCAN_INTERVAL", value_name = "DURATION", default_value = "1h", value_parser = interval)]
+    /// How often all objects are scanned again
+    #[arg(
+        long,
+        env = "LINTEL_BACKGROUND_SCAN_INTERVAL",
+        value_name = "DURATION",
+        default_value = "1h",
+        value_parser = parse_interval
+    )]
     background_scan_interval: Duration,
 
-    /// Have the scan obey resourceFilters
+    /// Apply resourceFilters to background scans too
     #[arg(long, env = "LINTEL_FILTER_SCAN")]
     filter_scan: bool,
 
-    /// Write reports of openreports.io, not of wgpolicyk8s.io
+    /// Write openreports.io reports instead of wgpolicyk8s.io reports
     #[arg(long, env = "LINTEL_OPENREPORTS")]
     openreports: bool,
 
-    /// The most reports that each replica writes in a second
+    /// The maximum number of reports that each replica writes per second
     #[arg(
         long,
         env = "LINTEL_REPORT_RATE",
@@ -229,7 +263,7 @@ pub struct Arguments {
     #[arg(long, env = "LINTEL_NO_TTL")]
     no_ttl: bool,
 
-    /// The size of the worker pool
+    /// The number of workers for the background controllers
     #[arg(
         long,
         env = "LINTEL_WORKERS",
@@ -238,8 +272,8 @@ pub struct Arguments {
     )]
     pub workers: NonZeroU8,
 
-    /// Let `apiCall.service` reach only these networks [default: all but loopback and cloud
-    /// metadata]
+    /// Let `apiCall.service` reach only these networks [default: all except loopback and cloud
+    /// metadata addresses]
     #[arg(
         long,
         env = "LINTEL_ALLOW_CALLS_TO",
@@ -257,48 +291,49 @@ pub struct Arguments {
     )]
     block_calls_to: Vec<IpNet>,
 
-    /// error, warn, info or debug
+    /// The log level: error, warn, info or debug
     #[arg(long, env = "LINTEL_LOG", value_name = "LEVEL", default_value = "info")]
     pub log: String,
 }
 
-fn bytes(written: &str) -> Result<usize, String> {
-    let bytes = Quantity::parse(written).map(|quantity| quantity.to_f64() as usize);
-    bytes
-        .filter(|bytes| *bytes >= 32 << 20)
-        .ok_or_else(|| "write a quantity of at least 32Mi, such as 512Mi".into())
+fn parse_memory_limit(text: &str) -> Result<usize, &'static str> {
+    Quantity::parse(text)
+        .map(|quantity| quantity.to_f64() as usize)
+        .filter(|bytes| *bytes >= MIN_MEMORY_LIMIT_BYTES)
+        .ok_or("write a quantity of at least 32Mi, such as 512Mi")
 }
 
-fn https_url(text: &str) -> Result<Uri, &'static str> {
-    let url = text
-        .parse()
-        .ok()
-        .filter(|url: &Uri| url.scheme_str() == Some("https") && url.query().is_none());
-    url.ok_or("the API server calls only a URL like https://HOST:PORT")
+fn parse_https_url(text: &str) -> Result<Uri, &'static str> {
+    match text.parse::<Uri>() {
+        Ok(url) if url.scheme_str() == Some("https") && url.query().is_none() => Ok(url),
+        _ => Err("the API server calls only a URL like https://HOST:PORT"),
+    }
 }
 
-fn interval(text: &str) -> Result<Duration, &'static str> {
-    let nanoseconds = duration::Duration::parse(text)
-        .map(|it| it.0)
-        .filter(|it| *it >= duration::SECOND);
-    nanoseconds
-        .map(|it| Duration::from_nanos(it.unsigned_abs()))
-        .ok_or("write a duration of a second or more, such as 1h")
+fn parse_interval(text: &str) -> Result<Duration, &'static str> {
+    match duration::Duration::parse(text) {
+        Some(duration::Duration(nanoseconds)) if nanoseconds >= duration::SECOND => {
+            Ok(Duration::from_nanos(nanoseconds.unsigned_abs()))
+        }
+        _ => Err("write a duration of a second or more, such as 1h"),
+    }
 }
 
 impl Arguments {
+    /// How to connect to the cluster, or `None` to run without one.
     pub fn access(&self) -> Option<ClusterAccess<'_>> {
-        let from_file = self
-            .kubeconfig
-            .as_deref()
-            .map(|file| ClusterAccess::Kubeconfig {
+        match &self.kubeconfig {
+            Some(file) => Some(ClusterAccess::Kubeconfig {
                 file: Some(file),
                 context: None,
-            });
-        from_file.or(self.in_cluster.then_some(ClusterAccess::InCluster))
+            }),
+            None if self.in_cluster => Some(ClusterAccess::InCluster),
+            None => None,
+        }
     }
 
-    /// A cluster never gets policies that nobody asked for.
+    /// Whether to serve the embedded policies. They are never used with a cluster, which must only
+    /// get the policies that its operator chose.
     pub fn uses_default_policies(&self) -> bool {
         self.policies.is_empty() && self.access().is_none()
     }
@@ -308,39 +343,30 @@ impl Arguments {
     }
 
     pub fn installation(&self) -> Installation {
-        let pods = || {
-            kube::Config::incluster()
-                .ok()
-                .filter(|_| self.in_cluster)
-                .map(|config| config.default_namespace)
-        };
+        let namespace = self.namespace.clone().or_else(|| self.pod_namespace());
         Installation {
             release: self.release.clone(),
-            namespace: self
-                .namespace
-                .clone()
-                .or_else(pods)
-                .unwrap_or_else(|| "lintel".into()),
+            namespace: namespace.unwrap_or_else(|| "lintel".into()),
         }
     }
 
+    fn pod_namespace(&self) -> Option<String> {
+        if !self.in_cluster {
+            return None;
+        }
+        let config = kube::Config::incluster().ok()?;
+        Some(config.default_namespace)
+    }
+
     pub fn features(&self) -> Features {
-        let namespaces =
-            Some(self.configuration_policy_namespaces.clone()).filter(|names| !names.is_empty());
-        // Policies from files are someone's trial, which must not touch the reports of the
-        // cluster's.
-        let are_stored = self.policies.is_empty() && self.access().is_some() && !self.shadow;
+        // A server with policies from files, or in shadow mode, is only a trial. It must not touch
+        // the cluster's reports, or delete expired objects.
+        let manages_cluster = self.policies.is_empty() && self.access().is_some() && !self.shadow;
         Features {
-            honours_ttl: are_stored && !self.no_ttl,
-            configuration_policies: ConfigurationPolicyOptions {
-                namespaces: namespaces.unwrap_or_else(|| vec![self.installation().namespace]),
-                default_admission: self.configuration_policy_admission.clone(),
-                has_remote_target: self.target_kubeconfig.is_some(),
-                drops_terminating: self.default_terminating_namespace_inclusion == "Drop",
-                denied_functions: self.template_function_denylist.clone(),
-            },
+            honours_ttl: manages_cluster && !self.no_ttl,
+            configuration_policies: self.configuration_policy_options(),
             reports: ReportOptions {
-                is_enabled: are_stored && !self.no_reports,
+                is_enabled: manages_cluster && !self.no_reports,
                 includes_admission: !self.no_admission_reports,
                 scan_interval: (!self.no_background_scan).then_some(self.background_scan_interval),
                 filters_scan: self.filter_scan,
@@ -361,6 +387,21 @@ impl Arguments {
         }
     }
 
+    fn configuration_policy_options(&self) -> ConfigurationPolicyOptions {
+        let mut namespaces = self.configuration_policy_namespaces.clone();
+        if namespaces.is_empty() {
+            namespaces.push(self.installation().namespace);
+        }
+        ConfigurationPolicyOptions {
+            namespaces,
+            default_admission: self.configuration_policy_admission.clone(),
+            has_remote_target: self.target_kubeconfig.is_some(),
+            drops_terminating: self.default_terminating_namespace_inclusion == "Drop",
+            denied_functions: self.template_function_denylist.clone(),
+        }
+    }
+
+    /// The networks that `apiCall.service` may reach.
     pub fn outbound(&self) -> Outbound {
         Outbound {
             allowed: self.allow_calls_to.clone(),

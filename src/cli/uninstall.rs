@@ -1,114 +1,113 @@
-//! `lintel uninstall`: leave nothing behind that would wait for lintel. It deletes no policy and no
-//! object.
+//! `lintel uninstall`: removes the webhooks and finalizers that would otherwise wait for lintel
+//! forever. It deletes no policies and none of the user's objects.
 
 use std::io::{self, Write};
 use std::time::Duration;
 
-use anyhow::Context;
-use lintel_engine::dialect::ocm::{API_VERSION, FINALIZER};
-use lintel_object::kinds::Gvk;
+use anyhow::{Context, bail};
+use lintel_engine::dialect::ocm::FINALIZER;
+use lintel_engine::model::{PolicyKind, Scope};
 use lintel_object::{Fields, ObjectId};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::release::Release;
-use crate::config::installation::new_managed_object;
+use super::release::{ReleaseFlags, pause_config_map};
 use crate::config::settings::UNINSTALL_MODE;
 use crate::k8s::{Cluster, Error, Pages};
 use crate::webhook_config;
 
-/// How long a running replica may take to see the switch.
-const SETTLING: Duration = Duration::from_secs(1);
+/// The wait between passes, which gives running replicas time to notice the pause.
+const PASS_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_PASSES: usize = 30;
 
+/// The flags of `lintel uninstall`.
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    release: Release,
+    release: ReleaseFlags,
 
-    /// The namespaces whose ConfigurationPolicies it ran, or * [default: lintel's own]
+    /// The namespaces whose ConfigurationPolicies lintel ran, or * for all [default: lintel's own]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     configuration_policy_namespaces: Vec<String>,
 }
 
-pub async fn run(
-    Arguments {
-        release,
-        configuration_policy_namespaces: mut namespaces,
-    }: Arguments,
-) -> anyhow::Result<()> {
-    let (installation, cluster) = release.find().await?;
-    namespaces.extend(
-        namespaces
-            .is_empty()
-            .then(|| installation.namespace.clone()),
-    );
-    // The chart owns this switch, so it does not pause the next install.
-    let mut switch = new_managed_object(
-        &installation.pause_config_map(),
-        &installation
-            .owner_reference(&cluster)
-            .await?
-            .unwrap_or_default(),
-    );
-    switch
-        .map_mut(&[])
-        .insert("data".into(), json!({"mode": UNINSTALL_MODE}));
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let (installation, cluster) = arguments.release.find().await?;
+    let mut namespaces = arguments.configuration_policy_namespaces;
+    if namespaces.is_empty() {
+        namespaces.push(installation.namespace.clone());
+    }
+
+    // With an owner from the chart, the ConfigMap is deleted with the release, and does not pause
+    // the next install.
+    let owner = installation
+        .owner_reference(&cluster)
+        .await?
+        .unwrap_or_default();
     cluster
-        .apply(&switch)
+        .apply(&pause_config_map(&installation, UNINSTALL_MODE, &owner))
         .await
         .context("cannot tell the running replicas to let go")?;
+
     for pass in 0..MAX_PASSES {
         webhook_config::unregister(&installation, &cluster)
             .await
             .context("cannot remove the webhook configurations")?;
-        let mut held = 0;
+        let mut finalizers_found = 0;
         for namespace in &namespaces {
-            held += let_go(&cluster, namespace.trim_matches('*'))
+            // `*` becomes the empty namespace, which lists all namespaces.
+            finalizers_found += remove_finalizers(&cluster, namespace.trim_matches('*'))
                 .await
                 .context("cannot release the finalizers")?;
         }
-        if held == 0 && pass > 0 {
-            return Ok(writeln!(
+
+        // During the first pass, a replica may not have noticed the pause yet.
+        if finalizers_found == 0 && pass > 0 {
+            writeln!(
                 io::stdout(),
                 "lintel holds no finalizer and no webhook. Undo this with `{}`.",
-                release.resume_command(&installation)
-            )?);
+                arguments.release.resume_command(&installation)
+            )?;
+            return Ok(());
         }
-        tokio::time::sleep(SETTLING).await;
+        tokio::time::sleep(PASS_INTERVAL).await;
     }
-    anyhow::bail!(
-        "something keeps putting {FINALIZER} back; is another controller running these policies?"
-    )
+    bail!("something keeps putting {FINALIZER} back; is another controller running these policies?")
 }
 
-/// Gives how many policies had the finalizer.
-async fn let_go(cluster: &Cluster, namespace: &str) -> Result<usize, Error> {
+/// Removes lintel's finalizer from the ConfigurationPolicies in a namespace, and returns how many
+/// had it. A policy that changed in the meantime is left for the next pass.
+async fn remove_finalizers(cluster: &Cluster, namespace: &str) -> Result<usize, Error> {
     let discovery = cluster.discovery();
-    let Some(resource) = discovery.find(Gvk::new(API_VERSION, "ConfigurationPolicy")) else {
+    let Some(resource) = discovery.find(PolicyKind::Configuration(Scope::Namespaced).gvk()) else {
         return Ok(0);
     };
+
+    let mut found = 0;
     let mut pages = Pages::new(resource, namespace).metadata_only();
-    let mut held = 0;
     while let Some(page) = pages.next(cluster).await? {
         for policy in page {
-            let (own, others): (Vec<&Value>, Vec<_>) = policy
-                .list(&["metadata", "finalizers"])
+            let finalizers = policy.list(&["metadata", "finalizers"]);
+            let remaining: Vec<_> = finalizers
                 .iter()
-                .partition(|it| *it == FINALIZER);
-            if own.is_empty() {
+                .filter(|name| *name != FINALIZER)
+                .collect();
+            if remaining.len() == finalizers.len() {
                 continue;
             }
-            held += 1;
-            let metadata =
-                json!({"resourceVersion": policy.resource_version(), "finalizers": others});
-            match cluster
-                .patch_bypassing_policies(&ObjectId::from_object(&policy), metadata)
-                .await
+            found += 1;
+
+            let id = ObjectId::from_object(&policy);
+            let metadata = json!({
+                "resourceVersion": policy.resource_version(),
+                "finalizers": remaining,
+            });
+            if let Err(error) = cluster.patch_bypassing_policies(&id, metadata).await
+                && !error.is_conflict()
+                && !error.is_not_found()
             {
-                Err(error) if !error.is_conflict() && !error.is_not_found() => return Err(error),
-                _ => {}
+                return Err(error);
             }
         }
     }
-    Ok(held)
+    Ok(found)
 }

@@ -1,36 +1,38 @@
-//! Documents into a set of policies, with every fault reported at once.
+//! Compiles documents into policies, exceptions and bindings, and reports all errors together.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 use std::path::Path;
 use std::sync::Arc;
 
-use lintel_engine::dialect;
-use lintel_engine::dialect::native::Binding;
-use lintel_engine::dialect::{Document, native};
-use lintel_engine::model::{Dialect, Exception, Policy, PolicySet};
+use lintel_engine::dialect::native::{self, Binding};
+use lintel_engine::dialect::{self, Document};
+use lintel_engine::model::{Exception, Policy, PolicyId, PolicyKind, PolicySet, Scope};
 use lintel_object::kinds::{Gvk, KindSelector};
 use lintel_object::{FieldError, FieldPath, Fields, closest, kinds};
+use serde_json::Value;
 
 use crate::documents::validate_type_characters;
-use crate::{Bundle, Documents, Error, Item, PolicySources};
+use crate::{Bundle, Documents, Error, Item, Origin, PolicySources};
 
+/// Compiled documents that have not yet been indexed into a [`PolicySet`].
 #[derive(Default)]
 pub struct Policies {
     pub policies: Vec<Arc<Policy>>,
     pub exceptions: Vec<Arc<Exception>>,
     pub bindings: Vec<Binding>,
     pub warnings: Vec<Error>,
-    pub written: PolicySources,
+    sources: PolicySources,
 }
 
-/// For the commands that evaluate requests. A cleanup policy has no part in one, so it is passed
-/// over with a warning.
+/// Reads policies for the commands that evaluate requests. Cleanup policies never apply to a
+/// request, so they are skipped with a warning.
 pub fn read_policies(paths: &[impl AsRef<Path>]) -> Result<Policies, Error> {
     let mut bundle = Documents::read(paths)?.into_policy_items()?;
-    let is_cleanup = |Item { value, .. }: &mut Item| {
-        Gvk::from_object(value).group == "kyverno.io"
-            && matches!(value.kind(), "CleanupPolicy" | "ClusterCleanupPolicy")
+    let is_cleanup = |item: &mut Item| {
+        let kind = PolicyKind::from_gvk(Gvk::from_object(&item.value));
+        matches!(kind, Some(PolicyKind::Cleanup(_)))
     };
     for Item { value, origin } in bundle.items.extract_if(.., is_cleanup) {
         let message = format!(
@@ -38,115 +40,67 @@ pub fn read_policies(paths: &[impl AsRef<Path>]) -> Result<Policies, Error> {
             value.kind(),
             value.name()
         );
-        bundle
-            .warnings
-            .push(origin.error_at_line(&FieldError::new(&FieldPath::ROOT, message)));
+        let warning = FieldError::new(&FieldPath::ROOT, message);
+        bundle.warnings.push(origin.error_at_line(&warning));
     }
-    compile(bundle)
+    compile_bundle(bundle)
 }
 
-/// For a server, which must run all that it is given. It refuses a cleanup policy, as it runs only
-/// stored ones.
+/// Reads policies for the server, which must run every policy that it is given. A cleanup policy is
+/// an error, because the server runs them only if they are stored in a cluster.
 pub fn read_served_policies(paths: &[impl AsRef<Path>]) -> Result<Policies, Error> {
-    compile(Documents::read(paths)?.into_policy_items()?)
+    compile_bundle(Documents::read(paths)?.into_policy_items()?)
 }
 
-fn compile(bundle: Bundle) -> Result<Policies, Error> {
+fn compile_bundle(bundle: Bundle) -> Result<Policies, Error> {
     let mut policies = Policies {
         warnings: bundle.warnings,
         ..Policies::default()
     };
     policies.add(&bundle.items)?;
-    for Item { value, origin } in bundle
-        .items
-        .iter()
-        .filter(|it| it.value.kind().ends_with("AdmissionPolicyBinding"))
-    {
-        let kind = value.kind().trim_end_matches("Binding");
-        let name = value.text(&["spec", "policyName"]);
-        if !policies
-            .policies
-            .iter()
-            .any(|policy| policy.kind == kind && policy.name == name)
-        {
-            let doubt = FieldError::new(
-                &FieldPath::from_keys(&["spec", "policyName"]),
-                format!("no file holds the {kind} {name}"),
-            );
-            policies.warnings.push(origin.error_at_line(&doubt));
+    for item in &bundle.items {
+        if let Some(warning) = policies.dangling_binding_warning(&item.value) {
+            policies.warnings.push(item.origin.error_at_line(&warning));
         }
     }
     Ok(policies)
 }
 
 impl Policies {
-    /// Documents that are not meant as policies are passed over.
+    /// Compiles and adds documents. A document that is not meant as a policy is skipped.
     pub fn add<'a>(&mut self, items: impl IntoIterator<Item = &'a Item>) -> Result<(), Error> {
         let mut errors = Vec::new();
-        let mut seen = HashMap::new();
-        for Item { value, origin } in items {
-            // kustomize gives every custom kind its `namespace`, and an API server drops that from
-            // this one.
-            let mut value = Cow::Borrowed(value);
-            if origin.overlay().is_some() && value.kind() == "ClusterPolicy" {
-                value.to_mut().remove_at(&["metadata"], "namespace");
-            }
-            let value = &*value;
-            // A look-alike letter must not turn a policy into some other document.
-            let is_ascii = value.api_version().is_ascii() && value.kind().is_ascii();
-            let spelling = if is_ascii {
-                Ok(())
-            } else {
-                validate_type_characters(value)
-            };
-            match spelling.and_then(|()| dialect::compile(value)) {
+        let mut origins = HashMap::new();
+        for item in items {
+            let origin = &item.origin;
+            let document = without_kustomize_namespace(item);
+            match compile_document(&document) {
                 Ok(None) => continue,
-                Ok(Some(Document::Binding(binding))) => self.bindings.push(binding),
-                Ok(Some(Document::Exception(exception))) => {
-                    self.written.keep_exception(&exception, value, Some(origin));
-                    self.exceptions.push(exception.into());
-                }
-                Ok(Some(Document::Policy(policy))) => {
-                    let mut doubts: Vec<_> = policy
-                        .rules
-                        .iter()
-                        .flat_map(|rule| rule.matches.kinds())
-                        .filter_map(doubt)
-                        .collect();
-                    doubts.dedup();
-                    self.warnings
-                        .extend(doubts.iter().map(|doubt| origin.error_at_line(doubt)));
-                    self.written.keep_policy(&policy, value, Some(origin));
-                    self.policies.push(policy.into());
+                Ok(Some(compiled)) => {
+                    if let Document::Policy(policy) = &compiled {
+                        for warning in misspelled_kind_warnings(policy) {
+                            self.warnings.push(origin.error_at_line(&warning));
+                        }
+                    }
+                    self.insert(compiled, &document, Some(origin));
                 }
                 Err(error) => errors.push(origin.error_at_line(&error)),
             }
-            let id = [
+
+            // The version is left out, because all versions of a group name the same object.
+            let value = &item.value;
+            let namespace = document.namespace().to_owned();
+            let identity = (
                 Gvk::from_object(value).group,
                 value.kind(),
-                value.namespace(),
+                namespace,
                 value.name(),
-            ];
-            if let Some(first) = seen.insert(id.map(str::to_owned), origin) {
-                let message = format!(
-                    "{} {} is also defined at {first}",
-                    value.kind(),
-                    value.name()
-                );
-                let help = match first.overlay().zip(origin.overlay()) {
-                    Some((one, other)) => {
-                        format!("both {one} and {other} render it, so name only one of them")
-                    }
-                    None => "rename or remove one".into(),
-                };
-                errors.push(
-                    origin.error_at_line(
-                        &FieldError::new(&FieldPath::from_keys(&["metadata", "name"]), message)
-                            .help(help),
-                    ),
-                );
+            );
+            if let Some(earlier) = origins.insert(identity, origin) {
+                errors.push(duplicate_error(&document, earlier, origin));
             }
         }
+
         if errors.is_empty() {
             Ok(())
         } else {
@@ -154,93 +108,137 @@ impl Policies {
         }
     }
 
+    /// Adds a compiled document, with its source. A document from a cluster has no origin.
+    pub fn insert(&mut self, compiled: Document, source: &Value, origin: Option<&Origin>) {
+        match compiled {
+            Document::Policy(policy) => {
+                self.sources.insert_policy(&policy, source, origin);
+                self.policies.push(policy.into());
+            }
+            Document::Exception(exception) => {
+                self.sources.insert_exception(&exception, source, origin);
+                self.exceptions.push(exception.into());
+            }
+            Document::Binding(binding) => self.bindings.push(binding),
+        }
+    }
+
+    /// Returns a warning if `document` is a binding whose policy was not loaded.
+    fn dangling_binding_warning(&self, document: &Value) -> Option<FieldError> {
+        let kind = native::bound_kind(document.kind())?;
+        let name = document.text(&["spec", "policyName"]);
+        let id = PolicyId::new(kind, "", name);
+        if self.policies.iter().any(|policy| policy.id == id) {
+            return None;
+        }
+        let at = FieldPath::from_keys(&["spec", "policyName"]);
+        Some(FieldError::new(
+            &at,
+            format!("no file holds the {kind} {name}"),
+        ))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.policies.is_empty() && self.exceptions.is_empty() && self.bindings.is_empty()
     }
 
-    /// Adds the policies, exceptions and bindings of `other` whose names this lacks.
-    pub fn fall_back_on(&mut self, other: &Self) {
-        let keys: HashSet<_> = self
-            .policies
-            .iter()
-            .map(|policy| policy.key.clone())
-            .collect();
-        self.policies.extend(
-            other
-                .policies
-                .iter()
-                .filter(|policy| !keys.contains(&policy.key))
-                .cloned(),
-        );
-        let keys: HashSet<_> = self
-            .exceptions
-            .iter()
-            .map(|exception| exception.id())
-            .collect();
-        self.exceptions.extend(
-            other
-                .exceptions
-                .iter()
-                .filter(|exception| !keys.contains(&exception.id()))
-                .cloned(),
-        );
-        let keys: HashSet<_> = self
-            .bindings
-            .iter()
-            .map(|it| (it.policy.clone(), it.name.clone()))
-            .collect();
-        self.bindings.extend(
-            other
-                .bindings
-                .iter()
-                .filter(|it| !keys.contains(&(it.policy.clone(), it.name.clone())))
-                .cloned(),
-        );
-        self.written.fall_back_on(&other.written);
+    /// Adds each policy, exception and binding of `other`, unless there is one of the same name.
+    pub fn add_missing_from(&mut self, other: &Self) {
+        add_missing(&mut self.policies, &other.policies, |policy| {
+            policy.id.clone()
+        });
+        add_missing(&mut self.exceptions, &other.exceptions, |exception| {
+            exception.id()
+        });
+        add_missing(&mut self.bindings, &other.bindings, |binding| {
+            (binding.policy.clone(), binding.name.clone())
+        });
+        self.sources.add_missing_from(&other.sources);
     }
 
     pub fn into_set(self) -> PolicySet {
         self.into_parts().0
     }
 
-    /// Native policies meet their bindings here, as the two may come from different places.
+    /// Builds the set. Native policies are joined with their bindings only at this point, because a
+    /// policy and its binding may come from different inputs.
     pub fn into_parts(mut self) -> (PolicySet, PolicySources) {
-        let is_bound = |policy: &Policy| {
-            self.bindings
+        for policy in &mut self.policies {
+            if !self
+                .bindings
                 .iter()
                 .any(|binding| binding.policy == policy.id)
-        };
-        for policy in self
-            .policies
-            .iter_mut()
-            .filter(|it| it.dialect == Dialect::Native && is_bound(it))
-        {
-            // Each has compiled alone, and nothing in a binding can make its policy fail to.
-            if let Ok(bound) = native::compile(
-                policy.id.kind(),
-                self.written.policy(policy).value,
-                &self.bindings,
-            ) {
+            {
+                continue;
+            }
+            // This cannot fail: the policy and each binding have already compiled on their own.
+            let source = self.sources.policy(policy).value;
+            if let Ok(bound) = native::compile(policy.id.kind(), source, &self.bindings) {
                 *policy = bound.into();
             }
         }
-        (PolicySet::new(self.policies, self.exceptions), self.written)
+        (PolicySet::new(self.policies, self.exceptions), self.sources)
     }
 }
 
-/// A kind that is one slip away from a built-in one may still be a custom kind, so it is only a
-/// warning.
-fn doubt(selector: &KindSelector) -> Option<FieldError> {
-    let kinds = kinds::built_in()
-        .filter(|_| selector.group == "*")
-        .map(|known| known.kind);
-    let likely = closest(&selector.kind, kinds)
-        .filter(|likely| strsim::osa_distance(likely, &selector.kind) == 1)?;
-    Some(
-        FieldError::new(
-            &FieldPath::ROOT,
-            format!("`{}` is no built-in kind", selector.kind),
-        )
-        .help(format!("did you mean `{likely}`?")),
-    )
+fn add_missing<T: Clone, K: Eq + Hash>(items: &mut Vec<T>, others: &[T], key: impl Fn(&T) -> K) {
+    let present: HashSet<K> = items.iter().map(&key).collect();
+    let missing = others.iter().filter(|other| !present.contains(&key(other)));
+    items.extend(missing.cloned());
+}
+
+/// kustomize sets its `namespace` on every custom kind, even on a ClusterPolicy. The API server
+/// would drop the field, so it is dropped here too.
+fn without_kustomize_namespace(item: &Item) -> Cow<'_, Value> {
+    let mut document = Cow::Borrowed(&item.value);
+    let is_cluster_policy = document.kind() == PolicyKind::Classic(Scope::Cluster).name();
+    if item.origin.overlay().is_some() && is_cluster_policy {
+        document.to_mut().remove_at(&["metadata"], "namespace");
+    }
+    document
+}
+
+fn compile_document(document: &Value) -> Result<Option<Document>, FieldError> {
+    // Otherwise a look-alike Unicode letter would get a policy skipped as some other document.
+    if !document.api_version().is_ascii() || !document.kind().is_ascii() {
+        validate_type_characters(document)?;
+    }
+    dialect::compile(document)
+}
+
+fn duplicate_error(document: &Value, earlier: &Origin, origin: &Origin) -> Error {
+    let message = format!(
+        "{} {} is also defined at {earlier}",
+        document.kind(),
+        document.name()
+    );
+    let help = match (earlier.overlay(), origin.overlay()) {
+        (Some(one), Some(other)) => {
+            format!("both {one} and {other} render it, so name only one of them")
+        }
+        _ => "rename or remove one".into(),
+    };
+    let at = FieldPath::from_keys(&["metadata", "name"]);
+    origin.error_at_line(&FieldError::new(&at, message).help(help))
+}
+
+fn misspelled_kind_warnings(policy: &Policy) -> Vec<FieldError> {
+    let selectors = policy.rules.iter().flat_map(|rule| rule.matches.kinds());
+    let mut warnings: Vec<_> = selectors.filter_map(misspelled_kind_warning).collect();
+    warnings.dedup();
+    warnings
+}
+
+/// Returns a warning if a kind without a group is one typo away from a built-in kind. It is not an
+/// error, because a custom kind may have that name.
+fn misspelled_kind_warning(selector: &KindSelector) -> Option<FieldError> {
+    if selector.group != "*" {
+        return None;
+    }
+    let likely = closest(&selector.kind, kinds::built_in().map(|known| known.kind))?;
+    if strsim::osa_distance(likely, &selector.kind) != 1 {
+        return None;
+    }
+    let message = format!("`{}` is no built-in kind", selector.kind);
+    Some(FieldError::new(&FieldPath::ROOT, message).help(format!("did you mean `{likely}`?")))
 }

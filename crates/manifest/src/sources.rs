@@ -1,208 +1,237 @@
-//! Policies as their authors wrote them, so that a finding can point to the line that asked for it.
+//! The source documents of compiled policies, so that a finding can point to the line of the policy
+//! that caused it.
 
 use std::collections::HashMap;
 
 use lintel_compare::{Difference, Expected};
-use lintel_engine::dialect::classic::exception::ExceptionId;
-use lintel_engine::model::{Exception, Policy, Rule};
+use lintel_engine::model::{Exception, ExceptionId, Policy, PolicyId, Rule, RuleOrigin};
 use lintel_object::{Anchor, FieldPath, Fields, NULL, Step, glob};
 use serde_json::Value;
 
 use crate::{Location, Origin};
 
-/// Documents by the key of their policy or exception. One from a cluster has no origin.
+/// The fields of a rule's body that hold one pattern or patch.
+const PATTERN_FIELDS: [&str; 3] = ["pattern", "patchStrategicMerge", "objectDefinition"];
+
+/// The fields of a rule's body that hold its check.
+const CHECK_FIELDS: [&str; 7] = [
+    "deny",
+    "podSecurity",
+    "foreach",
+    "pattern",
+    "anyPattern",
+    "assert",
+    "objectDefinition",
+];
+
+/// The source document of each policy and exception.
 #[derive(Clone, Default)]
 pub struct PolicySources {
-    policies: HashMap<String, (Value, Option<Origin>)>,
-    exceptions: HashMap<ExceptionId, (Value, Option<Origin>)>,
+    policies: HashMap<PolicyId, Source>,
+    exceptions: HashMap<ExceptionId, Source>,
 }
 
-/// A part of a document.
+#[derive(Clone)]
+struct Source {
+    document: Value,
+    /// `None` for a document from a cluster.
+    origin: Option<Origin>,
+}
+
+/// A value in a source document, with its path. A field that does not exist has the value null.
 #[derive(Clone)]
 pub struct SourceNode<'a> {
-    pub path: FieldPath,
+    path: FieldPath,
     pub value: &'a Value,
     origin: Option<&'a Origin>,
 }
 
+impl Source {
+    fn new(document: &Value, origin: Option<&Origin>) -> Self {
+        Self {
+            document: document.clone(),
+            origin: origin.cloned(),
+        }
+    }
+}
+
 impl PolicySources {
-    pub fn keep_policy(&mut self, policy: &Policy, document: &Value, origin: Option<&Origin>) {
+    pub(super) fn insert_policy(
+        &mut self,
+        policy: &Policy,
+        document: &Value,
+        origin: Option<&Origin>,
+    ) {
         self.policies
-            .insert(policy.key.clone(), (document.clone(), origin.cloned()));
+            .insert(policy.id.clone(), Source::new(document, origin));
     }
 
-    pub fn keep_exception(
+    pub(super) fn insert_exception(
         &mut self,
         exception: &Exception,
         document: &Value,
         origin: Option<&Origin>,
     ) {
         self.exceptions
-            .insert(exception.id(), (document.clone(), origin.cloned()));
+            .insert(exception.id(), Source::new(document, origin));
     }
 
-    /// Adds those of `other` that this lacks.
-    pub(super) fn fall_back_on(&mut self, other: &Self) {
-        for (key, document) in &other.policies {
+    /// Adds the documents of `other`, without replacing any.
+    pub(super) fn add_missing_from(&mut self, other: &Self) {
+        for (id, source) in &other.policies {
             self.policies
-                .entry(key.clone())
-                .or_insert_with(|| document.clone());
+                .entry(id.clone())
+                .or_insert_with(|| source.clone());
         }
-        for (id, document) in &other.exceptions {
+        for (id, source) in &other.exceptions {
             self.exceptions
                 .entry(id.clone())
-                .or_insert_with(|| document.clone());
+                .or_insert_with(|| source.clone());
         }
     }
 
     pub fn policy(&self, policy: &Policy) -> SourceNode<'_> {
-        SourceNode::whole(self.policies.get(&policy.key))
+        SourceNode::root(self.policies.get(&policy.id))
     }
 
     pub fn exception(&self, id: &ExceptionId) -> SourceNode<'_> {
-        SourceNode::whole(self.exceptions.get(id))
+        SourceNode::root(self.exceptions.get(id))
     }
 
-    /// The rule, or the one that it is a copy of, or a ConfigurationPolicy's template, or a whole
-    /// `spec` in CEL.
+    /// The part of the policy that `rule` was compiled from. For an autogen rule, that is the
+    /// original rule.
     pub fn rule(&self, policy: &Policy, rule: &Rule) -> SourceNode<'_> {
         let spec = self.policy(policy).key("spec");
-        if policy.dialect.is_cel() {
+        if !policy.semantics().has_named_rules {
             return spec;
         }
-        if let Some(index) = rule
-            .name
-            .strip_prefix("object-template-")
-            .filter(|_| spec.value.get("rules").is_none())
-        {
-            let template = spec
-                .key("object-templates")
-                .items()
-                .nth(index.parse().unwrap_or_default());
-            return template.unwrap_or_else(|| spec.key("object-templates-raw"));
-        }
-        let rules = spec.key("rules");
-        let named =
-            |is_it: &dyn Fn(&str) -> bool| rules.items().find(|it| is_it(it.value.text(&["name"])));
-        let mut names = ["", "autogen-cronjob-", "autogen-"]
-            .into_iter()
-            .filter_map(|it| rule.name.strip_prefix(it));
-        // The name of a copy may have been cut short.
-        let original = names.clone().find_map(|name| named(&|it| it == name));
-        original
-            .or_else(|| names.find_map(|name| named(&|it| it.starts_with(name))))
-            .unwrap_or(rules)
+        let (field, index) = match rule.origin {
+            RuleOrigin::Authored { index } | RuleOrigin::Autogen { of: index } => ("rules", index),
+            RuleOrigin::Template { index } => ("object-templates", index),
+            RuleOrigin::Spec | RuleOrigin::Binding(_) => return spec,
+        };
+        let list = spec.key(field);
+        list.items().nth(index).unwrap_or(list)
     }
 }
 
 impl<'a> SourceNode<'a> {
-    fn whole(document: Option<&'a (Value, Option<Origin>)>) -> Self {
-        let (value, origin) =
-            document.map_or((&NULL, None), |(value, origin)| (value, origin.as_ref()));
+    fn root(source: Option<&'a Source>) -> Self {
         Self {
             path: FieldPath::ROOT,
-            value,
-            origin,
+            value: source.map_or(&NULL, |source| &source.document),
+            origin: source.and_then(|source| source.origin.as_ref()),
         }
     }
 
+    /// The field `key` of this map.
     pub fn key(&self, key: &str) -> Self {
         Self {
             path: self.path.key(key),
             value: self.value.at(&[key]),
-            ..*self
+            origin: self.origin,
         }
     }
 
+    /// The node at a path relative to this one.
     pub fn at(&self, path: &FieldPath) -> Self {
         Self {
             path: self.path.join(path),
             value: path.get_in(self.value),
-            ..*self
+            origin: self.origin,
         }
     }
 
+    /// The items of this list.
     pub fn items(&self) -> impl Iterator<Item = Self> + use<'a> {
         let list = self.clone();
         let items = self.value.list(&[]).iter().enumerate();
         items.map(move |(index, value)| Self {
             path: list.path.item(index, value),
             value,
-            ..list
+            origin: list.origin,
         })
     }
 
-    /// The first of some fields that is set, or else this.
+    /// The first of the fields `keys` that is set, or this node if none is.
     pub fn first_of(&self, keys: &[&str]) -> Self {
         keys.iter()
             .map(|key| self.key(key))
-            .find(|part| !part.value.is_null())
+            .find(|field| !field.value.is_null())
             .unwrap_or_else(|| self.clone())
     }
 
-    pub fn place(&self) -> Option<Location> {
+    /// The file and line of this node. `None` for a document from a cluster.
+    pub fn location(&self) -> Option<Location> {
         self.origin.map(|origin| origin.locate(&self.path))
     }
 
-    /// What in this rule asked for a difference: a field of a pattern, or else the check as a
-    /// whole.
+    /// The part of this rule that caused a difference: a field of a pattern if one can be found,
+    /// and otherwise the whole check.
     pub fn cause_of(&self, difference: &Difference) -> Self {
         let body = self.first_of(&["validate", "mutate"]);
+        body.pattern_field_for(difference)
+            .unwrap_or_else(|| body.first_of(&CHECK_FIELDS))
+    }
+
+    /// Searches the patterns of this rule body for the path of a difference. A field that has the
+    /// expected value is preferred, and otherwise the first match wins.
+    fn pattern_field_for(&self, difference: &Difference) -> Option<Self> {
+        if matches!(difference.expected, Expected::Not(..)) {
+            return None;
+        }
+        let patterns = self.patterns();
         let steps = difference.path.steps();
-        let shapes = if matches!(difference.expected, Expected::Not(..)) {
-            Vec::new()
-        } else {
-            body.shapes()
-        };
-        // A copy for controllers, or a loop, applies its pattern to a part of the object.
-        let tails = (0..steps.len()).filter_map(|start| steps.get(start..));
-        let mut fields = tails.flat_map(|tail| {
-            shapes
+        let mut first_match = None;
+        // Autogen rules and `foreach` apply a pattern to a part of the object, so every suffix of
+        // the path is tried, longest first.
+        for start in 0..steps.len() {
+            let suffix = steps.get(start..)?;
+            for field in patterns
                 .iter()
-                .flat_map(|shape| shape.follow(tail))
-                .collect::<Vec<_>>()
-        });
-        let is_exact = |field: &Self| matches!(&difference.expected, Expected::Value(wanted) if wanted == field.value);
-        let field = fields.clone().find(is_exact).or_else(|| fields.next());
-        let checks = [
-            "deny",
-            "podSecurity",
-            "foreach",
-            "pattern",
-            "anyPattern",
-            "assert",
-            "objectDefinition",
-        ];
-        field.unwrap_or_else(|| body.first_of(&checks))
+                .flat_map(|pattern| pattern.fields_matching(suffix))
+            {
+                if matches!(&difference.expected, Expected::Value(value) if value == field.value) {
+                    return Some(field);
+                }
+                first_match.get_or_insert(field);
+            }
+        }
+        first_match
     }
 
-    /// Its patterns and patches, those of loops too.
-    fn shapes(&self) -> Vec<Self> {
-        let single =
-            ["pattern", "patchStrategicMerge", "objectDefinition"].map(|key| self.key(key));
-        let in_loops = self.key("foreach").items().flat_map(|each| each.shapes());
-        single
-            .into_iter()
-            .filter(|it| !it.value.is_null())
-            .chain(self.key("anyPattern").items())
-            .chain(in_loops)
-            .collect()
+    /// The patterns and patches of this rule body, including those inside `foreach`.
+    fn patterns(&self) -> Vec<Self> {
+        let mut patterns: Vec<_> = PATTERN_FIELDS
+            .iter()
+            .map(|key| self.key(key))
+            .filter(|pattern| !pattern.value.is_null())
+            .collect();
+        patterns.extend(self.key("anyPattern").items());
+        for foreach in self.key("foreach").items() {
+            patterns.extend(foreach.patterns());
+        }
+        patterns
     }
 
-    /// The fields of a pattern that speak of the object's field at `steps`.
-    fn follow(&self, steps: &[Step]) -> Vec<Self> {
+    /// The fields of this pattern that apply to the object's field at `steps`. A pattern's keys may
+    /// have anchors and wildcards.
+    fn fields_matching(&self, steps: &[Step]) -> Vec<Self> {
         let Some((step, rest)) = steps.split_first() else {
             return vec![self.clone()];
         };
-        let below: Vec<_> = match step {
-            Step::Key(key) => {
-                let keys = self.value.entries(&[]).map(|(written, _)| written);
-                keys.filter(|written| glob::matches(Anchor::split(written).1, key))
-                    .map(|it| self.key(it))
-                    .collect()
-            }
+        let children: Vec<_> = match step {
+            Step::Key(key) => self
+                .value
+                .entries(&[])
+                .filter(|(pattern_key, _)| glob::matches(Anchor::split(pattern_key).1, key))
+                .map(|(pattern_key, _)| self.key(pattern_key))
+                .collect(),
             Step::Item { .. } => self.items().collect(),
         };
-        below.iter().flat_map(|part| part.follow(rest)).collect()
+        children
+            .iter()
+            .flat_map(|child| child.fields_matching(rest))
+            .collect()
     }
 }

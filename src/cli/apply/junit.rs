@@ -1,89 +1,73 @@
-//! The results as JUnit XML: a suite for each policy, and a case for each rule and object.
+//! The results as JUnit XML, with a suite for each policy and a case for each rule and object.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use lintel_engine::eval::Status;
+use lintel_engine::model::PolicyId;
 use lintel_object::FieldPath;
 
-use super::Row;
-use super::text::resource_path;
-use crate::cli::markup::xml;
+use super::rows::{ResultRow, count_status, resource_path};
+use crate::cli::markup::escape_xml;
 
-pub fn write(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
-    let mut suites = BTreeMap::<&str, Vec<&Row>>::new();
-    for row in rows.iter() {
-        suites.entry(&row.finding.policy.key).or_default().push(row);
+pub fn write(out: &mut impl Write, rows: &[ResultRow]) -> io::Result<()> {
+    let all_rows: Vec<_> = rows.iter().collect();
+    let mut suites = BTreeMap::<&PolicyId, Vec<&ResultRow>>::new();
+    for row in rows {
+        suites.entry(&row.finding.policy.id).or_default().push(row);
     }
+
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
-    writeln!(
-        out,
-        r#"<testsuites name="lintel" {}>"#,
-        totals(&Vec::from_iter(rows))
-    )?;
+    let counts = count_attributes(&all_rows);
+    writeln!(out, r#"<testsuites name="lintel" {counts}>"#)?;
     for (policy, rows) in suites {
-        writeln!(
-            out,
-            r#" <testsuite name="{}" {}>"#,
-            xml(policy),
-            totals(&rows)
-        )?;
-        rows.into_iter().try_for_each(|row| case(out, row))?;
+        let name = escape_xml(policy.storage_key());
+        let counts = count_attributes(&rows);
+        writeln!(out, r#" <testsuite name="{name}" {counts}>"#)?;
+        for row in rows {
+            write_case(out, row)?;
+        }
         writeln!(out, " </testsuite>")?;
     }
     writeln!(out, "</testsuites>")
 }
 
-fn totals(rows: &[&Row]) -> String {
-    let [failures, errors, skipped] = [Status::Fail, Status::Error, Status::Skip]
-        .map(|status| rows.iter().filter(|row| row.status == status).count());
+fn count_attributes(rows: &[&ResultRow]) -> String {
+    let count = |status| count_status(rows.iter().copied(), status);
     format!(
-        r#"tests="{}" failures="{failures}" errors="{errors}" skipped="{skipped}""#,
-        rows.len()
+        r#"tests="{}" failures="{}" errors="{}" skipped="{}""#,
+        rows.len(),
+        count(Status::Fail),
+        count(Status::Error),
+        count(Status::Skip)
     )
 }
 
-fn case(out: &mut impl Write, row: &Row) -> io::Result<()> {
-    let class = xml(&format!(
-        "{}.{}",
-        row.finding.policy.key, row.finding.rule.name
-    ));
-    write!(
-        out,
-        r#"  <testcase classname="{class}" name="{}""#,
-        xml(&resource_path(&row.judgement.object))
-    )?;
-    if let Some(place) = row
-        .places
-        .get(&FieldPath::ROOT)
-        .filter(|_| row.finding.is_failure_or_error())
+fn write_case(out: &mut impl Write, row: &ResultRow) -> io::Result<()> {
+    let finding = row.finding;
+    let class = escape_xml(&format!("{}.{}", finding.policy.id, finding.rule.name));
+    let name = escape_xml(&resource_path(row.object()));
+    write!(out, r#"  <testcase classname="{class}" name="{name}""#)?;
+    if finding.is_failure_or_error()
+        && let Some(location) = row.location(&FieldPath::ROOT)
     {
-        write!(out, r#" file="{}" line="{}""#, xml(&place.file), place.line)?;
+        let file = escape_xml(&location.file);
+        write!(out, r#" file="{file}" line="{}""#, location.line)?;
     }
-    let message = || xml(&row.message());
-    let reasons = || xml(&row.reasons().join("\n"));
-    match row.status {
+
+    let message = || escape_xml(&row.message());
+    let reasons = || escape_xml(&row.reasons().join("\n"));
+    let body = match row.status {
         Status::Pass => return writeln!(out, "/>"),
-        Status::Skip => write!(out, r#"><skipped message="{}"/>"#, message())?,
-        // JUnit has no warnings, and one must not fail the run.
-        Status::Warn => write!(
-            out,
-            "><system-out>{}\n{}</system-out>",
+        Status::Skip => format!(r#"<skipped message="{}"/>"#, message()),
+        // JUnit has no element for warnings, and a warning must not fail the run.
+        Status::Warn => format!("<system-out>{}\n{}</system-out>", message(), reasons()),
+        Status::Fail => format!(
+            r#"<failure message="{}">{}</failure>"#,
             message(),
             reasons()
-        )?,
-        Status::Fail => write!(
-            out,
-            r#"><failure message="{}">{}</failure>"#,
-            message(),
-            reasons()
-        )?,
-        Status::Error => write!(
-            out,
-            r#"><error message="{}">{}</error>"#,
-            message(),
-            reasons()
-        )?,
-    }
-    writeln!(out, "</testcase>")
+        ),
+        Status::Error => format!(r#"<error message="{}">{}</error>"#, message(), reasons()),
+    };
+    writeln!(out, ">{body}</testcase>")
 }

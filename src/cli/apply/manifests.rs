@@ -1,4 +1,4 @@
-//! The objects that come out: mutated ones, patched targets and generated ones.
+//! Writes the resulting objects: mutated inputs, mutated targets and generated objects.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -6,102 +6,109 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Context;
-use lintel_engine::eval::{Finding, WriteKind};
+use lintel_engine::model::RuleBody;
 use lintel_object::{Fields, yaml};
 use serde_json::Value;
 
-use super::text::resource_path;
+use super::evaluate::EvaluatedObject;
+use super::rows::resource_path;
 use crate::cli::offline::ObjectResult;
 
-fn document(object: &Value) -> String {
-    format!("{}---\n", yaml::write(object))
-}
-
-fn writes<'a>(judgement: &'a ObjectResult) -> impl Iterator<Item = (&'a Finding<'a>, &'a Value)> {
-    let changed = |finding: &'a Finding| {
-        finding
-            .writes
-            .iter()
-            .filter(|it| it.change != WriteKind::None)
-            .map(move |it| (finding, &it.object))
-    };
-    judgement.findings.iter().flat_map(changed)
-}
-
-/// Every object in its final form, changed or not, so that the output can be applied in place of
-/// the input.
-pub fn write_all(out: &mut impl Write, judgements: &[ObjectResult]) -> io::Result<()> {
-    let mut objects = judgements.iter().flat_map(|judgement| {
-        [judgement.patched()]
-            .into_iter()
-            .chain(writes(judgement).map(|(_, object)| object))
-    });
-    objects.try_for_each(|object| out.write_all(document(object).as_bytes()))
-}
-
-pub fn show_changes(out: &mut impl Write, judgements: &[ObjectResult]) -> io::Result<()> {
-    for judgement in judgements {
-        let mut before = &judgement.object;
-        let changing = judgement
-            .stages
-            .iter()
-            .filter(|(_, after)| std::mem::replace(&mut before, after) != after);
-        let names: Vec<_> = changing.map(|(policy, _)| policy.name.as_str()).collect();
-        let mutated = (!names.is_empty()).then(|| (names.join(", "), judgement.patched()));
-        for (policies, object) in mutated
-            .into_iter()
-            .chain(writes(judgement).map(|(finding, object)| (finding.policy.name.clone(), object)))
-        {
-            write!(
-                out,
-                "\npolicy {policies} applied to {}:\n{}",
-                resource_path(&judgement.object),
-                document(object)
-            )?;
+/// Writes every object in its final form, changed or not, so that the output can be applied in
+/// place of the input.
+pub fn write_all(out: &mut impl Write, objects: &[EvaluatedObject]) -> io::Result<()> {
+    for EvaluatedObject { result, .. } in objects {
+        out.write_all(to_document(result.patched()).as_bytes())?;
+        for (_, write) in result.effective_writes() {
+            out.write_all(to_document(&write.object).as_bytes())?;
         }
     }
     Ok(())
 }
 
-/// Into one file, or into a folder under Kyverno's file names.
-pub fn save(path: &Path, judgements: &[ObjectResult]) -> anyhow::Result<()> {
-    let failed = || format!("cannot write {}", path.display());
-    if path
-        .extension()
-        .is_some_and(|extension| extension == "yaml" || extension == "yml")
-    {
-        let mut text = Vec::new();
-        write_all(&mut text, judgements)?;
-        return path
-            .parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| fs::write(path, text))
-            .with_context(failed);
+/// Writes only the objects that were changed or generated, each under a line that names the
+/// policies responsible.
+pub fn write_changed(out: &mut impl Write, objects: &[EvaluatedObject]) -> io::Result<()> {
+    for EvaluatedObject { result, .. } in objects {
+        let mut write_object = |policies: &str, object: &Value| {
+            let input = resource_path(&result.object);
+            let document = to_document(object);
+            write!(out, "\npolicy {policies} applied to {input}:\n{document}")
+        };
+        let policies = mutating_policies(result);
+        if !policies.is_empty() {
+            write_object(&policies.join(", "), result.patched())?;
+        }
+        for (finding, write) in result.effective_writes() {
+            write_object(finding.policy.id.name(), &write.object)?;
+        }
     }
-    let mut files = BTreeMap::<String, String>::new();
-    let mut add = |stem: &str, suffix: &str, object| {
-        // A name from a manifest must not choose the folder.
-        *files
-            .entry(format!(
-                "{}-{suffix}.yaml",
-                stem.replace(['/', '\\', '\0'], "_")
-            ))
-            .or_default() += &document(object);
+    Ok(())
+}
+
+/// The names of the policies that actually changed the object.
+fn mutating_policies<'a>(result: &ObjectResult<'a>) -> Vec<&'a str> {
+    let mut names = Vec::new();
+    let mut before = &result.object;
+    for stage in &result.stages {
+        if stage.object != *before {
+            names.push(stage.policy.id.name());
+        }
+        before = &stage.object;
+    }
+    names
+}
+
+/// Saves the objects for `--output`. A path that ends in `.yaml` or `.yml` is a file, and any other
+/// path is a folder.
+pub fn save(path: &Path, objects: &[EvaluatedObject]) -> anyhow::Result<()> {
+    let is_file = path
+        .extension()
+        .is_some_and(|extension| extension == "yaml" || extension == "yml");
+    let saved = if is_file {
+        save_to_file(path, objects)
+    } else {
+        save_to_folder(path, objects)
     };
-    for judgement in judgements {
-        add(judgement.object.name(), "mutated", judgement.patched());
-        for (finding, object) in writes(judgement) {
-            match finding.rule.body.rule_type() {
-                "generate" => add(&finding.policy.name, "generated", object),
-                _ => add(judgement.object.name(), "mutated", object),
+    saved.with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn save_to_file(file: &Path, objects: &[EvaluatedObject]) -> io::Result<()> {
+    let mut text = Vec::new();
+    write_all(&mut text, objects)?;
+    if let Some(folder) = file.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    fs::write(file, text)
+}
+
+/// Uses Kyverno's file names: `OBJECT-mutated.yaml` and `POLICY-generated.yaml`.
+fn save_to_folder(folder: &Path, objects: &[EvaluatedObject]) -> io::Result<()> {
+    let mut files = BTreeMap::<String, String>::new();
+    let mut append = |name: &str, suffix: &str, object: &Value| {
+        // A name from a manifest must not be able to escape the folder.
+        let name = name.replace(['/', '\\', '\0'], "_");
+        let text = files.entry(format!("{name}-{suffix}.yaml")).or_default();
+        text.push_str(&to_document(object));
+    };
+    for EvaluatedObject { result, .. } in objects {
+        append(result.object.name(), "mutated", result.patched());
+        for (finding, write) in result.effective_writes() {
+            if matches!(finding.rule.body, RuleBody::Generate(_)) {
+                append(finding.policy.id.name(), "generated", &write.object);
+            } else {
+                append(result.object.name(), "mutated", &write.object);
             }
         }
     }
-    fs::create_dir_all(path)
-        .and_then(|()| {
-            files
-                .iter()
-                .try_for_each(|(name, text)| fs::write(path.join(name), text))
-        })
-        .with_context(failed)
+
+    fs::create_dir_all(folder)?;
+    for (name, text) in files {
+        fs::write(folder.join(name), text)?;
+    }
+    Ok(())
+}
+
+fn to_document(object: &Value) -> String {
+    format!("{}---\n", yaml::write(object))
 }

@@ -5,11 +5,11 @@ use lintel_engine::report;
 use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
 
-use super::Row;
+use super::rows::ResultRow;
 
-pub fn of(rows: &[Row]) -> Value {
+pub fn build(rows: &[ResultRow]) -> Value {
     let now = Timestamp::now();
-    let results: Vec<_> = rows.iter().map(|row| result(row, now)).collect();
+    let results: Vec<_> = rows.iter().map(|row| build_result(row, now)).collect();
     let mut report = json!({
         "apiVersion": "openreports.io/v1alpha1",
         "kind": "ClusterReport",
@@ -17,16 +17,19 @@ pub fn of(rows: &[Row]) -> Value {
         "source": "",
         "summary": report::summary(results.iter()),
     });
+    // Inserted separately, because `json!` would copy the results.
     report.map_mut(&[]).insert("results".into(), results.into());
     report
 }
 
-fn result(row: &Row, now: Timestamp) -> Value {
-    let object = &row.judgement.object;
+fn build_result(row: &ResultRow, now: Timestamp) -> Value {
+    let object = row.object();
     let mut resource = json!(ObjectId::from_object(object));
-    resource
-        .map_mut(&[])
-        .extend((!object.uid().is_empty()).then(|| ("uid".into(), object.uid().into())));
+    if !object.uid().is_empty() {
+        resource
+            .map_mut(&[])
+            .insert("uid".into(), object.uid().into());
+    }
     let mut result = report::result_as(row.finding, row.status, row.message(), now);
     result
         .map_mut(&[])

@@ -1,104 +1,88 @@
-//! Results for people: Kyverno's lines, and under each failure what to change.
+//! The results as text: Kyverno's lines, with the fields to fix listed under each failure.
 
 use std::io::{self, Write};
+use std::ptr;
 
 use lintel_engine::eval::Status;
-use lintel_object::Fields;
-use serde_json::Value;
 
-use super::{Arguments, Row};
-use crate::cli::terminal::{self, Colours, plain};
+use super::Arguments;
+use super::rows::{ResultRow, count_status, resource_path};
+use crate::cli::terminal::{Colours, capitalize, format_table, sanitize};
 
-pub fn resource_path(object: &Value) -> String {
-    match object.kind() {
-        "" => plain(object.name()),
-        kind => plain(&format!("{}/{kind}/{}", object.namespace(), object.name())),
-    }
-}
-
-pub fn results(
+pub fn write(
     out: &mut impl Write,
-    rows: &[Row],
+    rows: &[ResultRow],
     arguments: &Arguments,
     colours: Colours,
 ) -> io::Result<()> {
     if arguments.table {
-        return write!(out, "{}", table(rows, arguments.detailed_results, colours));
+        let cells = table_cells(rows, arguments);
+        return write!(out, "{}", format_table(&cells, colours));
     }
-    let faults: Vec<_> = rows
+
+    let violations: Vec<_> = rows
         .iter()
         .filter(|row| matches!(row.status, Status::Fail | Status::Warn | Status::Error))
         .collect();
-    let group = |row: &Row| {
-        (
-            std::ptr::from_ref(&row.judgement.object),
-            std::ptr::from_ref(row.finding.policy),
-            row.status,
-        )
-    };
-    for rows in faults.chunk_by(|left, right| group(left) == group(right)) {
-        for (row, number) in rows.iter().zip(1..) {
-            if number == 1 {
-                let outcome = match row.status {
-                    Status::Warn => format!("failed as audit {}", colours.result("warning")),
-                    Status::Error => format!("is in {}", colours.result("error")),
-                    _ => colours.result("failed"),
-                };
-                writeln!(
-                    out,
-                    "policy {} -> resource {} {outcome}:",
-                    row.finding.policy.name,
-                    resource_path(&row.judgement.object)
-                )?;
-            }
-            writeln!(
-                out,
-                "{number} - {} {}",
-                row.finding.report_rule(),
-                plain(&row.message())
-            )?;
-            row.reasons()
-                .iter()
-                .try_for_each(|reason| writeln!(out, "    {}", plain(reason)))?;
-        }
-        writeln!(out)?;
+    for group in violations.chunk_by(|left, right| share_heading(left, right)) {
+        write_group(out, group, colours)?;
     }
-    let counts = Status::ALL.map(|status| {
-        format!(
-            "{}: {}",
-            status.name(),
-            rows.iter().filter(|row| row.status == status).count()
-        )
-    });
-    // Kyverno's line ends in a space, and scripts match it whole.
+
+    let counts: Vec<_> = Status::ALL
+        .into_iter()
+        .map(|status| format!("{}: {}", status.name(), count_status(rows, status)))
+        .collect();
+    // Kyverno's summary ends in a space, and scripts match the whole line.
     writeln!(out, "\n{} ", counts.join(", "))
 }
 
-fn table(rows: &[Row], has_messages: bool, colours: Colours) -> String {
-    let heading = ["ID", "POLICY", "RULE", "RESOURCE", "RESULT", "MESSAGE"].map(str::to_owned);
-    let line = |(row, id): (&Row, usize)| {
-        let (first, rest) = row.status.name().split_at(1);
-        let policy = row.finding.policy.title();
-        let rule = row.finding.report_rule().to_owned();
-        [
+fn share_heading(left: &ResultRow, right: &ResultRow) -> bool {
+    ptr::eq(left.object(), right.object())
+        && ptr::eq(left.finding.policy, right.finding.policy)
+        && left.status == right.status
+}
+
+/// Writes rows that have the same object, policy and status.
+fn write_group(out: &mut impl Write, rows: &[&ResultRow], colours: Colours) -> io::Result<()> {
+    if let Some(first) = rows.first() {
+        let outcome = match first.status {
+            Status::Warn => format!("failed as audit {}", colours.result("warning")),
+            Status::Error => format!("is in {}", colours.result("error")),
+            _ => colours.result("failed"),
+        };
+        let policy = first.finding.policy.id.name();
+        let resource = resource_path(first.object());
+        writeln!(out, "policy {policy} -> resource {resource} {outcome}:")?;
+    }
+    for (number, row) in (1..).zip(rows) {
+        let rule = row.finding.report_rule();
+        writeln!(out, "{number} - {rule} {}", sanitize(&row.message()))?;
+        for reason in row.reasons() {
+            writeln!(out, "    {}", sanitize(&reason))?;
+        }
+    }
+    writeln!(out)
+}
+
+fn table_cells(rows: &[ResultRow], arguments: &Arguments) -> Vec<Vec<String>> {
+    let mut heading = vec!["ID", "POLICY", "RULE", "RESOURCE", "RESULT"];
+    if arguments.detailed_results {
+        heading.push("MESSAGE");
+    }
+
+    let mut table = vec![heading.into_iter().map(str::to_owned).collect()];
+    for (id, row) in (1_usize..).zip(rows) {
+        let mut cells = vec![
             id.to_string(),
-            policy,
-            rule,
-            resource_path(&row.judgement.object),
-            first.to_uppercase() + rest,
-            row.message(),
-        ]
-    };
-    let lines = [heading].into_iter().chain(rows.iter().zip(1..).map(line));
-    terminal::table(
-        &lines
-            .map(|cells| {
-                cells
-                    .into_iter()
-                    .take(if has_messages { 6 } else { 5 })
-                    .collect()
-            })
-            .collect::<Vec<_>>(),
-        colours,
-    )
+            row.finding.policy.id.qualified_name(),
+            row.finding.report_rule().to_owned(),
+            resource_path(row.object()),
+            capitalize(row.status.name()),
+        ];
+        if arguments.detailed_results {
+            cells.push(row.message());
+        }
+        table.push(cells);
+    }
+    table
 }

@@ -1,5 +1,12 @@
-//! `lintel dryrun`: one evaluation of a ConfigurationPolicy, with upstream's flags, output and exit
-//! codes.
+//! `lintel dryrun`: evaluates a ConfigurationPolicy once, with the flags, output and exit codes of
+//! Open Cluster Management's `dryrun`.
+//!
+//! ```text
+//! policy (input.rs) -------------------------------------+--Planner--> status and messages
+//! objects (input.rs), kinds (mappings.rs) --> source.rs --+                 '--> status.rs
+//! ```
+//!
+//! `source.rs` can also read a real cluster. `style.rs` has the colours.
 
 mod input;
 mod mappings;
@@ -9,44 +16,55 @@ mod style;
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use clap::builder::BoolishValueParser;
-use lintel_engine::dialect::ocm::ConfigurationPolicy;
+use lintel_engine::model::ocm::ConfigurationPolicy;
 use lintel_engine::ocm::{Options, Part, Planner, Report, RetryClass, Update};
-use lintel_expr::EvalContext;
 use lintel_object::{Fields, ObjectId, yaml};
 use serde_json::Value;
 
-use self::source::Source;
-use self::style::Colours;
+use self::mappings::Mappings;
+use self::source::{Connection, LookupSource};
+use self::style::OcmColours;
 
-/// How often to start over because an object changed between its read and its dry run.
-const MAX_TRIES: usize = 3;
+/// How often to evaluate if an object keeps changing between its read and its dry-run update.
+const MAX_ATTEMPTS: usize = 3;
 
+const EXIT_NONCOMPLIANT: u8 = 2;
+
+/// The flags of `lintel dryrun`.
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Arguments {
-    /// The objects that stand for the cluster: files, folders, or - for standard input
+    /// The objects to use instead of a cluster: files, folders, or - for standard input
     #[arg(value_name = "PATH")]
     inputs: Vec<PathBuf>,
 
-    /// A ConfigurationPolicy, or a Policy that holds one
+    /// A ConfigurationPolicy, or a Policy that contains one
     #[arg(short, long, value_name = "FILE")]
     policy: Option<PathBuf>,
 
     /// Read the objects from the current cluster. Nothing is changed
-    #[arg(long, env = "DRYRUN_FROM_CLUSTER", value_parser = BoolishValueParser::new(), num_args = 0..=1,
-        require_equals = true, default_value = "false", default_missing_value = "true", value_name = "BOOL")]
+    #[arg(
+        long,
+        env = "DRYRUN_FROM_CLUSTER",
+        value_parser = BoolishValueParser::new(),
+        num_args = 0..=1,
+        require_equals = true,
+        default_value = "false",
+        default_missing_value = "true",
+        value_name = "BOOL"
+    )]
     from_cluster: Option<bool>,
 
-    /// The kinds to know in place of the built-in ones, as `generate` prints them
+    /// The API mappings to use instead of the built-in ones, in the format that `generate` prints
     #[arg(long, env = "DRYRUN_MAPPINGS_FILE", value_name = "FILE")]
     mappings_file: Option<PathBuf>,
 
-    /// Compare the resulting status with this one. It does not change the exit code
+    /// Compare the resulting status with the one in this file. This does not affect the exit code
     #[arg(short = 'c', long, value_name = "FILE")]
     desired_status: Option<PathBuf>,
 
@@ -54,28 +72,35 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     status_path: Option<PathBuf>,
 
-    /// Write the compliance messages to this file instead
+    /// Write the compliance messages to this file instead of standard output
     #[arg(long, value_name = "FILE")]
     messages_path: Option<PathBuf>,
 
-    /// Print how each object differs
-    #[arg(long, value_parser = BoolishValueParser::new(), num_args = 0..=1, require_equals = true,
-        default_value = "true", default_missing_value = "true", value_name = "BOOL")]
+    /// Print a diff for each object
+    #[arg(
+        long,
+        value_parser = BoolishValueParser::new(),
+        num_args = 0..=1,
+        require_equals = true,
+        default_value = "true",
+        default_missing_value = "true",
+        value_name = "BOOL"
+    )]
     print_diffs: Option<bool>,
 
-    /// Do not cut long diffs short
+    /// Do not truncate long diffs
     #[arg(long)]
     full_diffs: bool,
 
-    /// Print no colour. Without this there is colour even in a pipe
+    /// Do not use colours. By default they are used even in a pipe
     #[arg(long)]
     no_colors: bool,
 
-    /// Print what was read, and the diffs of `recordDiff: Log`
+    /// Print a log of the objects that were read, and the diffs of `recordDiff: Log`
     #[arg(long)]
     log: bool,
 
-    /// Append that log to this file
+    /// Append the log to this file
     #[arg(long, value_name = "FILE")]
     log_path: Option<PathBuf>,
 
@@ -85,141 +110,152 @@ pub struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Print the kinds of the current cluster, for --mappings-file
+    /// Print the API mappings of the current cluster, for --mappings-file
     Generate,
 }
 
+/// Prints errors itself, because they must have OCM's format.
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
-    let is_compliant = match arguments.command {
-        Some(Command::Generate) => mappings::generate().map(|()| true),
+    let is_success = match arguments.command {
+        Some(Command::Generate) => mappings::print_cluster_mappings().map(|()| true),
         None => dry_run(arguments),
     };
-    let (code, message) = match is_compliant {
+    let (code, message) = match is_success {
         Ok(true) => return Ok(ExitCode::SUCCESS),
-        Ok(false) => (2, "policy is NonCompliant".into()),
-        Err(error) => (1, format!("{error:#}")),
+        Ok(false) => (EXIT_NONCOMPLIANT.into(), "policy is NonCompliant".into()),
+        Err(error) => (ExitCode::FAILURE, format!("{error:#}")),
     };
     writeln!(io::stderr(), "Error: {message}")?;
-    Ok(ExitCode::from(code))
+    Ok(code)
 }
 
-/// Whether the policy is compliant.
+/// Returns whether the policy is compliant.
 fn dry_run(arguments: &Arguments) -> anyhow::Result<bool> {
     let file = arguments
         .policy
         .as_ref()
         .context("required flag \"policy\" not set; give it with -p FILE")?;
-    let (document, policy) = input::policy(file).context("unable to read input policy")?;
-    let desired = arguments
-        .desired_status
-        .as_deref()
-        .map(input::status)
-        .transpose()?;
-    let source = if arguments.from_cluster == Some(true) {
-        Source::cluster()?
-    } else {
-        let kinds = mappings::read(arguments.mappings_file.as_deref())
-            .context("unable to read the mappings")?;
-        Source::files(
-            input::objects(&arguments.inputs, &kinds).context("unable to read input resources")?,
-            kinds,
-        )
+    let (document, policy) = input::read_policy(file).context("unable to read input policy")?;
+    let desired_status = match &arguments.desired_status {
+        Some(file) => Some(input::read_status(file)?),
+        None => None,
     };
+    let source = lookup_source(arguments)?;
+
     let options = Options {
         full_diffs: arguments.full_diffs,
         ..Options::default()
     };
     let (report, updates) = evaluate(&policy, &document, options, &source);
-    log(arguments, &report)?;
-    let is_fatal = |trouble| {
-        matches!(
-            trouble,
-            RetryClass::Read
-                | RetryClass::Template
-                | RetryClass::UnknownKind
-                | RetryClass::Selector
-        )
-    };
-    let mut errors: Vec<_> = report
-        .troubles()
-        .filter(|(_, trouble, _)| is_fatal(*trouble))
-        .map(|(.., text)| text)
-        .collect();
-    errors.dedup();
-    let Some(last) = updates.last().filter(|_| errors.is_empty()) else {
-        bail!(
+    write_log(arguments, &report)?;
+    let errors = fatal_errors(&report);
+    let last = match updates.last() {
+        Some(last) if errors.is_empty() => last,
+        _ => bail!(
             "unable to complete the dryrun reconcile: {}",
             errors.join("\n")
-        );
+        ),
     };
 
-    let colours = Colours(!arguments.no_colors);
-    let mut out = String::new();
-    if let Some(desired) = desired {
-        out += &(status::compare(&desired, &last.status, colours) + "\n");
+    let colours = OcmColours {
+        is_enabled: !arguments.no_colors,
+    };
+    let mut output = String::new();
+    if let Some(desired) = desired_status {
+        output += &status::compare(&desired, &last.status, colours);
+        output.push('\n');
     }
     if let Some(path) = &arguments.status_path {
-        fs::write(path, yaml::write(&last.status))
-            .with_context(|| format!("unable to write {}", path.display()))?;
+        write_file(path, &yaml::write(&last.status))?;
     }
     if arguments.print_diffs == Some(true) {
-        out += "# Diffs:\n";
-        out.extend(
-            last.status
-                .list(&["relatedObjects"])
-                .iter()
-                .map(|related| diff(related, colours)),
-        );
+        output += "# Diffs:\n";
+        for related in last.status.list(&["relatedObjects"]) {
+            output += &format_diff(related, colours);
+        }
     }
-    let messages: String = updates
-        .iter()
-        .filter_map(|update| Some(format!("{}\n", update.event.as_ref()?)))
-        .collect();
+    let messages = compliance_messages(&updates);
     match &arguments.messages_path {
-        Some(path) => fs::write(path, messages)
-            .with_context(|| format!("unable to write {}", path.display()))?,
-        None => out += &format!("# Compliance messages:\n{messages}"),
+        Some(path) => write_file(path, &messages)?,
+        None => output += &format!("# Compliance messages:\n{messages}"),
     }
-    io::stdout().write_all(out.as_bytes())?;
+    io::stdout().write_all(output.as_bytes())?;
     Ok(last.is_compliant())
 }
 
+fn lookup_source(arguments: &Arguments) -> anyhow::Result<LookupSource> {
+    if arguments.from_cluster == Some(true) {
+        return Ok(LookupSource::Cluster(Connection::open()?.into()));
+    }
+    let mappings = Mappings::load(arguments.mappings_file.as_deref())
+        .context("unable to read the mappings")?;
+    let objects = input::read_objects(&arguments.inputs, &mappings)
+        .context("unable to read input resources")?;
+    Ok(LookupSource::Files { objects, mappings })
+}
+
+/// Returns the report, and the status updates that a controller would publish for it.
 fn evaluate(
     policy: &ConfigurationPolicy,
     document: &Value,
     options: Options,
-    source: &Source,
+    source: &LookupSource,
 ) -> (Report, Vec<Update>) {
     let mut report = Report::default();
-    for _ in 0..MAX_TRIES {
-        let plan = source.resolve(|cx: &EvalContext| {
-            Planner {
+    for _ in 0..MAX_ATTEMPTS {
+        let plan = source.resolve(|cx| {
+            let planner = Planner {
                 policy,
                 cx,
                 options,
-            }
-            .plan(&Part::POLICY, &report)
+            };
+            planner.plan(&Part::POLICY, &report)
         });
         report.merge(plan);
-        if report
+        let is_stale = report
             .troubles()
-            .all(|(_, trouble, _)| trouble != RetryClass::Stale)
-        {
+            .any(|(_, class, _)| class == RetryClass::Stale);
+        if !is_stale {
             break;
         }
     }
-    let updates = source.resolve(|cx: &EvalContext| {
-        Planner {
+    let updates = source.resolve(|cx| {
+        let planner = Planner {
             policy,
             cx,
             options,
-        }
-        .updates(&report, document)
+        };
+        planner.updates(&report, document)
     });
     (report, updates)
 }
 
-fn diff(related: &Value, colours: Colours) -> String {
+/// The errors that fail the command. Other errors only appear in the policy's status.
+fn fatal_errors(report: &Report) -> Vec<&str> {
+    let mut errors = Vec::new();
+    for (_, class, message) in report.troubles() {
+        match class {
+            RetryClass::Read
+            | RetryClass::Template
+            | RetryClass::UnknownKind
+            | RetryClass::Selector => errors.push(message),
+            RetryClass::Stale | RetryClass::Refused | RetryClass::Invalid => {}
+        }
+    }
+    errors.dedup();
+    errors
+}
+
+fn compliance_messages(updates: &[Update]) -> String {
+    updates
+        .iter()
+        .filter_map(|update| update.event.as_ref())
+        .map(|event| format!("{event}\n"))
+        .collect()
+}
+
+/// Formats an entry of `status.relatedObjects`.
+fn format_diff(related: &Value, colours: OcmColours) -> String {
     let ObjectId {
         api_version,
         kind,
@@ -227,26 +263,26 @@ fn diff(related: &Value, colours: Colours) -> String {
         name,
     } = ObjectId::from_object(related.at(&["object"]));
     let slash = if namespace.is_empty() { "" } else { "/" };
+    let mut text = format!("{api_version} {kind} {namespace}{slash}{name}:\n");
+
+    // Unlike `lines`, this gives one empty line for an empty diff.
     let diff = related.text(&["properties", "diff"]);
-    let lines = diff
-        .strip_suffix('\n')
-        .unwrap_or(diff)
-        .split('\n')
-        .map(|line| colours.diff_line(line) + "\n");
-    format!(
-        "{api_version} {kind} {namespace}{slash}{name}:\n{}",
-        lines.collect::<String>()
-    )
+    for line in diff.strip_suffix('\n').unwrap_or(diff).split('\n') {
+        text += &colours.diff_line(line);
+        text.push('\n');
+    }
+    text
 }
 
-fn log(arguments: &Arguments, report: &Report) -> anyhow::Result<()> {
-    let reads = report
-        .watched()
-        .map(|lookup| format!("Read {}\n", source::describe(lookup)));
-    let diffs = report
-        .diffs_to_log()
-        .map(|(id, diff)| format!("{id}: Logging the diff:\n{}\n", diff.trim_end_matches('\n')));
-    let text: String = reads.chain(diffs).collect();
+fn write_log(arguments: &Arguments, report: &Report) -> anyhow::Result<()> {
+    let mut text = String::new();
+    for lookup in report.watched() {
+        text += &format!("Read {}\n", source::describe(lookup));
+    }
+    for (id, diff) in report.diffs_to_log() {
+        text += &format!("{id}: Logging the diff:\n{}\n", diff.trim_end_matches('\n'));
+    }
+
     if let Some(path) = &arguments.log_path {
         let file = OpenOptions::new().append(true).create(true).open(path);
         file.and_then(|mut file| file.write_all(text.as_bytes()))
@@ -256,4 +292,8 @@ fn log(arguments: &Arguments, report: &Report) -> anyhow::Result<()> {
         io::stdout().write_all(text.as_bytes())?;
     }
     Ok(())
+}
+
+fn write_file(path: &Path, text: &str) -> anyhow::Result<()> {
+    fs::write(path, text).with_context(|| format!("unable to write {}", path.display()))
 }

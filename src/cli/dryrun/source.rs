@@ -1,6 +1,5 @@
-//! What answers the lookups of a dry run: files, or the current cluster.
+//! Answers the lookups of a dry run, from files or from the current cluster.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -13,120 +12,116 @@ use lintel_object::{ObjectId, json};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use super::mappings::Kinds;
+use super::input::Objects;
+use super::mappings::Mappings;
 use crate::k8s::{Cluster, ClusterAccess};
 use crate::lookups::answer_live;
 use crate::telemetry::Metrics;
 
-pub enum Source {
+/// Where a dry run reads objects from.
+pub enum LookupSource {
     Files {
-        objects: BTreeMap<ObjectId, Arc<Value>>,
-        kinds: Kinds,
+        objects: Objects,
+        mappings: Mappings,
     },
-    Cluster(Box<(Cluster, Runtime)>),
+    Cluster(Box<Connection>),
 }
 
-/// The cluster that `kubectl` would use.
-pub fn join() -> anyhow::Result<(Cluster, Runtime)> {
-    let runtime = crate::cli::runtime()?;
-    let metrics = Arc::new(Metrics::new()?);
-    Ok((
-        runtime.block_on(Cluster::connect_and_identify(
-            ClusterAccess::Kubeconfig {
-                file: None,
-                context: None,
-            },
-            metrics,
-        ))?,
-        runtime,
-    ))
+/// A cluster client, and the runtime that drives it.
+pub struct Connection {
+    pub cluster: Cluster,
+    pub runtime: Runtime,
 }
 
-impl Source {
-    pub fn files(objects: BTreeMap<ObjectId, Arc<Value>>, kinds: Kinds) -> Self {
-        Self::Files { objects, kinds }
+impl Connection {
+    /// Connects to the cluster that `kubectl` would use.
+    pub fn open() -> anyhow::Result<Self> {
+        let runtime = crate::cli::new_runtime()?;
+        let metrics = Arc::new(Metrics::new()?);
+        let access = ClusterAccess::Kubeconfig {
+            file: None,
+            context: None,
+        };
+        let cluster = runtime.block_on(Cluster::connect_and_identify(access, metrics))?;
+        Ok(Self { cluster, runtime })
     }
+}
 
-    pub fn cluster() -> anyhow::Result<Self> {
-        Ok(Self::Cluster(join()?.into()))
+impl Fetch for Connection {
+    const CONCURRENCY: usize = 16;
+
+    async fn fetch(&self, lookup: &Lookup, cx: &EvalContext) -> Result<Found, LookupError> {
+        answer_live(&self.cluster, lookup, cx)
+            .await
+            .map_err(LookupError::failed)
     }
+}
 
-    /// Runs `evaluate`, from fresh facts, until it needs nothing more.
+impl LookupSource {
+    /// Runs `evaluate` repeatedly, answering its lookups, until it needs no more. Each call starts
+    /// with no answers, so it sees the current state of the cluster.
     pub fn resolve<T>(&self, evaluate: impl Fn(&EvalContext) -> Result<T, Need>) -> T {
         let mut cx = EvalContext::at(Timestamp::now());
         cx.budget = Budget::Full;
         match self {
-            Self::Files { objects, kinds } => {
-                resolve_blocking(&mut cx, |lookup| answer(objects, kinds, lookup), evaluate)
+            Self::Files { objects, mappings } => {
+                let answer = |lookup: &Lookup| answer_from_files(objects, mappings, lookup);
+                resolve_blocking(&mut cx, answer, evaluate)
             }
-            Self::Cluster(joined) => {
-                let (cluster, runtime) = &**joined;
-                let Ok(result) =
-                    runtime.block_on(resolve(&mut cx, &Live(cluster), &CurrentThread, evaluate));
+            Self::Cluster(connection) => {
+                let resolving = resolve(&mut cx, connection.as_ref(), &CurrentThread, evaluate);
+                let Ok(result) = connection.runtime.block_on(resolving);
                 result
             }
         }
     }
 }
 
-struct Live<'a>(&'a Cluster);
-
-impl Fetch for Live<'_> {
-    const CONCURRENCY: usize = 16;
-
-    async fn fetch(&self, lookup: &Lookup, cx: &EvalContext) -> Result<Found, LookupError> {
-        answer_live(self.0, lookup, cx)
-            .await
-            .map_err(LookupError::failed)
-    }
-}
-
-fn answer(objects: &BTreeMap<ObjectId, Arc<Value>>, kinds: &Kinds, lookup: &Lookup) -> Answer {
+fn answer_from_files(objects: &Objects, mappings: &Mappings, lookup: &Lookup) -> Answer {
     let get = |id: &ObjectId| objects.get(id).cloned().unwrap_or_default();
-    Ok(match lookup {
-        Lookup::Object(id) => get(id),
+    match lookup {
+        Lookup::Object(id) => Ok(get(id)),
         Lookup::EncryptionKey(namespace) => {
-            get(&ObjectId::new("v1", "Secret", namespace, KEY_SECRET))
+            Ok(get(&ObjectId::new("v1", "Secret", namespace, KEY_SECRET)))
         }
         Lookup::List {
             api_version,
             kind,
             namespace,
-        } => {
-            let is_in = |id: &ObjectId| {
-                (&id.api_version, &id.kind) == (api_version, kind)
-                    && ["", &id.namespace].contains(&&**namespace)
-            };
-            let listed = objects
-                .range(ObjectId::new(api_version, kind, namespace, "")..)
-                .take_while(|(id, _)| is_in(id));
-            listed
-                .map(|(_, object)| Value::clone(object))
-                .collect::<Value>()
-                .into()
-        }
+        } => Ok(list(objects, api_version, kind, namespace).into()),
         Lookup::Kind { api_version, kind } => {
-            let known = kinds.get(&(api_version.clone(), kind.clone()));
-            known
-                .map_or(
-                    Value::Null,
-                    |(plural, namespaced)| json!({"plural": plural, "namespaced": namespaced}),
-                )
-                .into()
+            let Some(mapping) = mappings.get(api_version, kind) else {
+                return Ok(Value::Null.into());
+            };
+            Ok(json!({"plural": mapping.plural, "namespaced": mapping.is_namespaced}).into())
         }
-        // With no server there are no defaults and no validation: what is sent is what would be
-        // stored.
-        Lookup::DryRun { object, .. } => json::parse(object.as_bytes())
-            .map_err(LookupError::failed)?
-            .into(),
-        _ => {
-            return Err(LookupError::NeedsCluster {
-                flag: "--from-cluster",
-            });
+        // Without an API server there is no defaulting or validation, so the object is unchanged.
+        Lookup::DryRun { object, .. } => {
+            let object = json::parse(object.as_bytes()).map_err(LookupError::failed)?;
+            Ok(object.into())
         }
-    })
+        _ => Err(LookupError::NeedsCluster {
+            flag: "--from-cluster",
+        }),
+    }
 }
 
+/// Lists the objects of a kind. An empty `namespace` means all namespaces.
+fn list(objects: &Objects, api_version: &str, kind: &str, namespace: &str) -> Value {
+    let is_in_list = |id: &ObjectId| {
+        id.api_version == api_version
+            && id.kind == kind
+            && (namespace.is_empty() || id.namespace == namespace)
+    };
+    // The ids are sorted, so the objects of one list are adjacent.
+    objects
+        .range(ObjectId::new(api_version, kind, namespace, "")..)
+        .take_while(|(id, _)| is_in_list(id))
+        .map(|(_, object)| Value::clone(object))
+        .collect()
+}
+
+/// Describes a lookup that the policy would watch, for the log.
 pub fn describe(lookup: &Lookup) -> String {
     match lookup {
         Lookup::Object(id) => id.to_string(),
@@ -136,6 +131,7 @@ pub fn describe(lookup: &Lookup) -> String {
         Lookup::List {
             kind, namespace, ..
         } => format!("every {kind} in {namespace}"),
+        // The only other watched lookup is that of the encryption key.
         _ => format!("Secret {KEY_SECRET}"),
     }
 }

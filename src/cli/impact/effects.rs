@@ -1,19 +1,19 @@
-//! How two judgements of one object differ.
+//! Compares the results of the current and the proposed policies for one object.
 
 use std::collections::BTreeMap;
 
 use lintel_compare::{Difference, Expected, diff};
-use lintel_engine::eval;
-use lintel_engine::eval::{Finding, Verdict, Write};
-use lintel_engine::model::{Policy, PolicySet, RuleBody};
-use lintel_manifest::{Location, Origin, PolicySources};
+use lintel_engine::eval::{Finding, Verdict, Write, WriteKind};
+use lintel_engine::model::{Policy, PolicyId, RuleBody};
+use lintel_manifest::{Location, Origin};
 use lintel_object::json::abbreviate;
 use lintel_object::{FieldPath, Fields, ObjectId};
 use serde::Serialize;
 
+use super::PolicyVersion;
 use crate::cli::offline::ObjectResult;
 
-/// The gravest first.
+/// A way in which a policy change affects an object. The most severe comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Effect {
@@ -28,7 +28,7 @@ pub enum Effect {
 }
 
 impl Effect {
-    pub fn words(self) -> &'static str {
+    pub fn description(self) -> &'static str {
         match self {
             Self::Denied => "newly denied",
             Self::Deleted => "deleted",
@@ -42,369 +42,357 @@ impl Effect {
     }
 }
 
+/// One reason for an effect, and the line of the manifest that it concerns.
 #[derive(Serialize)]
 pub struct Detail {
     pub text: String,
     pub at: Option<Location>,
 }
 
-/// By effect and policy.
-pub type Changes = BTreeMap<(Effect, String), Vec<Detail>>;
+/// The effects on one object, by effect and by the policy that causes it.
+pub type Changes = BTreeMap<(Effect, PolicyId), Vec<Detail>>;
 
-pub struct Side<'a> {
-    pub judgement: ObjectResult<'a>,
-    pub set: &'a PolicySet,
-    pub written: &'a PolicySources,
+/// One side of the comparison: a version of the policies, and its result for the object.
+pub(super) struct Side<'a> {
+    pub result: ObjectResult<'a>,
+    pub policies: &'a PolicyVersion,
+}
+
+/// The changes that one policy's mutate rules made.
+struct Mutation<'a> {
+    policy: &'a Policy,
+    differences: Vec<Difference>,
 }
 
 impl Side<'_> {
-    fn denials(&self) -> impl Iterator<Item = &Finding<'_>> {
-        self.judgement
-            .findings
-            .iter()
-            .filter(|finding| finding.denies())
+    fn is_denied(&self) -> bool {
+        self.result.findings.iter().any(Finding::denies)
     }
 
-    /// This side's finding of the same rule.
+    /// This side's finding for the same rule as `other`.
     fn counterpart(&self, other: &Finding) -> Option<&Finding<'_>> {
-        self.judgement
-            .findings
-            .iter()
-            .find(|it| it.policy.key == other.policy.key && it.rule.name == other.rule.name)
+        self.result.findings.iter().find(|finding| {
+            finding.policy.id == other.policy.id && finding.rule.name == other.rule.name
+        })
     }
 
-    /// What comes of a fault that denies nothing. A ConfigurationPolicy that enforces goes on to
-    /// put it right.
+    /// Whether this side's policies have the rule of a finding from the other side.
+    fn has_rule_of(&self, other: &Finding) -> bool {
+        let policy = self.policies.set.get(&other.policy.id);
+        policy.is_some_and(|policy| policy.rule(&other.rule.name).is_some())
+    }
+
+    /// What follows from a failure, apart from any denial. An enforcing ConfigurationPolicy changes
+    /// or deletes the object, and any other failure is only reported.
     fn consequence(&self, finding: &Finding) -> Effect {
-        let action = self
-            .written
-            .policy(finding.policy)
-            .value
-            .text(&["spec", "remediationAction"]);
-        let compliance = self
-            .written
-            .rule(finding.policy, finding.rule)
-            .value
-            .text(&["complianceType"]);
-        match (&finding.rule.body, &finding.verdict) {
-            (RuleBody::Configure(_), Verdict::Fail(failure))
-                if action.eq_ignore_ascii_case("enforce") =>
-            {
-                let forbids = compliance.eq_ignore_ascii_case("mustnothave")
-                    || failure.differences.is_empty();
-                if forbids {
-                    Effect::Deleted
-                } else {
-                    Effect::Changed
-                }
-            }
-            _ => Effect::Reported,
+        let (RuleBody::Configure(_), Verdict::Fail(failure)) =
+            (&finding.rule.body, &finding.verdict)
+        else {
+            return Effect::Reported;
+        };
+        let sources = &self.policies.sources;
+        let document = sources.policy(finding.policy).value;
+        let action = document.text(&["spec", "remediationAction"]);
+        if !action.eq_ignore_ascii_case("enforce") {
+            return Effect::Reported;
+        }
+        let template = sources.rule(finding.policy, finding.rule).value;
+        let compliance = template.text(&["complianceType"]);
+        if compliance.eq_ignore_ascii_case("mustnothave") || failure.differences.is_empty() {
+            Effect::Deleted
+        } else {
+            Effect::Changed
         }
     }
 
-    /// What each policy's own mutations did.
-    fn mutations(&self) -> BTreeMap<&str, (&Policy, Vec<Difference>)> {
-        let mut before = &self.judgement.object;
-        let stages = self.judgement.stages.iter();
-        stages
-            .map(|(policy, after)| {
-                (
-                    &*policy.key,
-                    (*policy, diff(std::mem::replace(&mut before, after), after)),
-                )
-            })
-            .collect()
+    fn mutations(&self) -> BTreeMap<&PolicyId, Mutation<'_>> {
+        let mut mutations = BTreeMap::new();
+        let mut before = &self.result.object;
+        for stage in &self.result.stages {
+            let mutation = Mutation {
+                policy: stage.policy,
+                differences: diff(before, &stage.object),
+            };
+            mutations.insert(&stage.policy.id, mutation);
+            before = &stage.object;
+        }
+        mutations
     }
 
     fn writes(&self) -> BTreeMap<ObjectId, (&Finding<'_>, &Write)> {
-        let writes = self
-            .judgement
-            .findings
-            .iter()
-            .flat_map(|it| it.writes.iter().map(move |write| (it, write)));
-        writes
-            .filter(|(_, it)| it.change != eval::WriteKind::None)
-            .map(|it| (ObjectId::from_object(&it.1.object), it))
+        self.result
+            .effective_writes()
+            .map(|(finding, write)| (ObjectId::from_object(&write.object), (finding, write)))
             .collect()
     }
 }
 
-struct Comparison<'a> {
-    before: &'a Side<'a>,
-    after: &'a Side<'a>,
-    origin: Option<&'a Origin>,
-    changes: Changes,
-}
-
-pub fn between(before: &Side, after: &Side, origin: Option<&Origin>) -> Changes {
+pub(super) fn compare(before: &Side, after: &Side, origin: Option<&Origin>) -> Changes {
     let mut comparison = Comparison {
         before,
         after,
         origin,
         changes: Changes::new(),
     };
-    comparison.verdicts();
-    // Nothing follows from a request that is denied.
-    if after.denials().next().is_none() {
-        comparison.mutations();
-        comparison.writes();
+    comparison.add_new_deletions();
+    comparison.add_new_violations();
+    // A denied request is never stored, so it mutates and generates nothing.
+    if !after.is_denied() {
+        comparison.add_lifted_denials();
+        comparison.add_mutation_changes();
+        comparison.add_write_changes();
     }
     comparison.changes
+}
+
+struct Comparison<'a> {
+    before: &'a Side<'a>,
+    after: &'a Side<'a>,
+    /// `None` for an object from a cluster.
+    origin: Option<&'a Origin>,
+    changes: Changes,
 }
 
 impl Comparison<'_> {
     fn add(&mut self, effect: Effect, policy: &Policy, text: String, path: &FieldPath) {
         let at = self.origin.map(|origin| origin.locate(path));
-        self.changes
-            .entry((effect, policy.key.clone()))
-            .or_default()
-            .push(Detail { text, at });
+        let details = self.changes.entry((effect, policy.id.clone())).or_default();
+        details.push(Detail { text, at });
     }
 
-    fn add_fault(&mut self, effect: Effect, finding: &Finding) {
-        let rule = &finding.rule.name;
+    /// Adds a detail about the whole object, prefixed with the name of the finding's rule.
+    fn add_for_rule(&mut self, effect: Effect, finding: &Finding, text: &str) {
+        let text = format!("{}: {text}", finding.rule.name);
+        self.add(effect, finding.policy, text, &FieldPath::ROOT);
+    }
+
+    /// Adds a detail for each difference of a finding, or its message if it has none.
+    fn add_finding(&mut self, effect: Effect, finding: &Finding) {
         let differences = finding.differences();
         if differences.is_empty() {
-            self.add(
-                effect,
-                finding.policy,
-                format!("{rule}: {}", finding.message()),
-                &FieldPath::ROOT,
-            );
+            self.add_for_rule(effect, finding, &finding.message());
         }
         for (difference, reason) in differences {
-            self.add(
-                effect,
-                finding.policy,
-                format!("{rule}: {reason}"),
-                &difference.path,
-            );
+            let text = format!("{}: {reason}", finding.rule.name);
+            self.add(effect, finding.policy, text, &difference.path);
         }
     }
 
-    fn verdicts(&mut self) {
-        let before = self.before;
-        let after = self.after;
-        let was_denied = before.denials().next().is_some();
-        for finding in after
-            .judgement
-            .findings
-            .iter()
-            .filter(|finding| finding.deletes())
-        {
-            if !before.counterpart(finding).is_some_and(Finding::deletes) {
-                self.add_fault(Effect::Deleted, finding);
+    fn add_new_deletions(&mut self) {
+        for finding in &self.after.result.findings {
+            if finding.deletes()
+                && !self
+                    .before
+                    .counterpart(finding)
+                    .is_some_and(Finding::deletes)
+            {
+                self.add_finding(Effect::Deleted, finding);
             }
         }
-        // An object that a DeletingPolicy spares is not at fault.
-        let is_spared = |it: &Finding| {
-            matches!(
-                (&it.rule.body, &it.verdict),
-                (RuleBody::Delete(_), Verdict::Fail(_))
-            )
+    }
+
+    fn add_new_violations(&mut self) {
+        let denial = if self.before.is_denied() {
+            Effect::StillDenied
+        } else {
+            Effect::Denied
         };
-        for finding in after
-            .judgement
+        for finding in self
+            .after
+            .result
             .findings
             .iter()
-            .filter(|finding| finding.is_failure_or_error() && !is_spared(finding))
+            .filter(|finding| is_violation(finding))
         {
-            let old = before
+            let old = self
+                .before
                 .counterpart(finding)
                 .filter(|old| old.is_failure_or_error());
-            let consequence = after.consequence(finding);
             if finding.denies() && !old.is_some_and(Finding::denies) {
-                self.add_fault(
-                    if was_denied {
-                        Effect::StillDenied
-                    } else {
-                        Effect::Denied
-                    },
-                    finding,
-                );
+                self.add_finding(denial, finding);
             }
-            let is_news = old.is_none_or(|old| {
-                consequence != Effect::Reported && before.consequence(old) != consequence
-            });
-            if is_news && !(finding.denies() && consequence == Effect::Reported) {
-                self.add_fault(consequence, finding);
+
+            let consequence = self.after.consequence(finding);
+            let is_new = match consequence {
+                // A denial is not also listed as reported.
+                Effect::Reported => old.is_none() && !finding.denies(),
+                _ => old.is_none_or(|old| self.before.consequence(old) != consequence),
+            };
+            if is_new {
+                self.add_finding(consequence, finding);
             }
         }
-        for old in before
-            .denials()
-            .filter(|_| after.denials().next().is_none())
+    }
+
+    fn add_lifted_denials(&mut self) {
+        for old in self
+            .before
+            .result
+            .findings
+            .iter()
+            .filter(|old| old.denies())
         {
-            let fate = match after.counterpart(old) {
+            let reason = match self.after.counterpart(old) {
                 Some(new) if new.is_failure_or_error() => {
                     "still fails, but no longer denies".into()
                 }
-                Some(new)
-                    if matches!(new.verdict, Verdict::Skip(_)) || !new.exceptions().is_empty() =>
-                {
-                    new.message()
-                }
+                Some(new) if is_skipped(new) || !new.exceptions().is_empty() => new.message(),
                 Some(_) => "now passes".into(),
-                None if has_rule(after.set, old) => "no longer matches".into(),
+                None if self.after.has_rule_of(old) => "no longer matches".into(),
                 None => "the rule is gone".into(),
             };
-            self.add(
-                Effect::Allowed,
-                old.policy,
-                format!("{}: {fate}", old.rule.name),
-                &FieldPath::ROOT,
-            );
+            self.add_for_rule(Effect::Allowed, old, &reason);
         }
     }
 
-    fn mutations(&mut self) {
-        if diff(
-            self.before.judgement.patched(),
-            self.after.judgement.patched(),
-        )
-        .is_empty()
-        {
+    fn add_mutation_changes(&mut self) {
+        if diff(self.before.result.patched(), self.after.result.patched()).is_empty() {
             return;
         }
         let old = self.before.mutations();
         let new = self.after.mutations();
-        let of = |all: &BTreeMap<_, (_, Vec<Difference>)>, key| {
-            all.get(key).map(|(_, it)| it.clone()).unwrap_or_default()
-        };
-        for (key, (policy, differences)) in &new {
-            let earlier = of(&old, key);
-            let is_hidden = self.after.judgement.object.is_secret()
+
+        for (
+            id,
+            Mutation {
+                policy,
+                differences,
+            },
+        ) in &new
+        {
+            // A lookup may have read a Secret, so its values are hidden too.
+            let hides_values = self.after.result.object.is_secret()
                 || policy.rules.iter().any(|rule| rule.has_lookups);
-            for Difference {
-                path,
-                expected: wanted,
-                ..
-            } in differences.iter().filter(|it| !earlier.contains(it))
-            {
-                let text = match wanted {
-                    Expected::Value(_) if is_hidden => format!("sets {path}"),
+            for difference in differences {
+                if old
+                    .get(id)
+                    .is_some_and(|old| old.differences.contains(difference))
+                {
+                    continue;
+                }
+                let path = &difference.path;
+                let text = match &difference.expected {
+                    Expected::Value(_) if hides_values => format!("sets {path}"),
                     Expected::Value(value) => format!("sets {path} to {}", abbreviate(value)),
                     _ => format!("removes {path}"),
                 };
                 self.add(Effect::Changed, policy, text, path);
             }
         }
-        for (key, (policy, differences)) in &old {
-            let later = of(&new, key);
-            for Difference { path, .. } in differences
-                .iter()
-                .filter(|it| later.iter().all(|new| new.path != it.path))
-            {
-                self.add(
-                    Effect::Changed,
-                    policy,
-                    format!("no longer changes {path}"),
-                    path,
-                );
+
+        for (
+            id,
+            Mutation {
+                policy,
+                differences,
+            },
+        ) in &old
+        {
+            for Difference { path, .. } in differences {
+                let changes_path =
+                    |new: &Mutation| new.differences.iter().any(|new| new.path == *path);
+                if !new.get(id).is_some_and(changes_path) {
+                    let text = format!("no longer changes {path}");
+                    self.add(Effect::Changed, policy, text, path);
+                }
             }
         }
     }
 
-    fn writes(&mut self) {
+    fn add_write_changes(&mut self) {
         let old = self.before.writes();
         let new = self.after.writes();
+
         for (id, (finding, write)) in &new {
-            let earlier = old
-                .get(id)
-                .map(|(_, earlier)| diff(&earlier.object, &write.object));
-            let (effect, text) = match (earlier, &write.change) {
-                (Some(differences), _) if differences.is_empty() => continue,
-                (Some(differences), _) => {
-                    let paths = differences
-                        .iter()
-                        .map(|it| it.path.to_string())
-                        .collect::<Vec<_>>()
-                        .join(", ");
-                    (Effect::Changed, format!("{id} differs at {paths}"))
+            if let Some((_, old_write)) = old.get(id) {
+                let paths: Vec<_> = diff(&old_write.object, &write.object)
+                    .iter()
+                    .map(|difference| difference.path.to_string())
+                    .collect();
+                if !paths.is_empty() {
+                    let text = format!("{id} differs at {}", paths.join(", "));
+                    self.add_for_rule(Effect::Changed, finding, &text);
                 }
-                (None, eval::WriteKind::Update { .. }) => {
-                    (Effect::Changed, format!("updates {id}"))
-                }
-                (None, _) => (Effect::Generated, id.to_string()),
-            };
-            self.add(
-                effect,
-                finding.policy,
-                format!("{}: {text}", finding.rule.name),
-                &FieldPath::ROOT,
-            );
+            } else if matches!(write.change, WriteKind::Update { .. }) {
+                self.add_for_rule(Effect::Changed, finding, &format!("updates {id}"));
+            } else {
+                self.add_for_rule(Effect::Generated, finding, &id.to_string());
+            }
         }
+
         for (id, (finding, write)) in old.iter().filter(|(id, _)| !new.contains_key(id)) {
-            let (effect, text) = match write.change {
-                eval::WriteKind::Update { .. } => {
-                    (Effect::Changed, format!("no longer updates {id}"))
-                }
-                _ if self.deletes_what_was_made_by(finding, write) => {
-                    (Effect::Deleted, id.to_string())
-                }
-                _ => (Effect::NotGenerated, id.to_string()),
-            };
-            self.add(
-                effect,
-                finding.policy,
-                format!("{}: {text}", finding.rule.name),
-                &FieldPath::ROOT,
-            );
+            if matches!(write.change, WriteKind::Update { .. }) {
+                self.add_for_rule(Effect::Changed, finding, &format!("no longer updates {id}"));
+            } else if self.deletes_downstream(finding, write) {
+                self.add_for_rule(Effect::Deleted, finding, &id.to_string());
+            } else {
+                self.add_for_rule(Effect::NotGenerated, finding, &id.to_string());
+            }
         }
     }
 
-    /// A synchronized object goes when its trigger stops matching. With its rule it goes only if it
-    /// is no clone, and not to be orphaned. If the rule now makes another object, or fails to, the
-    /// old one stays.
-    fn deletes_what_was_made_by(&self, old: &Finding, write: &Write) -> bool {
-        if let Some(generation) = old
-            .rule
-            .generation()
-            .filter(|_| old.policy.dialect.is_cel())
-        {
-            // A GeneratingPolicy lets go of nothing: what it no longer makes goes, unless it is in
-            // error.
-            let is_clone = write
-                .object
-                .labels()
-                .get("generate.kyverno.io/source-kind")
-                .is_some();
-            return generation.synchronize
-                && if has_rule(self.after.set, old) {
-                    !self
-                        .after
-                        .counterpart(old)
-                        .is_some_and(Finding::is_failure_or_error)
-                } else {
-                    !is_clone && !generation.orphan_on_policy_delete
-                };
+    /// Whether a downstream resource that only the current policies generate would be deleted.
+    ///
+    /// Only a synchronized resource is ever deleted. If its rule is removed, it is deleted unless
+    /// it is a clone or the rule orphans it.
+    fn deletes_downstream(&self, old: &Finding, write: &Write) -> bool {
+        let settings = self.downstream_settings(old, write);
+        if !settings.is_synchronized {
+            return false;
         }
-        let generate = self
-            .before
-            .written
-            .rule(old.policy, old.rule)
-            .value
-            .at(&["generate"]);
-        let is_clone = generate
-            .list(&["foreach"])
-            .iter()
-            .chain([generate])
-            .all(|it| it.get("data").is_none());
-        generate.at(&["synchronize"]) == true
-            && if has_rule(self.after.set, old) {
-                self.after
-                    .counterpart(old)
-                    .is_none_or(|new| matches!(new.verdict, Verdict::Skip(_)))
-            } else {
-                !is_clone && generate.at(&["orphanDownstreamOnPolicyDelete"]) != true
-            }
+        if !self.after.has_rule_of(old) {
+            return !settings.is_clone && !settings.is_orphaned_with_rule;
+        }
+        let new = self.after.counterpart(old);
+        if old.policy.semantics().prunes_unrendered {
+            // A GeneratingPolicy deletes whatever it stops generating, unless it fails.
+            !new.is_some_and(Finding::is_failure_or_error)
+        } else {
+            // A classic rule deletes it only if the trigger stops matching. If the rule generates
+            // another resource instead, or fails, the old one stays.
+            new.is_none_or(is_skipped)
+        }
+    }
+
+    fn downstream_settings(&self, old: &Finding, write: &Write) -> DownstreamSettings {
+        if old.policy.semantics().prunes_unrendered
+            && let Some(generation) = old.rule.generation()
+        {
+            let labels = write.object.labels();
+            return DownstreamSettings {
+                is_synchronized: generation.synchronize,
+                is_clone: labels.get("generate.kyverno.io/source-kind").is_some(),
+                is_orphaned_with_rule: generation.orphan_on_policy_delete,
+            };
+        }
+        let rule = self.before.policies.sources.rule(old.policy, old.rule);
+        let generate = rule.value.at(&["generate"]);
+        let mut bodies = generate.list(&["foreach"]).iter().chain([generate]);
+        DownstreamSettings {
+            is_synchronized: generate.at(&["synchronize"]) == true,
+            is_clone: bodies.all(|body| body.get("data").is_none()),
+            is_orphaned_with_rule: generate.at(&["orphanDownstreamOnPolicyDelete"]) == true,
+        }
     }
 }
 
-fn has_rule(set: &PolicySet, finding: &Finding) -> bool {
-    set.find(&finding.policy.key).is_some_and(|policy| {
-        policy
-            .rules
-            .iter()
-            .any(|rule| rule.name == finding.rule.name)
-    })
+/// The settings of a generate rule that decide when its downstream resource is deleted.
+struct DownstreamSettings {
+    is_synchronized: bool,
+    is_clone: bool,
+    is_orphaned_with_rule: bool,
+}
+
+/// Whether a finding is a failure or an error. A DeletingPolicy gives a failure for each object
+/// that it keeps, which does not count.
+fn is_violation(finding: &Finding) -> bool {
+    let is_kept = matches!(
+        (&finding.rule.body, &finding.verdict),
+        (RuleBody::Delete(_), Verdict::Fail(_))
+    );
+    finding.is_failure_or_error() && !is_kept
+}
+
+fn is_skipped(finding: &Finding) -> bool {
+    matches!(finding.verdict, Verdict::Skip(_))
 }

@@ -1,4 +1,11 @@
-//! `lintel impact`: every object judged twice, by the current policies and by the proposed ones.
+//! `lintel impact`: evaluates every object with the current and with the proposed policies, and
+//! reports the differences.
+//!
+//! ```text
+//! object --Evaluator, twice--+--> effects.rs ----+--> ObjectImpact --tally.rs--> Report
+//!                            +--> exceptions.rs -+                                 |
+//!                            '--> workload.rs ---'                             output.rs
+//! ```
 
 mod effects;
 mod exceptions;
@@ -11,37 +18,39 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
+use jiff::Timestamp;
 use lintel_engine::model::PolicySet;
-use lintel_manifest::{Documents, Item, Origin, Policies};
+use lintel_manifest::{Documents, Item, Origin, Policies, PolicySources};
 use lintel_object::Fields;
 use rayon::prelude::*;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::effects::{Effect, Side};
-use self::tally::{ObjectImpact, Tally};
-use super::offline::{self, Environment, Flags};
-use super::terminal::{Colours, Progress, complain};
+use self::tally::{ObjectImpact, Report, Tally};
+use self::workload::Workload;
+use super::offline::{self, ClusterScoped, Environment, EnvironmentFlags, LiveCluster};
+use super::terminal::{Colours, Progress, print_warnings};
 
-/// Apart from 1, which is for errors, and 2, which is for wrong flags.
-const GATE_CLOSED: u8 = 3;
+/// The exit code for the `--fail-on` flags. Errors exit with 1, and usage errors with 2.
+const EXIT_CHECK_FAILED: u8 = 3;
 
+/// The flags of `lintel impact`.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The proposed policies and exceptions: files, folders or kustomizations
     #[arg(value_name = "POLICY", required = true)]
     proposed: Vec<PathBuf>,
 
-    /// The policies that they replace. Without this, the cluster's with --cluster, and otherwise
-    /// none
+    /// The policies that the proposed ones replace. The default is the cluster's policies with
+    /// --cluster, and otherwise none
     #[arg(long, value_name = "PATH", value_delimiter = ',')]
     current: Vec<PathBuf>,
 
-    /// Take the cluster's policies that are not among the proposed ones to be deleted, and not to
-    /// stay
+    /// Treat the cluster's policies that are not among the proposed ones as deleted
     #[arg(long, requires = "cluster", conflicts_with = "current")]
     prune: bool,
 
-    /// Manifest files, folders or kustomizations, or - for standard input. Without any, the
+    /// Manifest files, folders or kustomizations, or - for standard input. The default is the
     /// cluster's objects
     #[arg(
         short,
@@ -52,171 +61,219 @@ pub struct Arguments {
     )]
     resource: Vec<PathBuf>,
 
-    /// Exit with 3 if there is one of these effects
+    /// Exit with 3 if any of these effects occurs
     #[arg(long, value_name = "EFFECT", value_delimiter = ',')]
     fail_on: Vec<Effect>,
 
-    /// Exit with 3 if an exception has expired or lifts nothing
+    /// Exit with 3 if an exception has expired or has no effect
     #[arg(long)]
     fail_on_stale_exceptions: bool,
 
-    /// The format of the output
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output_format: Format,
+    output_format: ImpactFormat,
 
     #[command(flatten)]
-    environment: Flags,
+    environment: EnvironmentFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum ImpactFormat {
     Text,
     Json,
     Markdown,
 }
 
-pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
-    offline::refuse_shared_stdin(&[&arguments.proposed, &arguments.current, &arguments.resource])?;
-    let mut environment = Environment::new(&arguments.environment)?;
-    let [(current, current_written), (proposed, written)] =
-        read_policies(arguments, &environment)?.map(Policies::into_parts);
-    let manifests = Documents::read(&arguments.resource)?;
-    let namespaces = |items: Vec<Item>| {
-        items
-            .into_iter()
-            .map(|it| it.value)
-            .filter(|it| it.kind() == "Namespace")
-            .collect()
-    };
-    environment.learn_namespaces(&manifests.map_objects(namespaces)?.items);
+/// The current or the proposed policies.
+struct PolicyVersion {
+    set: PolicySet,
+    sources: PolicySources,
+}
 
-    let unexcepted = PolicySet::new(proposed.policies().to_vec(), Vec::new());
-    let weigh = |object: Value, origin: Option<&Origin>| {
-        let mut cx = environment.world.eval_context();
-        let mut judged = |set| environment.evaluator(set).knowing(object.clone(), &mut cx);
+impl PolicyVersion {
+    fn new(policies: Policies) -> Self {
+        let (set, sources) = policies.into_parts();
+        Self { set, sources }
+    }
+}
+
+struct PolicyChange {
+    current: PolicyVersion,
+    proposed: PolicyVersion,
+    /// The proposed policies alone, to find out whether an exception makes a difference.
+    without_exceptions: PolicySet,
+}
+
+pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
+    offline::reject_shared_stdin(&[&arguments.proposed, &arguments.current, &arguments.resource])?;
+    let mut environment = Environment::new(&arguments.environment)?;
+    let change = PolicyChange::read(arguments, &environment)?;
+    let manifests = Documents::read(&arguments.resource)?;
+    let namespaces = manifests.map_objects(|items| {
+        let objects = items.into_iter().map(|item| item.value);
+        objects
+            .filter(|object| object.kind() == "Namespace")
+            .collect()
+    })?;
+    environment.add_namespaces(&namespaces.items);
+
+    let tally = match &environment.live {
+        Some(live) if arguments.resource.is_empty() => change.tally_cluster(live, &environment)?,
+        _ => change.tally_manifests(&manifests, arguments, &environment)?,
+    };
+    let stale = exceptions::find_stale(&change.proposed, &tally.exception_uses, Timestamp::now());
+    let report = tally.into_report(stale);
+
+    let mut stdout = BufWriter::new(io::stdout().lock());
+    match arguments.output_format {
+        ImpactFormat::Text => {
+            output::write_text(&mut stdout, &report, Colours::detect(&io::stdout()))?
+        }
+        ImpactFormat::Json => writeln!(stdout, "{:#}", json!(report))?,
+        ImpactFormat::Markdown => output::write_markdown(&mut stdout, &report)?,
+    }
+    stdout.flush()?;
+    Ok(exit_code(arguments, &report))
+}
+
+fn exit_code(arguments: &Arguments, report: &Report) -> ExitCode {
+    let fails_on_effect = arguments
+        .fail_on
+        .iter()
+        .any(|effect| report.summary.contains_key(effect));
+    let fails_on_stale = arguments.fail_on_stale_exceptions && !report.stale_exceptions.is_empty();
+    if fails_on_effect || fails_on_stale {
+        EXIT_CHECK_FAILED.into()
+    } else {
+        ExitCode::SUCCESS
+    }
+}
+
+impl PolicyChange {
+    /// Reads both versions. The exceptions of `--exception` belong to both.
+    fn read(arguments: &Arguments, environment: &Environment) -> anyhow::Result<Self> {
+        let mut proposed = lintel_manifest::read_policies(&arguments.proposed)?;
+        print_warnings(&proposed.warnings);
+        ensure!(
+            !proposed.is_empty(),
+            "there is no policy or exception in {:?}",
+            arguments.proposed
+        );
+        let mut current = match &environment.live {
+            Some(live) if arguments.current.is_empty() => live.read_policies()?,
+            _ => lintel_manifest::read_policies(&arguments.current)?,
+        };
+        if arguments.current.is_empty() && !arguments.prune {
+            proposed.add_missing_from(&current);
+        }
+
+        let shared = lintel_manifest::read_policies(&arguments.environment.exception)?;
+        for version in [&mut current, &mut proposed] {
+            version.add_missing_from(&shared);
+            // The order of mutations matters, and a cluster runs its policies in order of name.
+            if environment.live.is_some() {
+                version
+                    .policies
+                    .sort_by(|left, right| left.id.cmp(&right.id));
+            }
+        }
+
+        let proposed = PolicyVersion::new(proposed);
+        Ok(Self {
+            current: PolicyVersion::new(current),
+            without_exceptions: PolicySet::new(proposed.set.policies().to_vec(), Vec::new()),
+            proposed,
+        })
+    }
+
+    fn tally_cluster(
+        &self,
+        live: &LiveCluster,
+        environment: &Environment,
+    ) -> anyhow::Result<Tally> {
+        let mut tally = Tally::default();
+        let on_page = |page: Vec<Value>| {
+            let impacts: Vec<_> = page
+                .into_par_iter()
+                .filter(|object| !workload::is_old_revision(object))
+                .map(|object| self.impact_on(&object, None, environment))
+                .collect();
+            for impact in impacts {
+                tally.add(impact);
+            }
+        };
+        let sets = [&self.current.set, &self.proposed.set];
+        let cluster_scoped = ClusterScoped::UnlessNamespaceIsSet;
+        live.for_each_page(&sets, cluster_scoped, &environment.cluster, on_page)?;
+        Ok(tally)
+    }
+
+    fn tally_manifests(
+        &self,
+        manifests: &Documents,
+        arguments: &Arguments,
+        environment: &Environment,
+    ) -> anyhow::Result<Tally> {
+        let progress = Progress::new(manifests.count(), "objects");
+        let evaluate = |item: Item| {
+            let namespace = &arguments.environment.namespace;
+            let object = offline::prepare_like_kubectl(item.value, namespace);
+            let impact = self.impact_on(&object, Some(&item.origin), environment);
+            progress.advance();
+            impact
+        };
+        let impacts = manifests.map_objects(|items| {
+            progress.split_step(items.len());
+            items.into_par_iter().map(evaluate).collect()
+        })?;
+        // Clears the bar before any warning is printed.
+        drop(progress);
+
+        print_warnings(&impacts.warnings);
+        // A CI check must not pass because it was given no objects.
+        ensure!(
+            !impacts.items.is_empty(),
+            "there is no object in {:?}",
+            arguments.resource
+        );
+        let mut tally = Tally::default();
+        for impact in impacts.items {
+            tally.add(impact);
+        }
+        Ok(tally)
+    }
+
+    fn impact_on(
+        &self,
+        object: &Value,
+        origin: Option<&Origin>,
+        environment: &Environment,
+    ) -> ObjectImpact {
+        // The evaluations share a context, so that only the policies can make them differ.
+        let mut cx = environment.cluster.eval_context();
+        let mut evaluate = |set| {
+            environment
+                .evaluator(set)
+                .evaluate_in(object.clone(), &mut cx)
+        };
         let before = Side {
-            judgement: judged(&current),
-            set: &current,
-            written: &current_written,
+            result: evaluate(&self.current.set),
+            policies: &self.current,
         };
         let after = Side {
-            judgement: judged(&proposed),
-            set: &proposed,
-            written: &written,
+            result: evaluate(&self.proposed.set),
+            policies: &self.proposed,
         };
-        let exceptions = exceptions::uses(&after.judgement, &proposed, || judged(&unexcepted));
-        let changes = effects::between(&before, &after, origin);
-        let workload = (!changes.is_empty()).then(|| workload::of(&object, &environment));
+        let exception_uses = exceptions::find_uses(&after.result, &self.proposed.set, || {
+            evaluate(&self.without_exceptions)
+        });
+
+        let changes = effects::compare(&before, &after, origin);
+        let workload = (!changes.is_empty()).then(|| Workload::find(object, environment));
         ObjectImpact {
             workload,
             changes,
-            exceptions,
-        }
-    };
-    let mut tally = Tally::default();
-    match environment
-        .live
-        .as_ref()
-        .filter(|_| arguments.resource.is_empty())
-    {
-        Some(live) => {
-            live.each_page(&[&current, &proposed], false, &environment.world, |page| {
-                let in_use = page
-                    .into_par_iter()
-                    .filter(|object| !workload::is_history(object));
-                for it in in_use.map(|object| weigh(object, None)).collect::<Vec<_>>() {
-                    tally.add(it);
-                }
-            })?
-        }
-        None => {
-            let progress = Progress::new(manifests.count(), "objects");
-            let one = |item: Item| {
-                weigh(
-                    offline::as_sent(item.value, &arguments.environment.namespace),
-                    Some(&item.origin),
-                )
-            };
-            let judged = manifests.map_objects(|items| {
-                progress.split_step(items.len());
-                items
-                    .into_par_iter()
-                    .map(one)
-                    .inspect(|_| progress.advance())
-                    .collect()
-            })?;
-            drop(progress);
-            for warning in judged.warnings.iter() {
-                complain("warning", warning);
-            }
-            // A gate that has looked at nothing must not open.
-            ensure!(
-                !judged.items.is_empty(),
-                "there is no object in {:?}",
-                arguments.resource
-            );
-            for outcome in judged.items {
-                tally.add(outcome);
-            }
+            exception_uses,
         }
     }
-
-    let stale = exceptions::stale(
-        &proposed,
-        &written,
-        &tally.exceptions,
-        environment.world.eval_context().now,
-    );
-    let report = tally.into_report(stale);
-    let mut stdout = BufWriter::new(io::stdout().lock());
-    match arguments.output_format {
-        Format::Text => output::text(&mut stdout, &report, Colours::of(&io::stdout(), false))?,
-        Format::Json => writeln!(stdout, "{:#}", serde_json::json!(report))?,
-        Format::Markdown => output::markdown(&mut stdout, &report)?,
-    }
-    stdout.flush()?;
-    let is_closed = arguments
-        .fail_on
-        .iter()
-        .any(|effect| report.summary.contains_key(effect))
-        || arguments.fail_on_stale_exceptions && !report.stale_exceptions.is_empty();
-    Ok(if is_closed {
-        GATE_CLOSED.into()
-    } else {
-        ExitCode::SUCCESS
-    })
-}
-
-/// The current ones and the proposed ones. Exceptions that are given apart belong to both.
-fn read_policies(
-    arguments: &Arguments,
-    environment: &Environment,
-) -> anyhow::Result<[Policies; 2]> {
-    let mut proposed = lintel_manifest::read_policies(&arguments.proposed)?;
-    for warning in proposed.warnings.iter() {
-        complain("warning", warning);
-    }
-    ensure!(
-        !proposed.is_empty(),
-        "there is no policy or exception in {:?}",
-        arguments.proposed
-    );
-    let mut current = match &environment.live {
-        Some(live) if arguments.current.is_empty() => live.policies()?,
-        _ => lintel_manifest::read_policies(&arguments.current)?,
-    };
-    if arguments.current.is_empty() && !arguments.prune {
-        proposed.fall_back_on(&current);
-    }
-    let shared = lintel_manifest::read_policies(&arguments.environment.exception)?;
-    for policies in [&mut current, &mut proposed] {
-        policies.fall_back_on(&shared);
-        // Mutations run in order, and a cluster's order is that of names, whatever the files' is.
-        if environment.live.is_some() {
-            policies
-                .policies
-                .sort_by(|left, right| left.key.cmp(&right.key));
-        }
-    }
-    Ok([current, proposed])
 }

@@ -1,55 +1,62 @@
-//! What people would edit to change an object: a Pod's Deployment, and not the Pod.
+//! Finds the workload that an object belongs to.
 
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
 use crate::cli::offline::Environment;
 
+/// The resource that a user would edit to change an object, such as the Deployment of a Pod.
 pub struct Workload {
     pub id: ObjectId,
-    /// Whether the object is the workload, and not something that it owns.
-    pub is_itself: bool,
+    /// Whether the object is the workload, and not something that the workload owns.
+    pub is_object_itself: bool,
 }
 
-fn controller(object: &Value) -> Option<ObjectId> {
-    let owner = object
-        .list(&["metadata", "ownerReferences"])
+impl Workload {
+    pub fn find(object: &Value, environment: &Environment) -> Self {
+        let Some(owner) = controller_of(object) else {
+            return Self {
+                id: ObjectId::from_object(object),
+                is_object_itself: true,
+            };
+        };
+        // A Deployment's ReplicaSet is named `DEPLOYMENT-HASH`, and its Pods have the hash in a
+        // label. That saves a lookup for most Pods.
+        let suffix = format!("-{}", object.labels().text(&["pod-template-hash"]));
+        let id = match (owner.kind.as_str(), owner.name.strip_suffix(&suffix)) {
+            ("ReplicaSet", Some(name)) => {
+                ObjectId::new("apps/v1", "Deployment", &owner.namespace, name)
+            }
+            ("ReplicaSet" | "Job", _) => {
+                controller_of(&environment.existing_object(&owner)).unwrap_or(owner)
+            }
+            _ => owner,
+        };
+        Self {
+            id,
+            is_object_itself: false,
+        }
+    }
+}
+
+/// Whether an object is a scaled-down ReplicaSet of a Deployment. Evaluating it would blame the
+/// Deployment for violations that a later revision has fixed.
+pub fn is_old_revision(object: &Value) -> bool {
+    object.kind() == "ReplicaSet"
+        && object.at(&["spec", "replicas"]) == 0
+        && controller_of(object).is_some()
+}
+
+/// The owner whose reference has `controller: true`.
+fn controller_of(object: &Value) -> Option<ObjectId> {
+    let references = object.list(&["metadata", "ownerReferences"]);
+    let owner = references
         .iter()
-        .find(|it| it.at(&["controller"]) == true)?;
+        .find(|owner| owner.at(&["controller"]) == true)?;
     Some(ObjectId::new(
         owner.api_version(),
         owner.kind(),
         object.namespace(),
         owner.text(&["name"]),
     ))
-}
-
-pub fn of(object: &Value, environment: &Environment) -> Workload {
-    let Some(owner) = controller(object) else {
-        return Workload {
-            id: ObjectId::from_object(object),
-            is_itself: true,
-        };
-    };
-    // A Deployment names its ReplicaSets by a label of their Pods, which saves a lookup for most
-    // Pods.
-    let suffix = format!("-{}", object.labels().text(&["pod-template-hash"]));
-    let id = match (owner.kind.as_str(), owner.name.strip_suffix(&suffix)) {
-        ("ReplicaSet", Some(name)) => {
-            ObjectId::new("apps/v1", "Deployment", &owner.namespace, name)
-        }
-        ("ReplicaSet" | "Job", _) => controller(&environment.stored(&owner)).unwrap_or(owner),
-        _ => owner,
-    };
-    Workload {
-        id,
-        is_itself: false,
-    }
-}
-
-/// An old revision of a Deployment, which would blame it for what it has long put right.
-pub fn is_history(object: &Value) -> bool {
-    object.kind() == "ReplicaSet"
-        && object.at(&["spec", "replicas"]) == 0
-        && controller(object).is_some()
 }

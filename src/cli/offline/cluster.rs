@@ -1,4 +1,4 @@
-//! What answers lookups on the command line: files, or a cluster if one is joined.
+//! Answers lookups on the command line, from files or, with `--cluster`, from a real cluster.
 
 use std::collections::{BTreeSet, HashMap};
 use std::net::ToSocketAddrs;
@@ -19,19 +19,28 @@ use crate::lookups::Resolver;
 
 const NEEDS_CLUSTER: LookupError = LookupError::NeedsCluster { flag: "--cluster" };
 
+/// The data that stands in for a cluster.
 #[derive(Default)]
 pub struct OfflineCluster {
+    /// Labels by namespace name. They take precedence even over a real cluster.
     pub namespace_labels: HashMap<String, Value>,
-    /// Those that are only around the objects, and are no target or source.
+    /// Namespaces that only describe where objects are. They are never a target or a clone source.
     pub namespaces: Vec<Value>,
-    /// The targets of mutate-existing rules, the sources of clones, parameters, and what
+    /// The targets of mutate-existing rules, clone sources, parameters, and the objects that
     /// expressions look up.
     pub objects: Vec<Value>,
-    /// CustomResourceDefinitions that are no target or source.
-    pub definitions: Vec<Value>,
-    /// What a registry would say, each with its `image`.
+    /// CustomResourceDefinitions that only describe kinds. They are never a target or a clone
+    /// source.
+    pub crds: Vec<Value>,
+    /// Registry data for images. Each entry names its image in the field `image`.
     pub images: Vec<Value>,
-    pub cluster: Option<(Resolver, tokio::runtime::Handle)>,
+    pub live: Option<LiveLookups>,
+}
+
+/// Fetches lookups from a real cluster, for callers that are not async.
+pub struct LiveLookups {
+    pub resolver: Resolver,
+    pub runtime: tokio::runtime::Handle,
 }
 
 impl OfflineCluster {
@@ -44,103 +53,19 @@ impl OfflineCluster {
         }
     }
 
-    /// The name of a kind's resource. Empty if a cluster does not know it.
-    pub fn plural(&self, gvk: Gvk, cx: &mut EvalContext) -> String {
-        if gvk.is_built_in() || self.cluster.is_none() {
-            return self.defined_plural(gvk);
-        }
-        let lookup = Lookup::Kind {
-            api_version: gvk.api_version(),
-            kind: gvk.kind.into(),
-        };
-        self.resolve(cx, |cx| cx.lookups.get(lookup.clone()).cloned())
-            .unwrap_or_default()
-            .text(&["plural"])
-            .into()
-    }
-
-    /// By its CustomResourceDefinition if that is given, and else by the usual rules.
-    fn defined_plural(&self, Gvk { group, kind, .. }: Gvk) -> String {
-        let defines = |it: &&Value| {
-            it.text(&["spec", "group"]) == group && it.text(&["spec", "names", "kind"]) == kind
-        };
-        let definition = self.all_definitions().find(defines);
-        definition.map_or_else(
-            || kinds::plural_of(kind),
-            |it| it.text(&["spec", "names", "plural"]).into(),
-        )
-    }
-
-    fn all_definitions(&self) -> impl Iterator<Item = &Value> {
-        self.definitions
-            .iter()
-            .chain(&self.objects)
-            .filter(|it| it.kind() == "CustomResourceDefinition")
-    }
-
-    fn namespace(&self, name: &str) -> Option<&Value> {
-        self.objects
-            .iter()
-            .filter(|it| it.kind() == "Namespace")
-            .chain(&self.namespaces)
-            .find(|it| it.name() == name)
-    }
-
-    /// What an API server that held only `objects` would answer to a GET.
-    fn served(&self, path: &str) -> Option<Value> {
-        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let (path, labels) = path.split_once("?labelSelector=").unwrap_or((path, ""));
-        let path = decoded(path);
-        let selector = Selector::parse(&decoded(labels)).ok()?;
-        let segments: Vec<_> = path.split('/').skip(1).collect();
-        let (api_version, rest) = match segments.as_slice() {
-            ["api", version, rest @ ..] => (version.to_string(), rest),
-            ["apis", group] => {
-                let kinds = self
-                    .objects
-                    .iter()
-                    .map(Gvk::from_object)
-                    .filter(|it| it.group == *group);
-                let versions: BTreeSet<_> = kinds.map(|it| it.version).collect();
-                let versions: Vec<_> = versions
-                    .into_iter()
-                    .map(|version| json!({"version": version}))
-                    .collect();
-                return Some(json!({"versions": versions}));
-            }
-            ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
-            _ => return None,
-        };
-        let (namespace, plural, name) = match rest {
-            ["namespaces", namespace, plural, name @ ..] => (*namespace, *plural, name.first()),
-            [plural, name @ ..] => ("", *plural, name.first()),
-            [] => return None,
-        };
-        let mut found = self.objects.iter().filter(|it| {
-            it.api_version() == api_version
-                && ["", it.namespace()].contains(&namespace)
-                && self.defined_plural(Gvk::from_object(it)) == plural
-                && selector.matches(it.labels())
-        });
-        Some(match name {
-            Some(name) => found
-                .find(|it| it.name() == *name)
-                .cloned()
-                .unwrap_or_default(),
-            None => {
-                json!({"apiVersion": api_version, "kind": "List", "items": Vec::from_iter(found)})
-            }
-        })
+    /// Whether a real cluster answers the lookups.
+    pub fn is_live(&self) -> bool {
+        self.live.is_some()
     }
 
     pub fn eval_context(&self) -> EvalContext {
         let mut cx = EvalContext::at(Timestamp::now());
         cx.budget = Budget::Full;
-        cx.offline = self.cluster.is_none();
+        cx.offline = !self.is_live();
         cx
     }
 
-    /// Runs `evaluate` until it needs nothing more.
+    /// Runs `evaluate` repeatedly, answering its lookups, until it needs no more.
     pub fn resolve<T>(
         &self,
         cx: &mut EvalContext,
@@ -149,70 +74,202 @@ impl OfflineCluster {
         resolve_blocking(cx, |lookup| self.answer(lookup), evaluate)
     }
 
-    fn answer(&self, lookup: &Lookup) -> Answer {
-        let is = |object: &Value, api_version: &str, kind: &str, namespace: &str| {
-            let kind = kind.split_once('/').map_or(kind, |(parent, _)| parent);
-            object.kind() == kind
-                && ["", object.api_version()].contains(&api_version)
-                && ["", object.namespace()].contains(&namespace)
-        };
-        let found = match (lookup, &self.cluster) {
-            (Lookup::NamespaceLabels(name), cluster)
-                if cluster.is_none() || self.namespace_labels.contains_key(name) =>
-            {
-                self.namespace_labels
-                    .get(name)
-                    .or(self.namespace(name).map(Fields::labels))
-                    .cloned()
-                    .unwrap_or_default()
-            }
-            (_, Some((resolver, runtime))) => return runtime.block_on(resolver.answer(lookup)),
-            (Lookup::Namespace(name), _) => self.namespace(name).cloned().unwrap_or_default(),
-            (Lookup::Api { path, body: None }, _) => self.served(path).ok_or(NEEDS_CLUSTER)?,
-            (Lookup::Schema { api_version, kind }, _) => self
-                .all_definitions()
-                .find_map(|definition| reduce_crd(definition, Gvk::new(api_version, kind)))
-                .ok_or_else(|| {
-                    LookupError::Failed(format!(
-                        "the CRD of {kind} was not given; name its file with --crd-path, or among a test's resources"
-                    ))
-                })?,
-            (Lookup::Image(name), _) => {
-                let found = self.images.iter().find(|it| it.text(&["image"]) == name);
-                found.ok_or_else(|| LookupError::failed("lintel reads no registry, and the image is not in the context"))?.clone()
-            }
-            (Lookup::Object(ObjectId { api_version, kind, namespace, name }), _) => self
-                .objects
-                .iter()
-                .find(|it| it.name() == name && is(it, api_version, kind, namespace))
-                .cloned()
-                .unwrap_or_default(),
-            (Lookup::List { api_version, kind, namespace }, _) => {
-                self.objects.iter().filter(|it| is(it, api_version, kind, namespace)).cloned().collect()
-            }
-            (Lookup::Kind { api_version, kind }, _) => {
-                let group = Gvk::new(api_version, kind).group;
-                match kinds::built_in().find(|it| it.group == group && it.kind == kind) {
-                    Some(known) => json!({"plural": known.plural(), "namespaced": known.namespaced}),
-                    // Any other kind counts as served. Those of its objects that were given without
-                    // a namespace are in `default`.
-                    None => {
-                        let is_elsewhere = |it: &Value| is(it, api_version, kind, "") && it.namespace() != "default";
-                        let plural = self.defined_plural(Gvk::new(api_version, kind));
-                        json!({"plural": plural, "namespaced": self.objects.iter().any(is_elsewhere)})
-                    }
-                }
-            }
-            (Lookup::EncryptionKey(namespace), _) => {
-                return self.answer(&Lookup::Object(ObjectId::new("v1", "Secret", namespace, KEY_SECRET)));
-            }
-            (Lookup::Host(host), _) => {
-                let addresses =
-                    (host.as_str(), 0).to_socket_addrs().map_err(|error| LookupError::Failed(format!("cannot resolve {host}: {error}")))?;
-                addresses.map(|address| address.ip().to_string()).collect()
-            }
-            _ => return Err(NEEDS_CLUSTER),
-        };
-        Ok(Arc::new(found))
+    /// Answers a single lookup. The result is null if the lookup fails.
+    pub fn lookup_or_null(&self, lookup: &Lookup, cx: &mut EvalContext) -> Arc<Value> {
+        self.resolve(cx, |cx| cx.lookups.get(lookup.clone()).cloned())
+            .unwrap_or_default()
     }
+
+    /// The plural resource name of a kind. It is empty if a real cluster does not serve the kind.
+    pub fn plural(&self, gvk: Gvk, cx: &mut EvalContext) -> String {
+        if gvk.is_built_in() || !self.is_live() {
+            return self.offline_plural(gvk);
+        }
+        let lookup = Lookup::Kind {
+            api_version: gvk.api_version(),
+            kind: gvk.kind.into(),
+        };
+        self.lookup_or_null(&lookup, cx).text(&["plural"]).into()
+    }
+
+    /// The plural from the kind's CustomResourceDefinition if one was given, and otherwise from the
+    /// usual naming rules.
+    fn offline_plural(&self, gvk: Gvk) -> String {
+        let crd = self.all_crds().find(|crd| {
+            crd.text(&["spec", "group"]) == gvk.group
+                && crd.text(&["spec", "names", "kind"]) == gvk.kind
+        });
+        match crd {
+            Some(crd) => crd.text(&["spec", "names", "plural"]).into(),
+            None => kinds::plural_of(gvk.kind),
+        }
+    }
+
+    fn all_crds(&self) -> impl Iterator<Item = &Value> {
+        self.crds
+            .iter()
+            .chain(&self.objects)
+            .filter(|object| object.kind() == "CustomResourceDefinition")
+    }
+
+    fn answer(&self, lookup: &Lookup) -> Answer {
+        if let Lookup::NamespaceLabels(name) = lookup
+            && let Some(labels) = self.namespace_labels.get(name)
+        {
+            return Ok(Arc::new(labels.clone()));
+        }
+        match &self.live {
+            Some(live) => live.runtime.block_on(live.resolver.answer(lookup)),
+            None => self.answer_from_files(lookup).map(Arc::new),
+        }
+    }
+
+    fn answer_from_files(&self, lookup: &Lookup) -> Result<Value, LookupError> {
+        match lookup {
+            Lookup::NamespaceLabels(name) => {
+                let labels = self.namespace(name).map(Fields::labels);
+                Ok(labels.cloned().unwrap_or_default())
+            }
+            Lookup::Namespace(name) => Ok(self.namespace(name).cloned().unwrap_or_default()),
+            Lookup::Object(id) => Ok(self.object(id)),
+            Lookup::List {
+                api_version,
+                kind,
+                namespace,
+            } => Ok(self.list(api_version, kind, namespace).cloned().collect()),
+            Lookup::EncryptionKey(namespace) => {
+                Ok(self.object(&ObjectId::new("v1", "Secret", namespace, KEY_SECRET)))
+            }
+            Lookup::Kind { api_version, kind } => Ok(self.describe_kind(api_version, kind)),
+            Lookup::Schema { api_version, kind } => self.schema(api_version, kind),
+            Lookup::Api { path, body: None } => self.simulate_get(path).ok_or(NEEDS_CLUSTER),
+            Lookup::Image(name) => self.image(name),
+            Lookup::Host(host) => resolve_host(host),
+            _ => Err(NEEDS_CLUSTER),
+        }
+    }
+
+    fn namespace(&self, name: &str) -> Option<&Value> {
+        self.objects
+            .iter()
+            .filter(|object| object.kind() == "Namespace")
+            .chain(&self.namespaces)
+            .find(|namespace| namespace.name() == name)
+    }
+
+    /// The object with this id, or null.
+    fn object(&self, id: &ObjectId) -> Value {
+        let found = self.objects.iter().find(|object| {
+            object.name() == id.name && is_in_list(object, &id.api_version, &id.kind, &id.namespace)
+        });
+        found.cloned().unwrap_or_default()
+    }
+
+    fn list(&self, api_version: &str, kind: &str, namespace: &str) -> impl Iterator<Item = &Value> {
+        self.objects
+            .iter()
+            .filter(move |object| is_in_list(object, api_version, kind, namespace))
+    }
+
+    /// Stands in for discovery. Every kind counts as served.
+    fn describe_kind(&self, api_version: &str, kind: &str) -> Value {
+        let gvk = Gvk::new(api_version, kind);
+        let built_in =
+            kinds::built_in().find(|known| known.group == gvk.group && known.kind == kind);
+        if let Some(known) = built_in {
+            return json!({"plural": known.plural(), "namespaced": known.namespaced});
+        }
+        // Objects without a namespace were put in `default`, so only another namespace shows that
+        // the kind is namespaced.
+        let is_namespaced = self
+            .list(api_version, kind, "")
+            .any(|object| object.namespace() != "default");
+        json!({"plural": self.offline_plural(gvk), "namespaced": is_namespaced})
+    }
+
+    fn schema(&self, api_version: &str, kind: &str) -> Result<Value, LookupError> {
+        self.all_crds()
+            .find_map(|crd| reduce_crd(crd, Gvk::new(api_version, kind)))
+            .ok_or_else(|| {
+                LookupError::Failed(format!(
+                    "the CRD of {kind} was not given; \
+                     name its file with --crd-path, or among a test's resources"
+                ))
+            })
+    }
+
+    fn image(&self, name: &str) -> Result<Value, LookupError> {
+        let found = self
+            .images
+            .iter()
+            .find(|data| data.text(&["image"]) == name);
+        found.cloned().ok_or_else(|| {
+            LookupError::failed("lintel reads no registry, and the image is not in the context")
+        })
+    }
+
+    /// Answers a GET as an API server that stored only `objects` would. Returns `None` for a path
+    /// that cannot be simulated.
+    fn simulate_get(&self, url: &str) -> Option<Value> {
+        let (path, labels) = url.split_once("?labelSelector=").unwrap_or((url, ""));
+        let path = percent_decode_str(path).decode_utf8_lossy();
+        let selector = Selector::parse(&percent_decode_str(labels).decode_utf8_lossy()).ok()?;
+
+        let segments: Vec<_> = path.split('/').skip(1).collect();
+        let (api_version, rest) = match segments.as_slice() {
+            ["api", version, rest @ ..] => (version.to_string(), rest),
+            ["apis", group] => return Some(self.group_versions(group)),
+            ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
+            _ => return None,
+        };
+        let (namespace, plural, name) = match rest {
+            ["namespaces", namespace, plural, tail @ ..] => (*namespace, *plural, tail.first()),
+            [plural, tail @ ..] => ("", *plural, tail.first()),
+            [] => return None,
+        };
+
+        let mut matching = self.objects.iter().filter(|object| {
+            object.api_version() == api_version
+                && (namespace.is_empty() || object.namespace() == namespace)
+                && self.offline_plural(Gvk::from_object(object)) == plural
+                && selector.matches(object.labels())
+        });
+        if let Some(name) = name {
+            let found = matching.find(|object| object.name() == *name);
+            return Some(found.cloned().unwrap_or_default());
+        }
+        let items: Vec<_> = matching.collect();
+        Some(json!({"apiVersion": api_version, "kind": "List", "items": items}))
+    }
+
+    /// Answers `/apis/GROUP` with the versions that occur among `objects`.
+    fn group_versions(&self, group: &str) -> Value {
+        let versions: BTreeSet<_> = self
+            .objects
+            .iter()
+            .map(Gvk::from_object)
+            .filter(|gvk| gvk.group == group)
+            .map(|gvk| gvk.version)
+            .collect();
+        let versions: Vec<_> = versions
+            .into_iter()
+            .map(|version| json!({"version": version}))
+            .collect();
+        json!({"versions": versions})
+    }
+}
+
+/// An empty `api_version` or `namespace` matches any. A subresource in `kind` is ignored.
+fn is_in_list(object: &Value, api_version: &str, kind: &str, namespace: &str) -> bool {
+    let kind = kind.split_once('/').map_or(kind, |(parent, _)| parent);
+    object.kind() == kind
+        && (api_version.is_empty() || object.api_version() == api_version)
+        && (namespace.is_empty() || object.namespace() == namespace)
+}
+
+fn resolve_host(host: &str) -> Result<Value, LookupError> {
+    let addresses = (host, 0)
+        .to_socket_addrs()
+        .map_err(|error| LookupError::Failed(format!("cannot resolve {host}: {error}")))?;
+    Ok(addresses.map(|address| address.ip().to_string()).collect())
 }

@@ -1,80 +1,77 @@
-//! The Context and ClusterResource files of Kyverno's CLI, and JSON payloads.
+//! Reads JSON payloads, and the Context and ClusterResource files of Kyverno's CLI.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Context as _;
-use lintel_object::{Fields, json};
+use anyhow::{Context, anyhow};
+use lintel_object::{json, yaml};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{OfflineCluster, values};
 
+/// A Context or ClusterResource file.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct File {
     spec: Contents,
 }
 
+/// The `spec` of a [`File`]. Paths are relative to the file.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Contents {
-    /// Objects, or the paths of files of them.
+    /// Each is an object, or the path of a manifest.
     resources: Vec<Value>,
     crds: Vec<PathBuf>,
     images: Vec<Value>,
 }
 
 impl OfflineCluster {
-    /// Has a Context or ClusterResource file answer lookups.
-    pub fn learn(&mut self, file: &Path) -> Result<(), lintel_manifest::Error> {
-        let Contents {
-            resources,
-            crds,
-            images,
-        } = values::read::<File>(Some(file))?.spec;
-        let (named, objects): (Vec<_>, Vec<_>) = resources.into_iter().partition(Value::is_string);
-        let paths = named
-            .iter()
-            .map(|path| PathBuf::from(path.text(&[])))
-            .chain(crds);
-        let paths: Vec<_> = paths
-            .map(|path| file.parent().unwrap_or(file).join(path))
-            .collect();
-        self.objects.extend(
-            objects.into_iter().chain(
-                lintel_manifest::read_objects(&paths)?
-                    .items
-                    .into_iter()
-                    .map(|it| it.value),
-            ),
-        );
-        self.images.extend(images);
+    /// Adds the objects and images of a Context or ClusterResource file.
+    pub fn load_context_file(&mut self, file: &Path) -> Result<(), lintel_manifest::Error> {
+        let contents = values::read_first_document::<File>(Some(file))?.spec;
+        let folder = file.parent().unwrap_or(file);
+
+        let mut paths = Vec::new();
+        for resource in contents.resources {
+            match resource {
+                Value::String(path) => paths.push(folder.join(path)),
+                object => self.objects.push(object),
+            }
+        }
+        paths.extend(contents.crds.iter().map(|path| folder.join(path)));
+
+        for item in lintel_manifest::read_objects(&paths)?.items {
+            self.objects.push(item.value);
+        }
+        self.images.extend(contents.images);
         Ok(())
     }
 }
 
-/// A file of JSON or YAML that need not be a Kubernetes object. As in Kyverno, its numbers are
-/// doubles.
+/// Reads a JSON or YAML file that need not be a Kubernetes object. As in Kyverno, all its numbers
+/// become doubles.
 pub fn read_payload(file: &Path) -> anyhow::Result<Value> {
-    fn widen(value: &mut Value) {
-        match value {
-            Value::Number(number) => *value = number.as_f64().into(),
-            Value::Array(items) => items.iter_mut().for_each(widen),
-            Value::Object(map) => map.values_mut().for_each(widen),
-            _ => {}
-        }
-    }
     let text = lintel_manifest::read_text(file)?;
-    let parsed = if file
+    let is_yaml = file
         .extension()
-        .is_some_and(|it| it == "yaml" || it == "yml")
-    {
-        lintel_object::yaml::parse(&text).map_err(|error| anyhow::anyhow!("{error}"))
+        .is_some_and(|extension| extension == "yaml" || extension == "yml");
+    let parsed = if is_yaml {
+        yaml::parse(&text).map_err(|error| anyhow!("{error}"))
     } else {
         json::parse(text.as_bytes()).map_err(Into::into)
     };
     let mut payload =
         parsed.with_context(|| format!("cannot read the payload {}", file.display()))?;
-    widen(&mut payload);
+    convert_numbers_to_doubles(&mut payload);
     Ok(payload)
+}
+
+fn convert_numbers_to_doubles(value: &mut Value) {
+    match value {
+        Value::Number(number) => *value = number.as_f64().into(),
+        Value::Array(items) => items.iter_mut().for_each(convert_numbers_to_doubles),
+        Value::Object(map) => map.values_mut().for_each(convert_numbers_to_doubles),
+        _ => {}
+    }
 }

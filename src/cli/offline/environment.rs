@@ -1,16 +1,18 @@
-//! The flags by which `apply`, `explain` and `impact` learn what a cluster would know, or join one.
+//! The flags that give `apply`, `explain` and `impact` the data of a cluster, or connect to one.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use lintel_engine::model::PolicySet;
 use lintel_expr::lookup::Lookup;
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
-use super::{Evaluator, Live, OfflineCluster, User, Values};
+use super::{Evaluator, LiveCluster, OfflineCluster, User, Values, read_objects};
 
+/// The flags from which an [`Environment`] is built.
 #[derive(clap::Args)]
-pub struct Flags {
+pub struct EnvironmentFlags {
     /// PolicyException files, folders or kustomizations
     #[arg(
         short,
@@ -30,7 +32,7 @@ pub struct Flags {
     )]
     target_resource: Vec<PathBuf>,
 
-    /// Objects for the `params` of policies in CEL
+    /// Objects that CEL policies use as `params`
     #[arg(
         long,
         alias = "parameter-resources",
@@ -39,8 +41,7 @@ pub struct Flags {
     )]
     parameter_resource: Vec<PathBuf>,
 
-    /// CustomResourceDefinitions, which say how an apply configuration merges the lists of their
-    /// kinds
+    /// CustomResourceDefinitions, whose schemas tell apply configurations how to merge lists
     #[arg(
         long,
         alias = "crd-paths",
@@ -50,27 +51,33 @@ pub struct Flags {
     )]
     crd_path: Vec<PathBuf>,
 
-    /// A Context file: the objects and images that policies in CEL look up
+    /// A Context file with the objects and images that CEL policies look up
     #[arg(long, value_name = "FILE")]
     context_file: Option<PathBuf>,
 
-    /// A Values file: variables, lookups and namespace labels
+    /// A Values file with variables, lookup results and namespace labels
     #[arg(short = 'f', long, value_name = "FILE")]
     values_file: Option<PathBuf>,
 
-    /// Give a variable a value
-    #[arg(short, long, value_name = "NAME=VALUE", value_delimiter = ',', value_parser = assignment)]
+    /// Set a variable
+    #[arg(
+        short,
+        long,
+        value_name = "NAME=VALUE",
+        value_delimiter = ',',
+        value_parser = parse_assignment
+    )]
     set: Vec<(String, String)>,
 
-    /// A UserInfo file: who is asking
+    /// A UserInfo file with the requesting user and their roles
     #[arg(short, long, value_name = "FILE")]
     userinfo: Option<PathBuf>,
 
-    /// Read objects from the current cluster, and look things up there. Nothing is changed
+    /// Read objects and lookup results from the current cluster. Nothing is changed
     #[arg(short, long)]
     pub cluster: bool,
 
-    /// With --cluster, only the objects of this namespace
+    /// With --cluster, read only the objects in this namespace
     #[arg(
         short,
         long,
@@ -84,52 +91,52 @@ pub struct Flags {
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
 
-    /// With --cluster, the context to use
+    /// With --cluster, the kubeconfig context to use
     #[arg(long, value_name = "NAME")]
     pub context: Option<String>,
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=')
-        .map(|(name, value)| (name.trim().into(), value.trim().into()))
-        .ok_or("write NAME=VALUE")
+fn parse_assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
+    Ok((name.trim().into(), value.trim().into()))
 }
 
+/// Everything that an evaluation needs, apart from the policies and the object.
 pub struct Environment {
     values: Values,
     pub user: User,
-    pub world: OfflineCluster,
-    /// Last, as the world's lookups run on its runtime.
-    pub live: Option<Live>,
+    pub cluster: OfflineCluster,
+    /// Set with `--cluster`. It is the last field so that it is dropped last: it owns the runtime
+    /// that the lookups of `cluster` run on.
+    pub live: Option<LiveCluster>,
 }
 
 impl Environment {
-    pub fn new(flags: &Flags) -> anyhow::Result<Self> {
-        let mut values = Values::read(flags.values_file.as_ref())?;
-        let user = User::read(flags.userinfo.as_ref())?;
-        values.global_values.extend(
-            flags
-                .set
-                .iter()
-                .map(|(name, value)| (name.clone(), value.as_str().into())),
-        );
-        let objects = super::objects(lintel_manifest::read_objects(
-            &[&flags.target_resource[..], &flags.parameter_resource].concat(),
-        )?);
-        let mut world = OfflineCluster::new(&values, objects);
-        world.definitions = super::objects(lintel_manifest::read_objects(&flags.crd_path)?);
-        flags
-            .context_file
-            .iter()
-            .try_for_each(|file| world.learn(file))?;
-        let live = flags
-            .cluster
-            .then(|| Live::join(flags, &mut world))
-            .transpose()?;
+    pub fn new(flags: &EnvironmentFlags) -> anyhow::Result<Self> {
+        let mut values = Values::read(flags.values_file.as_deref())?;
+        let user = User::read(flags.userinfo.as_deref())?;
+        for (name, value) in &flags.set {
+            values
+                .global_values
+                .insert(name.clone(), value.as_str().into());
+        }
+
+        let object_paths = [flags.target_resource.as_slice(), &flags.parameter_resource].concat();
+        let mut cluster = OfflineCluster::new(&values, read_objects(&object_paths)?);
+        cluster.crds = read_objects(&flags.crd_path)?;
+        if let Some(file) = &flags.context_file {
+            cluster.load_context_file(file)?;
+        }
+
+        let live = if flags.cluster {
+            Some(LiveCluster::connect(flags, &mut cluster)?)
+        } else {
+            None
+        };
         Ok(Self {
             values,
             user,
-            world,
+            cluster,
             live,
         })
     }
@@ -139,33 +146,37 @@ impl Environment {
             set,
             values: &self.values,
             user: &self.user,
-            world: &self.world,
+            cluster: &self.cluster,
         }
     }
 
-    /// Has the Namespaces among some manifests give their labels, unless values do.
-    pub fn learn_namespaces<'a>(&mut self, objects: impl IntoIterator<Item = &'a Value>) {
-        for namespace in objects.into_iter().filter(|it| it.kind() == "Namespace") {
-            let mut labels = namespace.labels().clone();
-            labels.map_mut(&[]).insert(
-                "kubernetes.io/metadata.name".into(),
-                namespace.name().into(),
-            );
-            self.world.namespaces.push(namespace.clone());
-            self.world
+    /// Makes the Namespaces among `objects` available to lookups. Labels from a Values file take
+    /// precedence over theirs.
+    pub fn add_namespaces<'a>(&mut self, objects: impl IntoIterator<Item = &'a Value>) {
+        for object in objects {
+            if object.kind() != "Namespace" {
+                continue;
+            }
+            let name = object.name();
+            // The API server sets this label on every Namespace.
+            let mut labels = object.labels().clone();
+            labels
+                .map_mut(&[])
+                .insert("kubernetes.io/metadata.name".into(), name.into());
+            self.cluster.namespaces.push(object.clone());
+            self.cluster
                 .namespace_labels
-                .entry(namespace.name().into())
+                .entry(name.into())
                 .or_insert(labels);
         }
     }
 
-    /// An object of the cluster or of `--target-resource`, or null.
-    pub fn stored(&self, id: &ObjectId) -> Value {
-        let found = self.world.resolve(&mut self.world.eval_context(), |cx| {
-            cx.lookups.get(Lookup::Object(id.clone())).cloned()
-        });
-        found
-            .map(std::sync::Arc::unwrap_or_clone)
-            .unwrap_or_default()
+    /// Gets an object from the cluster or from `--target-resource`. It is null if there is none.
+    pub fn existing_object(&self, id: &ObjectId) -> Value {
+        let lookup = Lookup::Object(id.clone());
+        let found = self
+            .cluster
+            .lookup_or_null(&lookup, &mut self.cluster.eval_context());
+        Arc::unwrap_or_clone(found)
     }
 }

@@ -1,52 +1,55 @@
-//! `--cluster`: stored objects and policies, which are only ever read.
+//! `--cluster`: reads objects and policies from a real cluster. It never writes.
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
-use lintel_engine::dialect::{Document, cel};
-use lintel_engine::model::PolicySet;
-use lintel_engine::{dialect, model};
+use anyhow::{Context, bail};
+use lintel_engine::dialect::{self, EXCEPTION_KIND, cel, native};
+use lintel_engine::model::{Dialect, Policy, PolicyKind, PolicySet, Scope};
 use lintel_expr::lookup::Lookup;
 use lintel_manifest::Policies;
 use lintel_object::{FieldError, FieldPath, Fields, ObjectId};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use tokio::runtime::Runtime;
+use tokio::sync::watch;
 
-use super::{Flags, OfflineCluster};
-use crate::cli::terminal::{Progress, complain};
+use super::cluster::LiveLookups;
+use super::{EnvironmentFlags, OfflineCluster, namespace_or_default};
+use crate::cli::terminal::{Progress, print_warning};
 use crate::k8s::{Cluster, ClusterAccess, Resource};
 use crate::lookups::{Outbound, Resolver};
 use crate::telemetry::Metrics;
 
-const POLICY_KINDS: [(&str, &str); 4] = [
-    ("kyverno.io", "ClusterPolicy"),
-    ("kyverno.io", "Policy"),
-    ("kyverno.io", "PolicyException"),
-    ("policy.open-cluster-management.io", "ConfigurationPolicy"),
-];
-
-pub struct Live {
+/// A blocking, read-only client for a cluster.
+pub struct LiveCluster {
     cluster: Arc<Cluster>,
-    /// Empty for all.
+    /// The value of `--namespace`, or empty for all namespaces.
     namespace: String,
     runtime: Runtime,
 }
 
-impl Live {
-    /// Also has the cluster answer the lookups of `world`.
-    pub fn join(flags: &Flags, world: &mut OfflineCluster) -> anyhow::Result<Self> {
-        let runtime = crate::cli::runtime()?;
+/// When to list cluster-scoped objects.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ClusterScoped {
+    Always,
+    UnlessNamespaceIsSet,
+}
+
+impl LiveCluster {
+    /// Connects, and routes the lookups of `offline` to the cluster.
+    pub fn connect(flags: &EnvironmentFlags, offline: &mut OfflineCluster) -> anyhow::Result<Self> {
+        let runtime = crate::cli::new_runtime()?;
         let metrics = Arc::new(Metrics::new()?);
         let access = ClusterAccess::Kubeconfig {
             file: flags.kubeconfig.as_deref(),
             context: flags.context.clone(),
         };
-        let cluster =
-            Arc::new(runtime.block_on(Cluster::connect_and_identify(access, metrics.clone()))?);
-        let settings = tokio::sync::watch::channel(Arc::default()).1;
+        let cluster = runtime.block_on(Cluster::connect_and_identify(access, metrics.clone()))?;
+        let cluster = Arc::new(cluster);
+
+        let (_, settings) = watch::channel(Arc::default());
         let resolver = runtime.block_on(async {
             Resolver::new(
                 Some(cluster.clone()),
@@ -55,7 +58,10 @@ impl Live {
                 metrics,
             )
         });
-        world.cluster = Some((resolver, runtime.handle().clone()));
+        offline.live = Some(LiveLookups {
+            resolver,
+            runtime: runtime.handle().clone(),
+        });
         Ok(Self {
             cluster,
             namespace: flags.namespace.clone(),
@@ -67,49 +73,56 @@ impl Live {
         &self,
         resource: &Resource,
         namespace: &str,
-        mut take: impl FnMut(Vec<Value>),
+        mut on_page: impl FnMut(Vec<Value>),
     ) -> anyhow::Result<()> {
-        // Rules wait for their lookups, which a task of the runtime may not do.
-        let take = |page| {
-            tokio::task::block_in_place(|| take(page));
+        // `on_page` evaluates rules, which block on their lookups. Async code may only do that
+        // inside `block_in_place`.
+        let on_page = |page| {
+            tokio::task::block_in_place(|| on_page(page));
             Ok(())
         };
-        let listed = self
-            .runtime
-            .block_on(self.cluster.list(resource, namespace, take));
-        listed.with_context(|| format!("cannot list {}", resource.plural))
+        self.runtime
+            .block_on(self.cluster.list(resource, namespace, on_page))
+            .with_context(|| format!("cannot list {}", resource.plural))
     }
 
-    /// Hands `take` the objects of the kinds that some policies name, a page at a time. Within a
-    /// namespace, cluster-scoped objects count only if `is_cluster_wide`.
-    pub fn each_page(
+    /// Lists the objects of every kind that the policies match, and passes each page to `on_page`.
+    pub fn for_each_page(
         &self,
         sets: &[&PolicySet],
-        is_cluster_wide: bool,
-        world: &OfflineCluster,
-        mut take: impl FnMut(Vec<Value>),
+        cluster_scoped: ClusterScoped,
+        offline: &OfflineCluster,
+        mut on_page: impl FnMut(Vec<Value>),
     ) -> anyhow::Result<()> {
-        let mut resources = self.named_by(sets);
-        resources.retain(|it| {
-            it.can_list && (it.namespaced || self.namespace.is_empty() || is_cluster_wide)
-        });
-        let counted = resources
-            .iter()
-            .filter(|_| io::stderr().is_terminal())
-            .map(|it| self.count(it, world));
-        let progress = Progress::new(counted.sum(), "objects");
-        resources.iter().try_for_each(|resource| {
+        let lists_cluster_scoped =
+            self.namespace.is_empty() || cluster_scoped == ClusterScoped::Always;
+        let mut resources = self.matched_resources(sets);
+        resources
+            .retain(|resource| resource.can_list && (resource.namespaced || lists_cluster_scoped));
+
+        // Counting costs a request for each kind, so it is skipped if no progress bar can show.
+        let mut total = 0;
+        if io::stderr().is_terminal() {
+            for resource in &resources {
+                total += self.estimate_count(resource, offline);
+            }
+        }
+        let progress = Progress::new(total, "objects");
+        for resource in &resources {
             self.list(resource, &self.namespace, |page| {
                 let count = page.len();
-                take(page);
+                on_page(page);
                 for _ in 0..count {
                     progress.advance();
                 }
-            })
-        })
+            })?;
+        }
+        Ok(())
     }
 
-    fn named_by(&self, sets: &[&PolicySet]) -> Vec<Resource> {
+    /// The resources that the policies match, in one version each. It prints a warning for each
+    /// kind that the cluster does not serve.
+    fn matched_resources(&self, sets: &[&PolicySet]) -> Vec<Resource> {
         let discovery = self.cluster.discovery();
         let mut resources = BTreeMap::new();
         let mut unserved = BTreeMap::new();
@@ -117,155 +130,132 @@ impl Live {
             let selectors = policy.rules.iter().flat_map(|rule| rule.matches.kinds());
             for selector in selectors.filter(|selector| selector.subresource.is_empty()) {
                 if discovery.resources_named_by(selector).next().is_none() {
-                    unserved.insert(selector, &policy.key);
+                    unserved.insert(selector, &policy.id);
                 }
-                // The first version of a kind is the preferred one.
-                for resource in discovery
-                    .resources_named_by(selector)
-                    .filter(|it| is_listed(policy, it))
-                {
-                    resources
-                        .entry((&resource.group, &resource.kind))
-                        .or_insert(resource);
+                for resource in discovery.resources_named_by(selector) {
+                    if constraints_allow(policy, resource) {
+                        // Discovery lists the preferred version of a kind first.
+                        let group_kind = (&resource.group, &resource.kind);
+                        resources.entry(group_kind).or_insert(resource);
+                    }
                 }
             }
         }
+
         for (selector, policy) in unserved {
-            complain(
-                "warning",
-                format_args!("policy {policy} names {selector}, which the cluster does not serve"),
-            );
+            print_warning(format_args!(
+                "policy {policy} names {selector}, which the cluster does not serve"
+            ));
         }
         resources.into_values().cloned().collect()
     }
 
-    /// About how many objects a list will have, from a page of one.
-    fn count(&self, resource: &Resource, world: &OfflineCluster) -> usize {
+    /// Estimates the length of a list from the `remainingItemCount` of a one-item page.
+    fn estimate_count(&self, resource: &Resource, offline: &OfflineCluster) -> usize {
         let root = if resource.group.is_empty() {
             "api"
         } else {
             "apis"
         };
-        let scope = if resource.namespaced && !self.namespace.is_empty() {
-            format!(
-                "namespaces/{}/",
-                utf8_percent_encode(&self.namespace, NON_ALPHANUMERIC)
-            )
-        } else {
-            String::new()
-        };
-        let path = format!(
-            "/{root}/{}/{scope}{}?limit=1",
-            resource.gvk().api_version(),
-            resource.plural
-        );
+        let mut path = format!("/{root}/{}/", resource.gvk().api_version());
+        if resource.namespaced && !self.namespace.is_empty() {
+            let namespace = utf8_percent_encode(&self.namespace, NON_ALPHANUMERIC);
+            path += &format!("namespaces/{namespace}/");
+        }
+        path += &format!("{}?limit=1", resource.plural);
+
         let lookup = Lookup::Api { path, body: None };
-        let page = world
-            .resolve(&mut world.eval_context(), |cx| {
-                cx.lookups.get(lookup.clone()).cloned()
-            })
-            .unwrap_or_default();
-        page.list(&["items"]).len()
-            + page
-                .at(&["metadata", "remainingItemCount"])
-                .as_u64()
-                .unwrap_or(0) as usize
+        let page = offline.lookup_or_null(&lookup, &mut offline.eval_context());
+        let remaining = page.at(&["metadata", "remainingItemCount"]).as_u64();
+        page.list(&["items"]).len() + remaining.unwrap_or(0) as usize
     }
 
-    /// One that does not compile is left out, with a warning.
-    pub fn policies(&self) -> anyhow::Result<Policies> {
+    /// Reads the cluster's policies, exceptions and bindings. A document that does not compile is
+    /// skipped with a warning.
+    pub fn read_policies(&self) -> anyhow::Result<Policies> {
         let discovery = self.cluster.discovery();
-        let mut stored = Policies::default();
-        let mut keep = |document: Value| match dialect::compile(&document) {
-            Ok(Some(Document::Policy(policy))) => {
-                stored.written.keep_policy(&policy, &document, None);
-                stored.policies.push(policy.into());
-            }
-            Ok(Some(Document::Exception(exception))) => {
-                stored.written.keep_exception(&exception, &document, None);
-                stored.exceptions.push(exception.into());
-            }
-            Ok(Some(Document::Binding(binding))) => stored.bindings.push(binding),
-            Ok(None) => {}
-            Err(error) => complain(
-                "warning",
-                format_args!("{} is left out: {error}", ObjectId::from_object(&document)),
-            ),
-        };
-        let served = |(group, kind)| {
+        let find_resource = |group: &str, kind: &str| {
             discovery
                 .0
                 .iter()
-                .find(|it| it.group == group && it.kind == kind)
+                .find(|resource| resource.group == group && resource.kind == kind)
         };
-        let in_cel = dialect::CEL_KINDS.map(|kind| (cel::GROUP, kind));
-        for resource in POLICY_KINDS.into_iter().chain(in_cel).filter_map(served) {
+        let mut stored = Policies::default();
+
+        for (group, kind) in custom_policy_kinds() {
+            let Some(resource) = find_resource(group, kind) else {
+                continue;
+            };
             let mut documents = Vec::new();
             self.list(resource, "", |page| documents.extend(page))?;
             for document in documents {
-                keep(
-                    self.runtime
-                        .block_on(self.cluster.without_unknown_defaults(&document))?
-                        .unwrap_or(document),
-                );
+                let cleaned = self
+                    .runtime
+                    .block_on(self.cluster.without_unknown_defaults(&document))?;
+                compile_into(&mut stored, &cleaned.unwrap_or(document));
             }
         }
-        // Every cluster serves these, and a reader of Kyverno's kinds need not have the right to
-        // list them.
-        for resource in dialect::NATIVE_KINDS
-            .into_iter()
-            .filter_map(|kind| served(("admissionregistration.k8s.io", kind)))
-        {
-            if let Err(error) = self.list(resource, "", |page| page.into_iter().for_each(&mut keep))
-            {
-                complain("warning", format_args!("{error:#}"));
+
+        for policy_kind in PolicyKind::all().filter(|kind| kind.dialect() == Dialect::Native) {
+            for kind in [policy_kind.name(), &native::binding_kind(policy_kind)] {
+                let Some(resource) = find_resource(policy_kind.group(), kind) else {
+                    continue;
+                };
+                let listed = self.list(resource, "", |page| {
+                    for document in page {
+                        compile_into(&mut stored, &document);
+                    }
+                });
+                // Every cluster serves the native kinds, but a user who may list Kyverno's kinds
+                // may lack the permission to list these.
+                if let Err(error) = listed {
+                    print_warning(format_args!("{error:#}"));
+                }
             }
         }
-        // In a cluster, a native policy does nothing until it is bound.
-        let is_bound = |key: &str| {
-            stored
-                .bindings
-                .iter()
-                .any(|binding| binding.policy.storage_key() == key)
-        };
-        stored
-            .policies
-            .retain(|it| it.dialect != model::Dialect::Native || is_bound(&it.key));
+
+        // In a cluster, a native policy has no effect without a binding.
+        stored.policies.retain(|policy| {
+            policy.id.kind().dialect() != Dialect::Native
+                || stored
+                    .bindings
+                    .iter()
+                    .any(|binding| binding.policy == policy.id)
+        });
         Ok(stored)
     }
 
-    /// The object that `KIND/NAME` names. The kind may be a plural, and have its group after a dot.
-    pub fn get(&self, written: &str) -> anyhow::Result<Value> {
-        let (kind, name) = written
+    /// Gets the object that `KIND/NAME` refers to. As with `kubectl`, the kind may be a plural, and
+    /// may be followed by a dot and its group.
+    pub fn get(&self, reference: &str) -> anyhow::Result<Value> {
+        let (qualified_kind, name) = reference
             .split_once('/')
-            .with_context(|| format!("{written} is neither a file nor KIND/NAME"))?;
-        let (word, group) = kind
-            .split_once('.')
-            .map_or((kind, None), |(word, group)| (word, Some(group)));
+            .with_context(|| format!("{reference} is neither a file nor KIND/NAME"))?;
+        let (kind, group) = match qualified_kind.split_once('.') {
+            Some((kind, group)) => (kind, Some(group)),
+            None => (qualified_kind, None),
+        };
+
         let discovery = self.cluster.discovery();
-        let is_meant = |it: &&Resource| {
-            [&it.kind, &it.plural]
-                .iter()
-                .any(|it| it.eq_ignore_ascii_case(word))
-                && group.is_none_or(|name| name == it.group)
+        let resources = &discovery.0;
+        let resource = resources.iter().find(|resource| {
+            let has_name = resource.kind.eq_ignore_ascii_case(kind)
+                || resource.plural.eq_ignore_ascii_case(kind);
+            has_name && group.is_none_or(|group| group == resource.group)
+        });
+        let Some(resource) = resource else {
+            let kinds: Vec<_> = resources.iter().map(|known| known.kind.as_str()).collect();
+            let error = FieldError::unknown(&FieldPath::ROOT, "kind", qualified_kind, &kinds);
+            bail!("{reference} is neither a file nor an object: {error}");
         };
-        let resource = discovery.0.iter().find(is_meant).ok_or_else(|| {
-            let kinds: Vec<_> = discovery.0.iter().map(|it| it.kind.as_str()).collect();
-            let error = FieldError::unknown(&FieldPath::ROOT, "kind", kind, &kinds);
-            anyhow!("{written} is neither a file nor an object: {error}")
-        })?;
-        let namespace = if self.namespace.is_empty() {
-            "default"
+
+        let namespace = if resource.namespaced {
+            namespace_or_default(&self.namespace)
         } else {
-            &self.namespace
+            ""
         };
-        let namespace = if resource.namespaced { namespace } else { "" };
-        let id = ObjectId::new(
-            &resource.gvk().api_version(),
-            &resource.kind,
-            namespace,
-            name,
-        );
+        let api_version = resource.gvk().api_version();
+        let id = ObjectId::new(&api_version, &resource.kind, namespace, name);
         let found = self
             .runtime
             .block_on(self.cluster.get(&id))
@@ -273,26 +263,56 @@ impl Live {
         found.with_context(|| format!("{id} does not exist; check its name, and --namespace"))
     }
 
+    /// The kind of the resource with this plural name, if the cluster serves it.
     pub fn kind_of(&self, group: &str, version: &str, plural: &str) -> Option<String> {
-        Some(
-            self.cluster
-                .discovery()
-                .find_by_plural(group, version, plural)?
-                .kind
-                .clone(),
-        )
+        let discovery = self.cluster.discovery();
+        let resource = discovery.find_by_plural(group, version, plural)?;
+        Some(resource.kind.clone())
     }
 }
 
-/// Constraints name a custom resource by its plural, for which a rule's kinds have only a wildcard.
-fn is_listed(policy: &model::Policy, resource: &Resource) -> bool {
-    let rules = policy
+/// The group and kind of each custom resource that the command line evaluates, in the order in
+/// which they are read.
+fn custom_policy_kinds() -> Vec<(&'static str, &'static str)> {
+    let cluster_policy = PolicyKind::Classic(Scope::Cluster);
+    let policy = PolicyKind::Classic(Scope::Namespaced);
+    let configuration_policy = PolicyKind::Configuration(Scope::Namespaced);
+    let mut kinds = vec![
+        (cluster_policy.group(), cluster_policy.name()),
+        (policy.group(), policy.name()),
+        (policy.group(), EXCEPTION_KIND),
+        (configuration_policy.group(), configuration_policy.name()),
+    ];
+    for kind in dialect::supported_kinds(cel::GROUP) {
+        kinds.push((cel::GROUP, kind));
+    }
+    kinds
+}
+
+fn compile_into(policies: &mut Policies, document: &Value) {
+    match dialect::compile(document) {
+        Ok(Some(compiled)) => policies.insert(compiled, document, None),
+        Ok(None) => {}
+        Err(error) => {
+            let id = ObjectId::from_object(document);
+            print_warning(format_args!("{id} is left out: {error}"));
+        }
+    }
+}
+
+/// Whether the policy's `matchConstraints`, if it has any, name the resource.
+///
+/// Constraints name a custom resource by its plural, so the rule's kind selector is only a
+/// wildcard. Without this check, every kind in the group would be listed.
+fn constraints_allow(policy: &Policy, resource: &Resource) -> bool {
+    if !policy.semantics().has_match_constraints {
+        return true;
+    }
+    policy
         .rules
         .iter()
         .filter_map(|rule| rule.constraints.first())
-        .flat_map(|it| &it.resource_rules);
-    !policy.dialect.is_cel()
-        || rules
-            .flat_map(|rule| &rule.resources)
-            .any(|it| it == "*" || *it == resource.plural)
+        .flat_map(|constraints| &constraints.resource_rules)
+        .flat_map(|rule| &rule.resources)
+        .any(|plural| plural == "*" || *plural == resource.plural)
 }

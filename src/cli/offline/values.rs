@@ -1,4 +1,4 @@
-//! The Values and UserInfo files of Kyverno's CLI, which say what a cluster would have known.
+//! The Values and UserInfo files of Kyverno's CLI, which supply data that a cluster would have.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -14,31 +14,29 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
-/// Values by dotted path.
-type Dotted = BTreeMap<String, Value>;
+/// Values of variables, by dotted path such as `request.operation`.
+type Variables = BTreeMap<String, Value>;
 
-/// Reads the one document of a file, whose `apiVersion`, `kind` and `metadata` may be left out.
-pub fn read<T: DeserializeOwned + Default>(
-    file: Option<impl AsRef<Path>>,
+/// Decodes the first document of a file, ignoring its `apiVersion`, `kind` and `metadata`. Returns
+/// the default if there is no file, or the file is empty.
+pub fn read_first_document<T: DeserializeOwned + Default>(
+    file: Option<&Path>,
 ) -> Result<T, lintel_manifest::Error> {
-    let Some(Item { mut value, origin }) =
-        lintel_manifest::read(file.as_slice(), DuplicateKeys::LastWins)?
-            .items
-            .into_iter()
-            .next()
-    else {
+    let items = lintel_manifest::read(file.as_slice(), DuplicateKeys::LastWins)?.items;
+    let Some(Item { mut value, origin }) = items.into_iter().next() else {
         return Ok(T::default());
     };
     if let Some(map) = value.as_object_mut() {
-        map.retain(|key, _| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata"))
+        map.retain(|key, _| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata"));
     }
     decode(&value, &FieldPath::ROOT).map_err(|error| origin.error_at_line(&error))
 }
 
+/// A Values file.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Values {
-    pub global_values: Dotted,
+    pub global_values: Variables,
     policies: Vec<PolicyValues>,
     namespace_selector: Vec<NamespaceLabels>,
     namespaces: Vec<Value>,
@@ -50,12 +48,15 @@ pub struct Values {
 struct PolicyValues {
     name: String,
     rules: Vec<NamedValues>,
-    #[serde(deserialize_with = "by_name")]
-    resources: HashMap<String, Vec<Dotted>>,
+    /// A list in the file. It is indexed by object name, because it may have an entry for every
+    /// object, and each object looks up its own.
+    #[serde(deserialize_with = "index_by_name")]
+    resources: HashMap<String, Vec<Variables>>,
 }
 
-/// Each object looks for its own values, and a file may have some for every one.
-fn by_name<'de, D: Deserializer<'de>>(list: D) -> Result<HashMap<String, Vec<Dotted>>, D::Error> {
+fn index_by_name<'de, D: Deserializer<'de>>(
+    list: D,
+) -> Result<HashMap<String, Vec<Variables>>, D::Error> {
     let mut by_name = HashMap::<_, Vec<_>>::new();
     for NamedValues { name, values, .. } in Vec::deserialize(list)? {
         by_name.entry(name).or_default().push(values);
@@ -63,11 +64,12 @@ fn by_name<'de, D: Deserializer<'de>>(list: D) -> Result<HashMap<String, Vec<Dot
     Ok(by_name)
 }
 
+/// The values for one rule, or for one object.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct NamedValues {
     name: String,
-    values: Dotted,
+    values: Variables,
     foreach_values: BTreeMap<String, Vec<Value>>,
 }
 
@@ -78,6 +80,8 @@ struct NamespaceLabels {
     labels: Value,
 }
 
+/// Declares that objects of one kind, such as Scale, are a subresource of another kind. Both fields
+/// have the form of an APIResource.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Subresource {
@@ -86,94 +90,95 @@ struct Subresource {
 }
 
 impl Values {
-    pub fn read(file: Option<impl AsRef<Path>>) -> Result<Self, lintel_manifest::Error> {
-        read(file)
+    pub fn read(file: Option<&Path>) -> Result<Self, lintel_manifest::Error> {
+        read_first_document(file)
     }
 
-    pub fn for_policy(&self, policy: &Policy, object_name: &str) -> Overrides {
-        let mut given = Overrides::default();
-        for (path, value) in self.global_values.iter() {
-            set_dotted(&mut given.all_rules, path, value);
-        }
-        for values in self
-            .policies
-            .iter()
-            .filter(|it| it.name == policy.name || it.name == policy.title())
-        {
-            let own = values
-                .resources
-                .get(object_name)
-                .into_iter()
-                .flatten()
-                .flatten();
-            for (path, value) in own {
-                set_dotted(&mut given.all_rules, path, value);
+    /// The variables for one policy and one object. An object's values override the global ones.
+    pub fn overrides_for(&self, policy: &Policy, object_name: &str) -> Overrides {
+        let mut overrides = Overrides::default();
+        set_all(&mut overrides.all_rules, &self.global_values);
+
+        for values in &self.policies {
+            if values.name != policy.id.name() && values.name != policy.id.qualified_name() {
+                continue;
+            }
+            for variables in values.resources.get(object_name).into_iter().flatten() {
+                set_all(&mut overrides.all_rules, variables);
             }
             for rule in &values.rules {
-                // Kyverno gives every element the first of `foreachValues`, and tests are written
-                // to that.
-                let firsts = rule
-                    .foreach_values
-                    .iter()
-                    .filter_map(|(path, list)| Some((path, list.first()?)));
-                let variables = given
+                let rule_variables = overrides
                     .by_rule
                     .entry(rule.name.clone())
                     .or_insert_with(|| Map::new().into());
-                for (path, value) in rule.values.iter().chain(firsts) {
-                    set_dotted(variables, path, value);
+                set_all(rule_variables, &rule.values);
+                // Kyverno gives every element the first of the `foreachValues`, and existing tests
+                // rely on that.
+                for (path, list) in &rule.foreach_values {
+                    if let Some(first) = list.first() {
+                        set_dotted(rule_variables, path, first);
+                    }
                 }
             }
         }
-        given
+        overrides
     }
 
-    /// Those that are given whole, and then those of which only the labels are.
+    /// The entries of `namespaces`, followed by a minimal Namespace for each entry of
+    /// `namespaceSelector`.
     pub fn namespaces(&self) -> Vec<Value> {
-        let labelled = self
-            .namespace_selector
-            .iter()
-            .map(|it| json!({"metadata": {"name": it.name, "labels": it.labels}}));
-        self.namespaces.iter().cloned().chain(labelled).collect()
+        let mut namespaces = self.namespaces.clone();
+        for NamespaceLabels { name, labels } in &self.namespace_selector {
+            namespaces.push(json!({"metadata": {"name": name, "labels": labels}}));
+        }
+        namespaces
     }
 
+    /// Labels by namespace name. `namespaceSelector` takes precedence over `namespaces`.
     pub fn namespace_labels(&self) -> HashMap<String, Value> {
-        let whole = self
-            .namespaces
-            .iter()
-            .map(|namespace| (namespace.name().into(), namespace.labels().clone()));
-        whole
-            .chain(
-                self.namespace_selector
-                    .iter()
-                    .map(|it| (it.name.clone(), it.labels.clone())),
-            )
-            .collect()
+        let mut by_name = HashMap::new();
+        for namespace in &self.namespaces {
+            by_name.insert(namespace.name().into(), namespace.labels().clone());
+        }
+        for NamespaceLabels { name, labels } in &self.namespace_selector {
+            by_name.insert(name.clone(), labels.clone());
+        }
+        by_name
     }
 
-    /// The kind that rules must name for `object`, and the subresource that it stands for, if any.
-    pub fn parent_of<'a>(&'a self, object: &'a Value) -> (Gvk<'a>, &'a str) {
-        let gvk = |it: &'a Value| Gvk {
-            group: it.text(&["group"]),
-            version: it.text(&["version"]),
-            kind: it.kind(),
-        };
-        let found = self
+    /// The kind and subresource by which rules match `object`. For a declared subresource, that is
+    /// the parent's kind. For any other object, the subresource is empty.
+    pub fn kind_and_subresource<'a>(&'a self, object: &'a Value) -> (Gvk<'a>, &'a str) {
+        let gvk = Gvk::from_object(object);
+        let declared = self
             .subresources
             .iter()
-            .rfind(|it| gvk(&it.subresource) == Gvk::from_object(object));
-        let name = |it: &'a Subresource| {
-            it.subresource
-                .text(&["name"])
-                .split_once('/')
-                .map_or("", |(_, name)| name)
+            .rfind(|entry| api_resource_gvk(&entry.subresource) == gvk);
+        let Some(entry) = declared else {
+            return (gvk, "");
         };
-        found.map_or((Gvk::from_object(object), ""), |it| {
-            (gvk(&it.parent_resource), name(it))
-        })
+        // The name has the form `deployments/scale`.
+        let name = entry.subresource.text(&["name"]);
+        let (_, subresource) = name.split_once('/').unwrap_or_default();
+        (api_resource_gvk(&entry.parent_resource), subresource)
     }
 }
 
+fn set_all(target: &mut Value, variables: &Variables) {
+    for (path, value) in variables {
+        set_dotted(target, path, value);
+    }
+}
+
+fn api_resource_gvk(resource: &Value) -> Gvk<'_> {
+    Gvk {
+        group: resource.text(&["group"]),
+        version: resource.text(&["version"]),
+        kind: resource.kind(),
+    }
+}
+
+/// A UserInfo file: the requesting user and their roles.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct User {
@@ -183,28 +188,20 @@ pub struct User {
 }
 
 impl User {
-    pub fn read(file: Option<impl AsRef<Path>>) -> Result<Self, lintel_manifest::Error> {
-        read(file)
+    pub fn read(file: Option<&Path>) -> Result<Self, lintel_manifest::Error> {
+        read_first_document(file)
     }
 
-    /// Its fields of a request: none, if nobody is named.
-    pub fn fields(&self) -> Vec<(String, Value)> {
-        let is_nobody =
-            self.user_info.is_none() && self.roles.is_empty() && self.cluster_roles.is_empty();
-        let fields = || {
-            [
-                (
-                    "userInfo",
-                    json!(self.user_info.clone().unwrap_or_default()),
-                ),
-                ("roles", json!(self.roles)),
-                ("clusterRoles", json!(self.cluster_roles)),
-            ]
-        };
-        if is_nobody {
-            Vec::new()
-        } else {
-            fields().map(|(key, value)| (key.into(), value)).into()
+    /// The fields to add to a request. There are none if the file names no user and no role.
+    pub fn request_fields(&self) -> Vec<(String, Value)> {
+        if self.user_info.is_none() && self.roles.is_empty() && self.cluster_roles.is_empty() {
+            return Vec::new();
         }
+        let user_info = self.user_info.clone().unwrap_or_default();
+        vec![
+            ("userInfo".into(), user_info.into()),
+            ("roles".into(), json!(self.roles)),
+            ("clusterRoles".into(), json!(self.cluster_roles)),
+        ]
     }
 }

@@ -1,167 +1,184 @@
-//! How Kyverno is set up, and what it has made for the API server.
+//! Checks Kyverno's flags and ConfigMap, and the native admission policies that it generated.
 
+use lintel_engine::model::{Dialect, PolicyKind};
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
-use super::{ACCOUNTS, KEPT_ACCOUNT, Preflight, Topic};
+use super::{BACKGROUND_CONTROLLER, CONTROLLERS, Preflight, Severity, Topic};
 use crate::config::settings::{Features, Settings};
 
-/// Kyverno's flags, each with its default, and the value of lintel's chart that does the same, if
-/// there is one.
-const FLAGS: [(&str, &str, &str); 19] = [
-    (
+/// A flag of Kyverno's controllers.
+struct KyvernoFlag {
+    name: &'static str,
+    default: &'static str,
+    /// The value in lintel's chart that has the same effect, if there is one.
+    chart_value: Option<&'static str>,
+}
+
+const fn supported(
+    name: &'static str,
+    default: &'static str,
+    chart_value: &'static str,
+) -> KyvernoFlag {
+    KyvernoFlag {
+        name,
+        default,
+        chart_value: Some(chart_value),
+    }
+}
+
+const fn unsupported(name: &'static str, default: &'static str) -> KyvernoFlag {
+    KyvernoFlag {
+        name,
+        default,
+        chart_value: None,
+    }
+}
+
+const FLAGS: [KyvernoFlag; 19] = [
+    supported(
         "admissionReports",
         "true",
         "features.admissionReports.enabled",
     ),
-    ("backgroundScan", "true", "features.backgroundScan.enabled"),
-    (
+    supported("backgroundScan", "true", "features.backgroundScan.enabled"),
+    supported(
         "backgroundScanInterval",
         "1h",
         "features.backgroundScan.backgroundScanInterval",
     ),
-    (
+    supported(
         "enablePolicyException",
         "false",
         "features.policyExceptions.enabled",
     ),
-    (
+    supported(
         "exceptionNamespace",
         "",
         "features.policyExceptions.namespace",
     ),
-    (
+    supported(
         "forceFailurePolicyIgnore",
         "false",
         "features.forceFailurePolicyIgnore.enabled",
     ),
-    (
+    supported(
         "omitEvents",
         "PolicyApplied,PolicySkipped",
         "features.omitEvents.eventTypes",
     ),
-    ("openreportsEnabled", "false", "openreports.enabled"),
-    ("policyReports", "true", "features.policyReports.enabled"),
-    (
+    supported("openreportsEnabled", "false", "openreports.enabled"),
+    supported("policyReports", "true", "features.policyReports.enabled"),
+    supported(
         "protectManagedResources",
         "false",
         "features.protectManagedResources.enabled",
     ),
-    (
+    supported(
         "skipResourceFilters",
         "true",
         "features.backgroundScan.skipResourceFilters",
     ),
-    ("allowedResults", "pass,fail,error,warn,skip", ""),
-    ("autoUpdateWebhooks", "true", ""),
-    ("dumpPayload", "false", ""),
-    (
+    unsupported("allowedResults", "pass,fail,error,warn,skip"),
+    unsupported("autoUpdateWebhooks", "true"),
+    unsupported("dumpPayload", "false"),
+    unsupported(
         "enableReporting",
         "validate,mutate,mutateExisting,imageVerify,generate",
-        "",
     ),
-    ("enableTracing", "false", ""),
-    ("imagePullSecrets", "", ""),
-    ("otelConfig", "prometheus", ""),
-    ("webhookTimeout", "10", ""),
+    unsupported("enableTracing", "false"),
+    unsupported("imagePullSecrets", ""),
+    unsupported("otelConfig", "prometheus"),
+    unsupported("webhookTimeout", "10"),
 ];
 
-fn words(list: &str) -> Vec<&str> {
-    let mut words: Vec<_> = list.split(',').collect();
-    words.sort_unstable();
-    words
-}
-
 impl Preflight {
-    /// Gives the settings that lintel would have, with the values that this tells the operator to
-    /// set.
-    pub(super) async fn settings(&mut self, config_map: &Value) -> anyhow::Result<Settings> {
-        let deployments = self.all("apps/v1", "Deployment", &self.namespace).await?;
-        let containers = deployments
-            .iter()
-            .flat_map(|it| it.list(&["spec", "template", "spec", "containers"]));
-        let arguments = containers
-            .flat_map(|container| container.list(&["args"]))
-            .map(|it| it.text(&[]).trim_start_matches('-'));
-        let given: Vec<_> = arguments
-            .map(|argument| argument.split_once('=').unwrap_or((argument, "true")))
-            .collect();
-        let flag = |name: &str| {
-            given
-                .iter()
-                .find(|(flag, _)| *flag == name)
-                .map(|(_, value)| *value)
-        };
-        for (name, default, value) in FLAGS {
-            let Some(written) = flag(name).filter(|written| words(written) != words(default))
-            else {
+    /// Reports each flag of Kyverno's that is not at its default, and errors in its ConfigMap.
+    /// Returns the settings that lintel would have once the operator has followed the advice.
+    pub(super) async fn check_settings(&mut self, config_map: &Value) -> anyhow::Result<Settings> {
+        let deployments = self.list("apps/v1", "Deployment", &self.namespace).await?;
+        for flag in FLAGS {
+            let Some(value) = flag_value(&deployments, flag.name) else {
                 continue;
             };
-            let advice = if value.is_empty() {
-                "lintel has no such setting".into()
-            } else {
-                format!("set {value} to the same")
+            if sorted_items(value) == sorted_items(flag.default) {
+                continue;
+            }
+            let advice = match flag.chart_value {
+                Some(chart_value) => format!("set {chart_value} to the same"),
+                None => "lintel has no such setting".into(),
             };
-            self.note(Topic::Setting, false, format!("--{name}={written}"), advice);
+            let subject = format!("--{}={value}", flag.name);
+            self.add_finding(Topic::Setting, Severity::Note, subject, advice);
         }
 
-        let exception_namespace = flag("exceptionNamespace")
-            .filter(|it| !it.is_empty() && flag("enablePolicyException") == Some("true"));
-        let features = Features {
-            exception_namespace: exception_namespace.map(str::to_owned),
-            ..Features::default()
-        };
-        let (settings, faults) = Settings::from_config_maps(features, config_map, &Value::Null);
-        for fault in faults.iter() {
-            self.note(
-                Topic::Setting,
-                false,
-                ObjectId::from_object(config_map),
-                fault,
-            );
+        let mut features = Features::default();
+        if flag_value(&deployments, "enablePolicyException") == Some("true") {
+            features.exception_namespace = flag_value(&deployments, "exceptionNamespace")
+                .filter(|namespace| !namespace.is_empty())
+                .map(str::to_owned);
         }
-        self.note_accounts(
-            ObjectId::from_object(config_map),
-            config_map.text(&["data", "excludeUsernames"]),
-        );
-        self.note_accounts(
-            ObjectId::from_object(config_map),
-            config_map.text(&["data", "matchConditions"]),
-        );
+
+        let id = ObjectId::from_object(config_map);
+        let (settings, errors) = Settings::from_config_maps(features, config_map, &Value::Null);
+        for error in errors {
+            self.add_finding(Topic::Setting, Severity::Note, &id, error);
+        }
+        for key in ["excludeUsernames", "matchConditions"] {
+            self.check_account_references(&id, config_map.text(&["data", key]));
+        }
         Ok(settings)
     }
 
-    /// For text that tells requesters apart.
-    pub(super) fn note_accounts(&mut self, subject: ObjectId, text: &str) {
-        let kept = self.account(KEPT_ACCOUNT);
-        let named = ACCOUNTS
-            .map(|it| self.account(it))
-            .into_iter()
-            .filter(|account| text.contains(account));
-        for account in named.filter(|_| !text.contains(&kept)) {
-            self.note(
-                Topic::Account,
-                false,
-                &subject,
-                format!("it names {account}, but lintel does everything as {kept}"),
-            );
+    /// Reports each of Kyverno's ServiceAccounts that `text` mentions, unless it also mentions the
+    /// one that lintel runs as.
+    pub(super) fn check_account_references(&mut self, subject: &ObjectId, text: &str) {
+        let own_account = self.service_account(BACKGROUND_CONTROLLER);
+        if text.contains(&own_account) {
+            return;
+        }
+        for controller in CONTROLLERS {
+            let account = self.service_account(controller);
+            if text.contains(&account) {
+                let message =
+                    format!("it names {account}, but lintel does everything as {own_account}");
+                self.add_finding(Topic::Account, Severity::Note, subject, message);
+            }
         }
     }
 
-    pub(super) async fn native_policies(&mut self) -> anyhow::Result<()> {
-        for kind in ["ValidatingAdmissionPolicy", "MutatingAdmissionPolicy"] {
-            for policy in self.all("admissionregistration.k8s.io/*", kind, "").await? {
+    pub(super) async fn check_generated_native_policies(&mut self) -> anyhow::Result<()> {
+        let advice = "it would no longer follow its policy; \
+                      delete it and its binding once lintel runs";
+        let any_version = "admissionregistration.k8s.io/*";
+        for kind in PolicyKind::all().filter(|kind| kind.dialect() == Dialect::Native) {
+            for policy in self.list(any_version, kind.name(), "").await? {
                 if policy.labels().text(&["app.kubernetes.io/managed-by"]) == "kyverno" {
-                    let advice = "it would no longer follow its policy; delete it and its binding once lintel runs";
-                    self.note(
-                        Topic::NativePolicy,
-                        false,
-                        ObjectId::from_object(&policy),
-                        advice,
-                    );
+                    let id = ObjectId::from_object(&policy);
+                    self.add_finding(Topic::NativePolicy, Severity::Note, id, advice);
                 }
             }
         }
         Ok(())
     }
+}
+
+/// The value of a flag in the first container that has it. A flag without `=` is `true`.
+fn flag_value<'a>(deployments: &'a [Value], name: &str) -> Option<&'a str> {
+    deployments
+        .iter()
+        .flat_map(|deployment| deployment.list(&["spec", "template", "spec", "containers"]))
+        .flat_map(|container| container.list(&["args"]))
+        .find_map(|argument| {
+            let argument = argument.text(&[]).trim_start_matches('-');
+            let (flag, value) = argument.split_once('=').unwrap_or((argument, "true"));
+            (flag == name).then_some(value)
+        })
+}
+
+/// Splits a comma-separated list, for a comparison that ignores the order.
+fn sorted_items(list: &str) -> Vec<&str> {
+    let mut items: Vec<_> = list.split(',').collect();
+    items.sort_unstable();
+    items
 }

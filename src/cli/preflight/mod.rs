@@ -1,75 +1,102 @@
-//! `lintel preflight`: whether a cluster that runs Kyverno can switch. It writes nothing.
+//! `lintel preflight`: checks whether a cluster that runs Kyverno can switch to lintel. It only
+//! reads from the cluster.
+//!
+//! ```text
+//! installation.rs --settings--> policies.rs --policies--> rbac.rs, verdicts.rs
+//! ```
+//!
+//! Each step adds to one list of findings, which `output.rs` prints.
 
 mod installation;
+mod output;
 mod policies;
 mod rbac;
 mod verdicts;
 
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Context;
+use lintel_object::ObjectId;
 use lintel_object::kinds::Gvk;
-use lintel_object::{Fields, ObjectId};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use self::output::Report;
 use crate::k8s::{Cluster, ClusterAccess, Error};
 use crate::telemetry::Metrics;
 
-/// As for `impact`. Errors exit with 1, and a wrong flag with 2.
-const NOT_READY: u8 = 3;
-/// Of each topic, as text.
-const MAX_SHOWN: usize = 25;
-/// The one of Kyverno's accounts that lintel runs as.
-const KEPT_ACCOUNT: &str = "background";
-const ACCOUNTS: [&str; 4] = ["admission", KEPT_ACCOUNT, "reports", "cleanup"];
+/// The same code as `impact` uses. Errors exit with 1, and usage errors with 2.
+const EXIT_NOT_READY: u8 = 3;
 
+/// The Kyverno controller whose ServiceAccount lintel takes over.
+const BACKGROUND_CONTROLLER: &str = "background";
+/// Kyverno's controllers. Each has its own ServiceAccount.
+const CONTROLLERS: [&str; 4] = ["admission", BACKGROUND_CONTROLLER, "reports", "cleanup"];
+
+/// The flags of `lintel preflight`.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The namespace that Kyverno is installed in
     #[arg(short, long, value_name = "NAME", default_value = "kyverno")]
     namespace: String,
 
-    /// The name of its Helm release
+    /// The name of Kyverno's Helm release
     #[arg(long, value_name = "NAME", default_value = "kyverno")]
     release: String,
 
-    /// The kubeconfig to use [default: the one that kubectl would]
+    /// The kubeconfig to use [default: the same as kubectl]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
 
-    /// The context to use
+    /// The kubeconfig context to use
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
 
-    /// The form of the output
-    #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
-    output: String,
+    /// The output format
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: PreflightFormat,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum PreflightFormat {
+    Text,
+    Json,
+}
+
+/// The sections of the output, in order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 enum Topic {
     Policy,
-    Right,
+    #[serde(rename = "right")]
+    Permission,
     Verdict,
     Setting,
     Account,
     NativePolicy,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Severity {
+    /// The cluster cannot switch until this is fixed.
+    Blocker,
+    /// The operator should deal with this during the switch.
+    Note,
+}
+
 #[derive(Serialize)]
 struct Finding {
     topic: Topic,
-    /// Otherwise it is something to see to on the way.
+    /// Whether the severity is [`Severity::Blocker`].
     blocks: bool,
     subject: String,
     message: String,
 }
 
+/// The Kyverno release that is being checked, and the findings so far.
 struct Preflight {
     cluster: Arc<Cluster>,
     namespace: String,
@@ -77,164 +104,99 @@ struct Preflight {
     findings: Vec<Finding>,
 }
 
-impl Topic {
-    fn heading(self) -> &'static str {
-        match self {
-            Self::Policy => "Policies that lintel would refuse",
-            Self::Right => "Rights that lintel would lack",
-            Self::Verdict => "Verdicts that differ from Kyverno's reports",
-            Self::Setting => "Settings",
-            Self::Account => "What names Kyverno's service accounts",
-            Self::NativePolicy => "Native policies that Kyverno generated",
-        }
-    }
-}
-
 impl Preflight {
-    fn note(&mut self, topic: Topic, blocks: bool, subject: impl ToString, message: impl ToString) {
+    fn add_finding(
+        &mut self,
+        topic: Topic,
+        severity: Severity,
+        subject: impl ToString,
+        message: impl ToString,
+    ) {
         self.findings.push(Finding {
             topic,
-            blocks,
+            blocks: severity == Severity::Blocker,
             subject: subject.to_string(),
             message: message.to_string(),
         });
     }
 
-    /// None if the kind is not served.
-    async fn all(
+    /// Lists the objects of a kind. The list is empty if the cluster does not serve the kind.
+    async fn list(
         &self,
         api_version: &str,
         kind: &str,
         namespace: &str,
     ) -> anyhow::Result<Vec<Value>> {
         let discovery = self.cluster.discovery();
-        let mut all = Vec::new();
-        if let Some(resource) = discovery.find(Gvk::new(api_version, kind)) {
-            let take = |page| {
-                all.extend(page);
-                Ok::<_, Error>(())
-            };
-            self.cluster
-                .list(resource, namespace, take)
-                .await
-                .with_context(|| format!("cannot list {}", resource.plural))?;
-        }
-        Ok(all)
-    }
-
-    fn account(&self, controller: &str) -> String {
-        format!("{}-{controller}-controller", self.release)
-    }
-
-    /// Whether an object goes with Kyverno's chart.
-    fn is_of_release(&self, object: &Value) -> bool {
-        let owner = |part| {
-            object.text(&[
-                "metadata",
-                "annotations",
-                &format!("meta.helm.sh/release-{part}"),
-            ])
+        let Some(resource) = discovery.find(Gvk::new(api_version, kind)) else {
+            return Ok(Vec::new());
         };
-        [owner("name"), owner("namespace")] == [&self.release, &self.namespace]
+        let mut objects = Vec::new();
+        let add_page = |page| {
+            objects.extend(page);
+            Ok::<_, Error>(())
+        };
+        self.cluster
+            .list(resource, namespace, add_page)
+            .await
+            .with_context(|| format!("cannot list {}", resource.plural))?;
+        Ok(objects)
+    }
+
+    /// The name of the ServiceAccount of one of Kyverno's controllers.
+    fn service_account(&self, controller: &str) -> String {
+        format!("{}-{controller}-controller", self.release)
     }
 }
 
-pub async fn run(
-    Arguments {
-        namespace,
-        release,
-        kubeconfig,
-        context,
-        output,
-    }: Arguments,
-) -> anyhow::Result<ExitCode> {
+pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let namespace = arguments.namespace;
+    let release = arguments.release;
     let metrics = Arc::new(Metrics::new()?);
-    let cluster = Cluster::connect(
-        ClusterAccess::Kubeconfig {
-            file: kubeconfig.as_deref(),
-            context,
-        },
-        metrics.clone(),
-    )
-    .await?;
-    let settings = cluster
-        .get(&ObjectId::new("v1", "ConfigMap", &namespace, &release))
-        .await?;
-    let settings = settings.with_context(|| {
+    let access = ClusterAccess::Kubeconfig {
+        file: arguments.kubeconfig.as_deref(),
+        context: arguments.context,
+    };
+    let cluster = Cluster::connect(access, metrics.clone()).await?;
+    let config_map_id = ObjectId::new("v1", "ConfigMap", &namespace, &release);
+    let config_map = cluster.get(&config_map_id).await?.with_context(|| {
         format!(
-            "there is no Kyverno release {release} in namespace {namespace}; name it with --namespace and --release"
+            "there is no Kyverno release {release} in namespace {namespace}; \
+             name it with --namespace and --release"
         )
     })?;
-    let mut survey = Preflight {
+
+    let mut preflight = Preflight {
         cluster: cluster.into(),
         namespace,
         release,
         findings: Vec::new(),
     };
-    let settings = survey.settings(&settings).await?;
-    let (set, cleanups) = survey.policies(&settings).await?;
-    survey
-        .rbac(set.policies().iter().map(AsRef::as_ref).chain(&cleanups))
+    let settings = preflight.check_settings(&config_map).await?;
+    let (set, cleanup_policies) = preflight.check_policies(&settings).await?;
+    let policies = set.policies().iter().map(AsRef::as_ref);
+    preflight
+        .check_permissions(policies.chain(&cleanup_policies))
         .await?;
-    survey.native_policies().await?;
-    let compared = survey.verdicts(&set, settings, metrics).await?;
+    preflight.check_generated_native_policies().await?;
+    let compared_results = preflight.compare_reports(&set, settings, metrics).await?;
 
-    let mut findings = survey.findings;
-    let policies = set.policies().len() + cleanups.len();
+    let mut findings = preflight.findings;
     findings.sort_by_key(|finding| (finding.topic, !finding.blocks));
-    let blocking = findings.iter().filter(|finding| finding.blocks).count();
-    let mut out = io::stdout().lock();
-    if output == "json" {
-        let all = json!({"ready": blocking == 0, "policies": policies, "comparedResults": compared, "findings": findings});
-        writeln!(out, "{all:#}")?;
-    } else {
-        findings
-            .chunk_by(|left, right| left.topic == right.topic)
-            .try_for_each(|findings| print(findings, &mut out))?;
-        writeln!(
-            out,
-            "Policies that lintel can run: {policies}. Results compared with Kyverno's reports: {compared}."
-        )?;
-        match blocking {
-            0 => writeln!(out, "Ready to switch: yes")?,
-            _ => writeln!(
-                out,
-                "Ready to switch: no. Lines marked `blocks`: {blocking}"
-            )?,
-        }
+    let report = Report {
+        policies: set.policies().len() + cleanup_policies.len(),
+        compared_results,
+        findings,
+    };
+    let mut stdout = io::stdout().lock();
+    match arguments.output {
+        PreflightFormat::Text => report.write_text(&mut stdout)?,
+        PreflightFormat::Json => report.write_json(&mut stdout)?,
     }
-    Ok(if blocking == 0 {
-        ExitCode::SUCCESS
-    } else {
-        NOT_READY.into()
-    })
-}
 
-/// The findings of one topic.
-fn print(findings: &[Finding], out: &mut impl Write) -> io::Result<()> {
-    findings
-        .first()
-        .map_or(Ok(()), |first| writeln!(out, "{}", first.topic.heading()))?;
-    for Finding {
-        blocks,
-        subject,
-        message,
-        ..
-    } in findings.iter().take(MAX_SHOWN)
-    {
-        let line = format!("{subject}: {message}").replace(char::is_control, " ");
-        writeln!(
-            out,
-            "  {}  {line}",
-            if *blocks { "blocks" } else { "note  " }
-        )?;
+    if report.blockers() == 0 {
+        Ok(ExitCode::SUCCESS)
+    } else {
+        Ok(EXIT_NOT_READY.into())
     }
-    if findings.len() > MAX_SHOWN {
-        writeln!(
-            out,
-            "  and {} more, which `-o json` lists",
-            findings.len() - MAX_SHOWN
-        )?;
-    }
-    writeln!(out)
 }

@@ -1,70 +1,84 @@
-//! Whether everything that Kyverno has stored compiles.
+//! Checks that every Kyverno policy in the cluster compiles.
 
-use lintel_engine::dialect;
-use lintel_engine::dialect::Document;
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use lintel_engine::dialect::classic::{check_global_entry, cleanup};
-use lintel_engine::model::{Policy, PolicySet};
-use lintel_object::{Fields, ObjectId};
+use lintel_engine::dialect::{self, Document, GLOBAL_ENTRY_KIND, cel};
+use lintel_engine::model::{Exception, Policy, PolicyKind, PolicySet};
+use lintel_object::{FieldError, Fields, ObjectId};
+use serde_json::Value;
 
-use super::{Preflight, Topic};
+use super::{Preflight, Severity, Topic};
 use crate::config::settings::Settings;
 
+const KYVERNO_GROUPS: [&str; 2] = ["kyverno.io", cel::GROUP];
+
+/// The documents that lintel would run.
+#[derive(Default)]
+struct Compiled {
+    policies: Vec<Arc<Policy>>,
+    exceptions: Vec<Arc<Exception>>,
+    cleanup_policies: Vec<Policy>,
+}
+
 impl Preflight {
-    /// Gives the policies and exceptions that would be in force, and the cleanup policies.
-    pub(super) async fn policies(
+    /// Reports the documents that lintel would reject. Returns the policies and exceptions that
+    /// would be in force, and separately the cleanup policies and DeletingPolicies.
+    pub(super) async fn check_policies(
         &mut self,
         settings: &Settings,
     ) -> anyhow::Result<(PolicySet, Vec<Policy>)> {
         let discovery = self.cluster.discovery();
-        let mut seen = Vec::new();
-        let mut policies = Vec::new();
-        let mut exceptions = Vec::new();
-        let mut cleanups = Vec::new();
-        let groups = ["kyverno.io", "policies.kyverno.io"];
-        for kind in discovery
-            .0
-            .iter()
-            .filter(|it| groups.contains(&it.group.as_str()) && it.kind != "UpdateRequest")
-        {
-            if seen.contains(&(&kind.group, &kind.kind)) {
+        let mut compiled = Compiled::default();
+        let mut listed_kinds = HashSet::new();
+        for resource in &discovery.0 {
+            let holds_policy = KYVERNO_GROUPS.contains(&resource.group.as_str())
+                && resource.kind != "UpdateRequest";
+            // Discovery has an entry for each version of a kind.
+            if !holds_policy || !listed_kinds.insert((&resource.group, &resource.kind)) {
                 continue;
             }
-            seen.push((&kind.group, &kind.kind));
-            for document in self.all(&kind.gvk().api_version(), &kind.kind, "").await? {
-                let document = self
-                    .cluster
-                    .without_unknown_defaults(&document)
-                    .await?
-                    .unwrap_or(document);
-                let compiled = match document.kind() {
-                    "GlobalContextEntry" => check_global_entry(&document),
-                    kind if kind.ends_with("CleanupPolicy") || kind.ends_with("DeletingPolicy") => {
-                        cleanup::compile(&document).and_then(|cleanup| {
-                            cleanups.push(cleanup.policy);
-                            cleanup.schedule.check_against_kyverno()
-                        })
-                    }
-                    _ => dialect::compile(&document).map(|compiled| match compiled {
-                        Some(Document::Policy(policy)) => policies.push(policy.into()),
-                        Some(Document::Exception(exception))
-                            if settings
-                                .ignored_exception_warning(document.namespace())
-                                .is_none() =>
-                        {
-                            exceptions.push(exception.into());
-                        }
-                        _ => {}
-                    }),
-                };
-                compiled.unwrap_or_else(|fault| {
-                    self.note(Topic::Policy, true, ObjectId::from_object(&document), fault)
-                });
-                self.note_accounts(
-                    ObjectId::from_object(&document),
-                    &document.at(&["spec"]).to_string(),
-                );
+
+            let api_version = resource.gvk().api_version();
+            for stored in self.list(&api_version, &resource.kind, "").await? {
+                let cleaned = self.cluster.without_unknown_defaults(&stored).await?;
+                let document = cleaned.unwrap_or(stored);
+                let id = ObjectId::from_object(&document);
+                if let Err(error) = compiled.add(&document, settings) {
+                    self.add_finding(Topic::Policy, Severity::Blocker, &id, error);
+                }
+                self.check_account_references(&id, &document.at(&["spec"]).to_string());
             }
         }
-        Ok((PolicySet::new(policies, exceptions), cleanups))
+
+        let set = PolicySet::new(compiled.policies, compiled.exceptions);
+        Ok((set, compiled.cleanup_policies))
+    }
+}
+
+impl Compiled {
+    fn add(&mut self, document: &Value, settings: &Settings) -> Result<(), FieldError> {
+        if document.kind() == GLOBAL_ENTRY_KIND {
+            return check_global_entry(document);
+        }
+        let kind = PolicyKind::from_name(document.kind());
+        if let Some(PolicyKind::Cleanup(_) | PolicyKind::Deleting(_)) = kind {
+            let cleanup = cleanup::compile(document)?;
+            self.cleanup_policies.push(cleanup.policy);
+            return cleanup.schedule.check_against_kyverno();
+        }
+
+        match dialect::compile(document)? {
+            Some(Document::Policy(policy)) => self.policies.push(policy.into()),
+            Some(Document::Exception(exception)) => {
+                let warning = settings.ignored_exception_warning(document.namespace());
+                if warning.is_none() {
+                    self.exceptions.push(exception.into());
+                }
+            }
+            Some(Document::Binding(_)) | None => {}
+        }
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Kyverno's reports, against what a scan by lintel finds for the same objects.
+//! Compares Kyverno's policy reports with the results of a lintel scan of the same objects.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,75 +16,73 @@ use lintel_object::kinds::Gvk;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::{Preflight, Topic};
+use super::{Preflight, Severity, Topic};
 use crate::config::settings::Settings;
 use crate::k8s::{Error, Pages};
 use crate::lookups::{Outbound, Resolver};
 use crate::reports::{LABEL, Subject};
 use crate::telemetry::Metrics;
 
-const KINDS: [(&str, &str); 4] = [
+/// The `apiVersion` and `kind` of the reports that Kyverno may write.
+const REPORT_KINDS: [(&str, &str); 4] = [
     ("wgpolicyk8s.io/v1alpha2", "PolicyReport"),
     ("wgpolicyk8s.io/v1alpha2", "ClusterPolicyReport"),
     ("openreports.io/v1alpha1", "Report"),
     ("openreports.io/v1alpha1", "ClusterReport"),
 ];
-const AT_ONCE: usize = 8;
+const MAX_CONCURRENT_SCANS: usize = 8;
+const SCAN_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The two results of one rule for one object, such as `pass`. Empty means no result.
+#[derive(Default)]
+struct ResultPair {
+    kyverno: String,
+    lintel: String,
+}
+
+/// The results for one object, by `policy/rule`.
+type ResultsByRule = BTreeMap<String, ResultPair>;
 
 impl Preflight {
-    /// Gives how many results were compared.
-    pub(super) async fn verdicts(
+    /// Reports each result that differs, and returns the number of results that were compared.
+    pub(super) async fn compare_reports(
         &mut self,
         set: &PolicySet,
         settings: Settings,
         metrics: Arc<Metrics>,
     ) -> anyhow::Result<usize> {
         let cluster = self.cluster.clone();
-        let mut compared = 0;
+        let (_, settings) = watch::channel(settings.into());
         let resolver = Resolver::new(
             Some(cluster.clone()),
             Outbound::default(),
-            watch::channel(settings.into()).1,
+            settings,
             metrics,
         );
         let set = set.for_scans();
         let discovery = cluster.discovery();
-        for resource in KINDS
-            .iter()
-            .filter_map(|(api_version, kind)| discovery.find(Gvk::new(api_version, kind)))
-        {
+        let (label, value) = LABEL;
+
+        let mut compared = 0;
+        for (api_version, kind) in REPORT_KINDS {
+            let Some(resource) = discovery.find(Gvk::new(api_version, kind)) else {
+                continue;
+            };
             let mut pages =
-                Pages::new(resource, "").with_label_selector([LABEL.0, LABEL.1].join("="));
+                Pages::new(resource, "").with_label_selector(format!("{label}={value}"));
             while let Some(page) = pages
                 .next(&cluster)
                 .await
                 .context("cannot list the reports")?
             {
-                for reports in page.chunks(AT_ONCE) {
-                    let results =
-                        try_join_all(reports.iter().map(|it| self.results(it, &set, &resolver)))
-                            .await?;
-                    for (report, results) in reports.iter().zip(results) {
+                for reports in page.chunks(MAX_CONCURRENT_SCANS) {
+                    let scans = reports
+                        .iter()
+                        .map(|report| self.rescan(report, &set, &resolver));
+                    let scanned = try_join_all(scans).await?;
+                    for (report, results) in reports.iter().zip(scanned) {
                         compared += results.len();
-                        for (rule, [theirs, ours]) in results
-                            .into_iter()
-                            .filter(|(_, [theirs, ours])| theirs != ours)
-                        {
-                            // A rule that is skipped and one that does not apply come to the same.
-                            let blocks = [&theirs, &ours]
-                                .iter()
-                                .any(|it| !matches!(it.as_str(), "" | "skip"));
-                            let [theirs, ours] = [&theirs, &ours]
-                                .map(|it| if it.is_empty() { "nothing" } else { it });
-                            let message =
-                                format!("{rule}: Kyverno reports {theirs}, and lintel {ours}");
-                            self.note(
-                                Topic::Verdict,
-                                blocks,
-                                Subject::of_report(report).id,
-                                message,
-                            );
-                        }
+                        self.report_differences(report, &results);
                     }
                 }
             }
@@ -92,59 +90,85 @@ impl Preflight {
         Ok(compared)
     }
 
-    /// By rule: Kyverno's result and lintel's, each empty where there is none.
-    async fn results(
+    fn report_differences(&mut self, report: &Value, results: &ResultsByRule) {
+        for (rule, ResultPair { kyverno, lintel }) in results {
+            if kyverno == lintel {
+                continue;
+            }
+            // A skipped rule has the same effect as a rule that does not apply.
+            let has_no_effect = |result: &str| matches!(result, "" | "skip");
+            let severity = if has_no_effect(kyverno) && has_no_effect(lintel) {
+                Severity::Note
+            } else {
+                Severity::Blocker
+            };
+            let message = format!(
+                "{rule}: Kyverno reports {}, and lintel {}",
+                describe(kyverno),
+                describe(lintel)
+            );
+            let subject = Subject::of_report(report).id;
+            self.add_finding(Topic::Verdict, severity, subject, message);
+        }
+    }
+
+    /// Scans the object of one of Kyverno's reports, and pairs up the results. There are none if
+    /// the object has been deleted or recreated.
+    async fn rescan(
         &self,
-        stored: &Value,
+        kyverno_report: &Value,
         set: &PolicySet,
         resolver: &Resolver,
-    ) -> anyhow::Result<BTreeMap<String, [String; 2]>> {
-        let subject = Subject::of_report(stored);
-        let mut results = BTreeMap::<_, [String; 2]>::new();
+    ) -> anyhow::Result<ResultsByRule> {
+        let mut results = ResultsByRule::new();
+        let subject = Subject::of_report(kyverno_report);
         let object = match self.cluster.get(&subject.id).await {
             Err(Error::UnknownKind(_)) => None,
             found => found.with_context(|| format!("cannot read {}", subject.id))?,
         };
-        let written = object
-            .filter(|it| it.uid() == subject.uid)
-            .map(|it| self.cluster.synthetic_request(&it, Operation::Create))
-            .unwrap_or_default();
-        let Some(request) = Request::new(&written) else {
+        let Some(object) = object.filter(|object| object.uid() == subject.uid) else {
             return Ok(results);
         };
-        let evaluate = |cx: &EvalContext| {
-            Engine {
+        let raw_request = self.cluster.synthetic_request(&object, Operation::Create);
+        let Some(request) = Request::new(&raw_request) else {
+            return Ok(results);
+        };
+
+        let scan = |cx: &EvalContext| {
+            let engine = Engine {
                 set,
                 cx,
                 mode: Mode::Trigger,
-            }
-            .scan(&request)
+            };
+            engine.scan(&request)
         };
-        let mut cx =
-            resolver.eval_context(Tenant::Cluster, Instant::now(), Duration::from_secs(60));
-        let findings = resolver.resolve(&mut cx, evaluate).await;
+        let mut cx = resolver.eval_context(Tenant::Cluster, Instant::now(), SCAN_TIMEOUT);
+        let findings = resolver.resolve(&mut cx, scan).await;
 
-        let name = |result: &Value| {
-            report::key(result)
-                .get(..2)
-                .unwrap_or_default()
-                .join("/")
-                .trim_end_matches('/')
-                .to_owned()
-        };
-        let is_comparable = |it: &&Value| {
-            report::rule_of(set, it, subject.kind())
-                .is_some_and(|(policy, rule)| policy.scans_with(rule))
-        };
-        for theirs in stored.list(&["results"]).iter().filter(is_comparable) {
-            results.entry(name(theirs)).or_default()[0] = theirs.text(&["result"]).into();
+        for result in kyverno_report.list(&["results"]) {
+            // A result that only admission can produce has nothing to be compared with.
+            let is_scanned = report::rule_of(set, result, subject.kind())
+                .is_some_and(|(policy, rule)| policy.scans_with(rule));
+            if is_scanned {
+                let pair = results.entry(rule_name(result)).or_default();
+                pair.kyverno = result.text(&["result"]).into();
+            }
         }
-        for ours in findings
-            .iter()
-            .map(|finding| report::result(finding, cx.now))
-        {
-            results.entry(name(&ours)).or_default()[1] = ours.text(&["result"]).into();
+        for finding in &findings {
+            let result = report::result(finding, cx.now);
+            let pair = results.entry(rule_name(&result)).or_default();
+            pair.lintel = result.text(&["result"]).into();
         }
         Ok(results)
     }
+}
+
+/// `policy/rule`, or only `policy` for a result without a rule.
+fn rule_name(result: &Value) -> String {
+    let [policy, rule, _source] = report::key(result);
+    format!("{policy}/{rule}").trim_end_matches('/').to_owned()
+}
+
+fn describe(result: &str) -> &str {
+    if result.is_empty() { "nothing" } else { result }
 }

@@ -1,368 +1,402 @@
-//! One expectation against what happened.
+//! Checks one expectation against the actual results.
 
 use std::collections::HashMap;
+use std::ptr;
 
 use lintel_compare::diff;
 use lintel_engine::eval::{Finding, Status, Write, WriteKind};
-use lintel_engine::model::{Phase, Policy};
+use lintel_engine::model::{Phase, Policy, Rule, RuleBody, Scope};
 use lintel_object::{FieldError, FieldPath, Fields, ObjectId, yaml};
 use serde_json::Value;
 use similar::TextDiff;
 
-use super::file::Expectation;
+use super::expectation::Expectation;
 use super::index::Index;
-use crate::cli::offline::{ObjectResult, in_a_namespace};
+use crate::cli::offline::{ObjectResult, namespace_or_default, prepare_for_apply};
 
-/// Among more objects than this, a wrong name gets no suggestions: each would cost a pass over them
-/// all.
-const MAX_SUGGESTIONS: usize = 200;
+/// A test with more objects gets no suggestions for a wrong resource name, because each suggestion
+/// costs a pass over all objects.
+const MAX_OBJECTS_FOR_SUGGESTIONS: usize = 200;
 
-/// The objects of a result's `patchedResources` and `generatedResource` files.
-pub type Wanted = HashMap<ObjectId, Value>;
+/// Longer names of autogen rules are truncated.
+const MAX_RULE_NAME_CHARS: usize = 63;
 
-pub struct Row {
+/// The objects in an expectation's `patchedResources` and `generatedResource` files.
+pub type ExpectedObjects = HashMap<ObjectId, Value>;
+
+/// The outcome of one expectation for one object.
+pub struct TestRow {
     pub policy: String,
     pub rule: String,
     pub resource: String,
     pub is_ok: bool,
     pub reason: String,
-    /// A status, or `excluded` where the rule gave none.
+    /// The rule's status, or `excluded` if the rule did not apply.
     pub actual: &'static str,
     pub message: String,
-    /// From the wanted object to the one that came out.
+    /// A unified diff from the expected object to the actual one, if they differ.
     pub diff: String,
+}
+
+impl TestRow {
+    fn into_failure(self, reason: impl Into<String>) -> Self {
+        Self {
+            is_ok: false,
+            reason: reason.into(),
+            ..self
+        }
+    }
 }
 
 struct Checker<'a> {
     expectation: &'a Expectation,
-    /// The objects that patching or generating must give, if the expectation names a file of them.
-    wanted: Option<&'a Wanted>,
+    /// `None` if the expectation names no file of expected objects.
+    expected_objects: Option<&'a ExpectedObjects>,
+    /// The policies that the expectation refers to.
     policies: Vec<&'a Policy>,
 }
 
-pub fn rows(expectation: &Expectation, wanted: Option<&Wanted>, index: &Index) -> Vec<Row> {
+/// Checks an expectation. There is always at least one row, so that it cannot pass by matching
+/// nothing.
+pub fn check(
+    expectation: &Expectation,
+    expected_objects: Option<&ExpectedObjects>,
+    index: &Index,
+) -> Vec<TestRow> {
     let checker = Checker {
         expectation,
-        wanted,
-        policies: policies(expectation, index),
+        expected_objects,
+        policies: select_policies(expectation, index),
     };
-    let names = expectation.names();
+    let names = expectation.resource_names();
+    if let Some(row) = checker.unknown_policy_or_rule(&names, index) {
+        return vec![row];
+    }
 
-    let rules: Vec<_> = checker
-        .policies
-        .iter()
-        .flat_map(|policy| &policy.rules)
-        .map(|rule| rule.name.as_str())
-        .collect();
-    if checker.policies.is_empty() {
-        let known: Vec<_> = index
-            .set
-            .policies()
-            .iter()
-            .map(|policy| policy.name.as_str())
-            .collect();
-        return vec![checker.not_found(&names.join(","), "policy", &expectation.policy, &known)];
-    }
-    if !checker
-        .policies
-        .iter()
-        .any(|it| it.rules.iter().any(|rule| checker.is_about(it, &rule.name)))
-    {
-        return vec![checker.not_found(&names.join(","), "rule", &expectation.rule, &rules)];
-    }
-    let few_judgements = if index.judgements.len() <= MAX_SUGGESTIONS {
-        index.judgements
+    let mut rows = if names.is_empty() {
+        checker.check_objects(&index.results.iter().collect::<Vec<_>>())
     } else {
-        &[]
+        checker.check_names(&names, index)
     };
-    let mut rows = Vec::new();
-    let mut has_known_name = false;
-    for name in &names {
-        // A test may name what a rule writes, in place of its trigger.
-        let found = match index.objects.get(name) {
-            [] => checker.rows_of_writes(index.writes.get(name)),
-            subjects => checker.rows_of(subjects, name),
-        };
-        has_known_name |= !found.is_empty();
-        if found.is_empty() {
-            let known: Vec<_> = few_judgements.iter().map(|it| it.object.name()).collect();
-            rows.push(checker.not_found(name, "resource", name, &known));
-        }
-        rows.extend(found);
-    }
-    if names.is_empty() {
-        rows.extend(checker.rows_of(&Vec::from_iter(index.judgements), ""));
-    } else if !has_known_name {
-        // Kyverno then applies the result to every object, and those rows help to find the right
-        // name.
-        rows.extend(checker.rows_of(&Vec::from_iter(few_judgements), ""));
-    }
     if rows.is_empty() {
-        let reason = "Not found: the test has no resource".into();
-        rows.push(Row {
-            is_ok: false,
-            reason,
-            ..checker.row(&Value::Null, None, String::new())
-        });
+        rows.push(checker.failure("Not found: the test has no resource"));
     }
     rows
 }
 
-/// Policies of several kinds may share a name. An `is...Policy` flag picks among them, or else the
-/// rule's name does.
-fn policies<'a>(expectation: &Expectation, index: &Index<'a>) -> Vec<&'a Policy> {
-    let named = match index.policies_by_title.get(&expectation.policy) {
-        [] => index
+/// Finds the policies that an expectation names. If policies of several kinds have the name, an
+/// `is...Policy` field selects among them, or else the name of the rule does.
+fn select_policies<'a>(expectation: &Expectation, index: &Index<'a>) -> Vec<&'a Policy> {
+    let mut named = index.policies_by_qualified_name.get(&expectation.policy);
+    if named.is_empty() {
+        named = index
             .policies_by_name
-            .get(expectation.policy.rsplit('/').next().unwrap_or_default()),
-        exact => exact,
+            .get(last_segment(&expectation.policy));
+    }
+    let is_selected = |policy: &&Policy| match expectation.policy_kind() {
+        Some(kind) => policy.id.kind().with_scope(Scope::Cluster) == kind,
+        None => policy.semantics().has_named_rules && policy.rule(&expectation.rule).is_some(),
     };
-    let is_picked = |policy: &&Policy| match expectation.policy_kind() {
-        Some(kind) => kind == policy.kind.trim_start_matches("Namespaced"),
-        None => !policy.dialect.is_cel() && policy.rule(&expectation.rule).is_some(),
-    };
-    let picked: Vec<_> = named.iter().copied().filter(is_picked).collect();
-    if picked.is_empty() {
+    let selected: Vec<_> = named.iter().copied().filter(is_selected).collect();
+    if selected.is_empty() {
         named.to_vec()
     } else {
-        picked
+        selected
     }
 }
 
 impl Checker<'_> {
-    /// A policy in CEL has no rules to name.
-    fn is_about(&self, policy: &Policy, rule: &str) -> bool {
-        let copy = |prefix: &str| {
-            format!("{prefix}{}", self.expectation.rule)
-                .chars()
-                .take(63)
-                .eq(rule.chars())
-        };
-        policy.dialect.is_cel()
-            || self.expectation.rule.is_empty()
-            || ["", "autogen-", "autogen-cronjob-"].into_iter().any(copy)
-    }
+    /// Returns a failure if the expectation names a policy or rule that does not exist.
+    fn unknown_policy_or_rule(&self, names: &[String], index: &Index) -> Option<TestRow> {
+        let Expectation { policy, rule, .. } = self.expectation;
+        if self.policies.is_empty() {
+            let policies = index.set.policies().iter();
+            let known: Vec<_> = policies.map(|policy| policy.id.name()).collect();
+            return Some(self.not_found(&names.join(","), "policy", policy, &known));
+        }
 
-    fn is_ours(&self, finding: &Finding) -> bool {
-        self.policies
-            .iter()
-            .any(|policy| std::ptr::eq(*policy, finding.policy))
-            && self.is_about(finding.policy, &finding.rule.name)
-    }
-
-    fn findings<'j>(&self, judgement: &'j ObjectResult) -> impl Iterator<Item = &'j Finding<'j>> {
-        judgement
-            .findings
-            .iter()
-            .filter(|finding| self.is_ours(finding))
-    }
-
-    /// Objects of several kinds may share a name. Those of the expected kind that have a result
-    /// count, or else those of any kind that have one.
-    fn rows_of(&self, subjects: &[&ObjectResult], name: &str) -> Vec<Row> {
-        let judged: Vec<_> = subjects
-            .iter()
-            .filter(|it| self.findings(it).next().is_some())
-            .collect();
-        let is_of_kind =
-            |it: &ObjectResult| self.expectation.kind.rsplit('/').next() == Some(it.object.kind());
-        let is_narrowed = !name.is_empty() && judged.iter().any(|it| is_of_kind(it));
-        let mut rows = Vec::new();
-        for judgement in judged
-            .into_iter()
-            .filter(|it| !is_narrowed || is_of_kind(it))
-        {
-            for finding in self.findings(judgement) {
-                rows.extend(self.rows_of_finding(judgement, finding));
+        let mut known = Vec::new();
+        for policy in &self.policies {
+            for candidate in &policy.rules {
+                if self.names_rule(policy, candidate) {
+                    return None;
+                }
+                known.push(candidate.name.as_str());
             }
         }
-        if rows.is_empty() {
-            rows.extend(
-                subjects
+        Some(self.not_found(&names.join(","), "rule", rule, &known))
+    }
+
+    /// Whether the expectation names `rule`, or the rule that it is an autogen copy of.
+    ///
+    /// This compares names and not `rule.origin`, because a policy that an old Kyverno stored has
+    /// its autogen rules written out as ordinary rules.
+    fn names_rule(&self, policy: &Policy, rule: &Rule) -> bool {
+        let expected = &self.expectation.rule;
+        if !policy.semantics().has_named_rules || expected.is_empty() {
+            return true;
+        }
+        ["", "autogen-", "autogen-cronjob-"].iter().any(|prefix| {
+            let name = prefix.chars().chain(expected.chars());
+            name.take(MAX_RULE_NAME_CHARS).eq(rule.name.chars())
+        })
+    }
+
+    fn is_relevant(&self, finding: &Finding) -> bool {
+        self.policies
+            .iter()
+            .any(|policy| ptr::eq(*policy, finding.policy))
+            && self.names_rule(finding.policy, finding.rule)
+    }
+
+    fn check_names(&self, names: &[String], index: &Index) -> Vec<TestRow> {
+        let mut suggestions = Vec::new();
+        if index.results.len() <= MAX_OBJECTS_FOR_SUGGESTIONS {
+            suggestions.extend(index.results);
+        }
+
+        let mut rows = Vec::new();
+        let mut has_known_name = false;
+        for name in names {
+            let found = self.check_name(name, index);
+            if found.is_empty() {
+                let known: Vec<_> = suggestions
                     .iter()
-                    .map(|it| self.row(&it.object, None, String::new())),
-            );
+                    .map(|other| other.object.name())
+                    .collect();
+                rows.push(self.not_found(name, "resource", name, &known));
+            } else {
+                has_known_name = true;
+                rows.extend(found);
+            }
+        }
+        // In this case Kyverno checks every object. Those rows help to find the right name.
+        if !has_known_name {
+            rows.extend(self.check_objects(&suggestions));
         }
         rows
     }
 
-    fn rows_of_finding(&self, judgement: &ObjectResult, finding: &Finding) -> Vec<Row> {
-        let own = self.row(&judgement.object, Some(finding.status()), finding.message());
-        let stage = judgement
-            .stages
+    /// Returns no rows if nothing has this name.
+    fn check_name(&self, name: &str, index: &Index) -> Vec<TestRow> {
+        let results = index.results_by_object.get(name);
+        if results.is_empty() {
+            // A test may name the object that a rule writes, instead of its trigger.
+            let writes = index.writes_by_object.get(name).iter();
+            return writes
+                .filter(|(finding, _)| self.is_relevant(finding))
+                .map(|(finding, write)| self.check_write(finding, write))
+                .collect();
+        }
+
+        // Objects of several kinds may have this name. If any of the expected kind has a finding,
+        // the other kinds are ignored.
+        let kind = last_segment(&self.expectation.kind);
+        let of_expected_kind: Vec<_> = results
             .iter()
-            .find(|(policy, _)| std::ptr::eq(*policy, finding.policy));
-        match (finding.rule.phase(), stage) {
-            (Phase::Mutate, Some((_, patched))) => {
-                vec![self.compared(own, patched, finding.status() == Status::Pass)]
-            }
-            (Phase::Background, _) if finding.status() != Status::Error => {
-                // One trigger may make several objects, each with an expectation and a file of its
-                // own.
-                let is_listed = |object: &Value| {
-                    self.wanted
-                        .is_some_and(|wanted| counterpart(wanted, object).is_some())
-                };
-                let has_listed = finding.writes.iter().any(|write| is_listed(&write.object));
-                let writes = finding
-                    .writes
+            .copied()
+            .filter(|result| result.object.kind() == kind)
+            .filter(|result| {
+                result
+                    .findings
                     .iter()
-                    .filter(|write| !has_listed || is_listed(&write.object));
-                let mut rows: Vec<_> = writes
-                    .map(|write| self.row_of_write(finding, write))
-                    .collect();
-                if rows.is_empty() && finding.status() == Status::Pass && self.wanted.is_some() {
-                    return vec![Row {
-                        is_ok: false,
-                        reason: "Nothing was generated".into(),
-                        ..own
-                    }];
-                }
-                rows.extend(
-                    (rows.is_empty() || finding.rule.body.rule_type() == "mutate").then_some(own),
-                );
-                rows
-            }
-            _ => vec![own],
+                    .any(|finding| self.is_relevant(finding))
+            })
+            .collect();
+        if name.is_empty() || of_expected_kind.is_empty() {
+            self.check_objects(results)
+        } else {
+            self.check_objects(&of_expected_kind)
         }
     }
 
-    fn rows_of_writes(&self, writes: &[(&Finding, &Write)]) -> Vec<Row> {
-        let ours = writes.iter().filter(|(finding, _)| self.is_ours(finding));
-        ours.map(|(finding, write)| self.row_of_write(finding, write))
-            .collect()
+    /// Checks the relevant findings of some objects. Only if none of them has any does each object
+    /// get an `excluded` row.
+    fn check_objects(&self, results: &[&ObjectResult]) -> Vec<TestRow> {
+        let mut rows = Vec::new();
+        for result in results {
+            for finding in &result.findings {
+                if self.is_relevant(finding) {
+                    rows.extend(self.check_finding(result, finding));
+                }
+            }
+        }
+        if rows.is_empty() {
+            for result in results {
+                rows.push(self.check_status(&result.object, None, String::new()));
+            }
+        }
+        rows
     }
 
-    fn row_of_write(&self, finding: &Finding, write: &Write) -> Row {
+    fn check_finding(&self, result: &ObjectResult, finding: &Finding) -> Vec<TestRow> {
+        let status = finding.status();
+        let row = self.check_status(&result.object, Some(status), finding.message());
+        let stage = result
+            .stages
+            .iter()
+            .find(|stage| ptr::eq(stage.policy, finding.policy));
+        match (finding.rule.phase(), stage) {
+            (Phase::Mutate, Some(stage)) => vec![self.check_object(row, &stage.object, status)],
+            (Phase::Background, _) if status != Status::Error => self.check_writes(finding, row),
+            _ => vec![row],
+        }
+    }
+
+    /// Checks the objects that a generate or mutate-existing rule writes.
+    fn check_writes(&self, finding: &Finding, trigger_row: TestRow) -> Vec<TestRow> {
+        // One trigger may produce several objects, each with its own expectation and file. So if
+        // this file has some of them, the others are ignored.
+        let is_listed = |write: &Write| self.find_expected(&write.object).is_some();
+        let has_listed = finding.writes.iter().any(is_listed);
+        let mut rows: Vec<_> = finding
+            .writes
+            .iter()
+            .filter(|write| !has_listed || is_listed(write))
+            .map(|write| self.check_write(finding, write))
+            .collect();
+
+        if rows.is_empty() && finding.status() == Status::Pass && self.expected_objects.is_some() {
+            return vec![trigger_row.into_failure("Nothing was generated")];
+        }
+        if rows.is_empty() || matches!(finding.rule.body, RuleBody::MutateExisting(_)) {
+            rows.push(trigger_row);
+        }
+        rows
+    }
+
+    fn check_write(&self, finding: &Finding, write: &Write) -> TestRow {
         let status = if write.change == WriteKind::None {
             Status::Skip
         } else {
             Status::Pass
         };
-        self.compared(
-            self.row(&write.object, Some(status), finding.message()),
-            &write.object,
-            status == Status::Pass,
-        )
+        let row = self.check_status(&write.object, Some(status), finding.message());
+        self.check_object(row, &write.object, status)
     }
 
-    /// No result is as good as a skip.
-    fn row(&self, object: &Value, status: Option<Status>, message: String) -> Row {
-        let Expectation {
-            policy,
-            rule,
-            result,
-            ..
-        } = self.expectation;
-        let actual = status.map_or("excluded", Status::name);
-        let is_ok = status.unwrap_or(Status::Skip) == *result;
-        let reason = match status {
-            _ if !is_ok => format!(
-                "Want {}, got {}",
-                result.name(),
-                status.map_or("no result: the rule does not apply", Status::name)
-            ),
-            None => "Excluded".into(),
-            Some(_) => "Ok".into(),
+    /// Compares a status with the expected one. `None`, for a rule that did not apply, counts as
+    /// `skip`.
+    fn check_status(&self, object: &Value, status: Option<Status>, message: String) -> TestRow {
+        let expected = self.expectation.result;
+        let is_ok = status.unwrap_or(Status::Skip) == expected;
+        let reason = if !is_ok {
+            let actual = status.map_or("no result: the rule does not apply", Status::name);
+            format!("Want {}, got {actual}", expected.name())
+        } else if status.is_none() {
+            "Excluded".into()
+        } else {
+            "Ok".into()
         };
-        let resource = match object.kind() {
-            "" => object.name().into(),
-            kind => format!(
-                "{}/{kind}/{}/{}",
-                object.api_version(),
-                object.namespace(),
-                object.name()
-            ),
-        };
-        Row {
-            policy: policy.clone(),
-            rule: rule.clone(),
-            resource,
+        TestRow {
+            policy: self.expectation.policy.clone(),
+            rule: self.expectation.rule.clone(),
+            resource: resource_label(object),
             is_ok,
             reason,
-            actual,
+            actual: status.map_or("excluded", Status::name),
             message,
             diff: String::new(),
         }
     }
 
-    fn not_found(&self, resource: &str, what: &str, name: &str, known: &[&str]) -> Row {
-        let reason = format!(
-            "Not found: {}",
-            FieldError::unknown(&FieldPath::ROOT, what, name, known)
-        );
-        Row {
-            resource: resource.into(),
-            is_ok: false,
-            reason,
-            ..self.row(&Value::Null, None, String::new())
-        }
-    }
-
-    /// Fails a row whose object is not the wanted one. One that was changed must be in the file.
-    fn compared(&self, row: Row, found: &Value, was_changed: bool) -> Row {
-        let Some(wanted) = self.wanted.filter(|_| row.is_ok) else {
+    /// Fails a passing row if `actual` differs from the expected object. An object may be missing
+    /// from the expected file only if the rule did not change it.
+    fn check_object(&self, row: TestRow, actual: &Value, status: Status) -> TestRow {
+        if !row.is_ok || self.expected_objects.is_none() {
             return row;
-        };
-        match counterpart(wanted, found)
-            .map(|wanted| (essence(wanted), essence(&in_a_namespace(found.clone()))))
-        {
-            Some((wanted, found)) if !diff(&wanted, &found).is_empty() => {
-                let diff = TextDiff::from_lines(yaml::write(&wanted), yaml::write(&found))
-                    .unified_diff()
-                    .header("wanted", "got")
-                    .to_string();
-                Row {
-                    is_ok: false,
-                    reason: "Resource diff".into(),
-                    diff,
-                    ..row
-                }
+        }
+        let Some(expected) = self.find_expected(actual) else {
+            if status != Status::Pass {
+                return row;
             }
-            None if was_changed => Row {
-                is_ok: false,
-                reason: format!(
-                    "Not found: the expected file has no {}",
-                    ObjectId::from_object(found)
-                ),
-                ..row
-            },
-            _ => row,
+            let id = ObjectId::from_object(actual);
+            return row.into_failure(format!("Not found: the expected file has no {id}"));
+        };
+
+        let expected = normalize(expected.clone());
+        let actual = normalize(prepare_for_apply(actual.clone()));
+        if diff(&expected, &actual).is_empty() {
+            return row;
+        }
+        let diff = TextDiff::from_lines(yaml::write(&expected), yaml::write(&actual))
+            .unified_diff()
+            .header("wanted", "got")
+            .to_string();
+        TestRow {
+            diff,
+            ..row.into_failure("Resource diff")
+        }
+    }
+
+    fn find_expected(&self, actual: &Value) -> Option<&Value> {
+        let expected_objects = self.expected_objects?;
+        let id = ObjectId {
+            namespace: namespace_or_default(actual.namespace()).into(),
+            ..ObjectId::from_object(actual)
+        };
+        expected_objects.get(&id)
+    }
+
+    /// A failure that is about no object.
+    fn failure(&self, reason: impl Into<String>) -> TestRow {
+        self.check_status(&Value::Null, None, String::new())
+            .into_failure(reason)
+    }
+
+    /// A failure for an unknown `name`, which suggests a similar one from `known`.
+    fn not_found(&self, resource: &str, noun: &str, name: &str, known: &[&str]) -> TestRow {
+        let error = FieldError::unknown(&FieldPath::ROOT, noun, name, known);
+        TestRow {
+            resource: resource.into(),
+            ..self.failure(format!("Not found: {error}"))
         }
     }
 }
 
-fn counterpart<'a>(wanted: &'a Wanted, found: &Value) -> Option<&'a Value> {
-    let id = ObjectId {
-        namespace: Some(found.namespace())
-            .filter(|it| !it.is_empty())
-            .unwrap_or("default")
-            .into(),
-        ..ObjectId::from_object(found)
-    };
-    wanted.get(&id)
+fn last_segment(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, last)| last)
 }
 
-/// Without what is empty, and without the labels that mark a generated object.
-fn essence(object: &Value) -> Value {
-    fn prune(value: &mut Value) -> bool {
-        match value {
-            Value::Object(map) => map.retain(|_, value| prune(value)),
-            Value::Array(items) => items.retain_mut(prune),
-            _ => {}
-        }
-        !(value.is_null()
-            || value.as_object().is_some_and(|map| map.is_empty())
-            || value.as_array().is_some_and(Vec::is_empty))
+/// `apiVersion/Kind/namespace/name`. A JSON payload has only a name.
+fn resource_label(object: &Value) -> String {
+    match object.kind() {
+        "" => object.name().into(),
+        kind => format!(
+            "{}/{kind}/{}/{}",
+            object.api_version(),
+            object.namespace(),
+            object.name()
+        ),
     }
-    let mut object = object.clone();
-    let is_mark = |key: &str, value: &Value| {
-        key.starts_with("generate.kyverno.io/")
-            || key == "app.kubernetes.io/managed-by" && value == "kyverno"
-    };
+}
+
+/// Removes what a comparison ignores: empty values, and the labels that mark a generated object.
+fn normalize(mut object: Value) -> Value {
     object
         .map_mut(&["metadata", "labels"])
-        .retain(|key, value| !is_mark(key, value));
-    prune(&mut object);
+        .retain(|key, value| !is_generate_label(key, value));
+    remove_empty_values(&mut object);
     object
+}
+
+fn is_generate_label(key: &str, value: &Value) -> bool {
+    key.starts_with("generate.kyverno.io/")
+        || (key == "app.kubernetes.io/managed-by" && value == "kyverno")
+}
+
+/// Removes nulls, empty maps and empty lists at any depth. Returns whether anything is left.
+fn remove_empty_values(value: &mut Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Object(map) => {
+            map.retain(|_, field| remove_empty_values(field));
+            !map.is_empty()
+        }
+        Value::Array(items) => {
+            items.retain_mut(remove_empty_values);
+            !items.is_empty()
+        }
+        _ => true,
+    }
 }

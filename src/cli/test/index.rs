@@ -1,5 +1,5 @@
-//! What a test's run gave, by the names that its results use, so that no result has to search all
-//! of it.
+//! Indexes a test's policies and results by name, so that each expectation finds its own without a
+//! linear search.
 
 use std::collections::HashMap;
 
@@ -10,45 +10,55 @@ use serde_json::Value;
 
 use crate::cli::offline::ObjectResult;
 
+/// The policies and results of one test.
 pub struct Index<'a> {
     pub set: &'a PolicySet,
-    pub judgements: &'a [ObjectResult<'a>],
-    pub policies_by_title: ByName<&'a Policy>,
+    pub results: &'a [ObjectResult<'a>],
+    pub policies_by_qualified_name: ByName<&'a Policy>,
     pub policies_by_name: ByName<&'a Policy>,
-    pub objects: ByName<&'a ObjectResult<'a>>,
-    /// What generate and mutate-existing rules would write.
-    pub writes: ByName<(&'a Finding<'a>, &'a Write)>,
+    pub results_by_object: ByName<&'a ObjectResult<'a>>,
+    /// The objects that generate and mutate-existing rules would write.
+    pub writes_by_object: ByName<(&'a Finding<'a>, &'a Write)>,
 }
 
+/// A map in which several items may have the same name.
 pub struct ByName<T>(HashMap<String, Vec<T>>);
 
 impl<'a> Index<'a> {
-    pub fn new(set: &'a PolicySet, judgements: &'a [ObjectResult<'a>]) -> Self {
-        let mut index = Self {
-            set,
-            judgements,
-            policies_by_title: ByName(HashMap::new()),
-            policies_by_name: ByName(HashMap::new()),
-            objects: ByName(HashMap::new()),
-            writes: ByName(HashMap::new()),
-        };
+    pub fn new(set: &'a PolicySet, results: &'a [ObjectResult<'a>]) -> Self {
+        let mut policies_by_qualified_name = ByName::new();
+        let mut policies_by_name = ByName::new();
         for policy in set.policies() {
-            index.policies_by_title.add(policy.title(), policy);
-            index.policies_by_name.add(policy.name.clone(), policy);
+            policies_by_qualified_name.add(policy.id.qualified_name(), policy.as_ref());
+            policies_by_name.add(policy.id.name().into(), policy.as_ref());
         }
-        for judgement in judgements {
-            index.objects.add_for_object(&judgement.object, judgement);
-            for finding in &judgement.findings {
+
+        let mut results_by_object = ByName::new();
+        let mut writes_by_object = ByName::new();
+        for result in results {
+            results_by_object.add_for_object(&result.object, result);
+            for finding in &result.findings {
                 for write in &finding.writes {
-                    index.writes.add_for_object(&write.object, (finding, write));
+                    writes_by_object.add_for_object(&write.object, (finding, write));
                 }
             }
         }
-        index
+        Self {
+            set,
+            results,
+            policies_by_qualified_name,
+            policies_by_name,
+            results_by_object,
+            writes_by_object,
+        }
     }
 }
 
 impl<T: Copy> ByName<T> {
+    fn new() -> Self {
+        Self(HashMap::new())
+    }
+
     pub fn get(&self, name: &str) -> &[T] {
         self.0.get(name).map_or(&[], Vec::as_slice)
     }
@@ -57,7 +67,7 @@ impl<T: Copy> ByName<T> {
         self.0.entry(name).or_default().push(item);
     }
 
-    /// A result names an object as `name` or as `namespace/name`.
+    /// Adds `item` under both `name` and `namespace/name`, since an expectation may use either.
     fn add_for_object(&mut self, object: &Value, item: T) {
         self.add(object.name().into(), item);
         self.add(format!("{}/{}", object.namespace(), object.name()), item);

@@ -1,224 +1,226 @@
-//! `lintel test`: Kyverno's test files, with outcomes compared exactly.
+//! `lintel test`: runs Kyverno's test files, and requires each result to be exactly as expected.
+//!
+//! ```text
+//! test file --file.rs--> evaluated objects --index.rs--> Index
+//!     '--> Expectations (expectation.rs) + Index --check.rs--> TestRows --> output.rs
+//! ```
 
 mod check;
+mod expectation;
 mod file;
 mod index;
 mod output;
 
 use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::str::FromStr;
 
-use anyhow::bail;
+use anyhow::anyhow;
 use lintel_object::{FieldError, FieldPath, glob};
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
-use self::check::Row;
-use self::output::Format;
-use super::terminal::{Colours, Progress, complain};
+use self::check::TestRow;
+use self::output::TestFormat;
+use super::terminal::{Colours, Progress, print_error, print_warning};
+use super::unsupported::UnsupportedFlags;
 
+/// The flags of `lintel test`.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Folders to search for test files, or the files themselves
+    /// Test files, or folders to search for them
     #[arg(required = true, value_name = "DIR")]
     paths: Vec<PathBuf>,
 
-    /// The name of test files
+    /// The file name to search for
     #[arg(short, long, value_name = "NAME", default_value = "kyverno-test.yaml")]
     file_name: String,
 
-    /// Run only some results, as in policy=disallow-*,rule=*,resource=bad-pod
+    /// Check only the matching results, as in policy=disallow-*,rule=*,resource=bad-pod
     #[arg(
         short,
         long,
         value_name = "FILTER",
         default_value = "policy=*,rule=*,resource=*"
     )]
-    test_case_selector: Filter,
+    test_case_selector: CaseSelector,
 
     /// List only the failures
     #[arg(long)]
     fail_only: bool,
 
-    /// Add each rule's message
+    /// Add each rule's message to the output
     #[arg(long)]
     detailed_results: bool,
 
     /// Print only the results, in this format
     #[arg(short, long, value_name = "FORMAT")]
-    output_format: Option<Format>,
+    output_format: Option<TestFormat>,
 
-    /// Fail if there is no test
+    /// Fail if no test runs
     #[arg(long)]
     require_tests: bool,
 
-    /// Print no colour, even on a terminal
+    /// Do not use colours, even on a terminal
     #[arg(long)]
     remove_color: bool,
 
     #[command(flatten)]
-    unsupported: Unsupported,
+    unsupported: UnsupportedFlags,
 }
 
-/// Flags of Kyverno's that are refused by name, and not as a typing error.
-#[derive(clap::Args)]
-pub struct Unsupported {
-    #[arg(short = 'b', long, hide = true)]
-    git_branch: Option<String>,
-    #[arg(long, hide = true)]
-    registry: bool,
-    #[arg(long, hide = true)]
-    generate_exceptions: bool,
-}
-
-impl Unsupported {
-    pub fn refuse(&self) -> anyhow::Result<()> {
-        match self {
-            Self {
-                git_branch: Some(_),
-                ..
-            } => {
-                bail!("lintel does not support --git-branch; clone the repository first")
-            }
-            Self { registry: true, .. } => {
-                bail!("lintel does not support --registry; give image data as values")
-            }
-            Self {
-                generate_exceptions: true,
-                ..
-            } => bail!("lintel does not support --generate-exceptions"),
-            _ => Ok(()),
-        }
-    }
-}
-
-/// Wildcards for the policy, the rule and the resource.
+/// The value of `--test-case-selector`: three wildcard patterns that must all match.
 #[derive(Clone)]
-struct Filter([String; 3]);
+struct CaseSelector {
+    policy: String,
+    rule: String,
+    resource: String,
+}
 
-impl std::str::FromStr for Filter {
+impl FromStr for CaseSelector {
     type Err = FieldError;
 
     fn from_str(text: &str) -> Result<Self, FieldError> {
-        const KEYS: [&str; 3] = ["policy", "rule", "resource"];
-        let mut globs = KEYS.map(|_| "*".to_owned());
-        for (key, glob) in text
-            .split(',')
-            .map(|term| term.split_once('=').unwrap_or((term, "*")))
-        {
-            let place = KEYS
-                .iter()
-                .zip(&mut globs)
-                .find(|(known, _)| **known == key.trim());
-            *place
-                .ok_or_else(|| FieldError::unknown(&FieldPath::ROOT, "key", key.trim(), &KEYS))?
-                .1 = glob.trim().into();
-        }
-        Ok(Self(globs))
-    }
-}
-
-impl Filter {
-    /// A name may be given with or without what comes before its last `/`.
-    fn keeps(&self, row: &Row) -> bool {
-        let fits = |(glob, name): (&String, &String)| {
-            glob::matches(glob, name) || glob::matches(&format!("*/{glob}"), name)
+        let mut selector = Self {
+            policy: "*".into(),
+            rule: "*".into(),
+            resource: "*".into(),
         };
-        self.0
-            .iter()
-            .zip([&row.policy, &row.rule, &row.resource])
-            .all(fits)
+        for term in text.split(',') {
+            let (key, pattern) = term.split_once('=').unwrap_or((term, "*"));
+            let pattern = pattern.trim().to_owned();
+            match key.trim() {
+                "policy" => selector.policy = pattern,
+                "rule" => selector.rule = pattern,
+                "resource" => selector.resource = pattern,
+                key => {
+                    let known = ["policy", "rule", "resource"];
+                    return Err(FieldError::unknown(&FieldPath::ROOT, "key", key, &known));
+                }
+            }
+        }
+        Ok(selector)
     }
 }
 
-/// One test file: its rows, or why it could not be run.
+impl CaseSelector {
+    fn matches(&self, row: &TestRow) -> bool {
+        // A pattern may leave out a prefix that ends in `/`, such as the namespace.
+        let matches = |pattern: &str, name: &str| {
+            glob::matches(pattern, name) || glob::matches(&format!("*/{pattern}"), name)
+        };
+        matches(&self.policy, &row.policy)
+            && matches(&self.rule, &row.rule)
+            && matches(&self.resource, &row.resource)
+    }
+}
+
+/// The outcome of one test file: its rows, or the error that kept it from running.
 struct Suite {
     file: PathBuf,
-    rows: anyhow::Result<Vec<Row>>,
+    outcome: anyhow::Result<Vec<TestRow>>,
+}
+
+impl Suite {
+    fn rows(&self) -> &[TestRow] {
+        self.outcome.as_deref().unwrap_or_default()
+    }
+}
+
+#[derive(Default)]
+struct Totals {
+    passed: usize,
+    failed: usize,
+    /// The number of files that could not be run.
+    errors: usize,
+}
+
+impl Totals {
+    fn count(suites: &[Suite]) -> Self {
+        let mut totals = Self::default();
+        for suite in suites {
+            let passed = suite.rows().iter().filter(|row| row.is_ok).count();
+            totals.passed += passed;
+            totals.failed += suite.rows().len() - passed;
+            totals.errors += usize::from(suite.outcome.is_err());
+        }
+        totals
+    }
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
-    arguments.unsupported.refuse()?;
-    let files = test_files(&arguments.paths, &arguments.file_name)?;
-    let progress = Progress::new(files.len(), "test files");
-    let run = |file: PathBuf| {
-        let rows = file::run(&file).map(|rows| {
-            rows.into_iter()
-                .filter(|row| arguments.test_case_selector.keeps(row))
-                .collect()
-        });
-        progress.advance();
-        Suite { file, rows }
-    };
-    let suites: Vec<_> = files.into_par_iter().map(run).collect();
-    drop(progress);
+    arguments.unsupported.reject()?;
+    let files = find_test_files(&arguments.paths, &arguments.file_name)?;
+    let suites = run_files(files, &arguments.test_case_selector);
 
     let mut stdout = BufWriter::new(io::stdout().lock());
-    output::write(
-        &mut stdout,
-        &suites,
-        arguments,
-        Colours::of(&io::stdout(), arguments.remove_color),
-    )?;
-    let mut passed = 0;
-    let mut failed = 0;
-    for rows in suites.iter().map(|suite| &suite.rows) {
-        let good = rows.iter().flatten().filter(|row| row.is_ok).count();
-        (passed, failed) = (
-            passed + good,
-            failed + rows.as_ref().map_or(1, |rows| rows.len() - good),
-        );
-    }
+    let colours = Colours::detect(&io::stdout()).disabled_if(arguments.remove_color);
+    output::write(&mut stdout, &suites, arguments, colours)?;
+
+    let totals = Totals::count(&suites);
+    let passed = totals.passed;
+    let failed = totals.failed + totals.errors;
     let summary = format!("Test Summary: {passed} tests passed and {failed} tests failed");
     match arguments.output_format {
         None => writeln!(stdout, "\n{summary}")?,
         Some(_) => writeln!(io::stderr(), "{summary}")?,
     }
     stdout.flush()?;
-    for error in suites.iter().filter_map(|suite| suite.rows.as_ref().err()) {
-        complain("error", format_args!("{error:#}"));
+
+    for suite in &suites {
+        if let Err(error) = &suite.outcome {
+            print_error(format_args!("{error:#}"));
+        }
     }
     if passed + failed == 0 {
-        let level = if arguments.require_tests {
-            "error"
-        } else {
-            "warning"
-        };
-        complain(
-            level,
-            format_args!(
-                "no test ran; {} files named {} were found",
-                suites.len(),
-                arguments.file_name
-            ),
+        let message = format!(
+            "no test ran; {} files named {} were found",
+            suites.len(),
+            arguments.file_name
         );
+        if arguments.require_tests {
+            print_error(message);
+            return Ok(ExitCode::FAILURE);
+        }
+        print_warning(message);
     }
-    Ok(if failed > 0 || arguments.require_tests && passed == 0 {
-        ExitCode::FAILURE
+    if failed > 0 {
+        Ok(ExitCode::FAILURE)
     } else {
-        ExitCode::SUCCESS
-    })
+        Ok(ExitCode::SUCCESS)
+    }
 }
 
-/// Hidden folders count, as Kyverno's library keeps its tests in `.kyverno-test`.
-fn test_files(paths: &[PathBuf], name: &str) -> anyhow::Result<Vec<PathBuf>> {
+fn run_files(files: Vec<PathBuf>, selector: &CaseSelector) -> Vec<Suite> {
+    let progress = Progress::new(files.len(), "test files");
+    let run_file = |file: PathBuf| {
+        let mut outcome = file::run(&file);
+        if let Ok(rows) = &mut outcome {
+            rows.retain(|row| selector.matches(row));
+        }
+        progress.advance();
+        Suite { file, outcome }
+    };
+    files.into_par_iter().map(run_file).collect()
+}
+
+/// Finds the files called `name` below `paths`. A path that is itself a file may have any name.
+/// Hidden folders are searched too, because Kyverno's policy library keeps its tests in
+/// `.kyverno-test`.
+fn find_test_files(paths: &[PathBuf], name: &str) -> anyhow::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for path in paths {
-        for entry in WalkDir::new(path)
+        let entries = WalkDir::new(path)
             .sort_by_file_name()
             .into_iter()
-            .filter_entry(|entry| entry.file_name() != ".git")
-        {
-            let entry = entry.map_err(|error| anyhow::anyhow!("{error}"))?;
-            let is_test =
-                entry.path().is_file() && (entry.depth() == 0 || entry.file_name() == name);
-            files.extend(is_test.then(|| {
-                entry
-                    .path()
-                    .strip_prefix(".")
-                    .map_or_else(|_| entry.path().into(), Path::to_path_buf)
-            }));
+            .filter_entry(|entry| entry.file_name() != ".git");
+        for entry in entries {
+            let entry = entry.map_err(|error| anyhow!("{error}"))?;
+            let file = entry.path();
+            if file.is_file() && (entry.depth() == 0 || entry.file_name() == name) {
+                files.push(file.strip_prefix(".").unwrap_or(file).to_owned());
+            }
         }
     }
     Ok(files)

@@ -1,0 +1,331 @@
+//! Runs policies on one object in the order that a cluster would: mutate, validate, generate and
+//! delete.
+
+use lintel_engine::eval::{Engine, Evaluation, Finding, Mode, Request, Write, WriteKind};
+use lintel_engine::model::{Phase, Policy, PolicySet, Rule};
+use lintel_engine::trace::{Trace, Tracer};
+use lintel_expr::EvalContext;
+use lintel_expr::overrides::Overrides;
+use lintel_object::kinds::Gvk;
+use lintel_object::{Fields, json};
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
+use super::{OfflineCluster, User, Values};
+
+/// A set of policies, with the inputs that stand in for a cluster.
+pub struct Evaluator<'a> {
+    pub set: &'a PolicySet,
+    pub values: &'a Values,
+    pub user: &'a User,
+    pub cluster: &'a OfflineCluster,
+}
+
+/// The result of evaluating all policies on one object.
+pub struct ObjectResult<'p> {
+    /// The object before any mutation.
+    pub object: Value,
+    pub findings: Vec<Finding<'p>>,
+    /// One stage for each policy with mutate rules that matched, in order.
+    pub stages: Vec<MutationStage<'p>>,
+}
+
+/// The object after one policy's mutate rules, whether or not they changed it.
+pub struct MutationStage<'p> {
+    pub policy: &'p Policy,
+    pub object: Value,
+}
+
+impl<'p> ObjectResult<'p> {
+    /// The object after all mutations.
+    pub fn patched(&self) -> &Value {
+        self.stages
+            .last()
+            .map_or(&self.object, |stage| &stage.object)
+    }
+
+    pub fn patched_mut(&mut self) -> &mut Value {
+        match self.stages.last_mut() {
+            Some(stage) => &mut stage.object,
+            None => &mut self.object,
+        }
+    }
+
+    /// The other objects that generate and mutate-existing rules would create or change.
+    pub fn effective_writes(&self) -> impl Iterator<Item = (&Finding<'p>, &Write)> {
+        self.findings
+            .iter()
+            .flat_map(|finding| finding.writes.iter().map(move |write| (finding, write)))
+            .filter(|(_, write)| write.change != WriteKind::None)
+    }
+}
+
+/// The parts of a request that are the same for every policy.
+struct BaseRequest<'r> {
+    raw: &'r Value,
+    /// Whether a real API server sent it. Such a request is never rebuilt from values.
+    is_captured: bool,
+    kind: Gvk<'r>,
+    subresource: &'r str,
+    /// Empty if no policy needs it.
+    plural: String,
+    /// Whether the user's roles are taken from the request. If not, the cluster is asked.
+    has_roles: bool,
+}
+
+impl BaseRequest<'_> {
+    /// The request that one policy sees. `overridden` replaces the raw request if values changed it
+    /// for this policy, and `object` is the object as mutated so far.
+    fn for_policy<'r>(
+        &'r self,
+        overridden: Option<&'r Value>,
+        object: &'r Value,
+    ) -> Option<Request<'r>> {
+        let mut request = match overridden {
+            Some(raw) => Request::new(raw)?,
+            None => Request::new(self.raw)?.with_object(object),
+        };
+        request.kind = self.kind;
+        request.subresource = self.subresource;
+        if request.known_plural.is_empty() {
+            request.known_plural = &self.plural;
+        }
+        request.roles = self.has_roles.then_some(overridden.unwrap_or(self.raw));
+        Some(request)
+    }
+}
+
+impl<'a> Evaluator<'a> {
+    /// Evaluates objects in parallel. The results are in the same order.
+    pub fn evaluate_all(&self, objects: Vec<Value>) -> Vec<ObjectResult<'a>> {
+        objects
+            .into_par_iter()
+            .map(|object| self.evaluate(object))
+            .collect()
+    }
+
+    /// Evaluates a request to create `object`.
+    pub fn evaluate(&self, object: Value) -> ObjectResult<'a> {
+        self.evaluate_in(object, &mut self.cluster.eval_context())
+    }
+
+    /// Like [`evaluate`](Self::evaluate). Evaluations that share `cx` see the same time, random
+    /// numbers and lookup results.
+    pub fn evaluate_in(&self, object: Value, cx: &mut EvalContext) -> ObjectResult<'a> {
+        self.evaluate_request(self.create_request(object), cx, None)
+    }
+
+    /// Evaluates a request and traces every rule, including the rules for other kinds.
+    pub fn trace(&self, request: Value) -> (ObjectResult<'a>, Vec<Trace>) {
+        let mut traces = Vec::new();
+        let mut cx = self.cluster.eval_context();
+        let result = self.evaluate_request(request, &mut cx, Some(&mut traces));
+        (result, traces)
+    }
+
+    /// Evaluates arbitrary JSON with the policies in JSON mode. In the result, the payload appears
+    /// as an object called `name`.
+    pub fn evaluate_payload(&self, name: &str, payload: &Value) -> ObjectResult<'a> {
+        let request = Request::about(payload);
+        let mut cx = self.cluster.eval_context();
+        let findings = self.cluster.resolve(&mut cx, |cx| {
+            let engine = Engine {
+                set: self.set,
+                cx,
+                mode: Mode::Plan,
+            };
+            let mut evaluation = Evaluation::default();
+            for policy in self.set.policies() {
+                if policy.is_for_json_payloads {
+                    engine.run_policy(policy, policy.rules.iter(), &request, &mut evaluation)?;
+                }
+            }
+            Ok(evaluation.findings)
+        });
+        ObjectResult {
+            object: json!({"metadata": {"name": name}}),
+            findings,
+            stages: Vec::new(),
+        }
+    }
+
+    /// Builds the AdmissionRequest that would create `object`.
+    pub fn create_request(&self, object: Value) -> Value {
+        self.build_request(object, &mut Overrides::default())
+    }
+
+    /// The operation that policies see. Global values can override it, except in a captured
+    /// request.
+    pub fn operation_of<'r>(&'r self, request: &'r Value) -> &'r str {
+        let is_captured = request.get("uid").is_some();
+        match self.values.global_values.get("request.operation") {
+            Some(Value::String(operation)) if !is_captured => operation,
+            _ => request.text(&["operation"]),
+        }
+    }
+
+    fn evaluate_request(
+        &self,
+        mut raw: Value,
+        cx: &mut EvalContext,
+        mut traces: Option<&mut Vec<Trace>>,
+    ) -> ObjectResult<'a> {
+        let original = raw.at(&["object"]);
+        let base = self.base_request(&raw, cx);
+        let mut findings = Vec::new();
+        let mut stages = Vec::<MutationStage>::new();
+
+        for phase in Phase::ALL {
+            let candidates = if traces.is_some() {
+                self.all_rules(phase)
+            } else {
+                self.rules_for_kind(phase, base.kind.kind)
+            };
+            for (policy, rules) in candidates {
+                let object = stages.last().map_or(original, |stage| &stage.object);
+                // A DeletingPolicy runs on existing objects, so there is no request to override.
+                cx.overrides = match phase {
+                    Phase::Delete => Overrides::default(),
+                    _ => self.values.overrides_for(policy, original.name()),
+                };
+                let mut overridden = None;
+                if !base.is_captured && cx.overrides.all_rules.get("request").is_some() {
+                    overridden = Some(self.build_request(object.clone(), &mut cx.overrides));
+                }
+                let Some(request) = base.for_policy(overridden.as_ref(), object) else {
+                    continue;
+                };
+
+                let evaluation =
+                    self.run_policy(policy, &rules, request, cx, traces.as_deref_mut());
+                if phase == Phase::Mutate && !evaluation.findings.is_empty() {
+                    let object = evaluation
+                        .patched
+                        .unwrap_or_else(|| request.subject().clone());
+                    stages.push(MutationStage { policy, object });
+                }
+                findings.extend(evaluation.findings);
+            }
+        }
+
+        ObjectResult {
+            object: raw.remove_at(&[], "object").unwrap_or_default(),
+            findings,
+            stages,
+        }
+    }
+
+    fn base_request<'r>(&'r self, raw: &'r Value, cx: &mut EvalContext) -> BaseRequest<'r> {
+        // Only a request from an API server has a UID, and it names its own kind and subresource.
+        let captured = if raw.get("uid").is_some() {
+            Request::new(raw)
+        } else {
+            None
+        };
+        let (kind, subresource) = match captured {
+            Some(request) => (request.kind, request.subresource),
+            None => self.values.kind_and_subresource(raw.at(&["object"])),
+        };
+        let mut policies = self.set.policies().iter();
+        let needs_plural = policies.any(|policy| policy.semantics().has_match_constraints);
+        let plural = if needs_plural {
+            self.cluster.plural(kind, cx)
+        } else {
+            String::new()
+        };
+        BaseRequest {
+            raw,
+            is_captured: captured.is_some(),
+            kind,
+            subresource,
+            plural,
+            has_roles: captured.is_none() || !self.cluster.is_live(),
+        }
+    }
+
+    fn rules_for_kind(&self, phase: Phase, kind: &str) -> Vec<(&'a Policy, Vec<&'a Rule>)> {
+        self.set
+            .candidates(phase, kind)
+            .map(|(policy, rules)| (policy, rules.collect()))
+            .collect()
+    }
+
+    fn all_rules(&self, phase: Phase) -> Vec<(&'a Policy, Vec<&'a Rule>)> {
+        self.set
+            .policies()
+            .iter()
+            .filter(|policy| !policy.is_for_json_payloads)
+            .map(|policy| {
+                let rules = policy.rules.iter().filter(|rule| rule.phase() == phase);
+                (policy.as_ref(), rules.collect())
+            })
+            .collect()
+    }
+
+    fn run_policy(
+        &self,
+        policy: &'a Policy,
+        rules: &[&'a Rule],
+        request: Request,
+        cx: &mut EvalContext,
+        traces: Option<&mut Vec<Trace>>,
+    ) -> Evaluation<'a> {
+        // The closure runs again after each round of lookups, so each run needs a new tracer.
+        let (evaluation, tracer) = self.cluster.resolve(cx, |cx| {
+            let engine = Engine {
+                set: self.set,
+                cx,
+                mode: Mode::Plan,
+            };
+            let tracer = traces.is_some().then(Tracer::default);
+            let mut request = request;
+            request.tracer = tracer.as_ref();
+            let mut evaluation = Evaluation::default();
+            engine.run_policy(policy, rules.iter().copied(), &request, &mut evaluation)?;
+            Ok((evaluation, tracer))
+        });
+        if let (Some(traces), Some(tracer)) = (traces, tracer) {
+            traces.extend(tracer.into_traces());
+        }
+        evaluation
+    }
+
+    /// Builds the AdmissionRequest for an object.
+    ///
+    /// Overrides of `request.operation`, `request.object` and `request.oldObject` are moved into
+    /// the request, so that `match` and patterns see them too, and not only variables.
+    fn build_request(&self, object: Value, overrides: &mut Overrides) -> Value {
+        let variables = &mut overrides.all_rules;
+        let operation = match variables.text(&["request", "operation"]) {
+            "UPDATE" => "UPDATE",
+            "DELETE" => "DELETE",
+            _ => "CREATE",
+        };
+        // For a Namespace, the API server sets `request.namespace` to the Namespace's name.
+        let is_namespace = object.kind() == "Namespace" && object.namespace().is_empty();
+        let namespace = if is_namespace {
+            object.name()
+        } else {
+            object.namespace()
+        };
+
+        let mut request = json!({"operation": operation, "namespace": namespace});
+        let fields = request.map_mut(&[]);
+        fields.extend(self.user.request_fields());
+        if operation != "CREATE" {
+            fields.insert("oldObject".into(), object.clone());
+            variables.remove_at(&["request"], "operation");
+        }
+        if operation != "DELETE" {
+            fields.insert("object".into(), object);
+        }
+        for field in ["object", "oldObject"] {
+            if let Some(object) = fields.get_mut(field)
+                && let Some(overlay) = variables.remove_at(&["request"], field)
+            {
+                json::overlay(object, &overlay);
+            }
+        }
+        request
+    }
+}
