@@ -29,7 +29,7 @@ shutdownDelaySeconds: 5
 # Keep the exact text of Kyverno's denials, and its label on the webhook configurations. See values-kyverno.yaml.
 inKyvernosPlace: false
 
-# Run beside a live Kyverno: judge real requests, allow them all, and only log and count what lintel would do.
+# Run beside a live Kyverno: evaluate real requests, allow them all, and only log and count what lintel would do.
 shadow: false
 
 # The settings ConfigMap, with Kyverno's names. Changes take effect without a restart.
@@ -123,7 +123,7 @@ openreports:
   enabled: false
 
 configurationPolicies:
-  # Where they count, or ["*"]. Whoever can write there acts with lintel's rights. Empty means the release's namespace.
+  # Where they count, or ["*"]. Whoever can write there acts with lintel's permissions. Empty means the release's namespace.
   namespaces: []
   # For a policy without the annotation lintel.dev/admission: "off", warn or enforce.
   admission: warn
@@ -158,7 +158,7 @@ serviceAccount:
   name: ""
   annotations: {}
 
-# Further rights come from ClusterRoles with a label such as rbac.kyverno.io/aggregate-to-background-controller: "true".
+# Further permissions come from ClusterRoles with a label such as rbac.kyverno.io/aggregate-to-background-controller: "true".
 rbac:
   # Bind the built-in `view` role, for lookups. It reads no Secrets.
   view: true
