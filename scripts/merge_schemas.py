@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
-"""Prints src/compare/merge/built_in.json: how server-side apply merges Kubernetes' built-in kinds.
+"""Prints crates/compare/src/merge/built_in.json: how server-side apply merges Kubernetes' built-in kinds.
 
     merge_schemas.py CLIENT-GO API
 
 The arguments are the folders of the Go modules k8s.io/client-go and k8s.io/api, at the newest release. It needs PyYAML.
-src/compare/merge/schema.rs explains the format.
+crates/compare/src/merge/schema.rs explains the format.
 """
 
 import json

@@ -18,7 +18,7 @@ use tokio::sync::mpsc;
 
 use crate::config::settings::Settings;
 use crate::k8s::Cluster;
-use crate::update_requests::confirmation::trigger_of;
+use crate::update_requests::confirmation::resource_id;
 
 const QUEUE_CAPACITY: usize = 1_000;
 /// A scan records events only while the queue has this much room. A first scan finds many
@@ -48,7 +48,7 @@ pub struct EventRecorder {
 
 /// The situation in which findings were made.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Occasion {
+pub enum FindingSource {
     /// An admission request that was denied.
     Denied,
     /// An admission request that was allowed.
@@ -64,6 +64,13 @@ pub struct Event<'a> {
     pub regarding: &'a ObjectReference,
     pub related: Option<&'a ObjectReference>,
     pub note: String,
+}
+
+/// The `type` of an Event.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum EventType {
+    Normal,
+    Warning,
 }
 
 impl EventRecorder {
@@ -83,7 +90,7 @@ impl EventRecorder {
         &self,
         findings: &[Finding],
         request: &Request,
-        occasion: Occasion,
+        occasion: FindingSource,
         settings: &Settings,
     ) {
         let may_cause_event = |finding: &Finding| {
@@ -93,17 +100,17 @@ impl EventRecorder {
         if request.kind.kind == "Event" || !findings.iter().any(may_cause_event) {
             return;
         }
-        if occasion == Occasion::Scanned && self.queue.capacity() < MIN_ROOM_FOR_SCAN {
+        if occasion == FindingSource::Scanned && self.queue.capacity() < MIN_ROOM_FOR_SCAN {
             count_dropped_event(&self.cluster);
             return;
         }
 
         let component = match occasion {
-            Occasion::Scanned => "scan",
-            Occasion::Denied | Occasion::Admitted => "admission",
+            FindingSource::Scanned => "scan",
+            FindingSource::Denied | FindingSource::Admitted => "admission",
         };
         let emit = |event: Event| self.emit(component, &event, settings);
-        let resource = reference(trigger_of(request), request.subject().uid());
+        let resource = reference(resource_id(request), request.subject().uid());
         for findings in findings.chunk_by(|left, right| std::ptr::eq(left.policy, right.policy)) {
             let Some(first) = findings.first() else {
                 continue;
@@ -117,7 +124,7 @@ impl EventRecorder {
                 events.emit_for_finding(finding);
             }
             if settings.generates_success_events
-                && occasion != Occasion::Denied
+                && occasion != FindingSource::Denied
                 && is_success(findings)
             {
                 events.emit_success(first.rule.phase());
@@ -128,16 +135,28 @@ impl EventRecorder {
     /// Queues an event, as a warning if it is about a violation or an error. `component` is
     /// Kyverno's name for the reporting component, such as `admission`.
     pub fn emit(&self, component: &str, event: &Event, settings: &Settings) {
-        let is_warning = matches!(event.reason, POLICY_VIOLATION | POLICY_ERROR);
-        self.emit_as(component, event, is_warning, settings);
+        let event_type = match event.reason {
+            POLICY_VIOLATION | POLICY_ERROR => EventType::Warning,
+            _ => EventType::Normal,
+        };
+        self.emit_as(component, event, event_type, settings);
     }
 
     /// Like [`Self::emit`], but the caller chooses the event's type.
-    pub fn emit_as(&self, component: &str, event: &Event, is_warning: bool, settings: &Settings) {
+    pub fn emit_as(
+        &self,
+        component: &str,
+        event: &Event,
+        event_type: EventType,
+        settings: &Settings,
+    ) {
         if !is_enabled(event.reason, settings) {
             return;
         }
-        let event_type = if is_warning { "Warning" } else { "Normal" };
+        let event_type = match event_type {
+            EventType::Normal => "Normal",
+            EventType::Warning => "Warning",
+        };
         let object = self.to_object(component, event, event_type);
         if self.queue.try_send(object).is_err() {
             count_dropped_event(&self.cluster);
@@ -232,11 +251,6 @@ pub fn reference_to_policy(policy: &Policy) -> ObjectReference {
     reference(id, &policy.uid)
 }
 
-/// [`reference_to_policy`] as JSON.
-pub fn policy_reference(policy: &Policy) -> Value {
-    json!(reference_to_policy(policy))
-}
-
 /// The builder of the events for one policy's findings on one resource.
 struct PolicyEvents<'a> {
     policy: &'a Policy,
@@ -245,7 +259,7 @@ struct PolicyEvents<'a> {
     resource_kind: &'a str,
     /// `name` or `namespace/name`.
     resource_path: String,
-    occasion: Occasion,
+    occasion: FindingSource,
     emit: &'a dyn Fn(Event),
 }
 
@@ -253,7 +267,7 @@ impl<'a> PolicyEvents<'a> {
     fn new(
         policy: &'a Policy,
         resource: &'a ObjectReference,
-        occasion: Occasion,
+        occasion: FindingSource,
         emit: &'a dyn Fn(Event),
     ) -> Self {
         let namespace = resource.namespace.as_deref().unwrap_or_default();
@@ -291,7 +305,7 @@ impl<'a> PolicyEvents<'a> {
         let status = finding.verdict.status().name();
         let message = finding.message();
 
-        if self.occasion == Occasion::Denied {
+        if self.occasion == FindingSource::Denied {
             let note = format!("{kind} {path}: [{rule}] {status} (blocked); {message}");
             self.emit_on_policy(POLICY_VIOLATION, RESOURCE_BLOCKED, note);
             return;

@@ -170,11 +170,11 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Ledger<T> {
 
     /// Replaces an entry with the result of `change`, where `None` means that there is no entry.
     /// Nothing is written if the result is the same. `change` may be called twice.
-    pub async fn update(
+    pub async fn update<E: From<Error>>(
         &self,
         key: &str,
-        change: impl Fn(Option<T>) -> Result<Option<T>, Error>,
-    ) -> Result<(), Error> {
+        change: impl Fn(Option<T>) -> Result<Option<T>, E>,
+    ) -> Result<(), E> {
         // A call that changes nothing need not wait for the lock.
         if change(self.get(key))? == self.get(key) {
             return Ok(());
@@ -325,7 +325,10 @@ mod tests {
     }
 
     async fn set(ledger: &Ledger<Entry>, key: &str, length: Option<usize>) {
-        ledger.update(key, |_| Ok(length.map(entry))).await.unwrap();
+        ledger
+            .update::<Error>(key, |_| Ok(length.map(entry)))
+            .await
+            .unwrap();
     }
 
     fn lengths(ledger: &Ledger<Entry>) -> Vec<(String, usize)> {

@@ -1,8 +1,22 @@
-//! lintel admits, corrects and generates Kubernetes objects by policy. It runs Kyverno's policies
-//! and Open Cluster Management's ConfigurationPolicies as they are.
+//! lintel validates, mutates and generates Kubernetes objects by policy. It runs Kyverno's policies
+//! and Open Cluster Management's ConfigurationPolicies unchanged.
 //!
-//! The product is the `lintel` command, and [`run`] is all that this library offers.
-//! `docs/architecture.md` explains the modules.
+//! This crate has all network I/O. Policies are compiled and evaluated in `lintel-engine`.
+//!
+//! ```text
+//! cli/ --> server/ --+--> admission/ -----> update_requests/ --+
+//!                    |        ^    '--> lookups/ <--.          |
+//!                    +--> policies/                 |          |
+//!                    |        v                     |          |
+//!                    '--> controllers/ -------------' <--------'
+//!                             '--> webhook_config/, reports/, events.rs, ledger.rs
+//! ```
+//!
+//! `policies/` watches and compiles the stored policies. `admission/` evaluates them for each
+//! request, and `controllers/` does the work that no request waits for. All of them reach the API
+//! server through `k8s/`. `docs/architecture.md` follows one request through the files.
+//!
+//! The product is the `lintel` command, so [`run`] is this library's only public item.
 
 mod admission;
 mod cli;

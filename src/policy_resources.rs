@@ -154,6 +154,6 @@ fn defaults_in_version(crd: &Value, name: &str) -> Defaults {
     crd.list(&["spec", "versions"])
         .iter()
         .find(|version| version.text(&["name"]) == name)
-        .map(|version| Defaults::of(version.at(&["schema", "openAPIV3Schema"])))
+        .map(|version| Defaults::from_schema(version.at(&["schema", "openAPIV3Schema"])))
         .unwrap_or_default()
 }

@@ -24,7 +24,7 @@ mod denial;
 mod handler;
 mod limits;
 pub mod policy_sync;
-pub mod policy_validation;
+mod policy_validation;
 mod refusal;
 mod review;
 pub mod server;
@@ -92,7 +92,7 @@ impl Webhook {
     }
 
     /// Waits for the audits that are still running after their replies.
-    pub async fn finish(&self) {
+    pub async fn wait_for_audits(&self) {
         let _all_permits = self.deferred_audits.acquire_many(MAX_DEFERRED_AUDITS).await;
     }
 

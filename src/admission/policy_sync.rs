@@ -209,6 +209,8 @@ impl<'a> ExpectedPolicy<'a> {
 
 /// Returns the kind of policy that a first segment such as `vpol` stands for.
 fn kind_of_cel_route(segment: &str) -> Option<PolicyKind> {
-    let (_, kind, _) = cel::ROUTES.iter().find(|(route, ..)| *route == segment)?;
-    PolicyKind::from_name(kind)
+    let route = cel::Route::all()
+        .into_iter()
+        .find(|route| route.prefix == segment)?;
+    Some(route.kind)
 }

@@ -18,7 +18,7 @@ use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::RustlsConfig;
 use http::{StatusCode, Uri, header};
 use hyper_util::rt::TokioTimer;
-use lintel_engine::model::{FailurePolicy, Phase, PolicyKind};
+use lintel_engine::model::{FailurePolicy, Phase};
 use lintel_object::go::duration;
 use tower::ServiceBuilder;
 use tower_http::catch_panic::CatchPanicLayer;
@@ -35,7 +35,7 @@ pub const POLICY_PATH: &str = "/policyvalidate";
 pub const PROTECT_PATH: &str = "/protect";
 pub const TTL_PATH: &str = "/verifyttl";
 /// The suffix of a shared path, for requests that the API server converted to another version.
-pub const CONVERTED: &str = "/converted";
+pub const CONVERTED_SUFFIX: &str = "/converted";
 
 /// The API server's default timeout for a webhook.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -92,7 +92,7 @@ pub async fn serve_metrics(
 }
 
 /// Returns the path that runs the policies with this `failurePolicy`, or all policies.
-pub fn path(phase: Phase, failure_policy: Option<FailurePolicy>) -> String {
+pub fn shared_path(phase: Phase, failure_policy: Option<FailurePolicy>) -> String {
     let base = match phase {
         Phase::Mutate => "/mutate",
         _ => "/validate",
@@ -151,10 +151,10 @@ fn evaluation_routes() -> Vec<(String, Handler)> {
     let mut routes = Vec::new();
     for phase in [Phase::Validate, Phase::Mutate] {
         for failure_policy in [None, Some(FailurePolicy::Fail), Some(FailurePolicy::Ignore)] {
-            let path = path(phase, failure_policy);
+            let path = shared_path(phase, failure_policy);
             if let Some(failure_policy) = failure_policy {
                 let handler = Handler::Evaluate(phase, PolicyFilter::Converted(failure_policy));
-                routes.push((format!("{path}{CONVERTED}"), handler));
+                routes.push((format!("{path}{CONVERTED_SUFFIX}"), handler));
             }
 
             let filter = failure_policy.map_or(PolicyFilter::All, PolicyFilter::Shared);
@@ -163,11 +163,9 @@ fn evaluation_routes() -> Vec<(String, Handler)> {
             routes.push((path, handler));
         }
     }
-    for (segment, kind, phase) in cel::ROUTES {
-        if let Some(kind) = PolicyKind::from_name(kind) {
-            let handler = Handler::Evaluate(phase, PolicyFilter::Named(kind));
-            routes.push((format!("/{segment}/{{*policies}}"), handler));
-        }
+    for route in cel::Route::all() {
+        let handler = Handler::Evaluate(route.phase, PolicyFilter::Named(route.kind));
+        routes.push((format!("/{}/{{*policies}}", route.prefix), handler));
     }
     routes
 }

@@ -53,7 +53,7 @@ pub fn run(command: Command) -> anyhow::Result<()> {
         Command::Function { names } => describe_functions(&mut out, &names),
         Command::Parse { expressions, file } => {
             for query in compile_queries(expressions, file)? {
-                write!(out, "# {}\n{}", query.source(), query.outline())?;
+                write!(out, "# {}\n{}", query.source(), query.format_tree())?;
             }
             Ok(())
         }

@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 
 use anyhow::Context;
-use serde_json::Value;
 
 use super::release::{ReleaseFlags, pause_config_map};
 use crate::config::settings::Pause;
@@ -45,7 +44,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let mode = pause.name();
     // The pause is stored first, or a running replica would register the webhooks again at once.
     // The webhooks are removed even if storing it fails.
-    let config_map = pause_config_map(&installation, mode, &Value::Null);
+    let config_map = pause_config_map(&installation, mode, None);
     let pause_result = cluster.apply(&config_map).await;
     webhook_config::unregister(&installation, &cluster)
         .await

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use lintel_object::Fields;
 use lintel_object::kinds::Gvk;
 use serde_json::{Value, json};
@@ -118,8 +119,12 @@ impl ReleaseFlags {
     }
 }
 
-/// Builds the ConfigMap that pauses running replicas. `owner` is an owner reference, or null.
-pub fn pause_config_map(installation: &Installation, mode: &str, owner: &Value) -> Value {
+/// Builds the ConfigMap that pauses running replicas.
+pub fn pause_config_map(
+    installation: &Installation,
+    mode: &str,
+    owner: Option<&OwnerReference>,
+) -> Value {
     let mut config_map = new_managed_object(&installation.pause_config_map(), owner);
     config_map
         .map_mut(&[])

@@ -39,12 +39,13 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 
     // With an owner from the chart, the ConfigMap is deleted with the release, and does not pause
     // the next install.
-    let owner = installation
-        .owner_reference(&cluster)
-        .await?
-        .unwrap_or_default();
+    let owner = installation.owner_reference(&cluster).await?;
     cluster
-        .apply(&pause_config_map(&installation, UNINSTALL_MODE, &owner))
+        .apply(&pause_config_map(
+            &installation,
+            UNINSTALL_MODE,
+            owner.as_ref(),
+        ))
         .await
         .context("cannot tell the running replicas to let go")?;
 

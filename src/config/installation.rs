@@ -86,15 +86,6 @@ impl Installation {
         webhook_config_id("ValidatingWebhookConfiguration", &name)
     }
 
-    /// Returns the ID of the mutating or the validating webhook configuration for a purpose.
-    pub fn webhooks(&self, purpose: &str, is_mutating: bool) -> ObjectId {
-        if is_mutating {
-            self.mutating_webhook_config(purpose)
-        } else {
-            self.validating_webhook_config(purpose)
-        }
-    }
-
     /// Returns every webhook configuration that lintel may have created, in the order in which it
     /// creates them.
     pub fn all_webhook_configs(&self) -> impl Iterator<Item = ObjectId> {
@@ -105,7 +96,10 @@ impl Installation {
 
     /// Returns an owner reference to a ClusterRole of the chart, so that the objects that lintel
     /// creates are garbage-collected with the chart. Returns `None` if the chart is not installed.
-    pub async fn owner_reference(&self, cluster: &Cluster) -> Result<Option<Value>, Error> {
+    pub async fn owner_reference(
+        &self,
+        cluster: &Cluster,
+    ) -> Result<Option<OwnerReference>, Error> {
         let name = format!("{}:webhook", self.release);
         let id = ObjectId::new("rbac.authorization.k8s.io/v1", "ClusterRole", "", &name);
         let Some(role) = cluster.get(&id).await? else {
@@ -118,7 +112,7 @@ impl Installation {
             uid: role.uid().into(),
             ..OwnerReference::default()
         };
-        Ok(Some(json!(reference)))
+        Ok(Some(reference))
     }
 }
 
@@ -126,12 +120,11 @@ fn webhook_config_id(kind: &str, name: &str) -> ObjectId {
     ObjectId::new("admissionregistration.k8s.io/v1", kind, "", name)
 }
 
-/// Returns a new object that has only its type and metadata. `owner` is an owner reference, or
-/// null.
-pub fn new_managed_object(id: &ObjectId, owner: &Value) -> Value {
+/// Returns a new object that has only its type and metadata.
+pub fn new_managed_object(id: &ObjectId, owner: Option<&OwnerReference>) -> Value {
     json!({
         "apiVersion": id.api_version,
         "kind": id.kind,
-        "metadata": object_meta::managed_by_lintel(id, object_meta::parse_owner(owner)),
+        "metadata": object_meta::managed_by_lintel(id, owner),
     })
 }

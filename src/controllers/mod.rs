@@ -28,6 +28,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::authentication::v1::UserInfo;
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use lintel_engine::model::PolicySet;
 use lintel_expr::EvalContext;
 use lintel_expr::memory::Tenant;
@@ -79,7 +80,7 @@ enum KyvernoController {
 
 impl Context {
     /// Returns the current policies.
-    fn set(&self) -> Arc<PolicySet> {
+    fn policy_set(&self) -> Arc<PolicySet> {
         self.policies.borrow().set.clone()
     }
 
@@ -91,7 +92,7 @@ impl Context {
     /// Like [`Self::eval_context`], for an evaluation that counts against a namespace's share of
     /// threads and memory.
     fn eval_context_in(&self, namespace: &str) -> EvalContext {
-        let tenant = Tenant::of_namespace(namespace);
+        let tenant = Tenant::from_namespace(namespace);
         self.resolver
             .eval_context(tenant, Instant::now(), EVALUATION_TIMEOUT)
     }
@@ -202,7 +203,7 @@ pub async fn run_replica(
     installation: InstallationController,
     workers: usize,
     identity: &str,
-    owner: &Value,
+    owner: Option<&OwnerReference>,
     stop: impl Future<Output = ()>,
 ) {
     let context = &installation.context;

@@ -249,10 +249,7 @@ fn the_charts_crds_match_the_types() {
     for crd in all_crds() {
         let crd = crd.to_json();
         let file = format!("{directory}/{}.yaml", crd.name());
-        let expected = format!(
-            "# Made by src/cluster/crds. Do not edit.\n{}",
-            yaml::write(&crd)
-        );
+        let expected = format!("# Made by src/crds. Do not edit.\n{}", yaml::write(&crd));
         if std::env::var_os("UPDATE_CRDS").is_some() {
             std::fs::write(&file, &expected).unwrap();
         }

@@ -10,7 +10,6 @@ use lintel_object::Fields;
 use serde_json::{Value, json};
 
 use super::{Cluster, Error};
-pub use crate::policy_resources::matchable_names;
 
 /// A verb on a resource, to be looked up in an RBAC rule.
 ///
@@ -47,32 +46,6 @@ impl ResourceVerb<'_> {
     }
 }
 
-impl<'a> From<[&'a str; 3]> for ResourceVerb<'a> {
-    fn from(parts: [&'a str; 3]) -> Self {
-        let [verb, group, resource] = parts;
-        Self {
-            verb,
-            group,
-            resource,
-        }
-    }
-}
-
-/// [`ResourceVerb::is_granted_on_all`] for `[verb, group, resource]`.
-pub fn grants(rule: &Value, permission: [&str; 3]) -> bool {
-    ResourceVerb::from(permission).is_granted_on_all(rule)
-}
-
-/// [`ResourceVerb::is_granted_on`] for `[verb, group, resource]`.
-pub fn grants_on(rule: &Value, permission: [&str; 3], name: &str) -> bool {
-    ResourceVerb::from(permission).is_granted_on(rule, name)
-}
-
-/// [`ResourceVerb::is_granted_on_some`] for `[verb, group, resource]`.
-pub fn grants_on_some(rule: &Value, permission: [&str; 3]) -> bool {
-    ResourceVerb::from(permission).is_granted_on_some(rule)
-}
-
 impl Cluster {
     /// Asks whether lintel itself may do something, with a SelfSubjectAccessReview.
     pub async fn can_i(&self, attributes: ResourceAttributes) -> Result<bool, Error> {
@@ -104,15 +77,6 @@ impl Cluster {
             ..SubjectAccessReview::default()
         });
         self.is_allowed(&review).await
-    }
-
-    /// [`Self::can_user`], or without a `user` [`Self::can_i`], for arguments in JSON.
-    pub async fn allows(&self, user: Option<&Value>, attributes: Value) -> Result<bool, Error> {
-        let attributes = parse_attributes(&attributes);
-        match user {
-            Some(user) => self.can_user(parse_user_info(user), attributes).await,
-            None => self.can_i(attributes).await,
-        }
     }
 
     async fn is_allowed(&self, review: &Value) -> Result<bool, Error> {
@@ -148,19 +112,6 @@ pub fn parse_user_info(user: &Value) -> UserInfo {
         uid: string_field(user, "uid"),
         groups: strings(user.at(&["groups"])),
         extra,
-    }
-}
-
-fn parse_attributes(attributes: &Value) -> ResourceAttributes {
-    ResourceAttributes {
-        verb: string_field(attributes, "verb"),
-        group: string_field(attributes, "group"),
-        version: string_field(attributes, "version"),
-        resource: string_field(attributes, "resource"),
-        subresource: string_field(attributes, "subresource"),
-        namespace: string_field(attributes, "namespace"),
-        name: string_field(attributes, "name"),
-        ..ResourceAttributes::default()
     }
 }
 
@@ -220,7 +171,12 @@ mod tests {
 
         server.respond_once(201, json!({"status": {"allowed": false}}));
         let attributes = json!({"verb": "list", "resource": "pods", "namespace": "shop"});
-        assert!(!cluster.allows(None, attributes.clone()).await.unwrap());
+        assert!(
+            !cluster
+                .can_i(serde_json::from_value(attributes.clone()).unwrap())
+                .await
+                .unwrap()
+        );
 
         let rule = json!({"verbs": ["get"]});
         server.respond_once(201, json!({"status": {"resourceRules": [rule]}}));
@@ -254,7 +210,10 @@ mod tests {
         let cluster = server.cluster();
         assert!(
             cluster
-                .allows(Some(&user), attributes.clone())
+                .can_user(
+                    parse_user_info(&user),
+                    serde_json::from_value(attributes.clone()).unwrap()
+                )
                 .await
                 .unwrap()
         );

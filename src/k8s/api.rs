@@ -126,7 +126,7 @@ impl Cluster {
         let mut delays = THROTTLE_DELAYS.into_iter();
         loop {
             self.metrics
-                .queries
+                .api_calls
                 .with_label_values(&[method.as_str(), "dynamic"])
                 .inc();
             let request = http::Request::builder()
@@ -143,7 +143,7 @@ impl Cluster {
                 return Ok(RawResponse(response));
             }
 
-            self.metrics.throttled.inc();
+            self.metrics.throttled_calls.inc();
             let Some(delay) = delays.next() else {
                 return Ok(RawResponse(response));
             };
@@ -207,7 +207,7 @@ mod tests {
         let start = Instant::now();
         cluster.create(&config_map("a")).await.unwrap();
         assert_eq!(start.elapsed(), Duration::from_millis(3250));
-        assert_eq!(cluster.metrics.throttled.get(), 3);
+        assert_eq!(cluster.metrics.throttled_calls.get(), 3);
 
         let requests = server.take_requests();
         assert_eq!(requests.len(), 4);

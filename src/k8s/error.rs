@@ -63,9 +63,6 @@ pub enum Error {
     /// A certificate for the TLS Secret could not be generated.
     #[error("{0}")]
     IssueCertificate(Cause),
-
-    #[error("{0}")]
-    Other(String),
 }
 
 /// An error from a library, which prints with all its sources, as in `outer: inner`.
@@ -89,11 +86,6 @@ impl fmt::Display for Cause {
 }
 
 impl Error {
-    /// Wraps the message of any error, followed by the messages of its sources.
-    pub fn other(cause: impl Into<BoxError>) -> Self {
-        Self::Other(Cause::new(cause).to_string())
-    }
-
     /// The error for a response with this code and body. A proxy's response may hold no `Status`.
     pub(super) fn from_response(code: StatusCode, body: &[u8]) -> Self {
         let mut status: Status = serde_json::from_slice(body).unwrap_or_default();

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, OwnerReference};
 use lintel_object::{Fields, NULL, ObjectId};
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -29,8 +29,8 @@ pub struct Election<'a> {
     pub lease: ObjectId,
     /// The `holderIdentity` of this replica.
     pub identity: &'a str,
-    /// The owner reference for a new Lease, or null.
-    pub owner: &'a Value,
+    /// The owner reference for a new Lease, if any.
+    pub owner: Option<&'a OwnerReference>,
 }
 
 /// The version of the Lease that was last read, and when that version was first read.
@@ -43,11 +43,6 @@ struct Observation {
 enum Attempt {
     Held,
     HeldByAnother,
-}
-
-/// Returns the current time as a Kubernetes MicroTime.
-pub fn micro_time() -> String {
-    format!("{:.6}", Timestamp::now())
 }
 
 /// Whether the replica `identity` may write itself into a Lease that `holder` has.
@@ -119,9 +114,8 @@ impl Election<'_> {
                 self.cluster.replace(&self.lease, &lease).await?;
             }
             None => {
-                let owner = object_meta::parse_owner(self.owner);
                 let lease = Lease {
-                    metadata: object_meta::managed_by_lintel(&self.lease, owner),
+                    metadata: object_meta::managed_by_lintel(&self.lease, self.owner),
                     spec: Some(spec),
                 };
                 self.cluster.create(&json!(lease)).await?;
@@ -184,8 +178,9 @@ mod tests {
         ObjectId::new("coordination.k8s.io/v1", "Lease", "default", "lintel")
     }
 
-    fn owner() -> Value {
-        json!({"apiVersion": "v1", "kind": "Namespace", "name": "default", "uid": "1"})
+    fn owner() -> OwnerReference {
+        let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": "default", "uid": "1"});
+        serde_json::from_value(owner).unwrap()
     }
 
     fn lease_held_by(holder: &str) -> Value {
@@ -203,7 +198,7 @@ mod tests {
         server
     }
 
-    fn election<'a>(cluster: &'a Cluster, owner: &'a Value) -> Election<'a> {
+    fn election<'a>(cluster: &'a Cluster, owner: Option<&'a OwnerReference>) -> Election<'a> {
         Election {
             cluster,
             lease: lease_id(),
@@ -216,7 +211,7 @@ mod tests {
     fn start_replica(server: &FakeApiServer) -> watch::Receiver<bool> {
         let cluster = Arc::new(server.cluster());
         let (sender, is_leader) = watch::channel(false);
-        tokio::spawn(async move { election(&cluster, &owner()).run(&sender).await });
+        tokio::spawn(async move { election(&cluster, Some(&owner())).run(&sender).await });
         is_leader
     }
 
@@ -233,7 +228,10 @@ mod tests {
 
         let mut created = server.take_requests()[1].body().clone();
         let renew_time = created.remove_at(&["spec"], "renewTime").unwrap();
-        assert_eq!(renew_time.text(&[]).len(), micro_time().len());
+        assert_eq!(
+            renew_time.text(&[]).len(),
+            "2030-01-01T00:00:00.000000Z".len()
+        );
         assert_eq!(
             created,
             json!({
@@ -311,7 +309,7 @@ mod tests {
         let cluster = server.cluster();
         for (holder, expected) in [("other", "other"), ("me", "")] {
             server.insert(lease_held_by(holder));
-            election(&cluster, &NULL).release().await.unwrap();
+            election(&cluster, None).release().await.unwrap();
             assert_eq!(
                 holder_identity(&server.object(&lease_id()).unwrap()),
                 expected

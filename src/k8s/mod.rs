@@ -48,7 +48,7 @@ use self::list::PageBudgets;
 pub use self::list::{Page, Pages};
 use self::schemas::SchemaCache;
 use self::write::BYPASS_MANAGER;
-pub use self::write::{FIELD_MANAGER, GENERATE_MANAGER, WriteOperation};
+pub use self::write::{FIELD_MANAGER, GENERATE_MANAGER, WriteMode, WriteOperation};
 use crate::telemetry::Metrics;
 
 /// A client for one cluster's API server, with its caches.

@@ -4,22 +4,15 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use lintel_object::ObjectId;
-use serde::Deserialize;
-use serde_json::Value;
 
 /// Returns the metadata for a new object, with the label that says that lintel manages it.
-pub fn managed_by_lintel(id: &ObjectId, owner: Option<OwnerReference>) -> ObjectMeta {
+pub fn managed_by_lintel(id: &ObjectId, owner: Option<&OwnerReference>) -> ObjectMeta {
     let labels = BTreeMap::from([("app.kubernetes.io/managed-by".into(), "lintel".into())]);
     ObjectMeta {
         name: Some(id.name.clone()),
         namespace: (!id.namespace.is_empty()).then(|| id.namespace.clone()),
         labels: Some(labels),
-        owner_references: owner.map(|owner| vec![owner]),
+        owner_references: owner.map(|owner| vec![owner.clone()]),
         ..ObjectMeta::default()
     }
-}
-
-/// Reads an owner reference from JSON. Null means that there is no owner.
-pub fn parse_owner(owner: &Value) -> Option<OwnerReference> {
-    OwnerReference::deserialize(owner).ok()
 }

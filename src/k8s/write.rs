@@ -84,32 +84,6 @@ impl Cluster {
         }
     }
 
-    /// Writes a whole object in [`WriteMode::Normal`] or [`WriteMode::DryRun`].
-    pub async fn put(
-        &self,
-        operation: WriteOperation,
-        id: &ObjectId,
-        object: &Value,
-        is_dry_run: bool,
-    ) -> Result<Value, Error> {
-        let mode = if is_dry_run {
-            WriteMode::DryRun
-        } else {
-            WriteMode::Normal
-        };
-        self.write(operation, id, object, mode).await
-    }
-
-    /// Writes a whole object in [`WriteMode::Strict`].
-    pub async fn put_strictly(
-        &self,
-        operation: WriteOperation,
-        id: &ObjectId,
-        object: &Value,
-    ) -> Result<Value, Error> {
-        self.write(operation, id, object, WriteMode::Strict).await
-    }
-
     pub async fn create(&self, object: &Value) -> Result<Value, Error> {
         let id = ObjectId::from_object(object);
         self.write(WriteOperation::Create, &id, object, WriteMode::Normal)

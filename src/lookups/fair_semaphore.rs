@@ -119,7 +119,7 @@ mod tests {
     #[test]
     fn a_long_queue_delays_only_its_own_tenant() {
         let semaphore = FairSemaphore::new(2, 1);
-        let enqueue = |namespace| semaphore.enqueue(&Tenant::of_namespace(namespace));
+        let enqueue = |namespace| semaphore.enqueue(&Tenant::from_namespace(namespace));
         let running = enqueue("busy");
         let behind = enqueue("busy");
         let second = enqueue("second");
@@ -141,7 +141,7 @@ mod tests {
     #[test]
     fn the_expected_wait_depends_only_on_the_tenants_own_queue() {
         let semaphore = FairSemaphore::new(2, 1);
-        let enqueue = |namespace| semaphore.enqueue(&Tenant::of_namespace(namespace));
+        let enqueue = |namespace| semaphore.enqueue(&Tenant::from_namespace(namespace));
         let busy: Vec<_> = (0..11).map(|_| enqueue("busy")).collect();
         busy[0]
             .queue

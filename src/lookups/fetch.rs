@@ -11,13 +11,13 @@ use serde_json::Value;
 
 use super::answers::charge_to_budget;
 use super::lazy_store::{Keep, Selection};
-use super::{Error, Resolver, answer_live, roles, service};
+use super::{Error, Resolver, fetch_live, roles, service};
 use crate::k8s::Cluster;
 use crate::k8s::api::{JSON, none_if_not_found};
 
 impl Resolver {
     /// Fetches one lookup for the command line, with no deadline and no memory budget.
-    pub async fn answer(&self, lookup: &Lookup) -> Answer {
+    pub async fn fetch_unlimited(&self, lookup: &Lookup) -> Answer {
         let mut cx = EvalContext::at(Timestamp::now());
         cx.lookups.keep_managed_fields = true;
         let found = self.fetch(lookup, &cx).await.map_err(LookupError::failed)?;
@@ -58,7 +58,7 @@ impl Resolver {
                 let roles = roles::bound_to(&self.stores, cluster, user, groups, namespace).await?;
                 charge_to_budget(roles, cx).await
             }
-            (_, Some(cluster)) => answer_live(cluster, lookup, cx).await,
+            (_, Some(cluster)) => fetch_live(cluster, lookup, cx).await,
         }
     }
 

@@ -270,7 +270,7 @@ fn compile_projection(entry: &ObjectId, spec: &Value, name: &str) -> Result<Opti
 
 fn project(query: &Query, data: &Value, cx: &EvalContext) -> Result<Value, lintel_expr::Error> {
     let runtime = Runtime::new(cx, ["", query.source()]);
-    runtime.secrets.offer(data);
+    runtime.secrets.register_input(data);
     query.search(data, &runtime)?.into_owned(&runtime)
 }
 

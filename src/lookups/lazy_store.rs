@@ -98,15 +98,15 @@ impl LazyStores {
     pub fn for_process_limit(limit_bytes: usize) -> Self {
         Self {
             running: Arc::default(),
-            single_objects: MemoryBudget::of(limit_bytes / 32),
-            whole_kinds: MemoryBudget::of(limit_bytes / 4),
+            single_objects: MemoryBudget::new(limit_bytes / 32),
+            whole_kinds: MemoryBudget::new(limit_bytes / 4),
         }
     }
 
     /// Whether a watch of this one object would fit in the budget.
     pub fn has_room_for(&self, object: &Value) -> bool {
         self.single_objects
-            .account(Tenant::of_namespace(object.namespace()))
+            .account(Tenant::from_namespace(object.namespace()))
             .reserve(footprint(object))
             .is_ok()
     }
@@ -189,7 +189,7 @@ impl LazyStores {
         } else {
             &self.single_objects
         };
-        let account = budget.account(Tenant::of_namespace(&id.namespace));
+        let account = budget.account(Tenant::from_namespace(&id.namespace));
         let usage = Locked::new(MemoryUsage {
             objects: Vec::new(),
             count_after_pruning: 0,

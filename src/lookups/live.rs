@@ -15,7 +15,7 @@ use crate::k8s::{self, Cluster, FIELD_MANAGER, Pages};
 
 /// Fetches a lookup without reading a cache or starting a watch. The answer is charged to the
 /// memory account of `cx`.
-pub async fn answer_live(
+pub async fn fetch_live(
     cluster: &Cluster,
     lookup: &Lookup,
     cx: &EvalContext,

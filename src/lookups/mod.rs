@@ -33,7 +33,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use lintel_expr::EvalContext;
-use lintel_expr::memory::{Account, DEFAULT_LIMIT, MemoryBudget, Tenant};
+use lintel_expr::memory::{Account, DEFAULT_LIMIT_BYTES, MemoryBudget, Tenant};
 use tokio::sync::watch;
 
 use self::answers::AnswerReader;
@@ -42,7 +42,7 @@ pub use self::error::Error;
 pub use self::fair_semaphore::{FairSemaphore, Ticket};
 use self::global::GlobalCache;
 use self::lazy_store::LazyStores;
-pub use self::live::answer_live;
+pub use self::live::fetch_live;
 use self::scheduler::Lanes;
 pub use self::scheduler::{Authors, Busy, run_blocking};
 pub use self::service::Outbound;
@@ -78,12 +78,12 @@ impl Resolver {
     ) -> Self {
         Self {
             cluster,
-            stores: LazyStores::for_process_limit(DEFAULT_LIMIT),
+            stores: LazyStores::for_process_limit(DEFAULT_LIMIT_BYTES),
             global_cache: GlobalCache::default(),
             outbound,
             settings,
             metrics,
-            budget: MemoryBudget::for_process_limit(DEFAULT_LIMIT),
+            budget: MemoryBudget::for_process_limit(DEFAULT_LIMIT_BYTES),
             lanes: Lanes::default(),
             calls: FairSemaphore::new(MAX_CALLS, MAX_CALLS_PER_TENANT),
             answers: AnswerReader::default(),

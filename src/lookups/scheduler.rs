@@ -38,7 +38,7 @@ pub enum Authors {
 }
 
 impl Authors {
-    pub fn of(policy: &Policy) -> Self {
+    pub fn from_policy(policy: &Policy) -> Self {
         match policy.namespace {
             Some(_) => Self::Tenant,
             None => Self::Cluster,
@@ -47,7 +47,7 @@ impl Authors {
 
     /// Returns the authors of the exceptions for objects in `namespace`. An exception that is
     /// confined to a namespace adds a tenant's conditions to the cluster's rules.
-    pub fn of_exceptions(set: &PolicySet, namespace: &str) -> Self {
+    pub fn from_exceptions(set: &PolicySet, namespace: &str) -> Self {
         if set.has_confined_exceptions(namespace) {
             Self::Tenant
         } else {
@@ -91,7 +91,7 @@ impl Resolver {
     }
 
     /// Runs the cluster's background work: in a slow lane if it is slow, and otherwise inline.
-    pub async fn run<T>(
+    pub async fn run_background<T>(
         &self,
         is_slow: bool,
         deadline: Option<Instant>,
@@ -196,20 +196,23 @@ spec:
     #[test]
     fn a_confined_exception_counts_as_a_tenants_only_in_its_namespace() {
         let confined = set_with_exception(Some("shop"));
-        let authors = Authors::of_exceptions(&confined, "shop");
+        let authors = Authors::from_exceptions(&confined, "shop");
         assert_eq!(authors.max(Authors::Cluster), Authors::Tenant);
-        assert_eq!(Authors::of_exceptions(&confined, "other"), Authors::Cluster);
+        assert_eq!(
+            Authors::from_exceptions(&confined, "other"),
+            Authors::Cluster
+        );
 
         let unconfined = set_with_exception(None);
         assert_eq!(
-            Authors::of_exceptions(&unconfined, "shop"),
+            Authors::from_exceptions(&unconfined, "shop"),
             Authors::Cluster
         );
     }
 
     /// Whether the resolver accepts an evaluation that needs the `needed` budget.
     async fn accepts(resolver: &Resolver, namespace: &str, needed: Budget, seconds: u64) -> bool {
-        let tenant = Tenant::of_namespace(namespace);
+        let tenant = Tenant::from_namespace(namespace);
         let mut cx = resolver.eval_context(tenant, Instant::now(), Duration::from_secs(seconds));
         let evaluate = |cx: &EvalContext| {
             if cx.budget == needed {
@@ -233,7 +236,7 @@ spec:
         let resolver = Resolver::new(None, Outbound::default(), settings, metrics);
 
         // 10,000 tickets of at least 10 milliseconds each make a backlog of 100 seconds.
-        let busy = Tenant::of_namespace("busy");
+        let busy = Tenant::from_namespace("busy");
         let backlog: Vec<_> = (0..10_000)
             .map(|_| resolver.enqueue_slow(&busy, None).unwrap())
             .collect();

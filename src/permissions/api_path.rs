@@ -18,7 +18,7 @@ pub struct ApiPath {
 impl ApiPath {
     /// Returns `None` for the path of an API version, such as `/api/v1`, which has no resource.
     pub fn parse(url_path: &Text) -> Option<Self> {
-        let url_path = url_path.sketch(ANY);
+        let url_path = url_path.with_placeholders(ANY);
         let (path, _query) = url_path.split_once('?').unwrap_or((&url_path, ""));
         let path = percent_decode_str(path).decode_utf8_lossy();
         let segments: Vec<_> = path

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use lintel_engine::dialect::cel::{Parameters, Program, Targets};
+use lintel_engine::model::cel::{Parameters, Program, Targets};
+use lintel_engine::model::constraints::GroupVersionResource;
 use lintel_engine::model::{
     Check, Content, ContextSource, Generation, MutateExisting, Output, Outputs, Patch, Policy,
     Preconditions, Rule, RuleBody,
@@ -151,7 +152,9 @@ impl<'a> Collector<'a> {
         for entry in &preconditions.context {
             match &entry.source {
                 ContextSource::ConfigMap { name, .. } => {
-                    let config_map = self.objects("", "configmaps").with_name(&name.sketch(ANY));
+                    let config_map = self
+                        .objects("", "configmaps")
+                        .with_name(&name.with_placeholders(ANY));
                     self.add(&["get"], &config_map, Purpose::Lookup);
                 }
                 ContextSource::Api { path, body } => self.add_api_call(path, body.is_some()),
@@ -231,7 +234,12 @@ impl<'a> Collector<'a> {
         match targets {
             Targets::Matching(constraints) => {
                 for resource_rule in &constraints.resource_rules {
-                    for [group, _version, plural] in resource_rule.each_resource() {
+                    for GroupVersionResource {
+                        group,
+                        resource: plural,
+                        ..
+                    } in resource_rule.combinations()
+                    {
                         self.add(&VERBS, &self.objects(group, plural), Purpose::Write);
                     }
                 }
@@ -246,17 +254,21 @@ impl<'a> Collector<'a> {
             self.add_context(&target.guard);
 
             let address = &target.address;
-            let api_version = address.api_version.sketch(ANY);
-            let namespace = self.policy.namespace_of(&address.namespace);
+            let api_version = address.api_version.with_placeholders(ANY);
+            let namespace = self.policy.literal_namespace(&address.namespace);
             let objects = self
-                .objects_of_kind(&api_version, &address.kind.sketch(ANY), &namespace)
-                .with_name(&address.name.sketch(ANY));
+                .objects_of_kind(
+                    &api_version,
+                    &address.kind.with_placeholders(ANY),
+                    &namespace,
+                )
+                .with_name(&address.name.with_placeholders(ANY));
             self.add(&["get", "update"], &objects, Purpose::Write);
         }
     }
 
     fn add_generation(&mut self, generation: &Generation) {
-        for output in generation.each_output() {
+        for output in generation.static_outputs() {
             for (api_version, kind) in output.kinds() {
                 let kind = kind.split('/').next().unwrap_or_default();
                 self.add_downstream(generation, output, &api_version, kind);
@@ -285,12 +297,12 @@ impl<'a> Collector<'a> {
         api_version: &str,
         kind: &str,
     ) {
-        let namespace = self.policy.namespace_of(&output.address.namespace);
+        let namespace = self.policy.literal_namespace(&output.address.namespace);
         let all = self.objects_of_kind(api_version, kind, &namespace);
         let downstream = match output.content {
-            Content::Data(_) | Content::Clone { .. } => {
-                all.clone().with_name(&output.address.name.sketch(ANY))
-            }
+            Content::Data(_) | Content::Clone { .. } => all
+                .clone()
+                .with_name(&output.address.name.with_placeholders(ANY)),
             Content::CloneList { .. } => all.clone(),
         };
 
@@ -308,10 +320,10 @@ impl<'a> Collector<'a> {
         let Some(namespace) = output.source_namespace() else {
             return;
         };
-        let namespace = self.policy.namespace_of(namespace);
+        let namespace = self.policy.literal_namespace(namespace);
         let sources = self.objects_of_kind(api_version, kind, &namespace);
         if let Content::Clone { name, .. } = &output.content {
-            let source = sources.with_name(&name.sketch(ANY));
+            let source = sources.with_name(&name.with_placeholders(ANY));
             self.add(&["get"], &source, Purpose::Lookup);
         } else {
             self.add(&["list"], &sources, Purpose::Lookup);
@@ -344,7 +356,12 @@ impl<'a> Collector<'a> {
         let mut unserved = Vec::new();
         for constraints in &rule.constraints {
             for resource_rule in &constraints.resource_rules {
-                for [group, version, plural] in resource_rule.each_resource() {
+                for GroupVersionResource {
+                    group,
+                    version,
+                    resource: plural,
+                } in resource_rule.combinations()
+                {
                     if self
                         .discovery
                         .find_by_plural(group, version, plural)

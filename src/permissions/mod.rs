@@ -46,7 +46,7 @@ pub enum Purpose {
 
 impl Permission {
     /// Describes the resource for messages, as in `deployments.apps in namespace shop`.
-    pub fn object(&self) -> String {
+    pub fn describe_resource(&self) -> String {
         let qualified = format!("{}.{}", self.resource, self.group);
         let resource = qualified.trim_end_matches('.');
         match self.namespace.as_str() {
@@ -187,7 +187,7 @@ spec:
         for (path, expected) in cases {
             let actual: Vec<_> = permissions(&FOREACH_POLICY.replace("PATH", path))
                 .iter()
-                .map(|permission| format!("{} {}", permission.verb, permission.object()))
+                .map(|permission| format!("{} {}", permission.verb, permission.describe_resource()))
                 .collect();
             assert_eq!(actual, [expected]);
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use lintel_engine::dialect;
 use lintel_engine::dialect::{crd_defaults, ocm, size};
 use lintel_engine::model::{Exception, Policy, PolicyKind, Scope};
-use lintel_expr::memory::DEFAULT_LIMIT;
+use lintel_expr::memory::DEFAULT_LIMIT_BYTES;
 use lintel_object::{FieldError, FieldPath, Fields, ObjectId};
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
@@ -60,7 +60,7 @@ pub async fn compile_policy(
     Stored {
         object,
         policy: policy.into(),
-        fault: error,
+        compile_error: error,
         compiled_at,
     }
 }
@@ -72,7 +72,7 @@ fn compile_configuration_policy(
     let mut document = document.clone();
     document
         .map_mut(&["metadata", "annotations"])
-        .entry(ocm::ADMISSION)
+        .entry(ocm::ADMISSION_ANNOTATION)
         .or_insert(json!(options.default_admission));
 
     let mut policy = ocm::compile_stored(&document)?;
@@ -113,7 +113,7 @@ async fn compile_document<T>(
 ) -> Result<T, FieldError> {
     // Such a document would crash lintel at every start. It can be stored only while lintel is
     // paused, because the quota rejects it otherwise.
-    if !object.namespace().is_empty() && size::estimate(object) > DEFAULT_LIMIT {
+    if !object.namespace().is_empty() && size::estimate(object) > DEFAULT_LIMIT_BYTES {
         let at = FieldPath::from_keys(&["spec"]);
         return Err(FieldError::new(&at, "it is too large to compile").help("split it"));
     }

@@ -41,7 +41,7 @@ pub struct Stored {
     /// A placeholder if the object does not compile.
     pub policy: Arc<Policy>,
     /// Why the object does not compile.
-    pub fault: Option<FieldError>,
+    pub compile_error: Option<FieldError>,
     /// The `resourceVersion` at which this replica compiled it. A status update does not change it.
     pub compiled_at: u64,
 }
@@ -54,7 +54,7 @@ pub struct Snapshot {
     /// The Kyverno policies.
     pub stored: Vec<Stored>,
     /// The ConfigurationPolicies. Their `status` is reduced to `hasVerdict`.
-    pub configurations: Vec<Stored>,
+    pub configuration_policies: Vec<Stored>,
     /// A hash that is equal on all replicas with the same versions of the same policies. It is
     /// empty for policies from files.
     pub digest: String,
@@ -63,7 +63,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn all_stored(&self) -> impl Iterator<Item = &Stored> {
-        self.stored.iter().chain(&self.configurations)
+        self.stored.iter().chain(&self.configuration_policies)
     }
 
     /// Returns the policies whose last edit has not reached the webhook configurations. Their

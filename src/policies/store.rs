@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures::future::{join_all, select_all};
-use lintel_engine::dialect;
+use lintel_engine::model;
 use lintel_engine::model::{Exception, PolicyKind, PolicySet, Scope};
 use lintel_object::{Fields, ObjectId, short_hash};
 use serde_json::{Value, json};
@@ -89,7 +89,7 @@ impl PolicyStore {
             set: set.into(),
             route_transitions: Arc::default(),
             stored,
-            configurations,
+            configuration_policies: configurations,
             digest: short_hash(&digests),
             positions,
         }
@@ -107,7 +107,7 @@ impl PolicyStore {
                 let stored = match self.policies_by_uid.remove(object.uid()) {
                     Some(cached) if Arc::ptr_eq(&cached.object, &object) => cached,
                     // The change, such as a status update, does not affect the compiled policy.
-                    Some(cached) if dialect::digest(&cached.object) == dialect::digest(&object) => {
+                    Some(cached) if model::digest(&cached.object) == model::digest(&object) => {
                         Stored { object, ..cached }
                     }
                     _ => compile_policy(object, version, features, &self.cluster).await,

@@ -6,7 +6,7 @@ use lintel_object::{Fields, ObjectId};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{LABEL, Subject};
+use super::{MANAGED_BY_LABEL, Subject};
 use crate::k8s::object_meta;
 
 /// A PolicyReport, or any of the other three kinds of report. They all have these fields.
@@ -60,7 +60,7 @@ fn metadata(id: &ObjectId, subject: &Subject, stored: Option<&Value>) -> Value {
         uid: subject.uid.clone(),
         ..OwnerReference::default()
     };
-    let mut metadata = json!(object_meta::managed_by_lintel(id, Some(owner)));
+    let mut metadata = json!(object_meta::managed_by_lintel(id, Some(&owner)));
     if let Some(stored) = stored {
         for (field, value) in stored.entries(&["metadata"]) {
             if field != "managedFields" {
@@ -68,7 +68,7 @@ fn metadata(id: &ObjectId, subject: &Subject, stored: Option<&Value>) -> Value {
             }
         }
     }
-    let (key, value) = LABEL;
+    let (key, value) = MANAGED_BY_LABEL;
     metadata
         .map_mut(&["labels"])
         .insert(key.into(), value.into());

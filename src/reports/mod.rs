@@ -28,7 +28,7 @@ use crate::k8s::{Cluster, Error};
 use crate::policies::Snapshot;
 
 /// The key and value of the label by which other tools select Kyverno's reports.
-pub const LABEL: (&str, &str) = ("app.kubernetes.io/managed-by", "kyverno");
+pub const MANAGED_BY_LABEL: (&str, &str) = ("app.kubernetes.io/managed-by", "kyverno");
 const MAX_CONFLICTS: usize = 5;
 const MIN_WRITE_INTERVAL: Duration = Duration::from_millis(1);
 
@@ -49,7 +49,7 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn of(object: &Value) -> Self {
+    pub fn from_object(object: &Value) -> Self {
         Self {
             id: ObjectId::from_object(object),
             uid: object.uid().into(),
@@ -57,7 +57,7 @@ impl Subject {
     }
 
     /// Returns the subject that a stored report names in its `scope`.
-    pub fn of_report(report: &Value) -> Self {
+    pub fn from_report(report: &Value) -> Self {
         let scope = report.at(&["scope"]);
         let name = scope.text(&["name"]);
         Self {
@@ -142,7 +142,7 @@ impl Reporter {
         loop {
             let stored = self.cluster.get(&id).await?;
             let before = stored.as_ref().unwrap_or(&NULL).list(&["results"]);
-            let results = report::merged(before, fresh, &keep);
+            let results = report::merge_results(before, fresh, &keep);
             if before == results {
                 return Ok(results);
             }

@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 
 use super::{Reporter, Subject, can_have_report};
 use crate::k8s;
-use crate::update_requests::confirmation::trigger_of;
+use crate::update_requests::confirmation::resource_id;
 use crate::update_requests::non_empty;
 
 pub const QUEUE_CAPACITY: usize = 4_096;
@@ -151,12 +151,12 @@ impl Reporter {
         if policy.report.is_disabled {
             return false;
         }
-        self.options.scan_interval.is_none() || !policy.scans_with(rule)
+        self.options.scan_interval.is_none() || !policy.scans_rule(rule)
     }
 
     /// Queues the results of an admitted request. `tried_rules` are all rules of its phase that
     /// were tried, whether or not they matched.
-    pub fn note_request<'a>(
+    pub fn queue_admission_results<'a>(
         &self,
         request: &Request,
         findings: &[Finding],
@@ -192,7 +192,7 @@ impl Reporter {
     }
 
     /// Queues the results of rules that ran on a trigger that is known to be stored.
-    pub fn note_trigger(&self, request: &Request, findings: &[Finding]) {
+    pub fn queue_trigger_results(&self, request: &Request, findings: &[Finding]) {
         if request.subresource.is_empty()
             && !request.object.uid().is_empty()
             && self.options.includes_admission
@@ -228,10 +228,10 @@ impl Reporter {
 
         let now = Timestamp::now();
         let results: Value = reportable
-            .map(|finding| report::result(finding, now))
+            .map(|finding| report::to_result(finding, now))
             .collect();
         permit.send(PendingResults {
-            id: trigger_of(request),
+            id: resource_id(request),
             uid: non_empty(request.object.uid()),
             proof: proof(),
             results: results.to_string(),
@@ -266,11 +266,11 @@ impl Reporter {
         let set = self.policies.borrow().set.clone();
         let mut fresh: Vec<Value> =
             serde_json::from_str(&pending.results).map_err(Error::DecodeResults)?;
-        fresh.retain(|result| report::rule_of(&set, result, subject.kind()).is_some());
+        fresh.retain(|result| report::find_rule(&set, result, subject.kind()).is_some());
 
         let keep = |stored: &Value| {
             // Only the leader removes a result whose policy is unknown.
-            let Some((policy, rule)) = report::rule_of(&set, stored, subject.kind()) else {
+            let Some((policy, rule)) = report::find_rule(&set, stored, subject.kind()) else {
                 return true;
             };
             let was_evaluated = pending.validated_by.contains(&policy.id)

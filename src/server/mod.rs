@@ -91,14 +91,14 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
                 stop.await;
                 tokio::time::sleep(Duration::from_secs(arguments.shutdown_delay)).await;
             };
-            let owner = &server.owner;
+            let owner = server.owner.as_ref();
             controllers::run_replica(controller, workers, &identity, owner, delayed_stop).await;
         }
     }
 
     server.handle.graceful_shutdown(Some(DRAIN_TIMEOUT));
     server.task.await??;
-    server.webhook.finish().await;
+    server.webhook.wait_for_audits().await;
     result
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 use axum_server::Handle;
-use serde_json::Value;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
@@ -37,7 +37,7 @@ pub(super) struct Server {
     /// The work of the leader, which has not started yet. It is `None` without a cluster.
     pub controller: Option<InstallationController>,
     /// The owner reference for the objects that lintel creates. It is null without the chart.
-    pub owner: Value,
+    pub owner: Option<OwnerReference>,
 }
 
 /// Starts the server. No request is answered until the policies, the settings and the certificate
@@ -63,7 +63,7 @@ pub(super) async fn start(
             sources::stored_policies(cluster, &settings, metrics).await
         }
     };
-    let tls = Tls::start(arguments, cluster.as_ref(), &owner, metrics).await?;
+    let tls = Tls::start(arguments, cluster.as_ref(), owner.as_ref(), metrics).await?;
 
     let resolver = Resolver::new(
         cluster.clone(),
@@ -125,30 +125,28 @@ async fn connect(
     arguments: &Arguments,
     installation: &Installation,
     metrics: &Arc<Metrics>,
-) -> anyhow::Result<(Option<Arc<Cluster>>, Value)> {
+) -> anyhow::Result<(Option<Arc<Cluster>>, Option<OwnerReference>)> {
     let Some(access) = arguments.access() else {
-        return Ok((None, Value::Null));
+        return Ok((None, None));
     };
     let cluster = Arc::new(Cluster::connect_and_identify(access, metrics.clone()).await?);
 
     let owner = if arguments.webhook_url.is_some() {
         // Outside the cluster, there may be no chart that has created these.
         cluster
-            .prepare(&installation.namespace)
+            .ensure_namespace_and_crd(&installation.namespace)
             .await
             .context("cannot make lintel's namespace and the UpdateRequest CRD")?;
-        Value::Null
+        None
     } else {
-        installation
-            .owner_reference(&cluster)
-            .await?
-            .with_context(|| {
-                format!(
-                    "the chart is not installed as release {}; install it, \
+        let Some(owner) = installation.owner_reference(&cluster).await? else {
+            anyhow::bail!(
+                "the chart is not installed as release {}; install it, \
                  or run outside the cluster with --webhook-url",
-                    installation.release
-                )
-            })?
+                installation.release
+            );
+        };
+        Some(owner)
     };
     Ok((Some(cluster), owner))
 }

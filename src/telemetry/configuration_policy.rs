@@ -19,7 +19,7 @@ pub struct ConfigurationPolicyMetrics {
     evaluation_seconds: CounterVec,
     user_errors: IntCounterVec,
     system_errors: IntCounterVec,
-    pub sharing: IntGaugeVec,
+    pub policies_sharing_object: IntGaugeVec,
 }
 
 impl ConfigurationPolicyMetrics {
@@ -50,7 +50,7 @@ impl ConfigurationPolicyMetrics {
                 "Errors that are not caused by the policy, such as a failed status update.",
                 &ERROR_LABELS,
             )?,
-            sharing: registry.gauge(
+            policies_sharing_object: registry.gauge(
                 "lintel_policies_sharing_object",
                 "Number of ConfigurationPolicies that manage an object, if more than one does.",
                 &["policy", "object"],

@@ -63,8 +63,8 @@ pub struct Metrics {
     pub unenforced_policies: IntGaugeVec,
 
     // The Kubernetes client.
-    pub queries: IntCounterVec,
-    pub throttled: IntCounter,
+    pub api_calls: IntCounterVec,
+    pub throttled_calls: IntCounter,
     pub watch_failures: IntCounterVec,
 
     // All controllers.
@@ -76,17 +76,17 @@ pub struct Metrics {
     pub(super) failures: IntCounterVec,
 
     // Individual controllers.
-    pub oldest_request: IntGauge,
+    pub oldest_update_request_age: IntGauge,
     pub report_writes: IntCounterVec,
-    pub scanned: IntCounterVec,
+    pub scanned_objects: IntCounterVec,
     pub cleanup_deletions: IntCounterVec,
     pub cleanup_errors: IntCounterVec,
     pub ttl_deletions: IntCounterVec,
     pub ttl_errors: IntCounterVec,
-    pub records_removed: IntCounterVec,
+    pub mutation_annotations_removed: IntCounterVec,
     pub finalizers_removed: IntCounterVec,
-    pub orphans: IntGaugeVec,
-    pub configurations: ConfigurationPolicyMetrics,
+    pub orphaned_objects: IntGaugeVec,
+    pub configuration_policies: ConfigurationPolicyMetrics,
 }
 
 impl Metrics {
@@ -175,12 +175,12 @@ impl Metrics {
             )?,
 
             // The Kubernetes client.
-            queries: registry.counter(
+            api_calls: registry.counter(
                 "kyverno_client_queries_total",
                 "Calls to the API server.",
                 &["operation", "client_type"],
             )?,
-            throttled: registry.unlabeled_counter(
+            throttled_calls: registry.unlabeled_counter(
                 "lintel_throttled_calls_total",
                 "Calls that the API server answered with 429.",
             )?,
@@ -223,7 +223,7 @@ impl Metrics {
             )?,
 
             // Individual controllers.
-            oldest_request: registry.unlabeled_gauge(
+            oldest_update_request_age: registry.unlabeled_gauge(
                 "lintel_oldest_update_request_age_seconds",
                 "Age of the oldest UpdateRequest.",
             )?,
@@ -232,7 +232,7 @@ impl Metrics {
                 "Reports created, updated or deleted.",
                 &["verb"],
             )?,
-            scanned: registry.counter(
+            scanned_objects: registry.counter(
                 "lintel_scanned_objects_total",
                 "Existing objects evaluated by background scans.",
                 &["resource_kind"],
@@ -257,7 +257,7 @@ impl Metrics {
                 "Expired objects that could not be deleted.",
                 &TTL_LABELS,
             )?,
-            records_removed: registry.counter(
+            mutation_annotations_removed: registry.counter(
                 "lintel_mutation_records_removed_total",
                 "Mutation annotations removed from objects after their policy was deleted.",
                 &["resource_kind"],
@@ -267,12 +267,12 @@ impl Metrics {
                 "Finalizers removed because their owner is gone.",
                 &["policy_name"],
             )?,
-            orphans: registry.gauge(
+            orphaned_objects: registry.gauge(
                 "lintel_orphaned_objects",
                 "Objects that still have a finalizer whose owner is gone.",
                 &["policy_name"],
             )?,
-            configurations: ConfigurationPolicyMetrics::new(&registry)?,
+            configuration_policies: ConfigurationPolicyMetrics::new(&registry)?,
 
             kind_labels: KindLabels::default(),
             registry,

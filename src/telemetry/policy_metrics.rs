@@ -57,7 +57,7 @@ impl Metrics {
                 bool_label(request.is_dry_run()),
             ];
             let histogram = self.rule_seconds.with_label_values(&labels);
-            histogram.observe(finding.took.as_secs_f64());
+            histogram.observe(finding.duration.as_secs_f64());
         }
     }
 
@@ -83,38 +83,26 @@ impl Metrics {
         histogram.observe(duration.as_secs_f64());
     }
 
-    /// Counts an object that a policy created, updated or deleted.
-    #[allow(dead_code)]
-    pub fn count_policy_write(&self, policy: &PolicyId, verb: &str) {
-        let labels = [background_name_label(policy), namespace_label(policy), verb];
-        self.writes.with_label_values(&labels).inc();
-    }
-
     /// Counts a background run of a policy that failed.
-    #[allow(dead_code)]
     pub fn count_policy_failure(&self, policy: &PolicyId) {
         let labels = [background_name_label(policy), namespace_label(policy)];
         self.failures.with_label_values(&labels).inc();
     }
 
     /// Like [`Self::count_policy_failure`], for a FinalizerPolicy, which has no [`PolicyId`].
-    #[allow(dead_code)]
     pub fn count_finalizer_policy_failure(&self, name: &str) {
         self.failures.with_label_values(&[name, NO_NAMESPACE]).inc();
     }
 
-    /// Like [`Self::count_policy_write`], for a storage key.
+    /// Counts an object that a policy created, updated or deleted.
+    ///
+    /// `key` is the policy's storage key, or a ConfigurationPolicy's qualified name. It is text
+    /// because the ledger may name a policy of a kind that this version does not know.
     pub fn count_write(&self, key: &str, verb: &str) {
         let (namespace, name) = key.split_once('/').unwrap_or((NO_NAMESPACE, key));
         self.writes
             .with_label_values(&[name, namespace, verb])
             .inc();
-    }
-
-    /// Like [`Self::count_policy_failure`], for a storage key.
-    pub fn count_failure(&self, key: &str) {
-        let (namespace, name) = key.split_once('/').unwrap_or((NO_NAMESPACE, key));
-        self.failures.with_label_values(&[name, namespace]).inc();
     }
 
     pub fn count_change(&self, policy: &Policy, change: PolicyChange) {

@@ -13,6 +13,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use lintel_object::{Fields, json};
 use serde_json::{Value, json};
 
@@ -207,7 +208,7 @@ impl Renewal {
         &mut self,
         cluster: &Cluster,
         installation: &Installation,
-        owner: &Value,
+        owner: Option<&OwnerReference>,
         registered: Option<&(String, Instant)>,
     ) -> Result<(), Error> {
         let id = installation.tls_secret();
@@ -239,7 +240,7 @@ impl Renewal {
             }
             None => {
                 let secret = Secret {
-                    metadata: object_meta::managed_by_lintel(&id, object_meta::parse_owner(owner)),
+                    metadata: object_meta::managed_by_lintel(&id, owner),
                     ..renewed.to_secret()
                 };
                 cluster.create(&json!(secret)).await?;
@@ -253,7 +254,6 @@ impl Renewal {
 
 #[cfg(test)]
 mod tests {
-    use lintel_object::NULL;
 
     use super::Bundle::{NotTrustedYet, Trusted};
     use super::*;
@@ -342,7 +342,7 @@ mod tests {
         let mut renewal = Renewal::default();
         let mut renew = async || {
             renewal
-                .renew(&cluster, &installation, &NULL, None)
+                .renew(&cluster, &installation, None, None)
                 .await
                 .unwrap();
             server.object(&id).unwrap()

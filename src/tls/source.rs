@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::Context;
 use axum_server::tls_rustls::RustlsConfig;
-use serde_json::Value;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use tokio::sync::watch;
 
 use super::secret::{Renewal, SecretData};
@@ -37,7 +37,7 @@ impl Tls {
     pub async fn start(
         arguments: &Arguments,
         cluster: Option<&Arc<Cluster>>,
-        owner: &Value,
+        owner: Option<&OwnerReference>,
         metrics: &Arc<Metrics>,
     ) -> anyhow::Result<Self> {
         let (bundle_sender, ca_bundle) = watch::channel(String::new());
@@ -150,7 +150,7 @@ fn hosts_to_cover(arguments: &Arguments, webhook_host: Option<String>) -> Vec<St
 async fn watch_secret(
     arguments: &Arguments,
     cluster: &Arc<Cluster>,
-    owner: &Value,
+    owner: Option<&OwnerReference>,
     loader: Arc<Loader>,
 ) -> anyhow::Result<()> {
     let installation = arguments.installation();

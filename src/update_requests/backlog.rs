@@ -204,7 +204,7 @@ impl Backlog {
         store::upsert(&self.cluster, &id, |stored| {
             let mut object = match stored {
                 Some(stored) => stored.clone(),
-                None => new_managed_object(&id, &Value::Null),
+                None => new_managed_object(&id, None),
             };
             if let Some(stored_since) = format::catch_up_since(&object) {
                 since = since.min(stored_since);

@@ -60,7 +60,7 @@ impl Effect {
 /// The default stands for a state that could not be read, and makes the second check less strict.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Before {
+pub struct StateBefore {
     /// The UID of the object, or of the parent of a subresource. It is stored as an empty string if
     /// no object was read.
     uid: String,
@@ -110,10 +110,10 @@ impl ChangedField {
     }
 }
 
-impl Before {
+impl StateBefore {
     /// The first check. Returns `None` unless the request starts from `live`, which is null if the
     /// object does not exist.
-    pub fn confirm(request: &Request, live: &Value) -> Option<Self> {
+    pub fn confirm_start(request: &Request, live: &Value) -> Option<Self> {
         let effect = Effect::from_request(request)?;
         let exists = !live.is_null();
         let is_old_object = exists && live.uid() == request.old_object.uid();
@@ -212,7 +212,7 @@ pub fn has_transient_object(request: &Request) -> bool {
 }
 
 /// Returns the id of a request's object, or of the parent of its subresource.
-pub fn trigger_of(request: &Request) -> ObjectId {
+pub fn resource_id(request: &Request) -> ObjectId {
     let namespace = if request.is_namespace() {
         ""
     } else {
@@ -313,7 +313,7 @@ mod tests {
     fn confirm(review: &Value, before: &Value, after: &Value) -> Option<Value> {
         let request = Request::new(review).unwrap();
         let uid = request.subject().uid();
-        Before::confirm(&request, before)?.confirm_effect(review, Some(uid), after)
+        StateBefore::confirm_start(&request, before)?.confirm_effect(review, Some(uid), after)
     }
 
     #[test]
@@ -389,7 +389,8 @@ mod tests {
         with_status["status"] = "new".into();
         let denied = review("UPDATE", "", &old, &object(1, json!(2)));
         let stored = review("UPDATE", "", &old, &with_status);
-        let before = |review| Before::confirm(&Request::new(review).unwrap(), &old).unwrap();
+        let before =
+            |review| StateBefore::confirm_start(&Request::new(review).unwrap(), &old).unwrap();
         let mut both = before(&denied);
         assert!(
             both.confirm_effect(&denied, Some("u"), &with_status)

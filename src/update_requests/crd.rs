@@ -27,7 +27,7 @@ pub enum PrepareError {
 impl Cluster {
     /// Creates the namespace and the UpdateRequest CRD, and waits until the CRD is served. An
     /// existing namespace or CRD, including Kyverno's, is left unchanged.
-    pub async fn prepare(&self, namespace: &str) -> Result<(), PrepareError> {
+    pub async fn ensure_namespace_and_crd(&self, namespace: &str) -> Result<(), PrepareError> {
         let crd = yaml::parse(CRD).map_err(|error| PrepareError::ParseCrd(Cause::new(error)))?;
         let namespace = Namespace {
             metadata: ObjectMeta {

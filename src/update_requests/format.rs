@@ -14,7 +14,7 @@ use lintel_object::{Fields, ObjectId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::confirmation::Before;
+use super::confirmation::StateBefore;
 use super::policy_ref::cel_api_version;
 use super::{Change, PolicyRef, UpdateRequest, non_empty, strip_for_storage};
 
@@ -279,7 +279,7 @@ impl UpdateRequest {
             latest: Change {
                 rules: vec![rule.into()],
                 request: kyverno_admission_request(object, &trigger),
-                before: Before::default(),
+                before: StateBefore::default(),
             },
             trigger,
         }

@@ -29,7 +29,7 @@ use lintel_object::{Fields, ObjectId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use self::confirmation::Before;
+use self::confirmation::StateBefore;
 pub use self::format::{Status, annotated_policy, catch_up_since};
 pub use self::key::TriggerKey;
 pub use self::policy_ref::PolicyRef;
@@ -47,7 +47,7 @@ pub struct Change {
     /// The AdmissionRequest. It keeps only the objects that cannot be read from the cluster later.
     pub request: Value,
     #[serde(default)]
-    pub before: Before,
+    pub before: StateBefore,
 }
 
 impl Change {
@@ -74,16 +74,6 @@ pub struct UpdateRequest {
 }
 
 impl UpdateRequest {
-    /// [`Self::from_admission`], with its arguments in pairs.
-    pub fn new(
-        policy: &Policy,
-        rules: &[&Rule],
-        (request, raw_request): (&Request, &Value),
-        (live, before): (&Value, &Before),
-    ) -> Self {
-        Self::from_admission(policy, rules, request, raw_request, live, before)
-    }
-
     /// Describes the work that `rules` must do for an admitted request.
     ///
     /// `live` is the trigger as the cluster has it, or null. The review may be forged, so the name,
@@ -94,12 +84,12 @@ impl UpdateRequest {
         request: &Request,
         raw_request: &Value,
         live: &Value,
-        before: &Before,
+        before: &StateBefore,
     ) -> Self {
         Self {
             policy: PolicyRef::from(&policy.id),
             has_generate_rule: rules.iter().any(|rule| rule.generation().is_some()),
-            trigger: confirmation::trigger_of(request),
+            trigger: confirmation::resource_id(request),
             trigger_uid: non_empty(request.subject().uid()),
             earlier: Vec::new(),
             latest: Change {
@@ -246,7 +236,7 @@ data:
         let policy = dialect::compile_kyverno_policy(&yaml::parse(POLICY).unwrap()).unwrap();
         let rules = [&policy.rules[0]];
         let request = Request::new(raw_request).unwrap();
-        let before = Before::default();
+        let before = StateBefore::default();
         UpdateRequest::from_admission(&policy, &rules, &request, raw_request, live, &before)
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use lintel_engine::model::{Phase, Policy, PolicySet};
 use lintel_object::ObjectId;
 use serde_json::{Value, json};
@@ -33,8 +34,8 @@ pub struct ConfigBuilder<'a> {
     pub ca_bundle: &'a str,
     /// The user that lintel authenticates as.
     pub username: &'a str,
-    /// An owner reference, or null.
-    pub owner: &'a Value,
+    /// An owner reference, if any.
+    pub owner: Option<&'a OwnerReference>,
     /// Whether policies come from the cluster, and so are validated when they are applied.
     pub validates_policies: bool,
 }
@@ -97,7 +98,7 @@ impl<'a> ConfigBuilder<'a> {
     }
 
     fn configuration(&self, id: &ObjectId, webhooks: Vec<Value>) -> Value {
-        let mut metadata = object_meta::managed_by_lintel(id, object_meta::parse_owner(self.owner));
+        let mut metadata = object_meta::managed_by_lintel(id, self.owner);
         metadata.annotations = Some(self.settings.webhook_annotations.clone());
 
         let labels = metadata.labels.get_or_insert_default();

@@ -208,7 +208,7 @@ impl ConfigBuilder<'_> {
     /// Returns a webhook with only the filters from the settings, to test those in a dry run.
     pub(super) fn settings_only_webhook(&self) -> Value {
         let name = self.webhook_name("validate", "");
-        let path = server::path(Phase::Validate, None);
+        let path = server::shared_path(Phase::Validate, None);
         self.render(WebhookSpec {
             filters: RequestFilters {
                 match_policy: None,

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
-use lintel_engine::dialect::cel::constraints::ResourceRule;
+use lintel_engine::model::constraints::ResourceRule;
 use lintel_engine::model::{FailurePolicy, Operation, Phase, Policy, PolicyKind};
 use lintel_object::{Fields, short_hash};
 use serde_json::{Value, json};
@@ -20,21 +20,6 @@ use super::webhook::{
 };
 use super::{CLOUD_LABELS, ConfigBuilder};
 
-/// The prefix, the name of the kind and the phase of each of [`Route::all`].
-pub const ROUTES: [(&str, &str, Phase); 8] = [
-    ("vpol", "ValidatingPolicy", Phase::Validate),
-    ("nvpol", "NamespacedValidatingPolicy", Phase::Validate),
-    ("gpol", "GeneratingPolicy", Phase::Validate),
-    ("ngpol", "NamespacedGeneratingPolicy", Phase::Validate),
-    ("mpol", "MutatingPolicy", Phase::Mutate),
-    ("nmpol", "NamespacedMutatingPolicy", Phase::Mutate),
-    ("mpol-existing", "MutatingPolicy", Phase::Validate),
-    (
-        "nmpol-existing",
-        "NamespacedMutatingPolicy",
-        Phase::Validate,
-    ),
-];
 /// HTTP/2 limits a request's headers to 16 KiB. Policies whose names do not fit into a path of this
 /// length get another webhook.
 const MAX_PATH_BYTES: usize = 8 << 10;
@@ -109,7 +94,7 @@ fn path_segment(policy: &Policy) -> String {
 }
 
 /// Whether one of the `/`-separated segments names the policy.
-pub fn names(segments: &str, policy: &Policy) -> bool {
+pub fn path_names_policy(segments: &str, policy: &Policy) -> bool {
     let name = policy.id.name();
     segments.split('/').any(|segment| match &policy.namespace {
         Some(namespace) => segment.split_once('.') == Some((namespace, name)),

@@ -236,12 +236,12 @@ impl<'a> ConfigBuilder<'a> {
         let failure_policy = shared.route.failure_policy;
         let mut name = self.classic_name(phase, failure_policy);
         let mut path = self.version_prefix(&audience.policies);
-        path += &server::path(phase, Some(failure_policy));
+        path += &server::shared_path(phase, Some(failure_policy));
         let mut conditions = self.settings.match_conditions.clone();
 
         if let Some((group, version)) = &shared.route.converted_to {
             name += &format!("-converted-{}", short_hash(&format!("{group}/{version}")));
-            path += server::CONVERTED;
+            path += server::CONVERTED_SUFFIX;
             let sent = "[request.requestResource.group, request.requestResource.version]";
             let is_converted = format!("{sent} != {}", json!([group, version]));
             conditions.push(match_condition("converted", is_converted));
@@ -281,7 +281,7 @@ impl<'a> ConfigBuilder<'a> {
         let path = format!(
             "{}{}/finegrained/{}",
             self.version_prefix(&[policy]),
-            server::path(phase, Some(failure_policy)),
+            server::shared_path(phase, Some(failure_policy)),
             policy.id.storage_key()
         );
 

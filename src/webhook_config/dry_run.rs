@@ -17,7 +17,7 @@ use lintel_object::{Fields, ObjectId, json};
 use serde_json::{Value, json};
 
 use super::ConfigBuilder;
-use crate::k8s::{Cluster, Error, WriteOperation};
+use crate::k8s::{Cluster, Error, WriteMode, WriteOperation};
 
 /// How long a result is kept. What the API server accepts can change with its version, or with the
 /// cluster's own admission policies.
@@ -122,7 +122,7 @@ async fn try_assuming<'a>(
     match dry_run(webhooks, cluster).await {
         Ok(()) => Ok(assumed),
         Err(error) if is_refusal(&error) || error.has_code(StatusCode::PAYLOAD_TOO_LARGE) => {
-            Ok(DryRun::Refused(reason(&error)))
+            Ok(DryRun::Refused(refusal_message(&error)))
         }
         Err(error) => Err(error),
     }
@@ -130,7 +130,7 @@ async fn try_assuming<'a>(
 
 /// Returns the message of a refusal without the random name of the dry run's object, and short
 /// enough for a status condition.
-pub fn reason(error: &Error) -> String {
+pub fn refusal_message(error: &Error) -> String {
     let message = error.to_string();
     let about_webhook = message
         .split_once("webhooks[")
@@ -173,7 +173,12 @@ async fn dry_run(webhooks: Vec<Value>, cluster: &Cluster) -> Result<(), Error> {
 
     let id = ObjectId::from_object(&configuration);
     cluster
-        .put(WriteOperation::Create, &id, &configuration, true)
+        .write(
+            WriteOperation::Create,
+            &id,
+            &configuration,
+            WriteMode::DryRun,
+        )
         .await?;
     Ok(())
 }

@@ -28,7 +28,7 @@ mod webhook;
 pub use self::builder::{ConfigBuilder, Endpoint};
 pub use self::plan::LeftOut;
 pub use self::registrar::Registrar;
-pub use self::rules::names_version;
+pub use self::rules::matches_exact_version;
 use crate::config::installation::Installation;
 use crate::k8s::{Cluster, Error};
 

@@ -91,7 +91,7 @@ fn is_excluded(rule: &Rule, kind: &KindSelector, operation: Operation) -> bool {
 }
 
 /// Whether a policy matches a kind in exactly this version, so that it needs no conversion.
-pub fn names_version(
+pub fn matches_exact_version(
     policy: &Policy,
     phase: Phase,
     gvk: Gvk,

@@ -145,7 +145,7 @@ fn plan_with(documents: &[Value], ca_bundle: &str, dry_run: impl Fn(&Policy) -> 
         discovery: &discovery,
         ca_bundle,
         username: "lintel",
-        owner: &Value::Null,
+        owner: None,
         validates_policies: true,
     };
     builder.plan(Phase::Validate, &dry_runs)

@@ -1,4 +1,4 @@
-# Seeds for src/fuzz.rs: many functions of each language, each in a rule of its own so that one error hides no other.
+# Seeds for the fuzzer: many functions of each language, each in a rule of its own so that one error hides no other.
 apiVersion: kyverno.io/v1
 kind: ClusterPolicy
 metadata: {name: jmespath}

@@ -27,11 +27,6 @@ pub fn to_json_patch(differences: &[Difference]) -> Patch {
     Patch(differences.iter().map(to_operation).collect())
 }
 
-/// Returns the result of [`to_json_patch`] as a JSON array.
-pub fn to_patch(differences: &[Difference]) -> Value {
-    serde_json::to_value(to_json_patch(differences)).unwrap_or_default()
-}
-
 fn to_operation(difference: &Difference) -> PatchOperation {
     let path = to_pointer(&difference.path);
     let Expected::Value(value) = &difference.expected else {

@@ -29,5 +29,5 @@ mod scalar;
 #[cfg(test)]
 mod testing;
 
-pub use self::diff::{diff, to_json_patch, to_patch};
+pub use self::diff::{diff, to_json_patch};
 pub use self::difference::{Difference, Disclosure, Expected};

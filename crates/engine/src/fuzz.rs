@@ -278,7 +278,7 @@ fn exercise_planner(policy: &Policy, case: &Case) {
             cx,
             options: Options::default(),
         };
-        planner.updates(&report, &case.policy)
+        planner.status_updates(&report, &case.policy)
     });
 }
 
@@ -307,7 +307,7 @@ fn exercise_engine(policy: Policy, object: &Value) -> usize {
         // Messages are built on demand, so build them here.
         for finding in &evaluation.findings {
             finding.reasons();
-            report::result(finding, Timestamp::UNIX_EPOCH);
+            report::to_result(finding, Timestamp::UNIX_EPOCH);
         }
         finding_count += evaluation.findings.len();
 

@@ -255,7 +255,7 @@ impl Assertion {
 
         for (index, item) in &items {
             // The keys of a map that was decoded from a Secret's value are part of that value.
-            let label = if index.is_string() && variables.runtime().secrets.is_in_reach() {
+            let label = if index.is_string() && variables.runtime().secrets.is_reachable() {
                 HIDDEN.into()
             } else {
                 json::text(index)

@@ -41,3 +41,4 @@ pub mod variables;
 
 pub use self::context::{Budget, EngineConfig, EvalContext, RetainedMemory};
 pub use self::runtime::{Error, Kept, Runtime};
+pub use self::stdlib::within_depth;

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use serde_json::Value;
 
 /// The container's memory limit in the Helm chart, in bytes.
-pub const DEFAULT_LIMIT: usize = 512 << 20;
+pub const DEFAULT_LIMIT_BYTES: usize = 512 << 20;
 
 /// The owner of a piece of work. Memory and threads are shared fairly between tenants.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -25,7 +25,7 @@ pub enum Tenant {
 
 impl Tenant {
     /// The tenant for a namespace, or the cluster if the name is empty.
-    pub fn of_namespace(namespace: &str) -> Self {
+    pub fn from_namespace(namespace: &str) -> Self {
         if namespace.is_empty() {
             Self::Cluster
         } else {
@@ -66,10 +66,10 @@ impl MemoryBudget {
     /// A budget of 7/16 of the process's memory limit. The remainder is left for running rules,
     /// list pages, watches and policies.
     pub fn for_process_limit(limit: usize) -> Arc<Self> {
-        Self::of(limit / 16 * 7)
+        Self::new(limit / 16 * 7)
     }
 
-    pub fn of(bytes: usize) -> Arc<Self> {
+    pub fn new(bytes: usize) -> Arc<Self> {
         Arc::new(Self {
             bytes,
             usage: Mutex::default(),
@@ -78,7 +78,7 @@ impl MemoryBudget {
 
     /// The most bytes that one rule may hold while it runs: 48 MiB under the chart's limit. Three
     /// such rules may run at once.
-    pub fn per_rule(&self) -> usize {
+    pub fn max_rule_bytes(&self) -> usize {
         self.bytes / 14 * 3
     }
 
@@ -231,7 +231,7 @@ mod tests {
     #[test]
     fn a_greedy_tenant_leaves_a_fair_share_for_the_others() {
         let budget = budget();
-        let request = |namespace: &str| budget.account(Tenant::of_namespace(namespace));
+        let request = |namespace: &str| budget.account(Tenant::from_namespace(namespace));
 
         let mut greedy = Vec::new();
         while let Ok(reservation) = request("greedy").reserve(1) {

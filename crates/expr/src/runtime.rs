@@ -103,7 +103,7 @@ impl<'a> Runtime<'a> {
         let full_memory = || {
             cx.memory
                 .account()
-                .map_or(usize::MAX, |account| account.budget.per_rule())
+                .map_or(usize::MAX, |account| account.budget.max_rule_bytes())
         };
         Self {
             cx,
@@ -232,7 +232,7 @@ impl<'a> Runtime<'a> {
                 return Err(need.into());
             }
         };
-        self.secrets.offer(found);
+        self.secrets.register_input(found);
         Ok(found)
     }
 

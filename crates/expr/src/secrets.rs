@@ -27,7 +27,7 @@ pub enum Secrecy {
 }
 
 impl Secrecy {
-    pub fn of(value: &Value) -> Self {
+    pub fn from_value(value: &Value) -> Self {
         if value.get(0).unwrap_or(value).is_secret() {
             Self::Secret
         } else if value.kind() == "SecretList" {
@@ -71,13 +71,13 @@ pub struct SecretReads {
 
 impl SecretReads {
     /// Whether the rule has access to a Secret. Until it does, its expressions need no analysis.
-    pub fn is_in_reach(&self) -> bool {
+    pub fn is_reachable(&self) -> bool {
         self.is_reachable.get()
     }
 
     /// Registers a value that expressions can read from here on, in case it holds a Secret.
-    pub fn offer(&self, value: &Value) {
-        if Secrecy::of(value) != Secrecy::None {
+    pub fn register_input(&self, value: &Value) {
+        if Secrecy::from_value(value) != Secrecy::None {
             self.is_reachable.set(true);
         }
     }
@@ -89,7 +89,7 @@ impl SecretReads {
         self.count.set(self.count.get() + 1);
     }
 
-    pub fn note_if(&self, is_read: bool) {
+    pub fn record_read_if(&self, is_read: bool) {
         if is_read {
             self.record_read();
         }
@@ -97,15 +97,15 @@ impl SecretReads {
 
     /// Records a read if any of `reads`, whose paths start at `document`, exposes a Secret's value.
     pub fn record_reads_of(&self, document: &Value, reads: &[Read]) {
-        let secrecy = Secrecy::of(document);
+        let secrecy = Secrecy::from_value(document);
         let is_exposed = reads
             .iter()
             .any(|read| secrecy.is_exposed_by(&read.path, read.depth));
-        self.note_if(is_exposed);
+        self.record_read_if(is_exposed);
     }
 
     /// Whether the rule has read a Secret's value at any point.
-    pub fn has_any(&self) -> bool {
+    pub fn has_read_any(&self) -> bool {
         self.has_read.get()
     }
 
@@ -121,7 +121,7 @@ impl SecretReads {
 
     /// Runs `work` without tainting the enclosing result. The result of `work` must not be shown,
     /// or become part of the enclosing result.
-    pub fn apart<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub fn untracked<T>(&self, work: impl FnOnce() -> T) -> T {
         let before = self.count.get();
         let value = work();
         self.count.set(before);
@@ -129,20 +129,23 @@ impl SecretReads {
     }
 
     /// Evaluates one expression, and makes its error safe to show.
-    pub fn screen<T>(&self, evaluate: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    pub fn redact_errors<T>(
+        &self,
+        evaluate: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let Tracked { value, is_secret } = self.track(evaluate);
         match value {
             Err(Error::Invalid(_)) if is_secret => Err(hidden_error()),
-            Err(Error::Invalid(cause)) if self.is_in_reach() => Err(Error::Screened(cause)),
+            Err(Error::Invalid(cause)) if self.is_reachable() => Err(Error::Screened(cause)),
             other => other,
         }
     }
 
     /// Makes the error that ends a rule safe to show. An error from outside any expression could
     /// quote anything that the rule has read, so it is hidden once a Secret has been read.
-    pub fn screen_rule_error(&self, error: Error) -> Error {
+    pub fn redact_rule_error(&self, error: Error) -> Error {
         match error {
-            Error::Invalid(_) if self.has_any() => hidden_error(),
+            Error::Invalid(_) if self.has_read_any() => hidden_error(),
             other => other,
         }
     }
@@ -154,7 +157,7 @@ pub fn hidden_error() -> Error {
 }
 
 /// Copies an object. If it is a Secret, the copy has no data and no annotations.
-pub fn without_values(object: &Value) -> Value {
+pub fn without_secret_values(object: &Value) -> Value {
     let mut copy = object.clone();
     if object.is_secret() {
         copy.remove_at(&[], "data");
@@ -168,7 +171,7 @@ pub fn without_values(object: &Value) -> Value {
 ///
 /// Validation errors and denials from other webhooks quote values. Only errors that are known not
 /// to quote any are returned in full.
-pub fn screen_refusal(code: u16, message: &str) -> String {
+pub fn redact_api_error(code: u16, message: &str) -> String {
     let mut parts = message.split(": ");
     let subject = parts.next().unwrap_or_default();
     let detail = parts.next();
@@ -199,19 +202,19 @@ mod tests {
         let invalid = "ConfigMap \"c\" is invalid: metadata.labels: \
                        Invalid value: \"hunter2!\": a valid label must";
         assert_eq!(
-            screen_refusal(422, invalid),
+            redact_api_error(422, invalid),
             format!(r#"ConfigMap "c" is invalid: metadata.labels: {HIDDEN_CAUSE}"#)
         );
 
         let denied = r#"admission webhook "w" denied the request: hunter2 is weak"#;
         for code in [400, 403, 409] {
             assert_eq!(
-                screen_refusal(code, denied),
+                redact_api_error(code, denied),
                 format!("the API server answered {code}; {HIDDEN_CAUSE}")
             );
         }
 
         let forbidden = r#"secrets is forbidden: User "lintel" cannot create resource "secrets""#;
-        assert_eq!(screen_refusal(403, forbidden), forbidden);
+        assert_eq!(redact_api_error(403, forbidden), forbidden);
     }
 }

@@ -26,6 +26,15 @@ pub struct Image<'a> {
     digest: &'a str,
 }
 
+/// The parts of an image reference, as a client would pull it. An absent part is empty.
+#[derive(Debug, PartialEq)]
+pub struct ImageReference {
+    pub registry: String,
+    pub repository: String,
+    pub tag: String,
+    pub digest: String,
+}
+
 impl<'a> Image<'a> {
     /// Returns `None` for an invalid reference. Without a tag or a digest, the tag is `latest`.
     pub fn parse(text: &'a str, default_registry: Option<&'a str>) -> Option<Self> {
@@ -72,7 +81,7 @@ impl<'a> Image<'a> {
 
     /// Returns the registry, repository, tag and digest that a client would pull. Docker Hub's
     /// short names are expanded, and the tag is empty if there is a digest.
-    pub fn as_pulled(&self) -> [String; 4] {
+    pub fn as_pulled(&self) -> ImageReference {
         let Self {
             registry,
             path,
@@ -89,12 +98,12 @@ impl<'a> Image<'a> {
             _ => ("", ""),
         };
         let tag = if digest.is_empty() { tag } else { "" };
-        [
-            format!("{host_prefix}{registry}"),
-            format!("{path_prefix}{path}"),
-            tag.into(),
-            digest.into(),
-        ]
+        ImageReference {
+            registry: format!("{host_prefix}{registry}"),
+            repository: format!("{path_prefix}{path}"),
+            tag: tag.into(),
+            digest: digest.into(),
+        }
     }
 
     /// Builds this image's entry in Kyverno's `images` variable. `pointer` is the JSON Pointer of

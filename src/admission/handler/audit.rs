@@ -7,7 +7,7 @@ use lintel_engine::model::{Phase, Policy};
 use lintel_expr::{Budget, EvalContext};
 
 use super::Admission;
-use crate::events::Occasion;
+use crate::events::FindingSource;
 use crate::lookups::deadline;
 
 impl Admission {
@@ -47,11 +47,11 @@ impl Admission {
             drops.with_label_values(&["audit"]).inc();
             return;
         };
-        self.record_events(&findings, &request, Occasion::Admitted);
+        self.record_events(&findings, &request, FindingSource::Admitted);
         self.report(Phase::Validate, &request, &findings, only_audits);
     }
 }
 
 fn only_audits(policy: &Policy) -> bool {
-    !policy.shapes_reply()
+    !policy.affects_response()
 }

@@ -9,7 +9,7 @@ use lintel_expr::EvalContext;
 use super::{Admission, object_for_logs};
 use crate::admission::denial;
 use crate::admission::review::Reply;
-use crate::events::Occasion;
+use crate::events::FindingSource;
 use crate::lookups::Busy;
 
 /// The filter that selects every policy of the route.
@@ -51,8 +51,8 @@ impl Admission {
         let reply = self.apply_pause(reply);
 
         let occasion = match reply.denial {
-            Some(_) => Occasion::Denied,
-            None => Occasion::Admitted,
+            Some(_) => FindingSource::Denied,
+            None => FindingSource::Admitted,
         };
         self.record_events(findings, request, occasion);
         reply
@@ -62,7 +62,7 @@ impl Admission {
         &self,
         findings: &[Finding],
         request: &Request,
-        occasion: Occasion,
+        occasion: FindingSource,
     ) {
         if let Some(services) = &self.webhook.services {
             services
@@ -91,7 +91,7 @@ impl Admission {
             .candidates(phase, request.kind.kind)
             .filter(|(policy, _)| self.is_on_route(policy) && filter(policy))
             .flat_map(|(policy, rules)| rules.map(move |rule| (policy, rule)));
-        reporter.note_request(request, findings, evaluated_rules);
+        reporter.queue_admission_results(request, findings, evaluated_rules);
     }
 }
 

@@ -181,7 +181,7 @@ impl Admission {
                 kind,
             };
         }
-        request.is_own = self
+        request.is_from_lintel = self
             .webhook
             .cluster()
             .is_some_and(|cluster| cluster.is_own_write(raw));

@@ -229,7 +229,7 @@ mod tests {
         let webhook = webhook();
         let budget = &webhook.resolver.budget;
         let most_of_the_share = budget
-            .account(Tenant::of_namespace("busy"))
+            .account(Tenant::from_namespace("busy"))
             .reserve(budget.largest_share() - MAX_INLINE_BODY_BYTES)
             .unwrap();
 

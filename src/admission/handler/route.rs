@@ -9,7 +9,7 @@ use lintel_object::kinds::Gvk;
 
 use super::Admission;
 use crate::admission::policy_sync;
-use crate::webhook_config::{cel, names_version};
+use crate::webhook_config::{cel, matches_exact_version};
 
 /// The job that a path stands for.
 #[derive(Clone, Copy)]
@@ -72,7 +72,9 @@ impl Admission {
 
         if let Some(names) = &self.route.policy_names {
             return match filter {
-                PolicyFilter::Named(kind) => policy.id.kind() == kind && cel::names(names, policy),
+                PolicyFilter::Named(kind) => {
+                    policy.id.kind() == kind && cel::path_names_policy(names, policy)
+                }
                 _ => policy.id.storage_key() == names,
             };
         }
@@ -108,7 +110,7 @@ impl Admission {
             version: self.raw_request.text(&["requestResource", "version"]),
             ..request.kind
         };
-        names_version(
+        matches_exact_version(
             policy,
             phase,
             original,

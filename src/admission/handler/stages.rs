@@ -34,7 +34,7 @@ impl Admission {
             return Ok(Evaluation::default());
         }
 
-        let exception_authors = Authors::of_exceptions(&self.set, namespace);
+        let exception_authors = Authors::from_exceptions(&self.set, namespace);
         let has_tenant_policies =
             candidates().any(|policy| policy.namespace.is_some() && is_selected(policy));
         if !has_tenant_policies {
@@ -46,7 +46,7 @@ impl Admission {
         let mut policies: Vec<_> = candidates().filter(|policy| is_selected(policy)).collect();
         // Mutations keep their order, because each one sees the result of the one before.
         if phase != Phase::Mutate {
-            policies.sort_by_key(|policy| Authors::of(policy));
+            policies.sort_by_key(|policy| Authors::from_policy(policy));
         }
         self.run_stages(phase, request, cx, &policies, exception_authors)
             .await
@@ -63,7 +63,8 @@ impl Admission {
     ) -> Result<Evaluation<'_>, Busy> {
         let resolver = &self.webhook.resolver;
         let mut total = Evaluation::default();
-        let stages = policies.chunk_by(|left, right| Authors::of(left) == Authors::of(right));
+        let stages = policies
+            .chunk_by(|left, right| Authors::from_policy(left) == Authors::from_policy(right));
         for (index, policies) in stages.enumerate() {
             let stage = Stage::new(policies);
             if stage.authors == Authors::Tenant && total.findings.iter().any(is_lost_on_timeout) {
@@ -119,7 +120,7 @@ impl Stage {
         Self {
             authors: policies
                 .first()
-                .map_or(Authors::Cluster, |policy| Authors::of(policy)),
+                .map_or(Authors::Cluster, |policy| Authors::from_policy(policy)),
             members: policies.iter().map(|policy| address(policy)).collect(),
         }
     }

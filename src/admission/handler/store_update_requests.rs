@@ -17,14 +17,14 @@ use crate::admission::ClusterServices;
 use crate::admission::review::Reply;
 use crate::k8s::Cluster;
 use crate::lookups::Busy;
-use crate::update_requests::confirmation::Before;
+use crate::update_requests::confirmation::StateBefore;
 use crate::update_requests::{UpdateRequest, confirmation};
 
 /// The trigger as the cluster has it before the request is applied.
 struct LiveTrigger {
     /// Null if the trigger does not exist, or lintel may not read it.
     object: Value,
-    before: Before,
+    before: StateBefore,
 }
 
 /// The result of [`read_live_trigger`], which all the policies of a request share.
@@ -116,11 +116,13 @@ impl Admission {
             Ok(None) => return Ok(()),
             Err(cause) => return Err(cause.clone()),
         };
-        let update_request = UpdateRequest::new(
+        let update_request = UpdateRequest::from_admission(
             policy,
             rules,
-            (request, &self.raw_request),
-            (&trigger.object, &trigger.before),
+            request,
+            &self.raw_request,
+            &trigger.object,
+            &trigger.before,
         );
         services
             .backlog
@@ -169,7 +171,7 @@ impl Admission {
         for finding in &evaluation.findings {
             log_finding(finding, request);
             for write in &finding.writes {
-                let verb = match write.change {
+                let verb = match write.kind {
                     WriteKind::Generate => "generate",
                     _ => "update",
                 };
@@ -190,7 +192,7 @@ async fn read_live_trigger(
     cluster: &Cluster,
     request: &Request<'_>,
 ) -> Result<Option<LiveTrigger>, String> {
-    let trigger = confirmation::trigger_of(request);
+    let trigger = confirmation::resource_id(request);
     // Kinds such as TokenReview have no name, and are never stored.
     if trigger.name.is_empty() {
         return Ok(None);
@@ -204,13 +206,13 @@ async fn read_live_trigger(
         Err(error) if error.is_forbidden() => {
             return Ok(Some(LiveTrigger {
                 object: Value::Null,
-                before: Before::default(),
+                before: StateBefore::default(),
             }));
         }
         Err(error) => return Err(format!("cannot read {trigger}: {error}")),
     };
 
-    let Some(before) = Before::confirm(request, &object) else {
+    let Some(before) = StateBefore::confirm_start(request, &object) else {
         tracing::info!(
             %trigger,
             "a review does not match the stored object, so it triggers no rule"

@@ -15,7 +15,7 @@ impl Admission {
         cx: &mut EvalContext,
     ) -> Result<Reply, Busy> {
         let Evaluation { findings, .. } = self
-            .evaluate(Phase::Validate, request, cx, Policy::shapes_reply)
+            .evaluate(Phase::Validate, request, cx, Policy::affects_response)
             .await?;
 
         let mut reply = self.decide(&findings, request, None);
@@ -23,7 +23,12 @@ impl Admission {
             return Ok(reply);
         }
 
-        self.report(Phase::Validate, request, &findings, Policy::shapes_reply);
+        self.report(
+            Phase::Validate,
+            request,
+            &findings,
+            Policy::affects_response,
+        );
         self.store_update_requests(request, cx, &mut reply).await?;
         Ok(reply)
     }

@@ -122,7 +122,7 @@ async fn check_generation(
     {
         return Err(outside(format!("set each `namespace` to {namespace}")));
     }
-    for output in generation.each_output() {
+    for output in generation.static_outputs() {
         for (api_version, kind) in output.kinds() {
             let resource = cluster
                 .find_resource(|discovery| discovery.find(Gvk::new(&api_version, &kind)))
@@ -138,6 +138,6 @@ async fn check_generation(
 
 /// Whether the downstream resource, and the source of a clone, are literally in `namespace`.
 fn names_only_namespace(output: &Output, namespace: &str) -> bool {
-    let is_namespace = |text: &Text| text.sketch("*") == namespace;
+    let is_namespace = |text: &Text| text.with_placeholders("*") == namespace;
     is_namespace(&output.address.namespace) && output.source_namespace().is_none_or(is_namespace)
 }

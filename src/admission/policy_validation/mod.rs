@@ -19,14 +19,14 @@ mod generate;
 mod kyverno_messages;
 mod protect;
 mod quota;
-pub mod rbac;
+mod rbac;
 mod resources;
 
-use lintel_engine::dialect;
 use lintel_engine::dialect::classic::check_global_entry;
 use lintel_engine::dialect::ocm;
 use lintel_engine::eval::Request;
 use lintel_engine::model::{Policy, PolicyKind};
+use lintel_engine::{dialect, model};
 use lintel_object::kinds::Gvk;
 use lintel_object::{FieldError, FieldPath, Fields};
 use serde_json::json;
@@ -106,7 +106,7 @@ async fn validate_document(request: &Request<'_>, cluster: &Cluster, settings: &
 /// editable, or a policy that has become invalid could not be deleted.
 fn changes_only_metadata(request: &Request) -> bool {
     !request.old_object.is_null()
-        && dialect::digest(request.old_object) == dialect::digest(request.object)
+        && model::digest(request.old_object) == model::digest(request.object)
 }
 
 async fn check_by_kind(
@@ -184,7 +184,7 @@ async fn check_match_conditions(policy: &Policy, cluster: &Cluster) -> Result<()
     let webhook = json!({"matchConditions": policy.webhook.match_conditions});
     dry_run::try_webhook(&webhook, cluster)
         .await
-        .map_err(|error| FieldError::new(&at, dry_run::reason(&error)))
+        .map_err(|error| FieldError::new(&at, dry_run::refusal_message(&error)))
 }
 
 /// Returns a warning if lintel does not run the ConfigurationPolicies in `namespace`.

@@ -69,7 +69,7 @@ impl Quota {
         if !is_counted(Gvk::from_object(request.object), settings) {
             return None;
         }
-        match Tenant::of_namespace(request.namespace()) {
+        match Tenant::from_namespace(request.namespace()) {
             Tenant::Cluster => None,
             tenant => Some(tenant),
         }

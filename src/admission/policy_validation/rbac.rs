@@ -16,8 +16,7 @@ use serde_json::Value;
 
 use crate::k8s::access_review::parse_user_info;
 use crate::k8s::{Cluster, Error, Locked};
-pub use crate::permissions::used_by;
-use crate::permissions::{ANY, Permission, Purpose};
+use crate::permissions::{ANY, Permission, Purpose, used_by};
 
 /// A ClusterRole that was applied together with the policy takes a moment to be aggregated.
 const AGGREGATION_DELAY: Duration = Duration::from_millis(300);
@@ -69,7 +68,7 @@ async fn check_author(
     let verb = permission.verb;
     let message = format!(
         "the rule would {verb} {}, which {username} may not",
-        permission.object()
+        permission.describe_resource()
     );
     Err(FieldError::new(at, message).help("a Policy can do only what its author can"))
 }
@@ -118,7 +117,7 @@ fn report_missing(
             Purpose::WriteOnceServed | Purpose::Lookup | Purpose::Tracking => Severity::Other,
         };
         let verbs = verbs_by_resource
-            .entry((severity, permission.object()))
+            .entry((severity, permission.describe_resource()))
             .or_default();
         verbs.push(permission.verb);
     }

@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
+use lintel_engine::model::constraints::GroupVersionResource;
 use lintel_engine::model::{Policy, Rule, RuleBody};
 use lintel_object::kinds::KindSelector;
 use lintel_object::{FieldError, FieldPath};
@@ -114,7 +115,10 @@ fn resources_in_constraints(rule: &Rule) -> BTreeSet<GroupResource<'_>> {
     let mut resources = BTreeSet::new();
     for constraints in &rule.constraints {
         for resource_rule in &constraints.resource_rules {
-            for [group, _version, resource] in resource_rule.each_resource() {
+            for GroupVersionResource {
+                group, resource, ..
+            } in resource_rule.combinations()
+            {
                 let (plural, _subresource) = resource.split_once('/').unwrap_or((resource, ""));
                 resources.insert(GroupResource { group, plural });
             }

@@ -30,7 +30,7 @@ fn build_result(row: &ResultRow, now: Timestamp) -> Value {
             .map_mut(&[])
             .insert("uid".into(), object.uid().into());
     }
-    let mut result = report::result_as(row.finding, row.status, row.message(), now);
+    let mut result = report::to_result_with(row.finding, row.status, row.message(), now);
     result
         .map_mut(&[])
         .insert("resources".into(), json!([resource]));

@@ -43,7 +43,7 @@ pub fn read_policy(file: &Path) -> anyhow::Result<(Value, Arc<ConfigurationPolic
     }
 
     if let Some(spec) = document.get_mut("spec") {
-        ocm::respell(spec);
+        ocm::normalize_field_names(spec);
     }
     document.remove_at(&[], "status");
     let overrides = json!({

@@ -22,7 +22,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use clap::builder::BoolishValueParser;
 use lintel_engine::model::ocm::ConfigurationPolicy;
-use lintel_engine::ocm::{Options, Part, Planner, Report, RetryClass, Update};
+use lintel_engine::ocm::{Options, Part, Planner, Report, RetryClass, StatusUpdate};
 use lintel_object::{Fields, ObjectId, yaml};
 use serde_json::Value;
 
@@ -200,7 +200,7 @@ fn evaluate(
     document: &Value,
     options: Options,
     source: &LookupSource,
-) -> (Report, Vec<Update>) {
+) -> (Report, Vec<StatusUpdate>) {
     let mut report = Report::default();
     for _ in 0..MAX_ATTEMPTS {
         let plan = source.resolve(|cx| {
@@ -213,7 +213,7 @@ fn evaluate(
         });
         report.merge(plan);
         let is_stale = report
-            .troubles()
+            .errors()
             .any(|(_, class, _)| class == RetryClass::Stale);
         if !is_stale {
             break;
@@ -225,7 +225,7 @@ fn evaluate(
             cx,
             options,
         };
-        planner.updates(&report, document)
+        planner.status_updates(&report, document)
     });
     (report, updates)
 }
@@ -233,7 +233,7 @@ fn evaluate(
 /// The errors that fail the command. Other errors only appear in the policy's status.
 fn fatal_errors(report: &Report) -> Vec<&str> {
     let mut errors = Vec::new();
-    for (_, class, message) in report.troubles() {
+    for (_, class, message) in report.errors() {
         match class {
             RetryClass::Read
             | RetryClass::Template
@@ -246,7 +246,7 @@ fn fatal_errors(report: &Report) -> Vec<&str> {
     errors
 }
 
-fn compliance_messages(updates: &[Update]) -> String {
+fn compliance_messages(updates: &[StatusUpdate]) -> String {
     updates
         .iter()
         .filter_map(|update| update.event.as_ref())
@@ -276,7 +276,7 @@ fn format_diff(related: &Value, colours: OcmColours) -> String {
 
 fn write_log(arguments: &Arguments, report: &Report) -> anyhow::Result<()> {
     let mut text = String::new();
-    for lookup in report.watched() {
+    for lookup in report.watched_lookups() {
         text += &format!("Read {}\n", source::describe(lookup));
     }
     for (id, diff) in report.diffs_to_log() {

@@ -15,7 +15,7 @@ use tokio::runtime::Runtime;
 use super::input::Objects;
 use super::mappings::Mappings;
 use crate::k8s::{Cluster, ClusterAccess};
-use crate::lookups::answer_live;
+use crate::lookups::fetch_live;
 use crate::telemetry::Metrics;
 
 /// Where a dry run reads objects from.
@@ -51,7 +51,7 @@ impl Fetch for Connection {
     const CONCURRENCY: usize = 16;
 
     async fn fetch(&self, lookup: &Lookup, cx: &EvalContext) -> Result<Found, LookupError> {
-        answer_live(&self.cluster, lookup, cx)
+        fetch_live(&self.cluster, lookup, cx)
             .await
             .map_err(LookupError::failed)
     }

@@ -161,7 +161,7 @@ fn object_id(raw_request: &Value) -> Option<ObjectId> {
 fn trace_position(traces: &[Trace], policy: &Policy, rule: &Rule) -> Option<usize> {
     traces
         .iter()
-        .position(|trace| trace.policy == policy.id.storage_key() && trace.rule == rule.name)
+        .position(|trace| trace.policy == policy.id && trace.rule == rule.name)
 }
 
 /// Whether to leave out `rule`, which is at `index` in its policy.

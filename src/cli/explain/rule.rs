@@ -179,7 +179,7 @@ impl RuleExplainer<'_> {
         }
         for write in &finding.writes {
             let after = &write.object;
-            match write.change {
+            match write.kind {
                 WriteKind::Generate => edits.push(edit("generate", &Value::Null, after, trace)),
                 WriteKind::Update { .. } => {
                     let before = self

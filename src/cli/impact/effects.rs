@@ -313,7 +313,7 @@ impl Comparison<'_> {
                     let text = format!("{id} differs at {}", paths.join(", "));
                     self.add_for_rule(Effect::Changed, finding, &text);
                 }
-            } else if matches!(write.change, WriteKind::Update { .. }) {
+            } else if matches!(write.kind, WriteKind::Update { .. }) {
                 self.add_for_rule(Effect::Changed, finding, &format!("updates {id}"));
             } else {
                 self.add_for_rule(Effect::Generated, finding, &id.to_string());
@@ -321,7 +321,7 @@ impl Comparison<'_> {
         }
 
         for (id, (finding, write)) in old.iter().filter(|(id, _)| !new.contains_key(id)) {
-            if matches!(write.change, WriteKind::Update { .. }) {
+            if matches!(write.kind, WriteKind::Update { .. }) {
                 self.add_for_rule(Effect::Changed, finding, &format!("no longer updates {id}"));
             } else if self.deletes_downstream(finding, write) {
                 self.add_for_rule(Effect::Deleted, finding, &id.to_string());

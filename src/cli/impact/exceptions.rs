@@ -5,7 +5,7 @@ use std::ptr;
 
 use jiff::Timestamp;
 use lintel_engine::eval::{Finding, Passed, Skipped, Verdict};
-use lintel_engine::model::{Allowance, Exception, ExceptionApi, ExceptionId, PolicySet};
+use lintel_engine::model::{CelException, Exception, ExceptionApi, ExceptionId, PolicySet};
 use lintel_manifest::Location;
 use serde::Serialize;
 
@@ -87,7 +87,7 @@ fn applied_exceptions(finding: &Finding, set: &PolicySet) -> Vec<String> {
                 exception
                     .allowance
                     .as_ref()
-                    .is_some_and(Allowance::has_lists)
+                    .is_some_and(CelException::has_lists)
             })
         }
         // A Pod Security exception may have removed part of a failure, which does not name it.

@@ -119,7 +119,7 @@ impl OfflineCluster {
             return Ok(Arc::new(labels.clone()));
         }
         match &self.live {
-            Some(live) => live.runtime.block_on(live.resolver.answer(lookup)),
+            Some(live) => live.runtime.block_on(live.resolver.fetch_unlimited(lookup)),
             None => self.answer_from_files(lookup).map(Arc::new),
         }
     }

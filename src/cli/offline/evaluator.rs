@@ -56,7 +56,7 @@ impl<'p> ObjectResult<'p> {
         self.findings
             .iter()
             .flat_map(|finding| finding.writes.iter().map(move |write| (finding, write)))
-            .filter(|(_, write)| write.change != WriteKind::None)
+            .filter(|(_, write)| write.kind != WriteKind::None)
     }
 }
 
@@ -126,7 +126,7 @@ impl<'a> Evaluator<'a> {
     /// Evaluates arbitrary JSON with the policies in JSON mode. In the result, the payload appears
     /// as an object called `name`.
     pub fn evaluate_payload(&self, name: &str, payload: &Value) -> ObjectResult<'a> {
-        let request = Request::about(payload);
+        let request = Request::for_existing(payload);
         let mut cx = self.cluster.eval_context();
         let findings = self.cluster.resolve(&mut cx, |cx| {
             let engine = Engine {

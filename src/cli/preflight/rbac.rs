@@ -36,7 +36,9 @@ impl Preflight {
                 if permission.resource == ANY || is_granted(&permission, &grants) {
                     continue;
                 }
-                let verbs = missing_verbs.entry(permission.object()).or_default();
+                let verbs = missing_verbs
+                    .entry(permission.describe_resource())
+                    .or_default();
                 if !verbs.contains(&permission.verb) {
                     verbs.push(permission.verb);
                 }

@@ -20,7 +20,7 @@ use super::{Preflight, Severity, Topic};
 use crate::config::settings::Settings;
 use crate::k8s::{Error, Pages};
 use crate::lookups::{Outbound, Resolver};
-use crate::reports::{LABEL, Subject};
+use crate::reports::{MANAGED_BY_LABEL, Subject};
 use crate::telemetry::Metrics;
 
 /// The `apiVersion` and `kind` of the reports that Kyverno may write.
@@ -61,7 +61,7 @@ impl Preflight {
         );
         let set = set.for_scans();
         let discovery = cluster.discovery();
-        let (label, value) = LABEL;
+        let (label, value) = MANAGED_BY_LABEL;
 
         let mut compared = 0;
         for (api_version, kind) in REPORT_KINDS {
@@ -107,7 +107,7 @@ impl Preflight {
                 describe(kyverno),
                 describe(lintel)
             );
-            let subject = Subject::of_report(report).id;
+            let subject = Subject::from_report(report).id;
             self.add_finding(Topic::Verdict, severity, subject, message);
         }
     }
@@ -121,7 +121,7 @@ impl Preflight {
         resolver: &Resolver,
     ) -> anyhow::Result<ResultsByRule> {
         let mut results = ResultsByRule::new();
-        let subject = Subject::of_report(kyverno_report);
+        let subject = Subject::from_report(kyverno_report);
         let object = match self.cluster.get(&subject.id).await {
             Err(Error::UnknownKind(_)) => None,
             found => found.with_context(|| format!("cannot read {}", subject.id))?,
@@ -147,15 +147,15 @@ impl Preflight {
 
         for result in kyverno_report.list(&["results"]) {
             // A result that only admission can produce has nothing to be compared with.
-            let is_scanned = report::rule_of(set, result, subject.kind())
-                .is_some_and(|(policy, rule)| policy.scans_with(rule));
+            let is_scanned = report::find_rule(set, result, subject.kind())
+                .is_some_and(|(policy, rule)| policy.scans_rule(rule));
             if is_scanned {
                 let pair = results.entry(rule_name(result)).or_default();
                 pair.kyverno = result.text(&["result"]).into();
             }
         }
         for finding in &findings {
-            let result = report::result(finding, cx.now);
+            let result = report::to_result(finding, cx.now);
             let pair = results.entry(rule_name(&result)).or_default();
             pair.lintel = result.text(&["result"]).into();
         }
@@ -165,7 +165,7 @@ impl Preflight {
 
 /// `policy/rule`, or only `policy` for a result without a rule.
 fn rule_name(result: &Value) -> String {
-    let [policy, rule, _source] = report::key(result);
+    let report::ResultKey { policy, rule, .. } = report::result_key(result);
     format!("{policy}/{rule}").trim_end_matches('/').to_owned()
 }
 

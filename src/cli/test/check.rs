@@ -266,7 +266,7 @@ impl Checker<'_> {
     }
 
     fn check_write(&self, finding: &Finding, write: &Write) -> TestRow {
-        let status = if write.change == WriteKind::None {
+        let status = if write.kind == WriteKind::None {
             Status::Skip
         } else {
             Status::Pass

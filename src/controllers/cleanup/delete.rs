@@ -172,7 +172,7 @@ impl CleanupController {
             return Ok(false);
         }
 
-        let set = context.set();
+        let set = context.policy_set();
         let evaluate = |cx: &EvalContext| {
             let engine = Engine {
                 set: &set,
@@ -181,7 +181,8 @@ impl CleanupController {
             };
             engine.should_delete(policy, &request)
         };
-        let authors = Authors::of(policy).max(Authors::of_exceptions(&set, object.namespace()));
+        let authors =
+            Authors::from_policy(policy).max(Authors::from_exceptions(&set, object.namespace()));
         context.resolver.resolve_for(authors, cx, evaluate).await
     }
 

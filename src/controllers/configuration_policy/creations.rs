@@ -5,8 +5,8 @@
 //! the object meanwhile, and anyone can copy an annotation.
 
 use lintel_compare::compliance::CREATED_BY;
-use lintel_engine::dialect::ocm::{ConfigurationPolicy, Pruning};
-use lintel_engine::ocm::write::{Pending, Write};
+use lintel_engine::model::ocm::{ConfigurationPolicy, Pruning};
+use lintel_engine::ocm::write::{PendingWrite, Write};
 use lintel_object::Fields;
 use serde_json::json;
 
@@ -20,7 +20,7 @@ impl ConfigurationController {
         &self,
         state: &mut PolicyState,
         policy: &ConfigurationPolicy,
-        writes: &mut [Pending<'_>],
+        writes: &mut [PendingWrite<'_>],
     ) -> Result<(), k8s::Error> {
         if policy.pruning == Pruning::None || !state.loaded.is_stored() {
             return Ok(());
@@ -58,7 +58,7 @@ impl ConfigurationController {
     /// unconfirmed, and the last such error is returned.
     pub(super) async fn confirm_creations(&self, state: &mut PolicyState) -> Result<(), Error> {
         let mut result = Ok(());
-        for id in state.report.unconfirmed() {
+        for id in state.report.unconfirmed_creations() {
             let live = match self.context.target.get(&id).await {
                 Ok(live) => live,
                 Err(k8s::Error::UnknownKind(_)) if self.is_kind_gone(&id).await => None,
@@ -71,7 +71,7 @@ impl ConfigurationController {
                 }
             };
             let created_uid = decide::uid_if_created_by(state.stored.uid(), live.as_ref());
-            state.report.confirm(&id, created_uid);
+            state.report.confirm_creation(&id, created_uid);
             state.needs_publishing = true;
         }
         result

@@ -1,7 +1,8 @@
 //! The decisions about a policy's finalizer and about pruning, without I/O.
 
 use lintel_compare::compliance::CREATED_BY;
-use lintel_engine::dialect::ocm::{FINALIZER, Pruning};
+use lintel_engine::dialect::ocm::FINALIZER;
+use lintel_engine::model::ocm::Pruning;
 use lintel_engine::ocm::related::Removal;
 use lintel_object::{Fields, Revision};
 use serde_json::{Value, json};

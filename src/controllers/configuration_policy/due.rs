@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Instant;
 
-use lintel_engine::dialect::ocm::{ConfigurationPolicy, Interval};
 use lintel_engine::model::PolicyId;
+use lintel_engine::model::ocm::{ConfigurationPolicy, Interval};
 use lintel_engine::ocm::Part;
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId};
@@ -53,7 +53,11 @@ impl ConfigurationController {
         if interval == Interval::Watch {
             let has_lost_a_kind = changes.keys().any(|changed| changed.name.is_empty());
             is_all_due |= has_lost_a_kind;
-            schedule.add_waiting(changes.keys().flat_map(|changed| report.affected(changed)));
+            schedule.add_waiting(
+                changes
+                    .keys()
+                    .flat_map(|changed| report.affected_parts(changed)),
+            );
             parts = schedule.take_due_parts(Instant::now());
         } else {
             // Without watches, only a change of the selected namespaces makes a policy due early.
@@ -76,7 +80,7 @@ impl ConfigurationController {
             }
         }
 
-        let failed_parts = report.troubles().map(|(part, class, _)| (part, class));
+        let failed_parts = report.errors().map(|(part, class, _)| (part, class));
         parts.extend(schedule.due_retries(failed_parts, interval, now.instant));
         if parts.is_empty() {
             schedule.cancel_due_retry(now.instant);
@@ -84,7 +88,7 @@ impl ConfigurationController {
         if is_all_due {
             return Ok(vec![Part::POLICY]);
         }
-        Ok(report.widened(parts, policy))
+        Ok(report.plannable_parts(parts, policy))
     }
 
     /// Lists the namespaces, and returns a digest of the names that the policy selects.
@@ -123,7 +127,7 @@ impl ConfigurationController {
         let mut needed = BTreeSet::new();
         let mut needs_polling = false;
         if schedule::interval(&state.stored, policy) == Interval::Watch {
-            needed.extend(state.report.watched().filter_map(dependency_of));
+            needed.extend(state.report.watched_lookups().filter_map(dependency_of));
             for dependency in &needed {
                 let status = self.dependencies.add(state.id(), dependency).await;
                 needs_polling |= status == WatchStatus::NeedsPolling;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use lintel_engine::dialect::ocm::{ConfigurationPolicy, Interval};
 use lintel_engine::model::PolicyId;
-use lintel_engine::ocm::write::{Pending, Refusal, Write};
+use lintel_engine::model::ocm::{ConfigurationPolicy, Interval};
+use lintel_engine::ocm::write::{PendingWrite, Write, WriteError};
 use lintel_engine::ocm::{Part, Plan, Report, RetryClass};
 use lintel_expr::EvalContext;
 use lintel_expr::lookup::Need;
@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use super::reads::{LiveReads, Watching};
 use super::{ConfigurationController, Error, PolicyState, schedule};
-use crate::k8s::{self, WriteOperation};
+use crate::k8s::{self, WriteMode, WriteOperation};
 
 const MAX_CONCURRENT_WRITES: usize = 8;
 /// How often a part is planned in one reconcile if its object keeps changing between the read and
@@ -28,7 +28,7 @@ const MAX_RECREATE_ATTEMPTS: usize = 3;
 const RECREATE_DELAY: Duration = Duration::from_secs(1);
 
 fn watching(stored: &Value, policy: &ConfigurationPolicy) -> Watching {
-    let watches_when = |is_compliant| *policy.intervals.when(is_compliant) == Interval::Watch;
+    let watches_when = |is_compliant| *policy.intervals.for_state(is_compliant) == Interval::Watch;
     if schedule::interval(stored, policy) == Interval::Watch {
         Watching::Required
     } else if watches_when(true) || watches_when(false) {
@@ -41,20 +41,20 @@ fn watching(stored: &Value, policy: &ConfigurationPolicy) -> Watching {
 /// Returns the parts whose objects changed between the read and the write.
 fn stale_parts(report: &Report, policy: &ConfigurationPolicy) -> Vec<Part> {
     let stale = report
-        .troubles()
+        .errors()
         .filter(|(_, class, _)| *class == RetryClass::Stale)
         .map(|(part, ..)| part.clone());
-    report.widened(stale, policy)
+    report.plannable_parts(stale, policy)
 }
 
 /// The code is 0 if the API server did not answer.
-fn to_refusal(error: k8s::Error) -> Refusal {
+fn to_refusal(error: k8s::Error) -> WriteError {
     match error {
-        k8s::Error::Api(status) => Refusal::Status {
+        k8s::Error::Api(status) => WriteError::Status {
             code: status.code,
             message: status.message,
         },
-        other => Refusal::Status {
+        other => WriteError::Status {
             code: 0,
             message: other.to_string(),
         },
@@ -94,12 +94,12 @@ impl ConfigurationController {
             }
         }
 
-        let errors = state.report.troubles().map(|(_, class, _)| class).collect();
+        let errors = state.report.errors().map(|(_, class, _)| class).collect();
         state
             .schedule
             .record_evaluation(&parts, policy.digest, &errors, Instant::now());
         state.needs_publishing = true;
-        let metrics = &self.context.metrics.configurations;
+        let metrics = &self.context.metrics.configuration_policies;
         metrics.count_evaluation(&state.loaded.policy, started.elapsed());
     }
 
@@ -130,10 +130,10 @@ impl ConfigurationController {
         policy: &ConfigurationPolicy,
         plans: &mut [Plan],
     ) {
-        let mut writes: Vec<_> = plans.iter_mut().flat_map(Plan::writes).collect();
+        let mut writes: Vec<_> = plans.iter_mut().flat_map(Plan::take_writes).collect();
         if let Err(error) = self.record_creations(state, policy, &mut writes).await {
             let message = format!("cannot write the policy's status: {error}");
-            let refusal = Refusal::Status { code: 0, message };
+            let refusal = WriteError::Status { code: 0, message };
             let creations = writes.extract_if(.., |pending| {
                 matches!(pending.write, Write::Create(_) | Write::Recreate { .. })
             });
@@ -142,10 +142,10 @@ impl ConfigurationController {
             }
         }
 
-        let mut by_template = BTreeMap::<_, Vec<Pending>>::new();
+        let mut by_template = BTreeMap::<_, Vec<PendingWrite>>::new();
         for pending in writes {
             by_template
-                .entry(pending.template)
+                .entry(pending.template_index)
                 .or_default()
                 .push(pending);
         }
@@ -154,11 +154,11 @@ impl ConfigurationController {
         }
     }
 
-    async fn write_in_batches(&self, state: &PolicyState, mut writes: Vec<Pending<'_>>) {
+    async fn write_in_batches(&self, state: &PolicyState, mut writes: Vec<PendingWrite<'_>>) {
         while !writes.is_empty() {
             if self.must_stop(state) {
                 for pending in writes {
-                    pending.finish(Err(Refusal::Changed(Error::Stopped.to_string())));
+                    pending.finish(Err(WriteError::Changed(Error::Stopped.to_string())));
                 }
                 return;
             }
@@ -181,19 +181,19 @@ impl ConfigurationController {
         policy: &PolicyId,
         id: &ObjectId,
         write: &Write,
-    ) -> Result<Value, Refusal> {
+    ) -> Result<Value, WriteError> {
         let target = &self.context.target;
         let (verb, result) = match write {
             Write::Create(object) => (
                 "create",
                 target
-                    .put_strictly(WriteOperation::Create, id, object)
+                    .write(WriteOperation::Create, id, object, WriteMode::Strict)
                     .await,
             ),
             Write::Update(object) => (
                 "update",
                 target
-                    .put_strictly(WriteOperation::Replace, id, object)
+                    .write(WriteOperation::Replace, id, object, WriteMode::Strict)
                     .await,
             ),
             Write::Delete { evaluated } => {
@@ -204,9 +204,9 @@ impl ConfigurationController {
                 match target.delete_with_propagation(id, evaluated, None).await {
                     Ok(()) => ("create", self.create_after_delete(id, object).await),
                     Err(error) if error.is_conflict() => {
-                        return Err(Refusal::Changed(error.to_string()));
+                        return Err(WriteError::Changed(error.to_string()));
                     }
-                    Err(error) => return Err(Refusal::NotDeleted(error.to_string())),
+                    Err(error) => return Err(WriteError::NotDeleted(error.to_string())),
                 }
             }
         };
@@ -225,7 +225,7 @@ impl ConfigurationController {
             match self
                 .context
                 .target
-                .put_strictly(WriteOperation::Create, id, object)
+                .write(WriteOperation::Create, id, object, WriteMode::Strict)
                 .await
             {
                 Err(error) if error.is_conflict() && attempts < MAX_RECREATE_ATTEMPTS => {}

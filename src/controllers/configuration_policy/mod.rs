@@ -29,7 +29,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use lintel_engine::dialect::ocm::ConfigurationPolicy;
+use lintel_engine::model::ocm::ConfigurationPolicy;
 use lintel_engine::model::{Policy, PolicyId};
 use lintel_engine::ocm::{Options, Planner, Report};
 use lintel_expr::EvalContext;
@@ -192,7 +192,7 @@ impl Controller for ConfigurationController {
             self.shared_objects.remove(id);
             self.context
                 .metrics
-                .configurations
+                .configuration_policies
                 .forget(&gone.loaded.policy);
         }
         let Some(latest) = latest else {
@@ -218,7 +218,7 @@ fn configuration_policies(snapshot: &Snapshot) -> HashMap<PolicyId, LoadedPolicy
             policies.insert(policy.id.clone(), loaded);
         }
     }
-    for stored in &snapshot.configurations {
+    for stored in &snapshot.configuration_policies {
         let loaded = LoadedPolicy {
             policy: stored.policy.clone(),
             object: Some(stored.object.clone()),
@@ -305,7 +305,7 @@ impl ConfigurationController {
                 return Ok(Action::Done);
             };
             if is_first_read && latest.is_stored() {
-                state.report = Report::resume(&stored);
+                state.report = Report::from_status(&stored);
             }
             state.loaded = latest;
             state.stored = stored;

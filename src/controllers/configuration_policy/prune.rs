@@ -2,8 +2,8 @@
 //! no longer wants.
 
 use futures::future::join_all;
-use lintel_engine::dialect::ocm::ConfigurationPolicy;
 use lintel_engine::model::PolicyId;
+use lintel_engine::model::ocm::ConfigurationPolicy;
 use lintel_engine::ocm::related::Removal;
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId};
@@ -59,7 +59,7 @@ impl ConfigurationController {
         state: &mut PolicyState,
         policy: &ConfigurationPolicy,
     ) -> Result<(), Error> {
-        let removals = state.report.detached(policy);
+        let removals = state.report.removals_for_detached(policy);
         let mut result = Ok(());
         for Remaining { id, error } in self.prune_all(state, &removals).await {
             match error {
@@ -85,7 +85,7 @@ impl ConfigurationController {
     ) -> Result<Action, Error> {
         if self.must_prune_on_deletion(state).await? {
             let confirmed = self.confirm_creations(state).await;
-            let removals = state.report.remains(policy);
+            let removals = state.report.removals_on_deletion(policy);
             let remaining = self.prune_all(state, &removals).await;
             match decide::after_pruning(self.must_stop(state), remaining.len()) {
                 AfterPruning::Retry => return Ok(Action::Retry),
@@ -122,7 +122,7 @@ impl ConfigurationController {
         remaining: Vec<Remaining>,
     ) -> Result<Action, Error> {
         let ids: Vec<_> = remaining.iter().map(|object| object.id.clone()).collect();
-        state.report.note_lingering(&ids);
+        state.report.record_undeleted(&ids);
         self.publish(state, policy).await?;
         match remaining.into_iter().find_map(|object| object.error) {
             Some(error) => Err(error),

@@ -1,14 +1,14 @@
 //! Publishes a policy's report as its status, and in events, metrics and the log.
 
 use jiff::Timestamp;
-use lintel_engine::dialect::ocm::{ConfigurationPolicy, Interval};
-use lintel_engine::ocm::{Part, RetryClass, Update};
+use lintel_engine::model::ocm::{ConfigurationPolicy, Interval};
+use lintel_engine::ocm::{Part, RetryClass, StatusUpdate};
 use lintel_object::Fields;
 use serde_json::Value;
 
 use super::reads::{LiveReads, Watching};
 use super::{ConfigurationController, Error, PolicyState, schedule};
-use crate::events::{Event, reference_to};
+use crate::events::{Event, EventType, reference_to};
 use crate::k8s;
 
 /// Returns the `type` label in `policy_user_errors_total`, if the policy's author can fix the
@@ -29,12 +29,12 @@ impl ConfigurationController {
         state: &mut PolicyState,
         policy: &ConfigurationPolicy,
     ) -> Result<(), Error> {
-        let metrics = &self.context.metrics.configurations;
+        let metrics = &self.context.metrics.configuration_policies;
         let name = state.id().qualified_name();
         let updates = LiveReads::new(self, state.id().clone(), Watching::Never)
             .resolve(|cx| {
                 self.planner(policy, cx)
-                    .updates(&state.report, &state.stored)
+                    .status_updates(&state.report, &state.stored)
             })
             .await;
         for (id, diff) in state.report.diffs_to_log() {
@@ -49,7 +49,7 @@ impl ConfigurationController {
         );
         for update in updates
             .iter()
-            .filter(|update| update.is_news || is_periodic)
+            .filter(|update| update.has_changes || is_periodic)
         {
             if let Err(error) = self.store_update(state, update).await {
                 metrics.count_error(&state.stored, "status-update-failed");
@@ -58,7 +58,7 @@ impl ConfigurationController {
             self.report_update(&name, state, update);
         }
 
-        for (_, class, _) in state.report.troubles() {
+        for (_, class, _) in state.report.errors() {
             if let Some(error_type) = user_error_type(class) {
                 metrics.count_error(&state.stored, error_type);
             }
@@ -71,7 +71,7 @@ impl ConfigurationController {
     async fn store_update(
         &self,
         state: &mut PolicyState,
-        update: &Update,
+        update: &StatusUpdate,
     ) -> Result<(), k8s::Error> {
         let mut status = update.status.clone();
         if !state.loaded.is_stored() {
@@ -111,11 +111,11 @@ impl ConfigurationController {
     }
 
     /// Logs a status update, and emits its events.
-    fn report_update(&self, name: &str, state: &PolicyState, update: &Update) {
-        if update.unrecorded > 0 {
+    fn report_update(&self, name: &str, state: &PolicyState, update: &StatusUpdate) {
+        if update.unrecorded_count > 0 {
             tracing::warn!(
                 policy = name,
-                objects = update.unrecorded,
+                objects = update.unrecorded_count,
                 "the status is full, so a restart would not prune these; split the policy"
             );
         }
@@ -129,7 +129,11 @@ impl ConfigurationController {
 
         let regarding = &reference_to(&state.stored);
         let settings = self.context.settings.borrow();
-        let is_warning = !update.is_compliant();
+        let event_type = if update.is_compliant() {
+            EventType::Normal
+        } else {
+            EventType::Warning
+        };
         let emit = |reason, note| {
             let event = Event {
                 reason,
@@ -140,12 +144,12 @@ impl ConfigurationController {
             };
             self.context
                 .events
-                .emit_as("configuration", &event, is_warning, &settings);
+                .emit_as("configuration", &event, event_type, &settings);
         };
         emit("PolicyUpdate", update.summary());
         if state
             .report
-            .troubles()
+            .errors()
             .any(|(part, ..)| *part == Part::POLICY)
         {
             emit("PolicyInfo", message.clone());
@@ -156,7 +160,7 @@ impl ConfigurationController {
         let compliance = state.stored.text(&["status", "compliant"]);
         self.context
             .metrics
-            .configurations
+            .configuration_policies
             .set_state(&state.loaded.policy, compliance);
         self.shared_objects.update(state.id(), &state.stored);
     }

@@ -14,7 +14,7 @@ use super::ConfigurationController;
 use super::dependencies::{Versions, WatchStatus, dependency_of};
 use crate::k8s::Locked;
 use crate::k8s::watch::metadata::numeric_resource_version;
-use crate::lookups::answer_live;
+use crate::lookups::fetch_live;
 
 /// The time limit of one read. After a timeout, the same `apiVersion` is not read again in that
 /// evaluation.
@@ -111,7 +111,7 @@ impl<'a> LiveReads<'a> {
             Lookup::EncryptionKey(_) => &context.cluster,
             _ => &context.target,
         };
-        answer_live(cluster, lookup, cx)
+        fetch_live(cluster, lookup, cx)
             .await
             .map_err(LookupError::failed)
     }
@@ -157,7 +157,7 @@ impl Scheduler for LiveReads<'_> {
         self.controller
             .context
             .resolver
-            .run(is_slow, None, round)
+            .run_background(is_slow, None, round)
             .await
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use lintel_engine::dialect::ocm::{ConfigurationPolicy, Interval};
+use lintel_engine::model::ocm::{ConfigurationPolicy, Interval};
 use lintel_engine::ocm::{Part, RetryClass};
 use lintel_object::Fields;
 use serde_json::Value;
@@ -63,7 +63,7 @@ struct Retry {
 /// Returns the `evaluationInterval` for the compliance state in the policy's status.
 pub fn interval(stored: &Value, policy: &ConfigurationPolicy) -> Interval {
     let is_compliant = stored.text(&["status", "compliant"]) == "Compliant";
-    *policy.intervals.when(is_compliant)
+    *policy.intervals.for_state(is_compliant)
 }
 
 fn is_retried(class: RetryClass, interval: Interval) -> bool {

@@ -65,7 +65,7 @@ impl SharedObjects {
             *policy_counts.entry(object).or_default() += 1;
         }
 
-        let gauge = &metrics.configurations.sharing;
+        let gauge = &metrics.configuration_policies.policies_sharing_object;
         gauge.reset();
         for (policy, objects) in &state.by_policy {
             let shared = objects

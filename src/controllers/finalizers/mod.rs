@@ -24,7 +24,7 @@ use self::state::{PolicyState, StepResult};
 use super::Context;
 use super::runtime::controller::{AnyController, Controller};
 use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
-use crate::events::{Event, reference_to};
+use crate::events::{Event, EventType, reference_to};
 use crate::k8s::watch::metadata::{MetadataWatches, WatchEvent};
 use crate::k8s::{self, Locked, Pages};
 
@@ -183,7 +183,7 @@ impl Controller for FinalizerController {
         let previous = self.states.lock().remove(name);
         let Some(work) = work else {
             let metrics = &self.context.metrics;
-            let _never_counted = metrics.orphans.remove_label_values(&[&name.0]);
+            let _never_counted = metrics.orphaned_objects.remove_label_values(&[&name.0]);
             let _never_counted = metrics.finalizers_removed.remove_label_values(&[&name.0]);
             return Ok(Action::Done);
         };
@@ -376,7 +376,7 @@ impl FinalizerController {
     async fn write_status(&self, stored: &Value, state: &mut PolicyState) -> Result<(), Error> {
         let metrics = &self.context.metrics;
         metrics
-            .orphans
+            .orphaned_objects
             .with_label_values(&[stored.name()])
             .set(state.orphan_count() as i64);
         let Some(status) = state.status_update(stored, Timestamp::now()) else {
@@ -403,7 +403,10 @@ impl FinalizerController {
 
     /// Logs a message, and emits it as an event on the policy.
     fn emit(&self, stored: &Value, object: Option<&Value>, reason: EventReason, note: String) {
-        let is_warning = reason != EventReason::FinalizerRemoved;
+        let event_type = match reason {
+            EventReason::FinalizerRemoved => EventType::Normal,
+            _ => EventType::Warning,
+        };
         let reason = match reason {
             EventReason::FinalizerRemoved => "FinalizerRemoved",
             EventReason::FinalizerOrphaned => "FinalizerOrphaned",
@@ -422,6 +425,6 @@ impl FinalizerController {
         let settings = self.context.settings.borrow();
         self.context
             .events
-            .emit_as("finalizers", &event, is_warning, &settings);
+            .emit_as("finalizers", &event, event_type, &settings);
     }
 }

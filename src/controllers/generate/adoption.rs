@@ -60,7 +60,7 @@ pub fn could_generate(ledger: &RuleLedger, policy: &Policy, rule: &Rule, id: &Ob
     let Some(generation) = rule.generation() else {
         return false;
     };
-    let outputs = generation.each_output();
+    let outputs = generation.static_outputs();
     if outputs.iter().any(|output| fits(output, id)) {
         return true;
     }
@@ -81,8 +81,11 @@ pub fn could_generate(ledger: &RuleLedger, policy: &Policy, rule: &Rule, id: &Ob
 fn fits(output: &Output, id: &ObjectId) -> bool {
     let kinds = output.kinds();
     kinds.iter().any(|(_, kind)| glob::matches(kind, &id.kind))
-        && field_fits(&output.address.namespace.sketch("*"), &id.namespace)
-        && field_fits(&output.address.name.sketch("*"), &id.name)
+        && field_fits(
+            &output.address.namespace.with_placeholders("*"),
+            &id.namespace,
+        )
+        && field_fits(&output.address.name.with_placeholders("*"), &id.name)
 }
 
 fn field_fits(pattern: &str, actual: &str) -> bool {
@@ -125,7 +128,7 @@ generate:
   name: '{{request.name}}-made'
 ",
         );
-        let output = policy.rules[0].generation().unwrap().each_output()[0];
+        let output = policy.rules[0].generation().unwrap().static_outputs()[0];
         assert!(fits(output, &config_map("a", "x-made")));
         assert!(!fits(output, &config_map("b", "x-made")));
         assert!(!fits(output, &config_map("a", "x")));

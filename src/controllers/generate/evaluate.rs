@@ -103,7 +103,7 @@ impl<'a> LoadedPolicy<'a> {
         if has_tenant_exception {
             Authors::Tenant
         } else {
-            Authors::of(self.policy)
+            Authors::from_policy(self.policy)
         }
     }
 }

@@ -6,7 +6,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
 use lintel_engine::model::{Generation, Policy, Rule};
@@ -230,27 +229,21 @@ impl RuleLedger {
         };
 
         // The target is checked inside the update, so that no other update can come in between.
-        let has_other_target = AtomicBool::new(false);
         let update = self.records.update(&key, |stored| match stored {
             Some(stored) if stored.target_hash != current.target_hash => {
-                has_other_target.store(true, Ordering::Relaxed);
-                Ok(Some(stored))
+                Err(Error::OldTargetNotReleased)
             }
             stored => Ok(Some(merge(current.clone(), stored, policy_namespace))),
         });
-        update.await?;
-        if has_other_target.into_inner() {
-            return Err(Error::OldTargetNotReleased);
-        }
-        Ok(())
+        update.await
     }
 
     /// Returns the scopes of the served kinds that a rule names as its outputs.
     fn declared_scopes(&self, policy: &Policy, generation: &Generation) -> BTreeSet<ObjectId> {
         let discovery = self.cluster.discovery();
         let mut scopes = BTreeSet::new();
-        for output in generation.each_output() {
-            let namespace = policy.namespace_of(&output.address.namespace);
+        for output in generation.static_outputs() {
+            let namespace = policy.literal_namespace(&output.address.namespace);
             for (api_version, kind) in output.kinds() {
                 if let Some(resource) = discovery.find(Gvk::new(&api_version, &kind)) {
                     scopes.insert(resource.scope(&namespace));

@@ -325,7 +325,7 @@ impl Controller for SweepController {
         let mut hourly = tokio::time::interval_at(Instant::now() + SWEEP_INTERVAL, SWEEP_INTERVAL);
         let mut swept = HashMap::new();
         loop {
-            let set = context.set();
+            let set = context.policy_set();
             let previous = std::mem::take(&mut swept);
             for policy in set.policies() {
                 if !has_background_rule(policy) {
@@ -353,7 +353,7 @@ impl Controller for SweepController {
         if state.trigger_queue.is_busy() {
             return Ok(Action::After(DELAY_WHILE_BUSY));
         }
-        let set = state.context.set();
+        let set = state.context.policy_set();
         let running = self.running.lock().remove(id);
         let Some(policy) = set.get(id) else {
             return Ok(Action::Done);

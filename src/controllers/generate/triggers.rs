@@ -112,7 +112,7 @@ impl TriggerController {
             }
             state.origins.forget_old_lists();
             let age = self.processor.oldest_request_age_seconds();
-            state.context.metrics.oldest_request.set(age);
+            state.context.metrics.oldest_update_request_age.set(age);
 
             tokio::select! {
                 Ok(()) = policies.changed() => {}

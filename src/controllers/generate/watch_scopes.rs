@@ -16,7 +16,7 @@ const MAX_WATCHED_TRIGGER_KINDS: usize = 20;
 /// Returns the scopes that hold the downstream resources, sources and triggers of all synchronized
 /// rules.
 pub fn watch_scopes(state: &SharedState) -> BTreeSet<ObjectId> {
-    let set = state.context.set();
+    let set = state.context.policy_set();
     let discovery = state.context.cluster.discovery();
     let mut scopes = BTreeSet::new();
     for (policy, rule, generation) in generate_rules(&set) {
@@ -47,10 +47,10 @@ pub fn watch_scopes(state: &SharedState) -> BTreeSet<ObjectId> {
 
 fn source_namespaces(policy: &Policy, generation: &Generation) -> Vec<String> {
     generation
-        .each_output()
+        .static_outputs()
         .into_iter()
         .filter_map(|output| output.source_namespace())
-        .map(|namespace| policy.namespace_of(namespace))
+        .map(|namespace| policy.literal_namespace(namespace))
         .collect()
 }
 

@@ -17,6 +17,7 @@ mod unenforced;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use lintel_object::ObjectId;
 use serde_json::Value;
 use tokio::sync::watch;
@@ -146,7 +147,7 @@ impl InstallationController {
         let owner = self.read_owner().await?;
 
         // A failure to renew or to record must not hold up the webhooks, so it is returned later.
-        let renewed = self.renew_certificates(&owner, state).await;
+        let renewed = self.renew_certificates(owner.as_ref(), state).await;
 
         let replicas = state
             .replicas
@@ -166,7 +167,7 @@ impl InstallationController {
             annotations.record(&latest.set).await
         };
         let left_out = self
-            .register(&rolled_out, &settings, &ca_bundle, &owner, state)
+            .register(&rolled_out, &settings, &ca_bundle, owner.as_ref(), state)
             .await?;
         state.unenforced.report_unserved_kinds(&rolled_out.set);
         state.unenforced.report_left_out(&left_out);
@@ -188,26 +189,30 @@ impl InstallationController {
     }
 
     /// Returns the owner reference for the objects that lintel creates, or null outside a chart.
-    async fn read_owner(&self) -> Result<Value, Error> {
+    async fn read_owner(&self) -> Result<Option<OwnerReference>, Error> {
         let Context {
             cluster,
             installation,
             ..
         } = &self.context;
         match self.endpoint {
-            Endpoint::Url(_) => Ok(Value::Null),
+            Endpoint::Url(_) => Ok(None),
             Endpoint::Service(_) => {
                 let owner = installation
                     .owner_reference(cluster)
                     .await
                     .map_err(Error::ReadOwner)?;
                 // A replica that outlives its chart must not create the webhooks again.
-                owner.ok_or(Error::ChartRemoved)
+                owner.ok_or(Error::ChartRemoved).map(Some)
             }
         }
     }
 
-    async fn renew_certificates(&self, owner: &Value, state: &mut State) -> Result<(), Error> {
+    async fn renew_certificates(
+        &self,
+        owner: Option<&OwnerReference>,
+        state: &mut State,
+    ) -> Result<(), Error> {
         if !self.renews_certificates {
             return Ok(());
         }
@@ -235,7 +240,7 @@ impl InstallationController {
         snapshot: &Snapshot,
         settings: &Settings,
         ca_bundle: &str,
-        owner: &Value,
+        owner: Option<&OwnerReference>,
         state: &mut State,
     ) -> Result<LeftOut, Error> {
         let Context {

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use lintel_engine::dialect::cel;
 use lintel_engine::dialect::classic::autogen;
+use lintel_engine::model::constraints::GroupVersionResource;
 use lintel_engine::model::{Policy, PolicyKind, StatusShape};
 use lintel_object::Fields;
 use serde_json::{Value, json};
@@ -70,7 +71,7 @@ fn version(stored: &Stored) -> (&str, u64) {
 
 /// Returns the false condition of a policy that is not in force.
 fn not_ready(stored: &Stored, left_out: &LeftOut, pause: Option<Pause>) -> Option<ConditionState> {
-    if let Some(error) = &stored.fault {
+    if let Some(error) = &stored.compile_error {
         return Some(ConditionState::failed(error.to_string()));
     }
     if let Some(reason) = left_out.get(&stored.policy.id) {
@@ -99,11 +100,16 @@ async fn missing_permissions(
         .take(1)
         .flat_map(|rule| &rule.constraints)
         .flat_map(|constraints| &constraints.resource_rules)
-        .flat_map(|rule| rule.each_resource())
+        .flat_map(|rule| rule.combinations())
         .collect();
 
     let mut missing = Vec::new();
-    for [group, version, resource] in resources {
+    for GroupVersionResource {
+        group,
+        version,
+        resource,
+    } in resources
+    {
         let is_granted = |verb| {
             let permission = ResourceVerb {
                 verb,
@@ -355,7 +361,7 @@ spec:
         Stored {
             object: object.into(),
             policy: policy.into(),
-            fault: None,
+            compile_error: None,
             compiled_at: 0,
         }
     }
@@ -372,7 +378,7 @@ spec:
         let valid = stored(yaml::parse(CLASSIC_POLICY).unwrap());
         let error = FieldError::new(&FieldPath::ROOT, "invalid");
         let broken = Stored {
-            fault: Some(error.clone()),
+            compile_error: Some(error.clone()),
             ..valid.clone()
         };
         let none = LeftOut::new();

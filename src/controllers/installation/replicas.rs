@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, OwnerReference};
 use lintel_object::{Fields, ObjectId, Revision};
 use serde_json::{Value, json};
 
@@ -30,11 +30,11 @@ pub fn lease_id(installation: &Installation, identity: &str) -> ObjectId {
 fn lease(
     id: &ObjectId,
     identity: &str,
-    owner: &Value,
+    owner: Option<&OwnerReference>,
     positions: &Positions,
     now: Timestamp,
 ) -> Lease {
-    let mut metadata = object_meta::managed_by_lintel(id, object_meta::parse_owner(owner));
+    let mut metadata = object_meta::managed_by_lintel(id, owner);
     let positions = json!(positions).to_string();
     metadata.annotations = Some([(POSITIONS_ANNOTATION.into(), positions)].into());
     Lease {
@@ -48,7 +48,11 @@ fn lease(
 }
 
 /// Writes this replica's Lease whenever its policies change, and as a heartbeat. It never returns.
-pub async fn publish_own_lease(mut context: Context, identity: &str, owner: &Value) {
+pub async fn publish_own_lease(
+    mut context: Context,
+    identity: &str,
+    owner: Option<&OwnerReference>,
+) {
     let id = lease_id(&context.installation, identity);
     loop {
         let (digest, lease) = {
@@ -222,7 +226,7 @@ mod tests {
         )]
         .into();
         let id = lease_id(&installation, "a");
-        let actual = lease(&id, "a", &Value::Null, &positions, Timestamp::UNIX_EPOCH);
+        let actual = lease(&id, "a", None, &positions, Timestamp::UNIX_EPOCH);
         let expected = r#"
 apiVersion: coordination.k8s.io/v1
 kind: Lease

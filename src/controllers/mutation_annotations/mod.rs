@@ -82,14 +82,14 @@ impl MutationAnnotations {
     }
 
     fn is_in_use(&self, key: &str) -> bool {
-        let set = self.context.set();
+        let set = self.context.policy_set();
         set.policies()
             .iter()
             .any(|policy| mutation_annotations::key(policy) == key)
     }
 
     fn unused_keys(&self, mut keys: BTreeSet<String>) -> BTreeSet<String> {
-        for policy in self.context.set().policies() {
+        for policy in self.context.policy_set().policies() {
             if keys.is_empty() {
                 break;
             }
@@ -286,7 +286,7 @@ impl AnnotationRemover {
                 Ok(_) => {
                     pass.has_removed_any = true;
                     metrics
-                        .records_removed
+                        .mutation_annotations_removed
                         .with_label_values(&[object.kind()])
                         .inc();
                 }

@@ -49,7 +49,7 @@ pub struct Queue {
     /// Wakes one worker, which wakes the next if it finds work.
     has_work: Notify,
     has_room: Notify,
-    /// The limit for [`QueueHandle::add`], for each controller.
+    /// The limit for [`QueueHandle::push_when_room`], for each controller.
     capacity: usize,
     /// The number of keys of each controller.
     depth: IntGaugeVec,
@@ -208,7 +208,7 @@ impl Drop for Queue {
 
 /// A handle through which one controller adds its keys to the [`Queue`].
 #[derive(Clone)]
-pub struct QueueHandle<K = String> {
+pub struct QueueHandle<K> {
     queue: Arc<Queue>,
     /// The name of the controller.
     pub controller: &'static str,
@@ -248,7 +248,7 @@ impl<K: Key> QueueHandle<K> {
     }
 
     /// Like [`Self::push`], but first waits while this controller's part of the queue is full.
-    pub async fn add(&self, key: impl Into<K>, priority: Priority) {
+    pub async fn push_when_room(&self, key: impl Into<K>, priority: Priority) {
         loop {
             let has_room = self.queue.has_room.notified();
             if self.depth() < self.queue.capacity {
@@ -346,9 +346,15 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_full_queue_makes_new_keys_wait() {
         let (queue, handle) = queue(1);
-        handle.add("a", Priority::Urgent).await;
-        assert_eq!(handle.add("b", Priority::Urgent).now_or_never(), None);
+        handle.push_when_room("a", Priority::Urgent).await;
+        assert_eq!(
+            handle.push_when_room("b", Priority::Urgent).now_or_never(),
+            None
+        );
         queue.finish(queue.take().await, Action::Done);
-        assert_eq!(handle.add("b", Priority::Urgent).now_or_never(), Some(()));
+        assert_eq!(
+            handle.push_when_room("b", Priority::Urgent).now_or_never(),
+            Some(())
+        );
     }
 }

@@ -34,7 +34,7 @@ impl History {
 
 impl RepairBackoff {
     /// Whether the object may be repaired now. If so, the repair is counted.
-    pub fn allows(&self, id: &ObjectId) -> bool {
+    pub fn try_repair(&self, id: &ObjectId) -> bool {
         let mut histories = self.0.lock();
         let now = Instant::now();
         // Old entries are dropped only when the map would otherwise grow.
@@ -76,7 +76,7 @@ mod tests {
     async fn repairs_slow_down_and_a_quiet_period_resets_them() {
         let backoff = RepairBackoff::default();
         let id = ObjectId::default();
-        let allowed_now = || (0..).take_while(|_| backoff.allows(&id)).count();
+        let allowed_now = || (0..).take_while(|_| backoff.try_repair(&id)).count();
 
         assert_eq!(allowed_now(), 5);
         for (delay, repairs) in [

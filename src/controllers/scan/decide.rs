@@ -23,7 +23,7 @@ pub struct Coverage {
 impl Coverage {
     pub fn new(set: &PolicySet, discovery: &Discovery) -> Self {
         let scanning_rules = reporting_rules(set)
-            .filter(|(policy, rule)| policy.scans_with(rule))
+            .filter(|(policy, rule)| policy.scans_rule(rule))
             .map(|(_, rule)| rule);
         let kinds = discovery
             .kinds_matched_by(scanning_rules)
@@ -83,7 +83,7 @@ fn rules_scanning<'a>(
         .into_iter()
         .flat_map(move |phase| set.candidates(phase, kind))
         .flat_map(|(policy, rules)| rules.map(move |rule| (policy, rule)))
-        .filter(|(policy, rule)| policy.scans_with(rule))
+        .filter(|(policy, rule)| policy.scans_rule(rule))
 }
 
 /// Returns a digest of the policies that scan a kind, and of the exceptions to their rules. An

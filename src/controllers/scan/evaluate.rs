@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::{Error, ScanController, decide};
 use crate::config::settings::Settings;
-use crate::events::Occasion;
+use crate::events::FindingSource;
 use crate::k8s::Page;
 use crate::k8s::watch::metadata::numeric_resource_version;
 use crate::lookups::Authors;
@@ -89,7 +89,7 @@ impl ScanController {
         let set = self.set.lock().clone();
         let raw_request = context.cluster.synthetic_request(object, Operation::Create);
         let settings = context.settings.borrow().clone();
-        let subject = Subject::of(object);
+        let subject = Subject::from_object(object);
         let Some(request) = Request::new(&raw_request) else {
             return Ok(());
         };
@@ -107,13 +107,13 @@ impl ScanController {
             .count_findings(&findings, &request, "background_scan");
         context
             .metrics
-            .scanned
+            .scanned_objects
             .with_label_values(&[object.kind()])
             .inc();
 
         let results: Vec<_> = findings
             .iter()
-            .map(|finding| report::result(finding, cx.now))
+            .map(|finding| report::to_result(finding, cx.now))
             .collect();
         let scan = LastScan {
             object: decide::object_digest(object, &set),
@@ -126,13 +126,16 @@ impl ScanController {
             let previous = self.write_report(&subject, &results).await?;
             let mut new_findings = Vec::new();
             for (finding, result) in findings.into_iter().zip(&results) {
-                if !previous.iter().any(|old| report::is_same(old, result)) {
+                if !previous
+                    .iter()
+                    .any(|old| report::is_same_result(old, result))
+                {
                     new_findings.push(finding);
                 }
             }
             context
                 .events
-                .record(&new_findings, &request, Occasion::Scanned, &settings);
+                .record(&new_findings, &request, FindingSource::Scanned, &settings);
         }
         self.last_scans.lock().insert(digest(object.uid()), scan);
 
@@ -194,8 +197,8 @@ impl ScanController {
         results: &[Value],
     ) -> Result<Vec<Value>, Error> {
         let is_from_request = |result: &Value| {
-            report::rule_of(&self.context.set(), result, subject.kind())
-                .is_some_and(|(policy, rule)| !policy.scans_with(rule))
+            report::find_rule(&self.context.policy_set(), result, subject.kind())
+                .is_some_and(|(policy, rule)| !policy.scans_rule(rule))
         };
         self.reporter
             .write(subject, results, is_from_request)
@@ -212,9 +215,9 @@ impl ScanController {
     }
 
     async fn prune_report(&self, report: Value) {
-        let subject = Subject::of_report(&report);
-        let set = self.context.set();
-        let has_rule = |result: &Value| report::rule_of(&set, result, subject.kind()).is_some();
+        let subject = Subject::from_report(&report);
+        let set = self.context.policy_set();
+        let has_rule = |result: &Value| report::find_rule(&set, result, subject.kind()).is_some();
         if subject.uid != report.name() || report.list(&["results"]).iter().all(has_rule) {
             return;
         }

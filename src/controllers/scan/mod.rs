@@ -25,7 +25,7 @@ use super::runtime::controller::{AnyController, Controller};
 use super::runtime::queue::{Action, Priority, Queue, QueueHandle};
 use crate::k8s::watch::metadata::{MetadataWatches, WatchEvent};
 use crate::k8s::{self, Discovery, Locked, Pages, Resource};
-use crate::reports::{LABEL, Reporter, can_have_report};
+use crate::reports::{MANAGED_BY_LABEL, Reporter, can_have_report};
 
 /// Changes to an object or to the policies within this time cause only one scan.
 const DEBOUNCE: Duration = Duration::from_secs(1);
@@ -165,7 +165,7 @@ impl ScanController {
                 _ = full_scans.tick() => true,
                 _ = ticks.tick() => false,
             };
-            let set = self.context.set();
+            let set = self.context.policy_set();
             let discovery = self.context.cluster.discovery();
             let is_unchanged = inputs.as_ref().is_some_and(|(last_set, last_discovery)| {
                 Arc::ptr_eq(last_set, &set) && *last_discovery == discovery
@@ -229,7 +229,9 @@ impl ScanController {
             tokio::time::sleep(DEBOUNCE).await;
             let changed = std::mem::take(&mut *self.changed_objects.lock());
             for id in changed {
-                self.queue.add(ScanKey::Object(id), Priority::Bulk).await;
+                self.queue
+                    .push_when_room(ScanKey::Object(id), Priority::Bulk)
+                    .await;
             }
         }
     }
@@ -288,7 +290,7 @@ impl ScanController {
 
         let pages = Pages::new(resource, "");
         if !can_have_report(resource.gvk()) {
-            let (key, value) = LABEL;
+            let (key, value) = MANAGED_BY_LABEL;
             return Some(pages.with_label_selector(format!("{key}={value}")));
         }
         if self.watches.watched_namespaces(kind).is_empty() {

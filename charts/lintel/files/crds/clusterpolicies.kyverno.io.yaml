@@ -1,4 +1,4 @@
-# Made by src/cluster/crds. Do not edit.
+# Made by src/crds. Do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

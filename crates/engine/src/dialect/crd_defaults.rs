@@ -17,13 +17,13 @@ use crate::model::PolicyKind;
 pub struct Defaults(Value);
 
 impl Defaults {
-    pub fn of(schema: &Value) -> Self {
+    pub fn from_schema(schema: &Value) -> Self {
         Self(only_defaults(schema).unwrap_or_default())
     }
 
     /// The defaults that Kyverno 1.19's CRDs add to MutatingPolicies and GeneratingPolicies. They
     /// are built in for files that were exported from a cluster, where no CRD can be read.
-    pub fn of_evaluation() -> Self {
+    pub fn for_exported_files() -> Self {
         let evaluation = json!({"properties": {"skipBackgroundRequests": {"default": true}}});
         Self(json!({"properties": {"spec": {"properties": {"evaluation": evaluation}}}}))
     }
@@ -174,7 +174,7 @@ mod tests {
     ";
 
     fn without_newer_defaults(document: &Value) -> Value {
-        let defaults = Defaults::of(&yaml::parse(NEWER_SCHEMA).unwrap());
+        let defaults = Defaults::from_schema(&yaml::parse(NEWER_SCHEMA).unwrap());
         let first = unknown_field(document).unwrap();
         defaults.remove_unknown(document, first).unwrap()
     }

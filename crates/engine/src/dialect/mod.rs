@@ -32,34 +32,6 @@ pub use self::document::{
     Document, EXCEPTION_KIND, GLOBAL_ENTRY_KIND, NOT_POLICIES, check_supported, compile,
     is_unsupported, supported_kinds,
 };
-// OLD
-pub use crate::model::digest;
-pub const CEL_KINDS: [&str; 9] = [
-    "ValidatingPolicy",
-    "MutatingPolicy",
-    "GeneratingPolicy",
-    "DeletingPolicy",
-    "NamespacedValidatingPolicy",
-    "NamespacedMutatingPolicy",
-    "NamespacedGeneratingPolicy",
-    "NamespacedDeletingPolicy",
-    "PolicyException",
-];
-pub const NATIVE_KINDS: [&str; 4] = [
-    "ValidatingAdmissionPolicy",
-    "ValidatingAdmissionPolicyBinding",
-    "MutatingAdmissionPolicy",
-    "MutatingAdmissionPolicyBinding",
-];
-pub const CLASSIC_KINDS: [&str; 6] = [
-    "ClusterPolicy",
-    "Policy",
-    "PolicyException",
-    "GlobalContextEntry",
-    "CleanupPolicy",
-    "ClusterCleanupPolicy",
-];
-// END
 use crate::model::{Exception, Policy, PolicyKind};
 
 /// Compiles a document of a known policy kind.
@@ -98,7 +70,7 @@ pub fn broken(document: &Value, error: &FieldError) -> Policy {
 /// Compiles a PolicyException of either API group.
 pub fn compile_exception(document: &Value) -> Result<Exception, FieldError> {
     if Gvk::from_object(document).group == cel::GROUP {
-        cel::exception(document)
+        cel::compile_exception(document)
     } else {
         classic::exception::compile(document)
     }

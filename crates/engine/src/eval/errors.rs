@@ -30,7 +30,7 @@ pub(crate) struct PartialErrors {
 impl PartialErrors {
     /// Stores a local error or a pending lookup, and returns `None` for it. An exhausted budget
     /// ends the whole rule, so it is returned as an error.
-    pub(crate) fn note<T>(&mut self, result: Result<T, Error>) -> Result<Option<T>, Error> {
+    pub(crate) fn record<T>(&mut self, result: Result<T, Error>) -> Result<Option<T>, Error> {
         match result {
             Ok(value) => Ok(Some(value)),
             Err(Error::Need(need)) if need.budget == Budget::Inline => {

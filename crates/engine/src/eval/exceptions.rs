@@ -11,8 +11,7 @@ use super::errors::ignore_local_error;
 use super::matching::{self, Block};
 use super::scope::Scope;
 use super::{Passed, Request, Skipped, Verdict, cel, conditions};
-use crate::dialect::cel::Allowance;
-use crate::model::{Check, Exception, Rule, RuleBody};
+use crate::model::{CelException, Check, Exception, Rule, RuleBody};
 use crate::trace::{Site, Topic, Tracer};
 
 /// An exception whose conditions have an error does not apply, and does not affect the others.
@@ -122,7 +121,7 @@ fn applies(exception: &Exception, scope: &Scope) -> Result<bool, Error> {
 /// - An exception with `podSecurity` controls exempts only those controls of a `podSecurity` rule.
 pub fn exempt_whole_rule(exceptions: &[&Exception], rule: &Rule) -> bool {
     let reads_lists = matches!(rule.body, RuleBody::Validate(_) | RuleBody::Generate(_));
-    if reads_lists && allowances(exceptions).any(Allowance::has_lists) {
+    if reads_lists && allowances(exceptions).any(CelException::has_lists) {
         return false;
     }
 
@@ -155,7 +154,7 @@ pub fn verdict(exceptions: &[&Exception]) -> Verdict {
 /// The CEL parts of the exceptions that have one.
 pub fn allowances<'e>(
     exceptions: &'e [&'e Exception],
-) -> impl DoubleEndedIterator<Item = &'e Allowance> {
+) -> impl DoubleEndedIterator<Item = &'e CelException> {
     exceptions
         .iter()
         .filter_map(|exception| exception.allowance.as_ref())

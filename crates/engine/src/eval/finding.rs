@@ -25,7 +25,7 @@ pub struct Finding<'p> {
     /// Whether the rule read a value of a Secret. If so, its writes may hold data derived from it.
     pub has_read_secret: bool,
     /// How long the rule took to evaluate.
-    pub took: Duration,
+    pub duration: Duration,
 }
 
 /// How a rule ended, with the reason.
@@ -55,14 +55,14 @@ pub enum Passed {
     /// The object complies with a `pattern`, `deny` or `assert`, or with an object template.
     Check,
     /// The `anyPattern` entry at this index matched.
-    Alternative(usize),
+    AnyPattern(usize),
     /// No element of a `foreach` failed, and at least one passed.
-    EveryElement,
+    ForEach,
     PodSecurity,
     /// All expressions of a `validate.cel` are true.
     Expressions,
     /// A pass with this fixed message, which matches the upstream engine's.
-    Said(&'static str),
+    WithMessage(&'static str),
     /// The exceptions with these keys exempt the request, and ask for `reportResult: pass`.
     Excepted(Vec<String>),
     /// A DeletingPolicy selected the object for deletion.
@@ -109,7 +109,7 @@ pub enum Skipped {
 /// The desired state of one object, according to a generate or mutate-existing rule.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Write {
-    pub change: WriteKind,
+    pub kind: WriteKind,
     pub object: Value,
 }
 
@@ -168,7 +168,7 @@ impl Failure {
 impl Write {
     pub(super) fn generate(object: Value) -> Self {
         Self {
-            change: WriteKind::Generate,
+            kind: WriteKind::Generate,
             object,
         }
     }
@@ -242,12 +242,12 @@ impl Finding<'_> {
 fn pass_message(passed: &Passed, rule: &str) -> String {
     match passed {
         Passed::Check => format!("validation rule '{rule}' passed."),
-        Passed::Alternative(index) => {
+        Passed::AnyPattern(index) => {
             format!("validation rule '{rule}' anyPattern[{index}] passed.")
         }
-        Passed::EveryElement => "rule passed".into(),
+        Passed::ForEach => "rule passed".into(),
         Passed::PodSecurity | Passed::Expressions => format!("Validation rule '{rule}' passed."),
-        Passed::Said(message) => (*message).into(),
+        Passed::WithMessage(message) => (*message).into(),
         Passed::Excepted(keys) => {
             format!(
                 "rule is passed due to policy exception: {}",

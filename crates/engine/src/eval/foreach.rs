@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use lintel_expr::Error;
 use lintel_expr::jmespath::Variables;
-use lintel_expr::variables::query_failed;
+use lintel_expr::variables::prefix_missing_key;
 use serde_json::Value;
 
 use super::conditions;
@@ -57,7 +57,7 @@ pub fn elements<'a, B>(
 
 /// Adds the loop's `list` expression to an error from [`elements`].
 pub fn list_error<B>(foreach: &ForEach<B>, error: Error) -> Error {
-    query_failed(error).during(format!("failed to evaluate list {}", foreach.list.source()))
+    prefix_missing_key(error).during(format!("failed to evaluate list {}", foreach.list.source()))
 }
 
 /// Calls `body` in a scope that has the element and the loop's `context`. Returns `None` if the

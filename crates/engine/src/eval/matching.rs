@@ -47,7 +47,7 @@ pub fn rule_selects(
     if policy.is_for_json_payloads {
         return Ok(true);
     }
-    let skips_own_write = request.is_own
+    let skips_own_write = request.is_from_lintel
         && rule.skip_background_requests
         && !matches!(rule.body, RuleBody::Validate(_) | RuleBody::Mutate(_));
     if is_outside_namespace || skips_own_write {

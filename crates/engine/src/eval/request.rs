@@ -30,7 +30,7 @@ pub struct Request<'a> {
     /// The requester's `{roles, clusterRoles}`. If this is `None`, they are looked up when needed.
     pub roles: Option<&'a Value>,
     /// Whether lintel itself made the request.
-    pub is_own: bool,
+    pub is_from_lintel: bool,
     /// Records the reasons for each rule's verdict, for `lintel explain`.
     pub tracer: Option<&'a Tracer>,
 }
@@ -83,14 +83,14 @@ impl<'a> Request<'a> {
             old_object,
             user: json.at(&["userInfo"]),
             roles: None,
-            is_own: false,
+            is_from_lintel: false,
             tracer: None,
         })
     }
 
     /// A CREATE request for an existing object, with no `userInfo`. Unlike [`synthetic_request`],
     /// it does not copy the object, and its `request` variable has only `operation`.
-    pub fn about(object: &'a Value) -> Self {
+    pub fn for_existing(object: &'a Value) -> Self {
         static CREATE_REQUEST: LazyLock<Value> =
             LazyLock::new(|| json!({"operation": Operation::Create.name()}));
         Self {
@@ -103,7 +103,7 @@ impl<'a> Request<'a> {
             old_object: &NULL,
             user: &NULL,
             roles: None,
-            is_own: false,
+            is_from_lintel: false,
             tracer: None,
         }
     }

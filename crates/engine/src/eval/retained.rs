@@ -35,7 +35,7 @@ pub fn charge_effects(
     // A mutate-existing rule has already charged each of its targets.
     let generated_bytes: usize = writes
         .iter()
-        .filter(|write| write.change == WriteKind::Generate)
+        .filter(|write| write.kind == WriteKind::Generate)
         .map(|write| footprint(&write.object))
         .sum();
     cx.memory.retain(generated_bytes + added_bytes)

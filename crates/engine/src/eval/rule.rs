@@ -63,7 +63,7 @@ impl<'p> Engine<'p, '_> {
         let run = RuleRun::new(policy, rule, self.cx);
         let result = selected
             .and_then(|_| self.evaluate_selected(&run, request, started, &mut effects))
-            .map_err(|error| run.runtime.secrets.screen_rule_error(error));
+            .map_err(|error| run.runtime.secrets.redact_rule_error(error));
         let verdict = match result {
             Ok(None) => return Ok(None),
             Ok(Some(verdict)) => verdict,
@@ -88,8 +88,8 @@ impl<'p> Engine<'p, '_> {
             enforces: effects.enforces,
             writes: effects.writes,
             properties: effects.properties,
-            has_read_secret: run.runtime.secrets.has_any(),
-            took: started.elapsed(),
+            has_read_secret: run.runtime.secrets.has_read_any(),
+            duration: started.elapsed(),
         };
         // A rule within the inline budget cannot have added enough to be worth measuring.
         let added_bytes = match &patched {
@@ -176,7 +176,9 @@ impl<'p> Engine<'p, '_> {
             RuleBody::Generate(generation) => {
                 generate::evaluate(generation, self.mode, &exceptions, scope, writes)
             }
-            RuleBody::Configure(configuration) => ocm::run(configuration, scope, effects),
+            RuleBody::Configure(configuration) => {
+                ocm::evaluate_admission(configuration, scope, effects)
+            }
             RuleBody::Delete(program) => cleanup::cel::evaluate(program, scope),
             // `Engine::should_delete` evaluates these rules, and they have no finding.
             RuleBody::Cleanup => Ok(None),

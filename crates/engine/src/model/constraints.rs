@@ -1,5 +1,7 @@
 //! `matchConstraints`, with which Kubernetes selects requests by the plural names of resources.
 
+use std::fmt;
+
 use lintel_object::kinds::{self, KindSelector};
 use lintel_object::selector::Selector;
 use serde::Deserialize;
@@ -68,19 +70,28 @@ impl ResourceRule {
             .any(|&listed| listed == exact || listed == Operations::All)
     }
 
-    /// Every combination of its groups, versions and resources, as `[group, version, resource]`.
-    pub fn each_resource(&self) -> impl Iterator<Item = [&str; 3]> {
+    /// Every combination of its groups, versions and resources.
+    pub fn combinations(&self) -> impl Iterator<Item = GroupVersionResource<'_>> {
         self.api_groups.iter().flat_map(move |group| {
             self.api_versions.iter().flat_map(move |version| {
                 let resources = self.resources.iter();
-                resources.map(move |resource| [group.as_str(), version, resource])
+                resources.map(move |resource| GroupVersionResource {
+                    group,
+                    version,
+                    resource,
+                })
             })
         })
     }
 
     fn filter(&self) -> Filter {
         let mut selectors = Vec::new();
-        for [group, version, resource] in self.each_resource() {
+        for GroupVersionResource {
+            group,
+            version,
+            resource,
+        } in self.combinations()
+        {
             let (plural, subresource) = resource.split_once('/').unwrap_or((resource, ""));
             // Only a cluster knows the kind of a custom resource, so match any kind of its group.
             let kind = kinds::by_plural(group, plural).map_or("*", |known| known.kind);
@@ -99,6 +110,23 @@ impl ResourceRule {
                 .collect(),
             ..Filter::default()
         }
+    }
+}
+
+/// One resource that a [`ResourceRule`] names. Each field may be `*`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GroupVersionResource<'a> {
+    pub group: &'a str,
+    pub version: &'a str,
+    /// `plural` or `plural/subresource`.
+    pub resource: &'a str,
+}
+
+impl fmt::Display for GroupVersionResource<'_> {
+    /// Such as `apps/v1/deployments`, or `v1/pods` in the core group.
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let path = format!("{}/{}/{}", self.group, self.version, self.resource);
+        formatter.write_str(path.trim_start_matches('/'))
     }
 }
 

@@ -16,7 +16,7 @@ pub struct Exception {
     pub key: String,
     /// Present in an exception of `policies.kyverno.io`, whose `rules`, `matches` and `conditions`
     /// are then empty.
-    pub allowance: Option<Allowance>,
+    pub allowance: Option<CelException>,
     pub(crate) rules: Vec<ExceptedRules>,
     pub matches: Filters,
     pub conditions: Conditions,
@@ -103,7 +103,7 @@ pub struct ExceptedRules {
 
 /// The `spec` of a PolicyException of `policies.kyverno.io`.
 #[derive(Debug)]
-pub struct Allowance {
+pub struct CelException {
     pub(crate) policies: Vec<PolicyReference>,
     pub conditions: Vec<Predicate>,
     /// With `images` or `values`, a policy that can read `exceptions` is not skipped. Its own
@@ -116,7 +116,7 @@ pub struct Allowance {
     pub priority: i64,
 }
 
-impl Allowance {
+impl CelException {
     pub fn has_lists(&self) -> bool {
         !self.images.is_empty() || !self.values.is_empty()
     }

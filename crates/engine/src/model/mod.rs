@@ -26,10 +26,10 @@ mod selection;
 mod semantics;
 mod set;
 
-pub use self::exception::{Allowance, ExceptedRules, Exception, ExceptionId, PolicyReference};
+pub use self::exception::{CelException, ExceptedRules, Exception, ExceptionId, PolicyReference};
 pub use self::id::PolicyId;
 pub use self::kind::{PolicyKind, Scope};
-pub use self::policy::{FailurePolicy, Policy, ReportSettings, WebhookSettings, digest, id_of};
+pub use self::policy::{FailurePolicy, Policy, ReportSettings, WebhookSettings, digest};
 pub use self::reads::RequestParts;
 pub use self::rule::*;
 pub use self::selection::{Filter, Filters, Operation, Subject};

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use lintel_expr::variables::Text;
 use lintel_object::kinds::KindSelector;
-use lintel_object::{Fields, ObjectId, glob, json};
+use lintel_object::{Fields, glob, json};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::cel::Predicate;
 use super::ocm::ConfigurationPolicy;
-use super::{Dialect, Phase, PolicyId, Rule, Semantics};
+use super::{Phase, PolicyId, Rule, Semantics};
 
 const REPORTS_DISABLED_LABEL: &str = "reports.kyverno.io/disabled";
 const SEVERITIES: [&str; 5] = ["critical", "high", "medium", "low", "info"];
@@ -21,12 +21,6 @@ pub struct Policy {
     pub id: PolicyId,
     /// The `apiVersion` of its document.
     pub api_version: String,
-    // OLD
-    pub kind: String,
-    pub dialect: Dialect,
-    pub name: String,
-    pub key: String,
-    // END
     /// The namespace that it is confined to. A ConfigurationPolicy is stored in a namespace, but is
     /// confined to none.
     pub namespace: Option<String>,
@@ -59,12 +53,6 @@ impl Policy {
     pub(crate) fn new(id: PolicyId, document: &Value) -> Self {
         Self {
             api_version: document.api_version().into(),
-            // OLD
-            kind: id.kind().name().into(),
-            dialect: id.kind().dialect(),
-            name: id.name().into(),
-            key: id.storage_key().into(),
-            // END
             namespace: id.namespace().map(str::to_owned),
             uid: document.uid().into(),
             is_broken: false,
@@ -99,17 +87,17 @@ impl Policy {
 
     /// Whether its validate rules can change the admission response. If not, they can be evaluated
     /// after the response has been sent.
-    pub fn shapes_reply(&self) -> bool {
+    pub fn affects_response(&self) -> bool {
         self.emits_warnings || self.enforces()
     }
 
     /// The only namespace that a rule's `namespace` field can evaluate to. The result is empty if
     /// it can be any namespace.
-    pub fn namespace_of(&self, field: &Text) -> String {
+    pub fn literal_namespace(&self, field: &Text) -> String {
         if let Some(namespace) = &self.namespace {
             return namespace.clone();
         }
-        let pattern = field.sketch("*");
+        let pattern = field.with_placeholders("*");
         if glob::has_wildcard(&pattern) {
             String::new()
         } else {
@@ -122,29 +110,6 @@ impl Policy {
         self.rules.iter().flat_map(Rule::mutated_kinds).collect()
     }
 }
-
-// OLD
-impl Policy {
-    pub fn title(&self) -> String {
-        self.id.qualified_name()
-    }
-}
-
-impl Dialect {
-    pub fn is_cel(self) -> bool {
-        matches!(self, Self::Cel | Self::Native)
-    }
-}
-
-pub fn id_of(key: &str) -> ObjectId {
-    let (namespace, rest) = key.split_once('/').unwrap_or(("", key));
-    match rest.split_once(':') {
-        Some((kind, name)) => ObjectId::new("policies.kyverno.io/v1beta1", kind, namespace, name),
-        None if namespace.is_empty() => ObjectId::new("kyverno.io/v1", "ClusterPolicy", "", rest),
-        None => ObjectId::new("kyverno.io/v1", "Policy", namespace, rest),
-    }
-}
-// END
 
 /// A hash of the parts of a policy's document that affect its behaviour. A change of the status or
 /// of other labels leaves it the same.

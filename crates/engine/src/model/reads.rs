@@ -104,13 +104,13 @@ impl RequestParts {
 
     fn visit_texts<'a>(&mut self, texts: impl IntoIterator<Item = &'a Text>) {
         for text in texts {
-            text.each_read(&mut |read| self.record(read));
+            text.visit_reads(&mut |read| self.record(read));
         }
     }
 
     fn visit_templates<'a>(&mut self, templates: impl IntoIterator<Item = &'a Template>) {
         for template in templates {
-            template.each_read(&mut |read| self.record(read));
+            template.visit_reads(&mut |read| self.record(read));
         }
     }
 
@@ -135,7 +135,7 @@ impl RequestParts {
         for entry in &guard.context {
             self.visit_templates(&entry.default);
             if let Some(expression) = &entry.then {
-                expression.each_read(
+                expression.visit_reads(
                     !matches!(entry.source, ContextSource::Variable(None)),
                     &mut |read| self.record(read),
                 );
@@ -210,7 +210,9 @@ impl RequestParts {
             }
             PatternSource::Variable(template) => {
                 self.visit_templates([template]);
-                self.visit_object(|path| scope == PatternScope::Object && template.may_have(path));
+                self.visit_object(|path| {
+                    scope == PatternScope::Object && template.may_have_field(path)
+                });
             }
         }
     }
@@ -219,7 +221,7 @@ impl RequestParts {
         match patch {
             Patch::Merge(template) => {
                 self.visit_templates([template]);
-                self.visit_object(|path| template.may_have(path));
+                self.visit_object(|path| template.may_have_field(path));
             }
             Patch::Json(template) => self.visit_templates([template]),
             Patch::ForEach(loops) => {

@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use super::cel::{Deletion, Mutations, Predicate, Program, Targets, Validations};
 use super::constraints::Constraints;
-use super::ocm::Configuration;
+use super::ocm::AdmissionRule;
 use super::{Filter, Filters, RequestParts};
 
 /// One rule: which requests it matches, and what it does with them.
@@ -184,7 +184,7 @@ pub enum RuleBody {
     MutateExisting(MutateExisting),
     Generate(Generation),
     /// A ConfigurationPolicy's template, at admission.
-    Configure(Configuration),
+    Configure(AdmissionRule),
     /// A cleanup policy. A matching object is deleted if the rule's preconditions hold with that
     /// object as `target`.
     Cleanup,
@@ -411,8 +411,8 @@ impl MutateExisting {
         }
         let mut kinds = Vec::new();
         for target in &self.targets {
-            let api_version = target.address.api_version.sketch("*");
-            let kind = target.address.kind.sketch("*");
+            let api_version = target.address.api_version.with_placeholders("*");
+            let kind = target.address.kind.with_placeholders("*");
             kinds.extend(KindSelector::parse(&format!("{api_version}/{kind}")));
         }
         kinds
@@ -455,7 +455,7 @@ pub struct Generation {
 
 impl Generation {
     /// The outputs that the rule's text names. A rule in CEL has none.
-    pub fn each_output(&self) -> Vec<&Output> {
+    pub fn static_outputs(&self) -> Vec<&Output> {
         match &self.outputs {
             Outputs::One(output) => vec![output],
             Outputs::ForEach(entries) => entries.iter().map(|entry| &entry.body).collect(),
@@ -485,12 +485,12 @@ impl Output {
     /// The `apiVersion` and `kind` of each kind that it generates, with `*` for a variable.
     pub fn kinds(&self) -> Vec<(String, String)> {
         let Content::CloneList { kinds, .. } = &self.content else {
-            let api_version = self.address.api_version.sketch("*");
-            return vec![(api_version, self.address.kind.sketch("*"))];
+            let api_version = self.address.api_version.with_placeholders("*");
+            return vec![(api_version, self.address.kind.with_placeholders("*"))];
         };
         let mut pairs = Vec::new();
         for entry in kinds {
-            let entry = entry.sketch("*");
+            let entry = entry.with_placeholders("*");
             let (api_version, kind) = entry.rsplit_once('/').unwrap_or(("", &entry));
             pairs.push((api_version.to_owned(), kind.to_owned()));
         }

@@ -57,12 +57,6 @@ impl PolicySet {
         self.policies.iter().find(|policy| policy.id == *id)
     }
 
-    // OLD
-    pub fn find(&self, key: &str) -> Option<&Arc<Policy>> {
-        self.policies.iter().find(|policy| policy.key == key)
-    }
-    // END
-
     /// The policies that may match an object of `kind` in a phase, each with the rules that may.
     pub fn candidates(
         &self,

@@ -17,9 +17,13 @@ use crate::eval::scope::Scope;
 use crate::eval::{
     Effects, Failure, PartialErrors, Passed, RuleResult, Skipped, Verdict, matching,
 };
-use crate::model::ocm::{Configuration, DriftAction, MetadataField, NamedObject, ObjectTemplate};
+use crate::model::ocm::{AdmissionRule, DriftAction, MetadataField, NamedObject, ObjectTemplate};
 
-pub(crate) fn run(rule: &Configuration, scope: &Scope, effects: &mut Effects) -> RuleResult {
+pub(crate) fn evaluate_admission(
+    rule: &AdmissionRule,
+    scope: &Scope,
+    effects: &mut Effects,
+) -> RuleResult {
     let request = &scope.request;
     let object = request.object;
     // Blocking the removal of a finalizer would leave the object, and its namespace, terminating
@@ -94,7 +98,7 @@ impl Drift {
 
 /// The evaluation of one rule against one request.
 struct DriftDetector<'a> {
-    rule: &'a Configuration,
+    rule: &'a AdmissionRule,
     scope: &'a Scope<'a>,
     /// Shared by all renderings, so it shows whether any of them read a Secret.
     trace: Trace,
@@ -131,7 +135,7 @@ impl DriftDetector<'_> {
         let mut object = Cow::Borrowed(request.object);
         for template in templates {
             let result = self.introduced_drift(template, &object);
-            let Some(drift) = errors.note(result)?.flatten() else {
+            let Some(drift) = errors.record(result)?.flatten() else {
                 continue;
             };
             // The list indexes in the next template's differences must count the items that this

@@ -5,7 +5,7 @@
 
 use lintel_compare::compliance::{unified_diff, without_volatile_metadata};
 use lintel_expr::lookup::{Lookup, Need};
-use lintel_expr::secrets::screen_refusal;
+use lintel_expr::secrets::redact_api_error;
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId, Revision};
 use serde_json::Value;
@@ -228,7 +228,7 @@ fn record_rejected_dry_run(
     mut cause: String,
 ) {
     if desired.may_contain_secret() {
-        cause = screen_refusal(u16::try_from(code).unwrap_or(u16::MAX), &cause);
+        cause = redact_api_error(u16::try_from(code).unwrap_or(u16::MAX), &cause);
     }
     outcome.retry = match code {
         404 | 409 => Some(RetryClass::Stale),

@@ -3,14 +3,14 @@
 use jiff::Timestamp;
 use lintel_expr::gotemplate::{Data, GoTemplate, Trace};
 use lintel_expr::lookup::{Lookup, Need};
-use lintel_expr::secrets::without_values;
+use lintel_expr::secrets::without_secret_values;
 use lintel_expr::{Error, EvalContext, Runtime};
 use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
 
 use super::message::COMPLIANT;
 use super::related::NO_NAME;
-use super::{Planner, Update};
+use super::{Planner, StatusUpdate};
 use crate::model::ocm::Interval;
 
 const MAX_MESSAGE_BYTES: usize = 4_096;
@@ -52,7 +52,7 @@ pub fn compliance_message(
     let default_with_error = |step: &str, cause: &str| {
         format!("{default} (failure processing the custom message: failed to {step}: {cause})")
     };
-    let message = match planner.policy.custom_messages.when(state == COMPLIANT) {
+    let message = match planner.policy.custom_messages.for_state(state == COMPLIANT) {
         None => default,
         Some(Err(syntax_error)) => default_with_error("parse custom template", syntax_error),
         Some(Ok(template)) => {
@@ -77,10 +77,10 @@ fn render_custom_message(
 ) -> Result<String, Error> {
     let Planner { policy, cx, .. } = planner;
     let is_compliant = status.text(&["compliant"]) == COMPLIANT;
-    let is_watching = *policy.intervals.when(is_compliant) == Interval::Watch;
+    let is_watching = *policy.intervals.for_state(is_compliant) == Interval::Watch;
 
     let mut status = status.clone();
-    if is_watching && template.mentions("relatedObjects") {
+    if is_watching && template.source_contains("relatedObjects") {
         expand_related_objects(&mut status, cx)?;
     }
     let mut document = document.clone();
@@ -89,7 +89,7 @@ fn render_custom_message(
     let runtime = Runtime::new(cx, [&policy.name, "message"]);
     let dot = Data::record([
         ("DefaultMessage", default_message.into()),
-        ("Policy", Data::copy_of(&document, &runtime)?),
+        ("Policy", Data::copy_from_json(&document, &runtime)?),
     ]);
     template.render(&dot, &runtime, &mut Trace::default())
 }
@@ -110,7 +110,7 @@ fn expand_related_objects(status: &mut Value, cx: &EvalContext) -> Result<(), Ne
         }
         let lookup = Lookup::Object(ObjectId::from_object(reference));
         match cx.lookups.get(lookup) {
-            Ok(Ok(object)) if !object.is_null() => *reference = without_values(object),
+            Ok(Ok(object)) if !object.is_null() => *reference = without_secret_values(object),
             Ok(_) => {}
             Err(unanswered) => need.add(unanswered),
         }
@@ -118,7 +118,7 @@ fn expand_related_objects(status: &mut Value, cx: &EvalContext) -> Result<(), Ne
     need.or(())
 }
 
-impl Update {
+impl StatusUpdate {
     pub fn is_compliant(&self) -> bool {
         self.status.text(&["compliant"]) == COMPLIANT
     }

@@ -33,9 +33,9 @@ mod status;
 mod tests;
 pub mod write;
 
-pub(super) use self::admission::run;
+pub(super) use self::admission::evaluate_admission;
 pub use self::outcome::RetryClass;
 pub use self::part::Part;
 pub use self::plan::{Options, Plan, Planner};
 pub use self::report::Report;
-pub use self::status::Update;
+pub use self::status::StatusUpdate;

@@ -101,8 +101,8 @@ impl Planner<'_> {
         encryption: &Encryption,
         reads: &mut Reads,
     ) -> Result<(), Halt> {
-        reads.insert(encryption.lookup());
-        let cause = match self.cx.lookups.get(encryption.lookup())? {
+        reads.insert(encryption.key_lookup());
+        let cause = match self.cx.lookups.get(encryption.key_lookup())? {
             Ok(secret) if secret.is_null() => format!("secrets {KEY_SECRET:?} not found"),
             Ok(_) => return Ok(()),
             Err(error) => error.to_string(),

@@ -210,7 +210,7 @@ impl Report {
     }
 
     /// The objects whose creation was expected, and whose result is not known.
-    pub fn unconfirmed(&self) -> Vec<ObjectId> {
+    pub fn unconfirmed_creations(&self) -> Vec<ObjectId> {
         self.related
             .records
             .values()
@@ -221,7 +221,7 @@ impl Report {
 
     /// Records the result of an unconfirmed creation. `created_uid` is the object's UID if the
     /// policy did create it.
-    pub fn confirm(&mut self, id: &ObjectId, created_uid: Option<&str>) {
+    pub fn confirm_creation(&mut self, id: &ObjectId, created_uid: Option<&str>) {
         let Some(record) = self.related.records.get_mut(&ObjectKey::new(id)) else {
             return;
         };
@@ -236,7 +236,7 @@ impl Report {
 
     /// Returns the detached objects to prune, and forgets the detached objects that are not pruned.
     /// Each returned object stays in the status until it is [released](Self::release).
-    pub fn detached(&mut self, policy: &ConfigurationPolicy) -> Vec<Removal> {
+    pub fn removals_for_detached(&mut self, policy: &ConfigurationPolicy) -> Vec<Removal> {
         if self.has_unknown_targets() {
             return Vec::new();
         }
@@ -260,7 +260,7 @@ impl Report {
 
     /// Returns the objects to prune when the policy is deleted. The policy need not have been
     /// evaluated.
-    pub fn remains(&self, policy: &ConfigurationPolicy) -> Vec<Removal> {
+    pub fn removals_on_deletion(&self, policy: &ConfigurationPolicy) -> Vec<Removal> {
         if !policy.enforces {
             return Vec::new();
         }
@@ -277,7 +277,7 @@ impl Report {
     }
 
     /// Makes the status of a policy that is being deleted list the objects that still exist.
-    pub fn note_lingering(&mut self, ids: &[ObjectId]) {
+    pub fn record_undeleted(&mut self, ids: &[ObjectId]) {
         let objects: Vec<_> = ids.iter().map(describe_undeleted).collect();
         let error = Outcome::error(
             RetryClass::Refused,

@@ -29,7 +29,7 @@ pub struct Report {
 impl Report {
     /// Starts a report from the status of a stored policy, which lists its related objects and says
     /// which of them it created.
-    pub fn resume(policy: &Value) -> Self {
+    pub fn from_status(policy: &Value) -> Self {
         Self {
             related: RelatedObjects::from_status(policy.list(&["status", "relatedObjects"])),
             ..Self::default()
@@ -76,7 +76,7 @@ impl Report {
     }
 
     /// The objects and lists that the results depend on, which the caller should watch.
-    pub fn watched(&self) -> impl Iterator<Item = &Lookup> {
+    pub fn watched_lookups(&self) -> impl Iterator<Item = &Lookup> {
         self.readers.keys().filter(|lookup| {
             matches!(
                 lookup,
@@ -87,7 +87,7 @@ impl Report {
 
     /// The parts to plan again after an object was created, updated or deleted. None of them
     /// contains another.
-    pub fn affected(&self, changed: &ObjectId) -> Vec<Part> {
+    pub fn affected_parts(&self, changed: &ObjectId) -> Vec<Part> {
         let mut parts = BTreeSet::new();
         for lookup in lookups_that_include(changed) {
             let Some(readers) = self.readers.get(&lookup) else {
@@ -107,7 +107,7 @@ impl Report {
 
     /// The parts that the planner will really plan if it is asked for each of `parts`. None of them
     /// contains another.
-    pub fn widened(
+    pub fn plannable_parts(
         &self,
         parts: impl IntoIterator<Item = Part>,
         policy: &ConfigurationPolicy,
@@ -119,7 +119,7 @@ impl Report {
     }
 
     /// The parts that could not be evaluated or enforced, each with its error message.
-    pub fn troubles(&self) -> impl Iterator<Item = (&Part, RetryClass, &str)> {
+    pub fn errors(&self) -> impl Iterator<Item = (&Part, RetryClass, &str)> {
         self.entries.iter().filter_map(|(part, entry)| {
             let outcome = entry.outcome()?;
             Some((part, outcome.retry?, outcome.steps.last()?.phrase()))

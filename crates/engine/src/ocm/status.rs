@@ -21,16 +21,16 @@ type Details = Vec<Value>;
 
 /// One write of the status.
 #[derive(Debug)]
-pub struct Update {
+pub struct StatusUpdate {
     pub status: Value,
     /// The compliance message, if an event is due because a condition, the compliance state or the
     /// generation has changed.
     pub event: Option<String>,
     /// Whether the status differs from the previous one in more than `lastEvaluated`.
-    pub is_news: bool,
+    pub has_changes: bool,
     /// How many objects that pruning needs did not fit in the status. The report still has them,
     /// but they would be forgotten at a restart.
-    pub unrecorded: usize,
+    pub unrecorded_count: usize,
 }
 
 impl Report {
@@ -45,9 +45,13 @@ impl Report {
 impl Planner<'_> {
     /// Returns the statuses to write, in order, to the policy's stored `document`. There is more
     /// than one after enforcement, which reports the violation before the result of the write.
-    pub fn updates(self, report: &Report, document: &Value) -> Result<Vec<Update>, Need> {
+    pub fn status_updates(
+        self,
+        report: &Report,
+        document: &Value,
+    ) -> Result<Vec<StatusUpdate>, Need> {
         let stored_details = document.list(&["status", "compliancyDetails"]);
-        let mut updates: Vec<Update> = Vec::new();
+        let mut updates: Vec<StatusUpdate> = Vec::new();
         for details in self.details_by_step(report, stored_details) {
             let previous = match updates.last() {
                 Some(update) => &update.status,
@@ -112,7 +116,7 @@ impl Planner<'_> {
         let state = compliance_state(is_compliant);
         let max_bytes = MAX_CONDITION_MESSAGES_BYTES / detail_count;
         let mut message = truncate(condition.message, max_bytes);
-        if *self.policy.intervals.when(is_compliant) == Interval::Never {
+        if *self.policy.intervals.for_state(is_compliant) == Interval::Never {
             message += &format!(
                 ". This policy will not be evaluated again due to spec.evaluationInterval.{} \
                  being set to \"never\".",
@@ -139,7 +143,7 @@ impl Planner<'_> {
         document: &Value,
         previous: &Value,
         mut details: Details,
-    ) -> Result<Update, Need> {
+    ) -> Result<StatusUpdate, Need> {
         let now = self.cx.now;
         let timestamp = format!("{now:.0}");
         let previous_details = previous.list(&["compliancyDetails"]);
@@ -180,13 +184,13 @@ impl Planner<'_> {
         }
         set_field(&mut status, "history", history);
 
-        Ok(Update {
-            is_news: is_event_due
+        Ok(StatusUpdate {
+            has_changes: is_event_due
                 || has_changed(&status, "history")
                 || has_changed(&status, "relatedObjects"),
             status,
             event: is_event_due.then_some(message),
-            unrecorded: related.unrecorded_count,
+            unrecorded_count: related.unrecorded_count,
         })
     }
 }

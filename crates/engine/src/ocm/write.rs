@@ -1,7 +1,7 @@
 //! Hands a plan's writes to the caller, and records their results in the plan.
 
 use lintel_expr::lookup::Lookup;
-use lintel_expr::secrets::screen_refusal;
+use lintel_expr::secrets::redact_api_error;
 use lintel_object::{Fields, ObjectId, Revision};
 use serde_json::Value;
 
@@ -30,7 +30,7 @@ pub enum Write {
 
 /// The reason why a write failed.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Refusal {
+pub enum WriteError {
     /// The request failed with this HTTP status code, which is 0 if the API server did not respond.
     /// For a recreation, the request is the create.
     Status { code: u16, message: String },
@@ -53,12 +53,12 @@ pub(super) struct PlannedWrite {
 }
 
 /// A write that awaits its result. If it is dropped unfinished, the plan keeps the violation.
-pub struct Pending<'p> {
+pub struct PendingWrite<'p> {
     pub id: ObjectId,
     pub write: Write,
     /// The index of its template. A template may depend on the writes of earlier templates, so the
     /// caller must make those first.
-    pub template: usize,
+    pub template_index: usize,
     // As in `PlannedWrite`.
     description: String,
     has_unmet_status: bool,
@@ -70,22 +70,22 @@ pub struct Pending<'p> {
 impl Plan {
     /// Takes the writes out of the plan, in the order of their templates. An `inform` policy has
     /// none.
-    pub fn writes(&mut self) -> Vec<Pending<'_>> {
+    pub fn take_writes(&mut self) -> Vec<PendingWrite<'_>> {
         self.entries
             .iter_mut()
-            .filter_map(|(part, entry)| Pending::take_from(entry, part.template?))
+            .filter_map(|(part, entry)| PendingWrite::take_from(entry, part.template?))
             .collect()
     }
 }
 
-impl<'p> Pending<'p> {
+impl<'p> PendingWrite<'p> {
     fn take_from(entry: &'p mut Entry, template: usize) -> Option<Self> {
         let outcome = entry.outcome_mut()?;
         let planned = outcome.planned_write.take()?;
         Some(Self {
             id: outcome.target.clone()?,
             write: planned.write,
-            template,
+            template_index: template,
             description: planned.description,
             has_unmet_status: planned.has_unmet_status,
             is_sensitive: planned.is_sensitive,
@@ -95,11 +95,11 @@ impl<'p> Pending<'p> {
 
     /// Records the result of the write in the plan. `Ok` holds the stored object, and its value is
     /// ignored for a delete.
-    pub fn finish(self, mut result: Result<Value, Refusal>) {
+    pub fn finish(self, mut result: Result<Value, WriteError>) {
         if self.is_sensitive
-            && let Err(Refusal::Status { code, message }) = &mut result
+            && let Err(WriteError::Status { code, message }) = &mut result
         {
-            *message = screen_refusal(*code, message);
+            *message = redact_api_error(*code, message);
         }
         let namespace = &self.id.namespace;
         if result.is_err() && matches!(self.write, Write::Create(_)) && !namespace.is_empty() {
@@ -113,7 +113,7 @@ impl<'p> Pending<'p> {
         let mut retry = None;
         let observation = match &result {
             Ok(_) => self.describe_success(),
-            Err(Refusal::Status { code: 404, .. }) if is_delete => Observation::Deleted,
+            Err(WriteError::Status { code: 404, .. }) if is_delete => Observation::Deleted,
             Err(refusal) => {
                 retry = Some(refusal.retry_class());
                 self.describe_failure(refusal)
@@ -161,14 +161,14 @@ impl<'p> Pending<'p> {
         }
     }
 
-    fn describe_failure(&self, refusal: &Refusal) -> Observation {
+    fn describe_failure(&self, refusal: &WriteError) -> Observation {
         let object = &self.description;
         match refusal {
-            Refusal::Status { code, message } => self.describe_api_error(*code, message),
-            Refusal::Changed(cause) => {
+            WriteError::Status { code, message } => self.describe_api_error(*code, message),
+            WriteError::Changed(cause) => {
                 Observation::update_error(format!("{object} will be evaluated again: {cause}"))
             }
-            Refusal::NotDeleted(cause) => Observation::update_error(format!(
+            WriteError::NotDeleted(cause) => Observation::update_error(format!(
                 "{object} failed to delete when recreating with the error {cause}"
             )),
         }
@@ -218,7 +218,7 @@ impl Write {
     }
 }
 
-impl Refusal {
+impl WriteError {
     fn retry_class(&self) -> RetryClass {
         match self {
             Self::Status { code: 409, .. } | Self::Changed(_) => RetryClass::Stale,

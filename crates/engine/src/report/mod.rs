@@ -8,8 +8,8 @@ mod results;
 mod scan;
 mod stored;
 
-pub use self::results::{result, result_as};
-pub use self::stored::{is_same, key, merged, rule_of, summary};
+pub use self::results::{to_result, to_result_with};
+pub use self::stored::{ResultKey, find_rule, is_same_result, merge_results, result_key, summary};
 
 /// The `source` of the results of classic policies.
 const CLASSIC_SOURCE: &str = "kyverno";

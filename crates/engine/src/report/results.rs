@@ -15,12 +15,12 @@ use crate::model::{ReportStyle, RuleBody, Scope};
 const MAX_TEXT_BYTES: usize = 4_096;
 
 /// The report result for a finding.
-pub fn result(finding: &Finding, now: Timestamp) -> Value {
-    result_as(finding, finding.status(), finding.message(), now)
+pub fn to_result(finding: &Finding, now: Timestamp) -> Value {
+    to_result_with(finding, finding.status(), finding.message(), now)
 }
 
 /// The report result for a finding, with the caller's status and message in place of its own.
-pub fn result_as(finding: &Finding, status: Status, message: String, now: Timestamp) -> Value {
+pub fn to_result_with(finding: &Finding, status: Status, message: String, now: Timestamp) -> Value {
     let mut properties = result_properties(finding);
     // A rule can replace the message with the property `message`, or else with one for the status,
     // such as `passMessage`.
@@ -61,7 +61,7 @@ fn result_properties(finding: &Finding) -> Map<String, Value> {
     let mut generated = Vec::new();
     let mut patched = Vec::new();
     for write in &finding.writes {
-        match write.change {
+        match write.kind {
             WriteKind::Generate => generated.push(describe_object(&write.object)),
             WriteKind::Update { .. } => patched.push(describe_object(&write.object)),
             WriteKind::None => {}

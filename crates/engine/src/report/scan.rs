@@ -9,7 +9,7 @@ use crate::model::{Phase, Policy, Rule, RuleBody};
 impl Policy {
     /// Whether the background scan evaluates this rule, which it can if the rule needs nothing but
     /// the stored object.
-    pub fn scans_with(&self, rule: &Rule) -> bool {
+    pub fn scans_rule(&self, rule: &Rule) -> bool {
         let is_scanned_type = match rule.body {
             RuleBody::Validate(_) => true,
             RuleBody::Mutate(_) => self.semantics().scans_mutations,
@@ -44,7 +44,7 @@ impl<'p> Engine<'p, '_> {
         }
 
         let is_scanned = |policy: &Policy| {
-            policy.rules.iter().any(|rule| policy.scans_with(rule))
+            policy.rules.iter().any(|rule| policy.scans_rule(rule))
                 && !excluded.contains(&&policy.id)
         };
         Ok(self.run(Phase::Validate, request, is_scanned)?.findings)
@@ -54,7 +54,7 @@ impl<'p> Engine<'p, '_> {
     fn scan_mutations(self, request: &Request) -> Result<Vec<Finding<'p>>, Need> {
         let mut findings = Vec::new();
         for (policy, rules) in self.set.candidates(Phase::Mutate, request.kind.kind) {
-            let rules = rules.filter(|rule| policy.scans_with(rule));
+            let rules = rules.filter(|rule| policy.scans_rule(rule));
             let mut evaluation = Evaluation::default();
             self.run_policy(policy, rules, request, &mut evaluation)?;
 

@@ -13,28 +13,38 @@ use crate::model::{
 /// The limit for all the results of one report. etcd accepts objects of up to 1.5 MiB.
 const MAX_RESULTS_BYTES: usize = 1_000_000;
 
-/// The identity of a result: its policy, rule and source. A report has one result for each key.
-///
+/// The identity of a result. A report has one result for each key, sorted by key.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ResultKey<'a> {
+    pub policy: &'a str,
+    pub rule: &'a str,
+    pub source: &'a str,
+}
+
 /// For Kyverno's CEL policies, `rule` only says how the evaluation ended, so it is left out.
-pub fn key(result: &Value) -> [&str; 3] {
+pub fn result_key(result: &Value) -> ResultKey<'_> {
     let source = result.text(&["source"]);
     let rule = if source.starts_with(CEL_SOURCE_PREFIX) {
         ""
     } else {
         result.text(&["rule"])
     };
-    [result.text(&["policy"]), rule, source]
+    ResultKey {
+        policy: result.text(&["policy"]),
+        rule,
+        source,
+    }
 }
 
 /// Finds the rule that produced a result for an object of `kind`. Returns `None` if the rule is
 /// gone, or does not report on that kind any more.
-pub fn rule_of<'a>(
+pub fn find_rule<'a>(
     set: &'a PolicySet,
     result: &Value,
     kind: Gvk,
 ) -> Option<(&'a Policy, &'a Rule)> {
-    let [policy_name, rule_name, source] = key(result);
-    let id = PolicyId::from_qualified_name(policy_kind_of_source(source)?, policy_name);
+    let key = result_key(result);
+    let id = PolicyId::from_qualified_name(policy_kind_of_source(key.source)?, key.policy);
     let policy = set.get(&id)?;
     if policy.report.is_disabled {
         return None;
@@ -44,7 +54,7 @@ pub fn rule_of<'a>(
     let rule = policy
         .rules
         .iter()
-        .filter(|rule| !has_named_rules || rule.name == rule_name)
+        .filter(|rule| !has_named_rules || rule.name == key.rule)
         .find(|rule| reports_on_kind(policy, rule, kind))?;
     Some((policy, rule))
 }
@@ -71,7 +81,7 @@ fn reports_on_kind(policy: &Policy, rule: &Rule, kind: Gvk) -> bool {
 }
 
 /// Whether two results are equal apart from their timestamps.
-pub fn is_same(left: &Value, right: &Value) -> bool {
+pub fn is_same_result(left: &Value, right: &Value) -> bool {
     fields_except_timestamp(left).eq(fields_except_timestamp(right))
 }
 
@@ -83,22 +93,27 @@ fn fields_except_timestamp(result: &Value) -> impl Iterator<Item = (&String, &Va
 
 /// Returns the `fresh` results, and the other `stored` results that `keep_stored` accepts, sorted
 /// by key. A result that has not changed keeps its stored timestamp.
-pub fn merged(
+pub fn merge_results(
     stored: &[Value],
     fresh: &[Value],
     keep_stored: impl Fn(&Value) -> bool,
 ) -> Vec<Value> {
     let mut results: Vec<_> = fresh
         .iter()
-        .map(|new| stored.iter().find(|old| is_same(old, new)).unwrap_or(new))
+        .map(|new| {
+            stored
+                .iter()
+                .find(|old| is_same_result(old, new))
+                .unwrap_or(new)
+        })
         .collect();
     results.extend(stored.iter().filter(|old| keep_stored(old)));
     // The sort is stable, so a fresh result comes before a stored one with its key, and is kept.
-    results.sort_by_key(|result| key(result));
-    results.dedup_by_key(|result| key(result));
+    results.sort_by_key(|result| result_key(result));
+    results.dedup_by_key(|result| result_key(result));
 
     let mut results = fit_to_size_limit(results);
-    results.sort_by_key(|result| key(result));
+    results.sort_by_key(|result| result_key(result));
     results.into_iter().cloned().collect()
 }
 
@@ -151,7 +166,7 @@ mod tests {
         ];
         let fresh = [result("b", "fail", 2), result("a", "pass", 2)];
 
-        let results = merged(&stored, &fresh, |old| old["rule"] != "gone");
+        let results = merge_results(&stored, &fresh, |old| old["rule"] != "gone");
 
         let expected = [
             result("a", "pass", 1),
@@ -174,7 +189,7 @@ mod tests {
             fresh.push(result(&long_rule_name, status, 1));
         }
 
-        let results = merged(&[], &fresh, |_| true);
+        let results = merge_results(&[], &fresh, |_| true);
 
         assert!(json!(results).to_string().len() < MAX_RESULTS_BYTES + 1_000);
         assert_eq!(summary(results.iter())["fail"], 100);

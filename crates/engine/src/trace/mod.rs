@@ -14,7 +14,7 @@ use lintel_object::json::abbreviate;
 use lintel_object::{FieldPath, Fields};
 use serde_json::Value;
 
-use crate::model::{Policy, Rule};
+use crate::model::{Policy, PolicyId, Rule};
 
 /// Without a limit, a loop over a long list would bury the other notes.
 const MAX_NOTES_PER_RULE: usize = 100;
@@ -24,10 +24,9 @@ const MAX_NOTES_PER_RULE: usize = 100;
 pub struct Tracer(Mutex<Vec<Trace>>);
 
 /// The record of one evaluation of one rule.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Trace {
-    /// The storage key of the policy.
-    pub policy: String,
+    pub policy: PolicyId,
     pub rule: String,
     pub notes: Vec<Note>,
     /// How many notes were dropped because of the limit.
@@ -117,10 +116,13 @@ impl Tracer {
     /// Starts the trace that the other methods add to. `subject` is the request's object.
     pub(crate) fn begin_rule(&self, policy: &Policy, rule: &Rule, subject: &Value) {
         self.lock().push(Trace {
-            policy: policy.id.storage_key().into(),
+            policy: policy.id.clone(),
             rule: rule.name.clone(),
             is_confidential: subject.is_secret(),
-            ..Trace::default()
+            notes: Vec::new(),
+            omitted: 0,
+            change: None,
+            current_exception: None,
         });
     }
 

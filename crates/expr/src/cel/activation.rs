@@ -27,7 +27,7 @@ pub trait Host<'a> {
     }
 
     /// The policy's namespace, if it is a namespaced policy.
-    fn home(&self) -> Option<&'a str>;
+    fn policy_namespace(&self) -> Option<&'a str>;
 
     /// Answers a lookup, if the policy is allowed to make it. `namespace` is the namespace that the
     /// lookup is confined to, or empty if it is not confined to one.
@@ -37,11 +37,11 @@ pub trait Host<'a> {
     fn generate(&self, namespace: &str, object: Value) -> Result<(), Error>;
 
     /// Words the error of a variable as the policy's dialect does.
-    fn variable_failed(&self, name: &str, error: Error) -> Error;
+    fn variable_error(&self, name: &str, error: Error) -> Error;
 
     /// Called when a variable is first evaluated. The value is passed lazily, because converting it
     /// to JSON is expensive.
-    fn note_variable(&self, name: &str, value: &dyn Fn() -> Result<Value, Error>);
+    fn trace_variable(&self, name: &str, value: &dyn Fn() -> Result<Value, Error>);
 }
 
 /// The context in which a policy's expressions are evaluated for one object.
@@ -81,7 +81,7 @@ impl<'h, 'a> Activation<'h, 'a> {
     }
 
     /// Evaluates an expression that must give a bool.
-    pub fn truth(&self, expression: &'a Expression) -> Result<bool, Error> {
+    pub fn evaluate_bool(&self, expression: &'a Expression) -> Result<bool, Error> {
         match self.runtime.transient(|| self.evaluate(expression))? {
             Val::Bool(value) => Ok(value),
             other => Err(Error::invalid(format!(
@@ -93,7 +93,7 @@ impl<'h, 'a> Activation<'h, 'a> {
 
     /// Evaluates a message expression. Returns `None` if the text is derived from a Secret. Null
     /// counts as the empty string.
-    pub fn message(&self, expression: &'a Expression) -> Result<Option<String>, Error> {
+    pub fn evaluate_message(&self, expression: &'a Expression) -> Result<Option<String>, Error> {
         let Tracked { value, is_secret } = self.runtime.secrets.track(|| self.evaluate(expression));
         match value? {
             Val::Text(_) if is_secret => Ok(None),
@@ -107,14 +107,14 @@ impl<'h, 'a> Activation<'h, 'a> {
     }
 
     /// Evaluates an expression, and converts its result to JSON.
-    pub fn json(&self, expression: &'a Expression) -> Result<Value, Error> {
+    pub fn evaluate_json(&self, expression: &'a Expression) -> Result<Value, Error> {
         within_depth(self.evaluate(expression)?.to_json(&self.new_meter())?)
     }
 
     fn evaluate(&self, expression: &'a Expression) -> EvalResult<'a> {
         let secrets = &self.runtime.secrets;
-        secrets.screen(|| {
-            secrets.note_if(self.host.exposes_secret(expression));
+        secrets.redact_errors(|| {
+            secrets.record_read_if(self.host.exposes_secret(expression));
             let evaluator = Evaluator {
                 activation: self,
                 meter: self.new_meter(),
@@ -137,7 +137,7 @@ impl<'h, 'a> Activation<'h, 'a> {
 
         let secrets = &self.runtime.secrets;
         let cached = cell.get_or_init(|| secrets.track(|| self.evaluate_variable(variable)));
-        secrets.note_if(cached.is_secret);
+        secrets.record_read_if(cached.is_secret);
         cached.value.clone()
     }
 
@@ -148,8 +148,8 @@ impl<'h, 'a> Activation<'h, 'a> {
         }
 
         let to_json = || result.clone()?.to_json(&Meter::detached(COST_LIMIT_STEPS));
-        self.host.note_variable(&variable.name, &to_json);
-        result.map_err(|error| self.host.variable_failed(&variable.name, error))
+        self.host.trace_variable(&variable.name, &to_json);
+        result.map_err(|error| self.host.variable_error(&variable.name, error))
     }
 
     fn new_meter(&self) -> Meter<'a> {

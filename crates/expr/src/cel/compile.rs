@@ -396,7 +396,7 @@ impl<'c> Compiler<'c> {
             return Err(FieldError::unknown(self.at, "function", name, &known));
         };
 
-        let lacks_generator = name.starts_with("generator.") && !self.environment.generates;
+        let lacks_generator = name.starts_with("generator.") && !self.environment.has_generator;
         if required > self.environment.libraries || lacks_generator {
             return Err(self.error(format!("this kind of policy cannot call `{name}`")));
         }

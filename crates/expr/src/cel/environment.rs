@@ -27,7 +27,7 @@ pub struct Environment {
     pub(super) inputs: &'static [Input],
     pub(super) libraries: Libraries,
     /// Whether the `generator` library is available.
-    pub generates: bool,
+    pub has_generator: bool,
     pub variables: Vec<Variable>,
     pub uses: Uses,
 }
@@ -37,14 +37,19 @@ impl Environment {
         Self {
             inputs,
             libraries,
-            generates: false,
+            has_generator: false,
             variables: Vec::new(),
             uses: Uses::default(),
         }
     }
 
     /// Adds a variable. Only expressions that are compiled afterwards can refer to it.
-    pub fn define(&mut self, name: &str, source: &str, at: &FieldPath) -> Result<(), FieldError> {
+    pub fn define_variable(
+        &mut self,
+        name: &str,
+        source: &str,
+        at: &FieldPath,
+    ) -> Result<(), FieldError> {
         let expression = self.compile(source, at)?;
         self.variables.push(Variable {
             name: name.into(),

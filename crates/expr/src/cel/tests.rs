@@ -15,7 +15,7 @@ impl<'a> Host<'a> for TestHost<'a> {
         Ok(self.0.into())
     }
 
-    fn home(&self) -> Option<&'a str> {
+    fn policy_namespace(&self) -> Option<&'a str> {
         None
     }
 
@@ -27,11 +27,11 @@ impl<'a> Host<'a> for TestHost<'a> {
         Err(Error::invalid("nothing is generated here"))
     }
 
-    fn variable_failed(&self, _: &str, error: Error) -> Error {
+    fn variable_error(&self, _: &str, error: Error) -> Error {
         error
     }
 
-    fn note_variable(&self, _: &str, _: &dyn Fn() -> Result<Value, Error>) {}
+    fn trace_variable(&self, _: &str, _: &dyn Fn() -> Result<Value, Error>) {}
 }
 
 /// Evaluates `source` after defining `variables` as `v0`, `v1` and so on. A compile error starts
@@ -51,7 +51,7 @@ fn compile_and_evaluate(variables: &[String], source: &str) -> Result<Value, Str
     let refused = |error| format!("refused: {error}");
     for (index, variable) in variables.iter().enumerate() {
         environment
-            .define(&format!("v{index}"), variable, &FieldPath::ROOT)
+            .define_variable(&format!("v{index}"), variable, &FieldPath::ROOT)
             .map_err(refused)?;
     }
     let expression = environment
@@ -69,7 +69,7 @@ fn compile_and_evaluate(variables: &[String], source: &str) -> Result<Value, Str
     let runtime = Runtime::new(&cx, ["p", "r"]);
     let host = TestHost(&object);
     Activation::new(&host, &runtime, &environment.variables)
-        .json(&expression)
+        .evaluate_json(&expression)
         .map_err(|error| error.to_string())
 }
 

@@ -11,10 +11,11 @@ use ipnet::IpNet;
 use jiff::civil::DateTime;
 use lintel_object::MAX_DEPTH;
 use lintel_object::go::duration::Duration;
+use lintel_object::image::ImageReference;
 use lintel_object::quantity::Quantity;
 use serde_json::Value;
 
-use super::functions::{ImageReference, Url};
+use super::functions::Url;
 use super::meter::Meter;
 use super::operators::order;
 use crate::Error;

@@ -104,7 +104,7 @@ impl Data {
     }
 
     /// Copies a JSON value, and charges for the copy.
-    pub fn copy_of(value: &Value, runtime: &Runtime) -> Result<Self, Error> {
+    pub fn copy_from_json(value: &Value, runtime: &Runtime) -> Result<Self, Error> {
         runtime.spend_on(value)?;
         Ok(Self::from(value))
     }

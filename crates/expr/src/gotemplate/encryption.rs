@@ -39,7 +39,7 @@ impl Encryption {
     }
 
     /// The lookup for the Secret with the keys.
-    pub fn lookup(&self) -> Lookup {
+    pub fn key_lookup(&self) -> Lookup {
         Lookup::EncryptionKey(self.namespace.clone())
     }
 
@@ -73,7 +73,7 @@ impl Encryption {
 
     /// Returns the current key, then the previous key if there is one. Also validates the IV.
     fn load_keys(&self, runtime: &Runtime) -> Result<Vec<Vec<u8>>, Error> {
-        let secret = runtime.look_up(self.lookup())?;
+        let secret = runtime.look_up(self.key_lookup())?;
         let decode = |name| {
             BASE64_STANDARD
                 .decode(secret.text(&["data", name]))

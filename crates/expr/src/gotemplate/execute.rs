@@ -93,7 +93,7 @@ impl Executor<'_> {
         let Position { line, column } = Position::from_offset(source, span.offset);
         let text = source.get(span.range.clone()).unwrap_or_default();
 
-        let error = self.runtime.secrets.screen_rule_error(error);
+        let error = self.runtime.secrets.redact_rule_error(error);
         error.during(format_args!(
             "template: {name}:{line}:{column}: executing {name:?} at <{text}>"
         ))

@@ -55,14 +55,14 @@ enum Form {
 
 impl Manifest {
     /// Whether `text` has any action or encrypted value to render.
-    pub fn is_needed_for(text: &str, encryption: Option<&Encryption>) -> bool {
+    pub fn needs_rendering(text: &str, encryption: Option<&Encryption>) -> bool {
         text.contains("{{") || (encryption.is_some() && Encryption::is_used_in(text))
     }
 
     /// Compiles an `objectDefinition`. Returns `None` if it has nothing to render.
-    pub fn of_definition(definition: &Value, encryption: Option<&Encryption>) -> Option<Self> {
+    pub fn from_definition(definition: &Value, encryption: Option<&Encryption>) -> Option<Self> {
         let source = json::text(definition);
-        if !Self::is_needed_for(&source, encryption) {
+        if !Self::needs_rendering(&source, encryption) {
             return None;
         }
         let text = yaml::write_unfolded(definition);
@@ -75,8 +75,8 @@ impl Manifest {
     }
 
     /// Compiles `object-templates-raw`. Returns `None` if it has nothing to render.
-    pub fn of_raw(text: &str, encryption: Option<&Encryption>) -> Option<Self> {
-        if !Self::is_needed_for(text, encryption) {
+    pub fn from_raw(text: &str, encryption: Option<&Encryption>) -> Option<Self> {
+        if !Self::needs_rendering(text, encryption) {
             return None;
         }
         Some(Self::new(
@@ -164,7 +164,7 @@ impl Manifest {
                         error.line
                     )
                 } else {
-                    yaml_fault(&output, &error)
+                    describe_yaml_error(&output, &error)
                 };
                 Error::invalid(format!(
                     "failed to convert the resolved template to JSON: {cause}"
@@ -189,7 +189,7 @@ fn compile(text: &str, dialect: Dialect) -> Result<GoTemplate, String> {
 }
 
 /// Words a syntax error in the YAML `text` as Go's parser does.
-pub fn yaml_fault(text: &str, error: &yaml::SyntaxError) -> String {
+pub fn describe_yaml_error(text: &str, error: &yaml::SyntaxError) -> String {
     let line = text
         .lines()
         .nth(error.line.saturating_sub(1))

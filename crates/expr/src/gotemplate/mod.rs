@@ -26,7 +26,7 @@ use std::collections::{BTreeSet, HashMap};
 
 pub use self::data::Data;
 pub use self::encryption::Encryption;
-pub use self::manifest::{Manifest, yaml_fault};
+pub use self::manifest::{Manifest, describe_yaml_error};
 use self::tree::Node;
 use crate::lookup::{Lookup, Need};
 use crate::{Error, Runtime};
@@ -87,7 +87,7 @@ impl GoTemplate {
     }
 
     /// Whether `word` occurs anywhere in the template's source.
-    pub fn mentions(&self, word: &str) -> bool {
+    pub fn source_contains(&self, word: &str) -> bool {
         self.source.contains(word)
     }
 

@@ -304,7 +304,7 @@ fn a_manifest_gets_types_indentation_and_decrypted_values() {
             namespace: "n".into(),
             iv: iv.into(),
         };
-        let manifest = Manifest::of_definition(&definition, Some(&encryption)).unwrap();
+        let manifest = Manifest::from_definition(&definition, Some(&encryption)).unwrap();
         resolve(|runtime| manifest.render(&Data::Nil, runtime, &mut Trace::default())).result
     };
 

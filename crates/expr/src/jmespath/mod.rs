@@ -117,7 +117,7 @@ impl Query {
 
     /// The names that are certainly variables. Unlike the mentions, they exclude names that may be
     /// keys of another value, such as those inside a filter.
-    pub fn roots(&self) -> Vec<&str> {
+    pub fn root_names(&self) -> Vec<&str> {
         self.root.root_names()
     }
 
@@ -127,16 +127,18 @@ impl Query {
     }
 
     /// Prints the syntax tree, one node per line.
-    pub fn outline(&self) -> String {
+    pub fn format_tree(&self) -> String {
         self.root.format_tree(0)
     }
 
     /// Evaluates the query over a rule's variables.
     pub fn evaluate<'a>(&'a self, variables: &'a dyn Variables) -> Result<Val<'a>, Error> {
         let runtime = variables.runtime();
-        runtime.secrets.screen(|| {
+        runtime.secrets.redact_errors(|| {
             self.prepare(variables)?;
-            runtime.secrets.note_if(variables.exposes_secret(self));
+            runtime
+                .secrets
+                .record_read_if(variables.exposes_secret(self));
             Evaluator::new(runtime, Some(variables)).eval(&self.root, None)
         })
     }
@@ -147,8 +149,8 @@ impl Query {
         document: &'a Value,
         runtime: &'a Runtime,
     ) -> Result<Val<'a>, Error> {
-        runtime.secrets.screen(|| {
-            if runtime.secrets.is_in_reach() {
+        runtime.secrets.redact_errors(|| {
+            if runtime.secrets.is_reachable() {
                 runtime.secrets.record_reads_of(document, &self.reads());
             }
             Evaluator::new(runtime, None).eval(&self.root, Some(&Val::Ref(document)))

@@ -14,14 +14,6 @@ use serde_json::Value;
 
 use crate::Error;
 
-/// How the replacement text of a regular expression is read.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Replacement {
-    /// `$1` and `${name}` stand for capture groups.
-    ExpandGroups,
-    Literal,
-}
-
 /// Rejects a value that is nested deeper than parsed input may be. Rules could otherwise build
 /// values of any depth.
 pub fn within_depth(value: Value) -> Result<Value, Error> {

@@ -25,7 +25,6 @@ pub use self::template::Template;
 use crate::Error;
 use crate::jmespath::{Query, Variables};
 use crate::secrets::{HIDDEN, Tracked, hidden_error};
-pub use crate::stdlib::within_depth;
 
 /// A caller's check of a compiled variable, which can reject it.
 type Validator<'a> = &'a dyn Fn(&Query, &FieldPath) -> Result<(), FieldError>;
@@ -54,7 +53,7 @@ impl<'a> Site<'a> {
     }
 
     /// Sets the expression that `{{ @ }}` is resolved against, such as `request.object`.
-    pub fn over(self, subject: &'a str) -> Self {
+    pub fn with_subject(self, subject: &'a str) -> Self {
         Self {
             subject: Some(subject),
             ..self
@@ -124,7 +123,7 @@ impl Text {
     }
 
     /// Returns the string if it has no variables.
-    pub fn fixed(&self) -> Option<&str> {
+    pub fn as_literal(&self) -> Option<&str> {
         match self.parts.as_slice() {
             [] => Some(""),
             [Part::Literal(text)] => Some(text),
@@ -137,7 +136,7 @@ impl Text {
     }
 
     /// Returns the string with every variable replaced by `placeholder`.
-    pub fn sketch(&self, placeholder: &str) -> String {
+    pub fn with_placeholders(&self, placeholder: &str) -> String {
         self.parts
             .iter()
             .map(|part| match part {
@@ -196,7 +195,10 @@ impl Text {
     }
 
     /// Renders to a JSON value. A string that is exactly one variable keeps that variable's type.
-    pub fn value<'a>(&'a self, variables: &'a dyn Variables) -> Result<Cow<'a, Value>, Error> {
+    pub fn render_value<'a>(
+        &'a self,
+        variables: &'a dyn Variables,
+    ) -> Result<Cow<'a, Value>, Error> {
         match self.parts.as_slice() {
             [Part::Variable(variable)] => variable.evaluate(variables),
             _ => Ok(Cow::Owned(self.render(variables)?.into())),
@@ -207,7 +209,7 @@ impl Text {
 /// A JMESPath expression whose source may contain variables.
 #[derive(Debug)]
 pub struct Expression {
-    pub written: String,
+    pub source: String,
     form: Form,
 }
 
@@ -222,12 +224,12 @@ enum Form {
 impl Expression {
     pub fn compile(source: &str, site: &Site) -> Result<Self, FieldError> {
         let text = Text::compile(source, site)?;
-        let form = match text.fixed() {
+        let form = match text.as_literal() {
             Some(query) => Form::Static(site.compile_query(query)?),
             None => Form::Dynamic(text),
         };
         Ok(Self {
-            written: source.into(),
+            source: source.into(),
             form,
         })
     }
@@ -244,7 +246,7 @@ impl Expression {
         match &self.form {
             Form::Static(query) => Ok(Some(run(query))),
             Form::Dynamic(text) => {
-                if text.is_single_variable() && !text.value(variables)?.is_string() {
+                if text.is_single_variable() && !text.render_value(variables)?.is_string() {
                     return Ok(None);
                 }
                 with_dynamic_query(text, variables, str::to_owned, run).map(Some)
@@ -365,12 +367,12 @@ impl Variable {
                     .map(Cow::Owned)
             }
         };
-        result.map_err(|error| query_failed(error).during(&self.error_prefix))
+        result.map_err(|error| prefix_missing_key(error).during(&self.error_prefix))
     }
 }
 
 /// Adds Kyverno's prefix to the error for a missing key. Other errors are returned unchanged.
-pub fn query_failed(error: Error) -> Error {
+pub fn prefix_missing_key(error: Error) -> Error {
     if matches!(error, Error::NotFound(_)) {
         error.during("JMESPath query failed")
     } else {

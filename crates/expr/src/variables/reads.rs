@@ -15,7 +15,7 @@ pub type Visit<'v> = &'v mut dyn FnMut(&Read);
 
 impl Text {
     /// Calls `visit` for every read of every variable, including nested ones.
-    pub fn each_read(&self, visit: Visit) {
+    pub fn visit_reads(&self, visit: Visit) {
         for part in &self.parts {
             if let Part::Variable(variable) = part {
                 variable.form.visit_nested_reads(visit);
@@ -42,7 +42,7 @@ impl Form {
     /// Visits the reads of the variables that are nested in the query.
     fn visit_nested_reads(&self, visit: Visit) {
         if let Self::Dynamic(text) = self {
-            text.each_read(visit);
+            text.visit_reads(visit);
         }
     }
 
@@ -81,7 +81,7 @@ fn visit_dynamic_query_reads(text: &Text, visit: Visit) {
 impl Expression {
     /// Calls `visit` for every read of the rule's variables. If `has_document` is set, the query
     /// searches a separate document, so only its nested variables count.
-    pub fn each_read(&self, has_document: bool, visit: Visit) {
+    pub fn visit_reads(&self, has_document: bool, visit: Visit) {
         self.form.visit_nested_reads(visit);
         if !has_document {
             self.form.visit_query_reads(visit);
@@ -91,36 +91,38 @@ impl Expression {
 
 impl Template {
     /// Calls `visit` for every read of every variable, in keys and in values.
-    pub fn each_read(&self, visit: Visit) {
+    pub fn visit_reads(&self, visit: Visit) {
         match self {
-            Self::Fixed(_) => {}
-            Self::Text(text) | Self::Unquoted(text) => text.each_read(visit),
+            Self::Literal(_) => {}
+            Self::Text(text) | Self::Unquoted(text) => text.visit_reads(visit),
             Self::List(items) => {
                 for item in items {
-                    item.each_read(visit);
+                    item.visit_reads(visit);
                 }
             }
             Self::Map(entries) => {
                 for (key, value) in entries {
-                    key.each_read(visit);
-                    value.each_read(visit);
+                    key.visit_reads(visit);
+                    value.visit_reads(visit);
                 }
             }
         }
     }
 
     /// Whether the rendered template may have a field at `path`. Anchors on keys are ignored.
-    pub fn may_have(&self, path: &[&str]) -> bool {
+    pub fn may_have_field(&self, path: &[&str]) -> bool {
         let Some((first, rest)) = path.split_first() else {
             return true;
         };
         match self {
-            Self::Fixed(value) => has_field(value, path),
+            Self::Literal(value) => has_field(value, path),
             Self::Text(_) | Self::Unquoted(_) => true,
             Self::List(_) => false,
             Self::Map(entries) => entries.iter().any(|(key, child)| {
-                let key_may_match = key.fixed().is_none_or(|key| Anchor::split(key).1 == *first);
-                key_may_match && child.may_have(rest)
+                let key_may_match = key
+                    .as_literal()
+                    .is_none_or(|key| Anchor::split(key).1 == *first);
+                key_may_match && child.may_have_field(rest)
             }),
         }
     }

@@ -18,7 +18,7 @@ const PLACEHOLDER: &str = "lintel0variable0";
 #[derive(Debug)]
 pub enum Template {
     /// A value without any variables.
-    Fixed(Value),
+    Literal(Value),
     Text(Text),
     /// An unquoted YAML scalar with variables. Its type is decided after substitution.
     Unquoted(Text),
@@ -93,42 +93,53 @@ impl Template {
                 }
                 Self::Map(entries)
             }
-            scalar => Self::Fixed(scalar.clone()),
+            scalar => Self::Literal(scalar.clone()),
         };
-        Ok(template.fold_constants().map_or(template, Self::Fixed))
+        Ok(template.fold_constants().map_or(template, Self::Literal))
     }
 
     /// Returns the whole value if no direct child has variables.
     fn fold_constants(&self) -> Option<Value> {
         match self {
-            Self::Text(text) => text.fixed().map(Value::from),
-            Self::List(items) => items.iter().map(|item| item.fixed().cloned()).collect(),
+            Self::Text(text) => text.as_literal().map(Value::from),
+            Self::List(items) => items
+                .iter()
+                .map(|item| item.as_literal().cloned())
+                .collect(),
             Self::Map(entries) => entries
                 .iter()
-                .map(|(key, value)| Some((key.fixed()?, value.fixed()?.clone())))
+                .map(|(key, value)| Some((key.as_literal()?, value.as_literal()?.clone())))
                 .collect(),
-            Self::Fixed(_) | Self::Unquoted(_) => None,
+            Self::Literal(_) | Self::Unquoted(_) => None,
         }
     }
 
     /// Returns the value if it has no variables.
-    pub fn fixed(&self) -> Option<&Value> {
+    pub fn as_literal(&self) -> Option<&Value> {
         match self {
-            Self::Fixed(value) => Some(value),
+            Self::Literal(value) => Some(value),
             _ => None,
         }
     }
 
     /// Returns the value with every variable replaced by `placeholder`, so that its shape can be
     /// checked when the policy loads.
-    pub fn sketch(&self, placeholder: &str) -> Value {
+    pub fn with_placeholders(&self, placeholder: &str) -> Value {
         match self {
-            Self::Fixed(value) => value.clone(),
-            Self::Text(text) | Self::Unquoted(text) => text.sketch(placeholder).into(),
-            Self::List(items) => items.iter().map(|item| item.sketch(placeholder)).collect(),
+            Self::Literal(value) => value.clone(),
+            Self::Text(text) | Self::Unquoted(text) => text.with_placeholders(placeholder).into(),
+            Self::List(items) => items
+                .iter()
+                .map(|item| item.with_placeholders(placeholder))
+                .collect(),
             Self::Map(entries) => entries
                 .iter()
-                .map(|(key, value)| (key.sketch(placeholder), value.sketch(placeholder)))
+                .map(|(key, value)| {
+                    (
+                        key.with_placeholders(placeholder),
+                        value.with_placeholders(placeholder),
+                    )
+                })
                 .collect(),
         }
     }
@@ -136,8 +147,8 @@ impl Template {
     /// Substitutes the variables. The result is borrowed where nothing had to be built.
     pub fn render<'a>(&'a self, variables: &'a dyn Variables) -> Result<Cow<'a, Value>, Error> {
         match self {
-            Self::Fixed(value) => Ok(Cow::Borrowed(value)),
-            Self::Text(text) => text.value(variables),
+            Self::Literal(value) => Ok(Cow::Borrowed(value)),
+            Self::Text(text) => text.render_value(variables),
             Self::Unquoted(text) => render_unquoted(text, variables),
             Self::List(items) => {
                 let items = items.iter().map(|item| item.render_owned(variables));
@@ -146,7 +157,7 @@ impl Template {
             Self::Map(entries) => {
                 let mut map = Map::new();
                 for (key, value) in entries {
-                    let key = key.value(variables)?;
+                    let key = key.render_value(variables)?;
                     let Some(key) = key.as_str() else {
                         let shape = json::type_name(&key);
                         return Err(Error::invalid(format!(
@@ -197,7 +208,7 @@ fn render_unquoted<'a>(
     }
 
     // A lone variable that gives a string is parsed as YAML, if that is possible.
-    let value = text.value(variables)?;
+    let value = text.render_value(variables)?;
     variables
         .runtime()
         .spend(value.as_str().map_or(0, str::len))?;

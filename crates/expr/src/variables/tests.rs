@@ -47,7 +47,7 @@ impl Variables for JsonVariables<'_> {
 }
 
 fn site() -> Site<'static> {
-    Site::new(FieldPath::ROOT, &|_, _| Ok(())).over("m")
+    Site::new(FieldPath::ROOT, &|_, _| Ok(())).with_subject("m")
 }
 
 fn render_template(template: &Template, variables: Value) -> Result<Value, String> {

@@ -91,7 +91,10 @@ impl Processor {
                 self.on_request_deleted(&event.object);
             } else if self.on_request_applied(&event.object) {
                 let key = TriggerKey::from_request_name(event.object.name());
-                self.state.trigger_queue.add(key, Priority::Urgent).await;
+                self.state
+                    .trigger_queue
+                    .push_when_room(key, Priority::Urgent)
+                    .await;
             }
         }
     }
@@ -229,7 +232,7 @@ impl Processor {
         progress: &mut RequestProgress,
         failures: &mut RuleFailures,
     ) -> Result<Outcome, Error> {
-        let set = self.state.context.set();
+        let set = self.state.context.policy_set();
         let catch_up_since = update_requests::catch_up_since(stored);
         let Some(policy) = work.policy.find_in(&set) else {
             // The replica that stored the UpdateRequest may have loaded a new policy sooner.

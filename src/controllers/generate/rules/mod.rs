@@ -136,7 +136,7 @@ impl Controller for RuleController {
         let mut ledger = state.ledger.subscribe();
         let mut previous = BTreeMap::new();
         loop {
-            let current: BTreeMap<_, _> = generate_rules(&state.context.set())
+            let current: BTreeMap<_, _> = generate_rules(&state.context.policy_set())
                 .map(|(policy, rule, _)| (RuleId::new(policy, rule), PolicyVersion::new(policy)))
                 .collect();
             for rule in state.ledger.rule_ids() {
@@ -162,7 +162,7 @@ impl Controller for RuleController {
     async fn reconcile(&self, id: &RuleId) -> Result<Action, Error> {
         let ledger = &self.state.ledger;
         let running = self.passes.lock().remove(id);
-        let set = self.state.context.set();
+        let set = self.state.context.policy_set();
         let policy = id.policy.find_in(&set);
         let rule = policy.and_then(|policy| policy.rule(&id.name));
         let loaded = LoadedRule {

@@ -55,7 +55,7 @@ impl Synchronizer {
         failures: &mut RuleFailures,
     ) -> Result<Action, Error> {
         let index = &self.state.index;
-        let policies = self.state.context.set();
+        let policies = self.state.context.policy_set();
         let Some(mut set) = index.lock().get(key).cloned() else {
             return Ok(Action::Done);
         };

@@ -15,7 +15,7 @@ use crate::controllers::generate::index::SyncedVersion;
 use crate::controllers::generate::labels::{Evidence, Lineage};
 use crate::controllers::generate::ledger::Destination;
 use crate::controllers::generate::provenance::Provenance;
-use crate::k8s::{self, Cluster, WriteOperation};
+use crate::k8s::{self, Cluster, WriteMode, WriteOperation};
 
 /// A write of a generated object that is ready to be sent.
 struct PreparedWrite<'a> {
@@ -27,16 +27,14 @@ struct PreparedWrite<'a> {
 
 impl PreparedWrite<'_> {
     async fn dry_run(&self, cluster: &Cluster) -> Result<Value, k8s::Error> {
-        let is_dry_run = true;
         cluster
-            .put(self.operation, self.id, self.desired, is_dry_run)
+            .write(self.operation, self.id, self.desired, WriteMode::DryRun)
             .await
     }
 
     async fn store(&self, cluster: &Cluster) -> Result<Value, k8s::Error> {
-        let is_dry_run = false;
         cluster
-            .put(self.operation, self.id, self.desired, is_dry_run)
+            .write(self.operation, self.id, self.desired, WriteMode::Normal)
             .await
     }
 }
@@ -49,7 +47,7 @@ impl Writer {
             api_version,
             kind,
             subresource,
-        } = &write.change
+        } = &write.kind
         {
             id.api_version = api_version.clone();
             id.kind = format!("{kind}/{subresource}").trim_end_matches('/').into();
@@ -105,7 +103,7 @@ impl Writer {
             .await?;
 
         let has_drifted = run.drifted.contains(&id);
-        let allow_repair = || self.repair_backoff.allows(&id);
+        let allow_repair = || self.repair_backoff.try_repair(&id);
         let stored = match decide::decide_write(comparison, has_drifted, allow_repair) {
             WriteDecision::UpToDate => live,
             WriteDecision::Write => self.send(run, &write, provenance).await?,

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use lintel_engine::eval::{Finding, Mode, Request, Verdict, Write, WriteKind};
 use lintel_engine::model::{Policy, PolicySet, Rule};
-use lintel_expr::secrets::screen_refusal;
+use lintel_expr::secrets::redact_api_error;
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
@@ -127,7 +127,7 @@ impl Attempt {
         let may_contain_secret = finding.has_read_secret || write.object.is_secret();
         let cause = match error {
             Error::Cluster(k8s::Error::Api(status)) if may_contain_secret => {
-                screen_refusal(status.code, &status.message)
+                redact_api_error(status.code, &status.message)
             }
             error => error.to_string(),
         };
@@ -247,7 +247,7 @@ impl Writer {
             }
             for write in &finding.writes {
                 let id = ObjectId::from_object(&write.object);
-                let result = match &write.change {
+                let result = match &write.kind {
                     WriteKind::Generate => {
                         let provenance = Provenance::new(run.policy, run.rule, depth);
                         let source_version = source_version(&write.object, evaluated);
@@ -257,7 +257,7 @@ impl Writer {
                     _ if patched.contains(&id) => Ok(id),
                     WriteKind::None => continue,
                     WriteKind::Update { .. } => {
-                        if run.is_caused_by_lintel && !self.repair_backoff.allows(&id) {
+                        if run.is_caused_by_lintel && !self.repair_backoff.try_repair(&id) {
                             attempt.stopped_by = Some(Loop::OwnMutation(id));
                             continue;
                         }

@@ -89,7 +89,7 @@ pub fn rule_failed(
     failures: &mut RuleFailures,
 ) {
     let RuleRun { policy, rule, .. } = run;
-    context.metrics.count_failure(policy.id.storage_key());
+    context.metrics.count_policy_failure(&policy.id);
 
     let previous = failures.reported.insert(rule.name.clone(), message.into());
     if previous.as_deref() != Some(message) && !policy.uid.is_empty() {
@@ -133,11 +133,11 @@ pub fn report_findings(context: &Context, run: &RuleRun, findings: &[Finding]) {
         None => run.policy.semantics().mutate_existing_reports_on,
     };
     match reports_on {
-        ReportsOn::Trigger => reporter.note_trigger(&run.request, findings),
+        ReportsOn::Trigger => reporter.queue_trigger_results(&run.request, findings),
         ReportsOn::Targets => {
             for write in findings.iter().flat_map(|finding| &finding.writes) {
-                if write.change != WriteKind::None {
-                    reporter.note_trigger(&Request::about(&write.object), findings);
+                if write.kind != WriteKind::None {
+                    reporter.queue_trigger_results(&Request::for_existing(&write.object), findings);
                 }
             }
         }

@@ -35,8 +35,11 @@ impl<'a> Builder<'a> {
         for (index, spec) in specs.iter().enumerate() {
             let at = self.at.key("variables").index(index);
             refuse_if(spec.name.is_empty(), &at, "`name` is required")?;
-            self.environment
-                .define(&spec.name, &spec.expression, &at.key("expression"))?;
+            self.environment.define_variable(
+                &spec.name,
+                &spec.expression,
+                &at.key("expression"),
+            )?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use lintel_object::{FieldError, FieldPath, kinds};
 
 use crate::dialect::{each, refuse_if};
 use crate::model::cel::ParameterReference;
-pub use crate::model::constraints::*; // OLD
+use crate::model::constraints::{Constraints, ResourceRule};
 
 /// A rule names every combination of its groups, versions and resources.
 const MAX_RESOURCES: usize = 10_000;

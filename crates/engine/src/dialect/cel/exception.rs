@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::builder::Builder;
 use super::spec::{ExceptionSpec, ReportResult};
 use crate::dialect::{refuse_if, spec_of};
-use crate::model::{Allowance, Exception};
+use crate::model::{CelException, Exception};
 
 const INPUTS: &[Input] = &[
     Input::Object,
@@ -16,7 +16,7 @@ const INPUTS: &[Input] = &[
     Input::Namespace,
 ];
 
-pub fn exception(document: &Value) -> Result<Exception, FieldError> {
+pub fn compile_exception(document: &Value) -> Result<Exception, FieldError> {
     let spec: ExceptionSpec = spec_of(document)?;
     let at = FieldPath::from_keys(&["spec"]);
 
@@ -46,7 +46,7 @@ pub fn exception(document: &Value) -> Result<Exception, FieldError> {
     )?;
 
     let priority = document.labels().text(&["polex.kyverno.io/priority"]);
-    let allowance = Allowance {
+    let allowance = CelException {
         policies: spec.policy_refs,
         conditions: program.conditions,
         images: spec.images,

@@ -24,7 +24,7 @@ pub fn compile(policy: &mut Policy, document: &Value) -> Result<(), FieldError> 
     let mut builder = builder_for(policy, ADMISSION_INPUTS, at);
     builder.add_variables(&spec.variables)?;
     builder.add_conditions(&spec.match_conditions, &at.key("matchConditions"))?;
-    builder.environment.generates = true;
+    builder.environment.has_generator = true;
     let mut steps = Vec::new();
     for (index, entry) in spec.generate.iter().enumerate() {
         steps.push(builder.compile_predicate(&entry.expression, generate_at.index(index))?);

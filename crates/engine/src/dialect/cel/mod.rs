@@ -31,26 +31,16 @@ use serde_json::{Value, json};
 pub(super) use self::broken::broken;
 use self::builder::Builder;
 pub(super) use self::embedded::{embedded, for_scans};
-pub(super) use self::exception::exception;
+pub(super) use self::exception::compile_exception;
 use self::spec::{ValidationAction, WebhookSpec};
 use super::crd_defaults::{self, Defaults};
 use super::decoding::validate_timeout;
-// OLD
-pub use crate::model::Allowance;
-pub use crate::model::cel::*;
-pub use crate::model::constraints::Constraints;
+use crate::model::cel::{Program, Validations};
+use crate::model::constraints::Constraints;
 use crate::model::{
     Check, FailureAction, FailurePolicy, Policy, PolicyId, PolicyKind, RequestParts, Rule,
     RuleBody, RuleOrigin, Validation, WebhookSettings,
 };
-pub fn key(kind: &str, namespace: &str, name: &str) -> String {
-    if namespace.is_empty() {
-        format!("{kind}:{name}")
-    } else {
-        format!("{namespace}/{kind}:{name}")
-    }
-}
-// END
 
 pub const GROUP: &str = "policies.kyverno.io";
 /// The version at which lintel reads this group's objects from a cluster.
@@ -90,7 +80,7 @@ pub(super) fn compile(
     // A file that was exported from a cluster may hold a default that a newer CRD filled in.
     if matches!(kind, PolicyKind::Mutating(_) | PolicyKind::Generating(_))
         && crd_defaults::is_unknown_field(&error)
-        && let Some(cleaned) = Defaults::of_evaluation().without(document, &error.path)
+        && let Some(cleaned) = Defaults::for_exported_files().without(document, &error.path)
     {
         return attempt(&cleaned);
     }

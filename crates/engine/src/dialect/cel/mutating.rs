@@ -10,7 +10,7 @@ use super::spec::{Mode, MutatingSpec};
 use super::{autogen, builder_for, constrained_rule, webhook_settings};
 use crate::dialect::{refuse_if, spec_of, unsupported};
 use crate::model::cel::Targets;
-use crate::model::constraints::Constraints;
+use crate::model::constraints::{Constraints, GroupVersionResource};
 use crate::model::{MutateExisting, Patch, Policy, Rule, RuleBody, RuleOrigin};
 
 pub(super) const RULE_NAME: &str = "mutate";
@@ -129,9 +129,15 @@ fn compile_targets(
     };
     constraints.validate(&at)?;
     for (index, rule) in constraints.resource_rules.iter().enumerate() {
-        let can_be_listed = rule.each_resource().all(|[group, version, resource]| {
-            is_literal(group) && is_literal(resource) && (version == "*" || is_literal(version))
-        });
+        let can_be_listed = rule.combinations().all(
+            |GroupVersionResource {
+                 group,
+                 version,
+                 resource,
+             }| {
+                is_literal(group) && is_literal(resource) && (version == "*" || is_literal(version))
+            },
+        );
         refuse_if(
             !can_be_listed,
             &at.key("resourceRules").index(index),

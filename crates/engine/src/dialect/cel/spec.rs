@@ -5,7 +5,7 @@ use lintel_object::selector::Selector;
 use serde::Deserialize;
 
 use crate::dialect::documents;
-pub use crate::model::cel::{NotFoundAction, ParameterKind, ParameterReference, PatchType}; // OLD
+use crate::model::cel::{ParameterKind, ParameterReference, PatchType};
 use crate::model::constraints::{Constraints, MatchPolicy, ResourceRule};
 use crate::model::schedule::Propagation;
 use crate::model::{FailurePolicy, PolicyReference};

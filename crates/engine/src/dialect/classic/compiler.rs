@@ -198,7 +198,7 @@ impl<'a> Compiler<'a> {
             return Ok(());
         };
         let defined: Vec<&str> = entries.iter().map(|entry| entry.text(&["name"])).collect();
-        let roots = query.roots();
+        let roots = query.root_names();
 
         if self.lacks_target && roots.contains(&"target") && !defined.contains(&"target") {
             let error = FieldError::new(at, "invalid variable used: there is no `target` yet");

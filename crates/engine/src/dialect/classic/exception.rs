@@ -10,7 +10,6 @@ use super::pod_security::check_exclusions;
 use super::spec::ExceptionSpec;
 use crate::dialect::{refuse_if, spec_of};
 use crate::model::Exception;
-pub use crate::model::ExceptionId; // OLD
 
 pub fn compile(document: &Value) -> Result<Exception, FieldError> {
     let spec: ExceptionSpec = spec_of(document)?;

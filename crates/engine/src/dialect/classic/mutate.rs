@@ -79,8 +79,9 @@ impl Compiler<'_> {
         if let Some(merge) = raw.strategic_merge {
             let at = at.key("patchStrategicMerge");
             check_labels(merge, &at)?;
-            let template =
-                self.with_site(at, |site| Template::compile(merge, &site.over(subject)))?;
+            let template = self.with_site(at, |site| {
+                Template::compile(merge, &site.with_subject(subject))
+            })?;
             patches.push(Patch::Merge(template));
         }
         if !raw.json6902.is_empty() {
@@ -129,7 +130,7 @@ impl Compiler<'_> {
 
 /// Validates the parts of a JSON patch that do not depend on its variables.
 fn validate_json_patch(template: &Template, at: &FieldPath) -> Result<(), FieldError> {
-    let patch = template.sketch(PLACEHOLDER);
+    let patch = template.with_placeholders(PLACEHOLDER);
     refuse_if(
         !patch.is_array() && patch != PLACEHOLDER,
         at,

@@ -146,9 +146,9 @@ impl Compiler<'_> {
             "request.object"
         };
         let template = self.with_site(at.clone(), |site| {
-            Template::compile(raw, &site.over(subject))
+            Template::compile(raw, &site.with_subject(subject))
         })?;
-        Ok(match template.fixed() {
+        Ok(match template.as_literal() {
             Some(literal) => PatternSource::Fixed(Pattern::compile(literal)),
             None => PatternSource::Variable(template),
         })

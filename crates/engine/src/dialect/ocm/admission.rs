@@ -7,7 +7,7 @@ use std::sync::Arc;
 use lintel_object::kinds::{Gvk, KindSelector};
 
 use crate::model::ocm::{
-    Configuration, ConfigurationPolicy, DriftAction, MetadataField, Templates,
+    AdmissionRule, ConfigurationPolicy, DriftAction, MetadataField, Templates,
 };
 use crate::model::{Filter, Filters, Operation, RequestParts, Rule, RuleBody, RuleOrigin};
 
@@ -29,7 +29,7 @@ fn rules_for_list(policy: &Arc<ConfigurationPolicy>) -> Vec<Rule> {
         }
 
         let kinds = vec![KindSelector::from_gvk(template.gvk())];
-        let body = Configuration {
+        let body = AdmissionRule {
             policy: policy.clone(),
             template_index: Some(index),
             action: policy.drift_action(template),
@@ -47,7 +47,7 @@ fn rules_for_raw_text(policy: &Arc<ConfigurationPolicy>, text: &str) -> Vec<Rule
         return Vec::new();
     }
     let rule = |name: &str, action| {
-        let body = Configuration {
+        let body = AdmissionRule {
             policy: policy.clone(),
             template_index: None,
             action,
@@ -68,7 +68,7 @@ fn rules_for_raw_text(policy: &Arc<ConfigurationPolicy>, text: &str) -> Vec<Rule
     rules
 }
 
-fn new_rule(name: String, kinds: Vec<KindSelector>, body: Configuration) -> Rule {
+fn new_rule(name: String, kinds: Vec<KindSelector>, body: AdmissionRule) -> Rule {
     let filter = Filter {
         kinds,
         operations: vec![Operation::Create, Operation::Update],

@@ -26,15 +26,12 @@ use lintel_object::{FieldError, FieldPath, Fields, go, json};
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use self::spec::respell;
+pub use self::spec::normalize_field_names;
 use self::spec::{Remediation, Spec};
 use self::templates::DefinitionSyntax;
 pub(crate) use self::templates::render_templates;
 use super::{Envelope, each, refuse_if};
-pub use crate::model::ocm::ConfigurationPolicy; // OLD
-pub use crate::model::ocm::Interval; // OLD
-pub use crate::model::ocm::Pruning; // OLD
-use crate::model::ocm::{ByState, PolicyError, Templates};
+use crate::model::ocm::{ByState, ConfigurationPolicy, Interval, PolicyError, Pruning, Templates};
 use crate::model::{
     FailurePolicy, Policy, PolicyId, PolicyKind, ReportSettings, Scope, WebhookSettings, digest,
 };
@@ -43,7 +40,7 @@ pub const API_VERSION: &str = "policy.open-cluster-management.io/v1";
 /// The finalizer that delays a policy's deletion until its objects have been pruned.
 pub const FINALIZER: &str = "policy.open-cluster-management.io/delete-related-objects";
 /// The annotation that chooses what the policy does at admission: `off`, `warn` or `enforce`.
-pub const ADMISSION: &str = "lintel.dev/admission";
+pub const ADMISSION_ANNOTATION: &str = "lintel.dev/admission";
 const DISABLE_TEMPLATES_ANNOTATION: &str = "policy.open-cluster-management.io/disable-templates";
 const ENCRYPTION_IV_ANNOTATION: &str = "policy.open-cluster-management.io/encryption-iv";
 
@@ -222,11 +219,11 @@ fn annotation<'a>(document: &'a Value, key: &str) -> Cow<'a, str> {
 }
 
 fn admission_mode(document: &Value) -> Result<Admission, FieldError> {
-    let mode = annotation(document, ADMISSION);
+    let mode = annotation(document, ADMISSION_ANNOTATION);
     if mode.is_empty() {
         return Ok(Admission::default());
     }
-    let at = FieldPath::from_keys(&["metadata", "annotations", ADMISSION]);
+    let at = FieldPath::from_keys(&["metadata", "annotations", ADMISSION_ANNOTATION]);
     decode(&mode.into(), &at)
 }
 

@@ -116,11 +116,11 @@ const OTHER_FIELDS: &[&str] = &[
 ///
 /// Go decodes field names case-insensitively. Upstream therefore accepts any case in input that no
 /// API server has validated: raw text, and the files of `dryrun`.
-pub fn respell(value: &mut Value) {
+pub fn normalize_field_names(value: &mut Value) {
     match value {
         Value::Array(items) => {
             for item in items {
-                respell(item);
+                normalize_field_names(item);
             }
         }
         Value::Object(map) => {
@@ -128,7 +128,7 @@ pub fn respell(value: &mut Value) {
                 let key = canonical_field_name(key);
                 let has_user_keys = matches!(key.as_str(), "objectDefinition" | "matchLabels");
                 if !has_user_keys {
-                    respell(&mut child);
+                    normalize_field_names(&mut child);
                 }
                 map.insert(key, child);
             }
@@ -150,7 +150,7 @@ fn canonical_field_name(key: String) -> String {
 /// Upstream ignores unknown fields there, so they are removed. A field that looks like a misspelled
 /// known field is kept, so that decoding rejects it.
 pub(super) fn normalize_raw_templates(templates: &mut Value) {
-    respell(templates);
+    normalize_field_names(templates);
     let Some(templates) = templates.as_array_mut() else {
         return;
     };

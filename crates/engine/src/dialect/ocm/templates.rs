@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use lintel_compare::compliance::Template;
-use lintel_expr::gotemplate::{Data, Encryption, Manifest, Trace, yaml_fault};
+use lintel_expr::gotemplate::{Data, Encryption, Manifest, Trace, describe_yaml_error};
 use lintel_expr::secrets::hidden_error;
 use lintel_expr::{Error, Runtime};
 use lintel_object::decode::decode;
@@ -54,7 +54,7 @@ pub(super) fn compile_raw(
     encryption: Option<&Encryption>,
     at: &FieldPath,
 ) -> Templates {
-    if let Some(manifest) = Manifest::of_raw(text, encryption) {
+    if let Some(manifest) = Manifest::from_raw(text, encryption) {
         return Templates::Raw(manifest);
     }
 
@@ -62,7 +62,7 @@ pub(super) fn compile_raw(
     let list = match yaml::first_document(text).parse(yaml::DuplicateKeys::LastWins) {
         Ok(list) => list,
         Err(error) => {
-            let cause = yaml_fault(text, &error);
+            let cause = describe_yaml_error(text, &error);
             let message = format!("error converting YAML to JSON: {cause}");
             return Templates::Invalid(FieldError::new(at, message));
         }
@@ -129,7 +129,7 @@ fn compile_template(
     };
     let manifest = match syntax {
         DefinitionSyntax::GoTemplate(encryption) => {
-            Manifest::of_definition(&definition, encryption)
+            Manifest::from_definition(&definition, encryption)
         }
         DefinitionSyntax::Literal { .. } => None,
     };
@@ -157,7 +157,7 @@ fn metadata_field(text: &str, syntax: DefinitionSyntax) -> MetadataField {
         return MetadataField::Unset;
     }
     match syntax {
-        DefinitionSyntax::GoTemplate(encryption) if Manifest::is_needed_for(text, encryption) => {
+        DefinitionSyntax::GoTemplate(encryption) if Manifest::needs_rendering(text, encryption) => {
             MetadataField::Templated
         }
         _ => MetadataField::Literal(text.into()),

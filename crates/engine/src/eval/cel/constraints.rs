@@ -6,9 +6,8 @@ use lintel_object::selector::Selector;
 use lintel_object::{FieldPath, Fields, kinds};
 use serde_json::Value;
 
-use crate::dialect::cel::Constraints;
-use crate::dialect::cel::constraints::{ResourceRule, ResourceScope};
 use crate::eval::{Request, matching};
+use crate::model::constraints::{Constraints, ResourceRule, ResourceScope};
 use crate::trace::{Site, Topic};
 
 /// The label that the API server sets on every Namespace.
@@ -207,8 +206,8 @@ impl Mismatch {
                 let expected: Vec<_> = constraints
                     .resource_rules
                     .iter()
-                    .flat_map(ResourceRule::each_resource)
-                    .map(|parts| parts.join("/").trim_start_matches('/').to_owned())
+                    .flat_map(ResourceRule::combinations)
+                    .map(|resource| resource.to_string())
                     .collect();
                 format!("wanted resource {}, found {found}", expected.join(" or "))
             }

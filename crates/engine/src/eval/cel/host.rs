@@ -13,10 +13,9 @@ use lintel_object::NULL;
 use serde_json::Value;
 
 use super::{constraints, has_identity};
-use crate::dialect::cel::Allowance;
 use crate::eval::scope::Scope;
 use crate::eval::{context, exceptions};
-use crate::model::{CelEvaluator, Exception, RuleBody};
+use crate::model::{CelEvaluator, CelException, Exception, RuleBody};
 use crate::trace::{Site, Topic};
 
 /// The inputs of a rule's CEL expressions: `object`, `oldObject`, `request`, `params` and so on.
@@ -55,7 +54,7 @@ impl<'a> Inputs<'a> {
     /// Returns an activation that evaluates expressions with these inputs and `variables`.
     pub fn activate(&self, variables: &'a [Variable]) -> Activation<'_, 'a> {
         let runtime = self.scope.runtime();
-        runtime.secrets.offer(self.parameters);
+        runtime.secrets.register_input(self.parameters);
         let activation = Activation::new(self, runtime, variables);
         if self.scope.policy().is_for_json_payloads {
             activation.without_cost_limit()
@@ -152,7 +151,7 @@ impl<'a> Inputs<'a> {
     }
 
     /// Joins one list from each of the applicable exceptions.
-    fn exception_list(&self, list: fn(&Allowance) -> &[String]) -> Val<'a> {
+    fn exception_list(&self, list: fn(&CelException) -> &[String]) -> Val<'a> {
         let items = exceptions::allowances(self.exceptions).flat_map(list);
         Val::list(items.map(|item| item.as_str().into()))
     }
@@ -167,7 +166,7 @@ impl<'a> Inputs<'a> {
             (Input::Parameters, self.parameters),
         ];
         inputs.iter().any(|(input, value)| {
-            input.name() == *name && Secrecy::of(value).is_exposed_by(path, read.depth)
+            input.name() == *name && Secrecy::from_value(value).is_exposed_by(path, read.depth)
         })
     }
 }
@@ -191,14 +190,14 @@ impl<'a> Host<'a> for Inputs<'a> {
     }
 
     fn exposes_secret(&self, expression: &Expression) -> bool {
-        self.scope.runtime().secrets.is_in_reach()
+        self.scope.runtime().secrets.is_reachable()
             && expression
                 .reads()
                 .iter()
                 .any(|read| self.reads_secret(read))
     }
 
-    fn home(&self) -> Option<&'a str> {
+    fn policy_namespace(&self) -> Option<&'a str> {
         self.scope.policy().namespace.as_deref()
     }
 
@@ -216,8 +215,8 @@ impl<'a> Host<'a> for Inputs<'a> {
         }
 
         let answer = context::look_up(lookup, self.scope)?;
-        let is_secret = Secrecy::of(answer) != Secrecy::None;
-        self.scope.runtime().secrets.note_if(is_secret);
+        let is_secret = Secrecy::from_value(answer) != Secrecy::None;
+        self.scope.runtime().secrets.record_read_if(is_secret);
         Ok(answer)
     }
 
@@ -235,7 +234,7 @@ impl<'a> Host<'a> for Inputs<'a> {
         Ok(())
     }
 
-    fn variable_failed(&self, name: &str, error: Error) -> Error {
+    fn variable_error(&self, name: &str, error: Error) -> Error {
         match self.evaluator() {
             CelEvaluator::Kyverno => error,
             CelEvaluator::Kubernetes => error.during(format_args!(
@@ -244,7 +243,7 @@ impl<'a> Host<'a> for Inputs<'a> {
         }
     }
 
-    fn note_variable(&self, name: &str, value: &dyn Fn() -> Result<Value, Error>) {
+    fn trace_variable(&self, name: &str, value: &dyn Fn() -> Result<Value, Error>) {
         if let Some(tracer) = self.scope.tracer()
             && let Ok(value) = value()
         {

@@ -17,8 +17,8 @@ use serde_json::Value;
 pub use self::host::{Generated, Inputs};
 use super::scope::{RuleRun, Scope};
 use super::{Engine, Request, Skipped, Verdict};
-use crate::dialect::cel::{Allowance, Predicate};
-use crate::model::{CelEvaluator, FailurePolicy, Policy, Rule};
+use crate::model::cel::Predicate;
+use crate::model::{CelEvaluator, CelException, FailurePolicy, Policy, Rule};
 use crate::trace::{Site, Topic};
 
 /// Evaluates one boolean expression. The text of an error matches the upstream evaluator's.
@@ -29,7 +29,7 @@ pub fn evaluate_predicate<'a>(
     scope: &Scope,
 ) -> Result<bool, Error> {
     let source = &predicate.expression.source;
-    let result = activation.truth(&predicate.expression);
+    let result = activation.evaluate_bool(&predicate.expression);
     if let Some(tracer) = scope.tracer() {
         let words: Vec<_> = source.split_whitespace().collect();
         let site = Site::Condition(predicate.at.clone());
@@ -90,7 +90,7 @@ pub fn unmatched_verdict(scope: &Scope) -> Verdict {
 }
 
 /// Whether the match conditions of a PolicyException hold for the request.
-pub fn exception_matches(allowance: &Allowance, scope: &Scope) -> Result<bool, Error> {
+pub fn exception_matches(allowance: &CelException, scope: &Scope) -> Result<bool, Error> {
     let inputs = Inputs::new(scope, &[]);
     all_hold(&allowance.conditions, &inputs.activate(&[]), scope)
 }

@@ -8,10 +8,9 @@ use lintel_object::{Fields, NULL, ObjectId};
 use serde_json::{Value, json};
 
 use super::constraints::is_cluster_scoped;
-use crate::dialect::cel::spec::{NotFoundAction, ParameterKind};
-use crate::dialect::cel::{Parameters, Program};
 use crate::eval::context::look_up;
 use crate::eval::scope::Scope;
+use crate::model::cel::{NotFoundAction, ParameterKind, Parameters, Program};
 
 /// The values of `params`. A program is evaluated once for each.
 pub enum ParameterValues<'a> {

@@ -1,9 +1,9 @@
 //! The conditions of a DeletingPolicy.
 
-use crate::dialect::cel::{Deletion, Program};
 use crate::eval::cel::{self, Inputs};
 use crate::eval::scope::Scope;
 use crate::eval::{Failure, Passed, RuleResult, Verdict};
+use crate::model::cel::{Deletion, Program};
 
 /// As in Kyverno's tests, an object that should be deleted passes, and one that is kept fails.
 pub fn evaluate(program: &Program<Deletion>, scope: &Scope) -> RuleResult {

@@ -31,7 +31,8 @@ impl<'p> Engine<'p, '_> {
             };
         }
 
-        let Some(finding) = self.evaluate_existing(policy, &request.plural(), request.object)?
+        let Some(finding) =
+            self.evaluate_deleting_policy(policy, &request.plural(), request.object)?
         else {
             return Ok(Ok(false));
         };
@@ -43,13 +44,13 @@ impl<'p> Engine<'p, '_> {
 
     /// Evaluates a DeletingPolicy against a stored object of the resource `plural`. Returns `None`
     /// if the policy does not match it. Delete the object only if [`Finding::deletes`] is true.
-    pub fn evaluate_existing(
+    pub fn evaluate_deleting_policy(
         self,
         policy: &'p Policy,
         plural: &str,
         object: &Value,
     ) -> Result<Option<Finding<'p>>, Need> {
-        let mut request = Request::about(object);
+        let mut request = Request::for_existing(object);
         request.known_plural = plural;
         let rules = policy
             .rules
@@ -75,6 +76,6 @@ impl<'p> Engine<'p, '_> {
         let root = Scope::root(&run, *request, &[]);
         let scope = root.child(Binding::Target(request.object), &rule.guard.context);
         conditions::evaluate(&rule.guard.preconditions, &scope)
-            .map_err(|error| run.runtime.secrets.screen_rule_error(error))
+            .map_err(|error| run.runtime.secrets.redact_rule_error(error))
     }
 }

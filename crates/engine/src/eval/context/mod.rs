@@ -8,12 +8,12 @@ mod url;
 
 use std::sync::Arc;
 
-use lintel_expr::Error;
 use lintel_expr::jmespath::Query;
 use lintel_expr::lookup::{Lookup, ServiceCall};
 use lintel_expr::memory::footprint;
 use lintel_expr::secrets::Secrecy;
-use lintel_expr::variables::{Expression, Template, Text, query_failed, within_depth};
+use lintel_expr::variables::{Expression, Template, Text, prefix_missing_key};
+use lintel_expr::{Error, within_depth};
 use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
 
@@ -44,9 +44,9 @@ pub fn look_up<'a>(lookup: Lookup, scope: &Scope<'a>) -> Result<&'a Arc<Value>, 
     let runtime = scope.runtime();
     let is_derived_from_secrets = runtime.cx.lookups.is_secret(&lookup);
     let answer = runtime.look_up(lookup)?;
-    runtime.secrets.note_if(is_derived_from_secrets);
+    runtime.secrets.record_read_if(is_derived_from_secrets);
     if let Some(tracer) = scope.tracer()
-        && (is_derived_from_secrets || Secrecy::of(answer) != Secrecy::None)
+        && (is_derived_from_secrets || Secrecy::from_value(answer) != Secrecy::None)
     {
         tracer.mark_confidential();
     }
@@ -104,7 +104,7 @@ fn apply_jmes_path(
     scope: &Scope,
 ) -> Result<Result<Value, Error>, Error> {
     let name = &entry.name;
-    let source = &jmes_path.written;
+    let source = &jmes_path.source;
     let evaluate = |query: &Query| {
         let result = match input {
             Some(input) => query.search(input, scope.runtime()),
@@ -113,7 +113,7 @@ fn apply_jmes_path(
         result
             .and_then(|value| value.into_owned(scope.runtime()))
             .map_err(|error| {
-                query_failed(error).during(format!(
+                prefix_missing_key(error).during(format!(
                     "failed to apply jmespath {source} to variable {name}"
                 ))
             })
@@ -213,7 +213,7 @@ fn render_headers(
     headers: &[(String, Text)],
     scope: &Scope,
 ) -> Result<Vec<(String, String)>, Error> {
-    scope.runtime().secrets.apart(|| {
+    scope.runtime().secrets.untracked(|| {
         headers
             .iter()
             .map(|(key, value)| Ok((key.clone(), value.render(scope)?)))

@@ -5,13 +5,13 @@ use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
 use super::downstream;
-use crate::dialect::cel::{Predicate, Program};
 use crate::eval::cel::{self, Generated, Inputs};
 use crate::eval::scope::Scope;
 use crate::eval::{Mode, Passed, RuleResult, Verdict, Write, objects};
 use crate::model::Exception;
+use crate::model::cel::{Predicate, Program};
 
-const SUCCESS: Verdict = Verdict::Pass(Passed::Said("policy evaluated successfully"));
+const SUCCESS: Verdict = Verdict::Pass(Passed::WithMessage("policy evaluated successfully"));
 const MAX_LABEL_VALUE_BYTES: usize = 63;
 
 pub fn evaluate(
@@ -42,7 +42,9 @@ pub fn evaluate(
     // The expressions are evaluated for their calls to `generator.Apply`, and not for their
     // results.
     for step in &program.body {
-        activation.truth(&step.expression).map_err(policy_error)?;
+        activation
+            .evaluate_bool(&step.expression)
+            .map_err(policy_error)?;
     }
 
     // If one object is refused, none is written.

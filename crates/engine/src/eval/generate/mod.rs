@@ -7,8 +7,8 @@
 mod cel;
 mod downstream;
 
-use lintel_expr::Error;
-use lintel_expr::variables::{Template, Text, within_depth};
+use lintel_expr::variables::{Template, Text};
+use lintel_expr::{Error, within_depth};
 use lintel_object::{ObjectId, json};
 
 use super::scope::Scope;
@@ -41,11 +41,11 @@ fn plan_loops(
     for foreach in loops {
         let elements =
             foreach::elements(foreach, scope).map_err(|error| foreach::list_error(foreach, error));
-        for element in errors.note(elements)?.unwrap_or_default() {
+        for element in errors.record(elements)?.unwrap_or_default() {
             let result = foreach::with_element(foreach, &element, scope, |element_scope| {
                 plan_output(&foreach.body, element_scope)
             });
-            if let Some(planned) = errors.note(result)?.flatten() {
+            if let Some(planned) = errors.record(result)?.flatten() {
                 writes.extend(planned);
             }
         }

@@ -9,19 +9,17 @@ use std::fmt::Display;
 
 use lintel_compare::json_patch::{Operation, Verb};
 use lintel_compare::merge::{Schema, apply_configuration};
-use lintel_expr::Error;
 use lintel_expr::lookup::Lookup;
-use lintel_expr::variables::within_depth;
+use lintel_expr::{Error, within_depth};
 use lintel_object::decode::decode;
 use lintel_object::kinds::{Gvk, pod_template_path};
 use lintel_object::{FieldPath, Fields, json};
 use serde_json::{Value, json};
 
-use crate::dialect::cel::spec::PatchType;
-use crate::dialect::cel::{Mutations, Program};
 use crate::eval::cel::{self, Inputs, parameters};
 use crate::eval::scope::Scope;
 use crate::eval::{Effects, Passed, RuleResult, Verdict};
+use crate::model::cel::{Mutations, PatchType, Program};
 
 const POD: Gvk = Gvk {
     group: "",
@@ -57,7 +55,7 @@ pub fn changed_verdict(scope: &Scope) -> Verdict {
 }
 
 pub fn unchanged_verdict(scope: &Scope) -> Verdict {
-    Verdict::Pass(Passed::Said(scope.policy().semantics().cel.mutated))
+    Verdict::Pass(Passed::WithMessage(scope.policy().semantics().cel.mutated))
 }
 
 /// Mutates `object` in place, if the match conditions hold for it.
@@ -113,7 +111,7 @@ fn run_mutations(
                 {
                     break;
                 }
-                activation.json(expression)?
+                activation.evaluate_json(expression)?
             };
             has_matched = true;
 

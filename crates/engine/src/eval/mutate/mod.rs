@@ -11,8 +11,8 @@ use std::fmt::Display;
 
 use lintel_compare::json_patch::{Operation, Verb};
 use lintel_compare::merge::{strategic_merge, unmet_anchors};
-use lintel_expr::Error;
-use lintel_expr::variables::{Template, within_depth};
+use lintel_expr::variables::Template;
+use lintel_expr::{Error, within_depth};
 use lintel_object::decode::decode;
 use lintel_object::{FieldPath, Fields, json};
 use serde_json::Value;
@@ -133,7 +133,7 @@ fn apply_loop(foreach: &ForEach<Patch>, object: &mut Value, scope: &Scope) -> Re
         let result = foreach::with_element(foreach, &element, scope, |element_scope| {
             apply(&foreach.body, object, element_scope)
         });
-        errors.note(result)?;
+        errors.record(result)?;
     }
     errors.finish()
 }

@@ -111,7 +111,7 @@ struct DeclaredEntry<'s, 'a> {
 impl<'a> Scope<'a> {
     /// The outermost scope of a rule.
     pub fn root(run: &'a RuleRun<'a>, request: Request<'a>, entries: &'a [ContextEntry]) -> Self {
-        run.runtime.secrets.offer(request.subject());
+        run.runtime.secrets.register_input(request.subject());
         Self::new(run, request, entries)
     }
 
@@ -130,7 +130,7 @@ impl<'a> Scope<'a> {
 
     pub fn child(&'a self, binding: Binding<'a>, entries: &'a [ContextEntry]) -> Self {
         if let Binding::Target(target) = binding {
-            self.runtime().secrets.offer(target);
+            self.runtime().secrets.register_input(target);
         }
         Self {
             parent: Some(self),

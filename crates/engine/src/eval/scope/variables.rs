@@ -82,7 +82,7 @@ impl Variables for Scope<'_> {
     }
 
     fn exposes_secret(&self, query: &Query) -> bool {
-        self.run.runtime.secrets.is_in_reach()
+        self.run.runtime.secrets.is_reachable()
             && query.reads().iter().any(|read| self.reads_secret(read))
     }
 }
@@ -182,8 +182,9 @@ impl<'a> Scope<'a> {
         let Some((&name, rest)) = read.path.split_first() else {
             return true;
         };
-        let exposes =
-            |value: &Value, path: &[&str]| Secrecy::of(value).is_exposed_by(path, read.depth);
+        let exposes = |value: &Value, path: &[&str]| {
+            Secrecy::from_value(value).is_exposed_by(path, read.depth)
+        };
 
         let subject = self.request.subject();
         let is_built_in_secret = match (name, rest) {

@@ -44,7 +44,7 @@ fn assert_plan(rule: &Value, case: &Value) {
     let written: Vec<_> = finding
         .writes
         .iter()
-        .filter(|write| write.change != WriteKind::None)
+        .filter(|write| write.kind != WriteKind::None)
         .map(|write| ObjectId::from_object(&write.object).to_string())
         .collect();
     assert_eq!(finding.status().name(), case["status"], "{case}");

@@ -357,7 +357,7 @@ fn match_conditions_are_evaluated_for_each_stored_target() {
 
     let writes = &evaluation.findings[0].writes;
     assert_eq!(writes[0].object["data"]["k"], "v");
-    assert_eq!(writes[1].change, WriteKind::None);
+    assert_eq!(writes[1].kind, WriteKind::None);
     assert!(run(&set, Phase::Mutate, &request).findings.is_empty());
 }
 
@@ -434,7 +434,7 @@ fn a_confined_exception_cannot_use_up_the_steps_of_targets_in_other_namespaces()
     let changed_namespaces: Vec<_> = evaluation.findings[0]
         .writes
         .iter()
-        .filter(|write| write.change != WriteKind::None)
+        .filter(|write| write.kind != WriteKind::None)
         .map(|write| write.object.namespace())
         .collect();
     assert_eq!(statuses(&evaluation), "pass", "{:?}", results(&evaluation));
@@ -476,7 +476,7 @@ fn the_items_of_a_list_are_cloned_and_labelled() {
     );
     assert_eq!(clone.resource_version(), "");
     assert_eq!(finding.report_rule(), "p");
-    let result = report::result(finding, Timestamp::UNIX_EPOCH);
+    let result = report::to_result(finding, Timestamp::UNIX_EPOCH);
     assert_eq!(
         result["properties"]["generated-resources"],
         "/v1, Kind=Secret Name=s Namespace=shop"
@@ -502,7 +502,7 @@ fn an_object_is_deleted_only_if_all_conditions_hold() {
     };
     let deletes = |plural, object: &Value| {
         let finding = engine
-            .evaluate_existing(&set.policies()[0], plural, object)
+            .evaluate_deleting_policy(&set.policies()[0], plural, object)
             .unwrap();
         finding.as_ref().map(Finding::deletes)
     };
@@ -581,7 +581,7 @@ fn a_scan_tests_the_match_conditions_of_a_webhook_unless_they_need_a_request() {
 
         let policy = &set.policies()[0];
         assert_eq!(
-            policy.scans_with(&policy.rules[0]),
+            policy.scans_rule(&policy.rules[0]),
             is_scanned,
             "{expression}"
         );

@@ -17,7 +17,7 @@ pub fn evaluate(assertion: &Assertion, scope: &Scope) -> Result<Verdict, Error> 
     let mismatches = assertion.mismatches(&payload, disclosure == Disclosure::All, scope);
     // The reads of an assertion are not analysed, so any Secret that it can reach counts as read.
     let secrets = &scope.runtime().secrets;
-    secrets.note_if(secrets.is_in_reach());
+    secrets.record_read_if(secrets.is_reachable());
 
     let mut messages = mismatches?;
     if messages.is_empty() {

@@ -7,11 +7,11 @@ use lintel_expr::Error;
 use lintel_expr::cel::Activation;
 use lintel_expr::secrets::HIDDEN;
 
-use crate::dialect::cel::{CelValidation, Program, Validations};
 use crate::eval::cel::{self, Inputs, parameters};
 use crate::eval::errors::ignore_local_error;
 use crate::eval::scope::Scope;
 use crate::eval::{Failure, Passed, Verdict};
+use crate::model::cel::{CelValidation, Program, Validations};
 use crate::model::{CelEvaluator, Exception};
 use crate::trace::Topic;
 
@@ -43,7 +43,7 @@ pub fn evaluate(
             Ok(outcome) => outcome,
             // For `validate.cel`, Kyverno ignores `failurePolicy` and reports a failure.
             Err(error) if error.is_local() && !semantics.errors_follow_failure_policy => {
-                Outcome::Failed(scope.runtime().secrets.screen_rule_error(error).to_string())
+                Outcome::Failed(scope.runtime().secrets.redact_rule_error(error).to_string())
             }
             Err(error) if semantics.evaluator == CelEvaluator::Kyverno => {
                 return Err(error.during("failed to load context"));
@@ -64,7 +64,7 @@ pub fn evaluate(
         return Ok(cel::unmatched_verdict(scope));
     }
     Ok(Verdict::Pass(match semantics.passed {
-        Some(message) => Passed::Said(message),
+        Some(message) => Passed::WithMessage(message),
         None => Passed::Expressions,
     }))
 }
@@ -99,7 +99,7 @@ fn record_audit_annotations<'a>(
     scope: &Scope,
 ) -> Result<(), Error> {
     for (key, expression) in &validations.annotations {
-        let Some(text) = ignore_local_error(activation.message(expression))? else {
+        let Some(text) = ignore_local_error(activation.evaluate_message(expression))? else {
             continue;
         };
         let text = text.unwrap_or_else(|| HIDDEN.into());
@@ -123,7 +123,7 @@ fn evaluate_message_expression<'a>(
     let Some(expression) = &validation.message_expression else {
         return Ok(None);
     };
-    let message = match activation.message(expression)? {
+    let message = match activation.evaluate_message(expression)? {
         Some(message) => message,
         None if validation.message.is_empty() => HIDDEN.into(),
         None => validation.message.clone(),

@@ -28,7 +28,7 @@ pub fn evaluate(
             Err(Error::NotFound(_)) => continue,
             result => result.map_err(|error| foreach::list_error(foreach, error)),
         };
-        for element in &errors.note(elements)?.unwrap_or_default() {
+        for element in &errors.record(elements)?.unwrap_or_default() {
             if let Some(failure) = &failure
                 && failure.differences.len() >= MAX_DIFFERENCES
             {
@@ -38,7 +38,7 @@ pub fn evaluate(
                 .runtime()
                 .transient(|| check_element(validator, foreach, element, outer_element, scope))
                 .map_err(|error| error.during("validation failure"));
-            match errors.note(result)?.flatten() {
+            match errors.record(result)?.flatten() {
                 Some(Verdict::Fail(next)) => match &mut failure {
                     Some(first) => first.differences.extend(next.differences),
                     None => failure = Some(next),
@@ -59,7 +59,7 @@ pub fn evaluate(
             Ok(Some(Verdict::Fail(failure)))
         }
         (Err(error), None) => Err(error),
-        (Ok(()), None) => Ok(has_passed.then_some(Verdict::Pass(Passed::EveryElement))),
+        (Ok(()), None) => Ok(has_passed.then_some(Verdict::Pass(Passed::ForEach))),
     }
 }
 

@@ -40,7 +40,7 @@ pub fn evaluate(verifications: &[ImageVerification], scope: &Scope) -> RuleResul
                     scope,
                 )));
             }
-            verdict = Some(Verdict::Pass(Passed::Said("image verified")));
+            verdict = Some(Verdict::Pass(Passed::WithMessage("image verified")));
         }
     }
     Ok(verdict)

@@ -41,7 +41,7 @@ pub fn evaluate(
         .position(|pattern| pattern.check(actual) == Outcome::Pass);
     match (matching, field) {
         (Some(_), PatternField::Pattern) => Ok(Verdict::Pass(Passed::Check)),
-        (Some(index), PatternField::AnyPattern) => Ok(Verdict::Pass(Passed::Alternative(index))),
+        (Some(index), PatternField::AnyPattern) => Ok(Verdict::Pass(Passed::AnyPattern(index))),
         (None, _) => explain_mismatch(field, &patterns, message, actual, scope),
     }
 }

@@ -9,7 +9,7 @@ use super::{ConfigurationPolicy, ObjectTemplate};
 
 /// The body of an admission rule that was compiled from a ConfigurationPolicy.
 #[derive(Debug)]
-pub struct Configuration {
+pub struct AdmissionRule {
     pub policy: Arc<ConfigurationPolicy>,
     /// The index of the rule's object template. It is `None` for `object-templates-raw`, where the
     /// rule covers every rendered template that has the rule's `action`.
@@ -26,7 +26,7 @@ pub enum DriftAction {
     Deny,
 }
 
-impl Configuration {
+impl AdmissionRule {
     pub fn repairs(&self) -> bool {
         self.action == DriftAction::Repair
     }

@@ -21,7 +21,7 @@ use lintel_expr::gotemplate::GoTemplate;
 use lintel_object::FieldError;
 use serde::Deserialize;
 
-pub use self::admission::{Configuration, DriftAction};
+pub use self::admission::{AdmissionRule, DriftAction};
 pub use self::namespaces::{NamespaceFilter, Terminating};
 pub use self::templates::{
     MetadataField, NamedObject, ObjectTemplate, RecordDiff, Recreate, Templates,
@@ -81,7 +81,7 @@ pub struct ByState<T> {
 
 impl<T> ByState<T> {
     /// Returns the value for a state. An unknown state counts as noncompliant.
-    pub fn when(&self, is_compliant: bool) -> &T {
+    pub fn for_state(&self, is_compliant: bool) -> &T {
         if is_compliant {
             &self.compliant
         } else {

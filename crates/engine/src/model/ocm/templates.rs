@@ -143,7 +143,7 @@ impl ObjectTemplate {
         let mut fields = Vec::new();
         if let Some(NamedObject { object, .. }) = target {
             runtime.spend_on(object)?;
-            runtime.secrets.note_if(object.is_secret());
+            runtime.secrets.record_read_if(object.is_secret());
             let mut object = Value::Object(object.as_object().cloned().unwrap_or_default());
             object.remove_at(&["metadata"], "managedFields");
             fields.push(("Object", Data::from(&object)));

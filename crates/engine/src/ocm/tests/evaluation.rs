@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use super::{FORBIDDEN_PODS, FakeController, WEB_POD, namespace, pod};
 use crate::ocm::Part;
-use crate::ocm::write::Refusal;
+use crate::ocm::write::WriteError;
 
 /// Reconciles the whole policy, and returns whether that left the status as it was.
 fn is_status_stable(controller: &mut FakeController) -> bool {
     let updates = controller.reconcile(&Part::POLICY);
-    updates.iter().all(|update| !update.is_news)
+    updates.iter().all(|update| !update.has_changes)
 }
 
 #[test]
@@ -60,8 +60,8 @@ fn one_drifted_object_is_repaired_without_reading_the_others() {
     assert!(events[1].ends_with("pods [web] was updated successfully in namespace n7"));
     assert_eq!(controller.lookup_count, 3);
     assert_eq!(controller.related_objects().len(), 200);
-    assert_eq!(controller.report.watched().count(), 201);
-    assert_eq!(controller.report.affected(&pod("n7", "other")), []);
+    assert_eq!(controller.report.watched_lookups().count(), 201);
+    assert_eq!(controller.report.affected_parts(&pod("n7", "other")), []);
 }
 
 /// A write to one object, or its deletion if there are no `fields`.
@@ -194,11 +194,11 @@ fn an_immutable_field_needs_recreation_and_a_lasting_failure_does_not_flap() {
     assert!(controller.reconcile_policy().is_empty());
 
     controller.edit_template("recreateOption: IfRequired");
-    controller.write_error = Some(Refusal::NotDeleted("no".into()));
+    controller.write_error = Some(WriteError::NotDeleted("no".into()));
     let events = controller.reconcile_policy();
     assert!(events[1].ends_with("failed to delete when recreating with the error no"));
 
-    controller.write_error = Some(Refusal::Status {
+    controller.write_error = Some(WriteError::Status {
         code: 409,
         message: String::new(),
     });

@@ -12,8 +12,8 @@ use lintel_expr::{Budget, EvalContext};
 use lintel_object::{Fields, ObjectId, json, yaml};
 use serde_json::{Value, json};
 
-use super::write::{Pending, Refusal, Write};
-use super::{Options, Part, Planner, Report, Update};
+use super::write::{PendingWrite, Write, WriteError};
+use super::{Options, Part, Planner, Report, StatusUpdate};
 use crate::dialect::ocm::compile_stored;
 use crate::model::ocm::ConfigurationPolicy;
 
@@ -73,7 +73,7 @@ struct FakeController {
     /// Whether every read fails, apart from discovery.
     is_unavailable: bool,
     /// If this is set, every write fails with it.
-    write_error: Option<Refusal>,
+    write_error: Option<WriteError>,
     lookup_count: usize,
     /// Each `put` takes the next number for a UID, whether or not the object is new.
     put_count: usize,
@@ -160,7 +160,7 @@ impl FakeController {
         object
     }
 
-    fn write(&mut self, pending: &Pending) -> Result<Value, Refusal> {
+    fn write(&mut self, pending: &PendingWrite) -> Result<Value, WriteError> {
         if let Some(error) = &self.write_error {
             return Err(error.clone());
         }
@@ -202,8 +202,8 @@ impl FakeController {
     /// Plans `part`, makes the writes, and merges the plan into the report.
     fn enforce(&mut self, part: &Part) {
         let mut plan = self.resolve(|planner, this| planner.plan(part, &this.report));
-        for pending in plan.writes() {
-            assert_eq!(pending.template, 0);
+        for pending in plan.take_writes() {
+            assert_eq!(pending.template_index, 0);
             let result = self.write(&pending);
             pending.finish(result);
         }
@@ -211,14 +211,15 @@ impl FakeController {
     }
 
     /// Enforces `part`, prunes, and stores the new status.
-    fn reconcile(&mut self, part: &Part) -> Vec<Update> {
+    fn reconcile(&mut self, part: &Part) -> Vec<StatusUpdate> {
         self.enforce(part);
-        for removal in self.report.detached(&self.policy()) {
+        for removal in self.report.removals_for_detached(&self.policy()) {
             self.objects.remove(&removal.id);
             self.report.release(&removal.id);
         }
 
-        let updates = self.resolve(|planner, this| planner.updates(&this.report, &this.document));
+        let updates =
+            self.resolve(|planner, this| planner.status_updates(&this.report, &this.document));
         self.document["status"] = updates.last().unwrap().status.clone();
         self.report.mark_published();
         updates
@@ -236,7 +237,7 @@ impl FakeController {
     /// Reconciles the parts that a change to one object affects, and returns the events' messages.
     fn reconcile_change(&mut self, id: &ObjectId) -> Vec<String> {
         self.report
-            .affected(id)
+            .affected_parts(id)
             .iter()
             .flat_map(|part| self.reconcile(part))
             .filter_map(|update| update.event)

@@ -85,7 +85,7 @@ fn restart_with_related_pod(case: &Value, pruning: &str) -> FakeController {
     let mut controller = FakeController::new(1, WEB_POD);
     controller.document["spec"]["pruneObjectBehavior"] = json!(pruning);
     controller.document["status"] = json!({"relatedObjects": [entry]});
-    controller.report = Report::resume(&controller.document);
+    controller.report = Report::from_status(&controller.document);
     controller
 }
 
@@ -113,18 +113,30 @@ fn pruning_depends_on_the_behavior_and_on_the_recorded_state() {
                 controller.document["spec"]["remediationAction"] = json!(action);
                 let policy = controller.policy();
 
-                let on_deletion = controller.report.remains(&policy);
+                let on_deletion = controller.report.removals_on_deletion(&policy);
                 assert_eq!(describe(&on_deletion), expected, "{label}");
 
                 // Nothing is detached before the first evaluation, or after a failed one.
-                assert_eq!(controller.report.detached(&policy), [], "{label}");
+                assert_eq!(
+                    controller.report.removals_for_detached(&policy),
+                    [],
+                    "{label}"
+                );
                 controller.is_unavailable = true;
                 controller.enforce(&Part::POLICY);
-                assert_eq!(controller.report.detached(&policy), [], "{label}");
+                assert_eq!(
+                    controller.report.removals_for_detached(&policy),
+                    [],
+                    "{label}"
+                );
 
                 controller.is_unavailable = false;
                 controller.enforce(&Part::POLICY);
-                assert_eq!(controller.report.detached(&policy), on_deletion, "{label}");
+                assert_eq!(
+                    controller.report.removals_for_detached(&policy),
+                    on_deletion,
+                    "{label}"
+                );
             }
         }
     }
@@ -137,11 +149,19 @@ fn an_unconfirmed_creation_is_pruned_only_if_it_is_confirmed_as_the_policys() {
         let mut controller = restart_with_related_pod(&case, "DeleteIfCreated");
         let policy = controller.policy();
         controller.reconcile_policy();
-        assert_eq!(controller.report.unconfirmed(), [pod("old", "web")]);
+        assert_eq!(
+            controller.report.unconfirmed_creations(),
+            [pod("old", "web")]
+        );
         assert_eq!(controller.related_objects()[1]["reason"], case["reason"]);
 
-        controller.report.confirm(&pod("old", "web"), created_uid);
-        assert_eq!(describe(&controller.report.detached(&policy)), expected);
+        controller
+            .report
+            .confirm_creation(&pod("old", "web"), created_uid);
+        assert_eq!(
+            describe(&controller.report.removals_for_detached(&policy)),
+            expected
+        );
     }
 }
 
@@ -158,7 +178,12 @@ fn changing_the_api_version_of_a_template_detaches_nothing() {
         ",
     );
     controller.enforce(&Part::POLICY);
-    assert_eq!(controller.report.detached(&controller.policy()), []);
+    assert_eq!(
+        controller
+            .report
+            .removals_for_detached(&controller.policy()),
+        []
+    );
 }
 
 #[test]
@@ -169,7 +194,10 @@ fn recreating_an_object_of_someone_else_does_not_make_it_the_policys() {
     controller.put(&pod("n0", "web"), &json!({"spec": {"a": 2}}));
 
     assert!(controller.reconcile_policy()[1].contains("was updated successfully"));
-    assert_eq!(controller.report.remains(&controller.policy()), []);
+    assert_eq!(
+        controller.report.removals_on_deletion(&controller.policy()),
+        []
+    );
 }
 
 #[test]
@@ -203,12 +231,15 @@ fn created_objects_are_remembered_across_an_error_and_a_restart() {
     assert!(controller.reconcile_policy()[0].ends_with("namespaceSelector: away"));
 
     controller.is_unavailable = false;
-    controller.report = Report::resume(&controller.document);
+    controller.report = Report::from_status(&controller.document);
     let created = Removal {
         id: pod("n0", "web"),
         uid: Some("u4".into()),
     };
-    assert_eq!(controller.report.remains(&controller.policy()), [created]);
+    assert_eq!(
+        controller.report.removals_on_deletion(&controller.policy()),
+        [created]
+    );
 
     controller.edit_spec(
         "
@@ -220,8 +251,8 @@ fn created_objects_are_remembered_across_an_error_and_a_restart() {
     assert!(!controller.objects.contains_key(&pod("n0", "web")));
     assert!(controller.objects.contains_key(&pod("n1", "web")));
 
-    controller.report.note_lingering(&[pod("n0", "web")]);
-    let (_, _, message) = controller.report.troubles().next().unwrap();
+    controller.report.record_undeleted(&[pod("n0", "web")]);
+    let (_, _, message) = controller.report.errors().next().unwrap();
     assert_eq!(
         message,
         r#"Failed to delete objects: /v1, Kind=Pod "web" in namespace n0"#
@@ -245,7 +276,7 @@ fn a_large_status_keeps_the_data_that_pruning_needs() {
     let update = controller.reconcile(&Part::POLICY).remove(0);
     assert!(controller.document.to_string().len() < 1_350_000);
     let related = controller.related_objects();
-    assert_eq!(related.len() + update.unrecorded, 5_000);
+    assert_eq!(related.len() + update.unrecorded_count, 5_000);
     assert!(related.len() > 3_500);
     assert_eq!(related[0].get("reason"), None);
 }

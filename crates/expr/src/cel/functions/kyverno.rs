@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use jiff::SignedDuration;
 use jiff::civil::date;
 use jiff::tz::Offset;
-use lintel_object::image::Image;
+use lintel_object::image::{Image, ImageReference};
 use lintel_object::json;
 
 use super::{Call, EvalResult, Function, Opaque, Val, function, ok};
@@ -46,26 +46,11 @@ pub const ALL: &[Function] = &[
     function("listObjToMap", 4..=4, list_obj_to_map),
 ];
 
-/// The parts of an image reference, as a client would pull it. An absent part is empty.
-#[derive(PartialEq)]
-pub struct ImageReference {
-    registry: String,
-    repository: String,
-    tag: String,
-    digest: String,
-}
-
 fn parse_image<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
     let Some(image) = Image::parse(call.text(0)?, None) else {
         return Err(call.error("the string is not an image reference"));
     };
-    let [registry, repository, tag, digest] = image.as_pulled();
-    ok(Opaque::Image(ImageReference {
-        registry,
-        repository,
-        tag,
-        digest,
-    }))
+    ok(Opaque::Image(image.as_pulled()))
 }
 
 /// Returns the receiver as an image, and charges for one pass over it.

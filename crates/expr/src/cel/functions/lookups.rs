@@ -37,7 +37,7 @@ pub const CLUSTER_WIDE: &[Function] = &[function("globalContext.Get", 1..=2, glo
 
 /// The policy's namespace, or an empty string for a cluster-scoped policy.
 fn policy_namespace<'a>(call: &Call<'_, 'a>) -> &'a str {
-    call.host().home().unwrap_or_default()
+    call.host().policy_namespace().unwrap_or_default()
 }
 
 /// The API collection that the leading arguments of a `resource` call name.
@@ -317,7 +317,7 @@ fn global_context_get<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
 
 /// `generator.Apply(namespace, objects)`. A namespaced policy may omit the namespace.
 fn generate<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
-    let (namespace, objects) = match (call.values, call.host().home()) {
+    let (namespace, objects) = match (call.values, call.host().policy_namespace()) {
         ([_], Some(namespace)) => (namespace, call.json(0)?),
         _ => (call.text(0)?, call.json(1)?),
     };

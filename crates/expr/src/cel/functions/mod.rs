@@ -27,7 +27,6 @@ use lintel_object::go::regexp::Regexp;
 use serde_json::Value;
 
 pub use self::authorizer::authorizer;
-pub use self::kyverno::ImageReference;
 pub use self::url::Url;
 use super::eval::{EvalResult, Evaluator};
 use super::meter::Meter;

@@ -4,39 +4,31 @@ use std::cmp::Ordering;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{Call, Data, Function, Returned, denied_error, failed, function, made, printf};
+use super::{Call, CallResult, Data, Function, denied_error, fail, function, ok, printf};
 use crate::Error;
 
 pub const ALL: &[Function] = &[
     // The executor short-circuits these itself. They only get here without written arguments.
-    function("and or", "shared", |call| made(call.value(0))),
-    function("not empty", "shared", |call| made(!call.value(0).is_true())),
+    function("and or", "shared", |call| ok(call.value(0))),
+    function("not empty", "shared", |call| ok(!call.value(0).is_true())),
     function("eq", "any any any...", equals_any),
     function("ne", "any any", |call| {
-        made(!equal(&call.value(0), &call.value(1))?)
+        ok(!equal(&call.value(0), &call.value(1))?)
     }),
-    function("lt", "any any", |call| {
-        made(compare_arguments(call)?.is_lt())
-    }),
-    function("le", "any any", |call| {
-        made(compare_arguments(call)?.is_le())
-    }),
-    function("gt", "any any", |call| {
-        made(compare_arguments(call)?.is_gt())
-    }),
-    function("ge", "any any", |call| {
-        made(compare_arguments(call)?.is_ge())
-    }),
+    function("lt", "any any", |call| ok(compare_arguments(call)?.is_lt())),
+    function("le", "any any", |call| ok(compare_arguments(call)?.is_le())),
+    function("gt", "any any", |call| ok(compare_arguments(call)?.is_gt())),
+    function("ge", "any any", |call| ok(compare_arguments(call)?.is_ge())),
     function("len", "shared", len),
     function("index", "shared any...", index),
     // No value in these templates is a function.
     function("call", "any any...", |call| {
-        failed(format!(
+        fail(format!(
             "non-function of type {}",
             call.value(0).type_name()
         ))
     }),
-    function("print", "any...", |call| made(print(call)?)),
+    function("print", "any...", |call| ok(print(call)?)),
     function("println", "any...", println),
     function("printf", "string any...", printf::printf),
     function("html", "any...", escape_html),
@@ -45,36 +37,36 @@ pub const ALL: &[Function] = &[
     function("default", "shared shared...", default),
     function("coalesce", "shared...", coalesce),
     function("all", "shared...", |call| {
-        made(call.arguments.iter().all(Data::is_true))
+        ok(call.arguments.iter().all(Data::is_true))
     }),
     function("any", "shared...", |call| {
-        made(call.arguments.iter().any(Data::is_true))
+        ok(call.arguments.iter().any(Data::is_true))
     }),
     function("ternary", "shared shared bool", ternary),
-    function("fail", "string", |call| failed(call.text(0))),
+    function("fail", "string", |call| fail(call.text(0))),
     function("env expandenv", "any...", |call| {
         Err(denied_error(call, "is considered a security risk"))
     }),
-    function("typeOf", "shared", |call| made(call.value(0).type_name())),
+    function("typeOf", "shared", |call| ok(call.value(0).type_name())),
     function("typeIs typeIsLike", "string shared", |call| {
-        made(is_same_type(call.text(0), &call.value(1).type_name()))
+        ok(is_same_type(call.text(0), &call.value(1).type_name()))
     }),
-    function("kindOf", "shared", |call| made(kind_name(&call.value(0)))),
+    function("kindOf", "shared", |call| ok(kind_name(&call.value(0)))),
     function("kindIs", "string shared", |call| {
-        made(is_same_type(call.text(0), &kind_name(&call.value(1))))
+        ok(is_same_type(call.text(0), &kind_name(&call.value(1))))
     }),
     function("deepEqual", "any any", deep_equal),
 ];
 
 /// `eq a b c` is `a == b || a == c`.
-fn equals_any(call: &Call) -> Returned {
+fn equals_any(call: &Call) -> CallResult {
     let first = call.value(0);
-    for other in call.from(1) {
+    for other in call.arguments_from(1) {
         if equal(&first, other)? {
-            return made(true);
+            return ok(true);
         }
     }
-    made(false)
+    ok(false)
 }
 
 fn equal(left: &Data, right: &Data) -> Result<bool, Error> {
@@ -105,55 +97,55 @@ fn compare(left: &Data, right: &Data) -> Result<Ordering, Error> {
             Ok(left.partial_cmp(right).unwrap_or(Ordering::Greater))
         }
         (Data::Text(left), Data::Text(right)) => Ok(left.cmp(right)),
-        _ if is_basic(left) && is_basic(right) => failed("incompatible types for comparison"),
-        _ => failed("invalid type for comparison"),
+        _ if is_basic(left) && is_basic(right) => fail("incompatible types for comparison"),
+        _ => fail("invalid type for comparison"),
     }
 }
 
-fn deep_equal(call: &Call) -> Returned {
+fn deep_equal(call: &Call) -> CallResult {
     let left = call.value(0).to_json(call.runtime)?;
     let right = call.value(1).to_json(call.runtime)?;
-    made(left == right)
+    ok(left == right)
 }
 
-fn len(call: &Call) -> Returned {
+fn len(call: &Call) -> CallResult {
     let value = call.value(0);
     match value.length() {
-        Some(length) => made(length as i64),
-        None => failed(format!("len of type {}", value.type_name())),
+        Some(length) => ok(length as i64),
+        None => fail(format!("len of type {}", value.type_name())),
     }
 }
 
 /// `index x a b` is `x[a][b]`.
-fn index(call: &Call) -> Returned {
+fn index(call: &Call) -> CallResult {
     let mut value = call.value(0);
-    for key in call.from(1) {
+    for key in call.arguments_from(1) {
         value = index_once(&value, key)?;
     }
     Ok(value)
 }
 
-fn index_once(collection: &Data, key: &Data) -> Returned {
+fn index_once(collection: &Data, key: &Data) -> CallResult {
     let out_of_range = || Error::invalid(format!("index out of range: {}", key.to_int()));
     let position = usize::try_from(key.to_int()).unwrap_or(usize::MAX);
 
     match (collection, key) {
-        (Data::Nil, _) => failed("index of untyped nil"),
+        (Data::Nil, _) => fail("index of untyped nil"),
         (Data::Map(map), Data::Text(key)) => Ok(map.get(key).unwrap_or_default()),
-        (Data::Map(_), _) => failed(format!(
+        (Data::Map(_), _) => fail(format!(
             "value has type {}; should be string",
             key.type_name()
         )),
-        (Data::List(items), Data::Int(_)) => made(items.0.get(position).ok_or_else(out_of_range)?),
+        (Data::List(items), Data::Int(_)) => ok(items.0.get(position).ok_or_else(out_of_range)?),
         (Data::Text(text), Data::Int(_)) => {
             let byte = text.as_bytes().get(position).ok_or_else(out_of_range)?;
-            made(i64::from(*byte))
+            ok(i64::from(*byte))
         }
-        (Data::List(_) | Data::Text(_), _) => failed(format!(
+        (Data::List(_) | Data::Text(_), _) => fail(format!(
             "cannot index slice/array with type {}",
             key.type_name()
         )),
-        _ => failed(format!(
+        _ => fail(format!(
             "can't index item of type {}",
             collection.type_name()
         )),
@@ -175,15 +167,15 @@ fn print(call: &Call) -> Result<String, Error> {
     Ok(out)
 }
 
-fn println(call: &Call) -> Returned {
+fn println(call: &Call) -> CallResult {
     let mut words = Vec::new();
     for value in &call.arguments {
         words.push(value.to_text(call.runtime)?);
     }
-    made(words.join(" ") + "\n")
+    ok(words.join(" ") + "\n")
 }
 
-fn escape_html(call: &Call) -> Returned {
+fn escape_html(call: &Call) -> CallResult {
     let escaped = print(call)?
         .replace('&', "&amp;")
         .replace('<', "&lt;")
@@ -191,10 +183,10 @@ fn escape_html(call: &Call) -> Returned {
         .replace('"', "&#34;")
         .replace('\'', "&#39;")
         .replace('\0', "\u{FFFD}");
-    made(escaped)
+    ok(escaped)
 }
 
-fn escape_javascript(call: &Call) -> Returned {
+fn escape_javascript(call: &Call) -> CallResult {
     let mut out = String::new();
     for character in print(call)?.chars() {
         if matches!(character, '\\' | '\'' | '"') {
@@ -206,21 +198,21 @@ fn escape_javascript(call: &Call) -> Returned {
             out.push(character);
         }
     }
-    made(out)
+    ok(out)
 }
 
-fn escape_url_query(call: &Call) -> Returned {
+fn escape_url_query(call: &Call) -> CallResult {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
         .remove(b'-')
         .remove(b'_')
         .remove(b'.')
         .remove(b'~');
     let encoded = utf8_percent_encode(&print(call)?, ESCAPED).to_string();
-    made(encoded.replace("%20", "+"))
+    ok(encoded.replace("%20", "+"))
 }
 
 /// `default FALLBACK VALUE`.
-fn default(call: &Call) -> Returned {
+fn default(call: &Call) -> CallResult {
     let value = call.value(1);
     Ok(if value.is_true() {
         value
@@ -229,13 +221,13 @@ fn default(call: &Call) -> Returned {
     })
 }
 
-fn coalesce(call: &Call) -> Returned {
+fn coalesce(call: &Call) -> CallResult {
     let first = call.arguments.iter().find(|value| value.is_true());
     Ok(first.cloned().unwrap_or_default())
 }
 
 /// `ternary IF_TRUE IF_FALSE CONDITION`.
-fn ternary(call: &Call) -> Returned {
+fn ternary(call: &Call) -> CallResult {
     Ok(if call.value(2).is_true() {
         call.value(0)
     } else {

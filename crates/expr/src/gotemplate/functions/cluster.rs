@@ -7,7 +7,7 @@ use lintel_object::selector::Selector;
 use lintel_object::{FieldPath, Fields, NULL, ObjectId};
 use serde_json::{Value, json};
 
-use super::{Call, Data, Function, Returned, failed, function, made};
+use super::{Call, CallResult, Data, Function, fail, function, ok};
 use crate::lookup::Lookup;
 use crate::secrets::Secrecy;
 use crate::{Budget, Error};
@@ -35,16 +35,14 @@ pub const ALL: &[Function] = &[
         or_pending(call, |call| items(call, nodes(call)?))
     }),
     function("hasNodesWithExactRoles", "string...", |call| {
-        or_pending(call, |call| made(!nodes(call)?.is_empty()))
+        or_pending(call, |call| ok(!nodes(call)?.is_empty()))
     }),
     function("getHostByName", "string", |call| {
         or_pending(call, |call| {
-            made(
-                read(call, Lookup::Host(call.text(0).into()))?
-                    .get(0)
-                    .unwrap_or(&NULL)
-                    .text(&[]),
-            )
+            ok(read(call, Lookup::Host(call.text(0).into()))?
+                .get(0)
+                .unwrap_or(&NULL)
+                .text(&[]))
         })
     }),
     function("skipObject", "any...", skip_object),
@@ -52,7 +50,7 @@ pub const ALL: &[Function] = &[
 
 /// Records the lookups that `run` needs and returns a placeholder, so that the template goes on and
 /// its other lookups are fetched in the same round.
-fn or_pending(call: &Call, run: fn(&Call) -> Returned) -> Returned {
+fn or_pending(call: &Call, run: fn(&Call) -> CallResult) -> CallResult {
     let need = match run(call) {
         Err(Error::Need(need)) if need.budget == Budget::Inline => need,
         done => return done,
@@ -79,7 +77,7 @@ fn read<'a>(call: &Call<'a>, lookup: Lookup) -> Result<&'a Value, Error> {
     let found = call.runtime.look_up(lookup)?;
     call.runtime
         .secrets
-        .note_if(Secrecy::of(found) != Secrecy::None);
+        .record_read_if(Secrecy::from_value(found) != Secrecy::None);
     Ok(found)
 }
 
@@ -91,18 +89,18 @@ fn is_namespaced(call: &Call, api_version: &str, kind: &str) -> Result<bool, Err
             kind: kind.into(),
         },
     )? {
-        Value::Null => failed("one or more API resources are not installed on the API server"),
+        Value::Null => fail("one or more API resources are not installed on the API server"),
         served => Ok(served.at(&["namespaced"]) == true),
     }
 }
 
-fn lookup(call: &Call) -> Returned {
+fn lookup(call: &Call) -> CallResult {
     let api_version = call.text(0);
     let kind = call.text(1);
     let namespace = call.text(2);
     let name = call.text(3);
     if api_version.is_empty() || kind.is_empty() {
-        return failed("the apiVersion and kind are required");
+        return fail("the apiVersion and kind are required");
     }
     let is_namespaced = is_namespaced(call, api_version, kind)?;
     let namespace = if is_namespaced { namespace } else { "" };
@@ -125,9 +123,9 @@ fn lookup(call: &Call) -> Returned {
         )?
     };
     if found.is_null() {
-        made(&json!({}))
+        ok(&json!({}))
     } else {
-        Data::copy_of(found, call.runtime)
+        Data::copy_from_json(found, call.runtime)
     }
 }
 
@@ -147,10 +145,10 @@ fn list<'a>(
     Ok(all)
 }
 
-fn items(call: &Call, objects: Vec<&Value>) -> Returned {
+fn items(call: &Call, objects: Vec<&Value>) -> CallResult {
     let copies: Result<Vec<_>, _> = objects
         .into_iter()
-        .map(|object| Data::copy_of(object, call.runtime))
+        .map(|object| Data::copy_from_json(object, call.runtime))
         .collect();
     Ok(Data::map([("items", Data::list(copies?))]))
 }
@@ -211,7 +209,7 @@ fn data<'a>(call: &Call<'a>, kind: &str) -> Result<&'a Value, Error> {
         } else {
             "namespace and name"
         };
-        return failed(format!("the input is invalid: {parts} must be specified"));
+        return fail(format!("the input is invalid: {parts} must be specified"));
     }
     let found = read(
         call,
@@ -219,7 +217,7 @@ fn data<'a>(call: &Call<'a>, kind: &str) -> Result<&'a Value, Error> {
     );
     let found = found.and_then(|object| {
         if object.is_null() {
-            failed(format!("{word}s {name:?} not found"))
+            fail(format!("{word}s {name:?} not found"))
         } else {
             Ok(object)
         }
@@ -229,15 +227,15 @@ fn data<'a>(call: &Call<'a>, kind: &str) -> Result<&'a Value, Error> {
         .at(&["data"]))
 }
 
-fn value(call: &Call, kind: &str) -> Returned {
-    made(data(call, kind)?.text(&[call.text(2)]))
+fn value(call: &Call, kind: &str) -> CallResult {
+    ok(data(call, kind)?.text(&[call.text(2)]))
 }
 
-fn all_data(call: &Call, kind: &str) -> Returned {
-    made(data(call, kind)?.to_string())
+fn all_data(call: &Call, kind: &str) -> CallResult {
+    ok(data(call, kind)?.to_string())
 }
 
-fn cluster_claim(call: &Call) -> Returned {
+fn cluster_claim(call: &Call) -> CallResult {
     let id = ObjectId::new(
         "cluster.open-cluster-management.io/v1alpha1",
         "ClusterClaim",
@@ -245,15 +243,15 @@ fn cluster_claim(call: &Call) -> Returned {
         call.text(0),
     );
     if id.name.is_empty() {
-        return failed("a claim name must be provided");
+        return fail("a claim name must be provided");
     }
     is_namespaced(call, &id.api_version, &id.kind)?;
     match read(call, Lookup::Object(id))? {
-        Value::Null if call.name == "fromClusterClaim" => failed(format!(
+        Value::Null if call.name == "fromClusterClaim" => fail(format!(
             "clusterclaims.cluster.open-cluster-management.io {:?} not found",
             call.text(0)
         )),
-        claim => made(claim.text(&["spec", "value"])),
+        claim => ok(claim.text(&["spec", "value"])),
     }
 }
 
@@ -265,7 +263,7 @@ fn nodes<'a>(call: &Call<'a>) -> Result<Vec<&'a Value>, Error> {
         .filter(|role| !role.is_empty())
         .collect();
     if wanted.is_empty() {
-        return failed("the input is invalid: at least one name must be specified");
+        return fail("the input is invalid: at least one name must be specified");
     }
     let fits = |node: &&Value| {
         let roles = node
@@ -279,22 +277,22 @@ fn nodes<'a>(call: &Call<'a>) -> Result<Vec<&'a Value>, Error> {
     Ok(list(call, "v1", "Node", "")?.iter().filter(fits).collect())
 }
 
-fn skip_object(call: &Call) -> Returned {
-    call.trace.borrow_mut().is_skipped |= match call.from(0) {
+fn skip_object(call: &Call) -> CallResult {
+    call.trace.borrow_mut().is_skipped |= match call.arguments_from(0) {
         [] => true,
         [Data::Bool(skips)] => *skips,
         [_] => {
-            return failed(format!(
+            return fail(format!(
                 "expected boolean but received '{}'",
-                call.printed(0)?
+                call.to_text(0)?
             ));
         }
         more => {
-            return failed(format!(
+            return fail(format!(
                 "expected one optional boolean argument but received {} arguments",
                 more.len()
             ));
         }
     };
-    made("")
+    ok("")
 }

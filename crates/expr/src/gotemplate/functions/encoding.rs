@@ -9,7 +9,7 @@ use data_encoding::BASE32;
 use lintel_object::{json, yaml};
 use serde_json::Value;
 
-use super::{Call, Data, Function, Returned, failed, function, made, random};
+use super::{Call, CallResult, Data, Function, fail, function, ok, random};
 use crate::Error;
 use crate::gotemplate::encryption::{self, IV_BYTES};
 use crate::stdlib::hash;
@@ -18,22 +18,18 @@ pub const ALL: &[Function] = &[
     function("b64enc", "string", to_base64),
     function("b64dec", "string", from_base64),
     function("b32enc", "string", |call| {
-        made(BASE32.encode(call.text(0).as_bytes()))
+        ok(BASE32.encode(call.text(0).as_bytes()))
     }),
     function("b32dec", "string", from_base32),
     function("toJson mustToJson", "any", to_json),
     function("toRawJson mustToRawJson", "any", to_raw_json),
     function("toPrettyJson mustToPrettyJson", "any", to_pretty_json),
     function("fromJson mustFromJson", "string", from_json),
-    function("sha1sum", "string", |call| made(hash::sha1(call.text(0)))),
-    function("sha256sum", "string", |call| {
-        made(hash::sha256(call.text(0)))
-    }),
-    function("sha512sum", "string", |call| {
-        made(hash::sha512(call.text(0)))
-    }),
+    function("sha1sum", "string", |call| ok(hash::sha1(call.text(0)))),
+    function("sha256sum", "string", |call| ok(hash::sha256(call.text(0)))),
+    function("sha512sum", "string", |call| ok(hash::sha512(call.text(0)))),
     function("adler32sum", "string", |call| {
-        made(adler32(call.text(0)).to_string())
+        ok(adler32(call.text(0)).to_string())
     }),
     function("encryptAES", "string string", encrypt),
     function("decryptAES", "string string", decrypt),
@@ -55,23 +51,23 @@ pub const OCM: &[Function] = &[
     function("toYAML toYaml", "any", to_yaml),
     function("fromYAML fromYaml", "string", from_yaml),
     function("protect", "any...", |_| {
-        failed("the protect template function is not enabled in this mode")
+        fail("the protect template function is not enabled in this mode")
     }),
 ];
 
-fn unsupported(call: &Call) -> Returned {
-    failed(format!(
+fn unsupported(call: &Call) -> CallResult {
+    fail(format!(
         "lintel does not support {}; keep the value in a Secret, and use fromSecret",
         call.name
     ))
 }
 
-fn to_base64(call: &Call) -> Returned {
-    made(BASE64_STANDARD.encode(call.text(0)))
+fn to_base64(call: &Call) -> CallResult {
+    ok(BASE64_STANDARD.encode(call.text(0)))
 }
 
 /// As in sprig, invalid input does not fail, but decodes to the text of the error.
-fn from_base64(call: &Call) -> Returned {
+fn from_base64(call: &Call) -> CallResult {
     let text = call.text(0).replace(['\r', '\n'], "");
     let offset = match BASE64_STANDARD.decode(&text) {
         Ok(bytes) => return utf8_text(bytes),
@@ -81,13 +77,13 @@ fn from_base64(call: &Call) -> Returned {
         // The start of the last, incomplete group of four.
         Err(_) => text.len() / 4 * 4,
     };
-    made(format!("illegal base64 data at input byte {offset}"))
+    ok(format!("illegal base64 data at input byte {offset}"))
 }
 
-fn from_base32(call: &Call) -> Returned {
+fn from_base32(call: &Call) -> CallResult {
     match BASE32.decode(call.text(0).as_bytes()) {
         Ok(bytes) => utf8_text(bytes),
-        Err(error) => made(format!(
+        Err(error) => ok(format!(
             "illegal base32 data at input byte {}",
             error.position
         )),
@@ -95,25 +91,25 @@ fn from_base32(call: &Call) -> Returned {
 }
 
 /// Fails for invalid UTF-8, because replacing the invalid bytes would silently corrupt a key.
-fn utf8_text(bytes: Vec<u8>) -> Returned {
+fn utf8_text(bytes: Vec<u8>) -> CallResult {
     match String::from_utf8(bytes) {
-        Ok(text) => made(text),
-        Err(_) => failed("the data is not UTF-8 text; leave binary data encoded"),
+        Ok(text) => ok(text),
+        Err(_) => fail("the data is not UTF-8 text; leave binary data encoded"),
     }
 }
 
-fn to_json(call: &Call) -> Returned {
+fn to_json(call: &Call) -> CallResult {
     let value = call.value(0).to_json(call.runtime)?;
-    made(escape_html_in_json(&value.to_string()))
+    ok(escape_html_in_json(&value.to_string()))
 }
 
-fn to_raw_json(call: &Call) -> Returned {
-    made(call.value(0).to_json(call.runtime)?.to_string())
+fn to_raw_json(call: &Call) -> CallResult {
+    ok(call.value(0).to_json(call.runtime)?.to_string())
 }
 
-fn to_pretty_json(call: &Call) -> Returned {
+fn to_pretty_json(call: &Call) -> CallResult {
     let value = value_to_indent(call)?;
-    made(escape_html_in_json(&format!("{value:#}")))
+    ok(escape_html_in_json(&format!("{value:#}")))
 }
 
 /// Go's JSON encoder escapes these characters by default.
@@ -130,12 +126,12 @@ fn value_to_indent(call: &Call) -> Result<Value, Error> {
     Ok(value)
 }
 
-fn from_json(call: &Call) -> Returned {
+fn from_json(call: &Call) -> CallResult {
     let text = call.text(0);
     call.runtime.spend(text.len())?;
     match json::parse(text.as_bytes()) {
         Ok(value) => Ok(with_float_numbers(&value)),
-        Err(error) if call.is_must_variant() => failed(error),
+        Err(error) if call.is_must_variant() => fail(error),
         Err(_) => Ok(Data::Nil),
     }
 }
@@ -153,17 +149,17 @@ fn with_float_numbers(value: &Value) -> Data {
     }
 }
 
-fn to_yaml(call: &Call) -> Returned {
+fn to_yaml(call: &Call) -> CallResult {
     let text = yaml::write_unfolded(&value_to_indent(call)?);
-    made(text.strip_suffix('\n').unwrap_or(&text))
+    ok(text.strip_suffix('\n').unwrap_or(&text))
 }
 
-fn from_yaml(call: &Call) -> Returned {
+fn from_yaml(call: &Call) -> CallResult {
     let text = call.text(0);
     call.runtime.spend(text.len())?;
     match yaml::first_document(text).parse_rendered() {
-        Ok(value) => Data::copy_of(&value, call.runtime),
-        Err(error) => failed(format!("yaml: line {} is not valid", error.line)),
+        Ok(value) => Data::copy_from_json(&value, call.runtime),
+        Err(error) => fail(format!("yaml: line {} is not valid", error.line)),
     }
 }
 
@@ -185,23 +181,23 @@ fn aes_key(password: &str) -> Vec<u8> {
 }
 
 /// `encryptAES PASSWORD TEXT` returns a random IV and the ciphertext, in base64.
-fn encrypt(call: &Call) -> Returned {
+fn encrypt(call: &Call) -> CallResult {
     let plaintext = call.text(1);
     if plaintext.is_empty() {
-        return made("");
+        return ok("");
     }
 
     let iv = random::bytes(call, IV_BYTES)?;
     let cipher = cbc::Encryptor::<Aes256>::new_from_slices(&aes_key(call.text(0)), &iv)
         .map_err(Error::invalid)?;
     let ciphertext = cipher.encrypt_padded_vec::<Pkcs7>(plaintext.as_bytes());
-    made(BASE64_STANDARD.encode([iv, ciphertext].concat()))
+    ok(BASE64_STANDARD.encode([iv, ciphertext].concat()))
 }
 
-fn decrypt(call: &Call) -> Returned {
+fn decrypt(call: &Call) -> CallResult {
     let encoded = call.text(1);
     if encoded.is_empty() {
-        return made("");
+        return ok("");
     }
 
     let bytes = BASE64_STANDARD.decode(encoded).unwrap_or_default();
@@ -210,5 +206,5 @@ fn decrypt(call: &Call) -> Returned {
     {
         return utf8_text(plaintext);
     }
-    failed("the text was not encrypted with this password")
+    fail("the text was not encrypted with this password")
 }

@@ -5,17 +5,17 @@ use std::rc::Rc;
 
 use lintel_object::MAX_DEPTH;
 
-use super::{Call, Data, Entries, Function, Returned, failed, function, made};
+use super::{Call, CallResult, Data, Entries, Function, fail, function, ok};
 use crate::gotemplate::data::descend;
 use crate::{Error, Runtime};
 
 pub const ALL: &[Function] = &[
     function("dict", "shared...", dict),
     function("get", "map string", |call| {
-        made(call.map(0).get(call.text(1)).unwrap_or_else(|| "".into()))
+        ok(call.map(0).get(call.text(1)).unwrap_or_else(|| "".into()))
     }),
     function("hasKey", "map string", |call| {
-        made(call.map(0).get(call.text(1)).is_some())
+        ok(call.map(0).get(call.text(1)).is_some())
     }),
     function("set", "map string shared", set),
     function("unset", "map string", unset),
@@ -35,30 +35,30 @@ pub const ALL: &[Function] = &[
 ];
 
 /// `dict KEY VALUE...`. A last key without a value gets an empty string.
-fn dict(call: &Call) -> Returned {
+fn dict(call: &Call) -> CallResult {
     call.runtime.spend(16)?;
 
     let mut entries = Vec::new();
     for index in (0..call.arguments.len()).step_by(2) {
-        let key = call.printed(index)?.to_string();
+        let key = call.to_text(index)?.to_string();
         let value = call.arguments.get(index + 1).cloned();
         entries.push((key, value.unwrap_or_else(|| "".into())));
     }
     Ok(Data::map(entries))
 }
 
-fn set(call: &Call) -> Returned {
+fn set(call: &Call) -> CallResult {
     let map = call.map(0);
     insert(&map, call.text(1).into(), call.value(2), call.runtime)?;
     Ok(Data::Map(map))
 }
 
-fn unset(call: &Call) -> Returned {
+fn unset(call: &Call) -> CallResult {
     call.map(0).0.borrow_mut().remove(call.text(1));
     Ok(call.value(0))
 }
 
-fn keys(call: &Call) -> Returned {
+fn keys(call: &Call) -> CallResult {
     let mut keys = Vec::new();
     for index in 0..call.arguments.len() {
         keys.extend(call.map(index).snapshot(call.runtime)?.into_keys());
@@ -66,19 +66,19 @@ fn keys(call: &Call) -> Returned {
     Ok(Data::list(keys))
 }
 
-fn values(call: &Call) -> Returned {
+fn values(call: &Call) -> CallResult {
     let entries = call.map(0).snapshot(call.runtime)?;
     Ok(Data::list(entries.into_values()))
 }
 
 /// `pluck KEY MAP...` returns the key's value from each map that has it.
-fn pluck(call: &Call) -> Returned {
+fn pluck(call: &Call) -> CallResult {
     let key = call.text(0);
     let values = (1..call.arguments.len()).filter_map(|index| call.map(index).get(key));
     Ok(Data::list(values))
 }
 
-fn pick(call: &Call) -> Returned {
+fn pick(call: &Call) -> CallResult {
     let map = call.map(0);
     let entries = call
         .texts_from(1)
@@ -86,7 +86,7 @@ fn pick(call: &Call) -> Returned {
     Ok(Data::map(entries))
 }
 
-fn omit(call: &Call) -> Returned {
+fn omit(call: &Call) -> CallResult {
     let omitted: HashSet<_> = call.texts_from(1).collect();
     let mut entries = call.map(0).snapshot(call.runtime)?;
     entries.retain(|key, _| !omitted.contains(key.as_str()));
@@ -94,14 +94,14 @@ fn omit(call: &Call) -> Returned {
 }
 
 /// `dig KEY... DEFAULT MAP` follows the keys into nested maps.
-fn dig(call: &Call) -> Returned {
+fn dig(call: &Call) -> CallResult {
     let key_count = call.arguments.len() - 2;
     let default = call.value(key_count);
     let mut current = call.value(key_count + 1);
 
     for key in call.texts_from(0).take(key_count) {
         let Data::Map(map) = &current else {
-            return failed(format!(
+            return fail(format!(
                 "interface conversion: interface {{}} is {}, not a map",
                 current.type_name()
             ));
@@ -114,9 +114,9 @@ fn dig(call: &Call) -> Returned {
     Ok(current)
 }
 
-fn deep_copy(call: &Call) -> Returned {
+fn deep_copy(call: &Call) -> CallResult {
     match call.value(0) {
-        collection @ (Data::List(_) | Data::Map(_)) => made(&collection.to_json(call.runtime)?),
+        collection @ (Data::List(_) | Data::Map(_)) => ok(&collection.to_json(call.runtime)?),
         other => Ok(other),
     }
 }
@@ -130,7 +130,7 @@ fn insert(map: &Rc<Entries>, key: String, value: Data, runtime: &Runtime) -> Res
         let count_before = unvisited.len();
         match data {
             Data::Map(inner) if Rc::ptr_eq(&inner, map) => {
-                return failed("a map cannot hold itself");
+                return fail("a map cannot hold itself");
             }
             Data::Map(inner) => unvisited.extend(inner.0.borrow().values().cloned()),
             Data::List(items) => unvisited.extend(items.0.iter().cloned()),
@@ -151,7 +151,7 @@ enum OnConflict {
     Overwrite,
 }
 
-fn merge_all(call: &Call, on_conflict: OnConflict) -> Returned {
+fn merge_all(call: &Call, on_conflict: OnConflict) -> CallResult {
     let target = call.map(0);
     for index in 1..call.arguments.len() {
         merge(

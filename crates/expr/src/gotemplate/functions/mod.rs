@@ -30,7 +30,7 @@ use super::data::{Data, Entries};
 use super::{Dialect, Trace};
 use crate::{Error, Runtime};
 
-type Returned = Result<Data, Error>;
+type CallResult = Result<Data, Error>;
 
 /// An entry in a table of functions.
 #[derive(Debug)]
@@ -44,13 +44,13 @@ pub struct Function {
     /// and `shared`. `shared` is like `any`, but the function only passes the value along, so its
     /// size is not charged for.
     parameters: &'static str,
-    body: fn(&Call) -> Returned,
+    body: fn(&Call) -> CallResult,
 }
 
 const fn function(
     names: &'static str,
     parameters: &'static str,
-    body: fn(&Call) -> Returned,
+    body: fn(&Call) -> CallResult,
 ) -> Function {
     Function {
         names,
@@ -126,7 +126,7 @@ pub fn find_method(receiver: &Data, name: &str) -> Option<NamedFunction> {
 
 impl Function {
     /// Checks the arguments and the denylist, runs the function, and charges for a string result.
-    pub fn call(&self, call: &Call) -> Returned {
+    pub fn call(&self, call: &Call) -> CallResult {
         self.check_arguments(call)?;
 
         let denylist = &call.runtime.cx.config.denied_functions;
@@ -182,10 +182,10 @@ fn argument_steps(expected: &str, argument: &Data) -> Result<usize, Error> {
         | ("bool", Data::Bool(_))
         | ("time", Data::Time(_))
         | ("version", Data::Version(_)) => Ok(1),
-        (_, Data::Nil) => failed(format!("invalid value; expected {expected}")),
+        (_, Data::Nil) => fail(format!("invalid value; expected {expected}")),
         _ => {
             let actual = argument.type_name();
-            failed(format!(
+            fail(format!(
                 "wrong type for value; expected {expected}; got {actual}"
             ))
         }
@@ -210,7 +210,7 @@ impl Call<'_> {
     }
 
     /// The arguments from `index` on.
-    fn from(&self, index: usize) -> &[Data] {
+    fn arguments_from(&self, index: usize) -> &[Data] {
         self.arguments.get(index..).unwrap_or_default()
     }
 
@@ -253,7 +253,7 @@ impl Call<'_> {
     }
 
     /// Formats an argument of any type like Go's `%v`.
-    fn printed(&self, index: usize) -> Result<Arc<str>, Error> {
+    fn to_text(&self, index: usize) -> Result<Arc<str>, Error> {
         self.value(index).to_text(self.runtime)
     }
 
@@ -279,11 +279,11 @@ impl Call<'_> {
 }
 
 /// Wraps a value as a function's result.
-fn made(data: impl Into<Data>) -> Returned {
+fn ok(data: impl Into<Data>) -> CallResult {
     Ok(data.into())
 }
 
-fn failed<T>(message: impl std::fmt::Display) -> Result<T, Error> {
+fn fail<T>(message: impl std::fmt::Display) -> Result<T, Error> {
     Err(Error::invalid(message))
 }
 

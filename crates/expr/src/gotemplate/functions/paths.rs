@@ -3,19 +3,19 @@
 use lintel_object::{Fields, clean_path};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
-use super::{Call, Data, Function, Returned, function, made};
+use super::{Call, CallResult, Data, Function, function, ok};
 
 pub const ALL: &[Function] = &[
     function("base osBase", "string", base),
     function("dir osDir", "string", |call| {
-        made(clean_path(call.text(0).trim_end_matches(|c| c != '/')))
+        ok(clean_path(call.text(0).trim_end_matches(|c| c != '/')))
     }),
     function("clean osClean", "string", |call| {
-        made(clean_path(call.text(0)))
+        ok(clean_path(call.text(0)))
     }),
     function("ext osExt", "string", extension),
     function("isAbs osIsAbs", "string", |call| {
-        made(call.text(0).starts_with('/'))
+        ok(call.text(0).starts_with('/'))
     }),
     function("urlParse", "string", parse_url),
     function("urlJoin", "map", join_url),
@@ -30,26 +30,26 @@ const ESCAPED_IN_URL: &AsciiSet = &CONTROLS
     .add(b'>')
     .add(b'?');
 
-fn base(call: &Call) -> Returned {
+fn base(call: &Call) -> CallResult {
     let path = call.text(0);
     if path.is_empty() {
-        return made(".");
+        return ok(".");
     }
     let last = path.rsplit('/').find(|segment| !segment.is_empty());
-    made(last.unwrap_or("/"))
+    ok(last.unwrap_or("/"))
 }
 
 /// Returns the suffix of the last segment, from its last dot on.
-fn extension(call: &Call) -> Returned {
+fn extension(call: &Call) -> CallResult {
     let path = call.text(0);
     let suffix = path.rfind(['.', '/']).and_then(|start| path.get(start..));
     match suffix {
-        Some(suffix) if suffix.starts_with('.') => made(suffix),
-        _ => made(""),
+        Some(suffix) if suffix.starts_with('.') => ok(suffix),
+        _ => ok(""),
     }
 }
 
-fn parse_url(call: &Call) -> Returned {
+fn parse_url(call: &Call) -> CallResult {
     let url = call.text(0);
     let (rest, fragment) = url.split_once('#').unwrap_or((url, ""));
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
@@ -92,7 +92,7 @@ fn is_scheme(text: &str) -> bool {
 }
 
 /// Builds a URL from a map with the keys that `urlParse` returns.
-fn join_url(call: &Call) -> Returned {
+fn join_url(call: &Call) -> CallResult {
     let parts = call.value(0).to_json(call.runtime)?;
     let scheme = parts.text(&["scheme"]);
     let opaque = parts.text(&["opaque"]);
@@ -128,5 +128,5 @@ fn join_url(call: &Call) -> Returned {
         url.push('#');
         url.extend(utf8_percent_encode(fragment, ESCAPED_IN_URL));
     }
-    made(url)
+    ok(url)
 }

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use lintel_object::go::regexp::Regexp;
+use lintel_object::go::regexp::{Regexp, Replacement};
 
-use super::{Call, Data, Function, Returned, function, made};
-use crate::stdlib::Replacement;
+use super::{Call, CallResult, Data, Function, function, ok};
 use crate::{Error, regexp_cache};
 
 pub const ALL: &[Function] = &[
@@ -42,30 +41,30 @@ fn limit(call: &Call) -> usize {
 }
 
 /// An invalid pattern matches nothing, except in `mustRegexMatch`, where it is an error.
-fn is_match(call: &Call) -> Returned {
+fn is_match(call: &Call) -> CallResult {
     match compile(call) {
-        Ok(regex) => made(regex.is_match(call.text(1))),
-        Err(error) if error.is_local() && !call.is_must_variant() => made(false),
+        Ok(regex) => ok(regex.is_match(call.text(1))),
+        Err(error) if error.is_local() && !call.is_must_variant() => ok(false),
         Err(error) => Err(error),
     }
 }
 
-fn find(call: &Call) -> Returned {
+fn find(call: &Call) -> CallResult {
     let regex = compile(call)?;
-    made(regex.find_iter(call.text(1)).next().unwrap_or_default())
+    ok(regex.find_iter(call.text(1)).next().unwrap_or_default())
 }
 
-fn find_all(call: &Call) -> Returned {
+fn find_all(call: &Call) -> CallResult {
     let regex = compile(call)?;
     Ok(Data::list(regex.find_iter(call.text(1)).take(limit(call))))
 }
 
-fn split(call: &Call) -> Returned {
+fn split(call: &Call) -> CallResult {
     let regex = compile(call)?;
     Ok(Data::list(regex.split(call.text(1), limit(call))))
 }
 
-fn replace(call: &Call, replacement: Replacement) -> Returned {
+fn replace(call: &Call, replacement: Replacement) -> CallResult {
     let regex = compile(call)?;
     let text = call.text(1);
     let new = call.text(2);
@@ -76,10 +75,10 @@ fn replace(call: &Call, replacement: Replacement) -> Returned {
         // Over all matches, each group reference can copy at most the whole text.
         call.spend_on_copies(new.matches('$').count(), text.len())?;
     }
-    made(regex.replace_all(text, new, expands_groups))
+    ok(regex.replace_all(text, new, replacement))
 }
 
-fn quote_meta(call: &Call) -> Returned {
+fn quote_meta(call: &Call) -> CallResult {
     let mut out = String::new();
     for character in call.text(0).chars() {
         if r"\.+*?()|[]{}^$".contains(character) {
@@ -87,5 +86,5 @@ fn quote_meta(call: &Call) -> Returned {
         }
         out.push(character);
     }
-    made(out)
+    ok(out)
 }

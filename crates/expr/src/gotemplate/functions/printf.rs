@@ -1,7 +1,7 @@
 //! Go's `Sprintf`. As in Go, a verb that does not fit its argument is not an error: the output gets
 //! a marker such as `%!d(string=a)` instead.
 
-use super::{Call, Data, Returned, made};
+use super::{Call, CallResult, Data, ok};
 use crate::Error;
 use crate::gotemplate::data::format_float;
 
@@ -10,7 +10,7 @@ const MAX_WIDTH: usize = 1_000_000;
 /// A float has no more digits than this, and Rust's formatting limits the precision.
 const MAX_FLOAT_DIGITS: usize = 1_100;
 
-pub fn printf(call: &Call) -> Returned {
+pub fn printf(call: &Call) -> CallResult {
     let mut scanner = Scanner {
         call,
         rest: call.text(0),
@@ -38,12 +38,12 @@ pub fn printf(call: &Call) -> Returned {
     }
     out += scanner.rest;
 
-    let unused = call.from(scanner.next_argument);
+    let unused = call.arguments_from(scanner.next_argument);
     if !scanner.is_reordered && !unused.is_empty() {
         let unused: Result<Vec<_>, _> = unused.iter().map(|value| describe(value, call)).collect();
         out += &format!("%!(EXTRA {})", unused?.join(", "));
     }
-    made(out)
+    ok(out)
 }
 
 /// The position in the format string and in the arguments.

@@ -3,7 +3,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{Call, Function, Returned, failed, function, made};
+use super::{Call, CallResult, Function, fail, function, ok};
 use crate::Error;
 
 const STEPS_PER_DRAW: usize = 20;
@@ -20,7 +20,7 @@ pub const ALL: &[Function] = &[
     }),
     function("randAscii", "int", |call| random_text(call, |_| true)),
     function("randBytes", "int", |call| {
-        made(BASE64_STANDARD.encode(bytes(call, call.count(0)?)?))
+        ok(BASE64_STANDARD.encode(bytes(call, call.count(0)?)?))
     }),
     function("randInt", "int int", random_int),
     function("shuffle", "string", shuffle),
@@ -39,7 +39,7 @@ pub fn bytes(call: &Call, count: usize) -> Result<Vec<u8>, Error> {
 }
 
 /// Draws as many printable ASCII characters as the first argument says.
-fn random_text(call: &Call, is_allowed: fn(&char) -> bool) -> Returned {
+fn random_text(call: &Call, is_allowed: fn(&char) -> bool) -> CallResult {
     let alphabet: Vec<_> = (' '..='~').filter(is_allowed).collect();
 
     let mut text = String::new();
@@ -47,35 +47,35 @@ fn random_text(call: &Call, is_allowed: fn(&char) -> bool) -> Returned {
         let index = draw(call, alphabet.len())?;
         text.push(alphabet.get(index).copied().unwrap_or(' '));
     }
-    made(text)
+    ok(text)
 }
 
 /// `randInt MIN MAX`, which excludes `MAX`.
-fn random_int(call: &Call) -> Returned {
+fn random_int(call: &Call) -> CallResult {
     let min = call.int(0);
     let max = call.int(1);
     if max <= min {
-        return failed("the upper bound must be above the lower");
+        return fail("the upper bound must be above the lower");
     }
 
     let mut number = 0_u64;
     for byte in bytes(call, 8)? {
         number = (number << 8) | u64::from(byte);
     }
-    made(min.wrapping_add_unsigned(number % max.abs_diff(min)))
+    ok(min.wrapping_add_unsigned(number % max.abs_diff(min)))
 }
 
-fn shuffle(call: &Call) -> Returned {
+fn shuffle(call: &Call) -> CallResult {
     let mut remaining: Vec<_> = call.text(0).chars().collect();
     let mut shuffled = String::new();
     while !remaining.is_empty() {
         let index = draw(call, remaining.len())?;
         shuffled.push(remaining.swap_remove(index));
     }
-    made(shuffled)
+    ok(shuffled)
 }
 
-fn uuid_v4(call: &Call) -> Returned {
+fn uuid_v4(call: &Call) -> CallResult {
     let mut uuid = String::new();
     // `x` is any hexadecimal digit, and `y` is the variant: 8, 9, a or b.
     for placeholder in "xxxxxxxx-xxxx-4xxx-yxxx-xxxxxxxxxxxx".chars() {
@@ -85,5 +85,5 @@ fn uuid_v4(call: &Call) -> Returned {
             literal => uuid.push(literal),
         }
     }
-    made(uuid)
+    ok(uuid)
 }

@@ -6,43 +6,43 @@
 use std::collections::HashSet;
 
 use super::printf::quote;
-use super::{Call, Data, Function, Returned, failed, function, made};
+use super::{Call, CallResult, Data, Function, fail, function, ok};
 use crate::Error;
 
 pub const ALL: &[Function] = &[
-    function("hello", "", |_| made("Hello!")),
-    function("toString", "any", |call| made(call.printed(0)?)),
-    function("trim", "string", |call| made(call.text(0).trim())),
+    function("hello", "", |_| ok("Hello!")),
+    function("toString", "any", |call| ok(call.to_text(0)?)),
+    function("trim", "string", |call| ok(call.text(0).trim())),
     function("trimAll trimall", "string string", trim_all),
     function("trimPrefix", "string string", trim_prefix),
     function("trimSuffix", "string string", trim_suffix),
     function("nospace", "string", |call| {
-        made(call.text(0).replace(char::is_whitespace, ""))
+        ok(call.text(0).replace(char::is_whitespace, ""))
     }),
     function("contains", "string string", |call| {
-        made(call.text(1).contains(call.text(0)))
+        ok(call.text(1).contains(call.text(0)))
     }),
     function("hasPrefix", "string string", |call| {
-        made(call.text(1).starts_with(call.text(0)))
+        ok(call.text(1).starts_with(call.text(0)))
     }),
     function("hasSuffix", "string string", |call| {
-        made(call.text(1).ends_with(call.text(0)))
+        ok(call.text(1).ends_with(call.text(0)))
     }),
     function("repeat", "int string", repeat),
     function("replace", "string string string", replace),
     function("trunc", "int string", truncate),
     function("substr", "int int string", substring),
     function("cat", "any...", |call| {
-        made(call.non_nil_to_text(&call.arguments)?.join(" "))
+        ok(call.non_nil_to_text(&call.arguments)?.join(" "))
     }),
     function("quote", "any...", |call| quote_each(call, quote)),
     function("squote", "any...", |call| {
         quote_each(call, |text| format!("'{text}'"))
     }),
     function("plural", "string string int", plural),
-    function("indent", "int string", |call| made(indent(call)?)),
+    function("indent", "int string", |call| ok(indent(call)?)),
     function("nindent", "int string", |call| {
-        made(format!("\n{}", indent(call)?))
+        ok(format!("\n{}", indent(call)?))
     }),
     function("splitList", "string string", |call| {
         Ok(Data::list(split(call, call.text(1), usize::MAX)?))
@@ -56,61 +56,61 @@ pub const ALL: &[Function] = &[
 /// The functions that Open Cluster Management adds or overrides.
 pub const OCM: &[Function] = &[
     // The first line starts where the action was, so it is indented already.
-    function("indent", "int string", |call| made(indent(call)?.trim())),
+    function("indent", "int string", |call| ok(indent(call)?.trim())),
     // A correct use is rewritten to `indent` before the template is parsed.
     function("autoindent", "any...", |_| {
-        failed("autoindent must come last in its action, after a `|`")
+        fail("autoindent must come last in its action, after a `|`")
     }),
     function("toBool", "any", to_bool),
-    function("toInt", "any", |call| made(call.int(0))),
+    function("toInt", "any", |call| ok(call.int(0))),
     function("toLiteral", "string", to_literal),
 ];
 
-fn trim_all(call: &Call) -> Returned {
+fn trim_all(call: &Call) -> CallResult {
     let characters: HashSet<_> = call.text(0).chars().collect();
-    made(call.text(1).trim_matches(|c| characters.contains(&c)))
+    ok(call.text(1).trim_matches(|c| characters.contains(&c)))
 }
 
-fn trim_prefix(call: &Call) -> Returned {
+fn trim_prefix(call: &Call) -> CallResult {
     let text = call.text(1);
-    made(text.strip_prefix(call.text(0)).unwrap_or(text))
+    ok(text.strip_prefix(call.text(0)).unwrap_or(text))
 }
 
-fn trim_suffix(call: &Call) -> Returned {
+fn trim_suffix(call: &Call) -> CallResult {
     let text = call.text(1);
-    made(text.strip_suffix(call.text(0)).unwrap_or(text))
+    ok(text.strip_suffix(call.text(0)).unwrap_or(text))
 }
 
-fn repeat(call: &Call) -> Returned {
+fn repeat(call: &Call) -> CallResult {
     let count = call.count(0)?;
     let text = call.text(1);
     call.spend_on_copies(count, text.len())?;
-    made(text.repeat(count))
+    ok(text.repeat(count))
 }
 
-fn replace(call: &Call) -> Returned {
+fn replace(call: &Call) -> CallResult {
     let old = call.text(0);
     let new = call.text(1);
     let text = call.text(2);
     call.spend_on_copies(text.matches(old).count(), new.len())?;
-    made(text.replace(old, new))
+    ok(text.replace(old, new))
 }
 
 /// Keeps the first `count` bytes, or the last ones if `count` is negative.
-fn truncate(call: &Call) -> Returned {
+fn truncate(call: &Call) -> CallResult {
     let count = call.int(0);
     let text = call.text(1);
     let length = text.len() as i64;
     if count < 0 {
         let start = length.saturating_add(count).max(0);
-        made(byte_slice(text, start, length)?)
+        ok(byte_slice(text, start, length)?)
     } else {
-        made(byte_slice(text, 0, count.min(length))?)
+        ok(byte_slice(text, 0, count.min(length))?)
     }
 }
 
 /// `substr START END TEXT`. A negative end means the end of the text.
-fn substring(call: &Call) -> Returned {
+fn substring(call: &Call) -> CallResult {
     let text = call.text(2);
     let length = text.len() as i64;
     let start = call.int(0).max(0);
@@ -118,7 +118,7 @@ fn substring(call: &Call) -> Returned {
         ..0 => length,
         end => end.min(length),
     };
-    made(byte_slice(text, start, end)?)
+    ok(byte_slice(text, start, end)?)
 }
 
 /// Go's `text[start:end]`. The remains of a character that is cut in two become U+FFFD.
@@ -128,21 +128,21 @@ pub fn byte_slice(text: &str, start: i64, end: i64) -> Result<String, Error> {
     {
         return Ok(String::from_utf8_lossy(bytes).into());
     }
-    failed(format!("slice bounds out of range [{start}:{end}]"))
+    fail(format!("slice bounds out of range [{start}:{end}]"))
 }
 
 /// Quotes each argument that is not nil, and joins them with spaces.
-fn quote_each(call: &Call, quote: fn(&str) -> String) -> Returned {
+fn quote_each(call: &Call, quote: fn(&str) -> String) -> CallResult {
     let texts = call.non_nil_to_text(&call.arguments)?;
     let quoted: Vec<_> = texts.iter().map(|text| quote(text)).collect();
-    made(quoted.join(" "))
+    ok(quoted.join(" "))
 }
 
 /// `plural ONE MANY COUNT`.
-fn plural(call: &Call) -> Returned {
+fn plural(call: &Call) -> CallResult {
     match call.int(2) {
-        1 => made(call.text(0)),
-        _ => made(call.text(1)),
+        1 => ok(call.text(0)),
+        _ => ok(call.text(1)),
     }
 }
 
@@ -157,7 +157,7 @@ fn indent(call: &Call) -> Result<String, Error> {
 }
 
 /// `splitn SEPARATOR LIMIT TEXT`. A negative limit means no limit.
-fn split_n(call: &Call) -> Returned {
+fn split_n(call: &Call) -> CallResult {
     let limit = usize::try_from(call.int(1)).unwrap_or(usize::MAX);
     Ok(numbered_map(split(call, call.text(2), limit)?))
 }
@@ -181,15 +181,15 @@ fn numbered_map(parts: Vec<&str>) -> Data {
     Data::map(entries.map(|(index, part)| (format!("_{index}"), part)))
 }
 
-fn to_bool(call: &Call) -> Returned {
-    let text = call.printed(0)?;
-    made(matches!(&*text, "1" | "t" | "T" | "true" | "TRUE" | "True"))
+fn to_bool(call: &Call) -> CallResult {
+    let text = call.to_text(0)?;
+    ok(matches!(&*text, "1" | "t" | "T" | "true" | "TRUE" | "True"))
 }
 
-fn to_literal(call: &Call) -> Returned {
+fn to_literal(call: &Call) -> CallResult {
     let text = call.text(0);
     if text.contains('\n') {
-        return failed("new lines are not allowed in the string passed to the toLiteral function");
+        return fail("new lines are not allowed in the string passed to the toLiteral function");
     }
-    made(text)
+    ok(text)
 }

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Span, Timestamp, Zoned};
 use lintel_object::go::duration::{Duration, SECOND};
 use lintel_object::go::time::Time;
 
-use super::{Call, Data, Function, Returned, failed, format_time, function, made};
+use super::{Call, CallResult, Data, Function, fail, format_time, function, ok};
 use crate::Error;
 use crate::stdlib::time::duration_between;
 
@@ -16,19 +16,19 @@ const HTML_DATE_LAYOUT: &str = "2006-01-02";
 const ZERO_TIME: Timestamp = Timestamp::constant(-62_135_596_800, 0);
 
 pub const ALL: &[Function] = &[
-    function("now", "", |call| made(utc(call.runtime.cx.now))),
+    function("now", "", |call| ok(utc(call.runtime.cx.now))),
     function("date", "string any", |call| {
-        made(format_time(&in_zone(call, 1, "UTC"), call.text(0)))
+        ok(format_time(&in_zone(call, 1, "UTC"), call.text(0)))
     }),
     function("dateInZone date_in_zone", "string any string", |call| {
-        made(format_time(&in_zone(call, 1, call.text(2)), call.text(0)))
+        ok(format_time(&in_zone(call, 1, call.text(2)), call.text(0)))
     }),
     function("htmlDate", "any", |call| {
-        made(format_time(&time_arg(call, 0), HTML_DATE_LAYOUT))
+        ok(format_time(&time_arg(call, 0), HTML_DATE_LAYOUT))
     }),
     function("htmlDateInZone", "any string", html_date_in_zone),
     function("unixEpoch", "time", |call| {
-        made(instant_arg(call, 0).as_second().to_string())
+        ok(instant_arg(call, 0).as_second().to_string())
     }),
     function("toDate mustToDate", "string string", to_date),
     function(
@@ -37,75 +37,71 @@ pub const ALL: &[Function] = &[
         date_modify,
     ),
     function("ago", "any", |call| {
-        made(Duration::from_seconds(age(call).seconds().round()).to_string())
+        ok(Duration::from_seconds(age(call).seconds().round()).to_string())
     }),
     function("duration", "any", |call| {
-        made(Duration(call.int(0).saturating_mul(SECOND)).to_string())
+        ok(Duration(call.int(0).saturating_mul(SECOND)).to_string())
     }),
     function("durationRound", "any", duration_round),
     function("Time.Format", "time string", |call| {
-        made(format_time(&time_arg(call, 0), call.text(1)))
+        ok(format_time(&time_arg(call, 0), call.text(1)))
     }),
     function("Time.String Duration.String", "any", |call| {
-        made(call.printed(0)?)
+        ok(call.to_text(0)?)
     }),
     function("Time.UTC Time.Local", "time", |call| {
-        made(in_zone(call, 0, "UTC"))
+        ok(in_zone(call, 0, "UTC"))
     }),
     function("Time.Unix", "time", |call| {
-        made(instant_arg(call, 0).as_second())
+        ok(instant_arg(call, 0).as_second())
     }),
     function("Time.UnixMilli", "time", |call| {
-        made(instant_arg(call, 0).as_millisecond())
+        ok(instant_arg(call, 0).as_millisecond())
     }),
     function("Time.UnixNano", "time", |call| {
-        made(instant_arg(call, 0).as_nanosecond() as i64)
+        ok(instant_arg(call, 0).as_nanosecond() as i64)
     }),
-    function("Time.Year", "time", |call| made(time_arg(call, 0).year())),
+    function("Time.Year", "time", |call| ok(time_arg(call, 0).year())),
     function("Time.Month", "time", |call| {
-        made(format_time(&time_arg(call, 0), "January"))
+        ok(format_time(&time_arg(call, 0), "January"))
     }),
     function("Time.Weekday", "time", |call| {
-        made(format_time(&time_arg(call, 0), "Monday"))
+        ok(format_time(&time_arg(call, 0), "Monday"))
     }),
     function("Time.YearDay", "time", |call| {
-        made(time_arg(call, 0).day_of_year())
+        ok(time_arg(call, 0).day_of_year())
     }),
-    function("Time.Day", "time", |call| made(time_arg(call, 0).day())),
-    function("Time.Hour", "time", |call| made(time_arg(call, 0).hour())),
-    function("Time.Minute", "time", |call| {
-        made(time_arg(call, 0).minute())
-    }),
-    function("Time.Second", "time", |call| {
-        made(time_arg(call, 0).second())
-    }),
+    function("Time.Day", "time", |call| ok(time_arg(call, 0).day())),
+    function("Time.Hour", "time", |call| ok(time_arg(call, 0).hour())),
+    function("Time.Minute", "time", |call| ok(time_arg(call, 0).minute())),
+    function("Time.Second", "time", |call| ok(time_arg(call, 0).second())),
     function("Time.IsZero", "time", |call| {
-        made(instant_arg(call, 0) == ZERO_TIME)
+        ok(instant_arg(call, 0) == ZERO_TIME)
     }),
     function("Time.After", "time time", |call| {
-        made(time_arg(call, 0) > time_arg(call, 1))
+        ok(time_arg(call, 0) > time_arg(call, 1))
     }),
     function("Time.Before", "time time", |call| {
-        made(time_arg(call, 0) < time_arg(call, 1))
+        ok(time_arg(call, 0) < time_arg(call, 1))
     }),
     function("Time.Equal", "time time", |call| {
-        made(time_arg(call, 0) == time_arg(call, 1))
+        ok(time_arg(call, 0) == time_arg(call, 1))
     }),
     function("Time.Sub", "time time", |call| {
-        made(duration_between(instant_arg(call, 1), instant_arg(call, 0)))
+        ok(duration_between(instant_arg(call, 1), instant_arg(call, 0)))
     }),
     function("Time.Add", "time any", |call| {
         add_nanoseconds(&time_arg(call, 0), call.int(1))
     }),
     function("Time.AddDate", "time int int int", add_date),
     function("Duration.Hours", "any", |call| {
-        made(Duration(call.int(0)).seconds() / 3_600.0)
+        ok(Duration(call.int(0)).seconds() / 3_600.0)
     }),
     function("Duration.Minutes", "any", |call| {
-        made(Duration(call.int(0)).seconds() / 60.0)
+        ok(Duration(call.int(0)).seconds() / 60.0)
     }),
     function("Duration.Seconds", "any", |call| {
-        made(Duration(call.int(0)).seconds())
+        ok(Duration(call.int(0)).seconds())
     }),
 ];
 
@@ -135,37 +131,37 @@ fn in_zone(call: &Call, index: usize, zone_name: &str) -> Zoned {
     time_arg(call, index).with_time_zone(zone)
 }
 
-fn html_date_in_zone(call: &Call) -> Returned {
+fn html_date_in_zone(call: &Call) -> CallResult {
     let time = in_zone(call, 0, call.text(1));
-    made(format_time(&time, HTML_DATE_LAYOUT))
+    ok(format_time(&time, HTML_DATE_LAYOUT))
 }
 
-fn to_date(call: &Call) -> Returned {
+fn to_date(call: &Call) -> CallResult {
     let layout = call.text(0);
     match Time::parse(layout, call.text(1)) {
-        Some(Time { instant, offset }) => made(instant.to_zoned(TimeZone::fixed(offset))),
+        Some(Time { instant, offset }) => ok(instant.to_zoned(TimeZone::fixed(offset))),
         None if call.is_must_variant() => {
-            failed(format!("the text is no time in the layout {layout:?}"))
+            fail(format!("the text is no time in the layout {layout:?}"))
         }
-        None => made(utc(ZERO_TIME)),
+        None => ok(utc(ZERO_TIME)),
     }
 }
 
-fn date_modify(call: &Call) -> Returned {
+fn date_modify(call: &Call) -> CallResult {
     match Duration::parse(call.text(0)) {
         Some(Duration(nanoseconds)) => add_nanoseconds(&time_arg(call, 1), nanoseconds),
-        None if call.is_must_variant() => failed("time: invalid duration"),
+        None if call.is_must_variant() => fail("time: invalid duration"),
         None => Ok(call.value(1)),
     }
 }
 
-fn add_nanoseconds(time: &Zoned, nanoseconds: i64) -> Returned {
+fn add_nanoseconds(time: &Zoned, nanoseconds: i64) -> CallResult {
     let result = time.checked_add(SignedDuration::from_nanos(nanoseconds));
-    made(result.map_err(Error::invalid)?)
+    ok(result.map_err(Error::invalid)?)
 }
 
 /// The years, months and days are added one after another, because their signs may differ.
-fn add_date(call: &Call) -> Returned {
+fn add_date(call: &Call) -> CallResult {
     let spans = [
         Span::new().try_years(call.int(1)),
         Span::new().try_months(call.int(2)),
@@ -177,7 +173,7 @@ fn add_date(call: &Call) -> Returned {
         let span = span.map_err(Error::invalid)?;
         time = time.checked_add(span).map_err(Error::invalid)?;
     }
-    made(time)
+    ok(time)
 }
 
 /// The duration from the first argument until now.
@@ -186,7 +182,7 @@ fn age(call: &Call) -> Duration {
 }
 
 /// Keeps only the largest unit of a duration: `2h10m` becomes `2h`.
-fn duration_round(call: &Call) -> Returned {
+fn duration_round(call: &Call) -> CallResult {
     const SECONDS_PER_UNIT: [(u64, &str); 6] = [
         (365 * 86_400, "y"),
         (30 * 86_400, "mo"),
@@ -205,8 +201,8 @@ fn duration_round(call: &Call) -> Returned {
     for (seconds, suffix) in SECONDS_PER_UNIT {
         let unit = seconds * SECOND.unsigned_abs();
         if length > unit {
-            return made(format!("{}{suffix}", length / unit));
+            return ok(format!("{}{suffix}", length / unit));
         }
     }
-    made("0s")
+    ok("0s")
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use semver::{BuildMetadata, Prerelease};
 
-use super::{Call, Data, Function, Returned, failed, function, made};
+use super::{Call, CallResult, Data, Function, fail, function, ok};
 use crate::Error;
 
 const INVALID_VERSION: &str = "Invalid Semantic Version";
@@ -17,35 +17,35 @@ pub const ALL: &[Function] = &[
     }),
     function("semverCompare", "string string", semver_compare),
     function("Version.Major", "version", |call| {
-        made(version_arg(call, 0)?.parsed.major as i64)
+        ok(version_arg(call, 0)?.parsed.major as i64)
     }),
     function("Version.Minor", "version", |call| {
-        made(version_arg(call, 0)?.parsed.minor as i64)
+        ok(version_arg(call, 0)?.parsed.minor as i64)
     }),
     function("Version.Patch", "version", |call| {
-        made(version_arg(call, 0)?.parsed.patch as i64)
+        ok(version_arg(call, 0)?.parsed.patch as i64)
     }),
     function("Version.Prerelease", "version", |call| {
-        made(version_arg(call, 0)?.parsed.pre.as_str())
+        ok(version_arg(call, 0)?.parsed.pre.as_str())
     }),
     function("Version.Metadata", "version", |call| {
-        made(version_arg(call, 0)?.parsed.build.as_str())
+        ok(version_arg(call, 0)?.parsed.build.as_str())
     }),
     function("Version.Original", "version", |call| {
-        made(version_arg(call, 0)?.original.as_str())
+        ok(version_arg(call, 0)?.original.as_str())
     }),
-    function("Version.String", "version", |call| made(call.printed(0)?)),
+    function("Version.String", "version", |call| ok(call.to_text(0)?)),
     function("Version.Compare", "version version", |call| {
-        made(compare(call)? as i64)
+        ok(compare(call)? as i64)
     }),
     function("Version.LessThan", "version version", |call| {
-        made(compare(call)?.is_lt())
+        ok(compare(call)?.is_lt())
     }),
     function("Version.GreaterThan", "version version", |call| {
-        made(compare(call)?.is_gt())
+        ok(compare(call)?.is_gt())
     }),
     function("Version.Equal", "version version", |call| {
-        made(compare(call)?.is_eq())
+        ok(compare(call)?.is_eq())
     }),
 ];
 
@@ -65,7 +65,7 @@ impl Version {
                 parsed: partial.lowest,
                 original: text.into(),
             }),
-            _ => failed(INVALID_VERSION),
+            _ => fail(INVALID_VERSION),
         }
     }
 }
@@ -73,7 +73,7 @@ impl Version {
 fn version_arg(call: &Call, index: usize) -> Result<Rc<Version>, Error> {
     match call.value(index) {
         Data::Version(version) => Ok(version),
-        _ => failed(INVALID_VERSION),
+        _ => fail(INVALID_VERSION),
     }
 }
 
@@ -84,7 +84,7 @@ fn compare(call: &Call) -> Result<Ordering, Error> {
 }
 
 /// `semverCompare CONSTRAINT VERSION`.
-fn semver_compare(call: &Call) -> Returned {
+fn semver_compare(call: &Call) -> CallResult {
     let constraint = call.text(0);
     call.runtime.spend(constraint.len())?;
     let version = Version::parse(call.text(1))?.parsed;
@@ -93,11 +93,11 @@ fn semver_compare(call: &Call) -> Returned {
     let mut matches = false;
     for range in constraint.split("||") {
         let Some(is_match) = is_in_range(&version, range) else {
-            return failed(format!("improper constraint: {constraint}"));
+            return fail(format!("improper constraint: {constraint}"));
         };
         matches |= is_match;
     }
-    made(matches)
+    ok(matches)
 }
 
 /// A version in which trailing numbers may be missing or wildcards, such as `1.2` or `1.x`.

@@ -1,20 +1,20 @@
 //! Functions that treat strings as words: case conversion, abbreviation and wrapping.
 
 use super::text::byte_slice;
-use super::{Call, Function, Returned, function, made};
+use super::{Call, CallResult, Function, function, ok};
 
 pub const ALL: &[Function] = &[
-    function("upper", "string", |call| made(call.text(0).to_uppercase())),
-    function("lower", "string", |call| made(call.text(0).to_lowercase())),
+    function("upper", "string", |call| ok(call.text(0).to_uppercase())),
+    function("lower", "string", |call| ok(call.text(0).to_lowercase())),
     function("title", "string", title),
     function("untitle", "string", untitle),
     function("swapcase", "string", swap_case),
     function("initials", "string", initials),
     function("snakecase", "string", |call| {
-        made(join_lowercase_words(call.text(0), '_'))
+        ok(join_lowercase_words(call.text(0), '_'))
     }),
     function("kebabcase", "string", |call| {
-        made(join_lowercase_words(call.text(0), '-'))
+        ok(join_lowercase_words(call.text(0), '-'))
     }),
     function("camelcase", "string", camel_case),
     function("abbrev", "int string", |call| {
@@ -31,21 +31,21 @@ pub const ALL: &[Function] = &[
     }),
 ];
 
-fn title(call: &Call) -> Returned {
+fn title(call: &Call) -> CallResult {
     let words = call
         .text(0)
         .split_inclusive(|c: char| !c.is_alphanumeric() && c != '_');
-    made(convert_first_letters(words, str::to_uppercase))
+    ok(convert_first_letters(words, str::to_uppercase))
 }
 
-fn untitle(call: &Call) -> Returned {
+fn untitle(call: &Call) -> CallResult {
     let words = call.text(0).split_inclusive(char::is_whitespace);
-    made(convert_first_letters(words, str::to_lowercase))
+    ok(convert_first_letters(words, str::to_lowercase))
 }
 
-fn camel_case(call: &Call) -> Returned {
+fn camel_case(call: &Call) -> CallResult {
     let words = call.text(0).split(is_word_separator);
-    made(convert_first_letters(words, str::to_uppercase))
+    ok(convert_first_letters(words, str::to_uppercase))
 }
 
 /// Concatenates the words, after applying `convert` to the first character of each.
@@ -62,7 +62,7 @@ fn convert_first_letters<'a>(
     out
 }
 
-fn swap_case(call: &Call) -> Returned {
+fn swap_case(call: &Call) -> CallResult {
     let mut out = String::new();
     for character in call.text(0).chars() {
         if character.is_uppercase() {
@@ -71,13 +71,13 @@ fn swap_case(call: &Call) -> Returned {
             out.extend(character.to_uppercase());
         }
     }
-    made(out)
+    ok(out)
 }
 
-fn initials(call: &Call) -> Returned {
+fn initials(call: &Call) -> CallResult {
     let words = call.text(0).split_whitespace();
     let initials: String = words.filter_map(|word| word.chars().next()).collect();
-    made(initials)
+    ok(initials)
 }
 
 fn is_word_separator(character: char) -> bool {
@@ -111,24 +111,24 @@ fn join_lowercase_words(text: &str, separator: char) -> String {
 
 /// Shortens `text` to `width` bytes, including an ellipsis at each end that is cut. The part that
 /// is kept starts at about `offset`.
-fn abbreviate(text: &str, offset: i64, width: i64) -> Returned {
+fn abbreviate(text: &str, offset: i64, width: i64) -> CallResult {
     const ELLIPSIS_LEN: i64 = 3;
 
     let length = text.len() as i64;
     let is_too_narrow = width <= ELLIPSIS_LEN || (offset > 0 && width <= 2 * ELLIPSIS_LEN);
     if is_too_narrow || length <= width {
-        return made(text);
+        return ok(text);
     }
 
     let kept = width - ELLIPSIS_LEN;
     let offset = offset.min(length - kept);
     if offset <= 4 {
-        made(byte_slice(text, 0, kept)? + "...")
+        ok(byte_slice(text, 0, kept)? + "...")
     } else if offset + kept < length {
         let middle = byte_slice(text, offset, offset + kept - ELLIPSIS_LEN)?;
-        made(format!("...{middle}..."))
+        ok(format!("...{middle}..."))
     } else {
-        made(format!("...{}", byte_slice(text, length - kept, length)?))
+        ok(format!("...{}", byte_slice(text, length - kept, length)?))
     }
 }
 
@@ -139,7 +139,7 @@ enum LongWords {
 }
 
 /// Wraps `text` at spaces, to the width in bytes that the call's first argument gives.
-fn wrap(call: &Call, text: &str, line_break: &str, long_words: LongWords) -> Returned {
+fn wrap(call: &Call, text: &str, line_break: &str, long_words: LongWords) -> CallResult {
     let width = call.count(0).unwrap_or(1).max(1);
 
     let mut lines = Vec::new();
@@ -171,5 +171,5 @@ fn wrap(call: &Call, text: &str, line_break: &str, long_words: LongWords) -> Ret
     } else {
         line_break
     };
-    made(lines.join(line_break))
+    ok(lines.join(line_break))
 }

@@ -3,13 +3,13 @@
 //! `join`, `split` and the replacements can multiply the size of their input, so they charge for
 //! their output before they build it.
 
+use lintel_object::go::regexp::Replacement;
 use lintel_object::image::Image;
 use lintel_object::{clean_path, glob};
 use serde_json::Value;
 
 use super::{Call, EvalResult, Function, function, ok};
 use crate::Error;
-use crate::stdlib::Replacement;
 
 pub const ALL: &[Function] = &[
     function(
@@ -199,5 +199,5 @@ fn regex_replace<'a>(call: &Call<'_, 'a>, replacement: Replacement) -> EvalResul
         .saturating_add(references.saturating_mul(text.len()));
     call.runtime().spend_on_text(growth)?;
 
-    ok(regex.replace_all(&text, &new, expands_groups))
+    ok(regex.replace_all(&text, &new, replacement))
 }

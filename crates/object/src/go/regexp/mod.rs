@@ -55,6 +55,14 @@ pub fn compile(source: &str) -> Result<Regexp, String> {
     })
 }
 
+/// How the replacement text of a regular expression is read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Replacement {
+    /// `$1` and `${name}` stand for capture groups.
+    ExpandGroups,
+    Literal,
+}
+
 impl Regexp {
     /// Returns the size of the compiled program in bytes.
     pub fn program_size_bytes(&self) -> usize {
@@ -90,9 +98,8 @@ impl Regexp {
         pieces
     }
 
-    /// Replaces every match. If `expand_groups` is set, `$1` and `${name}` in `replacement` refer
-    /// to capture groups.
-    pub fn replace_all(&self, text: &str, replacement: &str, expand_groups: bool) -> String {
+    /// Replaces every match.
+    pub fn replace_all(&self, text: &str, replacement: &str, mode: Replacement) -> String {
         let haystack = self.haystack(text);
         let mut groups = self.program.create_captures();
         let mut scratch = Scratch::take(self);
@@ -101,7 +108,7 @@ impl Regexp {
         for found in self.match_ranges(Cow::Borrowed(&haystack)) {
             replaced.extend(text.get(start..found.start));
             start = found.end;
-            if expand_groups && replacement.contains('$') {
+            if mode == Replacement::ExpandGroups && replacement.contains('$') {
                 let input = Input::new(&*haystack).range(found).anchored(Anchored::Yes);
                 self.program
                     .search_captures_with(scratch.get(), &input, &mut groups);

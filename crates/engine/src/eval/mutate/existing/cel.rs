@@ -11,7 +11,6 @@ use lintel_object::{Fields, ObjectId, kinds};
 use serde_json::Value;
 
 use super::{unchanged_write, update_write};
-use crate::dialect::cel::{Constraints, Mutations, Program, Targets};
 use crate::eval::cel::{self, Inputs, constraints};
 use crate::eval::context::look_up;
 use crate::eval::scope::Scope;
@@ -19,6 +18,8 @@ use crate::eval::{
     PartialErrors, Request, RuleResult, Skipped, Verdict, Write, WriteKind, exceptions, mutate,
 };
 use crate::model::Exception;
+use crate::model::cel::{Mutations, Program, Targets};
+use crate::model::constraints::{Constraints, GroupVersionResource};
 
 /// Adds one write for each target. Match conditions and exceptions are evaluated against each
 /// target, and not against the trigger.
@@ -38,7 +39,7 @@ pub fn evaluate(
         let result = scope
             .runtime()
             .transient(|| patch_target(program, all_exceptions, &target, scope));
-        if let Some(write) = errors.note(result)? {
+        if let Some(write) = errors.record(result)? {
             writes.push(write);
         }
     }
@@ -46,7 +47,7 @@ pub fn evaluate(
 
     let verdict = if writes.is_empty() {
         Verdict::Skip(Skipped::Unchanged)
-    } else if writes.iter().all(|write| write.change == WriteKind::None) {
+    } else if writes.iter().all(|write| write.kind == WriteKind::None) {
         mutate::cel::unchanged_verdict(scope)
     } else {
         mutate::cel::changed_verdict(scope)
@@ -60,7 +61,7 @@ fn patch_target(
     target: &Value,
     scope: &Scope,
 ) -> Result<Write, Error> {
-    let mut request = Request::about(target);
+    let mut request = Request::for_existing(target);
     request.tracer = scope.request.tracer;
     if let Some(tracer) = request.tracer
         && target.is_secret()
@@ -92,7 +93,7 @@ fn compute_targets<'a>(
 ) -> Result<Vec<Cow<'a, Value>>, Error> {
     let mut result = Inputs::new(scope, &[])
         .activate(&program.variables)
-        .json(expression)?;
+        .evaluate_json(expression)?;
     let targets = match result.get_mut("items") {
         Some(Value::Array(items)) => std::mem::take(items),
         _ => vec![result],
@@ -121,7 +122,12 @@ fn list_targets<'a>(
 ) -> Result<Vec<Cow<'a, Value>>, Error> {
     let mut resources = Vec::new();
     for rule in &constraints.resource_rules {
-        for [group, version, plural] in rule.each_resource() {
+        for GroupVersionResource {
+            group,
+            version,
+            resource: plural,
+        } in rule.combinations()
+        {
             if version != "*" {
                 resources.push(Resource {
                     group,
@@ -130,7 +136,7 @@ fn list_targets<'a>(
                 });
                 continue;
             }
-            let versions = errors.note(resolve_any_version(group, plural, scope))?;
+            let versions = errors.record(resolve_any_version(group, plural, scope))?;
             for version in versions.unwrap_or_default() {
                 resources.push(Resource {
                     group,
@@ -146,14 +152,14 @@ fn list_targets<'a>(
     let mut targets = Vec::new();
     for resource in resources {
         for object in errors
-            .note(list_objects(resource, scope))?
+            .record(list_objects(resource, scope))?
             .unwrap_or_default()
         {
-            let mut request = Request::about(object);
+            let mut request = Request::for_existing(object);
             request.known_plural = resource.plural;
             let is_match =
                 constraints::all_match(std::slice::from_ref(constraints), &request, scope.cx());
-            if errors.note(is_match)? == Some(true) {
+            if errors.record(is_match)? == Some(true) {
                 targets.push(Cow::Borrowed(object));
             }
         }

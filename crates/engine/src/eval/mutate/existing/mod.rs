@@ -20,24 +20,24 @@ use crate::model::{MutateExisting, Patch, Target};
 pub fn evaluate(mutation: &MutateExisting, scope: &Scope, writes: &mut Vec<Write>) -> RuleResult {
     let mut errors = PartialErrors::default();
     for target in &mutation.targets {
-        let Some(id) = errors.note(objects::render_id(&target.address, scope))? else {
+        let Some(id) = errors.record(objects::render_id(&target.address, scope))? else {
             continue;
         };
         for object in errors
-            .note(find_objects(target, &id, scope))?
+            .record(find_objects(target, &id, scope))?
             .unwrap_or_default()
         {
             let result = scope
                 .runtime()
                 .transient(|| patch_target(&mutation.patch, target, &id, object, scope));
-            if let Some(write) = errors.note(result)? {
+            if let Some(write) = errors.record(result)? {
                 writes.push(write);
             }
         }
     }
     errors.finish()?;
 
-    let first_changed = writes.iter().find(|write| write.change != WriteKind::None);
+    let first_changed = writes.iter().find(|write| write.kind != WriteKind::None);
     Ok(Some(mutate::verdict(
         first_changed.map(|write| &write.object),
     )))
@@ -69,7 +69,7 @@ fn find_objects<'a>(
     let mut errors = PartialErrors::default();
     for parent in objects::list(&parents, selector, scope)? {
         let id = ObjectId::new(&id.api_version, &id.kind, parent.namespace(), parent.name());
-        if let Some(subresource) = errors.note(objects::get(&id, scope))? {
+        if let Some(subresource) = errors.record(objects::get(&id, scope))? {
             subresources.push(subresource);
         }
     }
@@ -114,7 +114,7 @@ fn unchanged_write(target: &Value, scope: &Scope) -> Write {
         target.clone()
     };
     Write {
-        change: WriteKind::None,
+        kind: WriteKind::None,
         object,
     }
 }
@@ -147,7 +147,7 @@ fn update_write(
     }
     scope.cx().memory.retain(footprint(&patched))?;
     Ok(Write {
-        change: WriteKind::Update {
+        kind: WriteKind::Update {
             api_version: id.api_version.clone(),
             kind: kind.into(),
             subresource: subresource.into(),
