@@ -131,7 +131,7 @@ fn compile_queries(
 fn search(query: &Query, document: &Value) -> Result<Value, Error> {
     let cluster = OfflineCluster::default();
     cluster.resolve(&mut cluster.eval_context(), |cx| {
-        let runtime = Runtime::new(cx, ["", ""]);
+        let runtime = Runtime::new(cx, "", "");
         let result = query
             .search(document, &runtime)
             .and_then(|found| found.into_owned(&runtime));

@@ -85,12 +85,12 @@ impl Cluster {
         discovery: &mut Discovery,
         previous: &Discovery,
     ) -> Result<(), Error> {
-        if previous.0.is_empty() {
+        if previous.resources.is_empty() {
             return self.add_kinds_from_crds(discovery).await;
         }
 
         let mut plurals_by_path = HashMap::new();
-        for resource in &previous.0 {
+        for resource in &previous.resources {
             let found =
                 discovery.find_by_plural(&resource.group, &resource.version, &resource.plural);
             if found.is_some() {
@@ -105,7 +105,7 @@ impl Cluster {
                 Err(_) => true,
             };
             if may_be_served || self.may_have_crd(resource).await {
-                discovery.0.push(resource.clone());
+                discovery.resources.push(resource.clone());
             }
         }
         Ok(())
@@ -148,13 +148,15 @@ impl Cluster {
             result => result?,
         };
 
-        let discovered: BTreeSet<_> = discovery.0.iter().map(Resource::crd_name).collect();
+        let discovered: BTreeSet<_> = discovery.resources.iter().map(Resource::crd_name).collect();
         for row in table.list(&["rows"]) {
             let Some(name) = row.list(&["cells"]).first().and_then(Value::as_str) else {
                 continue;
             };
             if !discovered.contains(name) {
-                discovery.0.extend(served_resources(&self.crd(name).await?));
+                discovery
+                    .resources
+                    .extend(served_resources(&self.crd(name).await?));
             }
         }
         Ok(())

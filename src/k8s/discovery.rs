@@ -80,7 +80,9 @@ impl Resource {
 
 /// Every served version of every kind. The preferred version of a kind comes before its others.
 #[derive(Debug, Default, PartialEq)]
-pub struct Discovery(pub Vec<Resource>);
+pub struct Discovery {
+    pub resources: Vec<Resource>,
+}
 
 impl Discovery {
     /// Finds the resource of a kind. An empty or `*` version matches any version, and in that case
@@ -88,7 +90,7 @@ impl Discovery {
     pub fn find(&self, gvk: Gvk) -> Option<&Resource> {
         let is_any_version = matches!(gvk.version, "" | "*");
         let is_any_group = matches!(gvk.group, "" | "*");
-        self.0.iter().find(|resource| {
+        self.resources.iter().find(|resource| {
             if is_any_version {
                 resource.kind == gvk.kind && (is_any_group || resource.group == gvk.group)
             } else {
@@ -98,7 +100,7 @@ impl Discovery {
     }
 
     pub fn find_by_plural(&self, group: &str, version: &str, plural: &str) -> Option<&Resource> {
-        self.0.iter().find(|resource| {
+        self.resources.iter().find(|resource| {
             resource.plural == plural && resource.group == group && resource.version == version
         })
     }
@@ -108,7 +110,7 @@ impl Discovery {
         &'a self,
         selector: &KindSelector,
     ) -> impl Iterator<Item = &'a Resource> {
-        self.0
+        self.resources
             .iter()
             .filter(|resource| selector.matches_kind(resource.gvk()))
     }
@@ -116,7 +118,7 @@ impl Discovery {
     /// Returns the other groups and versions that serve the same objects as `resource`. The API
     /// server converts between them for a webhook with `matchPolicy: Equivalent`.
     pub fn equivalents<'a>(&'a self, resource: &'a Resource) -> impl Iterator<Item = &'a Resource> {
-        self.0.iter().filter(move |other| {
+        self.resources.iter().filter(move |other| {
             let is_same_resource = other.plural == resource.plural && other.group == resource.group;
             let are_both_events = other.is_events() && resource.is_events();
             (is_same_resource || are_both_events) && other.gvk() != resource.gvk()
@@ -159,14 +161,14 @@ impl Discovery {
             // The group is down. Forgetting its kinds would remove their policies from the webhook
             // configurations, so the previous ones are kept.
             let known = previous
-                .0
+                .resources
                 .iter()
                 .filter(|resource| resource.group == group && resource.version == version);
-            self.0.extend(known.cloned());
+            self.resources.extend(known.cloned());
             return;
         }
         for resource in entry.list(&["resources"]) {
-            self.0
+            self.resources
                 .push(Resource::from_discovery(group, version, resource));
         }
     }
@@ -249,7 +251,7 @@ mod tests {
     async fn discover_kinds(cluster: &Cluster) -> Vec<String> {
         let discovery = cluster.refresh_discovery().await.unwrap();
         discovery
-            .0
+            .resources
             .iter()
             .map(|resource| resource.kind.clone())
             .collect()

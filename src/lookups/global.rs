@@ -269,7 +269,7 @@ fn compile_projection(entry: &ObjectId, spec: &Value, name: &str) -> Result<Opti
 }
 
 fn project(query: &Query, data: &Value, cx: &EvalContext) -> Result<Value, lintel_expr::Error> {
-    let runtime = Runtime::new(cx, ["", query.source()]);
+    let runtime = Runtime::new(cx, "", query.source());
     runtime.secrets.register_input(data);
     query.search(data, &runtime)?.into_owned(&runtime)
 }

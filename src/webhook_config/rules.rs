@@ -410,7 +410,7 @@ impl Entry {
         discovery: &'a Discovery,
     ) -> impl Iterator<Item = (&'a Resource, Self)> {
         let (plural, subresource) = split_subresource(&self.resource);
-        let resources = discovery.0.iter().filter(move |resource| {
+        let resources = discovery.resources.iter().filter(move |resource| {
             part_covers(plural, &resource.plural)
                 && part_covers(&self.group, &resource.group)
                 && part_covers(&self.version, &resource.version)
@@ -491,7 +491,9 @@ mod tests {
             subresources: strings(&["exec", "ephemeralcontainers", "status"]),
             ..resource("v1", "Pod")
         };
-        let discovery = Discovery(vec![pods, resource("v1", "Secret")]);
+        let discovery = Discovery {
+            resources: vec![pods, resource("v1", "Secret")],
+        };
         let mut document = classic_policy("p", "Pod", "{}");
         let rule = &mut document["spec"]["rules"][0];
         rule["match"].take();

@@ -117,12 +117,14 @@ pub fn join(list: &Value) -> String {
 }
 
 fn plan_with(documents: &[Value], ca_bundle: &str, dry_run: impl Fn(&Policy) -> DryRun) -> Plan {
-    let discovery = Discovery(vec![
-        resource("v1", "Secret"),
-        resource("v1", "Service"),
-        resource("autoscaling/v2", "HorizontalPodAutoscaler"),
-        resource("autoscaling/v1", "HorizontalPodAutoscaler"),
-    ]);
+    let discovery = Discovery {
+        resources: vec![
+            resource("v1", "Secret"),
+            resource("v1", "Service"),
+            resource("autoscaling/v2", "HorizontalPodAutoscaler"),
+            resource("autoscaling/v1", "HorizontalPodAutoscaler"),
+        ],
+    };
     let policies = documents
         .iter()
         .map(|document| compile(document).into())

@@ -14,6 +14,7 @@
 mod support;
 
 mod apply;
+mod architecture;
 mod build;
 mod cel;
 mod chart;

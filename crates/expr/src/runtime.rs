@@ -61,7 +61,7 @@ impl Error {
         Self::Invalid(message.to_string())
     }
 
-    /// Whether the expression itself is at fault, so that a default or an `||` may replace its
+    /// Whether the expression itself caused the error, so that a default or an `||` may replace its
     /// value. A missing lookup or an exhausted budget must reach the caller instead.
     pub fn is_local(&self) -> bool {
         matches!(
@@ -94,12 +94,13 @@ pub struct Runtime<'a> {
     /// Bytes that outlive their expression, such as those of variables.
     kept: Cell<usize>,
     /// The policy and the rule, which keep its random numbers distinct from other rules'.
-    stream: [&'a str; 2],
+    policy: &'a str,
+    rule: &'a str,
     draws: Cell<u64>,
 }
 
 impl<'a> Runtime<'a> {
-    pub fn new(cx: &'a EvalContext, stream: [&'a str; 2]) -> Self {
+    pub fn new(cx: &'a EvalContext, policy: &'a str, rule: &'a str) -> Self {
         let full_memory = || {
             cx.memory
                 .account()
@@ -117,7 +118,8 @@ impl<'a> Runtime<'a> {
             },
             allocated: Cell::new(0),
             kept: Cell::new(0),
-            stream,
+            policy,
+            rule,
             draws: Cell::new(0),
         }
     }
@@ -243,7 +245,8 @@ impl<'a> Runtime<'a> {
             .seed()
             .ok_or_else(|| Error::invalid("the system has no source of randomness"))?;
         let count = self.draws.replace(self.draws.get() + 1).to_le_bytes();
-        let [policy, rule] = self.stream.map(str::as_bytes);
+        let policy = self.policy.as_bytes();
+        let rule = self.rule.as_bytes();
         let hash = digest::digest(
             &digest::SHA256,
             &[&seed, &count[..], policy, b"\0", rule].concat(),

@@ -148,7 +148,7 @@ async fn stored_sizes(
 ) -> Result<HashMap<DocumentKey, usize>, Error> {
     let discovery = cluster.discovery();
     let mut resources: Vec<_> = discovery
-        .0
+        .resources
         .iter()
         .filter(|resource| is_counted(resource.gvk(), settings))
         .collect();

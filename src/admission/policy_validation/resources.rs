@@ -75,7 +75,7 @@ impl GroupResource<'_> {
         if self.group == "*" || self.plural == "*" {
             return false;
         }
-        let mut served = discovery.0.iter();
+        let mut served = discovery.resources.iter();
         !served.any(|resource| resource.group == self.group && resource.plural == self.plural)
     }
 }

@@ -123,7 +123,7 @@ pub fn print_cluster_mappings() -> anyhow::Result<()> {
         .runtime
         .block_on(connection.cluster.refresh_discovery())?;
     let mut mappings = Vec::new();
-    for resource in &discovery.0 {
+    for resource in &discovery.resources {
         mappings.push(json!({
             "group": resource.group,
             "version": resource.version,

@@ -70,8 +70,16 @@ pub fn read_payload(file: &Path) -> anyhow::Result<Value> {
 fn convert_numbers_to_doubles(value: &mut Value) {
     match value {
         Value::Number(number) => *value = number.as_f64().into(),
-        Value::Array(items) => items.iter_mut().for_each(convert_numbers_to_doubles),
-        Value::Object(map) => map.values_mut().for_each(convert_numbers_to_doubles),
+        Value::Array(items) => {
+            for item in items {
+                convert_numbers_to_doubles(item);
+            }
+        }
+        Value::Object(map) => {
+            for item in map.values_mut() {
+                convert_numbers_to_doubles(item);
+            }
+        }
         _ => {}
     }
 }

@@ -176,7 +176,7 @@ impl LiveCluster {
         let discovery = self.cluster.discovery();
         let find_resource = |group: &str, kind: &str| {
             discovery
-                .0
+                .resources
                 .iter()
                 .find(|resource| resource.group == group && resource.kind == kind)
         };
@@ -237,7 +237,7 @@ impl LiveCluster {
         };
 
         let discovery = self.cluster.discovery();
-        let resources = &discovery.0;
+        let resources = &discovery.resources;
         let resource = resources.iter().find(|resource| {
             let has_name = resource.kind.eq_ignore_ascii_case(kind)
                 || resource.plural.eq_ignore_ascii_case(kind);

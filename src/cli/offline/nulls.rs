@@ -26,9 +26,15 @@ fn remove_recursively(value: &mut Value) {
                 *metadata = Map::new().into();
             }
             map.retain(|_, field| !field.is_null());
-            map.values_mut().for_each(remove_recursively);
+            for field in map.values_mut() {
+                remove_recursively(field);
+            }
         }
-        Value::Array(items) => items.iter_mut().for_each(remove_recursively),
+        Value::Array(items) => {
+            for item in items {
+                remove_recursively(item);
+            }
+        }
         _ => {}
     }
 }

@@ -32,7 +32,7 @@ impl Preflight {
         let discovery = self.cluster.discovery();
         let mut compiled = Compiled::default();
         let mut listed_kinds = HashSet::new();
-        for resource in &discovery.0 {
+        for resource in &discovery.resources {
             let holds_policy = KYVERNO_GROUPS.contains(&resource.group.as_str())
                 && resource.kind != "UpdateRequest";
             // Discovery has an entry for each version of a kind.

@@ -236,7 +236,9 @@ mod tests {
             namespaced: false,
             ..config_maps()
         };
-        let discovery = Discovery(vec![config_maps(), nodes]);
+        let discovery = Discovery {
+            resources: vec![config_maps(), nodes],
+        };
         let cleanup = compile(&yaml::parse(document).unwrap()).unwrap();
         let resources = resources_to_list(&cleanup.policy, &discovery);
         resources

@@ -71,7 +71,7 @@ impl Unenforced {
     pub async fn report_unsupported(&mut self) -> Result<(), Error> {
         let discovery = self.context.cluster.discovery();
         let mut preferred_versions = BTreeMap::new();
-        for resource in &discovery.0 {
+        for resource in &discovery.resources {
             if dialect::is_unsupported(&resource.group, &resource.kind) {
                 preferred_versions
                     .entry((&resource.group, &resource.kind))

@@ -223,11 +223,13 @@ mod tests {
             namespaced,
             ..config_maps()
         };
-        let discovery = Discovery(vec![
-            resource("", "Node", false),
-            resource("apps", "Deployment", true),
-            resource("apps", "ReplicaSet", true),
-        ]);
+        let discovery = Discovery {
+            resources: vec![
+                resource("", "Node", false),
+                resource("apps", "Deployment", true),
+                resource("apps", "ReplicaSet", true),
+            ],
+        };
         let cases = [
             (
                 entry("ClusterPolicy", "", &["Deployment"]),

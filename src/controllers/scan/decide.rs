@@ -190,7 +190,9 @@ spec:
             plural: "events".into(),
             ..config_maps()
         };
-        let discovery = Discovery(vec![config_maps(), events]);
+        let discovery = Discovery {
+            resources: vec![config_maps(), events],
+        };
         let previous = Coverage::new(&original(), &discovery);
         let no_reports = "name: p\n  labels: {reports.kyverno.io/disabled: ''}";
         let cases = [

@@ -39,7 +39,11 @@ fn permission<'a>(verb: &'a str, resource: &'a Resource) -> ResourceVerb<'a> {
 /// at least some objects. Each kind is in its preferred version.
 pub fn deletable_kinds(discovery: &Discovery, rules: &[Value]) -> BTreeSet<ObjectId> {
     let mut scopes = BTreeMap::new();
-    for resource in discovery.0.iter().filter(|resource| resource.can_watch) {
+    for resource in discovery
+        .resources
+        .iter()
+        .filter(|resource| resource.can_watch)
+    {
         let may = |verb| {
             rules
                 .iter()
@@ -110,18 +114,20 @@ mod tests {
 
     #[test]
     fn a_kind_is_watched_only_with_list_watch_and_some_delete() {
-        let discovery = Discovery(vec![
-            config_maps(),
-            Resource {
-                version: "v2".into(),
-                ..config_maps()
-            },
-            Resource {
-                kind: "Unwatchable".into(),
-                can_watch: false,
-                ..config_maps()
-            },
-        ]);
+        let discovery = Discovery {
+            resources: vec![
+                config_maps(),
+                Resource {
+                    version: "v2".into(),
+                    ..config_maps()
+                },
+                Resource {
+                    kind: "Unwatchable".into(),
+                    can_watch: false,
+                    ..config_maps()
+                },
+            ],
+        };
         let cases = [
             (vec![rule(&["list", "watch", "delete"], &[])], true),
             (

@@ -212,7 +212,7 @@ impl<'a> TargetEvaluator<'a> {
         // Each target gets its own stream of random numbers.
         let name = target.map_or("", |target| target.name);
         let stream = format!("{}/{namespace}/{name}", self.index);
-        let runtime = Runtime::new(self.planner.cx, [&self.planner.policy.name, &stream]);
+        let runtime = Runtime::new(self.planner.cx, &self.planner.policy.name, &stream);
 
         let namespace = (!namespace.is_empty()).then_some(namespace);
         let mut trace = Trace::default();

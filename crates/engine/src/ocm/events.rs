@@ -86,7 +86,7 @@ fn render_custom_message(
     let mut document = document.clone();
     document.map_mut(&[]).insert("status".into(), status);
 
-    let runtime = Runtime::new(cx, [&policy.name, "message"]);
+    let runtime = Runtime::new(cx, &policy.name, "message");
     let dot = Data::record([
         ("DefaultMessage", default_message.into()),
         ("Policy", Data::copy_from_json(&document, &runtime)?),

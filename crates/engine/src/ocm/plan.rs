@@ -85,7 +85,7 @@ impl Planner<'_> {
             self.require_encryption_key(encryption, reads)?;
         }
 
-        let runtime = Runtime::new(cx, [&policy.name, ""]);
+        let runtime = Runtime::new(cx, &policy.name, "");
         let mut trace = Trace::default();
         let rendered = render_templates(&policy.templates, &runtime, &mut trace);
         reads.append(&mut trace.reads);

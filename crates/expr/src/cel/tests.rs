@@ -66,7 +66,7 @@ fn compile_and_evaluate(variables: &[String], source: &str) -> Result<Value, Str
         "tags": {"a": "x"},
         "items": [{"id": 1}, {"id": 2, "on": true}],
     });
-    let runtime = Runtime::new(&cx, ["p", "r"]);
+    let runtime = Runtime::new(&cx, "p", "r");
     let host = TestHost(&object);
     Activation::new(&host, &runtime, &environment.variables)
         .evaluate_json(&expression)

@@ -47,7 +47,7 @@ fn resolve<T>(run: impl Fn(&Runtime) -> Result<T, Error>) -> Resolved<T> {
 
     let mut rounds = 0;
     loop {
-        let result = run(&Runtime::new(&cx, ["", ""]));
+        let result = run(&Runtime::new(&cx, "", ""));
         let Err(Error::Need(need)) = result else {
             let result = result.map_err(|error| error.to_string());
             return Resolved { result, rounds };

@@ -17,7 +17,7 @@ fn cx() -> EvalContext {
 
 fn search_with(source: &str, document: &Value, cx: &EvalContext) -> Result<Value, Error> {
     let query = Query::compile(source).map_err(Error::invalid)?;
-    let runtime = Runtime::new(cx, ["", ""]);
+    let runtime = Runtime::new(cx, "", "");
     query.search(document, &runtime)?.into_owned(&runtime)
 }
 

@@ -15,7 +15,7 @@ pub struct JsonVariables<'a> {
 
 impl<'a> JsonVariables<'a> {
     pub fn new(document: Value, cx: &'a EvalContext) -> Self {
-        let runtime = Runtime::new(cx, ["", ""]);
+        let runtime = Runtime::new(cx, "", "");
         Self { document, runtime }
     }
 }

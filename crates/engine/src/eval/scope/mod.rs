@@ -59,7 +59,7 @@ impl<'a> RuleRun<'a> {
         Self {
             policy,
             rule,
-            runtime: Runtime::new(cx, [policy.id.storage_key(), &rule.name]),
+            runtime: Runtime::new(cx, policy.id.storage_key(), &rule.name),
             overrides: cx.overrides.for_rule(&rule.name),
             audit_annotations: RefCell::default(),
             config_maps: RefCell::default(),

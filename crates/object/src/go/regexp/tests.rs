@@ -115,7 +115,8 @@ proptest! {
             prop_assert_eq!(regexp.split(text, 3), pieces);
 
             let replaced = reference.replace_all(text, "<$0,$1>");
-            prop_assert_eq!(regexp.replace_all(text, "<$0,$1>", super::Replacement::ExpandGroups), replaced);
+            let mode = super::Replacement::ExpandGroups;
+            prop_assert_eq!(regexp.replace_all(text, "<$0,$1>", mode), replaced);
         }
     }
 }
