@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::api::events::v1 as events_v1;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+use lintel_engine::dialect::EXCEPTION_KIND;
 use lintel_engine::eval::{Finding, Passed, Request, Skipped, Verdict};
 use lintel_engine::model::{ExceptionApi, Phase, Policy};
 use lintel_object::{Fields, ObjectId};
@@ -336,7 +337,7 @@ impl<'a> PolicyEvents<'a> {
             ExceptionApi::Classic => "kyverno.io/v2",
         };
         for (namespace, name) in exceptions.iter().filter_map(|key| key.split_once('/')) {
-            let id = ObjectId::new(api_version, "PolicyException", namespace, name);
+            let id = ObjectId::new(api_version, EXCEPTION_KIND, namespace, name);
             (self.emit)(Event {
                 reason: POLICY_SKIPPED,
                 action: RESOURCE_PASSED,

@@ -19,7 +19,7 @@ use serde_json::Value;
 use super::Webhook;
 use super::refusal::Refusal;
 use crate::k8s::{self, Cluster, Locked};
-use crate::policies::{self, Snapshot, Stored};
+use crate::policies::{self, PolicySource, Snapshot, Stored};
 use crate::webhook_config::cel;
 
 /// The router's pattern for what [`prefix`] returns.
@@ -76,7 +76,7 @@ impl Webhook {
     /// Waits until this replica has the policies that a path names, for at most half of the API
     /// server's timeout.
     pub async fn wait_for_policies(&self, path: &str, timeout: Duration) -> Result<(), Refusal> {
-        let is_from_files = self.policies.borrow().digest.is_empty();
+        let is_from_files = self.policies.borrow().source() == PolicySource::Files;
         let Some(cluster) = self.cluster() else {
             return Ok(());
         };
@@ -210,7 +210,7 @@ impl<'a> ExpectedPolicy<'a> {
 /// Returns the kind of policy that a first segment such as `vpol` stands for.
 fn kind_of_cel_route(segment: &str) -> Option<PolicyKind> {
     let route = cel::Route::all()
-        .into_iter()
+        .iter()
         .find(|route| route.prefix == segment)?;
     Some(route.kind)
 }

@@ -12,7 +12,7 @@ use lintel_engine::dialect::cel::spec as cel;
 use lintel_engine::dialect::classic::cleanup::CleanupSpec;
 use lintel_engine::dialect::classic::spec::{ExceptionSpec, GlobalSpec, PolicySpec, RuleSpec};
 use lintel_engine::dialect::finalizer::FinalizerPolicy;
-use lintel_engine::dialect::ocm;
+use lintel_engine::dialect::{EXCEPTION_KIND, GLOBAL_ENTRY_KIND, finalizer, ocm};
 use lintel_engine::model::{PolicyKind, Scope};
 use lintel_object::{Fields, json, yaml};
 use serde_json::{Value, json};
@@ -116,7 +116,7 @@ fn cel_policy(kind: PolicyKind, spec: Value) -> Crd {
 
 const CLASSIC_EXCEPTION: Names = Names {
     group: "kyverno.io",
-    kind: "PolicyException",
+    kind: EXCEPTION_KIND,
     plural: "policyexceptions",
     short_name: Some("polex"),
     scope: Scope::Namespaced,
@@ -140,7 +140,7 @@ fn cel_exception() -> Crd {
 fn global_context_entry() -> Crd {
     let names = Names {
         group: "kyverno.io",
-        kind: "GlobalContextEntry",
+        kind: GLOBAL_ENTRY_KIND,
         plural: "globalcontextentries",
         short_name: Some("gctxentry"),
         scope: Scope::Cluster,
@@ -177,7 +177,7 @@ fn update_request() -> Crd {
 fn finalizer_policy() -> Crd {
     let names = Names {
         group: "lintel.dev",
-        kind: "FinalizerPolicy",
+        kind: finalizer::KIND,
         plural: "finalizerpolicies",
         short_name: Some("finpol"),
         scope: Scope::Cluster,

@@ -64,7 +64,7 @@ impl Resource {
     /// namespaces if it is empty.
     pub fn scope(&self, namespace: &str) -> ObjectId {
         let namespace = if self.namespaced { namespace } else { "" };
-        ObjectId::new(&self.gvk().api_version(), &self.kind, namespace, "")
+        ObjectId::collection(&self.gvk().api_version(), &self.kind, namespace)
     }
 
     /// Whether both have the same group and kind, in any version.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use lintel_expr::jmespath::Query;
-use lintel_expr::lookup::{Found, ServiceCall};
+use lintel_expr::lookup::{Found, ServiceCall, global_entry_id};
 use lintel_expr::memory::{Tenant, footprint};
 use lintel_expr::{Budget, EvalContext, Runtime};
 use lintel_object::go::duration;
@@ -76,7 +76,7 @@ impl Resolver {
         requester: &EvalContext,
     ) -> Result<Found, Error> {
         let (entry_name, projection_name) = name.split_once('.').unwrap_or((name, ""));
-        let id = entry_id(entry_name);
+        let id = global_entry_id(entry_name);
         let entry = self.get_entry(cluster, &id).await?;
         let spec = entry.at(&["spec"]);
         // This comes before the cache, so an unknown or invalid projection never gets a slot.
@@ -129,7 +129,7 @@ impl Resolver {
 
     async fn get_entry(&self, cluster: &Arc<Cluster>, id: &ObjectId) -> Result<Arc<Value>, Error> {
         let all_entries = Selection {
-            id: entry_id(""),
+            id: global_entry_id(""),
             keep: Keep::Everything,
         };
         if let Some(store) = self.stores.get_or_start(cluster, all_entries)
@@ -203,10 +203,6 @@ impl Resolver {
     }
 }
 
-fn entry_id(name: &str) -> ObjectId {
-    ObjectId::new("kyverno.io/v2", "GlobalContextEntry", "", name)
-}
-
 /// Reads a list whose items have a `key` and a `value`.
 fn key_value_pairs(list: &Value) -> impl Iterator<Item = (&str, &Value)> {
     list.list(&[])
@@ -226,7 +222,7 @@ async fn watch_selection(cluster: &Cluster, source: &Value) -> Result<Selection,
 
     let namespace = source.text(&["namespace"]);
     Ok(Selection {
-        id: ObjectId::new(&resource.gvk().api_version(), &resource.kind, namespace, ""),
+        id: ObjectId::collection(&resource.gvk().api_version(), &resource.kind, namespace),
         keep: Keep::WithoutManagedFields,
     })
 }

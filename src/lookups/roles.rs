@@ -26,7 +26,7 @@ pub async fn bound_to(
     let mut cluster_roles = BTreeSet::new();
     for kind in ["RoleBinding", "ClusterRoleBinding"] {
         let selection = Selection {
-            id: ObjectId::new("rbac.authorization.k8s.io/v1", kind, "", ""),
+            id: ObjectId::collection("rbac.authorization.k8s.io/v1", kind, ""),
             keep: Keep::Binding,
         };
         let collect = |bindings: &StoreContents| {

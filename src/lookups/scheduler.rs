@@ -90,20 +90,6 @@ impl Resolver {
         Ok(ticket)
     }
 
-    /// Runs the cluster's background work: in a slow lane if it is slow, and otherwise inline.
-    pub async fn run_background<T>(
-        &self,
-        is_slow: bool,
-        deadline: Option<Instant>,
-        work: impl FnOnce() -> T,
-    ) -> T {
-        if is_slow {
-            self.run_slow(deadline, work).await
-        } else {
-            work()
-        }
-    }
-
     /// Runs the cluster's background work in a slow lane.
     pub async fn run_slow<T>(&self, deadline: Option<Instant>, work: impl FnOnce() -> T) -> T {
         let ticket = self.lanes.slow.enqueue(&Tenant::Cluster);

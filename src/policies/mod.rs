@@ -61,7 +61,22 @@ pub struct Snapshot {
     pub positions: Positions,
 }
 
+/// Where lintel reads its policies from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PolicySource {
+    Files,
+    Cluster,
+}
+
 impl Snapshot {
+    pub fn source(&self) -> PolicySource {
+        if self.digest.is_empty() {
+            PolicySource::Files
+        } else {
+            PolicySource::Cluster
+        }
+    }
+
     pub fn all_stored(&self) -> impl Iterator<Item = &Stored> {
         self.stored.iter().chain(&self.configuration_policies)
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures::future::{join_all, select_all};
+use lintel_engine::dialect::EXCEPTION_KIND;
 use lintel_engine::model;
 use lintel_engine::model::{Exception, PolicyKind, PolicySet, Scope};
 use lintel_object::{Fields, ObjectId, short_hash};
@@ -16,7 +17,6 @@ use crate::config::settings::{Features, Settings};
 use crate::k8s::Cluster;
 use crate::k8s::watch::store::Store;
 
-const EXCEPTION_KIND: &str = "PolicyException";
 const EXCEPTION_API_VERSIONS: [&str; 2] = ["kyverno.io/v2", "policies.kyverno.io/v1beta1"];
 
 /// The watches of policies and exceptions, and a cache of their compiled forms.
@@ -199,7 +199,7 @@ fn exception_scopes(features: &Features) -> Vec<ObjectId> {
 
 /// Selects all objects of a kind in one namespace, or for `*` in all namespaces.
 fn watch_scope(api_version: &str, kind: &str, namespace: &str) -> ObjectId {
-    ObjectId::new(api_version, kind, namespace.trim_matches('*'), "")
+    ObjectId::collection(api_version, kind, namespace.trim_matches('*'))
 }
 
 /// Reduces the status of a ConfigurationPolicy to `hasVerdict`, and drops its `resourceVersion`. A

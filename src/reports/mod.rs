@@ -14,6 +14,7 @@ mod pending;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lintel_engine::model::Scope;
 use lintel_engine::report;
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, NULL, ObjectId, Revision};
@@ -105,20 +106,19 @@ impl Reporter {
 
     /// Returns the kind of report for namespaced or for cluster-scoped resources, as an id without
     /// a name.
-    pub fn kind(&self, is_namespaced: bool) -> ObjectId {
-        let (api_version, kind) = match (self.options.uses_openreports, is_namespaced) {
-            (true, true) => ("openreports.io/v1alpha1", "Report"),
-            (true, false) => ("openreports.io/v1alpha1", "ClusterReport"),
-            (false, true) => ("wgpolicyk8s.io/v1alpha2", "PolicyReport"),
-            (false, false) => ("wgpolicyk8s.io/v1alpha2", "ClusterPolicyReport"),
+    pub fn kind(&self, scope: Scope) -> ObjectId {
+        let (api_version, kind) = match (self.options.uses_openreports, scope) {
+            (true, Scope::Namespaced) => ("openreports.io/v1alpha1", "Report"),
+            (true, Scope::Cluster) => ("openreports.io/v1alpha1", "ClusterReport"),
+            (false, Scope::Namespaced) => ("wgpolicyk8s.io/v1alpha2", "PolicyReport"),
+            (false, Scope::Cluster) => ("wgpolicyk8s.io/v1alpha2", "ClusterPolicyReport"),
         };
-        ObjectId::new(api_version, kind, "", "")
+        ObjectId::collection(api_version, kind, "")
     }
 
     /// Whether the CRD for reports is installed.
     pub fn is_served(&self) -> bool {
-        let is_namespaced = true;
-        let kind = self.kind(is_namespaced);
+        let kind = self.kind(Scope::Namespaced);
         self.cluster
             .discovery()
             .find(Gvk::new(&kind.api_version, &kind.kind))
@@ -133,10 +133,14 @@ impl Reporter {
         fresh: &[Value],
         keep: impl Fn(&Value) -> bool,
     ) -> Result<Vec<Value>, Error> {
+        let scope = match subject.id.namespace.as_str() {
+            "" => Scope::Cluster,
+            _ => Scope::Namespaced,
+        };
         let id = ObjectId {
             name: subject.uid.clone(),
             namespace: subject.id.namespace.clone(),
-            ..self.kind(!subject.id.namespace.is_empty())
+            ..self.kind(scope)
         };
         let mut conflicts = 0;
         loop {

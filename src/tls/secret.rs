@@ -191,6 +191,12 @@ impl SecretData {
     }
 }
 
+/// The CA bundle that the webhook configurations hold.
+pub struct RegisteredBundle {
+    pub ca_bundle: String,
+    pub since: Instant,
+}
+
 /// The state that is kept between rounds of renewing the Secret.
 #[derive(Default)]
 pub struct Renewal {
@@ -202,14 +208,13 @@ pub struct Renewal {
 impl Renewal {
     /// Creates the Secret if it is missing, and updates it if a certificate needs renewing.
     ///
-    /// `owner` is the owner reference for a new Secret, or null. `registered` is the CA bundle in
-    /// the webhook configurations, and the time since which they have held it.
+    /// `owner` is the owner reference for a new Secret.
     pub async fn renew(
         &mut self,
         cluster: &Cluster,
         installation: &Installation,
         owner: Option<&OwnerReference>,
-        registered: Option<&(String, Instant)>,
+        registered: Option<&RegisteredBundle>,
     ) -> Result<(), Error> {
         let id = installation.tls_secret();
         let stored = cluster.get(&id).await?;
@@ -218,7 +223,7 @@ impl Renewal {
         }
 
         let bundle = match registered {
-            Some((ca_bundle, since))
+            Some(RegisteredBundle { ca_bundle, since })
                 if *ca_bundle == self.last_stored.identity.ca_bundle
                     && since.elapsed() > PROPAGATION_DELAY =>
             {

@@ -3,7 +3,7 @@
 
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use lintel_engine::dialect::{self, cel};
+use lintel_engine::dialect::{self, cel, classic};
 use lintel_engine::model::{FailurePolicy, Phase, PolicyKind};
 use lintel_object::ttl;
 use serde_json::{Value, json};
@@ -12,7 +12,6 @@ use super::ConfigBuilder;
 use super::webhook::{RequestFilters, WebhookSpec, match_condition, strings};
 use crate::admission::server;
 
-const KYVERNO_GROUP: &str = "kyverno.io";
 const POLICY_EXCEPTIONS: &str = "policyexceptions";
 const GLOBAL_CONTEXT_ENTRIES: &str = "globalcontextentries";
 const FINALIZER_POLICIES: &str = "finalizerpolicies";
@@ -69,14 +68,14 @@ fn validated_resources() -> [ValidatedResources; 8] {
     [
         resources("cel-exception", cel::GROUP, vec![POLICY_EXCEPTIONS]),
         policies(CEL_POLICY, cel::GROUP),
-        resources("exception", KYVERNO_GROUP, vec![POLICY_EXCEPTIONS]),
+        resources("exception", classic::GROUP, vec![POLICY_EXCEPTIONS]),
         resources(
             "global-context",
-            KYVERNO_GROUP,
+            classic::GROUP,
             vec![GLOBAL_CONTEXT_ENTRIES],
         ),
-        policies(POLICY, KYVERNO_GROUP),
-        policies(CLEANUP, KYVERNO_GROUP),
+        policies(POLICY, classic::GROUP),
+        policies(CLEANUP, classic::GROUP),
         resources("finalizer-policy", "lintel.dev", vec![FINALIZER_POLICIES]),
         policies(CONFIGURATION_POLICY, "policy.open-cluster-management.io"),
     ]
@@ -85,12 +84,12 @@ fn validated_resources() -> [ValidatedResources; 8] {
 /// Returns the resources in Kyverno's two API groups that lintel supports, as `plural.group`.
 fn supported_resources() -> Vec<String> {
     let lists = [
-        (KYVERNO_GROUP, policy_plurals(POLICY)),
+        (classic::GROUP, policy_plurals(POLICY)),
         (
-            KYVERNO_GROUP,
+            classic::GROUP,
             vec![POLICY_EXCEPTIONS, GLOBAL_CONTEXT_ENTRIES],
         ),
-        (KYVERNO_GROUP, policy_plurals(CLEANUP)),
+        (classic::GROUP, policy_plurals(CLEANUP)),
         (cel::GROUP, policy_plurals(CEL_POLICY)),
         (cel::GROUP, vec![POLICY_EXCEPTIONS]),
     ];
@@ -156,7 +155,7 @@ impl ConfigBuilder<'_> {
 
         let name = self.webhook_name("validate-kind", "");
         self.render(WebhookSpec {
-            rules: Some(vec![rule(&[KYVERNO_GROUP, cel::GROUP], &["*"], &WRITES)]),
+            rules: Some(vec![rule(&[classic::GROUP, cel::GROUP], &["*"], &WRITES)]),
             filters: RequestFilters {
                 match_conditions: Some(vec![condition]),
                 ..RequestFilters::default()

@@ -4,6 +4,7 @@
 //! webhook's path lists the policies that it is for.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 use lintel_engine::model::constraints::ResourceRule;
@@ -62,15 +63,18 @@ impl RouteRole {
 
 impl Route {
     /// Returns every route, in the order in which their webhooks are registered.
-    pub fn all() -> Vec<Self> {
-        let mut roles = BTreeSet::new();
-        for kind in PolicyKind::all() {
-            roles.extend(RouteRole::for_kind(kind).iter().map(|role| (*role, kind)));
-        }
-        roles
-            .into_iter()
-            .map(|(role, kind)| Self::new(role, kind))
-            .collect()
+    pub fn all() -> &'static [Self] {
+        static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
+            let mut roles = BTreeSet::new();
+            for kind in PolicyKind::all() {
+                roles.extend(RouteRole::for_kind(kind).iter().map(|role| (*role, kind)));
+            }
+            roles
+                .into_iter()
+                .map(|(role, kind)| Route::new(role, kind))
+                .collect()
+        });
+        &ROUTES
     }
 
     fn new(role: RouteRole, kind: PolicyKind) -> Self {

@@ -6,6 +6,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
 use lintel_engine::model::{FailurePolicy, Phase, Policy};
+use lintel_object::selector::NAMESPACE_NAME_LABEL;
 use lintel_object::{Fields, json};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -16,7 +17,6 @@ use crate::admission::policy_sync;
 pub const DEFAULT_TIMEOUT_SECONDS: i64 = 10;
 /// The longest that a hanging lintel in shadow mode can delay a request.
 const SHADOW_TIMEOUT_SECONDS: i64 = 2;
-const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 /// The API groups of lintel's own access reviews, events and reports. It needs some of these
 /// requests in order to start.
 const BOOKKEEPING_GROUPS: [&str; 5] = [

@@ -45,6 +45,12 @@ impl ObjectId {
         }
     }
 
+    /// An id without a name. It stands for all objects of a kind in `namespace`, or in the whole
+    /// cluster if that is empty.
+    pub fn collection(api_version: &str, kind: &str, namespace: &str) -> Self {
+        Self::new(api_version, kind, namespace, "")
+    }
+
     pub fn from_object(object: &Value) -> Self {
         Self::new(
             object.api_version(),

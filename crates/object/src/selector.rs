@@ -8,6 +8,9 @@ use serde_json::Value;
 
 use crate::{FieldError, FieldPath, Fields, glob};
 
+/// The label that the API server gives each Namespace, with its name as the value.
+pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
 /// A Kubernetes label selector. An empty selector matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]

@@ -4,11 +4,10 @@
 use std::collections::BTreeSet;
 
 use lintel_engine::dialect;
-use lintel_engine::dialect::cel;
+use lintel_engine::dialect::{EXCEPTION_KIND, cel};
 use lintel_object::{FieldError, FieldPath, Fields, Step};
 use serde_json::Value;
 
-use super::POLICY_EXCEPTION;
 use crate::admission::review::Reply;
 
 /// Checking one exclusion costs a compilation of the whole document.
@@ -21,7 +20,7 @@ pub fn reply(document: &Value, error: Option<FieldError>, mut warnings: Vec<Stri
     let denial = if document.api_version().starts_with(cel::GROUP) {
         let denial = error.map(|error| error.to_string());
         // Kyverno repeats the denial of a CEL policy as a warning.
-        if document.kind() != POLICY_EXCEPTION {
+        if document.kind() != EXCEPTION_KIND {
             warnings.extend(denial.clone());
         }
         denial

@@ -23,7 +23,7 @@ mod rbac;
 mod resources;
 
 use lintel_engine::dialect::classic::check_global_entry;
-use lintel_engine::dialect::ocm;
+use lintel_engine::dialect::{EXCEPTION_KIND, GLOBAL_ENTRY_KIND, finalizer, ocm};
 use lintel_engine::eval::Request;
 use lintel_engine::model::{Policy, PolicyKind};
 use lintel_engine::{dialect, model};
@@ -38,10 +38,6 @@ use super::review::Reply;
 use crate::config::settings::Settings;
 use crate::k8s::Cluster;
 use crate::webhook_config::dry_run;
-
-const POLICY_EXCEPTION: &str = "PolicyException";
-const GLOBAL_CONTEXT_ENTRY: &str = "GlobalContextEntry";
-const FINALIZER_POLICY: &str = "FinalizerPolicy";
 
 /// Answers a request that creates or updates a policy, an exception or a GlobalContextEntry.
 pub async fn validate(
@@ -141,15 +137,15 @@ async fn check_by_kind(
             | PolicyKind::NativeMutating(_),
         ) => check_admission_policy(request, cluster, settings, warnings).await,
         None => match object.kind() {
-            POLICY_EXCEPTION => {
+            EXCEPTION_KIND => {
                 if let Some(warning) = settings.ignored_exception_warning(request.namespace()) {
                     warnings.push(warning.to_owned());
                 }
                 dialect::compile_exception(object)?;
                 Ok(())
             }
-            GLOBAL_CONTEXT_ENTRY => check_global_entry(object),
-            FINALIZER_POLICY => cleanup::check_finalizer_policy(object, cluster, warnings).await,
+            GLOBAL_ENTRY_KIND => check_global_entry(object),
+            finalizer::KIND => cleanup::check_finalizer_policy(object, cluster, warnings).await,
             _ => check_admission_policy(request, cluster, settings, warnings).await,
         },
     }

@@ -3,15 +3,14 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use lintel_engine::dialect::{cel, size};
+use lintel_engine::dialect::{EXCEPTION_KIND, KYVERNO_GROUPS, cel, size};
 use lintel_engine::eval::Request;
-use lintel_engine::model::{Dialect, PolicyKind, Scope};
+use lintel_engine::model::{PolicyKind, Scope};
 use lintel_expr::memory::Tenant;
 use lintel_object::ObjectId;
 use lintel_object::kinds::Gvk;
 use serde_json::Value;
 
-use super::POLICY_EXCEPTION;
 use crate::config::settings::Settings;
 use crate::k8s::{Cluster, Error, Locked};
 use crate::lookups::FairSemaphore;
@@ -127,17 +126,14 @@ impl Quota {
 fn is_counted(gvk: Gvk, settings: &Settings) -> bool {
     // Unless exceptions are confined, they belong to the cluster's operator, who may keep all of
     // them in one namespace.
-    if gvk.kind == POLICY_EXCEPTION {
+    if gvk.kind == EXCEPTION_KIND {
         return settings.features.confines_exceptions;
     }
     let Some(kind) = PolicyKind::from_gvk(gvk) else {
         // The namespaced CEL kinds that lintel does not run count too.
         return gvk.group == cel::GROUP && gvk.kind.starts_with("Namespaced");
     };
-    match kind.dialect() {
-        Dialect::Classic | Dialect::Cel => kind.scope() == Scope::Namespaced,
-        Dialect::Native | Dialect::Ocm => false,
-    }
+    kind.scope() == Scope::Namespaced && KYVERNO_GROUPS.contains(&kind.group())
 }
 
 /// Lists the counted objects in a namespace, and returns the size of each in bytes.

@@ -14,7 +14,6 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
-use lintel_engine::model::Dialect;
 use lintel_manifest::Policies;
 use lintel_object::glob;
 use serde_json::json;
@@ -125,10 +124,9 @@ fn read_policies(arguments: &Arguments, environment: &Environment) -> anyhow::Re
 fn is_selected(rule: &RuleExplanation, patterns: &[String]) -> bool {
     let matches = |name: &str| glob::any_matches(patterns, name);
     let policy = &rule.policy;
-    // The output shows such a policy as `Kind:name`, and the name alone selects it too.
-    let is_shown_with_kind = policy.kind().dialect() != Dialect::Classic;
+    // The output may show a policy as `Kind:name`, and the name alone then selects it too.
     matches(&rule.rule)
         || matches(policy.storage_key())
         || matches(&policy.qualified_name())
-        || (is_shown_with_kind && matches(policy.name()))
+        || (policy.kind().is_in_storage_key() && matches(policy.name()))
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use lintel_engine::model::PolicySet;
 use lintel_expr::lookup::Lookup;
+use lintel_object::selector::NAMESPACE_NAME_LABEL;
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
@@ -162,7 +163,7 @@ impl Environment {
             let mut labels = object.labels().clone();
             labels
                 .map_mut(&[])
-                .insert("kubernetes.io/metadata.name".into(), name.into());
+                .insert(NAMESPACE_NAME_LABEL.into(), name.into());
             self.cluster.namespaces.push(object.clone());
             self.cluster
                 .namespace_labels

@@ -1,6 +1,6 @@
 //! Checks Kyverno's flags and ConfigMap, and the native admission policies that it generated.
 
-use lintel_engine::model::{Dialect, PolicyKind};
+use lintel_engine::dialect::native;
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
@@ -151,7 +151,7 @@ impl Preflight {
         let advice = "it would no longer follow its policy; \
                       delete it and its binding once lintel runs";
         let any_version = "admissionregistration.k8s.io/*";
-        for kind in PolicyKind::all().filter(|kind| kind.dialect() == Dialect::Native) {
+        for kind in native::kinds() {
             for policy in self.list(any_version, kind.name(), "").await? {
                 if policy.labels().text(&["app.kubernetes.io/managed-by"]) == "kyverno" {
                     let id = ObjectId::from_object(&policy);

@@ -4,15 +4,13 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use lintel_engine::dialect::classic::{check_global_entry, cleanup};
-use lintel_engine::dialect::{self, Document, GLOBAL_ENTRY_KIND, cel};
+use lintel_engine::dialect::{self, Document, GLOBAL_ENTRY_KIND, KYVERNO_GROUPS};
 use lintel_engine::model::{Exception, Policy, PolicyKind, PolicySet};
 use lintel_object::{FieldError, Fields, ObjectId};
 use serde_json::Value;
 
 use super::{Preflight, Severity, Topic};
 use crate::config::settings::Settings;
-
-const KYVERNO_GROUPS: [&str; 2] = ["kyverno.io", cel::GROUP];
 
 /// The documents that lintel would run.
 #[derive(Default)]

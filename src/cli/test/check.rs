@@ -110,8 +110,12 @@ impl Checker<'_> {
     fn unknown_policy_or_rule(&self, names: &[String], index: &Index) -> Option<TestRow> {
         let Expectation { policy, rule, .. } = self.expectation;
         if self.policies.is_empty() {
-            let policies = index.set.policies().iter();
-            let known: Vec<_> = policies.map(|policy| policy.id.name()).collect();
+            let known: Vec<_> = index
+                .set
+                .policies()
+                .iter()
+                .map(|policy| policy.id.name())
+                .collect();
             return Some(self.not_found(&names.join(","), "policy", policy, &known));
         }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use lintel_engine::eval::CleanupVerdict;
 use lintel_engine::model::Policy;
 use lintel_engine::model::schedule::Schedule;
 use lintel_object::Fields;
@@ -92,8 +93,7 @@ fn names_literally(policy: &Policy, plural: &str) -> bool {
 
 /// What is known right after an object was evaluated.
 pub struct ObjectObservation {
-    /// Whether the policy matches the object, or why that is unknown.
-    pub evaluation: Result<bool, String>,
+    pub verdict: CleanupVerdict,
     /// Whether the policy has been neither edited nor deleted.
     pub is_policy_current: bool,
     pub is_paused: bool,
@@ -114,10 +114,10 @@ pub fn object_action(observed: ObjectObservation) -> ObjectAction {
     if observed.is_paused || !observed.is_policy_current {
         return ObjectAction::StopRun;
     }
-    match observed.evaluation {
-        Ok(true) => ObjectAction::Delete,
-        Ok(false) => ObjectAction::Keep,
-        Err(message) => ObjectAction::Fail(message),
+    match observed.verdict {
+        CleanupVerdict::Delete => ObjectAction::Delete,
+        CleanupVerdict::Keep => ObjectAction::Keep,
+        CleanupVerdict::Error(message) => ObjectAction::Fail(message),
     }
 }
 
@@ -153,22 +153,22 @@ mod tests {
     #[test]
     fn only_a_match_under_a_current_and_unpaused_policy_deletes() {
         use ObjectAction::{Delete, Fail, Keep, StopRun};
-        let error = || Err("lookup failed".to_owned());
+        let error = || CleanupVerdict::Error("lookup failed".to_owned());
         let cases = [
-            // evaluation, is_policy_current, is_paused, expected
-            (Ok(true), true, false, Delete),
-            (Ok(false), true, false, Keep),
+            // verdict, is_policy_current, is_paused, expected
+            (CleanupVerdict::Delete, true, false, Delete),
+            (CleanupVerdict::Keep, true, false, Keep),
             (error(), true, false, Fail("lookup failed".into())),
-            (Ok(true), false, false, StopRun),
-            (Ok(true), true, true, StopRun),
-            (Ok(false), true, true, StopRun),
+            (CleanupVerdict::Delete, false, false, StopRun),
+            (CleanupVerdict::Delete, true, true, StopRun),
+            (CleanupVerdict::Keep, true, true, StopRun),
             (error(), false, false, StopRun),
         ];
-        for (row, (evaluation, is_policy_current, is_paused, expected)) in
+        for (row, (verdict, is_policy_current, is_paused, expected)) in
             cases.into_iter().enumerate()
         {
             let observed = ObjectObservation {
-                evaluation,
+                verdict,
                 is_policy_current,
                 is_paused,
             };

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
-use lintel_engine::eval::{Engine, Mode, Request};
+use lintel_engine::eval::{CleanupVerdict, Engine, Mode, Request};
 use lintel_engine::model::schedule::Propagation;
 use lintel_engine::model::{Operation, Policy};
 use lintel_expr::EvalContext;
@@ -110,9 +110,9 @@ impl CleanupController {
         let mut object = Cow::Borrowed(listed);
         for _ in 0..MAX_EVALUATIONS {
             // An evaluation can be slow, so the policy and the pause are checked after it.
-            let evaluation = self.evaluate(&state.cleanup.policy, &object, cx).await;
+            let verdict = self.evaluate(&state.cleanup.policy, &object, cx).await;
             let observation = ObjectObservation {
-                evaluation,
+                verdict,
                 is_policy_current: self.is_policy_current(state),
                 is_paused: self.context.is_paused(),
             };
@@ -152,24 +152,23 @@ impl CleanupController {
             .is_some_and(|watched| state.version.matches(watched))
     }
 
-    /// Returns whether the policy matches an object. It never matches one that is terminating, or
-    /// that `resourceFilters` excludes.
+    /// An object is always kept if it is terminating, or if `resourceFilters` excludes it.
     async fn evaluate(
         &self,
         policy: &Policy,
         object: &Value,
         cx: &mut EvalContext,
-    ) -> Result<bool, String> {
+    ) -> CleanupVerdict {
         let context = &self.context;
         if is_terminating(object) {
-            return Ok(false);
+            return CleanupVerdict::Keep;
         }
         let raw_request = context.cluster.synthetic_request(object, Operation::Create);
         let Some(request) = Request::new(&raw_request) else {
-            return Ok(false);
+            return CleanupVerdict::Keep;
         };
         if context.settings.borrow().filters_out(&request) {
-            return Ok(false);
+            return CleanupVerdict::Keep;
         }
 
         let set = context.policy_set();
@@ -179,7 +178,7 @@ impl CleanupController {
                 cx,
                 mode: Mode::Trigger,
             };
-            engine.should_delete(policy, &request)
+            engine.evaluate_cleanup(policy, &request)
         };
         let authors =
             Authors::from_policy(policy).max(Authors::from_exceptions(&set, object.namespace()));

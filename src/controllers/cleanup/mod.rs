@@ -124,7 +124,7 @@ impl Controller for CleanupController {
     async fn watch(&self) {
         let mut opening = Vec::new();
         for kind in PolicyKind::all().filter(|kind| is_cleanup_kind(*kind)) {
-            let scope = ObjectId::new(kind.api_version(), kind.name(), "", "");
+            let scope = ObjectId::collection(kind.api_version(), kind.name(), "");
             opening.push(async move { (kind, self.context.cluster.reflect(scope).await) });
         }
         let mut stores = join_all(opening).await;

@@ -58,7 +58,7 @@ pub fn dependency_of(lookup: &Lookup) -> Option<ObjectId> {
             api_version,
             kind,
             namespace,
-        } => Some(ObjectId::new(api_version, kind, namespace, "")),
+        } => Some(ObjectId::collection(api_version, kind, namespace)),
         _ => None,
     }
 }
@@ -93,7 +93,7 @@ impl Index {
 
     /// Returns the policies that have read the object, or a list that includes it.
     fn readers_of(&self, id: &ObjectId) -> BTreeSet<PolicyId> {
-        let list_in = |namespace| ObjectId::new(&id.api_version, &id.kind, namespace, "");
+        let list_in = |namespace| ObjectId::collection(&id.api_version, &id.kind, namespace);
         [id, &list_in(&id.namespace), &list_in("")]
             .into_iter()
             .filter_map(|dependency| self.readers.get(dependency))

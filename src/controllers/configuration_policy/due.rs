@@ -19,7 +19,7 @@ use crate::k8s::{self, Pages};
 const NO_SELECTION: u64 = 0;
 
 fn namespace_list() -> ObjectId {
-    ObjectId::new("v1", "Namespace", "", "")
+    ObjectId::collection("v1", "Namespace", "")
 }
 
 fn has_namespace_selector(policy: &ConfigurationPolicy) -> bool {

@@ -154,10 +154,10 @@ impl Scheduler for LiveReads<'_> {
 
     async fn run<T>(&self, cx: &EvalContext, round: impl FnOnce() -> T) -> T {
         let is_slow = cx.budget == Budget::Full || cx.lookups.count() > MAX_INLINE_LOOKUPS;
-        self.controller
-            .context
-            .resolver
-            .run_background(is_slow, None, round)
-            .await
+        if is_slow {
+            self.controller.context.resolver.run_slow(None, round).await
+        } else {
+            round()
+        }
     }
 }

@@ -4,6 +4,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use lintel_engine::model::PolicyId;
+use lintel_engine::ocm::NO_NAME;
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
@@ -12,8 +13,6 @@ use crate::telemetry::Metrics;
 
 /// The limit keeps the metric from growing with the number of objects.
 const MAX_SERIES_PER_POLICY: usize = 10;
-/// The name in a `relatedObjects` entry that is about no particular object.
-const NO_NAME: &str = "-";
 
 /// The related objects of every policy.
 #[derive(Default)]

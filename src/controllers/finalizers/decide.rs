@@ -25,7 +25,7 @@ pub struct Reaction {
 /// an object is fixed or deleted.
 pub fn react(policy: &FinalizerPolicy, stored: &Value, event: &WatchEvent) -> Reaction {
     let object = &event.object;
-    let kind = ObjectId::new(object.api_version(), object.kind(), "", "");
+    let kind = ObjectId::collection(object.api_version(), object.kind(), "");
     let informs = !policy.enforces();
 
     let owner_matters = kind == policy.owner() && (informs || event.is_deleted);

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use lintel_engine::dialect::finalizer::{API_VERSION, FinalizerPolicy};
+use lintel_engine::dialect::finalizer::{API_VERSION, FinalizerPolicy, KIND};
 use lintel_object::kinds::Gvk;
 use lintel_object::{FieldError, Fields, ObjectId};
 use serde_json::{Value, json};
@@ -28,7 +28,6 @@ use crate::events::{Event, EventType, reference_to};
 use crate::k8s::watch::metadata::{MetadataWatches, WatchEvent};
 use crate::k8s::{self, Locked, Pages};
 
-const KIND: &str = "FinalizerPolicy";
 /// The number of changed objects that one reconcile reads.
 const MAX_CHANGED_PER_STEP: usize = 100;
 /// With more changed objects than this, a sweep is made instead.
@@ -232,7 +231,7 @@ fn gvk(scope: &ObjectId) -> Gvk<'_> {
 
 impl FinalizerController {
     async fn watch_policies(&self) {
-        let scope = ObjectId::new(API_VERSION, KIND, "", "");
+        let scope = ObjectId::collection(API_VERSION, KIND, "");
         let mut store = self.context.cluster.reflect(scope).await;
         loop {
             self.replace_policies(store.objects());

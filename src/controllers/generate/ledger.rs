@@ -284,7 +284,7 @@ mod tests {
     use crate::k8s::fake::FakeApiServer;
 
     fn config_maps_in(namespace: &str) -> ObjectId {
-        ObjectId::new("v1", "ConfigMap", namespace, "")
+        ObjectId::collection("v1", "ConfigMap", namespace)
     }
 
     fn record_in(namespace: &str, synchronized_since: Option<Timestamp>) -> RuleRecord {

@@ -93,8 +93,7 @@ struct State {
     /// When the policies of unsupported kinds were last listed.
     unsupported_listed_at: Option<Instant>,
     renewal: secret::Renewal,
-    /// The CA bundle in the webhook configurations, and since when they have had it.
-    registered_bundle: Option<(String, Instant)>,
+    registered_bundle: Option<secret::RegisteredBundle>,
     last_discovery: Option<LastDiscovery>,
 }
 
@@ -331,9 +330,12 @@ impl State {
         if self
             .registered_bundle
             .as_ref()
-            .is_none_or(|(registered, _)| *registered != ca_bundle)
+            .is_none_or(|registered| registered.ca_bundle != ca_bundle)
         {
-            self.registered_bundle = Some((ca_bundle, Instant::now()));
+            self.registered_bundle = Some(secret::RegisteredBundle {
+                ca_bundle,
+                since: Instant::now(),
+            });
         }
     }
 

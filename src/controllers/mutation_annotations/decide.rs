@@ -10,6 +10,7 @@ use lintel_object::{ObjectId, glob};
 use serde::{Deserialize, Serialize};
 
 use crate::k8s::{self, Discovery, Resource};
+use crate::policies::PolicySource;
 
 /// How long after a policy's deletion new annotations may still appear. Another replica may learn
 /// of the deletion later, and a request that it has admitted is stored later still.
@@ -127,11 +128,11 @@ pub enum DeletionCheck<'a> {
     ReadLive(&'a ObjectId),
 }
 
-pub fn deletion_check(entry: &LedgerEntry, are_policies_from_files: bool) -> DeletionCheck<'_> {
-    match (&entry.policy, are_policies_from_files) {
-        (None, true) => DeletionCheck::Deleted,
-        (Some(id), false) => DeletionCheck::ReadLive(id),
-        (None, false) | (Some(_), true) => DeletionCheck::Unknown,
+pub fn deletion_check(entry: &LedgerEntry, source: PolicySource) -> DeletionCheck<'_> {
+    match (&entry.policy, source) {
+        (None, PolicySource::Files) => DeletionCheck::Deleted,
+        (Some(id), PolicySource::Cluster) => DeletionCheck::ReadLive(id),
+        (None, PolicySource::Cluster) | (Some(_), PolicySource::Files) => DeletionCheck::Unknown,
     }
 }
 
@@ -286,10 +287,22 @@ mod tests {
             ..stored.clone()
         };
         let id = stored.policy.as_ref().unwrap();
-        assert_eq!(deletion_check(&stored, false), DeletionCheck::ReadLive(id));
-        assert_eq!(deletion_check(&stored, true), DeletionCheck::Unknown);
-        assert_eq!(deletion_check(&from_file, true), DeletionCheck::Deleted);
-        assert_eq!(deletion_check(&from_file, false), DeletionCheck::Unknown);
+        assert_eq!(
+            deletion_check(&stored, PolicySource::Cluster),
+            DeletionCheck::ReadLive(id)
+        );
+        assert_eq!(
+            deletion_check(&stored, PolicySource::Files),
+            DeletionCheck::Unknown
+        );
+        assert_eq!(
+            deletion_check(&from_file, PolicySource::Files),
+            DeletionCheck::Deleted
+        );
+        assert_eq!(
+            deletion_check(&from_file, PolicySource::Cluster),
+            DeletionCheck::Unknown
+        );
     }
 
     #[test]

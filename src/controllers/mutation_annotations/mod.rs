@@ -217,8 +217,8 @@ impl AnnotationRemover {
     /// does not count.
     async fn was_policy_deleted(&self, entry: &LedgerEntry) -> Result<bool, k8s::Error> {
         let cluster = &self.context().cluster;
-        let are_policies_from_files = self.context().policies.borrow().digest.is_empty();
-        match decide::deletion_check(entry, are_policies_from_files) {
+        let source = self.context().policies.borrow().source();
+        match decide::deletion_check(entry, source) {
             DeletionCheck::Deleted => Ok(true),
             DeletionCheck::Unknown => Ok(false),
             DeletionCheck::ReadLive(id) => {

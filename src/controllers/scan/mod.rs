@@ -13,7 +13,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lintel_engine::model::PolicySet;
+use lintel_engine::model::{PolicySet, Scope};
 use lintel_object::ObjectId;
 use lintel_object::kinds::Gvk;
 use tokio::sync::{Mutex, mpsc};
@@ -196,8 +196,8 @@ impl ScanController {
             let may_have_outdated_results =
                 is_full_scan || inputs.is_none() || coverage.lacks_rules_of(&previous);
             if are_reports_served && may_have_outdated_results {
-                for is_namespaced in [true, false] {
-                    self.request_sweep(&self.reporter.kind(is_namespaced));
+                for scope in [Scope::Namespaced, Scope::Cluster] {
+                    self.request_sweep(&self.reporter.kind(scope));
                 }
             }
             inputs = are_reports_served.then_some((set, discovery));

@@ -1,19 +1,18 @@
 //! Recognises the documents that hold policy, among all that a user's files may contain.
 
+use lintel_expr::lookup::GLOBAL_ENTRY_KIND;
 use lintel_object::kinds::Gvk;
 use lintel_object::{FieldError, FieldPath, Fields, closest};
 use serde_json::Value;
 
 use super::native::{self, Binding};
-use super::{cel, compile_exception, compile_policy, unsupported};
+use super::{cel, classic, compile_exception, compile_policy, unsupported};
 use crate::model::{Dialect, Exception, ExceptionApi, Policy, PolicyKind};
 
+pub const KYVERNO_GROUPS: [&str; 2] = [classic::GROUP, cel::GROUP];
 pub const EXCEPTION_KIND: &str = "PolicyException";
-pub const GLOBAL_ENTRY_KIND: &str = "GlobalContextEntry";
 /// The suffixes of the kinds in Kyverno's API groups that hold no policy.
 pub const NOT_POLICIES: [&str; 2] = ["Report", "Request"];
-
-const CLASSIC_GROUP: &str = "kyverno.io";
 
 /// Kinds that hold policy, but that [`compile`] rejects if it has not recognised them: they belong
 /// to another API group, run only in a cluster, or are not implemented.
@@ -53,23 +52,23 @@ pub fn compile(document: &Value) -> Result<Option<Document>, FieldError> {
 }
 
 /// The kinds of one of Kyverno's API groups that lintel runs. It is empty for any other group.
-pub fn supported_kinds(group: &str) -> Vec<&'static str> {
+pub fn supported_kinds(group: &str) -> impl Iterator<Item = &'static str> {
     let others: &[&str] = match group {
-        CLASSIC_GROUP => &[EXCEPTION_KIND, GLOBAL_ENTRY_KIND],
+        classic::GROUP => &[EXCEPTION_KIND, GLOBAL_ENTRY_KIND],
         cel::GROUP => &[EXCEPTION_KIND],
-        _ => return Vec::new(),
+        _ => &[],
     };
-    let policies = PolicyKind::all().filter(|kind| kind.group() == group);
-    let policies = policies.map(PolicyKind::name);
-    policies.chain(others.iter().copied()).collect()
+    PolicyKind::all()
+        .filter(move |kind| KYVERNO_GROUPS.contains(&group) && kind.group() == group)
+        .map(PolicyKind::name)
+        .chain(others.iter().copied())
 }
 
 /// Whether a kind in one of Kyverno's API groups holds policy that lintel does not run. This
 /// includes kinds that a later Kyverno may add.
 pub fn is_unsupported(group: &str, kind: &str) -> bool {
-    let supported = supported_kinds(group);
-    !supported.is_empty()
-        && !supported.contains(&kind)
+    KYVERNO_GROUPS.contains(&group)
+        && !supported_kinds(group).any(|supported| supported == kind)
         && !NOT_POLICIES.iter().any(|suffix| kind.ends_with(suffix))
 }
 

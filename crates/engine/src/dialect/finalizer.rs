@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{refuse_if, spec_of};
 
 pub const API_VERSION: &str = "lintel.dev/v1alpha1";
+pub const KIND: &str = "FinalizerPolicy";
 
 /// The `spec` of a FinalizerPolicy.
 #[derive(Debug, Deserialize)]
@@ -91,11 +92,11 @@ impl FinalizerPolicy {
 
     /// The kind whose finalizers it removes, as an id with no namespace and no name.
     pub fn resource(&self) -> ObjectId {
-        ObjectId::new(&self.resource.api_version, &self.resource.kind, "", "")
+        ObjectId::collection(&self.resource.api_version, &self.resource.kind, "")
     }
 
     pub fn owner(&self) -> ObjectId {
-        ObjectId::new(&self.owner.api_version, &self.owner.kind, "", "")
+        ObjectId::collection(&self.owner.api_version, &self.owner.kind, "")
     }
 
     /// The owners that a finalizer may name. There are several if `nameAfter` occurs more than

@@ -23,13 +23,14 @@ pub mod native;
 pub mod ocm;
 pub mod size;
 
+pub use lintel_expr::lookup::GLOBAL_ENTRY_KIND;
 use lintel_object::kinds::Gvk;
 use lintel_object::{FieldError, Fields};
 use serde_json::Value;
 
 use self::decoding::{Envelope, documents, each, refuse_if, spec_of, unsupported};
 pub use self::document::{
-    Document, EXCEPTION_KIND, GLOBAL_ENTRY_KIND, NOT_POLICIES, check_supported, compile,
+    Document, EXCEPTION_KIND, KYVERNO_GROUPS, NOT_POLICIES, check_supported, compile,
     is_unsupported, supported_kinds,
 };
 use crate::model::{Exception, Policy, PolicyKind};

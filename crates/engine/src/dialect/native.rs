@@ -15,6 +15,11 @@ use crate::model::{
     Dialect, FailurePolicy, Patch, Policy, PolicyId, PolicyKind, RuleBody, RuleOrigin,
 };
 
+/// The kinds of native policy.
+pub fn kinds() -> impl Iterator<Item = PolicyKind> {
+    PolicyKind::all().filter(|kind| kind.dialect() == Dialect::Native)
+}
+
 /// The kind of the bindings for a kind of native policy.
 pub fn binding_kind(policy_kind: PolicyKind) -> String {
     format!("{policy_kind}Binding")

@@ -55,7 +55,7 @@ fn container_extractors(kind: &str) -> Vec<ImageExtractor> {
             path: path.map(str::to_owned).collect(),
             key: "name".into(),
             value: "image".into(),
-            then: None,
+            jmes_path: None,
         });
     }
     extractors
@@ -99,7 +99,7 @@ impl Extraction<'_> {
             return Ok(());
         }
 
-        let transformed = match &extractor.then {
+        let transformed = match &extractor.jmes_path {
             Some(query) => Some(query.search(raw, runtime)?.into_owned(runtime)?),
             None => None,
         };

@@ -46,6 +46,7 @@ pub(crate) mod scope;
 mod tests;
 mod validate;
 
+pub use self::cleanup::CleanupVerdict;
 pub use self::engine::{Engine, Evaluation, Mode};
 pub(crate) use self::errors::PartialErrors;
 pub use self::finding::{Failure, Finding, Passed, Skipped, Status, Verdict, Write, WriteKind};

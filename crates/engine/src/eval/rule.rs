@@ -180,7 +180,7 @@ impl<'p> Engine<'p, '_> {
                 ocm::evaluate_admission(configuration, scope, effects)
             }
             RuleBody::Delete(program) => cleanup::cel::evaluate(program, scope),
-            // `Engine::should_delete` evaluates these rules, and they have no finding.
+            // `Engine::evaluate_cleanup` evaluates these rules, and they have no finding.
             RuleBody::Cleanup => Ok(None),
             RuleBody::Broken(cause) => Err(Error::invalid(cause)),
         }

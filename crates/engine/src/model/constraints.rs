@@ -74,12 +74,13 @@ impl ResourceRule {
     pub fn combinations(&self) -> impl Iterator<Item = GroupVersionResource<'_>> {
         self.api_groups.iter().flat_map(move |group| {
             self.api_versions.iter().flat_map(move |version| {
-                let resources = self.resources.iter();
-                resources.map(move |resource| GroupVersionResource {
-                    group,
-                    version,
-                    resource,
-                })
+                self.resources
+                    .iter()
+                    .map(move |resource| GroupVersionResource {
+                        group,
+                        version,
+                        resource,
+                    })
             })
         })
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
-use super::{Dialect, PolicyKind, Scope};
+use super::{PolicyKind, Scope};
 
 /// The kind, namespace and name of a policy. It is cheap to clone, and sorts by its storage key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,7 +30,7 @@ impl PolicyId {
             storage_key.push_str(namespace);
             storage_key.push('/');
         }
-        if kind.dialect() != Dialect::Classic {
+        if kind.is_in_storage_key() {
             storage_key.push_str(kind.name());
             storage_key.push(':');
         }

@@ -230,6 +230,11 @@ impl PolicyKind {
         self.info().dialect
     }
 
+    /// Whether a policy's [storage key](super::PolicyId::storage_key) names the kind.
+    pub fn is_in_storage_key(self) -> bool {
+        self.dialect() != Dialect::Classic
+    }
+
     fn names(self) -> &'static Names {
         match (&self.info().forms, self.scope()) {
             (Forms::Both { cluster, .. }, Scope::Cluster) => cluster,

@@ -134,7 +134,7 @@ impl RequestParts {
         self.visit_conditions(&guard.preconditions);
         for entry in &guard.context {
             self.visit_templates(&entry.default);
-            if let Some(expression) = &entry.then {
+            if let Some(expression) = &entry.jmes_path {
                 expression.visit_reads(
                     !matches!(entry.source, ContextSource::Variable(None)),
                     &mut |read| self.record(read),

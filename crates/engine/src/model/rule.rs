@@ -246,8 +246,8 @@ pub struct Condition {
 pub struct ContextEntry {
     pub name: String,
     pub source: ContextSource,
-    /// `jmesPath`, which is applied to the value from `source`.
-    pub then: Option<Expression>,
+    /// Applied to the value from `source`.
+    pub jmes_path: Option<Expression>,
     pub default: Option<Template>,
 }
 
@@ -289,8 +289,8 @@ pub struct ImageExtractor {
     pub key: String,
     /// The field of that map which holds the image.
     pub value: String,
-    /// `jmesPath`, which is applied to that field.
-    pub then: Option<Query>,
+    /// Applied to that field.
+    pub jmes_path: Option<Query>,
 }
 
 /// An entry of `foreach`, whose body is a `B`.

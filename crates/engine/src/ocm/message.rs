@@ -7,6 +7,7 @@ use super::{Part, Report};
 use crate::model::ocm::ObjectTemplate;
 
 pub const COMPLIANT: &str = "Compliant";
+pub const NON_COMPLIANT: &str = "NonCompliant";
 
 /// A condition in `status.compliancyDetails`.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,7 +22,7 @@ pub fn compliance_state(is_compliant: bool) -> &'static str {
     if is_compliant {
         COMPLIANT
     } else {
-        "NonCompliant"
+        NON_COMPLIANT
     }
 }
 

@@ -37,5 +37,6 @@ pub(super) use self::admission::evaluate_admission;
 pub use self::outcome::RetryClass;
 pub use self::part::Part;
 pub use self::plan::{Options, Plan, Planner};
+pub use self::related::NO_NAME;
 pub use self::report::Report;
 pub use self::status::StatusUpdate;

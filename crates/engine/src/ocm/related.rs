@@ -16,7 +16,7 @@ use super::{Part, Report};
 use crate::model::ocm::{ConfigurationPolicy, Pruning};
 
 /// The name of the related object of an unnamed template that no object matches.
-pub(super) const NO_NAME: &str = "-";
+pub const NO_NAME: &str = "-";
 /// The reason of a related object while its creation is unconfirmed.
 pub(super) const CREATING_REASON: &str = "K8s creation requested";
 
@@ -166,8 +166,11 @@ fn related_ids(outcome: &Outcome) -> Vec<ObjectId> {
     } else if outcome.matching_names.is_empty() {
         vec![with_name(NO_NAME)]
     } else {
-        let names = outcome.matching_names.iter();
-        names.map(|name| with_name(name)).collect()
+        outcome
+            .matching_names
+            .iter()
+            .map(|name| with_name(name))
+            .collect()
     }
 }
 

@@ -8,7 +8,7 @@ use lintel_object::{Fields, ObjectId};
 use serde_json::{Map, Value, json};
 
 use super::Report;
-use super::message::{COMPLIANT, compliance_state};
+use super::message::{COMPLIANT, NON_COMPLIANT, compliance_state};
 use super::related::{CREATING_REASON, CurrentObject, Record};
 use crate::model::ocm::{ConfigurationPolicy, Pruning};
 
@@ -66,7 +66,7 @@ impl Report {
         }
         for (key, record) in records {
             if record.is_unconfirmed {
-                let entry = base_entry(&record.id, compliance_state(false), CREATING_REASON);
+                let entry = base_entry(&record.id, NON_COMPLIANT, CREATING_REASON);
                 entries.insert(key, with_created_uid(entry, record));
                 continue;
             }

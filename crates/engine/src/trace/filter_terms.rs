@@ -113,8 +113,9 @@ impl Term {
             Self::Names => join_with_or(&filter.names),
             Self::Namespaces => join_with_or(&filter.namespaces),
             Self::Annotations => {
-                let annotations = filter.annotations.iter();
-                let pairs: Vec<_> = annotations
+                let pairs: Vec<_> = filter
+                    .annotations
+                    .iter()
                     .map(|(key, value)| format!("{key}={value}"))
                     .collect();
                 pairs.join(",")

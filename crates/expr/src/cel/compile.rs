@@ -31,6 +31,7 @@ const TYPE_NAMES: [&str; 15] = [
     "net.IP",
 ];
 
+/// A compiled subexpression, or why it is invalid.
 pub type CompileResult = Result<Node, FieldError>;
 
 /// Compiles `parsed`, which is the syntax tree of `source`.

@@ -9,6 +9,7 @@ use super::tree::{Binding, Item, Key, LogicOperator, MapEntry, Node, Operands, S
 use super::{Input, Val};
 use crate::Error;
 
+/// The value of a subexpression, or why it has none.
 pub type EvalResult<'a> = Result<Val<'a>, Error>;
 
 /// The memory of a list or map apart from its items, including the spare capacity of a short one.

@@ -11,6 +11,7 @@ use super::tree::{Comparator, Node, Slice};
 use super::{Val, Variables};
 use crate::{Error, Runtime};
 
+/// The value of a subexpression, or why it has none.
 pub type EvalResult<'a> = Result<Val<'a>, Error>;
 
 /// The current value (`@`), or `None` at the top level, where names refer to variables.

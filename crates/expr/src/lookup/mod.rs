@@ -21,6 +21,12 @@ pub use self::resolve::{CurrentThread, Fetch, Need, Scheduler, resolve, resolve_
 pub const MAX_ANSWER: usize = 10_000_000;
 /// The Secret with the keys to a ConfigurationPolicy's encrypted values.
 pub const KEY_SECRET: &str = "policy-encryption-key";
+pub const GLOBAL_ENTRY_KIND: &str = "GlobalContextEntry";
+
+/// The GlobalContextEntry that a [`Lookup::Global`] reads.
+pub fn global_entry_id(name: &str) -> ObjectId {
+    ObjectId::new("kyverno.io/v2", GLOBAL_ENTRY_KIND, "", name)
+}
 
 /// A request for data. Equal lookups within one evaluation are fetched once.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

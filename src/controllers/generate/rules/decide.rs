@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::controllers::generate::labels::Lineage;
 use crate::controllers::generate::ledger::{PolicyCrd, RuleId, RuleRecord};
 use crate::k8s;
+use crate::policies::PolicySource;
 use crate::update_requests::confirmation::is_terminating;
 
 /// How often a write to one object is retried after a conflict.
@@ -51,13 +52,6 @@ pub fn next_action(rule: LoadedRule, record: Option<RuleRecord>) -> RuleAction {
         }
         (None, Some(_)) => RuleAction::RemoveRecord,
     }
-}
-
-/// Where this process reads its policies from.
-#[derive(Clone, Copy, Debug)]
-pub enum PolicySource {
-    Files,
-    Cluster,
 }
 
 /// Whether someone deleted a rule that is not loaded, as far as its record shows.

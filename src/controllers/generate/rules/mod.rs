@@ -16,7 +16,7 @@ use std::time::Duration;
 use lintel_engine::model::{Generation, Policy, PolicySet, Rule};
 
 use self::cleanup::CleanupPass;
-use self::decide::{Cleanup, Deletion, LoadedRule, PolicySource, RuleAction};
+use self::decide::{Cleanup, Deletion, LoadedRule, RuleAction};
 use super::error::Error;
 use super::ledger::{PolicyCrd, RuleId, RuleRecord};
 use super::state::SharedState;
@@ -51,8 +51,10 @@ impl PolicyVersion {
 /// Returns all generate rules of a set, each with its policy and its `generate` section.
 pub fn generate_rules(set: &PolicySet) -> impl Iterator<Item = (&Policy, &Rule, &Generation)> {
     set.policies().iter().flat_map(|policy| {
-        let rules = policy.rules.iter();
-        rules.filter_map(|rule| Some((&**policy, rule, rule.generation()?)))
+        policy
+            .rules
+            .iter()
+            .filter_map(|rule| Some((&**policy, rule, rule.generation()?)))
     })
 }
 
@@ -78,11 +80,7 @@ impl RuleController {
     /// removed, or if lintel switches between policies from files and from the cluster.
     async fn was_deleted(&self, rule: &RuleId, record: &RuleRecord) -> Result<bool, Error> {
         let context = &self.state.context;
-        let source = if context.policies.borrow().digest.is_empty() {
-            PolicySource::Files
-        } else {
-            PolicySource::Cluster
-        };
+        let source = context.policies.borrow().source();
         match decide::deletion_from_record(source, &record.policy_crd) {
             Deletion::Proven => return Ok(true),
             Deletion::Unprovable => return Ok(false),

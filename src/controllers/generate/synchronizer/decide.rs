@@ -235,7 +235,7 @@ mod tests {
         for (matched_kind, kind, uid, evidence, expected) in cases {
             let policy = policy_with_rule(&NAMESPACE_RULE.replace("Namespace", matched_kind));
             let trigger = Origin {
-                id: ObjectId::new("v1", kind, "", ""),
+                id: ObjectId::collection("v1", kind, ""),
                 uid: uid.map(str::to_owned),
             };
             let actual = should_read_trigger(&policy, &trigger, evidence);

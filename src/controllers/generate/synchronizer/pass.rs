@@ -278,8 +278,10 @@ impl Pass<'_> {
     }
 
     fn members_of(&self, rule: &Rule) -> impl Iterator<Item = (&ObjectId, &Downstream)> {
-        let members = self.set.members.iter();
-        members.filter(|(_, member)| member.rule == rule.name)
+        self.set
+            .members
+            .iter()
+            .filter(|(_, member)| member.rule == rule.name)
     }
 
     fn update_set(&self, change: impl FnOnce(&mut DownstreamSet)) {

@@ -49,14 +49,14 @@ impl Compiler<'_> {
         )?;
 
         let body = self.entry_body(spec, at)?;
-        let then = match body.jmes_path {
+        let jmes_path = match body.jmes_path {
             "" => None,
             source => Some(self.expression(source, body.at.key("jmesPath"))?),
         };
         Ok(ContextEntry {
             name: spec.name.clone(),
             source: body.source,
-            then,
+            jmes_path,
             default: self.optional_template(body.default, body.at.key("default"))?,
         })
     }
@@ -164,8 +164,9 @@ impl Compiler<'_> {
     fn api_call(&self, spec: &ApiCallSpec, at: &FieldPath) -> Result<ContextSource, FieldError> {
         let mut body = None;
         if spec.method == Method::Post {
-            let pairs = spec.data.iter();
-            let data: Value = pairs
+            let data: Value = spec
+                .data
+                .iter()
                 .map(|pair| (pair.key.clone(), pair.value.clone()))
                 .collect();
             body = Some(self.template(&data, at.key("data"))?);
@@ -241,7 +242,7 @@ fn image_extractor(
     };
     let value = value.ok_or_else(|| FieldError::new(at, "`path` is required"))?;
 
-    let then = match spec.jmes_path.as_str() {
+    let jmes_path = match spec.jmes_path.as_str() {
         "" => None,
         source => Some(compile_jmes_path(source, at)?),
     };
@@ -254,7 +255,7 @@ fn image_extractor(
         path,
         key: spec.key.clone(),
         value,
-        then,
+        jmes_path,
     })
 }
 

@@ -80,8 +80,10 @@ fn decode_entry(raw: &Value, at: &FieldPath) -> Result<Entry, FieldError> {
         at,
         "`imageReferences` is required",
     )?;
-    let references = entry.image_references.iter();
-    let mut patterns = references.chain(&entry.skip_image_references);
+    let mut patterns = entry
+        .image_references
+        .iter()
+        .chain(&entry.skip_image_references);
     refuse_if(
         patterns.any(|pattern| pattern.contains("{{")),
         at,

@@ -44,6 +44,8 @@ use super::decoding::validate_timeout;
 use super::{Envelope, each, refuse_if};
 use crate::model::{Policy, PolicyId, PolicyKind, Rule, RuleOrigin, Scope, WebhookSettings};
 
+pub const GROUP: &str = "kyverno.io";
+
 /// The names of policies and rules are used as label values.
 const MAX_NAME_BYTES: usize = 63;
 

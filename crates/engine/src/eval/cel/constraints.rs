@@ -2,16 +2,13 @@
 
 use lintel_expr::{Error, EvalContext};
 use lintel_object::kinds::KindSelector;
-use lintel_object::selector::Selector;
+use lintel_object::selector::{NAMESPACE_NAME_LABEL, Selector};
 use lintel_object::{FieldPath, Fields, kinds};
 use serde_json::Value;
 
 use crate::eval::{Request, matching};
 use crate::model::constraints::{Constraints, ResourceRule, ResourceScope};
 use crate::trace::{Site, Topic};
-
-/// The label that the API server sets on every Namespace.
-const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 /// The reason why constraints do not select a request. The variants are in the order of testing, so
 /// a greater one came closer to matching.

@@ -13,32 +13,42 @@ use super::scope::{Binding, RuleRun, Scope};
 use super::{Engine, Evaluation, Finding, Request, Verdict, conditions, matching};
 use crate::model::{Phase, Policy, Rule, RuleBody};
 
+/// What a cleanup policy or a DeletingPolicy decides about one object.
+#[derive(Debug, PartialEq)]
+pub enum CleanupVerdict {
+    Delete,
+    Keep,
+    /// The evaluation failed with this message, so the object must be kept.
+    Error(String),
+}
+
 impl<'p> Engine<'p, '_> {
-    /// Whether a cleanup policy or a DeletingPolicy selects the request's object for deletion. The
-    /// inner error is the message of an evaluation error, after which the object must be kept.
-    pub fn should_delete(
+    /// Evaluates a cleanup policy or a DeletingPolicy against the request's object.
+    pub fn evaluate_cleanup(
         self,
         policy: &'p Policy,
         request: &Request,
-    ) -> Result<Result<bool, String>, Need> {
+    ) -> Result<CleanupVerdict, Need> {
         if let Some(rule) = policy.rules.first()
             && matches!(rule.body, RuleBody::Cleanup)
         {
             return match self.cleanup_rule_selects(policy, rule, request) {
-                Ok(is_selected) => Ok(Ok(is_selected)),
+                Ok(true) => Ok(CleanupVerdict::Delete),
+                Ok(false) => Ok(CleanupVerdict::Keep),
                 Err(Error::Need(need)) => Err(need),
-                Err(error) => Ok(Err(error.to_string())),
+                Err(error) => Ok(CleanupVerdict::Error(error.to_string())),
             };
         }
 
         let Some(finding) =
             self.evaluate_deleting_policy(policy, &request.plural(), request.object)?
         else {
-            return Ok(Ok(false));
+            return Ok(CleanupVerdict::Keep);
         };
         match finding.verdict {
-            Verdict::Error(message) => Ok(Err(message)),
-            _ => Ok(Ok(finding.deletes())),
+            Verdict::Error(message) => Ok(CleanupVerdict::Error(message)),
+            _ if finding.deletes() => Ok(CleanupVerdict::Delete),
+            _ => Ok(CleanupVerdict::Keep),
         }
     }
 

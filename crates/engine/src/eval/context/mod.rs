@@ -66,7 +66,7 @@ fn load_variable(
     };
 
     let input = render(template)?;
-    let value = match &entry.then {
+    let value = match &entry.jmes_path {
         None => input.unwrap_or_default(),
         Some(jmes_path) => match apply_jmes_path(entry, jmes_path, input.as_ref(), scope)? {
             Ok(value) if !value.is_null() || input.is_some() => value,
@@ -171,7 +171,7 @@ fn load_lookup(entry: &ContextEntry, scope: &Scope) -> Result<Arc<Value>, Error>
         }
         (answer, _) => answer?,
     };
-    let Some(jmes_path) = &entry.then else {
+    let Some(jmes_path) = &entry.jmes_path else {
         return Ok(answer);
     };
     let value = apply_jmes_path(entry, jmes_path, Some(&answer), scope)??;

@@ -137,7 +137,7 @@ fn plan_clone_list(
         let (api_version, kind) = qualified_kind
             .rsplit_once('/')
             .unwrap_or(("", &qualified_kind));
-        let sources = ObjectId::new(api_version, kind, source_namespace, "");
+        let sources = ObjectId::collection(api_version, kind, source_namespace);
         for source in objects::list(&sources, selector, scope)? {
             scope.runtime().spend_on(source)?;
             let id = ObjectId {

@@ -267,8 +267,11 @@ fn results(evaluation: &Evaluation) -> Vec<String> {
 
 /// The statuses of the findings, joined by commas.
 fn statuses(evaluation: &Evaluation) -> String {
-    let findings = evaluation.findings.iter();
-    let names: Vec<_> = findings.map(|finding| finding.status().name()).collect();
+    let names: Vec<_> = evaluation
+        .findings
+        .iter()
+        .map(|finding| finding.status().name())
+        .collect();
     names.join(",")
 }
 

@@ -42,8 +42,11 @@ fn parse_outcome(result: &Value) -> Outcome {
 fn recorded_upstream_messages() {
     let file = std::fs::read(std::env::var("OCM_COMPARE_CASES").unwrap()).unwrap();
     let recorded = json::parse(&file).unwrap();
-    let cases = recorded.list(&["cases"]).iter();
-    let cases: Vec<_> = cases.filter(|case| case["op"] == "message").collect();
+    let cases: Vec<_> = recorded
+        .list(&["cases"])
+        .iter()
+        .filter(|case| case["op"] == "message")
+        .collect();
     assert!(!cases.is_empty());
 
     for case in cases {

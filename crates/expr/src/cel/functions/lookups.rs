@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Call, EvalResult, Function, Opaque, Val, function, ok};
 use crate::Error;
-use crate::lookup::{Lookup, ServiceCall};
+use crate::lookup::{Lookup, ServiceCall, global_entry_id};
 
 pub const ALL: &[Function] = &[
     function("resource.Get", 2..=4, resource_get),
@@ -307,7 +307,7 @@ fn global_context_get<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
         Err(error) => return Err(error),
     };
 
-    let id = ObjectId::new("kyverno.io/v2", "GlobalContextEntry", "", entry);
+    let id = global_entry_id(entry);
     if call.host().look_up(Lookup::Object(id), "")?.is_null() {
         Ok(Val::Null)
     } else {
