@@ -110,7 +110,7 @@ class Cluster:
 
     @contextmanager
     def admitting(self, pod: dict[str, Any], when: str) -> Iterator[list[bool]]:
-        """Creates Pods meanwhile. The API server shares the cores, so lintel's own time is what is judged."""
+        """Creates Pods meanwhile. The API server shares the cores, so lintel's own time is what counts."""
         is_over, results = threading.Event(), list[bool]()
 
         def counts() -> list[float]:

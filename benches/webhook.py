@@ -235,7 +235,7 @@ def overload(lintel: Path, inputs: Path, work: Path) -> bool:
     return all(
         [
             target("Requests with neither an answer nor a refusal", HEAVY_REQUESTS - len(served + refused), 0, True),
-            target("Small reviews refused or judged wrongly", answers.count(False), 0, True),
+            target("Small reviews refused or evaluated wrongly", answers.count(False), 0, True),
             target("Longest wait for a refusal, in seconds", max(refused, default=0) / 1e3, 2, True),
             target(
                 "Longest wait for a probe or a small review, in seconds", max(sum(waits.values(), [])) / 1e3, 1, True
