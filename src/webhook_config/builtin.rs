@@ -3,7 +3,7 @@
 
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use lintel_engine::dialect::{self, cel, classic};
+use lintel_engine::dialect::{self, KYVERNO_GROUPS, cel, classic};
 use lintel_engine::model::{FailurePolicy, Phase, PolicyKind};
 use lintel_object::ttl;
 use serde_json::{Value, json};
@@ -155,7 +155,7 @@ impl ConfigBuilder<'_> {
 
         let name = self.webhook_name("validate-kind", "");
         self.render(WebhookSpec {
-            rules: Some(vec![rule(&[classic::GROUP, cel::GROUP], &["*"], &WRITES)]),
+            rules: Some(vec![rule(&KYVERNO_GROUPS, &["*"], &WRITES)]),
             filters: RequestFilters {
                 match_conditions: Some(vec![condition]),
                 ..RequestFilters::default()

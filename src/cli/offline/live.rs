@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use lintel_engine::dialect::{self, EXCEPTION_KIND, cel, native};
-use lintel_engine::model::{Policy, PolicyKind, PolicySet, Scope};
+use lintel_engine::model::{Dialect, Policy, PolicyKind, PolicySet, Scope};
 use lintel_expr::lookup::Lookup;
 use lintel_manifest::Policies;
 use lintel_object::{FieldError, FieldPath, Fields, ObjectId};
@@ -216,7 +216,7 @@ impl LiveCluster {
 
         // In a cluster, a native policy has no effect without a binding.
         stored.policies.retain(|policy| {
-            !native::kinds().any(|kind| kind == policy.id.kind())
+            policy.id.kind().dialect() != Dialect::Native
                 || stored
                     .bindings
                     .iter()
