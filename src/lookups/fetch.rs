@@ -31,7 +31,7 @@ impl Resolver {
             (Lookup::Host(host), _) => {
                 charge_to_budget(service::ip_addresses(host).await?, cx).await
             }
-            (Lookup::Service(call), _) => self.call_service(call, cx).await,
+            (Lookup::Service(call) | Lookup::Http(call), _) => self.call_service(call, cx).await,
             (_, None) => Err(Error::NoCluster),
             (Lookup::Object(id), Some(cluster)) => self.get_object(cluster, id, cx).await,
             (Lookup::Namespace(name), Some(cluster)) => {

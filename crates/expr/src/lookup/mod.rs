@@ -46,8 +46,11 @@ pub enum Lookup {
     },
     /// The reply of the API server to a GET, or to a POST of `body`.
     Api { path: String, body: Option<String> },
-    /// The reply of a service outside the API server.
+    /// The JSON body that a service outside the API server answers an `apiCall` with. A status
+    /// outside 2xx is an error.
     Service(ServiceCall),
+    /// The value of a call of CEL's `http`, for any status. It is an object with `statusCode`.
+    Http(ServiceCall),
     /// The data of a GlobalContextEntry, as `ENTRY` or `ENTRY.PROJECTION`.
     Global(String),
     /// `{roles, clusterRoles}` that bindings give a user, for a request in `namespace`.
@@ -82,6 +85,14 @@ pub struct ServiceCall {
     pub ca_bundle: String,
 }
 
+impl ServiceCall {
+    fn text_len(&self) -> usize {
+        let headers = self.headers.iter();
+        let headers: usize = headers.map(|(name, value)| name.len() + value.len()).sum();
+        self.url.len() + self.body.as_ref().map_or(0, String::len) + headers + self.ca_bundle.len()
+    }
+}
+
 impl Lookup {
     /// The approximate size of the lookup itself, in bytes. It is counted because a policy can make
     /// any part of it very long.
@@ -99,18 +110,7 @@ impl Lookup {
                 api_version.len() + kind.len()
             }
             Self::Api { path, body } => path.len() + body.as_ref().map_or(0, String::len),
-            Self::Service(ServiceCall {
-                url,
-                body,
-                headers,
-                ca_bundle,
-            }) => {
-                let headers: usize = headers
-                    .iter()
-                    .map(|(name, value)| name.len() + value.len())
-                    .sum();
-                url.len() + body.as_ref().map_or(0, String::len) + headers + ca_bundle.len()
-            }
+            Self::Service(call) | Self::Http(call) => call.text_len(),
             Self::DryRun { object, .. } => object.len(),
             Self::Roles { user, groups, .. } => {
                 user.len() + groups.iter().map(String::len).sum::<usize>()
@@ -132,7 +132,7 @@ impl Lookup {
             Self::Namespace(_) | Self::NamespaceLabels(_) => "namespace",
             Self::List { .. } => "list",
             Self::Api { .. } => "api",
-            Self::Service(_) => "service",
+            Self::Service(_) | Self::Http(_) => "service",
             Self::Global(_) => "global",
             Self::Roles { .. } => "roles",
             Self::Host(_) => "host",

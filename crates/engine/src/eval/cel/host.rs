@@ -204,8 +204,8 @@ impl<'a> Host<'a> for Inputs<'a> {
     fn look_up(&self, lookup: Lookup, namespace: &str) -> Result<&'a Value, Error> {
         let cx = self.scope.cx();
         match &lookup {
-            Lookup::Service(_) if cx.config.policies_may_call => {}
-            Lookup::Service(_) => self.scope.check_namespace("", "a service")?,
+            Lookup::Http(_) if cx.config.policies_may_call => {}
+            Lookup::Http(_) => self.scope.check_namespace("", "a service")?,
             Lookup::Image(_) if !cx.offline => {
                 return Err(Error::invalid(
                     "lintel does not support `image.GetMetadata`, but for a test's context",

@@ -139,7 +139,7 @@ fn cluster(lookup: &Lookup) -> Answer {
         Lookup::Api { path, .. } if path.ends_with("/secrets/db") => Ok(secret().into()),
         Lookup::Object(id) if id.kind == "Secret" => Ok(secret().into()),
         Lookup::Kind { .. } => Ok(json!({"namespaced": true}).into()),
-        Lookup::Service(_) => Ok(json!({"reason": "closed today"}).into()),
+        Lookup::Service(_) | Lookup::Http(_) => Ok(json!({"reason": "closed today"}).into()),
         _ => Err(LookupError::Failed(format!("{lookup:?} is not found"))),
     }
 }

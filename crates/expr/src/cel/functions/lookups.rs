@@ -290,7 +290,7 @@ fn http_request<'a>(call: &Call<'_, 'a>, client: Client, method: Method) -> Eval
         headers,
         ca_bundle,
     };
-    let response = call.host().look_up(Lookup::Service(request), "")?;
+    let response = call.host().look_up(Lookup::Http(request), "")?;
     call.copy_go_json(response)
 }
 
