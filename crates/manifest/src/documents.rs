@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::files::Input;
 use crate::origin::RawDocument;
-use crate::{Bundle, Error, Item, Origin, STDIN, files};
+use crate::{Bundle, Error, Item, KustomizeOptions, Origin, STDIN, files};
 
 /// The documents of some files and kustomizations, in order.
 #[derive(Default)]
@@ -33,12 +33,20 @@ enum Document {
 impl Documents {
     /// Reads the files, and renders the kustomizations, at or below `paths`.
     pub fn read(paths: &[impl AsRef<Path>]) -> Result<Self, Error> {
+        Self::read_with(paths, &KustomizeOptions::default())
+    }
+
+    /// Like [`Self::read`], but renders the kustomizations as `options` say.
+    pub fn read_with(
+        paths: &[impl AsRef<Path>],
+        options: &KustomizeOptions,
+    ) -> Result<Self, Error> {
         let mut all = Self::default();
         for input in files::find_inputs(paths)? {
             match input {
                 Input::File(file) => all.add(&file.to_string_lossy(), files::read_text(&file)?),
                 Input::Kustomization(folder) => {
-                    for item in crate::render(&folder)? {
+                    for item in crate::render(&folder, options)? {
                         all.documents.push(Document::Rendered(item.into()));
                     }
                 }

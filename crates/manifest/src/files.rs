@@ -12,7 +12,7 @@ use crate::{Error, kustomize};
 /// The path that means standard input.
 pub const STDIN: &str = "-";
 
-pub const REMOTE_NOT_SUPPORTED: &str =
+const REMOTE_NOT_SUPPORTED: &str =
     "lintel does not fetch URLs or Git repositories; give it a local copy";
 
 /// Something to read, found at or below one of the given paths.

@@ -24,7 +24,7 @@ use serde_json::Value;
 
 pub use self::documents::Documents;
 pub use self::files::{Fingerprint, STDIN, read_text};
-pub use self::kustomize::render;
+pub use self::kustomize::{KustomizeCommand, KustomizeOptions, LoadRestrictor, render};
 pub use self::origin::{Error, Location, Origin};
 pub use self::policies::{Policies, read_policies, read_served_policies};
 pub use self::sources::{PolicySources, SourceNode};

@@ -15,18 +15,33 @@ use crate::Item;
 /// An error or warning about an input. It prints as `FILE:LINE: MESSAGE`, which editors and CI logs
 /// turn into a link.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
+#[error("{text}")]
+pub struct Error {
+    text: String,
+    /// The line of a kustomization that only kustomize can render, if that is what the error is.
+    needs_kustomize: Option<Box<Location>>,
+}
 
 impl Error {
+    fn new(text: String) -> Self {
+        Self {
+            text,
+            needs_kustomize: None,
+        }
+    }
+
     pub fn in_file(file: &Path, message: impl fmt::Display) -> Self {
-        Self(format!("{}: {message}", file.display()))
+        Self::new(format!("{}: {message}", file.display()))
     }
 
     /// Combines several errors into one, with a line for each.
     pub fn join(errors: &[Self]) -> Self {
-        let lines: Vec<_> = errors.iter().map(|error| error.0.as_str()).collect();
-        Self(lines.join("\n"))
+        let lines: Vec<_> = errors.iter().map(|error| error.text.as_str()).collect();
+        Self::new(lines.join("\n"))
+    }
+
+    pub(super) fn needs_kustomize(&self) -> Option<&Location> {
+        self.needs_kustomize.as_deref()
     }
 }
 
@@ -106,7 +121,7 @@ impl RawDocument {
         let mut warnings = Vec::new();
         for (key, line) in Outline::parse(self.text()).duplicate_keys() {
             let location = self.line_in_file(line);
-            warnings.push(Error(format!(
+            warnings.push(Error::new(format!(
                 "{location}: `{key}` is given twice; as for kubectl, only this last one counts"
             )));
         }
@@ -131,18 +146,9 @@ impl RawDocument {
     }
 
     fn to_item(&self, parsed: Result<Value, SyntaxError>) -> Result<Item, Error> {
-        let value =
-            parsed.map_err(|error| Error(format!("{}:{}: {error}", self.file.name, error.line)))?;
-        let document = SourceDocument {
-            raw: self.clone(),
-            outline: OnceLock::new(),
-        };
-        let origin = Origin {
-            document: Arc::new(document),
-            path: FieldPath::ROOT,
-            edits: Vec::new(),
-            overlay: None,
-        };
+        let value = parsed
+            .map_err(|error| Error::new(format!("{}:{}: {error}", self.file.name, error.line)))?;
+        let origin = Origin::new(self.clone());
         Ok(Item { value, origin })
     }
 }
@@ -181,6 +187,29 @@ struct Nearest {
 }
 
 impl Origin {
+    fn new(raw: RawDocument) -> Self {
+        let outline = OnceLock::new();
+        Self {
+            document: Arc::new(SourceDocument { raw, outline }),
+            path: FieldPath::ROOT,
+            edits: Vec::new(),
+            overlay: None,
+        }
+    }
+
+    /// Returns an origin that maps every field to one line.
+    pub(super) fn from_location(location: &Location) -> Self {
+        let file = SourceFile {
+            name: location.file.clone(),
+            text: String::new(),
+        };
+        Self::new(RawDocument {
+            file: Arc::new(file),
+            bytes: 0..0,
+            first_line: location.line,
+        })
+    }
+
     /// Returns the origin of the field at `path`.
     pub fn at(&self, path: &FieldPath) -> Self {
         Self {
@@ -208,7 +237,15 @@ impl Origin {
 
     /// Prefixes an error with the file and line of its field.
     pub fn error_at_line(&self, error: &FieldError) -> Error {
-        Error(format!("{}: {error}", self.locate(&error.path)))
+        Error::new(format!("{}: {error}", self.locate(&error.path)))
+    }
+
+    /// Builds the error for a field of a kustomization that only kustomize can render.
+    pub(super) fn needs_kustomize_error(&self, error: &FieldError) -> Error {
+        Error {
+            needs_kustomize: Some(self.locate(&error.path).into()),
+            ..self.error_at_line(error)
+        }
     }
 
     /// Builds an error about the value as a whole.

@@ -8,8 +8,9 @@ use lintel_object::yaml::DuplicateKeys;
 use lintel_object::{FieldError, FieldPath, clean_path, yaml};
 use serde_json::json;
 
+use super::options::LoadRestrictor;
 use super::spec::{Kind, Spec};
-use crate::files::{REMOTE_NOT_SUPPORTED, real_path};
+use crate::files::real_path;
 use crate::origin::RawDocument;
 use crate::{Error, Item, Origin, read_text};
 
@@ -24,6 +25,7 @@ pub struct Folder {
     /// The path relative to the root folder of the build, as it appears in annotations.
     from_root: String,
     file_name: &'static str,
+    pub load_restrictor: LoadRestrictor,
     pub spec: Spec,
     pub origin: Origin,
 }
@@ -39,7 +41,8 @@ pub fn has_kustomization(folder: &Path) -> bool {
 }
 
 pub fn is_component(folder: &Path) -> bool {
-    Folder::open(folder, ".").is_ok_and(|folder| folder.spec.kind == Kind::Component)
+    Folder::open(folder, ".", LoadRestrictor::default())
+        .is_ok_and(|folder| folder.spec.kind == Kind::Component)
 }
 
 /// If `file` is a kustomization file, returns its folder.
@@ -56,7 +59,7 @@ pub fn paths_read_by(folder: &Path) -> Vec<PathBuf> {
     let mut seen = HashSet::from([real_path(folder)]);
     while let Some(folder) = pending.pop() {
         paths.extend(FILE_NAMES.map(|name| folder.join(name)));
-        let Ok(opened) = Folder::open(&folder, ".") else {
+        let Ok(opened) = Folder::open(&folder, ".", LoadRestrictor::default()) else {
             continue;
         };
         for entry in opened.spec.paths() {
@@ -78,7 +81,11 @@ fn join_clean(path: &Path, relative: &str) -> PathBuf {
 impl Folder {
     /// Reads the kustomization in `path`. `from_root` is that path relative to the root folder of
     /// the build.
-    pub fn open(path: &Path, from_root: &str) -> Result<Self, Error> {
+    pub fn open(
+        path: &Path,
+        from_root: &str,
+        load_restrictor: LoadRestrictor,
+    ) -> Result<Self, Error> {
         let file_name = only_kustomization_file(path)?;
         let Item { value, origin } = read_only_document(&join_clean(path, file_name))?;
         let spec = Spec::parse(&value).map_err(|error| origin.error_at_line(&error))?;
@@ -87,6 +94,7 @@ impl Folder {
             real_path: real_path(path),
             from_root: from_root.into(),
             file_name,
+            load_restrictor,
             spec,
             origin,
         })
@@ -118,12 +126,18 @@ impl Folder {
         let path = self.resolve(entry);
         let shown = path.display();
         let message = match path.canonicalize() {
-            Err(_) if looks_remote(entry) => format!("{entry}: {REMOTE_NOT_SUPPORTED}"),
+            Err(_) if looks_remote(entry) => {
+                let message = format!("{entry}: lintel does not fetch URLs or Git repositories");
+                let error = FieldError::new(at, message)
+                    .help("use a local copy, or add --run-kustomize to run your kustomize");
+                return Err(self.origin.needs_kustomize_error(&error));
+            }
             Err(error) => format!("cannot read {shown}: {error}"),
             Ok(real) if !real.is_file() => format!("{shown} is not a file"),
+            Ok(_) if self.load_restrictor == LoadRestrictor::None => return Ok(path),
             Ok(real) if !real.starts_with(&self.real_path) => format!(
-                "{shown} is not in or below {}; move it there, or give its folder a kustomization \
-                 and name that",
+                "{shown} is not in or below {}; move it there, name a folder with a \
+                 kustomization, or add `--load-restrictor LoadRestrictionsNone`",
                 self.path.display()
             ),
             Ok(_) => return Ok(path),

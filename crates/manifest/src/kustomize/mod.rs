@@ -11,11 +11,13 @@
 //! `finish.rs` then runs once, and calls `references.rs` to update references to renamed objects.
 //! `fields.rs` lists the fields that the transformers and references touch.
 
+mod external;
 mod fields;
 mod finish;
 mod folder;
 mod generators;
 mod images;
+mod options;
 mod patches;
 mod references;
 mod resource_set;
@@ -31,6 +33,7 @@ use serde_json::{Map, Value, json};
 
 use self::folder::Folder;
 pub use self::folder::{has_kustomization, is_component, kustomization_folder, paths_read_by};
+pub use self::options::{KustomizeCommand, KustomizeOptions, LoadRestrictor};
 use self::resource_set::{Resource, ResourceSet};
 use self::spec::{BuildMetadata, Kind};
 use crate::documents::flatten_lists;
@@ -42,12 +45,21 @@ use crate::{Error, Item, files};
 const MAX_FOLDERS: usize = 20_000;
 
 /// Renders the kustomization at `path`, which is either its folder or its file.
-pub fn render(path: &Path) -> Result<Vec<Item>, Error> {
+pub fn render(path: &Path, options: &KustomizeOptions) -> Result<Vec<Item>, Error> {
     files::reject_remote(path)?;
-    let root = Folder::open(
-        &kustomization_folder(path).unwrap_or_else(|| path.into()),
-        ".",
-    )?;
+    let folder = kustomization_folder(path).unwrap_or_else(|| path.into());
+    let result = build(&folder, options.load_restrictor);
+    if let Err(error) = &result
+        && let Some(cause) = error.needs_kustomize()
+        && let Some(command) = &options.command
+    {
+        return external::render(&folder, command, options.load_restrictor, cause);
+    }
+    result
+}
+
+fn build(path: &Path, load_restrictor: LoadRestrictor) -> Result<Vec<Item>, Error> {
+    let root = Folder::open(path, ".", load_restrictor)?;
 
     let build_metadata = &root.spec.build_metadata;
     let mut build = Build {
@@ -147,7 +159,8 @@ impl Build {
                 format!("{shown} is a file; name the Component's folder"),
             ));
         }
-        let child = match Folder::open(&path, &parent.path_from_root(entry)) {
+        let child = match Folder::open(&path, &parent.path_from_root(entry), parent.load_restrictor)
+        {
             Ok(child) => child,
             Err(error) if has_kustomization(&path) => return Err(error),
             // The child has no file to point at, so point at the parent's entry.
