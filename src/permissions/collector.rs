@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use lintel_engine::model::cel::{Parameters, Program, Targets};
-use lintel_engine::model::constraints::GroupVersionResource;
+use lintel_engine::model::cel::{Parameters, Program, TargetSource, Targets};
+use lintel_engine::model::constraints::{GroupVersionResource, ResourceRule};
 use lintel_engine::model::{
     Check, Content, ContextSource, Generation, MutateExisting, Output, Outputs, Patch, Policy,
     Preconditions, Rule, RuleBody,
@@ -231,20 +231,33 @@ impl<'a> Collector<'a> {
 
     fn add_cel_targets(&mut self, targets: &Targets) {
         const VERBS: [&str; 2] = ["list", "update"];
-        match targets {
-            Targets::Matching(constraints) => {
-                for resource_rule in &constraints.resource_rules {
-                    for GroupVersionResource {
-                        group,
-                        resource: plural,
-                        ..
-                    } in resource_rule.combinations()
-                    {
-                        self.add(&VERBS, &self.objects(group, plural), Purpose::Write);
-                    }
-                }
-            }
-            Targets::Expression(_) => self.add(&VERBS, &self.objects(ANY, ANY), Purpose::Write),
+        if let TargetSource::Expression(_) = targets.source {
+            return self.add(&VERBS, &self.objects(ANY, ANY), Purpose::Write);
+        }
+
+        let subresources = targets.subresource_rules.iter();
+        let subresources: Vec<_> = subresources.flat_map(ResourceRule::combinations).collect();
+        let rules = targets.constraints.resource_rules.iter();
+        for GroupVersionResource {
+            group, resource, ..
+        } in rules.flat_map(ResourceRule::combinations)
+        {
+            let written = subresources
+                .iter()
+                .filter(|named| named.group == group)
+                .map(|named| named.resource)
+                .find(|named| {
+                    named
+                        .split_once('/')
+                        .is_some_and(|(parent, _)| parent == resource)
+                })
+                .unwrap_or(resource);
+            self.add(
+                &["get", "list"],
+                &self.objects(group, resource),
+                Purpose::Write,
+            );
+            self.add(&["update"], &self.objects(group, written), Purpose::Write);
         }
     }
 
@@ -278,7 +291,7 @@ impl<'a> Collector<'a> {
         match &generation.outputs {
             Outputs::Cel(program) => {
                 self.add_program(program);
-                // The kinds that it creates are known only when it is evaluated.
+                // The kinds that it writes are known only when it is evaluated.
                 self.add(&["create"], &self.objects(ANY, ANY), Purpose::Write);
             }
             Outputs::ForEach(loops) => {

@@ -25,6 +25,8 @@ pub enum Expected {
     /// A requirement in words. The text never includes data from the object or from a lookup, so it
     /// is always safe to show.
     Described(String),
+    /// The field had a part in a failed check that does not tell which value would pass.
+    Unknown,
     /// Any value for which the deny condition with this operator and operand is false.
     Not(Operator, Value),
 }
@@ -56,6 +58,11 @@ impl Difference {
         } else {
             format!("{}: ", self.path)
         };
+        let found = match &self.actual {
+            None => "nothing".into(),
+            Some(_) if disclosure == Disclosure::Nothing => "a hidden value".into(),
+            Some(value) => abbreviate(value),
+        };
         let wanted = match &self.expected {
             Expected::Not(operator, value) if disclosure == Disclosure::All => {
                 let key = abbreviate(self.actual.as_ref().unwrap_or(&NULL));
@@ -66,16 +73,12 @@ impl Difference {
                 );
             }
             Expected::Not(..) => return format!("{prefix}denied by a condition on hidden values"),
+            Expected::Unknown => return format!("{prefix}found {found}"),
             Expected::Absent => "nothing".into(),
             Expected::Present => "a value".into(),
             Expected::Described(requirement) => requirement.clone(),
             Expected::Value(value) if disclosure == Disclosure::All => abbreviate(value),
             Expected::Value(_) => "the policy's value".into(),
-        };
-        let found = match &self.actual {
-            None => "nothing".into(),
-            Some(_) if disclosure == Disclosure::Nothing => "a hidden value".into(),
-            Some(value) => abbreviate(value),
         };
         format!("{prefix}wanted {wanted}, found {found}")
     }

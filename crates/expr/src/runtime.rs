@@ -97,6 +97,7 @@ pub struct Runtime<'a> {
     policy: &'a str,
     rule: &'a str,
     draws: Cell<u64>,
+    failed_lookups: Cell<usize>,
 }
 
 impl<'a> Runtime<'a> {
@@ -121,6 +122,7 @@ impl<'a> Runtime<'a> {
             policy,
             rule,
             draws: Cell::new(0),
+            failed_lookups: Cell::new(0),
         }
     }
 
@@ -227,7 +229,10 @@ impl<'a> Runtime<'a> {
     pub fn look_up(&self, lookup: Lookup) -> Result<&'a Arc<Value>, Error> {
         let footprint = lookup.footprint();
         let found = match self.cx.lookups.get(lookup) {
-            Ok(answer) => answer.as_ref().map_err(Error::invalid)?,
+            Ok(answer) => answer
+                .as_ref()
+                .inspect_err(|_| self.record_failed_lookup())
+                .map_err(Error::invalid)?,
             Err(need) => {
                 self.keep(footprint)?;
                 self.cx.memory.retain(footprint)?;
@@ -236,6 +241,16 @@ impl<'a> Runtime<'a> {
         };
         self.secrets.register_input(found);
         Ok(found)
+    }
+
+    /// How many lookups of this rule have failed. Code that passes over errors checks this, because
+    /// a failed lookup must never count as "does not match".
+    pub fn failed_lookups(&self) -> usize {
+        self.failed_lookups.get()
+    }
+
+    pub fn record_failed_lookup(&self) {
+        self.failed_lookups.update(|count| count + 1);
     }
 
     /// A random number from `0..bound`.

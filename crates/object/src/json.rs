@@ -167,13 +167,17 @@ pub fn type_name(value: &Value) -> &'static str {
 pub fn text(value: &Value) -> Cow<'_, str> {
     match value {
         Value::String(text) => text.into(),
-        _ => value
-            .to_string()
-            .replace('<', "\\u003c")
-            .replace('>', "\\u003e")
-            .replace('&', "\\u0026")
-            .into(),
+        _ => escape_like_go(&value.to_string()).into(),
     }
+}
+
+/// Adds the escapes that Go's encoder puts in JSON text, so that it is safe inside HTML.
+pub fn escape_like_go(json: &str) -> String {
+    json.replace('<', "\\u003c")
+        .replace('>', "\\u003e")
+        .replace('&', "\\u0026")
+        .replace('\u{2028}', "\\u2028")
+        .replace('\u{2029}', "\\u2029")
 }
 
 /// Formats a value like Go's `%v`. Kyverno and OCM both compare values of different types in this

@@ -42,7 +42,7 @@ pub struct Lineage {
 }
 
 /// Returns the value of one of Kyverno's labels, or an empty string.
-fn label<'a>(object: &'a Value, name: &str) -> &'a str {
+pub fn label<'a>(object: &'a Value, name: &str) -> &'a str {
     object.labels().text(&[&format!("{PREFIX}{name}")])
 }
 

@@ -1,8 +1,9 @@
 //! Sweeps, which list a policy's triggers a page at a time and request runs of the matching rules.
 //!
-//! They implement `generateExisting` and `mutateExistingOnPolicyUpdate`, restore the downstream
-//! resources that were deleted while lintel was down, and do the listing for a catch-up. A sweep
-//! writes nothing. It adds pending rules to the index, and the synchronizer runs them.
+//! They implement `generateExisting`, `mutateExistingOnPolicyUpdate` and `mutateExisting`, restore
+//! the downstream resources that were deleted while lintel was down, and do the listing for a
+//! catch-up. A sweep writes nothing. It adds pending rules to the index, and the synchronizer runs
+//! them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -53,6 +54,16 @@ impl TriggerFilter {
     }
 }
 
+/// The reason for a sweep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Occasion {
+    Hourly,
+    /// The policy is new, or this replica has become the leader.
+    Start,
+    /// The policy has changed, or the sweep stands in for requests. Each trigger fires again.
+    Replay,
+}
+
 struct SweptRule {
     name: String,
     filter: TriggerFilter,
@@ -60,29 +71,29 @@ struct SweptRule {
 
 /// One pass over the triggers of a policy.
 pub struct Sweep {
+    occasion: Occasion,
     rules: Vec<SweptRule>,
     /// One list for each kind that is not finished. The last is read next.
     lists: Vec<Pages>,
 }
 
 impl Sweep {
-    /// Starts a sweep of the background rules for which `filter_for` returns a filter. Rules that
-    /// need a real admission request are left out.
+    /// Starts a sweep of some rules of `policy`, each for the triggers that its filter includes.
+    /// Only background rules count, and of those none that needs a real admission request.
     pub async fn start(
         cluster: &Cluster,
         policy: &Policy,
-        filter_for: impl Fn(&Rule) -> Option<TriggerFilter>,
+        occasion: Occasion,
+        filters: Vec<(&Rule, TriggerFilter)>,
     ) -> Result<Self, k8s::Error> {
         let mut sweep = Self {
+            occasion,
             rules: Vec::new(),
             lists: Vec::new(),
         };
         let mut rules = Vec::new();
-        for rule in &policy.rules {
-            if rule.phase() == Phase::Background
-                && !rule.needs_request()
-                && let Some(filter) = filter_for(rule)
-            {
+        for (rule, filter) in filters {
+            if rule.phase() == Phase::Background && !rule.needs_request() {
                 let name = rule.name.clone();
                 sweep.rules.push(SweptRule { name, filter });
                 rules.push(rule);
@@ -137,7 +148,7 @@ impl Sweep {
                 let due = self
                     .due_rules(state, &settings, loaded, &rules, trigger)
                     .await;
-                request_runs(state, loaded.policy, &due, trigger);
+                request_runs(state, loaded.policy, &due, trigger, self.occasion);
             }
         }
         Ok(page.len())
@@ -153,12 +164,13 @@ impl Sweep {
             .collect()
     }
 
-    /// A catch-up presents a trigger that is older than the catch-up as an UPDATE. Every other
-    /// trigger is presented as a CREATE.
-    fn operation_for(&self, trigger: &Value) -> Operation {
+    /// A catch-up presents a trigger that is older than the catch-up as an UPDATE, and so does the
+    /// sweep of a MutatingPolicy. Every other trigger is presented as a CREATE.
+    fn operation_for(&self, policy: &Policy, trigger: &Value) -> Operation {
         let created_at = creation_time(trigger);
-        let is_update = self.rules.iter().any(|rule| {
-            matches!(rule.filter, TriggerFilter::ChangedSince(since) if created_at < Some(since))
+        let is_update = self.rules.iter().any(|rule| match rule.filter {
+            TriggerFilter::ChangedSince(since) => created_at < Some(since),
+            TriggerFilter::All | TriggerFilter::CreatedAfter(_) => policy.sweep_rule.is_some(),
         });
         if is_update {
             Operation::Update
@@ -179,7 +191,7 @@ impl Sweep {
         let context = &state.context;
         let raw_request = context
             .cluster
-            .synthetic_request(trigger, self.operation_for(trigger));
+            .synthetic_request(trigger, self.operation_for(loaded.policy, trigger));
         let Some(request) = Request::new(&raw_request) else {
             return Vec::new();
         };
@@ -228,7 +240,13 @@ fn creation_time(object: &Value) -> Option<Timestamp> {
 }
 
 /// Marks rules as pending for a trigger, and queues the trigger.
-fn request_runs(state: &SharedState, policy: &Policy, rules: &[&Rule], trigger: &Value) {
+fn request_runs(
+    state: &SharedState,
+    policy: &Policy,
+    rules: &[&Rule],
+    trigger: &Value,
+    occasion: Occasion,
+) {
     if rules.is_empty() {
         return;
     }
@@ -237,6 +255,7 @@ fn request_runs(state: &SharedState, policy: &Policy, rules: &[&Rule], trigger: 
     let names = rules.iter().map(|rule| rule.name.clone());
     let mut index = state.index.lock();
     index.add_pending_rules(&key, &policy, &Origin::from_object(trigger), names);
+    index.update(&key, |set| set.has_fired |= occasion == Occasion::Replay);
     state.trigger_queue.push(key, Priority::Bulk);
 }
 
@@ -245,6 +264,8 @@ fn request_runs(state: &SharedState, policy: &Policy, rules: &[&Rule], trigger: 
 pub struct SweepController {
     state: Arc<SharedState>,
     queue: QueueHandle<PolicyId>,
+    /// The sweeps that are due and have not started.
+    due: Locked<HashMap<PolicyId, Occasion>>,
     running: Locked<HashMap<PolicyId, RunningSweep>>,
 }
 
@@ -259,13 +280,24 @@ impl SweepController {
         Self {
             state,
             queue,
+            due: Locked::default(),
             running: Locked::default(),
         }
     }
 
     /// Returns the existing triggers that a rule must run for, if there are any.
-    fn filter_for(&self, policy: &Policy, rule: &Rule) -> Option<TriggerFilter> {
+    fn filter_for(
+        &self,
+        policy: &Policy,
+        rule: &Rule,
+        occasion: Occasion,
+    ) -> Option<TriggerFilter> {
         match &rule.body {
+            RuleBody::MutateExisting(mutation)
+                if occasion == Occasion::Hourly && mutation.has_target_expression() =>
+            {
+                None
+            }
             RuleBody::MutateExisting(mutation) if mutation.runs_on_policy_update => {
                 Some(TriggerFilter::All)
             }
@@ -283,8 +315,27 @@ impl SweepController {
         }
     }
 
+    fn mark_due(&self, policy: &PolicyId, occasion: Occasion) {
+        let mut due = self.due.lock();
+        let earlier = due.entry(policy.clone()).or_insert(occasion);
+        *earlier = occasion.max(*earlier);
+    }
+
+    async fn start_sweep(&self, policy: &Policy, occasion: Occasion) -> Result<Sweep, k8s::Error> {
+        let filters = policy
+            .rules_with_sweep_rule()
+            .filter_map(|rule| Some((rule, self.filter_for(policy, rule, occasion)?)))
+            .collect();
+        let result = Sweep::start(&self.state.context.cluster, policy, occasion, filters).await;
+        if result.is_err() {
+            self.mark_due(&policy.id, occasion);
+        }
+        result
+    }
+
     /// Queues a sweep of a policy, and a new render of all its known downstream resources.
-    fn refresh(&self, policy: &PolicyId) {
+    fn refresh(&self, policy: &PolicyId, occasion: Occasion) {
+        self.mark_due(policy, occasion);
         self.queue.push(policy.clone(), Priority::Bulk);
         let mut index = self.state.index.lock();
         for key in index.keys_of_policy(policy) {
@@ -324,6 +375,7 @@ impl Controller for SweepController {
         let mut policies = context.policies.clone();
         let mut hourly = tokio::time::interval_at(Instant::now() + SWEEP_INTERVAL, SWEEP_INTERVAL);
         let mut swept = HashMap::new();
+        let mut is_hourly = false;
         loop {
             let set = context.policy_set();
             let previous = std::mem::take(&mut swept);
@@ -332,15 +384,18 @@ impl Controller for SweepController {
                     continue;
                 }
                 let version = PolicyVersion::new(policy);
-                if previous.get(&policy.id) != Some(&version) {
-                    self.refresh(&policy.id);
+                match previous.get(&policy.id) {
+                    None => self.refresh(&policy.id, Occasion::Start),
+                    Some(old) if *old != version => self.refresh(&policy.id, Occasion::Replay),
+                    Some(_) if is_hourly => self.refresh(&policy.id, Occasion::Hourly),
+                    Some(_) => {}
                 }
                 swept.insert(policy.id.clone(), version);
             }
-            tokio::select! {
-                Ok(()) = policies.changed() => {}
-                _ = hourly.tick() => swept.clear(),
-            }
+            is_hourly = tokio::select! {
+                Ok(()) = policies.changed() => false,
+                _ = hourly.tick() => true,
+            };
         }
     }
 
@@ -355,15 +410,17 @@ impl Controller for SweepController {
         }
         let set = state.context.policy_set();
         let running = self.running.lock().remove(id);
+        let due = self.due.lock().remove(id);
         let Some(policy) = set.get(id) else {
             return Ok(Action::Done);
         };
         let mut sweep = match running {
             Some(running) if running.policy_digest == policy.digest => running.sweep,
-            _ => {
-                let filter_for = |rule: &Rule| self.filter_for(policy, rule);
-                Sweep::start(&state.context.cluster, policy, filter_for).await?
-            }
+            Some(_) => self.start_sweep(policy, Occasion::Replay).await?,
+            None => match due {
+                Some(occasion) => self.start_sweep(policy, occasion).await?,
+                None => return Ok(Action::Done),
+            },
         };
 
         let loaded = LoadedPolicy { set: &set, policy };

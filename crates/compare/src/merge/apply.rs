@@ -7,6 +7,7 @@ use lintel_object::{Fields, Trail, json};
 use serde_json::{Map, Value};
 
 use super::schema::{ItemKey, Schema};
+use crate::Atomics;
 
 /// Merges `patch` into `object`. If the kind's schema is unavailable, `schema` holds the reason,
 /// and only the lists in `metadata` can be merged.
@@ -14,6 +15,7 @@ pub fn apply_configuration(
     object: &mut Value,
     patch: &Value,
     schema: Result<Schema, &str>,
+    atomics: Atomics,
 ) -> Result<(), String> {
     if !patch.is_object() {
         return Err(format!(
@@ -23,6 +25,7 @@ pub fn apply_configuration(
     }
     let merger = Merger {
         schema_error: schema.err(),
+        atomics,
     };
     merger.merge(
         object,
@@ -35,6 +38,7 @@ pub fn apply_configuration(
 struct Merger<'a> {
     /// The reason why the kind's schema is unavailable, if it is.
     schema_error: Option<&'a str>,
+    atomics: Atomics,
 }
 
 impl Merger<'_> {
@@ -45,6 +49,16 @@ impl Merger<'_> {
         schema: Schema,
         at: &Trail,
     ) -> Result<(), String> {
+        let is_atomic = match patch {
+            Value::Object(_) => schema.is_atomic_map(),
+            Value::Array(_) => schema.item_key().is_none() && self.schema_error.is_none(),
+            _ => false,
+        };
+        if is_atomic && self.atomics == Atomics::Replace {
+            target.clone_from(patch);
+            return Ok(());
+        }
+
         match patch {
             Value::Object(_) if schema.is_atomic_map() => Err(atomic_error(at)),
             Value::Object(fields) if target.is_object() || target.is_null() => {
@@ -298,14 +312,24 @@ spec:
   - name: a
 ";
         let mut object = yaml::parse(widget).unwrap();
-        apply_configuration(&mut object, &yaml::parse(patch).unwrap(), schema)?;
+        apply_configuration(
+            &mut object,
+            &yaml::parse(patch).unwrap(),
+            schema,
+            Atomics::Refuse,
+        )?;
         Ok(object)
     }
 
     fn patch_pod_spec(spec: Value, patch: Value) -> Result<Value, String> {
         let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": spec});
         let schema = Schema::built_in(Gvk::new("v1", "Pod")).unwrap();
-        apply_configuration(&mut pod, &json!({"spec": patch}), Ok(schema))?;
+        apply_configuration(
+            &mut pod,
+            &json!({"spec": patch}),
+            Ok(schema),
+            Atomics::Refuse,
+        )?;
         Ok(pod["spec"].take())
     }
 
@@ -377,7 +401,8 @@ spec:
         let gvk = Gvk::new("admissionregistration.k8s.io/v1", "MutatingAdmissionPolicy");
         let schema = Schema::built_in(gvk).unwrap();
         let patch = json!({"spec": {"variables": [{"name": "a"}]}});
-        let error = apply_configuration(&mut json!({}), &patch, Ok(schema)).unwrap_err();
+        let error =
+            apply_configuration(&mut json!({}), &patch, Ok(schema), Atomics::Refuse).unwrap_err();
         assert!(error.contains("may not mutate atomic"));
     }
 

@@ -61,7 +61,8 @@ impl<'a> Schema<'a> {
         Self::resolve(types, types.at(&[ROOT]))
     }
 
-    pub(super) fn any_kind() -> Self {
+    /// The schema of a kind of which only `metadata` is known.
+    pub fn any_kind() -> Self {
         Self {
             types: &NULL,
             node: &ANY_KIND,

@@ -6,7 +6,7 @@
 
 use lintel_object::kinds::Gvk;
 use lintel_object::{FieldError, FieldPath, Fields, Step};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::classic::{check_global_entry, cleanup};
 use super::{EXCEPTION_KIND, GLOBAL_ENTRY_KIND, compile_exception, compile_kyverno_policy, ocm};
@@ -19,13 +19,6 @@ pub struct Defaults(Value);
 impl Defaults {
     pub fn from_schema(schema: &Value) -> Self {
         Self(only_defaults(schema).unwrap_or_default())
-    }
-
-    /// The defaults that Kyverno 1.19's CRDs add to MutatingPolicies and GeneratingPolicies. They
-    /// are built in for files that were exported from a cluster, where no CRD can be read.
-    pub fn for_exported_files() -> Self {
-        let evaluation = json!({"properties": {"skipBackgroundRequests": {"default": true}}});
-        Self(json!({"properties": {"spec": {"properties": {"evaluation": evaluation}}}}))
     }
 
     /// Removes `first` and each further unknown field, for as long as they hold their defaults.
@@ -43,7 +36,7 @@ impl Defaults {
     /// Removes `field` wherever it has its default value, or returns `None` if it never has. All
     /// items of the lists on its path are covered, so that a policy is not recompiled for each
     /// rule.
-    pub fn without(&self, document: &Value, field: &FieldPath) -> Option<Value> {
+    fn without(&self, document: &Value, field: &FieldPath) -> Option<Value> {
         let mut document = document.clone();
         remove(&mut document, &self.0, field.steps()).then_some(document)
     }
@@ -148,7 +141,8 @@ fn only_defaults(schema: &Value) -> Option<Value> {
 
 #[cfg(test)]
 mod tests {
-    use lintel_object::{json, yaml};
+    use lintel_object::yaml;
+    use serde_json::json;
 
     use super::*;
 
@@ -236,51 +230,6 @@ mod tests {
             });
             let cleaned = without_newer_defaults(&document);
             assert_eq!(cleaned["spec"], json!({}), "{kind}");
-        }
-    }
-
-    #[test]
-    fn the_default_of_kyverno_1_19_loads_without_a_cluster() {
-        let shared_fields = r#"
-            apiVersion: policies.kyverno.io/v1
-            metadata:
-              name: p
-            spec:
-              evaluation:
-                skipBackgroundRequests: true
-              matchConstraints:
-                resourceRules:
-                  - apiGroups: [""]
-                    apiVersions: [v1]
-                    operations: [CREATE]
-                    resources: [secrets]
-        "#;
-        let mutating = r#"
-            kind: MutatingPolicy
-            spec:
-              mutations:
-                - patchType: JSONPatch
-                  jsonPatch:
-                    expression: "[]"
-        "#;
-        let generating = r#"
-            kind: NamespacedGeneratingPolicy
-            spec:
-              generate:
-                - expression: "true"
-        "#;
-
-        for policy in [mutating, generating] {
-            let mut document = yaml::parse(shared_fields).unwrap();
-            json::overlay(&mut document, &yaml::parse(policy).unwrap());
-            compile_kyverno_policy(&document).unwrap();
-
-            document["spec"]["evaluation"]["skipBackgroundRequests"] = json!(false);
-            let error = compile_kyverno_policy(&document).unwrap_err();
-            assert_eq!(
-                error.path.to_string(),
-                "spec.evaluation.skipBackgroundRequests"
-            );
         }
     }
 }

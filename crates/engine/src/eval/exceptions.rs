@@ -117,21 +117,19 @@ fn applies(exception: &Exception, scope: &Scope) -> Result<bool, Error> {
 /// Whether the applicable exceptions exempt the request from the whole rule. Two kinds do less:
 ///
 /// - An exception with `images` or `allowedValues` passes those lists to a rule that can read them.
-///   The rule is then evaluated, whatever the other exceptions say.
 /// - An exception with `podSecurity` controls exempts only those controls of a `podSecurity` rule.
 pub fn exempt_whole_rule(exceptions: &[&Exception], rule: &Rule) -> bool {
-    let reads_lists = matches!(rule.body, RuleBody::Validate(_) | RuleBody::Generate(_));
-    if reads_lists && allowances(exceptions).any(CelException::has_lists) {
-        return false;
-    }
-
+    let reads_lists = !matches!(rule.body, RuleBody::Delete(_));
     let is_pod_security = match &rule.body {
         RuleBody::Validate(validation) => matches!(validation.check, Check::PodSecurity(_)),
         _ => false,
     };
     exceptions
         .iter()
-        .any(|exception| !is_pod_security || exception.pod_security.is_empty())
+        .any(|exception| match &exception.allowance {
+            Some(allowance) => !reads_lists || !allowance.has_lists(),
+            None => !is_pod_security || exception.pod_security.is_empty(),
+        })
 }
 
 /// The verdict of an exempted rule. It is a skip, unless the exception with the highest priority

@@ -111,6 +111,8 @@ pub enum Skipped {
 pub struct Write {
     pub kind: WriteKind,
     pub object: Value,
+    /// The audit annotations of a MutatingPolicy, for this target.
+    pub properties: Vec<(String, String)>,
 }
 
 /// The action that a [`Write`] needs.
@@ -170,6 +172,7 @@ impl Write {
         Self {
             kind: WriteKind::Generate,
             object,
+            properties: Vec::new(),
         }
     }
 }

@@ -31,6 +31,8 @@ pub struct Request<'a> {
     pub roles: Option<&'a Value>,
     /// Whether lintel itself made the request.
     pub is_from_lintel: bool,
+    /// Whether it is a write of a cluster-wide generate or mutate-existing rule.
+    pub is_background_request: bool,
     /// Records the reasons for each rule's verdict, for `lintel explain`.
     pub tracer: Option<&'a Tracer>,
 }
@@ -84,6 +86,7 @@ impl<'a> Request<'a> {
             user: json.at(&["userInfo"]),
             roles: None,
             is_from_lintel: false,
+            is_background_request: false,
             tracer: None,
         })
     }
@@ -104,6 +107,7 @@ impl<'a> Request<'a> {
             user: &NULL,
             roles: None,
             is_from_lintel: false,
+            is_background_request: false,
             tracer: None,
         }
     }

@@ -74,7 +74,7 @@ fn differences(verdict: &Verdict) -> &[Difference] {
 fn difference_footprint(difference: &Difference) -> usize {
     let expected_bytes = match &difference.expected {
         Expected::Value(value) | Expected::Not(_, value) => footprint(value),
-        Expected::Absent | Expected::Present | Expected::Described(_) => 0,
+        Expected::Absent | Expected::Present | Expected::Described(_) | Expected::Unknown => 0,
     };
     let actual_bytes = difference.actual.as_ref().map_or(0, footprint);
     size_of::<Difference>() + size_of_val(difference.path.steps()) + expected_bytes + actual_bytes
@@ -111,7 +111,7 @@ fn truncate(text: &mut String, max_bytes: usize) {
 pub fn truncate_values(mut difference: Difference) -> Difference {
     match &mut difference.expected {
         Expected::Value(value) | Expected::Not(_, value) => truncate_value(value),
-        Expected::Absent | Expected::Present | Expected::Described(_) => {}
+        Expected::Absent | Expected::Present | Expected::Described(_) | Expected::Unknown => {}
     }
     if let Some(actual) = &mut difference.actual {
         truncate_value(actual);

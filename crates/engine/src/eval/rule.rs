@@ -13,7 +13,7 @@ use super::{
     Engine, Finding, Mode, Passed, Request, Verdict, Write, cleanup, conditions, exceptions,
     generate, matching, mutate, mutation_annotations, retained, validate,
 };
-use crate::model::{Patch, Policy, Rule, RuleBody};
+use crate::model::{CelEvaluator, Patch, Policy, Rule, RuleBody};
 use crate::ocm;
 
 /// The verdict of a rule's body, or `None` if the rule does not apply and reports nothing.
@@ -81,6 +81,7 @@ impl<'p> Engine<'p, '_> {
             }
         }
 
+        effects.properties.extend(run.audit_annotations.take());
         let mut finding = Finding {
             policy,
             rule,
@@ -151,12 +152,16 @@ impl<'p> Engine<'p, '_> {
         if let RuleBody::MutateExisting(mutation) = &rule.body
             && let Patch::Cel(program) = &mutation.patch
         {
-            return match self.mode {
-                Mode::Trigger => TRIGGERED,
-                Mode::Plan => {
-                    mutate::existing::cel::evaluate(program, &self.set.exceptions, scope, writes)
-                }
-            };
+            let exceptions = &self.set.exceptions;
+            return mutate::existing::cel::evaluate(program, self.mode, exceptions, scope, writes);
+        }
+        // `matching.rs` keeps lintel's own writes from the rules that they would trigger.
+        let skips_mutation = scope.request.is_background_request
+            && rule.skip_background_requests
+            && matches!(rule.body, RuleBody::Mutate(Patch::Cel(_)))
+            && scope.policy().semantics().cel.evaluator == CelEvaluator::Kyverno;
+        if skips_mutation {
+            return Ok(None);
         }
 
         let exceptions = exceptions::find_applicable(&self.set.exceptions, scope)?;
@@ -167,6 +172,9 @@ impl<'p> Engine<'p, '_> {
         match &rule.body {
             RuleBody::Validate(validation) => {
                 validate::evaluate(validation, &exceptions, scope, effects)
+            }
+            RuleBody::Mutate(Patch::Cel(program)) => {
+                mutate::existing::evaluate_with(program, &exceptions, scope, effects)
             }
             RuleBody::Mutate(patch) => mutate::evaluate(patch, scope, effects),
             RuleBody::MutateExisting(mutation) => match self.mode {

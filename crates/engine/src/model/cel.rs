@@ -1,11 +1,12 @@
 //! The compiled CEL of a rule. Every policy kind builds it from these same parts.
 
-use lintel_expr::cel::{Expression, Uses, Variable};
+use lintel_compare::Atomics;
+use lintel_expr::cel::{Expression, Template, Uses, Variable};
 use lintel_object::FieldPath;
 use lintel_object::selector::Selector;
 use serde::Deserialize;
 
-use super::constraints::Constraints;
+use super::constraints::{Constraints, ResourceRule};
 use super::schedule::Propagation;
 
 /// The variables and match conditions of a rule in CEL, around a body of type `T`.
@@ -63,8 +64,14 @@ pub enum NotFoundAction {
 #[derive(Debug)]
 pub struct Validations {
     pub validations: Vec<CelValidation>,
-    /// `auditAnnotations`, by key.
-    pub annotations: Vec<(String, Expression)>,
+    pub annotations: Vec<AuditAnnotation>,
+}
+
+/// An entry of `auditAnnotations`, which becomes a property of the rule's result.
+#[derive(Debug)]
+pub struct AuditAnnotation {
+    pub key: String,
+    pub value: Expression,
 }
 
 /// An entry of `validations`.
@@ -79,6 +86,8 @@ pub struct CelValidation {
 #[derive(Debug)]
 pub struct Mutations {
     pub steps: Vec<(PatchType, Expression)>,
+    pub annotations: Vec<AuditAnnotation>,
+    pub atomics: Atomics,
     /// Whether the mutations were written for Pods, and are applied to a controller's Pod template.
     pub is_for_template: bool,
     /// The existing objects that are mutated instead of the request's.
@@ -93,12 +102,42 @@ pub enum PatchType {
     JsonPatch,
 }
 
-/// `targetMatchConstraints`.
+/// The stored objects that a MutatingPolicy with `mutateExisting` changes.
 #[derive(Debug)]
-pub enum Targets {
-    /// An expression that evaluates to an object, or to a list with `items`.
+pub struct Targets {
+    pub source: TargetSource,
+    /// What a target must match. Its rules name no subresources.
+    pub constraints: Constraints,
+    /// `targetMatchConditions`.
+    pub conditions: Vec<Predicate>,
+    /// The target rules that name a subresource, through which their targets are written.
+    pub subresource_rules: Vec<ResourceRule>,
+}
+
+/// Where the targets come from.
+#[derive(Debug)]
+pub enum TargetSource {
+    /// An expression that evaluates to an object, to a list with `items`, or to null.
     Expression(Expression),
-    Matching(Constraints),
+    /// The resources that the constraints name are listed.
+    List,
+    /// The only target is the object that the rule is evaluated for.
+    Trigger,
+}
+
+/// The body of a GeneratingPolicy.
+#[derive(Debug)]
+pub struct Generators {
+    pub steps: Vec<Generator>,
+    pub annotations: Vec<AuditAnnotation>,
+}
+
+/// An entry of `generate`.
+#[derive(Debug)]
+pub enum Generator {
+    /// An expression that calls `generator.apply`.
+    Expression(Expression),
+    Template(Template),
 }
 
 /// The body of a DeletingPolicy. The program's conditions decide which objects are deleted.

@@ -24,10 +24,15 @@ pub struct Constraints {
 
 impl Constraints {
     /// The same constraints for every operation. They are for existing objects, which have none.
-    pub fn for_any_operation(mut self) -> Self {
+    pub fn for_any_operation(self) -> Self {
+        self.for_operations(Operations::All)
+    }
+
+    /// The same constraints, whatever operations they list, for these operations only.
+    pub fn for_operations(mut self, operations: Operations) -> Self {
         let included = self.resource_rules.iter_mut();
         for rule in included.chain(&mut self.exclude_resource_rules) {
-            rule.operations = vec![Operations::All];
+            rule.operations = vec![operations];
         }
         self
     }

@@ -22,8 +22,8 @@ pub struct Exception {
     pub conditions: Conditions,
     /// If there are any, only these controls of a `podSecurity` rule are skipped.
     pub pod_security: Vec<Exclusion>,
-    /// From its `cleanup.kyverno.io/ttl` label. It stops applying then, even if it has not been
-    /// deleted yet.
+    /// The earlier of `expiresAt` and its `cleanup.kyverno.io/ttl` label. It stops applying then,
+    /// even if it is not deleted.
     pub expires: Option<Timestamp>,
     /// Whether it also applies in background scans.
     pub background: bool,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lintel_expr::variables::Text;
 use lintel_object::kinds::KindSelector;
-use lintel_object::{Fields, glob, json};
+use lintel_object::{FieldError, Fields, glob, json};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -32,6 +32,12 @@ pub struct Policy {
     /// See [`digest`].
     pub digest: u64,
     pub rules: Vec<Rule>,
+    /// The rule with which a MutatingPolicy changes existing objects when it is created or changed.
+    /// No request triggers it, so it is not among `rules`.
+    pub sweep_rule: Option<Rule>,
+    /// Why Kyverno would refuse the policy when it is applied, although lintel can run it. It is no
+    /// compile error, so that such a policy stays in force if it is already stored.
+    pub apply_error: Option<FieldError>,
     /// Whether it is evaluated at admission.
     pub admission: bool,
     /// Whether it is evaluated in background scans.
@@ -58,6 +64,8 @@ impl Policy {
             is_broken: false,
             digest: digest(document),
             rules: Vec::new(),
+            sweep_rule: None,
+            apply_error: None,
             admission: true,
             background: true,
             is_for_json_payloads: false,
@@ -74,8 +82,12 @@ impl Policy {
         self.id.kind().dialect().semantics()
     }
 
+    pub fn rules_with_sweep_rule(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().chain(&self.sweep_rule)
+    }
+
     pub fn rule(&self, name: &str) -> Option<&Rule> {
-        self.rules.iter().find(|rule| rule.name == name)
+        self.rules_with_sweep_rule().find(|rule| rule.name == name)
     }
 
     /// Whether one of its validate rules can deny a request.
@@ -131,8 +143,8 @@ pub struct WebhookSettings {
     /// The match conditions, compiled for background scans. `None` if they read something that only
     /// an admission request has.
     pub scan_conditions: Option<Vec<Predicate>>,
-    /// The raw `matchConstraints` and `matchConditions` of a `policies.kyverno.io` policy. They go
-    /// into its webhook, so that the API server sends fewer requests.
+    /// The fields of a `policies.kyverno.io` policy's `spec` that say which requests it needs, as
+    /// written. They go into its webhook, so that the API server sends fewer requests.
     pub narrowing: Value,
 }
 

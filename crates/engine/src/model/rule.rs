@@ -12,7 +12,7 @@ use lintel_object::selector::Selector;
 use lintel_object::{FieldError, FieldPath};
 use serde::Deserialize;
 
-use super::cel::{Deletion, Mutations, Predicate, Program, Targets, Validations};
+use super::cel::{Deletion, Generators, Mutations, Program, TargetSource, Validations};
 use super::constraints::Constraints;
 use super::ocm::AdmissionRule;
 use super::{Filter, Filters, RequestParts};
@@ -399,12 +399,21 @@ pub struct MutateExisting {
 }
 
 impl MutateExisting {
+    /// Whether `targetMatchConstraints.expression` gives its targets.
+    pub fn has_target_expression(&self) -> bool {
+        let Patch::Cel(program) = &self.patch else {
+            return false;
+        };
+        let source = program.body.targets.as_ref().map(|targets| &targets.source);
+        matches!(source, Some(TargetSource::Expression(_)))
+    }
+
     /// The kinds of its targets. Where an expression decides the kind, it may be any.
     fn target_kinds(&self) -> Vec<KindSelector> {
         if let Patch::Cel(program) = &self.patch {
             return match &program.body.targets {
-                Some(Targets::Matching(constraints)) => {
-                    constraints.filters().kinds().cloned().collect()
+                Some(targets) if !matches!(targets.source, TargetSource::Expression(_)) => {
+                    targets.constraints.filters().kinds().cloned().collect()
                 }
                 _ => KindSelector::parse("*").into_iter().collect(),
             };
@@ -469,9 +478,8 @@ impl Generation {
 pub enum Outputs {
     One(Output),
     ForEach(Vec<ForEach<Output>>),
-    /// Expressions that call `generator.Apply`. What they generate is known only by evaluating
-    /// them.
-    Cel(Box<Program<Vec<Predicate>>>),
+    /// Expressions and templates. What they generate is known only by evaluating them.
+    Cel(Box<Program<Generators>>),
 }
 
 /// A downstream resource, or for `cloneList` a set of them.

@@ -46,11 +46,17 @@ pub struct Semantics {
     pub denial_style: DenialStyle,
     pub report_style: ReportStyle,
     pub mutate_existing_reports_on: ReportsOn,
+    /// Whether `resourceFilters` leave out the targets of a mutate-existing rule, like its
+    /// triggers.
+    pub filters_targets: bool,
     /// Whether the background scan also evaluates mutations.
     pub scans_mutations: bool,
     /// Whether a downstream resource is deleted once its policy stops generating it for a trigger
     /// that still matches.
     pub prunes_unrendered: bool,
+    /// Whether a generate rule updates exactly the objects that it generated for the trigger. If
+    /// not, it overwrites any object with `synchronize`, and none without.
+    pub updates_own_downstream: bool,
     /// The domain of the annotation in which a policy records its mutations. It is stored on users'
     /// objects, so it must never change.
     pub mutation_annotation_domain: &'static str,
@@ -156,8 +162,10 @@ const CLASSIC: Semantics = Semantics {
     denial_style: DenialStyle::ByRule,
     report_style: ReportStyle::Classic,
     mutate_existing_reports_on: ReportsOn::Trigger,
+    filters_targets: false,
     scans_mutations: false,
     prunes_unrendered: false,
+    updates_own_downstream: false,
     mutation_annotation_domain: "mutations.lintel.dev",
     offline_lookup_hint: "as values",
     cel: CelSemantics {
@@ -180,8 +188,10 @@ const CEL: Semantics = Semantics {
     denial_style: DenialStyle::ByPolicy,
     report_style: ReportStyle::KyvernoKind,
     mutate_existing_reports_on: ReportsOn::Targets,
+    filters_targets: true,
     scans_mutations: true,
     prunes_unrendered: true,
+    updates_own_downstream: true,
     mutation_annotation_domain: "cel-mutations.lintel.dev",
     offline_lookup_hint: "in a Context file",
     cel: CelSemantics {

@@ -3,8 +3,8 @@
 use lintel_compare::Disclosure;
 use lintel_expr::lookup::Need;
 
-use crate::eval::{Engine, Evaluation, Failure, Finding, Request, Verdict};
-use crate::model::{Phase, Policy, Rule, RuleBody};
+use crate::eval::{Engine, Evaluation, Failure, Finding, Request, Skipped, Verdict};
+use crate::model::{CelEvaluator, Phase, Policy, Rule, RuleBody};
 
 impl Policy {
     /// Whether the background scan evaluates this rule, which it can if the rule needs nothing but
@@ -33,6 +33,7 @@ impl<'p> Engine<'p, '_> {
         Ok(findings)
     }
 
+    /// A ValidatingPolicy has no result for an object that fails its match conditions.
     fn scan_validations(self, request: &Request) -> Result<Vec<Finding<'p>>, Need> {
         let mut excluded = Vec::new();
         for (policy, mut rules) in self.set.candidates(Phase::Validate, request.kind.kind) {
@@ -47,7 +48,12 @@ impl<'p> Engine<'p, '_> {
             policy.rules.iter().any(|rule| policy.scans_rule(rule))
                 && !excluded.contains(&&policy.id)
         };
-        Ok(self.run(Phase::Validate, request, is_scanned)?.findings)
+        let mut findings = self.run(Phase::Validate, request, is_scanned)?.findings;
+        findings.retain(|finding| {
+            let is_unmatched = matches!(finding.verdict, Verdict::Skip(Skipped::Conditions(_)));
+            !is_unmatched || finding.policy.semantics().cel.evaluator != CelEvaluator::Kyverno
+        });
+        Ok(findings)
     }
 
     /// Each policy is evaluated against the stored object alone, and fails if it would change it.

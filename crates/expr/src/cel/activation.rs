@@ -33,7 +33,7 @@ pub trait Host<'a> {
     /// lookup is confined to, or empty if it is not confined to one.
     fn look_up(&self, lookup: Lookup, namespace: &str) -> Result<&'a Value, Error>;
 
-    /// Receives an object from `generator.Apply`.
+    /// Receives an object from `generator.apply`.
     fn generate(&self, namespace: &str, object: Value) -> Result<(), Error>;
 
     /// Words the error of a variable as the policy's dialect does.
@@ -44,13 +44,23 @@ pub trait Host<'a> {
     fn trace_variable(&self, name: &str, value: &dyn Fn() -> Result<Value, Error>);
 }
 
+/// The values of `variables`, kept from one activation for the next ones, whose inputs may differ.
+pub struct SavedVariables(Vec<OnceCell<Tracked<EvalResult<'static>>>>);
+
+impl SavedVariables {
+    pub fn new(variables: &[Variable]) -> Self {
+        Self(variables.iter().map(|_| OnceCell::new()).collect())
+    }
+}
+
 /// The context in which a policy's expressions are evaluated for one object.
 ///
 /// Each variable is evaluated when it is first read, and its result is then cached.
 pub struct Activation<'h, 'a> {
     pub(super) host: &'h dyn Host<'a>,
     pub(super) runtime: &'a Runtime<'a>,
-    variables: &'a [Variable],
+    pub(super) variables: &'a [Variable],
+    saved: Option<&'h SavedVariables>,
     /// One cell for each of `variables`.
     cache: Vec<OnceCell<Tracked<EvalResult<'a>>>>,
     /// The memory that the cached values hold.
@@ -68,6 +78,7 @@ impl<'h, 'a> Activation<'h, 'a> {
             host,
             runtime,
             variables,
+            saved: None,
             cache: variables.iter().map(|_| OnceCell::new()).collect(),
             cache_memory: Kept::new(runtime),
             cost_limit: COST_LIMIT_STEPS,
@@ -78,6 +89,36 @@ impl<'h, 'a> Activation<'h, 'a> {
     pub fn without_cost_limit(mut self) -> Self {
         self.cost_limit = usize::MAX;
         self
+    }
+
+    /// Takes each variable that `saved` has from there, instead of evaluating it.
+    pub fn with_saved(mut self, saved: &'h SavedVariables) -> Self {
+        self.saved = Some(saved);
+        self
+    }
+
+    /// Copies the variables that have been evaluated to those of [`Self::with_saved`].
+    pub fn save_variables(&self) -> Result<(), Error> {
+        let Some(SavedVariables(cells)) = self.saved else {
+            return Ok(());
+        };
+        let meter = Meter::new(self.runtime, usize::MAX);
+        for (cached, cell) in self.cache.iter().zip(cells) {
+            let Some(Tracked { value, is_secret }) = cached.get() else {
+                continue;
+            };
+            let value = match value {
+                Ok(value) => {
+                    let (copy, bytes) = self.runtime.measure(|| value.deep_copy(&meter));
+                    self.runtime.keep(bytes)?;
+                    Ok(copy?)
+                }
+                Err(error) => Err(error.clone()),
+            };
+            let is_secret = *is_secret;
+            cell.get_or_init(|| Tracked { value, is_secret });
+        }
+        Ok(())
     }
 
     /// Evaluates an expression that must give a bool.
@@ -136,6 +177,10 @@ impl<'h, 'a> Activation<'h, 'a> {
         };
 
         let secrets = &self.runtime.secrets;
+        if let Some(saved) = self.saved.and_then(|saved| saved.0.get(index)?.get()) {
+            secrets.record_read_if(saved.is_secret);
+            return saved.value.clone();
+        }
         let cached = cell.get_or_init(|| secrets.track(|| self.evaluate_variable(variable)));
         secrets.record_read_if(cached.is_secret);
         cached.value.clone()

@@ -10,7 +10,10 @@ use serde_json::Value;
 
 use super::operators::Operator;
 use super::tree::{Conditional, Item, Key, LogicOperator, MapEntry, Node, Operands, Step};
-use super::{Environment, Expression, Input, REQUEST_FIELDS, ResourceUse, Uses, functions};
+use super::{
+    Environment, Expression, Input, Libraries, REQUEST_FIELDS, REQUEST_OBJECTS, functions,
+    lookup_calls,
+};
 
 /// The names that evaluate to a type, as in `type(x) == int`.
 const TYPE_NAMES: [&str; 15] = [
@@ -197,18 +200,7 @@ impl<'c> Compiler<'c> {
         let start = self.compile(operand)?;
         if let (Node::Input(input), Key::Field(name)) = (&start, &step.key) {
             match input {
-                Input::Request if !REQUEST_FIELDS.contains(&name.as_str()) => {
-                    return Err(FieldError::unknown(
-                        self.at,
-                        "field of `request`",
-                        name,
-                        &REQUEST_FIELDS,
-                    ));
-                }
-                // A bare `request` counts as a use of the user, but its other fields do not.
-                Input::Request => {
-                    self.environment.uses.user = used_user_before || name == "userInfo"
-                }
+                Input::Request => self.record_request_field(name, used_user_before)?,
                 Input::Object => self.record_object_field(name),
                 Input::Parameters => self.environment.uses.parameter_list |= name == "items",
                 Input::Authorizer if name == "requestResource" => {
@@ -224,6 +216,24 @@ impl<'c> Compiler<'c> {
         };
         steps.push(step);
         Ok(Node::Path(start, steps))
+    }
+
+    /// A bare `request` counts as a use of the user, but its other fields do not.
+    fn record_request_field(&mut self, name: &str, used_user: bool) -> Result<(), FieldError> {
+        let mut known = REQUEST_FIELDS.to_vec();
+        if self.environment.libraries > Libraries::Kubernetes {
+            known.extend(REQUEST_OBJECTS);
+        }
+        if !known.contains(&name) {
+            let what = "field of `request`";
+            return Err(FieldError::unknown(self.at, what, name, &known));
+        }
+
+        let uses = &mut self.environment.uses;
+        uses.user = used_user || name == "userInfo";
+        uses.request_object |= name == "object";
+        uses.old_object |= name == "oldObject";
+        Ok(())
     }
 
     pub fn record_object_field(&mut self, name: &str) {
@@ -371,29 +381,25 @@ impl<'c> Compiler<'c> {
     /// Whether `a.b(...)` calls the library `a`, rather than a method of the value `a`.
     ///
     /// An unknown function in a known library counts too, so that a typo is reported as an unknown
-    /// function. The exception is when a local has the same name as the library.
+    /// function. If a local has the library's name, only the functions of this policy count.
     fn is_library_call(&self, qualified: &str) -> bool {
         let library = qualified
             .rsplit_once('.')
             .map_or("", |(library, _)| library);
-        let is_shadowed = self.locals.contains(&library);
-        functions::all().any(|(_, function)| {
-            let is_in_library = function
-                .name
-                .rsplit_once('.')
-                .is_some_and(|(prefix, _)| prefix == library);
-            function.name == qualified || (is_in_library && !is_shadowed)
+        if self.locals.contains(&library) {
+            return functions::find(qualified)
+                .is_some_and(|(required, _)| required <= self.environment.libraries);
+        }
+        functions::names().any(|name| {
+            name.rsplit_once('.')
+                .is_some_and(|(prefix, _)| prefix == library)
         })
     }
 
     /// Resolves a function, and checks that this policy may call it with these arguments.
     fn function(&mut self, name: &str, arguments: Vec<Node>) -> CompileResult {
-        let Some((required, function)) =
-            functions::all().find(|(_, function)| function.name == name)
-        else {
-            let known: Vec<_> = functions::all()
-                .map(|(_, function)| function.name)
-                .collect();
+        let Some((required, function)) = functions::find(name) else {
+            let known: Vec<_> = functions::names().collect();
             return Err(FieldError::unknown(self.at, "function", name, &known));
         };
 
@@ -405,10 +411,10 @@ impl<'c> Compiler<'c> {
             .check_argument_count(arguments.len())
             .map_err(|message| self.error(message))?;
 
-        record_lookups(&mut self.environment.uses, name, &arguments);
-        if matches!(name, "matches" | ".matches" | ".find" | ".findAll")
-            && let Some(pattern) = string_literal(&arguments, 1)
-        {
+        lookup_calls::record(self.environment, function.name, &arguments, self.at);
+        let takes_pattern = matches!(name, "matches" | ".matches" | ".find" | ".findAll")
+            || name.starts_with("regex.");
+        if takes_pattern && let Some(pattern) = string_literal(&arguments, 1) {
             regexp::check(pattern).map_err(|message| self.error(message))?;
         }
         Ok(Node::Call {
@@ -418,32 +424,7 @@ impl<'c> Compiler<'c> {
     }
 }
 
-/// Records a call that fetches data, and the API permission that it needs.
-fn record_lookups(uses: &mut Uses, function: &str, arguments: &[Node]) {
-    const LOOKUP_LIBRARIES: [&str; 3] = ["resource.", "http.", "globalContext."];
-    uses.lookups |= LOOKUP_LIBRARIES
-        .iter()
-        .any(|library| function.starts_with(library));
-
-    let verb = match function {
-        "resource.Get" => "get",
-        "resource.List" => "list",
-        "resource.Post" => "create",
-        _ => return,
-    };
-    // If the first argument is computed, the second may not be the plural at all.
-    let (api_version, plural) = match string_literal(arguments, 0) {
-        Some(api_version) => (api_version, string_literal(arguments, 1).unwrap_or("*")),
-        None => ("*", "*"),
-    };
-    uses.resources.push(ResourceUse {
-        verb,
-        api_version: api_version.into(),
-        plural: plural.into(),
-    });
-}
-
-fn string_literal(arguments: &[Node], index: usize) -> Option<&str> {
+pub fn string_literal(arguments: &[Node], index: usize) -> Option<&str> {
     match arguments.get(index) {
         Some(Node::Json(Value::String(text))) => Some(text),
         _ => None,

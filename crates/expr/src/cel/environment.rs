@@ -4,6 +4,7 @@ use cel::common::ast::IdedExpr;
 use lintel_object::{FieldError, FieldPath};
 
 use super::{Expression, Input, Uses, Variable, compile};
+use crate::reads::Read;
 
 /// cel-go has the same limit.
 const MAX_SOURCE_BYTES: usize = 100_000;
@@ -65,11 +66,19 @@ impl Environment {
 
         for read in expression.reads() {
             for object in [Input::Object.name(), Input::OldObject.name()] {
-                self.uses.managed_fields |= read.touches(&[object, "metadata", "managedFields"]);
-                self.uses.status |= read.touches(&[object, "status"]);
+                let managed_fields = ["request", object, "metadata", "managedFields"];
+                let status = ["request", object, "status"];
+                self.uses.managed_fields |= self.touches(&read, &managed_fields);
+                self.uses.status |= self.touches(&read, &status);
             }
         }
         Ok(expression)
+    }
+
+    /// `path` starts with `request` and the name of an object, which is also an input of its own.
+    fn touches(&self, read: &Read, path: &[&str]) -> bool {
+        let has_request_objects = self.libraries > Libraries::Kubernetes;
+        (has_request_objects && read.touches(path)) || read.touches(path.get(1..).unwrap_or(path))
     }
 }
 

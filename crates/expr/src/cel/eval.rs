@@ -51,10 +51,7 @@ impl<'a> Evaluator<'_, 'a> {
             Node::Input(input) => self.activation.host.input(*input),
             Node::Variable(index) => self.activation.variable(*index),
             Node::Local(index) => read_local(locals, *index),
-            Node::Path(start, steps) => match self.follow_path(start, steps, locals)? {
-                Unboxed::Plain(value) => Ok(value),
-                Unboxed::Optional(value) => Ok(Val::optional(value)),
-            },
+            Node::Path(start, steps) => self.eval_path(start, steps, locals),
             Node::Has(operand, field) => self.has(operand, field, locals).map(Val::Bool),
             Node::Logic(operator, operands) => {
                 self.logic(*operator, operands, locals).map(Val::Bool)
@@ -96,6 +93,18 @@ impl<'a> Evaluator<'_, 'a> {
         match self.eval(node, locals)? {
             Val::Bool(value) => Ok(value),
             other => Err(no_overload("condition", &[other])),
+        }
+    }
+
+    pub fn eval_path(
+        &self,
+        start: &'a Node,
+        steps: &'a [Step],
+        locals: Locals<'_, 'a>,
+    ) -> EvalResult<'a> {
+        match self.follow_path(start, steps, locals)? {
+            Unboxed::Plain(value) => Ok(value),
+            Unboxed::Optional(value) => Ok(Val::optional(value)),
         }
     }
 

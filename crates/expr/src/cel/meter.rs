@@ -18,7 +18,8 @@ impl<'a> Meter<'a> {
         }
     }
 
-    /// A meter that charges no rule. It is for tracing, which must not change a rule's outcome.
+    /// A meter that charges no rule. It is for tracing and explaining, which must not change a
+    /// rule's outcome.
     pub fn detached(max_steps: usize) -> Self {
         Self {
             runtime: None,

@@ -4,24 +4,29 @@
 //! borrowed JSON. There is no static type check: types are checked during evaluation.
 //!
 //! ```text
-//! load:     environment.rs -> compile.rs + macros.rs -> tree.rs -> reads.rs
+//! load:     environment.rs -> compile.rs + macros.rs + lookup_calls.rs -> tree.rs -> reads.rs
 //! request:  activation.rs -> eval.rs + comprehensions.rs -> operators.rs, functions/ -> value.rs
 //! ```
 //!
-//! Every step of an evaluation is charged to `meter.rs`.
+//! `explain.rs` evaluates a false expression again, to find the fields that made it false.
+//! `template.rs` is YAML with expressions in it. Every step of an evaluation is charged to
+//! `meter.rs`.
 
 mod activation;
 mod compile;
 mod comprehensions;
 mod environment;
 mod eval;
+mod explain;
 mod functions;
+mod lookup_calls;
 mod macros;
 mod meter;
 mod operators;
 mod reads;
 #[cfg(test)]
 mod recorded_tests;
+mod template;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -29,8 +34,12 @@ mod value;
 
 use std::collections::BTreeSet;
 
-pub use self::activation::{Activation, Host};
+use lintel_object::FieldError;
+
+pub use self::activation::{Activation, Host, SavedVariables};
 pub use self::environment::{Environment, Libraries};
+pub use self::explain::{ComputedKeys, Seen, Wanted};
+pub use self::template::Template;
 use self::tree::Node;
 pub use self::value::Val;
 use crate::reads::Read;
@@ -100,10 +109,15 @@ pub const REQUEST_FIELDS: [&str; 12] = [
     "options",
 ];
 
+/// The further fields of `request` in a policy that has Kyverno's libraries.
+const REQUEST_OBJECTS: [&str; 2] = ["object", "oldObject"];
+
 /// The inputs and lookups that a policy's expressions may use, according to static analysis.
 #[derive(Clone, Debug, Default)]
 pub struct Uses {
     pub old_object: bool,
+    /// `request.object`.
+    pub request_object: bool,
     /// The requesting user, through `request.userInfo` or `authorizer`.
     pub user: bool,
     /// The `metadata.managedFields` of `object` or `oldObject`.
@@ -115,6 +129,11 @@ pub struct Uses {
     /// Data that lintel fetches with its own permissions.
     pub lookups: bool,
     pub resources: Vec<ResourceUse>,
+    /// The `http` library.
+    pub http: bool,
+    /// The first call that has a namespace argument in a namespaced policy, or lacks one in a
+    /// cluster-wide policy.
+    pub wrong_overload: Option<FieldError>,
     /// The top-level fields of `object` that the expressions name.
     pub object_fields: BTreeSet<String>,
 }

@@ -53,7 +53,7 @@ pub enum Opaque {
     /// The name of a format, such as `dns1123Label`.
     Format(&'static str),
     Image(ImageReference),
-    /// The result of `resource.ToGVR`.
+    /// The result of `resource.toGVR`.
     Resource {
         api_version: String,
         plural: String,
@@ -308,6 +308,44 @@ impl<'a> Val<'a> {
                 Opaque::Decision(_) => "kubernetes.authorization.Decision",
             },
         }
+    }
+
+    /// Copies the value, so that it borrows nothing. Each copied part is charged for.
+    pub(super) fn deep_copy(&self, meter: &Meter) -> Result<Val<'static>, Error> {
+        meter.spend(1)?;
+
+        Ok(match self {
+            Self::Null => Val::Null,
+            Self::Bool(value) => Val::Bool(*value),
+            Self::Int(number) => Val::Int(*number),
+            Self::Uint(number) => Val::Uint(*number),
+            Self::Double(number) => Val::Double(*number),
+            Self::Duration(nanoseconds) => Val::Duration(*nanoseconds),
+            Self::Timestamp(time) => Val::Timestamp(*time),
+            Self::Type(name) => Val::Type(name),
+            Self::Opaque(opaque) => Val::Opaque(opaque.clone()),
+            Self::Bytes(bytes) => {
+                meter.spend_on_text(bytes.len())?;
+                Val::Bytes(bytes.clone())
+            }
+            Self::Text(text) => {
+                meter.spend_on_text(text.len())?;
+                Val::Text(Text::Owned(Rc::from(&**text)))
+            }
+            Self::Optional(None) => Val::Optional(None),
+            Self::Optional(Some(inner)) => Val::optional(Some(inner.deep_copy(meter)?)),
+            Self::List(list) => {
+                let items = list.iter().map(|item| item.deep_copy(meter));
+                Val::list(items.collect::<Result<Vec<_>, _>>()?)
+            }
+            Self::Map(map) => {
+                let mut entries = Vec::new();
+                for (key, value) in map.iter() {
+                    entries.push((key.deep_copy(meter)?, value.deep_copy(meter)?));
+                }
+                Val::map(entries)
+            }
+        })
     }
 
     /// Converts to JSON. One shared part may be copied many times, so each copy is charged for.

@@ -34,6 +34,8 @@ pub enum Lookup {
     /// One object, or null if it does not exist. The kind may name a subresource, as in
     /// `Node/status`.
     Object(ObjectId),
+    /// The object or subresource at a path of the API server, or null if there is none.
+    ObjectAt(String),
     /// The Namespace of a request, or null. Unlike `Object`, it is answered from an informer.
     Namespace(String),
     /// The labels of a Namespace.
@@ -115,6 +117,7 @@ impl Lookup {
             Self::Roles { user, groups, .. } => {
                 user.len() + groups.iter().map(String::len).sum::<usize>()
             }
+            Self::ObjectAt(path) => path.len(),
             Self::Namespace(name)
             | Self::NamespaceLabels(name)
             | Self::Global(name)
@@ -131,7 +134,7 @@ impl Lookup {
             Self::Object(_) => "object",
             Self::Namespace(_) | Self::NamespaceLabels(_) => "namespace",
             Self::List { .. } => "list",
-            Self::Api { .. } => "api",
+            Self::Api { .. } | Self::ObjectAt(_) => "api",
             Self::Service(_) | Self::Http(_) => "service",
             Self::Global(_) => "global",
             Self::Roles { .. } => "roles",

@@ -58,6 +58,9 @@ pub struct DownstreamSet {
     pub members: HashMap<ObjectId, Downstream>,
     /// The rules that a sweep has asked to run.
     pub pending_rules: BTreeSet<String>,
+    /// Whether the pending rules run because the trigger has fired again, and not only to restore
+    /// what is missing.
+    pub has_fired: bool,
     /// Whether the rules must be rendered again even if no version has changed.
     pub must_render: bool,
     /// When the latest member was added. The trigger and all sources had been created by then.
@@ -100,6 +103,7 @@ impl DownstreamSet {
             trigger_version: SyncedVersion::Unverified,
             members: HashMap::new(),
             pending_rules: BTreeSet::new(),
+            has_fired: false,
             must_render: false,
             last_added_at: Instant::now(),
             checked_at: Instant::now(),

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::decide::{Outcome, RequestVersion};
 use crate::controllers::generate::evaluate::LoadedPolicy;
 use crate::controllers::generate::state::SharedState;
-use crate::controllers::generate::sweep::{DELAY_WHILE_BUSY, Sweep, TriggerFilter};
+use crate::controllers::generate::sweep::{DELAY_WHILE_BUSY, Occasion, Sweep, TriggerFilter};
 use crate::k8s;
 use crate::k8s::watch::metadata::numeric_resource_version;
 use crate::update_requests::backlog::CATCH_UP_REUSE_PERIOD;
@@ -67,8 +67,11 @@ impl CatchUp {
         let current = match &mut self.current {
             Some(current) => current,
             None => {
-                let filter = Some(TriggerFilter::ChangedSince(since));
-                let sweep = Sweep::start(&state.context.cluster, loaded.policy, |_| filter).await?;
+                let policy = loaded.policy;
+                let filter = TriggerFilter::ChangedSince(since);
+                let filters = policy.rules.iter().map(|rule| (rule, filter)).collect();
+                let sweep =
+                    Sweep::start(&state.context.cluster, policy, Occasion::Replay, filters).await?;
                 let started_at = Instant::now();
                 self.current.insert(StartedSweep { sweep, started_at })
             }

@@ -98,6 +98,7 @@ impl Processor {
                     rule,
                     request,
                     drifted: &[],
+                    has_fired: true,
                     is_caused_by_lintel,
                     candidates: None,
                 };

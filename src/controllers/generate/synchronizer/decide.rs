@@ -23,8 +23,7 @@ use crate::update_requests::TriggerKey;
 pub fn should_read_trigger(policy: &Policy, trigger: &Origin, evidence: Evidence) -> bool {
     let is_proven = evidence == Evidence::Trigger && trigger.is_stored();
     policy
-        .rules
-        .iter()
+        .rules_with_sweep_rule()
         .filter(|rule| rule.phase() == Phase::Background)
         .any(|rule| {
             trigger.could_trigger(policy, rule) || (is_proven && !matches_subresources(rule))

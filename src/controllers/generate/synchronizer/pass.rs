@@ -59,7 +59,7 @@ impl Pass<'_> {
         let policy = self.loaded.policy;
         let trigger = self.read_trigger().await?;
         let mut result = Ok(());
-        for rule in &policy.rules {
+        for rule in policy.rules_with_sweep_rule() {
             let is_pending = self.set.pending_rules.contains(&rule.name);
             if !is_pending && self.members_of(rule).next().is_none() {
                 continue;
@@ -78,6 +78,7 @@ impl Pass<'_> {
 
         self.update_set(|set| {
             set.pending_rules.retain(|name| policy.rule(name).is_some());
+            set.has_fired &= !set.pending_rules.is_empty();
             if let Some(live) = trigger.live() {
                 set.trigger.id.name = live.name().into();
             }
@@ -168,6 +169,7 @@ impl Pass<'_> {
             rule,
             request,
             drifted: &drifted,
+            has_fired: self.set.has_fired,
             is_caused_by_lintel: false,
             candidates: candidates.as_ref(),
         };

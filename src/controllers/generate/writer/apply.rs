@@ -3,11 +3,12 @@
 use lintel_compare::compliance::{Compliance, Template};
 use lintel_compare::diff;
 use lintel_engine::eval::{Write, WriteKind};
+use lintel_engine::model::Generation;
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
-use super::decide::{self, Comparison, WriteDecision, writable_content};
+use super::decide::{self, Comparison, Owner, WriteDecision, writable_content};
 use super::notify::{self, Verb};
 use super::{RuleRun, Writer};
 use crate::controllers::generate::error::Error;
@@ -80,9 +81,12 @@ impl Writer {
         if run.evidence() == Evidence::Labels && state.index.lock().is_generated(&id) {
             return Ok(id);
         }
-        let Some(operation) = decide::choose_operation(generation, live.as_ref()) else {
+        if let Some(live) = &live
+            && !self.may_overwrite(run, generation, live, &desired)
+        {
             return Ok(id);
-        };
+        }
+        let operation = decide::choose_operation(generation, live.as_ref());
         decide::prepare_for(operation, &mut desired, live.as_ref());
         let write = PreparedWrite {
             operation,
@@ -121,6 +125,32 @@ impl Writer {
             }
         }
         Ok(id)
+    }
+
+    fn may_overwrite(
+        &self,
+        run: &RuleRun,
+        generation: &Generation,
+        live: &Value,
+        desired: &Value,
+    ) -> bool {
+        if !run.policy.semantics().updates_own_downstream {
+            return generation.synchronize;
+        }
+        // Removing the labels of a synchronized object is a change like any other.
+        let is_synchronized = Lineage::from_labels(desired).is_some_and(|lineage| {
+            let index = self.state.index.lock();
+            index.is_member(
+                &lineage.key(run.evidence()),
+                &ObjectId::from_object(desired),
+            )
+        });
+        let owner = if is_synchronized {
+            Owner::ThisTrigger
+        } else {
+            Owner::from_labels(live, desired)
+        };
+        owner.allows_update(generation, run.has_fired)
     }
 
     /// Finds the fields that a write would change. It uses a dry run, because only the API server

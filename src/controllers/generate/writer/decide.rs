@@ -5,10 +5,19 @@ use lintel_engine::model::Generation;
 use lintel_object::Fields;
 use serde_json::Value;
 
+use crate::controllers::generate::labels::label;
 use crate::k8s::{GENERATE_MANAGER, WriteOperation};
 
 /// Tells people how many generated objects lead up to this one. It is omitted if there are none.
 const DEPTH_ANNOTATION: &str = "lintel.dev/generation-depth";
+
+const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+const TRIGGER_NAME_LABELS: [&str; 4] = [
+    "trigger-group",
+    "trigger-kind",
+    "trigger-namespace",
+    "trigger-name",
+];
 
 /// Kubernetes' own controllers keep state in annotations with these prefixes, and would restore
 /// them if they were removed.
@@ -24,13 +33,50 @@ const PRESERVED_ANNOTATION_PREFIXES: [&str; 5] = [
 /// someone has created it in the meantime.
 const VERSION_OF_ABSENT_OBJECT: &str = "1";
 
-/// Returns how to write a generated object, or `None` if the `live` one must be left alone.
-pub fn choose_operation(generation: &Generation, live: Option<&Value>) -> Option<WriteOperation> {
+pub fn choose_operation(generation: &Generation, live: Option<&Value>) -> WriteOperation {
     match live {
-        Some(_) if !generation.synchronize => None,
-        _ if generation.uses_server_side_apply => Some(WriteOperation::Apply(GENERATE_MANAGER)),
-        Some(_) => Some(WriteOperation::Replace),
-        None => Some(WriteOperation::Create),
+        _ if generation.uses_server_side_apply => WriteOperation::Apply(GENERATE_MANAGER),
+        Some(_) => WriteOperation::Replace,
+        None => WriteOperation::Create,
+    }
+}
+
+/// Whose an existing object is, from the view of a GeneratingPolicy and one of its triggers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Owner {
+    ThisTrigger,
+    /// The policy generated it for an earlier object of the trigger's name.
+    Predecessor,
+    Other,
+}
+
+impl Owner {
+    /// Compares the labels of a live object with those that the rule would give it.
+    pub fn from_labels(live: &Value, desired: &Value) -> Self {
+        let is_same = |name: &&str| label(live, name) == label(desired, name);
+        // Kyverno sets no `policy-kind`.
+        let is_of_policy = live.labels().get(MANAGED_BY) == desired.labels().get(MANAGED_BY)
+            && is_same(&"policy-name")
+            && (label(live, "policy-kind").is_empty() || is_same(&"policy-kind"));
+        if !is_of_policy {
+            Self::Other
+        } else if is_same(&"trigger-uid") {
+            Self::ThisTrigger
+        } else if TRIGGER_NAME_LABELS.iter().all(is_same) {
+            Self::Predecessor
+        } else {
+            Self::Other
+        }
+    }
+
+    /// Whether a GeneratingPolicy may overwrite the object.
+    pub fn allows_update(self, generation: &Generation, has_fired: bool) -> bool {
+        match self {
+            Self::ThisTrigger => generation.synchronize || has_fired,
+            // The object is about to be deleted, and nothing would then generate it again.
+            Self::Predecessor => generation.synchronize,
+            Self::Other => false,
+        }
     }
 }
 
@@ -168,34 +214,90 @@ status:
   ready: true
 ";
 
+    fn generation() -> Generation {
+        Generation {
+            outputs: Outputs::ForEach(Vec::new()),
+            synchronize: false,
+            generate_existing: false,
+            uses_server_side_apply: false,
+            orphan_on_policy_delete: false,
+            follows_deletion: true,
+            target: String::new(),
+        }
+    }
+
     #[test]
     fn the_operation_depends_on_the_rule_and_on_whether_the_object_exists() {
         let live = Some(&Value::Null);
-        // `synchronize`, `useServerSideApply`, the live object, and the operation.
+        // `useServerSideApply`, the live object, and the operation.
         let cases = [
-            (false, false, None, Some(WriteOperation::Create)),
-            (false, false, live, None),
-            (false, true, None, Some(APPLY)),
-            (false, true, live, None),
-            (true, false, None, Some(WriteOperation::Create)),
-            (true, false, live, Some(WriteOperation::Replace)),
-            (true, true, None, Some(APPLY)),
-            (true, true, live, Some(APPLY)),
+            (false, None, WriteOperation::Create),
+            (false, live, WriteOperation::Replace),
+            (true, None, APPLY),
+            (true, live, APPLY),
         ];
-        for (synchronize, uses_server_side_apply, live, expected) in cases {
+        for (uses_server_side_apply, live, expected) in cases {
             let generation = Generation {
-                outputs: Outputs::ForEach(Vec::new()),
-                synchronize,
-                generate_existing: false,
                 uses_server_side_apply,
-                orphan_on_policy_delete: false,
-                follows_deletion: true,
-                target: String::new(),
+                ..generation()
             };
             assert!(
                 choose_operation(&generation, live) == expected,
                 "{generation:?} {live:?}"
             );
+        }
+    }
+
+    #[test]
+    fn labels_tell_whose_an_object_is() {
+        let desired = json!({"metadata": {"labels": {
+            "app.kubernetes.io/managed-by": "kyverno",
+            "generate.kyverno.io/policy-kind": "GeneratingPolicy",
+            "generate.kyverno.io/policy-name": "defaults",
+            "generate.kyverno.io/trigger-name": "shop",
+            "generate.kyverno.io/trigger-uid": "1",
+        }}});
+        let owner_with = |changes: &[(&str, &str)]| {
+            let mut live = desired.clone();
+            for (name, value) in changes {
+                live["metadata"]["labels"][format!("generate.kyverno.io/{name}")] = json!(value);
+            }
+            Owner::from_labels(&live, &desired)
+        };
+
+        assert_eq!(owner_with(&[]), Owner::ThisTrigger);
+        assert_eq!(owner_with(&[("policy-kind", "")]), Owner::ThisTrigger);
+        assert_eq!(owner_with(&[("trigger-uid", "0")]), Owner::Predecessor);
+        assert_eq!(
+            owner_with(&[("trigger-uid", "0"), ("trigger-name", "bank")]),
+            Owner::Other
+        );
+        assert_eq!(owner_with(&[("policy-name", "other")]), Owner::Other);
+        assert_eq!(
+            owner_with(&[("policy-kind", "NamespacedGeneratingPolicy")]),
+            Owner::Other
+        );
+        assert_eq!(Owner::from_labels(&json!({}), &desired), Owner::Other);
+    }
+
+    #[test]
+    fn without_synchronize_only_a_trigger_that_fires_updates_its_object() {
+        // The owner, `synchronize`, whether the trigger has fired, and whether it is updated.
+        let cases = [
+            (Owner::ThisTrigger, false, true, true),
+            (Owner::ThisTrigger, false, false, false),
+            (Owner::ThisTrigger, true, false, true),
+            (Owner::Predecessor, false, true, false),
+            (Owner::Predecessor, true, false, true),
+            (Owner::Other, true, true, false),
+        ];
+        for (owner, synchronize, has_fired, expected) in cases {
+            let generation = Generation {
+                synchronize,
+                ..generation()
+            };
+            let allowed = owner.allows_update(&generation, has_fired);
+            assert_eq!(allowed, expected, "{owner:?} {synchronize} {has_fired}");
         }
     }
 

@@ -52,6 +52,9 @@ pub struct RuleRun<'a> {
     /// The downstream resources that someone changed after they were in sync. Repairs of these are
     /// subject to a backoff, in case another controller keeps changing them.
     pub drifted: &'a [ObjectId],
+    /// Whether the trigger has fired. If not, the rule runs only to restore what is missing or out
+    /// of sync.
+    pub has_fired: bool,
     /// Whether the request is one of lintel's own writes.
     pub is_caused_by_lintel: bool,
     /// If the rule runs only because of labels, the objects that have those labels.
@@ -209,6 +212,9 @@ impl Writer {
             if let Some(candidates) = run.candidates {
                 candidates.restrict_writes(&context.cluster, &mut evaluated.findings);
             }
+            if run.policy.semantics().filters_targets {
+                self.drop_filtered_targets(&mut evaluated.findings);
+            }
             let attempt = self.apply_findings(run, &evaluated, depth, patched).await;
             attempts += 1;
             if attempt.has_conflict && attempts < MAX_ATTEMPTS {
@@ -226,9 +232,20 @@ impl Writer {
                     .extend(evaluated.missing_objects().cloned());
             }
             if run.concerns_trigger(&attempt) {
-                notify::report_findings(context, run, &evaluated.findings);
+                notify::report_findings(context, run, &mut evaluated.findings);
             }
             return attempt;
+        }
+    }
+
+    /// Removes the writes to the targets that `resourceFilters` leave out.
+    fn drop_filtered_targets(&self, findings: &mut [Finding]) {
+        let settings = self.state.context.settings.borrow();
+        for finding in findings {
+            finding.writes.retain(|write| {
+                write.kind == WriteKind::Generate
+                    || !settings.filters_out(&Request::for_existing(&write.object))
+            });
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! A policy from a file has no UID and no object, so it causes no events.
 
-use lintel_engine::eval::{Finding, Request, WriteKind};
+use lintel_engine::eval::{Finding, Request, Write, WriteKind};
 use lintel_engine::model::ReportsOn;
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
@@ -12,6 +12,7 @@ use crate::controllers::Context;
 use crate::events::{
     Event, POLICY_APPLIED, POLICY_ERROR, RESOURCE_MUTATED, reference_to, reference_to_policy,
 };
+use crate::reports::Reporter;
 
 /// The kind of write, as logs and metrics name it.
 #[derive(Clone, Copy, PartialEq)]
@@ -124,7 +125,7 @@ pub fn rule_failed(
 
 /// Adds a rule's findings to the trigger's report, or for a MutatingPolicy, to the reports of the
 /// targets that it changed.
-pub fn report_findings(context: &Context, run: &RuleRun, findings: &[Finding]) {
+pub fn report_findings(context: &Context, run: &RuleRun, findings: &mut [Finding]) {
     let Some(reporter) = &context.reporter else {
         return;
     };
@@ -135,11 +136,23 @@ pub fn report_findings(context: &Context, run: &RuleRun, findings: &[Finding]) {
     match reports_on {
         ReportsOn::Trigger => reporter.queue_trigger_results(&run.request, findings),
         ReportsOn::Targets => {
-            for write in findings.iter().flat_map(|finding| &finding.writes) {
-                if write.kind != WriteKind::None {
-                    reporter.queue_trigger_results(&Request::for_existing(&write.object), findings);
+            for finding in findings {
+                for write in std::mem::take(&mut finding.writes) {
+                    if write.kind != WriteKind::None {
+                        report_target(reporter, finding, write);
+                    }
                 }
             }
         }
+    }
+}
+
+/// A target's result has only its own write and audit annotations.
+fn report_target(reporter: &Reporter, finding: &mut Finding, mut write: Write) {
+    finding.properties = std::mem::take(&mut write.properties);
+    finding.writes = vec![write];
+    for write in &finding.writes {
+        let target = Request::for_existing(&write.object);
+        reporter.queue_trigger_results(&target, std::slice::from_ref(finding));
     }
 }

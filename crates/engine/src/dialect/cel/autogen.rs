@@ -4,6 +4,7 @@ use lintel_object::Fields;
 use lintel_object::kinds::{plural_of, pod_template_path};
 use serde_json::{Map, Value, json};
 
+use super::spec::Mode;
 use crate::model::{PolicyKind, RuleOrigin};
 
 /// The origin of an autogen rule. Its original is the policy's only rule.
@@ -87,7 +88,7 @@ fn is_eligible(spec: &Value) -> bool {
         && is_empty(rule.at(&["resourceNames"]))
         && is_empty(constraints.at(&["excludeResourceRules"]))
         && selector_terms.all(|(_, terms)| is_empty(terms))
-        && spec.at(&["evaluation", "mode"]) != "JSON"
+        && Mode::from_spec(spec) == Mode::Kubernetes
 }
 
 fn is_empty(value: &Value) -> bool {
@@ -174,6 +175,8 @@ impl ControllerGroup {
                 text = text.replace(&format!("{root}.{field}"), &moved);
             }
         }
+        // The Namespace has no Pod template.
+        let text = text.replace(&format!("namespaceObject.{template}."), "namespaceObject.");
         let Some(fields) = text.trim().strip_prefix("Object{") else {
             return text;
         };

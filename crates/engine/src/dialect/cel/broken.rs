@@ -6,6 +6,7 @@ use lintel_object::{FieldError, FieldPath, Fields};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::spec::Mode;
 use super::{autogen, constrained_rule, mutating, validating};
 use crate::model::constraints::Constraints;
 use crate::model::{FailurePolicy, Policy, PolicyId, PolicyKind, RuleBody, RuleOrigin};
@@ -16,7 +17,7 @@ pub fn broken(kind: PolicyKind, document: &Value, error: &FieldError) -> Policy 
     policy.is_broken = true;
     policy.background = false;
     policy.admission = spec.at(&["evaluation", "admission", "enabled"]) != false
-        && spec.at(&["evaluation", "mode"]) != "JSON";
+        && Mode::from_spec(spec) == Mode::Kubernetes;
     policy.webhook.failure_policy =
         FailurePolicy::deserialize(spec.at(&["failurePolicy"])).unwrap_or_default();
 

@@ -1,13 +1,14 @@
 //! Compiles the parts of a [`Program`].
 
+use lintel_compare::Atomics;
 use lintel_expr::cel::{Environment, Expression};
 use lintel_object::{FieldError, FieldPath};
 
 use super::spec::{AnnotationSpec, MutationSpec, Named, ValidationSpec};
 use crate::dialect::refuse_if;
 use crate::model::cel::{
-    CelValidation, Mutations, ParameterKind, ParameterReference, Parameters, PatchType, Predicate,
-    Program, Validations,
+    AuditAnnotation, CelValidation, Mutations, ParameterKind, ParameterReference, Parameters,
+    PatchType, Predicate, Program, Validations,
 };
 
 /// A program that is being compiled.
@@ -104,17 +105,27 @@ impl<'a> Builder<'a> {
             });
         }
 
+        Ok(Validations {
+            validations,
+            annotations: self.compile_annotations(annotation_specs)?,
+        })
+    }
+
+    pub fn compile_annotations(
+        &mut self,
+        specs: &[AnnotationSpec],
+    ) -> Result<Vec<AuditAnnotation>, FieldError> {
         let mut annotations = Vec::new();
-        for (index, spec) in annotation_specs.iter().enumerate() {
+        for (index, spec) in specs.iter().enumerate() {
             let at = self.at.key("auditAnnotations").index(index);
             refuse_if(spec.key.is_empty(), &at, "`key` is required")?;
             let value = self.compile(&spec.value_expression, &at.key("valueExpression"))?;
-            annotations.push((spec.key.clone(), value));
+            annotations.push(AuditAnnotation {
+                key: spec.key.clone(),
+                value,
+            });
         }
-        Ok(Validations {
-            validations,
-            annotations,
-        })
+        Ok(annotations)
     }
 
     pub fn compile_mutations(&mut self, specs: &[MutationSpec]) -> Result<Mutations, FieldError> {
@@ -138,6 +149,8 @@ impl<'a> Builder<'a> {
         }
         Ok(Mutations {
             steps,
+            annotations: Vec::new(),
+            atomics: Atomics::Refuse,
             is_for_template: false,
             targets: None,
         })

@@ -18,8 +18,16 @@ pub fn compile(policy: &mut Policy, document: &Value) -> Result<(), FieldError> 
         &at.key("schedule"),
         "Required value",
     )?;
-    spec.match_constraints
-        .require(&at.key("matchConstraints"))?;
+    // Without resource rules it deletes nothing, but the command line can try it on a payload.
+    let constraints_at = at.key("matchConstraints");
+    let mut constraints = Vec::new();
+    if spec.match_constraints.resource_rules.is_empty() {
+        policy.is_for_json_payloads = true;
+        policy.apply_error = spec.match_constraints.require(&constraints_at).err();
+    } else {
+        spec.match_constraints.validate(&constraints_at)?;
+        constraints.push(spec.match_constraints.for_any_operation());
+    }
 
     let mut builder = builder_for(policy, &[Input::Object, Input::Namespace], at);
     builder.add_variables(&spec.variables)?;
@@ -34,7 +42,7 @@ pub fn compile(policy: &mut Policy, document: &Value) -> Result<(), FieldError> 
     policy.rules.push(constrained_rule(
         "delete".into(),
         RuleOrigin::Spec,
-        vec![spec.match_constraints.for_any_operation()],
+        constraints,
         RuleBody::Delete(program),
     ));
     Ok(())

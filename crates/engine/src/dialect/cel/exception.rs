@@ -1,5 +1,6 @@
 //! The PolicyException of `policies.kyverno.io`.
 
+use jiff::Timestamp;
 use lintel_expr::cel::{Environment, Input, Libraries};
 use lintel_object::{FieldError, FieldPath, Fields};
 use serde_json::Value;
@@ -54,8 +55,22 @@ pub fn compile_exception(document: &Value) -> Result<Exception, FieldError> {
         reports_pass: spec.report_result == ReportResult::Pass,
         priority: priority.parse().unwrap_or(0),
     };
-    Ok(Exception {
-        allowance: Some(allowance),
-        ..Exception::new(document)
+    let mut exception = Exception::new(document);
+    exception.allowance = Some(allowance);
+    if let Some(text) = &spec.expires_at {
+        let expires_at = parse_time(text, &at.key("expiresAt"))?;
+        exception.expires = Some(
+            exception
+                .expires
+                .map_or(expires_at, |ttl| ttl.min(expires_at)),
+        );
+    }
+    Ok(exception)
+}
+
+fn parse_time(text: &str, at: &FieldPath) -> Result<Timestamp, FieldError> {
+    text.parse().map_err(|_| {
+        FieldError::new(at, format!("{text:?} is not an RFC 3339 time"))
+            .help("write it as `2030-01-31T00:00:00Z`")
     })
 }

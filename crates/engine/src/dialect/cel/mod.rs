@@ -26,14 +26,13 @@ pub(super) mod validating;
 
 use lintel_expr::cel::{Environment, Input, Libraries};
 use lintel_object::{FieldError, FieldPath, Fields};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub(super) use self::broken::broken;
 use self::builder::Builder;
 pub(super) use self::embedded::{embedded, for_scans};
 pub(super) use self::exception::compile_exception;
-use self::spec::{ValidationAction, WebhookSpec};
-use super::crd_defaults::{self, Defaults};
+use self::spec::{Mode, ValidationAction, WebhookSpec};
 use super::decoding::validate_timeout;
 use crate::model::cel::{Program, Validations};
 use crate::model::constraints::Constraints;
@@ -46,6 +45,13 @@ pub const GROUP: &str = "policies.kyverno.io";
 /// The version at which lintel reads this group's objects from a cluster.
 pub const STORED_VERSION: &str = "policies.kyverno.io/v1beta1";
 
+const NARROWING_FIELDS: [&str; 4] = [
+    "matchConstraints",
+    "matchConditions",
+    "autogen",
+    "evaluation",
+];
+
 const ADMISSION_INPUTS: &[Input] = &[
     Input::Object,
     Input::OldObject,
@@ -53,6 +59,7 @@ const ADMISSION_INPUTS: &[Input] = &[
     Input::Namespace,
     Input::Exceptions,
 ];
+const PAYLOAD_INPUTS: &[Input] = &[Input::Object, Input::Exceptions];
 
 /// Fills in a new policy's rules and settings from its document.
 type CompileKind = fn(&mut Policy, &Value) -> Result<(), FieldError>;
@@ -63,51 +70,24 @@ pub(super) fn compile(
     document: &Value,
     compile_kind: CompileKind,
 ) -> Result<Policy, FieldError> {
-    let attempt = |document: &Value| {
-        let mut policy = Policy::new(PolicyId::from_document(kind, document), document);
-        compile_kind(&mut policy, document)?;
-        policy.webhook.narrowing = json!({
-            "matchConstraints": document.at(&["spec", "matchConstraints"]),
-            "matchConditions": portable_conditions(kind, document.at(&["spec"])),
-        });
-        Ok(policy)
-    };
-    let error = match attempt(document) {
-        Ok(policy) => return Ok(policy),
-        Err(error) => error,
-    };
-
-    // A file that was exported from a cluster may hold a default that a newer CRD filled in.
-    if matches!(kind, PolicyKind::Mutating(_) | PolicyKind::Generating(_))
-        && crd_defaults::is_unknown_field(&error)
-        && let Some(cleaned) = Defaults::for_exported_files().without(document, &error.path)
-    {
-        return attempt(&cleaned);
-    }
-    Err(error)
-}
-
-/// The match conditions that the API server can evaluate before it calls lintel. lintel evaluates
-/// all of them again, so leaving one out only costs a call.
-fn portable_conditions(kind: PolicyKind, spec: &Value) -> Vec<Value> {
-    // Conditions on a Pod would be wrong for its controller, and those of `mutateExisting` are
-    // about other objects than the request's.
-    let has_autogen_rules =
-        !matches!(kind, PolicyKind::Generating(_)) && !autogen::controller_groups(spec).is_empty();
-    if has_autogen_rules || spec.at(&["evaluation", "mutateExisting", "enabled"]) == true {
-        return Vec::new();
+    let mut policy = Policy::new(PolicyId::from_document(kind, document), document);
+    let spec = document.at(&["spec"]);
+    if matches!(kind, PolicyKind::Validating(_)) && Mode::from_spec(spec).is_for_another_server() {
+        policy.admission = false;
+        policy.background = false;
+        return Ok(policy);
     }
 
-    // `oldObject` is left out: when absent, it is null in the API server and an empty map here.
-    let mut environment = Environment::new(&[Input::Object, Input::Request], Libraries::Kubernetes);
-    let mut portable = Vec::new();
-    for condition in spec.list(&["matchConditions"]) {
-        let expression = condition.text(&["expression"]);
-        if environment.compile(expression, &FieldPath::ROOT).is_ok() {
-            portable.push(condition.clone());
-        }
+    compile_kind(&mut policy, document)?;
+    policy.webhook.narrowing = NARROWING_FIELDS
+        .into_iter()
+        .filter_map(|field| Some((field, spec.get(field)?.clone())))
+        .collect();
+    if policy.apply_error.is_none() {
+        let mut uses = policy.rules.iter().filter_map(Rule::cel_uses);
+        policy.apply_error = uses.find_map(|uses| uses.wrong_overload.clone());
     }
-    portable
+    Ok(policy)
 }
 
 /// A builder with the functions that a policy of this scope may call.

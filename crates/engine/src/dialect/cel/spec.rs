@@ -1,8 +1,12 @@
 //! The `spec` of each kind that holds CEL, as users write it. A field whose name starts with an
 //! underscore is validated, and otherwise not read.
 
+use std::collections::BTreeMap;
+
+use lintel_object::Fields;
 use lintel_object::selector::Selector;
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::dialect::documents;
 use crate::model::cel::{ParameterKind, ParameterReference, PatchType};
@@ -44,8 +48,10 @@ documents! {
         pub match_constraints: Constraints,
         pub target_match_constraints: TargetSpec,
         pub match_conditions: Vec<Named>,
+        pub target_match_conditions: Vec<Named>,
         pub variables: Vec<Named>,
         pub mutations: Vec<MutationSpec>,
+        pub audit_annotations: Vec<AnnotationSpec>,
         pub failure_policy: FailurePolicy,
         pub webhook_configuration: WebhookSpec,
         pub evaluation: MutatingEvaluation,
@@ -60,6 +66,8 @@ documents! {
         pub background: Switch,
         pub mode: Mode,
         pub mutate_existing: Switch,
+        pub skip_background_requests: Option<bool>,
+        pub use_server_side_apply: bool,
     }
 
     pub struct MutatingAutogen {
@@ -83,7 +91,9 @@ documents! {
         pub match_constraints: Constraints,
         pub match_conditions: Vec<Named>,
         pub variables: Vec<Named>,
-        pub generate: Vec<Source>,
+        pub generate: Vec<GenerateSpec>,
+        pub audit_annotations: Vec<AnnotationSpec>,
+        pub use_server_side_apply: bool,
         pub webhook_configuration: WebhookSpec,
         pub evaluation: GeneratingEvaluation,
     }
@@ -93,6 +103,18 @@ documents! {
         pub synchronize: Switch,
         pub generate_existing: Switch,
         pub orphan_downstream_on_policy_delete: Switch,
+        pub skip_background_requests: Option<bool>,
+    }
+
+    /// An entry of `generate`.
+    pub struct GenerateSpec {
+        pub expression: String,
+        pub template: Option<TemplateSpec>,
+    }
+
+    pub struct TemplateSpec {
+        pub value: String,
+        pub interpolate: Interpolation,
     }
 
     pub struct DeletingSpec {
@@ -109,6 +131,13 @@ documents! {
         pub images: Vec<String>,
         pub allowed_values: Vec<String>,
         pub report_result: ReportResult,
+        pub expires_at: Option<String>,
+        /// Notes for people.
+        #[serde(rename = "properties")]
+        _properties: BTreeMap<String, String>,
+        /// It names the controller of another product.
+        #[serde(rename = "evaluationMode")]
+        _evaluation_mode: String,
     }
 
     /// `validate.cel` of a `kyverno.io` rule.
@@ -225,6 +254,30 @@ pub enum Mode {
     Kubernetes,
     #[serde(rename = "JSON")]
     Json,
+    Envoy,
+    #[serde(rename = "HTTP")]
+    Http,
+}
+
+impl Mode {
+    /// Whether the policy is for Kyverno's authorization server, and not for lintel.
+    pub fn is_for_another_server(self) -> bool {
+        matches!(self, Self::Envoy | Self::Http)
+    }
+
+    /// The mode of a raw `spec`, which may have errors elsewhere.
+    pub fn from_spec(spec: &Value) -> Self {
+        Self::deserialize(spec.at(&["evaluation", "mode"])).unwrap_or_default()
+    }
+}
+
+/// Whether a template has placeholders.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Interpolation {
+    #[default]
+    None,
+    Cel,
 }
 
 /// An entry of `validationActions`.

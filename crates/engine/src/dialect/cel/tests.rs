@@ -240,25 +240,6 @@ fn a_broken_policy_has_placeholder_rules_only_if_it_would_deny() {
 }
 
 #[test]
-fn only_plain_match_conditions_can_be_left_to_the_api_server() {
-    let policy = "
-        spec:
-          matchConditions:
-            - name: a
-              expression: has(object.a)
-            - name: b
-              expression: isImage('a')
-    ";
-    let spec = &document(policy)["spec"];
-    let portable = |kind| cel::portable_conditions(PolicyKind::from_name(kind).unwrap(), spec);
-    assert_eq!(
-        portable("GeneratingPolicy"),
-        [json!({"name": "a", "expression": "has(object.a)"})]
-    );
-    assert!(portable("ValidatingPolicy").is_empty());
-}
-
-#[test]
 fn a_rule_records_the_fields_and_resources_that_it_reads() {
     let policy = "
         kind: NamespacedValidatingPolicy

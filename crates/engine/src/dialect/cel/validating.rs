@@ -1,13 +1,13 @@
 //! ValidatingPolicy and NamespacedValidatingPolicy.
 
-use lintel_expr::cel::Input;
 use lintel_object::decode::decode;
 use lintel_object::{FieldError, FieldPath, Fields};
 use serde_json::Value;
 
 use super::spec::{Mode, ValidatingSpec, ValidationAction};
 use super::{
-    ADMISSION_INPUTS, autogen, builder_for, constrained_rule, validate_body, webhook_settings,
+    ADMISSION_INPUTS, PAYLOAD_INPUTS, autogen, builder_for, constrained_rule, validate_body,
+    webhook_settings,
 };
 use crate::dialect::spec_of;
 use crate::model::{Policy, Rule, RuleOrigin};
@@ -49,8 +49,8 @@ fn compile_rule(
     spec: ValidatingSpec,
     at: &FieldPath,
 ) -> Result<Rule, FieldError> {
-    let (inputs, constraints): (&[Input], _) = if policy.is_for_json_payloads {
-        (&[Input::Object, Input::Exceptions], Vec::new())
+    let (inputs, constraints) = if policy.is_for_json_payloads {
+        (PAYLOAD_INPUTS, Vec::new())
     } else {
         (ADMISSION_INPUTS, vec![spec.match_constraints])
     };

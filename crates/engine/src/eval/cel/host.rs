@@ -14,8 +14,8 @@ use serde_json::Value;
 
 use super::{constraints, has_identity};
 use crate::eval::scope::Scope;
-use crate::eval::{context, exceptions};
-use crate::model::{CelEvaluator, CelException, Exception, RuleBody};
+use crate::eval::{Request, context, exceptions};
+use crate::model::{CelEvaluator, CelException, Exception};
 use crate::trace::{Site, Topic};
 
 /// The inputs of a rule's CEL expressions: `object`, `oldObject`, `request`, `params` and so on.
@@ -25,12 +25,14 @@ pub struct Inputs<'a> {
     pub object: &'a Value,
     pub old_object: &'a Value,
     pub parameters: &'a Value,
+    /// For a target of `mutateExisting`, this is the request of its trigger.
+    pub request: Request<'a>,
     /// The `request` input, built on first use.
-    request: OnceCell<Val<'a>>,
+    request_input: OnceCell<Val<'a>>,
     pub generated: RefCell<Vec<Generated>>,
 }
 
-/// An object that an expression passed to `generator.Apply`.
+/// An object that an expression passed to `generator.apply`.
 pub struct Generated {
     /// The namespace to create it in.
     pub namespace: String,
@@ -46,7 +48,8 @@ impl<'a> Inputs<'a> {
             object: scope.request.object,
             old_object: scope.request.old_object,
             parameters: &NULL,
-            request: OnceCell::new(),
+            request: scope.request,
+            request_input: OnceCell::new(),
             generated: RefCell::default(),
         }
     }
@@ -67,15 +70,9 @@ impl<'a> Inputs<'a> {
         self.scope.policy().semantics().cel.evaluator
     }
 
-    /// In a ValidatingPolicy or a GeneratingPolicy, an absent object is an empty map and not null.
+    /// In Kyverno's own kinds, an absent object is an empty map and not null.
     fn object_input(&self, object: &'a Value) -> Val<'a> {
-        let is_empty_map = object.is_null()
-            && self.evaluator() == CelEvaluator::Kyverno
-            && matches!(
-                self.scope.rule().body,
-                RuleBody::Validate(_) | RuleBody::Generate(_)
-            );
-        if is_empty_map {
+        if object.is_null() && self.evaluator() == CelEvaluator::Kyverno {
             Val::record([])
         } else {
             object.into()
@@ -86,14 +83,21 @@ impl<'a> Inputs<'a> {
         let fields = REQUEST_FIELDS
             .into_iter()
             .filter_map(|name| Some((name, self.request_field(name)?)));
-        Val::record(fields)
+        if self.evaluator() == CelEvaluator::Kubernetes {
+            return Val::record(fields);
+        }
+        let objects = [
+            ("object", self.request.object.into()),
+            ("oldObject", self.request.old_object.into()),
+        ];
+        Val::record(fields.chain(objects))
     }
 
     /// An override wins over the request's own field. A null or empty value counts as absent.
     fn request_field(&self, name: &str) -> Option<Val<'a>> {
         let overrides = self.scope.run.overrides.get("request");
         let overridden = overrides.and_then(|overrides| overrides.get(name));
-        match overridden.or(self.scope.request.field(name)) {
+        match overridden.or(self.request.field(name)) {
             Some(value) if !value.is_null() && value != "" => Some(value.into()),
             _ => self.derived_request_field(name),
         }
@@ -101,7 +105,7 @@ impl<'a> Inputs<'a> {
 
     /// A synthetic request lacks most fields, so they are derived from its object.
     fn derived_request_field(&self, name: &str) -> Option<Val<'a>> {
-        let request = &self.scope.request;
+        let request = &self.request;
         let with_group_version = |field, value| {
             Val::record([
                 ("group", request.kind.group.into()),
@@ -157,17 +161,21 @@ impl<'a> Inputs<'a> {
     }
 
     fn reads_secret(&self, read: &Read) -> bool {
-        let Some((name, path)) = read.path.split_first() else {
-            return false;
+        let request = &self.request;
+        let (objects, path): (&[&Value], _) = match read.path.as_slice() {
+            ["object", path @ ..] => (&[self.object], path),
+            ["oldObject", path @ ..] => (&[self.old_object], path),
+            ["params", path @ ..] => (&[self.parameters], path),
+            ["request", "object", path @ ..] => (&[request.object], path),
+            ["request", "oldObject", path @ ..] => (&[request.old_object], path),
+            ["request"] if self.evaluator() == CelEvaluator::Kyverno => {
+                (&[request.object, request.old_object], &[])
+            }
+            _ => return false,
         };
-        let inputs = [
-            (Input::Object, self.object),
-            (Input::OldObject, self.old_object),
-            (Input::Parameters, self.parameters),
-        ];
-        inputs.iter().any(|(input, value)| {
-            input.name() == *name && Secrecy::from_value(value).is_exposed_by(path, read.depth)
-        })
+        objects
+            .iter()
+            .any(|object| Secrecy::from_value(object).is_exposed_by(path, read.depth))
     }
 }
 
@@ -176,9 +184,10 @@ impl<'a> Host<'a> for Inputs<'a> {
         Ok(match input {
             Input::Object => self.object_input(self.object),
             Input::OldObject => self.object_input(self.old_object),
-            Input::Request | Input::Authorizer => {
-                self.request.get_or_init(|| self.request_input()).clone()
-            }
+            Input::Request | Input::Authorizer => self
+                .request_input
+                .get_or_init(|| self.request_input())
+                .clone(),
             Input::Namespace => self.namespace_input()?,
             Input::Parameters => self.parameters.into(),
             Input::Exceptions => {
@@ -208,7 +217,7 @@ impl<'a> Host<'a> for Inputs<'a> {
             Lookup::Http(_) => self.scope.check_namespace("", "a service")?,
             Lookup::Image(_) if !cx.offline => {
                 return Err(Error::invalid(
-                    "lintel does not support `image.GetMetadata`, but for a test's context",
+                    "lintel does not support `image.getMetadata`, but for a test's context",
                 ));
             }
             _ => self.scope.check_namespace(namespace, "what is looked up")?,
@@ -223,7 +232,7 @@ impl<'a> Host<'a> for Inputs<'a> {
     fn generate(&self, namespace: &str, object: Value) -> Result<(), Error> {
         if !has_identity(&object) {
             return Err(Error::invalid(
-                "generator.Apply: an object needs `apiVersion`, `kind` and `metadata.name`",
+                "a generated object needs `apiVersion`, `kind` and `metadata.name`",
             ));
         }
         self.scope.runtime().keep(footprint(&object))?;

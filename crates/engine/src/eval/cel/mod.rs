@@ -11,13 +11,15 @@ pub mod parameters;
 use lintel_expr::Error;
 use lintel_expr::cel::Activation;
 use lintel_expr::lookup::Need;
+use lintel_expr::secrets::HIDDEN;
 use lintel_object::Fields;
 use serde_json::Value;
 
 pub use self::host::{Generated, Inputs};
+use super::errors::ignore_local_error;
 use super::scope::{RuleRun, Scope};
 use super::{Engine, Request, Skipped, Verdict};
-use crate::model::cel::Predicate;
+use crate::model::cel::{AuditAnnotation, Predicate};
 use crate::model::{CelEvaluator, CelException, FailurePolicy, Policy, Rule};
 use crate::trace::{Site, Topic};
 
@@ -80,6 +82,28 @@ pub fn match_conditions_hold<'a>(
         Err(error) if ignores_errors && error.is_local() => Ok(false),
         result => result,
     }
+}
+
+/// Adds the annotations to the properties of the rule's result, except for the empty ones.
+///
+/// One that cannot be evaluated is left out. It must not turn a failure into an error, which
+/// `failurePolicy: Ignore` would admit.
+pub fn record_audit_annotations<'a>(
+    annotations: &'a [AuditAnnotation],
+    activation: &Activation<'_, 'a>,
+    scope: &Scope,
+) -> Result<(), Error> {
+    for AuditAnnotation { key, value } in annotations {
+        let Some(text) = ignore_local_error(activation.evaluate_message(value))? else {
+            continue;
+        };
+        let text = text.unwrap_or_else(|| HIDDEN.into());
+        if !text.is_empty() {
+            let mut recorded = scope.run.audit_annotations.borrow_mut();
+            recorded.push((key.clone(), text));
+        }
+    }
+    Ok(())
 }
 
 /// The verdict of a rule whose match conditions do not hold.

@@ -1,4 +1,4 @@
-//! A GeneratingPolicy, whose expressions pass objects to `generator.Apply`.
+//! A GeneratingPolicy, whose expressions and templates give the objects to generate.
 
 use lintel_expr::Error;
 use lintel_object::{Fields, ObjectId};
@@ -9,13 +9,13 @@ use crate::eval::cel::{self, Generated, Inputs};
 use crate::eval::scope::Scope;
 use crate::eval::{Mode, Passed, RuleResult, Verdict, Write, objects};
 use crate::model::Exception;
-use crate::model::cel::{Predicate, Program};
+use crate::model::cel::{Generator, Generators, Program};
 
 const SUCCESS: Verdict = Verdict::Pass(Passed::WithMessage("policy evaluated successfully"));
 const MAX_LABEL_VALUE_BYTES: usize = 63;
 
 pub fn evaluate(
-    program: &Program<Vec<Predicate>>,
+    program: &Program<Generators>,
     mode: Mode,
     exceptions: &[&Exception],
     scope: &Scope,
@@ -26,25 +26,23 @@ pub fn evaluate(
     let policy_error = |error: Error| error.during("failed to evaluate policy");
 
     if !cel::all_hold(&program.conditions, &activation, scope).map_err(policy_error)? {
-        // Tests that were written for Kyverno expect a pass. The controller needs a skip, which
-        // tells it that the trigger does not match any more.
-        let verdict = if scope.cx().offline {
-            SUCCESS
-        } else {
-            cel::unmatched_verdict(scope)
-        };
-        return Ok(Some(verdict));
+        // There is no result, but the controller must be able to tell conditions from constraints.
+        return Ok(match mode {
+            Mode::Trigger => Some(cel::unmatched_verdict(scope)),
+            Mode::Plan => None,
+        });
     }
     if mode == Mode::Trigger {
         return Ok(Some(Verdict::Pass(Passed::Triggered)));
     }
 
-    // The expressions are evaluated for their calls to `generator.Apply`, and not for their
-    // results.
-    for step in &program.body {
-        activation
-            .evaluate_bool(&step.expression)
-            .map_err(policy_error)?;
+    for step in &program.body.steps {
+        let result = match step {
+            // It is evaluated for its calls to `generator.apply`, and not for its result.
+            Generator::Expression(expression) => activation.evaluate_bool(expression).map(drop),
+            Generator::Template(template) => template.generate(&activation),
+        };
+        result.map_err(policy_error)?;
     }
 
     // If one object is refused, none is written.
@@ -54,13 +52,17 @@ pub fn evaluate(
             planned.push(Write::generate(object));
         }
     }
+    cel::record_audit_annotations(&program.body.annotations, &activation, scope)?;
     writes.append(&mut planned);
     Ok(Some(SUCCESS))
 }
 
 /// Returns `None` for a stored object that would be cloned onto itself.
 fn to_downstream(generated: Generated, scope: &Scope) -> Result<Option<Value>, Error> {
-    let Generated { namespace, object } = generated;
+    let Generated {
+        namespace,
+        mut object,
+    } = generated;
     let source_id = ObjectId::from_object(&object);
     let namespace = if objects::is_cluster_scoped(&source_id) {
         String::new()
@@ -72,6 +74,11 @@ fn to_downstream(generated: Generated, scope: &Scope) -> Result<Option<Value>, E
         ..source_id.clone()
     };
     scope.check_namespace(&id.namespace, &id.to_string())?;
+
+    // The garbage collector treats an owner in another namespace as absent.
+    if !source_id.namespace.is_empty() && source_id.namespace != id.namespace {
+        object.remove_at(&["metadata"], "ownerReferences");
+    }
 
     // Only an object that was read from the cluster has a `resourceVersion`.
     let mut object = if object.resource_version().is_empty() {

@@ -44,7 +44,7 @@ pub struct RuleRun<'a> {
     pub runtime: Runtime<'a>,
     /// Variables that the command line or a test supplies for this rule, by name.
     pub overrides: Value,
-    /// The `auditAnnotations` of a CEL validation that failed.
+    /// The `auditAnnotations` of a rule in CEL, which become properties of its result.
     pub audit_annotations: RefCell<Vec<(String, String)>>,
     /// The ConfigMaps loaded so far, so that context entries that name the same one share a copy.
     pub config_maps: RefCell<HashMap<ObjectId, Arc<Value>>>,

@@ -25,7 +25,8 @@ impl Variables for Scope<'_> {
     fn prepare(&self, mention: &Mention) -> Result<(), Error> {
         match (mention.name.as_str(), mention.key.as_str()) {
             ("request", "roles" | "clusterRoles") => {
-                matching::requester_roles(&self.request, self.cx())?;
+                matching::requester_roles(&self.request, self.cx())
+                    .inspect_err(|_| self.runtime().record_failed_lookup())?;
                 Ok(())
             }
             ("images", _) if self.run.images.get().is_none() => self.load_images(),

@@ -3,27 +3,30 @@
 //! The first validation that is not true decides the result. Messages and errors match those of the
 //! dialect's upstream evaluator.
 
+use lintel_compare::{Difference, Disclosure, Expected};
 use lintel_expr::Error;
-use lintel_expr::cel::Activation;
+use lintel_expr::cel::{Activation, ComputedKeys, Wanted};
 use lintel_expr::secrets::HIDDEN;
 
+use super::fail;
 use crate::eval::cel::{self, Inputs, parameters};
 use crate::eval::errors::ignore_local_error;
 use crate::eval::scope::Scope;
-use crate::eval::{Failure, Passed, Verdict};
-use crate::model::cel::{CelValidation, Program, Validations};
+use crate::eval::{Passed, Verdict};
+use crate::model::cel::{CelValidation, Predicate, Program, Validations};
 use crate::model::{CelEvaluator, Exception};
 use crate::trace::Topic;
 
 /// Kubernetes' limit for the result of a `messageExpression`.
 const MAX_MESSAGE_BYTES: usize = 5 << 10;
+const INDEX_PROPERTY: &str = "cel.validationIndex";
 
 /// The result of the validations for one value of `params`.
 enum Outcome {
     /// The match conditions do not hold.
     Unmatched,
     Passed,
-    Failed(String),
+    Failed(String, Vec<Difference>),
 }
 
 pub fn evaluate(
@@ -43,19 +46,15 @@ pub fn evaluate(
             Ok(outcome) => outcome,
             // For `validate.cel`, Kyverno ignores `failurePolicy` and reports a failure.
             Err(error) if error.is_local() && !semantics.errors_follow_failure_policy => {
-                Outcome::Failed(scope.runtime().secrets.redact_rule_error(error).to_string())
-            }
-            Err(error) if semantics.evaluator == CelEvaluator::Kyverno => {
-                return Err(error.during("failed to load context"));
+                let error = scope.runtime().secrets.redact_rule_error(error);
+                Outcome::Failed(error.to_string(), Vec::new())
             }
             Err(error) => return Err(error),
         };
         match outcome {
             Outcome::Unmatched => has_unmatched = true,
             Outcome::Passed => has_passed = true,
-            Outcome::Failed(message) => {
-                return Ok(Verdict::Fail(Failure::new(message, scope.disclosure())));
-            }
+            Outcome::Failed(message, differences) => return Ok(fail(message, differences, scope)),
         }
     }
 
@@ -72,46 +71,85 @@ pub fn evaluate(
 fn validate<'a>(
     program: &'a Program<Validations>,
     activation: &Activation<'_, 'a>,
-    scope: &Scope,
+    scope: &Scope<'a>,
 ) -> Result<Outcome, Error> {
-    if !cel::match_conditions_hold(&program.conditions, activation, scope)? {
+    let is_kyverno = scope.policy().semantics().cel.evaluator == CelEvaluator::Kyverno;
+    let prefixed = |prefix, error: Error| {
+        if is_kyverno {
+            error.during(prefix)
+        } else {
+            error
+        }
+    };
+    let annotations = &program.body.annotations;
+
+    let is_match = cel::match_conditions_hold(&program.conditions, activation, scope);
+    if !is_match.map_err(|error| prefixed("failed to load context", error))? {
         return Ok(Outcome::Unmatched);
     }
     for (index, validation) in program.body.validations.iter().enumerate() {
-        if cel::evaluate_predicate(&validation.predicate, Topic::Validation, activation, scope)? {
+        let predicate = &validation.predicate;
+        let result = cel::evaluate_predicate(predicate, Topic::Validation, activation, scope);
+        if result == Ok(false) {
+            cel::record_audit_annotations(annotations, activation, scope)?;
+        }
+        if is_kyverno && result != Ok(true) {
+            record_index(index, scope);
+        }
+        if result.map_err(|error| prefixed("error", error))? {
             continue;
         }
-        record_audit_annotations(&program.body, activation, scope)?;
-        let message = match scope.policy().semantics().cel.evaluator {
-            CelEvaluator::Kyverno => kyverno_message(index, validation, activation)?,
-            CelEvaluator::Kubernetes => kubernetes_message(validation, activation)?,
+
+        let message = if is_kyverno {
+            kyverno_message(index, validation, activation)?
+        } else {
+            kubernetes_message(validation, activation)?
         };
-        return Ok(Outcome::Failed(message));
+        let differences = explain(program, predicate, activation, scope);
+        return Ok(Outcome::Failed(message, differences));
+    }
+
+    if is_kyverno {
+        cel::record_audit_annotations(annotations, activation, scope)?;
     }
     Ok(Outcome::Passed)
 }
 
-/// An annotation that cannot be evaluated is left out. It must not turn the failure into an error,
-/// which `failurePolicy: Ignore` would admit.
-fn record_audit_annotations<'a>(
-    validations: &'a Validations,
-    activation: &Activation<'_, 'a>,
-    scope: &Scope,
-) -> Result<(), Error> {
-    for (key, expression) in &validations.annotations {
-        let Some(text) = ignore_local_error(activation.evaluate_message(expression))? else {
-            continue;
-        };
-        let text = text.unwrap_or_else(|| HIDDEN.into());
-        if !text.is_empty() {
-            scope
-                .run
-                .audit_annotations
-                .borrow_mut()
-                .push((key.clone(), text));
-        }
+/// Adds the index of the validation that decided the result, unless an annotation has that key.
+fn record_index(index: usize, scope: &Scope) {
+    let mut properties = scope.run.audit_annotations.borrow_mut();
+    if !properties.iter().any(|(key, _)| key == INDEX_PROPERTY) {
+        properties.push((INDEX_PROPERTY.into(), index.to_string()));
     }
-    Ok(())
+}
+
+/// The fields of the object because of which a validation is false.
+fn explain<'a>(
+    program: &Program<Validations>,
+    predicate: &'a Predicate,
+    activation: &Activation<'_, 'a>,
+    scope: &Scope<'a>,
+) -> Vec<Difference> {
+    let computed_keys = if scope.disclosure() == Disclosure::All && program.parameters.is_none() {
+        ComputedKeys::Shown
+    } else {
+        ComputedKeys::Hidden
+    };
+    let mut differences = Vec::new();
+    for seen in activation.explain(
+        &predicate.expression,
+        scope.request.subject(),
+        computed_keys,
+    ) {
+        let expected = match seen.wanted {
+            Wanted::Unknown => Expected::Unknown,
+            Wanted::Present => Expected::Present,
+            Wanted::Absent => Expected::Absent,
+            Wanted::Described(requirement) => Expected::Described(requirement),
+        };
+        differences.push(Difference::new(seen.path, expected, seen.value));
+    }
+    differences
 }
 
 /// The result of `messageExpression`, or `None` if the validation has none. A result that is

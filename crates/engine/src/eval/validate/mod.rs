@@ -73,7 +73,7 @@ pub fn evaluate(
     validation: &Validation,
     exceptions: &[&Exception],
     scope: &Scope,
-    effects: &mut Effects,
+    effects: &Effects,
 ) -> RuleResult {
     let validator = Validator {
         validation,
@@ -93,10 +93,6 @@ pub fn evaluate(
     {
         verdict = Some(Verdict::Skip(Skipped::ExistingViolation));
     }
-
-    effects
-        .properties
-        .append(&mut scope.run.audit_annotations.borrow_mut());
     Ok(verdict)
 }
 

@@ -1,18 +1,16 @@
-//! Kyverno's libraries that need no lookups: images, users, time, encodings and hashes.
+//! Kyverno's libraries that need no lookups: images, users, time and hashes.
 
-use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use jiff::SignedDuration;
 use jiff::civil::date;
 use jiff::tz::Offset;
 use lintel_object::image::{Image, ImageReference};
-use lintel_object::json;
 
 use super::{Call, EvalResult, Function, Opaque, Val, function, ok};
 use crate::Error;
 use crate::cel::operators::checked_timestamp;
+use crate::stdlib::hash;
 use crate::stdlib::random::string_matching;
 use crate::stdlib::time::cron_schedule;
-use crate::stdlib::{hash, x509, yaml};
 
 pub const ALL: &[Function] = &[
     function("image", 1..=1, parse_image),
@@ -30,20 +28,15 @@ pub const ALL: &[Function] = &[
     function(".containsDigest", 0..=0, |call| {
         ok(!image(call)?.digest.is_empty())
     }),
-    function("parseServiceAccount", 1..=1, parse_service_account),
+    function("user.parseServiceAccount", 1..=1, parse_service_account),
     function("time.now", 0..=0, now),
     function("time.truncate", 2..=2, truncate),
     function("time.toCron", 1..=1, to_cron),
-    function("base64.encode", 1..=1, base64_encode),
-    function("base64.decode", 1..=1, base64_decode),
-    function("json.unmarshal", 1..=1, json_unmarshal),
-    function("yaml.parse", 1..=1, yaml_parse),
-    function("x509.decode", 1..=1, x509_decode),
-    function("md5", 1..=1, |call| ok(hash::md5(call.text(0)?))),
-    function("sha1", 1..=1, |call| ok(hash::sha1(call.text(0)?))),
-    function("sha256", 1..=1, |call| ok(hash::sha256(call.text(0)?))),
-    function("random", 0..=1, random),
-    function("listObjToMap", 4..=4, list_obj_to_map),
+    function("hash.md5", 1..=1, |call| ok(hash::md5(call.text(0)?))),
+    function("hash.sha1", 1..=1, |call| ok(hash::sha1(call.text(0)?))),
+    function("hash.sha256", 1..=1, |call| ok(hash::sha256(call.text(0)?))),
+    function("random.random", 0..=1, random),
+    function("transform.listObjToMap", 4..=4, list_obj_to_map),
 ];
 
 fn parse_image<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
@@ -109,40 +102,6 @@ fn to_cron<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
     match *call.values {
         [Val::Timestamp(time)] => ok(cron_schedule(time)),
         _ => Err(call.no_overload()),
-    }
-}
-
-fn base64_encode<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
-    let [Val::Bytes(bytes)] = call.values else {
-        return Err(call.no_overload());
-    };
-    call.meter().spend_on_text(bytes.len())?;
-    ok(BASE64_STANDARD.encode(bytes))
-}
-
-/// Line breaks are ignored, and padding is optional.
-fn base64_decode<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
-    let text = call.text(0)?.replace(['\r', '\n'], "");
-    match BASE64_STANDARD_NO_PAD.decode(text.trim_end_matches('=')) {
-        Ok(bytes) => Ok(Val::Bytes(bytes.into())),
-        Err(_) => Err(call.error("the string is not base64")),
-    }
-}
-
-fn json_unmarshal<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
-    let value = json::parse(call.text(0)?.as_bytes()).map_err(|error| call.error(error))?;
-    call.copy_go_json(&value)
-}
-
-fn yaml_parse<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
-    let value = yaml::parse_first_document(call.text(0)?, call.runtime())?;
-    call.copy_go_json(&value)
-}
-
-fn x509_decode<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
-    match x509::decode_pem(call.text(0)?) {
-        Some(fields) => call.copy_go_json(&fields),
-        None => Err(call.error("the string is not a PEM certificate or request")),
     }
 }
 

@@ -1,5 +1,5 @@
 //! Kyverno's libraries that reach outside the request: `resource`, `http`, `globalContext`, image
-//! metadata and `generator`. The [`Host`](crate::cel::Host) decides whether each call is allowed.
+//! metadata and `generator`. The [`Host`] decides whether each call is allowed.
 
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId, json, kinds};
@@ -8,32 +8,33 @@ use serde_json::Value;
 
 use super::{Call, EvalResult, Function, Opaque, Val, function, ok};
 use crate::Error;
+use crate::cel::Host;
 use crate::lookup::{Lookup, ServiceCall, global_entry_id};
 
 pub const ALL: &[Function] = &[
-    function("resource.Get", 2..=4, resource_get),
-    function("resource.List", 1..=4, resource_list),
-    function("resource.Post", 2..=4, resource_post),
-    function("resource.ToGVR", 2..=2, to_gvr),
-    function("image.GetMetadata", 1..=1, image_metadata),
-    function("http.Get", 1..=2, |call| {
+    function("resource.get", 2..=4, resource_get),
+    function("resource.list", 1..=4, resource_list),
+    function("resource.post", 2..=4, resource_post),
+    function("resource.toGVR", 2..=2, to_gvr),
+    function("image.getMetadata", 1..=1, image_metadata),
+    function("http.get", 1..=2, |call| {
         http_request(call, Client::Default, Method::Get)
     }),
-    function("http.Post", 2..=3, |call| {
+    function("http.post", 2..=3, |call| {
         http_request(call, Client::Default, Method::Post)
     }),
-    function("http.Client", 1..=1, http_client),
-    function(".Get", 1..=2, |call| {
+    function("http.client", 1..=1, http_client),
+    function(".get", 1..=2, |call| {
         http_request(call, Client::Receiver, Method::Get)
     }),
-    function(".Post", 2..=3, |call| {
+    function(".post", 2..=3, |call| {
         http_request(call, Client::Receiver, Method::Post)
     }),
-    function("generator.Apply", 1..=2, generate),
+    function("generator.apply", 1..=2, generate),
 ];
 
 /// The functions that only cluster-scoped policies may call.
-pub const CLUSTER_WIDE: &[Function] = &[function("globalContext.Get", 1..=2, global_context_get)];
+pub const CLUSTER_WIDE: &[Function] = &[function("globalContext.get", 1..=2, global_context_get)];
 
 /// The policy's namespace, or an empty string for a cluster-scoped policy.
 fn policy_namespace<'a>(call: &Call<'_, 'a>) -> &'a str {
@@ -44,6 +45,8 @@ fn policy_namespace<'a>(call: &Call<'_, 'a>) -> &'a str {
 struct Collection<'c> {
     api_version: &'c str,
     plural: &'c str,
+    /// The part of the plural after a slash, such as `scale`.
+    subresource: Option<&'c str>,
     namespace: &'c str,
     /// The index of the first argument after those.
     next_argument: usize,
@@ -63,6 +66,11 @@ impl<'c> Collection<'c> {
             _ => (call.text(0)?, call.text(1)?, 2),
         };
 
+        let (plural, subresource) = match plural.split_once('/') {
+            Some((plural, subresource)) => (plural, Some(subresource)),
+            None => (plural, None),
+        };
+
         let remaining = call.values.iter().skip(next_argument);
         let strings = remaining
             .take_while(|value| matches!(value, Val::Text(_)))
@@ -75,6 +83,7 @@ impl<'c> Collection<'c> {
         Ok(Self {
             api_version,
             plural,
+            subresource,
             namespace,
             next_argument,
         })
@@ -100,6 +109,11 @@ impl<'c> Collection<'c> {
         push(self.plural)?;
         if let Some(name) = name {
             push(name)?;
+        }
+        match (self.subresource, name) {
+            (Some(subresource), Some(_)) => push(subresource)?,
+            (Some(_), None) => return Err(call.error("a subresource cannot be listed")),
+            (None, _) => {}
         }
         Ok(path)
     }
@@ -129,11 +143,13 @@ fn percent_encode(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
+/// Returns null if the object does not exist.
 fn resource_get<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
     let collection = Collection::from_arguments(call, 1)?;
     let Collection {
         api_version,
         plural,
+        subresource,
         namespace,
         next_argument,
     } = collection;
@@ -143,15 +159,12 @@ fn resource_get<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
     // A lookup by kind is preferred, because it may be answered from a watch.
     let has_namespace = !namespace.is_empty();
     let lookup = match kinds::by_plural(Gvk::new(api_version, "").group, plural) {
-        Some(known) if known.namespaced == has_namespace => {
+        Some(known) if known.namespaced == has_namespace && subresource.is_none() => {
             Lookup::Object(ObjectId::new(api_version, known.kind, namespace, name))
         }
-        _ => Lookup::Api { path, body: None },
+        _ => Lookup::ObjectAt(path),
     };
-    match collection.fetch(lookup, call)? {
-        Value::Null => Err(call.error(format_args!("{plural} {name:?} not found"))),
-        object => ok(object),
-    }
+    ok(collection.fetch(lookup, call)?)
 }
 
 fn resource_list<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
@@ -211,8 +224,11 @@ fn fields(object: &Value) -> impl Iterator<Item = (&str, Val<'_>)> {
 
 fn resource_post<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
     let collection = Collection::from_arguments(call, 0)?;
-    let body = Some(call.json(collection.next_argument)?.to_string());
-    let path = collection.path(None, call)?;
+    let object = call.json(collection.next_argument)?;
+    // A subresource belongs to the object that the body names.
+    let name = collection.subresource.map(|_| object.name());
+    let path = collection.path(name, call)?;
+    let body = Some(object.to_string());
     ok(collection.fetch(Lookup::Api { path, body }, call)?)
 }
 
@@ -259,7 +275,7 @@ fn http_client<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
 /// The HTTP client that a request uses.
 enum Client {
     Default,
-    /// The result of `http.Client(caBundle)`, which is the receiver of the method.
+    /// The result of `http.client(caBundle)`, which is the receiver of the method.
     Receiver,
 }
 
@@ -315,7 +331,7 @@ fn global_context_get<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
     }
 }
 
-/// `generator.Apply(namespace, objects)`. A namespaced policy may omit the namespace.
+/// `generator.apply(namespace, objects)`. A namespaced policy may omit the namespace.
 fn generate<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
     let (namespace, objects) = match (call.values, call.host().policy_namespace()) {
         ([_], Some(namespace)) => (namespace, call.json(0)?),
@@ -324,16 +340,21 @@ fn generate<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
     let Value::Array(objects) = objects else {
         return Err(call.no_overload());
     };
+    generate_all(call.host(), namespace, objects)?;
+    ok(true)
+}
 
+/// Passes each object to the host, to be generated in `namespace`.
+pub fn generate_all(host: &dyn Host, namespace: &str, objects: Vec<Value>) -> Result<(), Error> {
     for mut object in objects {
-        // A list, such as the result of `resource.List`, generates each of its items.
+        // A list, such as the result of `resource.list`, generates each of its items.
         if let Some(Value::Array(items)) = object.get_mut("items") {
             for item in std::mem::take(items) {
-                call.host().generate(namespace, item)?;
+                host.generate(namespace, item)?;
             }
         } else {
-            call.host().generate(namespace, object)?;
+            host.generate(namespace, object)?;
         }
     }
-    ok(true)
+    Ok(())
 }

@@ -1,12 +1,13 @@
 //! The functions of standard CEL, and of the libraries that cel-go, Kubernetes and Kyverno add.
 //!
-//! Each file has a table of functions. The compiler resolves a name through [`all`], and the
+//! Each file has a table of functions. The compiler resolves a name through [`find`], and the
 //! evaluator passes the arguments to [`Function::call`].
 //!
 //! Errors name the function and the types, but never quote a value, which may be a Secret's.
 
 mod authorizer;
 mod conversions;
+mod encodings;
 mod formats;
 mod kyverno;
 mod lists;
@@ -15,6 +16,7 @@ mod math;
 mod measures;
 mod network;
 mod printf;
+mod regex;
 mod strings;
 mod time;
 mod url;
@@ -27,6 +29,7 @@ use lintel_object::go::regexp::Regexp;
 use serde_json::Value;
 
 pub use self::authorizer::authorizer;
+pub use self::lookups::generate_all;
 pub use self::url::Url;
 use super::eval::{EvalResult, Evaluator};
 use super::meter::Meter;
@@ -52,8 +55,42 @@ const fn function(name: &'static str, arity: RangeInclusive<usize>, body: Body) 
     Function { name, arity, body }
 }
 
-/// Every function, with the smallest set of libraries that includes it.
-pub fn all() -> impl Iterator<Item = (Libraries, &'static Function)> {
+/// Kyverno gives many functions two names. Each pair is the other name, and the one in the tables.
+const OTHER_NAMES: [(&str, &str); 18] = [
+    ("resource.Get", "resource.get"),
+    ("resource.List", "resource.list"),
+    ("resource.Post", "resource.post"),
+    ("resource.ToGVR", "resource.toGVR"),
+    ("generator.Apply", "generator.apply"),
+    ("globalContext.Get", "globalContext.get"),
+    ("image.GetMetadata", "image.getMetadata"),
+    ("http.Get", "http.get"),
+    ("http.Post", "http.post"),
+    ("http.Client", "http.client"),
+    (".Get", ".get"),
+    (".Post", ".post"),
+    ("md5", "hash.md5"),
+    ("sha1", "hash.sha1"),
+    ("sha256", "hash.sha256"),
+    ("parseServiceAccount", "user.parseServiceAccount"),
+    ("random", "random.random"),
+    ("listObjToMap", "transform.listObjToMap"),
+];
+
+/// The function of this name, with the smallest set of libraries that includes it.
+pub fn find(name: &str) -> Option<(Libraries, &'static Function)> {
+    let pair = OTHER_NAMES.iter().find(|(other, _)| *other == name);
+    let name = pair.map_or(name, |(_, name)| name);
+    all().find(|(_, function)| function.name == name)
+}
+
+/// Every name that [`find`] knows.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    let other_names = OTHER_NAMES.into_iter().map(|(other, _)| other);
+    all().map(|(_, function)| function.name).chain(other_names)
+}
+
+fn all() -> impl Iterator<Item = (Libraries, &'static Function)> {
     let tables = [
         (Libraries::Kubernetes, conversions::ALL),
         (Libraries::Kubernetes, strings::ALL),
@@ -65,6 +102,8 @@ pub fn all() -> impl Iterator<Item = (Libraries, &'static Function)> {
         (Libraries::Kubernetes, formats::ALL),
         (Libraries::Kubernetes, authorizer::ALL),
         (Libraries::Kyverno, math::ALL),
+        (Libraries::Kyverno, regex::ALL),
+        (Libraries::Kyverno, encodings::ALL),
         (Libraries::Kyverno, kyverno::ALL),
         (Libraries::Kyverno, lookups::ALL),
         (Libraries::ClusterWide, lookups::CLUSTER_WIDE),

@@ -56,7 +56,7 @@ fn find_all<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
 }
 
 /// Reads an optional count. If it is omitted or negative, there is no limit.
-fn limit_arg(call: &Call, index: usize) -> Result<usize, Error> {
+pub fn limit_arg(call: &Call, index: usize) -> Result<usize, Error> {
     let count = call.optional(index, Call::int)?.unwrap_or(-1);
     Ok(usize::try_from(count).unwrap_or(usize::MAX))
 }

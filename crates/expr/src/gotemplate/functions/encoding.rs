@@ -100,7 +100,7 @@ fn utf8_text(bytes: Vec<u8>) -> CallResult {
 
 fn to_json(call: &Call) -> CallResult {
     let value = call.value(0).to_json(call.runtime)?;
-    ok(escape_html_in_json(&value.to_string()))
+    ok(lintel_object::json::escape_like_go(&value.to_string()))
 }
 
 fn to_raw_json(call: &Call) -> CallResult {
@@ -109,14 +109,7 @@ fn to_raw_json(call: &Call) -> CallResult {
 
 fn to_pretty_json(call: &Call) -> CallResult {
     let value = value_to_indent(call)?;
-    ok(escape_html_in_json(&format!("{value:#}")))
-}
-
-/// Go's JSON encoder escapes these characters by default.
-fn escape_html_in_json(json: &str) -> String {
-    json.replace('<', "\\u003c")
-        .replace('>', "\\u003e")
-        .replace('&', "\\u0026")
+    ok(lintel_object::json::escape_like_go(&format!("{value:#}")))
 }
 
 /// Returns the argument as JSON, and charges in advance for printing it with indentation.

@@ -63,6 +63,13 @@ pub enum Replacement {
     Literal,
 }
 
+/// One match, with its capture groups.
+pub struct Groups<'t> {
+    pub range: Range<usize>,
+    /// The whole match, and then each group. A group that took no part in the match is empty.
+    pub texts: Vec<&'t str>,
+}
+
 impl Regexp {
     /// Returns the size of the compiled program in bytes.
     pub fn program_size_bytes(&self) -> usize {
@@ -81,6 +88,33 @@ impl Regexp {
     pub fn find_iter<'t>(&self, text: &'t str) -> impl Iterator<Item = &'t str> {
         self.match_ranges(self.haystack(text))
             .filter_map(|range| text.get(range))
+    }
+
+    /// The number of capture groups, not counting the whole match.
+    pub fn group_count(&self) -> usize {
+        self.program.captures_len().saturating_sub(1)
+    }
+
+    /// Like [`Self::find_iter`], with the capture groups of each match.
+    pub fn captures_iter<'t>(&self, text: &'t str) -> impl Iterator<Item = Groups<'t>> {
+        let haystack = self.haystack(text);
+        let mut groups = self.program.create_captures();
+        let mut scratch = Scratch::take(self);
+        self.match_ranges(haystack.clone()).map(move |range| {
+            let input = Input::new(&*haystack)
+                .range(range.clone())
+                .anchored(Anchored::Yes);
+            self.program
+                .search_captures_with(scratch.get(), &input, &mut groups);
+            let texts = groups
+                .iter()
+                .map(|span| {
+                    span.and_then(|span| text.get(span.range()))
+                        .unwrap_or_default()
+                })
+                .collect();
+            Groups { range, texts }
+        })
     }
 
     /// Splits `text` at the matches, into at most `limit` pieces.

@@ -7,103 +7,215 @@ use lintel_expr::Error;
 use lintel_expr::cel::Expression;
 use lintel_expr::lookup::Lookup;
 use lintel_object::kinds::Gvk;
-use lintel_object::{Fields, ObjectId, kinds};
+use lintel_object::{Fields, ObjectId, json, kinds};
 use serde_json::Value;
 
 use super::{unchanged_write, update_write};
 use crate::eval::cel::{self, Inputs, constraints};
 use crate::eval::context::look_up;
+use crate::eval::errors::ignore_local_error;
+use crate::eval::mutate::cel::Mutator;
 use crate::eval::scope::Scope;
 use crate::eval::{
-    PartialErrors, Request, RuleResult, Skipped, Verdict, Write, WriteKind, exceptions, mutate,
+    Mode, PartialErrors, Passed, Request, RuleResult, Skipped, Verdict, Write, WriteKind,
+    exceptions, mutate,
 };
 use crate::model::Exception;
-use crate::model::cel::{Mutations, Program, Targets};
-use crate::model::constraints::{Constraints, GroupVersionResource};
+use crate::model::cel::{Mutations, Program, TargetSource, Targets};
+use crate::model::constraints::{Constraints, GroupVersionResource, ResourceRule};
 
-/// Adds one write for each target. Match conditions and exceptions are evaluated against each
-/// target, and not against the trigger.
+/// Adds one write for each target. `matchConditions` are evaluated for the trigger, and
+/// `targetMatchConditions` and exceptions for each target.
 pub fn evaluate(
     program: &Program<Mutations>,
+    mode: Mode,
     all_exceptions: &[Arc<Exception>],
     scope: &Scope,
     writes: &mut Vec<Write>,
 ) -> RuleResult {
-    let mut errors = PartialErrors::default();
-    let targets = match &program.body.targets {
-        Some(Targets::Matching(constraints)) => list_targets(constraints, scope, &mut errors)?,
-        Some(Targets::Expression(expression)) => compute_targets(program, expression, scope)?,
-        None => Vec::new(),
+    let Some(targets) = &program.body.targets else {
+        return Ok(None);
     };
-    for target in targets {
-        let result = scope
-            .runtime()
-            .transient(|| patch_target(program, all_exceptions, &target, scope));
-        if let Some(write) = errors.record(result)? {
+    let inputs = Inputs::new(scope, &[]);
+    let is_match = cel::all_hold(
+        &program.conditions,
+        &inputs.activate(&program.variables),
+        scope,
+    );
+    if unless_inapplicable(is_match, scope)? != Some(true) {
+        return Ok(Some(cel::unmatched_verdict(scope)));
+    }
+
+    let patcher = Patcher {
+        program,
+        targets,
+        all_exceptions,
+        scope,
+    };
+    match (&targets.source, mode) {
+        (TargetSource::Trigger, _) => patcher.evaluate_trigger(mode, writes),
+        (_, Mode::Trigger) => Ok(Some(Verdict::Pass(Passed::Triggered))),
+        (_, Mode::Plan) => patcher.evaluate_all(writes),
+    }
+}
+
+/// Returns `None` for an error that only shows that the expression was written for other objects.
+/// A failed lookup stays an error, so that the work is retried.
+fn unless_inapplicable<T>(result: Result<T, Error>, scope: &Scope) -> Result<Option<T>, Error> {
+    if scope.runtime().failed_lookups() > 0 {
+        result.map(Some)
+    } else {
+        ignore_local_error(result)
+    }
+}
+
+/// A rule whose trigger has matched.
+struct Patcher<'a> {
+    program: &'a Program<Mutations>,
+    targets: &'a Targets,
+    all_exceptions: &'a [Arc<Exception>],
+    scope: &'a Scope<'a>,
+}
+
+impl<'a> Patcher<'a> {
+    /// In a sweep, each target is its own trigger. It counts as one only if it would change.
+    fn evaluate_trigger(&self, mode: Mode, writes: &mut Vec<Write>) -> RuleResult {
+        let Self { program, scope, .. } = *self;
+        let result = self.patch(&scope.request);
+        // The made-up request may lack what the expressions expect of a real trigger.
+        let uses = &program.uses;
+        let write = if uses.request_object || uses.old_object || uses.user {
+            unless_inapplicable(result, scope)?
+        } else {
+            Some(result?)
+        };
+
+        let Some(write) = write.filter(|write| write.kind != WriteKind::None) else {
+            return Ok(Some(Verdict::Skip(Skipped::Unchanged)));
+        };
+        if mode == Mode::Plan {
             writes.push(write);
         }
+        Ok(Some(mutate::cel::changed_verdict(scope)))
     }
-    errors.finish()?;
 
-    let verdict = if writes.is_empty() {
-        Verdict::Skip(Skipped::Unchanged)
-    } else if writes.iter().all(|write| write.kind == WriteKind::None) {
-        mutate::cel::unchanged_verdict(scope)
-    } else {
-        mutate::cel::changed_verdict(scope)
-    };
-    Ok(Some(verdict))
+    fn evaluate_all(&self, writes: &mut Vec<Write>) -> RuleResult {
+        let scope = self.scope;
+        let constraints = &self.targets.constraints;
+        let mut errors = PartialErrors::default();
+        let candidates = match &self.targets.source {
+            TargetSource::Expression(expression) => self.compute_targets(expression)?,
+            TargetSource::List | TargetSource::Trigger => {
+                list_targets(constraints, scope, &mut errors)?
+            }
+        };
+
+        for Candidate { object, plural } in &candidates {
+            let mut target = Request::for_existing(object);
+            target.known_plural = plural;
+            let is_match =
+                constraints::all_match(std::slice::from_ref(constraints), &target, scope.cx());
+            if errors.record(is_match)? != Some(true) {
+                continue;
+            }
+            target.tracer = scope.request.tracer;
+            writes.extend(errors.record(scope.runtime().transient(|| self.patch(&target)))?);
+        }
+        errors.finish()?;
+
+        let verdict = if writes.is_empty() {
+            Verdict::Skip(Skipped::Unchanged)
+        } else if writes.iter().all(|write| write.kind == WriteKind::None) {
+            mutate::cel::unchanged_verdict(scope)
+        } else {
+            mutate::cel::changed_verdict(scope)
+        };
+        Ok(Some(verdict))
+    }
+
+    fn patch(&self, target: &Request) -> Result<Write, Error> {
+        let scope = self.scope;
+        let original = target.object;
+        if let Some(tracer) = target.tracer
+            && original.is_secret()
+        {
+            tracer.mark_confidential();
+        }
+
+        let mut id = ObjectId::from_object(original);
+        let target_scope = Scope::root(scope.run, *target, &[]);
+        target_scope.check_namespace(&id.namespace, &id.to_string())?;
+        let exceptions = exceptions::find_applicable(self.all_exceptions, &target_scope)?;
+        if exceptions::exempt_whole_rule(&exceptions, scope.rule()) {
+            return Ok(unchanged_write(original, scope));
+        }
+
+        let mutator = Mutator {
+            program: self.program,
+            conditions: &self.targets.conditions,
+            exceptions: &exceptions,
+            request: scope.request,
+            scope: &target_scope,
+        };
+        let patched = mutator.mutate(original)?;
+        let properties = scope.run.audit_annotations.take();
+        let Some(patched) = patched.filter(|patched| !json::equal(patched, original)) else {
+            return Ok(unchanged_write(original, scope));
+        };
+
+        if let Some(subresource) = self.subresource_of(target) {
+            id.kind = format!("{}/{subresource}", id.kind);
+        }
+        let write = update_write(&id, original, patched, scope)?;
+        Ok(Write {
+            properties,
+            ..write
+        })
+    }
+
+    /// The subresource that a target is written through, if a target rule names one.
+    fn subresource_of(&self, target: &Request) -> Option<&'a str> {
+        let plural = target.plural();
+        let rules = self.targets.subresource_rules.iter();
+        rules
+            .flat_map(ResourceRule::combinations)
+            .filter(|named| named.group == "*" || named.group == target.kind.group)
+            .find_map(|named| named.resource.strip_prefix(&*plural)?.strip_prefix('/'))
+    }
+
+    /// The targets that `targetMatchConstraints.expression` gives.
+    fn compute_targets(&self, expression: &Expression) -> Result<Vec<Candidate<'a>>, Error> {
+        let mut inputs = Inputs::new(self.scope, &[]);
+        inputs.object = self.scope.request.subject();
+        let mut result = inputs
+            .activate(&self.program.variables)
+            .evaluate_json(expression)?;
+        // `resource.get` gives null for an object that does not exist.
+        if result.is_null() {
+            return Ok(Vec::new());
+        }
+        let targets = match result.get_mut("items") {
+            Some(Value::Array(items)) => std::mem::take(items),
+            _ => vec![result],
+        };
+        if !targets.iter().all(cel::has_identity) {
+            return Err(Error::invalid(
+                "`targetMatchConstraints.expression` must give an object, or a list with `items`",
+            ));
+        }
+        let candidates = targets.into_iter().map(|object| Candidate {
+            object: Cow::Owned(object),
+            plural: "",
+        });
+        Ok(candidates.collect())
+    }
 }
 
-fn patch_target(
-    program: &Program<Mutations>,
-    all_exceptions: &[Arc<Exception>],
-    target: &Value,
-    scope: &Scope,
-) -> Result<Write, Error> {
-    let mut request = Request::for_existing(target);
-    request.tracer = scope.request.tracer;
-    if let Some(tracer) = request.tracer
-        && target.is_secret()
-    {
-        tracer.mark_confidential();
-    }
-
-    let id = ObjectId::from_object(target);
-    let target_scope = Scope::root(scope.run, request, &[]);
-    target_scope.check_namespace(&id.namespace, &id.to_string())?;
-    if !exceptions::find_applicable(all_exceptions, &target_scope)?.is_empty() {
-        return Ok(unchanged_write(target, scope));
-    }
-
-    let patched = mutate::patch_copy(target, &target_scope, |object| {
-        mutate::cel::apply(program, object, &target_scope)
-    })?;
-    match patched {
-        Some(patched) => update_write(&id, target, patched, scope),
-        None => Ok(unchanged_write(target, scope)),
-    }
-}
-
-/// The targets that `targetMatchConstraints.expression` gives.
-fn compute_targets<'a>(
-    program: &Program<Mutations>,
-    expression: &Expression,
-    scope: &Scope,
-) -> Result<Vec<Cow<'a, Value>>, Error> {
-    let mut result = Inputs::new(scope, &[])
-        .activate(&program.variables)
-        .evaluate_json(expression)?;
-    let targets = match result.get_mut("items") {
-        Some(Value::Array(items)) => std::mem::take(items),
-        _ => vec![result],
-    };
-    if !targets.iter().all(cel::has_identity) {
-        return Err(Error::invalid(
-            "`targetMatchConstraints.expression` must give an object, or a list with `items`",
-        ));
-    }
-    Ok(targets.into_iter().map(Cow::Owned).collect())
+/// An object that is a target if it matches the constraints.
+struct Candidate<'a> {
+    object: Cow<'a, Value>,
+    /// Empty if it is unknown.
+    plural: &'a str,
 }
 
 /// A resource to list. Its parts were checked to be plain words when the policy was compiled.
@@ -114,12 +226,12 @@ struct Resource<'a> {
     plural: &'a str,
 }
 
-/// The stored objects that the constraints select.
+/// The stored objects of the resources that the constraints name.
 fn list_targets<'a>(
-    constraints: &Constraints,
+    constraints: &'a Constraints,
     scope: &Scope<'a>,
     errors: &mut PartialErrors,
-) -> Result<Vec<Cow<'a, Value>>, Error> {
+) -> Result<Vec<Candidate<'a>>, Error> {
     let mut resources = Vec::new();
     for rule in &constraints.resource_rules {
         for GroupVersionResource {
@@ -155,13 +267,10 @@ fn list_targets<'a>(
             .record(list_objects(resource, scope))?
             .unwrap_or_default()
         {
-            let mut request = Request::for_existing(object);
-            request.known_plural = resource.plural;
-            let is_match =
-                constraints::all_match(std::slice::from_ref(constraints), &request, scope.cx());
-            if errors.record(is_match)? == Some(true) {
-                targets.push(Cow::Borrowed(object));
-            }
+            targets.push(Candidate {
+                object: Cow::Borrowed(object),
+                plural: resource.plural,
+            });
         }
     }
     Ok(targets)

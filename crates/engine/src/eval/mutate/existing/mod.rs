@@ -10,6 +10,7 @@ use lintel_expr::memory::footprint;
 use lintel_object::{Fields, ObjectId, glob};
 use serde_json::{Value, json};
 
+pub use super::cel::evaluate_with;
 use crate::eval::scope::{Binding, Scope};
 use crate::eval::{
     PartialErrors, RuleResult, Write, WriteKind, conditions, mutate, mutation_annotations, objects,
@@ -116,6 +117,7 @@ fn unchanged_write(target: &Value, scope: &Scope) -> Write {
     Write {
         kind: WriteKind::None,
         object,
+        properties: Vec::new(),
     }
 }
 
@@ -153,5 +155,6 @@ fn update_write(
             subresource: subresource.into(),
         },
         object: patched,
+        properties: Vec::new(),
     })
 }
