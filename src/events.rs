@@ -19,6 +19,7 @@ use tokio::sync::mpsc;
 
 use crate::config::settings::Settings;
 use crate::k8s::Cluster;
+use crate::telemetry::RequestScope;
 use crate::update_requests::confirmation::resource_id;
 
 const QUEUE_CAPACITY: usize = 1_000;
@@ -37,14 +38,29 @@ const POLICY_VIOLATION: &str = "PolicyViolation";
 const RESOURCE_BLOCKED: &str = "Resource Blocked";
 pub const RESOURCE_MUTATED: &str = "Resource Mutated";
 const RESOURCE_PASSED: &str = "Resource Passed";
+pub const RESOURCE_GENERATED: &str = "Resource Generated";
+pub const RESOURCE_CLEANED_UP: &str = "Resource Cleaned Up";
+/// The actions that `successEventActions` may name.
+pub const SUCCESS_ACTIONS: [&str; 4] = [
+    RESOURCE_MUTATED,
+    RESOURCE_PASSED,
+    RESOURCE_GENERATED,
+    RESOURCE_CLEANED_UP,
+];
 
 /// A queue of events, with the background task that writes them to the cluster.
 pub struct EventRecorder {
     cluster: Arc<Cluster>,
-    queue: mpsc::Sender<events_v1::Event>,
+    queue: mpsc::Sender<QueuedEvent>,
     release: String,
     /// The `reportingInstance` of this replica.
     pub instance: String,
+}
+
+struct QueuedEvent {
+    object: events_v1::Event,
+    /// The request that caused the event, if one did.
+    scope: RequestScope,
 }
 
 /// The situation in which findings were made.
@@ -151,15 +167,18 @@ impl EventRecorder {
         event_type: EventType,
         settings: &Settings,
     ) {
-        if !is_enabled(event.reason, settings) {
+        if !is_enabled(event, settings) {
             return;
         }
         let event_type = match event_type {
             EventType::Normal => "Normal",
             EventType::Warning => "Warning",
         };
-        let object = self.to_object(component, event, event_type);
-        if self.queue.try_send(object).is_err() {
+        let queued = QueuedEvent {
+            object: self.to_object(component, event, event_type),
+            scope: RequestScope::current(),
+        };
+        if self.queue.try_send(queued).is_err() {
             count_dropped_event(&self.cluster);
         }
     }
@@ -190,13 +209,17 @@ impl EventRecorder {
     }
 }
 
-async fn write_events(cluster: Arc<Cluster>, mut queue: mpsc::Receiver<events_v1::Event>) {
-    while let Some(event) = queue.recv().await {
-        if let Err(error) = cluster.create(&json!(event)).await {
-            tracing::debug!(%error, "cannot record an event");
-            count_dropped_event(&cluster);
-        }
+async fn write_events(cluster: Arc<Cluster>, mut queue: mpsc::Receiver<QueuedEvent>) {
+    while let Some(QueuedEvent { object, scope }) = queue.recv().await {
+        scope.run(write_event(&cluster, &object)).await;
         tokio::time::sleep(WRITE_INTERVAL).await;
+    }
+}
+
+async fn write_event(cluster: &Cluster, event: &events_v1::Event) {
+    if let Err(error) = cluster.create(&json!(event)).await {
+        tracing::debug!(%error, "cannot record an event");
+        count_dropped_event(cluster);
     }
 }
 
@@ -204,14 +227,15 @@ fn count_dropped_event(cluster: &Cluster) {
     cluster.metrics.drops.with_label_values(&["events"]).inc();
 }
 
-fn is_enabled(reason: &str, settings: &Settings) -> bool {
+fn is_enabled(event: &Event, settings: &Settings) -> bool {
+    let reason = event.reason;
     let features = &settings.features;
     !features.is_shadow
         && !features
             .omitted_events
             .iter()
             .any(|omitted| omitted == reason)
-        && (reason != POLICY_APPLIED || settings.generates_success_events)
+        && (reason != POLICY_APPLIED || settings.records_success(event.action))
 }
 
 /// Whether a rule passed and none failed. Triggering a background rule does not count as a pass.

@@ -6,7 +6,8 @@
 //! server.rs                 accepts the connection, and maps the path to a handler
 //! limits/body.rs            reads the body, within the size limits
 //! policy_sync.rs            waits until this replica has the policies that the path names
-//! handler/mod.rs            sheds load (limits/lag.rs), and drives the steps below
+//! limits/lag.rs             sheds the load that there is no time for
+//! handler/mod.rs            drives the steps below
 //!   parse.rs                parses the review (review.rs), within the tenant's memory budget
 //!   route.rs                selects the policies that the path stands for
 //!   mutate.rs               runs mutate rules, and builds the patch
@@ -18,10 +19,12 @@
 //! ```
 //!
 //! A request that applies a policy goes to `policy_validation/` after it is parsed. A request that
-//! cannot be answered with a review gets an HTTP error from `refusal.rs`.
+//! cannot be answered with a review gets an HTTP error from `refusal.rs`. `head.rs` reads whose a
+//! review is without parsing it.
 
 mod denial;
 mod handler;
+mod head;
 mod limits;
 pub mod policy_sync;
 mod policy_validation;
@@ -43,6 +46,7 @@ use crate::lookups::Resolver;
 use crate::policies::Snapshot;
 use crate::reports::Reporter;
 use crate::telemetry::Metrics;
+use crate::telemetry::spans::Tracer;
 use crate::update_requests::backlog::Backlog;
 
 /// How many audits may be running after their replies. Any further audit runs before its reply.
@@ -64,6 +68,8 @@ pub struct Webhook {
     /// `None` when lintel runs without a cluster.
     services: Option<ClusterServices>,
     metrics: Arc<Metrics>,
+    /// `None` unless tracing is on.
+    tracer: Option<Tracer>,
     deferred_audits: Arc<Semaphore>,
     quota: Quota,
     lag: Lag,
@@ -85,10 +91,15 @@ impl Webhook {
             resolver,
             services,
             metrics,
+            tracer: None,
             deferred_audits: Semaphore::new(MAX_DEFERRED_AUDITS as usize).into(),
             lag: Lag::start_measuring(),
             synced_paths: SyncedPaths::default(),
         }
+    }
+
+    pub fn with_tracer(self, tracer: Option<Tracer>) -> Self {
+        Self { tracer, ..self }
     }
 
     /// Waits for the audits that are still running after their replies.

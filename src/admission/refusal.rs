@@ -3,6 +3,7 @@
 use axum::response::{IntoResponse, Response};
 use http::{StatusCode, header};
 
+use super::head::Head;
 use crate::lookups::Busy;
 use crate::telemetry::Metrics;
 
@@ -37,6 +38,12 @@ impl Refusal {
 
     /// Counts and logs the refusal, and builds its response.
     pub fn respond(self, metrics: &Metrics) -> Response {
+        self.respond_unparsed(&[], metrics)
+    }
+
+    /// Like [`Self::respond`], for a review that has not been parsed. `body` is read only if the
+    /// refusal is logged, to name the request.
+    pub fn respond_unparsed(self, body: &[u8], metrics: &Metrics) -> Response {
         let Self {
             status,
             reason,
@@ -45,6 +52,7 @@ impl Refusal {
         let counter = metrics.refusals.with_label_values(&[reason]);
         counter.inc();
         if status != StatusCode::TOO_MANY_REQUESTS || counter.get() % OVERLOAD_LOG_INTERVAL == 1 {
+            Head::read(body).identify();
             tracing::warn!(
                 status = status.as_u16(),
                 reason = message,

@@ -1,5 +1,5 @@
-//! The two HTTP servers and their routes: reviews over TLS, and metrics over plain HTTP. Both serve
-//! the health probes.
+//! The two HTTP servers and their routes: one for reviews, and one for metrics. Both serve the
+//! health probes.
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
@@ -27,8 +27,10 @@ use tower_http::trace::TraceLayer;
 
 use super::handler::{Handler, PolicyFilter, Route};
 use super::limits::body::{BodyBudget, BufferedBody};
+use super::refusal::Refusal;
 use super::{Webhook, policy_sync};
-use crate::telemetry::Metrics;
+use crate::lookups::Busy;
+use crate::telemetry::{Metrics, RequestScope, spans};
 use crate::webhook_config::cel;
 
 pub const POLICY_PATH: &str = "/policyvalidate";
@@ -76,8 +78,10 @@ pub async fn serve_reviews(
     server.serve(router.into_make_service()).await
 }
 
+/// Serves plain HTTP, unless `tls` is given.
 pub async fn serve_metrics(
     listener: TcpListener,
+    tls: Option<RustlsConfig>,
     metrics: Arc<Metrics>,
     ready: Readiness,
 ) -> io::Result<()> {
@@ -86,9 +90,15 @@ pub async fn serve_metrics(
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     };
     let router = probe_router(ready).route("/metrics", get(render));
-    axum_server::from_tcp(listener)?
-        .serve(router.into_make_service())
-        .await
+    let service = router.into_make_service();
+    match tls {
+        Some(tls) => {
+            axum_server::from_tcp_rustls(listener, tls)?
+                .serve(service)
+                .await
+        }
+        None => axum_server::from_tcp(listener)?.serve(service).await,
+    }
 }
 
 /// Returns the path that runs the policies with this `failurePolicy`, or all policies.
@@ -132,7 +142,9 @@ fn review_router(webhook: Arc<Webhook>) -> Router {
 
     let body_state = (BodyBudget::new(), webhook.metrics.clone());
     let layers = ServiceBuilder::new()
-        .layer(TraceLayer::new_for_http())
+        .map_future(|response| RequestScope::default().run(response))
+        // A line at the start of a request could not name it, as its body has not been read yet.
+        .layer(TraceLayer::new_for_http().on_request(()))
         .layer(CatchPanicLayer::new())
         .layer(TimeoutLayer::with_status_code(
             StatusCode::REQUEST_TIMEOUT,
@@ -208,10 +220,28 @@ async fn handle_review(
         return StatusCode::INTERNAL_SERVER_ERROR.into_response();
     };
 
-    let path = head.uri.path();
-    let timeout = request_timeout(&head.uri);
+    if let Some(tracer) = &webhook.tracer {
+        spans::start_review(tracer, &head.headers, head.uri.path(), arrived_at);
+    }
+    let response = answer(&webhook, handler, &head.uri, body, arrived_at).await;
+    spans::end_review(response.status());
+    response
+}
+
+async fn answer(
+    webhook: &Arc<Webhook>,
+    handler: Handler,
+    uri: &Uri,
+    body: BufferedBody,
+    arrived_at: Instant,
+) -> Response {
+    let path = uri.path();
+    let timeout = request_timeout(uri);
     if let Err(refusal) = webhook.wait_for_policies(path, timeout).await {
-        return refusal.respond(&webhook.metrics);
+        return refusal.respond_unparsed(&body.bytes, &webhook.metrics);
+    }
+    if webhook.lag.would_outlast(timeout) {
+        return Refusal::from(Busy).respond_unparsed(&body.bytes, &webhook.metrics);
     }
 
     let route = Route::new(handler, path);

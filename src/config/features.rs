@@ -13,6 +13,8 @@ pub struct Features {
     pub is_shadow: bool,
     /// Whether every policy is treated as having `failurePolicy: Ignore`.
     pub forces_failure_policy_ignore: bool,
+    /// Whether the webhooks that fail closed leave out Nodes and CertificateSigningRequests.
+    pub excludes_bootstrap_resources: bool,
     /// Whether only lintel may change or delete the objects that it generated.
     pub protects_generated: bool,
     /// The namespace whose PolicyExceptions are honoured, or `*` for all. `None` honours none that
@@ -20,7 +22,7 @@ pub struct Features {
     pub exception_namespace: Option<String>,
     /// Whether a stored PolicyException applies only in its own namespace.
     pub confines_exceptions: bool,
-    /// Whether a namespaced Policy may use `apiCall.service`.
+    /// Whether a namespaced policy may use `apiCall.service` and CEL's `http`.
     pub allows_policy_calls: bool,
     /// The reasons of the events that are not recorded.
     pub omitted_events: Vec<String>,

@@ -49,6 +49,16 @@ impl Installation {
         self.object_id("v1", "ConfigMap", "-pause")
     }
 
+    /// Returns the ID of the ConfigMap with the settings for metrics.
+    pub fn metrics_config_map(&self) -> ObjectId {
+        self.object_id("v1", "ConfigMap", "-metrics")
+    }
+
+    /// Returns the ID of a Secret that the operator has put in lintel's namespace.
+    pub fn secret(&self, name: &str) -> ObjectId {
+        ObjectId::new("v1", "Secret", &self.namespace, name)
+    }
+
     /// Returns the ID of the ledger's first ConfigMap.
     pub fn ledger_config_map(&self) -> ObjectId {
         self.object_id("v1", "ConfigMap", "-ledger")

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use lintel_engine::eval::Request;
 use lintel_engine::model::{FailurePolicy, Policy};
 use lintel_object::Fields;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::data::ConfigMapData;
 use super::exclusions::{ResourceFilters, UserExclusions};
 pub use super::features::{ConfigurationPolicyOptions, Features, ReportOptions};
+use crate::events::SUCCESS_ACTIONS;
 
 /// The `mode` that `lintel uninstall` writes to the pause ConfigMap.
 pub const UNINSTALL_MODE: &str = "uninstall";
@@ -73,6 +74,8 @@ pub struct Settings {
     pub default_registry: Option<Arc<str>>,
     /// `generateSuccessEvents`.
     pub generates_success_events: bool,
+    /// `successEventActions`. Empty means all.
+    success_event_actions: Vec<String>,
     /// `updateRequestThreshold`: the limit on the stored UpdateRequests of each policy.
     pub max_update_requests: usize,
 }
@@ -110,6 +113,7 @@ impl Settings {
             match_conditions: data.json("matchConditions", &mut warnings),
             default_registry: default_registry(&data),
             generates_success_events: data.text("generateSuccessEvents") == "true",
+            success_event_actions: success_event_actions(&data, &mut warnings),
             max_update_requests: data
                 .json::<Option<usize>>("updateRequestThreshold", &mut warnings)
                 .unwrap_or(DEFAULT_UPDATE_REQUEST_THRESHOLD),
@@ -147,6 +151,13 @@ impl Settings {
         self.user_exclusions.excludes(request, roles)
     }
 
+    /// Whether a `PolicyApplied` event with this action is recorded.
+    pub fn records_success(&self, action: &str) -> bool {
+        let actions = &self.success_event_actions;
+        self.generates_success_events
+            && (actions.is_empty() || actions.iter().any(|listed| listed == action))
+    }
+
     /// Returns Kyverno's warning if a PolicyException that is stored in `namespace` is ignored.
     pub fn ignored_exception_warning(&self, namespace: &str) -> Option<&'static str> {
         match self.features.exception_namespace.as_deref() {
@@ -167,36 +178,17 @@ fn default_registry(data: &ConfigMapData) -> Option<Arc<str>> {
     }
 }
 
-/// The `data` of the settings ConfigMap. A missing key reads as empty.
-struct ConfigMapData<'a>(&'a Value);
-
-impl ConfigMapData<'_> {
-    fn text(&self, key: &str) -> &str {
-        self.0.text(&[key]).trim()
-    }
-
-    /// Reads a comma-separated list.
-    fn list(&self, key: &str) -> Vec<String> {
-        self.text(key)
-            .split(',')
-            .map(str::trim)
-            .filter(|item| !item.is_empty())
-            .map(str::to_owned)
-            .collect()
-    }
-
-    /// Parses a value as JSON. Returns the default if it is blank, or with a warning if it is
-    /// invalid.
-    fn json<T: DeserializeOwned + Default>(&self, key: &str, warnings: &mut Vec<String>) -> T {
-        if self.text(key).is_empty() {
-            return T::default();
+fn success_event_actions(data: &ConfigMapData, warnings: &mut Vec<String>) -> Vec<String> {
+    let actions = data.list("successEventActions");
+    for action in &actions {
+        if !SUCCESS_ACTIONS.contains(&action.as_str()) {
+            warnings.push(format!(
+                "successEventActions has {action:?}, which is none of: {}",
+                SUCCESS_ACTIONS.join(", ")
+            ));
         }
-        // The value is parsed untrimmed, so that the line and column in an error are right.
-        serde_json::from_str(self.0.text(&[key])).unwrap_or_else(|error| {
-            warnings.push(format!("{key} is ignored: {error}"));
-            T::default()
-        })
     }
+    actions
 }
 
 #[cfg(test)]
@@ -254,6 +246,24 @@ mod tests {
         assert!(is_excluded("bob", "devs", "view"));
         assert!(!is_excluded("ada", "system:nodes", "view"));
         assert!(!is_excluded("bob", "devs", "edit"));
+    }
+
+    #[test]
+    fn success_events_can_be_limited_to_some_actions() {
+        let read = |is_enabled: &str, actions: &str| {
+            let data = json!({"generateSuccessEvents": is_enabled, "successEventActions": actions});
+            let (settings, warnings) = settings(data);
+            let recorded = SUCCESS_ACTIONS.map(|action| settings.records_success(action));
+            (recorded, warnings.len())
+        };
+
+        assert_eq!(read("true", ""), ([true; 4], 0));
+        assert_eq!(read("false", "Resource Mutated"), ([false; 4], 0));
+        assert_eq!(
+            read("true", "Resource Mutated, Resource Cleaned Up"),
+            ([true, false, false, true], 0)
+        );
+        assert_eq!(read("true", "Mutated"), ([false; 4], 1));
     }
 
     #[test]

@@ -48,7 +48,9 @@ use self::list::PageBudgets;
 pub use self::list::{Page, Pages};
 use self::schemas::SchemaCache;
 use self::write::BYPASS_MANAGER;
-pub use self::write::{FIELD_MANAGER, GENERATE_MANAGER, WriteMode, WriteOperation};
+pub use self::write::{
+    BACKGROUND_MANAGER, FIELD_MANAGER, GENERATE_MANAGER, WriteMode, WriteOperation,
+};
 use crate::telemetry::Metrics;
 
 /// A client for one cluster's API server, with its caches.
@@ -126,7 +128,23 @@ impl Cluster {
     /// credentials.
     pub fn is_own_write(&self, request: &Value) -> bool {
         self.is_own_user(request)
-            && matches!(field_manager(request), FIELD_MANAGER | GENERATE_MANAGER)
+            && matches!(
+                field_manager(request),
+                FIELD_MANAGER | GENERATE_MANAGER | BACKGROUND_MANAGER
+            )
+    }
+
+    /// Whether an AdmissionRequest is for one of lintel's writes as [`BACKGROUND_MANAGER`].
+    pub fn is_background_write(&self, request: &Value) -> bool {
+        field_manager(request) == BACKGROUND_MANAGER && self.is_own_user(request)
+    }
+
+    /// Whether an AdmissionRequest is for a write that another program makes as lintel's user. A
+    /// deletion has no field manager, so it never counts.
+    pub fn is_write_in_lintels_name(&self, request: &Value) -> bool {
+        self.is_own_user(request)
+            && !field_manager(request).is_empty()
+            && !self.is_own_write(request)
     }
 
     /// Whether an AdmissionRequest is for a write by [`Self::patch_bypassing_policies`].
@@ -164,5 +182,37 @@ impl<T> Locked<T> {
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_write_is_told_by_its_user_and_its_field_manager_together() {
+        let mut cluster = fake::FakeApiServer::new().cluster();
+        cluster.username = "own".into();
+        // Each is whether the write is lintel's, a background write, and one in lintel's name.
+        let cases = [
+            ("own", FIELD_MANAGER, [true, false, false]),
+            ("own", GENERATE_MANAGER, [true, false, false]),
+            ("own", BACKGROUND_MANAGER, [true, true, false]),
+            ("own", "kubectl", [false, false, true]),
+            ("own", "", [false; 3]),
+            ("ada", BACKGROUND_MANAGER, [false; 3]),
+        ];
+        for (user, manager, expected) in cases {
+            let request =
+                json!({"userInfo": {"username": user}, "options": {"fieldManager": manager}});
+            let found = [
+                cluster.is_own_write(&request),
+                cluster.is_background_write(&request),
+                cluster.is_write_in_lintels_name(&request),
+            ];
+            assert_eq!(found, expected, "{user} as {manager}");
+        }
     }
 }

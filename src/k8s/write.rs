@@ -12,6 +12,10 @@ use super::{Cluster, Error};
 
 /// The field manager of lintel's ordinary writes.
 pub const FIELD_MANAGER: &str = "lintel";
+/// The field manager for the creates and updates of cluster-wide generate and mutate-existing
+/// rules, which MutatingPolicies leave alone. A tenant's rules never use it, or a tenant could have
+/// lintel write an object past the cluster's mutations.
+pub const BACKGROUND_MANAGER: &str = "lintel-background";
 /// The field manager for generated objects. It is Kyverno's, so that an apply also removes fields
 /// that Kyverno applied and that the rule has since dropped.
 pub const GENERATE_MANAGER: &str = "kyverno-generate";
@@ -63,17 +67,31 @@ impl Cluster {
         object: &Value,
         mode: WriteMode,
     ) -> Result<Value, Error> {
+        self.write_as(FIELD_MANAGER, operation, id, object, mode)
+            .await
+    }
+
+    /// Like [`Self::write`], with the field manager for a create or an update. An apply names its
+    /// own.
+    pub async fn write_as(
+        &self,
+        manager: &str,
+        operation: WriteOperation,
+        id: &ObjectId,
+        object: &Value,
+        mode: WriteMode,
+    ) -> Result<Value, Error> {
         let options = mode.query_suffix();
         match operation {
             WriteOperation::Create => {
                 let resource = self.resource(Gvk::from_object(object)).await?;
                 let path = resource.collection_path(&id.namespace)?;
-                let url = format!("{path}?fieldManager={FIELD_MANAGER}{options}");
+                let url = format!("{path}?fieldManager={manager}{options}");
                 self.send(Method::POST, &url, JSON, object).await
             }
             WriteOperation::Replace => {
                 let path = self.object_path(id).await?;
-                let url = format!("{path}?fieldManager={FIELD_MANAGER}{options}");
+                let url = format!("{path}?fieldManager={manager}{options}");
                 self.send(Method::PUT, &url, JSON, object).await
             }
             WriteOperation::Apply(manager) => {

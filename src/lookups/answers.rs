@@ -6,13 +6,14 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use axum::body::{Bytes, HttpBody};
+use http::StatusCode;
 use http_body_util::BodyExt;
 use lintel_expr::EvalContext;
 use lintel_expr::lookup::{Found, MAX_ANSWER};
 use lintel_expr::memory::{Account, OverBudget, Reservation, footprint};
-use lintel_object::json;
+use lintel_object::json::{self, ParseError};
 use ring::digest;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use tower::BoxError;
 
 use super::{Error, FairSemaphore};
@@ -27,11 +28,24 @@ const MAX_LARGE_READS_PER_TENANT: usize = 1;
 const MEMORY_TIMEOUT: Duration = Duration::from_secs(2);
 const MEMORY_RETRY_DELAY: Duration = Duration::from_millis(10);
 
+/// How a response becomes the value that a policy sees.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Format {
+    /// The body, which must be JSON.
+    Json,
+    /// As CEL's `http` gives it. A JSON object gains the key `statusCode`. Any other body goes
+    /// under the key `body`, as null if it is not JSON.
+    WithStatus(StatusCode),
+}
+
+/// The SHA-256 of an answer's text, and the format in which it was read.
+type AnswerKey = (Vec<u8>, Format);
+
 /// A parser of response bodies. Requests that receive the same large answer share one parsed copy.
 pub struct AnswerReader {
     large_reads: FairSemaphore,
-    /// The large answers that are in use, by the SHA-256 of their text.
-    shared: Locked<HashMap<Vec<u8>, SharedAnswer>>,
+    /// The large answers that are in use.
+    shared: Locked<HashMap<AnswerKey, SharedAnswer>>,
 }
 
 /// A large answer, which is freed when the last request drops it.
@@ -50,10 +64,11 @@ impl Default for AnswerReader {
 }
 
 impl AnswerReader {
-    /// Reads a body and parses it as JSON.
+    /// Reads a body and parses it.
     pub async fn read(
         &self,
         body: impl HttpBody<Data = Bytes, Error: std::error::Error + Send + Sync + 'static>,
+        format: Format,
         cx: &EvalContext,
     ) -> Result<Found, Error> {
         let mut body = pin!(body);
@@ -61,7 +76,7 @@ impl AnswerReader {
         read_until_over(body.as_mut(), &mut text, MAX_SMALL_ANSWER_BYTES).await?;
         if text.len() <= MAX_SMALL_ANSWER_BYTES {
             let reservation = reserve(cx, json::estimate_parsed_bytes(&text)).await?;
-            return parse(&text, reservation);
+            return parse(&text, format, reservation);
         }
 
         let ticket = self.large_reads.enqueue(cx.memory.tenant());
@@ -70,30 +85,36 @@ impl AnswerReader {
         if text.len() > MAX_ANSWER {
             return Err(k8s::Error::TooLarge(MAX_ANSWER).into());
         }
-        self.share_or_parse(text, cx).await
+        self.share_or_parse(text, format, cx).await
     }
 
-    async fn share_or_parse(&self, text: Vec<u8>, cx: &EvalContext) -> Result<Found, Error> {
+    async fn share_or_parse(
+        &self,
+        text: Vec<u8>,
+        format: Format,
+        cx: &EvalContext,
+    ) -> Result<Found, Error> {
         let measure = tokio::task::spawn_blocking(move || {
             let hash = digest::digest(&digest::SHA256, &text).as_ref().to_vec();
             let parsed_bytes = json::estimate_parsed_bytes(&text);
             (hash, parsed_bytes, text)
         });
         let (hash, parsed_bytes, text) = measure.await.map_err(Error::parse_task)?;
-        if let Some(found) = self.find_shared(&hash) {
+        let key = (hash, format);
+        if let Some(found) = self.find_shared(&key) {
             return Ok(found);
         }
 
         let reservation = reserve(cx, parsed_bytes).await?;
-        let parsing = tokio::task::spawn_blocking(move || parse(&text, reservation));
+        let parsing = tokio::task::spawn_blocking(move || parse(&text, format, reservation));
         let found = parsing.await.map_err(Error::parse_task)??;
-        self.share(hash, &found);
+        self.share(key, &found);
         Ok(found)
     }
 
-    fn find_shared(&self, hash: &[u8]) -> Option<Found> {
+    fn find_shared(&self, key: &AnswerKey) -> Option<Found> {
         let shared = self.shared.lock();
-        let answer = shared.get(hash)?;
+        let answer = shared.get(key)?;
         Some(Found {
             value: answer.value.upgrade()?,
             is_secret: false,
@@ -102,7 +123,7 @@ impl AnswerReader {
     }
 
     /// Offers an answer to other requests, if it is charged to a budget.
-    fn share(&self, hash: Vec<u8>, found: &Found) {
+    fn share(&self, key: AnswerKey, found: &Found) {
         let Some(reservation) = &found.reservation else {
             return;
         };
@@ -112,7 +133,7 @@ impl AnswerReader {
         };
         let mut shared = self.shared.lock();
         shared.retain(|_, answer| answer.value.strong_count() > 0);
-        shared.insert(hash, answer);
+        shared.insert(key, answer);
     }
 }
 
@@ -133,9 +154,25 @@ async fn read_until_over(
     Ok(())
 }
 
-fn parse(text: &[u8], reservation: Option<Reservation>) -> Result<Found, Error> {
-    let value = json::parse(text).map_err(k8s::Error::InvalidJson)?;
+fn parse(text: &[u8], format: Format, reservation: Option<Reservation>) -> Result<Found, Error> {
+    let value = match (json::parse(text), format) {
+        (Ok(body), Format::Json) => body,
+        (Ok(body), Format::WithStatus(status)) => with_status(body, status),
+        (Err(ParseError::Malformed(_)), Format::WithStatus(status)) => {
+            with_status(Value::Null, status)
+        }
+        (Err(error), _) => return Err(k8s::Error::InvalidJson(error).into()),
+    };
     Ok(Found::new(value, reservation))
+}
+
+fn with_status(body: Value, status: StatusCode) -> Value {
+    let mut fields = match body {
+        Value::Object(fields) => fields,
+        other => Map::from_iter([("body".into(), other)]),
+    };
+    fields.insert("statusCode".into(), status.as_u16().into());
+    fields.into()
 }
 
 /// Makes an answer from a value that is already in memory.
@@ -195,7 +232,9 @@ mod tests {
         let reader = AnswerReader::default();
         let read = async |letter: &str, mebibytes: usize| {
             let text = Value::from(letter.repeat(mebibytes << 20)).to_string();
-            reader.read(Full::new(Bytes::from(text)), &cx).await
+            reader
+                .read(Full::new(Bytes::from(text)), Format::Json, &cx)
+                .await
         };
 
         let first = read("a", 1).await.unwrap();
@@ -211,5 +250,25 @@ mod tests {
 
         let error = read("c", 10).await.unwrap_err().to_string();
         assert!(error.contains("over the limit of 10000000 bytes"));
+    }
+
+    #[tokio::test]
+    async fn a_large_answer_is_not_shared_with_one_of_another_status() {
+        let budget = MemoryBudget::for_process_limit(64 << 20);
+        let mut cx = EvalContext::at(Timestamp::now());
+        cx.memory.charge_to(budget.account(Tenant::Cluster));
+        let reader = AnswerReader::default();
+        let text = Bytes::from(Value::from("a".repeat(1 << 20)).to_string());
+        let read = async |format| {
+            let body = Full::new(text.clone());
+            reader.read(body, format, &cx).await.unwrap()
+        };
+
+        let plain = read(Format::Json).await;
+        let found = read(Format::WithStatus(StatusCode::OK)).await;
+        let missing = read(Format::WithStatus(StatusCode::NOT_FOUND)).await;
+        assert_eq!(found.value["body"], *plain.value);
+        assert_eq!(found.value["statusCode"], 200);
+        assert_eq!(missing.value["statusCode"], 404);
     }
 }

@@ -1,9 +1,10 @@
 //! Why a lookup could not be fetched.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use http::StatusCode;
-use lintel_expr::lookup::MAX_ANSWER;
+use lintel_expr::lookup::{LookupError, MAX_ANSWER};
 use lintel_expr::memory::OverBudget;
 use lintel_object::ObjectId;
 use tower::BoxError;
@@ -15,6 +16,9 @@ use crate::k8s::{self, Cause};
 pub enum Error {
     #[error(transparent)]
     Cluster(#[from] k8s::Error),
+    /// The API server answered 401 or 403. Policies look for Kyverno's words in the message.
+    #[error("permission denied: {0}")]
+    PermissionDenied(k8s::Error),
     #[error("lintel has joined no cluster; start it with --kubeconfig or --in-cluster")]
     NoCluster,
     #[error("Namespace {0} does not exist")]
@@ -45,7 +49,8 @@ pub enum Error {
     )]
     WatchTooLarge { kind: String },
 
-    #[error("{0} does not exist")]
+    /// The text is Kyverno's, which its users compare to the letter.
+    #[error("failed to fetch entry key={}", .0.name)]
     NoSuchEntry(Box<ObjectId>),
     #[error("{entry}: it has no projection `{name}`")]
     NoSuchProjection { entry: Box<ObjectId>, name: String },
@@ -62,6 +67,12 @@ pub enum Error {
     ResolveHost { host: String, cause: std::io::Error },
     #[error("calls to {0} are blocked; see --allow-calls-to and --block-calls-to")]
     BlockedAddress(IpAddr),
+    #[error("calls to {0} are blocked; see --http-blocklist")]
+    InBlocklist(String),
+    #[error("this URL of {0} is not permitted; see --http-allowlist")]
+    NotInAllowlist(String),
+    #[error("the service did not answer within {0:?}; see --api-call-timeout")]
+    CallTimeout(Duration),
     #[error("{0}")]
     ConfigureTls(Cause),
     /// The URL or a header of a call to a service is not valid.
@@ -71,6 +82,19 @@ pub enum Error {
     SendRequest(Cause),
     #[error("{host} answered {status}")]
     ServiceStatus { host: String, status: StatusCode },
+}
+
+impl From<Error> for LookupError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Cluster(cause)
+                if cause.is_forbidden() || cause.has_code(StatusCode::UNAUTHORIZED) =>
+            {
+                Self::failed(Error::PermissionDenied(cause))
+            }
+            _ => Self::failed(error),
+        }
+    }
 }
 
 impl Error {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use http::Method;
 use jiff::Timestamp;
 use lintel_expr::EvalContext;
-use lintel_expr::lookup::{Answer, Found, Lookup, LookupError, ServiceCall};
+use lintel_expr::lookup::{Answer, Found, Lookup, ServiceCall};
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
-use super::answers::charge_to_budget;
+use super::answers::{Format, charge_to_budget};
+use super::destinations::Caller;
 use super::lazy_store::{Keep, Selection};
 use super::{Error, Resolver, fetch_live, roles, service};
 use crate::k8s::Cluster;
@@ -20,7 +21,7 @@ impl Resolver {
     pub async fn fetch_unlimited(&self, lookup: &Lookup) -> Answer {
         let mut cx = EvalContext::at(Timestamp::now());
         cx.lookups.keep_managed_fields = true;
-        let found = self.fetch(lookup, &cx).await.map_err(LookupError::failed)?;
+        let found = self.fetch(lookup, &cx).await?;
         Ok(found.value)
     }
 
@@ -31,7 +32,8 @@ impl Resolver {
             (Lookup::Host(host), _) => {
                 charge_to_budget(service::ip_addresses(host).await?, cx).await
             }
-            (Lookup::Service(call) | Lookup::Http(call), _) => self.call_service(call, cx).await,
+            (Lookup::Service(call), _) => self.call_service(call, Caller::ApiCall, cx).await,
+            (Lookup::Http(call), _) => self.call_service(call, Caller::Http, cx).await,
             (_, None) => Err(Error::NoCluster),
             (Lookup::Object(id), Some(cluster)) => self.get_object(cluster, id, cx).await,
             (Lookup::Namespace(name), Some(cluster)) => {
@@ -45,6 +47,12 @@ impl Resolver {
             }
             (Lookup::Api { path, body }, Some(cluster)) => {
                 self.call_api(cluster, path, body.clone(), cx).await
+            }
+            (Lookup::ObjectAt(path), Some(cluster)) => {
+                match self.call_api(cluster, path, None, cx).await {
+                    Err(Error::Cluster(error)) if error.is_not_found() => Ok(Found::default()),
+                    result => result,
+                }
             }
             (Lookup::Global(name), Some(cluster)) => self.fetch_global(cluster, name, cx).await,
             (
@@ -147,7 +155,10 @@ impl Resolver {
         if !response.status().is_success() {
             return Err(response.into_error().await.into());
         }
-        let found = self.answers.read(response.into_body(), cx).await?;
+        let found = self
+            .answers
+            .read(response.into_body(), Format::Json, cx)
+            .await?;
 
         // A Secret is normally recognized by its `kind`. A watch event has none, so the path
         // decides.
@@ -158,12 +169,26 @@ impl Resolver {
     pub(super) async fn call_service(
         &self,
         call: &ServiceCall,
+        caller: Caller,
         cx: &EvalContext,
     ) -> Result<Found, Error> {
         let ticket = self.calls.enqueue(cx.memory.tenant());
         let _permit = ticket.acquire().await;
-        let body = self.outbound.call(call).await?;
-        self.answers.read(body, cx).await
+
+        let exchange = async {
+            let response = self.outbound.call(call, caller).await?;
+            let format = match caller {
+                Caller::ApiCall => Format::Json,
+                Caller::Http => Format::WithStatus(response.status()),
+            };
+            self.answers.read(response.into_body(), format, cx).await
+        };
+        match self.outbound.timeout {
+            Some(limit) => tokio::time::timeout(limit, exchange)
+                .await
+                .map_err(|_| Error::CallTimeout(limit))?,
+            None => exchange.await,
+        }
     }
 }
 
@@ -184,4 +209,53 @@ pub(super) fn is_secrets_path(path: &str) -> bool {
         .decode_utf8_lossy()
         .split(['/', '?'])
         .any(|segment| segment == "secrets")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tokio::sync::watch;
+
+    use super::*;
+    use crate::lookups::Outbound;
+    use crate::telemetry::Metrics;
+
+    const PATH: &str = "/apis/example.com/v1/namespaces/shop/widgets/w";
+
+    /// Fetches a lookup that the API server answers with `code`.
+    async fn fetch(lookup: &Lookup, code: u16) -> Result<Value, String> {
+        let cluster = Cluster::stub(move |_| (code, json!({"message": "no"})));
+        let (_, settings) = watch::channel(Arc::default());
+        let metrics = Metrics::new().unwrap().into();
+        let resolver = Resolver::new(Some(cluster.into()), Outbound::default(), settings, metrics);
+        match resolver.fetch_unlimited(lookup).await {
+            Ok(value) => Ok(Arc::unwrap_or_clone(value)),
+            Err(error) => Err(error.to_string()),
+        }
+    }
+
+    #[tokio::test]
+    async fn a_missing_object_is_null_and_a_forbidden_one_is_an_error() {
+        let lookup = Lookup::ObjectAt(PATH.into());
+        assert_eq!(fetch(&lookup, 404).await, Ok(Value::Null));
+        assert_eq!(
+            fetch(&lookup, 403).await.unwrap_err(),
+            "permission denied: no"
+        );
+    }
+
+    #[tokio::test]
+    async fn an_api_call_says_permission_denied_only_if_it_was_not_allowed() {
+        let lookup = Lookup::Api {
+            path: PATH.into(),
+            body: None,
+        };
+        for code in [401, 403] {
+            assert_eq!(
+                fetch(&lookup, code).await.unwrap_err(),
+                "permission denied: no"
+            );
+        }
+        assert_eq!(fetch(&lookup, 404).await.unwrap_err(), "no");
+    }
 }

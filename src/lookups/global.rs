@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::answers::{charge_to_budget, reserve};
+use super::destinations::Caller;
 use super::fetch::is_secrets_path;
 use super::lazy_store::{Keep, Selection};
 use super::{Error, Resolver};
@@ -199,7 +200,7 @@ impl Resolver {
                 .collect(),
             ca_bundle: service.text(&["caBundle"]).to_owned(),
         };
-        self.call_service(&call, cx).await
+        self.call_service(&call, Caller::ApiCall, cx).await
     }
 }
 

@@ -9,7 +9,7 @@
 //!   fetch.rs            sends each lookup to its source:
 //!     lazy_store.rs       watches of ConfigMaps, Namespaces and RBAC bindings (roles.rs)
 //!     global.rs           GlobalContextEntries
-//!     service.rs          HTTP calls to other services
+//!     service.rs          HTTP calls to other services, if destinations.rs allows them
 //!     live.rs             uncached reads, for ConfigurationPolicies
 //!   answers.rs          parses a response and charges it to the memory budget
 //! ```
@@ -17,6 +17,7 @@
 //! Threads and connections are shared among tenants through a [`FairSemaphore`].
 
 mod answers;
+mod destinations;
 mod error;
 mod fair_semaphore;
 mod fetch;
@@ -38,6 +39,7 @@ use tokio::sync::watch;
 
 use self::answers::AnswerReader;
 pub use self::answers::resize_when_available;
+pub use self::destinations::{BlockedHost, Destinations, UrlPrefix};
 pub use self::error::Error;
 pub use self::fair_semaphore::{FairSemaphore, Ticket};
 use self::global::GlobalCache;

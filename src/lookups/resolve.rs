@@ -8,6 +8,7 @@ use lintel_expr::lookup::{Fetch, Found, Lookup, LookupError, Need, resolve};
 
 use super::scheduler::{Queueing, Shedding};
 use super::{Authors, Busy, Resolver, until_deadline};
+use crate::telemetry::spans;
 
 const MAX_LOOKUPS: usize = 1_000;
 
@@ -89,15 +90,24 @@ impl Fetch for LimitedFetcher<'_> {
 
         let start = Instant::now();
         let result = match until_deadline(self.deadline, self.resolver.fetch(lookup, cx)).await {
-            Some(result) => result.map_err(LookupError::failed),
+            Some(result) => result.map_err(LookupError::from),
             None => Err(LookupError::DeadlineExceeded),
         };
 
+        let duration = start.elapsed();
         let outcome = if result.is_ok() { "ok" } else { "error" };
-        let durations = &self.resolver.metrics.lookup_seconds;
+        let durations = self.resolver.metrics.lookup_seconds.series();
         durations
             .with_label_values(&[lookup.kind(), outcome])
-            .observe(start.elapsed().as_secs_f64());
+            .observe(duration.as_secs_f64());
+        spans::record_lookup(lookup, &result, duration);
+        // The lookup and its error are not logged, because either may hold text from a Secret.
+        tracing::debug!(
+            lookup = lookup.kind(),
+            result = outcome,
+            microseconds = duration.as_micros() as u64,
+            "made a lookup"
+        );
         result
     }
 }

@@ -1,18 +1,20 @@
 //! HTTP calls to services other than the API server.
 //!
-//! A call carries none of lintel's credentials and follows no redirect. The host is resolved once,
-//! its addresses are checked against [`Outbound`], and the connection uses only those addresses.
+//! A call follows no redirect, and never carries lintel's token for the API server. The host is
+//! resolved once, its addresses are checked against [`Destinations`], and the connection uses only
+//! those addresses.
 
 use std::convert::Infallible;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use axum::body::Body;
-use http::{Method, Request, Uri, header};
+use http::{HeaderValue, Method, Request, Response, Uri, header};
 use hyper_rustls::HttpsConnectorBuilder;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
-use ipnet::IpNet;
 use lintel_expr::lookup::ServiceCall;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -21,30 +23,44 @@ use serde_json::Value;
 use tower::{BoxError, ServiceExt};
 
 use super::Error;
+use super::destinations::{Caller, Destinations, port};
 use crate::k8s::api::JSON;
 use crate::k8s::proxy::{Proxy, ProxySettings, Stream};
 use crate::k8s::{Cause, crypto_provider};
 
-/// The networks that policies may call. By default, that is all but this host and the metadata
-/// services of cloud providers.
+/// The operator's settings for calls to services.
 #[derive(Clone, Debug, Default)]
 pub struct Outbound {
-    /// If this is not empty, it replaces the default: only these networks are allowed.
-    pub allowed: Vec<IpNet>,
-    /// These are blocked even if they are also allowed.
-    pub blocked: Vec<IpNet>,
+    pub destinations: Destinations,
+    /// The limit on a whole call, with the reading of its answer.
+    pub timeout: Option<Duration>,
+    /// The file with the bearer token for `apiCall.service`.
+    pub token_file: Option<PathBuf>,
 }
 
 impl Outbound {
-    /// Sends a call, and returns the unread body of a successful response.
-    pub async fn call(&self, call: &ServiceCall) -> Result<Body, Error> {
+    /// Sends a call, and returns the response with its body unread. For `apiCall.service`, a status
+    /// outside 2xx is an error.
+    pub(super) async fn call(
+        &self,
+        call: &ServiceCall,
+        caller: Caller,
+    ) -> Result<Response<Body>, Error> {
         let url: Uri = call.url.parse().map_err(Error::build_request)?;
         let host = url.host().ok_or(Error::NoHost)?.trim_matches(['[', ']']);
-        let is_plain_http = url.scheme_str() == Some("http");
-        let default_port = if is_plain_http { 80 } else { 443 };
-        let addresses = resolve_host(host, url.port_u16().unwrap_or(default_port)).await?;
-        let route = self.route(&url, addresses, &ProxySettings::from_env())?;
+        self.destinations.check_url(&url, caller)?;
+        let addresses = resolve_host(host, port(&url)).await?;
+        let route = self.route(&url, addresses, caller, &ProxySettings::from_env())?;
 
+        let mut request = build_request(call, &url)?;
+        if caller == Caller::ApiCall
+            && !has_header(call, header::AUTHORIZATION)
+            && let Some(token) = self.read_token()
+        {
+            request.headers_mut().insert(header::AUTHORIZATION, token);
+        }
+
+        let is_plain_http = url.scheme_str() == Some("http");
         let tls = if call.ca_bundle.is_empty() && !is_plain_http {
             HttpsConnectorBuilder::new()
                 .with_provider_and_native_roots(crypto_provider())
@@ -58,16 +74,32 @@ impl Outbound {
         let client = Client::builder(TokioExecutor::new()).build(connector);
 
         let response = client
-            .request(build_request(call, &url)?)
+            .request(request)
             .await
             .map_err(|error| Error::SendRequest(Cause::new(error)))?;
-        if !response.status().is_success() {
+        if caller == Caller::ApiCall && !response.status().is_success() {
             return Err(Error::ServiceStatus {
                 host: host.into(),
                 status: response.status(),
             });
         }
-        Ok(Body::new(response.into_body()))
+        Ok(response.map(Body::new))
+    }
+
+    /// Reads the token for each call, because the kubelet replaces it before it expires. Without
+    /// one the call is still sent, as most services do not check it.
+    fn read_token(&self) -> Option<HeaderValue> {
+        let file = self.token_file.as_ref()?;
+        let read = || -> Result<_, BoxError> {
+            let token = std::fs::read_to_string(file)?;
+            let mut value = HeaderValue::try_from(format!("Bearer {}", token.trim()))?;
+            value.set_sensitive(true);
+            Ok(value)
+        };
+        let warn = |error: &BoxError| {
+            tracing::warn!(%error, file = %file.display(), "cannot read --api-call-token");
+        };
+        read().inspect_err(warn).ok()
     }
 
     /// Checks the `addresses` of the URL's host, and decides whether to use a proxy. `NO_PROXY` may
@@ -76,30 +108,17 @@ impl Outbound {
         &self,
         url: &Uri,
         addresses: Vec<SocketAddr>,
+        caller: Caller,
         proxies: &ProxySettings,
     ) -> Result<Route, Error> {
         let mut proxy = proxies.proxy_for(url)?;
         for address in &addresses {
-            if !self.permits(address.ip()) {
-                return Err(Error::BlockedAddress(address.ip()));
-            }
+            self.destinations.check_address(address.ip(), caller)?;
             if proxy.is_some() && proxies.exempts(&https_url(*address)?) {
                 proxy = None;
             }
         }
         Ok(Route { addresses, proxy })
-    }
-
-    fn permits(&self, address: IpAddr) -> bool {
-        let address = address.to_canonical();
-        let is_in = |networks: &[IpNet]| networks.iter().any(|network| network.contains(&address));
-        if is_in(&self.blocked) {
-            false
-        } else if self.allowed.is_empty() {
-            !is_local_or_metadata(address)
-        } else {
-            is_in(&self.allowed)
-        }
     }
 }
 
@@ -167,19 +186,22 @@ fn build_request(call: &ServiceCall, url: &Uri) -> Result<Request<String>, Error
     };
     let mut request = Request::builder().method(method).uri(url);
 
-    let has_content_type = call
-        .headers
-        .iter()
-        .any(|(name, _)| name.eq_ignore_ascii_case(header::CONTENT_TYPE.as_str()));
-    if !has_content_type {
+    if !has_header(call, header::CONTENT_TYPE) {
         request = request.header(header::CONTENT_TYPE, JSON);
     }
     for (name, value) in &call.headers {
-        request = request.header(name, value);
+        // An empty Authorization header only says that the call is to go without lintel's token.
+        if !(value.is_empty() && header::AUTHORIZATION == name.as_str()) {
+            request = request.header(name, value);
+        }
     }
 
     let body = call.body.clone().unwrap_or_default();
     request.body(body).map_err(Error::build_request)
+}
+
+fn has_header(call: &ServiceCall, wanted: header::HeaderName) -> bool {
+    call.headers.iter().any(|(name, _)| wanted == name.as_str())
 }
 
 /// Returns the IP addresses of a host as a JSON array of strings.
@@ -216,23 +238,6 @@ fn tls_config(ca_bundle: &str) -> Result<ClientConfig, Error> {
     Ok(config)
 }
 
-/// Whether an address is this host, or may be a cloud's metadata service, which serves credentials.
-fn is_local_or_metadata(address: IpAddr) -> bool {
-    const ALIBABA: Ipv4Addr = Ipv4Addr::new(100, 100, 100, 200);
-    const AWS: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
-    const GOOGLE: Ipv6Addr = Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254);
-
-    if address.is_loopback() || address.is_unspecified() {
-        return true;
-    }
-    match address {
-        IpAddr::V4(address) => address.is_link_local() || address == ALIBABA,
-        IpAddr::V6(address) => {
-            address.is_unicast_link_local() || address == AWS || address == GOOGLE
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::io::{BufRead, BufReader, Write};
@@ -247,17 +252,12 @@ mod tests {
             no_proxy: no_proxy.into(),
         };
         let addresses = vec![address.parse().unwrap()];
-        Outbound::default().route(&Uri::from_static(SERVICE_URL), addresses, &proxies)
-    }
-
-    fn networks(list: &[&str]) -> Vec<IpNet> {
-        list.iter()
-            .map(|network| network.parse().unwrap())
-            .collect()
-    }
-
-    fn permits(outbound: &Outbound, address: &str) -> bool {
-        outbound.permits(address.parse().unwrap())
+        Outbound::default().route(
+            &Uri::from_static(SERVICE_URL),
+            addresses,
+            Caller::ApiCall,
+            &proxies,
+        )
     }
 
     #[test]
@@ -298,41 +298,5 @@ mod tests {
             "Proxy-Authorization: Basic bWU6cHc=",
         ];
         assert_eq!(proxy.join().unwrap(), expected_head);
-    }
-
-    #[test]
-    fn local_and_metadata_addresses_are_blocked_by_default() {
-        let outbound = Outbound::default();
-        let blocked = [
-            "127.0.0.2",
-            "::1",
-            "0.0.0.0",
-            "169.254.169.254",
-            "::ffff:169.254.169.254",
-            "fd00:ec2::254",
-        ];
-        for address in blocked {
-            assert!(!permits(&outbound, address), "{address}");
-        }
-        assert!(permits(&outbound, "10.0.0.1"));
-    }
-
-    #[test]
-    fn allowed_networks_replace_the_default() {
-        let outbound = Outbound {
-            allowed: networks(&["127.0.0.0/8"]),
-            blocked: Vec::new(),
-        };
-        assert!(permits(&outbound, "127.0.0.1"));
-        assert!(!permits(&outbound, "10.0.0.1"));
-    }
-
-    #[test]
-    fn a_blocked_network_overrides_an_allowed_one() {
-        let outbound = Outbound {
-            allowed: networks(&["10.0.0.0/8"]),
-            blocked: networks(&["10.0.0.0/24"]),
-        };
-        assert!(!permits(&outbound, "10.0.0.1"));
     }
 }

@@ -1,7 +1,8 @@
 //! `lintel serve`: starts the server, runs until a signal, and stops without dropping a request.
 //!
 //! `startup.rs` builds the server: it opens the port with `listen.rs`, connects to the cluster, and
-//! gets the policies and settings from `sources.rs`. `reload.rs` watches those that are files. This
+//! gets the policies and settings from `sources.rs`. `reload.rs` watches those that are files,
+//! and `telemetry.rs` sets up metrics and traces. This
 //! file then runs the server in one of three modes:
 //!
 //! - Without a cluster, it only answers admission requests.
@@ -12,6 +13,7 @@ mod listen;
 pub mod reload;
 mod sources;
 mod startup;
+mod telemetry;
 
 use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -27,8 +29,8 @@ use self::listen::listen;
 use crate::admission::server::{self, Readiness};
 pub use crate::cli::serve::Arguments;
 use crate::controllers::installation::InstallationController;
-use crate::telemetry::{self, Metrics};
-use crate::{controllers, webhook_config};
+use crate::telemetry::{Metrics, start_logging};
+use crate::{controllers, tls, webhook_config};
 
 /// How long open requests get to finish. The API server never waits longer for a webhook.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -37,8 +39,7 @@ const UNREGISTER_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Runs the server until SIGTERM or SIGINT.
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    telemetry::start_logging(&arguments.log)
-        .context("--log is not a level such as `info` or `debug`")?;
+    start_logging(&arguments.log).context("--log is not a level such as `info` or `debug`")?;
     let mut signalled = std::pin::pin!(shutdown_signal()?);
     let metrics = Arc::new(Metrics::new()?);
     let ready = Readiness::default();
@@ -47,13 +48,18 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     // The probes are answered during startup, which may take a while.
     let listener = listen(arguments.metrics_listen, "--metrics-listen")?;
     let metrics_address = listener.local_addr()?;
+    let metrics_tls = match arguments.telemetry.metrics_tls_secret {
+        Some(_) => Some(tls::metrics::provisional_config()?),
+        None => None,
+    };
     tokio::spawn(server::serve_metrics(
         listener,
+        metrics_tls.clone(),
         metrics.clone(),
         ready.clone(),
     ));
     let server = tokio::select! {
-        server = startup::start(&arguments, &identity, &metrics, &ready) => server?,
+        server = startup::start(&arguments, &identity, &metrics, metrics_tls, &ready) => server?,
         () = &mut signalled => return Ok(()),
     };
 
@@ -99,6 +105,9 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     server.handle.graceful_shutdown(Some(DRAIN_TIMEOUT));
     server.task.await??;
     server.webhook.wait_for_audits().await;
+    if let Some(traces) = server.traces {
+        traces.finish();
+    }
     result
 }
 

@@ -1,4 +1,4 @@
-//! Reloads files when they change. If a reload fails, label was last loaded stays in use.
+//! Reloads files when they change. If a reload fails, what was last loaded stays in use.
 
 use std::path::PathBuf;
 use std::sync::Arc;

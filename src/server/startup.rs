@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 use axum_server::Handle;
+use axum_server::tls_rustls::RustlsConfig;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use super::listen::listen;
-use super::{Arguments, sources};
+use super::{Arguments, sources, telemetry};
 use crate::admission::server::{self, Readiness};
 use crate::admission::{ClusterServices, Webhook};
 use crate::config::installation::Installation;
@@ -22,7 +23,8 @@ use crate::k8s::{Cluster, ClusterAccess};
 use crate::lookups::Resolver;
 use crate::policies::Snapshot;
 use crate::reports::Reporter;
-use crate::telemetry::Metrics;
+use crate::telemetry::{Metrics, TraceExport};
+use crate::tls::metrics::follow_secret;
 use crate::tls::source::Tls;
 use crate::update_requests::backlog::Backlog;
 use crate::webhook_config::Endpoint;
@@ -38,6 +40,8 @@ pub(super) struct Server {
     pub controller: Option<InstallationController>,
     /// The owner reference for the objects that lintel creates. It is null without the chart.
     pub owner: Option<OwnerReference>,
+    /// It is `None` unless tracing is on.
+    pub traces: Option<TraceExport>,
 }
 
 /// Starts the server. No request is answered until the policies, the settings and the certificate
@@ -46,6 +50,7 @@ pub(super) async fn start(
     arguments: &Arguments,
     identity: &str,
     metrics: &Arc<Metrics>,
+    metrics_tls: Option<RustlsConfig>,
     ready: &Readiness,
 ) -> anyhow::Result<Server> {
     let installation = arguments.installation();
@@ -53,6 +58,10 @@ pub(super) async fn start(
     let listener = listen(arguments.listen, "--listen")?;
     let address = listener.local_addr()?;
     let (cluster, owner) = connect(arguments, &installation, metrics).await?;
+    if let Some(cluster) = &cluster {
+        telemetry::follow_metrics_config(arguments, cluster, metrics).await;
+    }
+    let traces = telemetry::start_tracing(arguments, cluster.as_deref(), metrics).await;
 
     let settings = sources::settings(arguments, cluster.as_ref(), metrics).await;
     let has_stored_policies = file_policies.is_none();
@@ -64,10 +73,17 @@ pub(super) async fn start(
         }
     };
     let tls = Tls::start(arguments, cluster.as_ref(), owner.as_ref(), metrics).await?;
+    if let Some(config) = metrics_tls
+        && let Some(name) = &arguments.telemetry.metrics_tls_secret
+        && let Some(cluster) = cluster.clone()
+    {
+        let id = installation.secret(name);
+        tokio::spawn(follow_secret(config, id, cluster, metrics.clone()));
+    }
 
     let resolver = Resolver::new(
         cluster.clone(),
-        arguments.outbound(),
+        arguments.calls.outbound(),
         settings.clone(),
         metrics.clone(),
     );
@@ -95,13 +111,8 @@ pub(super) async fn start(
         registered: watch::Sender::new(false).into(),
     });
 
-    let webhook = Arc::new(Webhook::new(
-        policies,
-        settings,
-        resolver,
-        services,
-        metrics.clone(),
-    ));
+    let webhook = Webhook::new(policies, settings, resolver, services, metrics.clone());
+    let webhook = Arc::new(webhook.with_tracer(traces.as_ref().map(TraceExport::tracer)));
     let handle = Handle::new();
     let task = tokio::spawn(server::serve_reviews(
         listener,
@@ -117,6 +128,7 @@ pub(super) async fn start(
         task,
         controller,
         owner,
+        traces,
     })
 }
 

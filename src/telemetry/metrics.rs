@@ -1,18 +1,22 @@
 //! The definitions of the metrics.
 //!
 //! The metrics that Kyverno also has keep Kyverno's names, so that its dashboards work. No label
-//! grows with the number of objects, which is why there is no `resource_namespace`.
+//! grows with the number of objects, which is why only `cel_results.rs` has a request's namespace.
 
+use arc_swap::ArcSwap;
 use prometheus::proto::{Counter, Metric, MetricFamily, MetricType};
-use prometheus::{
-    GaugeVec, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, TextEncoder,
-};
+use prometheus::{GaugeVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, TextEncoder};
 
+use super::cel_results::CelResults;
 use super::configuration_policy::ConfigurationPolicyMetrics;
+use super::exposure::expose;
 use super::policy_metrics::KindLabels;
-use super::registry::Registry;
+use super::registry::{Histogram, Registry};
+use crate::config::metrics::MetricsSettings;
 
 const RULE_DURATION: &str = "kyverno_policy_execution_duration_seconds";
+const RULE_INFO: &str = "kyverno_policy_rule_info_total";
+const UPDATE_REQUESTS: &str = "kyverno_updaterequest_total";
 
 const POLICY_LABELS: [&str; 5] = [
     "policy_name",
@@ -42,17 +46,19 @@ const TTL_LABELS: [&str; 3] = ["resource_group", "resource_version", "resource_r
 /// All of lintel's metrics. [`Metrics::new`] gives the name, meaning and labels of each.
 pub struct Metrics {
     registry: Registry,
+    pub(super) settings: ArcSwap<MetricsSettings>,
     pub(super) kind_labels: KindLabels,
 
     // Policies and admission.
-    pub(super) rule_seconds: HistogramVec,
+    pub(super) rule_seconds: Histogram,
+    pub(super) cel_results: CelResults,
     pub(super) rules: IntGaugeVec,
     pub(super) policy_changes: IntCounterVec,
     pub(super) reviews: IntCounterVec,
-    pub(super) review_seconds: HistogramVec,
+    pub(super) review_seconds: Histogram,
     pub refusals: IntCounterVec,
     pub shadow_reviews: IntCounterVec,
-    pub lookup_seconds: HistogramVec,
+    pub lookup_seconds: Histogram,
 
     // The server's state.
     pub reloads: IntCounterVec,
@@ -76,6 +82,7 @@ pub struct Metrics {
     pub(super) failures: IntCounterVec,
 
     // Individual controllers.
+    pub update_requests: IntGaugeVec,
     pub oldest_update_request_age: IntGauge,
     pub report_writes: IntCounterVec,
     pub scanned_objects: IntCounterVec,
@@ -104,8 +111,9 @@ impl Metrics {
                 "Time taken to evaluate a rule.",
                 &result_labels,
             )?,
+            cel_results: CelResults::new(&registry)?,
             rules: registry.gauge(
-                "kyverno_policy_rule_info_total",
+                RULE_INFO,
                 "1 for each loaded rule.",
                 &[
                     &POLICY_LABELS[..],
@@ -223,6 +231,11 @@ impl Metrics {
             )?,
 
             // Individual controllers.
+            update_requests: registry.gauge(
+                UPDATE_REQUESTS,
+                "Stored UpdateRequests.",
+                &["resource_namespace"],
+            )?,
             oldest_update_request_age: registry.unlabeled_gauge(
                 "lintel_oldest_update_request_age_seconds",
                 "Age of the oldest UpdateRequest.",
@@ -275,8 +288,45 @@ impl Metrics {
             configuration_policies: ConfigurationPolicyMetrics::new(&registry)?,
 
             kind_labels: KindLabels::default(),
+            settings: ArcSwap::default(),
             registry,
         })
+    }
+
+    /// Puts the settings of the metrics ConfigMap in force.
+    pub fn configure(&self, settings: MetricsSettings) -> prometheus::Result<()> {
+        for histogram in self.histograms() {
+            self.registry.set_buckets(histogram, &settings)?;
+        }
+        self.settings.store(settings.into());
+        Ok(())
+    }
+
+    /// Drops the counts for policies and reviews, whose series grow in number over time. Gauges
+    /// describe the present, so they stay.
+    pub fn reset_counts(&self) {
+        for histogram in self.histograms() {
+            histogram.series().reset();
+        }
+        self.cel_results.reset();
+        for counter in [
+            &self.policy_changes,
+            &self.reviews,
+            &self.writes,
+            &self.failures,
+            &self.cleanup_deletions,
+            &self.cleanup_errors,
+        ] {
+            counter.reset();
+        }
+    }
+
+    fn histograms(&self) -> [&Histogram; 3] {
+        [
+            &self.rule_seconds,
+            &self.review_seconds,
+            &self.lookup_seconds,
+        ]
     }
 
     /// Returns all metrics in Prometheus' text format.
@@ -288,11 +338,19 @@ impl Metrics {
         {
             families.push(result_counts(durations));
         }
-        let text = TextEncoder::new().encode_to_string(&families)?;
+        let settings = self.settings.load_full();
+        let exposed: Vec<_> = families
+            .into_iter()
+            .filter_map(|family| expose(family, &settings))
+            .collect();
+        let mut text = TextEncoder::new().encode_to_string(&exposed)?;
 
-        // Prometheus' linter rejects a gauge that is named like a counter, but the name is
+        // Prometheus' linter rejects a gauge that is named like a counter, but the names are
         // Kyverno's.
-        Ok(text.replacen("_rule_info_total gauge\n", "_rule_info_total untyped\n", 1))
+        for name in [RULE_INFO, UPDATE_REQUESTS] {
+            text = text.replacen(&format!("{name} gauge\n"), &format!("{name} untyped\n"), 1);
+        }
+        Ok(text)
     }
 }
 

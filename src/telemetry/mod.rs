@@ -1,30 +1,30 @@
-//! Logs and Prometheus metrics.
+//! Logs, Prometheus metrics and traces.
 //!
-//! `metrics.rs` defines the metrics and renders them for `/metrics`, with helpers from
-//! `registry.rs`. `policy_metrics.rs` builds the labels for policies, rules and reviews.
-//! `configuration_policy.rs` has the metrics of ConfigurationPolicies.
+//! ```text
+//! scope.rs     the request of the current task --+--> log.rs
+//!                                                '--> spans.rs --> otlp.rs --> a collector
+//!
+//! policy_metrics.rs, cel_results.rs, --> metrics.rs --> exposure.rs --> /metrics
+//! configuration_policy.rs                (registry.rs)
+//! ```
+//!
+//! `metrics.rs` defines the metrics, and the three files before it build their labels.
+//! `exposure.rs` leaves out what the metrics ConfigMap hides.
 
+mod cel_results;
 mod configuration_policy;
+mod exposure;
+mod log;
 mod metrics;
+mod otlp;
 mod policy_metrics;
 mod registry;
+mod scope;
+pub mod spans;
 
-use tracing_subscriber::EnvFilter;
-
+pub use self::log::start_logging;
 pub use self::metrics::Metrics;
+pub use self::otlp::{Collector, TraceExport};
 pub use self::policy_metrics::PolicyChange;
 pub use self::registry::forget_series;
-
-/// Logs to standard error, one JSON object on each line. `filter` is a level, or directives such as
-/// `info,kube=debug`.
-pub fn start_logging(filter: &str) -> anyhow::Result<()> {
-    tracing_subscriber::fmt()
-        .json()
-        .flatten_event(true)
-        .with_span_list(false)
-        .with_target(false)
-        .with_env_filter(EnvFilter::try_new(filter)?)
-        .with_writer(std::io::stderr)
-        .try_init()
-        .map_err(anyhow::Error::from_boxed)
-}
+pub use self::scope::RequestScope;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use lintel_engine::eval::{Finding, Request};
 use lintel_engine::model::{Operation, Phase, Policy, PolicyId, PolicySet};
 
+use super::cel_results::ResultLabels;
 use super::{Metrics, forget_series};
 
 /// The `policy_namespace` of a cluster-wide policy.
@@ -38,10 +39,17 @@ impl Metrics {
     /// Records the result and duration of each rule. `cause` is `admission_request` or
     /// `background_scan`.
     pub fn count_findings(&self, findings: &[Finding], request: &Request, cause: &str) {
+        let namespace = request.namespace();
+        if findings.is_empty() || !self.settings.load().covers(namespace) {
+            return;
+        }
         let kind = self.kind_labels.get(request.kind.kind);
+        let operation = operation_label(request.operation);
+        let rule_seconds = self.rule_seconds.series();
         for finding in findings {
             let policy = finding.policy;
             let rule = finding.rule;
+            let result = finding.status().name();
             let labels = [
                 policy.id.name(),
                 namespace_label(&policy.id),
@@ -49,15 +57,26 @@ impl Metrics {
                 mode_label(finding.enforces && rule.phase() == Phase::Validate),
                 bool_label(policy.background),
                 kind,
-                operation_label(request.operation),
+                operation,
                 &rule.name,
                 rule.body.rule_type(),
-                finding.status().name(),
+                result,
                 cause,
                 bool_label(request.is_dry_run()),
             ];
-            let histogram = self.rule_seconds.with_label_values(&labels);
+            let histogram = rule_seconds.with_label_values(&labels);
             histogram.observe(finding.duration.as_secs_f64());
+
+            let labels = ResultLabels {
+                policy_name: policy.id.name(),
+                policy_namespace: namespace_label(&policy.id),
+                kind,
+                namespace,
+                operation,
+                cause,
+                result,
+            };
+            self.cel_results.count(policy.id.kind(), labels);
         }
     }
 
@@ -68,6 +87,9 @@ impl Metrics {
         is_allowed: bool,
         duration: Duration,
     ) {
+        if !self.settings.load().covers(request.namespace()) {
+            return;
+        }
         let webhook = match phase {
             Phase::Mutate => "MutatingWebhookConfiguration",
             _ => "ValidatingWebhookConfiguration",
@@ -79,7 +101,7 @@ impl Metrics {
             webhook,
         ];
         self.reviews.with_label_values(&labels).inc();
-        let histogram = self.review_seconds.with_label_values(&labels);
+        let histogram = self.review_seconds.series().with_label_values(&labels);
         histogram.observe(duration.as_secs_f64());
     }
 
@@ -128,9 +150,10 @@ impl Metrics {
         }
 
         let label_names = ["policy_name", "policy_namespace", "rule_name"];
-        forget_series(&self.rule_seconds, label_names, |rule| {
+        forget_series(&self.rule_seconds.series(), label_names, |rule| {
             !loaded.contains(&rule)
         });
+        self.cel_results.retain(set);
     }
 
     fn set_rule(&self, policy: &Policy, rule_name: &str, rule_type: &str) {
@@ -187,7 +210,7 @@ fn background_name_label(policy: &PolicyId) -> &str {
     }
 }
 
-fn namespace_label(policy: &PolicyId) -> &str {
+pub(super) fn namespace_label(policy: &PolicyId) -> &str {
     policy.namespace().unwrap_or(NO_NAMESPACE)
 }
 

@@ -7,10 +7,12 @@
 //! ```
 //!
 //! `source.rs` picks one of the two, and reloads it when it changes. `certificate.rs` generates and
-//! inspects certificates, and turns one into a rustls configuration.
+//! inspects certificates, and turns one into a rustls configuration. `metrics.rs` has the
+//! certificate of the metrics port.
 
 mod certificate;
 mod files;
+pub mod metrics;
 pub mod secret;
 pub mod source;
 

@@ -9,6 +9,7 @@ use lintel_expr::{Budget, EvalContext};
 use super::Admission;
 use crate::events::FindingSource;
 use crate::lookups::deadline;
+use crate::telemetry::RequestScope;
 
 impl Admission {
     pub(super) fn has_audit_policies(&self, request: &Request) -> bool {
@@ -26,10 +27,10 @@ impl Admission {
         if cx.budget == Budget::Inline
             && let Ok(permit) = self.webhook.deferred_audits.clone().try_acquire_owned()
         {
-            tokio::spawn(async move {
+            tokio::spawn(RequestScope::current().run(async move {
                 self.audit(cx).await;
                 drop(permit);
-            });
+            }));
         } else {
             self.audit(cx).await;
         }

@@ -1,5 +1,5 @@
 //! The steps that all phases share: evaluating the route's policies, and recording the findings in
-//! metrics, logs, events and reports.
+//! metrics, spans, logs, events and reports.
 
 use json_patch::Patch;
 use lintel_engine::eval::{Evaluation, Finding, Request, Verdict};
@@ -11,6 +11,7 @@ use crate::admission::denial;
 use crate::admission::review::Reply;
 use crate::events::FindingSource;
 use crate::lookups::Busy;
+use crate::telemetry::spans;
 
 /// The filter that selects every policy of the route.
 pub(super) fn all_policies(_: &Policy) -> bool {
@@ -33,6 +34,7 @@ impl Admission {
 
         let metrics = &self.webhook.metrics;
         metrics.count_findings(&evaluation.findings, request, "admission_request");
+        spans::record_rules(&evaluation.findings);
         for finding in &evaluation.findings {
             log_finding(finding, request);
         }

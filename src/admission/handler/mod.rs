@@ -37,6 +37,7 @@ use crate::config::settings::Settings;
 use crate::k8s::Cluster;
 use crate::lookups::Busy;
 use crate::policies::route_transitions::RouteTransitions;
+use crate::telemetry::spans;
 
 /// One request, with the policies and settings that are used for it. It owns its data, so that the
 /// audit can continue after the reply.
@@ -64,9 +65,6 @@ impl Webhook {
         arrived_at: Instant,
         timeout: Duration,
     ) -> Result<Vec<u8>, Refusal> {
-        if self.lag.would_outlast(timeout) {
-            return Err(Busy.into());
-        }
         let Parsed {
             request,
             cx,
@@ -76,6 +74,7 @@ impl Webhook {
             Err(error) => return self.answer_parse_error(error),
         };
         let admission = Admission::new(self, route, request, reservation, arrived_at);
+        spans::record_request(|| admission.request().ok());
 
         let reply = match admission.route.handler {
             Handler::Evaluate(phase, _) => return admission.run_policies(phase, cx, timeout).await,
@@ -117,6 +116,7 @@ impl Webhook {
     fn encode(&self, reply: Reply, uid: &str) -> Result<Vec<u8>, Refusal> {
         let is_shadow = self.settings.borrow().features.is_shadow;
         let reply = if is_shadow { Reply::default() } else { reply };
+        spans::record_decision(reply.denial.is_none());
         reply
             .encode(uid)
             .map_err(|error| Refusal::malformed(error.to_string()))
@@ -181,10 +181,15 @@ impl Admission {
                 kind,
             };
         }
-        request.is_from_lintel = self
-            .webhook
-            .cluster()
-            .is_some_and(|cluster| cluster.is_own_write(raw));
+        if let Some(cluster) = self.webhook.cluster() {
+            // In Kyverno's place, lintel's user is the background controller, which Kyverno knows
+            // by its name alone.
+            let is_background_controller =
+                self.settings.features.replaces_kyverno && cluster.is_write_in_lintels_name(raw);
+            request.is_from_lintel = is_background_controller || cluster.is_own_write(raw);
+            request.is_background_request =
+                is_background_controller || cluster.is_background_write(raw);
+        }
         Ok(request)
     }
 

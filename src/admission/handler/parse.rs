@@ -3,24 +3,22 @@
 //! A small review is parsed at once. A larger one, or one whose tenant is short of memory, first
 //! waits for the memory that it will need.
 
-use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
 use lintel_expr::memory::{MAP_BYTES, Reservation, Tenant};
 use lintel_expr::{Budget, EvalContext};
 use lintel_object::{Fields, json};
-use serde::Deserialize;
 use serde_json::Value;
 
+use crate::admission::head::{Head, MAX_INLINE_BODY_BYTES};
 use crate::admission::limits::body::BufferedBody;
 use crate::admission::review::{DecodeError, Limit};
 use crate::admission::{Webhook, review};
 use crate::lookups::{Busy, Ticket, deadline, resize_when_available, run_blocking};
+use crate::telemetry::RequestScope;
 
 /// A review up to this size is parsed before its memory is reserved.
 const MAX_SMALL_BODY_BYTES: usize = 64 << 10;
-/// A review over this size is parsed and evaluated in a slow lane.
-const MAX_INLINE_BODY_BYTES: usize = 256 << 10;
 
 /// A parsed AdmissionRequest, and the context for evaluating it.
 pub struct Parsed {
@@ -57,7 +55,9 @@ impl Webhook {
         timeout: Duration,
     ) -> Result<Parsed, ParseError> {
         if body.bytes.len() <= MAX_SMALL_BODY_BYTES {
-            let request = review::decode(&body.bytes)?;
+            let request =
+                review::decode(&body.bytes).inspect_err(|_| Head::read(&body.bytes).identify())?;
+            RequestScope::identify(&request);
             let username = request.text(&["userInfo", "username"]);
             let tenant = tenant(request.text(&["namespace"]), username);
             let account = self.resolver.budget.account(tenant);
@@ -81,11 +81,9 @@ impl Webhook {
     ) -> Result<Parsed, ParseError> {
         let deadline = deadline(arrived_at, timeout);
         let is_large = body.bytes.len() > MAX_INLINE_BODY_BYTES;
-        let tenant = if is_large {
-            tokio::task::block_in_place(|| read_tenant(&body.bytes))
-        } else {
-            read_tenant(&body.bytes)
-        };
+        let head = Head::read(&body.bytes);
+        head.identify();
+        let tenant = tenant(&head.namespace, head.username());
         let account = self.resolver.budget.account(tenant);
         let max_bytes = account.budget.largest_share();
         let memory_limit = Limit::Memory { max_bytes };
@@ -144,34 +142,6 @@ fn tenant(namespace: &str, username: &str) -> Tenant {
     } else {
         Tenant::Namespace(namespace.into())
     }
-}
-
-/// Reads the tenant of a review without building its objects. Errors are ignored here, because the
-/// full parse reports them.
-fn read_tenant(body: &[u8]) -> Tenant {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Review<'a> {
-        #[serde(borrow)]
-        request: Request<'a>,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Request<'a> {
-        #[serde(borrow)]
-        namespace: Cow<'a, str>,
-        #[serde(borrow)]
-        user_info: User<'a>,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct User<'a> {
-        #[serde(borrow)]
-        username: Cow<'a, str>,
-    }
-
-    let Review { request } = serde_json::from_slice(body).unwrap_or_default();
-    tenant(&request.namespace, &request.user_info.username)
 }
 
 /// Overestimates the memory of an ordinary parsed review. It is much faster than

@@ -1,4 +1,11 @@
 //! The flags of `lintel serve`. Each can also be set by an environment variable.
+//!
+//! `calls.rs` and `telemetry.rs` each have a group of them. A flag with an alias also takes
+//! Kyverno's spelling.
+
+mod calls;
+mod switch;
+mod telemetry;
 
 use std::net::SocketAddr;
 use std::num::{NonZeroU8, NonZeroU32};
@@ -6,14 +13,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use http::Uri;
-use ipnet::IpNet;
 use lintel_object::go::duration;
 use lintel_object::quantity::Quantity;
 
+use self::calls::CallArguments;
+use self::switch::GoStyleSwitch;
+use self::telemetry::TelemetryArguments;
 use crate::config::installation::Installation;
 use crate::config::settings::{ConfigurationPolicyOptions, Features, ReportOptions};
 use crate::k8s::ClusterAccess;
-use crate::lookups::Outbound;
 
 const MIN_MEMORY_LIMIT_BYTES: usize = 32 << 20;
 
@@ -40,7 +48,7 @@ pub struct Arguments {
     )]
     pub listen: SocketAddr,
 
-    /// The HTTP address for /metrics and the health probes
+    /// The address for /metrics and the health probes
     #[arg(
         long,
         env = "LINTEL_METRICS_LISTEN",
@@ -142,6 +150,16 @@ pub struct Arguments {
     #[arg(long, env = "LINTEL_FORCE_FAILURE_POLICY_IGNORE")]
     force_failure_policy_ignore: bool,
 
+    /// Keep Nodes and CertificateSigningRequests from the webhooks that fail closed, so that nodes
+    /// can join while lintel is down
+    #[arg(
+        long,
+        alias = "excludeBootstrapResources",
+        env = "LINTEL_EXCLUDE_BOOTSTRAP_RESOURCES",
+        go_style_switch()
+    )]
+    exclude_bootstrap_resources: bool,
+
     /// Let only lintel update or delete the resources that it generated
     #[arg(long, env = "LINTEL_PROTECT_MANAGED_RESOURCES")]
     protect_managed_resources: bool,
@@ -165,10 +183,6 @@ pub struct Arguments {
     /// of the objects that Kyverno writes
     #[arg(long, env = "LINTEL_SHADOW", conflicts_with = "in_kyvernos_place")]
     shadow: bool,
-
-    /// Let a namespaced Policy use `apiCall.service`
-    #[arg(long, env = "LINTEL_ALLOW_POLICY_CALLS")]
-    allow_policy_calls: bool,
 
     /// Run the ConfigurationPolicies that are stored in these namespaces, or * for all. Anyone who
     /// can write one there acts with lintel's RBAC permissions [default: lintel's own]
@@ -272,28 +286,15 @@ pub struct Arguments {
     )]
     pub workers: NonZeroU8,
 
-    /// Let `apiCall.service` reach only these networks [default: all except loopback and cloud
-    /// metadata addresses]
-    #[arg(
-        long,
-        env = "LINTEL_ALLOW_CALLS_TO",
-        value_name = "CIDR",
-        value_delimiter = ','
-    )]
-    allow_calls_to: Vec<IpNet>,
-
-    /// Never let `apiCall.service` reach these networks
-    #[arg(
-        long,
-        env = "LINTEL_BLOCK_CALLS_TO",
-        value_name = "CIDR",
-        value_delimiter = ','
-    )]
-    block_calls_to: Vec<IpNet>,
-
     /// The log level: error, warn, info or debug
     #[arg(long, env = "LINTEL_LOG", value_name = "LEVEL", default_value = "info")]
     pub log: String,
+
+    #[command(flatten)]
+    pub calls: CallArguments,
+
+    #[command(flatten)]
+    pub telemetry: TelemetryArguments,
 }
 
 fn parse_memory_limit(text: &str) -> Result<usize, &'static str> {
@@ -376,13 +377,14 @@ impl Arguments {
             replaces_kyverno: self.in_kyvernos_place,
             is_shadow: self.shadow,
             forces_failure_policy_ignore: self.force_failure_policy_ignore,
+            excludes_bootstrap_resources: self.exclude_bootstrap_resources,
             protects_generated: self.protect_managed_resources && !self.shadow,
             exception_namespace: self
                 .exception_namespace
                 .clone()
                 .filter(|name| !name.is_empty()),
             confines_exceptions: self.confine_exceptions,
-            allows_policy_calls: self.allow_policy_calls,
+            allows_policy_calls: self.calls.allow_policy_calls,
             omitted_events: self.omit_events.clone(),
         }
     }
@@ -398,14 +400,6 @@ impl Arguments {
             has_remote_target: self.target_kubeconfig.is_some(),
             drops_terminating: self.default_terminating_namespace_inclusion == "Drop",
             denied_functions: self.template_function_denylist.clone(),
-        }
-    }
-
-    /// The networks that `apiCall.service` may reach.
-    pub fn outbound(&self) -> Outbound {
-        Outbound {
-            allowed: self.allow_calls_to.clone(),
-            blocked: self.block_calls_to.clone(),
         }
     }
 }
