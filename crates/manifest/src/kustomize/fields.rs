@@ -1,85 +1,40 @@
 //! The fields in which built-in kinds keep labels, selectors and references to other objects. These
 //! tables correspond to kustomize's default field specs.
 
-use std::sync::LazyLock;
+use std::collections::BTreeMap;
 
-use lintel_object::kinds::{Gvk, KindSelector};
-use serde_json::{Map, Value};
+use super::configuration::{Configuration, NameReference};
+use super::field_spec::{FieldSpec, TypeSelector};
 
-/// A field in the objects of one kind. Its path descends through maps and into every item of a
-/// list.
-pub struct Field {
-    kind: Option<KindSelector>,
-    /// A key that ends in `[]` is a list, which is never created.
-    keys: Vec<String>,
-    /// Whether missing maps on the path are created.
-    creates_missing: bool,
-}
-
-impl Field {
-    /// A field that is visited only if it exists. `kind` has the syntax of a policy's `kinds`. In
-    /// `path`, `/` separates keys and `~1` is a literal `/`.
-    fn if_present(kind: &str, path: &str) -> Self {
-        let keys = path.split('/').map(|key| key.replace("~1", "/")).collect();
-        Self {
-            kind: KindSelector::parse(kind),
-            keys,
-            creates_missing: false,
-        }
-    }
-
-    /// A field that is created if it is missing.
-    fn or_create(kind: &str, path: &str) -> Self {
-        Self {
-            creates_missing: true,
-            ..Self::if_present(kind, path)
-        }
-    }
-
-    pub fn applies_to(&self, gvk: Gvk) -> bool {
-        // Comparing the kind first avoids the slower wildcard match for most fields.
-        self.kind.as_ref().is_some_and(|selector| {
-            (selector.kind == gvk.kind || selector.kind == "*") && selector.matches_kind(gvk)
-        })
-    }
-
-    pub fn starts_with(&self, key: &str) -> bool {
-        self.keys.first().is_some_and(|first| first == key)
-    }
-
-    /// Calls `change` on each value at the path or, if a value is a list, on each of its items.
-    pub fn visit(&self, object: &mut Value, change: &mut dyn FnMut(&mut Value)) {
-        if self.applies_to(Gvk::from_object(object)) {
-            self.descend(object, &self.keys, change);
-        }
-    }
-
-    fn descend(&self, value: &mut Value, keys: &[String], change: &mut dyn FnMut(&mut Value)) {
-        match (value, keys.split_first()) {
-            (Value::Array(items), _) => {
-                for item in items {
-                    self.descend(item, keys, change);
-                }
-            }
-            (value, None) => change(value),
-            (Value::Object(map), Some((key, rest))) => {
-                let list_key = key.strip_suffix("[]");
-                let is_missing = || map.get(key).is_none_or(Value::is_null);
-                if self.creates_missing && list_key.is_none() && is_missing() {
-                    map.insert(key.clone(), Map::new().into());
-                }
-                if let Some(child) = map.get_mut(list_key.unwrap_or(key)) {
-                    self.descend(child, rest, change);
-                }
-            }
-            _ => {}
-        }
+/// Returns the fields that apply without any `configurations`.
+pub fn defaults() -> Configuration {
+    let name = vec![FieldSpec::if_present("*", "metadata/name")];
+    let scalable = [
+        "Deployment",
+        "ReplicationController",
+        "ReplicaSet",
+        "StatefulSet",
+    ];
+    Configuration {
+        name_prefix: name.clone(),
+        name_suffix: name,
+        namespace: namespaces(),
+        common_labels: [selectors(), template_labels()].concat(),
+        labels: Vec::new(),
+        template_labels: template_labels(),
+        common_annotations: annotations(),
+        name_reference: name_references(),
+        var_reference: var_references(),
+        images: images(),
+        replicas: scalable
+            .map(|kind| FieldSpec::or_create(kind, "spec/replicas"))
+            .into(),
     }
 }
 
 /// Returns `metadata.<field>` in the template of each workload kind. `stateful_set` is a parameter
 /// because kustomize restricts its group for labels but not for annotations.
-fn template_metadata(stateful_set: &str, field: &str) -> Vec<Field> {
+fn template_metadata(stateful_set: &str, field: &str) -> Vec<FieldSpec> {
     let templates = [
         ("v1/ReplicationController", "spec/template/metadata"),
         ("Deployment", "spec/template/metadata"),
@@ -92,42 +47,44 @@ fn template_metadata(stateful_set: &str, field: &str) -> Vec<Field> {
     ];
     templates
         .into_iter()
-        .map(|(kind, path)| Field::or_create(kind, &format!("{path}/{field}")))
+        .map(|(kind, path)| FieldSpec::or_create(kind, &format!("{path}/{field}")))
         .collect()
 }
 
 /// The labels of the object itself.
-pub static METADATA_LABELS: LazyLock<Field> =
-    LazyLock::new(|| Field::or_create("*", "metadata/labels"));
+pub fn metadata_labels() -> FieldSpec {
+    FieldSpec::or_create("*", "metadata/labels")
+}
 
 /// The fields that `commonAnnotations` sets.
-pub static ANNOTATIONS: LazyLock<Vec<Field>> = LazyLock::new(|| {
+fn annotations() -> Vec<FieldSpec> {
     let mut fields = template_metadata("StatefulSet", "annotations");
-    fields.push(Field::or_create("*", "metadata/annotations"));
+    fields.push(FieldSpec::or_create("*", "metadata/annotations"));
     fields
-});
+}
 
 /// The fields that `includeTemplates` adds labels to.
-pub static TEMPLATE_LABELS: LazyLock<Vec<Field>> = LazyLock::new(|| {
+fn template_labels() -> Vec<FieldSpec> {
     let mut fields = template_metadata("apps/*/StatefulSet", "labels");
-    fields.push(Field::or_create(
+    fields.push(metadata_labels());
+    fields.push(FieldSpec::or_create(
         "apps/*/StatefulSet",
         "spec/volumeClaimTemplates[]/metadata/labels",
     ));
     fields
-});
+}
 
 /// The fields that `includeSelectors` adds labels to.
-pub static SELECTORS: LazyLock<Vec<Field>> = LazyLock::new(|| {
+fn selectors() -> Vec<FieldSpec> {
     let mut fields = vec![
-        Field::or_create("v1/Service", "spec/selector"),
-        Field::or_create("v1/ReplicationController", "spec/selector"),
-        Field::if_present("batch/*/Job", "spec/selector/matchLabels"),
-        Field::if_present(
+        FieldSpec::or_create("v1/Service", "spec/selector"),
+        FieldSpec::or_create("v1/ReplicationController", "spec/selector"),
+        FieldSpec::if_present("batch/*/Job", "spec/selector/matchLabels"),
+        FieldSpec::if_present(
             "batch/*/CronJob",
             "spec/jobTemplate/spec/selector/matchLabels",
         ),
-        Field::if_present("policy/*/PodDisruptionBudget", "spec/selector/matchLabels"),
+        FieldSpec::if_present("policy/*/PodDisruptionBudget", "spec/selector/matchLabels"),
     ];
     for kind in [
         "Deployment",
@@ -135,11 +92,11 @@ pub static SELECTORS: LazyLock<Vec<Field>> = LazyLock::new(|| {
         "DaemonSet",
         "apps/*/StatefulSet",
     ] {
-        fields.push(Field::or_create(kind, "spec/selector/matchLabels"));
+        fields.push(FieldSpec::or_create(kind, "spec/selector/matchLabels"));
     }
     for peers in ["spec", "spec/ingress/from", "spec/egress/to"] {
         let path = format!("{peers}/podSelector/matchLabels");
-        fields.push(Field::if_present(
+        fields.push(FieldSpec::if_present(
             "networking.k8s.io/*/NetworkPolicy",
             &path,
         ));
@@ -157,36 +114,91 @@ pub static SELECTORS: LazyLock<Vec<Field>> = LazyLock::new(|| {
     for kind in ["apps/*/Deployment", "apps/*/StatefulSet"] {
         for term in &terms {
             let path = format!("spec/template/spec/{term}/labelSelector/matchLabels");
-            fields.push(Field::if_present(kind, &path));
+            fields.push(FieldSpec::if_present(kind, &path));
         }
     }
     fields
-});
+}
 
 /// The fields that `namespace` sets in addition to `metadata.namespace`.
-pub static NAMESPACES: LazyLock<[Field; 3]> = LazyLock::new(|| {
-    [
-        Field::or_create("v1/Namespace", "metadata/name"),
-        Field::or_create(
+fn namespaces() -> Vec<FieldSpec> {
+    vec![
+        FieldSpec::or_create("Namespace", "metadata/name"),
+        FieldSpec::or_create(
             "apiregistration.k8s.io/*/APIService",
             "spec/service/namespace",
         ),
-        Field::if_present(
+        FieldSpec::if_present(
             "apiextensions.k8s.io/*/CustomResourceDefinition",
             "spec/conversion/webhook/clientConfig/service/namespace",
         ),
     ]
-});
+}
 
-/// A field that names another object.
-pub struct Reference {
-    /// The kind of the object that the field names.
-    pub target: KindSelector,
-    pub field: Field,
+/// The images that are visited after those in any list of containers.
+fn images() -> Vec<FieldSpec> {
+    let mut fields = Vec::new();
+    for pod_spec in ["spec", "spec/template/spec"] {
+        for path in [
+            "containers[]/image",
+            "initContainers[]/image",
+            "volumes[]/image/reference",
+        ] {
+            fields.push(FieldSpec::or_create("*", &format!("{pod_spec}/{path}")));
+        }
+    }
+    fields
+}
+
+/// The fields in which `$(NAME)` stands for one of the `vars`.
+fn var_references() -> Vec<FieldSpec> {
+    let pod_specs = [
+        ("Pod", "spec"),
+        ("CronJob", "spec/jobTemplate/spec/template/spec"),
+        ("DaemonSet", "spec/template/spec"),
+        ("Deployment", "spec/template/spec"),
+        ("Job", "spec/template/spec"),
+        ("ReplicaSet", "spec/template/spec"),
+        ("StatefulSet", "spec/template/spec"),
+    ];
+    let others = [
+        ("*", "metadata/labels"),
+        ("*", "metadata/annotations"),
+        ("Deployment", "spec/template/metadata/annotations"),
+        ("Ingress", "spec/rules/host"),
+        ("Ingress", "spec/tls/hosts"),
+        ("Ingress", "spec/tls/secretName"),
+        ("PersistentVolume", "spec/nfs/server"),
+        ("Service", "spec/ports/port"),
+        ("Service", "spec/ports/targetPort"),
+    ];
+
+    let mut fields = Vec::from(others.map(|(kind, path)| FieldSpec::if_present(kind, path)));
+    for (kind, pod_spec) in pod_specs {
+        for list in ["containers", "initContainers"] {
+            for path in ["args", "command", "env/value", "volumeMounts/mountPath"] {
+                fields.push(FieldSpec::if_present(
+                    kind,
+                    &format!("{pod_spec}/{list}/{path}"),
+                ));
+            }
+        }
+        // kustomize misses the volumes of two kinds.
+        let volumes = match kind {
+            "CronJob" => "spec/jobTemplate/spec/template/volumes".into(),
+            "StatefulSet" => "spec/volumeClaimTemplates/spec".into(),
+            _ => format!("{pod_spec}/volumes"),
+        };
+        fields.push(FieldSpec::if_present(
+            kind,
+            &format!("{volumes}/nfs/server"),
+        ));
+    }
+    fields
 }
 
 /// Every reference that is updated when its target is renamed.
-pub static REFERENCES: LazyLock<Vec<Reference>> = LazyLock::new(|| {
+fn name_references() -> Vec<NameReference> {
     // Each kind with the path of its Pod spec. As in kustomize, a few kinds have only one of the
     // two groups of references.
     let workloads = [
@@ -206,12 +218,12 @@ pub static REFERENCES: LazyLock<Vec<Reference>> = LazyLock::new(|| {
         ("ReplicationController", "spec/template/spec"),
     ];
 
-    let mut references = Vec::new();
-    let mut add = |target: &str, kind: &str, path: &str| {
-        if let Some(target) = KindSelector::parse(target) {
-            let field = Field::if_present(kind, path);
-            references.push(Reference { target, field });
-        }
+    let mut by_target: BTreeMap<&str, Vec<FieldSpec>> = BTreeMap::new();
+    let mut add = |target, kind: &str, path: &str| {
+        by_target
+            .entry(target)
+            .or_default()
+            .push(FieldSpec::if_present(kind, path));
     };
     for (kind, pod_spec) in workloads.into_iter().chain(with_config) {
         for (target, path) in POD_CONFIG_REFERENCES {
@@ -232,8 +244,14 @@ pub static REFERENCES: LazyLock<Vec<Reference>> = LazyLock::new(|| {
             }
         }
     }
-    references
-});
+    by_target
+        .into_iter()
+        .map(|(target, referrers)| NameReference {
+            target: TypeSelector::parse(target),
+            referrers,
+        })
+        .collect()
+}
 
 /// The references to ConfigMaps and Secrets in a Pod spec, as the target kind and the path.
 const POD_CONFIG_REFERENCES: [(&str, &str); 13] = [
@@ -304,16 +322,16 @@ const OTHER_REFERENCES: [ReferenceGroup; 22] = [
     ReferenceGroup {
         targets: &["v1/ConfigMap"],
         referrers: &["Ingress"],
-        paths: &["metadata/annotations/nginx.ingress.kubernetes.io~1fastcgi-params-configmap"],
+        paths: &["metadata/annotations/nginx.ingress.kubernetes.io\\/fastcgi-params-configmap"],
     },
     ReferenceGroup {
         targets: &["v1/Secret"],
         referrers: &["Ingress"],
         paths: &[
             "spec/tls/secretName",
-            "metadata/annotations/ingress.kubernetes.io~1auth-secret",
-            "metadata/annotations/nginx.ingress.kubernetes.io~1auth-secret",
-            "metadata/annotations/nginx.ingress.kubernetes.io~1auth-tls-secret",
+            "metadata/annotations/ingress.kubernetes.io\\/auth-secret",
+            "metadata/annotations/nginx.ingress.kubernetes.io\\/auth-secret",
+            "metadata/annotations/nginx.ingress.kubernetes.io\\/auth-tls-secret",
         ],
     },
     ReferenceGroup {

@@ -1,14 +1,15 @@
-//! The steps that run once, at the end of a build: hash suffixes, references, sorting and
+//! The steps that run once, at the end of a build: hash suffixes, references, `vars`, sorting and
 //! `buildMetadata`.
 
 use std::sync::Arc;
 
 use lintel_object::Fields;
 
+use super::budget::Budget;
 use super::folder::Folder;
 use super::resource_set::{Resource, ResourceSet};
-use super::spec::{BuildMetadata, Order, SortOptions};
-use super::{generators, non_empty_or, references, set_metadata, stringify_metadata};
+use super::spec::BuildMetadata;
+use super::{Gathered, generators, order, references, stringify_metadata};
 use crate::{Error, Item};
 
 const ORIGIN: &str = "config.kubernetes.io/origin";
@@ -18,46 +19,17 @@ const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
 /// matches. Any other value would change every object of a user who switches to lintel.
 const MANAGED_BY: &str = "kustomize-v5.8.1";
 
-/// The kinds that come first in kustomize's default (`legacy`) order.
-const FIRST_KINDS: &[&str] = &[
-    "Namespace",
-    "ResourceQuota",
-    "StorageClass",
-    "CustomResourceDefinition",
-    "ServiceAccount",
-    "PodSecurityPolicy",
-    "Role",
-    "ClusterRole",
-    "RoleBinding",
-    "ClusterRoleBinding",
-    "ConfigMap",
-    "Secret",
-    "Endpoints",
-    "Service",
-    "LimitRange",
-    "PriorityClass",
-    "PersistentVolume",
-    "PersistentVolumeClaim",
-    "Deployment",
-    "StatefulSet",
-    "CronJob",
-    "PodDisruptionBudget",
-];
-const LAST_KINDS: &[&str] = &[
-    "MutatingWebhookConfiguration",
-    "ValidatingWebhookConfiguration",
-];
-
-/// Turns the resource set of the `root` folder into the output of the build.
-pub fn finish(root: &Folder, mut set: ResourceSet) -> Result<Vec<Item>, Error> {
-    for index in set.indexes_where(|resource| resource.needs_hash_suffix) {
-        set.rename(index, |resource| {
-            let object = &mut resource.value;
-            let name = format!("{}-{}", object.name(), generators::content_hash(object));
-            set_metadata(object, "name", name);
-        });
-    }
-    references::update_all(&mut set)?;
+/// Turns what the `root` folder has gathered into the output of the build.
+pub fn finish(root: &Folder, gathered: Gathered, budget: &mut Budget) -> Result<Vec<Item>, Error> {
+    let Gathered {
+        mut set,
+        configuration,
+        vars,
+    } = gathered;
+    let fields = configuration.fields();
+    generators::add_hash_suffixes(&mut set);
+    references::update_all(&fields.name_reference, &mut set)?;
+    vars.expand_all(&fields.var_reference, &mut set, budget)?;
 
     for (index, resource) in set.iter() {
         if resource.id().name.is_empty() || resource.id().kind.is_empty() {
@@ -71,7 +43,7 @@ pub fn finish(root: &Folder, mut set: ResourceSet) -> Result<Vec<Item>, Error> {
         stringify_metadata(&mut resource.value, "annotations");
     }
     resources.retain(|resource| !is_local_config(resource));
-    sort(&mut resources, root.spec.sort_options.as_ref());
+    order::sort(&mut resources, root.spec.sort_options.as_ref());
 
     let folder: Arc<str> = root.path.to_string_lossy().into();
     let into_item = |mut resource: Resource| {
@@ -92,46 +64,13 @@ fn is_local_config(resource: &Resource) -> bool {
         .is_some_and(|value| value != "false")
 }
 
-fn sort(resources: &mut [Resource], options: Option<&SortOptions>) {
-    if options.is_some_and(|options| options.order == Order::Fifo) {
-        return;
-    }
-    match options.and_then(|options| options.legacy_sort_options.as_ref()) {
-        Some(kinds) => sort_legacy(resources, &kinds.order_first, &kinds.order_last),
-        None => sort_legacy(resources, FIRST_KINDS, LAST_KINDS),
-    }
-}
-
-/// Puts the `first` kinds first and the `last` kinds last. Ties are broken by group, version and
-/// kind, and then by namespace and name.
-fn sort_legacy<S: AsRef<str>>(resources: &mut [Resource], first: &[S], last: &[S]) {
-    resources.sort_by_cached_key(|resource| {
-        let gvk = resource.id().gvk();
-        let position = |kinds: &[S]| kinds.iter().rposition(|kind| kind.as_ref() == gvk.kind);
-        let rank = match position(last) {
-            Some(index) => first.len() + 1 + index,
-            None => position(first).unwrap_or(first.len()),
-        };
-
-        // The `~` placeholders sort after any real value. So the core group comes last, except that
-        // its Namespace kind comes before that of any other group.
-        let core_group = if gvk.kind == "Namespace" { "" } else { "~G" };
-        let group = non_empty_or(gvk.group, core_group);
-        let version = non_empty_or(gvk.version, "~V");
-        let namespace = non_empty_or(resource.value.namespace(), "~X");
-        let type_key = format!("{group}_{version}_{}", gvk.kind);
-        let name_key = format!("{namespace}|{}", resource.id().name);
-        (rank, type_key, name_key)
-    });
-}
-
 /// Adds the annotations and the label that `buildMetadata` requests. Any such annotations that came
 /// with the input are removed.
 fn add_build_metadata(resource: &mut Resource, requested: &[BuildMetadata]) {
     let annotations = resource.value.map_mut(&["metadata", "annotations"]);
     annotations.retain(|key, _| key != ORIGIN && key != TRANSFORMATIONS);
     if requested.contains(&BuildMetadata::OriginAnnotations) {
-        annotations.insert(ORIGIN.into(), (*resource.origin_annotation).into());
+        annotations.insert(ORIGIN.into(), resource.provenance.annotation().into());
     }
     if !resource.transformer_annotations.is_empty() {
         let list_item = |yaml: &Arc<str>| format!("- {}\n", yaml.trim_end().replace('\n', "\n  "));

@@ -1,20 +1,20 @@
 //! A folder that holds a kustomization, and the files that the kustomization may read.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lintel_object::yaml::DuplicateKeys;
-use lintel_object::{FieldError, FieldPath, clean_path, yaml};
-use serde_json::json;
+use lintel_object::{Fields, clean_path, yaml};
+use serde_json::{Value, json};
 
 use super::options::LoadRestrictor;
+use super::setting::Setting;
 use super::spec::{Kind, Spec};
 use crate::files::real_path;
 use crate::origin::RawDocument;
 use crate::{Error, Item, Origin, read_text};
 
-const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 /// A folder with its parsed kustomization.
 pub struct Folder {
@@ -52,27 +52,6 @@ pub fn kustomization_folder(file: &Path) -> Option<PathBuf> {
     is_kustomization.then(|| join_clean(file, ".."))
 }
 
-/// Returns the files and folders that rendering `folder` would read, whether or not they exist.
-pub fn paths_read_by(folder: &Path) -> Vec<PathBuf> {
-    let mut paths = Vec::new();
-    let mut pending = vec![folder.to_owned()];
-    let mut seen = HashSet::from([real_path(folder)]);
-    while let Some(folder) = pending.pop() {
-        paths.extend(FILE_NAMES.map(|name| folder.join(name)));
-        let Ok(opened) = Folder::open(&folder, ".", LoadRestrictor::default()) else {
-            continue;
-        };
-        for entry in opened.spec.paths() {
-            let path = opened.resolve(entry);
-            if path.is_dir() && seen.insert(real_path(&path)) {
-                pending.push(path.clone());
-            }
-            paths.push(path);
-        }
-    }
-    paths
-}
-
 /// Joins two paths, and removes `.` and `..` without looking at the file system.
 fn join_clean(path: &Path, relative: &str) -> PathBuf {
     clean_path(&path.join(relative).to_string_lossy()).into()
@@ -100,9 +79,9 @@ impl Folder {
         })
     }
 
-    /// Builds an error about the field of the kustomization at `at`.
-    pub fn error(&self, at: &FieldPath, message: impl std::fmt::Display) -> Error {
-        self.origin.error_at_line(&FieldError::new(at, message))
+    /// Returns a top-level field of the kustomization.
+    pub fn setting(&self, field: &str) -> Setting<'_> {
+        Setting::root(self, &self.origin).key(field)
     }
 
     /// Resolves a path in the kustomization. The result is based on the path that the user gave,
@@ -120,45 +99,30 @@ impl Folder {
         clean_path(&format!("{}/{entry}", self.from_root))
     }
 
-    /// Resolves the file that the field at `at` names. The file must be inside this folder, so that
-    /// a base cannot read the files of whoever uses it.
-    pub fn resolve_file(&self, entry: &str, at: &FieldPath) -> Result<PathBuf, Error> {
-        let path = self.resolve(entry);
-        let shown = path.display();
-        let message = match path.canonicalize() {
-            Err(_) if looks_remote(entry) => {
-                let message = format!("{entry}: lintel does not fetch URLs or Git repositories");
-                let error = FieldError::new(at, message)
-                    .help("use a local copy, or add --run-kustomize to run your kustomize");
-                return Err(self.origin.needs_kustomize_error(&error));
-            }
-            Err(error) => format!("cannot read {shown}: {error}"),
-            Ok(real) if !real.is_file() => format!("{shown} is not a file"),
-            Ok(_) if self.load_restrictor == LoadRestrictor::None => return Ok(path),
-            Ok(real) if !real.starts_with(&self.real_path) => format!(
-                "{shown} is not in or below {}; move it there, name a folder with a \
-                 kustomization, or add `--load-restrictor LoadRestrictionsNone`",
-                self.path.display()
-            ),
-            Ok(_) => return Ok(path),
-        };
-        Err(self.error(at, message))
-    }
-
-    pub fn read_documents(&self, entry: &str, at: &FieldPath) -> Result<Vec<RawDocument>, Error> {
-        let file = self.resolve_file(entry, at)?;
-        Ok(RawDocument::split(
-            &file.to_string_lossy(),
-            read_text(&file)?,
-        ))
+    /// Returns the path of the kustomization file, relative to the root folder of the build.
+    pub fn file_from_root(&self) -> String {
+        self.path_from_root(self.file_name)
     }
 
     /// Returns the YAML that identifies one of this folder's generators or transformers in a
     /// `buildMetadata` annotation.
     pub fn plugin_annotation(&self, kind: &str) -> Arc<str> {
-        let file = yaml::write(&json!({"configuredIn": self.path_from_root(self.file_name)}));
-        format!("{file}configuredBy:\n  apiVersion: builtin\n  kind: {kind}\n").into()
+        plugin_annotation(&self.file_from_root(), &json!({"kind": kind}))
     }
+}
+
+/// Returns the YAML that identifies a built-in `plugin` that is configured in `file`.
+pub fn plugin_annotation(file: &str, plugin: &Value) -> Arc<str> {
+    let mut identity = json!({"apiVersion": "builtin", "kind": plugin.kind()});
+    for field in ["name", "namespace"] {
+        let text = plugin.text(&["metadata", field]);
+        if !text.is_empty() {
+            identity.map_mut(&[]).insert(field.into(), text.into());
+        }
+    }
+    // Written one by one, because kustomize does not sort these two keys.
+    let file = yaml::write(&json!({"configuredIn": file}));
+    (file + &yaml::write(&json!({"configuredBy": identity}))).into()
 }
 
 /// Returns the name of the kustomization file in `folder`. There must be exactly one.
@@ -190,14 +154,4 @@ fn read_only_document(file: &Path) -> Result<Item, Error> {
         return Err(second.origin.root_error("a kustomization is one document"));
     }
     Ok(first)
-}
-
-/// Whether kustomize would probably treat `entry` as a URL or a Git repository.
-fn looks_remote(entry: &str) -> bool {
-    let host = entry.split('/').next().unwrap_or_default();
-    ["://", "?ref=", "?version=", ".git/"]
-        .iter()
-        .any(|marker| entry.contains(marker))
-        || host.starts_with("git@")
-        || ["github.com", "gitlab.com", "bitbucket.org"].contains(&host)
 }

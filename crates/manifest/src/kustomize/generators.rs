@@ -4,76 +4,88 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use lintel_object::{FieldPath, Fields, json};
+use lintel_object::{Fields, json};
 use ring::digest;
 use serde_json::{Map, Value, json};
 
 use super::folder::Folder;
-use super::resource_set::{Resource, ResourceSet, display_id};
+use super::resource_set::{Provenance, Resource, ResourceSet, display_id};
+use super::setting::Setting;
 use super::spec::{Behavior, Generator, GeneratorOptions};
 use super::{non_empty_or, set_metadata, stringify_metadata};
 use crate::{Error, Item, read_text};
+
+/// The kind of object that a generator makes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Generated {
+    ConfigMap,
+    Secret,
+}
 
 /// Runs a folder's generators, and adds the results to `set` or merges them into it.
 pub fn run(folder: &Folder, set: &mut ResourceSet) -> Result<(), Error> {
     let spec = &folder.spec;
     let lists = [
         (
-            "ConfigMap",
+            Generated::ConfigMap,
             "configMapGenerator",
             &spec.config_map_generator,
         ),
-        ("Secret", "secretGenerator", &spec.secret_generator),
+        (Generated::Secret, "secretGenerator", &spec.secret_generator),
     ];
     for (kind, field, generators) in lists {
-        for (index, generator) in generators.iter().enumerate() {
-            let at = FieldPath::from_keys(&[field]).index(index);
-            let item = Item {
-                value: generate(folder, kind, generator, &at)?,
-                origin: folder.origin.at(&at),
-            };
-            let annotation = folder.plugin_annotation(&format!("{kind}Generator"));
-            let mut resource = Resource::new(item, annotation);
-            resource.needs_hash_suffix = !spec.generator_options.disable_name_suffix_hash
-                && !generator.options.disable_name_suffix_hash;
+        for (generator, at) in folder.setting(field).items(generators) {
+            let provenance =
+                Provenance::Generator(folder.plugin_annotation(&format!("{kind:?}Generator")));
+            let resource = generate(kind, generator, &spec.generator_options, provenance, &at)?;
             add_to_set(resource, generator.behavior, set)?;
         }
     }
     Ok(())
 }
 
-fn generate(
-    folder: &Folder,
-    kind: &str,
+/// Runs one generator. Its own `options` are applied after the `shared_options`.
+pub fn generate(
+    kind: Generated,
     generator: &Generator,
-    at: &FieldPath,
-) -> Result<Value, Error> {
+    shared_options: &GeneratorOptions,
+    provenance: Provenance,
+    at: &Setting,
+) -> Result<Resource, Error> {
     if generator.name.is_empty() {
-        return Err(folder.error(at, "`name` is required"));
+        return Err(at.error("`name` is required"));
     }
-    let mut object =
-        json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": generator.name}});
+    let mut object = json!({"apiVersion": "v1", "kind": format!("{kind:?}")});
+    set_metadata(&mut object, "name", generator.name.as_str());
     if !generator.namespace.is_empty() {
         set_metadata(&mut object, "namespace", generator.namespace.as_str());
     }
-    if kind == "Secret" {
+    if kind == Generated::Secret {
         let secret_type = generator.secret_type.as_deref().unwrap_or_default();
         let fields = object.map_mut(&[]);
         fields.insert("type".into(), non_empty_or(secret_type, "Opaque").into());
         fields.insert("data".into(), Map::new().into());
     }
-    apply_options(&mut object, &folder.spec.generator_options);
+    apply_options(&mut object, shared_options);
     apply_options(&mut object, &generator.options);
 
-    for (key, bytes) in read_data(folder, generator, at)? {
+    for (key, bytes) in read_data(generator, at)? {
         let (field, text) = match str::from_utf8(&bytes) {
-            _ if kind == "Secret" => ("data", wrapped_base64(&bytes)),
+            _ if kind == Generated::Secret => ("data", wrapped_base64(&bytes)),
             Ok(text) => ("data", text.into()),
             Err(_) => ("binaryData", wrapped_base64(&bytes)),
         };
         object.map_mut(&[field]).insert(key, text.into());
     }
-    Ok(object)
+
+    let item = Item {
+        value: object,
+        origin: at.origin(),
+    };
+    let mut resource = Resource::new(item, provenance);
+    resource.needs_hash_suffix =
+        !shared_options.disable_name_suffix_hash && !generator.options.disable_name_suffix_hash;
+    Ok(resource)
 }
 
 fn apply_options(object: &mut Value, options: &GeneratorOptions) {
@@ -94,37 +106,30 @@ fn apply_options(object: &mut Value, options: &GeneratorOptions) {
 
 /// Collects a generator's `envs`, `literals` and `files`. Errors never include a value, because it
 /// may belong to a Secret.
-fn read_data(
-    folder: &Folder,
-    generator: &Generator,
-    at: &FieldPath,
-) -> Result<BTreeMap<String, Vec<u8>>, Error> {
+fn read_data(generator: &Generator, at: &Setting) -> Result<BTreeMap<String, Vec<u8>>, Error> {
     let mut data = BTreeMap::new();
-    let mut add = |key: &str, value: Vec<u8>, at: &FieldPath| {
+    let mut add = |key: &str, value: Vec<u8>, at: &Setting| {
         if data.insert(key.to_owned(), value).is_some() {
-            return Err(folder.error(at, format!("the key `{key}` is given twice")));
+            return Err(at.error(format!("the key `{key}` is given twice")));
         }
         Ok(())
     };
 
-    for (index, entry) in generator.envs.iter().enumerate() {
-        let at = at.key("envs").index(index);
-        let text = read_text(&folder.resolve_file(entry, &at)?)?;
+    let older_env = generator.env.iter().map(|entry| (entry, at.key("env")));
+    for (entry, at) in at.key("envs").items(&generator.envs).chain(older_env) {
+        let text = read_text(&at.resolve_file(entry)?)?;
         for (key, value) in parse_env_file(&text) {
             add(key, value.into(), &at)?;
         }
     }
-    for (index, entry) in generator.literals.iter().enumerate() {
-        let at = at.key("literals").index(index);
-        let (key, value) =
-            parse_literal(entry).ok_or_else(|| folder.error(&at, "write KEY=VALUE"))?;
+    for (entry, at) in at.key("literals").items(&generator.literals) {
+        let (key, value) = parse_literal(entry).ok_or_else(|| at.error("write KEY=VALUE"))?;
         add(key, value.into(), &at)?;
     }
-    for (index, entry) in generator.files.iter().enumerate() {
-        let at = at.key("files").index(index);
+    for (entry, at) in at.key("files").items(&generator.files) {
         let (key, path) =
-            parse_file_entry(entry).ok_or_else(|| folder.error(&at, "write PATH or KEY=PATH"))?;
-        let file = folder.resolve_file(path, &at)?;
+            parse_file_entry(entry).ok_or_else(|| at.error("write PATH or KEY=PATH"))?;
+        let file = at.resolve_file(path)?;
         let bytes = std::fs::read(&file).map_err(|error| Error::in_file(&file, error))?;
         add(key, bytes, &at)?;
     }
@@ -171,7 +176,11 @@ fn wrapped_base64(bytes: &[u8]) -> String {
 }
 
 /// Adds a generated object to the set, or combines it with the object that has or had its ID.
-fn add_to_set(generated: Resource, behavior: Behavior, set: &mut ResourceSet) -> Result<(), Error> {
+pub fn add_to_set(
+    generated: Resource,
+    behavior: Behavior,
+    set: &mut ResourceSet,
+) -> Result<(), Error> {
     let id = generated.id().clone();
     let name = display_id(&generated.value);
     let matches: Vec<_> = set.find_by_any_id(&id).collect();
@@ -216,7 +225,7 @@ fn overwrite(existing: &mut Resource, generated: Resource, behavior: Behavior) {
         copy_missing_entries(&existing.value, &mut object, &["binaryData"]);
     } else {
         existing.origin = generated.origin;
-        existing.origin_annotation = generated.origin_annotation;
+        existing.provenance = generated.provenance;
     }
 
     set_metadata(&mut object, "name", existing.value.name());
@@ -237,9 +246,20 @@ fn copy_missing_entries(from: &Value, to: &mut Value, keys: &[&str]) {
     }
 }
 
+/// Adds a hash of its content to the name of each generated object that wants one.
+pub fn add_hash_suffixes(set: &mut ResourceSet) {
+    for index in set.indexes_where(|resource| resource.needs_hash_suffix) {
+        set.rename(index, |resource| {
+            let object = &mut resource.value;
+            let name = format!("{}-{}", object.name(), content_hash(object));
+            set_metadata(object, "name", name);
+        });
+    }
+}
+
 /// Returns kustomize's ten-character hash of a ConfigMap's or Secret's content. As part of the
 /// name, it makes a change of content roll out the Pods that use the object.
-pub fn content_hash(object: &Value) -> String {
+fn content_hash(object: &Value) -> String {
     let field_or_empty = |field: &str| object.get(field).cloned().unwrap_or_else(|| "".into());
     let mut content = json!({"data": field_or_empty("data"), "kind": object.kind(), "name": ""});
     let is_secret = object.kind() == "Secret";

@@ -5,38 +5,57 @@ use lintel_object::go::regexp::Regexp;
 use lintel_object::{FieldPath, Fields, Trail};
 use serde_json::Value;
 
-use super::folder::Folder;
+use super::field_spec::{Create, FieldSpec, require_scalar, visit_all};
 use super::non_empty_or;
 use super::resource_set::{Resource, ResourceSet};
+use super::setting::Setting;
 use super::spec::Image;
-use crate::Error;
+use crate::{Error, Origin};
 
 /// Matches the optional tag and digest after an image name.
 const VERSION_PATTERN: &str = "(:[a-zA-Z0-9_.{}-]*)?(@sha256:[a-zA-Z0-9_.{}-]*)?";
 
 /// A compiled entry of `images`.
-struct Override<'a> {
+pub struct Override<'a> {
     image: &'a Image,
     matcher: Regexp,
-    /// The path of the entry in the kustomization.
-    at: FieldPath,
+    origin: Origin,
 }
 
-/// Applies a folder's `images` to every object, in the order in which they are listed.
-pub fn replace(folder: &Folder, set: &mut ResourceSet) -> Result<(), Error> {
-    let overrides = compile_overrides(folder)?;
+impl<'a> Override<'a> {
+    pub fn compile(image: &'a Image, at: &Setting) -> Result<Self, Error> {
+        // kustomize does not escape the name, and users rely on that to write regular expressions.
+        let matcher = regexp::compile(&format!("^{}{VERSION_PATTERN}$", image.name))
+            .map_err(|error| at.key("name").error(error))?;
+        Ok(Self {
+            image,
+            matcher,
+            origin: at.origin(),
+        })
+    }
+}
+
+/// Applies `overrides` in order to the images of every object: first to those in containers, and
+/// then to those at `fields`. As in kustomize, an image that is in both gets a `tagSuffix` twice.
+pub fn replace(
+    overrides: &[Override],
+    fields: &[FieldSpec],
+    set: &mut ResourceSet,
+) -> Result<(), Error> {
     if overrides.is_empty() {
         return Ok(());
     }
-    for Resource { value, origin, .. } in set.iter_mut() {
-        for path in image_paths(value) {
-            let Some(Value::String(reference)) = value.pointer_mut(&path.pointer()) else {
-                continue;
-            };
-            for entry in &overrides {
-                if entry.matcher.is_match(reference) {
+    for resource in set.iter_mut() {
+        let paths = image_paths(resource, fields)?;
+        for entry in overrides {
+            for (path, pointer) in &paths {
+                if let Some(Value::String(reference)) = resource.value.pointer_mut(pointer)
+                    && entry.matcher.is_match(reference)
+                {
                     *reference = override_reference(reference, entry.image);
-                    origin.record_edit(path.clone(), folder.origin.at(&entry.at));
+                    resource
+                        .origin
+                        .record_edit(path.clone(), entry.origin.clone());
                 }
             }
         }
@@ -44,38 +63,23 @@ pub fn replace(folder: &Folder, set: &mut ResourceSet) -> Result<(), Error> {
     Ok(())
 }
 
-fn compile_overrides(folder: &Folder) -> Result<Vec<Override<'_>>, Error> {
-    let mut overrides = Vec::new();
-    for (index, image) in folder.spec.images.iter().enumerate() {
-        let at = FieldPath::from_keys(&["images"]).index(index);
-        // kustomize does not escape the name, and users rely on that to write regular expressions.
-        let matcher = regexp::compile(&format!("^{}{VERSION_PATTERN}$", image.name))
-            .map_err(|error| folder.error(&at.key("name"), error))?;
-        overrides.push(Override { image, matcher, at });
-    }
-    Ok(overrides)
-}
-
-/// Returns the paths at which an object may have an image: in containers and in image volumes.
-fn image_paths(object: &Value) -> Vec<FieldPath> {
-    const VOLUME_LISTS: [&[&str]; 2] = [
-        &["spec", "volumes"],
-        &["spec", "template", "spec", "volumes"],
-    ];
-
+/// Returns the paths at which an object may have an image, each also as a JSON Pointer.
+fn image_paths(
+    resource: &mut Resource,
+    fields: &[FieldSpec],
+) -> Result<Vec<(FieldPath, String)>, Error> {
     let mut paths = Vec::new();
-    if object.kind() != "CustomResourceDefinition" {
-        find_container_images(object, &Trail::Root, &mut paths);
+    if resource.value.kind() != "CustomResourceDefinition" {
+        find_container_images(&resource.value, &Trail::Root, &mut paths);
+        paths.extend(visit_all(fields, resource, Create::Nothing, |value| {
+            require_scalar(value)
+        })?);
     }
-    for keys in VOLUME_LISTS {
-        for (index, volume) in object.list(keys).iter().enumerate() {
-            if volume.get("image").is_some() {
-                let volume_path = FieldPath::from_keys(keys).item(index, volume);
-                paths.push(volume_path.key("image").key("reference"));
-            }
-        }
-    }
-    paths
+    let with_pointer = |path: FieldPath| {
+        let pointer = path.pointer();
+        (path, pointer)
+    };
+    Ok(paths.into_iter().map(with_pointer).collect())
 }
 
 /// Searches for `containers` and `initContainers` at any depth, so that custom kinds work too.
@@ -100,9 +104,13 @@ fn override_reference(reference: &str, image: &Image) -> String {
         Some((name, tag)) if !tag.contains('/') => (name, tag),
         _ => (name_and_tag, ""),
     };
+    let suffixed_tag = format!("{tag}{}", image.tag_suffix);
     if !image.new_tag.is_empty() || !image.digest.is_empty() {
         tag = &image.new_tag;
         digest = &image.digest;
+    } else if !image.tag_suffix.is_empty() {
+        tag = &suffixed_tag;
+        digest = "";
     }
 
     let mut result = non_empty_or(&image.new_name, name).to_owned();

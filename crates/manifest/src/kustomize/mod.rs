@@ -1,41 +1,62 @@
 //! Renders a kustomization as `kustomize build` does.
 //!
-//! For each folder (`folder.rs`, `spec.rs`), this file does the following to a set of objects
-//! (`resource_set.rs`):
+//! For each folder (`folder.rs`, `spec.rs`, `setting.rs`), this file does the following to a set of
+//! objects (`resource_set.rs`):
 //!
 //! 1. loads `resources`, building each base recursively;
-//! 2. runs the generators (`generators.rs`);
-//! 3. builds `components` into the same set;
-//! 4. runs the transformers (`transformers.rs`, which calls `patches.rs` and `images.rs`).
+//! 2. adds `configurations` (`configuration.rs`) to the default field specs (`fields.rs`);
+//! 3. runs the generators (`generators.rs`);
+//! 4. builds `components` into the same set;
+//! 5. runs the transformers (`transformers.rs`);
+//! 6. declares `vars` (`vars.rs`).
 //!
-//! `finish.rs` then runs once, and calls `references.rs` to update references to renamed objects.
-//! `fields.rs` lists the fields that the transformers and references touch.
+//! `plugins.rs` runs the same generators and transformers from files of their own. `finish.rs` then
+//! runs once, and calls `references.rs` to update references to renamed objects. A tree that needs
+//! more than this goes to `external.rs`, if the user has asked for that.
 
+mod budget;
+mod configuration;
+mod dotted_path;
 mod external;
+mod field_spec;
 mod fields;
 mod finish;
 mod folder;
 mod generators;
 mod images;
+mod inputs;
+mod labels;
+mod names;
 mod options;
+mod order;
 mod patches;
+mod plugins;
 mod references;
+mod replacements;
 mod resource_set;
+mod selection;
+mod setting;
 mod spec;
 mod transformers;
+mod value_add;
+mod vars;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use lintel_object::{FieldError, FieldPath, Fields, MAX_DEPTH, json, yaml};
+use lintel_object::{FieldError, FieldPath, Fields, MAX_DEPTH, json};
 use rayon::prelude::*;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
+use self::budget::Budget;
+use self::configuration::GatheredConfiguration;
 use self::folder::Folder;
-pub use self::folder::{has_kustomization, is_component, kustomization_folder, paths_read_by};
+pub use self::folder::{has_kustomization, is_component, kustomization_folder};
+pub use self::inputs::paths_read_by;
 pub use self::options::{KustomizeCommand, KustomizeOptions, LoadRestrictor};
-use self::resource_set::{Resource, ResourceSet};
+use self::resource_set::{Provenance, Resource, ResourceSet};
+use self::setting::{Setting, is_inline};
 use self::spec::{BuildMetadata, Kind};
+use self::vars::Vars;
 use crate::documents::flatten_lists;
 use crate::origin::RawDocument;
 use crate::{Error, Item, files};
@@ -66,9 +87,30 @@ fn build(path: &Path, load_restrictor: LoadRestrictor) -> Result<Vec<Item>, Erro
         records_transformers: build_metadata.contains(&BuildMetadata::TransformerAnnotations),
         ..Build::default()
     };
-    let mut set = ResourceSet::default();
-    build.build_folder(&root, &mut set)?;
-    finish::finish(&root, set)
+    let mut gathered = Gathered::default();
+    build.build_folder(&root, &mut gathered)?;
+    finish::finish(&root, gathered, &mut build.budget)
+}
+
+/// What a folder has gathered, and passes on to the folder that uses it.
+#[derive(Default)]
+struct Gathered {
+    set: ResourceSet,
+    configuration: GatheredConfiguration,
+    vars: Vars,
+}
+
+impl Gathered {
+    /// Adds all that the base at `at` has gathered.
+    fn append(&mut self, base: Self, at: &Setting) -> Result<(), Error> {
+        for resource in base.set.into_resources() {
+            self.set.append(resource)?;
+        }
+        self.configuration
+            .append(base.configuration)
+            .map_err(|error| at.error(error))?;
+        self.vars.append(base.vars)
+    }
 }
 
 /// The state of one build, shared by all of its folders.
@@ -77,28 +119,57 @@ struct Build {
     /// The real paths of the folders that are being built, outermost first.
     stack: Vec<PathBuf>,
     folders_visited: usize,
+    budget: Budget,
     /// Whether `buildMetadata` includes `transformerAnnotations`.
     records_transformers: bool,
 }
 
 impl Build {
-    /// Adds a folder's objects to `set`, and then runs its transformers on the whole set.
-    fn build_folder(&mut self, folder: &Folder, set: &mut ResourceSet) -> Result<(), Error> {
+    /// Adds a folder's objects to `gathered`, and then runs its transformers on all that is there.
+    fn build_folder(&mut self, folder: &Folder, gathered: &mut Gathered) -> Result<(), Error> {
+        let spec = &folder.spec;
+        spec.reject_unsupported()
+            .map_err(|error| folder.origin.needs_kustomize_error(&error))?;
         self.stack.push(folder.real_path.clone());
-        self.add_resources(folder, set)?;
-        generators::run(folder, set)?;
-        for (index, entry) in folder.spec.components.iter().enumerate() {
-            let at = FieldPath::from_keys(&["components"]).index(index);
-            let component = self.open_child(folder, entry, &at, Kind::Component)?;
-            self.build_folder(&component, set)?;
-        }
-        self.stack.pop();
 
-        let transformers = transformers::run(folder, set)?;
+        let resources = folder.setting("resources").items(&spec.resources);
+        let bases = folder.setting("bases").items(&spec.bases);
+        self.add_resources(resources.chain(bases).collect(), gathered)?;
+        gathered.configuration.add_folder(folder)?;
+
+        generators::run(folder, &mut gathered.set)?;
+        for plugin in self.load_plugins(&spec.generators, &folder.setting("generators"))? {
+            plugins::generate(folder, &plugin, &mut gathered.set)?;
+        }
+        for (entry, at) in folder.setting("components").items(&spec.components) {
+            let component = self.open_child(entry, &at, Kind::Component)?;
+            self.build_folder(&component, gathered)?;
+        }
+        self.transform(folder, gathered)?;
+        gathered.vars.declare(folder, &mut gathered.set)?;
+
+        self.stack.pop();
+        Ok(())
+    }
+
+    /// Runs the transformers that the fields of the kustomization stand for, and then those that
+    /// its `transformers` lists.
+    fn transform(&mut self, folder: &Folder, gathered: &mut Gathered) -> Result<(), Error> {
+        let Gathered {
+            set, configuration, ..
+        } = gathered;
+        let plugins =
+            self.load_plugins(&folder.spec.transformers, &folder.setting("transformers"))?;
+        let kinds = transformers::run(folder, configuration.fields(), set, &mut self.budget)?;
+        for plugin in &plugins {
+            plugins::transform(folder, plugin, set, &mut self.budget)?;
+        }
+
         if self.records_transformers {
-            let annotations: Vec<_> = transformers
+            let annotations: Vec<_> = kinds
                 .into_iter()
                 .map(|kind| folder.plugin_annotation(kind))
+                .chain(plugins.iter().map(plugins::annotation))
                 .collect();
             for resource in set.iter_mut() {
                 resource
@@ -109,62 +180,68 @@ impl Build {
         Ok(())
     }
 
-    /// Adds the entries of `resources` in order. The files among them are first loaded in parallel.
-    fn add_resources(&mut self, folder: &Folder, set: &mut ResourceSet) -> Result<(), Error> {
-        let entries = &folder.spec.resources;
-        let entry_path = |index| FieldPath::from_keys(&["resources"]).index(index);
+    /// Returns the objects that the `entries` of `generators` or `transformers` give. As in
+    /// kustomize, the inline ones come first.
+    fn load_plugins(&mut self, entries: &[String], at: &Setting) -> Result<Vec<Resource>, Error> {
+        let (inline, paths): (Vec<_>, _) =
+            at.items(entries).partition(|(entry, _)| is_inline(entry));
+        let mut gathered = Gathered::default();
+        for (entry, at) in inline {
+            for plugin in parse_resources(&at.inline_documents(entry), at.folder.file_from_root())?
+            {
+                gathered.set.append(plugin)?;
+            }
+        }
+        self.add_resources(paths, &mut gathered)?;
+        Ok(gathered.set.into_resources().collect())
+    }
+
+    /// Adds files and folders in order. The files are first loaded in parallel.
+    fn add_resources(
+        &mut self,
+        entries: Vec<(&String, Setting)>,
+        gathered: &mut Gathered,
+    ) -> Result<(), Error> {
         let loaded_files: Vec<_> = entries
             .par_iter()
-            .enumerate()
-            .map(|(index, entry)| {
-                let is_base = folder.resolve(entry).is_dir();
-                (!is_base).then(|| load_file(folder, entry, &entry_path(index)))
+            .map(|(entry, at)| {
+                let is_base = at.folder.resolve(entry).is_dir();
+                (!is_base).then(|| load_file(entry, at))
             })
             .collect();
 
-        for (index, (entry, loaded)) in entries.iter().zip(loaded_files).enumerate() {
-            let resources = match loaded {
-                Some(resources) => resources?,
-                None => {
-                    let base =
-                        self.open_child(folder, entry, &entry_path(index), Kind::Kustomization)?;
-                    let mut base_set = ResourceSet::default();
-                    self.build_folder(&base, &mut base_set)?;
-                    base_set.into_resources().collect()
+        for ((entry, at), loaded) in entries.into_iter().zip(loaded_files) {
+            if let Some(resources) = loaded {
+                for resource in resources? {
+                    gathered.set.append(resource)?;
                 }
-            };
-            for resource in resources {
-                set.append(resource)?;
+            } else {
+                let base = self.open_child(entry, &at, Kind::Kustomization)?;
+                let mut from_base = Gathered::default();
+                self.build_folder(&base, &mut from_base)?;
+                gathered.append(from_base, &at)?;
             }
         }
         Ok(())
     }
 
-    /// Opens the folder that an `entry` of `resources` or `components` names, and checks it for
-    /// cycles, limits and the `expected` kind.
-    fn open_child(
-        &mut self,
-        parent: &Folder,
-        entry: &str,
-        at: &FieldPath,
-        expected: Kind,
-    ) -> Result<Folder, Error> {
+    /// Opens the folder that `entry` names, and checks it for cycles, limits and the `expected`
+    /// kind.
+    fn open_child(&mut self, entry: &str, at: &Setting, expected: Kind) -> Result<Folder, Error> {
+        let parent = at.folder;
         let path = parent.resolve(entry);
         let shown = path.display();
         if !path.is_dir() {
             // This gives a more specific error if the path is missing or remote.
-            parent.resolve_file(entry, at)?;
-            return Err(parent.error(
-                at,
-                format!("{shown} is a file; name the Component's folder"),
-            ));
+            at.resolve_file(entry)?;
+            return Err(at.error(format!("{shown} is a file; name the Component's folder")));
         }
         let child = match Folder::open(&path, &parent.path_from_root(entry), parent.load_restrictor)
         {
             Ok(child) => child,
             Err(error) if has_kustomization(&path) => return Err(error),
             // The child has no file to point at, so point at the parent's entry.
-            Err(error) => return Err(parent.error(at, error)),
+            Err(error) => return Err(at.error(error)),
         };
         self.folders_visited += 1;
 
@@ -183,16 +260,20 @@ impl Build {
         } else {
             format!("expected kind != 'Component' for {shown}; list it under `components`")
         };
-        Err(parent.error(at, message))
+        Err(at.error(message))
     }
 }
 
-fn load_file(folder: &Folder, entry: &str, at: &FieldPath) -> Result<Vec<Resource>, Error> {
-    let annotation: Arc<str> = yaml::write(&json!({"path": folder.path_from_root(entry)})).into();
-    let objects = parse_objects(&folder.read_documents(entry, at)?)?;
-    Ok(objects
+fn load_file(entry: &str, at: &Setting) -> Result<Vec<Resource>, Error> {
+    parse_resources(&at.read_documents(entry)?, at.folder.path_from_root(entry))
+}
+
+/// Parses the documents of `file`, which is relative to the root folder of the build.
+fn parse_resources(documents: &[RawDocument], file: String) -> Result<Vec<Resource>, Error> {
+    let provenance = Provenance::File(file.into());
+    Ok(parse_objects(documents)?
         .into_iter()
-        .map(|object| Resource::new(object, annotation.clone()))
+        .map(|object| Resource::new(object, provenance.clone()))
         .collect())
 }
 
@@ -251,6 +332,20 @@ fn set_metadata(object: &mut Value, field: &str, value: impl Into<Value>) {
     object
         .map_mut(&["metadata"])
         .insert(field.into(), value.into());
+}
+
+/// Whether a value is null, an empty map or an empty list.
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Array(items) => items.is_empty(),
+        Value::Object(map) => map.is_empty(),
+        _ => false,
+    }
+}
+
+fn is_scalar(value: &Value) -> bool {
+    !value.is_object() && !value.is_array()
 }
 
 fn non_empty_or<'a>(text: &'a str, fallback: &'a str) -> &'a str {

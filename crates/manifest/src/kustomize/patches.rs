@@ -1,18 +1,15 @@
-//! The `patches` field: selects the target objects, and applies a strategic merge patch or JSON
-//! Patch (RFC 6902) operations to them.
+//! The fields `patches`, `patchesStrategicMerge` and `patchesJson6902`, which apply strategic merge
+//! patches and JSON Patch (RFC 6902) operations.
 
 use lintel_compare::json_patch::{Operation, Verb};
 use lintel_compare::merge::kustomize_merge;
 use lintel_object::decode::decode;
-use lintel_object::go::regexp;
-use lintel_object::go::regexp::Regexp;
-use lintel_object::selector::Selector;
-use lintel_object::yaml::DuplicateKeys;
-use lintel_object::{FieldError, FieldPath, Fields, ObjectId, json};
+use lintel_object::{FieldError, FieldPath, Fields, ObjectId};
 use serde_json::Value;
 
-use super::folder::Folder;
 use super::resource_set::{Id, Resource, ResourceSet, display_id};
+use super::selection::Selection;
+use super::setting::{Setting, first_document, is_inline};
 use super::spec::{Patch, PatchOptions, Target};
 use super::{parse_objects, stringify_metadata};
 use crate::origin::RawDocument;
@@ -22,24 +19,21 @@ use crate::{Error, Item, Origin};
 /// server accepts.
 const MAX_COPIED_BYTES: usize = 4 << 20;
 
-/// Applies the entry of `patches` that is at `at` in the folder's kustomization.
-pub fn apply(
-    folder: &Folder,
-    patch: &Patch,
-    at: &FieldPath,
-    set: &mut ResourceSet,
-) -> Result<(), Error> {
-    let documents = read_patch(folder, patch, at)?;
+/// Applies an entry of `patches`.
+pub fn apply(patch: &Patch, at: &Setting, set: &mut ResourceSet) -> Result<(), Error> {
+    let documents = read_patch(patch, "patch", at)?;
     let targets = patch
         .target
         .as_ref()
-        .map(|target| select_targets(target, &at.key("target"), set))
-        .transpose()
-        .map_err(|error| folder.origin.error_at_line(&error))?;
+        .map(|target| select_targets(target, at, set))
+        .transpose()?;
 
     if let Some(operations) = parse_operations(&documents)? {
-        let targets =
-            targets.ok_or_else(|| folder.error(at, "a list of operations needs a `target`"))?;
+        let targets = targets.ok_or_else(|| at.error("a list of operations needs a `target`"))?;
+        for &target in &targets {
+            // Any operation may rename the object, and references to it then follow.
+            set.rename(target, |_| ());
+        }
         return apply_json_patch(&operations, &targets, set);
     }
 
@@ -53,53 +47,106 @@ pub fn apply(
     };
 
     if merge_patches.len() > 1 {
-        let message = "a patch with a `target` must be one document; list each on its own";
-        return Err(folder.error(at, message));
+        return Err(at.error("a patch with a `target` must be one document; list each on its own"));
     }
-    if let Some(merge_patch) = merge_patches.first_mut() {
-        // kustomize converts these to strings. So with a `target`, a null sets a label to the
-        // string `null` instead of deleting it.
-        stringify_metadata(&mut merge_patch.value, "labels");
-        stringify_metadata(&mut merge_patch.value, "annotations");
-        for &target in &targets {
-            apply_merge_patch(merge_patch, patch.options, target, set)?;
-        }
+    match merge_patches.pop() {
+        Some(merge_patch) => merge_into_each(merge_patch, patch.options, &targets, set),
+        None => Ok(()),
     }
-    for &target in &targets {
+}
+
+/// Returns the patches in the entries of `patchesStrategicMerge`, each a path or inline text.
+pub fn read_strategic_merges(entries: &[String], at: &Setting) -> Result<Vec<Item>, Error> {
+    let mut patches = Vec::new();
+    for (entry, at) in at.items(entries) {
+        let documents = if is_inline(entry) {
+            at.inline_documents(entry)
+        } else {
+            at.read_documents(entry)?
+        };
+        patches.extend(parse_objects(&documents)?);
+    }
+    Ok(patches)
+}
+
+/// Applies each of `patches` to the object that it names.
+pub fn apply_strategic_merges(
+    patches: Vec<Item>,
+    at: &Setting,
+    set: &mut ResourceSet,
+) -> Result<(), Error> {
+    if patches.is_empty() {
+        return Err(at.error("there is no patch in it; add one, or remove the field"));
+    }
+    for patch in patches {
+        let target = find_named_target(&patch, set)?;
+        merge_into_each(patch, PatchOptions::default(), &[target], set)?;
+    }
+    Ok(())
+}
+
+/// Applies an entry of `patchesJson6902`, which has any inline patch in `inline_field`. References
+/// do not follow an object that it renames.
+pub fn apply_json_6902(
+    patch: &Patch,
+    inline_field: &str,
+    at: &Setting,
+    set: &mut ResourceSet,
+) -> Result<(), Error> {
+    let target = patch
+        .target
+        .as_ref()
+        .filter(|target| !target.name.is_empty())
+        .ok_or_else(|| at.error("must specify the target name in `target.name`"))?;
+    let documents = read_patch(patch, inline_field, at)?;
+    let operations = parse_operations(&documents)?
+        .filter(|operations| !operations.value.list(&[]).is_empty())
+        .ok_or_else(|| at.error("the patch must be a list of one or more operations"))?;
+    apply_json_patch(&operations, &select_targets(target, at, set)?, set)
+}
+
+fn select_targets(
+    target: &Target,
+    patch: &Setting,
+    set: &ResourceSet,
+) -> Result<Vec<usize>, Error> {
+    Ok(Selection::compile(target, &patch.key("target"))?.patch_targets(set))
+}
+
+/// Returns the documents of a patch, from its file or its inline text.
+fn read_patch(patch: &Patch, inline_field: &str, at: &Setting) -> Result<Vec<RawDocument>, Error> {
+    match (patch.path.as_str(), patch.patch.trim()) {
+        ("", text) if !text.is_empty() => Ok(at.key(inline_field).inline_documents(&patch.patch)),
+        (path, "") if !path.is_empty() => at.key("path").read_documents(path),
+        _ => Err(at.error(format!(
+            "a patch needs exactly one of `path` and `{inline_field}`"
+        ))),
+    }
+}
+
+fn merge_into_each(
+    mut patch: Item,
+    options: PatchOptions,
+    targets: &[usize],
+    set: &mut ResourceSet,
+) -> Result<(), Error> {
+    // kustomize converts these to strings. So here a null sets a label to the string `null` instead
+    // of deleting it.
+    stringify_metadata(&mut patch.value, "labels");
+    stringify_metadata(&mut patch.value, "annotations");
+    for &target in targets {
+        apply_merge_patch(&patch, options, target, set)?;
+    }
+    for &target in targets {
         set.check_unique(target, ResourceSet::DUPLICATE_ID)?;
     }
     Ok(())
 }
 
-/// Returns the documents of a patch, from its file or its inline text.
-fn read_patch(folder: &Folder, patch: &Patch, at: &FieldPath) -> Result<Vec<RawDocument>, Error> {
-    let has_path = !patch.path.is_empty();
-    let is_inline = !patch.patch.trim().is_empty();
-    if has_path == is_inline {
-        return Err(folder.error(at, "a patch needs exactly one of `path` and `patch`"));
-    }
-    if has_path {
-        return folder.read_documents(&patch.path, &at.key("path"));
-    }
-
-    let mut start = folder.origin.locate(&at.key("patch"));
-    if patch.patch.contains('\n') {
-        // A block scalar starts on the line after its key.
-        start.line += 1;
-    }
-    Ok(RawDocument::split_embedded(&start, patch.patch.clone()))
-}
-
 /// Returns the first document that is not empty if it is a list, which makes the patch a JSON
 /// Patch.
 fn parse_operations(documents: &[RawDocument]) -> Result<Option<Item>, Error> {
-    for document in documents {
-        let item = document.parse(DuplicateKeys::Reject)?;
-        if !item.value.is_null() {
-            return Ok(item.value.is_array().then_some(item));
-        }
-    }
-    Ok(None)
+    Ok(first_document(documents)?.filter(|item| item.value.is_array()))
 }
 
 /// Finds the one object that a strategic merge patch without a `target` names.
@@ -185,7 +232,7 @@ fn apply_json_patch(patch: &Item, targets: &[usize], set: &mut ResourceSet) -> R
     let operations: Vec<Operation> =
         decode(&patch.value, &FieldPath::ROOT).map_err(with_location)?;
     for &target in targets {
-        set.rename(target, |resource| {
+        set.edit(target, |resource| {
             apply_operations(&operations, &patch.origin, resource)
         })
         .transpose()
@@ -231,91 +278,4 @@ fn apply_operation(operation: &Operation, object: &mut Value) -> Result<(), Stri
         ));
     }
     Ok(())
-}
-
-/// A compiled field of a `target`, such as its `name`.
-enum TextMatcher<'a> {
-    Any,
-    /// Text without metacharacters. It needs no regular expression, and a name can be looked up in
-    /// the set's index.
-    Literal(&'a str),
-    Regexp(Box<Regexp>),
-}
-
-impl<'a> TextMatcher<'a> {
-    fn compile(pattern: &'a str, at: &FieldPath) -> Result<Self, FieldError> {
-        if pattern.is_empty() {
-            return Ok(Self::Any);
-        }
-        if pattern
-            .chars()
-            .all(|c| c.is_alphanumeric() || "-_:".contains(c))
-        {
-            return Ok(Self::Literal(pattern));
-        }
-        let regexp = regexp::compile(&format!("^(?:{pattern})$"))
-            .map_err(|error| FieldError::new(at, error))?;
-        Ok(Self::Regexp(regexp.into()))
-    }
-
-    fn matches(&self, text: &str) -> bool {
-        match self {
-            Self::Any => true,
-            Self::Literal(literal) => *literal == text,
-            Self::Regexp(regexp) => regexp.is_match(text),
-        }
-    }
-}
-
-/// Returns the indexes of the objects that `target` selects. The name and the namespace may each
-/// match either the object's original ID or its current one.
-fn select_targets(
-    target: &Target,
-    at: &FieldPath,
-    set: &ResourceSet,
-) -> Result<Vec<usize>, FieldError> {
-    let compile = |pattern, field| TextMatcher::compile(pattern, &at.key(field));
-    let group = compile(&target.group, "group")?;
-    let version = compile(&target.version, "version")?;
-    let kind = compile(&target.kind, "kind")?;
-    let name = compile(&target.name, "name")?;
-    let namespace = compile(&target.namespace, "namespace")?;
-
-    let parse_selector =
-        |text, field| Selector::parse(text).map_err(|error| FieldError::new(&at.key(field), error));
-    let labels = parse_selector(&target.label_selector, "labelSelector")?;
-    let annotations = parse_selector(&target.annotation_selector, "annotationSelector")?;
-
-    let is_selected = |resource: &Resource| {
-        let ids = [resource.original_id(), resource.id()];
-        let gvk = resource.id().gvk();
-        kind.matches(gvk.kind)
-            && group.matches(gvk.group)
-            && version.matches(gvk.version)
-            && ids.iter().any(|id| name.matches(&id.name))
-            && ids.iter().any(|id| namespace.matches(&id.namespace))
-            && selector_matches(&labels, &resource.value, "labels")
-            && selector_matches(&annotations, &resource.value, "annotations")
-    };
-    let candidates = match name {
-        TextMatcher::Literal(name) => set.find_by_any_name(name),
-        _ => set.iter().collect(),
-    };
-    Ok(candidates
-        .into_iter()
-        .filter(|(_, resource)| is_selected(resource))
-        .map(|(index, _)| index)
-        .collect())
-}
-
-/// Matches a selector against `metadata.<field>`, with every value converted to a string.
-fn selector_matches(selector: &Selector, object: &Value, field: &str) -> bool {
-    if selector.is_empty() {
-        return true;
-    }
-    let strings: Value = object
-        .entries(&["metadata", field])
-        .map(|(key, value)| (key, json::text(value)))
-        .collect();
-    selector.matches(&strings)
 }

@@ -5,11 +5,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use lintel_object::kinds::KindSelector;
 use lintel_object::{Fields, json};
 use serde_json::Value;
 
-use super::fields::{REFERENCES, Reference};
+use super::configuration::NameReference;
+use super::field_spec::{Create, FieldSpec, TypeSelector};
 use super::resource_set::{Id, Resource, ResourceSet, display_id};
 use crate::Error;
 
@@ -45,18 +45,26 @@ impl Lookup {
     }
 }
 
+/// A field that may name an object of the `target` type.
+struct Reference<'a> {
+    target: &'a TypeSelector,
+    field: &'a FieldSpec,
+}
+
 /// Updates the references of every object in the set.
-pub fn update_all(set: &mut ResourceSet) -> Result<(), Error> {
+pub fn update_all(name_references: &[NameReference], set: &mut ResourceSet) -> Result<(), Error> {
     let lookup = Lookup::new(set);
     for index in set.indexes() {
         let Some(resource) = set.get(index) else {
             continue;
         };
-        let gvk = resource.id().gvk();
-        let references: Vec<_> = REFERENCES
-            .iter()
-            .filter(|reference| reference.field.applies_to(gvk))
-            .collect();
+        let gvk = resource.original_id().gvk();
+        let mut references = Vec::new();
+        for NameReference { target, referrers } in name_references {
+            for field in referrers.iter().filter(|field| field.types.matches(gvk)) {
+                references.push(Reference { target, field });
+            }
+        }
         if references.is_empty() {
             continue;
         }
@@ -107,37 +115,37 @@ struct Referrer<'a> {
 
 impl Referrer<'_> {
     /// Returns a copy of the object with `references` updated.
-    fn updated_object(&self, references: &[&Reference]) -> Result<Value, Error> {
+    fn updated_object(&self, references: &[Reference]) -> Result<Value, Error> {
         let mut object = self.resource.value.clone();
         for Reference { target, field } in references {
-            if field.starts_with("roleRef") && !self.role_ref_can_name(target) {
+            if field.path.ends_with("roleRef/name") && !self.role_ref_can_name(target) {
                 continue;
             }
-            let mut result = Ok(());
-            field.visit(&mut object, &mut |value| {
-                if result.is_ok() {
-                    result = self.update_value(value, target);
-                }
-            });
-            result?;
+            field
+                .visit_path(&mut object, Create::Nothing, &mut |value, _| {
+                    self.update_value(value, target)
+                })
+                .map_err(|error| self.resource.origin.error_at_line(&error))?;
         }
         Ok(object)
     }
 
     /// A `roleRef` that has both `apiGroup` and `kind` can name only that kind. Otherwise it can
     /// name either a Role or a ClusterRole.
-    fn role_ref_can_name(&self, target: &KindSelector) -> bool {
+    fn role_ref_can_name(&self, target: &TypeSelector) -> bool {
         let role_ref = self.resource.value.at(&["roleRef"]);
         if role_ref.get("apiGroup").is_none() || role_ref.get("kind").is_none() {
             return true;
         }
         let group = role_ref.text(&["apiGroup"]);
-        role_ref.kind() == target.kind && (group.is_empty() || group == target.group)
+        let agrees = |written: &str, wanted: &str| {
+            written.is_empty() || wanted.is_empty() || written == wanted
+        };
+        agrees(role_ref.kind(), &target.kind) && agrees(group, &target.group)
     }
 
-    /// Updates one reference, which is either a name or a map with a `name` and an optional
-    /// `namespace`.
-    fn update_value(&self, reference: &mut Value, target: &KindSelector) -> Result<(), Error> {
+    /// Updates one reference, which is a name, a map with a `name` and an optional `namespace`, or a list of those.
+    fn update_value(&self, reference: &mut Value, target: &TypeSelector) -> Result<(), String> {
         match reference {
             Value::String(name) => {
                 let candidates = self.find_candidates(name, None, target);
@@ -169,6 +177,11 @@ impl Referrer<'_> {
                     }
                 }
             }
+            Value::Array(items) => {
+                for item in items {
+                    self.update_value(item, target)?;
+                }
+            }
             _ => {}
         }
         Ok(())
@@ -180,7 +193,7 @@ impl Referrer<'_> {
         &self,
         name: &str,
         namespace: Option<&str>,
-        target: &KindSelector,
+        target: &TypeSelector,
     ) -> Vec<&Resource> {
         let own_namespace = &self.resource.id().namespace;
         // Only a ServiceAccount can be referenced from another namespace.
@@ -190,7 +203,7 @@ impl Referrer<'_> {
                 || id.namespace == *own_namespace
                 || id.kind == "ServiceAccount"
         };
-        let has_target_kind = |id: &Id| id.kind == target.kind && target.matches_kind(id.gvk());
+        let has_target_kind = |id: &Id| target.matches(id.gvk());
         let mut candidates: Vec<_> = self
             .visible(self.lookup.by_former_name.get(name))
             .filter(|other| other.former_ids.iter().any(has_target_kind) && is_in_scope(other.id()))
@@ -229,16 +242,16 @@ impl Referrer<'_> {
         &self,
         candidates: &[&'r Resource],
         name: &str,
-        target: &KindSelector,
+        target: &TypeSelector,
         is_equivalent: impl Fn(&Resource, &Resource) -> bool,
-    ) -> Result<Option<&'r Resource>, Error> {
+    ) -> Result<Option<&'r Resource>, String> {
         let Some(&first) = candidates.first() else {
             return Ok(None);
         };
         let Some(other) = candidates.iter().find(|other| !is_equivalent(first, other)) else {
             return Ok(Some(first));
         };
-        Err(self.resource.error(format!(
+        Err(format!(
             "found multiple possible referrals for {} {name}: {} at {}, and {} at {}; \
              write the name that is meant",
             target.kind,
@@ -246,7 +259,7 @@ impl Referrer<'_> {
             first.origin,
             display_id(&other.value),
             other.origin
-        )))
+        ))
     }
 
     /// Returns the objects in `table` that this referrer can name. A cluster-scoped referrer can

@@ -4,9 +4,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use lintel_object::Fields;
 use lintel_object::kinds::Gvk;
-use serde_json::Value;
+use lintel_object::{Fields, yaml};
+use serde_json::{Value, json};
 
 use super::non_empty_or;
 use crate::{Error, Item, Origin};
@@ -86,6 +86,24 @@ pub fn display_id(object: &Value) -> String {
     )
 }
 
+/// Where an object came from, for the annotations of `buildMetadata`.
+#[derive(Clone)]
+pub enum Provenance {
+    /// The path of a file, relative to the root folder of the build.
+    File(Arc<str>),
+    /// YAML that identifies a generator.
+    Generator(Arc<str>),
+}
+
+impl Provenance {
+    pub fn annotation(&self) -> String {
+        match self {
+            Self::File(path) => yaml::write(&json!({"path": **path})),
+            Self::Generator(annotation) => annotation.to_string(),
+        }
+    }
+}
+
 /// An object in a build, with the history that later steps need.
 pub struct Resource {
     /// Null once a patch has deleted the object.
@@ -100,14 +118,18 @@ pub struct Resource {
     pub suffixes: Vec<String>,
     /// Whether the name gets a hash of the content at the end of the build.
     pub needs_hash_suffix: bool,
-    /// YAML that identifies the file or generator that the object came from.
-    pub origin_annotation: Arc<str>,
+    pub provenance: Provenance,
+    /// The names of the `vars` that take their values from this object.
+    pub var_names: Vec<String>,
+    /// JSON Pointers to the scalars that replacements have created. These have no type of their
+    /// own, so a later replacement may give them another.
+    pub untyped_fields: BTreeSet<String>,
     /// YAML that identifies each transformer that has run on the object.
     pub transformer_annotations: Vec<Arc<str>>,
 }
 
 impl Resource {
-    pub fn new(item: Item, origin_annotation: Arc<str>) -> Self {
+    pub fn new(item: Item, provenance: Provenance) -> Self {
         Self {
             id: Id::from_object(&item.value),
             value: item.value,
@@ -116,7 +138,9 @@ impl Resource {
             prefixes: Vec::new(),
             suffixes: Vec::new(),
             needs_hash_suffix: false,
-            origin_annotation,
+            provenance,
+            var_names: Vec::new(),
+            untyped_fields: BTreeSet::new(),
             transformer_annotations: Vec::new(),
         }
     }
@@ -129,8 +153,19 @@ impl Resource {
         self.former_ids.first().unwrap_or(&self.id)
     }
 
+    /// Iterates over the former IDs and the current one.
+    pub fn ids(&self) -> impl Iterator<Item = &Id> {
+        self.former_ids.iter().chain([&self.id])
+    }
+
     pub fn error(&self, message: impl std::fmt::Display) -> Error {
         self.origin.root_error(message)
+    }
+
+    /// Whether kustomize would keep notes in the object's annotations. The map then exists, also
+    /// for a field spec without `create`.
+    pub fn has_internal_annotations(&self) -> bool {
+        !self.former_ids.is_empty() || self.needs_hash_suffix
     }
 
     fn is_deleted(&self) -> bool {
@@ -152,7 +187,7 @@ impl ResourceSet {
 
     pub fn append(&mut self, resource: Resource) -> Result<(), Error> {
         let index = self.resources.len();
-        for id in resource.former_ids.iter().chain([&resource.id]) {
+        for id in resource.ids() {
             self.ids.insert((id.clone(), index));
         }
         self.resources.push(resource);
@@ -213,7 +248,10 @@ impl ResourceSet {
     pub fn edit<T>(&mut self, index: usize, change: impl FnOnce(&mut Resource) -> T) -> Option<T> {
         let resource = self.resources.get_mut(index)?;
         let result = change(resource);
-        resource.id = Id::from_object(&resource.value);
+        let old_id = std::mem::replace(&mut resource.id, Id::from_object(&resource.value));
+        if !resource.former_ids.contains(&old_id) {
+            self.ids.remove(&(old_id, index));
+        }
         self.ids.insert((resource.id.clone(), index));
         Some(result)
     }
@@ -258,6 +296,14 @@ impl ResourceSet {
             .range((first, 0)..)
             .take_while(move |(id, _)| in_range(id))
             .filter_map(|(_, index)| Some((*index, self.get(*index)?)))
+    }
+
+    /// Returns the objects that have or once had `name`, or all objects if it is `None`.
+    pub fn candidates(&self, name: Option<&str>) -> Vec<(usize, &Resource)> {
+        match name {
+            Some(name) => self.find_by_any_name(name),
+            None => self.iter().collect(),
+        }
     }
 
     pub fn into_resources(self) -> impl Iterator<Item = Resource> {

@@ -2,41 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use lintel_object::decode::decode;
+use lintel_object::decode::{Strictness, decode_with};
 use lintel_object::{FieldError, FieldPath, Fields};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::field_spec::FieldSpec;
+use super::is_empty;
+use super::replacements::Replacement;
+use super::setting::is_inline;
+use super::vars::Var;
+
 /// Labels or annotations.
 pub type Pairs = BTreeMap<String, String>;
 
-/// The fields of kustomize that lintel does not support, each with the field to use instead, if
-/// any.
-const UNSUPPORTED: [(&str, Option<&str>); 16] = [
-    ("bases", Some("resources")),
-    ("patchesStrategicMerge", Some("patches")),
-    ("patchesJson6902", Some("patches")),
-    ("imageTags", Some("images")),
-    ("replicas", Some("patches")),
-    ("replacements", None),
-    ("vars", None),
-    ("helmCharts", None),
-    ("helmGlobals", None),
-    ("helmChartInflationGenerator", None),
-    ("generators", None),
-    ("transformers", None),
-    ("validators", None),
-    ("configurations", None),
-    ("crds", None),
-    ("openapi", None),
-];
-/// The same for the items of lists: the list, the unsupported field, and the field to use instead.
-const UNSUPPORTED_IN_ITEMS: [(&str, &str, Option<&str>); 4] = [
-    ("labels", "fields", Some("patches")),
-    ("images", "tagSuffix", Some("newTag")),
-    ("configMapGenerator", "env", Some("envs")),
-    ("secretGenerator", "env", Some("envs")),
-];
+/// How to render a tree that lintel refuses.
+pub const RUN_KUSTOMIZE: &str = "add --run-kustomize to render the tree with your kustomize";
+pub const RUN_HELM: &str = "add --enable-helm to render the tree with your kustomize and helm";
+pub const RUN_PLUGIN: &str =
+    "add --kustomize-arg=--enable-alpha-plugins to render the tree with your kustomize";
 
 /// The content of a kustomization file.
 #[derive(Default, Deserialize)]
@@ -46,11 +30,17 @@ pub struct Spec {
     pub kind: Kind,
     metadata: Value,
     pub resources: Vec<String>,
+    pub bases: Vec<String>,
     pub components: Vec<String>,
+    pub configurations: Vec<String>,
+    pub generators: Vec<String>,
+    pub transformers: Vec<String>,
     pub config_map_generator: Vec<Generator>,
     pub secret_generator: Vec<Generator>,
     pub generator_options: GeneratorOptions,
     pub patches: Vec<Patch>,
+    pub patches_strategic_merge: Vec<String>,
+    pub patches_json6902: Vec<Patch>,
     pub namespace: String,
     pub name_prefix: String,
     pub name_suffix: String,
@@ -58,8 +48,19 @@ pub struct Spec {
     pub common_labels: Pairs,
     pub common_annotations: Pairs,
     pub images: Vec<Image>,
+    pub image_tags: Vec<Image>,
+    pub replicas: Vec<Replicas>,
+    pub replacements: Vec<Replacement>,
+    pub vars: Vec<Var>,
     pub build_metadata: Vec<BuildMetadata>,
     pub sort_options: Option<SortOptions>,
+    validators: Value,
+    crds: Value,
+    openapi: Value,
+    helm_charts: Value,
+    helm_chart_inflation_generator: Value,
+    /// It has no effect without a chart.
+    helm_globals: Value,
 }
 
 /// The `kind` of a kustomization file.
@@ -80,6 +81,8 @@ pub struct Generator {
     pub literals: Vec<String>,
     pub files: Vec<String>,
     pub envs: Vec<String>,
+    /// The older way to name one of the `envs`.
+    pub env: Option<String>,
     #[serde(rename = "type")]
     pub secret_type: Option<String>,
     pub options: GeneratorOptions,
@@ -89,10 +92,11 @@ pub struct Generator {
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Behavior {
-    #[default]
-    Create,
     Merge,
     Replace,
+    #[default]
+    #[serde(other)]
+    Create,
 }
 
 /// The `generatorOptions` of a kustomization, or the `options` of one generator.
@@ -115,7 +119,7 @@ pub struct Patch {
     pub options: PatchOptions,
 }
 
-/// The objects that a patch applies to. The first five fields are regular expressions.
+/// The objects that a patch or a replacement applies to. The first five fields are regular expressions.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Target {
@@ -143,6 +147,7 @@ pub struct Labels {
     pub pairs: Pairs,
     pub include_selectors: bool,
     pub include_templates: bool,
+    pub fields: Vec<FieldSpec>,
 }
 
 /// An entry of `images`.
@@ -152,7 +157,16 @@ pub struct Image {
     pub name: String,
     pub new_name: String,
     pub new_tag: String,
+    pub tag_suffix: String,
     pub digest: String,
+}
+
+/// An entry of `replicas`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Replicas {
+    pub name: String,
+    pub count: i64,
 }
 
 /// An entry of `buildMetadata`, which asks for an annotation or label on every object.
@@ -190,17 +204,16 @@ pub struct KindOrder {
 
 impl Spec {
     pub fn parse(document: &Value) -> Result<Self, FieldError> {
-        let is_empty = document
+        let has_no_fields = document
             .entries(&[])
             .all(|(key, value)| value.is_null() || key == "apiVersion" || key == "kind");
-        if is_empty {
+        if has_no_fields {
             let error = FieldError::new(&FieldPath::ROOT, "the kustomization is empty");
             return Err(error.help("list its `resources`"));
         }
-        reject_unsupported(document)?;
         validate_api_version(document)?;
 
-        let spec: Self = decode(document, &FieldPath::ROOT)?;
+        let spec: Self = decode_with(document, &FieldPath::ROOT, Strictness::AnyCase)?;
         spec.validate()?;
         Ok(spec)
     }
@@ -222,25 +235,67 @@ impl Spec {
         Ok(())
     }
 
+    /// Fails if a field that only kustomize can render is in use.
+    pub fn reject_unsupported(&self) -> Result<(), FieldError> {
+        let fields = [
+            ("helmCharts", &self.helm_charts, RUN_HELM),
+            (
+                "helmChartInflationGenerator",
+                &self.helm_chart_inflation_generator,
+                RUN_HELM,
+            ),
+            ("validators", &self.validators, RUN_PLUGIN),
+            ("crds", &self.crds, RUN_KUSTOMIZE),
+            ("openapi", &self.openapi, RUN_KUSTOMIZE),
+        ];
+        for (field, value, help) in fields {
+            if !is_empty(value) {
+                let message = format!("lintel does not support `{field}`");
+                return Err(FieldError::new(&FieldPath::from_keys(&[field]), message).help(help));
+            }
+        }
+        Ok(())
+    }
+
     /// Returns the paths of all files and folders that the kustomization names, unresolved.
     pub fn paths(&self) -> Vec<&str> {
-        let mut paths = Vec::new();
-        paths.extend(self.resources.iter().map(String::as_str));
-        paths.extend(self.components.iter().map(String::as_str));
-        paths.extend(self.patches.iter().map(|patch| patch.path.as_str()));
+        let lists = [
+            &self.resources,
+            &self.bases,
+            &self.components,
+            &self.configurations,
+            &self.generators,
+            &self.transformers,
+            &self.patches_strategic_merge,
+        ];
+        let mut paths: Vec<_> = lists.into_iter().flatten().map(String::as_str).collect();
+        for patch in self.patches.iter().chain(&self.patches_json6902) {
+            paths.push(&patch.path);
+        }
+        for replacement in &self.replacements {
+            paths.push(&replacement.path);
+        }
         for generator in self
             .config_map_generator
             .iter()
             .chain(&self.secret_generator)
         {
-            for file in &generator.files {
-                // An entry is `PATH` or `KEY=PATH`.
-                paths.push(file.split_once('=').map_or(file, |(_, path)| path));
-            }
-            paths.extend(generator.envs.iter().map(String::as_str));
+            paths.extend(generator.paths());
         }
-        paths.retain(|path| !path.is_empty());
+        paths.retain(|path| !path.is_empty() && !is_inline(path));
         paths
+    }
+}
+
+impl Generator {
+    /// Iterates over the paths of the files that the generator reads, unresolved.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        // An entry of `files` is `PATH` or `KEY=PATH`.
+        let files = self
+            .files
+            .iter()
+            .map(|file| file.split_once('=').map_or(file.as_str(), |(_, path)| path));
+        files.chain(self.envs.iter().chain(&self.env).map(String::as_str))
     }
 }
 
@@ -258,29 +313,4 @@ fn validate_api_version(document: &Value) -> Result<(), FieldError> {
         format!("found `{actual}`"),
     );
     Err(error.help(format!("use `{expected}`")))
-}
-
-fn reject_unsupported(document: &Value) -> Result<(), FieldError> {
-    for (field, replacement) in UNSUPPORTED {
-        if document.get(field).is_some() {
-            return Err(unsupported_error(&FieldPath::ROOT, field, replacement));
-        }
-    }
-    for (list, field, replacement) in UNSUPPORTED_IN_ITEMS {
-        let items = document.list(&[list]);
-        if let Some(index) = items.iter().position(|item| item.get(field).is_some()) {
-            let parent = FieldPath::from_keys(&[list]).index(index);
-            return Err(unsupported_error(&parent, field, replacement));
-        }
-    }
-    Ok(())
-}
-
-fn unsupported_error(parent: &FieldPath, field: &str, replacement: Option<&str>) -> FieldError {
-    let help = match replacement {
-        Some(replacement) => format!("use `{replacement}`"),
-        None => "give lintel the output of `kustomize build`".into(),
-    };
-    let message = format!("lintel does not support `{field}`");
-    FieldError::new(&parent.key(field), message).help(help)
 }

@@ -1,182 +1,178 @@
-//! The transformers, which change all the objects that a kustomization has collected.
+//! Runs the transformers that the fields of a kustomization stand for. They change all the objects
+//! that it has gathered.
 
-use lintel_object::{FieldPath, Fields};
 use serde_json::Value;
 
-use super::fields::{self, Field};
+use super::budget::Budget;
+use super::configuration::Configuration;
+use super::field_spec::{Create, FieldSpec, require_scalar, visit_all};
 use super::folder::Folder;
+use super::images::{self, Override};
+use super::names::{self, Affix, Move, MoveOptions};
 use super::resource_set::{Resource, ResourceSet};
-use super::spec::{Labels, Pairs};
-use super::{images, patches, set_metadata};
-use crate::{Error, Origin};
+use super::setting::Setting;
+use super::spec::Replicas;
+use super::{labels, patches, replacements};
+use crate::Error;
 
 /// Runs a folder's transformers in kustomize's order. Returns kustomize's name for each one that
 /// ran.
-pub fn run(folder: &Folder, set: &mut ResourceSet) -> Result<Vec<&'static str>, Error> {
+pub fn run(
+    folder: &Folder,
+    fields: &Configuration,
+    set: &mut ResourceSet,
+    budget: &mut Budget,
+) -> Result<Vec<&'static str>, Error> {
     let spec = &folder.spec;
     let mut ran = Vec::new();
 
-    for (index, patch) in spec.patches.iter().enumerate() {
-        let at = FieldPath::from_keys(&["patches"]).index(index);
-        patches::apply(folder, patch, &at, set)?;
+    if !spec.patches_strategic_merge.is_empty() {
+        let at = folder.setting("patchesStrategicMerge");
+        let patches = patches::read_strategic_merges(&spec.patches_strategic_merge, &at)?;
+        patches::apply_strategic_merges(patches, &at, set)?;
+        ran.push("PatchStrategicMergeTransformer");
+    }
+    for (patch, at) in folder.setting("patches").items(&spec.patches) {
+        patches::apply(patch, &at, set)?;
         ran.push("PatchTransformer");
     }
 
+    ran.extend(change_names(folder, fields, set)?);
+    ran.extend(add_metadata(folder, fields, set)?);
+
+    for (patch, at) in folder
+        .setting("patchesJson6902")
+        .items(&spec.patches_json6902)
+    {
+        patches::apply_json_6902(patch, "patch", &at, set)?;
+        ran.push("PatchJson6902Transformer");
+    }
+    for (replicas, at) in folder.setting("replicas").items(&spec.replicas) {
+        set_replicas(replicas, &fields.replicas, &at, set)?;
+        ran.push("ReplicaCountTransformer");
+    }
+
+    let mut overrides = Vec::new();
+    let older_images = folder.setting("imageTags").items(&spec.image_tags);
+    for (image, at) in folder
+        .setting("images")
+        .items(&spec.images)
+        .chain(older_images)
+    {
+        overrides.push(Override::compile(image, &at)?);
+        ran.push("ImageTagTransformer");
+    }
+    images::replace(&overrides, &fields.images, set)?;
+
+    if !spec.replacements.is_empty() {
+        replacements::apply_all(
+            &spec.replacements,
+            &folder.setting("replacements"),
+            set,
+            budget,
+        )?;
+        ran.push("ReplacementTransformer");
+    }
+    Ok(ran)
+}
+
+fn change_names(
+    folder: &Folder,
+    fields: &Configuration,
+    set: &mut ResourceSet,
+) -> Result<Vec<&'static str>, Error> {
+    let spec = &folder.spec;
+    let mut ran = Vec::new();
     if !spec.namespace.is_empty() {
-        for index in set.indexes() {
-            set.rename(index, |resource| set_namespace(resource, &spec.namespace));
-            set.check_unique(index, "namespace transformation produces ID conflict")?;
-        }
+        let to_namespace = Move {
+            namespace: &spec.namespace,
+            fields: &fields.namespace,
+            options: MoveOptions::default(),
+            origin: folder.setting("namespace").origin(),
+        };
+        to_namespace.apply_to_all(set)?;
         ran.push("NamespaceTransformer");
     }
     if !spec.name_prefix.is_empty() {
-        rename_all(set, |resource| {
-            resource.prefixes.push(spec.name_prefix.clone());
-            format!("{}{}", spec.name_prefix, resource.value.name())
-        });
+        names::add_affix(Affix::Prefix, &spec.name_prefix, &fields.name_prefix, set)?;
         ran.push("PrefixTransformer");
     }
     if !spec.name_suffix.is_empty() {
-        rename_all(set, |resource| {
-            resource.suffixes.push(spec.name_suffix.clone());
-            format!("{}{}", resource.value.name(), spec.name_suffix)
-        });
+        names::add_affix(Affix::Suffix, &spec.name_suffix, &fields.name_suffix, set)?;
         ran.push("SuffixTransformer");
     }
+    Ok(ran)
+}
 
-    for (index, labels) in spec.labels.iter().enumerate() {
-        let source = folder
-            .origin
-            .at(&FieldPath::from_keys(&["labels"]).index(index).key("pairs"));
-        let fields = LabelScope::from_options(labels).fields();
-        add_pairs(&labels.pairs, &source, &fields, "labels", set);
+fn add_metadata(
+    folder: &Folder,
+    fields: &Configuration,
+    set: &mut ResourceSet,
+) -> Result<Vec<&'static str>, Error> {
+    let spec = &folder.spec;
+    let mut ran = Vec::new();
+    for (entry, at) in folder.setting("labels").items(&spec.labels) {
+        labels::apply(entry, fields, &at, set)?;
         ran.push("LabelTransformer");
     }
     // If there are `labels`, this counts as having run even without any `commonLabels`.
     if !spec.labels.is_empty() || !spec.common_labels.is_empty() {
-        let source = folder.origin.at(&FieldPath::from_keys(&["commonLabels"]));
-        let fields = LabelScope::Selectors.fields();
-        add_pairs(&spec.common_labels, &source, &fields, "labels", set);
+        let at = folder.setting("commonLabels");
+        labels::add_pairs(&spec.common_labels, &fields.common_labels, &at, set)?;
         ran.push("LabelTransformer");
     }
     if !spec.common_annotations.is_empty() {
-        let source = folder
-            .origin
-            .at(&FieldPath::from_keys(&["commonAnnotations"]));
-        let fields: Vec<_> = fields::ANNOTATIONS.iter().collect();
-        add_pairs(
+        let at = folder.setting("commonAnnotations");
+        labels::add_pairs(
             &spec.common_annotations,
-            &source,
-            &fields,
-            "annotations",
+            &fields.common_annotations,
+            &at,
             set,
-        );
+        )?;
         ran.push("AnnotationsTransformer");
     }
-
-    images::replace(folder, set)?;
-    ran.extend(spec.images.iter().map(|_| "ImageTagTransformer"));
     Ok(ran)
 }
 
-fn set_namespace(resource: &mut Resource, namespace: &str) {
-    let is_namespaced = !resource.id().namespace.is_empty();
-    let object = &mut resource.value;
-    if is_namespaced {
-        set_metadata(object, "namespace", namespace);
-    }
-    for field in fields::NAMESPACES.iter() {
-        field.visit(object, &mut |value| *value = namespace.into());
-    }
-
-    // Only subjects named `default` move here. `references.rs` updates the subjects that name a
-    // ServiceAccount of the build.
-    if matches!(object.kind(), "RoleBinding" | "ClusterRoleBinding")
-        && let Some(Value::Array(subjects)) = object.get_mut("subjects")
-    {
-        for subject in subjects {
-            if subject.text(&["name"]) == "default" {
-                subject
-                    .map_mut(&[])
-                    .insert("namespace".into(), namespace.into());
-            }
-        }
-    }
-}
-
-/// Renames every object that can take a prefix or suffix.
-fn rename_all(set: &mut ResourceSet, new_name: impl Fn(&mut Resource) -> String) {
-    for index in set.indexes_where(|resource| !has_fixed_name(resource)) {
-        set.rename(index, |resource| {
-            let name = new_name(resource);
-            set_metadata(&mut resource.value, "name", name);
-        });
-    }
-}
-
-fn has_fixed_name(resource: &Resource) -> bool {
-    let gvk = resource.original_id().gvk();
-    matches!(
-        (gvk.group, gvk.kind),
-        (_, "Namespace" | "CustomResourceDefinition") | ("apiregistration.k8s.io", "APIService")
-    )
-}
-
-/// Where labels are added. Each scope includes the ones before it.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum LabelScope {
-    Metadata,
-    Templates,
-    Selectors,
-}
-
-impl LabelScope {
-    fn from_options(labels: &Labels) -> Self {
-        if labels.include_selectors {
-            Self::Selectors
-        } else if labels.include_templates {
-            Self::Templates
-        } else {
-            Self::Metadata
-        }
-    }
-
-    fn fields(self) -> Vec<&'static Field> {
-        let mut fields = vec![&*fields::METADATA_LABELS];
-        if self >= Self::Templates {
-            fields.extend(fields::TEMPLATE_LABELS.iter());
-        }
-        if self >= Self::Selectors {
-            fields.extend(fields::SELECTORS.iter());
-        }
-        fields
-    }
-}
-
-/// Adds `pairs` to the maps at `fields` in every object, and records `source` as the origin of
-/// `metadata.<metadata_field>`.
-fn add_pairs(
-    pairs: &Pairs,
-    source: &Origin,
-    fields: &[&Field],
-    metadata_field: &str,
+/// Applies an entry of `replicas`. It must name at least one object, by any name that it has had.
+pub fn set_replicas(
+    replicas: &Replicas,
+    fields: &[FieldSpec],
+    at: &Setting,
     set: &mut ResourceSet,
-) {
-    if pairs.is_empty() {
-        return;
-    }
-    let mut insert_pairs = |value: &mut Value| {
-        if let Value::Object(map) = value {
-            for (key, text) in pairs {
-                map.insert(key.clone(), text.as_str().into());
-            }
-        }
+) -> Result<(), Error> {
+    let is_scalable = |resource: &Resource| {
+        let mut named_ids = resource.ids().filter(|id| id.name == replicas.name);
+        named_ids.any(|id| fields.iter().any(|field| field.types.matches(id.gvk())))
     };
-    for resource in set.iter_mut() {
-        for field in fields {
-            field.visit(&mut resource.value, &mut insert_pairs);
+    let mut targets = Vec::new();
+    for (index, resource) in set.find_by_any_name(&replicas.name) {
+        if is_scalable(resource) {
+            targets.push(index);
         }
-        let path = FieldPath::from_keys(&["metadata", metadata_field]);
-        resource.origin.record_edit(path, source.clone());
     }
+    if targets.is_empty() {
+        return Err(at.error(format!(
+            "resource with name {} does not match a kind that has replicas; check the name, or add its kind under `configurations`",
+            replicas.name
+        )));
+    }
+
+    let set_count = |value: &mut Value| {
+        require_scalar(value)?;
+        *value = replicas.count.into();
+        Ok(())
+    };
+    let scale = |resource: &mut Resource| -> Result<(), Error> {
+        for path in visit_all(fields, resource, Create::Scalar, set_count)? {
+            resource
+                .origin
+                .record_overwrite(path, at.key("count").origin());
+        }
+        Ok(())
+    };
+    for index in targets {
+        set.edit(index, scale).transpose()?;
+    }
+    Ok(())
 }
