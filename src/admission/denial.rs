@@ -18,12 +18,16 @@ pub fn reply(findings: &[Finding], request: &Request, settings: &Settings) -> Re
         .partition(|finding| finding.policy.semantics().denial_style == DenialStyle::ByRule);
 
     let mut denials = Vec::new();
-    if let Some(denial) = denial_by_rule(&by_rule, request, settings) {
+    if let Some(denial) = denial_by_rule(&by_rule, request) {
         denials.push(denial);
     }
-    denials.extend(by_policy.into_iter().map(policy_sentence));
+    denials.extend(by_policy.iter().copied().map(policy_sentence));
     if !denials.is_empty() {
-        return Reply::deny(denials.join("; "));
+        let mut denial = denials.join("; ");
+        if !settings.features.replaces_kyverno {
+            add_violations(&mut denial, &[by_rule, by_policy].concat());
+        }
+        return Reply::deny(denial);
     }
 
     Reply {
@@ -54,16 +58,12 @@ fn policy_sentence(finding: &Finding) -> String {
 }
 
 /// Words one denial for all the blocking findings in the style of [`DenialStyle::ByRule`].
-fn denial_by_rule(findings: &[&Finding], request: &Request, settings: &Settings) -> Option<String> {
+fn denial_by_rule(findings: &[&Finding], request: &Request) -> Option<String> {
     let first = findings.first()?;
     if first.rule.phase() == Phase::Mutate {
         return Some(mutation_error(first));
     }
-    let mut denial = blocked_message(findings, request);
-    if !settings.features.replaces_kyverno {
-        denial += &list_violations(findings);
-    }
-    Some(denial)
+    Some(blocked_message(findings, request))
 }
 
 fn mutation_error(finding: &Finding) -> String {
@@ -109,24 +109,30 @@ fn blocked_message(findings: &[&Finding], request: &Request) -> String {
     )
 }
 
-/// Returns the "what to change" section, or an empty string if no finding lists violations.
-fn list_violations(findings: &[&Finding]) -> String {
+/// Adds the "what to change" section, if any finding lists violations.
+fn add_violations(denial: &mut String, findings: &[&Finding]) {
     let mut sections = String::new();
     for finding in findings {
         let reasons = finding.reasons();
         if reasons.is_empty() {
             continue;
         }
-        sections += &format!("{}/{}:\n", finding.policy.id.name(), finding.rule.name);
+        let policy = finding.policy.id.name();
+        sections += &match finding.policy.semantics().denial_style {
+            DenialStyle::ByRule => format!("{policy}/{}:\n", finding.rule.name),
+            DenialStyle::ByPolicy => format!("{policy}:\n"),
+        };
         for reason in reasons.iter() {
             sections += &format!("  - {reason}\n");
         }
     }
-
     if sections.is_empty() {
-        return sections;
+        return;
     }
-    format!("\nwhat to change\n\n{sections}")
+    if !denial.ends_with('\n') {
+        denial.push('\n');
+    }
+    *denial += &format!("\nwhat to change\n\n{sections}");
 }
 
 /// Returns the warnings for a finding that does not block the request.

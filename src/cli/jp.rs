@@ -5,12 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail};
 use lintel_expr::jmespath::{Query, functions};
-use lintel_expr::{Error, Runtime};
 use lintel_manifest::STDIN;
 use lintel_object::{FieldError, FieldPath, yaml};
 use serde_json::Value;
 
-use super::offline::OfflineCluster;
+use super::offline::search;
 
 /// The subcommands of `lintel jp`.
 #[derive(clap::Subcommand)]
@@ -126,18 +125,4 @@ fn compile_queries(
         .iter()
         .map(|source| Query::compile(source).with_context(|| format!("bad JMESPath `{source}`")))
         .collect()
-}
-
-fn search(query: &Query, document: &Value) -> Result<Value, Error> {
-    let cluster = OfflineCluster::default();
-    cluster.resolve(&mut cluster.eval_context(), |cx| {
-        let runtime = Runtime::new(cx, "", "");
-        let result = query
-            .search(document, &runtime)
-            .and_then(|found| found.into_owned(&runtime));
-        match result {
-            Err(Error::Need(need)) => Err(need),
-            result => Ok(result),
-        }
-    })
 }

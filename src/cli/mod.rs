@@ -3,8 +3,9 @@
 //! ```text
 //! apply/, test/, explain/, impact/ --> offline/      evaluate manifests outside admission
 //! recover.rs, uninstall.rs         --> release.rs    find an installed lintel
-//! serve.rs                         --> server        only the flags are here
-//! build.rs, jp.rs, dryrun/, preflight/               stand alone
+//! apply/, test/                    --> git.rs        clone the paths that are Git URLs
+//! serve/                           --> server        only the flags are here
+//! build.rs, create.rs, jp.rs, dryrun/, preflight/    stand alone
 //! ```
 //!
 //! `terminal.rs` and `markup.rs` format output. Data goes to standard output, and everything else
@@ -12,8 +13,10 @@
 
 mod apply;
 mod build;
+mod create;
 mod dryrun;
 mod explain;
+mod git;
 mod impact;
 mod jp;
 mod markup;
@@ -53,7 +56,7 @@ enum Command {
     /// Apply policies to manifests, or to the objects in a cluster
     Apply(Box<apply::Arguments>),
     /// Check that policies give the results that test files expect
-    Test(test::Arguments),
+    Test(Box<test::Arguments>),
     /// Show what a ConfigurationPolicy would report and change
     Dryrun(Box<dryrun::Arguments>),
     /// Explain why each rule passed, failed or did not apply to an object
@@ -62,6 +65,8 @@ enum Command {
     Impact(Box<impact::Arguments>),
     /// Render a kustomization
     Build(build::Arguments),
+    /// Print the skeleton of a test, a values file, an exception and more
+    Create(Box<create::Arguments>),
     /// Evaluate and inspect JMESPath expressions
     #[command(subcommand)]
     Jp(jp::Command),
@@ -74,6 +79,8 @@ enum Command {
     /// Print a shell completion script
     #[command(alias = "completions")]
     Completion { shell: clap_complete::Shell },
+    /// Print the version
+    Version,
 }
 
 /// Runs the command that the process was started with.
@@ -121,6 +128,8 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Uninstall(arguments) => new_runtime()?.block_on(uninstall::run(arguments))?,
         Command::Explain(arguments) => explain::run(&arguments)?,
         Command::Build(arguments) => build::run(&arguments)?,
+        Command::Create(arguments) => create::run(&arguments)?,
+        Command::Version => writeln!(io::stdout(), "Version: {}", env!("CARGO_PKG_VERSION"))?,
         Command::Jp(command) => jp::run(command)?,
         Command::Completion { shell } => print_completion(shell)?,
     }

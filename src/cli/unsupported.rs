@@ -2,28 +2,31 @@
 
 use anyhow::bail;
 
+/// Why the payloads of the Envoy and HTTP modes are refused.
+pub const FOR_AUTHORIZATION_SERVER: &str =
+    "Envoy and HTTP policies are for an authorization server";
+
 /// Hidden flags that are parsed only so that the error can name them, and not call them typos.
 #[derive(clap::Args)]
 pub struct UnsupportedFlags {
-    #[arg(short = 'b', long, hide = true)]
-    git_branch: Option<String>,
     #[arg(long, hide = true)]
     registry: bool,
     #[arg(long, hide = true)]
-    generate_exceptions: bool,
+    envoy_payload: Vec<String>,
+    #[arg(long, hide = true)]
+    http_payload: Vec<String>,
 }
 
 impl UnsupportedFlags {
     /// Fails if any of the flags is set.
     pub fn reject(&self) -> anyhow::Result<()> {
-        if self.git_branch.is_some() {
-            bail!("lintel does not support --git-branch; clone the repository first");
-        }
         if self.registry {
             bail!("lintel does not support --registry; give image data as values");
         }
-        if self.generate_exceptions {
-            bail!("lintel does not support --generate-exceptions");
+        if !self.envoy_payload.is_empty() || !self.http_payload.is_empty() {
+            bail!(
+                "lintel does not support --envoy-payload and --http-payload; {FOR_AUTHORIZATION_SERVER}"
+            );
         }
         Ok(())
     }

@@ -191,8 +191,8 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn a_write_is_told_by_its_user_and_its_field_manager_together() {
+    #[tokio::test]
+    async fn a_write_is_told_by_its_user_and_its_field_manager_together() {
         let mut cluster = fake::FakeApiServer::new().cluster();
         cluster.username = "own".into();
         // Each is whether the write is lintel's, a background write, and one in lintel's name.

@@ -199,6 +199,7 @@ impl Resolver {
                 .map(|(key, value)| (key.into(), value.text(&[]).into()))
                 .collect(),
             ca_bundle: service.text(&["caBundle"]).to_owned(),
+            may_send_token: true,
         };
         self.call_service(&call, Caller::ApiCall, cx).await
     }

@@ -53,7 +53,7 @@ impl Outbound {
         let route = self.route(&url, addresses, caller, &ProxySettings::from_env())?;
 
         let mut request = build_request(call, &url)?;
-        if caller == Caller::ApiCall
+        if call.may_send_token
             && !has_header(call, header::AUTHORIZATION)
             && let Some(token) = self.read_token()
         {

@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use anyhow::ensure;
 use lintel_engine::model::PolicySet;
+use lintel_manifest::{Documents, KustomizeOptions, Policies};
 use lintel_object::yaml::DuplicateKeys;
 use serde_json::Value;
 use tokio::sync::watch;
@@ -46,6 +47,7 @@ pub fn policies_from_files(
     metrics: &Arc<Metrics>,
 ) -> anyhow::Result<Option<Current<Snapshot>>> {
     let paths = arguments.policies.clone();
+    let options = arguments.load_restrictor.options();
     let embedded: &[_] = if arguments.uses_default_policies() {
         &DEFAULT_POLICIES
     } else {
@@ -59,7 +61,7 @@ pub fn policies_from_files(
     let load_metrics = metrics.clone();
     reload::load_and_watch("policies", paths.clone(), metrics.clone(), move || {
         let snapshot = Snapshot {
-            set: read_policies(&paths, embedded)?.into(),
+            set: read_policies(&paths, &options, embedded)?.into(),
             ..Snapshot::default()
         };
         publish_policies(snapshot, &sender, &load_metrics);
@@ -68,8 +70,12 @@ pub fn policies_from_files(
     Ok(Some(receiver))
 }
 
-fn read_policies(paths: &[PathBuf], embedded: &[EmbeddedFile]) -> anyhow::Result<PolicySet> {
-    let mut loaded = lintel_manifest::read_served_policies(paths)?;
+fn read_policies(
+    paths: &[PathBuf],
+    options: &KustomizeOptions,
+    embedded: &[EmbeddedFile],
+) -> anyhow::Result<PolicySet> {
+    let mut loaded = Policies::for_server(Documents::read_with(paths, options)?)?;
     for file in embedded {
         let documents = lintel_manifest::parse(file.name, file.text.into(), DuplicateKeys::Reject)?;
         loaded.add(&documents)?;

@@ -27,6 +27,11 @@ const BOOKKEEPING_GROUPS: [&str; 5] = [
     "wgpolicyk8s.io",
 ];
 
+/// The API groups of Nodes and CertificateSigningRequests, which a node needs to join a cluster.
+const BOOTSTRAP_GROUPS: [&str; 2] = ["", "certificates.k8s.io"];
+const IS_NOT_BOOTSTRAP: &str = "!([request.resource.group, request.resource.resource] in \
+    [['', 'nodes'], ['certificates.k8s.io', 'certificatesigningrequests']])";
+
 /// The parts in which webhooks differ.
 pub struct WebhookSpec {
     pub name: String,
@@ -126,13 +131,21 @@ fn covers_any_group(rules: &[RuleWithOperations], groups: &[&str]) -> bool {
 
 impl ConfigBuilder<'_> {
     /// Returns a webhook as JSON, for either kind of configuration.
-    pub(super) fn render(&self, spec: WebhookSpec) -> Value {
+    pub(super) fn render(&self, mut spec: WebhookSpec) -> Value {
         let (failure_policy, timeout_seconds) = if self.settings.features.is_shadow {
             (FailurePolicy::Ignore, SHADOW_TIMEOUT_SECONDS)
         } else {
             let failure_policy = self.settings.effective_failure_policy(spec.failure_policy);
             (failure_policy, spec.timeout_seconds)
         };
+
+        if self.settings.features.excludes_bootstrap_resources
+            && failure_policy == FailurePolicy::Fail
+            && covers_any_group(spec.rules.as_deref().unwrap_or_default(), &BOOTSTRAP_GROUPS)
+        {
+            let conditions = spec.filters.match_conditions.get_or_insert_default();
+            conditions.push(match_condition("not-bootstrap", IS_NOT_BOOTSTRAP.into()));
+        }
 
         // A ValidatingWebhook has the same fields except for `reinvocationPolicy`.
         let mut webhook = json!(MutatingWebhook {

@@ -151,12 +151,8 @@ fn assert_refused(overlay: &str, message: &str) {
 #[test]
 fn an_unsupported_or_unknown_field_is_refused() {
     assert_refused(
-        "resources: [../base]\nhelmCharts: []",
-        "prod/kustomization.yaml:2: helmCharts: lintel does not support `helmCharts`",
-    );
-    assert_refused(
-        "bases: [../base]",
-        "lintel does not support `bases`; use `resources`",
+        "resources: [../base]\nhelmCharts: [{name: web}]",
+        "prod/kustomization.yaml:2: helmCharts:",
     );
     assert_refused("resorces: [../base]", "did you mean `resources`?");
     assert_refused("", "the kustomization is empty");

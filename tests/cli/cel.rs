@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::support::{
     Folder, Server, admission_review, assert_contains, assert_contains_all, assert_lacks,
-    documents, elements, gadgets, indent, manifest, yaml,
+    documents, elements, gadgets, indent, manifest, unindent, yaml,
 };
 use crate::transcript;
 
@@ -300,12 +300,22 @@ fn an_admission_response_has_kyvernos_messages() {
         response["warnings"],
         json!([
             "Policy soft failed: take care",
-            "Policy lax error: failed to load context: no such key: gone",
+            "Policy lax error: error: no such key: gone",
         ])
     );
     assert_eq!(
         server.denial("/validate", &admission_review(DB_POD)),
-        "Policy p failed: name a team; Policy low failed: too high"
+        unindent(
+            "
+            Policy p failed: name a team; Policy low failed: too high
+
+            what to change
+
+            p:
+              - metadata.labels.team: wanted a value, found nothing
+            low:
+              - spec.priority: wanted less than 5, found 9"
+        )
     );
 }
 

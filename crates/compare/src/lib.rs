@@ -31,10 +31,3 @@ mod testing;
 
 pub use self::diff::{diff, to_json_patch};
 pub use self::difference::{Difference, Disclosure, Expected};
-
-/// What a patch does to a list, map or struct that the schema marks as atomic.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Atomics {
-    Refuse,
-    Replace,
-}

@@ -24,6 +24,9 @@ pub struct EvalContext {
     /// Whether files are evaluated without a cluster. Context entries that need one are then left
     /// undefined.
     pub offline: bool,
+    /// Whether files stand in for the cluster of an offline evaluation. Then only the entries for
+    /// which they have nothing are left undefined.
+    pub has_stand_ins: bool,
     pub overrides: Overrides,
     pub lookups: Lookups,
     pub memory: RetainedMemory,
@@ -39,6 +42,7 @@ impl EvalContext {
             deadline: None,
             budget: Budget::Inline,
             offline: false,
+            has_stand_ins: false,
             overrides: Overrides::default(),
             lookups: Lookups::default(),
             memory: RetainedMemory::default(),

@@ -43,20 +43,50 @@ impl Documents {
     ) -> Result<Self, Error> {
         let mut all = Self::default();
         for input in files::find_inputs(paths)? {
-            match input {
-                Input::File(file) => all.add(&file.to_string_lossy(), files::read_text(&file)?),
-                Input::Kustomization(folder) => {
-                    for item in crate::render(&folder, options)? {
-                        all.documents.push(Document::Rendered(item.into()));
-                    }
-                }
-                Input::UnusedComponent(folder) => {
-                    let message = "passed over a Component that no kustomization uses";
-                    all.warnings.push(Error::in_file(&folder, message));
-                }
-            }
+            all.add_input(input, options)?;
         }
         Ok(all)
+    }
+
+    /// Like [`Self::read_with`], but leaves out each file, kustomization and document that cannot
+    /// be read as objects, and returns their errors.
+    pub fn read_valid_objects(
+        paths: &[impl AsRef<Path>],
+        options: &KustomizeOptions,
+    ) -> Result<(Self, Vec<Error>), Error> {
+        let mut all = Self::default();
+        let mut errors = Vec::new();
+        for input in files::find_inputs(paths)? {
+            errors.extend(all.add_input(input, options).err());
+        }
+        let check = |document: Document| document.objects().map(|_| document);
+        let checked: Vec<_> = std::mem::take(&mut all.documents)
+            .into_par_iter()
+            .map(check)
+            .collect();
+        for result in checked {
+            match result {
+                Ok(document) => all.documents.push(document),
+                Err(error) => errors.push(error),
+            }
+        }
+        Ok((all, errors))
+    }
+
+    fn add_input(&mut self, input: Input, options: &KustomizeOptions) -> Result<(), Error> {
+        match input {
+            Input::File(file) => self.add(&file.to_string_lossy(), files::read_text(&file)?),
+            Input::Kustomization(folder) => {
+                for item in crate::render(&folder, options)? {
+                    self.documents.push(Document::Rendered(item.into()));
+                }
+            }
+            Input::UnusedComponent(folder) => {
+                let message = "passed over a Component that no kustomization uses";
+                self.warnings.push(Error::in_file(&folder, message));
+            }
+        }
+        Ok(())
     }
 
     /// Adds the documents in `text`. `name` is the file name for error messages.

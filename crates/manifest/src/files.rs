@@ -12,8 +12,7 @@ use crate::{Error, kustomize};
 /// The path that means standard input.
 pub const STDIN: &str = "-";
 
-const REMOTE_NOT_SUPPORTED: &str =
-    "lintel does not fetch URLs or Git repositories; give it a local copy";
+const REMOTE_NOT_SUPPORTED: &str = "lintel does not fetch URLs here; give it a local copy";
 
 /// Something to read, found at or below one of the given paths.
 pub enum Input {

@@ -26,7 +26,7 @@ pub use self::documents::Documents;
 pub use self::files::{Fingerprint, STDIN, read_text};
 pub use self::kustomize::{KustomizeCommand, KustomizeOptions, LoadRestrictor, render};
 pub use self::origin::{Error, Location, Origin};
-pub use self::policies::{Policies, read_policies, read_served_policies};
+pub use self::policies::Policies;
 pub use self::sources::{PolicySources, SourceNode};
 
 /// A parsed document, or an item of a List, with its origin.

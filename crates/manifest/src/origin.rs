@@ -177,6 +177,16 @@ struct Edit {
     path: FieldPath,
     /// The origin of the patch or setting that supplied the new value.
     source: Origin,
+    extent: Extent,
+}
+
+/// How much of a field an edit set.
+#[derive(Clone, Copy, PartialEq)]
+enum Extent {
+    /// The parts that the source has, as for a patch.
+    AsInSource,
+    /// All of it, although the source only names it, as for a replacement.
+    Whole,
 }
 
 /// The closest that one source gets to a field.
@@ -184,6 +194,20 @@ struct Nearest {
     /// The number of steps at the end of the field's path that the source does not have.
     missing_steps: usize,
     location: Location,
+}
+
+impl Edit {
+    /// Returns `None` if `path` is not in the edited field.
+    fn nearest(&self, path: &FieldPath) -> Option<Nearest> {
+        let steps = path.strip_prefix(&self.path)?;
+        Some(match self.extent {
+            Extent::AsInSource => self.source.nearest(steps),
+            Extent::Whole => Nearest {
+                missing_steps: 0,
+                ..self.source.nearest(&[])
+            },
+        })
+    }
 }
 
 impl Origin {
@@ -220,7 +244,22 @@ impl Origin {
 
     /// Records that the value at `source` was written to, or merged into, the field at `path`.
     pub(super) fn record_edit(&mut self, path: FieldPath, source: Self) {
-        self.edits.push(Edit { path, source });
+        self.push_edit(path, source, Extent::AsInSource);
+    }
+
+    /// Records that the setting at `source` overwrote the field at `path`, and all below it.
+    pub(super) fn record_overwrite(&mut self, path: FieldPath, source: Self) {
+        self.push_edit(path, source, Extent::Whole);
+    }
+
+    fn push_edit(&mut self, path: FieldPath, mut source: Self, extent: Extent) {
+        // Only the source's own document is ever searched.
+        source.edits = Vec::new();
+        self.edits.push(Edit {
+            path,
+            source,
+            extent,
+        });
     }
 
     pub(super) fn rendered_by(self, folder: &Arc<str>) -> Self {
@@ -265,7 +304,7 @@ impl Origin {
             .edits
             .iter()
             .rev()
-            .filter_map(|edit| Some(edit.source.nearest(path.strip_prefix(&edit.path)?)))
+            .filter_map(|edit| edit.nearest(path))
             .min_by_key(|nearest| nearest.missing_steps);
         match edited {
             Some(edited)

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
-use std::path::Path;
 use std::sync::Arc;
 
 use lintel_engine::dialect::native::{self, Binding};
@@ -26,53 +25,79 @@ pub struct Policies {
     sources: PolicySources,
 }
 
-/// Reads policies for the commands that evaluate requests. Cleanup policies never apply to a
-/// request, so they are skipped with a warning.
-pub fn read_policies(paths: &[impl AsRef<Path>]) -> Result<Policies, Error> {
-    let mut bundle = Documents::read(paths)?.into_policy_items()?;
-    let is_cleanup = |item: &mut Item| {
-        let kind = PolicyKind::from_gvk(Gvk::from_object(&item.value));
-        matches!(kind, Some(PolicyKind::Cleanup(_)))
-    };
-    for Item { value, origin } in bundle.items.extract_if(.., is_cleanup) {
-        let message = format!(
-            "passed over {} {}, which runs only in a cluster",
-            value.kind(),
-            value.name()
-        );
-        let warning = FieldError::new(&FieldPath::ROOT, message);
-        bundle.warnings.push(origin.error_at_line(&warning));
-    }
-    compile_bundle(bundle)
-}
-
-/// Reads policies for the server, which must run every policy that it is given. A cleanup policy is
-/// an error, because the server runs them only if they are stored in a cluster.
-pub fn read_served_policies(paths: &[impl AsRef<Path>]) -> Result<Policies, Error> {
-    compile_bundle(Documents::read(paths)?.into_policy_items()?)
-}
-
-fn compile_bundle(bundle: Bundle) -> Result<Policies, Error> {
-    let mut policies = Policies {
-        warnings: bundle.warnings,
-        ..Policies::default()
-    };
-    policies.add(&bundle.items)?;
-    for item in &bundle.items {
-        if let Some(warning) = policies.dangling_binding_warning(&item.value) {
-            policies.warnings.push(item.origin.error_at_line(&warning));
-        }
-    }
-    Ok(policies)
-}
-
 impl Policies {
+    /// Compiles policies for the commands that evaluate objects.
+    pub fn compile(documents: Documents) -> Result<Self, Error> {
+        Self::from_bundle(documents.into_policy_items()?)
+    }
+
+    /// Compiles policies for the server, which must run every policy that it is given. It deletes
+    /// only for policies that are stored in a cluster, so a cleanup policy is an error.
+    pub fn for_server(documents: Documents) -> Result<Self, Error> {
+        let mut bundle = documents.into_policy_items()?;
+        let mut errors = Vec::new();
+        for item in &bundle.items {
+            let problems = match policy_kind(item) {
+                Some(PolicyKind::Cleanup(_)) => &mut errors,
+                // Folders with a DeletingPolicy have always started a server, and must still do so.
+                Some(PolicyKind::Deleting(_)) => &mut bundle.warnings,
+                _ => continue,
+            };
+            let (kind, name) = (item.value.kind(), item.value.name());
+            let message = format!("{kind} {name} deletes nothing when it is served from a file");
+            let problem = FieldError::new(&FieldPath::from_keys(&["kind"]), message)
+                .help("apply it to the cluster, and leave it out of --policies");
+            problems.push(item.origin.error_at_line(&problem));
+        }
+        if !errors.is_empty() {
+            return Err(Error::join(&errors));
+        }
+        Self::from_bundle(bundle)
+    }
+
+    /// Like [`Self::compile`], for a run that has JSON payloads. A DeletingPolicy is tried on every
+    /// payload, so one that has `matchConstraints` also gets a form without them.
+    pub fn for_payloads(documents: Documents) -> Result<Self, Error> {
+        let bundle = documents.into_policy_items()?;
+        let mut deleting = bundle.items.clone();
+        deleting.retain(|item| matches!(policy_kind(item), Some(PolicyKind::Deleting(_))));
+
+        let mut policies = Self::from_bundle(bundle)?;
+        for mut item in deleting {
+            let constraints = item.value.remove_at(&["spec"], "matchConstraints");
+            if constraints
+                .is_some_and(|constraints| !constraints.list(&["resourceRules"]).is_empty())
+            {
+                policies.add([&item])?;
+            }
+        }
+        Ok(policies)
+    }
+
+    fn from_bundle(bundle: Bundle) -> Result<Self, Error> {
+        let mut policies = Self {
+            warnings: bundle.warnings,
+            ..Self::default()
+        };
+        policies.add(&bundle.items)?;
+        for item in &bundle.items {
+            if let Some(warning) = policies.dangling_binding_warning(&item.value) {
+                policies.warnings.push(item.origin.error_at_line(&warning));
+            }
+        }
+        Ok(policies)
+    }
+
     /// Compiles and adds documents. A document that is not meant as a policy is skipped.
     pub fn add<'a>(&mut self, items: impl IntoIterator<Item = &'a Item>) -> Result<(), Error> {
         let mut errors = Vec::new();
         let mut origins = HashMap::new();
         for item in items {
             let origin = &item.origin;
+            if let Some(warning) = authorization_policy_warning(item) {
+                self.warnings.push(origin.error_at_line(&warning));
+                continue;
+            }
             let document = without_kustomize_namespace(item);
             match compile_document(&document) {
                 Ok(None) => continue,
@@ -181,6 +206,25 @@ impl Policies {
     }
 }
 
+fn policy_kind(item: &Item) -> Option<PolicyKind> {
+    PolicyKind::from_gvk(Gvk::from_object(&item.value))
+}
+
+/// Returns a warning for a ValidatingPolicy that belongs to Kyverno's authorization server. Its
+/// expressions need that server's libraries, so it is not compiled.
+fn authorization_policy_warning(item: &Item) -> Option<FieldError> {
+    const MODE: [&str; 3] = ["spec", "evaluation", "mode"];
+    let mode = item.value.text(&MODE);
+    if !matches!(mode, "Envoy" | "HTTP")
+        || !matches!(policy_kind(item), Some(PolicyKind::Validating(_)))
+    {
+        return None;
+    }
+    let (kind, name) = (item.value.kind(), item.value.name());
+    let message = format!("passed over {kind} {name}: {mode} mode is for an authorization server");
+    Some(FieldError::new(&FieldPath::from_keys(&MODE), message))
+}
+
 fn add_missing<T: Clone, K: Eq + Hash>(items: &mut Vec<T>, others: &[T], key: impl Fn(&T) -> K) {
     let present: HashSet<K> = items.iter().map(&key).collect();
     let missing = others.iter().filter(|other| !present.contains(&key(other)));
@@ -191,7 +235,10 @@ fn add_missing<T: Clone, K: Eq + Hash>(items: &mut Vec<T>, others: &[T], key: im
 /// would drop the field, so it is dropped here too.
 fn without_kustomize_namespace(item: &Item) -> Cow<'_, Value> {
     let mut document = Cow::Borrowed(&item.value);
-    let is_cluster_policy = document.kind() == PolicyKind::Classic(Scope::Cluster).name();
+    let is_cluster_policy = matches!(
+        policy_kind(item),
+        Some(PolicyKind::Classic(Scope::Cluster) | PolicyKind::Cleanup(Scope::Cluster))
+    );
     if item.origin.overlay().is_some() && is_cluster_policy {
         document.to_mut().remove_at(&["metadata"], "namespace");
     }

@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 
 use lintel_compare::{Difference, Expected};
+use lintel_engine::eval::Finding;
 use lintel_engine::model::{Exception, ExceptionId, Policy, PolicyId, Rule, RuleOrigin};
 use lintel_object::{Anchor, FieldPath, Fields, NULL, Step, glob};
 use serde_json::Value;
@@ -14,7 +15,8 @@ use crate::{Location, Origin};
 const PATTERN_FIELDS: [&str; 3] = ["pattern", "patchStrategicMerge", "objectDefinition"];
 
 /// The fields of a rule's body that hold its check.
-const CHECK_FIELDS: [&str; 7] = [
+const CHECK_FIELDS: [&str; 8] = [
+    "cel",
     "deny",
     "podSecurity",
     "foreach",
@@ -164,6 +166,14 @@ impl<'a> SourceNode<'a> {
     /// The file and line of this node. `None` for a document from a cluster.
     pub fn location(&self) -> Option<Location> {
         self.origin.map(|origin| origin.locate(&self.path))
+    }
+
+    /// Like [`Self::cause_of`], but it can also tell which of the `validations` failed.
+    pub fn cause_in(&self, finding: &Finding, difference: &Difference) -> Self {
+        let validation = finding
+            .validation_index()
+            .and_then(|index| self.key("validations").items().nth(index));
+        validation.unwrap_or_else(|| self.cause_of(difference))
     }
 
     /// The part of this rule that caused a difference: a field of a pattern if one can be found,

@@ -14,7 +14,26 @@ use crate::{FieldError, FieldPath, json};
 /// Deserializes `value`. `at` is its path in the document, and is prepended to the path of any
 /// error.
 pub fn decode<'a, T: Deserialize<'a>>(value: &'a Value, at: &FieldPath) -> Result<T, FieldError> {
-    T::deserialize(Decoder(value)).map_err(|error| prepend_path(at, error))
+    decode_with(value, at, Strictness::Exact)
+}
+
+/// How closely a document must follow its schema. The looser levels are those of Go's decoders.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Strictness {
+    Exact,
+    /// A field's name may be in any case, and null is an empty string.
+    AnyCase,
+    /// As `AnyCase`. Unknown fields are also skipped, and a number or a boolean may be a string.
+    Loose,
+}
+
+/// Like [`decode`], but with a choice of strictness.
+pub fn decode_with<'a, T: Deserialize<'a>>(
+    value: &'a Value,
+    at: &FieldPath,
+    strictness: Strictness,
+) -> Result<T, FieldError> {
+    T::deserialize(Decoder { value, strictness }).map_err(|error| prepend_path(at, error))
 }
 
 fn prepend_path(parent: &FieldPath, error: FieldError) -> FieldError {
@@ -40,15 +59,29 @@ impl de::Error for FieldError {
 
 /// A deserializer over a borrowed value, whose errors are [`FieldError`]s.
 #[derive(Clone, Copy)]
-struct Decoder<'a>(&'a Value);
+struct Decoder<'a> {
+    value: &'a Value,
+    strictness: Strictness,
+}
 
 impl Decoder<'_> {
+    /// Returns the name of the field that `key` sets, or `None` if it is skipped.
+    fn field_name<'k>(self, key: &'k str, known: &[&'static str]) -> Option<&'k str> {
+        if self.strictness == Strictness::Exact {
+            return Some(key);
+        }
+        match known.iter().find(|name| name.eq_ignore_ascii_case(key)) {
+            Some(name) => Some(name),
+            None => (self.strictness != Strictness::Loose).then_some(key),
+        }
+    }
+
     /// Builds the error for a value that is not of the `expected` type, with a hint for the usual
     /// YAML mistakes.
     fn type_error(self, expected: &str) -> FieldError {
-        let message = format!("wanted {expected}, found {}", json::type_name(self.0));
+        let message = format!("wanted {expected}, found {}", json::type_name(self.value));
         let error = FieldError::new(&FieldPath::ROOT, message);
-        match (expected, self.0) {
+        match (expected, self.value) {
             ("a string", Value::Bool(_) | Value::Number(_)) => error.help("put it in quotes"),
             ("a string", Value::Object(_)) => {
                 error.help("a value that starts with `{{` needs quotes")
@@ -64,7 +97,7 @@ impl Decoder<'_> {
 macro_rules! deserialize_only {
     ($($method:ident: $pattern:pat => $shape:literal,)*) => {$(
         fn $method<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, FieldError> {
-            match self.0 {
+            match self.value {
                 $pattern => self.deserialize_any(visitor),
                 _ => Err(self.type_error($shape)),
             }
@@ -76,18 +109,22 @@ impl<'a> Deserializer<'a> for Decoder<'a> {
     type Error = FieldError;
 
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, FieldError> {
-        match self.0 {
-            Value::Array(items) => visitor.visit_seq(Items(items.iter().enumerate())),
+        match self.value {
+            Value::Array(items) => visitor.visit_seq(Items {
+                items: items.iter().enumerate(),
+                strictness: self.strictness,
+            }),
             Value::Object(map) => visitor.visit_map(Entries {
-                entries: map.iter(),
+                entries: map.iter().map(|(key, value)| (key.as_str(), value)),
                 current: None,
+                strictness: self.strictness,
             }),
             scalar => scalar.deserialize_any(visitor).map_err(de::Error::custom),
         }
     }
 
     fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, FieldError> {
-        if self.0.is_null() {
+        if self.value.is_null() {
             visitor.visit_none()
         } else {
             visitor.visit_some(self)
@@ -100,15 +137,30 @@ impl<'a> Deserializer<'a> for Decoder<'a> {
         known: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, FieldError> {
-        let map = self.0.as_object().ok_or_else(|| self.type_error("a map"))?;
+        let map = self
+            .value
+            .as_object()
+            .ok_or_else(|| self.type_error("a map"))?;
         // An unknown field is reported even when it is null.
         let entries = map
             .iter()
-            .filter(|(key, value)| !value.is_null() || !known.contains(&key.as_str()));
+            .filter_map(|(key, value)| Some((self.field_name(key, known)?, value)))
+            .filter(|(key, value)| !value.is_null() || !known.contains(key));
         visitor.visit_map(Entries {
             entries,
             current: None,
+            strictness: self.strictness,
         })
+    }
+
+    fn deserialize_string<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, FieldError> {
+        match (self.value, self.strictness) {
+            (Value::Null, Strictness::AnyCase | Strictness::Loose) => visitor.visit_str(""),
+            (Value::Bool(_) | Value::Number(_), Strictness::Loose) => {
+                visitor.visit_str(&json::text(self.value))
+            }
+            _ => self.deserialize_str(visitor),
+        }
     }
 
     fn deserialize_enum<V: Visitor<'a>>(
@@ -118,7 +170,9 @@ impl<'a> Deserializer<'a> for Decoder<'a> {
         visitor: V,
     ) -> Result<V::Value, FieldError> {
         visitor.visit_enum(BorrowedStrDeserializer::new(
-            self.0.as_str().ok_or_else(|| self.type_error("a string"))?,
+            self.value
+                .as_str()
+                .ok_or_else(|| self.type_error("a string"))?,
         ))
     }
 
@@ -126,7 +180,6 @@ impl<'a> Deserializer<'a> for Decoder<'a> {
         deserialize_bool: Value::Bool(_) => "a boolean",
         deserialize_i64: Value::Number(_) => "a number",
         deserialize_str: Value::String(_) => "a string",
-        deserialize_string: Value::String(_) => "a string",
         deserialize_seq: Value::Array(_) => "a list",
         deserialize_map: Value::Object(_) => "a map",
     }
@@ -139,7 +192,10 @@ impl<'a> Deserializer<'a> for Decoder<'a> {
 }
 
 /// Gives serde the items of a list, and adds the index to the path of an error.
-struct Items<I>(I);
+struct Items<I> {
+    items: I,
+    strictness: Strictness,
+}
 
 impl<'a, I: Iterator<Item = (usize, &'a Value)>> de::SeqAccess<'a> for Items<I> {
     type Error = FieldError;
@@ -148,10 +204,11 @@ impl<'a, I: Iterator<Item = (usize, &'a Value)>> de::SeqAccess<'a> for Items<I> 
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, FieldError> {
-        let Some((index, item)) = self.0.next() else {
+        let Some((index, value)) = self.items.next() else {
             return Ok(None);
         };
-        seed.deserialize(Decoder(item))
+        let strictness = self.strictness;
+        seed.deserialize(Decoder { value, strictness })
             .map(Some)
             .map_err(|error| prepend_path(&FieldPath::ROOT.index(index), error))
     }
@@ -160,10 +217,11 @@ impl<'a, I: Iterator<Item = (usize, &'a Value)>> de::SeqAccess<'a> for Items<I> 
 /// Gives serde the entries of a map, and adds the key to the path of an error.
 struct Entries<'a, I> {
     entries: I,
-    current: Option<(&'a String, &'a Value)>,
+    current: Option<(&'a str, &'a Value)>,
+    strictness: Strictness,
 }
 
-impl<'a, I: Iterator<Item = (&'a String, &'a Value)>> de::MapAccess<'a> for Entries<'a, I> {
+impl<'a, I: Iterator<Item = (&'a str, &'a Value)>> de::MapAccess<'a> for Entries<'a, I> {
     type Error = FieldError;
 
     fn next_key_seed<S: DeserializeSeed<'a>>(
@@ -183,7 +241,8 @@ impl<'a, I: Iterator<Item = (&'a String, &'a Value)>> de::MapAccess<'a> for Entr
         let (key, value) = self
             .current
             .ok_or_else(|| <FieldError as de::Error>::custom("a value has no key"))?;
-        seed.deserialize(Decoder(value))
+        let strictness = self.strictness;
+        seed.deserialize(Decoder { value, strictness })
             .map_err(|error| prepend_path(&FieldPath::from_keys(&[key]), error))
     }
 }
@@ -232,6 +291,22 @@ mod tests {
             error(json!([{"kinds": "Pod"}])),
             "rules[0].kinds: wanted a list, found a string; start each item with `- `"
         );
+    }
+
+    #[test]
+    fn each_looser_level_accepts_more() {
+        let name = |value: Value, strictness| {
+            decode_with::<Rule>(&value, &FieldPath::ROOT, strictness).map(|rule| rule.name)
+        };
+        assert!(name(json!({"NAME": "a"}), Strictness::Exact).is_err());
+        assert_eq!(
+            name(json!({"NAME": "a"}), Strictness::AnyCase).unwrap(),
+            "a"
+        );
+        for value in [json!({"name": 1}), json!({"name": "1", "other": 2})] {
+            assert!(name(value.clone(), Strictness::AnyCase).is_err());
+            assert_eq!(name(value, Strictness::Loose).unwrap(), "1");
+        }
     }
 
     #[test]

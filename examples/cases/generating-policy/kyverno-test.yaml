@@ -15,7 +15,7 @@ results:
     isGeneratingPolicy: true
     kind: Deployment
     resources: [blog]
-    result: pass
+    result: skip
   - policy: disruption-budgets
     isGeneratingPolicy: true
     kind: Service

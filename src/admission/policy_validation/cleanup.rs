@@ -64,9 +64,11 @@ pub async fn check_cleanup_policy(
 pub async fn check_deleting_policy(
     request: &Request<'_>,
     cluster: &Cluster,
+    settings: &Settings,
     warnings: &mut Vec<String>,
 ) -> Result<(), FieldError> {
     let policy = cleanup::compile(request.object)?.policy;
+    super::check_new_spec(&policy, request, settings)?;
     resources::warn_of_unserved_resources(&policy, cluster, warnings).await;
     rbac::check(&policy, request, cluster, warnings).await
 }

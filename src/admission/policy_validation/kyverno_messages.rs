@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use lintel_engine::dialect;
 use lintel_engine::dialect::{EXCEPTION_KIND, cel};
+use lintel_engine::model::PolicyKind;
 use lintel_object::{FieldError, FieldPath, Fields, Step};
 use serde_json::Value;
 
@@ -26,6 +27,9 @@ pub fn reply(document: &Value, error: Option<FieldError>, mut warnings: Vec<Stri
         denial
     } else {
         warnings.extend(deprecation_warnings(document.at(&["spec"])));
+        if error.is_none() {
+            warnings.extend(deprecated_kind_warning(document));
+        }
         error.map(|error| classic_denial(&error, document))
     };
     Reply {
@@ -33,6 +37,20 @@ pub fn reply(document: &Value, error: Option<FieldError>, mut warnings: Vec<Stri
         warnings,
         patch: None,
     }
+}
+
+fn deprecated_kind_warning(document: &Value) -> Option<String> {
+    let kind = document.kind();
+    let successors = match PolicyKind::from_name(kind) {
+        Some(PolicyKind::Classic(_)) => "ValidatingPolicy, MutatingPolicy and GeneratingPolicy",
+        Some(PolicyKind::Cleanup(_)) => "DeletingPolicy",
+        None if kind == EXCEPTION_KIND => EXCEPTION_KIND,
+        _ => return None,
+    };
+    Some(format!(
+        "{kind} (kyverno.io) is deprecated by Kyverno in favour of {successors} ({}); lintel still runs it",
+        cel::GROUP
+    ))
 }
 
 fn classic_denial(error: &FieldError, document: &Value) -> String {

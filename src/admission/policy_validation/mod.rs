@@ -7,7 +7,7 @@
 //! | File | Checks |
 //! |---|---|
 //! | `resources.rs` | The kinds, resources and fields that a policy names exist |
-//! | `generate.rs` | An edit of a generate rule is allowed, and a Policy stays in its namespace |
+//! | `generate.rs` | An edit of a generate rule is allowed, and its namespaces suit its kinds |
 //! | `rbac.rs` | The author and lintel have the permissions that the rules use |
 //! | `cleanup.rs` | Cleanup policies, FinalizerPolicies, mutation annotations and TTL labels |
 //!
@@ -25,7 +25,7 @@ mod resources;
 use lintel_engine::dialect::classic::check_global_entry;
 use lintel_engine::dialect::{EXCEPTION_KIND, GLOBAL_ENTRY_KIND, finalizer, ocm};
 use lintel_engine::eval::Request;
-use lintel_engine::model::{Policy, PolicyKind};
+use lintel_engine::model::{Policy, PolicyKind, Rule};
 use lintel_engine::{dialect, model};
 use lintel_object::kinds::Gvk;
 use lintel_object::{FieldError, FieldPath, Fields};
@@ -126,7 +126,7 @@ async fn check_by_kind(
             cleanup::check_cleanup_policy(request, cluster, warnings).await
         }
         Some(PolicyKind::Deleting(_)) => {
-            cleanup::check_deleting_policy(request, cluster, warnings).await
+            cleanup::check_deleting_policy(request, cluster, settings, warnings).await
         }
         Some(
             PolicyKind::Classic(_)
@@ -157,18 +157,45 @@ async fn check_admission_policy(
     settings: &Settings,
     warnings: &mut Vec<String>,
 ) -> Result<(), FieldError> {
+    // This comes first, so that its warning is there even if the new policy is refused.
+    let edit = generate::check_edit(request.old_object, request.object, warnings);
     let policy = tokio::task::block_in_place(|| dialect::compile_kyverno_policy(request.object))?;
+    edit?;
+    check_new_spec(&policy, request, settings)?;
     resources::warn_of_undefined_fields(&policy, cluster, warnings).await;
     if policy.semantics().has_match_constraints {
         resources::warn_of_unserved_resources(&policy, cluster, warnings).await;
     } else {
-        generate::check_edit(request.old_object, request.object, warnings)?;
         resources::check_kinds(&policy, cluster, warnings).await?;
-        generate::check_stays_in_namespace(&policy, cluster).await?;
+        generate::check_namespaces(&policy, cluster).await?;
         check_match_conditions(&policy, cluster).await?;
     }
     rbac::check(&policy, request, cluster, warnings).await?;
     cleanup::check_mutation_annotations(&policy, settings, cluster, warnings).await
+}
+
+/// Makes the checks that a policy is spared while its `spec` stays as it was stored.
+fn check_new_spec(
+    policy: &Policy,
+    request: &Request,
+    settings: &Settings,
+) -> Result<(), FieldError> {
+    if request.old_object.at(&["spec"]) == request.object.at(&["spec"]) {
+        return Ok(());
+    }
+    if let Some(error) = &policy.apply_error {
+        return Err(error.clone());
+    }
+    let mut uses = policy.rules_with_sweep_rule().filter_map(Rule::cel_uses);
+    if policy.namespace.is_some()
+        && !settings.features.allows_policy_calls
+        && uses.any(|uses| uses.http)
+    {
+        let message = "http.* is not allowed in namespaced policies";
+        let error = FieldError::new(&FieldPath::from_keys(&["spec"]), message);
+        return Err(error.help("an operator can allow it with serviceCalls.fromPolicies"));
+    }
+    Ok(())
 }
 
 /// The API server evaluates `matchConditions`, so it is asked to check them, with a dry run.

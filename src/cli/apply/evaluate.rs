@@ -7,14 +7,17 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use lintel_engine::model::PolicySet;
+use lintel_engine::model::{PolicyKind, PolicySet};
 use lintel_manifest::{Documents, Item, Location, Origin};
 use lintel_object::{FieldPath, Fields};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::Arguments;
-use crate::cli::offline::{self, ClusterScoped, Environment, Evaluator, LiveCluster, ObjectResult};
+use crate::cli::offline::{
+    self, ClusterScoped, Environment, Evaluator, LiveCluster, ObjectResult, OfflineCluster,
+    UnmatchedByCleanup,
+};
 use crate::cli::terminal::{Progress, print_warning, print_warnings};
 
 /// The result for one object, and where its violations are.
@@ -25,13 +28,46 @@ pub struct EvaluatedObject<'a> {
     pub locations: HashMap<FieldPath, Location>,
 }
 
+/// Lets lookups find the manifests, and fills the GlobalContextEntries among them.
+pub fn let_lookups_find(
+    manifests: &Documents,
+    set: &PolicySet,
+    cluster: &mut OfflineCluster,
+) -> anyhow::Result<()> {
+    if !offline::may_look_up_objects(set) {
+        return Ok(());
+    }
+    let items = manifests.map_objects(|items| items)?.items;
+    let (entries, objects): (Vec<_>, _) = items
+        .into_iter()
+        .partition(|item| offline::is_filled_entry(&item.value));
+    cluster.add_inputs(
+        objects
+            .into_iter()
+            .map(|item| offline::prepare_for_apply(item.value)),
+    );
+    for Item { value, origin } in entries {
+        cluster
+            .fill_global_entry(&value)
+            .map_err(|error| origin.error_at_line(&error))?;
+    }
+    Ok(())
+}
+
 pub fn evaluate_inputs<'a>(
     arguments: &Arguments,
     set: &'a PolicySet,
     environment: &'a Environment,
     manifests: &Documents,
 ) -> anyhow::Result<Vec<EvaluatedObject<'a>>> {
-    let evaluator = environment.evaluator(set);
+    let mut evaluator = environment.evaluator(set);
+    // Beside other policies, a cleanup policy would fail nearly every object, and a folder with all
+    // the policies of a cluster could then check nothing.
+    let mut kinds = set.policies().iter().map(|policy| policy.id.kind());
+    if kinds.all(|kind| matches!(kind, PolicyKind::Cleanup(_))) {
+        evaluator.unmatched_by_cleanup = UnmatchedByCleanup::Fails;
+    }
+
     if !arguments.json.is_empty() {
         evaluate_payloads(&evaluator, &arguments.json)
     } else if let Some(live) = &environment.live {
@@ -48,13 +84,13 @@ fn evaluate_payloads<'a>(
     let policies = evaluator.set.policies();
     ensure!(
         policies.iter().any(|policy| policy.is_for_json_payloads),
-        "no policy is for JSON; set `spec.evaluation.mode: JSON` in a ValidatingPolicy"
+        "no policy is for JSON; set `spec.evaluation.mode: JSON` in a ValidatingPolicy or a MutatingPolicy"
     );
     let mut evaluated = Vec::new();
     for file in files {
         let payload = offline::read_payload(file)?;
         evaluated.push(EvaluatedObject {
-            result: evaluator.evaluate_payload(&file.to_string_lossy(), &payload),
+            result: evaluator.evaluate_payload(&file.to_string_lossy(), payload),
             locations: HashMap::new(),
         });
     }
@@ -94,7 +130,8 @@ fn evaluate_manifests<'a>(
     manifests: &Documents,
 ) -> anyhow::Result<Vec<EvaluatedObject<'a>>> {
     let progress = Progress::new(manifests.count(), "objects");
-    let evaluated = manifests.map_objects(|items| {
+    let evaluated = manifests.map_objects(|mut items| {
+        items.retain(|item| !offline::is_filled_entry(&item.value));
         progress.split_step(items.len());
         items
             .into_par_iter()
@@ -136,7 +173,7 @@ fn evaluate_object<'a>(
     origin: Option<&Origin>,
 ) -> EvaluatedObject<'a> {
     let mut result = evaluator.evaluate(object);
-    if result.stages.is_empty() && !arguments.outputs_all_objects() {
+    if result.stages.is_empty() && !arguments.needs_whole_objects() {
         result.object = identity_only(&result.object);
     }
     let locations = match origin {

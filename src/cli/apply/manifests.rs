@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Context;
+use lintel_engine::eval::WriteKind;
 use lintel_engine::model::RuleBody;
 use lintel_object::{Fields, yaml};
 use serde_json::Value;
@@ -42,6 +43,13 @@ pub fn write_changed(out: &mut impl Write, objects: &[EvaluatedObject]) -> io::R
         for (finding, write) in result.effective_writes() {
             write_object(finding.policy.id.name(), &write.object)?;
         }
+        // Scripts that were written for Kyverno look for this line.
+        if result
+            .effective_writes()
+            .any(|(_, write)| write.kind == WriteKind::Generate)
+        {
+            writeln!(out, "\nGenerate:\nGeneration completed successfully.")?;
+        }
     }
     Ok(())
 }
@@ -49,7 +57,7 @@ pub fn write_changed(out: &mut impl Write, objects: &[EvaluatedObject]) -> io::R
 /// The names of the policies that actually changed the object.
 fn mutating_policies<'a>(result: &ObjectResult<'a>) -> Vec<&'a str> {
     let mut names = Vec::new();
-    let mut before = &result.object;
+    let mut before = result.original();
     for stage in &result.stages {
         if stage.object != *before {
             names.push(stage.policy.id.name());

@@ -2,10 +2,12 @@
 //!
 //! ```text
 //! inputs --evaluate.rs--> EvaluatedObjects --+--> manifests.rs (mutated and generated objects)
-//!                                            '--rows.rs--> text.rs, report.rs, sarif.rs, junit.rs
+//!                                            '--rows.rs--> text.rs, report.rs, sarif.rs, junit.rs,
+//!                                                          exceptions.rs
 //! ```
 
 mod evaluate;
+mod exceptions;
 mod junit;
 mod manifests;
 mod report;
@@ -21,23 +23,25 @@ use anyhow::bail;
 use lintel_engine::dialect::EXCEPTION_KIND;
 use lintel_engine::eval::Status;
 use lintel_engine::model::PolicySet;
-use lintel_manifest::{Documents, PolicySources};
+use lintel_manifest::{Documents, Policies, PolicySources};
+use lintel_object::go::duration::Duration;
 use lintel_object::{Fields, yaml};
 
 use self::evaluate::EvaluatedObject;
 use self::rows::{ResultRow, count_status};
+use super::git::{Clones, GitFlags};
 use super::offline::{self, Environment, EnvironmentFlags};
-use super::terminal::{Colours, print_warnings};
+use super::terminal::{Colours, print_error, print_warnings};
 use super::unsupported::UnsupportedFlags;
 
 /// The flags of `lintel apply`.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Policy files, folders or kustomizations, or - for standard input
+    /// Policy files, folders, kustomizations or Git URLs, or - for standard input
     #[arg(required = true, value_name = "POLICY")]
     policies: Vec<PathBuf>,
 
-    /// Manifest files, folders or kustomizations, or - for standard input. With --cluster, the
+    /// Manifest files, folders, kustomizations or Git URLs, or - for standard input. With --cluster, the
     /// names of the objects to evaluate
     #[arg(
         short,
@@ -54,7 +58,7 @@ pub struct Arguments {
         long,
         value_name = "FILE",
         value_delimiter = ',',
-        conflicts_with_all = ["resource", "cluster", "stdin", "output"]
+        conflicts_with_all = ["resource", "cluster"]
     )]
     json: Vec<PathBuf>,
 
@@ -62,8 +66,20 @@ pub struct Arguments {
     environment: EnvironmentFlags,
 
     /// Also apply the PolicyExceptions that are among the manifests
-    #[arg(long)]
+    #[arg(long, alias = "exceptions-within-resources")]
     exceptions_with_resources: bool,
+
+    /// Apply the PolicyExceptions that are among the policies, as lintel always does
+    #[arg(long, hide = true)]
+    exceptions_within_policies: bool,
+
+    /// Print only a PolicyException for each failure
+    #[arg(long, conflicts_with_all = ["stdin", "table", "policy_report"])]
+    generate_exceptions: bool,
+
+    /// How long generated exceptions last; 0 is forever
+    #[arg(long, value_name = "DURATION", default_value = "720h", value_parser = parse_duration)]
+    generated_exception_ttl: Duration,
 
     /// With --cluster and --namespace, also evaluate cluster-scoped objects
     #[arg(long)]
@@ -110,9 +126,18 @@ pub struct Arguments {
     #[arg(long)]
     remove_color: bool,
 
-    /// Accepted for compatibility with Kyverno. lintel always continues after a failure
-    #[arg(long, hide = true)]
+    /// Report manifests that cannot be read, and evaluate the others
+    #[arg(long)]
     continue_on_fail: bool,
+
+    /// Kyverno's tuning of its lists. lintel sizes pages by their bytes
+    #[arg(long, hide = true)]
+    batch_size: Option<usize>,
+    #[arg(long, hide = true)]
+    concurrent: Option<usize>,
+
+    #[command(flatten)]
+    git: GitFlags,
 
     #[command(flatten)]
     unsupported: UnsupportedFlags,
@@ -126,10 +151,19 @@ enum ReportFormat {
     Junit,
 }
 
+fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    Duration::parse(text).ok_or("write a duration such as 48h")
+}
+
 impl Arguments {
     /// Whether the output has every object in full, even those that no rule changed.
     fn outputs_all_objects(&self) -> bool {
         self.output.is_some() || self.stdin
+    }
+
+    /// Whether an object must be kept in full even if no rule changed it.
+    fn needs_whole_objects(&self) -> bool {
+        self.outputs_all_objects() || self.generate_exceptions
     }
 }
 
@@ -139,37 +173,65 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         arguments.output_format,
         ReportFormat::Sarif | ReportFormat::Junit
     );
-    if needs_stdout && (arguments.stdin || arguments.table) {
+    if needs_stdout && (arguments.stdin || arguments.table || arguments.generate_exceptions) {
         bail!(
-            "a SARIF or JUnit report has standard output to itself; leave out --stdin and --table"
+            "a SARIF or JUnit report has standard output to itself; leave out --stdin, --table and --generate-exceptions"
         );
     }
     offline::reject_shared_stdin(&[&arguments.policies, &arguments.resource])?;
 
-    let manifests = if arguments.environment.cluster {
-        Documents::default()
-    } else {
-        Documents::read(&arguments.resource)?
-    };
-    let (set, sources) = read_policies(arguments, &manifests)?;
-    let environment = Environment::new(&arguments.environment)?;
+    let mut clones = Clones::new(&arguments.git);
+    let (manifests, unreadable) = read_manifests(arguments, &mut clones)?;
+    let (set, sources) = read_policies(arguments, &manifests, &mut clones)?;
+    let mut environment = Environment::new(&arguments.environment)?;
+    evaluate::let_lookups_find(&manifests, &set, &mut environment.cluster)?;
     let objects = evaluate::evaluate_inputs(arguments, &set, &environment, &manifests)?;
+    print_warnings(&environment.cluster.unknown_plurals(&set));
 
     let rows = rows::build(&objects, arguments);
     if let Some(path) = &arguments.output {
         manifests::save(path, &objects)?;
     }
     print_results(arguments, &set, &sources, &objects, &rows)?;
-    Ok(exit_code(arguments, &rows))
+    if unreadable.is_empty() {
+        return Ok(exit_code(arguments, &rows));
+    }
+    for error in unreadable {
+        print_error(error);
+    }
+    Ok(ExitCode::FAILURE)
+}
+
+/// Also returns the errors of the manifests that `--continue-on-fail` left out.
+fn read_manifests(
+    arguments: &Arguments,
+    clones: &mut Clones,
+) -> anyhow::Result<(Documents, Vec<lintel_manifest::Error>)> {
+    if arguments.environment.cluster {
+        return Ok(Default::default());
+    }
+    let paths = clones.localize(&arguments.resource)?;
+    let options = arguments.environment.kustomize.options();
+    if arguments.continue_on_fail {
+        Ok(Documents::read_valid_objects(&paths, &options)?)
+    } else {
+        Ok((Documents::read_with(&paths, &options)?, Vec::new()))
+    }
 }
 
 fn read_policies(
     arguments: &Arguments,
     manifests: &Documents,
+    clones: &mut Clones,
 ) -> anyhow::Result<(PolicySet, PolicySources)> {
-    let exception_paths = &arguments.environment.exception;
-    let paths = [arguments.policies.as_slice(), exception_paths].concat();
-    let mut policies = lintel_manifest::read_policies(&paths)?;
+    let flags = &arguments.environment;
+    let paths = clones.localize(&[arguments.policies.as_slice(), &flags.exception].concat())?;
+    let documents = flags.read_documents(&paths)?;
+    let mut policies = if arguments.json.is_empty() {
+        Policies::compile(documents)?
+    } else {
+        Policies::for_payloads(documents)?
+    };
     if arguments.exceptions_with_resources {
         let exceptions = manifests.map_objects(|mut items| {
             items.retain(|item| item.value.kind() == EXCEPTION_KIND);
@@ -195,6 +257,14 @@ fn print_results(
     match arguments.output_format {
         ReportFormat::Sarif => writeln!(stdout, "{:#}", sarif::build(rows, sources))?,
         ReportFormat::Junit => junit::write(&mut stdout, rows)?,
+        format if arguments.generate_exceptions => {
+            for exception in exceptions::build(rows, arguments.generated_exception_ttl) {
+                match format {
+                    ReportFormat::Json => writeln!(stdout, "{exception}")?,
+                    _ => write!(stdout, "---\n{}", yaml::write(&exception))?,
+                }
+            }
+        }
         ReportFormat::Json if arguments.policy_report => {
             writeln!(stdout, "{}", report::build(rows))?;
         }
@@ -207,12 +277,7 @@ fn print_results(
             text::write(&mut io::stderr().lock(), rows, arguments, colours)?;
         }
         _ => {
-            let rules: usize = set.policies().iter().map(|policy| policy.rules.len()).sum();
-            writeln!(
-                stdout,
-                "\nApplying {rules} policy rule(s) to {} resource(s)...",
-                objects.len()
-            )?;
+            writeln!(stdout, "\n{}", opening_line(set, objects.len()))?;
             if arguments.output.is_none() {
                 manifests::write_changed(&mut stdout, objects)?;
             }
@@ -221,6 +286,15 @@ fn print_results(
         }
     }
     stdout.flush()
+}
+
+fn opening_line(set: &PolicySet, objects: usize) -> String {
+    let rules: usize = set.policies().iter().map(|policy| policy.rules.len()).sum();
+    let exceptions = match set.exceptions.len() {
+        0 => String::new(),
+        count => format!(" with {count} exception(s)"),
+    };
+    format!("Applying {rules} policy rule(s) to {objects} resource(s){exceptions}...")
 }
 
 fn exit_code(arguments: &Arguments, rows: &[ResultRow]) -> ExitCode {

@@ -41,7 +41,7 @@ pub fn build(rows: &[ResultRow], sources: &PolicySources) -> Value {
         let summary = shared_message(row, &rule);
         for (difference, reason) in differences {
             let text = format!("{}\n{reason}", summary.trim());
-            let cause = rule.cause_of(difference);
+            let cause = rule.cause_in(row.finding, difference);
             results.push(build_result(row, &id, &text, &difference.path, &cause));
         }
     }

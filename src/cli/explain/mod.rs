@@ -66,7 +66,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
     offline::reject_shared_stdin(&[&arguments.policies, &arguments.resource])?;
     let mut environment = Environment::new(&arguments.environment)?;
     let (set, sources) = read_policies(arguments, &environment)?.into_parts();
-    let inputs = requests::read_inputs(&arguments.resource, &environment)?;
+    let inputs = requests::read_inputs(&arguments.resource, &arguments.environment, &environment)?;
     environment.add_namespaces(inputs.iter().map(|input| &input.document));
 
     let evaluator = environment.evaluator(&set);
@@ -82,6 +82,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
         }
         explanations.push(explanation);
     }
+    print_warnings(&environment.cluster.unknown_plurals(&set));
     ensure!(
         explanations
             .iter()
@@ -103,7 +104,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
 fn read_policies(arguments: &Arguments, environment: &Environment) -> anyhow::Result<Policies> {
     let exception_paths = &arguments.environment.exception;
     let paths = [arguments.policies.as_slice(), exception_paths].concat();
-    let mut policies = lintel_manifest::read_policies(&paths)?;
+    let mut policies = arguments.environment.read_policies(&paths)?;
     if arguments.policies.is_empty()
         && let Some(live) = &environment.live
     {

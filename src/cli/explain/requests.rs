@@ -8,7 +8,7 @@ use lintel_manifest::{Item, Origin, STDIN};
 use lintel_object::{FieldError, FieldPath, Fields, kinds};
 use serde_json::{Value, json};
 
-use crate::cli::offline::{self, Environment, Evaluator};
+use crate::cli::offline::{self, Environment, EnvironmentFlags, Evaluator};
 use crate::cli::terminal::print_warnings;
 
 /// A manifest, a captured AdmissionReview, or an object from the cluster.
@@ -25,12 +25,18 @@ pub struct LocatedRequest {
 }
 
 /// Reads the values of `--resource`. With `--cluster`, a value that is not a file is `KIND/NAME`.
-pub fn read_inputs(resources: &[PathBuf], environment: &Environment) -> anyhow::Result<Vec<Input>> {
+pub fn read_inputs(
+    resources: &[PathBuf],
+    flags: &EnvironmentFlags,
+    environment: &Environment,
+) -> anyhow::Result<Vec<Input>> {
     let is_file =
-        |path: &&PathBuf| environment.live.is_none() || path.as_os_str() == STDIN || path.exists();
-    let (files, references): (Vec<_>, Vec<_>) = resources.iter().partition(is_file);
+        |path: &PathBuf| environment.live.is_none() || path.as_os_str() == STDIN || path.exists();
+    let (files, references): (Vec<_>, Vec<_>) = resources.iter().cloned().partition(is_file);
 
-    let bundle = lintel_manifest::read_objects(&files)?;
+    let bundle = flags
+        .read_documents(&files)?
+        .map_objects(|objects| objects)?;
     print_warnings(&bundle.warnings);
     let mut inputs = Vec::new();
     for Item { value, origin } in bundle.items {

@@ -166,7 +166,7 @@ impl RuleExplainer<'_> {
                 at: self
                     .object_origin
                     .map(|origin| origin.locate(&difference.path)),
-                policy_at: rule.cause_of(difference).location(),
+                policy_at: rule.cause_in(finding, difference).location(),
             });
         }
         mismatches

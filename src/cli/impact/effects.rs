@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use lintel_compare::{Difference, Expected, diff};
 use lintel_engine::eval::{Finding, Verdict, Write, WriteKind};
-use lintel_engine::model::{Policy, PolicyId, RuleBody};
+use lintel_engine::model::{Generation, OnRuleDelete, Policy, PolicyId, RuleBody};
 use lintel_manifest::{Location, Origin};
 use lintel_object::json::abbreviate;
 use lintel_object::{FieldPath, Fields, ObjectId};
@@ -333,15 +333,21 @@ impl Comparison<'_> {
 
     /// Whether a downstream resource that only the current policies generate would be deleted.
     ///
-    /// Only a synchronized resource is ever deleted. If its rule is removed, it is deleted unless
-    /// it is a clone or the rule orphans it.
+    /// Only a synchronized resource is ever deleted.
     fn deletes_downstream(&self, old: &Finding, write: &Write) -> bool {
-        let settings = self.downstream_settings(old, write);
-        if !settings.is_synchronized {
+        let Some(generation) = old
+            .rule
+            .generation()
+            .filter(|generation| generation.synchronize)
+        else {
             return false;
-        }
+        };
         if !self.after.has_rule_of(old) {
-            return !settings.is_clone && !settings.is_orphaned_with_rule;
+            return match generation.on_rule_delete {
+                OnRuleDelete::Orphan => false,
+                OnRuleDelete::DeleteAllButClones => !is_clone(generation, write),
+                OnRuleDelete::DeleteAll => true,
+            };
         }
         let new = self.after.counterpart(old);
         if old.policy.semantics().prunes_unrendered {
@@ -353,34 +359,19 @@ impl Comparison<'_> {
             new.is_none_or(is_skipped)
         }
     }
-
-    fn downstream_settings(&self, old: &Finding, write: &Write) -> DownstreamSettings {
-        if old.policy.semantics().prunes_unrendered
-            && let Some(generation) = old.rule.generation()
-        {
-            let labels = write.object.labels();
-            return DownstreamSettings {
-                is_synchronized: generation.synchronize,
-                is_clone: labels.get("generate.kyverno.io/source-kind").is_some(),
-                is_orphaned_with_rule: generation.orphan_on_policy_delete,
-            };
-        }
-        let rule = self.before.policies.sources.rule(old.policy, old.rule);
-        let generate = rule.value.at(&["generate"]);
-        let mut bodies = generate.list(&["foreach"]).iter().chain([generate]);
-        DownstreamSettings {
-            is_synchronized: generate.at(&["synchronize"]) == true,
-            is_clone: bodies.all(|body| body.get("data").is_none()),
-            is_orphaned_with_rule: generate.at(&["orphanDownstreamOnPolicyDelete"]) == true,
-        }
-    }
 }
 
-/// The settings of a generate rule that decide when its downstream resource is deleted.
-struct DownstreamSettings {
-    is_synchronized: bool,
-    is_clone: bool,
-    is_orphaned_with_rule: bool,
+fn is_clone(generation: &Generation, write: &Write) -> bool {
+    match generation.static_outputs().as_slice() {
+        [] => write
+            .object
+            .labels()
+            .get("generate.kyverno.io/source-kind")
+            .is_some(),
+        outputs => outputs
+            .iter()
+            .all(|output| output.source_namespace().is_some()),
+    }
 }
 
 /// Whether a finding is a failure or an error. A DeletingPolicy gives a failure for each object
@@ -388,7 +379,7 @@ struct DownstreamSettings {
 fn is_violation(finding: &Finding) -> bool {
     let is_kept = matches!(
         (&finding.rule.body, &finding.verdict),
-        (RuleBody::Delete(_), Verdict::Fail(_))
+        (RuleBody::Delete(_) | RuleBody::Cleanup, Verdict::Fail(_))
     );
     finding.is_failure_or_error() && !is_kept
 }

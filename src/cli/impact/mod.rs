@@ -108,7 +108,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     offline::reject_shared_stdin(&[&arguments.proposed, &arguments.current, &arguments.resource])?;
     let mut environment = Environment::new(&arguments.environment)?;
     let change = PolicyChange::read(arguments, &environment)?;
-    let manifests = Documents::read(&arguments.resource)?;
+    let manifests = arguments.environment.read_documents(&arguments.resource)?;
     let namespaces = manifests.map_objects(|items| {
         let objects = items.into_iter().map(|item| item.value);
         objects
@@ -121,6 +121,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         Some(live) if arguments.resource.is_empty() => change.tally_cluster(live, &environment)?,
         _ => change.tally_manifests(&manifests, arguments, &environment)?,
     };
+    print_warnings(&environment.cluster.unknown_plurals(&change.proposed.set));
     let stale = exceptions::find_stale(&change.proposed, &tally.exception_uses, Timestamp::now());
     let report = tally.into_report(stale);
 
@@ -152,7 +153,8 @@ fn exit_code(arguments: &Arguments, report: &Report) -> ExitCode {
 impl PolicyChange {
     /// Reads both versions. The exceptions of `--exception` belong to both.
     fn read(arguments: &Arguments, environment: &Environment) -> anyhow::Result<Self> {
-        let mut proposed = lintel_manifest::read_policies(&arguments.proposed)?;
+        let flags = &arguments.environment;
+        let mut proposed = flags.read_policies(&arguments.proposed)?;
         print_warnings(&proposed.warnings);
         ensure!(
             !proposed.is_empty(),
@@ -161,13 +163,13 @@ impl PolicyChange {
         );
         let mut current = match &environment.live {
             Some(live) if arguments.current.is_empty() => live.read_policies()?,
-            _ => lintel_manifest::read_policies(&arguments.current)?,
+            _ => flags.read_policies(&arguments.current)?,
         };
         if arguments.current.is_empty() && !arguments.prune {
             proposed.add_missing_from(&current);
         }
 
-        let shared = lintel_manifest::read_policies(&arguments.environment.exception)?;
+        let shared = flags.read_policies(&flags.exception)?;
         for version in [&mut current, &mut proposed] {
             version.add_missing_from(&shared);
             // The order of mutations matters, and a cluster runs its policies in order of name.

@@ -14,7 +14,11 @@ use lintel_object::{Fields, ObjectId, kinds};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use super::Values;
+use super::global::GlobalEntries;
+use super::inputs::Inputs;
+use super::plurals::GuessedPlurals;
+use super::{Responses, Values};
+use crate::k8s::Locked;
 use crate::lookups::Resolver;
 
 const NEEDS_CLUSTER: LookupError = LookupError::NeedsCluster { flag: "--cluster" };
@@ -29,6 +33,14 @@ pub struct OfflineCluster {
     /// The targets of mutate-existing rules, clone sources, parameters, and the objects that
     /// expressions look up.
     pub objects: Vec<Value>,
+    /// The objects under evaluation, if lookups find them too.
+    pub(super) inputs: Inputs,
+    pub global_entries: GlobalEntries,
+    /// A test's `apiCallResponses`. Outside a test there are none.
+    pub responses: Option<Responses>,
+    pub(super) guessed_plurals: GuessedPlurals,
+    /// Each object may ask for the same long list, so a list is built only once.
+    lists: Locked<HashMap<Lookup, Answer>>,
     /// CustomResourceDefinitions that only describe kinds. They are never a target or a clone
     /// source.
     pub crds: Vec<Value>,
@@ -58,10 +70,18 @@ impl OfflineCluster {
         self.live.is_some()
     }
 
+    fn has_responses(&self) -> bool {
+        self.responses
+            .as_ref()
+            .is_some_and(|responses| !responses.is_empty())
+    }
+
     pub fn eval_context(&self) -> EvalContext {
         let mut cx = EvalContext::at(Timestamp::now());
         cx.budget = Budget::Full;
         cx.offline = !self.is_live();
+        cx.has_stand_ins =
+            !self.inputs.is_empty() || !self.global_entries.is_empty() || self.has_responses();
         cx
     }
 
@@ -82,7 +102,13 @@ impl OfflineCluster {
 
     /// The plural resource name of a kind. It is empty if a real cluster does not serve the kind.
     pub fn plural(&self, gvk: Gvk, cx: &mut EvalContext) -> String {
-        if gvk.is_built_in() || !self.is_live() {
+        if gvk.is_built_in() {
+            return self.offline_plural(gvk);
+        }
+        if !self.is_live() {
+            if self.crd_of(gvk).is_none() {
+                self.guessed_plurals.add(gvk);
+            }
             return self.offline_plural(gvk);
         }
         let lookup = Lookup::Kind {
@@ -95,17 +121,20 @@ impl OfflineCluster {
     /// The plural from the kind's CustomResourceDefinition if one was given, and otherwise from the
     /// usual naming rules.
     fn offline_plural(&self, gvk: Gvk) -> String {
-        let crd = self.all_crds().find(|crd| {
-            crd.text(&["spec", "group"]) == gvk.group
-                && crd.text(&["spec", "names", "kind"]) == gvk.kind
-        });
-        match crd {
+        match self.crd_of(gvk) {
             Some(crd) => crd.text(&["spec", "names", "plural"]).into(),
             None => kinds::plural_of(gvk.kind),
         }
     }
 
-    fn all_crds(&self) -> impl Iterator<Item = &Value> {
+    fn crd_of(&self, gvk: Gvk) -> Option<&Value> {
+        self.all_crds().find(|crd| {
+            crd.text(&["spec", "group"]) == gvk.group
+                && crd.text(&["spec", "names", "kind"]) == gvk.kind
+        })
+    }
+
+    pub(super) fn all_crds(&self) -> impl Iterator<Item = &Value> {
         self.crds
             .iter()
             .chain(&self.objects)
@@ -118,10 +147,28 @@ impl OfflineCluster {
         {
             return Ok(Arc::new(labels.clone()));
         }
-        match &self.live {
-            Some(live) => live.runtime.block_on(live.resolver.fetch_unlimited(lookup)),
-            None => self.answer_from_files(lookup).map(Arc::new),
+        if let Some(live) = &self.live {
+            return live.runtime.block_on(live.resolver.fetch_unlimited(lookup));
         }
+        // An empty list would hide a typing mistake in a test that has only responses.
+        let may_simulate =
+            !self.has_responses() || !self.objects.is_empty() || !self.inputs.is_empty();
+        let responses = self.responses.as_ref();
+        let mocked = responses.and_then(|responses| responses.answer(lookup, may_simulate));
+        if let Some(answer) = mocked.or_else(|| self.global_entries.answer(lookup)) {
+            return answer;
+        }
+
+        if let Some(answer) = self.lists.lock().get(lookup) {
+            return answer.clone();
+        }
+        let answer = self.answer_from_files(lookup).map(Arc::new);
+        if matches!(lookup, Lookup::List { .. })
+            || answer.as_ref().is_ok_and(|found| found.kind() == "List")
+        {
+            self.lists.lock().insert(lookup.clone(), answer.clone());
+        }
+        answer
     }
 
     fn answer_from_files(&self, lookup: &Lookup) -> Result<Value, LookupError> {
@@ -143,6 +190,7 @@ impl OfflineCluster {
             Lookup::Kind { api_version, kind } => Ok(self.describe_kind(api_version, kind)),
             Lookup::Schema { api_version, kind } => self.schema(api_version, kind),
             Lookup::Api { path, body: None } => self.simulate_get(path).ok_or(NEEDS_CLUSTER),
+            Lookup::ObjectAt(path) => self.simulate_get(path).ok_or(NEEDS_CLUSTER),
             Lookup::Image(name) => self.image(name),
             Lookup::Host(host) => resolve_host(host),
             _ => Err(NEEDS_CLUSTER),
@@ -159,16 +207,46 @@ impl OfflineCluster {
 
     /// The object with this id, or null.
     fn object(&self, id: &ObjectId) -> Value {
-        let found = self.objects.iter().find(|object| {
-            object.name() == id.name && is_in_list(object, &id.api_version, &id.kind, &id.namespace)
-        });
+        let mut candidates = self.list(&id.api_version, &id.kind, &id.namespace);
+        let found = candidates.find(|object| object.name() == id.name);
         found.cloned().unwrap_or_default()
     }
 
-    fn list(&self, api_version: &str, kind: &str, namespace: &str) -> impl Iterator<Item = &Value> {
+    /// An empty `api_version` or `namespace` matches any. A subresource in `kind` is ignored.
+    fn list<'a>(
+        &'a self,
+        api_version: &'a str,
+        kind: &'a str,
+        namespace: &'a str,
+    ) -> impl Iterator<Item = &'a Value> {
+        let kind = kind.split_once('/').map_or(kind, |(parent, _)| parent);
+        let wanted = Gvk::new(api_version, kind);
+        self.of_type(move |gvk| gvk.kind == kind && (api_version.is_empty() || gvk == wanted))
+            .filter(move |object| is_in(object, namespace))
+    }
+
+    /// The objects of the resource `plural`. An empty `namespace` matches any.
+    pub(super) fn resource(
+        &self,
+        api_version: &str,
+        plural: &str,
+        namespace: &str,
+    ) -> impl Iterator<Item = &Value> {
+        self.of_type(move |gvk| {
+            gvk == Gvk::new(api_version, gvk.kind) && self.offline_plural(gvk) == plural
+        })
+        .filter(move |object| is_in(object, namespace))
+    }
+
+    /// The objects that lookups find, among those whose type `is_wanted` accepts.
+    fn of_type<F: Fn(Gvk) -> bool + Copy>(
+        &self,
+        is_wanted: F,
+    ) -> impl Iterator<Item = &Value> + use<'_, F> {
         self.objects
             .iter()
-            .filter(move |object| is_in_list(object, api_version, kind, namespace))
+            .filter(move |object| is_wanted(Gvk::from_object(object)))
+            .chain(self.inputs.of_type(is_wanted))
     }
 
     /// Stands in for discovery. Every kind counts as served.
@@ -193,7 +271,7 @@ impl OfflineCluster {
             .ok_or_else(|| {
                 LookupError::Failed(format!(
                     "the CRD of {kind} was not given; \
-                     name its file with --crd-path, or among a test's resources"
+                     name its file with --crd-paths, or among a test's resources"
                 ))
             })
     }
@@ -208,7 +286,7 @@ impl OfflineCluster {
         })
     }
 
-    /// Answers a GET as an API server that stored only `objects` would. Returns `None` for a path
+    /// Answers a GET as an API server that stored only these objects would. Returns `None` for a path
     /// that cannot be simulated.
     fn simulate_get(&self, url: &str) -> Option<Value> {
         let (path, labels) = url.split_once("?labelSelector=").unwrap_or((url, ""));
@@ -222,34 +300,33 @@ impl OfflineCluster {
             ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
             _ => return None,
         };
-        let (namespace, plural, name) = match rest {
-            ["namespaces", namespace, plural, tail @ ..] => (*namespace, *plural, tail.first()),
-            [plural, tail @ ..] => ("", *plural, tail.first()),
+        let (namespace, plural, tail) = match rest {
+            ["namespaces", namespace, plural, tail @ ..] if *plural != "status" => {
+                (*namespace, *plural, tail)
+            }
+            [plural, tail @ ..] => ("", *plural, tail),
             [] => return None,
         };
 
-        let mut matching = self.objects.iter().filter(|object| {
-            object.api_version() == api_version
-                && (namespace.is_empty() || object.namespace() == namespace)
-                && self.offline_plural(Gvk::from_object(object)) == plural
-                && selector.matches(object.labels())
-        });
-        if let Some(name) = name {
-            let found = matching.find(|object| object.name() == *name);
-            return Some(found.cloned().unwrap_or_default());
+        let mut matching = self
+            .resource(&api_version, plural, namespace)
+            .filter(|object| selector.matches(object.labels()));
+        if let [name, subresource @ ..] = tail {
+            return match (matching.find(|object| object.name() == *name), subresource) {
+                (None, _) => Some(Value::Null),
+                (Some(object), ["scale"]) => Some(scale_of(object)),
+                (Some(object), _) => Some(object.clone()),
+            };
         }
         let items: Vec<_> = matching.collect();
         Some(json!({"apiVersion": api_version, "kind": "List", "items": items}))
     }
 
-    /// Answers `/apis/GROUP` with the versions that occur among `objects`.
+    /// Answers `/apis/GROUP` with the versions that occur among the objects.
     fn group_versions(&self, group: &str) -> Value {
         let versions: BTreeSet<_> = self
-            .objects
-            .iter()
-            .map(Gvk::from_object)
-            .filter(|gvk| gvk.group == group)
-            .map(|gvk| gvk.version)
+            .of_type(|gvk| gvk.group == group)
+            .map(|object| Gvk::from_object(object).version)
             .collect();
         let versions: Vec<_> = versions
             .into_iter()
@@ -259,12 +336,19 @@ impl OfflineCluster {
     }
 }
 
-/// An empty `api_version` or `namespace` matches any. A subresource in `kind` is ignored.
-fn is_in_list(object: &Value, api_version: &str, kind: &str, namespace: &str) -> bool {
-    let kind = kind.split_once('/').map_or(kind, |(parent, _)| parent);
-    object.kind() == kind
-        && (api_version.is_empty() || object.api_version() == api_version)
-        && (namespace.is_empty() || object.namespace() == namespace)
+/// The `scale` subresource of a workload, which has one replica unless it says otherwise.
+fn scale_of(object: &Value) -> Value {
+    json!({
+        "apiVersion": "autoscaling/v1",
+        "kind": "Scale",
+        "metadata": {"name": object.name(), "namespace": object.namespace()},
+        "spec": {"replicas": object.at(&["spec", "replicas"]).as_i64().unwrap_or(1)},
+        "status": {"replicas": object.at(&["status", "replicas"]).as_i64().unwrap_or(0)},
+    })
+}
+
+fn is_in(object: &Value, namespace: &str) -> bool {
+    namespace.is_empty() || object.namespace() == namespace
 }
 
 fn resolve_host(host: &str) -> Result<Value, LookupError> {

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
+use lintel_manifest::{Documents, KustomizeOptions};
 use lintel_object::{json, yaml};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 use super::{OfflineCluster, values};
 
@@ -28,7 +29,11 @@ struct Contents {
 
 impl OfflineCluster {
     /// Adds the objects and images of a Context or ClusterResource file.
-    pub fn load_context_file(&mut self, file: &Path) -> Result<(), lintel_manifest::Error> {
+    pub fn load_context_file(
+        &mut self,
+        file: &Path,
+        options: &KustomizeOptions,
+    ) -> Result<(), lintel_manifest::Error> {
         let contents = values::read_first_document::<File>(Some(file))?.spec;
         let folder = file.parent().unwrap_or(file);
 
@@ -41,7 +46,8 @@ impl OfflineCluster {
         }
         paths.extend(contents.crds.iter().map(|path| folder.join(path)));
 
-        for item in lintel_manifest::read_objects(&paths)?.items {
+        let documents = Documents::read_with(&paths, options)?;
+        for item in documents.map_objects(|objects| objects)?.items {
             self.objects.push(item.value);
         }
         self.images.extend(contents.images);
@@ -63,21 +69,32 @@ pub fn read_payload(file: &Path) -> anyhow::Result<Value> {
     };
     let mut payload =
         parsed.with_context(|| format!("cannot read the payload {}", file.display()))?;
-    convert_numbers_to_doubles(&mut payload);
+    convert_numbers(&mut payload, |number| number.as_f64().into());
     Ok(payload)
 }
 
-fn convert_numbers_to_doubles(value: &mut Value) {
+/// Turns a payload's whole doubles back into integers, so that it is printed as it was written.
+pub fn with_whole_numbers(mut payload: Value) -> Value {
+    /// Up to here, a double holds every integer.
+    const MAX_EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+    convert_numbers(&mut payload, |number| match number.as_f64() {
+        Some(double) if double.fract() == 0.0 && double.abs() < MAX_EXACT => (double as i64).into(),
+        _ => number.clone().into(),
+    });
+    payload
+}
+
+fn convert_numbers(value: &mut Value, convert: fn(&Number) -> Value) {
     match value {
-        Value::Number(number) => *value = number.as_f64().into(),
+        Value::Number(number) => *value = convert(number),
         Value::Array(items) => {
             for item in items {
-                convert_numbers_to_doubles(item);
+                convert_numbers(item, convert);
             }
         }
         Value::Object(map) => {
             for item in map.values_mut() {
-                convert_numbers_to_doubles(item);
+                convert_numbers(item, convert);
             }
         }
         _ => {}

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use lintel_engine::model::PolicySet;
 use lintel_expr::lookup::Lookup;
+use lintel_manifest::{Documents, Policies};
 use lintel_object::selector::NAMESPACE_NAME_LABEL;
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
 use super::{Evaluator, LiveCluster, OfflineCluster, User, Values, read_objects};
+use crate::cli::build::KustomizeFlags;
 
 /// The flags from which an [`Environment`] is built.
 #[derive(clap::Args)]
@@ -42,15 +44,16 @@ pub struct EnvironmentFlags {
     )]
     parameter_resource: Vec<PathBuf>,
 
-    /// CustomResourceDefinitions, whose schemas tell apply configurations how to merge lists
+    /// CustomResourceDefinitions, which give the plurals of custom kinds, and tell apply
+    /// configurations how to merge their lists
     #[arg(
         long,
-        alias = "crd-paths",
+        alias = "crd-path",
         value_name = "PATH",
         value_delimiter = ',',
-        conflicts_with = "cluster"
+        conflicts_with_all = ["cluster", "kubeconfig"]
     )]
-    crd_path: Vec<PathBuf>,
+    crd_paths: Vec<PathBuf>,
 
     /// A Context file with the objects and images that CEL policies look up
     #[arg(long, value_name = "FILE")]
@@ -95,6 +98,20 @@ pub struct EnvironmentFlags {
     /// With --cluster, the kubeconfig context to use
     #[arg(long, value_name = "NAME")]
     pub context: Option<String>,
+
+    #[command(flatten)]
+    pub kustomize: KustomizeFlags,
+}
+
+impl EnvironmentFlags {
+    /// Reads files and folders, and renders kustomizations as the flags say.
+    pub fn read_documents(&self, paths: &[PathBuf]) -> Result<Documents, lintel_manifest::Error> {
+        Documents::read_with(paths, &self.kustomize.options())
+    }
+
+    pub fn read_policies(&self, paths: &[PathBuf]) -> Result<Policies, lintel_manifest::Error> {
+        Policies::compile(self.read_documents(paths)?)
+    }
 }
 
 fn parse_assignment(text: &str) -> Result<(String, String), &'static str> {
@@ -122,11 +139,12 @@ impl Environment {
                 .insert(name.clone(), value.as_str().into());
         }
 
+        let options = flags.kustomize.options();
         let object_paths = [flags.target_resource.as_slice(), &flags.parameter_resource].concat();
-        let mut cluster = OfflineCluster::new(&values, read_objects(&object_paths)?);
-        cluster.crds = read_objects(&flags.crd_path)?;
+        let mut cluster = OfflineCluster::new(&values, read_objects(&object_paths, &options)?);
+        cluster.crds = read_objects(&flags.crd_paths, &options)?;
         if let Some(file) = &flags.context_file {
-            cluster.load_context_file(file)?;
+            cluster.load_context_file(file, &options)?;
         }
 
         let live = if flags.cluster {
@@ -143,12 +161,7 @@ impl Environment {
     }
 
     pub fn evaluator<'a>(&'a self, set: &'a PolicySet) -> Evaluator<'a> {
-        Evaluator {
-            set,
-            values: &self.values,
-            user: &self.user,
-            cluster: &self.cluster,
-        }
+        Evaluator::new(set, &self.values, &self.user, &self.cluster)
     }
 
     /// Makes the Namespaces among `objects` available to lookups. Labels from a Values file take

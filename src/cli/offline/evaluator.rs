@@ -1,30 +1,47 @@
 //! Runs policies on one object in the order that a cluster would: mutate, validate, generate and
 //! delete.
 
-use lintel_engine::eval::{Engine, Evaluation, Finding, Mode, Request, Write, WriteKind};
-use lintel_engine::model::{Phase, Policy, PolicySet, Rule};
+use std::ptr;
+
+use lintel_engine::eval::{Engine, Evaluation, Finding, Mode, Request, Verdict, Write, WriteKind};
+use lintel_engine::model::{Operation, Patch, Phase, Policy, PolicySet, Rule, RuleBody};
 use lintel_engine::trace::{Trace, Tracer};
 use lintel_expr::EvalContext;
-use lintel_expr::overrides::Overrides;
+use lintel_expr::overrides::{Overrides, set_dotted};
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, json};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::{OfflineCluster, User, Values};
+use super::{OfflineCluster, User, Values, with_whole_numbers};
 
 /// A set of policies, with the inputs that stand in for a cluster.
+#[derive(Clone, Copy)]
 pub struct Evaluator<'a> {
     pub set: &'a PolicySet,
     pub values: &'a Values,
     pub user: &'a User,
     pub cluster: &'a OfflineCluster,
+    /// If set, it is the operation of every request, whatever the values say.
+    pub operation: Option<Operation>,
+    pub unmatched_by_cleanup: UnmatchedByCleanup,
+}
+
+/// The result of a cleanup policy for an object that it does not match.
+#[derive(Clone, Copy, PartialEq)]
+pub enum UnmatchedByCleanup {
+    /// There is none, as with any other policy.
+    NoResult,
+    /// It fails like every object that stays, as in Kyverno's CLI.
+    Fails,
 }
 
 /// The result of evaluating all policies on one object.
 pub struct ObjectResult<'p> {
-    /// The object before any mutation.
+    /// The object before any mutation. For a JSON payload, it holds only a name.
     pub object: Value,
+    /// The JSON payload before any mutation, if this is the result for one.
+    pub payload: Option<Value>,
     pub findings: Vec<Finding<'p>>,
     /// One stage for each policy with mutate rules that matched, in order.
     pub stages: Vec<MutationStage<'p>>,
@@ -37,11 +54,16 @@ pub struct MutationStage<'p> {
 }
 
 impl<'p> ObjectResult<'p> {
-    /// The object after all mutations.
+    /// The object or payload before any mutation.
+    pub fn original(&self) -> &Value {
+        self.payload.as_ref().unwrap_or(&self.object)
+    }
+
+    /// The object or payload after all mutations.
     pub fn patched(&self) -> &Value {
         self.stages
             .last()
-            .map_or(&self.object, |stage| &stage.object)
+            .map_or(self.original(), |stage| &stage.object)
     }
 
     pub fn patched_mut(&mut self) -> &mut Value {
@@ -96,6 +118,22 @@ impl BaseRequest<'_> {
 }
 
 impl<'a> Evaluator<'a> {
+    pub fn new(
+        set: &'a PolicySet,
+        values: &'a Values,
+        user: &'a User,
+        cluster: &'a OfflineCluster,
+    ) -> Self {
+        Self {
+            set,
+            values,
+            user,
+            cluster,
+            operation: None,
+            unmatched_by_cleanup: UnmatchedByCleanup::NoResult,
+        }
+    }
+
     /// Evaluates objects in parallel. The results are in the same order.
     pub fn evaluate_all(&self, objects: Vec<Value>) -> Vec<ObjectResult<'a>> {
         objects
@@ -125,27 +163,40 @@ impl<'a> Evaluator<'a> {
 
     /// Evaluates arbitrary JSON with the policies in JSON mode. In the result, the payload appears
     /// as an object called `name`.
-    pub fn evaluate_payload(&self, name: &str, payload: &Value) -> ObjectResult<'a> {
-        let request = Request::for_existing(payload);
+    pub fn evaluate_payload(&self, name: &str, payload: Value) -> ObjectResult<'a> {
         let mut cx = self.cluster.eval_context();
-        let findings = self.cluster.resolve(&mut cx, |cx| {
-            let engine = Engine {
-                set: self.set,
-                cx,
-                mode: Mode::Plan,
-            };
-            let mut evaluation = Evaluation::default();
+        let mut findings = Vec::new();
+        let mut stages = Vec::new();
+        let mut current = payload.clone();
+        for phase in Phase::ALL {
             for policy in self.set.policies() {
-                if policy.is_for_json_payloads {
-                    engine.run_policy(policy, policy.rules.iter(), &request, &mut evaluation)?;
+                if !policy.is_for_json_payloads {
+                    continue;
+                }
+                let rules = policy.rules.iter().filter(|rule| rule.phase() == phase);
+                let rules: Vec<_> = rules.collect();
+                let request = Request::for_existing(&current);
+                let evaluation = self.run_policy(policy, &rules, request, &mut cx, None);
+                if phase == Phase::Mutate && !evaluation.findings.is_empty() {
+                    current = evaluation.patched.unwrap_or(current);
+                    let object = with_whole_numbers(current.clone());
+                    stages.push(MutationStage { policy, object });
+                }
+                findings.extend(evaluation.findings);
+            }
+        }
+        for finding in &mut findings {
+            if let Verdict::Fail(failure) = &mut finding.verdict {
+                for difference in &mut failure.differences {
+                    difference.actual = difference.actual.take().map(with_whole_numbers);
                 }
             }
-            Ok(evaluation.findings)
-        });
+        }
         ObjectResult {
             object: json!({"metadata": {"name": name}}),
+            payload: Some(with_whole_numbers(payload)),
             findings,
-            stages: Vec::new(),
+            stages,
         }
     }
 
@@ -183,11 +234,7 @@ impl<'a> Evaluator<'a> {
             };
             for (policy, rules) in candidates {
                 let object = stages.last().map_or(original, |stage| &stage.object);
-                // A DeletingPolicy runs on existing objects, so there is no request to override.
-                cx.overrides = match phase {
-                    Phase::Delete => Overrides::default(),
-                    _ => self.values.overrides_for(policy, original.name()),
-                };
+                cx.overrides = self.overrides(policy, phase, original.name());
                 let mut overridden = None;
                 if !base.is_captured && cx.overrides.all_rules.get("request").is_some() {
                     overridden = Some(self.build_request(object.clone(), &mut cx.overrides));
@@ -196,8 +243,11 @@ impl<'a> Evaluator<'a> {
                     continue;
                 };
 
-                let evaluation =
+                let mut evaluation =
                     self.run_policy(policy, &rules, request, cx, traces.as_deref_mut());
+                if phase == Phase::Background && !self.cluster.is_live() {
+                    self.keep_given_targets(&mut evaluation.findings);
+                }
                 if phase == Phase::Mutate && !evaluation.findings.is_empty() {
                     let object = evaluation
                         .patched
@@ -208,10 +258,53 @@ impl<'a> Evaluator<'a> {
             }
         }
 
+        if self.unmatched_by_cleanup == UnmatchedByCleanup::Fails {
+            self.add_unmatched_cleanups(&mut findings);
+        }
+
         ObjectResult {
             object: raw.remove_at(&[], "object").unwrap_or_default(),
+            payload: None,
             findings,
             stages,
+        }
+    }
+
+    fn overrides(&self, policy: &Policy, phase: Phase, object_name: &str) -> Overrides {
+        let mut overrides = self.values.overrides_for(policy, object_name);
+        if phase == Phase::Delete {
+            // Such a policy runs on existing objects, so there is no request to override.
+            overrides.all_rules.remove_at(&[], "request");
+        } else if let Some(operation) = self.operation {
+            let name = operation.name().into();
+            set_dotted(&mut overrides.all_rules, "request.operation", &name);
+            for variables in overrides.by_rule.values_mut() {
+                variables.remove_at(&["request"], "operation");
+            }
+        }
+        overrides
+    }
+
+    /// Drops what a MutatingPolicy would write to the objects under evaluation. Its lookups find
+    /// them, but its targets are only the objects that were given as such.
+    fn keep_given_targets(&self, findings: &mut [Finding]) {
+        for finding in findings {
+            if is_cel_mutate_existing(finding.rule) {
+                let inputs = &self.cluster.inputs;
+                finding
+                    .writes
+                    .retain(|write| !inputs.contains(&write.object));
+            }
+        }
+    }
+
+    fn add_unmatched_cleanups(&self, findings: &mut Vec<Finding<'a>>) {
+        for policy in self.set.policies() {
+            if let Some(rule) = cleanup_rule(policy)
+                && !findings.iter().any(|finding| ptr::eq(finding.rule, rule))
+            {
+                findings.push(Finding::outside_cleanup(policy, rule));
+            }
         }
     }
 
@@ -244,9 +337,12 @@ impl<'a> Evaluator<'a> {
     }
 
     fn rules_for_kind(&self, phase: Phase, kind: &str) -> Vec<(&'a Policy, Vec<&'a Rule>)> {
+        // Without targets, a MutatingPolicy has a result only for the admitted object.
+        let has_targets = self.cluster.is_live() || !self.cluster.objects.is_empty();
+        let runs = |rule: &&Rule| has_targets || !is_cel_mutate_existing(rule);
         self.set
             .candidates(phase, kind)
-            .map(|(policy, rules)| (policy, rules.collect()))
+            .map(|(policy, rules)| (policy, rules.filter(runs).collect()))
             .collect()
     }
 
@@ -281,7 +377,14 @@ impl<'a> Evaluator<'a> {
             let mut request = request;
             request.tracer = tracer.as_ref();
             let mut evaluation = Evaluation::default();
-            engine.run_policy(policy, rules.iter().copied(), &request, &mut evaluation)?;
+            if let Some(rule) = cleanup_rule(policy)
+                && !rules.is_empty()
+            {
+                let finding = engine.evaluate_cleanup_rule(policy, rule, &request)?;
+                evaluation.findings.extend(finding);
+            } else {
+                engine.run_policy(policy, rules.iter().copied(), &request, &mut evaluation)?;
+            }
             Ok((evaluation, tracer))
         });
         if let (Some(traces), Some(tracer)) = (traces, tracer) {
@@ -328,4 +431,14 @@ impl<'a> Evaluator<'a> {
         }
         request
     }
+}
+
+fn cleanup_rule(policy: &Policy) -> Option<&Rule> {
+    let rule = policy.rules.first()?;
+    matches!(rule.body, RuleBody::Cleanup).then_some(rule)
+}
+
+/// Whether it is the rule with which a MutatingPolicy changes its targets.
+fn is_cel_mutate_existing(rule: &Rule) -> bool {
+    matches!(&rule.body, RuleBody::MutateExisting(mutation) if matches!(mutation.patch, Patch::Cel(_)))
 }

@@ -196,21 +196,17 @@ impl LiveCluster {
             }
         }
 
-        for policy_kind in native::kinds() {
-            for kind in [policy_kind.name(), &native::binding_kind(policy_kind)] {
-                let Some(resource) = find_resource(policy_kind.group(), kind) else {
-                    continue;
-                };
-                let listed = self.list(resource, "", |page| {
-                    for document in page {
-                        compile_into(&mut stored, &document);
-                    }
-                });
-                // Every cluster serves the native kinds, but a user who may list Kyverno's kinds
-                // may lack the permission to list these.
-                if let Err(error) = listed {
-                    print_warning(format_args!("{error:#}"));
+        for (group, kind) in optional_policy_kinds() {
+            let Some(resource) = find_resource(group, &kind) else {
+                continue;
+            };
+            let listed = self.list(resource, "", |page| {
+                for document in page {
+                    compile_into(&mut stored, &document);
                 }
+            });
+            if let Err(error) = listed {
+                print_warning(format_args!("{error:#}"));
             }
         }
 
@@ -285,6 +281,20 @@ fn custom_policy_kinds() -> Vec<(&'static str, &'static str)> {
     ];
     for kind in dialect::supported_kinds(cel::GROUP) {
         kinds.push((cel::GROUP, kind));
+    }
+    kinds
+}
+
+/// The kinds whose absence draws only a warning. A user who may list the other policies may lack
+/// the permission to list these.
+fn optional_policy_kinds() -> Vec<(&'static str, String)> {
+    let mut kinds = Vec::new();
+    for kind in native::kinds() {
+        kinds.push((kind.group(), kind.name().to_owned()));
+        kinds.push((kind.group(), native::binding_kind(kind)));
+    }
+    for kind in [Scope::Cluster, Scope::Namespaced].map(PolicyKind::Cleanup) {
+        kinds.push((kind.group(), kind.name().to_owned()));
     }
     kinds
 }

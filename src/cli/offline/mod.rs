@@ -3,7 +3,8 @@
 //! ```text
 //! flags --environment.rs--+--> Values, User (values.rs) -------+
 //!                         +--> OfflineCluster (cluster.rs) ----+--> Evaluator (evaluator.rs)
-//!                                 ^  files (context.rs)                 |
+//!                                 ^  files (context.rs, inputs.rs)      |
+//!                                 |  mocks (responses.rs, global.rs)    |
 //!                                 '  or a real cluster (live.rs)        v
 //! manifests --prepare_*, nulls.rs--> objects ---------------------> ObjectResult
 //! ```
@@ -12,28 +13,39 @@ mod cluster;
 mod context;
 mod environment;
 mod evaluator;
+mod global;
+mod inputs;
 mod live;
 pub mod nulls;
+mod plurals;
+mod responses;
 mod values;
 
 use std::path::PathBuf;
 
-use lintel_manifest::{Bundle, STDIN};
+use lintel_manifest::{Bundle, Documents, KustomizeOptions, STDIN};
 use lintel_object::Fields;
 use lintel_object::kinds::{Gvk, KindSelector, is_cluster_scoped};
 use serde_json::Value;
 
 pub use self::cluster::OfflineCluster;
-pub use self::context::read_payload;
+pub use self::context::{read_payload, with_whole_numbers};
 pub use self::environment::{Environment, EnvironmentFlags};
-pub use self::evaluator::{Evaluator, ObjectResult};
+pub use self::evaluator::{Evaluator, ObjectResult, UnmatchedByCleanup};
+pub use self::global::{GlobalEntryMock, is_filled_entry, search};
+pub use self::inputs::may_look_up_objects;
 pub use self::live::{ClusterScoped, LiveCluster};
+pub use self::responses::{ApiCallResponse, Responses};
 pub use self::values::{User, Values};
 use super::terminal::print_warnings;
 
 /// Reads manifests, prints any warnings, and [prepares](prepare_for_apply) each object.
-pub fn read_objects(paths: &[PathBuf]) -> Result<Vec<Value>, lintel_manifest::Error> {
-    let Bundle { items, warnings } = lintel_manifest::read_objects(paths)?;
+pub fn read_objects(
+    paths: &[PathBuf],
+    options: &KustomizeOptions,
+) -> Result<Vec<Value>, lintel_manifest::Error> {
+    let documents = Documents::read_with(paths, options)?;
+    let Bundle { items, warnings } = documents.map_objects(|objects| objects)?;
     print_warnings(&warnings);
     Ok(items
         .into_iter()

@@ -19,6 +19,7 @@ use lintel_object::quantity::Quantity;
 use self::calls::CallArguments;
 use self::switch::GoStyleSwitch;
 use self::telemetry::TelemetryArguments;
+use super::build::LoadRestrictions;
 use crate::config::installation::Installation;
 use crate::config::settings::{ConfigurationPolicyOptions, Features, ReportOptions};
 use crate::k8s::ClusterAccess;
@@ -38,6 +39,15 @@ pub struct Arguments {
         value_delimiter = ','
     )]
     pub policies: Vec<PathBuf>,
+
+    /// Whether a kustomization among --policies may read files outside its own folder
+    #[arg(
+        long,
+        env = "LINTEL_LOAD_RESTRICTOR",
+        value_name = "RULE",
+        default_value = "LoadRestrictionsRootOnly"
+    )]
+    pub load_restrictor: LoadRestrictions,
 
     /// The HTTPS address for admission reviews
     #[arg(

@@ -21,8 +21,13 @@ const MAX_OBJECTS_FOR_SUGGESTIONS: usize = 200;
 /// Longer names of autogen rules are truncated.
 const MAX_RULE_NAME_CHARS: usize = 63;
 
-/// The objects in an expectation's `patchedResources` and `generatedResource` files.
-pub type ExpectedObjects = HashMap<ObjectId, Value>;
+/// The content of an expectation's `patchedResources` and `generatedResources` files.
+#[derive(Default)]
+pub struct ExpectedObjects {
+    pub by_id: HashMap<ObjectId, Value>,
+    /// The first document, in a test that has JSON payloads.
+    pub payload: Option<Value>,
+}
 
 /// The outcome of one expectation for one object.
 pub struct TestRow {
@@ -44,6 +49,21 @@ impl TestRow {
             is_ok: false,
             reason: reason.into(),
             ..self
+        }
+    }
+
+    /// Turns the row into a failure with a diff, if the two values differ.
+    fn compare(self, expected: &Value, actual: &Value) -> Self {
+        if diff(expected, actual).is_empty() {
+            return self;
+        }
+        let diff = TextDiff::from_lines(yaml::write(expected), yaml::write(actual))
+            .unified_diff()
+            .header("wanted", "got")
+            .to_string();
+        Self {
+            diff,
+            ..self.into_failure("Resource diff")
         }
     }
 }
@@ -241,6 +261,9 @@ impl Checker<'_> {
             .iter()
             .find(|stage| ptr::eq(stage.policy, finding.policy));
         match (finding.rule.phase(), stage) {
+            (Phase::Mutate, Some(stage)) if result.payload.is_some() => {
+                vec![self.check_payload(row, &stage.object)]
+            }
             (Phase::Mutate, Some(stage)) => vec![self.check_object(row, &stage.object, status)],
             (Phase::Background, _) if status != Status::Error => self.check_writes(finding, row),
             _ => vec![row],
@@ -305,13 +328,13 @@ impl Checker<'_> {
     }
 
     /// Fails a passing row if `actual` differs from the expected object. An object may be missing
-    /// from the expected file only if the rule did not change it.
+    /// from the expected file only if the rule did not change it, and the test allows that.
     fn check_object(&self, row: TestRow, actual: &Value, status: Status) -> TestRow {
         if !row.is_ok || self.expected_objects.is_none() {
             return row;
         }
         let Some(expected) = self.find_expected(actual) else {
-            if status != Status::Pass {
+            if status != Status::Pass && !self.expectation.fail_on_missing_resources {
                 return row;
             }
             let id = ObjectId::from_object(actual);
@@ -320,16 +343,17 @@ impl Checker<'_> {
 
         let expected = normalize(expected.clone());
         let actual = normalize(prepare_for_apply(actual.clone()));
-        if diff(&expected, &actual).is_empty() {
-            return row;
-        }
-        let diff = TextDiff::from_lines(yaml::write(&expected), yaml::write(&actual))
-            .unified_diff()
-            .header("wanted", "got")
-            .to_string();
-        TestRow {
-            diff,
-            ..row.into_failure("Resource diff")
+        row.compare(&expected, &actual)
+    }
+
+    /// A payload has no identity, so it is compared with the first expected document.
+    fn check_payload(&self, row: TestRow, actual: &Value) -> TestRow {
+        match self
+            .expected_objects
+            .and_then(|expected| expected.payload.as_ref())
+        {
+            Some(expected) if row.is_ok => row.compare(expected, actual),
+            _ => row,
         }
     }
 
@@ -339,7 +363,7 @@ impl Checker<'_> {
             namespace: namespace_or_default(actual.namespace()).into(),
             ..ObjectId::from_object(actual)
         };
-        expected_objects.get(&id)
+        expected_objects.by_id.get(&id)
     }
 
     /// A failure that is about no object.

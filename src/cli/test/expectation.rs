@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use lintel_engine::eval::Status;
-use lintel_engine::model::{PolicyKind, Scope};
+use lintel_engine::model::{Operation, PolicyKind, Scope};
 use lintel_object::Fields;
 use serde::Deserialize;
 use serde_json::Value;
@@ -26,6 +26,13 @@ pub struct Expectation {
     #[serde(alias = "patchedResource")]
     patched_resources: Option<PathBuf>,
     generated_resource: Option<PathBuf>,
+    #[serde(default)]
+    generated_resources: Vec<PathBuf>,
+    /// Whether the expected file must also have an object that the rule did not change.
+    #[serde(default)]
+    pub fail_on_missing_resources: bool,
+    /// The operation of the request, whatever the values say.
+    pub operation: Option<Operation>,
     clone_source_resource: Option<PathBuf>,
     /// Older test files name a single `resource`, with its `namespace` in a separate field.
     resource: Option<String>,
@@ -82,6 +89,7 @@ impl Expectation {
         self.patched_resources
             .iter()
             .chain(&self.generated_resource)
+            .chain(&self.generated_resources)
             .filter(|path| !path.as_os_str().is_empty())
             .collect()
     }

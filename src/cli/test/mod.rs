@@ -23,13 +23,15 @@ use walkdir::WalkDir;
 
 use self::check::TestRow;
 use self::output::TestFormat;
+use super::build::KustomizeFlags;
+use super::git::{Clones, GitFlags};
 use super::terminal::{Colours, Progress, print_error, print_warning};
 use super::unsupported::UnsupportedFlags;
 
 /// The flags of `lintel test`.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Test files, or folders to search for them
+    /// Test files, or folders or Git URLs to search for them
     #[arg(required = true, value_name = "DIR")]
     paths: Vec<PathBuf>,
 
@@ -65,6 +67,12 @@ pub struct Arguments {
     /// Do not use colours, even on a terminal
     #[arg(long)]
     remove_color: bool,
+
+    #[command(flatten)]
+    git: GitFlags,
+
+    #[command(flatten)]
+    kustomize: KustomizeFlags,
 
     #[command(flatten)]
     unsupported: UnsupportedFlags,
@@ -151,8 +159,9 @@ impl Totals {
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     arguments.unsupported.reject()?;
-    let files = find_test_files(&arguments.paths, &arguments.file_name)?;
-    let suites = run_files(files, &arguments.test_case_selector);
+    let mut clones = Clones::new(&arguments.git);
+    let files = find_test_files(&clones.localize(&arguments.paths)?, &arguments.file_name)?;
+    let suites = run_files(files, arguments, &clones);
 
     let mut stdout = BufWriter::new(io::stdout().lock());
     let colours = Colours::detect(&io::stdout()).disabled_if(arguments.remove_color);
@@ -192,15 +201,19 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn run_files(files: Vec<PathBuf>, selector: &CaseSelector) -> Vec<Suite> {
+fn run_files(files: Vec<PathBuf>, arguments: &Arguments, clones: &Clones) -> Vec<Suite> {
+    let options = arguments.kustomize.options();
     let progress = Progress::new(files.len(), "test files");
     let run_file = |file: PathBuf| {
-        let mut outcome = file::run(&file);
+        let mut outcome = file::run(&file, &options);
         if let Ok(rows) = &mut outcome {
-            rows.retain(|row| selector.matches(row));
+            rows.retain(|row| arguments.test_case_selector.matches(row));
         }
         progress.advance();
-        Suite { file, outcome }
+        Suite {
+            file: clones.shown(file),
+            outcome,
+        }
     };
     files.into_par_iter().map(run_file).collect()
 }

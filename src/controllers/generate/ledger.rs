@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use lintel_engine::model::{Generation, Policy, Rule};
+use lintel_engine::model::{Generation, OnRuleDelete, Policy, Rule};
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId, short_hash};
 use serde::{Deserialize, Serialize};
@@ -70,6 +70,9 @@ pub struct RuleRecord {
     /// Whether the resources that the rule generated from `data` are deleted with the rule.
     #[serde(rename = "deletes")]
     pub deletes_downstream: bool,
+    /// Whether its clones are then deleted too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub deletes_clones: bool,
     #[serde(rename = "definition")]
     pub policy_crd: PolicyCrd,
     /// When the rule began to synchronize. Every newer trigger must have its downstream resources.
@@ -223,7 +226,9 @@ impl RuleLedger {
         let current = RuleRecord {
             scopes,
             target_hash: short_hash(&generation.target),
-            deletes_downstream: generation.synchronize && !generation.orphan_on_policy_delete,
+            deletes_downstream: generation.synchronize
+                && generation.on_rule_delete != OnRuleDelete::Orphan,
+            deletes_clones: generation.on_rule_delete == OnRuleDelete::DeleteAll,
             policy_crd,
             synchronized_since: generation.synchronize.then(Timestamp::now),
         };
@@ -292,6 +297,7 @@ mod tests {
             scopes: [config_maps_in(namespace)].into(),
             target_hash: "target".into(),
             deletes_downstream: true,
+            deletes_clones: false,
             policy_crd: PolicyCrd::FromFile,
             synchronized_since,
         }

@@ -259,7 +259,7 @@ fn classic_update(
     let controllers = autogen::controllers(policy).unwrap_or_default();
     let autogen_rules: Vec<_> = autogen::autogen_rules(rules, controllers)
         .into_iter()
-        .map(|(_, rule)| with_schema_defaults(rule))
+        .map(|(_, rule)| with_schema_defaults(autogen::with_full_kinds(rule)))
         .collect();
 
     // The condition has the generation, which covers all that follows from the spec. The autogen

@@ -7,7 +7,13 @@ use lintel_object::{Fields, Trail, json};
 use serde_json::{Map, Value};
 
 use super::schema::{ItemKey, Schema};
-use crate::Atomics;
+
+/// What a patch does to a list, map or struct that the schema marks as atomic.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Atomics {
+    Refuse,
+    Replace,
+}
 
 /// Merges `patch` into `object`. If the kind's schema is unavailable, `schema` holds the reason,
 /// and only the lists in `metadata` can be merged.

@@ -17,7 +17,7 @@ use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, json};
 use serde_json::{Map, Value};
 
-pub use self::apply::apply_configuration;
+pub use self::apply::{Atomics, apply_configuration};
 use self::keys::ListKey;
 pub use self::schema::{Schema, reduce_crd, reduce_openapi};
 use crate::Difference;
@@ -171,7 +171,8 @@ impl Merger {
     ///
     /// kustomize behaves differently if any item has a second key, such as a port's `protocol`.
     /// Existing items then keep their order, and a patch entry is dropped if it shares its first
-    /// key with an existing item and only one of the two has the second key.
+    /// key with an existing item and only one of the two has the second key. An entry
+    /// without the second key also cannot delete an item.
     fn merge_kustomize_list(
         &self,
         mut items: Vec<Value>,
@@ -207,7 +208,9 @@ impl Merger {
             let existing = indexes
                 .get(&identities)
                 .and_then(|index| items.get_mut(*index));
-            if !seen.insert(identities) {
+            let is_lost_deletion =
+                keeps_order && identities.len() == 1 && entry.text(&[DIRECTIVE]) == "delete";
+            if !seen.insert(identities) || is_lost_deletion {
                 continue;
             }
             match existing {

@@ -55,6 +55,30 @@ pub enum Control {
     RunningAsNonRootUser,
 }
 
+/// Where the fields are that a control restricts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ControlScope {
+    Pod,
+    Containers,
+    Both,
+}
+
+impl Control {
+    pub fn scope(self) -> ControlScope {
+        match self {
+            Self::HostNamespaces | Self::HostPathVolumes | Self::Sysctls | Self::VolumeTypes => {
+                ControlScope::Pod
+            }
+            Self::Capabilities
+            | Self::PrivilegedContainers
+            | Self::HostPorts
+            | Self::ProcMountType
+            | Self::PrivilegeEscalation => ControlScope::Containers,
+            _ => ControlScope::Both,
+        }
+    }
+}
+
 /// An entry of `podSecurity.exclude`, which allows some violations of one control.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]

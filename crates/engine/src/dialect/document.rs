@@ -15,7 +15,7 @@ pub const EXCEPTION_KIND: &str = "PolicyException";
 pub const NOT_POLICIES: [&str; 2] = ["Report", "Request"];
 
 /// Kinds that hold policy, but that [`compile`] rejects if it has not recognised them: they belong
-/// to another API group, run only in a cluster, or are not implemented.
+/// to another API group, or are not implemented.
 const REJECTED_KINDS: [&str; 6] = [
     "CleanupPolicy",
     "ClusterCleanupPolicy",
@@ -108,10 +108,7 @@ impl DocumentKind {
         if let Some(kind) = native::bound_kind(gvk.kind) {
             return Some(Self::Binding(kind));
         }
-        match PolicyKind::from_name(gvk.kind)? {
-            PolicyKind::Cleanup(_) => None,
-            kind => Some(Self::Policy(kind)),
-        }
+        PolicyKind::from_name(gvk.kind).map(Self::Policy)
     }
 
     fn dialect(self) -> Dialect {
@@ -124,7 +121,7 @@ impl DocumentKind {
 
     fn api_versions(self) -> &'static [&'static str] {
         match (self.dialect(), self) {
-            (Dialect::Classic, Self::Exception(_)) => {
+            (Dialect::Classic, Self::Exception(_) | Self::Policy(PolicyKind::Cleanup(_))) => {
                 &["kyverno.io/v2", "kyverno.io/v2beta1", "kyverno.io/v2alpha1"]
             }
             (Dialect::Classic, _) => &["kyverno.io/v1", "kyverno.io/v2beta1"],
@@ -193,9 +190,7 @@ fn accepted_kind_names() -> Vec<String> {
         Dialect::Native,
     ] {
         for kind in PolicyKind::all().filter(|kind| kind.dialect() == dialect) {
-            if !matches!(kind, PolicyKind::Cleanup(_)) {
-                names.push(kind.name().to_owned());
-            }
+            names.push(kind.name().to_owned());
             if dialect == Dialect::Native {
                 names.push(native::binding_kind(kind));
             }

@@ -5,7 +5,7 @@
 //! must always reach the engine.
 
 use lintel_expr::lookup::Need;
-use lintel_expr::{Budget, Error};
+use lintel_expr::{Budget, Error, Runtime};
 
 /// Turns a local error into `None`, and passes any other error on.
 pub fn ignore_local_error<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
@@ -14,6 +14,12 @@ pub fn ignore_local_error<T>(result: Result<T, Error>) -> Result<Option<T>, Erro
         Err(error) if error.is_local() => Ok(None),
         Err(error) => Err(error),
     }
+}
+
+/// Whether an error comes only from the policy's text and the object, so that it would occur again.
+/// `failed_lookups` is the runtime's count from before the expression was evaluated.
+pub fn is_repeatable(error: &Error, failed_lookups: usize, runtime: &Runtime) -> bool {
+    error.is_local() && runtime.failed_lookups() == failed_lookups
 }
 
 /// A collector for the errors of the independent parts of a rule, such as the elements of a

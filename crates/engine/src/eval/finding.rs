@@ -178,6 +178,17 @@ impl Write {
 }
 
 impl Finding<'_> {
+    pub(super) const INDEX_PROPERTY: &'static str = "cel.validationIndex";
+
+    /// The place in a ValidatingPolicy's `validations` of the one that failed.
+    pub fn validation_index(&self) -> Option<usize> {
+        let (_, index) = self
+            .properties
+            .iter()
+            .find(|(key, _)| key == Self::INDEX_PROPERTY)?;
+        index.parse().ok()
+    }
+
     /// The status in reports and metrics, where a failure of an unscored policy is a warning.
     pub fn status(&self) -> Status {
         match self.verdict.status() {

@@ -68,14 +68,23 @@ pub fn with_element<B, T>(
     scope: &Scope,
     body: impl FnOnce(&Scope) -> Result<T, Error>,
 ) -> Result<Option<T>, Error> {
+    let element_scope = element_scope(foreach, element, scope);
+    if !conditions::evaluate_preconditions(&foreach.guard.preconditions, &element_scope)? {
+        return Ok(None);
+    }
+    body(&element_scope).map(Some)
+}
+
+/// Returns a scope that has the element and the loop's `context`.
+pub fn element_scope<'a, B>(
+    foreach: &'a ForEach<B>,
+    element: &'a Element,
+    scope: &'a Scope,
+) -> Scope<'a> {
     let binding = Binding::Element {
         value: &element.value,
         index: element.index,
         is_secret: scope.exposes_secret(&foreach.list),
     };
-    let element_scope = scope.child(binding, &foreach.guard.context);
-    if !conditions::evaluate_preconditions(&foreach.guard.preconditions, &element_scope)? {
-        return Ok(None);
-    }
-    body(&element_scope).map(Some)
+    scope.child(binding, &foreach.guard.context)
 }

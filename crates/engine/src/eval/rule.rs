@@ -173,10 +173,7 @@ impl<'p> Engine<'p, '_> {
             RuleBody::Validate(validation) => {
                 validate::evaluate(validation, &exceptions, scope, effects)
             }
-            RuleBody::Mutate(Patch::Cel(program)) => {
-                mutate::existing::evaluate_with(program, &exceptions, scope, effects)
-            }
-            RuleBody::Mutate(patch) => mutate::evaluate(patch, scope, effects),
+            RuleBody::Mutate(patch) => mutate::evaluate(patch, &exceptions, scope, effects),
             RuleBody::MutateExisting(mutation) => match self.mode {
                 Mode::Trigger => TRIGGERED,
                 Mode::Plan => mutate::existing::evaluate(mutation, scope, writes),

@@ -1,6 +1,6 @@
 //! The compiled CEL of a rule. Every policy kind builds it from these same parts.
 
-use lintel_compare::Atomics;
+use lintel_compare::merge::Atomics;
 use lintel_expr::cel::{Expression, Template, Uses, Variable};
 use lintel_object::FieldPath;
 use lintel_object::selector::Selector;

@@ -452,14 +452,21 @@ pub struct Generation {
     pub synchronize: bool,
     pub generate_existing: bool,
     pub uses_server_side_apply: bool,
-    /// Whether downstream resources are kept when the rule is deleted.
-    pub orphan_on_policy_delete: bool,
+    pub on_rule_delete: OnRuleDelete,
     /// Whether downstream resources are deleted with their trigger. As in Kyverno, that depends on
     /// the operations that the rule matches.
     pub follows_deletion: bool,
     /// The raw text of what the rule generates and clones. When it changes, the resources that were
     /// generated earlier stop belonging to the rule.
     pub target: String,
+}
+
+/// What happens to synchronized downstream resources when their rule or policy is deleted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum OnRuleDelete {
+    Orphan,
+    DeleteAllButClones,
+    DeleteAll,
 }
 
 impl Generation {

@@ -8,7 +8,7 @@
 //! request:  activation.rs -> eval.rs + comprehensions.rs -> operators.rs, functions/ -> value.rs
 //! ```
 //!
-//! `explain.rs` evaluates a false expression again, to find the fields that made it false.
+//! `explain/` evaluates a false expression again, to find the fields that made it false.
 //! `template.rs` is YAML with expressions in it. Every step of an evaluation is charged to
 //! `meter.rs`.
 

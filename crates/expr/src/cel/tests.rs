@@ -190,16 +190,16 @@ fn names_are_checked_at_compile_time() {
             "refused: unknown variable `objet`; did you mean `object`?",
         ),
         ("true || 'a'.startswith('b')", "did you mean `.startsWith`?"),
-        ("true || resource.get('a')", "did you mean `resource.Get`?"),
+        (
+            "true || resource.lsit('a')",
+            "did you mean `resource.list`?",
+        ),
         (
             "true || size(1, 2)",
             "`size` takes 1 arguments, but is given 2",
         ),
         ("true || [1].all(x)", "`all` does not take 1 arguments"),
-        (
-            "true || request.object",
-            "unknown field of `request` `object`",
-        ),
+        ("true || request.objet", "did you mean `object`?"),
         (
             "true || variables.later",
             "no variable is defined before this place",

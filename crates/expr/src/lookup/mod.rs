@@ -85,6 +85,9 @@ pub struct ServiceCall {
     pub body: Option<String>,
     pub headers: Vec<(String, String)>,
     pub ca_bundle: String,
+    /// Whether lintel may identify itself with its token. A tenant's policy may not ask for that,
+    /// or the tenant could collect the token and pass for lintel.
+    pub may_send_token: bool,
 }
 
 impl ServiceCall {

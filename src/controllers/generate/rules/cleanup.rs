@@ -129,7 +129,7 @@ impl CleanupPass {
     ) -> Result<(), Error> {
         let cluster = &state.context.cluster;
         let verb = match self.cleanup {
-            Cleanup::Delete => {
+            Cleanup::Delete | Cleanup::DeleteWithClones => {
                 cluster.delete(id, &Revision::from_object(&object)).await?;
                 "delete"
             }

@@ -98,8 +98,19 @@ pub fn is_same_crd(recorded: &PolicyCrd, current: &PolicyCrd) -> bool {
 pub enum Cleanup {
     /// Delete the resources that were generated from `data`. Clones stay.
     Delete,
+    DeleteWithClones,
     /// Remove the policy and rule labels from all of them.
     Release,
+}
+
+impl Cleanup {
+    pub fn for_deleted_rule(record: &RuleRecord) -> Self {
+        if record.deletes_clones {
+            Self::DeleteWithClones
+        } else {
+            Self::Delete
+        }
+    }
 }
 
 /// Whether a listed object must be deleted or released. The label selector alone is too broad.
@@ -163,6 +174,7 @@ mod tests {
             scopes: [].into(),
             target_hash: short_hash(target),
             deletes_downstream: true,
+            deletes_clones: false,
             policy_crd: PolicyCrd::FromFile,
             synchronized_since: None,
         }
@@ -268,7 +280,7 @@ spec:
     }
 
     #[test]
-    fn only_objects_of_the_rule_are_cleaned_up_and_clones_are_never_deleted() {
+    fn only_objects_of_the_rule_are_cleaned_up_and_clones_only_on_request() {
         let rule = RuleId::from_storage_key("p r");
         let mut terminating = downstream();
         terminating["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
@@ -293,11 +305,13 @@ spec:
                 is_deleted,
                 "{object}"
             );
-            assert_eq!(
-                needs_cleanup(Release, &rule, &object),
-                is_released,
-                "{object}"
-            );
+            for cleanup in [Release, Cleanup::DeleteWithClones] {
+                assert_eq!(
+                    needs_cleanup(cleanup, &rule, &object),
+                    is_released,
+                    "{object}"
+                );
+            }
         }
     }
 

@@ -181,7 +181,8 @@ impl Controller for RuleController {
             }
             RuleAction::DeleteIfRuleWasDeleted(record) => {
                 if self.was_deleted(id, &record).await? {
-                    self.clean_up(id, record, Cleanup::Delete, running).await?;
+                    let cleanup = Cleanup::for_deleted_rule(&record);
+                    self.clean_up(id, record, cleanup, running).await?;
                 } else {
                     ledger.remove(id).await?;
                 }

@@ -16,11 +16,12 @@ use crate::controllers::generate::index::SyncedVersion;
 use crate::controllers::generate::labels::{Evidence, Lineage};
 use crate::controllers::generate::ledger::Destination;
 use crate::controllers::generate::provenance::Provenance;
-use crate::k8s::{self, Cluster, WriteMode, WriteOperation};
+use crate::k8s::{self, BACKGROUND_MANAGER, Cluster, FIELD_MANAGER, WriteMode, WriteOperation};
 
 /// A write of a generated object that is ready to be sent.
 struct PreparedWrite<'a> {
     operation: WriteOperation,
+    manager: &'static str,
     id: &'a ObjectId,
     desired: &'a Value,
     live: Option<&'a Value>,
@@ -29,13 +30,25 @@ struct PreparedWrite<'a> {
 impl PreparedWrite<'_> {
     async fn dry_run(&self, cluster: &Cluster) -> Result<Value, k8s::Error> {
         cluster
-            .write(self.operation, self.id, self.desired, WriteMode::DryRun)
+            .write_as(
+                self.manager,
+                self.operation,
+                self.id,
+                self.desired,
+                WriteMode::DryRun,
+            )
             .await
     }
 
     async fn store(&self, cluster: &Cluster) -> Result<Value, k8s::Error> {
         cluster
-            .write(self.operation, self.id, self.desired, WriteMode::Normal)
+            .write_as(
+                self.manager,
+                self.operation,
+                self.id,
+                self.desired,
+                WriteMode::Normal,
+            )
             .await
     }
 }
@@ -54,7 +67,17 @@ impl Writer {
             id.kind = format!("{kind}/{subresource}").trim_end_matches('/').into();
         }
         let context = &self.state.context;
-        let stored = context.cluster.replace(&id, &write.object).await?;
+        let manager = field_manager(run);
+        let stored = context
+            .cluster
+            .write_as(
+                manager,
+                WriteOperation::Replace,
+                &id,
+                &write.object,
+                WriteMode::Normal,
+            )
+            .await?;
         notify::object_written(context, run, Verb::Update, &stored);
         Ok(())
     }
@@ -90,6 +113,7 @@ impl Writer {
         decide::prepare_for(operation, &mut desired, live.as_ref());
         let write = PreparedWrite {
             operation,
+            manager: field_manager(run),
             id: &id,
             desired: &desired,
             live: live.as_ref(),
@@ -213,6 +237,13 @@ impl Writer {
                 Err(error)
             }
         }
+    }
+}
+
+fn field_manager(run: &RuleRun) -> &'static str {
+    match run.policy.namespace {
+        Some(_) => FIELD_MANAGER,
+        None => BACKGROUND_MANAGER,
     }
 }
 

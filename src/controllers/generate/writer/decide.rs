@@ -220,7 +220,7 @@ status:
             synchronize: false,
             generate_existing: false,
             uses_server_side_apply: false,
-            orphan_on_policy_delete: false,
+            on_rule_delete: lintel_engine::model::OnRuleDelete::Orphan,
             follows_deletion: true,
             target: String::new(),
         }

@@ -1,6 +1,6 @@
 //! Compiles the parts of a [`Program`].
 
-use lintel_compare::Atomics;
+use lintel_compare::merge::Atomics;
 use lintel_expr::cel::{Environment, Expression};
 use lintel_object::{FieldError, FieldPath};
 

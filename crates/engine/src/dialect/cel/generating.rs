@@ -9,7 +9,9 @@ use super::spec::{GenerateSpec, GeneratingSpec, Interpolation};
 use super::{ADMISSION_INPUTS, builder_for, constrained_rule, webhook_settings};
 use crate::dialect::{refuse_if, spec_of};
 use crate::model::cel::{Generator, Generators};
-use crate::model::{FailurePolicy, Generation, Operation, Outputs, Policy, RuleBody, RuleOrigin};
+use crate::model::{
+    FailurePolicy, Generation, OnRuleDelete, Operation, Outputs, Policy, RuleBody, RuleOrigin,
+};
 
 pub fn compile(policy: &mut Policy, document: &Value) -> Result<(), FieldError> {
     let spec: GeneratingSpec = spec_of(document)?;
@@ -45,7 +47,11 @@ pub fn compile(policy: &mut Policy, document: &Value) -> Result<(), FieldError> 
         synchronize: evaluation.synchronize.is_on(),
         generate_existing: evaluation.generate_existing.is_on(),
         uses_server_side_apply: spec.use_server_side_apply,
-        orphan_on_policy_delete: evaluation.orphan_downstream_on_policy_delete.is_on(),
+        on_rule_delete: if evaluation.orphan_downstream_on_policy_delete.is_on() {
+            OnRuleDelete::Orphan
+        } else {
+            OnRuleDelete::DeleteAllButClones
+        },
         follows_deletion: !resource_rules.any(|rule| rule.covers(Operation::Delete)),
         // The policy's text does not say what it generates, so no edit counts as a new target.
         target: String::new(),

@@ -9,6 +9,7 @@
 //! `autogen.rs` adds rules for Pod controllers, and `constraints.rs` validates `matchConstraints`.
 //! `embedded.rs` compiles the CEL inside a classic policy, and `exception.rs` this API group's
 //! PolicyException. `broken.rs` builds the placeholder for a stored policy that does not compile.
+//! `webhook_conditions.rs` picks the match conditions that the API server evaluates as well.
 
 pub mod autogen;
 mod broken;
@@ -23,10 +24,11 @@ pub mod spec;
 #[cfg(test)]
 mod tests;
 pub(super) mod validating;
+mod webhook_conditions;
 
 use lintel_expr::cel::{Environment, Input, Libraries};
 use lintel_object::{FieldError, FieldPath, Fields};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub(super) use self::broken::broken;
 use self::builder::Builder;
@@ -44,13 +46,6 @@ use crate::model::{
 pub const GROUP: &str = "policies.kyverno.io";
 /// The version at which lintel reads this group's objects from a cluster.
 pub const STORED_VERSION: &str = "policies.kyverno.io/v1beta1";
-
-const NARROWING_FIELDS: [&str; 4] = [
-    "matchConstraints",
-    "matchConditions",
-    "autogen",
-    "evaluation",
-];
 
 const ADMISSION_INPUTS: &[Input] = &[
     Input::Object,
@@ -79,10 +74,10 @@ pub(super) fn compile(
     }
 
     compile_kind(&mut policy, document)?;
-    policy.webhook.narrowing = NARROWING_FIELDS
-        .into_iter()
-        .filter_map(|field| Some((field, spec.get(field)?.clone())))
-        .collect();
+    policy.webhook.narrowing = json!({
+        "matchConstraints": spec.at(&["matchConstraints"]),
+        "matchConditions": webhook_conditions::portable(kind, spec),
+    });
     if policy.apply_error.is_none() {
         let mut uses = policy.rules.iter().filter_map(Rule::cel_uses);
         policy.apply_error = uses.find_map(|uses| uses.wrong_overload.clone());

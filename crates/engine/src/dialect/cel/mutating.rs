@@ -1,6 +1,6 @@
 //! MutatingPolicy and NamespacedMutatingPolicy.
 
-use lintel_compare::Atomics;
+use lintel_compare::merge::Atomics;
 use lintel_object::decode::decode;
 use lintel_object::{FieldError, FieldPath, Fields};
 use serde_json::Value;

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::autogen;
 use crate::dialect;
-use crate::dialect::{Document, cel};
-use crate::model::{Policy, PolicyKind, RuleBody};
+use crate::dialect::Document;
+use crate::model::{Policy, RuleBody};
 
 /// A policy that matches Pods. Each test merges its own fields into it.
 const BASE_POLICY: &str = r#"

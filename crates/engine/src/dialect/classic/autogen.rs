@@ -65,14 +65,37 @@ pub(super) fn for_built_in_controllers(mut rule: Rule) -> Rule {
     for filter in &mut rule.matches.filters {
         for selector in &mut filter.kinds {
             if selector.group == "*"
-                && POD_CONTROLLERS.contains(&selector.kind.as_str())
-                && let Some(controller) = built_in().find(|known| known.kind == selector.kind)
+                && let Some(group) = controller_group(&selector.kind)
             {
-                selector.group = controller.group.into();
+                selector.group = group.into();
             }
         }
     }
     rule
+}
+
+/// Returns an autogen rule as a policy's status shows it, with the group and version of each
+/// built-in controller.
+pub fn with_full_kinds(mut rule: Value) -> Value {
+    for block in ["/match", "/exclude"] {
+        for list in ["/any/*", "/all/*", ""] {
+            for filter in select_mut(&mut rule, &format!("{block}{list}")) {
+                for kind in select_mut(filter, "/resources/kinds/*") {
+                    if let Some(group) = controller_group(kind.text(&[])) {
+                        let full_kind = format!("{group}/v1/{}", kind.text(&[]));
+                        *kind = full_kind.trim_start_matches('/').into();
+                    }
+                }
+            }
+        }
+    }
+    rule
+}
+
+/// Returns the API group of a built-in Pod controller.
+fn controller_group(kind: &str) -> Option<&'static str> {
+    let controller = built_in().find(|known| known.kind == kind)?;
+    POD_CONTROLLERS.contains(&kind).then_some(controller.group)
 }
 
 /// The `resources` of each filter in a raw rule's `block`, which is `match` or `exclude`.

@@ -139,6 +139,10 @@ impl Compiler<'_> {
         name: &str,
         at: &FieldPath,
     ) -> Result<ContextSource, FieldError> {
+        let namespace = match namespace {
+            "" => self.namespace.unwrap_or_default(),
+            written => written,
+        };
         refuse_if(
             name.is_empty() || namespace.is_empty(),
             at,

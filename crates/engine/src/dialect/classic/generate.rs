@@ -9,7 +9,7 @@ use super::compiler::{Compiler, RawForEach, RawObjectRef};
 use super::filters::check_kind;
 use super::spec::{GenerateSpec, PolicySpec, Reference};
 use crate::dialect::{each, refuse_if};
-use crate::model::{Content, ForEach, Generation, Output, Outputs};
+use crate::model::{Content, ForEach, Generation, OnRuleDelete, Output, Outputs};
 
 impl Compiler<'_> {
     pub fn generation(
@@ -46,7 +46,12 @@ impl Compiler<'_> {
             synchronize: spec.synchronize,
             generate_existing: spec.generate_existing.unwrap_or(policy.generate_existing),
             uses_server_side_apply: policy.use_server_side_apply,
-            orphan_on_policy_delete: spec.orphan_downstream_on_policy_delete,
+            on_rule_delete: match spec.orphan_downstream_on_policy_delete {
+                Some(true) => OnRuleDelete::Orphan,
+                // Before Kyverno 1.19 clones always stayed, so only a written `false` deletes them.
+                None => OnRuleDelete::DeleteAllButClones,
+                Some(false) => OnRuleDelete::DeleteAll,
+            },
             follows_deletion,
             target: spec.target_text(),
         })
@@ -59,7 +64,7 @@ impl Compiler<'_> {
     ) -> Result<ForEach<Output>, FieldError> {
         let has_settings = entry.synchronize
             || entry.generate_existing.is_some()
-            || entry.orphan_downstream_on_policy_delete;
+            || entry.orphan_downstream_on_policy_delete == Some(true);
         refuse_if(
             has_settings || !entry.foreach.is_empty(),
             at,

@@ -1,6 +1,6 @@
 //! `validate.podSecurity`, and the exclusions that it shares with PolicyExceptions.
 
-use lintel_compare::pod_security::{Control, Exclusion, Level};
+use lintel_compare::pod_security::{Control, ControlScope, Exclusion, Level};
 use lintel_object::{FieldError, FieldPath};
 
 use super::spec::PodSecuritySpec;
@@ -46,20 +46,20 @@ pub fn check_exclusions(
 
 fn check_exclusion(exclusion: &Exclusion, level: Level, at: &FieldPath) -> Result<(), FieldError> {
     use Control::*;
-    match exclusion.control_name {
-        HostNamespaces | HostPathVolumes | Sysctls | VolumeTypes => refuse_if(
+    match exclusion.control_name.scope() {
+        ControlScope::Pod => refuse_if(
             !exclusion.images.is_empty(),
             &at.key("images"),
             "this control is about the whole Pod, so it takes no images",
         )?,
-        Capabilities | PrivilegedContainers | HostPorts | ProcMountType | PrivilegeEscalation => {
+        ControlScope::Containers => {
             refuse_if(
                 exclusion.images.is_empty(),
                 at,
                 "this control is about containers, so it needs `images`",
             )?;
         }
-        _ => {}
+        ControlScope::Both => {}
     }
 
     let is_restricted_only = matches!(

@@ -237,7 +237,7 @@ documents! {
         pub clone_list: CloneListSpec,
         pub synchronize: bool,
         pub generate_existing: Option<bool>,
-        pub orphan_downstream_on_policy_delete: bool,
+        pub orphan_downstream_on_policy_delete: Option<bool>,
         pub foreach: Vec<GenerateSpec>,
         pub list: String,
         pub context: Vec<ContextSpec>,
@@ -269,7 +269,7 @@ documents! {
         pub method: Method,
         pub data: Vec<Pair<Value>>,
         pub refresh_interval: Option<String>,
-        pub retry_limit: i64,
+        pub retry_limit: Option<i64>,
     }
 
     pub struct ProjectionSpec {

@@ -9,7 +9,7 @@ mod url;
 use std::sync::Arc;
 
 use lintel_expr::jmespath::Query;
-use lintel_expr::lookup::{Lookup, ServiceCall};
+use lintel_expr::lookup::{Lookup, LookupError, ServiceCall};
 use lintel_expr::memory::footprint;
 use lintel_expr::secrets::Secrecy;
 use lintel_expr::variables::{Expression, Template, Text, prefix_missing_key};
@@ -32,9 +32,14 @@ pub fn load(entry: &ContextEntry, scope: &Scope) -> Result<Option<Arc<Value>>, E
         ContextSource::ImageRegistry => Err(Error::invalid(format!(
             "lintel does not support `imageRegistry`; in a test, give `{name}` as a value"
         ))),
-        _ if scope.cx().offline => Ok(None),
+        _ if scope.cx().offline && !scope.cx().has_stand_ins => Ok(None),
+        // The text is Kyverno's, which its users compare to the letter.
+        ContextSource::Global(_) => load_lookup(entry, scope).map_err(|error| {
+            error.during(format!(
+                "failed to marshal APICall data for context entry {name}"
+            ))
+        }),
         _ => load_lookup(entry, scope)
-            .map(Some)
             .map_err(|error| error.during(format!("failed to load context entry {name}"))),
     }
 }
@@ -129,20 +134,58 @@ fn apply_jmes_path(
         })
 }
 
-fn load_lookup(entry: &ContextEntry, scope: &Scope) -> Result<Arc<Value>, Error> {
+fn load_lookup(entry: &ContextEntry, scope: &Scope) -> Result<Option<Arc<Value>>, Error> {
     // An error in building the lookup returns at once. `default` only covers a failed lookup.
-    let answer = match &entry.source {
+    let Some(lookup) = build_lookup(&entry.source, scope)? else {
+        return Ok(None);
+    };
+    if scope.cx().offline && has_no_stand_in(&lookup, scope) {
+        return Ok(None);
+    }
+    if let Lookup::Object(id) = lookup {
+        return load_config_map(id, scope).map(Some);
+    }
+
+    let answer = match (look_up(lookup, scope), &entry.default) {
+        (Err(error), Some(default)) if error.is_local() => {
+            return Ok(Some(default.render_owned(scope)?.into()));
+        }
+        (answer, _) => answer?,
+    };
+    let Some(jmes_path) = &entry.jmes_path else {
+        return Ok(Some(answer.clone()));
+    };
+    let value = apply_jmes_path(entry, jmes_path, Some(answer), scope)??;
+    Ok(Some(within_depth(value)?.into()))
+}
+
+fn has_no_stand_in(lookup: &Lookup, scope: &Scope) -> bool {
+    match scope.cx().lookups.get(lookup.clone()) {
+        Ok(Ok(answer)) => answer.is_null(),
+        Ok(Err(error)) => matches!(error, LookupError::NeedsCluster { .. }),
+        Err(_pending) => false,
+    }
+}
+
+/// Returns `None` for a source that needs no lookup.
+fn build_lookup(source: &ContextSource, scope: &Scope) -> Result<Option<Lookup>, Error> {
+    Ok(Some(match source {
         ContextSource::ConfigMap { namespace, name } => {
             let namespace = namespace.render(scope)?;
-            let name = name.render(scope)?;
-            return load_config_map(ObjectId::new("v1", "ConfigMap", &namespace, &name), scope);
+            scope.check_namespace(&namespace, "the ConfigMap")?;
+            Lookup::Object(ObjectId::new(
+                "v1",
+                "ConfigMap",
+                &namespace,
+                &name.render(scope)?,
+            ))
         }
         ContextSource::Api { path, body } => {
             let path = url::render(path, scope)?;
             let namespace = url::namespace_of_api_path(&path)?.unwrap_or_default();
             scope.check_namespace(&namespace, "the API path")?;
             let body = render_body(body.as_ref(), scope)?;
-            look_up(Lookup::Api { path, body }, scope).cloned()
+            Lookup::Api { path, body }
         }
         ContextSource::Service {
             url,
@@ -150,37 +193,24 @@ fn load_lookup(entry: &ContextEntry, scope: &Scope) -> Result<Arc<Value>, Error>
             headers,
             ca_bundle,
         } => {
-            if !scope.cx().config.policies_may_call {
+            if !scope.cx().config.policies_may_call && !scope.cx().offline {
                 scope.check_namespace("", "a service")?;
             }
-            let call = ServiceCall {
+            Lookup::Service(ServiceCall {
                 headers: render_headers(headers, scope)?,
                 url: url::render(url, scope)?,
                 body: render_body(body.as_ref(), scope)?,
                 ca_bundle: ca_bundle.render(scope)?,
-            };
-            look_up(Lookup::Service(call), scope).cloned()
+                may_send_token: scope.run.policy.namespace.is_none(),
+            })
         }
-        ContextSource::Global(name) => look_up(Lookup::Global(name.render(scope)?), scope).cloned(),
-        ContextSource::Variable(_) | ContextSource::ImageRegistry => Ok(Arc::default()),
-    };
-
-    let answer = match (answer, &entry.default) {
-        (Err(error), Some(default)) if error.is_local() => {
-            return Ok(default.render_owned(scope)?.into());
-        }
-        (answer, _) => answer?,
-    };
-    let Some(jmes_path) = &entry.jmes_path else {
-        return Ok(answer);
-    };
-    let value = apply_jmes_path(entry, jmes_path, Some(&answer), scope)??;
-    Ok(within_depth(value)?.into())
+        ContextSource::Global(name) => Lookup::Global(name.render(scope)?),
+        ContextSource::Variable(_) | ContextSource::ImageRegistry => return Ok(None),
+    }))
 }
 
 /// As in Kyverno, the entry has only the ConfigMap's `data` and `metadata`.
 fn load_config_map(id: ObjectId, scope: &Scope) -> Result<Arc<Value>, Error> {
-    scope.check_namespace(&id.namespace, "the ConfigMap")?;
     if let Some(cached) = scope.run.config_maps.borrow().get(&id) {
         return Ok(cached.clone());
     }

@@ -36,13 +36,9 @@ const TEMPLATE_PARTS: [(&[&str], &str); 3] = [
     (&["metadata"], "annotations"),
 ];
 
-pub fn evaluate(program: &Program<Mutations>, scope: &Scope, effects: &mut Effects) -> RuleResult {
-    evaluate_with(program, &[], scope, effects)
-}
-
 /// Mutates the request's object, and leaves the result in `effects`. Unlike a classic rule, this
 /// passes even if it changes nothing.
-pub fn evaluate_with(
+pub fn evaluate(
     program: &Program<Mutations>,
     exceptions: &[&Exception],
     scope: &Scope,
@@ -74,21 +70,6 @@ pub fn changed_verdict(scope: &Scope) -> Verdict {
 
 pub fn unchanged_verdict(scope: &Scope) -> Verdict {
     Verdict::Pass(Passed::WithMessage(scope.policy().semantics().cel.mutated))
-}
-
-/// Mutates `object` in place, if the match conditions hold for it.
-pub fn apply(program: &Program<Mutations>, object: &mut Value, scope: &Scope) -> Result<(), Error> {
-    let mutator = Mutator {
-        program,
-        conditions: &program.conditions,
-        exceptions: &[],
-        request: scope.request,
-        scope,
-    };
-    if let Some(mutated) = mutator.mutate(object)? {
-        *object = mutated;
-    }
-    Ok(())
 }
 
 /// The mutations of a rule, with the inputs that are the same for each of them.

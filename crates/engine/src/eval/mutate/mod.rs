@@ -19,16 +19,19 @@ use serde_json::Value;
 
 use super::scope::Scope;
 use super::{Effects, PartialErrors, Passed, RuleResult, Skipped, Verdict, foreach};
-use crate::model::{ForEach, Patch};
+use crate::model::{Exception, ForEach, Patch};
 
 /// Mutates the request's object, and leaves the result in `effects`.
-pub fn evaluate(patch: &Patch, scope: &Scope, effects: &mut Effects) -> RuleResult {
-    if scope.request.is_deletion() {
-        return Ok(None);
-    }
+pub fn evaluate(
+    patch: &Patch,
+    exceptions: &[&Exception],
+    scope: &Scope,
+    effects: &mut Effects,
+) -> RuleResult {
     let original = scope.request.object;
     effects.patched = match patch {
-        Patch::Cel(program) => return cel::evaluate(program, scope, effects),
+        Patch::Cel(program) => return cel::evaluate(program, exceptions, scope, effects),
+        _ if scope.request.is_deletion() => return Ok(None),
         Patch::ForEach(loops) => patch_copy(original, scope, |object| {
             apply_request_loops(loops, object, scope)
         })?,
@@ -78,7 +81,10 @@ fn apply(patch: &Patch, object: &mut Value, scope: &Scope) -> Result<(), Error> 
             }
             Ok(())
         }
-        Patch::Cel(program) => cel::apply(program, object, scope),
+        // `cel.rs` and `existing/cel.rs` evaluate these, and no classic rule can contain one.
+        Patch::Cel(_) => Err(Error::invalid(
+            "a CEL mutation cannot be part of another patch",
+        )),
     }
 }
 

@@ -4,6 +4,9 @@
 mod autogen;
 mod background;
 mod cel;
+mod cel_denials;
+mod cel_mutations;
+mod cel_templates;
 mod configuration_policy;
 mod context;
 mod exceptions;

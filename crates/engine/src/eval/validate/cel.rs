@@ -12,14 +12,13 @@ use super::fail;
 use crate::eval::cel::{self, Inputs, parameters};
 use crate::eval::errors::ignore_local_error;
 use crate::eval::scope::Scope;
-use crate::eval::{Passed, Verdict};
+use crate::eval::{Finding, Passed, Verdict};
 use crate::model::cel::{CelValidation, Predicate, Program, Validations};
 use crate::model::{CelEvaluator, Exception};
 use crate::trace::Topic;
 
 /// Kubernetes' limit for the result of a `messageExpression`.
 const MAX_MESSAGE_BYTES: usize = 5 << 10;
-const INDEX_PROPERTY: &str = "cel.validationIndex";
 
 /// The result of the validations for one value of `params`.
 enum Outcome {
@@ -118,8 +117,11 @@ fn validate<'a>(
 /// Adds the index of the validation that decided the result, unless an annotation has that key.
 fn record_index(index: usize, scope: &Scope) {
     let mut properties = scope.run.audit_annotations.borrow_mut();
-    if !properties.iter().any(|(key, _)| key == INDEX_PROPERTY) {
-        properties.push((INDEX_PROPERTY.into(), index.to_string()));
+    if !properties
+        .iter()
+        .any(|(key, _)| key == Finding::INDEX_PROPERTY)
+    {
+        properties.push((Finding::INDEX_PROPERTY.into(), index.to_string()));
     }
 }
 

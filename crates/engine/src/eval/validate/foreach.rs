@@ -5,10 +5,11 @@ use lintel_object::json;
 use serde_json::Value;
 
 use super::Validator;
+use crate::eval::errors::is_repeatable;
 use crate::eval::foreach::{self, Element};
 use crate::eval::retained::MAX_DIFFERENCES;
 use crate::eval::scope::Scope;
-use crate::eval::{Failure, PartialErrors, Passed, RuleResult, Verdict};
+use crate::eval::{Failure, PartialErrors, Passed, RuleResult, Verdict, conditions};
 use crate::model::{Check, ForEach};
 
 /// The first element that fails gives the message. Later elements are still checked, so that one
@@ -22,10 +23,17 @@ pub fn evaluate(
     let mut failure = None::<Failure>;
     let mut has_passed = false;
     let mut errors = PartialErrors::default();
+    // As in Kyverno, this is the rule's error only if no element of any list is checked.
+    let mut list_error = None;
     for foreach in loops {
+        let failed_lookups = scope.runtime().failed_lookups();
         let elements = match foreach::elements(foreach, scope) {
             // Policies name optional lists, such as `initContainers`, without a fallback.
             Err(Error::NotFound(_)) => continue,
+            Err(error) if is_repeatable(&error, failed_lookups, scope.runtime()) => {
+                list_error.get_or_insert(foreach::list_error(foreach, error));
+                continue;
+            }
             result => result.map_err(|error| foreach::list_error(foreach, error)),
         };
         for element in &errors.record(elements)?.unwrap_or_default() {
@@ -59,7 +67,8 @@ pub fn evaluate(
             Ok(Some(Verdict::Fail(failure)))
         }
         (Err(error), None) => Err(error),
-        (Ok(()), None) => Ok(has_passed.then_some(Verdict::Pass(Passed::ForEach))),
+        (Ok(()), None) if has_passed => Ok(Some(Verdict::Pass(Passed::ForEach))),
+        (Ok(()), None) => list_error.map_or(Ok(None), Err),
     }
 }
 
@@ -81,8 +90,13 @@ fn check_element(
             )));
         }
     };
-    let verdict = foreach::with_element(foreach, element, scope, |element_scope| {
-        validator.check(&foreach.body, pattern_subject, element_scope)
-    })?;
-    Ok(verdict.flatten())
+    let scope = foreach::element_scope(foreach, element, scope);
+    let failed_lookups = scope.runtime().failed_lookups();
+    match conditions::evaluate_preconditions(&foreach.guard.preconditions, &scope) {
+        Ok(true) => validator.check(&foreach.body, pattern_subject, &scope),
+        Ok(false) => Ok(None),
+        // Policies select elements by a field that only some of them have.
+        Err(error) if is_repeatable(&error, failed_lookups, scope.runtime()) => Ok(None),
+        Err(error) => Err(error),
+    }
 }

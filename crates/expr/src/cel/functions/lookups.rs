@@ -305,6 +305,7 @@ fn http_request<'a>(call: &Call<'_, 'a>, client: Client, method: Method) -> Eval
         body,
         headers,
         ca_bundle,
+        may_send_token: false,
     };
     let response = call.host().look_up(Lookup::Http(request), "")?;
     call.copy_go_json(response)

@@ -10,7 +10,6 @@ use lintel_expr::memory::footprint;
 use lintel_object::{Fields, ObjectId, glob};
 use serde_json::{Value, json};
 
-pub use super::cel::evaluate_with;
 use crate::eval::scope::{Binding, Scope};
 use crate::eval::{
     PartialErrors, RuleResult, Write, WriteKind, conditions, mutate, mutation_annotations, objects,

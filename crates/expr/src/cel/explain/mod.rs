@@ -4,12 +4,17 @@
 //! the elements of `all` and `exists`, to the checks that came out wrong. A value is reported only
 //! if it lies in the object, so nothing that was looked up is ever shown.
 
+mod place;
+mod wanted;
+
 use std::collections::HashSet;
 
-use lintel_object::json::abbreviate;
 use lintel_object::{FieldPath, Trail};
 use serde_json::Value;
 
+use self::place::Place;
+pub use self::wanted::Wanted;
+use self::wanted::{comparison, text_test};
 use super::eval::{Evaluator, Local, Locals};
 use super::meter::Meter;
 use super::operators::Operator;
@@ -28,15 +33,6 @@ pub struct Seen<'a> {
     /// `None` if the object lacks the field.
     pub value: Option<&'a Value>,
     pub wanted: Wanted,
-}
-
-/// The value that would have passed a check, as far as the check's own text tells.
-#[derive(Debug, PartialEq)]
-pub enum Wanted {
-    Unknown,
-    Present,
-    Absent,
-    Described(String),
 }
 
 /// Whether a path may name a map key that the expression computed. It may come from a lookup.
@@ -94,45 +90,6 @@ fn most_specific(all: Vec<Seen>) -> Vec<Seen> {
     kept.retain(|seen| covered.insert(seen.path.clone()));
     kept.reverse();
     kept
-}
-
-/// A field of the object, which may be missing.
-#[derive(Clone)]
-struct Place<'a> {
-    path: FieldPath,
-    value: Option<&'a Value>,
-    /// Whether the expression reads the field's value, and not its key or something inside it.
-    is_exact: bool,
-}
-
-impl<'a> Place<'a> {
-    fn field(&self, key: &str) -> Self {
-        Self {
-            path: self.path.key(key),
-            value: self.value.and_then(|value| value.get(key)),
-            is_exact: true,
-        }
-    }
-
-    fn item(&self, index: usize) -> Self {
-        let value = self.value.and_then(|value| value.get(index));
-        let path = match value {
-            Some(item) => self.path.item(index, item),
-            None => self.path.index(index),
-        };
-        Self {
-            path,
-            value,
-            is_exact: true,
-        }
-    }
-
-    fn inexact(self) -> Self {
-        Self {
-            is_exact: false,
-            ..self
-        }
-    }
 }
 
 struct Explainer<'e, 'a> {
@@ -498,44 +455,4 @@ impl<'a> Explainer<'_, 'a> {
             _ => None,
         }
     }
-}
-
-/// The value for which `value OPERATOR literal` is `wanted`.
-fn comparison(operator: Operator, literal: &Value, wanted: bool) -> Option<Wanted> {
-    let words = match (operator, wanted) {
-        (Operator::Equal, true) | (Operator::NotEqual, false) => {
-            return Some(Wanted::Described(abbreviate(literal)));
-        }
-        (Operator::Equal, false) | (Operator::NotEqual, true) => "anything but",
-        (Operator::Less, true) | (Operator::GreaterOrEqual, false) => "less than",
-        (Operator::LessOrEqual, true) | (Operator::Greater, false) => "at most",
-        (Operator::Greater, true) | (Operator::LessOrEqual, false) => "more than",
-        (Operator::GreaterOrEqual, true) | (Operator::Less, false) => "at least",
-        (Operator::In, true) => "one of",
-        (Operator::In, false) => "none of",
-        _ => return None,
-    };
-    Some(Wanted::Described(format!(
-        "{words} {}",
-        abbreviate(literal)
-    )))
-}
-
-/// The value for which `value.METHOD(literal)` is `wanted`.
-fn text_test(method: &str, literal: &Value, wanted: bool) -> Option<Wanted> {
-    let words = match (method, wanted) {
-        (".startsWith", true) => "starts with",
-        (".startsWith", false) => "does not start with",
-        (".endsWith", true) => "ends with",
-        (".endsWith", false) => "does not end with",
-        (".contains", true) => "contains",
-        (".contains", false) => "does not contain",
-        (".matches", true) => "matches",
-        (".matches", false) => "does not match",
-        _ => return None,
-    };
-    Some(Wanted::Described(format!(
-        "a value that {words} {}",
-        abbreviate(literal)
-    )))
 }
