@@ -91,10 +91,10 @@ pub fn with_spec(spec: Value) -> Value {
 
 /// A CustomResourceDefinition whose versions all have the same schema.
 pub struct Crd {
-    names: Names,
+    pub names: Names,
     /// The first one is the storage version.
     versions: Vec<&'static str>,
-    schema: Value,
+    pub schema: Value,
     has_status_subresource: bool,
     columns: Vec<Column>,
 }

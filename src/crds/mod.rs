@@ -1,11 +1,14 @@
 //! Generates the chart's CRDs from the types that read them. To rewrite the files, run the test
 //! with `UPDATE_CRDS=1`.
 //!
-//! This file describes each CRD, `schema.rs` derives the schema of its `spec`, and `definition.rs`
-//! renders it. The schemas give only types, and keep unknown fields. The webhook's error messages
+//! This file describes each CRD, `schema.rs` derives the schema of its `spec`, `descriptions.rs` adds
+//! the texts for `kubectl explain`, and `definition.rs` renders it.
+//!
+//! The schemas give only types, and keep unknown fields. The webhook's error messages
 //! say more than the API server's could, and nothing that a later version understands is pruned.
 
 mod definition;
+mod descriptions;
 mod schema;
 
 use lintel_engine::dialect::cel::spec as cel;
@@ -18,6 +21,7 @@ use lintel_object::{Fields, json, yaml};
 use serde_json::{Value, json};
 
 use self::definition::{Column, Crd, Names, any_object, with_spec};
+use self::descriptions::Descriptions;
 use self::schema::schema_of;
 
 const AGE: Column = Column::date("Age", ".metadata.creationTimestamp");
@@ -29,7 +33,7 @@ const SCHEDULE: Column = Column::string("Schedule", ".spec.schedule");
 const LAST_RUN: Column = Column::date("Last Run", ".status.lastExecutionTime");
 const CEL_READY: Column = Column::string("Ready", ".status.conditionStatus.ready");
 
-fn all_crds() -> Vec<Crd> {
+fn all_crds(descriptions: &mut Descriptions) -> Vec<Crd> {
     let mut crds: Vec<_> = PolicyKind::all().filter_map(policy).collect();
     crds.extend([
         classic_exception(),
@@ -39,6 +43,9 @@ fn all_crds() -> Vec<Crd> {
         finalizer_policy(),
     ]);
     crds.extend(reports());
+    for crd in &mut crds {
+        descriptions.complete(crd.names.kind, &mut crd.schema);
+    }
     crds
 }
 
@@ -83,7 +90,9 @@ fn policy(kind: PolicyKind) -> Option<Crd> {
 
 fn classic_policy(kind: PolicyKind) -> Crd {
     let mut spec = schema_of::<PolicySpec>();
-    spec["properties"]["rules"]["items"] = schema_of::<RuleSpec>();
+    let mut rule = schema_of::<RuleSpec>();
+    separate_foreach_fields(&mut rule["properties"]["generate"]);
+    spec["properties"]["rules"]["items"] = rule;
     let defaults = json!({
         "properties": {"admission": {"default": true}, "background": {"default": true}},
     });
@@ -104,6 +113,24 @@ fn classic_policy(kind: PolicyKind) -> Crd {
             r#".status.conditions[?(@.type == "Ready")].message"#,
         ),
     ])
+}
+
+/// One type reads both `generate` and an entry of its `foreach`, though some of its fields belong
+/// to only one of them.
+fn separate_foreach_fields(generate: &mut Value) {
+    let mut entry = generate.clone();
+    for field in [
+        "foreach",
+        "generateExisting",
+        "orphanDownstreamOnPolicyDelete",
+        "synchronize",
+    ] {
+        entry.remove_at(&["properties"], field);
+    }
+    for field in ["context", "list", "preconditions"] {
+        generate.remove_at(&["properties"], field);
+    }
+    generate["properties"]["foreach"]["items"] = entry;
 }
 
 fn cel_policy(kind: PolicyKind, spec: Value) -> Crd {
@@ -145,7 +172,10 @@ fn global_context_entry() -> Crd {
         short_name: Some("gctxentry"),
         scope: Scope::Cluster,
     };
-    let schema = with_spec(schema_of::<GlobalSpec>());
+    // Scripts that were written for Kyverno expect the API server's own error here.
+    let mut spec = schema_of::<GlobalSpec>();
+    spec["oneOf"] = json!([{"required": ["kubernetesResource"]}, {"required": ["apiCall"]}]);
+    let schema = with_spec(spec);
     Crd::new(names, &["v2beta1", "v2", "v2alpha1"], schema).with_status(&[
         AGE,
         Column::string("Refresh Interval", ".spec.apiCall.refreshInterval"),
@@ -229,7 +259,7 @@ fn reports() -> [Crd; 4] {
     ]
 }
 
-/// A report has no `spec` and no `status`. Only lintel writes it, so it needs no schema.
+/// A report has no `spec` and no `status`. `untyped.yaml` has its fields.
 fn report(names: Names, version: &'static str) -> Crd {
     Crd::new(names, &[version], any_object()).with_columns(&[
         Column::string("Kind", ".scope.kind"),
@@ -246,7 +276,7 @@ fn report(names: Names, version: &'static str) -> Crd {
 #[test]
 fn the_charts_crds_match_the_types() {
     let directory = concat!(env!("CARGO_MANIFEST_DIR"), "/charts/lintel/files/crds");
-    for crd in all_crds() {
+    for crd in all_crds(&mut Descriptions::new()) {
         let crd = crd.to_json();
         let file = format!("{directory}/{}.yaml", crd.name());
         let expected = format!("# Made by src/crds. Do not edit.\n{}", yaml::write(&crd));
@@ -257,5 +287,22 @@ fn the_charts_crds_match_the_types() {
             std::fs::read_to_string(&file).unwrap() == expected,
             "{file} is out of date; run `UPDATE_CRDS=1 cargo test crds`"
         );
+    }
+}
+
+#[test]
+fn every_field_has_a_description_and_every_description_a_field() {
+    let mut descriptions = Descriptions::new();
+    all_crds(&mut descriptions);
+    assert_eq!(descriptions.undescribed, [].into());
+    assert_eq!(descriptions.unused_keys(), [""; 0]);
+}
+
+/// `kubectl apply` and Argo CD keep a copy of an object in its annotations.
+#[test]
+fn every_crd_fits_into_the_limit_on_annotations() {
+    for crd in all_crds(&mut Descriptions::new()) {
+        let crd = crd.to_json();
+        assert!(crd.to_string().len() < 250_000, "{}", crd.name());
     }
 }

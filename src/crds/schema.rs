@@ -82,7 +82,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
 
     fn deserialize_struct<V: Visitor<'de>>(
         mut self,
-        name: &'static str,
+        _name: &'static str,
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
@@ -91,6 +91,8 @@ impl<'de> Deserializer<'de> for Probe<'_> {
             "x-kubernetes-preserve-unknown-fields": true,
             "properties": {},
         });
+        // Structs in different modules may share a name, but not a visitor.
+        let name = std::any::type_name::<V>();
         // A struct that contains itself gets no properties at the inner level.
         let is_recursive = self.enclosing_structs.contains(&name);
         let keys = if is_recursive { &[] } else { fields };

@@ -30,89 +30,134 @@ spec:
     name: v2
     schema:
       openAPIV3Schema:
+        description: Deletes matching objects in the policy's own namespace, on a
+          schedule.
         properties:
           spec:
+            description: What the policy applies to, and what it does.
             properties:
               conditions:
+                description: Conditions of {key, operator, value} under any and all,
+                  on the variable target. An object is deleted if they hold.
                 x-kubernetes-preserve-unknown-fields: true
               context:
+                description: Further variables. Each entry has a name and one source,
+                  and is loaded when it is first read.
                 items:
                   properties:
                     apiCall:
+                      description: A call to the API server or to another service.
+                        Set one of urlPath and service.
                       properties:
                         data:
+                          description: The fields of the JSON body of a POST.
                           items:
                             properties:
                               key:
+                                description: The name of the field.
                                 type: string
                               value:
+                                description: Its value.
                                 x-kubernetes-preserve-unknown-fields: true
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                         default:
+                          description: The value if the call fails.
                           x-kubernetes-preserve-unknown-fields: true
                         jmesPath:
+                          description: An expression that is applied to the response.
                           type: string
                         method:
+                          description: GET (the default) or POST.
                           type: string
                         service:
+                          description: A service that answers with JSON.
                           properties:
                             caBundle:
+                              description: The CAs of the service's certificate, as
+                                PEM. By default, those of the system.
                               type: string
                             headers:
+                              description: Further HTTP headers.
                               items:
                                 properties:
                                   key:
+                                    description: The name of the header.
                                     type: string
                                   value:
+                                    description: Its value.
                                     type: string
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                             url:
+                              description: The URL to call.
                               type: string
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         urlPath:
+                          description: A path of the API server, such as /api/v1/namespaces.
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     configMap:
+                      description: A ConfigMap, of which the variable has data and
+                        metadata.
                       properties:
                         name:
+                          description: The name of the ConfigMap.
                           type: string
                         namespace:
+                          description: Its namespace. A namespaced policy reads only
+                            its own, which is also the default.
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     globalReference:
+                      description: The data of a GlobalContextEntry. Only for a cluster-wide
+                        policy.
                       properties:
                         jmesPath:
+                          description: An expression that is applied to the data.
                           type: string
                         name:
+                          description: ENTRY, or ENTRY.PROJECTION.
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     imageRegistry:
+                      description: What a registry says of an image. lintel reads
+                        no registry, so reading this variable is an error.
                       properties:
                         imageRegistryCredentials:
+                          description: How to log in to the registry.
                           x-kubernetes-preserve-unknown-fields: true
                         jmesPath:
+                          description: An expression that is applied to the image's
+                            data.
                           type: string
                         reference:
+                          description: The image.
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     name:
+                      description: The name of the variable.
                       type: string
                     variable:
+                      description: A value that is written here, or computed from
+                        other variables.
                       properties:
                         default:
+                          description: The value if jmesPath fails or finds nothing.
                           x-kubernetes-preserve-unknown-fields: true
                         jmesPath:
+                          description: An expression on value, or without that on
+                            the other variables.
                           type: string
                         value:
+                          description: The value, which may have variables.
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -120,42 +165,63 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               deletionPropagationPolicy:
+                description: What happens to dependents. Foreground, Background or
+                  Orphan; by default, as the kind has it.
                 type: string
               exclude:
+                description: Which objects and requesters are left out, although they
+                  match.
                 properties:
                   all:
+                    description: Filters that must all match.
                     items:
                       properties:
                         clusterRoles:
+                          description: ClusterRoles of which the requester must have
+                            one, in the whole cluster or in the request's namespace.
                           items:
                             type: string
                           type: array
                         resources:
+                          description: A filter on the object. All fields that are
+                            set must match.
                           properties:
                             annotations:
                               additionalProperties:
                                 type: string
+                              description: Annotations that the object must have.
+                                Wildcards work in keys and values.
                               type: object
                             kinds:
+                              description: Each is Kind, version/Kind or group/version/Kind,
+                                with an optional /subresource. Wildcards work.
                               items:
                                 type: string
                               type: array
                             name:
+                              description: Deprecated. Use names.
                               type: string
                             names:
+                              description: Names, with the wildcards * and ?.
                               items:
                                 type: string
                               type: array
                             namespaceSelector:
+                              description: Selects by the labels of the object's namespace.
                               properties:
                                 matchExpressions:
+                                  description: Requirements on labels, which must
+                                    all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The key of the label.
                                         type: string
                                       operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
                                         type: string
                                       values:
+                                        description: The values for In and NotIn.
                                         items:
                                           type: string
                                         type: array
@@ -165,27 +231,39 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all be present, with
+                                    these values.
                                   type: object
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             namespaces:
+                              description: Names of namespaces, with the wildcards
+                                * and ?.
                               items:
                                 type: string
                               type: array
                             operations:
+                              description: Any of CREATE, UPDATE, DELETE and CONNECT.
+                                By default, all that suit the rule's type.
                               items:
                                 type: string
                               type: array
                             selector:
+                              description: Selects by the object's own labels.
                               properties:
                                 matchExpressions:
+                                  description: Requirements on labels, which must
+                                    all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The key of the label.
                                         type: string
                                       operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
                                         type: string
                                       values:
+                                        description: The values for In and NotIn.
                                         items:
                                           type: string
                                         type: array
@@ -195,25 +273,35 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all be present, with
+                                    these values.
                                   type: object
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         roles:
+                          description: Roles, each as namespace:name, of which the
+                            requester must have one.
                           items:
                             type: string
                           type: array
                         subjects:
+                          description: Users, groups and ServiceAccounts, of which
+                            the requester must be one.
                           items:
                             properties:
                               apiGroup:
+                                description: Accepted and ignored.
                                 type: string
                               kind:
+                                description: User, Group or ServiceAccount.
                                 type: string
                               name:
+                                description: The name of the subject. Wildcards work.
                                 type: string
                               namespace:
+                                description: The namespace of a ServiceAccount.
                                 type: string
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
@@ -222,38 +310,55 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   any:
+                    description: Filters of which at least one must match.
                     items:
                       properties:
                         clusterRoles:
+                          description: ClusterRoles of which the requester must have
+                            one, in the whole cluster or in the request's namespace.
                           items:
                             type: string
                           type: array
                         resources:
+                          description: A filter on the object. All fields that are
+                            set must match.
                           properties:
                             annotations:
                               additionalProperties:
                                 type: string
+                              description: Annotations that the object must have.
+                                Wildcards work in keys and values.
                               type: object
                             kinds:
+                              description: Each is Kind, version/Kind or group/version/Kind,
+                                with an optional /subresource. Wildcards work.
                               items:
                                 type: string
                               type: array
                             name:
+                              description: Deprecated. Use names.
                               type: string
                             names:
+                              description: Names, with the wildcards * and ?.
                               items:
                                 type: string
                               type: array
                             namespaceSelector:
+                              description: Selects by the labels of the object's namespace.
                               properties:
                                 matchExpressions:
+                                  description: Requirements on labels, which must
+                                    all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The key of the label.
                                         type: string
                                       operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
                                         type: string
                                       values:
+                                        description: The values for In and NotIn.
                                         items:
                                           type: string
                                         type: array
@@ -263,27 +368,39 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all be present, with
+                                    these values.
                                   type: object
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             namespaces:
+                              description: Names of namespaces, with the wildcards
+                                * and ?.
                               items:
                                 type: string
                               type: array
                             operations:
+                              description: Any of CREATE, UPDATE, DELETE and CONNECT.
+                                By default, all that suit the rule's type.
                               items:
                                 type: string
                               type: array
                             selector:
+                              description: Selects by the object's own labels.
                               properties:
                                 matchExpressions:
+                                  description: Requirements on labels, which must
+                                    all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The key of the label.
                                         type: string
                                       operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
                                         type: string
                                       values:
+                                        description: The values for In and NotIn.
                                         items:
                                           type: string
                                         type: array
@@ -293,25 +410,35 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all be present, with
+                                    these values.
                                   type: object
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         roles:
+                          description: Roles, each as namespace:name, of which the
+                            requester must have one.
                           items:
                             type: string
                           type: array
                         subjects:
+                          description: Users, groups and ServiceAccounts, of which
+                            the requester must be one.
                           items:
                             properties:
                               apiGroup:
+                                description: Accepted and ignored.
                                 type: string
                               kind:
+                                description: User, Group or ServiceAccount.
                                 type: string
                               name:
+                                description: The name of the subject. Wildcards work.
                                 type: string
                               namespace:
+                                description: The namespace of a ServiceAccount.
                                 type: string
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
@@ -320,35 +447,50 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   clusterRoles:
+                    description: ClusterRoles of which the requester must have one,
+                      in the whole cluster or in the request's namespace.
                     items:
                       type: string
                     type: array
                   resources:
+                    description: A filter on the object. All fields that are set must
+                      match.
                     properties:
                       annotations:
                         additionalProperties:
                           type: string
+                        description: Annotations that the object must have. Wildcards
+                          work in keys and values.
                         type: object
                       kinds:
+                        description: Each is Kind, version/Kind or group/version/Kind,
+                          with an optional /subresource. Wildcards work.
                         items:
                           type: string
                         type: array
                       name:
+                        description: Deprecated. Use names.
                         type: string
                       names:
+                        description: Names, with the wildcards * and ?.
                         items:
                           type: string
                         type: array
                       namespaceSelector:
+                        description: Selects by the labels of the object's namespace.
                         properties:
                           matchExpressions:
+                            description: Requirements on labels, which must all hold.
                             items:
                               properties:
                                 key:
+                                  description: The key of the label.
                                   type: string
                                 operator:
+                                  description: In, NotIn, Exists or DoesNotExist.
                                   type: string
                                 values:
+                                  description: The values for In and NotIn.
                                   items:
                                     type: string
                                   type: array
@@ -358,27 +500,38 @@ spec:
                           matchLabels:
                             additionalProperties:
                               type: string
+                            description: Labels that must all be present, with these
+                              values.
                             type: object
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       namespaces:
+                        description: Names of namespaces, with the wildcards * and
+                          ?.
                         items:
                           type: string
                         type: array
                       operations:
+                        description: Any of CREATE, UPDATE, DELETE and CONNECT. By
+                          default, all that suit the rule's type.
                         items:
                           type: string
                         type: array
                       selector:
+                        description: Selects by the object's own labels.
                         properties:
                           matchExpressions:
+                            description: Requirements on labels, which must all hold.
                             items:
                               properties:
                                 key:
+                                  description: The key of the label.
                                   type: string
                                 operator:
+                                  description: In, NotIn, Exists or DoesNotExist.
                                   type: string
                                 values:
+                                  description: The values for In and NotIn.
                                   items:
                                     type: string
                                   type: array
@@ -388,25 +541,35 @@ spec:
                           matchLabels:
                             additionalProperties:
                               type: string
+                            description: Labels that must all be present, with these
+                              values.
                             type: object
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   roles:
+                    description: Roles, each as namespace:name, of which the requester
+                      must have one.
                     items:
                       type: string
                     type: array
                   subjects:
+                    description: Users, groups and ServiceAccounts, of which the requester
+                      must be one.
                     items:
                       properties:
                         apiGroup:
+                          description: Accepted and ignored.
                           type: string
                         kind:
+                          description: User, Group or ServiceAccount.
                           type: string
                         name:
+                          description: The name of the subject. Wildcards work.
                           type: string
                         namespace:
+                          description: The namespace of a ServiceAccount.
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -414,40 +577,59 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               match:
+                description: Which objects and requesters this is for. Set one of
+                  any and all.
                 properties:
                   all:
+                    description: Filters that must all match.
                     items:
                       properties:
                         clusterRoles:
+                          description: ClusterRoles of which the requester must have
+                            one, in the whole cluster or in the request's namespace.
                           items:
                             type: string
                           type: array
                         resources:
+                          description: A filter on the object. All fields that are
+                            set must match.
                           properties:
                             annotations:
                               additionalProperties:
                                 type: string
+                              description: Annotations that the object must have.
+                                Wildcards work in keys and values.
                               type: object
                             kinds:
+                              description: Each is Kind, version/Kind or group/version/Kind,
+                                with an optional /subresource. Wildcards work.
                               items:
                                 type: string
                               type: array
                             name:
+                              description: Deprecated. Use names.
                               type: string
                             names:
+                              description: Names, with the wildcards * and ?.
                               items:
                                 type: string
                               type: array
                             namespaceSelector:
+                              description: Selects by the labels of the object's namespace.
                               properties:
                                 matchExpressions:
+                                  description: Requirements on labels, which must
+                                    all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The key of the label.
                                         type: string
                                       operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
                                         type: string
                                       values:
+                                        description: The values for In and NotIn.
                                         items:
                                           type: string
                                         type: array
@@ -457,27 +639,39 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all be present, with
+                                    these values.
                                   type: object
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             namespaces:
+                              description: Names of namespaces, with the wildcards
+                                * and ?.
                               items:
                                 type: string
                               type: array
                             operations:
+                              description: Any of CREATE, UPDATE, DELETE and CONNECT.
+                                By default, all that suit the rule's type.
                               items:
                                 type: string
                               type: array
                             selector:
+                              description: Selects by the object's own labels.
                               properties:
                                 matchExpressions:
+                                  description: Requirements on labels, which must
+                                    all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The key of the label.
                                         type: string
                                       operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
                                         type: string
                                       values:
+                                        description: The values for In and NotIn.
                                         items:
                                           type: string
                                         type: array
@@ -487,25 +681,35 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all be present, with
+                                    these values.
                                   type: object
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         roles:
+                          description: Roles, each as namespace:name, of which the
+                            requester must have one.
                           items:
                             type: string
                           type: array
                         subjects:
+                          description: Users, groups and ServiceAccounts, of which
+                            the requester must be one.
                           items:
                             properties:
                               apiGroup:
+                                description: Accepted and ignored.
                                 type: string
                               kind:
+                                description: User, Group or ServiceAccount.
                                 type: string
                               name:
+                                description: The name of the subject. Wildcards work.
                                 type: string
                               namespace:
+                                description: The namespace of a ServiceAccount.
                                 type: string
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
@@ -514,38 +718,55 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   any:
+                    description: Filters of which at least one must match.
                     items:
                       properties:
                         clusterRoles:
+                          description: ClusterRoles of which the requester must have
+                            one, in the whole cluster or in the request's namespace.
                           items:
                             type: string
                           type: array
                         resources:
+                          description: A filter on the object. All fields that are
+                            set must match.
                           properties:
                             annotations:
                               additionalProperties:
                                 type: string
+                              description: Annotations that the object must have.
+                                Wildcards work in keys and values.
                               type: object
                             kinds:
+                              description: Each is Kind, version/Kind or group/version/Kind,
+                                with an optional /subresource. Wildcards work.
                               items:
                                 type: string
                               type: array
                             name:
+                              description: Deprecated. Use names.
                               type: string
                             names:
+                              description: Names, with the wildcards * and ?.
                               items:
                                 type: string
                               type: array
                             namespaceSelector:
+                              description: Selects by the labels of the object's namespace.
                               properties:
                                 matchExpressions:
+                                  description: Requirements on labels, which must
+                                    all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The key of the label.
                                         type: string
                                       operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
                                         type: string
                                       values:
+                                        description: The values for In and NotIn.
                                         items:
                                           type: string
                                         type: array
@@ -555,27 +776,39 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all be present, with
+                                    these values.
                                   type: object
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             namespaces:
+                              description: Names of namespaces, with the wildcards
+                                * and ?.
                               items:
                                 type: string
                               type: array
                             operations:
+                              description: Any of CREATE, UPDATE, DELETE and CONNECT.
+                                By default, all that suit the rule's type.
                               items:
                                 type: string
                               type: array
                             selector:
+                              description: Selects by the object's own labels.
                               properties:
                                 matchExpressions:
+                                  description: Requirements on labels, which must
+                                    all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The key of the label.
                                         type: string
                                       operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
                                         type: string
                                       values:
+                                        description: The values for In and NotIn.
                                         items:
                                           type: string
                                         type: array
@@ -585,25 +818,35 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all be present, with
+                                    these values.
                                   type: object
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         roles:
+                          description: Roles, each as namespace:name, of which the
+                            requester must have one.
                           items:
                             type: string
                           type: array
                         subjects:
+                          description: Users, groups and ServiceAccounts, of which
+                            the requester must be one.
                           items:
                             properties:
                               apiGroup:
+                                description: Accepted and ignored.
                                 type: string
                               kind:
+                                description: User, Group or ServiceAccount.
                                 type: string
                               name:
+                                description: The name of the subject. Wildcards work.
                                 type: string
                               namespace:
+                                description: The namespace of a ServiceAccount.
                                 type: string
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
@@ -612,35 +855,50 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   clusterRoles:
+                    description: ClusterRoles of which the requester must have one,
+                      in the whole cluster or in the request's namespace.
                     items:
                       type: string
                     type: array
                   resources:
+                    description: A filter on the object. All fields that are set must
+                      match.
                     properties:
                       annotations:
                         additionalProperties:
                           type: string
+                        description: Annotations that the object must have. Wildcards
+                          work in keys and values.
                         type: object
                       kinds:
+                        description: Each is Kind, version/Kind or group/version/Kind,
+                          with an optional /subresource. Wildcards work.
                         items:
                           type: string
                         type: array
                       name:
+                        description: Deprecated. Use names.
                         type: string
                       names:
+                        description: Names, with the wildcards * and ?.
                         items:
                           type: string
                         type: array
                       namespaceSelector:
+                        description: Selects by the labels of the object's namespace.
                         properties:
                           matchExpressions:
+                            description: Requirements on labels, which must all hold.
                             items:
                               properties:
                                 key:
+                                  description: The key of the label.
                                   type: string
                                 operator:
+                                  description: In, NotIn, Exists or DoesNotExist.
                                   type: string
                                 values:
+                                  description: The values for In and NotIn.
                                   items:
                                     type: string
                                   type: array
@@ -650,27 +908,38 @@ spec:
                           matchLabels:
                             additionalProperties:
                               type: string
+                            description: Labels that must all be present, with these
+                              values.
                             type: object
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       namespaces:
+                        description: Names of namespaces, with the wildcards * and
+                          ?.
                         items:
                           type: string
                         type: array
                       operations:
+                        description: Any of CREATE, UPDATE, DELETE and CONNECT. By
+                          default, all that suit the rule's type.
                         items:
                           type: string
                         type: array
                       selector:
+                        description: Selects by the object's own labels.
                         properties:
                           matchExpressions:
+                            description: Requirements on labels, which must all hold.
                             items:
                               properties:
                                 key:
+                                  description: The key of the label.
                                   type: string
                                 operator:
+                                  description: In, NotIn, Exists or DoesNotExist.
                                   type: string
                                 values:
+                                  description: The values for In and NotIn.
                                   items:
                                     type: string
                                   type: array
@@ -680,25 +949,35 @@ spec:
                           matchLabels:
                             additionalProperties:
                               type: string
+                            description: Labels that must all be present, with these
+                              values.
                             type: object
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   roles:
+                    description: Roles, each as namespace:name, of which the requester
+                      must have one.
                     items:
                       type: string
                     type: array
                   subjects:
+                    description: Users, groups and ServiceAccounts, of which the requester
+                      must be one.
                     items:
                       properties:
                         apiGroup:
+                          description: Accepted and ignored.
                           type: string
                         kind:
+                          description: User, Group or ServiceAccount.
                           type: string
                         name:
+                          description: The name of the subject. Wildcards work.
                           type: string
                         namespace:
+                          description: The namespace of a ServiceAccount.
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -706,10 +985,17 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               schedule:
+                description: When to delete, as five cron fields in UTC, such as "0
+                  3 * * *".
                 type: string
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
+            description: The state that lintel last observed. Only lintel writes it.
+            properties:
+              lastExecutionTime:
+                description: When the last run without errors started.
+                type: string
             type: object
             x-kubernetes-preserve-unknown-fields: true
         required:
@@ -732,89 +1018,134 @@ spec:
     name: v2beta1
     schema:
       openAPIV3Schema:
+        description: Deletes matching objects in the policy's own namespace, on a
+          schedule.
         properties:
           spec:
+            description: What the policy applies to, and what it does.
             properties:
               conditions:
+                description: Conditions of {key, operator, value} under any and all,
+                  on the variable target. An object is deleted if they hold.
                 x-kubernetes-preserve-unknown-fields: true
               context:
+                description: Further variables. Each entry has a name and one source,
+                  and is loaded when it is first read.
                 items:
                   properties:
                     apiCall:
+                      description: A call to the API server or to another service.
+                        Set one of urlPath and service.
                       properties:
                         data:
+                          description: The fields of the JSON body of a POST.
                           items:
                             properties:
                               key:
+                                description: The name of the field.
                                 type: string
                               value:
+                                description: Its value.
                                 x-kubernetes-preserve-unknown-fields: true
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                         default:
+                          description: The value if the call fails.
                           x-kubernetes-preserve-unknown-fields: true
                         jmesPath:
+                          description: An expression that is applied to the response.
                           type: string
                         method:
+                          description: GET (the default) or POST.
                           type: string
                         service:
+                          description: A service that answers with JSON.
                           properties:
                             caBundle:
+                              description: The CAs of the service's certificate, as
+                                PEM. By default, those of the system.
                               type: string
                             headers:
+                              description: Further HTTP headers.
                               items:
                                 properties:
                                   key:
+                                    description: The name of the header.
                                     type: string
                                   value:
+                                    description: Its value.
                                     type: string
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                             url:
+                              description: The URL to call.
                               type: string
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         urlPath:
+                          description: A path of the API server, such as /api/v1/namespaces.
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     configMap:
+                      description: A ConfigMap, of which the variable has data and
+                        metadata.
                       properties:
                         name:
+                          description: The name of the ConfigMap.
                           type: string
                         namespace:
+                          description: Its namespace. A namespaced policy reads only
+                            its own, which is also the default.
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     globalReference:
+                      description: The data of a GlobalContextEntry. Only for a cluster-wide
+                        policy.
                       properties:
                         jmesPath:
+                          description: An expression that is applied to the data.
                           type: string
                         name:
+                          description: ENTRY, or ENTRY.PROJECTION.
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     imageRegistry:
+                      description: What a registry says of an image. lintel reads
+                        no registry, so reading this variable is an error.
                       properties:
                         imageRegistryCredentials:
+                          description: How to log in to the registry.
                           x-kubernetes-preserve-unknown-fields: true
                         jmesPath:
+                          description: An expression that is applied to the image's
+                            data.
                           type: string
                         reference:
+                          description: The image.
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     name:
+                      description: The name of the variable.
                       type: string
                     variable:
+                      description: A value that is written here, or computed from
+                        other variables.
                       properties:
                         default:
+                          description: The value if jmesPath fails or finds nothing.
                           x-kubernetes-preserve-unknown-fields: true
                         jmesPath:
+                          description: An expression on value, or without that on
+                            the other variables.
                           type: string
                         value:
+                          description: The value, which may have variables.
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -822,42 +1153,63 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               deletionPropagationPolicy:
+                description: What happens to dependents. Foreground, Background or
+                  Orphan; by default, as the kind has it.
                 type: string
               exclude:
+                description: Which objects and requesters are left out, although they
+                  match.
                 properties:
                   all:
+                    description: Filters that must all match.
                     items:
                       properties:
                         clusterRoles:
+                          description: ClusterRoles of which the requester must have
+                            one, in the whole cluster or in the request's namespace.
                           items:
                             type: string
                           type: array
                         resources:
+                          description: A filter on the object. All fields that are
+                            set must match.
                           properties:
                             annotations:
                               additionalProperties:
                                 type: string
+                              description: Annotations that the object must have.
+                                Wildcards work in keys and values.
                               type: object
                             kinds:
+                              description: Each is Kind, version/Kind or group/version/Kind,
+                                with an optional /subresource. Wildcards work.
                               items:
                                 type: string
                               type: array
                             name:
+                              description: Deprecated. Use names.
                               type: string
                             names:
+                              description: Names, with the wildcards * and ?.
                               items:
                                 type: string
                               type: array
                             namespaceSelector:
+                              description: Selects by the labels of the object's namespace.
                               properties:
                                 matchExpressions:
+                                  description: Requirements on labels, which must
+                                    all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The key of the label.
                                         type: string
                                       operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
                                         type: string
                                       values:
+                                        description: The values for In and NotIn.
                                         items:
                                           type: string
                                         type: array
@@ -867,27 +1219,39 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all be present, with
+                                    these values.
                                   type: object
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             namespaces:
+                              description: Names of namespaces, with the wildcards
+                                * and ?.
                               items:
                                 type: string
                               type: array
                             operations:
+                              description: Any of CREATE, UPDATE, DELETE and CONNECT.
+                                By default, all that suit the rule's type.
                               items:
                                 type: string
                               type: array
                             selector:
+                              description: Selects by the object's own labels.
                               properties:
                                 matchExpressions:
+                                  description: Requirements on labels, which must
+                                    all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The key of the label.
                                         type: string
                                       operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
                                         type: string
                                       values:
+                                        description: The values for In and NotIn.
                                         items:
                                           type: string
                                         type: array
@@ -897,25 +1261,35 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all be present, with
+                                    these values.
                                   type: object
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         roles:
+                          description: Roles, each as namespace:name, of which the
+                            requester must have one.
                           items:
                             type: string
                           type: array
                         subjects:
+                          description: Users, groups and ServiceAccounts, of which
+                            the requester must be one.
                           items:
                             properties:
                               apiGroup:
+                                description: Accepted and ignored.
                                 type: string
                               kind:
+                                description: User, Group or ServiceAccount.
                                 type: string
                               name:
+                                description: The name of the subject. Wildcards work.
                                 type: string
                               namespace:
+                                description: The namespace of a ServiceAccount.
                                 type: string
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
@@ -924,38 +1298,55 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   any:
+                    description: Filters of which at least one must match.
                     items:
                       properties:
                         clusterRoles:
+                          description: ClusterRoles of which the requester must have
+                            one, in the whole cluster or in the request's namespace.
                           items:
                             type: string
                           type: array
                         resources:
+                          description: A filter on the object. All fields that are
+                            set must match.
                           properties:
                             annotations:
                               additionalProperties:
                                 type: string
+                              description: Annotations that the object must have.
+                                Wildcards work in keys and values.
                               type: object
                             kinds:
+                              description: Each is Kind, version/Kind or group/version/Kind,
+                                with an optional /subresource. Wildcards work.
                               items:
                                 type: string
                               type: array
                             name:
+                              description: Deprecated. Use names.
                               type: string
                             names:
+                              description: Names, with the wildcards * and ?.
                               items:
                                 type: string
                               type: array
                             namespaceSelector:
+                              description: Selects by the labels of the object's namespace.
                               properties:
                                 matchExpressions:
+                                  description: Requirements on labels, which must
+                                    all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The key of the label.
                                         type: string
                                       operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
                                         type: string
                                       values:
+                                        description: The values for In and NotIn.
                                         items:
                                           type: string
                                         type: array
@@ -965,27 +1356,39 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all be present, with
+                                    these values.
                                   type: object
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             namespaces:
+                              description: Names of namespaces, with the wildcards
+                                * and ?.
                               items:
                                 type: string
                               type: array
                             operations:
+                              description: Any of CREATE, UPDATE, DELETE and CONNECT.
+                                By default, all that suit the rule's type.
                               items:
                                 type: string
                               type: array
                             selector:
+                              description: Selects by the object's own labels.
                               properties:
                                 matchExpressions:
+                                  description: Requirements on labels, which must
+                                    all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The key of the label.
                                         type: string
                                       operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
                                         type: string
                                       values:
+                                        description: The values for In and NotIn.
                                         items:
                                           type: string
                                         type: array
@@ -995,25 +1398,35 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all be present, with
+                                    these values.
                                   type: object
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         roles:
+                          description: Roles, each as namespace:name, of which the
+                            requester must have one.
                           items:
                             type: string
                           type: array
                         subjects:
+                          description: Users, groups and ServiceAccounts, of which
+                            the requester must be one.
                           items:
                             properties:
                               apiGroup:
+                                description: Accepted and ignored.
                                 type: string
                               kind:
+                                description: User, Group or ServiceAccount.
                                 type: string
                               name:
+                                description: The name of the subject. Wildcards work.
                                 type: string
                               namespace:
+                                description: The namespace of a ServiceAccount.
                                 type: string
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
@@ -1022,35 +1435,50 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   clusterRoles:
+                    description: ClusterRoles of which the requester must have one,
+                      in the whole cluster or in the request's namespace.
                     items:
                       type: string
                     type: array
                   resources:
+                    description: A filter on the object. All fields that are set must
+                      match.
                     properties:
                       annotations:
                         additionalProperties:
                           type: string
+                        description: Annotations that the object must have. Wildcards
+                          work in keys and values.
                         type: object
                       kinds:
+                        description: Each is Kind, version/Kind or group/version/Kind,
+                          with an optional /subresource. Wildcards work.
                         items:
                           type: string
                         type: array
                       name:
+                        description: Deprecated. Use names.
                         type: string
                       names:
+                        description: Names, with the wildcards * and ?.
                         items:
                           type: string
                         type: array
                       namespaceSelector:
+                        description: Selects by the labels of the object's namespace.
                         properties:
                           matchExpressions:
+                            description: Requirements on labels, which must all hold.
                             items:
                               properties:
                                 key:
+                                  description: The key of the label.
                                   type: string
                                 operator:
+                                  description: In, NotIn, Exists or DoesNotExist.
                                   type: string
                                 values:
+                                  description: The values for In and NotIn.
                                   items:
                                     type: string
                                   type: array
@@ -1060,27 +1488,38 @@ spec:
                           matchLabels:
                             additionalProperties:
                               type: string
+                            description: Labels that must all be present, with these
+                              values.
                             type: object
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       namespaces:
+                        description: Names of namespaces, with the wildcards * and
+                          ?.
                         items:
                           type: string
                         type: array
                       operations:
+                        description: Any of CREATE, UPDATE, DELETE and CONNECT. By
+                          default, all that suit the rule's type.
                         items:
                           type: string
                         type: array
                       selector:
+                        description: Selects by the object's own labels.
                         properties:
                           matchExpressions:
+                            description: Requirements on labels, which must all hold.
                             items:
                               properties:
                                 key:
+                                  description: The key of the label.
                                   type: string
                                 operator:
+                                  description: In, NotIn, Exists or DoesNotExist.
                                   type: string
                                 values:
+                                  description: The values for In and NotIn.
                                   items:
                                     type: string
                                   type: array
@@ -1090,25 +1529,35 @@ spec:
                           matchLabels:
                             additionalProperties:
                               type: string
+                            description: Labels that must all be present, with these
+                              values.
                             type: object
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   roles:
+                    description: Roles, each as namespace:name, of which the requester
+                      must have one.
                     items:
                       type: string
                     type: array
                   subjects:
+                    description: Users, groups and ServiceAccounts, of which the requester
+                      must be one.
                     items:
                       properties:
                         apiGroup:
+                          description: Accepted and ignored.
                           type: string
                         kind:
+                          description: User, Group or ServiceAccount.
                           type: string
                         name:
+                          description: The name of the subject. Wildcards work.
                           type: string
                         namespace:
+                          description: The namespace of a ServiceAccount.
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -1116,40 +1565,59 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               match:
+                description: Which objects and requesters this is for. Set one of
+                  any and all.
                 properties:
                   all:
+                    description: Filters that must all match.
                     items:
                       properties:
                         clusterRoles:
+                          description: ClusterRoles of which the requester must have
+                            one, in the whole cluster or in the request's namespace.
                           items:
                             type: string
                           type: array
                         resources:
+                          description: A filter on the object. All fields that are
+                            set must match.
                           properties:
                             annotations:
                               additionalProperties:
                                 type: string
+                              description: Annotations that the object must have.
+                                Wildcards work in keys and values.
                               type: object
                             kinds:
+                              description: Each is Kind, version/Kind or group/version/Kind,
+                                with an optional /subresource. Wildcards work.
                               items:
                                 type: string
                               type: array
                             name:
+                              description: Deprecated. Use names.
                               type: string
                             names:
+                              description: Names, with the wildcards * and ?.
                               items:
                                 type: string
                               type: array
                             namespaceSelector:
+                              description: Selects by the labels of the object's namespace.
                               properties:
                                 matchExpressions:
+                                  description: Requirements on labels, which must
+                                    all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The key of the label.
                                         type: string
                                       operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
                                         type: string
                                       values:
+                                        description: The values for In and NotIn.
                                         items:
                                           type: string
                                         type: array
@@ -1159,27 +1627,39 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all be present, with
+                                    these values.
                                   type: object
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             namespaces:
+                              description: Names of namespaces, with the wildcards
+                                * and ?.
                               items:
                                 type: string
                               type: array
                             operations:
+                              description: Any of CREATE, UPDATE, DELETE and CONNECT.
+                                By default, all that suit the rule's type.
                               items:
                                 type: string
                               type: array
                             selector:
+                              description: Selects by the object's own labels.
                               properties:
                                 matchExpressions:
+                                  description: Requirements on labels, which must
+                                    all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The key of the label.
                                         type: string
                                       operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
                                         type: string
                                       values:
+                                        description: The values for In and NotIn.
                                         items:
                                           type: string
                                         type: array
@@ -1189,25 +1669,35 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all be present, with
+                                    these values.
                                   type: object
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         roles:
+                          description: Roles, each as namespace:name, of which the
+                            requester must have one.
                           items:
                             type: string
                           type: array
                         subjects:
+                          description: Users, groups and ServiceAccounts, of which
+                            the requester must be one.
                           items:
                             properties:
                               apiGroup:
+                                description: Accepted and ignored.
                                 type: string
                               kind:
+                                description: User, Group or ServiceAccount.
                                 type: string
                               name:
+                                description: The name of the subject. Wildcards work.
                                 type: string
                               namespace:
+                                description: The namespace of a ServiceAccount.
                                 type: string
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
@@ -1216,38 +1706,55 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   any:
+                    description: Filters of which at least one must match.
                     items:
                       properties:
                         clusterRoles:
+                          description: ClusterRoles of which the requester must have
+                            one, in the whole cluster or in the request's namespace.
                           items:
                             type: string
                           type: array
                         resources:
+                          description: A filter on the object. All fields that are
+                            set must match.
                           properties:
                             annotations:
                               additionalProperties:
                                 type: string
+                              description: Annotations that the object must have.
+                                Wildcards work in keys and values.
                               type: object
                             kinds:
+                              description: Each is Kind, version/Kind or group/version/Kind,
+                                with an optional /subresource. Wildcards work.
                               items:
                                 type: string
                               type: array
                             name:
+                              description: Deprecated. Use names.
                               type: string
                             names:
+                              description: Names, with the wildcards * and ?.
                               items:
                                 type: string
                               type: array
                             namespaceSelector:
+                              description: Selects by the labels of the object's namespace.
                               properties:
                                 matchExpressions:
+                                  description: Requirements on labels, which must
+                                    all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The key of the label.
                                         type: string
                                       operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
                                         type: string
                                       values:
+                                        description: The values for In and NotIn.
                                         items:
                                           type: string
                                         type: array
@@ -1257,27 +1764,39 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all be present, with
+                                    these values.
                                   type: object
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             namespaces:
+                              description: Names of namespaces, with the wildcards
+                                * and ?.
                               items:
                                 type: string
                               type: array
                             operations:
+                              description: Any of CREATE, UPDATE, DELETE and CONNECT.
+                                By default, all that suit the rule's type.
                               items:
                                 type: string
                               type: array
                             selector:
+                              description: Selects by the object's own labels.
                               properties:
                                 matchExpressions:
+                                  description: Requirements on labels, which must
+                                    all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The key of the label.
                                         type: string
                                       operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
                                         type: string
                                       values:
+                                        description: The values for In and NotIn.
                                         items:
                                           type: string
                                         type: array
@@ -1287,25 +1806,35 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all be present, with
+                                    these values.
                                   type: object
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         roles:
+                          description: Roles, each as namespace:name, of which the
+                            requester must have one.
                           items:
                             type: string
                           type: array
                         subjects:
+                          description: Users, groups and ServiceAccounts, of which
+                            the requester must be one.
                           items:
                             properties:
                               apiGroup:
+                                description: Accepted and ignored.
                                 type: string
                               kind:
+                                description: User, Group or ServiceAccount.
                                 type: string
                               name:
+                                description: The name of the subject. Wildcards work.
                                 type: string
                               namespace:
+                                description: The namespace of a ServiceAccount.
                                 type: string
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
@@ -1314,35 +1843,50 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   clusterRoles:
+                    description: ClusterRoles of which the requester must have one,
+                      in the whole cluster or in the request's namespace.
                     items:
                       type: string
                     type: array
                   resources:
+                    description: A filter on the object. All fields that are set must
+                      match.
                     properties:
                       annotations:
                         additionalProperties:
                           type: string
+                        description: Annotations that the object must have. Wildcards
+                          work in keys and values.
                         type: object
                       kinds:
+                        description: Each is Kind, version/Kind or group/version/Kind,
+                          with an optional /subresource. Wildcards work.
                         items:
                           type: string
                         type: array
                       name:
+                        description: Deprecated. Use names.
                         type: string
                       names:
+                        description: Names, with the wildcards * and ?.
                         items:
                           type: string
                         type: array
                       namespaceSelector:
+                        description: Selects by the labels of the object's namespace.
                         properties:
                           matchExpressions:
+                            description: Requirements on labels, which must all hold.
                             items:
                               properties:
                                 key:
+                                  description: The key of the label.
                                   type: string
                                 operator:
+                                  description: In, NotIn, Exists or DoesNotExist.
                                   type: string
                                 values:
+                                  description: The values for In and NotIn.
                                   items:
                                     type: string
                                   type: array
@@ -1352,27 +1896,38 @@ spec:
                           matchLabels:
                             additionalProperties:
                               type: string
+                            description: Labels that must all be present, with these
+                              values.
                             type: object
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       namespaces:
+                        description: Names of namespaces, with the wildcards * and
+                          ?.
                         items:
                           type: string
                         type: array
                       operations:
+                        description: Any of CREATE, UPDATE, DELETE and CONNECT. By
+                          default, all that suit the rule's type.
                         items:
                           type: string
                         type: array
                       selector:
+                        description: Selects by the object's own labels.
                         properties:
                           matchExpressions:
+                            description: Requirements on labels, which must all hold.
                             items:
                               properties:
                                 key:
+                                  description: The key of the label.
                                   type: string
                                 operator:
+                                  description: In, NotIn, Exists or DoesNotExist.
                                   type: string
                                 values:
+                                  description: The values for In and NotIn.
                                   items:
                                     type: string
                                   type: array
@@ -1382,25 +1937,35 @@ spec:
                           matchLabels:
                             additionalProperties:
                               type: string
+                            description: Labels that must all be present, with these
+                              values.
                             type: object
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   roles:
+                    description: Roles, each as namespace:name, of which the requester
+                      must have one.
                     items:
                       type: string
                     type: array
                   subjects:
+                    description: Users, groups and ServiceAccounts, of which the requester
+                      must be one.
                     items:
                       properties:
                         apiGroup:
+                          description: Accepted and ignored.
                           type: string
                         kind:
+                          description: User, Group or ServiceAccount.
                           type: string
                         name:
+                          description: The name of the subject. Wildcards work.
                           type: string
                         namespace:
+                          description: The namespace of a ServiceAccount.
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -1408,10 +1973,17 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               schedule:
+                description: When to delete, as five cron fields in UTC, such as "0
+                  3 * * *".
                 type: string
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
+            description: The state that lintel last observed. Only lintel writes it.
+            properties:
+              lastExecutionTime:
+                description: When the last run without errors started.
+                type: string
             type: object
             x-kubernetes-preserve-unknown-fields: true
         required:

@@ -43,6 +43,71 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
+        description: The results of policies for one namespaced object.
+        properties:
+          results:
+            description: One result for each policy and rule.
+            items:
+              properties:
+                category:
+                  description: The policy's annotation policies.kyverno.io/category.
+                  type: string
+                message:
+                  description: The reason for the result.
+                  type: string
+                policy:
+                  description: The policy, as name or namespace/name.
+                  type: string
+                properties:
+                  description: Further facts, such as the exceptions that applied.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                result:
+                  description: pass, fail, warn, error or skip.
+                  type: string
+                rule:
+                  description: The rule. It is empty for a policy without named rules.
+                  type: string
+                scored:
+                  description: If false, a failure of the policy counts as warn.
+                  type: boolean
+                severity:
+                  description: The policy's annotation policies.kyverno.io/severity.
+                  type: string
+                source:
+                  description: The family of the policy, such as kyverno or KyvernoValidatingPolicy.
+                  type: string
+                timestamp:
+                  description: When the result was first seen, in seconds since 1970.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+            type: array
+          scope:
+            description: The object that the results are about.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          summary:
+            description: How many results there are of each sort.
+            properties:
+              error:
+                description: Rules that could not be evaluated.
+                type: integer
+              fail:
+                description: Rules that it violates.
+                type: integer
+              pass:
+                description: Rules that the object complies with.
+                type: integer
+              skip:
+                description: Rules that a precondition or an exception skipped.
+                type: integer
+              warn:
+                description: Violations of policies that are not scored.
+                type: integer
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
         type: object
         x-kubernetes-preserve-unknown-fields: true
     served: true
