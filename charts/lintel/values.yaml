@@ -80,11 +80,43 @@ config:
   enableDefaultRegistryMutation: true
   # Record PolicyApplied events. They must also be taken out of features.omitEvents.
   generateSuccessEvents: false
+  # With commas, the only actions that get one, such as "Resource Mutated,Resource Generated". Empty means all.
+  successEventActions: ""
   # The most UpdateRequests that are stored for one cluster-wide policy, or for all the policies of one namespace.
   # Past it, lintel lists the triggers again instead.
   updateRequestThreshold: 1000
   # Have every policy note its mutations on the objects, as lintel.dev/record-mutations does for one. See rbac.tidiable.
   recordMutations: false
+
+# The ConfigMap that filters metrics, with Kyverno's names. It is made only if something here is set.
+metricsConfig:
+  create: true
+  # Exact names of the only namespaces to count, and of those not to count.
+  namespaces: {include: [], exclude: []}
+  # How often the counts of policies and reviews start again, such as 24h. Empty means never.
+  metricsRefreshInterval: ""
+  # The buckets of histograms, in seconds.
+  bucketBoundaries: []
+  # By the name of a metric: {enabled, disabledLabelDimensions, bucketBoundaries}.
+  metricsExposure: {}
+
+admissionController:
+  metering:
+    # Serve metrics and probes over HTTPS, with the webhook's certificate.
+    secure: false
+  # Send a trace of each admission request to an OpenTelemetry collector, as OTLP over gRPC.
+  tracing:
+    enabled: false
+    address: ""
+    port: 4317
+    # A Secret with the collector's CA in ca.pem or ca.crt. Empty means no TLS.
+    creds: ""
+
+# The ServiceAccount token that a cluster-wide policy's `apiCall.service` sends, unless it has its own Authorization
+# header. The API server must reject this audience. Empty sends none.
+apiCallToken:
+  audience: kyverno-svc.kyverno.io
+  expirationSeconds: 3600
 
 # These have Kyverno's names too.
 features:
@@ -97,6 +129,13 @@ features:
   # Treat every policy as failurePolicy: Ignore.
   forceFailurePolicyIgnore:
     enabled: false
+  # Keep Nodes and CertificateSigningRequests from the webhooks that fail closed, so that nodes can join while lintel
+  # is down.
+  excludeBootstrapResources:
+    enabled: false
+  globalContext:
+    # How long a call to a service may take. 0 leaves only the deadline of its request.
+    apiCallTimeout: 30s
   # Let only lintel change or delete what it generated.
   protectManagedResources:
     enabled: false
@@ -136,13 +175,17 @@ configurationPolicies:
 uninstallHook:
   enabled: true
 
-# Where `apiCall.service` may go. Loopback and cloud metadata addresses are blocked unless they are allowed here.
+# Where `apiCall.service` and CEL's `http` may go. Loopback and cloud metadata addresses are blocked unless they are
+# allowed here.
 serviceCalls:
   # CIDRs. If there are any, nothing else can be reached.
   allow: []
   block: []
-  # Let namespaced Policies make such calls.
+  # Let namespaced policies make such calls.
   fromPolicies: false
+  # For `http` alone: the only URL prefixes to call, and the CIDRs and host names to block instead of the defaults.
+  httpAllowlist: []
+  httpBlocklist: []
 
 # By default lintel keeps a CA and a certificate of its own in a Secret, and renews both.
 certificates:

@@ -37,6 +37,11 @@ metadata:
 {{ .Values.certificates.secretName | default (ternary (print .Release.Name "-issued-tls") "" .Values.certificates.certManager.enabled) }}
 {{- end }}
 
+{{/* The Secret with the webhook's certificate, whoever keeps it. */}}
+{{- define "lintel.tlsSecret" -}}
+{{ include "lintel.foreignSecret" . | default (print .Release.Name "-tls") }}
+{{- end }}
+
 {{/* Takes the root, the binding's name after the release's, and the ClusterRole. */}}
 {{- define "lintel.binding" -}}
 {{- $root := first . -}}

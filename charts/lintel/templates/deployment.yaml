@@ -1,11 +1,20 @@
 {{- $values := .Values }}
 {{- $features := $values.features }}
 {{- $configurations := $values.configurationPolicies }}
+{{- /* With --reuse-values, a value that an earlier chart lacked is nil. Brackets pass that on without an error. */}}
+{{- $tracing := ($values.admissionController).tracing | default dict }}
+{{- $isMeteringSecure := (($values.admissionController).metering).secure | default false }}
+{{- $probeScheme := ternary "HTTPS" "HTTP" $isMeteringSecure }}
 {{- $volumes := $values.extraVolumes }}
 {{- $mounts := $values.extraVolumeMounts }}
 {{- with $configurations.targetKubeconfigSecret }}
   {{- $volumes = append $volumes (dict "name" "target" "secret" (dict "secretName" .)) }}
   {{- $mounts = append $mounts (dict "name" "target" "mountPath" "/target" "readOnly" true) }}
+{{- end }}
+{{- if ($values.apiCallToken).audience }}
+  {{- $token := dict "serviceAccountToken" (merge (dict "path" "token") $values.apiCallToken) }}
+  {{- $volumes = append $volumes (dict "name" "api-call-token" "projected" (dict "sources" (list $token))) }}
+  {{- $mounts = append $mounts (dict "name" "api-call-token" "mountPath" "/api-call" "readOnly" true) }}
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -95,9 +104,33 @@ spec:
             {{- range $values.serviceCalls.block }}
             - --block-calls-to={{ . }}
             {{- end }}
+            {{- range $values.serviceCalls.httpAllowlist }}
+            - {{ print "--http-allowlist=" . | quote }}
+            {{- end }}
+            {{- range $values.serviceCalls.httpBlocklist }}
+            - {{ print "--http-blocklist=" . | quote }}
+            {{- end }}
+            {{- with $features.globalContext }}
+            - --api-call-timeout={{ .apiCallTimeout }}
+            {{- end }}
+            {{- if ($values.apiCallToken).audience }}
+            - --api-call-token=/api-call/token
+            {{- end }}
+            {{- if $isMeteringSecure }}
+            - --metrics-tls-secret={{ include "lintel.tlsSecret" . }}
+            {{- end }}
+            {{- if $tracing.enabled }}
+            - --enable-tracing
+            - {{ print "--tracing-address=" (required "admissionController.tracing.address must name the collector" $tracing.address) | quote }}
+            - --tracing-port={{ $tracing.port | default 4317 }}
+            {{- with $tracing.creds }}
+            - --tracing-creds={{ . }}
+            {{- end }}
+            {{- end }}
             {{- range $flag, $isSet := dict
               "allow-policy-calls" $values.serviceCalls.fromPolicies
               "confine-exceptions" $features.policyExceptions.confine
+              "exclude-bootstrap-resources" ($features.excludeBootstrapResources).enabled
               "force-failure-policy-ignore" $features.forceFailurePolicyIgnore.enabled
               "in-kyvernos-place" $values.inKyvernosPlace
               "filter-scan" (not $features.backgroundScan.skipResourceFilters)
@@ -123,11 +156,11 @@ spec:
             - {name: https, containerPort: {{ $values.ports.webhook }}, protocol: TCP}
             - {name: metrics, containerPort: {{ $values.ports.metrics }}, protocol: TCP}
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
+            httpGet: {path: /readyz, port: metrics, scheme: {{ $probeScheme }}}
             periodSeconds: 2
             timeoutSeconds: 2
           livenessProbe:
-            httpGet: {path: /healthz, port: metrics}
+            httpGet: {path: /healthz, port: metrics, scheme: {{ $probeScheme }}}
             timeoutSeconds: 5
             failureThreshold: 6
           resources: {{- toYaml $values.resources | nindent 12 }}

@@ -7,7 +7,15 @@ spec:
   selector:
     matchLabels: {{- include "lintel.selector" . | nindent 6 }}
   endpoints:
-    - {port: metrics-port, interval: {{ .Values.serviceMonitor.interval }}}
+    - port: metrics-port
+      interval: {{ .Values.serviceMonitor.interval }}
+      {{- if ((.Values.admissionController).metering).secure }}
+      scheme: https
+      tlsConfig:
+        serverName: {{ .Release.Name }}-svc.{{ .Release.Namespace }}.svc
+        ca:
+          secret: {name: {{ include "lintel.tlsSecret" . | quote }}, key: ca.crt}
+      {{- end }}
 {{- end }}
 {{- if .Values.alerts.enabled }}
 ---

@@ -17,6 +17,9 @@ rules:
   - {apiGroups: [kyverno.io], resources: [updaterequests], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [kyverno.io], resources: [updaterequests/status], verbs: [patch]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [policy-encryption-key], verbs: [get]}
+  {{- with ((.Values.admissionController).tracing).creds }}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote . }}], verbs: [get]}
+  {{- end }}
   # The ledger takes as many ConfigMaps as it needs, so they cannot be named here.
   - {apiGroups: [""], resources: [configmaps], verbs: [create, patch]}
   {{- with include "lintel.foreignSecret" . }}
@@ -138,9 +141,11 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
 rules:
   - {apiGroups: [kyverno.io], resources: [clusterpolicies, policies, cleanuppolicies], verbs: [{{ $verbs }}]}
-  - apiGroups: [policies.kyverno.io]
-    resources: [namespacedvalidatingpolicies, namespacedmutatingpolicies, namespacedgeneratingpolicies, namespaceddeletingpolicies]
-    verbs: [{{ $verbs }}]
+  {{- range list "validating" "mutating" "generating" "deleting" }}
+  - {apiGroups: [policies.kyverno.io], resources: [{{ . }}policies, namespaced{{ . }}policies], verbs: [{{ $verbs }}]}
+  {{- end }}
+  # Whoever could write an exception could lift the cluster's policies.
+  - {apiGroups: [policies.kyverno.io], resources: [policyexceptions], verbs: [get, list, watch]}
   - {apiGroups: [wgpolicyk8s.io, openreports.io], resources: [policyreports, reports], verbs: [get, list, watch]}
   - {apiGroups: [kyverno.io], resources: [updaterequests], verbs: [get, list, watch]}
 {{- end }}

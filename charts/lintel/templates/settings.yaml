@@ -29,7 +29,7 @@ data:
   {{- range $key, $value := pick $config "webhooks" "matchConditions" "webhookAnnotations" "webhookLabels" }}
   {{ $key }}: {{ toJson $value | quote }}
   {{- end }}
-  {{- range $key, $value := pick $config "defaultRegistry" "enableDefaultRegistryMutation" "generateSuccessEvents" "recordMutations" }}
+  {{- range $key, $value := pick $config "defaultRegistry" "enableDefaultRegistryMutation" "generateSuccessEvents" "successEventActions" "recordMutations" }}
   {{ $key }}: {{ quote $value }}
   {{- end }}
 {{- end }}
