@@ -144,7 +144,7 @@ fn review_router(webhook: Arc<Webhook>) -> Router {
     let layers = ServiceBuilder::new()
         .map_future(|response| RequestScope::default().run(response))
         // A line at the start of a request could not name it, as its body has not been read yet.
-        .layer(TraceLayer::new_for_http().on_request(()))
+        .layer(TraceLayer::new_for_http().on_request(()).on_eos(()))
         .layer(CatchPanicLayer::new())
         .layer(TimeoutLayer::with_status_code(
             StatusCode::REQUEST_TIMEOUT,

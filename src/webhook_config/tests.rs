@@ -117,6 +117,15 @@ pub fn join(list: &Value) -> String {
 }
 
 fn plan_with(documents: &[Value], ca_bundle: &str, dry_run: impl Fn(&Policy) -> DryRun) -> Plan {
+    plan_with_settings(&Settings::default(), documents, ca_bundle, dry_run)
+}
+
+fn plan_with_settings(
+    settings: &Settings,
+    documents: &[Value],
+    ca_bundle: &str,
+    dry_run: impl Fn(&Policy) -> DryRun,
+) -> Plan {
     let discovery = Discovery {
         resources: vec![
             resource("v1", "Secret"),
@@ -143,7 +152,7 @@ fn plan_with(documents: &[Value], ca_bundle: &str, dry_run: impl Fn(&Policy) -> 
         endpoint: &Endpoint::Service(443),
         set: &set,
         stored: HashMap::new(),
-        settings: &Settings::default(),
+        settings,
         discovery: &discovery,
         ca_bundle,
         username: "lintel",
@@ -216,6 +225,18 @@ fn a_namespaced_policy_changes_no_webhook_that_covers_another_namespace() {
     // The wildcard excludes the requests that the first webhook sends to the same route.
     let exclusion = all[2]["matchConditions"][0].text(&["expression"]);
     assert!(exclusion.contains(r#"resource == "secrets""#));
+}
+
+#[test]
+fn bootstrap_resources_are_kept_only_from_webhooks_that_fail_closed() {
+    let mut settings = Settings::default();
+    settings.features.excludes_bootstrap_resources = true;
+    for (extra_spec, is_kept) in [(DEFAULTS, true), ("failurePolicy: Ignore", false)] {
+        let documents = [classic_policy("p", "Secret", extra_spec)];
+        let plan = plan_with_settings(&settings, &documents, "", |_| DryRun::Accepted);
+        let conditions = plan.webhooks[0].at(&["matchConditions"]).to_string();
+        assert_eq!(conditions.contains("'nodes'"), is_kept, "{conditions}");
+    }
 }
 
 #[test]

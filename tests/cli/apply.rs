@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::fixtures::{BARE_POD, TEAM_NAMESPACE};
 use crate::support::{
     AUDIT_EVERYTHING, Folder, Output, assert_contains, cluster_policy, documents, elements,
-    one_rule_policy, read_repo_file, yaml,
+    manifest, one_rule_policy, read_repo_file, yaml,
 };
 use crate::transcript;
 
@@ -349,4 +349,42 @@ fn a_folder_that_kubectl_would_accept_is_evaluated_with_warnings() {
     assert_snapshot!(transcript(
         &folder.lintel_with_stdin("apply all -r - --stdin", config_map)
     ));
+}
+
+#[test]
+fn a_cleanup_policy_passes_what_it_would_delete() {
+    let spec = r#"
+        schedule: "0 * * * *"
+        match:
+          any:
+            - resources: {kinds: [Pod]}
+        conditions:
+          all:
+            - {key: "{{ target.metadata.name }}", operator: Equals, value: web}
+    "#;
+    let policy = manifest("kyverno.io/v2", "ClusterCleanupPolicy", "c", spec);
+    let other_pod = BARE_POD.replace("web", "db");
+    let folder = Folder::with_files(&[
+        ("c.yaml", &policy),
+        (
+            "all.yaml",
+            &documents(&[BARE_POD, &other_pod, TEAM_NAMESPACE]),
+        ),
+    ]);
+    let output = folder.lintel("apply c.yaml -r all.yaml");
+    assert_contains(&output.stdout, "pass: 1, fail: 2,");
+}
+
+#[test]
+fn with_continue_on_fail_an_unreadable_manifest_fails_the_run_but_not_the_others() {
+    let folder = Folder::with_files(&[
+        ("p.yaml", &one_rule_policy("p", "Service", AUDIT_EVERYTHING)),
+        ("all/a.yaml", "kind: [unclosed"),
+        ("all/b.yaml", BARE_POD),
+    ]);
+    assert_eq!(folder.lintel("apply p.yaml -r all").stdout, "");
+
+    let output = folder.lintel("apply p.yaml -r all --continue-on-fail");
+    assert_contains(&output.stdout, "to 1 resource(s)");
+    assert_contains(&output.failure(), "all/a.yaml:");
 }

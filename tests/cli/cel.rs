@@ -336,3 +336,40 @@ fn a_custom_list_is_merged_only_when_its_crd_gives_the_keys() {
         &["the keys of the list .peers are unknown", "--crd-path"],
     );
 }
+
+#[test]
+fn a_mutating_policy_in_json_mode_changes_a_payload() {
+    let spec = r#"
+        evaluation: {mode: JSON}
+        mutations:
+          - patchType: JSONPatch
+            jsonPatch:
+              expression: "[JSONPatch{op: 'add', path: '/checked', value: true}]"
+    "#;
+    let folder = Folder::with_files(&[
+        ("p.yaml", &manifest(KYVERNO, "MutatingPolicy", "p", spec)),
+        ("plan.json", r#"{"size": 3}"#),
+    ]);
+    let output = folder.lintel("apply p.yaml --json plan.json --stdin");
+    assert_eq!(output.success(), "checked: true\nsize: 3\n---\n");
+}
+
+#[test]
+fn a_policy_for_an_authorization_server_blocks_nothing() {
+    for mode in ["Envoy", "HTTP"] {
+        let fields = format!(
+            "
+            evaluation: {{mode: {mode}}}
+            validations:
+              - expression: envoy.Denied(403).Response()"
+        );
+        let policies = [validating_policy("mesh", &fields), require_team_policy()];
+        let folder = folder_with_pods(&documents(&policies));
+        let output = folder.lintel_with_stdin("apply p.yaml -r -", WEB_POD);
+        assert_contains(&output.stderr, "passed over ValidatingPolicy mesh");
+        assert_contains(&output.success(), "pass: 1, fail: 0, warn: 0, error: 0");
+
+        let server = Server::start(&folder, "--policies p.yaml");
+        assert!(server.allows("/validate", &admission_review(WEB_POD)));
+    }
+}

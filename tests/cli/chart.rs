@@ -85,3 +85,35 @@ fn unknown_and_incomplete_values_are_refused() {
         "must name a namespace",
     );
 }
+
+#[test]
+fn the_values_for_telemetry_and_calls_become_flags_and_settings() {
+    let values = "\
+        --set admissionController.tracing.enabled=true,admissionController.tracing.address=otel \
+        --set admissionController.tracing.creds=otel-ca,admissionController.metering.secure=true \
+        --set features.excludeBootstrapResources.enabled=true \
+        --set features.globalContext.apiCallTimeout=5s,serviceCalls.httpBlocklist[0]=vault.example \
+        --set metricsConfig.namespaces.exclude[0]=noisy";
+    assert_contains_all(
+        &render(values).success(),
+        &[
+            "--tracing-address=otel",
+            "resourceNames: [\"otel-ca\"]",
+            "--metrics-tls-secret=guard-tls",
+            "scheme: HTTPS",
+            "--exclude-bootstrap-resources",
+            "--api-call-timeout=5s",
+            "--http-blocklist=vault.example",
+            "audience: kyverno-svc.kyverno.io",
+            r#"{"exclude":["noisy"],"include":[]}"#,
+        ],
+    );
+
+    let by_default = render("").success();
+    assert_lacks(&by_default, "--enable-tracing");
+    assert_lacks(&by_default, "metrics-settings.yaml");
+    assert_contains(
+        &render("--set admissionController.tracing.enabled=true").failure(),
+        "must name the collector",
+    );
+}

@@ -18,12 +18,17 @@ mod architecture;
 mod build;
 mod cel;
 mod chart;
+mod create;
 mod dryrun;
 mod examples;
+mod exceptions;
 mod explain;
 mod fixtures;
+mod git;
 mod impact;
 mod jp;
+mod kustomize;
+mod offline_lookups;
 mod serve;
 mod test;
 

@@ -1,5 +1,6 @@
 //! The policy kinds that are written in CEL, stored in a cluster.
 
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use crate::harness::Installed;
@@ -65,6 +66,21 @@ fn expressions_are_checked_when_a_policy_is_stored(cluster: &Installed) {
     let warnings = cluster.dry_run(&misspelled_field).stderr;
     assert_contains(&warnings, "undefined field 'tpye'");
     assert_lacks(&warnings, "'type'");
+
+    for (expression, message) in [
+        (
+            "resource.list('v1', 'secrets', 'default') != null",
+            "no matching overload for `resource.list` in a namespaced policy",
+        ),
+        (
+            "http.get('https://a.example') != null",
+            "http.* is not allowed in namespaced policies",
+        ),
+    ] {
+        let kind = "NamespacedValidatingPolicy";
+        let policy = core_policy(kind, "p", &["pods"], &validation(expression));
+        assert_contains(&cluster.try_apply(&policy).failure(), message);
+    }
 }
 
 fn a_custom_list_is_merged_by_the_keys_of_its_crd(cluster: &Installed) {
@@ -144,6 +160,8 @@ fn policies_of_one_name_and_three_kinds_admit(cluster: &Installed) {
         status["autogen"]["configs"]["cronjobs"].is_object(),
         "{status}"
     );
+    let labels = [r#"policy_name="pinned""#, r#"result="fail""#];
+    assert!(cluster.metric("kyverno_validating_policy_results_total", &labels) > 0.0);
 }
 
 fn results_are_reported_and_follow_an_exception(cluster: &Installed) {
@@ -178,6 +196,15 @@ fn results_are_reported_and_follow_an_exception(cluster: &Installed) {
     cluster.apply(exception);
     wait_for_result("old", "KyvernoValidatingPolicy", "skip");
     cluster.kubectl(CREATE_UNPINNED);
+
+    // Nothing is written when an exception expires, yet the report follows.
+    let soon = Timestamp::now() + SignedDuration::from_secs(3);
+    let patch = json!({"spec": {"expiresAt": soon.to_string()}});
+    cluster.kubectl(&format!(
+        "patch policyexceptions.policies.kyverno.io e --type merge -p {patch}"
+    ));
+    wait_for_result("old", "KyvernoValidatingPolicy", "fail");
+    cluster.kubectl_error(CREATE_UNPINNED);
 }
 
 #[test]
@@ -217,6 +244,7 @@ fn policies_generate_mutate_and_delete_stored_objects() {
     schedule_a_deletion(&cluster);
     a_generating_policy_synchronizes_its_objects(&cluster);
     a_mutating_policy_changes_an_existing_object(&cluster);
+    a_template_updates_its_object_in_place_and_sets_off_no_other_policy(&cluster);
 
     cluster.while_down(|| cluster.kubectl("delete generatingpolicy p"));
     cluster.wait_until_deleted("configmap one");
@@ -304,9 +332,53 @@ fn a_mutating_policy_changes_an_existing_object(cluster: &Installed) {
               expression: "[JSONPatch{op: 'add', path: '/data', value: {'v': 'marked'}}]"
     "#;
     let policy = core_policy("NamespacedMutatingPolicy", "p", &["limitranges"], fields);
-    cluster.apply_and_wait_ready(&policy);
     cluster.kubectl("create configmap target");
+    cluster.apply_and_wait_ready(&policy);
+    // A new policy runs once without a trigger.
+    cluster.wait_for_field("configmap target", "/data/v", "marked");
 
+    cluster.kubectl(r#"patch configmap target -p {"data":{"v":"changed"}}"#);
     cluster.apply(&object("v1", "LimitRange", "trigger"));
     cluster.wait_for_field("configmap target", "/data/v", "marked");
+}
+
+fn a_template_updates_its_object_in_place_and_sets_off_no_other_policy(cluster: &Installed) {
+    let template = r#"
+        generate:
+          - template:
+              interpolate: cel
+              value: |
+                apiVersion: v1
+                kind: $KIND
+                metadata:
+                  name: (( object.metadata.name ))
+                  annotations:
+                    v: (( object.metadata.annotations.v ))
+    "#;
+    let policy = |name, trigger, kind| {
+        let fields = template.replace("$KIND", kind);
+        core_policy("NamespacedGeneratingPolicy", name, &[trigger], &fields)
+    };
+    cluster.kubectl("create namespace templates");
+    let namespace = cluster.in_namespace("templates");
+    namespace.apply_and_wait_ready(&documents(&[
+        policy("first", "limitranges", "Secret"),
+        policy("second", "secrets", "ConfigMap"),
+    ]));
+
+    let trigger = |kind, name, value| {
+        let metadata = json!({"name": name, "annotations": {"v": value}});
+        namespace
+            .apply(&json!({"apiVersion": "v1", "kind": kind, "metadata": metadata}).to_string());
+    };
+    trigger("LimitRange", "a", "1");
+    namespace.wait_for_field("secret a", "/metadata/annotations/v", "1");
+    let uid = namespace.uid("secret a");
+    trigger("LimitRange", "a", "2");
+    namespace.wait_for_field("secret a", "/metadata/annotations/v", "2");
+    assert_eq!(namespace.uid("secret a"), uid);
+
+    trigger("Secret", "by-hand", "3");
+    namespace.wait_for_field("configmap by-hand", "/metadata/annotations/v", "3");
+    assert!(!namespace.exists("configmap a"));
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use lintel_engine::model::{Phase, Policy, PolicySet, Rule};
 use lintel_object::{Fields, ObjectId, digest};
 use serde_json::Value;
@@ -21,7 +22,7 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    pub fn new(set: &PolicySet, discovery: &Discovery) -> Self {
+    pub fn new(set: &PolicySet, discovery: &Discovery, now: Timestamp) -> Self {
         let scanning_rules = reporting_rules(set)
             .filter(|(policy, rule)| policy.scans_rule(rule))
             .map(|(_, rule)| rule);
@@ -29,7 +30,12 @@ impl Coverage {
             .kinds_matched_by(scanning_rules)
             .iter()
             .filter(|resource| can_have_report(resource.gvk()))
-            .map(|resource| (resource.scope(""), policies_digest(set, &resource.kind)))
+            .map(|resource| {
+                (
+                    resource.scope(""),
+                    policies_digest(set, &resource.kind, now),
+                )
+            })
             .collect();
         Self {
             kinds,
@@ -88,13 +94,14 @@ fn rules_scanning<'a>(
 
 /// Returns a digest of the policies that scan a kind, and of the exceptions to their rules. An
 /// exception is identified by its address, as it is compiled again whenever it changes.
-fn policies_digest(set: &PolicySet, kind: &str) -> u64 {
+fn policies_digest(set: &PolicySet, kind: &str, now: Timestamp) -> u64 {
     let rules: Vec<_> = rules_scanning(set, kind).collect();
     let mut digests = Vec::new();
     for rules in rules.chunk_by(|(left, _), (right, _)| std::ptr::eq(*left, *right)) {
         let exceptions: Vec<_> = set
             .exceptions
             .iter()
+            .filter(|exception| !exception.has_expired(now))
             .filter(|exception| {
                 rules
                     .iter()
@@ -193,7 +200,7 @@ spec:
         let discovery = Discovery {
             resources: vec![config_maps(), events],
         };
-        let previous = Coverage::new(&original(), &discovery);
+        let previous = Coverage::new(&original(), &discovery, Timestamp::UNIX_EPOCH);
         let no_reports = "name: p\n  labels: {reports.kyverno.io/disabled: ''}";
         let cases = [
             // edit, kinds to scan again, whether to prune reports
@@ -205,7 +212,7 @@ spec:
             (("name: p", no_reports), vec![], true),
         ];
         for ((from, to), expected, prunes) in cases {
-            let current = Coverage::new(&set_with(from, to), &discovery);
+            let current = Coverage::new(&set_with(from, to), &discovery, Timestamp::UNIX_EPOCH);
             let changed: Vec<_> = current
                 .kinds()
                 .filter(|kind| current.has_changed_for(kind, &previous))

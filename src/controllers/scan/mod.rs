@@ -13,6 +13,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use lintel_engine::model::{PolicySet, Scope};
 use lintel_object::ObjectId;
 use lintel_object::kinds::Gvk;
@@ -144,7 +145,8 @@ impl Controller for ScanController {
 }
 
 impl ScanController {
-    /// Starts sweeps at each scan interval, and when the policies or the served kinds change.
+    /// Starts sweeps at each scan interval, when the policies or the served kinds change, and when
+    /// an exception expires.
     async fn watch_policies(&self) {
         let scan_interval = self
             .context
@@ -159,6 +161,7 @@ impl ScanController {
         // What `coverage` was computed from. Its digests include the addresses of exceptions, and
         // holding the set keeps those addresses from being reused.
         let mut inputs: Option<(Arc<PolicySet>, Arc<Discovery>)> = None;
+        let mut next_expiry = None;
         loop {
             let is_full_scan = tokio::select! {
                 biased;
@@ -170,10 +173,16 @@ impl ScanController {
             let is_unchanged = inputs.as_ref().is_some_and(|(last_set, last_discovery)| {
                 Arc::ptr_eq(last_set, &set) && *last_discovery == discovery
             });
-            if is_unchanged && !is_full_scan {
+            let now = Timestamp::now();
+            if is_unchanged && !is_full_scan && next_expiry.is_none_or(|expiry| now < expiry) {
                 continue;
             }
 
+            let expiries = set
+                .exceptions
+                .iter()
+                .filter_map(|exception| exception.expires);
+            next_expiry = expiries.filter(|expiry| now < *expiry).min();
             *self.set.lock() = set.for_scans().into();
             let are_reports_served = self.reporter.is_served();
             if is_full_scan {
@@ -182,7 +191,7 @@ impl ScanController {
             let current = match (are_reports_served, scan_interval) {
                 (false, _) => Coverage::default(),
                 (true, None) => Coverage::without_scans(&set),
-                (true, Some(_)) => Coverage::new(&set, &discovery),
+                (true, Some(_)) => Coverage::new(&set, &discovery, now),
             };
             let previous = std::mem::replace(&mut coverage, current);
 

@@ -1,8 +1,5 @@
 //! How policies decide the response to an AdmissionReview.
 
-use std::io::{Read, Write};
-use std::net::TcpListener;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
@@ -10,7 +7,7 @@ use super::{pod_policy, pod_review};
 use crate::fixtures::TEAM_NAMESPACE;
 use crate::support::{
     AUDIT_EVERYTHING, Folder, Server, admission_review, assert_contains, assert_contains_all,
-    assert_lacks, command, documents, elements, one_rule_policy, run, wait_for, wait_until,
+    command, documents, elements, run, wait_for, wait_until,
 };
 
 #[test]
@@ -132,57 +129,4 @@ fn a_generate_rule_only_logs_its_objects() {
         objects,
         ["ConfigMap team-a/settings", "Secret team-a/pull-secret"]
     );
-}
-
-#[test]
-fn a_service_is_called_only_at_addresses_that_the_operator_allows() {
-    let rule = r#"
-        context:
-          - name: reply
-            apiCall:
-              service:
-                url: http://$ADDRESS/verdict
-        validate:
-          failureAction: Enforce
-          deny:
-            conditions:
-              - key: "{{ reply.deny }}"
-                operator: Equals
-                value: true
-    "#;
-    let service = TcpListener::bind("127.0.0.1:0").unwrap();
-    let rule = rule.replace("$ADDRESS", &service.local_addr().unwrap().to_string());
-    let folder = Folder::with_files(&[("p.yaml", &one_rule_policy("p", "Pod", &rule))]);
-
-    let with_defaults = Server::start(&folder, "--policies p.yaml");
-    assert_contains(
-        &with_defaults.denial("/validate", &pod_review()),
-        "blocked;",
-    );
-    drop(with_defaults);
-
-    let server = Server::start(&folder, "--policies p.yaml --allow-calls-to 127.0.0.1/32");
-    let listener = service.try_clone().unwrap();
-    let answering = std::thread::spawn(move || answer_once(&listener));
-    assert!(server.allows("/validate", &pod_review()));
-    let request = answering.join().unwrap().to_lowercase();
-    assert!(request.starts_with("get /verdict"), "{request}");
-    assert_lacks(&request, "authorization");
-
-    // The service still listens, but answers no more requests.
-    assert_contains(
-        &server.denial("/validate?timeout=1s", &pod_review()),
-        "deadline",
-    );
-}
-
-/// Answers one HTTP request, and returns it.
-fn answer_once(listener: &TcpListener) -> String {
-    let (mut connection, _) = listener.accept().unwrap();
-    let mut request = [0; 4096];
-    let length = connection.read(&mut request).unwrap();
-    connection
-        .write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 14\r\n\r\n{\"deny\":false}")
-        .unwrap();
-    String::from_utf8_lossy(&request[..length]).into_owned()
 }

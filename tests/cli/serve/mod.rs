@@ -1,8 +1,10 @@
 //! `lintel serve` without a cluster.
 
 mod admission;
+mod calls;
 mod limits;
 mod reload;
+mod telemetry;
 mod transport;
 
 use serde_json::Value;

@@ -18,7 +18,7 @@ const UNCHANGED: &str = "1 s 1 s s";
 
 /// Each scenario, with the values that its ConfigMaps end up with, in the order of [`RULES`]. `-`
 /// stands for a missing object, and `?` marks an object without the policy's labels.
-const SCENARIOS: [(&str, &str); 13] = [
+const SCENARIOS: [(&str, &str); 14] = [
     ("existed", "own? own? 1 s s"),
     ("modified", "x x 1 s s"),
     ("deleted", "- - 1 s s"),
@@ -32,6 +32,7 @@ const SCENARIOS: [(&str, &str); 13] = [
     ("rules-removed", "1 s - s s"),
     ("policy-deleted", "1 s - s s"),
     ("orphaned", UNCHANGED),
+    ("not-orphaned", "1 s - - -"),
 ];
 
 /// The values of each scenario's ConfigMaps.
@@ -143,12 +144,16 @@ impl Policy {
                 _ => CLONE_LIST,
             };
             let synchronize = !rule.starts_with("loose-");
-            let orphan = self.scenario == "orphaned";
+            let orphan = match self.scenario {
+                "orphaned" => "true",
+                "not-orphaned" => "false",
+                _ => "null",
+            };
             policy += &(indent(START_OF_RULE, 4) + &indent(source, 8))
                 .replace("$RULE", rule)
                 .replace("$SCENARIO", self.scenario)
                 .replace("$SYNCHRONIZE", &synchronize.to_string())
-                .replace("$ORPHAN", &orphan.to_string())
+                .replace("$ORPHAN", orphan)
                 .replace("$SUFFIX", self.target_suffix)
                 .replace("$VALUE", self.value);
         }
@@ -242,7 +247,7 @@ fn make_all_changes(cluster: &Installed) {
     cluster.kubectl("annotate serviceaccount trigger -n trigger-updated --overwrite v=2");
     cluster.kubectl("label serviceaccount trigger -n trigger-unmatched scenario-");
     cluster.kubectl("delete serviceaccount trigger -n trigger-deleted");
-    cluster.kubectl("delete clusterpolicy policy-deleted orphaned");
+    cluster.kubectl("delete clusterpolicy policy-deleted orphaned not-orphaned");
 
     let edited_policies = [
         Policy {

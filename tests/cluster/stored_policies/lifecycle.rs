@@ -67,6 +67,46 @@ fn a_kind_that_is_not_served_is_a_warning_or_an_error() {
 }
 
 #[test]
+fn the_namespace_of_a_generate_rule_must_suit_its_kinds() {
+    let namespace = shared_namespace("generate-scopes");
+    for (generate, message) in [
+        (
+            "{apiVersion: v1, kind: Namespace, name: a, namespace: b, data: {}}",
+            "must not be set for a cluster-wide resource",
+        ),
+        (
+            "{apiVersion: v1, kind: Secret, name: a, data: {}}",
+            "must be set for a namespaced resource",
+        ),
+        (
+            "{cloneList: {namespace: b, kinds: [v1/Namespace]}}",
+            "forbidden for cluster-wide target resources",
+        ),
+        (
+            "{namespace: a, cloneList: {namespace: b, kinds: [v1/Secret, v1/Namespace]}}",
+            "mixed scope",
+        ),
+    ] {
+        let policy = one_rule_policy("p", "LimitRange", &format!("generate: {generate}"));
+        assert_contains(&namespace.dry_run(&policy).failure(), message);
+    }
+}
+
+#[test]
+fn kubectl_explain_describes_nested_fields() {
+    let namespace = shared_namespace("explain");
+    for field in [
+        "clusterpolicy.spec.rules.validate.foreach.list",
+        "generatingpolicy.spec.generate.template.interpolate",
+        "configurationpolicy.spec.object-templates.complianceType",
+    ] {
+        let explanation = namespace.kubectl(&format!("explain {field}"));
+        let (_, description) = explanation.split_once("DESCRIPTION:").unwrap();
+        assert!(description.split_whitespace().count() > 3, "{explanation}");
+    }
+}
+
+#[test]
 fn a_policy_is_enforced_from_ready_until_deleted() {
     let cluster = Installed::new();
     cluster.apply_and_wait_ready(team_policy::POLICY);

@@ -62,6 +62,10 @@ impl Exception {
         }
     }
 
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.expires.is_some_and(|expiry| expiry <= now)
+    }
+
     /// Whether it lists this rule, or the rule's whole policy.
     pub fn names(&self, policy: &Policy, rule: &Rule) -> bool {
         if let Some(allowance) = &self.allowance {

@@ -178,6 +178,64 @@ fn kyverno_functions_return_the_expected_values() {
 }
 
 #[test]
+fn a_function_has_the_same_result_under_each_of_its_names() {
+    assert_all_true(&[
+        "hash.md5('a') == md5('a') && hash.sha1('a') == sha1('a') && hash.sha256('a') == sha256('a')",
+        "user.parseServiceAccount('system:serviceaccount:a:b').Namespace == 'a'",
+        "random.random('[a]{3}') == 'aaa'",
+        "transform.listObjToMap([{'k': 'a'}], [{'v': 1}], 'k', 'v') == {'a': 1}",
+    ]);
+    for (old, new, arguments) in [
+        ("resource.Get", "resource.get", "('v1', 'pods', 'a', 'b')"),
+        ("resource.List", "resource.list", "('v1', 'pods', 'a')"),
+        ("globalContext.Get", "globalContext.get", "('a', '')"),
+        ("http.Get", "http.get", "('https://a.example')"),
+        (
+            "http.Client('').Post",
+            "http.client('').post",
+            "('https://a.example', {})",
+        ),
+    ] {
+        let [old, new] = [old, new].map(|name| evaluate(&format!("{name}{arguments}")));
+        assert_eq!(old, new);
+        assert!(!new.unwrap_err().starts_with("refused"), "{arguments}");
+    }
+}
+
+#[test]
+fn regex_json_and_gzip_return_the_expected_values() {
+    assert_all_true(&[
+        r"regex.replace('a-b a-c', '(a)-(.)', r'\2\1 $1') == 'ba $1 ca $1'",
+        "regex.replace('aaa', 'a', 'b', 2) == 'bba' && regex.replace('aa', 'a', 'b', -1) == 'bb'",
+        "regex.extract('k=v', '=(.)').value() == 'v' && !regex.extract('k=', '=(.*)').hasValue()",
+        "regex.extractAll('a1 b22', '[0-9]+') == ['1', '22']",
+        r#"json.marshal({'b': '<', 'a': [1]}) == r'{"a":[1],"b":"\u003c"}'"#,
+        "json.unmarshal(json.encode(object.tags)) == object.tags",
+        "gzip.decompress(gzip.compress('añ')) == 'añ' && gzip.compress('a') == gzip.compress('a')",
+    ]);
+    assert_all_fail(&[
+        (r"regex.replace('a', 'a', r'\1')", "group"),
+        ("regex.extract('ab', '(a)(b)')", "group"),
+        ("gzip.decompress(b'plain')", "gzip"),
+    ]);
+}
+
+#[test]
+fn decompression_stops_at_its_limit() {
+    // Compressed texts may be joined, so each variable doubles the kibibyte of the first.
+    let mut variables = vec![format!("gzip.compress('{}')", "a".repeat(1024))];
+    variables.extend((0..14).map(|index| format!("variables.v{index} + variables.v{index}")));
+    let size = |index| {
+        evaluate_with(
+            &variables,
+            &format!("gzip.decompress(variables.v{index}).size()"),
+        )
+    };
+    assert_eq!(size(10), Ok((1 << 20).into()));
+    assert_fails_with(size(14), "over the limit of 8388608 bytes");
+}
+
+#[test]
 fn a_local_shadows_a_library_of_the_same_name() {
     assert_all_true(&["['x'].all(image, image.contains('x'))"]);
 }

@@ -164,6 +164,34 @@ const AUTOGEN_CASES: &str = "
 ";
 
 #[test]
+fn a_policy_that_kyverno_refuses_at_apply_time_still_runs_if_it_is_stored() {
+    let cases = r#"
+        - error: no matching overload for `resource.list` in a cluster-wide policy
+          policy:
+            spec:
+              validations: [{expression: "resource.List('v1', 'pods') != null"}]
+
+        - error: no matching overload for `generator.apply` in a namespaced policy
+          policy:
+            kind: NamespacedGeneratingPolicy
+            spec:
+              generate: [{expression: "generator.apply('shop', [object])"}]
+
+        - error: at least one of `admission` and `mutateExisting`
+          policy:
+            kind: MutatingPolicy
+            spec:
+              evaluation: {admission: {enabled: false}}
+              mutations: [{patchType: JSONPatch, jsonPatch: {expression: "[]"}}]
+    "#;
+    for case in parse_cases(cases) {
+        let policy = compile(&merge_into_base(&case["policy"])).unwrap();
+        let error = policy.apply_error.unwrap().to_string();
+        assert!(error.contains(case.text(&["error"])), "{error}");
+    }
+}
+
+#[test]
 fn autogen_depends_on_the_controllers_and_on_the_match_constraints() {
     for case in parse_cases(AUTOGEN_CASES) {
         let mut document = document(ALWAYS_VALID);

@@ -64,3 +64,47 @@ fn check_call(call: &PollSpec, at: &FieldPath) -> Result<(), FieldError> {
         "write a duration such as `10m`",
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use lintel_object::yaml;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_incomplete_entry_is_rejected_with_its_path() {
+        let check = |spec| {
+            check_global_entry(&json!({
+                "apiVersion": "kyverno.io/v2",
+                "kind": "GlobalContextEntry",
+                "metadata": {"name": "g"},
+                "spec": yaml::parse(spec).unwrap(),
+            }))
+        };
+        check("{kubernetesResource: {version: v1, resource: pods}}").unwrap();
+
+        for (spec, path) in [
+            ("{}", "spec:"),
+            (
+                "{kubernetesResource: {version: v2, resource: a}}",
+                "spec.kubernetesResource:",
+            ),
+            (
+                "{apiCall: {urlPath: /a, data: [{key: a, value: b}]}}",
+                "spec.apiCall.method:",
+            ),
+            (
+                "{apiCall: {urlPath: /a, retryLimit: 0}}",
+                "spec.apiCall.retryLimit:",
+            ),
+            (
+                "{apiCall: {urlPath: /a}, projections: [{jmesPath: a}]}",
+                "spec.projections[0]:",
+            ),
+        ] {
+            let error = check(spec).unwrap_err().to_string();
+            assert!(error.starts_with(path), "{error}");
+        }
+    }
+}

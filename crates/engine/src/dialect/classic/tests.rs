@@ -474,3 +474,17 @@ fn autogen_depends_on_the_annotation_and_on_the_rule() {
         assert_eq!(case.list(&["names"]), names, "{case}");
     }
 }
+
+#[test]
+fn the_status_names_the_group_and_version_of_each_built_in_controller() {
+    let rule = |kinds: &str| {
+        yaml::parse(&format!(
+            "match: {{any: [{{resources: {{kinds: [{kinds}]}}}}]}}"
+        ))
+        .unwrap()
+    };
+    assert_eq!(
+        super::autogen::with_full_kinds(rule("Job, ReplicationController, Rollout")),
+        rule("batch/v1/Job, v1/ReplicationController, Rollout")
+    );
+}

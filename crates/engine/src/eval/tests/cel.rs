@@ -121,6 +121,46 @@ fn a_failed_lookup_is_an_error_and_not_a_mismatch() {
 }
 
 #[test]
+fn a_missing_object_is_null_but_a_failed_lookup_is_an_error() {
+    let get = "resource.get('v1', 'configmaps', 'x', 'a')";
+    let result = |expression: String, answer: &dyn Fn(&Lookup) -> Answer| {
+        let set = compile(&[policy_with_validation("ValidatingPolicy", &expression)]);
+        statuses(&run_with(&set, Phase::Validate, &create(pod()), answer))
+    };
+    let missing = always(Value::Null);
+    let is_null = format!("type({get}) == type(null)");
+
+    assert_eq!(result(is_null.clone(), &missing), "pass");
+    assert_eq!(
+        result(format!("{get}.?data.k.orValue(true)"), &missing),
+        "pass"
+    );
+    assert_eq!(result(format!("{get}.data == {{}}"), &missing), "error");
+    assert_eq!(result(is_null, &unreachable_cluster), "error");
+}
+
+#[test]
+fn a_result_has_the_audit_annotations_and_the_index_of_its_validation() {
+    let properties = |second_validation: &str| {
+        let spec = json!({
+            "validations": [{"expression": "true"}, {"expression": second_validation}],
+            "auditAnnotations": [{"key": "kind", "valueExpression": "object.kind"}],
+        });
+        let set = compile(&[cel_policy("ValidatingPolicy", &spec)]);
+        let evaluation = run(&set, Phase::Validate, &create(pod()));
+        let mut properties = evaluation.findings[0].report_properties();
+        properties.remove("process");
+        json!(properties)
+    };
+    assert_eq!(properties("true"), json!({"kind": "Pod"}));
+    assert_eq!(
+        properties("false"),
+        json!({"kind": "Pod", "cel.validationIndex": "1"})
+    );
+    assert_eq!(properties("object.gone")["cel.validationIndex"], "1");
+}
+
+#[test]
 fn the_lookups_of_a_loop_take_one_round() {
     let expression = "['a', 'b'].all(name, resource.Get('v1', 'configmaps', 'x', name).ok)";
     let set = compile(&[policy_with_validation("ValidatingPolicy", expression)]);

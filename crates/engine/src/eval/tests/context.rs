@@ -259,6 +259,10 @@ fn a_namespaced_policy_looks_up_only_in_its_namespace() {
         ))]
     );
     assert_eq!(
+        lookups(yaml("configMap: {name: c}")),
+        lookups(yaml("configMap: {namespace: shop, name: c}"))
+    );
+    assert_eq!(
         lookups(yaml(
             "apiCall: {urlPath: /apis/apps/v1/namespaces/shop/deployments}"
         )),

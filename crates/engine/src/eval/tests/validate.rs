@@ -139,6 +139,25 @@ fn foreach_combines_the_results_of_its_elements() {
                 conditions:
                   - {key: '{{ element }}', operator: Equals, value: 1}
 
+        # An error in one list counts only if no element is checked.
+        - status: pass
+          foreach:
+            - list: length(request.object.spec.absent)
+              pattern: {a: b}
+            - list: request.object.spec.rows
+              pattern:
+                =(cells): '>0'
+
+        # The row without cells is passed over, as its preconditions cannot be evaluated.
+        - status: pass
+          foreach:
+            - list: request.object.spec.rows
+              preconditions:
+                all:
+                  - {key: '{{ length(element.cells) }}', operator: GreaterThan, value: 0}
+              pattern:
+                cells: '>0'
+
         # One row has no cells.
         - status: error
           foreach:
