@@ -10,6 +10,7 @@
 //! the rule may use. The compiler's methods are in one file for each part of a rule: `filters.rs`,
 //! `context.rs`, `conditions.rs`, `validate.rs`, `mutate.rs` and `generate.rs`.
 
+mod apply_checks;
 pub mod autogen;
 mod broken;
 pub mod cleanup;
@@ -74,6 +75,7 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
         applies_one_rule: spec.apply_rules == ApplyRules::One,
         emits_warnings: spec.emit_warning,
         webhook: webhook_settings(&spec),
+        apply_error: apply_checks::first_error(document),
         ..Policy::new(id, document)
     })
 }
