@@ -237,7 +237,7 @@ fn resolve_with<T>(object: &Value, evaluate: impl Fn(&EvalContext) -> Result<T, 
 fn run_case(case: &Case) -> usize {
     exercise_yaml(case);
     let policy = match dialect::compile(&case.policy) {
-        Ok(Some(Document::Policy(policy))) => policy,
+        Ok(Some(Document::Policy(policy))) => *policy,
         Err(error) => dialect::broken(&case.policy, &error),
         Ok(_) => return 0,
     };

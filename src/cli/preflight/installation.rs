@@ -35,7 +35,7 @@ const fn unsupported(name: &'static str, default: &'static str) -> KyvernoFlag {
     }
 }
 
-const FLAGS: [KyvernoFlag; 19] = [
+const FLAGS: [KyvernoFlag; 27] = [
     supported(
         "admissionReports",
         "true",
@@ -79,6 +79,31 @@ const FLAGS: [KyvernoFlag; 19] = [
         "true",
         "features.backgroundScan.skipResourceFilters",
     ),
+    supported(
+        "allowHTTPInNamespacedPolicies",
+        "false",
+        "serviceCalls.fromPolicies",
+    ),
+    supported(
+        "apiCallTimeout",
+        "30s",
+        "features.globalContext.apiCallTimeout",
+    ),
+    supported(
+        "excludeBootstrapResources",
+        "false",
+        "features.excludeBootstrapResources.enabled",
+    ),
+    supported("httpAllowlist", "", "serviceCalls.httpAllowlist"),
+    supported("httpBlocklist", "", "serviceCalls.httpBlocklist"),
+    supported(
+        "enableTracing",
+        "false",
+        "admissionController.tracing.enabled",
+    ),
+    supported("tracingAddress", "", "admissionController.tracing.address"),
+    supported("tracingCreds", "", "admissionController.tracing.creds"),
+    supported("tracingPort", "4317", "admissionController.tracing.port"),
     unsupported("allowedResults", "pass,fail,error,warn,skip"),
     unsupported("autoUpdateWebhooks", "true"),
     unsupported("dumpPayload", "false"),
@@ -86,7 +111,6 @@ const FLAGS: [KyvernoFlag; 19] = [
         "enableReporting",
         "validate,mutate,mutateExisting,imageVerify,generate",
     ),
-    unsupported("enableTracing", "false"),
     unsupported("imagePullSecrets", ""),
     unsupported("otelConfig", "prometheus"),
     unsupported("webhookTimeout", "10"),

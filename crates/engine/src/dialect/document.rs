@@ -27,7 +27,7 @@ const REJECTED_KINDS: [&str; 6] = [
 
 /// A compiled document.
 pub enum Document {
-    Policy(Policy),
+    Policy(Box<Policy>),
     Exception(Exception),
     Binding(Binding),
 }
@@ -44,7 +44,7 @@ pub fn compile(document: &Value) -> Result<Option<Document>, FieldError> {
         return Ok(None);
     };
     let compiled = match kind {
-        DocumentKind::Policy(kind) => Document::Policy(compile_policy(kind, document)?),
+        DocumentKind::Policy(kind) => Document::Policy(compile_policy(kind, document)?.into()),
         DocumentKind::Exception(_) => Document::Exception(compile_exception(document)?),
         DocumentKind::Binding(kind) => Document::Binding(Binding::compile(kind, document)?),
     };

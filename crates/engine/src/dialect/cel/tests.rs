@@ -46,7 +46,7 @@ fn parse_cases(table: &str) -> Vec<Value> {
 
 fn compile(document: &Value) -> Result<Policy, FieldError> {
     match dialect::compile(document)? {
-        Some(Document::Policy(policy)) => Ok(policy),
+        Some(Document::Policy(policy)) => Ok(*policy),
         _ => panic!("not recognised as a policy: {document}"),
     }
 }

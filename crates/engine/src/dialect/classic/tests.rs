@@ -38,7 +38,7 @@ fn compile_case(case: &Value) -> Result<Policy, FieldError> {
         json::overlay(&mut document, changes);
     }
     match compile(&document)? {
-        Some(Document::Policy(policy)) => Ok(policy),
+        Some(Document::Policy(policy)) => Ok(*policy),
         _ => panic!("not recognised as a policy: {case}"),
     }
 }
