@@ -3,10 +3,10 @@
 use insta::assert_snapshot;
 use serde_json::Value;
 
-use crate::fixtures::TEAM_NAMESPACE;
+use crate::fixtures::{BARE_POD, TEAM_NAMESPACE};
 use crate::support::{
     AUDIT_EVERYTHING, Folder, assert_contains, assert_contains_all, documents, indent,
-    one_rule_policy, read_repo_file, repo_path,
+    one_rule_policy, read_repo_file, repo_path, yaml,
 };
 use crate::transcript;
 
@@ -236,4 +236,35 @@ fn a_result_picks_its_policy_by_kind_and_values_give_the_operation() {
         &folder.lintel("test .").success(),
         "2 tests passed and 0 tests failed",
     );
+}
+
+#[test]
+fn an_expected_file_may_lack_some_objects_unless_the_test_forbids_that() {
+    let rule = "mutate: {patchStrategicMerge: {metadata: {labels: {seen: a}}}}";
+    let patched = indent(BARE_POD, 0) + "  labels: {seen: a}";
+    let folder = Folder::with_files(&[
+        ("p.yaml", &one_rule_policy("p", "Pod", rule)),
+        (
+            "pods.yaml",
+            &documents(&[BARE_POD, &BARE_POD.replace("web", "db")]),
+        ),
+        ("web.yaml", &patched),
+    ]);
+    for (fields, passes) in [
+        ("resources: [web, db]", true),
+        ("resources: [web, db], failOnMissingResources: true", false),
+        ("resources: [db]", false),
+    ] {
+        let test = format!(
+            "
+            policies: [p.yaml]
+            resources: [pods.yaml]
+            results:
+              - {{policy: p, result: pass, patchedResources: web.yaml, {fields}}}"
+        );
+        folder.write("kyverno-test.yaml", &test);
+        let output = folder.lintel("test . -o json");
+        assert_eq!(output.is_success(), passes, "{fields}");
+        assert_eq!(yaml(&output.stdout)[0]["RULE"], "r");
+    }
 }

@@ -41,6 +41,15 @@ pub struct TestRow {
     pub message: String,
     /// A unified diff from the expected object to the actual one, if they differ.
     pub diff: String,
+    pub listing: Listing,
+}
+
+/// Whether the file of expected objects has the object of a row.
+#[derive(PartialEq)]
+pub enum Listing {
+    NotNeeded,
+    Listed,
+    Missing(ObjectId),
 }
 
 impl TestRow {
@@ -50,6 +59,14 @@ impl TestRow {
             reason: reason.into(),
             ..self
         }
+    }
+
+    fn fail_if_missing(self) -> Self {
+        let Listing::Missing(id) = &self.listing else {
+            return self;
+        };
+        let reason = format!("Not found: the expected file has no {id}");
+        self.into_failure(reason)
     }
 
     /// Turns the row into a failure with a diff, if the two values differ.
@@ -100,6 +117,12 @@ pub fn check(
     };
     if rows.is_empty() {
         rows.push(checker.failure("Not found: the test has no resource"));
+    }
+
+    // As in Kyverno, the file may have only some of the objects. With none, it is the wrong file.
+    let has_listed = rows.iter().any(|row| row.listing == Listing::Listed);
+    if expectation.fail_on_missing_resources || !has_listed {
+        rows = rows.into_iter().map(TestRow::fail_if_missing).collect();
     }
     rows
 }
@@ -255,7 +278,7 @@ impl Checker<'_> {
 
     fn check_finding(&self, result: &ObjectResult, finding: &Finding) -> Vec<TestRow> {
         let status = finding.status();
-        let row = self.check_status(&result.object, Some(status), finding.message());
+        let row = self.check_finding_status(&result.object, status, finding);
         let stage = result
             .stages
             .iter()
@@ -298,8 +321,17 @@ impl Checker<'_> {
         } else {
             Status::Pass
         };
-        let row = self.check_status(&write.object, Some(status), finding.message());
+        let row = self.check_finding_status(&write.object, status, finding);
         self.check_object(row, &write.object, status)
+    }
+
+    /// An expectation without a rule covers them all, so each of its rows names its own.
+    fn check_finding_status(&self, object: &Value, status: Status, finding: &Finding) -> TestRow {
+        let mut row = self.check_status(object, Some(status), finding.message());
+        if row.rule.is_empty() && finding.policy.semantics().has_named_rules {
+            row.rule.clone_from(&finding.rule.name);
+        }
+        row
     }
 
     /// Compares a status with the expected one. `None`, for a rule that did not apply, counts as
@@ -324,23 +356,24 @@ impl Checker<'_> {
             actual: status.map_or("excluded", Status::name),
             message,
             diff: String::new(),
+            listing: Listing::NotNeeded,
         }
     }
 
-    /// Fails a passing row if `actual` differs from the expected object. An object may be missing
-    /// from the expected file only if the rule did not change it, and the test allows that.
-    fn check_object(&self, row: TestRow, actual: &Value, status: Status) -> TestRow {
+    /// Fails a passing row if `actual` differs from the expected object. An object that the rule
+    /// did not change needs no expected one, unless the test asks for that.
+    fn check_object(&self, mut row: TestRow, actual: &Value, status: Status) -> TestRow {
         if !row.is_ok || self.expected_objects.is_none() {
             return row;
         }
         let Some(expected) = self.find_expected(actual) else {
-            if status != Status::Pass && !self.expectation.fail_on_missing_resources {
-                return row;
+            if status == Status::Pass || self.expectation.fail_on_missing_resources {
+                row.listing = Listing::Missing(ObjectId::from_object(actual));
             }
-            let id = ObjectId::from_object(actual);
-            return row.into_failure(format!("Not found: the expected file has no {id}"));
+            return row;
         };
 
+        row.listing = Listing::Listed;
         let expected = normalize(expected.clone());
         let actual = normalize(prepare_for_apply(actual.clone()));
         row.compare(&expected, &actual)
