@@ -291,11 +291,20 @@ impl<'a> ConfigBuilder<'a> {
             group.filters = filters;
             group.timeout_seconds = timeout_seconds(policy);
             group.policies.push(policy);
-            for rule in rules {
-                if !group.rules.contains(&rule) {
-                    group.rules.push(rule);
-                }
-            }
+            group.rules.extend(rules);
+        }
+        for group in groups.values_mut() {
+            group.rules.sort_by_cached_key(|rule| {
+                let RuleWithOperations {
+                    api_groups,
+                    api_versions,
+                    resources,
+                    operations,
+                    ..
+                } = rule.clone();
+                [api_groups, api_versions, resources, operations]
+            });
+            group.rules.dedup();
         }
         groups
     }
@@ -359,7 +368,7 @@ impl<'a> ConfigBuilder<'a> {
         (filters, rules)
     }
 
-    /// Returns the `resourceRules` of a policy as webhook rules.
+    /// Returns the `resourceRules` of a policy as webhook rules. As in Kyverno, each list is sorted.
     fn declared_rules(&self, policy: &Policy, phase: Phase) -> Vec<RuleWithOperations> {
         // Kyverno registers a GeneratingPolicy for all operations.
         let needs_all_operations = self.settings.features.replaces_kyverno
@@ -369,15 +378,15 @@ impl<'a> ConfigBuilder<'a> {
 
         let to_webhook_rule = |rule: &ResourceRule| {
             use Operation::{Connect, Create, Delete, Update};
-            let operations = [Create, Update, Delete, Connect]
+            let operations = [Connect, Create, Delete, Update]
                 .into_iter()
                 .filter(|operation| needs_all_operations || rule.covers(*operation))
                 .map(|operation| operation.name().to_owned())
                 .collect();
             RuleWithOperations {
-                api_groups: Some(rule.api_groups.clone()),
-                api_versions: Some(rule.api_versions.clone()),
-                resources: Some(rule.resources.clone()),
+                api_groups: Some(sorted(&rule.api_groups)),
+                api_versions: Some(sorted(&rule.api_versions)),
+                resources: Some(sorted(&rule.resources)),
                 operations: Some(operations),
                 scope: Some(scope.into()),
             }
@@ -388,6 +397,12 @@ impl<'a> ConfigBuilder<'a> {
             .map(to_webhook_rule)
             .collect()
     }
+}
+
+fn sorted(names: &[String]) -> Vec<String> {
+    let mut names = names.to_vec();
+    names.sort();
+    names
 }
 
 fn timeout_seconds(policy: &Policy) -> i64 {

@@ -240,6 +240,17 @@ fn bootstrap_resources_are_kept_only_from_webhooks_that_fail_closed() {
 }
 
 #[test]
+fn the_rules_of_a_shared_webhook_are_sorted_and_not_repeated() {
+    let documents = [("a", "services"), ("b", "secrets"), ("c", "services")]
+        .map(|(name, plural)| cel_policy(name, "v1", plural, DEFAULTS));
+    let outline = outline(&webhooks(&documents));
+    assert!(
+        outline[0].ends_with("/a/b/c * v1/secrets v1/services 10"),
+        "{outline:?}"
+    );
+}
+
+#[test]
 fn webhook_names_are_unique_and_short_enough() {
     let similar_names = [
         "shop/prod-labels",
