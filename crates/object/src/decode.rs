@@ -178,7 +178,12 @@ impl<'a> Deserializer<'a> for Decoder<'a> {
 
     deserialize_only! {
         deserialize_bool: Value::Bool(_) => "a boolean",
+        deserialize_i32: Value::Number(_) => "a number",
         deserialize_i64: Value::Number(_) => "a number",
+        deserialize_u16: Value::Number(_) => "a number",
+        deserialize_u32: Value::Number(_) => "a number",
+        deserialize_u64: Value::Number(_) => "a number",
+        deserialize_f64: Value::Number(_) => "a number",
         deserialize_str: Value::String(_) => "a string",
         deserialize_seq: Value::Array(_) => "a list",
         deserialize_map: Value::Object(_) => "a map",
@@ -186,8 +191,8 @@ impl<'a> Deserializer<'a> for Decoder<'a> {
 
     forward_to_deserialize_any! {
         <W: Visitor<'a>>
-        i8 i16 i32 u8 u16 u32 u64 f32 f64 char bytes byte_buf unit unit_struct newtype_struct
-        tuple tuple_struct identifier ignored_any
+        i8 i16 u8 f32 char bytes byte_buf unit unit_struct newtype_struct tuple tuple_struct
+        identifier ignored_any
     }
 }
 
@@ -271,6 +276,19 @@ mod tests {
         decode::<Vec<Rule>>(&value, &FieldPath::from_keys(&["rules"]))
             .unwrap_err()
             .to_string()
+    }
+
+    #[test]
+    fn a_quoted_number_gets_the_same_hint_whatever_its_type() {
+        let quoted = json!("1");
+        let errors = [
+            decode::<i64>(&quoted, &FieldPath::ROOT).unwrap_err(),
+            decode::<u16>(&quoted, &FieldPath::ROOT).unwrap_err(),
+            decode::<usize>(&quoted, &FieldPath::ROOT).unwrap_err(),
+        ];
+        for error in errors {
+            assert!(error.to_string().ends_with("write it without quotes"));
+        }
     }
 
     #[test]

@@ -288,6 +288,14 @@ fn arguments_cannot_change_the_structure_of_an_api_path() {
         ),
         ("resource.List('v1', 'pods', '..')", "all dots"),
         (
+            "resource.get('apps/v1', 'deployments/scale', 'a', 'b')",
+            "/apis/apps/v1/namespaces/a/deployments/b/scale",
+        ),
+        (
+            "resource.get('v1', 'pods/../../secrets', 'a', 'b')",
+            "cannot hold `/`",
+        ),
+        (
             "resource.List('v1', 'pods', '', {'a': 'b,c'})",
             "a label holds only",
         ),
