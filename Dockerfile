@@ -3,6 +3,7 @@ WORKDIR /src
 
 # The dependencies are a layer of their own, which changes only with the manifests.
 COPY Cargo.toml Cargo.lock ./
+COPY .cargo .cargo
 COPY crates/compare/Cargo.toml crates/compare/
 COPY crates/engine/Cargo.toml crates/engine/
 COPY crates/expr/Cargo.toml crates/expr/

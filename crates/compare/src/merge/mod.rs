@@ -36,7 +36,8 @@ pub fn strategic_merge(object: &mut Value, patch: &Value) -> Result<(), String> 
             json::type_name(&patch)
         ));
     }
-    let merged = Merger::new(object, Flavor::Kyverno).merge_value(object.take(), patch, "", "")?;
+    let merged =
+        Merger::new(object, Flavor::Kyverno).merge_value(object.take(), patch, "", None)?;
     *object = merged.unwrap_or_else(|| Map::new().into());
     Ok(())
 }
@@ -45,7 +46,7 @@ pub fn strategic_merge(object: &mut Value, patch: &Value) -> Result<(), String> 
 /// it.
 pub fn kustomize_merge(object: &mut Value, patch: Value) -> Result<(), String> {
     let merged =
-        Merger::new(object, Flavor::Kustomize).merge_value(object.take(), patch, "", "")?;
+        Merger::new(object, Flavor::Kustomize).merge_value(object.take(), patch, "", None)?;
     *object = merged.unwrap_or_default();
     Ok(())
 }
@@ -77,19 +78,19 @@ impl Merger {
         }
     }
 
-    /// Merges the value of `parent.field`. The two names select the merge key of a list.
+    /// Merges the value of `field`. If that is a list, its items are matched by `list_key`.
     fn merge_value(
         &self,
         current: Value,
         patch: Value,
-        parent: &str,
         field: &str,
+        list_key: Option<ListKey>,
     ) -> Result<Option<Value>, String> {
         Ok(match patch {
             Value::Null => None,
             Value::Object(patch) => self.merge_map(current, patch, field)?,
             Value::Array(patch) => self
-                .merge_list(current, patch, parent, field)?
+                .merge_list(current, patch, field, list_key)?
                 .map(Value::Array),
             scalar => Some(scalar),
         })
@@ -102,7 +103,7 @@ impl Merger {
         patch: Value,
         field: &str,
     ) -> Result<Option<Value>, String> {
-        self.merge_value(current, patch, "", field)
+        self.merge_value(current, patch, field, self.list_key("", field))
     }
 
     fn merge_map(
@@ -125,7 +126,8 @@ impl Merger {
         };
         for (key, patch) in patch {
             let current = merged.remove(&key).unwrap_or_default();
-            if let Some(value) = self.merge_value(current, patch, field, &key)? {
+            let list_key = self.list_key(field, &key);
+            if let Some(value) = self.merge_value(current, patch, &key, list_key)? {
                 merged.insert(key, value);
             }
         }
@@ -136,8 +138,8 @@ impl Merger {
         &self,
         current: Value,
         mut patch: Vec<Value>,
-        parent: &str,
         field: &str,
+        list_key: Option<ListKey>,
     ) -> Result<Option<Vec<Value>>, String> {
         let directive = take_list_directive(&mut patch);
         let current = match (directive.as_str(), current) {
@@ -148,7 +150,7 @@ impl Merger {
             (None | Some("merge"), Value::Array(current)) => current,
             _ => Vec::new(),
         };
-        let merged = match (self.list_key(parent, field), self.flavor) {
+        let merged = match (list_key, self.flavor) {
             (None, _) => patch,
             (Some(key), Flavor::Kyverno) => self.merge_kyverno_list(current, patch, key, field)?,
             (Some(key), Flavor::Kustomize) => {
