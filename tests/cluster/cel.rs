@@ -362,8 +362,8 @@ fn a_template_updates_its_object_in_place_and_sets_off_no_other_policy(cluster: 
     cluster.kubectl("create namespace templates");
     let namespace = cluster.in_namespace("templates");
     namespace.apply_and_wait_ready(&documents(&[
-        policy("first", "limitranges", "Secret"),
-        policy("second", "secrets", "ConfigMap"),
+        policy("first", "limitranges", "ResourceQuota"),
+        policy("second", "resourcequotas", "ConfigMap"),
     ]));
 
     let trigger = |kind, name, value| {
@@ -372,13 +372,13 @@ fn a_template_updates_its_object_in_place_and_sets_off_no_other_policy(cluster: 
             .apply(&json!({"apiVersion": "v1", "kind": kind, "metadata": metadata}).to_string());
     };
     trigger("LimitRange", "a", "1");
-    namespace.wait_for_field("secret a", "/metadata/annotations/v", "1");
-    let uid = namespace.uid("secret a");
+    namespace.wait_for_field("resourcequota a", "/metadata/annotations/v", "1");
+    let uid = namespace.uid("resourcequota a");
     trigger("LimitRange", "a", "2");
-    namespace.wait_for_field("secret a", "/metadata/annotations/v", "2");
-    assert_eq!(namespace.uid("secret a"), uid);
+    namespace.wait_for_field("resourcequota a", "/metadata/annotations/v", "2");
+    assert_eq!(namespace.uid("resourcequota a"), uid);
 
-    trigger("Secret", "by-hand", "3");
+    trigger("ResourceQuota", "by-hand", "3");
     namespace.wait_for_field("configmap by-hand", "/metadata/annotations/v", "3");
     assert!(!namespace.exists("configmap a"));
 }

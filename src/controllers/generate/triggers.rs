@@ -111,8 +111,7 @@ impl TriggerController {
                 }
             }
             state.origins.forget_old_lists();
-            let age = self.processor.oldest_request_age_seconds();
-            state.context.metrics.oldest_update_request_age.set(age);
+            self.measure_update_requests();
 
             tokio::select! {
                 Ok(()) = policies.changed() => {}
@@ -120,6 +119,19 @@ impl TriggerController {
                 () = tokio::time::sleep(REFRESH_INTERVAL) => {}
             }
         }
+    }
+
+    fn measure_update_requests(&self) {
+        let context = &self.state.context;
+        let age = self.processor.oldest_request_age_seconds();
+        context.metrics.oldest_update_request_age.set(age);
+
+        let namespace = &context.installation.namespace;
+        let stored = context
+            .metrics
+            .update_requests
+            .with_label_values(&[namespace]);
+        stored.set(self.processor.request_count() as i64);
     }
 }
 

@@ -54,6 +54,7 @@ fn a_clone_needs_permissions_and_is_retried_until_its_source_exists() {
     );
     assert!(status["retryCount"].as_u64().unwrap() > 0);
     assert!(cluster.metric("lintel_background_failures_total", &[]) > 0.0);
+    cluster.wait_for_metric("kyverno_updaterequest_total", &[], 1.0);
     cluster.wait_for_event(&["PolicyError", "clusterpolicy/pull", "does not exist"]);
     cluster.wait_for_event(&["PolicyError", "namespace/shop"]);
 

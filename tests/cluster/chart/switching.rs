@@ -320,7 +320,7 @@ fn preflight_lists_what_blocks_the_switch(cluster: &Installed, page: &Page) {
             "blocks  ConfigMap default/team-old: teams/r: Kyverno reports fail, and lintel pass",
             "note    --backgroundScanInterval=2h: \
              set features.backgroundScan.backgroundScanInterval",
-            "note    --enableTracing=true: lintel has no such setting",
+            "note    --enableTracing=true: set admissionController.tracing.enabled to the same",
             "note    ClusterRoleBinding extra: it names kyverno-cleanup-controller",
             "note    ValidatingAdmissionPolicy cpol-teams",
             "Ready to switch: no",

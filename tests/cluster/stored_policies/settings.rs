@@ -77,5 +77,5 @@ fn metrics_follow_their_config_map_and_may_be_served_over_tls() {
         .args(["-sSf", "--noproxy", "*", "--cacert", "ca.crt"])
         .args(["--resolve", &format!("{host}:127.0.0.1")])
         .arg(format!("https://{host}/metrics"));
-    assert_contains(&run(&mut curl, "").success(), "kyverno_updaterequest_total");
+    assert_contains(&run(&mut curl, "").success(), "kyverno_info");
 }

@@ -127,6 +127,10 @@ impl Processor {
         Some(requests.get(key.as_str())?.policy.clone())
     }
 
+    pub fn request_count(&self) -> usize {
+        self.requests.lock().len()
+    }
+
     /// Returns 0 if there are no UpdateRequests.
     pub fn oldest_request_age_seconds(&self) -> i64 {
         let requests = self.requests.lock();
