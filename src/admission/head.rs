@@ -1,4 +1,4 @@
-//! Reads whose a review is, without building its objects.
+//! Reads the UID, namespace and user of a review, without building its objects.
 
 use std::borrow::Cow;
 

@@ -19,8 +19,8 @@
 //! ```
 //!
 //! A request that applies a policy goes to `policy_validation/` after it is parsed. A request that
-//! cannot be answered with a review gets an HTTP error from `refusal.rs`. `head.rs` reads whose a
-//! review is without parsing it.
+//! cannot be answered with a review gets an HTTP error from `refusal.rs`. `head.rs` reads the UID,
+//! namespace and user of a review without parsing it.
 
 mod denial;
 mod handler;

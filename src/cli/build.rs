@@ -1,5 +1,5 @@
-//! `lintel build`: prints the same objects as `kustomize build`. The flags for
-//! kustomizations are shared with the other commands that read them.
+//! `lintel build`: prints the same objects as `kustomize build`. The flags for kustomizations are
+//! shared with the other commands that read them.
 
 use std::ffi::OsString;
 use std::io::{self, Write};

@@ -141,7 +141,7 @@ impl Cluster {
 
     /// Whether an AdmissionRequest is for a write that another program makes as lintel's user. A
     /// deletion has no field manager, so it never counts.
-    pub fn is_write_in_lintels_name(&self, request: &Value) -> bool {
+    pub fn is_foreign_write_by_own_user(&self, request: &Value) -> bool {
         self.is_own_user(request)
             && !field_manager(request).is_empty()
             && !self.is_own_write(request)
@@ -210,7 +210,7 @@ mod tests {
             let found = [
                 cluster.is_own_write(&request),
                 cluster.is_background_write(&request),
-                cluster.is_write_in_lintels_name(&request),
+                cluster.is_foreign_write_by_own_user(&request),
             ];
             assert_eq!(found, expected, "{user} as {manager}");
         }

@@ -1,9 +1,8 @@
 //! `lintel serve`: starts the server, runs until a signal, and stops without dropping a request.
 //!
 //! `startup.rs` builds the server: it opens the port with `listen.rs`, connects to the cluster, and
-//! gets the policies and settings from `sources.rs`. `reload.rs` watches those that are files,
-//! and `telemetry.rs` sets up metrics and traces. This
-//! file then runs the server in one of three modes:
+//! gets the policies and settings from `sources.rs`. `reload.rs` watches those that are files, and
+//! `telemetry.rs` sets up metrics and traces. This file then runs the server in one of three modes:
 //!
 //! - Without a cluster, it only answers admission requests.
 //! - With `--webhook-url`, it is a single process outside the cluster, which always leads.

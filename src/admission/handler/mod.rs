@@ -184,8 +184,8 @@ impl Admission {
         if let Some(cluster) = self.webhook.cluster() {
             // In Kyverno's place, lintel's user is the background controller, which Kyverno knows
             // by its name alone.
-            let is_background_controller =
-                self.settings.features.replaces_kyverno && cluster.is_write_in_lintels_name(raw);
+            let is_background_controller = self.settings.features.replaces_kyverno
+                && cluster.is_foreign_write_by_own_user(raw);
             request.is_from_lintel = is_background_controller || cluster.is_own_write(raw);
             request.is_background_request =
                 is_background_controller || cluster.is_background_write(raw);

@@ -29,7 +29,7 @@ pub struct EvaluatedObject<'a> {
 }
 
 /// Lets lookups find the manifests, and fills the GlobalContextEntries among them.
-pub fn let_lookups_find(
+pub fn add_manifests_to_lookups(
     manifests: &Documents,
     set: &PolicySet,
     cluster: &mut OfflineCluster,

@@ -184,7 +184,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let (manifests, unreadable) = read_manifests(arguments, &mut clones)?;
     let (set, sources) = read_policies(arguments, &manifests, &mut clones)?;
     let mut environment = Environment::new(&arguments.environment)?;
-    evaluate::let_lookups_find(&manifests, &set, &mut environment.cluster)?;
+    evaluate::add_manifests_to_lookups(&manifests, &set, &mut environment.cluster)?;
     let objects = evaluate::evaluate_inputs(arguments, &set, &environment, &manifests)?;
     print_warnings(&environment.cluster.unknown_plurals(&set));
 

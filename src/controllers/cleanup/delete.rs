@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::decide::{self, ObjectAction, ObjectObservation};
 use super::{CleanupController, PolicyState};
 use crate::controllers::is_terminating;
-use crate::events::{Event, reference_to};
+use crate::events::{Event, RESOURCE_CLEANED_UP, reference_to};
 use crate::k8s;
 use crate::lookups::Authors;
 
@@ -190,7 +190,7 @@ impl CleanupController {
         tracing::info!(policy = %policy.id, object = %id, verb = "delete", "wrote an object");
         let event = Event {
             reason: "PolicyApplied",
-            action: "Resource Cleaned Up",
+            action: RESOURCE_CLEANED_UP,
             regarding: &reference_to(stored),
             related: Some(&reference_to(object)),
             note: format!(

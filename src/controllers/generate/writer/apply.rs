@@ -28,27 +28,9 @@ struct PreparedWrite<'a> {
 }
 
 impl PreparedWrite<'_> {
-    async fn dry_run(&self, cluster: &Cluster) -> Result<Value, k8s::Error> {
+    async fn send(&self, cluster: &Cluster, mode: WriteMode) -> Result<Value, k8s::Error> {
         cluster
-            .write_as(
-                self.manager,
-                self.operation,
-                self.id,
-                self.desired,
-                WriteMode::DryRun,
-            )
-            .await
-    }
-
-    async fn store(&self, cluster: &Cluster) -> Result<Value, k8s::Error> {
-        cluster
-            .write_as(
-                self.manager,
-                self.operation,
-                self.id,
-                self.desired,
-                WriteMode::Normal,
-            )
+            .write_as(self.manager, self.operation, self.id, self.desired, mode)
             .await
     }
 }
@@ -189,7 +171,10 @@ impl Writer {
             return Ok(Comparison::Exists(Vec::new()));
         }
 
-        let differences = match write.dry_run(&self.state.context.cluster).await {
+        let differences = match write
+            .send(&self.state.context.cluster, WriteMode::DryRun)
+            .await
+        {
             Ok(result) => diff(&live_content, &writable_content(&result)),
             // The API server may have filled in fields that cannot be removed again. Then only the
             // fields that the rule sets are compared.
@@ -220,7 +205,10 @@ impl Writer {
         let generated = &self.state.generated;
         generated.remember(write.id, write.live.map(Value::uid), provenance);
 
-        match write.store(&self.state.context.cluster).await {
+        match write
+            .send(&self.state.context.cluster, WriteMode::Normal)
+            .await
+        {
             Ok(stored) => {
                 let verb = match write.live {
                     Some(_) => Verb::Update,

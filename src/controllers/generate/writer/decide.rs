@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use crate::controllers::generate::labels::label;
 use crate::k8s::{GENERATE_MANAGER, WriteOperation};
+use crate::reports::MANAGED_BY_LABEL;
 
 /// Tells people how many generated objects lead up to this one. It is omitted if there are none.
 const DEPTH_ANNOTATION: &str = "lintel.dev/generation-depth";
 
-const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const TRIGGER_NAME_LABELS: [&str; 4] = [
     "trigger-group",
     "trigger-kind",
@@ -41,7 +41,7 @@ pub fn choose_operation(generation: &Generation, live: Option<&Value>) -> WriteO
     }
 }
 
-/// Whose an existing object is, from the view of a GeneratingPolicy and one of its triggers.
+/// Who owns an existing object, from the view of a GeneratingPolicy and one of its triggers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Owner {
     ThisTrigger,
@@ -54,8 +54,9 @@ impl Owner {
     /// Compares the labels of a live object with those that the rule would give it.
     pub fn from_labels(live: &Value, desired: &Value) -> Self {
         let is_same = |name: &&str| label(live, name) == label(desired, name);
+        let (managed_by, _) = MANAGED_BY_LABEL;
         // Kyverno sets no `policy-kind`.
-        let is_of_policy = live.labels().get(MANAGED_BY) == desired.labels().get(MANAGED_BY)
+        let is_of_policy = live.labels().get(managed_by) == desired.labels().get(managed_by)
             && is_same(&"policy-name")
             && (label(live, "policy-kind").is_empty() || is_same(&"policy-kind"));
         if !is_of_policy {

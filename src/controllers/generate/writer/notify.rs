@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::{Attempt, RuleFailures, RuleRun};
 use crate::controllers::Context;
 use crate::events::{
-    Event, POLICY_APPLIED, POLICY_ERROR, RESOURCE_MUTATED, reference_to, reference_to_policy,
+    Event, POLICY_APPLIED, POLICY_ERROR, RESOURCE_GENERATED, RESOURCE_MUTATED, reference_to,
+    reference_to_policy,
 };
 use crate::reports::Reporter;
 
@@ -50,7 +51,7 @@ pub fn object_written(context: &Context, run: &RuleRun, verb: Verb, object: &Val
     let component = rule.body.rule_type();
     let object_reference = reference_to(object);
     let (action, note) = match rule.generation() {
-        Some(_) => ("Resource Generated", "resource generated"),
+        Some(_) => (RESOURCE_GENERATED, "resource generated"),
         None => (RESOURCE_MUTATED, "resource mutated"),
     };
     let on_policy = Event {
