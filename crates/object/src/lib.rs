@@ -11,7 +11,7 @@
 //! ```
 //!
 //! The formats inside objects and policies each have a file: `quantity.rs`, `selector.rs`,
-//! `image.rs`, `glob.rs`, `anchor.rs`, `ttl.rs`, and `go/` for Go's durations, times, paths and
+//! `image/`, `glob.rs`, `anchor.rs`, `ttl.rs`, and `go/` for Go's durations, times, paths and
 //! regular expressions.
 
 mod anchor;

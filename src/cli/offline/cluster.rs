@@ -191,7 +191,7 @@ impl OfflineCluster {
             Lookup::Schema { api_version, kind } => self.schema(api_version, kind),
             Lookup::Api { path, body: None } => self.simulate_get(path).ok_or(NEEDS_CLUSTER),
             Lookup::ObjectAt(path) => self.simulate_get(path).ok_or(NEEDS_CLUSTER),
-            Lookup::Image(name) => self.image(name),
+            Lookup::MockedImage(name) => self.image(name),
             Lookup::Host(host) => resolve_host(host),
             _ => Err(NEEDS_CLUSTER),
         }

@@ -24,6 +24,9 @@ pub enum LookupError {
     /// Only a cluster could answer, and the command line has none.
     #[error("this lookup needs {flag}")]
     NeedsCluster { flag: &'static str },
+    /// A definite no from a registry or a verifier, such as a missing tag or a bad signature.
+    #[error("{0}")]
+    Refused(String),
     /// The source failed. Each source has errors of its own, so this holds their text.
     #[error("{0}")]
     Failed(String),

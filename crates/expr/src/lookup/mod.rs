@@ -10,11 +10,13 @@
 //! ```
 
 mod answers;
+mod image;
 mod resolve;
 
 use lintel_object::ObjectId;
 
 pub use self::answers::{Answer, Found, LookupError, Lookups};
+pub use self::image::{ImageLookup, ImageQuery, PinnedImage};
 pub use self::resolve::{CurrentThread, Fetch, Need, Scheduler, resolve, resolve_blocking};
 
 /// The most bytes that one lookup may answer with.
@@ -74,8 +76,10 @@ pub enum Lookup {
     /// The Secret [`KEY_SECRET`] of this namespace, or null. It is in the cluster of the policies,
     /// not of their objects.
     EncryptionKey(String),
-    /// What a registry says of an image. Only a test's context can answer.
-    Image(String),
+    /// What a test's context says of an image, or null.
+    MockedImage(String),
+    /// What a registry says of an image, or of its signatures.
+    Image(Box<ImageLookup>),
 }
 
 /// An HTTP request to a service: a POST if it has a body, and otherwise a GET.
@@ -126,7 +130,8 @@ impl Lookup {
             | Self::Global(name)
             | Self::Host(name)
             | Self::EncryptionKey(name)
-            | Self::Image(name) => name.len(),
+            | Self::MockedImage(name) => name.len(),
+            Self::Image(lookup) => lookup.text_len(),
         };
         size_of::<Self>() + text
     }
@@ -142,7 +147,7 @@ impl Lookup {
             Self::Global(_) => "global",
             Self::Roles { .. } => "roles",
             Self::Host(_) => "host",
-            Self::Image(_) => "image",
+            Self::Image(_) | Self::MockedImage(_) => "image",
             Self::Kind { .. } => "kind",
             Self::Schema { .. } => "schema",
             Self::DryRun { .. } => "dry-run",

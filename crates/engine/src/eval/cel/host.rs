@@ -215,7 +215,7 @@ impl<'a> Host<'a> for Inputs<'a> {
         match &lookup {
             Lookup::Http(_) if cx.config.policies_may_call => {}
             Lookup::Http(_) => self.scope.check_namespace("", "a service")?,
-            Lookup::Image(_) if !cx.offline => {
+            Lookup::MockedImage(_) if !cx.offline => {
                 return Err(Error::invalid(
                     "lintel does not support `image.getMetadata`, but for a test's context",
                 ));

@@ -251,7 +251,7 @@ fn to_gvr<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
 }
 
 fn image_metadata<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
-    let lookup = Lookup::Image(call.text(0)?.into());
+    let lookup = Lookup::MockedImage(call.text(0)?.into());
     ok(call.host().look_up(lookup, policy_namespace(call))?)
 }
 

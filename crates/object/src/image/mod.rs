@@ -1,9 +1,22 @@
-//! Container image references, parsed as Kyverno parses them.
+//! Container images: their references, parsed as Kyverno parses them, and the plain descriptions
+//! that the engine, the registry client and the verifier share.
+//!
+//! ```text
+//! policy --> attestor.rs  who must have signed an image
+//!        --> access.rs    how to log in to its registry
+//! registry --> oci.rs     manifests and descriptors
+//! ```
+
+pub mod access;
+pub mod attestor;
+pub mod oci;
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::{Value, json};
+
+use self::oci::Repository;
 
 /// The registry that container runtimes use for an image that names none.
 const DEFAULT_REGISTRY: &str = "docker.io";
@@ -27,12 +40,30 @@ pub struct Image<'a> {
 }
 
 /// The parts of an image reference, as a client would pull it. An absent part is empty.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ImageReference {
     pub registry: String,
     pub repository: String,
     pub tag: String,
     pub digest: String,
+}
+
+impl ImageReference {
+    pub fn location(&self) -> Repository {
+        Repository {
+            registry: self.registry.clone(),
+            name: self.repository.clone(),
+        }
+    }
+
+    /// The digest if there is one, and otherwise the tag.
+    pub fn identifier(&self) -> &str {
+        if self.digest.is_empty() {
+            &self.tag
+        } else {
+            &self.digest
+        }
+    }
 }
 
 impl<'a> Image<'a> {
@@ -59,6 +90,23 @@ impl<'a> Image<'a> {
             image.tag = "latest";
         }
         Some(image)
+    }
+
+    pub fn tag(&self) -> &'a str {
+        self.tag
+    }
+
+    pub fn digest(&self) -> &'a str {
+        self.digest
+    }
+
+    /// Returns `registry/path:tag@digest` with this digest, and without a tag if there is none.
+    pub fn pinned_to(&self, digest: &str) -> String {
+        let repository = self.repository();
+        match self.tag {
+            "" => format!("{repository}@{digest}"),
+            tag => format!("{repository}:{tag}@{digest}"),
+        }
     }
 
     fn repository(&self) -> String {

@@ -1,0 +1,1 @@
+//! Verifies the signatures and attestations of images, without i/o of its own.
