@@ -13,6 +13,8 @@ use lintel_object::image::oci::Repository;
 pub struct ImageLookup {
     pub query: ImageQuery,
     pub access: Arc<RegistryAccess>,
+    /// Whether an earlier request's answer will do. False under `useCache: false`.
+    pub uses_cache: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
