@@ -173,6 +173,9 @@ impl<'a> Client<'a> {
         let mut message = format!("{name}: {}", registry_error(response, self.secret()));
         if let StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN = response.status {
             message = format!("{message} ({})", self.login.advice());
+            if self.login.is_incomplete() {
+                return Failure::Unavailable(message);
+            }
         }
         failure(response.status, message)
     }

@@ -62,10 +62,16 @@ pub(crate) fn basic(username: &str, password: &str) -> Result<HeaderValue, Failu
 pub struct Login {
     pub credential: Option<Credential>,
     /// Why each source that could not be read was passed over. A refusal repeats them.
-    pub passed_over: Vec<String>,
+    pub passed_over: Vec<Failure>,
 }
 
 impl Login {
+    /// Whether an outage kept lintel from a credential that the registry might have accepted.
+    pub(crate) fn is_incomplete(&self) -> bool {
+        let mut reasons = self.passed_over.iter();
+        reasons.any(|reason| matches!(reason, Failure::Unavailable(_)))
+    }
+
     /// What to add to a 401 or a 403, so that its reader knows where to look.
     pub(crate) fn advice(&self) -> String {
         const MAX_REASONS: usize = 3;

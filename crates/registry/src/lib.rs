@@ -1,7 +1,7 @@
-//! Speaks to OCI registries, over an HTTP client that it is given.
+//! Speaks to OCI registries, cloud logins and key services, over an HTTP client that it is given.
 //!
 //! ```text
-//! docker_config.rs --> Credential
+//! docker_config.rs --> Credential <-- cloud/ --> public keys
 //!                          |
 //! metadata.rs --+          v
 //!               +--> client.rs --> session.rs --> redirect.rs --> transport.rs (the caller's `Http`)
@@ -16,6 +16,7 @@
 mod cache;
 mod challenge;
 mod client;
+mod cloud;
 mod credential;
 mod docker_config;
 mod metadata;
@@ -31,6 +32,7 @@ mod transport;
 
 pub use self::cache::{Cache, Fingerprint, Lifetime};
 pub use self::client::{Client, MAX_BLOB_BYTES};
+pub use self::cloud::{Clouds, Environment, ProcessEnvironment};
 pub use self::credential::{Credential, Login};
 pub use self::docker_config::DockerConfig;
 pub use self::redirect::download;

@@ -193,10 +193,18 @@ mod tests {
         assert!(matches!(pull(&setup, &http), Err(Failure::Refused(_))));
 
         setup.login.credential = None;
-        setup.login.passed_over = vec!["Secret shop/pull does not exist".into()];
+        setup.login.passed_over = vec![Failure::Refused("Secret shop/pull does not exist".into())];
         let expected = "registry.example/team/app:1: UNAUTHORIZED (lintel has no credentials for \
                         this registry; Secret shop/pull does not exist)";
         assert_eq!(pull(&setup, &http), Err(Failure::Refused(expected.into())));
+    }
+
+    #[test]
+    fn a_401_is_no_refusal_if_a_login_was_lost_to_an_outage() {
+        let http = token_registry("https://auth.example/token");
+        let mut setup = Setup::new("registry.example");
+        setup.login.passed_over = vec![Failure::Unavailable("the cloud is down".into())];
+        assert!(matches!(pull(&setup, &http), Err(Failure::Unavailable(_))));
     }
 
     #[test]
