@@ -7,6 +7,8 @@ pub const REFERRERS: usize = 50;
 pub const REFERRER_MANIFEST_BYTES: usize = 1 << 20;
 /// The cosign signatures or attestations of one image that are checked.
 pub const LAYERS: usize = 256;
+/// All those layers together, as each is hashed at least once.
+pub const LAYERS_BYTES: usize = 128_000_000;
 /// One blob, and all that is unpacked for one signed manifest.
 pub const PAYLOAD_BYTES: usize = 10_000_000;
 /// All the statements that one call returns.

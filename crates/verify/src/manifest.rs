@@ -1,5 +1,8 @@
 //! Signed Kubernetes manifests, for `validate.manifests`. The caller compares the object with the
 //! YAML.
+//!
+//! The object's author writes the annotations. So one that is over a limit is refused, as an error
+//! would let the object in under `failurePolicy: Ignore`.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -88,13 +91,14 @@ async fn of_annotations(
         return Err(Failure::Refused(cause.into()));
     };
 
-    let mut rejections = Rejections::default();
     if suffixes.len() > MAX_PARTS {
-        rejections.add(limits::exceeded(MAX_PARTS, "signatures of a manifest"));
+        return Err(Failure::Refused(format!(
+            "the object has more than {MAX_PARTS} signatures"
+        )));
     }
+    let mut rejections = Rejections::default();
     let checks = suffixes
         .iter()
-        .take(MAX_PARTS)
         .map(|suffix| check(&verifier, annotations, suffix, &message));
     if candidates::first_to_pass(checks.collect(), &mut rejections)
         .await
@@ -141,6 +145,11 @@ async fn check(
         log_entries: entry.iter().map(|json| log_entry(json)).collect(),
         timestamps: Ok(Vec::new()),
     };
+    if signature.certificates.len() > limits::INTERMEDIATES + 1 {
+        return Err(
+            format!("the annotation certificate{suffix} holds too many certificates").into(),
+        );
+    }
     // The archive itself is signed, so there is no digest to compare.
     verifier.verify(&signature, "").await.map(drop)
 }
@@ -185,7 +194,6 @@ impl Budget {
         } else {
             plain.extend(packed);
         }
-        // The object's author chose these bytes, so too many must deny it and not be an outage.
         self.0 = self
             .0
             .checked_sub(plain.len())

@@ -130,5 +130,9 @@ pub async fn payload(
 ) -> Result<Arc<Vec<u8>>, Rejection> {
     let size = usize::try_from(layer.size).unwrap_or(usize::MAX);
     limits::check(size, limits::PAYLOAD_BYTES, "bytes in a payload")?;
-    Ok(source.blob(repository, layer).await?)
+    let blob = source.blob(repository, layer).await?;
+    if blob.len() > size {
+        return Err("a layer is larger than its manifest says".into());
+    }
+    Ok(blob)
 }

@@ -71,25 +71,52 @@ pub async fn find(
         Err(failure) => rejections.add(failure),
     }
 
-    let mut stored = Vec::new();
+    let mut found = Found {
+        stored: Vec::new(),
+        rejections,
+    };
     for (manifest, kind) in &manifests {
-        let layers = referrers::layers(manifest);
-        // cosign appends, so the last layers are the newest.
-        let room = limits::LAYERS - stored.len();
-        if layers.len() > room {
-            rejections.add(limits::exceeded(
-                limits::LAYERS,
-                "signatures or attestations of an image",
-            ));
-        }
-        let newest = layers.iter().skip(layers.len().saturating_sub(room));
-        stored.extend(newest.map(|layer| Stored {
-            repository: repository.clone(),
-            layer: layer.clone(),
-            kind: *kind,
-        }));
+        found.add(repository, referrers::layers(manifest), *kind);
     }
-    Ok(Found { stored, rejections })
+    Ok(found)
+}
+
+impl Found {
+    /// Adds the layers that fit the limits. cosign appends, so the last ones are the newest, and win.
+    fn add(&mut self, repository: &Repository, layers: &[Descriptor], kind: Kind) {
+        // A layer that is too large on its own is never fetched.
+        let cost = |layer: &Descriptor| match usize::try_from(layer.size) {
+            Ok(size) if size <= limits::PAYLOAD_BYTES => size,
+            _ => 0,
+        };
+        let start = self.stored.len();
+        let mut bytes: usize = self.stored.iter().map(|stored| cost(&stored.layer)).sum();
+        for layer in layers.iter().rev() {
+            bytes += cost(layer);
+            let fits = limits::check(
+                self.stored.len() + 1,
+                limits::LAYERS,
+                "signatures or attestations",
+            )
+            .and_then(|()| {
+                limits::check(
+                    bytes,
+                    limits::LAYERS_BYTES,
+                    "bytes of signatures or attestations",
+                )
+            });
+            if let Err(rejection) = fits {
+                self.rejections.add(rejection);
+                return;
+            }
+            let stored = Stored {
+                repository: repository.clone(),
+                layer: layer.clone(),
+                kind,
+            };
+            self.stored.insert(start, stored);
+        }
+    }
 }
 
 /// This only improves a message, so a failure counts as no.

@@ -145,7 +145,8 @@ impl<'a, S: Source> Verifier<'a, S> {
         };
         let mut path = Vec::new();
         for &time in if times.is_empty() { &now } else { times } {
-            path = chain::verify(leaf, carried, &authorities, chain::CODE_SIGNING, time)?;
+            path = chain::verify(leaf, carried, &authorities, chain::CODE_SIGNING, time)
+                .map_err(|cause| self.explain_chain(signature, cause))?;
         }
         if self.wants_sct() {
             let embedded = sct::Embedded::read(leaf, path.get(1).unwrap_or(leaf))?;
@@ -153,6 +154,19 @@ impl<'a, S: Source> Verifier<'a, S> {
         }
         let expiry = path.iter().map(|certificate| certificate.not_after).min();
         Ok(expiry.filter(|_| times.is_empty()))
+    }
+
+    fn explain_chain(&self, signature: &Signature, cause: String) -> String {
+        let has_own_roots = matches!(
+            self.expected,
+            Expected::IssuedBy(..) | Expected::Keyless(_, Some(_))
+        );
+        if has_own_roots && signature.form == Form::Bundle && cause == chain::UNKNOWN_AUTHORITY {
+            return format!(
+                "{cause}: a bundle brings no intermediates, so list them with the roots"
+            );
+        }
+        cause
     }
 
     /// Policies of `type: SigstoreBundle` set only `ignoreTlog` for GitHub's private

@@ -2,7 +2,8 @@
 
 use coset::cbor::Value;
 use coset::{
-    ContentType, CoseSign1, Header, Label, RegisteredLabelWithPrivate, TaggedCborSerializable, iana,
+    CborSerializable, ContentType, CoseSign1, Header, Label, RegisteredLabelWithPrivate,
+    TaggedCborSerializable, iana,
 };
 use jiff::Timestamp;
 
@@ -14,6 +15,9 @@ const X5CHAIN: Label = Label::Int(iana::HeaderParameter::X5Chain as i64);
 const EPOCH_TIME: u64 = 1;
 
 pub fn read(bytes: &[u8]) -> Result<Envelope, String> {
+    if has_countersignature(bytes) {
+        return Err("COSE countersignatures are not supported".into());
+    }
     let message =
         CoseSign1::from_tagged_slice(bytes).map_err(|error| format!("malformed COSE: {error}"))?;
     let chain = match find(&message.unprotected, &X5CHAIN) {
@@ -33,6 +37,26 @@ pub fn read(bytes: &[u8]) -> Result<Envelope, String> {
             .cloned(),
         payload: message.payload.unwrap_or_default(),
         signature: message.signature,
+    })
+}
+
+/// `coset` follows countersignatures to any depth, so nested ones would overflow the stack.
+fn has_countersignature(bytes: &[u8]) -> bool {
+    let Ok(Value::Tag(_, message)) = Value::from_slice(bytes) else {
+        return false;
+    };
+    let label = Value::from(iana::HeaderParameter::CounterSignature as i64);
+    let has_label = |header: &Value| {
+        header
+            .as_map()
+            .is_some_and(|map| map.iter().any(|(key, _)| *key == label))
+    };
+    let mut headers = message.as_array().into_iter().flatten().take(2);
+    headers.any(|header| match header {
+        Value::Bytes(protected) => {
+            Value::from_slice(protected).is_ok_and(|header| has_label(&header))
+        }
+        unprotected => has_label(unprotected),
     })
 }
 

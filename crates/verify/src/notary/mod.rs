@@ -13,7 +13,7 @@ mod chain;
 mod cose;
 mod envelope;
 mod jws;
-mod revocation;
+pub mod revocation;
 mod verifier;
 
 use std::sync::Arc;

@@ -12,6 +12,8 @@ use super::{Certificate, Period};
 pub const CODE_SIGNING: KeyUsage = KeyUsage::required_if_present(&[43, 6, 1, 5, 5, 7, 3, 3]);
 pub const TIME_STAMPING: KeyUsage = KeyUsage::required_if_present(&[43, 6, 1, 5, 5, 7, 3, 8]);
 
+pub const UNKNOWN_AUTHORITY: &str = "certificate signed by unknown authority";
+
 /// A certificate authority or a timestamp authority.
 #[derive(Clone, Debug)]
 pub struct Authority {
@@ -75,7 +77,7 @@ pub fn verify(
         }
     }
     build(leaf, &intermediates, &roots, usage, time).map_err(|error| match error {
-        webpki::Error::UnknownIssuer => "certificate signed by unknown authority".into(),
+        webpki::Error::UnknownIssuer => UNKNOWN_AUTHORITY.into(),
         webpki::Error::RequiredEkuNotFoundContext(_) => {
             "a certificate of the chain has an extended key usage that forbids this use".into()
         }

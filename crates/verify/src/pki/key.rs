@@ -209,3 +209,22 @@ fn rsa_key_info(pkcs1: &[u8]) -> Option<Vec<u8>> {
     };
     info.to_der().ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The vector of RFC 8032, section 7.3.
+    #[test]
+    fn ed25519ph_is_not_taken_for_pure_ed25519() {
+        let key = "302a300506032b6570032100\
+                   ec172b93ad5e563bf4932c70e1245034c35467ef2efd4d64ebf819683467e2bf";
+        let signature = "98a70222f0b8121aa9d30f813d683f809e462b469c7ff87639499bb94e6dae41\
+                         31f85042463c2a355a2003d062adf5aaa10b8c61e636062aaad11c2a26083406";
+        let key = PublicKey::from_der(&hex::decode(key).unwrap()).unwrap();
+        let signature = hex::decode(signature).unwrap();
+        assert!(key.verifies_ed25519ph(b"abc", &signature));
+        assert!(!key.verifies_ed25519ph(b"abd", &signature));
+        assert!(!key.verifies(Sha512, b"abc", &signature));
+    }
+}

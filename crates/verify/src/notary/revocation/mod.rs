@@ -10,12 +10,19 @@ mod ocsp;
 use futures::future;
 use jiff::{SignedDuration, Timestamp};
 use x509_parser::extensions::{DistributionPointName, GeneralName, ParsedExtension};
-use x509_parser::oid_registry::OID_PKIX_ACCESS_DESCRIPTOR_OCSP;
+use x509_parser::oid_registry::{
+    OID_PKIX_ACCESS_DESCRIPTOR_OCSP, OID_PKIX_AUTHORITY_INFO_ACCESS,
+    OID_X509_EXT_CRL_DISTRIBUTION_POINTS, Oid,
+};
 
 use crate::pki::Certificate;
 use crate::rejection::Rejection;
 use crate::{Source, earlier};
 
+const ADDRESS_EXTENSIONS: [Oid<'static>; 2] = [
+    OID_PKIX_AUTHORITY_INFO_ACCESS,
+    OID_X509_EXT_CRL_DISTRIBUTION_POINTS,
+];
 /// The addresses of each kind that are tried for one certificate.
 const MAX_ADDRESSES: usize = 3;
 /// How far a responder's clock may be ahead.
@@ -118,7 +125,9 @@ impl Addresses {
                         found.lists.extend(urls.into_iter().map(String::from));
                     }
                 }
-                ParsedExtension::ParseError { .. } => {
+                ParsedExtension::ParseError { .. }
+                    if ADDRESS_EXTENSIONS.contains(&extension.oid) =>
+                {
                     return Err(format!("its extension {} is malformed", extension.oid));
                 }
                 _ => found.has_delta_lists |= extension.oid.to_id_string() == crl::FRESHEST_CRL,
