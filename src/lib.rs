@@ -25,6 +25,7 @@ mod controllers;
 #[cfg(test)]
 mod crds;
 mod events;
+mod images;
 mod k8s;
 mod ledger;
 mod lookups;

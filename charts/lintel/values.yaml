@@ -118,6 +118,9 @@ apiCallToken:
   audience: kyverno-svc.kyverno.io
   expirationSeconds: 3600
 
+# Pull Secrets in the release's namespace, for cluster policies that name no credentials of their own.
+existingImagePullSecrets: []
+
 # These have Kyverno's names too.
 features:
   policyExceptions:
@@ -156,6 +159,26 @@ features:
   # Delete objects when their cleanup.kyverno.io/ttl label says so.
   ttlController:
     enabled: true
+  registryClient:
+    # Use plain HTTP for any registry that offers no TLS, and not only for private addresses.
+    allowInsecure: false
+    # The logins to try after existingImagePullSecrets. A cloud's identity comes from serviceAccount.annotations,
+    # podLabels or extraEnv.
+    credentialHelpers: [default, google, amazon, azure, github]
+    # A ConfigMap with the PEM of private CAs, which lintel then trusts beside the public ones. It is read once.
+    caBundle: {configMap: "", key: ca.crt}
+  # Remember the images that have been verified.
+  imageVerifyCache:
+    enabled: true
+    maxSize: 1000
+    ttl: 60m
+  # Take the trusted root from the TUF repository of a private Sigstore.
+  tuf:
+    enabled: false
+    mirror: ""
+    # Its root.json: either a URL or the path of a mounted file, or the content, as it is or in base64.
+    root: ""
+    rootRaw: ""
 
 # Write reports of openreports.io, not of wgpolicyk8s.io.
 openreports:
@@ -199,12 +222,17 @@ certificates:
 serviceAccount:
   # Empty means the release's name.
   name: ""
+  # For a cloud identity, such as eks.amazonaws.com/role-arn, iam.gke.io/gcp-service-account or
+  # azure.workload.identity/client-id. Azure's also needs the Pod label azure.workload.identity/use: "true".
   annotations: {}
 
 # Further permissions come from ClusterRoles with a label such as rbac.kyverno.io/aggregate-to-background-controller: "true".
 rbac:
   # Bind the built-in `view` role, for lookups. It reads no Secrets.
   view: true
+  # Let lintel read the pull Secrets and keys of every namespace, and not only of its own. RBAC cannot tell them from
+  # other Secrets, so whoever writes a cluster policy can then read any Secret by its name.
+  readImagePullSecrets: false
   # What generate and mutate-existing rules and ConfigurationPolicies may write. These are Kyverno's defaults.
   writable:
     - {apiGroups: [""], resources: [configmaps, limitranges, resourcequotas]}
@@ -249,7 +277,7 @@ securityContext:
   capabilities: {drop: [ALL]}
 # For --client-ca or --cert-dir, say.
 extraArgs: []
-# For HTTPS_PROXY and NO_PROXY, say: a list of {name, value} or {name, valueFrom}.
+# For HTTPS_PROXY, NO_PROXY, GITHUB_TOKEN or VAULT_ADDR, say: a list of {name, value} or {name, valueFrom}.
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []

@@ -79,6 +79,24 @@ impl Destinations {
         }
         Ok(())
     }
+
+    /// Checks an address that a policy or an image leads to, as for `apiCall.service`.
+    pub fn check_registry_address(&self, address: IpAddr) -> Result<(), Error> {
+        self.check_address(address, Caller::ApiCall)
+    }
+
+    /// Checks an address that the operator chose, which may be a sidecar on loopback and need not
+    /// be among the allowed networks.
+    pub fn check_operator_address(&self, address: IpAddr) -> Result<(), Error> {
+        let address = address.to_canonical();
+        let is_blocked = |form: IpAddr| {
+            is_metadata(form) || self.blocked.iter().any(|network| network.contains(&form))
+        };
+        if is_blocked(address) || is_blocked(translated(address)) {
+            return Err(Error::BlockedAddress(address));
+        }
+        Ok(())
+    }
 }
 
 /// Returns the address at which a connection ends up. A NAT64 gateway passes one on to the IPv4
@@ -95,14 +113,17 @@ fn translated(address: IpAddr) -> IpAddr {
     }
 }
 
-/// Whether an address is this host, or may be a cloud's metadata service, which serves credentials.
 fn is_local_or_metadata(address: IpAddr) -> bool {
+    address.is_loopback() || is_metadata(address)
+}
+
+/// Whether an address may be a cloud's metadata service, which serves credentials.
+fn is_metadata(address: IpAddr) -> bool {
     const ALIBABA: Ipv4Addr = Ipv4Addr::new(100, 100, 100, 200);
     const AWS: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
     const GOOGLE: Ipv6Addr = Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254);
 
     match address {
-        _ if address.is_loopback() => true,
         IpAddr::V4(address) => address.is_link_local() || address == ALIBABA,
         IpAddr::V6(address) => {
             address.is_unicast_link_local() || address == AWS || address == GOOGLE
@@ -235,6 +256,26 @@ mod tests {
             assert_eq!(permits(&destinations, address), [false; 2], "{address}");
         }
         assert_eq!(permits(&destinations, "10.0.0.1"), [true; 2]);
+    }
+
+    #[test]
+    fn the_operator_may_choose_loopback_but_not_a_metadata_service() {
+        let destinations = Destinations {
+            allowed: list(&["10.0.0.0/8"]),
+            blocked: list(&["10.0.0.0/24"]),
+            ..Destinations::default()
+        };
+        let cases = [
+            ("127.0.0.1", true),
+            ("192.0.2.1", true),
+            ("10.0.0.1", false),
+            ("169.254.169.254", false),
+            ("64:ff9b::169.254.169.254", false),
+        ];
+        for (address, expected) in cases {
+            let result = destinations.check_operator_address(address.parse().unwrap());
+            assert_eq!(result.is_ok(), expected, "{address}");
+        }
     }
 
     #[test]

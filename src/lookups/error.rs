@@ -7,8 +7,10 @@ use http::StatusCode;
 use lintel_expr::lookup::{LookupError, MAX_ANSWER};
 use lintel_expr::memory::OverBudget;
 use lintel_object::ObjectId;
+use lintel_object::image::oci::Failure;
 use tower::BoxError;
 
+use crate::images;
 use crate::k8s::{self, Cause};
 
 /// A failed lookup. The message becomes the error of the rule, so it includes its cause.
@@ -61,6 +63,9 @@ pub enum Error {
         message: String,
     },
 
+    #[error(transparent)]
+    Image(#[from] Failure),
+
     #[error("the URL has no host")]
     NoHost,
     #[error("cannot resolve {host}: {cause}")]
@@ -92,6 +97,7 @@ impl From<Error> for LookupError {
             {
                 Self::failed(Error::PermissionDenied(cause))
             }
+            Error::Image(failure) => images::lookup_error(failure),
             _ => Self::failed(error),
         }
     }

@@ -10,14 +10,14 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use lintel_expr::memory::Tenant;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::k8s::Locked;
 
 /// A semaphore with a total limit and a limit for each tenant. To get a permit, call
 /// [`Self::enqueue`] and then [`Ticket::acquire`].
 pub struct FairSemaphore {
-    shared: Semaphore,
+    shared: Arc<Semaphore>,
     permits_per_tenant: usize,
     queues: Locked<HashMap<Tenant, Weak<TenantQueue>>>,
 }
@@ -25,7 +25,7 @@ pub struct FairSemaphore {
 /// The queue of one tenant. It exists for as long as the tenant has a ticket.
 struct TenantQueue {
     /// Limits how many of the tenant's tickets hold or wait for a shared permit.
-    front: Semaphore,
+    front: Arc<Semaphore>,
     /// A moving average of how long the tenant holds a permit.
     mean_hold_micros: AtomicU64,
 }
@@ -41,14 +41,24 @@ pub struct Ticket<'a> {
 pub struct Permit<'a> {
     queue: &'a TenantQueue,
     acquired_at: Instant,
-    _front: Option<SemaphorePermit<'a>>,
-    _shared: Option<SemaphorePermit<'a>>,
+    _held: Held,
+}
+
+/// A permit that can move into a task. It keeps its ticket's place in the tenant's queue.
+pub struct OwnedPermit {
+    _queue: Arc<TenantQueue>,
+    _held: Held,
+}
+
+struct Held {
+    _front: Option<OwnedSemaphorePermit>,
+    _shared: Option<OwnedSemaphorePermit>,
 }
 
 impl FairSemaphore {
     pub fn new(permits: usize, permits_per_tenant: usize) -> Self {
         Self {
-            shared: Semaphore::new(permits),
+            shared: Semaphore::new(permits).into(),
             permits_per_tenant,
             queues: Locked::default(),
         }
@@ -60,7 +70,7 @@ impl FairSemaphore {
             Some(queue) => queue,
             None => {
                 let queue = Arc::new(TenantQueue {
-                    front: Semaphore::new(self.permits_per_tenant),
+                    front: Semaphore::new(self.permits_per_tenant).into(),
                     mean_hold_micros: AtomicU64::new(0),
                 });
                 queues.retain(|_, queue| queue.strong_count() > 0);
@@ -77,12 +87,27 @@ impl FairSemaphore {
 
 impl Ticket<'_> {
     pub async fn acquire(&self) -> Permit<'_> {
-        // Neither call can fail, because the semaphores are never closed.
-        let front = self.queue.front.acquire().await.ok();
-        let shared = self.semaphore.shared.acquire().await.ok();
+        let held = self.wait_for_turn().await;
         Permit {
             queue: &self.queue,
             acquired_at: Instant::now(),
+            _held: held,
+        }
+    }
+
+    pub async fn acquire_owned(self) -> OwnedPermit {
+        let held = self.wait_for_turn().await;
+        OwnedPermit {
+            _queue: self.queue,
+            _held: held,
+        }
+    }
+
+    async fn wait_for_turn(&self) -> Held {
+        // Neither call can fail, because the semaphores are never closed.
+        let front = self.queue.front.clone().acquire_owned().await.ok();
+        let shared = self.semaphore.shared.clone().acquire_owned().await.ok();
+        Held {
             _front: front,
             _shared: shared,
         }

@@ -1,4 +1,4 @@
-//! Sends each kind of lookup to its source: a watch, the API server or another service.
+//! Sends each kind of lookup to its source: a watch, the API server, a registry or another service.
 
 use std::sync::Arc;
 
@@ -34,6 +34,7 @@ impl Resolver {
             }
             (Lookup::Service(call), _) => self.call_service(call, Caller::ApiCall, cx).await,
             (Lookup::Http(call), _) => self.call_service(call, Caller::Http, cx).await,
+            (Lookup::Image(image), _) => Ok(self.images.fetch(image, cx.memory.account()).await?),
             (_, None) => Err(Error::NoCluster),
             (Lookup::Object(id), Some(cluster)) => self.get_object(cluster, id, cx).await,
             (Lookup::Namespace(name), Some(cluster)) => {

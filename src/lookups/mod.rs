@@ -9,7 +9,8 @@
 //!   fetch.rs            sends each lookup to its source:
 //!     lazy_store.rs       watches of ConfigMaps, Namespaces and RBAC bindings (roles.rs)
 //!     global.rs           GlobalContextEntries
-//!     service.rs          HTTP calls to other services, if destinations.rs allows them
+//!     service.rs          HTTP calls to other services, if destinations.rs allows them (route.rs)
+//!     ../images/          registries, and the signatures of images
 //!     live.rs             uncached reads, for ConfigurationPolicies
 //!   answers.rs          parses a response and charges it to the memory budget
 //! ```
@@ -26,6 +27,7 @@ mod lazy_store;
 mod live;
 mod resolve;
 mod roles;
+mod route;
 mod scheduler;
 mod service;
 
@@ -38,17 +40,19 @@ use lintel_expr::memory::{Account, DEFAULT_LIMIT_BYTES, MemoryBudget, Tenant};
 use tokio::sync::watch;
 
 use self::answers::AnswerReader;
-pub use self::answers::resize_when_available;
+pub use self::answers::{grow, resize_when_available};
 pub use self::destinations::{BlockedHost, Destinations, UrlPrefix};
 pub use self::error::Error;
-pub use self::fair_semaphore::{FairSemaphore, Ticket};
+pub use self::fair_semaphore::{FairSemaphore, OwnedPermit, Ticket};
 use self::global::GlobalCache;
 use self::lazy_store::LazyStores;
 pub use self::live::fetch_live;
+pub use self::route::{Route, tls_config};
 use self::scheduler::Lanes;
 pub use self::scheduler::{Authors, Busy, run_blocking};
 pub use self::service::Outbound;
 use crate::config::settings::Settings;
+use crate::images::{ImageSettings, Images};
 use crate::k8s::Cluster;
 use crate::telemetry::Metrics;
 
@@ -63,6 +67,7 @@ pub struct Resolver {
     stores: LazyStores,
     global_cache: GlobalCache,
     outbound: Outbound,
+    images: Images,
     settings: watch::Receiver<Arc<Settings>>,
     metrics: Arc<Metrics>,
     pub budget: Arc<MemoryBudget>,
@@ -78,7 +83,12 @@ impl Resolver {
         settings: watch::Receiver<Arc<Settings>>,
         metrics: Arc<Metrics>,
     ) -> Self {
+        let image_settings = ImageSettings {
+            destinations: outbound.destinations.clone(),
+            ..ImageSettings::default()
+        };
         Self {
+            images: Images::new(cluster.clone(), image_settings, metrics.clone()),
             cluster,
             stores: LazyStores::for_process_limit(DEFAULT_LIMIT_BYTES),
             global_cache: GlobalCache::default(),
@@ -97,6 +107,13 @@ impl Resolver {
         Self {
             budget: MemoryBudget::for_process_limit(limit_bytes),
             stores: LazyStores::for_process_limit(limit_bytes),
+            ..self
+        }
+    }
+
+    pub fn with_image_settings(self, settings: ImageSettings) -> Self {
+        Self {
+            images: Images::new(self.cluster.clone(), settings, self.metrics.clone()),
             ..self
         }
     }

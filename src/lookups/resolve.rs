@@ -83,6 +83,9 @@ impl<'a> LimitedFetcher<'a> {
 }
 
 impl Fetch for LimitedFetcher<'_> {
+    /// Enough for all the images of a Pod to wait for their registries together.
+    const CONCURRENCY: usize = 32;
+
     async fn fetch(&self, lookup: &Lookup, cx: &EvalContext) -> Result<Found, LookupError> {
         if self.lookups_started.fetch_add(1, Ordering::Relaxed) >= MAX_LOOKUPS {
             return Err(LookupError::TooMany { limit: MAX_LOOKUPS });

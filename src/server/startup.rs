@@ -54,6 +54,12 @@ pub(super) async fn start(
     ready: &Readiness,
 ) -> anyhow::Result<Server> {
     let installation = arguments.installation();
+    let outbound = arguments.calls.outbound();
+    let image_settings = arguments.images.settings(
+        &installation.namespace,
+        outbound.destinations.clone(),
+        arguments.memory_limit,
+    )?;
     let file_policies = sources::policies_from_files(arguments, metrics)?;
     let listener = listen(arguments.listen, "--listen")?;
     let address = listener.local_addr()?;
@@ -81,13 +87,10 @@ pub(super) async fn start(
         tokio::spawn(follow_secret(config, id, cluster, metrics.clone()));
     }
 
-    let resolver = Resolver::new(
-        cluster.clone(),
-        arguments.calls.outbound(),
-        settings.clone(),
-        metrics.clone(),
-    );
-    let resolver = Arc::new(resolver.with_memory_limit(arguments.memory_limit));
+    let resolver = Resolver::new(cluster.clone(), outbound, settings.clone(), metrics.clone())
+        .with_memory_limit(arguments.memory_limit)
+        .with_image_settings(image_settings);
+    let resolver = Arc::new(resolver);
     let target = connect_to_target(arguments, metrics).await?;
     let services = cluster
         .map(|cluster| start_services(cluster, &installation, identity, &policies, &settings));

@@ -60,6 +60,11 @@ pub struct Metrics {
     pub shadow_reviews: IntCounterVec,
     pub lookup_seconds: Histogram,
 
+    // Images.
+    pub image_verifications: IntCounterVec,
+    pub image_cache_lookups: IntCounterVec,
+    pub registry_requests: IntCounterVec,
+
     // The server's state.
     pub reloads: IntCounterVec,
     pub certificate_expiry: GaugeVec,
@@ -150,6 +155,23 @@ impl Metrics {
                 "lintel_lookup_duration_seconds",
                 "Time that a rule waited for a lookup.",
                 &["lookup", "result"],
+            )?,
+
+            // Images.
+            image_verifications: registry.counter(
+                "lintel_image_verifications_total",
+                "Verifications that were carried out, rather than answered from the cache.",
+                &["result"],
+            )?,
+            image_cache_lookups: registry.counter(
+                "lintel_image_cache_lookups_total",
+                "Hits and misses of the cache of verified images.",
+                &["result"],
+            )?,
+            registry_requests: registry.counter(
+                "lintel_registry_requests_total",
+                "Requests to registries, and to the services that verification needs.",
+                &["status"],
             )?,
 
             // The server's state.

@@ -5,11 +5,21 @@
 {{- $tracing := ($values.admissionController).tracing | default dict }}
 {{- $isMeteringSecure := (($values.admissionController).metering).secure | default false }}
 {{- $probeScheme := ternary "HTTPS" "HTTP" $isMeteringSecure }}
+{{- $registryClient := $features.registryClient | default dict }}
+{{- $env := $values.extraEnv | default list }}
 {{- $volumes := $values.extraVolumes }}
 {{- $mounts := $values.extraVolumeMounts }}
 {{- with $configurations.targetKubeconfigSecret }}
   {{- $volumes = append $volumes (dict "name" "target" "secret" (dict "secretName" .)) }}
   {{- $mounts = append $mounts (dict "name" "target" "mountPath" "/target" "readOnly" true) }}
+{{- end }}
+{{- with ($registryClient.caBundle).configMap }}
+  {{- $item := dict "key" ($registryClient.caBundle.key | default "ca.crt") "path" "ca.crt" }}
+  {{- $volumes = append $volumes (dict "name" "registry-ca" "configMap" (dict "name" . "items" (list $item))) }}
+  {{- $mounts = append $mounts (dict "name" "registry-ca" "mountPath" "/registry-ca" "readOnly" true) }}
+  {{- /* The folder keeps the public CAs for service calls, for which the file alone would replace them. */}}
+  {{- $env = append $env (dict "name" "SSL_CERT_FILE" "value" "/registry-ca/ca.crt") }}
+  {{- $env = append $env (dict "name" "SSL_CERT_DIR" "value" "/etc/ssl/certs") }}
 {{- end }}
 {{- if ($values.apiCallToken).audience }}
   {{- $token := dict "serviceAccountToken" (merge (dict "path" "token") $values.apiCallToken) }}
@@ -116,6 +126,27 @@ spec:
             {{- if ($values.apiCallToken).audience }}
             - --api-call-token=/api-call/token
             {{- end }}
+            {{- with $values.existingImagePullSecrets }}
+            - --image-pull-secrets={{ join "," . }}
+            {{- end }}
+            {{- with $registryClient.credentialHelpers }}
+            - --registry-credential-helpers={{ join "," . }}
+            {{- end }}
+            {{- with $features.imageVerifyCache }}
+            - --image-verify-cache-enabled={{ ne .enabled false }}
+            - --image-verify-cache-max-size={{ int64 .maxSize }}
+            - --image-verify-cache-ttl-duration={{ .ttl | default 0 }}
+            {{- end }}
+            {{- with $features.tuf }}
+            {{- if and (not .enabled) (or .mirror .root .rootRaw) }}
+            {{- fail "features.tuf names a repository, so set features.tuf.enabled too" }}
+            {{- end }}
+            {{- range $flag, $value := dict "tuf-mirror" .mirror "tuf-root" .root "tuf-root-raw" .rootRaw }}
+            {{- with $value }}
+            - {{ print "--" $flag "=" . | quote }}
+            {{- end }}
+            {{- end }}
+            {{- end }}
             {{- if $isMeteringSecure }}
             - --metrics-tls-secret={{ include "lintel.tlsSecret" . }}
             {{- end }}
@@ -128,8 +159,10 @@ spec:
             {{- end }}
             {{- end }}
             {{- range $flag, $isSet := dict
+              "allow-insecure-registry" $registryClient.allowInsecure
               "allow-policy-calls" $values.serviceCalls.fromPolicies
               "confine-exceptions" $features.policyExceptions.confine
+              "enable-tuf" ($features.tuf).enabled
               "exclude-bootstrap-resources" ($features.excludeBootstrapResources).enabled
               "force-failure-policy-ignore" $features.forceFailurePolicyIgnore.enabled
               "in-kyvernos-place" $values.inKyvernosPlace
@@ -149,7 +182,7 @@ spec:
             {{- range $values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- with $values.extraEnv }}
+          {{- with $env }}
           env: {{- toYaml . | nindent 12 }}
           {{- end }}
           ports:

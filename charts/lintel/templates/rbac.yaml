@@ -16,10 +16,8 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [kyverno.io], resources: [updaterequests], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [kyverno.io], resources: [updaterequests/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [secrets], resourceNames: [policy-encryption-key], verbs: [get]}
-  {{- with ((.Values.admissionController).tracing).creds }}
-  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote . }}], verbs: [get]}
-  {{- end }}
+  # Policies choose the names of their pull Secrets and keys, so these cannot be named here.
+  - {apiGroups: [""], resources: [secrets], verbs: [get]}
   # The ledger takes as many ConfigMaps as it needs, so they cannot be named here.
   - {apiGroups: [""], resources: [configmaps], verbs: [create, patch]}
   {{- with include "lintel.foreignSecret" . }}
@@ -56,6 +54,9 @@ rules:
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: ["{{ $release }}:webhook"], verbs: [get]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings, rolebindings], verbs: [list, watch]}
   - {apiGroups: [""], resources: [configmaps, namespaces], verbs: [get, list, watch]}
+  {{- if .Values.rbac.readImagePullSecrets }}
+  - {apiGroups: [""], resources: [secrets], verbs: [get]}
+  {{- end }}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list]}
@@ -68,7 +69,7 @@ rules:
     resources: [clusterpolicies/status, policies/status, cleanuppolicies/status, clustercleanuppolicies/status]
     verbs: [patch]
   - {apiGroups: [policies.kyverno.io], resources: [policyexceptions], verbs: [list, watch]}
-  {{- range list "validating" "mutating" "generating" "deleting" }}
+  {{- range list "validating" "imagevalidating" "mutating" "generating" "deleting" }}
   - {apiGroups: [policies.kyverno.io], resources: [{{ . }}policies, namespaced{{ . }}policies], verbs: [get, list, watch]}
   - {apiGroups: [policies.kyverno.io], resources: [{{ . }}policies/status, namespaced{{ . }}policies/status], verbs: [patch]}
   {{- end }}
@@ -141,7 +142,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
 rules:
   - {apiGroups: [kyverno.io], resources: [clusterpolicies, policies, cleanuppolicies], verbs: [{{ $verbs }}]}
-  {{- range list "validating" "mutating" "generating" "deleting" }}
+  {{- range list "validating" "imagevalidating" "mutating" "generating" "deleting" }}
   - {apiGroups: [policies.kyverno.io], resources: [{{ . }}policies, namespaced{{ . }}policies], verbs: [{{ $verbs }}]}
   {{- end }}
   # Whoever could write an exception could lift the cluster's policies.

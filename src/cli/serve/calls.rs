@@ -68,7 +68,7 @@ pub struct CallArguments {
         env = "LINTEL_API_CALL_TIMEOUT",
         value_name = "DURATION",
         default_value = "30s",
-        value_parser = parse_timeout
+        value_parser = parse_duration
     )]
     api_call_timeout: Duration,
 
@@ -93,9 +93,9 @@ impl CallArguments {
     }
 }
 
-fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     duration::Duration::parse(text)
-        .and_then(|timeout| u64::try_from(timeout.0).ok())
+        .and_then(|duration| u64::try_from(duration.0).ok())
         .map(Duration::from_nanos)
         .ok_or("write a duration such as 30s, or 0")
 }

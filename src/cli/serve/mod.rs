@@ -1,9 +1,10 @@
 //! The flags of `lintel serve`. Each can also be set by an environment variable.
 //!
-//! `calls.rs` and `telemetry.rs` each have a group of them. A flag with an alias also takes
-//! Kyverno's spelling.
+//! `calls.rs`, `images.rs` and `telemetry.rs` each have a group of them. A flag with an alias also
+//! takes Kyverno's spelling.
 
 mod calls;
+mod images;
 mod switch;
 mod telemetry;
 
@@ -17,6 +18,7 @@ use lintel_object::go::duration;
 use lintel_object::quantity::Quantity;
 
 use self::calls::CallArguments;
+use self::images::ImageArguments;
 use self::switch::GoStyleSwitch;
 use self::telemetry::TelemetryArguments;
 use super::build::LoadRestrictions;
@@ -302,6 +304,9 @@ pub struct Arguments {
 
     #[command(flatten)]
     pub calls: CallArguments,
+
+    #[command(flatten)]
+    pub images: ImageArguments,
 
     #[command(flatten)]
     pub telemetry: TelemetryArguments,
