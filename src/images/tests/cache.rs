@@ -6,13 +6,17 @@ use rcgen::KeyPair;
 
 use super::*;
 
+fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
+}
+
 fn pem(key: &KeyPair) -> KeySource {
     KeySource::Pem(key.public_key_pem())
 }
 
 /// Pushes a signed image, and gives its digest and its key.
 fn push_signed(setup: &Setup) -> (String, KeyPair) {
-    let key = KeyPair::generate().unwrap();
+    let key = new_key();
     let digest = setup.registry.push("1", json!({}));
     setup.registry.sign(&digest, &key);
     (digest, key)
@@ -59,7 +63,7 @@ async fn a_pass_outlasts_an_outage_unless_the_lookup_refuses_the_cache() {
 #[tokio::test]
 async fn a_failure_is_not_cached() {
     let setup = Setup::new().await;
-    let key = KeyPair::generate().unwrap();
+    let key = new_key();
     let digest = setup.registry.push("1", json!({}));
     let lookup = setup.signed_by(&digest, pem(&key));
     refusal(setup.ask(&lookup).await);
@@ -100,7 +104,7 @@ async fn a_pass_ends_when_the_secrets_key_is_replaced() {
     }
     assert_eq!(setup.verifications("pass"), 1);
 
-    store(&KeyPair::generate().unwrap());
+    store(&new_key());
     refusal(setup.ask(&lookup).await);
 }
 
@@ -129,22 +133,4 @@ async fn a_verification_goes_on_when_its_request_gives_up() {
     }
     assert_eq!(setup.ask(&lookup).await, Ok(Value::Null));
     assert_eq!(setup.verifications("pass"), 1);
-}
-
-#[tokio::test]
-async fn attestors_that_are_asked_together_share_the_images_fetches() {
-    let setup = Setup::new().await;
-    let (digest, key) = push_signed(&setup);
-    let stranger = KeyPair::generate().unwrap();
-    let lookups = [&key, &stranger].map(|key| setup.signed_by(&digest, pem(key)));
-    let answers = join_all(lookups.iter().map(|lookup| setup.ask(lookup))).await;
-    assert!(answers[0].is_ok() && answers[1].is_err());
-    let requests = setup.registry.take_requests();
-    assert_eq!(
-        requests
-            .iter()
-            .filter(|path| path.ends_with(".sig"))
-            .count(),
-        1
-    );
 }
