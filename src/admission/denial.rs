@@ -36,6 +36,12 @@ pub fn reply(findings: &[Finding], request: &Request, settings: &Settings) -> Re
     }
 }
 
+pub fn is_denied(findings: &[Finding], settings: &Settings) -> bool {
+    findings
+        .iter()
+        .any(|finding| is_blocking(finding, settings))
+}
+
 /// Whether a finding denies the request. That depends on the action of its own rule.
 fn is_blocking(finding: &Finding, settings: &Settings) -> bool {
     match finding.verdict {

@@ -176,7 +176,7 @@ fn evaluation_routes() -> Vec<(String, Handler)> {
         }
     }
     for route in cel::Route::all() {
-        let handler = Handler::Evaluate(route.phase, PolicyFilter::Named(route.kind));
+        let handler = Handler::Evaluate(route.phase, PolicyFilter::Named(route));
         routes.push((format!("/{}/{{*policies}}", route.prefix), handler));
     }
     routes

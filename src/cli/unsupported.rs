@@ -10,8 +10,6 @@ pub const FOR_AUTHORIZATION_SERVER: &str =
 #[derive(clap::Args)]
 pub struct UnsupportedFlags {
     #[arg(long, hide = true)]
-    registry: bool,
-    #[arg(long, hide = true)]
     envoy_payload: Vec<String>,
     #[arg(long, hide = true)]
     http_payload: Vec<String>,
@@ -20,9 +18,6 @@ pub struct UnsupportedFlags {
 impl UnsupportedFlags {
     /// Fails if any of the flags is set.
     pub fn reject(&self) -> anyhow::Result<()> {
-        if self.registry {
-            bail!("lintel does not support --registry; give image data as values");
-        }
         if !self.envoy_payload.is_empty() || !self.http_payload.is_empty() {
             bail!(
                 "lintel does not support --envoy-payload and --http-payload; {FOR_AUTHORIZATION_SERVER}"

@@ -8,6 +8,8 @@ ClusterCleanupPolicy: Deletes matching objects in the whole cluster, on a schedu
 CleanupPolicy: Deletes matching objects in the policy's own namespace, on a schedule.
 ValidatingPolicy: Checks objects in the whole cluster with CEL.
 NamespacedValidatingPolicy: Checks objects in the policy's own namespace with CEL.
+ImageValidatingPolicy: Verifies the signatures and attestations of images in the whole cluster with CEL.
+NamespacedImageValidatingPolicy: Verifies the signatures and attestations of images in the policy's own namespace with CEL.
 MutatingPolicy: Changes objects in the whole cluster with CEL.
 NamespacedMutatingPolicy: Changes objects in the policy's own namespace with CEL.
 GeneratingPolicy: Creates objects in the whole cluster with CEL, when a trigger is admitted.
@@ -70,7 +72,6 @@ rules.preconditions: Conditions of {key, operator, value} under any and all. Unl
 celPreconditions: CEL conditions for a rule with validate.cel. Unless all are true, the rule is skipped.
 rules.skipBackgroundRequests: Whether lintel's own writes are kept from triggering this rule. The default is true.
 reportProperties: Further properties for the rule's results in reports. The values may have variables.
-verifyImages: Checks of images. lintel runs verifyDigest, and refuses signatures and attestations.
 imageExtractors: By kind, where a custom resource has its images, for the variable images.
 imageExtractors.path: The path to the image or to the map that holds it, with slashes. A * is every item.
 imageExtractors.name: The key under images. The default is custom.
@@ -132,13 +133,69 @@ headers.value: Its value.
 globalReference: The data of a GlobalContextEntry. Only for a cluster-wide policy.
 globalReference.name: ENTRY, or ENTRY.PROJECTION.
 globalReference.jmesPath: An expression that is applied to the data.
-imageRegistry: What a registry says of an image. lintel reads no registry, so reading this variable is an error.
+imageRegistry: What a registry says of an image, such as its digest, its manifest and its configData.
 imageRegistry.reference: The image.
 imageRegistry.jmesPath: An expression that is applied to the image's data.
+
+# Images
+verifyImages: Checks of the signatures, attestations and digests of images.
+imageReferences: The images that this entry is for, with the wildcards * and ?. Beside a digest, the tag is ignored.
+skipImageReferences: Images among those that are not verified.
+verifyImages.type: Cosign (the default) for signatures at tags, SigstoreBundle for what cosign 3 writes, or Notary.
+attestors: Sets that must all hold. A set needs count of its entries, by default all. An entry has keys, certificates, keyless or a nested attestor.
+attestations: Statements that the image must have.
+attestations.name: The name under which the attestation is read.
+attestations.type: The in-toto predicate type, or for Notary the artifact type.
+predicateType: Deprecated. Use type.
+attestations.conditions: Blocks of any and all that every statement of the type must meet. They see the predicate's fields, and image.
+verifyImages.validate: Conditions on the named attestations.
+mutateDigest: Whether a tag is pinned to the digest that was verified. The default is true.
+verifyDigest: Whether an image must have a digest. The default is true.
+required: Whether an image must have been verified. The default is true.
+useCache: Whether an earlier verification of the same digest counts. The default is true.
+verifyImages.repository: Where the signatures are, if not beside the image.
+cosignOCI11: Whether to look for cosign's signatures among the referrers first.
+verifyImages.image: Deprecated. Use imageReferences.
+verifyImages.key: Deprecated. Use keys in attestors.
+verifyImages.issuer: Deprecated. Use keyless in attestors.
+verifyImages.subject: Deprecated. Use keyless in attestors.
+verifyImages.roots: Deprecated. Use keyless in attestors.
+verifyImages.additionalExtensions: Deprecated. Use keyless in attestors.
+verifyImages.annotations: Deprecated. What a signature must hold, unless its attestor has annotations.
 imageRegistryCredentials: How to log in to the registry.
+credentials: How to log in to the registry.
+secrets: Pull Secrets, as NAME in lintel's namespace or as NAMESPACE/NAME. A namespaced policy reads only its own.
+providers: Any of default, amazon, azure, google and github. Only for a cluster-wide policy.
+allowInsecureRegistry: Whether a registry at a public address may use plain HTTP.
+matchImageReferences: The images that the policy is for. One entry must match. Without any, every image does.
+matchImageReferences.glob: A pattern with *, ?, [a-z] and {a,b}.
+matchImageReferences.expression: A CEL expression on ref, the image as it is written.
+ImageValidatingPolicy.spec.images: Further lists of images, beside containers, initContainers and ephemeralContainers.
+images.name: The key under images.
+images.expression: A CEL expression that gives a list of images.
+validationConfigurations: What is demanded of every matching image, beside the validations.
+ImageValidatingPolicy.spec.attestors: Who may have signed. Each has a name, and one of cosign and notary.
+intoto: An attestation that cosign signed.
+intoto.type: Its predicate type.
+referrer: A referrer that Notary signed.
+referrer.type: Its artifact type.
+manifests: The object must equal a YAML manifest that the attestors signed.
+annotationDomain: The prefix of the annotations that hold the signature. The default is cosign.sigstore.dev.
+manifests.repository: An image that holds the signed YAML, in place of the annotations.
+dryRun: A second comparison, with what the API server would store for the signed manifest.
+dryRun.enable: Whether to make it. lintel needs RBAC to create the kind.
+dryRun.namespace: The namespace of the dry run. The default is the object's.
+ignoreFields: Fields in which the object may differ from its manifest.
+ignoreFields.fields: Dotted paths, with the wildcard *.
+ignoreFields.objects: The objects that this is for. Without any, it is for all.
+objects.group: The API group, with wildcards.
+objects.version: The API version, with wildcards.
+objects.kind: The kind, with wildcards.
+objects.namespace: The namespace, with wildcards.
+objects.name: The name, with wildcards.
 
 # validate
-rules.validate: A check. Set one of pattern, anyPattern, deny, foreach, podSecurity, assert and cel.
+rules.validate: A check. Set one of pattern, anyPattern, deny, foreach, podSecurity, assert, cel and manifests.
 validate.message: What to say on a failure. It may have variables.
 failureAction: Enforce denies the request, and Audit (the default) only reports.
 failureActionOverrides: Other actions for some namespaces. The first entry that fits counts.
@@ -151,7 +208,6 @@ anyPattern: Patterns of which at least one must match.
 deny: Fails if its conditions hold.
 deny.conditions: Conditions of {key, operator, value} under any and all. Without any, the rule always fails.
 assert: An assertion tree over object, oldObject, operation, admissionInfo and namespaceLabels.
-manifests: Signatures of manifests. lintel refuses this field.
 validate.foreach: Checks for each element of a list.
 foreach.list: A JMESPath expression without braces. Each element is in the variables element and elementIndex.
 foreach.preconditions: Conditions of {key, operator, value} under any and all. Unless they hold, the element is skipped.

@@ -61,11 +61,9 @@ fn policy(kind: PolicyKind) -> Option<Crd> {
         .with_status(&[SCHEDULE, LAST_RUN, AGE]),
         // Scripts that were written for Kyverno expect the API server's own error for an unknown
         // action, and for a missing `generate`.
-        PolicyKind::Validating(_) => {
-            let mut spec = schema_of::<cel::ValidatingSpec>();
-            let actions = &mut spec["properties"]["validationActions"];
-            actions["items"]["enum"] = json!(["Deny", "Audit", "Warn"]);
-            cel_policy(kind, spec).with_status(&[AGE, CEL_READY])
+        PolicyKind::Validating(_) => validating_policy(kind, schema_of::<cel::ValidatingSpec>()),
+        PolicyKind::ImageValidating(_) => {
+            validating_policy(kind, schema_of::<cel::ImageValidatingSpec>())
         }
         PolicyKind::Generating(_) => {
             let mut spec = schema_of::<cel::GeneratingSpec>();
@@ -131,6 +129,12 @@ fn separate_foreach_fields(generate: &mut Value) {
         generate.remove_at(&["properties"], field);
     }
     generate["properties"]["foreach"]["items"] = entry;
+}
+
+fn validating_policy(kind: PolicyKind, mut spec: Value) -> Crd {
+    let actions = &mut spec["properties"]["validationActions"];
+    actions["items"]["enum"] = json!(["Deny", "Audit", "Warn"]);
+    cel_policy(kind, spec).with_status(&[AGE, CEL_READY])
 }
 
 fn cel_policy(kind: PolicyKind, spec: Value) -> Crd {

@@ -15,6 +15,7 @@ ValidatingPolicy: &withAutogen
     conditionStatus: &conditionStatus {ready: boolean, message: string, conditions: *conditions}
     autogen: {configs: {}}
     generated: boolean
+ImageValidatingPolicy: *withAutogen
 MutatingPolicy: *withAutogen
 GeneratingPolicy:
   status: {conditionStatus: *conditionStatus}

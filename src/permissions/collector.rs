@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 
 use lintel_engine::model::cel::{Parameters, Program, TargetSource, Targets};
 use lintel_engine::model::constraints::{GroupVersionResource, ResourceRule};
+use lintel_engine::model::images::keys;
 use lintel_engine::model::{
     Check, Content, ContextSource, Generation, MutateExisting, Output, Outputs, Patch, Policy,
     Preconditions, Rule, RuleBody,
 };
 use lintel_expr::variables::Text;
 use lintel_object::glob;
+use lintel_object::image::access::SecretName;
 use lintel_object::kinds::{Gvk, plural_of};
 
 use super::api_path::ApiPath;
@@ -158,6 +160,9 @@ impl<'a> Collector<'a> {
                     self.add(&["get"], &config_map, Purpose::Lookup);
                 }
                 ContextSource::Api { path, body } => self.add_api_call(path, body.is_some()),
+                ContextSource::ImageRegistry { credentials, .. } => {
+                    self.add_secrets(credentials.secrets(self.policy.namespace.as_deref()));
+                }
                 _ => {}
             }
         }
@@ -198,9 +203,34 @@ impl<'a> Collector<'a> {
         }
     }
 
+    /// lintel may always read the Secrets of its own namespace.
+    fn add_secrets(&mut self, secrets: Vec<SecretName>) {
+        for SecretName { namespace, name } in secrets {
+            let namespace = match namespace.as_str() {
+                "" => continue,
+                computed if computed.contains(keys::VARIABLE) => self.namespace,
+                literal => literal,
+            };
+            let name = name.replace(keys::VARIABLE, ANY);
+            let secret = Objects::new("", "secrets", namespace).with_name(&name);
+            self.add(&["get"], &secret, Purpose::Lookup);
+        }
+    }
+
     fn add_check(&mut self, check: &Check) {
+        let own_namespace = self.policy.namespace.as_deref();
         match check {
             Check::Cel(program) => self.add_program(program),
+            Check::ImagesInCel(program) => {
+                self.add_program(program);
+                self.add_secrets(program.body.secrets(own_namespace));
+            }
+            Check::Images(entries) => {
+                for entry in entries {
+                    self.add_secrets(entry.secrets(own_namespace));
+                }
+            }
+            Check::Manifests(verification) => self.add_secrets(verification.attestors.secrets()),
             Check::ForEach(loops) => {
                 for foreach in loops.iter() {
                     self.add_context(&foreach.guard);

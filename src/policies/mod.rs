@@ -24,6 +24,7 @@ pub fn is_watched(kind: PolicyKind) -> bool {
     match kind {
         PolicyKind::Classic(_)
         | PolicyKind::Validating(_)
+        | PolicyKind::ImageValidating(_)
         | PolicyKind::Mutating(_)
         | PolicyKind::Generating(_)
         | PolicyKind::Configuration(_) => true,

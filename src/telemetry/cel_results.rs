@@ -56,6 +56,7 @@ impl<'a> ResultLabels<'a> {
 
 pub(super) struct CelResults {
     validating: IntCounterVec,
+    image_validating: IntCounterVec,
     mutating: IntCounterVec,
     generating: IntCounterVec,
     series_count: AtomicUsize,
@@ -68,6 +69,10 @@ impl CelResults {
             validating: counter(
                 "kyverno_validating_policy_results_total",
                 "Results of ValidatingPolicies.",
+            )?,
+            image_validating: counter(
+                "kyverno_image_validating_policy_results_total",
+                "Results of ImageValidatingPolicies.",
             )?,
             mutating: counter(
                 "kyverno_mutating_policy_results_total",
@@ -85,6 +90,7 @@ impl CelResults {
     pub fn count(&self, kind: PolicyKind, labels: ResultLabels) {
         let counters = match kind {
             PolicyKind::Validating(_) => &self.validating,
+            PolicyKind::ImageValidating(_) => &self.image_validating,
             PolicyKind::Mutating(_) => &self.mutating,
             PolicyKind::Generating(_) => &self.generating,
             _ => return,
@@ -132,8 +138,13 @@ impl CelResults {
         self.series_count.store(0, Ordering::Relaxed);
     }
 
-    fn counters(&self) -> [&IntCounterVec; 3] {
-        [&self.validating, &self.mutating, &self.generating]
+    fn counters(&self) -> [&IntCounterVec; 4] {
+        [
+            &self.validating,
+            &self.image_validating,
+            &self.mutating,
+            &self.generating,
+        ]
     }
 }
 

@@ -38,6 +38,7 @@ fn validation_purpose(kind: PolicyKind) -> Option<&'static str> {
         PolicyKind::Classic(_) => Some(POLICY),
         PolicyKind::Cleanup(_) => Some(CLEANUP),
         PolicyKind::Validating(_)
+        | PolicyKind::ImageValidating(_)
         | PolicyKind::Mutating(_)
         | PolicyKind::Generating(_)
         | PolicyKind::Deleting(_) => Some(CEL_POLICY),

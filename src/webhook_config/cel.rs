@@ -29,7 +29,7 @@ const MAX_NAME_BYTES: usize = 253;
 /// The paths `/PREFIX/POLICY/POLICY/...` on which policies of one kind are called.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Route {
-    /// The first segment of the path, such as `vpol` or `nmpol-existing`.
+    /// The start of the path, such as `vpol`, `nmpol-existing` or `ivpol/mutate`.
     pub prefix: String,
     pub kind: PolicyKind,
     /// Whether the mutating or the validating configuration has the route's webhooks.
@@ -43,12 +43,15 @@ enum RouteRole {
     Generate,
     Mutate,
     MutateExisting,
+    PinImages,
+    ValidateImages,
 }
 
 impl RouteRole {
     fn for_kind(kind: PolicyKind) -> &'static [Self] {
         match kind {
             PolicyKind::Validating(_) => &[Self::Validate],
+            PolicyKind::ImageValidating(_) => &[Self::PinImages, Self::ValidateImages],
             PolicyKind::Generating(_) => &[Self::Generate],
             PolicyKind::Mutating(_) => &[Self::Mutate, Self::MutateExisting],
             PolicyKind::Classic(_)
@@ -81,6 +84,8 @@ impl Route {
         let (suffix, phase) = match role {
             RouteRole::Validate | RouteRole::Generate => ("", Phase::Validate),
             RouteRole::Mutate => ("", Phase::Mutate),
+            RouteRole::PinImages => ("/mutate", Phase::Mutate),
+            RouteRole::ValidateImages => ("/validate", Phase::Validate),
             RouteRole::MutateExisting => ("-existing", Phase::Validate),
         };
         let short_name = kind.short_name().unwrap_or(kind.plural());
@@ -216,7 +221,8 @@ impl<'a> ConfigBuilder<'a> {
         index: usize,
         plain_names_taken: &mut BTreeSet<FailurePolicy>,
     ) -> String {
-        let prefix = format!("{}.{}", route.prefix, phase_name(route.phase));
+        let first_segment = route.prefix.split('/').next().unwrap_or_default();
+        let prefix = format!("{first_segment}.{}", phase_name(route.phase));
         let plain = self.webhook_name(&prefix, failure_policy_suffix(terms.failure_policy));
 
         let kyverno_name = if let Some(segment) = &terms.own {
@@ -260,6 +266,9 @@ impl<'a> ConfigBuilder<'a> {
                 rules: Some(group.rules),
                 filters,
                 timeout_seconds: group.timeout_seconds,
+                // An image that a later webhook adds must be pinned too.
+                is_reinvoked: matches!(route.kind, PolicyKind::ImageValidating(_))
+                    && route.phase == Phase::Mutate,
                 ..WebhookSpec::new(name, &path, terms.failure_policy)
             }),
             namespaces: terms.namespace.into_iter().collect(),
@@ -434,6 +443,18 @@ mod tests {
             (
                 "nmpol-existing",
                 "NamespacedMutatingPolicy",
+                Phase::Validate,
+            ),
+            ("ivpol/mutate", "ImageValidatingPolicy", Phase::Mutate),
+            (
+                "nivpol/mutate",
+                "NamespacedImageValidatingPolicy",
+                Phase::Mutate,
+            ),
+            ("ivpol/validate", "ImageValidatingPolicy", Phase::Validate),
+            (
+                "nivpol/validate",
+                "NamespacedImageValidatingPolicy",
                 Phase::Validate,
             ),
         ];

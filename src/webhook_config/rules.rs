@@ -40,13 +40,14 @@ struct MergedRule<'a> {
 }
 
 /// Returns the rules of a policy that the mutating or the validating webhook serves. Rules that a
-/// request only triggers belong to the validating webhook, which sees the final object.
+/// request only triggers belong to the validating webhook, which sees the final object. Both serve
+/// a rule that verifies images.
 pub fn rules_served_by(policy: &Policy, phase: Phase) -> impl Iterator<Item = &Rule> {
     let is_mutating_webhook = phase == Phase::Mutate;
-    policy
-        .rules
-        .iter()
-        .filter(move |rule| (rule.phase() == Phase::Mutate) == is_mutating_webhook)
+    policy.rules.iter().filter(move |rule| match rule.phase() {
+        Phase::Mutate => is_mutating_webhook,
+        _ => !is_mutating_webhook || rule.runs_in(Phase::VerifyImages),
+    })
 }
 
 /// Returns the `scope` of a webhook rule.

@@ -291,6 +291,7 @@ fn exercise_engine(policy: Policy, object: &Value) -> usize {
     let mut finding_count = 0;
     for phase in [
         Phase::Mutate,
+        Phase::VerifyImages,
         Phase::Validate,
         Phase::Background,
         Phase::Delete,

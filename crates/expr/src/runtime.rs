@@ -9,7 +9,7 @@ use std::sync::Arc;
 use ring::digest;
 use serde_json::Value;
 
-use crate::lookup::{Lookup, Need};
+use crate::lookup::{Answer, Lookup, Need};
 use crate::memory::{MAP_BYTES, OverBudget};
 use crate::secrets::SecretReads;
 use crate::{Budget, EvalContext};
@@ -227,20 +227,23 @@ impl<'a> Runtime<'a> {
 
     /// The answer to a lookup, or [`Error::Need`] if it has not been fetched yet.
     pub fn look_up(&self, lookup: Lookup) -> Result<&'a Arc<Value>, Error> {
-        let footprint = lookup.footprint();
-        let found = match self.cx.lookups.get(lookup) {
-            Ok(answer) => answer
-                .as_ref()
-                .inspect_err(|_| self.record_failed_lookup())
-                .map_err(Error::invalid)?,
-            Err(need) => {
-                self.keep(footprint)?;
-                self.cx.memory.retain(footprint)?;
-                return Err(need.into());
-            }
-        };
+        let found = self
+            .answer(lookup)?
+            .as_ref()
+            .inspect_err(|_| self.record_failed_lookup())
+            .map_err(Error::invalid)?;
         self.secrets.register_input(found);
         Ok(found)
+    }
+
+    /// Like [`Self::look_up`], for a caller that tells the failures of a lookup apart.
+    pub fn answer(&self, lookup: Lookup) -> Result<&'a Answer, Error> {
+        let footprint = lookup.footprint();
+        self.cx.lookups.get(lookup).or_else(|need| {
+            self.keep(footprint)?;
+            self.cx.memory.retain(footprint)?;
+            Err(need.into())
+        })
     }
 
     /// How many lookups of this rule have failed. Code that passes over errors checks this, because

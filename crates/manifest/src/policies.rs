@@ -103,8 +103,9 @@ impl Policies {
                 Ok(None) => continue,
                 Ok(Some(compiled)) => {
                     if let Document::Policy(policy) = &compiled {
-                        for warning in misspelled_kind_warnings(policy) {
-                            self.warnings.push(origin.error_at_line(&warning));
+                        let misspelled = misspelled_kind_warnings(policy);
+                        for warning in policy.warnings.iter().chain(&misspelled) {
+                            self.warnings.push(origin.error_at_line(warning));
                         }
                     }
                     self.insert(compiled, &document, Some(origin));

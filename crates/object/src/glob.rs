@@ -65,19 +65,49 @@ fn skip_past_piece<'a>(text: &'a str, piece: &str) -> Option<&'a str> {
 
 /// Compiles a glob in Go's `filepath.Match` syntax, which adds `[a-z]`, `[^a]` and `\`.
 pub fn compile_with_classes(glob: &str) -> Option<Regex> {
+    compile(glob, Syntax::FilePath)
+}
+
+/// Compiles a glob whose wildcards also match `/`, and which adds `[a-z]`, `[!a]`, `{a,b}` and `\`.
+pub fn compile_with_alternatives(glob: &str) -> Option<Regex> {
+    compile(glob, Syntax::Alternatives)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Syntax {
+    FilePath,
+    Alternatives,
+}
+
+fn compile(glob: &str, syntax: Syntax) -> Option<Regex> {
+    use Syntax::{Alternatives, FilePath};
+
     let mut source = String::from("^");
     let mut in_class = false;
+    let mut open_braces = 0_usize;
     let mut rest = glob.chars();
     while let Some(next) = rest.next() {
-        let translated: Cow<str> = match (next, in_class) {
-            ('*', false) => "[^/]*".into(),
-            ('?', false) => "[^/]".into(),
-            ('[', false) | (']', true) => {
+        let translated: Cow<str> = match (next, in_class, syntax) {
+            ('*', false, FilePath) => "[^/]*".into(),
+            ('?', false, FilePath) => "[^/]".into(),
+            ('*', false, Alternatives) => ".*".into(),
+            ('?', false, Alternatives) => ".".into(),
+            ('{', false, Alternatives) => {
+                open_braces += 1;
+                "(?:".into()
+            }
+            (',', false, Alternatives) if open_braces > 0 => "|".into(),
+            ('}', false, Alternatives) if open_braces > 0 => {
+                open_braces -= 1;
+                ")".into()
+            }
+            ('[', false, _) | (']', true, _) => {
                 in_class = !in_class;
                 next.to_string().into()
             }
-            ('^' | '-', true) => next.to_string().into(),
-            ('\\', _) => regex::escape(&rest.next()?.to_string()).into(),
+            ('!', true, Alternatives) if source.ends_with('[') => "^".into(),
+            ('^', true, FilePath) | ('-', true, _) => next.to_string().into(),
+            ('\\', _, _) => regex::escape(&rest.next()?.to_string()).into(),
             _ => regex::escape(&next.to_string()).into(),
         };
         source += &translated;
@@ -114,6 +144,14 @@ mod tests {
             let text_chars: Vec<char> = text.chars().collect();
             prop_assert_eq!(matches(&glob, &text), backtracking_match(&glob_chars, &text_chars));
         }
+    }
+
+    #[test]
+    fn supports_alternatives_and_wildcards_that_cross_slashes() {
+        let glob = compile_with_alternatives("r.example/{shop,tools}/*:v[!0],x").unwrap();
+        assert!(glob.is_match("r.example/tools/a/b:v1,x"));
+        assert!(!glob.is_match("r.example/tools/a:v0,x") && !glob.is_match("r.example/b/a:v1,x"));
+        assert!(compile_with_alternatives("{a,b").is_none());
     }
 
     #[test]

@@ -1,5 +1,4 @@
-# The company's own images must be named by digest. lintel verifies no signatures, so it runs verifyImages only
-# without attestors and with mutateDigest: false.
+# The company's own images must be named by digest. This needs no registry. docs/images.md shows signatures.
 apiVersion: kyverno.io/v1
 kind: ClusterPolicy
 metadata:

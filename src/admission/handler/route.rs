@@ -3,7 +3,7 @@
 //! Each registered webhook has its own path. The paths divide the policies among them, so that no
 //! policy runs twice for one request.
 
-use lintel_engine::model::{FailurePolicy, Phase, Policy, PolicyKind, Routing};
+use lintel_engine::model::{FailurePolicy, Phase, Policy, Routing};
 use lintel_object::Fields;
 use lintel_object::kinds::Gvk;
 
@@ -32,8 +32,8 @@ pub enum PolicyFilter {
     Shared(FailurePolicy),
     /// Like `Shared`, for a request that the API server converted to another version.
     Converted(FailurePolicy),
-    /// The policies of this kind that the path lists.
-    Named(PolicyKind),
+    /// The policies of this route's kind that the path lists.
+    Named(&'static cel::Route),
 }
 
 /// The handler of a request, and the policies that its path names.
@@ -46,13 +46,12 @@ pub struct Route {
 
 impl Route {
     pub fn new(handler: Handler, path: &str) -> Self {
-        let separator = match handler {
-            Handler::Evaluate(_, PolicyFilter::Named(_)) => "/",
-            _ => "/finegrained/",
+        let path = policy_sync::without_prefix(path);
+        let policy_names = match handler {
+            Handler::Evaluate(_, PolicyFilter::Named(route)) => path.strip_prefix(&route.prefix),
+            _ => path.split_once("/finegrained/").map(|(_, key)| key),
         };
-        let policy_names = policy_sync::without_prefix(path)
-            .split_once(separator)
-            .map(|(_, names)| names.to_owned());
+        let policy_names = policy_names.map(str::to_owned);
         Self {
             handler,
             policy_names,
@@ -72,8 +71,8 @@ impl Admission {
 
         if let Some(names) = &self.route.policy_names {
             return match filter {
-                PolicyFilter::Named(kind) => {
-                    policy.id.kind() == kind && cel::path_names_policy(names, policy)
+                PolicyFilter::Named(route) => {
+                    policy.id.kind() == route.kind && cel::path_names_policy(names, policy)
                 }
                 _ => policy.id.storage_key() == names,
             };

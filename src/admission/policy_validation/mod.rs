@@ -131,6 +131,7 @@ async fn check_by_kind(
         Some(
             PolicyKind::Classic(_)
             | PolicyKind::Validating(_)
+            | PolicyKind::ImageValidating(_)
             | PolicyKind::Mutating(_)
             | PolicyKind::Generating(_)
             | PolicyKind::NativeValidating(_)
@@ -162,6 +163,7 @@ async fn check_admission_policy(
     let policy = tokio::task::block_in_place(|| dialect::compile_kyverno_policy(request.object))?;
     edit?;
     check_new_spec(&policy, request, settings)?;
+    warnings.extend(policy.warnings.iter().map(ToString::to_string));
     resources::warn_of_undefined_fields(&policy, cluster, warnings).await;
     if policy.semantics().has_match_constraints {
         resources::warn_of_unserved_resources(&policy, cluster, warnings).await;

@@ -100,9 +100,7 @@ fn answer_from_files(objects: &Objects, mappings: &Mappings, lookup: &Lookup) ->
             let object = json::parse(object.as_bytes()).map_err(LookupError::failed)?;
             Ok(object.into())
         }
-        _ => Err(LookupError::NeedsCluster {
-            flag: "--from-cluster",
-        }),
+        _ => Err(LookupError::NeedsFlag("--from-cluster")),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use lintel_compare::{diff, to_json_patch};
 use lintel_engine::eval::{Finding, Verdict, WriteKind};
-use lintel_engine::model::{ExceptionId, Policy, Rule, RuleBody};
+use lintel_engine::model::{Check, ExceptionId, Policy, Rule, RuleBody};
 use lintel_engine::trace::{Note, Site, Topic, Trace};
 use lintel_manifest::{Origin, PolicySources, SourceNode};
 use lintel_object::{Fields, ObjectId, json, yaml};
@@ -81,6 +81,8 @@ impl RuleExplainer<'_> {
         } else if matches!(rule.body, RuleBody::Configure(_)) {
             let selection = self.template_selection(policy, rule);
             format!("the template selects other objects: {selection}")
+        } else if matches!(rule.check(), Some(Check::Images(_))) {
+            "the object has no image that the rule is for".into()
         } else if trace.notes.iter().any(|note| note.topic == Topic::Loop) {
             "no element of a loop was judged".into()
         } else {

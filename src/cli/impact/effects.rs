@@ -109,11 +109,12 @@ impl Side<'_> {
         let mut mutations = BTreeMap::new();
         let mut before = &self.result.object;
         for stage in &self.result.stages {
-            let mutation = Mutation {
+            // A policy that mutates and pins images has a stage for each.
+            let mutation = mutations.entry(&stage.policy.id).or_insert(Mutation {
                 policy: stage.policy,
-                differences: diff(before, &stage.object),
-            };
-            mutations.insert(&stage.policy.id, mutation);
+                differences: Vec::new(),
+            });
+            mutation.differences.extend(diff(before, &stage.object));
             before = &stage.object;
         }
         mutations

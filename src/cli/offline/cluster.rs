@@ -1,5 +1,6 @@
 //! Answers lookups on the command line, from files or, with `--cluster`, from a real cluster.
 
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::net::ToSocketAddrs;
 use std::sync::Arc;
@@ -17,11 +18,12 @@ use serde_json::{Value, json};
 use super::global::GlobalEntries;
 use super::inputs::Inputs;
 use super::plurals::GuessedPlurals;
+use super::registries::{NEEDS_REGISTRY, Registries};
 use super::{Responses, Values};
 use crate::k8s::Locked;
 use crate::lookups::Resolver;
 
-const NEEDS_CLUSTER: LookupError = LookupError::NeedsCluster { flag: "--cluster" };
+const NEEDS_CLUSTER: LookupError = LookupError::NeedsFlag("--cluster");
 
 /// The data that stands in for a cluster.
 #[derive(Default)]
@@ -47,6 +49,8 @@ pub struct OfflineCluster {
     /// Registry data for images. Each entry names its image in the field `image`.
     pub images: Vec<Value>,
     pub live: Option<LiveLookups>,
+    /// Set with `--registry`.
+    pub registries: Option<Arc<Registries>>,
 }
 
 /// Fetches lookups from a real cluster, for callers that are not async.
@@ -91,7 +95,18 @@ impl OfflineCluster {
         cx: &mut EvalContext,
         evaluate: impl Fn(&EvalContext) -> Result<T, Need>,
     ) -> T {
-        resolve_blocking(cx, |lookup| self.answer(lookup), evaluate)
+        let Some(registries) = &self.registries else {
+            return resolve_blocking(cx, |lookup| self.answer(lookup), evaluate);
+        };
+        // The loop asks for one answer at a time, so the slow ones are fetched together before it.
+        let fetched = RefCell::new(HashMap::new());
+        let answer = |lookup: &Lookup| {
+            let answer = fetched.borrow_mut().remove(lookup);
+            answer.unwrap_or_else(|| self.answer(lookup))
+        };
+        resolve_blocking(cx, answer, |cx| {
+            evaluate(cx).inspect_err(|need| fetched.borrow_mut().extend(registries.fetch_all(need)))
+        })
     }
 
     /// Answers a single lookup. The result is null if the lookup fails.
@@ -147,6 +162,9 @@ impl OfflineCluster {
         {
             return Ok(Arc::new(labels.clone()));
         }
+        if let Lookup::Image(_) = lookup {
+            return Err(NEEDS_REGISTRY);
+        }
         if let Some(live) = &self.live {
             return live.runtime.block_on(live.resolver.fetch_unlimited(lookup));
         }
@@ -191,7 +209,7 @@ impl OfflineCluster {
             Lookup::Schema { api_version, kind } => self.schema(api_version, kind),
             Lookup::Api { path, body: None } => self.simulate_get(path).ok_or(NEEDS_CLUSTER),
             Lookup::ObjectAt(path) => self.simulate_get(path).ok_or(NEEDS_CLUSTER),
-            Lookup::MockedImage(name) => self.image(name),
+            Lookup::MockedImage(name) => Ok(self.image(name)),
             Lookup::Host(host) => resolve_host(host),
             _ => Err(NEEDS_CLUSTER),
         }
@@ -276,14 +294,11 @@ impl OfflineCluster {
             })
     }
 
-    fn image(&self, name: &str) -> Result<Value, LookupError> {
-        let found = self
-            .images
-            .iter()
-            .find(|data| data.text(&["image"]) == name);
-        found.cloned().ok_or_else(|| {
-            LookupError::failed("lintel reads no registry, and the image is not in the context")
-        })
+    /// What a Context file says of an image, or null.
+    fn image(&self, name: &str) -> Value {
+        let mut images = self.images.iter();
+        let found = images.find(|data| data.text(&["image"]) == name);
+        found.cloned().unwrap_or_default()
     }
 
     /// Answers a GET as an API server that stored only these objects would. Returns `None` for a path

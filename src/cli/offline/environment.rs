@@ -10,7 +10,7 @@ use lintel_object::selector::NAMESPACE_NAME_LABEL;
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
-use super::{Evaluator, LiveCluster, OfflineCluster, User, Values, read_objects};
+use super::{Evaluator, LiveCluster, OfflineCluster, Registries, User, Values, read_objects};
 use crate::cli::build::KustomizeFlags;
 
 /// The flags from which an [`Environment`] is built.
@@ -80,6 +80,10 @@ pub struct EnvironmentFlags {
     /// Read objects and lookup results from the current cluster. Nothing is changed
     #[arg(short, long)]
     pub cluster: bool,
+
+    /// Read images and their signatures from registries, with your Docker logins
+    #[arg(long)]
+    registry: bool,
 
     /// With --cluster, read only the objects in this namespace
     #[arg(
@@ -152,6 +156,10 @@ impl Environment {
         } else {
             None
         };
+        if flags.registry {
+            let client = live.as_ref().map(|live| live.cluster.clone());
+            cluster.registries = Some(Registries::new(client)?);
+        }
         Ok(Self {
             values,
             user,

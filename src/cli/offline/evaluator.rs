@@ -1,5 +1,5 @@
-//! Runs policies on one object in the order that a cluster would: mutate, validate, generate and
-//! delete.
+//! Runs policies on one object in the order that a cluster would: mutate, verify images,
+//! validate, generate and delete.
 
 use std::ptr;
 
@@ -13,7 +13,7 @@ use lintel_object::{Fields, json};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::{OfflineCluster, User, Values, with_whole_numbers};
+use super::{OfflineCluster, User, Values, image_results, with_whole_numbers};
 
 /// A set of policies, with the inputs that stand in for a cluster.
 #[derive(Clone, Copy)]
@@ -43,7 +43,8 @@ pub struct ObjectResult<'p> {
     /// The JSON payload before any mutation, if this is the result for one.
     pub payload: Option<Value>,
     pub findings: Vec<Finding<'p>>,
-    /// One stage for each policy with mutate rules that matched, in order.
+    /// One stage for each policy with mutate rules that matched, and then for each that pinned
+    /// images.
     pub stages: Vec<MutationStage<'p>>,
 }
 
@@ -79,6 +80,26 @@ impl<'p> ObjectResult<'p> {
             .iter()
             .flat_map(|finding| finding.writes.iter().map(move |write| (finding, write)))
             .filter(|(_, write)| write.kind != WriteKind::None)
+    }
+}
+
+/// The rules of one policy in one phase.
+struct Step<'p, 's> {
+    phase: Phase,
+    policy: &'p Policy,
+    rules: &'s [&'p Rule],
+    /// The object with the digests that earlier policies have pinned.
+    pinned: Option<&'s Value>,
+}
+
+impl<'p, 's> Step<'p, 's> {
+    fn new(phase: Phase, policy: &'p Policy, rules: &'s [&'p Rule]) -> Self {
+        Self {
+            phase,
+            policy,
+            rules,
+            pinned: None,
+        }
     }
 }
 
@@ -176,7 +197,8 @@ impl<'a> Evaluator<'a> {
                 let rules = policy.rules.iter().filter(|rule| rule.phase() == phase);
                 let rules: Vec<_> = rules.collect();
                 let request = Request::for_existing(&current);
-                let evaluation = self.run_policy(policy, &rules, request, &mut cx, None);
+                let step = Step::new(phase, policy, &rules);
+                let evaluation = self.run_policy(step, request, &mut cx, None);
                 if phase == Phase::Mutate && !evaluation.findings.is_empty() {
                     current = evaluation.patched.unwrap_or(current);
                     let object = with_whole_numbers(current.clone());
@@ -232,8 +254,15 @@ impl<'a> Evaluator<'a> {
             } else {
                 self.rules_for_kind(phase, base.kind.kind)
             };
+            // Rules for images all see the object as it was before any of them pinned it.
+            let stages_before = stages.len();
             for (policy, rules) in candidates {
-                let object = stages.last().map_or(original, |stage| &stage.object);
+                let (seen, pinned) = match phase {
+                    Phase::VerifyImages => stages.split_at(stages_before),
+                    _ => (stages.as_slice(), &[][..]),
+                };
+                let object = seen.last().map_or(original, |stage| &stage.object);
+                let pinned = pinned.last().map(|stage| &stage.object);
                 cx.overrides = self.overrides(policy, phase, original.name());
                 let mut overridden = None;
                 if !base.is_captured && cx.overrides.all_rules.get("request").is_some() {
@@ -243,8 +272,11 @@ impl<'a> Evaluator<'a> {
                     continue;
                 };
 
-                let mut evaluation =
-                    self.run_policy(policy, &rules, request, cx, traces.as_deref_mut());
+                let step = Step {
+                    pinned,
+                    ..Step::new(phase, policy, &rules)
+                };
+                let mut evaluation = self.run_policy(step, request, cx, traces.as_deref_mut());
                 if phase == Phase::Background && !self.cluster.is_live() {
                     self.keep_given_targets(&mut evaluation.findings);
                 }
@@ -253,11 +285,16 @@ impl<'a> Evaluator<'a> {
                         .patched
                         .unwrap_or_else(|| request.subject().clone());
                     stages.push(MutationStage { policy, object });
+                } else if let Some(object) = evaluation.patched
+                    && &object != pinned.unwrap_or(request.object)
+                {
+                    stages.push(MutationStage { policy, object });
                 }
                 findings.extend(evaluation.findings);
             }
         }
 
+        image_results::merge_findings(&mut findings);
         if self.unmatched_by_cleanup == UnmatchedByCleanup::Fails {
             self.add_unmatched_cleanups(&mut findings);
         }
@@ -352,7 +389,7 @@ impl<'a> Evaluator<'a> {
             .iter()
             .filter(|policy| !policy.is_for_json_payloads)
             .map(|policy| {
-                let rules = policy.rules.iter().filter(|rule| rule.phase() == phase);
+                let rules = policy.rules.iter().filter(|rule| rule.runs_in(phase));
                 (policy.as_ref(), rules.collect())
             })
             .collect()
@@ -360,12 +397,17 @@ impl<'a> Evaluator<'a> {
 
     fn run_policy(
         &self,
-        policy: &'a Policy,
-        rules: &[&'a Rule],
+        step: Step<'a, '_>,
         request: Request,
         cx: &mut EvalContext,
         traces: Option<&mut Vec<Trace>>,
     ) -> Evaluation<'a> {
+        let Step {
+            phase,
+            policy,
+            rules,
+            pinned,
+        } = step;
         // The closure runs again after each round of lookups, so each run needs a new tracer.
         let (evaluation, tracer) = self.cluster.resolve(cx, |cx| {
             let engine = Engine {
@@ -376,19 +418,30 @@ impl<'a> Evaluator<'a> {
             let tracer = traces.is_some().then(Tracer::default);
             let mut request = request;
             request.tracer = tracer.as_ref();
-            let mut evaluation = Evaluation::default();
+            let mut evaluation = Evaluation {
+                findings: Vec::new(),
+                patched: pinned.cloned(),
+            };
             if let Some(rule) = cleanup_rule(policy)
                 && !rules.is_empty()
             {
                 let finding = engine.evaluate_cleanup_rule(policy, rule, &request)?;
                 evaluation.findings.extend(finding);
             } else {
-                engine.run_policy(policy, rules.iter().copied(), &request, &mut evaluation)?;
+                engine.run_policy(
+                    phase,
+                    policy,
+                    rules.iter().copied(),
+                    &request,
+                    &mut evaluation,
+                )?;
             }
             Ok((evaluation, tracer))
         });
         if let (Some(traces), Some(tracer)) = (traces, tracer) {
-            traces.extend(tracer.into_traces());
+            for trace in tracer.into_traces() {
+                image_results::add_trace(traces, trace);
+            }
         }
         evaluation
     }

@@ -24,7 +24,7 @@ use crate::telemetry::Metrics;
 
 /// A blocking, read-only client for a cluster.
 pub struct LiveCluster {
-    cluster: Arc<Cluster>,
+    pub(super) cluster: Arc<Cluster>,
     /// The value of `--namespace`, or empty for all namespaces.
     namespace: String,
     runtime: Runtime,

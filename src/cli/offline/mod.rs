@@ -5,6 +5,7 @@
 //!                         +--> OfflineCluster (cluster.rs) ----+--> Evaluator (evaluator.rs)
 //!                                 ^  files (context.rs, inputs.rs)      |
 //!                                 |  mocks (responses.rs, global.rs)    |
+//!                                 |  registries (registries.rs)         |
 //!                                 '  or a real cluster (live.rs)        v
 //! manifests --prepare_*, nulls.rs--> objects ---------------------> ObjectResult
 //! ```
@@ -14,10 +15,12 @@ mod context;
 mod environment;
 mod evaluator;
 mod global;
+mod image_results;
 mod inputs;
 mod live;
 pub mod nulls;
 mod plurals;
+mod registries;
 mod responses;
 mod values;
 
@@ -35,6 +38,7 @@ pub use self::evaluator::{Evaluator, ObjectResult, UnmatchedByCleanup};
 pub use self::global::{GlobalEntryMock, is_filled_entry, search};
 pub use self::inputs::may_look_up_objects;
 pub use self::live::{ClusterScoped, LiveCluster};
+pub use self::registries::Registries;
 pub use self::responses::{ApiCallResponse, Responses};
 pub use self::values::{User, Values};
 use super::terminal::print_warnings;

@@ -288,6 +288,9 @@ impl Checker<'_> {
                 vec![self.check_payload(row, &stage.object)]
             }
             (Phase::Mutate, Some(stage)) => vec![self.check_object(row, &stage.object, status)],
+            (Phase::Validate, Some(_)) if finding.rule.runs_in(Phase::VerifyImages) => {
+                vec![self.check_object(row, result.patched(), status)]
+            }
             (Phase::Background, _) if status != Status::Error => self.check_writes(finding, row),
             _ => vec![row],
         }

@@ -40,6 +40,8 @@ pub struct Expectation {
     #[serde(default)]
     is_validating_policy: bool,
     #[serde(default)]
+    is_image_validating_policy: bool,
+    #[serde(default)]
     is_mutating_policy: bool,
     #[serde(default)]
     is_generating_policy: bool,
@@ -56,6 +58,8 @@ impl Expectation {
     pub fn policy_kind(&self) -> Option<PolicyKind> {
         if self.is_validating_policy {
             Some(PolicyKind::Validating(Scope::Cluster))
+        } else if self.is_image_validating_policy {
+            Some(PolicyKind::ImageValidating(Scope::Cluster))
         } else if self.is_mutating_policy {
             Some(PolicyKind::Mutating(Scope::Cluster))
         } else if self.is_generating_policy {

@@ -3,6 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::bail;
 use lintel_engine::model::{Operation, PolicySet};
@@ -18,7 +19,7 @@ use super::check::{self, ExpectedObjects, TestRow};
 use super::expectation::Expectation;
 use super::index::Index;
 use crate::cli::offline::{
-    self, ApiCallResponse, Evaluator, GlobalEntryMock, OfflineCluster, Responses,
+    self, ApiCallResponse, Evaluator, GlobalEntryMock, OfflineCluster, Registries, Responses,
     UnmatchedByCleanup, User, Values,
 };
 use crate::cli::terminal::print_warnings;
@@ -67,10 +68,15 @@ struct Place<'a> {
     folder: &'a Path,
     origin: &'a Origin,
     options: &'a KustomizeOptions,
+    registries: Option<&'a Arc<Registries>>,
 }
 
 /// Runs every test in a file.
-pub fn run(file: &Path, options: &KustomizeOptions) -> anyhow::Result<Vec<TestRow>> {
+pub fn run(
+    file: &Path,
+    options: &KustomizeOptions,
+    registries: Option<&Arc<Registries>>,
+) -> anyhow::Result<Vec<TestRow>> {
     let documents = lintel_manifest::read(&[file], DuplicateKeys::Reject)?.items;
     if documents.is_empty() {
         let message = "the file holds no test; write one, or delete the file";
@@ -85,6 +91,7 @@ pub fn run(file: &Path, options: &KustomizeOptions) -> anyhow::Result<Vec<TestRo
             folder,
             origin,
             options,
+            registries,
         })?);
     }
     Ok(rows)
@@ -192,6 +199,7 @@ impl Test {
         if !self.cluster_resources.is_empty() {
             cluster.add_inputs(resources.iter().cloned());
         }
+        cluster.registries = place.registries.cloned();
         self.add_mocks(place, &mut cluster)?;
         Ok(cluster)
     }

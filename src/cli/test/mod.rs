@@ -15,6 +15,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use anyhow::anyhow;
 use lintel_object::{FieldError, FieldPath, glob};
@@ -25,6 +26,7 @@ use self::check::TestRow;
 use self::output::TestFormat;
 use super::build::KustomizeFlags;
 use super::git::{Clones, GitFlags};
+use super::offline::Registries;
 use super::terminal::{Colours, Progress, print_error, print_warning};
 use super::unsupported::UnsupportedFlags;
 
@@ -63,6 +65,10 @@ pub struct Arguments {
     /// Fail if no test runs
     #[arg(long)]
     require_tests: bool,
+
+    /// Read images and their signatures from registries, with your Docker logins
+    #[arg(long)]
+    registry: bool,
 
     /// Do not use colours, even on a terminal
     #[arg(long)]
@@ -161,7 +167,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     arguments.unsupported.reject()?;
     let mut clones = Clones::new(&arguments.git);
     let files = find_test_files(&clones.localize(&arguments.paths)?, &arguments.file_name)?;
-    let suites = run_files(files, arguments, &clones);
+    let registries = arguments.registry.then(|| Registries::new(None));
+    let suites = run_files(files, arguments, &clones, registries.transpose()?);
 
     let mut stdout = BufWriter::new(io::stdout().lock());
     let colours = Colours::detect(&io::stdout()).disabled_if(arguments.remove_color);
@@ -201,11 +208,16 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn run_files(files: Vec<PathBuf>, arguments: &Arguments, clones: &Clones) -> Vec<Suite> {
+fn run_files(
+    files: Vec<PathBuf>,
+    arguments: &Arguments,
+    clones: &Clones,
+    registries: Option<Arc<Registries>>,
+) -> Vec<Suite> {
     let options = arguments.kustomize.options();
     let progress = Progress::new(files.len(), "test files");
     let run_file = |file: PathBuf| {
-        let mut outcome = file::run(&file, &options);
+        let mut outcome = file::run(&file, &options, registries.as_ref());
         if let Ok(rows) = &mut outcome {
             rows.retain(|row| arguments.test_case_selector.matches(row));
         }

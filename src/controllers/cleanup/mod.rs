@@ -105,6 +105,7 @@ fn is_cleanup_kind(kind: PolicyKind) -> bool {
         PolicyKind::Cleanup(_) | PolicyKind::Deleting(_) => true,
         PolicyKind::Classic(_)
         | PolicyKind::Validating(_)
+        | PolicyKind::ImageValidating(_)
         | PolicyKind::Mutating(_)
         | PolicyKind::Generating(_)
         | PolicyKind::NativeValidating(_)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lintel_engine::eval::{Engine, Evaluation, Finding, Mode, Request};
-use lintel_engine::model::{Policy, PolicySet, Rule};
+use lintel_engine::model::{Phase, Policy, PolicySet, Rule};
 use lintel_expr::EvalContext;
 use lintel_expr::lookup::Lookup;
 use lintel_object::{Fields, ObjectId};
@@ -66,7 +66,13 @@ impl<'a> LoadedPolicy<'a> {
         let run_rules = |cx: &EvalContext| {
             let mut evaluation = Evaluation::default();
             let engine = Engine { set, cx, mode };
-            match engine.run_policy(policy, rules.iter().copied(), request, &mut evaluation) {
+            match engine.run_policy(
+                Phase::Background,
+                policy,
+                rules.iter().copied(),
+                request,
+                &mut evaluation,
+            ) {
                 Ok(()) => Ok(evaluation.findings),
                 Err(need) => {
                     requested.extend(need.lookups.iter().cloned());

@@ -217,7 +217,9 @@ fn cel_update(
 
 fn has_cel_autogen(kind: PolicyKind) -> bool {
     match kind {
-        PolicyKind::Validating(_) | PolicyKind::Mutating(_) => true,
+        PolicyKind::Validating(_) | PolicyKind::ImageValidating(_) | PolicyKind::Mutating(_) => {
+            true
+        }
         PolicyKind::Classic(_)
         | PolicyKind::Cleanup(_)
         | PolicyKind::Generating(_)

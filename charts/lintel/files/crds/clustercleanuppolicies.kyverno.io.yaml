@@ -126,11 +126,30 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     imageRegistry:
-                      description: What a registry says of an image. lintel reads
-                        no registry, so reading this variable is an error.
+                      description: What a registry says of an image, such as its digest,
+                        its manifest and its configData.
                       properties:
                         imageRegistryCredentials:
                           description: How to log in to the registry.
+                          properties:
+                            allowInsecureRegistry:
+                              description: Whether a registry at a public address
+                                may use plain HTTP.
+                              type: boolean
+                            providers:
+                              description: Any of default, amazon, azure, google and
+                                github. Only for a cluster-wide policy.
+                              items:
+                                type: string
+                              type: array
+                            secrets:
+                              description: Pull Secrets, as NAME in lintel's namespace
+                                or as NAMESPACE/NAME. A namespaced policy reads only
+                                its own.
+                              items:
+                                type: string
+                              type: array
+                          type: object
                           x-kubernetes-preserve-unknown-fields: true
                         jmesPath:
                           description: An expression that is applied to the image's
@@ -1113,11 +1132,30 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     imageRegistry:
-                      description: What a registry says of an image. lintel reads
-                        no registry, so reading this variable is an error.
+                      description: What a registry says of an image, such as its digest,
+                        its manifest and its configData.
                       properties:
                         imageRegistryCredentials:
                           description: How to log in to the registry.
+                          properties:
+                            allowInsecureRegistry:
+                              description: Whether a registry at a public address
+                                may use plain HTTP.
+                              type: boolean
+                            providers:
+                              description: Any of default, amazon, azure, google and
+                                github. Only for a cluster-wide policy.
+                              items:
+                                type: string
+                              type: array
+                            secrets:
+                              description: Pull Secrets, as NAME in lintel's namespace
+                                or as NAMESPACE/NAME. A namespaced policy reads only
+                                its own.
+                              items:
+                                type: string
+                              type: array
+                          type: object
                           x-kubernetes-preserve-unknown-fields: true
                         jmesPath:
                           description: An expression that is applied to the image's

@@ -200,11 +200,30 @@ spec:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           imageRegistry:
-                            description: What a registry says of an image. lintel
-                              reads no registry, so reading this variable is an error.
+                            description: What a registry says of an image, such as
+                              its digest, its manifest and its configData.
                             properties:
                               imageRegistryCredentials:
                                 description: How to log in to the registry.
+                                properties:
+                                  allowInsecureRegistry:
+                                    description: Whether a registry at a public address
+                                      may use plain HTTP.
+                                    type: boolean
+                                  providers:
+                                    description: Any of default, amazon, azure, google
+                                      and github. Only for a cluster-wide policy.
+                                    items:
+                                      type: string
+                                    type: array
+                                  secrets:
+                                    description: Pull Secrets, as NAME in lintel's
+                                      namespace or as NAMESPACE/NAME. A namespaced
+                                      policy reads only its own.
+                                    items:
+                                      type: string
+                                    type: array
+                                type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               jmesPath:
                                 description: An expression that is applied to the
@@ -826,12 +845,32 @@ spec:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     imageRegistry:
-                                      description: What a registry says of an image.
-                                        lintel reads no registry, so reading this
-                                        variable is an error.
+                                      description: What a registry says of an image,
+                                        such as its digest, its manifest and its configData.
                                       properties:
                                         imageRegistryCredentials:
                                           description: How to log in to the registry.
+                                          properties:
+                                            allowInsecureRegistry:
+                                              description: Whether a registry at a
+                                                public address may use plain HTTP.
+                                              type: boolean
+                                            providers:
+                                              description: Any of default, amazon,
+                                                azure, google and github. Only for
+                                                a cluster-wide policy.
+                                              items:
+                                                type: string
+                                              type: array
+                                            secrets:
+                                              description: Pull Secrets, as NAME in
+                                                lintel's namespace or as NAMESPACE/NAME.
+                                                A namespaced policy reads only its
+                                                own.
+                                              items:
+                                                type: string
+                                              type: array
+                                          type: object
                                           x-kubernetes-preserve-unknown-fields: true
                                         jmesPath:
                                           description: An expression that is applied
@@ -1471,12 +1510,32 @@ spec:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     imageRegistry:
-                                      description: What a registry says of an image.
-                                        lintel reads no registry, so reading this
-                                        variable is an error.
+                                      description: What a registry says of an image,
+                                        such as its digest, its manifest and its configData.
                                       properties:
                                         imageRegistryCredentials:
                                           description: How to log in to the registry.
+                                          properties:
+                                            allowInsecureRegistry:
+                                              description: Whether a registry at a
+                                                public address may use plain HTTP.
+                                              type: boolean
+                                            providers:
+                                              description: Any of default, amazon,
+                                                azure, google and github. Only for
+                                                a cluster-wide policy.
+                                              items:
+                                                type: string
+                                              type: array
+                                            secrets:
+                                              description: Pull Secrets, as NAME in
+                                                lintel's namespace or as NAMESPACE/NAME.
+                                                A namespaced policy reads only its
+                                                own.
+                                              items:
+                                                type: string
+                                              type: array
+                                          type: object
                                           x-kubernetes-preserve-unknown-fields: true
                                         jmesPath:
                                           description: An expression that is applied
@@ -1655,12 +1714,32 @@ spec:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     imageRegistry:
-                                      description: What a registry says of an image.
-                                        lintel reads no registry, so reading this
-                                        variable is an error.
+                                      description: What a registry says of an image,
+                                        such as its digest, its manifest and its configData.
                                       properties:
                                         imageRegistryCredentials:
                                           description: How to log in to the registry.
+                                          properties:
+                                            allowInsecureRegistry:
+                                              description: Whether a registry at a
+                                                public address may use plain HTTP.
+                                              type: boolean
+                                            providers:
+                                              description: Any of default, amazon,
+                                                azure, google and github. Only for
+                                                a cluster-wide policy.
+                                              items:
+                                                type: string
+                                              type: array
+                                            secrets:
+                                              description: Pull Secrets, as NAME in
+                                                lintel's namespace or as NAMESPACE/NAME.
+                                                A namespaced policy reads only its
+                                                own.
+                                              items:
+                                                type: string
+                                              type: array
+                                          type: object
                                           x-kubernetes-preserve-unknown-fields: true
                                         jmesPath:
                                           description: An expression that is applied
@@ -1741,7 +1820,7 @@ spec:
                       type: boolean
                     validate:
                       description: A check. Set one of pattern, anyPattern, deny,
-                        foreach, podSecurity, assert and cel.
+                        foreach, podSecurity, assert, cel and manifests.
                       properties:
                         allowExistingViolations:
                           description: Whether an object that already failed the rule
@@ -2039,12 +2118,32 @@ spec:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     imageRegistry:
-                                      description: What a registry says of an image.
-                                        lintel reads no registry, so reading this
-                                        variable is an error.
+                                      description: What a registry says of an image,
+                                        such as its digest, its manifest and its configData.
                                       properties:
                                         imageRegistryCredentials:
                                           description: How to log in to the registry.
+                                          properties:
+                                            allowInsecureRegistry:
+                                              description: Whether a registry at a
+                                                public address may use plain HTTP.
+                                              type: boolean
+                                            providers:
+                                              description: Any of default, amazon,
+                                                azure, google and github. Only for
+                                                a cluster-wide policy.
+                                              items:
+                                                type: string
+                                              type: array
+                                            secrets:
+                                              description: Pull Secrets, as NAME in
+                                                lintel's namespace or as NAMESPACE/NAME.
+                                                A namespaced policy reads only its
+                                                own.
+                                              items:
+                                                type: string
+                                              type: array
+                                          type: object
                                           x-kubernetes-preserve-unknown-fields: true
                                         jmesPath:
                                           description: An expression that is applied
@@ -2118,8 +2217,75 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                         manifests:
-                          description: Signatures of manifests. lintel refuses this
-                            field.
+                          description: The object must equal a YAML manifest that
+                            the attestors signed.
+                          properties:
+                            annotationDomain:
+                              description: The prefix of the annotations that hold
+                                the signature. The default is cosign.sigstore.dev.
+                              type: string
+                            attestors:
+                              description: Sets that must all hold. A set needs count
+                                of its entries, by default all. An entry has keys,
+                                certificates, keyless or a nested attestor.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            dryRun:
+                              description: A second comparison, with what the API
+                                server would store for the signed manifest.
+                              properties:
+                                enable:
+                                  description: Whether to make it. lintel needs RBAC
+                                    to create the kind.
+                                  type: boolean
+                                namespace:
+                                  description: The namespace of the dry run. The default
+                                    is the object's.
+                                  type: string
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            ignoreFields:
+                              description: Fields in which the object may differ from
+                                its manifest.
+                              items:
+                                properties:
+                                  fields:
+                                    description: Dotted paths, with the wildcard *.
+                                    items:
+                                      type: string
+                                    type: array
+                                  objects:
+                                    description: The objects that this is for. Without
+                                      any, it is for all.
+                                    items:
+                                      properties:
+                                        group:
+                                          description: The API group, with wildcards.
+                                          type: string
+                                        kind:
+                                          description: The kind, with wildcards.
+                                          type: string
+                                        name:
+                                          description: The name, with wildcards.
+                                          type: string
+                                        namespace:
+                                          description: The namespace, with wildcards.
+                                          type: string
+                                        version:
+                                          description: The API version, with wildcards.
+                                          type: string
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            repository:
+                              description: An image that holds the signed YAML, in
+                                place of the annotations.
+                              type: string
+                          type: object
                           x-kubernetes-preserve-unknown-fields: true
                         message:
                           description: What to say on a failure. It may have variables.
@@ -2172,9 +2338,160 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     verifyImages:
-                      description: Checks of images. lintel runs verifyDigest, and
-                        refuses signatures and attestations.
+                      description: Checks of the signatures, attestations and digests
+                        of images.
                       items:
+                        properties:
+                          additionalExtensions:
+                            additionalProperties:
+                              type: string
+                            description: Deprecated. Use keyless in attestors.
+                            type: object
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Deprecated. What a signature must hold, unless
+                              its attestor has annotations.
+                            type: object
+                          attestations:
+                            description: Statements that the image must have.
+                            items:
+                              properties:
+                                attestors:
+                                  description: Sets that must all hold. A set needs
+                                    count of its entries, by default all. An entry
+                                    has keys, certificates, keyless or a nested attestor.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                conditions:
+                                  description: Blocks of any and all that every statement
+                                    of the type must meet. They see the predicate's
+                                    fields, and image.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                name:
+                                  description: The name under which the attestation
+                                    is read.
+                                  type: string
+                                predicateType:
+                                  description: Deprecated. Use type.
+                                  type: string
+                                type:
+                                  description: The in-toto predicate type, or for
+                                    Notary the artifact type.
+                                  type: string
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          attestors:
+                            description: Sets that must all hold. A set needs count
+                              of its entries, by default all. An entry has keys, certificates,
+                              keyless or a nested attestor.
+                            items:
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          cosignOCI11:
+                            description: Whether to look for cosign's signatures among
+                              the referrers first.
+                            type: boolean
+                          failureAction:
+                            description: Enforce denies the request, and Audit (the
+                              default) only reports.
+                            type: string
+                          image:
+                            description: Deprecated. Use imageReferences.
+                            type: string
+                          imageReferences:
+                            description: The images that this entry is for, with the
+                              wildcards * and ?. Beside a digest, the tag is ignored.
+                            items:
+                              type: string
+                            type: array
+                          imageRegistryCredentials:
+                            description: How to log in to the registry.
+                            properties:
+                              allowInsecureRegistry:
+                                description: Whether a registry at a public address
+                                  may use plain HTTP.
+                                type: boolean
+                              providers:
+                                description: Any of default, amazon, azure, google
+                                  and github. Only for a cluster-wide policy.
+                                items:
+                                  type: string
+                                type: array
+                              secrets:
+                                description: Pull Secrets, as NAME in lintel's namespace
+                                  or as NAMESPACE/NAME. A namespaced policy reads
+                                  only its own.
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          issuer:
+                            description: Deprecated. Use keyless in attestors.
+                            type: string
+                          key:
+                            description: Deprecated. Use keys in attestors.
+                            type: string
+                          mutateDigest:
+                            description: Whether a tag is pinned to the digest that
+                              was verified. The default is true.
+                            type: boolean
+                          repository:
+                            description: Where the signatures are, if not beside the
+                              image.
+                            type: string
+                          required:
+                            description: Whether an image must have been verified.
+                              The default is true.
+                            type: boolean
+                          roots:
+                            description: Deprecated. Use keyless in attestors.
+                            type: string
+                          skipImageReferences:
+                            description: Images among those that are not verified.
+                            items:
+                              type: string
+                            type: array
+                          subject:
+                            description: Deprecated. Use keyless in attestors.
+                            type: string
+                          type:
+                            description: Cosign (the default) for signatures at tags,
+                              SigstoreBundle for what cosign 3 writes, or Notary.
+                            type: string
+                          useCache:
+                            description: Whether an earlier verification of the same
+                              digest counts. The default is true.
+                            type: boolean
+                          validate:
+                            description: Conditions on the named attestations.
+                            properties:
+                              deny:
+                                description: Fails if its conditions hold.
+                                properties:
+                                  conditions:
+                                    description: Conditions of {key, operator, value}
+                                      under any and all. Without any, the rule always
+                                      fails.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              message:
+                                description: What to say on a failure. It may have
+                                  variables.
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          verifyDigest:
+                            description: Whether an image must have a digest. The
+                              default is true.
+                            type: boolean
+                        type: object
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
                   type: object
@@ -2518,11 +2835,30 @@ spec:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           imageRegistry:
-                            description: What a registry says of an image. lintel
-                              reads no registry, so reading this variable is an error.
+                            description: What a registry says of an image, such as
+                              its digest, its manifest and its configData.
                             properties:
                               imageRegistryCredentials:
                                 description: How to log in to the registry.
+                                properties:
+                                  allowInsecureRegistry:
+                                    description: Whether a registry at a public address
+                                      may use plain HTTP.
+                                    type: boolean
+                                  providers:
+                                    description: Any of default, amazon, azure, google
+                                      and github. Only for a cluster-wide policy.
+                                    items:
+                                      type: string
+                                    type: array
+                                  secrets:
+                                    description: Pull Secrets, as NAME in lintel's
+                                      namespace or as NAMESPACE/NAME. A namespaced
+                                      policy reads only its own.
+                                    items:
+                                      type: string
+                                    type: array
+                                type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               jmesPath:
                                 description: An expression that is applied to the
@@ -3144,12 +3480,32 @@ spec:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     imageRegistry:
-                                      description: What a registry says of an image.
-                                        lintel reads no registry, so reading this
-                                        variable is an error.
+                                      description: What a registry says of an image,
+                                        such as its digest, its manifest and its configData.
                                       properties:
                                         imageRegistryCredentials:
                                           description: How to log in to the registry.
+                                          properties:
+                                            allowInsecureRegistry:
+                                              description: Whether a registry at a
+                                                public address may use plain HTTP.
+                                              type: boolean
+                                            providers:
+                                              description: Any of default, amazon,
+                                                azure, google and github. Only for
+                                                a cluster-wide policy.
+                                              items:
+                                                type: string
+                                              type: array
+                                            secrets:
+                                              description: Pull Secrets, as NAME in
+                                                lintel's namespace or as NAMESPACE/NAME.
+                                                A namespaced policy reads only its
+                                                own.
+                                              items:
+                                                type: string
+                                              type: array
+                                          type: object
                                           x-kubernetes-preserve-unknown-fields: true
                                         jmesPath:
                                           description: An expression that is applied
@@ -3789,12 +4145,32 @@ spec:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     imageRegistry:
-                                      description: What a registry says of an image.
-                                        lintel reads no registry, so reading this
-                                        variable is an error.
+                                      description: What a registry says of an image,
+                                        such as its digest, its manifest and its configData.
                                       properties:
                                         imageRegistryCredentials:
                                           description: How to log in to the registry.
+                                          properties:
+                                            allowInsecureRegistry:
+                                              description: Whether a registry at a
+                                                public address may use plain HTTP.
+                                              type: boolean
+                                            providers:
+                                              description: Any of default, amazon,
+                                                azure, google and github. Only for
+                                                a cluster-wide policy.
+                                              items:
+                                                type: string
+                                              type: array
+                                            secrets:
+                                              description: Pull Secrets, as NAME in
+                                                lintel's namespace or as NAMESPACE/NAME.
+                                                A namespaced policy reads only its
+                                                own.
+                                              items:
+                                                type: string
+                                              type: array
+                                          type: object
                                           x-kubernetes-preserve-unknown-fields: true
                                         jmesPath:
                                           description: An expression that is applied
@@ -3973,12 +4349,32 @@ spec:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     imageRegistry:
-                                      description: What a registry says of an image.
-                                        lintel reads no registry, so reading this
-                                        variable is an error.
+                                      description: What a registry says of an image,
+                                        such as its digest, its manifest and its configData.
                                       properties:
                                         imageRegistryCredentials:
                                           description: How to log in to the registry.
+                                          properties:
+                                            allowInsecureRegistry:
+                                              description: Whether a registry at a
+                                                public address may use plain HTTP.
+                                              type: boolean
+                                            providers:
+                                              description: Any of default, amazon,
+                                                azure, google and github. Only for
+                                                a cluster-wide policy.
+                                              items:
+                                                type: string
+                                              type: array
+                                            secrets:
+                                              description: Pull Secrets, as NAME in
+                                                lintel's namespace or as NAMESPACE/NAME.
+                                                A namespaced policy reads only its
+                                                own.
+                                              items:
+                                                type: string
+                                              type: array
+                                          type: object
                                           x-kubernetes-preserve-unknown-fields: true
                                         jmesPath:
                                           description: An expression that is applied
@@ -4059,7 +4455,7 @@ spec:
                       type: boolean
                     validate:
                       description: A check. Set one of pattern, anyPattern, deny,
-                        foreach, podSecurity, assert and cel.
+                        foreach, podSecurity, assert, cel and manifests.
                       properties:
                         allowExistingViolations:
                           description: Whether an object that already failed the rule
@@ -4357,12 +4753,32 @@ spec:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     imageRegistry:
-                                      description: What a registry says of an image.
-                                        lintel reads no registry, so reading this
-                                        variable is an error.
+                                      description: What a registry says of an image,
+                                        such as its digest, its manifest and its configData.
                                       properties:
                                         imageRegistryCredentials:
                                           description: How to log in to the registry.
+                                          properties:
+                                            allowInsecureRegistry:
+                                              description: Whether a registry at a
+                                                public address may use plain HTTP.
+                                              type: boolean
+                                            providers:
+                                              description: Any of default, amazon,
+                                                azure, google and github. Only for
+                                                a cluster-wide policy.
+                                              items:
+                                                type: string
+                                              type: array
+                                            secrets:
+                                              description: Pull Secrets, as NAME in
+                                                lintel's namespace or as NAMESPACE/NAME.
+                                                A namespaced policy reads only its
+                                                own.
+                                              items:
+                                                type: string
+                                              type: array
+                                          type: object
                                           x-kubernetes-preserve-unknown-fields: true
                                         jmesPath:
                                           description: An expression that is applied
@@ -4436,8 +4852,75 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                         manifests:
-                          description: Signatures of manifests. lintel refuses this
-                            field.
+                          description: The object must equal a YAML manifest that
+                            the attestors signed.
+                          properties:
+                            annotationDomain:
+                              description: The prefix of the annotations that hold
+                                the signature. The default is cosign.sigstore.dev.
+                              type: string
+                            attestors:
+                              description: Sets that must all hold. A set needs count
+                                of its entries, by default all. An entry has keys,
+                                certificates, keyless or a nested attestor.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            dryRun:
+                              description: A second comparison, with what the API
+                                server would store for the signed manifest.
+                              properties:
+                                enable:
+                                  description: Whether to make it. lintel needs RBAC
+                                    to create the kind.
+                                  type: boolean
+                                namespace:
+                                  description: The namespace of the dry run. The default
+                                    is the object's.
+                                  type: string
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            ignoreFields:
+                              description: Fields in which the object may differ from
+                                its manifest.
+                              items:
+                                properties:
+                                  fields:
+                                    description: Dotted paths, with the wildcard *.
+                                    items:
+                                      type: string
+                                    type: array
+                                  objects:
+                                    description: The objects that this is for. Without
+                                      any, it is for all.
+                                    items:
+                                      properties:
+                                        group:
+                                          description: The API group, with wildcards.
+                                          type: string
+                                        kind:
+                                          description: The kind, with wildcards.
+                                          type: string
+                                        name:
+                                          description: The name, with wildcards.
+                                          type: string
+                                        namespace:
+                                          description: The namespace, with wildcards.
+                                          type: string
+                                        version:
+                                          description: The API version, with wildcards.
+                                          type: string
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            repository:
+                              description: An image that holds the signed YAML, in
+                                place of the annotations.
+                              type: string
+                          type: object
                           x-kubernetes-preserve-unknown-fields: true
                         message:
                           description: What to say on a failure. It may have variables.
@@ -4490,9 +4973,160 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     verifyImages:
-                      description: Checks of images. lintel runs verifyDigest, and
-                        refuses signatures and attestations.
+                      description: Checks of the signatures, attestations and digests
+                        of images.
                       items:
+                        properties:
+                          additionalExtensions:
+                            additionalProperties:
+                              type: string
+                            description: Deprecated. Use keyless in attestors.
+                            type: object
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Deprecated. What a signature must hold, unless
+                              its attestor has annotations.
+                            type: object
+                          attestations:
+                            description: Statements that the image must have.
+                            items:
+                              properties:
+                                attestors:
+                                  description: Sets that must all hold. A set needs
+                                    count of its entries, by default all. An entry
+                                    has keys, certificates, keyless or a nested attestor.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                conditions:
+                                  description: Blocks of any and all that every statement
+                                    of the type must meet. They see the predicate's
+                                    fields, and image.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                name:
+                                  description: The name under which the attestation
+                                    is read.
+                                  type: string
+                                predicateType:
+                                  description: Deprecated. Use type.
+                                  type: string
+                                type:
+                                  description: The in-toto predicate type, or for
+                                    Notary the artifact type.
+                                  type: string
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          attestors:
+                            description: Sets that must all hold. A set needs count
+                              of its entries, by default all. An entry has keys, certificates,
+                              keyless or a nested attestor.
+                            items:
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          cosignOCI11:
+                            description: Whether to look for cosign's signatures among
+                              the referrers first.
+                            type: boolean
+                          failureAction:
+                            description: Enforce denies the request, and Audit (the
+                              default) only reports.
+                            type: string
+                          image:
+                            description: Deprecated. Use imageReferences.
+                            type: string
+                          imageReferences:
+                            description: The images that this entry is for, with the
+                              wildcards * and ?. Beside a digest, the tag is ignored.
+                            items:
+                              type: string
+                            type: array
+                          imageRegistryCredentials:
+                            description: How to log in to the registry.
+                            properties:
+                              allowInsecureRegistry:
+                                description: Whether a registry at a public address
+                                  may use plain HTTP.
+                                type: boolean
+                              providers:
+                                description: Any of default, amazon, azure, google
+                                  and github. Only for a cluster-wide policy.
+                                items:
+                                  type: string
+                                type: array
+                              secrets:
+                                description: Pull Secrets, as NAME in lintel's namespace
+                                  or as NAMESPACE/NAME. A namespaced policy reads
+                                  only its own.
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          issuer:
+                            description: Deprecated. Use keyless in attestors.
+                            type: string
+                          key:
+                            description: Deprecated. Use keys in attestors.
+                            type: string
+                          mutateDigest:
+                            description: Whether a tag is pinned to the digest that
+                              was verified. The default is true.
+                            type: boolean
+                          repository:
+                            description: Where the signatures are, if not beside the
+                              image.
+                            type: string
+                          required:
+                            description: Whether an image must have been verified.
+                              The default is true.
+                            type: boolean
+                          roots:
+                            description: Deprecated. Use keyless in attestors.
+                            type: string
+                          skipImageReferences:
+                            description: Images among those that are not verified.
+                            items:
+                              type: string
+                            type: array
+                          subject:
+                            description: Deprecated. Use keyless in attestors.
+                            type: string
+                          type:
+                            description: Cosign (the default) for signatures at tags,
+                              SigstoreBundle for what cosign 3 writes, or Notary.
+                            type: string
+                          useCache:
+                            description: Whether an earlier verification of the same
+                              digest counts. The default is true.
+                            type: boolean
+                          validate:
+                            description: Conditions on the named attestations.
+                            properties:
+                              deny:
+                                description: Fails if its conditions hold.
+                                properties:
+                                  conditions:
+                                    description: Conditions of {key, operator, value}
+                                      under any and all. Without any, the rule always
+                                      fails.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              message:
+                                description: What to say on a failure. It may have
+                                  variables.
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          verifyDigest:
+                            description: Whether an image must have a digest. The
+                              default is true.
+                            type: boolean
+                        type: object
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
                   type: object

@@ -15,7 +15,7 @@ macro_rules! documents {
         pub struct $name { $($fields)* }
     )*};
 }
-pub(super) use documents;
+pub(crate) use documents;
 
 /// The top level of a policy document, around a `spec` of type `S`.
 #[derive(Deserialize)]

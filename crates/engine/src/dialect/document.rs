@@ -15,12 +15,10 @@ pub const EXCEPTION_KIND: &str = "PolicyException";
 pub const NOT_POLICIES: [&str; 2] = ["Report", "Request"];
 
 /// Kinds that hold policy, but that [`compile`] rejects if it has not recognised them: they belong
-/// to another API group, or are not implemented.
-const REJECTED_KINDS: [&str; 6] = [
+/// to another API group.
+const REJECTED_KINDS: [&str; 4] = [
     "CleanupPolicy",
     "ClusterCleanupPolicy",
-    "ImageValidatingPolicy",
-    "NamespacedImageValidatingPolicy",
     "Policy",
     EXCEPTION_KIND,
 ];

@@ -28,7 +28,8 @@ use lintel_object::kinds::Gvk;
 use lintel_object::{FieldError, Fields};
 use serde_json::Value;
 
-use self::decoding::{Envelope, documents, each, refuse_if, spec_of, unsupported};
+use self::decoding::{Envelope, each, spec_of, unsupported};
+pub(crate) use self::decoding::{documents, refuse_if};
 pub use self::document::{
     Document, EXCEPTION_KIND, KYVERNO_GROUPS, NOT_POLICIES, check_supported, compile,
     is_unsupported, supported_kinds,
@@ -41,6 +42,9 @@ pub fn compile_policy(kind: PolicyKind, document: &Value) -> Result<Policy, Fiel
         PolicyKind::Classic(_) => classic::compile(document),
         PolicyKind::Cleanup(_) => Ok(classic::cleanup::compile(document)?.policy),
         PolicyKind::Validating(_) => cel::compile(kind, document, cel::validating::compile),
+        PolicyKind::ImageValidating(_) => {
+            cel::compile(kind, document, cel::image_validating::compile)
+        }
         PolicyKind::Mutating(_) => cel::compile(kind, document, cel::mutating::compile),
         PolicyKind::Generating(_) => cel::compile(kind, document, cel::generating::compile),
         PolicyKind::Deleting(_) => cel::compile(kind, document, cel::deleting::compile),

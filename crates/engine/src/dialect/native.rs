@@ -12,7 +12,7 @@ use super::cel::{constrained_rule, validate_body};
 use super::{refuse_if, spec_of};
 use crate::model::constraints::Constraints;
 use crate::model::{
-    Dialect, FailurePolicy, Patch, Policy, PolicyId, PolicyKind, RuleBody, RuleOrigin,
+    Check, Dialect, FailurePolicy, Patch, Policy, PolicyId, PolicyKind, RuleBody, RuleOrigin,
 };
 
 /// The kinds of native policy.
@@ -137,7 +137,10 @@ fn compile_validating(
     Ok(CompiledSpec {
         constraints: spec.match_constraints,
         failure_policy: spec.failure_policy,
-        body: validate_body(builder.finish(validations), &binding.validation_actions),
+        body: validate_body(
+            Check::Cel(builder.finish(validations)),
+            &binding.validation_actions,
+        ),
     })
 }
 

@@ -39,16 +39,28 @@ pub fn check_preconditions(
     if evaluate_preconditions(preconditions, scope)? {
         return Ok(None);
     }
-
-    // Evaluate the block again to find the conditions whose messages explain the skip.
-    let unmet: Vec<_> = match &preconditions.any {
-        Some(any) if first_true(any, scope)?.is_none() => any.iter().collect(),
-        _ => first_false(&preconditions.all, scope)?
-            .into_iter()
-            .collect(),
-    };
-    let messages = render_messages(&unmet, scope)?;
+    let messages = render_messages(&unmet(preconditions, scope)?, scope)?;
     Ok(Some(Skipped::Preconditions(messages.join("; "))))
+}
+
+/// Says why a block that is known to be false is so: in the messages of its conditions, or else by
+/// their places in the policy.
+pub fn describe_unmet(conditions: &Conditions, scope: &Scope) -> Result<String, Error> {
+    let unmet = unmet(conditions, scope)?;
+    let mut messages = render_messages(&unmet, scope)?;
+    if messages.is_empty() {
+        let places = unmet.iter().map(|condition| &condition.at);
+        messages.extend(places.map(|at| format!("{at} does not hold")));
+    }
+    Ok(messages.join("; "))
+}
+
+/// Evaluates a false block again, to find the conditions that made it so.
+fn unmet<'c>(conditions: &'c Conditions, scope: &Scope) -> Result<Vec<&'c Condition>, Error> {
+    Ok(match &conditions.any {
+        Some(any) if first_true(any, scope)?.is_none() => any.iter().collect(),
+        _ => first_false(&conditions.all, scope)?.into_iter().collect(),
+    })
 }
 
 /// The reasons why a block of conditions is true.

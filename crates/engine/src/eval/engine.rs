@@ -5,7 +5,7 @@ use lintel_expr::{Budget, EvalContext};
 use serde_json::Value;
 
 use super::rule::RuleOutcome;
-use super::{Finding, Request, Status};
+use super::{Finding, Passed, Request, Status, Verdict};
 use crate::model::{Phase, Policy, PolicySet, Rule};
 
 /// The evaluator: a set of policies, and the context in which to evaluate them.
@@ -51,7 +51,7 @@ impl<'p> Engine<'p, '_> {
             if !is_wanted(policy) {
                 continue;
             }
-            if let Err(need) = self.run_policy(policy, rules, request, &mut evaluation) {
+            if let Err(need) = self.run_policy(phase, policy, rules, request, &mut evaluation) {
                 // Later mutations depend on this one, and a policy that needs the full budget
                 // restarts the whole evaluation.
                 if phase == Phase::Mutate || need.budget == Budget::Full {
@@ -64,9 +64,10 @@ impl<'p> Engine<'p, '_> {
     }
 
     /// Evaluates some rules of one policy, and adds their results to `evaluation`. The rules must
-    /// all belong to one phase.
+    /// all run in `phase`.
     pub fn run_policy(
         self,
+        phase: Phase,
         policy: &'p Policy,
         rules: impl Iterator<Item = &'p Rule>,
         request: &Request,
@@ -76,16 +77,16 @@ impl<'p> Engine<'p, '_> {
         let mut staged = None;
         let mut pending = Need::default();
         for rule in rules {
-            let request = match staged.as_ref().or(evaluation.patched.as_ref()) {
-                Some(patched) => request.with_object(patched),
-                None => *request,
+            let current = match staged.as_ref().or(evaluation.patched.as_ref()) {
+                // A pattern with a tag would stop matching an image that another rule has pinned.
+                Some(patched) if phase != Phase::VerifyImages => request.with_object(patched),
+                _ => *request,
             };
-            let RuleOutcome { finding, patched } = match self.evaluate_rule(policy, rule, &request)
-            {
+            let outcome = match self.evaluate_rule(phase, policy, rule, &current) {
                 Ok(Some(outcome)) => outcome,
                 Ok(None) => continue,
                 // In both cases, the next rule depends on the result of this one.
-                Err(need) if rule.phase() == Phase::Mutate || policy.applies_one_rule => {
+                Err(need) if phase == Phase::Mutate || policy.applies_one_rule => {
                     return Err(need);
                 }
                 Err(need) => {
@@ -94,13 +95,30 @@ impl<'p> Engine<'p, '_> {
                 }
             };
 
+            let RuleOutcome {
+                finding,
+                patched,
+                image_changes,
+            } = outcome;
+            if !image_changes.is_empty() {
+                let object = evaluation
+                    .patched
+                    .get_or_insert_with(|| request.object.clone());
+                image_changes.apply(policy, rule, object);
+                if let Some(tracer) = request.tracer {
+                    tracer.record_change(request.object, object);
+                }
+            }
+
             let status = finding.verdict.status();
-            evaluation.findings.push(finding);
+            if finding.verdict != Verdict::Pass(Passed::Pinned) {
+                evaluation.findings.push(finding);
+            }
             if patched.is_some() {
                 staged = patched;
             }
             match status {
-                Status::Error if rule.phase() == Phase::Mutate => return Ok(()),
+                Status::Error if phase == Phase::Mutate => return Ok(()),
                 Status::Pass | Status::Fail if policy.applies_one_rule => break,
                 _ => {}
             }

@@ -119,11 +119,9 @@ fn applies(exception: &Exception, scope: &Scope) -> Result<bool, Error> {
 /// - An exception with `images` or `allowedValues` passes those lists to a rule that can read them.
 /// - An exception with `podSecurity` controls exempts only those controls of a `podSecurity` rule.
 pub fn exempt_whole_rule(exceptions: &[&Exception], rule: &Rule) -> bool {
-    let reads_lists = !matches!(rule.body, RuleBody::Delete(_));
-    let is_pod_security = match &rule.body {
-        RuleBody::Validate(validation) => matches!(validation.check, Check::PodSecurity(_)),
-        _ => false,
-    };
+    let reads_lists = !matches!(rule.body, RuleBody::Delete(_))
+        && !matches!(rule.check(), Some(Check::ImagesInCel(_)));
+    let is_pod_security = matches!(rule.check(), Some(Check::PodSecurity(_)));
     exceptions
         .iter()
         .any(|exception| match &exception.allowance {

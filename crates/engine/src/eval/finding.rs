@@ -9,19 +9,22 @@ use lintel_compare::{Difference, Disclosure, Expected};
 use lintel_object::json;
 use serde_json::Value;
 
-use crate::model::{ExceptionApi, FailurePolicy, Policy, Rule};
+use crate::model::{ExceptionApi, FailurePolicy, Phase, Policy, Rule};
 
 /// The result of one rule for one request.
 #[derive(Debug)]
 pub struct Finding<'p> {
     pub policy: &'p Policy,
     pub rule: &'p Rule,
+    pub phase: Phase,
     pub verdict: Verdict,
     /// Whether a failure denies the request. Under `failurePolicy: Fail`, an error then does too.
     pub enforces: bool,
     pub writes: Vec<Write>,
     /// The rule's `reportProperties`, or its audit annotations.
     pub properties: Vec<(String, String)>,
+    /// What the requester is told even if the policy emits no warnings.
+    pub warnings: Vec<String>,
     /// Whether the rule read a value of a Secret. If so, its writes may hold data derived from it.
     pub has_read_secret: bool,
     /// How long the rule took to evaluate.
@@ -63,6 +66,10 @@ pub enum Passed {
     Expressions,
     /// A pass with this fixed message, which matches the upstream engine's.
     WithMessage(&'static str),
+    /// A `verifyImages` rule verified or pinned images. This holds the message.
+    Verified(String),
+    /// An ImageValidatingPolicy pinned what it had to. Its result comes in the next phase.
+    Pinned,
     /// The exceptions with these keys exempt the request, and ask for `reportResult: pass`.
     Excepted(Vec<String>),
     /// A DeletingPolicy selected the object for deletion.
@@ -100,6 +107,8 @@ pub enum Skipped {
     Anchor(Vec<Difference>),
     /// The exceptions with these keys exempt the request.
     Exceptions(Vec<String>),
+    /// `skipImageReferences` has every image of the rule. This holds the message.
+    Images(String),
     /// The old object violated the rule too.
     ExistingViolation,
     /// A mutation changed nothing.
@@ -269,9 +278,9 @@ fn pass_message(passed: &Passed, rule: &str) -> String {
             )
         }
         Passed::Deleted => "the object is to be deleted".into(),
-        Passed::Mutated(message) => message.clone(),
+        Passed::Mutated(message) | Passed::Verified(message) => message.clone(),
         Passed::Repaired(_) => "patched into compliance".into(),
-        Passed::Triggered | Passed::Planned => String::new(),
+        Passed::Pinned | Passed::Triggered | Passed::Planned => String::new(),
     }
 }
 
@@ -295,6 +304,7 @@ fn skip_message(skipped: &Skipped, policy: &Policy) -> String {
                 ExceptionApi::Cel => format!("rule is skipped due to policy exception: {keys}"),
             }
         }
+        Skipped::Images(message) => message.clone(),
         Skipped::ExistingViolation => {
             "skipping the rule evaluation as pre-existing violations are allowed".into()
         }

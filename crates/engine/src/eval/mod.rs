@@ -16,9 +16,9 @@
 //! finding.rs   one Finding for each rule that applied
 //! ```
 //!
-//! JMESPath expressions read their variables from `scope/`, which loads them with `context/` and
-//! `images.rs`. Each rule type has its CEL form in its own `cel.rs`, and those share `cel/`. Rule
-//! types also share `foreach.rs`, `objects.rs` and `errors.rs`.
+//! JMESPath expressions read their variables from `scope/`, which loads them with `context/`.
+//! Each rule type has its CEL form in its own `cel.rs`, and those share `cel/`. Rule types also
+//! share `foreach.rs`, `objects.rs` and `errors.rs`. `images/` has all that concerns images.
 //!
 //! This is the hot path of every admission request. A rule that passes builds no message and no
 //! field path.

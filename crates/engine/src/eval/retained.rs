@@ -85,8 +85,10 @@ fn truncate_texts(finding: &mut Finding, max_bytes: usize) -> usize {
     let messages = match &mut finding.verdict {
         Verdict::Fail(failure) => failure.messages.as_mut_slice(),
         Verdict::Error(message)
-        | Verdict::Skip(Skipped::Preconditions(message))
-        | Verdict::Pass(Passed::Mutated(message)) => std::slice::from_mut(message),
+        | Verdict::Skip(Skipped::Preconditions(message) | Skipped::Images(message))
+        | Verdict::Pass(Passed::Mutated(message) | Passed::Verified(message)) => {
+            std::slice::from_mut(message)
+        }
         _ => &mut [],
     };
     let properties = finding.properties.iter_mut().map(|(_, text)| text);

@@ -8,12 +8,13 @@ use lintel_expr::{Budget, Error};
 use serde_json::Value;
 
 use super::errors::ignore_local_error;
+use super::images::ImageChanges;
 use super::scope::{RuleRun, Scope};
 use super::{
     Engine, Finding, Mode, Passed, Request, Verdict, Write, cleanup, conditions, exceptions,
-    generate, matching, mutate, mutation_annotations, retained, validate,
+    generate, images, matching, mutate, mutation_annotations, retained, validate,
 };
-use crate::model::{CelEvaluator, Patch, Policy, Rule, RuleBody};
+use crate::model::{CelEvaluator, Patch, Phase, Policy, Rule, RuleBody};
 use crate::ocm;
 
 /// The verdict of a rule's body, or `None` if the rule does not apply and reports nothing.
@@ -28,6 +29,8 @@ pub(crate) struct Effects {
     /// Whether a failure or an error denies the request.
     pub enforces: bool,
     pub properties: Vec<(String, String)>,
+    pub image_changes: ImageChanges,
+    pub warnings: Vec<String>,
 }
 
 /// The result of a rule that applied to a request.
@@ -35,12 +38,14 @@ pub(super) struct RuleOutcome<'p> {
     pub finding: Finding<'p>,
     /// The mutated object, or `None` if the rule did not change it.
     pub patched: Option<Value>,
+    pub image_changes: ImageChanges,
 }
 
 impl<'p> Engine<'p, '_> {
     /// Returns `None` if the rule does not apply to the request.
     pub(super) fn evaluate_rule(
         self,
+        phase: Phase,
         policy: &'p Policy,
         rule: &'p Rule,
         request: &Request,
@@ -62,7 +67,7 @@ impl<'p> Engine<'p, '_> {
         };
         let run = RuleRun::new(policy, rule, self.cx);
         let result = selected
-            .and_then(|_| self.evaluate_selected(&run, request, started, &mut effects))
+            .and_then(|_| self.evaluate_selected(phase, &run, request, started, &mut effects))
             .map_err(|error| run.runtime.secrets.redact_rule_error(error));
         let verdict = match result {
             Ok(None) => return Ok(None),
@@ -85,7 +90,9 @@ impl<'p> Engine<'p, '_> {
         let mut finding = Finding {
             policy,
             rule,
+            phase,
             verdict,
+            warnings: effects.warnings,
             enforces: effects.enforces,
             writes: effects.writes,
             properties: effects.properties,
@@ -108,13 +115,18 @@ impl<'p> Engine<'p, '_> {
                 patched = None;
             }
         }
-        Ok(Some(RuleOutcome { finding, patched }))
+        Ok(Some(RuleOutcome {
+            finding,
+            patched,
+            image_changes: effects.image_changes,
+        }))
     }
 
     /// Evaluates a rule that selects the request: its action, report properties, preconditions and
     /// body, in that order.
     fn evaluate_selected(
         self,
+        phase: Phase,
         run: &RuleRun,
         request: &Request,
         started: Instant,
@@ -139,11 +151,11 @@ impl<'p> Engine<'p, '_> {
         if let Some(skipped) = conditions::check_preconditions(&rule.guard.preconditions, &scope)? {
             return Ok(Some(Verdict::Skip(skipped)));
         }
-        self.evaluate_body(&scope, effects)
+        self.evaluate_body(phase, &scope, effects)
     }
 
     /// Evaluates the rule's body, unless an exception applies.
-    fn evaluate_body(self, scope: &Scope, effects: &mut Effects) -> RuleResult {
+    fn evaluate_body(self, phase: Phase, scope: &Scope, effects: &mut Effects) -> RuleResult {
         const TRIGGERED: RuleResult = Ok(Some(Verdict::Pass(Passed::Triggered)));
         let rule = scope.rule();
         let writes = &mut effects.writes;
@@ -170,8 +182,11 @@ impl<'p> Engine<'p, '_> {
         }
 
         match &rule.body {
+            RuleBody::Validate(validation) if phase == Phase::VerifyImages => {
+                images::verify_and_pin(&validation.check, scope, effects)
+            }
             RuleBody::Validate(validation) => {
-                validate::evaluate(validation, &exceptions, scope, effects)
+                validate::evaluate(validation, self.set, &exceptions, scope, effects)
             }
             RuleBody::Mutate(patch) => mutate::evaluate(patch, &exceptions, scope, effects),
             RuleBody::MutateExisting(mutation) => match self.mode {

@@ -151,6 +151,18 @@ policy_kinds! {
             ),
         },
     },
+    ImageValidating => KindInfo {
+        dialect: Dialect::Cel,
+        api_version: "policies.kyverno.io/v1beta1",
+        forms: Forms::Both {
+            cluster: names("ImageValidatingPolicy", "imagevalidatingpolicies", Some("ivpol")),
+            namespaced: names(
+                "NamespacedImageValidatingPolicy",
+                "namespacedimagevalidatingpolicies",
+                Some("nivpol"),
+            ),
+        },
+    },
     /// Kubernetes' own ValidatingAdmissionPolicy.
     NativeValidating => KindInfo {
         dialect: Dialect::Native,

@@ -10,12 +10,14 @@
 //! ```
 //!
 //! `reads.rs` works out which parts of a request a rule may read. `schedule.rs` has the cron
-//! schedules of the policies that delete. `ocm/` has the compiled form of a ConfigurationPolicy.
+//! schedules of the policies that delete. `ocm/` has the compiled form of a ConfigurationPolicy, and
+//! `images/` that of the checks of images.
 
 pub mod cel;
 pub mod constraints;
 mod exception;
 mod id;
+pub mod images;
 mod kind;
 pub mod ocm;
 mod policy;

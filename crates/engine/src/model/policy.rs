@@ -38,6 +38,8 @@ pub struct Policy {
     /// Why Kyverno would refuse the policy when it is applied, although lintel can run it. It is no
     /// compile error, so that such a policy stays in force if it is already stored.
     pub apply_error: Option<FieldError>,
+    /// What its author should hear about when the policy loads.
+    pub warnings: Vec<FieldError>,
     /// Whether it is evaluated at admission.
     pub admission: bool,
     /// Whether it is evaluated in background scans.
@@ -66,6 +68,7 @@ impl Policy {
             rules: Vec::new(),
             sweep_rule: None,
             apply_error: None,
+            warnings: Vec::new(),
             admission: true,
             background: true,
             is_for_json_payloads: false,

@@ -5,6 +5,7 @@ use lintel_expr::cel::Uses;
 use lintel_expr::reads::Read;
 use lintel_expr::variables::{Template, Text};
 
+use super::images::{AttestorSets, ImageVerification};
 use super::{
     Check, Conditions, Content, ContextSource, ForEach, ObjectRef, Output, Outputs, Patch,
     PatternSource, Preconditions, RuleBody, Target, Validation,
@@ -161,7 +162,10 @@ impl RequestParts {
                     self.visit_templates(body);
                 }
                 ContextSource::Global(name) => self.visit_texts([name]),
-                ContextSource::ImageRegistry => {}
+                ContextSource::ImageRegistry {
+                    reference,
+                    credentials,
+                } => self.visit_texts([reference].into_iter().chain(&credentials.secrets)),
             }
         }
     }
@@ -199,7 +203,41 @@ impl RequestParts {
                 self.visit_object(|path| assertion.reads(&[&["object"], path].concat()));
             }
             Check::Cel(program) => self.visit_cel(&program.uses),
-            Check::PodSecurity(_) | Check::Images(_) => {}
+            Check::ImagesInCel(program) => self.visit_cel(&program.uses),
+            Check::Images(entries) => {
+                for entry in entries {
+                    self.visit_image_verification(entry);
+                }
+            }
+            Check::Manifests(verification) => {
+                self.visit_attestors([&verification.attestors]);
+                self.visit_texts(&verification.image);
+            }
+            Check::PodSecurity(_) => {}
+        }
+    }
+
+    fn visit_image_verification(&mut self, entry: &ImageVerification) {
+        self.visit_texts(&entry.credentials.secrets);
+        self.visit_attestors(&entry.attestors);
+        for attestation in &entry.attestations {
+            self.visit_texts([&attestation.predicate_type]);
+            self.visit_attestors(&attestation.attestors);
+            for conditions in &attestation.conditions {
+                self.visit_conditions(conditions);
+            }
+        }
+        if let Some(validation) = &entry.validation {
+            self.visit_texts([&validation.message]);
+            self.visit_conditions(&validation.deny);
+        }
+    }
+
+    fn visit_attestors<'a>(&mut self, lists: impl IntoIterator<Item = &'a AttestorSets>) {
+        for sets in lists {
+            if let AttestorSets::Variable(template, _) = sets {
+                self.visit_templates([template]);
+            }
         }
     }
 

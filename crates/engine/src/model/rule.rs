@@ -14,6 +14,7 @@ use serde::Deserialize;
 
 use super::cel::{Deletion, Generators, Mutations, Program, TargetSource, Validations};
 use super::constraints::Constraints;
+use super::images::{Credentials, ImageValidations, ImageVerification, ManifestVerification};
 use super::ocm::AdmissionRule;
 use super::{Filter, Filters, RequestParts};
 
@@ -61,6 +62,9 @@ pub enum RuleOrigin {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Phase {
     Mutate,
+    /// The mutating webhook's last step, in which validate rules that need a registry verify and
+    /// pin images. They are evaluated again in the next phase, which sees the final object.
+    VerifyImages,
     Validate,
     /// Generate and mutate-existing rules, which a request only triggers.
     Background,
@@ -69,7 +73,13 @@ pub enum Phase {
 }
 
 impl Phase {
-    pub const ALL: [Self; 4] = [Self::Mutate, Self::Validate, Self::Background, Self::Delete];
+    pub const ALL: [Self; 5] = [
+        Self::Mutate,
+        Self::VerifyImages,
+        Self::Validate,
+        Self::Background,
+        Self::Delete,
+    ];
 }
 
 impl Rule {
@@ -91,6 +101,7 @@ impl Rule {
         }
     }
 
+    /// The phase that gives the rule's final result.
     pub fn phase(&self) -> Phase {
         match &self.body {
             RuleBody::Mutate(_) => Phase::Mutate,
@@ -98,6 +109,25 @@ impl Rule {
             RuleBody::Validate(_) | RuleBody::Configure(_) | RuleBody::Broken(_) => Phase::Validate,
             RuleBody::MutateExisting(_) | RuleBody::Generate(_) => Phase::Background,
             RuleBody::Delete(_) | RuleBody::Cleanup => Phase::Delete,
+        }
+    }
+
+    pub fn runs_in(&self, phase: Phase) -> bool {
+        if phase != Phase::VerifyImages {
+            return self.phase() == phase;
+        }
+        match self.check() {
+            Some(Check::Images(entries)) => entries.iter().any(ImageVerification::needs_registry),
+            Some(Check::ImagesInCel(program)) => program.body.demands.pins_digest,
+            _ => false,
+        }
+    }
+
+    /// What it checks, if it is a validate rule.
+    pub fn check(&self) -> Option<&Check> {
+        match &self.body {
+            RuleBody::Validate(validation) => Some(&validation.check),
+            _ => None,
         }
     }
 
@@ -150,6 +180,10 @@ impl Rule {
         match &self.body {
             RuleBody::Validate(Validation {
                 check: Check::Cel(program),
+                ..
+            }) => Some(&program.uses),
+            RuleBody::Validate(Validation {
+                check: Check::ImagesInCel(program),
                 ..
             }) => Some(&program.uses),
             RuleBody::Mutate(Patch::Cel(program))
@@ -205,6 +239,10 @@ impl RuleBody {
     pub fn rule_type(&self) -> &'static str {
         match self {
             Self::Cleanup => "cleanup",
+            Self::Validate(Validation {
+                check: Check::Images(_),
+                ..
+            }) => "imageVerify",
             Self::Validate(_) | Self::Broken(_) => "validate",
             Self::Configure(configuration) if !configuration.repairs() => "validate",
             Self::Mutate(_) | Self::MutateExisting(_) | Self::Configure(_) => "mutate",
@@ -274,8 +312,10 @@ pub enum ContextSource {
     },
     /// `globalReference`.
     Global(Text),
-    /// lintel reads no registry, so only a test's Values file can supply this.
-    ImageRegistry,
+    ImageRegistry {
+        reference: Text,
+        credentials: Credentials,
+    },
 }
 
 /// An entry of `imageExtractors`.
@@ -346,17 +386,11 @@ pub enum Check {
     PodSecurity(PodSecurity),
     Assert(Assertion),
     Cel(Box<Program<Validations>>),
+    /// `verifyImages`.
     Images(Vec<ImageVerification>),
-}
-
-/// An entry of `verifyImages` that has no attestors.
-#[derive(Debug)]
-pub struct ImageVerification {
-    pub references: Vec<String>,
-    pub skipped: Vec<String>,
-    pub needs_digest: bool,
-    /// `required`. No image can meet it, because there is no attestor to verify one.
-    pub needs_signature: bool,
+    /// An ImageValidatingPolicy.
+    ImagesInCel(Box<Program<ImageValidations>>),
+    Manifests(Box<ManifestVerification>),
 }
 
 /// A validation pattern.

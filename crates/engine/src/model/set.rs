@@ -102,7 +102,7 @@ impl Index {
         let mut wildcard = BTreeSet::new();
         for (policy_index, policy) in policies.iter().enumerate() {
             for (rule_index, rule) in policy.rules.iter().enumerate() {
-                if rule.phase() != phase {
+                if !rule.runs_in(phase) {
                     continue;
                 }
                 let position = RulePosition {

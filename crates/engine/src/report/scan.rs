@@ -1,10 +1,11 @@
 //! Evaluates a stored object for the background scan.
 
 use lintel_compare::Disclosure;
+use lintel_expr::Budget;
 use lintel_expr::lookup::Need;
 
 use crate::eval::{Engine, Evaluation, Failure, Finding, Request, Skipped, Verdict};
-use crate::model::{CelEvaluator, Phase, Policy, Rule, RuleBody};
+use crate::model::{CelEvaluator, Check, Phase, Policy, Rule, RuleBody};
 
 impl Policy {
     /// Whether the background scan evaluates this rule, which it can if the rule needs nothing but
@@ -22,6 +23,15 @@ impl Policy {
             && self.background
             && !self.report.is_disabled
             && can_test_webhook_conditions
+    }
+}
+
+/// As in Kyverno, a scan checks the signatures of a `verifyImages` rule, and demands no digest of an
+/// object that was stored before the rule could pin it.
+fn scanned_phase(rule: &Rule) -> Phase {
+    match rule.check() {
+        Some(Check::Images(_)) if rule.runs_in(Phase::VerifyImages) => Phase::VerifyImages,
+        _ => Phase::Validate,
     }
 }
 
@@ -48,7 +58,25 @@ impl<'p> Engine<'p, '_> {
             policy.rules.iter().any(|rule| policy.scans_rule(rule))
                 && !excluded.contains(&&policy.id)
         };
-        let mut findings = self.run(Phase::Validate, request, is_scanned)?.findings;
+        let mut evaluation = Evaluation::default();
+        let mut pending = Need::default();
+        for phase in [Phase::VerifyImages, Phase::Validate] {
+            for (policy, rules) in self.set.candidates(phase, request.kind.kind) {
+                if !is_scanned(policy) {
+                    continue;
+                }
+                let rules = rules.filter(|rule| scanned_phase(rule) == phase);
+                match self.run_policy(phase, policy, rules, request, &mut evaluation) {
+                    Err(need) if need.budget == Budget::Full => return Err(need),
+                    Err(need) => pending.add(need),
+                    Ok(()) => {}
+                }
+            }
+            // A scan patches nothing.
+            evaluation.patched = None;
+        }
+
+        let mut findings = pending.or(evaluation.findings)?;
         findings.retain(|finding| {
             let is_unmatched = matches!(finding.verdict, Verdict::Skip(Skipped::Conditions(_)));
             !is_unmatched || finding.policy.semantics().cel.evaluator != CelEvaluator::Kyverno
@@ -62,7 +90,7 @@ impl<'p> Engine<'p, '_> {
         for (policy, rules) in self.set.candidates(Phase::Mutate, request.kind.kind) {
             let rules = rules.filter(|rule| policy.scans_rule(rule));
             let mut evaluation = Evaluation::default();
-            self.run_policy(policy, rules, request, &mut evaluation)?;
+            self.run_policy(Phase::Mutate, policy, rules, request, &mut evaluation)?;
 
             if evaluation.patched.is_some() {
                 for finding in &mut evaluation.findings {

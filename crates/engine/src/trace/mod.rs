@@ -66,6 +66,7 @@ pub enum Topic {
     Anchor,
     Loop,
     Action,
+    Image,
 }
 
 /// The place in the policy that a note refers to.
@@ -94,6 +95,7 @@ impl Topic {
             Self::Anchor => "anchor",
             Self::Loop => "foreach",
             Self::Action => "action",
+            Self::Image => "image",
         }
     }
 }

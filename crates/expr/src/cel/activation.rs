@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::eval::{EvalResult, Evaluator};
 use super::meter::Meter;
-use super::{Expression, Input, Val, Variable};
+use super::{Expression, ImageCall, Input, Val, Variable};
 use crate::lookup::Lookup;
 use crate::secrets::Tracked;
 use crate::stdlib::within_depth;
@@ -32,6 +32,9 @@ pub trait Host<'a> {
     /// Answers a lookup, if the policy is allowed to make it. `namespace` is the namespace that the
     /// lookup is confined to, or empty if it is not confined to one.
     fn look_up(&self, lookup: Lookup, namespace: &str) -> Result<&'a Value, Error>;
+
+    /// Answers a function that asks a registry.
+    fn call_registry(&self, call: ImageCall) -> Result<Val<'a>, Error>;
 
     /// Receives an object from `generator.apply`.
     fn generate(&self, namespace: &str, object: Value) -> Result<(), Error>;

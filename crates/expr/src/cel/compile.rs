@@ -125,7 +125,7 @@ impl<'c> Compiler<'c> {
 
         // A leading dot bypasses the locals.
         let name = name.trim_start_matches('.');
-        let inputs = self.environment.inputs;
+        let inputs = &self.environment.inputs;
         if let Some(&input) = inputs.iter().find(|input| input.name() == name) {
             let uses = &mut self.environment.uses;
             uses.old_object |= input == Input::OldObject;
@@ -404,7 +404,9 @@ impl<'c> Compiler<'c> {
         };
 
         let lacks_generator = name.starts_with("generator.") && !self.environment.has_generator;
-        if required > self.environment.libraries || lacks_generator {
+        let lacks_images = functions::is_for_image_policies(name)
+            && !self.environment.inputs.contains(&Input::Images);
+        if required > self.environment.libraries || lacks_generator || lacks_images {
             return Err(self.error(format!("this kind of policy cannot call `{name}`")));
         }
         function

@@ -25,7 +25,7 @@ pub enum Libraries {
 /// The compile-time scope of one policy: the inputs, libraries and variables that its expressions
 /// may use, and a record of which they do use.
 pub struct Environment {
-    pub(super) inputs: &'static [Input],
+    pub(super) inputs: Vec<Input>,
     pub(super) libraries: Libraries,
     /// Whether the `generator` library is available.
     pub has_generator: bool,
@@ -34,14 +34,21 @@ pub struct Environment {
 }
 
 impl Environment {
-    pub fn new(inputs: &'static [Input], libraries: Libraries) -> Self {
+    pub fn new(inputs: &[Input], libraries: Libraries) -> Self {
         Self {
-            inputs,
+            inputs: inputs.to_vec(),
             libraries,
             has_generator: false,
             variables: Vec::new(),
             uses: Uses::default(),
         }
+    }
+
+    /// Gives the expressions that are compiled afterwards the inputs and functions of an
+    /// ImageValidatingPolicy.
+    pub fn add_image_verification(&mut self) {
+        self.inputs
+            .extend([Input::Images, Input::Attestors, Input::Attestations]);
     }
 
     /// Adds a variable. Only expressions that are compiled afterwards can refer to it.

@@ -7,7 +7,7 @@ use super::compile::string_literal;
 use super::tree::Node;
 use super::{Environment, Libraries, ResourceUse, Variable};
 
-const LOOKUP_LIBRARIES: [&str; 3] = ["resource.", "http.", "globalContext."];
+const LOOKUP_LIBRARIES: [&str; 4] = ["resource.", "http.", "globalContext.", "image.getMetadata"];
 
 /// Adds a call to the environment's `uses`.
 pub fn record(environment: &mut Environment, function: &str, arguments: &[Node], at: &FieldPath) {

@@ -39,6 +39,7 @@ use lintel_object::FieldError;
 pub use self::activation::{Activation, Host, SavedVariables};
 pub use self::environment::{Environment, Libraries};
 pub use self::explain::{ComputedKeys, Seen, Wanted};
+pub use self::functions::ImageCall;
 pub use self::template::Template;
 use self::tree::Node;
 pub use self::value::Val;
@@ -77,6 +78,11 @@ pub enum Input {
     Parameters,
     Exceptions,
     Authorizer,
+    Images,
+    Attestors,
+    Attestations,
+    /// The image that an entry of `matchImageReferences` is asked about.
+    Reference,
 }
 
 impl Input {
@@ -89,6 +95,10 @@ impl Input {
             Self::Parameters => "params",
             Self::Exceptions => "exceptions",
             Self::Authorizer => "authorizer",
+            Self::Images => "images",
+            Self::Attestors => "attestors",
+            Self::Attestations => "attestations",
+            Self::Reference => "ref",
         }
     }
 }

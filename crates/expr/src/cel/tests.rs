@@ -3,7 +3,7 @@
 use lintel_object::FieldPath;
 use serde_json::{Value, json};
 
-use super::{Activation, Environment, Host, Input, Libraries, Val};
+use super::{Activation, Environment, Host, ImageCall, Input, Libraries, Val};
 use crate::lookup::Lookup;
 use crate::{Budget, Error, EvalContext, Runtime};
 
@@ -21,6 +21,10 @@ impl<'a> Host<'a> for TestHost<'a> {
 
     fn look_up(&self, lookup: Lookup, _: &str) -> Result<&'a Value, Error> {
         Err(Error::invalid(format!("{lookup:?}")))
+    }
+
+    fn call_registry(&self, _: ImageCall) -> Result<Val<'a>, Error> {
+        Err(Error::invalid("there is no registry"))
     }
 
     fn generate(&self, _: &str, _: Value) -> Result<(), Error> {

@@ -21,9 +21,9 @@ pub enum LookupError {
     DeadlineExceeded,
     #[error("the request needs more than {limit} lookups")]
     TooMany { limit: usize },
-    /// Only a cluster could answer, and the command line has none.
-    #[error("this lookup needs {flag}")]
-    NeedsCluster { flag: &'static str },
+    /// Only a cluster or a registry could answer, and the command line lacks the flag for it.
+    #[error("this lookup needs {0}")]
+    NeedsFlag(&'static str),
     /// A definite no from a registry or a verifier, such as a missing tag or a bad signature.
     #[error("{0}")]
     Refused(String),

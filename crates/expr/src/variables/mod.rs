@@ -111,6 +111,13 @@ impl Text {
         Self::from_pieces(&pieces, site)
     }
 
+    /// A string in which `{{` means nothing.
+    pub fn literal(text: &str) -> Self {
+        Self {
+            parts: vec![Part::Literal(text.into())],
+        }
+    }
+
     fn from_pieces(pieces: &[Piece], site: &Site) -> Result<Self, FieldError> {
         let mut parts = Vec::new();
         for piece in pieces {

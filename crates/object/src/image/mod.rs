@@ -109,7 +109,17 @@ impl<'a> Image<'a> {
         }
     }
 
-    fn repository(&self) -> String {
+    /// Returns the image by its tag, if it has both a tag and a digest.
+    pub fn without_digest(&self) -> Option<Self> {
+        let has_both = !self.tag.is_empty() && !self.digest.is_empty();
+        has_both.then_some(Self {
+            digest: "",
+            ..*self
+        })
+    }
+
+    /// Returns `registry/path`.
+    pub fn repository(&self) -> String {
         [self.registry, self.path]
             .join("/")
             .trim_start_matches('/')
@@ -136,10 +146,11 @@ impl<'a> Image<'a> {
             tag,
             digest,
         } = *self;
-        let registry = registry
-            .strip_prefix("index.")
-            .filter(|host| *host == DEFAULT_REGISTRY)
-            .unwrap_or(registry);
+        let registry = match registry.strip_prefix("index.") {
+            Some(DEFAULT_REGISTRY) => DEFAULT_REGISTRY,
+            _ if registry.is_empty() => DEFAULT_REGISTRY,
+            _ => registry,
+        };
         let (host_prefix, path_prefix) = match registry {
             DEFAULT_REGISTRY if path.contains('/') => ("index.", ""),
             DEFAULT_REGISTRY => ("index.", "library/"),

@@ -222,14 +222,16 @@ pub(crate) fn shift(value: &mut Value, template: &str) {
     }
 }
 
-/// The `status.autogen.configs` of a ValidatingPolicy or MutatingPolicy. It is an empty map if the
-/// policy has no autogen rules.
+/// The `status.autogen.configs` of a policy. It is an empty map if the policy has no autogen
+/// rules.
 pub fn configs(document: &Value) -> Value {
     let spec = document.at(&["spec"]);
     let mut configs = Map::new();
     for group in controller_groups(spec) {
         let spec = match PolicyKind::from_name(document.kind()) {
-            Some(PolicyKind::Validating(_)) => group.validating_spec(spec),
+            Some(PolicyKind::Validating(_) | PolicyKind::ImageValidating(_)) => {
+                group.validating_spec(spec)
+            }
             Some(PolicyKind::Mutating(_)) => group.mutating_spec(spec),
             _ => continue,
         };

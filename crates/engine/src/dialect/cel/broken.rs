@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::spec::Mode;
-use super::{autogen, constrained_rule, mutating, validating};
+use super::{autogen, constrained_rule, image_validating, mutating, validating};
 use crate::model::constraints::Constraints;
 use crate::model::{FailurePolicy, Policy, PolicyId, PolicyKind, RuleBody, RuleOrigin};
 
@@ -47,11 +47,8 @@ pub fn broken(kind: PolicyKind, document: &Value, error: &FieldError) -> Policy 
 /// The name of the rule with which the policy would have denied or mutated requests, if any.
 fn blocking_rule_name(kind: PolicyKind, spec: &Value) -> Option<&'static str> {
     match kind {
-        PolicyKind::Validating(_) => {
-            let actions = spec.list(&["validationActions"]);
-            let may_deny = |action: &Value| action != "Audit" && action != "Warn";
-            (actions.is_empty() || actions.iter().any(may_deny)).then_some(validating::RULE_NAME)
-        }
+        PolicyKind::Validating(_) => may_deny(spec).then_some(validating::RULE_NAME),
+        PolicyKind::ImageValidating(_) => may_deny(spec).then_some(image_validating::RULE_NAME),
         PolicyKind::Mutating(_) => {
             let mutates_request = spec.at(&["targetMatchConstraints"]).is_null();
             mutates_request.then_some(mutating::RULE_NAME)
@@ -64,6 +61,12 @@ fn blocking_rule_name(kind: PolicyKind, spec: &Value) -> Option<&'static str> {
         | PolicyKind::NativeMutating(_)
         | PolicyKind::Configuration(_) => None,
     }
+}
+
+fn may_deny(spec: &Value) -> bool {
+    let actions = spec.list(&["validationActions"]);
+    let is_deny = |action: &Value| action != "Audit" && action != "Warn";
+    actions.is_empty() || actions.iter().any(is_deny)
 }
 
 /// The constraints if they are valid, and otherwise only their valid resource rules.

@@ -2,15 +2,17 @@
 //!
 //! ```text
 //! document --spec.rs--> validating.rs, mutating.rs,  --builder.rs--> Program --> Rule
-//!                       generating.rs, deleting.rs
+//!                       generating.rs, deleting.rs,
+//!                       image_validating.rs (attestors.rs)
 //! ```
 //!
-//! Each kind compiles into the same rules as a ClusterPolicy, with a [`Program`] as their body.
+//! Each kind compiles into the same rules as a ClusterPolicy, with a `Program` as their body.
 //! `autogen.rs` adds rules for Pod controllers, and `constraints.rs` validates `matchConstraints`.
 //! `embedded.rs` compiles the CEL inside a classic policy, and `exception.rs` this API group's
 //! PolicyException. `broken.rs` builds the placeholder for a stored policy that does not compile.
 //! `webhook_conditions.rs` picks the match conditions that the API server evaluates as well.
 
+mod attestors;
 pub mod autogen;
 mod broken;
 pub(super) mod builder;
@@ -19,6 +21,7 @@ pub(super) mod deleting;
 mod embedded;
 mod exception;
 pub(super) mod generating;
+pub(super) mod image_validating;
 pub(super) mod mutating;
 pub mod spec;
 #[cfg(test)]
@@ -36,7 +39,6 @@ pub(super) use self::embedded::{embedded, for_scans};
 pub(super) use self::exception::compile_exception;
 use self::spec::{Mode, ValidationAction, WebhookSpec};
 use super::decoding::validate_timeout;
-use crate::model::cel::{Program, Validations};
 use crate::model::constraints::Constraints;
 use crate::model::{
     Check, FailureAction, FailurePolicy, Policy, PolicyId, PolicyKind, RequestParts, Rule,
@@ -127,17 +129,14 @@ pub(super) fn constrained_rule(
 }
 
 /// The body of a validate rule. If `actions` is empty, a failure denies the request.
-pub(super) fn validate_body(
-    program: Box<Program<Validations>>,
-    actions: &[ValidationAction],
-) -> RuleBody {
+pub(super) fn validate_body(check: Check, actions: &[ValidationAction]) -> RuleBody {
     let action = if actions.is_empty() || actions.contains(&ValidationAction::Deny) {
         FailureAction::Enforce
     } else {
         FailureAction::Audit
     };
     RuleBody::Validate(Validation {
-        check: Check::Cel(program),
+        check,
         message: Default::default(),
         action,
         overrides: Vec::new(),

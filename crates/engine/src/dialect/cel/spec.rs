@@ -8,6 +8,7 @@ use lintel_object::selector::Selector;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::dialect::classic::spec::CredentialsSpec;
 use crate::dialect::documents;
 use crate::model::cel::{ParameterKind, ParameterReference, PatchType};
 use crate::model::constraints::{Constraints, MatchPolicy, ResourceRule};
@@ -42,6 +43,56 @@ documents! {
         /// lintel generates no native policy, because it enforces this one itself.
         #[serde(rename = "validatingAdmissionPolicy")]
         _native: Switch,
+    }
+
+    pub struct ImageValidatingSpec {
+        pub match_constraints: Constraints,
+        pub match_conditions: Vec<Named>,
+        pub match_image_references: Vec<ImageMatchSpec>,
+        pub images: Vec<Named>,
+        pub validation_configurations: ImageDemandsSpec,
+        pub credentials: CredentialsSpec,
+        /// `attestors.rs` decodes these.
+        pub attestors: Vec<Value>,
+        pub attestations: Vec<AttestationSpec>,
+        pub variables: Vec<Named>,
+        pub validations: Vec<ValidationSpec>,
+        pub validation_actions: Vec<ValidationAction>,
+        pub audit_annotations: Vec<AnnotationSpec>,
+        pub failure_policy: FailurePolicy,
+        pub webhook_configuration: WebhookSpec,
+        pub evaluation: ValidatingEvaluation,
+        #[serde(rename = "autogen")]
+        _autogen: ImageValidatingAutogen,
+    }
+
+    pub struct ImageValidatingAutogen {
+        #[serde(rename = "podControllers")]
+        _pod_controllers: Controllers,
+    }
+
+    /// An entry of `matchImageReferences`.
+    pub struct ImageMatchSpec {
+        pub glob: String,
+        pub expression: String,
+    }
+
+    /// `validationConfigurations`.
+    pub struct ImageDemandsSpec {
+        pub mutate_digest: Option<bool>,
+        pub verify_digest: Option<bool>,
+        pub required: Option<bool>,
+    }
+
+    pub struct AttestationSpec {
+        pub name: String,
+        pub intoto: AttestationType,
+        pub referrer: AttestationType,
+    }
+
+    pub struct AttestationType {
+        #[serde(rename = "type")]
+        pub kind: String,
     }
 
     pub struct MutatingSpec {

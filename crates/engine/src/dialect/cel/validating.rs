@@ -10,7 +10,7 @@ use super::{
     webhook_settings,
 };
 use crate::dialect::spec_of;
-use crate::model::{Policy, Rule, RuleOrigin};
+use crate::model::{Check, Policy, Rule, RuleOrigin};
 
 pub(super) const RULE_NAME: &str = "validate";
 
@@ -62,6 +62,9 @@ fn compile_rule(
     let validations =
         builder.compile_validations("validations", &spec.validations, &spec.audit_annotations)?;
 
-    let body = validate_body(builder.finish(validations), &spec.validation_actions);
+    let body = validate_body(
+        Check::Cel(builder.finish(validations)),
+        &spec.validation_actions,
+    );
     Ok(constrained_rule(name, origin, constraints, body))
 }

@@ -120,9 +120,15 @@ impl Compiler<'_> {
                     &at,
                     "`reference` is required",
                 )?;
+                let credentials = &registry.image_registry_credentials;
+                let source = ContextSource::ImageRegistry {
+                    reference: self.text(&registry.reference, at.key("reference"))?,
+                    credentials: self
+                        .credentials(credentials, &at.key("imageRegistryCredentials"))?,
+                };
                 Ok(EntryBody {
                     jmes_path: &registry.jmes_path,
-                    ..EntryBody::new(ContextSource::ImageRegistry, at)
+                    ..EntryBody::new(source, at)
                 })
             }
             _ => Err(FieldError::new(

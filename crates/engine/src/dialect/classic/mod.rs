@@ -8,7 +8,8 @@
 //! Rules stay JSON until `$(...)` references are resolved and the autogen rules are derived.
 //! `rule.rs` then compiles each with a `Compiler` (`compiler.rs`), which knows the variables that
 //! the rule may use. The compiler's methods are in one file for each part of a rule: `filters.rs`,
-//! `context.rs`, `conditions.rs`, `validate.rs`, `mutate.rs` and `generate.rs`.
+//! `context.rs`, `conditions.rs`, `validate.rs`, `mutate.rs`, `generate.rs`, `images.rs` and
+//! `manifests.rs`.
 
 mod apply_checks;
 pub mod autogen;
@@ -22,6 +23,7 @@ mod filters;
 mod generate;
 mod global;
 mod images;
+mod manifests;
 mod mutate;
 mod pod_security;
 mod references;
@@ -76,8 +78,17 @@ pub fn compile(document: &Value) -> Result<Policy, FieldError> {
         emits_warnings: spec.emit_warning,
         webhook: webhook_settings(&spec),
         apply_error: apply_checks::first_error(document),
+        warnings: warnings(&spec),
         ..Policy::new(id, document)
     })
+}
+
+fn warnings(spec: &PolicySpec) -> Vec<FieldError> {
+    let at = FieldPath::from_keys(&["spec", "rules"]);
+    let rules = spec.rules.iter().enumerate();
+    rules
+        .flat_map(|(index, rule)| images::warnings(rule, &at.index(index)))
+        .collect()
 }
 
 fn policy_id(document: &Value) -> PolicyId {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::compiler::Compiler;
 use super::spec::{PolicySpec, RuleSpec};
-use super::{MAX_NAME_BYTES, context, filters, images};
+use super::{MAX_NAME_BYTES, context, filters};
 use crate::dialect::refuse_if;
 use crate::model::{Check, Operation, RequestParts, Rule, RuleBody, RuleOrigin};
 
@@ -103,7 +103,7 @@ fn compile_body(
             at,
             "`verifyImages` needs a rule of its own",
         )?;
-        let validation = images::validation(&spec.verify_images, policy, &at.key("verifyImages"))?;
+        let validation = compiler.verify_images(spec, policy, &at.key("verifyImages"))?;
         return Ok(RuleBody::Validate(validation));
     }
 

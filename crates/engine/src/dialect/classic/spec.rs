@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 
 use lintel_compare::operator::Operator;
 use lintel_compare::pod_security::{Exclusion, Level};
+use lintel_object::image::access::Provider;
 use lintel_object::selector::Selector;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::dialect::{cel, documents};
+use crate::model::images::IgnoredFields;
 use crate::model::{ActionOverride, ExceptedRules, FailureAction, FailurePolicy, Operation};
 
 documents! {
@@ -50,7 +52,7 @@ documents! {
         pub validate: Option<ValidateSpec>,
         pub mutate: Option<MutateSpec>,
         pub generate: Option<GenerateSpec>,
-        pub verify_images: Vec<Value>,
+        pub verify_images: Vec<VerifyImagesSpec>,
         pub image_extractors: BTreeMap<String, Vec<ImageExtractorSpec>>,
         pub skip_background_requests: Option<bool>,
         pub report_properties: BTreeMap<String, String>,
@@ -149,7 +151,67 @@ documents! {
     pub struct ImageRegistrySpec {
         pub reference: String,
         pub jmes_path: String,
-        pub image_registry_credentials: Value,
+        pub image_registry_credentials: CredentialsSpec,
+    }
+
+    pub struct CredentialsSpec {
+        pub secrets: Vec<String>,
+        pub providers: Vec<Provider>,
+        pub allow_insecure_registry: bool,
+    }
+
+    pub struct VerifyImagesSpec {
+        pub image_references: Vec<String>,
+        pub skip_image_references: Vec<String>,
+        #[serde(rename = "type")]
+        pub kind: SignatureType,
+        /// Still JSON, because they may hold variables.
+        pub attestors: Vec<Value>,
+        pub attestations: Vec<AttestationSpec>,
+        pub validate: ValidateAttestationsSpec,
+        pub mutate_digest: Option<bool>,
+        pub verify_digest: Option<bool>,
+        pub required: Option<bool>,
+        pub use_cache: Option<bool>,
+        pub repository: String,
+        #[serde(rename = "cosignOCI11")]
+        pub cosign_oci11: bool,
+        pub image_registry_credentials: CredentialsSpec,
+        pub failure_action: Option<FailureAction>,
+        pub image: String,
+        pub key: String,
+        pub issuer: String,
+        pub subject: String,
+        pub roots: String,
+        pub annotations: BTreeMap<String, String>,
+        pub additional_extensions: BTreeMap<String, String>,
+    }
+
+    pub struct AttestationSpec {
+        pub name: String,
+        #[serde(rename = "type")]
+        pub kind: String,
+        pub predicate_type: String,
+        pub attestors: Vec<Value>,
+        pub conditions: Vec<Value>,
+    }
+
+    pub struct ValidateAttestationsSpec {
+        pub message: String,
+        pub deny: Option<DenySpec>,
+    }
+
+    pub struct ManifestsSpec {
+        pub attestors: Vec<Value>,
+        pub ignore_fields: Vec<IgnoredFields>,
+        pub annotation_domain: String,
+        pub repository: String,
+        pub dry_run: DryRunSpec,
+    }
+
+    pub struct DryRunSpec {
+        pub enable: bool,
+        pub namespace: String,
     }
 
     pub struct ImageExtractorSpec {
@@ -172,7 +234,7 @@ documents! {
         pub pod_security: Option<PodSecuritySpec>,
         pub assert: Option<Value>,
         pub cel: Option<cel::spec::RuleSpec>,
-        pub manifests: Option<Value>,
+        pub manifests: Option<ManifestsSpec>,
     }
 
     pub struct ValidateLoopSpec {
@@ -317,4 +379,13 @@ pub enum Method {
 pub enum Order {
     Ascending,
     Descending,
+}
+
+/// The `type` of an entry of `verifyImages`.
+#[derive(Default, PartialEq, Deserialize)]
+pub enum SignatureType {
+    #[default]
+    Cosign,
+    SigstoreBundle,
+    Notary,
 }

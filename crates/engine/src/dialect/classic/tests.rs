@@ -56,10 +56,10 @@ const INVALID_POLICIES: &str = r#"
   policy:
     apiVersion: kyverno.io/v2
 
-- error: does not support ImageValidatingPolicy
+- error: does not support QuarantineRule
   policy:
     apiVersion: policies.kyverno.io/v1
-    kind: ImageValidatingPolicy
+    kind: QuarantineRule
 
 - error: a ClusterPolicy has no namespace
   policy:
@@ -257,7 +257,7 @@ const INVALID_RULES: &str = r#"
       deny: null
       cel: {}
 
-- error: does not support image verification
+- error: An image reference is required
   rule:
     validate: null
     verifyImages:

@@ -10,7 +10,7 @@ use super::compiler::{Compiler, RawForEach};
 use super::pod_security;
 use super::spec::{DenySpec, PolicySpec, ValidateLoopSpec, ValidateSpec};
 use crate::dialect::cel::spec::Named;
-use crate::dialect::{cel, each, refuse_if, unsupported};
+use crate::dialect::{cel, each, refuse_if};
 use crate::model::{ActionOverride, Check, FailureAction, ForEach, PatternSource, Validation};
 
 /// The checks that both `validate` and an entry of its `foreach` can have.
@@ -29,10 +29,6 @@ impl Compiler<'_> {
         policy: &PolicySpec,
         at: &FieldPath,
     ) -> Result<Validation, FieldError> {
-        if spec.manifests.is_some() {
-            let feature = "manifest signatures (`validate.manifests`)";
-            return Err(unsupported(&at.key("manifests"), feature));
-        }
         let checks = self.rule_checks(spec, cel_preconditions, at)?;
         refuse_if(
             checks.len() > 1,
@@ -41,8 +37,8 @@ impl Compiler<'_> {
         )?;
         let overrides_at = at.key("failureActionOverrides");
         check_overrides(&spec.failure_action_overrides, &overrides_at)?;
-        let choices =
-            "`pattern`, `anyPattern`, `deny`, `foreach`, `podSecurity`, `assert` and `cel`";
+        let choices = "`pattern`, `anyPattern`, `deny`, `foreach`, `podSecurity`, `assert`, `cel` \
+                       and `manifests`";
         let check = exactly_one(checks, at, choices)?;
 
         // With `cel`, the message is part of the program, and `{{ }}` in it is not substituted.
@@ -55,7 +51,9 @@ impl Compiler<'_> {
                 .failure_action
                 .unwrap_or(policy.validation_failure_action),
             overrides: action_overrides(spec, policy),
-            allows_existing_violations: spec.allow_existing_violations != Some(false) && !has_cel,
+            allows_existing_violations: spec.allow_existing_violations != Some(false)
+                && !has_cel
+                && spec.manifests.is_none(),
         })
     }
 
@@ -85,6 +83,10 @@ impl Compiler<'_> {
         if let Some(cel) = &spec.cel {
             let program = cel::embedded(cel, cel_preconditions, &spec.message, at)?;
             checks.push(Check::Cel(program));
+        }
+        if let Some(manifests) = &spec.manifests {
+            let verification = self.manifests(manifests, &at.key("manifests"))?;
+            checks.push(Check::Manifests(verification.into()));
         }
         Ok(checks)
     }

@@ -4,7 +4,9 @@
 use std::cell::{OnceCell, RefCell};
 
 use lintel_expr::Error;
-use lintel_expr::cel::{Activation, Expression, Host, Input, REQUEST_FIELDS, Val, Variable};
+use lintel_expr::cel::{
+    Activation, Expression, Host, ImageCall, Input, REQUEST_FIELDS, Val, Variable,
+};
 use lintel_expr::lookup::Lookup;
 use lintel_expr::memory::footprint;
 use lintel_expr::reads::Read;
@@ -13,6 +15,7 @@ use lintel_object::NULL;
 use serde_json::Value;
 
 use super::{constraints, has_identity};
+use crate::eval::images::{ImageFunctions, metadata};
 use crate::eval::scope::Scope;
 use crate::eval::{Request, context, exceptions};
 use crate::model::{CelEvaluator, CelException, Exception};
@@ -30,6 +33,10 @@ pub struct Inputs<'a> {
     /// The `request` input, built on first use.
     request_input: OnceCell<Val<'a>>,
     pub generated: RefCell<Vec<Generated>>,
+    /// Set in an ImageValidatingPolicy.
+    pub image_functions: Option<&'a ImageFunctions<'a>>,
+    /// The input `ref`.
+    pub image_reference: &'a str,
 }
 
 /// An object that an expression passed to `generator.apply`.
@@ -51,6 +58,8 @@ impl<'a> Inputs<'a> {
             request: scope.request,
             request_input: OnceCell::new(),
             generated: RefCell::default(),
+            image_functions: None,
+            image_reference: "",
         }
     }
 
@@ -154,6 +163,11 @@ impl<'a> Inputs<'a> {
         }
     }
 
+    fn image_functions(&self) -> Result<&'a ImageFunctions<'a>, Error> {
+        self.image_functions
+            .ok_or_else(|| Error::invalid("this expression cannot verify images"))
+    }
+
     /// Joins one list from each of the applicable exceptions.
     fn exception_list(&self, list: fn(&CelException) -> &[String]) -> Val<'a> {
         let items = exceptions::allowances(self.exceptions).flat_map(list);
@@ -165,6 +179,7 @@ impl<'a> Inputs<'a> {
         let (objects, path): (&[&Value], _) = match read.path.as_slice() {
             ["object", path @ ..] => (&[self.object], path),
             ["oldObject", path @ ..] => (&[self.old_object], path),
+            ["images", ..] => (&[self.object], &["data"]),
             ["params", path @ ..] => (&[self.parameters], path),
             ["request", "object", path @ ..] => (&[request.object], path),
             ["request", "oldObject", path @ ..] => (&[request.old_object], path),
@@ -195,6 +210,10 @@ impl<'a> Host<'a> for Inputs<'a> {
                 let values = self.exception_list(|allowance| &allowance.values);
                 Val::record([("allowedImages", images), ("allowedValues", values)])
             }
+            Input::Images => self.image_functions()?.images.into(),
+            Input::Attestors => self.image_functions()?.attestors_input(),
+            Input::Attestations => self.image_functions()?.attestations_input(),
+            Input::Reference => self.image_reference.into(),
         })
     }
 
@@ -215,11 +234,6 @@ impl<'a> Host<'a> for Inputs<'a> {
         match &lookup {
             Lookup::Http(_) if cx.config.policies_may_call => {}
             Lookup::Http(_) => self.scope.check_namespace("", "a service")?,
-            Lookup::MockedImage(_) if !cx.offline => {
-                return Err(Error::invalid(
-                    "lintel does not support `image.getMetadata`, but for a test's context",
-                ));
-            }
             _ => self.scope.check_namespace(namespace, "what is looked up")?,
         }
 
@@ -227,6 +241,13 @@ impl<'a> Host<'a> for Inputs<'a> {
         let is_secret = Secrecy::from_value(answer) != Secrecy::None;
         self.scope.runtime().secrets.record_read_if(is_secret);
         Ok(answer)
+    }
+
+    fn call_registry(&self, call: ImageCall) -> Result<Val<'a>, Error> {
+        match (self.image_functions, call) {
+            (None, ImageCall::Metadata { image }) => metadata::for_cel(image, self.scope),
+            (_, call) => self.image_functions()?.call(call),
+        }
     }
 
     fn generate(&self, namespace: &str, object: Value) -> Result<(), Error> {

@@ -65,7 +65,7 @@ impl<'p> Engine<'p, '_> {
             .filter(|rule| rule.phase() == Phase::Delete);
 
         let mut evaluation = Evaluation::default();
-        self.run_policy(policy, rules, &request, &mut evaluation)?;
+        self.run_policy(Phase::Delete, policy, rules, &request, &mut evaluation)?;
         Ok(evaluation.findings.pop())
     }
 
@@ -121,7 +121,9 @@ impl<'p> Finding<'p> {
         Self {
             policy,
             rule,
+            phase: Phase::Delete,
             verdict,
+            warnings: Vec::new(),
             enforces: false,
             writes: Vec::new(),
             properties: Vec::new(),

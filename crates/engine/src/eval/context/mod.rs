@@ -17,7 +17,9 @@ use lintel_expr::{Error, within_depth};
 use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
 
+use super::images::metadata;
 use super::scope::Scope;
+use crate::model::images::Credentials;
 use crate::model::{ContextEntry, ContextSource};
 
 /// Returns `None` for a lookup that is not made, because it has an override or there is no cluster.
@@ -29,9 +31,12 @@ pub fn load(entry: &ContextEntry, scope: &Scope) -> Result<Option<Arc<Value>>, E
             Ok(Some(within_depth(value)?.into()))
         }
         _ if scope.run.overrides.get(name).is_some() => Ok(None),
-        ContextSource::ImageRegistry => Err(Error::invalid(format!(
-            "lintel does not support `imageRegistry`; in a test, give `{name}` as a value"
-        ))),
+        ContextSource::ImageRegistry {
+            reference,
+            credentials,
+        } => load_image_data(entry, reference, credentials, scope)
+            .map(Some)
+            .map_err(|error| error.during(format!("failed to load context entry {name}"))),
         _ if scope.cx().offline && !scope.cx().has_stand_ins => Ok(None),
         // The text is Kyverno's, which its users compare to the letter.
         ContextSource::Global(_) => load_lookup(entry, scope).map_err(|error| {
@@ -159,10 +164,24 @@ fn load_lookup(entry: &ContextEntry, scope: &Scope) -> Result<Option<Arc<Value>>
     Ok(Some(within_depth(value)?.into()))
 }
 
+fn load_image_data(
+    entry: &ContextEntry,
+    reference: &Text,
+    credentials: &Credentials,
+    scope: &Scope,
+) -> Result<Arc<Value>, Error> {
+    let data = metadata::for_context(&reference.render(scope)?, credentials, scope)?;
+    let value = match &entry.jmes_path {
+        Some(jmes_path) => apply_jmes_path(entry, jmes_path, Some(&data), scope)??,
+        None => data,
+    };
+    Ok(within_depth(value)?.into())
+}
+
 fn has_no_stand_in(lookup: &Lookup, scope: &Scope) -> bool {
     match scope.cx().lookups.get(lookup.clone()) {
         Ok(Ok(answer)) => answer.is_null(),
-        Ok(Err(error)) => matches!(error, LookupError::NeedsCluster { .. }),
+        Ok(Err(error)) => matches!(error, LookupError::NeedsFlag(_)),
         Err(_pending) => false,
     }
 }
@@ -205,7 +224,7 @@ fn build_lookup(source: &ContextSource, scope: &Scope) -> Result<Option<Lookup>,
             })
         }
         ContextSource::Global(name) => Lookup::Global(name.render(scope)?),
-        ContextSource::Variable(_) | ContextSource::ImageRegistry => return Ok(None),
+        ContextSource::Variable(_) | ContextSource::ImageRegistry { .. } => return Ok(None),
     }))
 }
 

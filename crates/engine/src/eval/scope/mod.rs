@@ -82,6 +82,21 @@ pub enum Binding<'a> {
     },
     /// `target`, in a mutate-existing or cleanup rule.
     Target(&'a Value),
+    /// `image`, or the predicate of a named attestation, in `verifyImages`.
+    Named(&'a str, &'a Value),
+    /// One variable for each field of an attestation's predicate.
+    Fields(&'a Value),
+}
+
+impl<'a> Binding<'a> {
+    /// The names that it defines, other than the built-in ones.
+    fn names(self) -> Vec<&'a str> {
+        match self {
+            Self::Named(name, _) => vec![name],
+            Self::Fields(map) => map.entries(&[]).map(|(key, _)| key.as_str()).collect(),
+            Self::Nothing | Self::Element { .. } | Self::Target(_) => Vec::new(),
+        }
+    }
 }
 
 /// One level of variables: a [`Binding`], some context entries, and a link to the enclosing level.
@@ -188,7 +203,7 @@ impl<'a> Scope<'a> {
     pub fn is_element_secret(&self) -> bool {
         self.ancestors().any(|scope| match scope.binding {
             Binding::Element { is_secret, .. } => is_secret,
-            Binding::Nothing | Binding::Target(_) => false,
+            _ => false,
         })
     }
 
@@ -222,7 +237,7 @@ impl<'a> Scope<'a> {
     fn target(&self) -> Option<&'a Value> {
         self.ancestors().find_map(|scope| match scope.binding {
             Binding::Target(target) => Some(target),
-            Binding::Nothing | Binding::Element { .. } => None,
+            _ => None,
         })
     }
 

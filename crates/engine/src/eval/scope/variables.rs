@@ -43,8 +43,13 @@ impl Variables for Scope<'_> {
             "serviceAccountName" | "serviceAccountNamespace" => {
                 overridden().or_else(|| self.service_account_variable(name))
             }
-            "target" => self.target().map(Val::Ref).or(entry).or_else(overridden),
-            _ => self.element_variable(name).or(entry).or_else(overridden),
+            "target" if self.target().is_some() => self.target().map(Val::Ref),
+            _ => self
+                .element_variable(name)
+                .or_else(|| self.named_variable(name))
+                .or(entry)
+                .or_else(|| self.predicate_field(name))
+                .or_else(overridden),
         }
     }
 
@@ -69,6 +74,7 @@ impl Variables for Scope<'_> {
         let variables: Map<_, _> = BUILT_IN_NAMES
             .into_iter()
             .chain(entry_names)
+            .chain(self.ancestors().flat_map(|scope| scope.binding.names()))
             .filter_map(|name| Some((name.to_owned(), self.get(name)?.json()?.clone())))
             .collect();
         variables.into()
@@ -90,7 +96,8 @@ impl Variables for Scope<'_> {
 
 impl<'a> Scope<'a> {
     fn load_images(&self) -> Result<(), Error> {
-        let mut images = images::extract(self.request.object, self.rule(), self.runtime())?;
+        let mut images =
+            images::extract::variable(self.request.object, self.rule(), self.runtime())?;
         if let Some(overrides) = self.run.overrides.get("images") {
             json::overlay(images.get_or_insert_default(), overrides);
         }
@@ -141,7 +148,7 @@ impl<'a> Scope<'a> {
 
         let mut elements = self.ancestors().filter_map(|scope| match scope.binding {
             Binding::Element { value, index, .. } => Some((value, index)),
-            Binding::Nothing | Binding::Target(_) => None,
+            _ => None,
         });
         let (value, index) = if level.is_empty() {
             elements.next()?
@@ -155,6 +162,21 @@ impl<'a> Scope<'a> {
         } else {
             Some(Val::Ref(value))
         }
+    }
+
+    fn named_variable(&self, wanted: &str) -> Option<Val<'a>> {
+        self.ancestors().find_map(|scope| match scope.binding {
+            Binding::Named(name, value) if name == wanted => Some(Val::Ref(value)),
+            _ => None,
+        })
+    }
+
+    /// The policy's own variables come first, so that an attestation cannot replace one.
+    fn predicate_field(&self, name: &str) -> Option<Val<'a>> {
+        self.ancestors().find_map(|scope| match scope.binding {
+            Binding::Fields(predicate) => predicate.get(name).map(Val::Ref),
+            _ => None,
+        })
     }
 
     /// `serviceAccountName` or `serviceAccountNamespace`. Both are empty if the requester is not a

@@ -62,7 +62,13 @@ fn sweep<'p>(
             cx,
             mode: Mode::Plan,
         };
-        engine.run_policy(policy, policy.sweep_rule.iter(), &request, &mut evaluation)?;
+        engine.run_policy(
+            Phase::Background,
+            policy,
+            policy.sweep_rule.iter(),
+            &request,
+            &mut evaluation,
+        )?;
         Ok(evaluation)
     })
 }
@@ -347,7 +353,13 @@ fn a_payload_is_mutated_without_a_schema() {
     let mut evaluation = Evaluation::default();
     let request = Request::for_existing(&payload);
     engine
-        .run_policy(policy, policy.rules.iter(), &request, &mut evaluation)
+        .run_policy(
+            Phase::Mutate,
+            policy,
+            policy.rules.iter(),
+            &request,
+            &mut evaluation,
+        )
         .unwrap();
 
     let expected = json!({"ports": [80, 443], "tls": {"version": 3, "on": true}});

@@ -186,12 +186,6 @@ fn an_entry_that_cannot_be_loaded_is_an_error() {
             - name: later
               variable:
                 value: 1
-
-        - error: does not support `imageRegistry`
-          context:
-            - name: v
-              imageRegistry:
-                reference: app
         "#;
     for case in yaml_list(cases) {
         let result = load(policy_showing_v(&case["context"]), pod_with_image()).result;

@@ -413,25 +413,3 @@ fn a_costly_rule_asks_for_the_full_budget_and_an_endless_one_is_an_error() {
     let evaluation = run(&endless, Phase::Validate, &request);
     assert!(results(&evaluation)[0].starts_with("error: the rule went over its budget"));
 }
-
-#[test]
-fn verify_images_without_attestors_checks_digests() {
-    let rule = "
-        verifyImages:
-          - imageReferences: [r.example/*]
-            mutateDigest: false
-            required: REQUIRED
-        ";
-    let with_digest = format!("r.example/a@sha256:{}", "0".repeat(64));
-    let cases = [
-        ("false", "r.example/a:1", "fail"),
-        ("false", &with_digest, "pass"),
-        ("true", &with_digest, "fail"),
-        ("true", "b", ""),
-    ];
-    for (required, image, expected) in cases {
-        let set = compile_rule(&rule.replace("REQUIRED", required));
-        let object = pod_with(&json!({"spec": {"containers": [{"name": "c", "image": image}]}}));
-        assert_eq!(validate(&set, &create(object)), expected, "{image}");
-    }
-}

@@ -14,14 +14,14 @@ use crate::eval::errors::ignore_local_error;
 use crate::eval::scope::Scope;
 use crate::eval::{Finding, Passed, Verdict};
 use crate::model::cel::{CelValidation, Predicate, Program, Validations};
-use crate::model::{CelEvaluator, Exception};
+use crate::model::{CelEvaluator, Check, Exception};
 use crate::trace::Topic;
 
 /// Kubernetes' limit for the result of a `messageExpression`.
 const MAX_MESSAGE_BYTES: usize = 5 << 10;
 
 /// The result of the validations for one value of `params`.
-enum Outcome {
+pub enum Outcome {
     /// The match conditions do not hold.
     Unmatched,
     Passed,
@@ -72,21 +72,34 @@ fn validate<'a>(
     activation: &Activation<'_, 'a>,
     scope: &Scope<'a>,
 ) -> Result<Outcome, Error> {
-    let is_kyverno = scope.policy().semantics().cel.evaluator == CelEvaluator::Kyverno;
-    let prefixed = |prefix, error: Error| {
-        if is_kyverno {
-            error.during(prefix)
-        } else {
-            error
-        }
-    };
-    let annotations = &program.body.annotations;
-
     let is_match = cel::match_conditions_hold(&program.conditions, activation, scope);
-    if !is_match.map_err(|error| prefixed("failed to load context", error))? {
+    if !is_match.map_err(|error| prefixed("failed to load context", error, scope))? {
         return Ok(Outcome::Unmatched);
     }
-    for (index, validation) in program.body.validations.iter().enumerate() {
+    check_validations(&program.body, activation, scope)
+}
+
+fn is_kyverno(scope: &Scope) -> bool {
+    scope.policy().semantics().cel.evaluator == CelEvaluator::Kyverno
+}
+
+fn prefixed(prefix: &str, error: Error, scope: &Scope) -> Error {
+    if is_kyverno(scope) {
+        error.during(prefix)
+    } else {
+        error
+    }
+}
+
+/// Evaluates the validations of a program whose match conditions hold.
+pub fn check_validations<'a>(
+    body: &'a Validations,
+    activation: &Activation<'_, 'a>,
+    scope: &Scope<'a>,
+) -> Result<Outcome, Error> {
+    let is_kyverno = is_kyverno(scope);
+    let annotations = &body.annotations;
+    for (index, validation) in body.validations.iter().enumerate() {
         let predicate = &validation.predicate;
         let result = cel::evaluate_predicate(predicate, Topic::Validation, activation, scope);
         if result == Ok(false) {
@@ -95,7 +108,7 @@ fn validate<'a>(
         if is_kyverno && result != Ok(true) {
             record_index(index, scope);
         }
-        if result.map_err(|error| prefixed("error", error))? {
+        if result.map_err(|error| prefixed("error", error, scope))? {
             continue;
         }
 
@@ -104,7 +117,7 @@ fn validate<'a>(
         } else {
             kubernetes_message(validation, activation)?
         };
-        let differences = explain(program, predicate, activation, scope);
+        let differences = explain(predicate, activation, scope);
         return Ok(Outcome::Failed(message, differences));
     }
 
@@ -127,12 +140,13 @@ fn record_index(index: usize, scope: &Scope) {
 
 /// The fields of the object because of which a validation is false.
 fn explain<'a>(
-    program: &Program<Validations>,
     predicate: &'a Predicate,
     activation: &Activation<'_, 'a>,
     scope: &Scope<'a>,
 ) -> Vec<Difference> {
-    let computed_keys = if scope.disclosure() == Disclosure::All && program.parameters.is_none() {
+    let has_parameters =
+        matches!(scope.rule().check(), Some(Check::Cel(program)) if program.parameters.is_some());
+    let computed_keys = if scope.disclosure() == Disclosure::All && !has_parameters {
         ComputedKeys::Shown
     } else {
         ComputedKeys::Hidden

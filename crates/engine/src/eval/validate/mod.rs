@@ -1,15 +1,14 @@
 //! Validate rules.
 //!
 //! This file resolves the rule's failure action, and passes its check to the file for that check:
-//! `pattern.rs`, `deny.rs`, `pod_security.rs`, `assert.rs`, `images.rs` or `cel.rs`. `foreach.rs`
-//! calls back here for each element. If an UPDATE fails, the old object is checked too, so that an
-//! existing violation does not block it.
+//! `pattern.rs`, `deny.rs`, `pod_security.rs`, `assert.rs` or `cel.rs`, or to the folder `images`.
+//! `foreach.rs` calls back here for each element. If an UPDATE fails, the old object is checked too,
+//! so that an existing violation does not block it.
 
 mod assert;
-mod cel;
+pub mod cel;
 mod deny;
 mod foreach;
-mod images;
 mod pattern;
 mod pod_security;
 
@@ -22,9 +21,11 @@ use self::pattern::PatternField;
 use super::errors::ignore_local_error;
 use super::scope::{RuleRun, Scope};
 use super::{
-    Effects, Failure, Request, RuleResult, Skipped, Verdict, conditions, matching, retained,
+    Effects, Failure, Request, RuleResult, Skipped, Verdict, conditions, images, matching, retained,
 };
-use crate::model::{ActionOverride, Check, Exception, FailureAction, Operation, Validation};
+use crate::model::{
+    ActionOverride, Check, Exception, FailureAction, Operation, PolicySet, Validation,
+};
 use crate::trace::{Site, Topic};
 
 /// Whether the failure action for this request is `Enforce`. The first override that applies wins.
@@ -71,12 +72,14 @@ fn override_applies(
 /// `effects.enforces` must already hold the result of [`is_enforced`].
 pub fn evaluate(
     validation: &Validation,
+    set: &PolicySet,
     exceptions: &[&Exception],
     scope: &Scope,
     effects: &Effects,
 ) -> RuleResult {
     let validator = Validator {
         validation,
+        set,
         exceptions,
     };
     let mut verdict = validator.check(&validation.check, None, scope)?;
@@ -99,6 +102,7 @@ pub fn evaluate(
 /// A validate rule with the exceptions that apply to the request.
 struct Validator<'a> {
     validation: &'a Validation,
+    set: &'a PolicySet,
     exceptions: &'a [&'a Exception],
 }
 
@@ -113,10 +117,12 @@ impl Validator<'_> {
             Check::ForEach(loops) => return foreach::evaluate(self, loops, element, scope),
             Check::Assert(assertion) => assert::evaluate(assertion, scope)?,
             Check::Cel(program) => cel::evaluate(program, self.exceptions, scope)?,
+            Check::ImagesInCel(program) => return images::cel::validate(program, self.set, scope),
 
             // The remaining checks need an object, and a DELETE has none.
             _ if scope.request.is_deletion() && element.is_none() => return Ok(None),
-            Check::Images(verifications) => return images::evaluate(verifications, scope),
+            Check::Images(entries) => return images::classic::validate(entries, scope),
+            Check::Manifests(verification) => images::manifests::evaluate(verification, scope)?,
             Check::Pattern(source) => {
                 let sources = std::slice::from_ref(source);
                 pattern::evaluate(PatternField::Pattern, sources, message, actual, scope)?
@@ -139,9 +145,7 @@ impl Validator<'_> {
         let run = RuleRun::new(scope.policy(), rule, scope.cx());
         let old_scope = Scope::root(&run, request, &rule.guard.context);
 
-        if !matching::is_matched_and_not_excluded(rule, &request, scope.cx())?
-            || !conditions::evaluate(&rule.guard.preconditions, &old_scope)?
-        {
+        if !applies(&old_scope)? {
             return Ok(false);
         }
         let verdict = self.check(&self.validation.check, None, &old_scope)?;
@@ -149,7 +153,24 @@ impl Validator<'_> {
     }
 }
 
-fn fail(message: String, differences: Vec<Difference>, scope: &Scope) -> Verdict {
+/// Whether the rule would apply to a request that creates the old object.
+pub fn applies_to_old_object(scope: &Scope) -> Result<bool, Error> {
+    let rule = scope.rule();
+    let run = RuleRun::new(scope.policy(), rule, scope.cx());
+    let request = scope.request.creating_old_object();
+    let result = applies(&Scope::root(&run, request, &rule.guard.context));
+    Ok(ignore_local_error(result)? == Some(true))
+}
+
+fn applies(scope: &Scope) -> Result<bool, Error> {
+    let rule = scope.rule();
+    Ok(
+        matching::is_matched_and_not_excluded(rule, &scope.request, scope.cx())?
+            && conditions::evaluate(&rule.guard.preconditions, scope)?,
+    )
+}
+
+pub fn fail(message: String, differences: Vec<Difference>, scope: &Scope) -> Verdict {
     Verdict::Fail(Failure {
         differences: differences
             .into_iter()

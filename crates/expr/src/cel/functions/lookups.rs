@@ -1,5 +1,5 @@
-//! Kyverno's libraries that reach outside the request: `resource`, `http`, `globalContext`, image
-//! metadata and `generator`. The [`Host`] decides whether each call is allowed.
+//! Kyverno's libraries that reach outside the request: `resource`, `http`, `globalContext` and
+//! `generator`. The [`Host`] decides whether each call is allowed.
 
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, ObjectId, json, kinds};
@@ -16,7 +16,6 @@ pub const ALL: &[Function] = &[
     function("resource.list", 1..=4, resource_list),
     function("resource.post", 2..=4, resource_post),
     function("resource.toGVR", 2..=2, to_gvr),
-    function("image.getMetadata", 1..=1, image_metadata),
     function("http.get", 1..=2, |call| {
         http_request(call, Client::Default, Method::Get)
     }),
@@ -248,11 +247,6 @@ fn to_gvr<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
             plural: plural.into(),
         }),
     }
-}
-
-fn image_metadata<'a>(call: &Call<'_, 'a>) -> EvalResult<'a> {
-    let lookup = Lookup::MockedImage(call.text(0)?.into());
-    ok(call.host().look_up(lookup, policy_namespace(call))?)
 }
 
 /// Reads an optional argument that is a map of strings.

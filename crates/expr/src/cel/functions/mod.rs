@@ -9,6 +9,7 @@ mod authorizer;
 mod conversions;
 mod encodings;
 mod formats;
+mod images;
 mod kyverno;
 mod lists;
 mod lookups;
@@ -29,6 +30,7 @@ use lintel_object::go::regexp::Regexp;
 use serde_json::Value;
 
 pub use self::authorizer::authorizer;
+pub use self::images::{ImageCall, is_for_image_policies};
 pub use self::lookups::generate_all;
 pub use self::url::Url;
 use super::eval::{EvalResult, Evaluator};
@@ -106,6 +108,8 @@ fn all() -> impl Iterator<Item = (Libraries, &'static Function)> {
         (Libraries::Kyverno, encodings::ALL),
         (Libraries::Kyverno, kyverno::ALL),
         (Libraries::Kyverno, lookups::ALL),
+        (Libraries::Kyverno, images::METADATA),
+        (Libraries::Kyverno, images::VERIFICATION),
         (Libraries::ClusterWide, lookups::CLUSTER_WIDE),
     ];
     tables

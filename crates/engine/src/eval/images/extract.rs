@@ -1,20 +1,37 @@
-//! The `images` variable: each image reference in an object, split into its parts.
+//! Finds the images of an object, and builds the `images` variable from them.
 
-use lintel_expr::{Error, Runtime};
+use std::collections::BTreeMap;
+
+use lintel_expr::{Error, EvalContext, Runtime};
 use lintel_object::image::Image;
 use lintel_object::kinds::{CONTAINER_LISTS, pod_template_path};
 use lintel_object::{FieldPath, Fields};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::model::{ImageExtractor, Rule};
 
 /// The cost of visiting one node on an extractor's path.
 const STEPS_PER_NODE: usize = 20;
 
-/// Returns the object's images, by extractor name and then by key, or `None` if it has none.
-///
+/// An image field of an object.
+pub struct FoundImage {
+    /// The name of the extractor that found it.
+    group: String,
+    /// Its key within that group. Two images may have the same one.
+    key: String,
+    pub pointer: String,
+    pub text: String,
+}
+
+impl FoundImage {
+    pub fn parse<'a>(&'a self, cx: &'a EvalContext) -> Result<Image<'a>, Error> {
+        Image::parse(&self.text, cx.config.default_registry.as_deref())
+            .ok_or_else(|| Error::invalid(format!("invalid image at {}", self.pointer)))
+    }
+}
+
 /// If the rule has `imageExtractors` for the object's kind, they replace the container lists.
-pub fn extract(object: &Value, rule: &Rule, runtime: &Runtime) -> Result<Option<Value>, Error> {
+pub fn find(object: &Value, rule: &Rule, runtime: &Runtime) -> Result<Vec<FoundImage>, Error> {
     let standard = container_extractors(object.kind());
     let mut extractors: Vec<_> = rule
         .image_extractors
@@ -26,20 +43,42 @@ pub fn extract(object: &Value, rule: &Rule, runtime: &Runtime) -> Result<Option<
         extractors.extend(&standard);
     }
 
-    let mut images = None::<Value>;
+    let mut images = Vec::new();
     for extractor in extractors {
         let mut extraction = Extraction {
             extractor,
             runtime,
-            images: Map::new(),
+            images: &mut images,
         };
         extraction.visit(object, &FieldPath::ROOT, &extractor.path)?;
-        if !extraction.images.is_empty() {
-            let group = images.get_or_insert_default().map_mut(&[&extractor.name]);
-            group.extend(extraction.images);
-        }
     }
     Ok(images)
+}
+
+/// Returns the object's images, by extractor name and then by key, or `None` if it has none.
+pub fn variable(object: &Value, rule: &Rule, runtime: &Runtime) -> Result<Option<Value>, Error> {
+    let mut variable = None::<Value>;
+    for found in find(object, rule, runtime)? {
+        let image = found.parse(runtime.cx)?.to_variable(&found.pointer);
+        let group = variable.get_or_insert_default().map_mut(&[&found.group]);
+        group.insert(found.key, image);
+    }
+    Ok(variable)
+}
+
+/// The images of each container list. A kind without containers has no lists, so an expression that
+/// reads one is an error and not an empty loop.
+pub fn by_container_list<'a>(object: &Value, kind: &str) -> BTreeMap<&'a str, Vec<String>> {
+    let Some(template_path) = pod_template_path(kind) else {
+        return BTreeMap::new();
+    };
+    let images_of = |list| {
+        let containers = object.at(template_path).list(&["spec", list]).iter();
+        let images = containers.map(|container| container.text(&["image"]));
+        let images = images.filter(|image| !image.trim().is_empty());
+        (list, images.map(str::to_owned).collect())
+    };
+    CONTAINER_LISTS.into_iter().map(images_of).collect()
 }
 
 /// One extractor for each container list of a Pod or a Pod controller, and none for other kinds.
@@ -65,7 +104,7 @@ fn container_extractors(kind: &str) -> Vec<ImageExtractor> {
 struct Extraction<'a> {
     extractor: &'a ImageExtractor,
     runtime: &'a Runtime<'a>,
-    images: Map<String, Value>,
+    images: &'a mut Vec<FoundImage>,
 }
 
 impl Extraction<'_> {
@@ -103,17 +142,18 @@ impl Extraction<'_> {
             Some(query) => Some(query.search(raw, runtime)?.into_owned(runtime)?),
             None => None,
         };
-        let reference = transformed.as_ref().unwrap_or(raw).text(&[]);
         let pointer = at.key(&extractor.value).pointer();
-        let image = Image::parse(reference, runtime.cx.config.default_registry.as_deref())
-            .ok_or_else(|| Error::invalid(format!("invalid image at {pointer}")))?;
-
         let key = if extractor.key.is_empty() {
             &pointer
         } else {
             container.text(&[&extractor.key])
         };
-        self.images.insert(key.into(), image.to_variable(&pointer));
+        self.images.push(FoundImage {
+            group: extractor.name.clone(),
+            key: key.into(),
+            text: transformed.as_ref().unwrap_or(raw).text(&[]).into(),
+            pointer,
+        });
         Ok(())
     }
 }
