@@ -9,7 +9,9 @@ use lintel_expr::memory::{Account, footprint};
 use lintel_object::image::attestor::{KeySource, TrustSource};
 use lintel_object::image::oci::{Descriptor, Failure, FetchedManifest, Repository};
 use lintel_object::json;
-use lintel_registry::{Cache, Fingerprint, Lifetime, MAX_BLOB_BYTES, Reach, Request, Sessions};
+use lintel_registry::{
+    Cache, Fingerprint, Http, Lifetime, MAX_BLOB_BYTES, Reach, Request, Sessions,
+};
 use lintel_verify::{Source, TrustedRoot, Verified};
 use serde_json::Value;
 
@@ -59,13 +61,10 @@ impl Sources {
         }
     }
 
-    pub async fn public_key(
-        &self,
-        source: &KeySource,
-        account: Option<Arc<Account>>,
-    ) -> Result<String, Failure> {
-        let http = Meter::shared(self.transport.clone(), account);
-        self.keychain.public_key(source, &http).await
+    /// For logins and trust that all tenants wait for, and that must therefore not depend on one
+    /// tenant's connections or memory.
+    pub fn common_http(&self) -> Arc<dyn Http> {
+        Meter::shared(self.transport.clone(), None)
     }
 
     pub async fn answer(self: &Arc<Self>, question: Question) -> Result<Verified<Found>, Failure> {
@@ -221,7 +220,11 @@ impl Source for Verification<'_> {
     }
 
     async fn trusted_root(&self, trust: &TrustSource) -> Result<Arc<TrustedRoot>, Failure> {
-        self.sources.trust.root(trust, &self.fetches.http).await
+        let http = match trust {
+            TrustSource::Operator => self.sources.common_http(),
+            _ => self.fetches.http.clone(),
+        };
+        self.sources.trust.root(trust, http).await
     }
 
     async fn call(

@@ -93,7 +93,8 @@ impl Fetches {
 
     async fn login(&self, repository: &Repository) -> Result<Login, Failure> {
         let keychain = &self.sources.keychain;
-        let find = keychain.login(&self.access, repository, &self.http);
+        let http = self.sources.common_http();
+        let find = keychain.login(&self.access, repository, &http);
         self.logins.get(repository, "", find).await
     }
 

@@ -54,7 +54,7 @@ impl Service {
 
     pub async fn fetch(&self, lookup: &ImageLookup, account: Option<&Arc<Account>>) -> Outcome {
         let public_key = match stored_key(&lookup.query) {
-            Some(source) => Some(Box::pin(self.read_key(source, account)).await?),
+            Some(source) => Some(Box::pin(self.read_key(source, tenant(account))).await?),
             None => None,
         };
         let key = Fingerprint::of((&lookup.query, &lookup.access, &public_key));
@@ -101,23 +101,19 @@ impl Service {
     }
 
     /// Gives the PEM of a key in a Secret or a KMS.
-    async fn read_key(
-        &self,
-        source: &KeySource,
-        account: Option<&Arc<Account>>,
-    ) -> Result<String, Failure> {
+    async fn read_key(&self, source: &KeySource, tenant: &Tenant) -> Result<String, Failure> {
         let work = || {
             let sources = self.sources.clone();
             let source = source.clone();
-            let account = account.cloned();
             async move {
-                let pem = sources.public_key(&source, account).await?;
+                let http = sources.common_http();
+                let pem = sources.keychain.public_key(&source, &http).await?;
                 Ok(Found::new(pem.into(), None))
             }
             .boxed()
         };
         let key = Fingerprint::of(("key", source));
-        let found = self.jobs.run(key, tenant(account), work).await?;
+        let found = self.jobs.run(key, tenant, work).await?;
         Ok(found.value.as_str().unwrap_or_default().into())
     }
 }

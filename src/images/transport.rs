@@ -1,6 +1,7 @@
 //! Pooled connections to registries and to the other services that verification needs.
 
-use std::error::Error as _;
+use std::error::Error;
+use std::io;
 use std::net::IpAddr;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -128,7 +129,24 @@ fn describe(host: &str, error: legacy::Error) -> HttpError {
     // hyper's own message says only that it could not connect.
     let causes = std::iter::successors(error.source(), |&cause| cause.source());
     let causes: Vec<_> = causes.map(ToString::to_string).collect();
-    HttpError::Connect(format!("cannot connect to {host}: {}", causes.join(": ")))
+    let message = format!("cannot connect to {host}: {}", causes.join(": "));
+    match error.source().and_then(tls_error) {
+        Some(rustls::Error::InvalidCertificate(_)) => HttpError::Certificate(format!(
+            "{message}; to trust a private CA, name its file in SSL_CERT_FILE"
+        )),
+        Some(rustls::Error::InvalidMessage(_)) => HttpError::Connect(format!(
+            "{message}; if it has no TLS, see allowInsecureRegistry"
+        )),
+        _ => HttpError::Connect(message),
+    }
+}
+
+/// Looks inside I/O errors, whose `source` passes over the error that they wrap.
+fn tls_error<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a rustls::Error> {
+    match error.downcast_ref::<io::Error>() {
+        Some(wrapper) => tls_error(wrapper.get_ref()?),
+        None => error.downcast_ref(),
+    }
 }
 
 fn connector(settings: Arc<ImageSettings>, tls: ClientConfig, reach: Reach) -> Connector {
@@ -168,7 +186,7 @@ fn check(settings: &ImageSettings, reach: Reach, address: IpAddr) -> Result<(), 
     }
 }
 
-/// Loads the system's CAs. As in Go, `SSL_CERT_FILE` adds to them, and `SSL_CERT_DIR` replaces them.
+/// Loads the system's CAs. As in Go, `SSL_CERT_FILE` adds to them and `SSL_CERT_DIR` replaces them.
 fn load_roots() -> RootCertStore {
     let mut found = rustls_native_certs::load_native_certs();
     for error in &found.errors {

@@ -42,7 +42,7 @@ impl Trust {
     pub async fn root(
         &self,
         source: &TrustSource,
-        http: &Arc<dyn Http>,
+        http: Arc<dyn Http>,
     ) -> Result<Arc<TrustedRoot>, Failure> {
         let (repository, root, reach) = match source {
             TrustSource::Inline(json) => {
@@ -65,7 +65,6 @@ impl Trust {
                 (repository, root, Reach::Policy)
             }
         };
-        let http = http.clone();
         root.get(Mirror { http, reach }.load(repository)).await
     }
 }

@@ -88,7 +88,7 @@ mod tests {
                 bearer(r#"a, "b""#),
             ),
             (
-                r#"bearer scope="repository:a:pull,push", REALM=https://registry.example/token?a=b"#,
+                r#"bearer scope="a:pull,push", REALM=https://registry.example/token?a=b"#,
                 bearer(""),
             ),
             (

@@ -4,7 +4,7 @@
 //! docker_config.rs --> Credential <-- cloud/ --> public keys
 //!                          |
 //! metadata.rs --+          v
-//!               +--> client.rs --> session.rs --> redirect.rs --> transport.rs (the caller's `Http`)
+//!               +--> client.rs --> session.rs --> redirect.rs --> transport.rs (`Http`)
 //! referrers.rs -+      |              |
 //!                   names.rs      challenge.rs, token.rs
 //! ```

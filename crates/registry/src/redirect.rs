@@ -53,7 +53,7 @@ pub async fn follow(
     for hop in 0..=MAX_REDIRECTS {
         let response = match http.send(request.clone()).await {
             // The first host has been reached, so its caller must not try it again without TLS.
-            Err(HttpError::Connect(cause)) if hop > 0 => return Err(HttpError::Exchange(cause)),
+            Err(error) if hop > 0 => return Err(HttpError::Exchange(error.to_string())),
             result => result?,
         };
         let is_redirect = matches!(response.status.as_u16(), 301..=303 | 307 | 308);

@@ -99,16 +99,18 @@ impl Client<'_> {
     /// Tries HTTPS, and then plain HTTP if that is allowed and no TLS connection can be made.
     async fn find_scheme(&self, get: &Get<'_>) -> Result<(Scheme, Followed), HttpError> {
         let tls_error = match self.send(&Scheme::HTTPS, get, None).await {
-            Err(error @ HttpError::Connect(_)) if self.plain.allows(&self.repository.registry) => {
+            Err(error @ (HttpError::Connect(_) | HttpError::Certificate(_)))
+                if self.plain.allows(&self.repository.registry) =>
+            {
                 error
             }
             result => return Ok((Scheme::HTTPS, result?)),
         };
-        match self.send(&Scheme::HTTP, get, None).await {
-            // A TLS port answers plain HTTP with 400, and its certificate is then the real trouble.
-            Ok(plain) if plain.response.status == StatusCode::BAD_REQUEST => Err(tls_error),
-            Err(HttpError::Connect(_)) => Err(tls_error),
-            result => Ok((Scheme::HTTP, result?)),
+        // A TLS port hangs up on plain HTTP or answers 400, which would hide the real trouble.
+        match (self.send(&Scheme::HTTP, get, None).await, &tls_error) {
+            (Ok(plain), _) if plain.response.status == StatusCode::BAD_REQUEST => Err(tls_error),
+            (Err(HttpError::Connect(_)), _) | (Err(_), HttpError::Certificate(_)) => Err(tls_error),
+            (result, _) => Ok((Scheme::HTTP, result?)),
         }
     }
 
@@ -247,7 +249,8 @@ mod tests {
     #[test]
     fn plain_http_is_tried_only_where_it_is_allowed_and_is_then_remembered() {
         let schemes = |registry, allows_insecure| {
-            let http = FakeHttp::new(|_| reply(200, "{}")).without_tls();
+            let http = FakeHttp::new(|_| reply(200, "{}"))
+                .failing_tls(HttpError::Connect("no TLS".into()));
             let mut setup = Setup::new(registry);
             setup.allows_insecure = allows_insecure;
             let is_pulled = pull(&setup, &http).and(pull(&setup, &http)).is_ok();
@@ -260,5 +263,17 @@ mod tests {
         assert_eq!(schemes("registry.example", true), plain);
         let refused = (false, "https https".to_owned());
         assert_eq!(schemes("registry.example", false), refused);
+    }
+
+    #[test]
+    fn a_failed_try_without_tls_does_not_hide_an_untrusted_certificate() {
+        let rejects: fn(&Request) -> Response = |_| reply(400, "");
+        let fails = |_: &Request| with_header(reply(302, ""), "location", "");
+        for answer in [rejects, fails] {
+            let http =
+                FakeHttp::new(answer).failing_tls(HttpError::Certificate("untrusted".into()));
+            let result = pull(&Setup::new("10.0.0.1:5000"), &http);
+            assert_eq!(result, Err(Failure::Unavailable("untrusted".into())));
+        }
     }
 }

@@ -17,7 +17,7 @@ use crate::{Client, Credential, Http, HttpError, Login, Request, Response, Sessi
 pub struct FakeHttp {
     answer: Arc<dyn Fn(&Request) -> Response + Send + Sync>,
     requests: Arc<Mutex<Vec<Request>>>,
-    has_tls: bool,
+    tls_error: Option<HttpError>,
 }
 
 impl FakeHttp {
@@ -25,13 +25,13 @@ impl FakeHttp {
         Self {
             answer: Arc::new(answer),
             requests: Arc::default(),
-            has_tls: true,
+            tls_error: None,
         }
     }
 
-    pub fn without_tls(self) -> Self {
+    pub fn failing_tls(self, error: HttpError) -> Self {
         Self {
-            has_tls: false,
+            tls_error: Some(error),
             ..self
         }
     }
@@ -55,10 +55,9 @@ impl FakeHttp {
 impl Http for FakeHttp {
     fn send(&self, request: Request) -> BoxFuture<'_, Result<Response, HttpError>> {
         self.requests.lock().unwrap().push(request.clone());
-        let result = if is_https(&request.url) && !self.has_tls {
-            Err(HttpError::Connect("no TLS".into()))
-        } else {
-            Ok((self.answer)(&request))
+        let result = match &self.tls_error {
+            Some(error) if is_https(&request.url) => Err(error.clone()),
+            _ => Ok((self.answer)(&request)),
         };
         std::future::ready(result).boxed()
     }

@@ -16,9 +16,12 @@ pub trait Http: Send + Sync {
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum HttpError {
-    /// No connection was made, or its TLS handshake failed, so nothing was sent.
+    /// No connection was made, or the host does not speak TLS, so nothing was sent.
     #[error("{0}")]
     Connect(String),
+    /// The host's certificate is not trusted, so nothing was sent.
+    #[error("{0}")]
+    Certificate(String),
     #[error("{0}")]
     Exchange(String),
 }

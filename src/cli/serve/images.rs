@@ -45,7 +45,7 @@ pub struct ImageArguments {
     )]
     allow_insecure_registry: bool,
 
-    /// Remember the images that have been verified [default: true]
+    /// Remember the images that have been verified, which is the default
     #[arg(
         long,
         alias = "imageVerifyCacheEnabled",

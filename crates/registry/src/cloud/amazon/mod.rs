@@ -89,7 +89,14 @@ mod tests {
 
     fn temporary(id: &str) -> String {
         let expiration = "2999-01-01T00:00:00Z";
-        json!({"Code": "Success", "AccessKeyId": id, "SecretAccessKey": "s", "Token": "t", "Expiration": expiration}).to_string()
+        let credentials = json!({
+            "Code": "Success",
+            "AccessKeyId": id,
+            "SecretAccessKey": "s",
+            "Token": "t",
+            "Expiration": expiration,
+        });
+        credentials.to_string()
     }
 
     fn aws(variables: &[(&str, &str)]) -> Cloud {

@@ -108,7 +108,11 @@ mod tests {
         let cloud = Cloud::new(&[], |request| {
             let versions =
                 ["9", "10"].map(|number| json!({"name": format!("k/cryptoKeyVersions/{number}")}));
-            let answer = json!({"access_token": "t", "cryptoKeyVersions": versions, "pem": request.url.path()});
+            let answer = json!({
+                "access_token": "t",
+                "cryptoKeyVersions": versions,
+                "pem": request.url.path(),
+            });
             reply(200, answer.to_string())
         });
         let key = "projects/p/locations/global/keyRings/r/cryptoKeys/k";
