@@ -10,6 +10,7 @@ mod cel_templates;
 mod configuration_policy;
 mod context;
 mod exceptions;
+mod images;
 mod matching;
 mod memory;
 mod mutate;
