@@ -9,6 +9,8 @@ COPY crates/engine/Cargo.toml crates/engine/
 COPY crates/expr/Cargo.toml crates/expr/
 COPY crates/manifest/Cargo.toml crates/manifest/
 COPY crates/object/Cargo.toml crates/object/
+COPY crates/registry/Cargo.toml crates/registry/
+COPY crates/verify/Cargo.toml crates/verify/
 RUN for package in . crates/*; do mkdir "$package/src" && touch "$package/src/lib.rs"; done \
     && echo 'fn main() {}' >src/main.rs \
     && cargo build --release --locked && cargo clean --release --workspace

@@ -11,9 +11,6 @@ use lintel_registry::{Clouds, Credential, Http, Login, ProcessEnvironment};
 use super::secrets::{SecretError, Secrets};
 use super::{ImageSettings, docker, unavailable};
 
-/// Each costs a request to the API server, and whoever creates a Pod chooses how many it has.
-const MAX_PULL_SECRETS: usize = 32;
-
 pub struct Keychain {
     settings: Arc<ImageSettings>,
     secrets: Secrets,
@@ -76,9 +73,8 @@ impl Keychain {
     }
 
     fn places<'a>(&'a self, access: &'a RegistryAccess) -> Vec<Place<'a>> {
-        let pull_secrets = access.pull_secrets.iter().take(MAX_PULL_SECRETS);
         let mut places: Vec<_> = access.secrets.iter().map(Place::Secret).collect();
-        places.extend(pull_secrets.map(Place::PullSecret));
+        places.extend(access.pull_secrets.iter().map(Place::PullSecret));
         places.extend(access.providers.iter().copied().map(Place::Provider));
         if access.uses_defaults {
             places.extend(self.settings.pull_secrets.iter().map(Place::Secret));

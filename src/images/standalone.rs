@@ -15,13 +15,7 @@ pub struct Standalone(Images);
 impl Standalone {
     /// Without a cluster, the Secrets that hold logins are passed over.
     pub fn new(cluster: Option<Arc<Cluster>>) -> anyhow::Result<Self> {
-        let settings = ImageSettings {
-            providers: vec![Provider::Default],
-            runs_docker_helpers: true,
-            may_reach_loopback: true,
-            tuf: tuf_from_env()?,
-            ..ImageSettings::default()
-        };
+        let settings = ImageSettings::for_command_line()?;
         Ok(Self(Images::new(cluster, settings, Metrics::new()?.into())))
     }
 
@@ -32,6 +26,18 @@ impl Standalone {
         Arc::make_mut(&mut lookup.access).uses_defaults = true;
         let found = self.0.fetch(&lookup, None).await.map_err(lookup_error)?;
         Ok(found.value)
+    }
+}
+
+impl ImageSettings {
+    pub fn for_command_line() -> anyhow::Result<Self> {
+        Ok(Self {
+            providers: vec![Provider::Default],
+            runs_docker_helpers: true,
+            may_reach_loopback: true,
+            tuf: tuf_from_env()?,
+            ..Self::default()
+        })
     }
 }
 

@@ -23,6 +23,8 @@ pub enum Error {
     PermissionDenied(k8s::Error),
     #[error("lintel has joined no cluster; start it with --kubeconfig or --in-cluster")]
     NoCluster,
+    #[error("this lookup needs --registry")]
+    NoRegistries,
     #[error("Namespace {0} does not exist")]
     NoSuchNamespace(String),
     #[error("a ConfigurationPolicy makes no such lookup")]

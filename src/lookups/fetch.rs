@@ -34,7 +34,10 @@ impl Resolver {
             }
             (Lookup::Service(call), _) => self.call_service(call, Caller::ApiCall, cx).await,
             (Lookup::Http(call), _) => self.call_service(call, Caller::Http, cx).await,
-            (Lookup::Image(image), _) => Ok(self.images.fetch(image, cx.memory.account()).await?),
+            (Lookup::Image(image), _) => {
+                let images = self.images.as_ref().ok_or(Error::NoRegistries)?;
+                Ok(images.fetch(image, cx.memory.account()).await?)
+            }
             (_, None) => Err(Error::NoCluster),
             (Lookup::Object(id), Some(cluster)) => self.get_object(cluster, id, cx).await,
             (Lookup::Namespace(name), Some(cluster)) => {

@@ -67,7 +67,8 @@ pub struct Resolver {
     stores: LazyStores,
     global_cache: GlobalCache,
     outbound: Outbound,
-    images: Images,
+    /// `None` for a command that was not given `--registry`.
+    images: Option<Images>,
     settings: watch::Receiver<Arc<Settings>>,
     metrics: Arc<Metrics>,
     pub budget: Arc<MemoryBudget>,
@@ -83,12 +84,8 @@ impl Resolver {
         settings: watch::Receiver<Arc<Settings>>,
         metrics: Arc<Metrics>,
     ) -> Self {
-        let image_settings = ImageSettings {
-            destinations: outbound.destinations.clone(),
-            ..ImageSettings::default()
-        };
         Self {
-            images: Images::new(cluster.clone(), image_settings, metrics.clone()),
+            images: None,
             cluster,
             stores: LazyStores::for_process_limit(DEFAULT_LIMIT_BYTES),
             global_cache: GlobalCache::default(),
@@ -111,9 +108,14 @@ impl Resolver {
         }
     }
 
+    /// Lets it read registries.
     pub fn with_image_settings(self, settings: ImageSettings) -> Self {
         Self {
-            images: Images::new(self.cluster.clone(), settings, self.metrics.clone()),
+            images: Some(Images::new(
+                self.cluster.clone(),
+                settings,
+                self.metrics.clone(),
+            )),
             ..self
         }
     }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use lintel_expr::EvalContext;
-use lintel_expr::lookup::{Fetch, Found, Lookup, LookupError, Need, resolve};
+use lintel_expr::lookup::{Fetch, Found, ImageQuery, Lookup, LookupError, Need, resolve};
 
 use super::scheduler::{Queueing, Shedding};
 use super::{Authors, Busy, Resolver, until_deadline};
@@ -80,6 +80,18 @@ impl<'a> LimitedFetcher<'a> {
             deadline,
         }
     }
+
+    /// Signatures are fetched in the round after the digests. A registry that hangs must leave time
+    /// for that round, or the images of other registries would be errors too.
+    fn deadline_for(&self, lookup: &Lookup) -> Option<Instant> {
+        let deadline = self.deadline?;
+        match lookup {
+            Lookup::Image(image) if matches!(image.query, ImageQuery::Digest(_)) => {
+                Some(deadline - deadline.saturating_duration_since(Instant::now()) / 2)
+            }
+            _ => Some(deadline),
+        }
+    }
 }
 
 impl Fetch for LimitedFetcher<'_> {
@@ -92,7 +104,12 @@ impl Fetch for LimitedFetcher<'_> {
         }
 
         let start = Instant::now();
-        let result = match until_deadline(self.deadline, self.resolver.fetch(lookup, cx)).await {
+        let result = match until_deadline(
+            self.deadline_for(lookup),
+            self.resolver.fetch(lookup, cx),
+        )
+        .await
+        {
             Some(result) => result.map_err(LookupError::from),
             None => Err(LookupError::DeadlineExceeded),
         };

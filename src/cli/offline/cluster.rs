@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use super::global::GlobalEntries;
 use super::inputs::Inputs;
 use super::plurals::GuessedPlurals;
-use super::registries::{NEEDS_REGISTRY, Registries};
+use super::registries::Registries;
 use super::{Responses, Values};
 use crate::k8s::Locked;
 use crate::lookups::Resolver;
@@ -162,9 +162,6 @@ impl OfflineCluster {
         {
             return Ok(Arc::new(labels.clone()));
         }
-        if let Lookup::Image(_) = lookup {
-            return Err(NEEDS_REGISTRY);
-        }
         if let Some(live) = &self.live {
             return live.runtime.block_on(live.resolver.fetch_unlimited(lookup));
         }
@@ -210,6 +207,7 @@ impl OfflineCluster {
             Lookup::Api { path, body: None } => self.simulate_get(path).ok_or(NEEDS_CLUSTER),
             Lookup::ObjectAt(path) => self.simulate_get(path).ok_or(NEEDS_CLUSTER),
             Lookup::MockedImage(name) => Ok(self.image(name)),
+            Lookup::Image(_) => Err(LookupError::NeedsFlag("--registry")),
             Lookup::Host(host) => resolve_host(host),
             _ => Err(NEEDS_CLUSTER),
         }

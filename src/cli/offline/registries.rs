@@ -4,13 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
-use lintel_expr::lookup::{Answer, ImageQuery, Lookup, LookupError, Need};
+use lintel_expr::lookup::{Answer, ImageQuery, Lookup, Need};
 use tokio::runtime::Runtime;
 
 use crate::images::Standalone;
 use crate::k8s::{Cluster, Locked};
 
-pub const NEEDS_REGISTRY: LookupError = LookupError::NeedsFlag("--registry");
 const MAX_CONCURRENT_LOOKUPS: usize = 32;
 
 /// A blocking client for registries.

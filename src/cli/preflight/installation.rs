@@ -1,11 +1,13 @@
 //! Checks Kyverno's flags and ConfigMap, and the native admission policies that it generated.
 
 use lintel_engine::dialect::native;
+use lintel_engine::model::images::keys;
 use lintel_object::{Fields, ObjectId};
 use serde_json::Value;
 
 use super::{BACKGROUND_CONTROLLER, CONTROLLERS, Preflight, Severity, Topic};
 use crate::config::settings::{Features, Settings};
+use crate::images::ImageSettings;
 
 /// A flag of Kyverno's controllers.
 struct KyvernoFlag {
@@ -35,7 +37,7 @@ const fn unsupported(name: &'static str, default: &'static str) -> KyvernoFlag {
     }
 }
 
-const FLAGS: [KyvernoFlag; 27] = [
+const FLAGS: [KyvernoFlag; 36] = [
     supported(
         "admissionReports",
         "true",
@@ -104,6 +106,36 @@ const FLAGS: [KyvernoFlag; 27] = [
     supported("tracingAddress", "", "admissionController.tracing.address"),
     supported("tracingCreds", "", "admissionController.tracing.creds"),
     supported("tracingPort", "4317", "admissionController.tracing.port"),
+    supported("imagePullSecrets", "", "existingImagePullSecrets"),
+    supported(
+        "allowInsecureRegistry",
+        "false",
+        "features.registryClient.allowInsecure",
+    ),
+    supported(
+        "registryCredentialHelpers",
+        "default,google,amazon,azure,github",
+        "features.registryClient.credentialHelpers",
+    ),
+    supported(
+        "imageVerifyCacheEnabled",
+        "true",
+        "features.imageVerifyCache.enabled",
+    ),
+    supported(
+        "imageVerifyCacheMaxSize",
+        "1000",
+        "features.imageVerifyCache.maxSize",
+    ),
+    supported(
+        "imageVerifyCacheTTLDuration",
+        "60m",
+        "features.imageVerifyCache.ttl",
+    ),
+    supported("enableTuf", "false", "features.tuf.enabled"),
+    supported("tufMirror", "", "features.tuf.mirror"),
+    supported("tufRoot", "", "features.tuf.root"),
+    supported("tufRootRaw", "", "features.tuf.rootRaw"),
     unsupported("allowedResults", "pass,fail,error,warn,skip"),
     unsupported("autoUpdateWebhooks", "true"),
     unsupported("dumpPayload", "false"),
@@ -111,12 +143,26 @@ const FLAGS: [KyvernoFlag; 27] = [
         "enableReporting",
         "validate,mutate,mutateExisting,imageVerify,generate",
     ),
-    unsupported("imagePullSecrets", ""),
     unsupported("otelConfig", "prometheus"),
     unsupported("webhookTimeout", "10"),
 ];
 
 impl Preflight {
+    /// The command line's settings, with the pull Secrets that Kyverno has.
+    pub(super) async fn image_settings(&self) -> anyhow::Result<ImageSettings> {
+        let deployments = self.list("apps/v1", "Deployment", &self.namespace).await?;
+        let list = flag_value(&deployments, "imagePullSecrets").unwrap_or_default();
+        let names = list.split(',').map(str::trim);
+        Ok(ImageSettings {
+            namespace: self.namespace.clone(),
+            pull_secrets: names
+                .filter_map(|name| keys::secret_name(name, None).ok())
+                .collect(),
+            allows_insecure: flag_value(&deployments, "allowInsecureRegistry") == Some("true"),
+            ..ImageSettings::for_command_line()?
+        })
+    }
+
     /// Reports each flag of Kyverno's that is not at its default, and errors in its ConfigMap.
     /// Returns the settings that lintel would have once the operator has followed the advice.
     pub(super) async fn check_settings(&mut self, config_map: &Value) -> anyhow::Result<Settings> {

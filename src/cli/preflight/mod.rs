@@ -23,9 +23,11 @@ use lintel_object::ObjectId;
 use lintel_object::kinds::Gvk;
 use serde::Serialize;
 use serde_json::Value;
+use tokio::sync::watch;
 
 use self::output::Report;
 use crate::k8s::{Cluster, ClusterAccess, Error};
+use crate::lookups::{Outbound, Resolver};
 use crate::telemetry::Metrics;
 
 /// The same code as `impact` uses. Errors exit with 1, and usage errors with 2.
@@ -54,6 +56,10 @@ pub struct Arguments {
     /// The kubeconfig context to use
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
+
+    /// Read images and their signatures from registries, to compare the results that need them
+    #[arg(long)]
+    registry: bool,
 
     /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
@@ -179,7 +185,13 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         .check_permissions(policies.chain(&cleanup_policies))
         .await?;
     preflight.check_generated_native_policies().await?;
-    let compared_results = preflight.compare_reports(&set, settings, metrics).await?;
+    let (_, settings) = watch::channel(settings.into());
+    let cluster = Some(preflight.cluster.clone());
+    let mut resolver = Resolver::new(cluster, Outbound::default(), settings, metrics);
+    if arguments.registry {
+        resolver = resolver.with_image_settings(preflight.image_settings().await?);
+    }
+    let compared_results = preflight.compare_reports(&set, &resolver).await?;
 
     let mut findings = preflight.findings;
     findings.sort_by_key(|finding| (finding.topic, !finding.blocks));

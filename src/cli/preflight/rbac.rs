@@ -65,7 +65,7 @@ impl Preflight {
     /// Collects the rules that lintel would get from its chart, from aggregated ClusterRoles and
     /// from bindings to its ServiceAccount. It also reports bindings to Kyverno's other accounts.
     async fn collect_grants(&mut self) -> anyhow::Result<Vec<Grant>> {
-        let mut grants = chart_grants()?;
+        let mut grants = chart_grants(&self.namespace)?;
 
         let roles = self.list_outside_release(&["ClusterRole", "Role"]).await?;
         for role in roles.iter().filter(|role| role.kind() == "ClusterRole") {
@@ -126,10 +126,13 @@ impl Preflight {
     }
 }
 
-/// The rules that lintel's chart grants by default, from `rbac.writable`.
-fn chart_grants() -> anyhow::Result<Vec<Grant>> {
+/// What lintel's chart grants by default: its own Secrets, and `rbac.writable`.
+fn chart_grants(own_namespace: &str) -> anyhow::Result<Vec<Grant>> {
     let values = yaml::parse(CHART_VALUES)?;
-    let mut grants = Vec::new();
+    let mut grants = vec![Grant {
+        namespace: own_namespace.into(),
+        rule: json!({"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]}),
+    }];
     for entry in values.list(&["rbac", "writable"]) {
         let rule = json!({
             "apiGroups": entry.at(&["apiGroups"]),

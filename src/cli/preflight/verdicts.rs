@@ -1,12 +1,11 @@
 //! Compares Kyverno's policy reports with the results of a lintel scan of the same objects.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use futures::future::try_join_all;
-use lintel_engine::eval::{Engine, Mode, Request};
+use lintel_engine::eval::{Engine, Mode, Request, Verdict};
 use lintel_engine::model::{Operation, PolicySet};
 use lintel_engine::report;
 use lintel_expr::EvalContext;
@@ -14,14 +13,11 @@ use lintel_expr::memory::Tenant;
 use lintel_object::Fields;
 use lintel_object::kinds::Gvk;
 use serde_json::Value;
-use tokio::sync::watch;
 
 use super::{Preflight, Severity, Topic};
-use crate::config::settings::Settings;
 use crate::k8s::{Error, Pages};
-use crate::lookups::{Outbound, Resolver};
+use crate::lookups::Resolver;
 use crate::reports::{MANAGED_BY_LABEL, Subject};
-use crate::telemetry::Metrics;
 
 /// The `apiVersion` and `kind` of the reports that Kyverno may write.
 const REPORT_KINDS: [(&str, &str); 4] = [
@@ -38,6 +34,8 @@ const SCAN_TIMEOUT: Duration = Duration::from_secs(60);
 struct ResultPair {
     kyverno: String,
     lintel: String,
+    /// Why lintel's result is an error, if it is one.
+    error: Option<String>,
 }
 
 /// The results for one object, by `policy/rule`.
@@ -48,17 +46,9 @@ impl Preflight {
     pub(super) async fn compare_reports(
         &mut self,
         set: &PolicySet,
-        settings: Settings,
-        metrics: Arc<Metrics>,
+        resolver: &Resolver,
     ) -> anyhow::Result<usize> {
         let cluster = self.cluster.clone();
-        let (_, settings) = watch::channel(settings.into());
-        let resolver = Resolver::new(
-            Some(cluster.clone()),
-            Outbound::default(),
-            settings,
-            metrics,
-        );
         let set = set.for_scans();
         let discovery = cluster.discovery();
         let (label, value) = MANAGED_BY_LABEL;
@@ -78,7 +68,7 @@ impl Preflight {
                 for reports in page.chunks(MAX_CONCURRENT_SCANS) {
                     let scans = reports
                         .iter()
-                        .map(|report| self.rescan(report, &set, &resolver));
+                        .map(|report| self.rescan(report, &set, resolver));
                     let scanned = try_join_all(scans).await?;
                     for (report, results) in reports.iter().zip(scanned) {
                         compared += results.len();
@@ -91,7 +81,12 @@ impl Preflight {
     }
 
     fn report_differences(&mut self, report: &Value, results: &ResultsByRule) {
-        for (rule, ResultPair { kyverno, lintel }) in results {
+        for (rule, pair) in results {
+            let ResultPair {
+                kyverno,
+                lintel,
+                error,
+            } = pair;
             if kyverno == lintel {
                 continue;
             }
@@ -102,11 +97,14 @@ impl Preflight {
             } else {
                 Severity::Blocker
             };
-            let message = format!(
+            let mut message = format!(
                 "{rule}: Kyverno reports {}, and lintel {}",
                 describe(kyverno),
                 describe(lintel)
             );
+            if let Some(error) = error {
+                message += &format!(": {error}");
+            }
             let subject = Subject::from_report(report).id;
             self.add_finding(Topic::Verdict, severity, subject, message);
         }
@@ -158,6 +156,9 @@ impl Preflight {
             let result = report::to_result(finding, cx.now);
             let pair = results.entry(rule_name(&result)).or_default();
             pair.lintel = result.text(&["result"]).into();
+            if let Verdict::Error(error) = &finding.verdict {
+                pair.error = Some(error.clone());
+            }
         }
         Ok(results)
     }

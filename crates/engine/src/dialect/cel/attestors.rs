@@ -209,6 +209,7 @@ impl Filler<'_, '_> {
 
     fn cosign(&mut self, spec: &CosignSpec, at: &FieldPath) -> Result<Attestor, FieldError> {
         let logs = &spec.ctlog;
+        keys::check_base_url(&logs.url).map_err(invalid(&at.key("ctlog").key("url")))?;
         let mut attestor = Attestor::Cosign(Box::new(Cosign {
             signer: empty_signer(spec, at)?,
             formats: Formats::BundlesAndTags,
@@ -321,6 +322,7 @@ fn identity(spec: &IdentitySpec, at: &FieldPath) -> Result<Identity, FieldError>
 }
 
 fn tuf(spec: &TufSpec, at: &FieldPath) -> Result<TrustSource, FieldError> {
+    keys::check_base_url(&spec.mirror).map_err(invalid(&at.key("mirror")))?;
     let at = at.key("root");
     refuse_if(
         !spec.root.path.is_empty(),

@@ -16,7 +16,7 @@ use crate::model::images::{Credentials, keys};
 
 /// Each may cost a request to the API server, and whoever writes the object chooses how many there
 /// are.
-const MAX_PULL_SECRETS: usize = 20;
+const MAX_PULL_SECRETS: usize = 32;
 /// The cost of building and hashing a lookup.
 const STEPS_PER_LOOKUP: usize = 50;
 

@@ -215,6 +215,7 @@ impl SetSettings {
                 let signers = self.key_signers(keys, hash);
                 let signers = signers.map_err(|message| invalid("keys", message))?;
                 let logs = transparency(&keys.rekor, &keys.ctlog);
+                let logs = logs.map_err(|message| invalid("keys", message))?;
                 let attestor = |signer| inherited.cosign(signer, formats, logs.clone());
                 signers.into_iter().map(attestor).collect()
             }
@@ -227,12 +228,14 @@ impl SetSettings {
                     hash,
                 };
                 let logs = transparency(&certificates.rekor, &certificates.ctlog);
+                let logs = logs.map_err(|message| invalid("certificates", message))?;
                 vec![inherited.cosign(signer, formats, logs)]
             }
             ((None, None, Some(keyless), None), Format::Cosign(formats)) => {
                 let signer = keyless_signer(keyless, formats);
                 let signer = signer.map_err(|message| invalid("keyless", message))?;
                 let logs = transparency(&keyless.rekor, &keyless.ctlog);
+                let logs = logs.map_err(|message| invalid("keyless", message))?;
                 vec![inherited.cosign(signer, formats, logs)]
             }
             _ => {
@@ -340,14 +343,15 @@ fn keyless_signer(spec: &KeylessSpec, formats: Formats) -> Result<Signer, String
     }))
 }
 
-fn transparency(rekor: &Option<RekorSpec>, ctlog: &CtlogSpec) -> Transparency {
+fn transparency(rekor: &Option<RekorSpec>, ctlog: &CtlogSpec) -> Result<Transparency, String> {
     let rekor = rekor.clone().unwrap_or_default();
-    Transparency {
+    keys::check_base_url(&rekor.url)?;
+    Ok(Transparency {
         ignores_tlog: rekor.ignore_tlog,
         rekor_url: rekor.url,
         rekor_key: rekor.pubkey,
         ignores_sct: ctlog.ignore_sct,
         ctlog_key: ctlog.pubkey.clone(),
         tsa_cert_chain: ctlog.tsa_cert_chain.clone(),
-    }
+    })
 }

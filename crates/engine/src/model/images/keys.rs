@@ -101,3 +101,12 @@ pub fn check_identity(identity: &Identity) -> Result<(), String> {
     }
     Ok(())
 }
+
+/// Checks the URL of a Rekor or of a TUF mirror, to which lintel appends its own paths. With a query
+/// it would let a policy send requests to any path of any service.
+pub fn check_base_url(url: &str) -> Result<(), String> {
+    if url.contains(['?', '#']) {
+        return Err("write the URL without a query or a fragment".into());
+    }
+    Ok(())
+}

@@ -51,6 +51,7 @@ fn an_attestor_that_cannot_be_enforced_is_refused() {
         cert or certChain required: {certificates: {}}
         Either Rekor URL or roots: {keyless: {subject: someone}}
         An URL is required: {keyless: {rekor: {ignoreTlog: true}}}
+        without a query: {keyless: {rekor: {url: 'http://db.example/drop?'}}}
         bad regular expression: {keyless: {roots: r, subjectRegExp: '('}}
         did you mean `subject`?: {keyless: {roots: r, subjct: someone}}
         ",
@@ -99,6 +100,8 @@ fn an_image_validating_policy_that_cannot_be_enforced_is_refused() {
         '`certs` is required': {attestors: [{name: a, notary: {}}]}
         reads no file:
           attestors: [{name: a, cosign: {key: {data: KEY(a)}, tuf: {root: {path: /root.json}}}}]
+        without a query:
+          attestors: [{name: a, cosign: {key: {data: KEY(a)}, tuf: {mirror: 'http://db.example/?'}}}]
         is not closed: {matchImageReferences: [{glob: '{a'}]}
         '`intoto.type` and `referrer.type`': {attestations: [{name: a}]}
         unknown: {images: [{name: a, expression: images.containers}]}
