@@ -25,6 +25,7 @@ mod exceptions;
 mod explain;
 mod fixtures;
 mod git;
+mod images;
 mod impact;
 mod jp;
 mod kustomize;

@@ -3,6 +3,7 @@
 //! A test writes manifests (`manifests.rs`) into a scratch folder (`folder.rs`), runs a command
 //! (`process.rs`) or a server (`server.rs`) there, and polls for the result (`wait.rs`, `net.rs`).
 //! `supervisor.rs` removes all processes and folders when the test process ends.
+//! `images/` has a real registry and signatures, and `http.rs` runs the tests' own servers.
 #![allow(
     dead_code,
     unused_imports,
@@ -11,6 +12,8 @@
 
 mod folder;
 pub mod gadgets;
+mod http;
+pub mod images;
 mod manifests;
 mod net;
 mod process;
@@ -19,6 +22,7 @@ mod supervisor;
 mod wait;
 
 pub use self::folder::Folder;
+pub use self::http::{PrivateCa, serve};
 pub use self::manifests::{
     AUDIT_EVERYTHING, DENY_EVERYTHING, admission_review, cluster_policy, documents, indent,
     manifest, one_rule_policy, unindent, yaml,

@@ -38,6 +38,13 @@ impl Output {
         assert_ne!(self.code, 0, "{}\n{}", self.stdout, self.stderr);
         self.stderr
     }
+
+    /// Like [`failure`](Self::failure), but on one line, because a denial folds long messages.
+    #[track_caller]
+    pub fn denial(self) -> String {
+        let stderr = self.failure();
+        stderr.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
 }
 
 /// Returns a command whose process, and all its descendants, end with the test process.
