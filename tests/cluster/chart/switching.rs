@@ -266,9 +266,17 @@ fn create_obstacles(cluster: &Installed) {
           namespace: default
           clone: {namespace: done, name: s}
     "#;
-    let verify_images = r#"
+    let pgp_key = r#"
         verifyImages:
           - imageReferences: ["*"]
+            failureAction: Enforce
+            attestors:
+              - entries:
+                  - keys:
+                      publicKeys: |
+                        -----BEGIN PGP PUBLIC KEY BLOCK-----
+                        AAAA
+                        -----END PGP PUBLIC KEY BLOCK-----
     "#;
     let others = r#"
         apiVersion: kyverno.io/v2
@@ -299,7 +307,7 @@ fn create_obstacles(cluster: &Installed) {
             - expression: "true"
     "#;
     cluster.apply(&one_rule_policy("cloning", "Namespace", clone_secret));
-    cluster.apply(&one_rule_policy("signed", "Pod", verify_images));
+    cluster.apply(&one_rule_policy("signed", "Pod", pgp_key));
     cluster.apply(others);
     cluster.kubectl(
         "create clusterrolebinding extra --clusterrole edit \
@@ -314,7 +322,8 @@ fn preflight_lists_what_blocks_the_switch(cluster: &Installed, page: &Page) {
     assert_contains_all(
         &output.stdout,
         &[
-            "blocks  ClusterPolicy signed: spec.rules[0].verifyImages[0]: lintel does not support",
+            "blocks  ClusterPolicy signed: spec.rules[0].verifyImages[0].attestors[0].entries[0]\
+             .keys: lintel does not support PGP keys",
             "blocks  ClusterCleanupPolicy nightly: spec.schedule: Kyverno cannot run",
             "blocks  policy cloning: it needs create, get on secrets in namespace default",
             "blocks  ConfigMap default/team-old: teams/r: Kyverno reports fail, and lintel pass",
