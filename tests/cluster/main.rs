@@ -23,6 +23,7 @@ mod commands;
 mod configuration_policy;
 mod faults;
 mod file_policies;
+mod images;
 mod monitoring;
 mod reports;
 mod stored_policies;
