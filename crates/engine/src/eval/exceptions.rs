@@ -131,8 +131,9 @@ pub fn exempt_whole_rule(exceptions: &[&Exception], rule: &Rule) -> bool {
 }
 
 /// The verdict of an exempted rule. It is a skip, unless the exception with the highest priority
-/// has `reportResult: pass`. Among equal priorities, the first exception decides.
-pub fn verdict(exceptions: &[&Exception]) -> Verdict {
+/// has `reportResult: pass`. Among equal priorities, the first exception decides. An image that was
+/// not verified never passes.
+pub fn verdict(exceptions: &[&Exception], rule: &Rule) -> Verdict {
     let keys = exceptions
         .iter()
         .map(|exception| exception.key.clone())
@@ -140,7 +141,8 @@ pub fn verdict(exceptions: &[&Exception]) -> Verdict {
     let deciding = allowances(exceptions)
         .rev()
         .max_by_key(|allowance| allowance.priority);
-    if deciding.is_some_and(|allowance| allowance.reports_pass) {
+    let is_for_images = matches!(rule.check(), Some(Check::ImagesInCel(_)));
+    if deciding.is_some_and(|allowance| allowance.reports_pass) && !is_for_images {
         Verdict::Pass(Passed::Excepted(keys))
     } else {
         Verdict::Skip(Skipped::Exceptions(keys))

@@ -68,7 +68,7 @@ pub enum Passed {
     WithMessage(&'static str),
     /// A `verifyImages` rule verified or pinned images. This holds the message.
     Verified(String),
-    /// An ImageValidatingPolicy pinned what it had to. Its result comes in the next phase.
+    /// A rule for images made its changes and verified nothing. Its result comes in the next phase.
     Pinned,
     /// The exceptions with these keys exempt the request, and ask for `reportResult: pass`.
     Excepted(Vec<String>),

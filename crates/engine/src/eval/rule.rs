@@ -178,7 +178,7 @@ impl<'p> Engine<'p, '_> {
 
         let exceptions = exceptions::find_applicable(&self.set.exceptions, scope)?;
         if exceptions::exempt_whole_rule(&exceptions, rule) {
-            return Ok(Some(exceptions::verdict(&exceptions)));
+            return Ok(Some(exceptions::verdict(&exceptions, rule)));
         }
 
         match &rule.body {

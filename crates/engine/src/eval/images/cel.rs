@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::cel_functions::{Calls, ImageFunctions, OnOutage, matches_image};
 use super::registry::{Registry, parse_reference};
-use super::{Unverified, extract, leaves_pinning_to_pods, worst_verdict};
+use super::{Unverified, extract, updates, worst_verdict};
 use crate::eval::cel::{self, Inputs};
 use crate::eval::errors::ignore_local_error;
 use crate::eval::scope::{RuleRun, Scope};
@@ -26,7 +26,7 @@ type ImageProgram = Program<ImageValidations>;
 
 /// The mutating webhook only pins, and only the images of the container lists.
 pub fn pin(program: &ImageProgram, scope: &Scope, effects: &mut Effects) -> RuleResult {
-    if leaves_pinning_to_pods(scope) || !match_conditions_hold(program, scope)? {
+    if !match_conditions_hold(program, scope)? {
         return Ok(None);
     }
     let registry = Registry::new(&program.body.credentials, scope)?;
@@ -37,7 +37,10 @@ pub fn pin(program: &ImageProgram, scope: &Scope, effects: &mut Effects) -> Rule
         let Ok(image) = parse_reference(&found.text) else {
             continue;
         };
-        if !image.digest().is_empty() || !matches_image(&program.body, &found.text, scope)? {
+        if !image.digest().is_empty()
+            || updates::must_stay_unpinned(&found, scope)
+            || !matches_image(&program.body, &found.text, scope)?
+        {
             continue;
         }
         match errors.record(registry.resolve(&image))? {
@@ -57,6 +60,9 @@ pub fn pin(program: &ImageProgram, scope: &Scope, effects: &mut Effects) -> Rule
 }
 
 pub fn validate(program: &ImageProgram, set: &PolicySet, scope: &Scope) -> RuleResult {
+    if updates::only_releases_object(scope) {
+        return Ok(None);
+    }
     if !match_conditions_hold(program, scope)? {
         return Ok(Some(cel::unmatched_verdict(scope)));
     }
@@ -132,8 +138,11 @@ fn check_digests(
 ) -> Result<Vec<Unverified>, Error> {
     let registry = Registry::new(&body.credentials, scope)?;
     let demands = body.demands;
-    let needs_digest =
-        demands.needs_digest && !(demands.pins_digest && leaves_pinning_to_pods(scope));
+    let left_unpinned = if demands.pins_digest {
+        images_left_unpinned(scope)?
+    } else {
+        BTreeSet::new()
+    };
     let mut errors = PartialErrors::default();
     let mut unverified = Vec::new();
     for text in references {
@@ -142,7 +151,8 @@ fn check_digests(
             unverified.push(Unverified::uncertain(cause));
             continue;
         };
-        let lacks_digest = needs_digest && image.digest().is_empty();
+        let lacks_digest =
+            demands.needs_digest && image.digest().is_empty() && !left_unpinned.contains(*text);
         let no_digest = || Unverified::certain(format!("image {text} does not have a digest"));
         if lacks_digest && !demands.pins_digest {
             unverified.push(no_digest());
@@ -160,6 +170,19 @@ fn check_digests(
     }
     errors.finish()?;
     Ok(unverified)
+}
+
+/// The images that the mutating webhook had to leave unpinned in every container that has them.
+fn images_left_unpinned(scope: &Scope) -> Result<BTreeSet<String>, Error> {
+    let found = extract::find(scope.request.object, scope.rule(), scope.runtime())?;
+    let (left, pinnable): (Vec<_>, Vec<_>) = found
+        .into_iter()
+        .partition(|found| updates::must_stay_unpinned(found, scope));
+    let mut images: BTreeSet<_> = left.into_iter().map(|found| found.text).collect();
+    for found in pinnable {
+        images.remove(&found.text);
+    }
+    Ok(images)
 }
 
 /// If an attestor could not be checked, the validations are evaluated with it as unverified and

@@ -10,7 +10,7 @@ use lintel_object::Fields;
 use super::changes::ImageStatus;
 use super::entry::{self, CheckedImage, Outcome};
 use super::extract::{self, FoundImage};
-use super::{Unverified, worst_verdict};
+use super::{Unverified, updates, worst_verdict};
 use crate::eval::scope::Scope;
 use crate::eval::{Effects, PartialErrors, Passed, RuleResult, Skipped, Verdict};
 use crate::model::images::ImageVerification;
@@ -30,7 +30,9 @@ pub fn verify_and_pin(
         let name = if is_secret { HIDDEN } else { &checked.name };
         match &checked.outcome {
             Outcome::Verified => passes.push(pass_message(&checked, name, scope)),
-            Outcome::Skipped => skips.push(skip_message(name, scope)),
+            Outcome::Skipped | Outcome::Unchanged(ImageStatus::Skip) => {
+                skips.push(skip_message(name, scope))
+            }
             Outcome::NotSigned(why) | Outcome::NotAttested(why) if !why.is_certain => {
                 unverified.push(could_not_verify(name, why));
             }
@@ -77,13 +79,17 @@ pub fn verify_and_pin(
         } else if !skips.is_empty() {
             Some(Verdict::Skip(Skipped::Images(skips.join("; "))))
         } else {
-            None
+            // The annotations are written again, because the next update depends on them.
+            (!effects.image_changes.is_empty()).then_some(Verdict::Pass(Passed::Pinned))
         }
     }))
 }
 
 /// The validating webhook's step. It has no verdict if the object has no image that the rule names.
 pub fn validate(entries: &[ImageVerification], scope: &Scope) -> RuleResult {
+    if updates::only_releases_object(scope) {
+        return Ok(None);
+    }
     let found = extract::find(scope.request.object, scope.rule(), scope.runtime())?;
     let (checked_images, mut unverified) = check_all(entries, &found, scope)?;
     let is_covered: HashSet<_> = checked_images

@@ -9,7 +9,7 @@ use super::attestations::AttestedImage;
 use super::changes::{self, ImageStatus};
 use super::extract::FoundImage;
 use super::registry::Registry;
-use super::{Unverified, Verification, attestors, contain_error, leaves_pinning_to_pods, trace};
+use super::{Unverified, Verification, attestors, contain_error, trace, updates};
 use crate::eval::PartialErrors;
 use crate::eval::scope::Scope;
 use crate::model::images::ImageVerification;
@@ -62,16 +62,16 @@ pub fn check<'a>(
 
     let is_unpinned = image.digest().is_empty();
     let pins = entry.demands.pins_digest && is_unpinned;
-    let is_left_to_pods = pins && leaves_pinning_to_pods(scope);
+    let stays_unpinned = pins && updates::must_stay_unpinned(found, scope);
     let mut checked = CheckedImage {
         entry,
         found,
         name,
         outcome: Outcome::NotChecked,
         pin: None,
-        lacks_digest: entry.demands.needs_digest && is_unpinned && !is_left_to_pods,
+        lacks_digest: entry.demands.needs_digest && is_unpinned && !stays_unpinned,
     };
-    let pins = pins && !is_left_to_pods;
+    let pins = pins && !stays_unpinned;
 
     // A digest that is about to be pinned is new, so it has to be verified.
     if entry.verifies()

@@ -9,6 +9,7 @@
 //! ```
 //!
 //! `extract.rs` finds an object's images, and `changes.rs` writes digests and annotations into it.
+//! `updates.rs` has the requests that must be left as they are.
 //!
 //! A rule that pins images runs twice for a request. The mutating webhook resolves each tag once,
 //! verifies that digest and pins it. The validating webhook verifies the final object again, which
@@ -26,6 +27,7 @@ mod manifest_diff;
 pub mod manifests;
 pub mod metadata;
 mod registry;
+mod updates;
 
 use lintel_expr::Error;
 use lintel_expr::secrets::HIDDEN;
@@ -35,12 +37,13 @@ pub use self::cel_functions::ImageFunctions;
 pub use self::changes::ImageChanges;
 use super::scope::Scope;
 use super::{Effects, Failure, RuleResult, Verdict};
-use crate::model::{Check, Operation, RuleOrigin};
+use crate::model::Check;
 use crate::trace::{Site, Topic};
 
 /// The step of a rule in [`Phase::VerifyImages`](crate::model::Phase::VerifyImages).
 pub fn verify_and_pin(check: &Check, scope: &Scope, effects: &mut Effects) -> RuleResult {
     match check {
+        _ if updates::only_releases_object(scope) => Ok(None),
         Check::Images(entries) => classic::verify_and_pin(entries, scope, effects),
         Check::ImagesInCel(program) => cel::pin(program, scope, effects),
         _ => Ok(None),
@@ -113,23 +116,6 @@ fn worst_verdict(unverified: Vec<Unverified>, scope: &Scope) -> Option<Verdict> 
     } else {
         Verdict::Error(message)
     })
-}
-
-/// Whether an autogen rule must leave a template unpinned, so that only its Pods are pinned.
-///
-/// A Deployment whose ReplicaSet differs from it creates new ones without end, and the template of
-/// a Job cannot change.
-fn leaves_pinning_to_pods(scope: &Scope) -> bool {
-    let request = &scope.request;
-    let is_immutable_or_owned = match request.kind.kind {
-        "ReplicaSet" => {
-            let owners = request.object.list(&["metadata", "ownerReferences"]);
-            owners.iter().any(|owner| owner.at(&["controller"]) == true)
-        }
-        "Job" => request.operation == Operation::Update,
-        _ => false,
-    };
-    is_immutable_or_owned && matches!(scope.rule().origin, RuleOrigin::Autogen { .. })
 }
 
 fn trace(scope: &Scope, holds: Option<bool>, text: impl FnOnce() -> String) {

@@ -35,7 +35,7 @@ pub fn evaluate(
         pod_security::apply_exclusions(&mut failed_checks, &exception.pod_security);
     }
     if failed_checks.is_empty() {
-        return Ok(exceptions::verdict(exceptions));
+        return Ok(exceptions::verdict(exceptions, scope.rule()));
     }
 
     let rule = &scope.rule().name;

@@ -2,11 +2,11 @@
 
 use super::*;
 
-const SIGNED_BY_A: &str =
+pub const SIGNED_BY_A: &str =
     "images.containers.map(i, verifyImageSignatures(i, [attestors.a])).all(n, n > 0)";
 
 /// A policy with the attestors `a`, `b` and `down`, and one validation.
-fn image_policy(expression: &str, changes: &str) -> Value {
+pub fn image_policy(expression: &str, changes: &str) -> Value {
     let mut spec = with_keys(
         "
         attestors:
@@ -165,4 +165,23 @@ fn an_expression_adds_images_and_a_kind_without_containers_has_no_lists() {
     assert_eq!(result("data", "r.example/by-a"), "/pass");
     assert_eq!(result("data", "r.example/by-b"), "/fail");
     assert_eq!(result("containers", "r.example/by-a"), "/error");
+}
+
+#[test]
+fn an_exception_always_skips_the_policy_and_its_pinning() {
+    let exception = yaml(
+        "
+        apiVersion: policies.kyverno.io/v1
+        kind: PolicyException
+        metadata: {name: e, namespace: shop}
+        spec:
+          policyRefs: [{kind: ImageValidatingPolicy, name: p}]
+          images: [r.example/other]
+          reportResult: pass
+        ",
+    );
+    let policies = [image_policy(SIGNED_BY_A, "{}"), exception];
+    let admitted = admit(&policies, &["r.example/by-b:1"]);
+    assert_eq!(admitted.statuses(), "skip/skip");
+    assert_eq!(admitted.images(), ["r.example/by-b:1"]);
 }

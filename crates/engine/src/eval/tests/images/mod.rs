@@ -9,6 +9,7 @@ mod load;
 mod manifests;
 mod metadata;
 mod signatures;
+mod updates;
 
 use lintel_expr::lookup::{ImageLookup, ImageQuery};
 use lintel_object::image::attestor::{Attestor, KeySource, Signer};
