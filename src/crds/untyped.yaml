@@ -15,7 +15,8 @@ ValidatingPolicy: &withAutogen
     conditionStatus: &conditionStatus {ready: boolean, message: string, conditions: *conditions}
     autogen: {configs: {}}
     generated: boolean
-ImageValidatingPolicy: *withAutogen
+ImageValidatingPolicy:
+  status: {conditionStatus: *conditionStatus, autogen: {configs: {}}}
 MutatingPolicy: *withAutogen
 GeneratingPolicy:
   status: {conditionStatus: *conditionStatus}

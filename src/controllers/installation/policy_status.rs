@@ -210,7 +210,10 @@ fn cel_update(
             "autogen".into(),
             json!({"configs": cel_autogen_patch(&stored.object)}),
         );
-        fields.insert("generated".into(), false.into());
+        // Kyverno's CRD for this kind has no such field, so the status would never equal the patch.
+        if !matches!(stored.policy.id.kind(), PolicyKind::ImageValidating(_)) {
+            fields.insert("generated".into(), false.into());
+        }
     }
     Some(status)
 }

@@ -458,10 +458,6 @@ spec:
                     type: boolean
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
-              generated:
-                description: Always false, because lintel writes no native admission
-                  policy.
-                type: boolean
             type: object
             x-kubernetes-preserve-unknown-fields: true
         required:
@@ -912,10 +908,6 @@ spec:
                     type: boolean
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
-              generated:
-                description: Always false, because lintel writes no native admission
-                  policy.
-                type: boolean
             type: object
             x-kubernetes-preserve-unknown-fields: true
         required:
@@ -1366,10 +1358,6 @@ spec:
                     type: boolean
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
-              generated:
-                description: Always false, because lintel writes no native admission
-                  policy.
-                type: boolean
             type: object
             x-kubernetes-preserve-unknown-fields: true
         required:
