@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::cel::IMAGE_POLICY;
 use super::{SIGNATURE_POLICY, Setup, assert_denied, first_image, signature_policy_with};
 use crate::support::images::{Behaviour, Format, Front, Image, pod};
 use crate::support::{assert_contains, yaml};
@@ -13,6 +14,10 @@ fn only_an_image_that_lintel_verified_is_spared_on_an_update() {
     a_changed_image_is_verified(&setup);
     a_forged_annotation_admits_nothing(&setup);
     an_annotation_forged_outside_the_rule_admits_nothing(&setup);
+    only_containers_that_can_change_are_pinned(&setup, "classic", SIGNATURE_POLICY);
+    only_containers_that_can_change_are_pinned(&setup, "cel", IMAGE_POLICY);
+    an_older_unsigned_pod_can_lose_its_finalizer(&setup, "classic", SIGNATURE_POLICY);
+    an_older_unsigned_pod_can_lose_its_finalizer(&setup, "cel", IMAGE_POLICY);
 }
 
 fn an_unchanged_image_passes_while_the_registry_is_down(setup: &Setup) {
@@ -23,6 +28,8 @@ fn an_unchanged_image_passes_while_the_registry_is_down(setup: &Setup) {
 
     front.set(Behaviour::Down);
     let requests = front.requests();
+    // lintel restores the annotation, on which the next update depends.
+    client.kubectl("annotate pod web kyverno.io/verify-images-scoped-");
     client.kubectl("label pod web tier=production");
     assert_eq!(front.requests(), requests);
     assert_denied(&client, &image.pinned(), &["503"]);
@@ -90,4 +97,42 @@ fn an_annotation_forged_outside_the_rule_admits_nothing(setup: &Setup) {
         .try_kubectl("label pod forged tier=production")
         .denial();
     assert_contains(&denial, "no signatures found");
+}
+
+/// The Job's controller has to update the Pod before it can go.
+fn an_older_unsigned_pod_can_lose_its_finalizer(setup: &Setup, name: &str, policy: &str) {
+    let name = format!("{name}-finalized");
+    let client = setup.namespace(&name);
+    client.kubectl(&format!(
+        "create job once --image {}",
+        setup.unsigned.tagged()
+    ));
+    client.wait_for_field("job once", "/status/active", 1);
+    setup.install(&name, policy);
+
+    client.kubectl("delete job once");
+    client.wait_until_none("pods");
+}
+
+/// `debug` cannot change the containers, and nothing can change an ephemeral container.
+fn only_containers_that_can_change_are_pinned(setup: &Setup, name: &str, policy: &str) {
+    let name = format!("{name}-debugged");
+    let client = setup.namespace(&name);
+    let image = setup.signed.tagged();
+    let debug = format!("debug web --profile general --image {image}");
+    client.create(&pod("web", &[&image]));
+    client.kubectl(&debug);
+    let policy = policy
+        .replace("[pods]", "[pods, pods/ephemeralcontainers]")
+        .replace(
+            "images.containers",
+            "(images.containers + images.ephemeralContainers)",
+        );
+    setup.install(&name, &policy);
+
+    client.kubectl(&debug);
+    client.kubectl("label pod web tier=production");
+    let containers = &client.get("pod web")["spec"]["ephemeralContainers"];
+    assert_eq!(containers[0]["image"], image);
+    assert_eq!(containers[1]["image"], setup.signed.pinned());
 }
