@@ -6,7 +6,9 @@ use super::cel::IMAGE_POLICY;
 use super::{Setup, first_image, signature_policy_with};
 use crate::harness::Client;
 use crate::support::images::pod;
-use crate::support::{assert_contains, elements, indent, unindent, wait_for};
+use crate::support::{
+    assert_contains, assert_contains_all, assert_lacks, elements, indent, unindent, wait_for,
+};
 
 #[test]
 fn audited_images_are_reported_by_scans_and_by_admission() {
@@ -38,6 +40,29 @@ fn audited_images_are_reported_by_scans_and_by_admission() {
         setup.install(&scanned, &policy);
         assert_reported(&setup, &client, &scanned, source);
     }
+    preflight_compares_the_scans_only_if_it_may_read_the_registry(&setup);
+}
+
+/// lintel's reports have Kyverno's label, so they stand in for Kyverno's.
+fn preflight_compares_the_scans_only_if_it_may_read_the_registry(setup: &Setup) {
+    let cluster = &setup.cluster;
+    cluster.kubectl("delete clusterpolicy/classic-admitted imagevalidatingpolicy/cel-admitted");
+    cluster.wait_until_none("policyreports -n classic-admitted");
+    cluster.wait_until_none("policyreports -n cel-admitted");
+    let preflight = |flags: &str| {
+        let kubeconfig = cluster.kubeconfig();
+        let release = format!("--namespace lintel --release lintel --kubeconfig {kubeconfig}");
+        let output = cluster
+            .folder()
+            .lintel(&format!("preflight {release} -o json {flags}"));
+        let report: Value = serde_json::from_str(&output.stdout).unwrap();
+        assert_eq!(report["comparedResults"], 4, "{report}");
+        output.stdout
+    };
+
+    let differs = "Kyverno reports";
+    assert_contains_all(&preflight(""), &[differs, "--registry"]);
+    assert_lacks(&preflight("--registry"), differs);
 }
 
 fn create_pods(setup: &Setup, client: &Client) {
