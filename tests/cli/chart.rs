@@ -98,7 +98,7 @@ fn the_values_for_telemetry_and_calls_become_flags_and_settings() {
         &render(values).success(),
         &[
             "--tracing-address=otel",
-            "resourceNames: [\"otel-ca\"]",
+            "--tracing-creds=otel-ca",
             "--metrics-tls-secret=guard-tls",
             "scheme: HTTPS",
             "--exclude-bootstrap-resources",
@@ -115,5 +115,36 @@ fn the_values_for_telemetry_and_calls_become_flags_and_settings() {
     assert_contains(
         &render("--set admissionController.tracing.enabled=true").failure(),
         "must name the collector",
+    );
+}
+
+#[test]
+fn the_values_for_registries_become_flags_and_a_mounted_ca() {
+    let values = "\
+        --set existingImagePullSecrets={first,second} \
+        --set features.registryClient.allowInsecure=true \
+        --set features.registryClient.caBundle.configMap=private-ca \
+        --set features.imageVerifyCache.enabled=false,features.imageVerifyCache.maxSize=2000000 \
+        --set features.tuf.enabled=true,features.tuf.mirror=https://tuf.example";
+    assert_contains_all(
+        &render(values).success(),
+        &[
+            "--image-pull-secrets=first,second",
+            "--registry-credential-helpers=default,google,amazon,azure,github",
+            "--allow-insecure-registry",
+            "name: private-ca",
+            "mountPath: /registry-ca",
+            "value: /registry-ca/ca.crt",
+            "--image-verify-cache-enabled=false",
+            "--image-verify-cache-max-size=2000000",
+            "--enable-tuf",
+            "--tuf-mirror=https://tuf.example",
+        ],
+    );
+
+    assert_lacks(&render("").success(), "--allow-insecure-registry");
+    assert_contains(
+        &render("--set features.tuf.mirror=https://tuf.example").failure(),
+        "set features.tuf.enabled too",
     );
 }

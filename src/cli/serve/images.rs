@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use lintel_engine::model::images::keys;
 use lintel_object::image::access::{Provider, SecretName};
 
 use super::calls::parse_duration;
@@ -120,10 +121,11 @@ impl ImageArguments {
         destinations: Destinations,
         memory_limit: usize,
     ) -> anyhow::Result<ImageSettings> {
+        let pull_secrets = given(&self.image_pull_secrets).map(parse_secret);
         let providers = given(&self.registry_credential_helpers).map(parse_provider);
         Ok(ImageSettings {
             namespace: namespace.into(),
-            pull_secrets: given(&self.image_pull_secrets).map(secret_name).collect(),
+            pull_secrets: pull_secrets.collect::<Result<_, _>>()?,
             providers: providers.collect::<Result<_, _>>()?,
             allows_insecure: self.allow_insecure_registry,
             destinations,
@@ -182,12 +184,9 @@ fn given<'a>(values: impl IntoIterator<Item = &'a String>) -> impl Iterator<Item
     trimmed.filter(|value| !value.is_empty())
 }
 
-fn secret_name(text: &str) -> SecretName {
-    let (namespace, name) = text.split_once('/').unwrap_or(("", text));
-    SecretName {
-        namespace: namespace.into(),
-        name: name.into(),
-    }
+fn parse_secret(text: &str) -> anyhow::Result<SecretName> {
+    keys::secret_name(text, None)
+        .map_err(|advice| anyhow!("--image-pull-secrets has {text:?}: {advice}"))
 }
 
 fn parse_provider(name: &str) -> anyhow::Result<Provider> {
@@ -236,10 +235,9 @@ mod tests {
             "--tufRootRaw=e30=",
         ])
         .unwrap();
-        assert_eq!(
-            settings.pull_secrets,
-            [secret_name("/a"), secret_name("shop/b")]
-        );
+        let secrets = settings.pull_secrets.iter();
+        let secrets: Vec<_> = secrets.map(|it| (&*it.namespace, &*it.name)).collect();
+        assert_eq!(secrets, [("", "a"), ("shop", "b")]);
         assert_eq!(settings.providers, [Provider::Default, Provider::Amazon]);
         assert!(settings.allows_insecure);
         assert_eq!(settings.cache.max_entries, 1_000);
@@ -256,10 +254,11 @@ mod tests {
 
     #[test]
     fn a_setting_that_would_have_no_effect_is_refused() {
-        let cases: [(&[&str], _); 3] = [
+        let cases: [(&[&str], _); 4] = [
             (&["--tuf-mirror=https://tuf.example"], "need --enable-tuf"),
             (&["--enable-tuf", "--tuf-root-raw=?"], "neither JSON"),
             (&["--registry-credential-helpers=aws"], "`amazon`"),
+            (&["--image-pull-secrets=shop/"], "NAMESPACE/NAME"),
         ];
         for (flags, expected) in cases {
             let message = format!("{:#}", settings(flags).unwrap_err());
