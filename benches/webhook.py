@@ -85,12 +85,14 @@ def serving(command: list[str], address: str, work: Path) -> Iterator[Server]:
 
 
 @contextmanager
-def lintel_with(lintel: Path, policies: str, work: Path, probes: str = "127.0.0.1:0") -> Iterator[Server]:
+def lintel_with(
+    lintel: Path, policies: str, work: Path, probes: str = "127.0.0.1:0", flag: str = ""
+) -> Iterator[Server]:
     address = free_address()
     file = work / f"{address}.yaml"
     file.write_text(policies)
     flags = [f"--policies={file}", f"--cert-dir={work}", f"--listen={address}", f"--metrics-listen={probes}"]
-    with serving([str(lintel), "serve", *flags], address, work) as server:
+    with serving([str(lintel), "serve", *flags, *flag.split()], address, work) as server:
         yield server
 
 
