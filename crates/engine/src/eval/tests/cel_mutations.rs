@@ -4,6 +4,22 @@ use super::*;
 use crate::eval::{WriteKind, synthetic_request};
 use crate::model::Operation;
 
+/// A MutatingPolicy's spec that sets `data.k` in every stored ConfigMap.
+pub(super) const MUTATE_CONFIG_MAPS: &str = r#"
+    evaluation:
+      mutateExisting:
+        enabled: true
+    targetMatchConstraints:
+      resourceRules:
+        - apiGroups: ['']
+          apiVersions: [v1]
+          resources: [configmaps]
+    mutations:
+      - patchType: ApplyConfiguration
+        applyConfiguration:
+          expression: "Object{data: {'k': 'v'}}"
+    "#;
+
 fn apply(expression: &str) -> Value {
     json!({"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": expression}})
 }
@@ -30,7 +46,7 @@ fn labelling_config_maps(changes: &str) -> Value {
     overlaid(spec, changes)
 }
 
-fn config_map(name: &str) -> Value {
+pub(super) fn config_map(name: &str) -> Value {
     pod_with(&json!({"kind": "ConfigMap", "metadata": {"name": name}}))
 }
 
@@ -365,4 +381,97 @@ fn a_payload_is_mutated_without_a_schema() {
     let expected = json!({"ports": [80, 443], "tls": {"version": 3, "on": true}});
     assert_eq!(evaluation.patched, Some(expected));
     assert!(!policy.admission);
+}
+
+#[test]
+fn mutations_see_earlier_ones_and_apply_to_the_template_of_a_controller() {
+    let set = compile(&[cel_policy(
+        "MutatingPolicy",
+        "
+        variables:
+          - name: labels
+            expression: object.metadata.labels
+        mutations:
+          - patchType: ApplyConfiguration
+            applyConfiguration:
+              expression: >-
+                Object{metadata: {'labels': {'a': object.metadata.name}}}
+          - patchType: JSONPatch
+            jsonPatch:
+              expression: >-
+                [JSONPatch{op: 'add', path: '/spec/b', value: variables.labels.a}]
+          # The test fails, so this patch is discarded.
+          - patchType: JSONPatch
+            jsonPatch:
+              expression: >-
+                [JSONPatch{op: 'remove', path: '/spec/b'}, JSONPatch{op: 'test', path: '/kind'}]
+        ",
+    )]);
+    let job = pod_with(
+        "
+        apiVersion: batch/v1
+        kind: Job
+        spec:
+          template:
+            spec: {}
+        ",
+    );
+    let expected = overlaid(
+        job.clone(),
+        "
+        spec:
+          template:
+            metadata:
+              labels:
+                a: web
+            spec:
+              b: web
+        ",
+    );
+    assert_eq!(
+        run(&set, Phase::Mutate, &create(job)).patched,
+        Some(expected)
+    );
+}
+
+#[test]
+fn targets_of_any_version_are_listed_in_the_first_version_that_serves_them() {
+    let spec = overlaid(
+        yaml(MUTATE_CONFIG_MAPS),
+        "
+        targetMatchConstraints:
+          resourceRules:
+            - apiGroups: [example.com]
+              apiVersions: ['*']
+              resources: [widgets]
+        ",
+    );
+    let set = compile(&[cel_policy("MutatingPolicy", &spec)]);
+    let widget = pod_with(&json!({"apiVersion": "example.com/v1", "kind": "Widget"}));
+    let answer = |lookup: &Lookup| {
+        let Lookup::Api { path, .. } = lookup else {
+            return Ok(Value::Null.into());
+        };
+        let response = match path.as_str() {
+            "/apis/example.com" => yaml(
+                "
+                versions:
+                  - version: v2
+                  - version: v1
+                  - version: v1beta1
+                ",
+            ),
+            "/apis/example.com/v2" => yaml("resources: [{name: gadgets}]"),
+            "/apis/example.com/v1" => yaml("resources: [{name: widgets}]"),
+            "/apis/example.com/v1/widgets" => json!({"items": [widget]}),
+            _ => panic!("{path} is not needed"),
+        };
+        Ok(response.into())
+    };
+
+    let evaluation = run_with(&set, Phase::Background, &create(pod()), answer);
+
+    let writes = &evaluation.findings[0].writes;
+    assert_eq!(writes.len(), 1);
+    assert_eq!(writes[0].object, overlaid(widget, "data: {k: v}"));
 }

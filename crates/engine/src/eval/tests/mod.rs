@@ -3,10 +3,14 @@
 
 mod autogen;
 mod background;
-mod cel;
+mod cel_deletions;
 mod cel_denials;
+mod cel_exceptions;
+mod cel_generation;
 mod cel_mutations;
+mod cel_rules;
 mod cel_templates;
+mod cel_validations;
 mod configuration_policy;
 mod context;
 mod exceptions;
