@@ -10,21 +10,34 @@ import subprocess
 import sys
 import threading
 import time
-import urllib.request
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from measure import ROOT, Process, percentiles, report, target
-from webhook import in_cel, policy
+from measure import ROOT, Process, metrics_page, percentiles, report, target, total
+from workload import Inputs, policy
 
 NAMESPACES = 2000
 POLICIES = 500
 PODS = 10_000
 REST_SECONDS = 20
 CONFIGURATIONS = "/apis/policy.open-cluster-management.io/v1/namespaces/lintel/configurationpolicies"
+
+
+@dataclass
+class Reviews:
+    quick: float = 0
+    count: float = 0
+    refusals: list[str] = field(default_factory=list)
+
+    def meets_target(self, when: str) -> bool:
+        if self.refusals:
+            print(f"MISSED: {len(self.refusals)} compliant Pods were refused {when}. The first: {self.refusals[0]}")
+        what = f"Reviews answered within 10 ms {when}, in % of {self.count:,.0f}"
+        return target(what, self.quick / self.count * 100, 99) and not self.refusals
 
 
 class Cluster:
@@ -42,8 +55,13 @@ class Cluster:
         self.run(ROOT / "scripts/local-cluster", verb, self.folder, *arguments)
 
     def enact(self, policies: str) -> None:
+        def is_ready(stored: dict[str, Any]) -> bool:
+            conditions = stored.get("status", {}).get("conditions", [])
+            return any((it["type"], it["status"]) == ("Ready", "True") for it in conditions)
+
         self.run("kubectl", "apply", "-f-", text=policies)
-        self.run("kubectl", "wait", "--for=condition=Ready", "--timeout=90s", "clusterpolicies", "--all")
+        # `kubectl wait` takes the policies one by one, at a few a second.
+        until(lambda: all(map(is_ready, self.call("GET", "/apis/kyverno.io/v1/clusterpolicies")["items"])), 0.5)
 
     def call(self, method: str, path: str, body: object = None) -> dict[str, Any]:
         # The API server closes a connection that has been idle for 90 seconds.
@@ -66,21 +84,25 @@ class Cluster:
                     sys.exit(made["message"])
         return time.monotonic() - began
 
+    def metrics(self) -> str:
+        return metrics_page(re.findall(r'"metrics":"([^"]+)"', (self.folder / "lintel.log").read_text())[-1])
+
     def metric(self, name: str, label: str = "") -> float:
-        port = re.findall(r'"metrics":"([^"]+)"', (self.folder / "lintel.log").read_text())[-1]
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://{port}/metrics") as reply:
-            lines = reply.read().decode().splitlines()
-        return sum(float(line.split()[-1]) for line in lines if re.match(rf"{name}\b", line) and label in line)
+        return total(self.metrics(), name, label)
 
     def process(self) -> Process:
         return Process(int((self.folder / "lintel.pid").read_text()))
 
+    def writes_to(self, resources: str) -> float:
+        """What the API server has counted, from any client, for the resources that a regular expression matches."""
+        lines = self.run("kubectl", "get", "--raw=/metrics").splitlines()
+        series = rf'apiserver_request_total.*resource="({resources})".*verb="(POST|PUT|PATCH|APPLY|DELETE)"'
+        return sum(float(line.split()[-1]) for line in lines if re.match(series, line))
+
     def writes(self) -> float:
         """All but the renewal of Leases, and questions about rights."""
-        lines = self.run("kubectl", "get", "--raw=/metrics").splitlines()
-        own = r'apiserver_request_total.*resource="(configmaps|\w*policies|\w*reports|updaterequests|events)"'
-        seen = (float(it.split()[-1]) for it in lines if re.match(own + r'.*verb="(POST|PUT|PATCH|APPLY|DELETE)"', it))
-        return sum(seen) + sum(map(self.metric, ["lintel_background_writes_total", "lintel_report_writes_total"]))
+        own = map(self.metric, ["lintel_background_writes_total", "lintel_report_writes_total"])
+        return self.writes_to(r"configmaps|\w*policies|\w*reports|updaterequests|events") + sum(own)
 
     def await_rest(self) -> None:
         def is_quiet() -> bool:
@@ -101,17 +123,21 @@ class Cluster:
             target("CPU at rest, in % of a core", share, 1, at_most=True),
         ]
 
+    def dry_run(self, pod: dict[str, Any]) -> dict[str, Any]:
+        """The Pod as it would be stored, or the Status of its refusal."""
+        return self.call("POST", "/api/v1/namespaces/default/pods?dryRun=All", pod)
+
     def trial(self, pod: dict[str, Any]) -> float:
         """The milliseconds of one create, as a dry run."""
         began = time.perf_counter()
-        if (made := self.call("POST", "/api/v1/namespaces/default/pods?dryRun=All", pod))["kind"] != "Pod":
+        if (made := self.dry_run(pod))["kind"] != "Pod":
             sys.exit(made["message"])
         return (time.perf_counter() - began) * 1e3
 
     @contextmanager
-    def admitting(self, pod: dict[str, Any], when: str) -> Iterator[list[bool]]:
+    def admitting(self, pod: dict[str, Any]) -> Iterator[Reviews]:
         """Creates Pods meanwhile. The API server shares the cores, so lintel's own time is what counts."""
-        is_over, results = threading.Event(), list[bool]()
+        is_over, reviews = threading.Event(), Reviews()
 
         def counts() -> list[float]:
             name = "kyverno_admission_review_duration_seconds_bucket"
@@ -120,32 +146,33 @@ class Cluster:
 
         def probe() -> None:
             while not is_over.wait(0.05):
-                self.trial(pod)
+                if (made := self.dry_run(pod))["kind"] != "Pod":
+                    reviews.refusals.append(made["message"])
 
         before = counts()
         with ThreadPoolExecutor(1) as pool:
             probing = pool.submit(probe)
             try:
-                yield results
+                yield reviews
             finally:
                 is_over.set()
             probing.result()
-        quick, total = (after - earlier for after, earlier in zip(counts(), before, strict=True))
-        results.append(target(f"Reviews answered within 10 ms {when}, in %", quick / total * 100, 99))
+        reviews.quick, reviews.count = (after - earlier for after, earlier in zip(counts(), before, strict=True))
 
 
-def until(is_done: Callable[[], bool], pause: float = 0.2) -> float:
+def until(is_done: Callable[[], bool], pause: float = 0.2, patience: float = 900) -> float:
     began = time.monotonic()
     while not is_done():
-        if time.monotonic() > began + 900:
+        if time.monotonic() > began + patience:
             sys.exit("lintel did not finish")
         time.sleep(pause)
     return time.monotonic() - began
 
 
 @contextmanager
-def installed(lintel: Path, work: Path, *helm_arguments: str) -> Iterator[Cluster]:
+def installed(lintel: Path, work: Path, *helm_arguments: str, **environment: str) -> Iterator[Cluster]:
     cluster = Cluster(lintel, work / "cluster")
+    cluster.environment |= environment
     (cluster.folder / "lintel.log").unlink(missing_ok=True)
     try:
         cluster.script("up", *helm_arguments)
@@ -154,8 +181,8 @@ def installed(lintel: Path, work: Path, *helm_arguments: str) -> Iterator[Cluste
         cluster.script("down")
 
 
-def good_pod(inputs: Path, cluster: Cluster) -> dict[str, Any]:
-    pod = json.loads((inputs / "corpus/admission/pod-compliant.json").read_text())["request"]["object"]
+def good_pod(inputs: Inputs, cluster: Cluster) -> dict[str, Any]:
+    pod = inputs.review()["request"]["object"]
     account = {"metadata": {"name": pod["spec"].get("serviceAccountName", "default")}}
     cluster.call("POST", "/api/v1/namespaces/default/serviceaccounts", account)
     kept = {key: pod["metadata"].get(key) for key in ("labels", "annotations")}
@@ -179,7 +206,7 @@ def configuration(name: str, wanted: dict[str, Any], **rest: object) -> dict[str
     }
 
 
-def namespaces(lintel: Path, inputs: Path, work: Path) -> bool:
+def namespaces(lintel: Path, inputs: Inputs, work: Path) -> bool:
     """Generate rules, and then ConfigurationPolicies, over the same Namespaces."""
     with installed(lintel, work, "--set=features.policyReports.enabled=false") as cluster:
         pod, names = good_pod(inputs, cluster), [f"team-{number}" for number in range(NAMESPACES)]
@@ -191,14 +218,15 @@ def namespaces(lintel: Path, inputs: Path, work: Path) -> bool:
             "namespace": "{{request.name}}",
         }
         clone |= {"synchronize": True, "clone": {"namespace": "default", "name": "source"}}
-        cluster.enact((inputs / "bench/pss.yaml").read_text() + policy("copy", "Namespace", {"generate": clone}))
+        cluster.enact(inputs.pod_security + policy("copy", "Namespace", {"generate": clone}))
 
         def written(verb: str) -> float:
             return cluster.metric("lintel_background_writes_total", f'verb="{verb}"')
 
-        with cluster.admitting(pod, "in the burst") as results:
+        with cluster.admitting(pod) as reviews:
             burst = cluster.create_all("/api/v1/namespaces", [{"metadata": {"name": name}} for name in names])
             lag = until(lambda: written("create") >= NAMESPACES)
+        results = [reviews.meets_target("in the burst")]
         cluster.await_rest()
         cluster.call("PATCH", "/api/v1/namespaces/default/configmaps/source", {"data": {"level": "debug"}})
         fan_out = until(lambda: written("update") >= NAMESPACES)
@@ -243,17 +271,17 @@ def namespaces(lintel: Path, inputs: Path, work: Path) -> bool:
     return all(results)
 
 
-def scan(lintel: Path, inputs: Path, work: Path) -> bool:
+def scan(lintel: Path, inputs: Inputs, work: Path) -> bool:
     with installed(lintel, work, "--set=features.policyReports.writesPerSecond=1000") as cluster:
         pod = good_pod(inputs, cluster)
         pods = [dict(pod, metadata=pod["metadata"] | {"name": f"pod-{number}"}) for number in range(PODS)]
         cluster.create_all("/api/v1/namespaces/default/pods", pods)
-        cluster.enact((inputs / "bench/pss.yaml").read_text())
+        cluster.enact(inputs.pod_security)
 
         def scanned() -> bool:
             return cluster.metric("lintel_scanned_objects_total") >= PODS and cluster.metric("lintel_queue_depth") == 0
 
-        with cluster.admitting(pod, "in the scan") as results:
+        with cluster.admitting(pod) as reviews:
             first = until(scanned, 1)
         peak, reports = cluster.process().megabytes(), cluster.metric("lintel_report_writes_total", "create")
         cluster.script("restart")
@@ -263,7 +291,8 @@ def scan(lintel: Path, inputs: Path, work: Path) -> bool:
             "After a restart": [second, cluster.process().megabytes()],
         }
         report(rows, ["Seconds", "Peak memory, MB"])
-        results += [
+        results = [
+            reviews.meets_target("in the scan"),
             target("Reports", reports, PODS),
             target("Peak memory in MB", max(row[1] for row in rows.values()), 60, at_most=True),
             target("Writes of the second scan", cluster.metric("lintel_report_writes_total"), 0, at_most=True),
@@ -289,21 +318,21 @@ def as_native(documents: list[dict[str, Any]]) -> str:
     return json.dumps({"apiVersion": "v1", "kind": "List", "items": native})
 
 
-def create(lintel: Path, inputs: Path, work: Path) -> bool:
+def create(lintel: Path, inputs: Inputs, work: Path) -> bool:
     """What admission adds to the creation of a Pod. It has no target."""
     with installed(lintel, work, "--set=features.policyReports.enabled=false") as cluster:
-        pod, cel = good_pod(inputs, cluster), in_cel(inputs)
+        pod, cel = good_pod(inputs, cluster), inputs.pod_security_cel
         privileged = dict(pod, spec=pod["spec"] | {"hostNetwork": True})
         parsed = json.loads(cluster.run("kubectl", "apply", "--dry-run=client", "-ojson", "-f-", text=cel))["items"]
         sets = {
             "No policy": "",
-            "lintel, patterns": (inputs / "bench/pss.yaml").read_text(),
+            "lintel, patterns": inputs.pod_security,
             "lintel, CEL": cel,
             "The API server's own CEL policies": as_native(parsed),
         }
 
         def is_denied() -> bool:
-            return bool(cluster.call("POST", "/api/v1/namespaces/default/pods?dryRun=All", privileged)["kind"] != "Pod")
+            return bool(cluster.dry_run(privileged)["kind"] != "Pod")
 
         rows = {}
         for name, policies in sets.items():

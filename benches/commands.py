@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from measure import ROUNDS, report, target
+from workload import Inputs
 
 PODS = 1000
 BUILD_SIZES = (500, 5000)
@@ -22,14 +23,15 @@ def timed(command: list[str], work: Path) -> tuple[list[float], str]:
     return [elapsed * 1e3, int((work / "peak").read_text()) * 1024 / 1e6], done.stdout
 
 
-def apply(lintel: Path, inputs: Path, work: Path) -> bool:
-    pod = json.loads((inputs / "corpus/admission/pod-compliant.json").read_text())["request"]["object"]
+def apply(lintel: Path, inputs: Inputs, work: Path) -> bool:
+    pod = inputs.review()["request"]["object"]
     pods = [copy.deepcopy(pod) for _ in range(PODS)]
     for number, each in enumerate(pods):
         each["metadata"]["name"] = f"pod-{number}"
     # As YAML, which is how manifests are kept. lintel writes it.
     (work / "pods.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": pods}))
-    arguments = ["apply", f"{inputs}/bench/pss.yaml", "--resource"]
+    (work / "policies.yaml").write_text(inputs.pod_security)
+    arguments = ["apply", f"{work}/policies.yaml", "--resource"]
     subprocess.run([lintel, *arguments, work / "pods.json", "-o", work / "pods.yaml"], check=True, capture_output=True)
 
     arguments.append(f"{work}/pods.yaml")
@@ -40,7 +42,7 @@ def apply(lintel: Path, inputs: Path, work: Path) -> bool:
     report({"lintel apply": ours[0], "kyverno apply": theirs[0]}, [f"{PODS:,} Pods, ms", "Peak memory, MB"])
     return all(
         [
-            target("Times faster than Kyverno", theirs[0][0] / ours[0][0], 40),
+            target("Times faster than Kyverno", theirs[0][0] / ours[0][0], 100),
             target("Times less memory", theirs[0][1] / ours[0][1], 3),
         ]
     )
@@ -113,7 +115,7 @@ def overlay_of(objects: int, root: Path) -> Path:
     return overlay
 
 
-def build(lintel: Path, _inputs: Path, work: Path) -> bool:
+def build(lintel: Path, _inputs: Inputs, work: Path) -> bool:
     rows = {}
     for size in BUILD_SIZES:
         arguments = ["build", str(overlay_of(size, work / f"tree-{size}"))]

@@ -11,7 +11,6 @@ import sys
 import threading
 import time
 import urllib.error
-import urllib.request
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,14 +18,14 @@ from pathlib import Path
 from typing import Any
 
 from commands import timed
-from measure import ROUNDS, free_address, report, target
-from webhook import HEADINGS, Load, Server, lintel_with, measure_all, policy
+from measure import DIRECT, ROUNDS, free_address, report, target
+from servers import HEADINGS, Load, Server, lintel_with, measure_all
+from workload import Inputs, policy, write
 
 LATENCY_SECONDS = 0.05
 IMAGES = 10
 CONCURRENT_PODS = 200
 APPLIED_PODS = 100
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class SlowRegistry(ThreadingHTTPServer):
@@ -127,19 +126,14 @@ def signature_policy(work: Path, uses_cache: bool = True) -> str:
     return policy("signed", "Pod", {"verifyImages": [entry | {"mutateDigest": True}]})
 
 
-def review_of(images: list[str], inputs: Path) -> dict[str, Any]:
+def review_of(images: list[str], inputs: Inputs) -> dict[str, Any]:
     """The compliant Pod's review, with one container for each image."""
-    review = json.loads((inputs / "corpus/admission/pod-compliant.json").read_text())
+    review = inputs.review()
     spec = review["request"]["object"]["spec"]
     spec.pop("initContainers", None)
     first = spec["containers"][0]
     spec["containers"] = [copy.deepcopy(first) | {"name": f"c{n}", "image": it} for n, it in enumerate(images)]
-    return dict(review)
-
-
-def write(review: dict[str, Any], file: Path) -> Path:
-    file.write_text(json.dumps(review, separators=(",", ":")))
-    return file
+    return review
 
 
 def milliseconds(server: Server, review: Path) -> float:
@@ -152,12 +146,7 @@ def milliseconds(server: Server, review: Path) -> float:
     return statistics.median(samples[1:])
 
 
-def verifications(probes: str) -> int:
-    page = DIRECT.open(f"http://{probes}/metrics").read().decode()
-    return sum(map(int, re.findall(r"(?m)^lintel_image_verifications_total\S* (\d+)", page)))
-
-
-def applied(lintel: Path, tags: list[str], inputs: Path, work: Path) -> dict[str, list[float]]:
+def applied(lintel: Path, tags: list[str], inputs: Inputs, work: Path) -> dict[str, list[float]]:
     pods = [review_of([tags[n % IMAGES]], inputs)["request"]["object"] for n in range(APPLIED_PODS)]
     for number, pod in enumerate(pods):
         pod["metadata"]["name"] = f"pod-{number}"
@@ -172,7 +161,7 @@ def applied(lintel: Path, tags: list[str], inputs: Path, work: Path) -> dict[str
     return {"lintel apply": ours[0], "kyverno apply": theirs[0]}
 
 
-def images(lintel: Path, inputs: Path, work: Path) -> bool:
+def images(lintel: Path, inputs: Inputs, work: Path) -> bool:
     with ExitStack() as stack:
         stack.enter_context(offline(work))
         registry, digests = stack.enter_context(signed_images(work))
@@ -181,22 +170,22 @@ def images(lintel: Path, inputs: Path, work: Path) -> bool:
             write(review_of(each, inputs), work / f"{name}.json")
             for name, each in [("one", tags[:1]), ("ten", tags), ("pinned", [f"{tags[0]}@{digests[0]}"])]
         )
-        probes, loopback = free_address(), "--allow-calls-to=127.0.0.0/8"
-        uncached = stack.enter_context(lintel_with(lintel, signature_policy(work, False), work, flag=loopback))
-        cached = stack.enter_context(lintel_with(lintel, signature_policy(work), work, probes, loopback))
-        ordinary = stack.enter_context(lintel_with(lintel, (inputs / "bench/pss.yaml").read_text(), work))
+        loopback = "--allow-calls-to=127.0.0.0/8"
+        uncached = stack.enter_context(lintel_with(lintel, signature_policy(work, False), work, loopback))
+        cached = stack.enter_context(lintel_with(lintel, signature_policy(work), work, loopback))
+        ordinary = stack.enter_context(lintel_with(lintel, inputs.pod_security, work))
 
         times = [milliseconds(uncached, review) for review in (one, ten)]
         burst = Load(cached, one, path="/mutate", requests=CONCURRENT_PODS, connections=CONCURRENT_PODS)
         if [status for status, _ in burst.send(work)] != ["200"] * CONCURRENT_PODS:
             sys.exit("not every Pod of the burst was answered")
-        joined = verifications(probes)
+        joined = cached.metric("lintel_image_verifications_total")
 
         registry.requests.clear()
         loads = {
             "Pod Security": Load(ordinary, pinned, requests=20_000),
             "Cached, validating": Load(cached, pinned, requests=20_000),
-            "Cached, mutating": Load(cached, pinned, path="/mutate", requests=20_000),
+            "Cached, mutating": Load(cached, pinned, path="/mutate", requests=20_000, is_patched=False),
         }
         rows, calls = measure_all(loads, work), len(registry.requests)
         peaks = {"With the image policy": [cached.megabytes()], "Without": [ordinary.megabytes()]}
