@@ -185,7 +185,7 @@ def images(lintel: Path, inputs: Inputs, work: Path) -> bool:
         loads = {
             "Pod Security": Load(ordinary, pinned, requests=20_000),
             "Cached, validating": Load(cached, pinned, requests=20_000),
-            "Cached, mutating": Load(cached, pinned, path="/mutate", requests=20_000, is_patched=False),
+            "Cached, mutating": Load(cached, pinned, path="/mutate", requests=20_000),
         }
         rows, calls = measure_all(loads, work), len(registry.requests)
         peaks = {"With the image policy": [cached.megabytes()], "Without": [ordinary.megabytes()]}

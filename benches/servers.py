@@ -56,7 +56,6 @@ class Load:
     requests: int = 10_000
     connections: int = 8
     flags: list[str] = field(default_factory=list)
-    is_patched: bool = True
 
     def send(self, work: Path) -> list[tuple[str, int]]:
         """The status and the microseconds of each request."""
@@ -71,8 +70,8 @@ class Load:
         answer = self.server.answer(self.review, self.path)
         if answer["allowed"] != self.is_allowed:
             sys.exit(f"{self.server.url} gave the wrong verdict on {self.review.name}")
-        if self.path == "/mutate" and self.is_patched != ("patch" in answer):
-            sys.exit(f"{self.server.url} gave {'no' if self.is_patched else 'a'} patch for {self.review.name}")
+        if self.path == "/mutate" and "patch" not in answer:
+            sys.exit(f"{self.server.url} gave no patch for {self.review.name}")
         before = self.server.cpu_seconds_when_idle()
         replies = self.send(work)
         cpu = self.server.cpu_seconds_when_idle() - before
