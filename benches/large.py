@@ -1,4 +1,7 @@
-"""A large cluster with every sort of policy at once: lintel's memory, its scans, and a restart."""
+"""A large cluster with every sort of policy at once: lintel's memory, its scans, and a restart.
+
+At full scale the control plane needs some 20 GB of memory, nearly all of it for the reports.
+"""
 
 import sys
 import time
@@ -12,8 +15,12 @@ from workload import Inputs, policy, renamed, together
 
 SCAN_PATIENCE_SECONDS = 3600
 MANAGED = r"configmaps|\w*policies|updaterequests"
-# The reports alone come close to etcd's default quota of 2 GiB.
-ETCD_SETTINGS = {"ETCD_QUOTA_BACKEND_BYTES": str(8 << 30)}
+CONTROL_PLANE_SETTINGS = {
+    # The reports and their earlier versions may pass etcd's default quota of 2 GiB.
+    "ETCD_QUOTA_BACKEND_BYTES": str(8 << 30),
+    # The API server caches up to 10 GB of reports, and Go would let its heap grow to twice that.
+    "GOMEMLIMIT": "14GiB",
+}
 
 
 class Stages:
@@ -52,6 +59,8 @@ def await_created(cluster: Cluster, count: int) -> None:
 
 def await_scan(cluster: Cluster, population: Population) -> None:
     def is_done() -> bool:
+        # lintel would wait for an API server that has run out of memory, and this would wait with it.
+        cluster.run("kubectl", "get", "--raw=/version")
         pods = cluster.metric("lintel_scanned_objects_total", '"Pod"')
         return pods >= population.pods and cluster.metric("lintel_queue_depth") == 0
 
@@ -81,7 +90,9 @@ def restart(cluster: Cluster, pod: dict[str, Any]) -> float:
 def large(lintel: Path, inputs: Inputs, work: Path, scale: float) -> bool:
     population = Population.at(scale)
     print(population)
-    with installed(lintel, work, "--set=features.policyReports.writesPerSecond=1000", **ETCD_SETTINGS) as cluster:
+    with installed(
+        lintel, work, "--set=features.policyReports.writesPerSecond=1000", **CONTROL_PLANE_SETTINGS
+    ) as cluster:
         pod, stages = good_pod(inputs, cluster), Stages(cluster)
         stages.end("An empty cluster")
         population.create(cluster, pod)
