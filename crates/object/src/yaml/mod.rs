@@ -1,10 +1,11 @@
 //! Parses YAML as `kubectl` does, and writes it as Go's libraries do. JSON is valid input.
 //!
-//! [`split`] cuts a stream into documents. Each document is first tried with the fast parser in
-//! `simple.rs`. If that declines, `scalars.rs` quotes the strings that serde would misread, and
-//! `serde_saphyr` parses the result. `locate.rs` finds the line of a field for messages, and
-//! `write.rs` turns a value back into YAML.
+//! [`split`] cuts a stream into documents. Each document is first tried with the fast parsers in
+//! `block.rs` and `simple.rs`. If they decline, `scalars.rs` quotes the strings that serde would
+//! misread, and `serde_saphyr` parses the result. `locate.rs` finds the line of a field for
+//! messages, and `write.rs` turns a value back into YAML.
 
+mod block;
 mod locate;
 mod scalars;
 mod simple;
@@ -119,7 +120,7 @@ impl Document<'_> {
         duplicates: DuplicateKeys,
         booleans: Booleans,
     ) -> Result<Value, SyntaxError> {
-        match simple::parse(self.text) {
+        match block::parse(self.text).or_else(|| simple::parse(self.text)) {
             Some(value) => Ok(value),
             None => self.parse_with_serde(duplicates, booleans),
         }

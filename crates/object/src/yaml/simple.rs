@@ -1,13 +1,14 @@
 //! A fast path that builds the value of an ordinary document directly from the parser's events.
 //!
-//! Going through serde doubles the parsing time, and `lintel apply` spends most of its time parsing
-//! YAML.
+//! Going through serde doubles the parsing time.
+
+use std::borrow::Cow;
 
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
 /// Deeper documents are left to the full parser.
-const MAX_SIMPLE_DEPTH: usize = 64;
+pub const MAX_SIMPLE_DEPTH: usize = 64;
 
 /// Returns `None` if the document needs the full parser: it has an error, an anchor, a tag, a
 /// duplicate key, or a scalar such as `0644` or `yes` whose type depends on the options.
@@ -36,13 +37,8 @@ fn read_node<'a>(
     let depth_left = depth_left.checked_sub(1)?;
     // In each pattern, `0` means no anchor and `None` means no tag.
     match first {
-        Event::Scalar(text, style, 0, None) => {
-            if style != ScalarStyle::Plain || is_always_string(&text) {
-                Some(text.into())
-            } else {
-                parse_keyword_or_integer(&text)
-            }
-        }
+        Event::Scalar(text, ScalarStyle::Plain, 0, None) => plain_scalar(text),
+        Event::Scalar(text, _, 0, None) => Some(text.into()),
         Event::SequenceStart(_, 0, None) => {
             let mut items = Vec::new();
             loop {
@@ -70,6 +66,15 @@ fn read_node<'a>(
     }
 }
 
+/// Returns `None` if the type of an unquoted scalar depends on the options.
+pub fn plain_scalar(text: Cow<str>) -> Option<Value> {
+    if is_always_string(&text) {
+        Some(text.into())
+    } else {
+        parse_keyword_or_integer(&text)
+    }
+}
+
 /// Parses the nulls, booleans and unsigned integers that mean the same in every version of YAML.
 fn parse_keyword_or_integer(text: &str) -> Option<Value> {
     match text {
@@ -84,7 +89,7 @@ fn parse_keyword_or_integer(text: &str) -> Option<Value> {
 }
 
 /// Whether an unquoted scalar is a string in every version of YAML.
-fn is_always_string(text: &str) -> bool {
+pub fn is_always_string(text: &str) -> bool {
     const KEYWORDS: [&str; 16] = [
         "", "~", "<<", "null", "true", "false", "y", "n", "yes", "no", "on", "off", "inf",
         "infinity", "nan", "=",

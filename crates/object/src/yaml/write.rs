@@ -48,7 +48,11 @@ impl Writer {
 
     fn push(&mut self, text: &str) {
         self.text.push_str(text);
-        self.column += text.chars().count();
+        self.column += if text.is_ascii() {
+            text.len()
+        } else {
+            text.chars().count()
+        };
     }
 
     fn break_line(&mut self) {
@@ -64,7 +68,8 @@ impl Writer {
 
     fn start_line(&mut self, indent: usize) {
         self.end_line();
-        self.push(&" ".repeat(indent));
+        self.text.extend(std::iter::repeat_n(' ', indent));
+        self.column += indent;
     }
 
     /// Writes from the current position. Further lines start at `indent`.
@@ -115,8 +120,9 @@ impl Writer {
     /// Writes a string in the style that Go chooses for it. `indent` is the indentation of
     /// continuation lines. It is `None` for a key, which must stay on one line.
     fn write_string(&mut self, text: &str, indent: Option<usize>) {
-        let has_escapes = text.chars().any(|c| c != '\n' && needs_escape(c));
-        let is_multiline = text.contains('\n');
+        let is_unusual = !is_printable_ascii(text.as_bytes());
+        let has_escapes = is_unusual && text.chars().any(|c| c != '\n' && needs_escape(c));
+        let is_multiline = is_unusual && text.contains('\n');
 
         if let Some(indent) = indent
             && is_multiline
@@ -137,21 +143,15 @@ impl Writer {
     }
 
     fn write_folded(&mut self, text: &str, indent: Option<usize>) {
-        let mut words = text.split(' ');
-        let mut previous = words.next().unwrap_or_default();
-        self.push(previous);
-        for word in words {
-            // A line break reads back as one space, so a run of spaces cannot be folded.
-            let is_single_space = !previous.is_empty() && !word.is_empty();
-            let should_fold =
-                self.style == Style::V2 && self.column > FOLD_COLUMN && is_single_space;
-            match indent {
-                Some(indent) if should_fold => self.start_line(indent),
-                _ => self.push(" "),
+        let mut rest = text;
+        if let (Style::V2, Some(indent)) = (self.style, indent) {
+            while let Some((line, next)) = fold(rest, self.column) {
+                self.push(line);
+                self.start_line(indent);
+                rest = next;
             }
-            self.push(word);
-            previous = word;
         }
+        self.push(rest);
     }
 
     fn write_block_literal(&mut self, text: &str, indent: usize) {
@@ -190,6 +190,20 @@ impl Writer {
     }
 }
 
+/// Splits `text`, which starts at `column`, at its first single space past [`FOLD_COLUMN`].
+fn fold(text: &str, column: usize) -> Option<(&str, &str)> {
+    let fitting_chars = (FOLD_COLUMN + 1).saturating_sub(column);
+    let start = match text.get(..fitting_chars) {
+        Some(fitting) if fitting.is_ascii() => fitting_chars,
+        _ => text.char_indices().nth(fitting_chars)?.0,
+    };
+    // A line break reads back as one space, so a run of spaces cannot be folded.
+    let is_in_word = |index| text.as_bytes().get(index).is_some_and(|byte| *byte != b' ');
+    let space = (start.max(1)..text.len())
+        .find(|index| !is_in_word(*index) && is_in_word(index - 1) && is_in_word(index + 1))?;
+    Some((text.get(..space)?, text.get(space + 1..)?))
+}
+
 /// A part of a key, for sorting. The order of the variants is the sort order.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum KeyPart {
@@ -201,7 +215,7 @@ enum KeyPart {
 /// Returns the sort key for a map key. Go sorts symbols before numbers before letters, and `a9`
 /// before `a10`.
 fn natural_order(key: &str) -> Vec<KeyPart> {
-    let mut parts = Vec::new();
+    let mut parts = Vec::with_capacity(key.len());
     for c in key.chars() {
         match (c.to_digit(10).map(u64::from), parts.last_mut()) {
             (Some(digit), Some(KeyPart::Number { value, digits })) => {
@@ -224,17 +238,25 @@ fn needs_escape(c: char) -> bool {
         )
 }
 
+/// Whether the bytes are all printable ASCII. It does not stop early, so that it is vectorized.
+fn is_printable_ascii(bytes: &[u8]) -> bool {
+    let is_printable = |byte: &u8| (b' '..=b'~').contains(byte);
+    bytes
+        .iter()
+        .fold(true, |all, byte| all & is_printable(byte))
+}
+
 /// Whether YAML's syntax allows `text` without quotes.
 fn can_be_plain(text: &str) -> bool {
-    let padded = format!(" {text} ");
     let starts_with_indicator = text.starts_with(|c| " #,[]{}&*!|>'\"%@`".contains(c))
-        || [" - ", " ? ", " ---", " ..."]
+        || matches!(text, "-" | "?")
+        || ["- ", "? ", "---", "..."]
             .iter()
-            .any(|start| padded.starts_with(start));
+            .any(|start| text.starts_with(start));
     !(starts_with_indicator
-        || text.ends_with(' ')
-        || padded.contains(": ")
-        || padded.contains(" #"))
+        || text.ends_with([' ', ':'])
+        || text.contains(": ")
+        || text.contains(" #"))
 }
 
 /// Whether `text` without quotes would be parsed as a null, boolean, number or timestamp.
@@ -243,11 +265,16 @@ fn reads_as_other_type(text: &str) -> bool {
         "", "~", "null", "y", "n", "yes", "no", "on", "off", "true", "false", ".inf", "+.inf",
         "-.inf", ".nan", "<<",
     ];
-    let unsigned = text
-        .strip_prefix(['+', '-'])
-        .unwrap_or(text)
-        .replace('_', "")
-        .to_lowercase();
+    if KEYWORDS.iter().any(|word| text.eq_ignore_ascii_case(word)) {
+        return true;
+    }
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let digits = unsigned.trim_start_matches('_');
+    if !digits.starts_with(|c: char| c.is_ascii_digit() || c == '.') {
+        return false;
+    }
+
+    let unsigned = unsigned.replace('_', "").to_lowercase();
     let in_radix = |prefix, radix| {
         unsigned
             .strip_prefix(prefix)
@@ -265,9 +292,7 @@ fn reads_as_other_type(text: &str) -> bool {
         && text
             .get(10..)
             .is_some_and(|time| time.is_empty() || time.starts_with(['T', 't', ' ']));
-    KEYWORDS.iter().any(|word| text.eq_ignore_ascii_case(word))
-        || unsigned.starts_with(|c: char| c.is_ascii_digit() || c == '.')
-            && (is_number || is_base_60 || is_date)
+    is_number || is_base_60 || is_date
 }
 
 #[cfg(test)]
