@@ -137,11 +137,10 @@ impl Cluster {
             kind: format!("{}/status", object.kind()),
             ..ObjectId::from_object(object)
         };
-        let patch = json!({
-            "metadata": {"resourceVersion": object.resource_version()},
-            "status": status,
-        });
-        self.merge_patch(&id, &patch).await
+        // `json!` would copy the status, which can take many megabytes.
+        let metadata = json!({"resourceVersion": object.resource_version()});
+        let patch = format!(r#"{{"metadata":{metadata},"status":{status}}}"#);
+        self.merge_patch_as(FIELD_MANAGER, &id, patch).await
     }
 
     /// Merges into an object's metadata. lintel's webhook runs no policy on this write.
@@ -158,7 +157,7 @@ impl Cluster {
         &self,
         manager: &str,
         id: &ObjectId,
-        patch: &Value,
+        patch: impl ToString,
     ) -> Result<Value, Error> {
         let url = format!("{}?fieldManager={manager}", self.object_path(id).await?);
         self.send(Method::PATCH, &url, MERGE_PATCH, patch).await
@@ -219,7 +218,7 @@ impl Cluster {
         method: Method,
         url: &str,
         media_type: &str,
-        body: &Value,
+        body: impl ToString,
     ) -> Result<Value, Error> {
         let payload = Some((media_type, body.to_string()));
         self.request_json(method, url, JSON, payload, MAX_ANSWER)

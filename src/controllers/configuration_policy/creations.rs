@@ -8,7 +8,7 @@ use lintel_compare::compliance::CREATED_BY;
 use lintel_engine::model::ocm::{ConfigurationPolicy, Pruning};
 use lintel_engine::ocm::write::{PendingWrite, Write};
 use lintel_object::Fields;
-use serde_json::json;
+use serde_json::Value;
 
 use super::{ConfigurationController, Error, PolicyState, decide};
 use crate::k8s;
@@ -48,8 +48,8 @@ impl ConfigurationController {
 
         if has_creations {
             let related = state.report.related_objects(policy, &state.stored);
-            self.write_status(state, &json!({"relatedObjects": related}))
-                .await?;
+            let status = Value::from_iter([("relatedObjects", related)]);
+            self.write_status(state, &status).await?;
         }
         Ok(())
     }

@@ -33,7 +33,8 @@ pub struct Dependencies {
 
 #[derive(Default)]
 struct Index {
-    readers: BTreeMap<ObjectId, BTreeSet<PolicyId>>,
+    /// Most objects have one reader, for which a set would take a kilobyte.
+    readers: BTreeMap<ObjectId, Vec<PolicyId>>,
     by_policy: HashMap<PolicyId, BTreeSet<ObjectId>>,
     /// The changed objects that each policy has yet to evaluate, with their latest versions. An ID
     /// without a name means that the kind is no longer served.
@@ -67,10 +68,10 @@ impl Index {
     fn add(&mut self, policy: &PolicyId, dependency: &ObjectId) {
         let dependencies = self.by_policy.entry(policy.clone()).or_default();
         if dependencies.insert(dependency.clone()) {
-            self.readers
-                .entry(dependency.clone())
-                .or_default()
-                .insert(policy.clone());
+            let readers = self.readers.entry(dependency.clone());
+            readers
+                .or_insert_with(|| Vec::with_capacity(1))
+                .push(policy.clone());
         }
     }
 
@@ -78,7 +79,7 @@ impl Index {
         let mut dependencies = self.by_policy.remove(policy).unwrap_or_default();
         for unneeded in dependencies.extract_if(.., |dependency| !needed.contains(dependency)) {
             if let Some(readers) = self.readers.get_mut(&unneeded) {
-                readers.remove(policy);
+                readers.retain(|reader| reader != policy);
                 if readers.is_empty() {
                     self.readers.remove(&unneeded);
                 }

@@ -31,7 +31,7 @@ use std::time::Duration;
 
 use lintel_engine::model::ocm::ConfigurationPolicy;
 use lintel_engine::model::{Policy, PolicyId};
-use lintel_engine::ocm::{Options, Planner, Report};
+use lintel_engine::ocm::{Options, Planner, Report, related_digest};
 use lintel_expr::EvalContext;
 use lintel_object::{Fields, ObjectId};
 use serde_json::{Value, json};
@@ -129,8 +129,9 @@ struct PolicyState {
     /// The version that is being evaluated.
     loaded: LoadedPolicy,
     /// The policy's document, with its status as last read or written. It is null until the first
-    /// read.
+    /// read. `relatedObjects` takes 3 kB for each object, so only its digest is kept.
     stored: Value,
+    related_digest: u64,
     report: Report,
     schedule: Schedule,
     /// Whether the report may have changes that the status lacks.
@@ -142,6 +143,7 @@ impl PolicyState {
         Self {
             loaded,
             stored: Value::Null,
+            related_digest: 0,
             report: Report::default(),
             schedule: Schedule::default(),
             needs_publishing: false,
@@ -308,7 +310,7 @@ impl ConfigurationController {
                 state.report = Report::from_status(&stored);
             }
             state.loaded = latest;
-            state.stored = stored;
+            self.set_stored(state, stored);
             self.update_metrics(state);
         }
 
@@ -334,6 +336,13 @@ impl ConfigurationController {
                 self.evaluate_and_publish(state, &policy).await
             }
         }
+    }
+
+    fn set_stored(&self, state: &mut PolicyState, mut stored: Value) {
+        self.shared_objects.update(state.id(), &stored);
+        state.related_digest = related_digest(stored.at(&["status"]));
+        stored.remove_at(&["status"], "relatedObjects");
+        state.stored = stored;
     }
 
     async fn evaluate_and_publish(

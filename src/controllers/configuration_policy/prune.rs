@@ -44,12 +44,13 @@ impl ConfigurationController {
         else {
             return Ok(());
         };
-        state.stored = self
+        let patched = self
             .context
             .cluster
             .patch_bypassing_policies(&ObjectId::from_object(&live), desired.metadata_patch(&live))
             .await
             .map_err(Error::PatchFinalizer)?;
+        self.set_stored(state, patched);
         Ok(())
     }
 

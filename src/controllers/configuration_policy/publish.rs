@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use lintel_engine::model::ocm::{ConfigurationPolicy, Interval};
-use lintel_engine::ocm::{Part, RetryClass, StatusUpdate};
+use lintel_engine::ocm::{Part, PreviousStatus, RetryClass, StatusUpdate};
 use lintel_object::Fields;
 use serde_json::Value;
 
@@ -31,12 +31,6 @@ impl ConfigurationController {
     ) -> Result<(), Error> {
         let metrics = &self.context.metrics.configuration_policies;
         let name = state.id().qualified_name();
-        let updates = LiveReads::new(self, state.id().clone(), Watching::Never)
-            .resolve(|cx| {
-                self.planner(policy, cx)
-                    .status_updates(&state.report, &state.stored)
-            })
-            .await;
         for (id, diff) in state.report.diffs_to_log() {
             tracing::info!(policy = name, object = %id, "Logging the diff:\n{diff}");
         }
@@ -47,15 +41,28 @@ impl ConfigurationController {
             schedule::interval(&state.stored, policy),
             Interval::Every(_)
         );
-        for update in updates
-            .iter()
-            .filter(|update| update.has_changes || is_periodic)
-        {
-            if let Err(error) = self.store_update(state, update).await {
+        let cx = self.context.eval_context();
+        let planner = self.planner(policy, &cx);
+        // Each status can take 15 MB, so it is built only when the one before it has been written.
+        for step in planner.status_steps(&state.report, &state.stored) {
+            let previous = PreviousStatus {
+                status: state.stored.at(&["status"]),
+                related_digest: state.related_digest,
+            };
+            let mut update = LiveReads::new(self, state.id().clone(), Watching::Never)
+                .resolve(|cx| {
+                    let planner = self.planner(policy, cx);
+                    planner.status_update(&state.report, &state.stored, previous, &step)
+                })
+                .await;
+            if !update.has_changes && !is_periodic {
+                continue;
+            }
+            if let Err(error) = self.store_update(state, &mut update).await {
                 metrics.count_error(&state.stored, "status-update-failed");
                 return Err(Error::WriteStatus(error));
             }
-            self.report_update(&name, state, update);
+            self.report_update(&name, state, &update);
         }
 
         for (_, class, _) in state.report.errors() {
@@ -71,11 +78,14 @@ impl ConfigurationController {
     async fn store_update(
         &self,
         state: &mut PolicyState,
-        update: &StatusUpdate,
+        update: &mut StatusUpdate,
     ) -> Result<(), k8s::Error> {
-        let mut status = update.status.clone();
         if !state.loaded.is_stored() {
-            state.stored.map_mut(&[]).insert("status".into(), status);
+            let mut stored = state.stored.take();
+            stored
+                .map_mut(&[])
+                .insert("status".into(), update.status.clone());
+            self.set_stored(state, stored);
             return Ok(());
         }
 
@@ -85,11 +95,12 @@ impl ConfigurationController {
             self.context.cluster.create(&event).await?;
         }
         // A merge patch removes a field only if it is null.
-        status
+        update
+            .status
             .map_mut(&[])
             .entry("relatedObjects")
             .or_insert(Value::Null);
-        self.write_status(state, &status).await
+        self.write_status(state, &update.status).await
     }
 
     /// Merges into the policy's status. After a conflict it tries once more, if the live policy is
@@ -100,13 +111,14 @@ impl ConfigurationController {
         status: &Value,
     ) -> Result<(), k8s::Error> {
         let cluster = &self.context.cluster;
-        state.stored = match cluster.merge_patch_status(&state.stored, status).await {
+        let stored = match cluster.merge_patch_status(&state.stored, status).await {
             Err(conflict) if conflict.is_conflict() => {
                 let live = self.read_policy(&state.loaded).await?.ok_or(conflict)?;
                 cluster.merge_patch_status(&live, status).await?
             }
             result => result?,
         };
+        self.set_stored(state, stored);
         Ok(())
     }
 
@@ -162,6 +174,5 @@ impl ConfigurationController {
             .metrics
             .configuration_policies
             .set_state(&state.loaded.policy, compliance);
-        self.shared_objects.update(state.id(), &state.stored);
     }
 }

@@ -39,4 +39,4 @@ pub use self::part::Part;
 pub use self::plan::{Options, Plan, Planner};
 pub use self::related::NO_NAME;
 pub use self::report::Report;
-pub use self::status::StatusUpdate;
+pub use self::status::{PreviousStatus, StatusUpdate, related_digest};

@@ -21,8 +21,9 @@ pub struct Report {
     /// The policy's templates. Raw text is rendered again only when the whole policy is planned.
     pub(super) templates: Arc<[ObjectTemplate]>,
     pub(super) entries: BTreeMap<Part, Entry>,
-    /// For each lookup, the parts whose entries depend on it.
-    readers: BTreeMap<Lookup, BTreeSet<Part>>,
+    /// Each lookup with each part whose entry depends on it. Most have one part, for which a set of
+    /// its own would take a kilobyte.
+    readers: BTreeSet<(Lookup, Part)>,
     pub(super) related: RelatedObjects,
 }
 
@@ -56,33 +57,31 @@ impl Report {
         let Some(entry) = self.entries.remove(part) else {
             return;
         };
-        for lookup in &entry.reads {
-            if let Some(readers) = self.readers.get_mut(lookup) {
-                readers.remove(part);
-                if readers.is_empty() {
-                    self.readers.remove(lookup);
-                }
-            }
+        for lookup in entry.reads {
+            self.readers.remove(&(lookup, part.clone()));
         }
     }
 
     fn insert_entry(&mut self, part: Part, entry: Entry) {
         for lookup in &entry.reads {
-            let readers = self.readers.entry(lookup.clone()).or_default();
-            readers.insert(part.clone());
+            self.readers.insert((lookup.clone(), part.clone()));
         }
         self.related.update(&entry.state);
         self.entries.insert(part, entry);
     }
 
-    /// The objects and lists that the results depend on, which the caller should watch.
+    /// The objects and lists that the results depend on, which the caller should watch. One that
+    /// several parts depend on is repeated.
     pub fn watched_lookups(&self) -> impl Iterator<Item = &Lookup> {
-        self.readers.keys().filter(|lookup| {
-            matches!(
-                lookup,
-                Lookup::Object(_) | Lookup::List { .. } | Lookup::EncryptionKey(_)
-            )
-        })
+        self.readers
+            .iter()
+            .map(|(lookup, _)| lookup)
+            .filter(|lookup| {
+                matches!(
+                    lookup,
+                    Lookup::Object(_) | Lookup::List { .. } | Lookup::EncryptionKey(_)
+                )
+            })
     }
 
     /// The parts to plan again after an object was created, updated or deleted. None of them
@@ -90,10 +89,8 @@ impl Report {
     pub fn affected_parts(&self, changed: &ObjectId) -> Vec<Part> {
         let mut parts = BTreeSet::new();
         for lookup in lookups_that_include(changed) {
-            let Some(readers) = self.readers.get(&lookup) else {
-                continue;
-            };
-            for part in readers {
+            let onward = self.readers.range((lookup.clone(), Part::POLICY)..);
+            for (_, part) in onward.take_while(|(read, _)| *read == lookup) {
                 let entry = self.entries.get(part);
                 if entry.is_some_and(|entry| entry.child_list.as_ref() == Some(&lookup)) {
                     parts.insert(part.child(&changed.name));

@@ -1,7 +1,7 @@
 //! Turns a report into a ConfigurationPolicy's `status`, in upstream's format.
 
 use lintel_expr::lookup::Need;
-use lintel_object::Fields;
+use lintel_object::{Fields, digest};
 use serde_json::{Value, json};
 
 use super::events::{compliance_message, truncate};
@@ -42,24 +42,51 @@ impl Report {
     }
 }
 
+/// The `compliancyDetails` of one status that is to be written.
+pub struct StatusStep(Details);
+
+/// The status that an update replaces.
+#[derive(Clone, Copy)]
+pub struct PreviousStatus<'a> {
+    /// Its `relatedObjects` are not read, so the caller need not keep that long list.
+    pub status: &'a Value,
+    /// From [`related_digest`].
+    pub related_digest: u64,
+}
+
+/// A hash of the `relatedObjects` of a status.
+pub fn related_digest(status: &Value) -> u64 {
+    digest(status.get("relatedObjects"))
+}
+
 impl Planner<'_> {
-    /// Returns the statuses to write, in order, to the policy's stored `document`. There is more
-    /// than one after enforcement, which reports the violation before the result of the write.
+    /// Returns all the updates of [`Self::status_steps`], as if each had been written.
     pub fn status_updates(
         self,
         report: &Report,
         document: &Value,
     ) -> Result<Vec<StatusUpdate>, Need> {
-        let stored_details = document.list(&["status", "compliancyDetails"]);
         let mut updates: Vec<StatusUpdate> = Vec::new();
-        for details in self.details_by_step(report, stored_details) {
-            let previous = match updates.last() {
+        for step in self.status_steps(report, document) {
+            let status = match updates.last() {
                 Some(update) => &update.status,
                 None => document.at(&["status"]),
             };
-            updates.push(self.build_update(report, document, previous, details)?);
+            let previous = PreviousStatus {
+                status,
+                related_digest: related_digest(status),
+            };
+            updates.push(self.status_update(report, document, previous, &step)?);
         }
         Ok(updates)
+    }
+
+    /// Returns the statuses to write, in order, to the policy's stored `document`. There is more
+    /// than one after enforcement, which reports the violation before the result of the write.
+    pub fn status_steps(self, report: &Report, document: &Value) -> Vec<StatusStep> {
+        let stored_details = document.list(&["status", "compliancyDetails"]);
+        let steps = self.details_by_step(report, stored_details);
+        steps.into_iter().map(StatusStep).collect()
     }
 
     /// Returns the `compliancyDetails` of each status to write, without timestamps.
@@ -136,14 +163,19 @@ impl Planner<'_> {
         json!({"Compliant": state, "Validity": {}, "conditions": [fields]})
     }
 
-    /// Builds the whole status around `details`. `previous` is the status that it replaces.
-    fn build_update(
+    /// Builds the whole status for one step.
+    pub fn status_update(
         self,
         report: &Report,
         document: &Value,
-        previous: &Value,
-        mut details: Details,
+        previous: PreviousStatus,
+        step: &StatusStep,
     ) -> Result<StatusUpdate, Need> {
+        let PreviousStatus {
+            status: previous,
+            related_digest: previous_related,
+        } = previous;
+        let mut details = step.0.clone();
         let now = self.cx.now;
         let timestamp = format!("{now:.0}");
         let previous_details = previous.list(&["compliancyDetails"]);
@@ -187,7 +219,7 @@ impl Planner<'_> {
         Ok(StatusUpdate {
             has_changes: is_event_due
                 || has_changed(&status, "history")
-                || has_changed(&status, "relatedObjects"),
+                || related_digest(&status) != previous_related,
             status,
             event: is_event_due.then_some(message),
             unrecorded_count: related.unrecorded_count,
