@@ -96,13 +96,21 @@ impl PolicyStore {
     }
 
     async fn refresh_policies(&mut self, features: &Features) -> (Vec<Stored>, Positions) {
-        let mut policies = Vec::new();
-        let mut positions = Positions::new();
-        for watch in &self.policy_watches {
-            let (objects, version) = watch.store.objects_and_version();
-            let position = block_in_place(|| Position::new(&objects, version));
-            positions.insert(watch.name.clone(), position);
+        let watches = self.policy_watches.iter();
+        let lists: Vec<_> = watches
+            .clone()
+            .map(|watch| watch.store.objects_and_version())
+            .collect();
+        // One call for all. Each call may start a thread, and each thread holds megabytes.
+        let positions = block_in_place(|| {
+            let named = watches.zip(&lists).map(|(watch, (objects, version))| {
+                (watch.name.clone(), Position::new(objects, *version))
+            });
+            named.collect()
+        });
 
+        let mut policies = Vec::new();
+        for (objects, version) in lists {
             for object in objects {
                 let stored = match self.policies_by_uid.remove(object.uid()) {
                     Some(cached) if Arc::ptr_eq(&cached.object, &object) => cached,

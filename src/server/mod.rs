@@ -35,6 +35,7 @@ use crate::{controllers, tls, webhook_config};
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long shutdown waits to remove the webhook configurations, as the API server may be down.
 const UNREGISTER_TIMEOUT: Duration = Duration::from_secs(5);
+const RELEASE_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Runs the server until SIGTERM or SIGINT.
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
@@ -57,6 +58,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         metrics.clone(),
         ready.clone(),
     ));
+    tokio::spawn(release_free_memory());
     let server = tokio::select! {
         server = startup::start(&arguments, &identity, &metrics, metrics_tls, &ready) => server?,
         () = &mut signalled => return Ok(()),
@@ -108,6 +110,15 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         traces.finish();
     }
     result
+}
+
+/// The allocator returns free memory to the system only while it is busy. An idle replica would
+/// keep what its last scan took.
+async fn release_free_memory() {
+    loop {
+        tokio::time::sleep(RELEASE_INTERVAL).await;
+        mimalloc::collect(true);
+    }
 }
 
 /// Installs the signal handlers now, and returns a future that completes at the first signal.
