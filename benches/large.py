@@ -1,7 +1,4 @@
-"""A large cluster with every sort of policy at once: lintel's memory, its scans, and a restart.
-
-At full scale the control plane needs some 20 GB of memory, nearly all of it for the reports.
-"""
+"""A large cluster with every sort of policy at once: lintel's memory, its scans, and a restart."""
 
 import sys
 import time
@@ -18,8 +15,8 @@ MANAGED = r"configmaps|\w*policies|updaterequests"
 CONTROL_PLANE_SETTINGS = {
     # The reports and their earlier versions may pass etcd's default quota of 2 GiB.
     "ETCD_QUOTA_BACKEND_BYTES": str(8 << 30),
-    # The API server caches up to 10 GB of reports, and Go would let its heap grow to twice that.
-    "GOMEMLIMIT": "14GiB",
+    # With its cache of the reports, the API server would take over 20 GB.
+    "WATCH_CACHE": "false",
 }
 
 
