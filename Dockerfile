@@ -19,6 +19,7 @@ COPY policies policies
 COPY charts/lintel charts/lintel
 COPY crates crates
 COPY src src
+COPY build.rs code-layout.ld ./
 RUN cargo build --release --locked
 COPY scripts/image-root scripts/
 RUN scripts/image-root target/release/lintel /image
