@@ -124,12 +124,12 @@ fn add_violations(denial: &mut String, findings: &[&Finding]) {
             continue;
         }
         let policy = finding.policy.id.name();
-        sections += &match finding.policy.semantics().denial_style {
-            DenialStyle::ByRule => format!("{policy}/{}:\n", finding.rule.name),
-            DenialStyle::ByPolicy => format!("{policy}:\n"),
-        };
-        for reason in reasons.iter() {
-            sections += &format!("  - {reason}\n");
+        match finding.policy.semantics().denial_style {
+            DenialStyle::ByRule => sections.extend([policy, "/", &finding.rule.name, ":\n"]),
+            DenialStyle::ByPolicy => sections.extend([policy, ":\n"]),
+        }
+        for reason in &reasons {
+            sections.extend(["  - ", reason, "\n"]);
         }
     }
     if sections.is_empty() {
@@ -138,7 +138,7 @@ fn add_violations(denial: &mut String, findings: &[&Finding]) {
     if !denial.ends_with('\n') {
         denial.push('\n');
     }
-    *denial += &format!("\nwhat to change\n\n{sections}");
+    denial.extend(["\nwhat to change\n\n", &sections]);
 }
 
 /// Returns the warnings for a finding that does not block the request.

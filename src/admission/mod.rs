@@ -36,6 +36,7 @@ use std::sync::Arc;
 
 use tokio::sync::{Semaphore, watch};
 
+use self::limits::body::BodyBudget;
 use self::limits::lag::Lag;
 use self::policy_sync::SyncedPaths;
 use self::policy_validation::Quota;
@@ -71,6 +72,7 @@ pub struct Webhook {
     /// `None` unless tracing is on.
     tracer: Option<Tracer>,
     deferred_audits: Arc<Semaphore>,
+    bodies: BodyBudget,
     quota: Quota,
     lag: Lag,
     synced_paths: SyncedPaths,
@@ -92,6 +94,7 @@ impl Webhook {
             services,
             metrics,
             tracer: None,
+            bodies: BodyBudget::new(),
             deferred_audits: Semaphore::new(MAX_DEFERRED_AUDITS as usize).into(),
             lag: Lag::start_measuring(),
             synced_paths: SyncedPaths::default(),

@@ -5,7 +5,8 @@ use std::fmt::Display;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use json_patch::Patch;
 use lintel_object::json::ParseError;
-use lintel_object::{Fields, MAX_DEPTH, json};
+use lintel_object::review::{self, ChooseDetail};
+use lintel_object::{Fields, MAX_DEPTH};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -18,6 +19,8 @@ const MAX_WARNING_CHARS: usize = 1024;
 const SUMMARY_WARNING_CHARS: usize = 40;
 /// A denial is also written to the API server's audit log, so its size is limited.
 const MAX_DENIAL_BYTES: usize = 256 << 10;
+/// Room for a reply without its denial, patch and warnings.
+const ENVELOPE_BYTES: usize = 256;
 
 /// A limit of lintel's that a valid review can exceed.
 #[derive(Clone, Copy)]
@@ -64,9 +67,10 @@ impl DecodeError {
     }
 }
 
-/// Parses an AdmissionReview, and returns its `request`.
-pub fn decode(body: &[u8]) -> Result<Value, DecodeError> {
-    let mut review = json::parse(body).map_err(|error| match error {
+/// Parses an AdmissionReview, and returns its `request`. `choose` says how much of its objects is
+/// needed.
+pub fn decode(body: &[u8], choose: ChooseDetail) -> Result<Value, DecodeError> {
+    let mut review = review::parse(body, choose).map_err(|error| match error {
         ParseError::TooDeep => DecodeError::over_limit(Limit::Depth, body),
         ParseError::Malformed(error) => DecodeError::malformed(error),
     })?;
@@ -180,7 +184,12 @@ impl Reply {
             status: "Failure",
             message: truncate(denial, MAX_DENIAL_BYTES),
         });
-        serde_json::to_vec(&Review {
+        let text_bytes = status
+            .as_ref()
+            .map(|status| status.message)
+            .or(patch.as_deref())
+            .map_or(0, str::len);
+        let review = Review {
             api_version: API_VERSION,
             kind: KIND,
             response: Response {
@@ -191,7 +200,11 @@ impl Reply {
                 patch_type: patch.is_some().then_some("JSONPatch"),
                 patch,
             },
-        })
+        };
+        // The eighth is for escapes.
+        let mut encoded = Vec::with_capacity(ENVELOPE_BYTES + text_bytes + text_bytes / 8);
+        serde_json::to_writer(&mut encoded, &review)?;
+        Ok(encoded)
     }
 }
 

@@ -3,30 +3,26 @@
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use axum::Router;
-use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get, post};
 use axum_server::Handle;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::RustlsConfig;
-use http::{StatusCode, Uri, header};
+use futures::FutureExt;
+use http::{HeaderValue, StatusCode, Uri, header};
 use hyper_util::rt::TokioTimer;
 use lintel_engine::model::{FailurePolicy, Phase};
 use lintel_object::go::duration;
-use tower::ServiceBuilder;
-use tower_http::catch_panic::CatchPanicLayer;
-use tower_http::timeout::TimeoutLayer;
-use tower_http::trace::TraceLayer;
 
 use super::handler::{Handler, PolicyFilter, Route};
-use super::limits::body::{BodyBudget, BufferedBody};
+use super::limits::body::BufferedBody;
 use super::refusal::Refusal;
 use super::{Webhook, policy_sync};
 use crate::lookups::Busy;
@@ -139,23 +135,13 @@ fn review_router(webhook: Arc<Webhook>) -> Router {
             .route(&path, endpoint(handler))
             .route(&prefixed_path, endpoint(handler));
     }
-
-    let body_state = (BodyBudget::new(), webhook.metrics.clone());
-    let layers = ServiceBuilder::new()
-        .map_future(|response| RequestScope::default().run(response))
-        // A line at the start of a request could not name it, as its body has not been read yet.
-        .layer(TraceLayer::new_for_http().on_request(()).on_eos(()))
-        .layer(CatchPanicLayer::new())
-        .layer(TimeoutLayer::with_status_code(
-            StatusCode::REQUEST_TIMEOUT,
-            MAX_TIMEOUT,
-        ))
-        .layer(middleware::from_fn_with_state(body_state, read_body));
-    router.route_layer(layers).with_state(webhook)
+    router.with_state(webhook)
 }
 
 fn endpoint(handler: Handler) -> MethodRouter<Arc<Webhook>> {
-    post(move |state, request| handle_review(state, handler, request))
+    post(move |State(webhook), request| {
+        RequestScope::default().run(handle_review(webhook, handler, request))
+    })
 }
 
 /// Returns the paths that evaluate policies, each with its handler.
@@ -182,50 +168,44 @@ fn evaluation_routes() -> Vec<(String, Handler)> {
     routes
 }
 
-/// The request extension in which [`read_body`] passes a body on to [`handle_review`].
-#[derive(Clone)]
-struct ReceivedBody {
-    /// In an `Arc` only because an extension must be `Clone`.
-    body: Arc<BufferedBody>,
-    /// When the request began to arrive. Its deadline counts from here.
-    arrived_at: Instant,
-}
-
-/// The middleware that reads a whole body within the size limits.
-async fn read_body(
-    State((budget, metrics)): State<(BodyBudget, Arc<Metrics>)>,
-    request: Request,
-    next: Next,
-) -> Response {
+/// Answers within the longest timeout, even if the work panics. Tower's layers for this would take a
+/// tenth of the time of a review, as each is cloned and boxed for every request.
+async fn handle_review(webhook: Arc<Webhook>, handler: Handler, request: Request) -> Response {
     let arrived_at = Instant::now();
-    let (mut head, body) = request.into_parts();
-    let body = match budget.read(&head.headers, body).await {
-        Ok(body) => Arc::new(body),
-        Err(refusal) => return refusal.respond(&metrics),
+    let answering = AssertUnwindSafe(read_and_answer(&webhook, handler, request, arrived_at));
+    let deadline = (arrived_at + MAX_TIMEOUT).into();
+    let response = match tokio::time::timeout_at(deadline, answering.catch_unwind()).await {
+        Ok(Ok(response)) => response,
+        Ok(Err(_)) => {
+            tracing::error!("lintel panicked while answering a review; please report this");
+            StatusCode::INTERNAL_SERVER_ERROR.into_response()
+        }
+        Err(_) => StatusCode::REQUEST_TIMEOUT.into_response(),
     };
-    head.extensions.insert(ReceivedBody { body, arrived_at });
-    next.run(Request::from_parts(head, Body::empty())).await
+    spans::end_review(response.status());
+    tracing::debug!(
+        status = response.status().as_u16(),
+        microseconds = arrived_at.elapsed().as_micros() as u64,
+        "answered a request"
+    );
+    response
 }
 
-async fn handle_review(
-    State(webhook): State<Arc<Webhook>>,
+async fn read_and_answer(
+    webhook: &Arc<Webhook>,
     handler: Handler,
     request: Request,
+    arrived_at: Instant,
 ) -> Response {
-    let (mut head, _) = request.into_parts();
-    let Some(ReceivedBody { body, arrived_at }) = head.extensions.remove() else {
-        return StatusCode::INTERNAL_SERVER_ERROR.into_response();
+    let (head, body) = request.into_parts();
+    let body = match webhook.bodies.read(&head.headers, body).await {
+        Ok(body) => body,
+        Err(refusal) => return refusal.respond(&webhook.metrics),
     };
-    let Some(body) = Arc::into_inner(body) else {
-        return StatusCode::INTERNAL_SERVER_ERROR.into_response();
-    };
-
     if let Some(tracer) = &webhook.tracer {
         spans::start_review(tracer, &head.headers, head.uri.path(), arrived_at);
     }
-    let response = answer(&webhook, handler, &head.uri, body, arrived_at).await;
-    spans::end_review(response.status());
-    response
+    answer(webhook, handler, &head.uri, body, arrived_at).await
 }
 
 async fn answer(
@@ -246,7 +226,12 @@ async fn answer(
 
     let route = Route::new(handler, path);
     match webhook.admit(route, body, arrived_at, timeout).await {
-        Ok(reply) => ([(header::CONTENT_TYPE, "application/json")], reply).into_response(),
+        Ok(reply) => {
+            let json = HeaderValue::from_static("application/json");
+            let mut response = Response::new(reply.into());
+            response.headers_mut().insert(header::CONTENT_TYPE, json);
+            response
+        }
         Err(refusal) => refusal.respond(&webhook.metrics),
     }
 }

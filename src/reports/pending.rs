@@ -147,7 +147,7 @@ impl ExpectedOutline {
 impl Reporter {
     /// Whether a rule's results come from requests. If the background scan evaluates the rule, they
     /// come from the scan instead.
-    fn reports_from_requests(&self, policy: &Policy, rule: &Rule) -> bool {
+    pub fn reports_from_requests(&self, policy: &Policy, rule: &Rule) -> bool {
         if policy.report.is_disabled {
             return false;
         }

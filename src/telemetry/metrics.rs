@@ -328,7 +328,7 @@ impl Metrics {
     /// describe the present, so they stay.
     pub fn reset_counts(&self) {
         for histogram in self.histograms() {
-            histogram.series().reset();
+            histogram.remove_series(|series| series.reset());
         }
         self.cel_results.reset();
         for counter in [
@@ -370,7 +370,11 @@ impl Metrics {
         // Prometheus' linter rejects a gauge that is named like a counter, but the names are
         // Kyverno's.
         for name in [RULE_INFO, UPDATE_REQUESTS] {
-            text = text.replacen(&format!("{name} gauge\n"), &format!("{name} untyped\n"), 1);
+            let line_end = format!("{name} gauge\n");
+            // In place, because the page can take megabytes.
+            if let Some(start) = text.find(&line_end) {
+                text.replace_range(start..start + line_end.len(), &format!("{name} untyped\n"));
+            }
         }
         Ok(text)
     }

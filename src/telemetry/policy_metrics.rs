@@ -45,28 +45,29 @@ impl Metrics {
         }
         let kind = self.kind_labels.get(request.kind.kind);
         let operation = operation_label(request.operation);
-        let rule_seconds = self.rule_seconds.series();
+        let dry_run = bool_label(request.is_dry_run());
+        self.rule_seconds
+            .observe_all(findings.iter().map(|finding| {
+                let Finding { policy, rule, .. } = finding;
+                let labels = [
+                    policy.id.name(),
+                    namespace_label(&policy.id),
+                    scope_label(&policy.id),
+                    mode_label(finding.enforces && rule.phase() == Phase::Validate),
+                    bool_label(policy.background),
+                    kind,
+                    operation,
+                    &rule.name,
+                    rule.body.rule_type(),
+                    finding.status().name(),
+                    cause,
+                    dry_run,
+                ];
+                (labels, finding.duration.as_secs_f64())
+            }));
+
         for finding in findings {
             let policy = finding.policy;
-            let rule = finding.rule;
-            let result = finding.status().name();
-            let labels = [
-                policy.id.name(),
-                namespace_label(&policy.id),
-                scope_label(&policy.id),
-                mode_label(finding.enforces && rule.phase() == Phase::Validate),
-                bool_label(policy.background),
-                kind,
-                operation,
-                &rule.name,
-                rule.body.rule_type(),
-                result,
-                cause,
-                bool_label(request.is_dry_run()),
-            ];
-            let histogram = rule_seconds.with_label_values(&labels);
-            histogram.observe(finding.duration.as_secs_f64());
-
             let labels = ResultLabels {
                 policy_name: policy.id.name(),
                 policy_namespace: namespace_label(&policy.id),
@@ -74,7 +75,7 @@ impl Metrics {
                 namespace,
                 operation,
                 cause,
-                result,
+                result: finding.status().name(),
             };
             self.cel_results.count(policy.id.kind(), labels);
         }
@@ -101,8 +102,8 @@ impl Metrics {
             webhook,
         ];
         self.reviews.with_label_values(&labels).inc();
-        let histogram = self.review_seconds.series().with_label_values(&labels);
-        histogram.observe(duration.as_secs_f64());
+        let observation = (labels, duration.as_secs_f64());
+        self.review_seconds.observe_all([observation].into_iter());
     }
 
     /// Counts a background run of a policy that failed.
@@ -150,8 +151,8 @@ impl Metrics {
         }
 
         let label_names = ["policy_name", "policy_namespace", "rule_name"];
-        forget_series(&self.rule_seconds.series(), label_names, |rule| {
-            !loaded.contains(&rule)
+        self.rule_seconds.remove_series(|series| {
+            forget_series(series, label_names, |rule| !loaded.contains(&rule));
         });
         self.cel_results.retain(set);
     }

@@ -1,7 +1,8 @@
 //! Helpers for registering metrics and removing their series.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::hash::BuildHasher;
+use std::sync::{Arc, PoisonError, RwLock};
 
 use arc_swap::{ArcSwap, Guard};
 use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
@@ -25,11 +26,42 @@ pub struct Histogram {
     series: ArcSwap<HistogramVec>,
     options: Locked<HistogramOpts>,
     labels: Vec<&'static str>,
+    /// The series that [`Self::observe_all`] has used, by a hash of their labels. The library finds
+    /// a series by such a hash too, but takes a lock for each, and hashes a byte at a time.
+    recent: RwLock<foldhash::HashMap<u64, prometheus::Histogram>>,
 }
 
 impl Histogram {
     pub fn series(&self) -> Guard<Arc<HistogramVec>> {
         self.series.load()
+    }
+
+    /// Records durations in seconds, each under its label values.
+    pub fn observe_all<'a, const N: usize>(&self, all: impl Iterator<Item = ([&'a str; N], f64)>) {
+        let read = || self.recent.read().unwrap_or_else(PoisonError::into_inner);
+        let mut recent = read();
+        for (labels, seconds) in all {
+            let key = recent.hasher().hash_one(labels);
+            if let Some(series) = recent.get(&key) {
+                series.observe(seconds);
+                continue;
+            }
+            drop(recent);
+            // The series is found under the lock, so that it cannot outlast a `remove_series`.
+            let mut writable = self.recent.write().unwrap_or_else(PoisonError::into_inner);
+            let series = self.series().with_label_values(&labels);
+            series.observe(seconds);
+            writable.insert(key, series);
+            drop(writable);
+            recent = read();
+        }
+    }
+
+    /// Runs `remove`, which removes or replaces some series.
+    pub fn remove_series(&self, remove: impl FnOnce(&HistogramVec)) {
+        remove(&self.series());
+        let mut recent = self.recent.write().unwrap_or_else(PoisonError::into_inner);
+        recent.clear();
     }
 }
 
@@ -70,6 +102,7 @@ impl Registry {
             series: ArcSwap::from_pointee(series),
             options: Locked::new(options),
             labels: labels.into(),
+            recent: RwLock::default(),
         })
     }
 
@@ -87,7 +120,8 @@ impl Registry {
         let series = HistogramVec::new(options.clone(), &histogram.labels)?;
         // The registry finds a metric by its name and labels, which the old one shares.
         self.0.unregister(Box::new(series.clone()))?;
-        histogram.series.store(self.register(series)?.into());
+        let series = self.register(series)?;
+        histogram.remove_series(|_| histogram.series.store(series.into()));
         Ok(())
     }
 

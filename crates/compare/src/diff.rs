@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOperation};
 use lintel_object::{FieldPath, Step, Trail, json};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use similar::Algorithm;
 
 use crate::{Difference, Expected};
@@ -59,10 +59,7 @@ fn diff_values(
 ) {
     match (actual, desired) {
         (Some(Value::Object(actual)), Some(Value::Object(desired))) => {
-            let added_keys = desired.keys().filter(|key| !actual.contains_key(*key));
-            for key in actual.keys().chain(added_keys) {
-                diff_values(actual.get(key), desired.get(key), &at.key(key), out);
-            }
+            diff_maps(actual, desired, at, out)
         }
         (Some(Value::Array(actual)), Some(Value::Array(desired))) => {
             diff_lists(actual, desired, at, out)
@@ -72,6 +69,27 @@ fn diff_values(
             let expected = desired.cloned().map_or(Expected::Absent, Expected::Value);
             out.push(Difference::new(at.path(), expected, actual));
         }
+    }
+}
+
+/// Walks both maps in their sorted order. Added keys come last.
+fn diff_maps(
+    actual: &Map<String, Value>,
+    desired: &Map<String, Value>,
+    at: &Trail,
+    out: &mut Vec<Difference>,
+) {
+    let mut desired = desired.iter().peekable();
+    let mut added = Vec::new();
+    for (key, old) in actual {
+        while let Some(entry) = desired.next_if(|(other, _)| *other < key) {
+            added.push(entry);
+        }
+        let new = desired.next_if(|(other, _)| *other == key);
+        diff_values(Some(old), new.map(|(_, new)| new), &at.key(key), out);
+    }
+    for (key, new) in added.into_iter().chain(desired) {
+        diff_values(None, Some(new), &at.key(key), out);
     }
 }
 
@@ -106,14 +124,18 @@ struct Run {
 
 /// Splits two lists into corresponding runs, so that an insertion or a removal is one edit.
 fn align(old: &[Value], new: &[Value]) -> Vec<Run> {
+    let by_position = Run {
+        old_len: old.len(),
+        new_len: new.len(),
+    };
     if old.len().max(new.len()) > MAX_ALIGNED_ITEMS {
-        return vec![Run {
-            old_len: old.len(),
-            new_len: new.len(),
-        }];
+        return vec![by_position];
     }
     let old_keys: Vec<_> = old.iter().map(alignment_key).collect();
     let new_keys: Vec<_> = new.iter().map(alignment_key).collect();
+    if old_keys == new_keys {
+        return vec![by_position];
+    }
     similar::capture_diff_slices(Algorithm::Myers, &old_keys, &new_keys)
         .iter()
         .map(|op| Run {

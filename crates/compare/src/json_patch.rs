@@ -124,7 +124,7 @@ fn does_not_exist(pointer: &str) -> String {
 }
 
 /// Splits a JSON Pointer into its unescaped tokens.
-fn parse_pointer(pointer: &str) -> Result<Vec<String>, String> {
+pub(crate) fn parse_pointer(pointer: &str) -> Result<Vec<String>, String> {
     let rest = pointer
         .strip_prefix('/')
         .ok_or_else(|| format!("the path {pointer:?} must start with `/`"))?;

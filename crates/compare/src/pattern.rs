@@ -1,6 +1,7 @@
 //! Kyverno's validation patterns. A pattern is a partial object whose keys may have anchors, and
 //! whose scalars are tests (see `scalar.rs`).
 
+use lintel_object::review::{Container, Selection};
 use lintel_object::{Anchor, FieldPath, NULL, Trail, glob};
 use serde_json::{Map, Value};
 
@@ -79,14 +80,28 @@ impl Pattern {
         }
     }
 
-    /// Whether the pattern has a field at `path`, with or without an anchor.
-    pub fn has_field(&self, path: &[&str]) -> bool {
-        match (self, path) {
-            (_, []) => true,
-            (Self::Map(fields), [first, rest @ ..]) => fields
-                .iter()
-                .any(|field| field.key == *first && field.pattern.has_field(rest)),
-            _ => false,
+    /// Whether the pattern tests the field at `path`, or the whole of a value that contains it.
+    pub fn reaches(&self, path: &[&str]) -> bool {
+        let (Self::Map(fields), [first, rest @ ..]) = (self, path) else {
+            return true;
+        };
+        fields.iter().any(|field| {
+            field.key == *first
+                && (field.anchor == Some(Anchor::Negation) || field.pattern.reaches(rest))
+        })
+    }
+
+    /// The parts of a map that decide the outcome, or that a difference may show.
+    pub fn selection(&self) -> Selection {
+        match self {
+            Self::Map(fields) if !fields.iter().any(|field| field.is_glob) => {
+                let mut selection = Selection::PRESENCE;
+                for field in fields {
+                    selection.add(&[&field.key], &field.selection());
+                }
+                selection
+            }
+            _ => Selection::Whole,
         }
     }
 
@@ -115,6 +130,19 @@ impl Pattern {
         };
         matcher.match_value(self, Some(actual), &Trail::Root);
         matcher.unmet_anchors.unwrap_or_default()
+    }
+}
+
+impl Field {
+    fn selection(&self) -> Selection {
+        let (expected, inner) = match (self.anchor, &self.pattern) {
+            (Some(Anchor::Negation | Anchor::Existence), _) => return Selection::Whole,
+            (_, Pattern::EveryItem(item)) => (Container::List, &**item),
+            (_, other) => (Container::Map, other),
+        };
+        let mut selection = inner.selection();
+        selection.merge(&Selection::expecting(expected));
+        selection
     }
 }
 

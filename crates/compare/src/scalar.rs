@@ -57,6 +57,18 @@ impl Scalar {
         }
     }
 
+    /// Whether it is a string that matches no other string.
+    pub fn is_exact_text(&self) -> bool {
+        let [terms] = self.alternatives.as_slice() else {
+            return false;
+        };
+        matches!(terms.as_slice(), [Term::Equal(operand)]
+            if self.raw == operand.text
+                && operand.duration.is_none()
+                && operand.quantity.is_none()
+                && !glob::has_wildcard(&operand.text))
+    }
+
     pub fn matches(&self, actual: &Value) -> bool {
         match (&self.raw, actual) {
             (Value::String(_), _) => {

@@ -35,10 +35,13 @@ impl Read<'_> {
         let is_direct_child = changed
             .split_last()
             .is_some_and(|(_, parent)| parent == self.path);
+        is_direct_child || self.sees_value_at(changed)
+    }
 
-        self.path.starts_with(changed)
-            || is_direct_child
-            || (self.depth == Depth::Content && changed.starts_with(&self.path))
+    /// Whether this read may depend on the value at `path`, and not only on whether there is one.
+    pub fn sees_value_at(&self, path: &[&str]) -> bool {
+        self.path.starts_with(path)
+            || (self.depth == Depth::Content && path.starts_with(&self.path))
     }
 }
 

@@ -28,12 +28,11 @@ pub enum Secrecy {
 
 impl Secrecy {
     pub fn from_value(value: &Value) -> Self {
-        if value.get(0).unwrap_or(value).is_secret() {
-            Self::Secret
-        } else if value.kind() == "SecretList" {
-            Self::SecretList
-        } else {
-            Self::None
+        let first = value.get(0).unwrap_or(value);
+        match first.kind() {
+            "Secret" if first.is_secret() => Self::Secret,
+            "SecretList" if value.is_object() => Self::SecretList,
+            _ => Self::None,
         }
     }
 

@@ -29,6 +29,10 @@ impl Anchor {
     }
 
     fn parse(raw_key: &str) -> Option<(Self, &str)> {
+        // Nearly every key ends here, before the slower trimming.
+        if raw_key.ends_with(|c: char| c.is_ascii_alphanumeric()) {
+            return None;
+        }
         let (prefix, key) = raw_key.trim().strip_suffix(')')?.split_once('(')?;
         if key.is_empty() {
             return None;

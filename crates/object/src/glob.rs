@@ -10,8 +10,11 @@ pub fn has_wildcard(text: &str) -> bool {
 
 /// Whether `glob` matches the whole of `text`.
 pub fn matches(glob: &str, text: &str) -> bool {
-    if !has_wildcard(glob) {
-        return glob == text;
+    match glob {
+        "*" => return true,
+        "?*" => return !text.is_empty(),
+        _ if !has_wildcard(glob) => return glob == text,
+        _ => {}
     }
 
     // Split the glob at its stars. The first piece must match at the start, and the last at the

@@ -138,6 +138,31 @@ pub fn equal(left: &Value, right: &Value) -> bool {
     }
 }
 
+/// Makes `target` a copy of `source`. It keeps the maps and strings that it can, so this is several
+/// times faster than a new copy if the two are alike.
+pub fn assign(target: &mut Value, source: &Value) {
+    match (&mut *target, source) {
+        (Value::Object(fields), Value::Object(wanted)) => {
+            if !fields.keys().eq(wanted.keys()) {
+                fields.retain(|key, _| wanted.contains_key(key));
+                for key in wanted.keys() {
+                    fields.entry(key).or_insert(Value::Null);
+                }
+            }
+            for (field, wanted) in fields.values_mut().zip(wanted.values()) {
+                assign(field, wanted);
+            }
+        }
+        (Value::Array(items), Value::Array(wanted)) if items.len() == wanted.len() => {
+            for (item, wanted) in items.iter_mut().zip(wanted) {
+                assign(item, wanted);
+            }
+        }
+        (Value::String(text), Value::String(wanted)) => text.clone_from(wanted),
+        _ => *target = source.clone(),
+    }
+}
+
 /// Merges `overrides` into `base`. Maps are merged recursively, and any other value replaces the
 /// one in `base`.
 pub fn overlay(base: &mut Value, overrides: &Value) {

@@ -1,6 +1,7 @@
 //! Kubernetes kinds: how policies select them, and which ones are built in.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use serde_json::Value;
 
@@ -37,7 +38,7 @@ impl<'a> Gvk<'a> {
     }
 
     pub fn is_built_in(&self) -> bool {
-        built_in().any(|known| known.group == self.group && known.kind == self.kind)
+        built_in().any(|known| known.kind == self.kind && known.group == self.group)
     }
 }
 
@@ -94,10 +95,9 @@ impl KindSelector {
 
     /// Whether the group, version and kind match `gvk`. The subresource is ignored.
     pub fn matches_kind(&self, gvk: Gvk) -> bool {
-        let part_matches = |pattern: &str, actual| pattern == "*" || glob::matches(pattern, actual);
-        part_matches(&self.kind, gvk.kind)
-            && part_matches(&self.group, gvk.group)
-            && part_matches(&self.version, gvk.version)
+        glob::matches(&self.kind, gvk.kind)
+            && glob::matches(&self.group, gvk.group)
+            && glob::matches(&self.version, gvk.version)
     }
 
     /// If this selector names the kind of a subresource's request body, such as `PodExecOptions`,
@@ -261,13 +261,17 @@ pub fn by_plural(group: &str, plural: &str) -> Option<BuiltIn> {
 }
 
 pub fn built_in() -> impl Iterator<Item = BuiltIn> {
-    BUILT_IN.iter().flat_map(|(group, kinds)| {
-        kinds.split(' ').map(|kind| BuiltIn {
-            group,
-            kind: kind.trim_start_matches('!'),
-            namespaced: !kind.starts_with('!'),
-        })
-    })
+    static ALL: LazyLock<Vec<BuiltIn>> = LazyLock::new(|| {
+        let all = BUILT_IN.iter().flat_map(|(group, kinds)| {
+            kinds.split(' ').map(|kind| BuiltIn {
+                group,
+                kind: kind.trim_start_matches('!'),
+                namespaced: !kind.starts_with('!'),
+            })
+        });
+        all.collect()
+    });
+    ALL.iter().copied()
 }
 
 /// Whether `selector` names a cluster-scoped built-in kind. A wildcard kind does not count.

@@ -10,6 +10,8 @@
 //!                             +-- id.rs, kinds.rs  identify the object and its kind
 //! ```
 //!
+//! `review/` parses an AdmissionReview without the parts that no rule reads.
+//!
 //! The formats inside objects and policies each have a file: `quantity.rs`, `selector.rs`,
 //! `image/`, `glob.rs`, `anchor.rs`, `ttl.rs`, and `go/` for Go's durations, times, paths and
 //! regular expressions.
@@ -27,6 +29,7 @@ pub mod json;
 pub mod kinds;
 mod path;
 pub mod quantity;
+pub mod review;
 pub mod selector;
 #[cfg(test)]
 mod testing;
@@ -44,6 +47,9 @@ pub use self::path::{FieldPath, Step, Trail};
 /// The maximum nesting depth of a request, file or expression. Recursive functions rely on this
 /// limit to stay within the stack.
 pub const MAX_DEPTH: usize = 512;
+
+/// Stands for the variables in an *outline*: what is known of a policy's value without a request.
+pub const UNKNOWN: &str = "lintel0unknown0";
 
 /// The thread stack size, in bytes, that recursion to [`MAX_DEPTH`] needs, even in a debug build.
 /// Only the pages that are used take memory.

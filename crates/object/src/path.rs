@@ -4,6 +4,8 @@ use std::fmt::{self, Write};
 
 use serde_json::Value;
 
+const TYPICAL_PATH_BYTES: usize = 64;
+
 /// One segment of a [`FieldPath`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
@@ -109,20 +111,32 @@ impl FieldPath {
 
     /// Formats the path as a JSON Pointer (RFC 6901).
     pub fn pointer(&self) -> String {
-        let token = |step: &Step| match step {
-            Step::Key(key) => format!("/{}", key.replace('~', "~0").replace('/', "~1")),
-            Step::Item { index, .. } => format!("/{index}"),
-        };
-        self.0.iter().map(token).collect()
+        let mut pointer = String::with_capacity(TYPICAL_PATH_BYTES);
+        for step in &self.0 {
+            pointer.push('/');
+            match step {
+                Step::Key(key) if key.contains(['~', '/']) => {
+                    pointer += &key.replace('~', "~0").replace('/', "~1");
+                }
+                Step::Key(key) => pointer += key,
+                Step::Item { index, .. } => pointer += &index.to_string(),
+            }
+        }
+        pointer
     }
 
     /// Formats the path as Kyverno's messages do, without escapes: `/spec/containers/0/`.
     pub fn to_kyverno_path(&self) -> String {
-        let token = |step: &Step| match step {
-            Step::Key(key) => format!("{key}/"),
-            Step::Item { index, .. } => format!("{index}/"),
-        };
-        format!("/{}", self.0.iter().map(token).collect::<String>())
+        let mut path = String::with_capacity(TYPICAL_PATH_BYTES);
+        path.push('/');
+        for step in &self.0 {
+            match step {
+                Step::Key(key) => path += key,
+                Step::Item { index, .. } => path += &index.to_string(),
+            }
+            path.push('/');
+        }
+        path
     }
 
     /// Returns the path of `target`, which is a reference into `root`. Values are compared by

@@ -27,6 +27,10 @@ impl Admission {
         cx: &mut EvalContext,
         filter: impl Fn(&Policy) -> bool,
     ) -> Result<Evaluation<'_>, Busy> {
+        let kind = request.kind.kind;
+        if self.set.candidates(phase, kind).next().is_none() {
+            return Ok(Evaluation::default());
+        }
         let is_selected = |policy: &Policy| self.is_on_route(policy) && filter(policy);
         let evaluation = self
             .evaluate_in_stages(phase, request, cx, is_selected)

@@ -36,6 +36,7 @@ use super::{Webhook, policy_validation};
 use crate::config::settings::Settings;
 use crate::k8s::Cluster;
 use crate::lookups::Busy;
+use crate::policies::Snapshot;
 use crate::policies::route_transitions::RouteTransitions;
 use crate::telemetry::spans;
 
@@ -48,7 +49,7 @@ struct Admission {
     arrived_at: Instant,
     settings: Arc<Settings>,
     route: Route,
-    /// The AdmissionRequest, as the API server sent it.
+    /// The AdmissionRequest. Its objects lack the parts that no rule of `set` reads.
     raw_request: Value,
     /// Accounts for the memory of `raw_request`.
     _reservation: Reservation,
@@ -65,15 +66,18 @@ impl Webhook {
         arrived_at: Instant,
         timeout: Duration,
     ) -> Result<Vec<u8>, Refusal> {
+        // The policies that decide what is parsed must be the ones that are evaluated.
+        let policies = self.policies.borrow().clone();
+        let choose = |request: &Value| self.needed_detail(route.handler, &policies.set, request);
         let Parsed {
             request,
             cx,
             reservation,
-        } = match self.parse(body, arrived_at, timeout).await {
+        } = match self.parse(body, &choose, arrived_at, timeout).await {
             Ok(parsed) => parsed,
             Err(error) => return self.answer_parse_error(error),
         };
-        let admission = Admission::new(self, route, request, reservation, arrived_at);
+        let admission = Admission::new(self, &policies, route, request, reservation, arrived_at);
         spans::record_request(|| admission.request().ok());
 
         let reply = match admission.route.handler {
@@ -144,21 +148,17 @@ impl Webhook {
 impl Admission {
     fn new(
         webhook: &Arc<Webhook>,
+        policies: &Snapshot,
         route: Route,
         raw_request: Value,
         reservation: Reservation,
         arrived_at: Instant,
     ) -> Self {
-        let snapshot = webhook.policies.borrow();
-        let set = snapshot.set.clone();
-        let route_transitions = snapshot.route_transitions.clone();
-        drop(snapshot);
-
         let settings = webhook.settings.borrow().clone();
         Self {
             webhook: webhook.clone(),
-            set,
-            route_transitions,
+            set: policies.set.clone(),
+            route_transitions: policies.route_transitions.clone(),
             arrived_at,
             settings,
             route,

@@ -29,7 +29,9 @@ impl Admission {
         let mut images = Evaluation::default();
         if !denial::is_denied(&findings, &self.settings) {
             let request = request.with_object(patched.as_ref().unwrap_or(request.object));
-            images = self.verify_images(&request, cx).await?;
+            images = self
+                .evaluate(Phase::VerifyImages, &request, cx, all_policies)
+                .await?;
         }
 
         let patched = images.patched.or(patched);
@@ -53,23 +55,6 @@ impl Admission {
             self.report(Phase::Mutate, request, &findings, all_policies);
         }
         Ok(reply)
-    }
-
-    async fn verify_images(
-        &self,
-        request: &Request<'_>,
-        cx: &mut EvalContext,
-    ) -> Result<Evaluation<'_>, Busy> {
-        let phase = Phase::VerifyImages;
-        if self
-            .set
-            .candidates(phase, request.kind.kind)
-            .next()
-            .is_none()
-        {
-            return Ok(Evaluation::default());
-        }
-        self.evaluate(phase, request, cx, all_policies).await
     }
 }
 

@@ -1,15 +1,20 @@
 //! Parses a review within its tenant's share of the memory and the threads.
 //!
+//! Only the parts of its objects that the rules for its kind can read are parsed.
+//!
 //! A small review is parsed at once. A larger one, or one whose tenant is short of memory, first
 //! waits for the memory that it will need.
 
 use std::time::{Duration, Instant};
 
+use lintel_engine::model::{Phase, PolicySet};
 use lintel_expr::memory::{MAP_BYTES, Reservation, Tenant};
 use lintel_expr::{Budget, EvalContext};
+use lintel_object::review::{ChooseDetail, Detail};
 use lintel_object::{Fields, json};
 use serde_json::Value;
 
+use super::Handler;
 use crate::admission::head::{Head, MAX_INLINE_BODY_BYTES};
 use crate::admission::limits::body::BufferedBody;
 use crate::admission::review::{DecodeError, Limit};
@@ -48,15 +53,56 @@ impl From<DecodeError> for ParseError {
 }
 
 impl Webhook {
+    /// How much of a request's objects a handler reads, given the fields that come before them.
+    pub(super) fn needed_detail<'s>(
+        &self,
+        handler: Handler,
+        set: &'s PolicySet,
+        raw_request: &Value,
+    ) -> Detail<'s> {
+        let [first, second] = match handler {
+            Handler::Evaluate(Phase::Mutate, _) => [Phase::Mutate, Phase::VerifyImages],
+            Handler::Evaluate(..) => [Phase::Validate, Phase::Background],
+            _ => return Detail::Whole,
+        };
+        // The rules for a subresource are found under a kind that only discovery knows.
+        let kind = raw_request.text(&["kind", "kind"]);
+        if kind.is_empty() || !raw_request.text(&["subResource"]).is_empty() {
+            return Detail::Whole;
+        }
+
+        match set
+            .needed_detail(first, kind)
+            .union(set.needed_detail(second, kind))
+        {
+            // Such results wait until the stored object has the content of the request's.
+            Detail::Selected(_) if self.reports_from_requests(set, first, kind) => {
+                Detail::WithoutManagedFields
+            }
+            detail => detail,
+        }
+    }
+
+    fn reports_from_requests(&self, set: &PolicySet, phase: Phase, kind: &str) -> bool {
+        let Some(reporter) = self.services.as_ref().and_then(|it| it.reporter.as_ref()) else {
+            return false;
+        };
+        set.candidates(phase, kind).any(|(policy, mut rules)| {
+            rules.any(|rule| reporter.reports_from_requests(policy, rule))
+        })
+    }
+
+    /// `choose` says how much of the request's objects is needed.
     pub(super) async fn parse(
         &self,
         body: BufferedBody,
+        choose: ChooseDetail<'_>,
         arrived_at: Instant,
         timeout: Duration,
     ) -> Result<Parsed, ParseError> {
         if body.bytes.len() <= MAX_SMALL_BODY_BYTES {
-            let request =
-                review::decode(&body.bytes).inspect_err(|_| Head::read(&body.bytes).identify())?;
+            let request = review::decode(&body.bytes, choose)
+                .inspect_err(|_| Head::read(&body.bytes).identify())?;
             RequestScope::identify(&request);
             let username = request.text(&["userInfo", "username"]);
             let tenant = tenant(request.text(&["namespace"]), username);
@@ -69,13 +115,15 @@ impl Webhook {
                 });
             }
         }
-        self.reserve_and_parse(body, arrived_at, timeout).await
+        self.reserve_and_parse(body, choose, arrived_at, timeout)
+            .await
     }
 
     /// Waits for memory before parsing, so a waiting review takes only the memory of its text.
     async fn reserve_and_parse(
         &self,
         body: BufferedBody,
+        choose: ChooseDetail<'_>,
         arrived_at: Instant,
         timeout: Duration,
     ) -> Result<Parsed, ParseError> {
@@ -106,7 +154,8 @@ impl Webhook {
         resize_when_available(&mut reservation, parsed_bytes, deadline)
             .await
             .map_err(|_| Busy)?;
-        let request = process(&text, &ticket, deadline, review::decode).await?;
+        let decode = |text: &[u8]| review::decode(text, choose);
+        let request = process(&text, &ticket, deadline, decode).await?;
         drop(text_reservation);
 
         let mut cx = self.resolver.eval_context_for(account, arrived_at, timeout);
@@ -126,7 +175,7 @@ async fn process<T>(
     text: &[u8],
     ticket: &Ticket<'_>,
     deadline: Instant,
-    step: fn(&[u8]) -> T,
+    step: impl Fn(&[u8]) -> T,
 ) -> T {
     if text.len() > MAX_INLINE_BODY_BYTES {
         run_blocking(ticket, Some(deadline), || step(text)).await
@@ -147,7 +196,7 @@ fn tenant(namespace: &str, username: &str) -> Tenant {
 /// Overestimates the memory of an ordinary parsed review. It is much faster than
 /// [`json::estimate_parsed_bytes`].
 fn quick_size_estimate(body: &[u8]) -> usize {
-    let maps = body.iter().filter(|byte| **byte == b'{').count();
+    let maps = memchr::memchr_iter(b'{', body).count();
     16 * body.len() + MAP_BYTES * maps
 }
 
@@ -191,7 +240,8 @@ mod tests {
             .ok()
             .unwrap();
         let timeout = Duration::from_secs(600);
-        webhook.parse(body, Instant::now(), timeout).await.is_ok()
+        let parsing = webhook.parse(body, &|_| Detail::Whole, Instant::now(), timeout);
+        parsing.await.is_ok()
     }
 
     #[tokio::test(flavor = "multi_thread")]

@@ -23,7 +23,6 @@ const RESERVED_BYTES: usize = MAX_BODY_BYTES / 2;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The shared limit on buffered bodies, with one permit for each byte.
-#[derive(Clone)]
 pub struct BodyBudget(Arc<Semaphore>);
 
 /// A complete request body. It counts against the [`BodyBudget`] until it is dropped.

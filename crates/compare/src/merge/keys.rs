@@ -21,8 +21,11 @@ pub const NEWER_THAN_KUSTOMIZE: [&str; 13] = [
     "volumeStatuses",
 ];
 
+/// The value of an item's first key, and of its second if it has one.
+pub type Identity<'a> = (&'a Value, Option<&'a Value>);
+
 /// How a strategic merge identifies the items of a list.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum ListKey {
     /// The items are scalars, identified by their value.
     Set,
@@ -72,21 +75,22 @@ impl ListKey {
         }
     }
 
+    /// Returns the values of `item`'s keys, or `None` if it lacks the first.
+    pub fn identity(self, item: &Value) -> Option<Identity<'_>> {
+        Some(match self {
+            Self::Set => (item, None),
+            Self::Field(name) => (item.get(name)?, None),
+            Self::Pair(first, second) => (item.get(first)?, item.get(second)),
+        })
+    }
+
     /// Returns the strings that identify `item`: its first key, and then both keys if it has a
     /// second. The result is empty if the item lacks the first key.
     pub fn identities(self, item: &Value) -> Vec<String> {
-        let first = match self {
-            Self::Set => Some(item),
-            Self::Field(name) | Self::Pair(name, _) => item.get(name),
-        };
-        let Some(first) = first else {
-            return Vec::new();
-        };
-        if let Self::Pair(_, name) = self
-            && let Some(second) = item.get(name)
-        {
-            return vec![first.to_string(), format!("{first} {second}")];
+        match self.identity(item) {
+            None => Vec::new(),
+            Some((first, None)) => vec![first.to_string()],
+            Some((first, Some(second))) => vec![first.to_string(), format!("{first} {second}")],
         }
-        vec![first.to_string()]
     }
 }

@@ -2,11 +2,15 @@
 //!
 //! - A strategic merge patch from Kyverno has its anchors resolved by `anchors.rs`, and is then
 //!   merged by this file with the list keys in `keys.rs`. A patch from kustomize has no anchors.
+//! - `repeated.rs` applies the many patches of a `foreach`, without searching a list for each.
+//! - `extent.rs` works out which parts of an object a patch can change.
 //! - A CEL `ApplyConfiguration` is merged by `apply.rs`, with the list keys in `schema.rs`.
 
 mod anchors;
 mod apply;
+mod extent;
 mod keys;
+mod repeated;
 mod schema;
 #[cfg(test)]
 mod tests;
@@ -15,10 +19,13 @@ use std::collections::{HashMap, HashSet};
 
 use lintel_object::kinds::Gvk;
 use lintel_object::{Fields, json};
+use serde_json::map::Entry;
 use serde_json::{Map, Value};
 
 pub use self::apply::{Atomics, apply_configuration};
+pub use self::extent::Extent;
 use self::keys::ListKey;
+pub use self::repeated::RepeatedMerge;
 pub use self::schema::{Schema, reduce_crd, reduce_openapi};
 use crate::Difference;
 
@@ -103,7 +110,8 @@ impl Merger {
         patch: Value,
         field: &str,
     ) -> Result<Option<Value>, String> {
-        self.merge_value(current, patch, field, self.list_key("", field))
+        let list_key = patch.as_array().and_then(|_| self.list_key("", field));
+        self.merge_value(current, patch, field, list_key)
     }
 
     fn merge_map(
@@ -125,10 +133,21 @@ impl Merger {
             }
         };
         for (key, patch) in patch {
-            let current = merged.remove(&key).unwrap_or_default();
-            let list_key = self.list_key(field, &key);
-            if let Some(value) = self.merge_value(current, patch, &key, list_key)? {
-                merged.insert(key, value);
+            let list_key = patch.as_array().and_then(|_| self.list_key(field, &key));
+            match merged.entry(key) {
+                Entry::Vacant(entry) => {
+                    let value = self.merge_value(Value::Null, patch, entry.key(), list_key)?;
+                    if let Some(value) = value {
+                        entry.insert(value);
+                    }
+                }
+                Entry::Occupied(mut entry) => {
+                    let current = entry.get_mut().take();
+                    match self.merge_value(current, patch, entry.key(), list_key)? {
+                        Some(value) => entry.insert(value),
+                        None => entry.remove(),
+                    };
+                }
             }
         }
         Ok(Some(merged.into()))
@@ -240,31 +259,19 @@ impl Merger {
         key: ListKey,
         field: &str,
     ) -> Result<Vec<Value>, String> {
-        // In reverse, so that the first of several items with the same identity wins.
-        let mut indexes = HashMap::new();
-        for (index, item) in existing.iter().enumerate().rev() {
-            for identity in key.identities(item) {
-                indexes.insert(identity, index);
-            }
-        }
+        let indexes = find_items(&existing, &patch, key);
         let mut items: Vec<_> = (1..)
             .zip(existing)
             .map(|(rank, value)| RankedItem { rank, value })
             .collect();
 
         let mut rank = 0;
-        for entry in patch {
-            let identity = key
-                .identities(&entry)
-                .pop()
-                .ok_or_else(|| key.missing_key_error(field))?;
-            let index = *indexes.entry(identity).or_insert_with(|| {
-                items.push(RankedItem {
-                    rank,
-                    value: Value::Null,
-                });
-                items.len() - 1
-            });
+        for (entry, index) in patch.into_iter().zip(indexes) {
+            let index = index.ok_or_else(|| key.missing_key_error(field))?;
+            if index == items.len() {
+                let value = Value::Null;
+                items.push(RankedItem { rank, value });
+            }
             if let Some(item) = items.get_mut(index) {
                 rank = rank.max(item.rank);
                 item.value = self
@@ -278,6 +285,29 @@ impl Merger {
         items.sort_by_key(|item| item.rank);
         Ok(items.into_iter().map(|item| item.value).collect())
     }
+}
+
+/// For each entry of a patch, the index of the item that it merges into, or `None` if it lacks its
+/// key. New items take the indexes after the existing ones.
+fn find_items(existing: &[Value], patch: &[Value], key: ListKey) -> Vec<Option<usize>> {
+    // In reverse, so that the first of several items with the same identity wins.
+    let mut indexes = HashMap::with_capacity(existing.len() + patch.len());
+    for (index, item) in existing.iter().enumerate().rev() {
+        if let Some((first, second)) = key.identity(item) {
+            indexes.insert((first, None), index);
+            if second.is_some() {
+                indexes.insert((first, second), index);
+            }
+        }
+    }
+
+    let mut item_count = existing.len();
+    let find = |entry| {
+        let index = *indexes.entry(key.identity(entry)?).or_insert(item_count);
+        item_count = item_count.max(index + 1);
+        Some(index)
+    };
+    patch.iter().map(find).collect()
 }
 
 /// A list item with its position in the merged list.

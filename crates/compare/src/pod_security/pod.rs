@@ -1,4 +1,6 @@
-//! A view of a Pod that tracks the path of each part, so that checks can report violations.
+//! A view of a Pod that knows where each part is, so that checks can report violations.
+
+use std::rc::Rc;
 
 use lintel_object::kinds::CONTAINER_LISTS;
 use lintel_object::{FieldPath, Fields};
@@ -17,28 +19,42 @@ pub struct Pod<'a> {
 }
 
 /// A map inside a Pod, such as a container or a volume.
+#[derive(Clone)]
 pub struct Section<'a> {
     pub value: &'a Value,
-    path: FieldPath,
+    place: Place<'a>,
     /// The image of the container that this section belongs to, if any.
     image: Option<&'a str>,
+}
+
+/// Where a section is. Its path is only built for a violation.
+#[derive(Clone)]
+enum Place<'a> {
+    Keys(&'static [&'static str]),
+    /// The item at `index` of the list at `keys` in `parent`.
+    Item {
+        parent: Rc<Section<'a>>,
+        keys: &'static [&'static str],
+        index: usize,
+    },
 }
 
 impl<'a> Pod<'a> {
     pub fn new(object: &'a Value, minor_version: u32) -> Self {
         let root = Section {
             value: object,
-            path: FieldPath::ROOT,
+            place: Place::Keys(&[]),
             image: None,
         };
         let spec = Section {
             value: object.at(&["spec"]),
-            path: FieldPath::from_keys(&["spec"]),
+            place: Place::Keys(&["spec"]),
             image: None,
         };
         let containers = CONTAINER_LISTS
-            .iter()
-            .flat_map(|list| spec.items(&[list]))
+            .as_slice()
+            .chunks(1)
+            .flat_map(|list| spec.items(list))
             .map(|container| Section {
                 image: Some(container.value.text(&["image"])),
                 ..container
@@ -111,13 +127,15 @@ impl<'a> Pod<'a> {
 
 impl<'a> Section<'a> {
     /// Returns a section for each item of the list at `keys`.
-    pub fn items(&self, keys: &[&str]) -> Vec<Self> {
+    pub fn items(&self, keys: &'static [&'static str]) -> Vec<Self> {
+        let parent = Rc::new(self.clone());
         let to_section = |(index, value)| Self {
             value,
-            path: self
-                .path
-                .join(&FieldPath::from_keys(keys))
-                .item(index, value),
+            place: Place::Item {
+                parent: parent.clone(),
+                keys,
+                index,
+            },
             image: self.image,
         };
         self.value
@@ -128,6 +146,20 @@ impl<'a> Section<'a> {
             .collect()
     }
 
+    fn path(&self) -> FieldPath {
+        match &self.place {
+            Place::Keys(keys) => FieldPath::from_keys(keys),
+            Place::Item {
+                parent,
+                keys,
+                index,
+            } => {
+                let list = parent.path().join(&FieldPath::from_keys(keys));
+                list.item(*index, self.value)
+            }
+        }
+    }
+
     pub fn violation(
         &self,
         keys: &[&str],
@@ -135,7 +167,7 @@ impl<'a> Section<'a> {
         actual: Actual,
     ) -> Violation<'a> {
         Violation {
-            path: self.path.join(&FieldPath::from_keys(keys)),
+            path: self.path().join(&FieldPath::from_keys(keys)),
             expected,
             actual,
             image: self.image,

@@ -1,11 +1,13 @@
 //! The loop over policies and their rules.
 
+use lintel_compare::merge::Extent;
 use lintel_expr::lookup::Need;
 use lintel_expr::{Budget, EvalContext};
 use serde_json::Value;
 
+use super::mutate::spares::Spares;
 use super::rule::RuleOutcome;
-use super::{Finding, Passed, Request, Status, Verdict};
+use super::{Finding, Passed, Request, Status, Verdict, mutation_annotations};
 use crate::model::{Phase, Policy, PolicySet, Rule};
 
 /// The evaluator: a set of policies, and the context in which to evaluate them.
@@ -47,11 +49,14 @@ impl<'p> Engine<'p, '_> {
     ) -> Result<Evaluation<'p>, Need> {
         let mut evaluation = Evaluation::default();
         let mut pending = Need::default();
+        let mut spares = Spares::default();
         for (policy, rules) in self.set.candidates(phase, request.kind.kind) {
             if !is_wanted(policy) {
                 continue;
             }
-            if let Err(need) = self.run_policy(phase, policy, rules, request, &mut evaluation) {
+            let result =
+                self.run_rules(phase, policy, rules, request, &mut evaluation, &mut spares);
+            if let Err(need) = result {
                 // Later mutations depend on this one, and a policy that needs the full budget
                 // restarts the whole evaluation.
                 if phase == Phase::Mutate || need.budget == Budget::Full {
@@ -73,8 +78,28 @@ impl<'p> Engine<'p, '_> {
         request: &Request,
         evaluation: &mut Evaluation<'p>,
     ) -> Result<(), Need> {
+        self.run_rules(
+            phase,
+            policy,
+            rules,
+            request,
+            evaluation,
+            &mut Spares::default(),
+        )
+    }
+
+    fn run_rules(
+        self,
+        phase: Phase,
+        policy: &'p Policy,
+        rules: impl Iterator<Item = &'p Rule>,
+        request: &Request,
+        evaluation: &mut Evaluation<'p>,
+        spares: &mut Spares<'p>,
+    ) -> Result<(), Need> {
         // The policy's patches are staged here, and discarded if one of its rules has an error.
         let mut staged = None;
+        let committed_version = spares.version();
         let mut pending = Need::default();
         for rule in rules {
             let current = match staged.as_ref().or(evaluation.patched.as_ref()) {
@@ -82,7 +107,9 @@ impl<'p> Engine<'p, '_> {
                 Some(patched) if phase != Phase::VerifyImages => request.with_object(patched),
                 _ => *request,
             };
-            let outcome = match self.evaluate_rule(phase, policy, rule, &current) {
+            spares.prepare_draft(current.object);
+            let draft = &mut spares.draft;
+            let outcome = match self.evaluate_rule(phase, policy, rule, &current, draft) {
                 Ok(Some(outcome)) => outcome,
                 Ok(None) => continue,
                 // In both cases, the next rule depends on the result of this one.
@@ -114,19 +141,36 @@ impl<'p> Engine<'p, '_> {
             if finding.verdict != Verdict::Pass(Passed::Pinned) {
                 evaluation.findings.push(finding);
             }
-            if patched.is_some() {
-                staged = patched;
+            if let Some(patched) = patched {
+                let version = spares.version();
+                spares.record_change(self.changed_parts(policy, rule));
+                spares.retire(staged.replace(patched), version);
             }
             match status {
-                Status::Error if phase == Phase::Mutate => return Ok(()),
+                Status::Error if phase == Phase::Mutate => {
+                    if staged.is_some() {
+                        spares.clear();
+                    }
+                    return Ok(());
+                }
                 Status::Pass | Status::Fail if policy.applies_one_rule => break,
                 _ => {}
             }
         }
 
-        if staged.is_some() {
-            evaluation.patched = staged;
+        if let Some(staged) = staged {
+            spares.retire(evaluation.patched.replace(staged), committed_version);
         }
         pending.or(())
+    }
+
+    /// The parts of the object that a rule may have changed, with the annotation that records it.
+    fn changed_parts(self, policy: &Policy, rule: &'p Rule) -> &'p Extent {
+        static WHOLE: Extent = Extent::Whole;
+        if mutation_annotations::is_recorded(policy, self.cx) {
+            &WHOLE
+        } else {
+            &rule.changes
+        }
     }
 }

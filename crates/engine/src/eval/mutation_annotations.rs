@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use json_patch::PatchOperation;
 use lintel_compare::{diff, to_json_patch};
+use lintel_expr::EvalContext;
 use lintel_object::{Fields, short_hash};
 use serde_json::{Value, json};
 
@@ -35,10 +36,15 @@ pub fn key(policy: &Policy) -> String {
     }
 }
 
-/// Records in `after` how it differs from `before`, if the policy or the operator asks for that.
+/// Whether the policy or the operator asks for the annotation.
+pub(super) fn is_recorded(policy: &Policy, cx: &EvalContext) -> bool {
+    policy.report.records_mutations || cx.config.records_mutations
+}
+
+/// Records in `after` how it differs from `before`, if [that is asked for](is_recorded).
 pub(super) fn record(run: &RuleRun, before: &Value, after: &mut Value) {
     let policy = run.policy;
-    if !(policy.report.records_mutations || run.runtime.cx.config.records_mutations) {
+    if !is_recorded(policy, run.runtime.cx) {
         return;
     }
 

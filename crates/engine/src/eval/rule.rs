@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use lintel_compare::merge::Extent;
 use lintel_expr::lookup::Need;
 use lintel_expr::memory::footprint;
 use lintel_expr::{Budget, Error};
@@ -9,6 +10,7 @@ use serde_json::Value;
 
 use super::errors::ignore_local_error;
 use super::images::ImageChanges;
+use super::mutate::spares::Draft;
 use super::scope::{RuleRun, Scope};
 use super::{
     Engine, Finding, Mode, Passed, Request, Verdict, Write, cleanup, conditions, exceptions,
@@ -25,6 +27,7 @@ pub(crate) type RuleResult = Result<Option<Verdict>, Error>;
 pub(crate) struct Effects {
     /// The mutated object, or `None` if the rule did not change it.
     pub patched: Option<Value>,
+    pub draft: Draft,
     pub writes: Vec<Write>,
     /// Whether a failure or an error denies the request.
     pub enforces: bool,
@@ -49,6 +52,7 @@ impl<'p> Engine<'p, '_> {
         policy: &'p Policy,
         rule: &'p Rule,
         request: &Request,
+        draft: &mut Draft,
     ) -> Result<Option<RuleOutcome<'p>>, Need> {
         if let Some(tracer) = request.tracer {
             tracer.begin_rule(policy, rule, request.subject());
@@ -59,16 +63,19 @@ impl<'p> Engine<'p, '_> {
         }
 
         let started = Instant::now();
+        let added_before = draft.added_bytes;
         // Assume the strictest action until the one for this request is known, so that a failed
         // lookup cannot admit a request that the rule would deny.
         let mut effects = Effects {
             enforces: rule.may_deny(),
+            draft: std::mem::take(draft),
             ..Effects::default()
         };
         let run = RuleRun::new(policy, rule, self.cx);
         let result = selected
             .and_then(|_| self.evaluate_selected(phase, &run, request, started, &mut effects))
             .map_err(|error| run.runtime.secrets.redact_rule_error(error));
+        *draft = effects.draft;
         let verdict = match result {
             Ok(None) => return Ok(None),
             Ok(Some(verdict)) => verdict,
@@ -101,9 +108,10 @@ impl<'p> Engine<'p, '_> {
         };
         // A rule within the inline budget cannot have added enough to be worth measuring.
         let added_bytes = match &patched {
-            Some(patched) if self.cx.budget == Budget::Full => {
-                footprint(patched).saturating_sub(footprint(request.object))
-            }
+            Some(patched) if self.cx.budget == Budget::Full => match rule.changes {
+                Extent::Whole => footprint(patched).saturating_sub(footprint(request.object)),
+                _ => draft.added_bytes - added_before,
+            },
             _ => 0,
         };
         match retained::charge_effects(&finding.writes, added_bytes, self.cx) {

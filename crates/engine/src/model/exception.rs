@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use lintel_compare::pod_security::Exclusion;
+use lintel_object::review::Selection;
 use lintel_object::{Fields, glob, ttl};
 use serde::Deserialize;
 use serde_json::Value;
@@ -29,6 +30,10 @@ pub struct Exception {
     pub background: bool,
     /// The only namespace in which it applies, if the operator confines exceptions.
     pub confined_to: Option<String>,
+    /// Whether its conditions may read an object's `managedFields`.
+    pub(crate) reads_managed_fields: bool,
+    /// The parts of the request's objects that its conditions may read.
+    pub(crate) selection: Selection,
 }
 
 impl Exception {
@@ -48,6 +53,8 @@ impl Exception {
             expires: ttl::expiry(document),
             background: true,
             confined_to: None,
+            reads_managed_fields: false,
+            selection: Selection::Whole,
         }
     }
 

@@ -9,7 +9,8 @@
 //!        '--> Exception (exception.rs)
 //! ```
 //!
-//! `reads.rs` works out which parts of a request a rule may read. `schedule.rs` has the cron
+//! `reads.rs` works out which parts of a request a rule may read, and `object_reads.rs` which
+//! fields of its objects. `schedule.rs` has the cron
 //! schedules of the policies that delete. `ocm/` has the compiled form of a ConfigurationPolicy, and
 //! `images/` that of the checks of images.
 
@@ -19,6 +20,7 @@ mod exception;
 mod id;
 pub mod images;
 mod kind;
+mod object_reads;
 pub mod ocm;
 mod policy;
 mod reads;
@@ -32,6 +34,7 @@ pub use self::exception::{CelException, ExceptedRules, Exception, ExceptionId, P
 pub use self::id::PolicyId;
 pub use self::kind::{PolicyKind, Scope};
 pub use self::policy::{FailurePolicy, Policy, ReportSettings, WebhookSettings, digest};
+pub(crate) use self::reads::Analysis;
 pub use self::reads::RequestParts;
 pub use self::rule::*;
 pub use self::selection::{Filter, Filters, Operation, Subject};

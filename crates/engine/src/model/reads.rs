@@ -1,14 +1,19 @@
 //! Works out whether a rule may read the parts of a request that lintel does not always have. A
 //! background scan has no requester, for example, and cached objects have no managed fields.
 
+use lintel_compare::merge::Extent;
 use lintel_expr::cel::Uses;
 use lintel_expr::reads::Read;
 use lintel_expr::variables::{Template, Text};
+use lintel_object::UNKNOWN;
+use lintel_object::review::{Detail, Selection};
 
+use super::cel::PatchType;
 use super::images::{AttestorSets, ImageVerification};
+use super::object_reads::ObjectReads;
 use super::{
     Check, Conditions, Content, ContextSource, ForEach, ObjectRef, Output, Outputs, Patch,
-    PatternSource, Preconditions, RuleBody, Target, Validation,
+    PatternSource, Preconditions, Rule, RuleBody, Target, Validation,
 };
 
 const MANAGED_FIELDS: &[&str] = &["metadata", "managedFields"];
@@ -22,6 +27,8 @@ pub struct RequestParts {
     pub old_object: bool,
     /// The managed fields of the object, of the old object or of a target.
     pub managed_fields: bool,
+    /// More of the managed fields than whether there are any.
+    pub managed_fields_content: bool,
     pub status: bool,
 }
 
@@ -32,45 +39,122 @@ enum PatternScope {
     Element,
 }
 
+impl Rule {
+    /// How much of a request's objects must be parsed for the rule to give its result.
+    pub(super) fn needed_detail(&self) -> Detail<'_> {
+        let is_analyzed = match &self.body {
+            RuleBody::Validate(validation) => {
+                !matches!(validation.check, Check::Assert(_) | Check::Manifests(_))
+            }
+            RuleBody::Mutate(_) | RuleBody::Broken(_) => true,
+            // An UpdateRequest takes the time of its trigger's last change from the managed fields.
+            RuleBody::Generate(_) | RuleBody::MutateExisting(_) => false,
+            RuleBody::Configure(_) | RuleBody::Delete(_) | RuleBody::Cleanup => false,
+        };
+        let extracts_from_metadata = self.image_extractors.iter().any(|(_, extractor)| {
+            let first = extractor.path.first();
+            first.is_some_and(|key| key == "*" || key == "metadata")
+        });
+        if !is_analyzed || extracts_from_metadata || self.reads.managed_fields_content {
+            return Detail::Whole;
+        }
+        match &self.selection {
+            Selection::Whole => Detail::WithoutManagedFields,
+            parts => Detail::Selected(parts),
+        }
+    }
+}
+
+impl Patch {
+    /// The parts of an object that it may test or change.
+    pub(crate) fn extent(&self) -> Extent {
+        match self {
+            Self::Merge(patch) => Extent::of_partial_object(&patch.with_placeholders(UNKNOWN)),
+            Self::Json(patch) => Extent::of_json_patch(&patch.with_placeholders(UNKNOWN)),
+            Self::ForEach(loops) => Extent::union_of(loops.iter().map(|it| it.body.extent())),
+            Self::Cel(program) => {
+                let steps = program.body.steps.iter();
+                Extent::union_of(steps.map(|(patch_type, expression)| match patch_type {
+                    PatchType::ApplyConfiguration => {
+                        Extent::of_partial_object(&expression.outline())
+                    }
+                    PatchType::JsonPatch => Extent::of_json_patch(&expression.outline()),
+                }))
+            }
+        }
+    }
+}
+
 impl RequestParts {
     pub fn read_by(guard: &Preconditions, body: &RuleBody, properties: &[(String, Text)]) -> Self {
-        let mut parts = Self::default();
-        parts.visit_guard(guard);
-        parts.visit_texts(properties.iter().map(|(_, text)| text));
+        Analysis::of_rule(guard, body, properties).parts
+    }
+}
+
+/// A walk over a rule, which collects what it reads.
+#[derive(Default)]
+pub(crate) struct Analysis {
+    pub parts: RequestParts,
+    pub object: ObjectReads,
+}
+
+impl Analysis {
+    pub fn of_rule(guard: &Preconditions, body: &RuleBody, properties: &[(String, Text)]) -> Self {
+        let mut analysis = Self::default();
+        analysis.visit_guard(guard);
+        analysis.visit_texts(properties.iter().map(|(_, text)| text));
+        analysis.visit_body(body);
+        analysis
+    }
+
+    pub fn of_conditions(conditions: &Conditions) -> Self {
+        let mut analysis = Self::default();
+        analysis.visit_conditions(conditions);
+        analysis
+    }
+
+    fn visit_body(&mut self, body: &RuleBody) {
+        // A patch, for one, is the difference between whole objects.
+        if !matches!(body, RuleBody::Validate(_)) {
+            self.object.record_all();
+        }
         match body {
             RuleBody::Validate(Validation { check, message, .. }) => {
-                parts.visit_texts([message]);
-                parts.visit_check(check, PatternScope::Object);
+                self.visit_check(check, message, PatternScope::Object);
             }
-            RuleBody::Mutate(patch) => parts.visit_patch(patch),
+            RuleBody::Mutate(patch) => self.visit_patch(patch),
             RuleBody::MutateExisting(mutation) => {
-                parts.visit_patch(&mutation.patch);
+                self.visit_patch(&mutation.patch);
                 for Target {
                     address,
                     selector,
                     guard,
                 } in &mutation.targets
                 {
-                    parts.visit_address(address);
-                    parts.visit_templates(selector);
-                    parts.visit_guard(guard);
+                    self.visit_address(address);
+                    self.visit_templates(selector);
+                    self.visit_guard(guard);
                 }
             }
             RuleBody::Generate(generation) => match &generation.outputs {
-                Outputs::One(output) => parts.visit_output(output),
+                Outputs::One(output) => self.visit_output(output),
                 Outputs::ForEach(loops) => {
-                    parts.visit_loops(loops, |parts, entry| parts.visit_output(&entry.body))
+                    self.visit_loops(loops, |analysis, entry| analysis.visit_output(&entry.body))
                 }
-                Outputs::Cel(program) => parts.visit_cel(&program.uses),
+                Outputs::Cel(program) => self.visit_cel(&program.uses),
             },
-            RuleBody::Delete(program) => parts.visit_cel(&program.uses),
+            RuleBody::Delete(program) => self.visit_cel(&program.uses),
             RuleBody::Configure(_) | RuleBody::Cleanup | RuleBody::Broken(_) => {}
         }
-        parts
     }
 
     /// Records one path that an expression reads from the rule's variables.
     fn record(&mut self, read: &Read) {
+        self.object.record(read);
+        self.record_parts(read);
+    }
+
+    fn record_parts(&mut self, read: &Read) {
         let user: [&[&str]; 5] = [
             &["request", "userInfo"],
             &["request", "roles"],
@@ -78,29 +162,35 @@ impl RequestParts {
             &["serviceAccountName"],
             &["serviceAccountNamespace"],
         ];
-        self.user |= user.into_iter().any(|place| read.touches(place));
-        self.old_object |= read.touches(&["request", "oldObject"]);
+        self.parts.user |= user.into_iter().any(|place| read.touches(place));
+        self.parts.old_object |= read.touches(&["request", "oldObject"]);
         let objects: [&[&str]; 3] = [
             &["request", "object"],
             &["request", "oldObject"],
             &["target"],
         ];
         for object in objects {
-            self.visit_object(|path| read.touches(&[object, path].concat()));
+            let managed_fields = [object, MANAGED_FIELDS].concat();
+            self.parts.managed_fields |= read.touches(&managed_fields);
+            self.parts.managed_fields_content |= read.sees_value_at(&managed_fields);
+            self.parts.status |= read.touches(&[object, STATUS].concat());
         }
     }
 
     /// Records reads of an object. `reads` returns whether the field at a path is read.
     fn visit_object(&mut self, reads: impl Fn(&[&str]) -> bool) {
-        self.managed_fields |= reads(MANAGED_FIELDS);
-        self.status |= reads(STATUS);
+        self.parts.managed_fields |= reads(MANAGED_FIELDS);
+        self.parts.managed_fields_content |= reads(MANAGED_FIELDS);
+        self.parts.status |= reads(STATUS);
     }
 
     fn visit_cel(&mut self, uses: &Uses) {
-        self.user |= uses.user;
-        self.old_object |= uses.old_object;
-        self.managed_fields |= uses.managed_fields;
-        self.status |= uses.status;
+        self.object.record_all();
+        self.parts.user |= uses.user;
+        self.parts.old_object |= uses.old_object;
+        self.parts.managed_fields |= uses.managed_fields;
+        self.parts.managed_fields_content |= uses.managed_fields;
+        self.parts.status |= uses.status;
     }
 
     fn visit_texts<'a>(&mut self, texts: impl IntoIterator<Item = &'a Text>) {
@@ -170,18 +260,29 @@ impl RequestParts {
         }
     }
 
-    /// The whole list counts as read, so reads of `element` need not be followed.
+    /// For the optional parts, the whole list counts as read, so `element` need not be followed.
     fn visit_loops<B>(&mut self, loops: &[ForEach<B>], body: impl Fn(&mut Self, &ForEach<B>)) {
         for entry in loops {
             for read in entry.list.reads().iter() {
-                self.record(read);
+                self.record_parts(read);
             }
+            let outer = self.object.enter_loop(&entry.list);
             self.visit_guard(&entry.guard);
             body(self, entry);
+            self.object.leave_loop(outer);
         }
     }
 
-    fn visit_check(&mut self, check: &Check, scope: PatternScope) {
+    /// The rule's `message` is rendered where a check fails, so it can read that check's element.
+    fn visit_check(&mut self, check: &Check, message: &Text, scope: PatternScope) {
+        self.visit_texts([message]);
+        let is_followed = matches!(
+            check,
+            Check::Pattern(_) | Check::AnyPattern(_) | Check::Deny(_) | Check::ForEach(_)
+        );
+        if !is_followed {
+            self.object.record_all();
+        }
         match check {
             Check::Pattern(source) => self.visit_pattern(source, scope),
             Check::AnyPattern(patterns) => {
@@ -190,16 +291,16 @@ impl RequestParts {
                 }
             }
             Check::Deny(conditions) => self.visit_conditions(conditions),
-            Check::ForEach(loops) => self.visit_loops(loops, |parts, entry| {
+            Check::ForEach(loops) => self.visit_loops(loops, |analysis, entry| {
                 let scope = match entry.element_scope {
                     Some(true) => PatternScope::Element,
                     _ => scope,
                 };
-                parts.visit_check(&entry.body, scope);
+                analysis.visit_check(&entry.body, message, scope);
             }),
             Check::Assert(assertion) => {
-                self.user |= assertion.reads(&["admissionInfo"]);
-                self.old_object |= assertion.reads(&["oldObject"]);
+                self.parts.user |= assertion.reads(&["admissionInfo"]);
+                self.parts.old_object |= assertion.reads(&["oldObject"]);
                 self.visit_object(|path| assertion.reads(&[&["object"], path].concat()));
             }
             Check::Cel(program) => self.visit_cel(&program.uses),
@@ -244,26 +345,25 @@ impl RequestParts {
     fn visit_pattern(&mut self, source: &PatternSource, scope: PatternScope) {
         match source {
             PatternSource::Fixed(pattern) => {
-                self.visit_object(|path| scope == PatternScope::Object && pattern.has_field(path))
+                self.object.record_pattern(pattern);
+                self.visit_object(|path| scope == PatternScope::Object && pattern.reaches(path))
             }
             PatternSource::Variable(template) => {
+                self.object.record_all();
                 self.visit_templates([template]);
-                self.visit_object(|path| {
-                    scope == PatternScope::Object && template.may_have_field(path)
-                });
+                let extent = Extent::of_partial_object(&template.with_placeholders(UNKNOWN));
+                self.visit_object(|path| scope == PatternScope::Object && extent.reaches(path));
             }
         }
     }
 
     fn visit_patch(&mut self, patch: &Patch) {
+        let extent = patch.extent();
+        self.visit_object(|path| extent.reaches(path));
         match patch {
-            Patch::Merge(template) => {
-                self.visit_templates([template]);
-                self.visit_object(|path| template.may_have_field(path));
-            }
-            Patch::Json(template) => self.visit_templates([template]),
+            Patch::Merge(template) | Patch::Json(template) => self.visit_templates([template]),
             Patch::ForEach(loops) => {
-                self.visit_loops(loops, |parts, entry| parts.visit_patch(&entry.body))
+                self.visit_loops(loops, |analysis, entry| analysis.visit_patch(&entry.body))
             }
             Patch::Cel(program) => self.visit_cel(&program.uses),
         }

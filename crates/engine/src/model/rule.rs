@@ -1,5 +1,6 @@
 //! Compiled rules. The types follow the fields of a Kyverno rule, with every expression compiled.
 
+use lintel_compare::merge::Extent;
 use lintel_compare::operator::Operator;
 use lintel_compare::pattern::Pattern;
 use lintel_compare::pod_security::{Exclusion, Level};
@@ -8,6 +9,7 @@ use lintel_expr::cel::Uses;
 use lintel_expr::jmespath::Query;
 use lintel_expr::variables::{Expression, Template, Text};
 use lintel_object::kinds::KindSelector;
+use lintel_object::review::Selection;
 use lintel_object::selector::Selector;
 use lintel_object::{FieldError, FieldPath};
 use serde::Deserialize;
@@ -36,6 +38,10 @@ pub struct Rule {
     /// requester might not be allowed to see.
     pub has_lookups: bool,
     pub reads: RequestParts,
+    /// The parts of the request's objects that it may read. Only classic validate rules narrow this.
+    pub selection: Selection,
+    /// The parts of the request's object that it may change. Only classic mutate rules narrow this.
+    pub changes: Extent,
     /// Whether lintel's own writes are kept from triggering it.
     pub skip_background_requests: bool,
     /// `reportProperties`.
@@ -96,6 +102,8 @@ impl Rule {
             image_extractors: Vec::new(),
             has_lookups: false,
             reads: RequestParts::default(),
+            selection: Selection::Whole,
+            changes: Extent::Whole,
             skip_background_requests: false,
             report_properties: Vec::new(),
         }

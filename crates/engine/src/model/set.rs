@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use lintel_object::glob;
+use lintel_object::review::{Detail, Selection};
 
 use super::{Exception, Phase, Policy, PolicyId, Rule};
 
@@ -13,7 +14,8 @@ use super::{Exception, Phase, Policy, PolicyId, Rule};
 pub struct PolicySet {
     policies: Vec<Arc<Policy>>,
     pub exceptions: Vec<Arc<Exception>>,
-    indexes: HashMap<Phase, Index>,
+    /// One for each of [`Phase::ALL`].
+    indexes: [Index; Phase::ALL.len()],
     namespaces_with_confined_exceptions: HashSet<String>,
 }
 
@@ -22,10 +24,8 @@ impl PolicySet {
     /// cluster-scoped before namespaced, and otherwise as given.
     pub fn new(mut policies: Vec<Arc<Policy>>, exceptions: Vec<Arc<Exception>>) -> Self {
         policies.sort_by_key(|policy| (policy.semantics().order, policy.id.namespace().is_some()));
-        let indexes = Phase::ALL
-            .into_iter()
-            .map(|phase| (phase, Index::new(&policies, phase)))
-            .collect();
+        let exception_needs = Needs::of_exceptions(&exceptions);
+        let indexes = Phase::ALL.map(|phase| Index::new(&policies, phase, &exception_needs));
         let namespaces_with_confined_exceptions = exceptions
             .iter()
             .filter_map(|exception| exception.confined_to.clone())
@@ -63,24 +63,85 @@ impl PolicySet {
         phase: Phase,
         kind: &str,
     ) -> impl Iterator<Item = (&Policy, impl Iterator<Item = &Rule>)> {
-        let entries = match self.indexes.get(&phase) {
-            Some(index) => index.entries_for(kind),
-            None => &[],
-        };
-        entries.iter().filter_map(|entry| {
-            let policy = &**self.policies.get(entry.policy)?;
-            let rules = entry.rules.iter();
-            Some((policy, rules.filter_map(|&rule| policy.rules.get(rule))))
-        })
+        let entries = self.lookup(phase, kind).map_or(&[][..], |it| &it.entries);
+        resolve(entries, &self.policies)
+    }
+
+    /// How much of an object of `kind` must be parsed to evaluate a phase.
+    pub fn needed_detail(&self, phase: Phase, kind: &str) -> Detail<'_> {
+        match self.lookup(phase, kind) {
+            Some(candidates) if candidates.entries.is_empty() => Detail::Identity,
+            Some(candidates) => candidates.needs.detail(),
+            None => Detail::Whole,
+        }
+    }
+
+    fn lookup(&self, phase: Phase, kind: &str) -> Option<&Candidates> {
+        let index = self.indexes.get(phase as usize)?;
+        Some(index.by_kind.get(kind).unwrap_or(&index.other_kinds))
     }
 }
 
 /// The rules of one phase, by the kinds that they name.
 #[derive(Debug, Default)]
 struct Index {
-    by_kind: HashMap<String, Vec<Entry>>,
+    by_kind: HashMap<String, Candidates>,
     /// The rules that name kinds by wildcard. They are also part of every list in `by_kind`.
-    other_kinds: Vec<Entry>,
+    other_kinds: Candidates,
+}
+
+/// The rules of one phase that may match one kind.
+#[derive(Debug, Default)]
+struct Candidates {
+    entries: Vec<Entry>,
+    needs: Needs,
+}
+
+/// What some rules and exceptions together read of an object.
+#[derive(Clone, Debug)]
+struct Needs {
+    selection: Selection,
+    managed_fields: bool,
+}
+
+impl Default for Needs {
+    fn default() -> Self {
+        Self {
+            selection: Selection::PRESENCE,
+            managed_fields: false,
+        }
+    }
+}
+
+impl Needs {
+    /// An exception in CEL adds no fields, because the rules that it can name read all of them.
+    fn of_exceptions(exceptions: &[Arc<Exception>]) -> Self {
+        let mut needs = Self::default();
+        for exception in exceptions {
+            needs.managed_fields |= exception.reads_managed_fields;
+            if exception.allowance.is_none() {
+                needs.selection.merge(&exception.selection);
+            }
+        }
+        needs
+    }
+
+    fn add(&mut self, detail: Detail) {
+        self.managed_fields |= detail == Detail::Whole;
+        match detail {
+            Detail::Identity => {}
+            Detail::Selected(selection) => self.selection.merge(selection),
+            Detail::WithoutManagedFields | Detail::Whole => self.selection = Selection::Whole,
+        }
+    }
+
+    fn detail(&self) -> Detail<'_> {
+        match &self.selection {
+            _ if self.managed_fields => Detail::Whole,
+            Selection::Whole => Detail::WithoutManagedFields,
+            parts => Detail::Selected(parts),
+        }
+    }
 }
 
 /// The position of a policy in the set, and the positions of some of its rules.
@@ -97,7 +158,7 @@ struct RulePosition {
 }
 
 impl Index {
-    fn new(policies: &[Arc<Policy>], phase: Phase) -> Self {
+    fn new(policies: &[Arc<Policy>], phase: Phase, exception_needs: &Needs) -> Self {
         let mut named = HashMap::<String, BTreeSet<RulePosition>>::new();
         let mut wildcard = BTreeSet::new();
         for (policy_index, policy) in policies.iter().enumerate() {
@@ -120,19 +181,38 @@ impl Index {
             }
         }
 
+        let candidates = |entries: Vec<Entry>| {
+            let mut needs = exception_needs.clone();
+            for (_, rules) in resolve(&entries, policies) {
+                rules.for_each(|rule| needs.add(rule.needed_detail()));
+            }
+            Candidates { entries, needs }
+        };
         let by_kind = named
             .into_iter()
-            .map(|(kind, positions)| (kind, group_by_policy(positions.union(&wildcard))))
+            .map(|(kind, positions)| {
+                (
+                    kind,
+                    candidates(group_by_policy(positions.union(&wildcard))),
+                )
+            })
             .collect();
         Self {
             by_kind,
-            other_kinds: group_by_policy(wildcard.iter()),
+            other_kinds: candidates(group_by_policy(wildcard.iter())),
         }
     }
+}
 
-    fn entries_for(&self, kind: &str) -> &[Entry] {
-        self.by_kind.get(kind).unwrap_or(&self.other_kinds)
-    }
+fn resolve<'a>(
+    entries: &'a [Entry],
+    policies: &'a [Arc<Policy>],
+) -> impl Iterator<Item = (&'a Policy, impl Iterator<Item = &'a Rule>)> {
+    entries.iter().filter_map(|entry| {
+        let policy = &**policies.get(entry.policy)?;
+        let rules = entry.rules.iter();
+        Some((policy, rules.filter_map(|&rule| policy.rules.get(rule))))
+    })
 }
 
 fn group_by_policy<'a>(sorted: impl Iterator<Item = &'a RulePosition>) -> Vec<Entry> {

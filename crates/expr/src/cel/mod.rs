@@ -59,6 +59,12 @@ impl Expression {
     pub fn reads(&self) -> Vec<Read<'_>> {
         reads::analyze(&self.root)
     }
+
+    /// What is known of the result without a request. The rest is
+    /// [`UNKNOWN`](lintel_object::UNKNOWN), and a list that a macro builds has one item.
+    pub fn outline(&self) -> serde_json::Value {
+        reads::outline(&self.root)
+    }
 }
 
 /// An entry of a policy's `variables`.

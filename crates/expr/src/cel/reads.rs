@@ -3,8 +3,10 @@
 //! An entry of `variables` is analyzed as an expression of its own, and its whole result counts as
 //! read there. A reference to a variable therefore adds no reads.
 
+use lintel_object::UNKNOWN;
 use serde_json::Value;
 
+use super::operators::Operator;
 use super::tree::{Binding, Comprehension, Fold, Key, Node, Step};
 use crate::reads::{Depth, Path, Read, Reads};
 
@@ -12,6 +14,26 @@ pub fn analyze(root: &Node) -> Vec<Read<'_>> {
     let mut analysis = Analysis::default();
     analysis.record_result(root, Depth::Content);
     analysis.reads.0
+}
+
+pub fn outline(node: &Node) -> Value {
+    match node {
+        Node::Json(value) => value.clone(),
+        Node::List(items) => items.iter().map(|item| outline(&item.value)).collect(),
+        Node::Map(entries) => {
+            let fields = entries.iter().map(|entry| match outline(&entry.key) {
+                Value::String(key) => (key, outline(&entry.item.value)),
+                _ => (UNKNOWN.into(), UNKNOWN.into()),
+            });
+            fields.collect()
+        }
+        Node::Comprehension(node) if node.fold == Fold::List => vec![outline(&node.body)].into(),
+        Node::Binary(Operator::Add, operands) => match outline(&operands.left) {
+            Value::String(start) => (start + UNKNOWN).into(),
+            _ => UNKNOWN.into(),
+        },
+        _ => UNKNOWN.into(),
+    }
 }
 
 #[derive(Default)]

@@ -24,7 +24,7 @@ use serde_json::Value;
 use self::eval::Evaluator;
 use self::tree::Node;
 pub use self::value::Val;
-use crate::reads::Read;
+use crate::reads::{Path, Read};
 use crate::{Error, Runtime};
 
 /// The variables that an expression sees at its top level.
@@ -124,6 +124,11 @@ impl Query {
     /// The paths that the query may read. They start at the variables, or at the searched document.
     pub fn reads(&self) -> Vec<Read<'_>> {
         reads::analyze(&self.root)
+    }
+
+    /// The paths of the values that the query may return unchanged, and what it reads to find them.
+    pub fn results_and_reads(&self) -> (Vec<Path<'_>>, Vec<Read<'_>>) {
+        reads::trace(&self.root)
     }
 
     /// Prints the syntax tree, one node per line.

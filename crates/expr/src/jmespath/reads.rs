@@ -9,6 +9,13 @@ pub fn analyze(root: &Node) -> Vec<Read<'_>> {
     reads.0
 }
 
+/// Like [`analyze`], but returns the paths of the result instead of counting them as read.
+pub fn trace(root: &Node) -> (Vec<Path<'_>>, Vec<Read<'_>>) {
+    let mut reads = Reads::default();
+    let paths = result_paths(root, &[Path::new()], &mut reads);
+    (paths, reads.0)
+}
+
 /// Analyzes `node`, and records that its result is read to `depth`.
 fn record_result<'a>(node: &'a Node, current: &[Path<'a>], depth: Depth, reads: &mut Reads<'a>) {
     let paths = result_paths(node, current, reads);

@@ -1,14 +1,10 @@
 //! Finds the parts of a rule's variables that its strings may read.
 
-use lintel_object::Anchor;
-use serde_json::Value;
+use lintel_object::UNKNOWN;
 
 use super::{Expression, Form, Part, Template, Text};
 use crate::jmespath::Query;
 use crate::reads::{Depth, Read};
-
-/// A placeholder for a key that is not known until a request is evaluated.
-const UNKNOWN_KEY: &str = "lintel0unknown0";
 
 /// A callback that receives each read.
 pub type Visit<'v> = &'v mut dyn FnMut(&Read);
@@ -31,7 +27,7 @@ impl Text {
             match part {
                 Part::Literal(text) => source += text,
                 Part::Variable(_) if source.trim_end().ends_with(['[', '`']) => source += "0",
-                Part::Variable(_) => source += UNKNOWN_KEY,
+                Part::Variable(_) => source += UNKNOWN,
             }
         }
         Query::compile(&source).ok()
@@ -70,7 +66,7 @@ fn visit_dynamic_query_reads(text: &Text, visit: Visit) {
     };
 
     for mut read in query.reads() {
-        if let Some(unknown) = read.path.iter().position(|key| key.contains(UNKNOWN_KEY)) {
+        if let Some(unknown) = read.path.iter().position(|key| key.contains(UNKNOWN)) {
             read.path.truncate(unknown);
             read.depth = Depth::Content;
         }
@@ -108,33 +104,4 @@ impl Template {
             }
         }
     }
-
-    /// Whether the rendered template may have a field at `path`. Anchors on keys are ignored.
-    pub fn may_have_field(&self, path: &[&str]) -> bool {
-        let Some((first, rest)) = path.split_first() else {
-            return true;
-        };
-        match self {
-            Self::Literal(value) => has_field(value, path),
-            Self::Text(_) | Self::Unquoted(_) => true,
-            Self::List(_) => false,
-            Self::Map(entries) => entries.iter().any(|(key, child)| {
-                let key_may_match = key
-                    .as_literal()
-                    .is_none_or(|key| Anchor::split(key).1 == *first);
-                key_may_match && child.may_have_field(rest)
-            }),
-        }
-    }
-}
-
-fn has_field(value: &Value, path: &[&str]) -> bool {
-    let Some((first, rest)) = path.split_first() else {
-        return true;
-    };
-    let Value::Object(map) = value else {
-        return false;
-    };
-    map.iter()
-        .any(|(key, child)| Anchor::split(key).1 == *first && has_field(child, rest))
 }

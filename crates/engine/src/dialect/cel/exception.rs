@@ -57,6 +57,7 @@ pub fn compile_exception(document: &Value) -> Result<Exception, FieldError> {
     };
     let mut exception = Exception::new(document);
     exception.allowance = Some(allowance);
+    exception.reads_managed_fields = program.uses.managed_fields;
     if let Some(text) = &spec.expires_at {
         let expires_at = parse_time(text, &at.key("expiresAt"))?;
         exception.expires = Some(

@@ -9,7 +9,7 @@ use super::filters::Kinds;
 use super::pod_security::check_exclusions;
 use super::spec::ExceptionSpec;
 use crate::dialect::{refuse_if, spec_of};
-use crate::model::Exception;
+use crate::model::{Analysis, Exception};
 
 pub fn compile(document: &Value) -> Result<Exception, FieldError> {
     let spec: ExceptionSpec = spec_of(document)?;
@@ -43,9 +43,12 @@ pub fn compile(document: &Value) -> Result<Exception, FieldError> {
     // Unlike in a rule, an empty `any` is ignored.
     conditions.any.take_if(|any| any.is_empty());
 
+    let analysis = Analysis::of_conditions(&conditions);
     Ok(Exception {
         matches: compiler.filters(&spec.matches, &at.key("match"), Kinds::Optional)?,
         rules: spec.exceptions,
+        reads_managed_fields: analysis.parts.managed_fields_content,
+        selection: analysis.object.selection,
         conditions,
         pod_security: spec.pod_security,
         background,

@@ -1,5 +1,6 @@
 //! Compiles one entry of `spec.rules`.
 
+use lintel_compare::merge::Extent;
 use lintel_object::decode::decode;
 use lintel_object::{FieldError, FieldPath, Fields};
 use serde_json::Value;
@@ -8,7 +9,7 @@ use super::compiler::Compiler;
 use super::spec::{PolicySpec, RuleSpec};
 use super::{MAX_NAME_BYTES, context, filters};
 use crate::dialect::refuse_if;
-use crate::model::{Check, Operation, RequestParts, Rule, RuleBody, RuleOrigin};
+use crate::model::{Analysis, Check, Operation, Rule, RuleBody, RuleOrigin};
 
 /// `namespace` is that of a namespaced Policy.
 pub fn compile_rule(
@@ -46,10 +47,13 @@ pub fn compile_rule(
         report_properties.push((key.clone(), text));
     }
 
+    let analysis = Analysis::of_rule(&guard, &body, &report_properties);
     Ok(Rule {
         matches,
         excludes,
-        reads: RequestParts::read_by(&guard, &body, &report_properties),
+        reads: analysis.parts,
+        selection: analysis.object.selection,
+        changes: changed_parts(&body),
         guard,
         image_extractors,
         report_properties,
@@ -57,6 +61,18 @@ pub fn compile_rule(
         skip_background_requests: spec.skip_background_requests != Some(false),
         ..Rule::new(spec.name, origin, body)
     })
+}
+
+fn changed_parts(body: &RuleBody) -> Extent {
+    let RuleBody::Mutate(patch) = body else {
+        return Extent::Whole;
+    };
+    let extent = patch.extent();
+    // The kind decides how lists are merged, which an extent takes to be the same throughout.
+    if extent.reaches(&["kind"]) || extent.reaches(&["apiVersion"]) {
+        return Extent::Whole;
+    }
+    extent
 }
 
 fn validate_fields(spec: &RuleSpec, raw: &Value, at: &FieldPath) -> Result<(), FieldError> {

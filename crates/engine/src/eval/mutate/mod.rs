@@ -2,21 +2,25 @@
 //!
 //! This file applies `patchStrategicMerge`, `patchesJson6902` and `foreach` to a copy of an object,
 //! and `cel.rs` applies CEL mutations. `existing/` finds the stored targets of a mutate-existing
-//! rule, and patches each one with the same code.
+//! rule, and patches each one with the same code. `spares.rs` provides the copies.
 
 mod cel;
 pub mod existing;
+pub mod spares;
 
+use std::borrow::Cow;
 use std::fmt::Display;
 
 use lintel_compare::json_patch::{Operation, Verb};
-use lintel_compare::merge::{strategic_merge, unmet_anchors};
+use lintel_compare::merge::{RepeatedMerge, unmet_anchors};
+use lintel_expr::memory::footprint;
 use lintel_expr::variables::Template;
 use lintel_expr::{Error, within_depth};
 use lintel_object::decode::decode;
-use lintel_object::{FieldPath, Fields, json};
+use lintel_object::{FieldPath, Fields};
 use serde_json::Value;
 
+use self::spares::Draft;
 use super::scope::Scope;
 use super::{Effects, PartialErrors, Passed, RuleResult, Skipped, Verdict, foreach};
 use crate::model::{Exception, ForEach, Patch};
@@ -32,11 +36,13 @@ pub fn evaluate(
     effects.patched = match patch {
         Patch::Cel(program) => return cel::evaluate(program, exceptions, scope, effects),
         _ if scope.request.is_deletion() => return Ok(None),
-        Patch::ForEach(loops) => patch_copy(original, scope, |object| {
+        Patch::ForEach(loops) => patch_copy(original, &mut effects.draft, scope, |object| {
             apply_request_loops(loops, object, scope)
         })?,
         Patch::Merge(_) | Patch::Json(_) => {
-            patch_copy(original, scope, |object| apply(patch, object, scope))?
+            patch_copy(original, &mut effects.draft, scope, |object| {
+                apply(patch, object, scope)
+            })?
         }
     };
     Ok(Some(verdict(effects.patched.as_ref())))
@@ -56,25 +62,42 @@ fn verdict(patched: Option<&Value>) -> Verdict {
     Verdict::Pass(Passed::Mutated(message))
 }
 
-/// Calls `change` on a copy of `original`. Returns the copy, or `None` if it is still equal.
+/// Calls `change` on a copy of `original`. Returns the copy, or if it is still equal leaves it in
+/// `draft`.
 fn patch_copy(
     original: &Value,
+    draft: &mut Draft,
     scope: &Scope,
-    change: impl FnOnce(&mut Value) -> Result<(), Error>,
+    change: impl FnOnce(&mut RepeatedMerge) -> Result<(), Error>,
 ) -> Result<Option<Value>, Error> {
-    scope.runtime().spend_on(original)?;
-    let mut object = original.clone();
-    change(&mut object)?;
-    if json::equal(&object, original) {
+    let runtime = scope.runtime();
+    let mut object = match draft.object.take() {
+        Some(copy) => copy,
+        None => runtime.spend_on(original).map(|()| original.clone())?,
+    };
+    change(&mut RepeatedMerge::new(&mut object))?;
+
+    let extent = &scope.rule().changes;
+    let mut growth = None::<usize>;
+    extent.visit_changes(original, &object, &mut |old, new| {
+        let [old_bytes, new_bytes] = [old, new].map(|part| part.map_or(0, footprint));
+        *growth.get_or_insert(0) += new_bytes.saturating_sub(old_bytes);
+    });
+    let Some(growth) = growth else {
+        // The two may still differ in the form of a number.
+        extent.copy(&mut object, original);
+        draft.object = Some(object);
         return Ok(None);
-    }
-    within_depth(object).map(Some)
+    };
+    draft.added_bytes += growth;
+    runtime.allocate(draft.added_bytes)?;
+    Ok(Some(object))
 }
 
-fn apply(patch: &Patch, object: &mut Value, scope: &Scope) -> Result<(), Error> {
+fn apply(patch: &Patch, object: &mut RepeatedMerge, scope: &Scope) -> Result<(), Error> {
     match patch {
         Patch::Merge(template) => apply_strategic_merge(template, object, scope),
-        Patch::Json(template) => apply_json_patch(template, object, scope),
+        Patch::Json(template) => apply_json_patch(template, object.object_mut(), scope),
         Patch::ForEach(loops) => {
             for foreach in loops {
                 apply_loop(foreach, object, scope)?;
@@ -90,15 +113,20 @@ fn apply(patch: &Patch, object: &mut Value, scope: &Scope) -> Result<(), Error> 
 
 fn apply_strategic_merge(
     template: &Template,
-    object: &mut Value,
+    object: &mut RepeatedMerge,
     scope: &Scope,
 ) -> Result<(), Error> {
-    let patch = template.render(scope).map_err(substitution_error)?;
+    // A merge gives nothing deeper than the object or the patch.
+    let patch = match template.render(scope).map_err(substitution_error)? {
+        Cow::Owned(rendered) => Cow::Owned(within_depth(rendered)?),
+        borrowed => borrowed,
+    };
     scope.runtime().spend_on(&patch)?;
     if let Some(tracer) = scope.tracer() {
-        tracer.record_unmet_anchors(unmet_anchors(object, &patch));
+        tracer.record_unmet_anchors(unmet_anchors(object.object(), &patch));
     }
-    strategic_merge(object, &patch)
+    object
+        .merge(&patch)
         .map_err(|error| Error::invalid(format!("failed to apply patchStrategicMerge: {error}")))
 }
 
@@ -120,18 +148,22 @@ fn apply_json_patch(template: &Template, object: &mut Value, scope: &Scope) -> R
 /// `request.object` includes the changes of the entries before it.
 fn apply_request_loops(
     loops: &[ForEach<Patch>],
-    object: &mut Value,
+    object: &mut RepeatedMerge,
     scope: &Scope,
 ) -> Result<(), Error> {
     for (position, foreach) in loops.iter().enumerate() {
-        let snapshot = (position > 0).then(|| object.clone());
+        let snapshot = (position > 0).then(|| object.object().clone());
         let request_object = snapshot.as_ref().unwrap_or(scope.request.object);
         apply_loop(foreach, object, &scope.with_object(request_object))?;
     }
     Ok(())
 }
 
-fn apply_loop(foreach: &ForEach<Patch>, object: &mut Value, scope: &Scope) -> Result<(), Error> {
+fn apply_loop(
+    foreach: &ForEach<Patch>,
+    object: &mut RepeatedMerge,
+    scope: &Scope,
+) -> Result<(), Error> {
     let elements =
         foreach::elements(foreach, scope).map_err(|error| foreach::list_error(foreach, error))?;
     let mut errors = PartialErrors::default();

@@ -18,6 +18,7 @@ mod images;
 mod matching;
 mod memory;
 mod mutate;
+mod partial_parsing;
 mod reads;
 mod secrets;
 mod validate;

@@ -261,3 +261,74 @@ fn long_policy_names_give_distinct_annotation_keys_of_a_valid_length() {
     assert_eq!(key.len(), "mutations.lintel.dev/".len() + 63, "{key}");
     assert_ne!(key, key_for_name_length(65));
 }
+
+/// Patches that add, change, undo and fail, in overlapping parts of a Pod.
+const OVERLAPPING_MUTATIONS: &str = r#"
+    - patchStrategicMerge: {metadata: {labels: {a: one}}}
+    - patchStrategicMerge: {metadata: {labels: null}}
+    - patchStrategicMerge: {spec: {containers: [{(name): '*', env: [{name: A, value: one}]}]}}
+    - patchStrategicMerge: {spec: {containers: [{name: new, image: one}]}}
+    - patchStrategicMerge: {spec: {containers: [{name: a, $patch: delete}]}}
+    - patchStrategicMerge: {spec: {seen: '{{ length(to_string(request.object)) }}'}}
+    - patchStrategicMerge: {spec: {seen: '{{ request.object.absent }}'}}
+    - patchStrategicMerge: {kind: Widget}
+    - patchesJson6902: '[{op: move, from: /spec/containers/0, path: /spec/containers/-}]'
+    - patchesJson6902: '[{op: add, path: /spec/x, value: 1}, {op: remove, path: /spec/x}]'
+    - patchesJson6902: '[{op: add, path: /spec/x, value: 1}, {op: test, path: /spec/x, value: 2}]'
+    - foreach:
+        - list: request.object.spec.containers
+          patchStrategicMerge:
+            spec: {containers: [{(name): '{{ element.name }}', image: 'i{{ elementIndex }}'}]}
+    "#;
+
+#[test]
+fn rules_that_reuse_copies_give_the_results_of_rules_that_make_their_own() {
+    let mutations = yaml_list(OVERLAPPING_MUTATIONS);
+    let in_cel = r#"
+        mutations:
+          - patchType: JSONPatch
+            jsonPatch: {expression: '[JSONPatch{op: "add", path: "/spec/priority", value: 7}]'}
+        "#;
+    let containers = ["a", "b", "c", "d", "e", "f"].map(|name| json!({"name": name}));
+    let raw_request = create(pod_with(&json!({"spec": {"containers": containers}})));
+    let request = Request::new(&raw_request).unwrap();
+
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..300 {
+        let mut documents = vec![cel_policy("MutatingPolicy", in_cel)];
+        for _ in 0..6 {
+            let rules = (0..random.usize(1..4)).map(
+                |number| json!({"name": format!("r{number}"), "mutate": random.choice(&mutations)}),
+            );
+            documents.push(policy_with_rules(rules.collect()));
+        }
+        let set = compile(&documents);
+        let mut cx = EvalContext::at(Timestamp::UNIX_EPOCH);
+        cx.config.records_mutations = random.u8(..4) == 0;
+        let engine = Engine {
+            set: &set,
+            cx: &cx,
+            mode: Mode::Trigger,
+        };
+
+        // Each rule is evaluated on its own, so it has no spare.
+        let mut expected = Evaluation::default();
+        for (policy, rules) in set.candidates(Phase::Mutate, "Pod") {
+            let committed = expected.patched.clone();
+            for rule in rules {
+                let rule = std::iter::once(rule);
+                let result =
+                    engine.run_policy(Phase::Mutate, policy, rule, &request, &mut expected);
+                result.unwrap();
+                if statuses(&expected).ends_with("error") {
+                    expected.patched = committed;
+                    break;
+                }
+            }
+        }
+
+        let actual = engine.run(Phase::Mutate, &request, |_| true).unwrap();
+        assert_eq!(results(&actual), results(&expected), "{}", json!(documents));
+        assert_eq!(actual.patched, expected.patched, "{}", json!(documents));
+    }
+}

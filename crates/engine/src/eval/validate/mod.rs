@@ -187,7 +187,9 @@ fn with_absolute_paths(
     element: &Value,
     scope: &Scope,
 ) -> Vec<Difference> {
-    if let Some(base) = FieldPath::find(scope.request.subject(), element)
+    // Outside a loop there is no element, and the search would walk the whole object in vain.
+    if !element.is_null()
+        && let Some(base) = FieldPath::find(scope.request.subject(), element)
         && !base.is_root()
     {
         for difference in &mut differences {

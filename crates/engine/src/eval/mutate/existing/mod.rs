@@ -10,6 +10,7 @@ use lintel_expr::memory::footprint;
 use lintel_object::{Fields, ObjectId, glob};
 use serde_json::{Value, json};
 
+use super::spares::Draft;
 use crate::eval::scope::{Binding, Scope};
 use crate::eval::{
     PartialErrors, RuleResult, Write, WriteKind, conditions, mutate, mutation_annotations, objects,
@@ -88,7 +89,7 @@ fn patch_target(
     if conditions::check_preconditions(&target.guard.preconditions, &target_scope)?.is_some() {
         return Ok(unchanged_write(original, scope));
     }
-    let patched = mutate::patch_copy(original, &target_scope, |object| {
+    let patched = mutate::patch_copy(original, &mut Draft::default(), &target_scope, |object| {
         mutate::apply(patch, object, &target_scope)
     })?;
     match patched {
