@@ -16,11 +16,13 @@ SECTIONS {
     *(.text.*rayon* .text.*indicatif* .text.*clap_complete* .text.*annotate_snippets* .text.*serde_saphyr*)
   }
   .text.cluster : {
-    *(.text.*kube_* .text.*k8s_openapi* .text.*jsonpath* .text.*4pest* .text.*hyper*client*)
+    *(.text.*kube_* .text.*k8s_openapi* .text.*jsonpath* .text.*4pest* .text.*hyper*client* .text.*rustls*client*)
     *(.text.*controllers* .text.*3k8s* .text.*webhook_config* .text.*update_requests* .text.*policy_validation*)
   }
   .text.http2 : { *(.text.*2h2* .text.*h2..* .text.*tonic* .text.*opentelemetry*) }
   .text.cel : { *(.text.*antlr* .text.*3cel* .text.*cel..*) }
   .text.configuration_policies : { *(.text.*gotemplate* .text.*3ocm* .text.*..ocm..* .text.*compliance*) }
+  .text.sorting : { *(.text.*slice4sort*) }
+  .text.backtraces : { *(.text.*addr2line* .text.*gimli* .text.*backtrace_rs* .text.*rustc_demangle* .text.*miniz*) }
   .text.regex : { *(.text.*regex* .text.*aho_corasick*) }
 } INSERT AFTER .text;

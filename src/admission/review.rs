@@ -5,7 +5,7 @@ use std::fmt::Display;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use json_patch::Patch;
 use lintel_object::json::ParseError;
-use lintel_object::review::{self, ChooseDetail};
+use lintel_object::partial::{self, ChooseDetail};
 use lintel_object::{Fields, MAX_DEPTH};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -70,7 +70,7 @@ impl DecodeError {
 /// Parses an AdmissionReview, and returns its `request`. `choose` says how much of its objects is
 /// needed.
 pub fn decode(body: &[u8], choose: ChooseDetail) -> Result<Value, DecodeError> {
-    let mut review = review::parse(body, choose).map_err(|error| match error {
+    let mut review = partial::parse_review(body, choose).map_err(|error| match error {
         ParseError::TooDeep => DecodeError::over_limit(Limit::Depth, body),
         ParseError::Malformed(error) => DecodeError::malformed(error),
     })?;

@@ -4,6 +4,7 @@
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -140,7 +141,8 @@ fn review_router(webhook: Arc<Webhook>) -> Router {
 
 fn endpoint(handler: Handler) -> MethodRouter<Arc<Webhook>> {
     post(move |State(webhook), request| {
-        RequestScope::default().run(handle_review(webhook, handler, request))
+        // The future takes kilobytes, which each wrapper around it would copy.
+        RequestScope::default().run(Box::pin(handle_review(webhook, handler, request)))
     })
 }
 
@@ -172,9 +174,10 @@ fn evaluation_routes() -> Vec<(String, Handler)> {
 /// tenth of the time of a review, as each is cloned and boxed for every request.
 async fn handle_review(webhook: Arc<Webhook>, handler: Handler, request: Request) -> Response {
     let arrived_at = Instant::now();
-    let answering = AssertUnwindSafe(read_and_answer(&webhook, handler, request, arrived_at));
+    let answering = pin!(read_and_answer(&webhook, handler, request, arrived_at));
+    let answering = AssertUnwindSafe(answering).catch_unwind();
     let deadline = (arrived_at + MAX_TIMEOUT).into();
-    let response = match tokio::time::timeout_at(deadline, answering.catch_unwind()).await {
+    let response = match tokio::time::timeout_at(deadline, answering).await {
         Ok(Ok(response)) => response,
         Ok(Err(_)) => {
             tracing::error!("lintel panicked while answering a review; please report this");

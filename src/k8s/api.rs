@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http::{Method, StatusCode, header};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use kube::client::Body;
 use lintel_expr::lookup::MAX_ANSWER;
 use lintel_object::{ObjectId, json};
@@ -41,12 +41,21 @@ impl RawResponse {
 
     /// Reads the whole body. Stops with an error as soon as it exceeds `max_bytes`.
     pub async fn read_body(self, max_bytes: usize) -> Result<Vec<u8>, Error> {
-        let limited = Limited::new(self.0.into_body(), max_bytes);
-        match with_timeout(limited.collect()).await? {
-            Ok(body) => Ok(body.to_bytes().into()),
-            Err(cause) if cause.is::<LengthLimitError>() => Err(Error::TooLarge(max_bytes)),
-            Err(cause) => Err(Error::Transport(Cause::new(cause))),
-        }
+        let mut body = self.0.into_body();
+        // Collecting the frames first would hold the body twice.
+        let read = async {
+            let mut bytes = Vec::new();
+            while let Some(frame) = body.frame().await {
+                let frame = frame.map_err(|cause| Error::Transport(Cause::new(cause)))?;
+                let data = frame.data_ref().map_or(&[][..], |data| data);
+                if bytes.len() + data.len() > max_bytes {
+                    return Err(Error::TooLarge(max_bytes));
+                }
+                bytes.extend_from_slice(data);
+            }
+            Ok(bytes)
+        };
+        with_timeout(read).await?
     }
 
     /// Reads the error from an unsuccessful response.

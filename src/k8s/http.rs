@@ -31,6 +31,8 @@ const READ_TIMEOUT: Duration = Duration::from_secs(38);
 /// How long an unused connection stays in the pool, where it could break unnoticed. Together with
 /// [`READ_TIMEOUT`], this stays within the 45 seconds in which client-go detects a dead connection.
 const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(5);
+/// Each watch has a connection, which keeps its read buffer. That would grow to 400 KiB with a list.
+const MAX_READ_BUFFER_BYTES: usize = 64 << 10;
 
 /// Returns a client, and the address of its API server.
 pub async fn connect(access: ClusterAccess<'_>) -> anyhow::Result<(Client, Uri)> {
@@ -112,6 +114,7 @@ fn build_client(config: &Config, proxy: Option<Proxy>) -> anyhow::Result<Client>
     let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(POOL_IDLE_TIMEOUT)
+        .http1_max_buf_size(MAX_READ_BUFFER_BYTES)
         .build(connector);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())

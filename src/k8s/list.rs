@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use http::{Method, StatusCode};
 use lintel_expr::lookup::MAX_ANSWER;
-use lintel_object::{Fields, json};
+use lintel_object::{Fields, json, partial};
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -105,6 +105,7 @@ pub struct Pages {
     label_selector: String,
     field_selector: String,
     accept: &'static str,
+    has_managed_fields: bool,
     reader: Reader,
     /// The number of objects to request for the next page.
     limit: usize,
@@ -122,6 +123,7 @@ impl Pages {
             label_selector: String::new(),
             field_selector: String::new(),
             accept: JSON,
+            has_managed_fields: true,
             reader: Reader::Controller,
             limit: MAX_PAGE_OBJECTS,
             continue_token: Some(String::new()),
@@ -129,8 +131,15 @@ impl Pages {
         }
     }
 
+    /// Lists only the metadata, and that [without the managed fields](Self::without_managed_fields).
     pub fn metadata_only(mut self) -> Self {
         self.accept = AS_METADATA_LIST;
+        self.without_managed_fields()
+    }
+
+    /// Does not parse `managedFields`, which would take most of a page's memory.
+    pub fn without_managed_fields(mut self) -> Self {
+        self.has_managed_fields = false;
         self
     }
 
@@ -241,7 +250,12 @@ impl Pages {
 
     /// Returns the objects of a page, and advances to the next page.
     fn parse_page(&mut self, text: &[u8]) -> Result<Vec<Value>, Error> {
-        let mut list = json::parse(text).map_err(Error::InvalidList)?;
+        let parsed = if self.has_managed_fields {
+            json::parse(text)
+        } else {
+            partial::parse_list_without_managed_fields(text)
+        };
+        let mut list = parsed.map_err(Error::InvalidList)?;
         self.continue_token = match list.text(&["metadata", "continue"]) {
             "" => None,
             token => Some(token.into()),
@@ -253,6 +267,9 @@ impl Pages {
         };
         for object in &mut objects {
             self.resource.set_type_meta(object);
+            if !self.has_managed_fields {
+                object.remove_at(&["metadata"], "managedFields");
+            }
         }
         Ok(objects)
     }

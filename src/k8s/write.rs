@@ -1,5 +1,7 @@
 //! Creating, updating, patching and deleting objects.
 
+use std::fmt::Display;
+
 use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
 use lintel_expr::lookup::MAX_ANSWER;
@@ -132,7 +134,12 @@ impl Cluster {
     }
 
     /// Merges into the status subresource. Fails with 409 unless `object` is the stored version.
-    pub async fn merge_patch_status(&self, object: &Value, status: &Value) -> Result<Value, Error> {
+    /// `status` is a `Value`, or its JSON text.
+    pub async fn merge_patch_status(
+        &self,
+        object: &Value,
+        status: impl Display,
+    ) -> Result<Value, Error> {
         let id = ObjectId {
             kind: format!("{}/status", object.kind()),
             ..ObjectId::from_object(object)

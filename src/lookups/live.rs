@@ -5,7 +5,7 @@ use lintel_expr::EvalContext;
 use lintel_expr::lookup::{Found, KEY_SECRET, Lookup, MAX_ANSWER};
 use lintel_expr::memory::footprint;
 use lintel_object::kinds::Gvk;
-use lintel_object::{Fields, ObjectId};
+use lintel_object::ObjectId;
 use serde_json::{Value, json};
 
 use super::answers::{charge_to_budget, grow, reserve};
@@ -88,16 +88,16 @@ async fn list(
     cx: &EvalContext,
 ) -> Result<Found, Error> {
     let mut pages = Pages::new(&cluster.resource(gvk).await?, namespace).for_lookup();
+    if !cx.lookups.keep_managed_fields {
+        pages = pages.without_managed_fields();
+    }
     let mut reservation = reserve(cx, 0).await?;
     let mut items = Vec::new();
     let mut total_json_bytes = 0;
 
     while let Some(page) = pages.next(cluster).await? {
         let mut page_memory_bytes = 0;
-        for mut item in page {
-            if !cx.lookups.keep_managed_fields {
-                item.remove_at(&["metadata"], "managedFields");
-            }
+        for item in page {
             total_json_bytes += item.to_string().len();
             page_memory_bytes += footprint(&item);
             items.push(item);

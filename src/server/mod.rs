@@ -35,7 +35,7 @@ use crate::{controllers, tls, webhook_config};
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long shutdown waits to remove the webhook configurations, as the API server may be down.
 const UNREGISTER_TIMEOUT: Duration = Duration::from_secs(5);
-const RELEASE_INTERVAL: Duration = Duration::from_secs(5);
+const RELEASE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Runs the server until SIGTERM or SIGINT.
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {

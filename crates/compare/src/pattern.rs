@@ -1,7 +1,7 @@
 //! Kyverno's validation patterns. A pattern is a partial object whose keys may have anchors, and
 //! whose scalars are tests (see `scalar.rs`).
 
-use lintel_object::review::{Container, Selection};
+use lintel_object::partial::{Container, Selection};
 use lintel_object::{Anchor, FieldPath, NULL, Trail, glob};
 use serde_json::{Map, Value};
 

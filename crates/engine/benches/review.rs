@@ -4,7 +4,7 @@
 //! cargo bench -p lintel-engine -- mutate
 //! ```
 //!
-//! The inputs are those of `benches/compare`, unless `BENCH_INPUTS` names another folder.
+//! The inputs are the default ones of `benches/compare`.
 
 #![allow(
     clippy::disallowed_methods,
@@ -21,7 +21,7 @@ use lintel_engine::dialect::{self, Document};
 use lintel_engine::eval::{Engine, Evaluation, Mode, Request};
 use lintel_engine::model::{Phase, PolicySet};
 use lintel_expr::{Budget, EvalContext};
-use lintel_object::review::{self, Detail};
+use lintel_object::partial::{self, Detail};
 use lintel_object::yaml::{self, DuplicateKeys};
 use serde_json::Value;
 
@@ -30,8 +30,7 @@ use serde_json::Value;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn read(name: &str) -> String {
-    let own = concat!(env!("CARGO_MANIFEST_DIR"), "/../../benches/inputs");
-    let folder = std::env::var("BENCH_INPUTS").unwrap_or(own.into());
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../benches/inputs");
     std::fs::read_to_string(format!("{folder}/{name}")).unwrap()
 }
 
@@ -50,7 +49,7 @@ fn load_policies(name: &str) -> PolicySet {
 fn load_request(name: &str, set: &PolicySet, phase: Phase) -> Value {
     let body = read(&format!("{name}.json"));
     let choose = |_: &Value| set.needed_detail(phase, "Pod");
-    review::parse(body.as_bytes(), &choose).unwrap()["request"].take()
+    partial::parse_review(body.as_bytes(), &choose).unwrap()["request"].take()
 }
 
 fn with_containers(mut request: Value, count: usize) -> Value {
@@ -87,7 +86,7 @@ fn parse(criterion: &mut Criterion) {
             ("whole", Detail::Whole),
         ] {
             criterion.bench_function(&format!("parse/{name}/{level}"), |bencher| {
-                bencher.iter(|| review::parse(body.as_bytes(), &|_| detail).unwrap())
+                bencher.iter(|| partial::parse_review(body.as_bytes(), &|_| detail).unwrap())
             });
         }
     }

@@ -10,7 +10,7 @@
 //!                             +-- id.rs, kinds.rs  identify the object and its kind
 //! ```
 //!
-//! `review/` parses an AdmissionReview without the parts that no rule reads.
+//! `partial/` parses an AdmissionReview or a list without the parts that nothing reads.
 //!
 //! The formats inside objects and policies each have a file: `quantity.rs`, `selector.rs`,
 //! `image/`, `glob.rs`, `anchor.rs`, `ttl.rs`, and `go/` for Go's durations, times, paths and
@@ -27,9 +27,9 @@ mod id;
 pub mod image;
 pub mod json;
 pub mod kinds;
+pub mod partial;
 mod path;
 pub mod quantity;
-pub mod review;
 pub mod selector;
 #[cfg(test)]
 mod testing;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use lintel_engine::model::{Phase, PolicySet};
 use lintel_expr::memory::{MAP_BYTES, Reservation, Tenant};
 use lintel_expr::{Budget, EvalContext};
-use lintel_object::review::{ChooseDetail, Detail};
+use lintel_object::partial::{ChooseDetail, Detail};
 use lintel_object::{Fields, json};
 use serde_json::Value;
 

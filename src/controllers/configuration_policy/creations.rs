@@ -48,7 +48,7 @@ impl ConfigurationController {
 
         if has_creations {
             let related = state.report.related_objects(policy, &state.stored);
-            let status = Value::from_iter([("relatedObjects", related)]);
+            let status = Value::from_iter([("relatedObjects", related)]).to_string();
             self.write_status(state, &status).await?;
         }
         Ok(())

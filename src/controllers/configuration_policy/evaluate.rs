@@ -18,6 +18,8 @@ use super::{ConfigurationController, Error, PolicyState, schedule};
 use crate::k8s::{self, WriteMode, WriteOperation};
 
 const MAX_CONCURRENT_WRITES: usize = 8;
+/// The objects that were read for a batch of parts are all in memory until it is planned.
+const MAX_BATCH_PARTS: usize = 500;
 /// How often a part is planned in one reconcile if its object keeps changing between the read and
 /// the write.
 const MAX_ROUNDS: usize = 3;
@@ -72,20 +74,23 @@ impl ConfigurationController {
         let started = Instant::now();
         let mut round = parts.clone();
         for _ in 0..MAX_ROUNDS {
-            let reads = LiveReads::new(self, state.id().clone(), watching(&state.stored, policy));
-            let mut plans = reads
-                .resolve(|cx| self.plan_parts(&round, &state.report, policy, cx))
-                .await;
-            self.apply_plans(state, policy, &mut plans).await;
-            for plan in plans {
-                state.report.merge(plan);
-            }
+            for batch in round.chunks(MAX_BATCH_PARTS) {
+                let reads =
+                    LiveReads::new(self, state.id().clone(), watching(&state.stored, policy));
+                let mut plans = reads
+                    .resolve(|cx| self.plan_parts(batch, &state.report, policy, cx))
+                    .await;
+                self.apply_plans(state, policy, &mut plans).await;
+                for plan in plans {
+                    state.report.merge(plan);
+                }
 
-            // Only a round over the whole policy makes changes obsolete. What a smaller round has
-            // read may still be new to the other parts.
-            if round == parts && parts == [Part::POLICY] {
-                self.dependencies
-                    .discard_changes_up_to(state.id(), &reads.versions.lock());
+                // Only a round over the whole policy makes changes obsolete. What a smaller round
+                // has read may still be new to the other parts.
+                if round == parts && parts == [Part::POLICY] {
+                    self.dependencies
+                        .discard_changes_up_to(state.id(), &reads.versions.lock());
+                }
             }
 
             round = stale_parts(&state.report, policy);

@@ -100,15 +100,18 @@ impl ConfigurationController {
             .map_mut(&[])
             .entry("relatedObjects")
             .or_insert(Value::Null);
-        self.write_status(state, &update.status).await
+        // The answer has the list again, so the parsed one is dropped first.
+        let status = update.status.to_string();
+        update.status.remove_at(&[], "relatedObjects");
+        self.write_status(state, &status).await
     }
 
-    /// Merges into the policy's status. After a conflict it tries once more, if the live policy is
+    /// Merges JSON into the policy's status. After a conflict it tries once more, if the live policy is
     /// still the version that was evaluated.
     pub(super) async fn write_status(
         &self,
         state: &mut PolicyState,
-        status: &Value,
+        status: &str,
     ) -> Result<(), k8s::Error> {
         let cluster = &self.context.cluster;
         let stored = match cluster.merge_patch_status(&state.stored, status).await {

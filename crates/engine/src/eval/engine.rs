@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::mutate::spares::Spares;
 use super::rule::RuleOutcome;
 use super::{Finding, Passed, Request, Status, Verdict, mutation_annotations};
-use crate::model::{Phase, Policy, PolicySet, Rule};
+use crate::model::{Dialect, Phase, Policy, PolicySet, Rule};
 
 /// The evaluator: a set of policies, and the context in which to evaluate them.
 #[derive(Clone, Copy)]
@@ -97,6 +97,10 @@ impl<'p> Engine<'p, '_> {
         evaluation: &mut Evaluation<'p>,
         spares: &mut Spares<'p>,
     ) -> Result<(), Need> {
+        // Only classic mutate rules use a spare.
+        if policy.id.kind().dialect() != Dialect::Classic {
+            spares.clear();
+        }
         // The policy's patches are staged here, and discarded if one of its rules has an error.
         let mut staged = None;
         let committed_version = spares.version();

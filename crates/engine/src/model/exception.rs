@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use lintel_compare::pod_security::Exclusion;
-use lintel_object::review::Selection;
+use lintel_object::partial::Selection;
 use lintel_object::{Fields, glob, ttl};
 use serde::Deserialize;
 use serde_json::Value;

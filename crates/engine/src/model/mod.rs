@@ -9,8 +9,8 @@
 //!        '--> Exception (exception.rs)
 //! ```
 //!
-//! `reads.rs` works out which parts of a request a rule may read, and `object_reads.rs` which
-//! fields of its objects. `schedule.rs` has the cron
+//! `reads.rs` works out which parts of a request a rule may read, and `object_reads.rs` which fields
+//! of its objects. From those, `needs.rs` decides what is parsed. `schedule.rs` has the cron
 //! schedules of the policies that delete. `ocm/` has the compiled form of a ConfigurationPolicy, and
 //! `images/` that of the checks of images.
 
@@ -20,6 +20,7 @@ mod exception;
 mod id;
 pub mod images;
 mod kind;
+mod needs;
 mod object_reads;
 pub mod ocm;
 mod policy;

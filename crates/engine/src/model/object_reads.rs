@@ -4,7 +4,7 @@
 use lintel_compare::pattern::Pattern;
 use lintel_expr::jmespath::Query;
 use lintel_expr::reads::{Depth, Read};
-use lintel_object::review::Selection;
+use lintel_object::partial::Selection;
 
 /// The most places that the elements of nested loops are followed to.
 const MAX_ELEMENT_PATHS: usize = 64;

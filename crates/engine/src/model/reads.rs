@@ -1,19 +1,19 @@
 //! Works out whether a rule may read the parts of a request that lintel does not always have. A
-//! background scan has no requester, for example, and cached objects have no managed fields.
+//! background scan has no requester, for example, and cached objects have no managed fields. The
+//! same walk over the rule feeds `object_reads.rs`.
 
 use lintel_compare::merge::Extent;
 use lintel_expr::cel::Uses;
 use lintel_expr::reads::Read;
 use lintel_expr::variables::{Template, Text};
 use lintel_object::UNKNOWN;
-use lintel_object::review::{Detail, Selection};
 
 use super::cel::PatchType;
 use super::images::{AttestorSets, ImageVerification};
 use super::object_reads::ObjectReads;
 use super::{
     Check, Conditions, Content, ContextSource, ForEach, ObjectRef, Output, Outputs, Patch,
-    PatternSource, Preconditions, Rule, RuleBody, Target, Validation,
+    PatternSource, Preconditions, RuleBody, Target, Validation,
 };
 
 const MANAGED_FIELDS: &[&str] = &["metadata", "managedFields"];
@@ -37,32 +37,6 @@ pub struct RequestParts {
 enum PatternScope {
     Object,
     Element,
-}
-
-impl Rule {
-    /// How much of a request's objects must be parsed for the rule to give its result.
-    pub(super) fn needed_detail(&self) -> Detail<'_> {
-        let is_analyzed = match &self.body {
-            RuleBody::Validate(validation) => {
-                !matches!(validation.check, Check::Assert(_) | Check::Manifests(_))
-            }
-            RuleBody::Mutate(_) | RuleBody::Broken(_) => true,
-            // An UpdateRequest takes the time of its trigger's last change from the managed fields.
-            RuleBody::Generate(_) | RuleBody::MutateExisting(_) => false,
-            RuleBody::Configure(_) | RuleBody::Delete(_) | RuleBody::Cleanup => false,
-        };
-        let extracts_from_metadata = self.image_extractors.iter().any(|(_, extractor)| {
-            let first = extractor.path.first();
-            first.is_some_and(|key| key == "*" || key == "metadata")
-        });
-        if !is_analyzed || extracts_from_metadata || self.reads.managed_fields_content {
-            return Detail::Whole;
-        }
-        match &self.selection {
-            Selection::Whole => Detail::WithoutManagedFields,
-            parts => Detail::Selected(parts),
-        }
-    }
 }
 
 impl Patch {

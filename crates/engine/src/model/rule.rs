@@ -9,7 +9,7 @@ use lintel_expr::cel::Uses;
 use lintel_expr::jmespath::Query;
 use lintel_expr::variables::{Expression, Template, Text};
 use lintel_object::kinds::KindSelector;
-use lintel_object::review::Selection;
+use lintel_object::partial::Selection;
 use lintel_object::selector::Selector;
 use lintel_object::{FieldError, FieldPath};
 use serde::Deserialize;

@@ -4,8 +4,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use lintel_object::glob;
-use lintel_object::review::{Detail, Selection};
+use lintel_object::partial::Detail;
 
+use super::needs::Needs;
 use super::{Exception, Phase, Policy, PolicyId, Rule};
 
 /// An immutable snapshot of policies and exceptions, indexed by phase and kind. Requests share one,
@@ -97,53 +98,6 @@ struct Candidates {
     needs: Needs,
 }
 
-/// What some rules and exceptions together read of an object.
-#[derive(Clone, Debug)]
-struct Needs {
-    selection: Selection,
-    managed_fields: bool,
-}
-
-impl Default for Needs {
-    fn default() -> Self {
-        Self {
-            selection: Selection::PRESENCE,
-            managed_fields: false,
-        }
-    }
-}
-
-impl Needs {
-    /// An exception in CEL adds no fields, because the rules that it can name read all of them.
-    fn of_exceptions(exceptions: &[Arc<Exception>]) -> Self {
-        let mut needs = Self::default();
-        for exception in exceptions {
-            needs.managed_fields |= exception.reads_managed_fields;
-            if exception.allowance.is_none() {
-                needs.selection.merge(&exception.selection);
-            }
-        }
-        needs
-    }
-
-    fn add(&mut self, detail: Detail) {
-        self.managed_fields |= detail == Detail::Whole;
-        match detail {
-            Detail::Identity => {}
-            Detail::Selected(selection) => self.selection.merge(selection),
-            Detail::WithoutManagedFields | Detail::Whole => self.selection = Selection::Whole,
-        }
-    }
-
-    fn detail(&self) -> Detail<'_> {
-        match &self.selection {
-            _ if self.managed_fields => Detail::Whole,
-            Selection::Whole => Detail::WithoutManagedFields,
-            parts => Detail::Selected(parts),
-        }
-    }
-}
-
 /// The position of a policy in the set, and the positions of some of its rules.
 #[derive(Debug)]
 struct Entry {
@@ -184,7 +138,7 @@ impl Index {
         let candidates = |entries: Vec<Entry>| {
             let mut needs = exception_needs.clone();
             for (_, rules) in resolve(&entries, policies) {
-                rules.for_each(|rule| needs.add(rule.needed_detail()));
+                rules.for_each(|rule| needs.add_rule(rule));
             }
             Candidates { entries, needs }
         };

@@ -40,7 +40,8 @@ pub struct Plan {
     /// The digest of the policy that was evaluated.
     pub(super) digest: u64,
     pub(super) templates: Arc<[ObjectTemplate]>,
-    pub(super) entries: BTreeMap<Part, Entry>,
+    /// Boxed, because a map has room for eleven, and most plans are for a single object.
+    pub(super) entries: BTreeMap<Part, Box<Entry>>,
 }
 
 impl Planner<'_> {
@@ -204,7 +205,7 @@ impl Planner<'_> {
 /// One pass over a part and its descendants, which collects their entries.
 struct Walk<'a> {
     planner: Planner<'a>,
-    entries: BTreeMap<Part, Entry>,
+    entries: BTreeMap<Part, Box<Entry>>,
     /// The unanswered lookups of all parts, so that one round can fetch them together.
     need: Need,
 }
@@ -227,7 +228,7 @@ impl Walk<'_> {
                 return;
             }
         };
-        self.entries.insert(part.clone(), entry);
+        self.entries.insert(part.clone(), entry.into());
     }
 
     /// Plans every template, and returns the templates. There are none after a policy-wide error.

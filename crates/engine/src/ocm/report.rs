@@ -47,7 +47,7 @@ impl Report {
             self.remove_entry(part);
         }
         for (part, entry) in plan.entries {
-            self.insert_entry(part, entry);
+            self.insert_entry(part, *entry);
         }
         self.digest = Some(plan.digest);
         self.templates = plan.templates;

@@ -1,4 +1,4 @@
-//! Spares a mutate rule the copying of the whole object.
+//! Gives a mutate rule a copy of the object without copying all of it.
 //!
 //! A rule reads the object as the rules before it left it, and patches a copy. Once that copy has
 //! replaced the object, the earlier version is kept as a spare. It differs from the current one
@@ -62,7 +62,7 @@ impl<'p> Spares<'p> {
         }
     }
 
-    /// Forgets all copies, because they may have changes that have been discarded.
+    /// Forgets all copies. After a rollback, they may hold changes that were discarded.
     pub fn clear(&mut self) {
         self.draft.object = None;
         self.retired.clear();

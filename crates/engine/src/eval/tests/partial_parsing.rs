@@ -3,7 +3,7 @@
 
 use fastrand::Rng;
 use lintel_compare::{diff, to_json_patch};
-use lintel_object::review::{self, Detail};
+use lintel_object::partial::{self, Detail};
 
 use super::*;
 
@@ -134,7 +134,7 @@ fn review_of(mut request: Value) -> String {
 
 /// All that a user could see of an evaluation.
 fn outcome(set: &PolicySet, phase: Phase, body: &str, detail: Detail) -> Value {
-    let review = review::parse(body.as_bytes(), &|_| detail).unwrap();
+    let review = partial::parse_review(body.as_bytes(), &|_| detail).unwrap();
     let request = &review["request"];
     let evaluation = run(set, phase, request);
     let reasons: Vec<_> = evaluation.findings.iter().map(|it| it.reasons()).collect();
@@ -321,7 +321,7 @@ fn the_detail_is_the_most_that_a_rule_for_the_kind_and_phase_needs() {
     )));
     let choose = |_: &Value| set.needed_detail(Phase::Validate, "Pod");
     assert_eq!(
-        review::parse(body.as_bytes(), &choose).unwrap()["request"]["object"]["spec"],
+        partial::parse_review(body.as_bytes(), &choose).unwrap()["request"]["object"]["spec"],
         json!({"containers": [{"name": "a", "image": "b", "ports": [80]}]})
     );
 }

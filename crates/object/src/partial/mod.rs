@@ -1,4 +1,4 @@
-//! Parses an AdmissionReview, and skips the parts of its objects that no rule will read.
+//! Parses an AdmissionReview or a list, and skips the parts of its objects that nothing will read.
 //!
 //! Building maps is most of the cost of parsing, and `managedFields` has three quarters of a Pod's
 //! maps. The text that is skipped must still be valid JSON.
@@ -48,23 +48,36 @@ pub type ChooseDetail<'a> = &'a (dyn Fn(&Value) -> Detail<'a> + Sync);
 /// The fields of a request that say what its objects are. The API server sends them first.
 const TYPE_FIELDS: [&str; 2] = ["kind", "subResource"];
 
-pub fn parse(body: &[u8], choose: ChooseDetail) -> Result<Value, ParseError> {
+pub fn parse_review(body: &[u8], choose: ChooseDetail) -> Result<Value, ParseError> {
+    parse(body, Part::Review(choose))
+}
+
+/// Parses a list from the API server, with its items [without their managed fields].
+///
+/// [without their managed fields]: Detail::WithoutManagedFields
+pub fn parse_list_without_managed_fields(text: &[u8]) -> Result<Value, ParseError> {
+    parse(text, Part::List)
+}
+
+fn parse(text: &[u8], root: Part) -> Result<Value, ParseError> {
     // Anything unusual is left to the full parser, which also words the errors.
-    parse_usual(body, choose).map_or_else(|| json::parse(body), Ok)
+    parse_usual(text, root).map_or_else(|| json::parse(text), Ok)
 }
 
-fn parse_usual(body: &[u8], choose: ChooseDetail) -> Option<Value> {
-    let mut parser = serde_json::Deserializer::from_str(str::from_utf8(body).ok()?);
-    let review = Part::Review(choose).deserialize(&mut parser).ok()?;
+fn parse_usual(text: &[u8], root: Part) -> Option<Value> {
+    let mut parser = serde_json::Deserializer::from_str(str::from_utf8(text).ok()?);
+    let value = root.deserialize(&mut parser).ok()?;
     parser.end().ok()?;
-    Some(review)
+    Some(value)
 }
 
-/// A value in the review, some of whose fields may be skipped.
+/// A value, some of whose fields may be skipped.
 #[derive(Clone, Copy)]
 enum Part<'a> {
     Review(ChooseDetail<'a>),
     Request(ChooseDetail<'a>),
+    List,
+    ListItems,
     Object(Detail<'a>),
     Selected(&'a Parts),
     /// An item of a list that is selected in part.
@@ -88,6 +101,7 @@ impl<'a> Part<'a> {
         use Detail::{Identity, Whole};
         match (self, key) {
             (Self::Review(choose), "request") => Action::ParseAs(Self::Request(choose)),
+            (Self::List, "items") => Action::ParseAs(Self::ListItems),
             (Self::Request(_), "object" | "oldObject") => match detail() {
                 Whole => Action::Parse,
                 detail => Action::ParseAs(Self::Object(detail)),
@@ -168,12 +182,13 @@ impl<'de> Visitor<'de> for Part<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        let parts = match self {
-            Self::Selected(parts) if parts.expected != Some(Container::Map) => parts,
+        let item_part = match self {
+            Self::ListItems => Self::Object(Detail::WithoutManagedFields),
+            Self::Selected(parts) if parts.expected != Some(Container::Map) => Self::Item(parts),
             _ => return Value::deserialize(SeqAccessDeserializer::new(items)),
         };
         let mut list = Vec::new();
-        while let Some(item) = items.next_element_seed(Self::Item(parts))? {
+        while let Some(item) = items.next_element_seed(item_part)? {
             list.push(item);
         }
         Ok(list.into())
@@ -227,7 +242,7 @@ mod tests {
             "Pod" => Detail::Whole,
             _ => other_kinds,
         };
-        Ok(parse(body.as_bytes(), &choose)?["request"].take())
+        Ok(parse_review(body.as_bytes(), &choose)?["request"].take())
     }
 
     #[test]
@@ -280,6 +295,15 @@ mod tests {
             let parsed = parse_request(request, Detail::Identity).unwrap();
             assert_eq!(parsed["object"], whole, "{request}");
         }
+    }
+
+    #[test]
+    fn the_items_of_a_list_lose_only_their_managed_fields() {
+        let text = format!(r#"{{"items": [{OBJECT}], "metadata": {{"continue": "c"}}}}"#);
+        let mut expected: Value = serde_json::from_str(&text).unwrap();
+        expected["items"][0]["metadata"]["managedFields"] = json!([]);
+        let list = parse_list_without_managed_fields(text.as_bytes());
+        assert_eq!(list.unwrap(), expected);
     }
 
     #[test]
