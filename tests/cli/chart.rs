@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Output, assert_contains, assert_contains_all, assert_lacks, helm, yaml};
+use crate::support::{
+    Output, assert_contains, assert_contains_all, assert_lacks, elements, helm, yaml,
+};
 
 const EVERY_FEATURE: &str = "\
     --set alerts.enabled=true,dashboard.enabled=true,serviceMonitor.enabled=true \
@@ -67,6 +69,23 @@ fn values_reach_the_objects_and_render_the_same_every_time() {
             "--cert-secret=guard-issued-tls",
         ],
     );
+}
+
+/// A scan covers the kinds that lintel may list and watch, and gets each object that changes.
+#[test]
+fn what_may_be_watched_in_the_whole_cluster_may_be_read_by_name() {
+    let objects: Vec<Value> = render("").success().split("\n---\n").map(yaml).collect();
+    let has_verb = |rule: &Value, verb: &str| elements(&rule["verbs"]).contains(&verb.into());
+    let watching_rules: Vec<_> = objects
+        .iter()
+        .filter(|object| object["kind"] == "ClusterRole")
+        .flat_map(|role| role["rules"].as_array().into_iter().flatten())
+        .filter(|rule| has_verb(rule, "watch"))
+        .collect();
+    assert!(!watching_rules.is_empty());
+    for rule in watching_rules {
+        assert!(has_verb(rule, "get"), "{rule}");
+    }
 }
 
 #[test]

@@ -52,7 +52,7 @@ rules:
       {{- end }}
     verbs: [update, delete]
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: ["{{ $release }}:webhook"], verbs: [get]}
-  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings, rolebindings], verbs: [list, watch]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings, rolebindings], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [configmaps, namespaces], verbs: [get, list, watch]}
   {{- if .Values.rbac.readImagePullSecrets }}
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
@@ -68,7 +68,7 @@ rules:
   - apiGroups: [kyverno.io]
     resources: [clusterpolicies/status, policies/status, cleanuppolicies/status, clustercleanuppolicies/status]
     verbs: [patch]
-  - {apiGroups: [policies.kyverno.io], resources: [policyexceptions], verbs: [list, watch]}
+  - {apiGroups: [policies.kyverno.io], resources: [policyexceptions], verbs: [get, list, watch]}
   {{- range list "validating" "imagevalidating" "mutating" "generating" "deleting" }}
   - {apiGroups: [policies.kyverno.io], resources: [{{ . }}policies, namespaced{{ . }}policies], verbs: [get, list, watch]}
   - {apiGroups: [policies.kyverno.io], resources: [{{ . }}policies/status, namespaced{{ . }}policies/status], verbs: [patch]}

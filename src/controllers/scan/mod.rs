@@ -269,7 +269,7 @@ impl ScanController {
                 tracing::warn!(
                     kind = kind.kind,
                     %error,
-                    "cannot scan; grant list and watch with the reports-controller label"
+                    "cannot scan; grant get, list and watch with the reports-controller label"
                 );
                 return Ok(Action::Done);
             }
