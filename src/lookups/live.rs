@@ -4,8 +4,8 @@ use http::Method;
 use lintel_expr::EvalContext;
 use lintel_expr::lookup::{Found, KEY_SECRET, Lookup, MAX_ANSWER};
 use lintel_expr::memory::footprint;
-use lintel_object::kinds::Gvk;
 use lintel_object::ObjectId;
+use lintel_object::kinds::Gvk;
 use serde_json::{Value, json};
 
 use super::answers::{charge_to_budget, grow, reserve};

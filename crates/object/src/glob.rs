@@ -12,6 +12,8 @@ pub fn has_wildcard(text: &str) -> bool {
 pub fn matches(glob: &str, text: &str) -> bool {
     match glob {
         "*" => return true,
+        // Most groups and subresources are empty, and with AVX-512 `memcmp` is slow for those.
+        "" => return text.is_empty(),
         "?*" => return !text.is_empty(),
         _ if !has_wildcard(glob) => return glob == text,
         _ => {}

@@ -1,7 +1,6 @@
 //! Evaluates one template for one target: renders it, and reads the object to compare it with.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 
 use lintel_compare::compliance::{Compliance, Template};
 use lintel_expr::gotemplate::Trace;
@@ -19,7 +18,7 @@ use crate::model::ocm::{MetadataField, NamedObject, ObjectTemplate};
 const TEMPLATE_ERROR_REASON: &str = "Error processing template";
 
 /// The lookups that a part's result depends on.
-pub type Reads = BTreeSet<Lookup>;
+pub type Reads = Vec<Lookup>;
 
 /// The reason why the evaluation of a part stopped early.
 pub enum Halt {
@@ -219,7 +218,7 @@ impl<'a> TargetEvaluator<'a> {
         let rendered = self
             .template
             .render(namespace, target, &runtime, &mut trace);
-        reads.append(&mut trace.reads);
+        reads.extend(trace.reads);
 
         let template =
             rendered.map_err(|error| Halt::from_template_error(RetryClass::Template, error))?;
@@ -300,7 +299,7 @@ impl<'a> TargetEvaluator<'a> {
 
     /// Returns the answer to `lookup`, and records the lookup in `reads`.
     fn read(&self, lookup: Lookup, reads: &mut Reads) -> Result<&'a Value, Halt> {
-        reads.insert(lookup.clone());
+        reads.push(lookup.clone());
         let error = match self.planner.cx.lookups.get(lookup)? {
             Ok(answer) => return Ok(answer),
             Err(error) => error,

@@ -1,7 +1,5 @@
 //! The result of evaluating one part of a policy, with upstream's reasons and phrases.
 
-use std::collections::BTreeSet;
-
 use lintel_expr::lookup::Lookup;
 use lintel_object::ObjectId;
 
@@ -10,8 +8,9 @@ use super::write::PlannedWrite;
 /// The stored result of one [`Part`](super::Part).
 #[derive(Debug, Default)]
 pub struct Entry {
-    /// The lookups that the result depends on.
-    pub reads: BTreeSet<Lookup>,
+    /// The lookups that the result depends on. Most parts have one, for which a set would take a
+    /// kilobyte.
+    pub reads: Vec<Lookup>,
     /// The list from which the part's children were selected. A change to one of its items affects
     /// only the child of that name.
     pub child_list: Option<Lookup>,

@@ -89,7 +89,7 @@ impl Planner<'_> {
         let runtime = Runtime::new(cx, &policy.name, "");
         let mut trace = Trace::default();
         let rendered = render_templates(&policy.templates, &runtime, &mut trace);
-        reads.append(&mut trace.reads);
+        reads.extend(trace.reads);
         let retry = match policy.templates {
             Templates::Invalid(_) => RetryClass::Invalid,
             Templates::Listed(_) | Templates::Raw(_) => RetryClass::Template,
@@ -102,7 +102,7 @@ impl Planner<'_> {
         encryption: &Encryption,
         reads: &mut Reads,
     ) -> Result<(), Halt> {
-        reads.insert(encryption.key_lookup());
+        reads.push(encryption.key_lookup());
         let cause = match self.cx.lookups.get(encryption.key_lookup())? {
             Ok(secret) if secret.is_null() => format!("secrets {KEY_SECRET:?} not found"),
             Ok(_) => return Ok(()),
@@ -228,6 +228,9 @@ impl Walk<'_> {
                 return;
             }
         };
+        entry.reads.sort();
+        entry.reads.dedup();
+        entry.reads.shrink_to_fit();
         self.entries.insert(part.clone(), entry.into());
     }
 
@@ -304,7 +307,7 @@ impl Walk<'_> {
         };
 
         let list = evaluator.list_lookup(namespace);
-        entry.reads.insert(list.clone());
+        entry.reads.push(list.clone());
         let objects = match self.planner.cx.lookups.get(list)? {
             Ok(objects) => objects.list(&[]),
             Err(error) => return Err(object_list_error(index, error)),
@@ -354,7 +357,7 @@ fn select_namespaces<'a>(
             kind: "Namespace".into(),
             namespace: String::new(),
         };
-        entry.reads.insert(list.clone());
+        entry.reads.push(list.clone());
         for namespace in read_namespaces(planner.cx, list.clone())?.list(&[]) {
             if filter.selects(namespace, planner.options.drops_terminating) {
                 names.push(namespace.name());

@@ -20,7 +20,8 @@ pub struct Report {
     digest: Option<u64>,
     /// The policy's templates. Raw text is rendered again only when the whole policy is planned.
     pub(super) templates: Arc<[ObjectTemplate]>,
-    pub(super) entries: BTreeMap<Part, Entry>,
+    /// The entries are boxed, because half of the map's slots are empty.
+    pub(super) entries: BTreeMap<Part, Box<Entry>>,
     /// Each lookup with each part whose entry depends on it. Most have one part, for which a set of
     /// its own would take a kilobyte.
     readers: BTreeSet<(Lookup, Part)>,
@@ -47,7 +48,7 @@ impl Report {
             self.remove_entry(part);
         }
         for (part, entry) in plan.entries {
-            self.insert_entry(part, *entry);
+            self.insert_entry(part, entry);
         }
         self.digest = Some(plan.digest);
         self.templates = plan.templates;
@@ -62,7 +63,7 @@ impl Report {
         }
     }
 
-    fn insert_entry(&mut self, part: Part, entry: Entry) {
+    fn insert_entry(&mut self, part: Part, entry: Box<Entry>) {
         for lookup in &entry.reads {
             self.readers.insert((lookup.clone(), part.clone()));
         }
@@ -133,14 +134,18 @@ impl Report {
     /// Discards the diffs to log, and all but the last step of each outcome. Call it once the
     /// status has been written.
     pub fn mark_published(&mut self) {
-        for outcome in self.entries.values_mut().filter_map(Entry::outcome_mut) {
+        for outcome in self
+            .entries
+            .values_mut()
+            .filter_map(|entry| entry.outcome_mut())
+        {
             outcome.steps.drain(..outcome.steps.len().saturating_sub(1));
             outcome.diff_to_log.clear();
         }
     }
 
     pub(super) fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
-        self.entries.values().filter_map(Entry::outcome)
+        self.entries.values().filter_map(|entry| entry.outcome())
     }
 
     /// The entries of `part` and its descendants.
@@ -152,6 +157,7 @@ impl Report {
         self.entries
             .range(part..)
             .take_while(move |(part, _)| ancestor.contains(part))
+            .map(|(part, entry)| (part, &**entry))
     }
 
     /// The discovery data of the template at `index`, unless the template failed or was skipped.

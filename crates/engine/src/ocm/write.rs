@@ -106,7 +106,7 @@ impl<'p> PendingWrite<'p> {
             // The namespace may be missing or terminating. Watching it retries the create when that
             // changes.
             let namespace = ObjectId::new("v1", "Namespace", "", namespace);
-            self.entry.reads.insert(Lookup::Object(namespace));
+            self.entry.reads.push(Lookup::Object(namespace));
         }
 
         let is_delete = matches!(self.write, Write::Delete { .. });

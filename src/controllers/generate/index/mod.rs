@@ -195,7 +195,7 @@ impl Index {
             }),
             was_synced,
         };
-        set.members.insert(id, member);
+        set.members.insert(id, member.into());
         set.checked_at = Instant::now();
         if is_new {
             set.last_added_at = Instant::now();
@@ -218,7 +218,7 @@ impl Index {
         let mut removed = None;
         self.update(&key, |set| removed = set.members.remove(id));
 
-        let Some(source) = removed.as_ref().and_then(Downstream::source_origin) else {
+        let Some(source) = removed.as_deref().and_then(Downstream::source_origin) else {
             return;
         };
         let is_link_needed = self
@@ -273,7 +273,7 @@ impl Index {
         let id = ObjectId::from_object(object);
         let key = self.keys_by_member.get(&id);
         let set = key.and_then(|key| self.sets.get_mut(key));
-        let member = set.and_then(|set| set.members.get_mut(&id));
+        let member = set.and_then(|set| set.members.get_mut(&id).map(Box::as_mut));
 
         match decide::react(event, member.as_deref()) {
             Reaction::Ignore => return None,

@@ -55,7 +55,8 @@ pub struct DownstreamSet {
     pub trigger: Origin,
     pub evidence: Evidence,
     pub trigger_version: SyncedVersion,
-    pub members: HashMap<ObjectId, Downstream>,
+    /// Most sets have one member, and a map has room for at least four.
+    pub members: HashMap<ObjectId, Box<Downstream>>,
     /// The rules that a sweep has asked to run.
     pub pending_rules: BTreeSet<String>,
     /// Whether the pending rules run because the trigger has fired again, and not only to restore

@@ -284,6 +284,7 @@ impl Pass<'_> {
             .members
             .iter()
             .filter(|(_, member)| member.rule == rule.name)
+            .map(|(id, member)| (id, &**member))
     }
 
     fn update_set(&self, change: impl FnOnce(&mut DownstreamSet)) {

@@ -187,8 +187,10 @@ fn with_absolute_paths(
     element: &Value,
     scope: &Scope,
 ) -> Vec<Difference> {
-    // Outside a loop there is no element, and the search would walk the whole object in vain.
-    if !element.is_null()
+    // The search walks the object, so it is spared if there is no path to change. Outside a loop
+    // there is no element.
+    if !differences.is_empty()
+        && !element.is_null()
         && let Some(base) = FieldPath::find(scope.request.subject(), element)
         && !base.is_root()
     {
