@@ -23,7 +23,7 @@ pub struct Api {
 }
 
 /// A resource type that the API server serves.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Resource {
     group: String,
     version: String,

@@ -6,17 +6,19 @@
 
 use std::process::Command;
 use std::sync::{Condvar, Mutex};
+use std::time::{Duration, Instant};
 
 use super::Client;
 use super::api::Resource;
 use super::etcd::{Etcd, Snapshot};
 use crate::support::{
-    Folder, LINTEL, Output, command, elements, repo_path, reserve_ports, run, tools_path,
+    Folder, LINTEL, Output, command, elements, repo_path, reserve_ports, run, tools_path, wait_for,
     wait_until,
 };
 
 /// Each control plane takes up to 1 GiB of memory. Further tests wait for a free one.
 const MAX_BORROWED: usize = 8;
+const DISCOVERY_PATIENCE: Duration = Duration::from_secs(30);
 
 static POOL: Mutex<Pool> = Mutex::new(Pool {
     idle: Vec::new(),
@@ -114,14 +116,22 @@ impl Checkpoint {
         if !etcd.restore(&self.objects) {
             return false;
         }
-        wait_until("discovery to follow the rollback", || {
+        // The API server is not built for changes behind its back, and now and then its discovery
+        // never follows. The test then gets another control plane.
+        let deadline = Instant::now() + DISCOVERY_PATIENCE;
+        wait_for("discovery to follow the rollback", || {
             let served = client.api.discover();
-            served.len() == self.resources.len()
-                && served
-                    .iter()
-                    .all(|resource| self.resources.contains(resource))
-        });
-        true
+            let differing: Vec<_> = (served.iter().chain(&self.resources))
+                .filter(|resource| served.contains(resource) != self.resources.contains(resource))
+                .collect();
+            if differing.is_empty() {
+                return Some(true);
+            }
+            (Instant::now() > deadline).then(|| {
+                eprintln!("discovery has not followed the rollback for {differing:?}");
+                false
+            })
+        })
     }
 }
 
