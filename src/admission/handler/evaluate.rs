@@ -1,6 +1,8 @@
 //! The steps that all phases share: evaluating the route's policies, and recording the findings in
 //! metrics, spans, logs, events and reports.
 
+use std::cell::LazyCell;
+
 use json_patch::Patch;
 use lintel_engine::eval::{Evaluation, Finding, Request, Verdict};
 use lintel_engine::model::{Phase, Policy};
@@ -39,9 +41,7 @@ impl Admission {
         let metrics = &self.webhook.metrics;
         metrics.count_findings(&evaluation.findings, request, "admission_request");
         spans::record_rules(&evaluation.findings);
-        for finding in &evaluation.findings {
-            log_finding(finding, request);
-        }
+        log_findings(&evaluation.findings, request);
         Ok(evaluation)
     }
 
@@ -101,36 +101,39 @@ impl Admission {
     }
 }
 
-pub(super) fn log_finding(finding: &Finding, request: &Request) {
-    let policy = finding.policy.id.storage_key();
-    let rule = &finding.rule.name;
+pub(super) fn log_findings(findings: &[Finding], request: &Request) {
     let operation = request.operation.name();
-    // The object is named inside each macro, so that a disabled log level allocates nothing.
-    match &finding.verdict {
-        Verdict::Error(error) => tracing::error!(
-            policy,
-            rule,
-            operation,
-            object = %object_for_logs(request),
-            error,
-            "a rule could not be evaluated"
-        ),
-        Verdict::Fail(_) => tracing::info!(
-            policy,
-            rule,
-            operation,
-            object = %object_for_logs(request),
-            enforced = finding.enforces,
-            reason = finding.message(),
-            "a rule failed"
-        ),
-        Verdict::Pass(_) | Verdict::Skip(_) => tracing::debug!(
-            policy,
-            rule,
-            operation,
-            object = %object_for_logs(request),
-            result = finding.status().name(),
-            "a rule ran"
-        ),
+    // Most requests log nothing, and others write a line for each of many rules.
+    let object = LazyCell::new(|| object_for_logs(request).to_string());
+    for finding in findings {
+        let policy = finding.policy.id.storage_key();
+        let rule = &finding.rule.name;
+        match &finding.verdict {
+            Verdict::Error(error) => tracing::error!(
+                policy,
+                rule,
+                operation,
+                object = object.as_str(),
+                error,
+                "a rule could not be evaluated"
+            ),
+            Verdict::Fail(_) => tracing::info!(
+                policy,
+                rule,
+                operation,
+                object = object.as_str(),
+                enforced = finding.enforces,
+                reason = finding.message(),
+                "a rule failed"
+            ),
+            Verdict::Pass(_) | Verdict::Skip(_) => tracing::debug!(
+                policy,
+                rule,
+                operation,
+                object = object.as_str(),
+                result = finding.status().name(),
+                "a rule ran"
+            ),
+        }
     }
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::Admission;
-use super::evaluate::{all_policies, log_finding};
+use super::evaluate::{all_policies, log_findings};
 use crate::admission::ClusterServices;
 use crate::admission::review::Reply;
 use crate::k8s::Cluster;
@@ -168,8 +168,8 @@ impl Admission {
         };
         let evaluation = self.webhook.resolver.run_slow(None, plan).await;
 
+        log_findings(&evaluation.findings, request);
         for finding in &evaluation.findings {
-            log_finding(finding, request);
             for write in &finding.writes {
                 let verb = match write.kind {
                     WriteKind::Generate => "generate",

@@ -50,7 +50,10 @@ impl<'p> Engine<'p, '_> {
         let mut evaluation = Evaluation::default();
         let mut pending = Need::default();
         let mut spares = Spares::default();
-        for (policy, rules) in self.set.candidates(phase, request.kind.kind) {
+        let candidates = self.set.candidates(phase, request.kind.kind);
+        let (_, most_policies) = candidates.size_hint();
+        evaluation.findings.reserve(most_policies.unwrap_or(0));
+        for (policy, rules) in candidates {
             if !is_wanted(policy) {
                 continue;
             }

@@ -27,7 +27,7 @@ impl Need {
 
     /// Returns `value` if nothing is needed, and otherwise the need.
     pub fn or<T>(self, value: T) -> Result<T, Self> {
-        if self == Self::default() {
+        if self.lookups.is_empty() && self.budget == Budget::Inline {
             Ok(value)
         } else {
             Err(self)
