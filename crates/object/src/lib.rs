@@ -42,7 +42,7 @@ pub use self::fields::{Fields, NULL};
 pub use self::go::path::clean_path;
 pub use self::hash::{digest, short_hash};
 pub use self::id::{ObjectId, Revision};
-pub use self::path::{FieldPath, Step, Trail};
+pub use self::path::{Address, FieldPath, Step, Trail};
 
 /// The maximum nesting depth of a request, file or expression. Recursive functions rely on this
 /// limit to stay within the stack.

@@ -1,5 +1,6 @@
 //! Paths to the fields of a document.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
 use serde_json::Value;
@@ -139,23 +140,53 @@ impl FieldPath {
         path
     }
 
-    /// Returns the path of `target`, which is a reference into `root`. Values are compared by
-    /// address, so an equal value elsewhere does not match.
-    pub fn find(root: &Value, target: &Value) -> Option<Self> {
-        fn search(current: &Value, target: &Value, trail: &Trail) -> Option<FieldPath> {
-            match current {
-                _ if std::ptr::eq(current, target) => Some(trail.path()),
-                Value::Object(map) => map
-                    .iter()
-                    .find_map(|(key, value)| search(value, target, &trail.key(key))),
-                Value::Array(items) => items
-                    .iter()
-                    .enumerate()
-                    .find_map(|(index, item)| search(item, target, &trail.item(index, item))),
-                _ => None,
-            }
+    /// Returns the paths of those `targets` that are inside `root`, which is walked at most once.
+    pub fn find(root: &Value, targets: &[Address]) -> BTreeMap<Address, Self> {
+        let mut search = Search {
+            missing: targets.to_vec(),
+            found: BTreeMap::new(),
+        };
+        search.missing.sort_unstable();
+        search.missing.dedup();
+        search.visit(root, &Trail::Root);
+        search.found
+    }
+}
+
+/// Identifies a value by its place in memory, so that an equal value elsewhere differs from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Address(usize);
+
+impl Address {
+    pub fn of(value: &Value) -> Self {
+        Self(std::ptr::from_ref(value).addr())
+    }
+}
+
+struct Search {
+    /// Sorted, and without repeats.
+    missing: Vec<Address>,
+    found: BTreeMap<Address, FieldPath>,
+}
+
+impl Search {
+    /// Returns whether all targets have been found.
+    fn visit(&mut self, value: &Value, trail: &Trail) -> bool {
+        if let Ok(position) = self.missing.binary_search(&Address::of(value)) {
+            let address = self.missing.remove(position);
+            self.found.insert(address, trail.path());
         }
-        search(root, target, &Trail::Root)
+        match value {
+            _ if self.missing.is_empty() => true,
+            Value::Object(map) => map
+                .iter()
+                .any(|(key, child)| self.visit(child, &trail.key(key))),
+            Value::Array(items) => items
+                .iter()
+                .enumerate()
+                .any(|(index, item)| self.visit(item, &trail.item(index, item))),
+            _ => false,
+        }
     }
 }
 
@@ -232,7 +263,8 @@ mod tests {
     fn a_path_prints_in_three_notations() {
         let object =
             json!({"spec": {"containers": [{"name": "a", "x": 1}, {"name": "b", "a/b~": 1}]}});
-        let path = FieldPath::find(&object, &object["spec"]["containers"][1]["a/b~"]).unwrap();
+        let target = Address::of(&object["spec"]["containers"][1]["a/b~"]);
+        let path = &FieldPath::find(&object, &[target])[&target];
         assert_eq!(path.to_string(), r#"spec.containers[b]["a/b~"]"#);
         assert_eq!(path.pointer(), "/spec/containers/1/a~1b~0");
         assert_eq!(path.to_kyverno_path(), "/spec/containers/1/a/b~/");

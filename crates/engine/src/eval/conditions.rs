@@ -39,7 +39,13 @@ pub fn check_preconditions(
     if evaluate_preconditions(preconditions, scope)? {
         return Ok(None);
     }
-    let messages = render_messages(&unmet(preconditions, scope)?, scope)?;
+    // Finding the unmet conditions evaluates them again, which only their messages are worth.
+    let mut conditions = preconditions.any.iter().flatten().chain(&preconditions.all);
+    let messages = if conditions.all(|condition| condition.message.as_literal() == Some("")) {
+        Vec::new()
+    } else {
+        render_messages(&unmet(preconditions, scope)?, scope)?
+    };
     Ok(Some(Skipped::Preconditions(messages.join("; "))))
 }
 

@@ -112,6 +112,55 @@ fn foreach_names_every_element_that_fails() {
 }
 
 #[test]
+fn each_difference_of_a_foreach_gets_the_path_of_its_own_element() {
+    let set = compile_rule(
+        "
+        validate:
+          foreach:
+            - list: request.object.spec.containers
+              foreach:
+                - list: element.ports
+                  pattern: {containerPort: '>1023', protocol: TCP}
+            - list: '[{image: request.object.spec.containers[0].image}]'
+              pattern: {image: '!*:latest'}
+            - list: request.object.spec.containers[:1]
+              elementScope: false
+              pattern: {spec: {hostPID: false}}
+            - list: request.object.spec.containers
+              pattern: {image: '!*:latest'}
+        ",
+    );
+    let pod = pod_with(
+        "
+        spec:
+          hostPID: true
+          containers:
+            - name: a
+              image: a:latest
+              ports: [{containerPort: 80, protocol: UDP}, {containerPort: 8080, protocol: TCP}]
+            - name: b
+              image: b:1
+              ports: [{containerPort: 8080, protocol: TCP}, {containerPort: 443, protocol: TCP}]
+        ",
+    );
+    let evaluation = run(&set, Phase::Validate, &create(pod));
+    let reasons = evaluation.findings[0].reasons();
+    let paths = reasons.iter().map(|it| it.split_once(": ").unwrap().0);
+    assert_eq!(
+        paths.collect::<Vec<_>>(),
+        [
+            "spec.containers[a].ports[0].containerPort",
+            "spec.containers[a].ports[0].protocol",
+            "spec.containers[b].ports[1].containerPort",
+            // The expression made this element, so the object has no path for it.
+            "image",
+            "spec.hostPID",
+            "spec.containers[a].image",
+        ]
+    );
+}
+
+#[test]
 fn foreach_combines_the_results_of_its_elements() {
     let request = create(pod_with(
         "

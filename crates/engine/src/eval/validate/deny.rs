@@ -1,11 +1,9 @@
 //! `validate.deny`, which fails if its conditions hold.
 
 use lintel_expr::Error;
-use lintel_expr::jmespath::Variables;
 use lintel_expr::variables::Text;
-use lintel_object::NULL;
 
-use super::{fail, with_absolute_paths};
+use super::fail;
 use crate::eval::conditions::{self, Explanation};
 use crate::eval::errors::ignore_local_error;
 use crate::eval::scope::Scope;
@@ -38,14 +36,5 @@ pub fn evaluate(
         messages.join("; ")
     };
 
-    let element = scope.get("element");
-    let element = element
-        .as_ref()
-        .and_then(|element| element.json())
-        .unwrap_or(&NULL);
-    Ok(fail(
-        message,
-        with_absolute_paths(differences, element, scope),
-        scope,
-    ))
+    Ok(fail(message, differences, scope))
 }

@@ -1,10 +1,10 @@
 //! `validate.foreach`.
 
 use lintel_expr::Error;
-use lintel_object::json;
+use lintel_object::{Address, json};
 use serde_json::Value;
 
-use super::Validator;
+use super::{Validator, make_paths_absolute};
 use crate::eval::errors::is_repeatable;
 use crate::eval::foreach::{self, Element};
 use crate::eval::retained::MAX_DIFFERENCES;
@@ -12,15 +12,41 @@ use crate::eval::scope::Scope;
 use crate::eval::{Failure, PartialErrors, Passed, RuleResult, Verdict, conditions};
 use crate::model::{Check, ForEach};
 
+/// The verdict of a loop or of one element, before its paths are made absolute.
+struct Relative {
+    verdict: Verdict,
+    /// For each difference of a failure, the value at which its path starts.
+    bases: Vec<Address>,
+}
+
+impl From<Verdict> for Relative {
+    fn from(verdict: Verdict) -> Self {
+        let bases = Vec::new();
+        Self { verdict, bases }
+    }
+}
+
+pub fn evaluate(validator: &Validator, loops: &[ForEach<Check>], scope: &Scope) -> RuleResult {
+    let Some(Relative { mut verdict, bases }) = check_loops(validator, loops, None, scope)? else {
+        return Ok(None);
+    };
+    // Finding an element takes a walk of the object, so all of them are found in one.
+    if let Verdict::Fail(failure) = &mut verdict {
+        make_paths_absolute(&mut failure.differences, &bases, scope);
+    }
+    Ok(Some(verdict))
+}
+
 /// The first element that fails gives the message. Later elements are still checked, so that one
 /// denial lists all their differences. `outer_element` is the element of an enclosing loop.
-pub fn evaluate(
+fn check_loops(
     validator: &Validator,
     loops: &[ForEach<Check>],
     outer_element: Option<&Value>,
     scope: &Scope,
-) -> RuleResult {
+) -> Result<Option<Relative>, Error> {
     let mut failure = None::<Failure>;
+    let mut bases = Vec::new();
     let mut has_passed = false;
     let mut errors = PartialErrors::default();
     // As in Kyverno, this is the rule's error only if no element of any list is checked.
@@ -46,13 +72,17 @@ pub fn evaluate(
                 .runtime()
                 .transient(|| check_element(validator, foreach, element, outer_element, scope))
                 .map_err(|error| error.during("validation failure"));
-            match errors.record(result)?.flatten() {
-                Some(Verdict::Fail(next)) => match &mut failure {
+            let Some(checked) = errors.record(result)?.flatten() else {
+                continue;
+            };
+            bases.extend(checked.bases);
+            match checked.verdict {
+                Verdict::Fail(next) => match &mut failure {
                     Some(first) => first.differences.extend(next.differences),
                     None => failure = Some(next),
                 },
-                Some(Verdict::Pass(_)) => has_passed = true,
-                Some(Verdict::Skip(_) | Verdict::Error(_)) | None => {}
+                Verdict::Pass(_) => has_passed = true,
+                Verdict::Skip(_) | Verdict::Error(_) => {}
             }
         }
     }
@@ -64,10 +94,11 @@ pub fn evaluate(
             for message in &mut failure.messages {
                 message.insert_str(0, "validation failure: ");
             }
-            Ok(Some(Verdict::Fail(failure)))
+            let verdict = Verdict::Fail(failure);
+            Ok(Some(Relative { verdict, bases }))
         }
         (Err(error), None) => Err(error),
-        (Ok(()), None) if has_passed => Ok(Some(Verdict::Pass(Passed::ForEach))),
+        (Ok(()), None) if has_passed => Ok(Some(Verdict::Pass(Passed::ForEach).into())),
         (Ok(()), None) => list_error.map_or(Ok(None), Err),
     }
 }
@@ -78,7 +109,7 @@ fn check_element(
     element: &Element,
     outer_element: Option<&Value>,
     scope: &Scope,
-) -> RuleResult {
+) -> Result<Option<Relative>, Error> {
     let value = &*element.value;
     let pattern_subject = match foreach.element_scope {
         Some(true) | None if value.is_object() => Some(value),
@@ -93,10 +124,24 @@ fn check_element(
     let scope = foreach::element_scope(foreach, element, scope);
     let failed_lookups = scope.runtime().failed_lookups();
     match conditions::evaluate_preconditions(&foreach.guard.preconditions, &scope) {
-        Ok(true) => validator.check(&foreach.body, pattern_subject, &scope),
-        Ok(false) => Ok(None),
+        Ok(true) => {}
+        Ok(false) => return Ok(None),
         // Policies select elements by a field that only some of them have.
-        Err(error) if is_repeatable(&error, failed_lookups, scope.runtime()) => Ok(None),
-        Err(error) => Err(error),
+        Err(error) if is_repeatable(&error, failed_lookups, scope.runtime()) => return Ok(None),
+        Err(error) => return Err(error),
     }
+
+    let base = match &foreach.body {
+        Check::ForEach(loops) => return check_loops(validator, loops, pattern_subject, &scope),
+        Check::Deny(_) => value,
+        _ => pattern_subject.unwrap_or(scope.request.object),
+    };
+    let verdict = validator.check(&foreach.body, pattern_subject, &scope)?;
+    Ok(verdict.map(|verdict| {
+        let bases = match &verdict {
+            Verdict::Fail(failure) => vec![Address::of(base); failure.differences.len()],
+            _ => Vec::new(),
+        };
+        Relative { verdict, bases }
+    }))
 }

@@ -14,7 +14,7 @@ mod pod_security;
 
 use lintel_compare::Difference;
 use lintel_expr::{Error, EvalContext};
-use lintel_object::{FieldPath, glob};
+use lintel_object::{Address, FieldPath, glob};
 use serde_json::Value;
 
 use self::pattern::PatternField;
@@ -108,13 +108,14 @@ struct Validator<'a> {
 
 impl Validator<'_> {
     /// Evaluates the rule's check, or a check inside a `foreach`. Patterns are matched against
-    /// `element` if there is one, and otherwise against the request's object.
+    /// `element` if there is one, and otherwise against the request's object. In a `foreach`, the
+    /// paths of a failure are still relative.
     fn check(&self, check: &Check, element: Option<&Value>, scope: &Scope) -> RuleResult {
         let message = &self.validation.message;
         let actual = element.unwrap_or(scope.request.object);
         let verdict = match check {
             Check::Deny(conditions) => deny::evaluate(conditions, message, scope)?,
-            Check::ForEach(loops) => return foreach::evaluate(self, loops, element, scope),
+            Check::ForEach(loops) => return foreach::evaluate(self, loops, scope),
             Check::Assert(assertion) => assert::evaluate(assertion, scope)?,
             Check::Cel(program) => cel::evaluate(program, self.exceptions, scope)?,
             Check::ImagesInCel(program) => return images::cel::validate(program, self.set, scope),
@@ -180,23 +181,14 @@ pub fn fail(message: String, differences: Vec<Difference>, scope: &Scope) -> Ver
     })
 }
 
-/// Turns paths that start at `element` into paths that start at the request's object. They stay as
-/// they are if the element is not part of the object.
-fn with_absolute_paths(
-    mut differences: Vec<Difference>,
-    element: &Value,
-    scope: &Scope,
-) -> Vec<Difference> {
-    // The search walks the object, so it is spared if there is no path to change. Outside a loop
-    // there is no element.
-    if !differences.is_empty()
-        && !element.is_null()
-        && let Some(base) = FieldPath::find(scope.request.subject(), element)
-        && !base.is_root()
-    {
-        for difference in &mut differences {
-            difference.path = base.join(&difference.path);
+/// Turns relative paths into paths that start at the request's object. `bases` has, for each
+/// difference, the value at which its path starts. A path stays as it is if that value is not part
+/// of the object.
+fn make_paths_absolute(differences: &mut [Difference], bases: &[Address], scope: &Scope) {
+    let paths = FieldPath::find(scope.request.subject(), bases);
+    for (difference, base) in differences.iter_mut().zip(bases) {
+        if let Some(prefix) = paths.get(base) {
+            difference.path = prefix.join(&difference.path);
         }
     }
-    differences
 }

@@ -5,9 +5,10 @@ use lintel_compare::{Difference, Disclosure};
 use lintel_expr::Error;
 use lintel_expr::secrets::{HIDDEN, Tracked};
 use lintel_expr::variables::Text;
+use lintel_object::Address;
 use serde_json::Value;
 
-use super::{fail, with_absolute_paths};
+use super::{fail, make_paths_absolute};
 use crate::eval::retained::{self, MAX_DIFFERENCES};
 use crate::eval::scope::Scope;
 use crate::eval::{Passed, Skipped, Verdict};
@@ -31,8 +32,10 @@ pub fn evaluate(
     let patterns = Patterns::render(sources, scope)?;
     if let Some(tracer) = scope.tracer() {
         for pattern in patterns.iter() {
-            let unmet = pattern.unmet_anchors(actual);
-            tracer.record_unmet_anchors(with_absolute_paths(unmet, actual, scope));
+            let mut unmet = pattern.unmet_anchors(actual);
+            let bases = vec![Address::of(actual); unmet.len()];
+            make_paths_absolute(&mut unmet, &bases, scope);
+            tracer.record_unmet_anchors(unmet);
         }
     }
 
@@ -135,11 +138,7 @@ fn explain_mismatch(
         differences.clear();
     }
     let message = failure_message(message, locations.join(" "), scope)?;
-    Ok(fail(
-        message,
-        with_absolute_paths(differences, actual, scope),
-        scope,
-    ))
+    Ok(fail(message, differences, scope))
 }
 
 /// The anchors that do not hold, or none if their values may not be shown.
