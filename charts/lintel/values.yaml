@@ -14,9 +14,10 @@ crds:
 # Every replica admits. One of them, the holder of a Lease, reconciles.
 replicas: 2
 
-# There is no CPU limit: throttling a webhook slows every write in the cluster.
+# There is no CPU limit: throttling a webhook slows every write in the cluster. The memory request covers 50,000 objects
+# in 5,000 namespaces. For more, see docs/performance.md.
 resources:
-  requests: {cpu: 50m, memory: 64Mi}
+  requests: {cpu: 50m, memory: 160Mi}
   limits: {memory: 512Mi}
 
 # error, warn, info or debug.
