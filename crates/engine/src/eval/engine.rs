@@ -50,10 +50,7 @@ impl<'p> Engine<'p, '_> {
         let mut evaluation = Evaluation::default();
         let mut pending = Need::default();
         let mut spares = Spares::default();
-        let candidates = self.set.candidates(phase, request.kind.kind);
-        let (_, most_policies) = candidates.size_hint();
-        evaluation.findings.reserve(most_policies.unwrap_or(0));
-        for (policy, rules) in candidates {
+        for (policy, rules) in self.set.candidates(phase, request.kind.kind) {
             if !is_wanted(policy) {
                 continue;
             }
