@@ -12,7 +12,7 @@ pub fn has_wildcard(text: &str) -> bool {
 pub fn matches(glob: &str, text: &str) -> bool {
     match glob {
         "*" => return true,
-        // Most groups and subresources are empty, and with AVX-512 `memcmp` is slow for those.
+        // Groups and subresources are often empty, and glibc's `memcmp` is slow on empty strings.
         "" => return text.is_empty(),
         "?*" => return !text.is_empty(),
         _ if !has_wildcard(glob) => return glob == text,

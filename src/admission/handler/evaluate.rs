@@ -103,7 +103,7 @@ impl Admission {
 
 pub(super) fn log_findings(findings: &[Finding], request: &Request) {
     let operation = request.operation.name();
-    // Most requests log nothing, and others write a line for each of many rules.
+    // The object's name is formatted once for all lines, and not at all if nothing is logged.
     let object = LazyCell::new(|| object_for_logs(request).to_string());
     for finding in findings {
         let policy = finding.policy.id.storage_key();

@@ -39,7 +39,7 @@ pub fn check_preconditions(
     if evaluate_preconditions(preconditions, scope)? {
         return Ok(None);
     }
-    // Finding the unmet conditions evaluates them again, which only their messages are worth.
+    // `unmet` evaluates the conditions a second time, so it is skipped if none has a message.
     let mut conditions = preconditions.any.iter().flatten().chain(&preconditions.all);
     let messages = if conditions.all(|condition| condition.message.as_literal() == Some("")) {
         Vec::new()

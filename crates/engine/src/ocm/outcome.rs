@@ -8,8 +8,8 @@ use super::write::PlannedWrite;
 /// The stored result of one [`Part`](super::Part).
 #[derive(Debug, Default)]
 pub struct Entry {
-    /// The lookups that the result depends on. Most parts have one, for which a set would take a
-    /// kilobyte.
+    /// The lookups that the result depends on. Most parts have only one, and a `BTreeSet` would
+    /// allocate a kilobyte for it.
     pub reads: Vec<Lookup>,
     /// The list from which the part's children were selected. A change to one of its items affects
     /// only the child of that name.

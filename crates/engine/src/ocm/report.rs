@@ -20,7 +20,7 @@ pub struct Report {
     digest: Option<u64>,
     /// The policy's templates. Raw text is rendered again only when the whole policy is planned.
     pub(super) templates: Arc<[ObjectTemplate]>,
-    /// The entries are boxed, because half of the map's slots are empty.
+    /// The entries are boxed to save memory, as about half of a `BTreeMap`'s slots are unused.
     pub(super) entries: BTreeMap<Part, Box<Entry>>,
     /// Each lookup with each part whose entry depends on it. Most have one part, for which a set of
     /// its own would take a kilobyte.

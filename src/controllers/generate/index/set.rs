@@ -55,7 +55,7 @@ pub struct DownstreamSet {
     pub trigger: Origin,
     pub evidence: Evidence,
     pub trigger_version: SyncedVersion,
-    /// Most sets have one member, and a map has room for at least four.
+    /// The members are boxed to save memory: most sets have one, but a map allocates four slots.
     pub members: HashMap<ObjectId, Box<Downstream>>,
     /// The rules that a sweep has asked to run.
     pub pending_rules: BTreeSet<String>,

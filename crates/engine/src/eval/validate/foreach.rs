@@ -13,24 +13,18 @@ use crate::eval::{Failure, PartialErrors, Passed, RuleResult, Verdict, condition
 use crate::model::{Check, ForEach};
 
 /// The verdict of a loop or of one element, before its paths are made absolute.
-struct Relative {
+struct RelativeVerdict {
     verdict: Verdict,
     /// For each difference of a failure, the value at which its path starts.
     bases: Vec<Address>,
 }
 
-impl From<Verdict> for Relative {
-    fn from(verdict: Verdict) -> Self {
-        let bases = Vec::new();
-        Self { verdict, bases }
-    }
-}
-
 pub fn evaluate(validator: &Validator, loops: &[ForEach<Check>], scope: &Scope) -> RuleResult {
-    let Some(Relative { mut verdict, bases }) = check_loops(validator, loops, None, scope)? else {
+    let Some(RelativeVerdict { mut verdict, bases }) = check_loops(validator, loops, None, scope)?
+    else {
         return Ok(None);
     };
-    // Finding an element takes a walk of the object, so all of them are found in one.
+    // This is done after the loops, so that one walk of the object finds every failing element.
     if let Verdict::Fail(failure) = &mut verdict {
         make_paths_absolute(&mut failure.differences, &bases, scope);
     }
@@ -44,7 +38,7 @@ fn check_loops(
     loops: &[ForEach<Check>],
     outer_element: Option<&Value>,
     scope: &Scope,
-) -> Result<Option<Relative>, Error> {
+) -> Result<Option<RelativeVerdict>, Error> {
     let mut failure = None::<Failure>;
     let mut bases = Vec::new();
     let mut has_passed = false;
@@ -95,10 +89,13 @@ fn check_loops(
                 message.insert_str(0, "validation failure: ");
             }
             let verdict = Verdict::Fail(failure);
-            Ok(Some(Relative { verdict, bases }))
+            Ok(Some(RelativeVerdict { verdict, bases }))
         }
         (Err(error), None) => Err(error),
-        (Ok(()), None) if has_passed => Ok(Some(Verdict::Pass(Passed::ForEach).into())),
+        (Ok(()), None) if has_passed => {
+            let verdict = Verdict::Pass(Passed::ForEach);
+            Ok(Some(RelativeVerdict { verdict, bases }))
+        }
         (Ok(()), None) => list_error.map_or(Ok(None), Err),
     }
 }
@@ -109,7 +106,7 @@ fn check_element(
     element: &Element,
     outer_element: Option<&Value>,
     scope: &Scope,
-) -> Result<Option<Relative>, Error> {
+) -> Result<Option<RelativeVerdict>, Error> {
     let value = &*element.value;
     let pattern_subject = match foreach.element_scope {
         Some(true) | None if value.is_object() => Some(value),
@@ -142,6 +139,6 @@ fn check_element(
             Verdict::Fail(failure) => vec![Address::of(base); failure.differences.len()],
             _ => Vec::new(),
         };
-        Relative { verdict, bases }
+        RelativeVerdict { verdict, bases }
     }))
 }
